@@ -1,0 +1,123 @@
+//! Lanes: the ways in which one test is run.
+
+use std::path::{Path, PathBuf};
+
+use super::hosts::Hosts;
+use super::job::Job;
+use super::mpi::Mpi;
+
+/// Where the units of a job live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Threads of one process, on one node.
+    InProcess,
+    /// Threads of one process that pose as two nodes.
+    InProcessNodes,
+    /// One MPI rank, started without mpirun.
+    Alone,
+    /// Under mpirun.
+    OneHost,
+    /// Under mpirun, with the first half of the ranks (rounded up) on one host and the rest on another.
+    TwoHosts,
+}
+
+impl Place {
+    pub const ALL: [Self; 5] = [Self::InProcess, Self::InProcessNodes, Self::Alone, Self::OneHost, Self::TwoHosts];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InProcess => "in-process",
+            Self::InProcessNodes => "in-process-nodes",
+            Self::Alone => "alone",
+            Self::OneHost => "one-host",
+            Self::TwoHosts => "two-hosts",
+        }
+    }
+
+    pub fn needs_mpi(self) -> bool {
+        !matches!(self, Self::InProcess | Self::InProcessNodes)
+    }
+
+    /// Whether a job of this size makes sense here.
+    pub fn fits(self, units: usize) -> bool {
+        match self {
+            Self::InProcess | Self::OneHost => true,
+            Self::Alone => units == 1,
+            Self::InProcessNodes | Self::TwoHosts => units > 1,
+        }
+    }
+}
+
+/// A place, with the MPI and the hosts that it needs.
+#[derive(Debug)]
+pub struct Lane {
+    place: Place,
+    mpi: Option<Mpi>,
+    hosts: Option<Hosts>,
+}
+
+impl Lane {
+    /// Sets the lane up, or says why it cannot run here.
+    pub fn open(place: Place) -> Result<Self, String> {
+        let mpi = place.needs_mpi().then(Mpi::detect).transpose()?;
+        let hosts = (place == Place::TwoHosts).then(Hosts::new).transpose()?;
+        Ok(Self { place, mpi, hosts })
+    }
+
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    pub fn mpi(&self) -> Option<&Mpi> {
+        self.mpi.as_ref()
+    }
+
+    pub fn hosts(&self) -> Option<&Hosts> {
+        self.hosts.as_ref()
+    }
+
+    /// Whether the other ranks can outlive a killed one, given [`Job::fault_tolerant`].
+    pub fn survives_failures(&self) -> bool {
+        self.mpi().is_some_and(Mpi::survives_failures)
+    }
+
+    /// A job of any executable.
+    pub fn job(&self, executable: impl AsRef<Path>) -> Job<'_> {
+        let launcher = self.mpi().filter(|_| self.place != Place::Alone);
+        Job::new(executable.as_ref(), launcher, self.hosts())
+    }
+
+    /// A job of a `program!` of the running test binary, by its `module::function` name.
+    pub fn program(&self, name: &str) -> Job<'_> {
+        self.job(std::env::current_exe().expect("the test binary's path")).env("TEST_PROGRAM", name)
+    }
+
+    /// A job of one of `dash`'s examples.
+    #[track_caller]
+    pub fn example(&self, name: &str) -> Job<'_> {
+        self.job(built(&format!("examples/{name}")))
+    }
+
+    /// A job of one of the workspace's binaries.
+    #[track_caller]
+    pub fn binary(&self, name: &str) -> Job<'_> {
+        self.job(built(name))
+    }
+}
+
+impl std::fmt::Display for Lane {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.mpi {
+            Some(mpi) => write!(f, "{mpi}, {}", self.place.name()),
+            None => f.write_str(self.place.name()),
+        }
+    }
+}
+
+#[track_caller]
+fn built(relative: &str) -> PathBuf {
+    let exe = std::env::current_exe().expect("the test binary's path");
+    let path = exe.ancestors().nth(2).expect("a test binary lives in PROFILE/deps").join(relative);
+    assert!(path.exists(), "{} is not built: use scripts/test, or `cargo build --bins --examples`", path.display());
+    path
+}

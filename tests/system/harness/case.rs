@@ -1,0 +1,85 @@
+//! The three kinds of entry in a topic's `CASES`.
+//!
+//! ```ignore
+//! pub const CASES: &[Case] = &[
+//!     // `fn(&Context) -> dash::Result<()>`: every unit runs it, in every lane that the unit count fits.
+//!     case!(sums_agree, units = [1, 3, 4]),
+//!     case!(small_blocks, units = [2], env = [("DASH_BLOCK_BYTES", "7")], on = [OneHost, TwoHosts]),
+//!     // `fn(&Lane)`: starts jobs and judges them, by default on one host and on two. `on = [InProcess]` runs once.
+//!     job!(heat_resumes),
+//!     job!(heat_loses_a_rank, when = Lane::survives_failures),
+//!     // `fn() -> dash::Result<()>`: not a test, but a `main` for `lane.program("topic::crashes")`.
+//!     program!(crashes),
+//! ];
+//! ```
+
+use dash_system_tests::{Lane, Place};
+
+#[derive(Clone, Copy)]
+pub enum Body {
+    EveryUnit(fn(&dash::Context) -> dash::Result<()>),
+    Judge(fn(&Lane)),
+    Program(fn() -> dash::Result<()>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Case {
+    path: &'static str,
+    pub body: Body,
+    pub units: &'static [usize],
+    pub env: &'static [(&'static str, &'static str)],
+    pub on: &'static [Place],
+    pub when: fn(&Lane) -> bool,
+}
+
+impl Case {
+    pub const fn new(path: &'static str, body: Body) -> Self {
+        let on: &[Place] = match body {
+            Body::EveryUnit(_) => &Place::ALL,
+            Body::Judge(_) => &[Place::OneHost, Place::TwoHosts],
+            Body::Program(_) => &[],
+        };
+        Self { path, body, units: &[], env: &[], on, when: |_| true }
+    }
+
+    /// `topic::function`.
+    pub fn name(&self) -> &'static str {
+        self.path.split_once("::").map_or(self.path, |(_, name)| name)
+    }
+}
+
+macro_rules! option {
+    (on [$($place:ident),*]) => { &[$(dash_system_tests::Place::$place),*] };
+    ($key:ident $list:expr) => { &$list };
+}
+
+macro_rules! entry {
+    ($kind:ident, $function:ident;) => {
+        $crate::harness::Case::new(
+            concat!(module_path!(), "::", stringify!($function)),
+            $crate::harness::Body::$kind($function),
+        )
+    };
+    ($kind:ident, $function:ident; when = $test:expr $(,)?) => {{
+        let mut case = entry!($kind, $function;);
+        case.when = $test;
+        case
+    }};
+    ($kind:ident, $function:ident; $key:ident = $value:tt $(, $($rest:tt)*)?) => {{
+        let mut case = entry!($kind, $function; $($($rest)*)?);
+        case.$key = option!($key $value);
+        case
+    }};
+}
+
+macro_rules! case {
+    ($function:ident, units = $($options:tt)*) => { entry!(EveryUnit, $function; units = $($options)*) };
+}
+
+macro_rules! job {
+    ($function:ident $(, $($options:tt)*)?) => { entry!(Judge, $function; $($($options)*)?) };
+}
+
+macro_rules! program {
+    ($function:ident) => { entry!(Program, $function;) };
+}

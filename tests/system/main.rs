@@ -1,0 +1,15 @@
+//! The whole-system tests: a module a topic, each with a list of `CASES`. `harness::case` shows how to add one.
+
+#[macro_use]
+mod harness;
+
+mod lanes;
+
+const TOPICS: &[&[harness::Case]] = &[
+    // One topic a line.
+    lanes::CASES,
+];
+
+fn main() -> dash::Result<std::process::ExitCode> {
+    harness::main(&TOPICS.concat())
+}
