@@ -14,8 +14,6 @@ use super::scratch::Scratch;
 pub(super) const NAMES: [&str; 2] = ["dash-a", "dash-b"];
 pub(super) const LINK: &str = "dash0";
 const ADDRESSES: [&str; 2] = ["10.77.0.1", "10.77.0.2"];
-/// Docker's default, which is too small for the arrays of the tests.
-const SHM_SIZE: &str = "64m";
 
 /// A pair of hosts, which go away on drop.
 #[derive(Debug)]
@@ -55,6 +53,14 @@ impl Hosts {
         }
     }
 
+    /// Shrinks both hosts' `/dev/shm`.
+    pub fn limit_shared_memory(&self, mebibytes: usize) {
+        for host in 0..2 {
+            let script = format!("mount -t tmpfs -o size={mebibytes}m shm /dev/shm");
+            self.shell(host, &script).expect("shrinking /dev/shm");
+        }
+    }
+
     /// The files in both hosts' `/dev/shm`.
     pub fn shared_memory_files(&self) -> Vec<String> {
         let listings = [0, 1].map(|host| self.shell(host, "ls -A /dev/shm").expect("listing /dev/shm"));
@@ -69,26 +75,28 @@ impl Hosts {
     /// A command that runs its arguments on `host`.
     pub(super) fn enter(&self, host: usize) -> Command {
         let mut command = Command::new("nsenter");
-        command.args(self.nsenter_flags(host));
+        if self.rootless {
+            command.args(["--user", "--preserve-credentials"]);
+        }
+        command.args(self.nsenter_flags(host).split(' '));
         command
     }
 
-    fn nsenter_flags(&self, host: usize) -> Vec<String> {
-        let user = if self.rootless { "--user --preserve-credentials" } else { "" };
-        let flags = format!("--target {} --net --uts --mount --wd {user}", self.keepers[host].id());
-        flags.split_whitespace().map(String::from).collect()
+    fn nsenter_flags(&self, host: usize) -> String {
+        format!("--target {} --net --uts --mount --wd", self.keepers[host].id())
     }
 
     fn add(&mut self, host: usize) -> Result<(), String> {
-        let mut command = Command::new(if host == 0 { "unshare" } else { "nsenter" });
+        let mut command = if host == 0 { Command::new("unshare") } else { self.enter(0) };
         if host > 0 {
-            command.args(self.nsenter_flags(0)).arg("unshare");
+            command.arg("unshare");
         } else if self.rootless {
             command.arg("--map-root-user");
         }
+        // UCX looks for network devices in /sys, which shows those of whoever mounted it.
         let script = format!(
-            "hostname {} && mount --bind \"$0\" /etc/hosts && mount -t tmpfs -o size={SHM_SIZE} shm /dev/shm \
-             && ip link set lo up && echo ready && read -r _",
+            "hostname {} && mount --bind \"$0\" /etc/hosts && mount -t tmpfs shm /dev/shm \
+             && mount -t sysfs sys /sys && ip link set lo up && echo ready && read -r _",
             NAMES[host]
         );
         command.args(["--net", "--uts", "--mount", "sh", "-c", &script]).arg(self.files.join("hosts"));
@@ -119,7 +127,7 @@ impl Hosts {
     fn write_agent(&self) -> std::io::Result<()> {
         let mut script = String::from("#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\nhost=$1\nshift\n");
         for (host, name) in NAMES.iter().enumerate() {
-            let flags = self.nsenter_flags(host).join(" ");
+            let flags = self.nsenter_flags(host);
             script += &format!("[ \"$host\" = {name} ] && exec nsenter {flags} sh -c \"$*\"\n");
         }
         script += "echo \"unknown host $host\" >&2\nexit 1\n";

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::hosts::Hosts;
-use super::mpi::{LOOPBACK, Mpi, keep_traffic_on};
+use super::mpi::{LOOPBACK, Mpi, Network, keep_traffic_on};
 use super::outcome::Outcome;
 use super::running::Running;
 
@@ -15,7 +14,7 @@ use super::running::Running;
 #[must_use]
 pub struct Job<'a> {
     launcher: Option<&'a Mpi>,
-    hosts: Option<&'a Hosts>,
+    network: Network<'a>,
     ranks: usize,
     launcher_args: Vec<OsString>,
     line: Vec<OsString>,
@@ -24,9 +23,9 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(super) fn new(executable: &Path, launcher: Option<&'a Mpi>, hosts: Option<&'a Hosts>) -> Self {
+    pub(super) fn new(executable: &Path, launcher: Option<&'a Mpi>, network: Network<'a>) -> Self {
         let (line, timeout) = (vec![executable.into()], Duration::from_secs(120));
-        Self { launcher, hosts, ranks: 1, launcher_args: Vec::new(), line, env: Vec::new(), timeout }
+        Self { launcher, network, ranks: 1, launcher_args: Vec::new(), line, env: Vec::new(), timeout }
     }
 
     /// The number of ranks, 1 by default. A lane without mpirun always starts one process.
@@ -71,7 +70,7 @@ impl<'a> Job<'a> {
     pub fn command(&self) -> Command {
         let mut command;
         if let Some(mpi) = self.launcher {
-            command = mpi.command(self.ranks, self.hosts);
+            command = mpi.command(self.ranks, self.network);
             command.args(&self.launcher_args).args(&self.line);
         } else {
             command = Command::new(&self.line[0]);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::hosts::Hosts;
 use super::job::Job;
-use super::mpi::Mpi;
+use super::mpi::{Mpi, Network};
 
 /// Where the units of a job live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,12 +60,18 @@ impl Lane {
     /// Sets the lane up, or says why it cannot run here.
     pub fn open(place: Place) -> Result<Self, String> {
         let mpi = place.needs_mpi().then(Mpi::detect).transpose()?;
-        let hosts = (place == Place::TwoHosts).then(Hosts::new).transpose()?;
+        let private = place == Place::OneHost && mpi.as_ref().is_some_and(Mpi::refuses_loopback);
+        let hosts = (private || place == Place::TwoHosts).then(Hosts::new).transpose()?;
         Ok(Self { place, mpi, hosts })
     }
 
     pub fn place(&self) -> Place {
         self.place
+    }
+
+    /// The same lane on hosts of its own, for a test that damages them or looks at their `/dev/shm`.
+    pub fn isolated(&self) -> Result<Self, String> {
+        Ok(Self { place: self.place, mpi: self.mpi.clone(), hosts: Some(Hosts::new()?) })
     }
 
     pub fn mpi(&self) -> Option<&Mpi> {
@@ -84,7 +90,12 @@ impl Lane {
     /// A job of any executable.
     pub fn job(&self, executable: impl AsRef<Path>) -> Job<'_> {
         let launcher = self.mpi().filter(|_| self.place != Place::Alone);
-        Job::new(executable.as_ref(), launcher, self.hosts())
+        let network = match &self.hosts {
+            Some(hosts) if self.place == Place::TwoHosts => Network::Both(hosts),
+            Some(hosts) => Network::FirstOf(hosts),
+            None => Network::Loopback,
+        };
+        Job::new(executable.as_ref(), launcher, network)
     }
 
     /// A job of a `program!` of the running test binary, by its `module::function` name.

@@ -5,6 +5,14 @@ use std::process::Command;
 
 use super::hosts::{Hosts, LINK, NAMES};
 
+/// Where a job's traffic stays.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Network<'a> {
+    Loopback,
+    FirstOf(&'a Hosts),
+    Both(&'a Hosts),
+}
+
 /// The MPI whose launcher is `$MPIRUN`, or else `mpirun`. It must be the one that the programs were built with.
 #[derive(Clone, Debug)]
 pub struct Mpi {
@@ -36,11 +44,17 @@ impl Mpi {
         self.open_mpi && self.major >= 5
     }
 
+    /// Open MPI 5's launcher will not talk over loopback, so even one host needs a private network.
+    pub(super) fn refuses_loopback(&self) -> bool {
+        self.open_mpi && self.major >= 5
+    }
+
     /// The launcher with its flags, ready for a program. The first of two hosts gets the larger half of the ranks.
-    pub fn command(&self, ranks: usize, hosts: Option<&Hosts>) -> Command {
-        let mut command = match hosts {
-            Some(hosts) => self.on_two_hosts(ranks, hosts),
-            None => self.on_loopback(),
+    pub(super) fn command(&self, ranks: usize, network: Network<'_>) -> Command {
+        let mut command = match network {
+            Network::Loopback => self.on_loopback(),
+            Network::FirstOf(hosts) => self.on_first_host(hosts),
+            Network::Both(hosts) => self.on_two_hosts(ranks, hosts),
         };
         if self.open_mpi {
             command.arg("--oversubscribe");
@@ -59,11 +73,17 @@ impl Mpi {
         command
     }
 
+    fn on_first_host(&self, hosts: &Hosts) -> Command {
+        let mut command = hosts.enter(0);
+        command.arg(&self.mpirun);
+        keep_traffic_on(&mut command, LINK);
+        command
+    }
+
     fn on_two_hosts(&self, ranks: usize, hosts: &Hosts) -> Command {
         let slots = format!("{}:{},{}:{}", NAMES[0], ranks.div_ceil(2), NAMES[1], (ranks / 2).max(1));
-        let mut command = hosts.enter(0);
-        command.arg(&self.mpirun).env("UCX_TLS", "tcp,self");
-        keep_traffic_on(&mut command, LINK);
+        let mut command = self.on_first_host(hosts);
+        command.env("UCX_TLS", "tcp,self");
         if self.open_mpi {
             // Both hosts would bind their first rank to the same core.
             command.args(["--bind-to", "none", "--host", &slots, "--mca", "plm_rsh_agent"]);
