@@ -1,1 +1,15 @@
-//! Algorithms.
+//! Collective algorithms over distributed ranges. Use them through the `dash` crate, which re-exports them.
+//!
+//! An algorithm takes a [`dart::Context`] and one or more [`GlobalRange`]s. Every unit of the context's team calls
+//! it with the same ranges, from whichever thread holds the context. Each unit works on its own elements, on
+//! several threads if the context's policy allows, so closures are `Fn + Sync` and run in no fixed order.
+
+mod layout;
+mod ordered;
+mod range;
+mod redistribute;
+
+pub use layout::{Layout, Run, Stretches};
+pub use ordered::Ordered;
+pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
+pub use redistribute::redistribute;

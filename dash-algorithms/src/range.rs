@@ -1,0 +1,147 @@
+//! What the algorithms ask of an array or a view.
+
+use std::fmt::{self, Debug, Display};
+
+use bytemuck::Pod;
+use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
+
+use crate::layout::Layout;
+
+/// What an array can hold: plain data that any thread may touch. Every such type has it already.
+pub trait Element: Pod + Send + Sync {}
+
+impl<T: Pod + Send + Sync> Element for T {}
+
+/// An array's own index: `usize` or `[usize; N]`.
+pub trait GlobalIndex: Element + Debug {
+    /// The index of the element at `position` of `layout`.
+    fn at(layout: &dyn Layout, position: usize) -> Self;
+
+    /// The index `steps` further along the last axis.
+    fn forward(self, steps: usize) -> Self;
+}
+
+impl GlobalIndex for usize {
+    #[inline]
+    fn at(layout: &dyn Layout, position: usize) -> Self {
+        layout.origin()[0] + position
+    }
+
+    #[inline]
+    fn forward(self, steps: usize) -> Self {
+        self + steps
+    }
+}
+
+impl<const N: usize> GlobalIndex for [usize; N] {
+    fn at(layout: &dyn Layout, mut position: usize) -> Self {
+        let (origin, shape) = (layout.origin(), layout.shape());
+        let mut index = [0; N];
+        for axis in (0..N).rev() {
+            index[axis] = origin[axis] + position % shape[axis];
+            position /= shape[axis];
+        }
+        index
+    }
+
+    #[inline]
+    fn forward(mut self, steps: usize) -> Self {
+        self[N - 1] += steps;
+        self
+    }
+}
+
+/// An array, or a view of one, that the algorithms can read.
+pub trait GlobalRange {
+    /// The element type.
+    type Item: Element;
+    /// What searches return and `generate` receives.
+    type Index: GlobalIndex;
+
+    /// The description of the range, and the storage that its layout's offsets refer to. Local.
+    fn parts(&self) -> (Descriptor<'_>, &[Self::Item]);
+}
+
+/// An array, or a view of one, that the algorithms can write.
+pub trait GlobalRangeMut: GlobalRange {
+    /// As [`GlobalRange::parts`], for writing. Local.
+    fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [Self::Item]);
+}
+
+impl<R: GlobalRange> GlobalRange for &R {
+    type Item = R::Item;
+    type Index = R::Index;
+
+    fn parts(&self) -> (Descriptor<'_>, &[R::Item]) {
+        R::parts(self)
+    }
+}
+
+impl<R: GlobalRange> GlobalRange for &mut R {
+    type Item = R::Item;
+    type Index = R::Index;
+
+    fn parts(&self) -> (Descriptor<'_>, &[R::Item]) {
+        R::parts(self)
+    }
+}
+
+impl<R: GlobalRangeMut> GlobalRangeMut for &mut R {
+    fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [R::Item]) {
+        R::parts_mut(self)
+    }
+}
+
+/// Everything about a range but its elements.
+#[derive(Clone, Copy)]
+pub struct Descriptor<'a> {
+    /// The team that holds the array.
+    pub team: &'a Team,
+    /// The array's name.
+    pub id: &'a AllocId,
+    /// A hash of the allocation and the selection, equal on units that mean the same range.
+    pub fingerprint: u64,
+    /// Where the elements are.
+    pub layout: &'a dyn Layout,
+    /// Why the selection is unusable. It waits here so that a collective can report it on every unit.
+    pub error: Option<&'a Error>,
+}
+
+impl Descriptor<'_> {
+    /// The range as an argument in a collective's header. Local.
+    pub fn arg(&self, name: &'static str) -> Arg<'_> {
+        Arg::shown(name, self.fingerprint, self)
+    }
+
+    /// Whether the range can be used with `ctx`. Local: hand the result to the collective's first step.
+    pub fn check(&self, ctx: &Context) -> Result<()> {
+        ctx.expect_team(self.team, self.id)?;
+        self.error.map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// As [`Self::check`] for both ranges, whose shapes must also be equal but for axes of extent 1. Local.
+    pub fn check_with(&self, ctx: &Context, other: &Descriptor<'_>) -> Result<()> {
+        self.check(ctx)?;
+        other.check(ctx)?;
+        let (ours, theirs) = (self.layout.shape(), other.layout.shape());
+        if ours.iter().filter(|&&n| n != 1).eq(theirs.iter().filter(|&&n| n != 1)) {
+            return Ok(());
+        }
+        let message = format!(
+            "{self} has shape {ours:?}, but {other} has shape {theirs:?}. Pass ranges of one shape, or slice the larger."
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    }
+}
+
+impl Display for Descriptor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "array {}{}", self.id, self.layout)
+    }
+}
+
+impl Debug for Descriptor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,151 @@
+//! Moving elements from one layout to another through bounded buffers.
+
+use std::ops::Range;
+
+use dart::{Call, Context, Result};
+
+use crate::layout::Layout;
+use crate::range::Element;
+
+/// How much of each stripe one round moves.
+const WINDOW_BYTES: usize = 1 << 20;
+/// A round's plan takes up to 32 bytes an element, so small elements need a limit of their own.
+const WINDOW_ELEMENTS: usize = 1 << 16;
+
+/// Copies each position that both layouts have from `source`, laid out as `from`, to `target`, laid out as `to`.
+/// Collective; every unit must describe the same two layouts, so check the header first.
+///
+/// The positions are cut into one stripe a unit, and each round moves a window of every stripe. That keeps all units
+/// busy on blocked and on cyclic layouts alike, while a unit buffers only its share of a round.
+///
+/// ```
+/// use dart::Call;
+/// use dash_algorithms::{Stretches, redistribute};
+///
+/// let parts = dart::run_in_process(2, |ctx| {
+///     let unit = ctx.team().unit();
+///     let (from, to) = (Stretches::new([4, 0], unit), Stretches::blocked(4, 2, unit));
+///     let source: &[u8] = if unit == 0 { &[1, 2, 3, 4] } else { &[] };
+///     let mut target = [0; 2];
+///     redistribute(ctx, &Call::new("spread", &[]), &from, source, &to, &mut target)?;
+///     Ok(target)
+/// })?;
+/// assert_eq!(parts, [[1, 2], [3, 4]]);
+/// # dart::Result::Ok(())
+/// ```
+pub fn redistribute<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    from: &dyn Layout,
+    source: &[T],
+    to: &dyn Layout,
+    target: &mut [T],
+) -> Result<()> {
+    let (me, units) = (ctx.team().unit(), ctx.team().size());
+    let len = from.len().min(to.len());
+    let stripe = len.div_ceil(units);
+    let window = (WINDOW_BYTES / size_of::<T>().max(1)).clamp(1, WINDOW_ELEMENTS);
+    let (mut outgoing, mut incoming) = (Plan::new(units), Plan::new(units));
+    let (mut packed, mut arrived) = (Vec::new(), Vec::new());
+
+    for start in (0..stripe).step_by(window) {
+        let end = stripe.min(start + window);
+        let windows = (0..units).map(|unit| len.min(unit * stripe + start)..len.min(unit * stripe + end));
+        outgoing.make(from, to, &mut windows.clone());
+        incoming.make(to, from, &mut windows.clone());
+
+        packed.clear();
+        for (_, pieces) in outgoing.peers(me).filter(|(_, pieces)| pieces.len() > 1) {
+            for piece in pieces {
+                match &source[piece.clone()] {
+                    [one] => packed.push(*one),
+                    many => packed.extend_from_slice(many),
+                }
+            }
+        }
+        let mut rest = &packed[..];
+        let sends: Vec<_> = (outgoing.peers(me))
+            .map(|(unit, pieces)| match pieces {
+                [whole] => (unit, &source[whole.clone()]),
+                _ => (unit, rest.split_off(..total(pieces)).expect("packed above")),
+            })
+            .collect();
+
+        arrived.resize(incoming.peers(me).map(|(_, pieces)| total(pieces)).sum(), T::zeroed());
+        let mut rest = &mut arrived[..];
+        let mut receives: Vec<_> = (incoming.peers(me))
+            .map(|(unit, pieces)| (unit, rest.split_off_mut(..total(pieces)).expect("sized above")))
+            .collect();
+        call.exchange(ctx, &sends, &mut receives)?;
+
+        for (unit, elements) in &receives {
+            copy_pieces(elements, std::slice::from_ref(&(0..elements.len())), target, &incoming.pieces[*unit]);
+        }
+        copy_pieces(source, &outgoing.pieces[me], target, &incoming.pieces[me]);
+    }
+    Ok(())
+}
+
+/// This unit's offsets in one round, by the unit that holds the same positions in the other layout.
+struct Plan {
+    pieces: Vec<Vec<Range<usize>>>,
+}
+
+impl Plan {
+    fn new(units: usize) -> Self {
+        Self { pieces: vec![Vec::new(); units] }
+    }
+
+    fn make(&mut self, ours: &dyn Layout, theirs: &dyn Layout, windows: &mut dyn Iterator<Item = Range<usize>>) {
+        self.pieces.iter_mut().for_each(Vec::clear);
+        // Their run often covers many of ours, so it is looked up again only when we have passed its end.
+        let (mut peer, mut peer_end) = (0, 0);
+        for window in windows {
+            for run in ours.runs(ours.rank_of(window.start)..ours.rank_of(window.end)) {
+                let mut done = 0;
+                while done < run.len {
+                    let (position, offset) = (run.position + done, run.offset + done);
+                    if position >= peer_end {
+                        let piece = theirs.locate(position);
+                        (peer, peer_end) = (piece.unit, position + piece.len);
+                    }
+                    let len = (peer_end - position).min(run.len - done);
+                    match self.pieces[peer].last_mut() {
+                        Some(last) if last.end == offset => last.end += len,
+                        _ => self.pieces[peer].push(offset..offset + len),
+                    }
+                    done += len;
+                }
+            }
+        }
+    }
+
+    fn peers(&self, me: usize) -> impl Iterator<Item = (usize, &[Range<usize>])> {
+        self.pieces.iter().map(Vec::as_slice).enumerate().filter(move |(unit, pieces)| *unit != me && !pieces.is_empty())
+    }
+}
+
+fn total(pieces: &[Range<usize>]) -> usize {
+    pieces.iter().map(Range::len).sum()
+}
+
+/// Copies between two lists of pieces that have the same total length.
+fn copy_pieces<T: Copy>(source: &[T], from: &[Range<usize>], target: &mut [T], to: &[Range<usize>]) {
+    let mut from = from.iter();
+    let mut left: &[T] = &[];
+    for piece in to {
+        let mut room = &mut target[piece.clone()];
+        while !room.is_empty() {
+            if left.is_empty() {
+                left = &source[from.next().expect("both plans cover the same positions").clone()];
+            }
+            let len = left.len().min(room.len());
+            if len == 1 {
+                room[0] = left[0];
+            } else {
+                room[..len].copy_from_slice(&left[..len]);
+            }
+            (left, room) = (&left[len..], &mut room[len..]);
+        }
+    }
+}
