@@ -121,7 +121,11 @@ impl Plan {
     }
 
     fn peers(&self, me: usize) -> impl Iterator<Item = (usize, &[Range<usize>])> {
-        self.pieces.iter().map(Vec::as_slice).enumerate().filter(move |(unit, pieces)| *unit != me && !pieces.is_empty())
+        self.pieces
+            .iter()
+            .map(Vec::as_slice)
+            .enumerate()
+            .filter(move |(unit, pieces)| *unit != me && !pieces.is_empty())
     }
 }
 

@@ -1,1 +1,48 @@
-//! DASH.
+//! Distributed arrays and algorithms that any thread may call.
+//!
+//! Every collective is matched across units by a name, never by the order of calls. An allocation is matched by its
+//! ID, and everything else by the [`Context`] that it runs on, so threads with their own names never interfere.
+//!
+//! ```
+//! use dash::{Array, Distribution};
+//!
+//! // `dash::run` does the same with one unit for each MPI rank.
+//! dash::run_in_process(4, |ctx| {
+//!     let team = ctx.team();
+//!     let mut table = Array::<u64>::with_distribution(team, "table", 10_000, Distribution::BlockCyclic(64))?;
+//!     dash::generate(ctx, &mut table, |i| 3 * i as u64)?;
+//!
+//!     let table = &table;
+//!     std::thread::scope(|scope| {
+//!         let search = |t: u64| {
+//!             scope.spawn(move || {
+//!                 let ctx = team.context(("worker", t))?;
+//!                 assert_eq!(dash::find_if(&ctx, table, |&x| x >= 3000 * t)?, Some(1000 * t as usize));
+//!                 Ok(())
+//!             })
+//!         };
+//!         [1, 2, 3].map(search).into_iter().try_for_each(|worker| worker.join().unwrap())
+//!     })
+//! })?;
+//! # dash::Result::Ok(())
+//! ```
+//!
+//! Each item says whether it is *local* (involves no other unit), *one-sided* (reaches other units without their help)
+//! or *collective* (every unit of the team must call it).
+
+mod array;
+mod handle;
+mod pattern;
+
+pub use array::{Array, Matrix, NArray, View, ViewMut};
+#[cfg(feature = "mpi")]
+pub use dart::mpi;
+pub use dart::{
+    AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex, GlobalPtr, Info, Integer, Op, Path,
+    Pending, Pod, Policy, Result, Simulation, Team, ThreadLevel, bytemuck, is_threaded, run, run_in_process,
+};
+pub use dash_algorithms::algorithms::*;
+pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered};
+pub use handle::{Iter, ReadHandle, ShareHandle};
+pub use ndarray;
+pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};

@@ -1,0 +1,181 @@
+//! Making arrays.
+
+use std::fmt::{self, Display};
+
+use dart::{AllocId, Arg, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint};
+use dash_algorithms::Element;
+
+use super::container::{Array, NArray};
+use crate::pattern::{Axis, Coordinates, Distribution, Pattern};
+
+impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
+    /// Allocates a zeroed array that is blocked on every axis. Collective, from any thread: calls are matched by `id`.
+    ///
+    /// `shape` is the length of an [`Array`], else one extent an axis. It is an error on every unit if `id` is still in
+    /// use, if the units disagree on an argument or on `T`, or if the array does not fit in memory.
+    #[track_caller]
+    pub fn new(team: &Team, id: impl Into<AllocId>, shape: I) -> Result<Self> {
+        Self::with_distribution(team, id, shape, [Distribution::Blocked; N])
+    }
+
+    /// As [`Self::new`], with a distribution for each axis over a balanced grid of units. Collective.
+    ///
+    /// ```
+    /// use dash::Distribution::{Cyclic, Whole};
+    ///
+    /// dash::run_in_process(2, |ctx| {
+    ///     let rows = dash::Matrix::<f32>::with_distribution(ctx.team(), "rows", [6, 5], [Cyclic, Whole])?;
+    ///     assert_eq!(rows.local_shape(), [3, 5]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn with_distribution(
+        team: &Team,
+        id: impl Into<AllocId>,
+        shape: I,
+        distribution: impl Into<[Distribution; N]>,
+    ) -> Result<Self> {
+        Self::allocate(team, id.into(), Request::distributed(team, shape.to_array(), distribution.into()))
+    }
+
+    /// As [`Self::new`], with any pattern whose grid has at most as many units as the team. Collective.
+    ///
+    /// ```
+    /// dash::run_in_process(4, |ctx| {
+    ///     let a = dash::Matrix::<f32>::with_pattern(ctx.team(), "a", dash::Pattern::tiled([7, 5], [3, 2], 4)?)?;
+    ///     let b = dash::Matrix::<u8>::with_pattern(ctx.team(), "b", a.pattern().clone())?;
+    ///     assert_eq!(b.local().len(), [12, 8, 9, 6][ctx.team().unit()]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn with_pattern(team: &Team, id: impl Into<AllocId>, pattern: Pattern<N>) -> Result<Self> {
+        Self::allocate(team, id.into(), Request::of(pattern))
+    }
+
+    /// Starts [`Self::new`] and returns at once. Collective; one thread may keep many IDs in flight in any order.
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let ids = if ctx.team().unit() == 0 { ["x", "y"] } else { ["y", "x"] };
+    ///     for pending in ids.map(|id| dash::Array::<u8>::new_async(ctx.team(), id, 10)) {
+    ///         assert_eq!(pending.wait()?.len(), 10);
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn new_async(team: &Team, id: impl Into<AllocId>, shape: I) -> Pending<Self> {
+        Self::with_distribution_async(team, id, shape, [Distribution::Blocked; N])
+    }
+
+    /// Starts [`Self::with_distribution`] and returns at once. Collective.
+    #[track_caller]
+    pub fn with_distribution_async(
+        team: &Team,
+        id: impl Into<AllocId>,
+        shape: I,
+        distribution: impl Into<[Distribution; N]>,
+    ) -> Pending<Self> {
+        Self::allocate_async(team, id.into(), Request::distributed(team, shape.to_array(), distribution.into()))
+    }
+
+    /// Starts [`Self::with_pattern`] and returns at once. Collective.
+    #[track_caller]
+    pub fn with_pattern_async(team: &Team, id: impl Into<AllocId>, pattern: Pattern<N>) -> Pending<Self> {
+        Self::allocate_async(team, id.into(), Request::of(pattern))
+    }
+
+    #[track_caller]
+    fn allocate(team: &Team, id: AllocId, request: Request<N>) -> Result<Self> {
+        let segment = Segment::new(team, &id, request.local_len(team, &id), &request.args())?;
+        Ok(Self::assemble(segment, request.pattern?))
+    }
+
+    #[track_caller]
+    fn allocate_async(team: &Team, id: AllocId, request: Request<N>) -> Pending<Self> {
+        let pending = Segment::new_async(team, &id, request.local_len(team, &id), &request.args());
+        pending.map(|segment| Self::assemble(segment, request.pattern.expect("a bad pattern fails the allocation")))
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// Allocates a zeroed, irregular array in which this unit holds `local_len` elements. Collective.
+    #[track_caller]
+    pub fn with_local_len(ctx: &Context, id: impl Into<AllocId>, local_len: usize) -> Result<Self> {
+        let sizes = ctx.all_gather(local_len)?;
+        Self::with_pattern(ctx.team(), id, Pattern::from_axes([Axis::irregular(&sizes)?])?)
+    }
+
+    /// Joins each unit's `elements`, in unit order, into an irregular array. Collective.
+    ///
+    /// ```
+    /// dash::run_in_process(3, |ctx| {
+    ///     let unit = ctx.team().unit();
+    ///     let a = dash::Array::from_local(ctx, "a", vec![unit; unit])?;
+    ///     assert_eq!(a.to_vec(ctx)?, [1, 2, 2]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn from_local(ctx: &Context, id: impl Into<AllocId>, elements: impl AsRef<[T]>) -> Result<Self> {
+        let mut array = Self::with_local_len(ctx, id, elements.as_ref().len())?;
+        array.local_mut().copy_from_slice(elements.as_ref());
+        Ok(array)
+    }
+}
+
+/// What this unit asks for. A bad pattern still goes through the collective, so that every unit hears of it.
+struct Request<const N: usize> {
+    shape: Shape<N>,
+    pattern: Result<Pattern<N>>,
+}
+
+impl<const N: usize> Request<N> {
+    fn distributed(team: &Team, shape: [usize; N], distribution: [Distribution; N]) -> Self {
+        Self { shape: Shape(shape), pattern: Pattern::new(shape, distribution, team.size()) }
+    }
+
+    fn of(pattern: Pattern<N>) -> Self {
+        Self { shape: Shape(pattern.shape()), pattern: Ok(pattern) }
+    }
+
+    fn local_len(&self, team: &Team, id: &AllocId) -> Result<usize> {
+        let fail = |kind, cause: &dyn Display| {
+            Err(Error::new(kind, format!("allocation {id} on team \"{}\": {cause}", team.name())))
+        };
+        match &self.pattern {
+            Ok(pattern) if pattern.units() <= team.size() => Ok(pattern.local_len(team.unit())),
+            Ok(pattern) => {
+                let (needed, size) = (pattern.units(), team.size());
+                let cause = format!("the pattern is for {needed} units, but the team has {size}. Make it for {size}.");
+                fail(ErrorKind::InvalidArgument, &cause)
+            }
+            Err(error) => fail(error.kind(), error),
+        }
+    }
+
+    fn args(&self) -> [Arg<'_>; 2] {
+        let shape = match self.shape.0[..] {
+            [len] => Arg::number("length", len as u64),
+            _ => Arg::shown("shape", fingerprint(&self.shape.0), &self.shape),
+        };
+        match &self.pattern {
+            Ok(pattern) => [shape, Arg::shown("distribution", pattern.fingerprint(), pattern)],
+            Err(error) => [shape, Arg::shown("distribution", 0, error)],
+        }
+    }
+}
+
+struct Shape<const N: usize>([usize; N]);
+
+impl<const N: usize> Display for Shape<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}

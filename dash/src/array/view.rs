@@ -1,0 +1,202 @@
+//! Boxes of an array that the algorithms accept in its place.
+
+use std::fmt::{self, Debug};
+use std::marker::PhantomData;
+
+use dart::Error;
+use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
+use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension, Slice};
+
+use super::container::{Matrix, NArray};
+use super::label::Label;
+use crate::pattern::{Bounds, Coordinates, Region, Selection};
+
+/// A box of an array, for reading.
+///
+/// Making a view is local and cannot fail: one that is out of bounds is empty, and the algorithm that gets it returns
+/// the error on every unit. Algorithms report the array's own indices, not ones counted from the view's start.
+///
+/// ```
+/// dash::run_in_process(2, |ctx| {
+///     let mut a = dash::Array::<u32>::new(ctx.team(), "a", 10)?;
+///     dash::generate(ctx, &mut a, |i| i as u32 % 5)?;
+///     assert_eq!(dash::find(ctx, &a.slice(5..), 2)?, Some(7));
+///     assert_eq!(dash::sum(ctx, &a.slice(5..11)).unwrap_err().kind(), dash::ErrorKind::OutOfBounds);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct View<'a, T, const N: usize = 1, I = usize> {
+    window: Window<'a, N>,
+    storage: &'a [T],
+    index: PhantomData<I>,
+}
+
+/// A box of an array, for writing. See [`View`].
+///
+/// ```
+/// dash::run_in_process(2, |ctx| {
+///     let mut m = dash::Matrix::<u8>::new(ctx.team(), "m", [3, 3])?;
+///     dash::fill(ctx, &mut m.slice_mut((1.., ..2)), 1)?;
+///     assert_eq!(m.to_vec(ctx)?, [0, 0, 0, 1, 1, 0, 1, 1, 0]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+pub struct ViewMut<'a, T, const N: usize = 1, I = usize> {
+    window: Window<'a, N>,
+    storage: &'a mut [T],
+    index: PhantomData<I>,
+}
+
+#[derive(Clone)]
+struct Window<'a, const N: usize> {
+    label: &'a Label,
+    selection: Selection<N>,
+    error: Option<Error>,
+}
+
+impl<'a, const N: usize> Window<'a, N> {
+    fn new(label: &'a Label, outer: &Selection<N>, region: &impl Region<N>) -> Self {
+        let (bounds, error) = match outer.bounds.select(region, &label.id) {
+            Ok(bounds) => (bounds, None),
+            Err(error) => (Bounds::whole([0; N]), Some(error)),
+        };
+        Self { label, selection: Selection::new(outer.pattern.clone(), bounds, label.team.unit()), error }
+    }
+
+    fn narrow(&self, region: &impl Region<N>) -> Self {
+        if self.error.is_some() { self.clone() } else { Self::new(self.label, &self.selection, region) }
+    }
+
+    fn describe(&self) -> Descriptor<'_> {
+        self.label.describe(&self.selection, self.error.as_ref())
+    }
+
+    fn local_slice(&self, axis: ndarray::AxisDescription) -> Slice {
+        self.selection.local.range(axis.axis.index()).into()
+    }
+}
+
+impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
+    /// A view of `region`, such as `5..` or `(0..2, 4..)`. Local.
+    pub fn slice(&self, region: impl Region<N>) -> View<'_, T, N, I> {
+        View { window: Window::new(&self.label, &self.selection, &region), storage: self.local(), index: PhantomData }
+    }
+
+    /// A mutable view of `region`. Local.
+    pub fn slice_mut(&mut self, region: impl Region<N>) -> ViewMut<'_, T, N, I> {
+        let window = Window::new(&self.label, &self.selection, &region);
+        ViewMut { window, storage: self.segment.local_mut(), index: PhantomData }
+    }
+}
+
+impl<T: Element> Matrix<T> {
+    /// A view of one row. Local. Algorithms pair it with any other row, column or `Array` of its length.
+    pub fn row(&self, row: usize) -> View<'_, T, 2, [usize; 2]> {
+        self.slice((row..=row, ..))
+    }
+
+    /// A mutable view of one row. Local.
+    pub fn row_mut(&mut self, row: usize) -> ViewMut<'_, T, 2, [usize; 2]> {
+        self.slice_mut((row..=row, ..))
+    }
+
+    /// A view of one column. Local. Algorithms pair it with any other row, column or `Array` of its length.
+    pub fn column(&self, column: usize) -> View<'_, T, 2, [usize; 2]> {
+        self.slice((.., column..=column))
+    }
+
+    /// A mutable view of one column. Local.
+    pub fn column_mut(&mut self, column: usize) -> ViewMut<'_, T, 2, [usize; 2]> {
+        self.slice_mut((.., column..=column))
+    }
+}
+
+impl<'a, T: Element, const N: usize, I: Coordinates<N>> View<'a, T, N, I> {
+    /// A view of `region`, which counts from this view's start. Local.
+    pub fn slice(&self, region: impl Region<N>) -> View<'a, T, N, I> {
+        View { window: self.window.narrow(&region), storage: self.storage, index: PhantomData }
+    }
+}
+
+impl<T: Element, const N: usize, I: Coordinates<N>> ViewMut<'_, T, N, I> {
+    /// A view of `region`, which counts from this view's start. Local.
+    pub fn slice(&self, region: impl Region<N>) -> View<'_, T, N, I> {
+        View { window: self.window.narrow(&region), storage: self.storage, index: PhantomData }
+    }
+
+    /// A mutable view of `region`, which counts from this view's start. Local.
+    pub fn slice_mut(&mut self, region: impl Region<N>) -> ViewMut<'_, T, N, I> {
+        ViewMut { window: self.window.narrow(&region), storage: self.storage, index: PhantomData }
+    }
+
+    /// This unit's share as a mutable `ndarray` view, for up to six axes. Local.
+    pub fn local_view_mut(&mut self) -> ArrayViewMut<'_, T, Dim<[usize; N]>>
+    where
+        [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
+        Dim<[usize; N]>: Dimension,
+    {
+        let mut view = ArrayViewMut::from_shape(self.window.selection.stored, self.storage)
+            .expect("the pattern sized the storage");
+        view.slice_each_axis_inplace(|axis| self.window.local_slice(axis));
+        view
+    }
+}
+
+macro_rules! view_basics {
+    ($($view:ident),*) => {$(
+        impl<T: Element, const N: usize, I: Coordinates<N>> $view<'_, T, N, I> {
+            /// The extent of each axis. Local.
+            pub fn shape(&self) -> [usize; N] {
+                self.window.selection.bounds.shape
+            }
+
+            /// The number of elements on all units. Local.
+            pub fn len(&self) -> usize {
+                self.window.selection.bounds.len()
+            }
+
+            /// Whether no unit has an element. Local.
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+
+            /// This unit's share as an `ndarray` view, for up to six axes. Local.
+            pub fn local_view(&self) -> ArrayView<'_, T, Dim<[usize; N]>>
+            where
+                [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
+                Dim<[usize; N]>: Dimension,
+            {
+                let mut view = ArrayView::from_shape(self.window.selection.stored, &*self.storage)
+                    .expect("the pattern sized the storage");
+                view.slice_each_axis_inplace(|axis| self.window.local_slice(axis));
+                view
+            }
+        }
+
+        impl<T: Element, const N: usize, I: Coordinates<N>> GlobalRange for $view<'_, T, N, I> {
+            type Item = T;
+            type Index = I;
+
+            fn parts(&self) -> (Descriptor<'_>, &[T]) {
+                (self.window.describe(), self.storage)
+            }
+        }
+
+        impl<T, const N: usize, I> Debug for $view<'_, T, N, I> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($view)).field(&self.window.describe()).finish()
+            }
+        }
+    )*};
+}
+
+view_basics!(View, ViewMut);
+
+impl<T: Element, const N: usize, I: Coordinates<N>> GlobalRangeMut for ViewMut<'_, T, N, I> {
+    fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [T]) {
+        (self.window.describe(), self.storage)
+    }
+}

@@ -1,0 +1,95 @@
+//! Turns a handle's indices into places, or into errors that name the array.
+
+use dart::{AllocId, Error, ErrorKind, Piece, Result};
+
+use crate::pattern::{Bounds, Coordinates, Pattern, Region, flatten, is_within};
+
+/// The pattern is held by value, which saves a load on every access.
+pub(crate) struct Locator<const N: usize> {
+    pub(crate) pattern: Pattern<N>,
+    pub(crate) id: AllocId,
+}
+
+impl<const N: usize> Locator<N> {
+    /// The unit and the offset of `index`.
+    #[inline]
+    pub(crate) fn place(&self, index: impl Coordinates<N>) -> Result<(usize, usize)> {
+        self.pattern.locate(index.to_array()).ok_or_else(|| self.out_of_bounds(index.to_array()))
+    }
+
+    /// The single element at `index`.
+    #[inline]
+    pub(super) fn element(&self, index: impl Coordinates<N>) -> Result<Piece> {
+        self.place(index).map(|(unit, offset)| Piece { unit, offset, len: 1 })
+    }
+
+    /// The elements at `indices`. All are checked before the first is returned, so a bad one leaves no half-done work.
+    #[inline]
+    pub(super) fn elements<I: Coordinates<N>>(
+        &self,
+        indices: impl Iterator<Item = I> + Clone,
+    ) -> Result<impl Iterator<Item = Piece> + Clone> {
+        let shape = self.pattern.shape();
+        match indices.clone().find(|index| !is_within(index.to_array(), shape)) {
+            Some(index) => Err(self.out_of_bounds(index.to_array())),
+            None => Ok(indices.map(|index| Piece { len: 1, ..self.pattern.piece(index.to_array()) })),
+        }
+    }
+
+    pub(super) fn bounds(&self, region: &impl Region<N>) -> Result<Bounds<N>> {
+        Bounds::whole(self.pattern.shape()).select(region, &self.id)
+    }
+
+    /// The pieces of a region that is to fill, or be filled from, a buffer of `len` elements.
+    pub(super) fn pieces(&self, bounds: Bounds<N>, len: usize) -> Result<impl Iterator<Item = Piece> + Clone> {
+        self.expect_len(bounds.len(), len)?;
+        Ok(bounds.pieces(&self.pattern, 0..len))
+    }
+
+    /// `count` elements that are `stride` row-major positions apart.
+    pub(super) fn strided(
+        &self,
+        start: [usize; N],
+        stride: usize,
+        count: usize,
+    ) -> Result<impl Iterator<Item = Piece> + Clone> {
+        let whole = Bounds::whole(self.pattern.shape());
+        let mut first = 0;
+        if count > 0 {
+            self.place(start)?;
+            first = flatten(start, whole.shape);
+            if first.saturating_add(stride.saturating_mul(count - 1)) >= whole.len() {
+                let message = format!(
+                    "array {}: {count} elements {stride} apart from index {start:?} pass the end of the shape {:?}. \
+                     Use fewer, or a smaller stride.",
+                    self.id, whole.shape
+                );
+                return Err(Error::new(ErrorKind::OutOfBounds, message));
+            }
+        }
+        Ok((0..count).map(move |step| Piece { len: 1, ..whole.piece(&self.pattern, first + step * stride) }))
+    }
+
+    pub(super) fn expect_len(&self, selected: usize, buffer: usize) -> Result<()> {
+        if selected == buffer {
+            return Ok(());
+        }
+        let message = format!(
+            "array {}: {selected} elements are selected, but the buffer holds {buffer}. Make the two equal.",
+            self.id
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    }
+
+    #[cold]
+    fn out_of_bounds(&self, index: [usize; N]) -> Error {
+        let (id, shape) = (&self.id, self.pattern.shape());
+        let message = match (&index[..], &shape[..]) {
+            ([index], [len]) => {
+                format!("array {id}: index {index} is out of bounds. It must be below the length, {len}.")
+            }
+            _ => format!("array {id}: index {index:?} is out of bounds. It must be within the shape, {shape:?}."),
+        };
+        Error::new(ErrorKind::OutOfBounds, message)
+    }
+}

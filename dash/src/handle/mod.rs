@@ -1,0 +1,12 @@
+//! One-sided access by global index, inside a phase.
+
+mod atomic;
+mod gets;
+mod iter;
+mod locator;
+mod read;
+mod share;
+
+pub use iter::Iter;
+pub use read::ReadHandle;
+pub use share::ShareHandle;

@@ -1,0 +1,213 @@
+//! The index arithmetic of one axis.
+
+use std::fmt::{self, Display};
+use std::ops::Range;
+use std::sync::Arc;
+
+use dart::{Error, ErrorKind, Result};
+
+use super::divisor::Divisor;
+
+/// How the indices of one axis are dealt out.
+///
+/// ```
+/// use dash::{Distribution, Pattern};
+///
+/// let picture = |distribution| Pattern::new([7], distribution, 3).map(|pattern| pattern.picture());
+/// assert_eq!(picture(Distribution::Blocked)?, "0 0 0 1 1 1 2\n");
+/// assert_eq!(picture(Distribution::Cyclic)?, "0 1 2 0 1 2 0\n");
+/// assert_eq!(picture(Distribution::BlockCyclic(2))?, "0 0 1 1 2 2 0\n");
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Distribution {
+    /// Each unit gets `ceil(len / units)` consecutive indices, until they run out.
+    #[default]
+    Blocked,
+    /// One index to each unit in turn.
+    Cyclic,
+    /// Blocks of this many indices to each unit in turn.
+    BlockCyclic(usize),
+    /// The axis is not split.
+    Whole,
+}
+
+impl From<Distribution> for [Distribution; 1] {
+    fn from(distribution: Distribution) -> Self {
+        [distribution]
+    }
+}
+
+/// One axis of a [`Pattern`](crate::Pattern): `len` indices split into `parts`, one for each step of the unit grid
+/// along this axis. All methods are local.
+///
+/// ```
+/// use dash::{Axis, Distribution};
+///
+/// let axis = Axis::new(23, Distribution::BlockCyclic(3), 4)?;
+/// assert_eq!(axis.runs(0).collect::<Vec<_>>(), [0..3, 12..15]);
+/// assert_eq!(Axis::irregular(&[0, 3, 0, 5])?.len_of(3), 5);
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Axis {
+    len: usize,
+    parts: Divisor,
+    /// Every regular distribution is block-cyclic with some block.
+    block: Divisor,
+    distribution: Option<Distribution>,
+    /// For an irregular axis, the first index of each part and then `len`.
+    starts: Option<Arc<[usize]>>,
+}
+
+/// Where an index lives, and how many indices from it on follow it there.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spot {
+    pub(crate) part: usize,
+    pub(crate) offset: usize,
+    pub(crate) run: usize,
+}
+
+pub(super) const MAX_LEN: usize = isize::MAX as usize;
+
+pub(super) fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+impl Axis {
+    /// An axis of `len` indices dealt out to `parts` parts.
+    pub fn new(len: usize, distribution: Distribution, parts: usize) -> Result<Self> {
+        if len > MAX_LEN {
+            return Err(invalid(format!("the length {len} overflows the address space. Ask for fewer elements.")));
+        }
+        if parts == 0 || parts > MAX_LEN {
+            return Err(invalid(format!("an axis cannot be split among {parts} units. Give it at least one.")));
+        }
+        let block = match distribution {
+            Distribution::BlockCyclic(0) => {
+                return Err(invalid("the block size is 0. Use a block size of at least 1.".into()));
+            }
+            Distribution::Whole if parts > 1 => {
+                return Err(invalid(format!("a Whole axis cannot be split among {parts} units. Give it one.")));
+            }
+            Distribution::Cyclic if parts > 1 => 1,
+            Distribution::BlockCyclic(block) if parts > 1 => block.min(len),
+            _ => len.div_ceil(parts),
+        };
+        let (parts, block) = (Divisor::new(parts), Divisor::new(block.max(1)));
+        Ok(Self { len, parts, block, distribution: Some(distribution), starts: None })
+    }
+
+    /// An axis whose parts hold `sizes` consecutive indices each.
+    pub fn irregular(sizes: &[usize]) -> Result<Self> {
+        let mut len = 0usize;
+        let ends = sizes.iter().map(|&size| {
+            len = len.saturating_add(size);
+            len
+        });
+        let starts = Some(std::iter::once(0).chain(ends).collect());
+        Ok(Self { distribution: None, starts, ..Self::new(len, Distribution::Blocked, sizes.len())? })
+    }
+
+    /// The number of indices.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there is no index.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The extent of the unit grid along this axis.
+    #[inline]
+    pub fn parts(&self) -> usize {
+        self.parts.get()
+    }
+
+    /// The distribution, or `None` if the axis is irregular.
+    pub fn distribution(&self) -> Option<Distribution> {
+        self.distribution
+    }
+
+    /// Whether each part is a single run of indices, or empty, and the runs are in order.
+    pub fn is_contiguous(&self) -> bool {
+        self.is_in_order(0..self.len)
+    }
+
+    /// How many indices `part` holds; 0 if there is no such part.
+    #[inline]
+    pub fn len_of(&self, part: usize) -> usize {
+        if part < self.parts() { self.count_below(part, self.len) } else { 0 }
+    }
+
+    /// The part that holds `index`, or `None` if it is out of range.
+    pub fn part_of(&self, index: usize) -> Option<usize> {
+        (index < self.len).then(|| self.locate(index).part)
+    }
+
+    /// The runs of consecutive indices that `part` holds, in order.
+    pub fn runs(&self, part: usize) -> impl Iterator<Item = Range<usize>> + Clone + '_ {
+        let (mut offset, len) = (0, self.len_of(part));
+        std::iter::from_fn(move || {
+            let run = (offset < len).then(|| self.run_at(part, offset))?;
+            offset += run.len();
+            Some(run)
+        })
+    }
+
+    /// Needs `index < len`.
+    #[inline]
+    pub(crate) fn locate(&self, index: usize) -> Spot {
+        if let Some(starts) = &self.starts {
+            let part = starts.partition_point(|&start| start <= index) - 1;
+            return Spot { part, offset: index - starts[part], run: starts[part + 1] - index };
+        }
+        let (block, within) = self.block.div_rem(index);
+        let (cycle, part) = self.parts.div_rem(block);
+        Spot { part, offset: cycle * self.block.get() + within, run: (self.block.get() - within).min(self.len - index) }
+    }
+
+    /// The rest of the run that starts at `offset < len_of(part)`.
+    #[inline]
+    pub(crate) fn run_at(&self, part: usize, offset: usize) -> Range<usize> {
+        if let Some(starts) = &self.starts {
+            return starts[part] + offset..starts[part + 1];
+        }
+        let (cycle, within) = self.block.div_rem(offset);
+        let first = (cycle * self.parts() + part) * self.block.get();
+        first + within..self.len.min(first + self.block.get())
+    }
+
+    /// How many indices below `index <= len` belong to `part < parts`.
+    #[inline]
+    pub(crate) fn count_below(&self, part: usize, index: usize) -> usize {
+        if let Some(starts) = &self.starts {
+            return index.clamp(starts[part], starts[part + 1]) - starts[part];
+        }
+        let (block, within) = self.block.div_rem(index);
+        let (cycle, current) = self.parts.div_rem(block);
+        (cycle + usize::from(part < current)) * self.block.get() + if part == current { within } else { 0 }
+    }
+
+    /// Whether the part never falls while the index goes through `indices`.
+    pub(crate) fn is_in_order(&self, indices: Range<usize>) -> bool {
+        let cycle = |index| self.parts.div_rem(self.block.div_rem(index).0).0;
+        self.starts.is_some() || indices.is_empty() || cycle(indices.start) == cycle(indices.end - 1)
+    }
+}
+
+impl Display for Axis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 16;
+        match self.distribution {
+            Some(distribution) => write!(f, "{distribution:?} over {}", self.parts()),
+            None => {
+                let sizes: Vec<_> = (0..self.parts().min(SHOWN)).map(|part| self.len_of(part)).collect();
+                write!(f, "irregular {sizes:?}{}", if self.parts() > SHOWN { " and more" } else { "" })
+            }
+        }
+    }
+}

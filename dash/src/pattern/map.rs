@@ -1,0 +1,191 @@
+//! Which unit holds which element of an N-dimensional array, and where.
+
+use std::array::from_fn;
+use std::fmt::{self, Display};
+
+use dart::{Piece, Result};
+
+use super::axis::{Axis, Distribution, MAX_LEN, invalid};
+use super::grid;
+
+/// The map from an array's indices to units and offsets. All methods are local.
+///
+/// The units form a grid, numbered in row-major order, and each axis of the array is split along the same axis of the
+/// grid. A unit stores its elements as one row-major block. Units beyond the grid hold nothing.
+///
+/// ```
+/// use dash::Pattern;
+///
+/// let pattern = Pattern::tiled([7, 5], [3, 2], 4)?;
+/// assert_eq!(pattern.grid(), [2, 2]);
+/// assert_eq!(pattern.local_shape(1), [4, 2]);
+/// assert_eq!(pattern.locate([6, 2]), Some((1, 6)));
+/// assert_eq!(pattern.index_of(1, 6), Some([6, 2]));
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern<const N: usize> {
+    axes: [Axis; N],
+    fingerprint: u64,
+}
+
+impl<const N: usize> Pattern<N> {
+    /// Spreads `shape` over `units`, which form a balanced grid along the axes that are not `Whole`.
+    pub fn new(shape: [usize; N], distribution: impl Into<[Distribution; N]>, units: usize) -> Result<Self> {
+        let distribution = distribution.into();
+        let is_split = distribution.map(|axis| axis != Distribution::Whole);
+        let mut factors = grid::balanced(units, is_split.iter().filter(|&&split| split).count()).into_iter();
+        Self::with_grid(shape, distribution, is_split.map(|split| split.then(|| factors.next()).flatten().unwrap_or(1)))
+    }
+
+    /// Spreads `shape` over a given grid of units.
+    pub fn with_grid(shape: [usize; N], distribution: impl Into<[Distribution; N]>, grid: [usize; N]) -> Result<Self> {
+        let distribution = distribution.into();
+        let axes: [_; N] = from_fn(|axis| Axis::new(shape[axis], distribution[axis], grid[axis]));
+        match axes.iter().find_map(|axis| axis.as_ref().err()) {
+            Some(error) => Err(error.clone()),
+            None => Self::from_axes(axes.map(|axis| axis.expect("checked above"))),
+        }
+    }
+
+    /// Deals tiles of shape `tile` to a balanced grid of `units`, in turn along every axis.
+    pub fn tiled(shape: [usize; N], tile: [usize; N], units: usize) -> Result<Self> {
+        Self::new(shape, tile.map(Distribution::BlockCyclic), units)
+    }
+
+    /// Combines any axes, regular or irregular.
+    pub fn from_axes(axes: [Axis; N]) -> Result<Self> {
+        const { assert!(N > 0, "an array needs at least one axis") };
+        // Empty axes count as 1, so that no product of some of the extents can overflow either.
+        let fits = |extents: [usize; N]| extents.iter().fold(1usize, |n, &m| n.saturating_mul(m.max(1))) <= MAX_LEN;
+        let pattern = Self { fingerprint: dart::fingerprint(&axes), axes };
+        let (shape, grid) = (pattern.shape(), pattern.grid());
+        if !fits(shape) {
+            return Err(invalid(format!("the shape {shape:?} overflows the address space. Ask for fewer elements.")));
+        }
+        if !fits(grid) {
+            return Err(invalid(format!("the unit grid {grid:?} overflows. Its product must be the number of units.")));
+        }
+        Ok(pattern)
+    }
+
+    /// The axes.
+    pub fn axes(&self) -> &[Axis; N] {
+        &self.axes
+    }
+
+    /// The extent of each axis.
+    #[inline]
+    pub fn shape(&self) -> [usize; N] {
+        from_fn(|axis| self.axes[axis].len())
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// Whether there is no element.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The extent of the unit grid along each axis.
+    pub fn grid(&self) -> [usize; N] {
+        from_fn(|axis| self.axes[axis].parts())
+    }
+
+    /// The number of units in the grid.
+    pub fn units(&self) -> usize {
+        self.grid().iter().product()
+    }
+
+    /// Where `unit` stands in the grid, if it does.
+    pub fn coordinates_of(&self, unit: usize) -> Option<[usize; N]> {
+        (unit < self.units()).then(|| unflatten(unit, self.grid()))
+    }
+
+    /// The unit at `coordinates` of the grid, if there is one.
+    pub fn unit_at(&self, coordinates: [usize; N]) -> Option<usize> {
+        is_within(coordinates, self.grid()).then(|| flatten(coordinates, self.grid()))
+    }
+
+    /// The shape of the block that `unit` stores.
+    pub fn local_shape(&self, unit: usize) -> [usize; N] {
+        self.coordinates_of(unit).map_or([0; N], |parts| from_fn(|axis| self.axes[axis].len_of(parts[axis])))
+    }
+
+    /// How many elements `unit` stores.
+    pub fn local_len(&self, unit: usize) -> usize {
+        self.local_shape(unit).iter().product()
+    }
+
+    /// The unit that holds `index` and the offset there, or `None` if it is out of range.
+    #[inline]
+    pub fn locate(&self, index: [usize; N]) -> Option<(usize, usize)> {
+        is_within(index, self.shape()).then(|| self.piece(index)).map(|piece| (piece.unit, piece.offset))
+    }
+
+    /// The index of the element at `offset` on `unit`, if there is one.
+    pub fn index_of(&self, unit: usize, offset: usize) -> Option<[usize; N]> {
+        let parts = self.coordinates_of(unit).filter(|_| offset < self.local_len(unit))?;
+        let local = unflatten(offset, self.local_shape(unit));
+        Some(from_fn(|axis| self.axes[axis].run_at(parts[axis], local[axis]).start))
+    }
+
+    /// The indices of the elements of `unit`, in the order in which it stores them.
+    pub(crate) fn into_indices(self, unit: usize) -> impl ExactSizeIterator<Item = [usize; N]> + Clone + use<N> {
+        let (parts, shape) = (self.coordinates_of(unit).unwrap_or([0; N]), self.local_shape(unit));
+        (0..self.local_len(unit)).map(move |offset| {
+            let local = unflatten(offset, shape);
+            from_fn(|axis| self.axes[axis].run_at(parts[axis], local[axis]).start)
+        })
+    }
+
+    /// The elements from `index` on, which must be in range, that share its row, its unit and its run.
+    #[inline]
+    pub(crate) fn piece(&self, index: [usize; N]) -> Piece {
+        let first = self.axes[0].locate(index[0]);
+        let mut piece = Piece { unit: first.part, offset: first.offset, len: first.run };
+        for (axis, &index) in self.axes.iter().zip(&index).skip(1) {
+            let spot = axis.locate(index);
+            piece.unit = piece.unit * axis.parts() + spot.part;
+            piece.offset = piece.offset * axis.len_of(spot.part) + spot.offset;
+            piece.len = spot.run;
+        }
+        piece
+    }
+
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+}
+
+impl<const N: usize> Display for Pattern<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.axes.iter().enumerate().try_for_each(|(n, axis)| write!(f, "{}{axis}", if n > 0 { " x " } else { "" }))
+    }
+}
+
+#[inline]
+pub(crate) fn is_within<const N: usize>(index: [usize; N], shape: [usize; N]) -> bool {
+    (0..N).all(|axis| index[axis] < shape[axis])
+}
+
+/// The row-major position of `index`.
+#[inline]
+pub(crate) fn flatten<const N: usize>(index: [usize; N], shape: [usize; N]) -> usize {
+    (0..N).fold(0, |position, axis| position * shape[axis] + index[axis])
+}
+
+/// The index at a row-major `position` of a shape that is not empty.
+#[inline]
+pub(crate) fn unflatten<const N: usize>(mut position: usize, shape: [usize; N]) -> [usize; N] {
+    let mut index = [0; N];
+    for axis in (1..N).rev() {
+        (position, index[axis]) = (position / shape[axis], position % shape[axis]);
+    }
+    index[0] = position;
+    index
+}

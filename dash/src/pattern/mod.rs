@@ -1,0 +1,16 @@
+//! All index arithmetic: which unit holds an element, where, and in what order.
+
+mod axis;
+mod divisor;
+mod grid;
+mod map;
+mod picture;
+mod region;
+mod selection;
+
+pub use axis::{Axis, Distribution};
+pub use map::Pattern;
+pub(crate) use map::{flatten, is_within};
+pub(crate) use region::Bounds;
+pub use region::{Coordinates, Region};
+pub(crate) use selection::Selection;
