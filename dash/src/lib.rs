@@ -33,6 +33,7 @@
 mod array;
 mod handle;
 mod pattern;
+mod shared;
 
 pub use array::{Array, Matrix, NArray, View, ViewMut};
 #[cfg(feature = "mpi")]
@@ -43,6 +44,7 @@ pub use dart::{
 };
 pub use dash_algorithms::algorithms::*;
 pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered};
-pub use handle::{Iter, ReadHandle, ShareHandle};
+pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
 pub use ndarray;
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
+pub use shared::{Shared, SharedArray};

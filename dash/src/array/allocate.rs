@@ -131,13 +131,13 @@ impl<T: Element> Array<T> {
 }
 
 /// What this unit asks for. A bad pattern still goes through the collective, so that every unit hears of it.
-struct Request<const N: usize> {
+pub(crate) struct Request<const N: usize> {
     shape: Shape<N>,
-    pattern: Result<Pattern<N>>,
+    pub(crate) pattern: Result<Pattern<N>>,
 }
 
 impl<const N: usize> Request<N> {
-    fn distributed(team: &Team, shape: [usize; N], distribution: [Distribution; N]) -> Self {
+    pub(crate) fn distributed(team: &Team, shape: [usize; N], distribution: [Distribution; N]) -> Self {
         Self { shape: Shape(shape), pattern: Pattern::new(shape, distribution, team.size()) }
     }
 
@@ -145,7 +145,7 @@ impl<const N: usize> Request<N> {
         Self { shape: Shape(pattern.shape()), pattern: Ok(pattern) }
     }
 
-    fn local_len(&self, team: &Team, id: &AllocId) -> Result<usize> {
+    pub(crate) fn local_len(&self, team: &Team, id: &AllocId) -> Result<usize> {
         let fail = |kind, cause: &dyn Display| {
             Err(Error::new(kind, format!("allocation {id} on team \"{}\": {cause}", team.name())))
         };
@@ -160,7 +160,7 @@ impl<const N: usize> Request<N> {
         }
     }
 
-    fn args(&self) -> [Arg<'_>; 2] {
+    pub(crate) fn args(&self) -> [Arg<'_>; 2] {
         let shape = match self.shape.0[..] {
             [len] => Arg::number("length", len as u64),
             _ => Arg::shown("shape", fingerprint(&self.shape.0), &self.shape),

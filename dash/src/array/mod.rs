@@ -5,5 +5,6 @@ mod container;
 mod label;
 mod view;
 
+pub(crate) use allocate::Request;
 pub use container::{Array, Matrix, NArray};
 pub use view::{View, ViewMut};

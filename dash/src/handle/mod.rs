@@ -1,5 +1,6 @@
 //! One-sided access by global index, inside a phase.
 
+mod aggregator;
 mod atomic;
 mod gets;
 mod iter;
@@ -7,6 +8,7 @@ mod locator;
 mod read;
 mod share;
 
+pub use aggregator::Aggregator;
 pub use iter::Iter;
 pub use read::ReadHandle;
 pub use share::ShareHandle;

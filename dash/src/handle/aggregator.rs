@@ -1,0 +1,77 @@
+//! Turns one thread's stream of small updates into batches.
+
+use std::fmt::{self, Debug};
+
+use dart::{Atomic, Error, Op, Result};
+use dash_algorithms::Element;
+
+use super::share::ShareHandle;
+use crate::pattern::Coordinates;
+
+/// Enough to pay for a message, and few enough to stay in the first-level cache.
+const DEFAULT_LIMIT: usize = 1024;
+
+/// Holds back one thread's updates and applies them in batches. See [`ShareHandle::aggregate`].
+pub struct Aggregator<'a, T: Element, const N: usize = 1, I = usize> {
+    handle: &'a ShareHandle<'a, T, N, I>,
+    op: Op,
+    /// Unit, offset and value.
+    held: Vec<(usize, usize, T)>,
+    limit: usize,
+}
+
+impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, N, I> {
+    /// Runs `body` with an aggregator that applies `op`. One-sided; each thread makes its own.
+    ///
+    /// Every update that was pushed is complete on return, even if `body` returns an error.
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let mut counts = dash::Array::<u64>::new(ctx.team(), "counts", 3)?;
+    ///     counts.share(ctx, |h| h.aggregate(dash::Op::Add, |ones| (0..3000).try_for_each(|i| ones.push(i % 3, 1))))?;
+    ///     assert_eq!(counts.to_vec(ctx)?, [2000; 3]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn aggregate<R, E: From<Error>>(
+        &self,
+        op: Op,
+        body: impl FnOnce(&mut Aggregator<'_, T, N, I>) -> std::result::Result<R, E>,
+    ) -> std::result::Result<R, E> {
+        // A closure, because a guard's `Drop` could neither wait for the last batch nor report its failure.
+        let mut aggregator = Aggregator { handle: self, op, held: Vec::new(), limit: DEFAULT_LIMIT };
+        let (result, flushed) = (body(&mut aggregator), aggregator.flush());
+        let value = result?;
+        flushed?;
+        Ok(value)
+    }
+}
+
+impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N, I> {
+    /// Applies `value` to the element at `index`, now or later. One-sided; atomic for each element.
+    ///
+    /// A bad index is reported at once, and leaves the other updates in place.
+    #[inline]
+    pub fn push(&mut self, index: I, value: T) -> Result<()> {
+        let (unit, offset) = self.handle.locator.place(index)?;
+        self.held.push((unit, offset, value));
+        if self.held.len() < self.limit { Ok(()) } else { self.flush() }
+    }
+
+    /// Applies the updates that are held back. One-sided; complete on return.
+    pub fn flush(&mut self) -> Result<()> {
+        self.handle.access.update(self.op, self.held.drain(..))
+    }
+
+    /// Sets how many updates make a batch; the default is 1,024. Local. With many nodes, more is faster.
+    pub fn set_batch_len(&mut self, updates: usize) {
+        self.limit = updates;
+    }
+}
+
+impl<T: Element, const N: usize, I> Debug for Aggregator<'_, T, N, I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Aggregator").field("op", &self.op).field("held", &self.held.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,100 @@
+//! A single shared value.
+
+use std::fmt::{self, Debug};
+
+use dart::{AllocId, Atomic, Context, GlobalPtr, Op, Result, Team};
+use dash_algorithms::Element;
+
+use super::array::SharedArray;
+
+/// One value, held by unit 0, that any thread of any unit may access at any time.
+///
+/// A value wider than one word may tear if a write races; a [`GlobalMutex`](crate::GlobalMutex) prevents that.
+///
+/// ```
+/// // The units take ten tasks from a common queue.
+/// let done = dash::run_in_process(3, |ctx| {
+///     let next = dash::Shared::<usize>::new(ctx.team(), "next task")?;
+///     let mut done = 0;
+///     while next.fetch_add(1)? < 10 {
+///         done += 1;
+///     }
+///     Ok(done)
+/// })?;
+/// assert_eq!(done.iter().sum::<usize>(), 10);
+/// # dash::Result::Ok(())
+/// ```
+pub struct Shared<T: Element>(SharedArray<T>);
+
+impl<T: Element> Shared<T> {
+    /// Allocates a zeroed value. Collective, from any thread: calls are matched by `id`.
+    #[track_caller]
+    pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
+        SharedArray::new(team, id, 1).map(Self)
+    }
+
+    /// Allocates a value that starts as unit 0's `value`. Collective.
+    #[track_caller]
+    pub fn with_value(ctx: &Context, id: impl Into<AllocId>, value: T) -> Result<Self> {
+        let shared = Self::new(ctx.team(), id)?;
+        if ctx.team().unit() == 0 {
+            shared.put(value)?;
+        }
+        ctx.barrier().map(|()| shared)
+    }
+
+    /// Reads the value. One-sided.
+    pub fn get(&self) -> Result<T> {
+        self.0.get(0)
+    }
+
+    /// Writes the value. One-sided; complete on return.
+    pub fn put(&self, value: T) -> Result<()> {
+        self.0.put(0, value)
+    }
+
+    /// A pointer to the value, for [`SharedArray::open`]. Local.
+    pub fn ptr(&self) -> Result<GlobalPtr<T>> {
+        self.0.ptr(0)
+    }
+}
+
+impl<T: Element + Atomic> Shared<T> {
+    /// Reads the value atomically. One-sided.
+    pub fn load(&self) -> Result<T> {
+        self.0.load(0)
+    }
+
+    /// Writes the value atomically. One-sided.
+    pub fn store(&self, value: T) -> Result<()> {
+        self.0.store(0, value)
+    }
+
+    /// Applies `op` with `value`, and returns the old value. One-sided and atomic.
+    pub fn fetch(&self, op: Op, value: T) -> Result<T> {
+        self.0.fetch(0, op, value)
+    }
+
+    /// Adds `value`, wrapping for integers, and returns the old value. One-sided and atomic.
+    pub fn fetch_add(&self, value: T) -> Result<T> {
+        self.0.fetch_add(0, value)
+    }
+
+    /// Writes `new` if the value has the bits of `current`. One-sided and atomic.
+    ///
+    /// The inner result holds the old value, and is `Ok` if it was replaced.
+    pub fn compare_exchange(&self, current: T, new: T) -> Result<std::result::Result<T, T>> {
+        self.0.compare_exchange(0, current, new)
+    }
+
+    /// Waits until the value satisfies `condition`, and returns it. One-sided.
+    pub fn wait_until(&self, condition: impl FnMut(T) -> bool) -> Result<T> {
+        self.0.wait_until(0, condition)
+    }
+}
+
+impl<T: Element> Debug for Shared<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shared").field("id", &format_args!("{}", self.0.id())).finish_non_exhaustive()
+    }
+}
