@@ -1,0 +1,125 @@
+//! A local sort by integer key, most significant digit first.
+//!
+//! The first pass cuts the input into buckets that fit the cache. The next has about as many buckets as elements,
+//! which leaves so little disorder that one insertion sort finishes it. Digits are taken from the span of the keys at
+//! hand, so narrow or clustered keys waste no pass.
+
+/// Below this a comparison sort is faster than counting.
+const FEW: usize = 256;
+/// Up to this many elements are spread one to a bucket.
+const CACHED: usize = 1 << 15;
+/// The most streams that a pass over main memory writes to at once.
+const WIDE_BITS: u32 = 11;
+/// The largest bucket left to the insertion sort.
+const INSERTED: usize = 24;
+/// Keys that so many passes have not separated, or that one pass leaves mostly together, are too skewed for digits.
+const PASSES: u32 = 4;
+
+/// Sorts `data` by `key`, with a `spare` slice of the same length.
+pub(super) fn sort<T: Copy>(data: &mut [T], spare: &mut [T], key: &impl Fn(&T) -> u64) {
+    if !data.is_sorted_by_key(key) {
+        sort_between(data, spare, false, PASSES, key);
+    }
+}
+
+/// Sorts the elements of `from`, leaving them in `to` if `moved` and else in `from`.
+fn sort_between<T: Copy>(from: &mut [T], to: &mut [T], moved: bool, passes: u32, key: &impl Fn(&T) -> u64) {
+    let len = from.len();
+    let by_digits = len >= FEW && passes > 0 && u32::try_from(len).is_ok();
+    let Some(digit) = by_digits.then(|| Digit::spanning(from, key)).flatten() else {
+        from.sort_unstable_by_key(key);
+        if moved {
+            to.copy_from_slice(from);
+        }
+        return;
+    };
+    let (ends, largest) = scatter(from, to, digit, key);
+    if digit.shift > 0 && len > CACHED {
+        for bucket in buckets(&ends) {
+            let passes = if bucket.len() > len / 4 * 3 { 0 } else { passes - 1 };
+            sort_between(&mut to[bucket.clone()], &mut from[bucket], !moved, passes, key);
+        }
+        return;
+    }
+    if digit.shift > 0 {
+        if largest > INSERTED {
+            for bucket in buckets(&ends).filter(|bucket| bucket.len() > INSERTED) {
+                sort_between(&mut to[bucket.clone()], &mut from[bucket], false, passes - 1, key);
+            }
+        }
+        finish(to, key);
+    }
+    if !moved {
+        from.copy_from_slice(to);
+    }
+}
+
+/// The leading bits in which some keys differ.
+#[derive(Clone, Copy)]
+struct Digit {
+    least: u64,
+    shift: u32,
+    buckets: usize,
+}
+
+impl Digit {
+    /// `None` if all keys are equal.
+    fn spanning<T>(data: &[T], key: &impl Fn(&T) -> u64) -> Option<Self> {
+        let (least, most) = data.iter().map(key).fold((u64::MAX, 0), |(least, most), k| (least.min(k), most.max(k)));
+        let span_bits = (most - least).checked_ilog2()? + 1;
+        let len_bits = data.len().ilog2() + 1;
+        let bits = if data.len() <= CACHED { len_bits } else { (len_bits - 12).min(WIDE_BITS) };
+        let shift = span_bits.saturating_sub(bits);
+        Some(Self { least, shift, buckets: ((most - least) >> shift) as usize + 1 })
+    }
+
+    #[inline]
+    fn of(self, key: u64) -> usize {
+        ((key - self.least) >> self.shift) as usize
+    }
+}
+
+/// Moves `from` into `to` in order of digit. Returns the end of each bucket and the size of the largest.
+fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) -> u64) -> (Vec<u32>, usize) {
+    let mut next = vec![0u32; digit.buckets];
+    for element in from {
+        next[digit.of(key(element))] += 1;
+    }
+    let (mut start, mut largest) = (0, 0);
+    for count in &mut next {
+        largest = largest.max(*count);
+        start += std::mem::replace(count, start);
+    }
+    for element in from {
+        let place = &mut next[digit.of(key(element))];
+        to[*place as usize] = *element;
+        *place += 1;
+    }
+    (next, largest as usize)
+}
+
+fn buckets(ends: &[u32]) -> impl Iterator<Item = std::ops::Range<usize>> {
+    ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end as usize)..end as usize))
+}
+
+/// An insertion sort whose first two steps take no branch, as few elements need more.
+fn finish<T: Copy>(data: &mut [T], key: &impl Fn(&T) -> u64) {
+    let ordered = |a: T, b: T| {
+        let swap = key(&b) < key(&a);
+        (std::hint::select_unpredictable(swap, b, a), std::hint::select_unpredictable(swap, a, b))
+    };
+    let (mut second, mut top) = ordered(data[0], data[1]);
+    for i in 2..data.len() {
+        let (lower, third);
+        (lower, top) = ordered(top, data[i]);
+        (third, second) = ordered(second, lower);
+        let mut place = i - 2;
+        while place > 0 && key(&third) < key(&data[place - 1]) {
+            data[place] = data[place - 1];
+            place -= 1;
+        }
+        data[place] = third;
+    }
+    let len = data.len();
+    data[len - 2..].copy_from_slice(&[second, top]);
+}
