@@ -1,0 +1,138 @@
+//! Matrix multiplication by SUMMA.
+//!
+//! `c` stays where it is. For each panel of the inner dimension a unit fetches its rows of `a` and its columns of `b`,
+//! and adds their product. One-sided gets stand in for SUMMA's broadcasts, so the three distributions need not match
+//! and no unit waits for another between panels.
+
+use std::ops::Range;
+
+use dart::{Call, Context, Error, ErrorKind, Piece, Result, Workers};
+use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, LinalgScalar};
+
+use crate::{Matrix, Pattern};
+
+/// The depth that the GEMM kernel packs at once, so panels cost it no further pass over `c`.
+const PANEL: usize = 256;
+
+/// Sets `c` to the matrix product of `a` and `b`, whatever their distributions. Collective.
+///
+/// `f32` and `f64` use the `matrixmultiply` kernels through `ndarray`. Beyond the matrices, a unit holds two panels of
+/// 256 elements for each of its rows and columns of `c`.
+///
+/// ```
+/// use dash::Matrix;
+///
+/// dash::run_in_process(3, |ctx| {
+///     let mut a = Matrix::<f64>::new(ctx.team(), "a", [2, 2])?;
+///     let mut square = Matrix::<f64>::new(ctx.team(), "square", [2, 2])?;
+///     dash::generate(ctx, &mut a, |[i, j]| (2 * i + j + 1) as f64)?;
+///     dash::matmul(ctx, &a, &a, &mut square)?;
+///     assert_eq!(square.to_vec(ctx)?, [7.0, 10.0, 15.0, 22.0]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matrix<T>, c: &mut Matrix<T>) -> Result<()> {
+    let ([m, depth], [inner, n], of_c) = (a.shape(), b.shape(), c.pattern().clone());
+    let (left, right, (product, target)) = (a.parts().0, b.parts().0, c.parts_mut());
+    let args = [left.arg("a"), right.arg("b"), product.arg("c")];
+    let call = Call::new("matmul", &args);
+    let fits = [&left, &right, &product].into_iter().try_for_each(|range| range.check(ctx)).and_then(|()| {
+        if depth == inner && of_c.shape() == [m, n] {
+            return Ok(());
+        }
+        let message = format!(
+            "array {} of shape [{m}, {depth}] times array {} of shape [{inner}, {n}] does not give array {} of shape \
+             {:?}. The shapes must be [m, k], [k, n] and [m, n].",
+            left.id,
+            right.id,
+            product.id,
+            of_c.shape()
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    });
+    call.check(ctx, fits)?;
+    if depth == 0 {
+        target.fill(T::zero());
+        return Ok(());
+    }
+
+    let unit = ctx.team().unit();
+    let me = of_c.coordinates_of(unit).expect("an array's grid covers its team");
+    let [rows, columns]: [Vec<_>; 2] = [0, 1].map(|axis| of_c.axes()[axis].runs(me[axis]).collect());
+    let [height, width] = of_c.local_shape(unit);
+    let needed = if target.is_empty() { 0 } else { depth };
+    let mut panels = (0..needed).step_by(PANEL).map(|start| start..depth.min(start + PANEL));
+
+    call.scope(ctx, || {
+        a.segment.read(ctx, |from_a| {
+            b.segment.read(ctx, |from_b| {
+                let fetch = |panel: Range<usize>| {
+                    let inner = std::slice::from_ref(&panel);
+                    let left = from_a.get_pieces_async(pieces(a.pattern(), &rows, inner));
+                    (left, from_b.get_pieces_async(pieces(b.pattern(), inner, &columns)), panel.clone())
+                };
+                let mut next = panels.next().map(fetch);
+                while let Some((left, right, panel)) = next {
+                    let (left, right) = (left.wait()?, right.wait()?);
+                    next = panels.next().map(fetch);
+                    let left = ArrayView2::from_shape((height, panel.len()), &left).expect("fetched in this shape");
+                    let right = ArrayView2::from_shape((panel.len(), width), &right).expect("fetched in this shape");
+                    let sum = ArrayViewMut2::from_shape((height, width), target).expect("the local shape");
+                    let keep = if panel.start == 0 { T::zero() } else { T::one() };
+                    let workers = Workers::of(ctx, height * width);
+                    let parallel = workers.is_parallel();
+                    workers.run(|| {
+                        multiply(left, right, keep, sum, if parallel { rayon::current_num_threads() } else { 1 })
+                    });
+                }
+                Ok(())
+            })
+        })
+    })
+}
+
+/// Where the elements of some rows by some columns are, in row-major order.
+fn pieces(pattern: &Pattern<2>, rows: &[Range<usize>], columns: &[Range<usize>]) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    for row in rows.iter().cloned().flatten() {
+        for mut run in columns.iter().cloned() {
+            while !run.is_empty() {
+                let piece = pattern.piece([row, run.start]);
+                let len = piece.len.min(run.len());
+                run.start += len;
+                match pieces.last_mut() {
+                    Some(Piece { unit, offset, len: before })
+                        if (*unit, *offset + *before) == (piece.unit, piece.offset) =>
+                    {
+                        *before += len;
+                    }
+                    _ => pieces.push(Piece { len, ..piece }),
+                }
+            }
+        }
+    }
+    pieces
+}
+
+/// `c = a b + keep c`, with the longer side of `c` shared among `threads`.
+fn multiply<T: Element + LinalgScalar>(
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    keep: T,
+    mut c: ArrayViewMut2<T>,
+    threads: usize,
+) {
+    let axis = Axis(usize::from(c.ncols() > c.nrows()));
+    let (half, cut) = (threads / 2, c.len_of(axis) * (threads / 2) / threads);
+    if cut == 0 {
+        return general_mat_mul(T::one(), &a, &b, keep, &mut c);
+    }
+    let (c0, c1) = c.split_at(axis, cut);
+    let ((a0, a1), (b0, b1)) =
+        if axis == Axis(0) { (a.split_at(axis, cut), (b, b)) } else { ((a, a), b.split_at(axis, cut)) };
+    rayon::join(|| multiply(a0, b0, keep, c0, half), || multiply(a1, b1, keep, c1, threads - half));
+}

@@ -1,0 +1,224 @@
+//! A hash map whose entries are spread over a team by the hash of their key.
+
+mod key;
+mod records;
+
+use std::fmt;
+use std::hash::BuildHasher;
+
+use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+use dart::{AllocId, Arg, Call, Context, Result, Segment, Team, Workers, fingerprint};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+pub use key::{AsKey, Key};
+
+/// A distributed hash map that grows as needed.
+///
+/// Its operations are collective and batched: every unit brings its own batch, which may be empty, and each key
+/// travels to the one unit that owns it. Batches take effect as if applied one after another in unit order. Many
+/// threads may look up at once, each on its own context.
+///
+/// ```
+/// dash::run_in_process(3, |ctx| {
+///     let mut counts = dash::HashMap::<String, u64>::new(ctx.team(), "counts")?;
+///     let words = "to be or not to be".split(' ');
+///     counts.insert_or_combine(ctx, words.map(|word| (word, 1)), |a, b| a + b)?;
+///     assert_eq!(counts.get(ctx, ["be", "or", "question"])?, [Some(6), Some(3), None]);
+///     assert_eq!(counts.len(ctx)?, 4);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+pub struct HashMap<K, V> {
+    /// Holds no data. It claims the ID, and identifies the map in the header of each call.
+    name: Segment<u8>,
+    table: HashTable<(K, V)>,
+    hasher: RandomState,
+}
+
+impl<K: Key, V: Pod + Send + Sync> HashMap<K, V> {
+    /// An empty map. Collective, matched by `id`.
+    #[track_caller]
+    pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
+        let name = Segment::new(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
+        Ok(Self { name, table: HashTable::new(), hasher: RandomState::default() })
+    }
+
+    /// The team that holds the map. Local.
+    pub fn team(&self) -> &Team {
+        self.name.team()
+    }
+
+    /// The unit that holds `key`, or would. Local.
+    pub fn owner(&self, key: impl AsKey<K>) -> usize {
+        owner(key.key_bytes(), self.team().size())
+    }
+
+    /// This unit's entries, in no particular order. Local.
+    pub fn local(&self) -> impl ExactSizeIterator<Item = (&K, &V)> {
+        self.table.iter().map(|(key, value)| (key, value))
+    }
+
+    /// This unit's entries, to change their values. Local.
+    pub fn local_mut(&mut self) -> impl ExactSizeIterator<Item = (&K, &mut V)> {
+        self.table.iter_mut().map(|(key, value)| (&*key, value))
+    }
+
+    /// The number of entries on all units. Collective.
+    #[track_caller]
+    pub fn len(&self, ctx: &Context) -> Result<usize> {
+        collective("HashMap::len", ctx, &self.name, || ctx.all_reduce(self.table.len(), |a, b| a + b))
+    }
+
+    /// Whether no unit has an entry. Collective.
+    #[track_caller]
+    pub fn is_empty(&self, ctx: &Context) -> Result<bool> {
+        Ok(self.len(ctx)? == 0)
+    }
+
+    /// Inserts `entries`, replacing earlier values. Collective.
+    #[track_caller]
+    pub fn insert(&mut self, ctx: &Context, entries: impl IntoIterator<Item = (impl AsKey<K>, V)>) -> Result<()> {
+        collective("HashMap::insert", ctx, &self.name, || {
+            let mut batches = vec![Vec::new(); ctx.team().size()];
+            for (key, value) in entries {
+                let key = key.key_bytes();
+                records::push(&mut batches[owner(key, ctx.team().size())], key, value);
+            }
+            deliver(ctx, batches, &mut self.table, &self.hasher, |_, new| new)
+        })
+    }
+
+    /// Inserts `entries`; where a key is present its value becomes `combine(old, new)`. Collective.
+    ///
+    /// `combine` must be associative, since a unit combines its own duplicates before it sends them. A batch therefore
+    /// takes memory only for its distinct keys, and a frequent key does not flood its owner.
+    #[track_caller]
+    pub fn insert_or_combine(
+        &mut self,
+        ctx: &Context,
+        entries: impl IntoIterator<Item = (impl AsKey<K>, V)>,
+        combine: impl Fn(V, V) -> V + Sync,
+    ) -> Result<()> {
+        collective("HashMap::insert_or_combine", ctx, &self.name, || {
+            let mut batches = vec![Vec::new(); ctx.team().size()];
+            // The owner, start and end of each key in `batches`.
+            let mut seen = HashTable::<(usize, usize, usize)>::new();
+            for (key, value) in entries {
+                let key = key.key_bytes();
+                let key_at = |&(unit, start, end): &(usize, usize, usize)| &batches[unit][start..end];
+                let rehash = |place: &_| self.hasher.hash_one(key_at(place));
+                match seen.entry(self.hasher.hash_one(key), |place| key_at(place) == key, rehash) {
+                    Entry::Occupied(entry) => {
+                        let &(unit, _, end) = entry.get();
+                        let old = &mut batches[unit][end..end + size_of::<V>()];
+                        old.copy_from_slice(bytes_of(&combine(pod_read_unaligned(old), value)));
+                    }
+                    Entry::Vacant(entry) => {
+                        let unit = owner(key, batches.len());
+                        let start = records::push(&mut batches[unit], key, value);
+                        entry.insert((unit, start, start + key.len()));
+                    }
+                }
+            }
+            drop(seen);
+            deliver(ctx, batches, &mut self.table, &self.hasher, &combine)
+        })
+    }
+
+    /// The value of each of `keys`. Collective.
+    #[track_caller]
+    pub fn get(&self, ctx: &Context, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
+        collective("HashMap::get", ctx, &self.name, || {
+            ask(ctx, keys, |key| {
+                self.table.find(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key).map(|&(_, value)| value)
+            })
+        })
+    }
+
+    /// Removes `keys` and returns their values, each to the first who asks. Collective.
+    #[track_caller]
+    pub fn remove(&mut self, ctx: &Context, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
+        collective("HashMap::remove", ctx, &self.name, || {
+            ask(ctx, keys, |key| {
+                let entry = self.table.find_entry(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key).ok()?;
+                let ((_, value), _) = entry.remove();
+                Some(value)
+            })
+        })
+    }
+}
+
+impl<K, V> fmt::Debug for HashMap<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HashMap").field("id", self.name.id()).field("local_len", &self.table.len()).finish()
+    }
+}
+
+fn owner(key: &[u8], units: usize) -> usize {
+    ((u128::from(fingerprint(&key)) * units as u128) >> 64) as usize
+}
+
+/// Runs `steps` once the units agree on the operation and the map.
+#[track_caller]
+fn collective<R>(op: &'static str, ctx: &Context, name: &Segment<u8>, steps: impl FnOnce() -> Result<R>) -> Result<R> {
+    let args = [Arg::shown("map", name.fingerprint(), name.id())];
+    let call = Call::new(op, &args);
+    call.check(ctx, ctx.expect_team(name.team(), name.id()))?;
+    call.scope(ctx, steps)
+}
+
+/// Sends each batch to its unit, and applies those that arrive.
+fn deliver<K: Key, V: Pod + Send + Sync>(
+    ctx: &Context,
+    batches: Vec<Vec<u8>>,
+    table: &mut HashTable<(K, V)>,
+    hasher: &RandomState,
+    combine: impl Fn(V, V) -> V + Sync,
+) -> Result<()> {
+    let arrived: Vec<Vec<u8>> = ctx.all_to_all_varying(&batches)?;
+    drop(batches);
+    Workers::of(ctx, 0).run(|| {
+        for (key, value) in arrived.iter().flat_map(|batch| records::read::<V>(batch)) {
+            table
+                .entry(hasher.hash_one(key), |(k, _)| k.as_bytes() == key, |(k, _)| hasher.hash_one(k.as_bytes()))
+                .and_modify(|(_, old)| *old = combine(*old, value))
+                .or_insert_with(|| (K::from_bytes(key), value));
+        }
+    });
+    Ok(())
+}
+
+/// Sends each key to its owner, and returns what `answer` says there.
+fn ask<K, V: Pod>(
+    ctx: &Context,
+    keys: impl IntoIterator<Item = impl AsKey<K>>,
+    mut answer: impl FnMut(&[u8]) -> Option<V>,
+) -> Result<Vec<Option<V>>> {
+    let mut batches = vec![Vec::new(); ctx.team().size()];
+    let mut owners = Vec::new();
+    for key in keys {
+        let unit = owner(key.key_bytes(), batches.len());
+        records::push(&mut batches[unit], key.key_bytes(), ());
+        owners.push(unit);
+    }
+    // A reply is one byte that says whether a value follows.
+    let reply = |questions: Vec<u8>| {
+        let mut replies = Vec::new();
+        for value in records::read(&questions).map(|(key, ())| answer(key)) {
+            replies.push(u8::from(value.is_some()));
+            replies.extend_from_slice(value.as_ref().map_or(&[], bytes_of));
+        }
+        replies
+    };
+    let replies: Vec<Vec<u8>> = ctx.all_to_all_varying(&batches)?.into_iter().map(reply).collect();
+    let replies: Vec<Vec<u8>> = ctx.all_to_all_varying(&replies)?;
+    let mut unread: Vec<&[u8]> = replies.iter().map(Vec::as_slice).collect();
+    let next_reply = |unit: usize| {
+        let found = *unread[unit].split_off_first()? == 1;
+        found.then(|| unread[unit].split_off(..size_of::<V>()))?.map(pod_read_unaligned)
+    };
+    Ok(owners.into_iter().map(next_reply).collect())
+}
