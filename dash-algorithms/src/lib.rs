@@ -4,11 +4,19 @@
 //! it with the same ranges, from whichever thread holds the context. Each unit works on its own elements, on
 //! several threads if the context's policy allows, so closures are `Fn + Sync` and run in no fixed order.
 
+pub mod algorithms;
+mod buffer;
+mod fallible;
 mod layout;
+mod local;
+mod operand;
 mod ordered;
+mod payload;
 mod range;
 mod redistribute;
+mod segments;
 
+pub use buffer::zeroed;
 pub use layout::{Layout, Run, Stretches};
 pub use ordered::Ordered;
 pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};

@@ -14,8 +14,8 @@ impl<T: Pod + Send + Sync> Element for T {}
 
 /// An array's own index: `usize` or `[usize; N]`.
 pub trait GlobalIndex: Element + Debug {
-    /// The index of the element at `position` of `layout`.
-    fn at(layout: &dyn Layout, position: usize) -> Self;
+    /// The index of the element at `position` of a layout with this `origin` and `shape`.
+    fn at(origin: &[usize], shape: &[usize], position: usize) -> Self;
 
     /// The index `steps` further along the last axis.
     fn forward(self, steps: usize) -> Self;
@@ -23,8 +23,8 @@ pub trait GlobalIndex: Element + Debug {
 
 impl GlobalIndex for usize {
     #[inline]
-    fn at(layout: &dyn Layout, position: usize) -> Self {
-        layout.origin()[0] + position
+    fn at(origin: &[usize], _: &[usize], position: usize) -> Self {
+        origin[0] + position
     }
 
     #[inline]
@@ -34,8 +34,7 @@ impl GlobalIndex for usize {
 }
 
 impl<const N: usize> GlobalIndex for [usize; N] {
-    fn at(layout: &dyn Layout, mut position: usize) -> Self {
-        let (origin, shape) = (layout.origin(), layout.shape());
+    fn at(origin: &[usize], shape: &[usize], mut position: usize) -> Self {
         let mut index = [0; N];
         for axis in (0..N).rev() {
             index[axis] = origin[axis] + position % shape[axis];
@@ -111,6 +110,11 @@ impl Descriptor<'_> {
     /// The range as an argument in a collective's header. Local.
     pub fn arg(&self, name: &'static str) -> Arg<'_> {
         Arg::shown(name, self.fingerprint, self)
+    }
+
+    /// The array's own index of the element at `position`. Local.
+    pub fn index<I: GlobalIndex>(&self, position: usize) -> I {
+        I::at(self.layout.origin(), self.layout.shape(), position)
     }
 
     /// Whether the range can be used with `ctx`. Local: hand the result to the collective's first step.

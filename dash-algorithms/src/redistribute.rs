@@ -41,11 +41,30 @@ pub fn redistribute<T: Element>(
     to: &dyn Layout,
     target: &mut [T],
 ) -> Result<()> {
+    transfer(ctx, call, (from, source), (to, target), Addressing::Offsets)
+}
+
+/// Where in the target an element goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Addressing {
+    /// To its offset: the target is the layout's storage.
+    Offsets,
+    /// To its rank: the target holds the range's elements and no others.
+    Ranks,
+}
+
+pub(crate) fn transfer<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    (from, source): (&dyn Layout, &[T]),
+    (to, target): (&dyn Layout, &mut [T]),
+    addressing: Addressing,
+) -> Result<()> {
     let (me, units) = (ctx.team().unit(), ctx.team().size());
     let len = from.len().min(to.len());
     let stripe = len.div_ceil(units);
     let window = (WINDOW_BYTES / size_of::<T>().max(1)).clamp(1, WINDOW_ELEMENTS);
-    let (mut outgoing, mut incoming) = (Plan::new(units), Plan::new(units));
+    let (mut outgoing, mut incoming) = (Plan::new(units, Addressing::Offsets), Plan::new(units, addressing));
     let (mut packed, mut arrived) = (Vec::new(), Vec::new());
 
     for start in (0..stripe).step_by(window) {
@@ -89,11 +108,12 @@ pub fn redistribute<T: Element>(
 /// This unit's offsets in one round, by the unit that holds the same positions in the other layout.
 struct Plan {
     pieces: Vec<Vec<Range<usize>>>,
+    addressing: Addressing,
 }
 
 impl Plan {
-    fn new(units: usize) -> Self {
-        Self { pieces: vec![Vec::new(); units] }
+    fn new(units: usize, addressing: Addressing) -> Self {
+        Self { pieces: vec![Vec::new(); units], addressing }
     }
 
     fn make(&mut self, ours: &dyn Layout, theirs: &dyn Layout, windows: &mut dyn Iterator<Item = Range<usize>>) {
@@ -101,10 +121,13 @@ impl Plan {
         // Their run often covers many of ours, so it is looked up again only when we have passed its end.
         let (mut peer, mut peer_end) = (0, 0);
         for window in windows {
-            for run in ours.runs(ours.rank_of(window.start)..ours.rank_of(window.end)) {
+            let mut rank = ours.rank_of(window.start);
+            for run in ours.runs(rank..ours.rank_of(window.end)) {
+                let first = if self.addressing == Addressing::Ranks { rank } else { run.offset };
+                rank += run.len;
                 let mut done = 0;
                 while done < run.len {
-                    let (position, offset) = (run.position + done, run.offset + done);
+                    let (position, offset) = (run.position + done, first + done);
                     if position >= peer_end {
                         let piece = theirs.locate(position);
                         (peer, peer_end) = (piece.unit, position + piece.len);

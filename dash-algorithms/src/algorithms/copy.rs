@@ -1,0 +1,163 @@
+//! Moving elements between ranges, and out of them.
+
+use std::convert::Infallible;
+
+use dart::{Arg, Call, Context, Error, ErrorKind, Result};
+
+use crate::buffer::zeroed;
+use crate::fallible::checked;
+use crate::layout::{Layout, Stretches};
+use crate::local::split::{Split, write_spans};
+use crate::operand::Operand;
+use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
+use crate::redistribute::redistribute;
+
+/// Copies `source` to `target`, which has the same shape and any pattern. Collective; the buffers are bounded.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// let mut cyclic = dash::Array::with_distribution(ctx.team(), "cyclic", 3, dash::Distribution::Cyclic)?;
+/// dash::copy(ctx, &a.slice(2..), &mut cyclic)?;
+/// assert_eq!(cyclic.to_vec(ctx)?, [4, 1, 5]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn copy<T: Element>(
+    ctx: &Context,
+    source: &impl GlobalRange<Item = T>,
+    target: &mut impl GlobalRangeMut<Item = T>,
+) -> Result<()> {
+    let ((from, source), (to, target)) = (source.parts(), target.parts_mut());
+    let args = [from.arg("source"), to.arg("target")];
+    let call = Call::new("copy", &args);
+    call.check(ctx, from.check_with(ctx, &to))?;
+    if from.layout.owners() != to.layout.owners() {
+        return redistribute(ctx, &call, from.layout, source, to.layout, target);
+    }
+    let source = Operand::own(&from, source);
+    let Ok(()) = write_spans(ctx, to.layout, target, &|ranks, target| {
+        for (rank, slice) in source.slices(ranks.clone()) {
+            target[rank - ranks.start..][..slice.len()].copy_from_slice(slice);
+        }
+        Ok::<_, Infallible>(())
+    });
+    Ok(())
+}
+
+/// Copies the elements that satisfy `predicate`, in order, to the start of `target`, and returns how many they are.
+/// Collective.
+///
+/// The rest of `target` is left alone. If it is too short, that is an error and nothing is written. Each unit buffers
+/// its share of the source.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// let mut large = dash::Array::<i32>::new(ctx.team(), "large", 4)?;
+/// assert_eq!(dash::copy_if(ctx, &a, &mut large, |&x| x > 1)?, 3);
+/// assert_eq!(large.to_vec(ctx)?, [3, 4, 5, 0]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn copy_if<T: Element>(
+    ctx: &Context,
+    source: &impl GlobalRange<Item = T>,
+    target: &mut impl GlobalRangeMut<Item = T>,
+    predicate: impl Fn(&T) -> bool + Sync,
+) -> Result<usize> {
+    let ((from, source), (to, target)) = (source.parts(), target.parts_mut());
+    let args = [from.arg("source"), to.arg("target")];
+    let call = Call::new("copy_if", &args);
+    call.check(ctx, from.check(ctx).and_then(|()| to.check(ctx)))?;
+
+    let team = ctx.team();
+    let blocked = Stretches::blocked(from.layout.len(), team.size(), team.unit());
+    let in_order = if from.layout.is_in_unit_order() { from.layout } else { &blocked };
+    let source = Operand::aligned(ctx, &call, (&from, source), in_order)?;
+    let leaf = |ranks| vec![source.slices(ranks).flat_map(|(_, slice)| slice).copied().filter(&predicate).collect()];
+    let kept: Vec<Vec<T>> = Split::anywhere(ctx, in_order.local_len()).fold(&leaf, &|mut a, b| {
+        a.extend(b);
+        a
+    });
+    drop(source);
+    let kept = <[_; 1]>::try_from(kept).map_or_else(|leaves| leaves.concat(), |[only]| only);
+
+    let packed = Stretches::new(call.scope(ctx, || ctx.all_gather(kept.len()))?, team.unit());
+    let (count, room) = (packed.len(), to.layout.len());
+    if count > room {
+        let message = format!(
+            "copy_if: {count} elements of {from} match, but {to} holds only {room}. Size the target with count_if."
+        );
+        return Err(Error::new(ErrorKind::OutOfBounds, message));
+    }
+    redistribute(ctx, &call, &packed, &kept, to.layout, target)?;
+    Ok(count)
+}
+
+/// All elements in row-major order, on every unit. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert_eq!(dash::collect(ctx, &a.slice(1..4))?, [1, 4, 1]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn collect<R: GlobalRange>(ctx: &Context, range: &R) -> Result<Vec<R::Item>> {
+    let (range, storage) = range.parts();
+    let args = [range.arg("range")];
+    let call = Call::new("collect", &args);
+    let mut all = checked(ctx, &call, range.check(ctx).and_then(|()| zeroed(range.layout.len(), range.id)))?;
+    gather(ctx, &call, &range, storage, 0, &mut all)?;
+    call.scope(ctx, || ctx.broadcast_slice(0, &mut all))?;
+    Ok(all)
+}
+
+/// All elements in row-major order on the unit `root`, and `None` on the others. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// if let Some(all) = dash::collect_on(ctx, &a, 1)? {
+///     assert_eq!((ctx.team().unit(), all), (1, vec![3, 1, 4, 1, 5]));
+/// }
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn collect_on<R: GlobalRange>(ctx: &Context, range: &R, root: usize) -> Result<Option<Vec<R::Item>>> {
+    let (range, storage) = range.parts();
+    let args = [range.arg("range"), Arg::number("root", root as u64)];
+    let call = Call::new("collect_on", &args);
+    let (is_root, units) = (ctx.team().unit() == root, ctx.team().size());
+    let buffer = range.check(ctx).and_then(|()| {
+        if root >= units {
+            let message = format!("collect_on of {range}: there is no unit {root}. Name a root below {units}.");
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        zeroed(if is_root { range.layout.len() } else { 0 }, range.id)
+    });
+    let mut all = checked(ctx, &call, buffer)?;
+    gather(ctx, &call, &range, storage, root, &mut all)?;
+    Ok(is_root.then_some(all))
+}
+
+fn gather<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    range: &Descriptor<'_>,
+    storage: &[T],
+    root: usize,
+    all: &mut [T],
+) -> Result<()> {
+    let lengths = (0..ctx.team().size()).map(|unit| if unit == root { range.layout.len() } else { 0 });
+    redistribute(ctx, call, range.layout, storage, &Stretches::new(lengths, ctx.team().unit()), all)
+}

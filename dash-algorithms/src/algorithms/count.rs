@@ -1,0 +1,93 @@
+//! Counting elements.
+
+use dart::{Arg, Call, Context, Error, ErrorKind, Result};
+
+use crate::buffer::zeroed;
+use crate::fallible::checked;
+use crate::local::kernels;
+use crate::local::split::Split;
+use crate::operand::Operand;
+use crate::range::{Descriptor, GlobalRange};
+
+/// How many elements satisfy `predicate`. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert_eq!(dash::count_if(ctx, &a, |&x| x > 1)?, 3);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn count_if<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> bool + Sync,
+) -> Result<usize> {
+    let (range, storage) = range.parts();
+    let local = range.check(ctx).map(|()| {
+        let elements = Operand::own(&range, storage);
+        Split::anywhere(ctx, range.layout.local_len()).fold(
+            &|ranks| elements.slices(ranks).map(|(_, slice)| kernels::count(slice, &predicate)).sum(),
+            &|a: usize, b| a + b,
+        )
+    });
+    let args = [range.arg("range")];
+    Call::new("count_if", &args).reduce(ctx, local, |a, b| a + b)
+}
+
+/// How many elements `bin_of` puts in each of `bins` bins, on every unit. Collective.
+///
+/// A bin number of `bins` or more is an error on every unit.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert_eq!(dash::histogram(ctx, &a, 3, |&x| x as usize / 2)?, [2, 1, 2]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn histogram<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    bins: usize,
+    bin_of: impl Fn(&R::Item) -> usize + Sync,
+) -> Result<Vec<usize>> {
+    let (range, storage) = range.parts();
+    let local = range.check(ctx).and_then(|()| {
+        let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
+        let leaf = |ranks| {
+            let mut counts = zeroed::<usize>(bins, range.id)?;
+            for (rank, slice) in elements.slices(ranks) {
+                for (offset, bin) in slice.iter().map(&bin_of).enumerate() {
+                    *counts.get_mut(bin).ok_or_else(|| no_such_bin::<R>(&range, rank + offset, bin, bins))? += 1;
+                }
+            }
+            Ok(counts)
+        };
+        // A leaf must count far more elements than it has bins to clear and to merge.
+        Split::fixed(ctx, len, (len / 64).max(bins.saturating_mul(16)).max(1)).fold(&leaf, &|a: Result<Vec<_>>, b| {
+            let mut counts = a?;
+            counts.iter_mut().zip(b?).for_each(|(a, b)| *a += b);
+            Ok(counts)
+        })
+    });
+    let args = [range.arg("range"), Arg::number("bins", bins as u64)];
+    let call = Call::new("histogram", &args);
+    let mut counts = checked(ctx, &call, local)?;
+    call.scope(ctx, || ctx.all_reduce_slice(&mut counts, |a, b| a + b))?;
+    Ok(counts)
+}
+
+#[cold]
+fn no_such_bin<R: GlobalRange>(range: &Descriptor<'_>, rank: usize, bin: usize, bins: usize) -> Error {
+    let index: R::Index = range.index(range.layout.run(rank).position);
+    let message = format!(
+        "histogram of {range}: element {index:?} falls in bin {bin}, but there are {bins} bins. \
+         Clamp the bin number, or ask for more bins."
+    );
+    Error::new(ErrorKind::OutOfBounds, message)
+}

@@ -1,0 +1,199 @@
+//! Writing each element of one range.
+
+use std::fmt::Debug;
+
+use dart::{Call, Context, Error};
+
+use crate::fallible::Closure;
+use crate::local::simd::widest;
+use crate::local::split::write_spans;
+use crate::range::{GlobalIndex, GlobalRangeMut};
+
+/// Sets every element to `value`. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// dash::fill(ctx, &mut a.slice_mut(1..3), 0)?;
+/// assert_eq!(a.to_vec(ctx)?, [3, 0, 0, 1, 5]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn fill<R: GlobalRangeMut>(ctx: &Context, range: &mut R, value: R::Item) -> dart::Result<()> {
+    visit(ctx, ("fill", Closure::Infallible), range, |element| {
+        *element = value;
+        Ok(())
+    })
+}
+
+/// Sets every element to `f` of its index in the array. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// dash::generate(ctx, &mut a.slice_mut(2..), |i| 10 * i as i32)?;
+/// assert_eq!(a.to_vec(ctx)?, [3, 1, 20, 30, 40]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn generate<R: GlobalRangeMut>(
+    ctx: &Context,
+    range: &mut R,
+    f: impl Fn(R::Index) -> R::Item + Sync,
+) -> dart::Result<()> {
+    visit_indexed(ctx, ("generate", Closure::Infallible), range, |index, element| {
+        *element = f(index);
+        Ok(())
+    })
+}
+
+/// [`generate`] with a closure that may fail. Collective; an error on one unit is an error on all.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// let other = dash::Array::from_local(ctx, "other", [7; 4])?;
+/// other.read(ctx, |h| dash::try_generate(ctx, &mut a, |i| h.get(7 - i)))?;
+/// assert_eq!(a.to_vec(ctx)?, [7; 5]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn try_generate<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
+    ctx: &Context,
+    range: &mut R,
+    f: impl Fn(R::Index) -> Result<R::Item, E> + Sync,
+) -> Result<(), E> {
+    visit_indexed(ctx, ("try_generate", Closure::Fallible), range, |index, element| f(index).map(|new| *element = new))
+}
+
+/// Calls `f` on every element. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// dash::for_each(ctx, &mut a, |x| *x *= 2)?;
+/// assert_eq!(a.to_vec(ctx)?, [6, 2, 8, 2, 10]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn for_each<R: GlobalRangeMut>(ctx: &Context, range: &mut R, f: impl Fn(&mut R::Item) + Sync) -> dart::Result<()> {
+    visit(ctx, ("for_each", Closure::Infallible), range, |element| {
+        f(element);
+        Ok(())
+    })
+}
+
+/// [`for_each`] with a closure that may fail. Collective; an error on one unit is an error on all.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// let check = |x: &mut i32| if *x == 5 { Err(dash::Error::other("too large")) } else { Ok(()) };
+/// assert!(dash::try_for_each(ctx, &mut a, check).unwrap_err().to_string().contains("too large"));
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn try_for_each<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
+    ctx: &Context,
+    range: &mut R,
+    f: impl Fn(&mut R::Item) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    visit(ctx, ("try_for_each", Closure::Fallible), range, f)
+}
+
+/// Calls `f` on every element, with its index in the array. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// dash::for_each_indexed(ctx, &mut a, |i, x| *x += i as i32)?;
+/// assert_eq!(a.to_vec(ctx)?, [3, 2, 6, 4, 9]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn for_each_indexed<R: GlobalRangeMut>(
+    ctx: &Context,
+    range: &mut R,
+    f: impl Fn(R::Index, &mut R::Item) + Sync,
+) -> dart::Result<()> {
+    visit_indexed(ctx, ("for_each_indexed", Closure::Infallible), range, |index, element| {
+        f(index, element);
+        Ok(())
+    })
+}
+
+/// [`for_each_indexed`] with a closure that may fail. Collective; an error on one unit is an error on all.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// let other = dash::Array::from_local(ctx, "other", [1; 4])?;
+/// other.read(ctx, |h| dash::try_for_each_indexed(ctx, &mut a, |i, x| h.get(i).map(|y| *x += y)))?;
+/// assert_eq!(a.to_vec(ctx)?, [4, 2, 5, 2, 6]);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn try_for_each_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
+    ctx: &Context,
+    range: &mut R,
+    f: impl Fn(R::Index, &mut R::Item) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    visit_indexed(ctx, ("try_for_each_indexed", Closure::Fallible), range, f)
+}
+
+#[track_caller]
+fn visit<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
+    ctx: &Context,
+    (name, closure): (&'static str, Closure),
+    range: &mut R,
+    f: impl Fn(&mut R::Item) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let (range, storage) = range.parts_mut();
+    let args = [range.arg("range")];
+    let call = Call::new(name, &args);
+    call.check(ctx, range.check(ctx))?;
+    let outcome = write_spans(ctx, range.layout, storage, &|_, elements| {
+        widest(
+            #[inline(always)]
+            || elements.iter_mut().try_for_each(&f),
+        )
+    });
+    closure.finish(ctx, &call, outcome)
+}
+
+#[track_caller]
+fn visit_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
+    ctx: &Context,
+    (name, closure): (&'static str, Closure),
+    range: &mut R,
+    f: impl Fn(R::Index, &mut R::Item) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let (range, storage) = range.parts_mut();
+    let args = [range.arg("range")];
+    let call = Call::new(name, &args);
+    call.check(ctx, range.check(ctx))?;
+    let (origin, shape) = (range.layout.origin(), range.layout.shape());
+    let outcome = write_spans(ctx, range.layout, storage, &|ranks, mut elements| {
+        for run in range.layout.runs(ranks) {
+            let first = R::Index::at(origin, shape, run.position);
+            let elements = elements.split_off_mut(..run.len).expect("a span covers its runs");
+            elements.iter_mut().enumerate().try_for_each(|(step, element)| f(first.forward(step), element))?;
+        }
+        Ok(())
+    });
+    closure.finish(ctx, &call, outcome)
+}

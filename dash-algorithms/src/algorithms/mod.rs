@@ -1,0 +1,25 @@
+//! The algorithms. All are collective, and a bad argument on any unit is an error on all, with no element changed.
+//!
+//! The `try_` forms take closures that return a `Result`. A unit whose closure failed gets the error of its earliest
+//! failing element, and the others get [`PeerFailed`](dart::ErrorKind::PeerFailed) with that text. Elements that were
+//! written before the failure stay written.
+
+mod copy;
+mod count;
+mod extreme;
+mod fill;
+mod reduce;
+mod scan;
+mod search;
+mod sum;
+mod transform;
+
+pub use copy::{collect, collect_on, copy, copy_if};
+pub use count::{count_if, histogram};
+pub use extreme::{max_element, max_element_by_key, min_element, min_element_by_key};
+pub use fill::{fill, for_each, for_each_indexed, generate, try_for_each, try_for_each_indexed, try_generate};
+pub use reduce::{reduce, transform_reduce, try_transform_reduce};
+pub use scan::{exclusive_scan, inclusive_scan};
+pub use search::{all_of, any_of, equal, find, find_if, find_if_async, mismatch, none_of, try_find_if};
+pub use sum::{Float, dot, reproducible_sum, sum};
+pub use transform::{transform, transform2, try_transform, try_transform2, try_zip_with, zip_with};

@@ -1,0 +1,255 @@
+//! Searches. They allocate no segment, and stop early across threads and across units.
+
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use dart::{Call, Context, Error, Pending, Result};
+
+use crate::fallible::agree;
+use crate::local::kernels;
+use crate::local::race::{Goal, NOT_FOUND, Scan, race};
+use crate::operand::Operand;
+use crate::range::{Descriptor, Element, GlobalIndex, GlobalRange};
+
+/// The lowest index whose element satisfies `predicate`. Collective.
+///
+/// The predicate should be pure: it may see an element twice, and elements after the match.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert_eq!(dash::find_if(ctx, &a, |&x| x > 3)?, Some(2));
+/// assert_eq!(dash::find_if(ctx, &a, |&x| x > 5)?, None);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn find_if<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> bool + Sync,
+) -> Result<Option<R::Index>> {
+    search(ctx, "find_if", Goal::First, range, predicate)
+}
+
+/// The lowest index whose element `== value`. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert_eq!(dash::find(ctx, &a.slice(2..), 1)?, Some(3));
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn find<R: GlobalRange<Item: PartialEq>>(ctx: &Context, range: &R, value: R::Item) -> Result<Option<R::Index>> {
+    search(ctx, "find", Goal::First, range, move |element| *element == value)
+}
+
+/// Does this unit's part of [`find_if`], and returns without waiting for the others. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// let pending = [4, 5].map(|wanted| dash::find_if_async(ctx, &a, |&x| x == wanted));
+/// let [four, five] = pending;
+/// assert_eq!((five.wait()?, four.wait()?), (Some(4), Some(2)));
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn find_if_async<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> bool + Sync,
+) -> Pending<Option<R::Index>> {
+    let (range, storage) = range.parts();
+    let args = [range.arg("range")];
+    let call = Call::new("find_if_async", &args);
+    let elements = Operand::own(&range, storage);
+    let scan = |ranks| first_match(&elements, ranks, &predicate);
+    let local = range.check(ctx).map(|()| race(ctx, &call, range.layout, Goal::First, &scan));
+    let (origin, shape) = (range.layout.origin().to_vec(), range.layout.shape().to_vec());
+    call.reduce_async(ctx, local, usize::min)
+        .map(move |position| (position != NOT_FOUND).then(|| R::Index::at(&origin, &shape, position)))
+}
+
+/// [`find_if`] with a predicate that may fail. Collective.
+///
+/// As in a serial loop, an error counts only if it comes before the first match. Then it is an error on every unit.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// let is_four = |&x: &i32| if x == 5 { Err(dash::Error::other("five")) } else { Ok(x == 4) };
+/// assert_eq!(dash::try_find_if(ctx, &a, is_four)?, Some(2));
+/// assert!(dash::try_find_if(ctx, &a.slice(3..), is_four).is_err());
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
+    ctx: &Context,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> std::result::Result<bool, E> + Sync,
+) -> std::result::Result<Option<R::Index>, E> {
+    let (range, storage) = range.parts();
+    let args = [range.arg("range")];
+    let call = Call::new("try_find_if", &args);
+    let elements = Operand::own(&range, storage);
+    let failures = Mutex::new(Vec::new());
+    let scan = |ranks| {
+        let mut ranked = elements.slices(ranks).flat_map(|(rank, slice)| (rank..).zip(slice));
+        let stop = ranked.find(|&(rank, element)| {
+            predicate(element).unwrap_or_else(|error| {
+                failures.lock().unwrap_or_else(PoisonError::into_inner).push((range.layout.run(rank).position, error));
+                true
+            })
+        });
+        stop.map(|(rank, _)| rank)
+    };
+    let first = first_position(ctx, &call, &range, Goal::First, &scan)?;
+    let failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let failure = failures.into_iter().find(|(position, _)| Some(*position) == first);
+    agree(ctx, &call, failure.map_or(Ok(first.map(|position| range.index(position))), |(_, error)| Err(error)))
+}
+
+/// Whether some element satisfies `predicate`. Collective; it stops early as [`find_if`] does.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert!(dash::any_of(ctx, &a, |&x| x == 4)?);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn any_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+    Ok(search(ctx, "any_of", Goal::Any, range, predicate)?.is_some())
+}
+
+/// Whether every element satisfies `predicate`; true of an empty range. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert!(dash::all_of(ctx, &a, |&x| x > 0)?);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn all_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+    Ok(search(ctx, "all_of", Goal::Any, range, move |element| !predicate(element))?.is_none())
+}
+
+/// Whether no element satisfies `predicate`. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert!(dash::none_of(ctx, &a, |&x| x == 2)?);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn none_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+    Ok(search(ctx, "none_of", Goal::Any, range, predicate)?.is_none())
+}
+
+/// The lowest index of `a` whose element is `!=` the matching one of `b`. Collective.
+///
+/// The ranges need the same shape. If their patterns differ, each unit buffers its share of `b`.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert_eq!(dash::mismatch(ctx, &a.slice(1..3), &a.slice(3..))?, Some(2));
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn mismatch<A, B>(ctx: &Context, a: &A, b: &B) -> Result<Option<A::Index>>
+where
+    A: GlobalRange<Item: PartialEq<B::Item>>,
+    B: GlobalRange,
+{
+    compare(ctx, "mismatch", Goal::First, a, b)
+}
+
+/// Whether all matching elements are `==`. Collective; shapes and patterns are as for [`mismatch`].
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3, 1, 4, 1, 5].
+/// assert!(dash::equal(ctx, &a.slice(1..2), &a.slice(3..4))?);
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn equal<A, B>(ctx: &Context, a: &A, b: &B) -> Result<bool>
+where
+    A: GlobalRange<Item: PartialEq<B::Item>>,
+    B: GlobalRange,
+{
+    Ok(compare(ctx, "equal", Goal::Any, a, b)?.is_none())
+}
+
+#[track_caller]
+fn search<R: GlobalRange>(
+    ctx: &Context,
+    name: &'static str,
+    goal: Goal,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> bool + Sync,
+) -> Result<Option<R::Index>> {
+    let (range, storage) = range.parts();
+    let args = [range.arg("range")];
+    let elements = Operand::own(&range, storage);
+    let scan = |ranks| first_match(&elements, ranks, &predicate);
+    Ok(first_position(ctx, &Call::new(name, &args), &range, goal, &scan)?.map(|position| range.index(position)))
+}
+
+#[track_caller]
+fn compare<A, B>(ctx: &Context, name: &'static str, goal: Goal, a: &A, b: &B) -> Result<Option<A::Index>>
+where
+    A: GlobalRange<Item: PartialEq<B::Item>>,
+    B: GlobalRange,
+{
+    let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
+    let args = [a.arg("first range"), b.arg("second range")];
+    let call = Call::new(name, &args);
+    let (left, right) = (Operand::own(&a, a_storage), Operand::paired(ctx, &call, &a, (&b, b_storage))?);
+    let scan =
+        |ranks| left.pairs(&right, ranks).find_map(|(rank, a, b)| Some(rank + kernels::position(a, b, |a, b| a != b)?));
+    Ok(first_position(ctx, &call, &a, goal, &scan)?.map(|position| a.index(position)))
+}
+
+fn first_match<T: Element>(
+    elements: &Operand<'_, T>,
+    ranks: Range<usize>,
+    predicate: &impl Fn(&T) -> bool,
+) -> Option<usize> {
+    elements.slices(ranks).find_map(|(rank, slice)| Some(rank + kernels::position(slice, slice, |x, _| predicate(x))?))
+}
+
+fn first_position(
+    ctx: &Context,
+    call: &Call<'_>,
+    range: &Descriptor<'_>,
+    goal: Goal,
+    scan: Scan<'_>,
+) -> Result<Option<usize>> {
+    let local = range.check(ctx).map(|()| race(ctx, call, range.layout, goal, scan));
+    let position = call.reduce(ctx, local, usize::min)?;
+    Ok((position != NOT_FOUND).then_some(position))
+}

@@ -1,0 +1,110 @@
+//! Loops over plain slices, shaped so that the compiler vectorises them.
+
+use num_traits::Zero;
+
+use super::simd::widest;
+
+/// Eight AVX2 registers of `f64`: enough independent additions to hide their latency.
+const LANES: usize = 32;
+/// How many elements a search tests before it branches.
+const SEARCH_CHUNK: usize = 64;
+/// How many keys are reduced before the best so far is consulted. The winning chunk is read twice.
+const EXTREME_CHUNK: usize = 1024;
+
+/// The sum of `term` over two equally long slices.
+#[inline]
+pub(crate) fn sum<A, B, T: Zero + Copy>(a: &[A], b: &[B], term: impl Fn(&A, &B) -> T) -> T {
+    widest(
+        #[inline(always)]
+        || {
+            let ((a, a_tail), (b, b_tail)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+            let mut total = T::zero();
+            if !a.is_empty() {
+                let mut lanes = [T::zero(); LANES];
+                for (a, b) in a.iter().zip(b) {
+                    for lane in 0..LANES {
+                        lanes[lane] = lanes[lane] + term(&a[lane], &b[lane]);
+                    }
+                }
+                total = lanes.into_iter().fold(total, T::add);
+            }
+            a_tail.iter().zip(b_tail).fold(total, |total, (a, b)| total + term(a, b))
+        },
+    )
+}
+
+/// The first offset at which two equally long slices pass `test`. It may test an element twice, and some after it.
+#[inline]
+pub(crate) fn position<A, B>(a: &[A], b: &[B], test: impl Fn(&A, &B) -> bool) -> Option<usize> {
+    widest(
+        #[inline(always)]
+        || {
+            let exact = |a: &[A], b: &[B]| a.iter().zip(b).position(|(a, b)| test(a, b));
+            let ((a, a_tail), (b, b_tail)) = (a.as_chunks::<SEARCH_CHUNK>(), b.as_chunks::<SEARCH_CHUNK>());
+            for (chunk, (a, b)) in a.iter().zip(b).enumerate() {
+                let mut any = false;
+                for offset in 0..SEARCH_CHUNK {
+                    any |= test(&a[offset], &b[offset]);
+                }
+                if any && let Some(offset) = exact(a, b) {
+                    return Some(chunk * SEARCH_CHUNK + offset);
+                }
+            }
+            exact(a_tail, b_tail).map(|offset| a.len() * SEARCH_CHUNK + offset)
+        },
+    )
+}
+
+#[inline]
+pub(crate) fn count<T>(elements: &[T], test: impl Fn(&T) -> bool) -> usize {
+    widest(
+        #[inline(always)]
+        || elements.iter().fold(0usize, |count, element| count.wrapping_add(usize::from(test(element)))),
+    )
+}
+
+/// The least key, or the greatest, and the first offset that has it.
+#[inline]
+pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(
+    elements: &[T],
+    key: impl Fn(&T) -> K,
+) -> Option<(K, usize)> {
+    let mut best = (key(elements.first()?), 0);
+    widest(
+        #[inline(always)]
+        || {
+            for (index, chunk) in elements.chunks(EXTREME_CHUNK).enumerate() {
+                let mut found = best.0;
+                for element in chunk {
+                    found = if GREATEST { found.max(key(element)) } else { found.min(key(element)) };
+                }
+                if found != best.0 {
+                    best = (found, index * EXTREME_CHUNK);
+                }
+            }
+        },
+    );
+    let within = elements[best.1..].iter().position(|element| key(element) == best.0);
+    Some((best.0, best.1 + within.unwrap_or(0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(2), ..Default::default() })]
+
+        #[test]
+        fn kernels_agree_with_plain_loops(a in prop::collection::vec(-900i64..900, 0..3000), wanted in -900i64..900) {
+            prop_assert_eq!(sum(&a, &a, |x, y| x * y), a.iter().map(|x| x * x).sum::<i64>());
+            prop_assert_eq!(position(&a, &a, |&x, _| x == wanted), a.iter().position(|&x| x == wanted));
+            prop_assert_eq!(count(&a, |&x| x < wanted), a.iter().filter(|&&x| x < wanted).count());
+            let first = |key: Option<&i64>| key.map(|key| (*key, a.iter().position(|x| x == key).unwrap()));
+            prop_assert_eq!(extreme::<false, _, _>(&a, |&x| x), first(a.iter().min()));
+            prop_assert_eq!(extreme::<true, _, _>(&a, |&x| x), first(a.iter().max()));
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The work that a unit does on its own elements.
+
+pub(crate) mod exact;
+pub(crate) mod kernels;
+pub(crate) mod race;
+pub(crate) mod simd;
+pub(crate) mod split;

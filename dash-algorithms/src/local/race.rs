@@ -1,0 +1,71 @@
+//! A unit's part of a search.
+//!
+//! Threads claim chunks in rising order. A thread stops when its next chunk lies beyond a match of this unit, or
+//! beyond one that another unit has already handed to the coming reduction. Every chunk before the lowest match is
+//! therefore searched, whatever the timing.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use dart::{Call, Context, Workers};
+
+use super::split::{LEAF, serially};
+use crate::layout::Layout;
+
+/// Greater than every position, so that the least of the units' answers is the first match.
+pub(crate) const NOT_FOUND: usize = usize::MAX;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Goal {
+    /// The match with the lowest position.
+    First,
+    /// Any match at all.
+    Any,
+}
+
+/// Returns the lowest matching rank among the given ones.
+pub(crate) type Scan<'a> = &'a (dyn Fn(Range<usize>) -> Option<usize> + Sync);
+
+/// The position that this unit hands to the reduction of `call`, which must come next.
+pub(crate) fn race(ctx: &Context, call: &Call<'_>, layout: &dyn Layout, goal: Goal, scan: Scan<'_>) -> usize {
+    let len = layout.local_len();
+    let position_of = |rank| layout.run(rank).position;
+    let workers = Workers::of(ctx, len);
+    let is_parallel = workers.is_parallel();
+    let chunk = if is_parallel { (len / 256).clamp(1, LEAF) } else { LEAF };
+
+    // Short ranges and early matches never wake a thread or look at another unit.
+    let early = serially(ctx, || scan(0..len.min(chunk)));
+    if early.is_some() || len <= chunk {
+        return early.map_or(NOT_FOUND, position_of);
+    }
+
+    let lookout = call.lookout(ctx);
+    let (next, best) = (AtomicUsize::new(chunk), AtomicUsize::new(NOT_FOUND));
+    let search = || {
+        loop {
+            let start = next.fetch_add(chunk, Relaxed);
+            if start >= len.min(best.load(Relaxed)) {
+                return;
+            }
+            let useful_below = if goal == Goal::First { position_of(start) } else { NOT_FOUND };
+            if lookout.any::<usize>(|found| found < useful_below) {
+                return;
+            }
+            if let Some(rank) = scan(start..len.min(start + chunk)) {
+                best.fetch_min(rank, Relaxed);
+            }
+        }
+    };
+    workers.run(|| if is_parallel { on_threads(rayon::current_num_threads(), &search) } else { search() });
+    let best = best.into_inner();
+    if best == NOT_FOUND { NOT_FOUND } else { position_of(best) }
+}
+
+fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
+    if threads <= 1 {
+        return work();
+    }
+    rayon::join(|| on_threads(threads / 2, work), || on_threads(threads - threads / 2, work));
+}
