@@ -26,7 +26,7 @@ impl<T: Pod> Located<T> {
 /// An `Option<T>` as plain data.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub(crate) struct Maybe<T>(Located<T>);
+pub(crate) struct Maybe<T: Copy>(Located<T>);
 
 impl<T: Pod> Maybe<T> {
     pub(crate) fn new(value: Option<T>) -> Self {

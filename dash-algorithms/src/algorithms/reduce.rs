@@ -92,7 +92,7 @@ fn fold<R: GlobalRange, U: Element, E: From<Error> + Debug + Send>(
     let (range, storage) = range.parts();
     let args = [range.arg("range"), Arg::of_type::<U>()];
     let elements = Operand::own(&range, storage);
-    let leaf = |ranks| {
+    let leaf = |ranks| -> Result<_, E> {
         elements.slices(ranks).try_fold(None, |total, (_, slice)| {
             let first = join(total, Some(map(&slice[0])?), &op).expect("one side is present");
             widest(

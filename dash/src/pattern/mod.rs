@@ -7,6 +7,8 @@ mod map;
 mod picture;
 mod region;
 mod selection;
+#[cfg(test)]
+mod tests;
 
 pub use axis::{Axis, Distribution};
 pub use map::Pattern;
