@@ -48,3 +48,7 @@ pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
 pub use ndarray;
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use shared::{Shared, SharedArray};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide.md")]
+struct Guide;

@@ -3,10 +3,17 @@
 #[macro_use]
 mod harness;
 
+mod algorithms;
+mod containers;
+mod handles;
 mod lanes;
+mod samples;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.
+    algorithms::CASES,
+    containers::CASES,
+    handles::CASES,
     lanes::CASES,
 ];
 
