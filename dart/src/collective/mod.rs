@@ -1,0 +1,11 @@
+//! The collectives of a context. Those that combine values do so in unit order, with the same bits on every unit.
+
+mod all_to_all;
+mod broadcast;
+pub(crate) mod call;
+mod gather;
+pub(crate) mod neighbours;
+mod reduce;
+mod shrink;
+mod split;
+pub(crate) mod workers;

@@ -1,0 +1,85 @@
+//! A collective among neighbours only, such as a halo exchange. Each message carries the header itself.
+
+use std::fmt;
+
+use bytemuck::{Pod, cast_slice};
+
+use super::call::{Call, append};
+use crate::context::Context;
+use crate::engine::watch::Watch;
+use crate::error::{Result, error};
+use crate::matching::exchange::tag;
+use crate::matching::line::Turn;
+use crate::sync::Relaxed;
+use crate::wire::message::Message;
+
+/// Messages that have been sent, and the means to receive the neighbours'.
+pub struct Posted<'a> {
+    ctx: &'a Context,
+    turn: Turn,
+    signature: u64,
+}
+
+impl Call<'_> {
+    /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even with nothing to send.
+    pub fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>> {
+        let (line, team) = (&ctx.line, ctx.team());
+        // The messages are keyed by the token, on which a context's first exchange agrees.
+        if line.calls.load(Relaxed) == 0 {
+            self.check(ctx, Ok(()))?;
+        }
+        let has_token = || line.token.load(Relaxed) != 0 || line.pending.load(crate::sync::Acquire) == 0;
+        line.engine().wait_for(|| if has_token() { ().into() } else { std::task::Poll::Pending });
+        let turn = self.begin(ctx, true)?;
+        let message = Message::Data { key: line.data_key(turn, tag::POST) };
+        for &(unit, values) in sends {
+            team.check_unit("a neighbour", unit).map_err(|error| line.abandon(turn, error))?;
+            line.engine().send(
+                team.members().world_unit(unit),
+                &message,
+                &[&self.signature().to_ne_bytes(), cast_slice(values)],
+            );
+        }
+        Ok(Posted { ctx, turn, signature: self.signature() })
+    }
+}
+
+impl Posted<'_> {
+    /// Waits for what `unit` posted to this one.
+    pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
+        let (line, turn) = (&self.ctx.line, self.turn);
+        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| line.abandon(turn, error))?;
+        let (key, from) = (line.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
+        let differs = || {
+            let (me, op, at) = (self.ctx.team().unit(), turn.origin.op, turn.origin.at);
+            error!(
+                Mismatch,
+                "unit {me} called {op} (at {at}), but another unit made another call, or passed other arrays. Every unit must make the same calls under one ID."
+            )
+        };
+        let mut watch = Watch::new(line.engine(), line.wait(turn), Some(from));
+        let packet = line.engine().wait_for(|| {
+            watch.look(|mailbox| {
+                let obstacle = line
+                    .data_obstacle(mailbox, turn)
+                    .or_else(|| line.any_step(mailbox, turn.seq, &mut |_| true).then(differs));
+                mailbox.take(key, from).map(Ok).or(obstacle.map(Err))
+            })
+        });
+        let mut values = Vec::new();
+        let unpack = |packet: crate::wire::packet::Packet| {
+            packet
+                .strip_prefix(&self.signature.to_ne_bytes())
+                .map(|bytes| append(&mut values, bytes))
+                .ok_or_else(differs)
+        };
+        packet.and_then(unpack).map_err(|error| line.abandon(turn, error))?;
+        Ok(values)
+    }
+}
+
+impl fmt::Debug for Posted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Posted").field("context", self.ctx).finish()
+    }
+}

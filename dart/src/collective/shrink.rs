@@ -1,0 +1,81 @@
+//! Agreeing on who is left, while more units may die.
+//!
+//! Each survivor greets all others and notes who answers. Then, in unit order, each sends its proposal to all, and the
+//! others adopt it unless its sender is gone. After the turn of the first unit that stays alive, all hold one proposal.
+
+use std::future::poll_fn;
+
+use bytemuck::{cast_slice, pod_collect_to_vec};
+
+use crate::engine::trouble::{Fate, blame};
+use crate::engine::watch::{Origin, Reliance, Wait, Watch};
+use crate::error::Result;
+use crate::id::DataKey;
+use crate::members::Members;
+use crate::sync::Relaxed;
+use crate::team::Team;
+use crate::wire::codec::damaged;
+use crate::wire::message::Message;
+
+const GREETING: u8 = 0;
+const PROPOSAL: u8 = 1;
+
+impl Team {
+    /// Collective among the survivors, on one thread of each: a new team of the units that have not died or left.
+    ///
+    /// Call it after an [`ErrorKind::PeerDied`](crate::ErrorKind). The old team's contexts no longer work; its arrays keep
+    /// their local parts. A unit that dies meanwhile may be in the new team, whose first call then fails in the same way.
+    ///
+    /// ```
+    /// let sizes = dart::Simulation::new(3).kill(0, 0).run(|ctx| {
+    ///     assert!(ctx.barrier().is_err());
+    /// #   if ctx.team().unit() == 0 { return Ok(0); }
+    ///     ctx.team().shrink()?.context("again")?.all_reduce(1, |a, b| a + b)
+    /// });
+    /// assert_eq!(sizes.unwrap(), [2, 2]);
+    /// ```
+    #[track_caller]
+    pub fn shrink(&self) -> Result<Team> {
+        let (engine, members) = (self.engine(), self.members());
+        let mut wait = Wait::outside(members, None, Origin::here("shrink"), Reliance::Nobody);
+        engine.admit(None).map_err(|error| error.at(wait))?;
+        wait.seq = self.0.shrinks.fetch_add(1, Relaxed);
+        // A team's ID is a token that no stream has.
+        let key = |tag| DataKey { token: members.id, seq: wait.seq, tag };
+        let tell = |tag, body: &[u64]| {
+            members.others().for_each(|unit| engine.send(unit, &Message::Data { key: key(tag) }, &[cast_slice(body)]))
+        };
+        let hear = |tag, from| {
+            let mut watch = Watch::new(engine, wait, Some(from));
+            let heard = engine.block_on(poll_fn(|_| {
+                watch.look(|mailbox| {
+                    match (mailbox.take(key(tag), from), mailbox.trouble.refusal(), mailbox.trouble.fate(from)) {
+                        (_, Some(refusal), _) => Some(Err(refusal.clone())),
+                        (Some(packet), ..) => Some(Ok(Some(packet))),
+                        (_, _, Some(Fate::Failed(cause))) => Some(Err(blame(cause, members))),
+                        (_, _, fate) => fate.map(|_| Ok(None)),
+                    }
+                })
+            }));
+            heard.map_err(|error| error.at(wait))
+        };
+        tell(GREETING, &[]);
+        // The new team's ID, then its units.
+        let mut proposal = vec![engine.fresh_token()];
+        for unit in members.world_units() {
+            if unit == engine.site.me || hear(GREETING, unit)?.is_some() {
+                proposal.push(unit as u64);
+            }
+        }
+        for unit in members.world_units() {
+            if unit == engine.site.me {
+                tell(PROPOSAL, &proposal);
+            } else if let Some(packet) = hear(PROPOSAL, unit)? {
+                proposal = pod_collect_to_vec(&packet);
+            }
+        }
+        let world: Box<[u32]> = proposal.iter().skip(1).map(|&unit| unit as u32).collect();
+        let me = world.iter().position(|&unit| unit as usize == engine.site.me).ok_or_else(damaged)?;
+        Ok(Team::new(engine.clone(), Members::new(proposal[0], format!("{}/survivors", self.name()), me, world)))
+    }
+}

@@ -1,0 +1,101 @@
+//! Making teams, and destroying them. No MPI object is involved, so any number can be made at once.
+
+use super::call::Call;
+use crate::context::Context;
+use crate::error::{Result, error};
+use crate::matching::header::{Arg, fingerprint};
+use crate::members::Members;
+use crate::sync::Relaxed;
+use crate::team::Team;
+
+impl Context {
+    /// Collective: a new team of the units that pass the same `color`, ordered by `key` and then by their present order.
+    ///
+    /// ```
+    /// let sums = dart::run_in_process(4, |ctx| {
+    ///     let unit = ctx.team().unit();
+    ///     ctx.split(unit % 2, 0)?.context("pair")?.all_reduce(unit, |a, b| a + b)
+    /// });
+    /// assert_eq!(sums.unwrap(), [2, 4, 2, 4]);
+    /// ```
+    #[track_caller]
+    pub fn split(&self, color: usize, key: usize) -> Result<Team> {
+        self.split_as(Call::new("split", &[]), Ok((color, key)), &color.to_string())
+    }
+
+    /// Collective: a new team of the units on this unit's node.
+    #[track_caller]
+    pub fn split_by_node(&self) -> Result<Team> {
+        let node = self.team().node_of(self.team().unit()).unwrap_or_default();
+        self.split_as(Call::new("split_by_node", &[]), Ok((node, 0)), &format!("node {node}"))
+    }
+
+    /// Collective: a new team of the listed units, in that order; `None` on the others.
+    #[track_caller]
+    pub fn split_by_list(&self, units: &[usize]) -> Result<Option<Team>> {
+        let (team, mut seen) = (self.team(), std::collections::BTreeSet::new());
+        let valid = units.iter().try_for_each(|&unit| {
+            team.check_unit("an entry of the list", unit)?;
+            seen.insert(unit)
+                .then_some(())
+                .ok_or_else(|| error!(InvalidArgument, "unit {unit} is listed twice. List it once."))
+        });
+        let (place, shown) = (units.iter().position(|&unit| unit == team.unit()), format!("{units:?}"));
+        let args = [Arg::shown("list", fingerprint(&units), &shown)];
+        let choice = valid.map(|()| (usize::from(place.is_some()), place.unwrap_or_default()));
+        Ok(Some(self.split_as(Call::new("split_by_list", &args), choice, "list")?).filter(|_| place.is_some()))
+    }
+
+    /// Collective: lays the units out row by row, and returns the teams of this unit's row and of its column.
+    #[track_caller]
+    pub fn split_grid(&self, rows: usize, columns: usize) -> Result<(Team, Team)> {
+        let (unit, units) = (self.team().unit(), self.team().size());
+        let place = match rows.checked_mul(columns) == Some(units) {
+            true => Ok((unit / columns, unit % columns)),
+            false => Err(error!(
+                InvalidArgument,
+                "{units} units do not fill a grid of {rows} x {columns}. The product must match."
+            )),
+        };
+        let args = [Arg::number("number of rows", rows as u64), Arg::number("number of columns", columns as u64)];
+        let (call, (row, column)) = (Call::new("split_grid", &args), place.clone().unwrap_or_default());
+        Ok((
+            self.split_as(call, place, &format!("row {row}"))?,
+            self.split_as(call, Ok((column, row)), &format!("column {column}"))?,
+        ))
+    }
+
+    /// `choice` is (colour, key).
+    fn split_as(&self, call: Call<'_>, choice: Result<(usize, usize)>, label: &str) -> Result<Team> {
+        let (team, engine) = (self.team(), self.team().engine());
+        let all =
+            self.gather_values(call, choice.map(|(color, key)| [color as u64, key as u64, engine.fresh_token()]))?;
+        let mut units: Vec<_> = (0..team.size()).filter(|&unit| all[unit][0] == all[team.unit()][0]).collect();
+        units.sort_by_key(|&unit| all[unit][1]);
+        let me = units.iter().position(|&unit| unit == team.unit()).expect("a unit has its own colour");
+        let world = units.iter().map(|&unit| team.members().world_unit(unit) as u32).collect();
+        Ok(Team::new(engine.clone(), Members::new(all[units[0]][2], format!("{}/{label}", team.name()), me, world)))
+    }
+
+    /// Collective: checks that this is the team's last context and that it has no allocation left, on any unit, and then
+    /// refuses new ones. If something is alive, the error names it and the team stays as it was.
+    ///
+    /// Merely dropping a team is fine too; this call is for finding leaks.
+    #[track_caller]
+    pub fn destroy_team(self) -> Result<()> {
+        let team = self.team();
+        let mailbox = team.engine().mailbox.lock();
+        let others = mailbox.streams.held().filter(|key| key.team == team.members().id && **key != self.line.key);
+        let mut alive: Vec<_> = others.map(ToString::to_string).collect();
+        drop(mailbox);
+        alive.sort();
+        let local = if alive.is_empty() {
+            Ok(())
+        } else {
+            Err(error!(StillAlive, "still alive: {}. Drop them first.", alive.join(", ")))
+        };
+        Call::new("destroy_team", &[]).check(&self, local)?;
+        team.0.destroyed.store(true, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! The cores that a unit may use, and the notice for when the launcher has left it too few.
+#![allow(unsafe_code)]
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::notice::notice;
+use crate::site::Site;
+
+/// A set of up to 1,024 cores.
+pub(crate) type Mask = [u64; 16];
+
+/// The cores on which process `pid` may run; 0 is this one. Empty if that is not known.
+pub(crate) fn mask_of(pid: u32) -> Mask {
+    let mut mask = Mask::default();
+    #[cfg(target_os = "linux")]
+    // SAFETY: the buffer has the size that is passed.
+    unsafe {
+        libc::sched_getaffinity(pid as libc::pid_t, size_of::<Mask>(), mask.as_mut_ptr().cast())
+    };
+    mask
+}
+
+/// The cores in this process's mask, and how many of them its cgroup's quota lets it keep busy.
+pub(crate) fn available() -> (usize, usize) {
+    let quota = std::thread::available_parallelism().map_or(1, usize::from);
+    (count(&mask_of(0)).max(quota), quota)
+}
+
+pub(crate) fn count(mask: &Mask) -> usize {
+    mask.iter().map(|word| word.count_ones() as usize).sum()
+}
+
+pub(crate) fn note_threads(site: &Site, threads: usize) {
+    static SAID: Once = Once::new();
+    if site.reports_binding && threads > site.cores {
+        SAID.call_once(|| {
+            notice(format_args!(
+                "unit {} is bound to {} core(s) but runs {threads} or more threads, which must share them. Pass \
+                 `--bind-to none` to mpirun, or give each rank more cores (Open MPI: `--map-by slot:PE=N`; MPICH: \
+                 `-bind-to core:N`).",
+                site.me, site.cores
+            ));
+        });
+    }
+}
+
+/// Counts the live threads that have made a context. The one that called `run` mostly waits for the others.
+pub(crate) fn note_calling_thread(site: &Site) {
+    static CALLERS: AtomicUsize = AtomicUsize::new(0);
+    struct Caller(usize);
+    impl Drop for Caller {
+        fn drop(&mut self) {
+            CALLERS.fetch_sub(1, Relaxed);
+        }
+    }
+    thread_local! {
+        static CALLER: Caller = Caller(CALLERS.fetch_add(1, Relaxed));
+    }
+    if site.reports_binding {
+        let _ = CALLER.try_with(|caller| note_threads(site, caller.0));
+    }
+}

@@ -1,0 +1,83 @@
+//! What a unit has done so far.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+/// Totals for one unit since start-up, over all its teams and threads.
+///
+/// ```
+/// dart::run_in_process(2, |ctx| {
+///     let before = ctx.team().counters();
+///     ctx.barrier()?;
+///     assert_eq!(ctx.team().counters().collectives, before.collectives + 1);
+///     Ok(())
+/// })
+/// .unwrap();
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Header exchanges begun: one for each small collective or allocation.
+    pub collectives: u64,
+    /// Messages sent by any path, shared-memory flags included.
+    pub messages_sent: u64,
+    /// The bytes of those messages.
+    pub bytes_sent: u64,
+    /// One-sided requests sent to other units' service threads.
+    pub far_requests: u64,
+    /// Gets made through MPI's one-sided calls.
+    pub rma_gets: u64,
+    /// Distinct buffers ever handed to MPI.
+    pub transport_buffers: u64,
+    /// Arenas attached to the MPI window.
+    pub attachments: u64,
+    /// Bytes allocated now.
+    pub heap_bytes: u64,
+    /// Time that threads spent waiting, beyond the first moments of each wait.
+    pub waited: Duration,
+}
+
+/// One cache line of counts. A unit has several, so that its threads seldom share one.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Tally {
+    pub collectives: Count,
+    pub messages: Count,
+    pub bytes: Count,
+    pub far_requests: Count,
+    pub rma_gets: Count,
+    pub waited_nanos: Count,
+}
+
+#[derive(Default)]
+pub(crate) struct Count(AtomicU64);
+
+impl Count {
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tallies([Tally; 16]);
+
+impl Tallies {
+    #[inline]
+    pub fn shard(&self, key: u64) -> &Tally {
+        &self.0[key as usize % self.0.len()]
+    }
+
+    pub fn total(&self) -> Counters {
+        let sum = |count: fn(&Tally) -> &Count| self.0.iter().map(|tally| count(tally).0.load(Relaxed)).sum();
+        Counters {
+            collectives: sum(|t| &t.collectives),
+            messages_sent: sum(|t| &t.messages),
+            bytes_sent: sum(|t| &t.bytes),
+            far_requests: sum(|t| &t.far_requests),
+            rma_gets: sum(|t| &t.rma_gets),
+            waited: Duration::from_nanos(sum(|t| &t.waited_nanos)),
+            ..Counters::default()
+        }
+    }
+}

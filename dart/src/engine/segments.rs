@@ -1,0 +1,162 @@
+//! The segments that a unit serves, and when their memory and IDs may be reused.
+//!
+//! Releases climb a binary tree over the team. At its root all units have let go: the ID is free, and word goes back
+//! down if the memory was kept.
+
+use std::any::Any;
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+
+use super::Engine;
+use crate::error::{Result, error};
+use crate::members::Members;
+use crate::memory::heap::Block;
+use crate::memory::pins::{self, Placement};
+use crate::memory::span::Span;
+use crate::memory::table::{IdPool, SegmentId, Table};
+use crate::sync::Mutex;
+use crate::wire::message::Message;
+
+/// A table entry. It owns nothing, because it may be freed late.
+pub(crate) struct Served {
+    pub span: Span,
+    /// What a global pointer into the segment opens, if it may be opened.
+    pub handle: Option<Weak<dyn Any + Send + Sync>>,
+}
+
+pub(crate) struct Directory {
+    pub members: Arc<Members>,
+    pub table: Table<Served>,
+    pub ids: IdPool,
+}
+
+impl Directory {
+    fn children(&self) -> impl Iterator<Item = usize> {
+        let members = &self.members;
+        (2 * members.me + 1..members.size().min(2 * members.me + 3)).map(|unit| members.world_unit(unit))
+    }
+}
+
+#[derive(Default)]
+struct Release {
+    children_done: usize,
+    own: Option<OwnRelease>,
+}
+
+struct OwnRelease {
+    directory: Arc<Directory>,
+    id: SegmentId,
+    /// Memory that other units may use until they let go too.
+    kept: Option<Block>,
+}
+
+pub(crate) struct Segments {
+    directories: Mutex<HashMap<u64, Weak<Directory>>>,
+    releases: Mutex<HashMap<(u64, u32), Release>>,
+    local_ids: IdPool,
+    /// Non-collective allocations that are dropped but still pinned.
+    closing: Mutex<Vec<(SegmentId, Block)>>,
+}
+
+fn first_generation(seed: u64) -> u32 {
+    fastrand::Rng::with_seed(seed).u32(..)
+}
+
+impl Segments {
+    pub(super) fn new(me: usize) -> Self {
+        Segments {
+            directories: Mutex::default(),
+            releases: Mutex::default(),
+            local_ids: IdPool::new(first_generation(!(me as u64))),
+            closing: Mutex::default(),
+        }
+    }
+
+    pub fn add_team(&self, members: &Arc<Members>) -> Arc<Directory> {
+        let ids = IdPool::new(first_generation(members.id));
+        let directory = Arc::new(Directory { members: members.clone(), table: Table::new(), ids });
+        let mut directories = self.directories.lock();
+        directories.retain(|_, directory| directory.strong_count() > 0);
+        directories.insert(members.id, Arc::downgrade(&directory));
+        directory
+    }
+
+    pub fn directory(&self, team: u64) -> Option<Arc<Directory>> {
+        self.directories.lock().get(&team)?.upgrade()
+    }
+
+    /// Whether this unit has dropped segments that others still hold.
+    pub fn has_pending_releases(&self) -> bool {
+        self.releases.lock().values().any(|release| release.own.is_some())
+    }
+}
+
+impl Engine {
+    /// Announces that this unit has dropped the segment. With `kept`, it is served until all units have.
+    pub fn release(&self, directory: &Arc<Directory>, id: SegmentId, kept: Option<Block>) {
+        if kept.is_none() {
+            directory.table.remove(id);
+        }
+        let own = OwnRelease { directory: directory.clone(), id, kept };
+        self.advance_release(directory.members.id, id.generation, |release| release.own = Some(own));
+    }
+
+    pub(super) fn child_released(&self, team: u64, generation: u32) {
+        self.advance_release(team, generation, |release| release.children_done += 1);
+    }
+
+    fn advance_release(&self, team: u64, generation: u32, change: impl FnOnce(&mut Release)) {
+        let mut releases = self.segments.releases.lock();
+        let release = releases.entry((team, generation)).or_default();
+        change(release);
+        let Some(own) = release.own.as_ref().filter(|own| release.children_done == own.directory.children().count())
+        else {
+            return;
+        };
+        let members = &own.directory.members;
+        if members.me == 0 {
+            drop(releases);
+            return self.all_released(team, generation);
+        }
+        self.send(members.world_unit((members.me - 1) / 2), &Message::Released { team, generation }, &[]);
+        if own.kept.is_none() {
+            releases.remove(&(team, generation));
+        }
+    }
+
+    pub(super) fn all_released(&self, team: u64, generation: u32) {
+        let release = self.segments.releases.lock().remove(&(team, generation));
+        let Some(OwnRelease { directory, id, kept }) = release.and_then(|release| release.own) else { return };
+        if kept.is_some() {
+            directory.table.remove(id);
+            directory.children().for_each(|child| self.send(child, &Message::Free { team, generation }, &[]));
+        }
+        if directory.members.me == 0 {
+            directory.ids.give(id);
+        }
+    }
+
+    /// A non-collective allocation that other units can open.
+    pub fn allocate_local(&self, bytes: usize, element_size: usize) -> Result<(SegmentId, Block)> {
+        self.close_local(None);
+        let block = self.heap.allocate(bytes)?;
+        let id = self.segments.local_ids.take().ok_or_else(|| {
+            error!(
+                Exhausted,
+                "unit {} has 65,536 live local allocations. Drop some, or make fewer, larger ones.", self.site.me
+            )
+        })?;
+        let placement = Placement { offset: block.offset, bytes: bytes as u64, element_size: element_size as u64 };
+        pins::Entry::of(&self.heap.arenas, id)?.open(id.generation, placement);
+        Ok((id, block))
+    }
+
+    /// Frees this allocation, and those dropped earlier, as far as no unit has them pinned.
+    pub fn close_local(&self, allocation: Option<(SegmentId, Block)>) {
+        let entry = |id| pins::Entry::of(&self.heap.arenas, id).expect("it was mapped to open the entry");
+        let mut closing = self.segments.closing.lock();
+        closing.extend(allocation.inspect(|(id, _)| entry(*id).close()));
+        closing.extract_if(.., |(id, _)| entry(*id).is_free()).for_each(|(id, _)| self.segments.local_ids.give(id));
+    }
+}

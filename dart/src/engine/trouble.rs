@@ -1,0 +1,176 @@
+//! What is known of failures, and which waits they end.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::streams::End;
+use super::watch::{Reliance, Wait};
+use crate::error::{Error, ErrorKind, Result};
+use crate::members::Members;
+use crate::sync::has_passed;
+
+/// A unit may fail just after its part in a collective. The others get this long to finish theirs.
+const TIME_TO_FINISH: Duration = Duration::from_millis(400);
+/// A context that is dropped by `?` cannot say why. Its unit gets this long to leave `run` with the reason.
+const TIME_TO_EXPLAIN: Duration = Duration::from_millis(1000);
+
+/// A cause is an error whose unit is the one that failed, and whose message is that unit's own.
+pub(crate) enum Fate {
+    Left,
+    Failed(Error),
+    Died,
+}
+
+/// What the calls that depend on a failed unit return.
+pub(crate) fn blame(cause: &Error, team: &Members) -> Error {
+    let unit = cause.unit().map_or("a unit".to_owned(), |unit| team.call(unit));
+    let kind = if cause.kind() == ErrorKind::Timeout { ErrorKind::Timeout } else { ErrorKind::PeerFailed };
+    Error::with_unit(kind, cause.unit(), format!("{unit} failed: {cause}"))
+}
+
+impl Fate {
+    fn error(&self, unit: usize, team: &Members) -> Error {
+        let (kind, text) = match self {
+            Fate::Failed(cause) => return blame(cause, team),
+            Fate::Left => (ErrorKind::PeerLeft, "left `run` without making this call. Every unit must make it."),
+            Fate::Died => (ErrorKind::PeerDied, "has died. The survivors can `shrink` the team and go on."),
+        };
+        Error::with_unit(kind, Some(unit), format!("{} {text}", team.call(unit)))
+    }
+}
+
+/// A unit failed inside a phase of the stream with this token, and waits at its exit.
+struct Alarm {
+    unit: usize,
+    token: u64,
+    cause: Error,
+    since: Instant,
+}
+
+#[derive(Default)]
+pub(crate) struct Trouble {
+    fates: BTreeMap<usize, Fate>,
+    /// The units that failed or died, in the order of the news.
+    casualties: Vec<(usize, Instant)>,
+    /// (token, first failing collective, error)
+    poisons: Vec<(u64, u64, Error)>,
+    alarms: Vec<Alarm>,
+    /// What calls return since this unit has left or broken down.
+    refusal: Option<Error>,
+    pub breakdown: Option<(Error, Instant)>,
+    /// The first panic on this unit that ended a context.
+    pub first_panic: Option<Error>,
+}
+
+impl Trouble {
+    pub(super) fn record(&mut self, unit: usize, fate: Fate) {
+        if !matches!(fate, Fate::Left) {
+            self.casualties.push((unit, Instant::now()));
+        }
+        self.fates.insert(unit, fate);
+    }
+
+    pub(super) fn poison(&mut self, token: u64, from: u64, cause: Error) {
+        self.poisons.push((token, from, cause));
+    }
+
+    pub(super) fn alarm(&mut self, unit: usize, token: u64, cause: Option<Error>) {
+        self.alarms.retain(|alarm| (alarm.unit, alarm.token) != (unit, token));
+        self.alarms.extend(cause.map(|cause| Alarm { unit, token, cause, since: Instant::now() }));
+    }
+
+    pub(super) fn forget(&mut self, token: u64) {
+        self.poisons.retain(|poison| poison.0 != token);
+    }
+
+    pub(super) fn note_breakdown(&mut self, error: &Error) {
+        self.breakdown.get_or_insert_with(|| (error.clone(), Instant::now()));
+    }
+
+    /// Returns false if the unit had closed before.
+    pub(super) fn close(&mut self, refusal: Error) -> bool {
+        let is_first = self.refusal.is_none();
+        self.refusal.get_or_insert(refusal);
+        is_first
+    }
+
+    pub fn fate(&self, unit: usize) -> Option<&Fate> {
+        self.fates.get(&unit)
+    }
+
+    pub fn refusal(&self) -> Option<&Error> {
+        self.refusal.as_ref()
+    }
+
+    /// The causes that other units left with, in the order of the news.
+    pub fn failures(&self) -> impl Iterator<Item = &Error> {
+        self.casualties
+            .iter()
+            .filter_map(|(unit, _)| if let Fate::Failed(cause) = &self.fates[unit] { Some(cause) } else { None })
+    }
+
+    pub fn first_failure(&self) -> Option<&Error> {
+        self.failures().next()
+    }
+
+    /// Whether the team's other units know, or soon will, that the stream is over.
+    pub fn is_common_knowledge(&self, token: u64, team: &Members) -> bool {
+        self.poisons.iter().any(|poison| poison.0 == token) || self.admit(Some(team)).is_err()
+    }
+
+    fn casualty(&self, team: &Members) -> Option<(Error, Instant)> {
+        let (unit, since) = self.casualties.iter().find(|(unit, _)| team.unit_of(*unit).is_some())?;
+        Some((self.fates[unit].error(*unit, team), *since))
+    }
+
+    pub(super) fn admit(&self, team: Option<&Members>) -> Result<()> {
+        self.refusal.clone().or_else(|| Some(self.casualty(team?)?.0)).map_or(Ok(()), Err)
+    }
+
+    /// Why `wait`, which began at `since`, can no longer get its message from `from`.
+    pub(super) fn verdict(&self, wait: &Wait<'_>, from: Option<usize>, since: Instant) -> Option<Error> {
+        let team = wait.team;
+        if wait.reliance == Reliance::Nobody {
+            return None;
+        }
+        if let Some(refusal) = &self.refusal {
+            return Some(refusal.clone());
+        }
+        let fate = from.and_then(|unit| Some((unit, self.fates.get(&unit)?)));
+        if wait.reliance == Reliance::Service {
+            // A unit that has left or failed serves on until all have.
+            return fate.filter(|(_, fate)| matches!(fate, Fate::Died)).map(|(unit, fate)| fate.error(unit, team));
+        }
+        if let Some(poison) = self.poisons.iter().find(|poison| poison.0 == wait.token && poison.1 <= wait.seq) {
+            return Some(poison.2.clone());
+        }
+        let casualty = self.casualty(team);
+        if let Some((unit, fate)) = fate {
+            return Some(casualty.map_or_else(|| fate.error(unit, team), |(error, _)| error));
+        }
+        if let Some((error, _)) = casualty.filter(|(_, since)| has_passed(*since, TIME_TO_FINISH)) {
+            return Some(error);
+        }
+        // The failed unit's exit answers the calls on its own stream. Other calls it may never make.
+        let blocks = |alarm: &&Alarm| {
+            alarm.token != wait.token
+                && team.unit_of(alarm.unit).is_some()
+                && has_passed(since.max(alarm.since), TIME_TO_EXPLAIN)
+        };
+        self.alarms.iter().find(blocks).map(|alarm| blame(&alarm.cause, team))
+    }
+
+    /// The error for a call that `unit` will not make, having ended its life of the name. `None` while a better one may come.
+    pub fn explain(&self, unit: usize, end: &End, team: &Members) -> Option<Error> {
+        end.cause.clone().or_else(|| self.casualty(team).map(|(error, _)| error)).or_else(|| {
+            match self.fates.get(&unit) {
+                Some(fate) => Some(fate.error(unit, team)),
+                None => has_passed(end.since, TIME_TO_EXPLAIN).then(|| {
+                    let text =
+                        "dropped this context without making this call. Every unit must make the same calls on it.";
+                    Error::with_unit(ErrorKind::PeerLeft, Some(unit), format!("{} {text}", team.call(unit)))
+                }),
+            }
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! The names by which collectives are matched.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The name of an allocation or a context: an integer, a string, or a tuple of up to four of them.
+///
+/// ```
+/// use dart::AllocId;
+/// assert_eq!(AllocId::from(("row", 3u8)), AllocId::from(("row", 3i64)));
+/// assert_ne!(AllocId::from(3), AllocId::from("3"));
+/// ```
+// The printed form is the identity: quoting and brackets keep it unambiguous.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct AllocId(Arc<str>);
+
+impl AllocId {
+    pub(crate) fn from_printed(text: &str) -> Self {
+        AllocId(text.into())
+    }
+
+    pub(crate) fn printed(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for AllocId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for AllocId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+macro_rules! from_plain {
+    ($($type:ty),*) => {$(
+        impl From<$type> for AllocId {
+            fn from(value: $type) -> Self {
+                AllocId(format!("{value:?}").into())
+            }
+        }
+    )*};
+}
+from_plain!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, &str, String, &String, &AllocId);
+
+macro_rules! from_tuple {
+    ($($part:ident $index:tt),*) => {
+        impl<$($part: Into<AllocId>),*> From<($($part,)*)> for AllocId {
+            fn from(parts: ($($part,)*)) -> Self {
+                AllocId(format!("({})", [$(parts.$index.into().0),*].join(", ")).into())
+            }
+        }
+    };
+}
+from_tuple!(A 0);
+from_tuple!(A 0, B 1);
+from_tuple!(A 0, B 1, C 2);
+from_tuple!(A 0, B 1, C 2, D 3);
+
+/// Contexts and allocations have separate name spaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Space {
+    Context,
+    Allocation,
+}
+
+/// Names one stream of collectives in the whole job.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct StreamKey {
+    pub team: u64,
+    pub space: Space,
+    pub id: AllocId,
+}
+
+impl fmt::Display for StreamKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let space = if self.space == Space::Context { "context" } else { "allocation" };
+        write!(f, "{space} {}", self.id)
+    }
+}
+
+/// Names a message that follows a header exchange. The units agreed on `token` there, and it is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct DataKey {
+    pub token: u64,
+    pub seq: u64,
+    pub tag: u8,
+}
+
+impl DataKey {
+    /// The key of the answer to a one-sided request. No stream has token 0.
+    pub fn reply(request: u64) -> Self {
+        DataKey { token: 0, seq: request, tag: 0 }
+    }
+}

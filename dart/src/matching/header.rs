@@ -1,0 +1,166 @@
+//! What units compare at the start of a collective, and what they tell each other if it differs.
+
+use std::fmt::{self, Display};
+use std::hash::{BuildHasher, Hash};
+
+use crate::engine::watch::Origin;
+use crate::error::{Error, error};
+use crate::wire::codec::record;
+
+/// A hash that is the same on all units of a job.
+#[inline]
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}
+
+/// An argument that all units must pass alike. Only its hash travels, unless they do not.
+#[derive(Clone, Copy)]
+pub struct Arg<'a> {
+    name: &'static str,
+    hash: u64,
+    value: Value<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Value<'a> {
+    Hash,
+    Name(&'static str),
+    Shown(&'a (dyn Display + Sync)),
+}
+
+impl<'a> Arg<'a> {
+    /// A number.
+    #[inline]
+    pub fn number(name: &'static str, value: u64) -> Self {
+        Arg { name, hash: value, value: Value::Hash }
+    }
+
+    /// The element type.
+    #[inline]
+    pub fn of_type<T>() -> Self {
+        let name = std::any::type_name::<T>();
+        Arg { name: "element type", hash: fingerprint(&(name, size_of::<T>())), value: Value::Name(name) }
+    }
+
+    /// Anything else: compared by `hash`, and printed as `shown`.
+    #[inline]
+    pub fn shown(name: &'static str, hash: u64, shown: &'a (dyn Display + Sync)) -> Self {
+        Arg { name, hash, value: Value::Shown(shown) }
+    }
+
+    fn describe(&self) -> Described {
+        let text = match self.value {
+            Value::Hash => self.hash.to_string(),
+            Value::Name(name) => name.to_owned(),
+            Value::Shown(shown) => shown.to_string(),
+        };
+        Described { name: self.name.to_owned(), hash: self.hash, text }
+    }
+}
+
+impl fmt::Debug for Arg<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.describe().text)
+    }
+}
+
+/// Never 0.
+#[inline]
+pub(crate) fn signature(op: &str, args: &[Arg<'_>]) -> u64 {
+    args.iter().fold(fingerprint(&op), |sum, arg| fingerprint(&(sum, arg.hash))).max(1)
+}
+
+#[derive(Clone)]
+pub(crate) struct Described {
+    name: String,
+    hash: u64,
+    text: String,
+}
+record!(Described { name, hash, text });
+
+pub(crate) fn describe(args: &[Arg<'_>]) -> Vec<Described> {
+    args.iter().map(Arg::describe).collect()
+}
+
+/// A call's arguments, as borrowed by a blocking call or kept by an asynchronous one.
+#[derive(Clone, Copy)]
+pub(crate) enum Args<'a> {
+    Borrowed(&'a [Arg<'a>]),
+    Kept(&'a [Described]),
+}
+
+/// One unit's call, in words.
+pub(super) struct Account {
+    unit: usize,
+    signature: u64,
+    op: String,
+    at: String,
+    args: Vec<Described>,
+}
+record!(Account { unit, signature, op, at, args });
+
+/// What a group of units knows about a failed header exchange.
+pub(super) struct Verdict {
+    /// The error of the lowest unit that brought one.
+    pub failure: Option<Error>,
+    first: Account,
+    /// The lowest unit whose call differs from the first's.
+    other: Option<Account>,
+}
+record!(Verdict { failure, first, other });
+
+impl Verdict {
+    pub fn new(unit: usize, origin: Origin, signature: u64, args: Args<'_>, failure: Option<Error>) -> Self {
+        let args = match args {
+            Args::Borrowed(args) => describe(args),
+            Args::Kept(args) => args.to_vec(),
+        };
+        let first = Account { unit, signature, op: origin.op.to_owned(), at: origin.at.to_string(), args };
+        Verdict { failure, first, other: None }
+    }
+
+    pub fn merge(self, upper: Verdict) -> Verdict {
+        let differs = upper.first.signature != self.first.signature;
+        let other = self.other.or(if differs { Some(upper.first) } else { upper.other });
+        Verdict { failure: self.failure.or(upper.failure), first: self.first, other }
+    }
+
+    pub fn is_same_call(&self) -> bool {
+        self.other.is_none()
+    }
+
+    /// The same words on every unit.
+    pub fn error(self, place: &dyn Display) -> Error {
+        if let Some(failure) = self.failure {
+            return failure;
+        }
+        let (a, b) = (&self.first, self.other.as_ref().unwrap_or(&self.first));
+        let differing = a.args.iter().zip(&b.args).find(|(x, y)| x.hash != y.hash && x.name == y.name);
+        match differing.filter(|_| a.op == b.op) {
+            Some((x, y)) => error!(
+                Mismatch,
+                "{} on {place}: units disagree on the {}: unit {} passed {} (at {}), unit {} passed {} (at {}). \
+                 Every unit must pass the same arguments under one ID.",
+                a.op,
+                x.name,
+                a.unit,
+                x.text,
+                a.at,
+                b.unit,
+                y.text,
+                b.at
+            ),
+            None => error!(
+                Mismatch,
+                "{place}: units make different calls: unit {} called {} (at {}), unit {} called {} (at {}). \
+                 Every unit must make the same calls, in the same order, under one ID.",
+                a.unit,
+                a.op,
+                a.at,
+                b.unit,
+                b.op,
+                b.at
+            ),
+        }
+    }
+}

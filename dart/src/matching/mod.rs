@@ -1,0 +1,9 @@
+//! The protocol under every collective: a named line, a header exchange on it, and the data that may follow.
+//!
+//! Each protocol is one `async fn`. A blocking call polls it on its own stack; an asynchronous call leaves it to the engine.
+
+pub(crate) mod exchange;
+mod flags;
+pub(crate) mod header;
+pub(crate) mod line;
+pub(crate) mod transfer;

@@ -1,0 +1,74 @@
+//! Mapped memory.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use super::span::Span;
+
+/// Zeroed pages that are committed when first touched, and unmapped on drop.
+pub(crate) struct Mapping {
+    span: Span,
+    shared: bool,
+}
+
+impl Mapping {
+    /// Maps `len` bytes of `file` from `offset`, or private memory if there is no file.
+    pub fn new(file: Option<&File>, offset: u64, len: usize) -> io::Result<Self> {
+        let (flags, fd, offset) = match file {
+            Some(file) => (libc::MAP_SHARED, file.as_raw_fd(), offset as libc::off_t),
+            None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
+        };
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: without an address the kernel picks an unused range, so no existing memory changes.
+        let base = unsafe { libc::mmap(std::ptr::null_mut(), len, access, flags | libc::MAP_NORESERVE, fd, offset) };
+        if base == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Mapping { span: Span::new(base.cast(), len), shared: file.is_some() })
+    }
+
+    pub fn span(&self) -> Span {
+        self.span
+    }
+
+    /// Zeroes a part. With `give_back`, whole pages return to the system.
+    ///
+    /// # Safety
+    /// `part` lies in this mapping, and nobody else uses it.
+    pub unsafe fn clear(&self, part: Span, give_back: bool) {
+        #[cfg(target_os = "linux")]
+        if give_back {
+            let advice = if self.shared { libc::MADV_REMOVE } else { libc::MADV_DONTNEED };
+            // SAFETY: the caller owns these pages; both kinds of advice make them read as zero.
+            if unsafe { libc::madvise(part.base().cast(), part.len(), advice) } == 0 {
+                return;
+            }
+        }
+        // SAFETY: the caller owns these bytes.
+        unsafe { part.base().write_bytes(0, part.len()) };
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: whoever holds a span of this mapping also keeps the mapping alive.
+        unsafe { libc::munmap(self.span.base().cast(), self.span.len()) };
+    }
+}
+
+/// A file that has no name, so that it needs no room in `/dev/shm` and a killed job leaves nothing behind.
+#[cfg(feature = "mpi")]
+pub(crate) fn nameless_file() -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::fd::FromRawFd;
+        // SAFETY: the name is a valid C string.
+        let fd = unsafe { libc::memfd_create(c"dash-heap".as_ptr(), libc::MFD_CLOEXEC) };
+        // SAFETY: a descriptor that was just made has no other owner.
+        if fd < 0 { Err(io::Error::last_os_error()) } else { Ok(unsafe { File::from_raw_fd(fd) }) }
+    }
+    #[cfg(not(target_os = "linux"))]
+    Err(io::Error::other("this system has no memfd"))
+}

@@ -1,0 +1,11 @@
+//! A unit's memory: one sparse file, cut into a control area and arenas, that node neighbours map.
+
+pub(crate) mod arenas;
+mod buddy;
+pub(crate) mod heap;
+pub(crate) mod limit;
+pub(crate) mod mapping;
+pub(crate) mod pins;
+pub(crate) mod span;
+pub(crate) mod table;
+pub(crate) mod word;

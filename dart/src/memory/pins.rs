@@ -1,0 +1,110 @@
+//! The directory of a unit's non-collective allocations, which other units may open while the owner drops them.
+//!
+//! It lies in the control area. An entry's first word holds its generation and the number of pins. The owner closes
+//! an entry by clearing the generation, and frees the block once the pins are gone.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::arenas::Arenas;
+use super::table::SegmentId;
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release};
+
+const ENTRY_WORDS: usize = 4;
+/// The directory's share of the control area, from offset 0.
+pub(crate) const DIRECTORY_BYTES: usize = (ENTRY_WORDS * 8) << 16;
+const PINS: u64 = u32::MAX as u64;
+
+/// Where a non-collective allocation lies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Placement {
+    pub offset: u64,
+    pub bytes: u64,
+    pub element_size: u64,
+}
+
+pub(crate) struct Entry<'a>(&'a [AtomicU64]);
+
+impl<'a> Entry<'a> {
+    pub fn of(arenas: &'a Arenas, id: SegmentId) -> std::io::Result<Self> {
+        let bytes = ENTRY_WORDS * 8;
+        let span = arenas.span((usize::from(id.index) * bytes) as u64, bytes)?;
+        // SAFETY: the directory is only used as atomic words, and `arenas` keeps it mapped.
+        Ok(Entry(unsafe { span.as_words() }))
+    }
+
+    /// For the owner, on an entry that is closed and has no pins.
+    pub fn open(&self, generation: u32, placement: Placement) {
+        for (word, value) in self.0[1..].iter().zip([placement.offset, placement.bytes, placement.element_size]) {
+            word.store(value, Relaxed);
+        }
+        self.0[0].store(u64::from(generation) << 32, Release);
+    }
+
+    pub fn close(&self) {
+        self.0[0].fetch_and(PINS, AcqRel);
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.0[0].load(Acquire) == 0
+    }
+
+    fn pin(&self, generation: u32) -> Option<Placement> {
+        let is_live = |state: u64| generation != 0 && state >> 32 == u64::from(generation) && state & PINS != PINS;
+        self.0[0].fetch_update(AcqRel, Acquire, |state| is_live(state).then_some(state + 1)).ok()?;
+        let [offset, bytes, element_size] = [1, 2, 3].map(|word| self.0[word].load(Relaxed));
+        Some(Placement { offset, bytes, element_size })
+    }
+
+    fn unpin(&self) {
+        self.0[0].fetch_sub(1, Release);
+    }
+}
+
+/// Keeps a non-collective allocation's block from being reused.
+pub(crate) struct Pin {
+    arenas: Arc<Arenas>,
+    id: SegmentId,
+    pub placement: Placement,
+}
+
+impl Pin {
+    /// `None` if the allocation is gone.
+    pub fn new(arenas: &Arc<Arenas>, id: SegmentId) -> Option<Pin> {
+        let placement = Entry::of(arenas, id).ok()?.pin(id.generation)?;
+        Some(Pin { arenas: arenas.clone(), id, placement })
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        if let Ok(entry) = Entry::of(&self.arenas, self.id) {
+            entry.unpin();
+        }
+    }
+}
+
+#[cfg(all(test, loom))]
+#[test]
+fn loom_a_pinned_block_is_not_reused() {
+    crate::sync::model(3, || {
+        let placed = |offset| Placement { offset, bytes: offset, element_size: 1 };
+        let shared = Arc::new(([0; ENTRY_WORDS].map(AtomicU64::new), AtomicU64::new(1)));
+        Entry(&shared.0).open(1, placed(1));
+        let visitor = loom::thread::spawn({
+            let shared = shared.clone();
+            move || {
+                if let Some(placement) = Entry(&shared.0).pin(1) {
+                    assert_eq!((placement, shared.1.load(Relaxed)), (placed(1), 1));
+                    Entry(&shared.0).unpin();
+                }
+            }
+        });
+        Entry(&shared.0).close();
+        if Entry(&shared.0).is_free() {
+            shared.1.store(2, Relaxed);
+            Entry(&shared.0).open(2, placed(2));
+        }
+        visitor.join().unwrap();
+    });
+}

@@ -1,0 +1,177 @@
+//! A team's segment table: one slot for each 16-bit ID, read without a lock.
+#![allow(unsafe_code)]
+
+use crossbeam_epoch::{Atomic, Guard, Owned, Shared};
+
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Mutex, Relaxed};
+
+pub(crate) const SLOTS: usize = if cfg!(loom) { 2 } else { 1 << 16 };
+
+/// An ID is reused; with its generation it names one segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SegmentId {
+    pub index: u16,
+    pub generation: u32,
+}
+
+/// The epoch collector frees entries late, so an entry must own no memory and no ID.
+pub(crate) struct Table<E> {
+    slots: Box<[Atomic<(u32, E)>]>,
+    /// One past the highest slot ever filled.
+    used: AtomicUsize,
+    #[cfg(loom)]
+    collector: crossbeam_epoch::Collector,
+}
+
+impl<E: Send + Sync + 'static> Table<E> {
+    #[cfg(not(loom))]
+    pub fn new() -> Self {
+        let layout = std::alloc::Layout::array::<Atomic<(u32, E)>>(SLOTS).expect("half a megabyte");
+        // SAFETY: the layout is that of the slice, and an `Atomic` of zero bits is null. Unlike a loop of stores,
+        // zeroed memory commits no page until a slot on it is filled.
+        let slots = unsafe {
+            let base = std::alloc::alloc_zeroed(layout);
+            if base.is_null() {
+                std::alloc::handle_alloc_error(layout);
+            }
+            Box::from_raw(std::ptr::slice_from_raw_parts_mut(base.cast(), SLOTS))
+        };
+        Table { slots, used: AtomicUsize::new(0) }
+    }
+
+    #[cfg(loom)]
+    pub fn new() -> Self {
+        let slots = (0..SLOTS).map(|_| Atomic::null()).collect();
+        Table { slots, used: AtomicUsize::new(0), collector: crossbeam_epoch::Collector::new() }
+    }
+
+    fn pin(&self) -> Guard {
+        #[cfg(loom)]
+        return self.collector.register().pin();
+        #[cfg(not(loom))]
+        crossbeam_epoch::pin()
+    }
+
+    /// Only the holder of an ID inserts and removes it.
+    pub fn insert(&self, id: SegmentId, entry: E) {
+        self.used.fetch_max(usize::from(id.index) + 1, Relaxed);
+        let guard = self.pin();
+        let old = self.slots[usize::from(id.index)].swap(Owned::new((id.generation, entry)), AcqRel, &guard);
+        Self::retire(old, &guard);
+    }
+
+    /// Leaves a later generation in place.
+    pub fn remove(&self, id: SegmentId) {
+        let (slot, guard) = (&self.slots[usize::from(id.index)], self.pin());
+        let entry = slot.load(Acquire, &guard);
+        // SAFETY: the guard keeps the entry alive.
+        if unsafe { entry.as_ref() }.is_some_and(|(generation, _)| *generation == id.generation)
+            && slot.compare_exchange(entry, Shared::null(), AcqRel, Acquire, &guard).is_ok()
+        {
+            Self::retire(entry, &guard);
+        }
+    }
+
+    fn retire(entry: Shared<'_, (u32, E)>, guard: &Guard) {
+        if !entry.is_null() {
+            // SAFETY: this thread unlinked the entry, so only threads that are already pinned can see it.
+            unsafe { guard.defer_destroy(entry) };
+        }
+    }
+
+    /// `None` if the segment is gone.
+    pub fn look_up<R>(&self, id: SegmentId, read: impl FnOnce(&E) -> R) -> Option<R> {
+        let guard = self.pin();
+        // SAFETY: the guard keeps the entry alive.
+        let (generation, entry) = unsafe { self.slots.get(usize::from(id.index))?.load(Acquire, &guard).as_ref() }?;
+        (*generation == id.generation).then(|| read(entry))
+    }
+}
+
+impl<E> Drop for Table<E> {
+    fn drop(&mut self) {
+        for slot in &mut self.slots[..self.used.load(Relaxed)] {
+            // SAFETY: `&mut self` rules out readers.
+            drop(unsafe { std::mem::replace(slot, Atomic::null()).try_into_owned() });
+        }
+    }
+}
+
+/// Hands out IDs. Only a team's first unit uses its pool.
+pub(crate) struct IdPool(Mutex<Pool>);
+
+struct Pool {
+    returned: Vec<u16>,
+    unused_from: usize,
+    generation: u32,
+}
+
+impl IdPool {
+    /// Pools start at different generations, so that one team refuses the pointers of another.
+    pub fn new(first_generation: u32) -> Self {
+        IdPool(Mutex::new(Pool { returned: Vec::new(), unused_from: 0, generation: first_generation }))
+    }
+
+    /// Generation 0 is never given: it marks the null pointer.
+    pub fn take(&self) -> Option<SegmentId> {
+        let mut pool = self.0.lock();
+        if pool.returned.is_empty() && pool.unused_from < SLOTS {
+            let index = pool.unused_from as u16;
+            pool.returned.push(index);
+            pool.unused_from += 1;
+        }
+        let index = pool.returned.pop()?;
+        pool.generation = pool.generation.checked_add(1).unwrap_or(1);
+        Some(SegmentId { index, generation: pool.generation })
+    }
+
+    pub fn give(&self, id: SegmentId) {
+        self.0.lock().returned.push(id.index);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use std::sync::Arc;
+
+    use loom::cell::UnsafeCell;
+
+    use super::*;
+
+    /// The cell lets loom see a read that races with the entry's making or freeing.
+    struct Entry(UnsafeCell<u32>);
+    // SAFETY: loom checks every access.
+    unsafe impl Sync for Entry {}
+
+    impl Drop for Entry {
+        fn drop(&mut self) {
+            self.0.with_mut(|_| ());
+        }
+    }
+
+    #[test]
+    fn loom_look_up_races_with_free_and_reuse() {
+        crate::sync::model(2, || {
+            let (table, pool) = (Arc::new(Table::new()), IdPool::new(0));
+            let old = pool.take().unwrap();
+            let new = SegmentId { generation: old.generation + 1, ..old };
+            table.insert(old, Entry(UnsafeCell::new(old.generation)));
+            let reader = loom::thread::spawn({
+                let table = table.clone();
+                move || {
+                    for id in [old, new] {
+                        // SAFETY: loom checks the access.
+                        let seen = table.look_up(id, |entry: &Entry| entry.0.with(|value| unsafe { *value }));
+                        assert!(seen.is_none_or(|generation| generation == id.generation));
+                    }
+                }
+            });
+            table.remove(old);
+            pool.give(old);
+            assert_eq!(pool.take(), Some(new));
+            table.insert(new, Entry(UnsafeCell::new(new.generation)));
+            reader.join().unwrap();
+            assert!(table.look_up(old, |_| ()).is_none() && table.look_up(new, |_| ()).is_some());
+        });
+    }
+}

@@ -1,0 +1,147 @@
+//! Read-modify-write on one word. Near callers and the owner's service thread both come here: one atomic domain.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use bytemuck::{Pod, pod_read_unaligned};
+
+use super::span::Span;
+
+/// How an update combines the stored value with the given one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Op {
+    /// The sum; integers wrap.
+    Add,
+    /// The smaller; floats in their total order.
+    Min,
+    /// The larger; floats in their total order.
+    Max,
+    /// Bitwise and, for integers.
+    And,
+    /// Bitwise or, for integers.
+    Or,
+    /// Bitwise exclusive or, for integers.
+    Xor,
+    /// The given value.
+    Replace,
+}
+
+impl Op {
+    pub(crate) const ALL: [Op; 7] = [Op::Add, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor, Op::Replace];
+}
+
+pub(crate) mod sealed {
+    /// How the bits of a word are read.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Class {
+        Unsigned,
+        Signed,
+        Float,
+    }
+
+    pub trait Word: Copy {
+        const CLASS: Class;
+        fn to_word(self) -> u64;
+        fn from_word(word: u64) -> Self;
+    }
+}
+pub(crate) use sealed::Class;
+
+/// An element type with atomic updates: the 32- and 64-bit integers and floats.
+pub trait Atomic: Pod + Send + Sync + sealed::Word {}
+
+/// An [`Atomic`] type that also has the bitwise updates.
+pub trait Integer: Atomic {}
+
+macro_rules! atomic {
+    ($($type:ty: $class:ident as $bits:ty),*) => {$(
+        impl sealed::Word for $type {
+            const CLASS: Class = Class::$class;
+            #[inline]
+            fn to_word(self) -> u64 {
+                bytemuck::cast::<$type, $bits>(self) as u64
+            }
+            #[inline]
+            fn from_word(word: u64) -> Self {
+                bytemuck::cast(word as $bits)
+            }
+        }
+        impl Atomic for $type {}
+    )*};
+}
+atomic!(u32: Unsigned as u32, i32: Signed as u32, f32: Float as u32, usize: Unsigned as usize);
+atomic!(u64: Unsigned as u64, i64: Signed as u64, f64: Float as u64, isize: Signed as usize);
+impl Integer for u32 {}
+impl Integer for i32 {}
+impl Integer for u64 {}
+impl Integer for i64 {}
+impl Integer for usize {}
+impl Integer for isize {}
+
+/// What to do to one word. Each returns the word's old bits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Action {
+    Load,
+    Update(Class, Op, u64),
+    CompareExchange { current: u64, new: u64 },
+}
+
+/// # Safety
+/// `word` is mapped, 4 or 8 bytes long and aligned to that, and all concurrent accesses are atomic at that width.
+#[inline(always)]
+pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
+    macro_rules! on {
+        ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
+            // SAFETY: the caller's promise.
+            let cell = unsafe { &*word.base().cast::<$atomic>() };
+            let either = |outcome: Result<$unsigned, $unsigned>| outcome.unwrap_or_else(|old| old);
+            match action {
+                Action::Load => cell.load(SeqCst),
+                Action::CompareExchange { current, new } => {
+                    either(cell.compare_exchange(current as _, new as _, SeqCst, SeqCst))
+                }
+                Action::Update(class, op, value) => {
+                    let value = value as $unsigned;
+                    let float = <$float>::from_bits;
+                    let value_to = |old: $unsigned| match class {
+                        Class::Unsigned => value.cmp(&old),
+                        Class::Signed => (value as $signed).cmp(&(old as $signed)),
+                        Class::Float => float(value).total_cmp(&float(old)),
+                    };
+                    match op {
+                        Op::Add if class == Class::Float => {
+                            either(cell.fetch_update(SeqCst, SeqCst, |old| Some((float(old) + float(value)).to_bits())))
+                        }
+                        Op::Add => cell.fetch_add(value, SeqCst),
+                        Op::Min => {
+                            either(cell.fetch_update(SeqCst, SeqCst, |old| value_to(old).is_lt().then_some(value)))
+                        }
+                        Op::Max => {
+                            either(cell.fetch_update(SeqCst, SeqCst, |old| value_to(old).is_gt().then_some(value)))
+                        }
+                        Op::And => cell.fetch_and(value, SeqCst),
+                        Op::Or => cell.fetch_or(value, SeqCst),
+                        Op::Xor => cell.fetch_xor(value, SeqCst),
+                        Op::Replace => cell.swap(value, SeqCst),
+                    }
+                }
+            }
+        }};
+    }
+    if word.len() == 8 { on!(AtomicU64, u64, i64, f64) } else { on!(AtomicU32, u32, i32, f32).into() }
+}
+
+/// Updates each word of `words` with its counterpart in `values`.
+///
+/// # Safety
+/// As for [`apply`], for each word of `width` bytes.
+#[inline]
+pub(crate) unsafe fn accumulate(words: Span, width: usize, class: Class, op: Op, values: &[u8]) {
+    for (place, value) in values.chunks_exact(width).enumerate() {
+        let word = words.part(place * width, width).expect("as many words as values");
+        let value = if width == 8 { pod_read_unaligned(value) } else { pod_read_unaligned::<u32>(value).into() };
+        // SAFETY: the caller's promise.
+        unsafe { apply(word, Action::Update(class, op, value)) };
+    }
+}

@@ -1,0 +1,57 @@
+//! The threads for a unit's local work, and the mark on threads that are inside an algorithm.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+
+use crate::notice::notice;
+
+thread_local! {
+    static IN_ALGORITHM: Cell<bool> = const { Cell::new(false) };
+}
+
+#[inline]
+pub(crate) fn in_algorithm() -> bool {
+    IN_ALGORITHM.get()
+}
+
+/// Marks this thread until dropped.
+pub(crate) struct Inside(bool);
+
+impl Inside {
+    #[inline]
+    pub fn enter() -> Self {
+        Inside(IN_ALGORITHM.replace(true))
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        IN_ALGORITHM.set(self.0);
+    }
+}
+
+pub(crate) struct Pool {
+    threads: usize,
+    pool: OnceLock<Option<rayon::ThreadPool>>,
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> Self {
+        Pool { threads, pool: OnceLock::new() }
+    }
+
+    /// Starts the threads on first use. `None` if the unit works alone.
+    pub fn get(&self) -> Option<&rayon::ThreadPool> {
+        let start = || {
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
+            let pool =
+                builder.thread_name(|n| format!("dash-worker-{n}")).start_handler(|_| IN_ALGORITHM.set(true)).build();
+            pool.inspect_err(|cause| {
+                notice(format_args!("local work stays on one thread: {cause}. Lower DASH_THREADS."))
+            })
+            .ok()
+        };
+        (self.threads > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten()
+    }
+}

@@ -1,0 +1,119 @@
+//! The entry points, and the settings that they take.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use crate::context::Context;
+use crate::engine::watch::Origin;
+use crate::error::Error;
+use crate::settings::{Settings, ThreadLevel};
+
+/// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and ends MPI.
+///
+/// Without `mpirun`, or without the `mpi` feature, there is one unit. A process can call it once. If any unit panics or
+/// returns an error, it fails on all; units that do not leave within `DASH_GRACE` are aborted.
+///
+/// ```no_run
+/// fn main() -> dart::Result<()> {
+///     dart::run(|ctx| {
+///         println!("unit {} of {}", ctx.team().unit(), ctx.team().size());
+///         ctx.barrier()
+///     })
+/// }
+/// ```
+#[track_caller]
+pub fn run<R, E: From<Error> + Debug>(main: impl FnOnce(&Context) -> Result<R, E>) -> Result<R, E> {
+    Builder::new().run(main)
+}
+
+/// Whether threads other than the one that called `run` may communicate. Local; any thread.
+///
+/// ```
+/// let single = dart::Builder::new().thread_level(dart::ThreadLevel::Single);
+/// assert_eq!(dart::Simulation::new(1).settings(single).run(|_| Ok(dart::is_threaded())).unwrap(), [false]);
+/// ```
+pub fn is_threaded() -> bool {
+    super::life::is_threaded()
+}
+
+/// Settings for [`run`]. What is not set here is read from the `DASH_*` variables.
+///
+/// ```no_run
+/// dart::Builder::new().threads(4).timeout(std::time::Duration::from_secs(600)).run(|ctx| ctx.barrier()).unwrap();
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    pub(super) settings: Settings,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, value: $type) -> Self {
+            self.settings.$name = Some(value);
+            self
+        }
+    )*};
+}
+
+impl Builder {
+    /// Nothing set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    setters! {
+        /// `DASH_THREADS`: threads for a unit's local work. By default its cores, divided among the units that share them.
+        threads: usize,
+        /// `DASH_THREAD_LEVEL`: the most to ask of MPI.
+        thread_level: ThreadLevel,
+        /// `DASH_BLOCK_BYTES`: the size of the pieces in which long transfers travel.
+        block_bytes: usize,
+        /// `DASH_RMA`: forces far bulk reads onto MPI's one-sided calls, or onto messages.
+        rma: bool,
+        /// `DASH_SHARED_MEMORY`: whether the units of a node map each other's memory.
+        shared_memory: bool,
+        /// `DASH_STALL_REPORT`: how long a call waits before the unit prints who waits for what.
+        stall_report: Duration,
+        /// `DASH_TIMEOUT`: how long a call waits before the job fails. By default for ever.
+        timeout: Duration,
+        /// `DASH_GRACE`: how long the other units get to leave `run` after a failure, before the job is aborted.
+        grace: Duration,
+        /// `DASH_REPORT_LEAKS`: whether shutdown lists the contexts and allocations that are still alive.
+        report_leaks: bool,
+    }
+
+    /// As [`run`], with these settings.
+    #[track_caller]
+    pub fn run<R, E: From<Error> + Debug>(self, main: impl FnOnce(&Context) -> Result<R, E>) -> Result<R, E> {
+        let origin = Origin::here("the end of `run`");
+        #[cfg(feature = "mpi")]
+        return super::job::run_whole(&self.settings, origin, main);
+        #[cfg(not(feature = "mpi"))]
+        {
+            crate::launcher::note_lone_unit("it was built without the `mpi` feature. Build it with that feature");
+            crate::Simulation::new(1).settings(self).run_alone(origin, main)
+        }
+    }
+
+    /// Collective over `communicator`: runs `main` inside an MPI program that starts and ends MPI itself. DASH uses a
+    /// duplicate of the communicator, so the program's own messages are safe. It may be called more than once.
+    ///
+    /// At the serialized level, wrap MPI calls made inside `main` in [`Team::exclusive_mpi`](crate::Team::exclusive_mpi).
+    ///
+    /// ```no_run
+    /// let (universe, _) = dart::mpi::initialize_with_threading(dart::mpi::Threading::Multiple).unwrap();
+    /// dart::Builder::new().run_on(&universe.world(), |ctx| ctx.barrier()).unwrap();
+    /// ```
+    #[cfg(feature = "mpi")]
+    #[track_caller]
+    pub fn run_on<R, E: From<Error> + Debug>(
+        self,
+        communicator: &impl crate::mpi::traits::Communicator,
+        main: impl FnOnce(&Context) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let comm = crate::transport::mpi::comm::Comm::duplicate(communicator)?;
+        super::job::run_inside(&self.settings, comm, Origin::here("the end of `run_on`"), main)
+    }
+}

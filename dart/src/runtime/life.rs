@@ -1,0 +1,193 @@
+//! One unit's life, on either transport: run the closure, then serve the others until all have left.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use crate::context::Context;
+use crate::engine::trouble::{Fate, blame};
+use crate::engine::watch::{Origin, Reliance, Wait, Watch};
+use crate::engine::{Engine, Service};
+use crate::error::{Error, Result, error};
+use crate::id::DataKey;
+use crate::notice::notice;
+use crate::panics;
+use crate::settings::ThreadLevel;
+use crate::sync::Relaxed;
+use crate::team::Team;
+use crate::wire::codec::{Field, decode};
+use crate::wire::message::Message;
+use crate::wire::packet::Packet;
+
+/// Units that merely know of a failure let the failed unit end the job, and print the cause.
+const HEAD_START: Duration = Duration::from_secs(1);
+/// Keys the last exchange. No stream or team has this token.
+const FAREWELL: DataKey = DataKey { token: 2, seq: 0, tag: 0 };
+
+/// For the process of an MPI job, and for the thread of an in-process unit.
+pub(super) static PROCESS_IS_SINGLE: AtomicBool = AtomicBool::new(false);
+thread_local! {
+    static UNIT_IS_SINGLE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) fn is_threaded() -> bool {
+    !PROCESS_IS_SINGLE.load(Relaxed) && !UNIT_IS_SINGLE.get()
+}
+
+pub(super) struct Ending<R, E> {
+    pub outcome: std::thread::Result<std::result::Result<R, E>>,
+    /// The job's first failure, as all units agree.
+    pub first_cause: Option<Error>,
+    /// What the other units' calls return for it.
+    pub blame: Option<Error>,
+}
+
+/// `bounded`: after a failure, abort the job unless all units leave within the grace period.
+pub(super) fn live<R, E: From<Error> + Debug>(
+    engine: &Arc<Engine>,
+    origin: Origin,
+    bounded: bool,
+    main: impl FnOnce(&Context) -> std::result::Result<R, E>,
+) -> Ending<R, E> {
+    panics::start_recording();
+    let was_single = UNIT_IS_SINGLE.replace(engine.site.thread_level == ThreadLevel::Single);
+    let (world, service) = (Team::world(engine.clone()), Service::start(engine));
+    // The context outlives the closure, so that the others hear why it ended before they hear that it did.
+    let ctx = service.as_ref().map_err(Error::clone).and_then(|_| world.context("main"));
+    let outcome = catch_unwind(AssertUnwindSafe(|| main(ctx.as_ref().map_err(Error::clone)?)));
+    let cause = match &outcome {
+        Ok(Ok(_)) => None,
+        Ok(Err(error)) => Some(engine.own_failure(format!("{error:?}"))),
+        Err(panic) => Some(cause_of_panic(engine, &**panic)),
+    };
+    let first_cause = leave(&world, origin, bounded, cause, ctx.ok());
+    drop(service);
+    UNIT_IS_SINGLE.set(was_single);
+    Ending { outcome, blame: first_cause.as_ref().map(|cause| blame(cause, world.members())), first_cause }
+}
+
+/// A worker's panic says more than the `unwrap` of its `join`.
+fn cause_of_panic(engine: &Engine, panic: &(dyn Any + Send)) -> Error {
+    let (text, earlier) = (panics::text(panic), engine.mailbox.lock().trouble.first_panic.clone());
+    let is_echo = text.contains("Any { .. }") || text.contains("a scoped thread panicked");
+    earlier.filter(|_| is_echo).unwrap_or_else(|| engine.own_failure(format!("panic: {text}")))
+}
+
+/// Of two causes, the one that the other merely repeats; else the lower unit's.
+fn earlier(a: Option<Error>, b: Option<Error>) -> Option<Error> {
+    let (Some(x), Some(y)) = (&a, &b) else { return a.or(b) };
+    let repeats = |x: &Error, y: &Error| x.message() != y.message() && x.message().contains(y.message());
+    if repeats(x, y) || !repeats(y, x) && y.unit() < x.unit() { b } else { a }
+}
+
+/// Announces this unit's end, waits for all others', and returns the job's first failure.
+pub(super) fn leave(
+    world: &Team,
+    origin: Origin,
+    bounded: bool,
+    cause: Option<Error>,
+    ctx: Option<Context>,
+) -> Option<Error> {
+    let engine = world.engine();
+    let breakdown = engine.mailbox.lock().trouble.breakdown.clone();
+    let cause = breakdown.map(|(error, _)| error).or(cause);
+    engine.depart(
+        error!(ShutDown, "`run` has ended on unit {}. Finish all calls inside it.", engine.site.me),
+        cause.clone(),
+    );
+    drop(ctx);
+    let farewell = Farewell { world, origin, bounded, own: cause.clone(), failed_at: Cell::new(None) };
+    let first_cause =
+        if engine.site.survives_failures { farewell.with_each(cause) } else { farewell.along_edges(cause) };
+    // Asynchronous calls now end with the refusal.
+    engine.progress();
+    if engine.site.settings.report_leaks == Some(true) {
+        let mut leaked: Vec<_> = engine.mailbox.lock().streams.held().map(ToString::to_string).collect();
+        leaked.sort();
+        if !leaked.is_empty() {
+            notice(format_args!("unit {} leaked at shutdown: {}", engine.site.me, leaked.join(", ")));
+        }
+    }
+    first_cause
+}
+
+struct Farewell<'a> {
+    world: &'a Team,
+    origin: Origin,
+    bounded: bool,
+    own: Option<Error>,
+    failed_at: Cell<Option<Instant>>,
+}
+
+impl Farewell<'_> {
+    /// An all-reduce of the causes.
+    fn along_edges(&self, mut cause: Option<Error>) -> Option<Error> {
+        let (engine, members) = (self.world.engine(), self.world.members());
+        for round in members.rounds.iter().map(|round| &members.edges[round.clone()]) {
+            round.iter().for_each(|edge| engine.send(edge.peer, &Message::Data { key: FAREWELL }, &[&cause.encoded()]));
+            for edge in round {
+                let packet: Packet = self.wait(edge.peer, |mailbox| mailbox.take(FAREWELL, edge.peer));
+                let theirs = decode(&packet).unwrap_or_else(Some);
+                cause = if edge.counts { earlier(cause, theirs) } else { cause };
+            }
+        }
+        cause
+    }
+
+    /// Where units may die no edge can be relied on, so each has told all.
+    fn with_each(&self, cause: Option<Error>) -> Option<Error> {
+        let cause_of = |unit| {
+            self.wait(unit, |mailbox| {
+                mailbox
+                    .trouble
+                    .fate(unit)
+                    .map(|fate| if let Fate::Failed(cause) = fate { Some(cause.clone()) } else { None })
+            })
+        };
+        self.world.members().others().map(cause_of).fold(cause, earlier)
+    }
+
+    fn wait<T>(&self, from: usize, mut take: impl FnMut(&mut crate::engine::mailbox::Mailbox) -> Option<T>) -> T {
+        let engine = self.world.engine();
+        let mut watch =
+            Watch::new(engine, Wait::outside(self.world.members(), None, self.origin, Reliance::Nobody), Some(from));
+        engine.wait_for(|| {
+            let mut known = None;
+            let taken = watch.look(|mailbox| {
+                let own = self.own.as_ref().or(mailbox.trouble.breakdown.as_ref().map(|(error, _)| error));
+                known = mailbox.trouble.failures().cloned().map(Some).fold(own.cloned(), earlier);
+                take(mailbox).map(Result::Ok)
+            });
+            if let Poll::Ready(Ok(value)) = taken {
+                return Poll::Ready(value);
+            }
+            known.filter(|_| self.bounded).inspect(|cause| self.abort_if_late(cause));
+            Poll::Pending
+        })
+    }
+
+    fn abort_if_late(&self, cause: &Error) {
+        let engine = self.world.engine();
+        let since = self.failed_at.get().unwrap_or_else(Instant::now);
+        self.failed_at.set(Some(since));
+        let head_start = if cause.unit() == Some(engine.site.me) { Duration::ZERO } else { HEAD_START };
+        if since.elapsed() > engine.site.settings.grace().saturating_add(head_start) {
+            // The hook has printed a panic's text already.
+            let shown = if cause.message().starts_with("panic: ") {
+                &engine.own_failure("a panic, shown above".into())
+            } else {
+                cause
+            };
+            let unit = cause.unit().unwrap_or_default();
+            engine.transport.abort(&error!(
+                PeerFailed,
+                "not all units left `run` within DASH_GRACE after unit {unit} failed: {shown}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Starting the runtime, running the program's closure, and shutting down.
+
+pub(crate) mod builder;
+#[cfg(feature = "mpi")]
+mod job;
+mod life;
+#[cfg(all(test, loom))]
+mod models;
+pub(crate) mod simulation;
+#[cfg(feature = "mpi")]
+mod start_up;

@@ -1,0 +1,181 @@
+//! Units as threads of this process.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::builder::Builder;
+use super::life::{Ending, live};
+use crate::context::Context;
+use crate::cores;
+use crate::engine::Engine;
+use crate::engine::watch::Origin;
+use crate::error::{Error, Result, error};
+use crate::memory::arenas::Arenas;
+use crate::memory::limit::memory_limit;
+use crate::notice::notice;
+use crate::settings::{Settings, ThreadLevel};
+use crate::site::Site;
+use crate::sync::Relaxed;
+use crate::transport::in_process::{Fabric, InProcess};
+
+/// Runs `main` on `units` threads of this process, each as one unit, and returns their results. It needs no MPI.
+///
+/// If a unit panics or returns an error, the job's first such failure is returned.
+///
+/// ```
+/// assert_eq!(dart::run_in_process(3, |ctx| ctx.all_reduce(1, |a, b| a + b)).unwrap(), [3, 3, 3]);
+/// ```
+#[track_caller]
+pub fn run_in_process<R: Send>(units: usize, main: impl Fn(&Context) -> Result<R> + Sync) -> Result<Vec<R>> {
+    Simulation::new(units).run(main)
+}
+
+/// [`run_in_process`] with pretended nodes, a hostile network or dying units, for tests.
+///
+/// ```
+/// let nodes = dart::Simulation::new(4).nodes(2).shuffle(7).run(|ctx| Ok(ctx.split_by_node()?.size()));
+/// assert_eq!(nodes.unwrap(), [2, 2, 2, 2]);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Simulation {
+    units: usize,
+    nodes: usize,
+    shuffle: Option<u64>,
+    kills: Vec<(usize, u64)>,
+    settings: Settings,
+}
+
+impl Simulation {
+    /// So many units, on one node.
+    pub fn new(units: usize) -> Self {
+        Simulation { units, nodes: 1, shuffle: None, kills: Vec::new(), settings: Settings::default() }
+    }
+
+    /// Deals the units out, in blocks, to so many nodes, which share no memory.
+    pub fn nodes(self, nodes: usize) -> Self {
+        Simulation { nodes, ..self }
+    }
+
+    /// Delays messages at random, so that those of different senders overtake each other.
+    pub fn shuffle(self, seed: u64) -> Self {
+        Simulation { shuffle: Some(seed), ..self }
+    }
+
+    /// Lets `unit` die when it has begun so many collectives. Its calls then fail, and its result is left out.
+    pub fn kill(mut self, unit: usize, after_collectives: u64) -> Self {
+        self.kills.push((unit, after_collectives));
+        self
+    }
+
+    /// Takes the builder's settings.
+    pub fn settings(self, builder: Builder) -> Self {
+        Simulation { settings: builder.settings, ..self }
+    }
+
+    /// Runs `main` on each unit, and returns the survivors' results.
+    #[track_caller]
+    pub fn run<R: Send>(&self, main: impl Fn(&Context) -> Result<R> + Sync) -> Result<Vec<R>> {
+        let (origin, world) = (Origin::here("the end of `run`"), self.world()?);
+        let unit = |me| live(&world.engine(me), origin, false, &main);
+        let endings: Vec<Ending<R, Error>> = std::thread::scope(|s| {
+            let spawn = |me| {
+                std::thread::Builder::new()
+                    .name(format!("unit-{me}"))
+                    .stack_size(8 << 20)
+                    .spawn_scoped(s, move || unit(me))
+            };
+            let threads: Vec<_> = (0..self.units).map(|me| spawn(me).expect("cannot start a unit's thread")).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        let survivors: Vec<_> =
+            endings.into_iter().enumerate().filter(|(unit, _)| !world.fabric.is_dead(*unit)).collect();
+        if let Some((_, ending)) = survivors.iter().find(|(_, ending)| ending.blame.is_some()) {
+            let culprit =
+                survivors.iter().find(|(unit, _)| Some(*unit) == ending.first_cause.as_ref().and_then(Error::unit));
+            let own_error = culprit.and_then(|(_, ending)| ending.outcome.as_ref().ok()?.as_ref().err());
+            return Err(own_error.or(ending.blame.as_ref()).expect("found above").clone());
+        }
+        survivors
+            .into_iter()
+            .map(|(_, ending)| ending.outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    }
+
+    /// What `run` does where there is no MPI: one unit, on the calling thread.
+    #[cfg_attr(feature = "mpi", expect(dead_code))]
+    pub(super) fn run_alone<R, E: From<Error> + Debug>(
+        &self,
+        origin: Origin,
+        main: impl FnOnce(&Context) -> std::result::Result<R, E>,
+    ) -> std::result::Result<R, E> {
+        live(&self.world()?.engine(0), origin, false, main)
+            .outcome
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    pub(super) fn world(&self) -> Result<World<'_>> {
+        if self.units == 0 || self.nodes == 0 || self.kills.iter().any(|(unit, _)| *unit >= self.units) {
+            return Err(error!(
+                InvalidArgument,
+                "a simulation needs a unit and a node, and can kill only its own units: {self:?}"
+            ));
+        }
+        let (settings, warnings) = self.settings.with_environment()?;
+        static WARNED: std::sync::Once = std::sync::Once::new();
+        WARNED.call_once(|| warnings.iter().for_each(notice));
+        static MACHINE: std::sync::OnceLock<(u64, (usize, usize))> = std::sync::OnceLock::new();
+        let (memory_bytes, cores) = *MACHINE.get_or_init(|| (memory_limit(), cores::available()));
+        let heaps = (0..self.units).map(|_| Arc::new(Arenas::new(None))).collect();
+        Ok(World { plan: self, settings, heaps, fabric: Fabric::new(self.units, self.shuffle), memory_bytes, cores })
+    }
+}
+
+pub(super) struct World<'a> {
+    plan: &'a Simulation,
+    settings: Settings,
+    heaps: Vec<Arc<Arenas>>,
+    fabric: Arc<Fabric>,
+    memory_bytes: u64,
+    cores: (usize, usize),
+}
+
+impl World<'_> {
+    /// For the unit's own thread.
+    pub fn engine(&self, me: usize) -> Arc<Engine> {
+        let (units, settings) = (self.plan.units, &self.settings);
+        let nodes: Vec<_> = (0..units).map(|unit| (unit * self.plan.nodes.min(units) / units) as u32).collect();
+        let is_near = |unit: &usize| *unit == me || nodes[*unit] == nodes[me] && settings.shared_memory != Some(false);
+        let thread_level = settings.thread_level.unwrap_or(ThreadLevel::Multiple);
+        let site = Site {
+            me,
+            near: (0..units).filter(is_near).map(|unit| (unit, self.heaps[unit].clone())).collect(),
+            nodes,
+            memory_bytes: self.memory_bytes,
+            settings: settings.clone(),
+            library: "in-process".into(),
+            thread_level,
+            rma: Err("there is no RMA in-process".into()),
+            survives_failures: !self.plan.kills.is_empty(),
+            cores: self.cores.0,
+            threads: settings.pool_threads(thread_level, self.cores.1 / units),
+            reports_binding: false,
+        };
+        let mut engine =
+            Engine::new(site, Box::new(InProcess { fabric: self.fabric.clone(), me }), self.fabric.bells[me].clone());
+        if let Some(last) = self.plan.kills.iter().filter(|(unit, _)| *unit == me).map(|(_, after)| *after).min() {
+            let (fabric, begun) = (self.fabric.clone(), AtomicU64::new(0));
+            engine.fuse = Some(Box::new(move |engine| {
+                if begun.fetch_add(1, Relaxed) >= last {
+                    fabric.kill(me);
+                    engine.depart(error!(PeerDied, "the simulation has killed this unit."), None);
+                }
+            }));
+        }
+        Arc::new(engine)
+    }
+}

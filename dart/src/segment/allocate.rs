@@ -1,0 +1,221 @@
+//! Collective allocation: a local allocation, and one exchange of offsets in which the first unit hands out the ID.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
+
+use super::window::{Part, Window};
+use crate::engine::segments::Served;
+use crate::engine::watch::Origin;
+use crate::error::{Error, Result, error};
+use crate::id::{AllocId, Space};
+use crate::matching::exchange::{Header, concatenate, tag};
+use crate::matching::header::{Arg, Args, signature};
+use crate::matching::line::{Line, Name, Turn};
+use crate::memory::arenas::area_of;
+use crate::memory::heap::Block;
+use crate::memory::limit::Bytes;
+use crate::memory::table::SegmentId;
+use crate::notice::notice;
+use crate::sync::has_passed;
+use crate::team::Team;
+use crate::wire::codec::Buffer;
+use crate::wire::request::Target;
+
+/// All units have arrived by the time this is waited, so their earlier releases are already on the way.
+const TIME_FOR_RELEASES: Duration = Duration::from_millis(500);
+
+/// What each unit tells the others.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Offer {
+    offset: u64,
+    len: usize,
+    address: u64,
+    /// The segment's ID, from the first unit.
+    generation: u32,
+    index: u16,
+    /// The unit lacks memory or an ID that others' releases may yet bring.
+    wants_retry: u16,
+}
+
+/// What this unit has set aside. It goes back unless the allocation succeeds.
+struct Reserve<'a> {
+    team: &'a Team,
+    block: Option<Block>,
+    id: Option<SegmentId>,
+}
+
+impl Reserve<'_> {
+    fn offer(&mut self, len: usize, element_size: usize) -> Result<Offer> {
+        let engine = self.team.engine();
+        let overflow =
+            || error!(OutOfMemory, "{len} elements of {element_size} bytes overflow the address space. Ask for fewer.");
+        let bytes = len.checked_mul(element_size).ok_or_else(overflow)?;
+        let block = match &mut self.block {
+            Some(block) => block,
+            empty => empty.insert(engine.heap.allocate(bytes)?),
+        };
+        if self.team.unit() == 0 && self.id.is_none() {
+            let exhausted =
+                || error!(Exhausted, "all 65,536 segment IDs of the team are live. Drop some arrays on every unit.");
+            self.id = Some(self.team.0.directory.ids.take().ok_or_else(exhausted)?);
+        }
+        let area = area_of(block.offset);
+        let is_exposed =
+            engine.site.rma.is_ok() && engine.transport.expose(area, engine.heap.arenas.area(area)?.span());
+        let address = if is_exposed { block.span.base().addr() as u64 } else { 0 };
+        let (generation, index) = self.id.map_or((0, 0), |id| (id.generation, id.index));
+        Ok(Offer { offset: block.offset, len, address, generation, index, wants_retry: 0 })
+    }
+}
+
+impl Drop for Reserve<'_> {
+    fn drop(&mut self) {
+        self.id.take().into_iter().for_each(|id| self.team.0.directory.ids.give(id));
+    }
+}
+
+/// An allocation whose name is taken, and whose exchange is yet to run.
+pub(super) struct Allocation {
+    line: Line,
+    name: Name,
+    turn: Turn,
+    signature: u64,
+    len: Result<usize>,
+    element_size: usize,
+    is_shared: bool,
+}
+
+pub(super) struct Allocated {
+    pub window: Arc<Window>,
+    pub block: Block,
+    pub name: Name,
+}
+
+/// The element type, then the caller's arguments.
+pub(super) fn with_type<'a, T>(args: &[Arg<'a>]) -> smallvec::SmallVec<[Arg<'a>; 6]> {
+    const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
+    const { assert!(align_of::<T>() <= 4096, "elements must not need more than a page's alignment") };
+    std::iter::once(Arg::of_type::<T>()).chain(args.iter().copied()).collect()
+}
+
+impl Allocation {
+    #[track_caller]
+    pub fn begin(
+        team: &Team,
+        id: AllocId,
+        len: Result<usize>,
+        element_size: usize,
+        args: &[Arg<'_>],
+        is_shared: bool,
+    ) -> Result<Self> {
+        let origin = Origin::here(if is_shared { "allocate shared" } else { "allocate" });
+        let (line, name) = Line::open(team, Space::Allocation, id)?;
+        let turn = line.begin(origin, false)?;
+        Ok(Allocation { line, name, turn, signature: signature(origin.op, args), len, element_size, is_shared })
+    }
+
+    pub fn wait(self, args: &[Arg<'_>]) -> Result<Allocated> {
+        let engine = self.line.team.engine().clone();
+        engine.block_on(self.finish(Args::Borrowed(args)))
+    }
+
+    pub async fn finish(self, args: Args<'_>) -> Result<Allocated> {
+        let (team, engine) = (&self.line.team, self.line.engine());
+        #[cfg(feature = "tracing")]
+        tracing::debug!(
+            target: "dash", unit = team.unit(), id = %self.line.key.id, op = self.turn.origin.op,
+            bytes = self.len.as_ref().map_or(0, |len| len.saturating_mul(self.element_size))
+        );
+        let mut reserve = Reserve { team, block: None, id: None };
+        let mut offer = || reserve.offer(self.len.clone()?, self.element_size);
+        let may_retry = |error: Error| match self.len.is_ok() && engine.segments.has_pending_releases() {
+            true => Ok(Offer { wants_retry: 1, ..Offer::zeroed() }),
+            false => Err(error),
+        };
+        let mut offers = self.gather(args, None, offer().or_else(may_retry)).await?;
+        if offers.iter().any(|offer| offer.wants_retry != 0) {
+            let start = Instant::now();
+            let again = poll_fn(|_| match offer() {
+                Err(_) if !has_passed(start, TIME_FOR_RELEASES) => Poll::Pending,
+                outcome => Poll::Ready(outcome),
+            });
+            offers = self.gather(args, Some(tag::SECOND_EXCHANGE), again.await).await?;
+        }
+        self.check_nodes(&offers).map_err(|error| error.at(self.line.wait(self.turn)))?;
+        let (mut block, _) = (reserve.block.take().expect("this unit made an offer"), reserve.id.take());
+        drop(reserve);
+        let window = Arc::new(self.window(&offers));
+        let handle = self.is_shared.then(|| Arc::downgrade(&window) as _);
+        team.0.directory.table.insert(window.target.segment, Served { span: block.span, handle });
+        // A shared segment has no phase whose entry would keep requests from overtaking the line above.
+        if self.is_shared {
+            block.abandoned = true;
+            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(())).await?;
+            block.abandoned = false;
+        }
+        self.line.close();
+        Ok(Allocated { window, block, name: self.name })
+    }
+
+    async fn gather<T: Pod>(&self, args: Args<'_>, tag: Option<u8>, mine: Result<T>) -> Result<Vec<Offer>> {
+        let (header, mine) =
+            (Header { signature: self.signature, args, tag }, mine.map(|mine| Buffer::from_slice(bytes_of(&mine))));
+        Ok(pod_collect_to_vec(&self.line.exchange(self.turn, header, mine, &mut concatenate).await?))
+    }
+
+    /// Each unit's share may fit while their node's total does not. All units reach the same result.
+    fn check_nodes(&self, offers: &[Offer]) -> Result<()> {
+        let (team, limit) = (&self.line.team, self.line.engine().site.memory_bytes);
+        let bytes = |offer: &Offer| (offer.len * self.element_size) as u128;
+        if offers.iter().map(bytes).sum::<u128>() <= limit.into() {
+            return Ok(());
+        }
+        let mut totals = BTreeMap::new();
+        offers
+            .iter()
+            .enumerate()
+            .for_each(|(unit, offer)| *totals.entry(team.node_of(unit)).or_insert(0) += bytes(offer));
+        match totals.into_iter().find(|(_, total)| *total > limit.into()) {
+            Some((Some(node), total)) => Err(error!(
+                OutOfMemory,
+                "the units of node {node} ask for {} together, but it has {} of memory. Ask for less, or use more nodes.",
+                Bytes(total as u64),
+                Bytes(limit)
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn window(&self, offers: &[Offer]) -> Window {
+        let (team, site) = (&self.line.team, &self.line.engine().site);
+        let part = |(offer, owner): (&Offer, usize)| {
+            let near = site.near.get(&owner).and_then(|arenas| {
+                let unmapped = |cause: &std::io::Error| {
+                    static SAID: std::sync::Once = std::sync::Once::new();
+                    SAID.call_once(|| {
+                        notice(format_args!(
+                            "cannot map unit {owner}'s memory ({cause}), so messages are used. Raise `ulimit -v`."
+                        ))
+                    });
+                };
+                arenas.span(offer.offset, offer.len * self.element_size).inspect_err(unmapped).ok()
+            });
+            Part { near, len: offer.len, owner, skip: 0, address: offer.address }
+        };
+        let segment = SegmentId { index: offers[0].index, generation: offers[0].generation };
+        Window {
+            team: team.clone(),
+            key: self.line.key.clone(),
+            target: Target { team: Some(team.members().id), segment },
+            element_size: self.element_size,
+            parts: offers.iter().zip(team.members().world_units()).map(part).collect(),
+            hold: OnceLock::new(),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Memory that spans a team, and the one-sided calls on it.
+
+mod allocate;
+mod far;
+pub(crate) mod mutex;
+pub(crate) mod owned;
+mod phase;
+pub(crate) mod pointer;
+pub(crate) mod read;
+pub(crate) mod share;
+pub(crate) mod shared;
+pub(crate) mod window;

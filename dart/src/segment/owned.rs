@@ -1,0 +1,173 @@
+//! A segment whose parts belong to their units, except during a phase.
+//!
+//! If a phase's entry or exit breaks off, other units may still touch this unit's block. The block is then never written
+//! plainly or reused, and the local part moves to private memory before it changes.
+#![allow(unsafe_code)]
+
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use bytemuck::Pod;
+
+use super::allocate::{Allocated, Allocation, with_type};
+use super::phase::Phase;
+use super::read::{Access, ReadAccess};
+use super::share::ShareAccess;
+use super::window::Window;
+use crate::context::Context;
+use crate::engine::watch::Origin;
+use crate::error::{Error, Result};
+use crate::id::AllocId;
+use crate::matching::header::{Arg, Args, describe};
+use crate::matching::line::Name;
+use crate::memory::heap::Block;
+use crate::memory::span::word_width;
+use crate::pending::Pending;
+use crate::team::Team;
+
+/// One collective allocation, zeroed. Dropping it frees this unit's part at once.
+///
+/// ```
+/// use dart::Segment;
+/// dart::run_in_process(2, |ctx| {
+///     let mut segment = Segment::<u32>::new(ctx.team(), "ranks", Ok(1), &[])?;
+///     segment.local_mut()[0] = 10 + ctx.team().unit() as u32;
+///     assert_eq!(segment.read(ctx, |all| all.get(1, 0))?, 11);
+///     Ok(())
+/// })
+/// .unwrap();
+/// ```
+pub struct Segment<T> {
+    window: Arc<Window>,
+    block: Block,
+    fingerprint: u64,
+    in_doubt: AtomicBool,
+    private: Option<Vec<T>>,
+    _name: Name,
+}
+
+impl<T: Pod> Segment<T> {
+    /// Collective, matched by `id`; any thread. `len` is this unit's part, or its reason to refuse; `args` must agree.
+    #[track_caller]
+    pub fn new(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
+        let args = with_type::<T>(args);
+        Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false)?.wait(&args).map(Self::from_parts)
+    }
+
+    /// Collective: [`new`](Self::new) without waiting.
+    #[track_caller]
+    pub fn new_async(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Pending<Self>
+    where
+        T: Send,
+    {
+        let args = with_type::<T>(args);
+        let (allocation, args) =
+            (Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false), describe(&args));
+        Pending::spawn(team.engine(), async move { allocation?.finish(Args::Kept(&args)).await.map(Self::from_parts) })
+    }
+
+    fn from_parts(Allocated { window, block, name }: Allocated) -> Self {
+        Segment { fingerprint: window.fingerprint(), window, block, in_doubt: false.into(), private: None, _name: name }
+    }
+
+    /// The team that allocated it.
+    #[inline]
+    pub fn team(&self) -> &Team {
+        &self.window.team
+    }
+
+    /// Its name.
+    #[inline]
+    pub fn id(&self) -> &AllocId {
+        &self.window.key.id
+    }
+
+    /// The same on all units, and different for each segment.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// The length of a unit's part; 0 if there is no such unit.
+    pub fn len_of(&self, unit: usize) -> usize {
+        self.window.parts.get(unit).map_or(0, |part| part.len)
+    }
+
+    /// This unit's part.
+    #[inline]
+    pub fn local(&self) -> &[T] {
+        // SAFETY: others write only during `share`, which borrows `self` mutably and moves to `private` if in doubt.
+        self.private.as_deref().unwrap_or_else(|| unsafe { self.block.span.as_slice() })
+    }
+
+    /// This unit's part.
+    #[inline]
+    pub fn local_mut(&mut self) -> &mut [T] {
+        self.withdraw_if_in_doubt();
+        // SAFETY: no phase is open here, so none is anywhere, or else the part has moved to `private`.
+        self.private.as_deref_mut().unwrap_or_else(|| unsafe { self.block.span.as_mut_slice() })
+    }
+
+    #[inline]
+    fn withdraw_if_in_doubt(&mut self) {
+        if *self.in_doubt.get_mut() && self.private.is_none() {
+            self.withdraw();
+        }
+    }
+
+    #[cold]
+    fn withdraw(&mut self) {
+        let mut copy = vec![T::zeroed(); self.block.span.len() / size_of::<T>()];
+        // SAFETY: a unit that is still in a phase either only reads, or uses atomic words of this width.
+        unsafe { self.block.span.load_words(word_width::<T>(), bytemuck::cast_slice_mut(&mut copy)) };
+        self.private = Some(copy);
+    }
+
+    /// Collective: a phase in which anyone may get and nobody writes. An error on one unit is an error on all.
+    #[track_caller]
+    pub fn read<R, E: From<Error> + Debug>(
+        &self,
+        ctx: &Context,
+        body: impl FnOnce(ReadAccess<'_, T>) -> std::result::Result<R, E>,
+    ) -> std::result::Result<R, E> {
+        let phase = Phase { ctx, window: &self.window, in_doubt: &self.in_doubt, origin: Origin::here("read") };
+        // SAFETY: every unit has entered this phase of this segment, and keeps its shared borrow until all have left, or
+        // never writes its block again. The access cannot leave the closure.
+        phase.run(|tracker| body(ReadAccess(unsafe { Access::new(self.window.clone(), tracker) })))
+    }
+
+    /// Collective: a phase in which anyone may get, put and update. An error on one unit is an error on all.
+    #[track_caller]
+    pub fn share<R, E: From<Error> + Debug>(
+        &mut self,
+        ctx: &Context,
+        body: impl FnOnce(ShareAccess<'_, T>) -> std::result::Result<R, E>,
+    ) -> std::result::Result<R, E> {
+        struct Withdraw<'a, T: Pod>(&'a mut Segment<T>);
+        impl<T: Pod> Drop for Withdraw<'_, T> {
+            fn drop(&mut self) {
+                self.0.withdraw_if_in_doubt();
+            }
+        }
+        let this = Withdraw(self);
+        let phase = Phase { ctx, window: &this.0.window, in_doubt: &this.0.in_doubt, origin: Origin::here("share") };
+        // SAFETY: every unit has entered this phase of this segment, and has no plain slice until all have left, or never
+        // has one of its block again. The access cannot leave the closure.
+        phase.run(|tracker| body(ShareAccess(unsafe { Access::new(this.0.window.clone(), tracker) })))
+    }
+}
+
+impl<T> Drop for Segment<T> {
+    fn drop(&mut self) {
+        self.block.abandoned = *self.in_doubt.get_mut();
+        let team = &self.window.team;
+        team.engine().release(&team.0.directory, self.window.target.segment, None);
+    }
+}
+
+impl<T> Debug for Segment<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Segment").field("id", &self.window.key.id).field("team", &self.window.team).finish()
+    }
+}

@@ -1,0 +1,114 @@
+//! Entering and leaving a phase.
+//!
+//! A unit that fails inside goes to the exit and repeats it until all are there. Each repeat meets the collective that the
+//! others are in, and fails it. So nobody hangs, and the context's calls stay in step.
+
+use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::far::Tracker;
+use super::window::Window;
+use crate::collective::call::Call;
+use crate::context::Context;
+use crate::engine::trouble::blame;
+use crate::engine::watch::Origin;
+use crate::error::{Error, Result, error};
+use crate::matching::exchange::Failure;
+use crate::matching::header::{Arg, fingerprint};
+use crate::panics;
+use crate::sync::{Relaxed, SeqCst};
+use crate::wire::codec::Buffer;
+use crate::wire::message::Message;
+
+pub(super) struct Phase<'a> {
+    pub ctx: &'a Context,
+    pub window: &'a Window,
+    /// Set if other units may still be in the phase when this one is out of it.
+    pub in_doubt: &'a AtomicBool,
+    pub origin: Origin,
+}
+
+impl Window {
+    pub fn fingerprint(&self) -> u64 {
+        fingerprint(&(self.target.team, self.target.segment))
+    }
+}
+
+impl Phase<'_> {
+    pub fn run<R, E: From<Error> + Debug>(
+        &self,
+        body: impl FnOnce(Arc<Tracker>) -> std::result::Result<R, E>,
+    ) -> std::result::Result<R, E> {
+        let (entry, tracker) = (self.enter()?, Arc::<Tracker>::default());
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(tracker.clone())));
+        // The exit must run even if the program's `Debug` panics.
+        let describe = || match &outcome {
+            Ok(Ok(_)) => None,
+            Ok(Err(error)) => Some(format!("{error:?}")),
+            Err(panic) => Some(format!("panic: {}", panics::text(&**panic))),
+        };
+        let failure = catch_unwind(AssertUnwindSafe(describe)).unwrap_or_else(|_| Some("an error".into()));
+        let exit = self.exit(entry, &tracker, failure);
+        let value = outcome.unwrap_or_else(|panic| {
+            panics::remember(&*panic);
+            resume_unwind(panic)
+        })?;
+        Ok(exit.map(|()| value)?)
+    }
+
+    /// Returns the entry's number on the context.
+    fn enter(&self) -> Result<u64> {
+        let (ctx, window) = (self.ctx, self.window);
+        let mut valid = ctx.expect_team(&window.team, &window.key.id);
+        if self.in_doubt.load(SeqCst) {
+            valid = Err(error!(
+                PeerFailed,
+                "{} was in a phase when a unit failed. Only its local part can still be used.", window.key
+            ));
+        }
+        let args = [Arg::shown("array", window.fingerprint(), &window.key.id)];
+        let call = Call::at(self.origin, &args);
+        let turn = call.begin(ctx, true)?;
+        window.team.engine().transport.publish();
+        let entered = call.finish(ctx, turn, valid.map(|()| Buffer::new()), &mut |_, _, _| ());
+        self.in_doubt.fetch_or(matches!(entered, Err(Failure::Broken(_))), SeqCst);
+        entered.map(|_| turn.seq).map_err(Error::from)
+    }
+
+    fn exit(&self, entry: u64, tracker: &Tracker, failure: Option<String>) -> Result<()> {
+        let (ctx, engine, members) = (self.ctx, self.window.team.engine(), self.window.team.members());
+        let flushed = tracker.flush(engine);
+        let cause = failure.map(|text| engine.own_failure(text));
+        let sound_alarm = |cause: Option<Error>| {
+            let alarm = Message::Alarm { token: ctx.line.token.load(Relaxed), cause };
+            members.others().for_each(|unit| engine.send(unit, &alarm, &[]));
+        };
+        cause.iter().for_each(|cause| sound_alarm(Some(cause.clone())));
+        let local = cause.as_ref().map_or(flushed, |cause| Err(blame(cause, members)));
+        let args = [Arg::number("phase", entry)];
+        let call = Call::at(Origin { op: "the end of a phase", ..self.origin }, &args);
+        let mut first_error = None;
+        loop {
+            let turn = call.begin(ctx, true).map_err(Failure::Broken);
+            match turn.and_then(|turn| call.finish(ctx, turn, local.clone().map(|()| Buffer::new()), &mut |_, _, _| ()))
+            {
+                Ok(_) => break,
+                Err(Failure::Agreed { error, is_same_call }) => {
+                    first_error.get_or_insert(error);
+                    if is_same_call {
+                        break;
+                    }
+                }
+                Err(Failure::Broken(error)) => {
+                    self.in_doubt.store(true, SeqCst);
+                    first_error = Some(error);
+                    break;
+                }
+            }
+        }
+        cause.iter().for_each(|_| sound_alarm(None));
+        first_error.map_or(Ok(()), Err)
+    }
+}

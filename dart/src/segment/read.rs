@@ -1,0 +1,152 @@
+//! Gets: with plain copies while nobody writes, and with atomic words otherwise.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::{Pod, cast_slice_mut};
+
+use super::far::{Blocking, Tracker, Traffic};
+use super::window::{Piece, Window};
+use crate::engine::watch::Origin;
+use crate::error::Result;
+use crate::memory::span::{Span, word_width};
+use crate::pending::Pending;
+use crate::wire::request::Verb;
+
+/// The right to get from a window's parts during `'a`. With `PLAIN`, nobody writes meanwhile; without, all accesses are
+/// atomic words of `T`'s width.
+pub(super) struct Access<'a, T, const PLAIN: bool> {
+    pub window: Arc<Window>,
+    pub tracker: Arc<Tracker>,
+    period: PhantomData<&'a fn() -> T>,
+}
+
+impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
+    const VERB: Verb = if PLAIN { Verb::Read } else { Verb::Get };
+
+    /// # Safety
+    /// The promise above holds on every unit during `'a`, and the window's elements have `T`'s size.
+    pub unsafe fn new(window: Arc<Window>, tracker: Arc<Tracker>) -> Self {
+        Access { window, tracker, period: PhantomData }
+    }
+
+    /// # Safety
+    /// `span` is a piece of this window, as long as `out`.
+    #[inline(always)]
+    unsafe fn copy(span: Span, out: &mut [u8]) {
+        // SAFETY: the promise made in `new`.
+        unsafe {
+            if !PLAIN {
+                span.load_words(word_width::<T>(), out);
+                std::sync::atomic::fence(crate::sync::Acquire);
+            } else if out.len() == size_of::<T>() {
+                // A copy of constant size is no call.
+                out[..size_of::<T>()].copy_from_slice(&span.as_slice::<u8>()[..size_of::<T>()]);
+            } else {
+                out.copy_from_slice(span.as_slice());
+            }
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
+        let (piece, mut value) = (Piece { unit, offset, len: 1 }, T::zeroed());
+        let Some(span) = self.window.resolve(piece, size_of::<T>())? else { return self.get_far(unit, offset) };
+        // SAFETY: the span was just resolved, for one element.
+        unsafe { Self::copy(span, bytemuck::bytes_of_mut(&mut value)) };
+        Ok(value)
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn get_far(&self, unit: usize, offset: usize) -> Result<T> {
+        let mut value = [T::zeroed()];
+        self.get_pieces([Piece { unit, offset, len: 1 }], &mut value).map(|()| value[0])
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
+        let mut far = Blocking::new(&self.window, Origin::here("get"), Self::VERB, word_width::<T>());
+        let (out, mut place) = (cast_slice_mut::<T, u8>(out), 0);
+        for piece in pieces {
+            let near = self.window.resolve(piece, size_of::<T>())?;
+            let end = place + piece.len * size_of::<T>();
+            let room = out.get_mut(place..end).ok_or_else(|| self.window.unequal_lengths())?;
+            match near {
+                // SAFETY: the span was just resolved, for as many bytes.
+                Some(span) => unsafe { Self::copy(span, room) },
+                None => far.add(piece, place, &[], out)?,
+            }
+            place = end;
+        }
+        far.finish(out)?;
+        if place == out.len() { Ok(()) } else { Err(self.window.unequal_lengths()) }
+    }
+
+    #[track_caller]
+    pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    where
+        T: Send,
+    {
+        let mut far = Traffic::new(self.window.clone(), Origin::here("get"), Self::VERB, word_width::<T>());
+        let mut values = Vec::new();
+        for piece in pieces {
+            let (near, start) = match self.window.resolve(piece, size_of::<T>()) {
+                Ok(near) => (near, values.len()),
+                Err(error) => return Pending::ready(Err(error)),
+            };
+            values.resize(start + piece.len, T::zeroed());
+            match near {
+                // SAFETY: the span was just resolved, for as many bytes.
+                Some(span) => unsafe { Self::copy(span, cast_slice_mut(&mut values[start..])) },
+                None => far.plan(piece, start * size_of::<T>(), &[]),
+            }
+        }
+        self.tracker.spawn(far, values)
+    }
+}
+
+/// Lets any thread get any element of a segment during a [`read`](crate::Segment::read) phase. All calls are one-sided.
+pub struct ReadAccess<'a, T>(pub(super) Access<'a, T, true>);
+
+impl<T: Pod> ReadAccess<'_, T> {
+    /// One element.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
+        self.0.get(unit, offset)
+    }
+
+    /// Fills `out` with the pieces, one after another.
+    #[inline]
+    #[track_caller]
+    pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
+        self.0.get_pieces(pieces, out)
+    }
+
+    /// [`get_pieces`](Self::get_pieces) without waiting. The phase's exit completes it.
+    #[track_caller]
+    pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    where
+        T: Send,
+    {
+        self.0.get_pieces_async(pieces)
+    }
+
+    /// A unit's whole part, if this unit maps it.
+    #[inline]
+    pub fn near(&self, unit: usize) -> Option<&[T]> {
+        // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are aligned for `T`.
+        self.0.window.parts.get(unit)?.near.map(|span| unsafe { span.as_slice() })
+    }
+}
+
+impl<T> fmt::Debug for ReadAccess<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ReadAccess").field(&self.0.window.key.id).finish()
+    }
+}

@@ -1,0 +1,254 @@
+//! Puts and atomic updates.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::sync::atomic::fence;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use bytemuck::{Pod, bytes_of, cast_slice};
+
+use super::far::{self, Blocking, Traffic};
+use super::read::Access;
+use super::window::Piece;
+use crate::engine::watch::{Origin, Reliance, Watch};
+use crate::error::{Result, error};
+use crate::memory::span::{Span, word_width};
+use crate::memory::word::{self, Action, Atomic, Class, Op};
+use crate::pending::Pending;
+use crate::sync::Release;
+use crate::wire::codec::decode;
+use crate::wire::request::{Extent, Verb};
+
+/// A batched update prefetches its word this many updates ahead.
+const PREFETCH_DISTANCE: usize = 32;
+
+/// Lets any thread get, put and update any element of a segment. All calls are one-sided, and complete on return unless
+/// they are asynchronous. An element wider than one word may tear if two calls race on it.
+pub struct ShareAccess<'a, T>(pub(super) Access<'a, T, false>);
+
+impl<T: Pod> ShareAccess<'_, T> {
+    /// One element.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
+        self.0.get(unit, offset)
+    }
+
+    /// Fills `out` with the pieces, one after another.
+    #[inline]
+    #[track_caller]
+    pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
+        self.0.get_pieces(pieces, out)
+    }
+
+    /// [`get_pieces`](Self::get_pieces) without waiting.
+    #[track_caller]
+    pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    where
+        T: Send,
+    {
+        self.0.get_pieces_async(pieces)
+    }
+
+    /// Writes one element. Whoever sees it also sees this thread's earlier puts.
+    #[inline(always)]
+    #[track_caller]
+    pub fn put(&self, unit: usize, offset: usize, value: T) -> Result<()> {
+        let piece = Piece { unit, offset, len: 1 };
+        let Some(span) = self.0.window.resolve(piece, size_of::<T>())? else {
+            return self.put_pieces([piece], &[value]);
+        };
+        fence(Release);
+        // SAFETY: the span is one element, and all accesses are atomic words of this width.
+        unsafe { span.store_words(word_width::<T>(), bytes_of(&value)) };
+        Ok(())
+    }
+
+    /// Writes `values` to the pieces, one after another.
+    #[inline(never)]
+    #[track_caller]
+    pub fn put_pieces(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Result<()> {
+        let mut far = Blocking::new(&self.0.window, Origin::here("put"), Verb::Put, word_width::<T>());
+        self.write(Verb::Put, pieces, values, |piece, place| far.add(piece, place, cast_slice(values), &mut []))?;
+        far.finish(&mut [])
+    }
+
+    /// [`put_pieces`](Self::put_pieces) without waiting. It copies `values`.
+    #[track_caller]
+    pub fn put_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Pending<()> {
+        let mut far = Traffic::new(self.0.window.clone(), Origin::here("put"), Verb::Put, word_width::<T>());
+        let plan = |piece, place| {
+            far.plan(piece, place, cast_slice(values));
+            Ok(())
+        };
+        match self.write(Verb::Put, pieces, values, plan) {
+            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new()).map(drop),
+            Err(error) => Pending::ready(Err(error)),
+        }
+    }
+
+    /// Waits for the asynchronous calls made through this access, and returns the first error among them.
+    pub fn flush(&self) -> Result<()> {
+        self.0.tracker.flush(self.0.window.team.engine())
+    }
+
+    /// Puts or accumulates the near pieces, and hands the far ones to `far` with their places in the bytes of `values`.
+    #[inline(always)]
+    fn write(
+        &self,
+        verb: Verb,
+        pieces: impl IntoIterator<Item = Piece>,
+        values: &[T],
+        mut far: impl FnMut(Piece, usize) -> Result<()>,
+    ) -> Result<()> {
+        let (window, data, mut place) = (&self.0.window, cast_slice::<T, u8>(values), 0);
+        fence(Release);
+        for piece in pieces {
+            let near = window.resolve(piece, size_of::<T>())?;
+            let bytes = data.get(place..place + piece.len * size_of::<T>()).ok_or_else(|| window.unequal_lengths())?;
+            match (near, verb) {
+                // SAFETY: all accesses are atomic words of this width, and only `Atomic` types accumulate.
+                (Some(span), Verb::Accumulate(class, op)) => unsafe {
+                    word::accumulate(span, size_of::<T>(), class, op, bytes)
+                },
+                // SAFETY: all accesses are atomic words of this width.
+                (Some(span), _) => unsafe { span.store_words(word_width::<T>(), bytes) },
+                (None, _) => far(piece, place)?,
+            }
+            place += bytes.len();
+        }
+        if place == data.len() { Ok(()) } else { Err(window.unequal_lengths()) }
+    }
+}
+
+impl<T: Atomic> ShareAccess<'_, T> {
+    #[inline(always)]
+    fn check(&self, op: Op) -> Result<()> {
+        if T::CLASS == Class::Float && matches!(op, Op::And | Op::Or | Op::Xor) {
+            return Err(error!(
+                InvalidArgument,
+                "{}: {op:?} is for integers, and the elements are floats.", self.0.window.key
+            ));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn act(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
+        match self.0.window.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
+            // SAFETY: the span is one element of one word, and all accesses are atomic at that width.
+            Some(span) => Ok(T::from_word(unsafe { word::apply(span, action) })),
+            None => self.act_far(unit, offset, action),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn act_far(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
+        let (window, part) = (&self.0.window, &self.0.window.parts[unit]);
+        let (wait, extent) = (
+            window.wait(Origin::here("atomic"), Reliance::Service),
+            Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()),
+        );
+        decode(&far::ask(window.team.engine(), wait, part.owner, window.target, Verb::Fetch(action), Some(extent))?)
+            .map(T::from_word)
+    }
+
+    /// A sequentially consistent load.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(&self, unit: usize, offset: usize) -> Result<T> {
+        self.act(unit, offset, Action::Load)
+    }
+
+    /// Updates one element atomically, and returns its old value.
+    #[inline(always)]
+    #[track_caller]
+    pub fn fetch(&self, unit: usize, offset: usize, op: Op, value: T) -> Result<T> {
+        self.check(op)?;
+        self.act(unit, offset, Action::Update(T::CLASS, op, value.to_word()))
+    }
+
+    /// Stores `new` if the element has the bits of `current`. Returns the old value: as `Ok` if it was replaced.
+    #[inline(always)]
+    #[track_caller]
+    pub fn compare_exchange(
+        &self,
+        unit: usize,
+        offset: usize,
+        current: T,
+        new: T,
+    ) -> Result<std::result::Result<T, T>> {
+        let old = self.act(unit, offset, Action::CompareExchange { current: current.to_word(), new: new.to_word() })?;
+        Ok(if old.to_word() == current.to_word() { Ok(old) } else { Err(old) })
+    }
+
+    /// Updates each element of the pieces, atomically, with its counterpart in `values`.
+    #[track_caller]
+    pub fn accumulate(&self, pieces: impl IntoIterator<Item = Piece>, op: Op, values: &[T]) -> Result<()> {
+        self.check(op)?;
+        let verb = Verb::Accumulate(T::CLASS, op);
+        let mut far = Blocking::new(&self.0.window, Origin::here("accumulate"), verb, size_of::<T>());
+        self.write(verb, pieces, values, |piece, place| far.add(piece, place, cast_slice(values), &mut []))?;
+        far.finish(&mut [])
+    }
+
+    /// Applies many (unit, offset, value) updates, each atomically. After an error, some may have been applied.
+    #[inline]
+    #[track_caller]
+    pub fn update(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Result<()> {
+        self.check(op)?;
+        let window = &*self.0.window;
+        let mut far = Blocking::new(window, Origin::here("update"), Verb::Accumulate(T::CLASS, op), size_of::<T>());
+        // SAFETY: each address is one resolved element of one word, and all accesses are atomic at that width.
+        let apply = |(address, value): (*mut u8, T)| unsafe {
+            word::apply(Span::new(address, size_of::<T>()), Action::Update(T::CLASS, op, value.to_word()));
+        };
+        let (mut queue, mut count) = ([(std::ptr::null_mut(), T::zeroed()); PREFETCH_DISTANCE], 0);
+        for (unit, offset, value) in updates {
+            let piece = Piece { unit, offset, len: 1 };
+            let Some(span) = window.resolve(piece, size_of::<T>())? else {
+                far.add(piece, 0, bytes_of(&value), &mut [])?;
+                continue;
+            };
+            span.prefetch();
+            let due = std::mem::replace(&mut queue[count % PREFETCH_DISTANCE], (span.base(), value));
+            if count >= PREFETCH_DISTANCE {
+                apply(due);
+            }
+            count += 1;
+        }
+        (count.saturating_sub(PREFETCH_DISTANCE)..count).for_each(|place| apply(queue[place % PREFETCH_DISTANCE]));
+        far.finish(&mut [])
+    }
+
+    /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does.
+    #[track_caller]
+    pub fn wait_until(&self, unit: usize, offset: usize, mut test: impl FnMut(T) -> bool) -> Result<T> {
+        let window = &self.0.window;
+        let (engine, wait) = (window.team.engine(), window.wait(Origin::here("wait_until"), Reliance::Team));
+        let is_far = window.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
+        engine.check_thread()?;
+        let (mut watch, start) = (Watch::new(engine, wait, None), Instant::now());
+        let mut next_look = start;
+        engine.wait_for(|| {
+            if !is_far || Instant::now() >= next_look {
+                let value = self.load(unit, offset)?;
+                if test(value) {
+                    return Poll::Ready(Ok(value));
+                }
+                // Asking a far owner without pause would keep both units awake.
+                next_look = Instant::now() + (start.elapsed() / 8).min(Duration::from_millis(20));
+            }
+            watch.look(|_| None).map_err(|error| error.at(wait))
+        })
+    }
+}
+
+impl<T> fmt::Debug for ShareAccess<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ShareAccess").field(&self.0.window.key.id).finish()
+    }
+}

@@ -1,0 +1,161 @@
+//! A segment that is only ever touched through atomic words, and so needs no phases.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+use bytemuck::Pod;
+
+use super::allocate::{Allocated, Allocation, with_type};
+use super::far::{self, Tracker};
+use super::pointer::GlobalPtr;
+use super::read::Access;
+use super::share::ShareAccess;
+use super::window::{Hold, Part, Piece, Window};
+use crate::engine::watch::{Origin, Reliance, Wait};
+use crate::error::Result;
+use crate::id::{AllocId, Space, StreamKey};
+use crate::matching::header::Arg;
+use crate::matching::line::Name;
+use crate::memory::pins::{Pin, Placement};
+use crate::team::Team;
+use crate::wire::codec::decode;
+use crate::wire::request::{Target, Verb};
+
+/// Zeroed memory that any thread of any unit may get, put and update at any time.
+///
+/// ```
+/// use dart::SharedSegment;
+/// dart::run_in_process(2, |ctx| {
+///     let mine = SharedSegment::<u64>::new_local(ctx.team(), 1)?;
+///     let first = SharedSegment::open(ctx.team(), ctx.broadcast(0, mine.ptr(0, 0)?)?)?;
+///     first.access().fetch(0, 0, dart::Op::Add, 1)?;
+///     ctx.barrier()?;
+///     assert_eq!(first.access().get(0, 0)?, 2);
+///     Ok(())
+/// })
+/// .unwrap();
+/// ```
+pub struct SharedSegment<T> {
+    window: Arc<Window>,
+    tracker: Arc<Tracker>,
+    /// Only a collective allocation has one.
+    name: Option<Name>,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Pod> SharedSegment<T> {
+    /// Collective, as [`Segment::new`](crate::Segment::new). The memory lives until every unit has dropped it.
+    #[track_caller]
+    pub fn new(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
+        let args = with_type::<T>(args);
+        let Allocated { window, block, name } =
+            Allocation::begin(team, id.into(), len, size_of::<T>(), &args, true)?.wait(&args)?;
+        let _ = window.hold.set(Hold::Collective(block));
+        Ok(SharedSegment { window, tracker: Arc::default(), name: Some(name), element: PhantomData })
+    }
+
+    /// Local: one part, on this unit, that others reach by its pointers until it is dropped.
+    pub fn new_local(team: &Team, len: usize) -> Result<Self> {
+        let (engine, _) = (team.engine(), with_type::<T>(&[]));
+        engine.admit(None)?;
+        let (segment, block) = engine.allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
+        let part = Part { near: Some(block.span), len, owner: engine.site.me, skip: 0, address: 0 };
+        Ok(Self::of_part(
+            team,
+            local_id(engine.site.me),
+            Target { team: None, segment },
+            part,
+            Some(Hold::Local(block)),
+        ))
+    }
+
+    /// One-sided: the elements from `ptr` to the end of its owner's part. A pointer into a collective allocation can be
+    /// opened while this unit holds that allocation.
+    #[track_caller]
+    pub fn open(team: &Team, ptr: GlobalPtr<T>) -> Result<Self> {
+        let (engine, owner, segment, _) = (team.engine(), ptr.owner(), ptr.segment(), with_type::<T>(&[]));
+        let stale = || engine.stale(owner).at(format_args!("{ptr:?}"));
+        let unit = team.members().unit_of(owner).filter(|_| !ptr.is_null()).ok_or_else(stale)?;
+        let (id, target, whole, element_size, hold) = if ptr.is_local() {
+            let target = Target { team: None, segment };
+            let (near, placement, hold) = match engine.site.near.get(&owner) {
+                Some(arenas) => {
+                    let pin = Pin::new(arenas, segment).ok_or_else(stale)?;
+                    (
+                        Some(arenas.span(pin.placement.offset, pin.placement.bytes as usize)?),
+                        pin.placement,
+                        Some(Hold::Pin(pin)),
+                    )
+                }
+                None => {
+                    let wait = Wait::outside(team.members(), None, Origin::here("open"), Reliance::Service);
+                    (None, decode::<Placement>(&far::ask(engine, wait, owner, target, Verb::Describe, None)?)?, None)
+                }
+            };
+            let whole = Part { near, len: placement.bytes as usize / size_of::<T>(), owner, skip: 0, address: 0 };
+            (local_id(owner), target, whole, placement.element_size as usize, hold)
+        } else {
+            let handle = team.0.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
+            let window = handle.and_then(|handle| handle.downcast::<Window>().ok()).ok_or_else(stale)?;
+            (window.key.id.clone(), window.target, window.parts[unit], window.element_size, Some(Hold::Window(window)))
+        };
+        // Another size could mean atomic words of another width.
+        let len = whole.len.checked_sub(ptr.offset()).filter(|_| element_size == size_of::<T>()).ok_or_else(stale)?;
+        let skip = ptr.offset() * element_size;
+        let part = Part { near: whole.near.and_then(|span| span.part(skip, len * element_size)), len, skip, ..whole };
+        Ok(Self::of_part(team, id, target, part, hold))
+    }
+
+    fn of_part(team: &Team, id: AllocId, target: Target, part: Part, hold: Option<Hold>) -> Self {
+        let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
+        let hold = hold.map_or_else(OnceLock::new, OnceLock::from);
+        let window =
+            Window { team: team.clone(), key, target, element_size: size_of::<T>(), parts: [part].into(), hold };
+        SharedSegment { window: Arc::new(window), tracker: Arc::default(), name: None, element: PhantomData }
+    }
+
+    /// The one-sided calls. The access keeps the memory alive by itself.
+    pub fn access(&self) -> ShareAccess<'static, T> {
+        // SAFETY: no plain slice of such a segment ever exists, and the window's hold keeps its near parts from reuse.
+        ShareAccess(unsafe { Access::new(self.window.clone(), self.tracker.clone()) })
+    }
+
+    /// A pointer to an element, or to the end of a part.
+    pub fn ptr(&self, unit: usize, offset: usize) -> Result<GlobalPtr<T>> {
+        self.window.resolve(Piece { unit, offset, len: 0 }, size_of::<T>())?;
+        let (part, target) = (&self.window.parts[unit], self.window.target);
+        Ok(GlobalPtr::new(part.owner, target.team.is_none(), target.segment, part.skip / size_of::<T>() + offset))
+    }
+
+    /// The owner of a local or an opened segment, whose only part is addressed as unit 0.
+    pub fn owner(&self) -> Option<usize> {
+        self.team().members().unit_of(self.window.parts[0].owner).filter(|_| self.name.is_none())
+    }
+
+    /// The length of a unit's part; 0 if there is no such unit.
+    pub fn len_of(&self, unit: usize) -> usize {
+        self.window.parts.get(unit).map_or(0, |part| part.len)
+    }
+
+    /// Its name.
+    pub fn id(&self) -> &AllocId {
+        &self.window.key.id
+    }
+
+    /// The team through which it was made or opened.
+    pub fn team(&self) -> &Team {
+        &self.window.team
+    }
+}
+
+fn local_id(owner: usize) -> AllocId {
+    ("local to unit", owner).into()
+}
+
+impl<T> fmt::Debug for SharedSegment<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedSegment").field("id", &self.window.key.id).field("team", &self.window.team).finish()
+    }
+}

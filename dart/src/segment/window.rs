@@ -1,0 +1,104 @@
+//! A segment's parts as this unit reaches them, resolved once.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::engine::watch::{Origin, Reliance, Wait};
+use crate::error::{Error, Result, error};
+use crate::id::StreamKey;
+use crate::memory::heap::Block;
+use crate::memory::pins::Pin;
+use crate::memory::span::Span;
+use crate::team::Team;
+use crate::wire::request::Target;
+
+/// A run of elements in one unit's part of a segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece {
+    /// Whose part.
+    pub unit: usize,
+    /// The first element, from the part's start.
+    pub offset: usize,
+    /// The number of elements.
+    pub len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Part {
+    /// The part's memory, if this unit maps it.
+    pub near: Option<Span>,
+    /// In elements.
+    pub len: usize,
+    /// In the world team.
+    pub owner: usize,
+    /// Bytes of the owner's block that lie before the part.
+    pub skip: usize,
+    /// The block's address for RMA, or 0.
+    pub address: u64,
+}
+
+/// What keeps the parts of a window of shared words from being reused.
+pub(super) enum Hold {
+    /// This unit's block of a collective segment, released on drop.
+    Collective(Block),
+    /// This unit's non-collective allocation, closed on drop.
+    Local(Block),
+    Pin(#[expect(dead_code)] Pin),
+    Window(#[expect(dead_code)] Arc<Window>),
+}
+
+pub(super) struct Window {
+    /// Keeps every near part mapped.
+    pub team: Team,
+    pub key: StreamKey,
+    pub target: Target,
+    pub element_size: usize,
+    pub parts: Box<[Part]>,
+    /// Unset where phases keep the parts alive, and where the owner checks each request.
+    pub hold: OnceLock<Hold>,
+}
+
+impl Window {
+    /// The part of a piece, and the piece's memory if that is near.
+    #[inline(always)]
+    pub fn resolve(&self, piece: Piece, size: usize) -> Result<Option<Span>> {
+        match self.parts.get(piece.unit) {
+            Some(part) if piece.offset <= part.len && piece.len <= part.len - piece.offset => {
+                Ok(part.near.map(|span| Span::new(span.base().wrapping_add(piece.offset * size), piece.len * size)))
+            }
+            _ => Err(self.out_of_bounds(piece.unit, piece.offset, piece.len)),
+        }
+    }
+
+    #[cold]
+    fn out_of_bounds(&self, unit: usize, offset: usize, len: usize) -> Error {
+        let held = self.parts.get(unit).map_or(0, |part| part.len);
+        error!(
+            OutOfBounds,
+            "{}: {len} element(s) from offset {offset} of unit {unit} were asked for, but it holds {held}.", self.key
+        )
+    }
+
+    #[cold]
+    pub fn unequal_lengths(&self) -> Error {
+        error!(
+            InvalidArgument,
+            "{}: the buffer and the places differ in length. Pass one value for each place.", self.key
+        )
+    }
+
+    pub fn wait(&self, origin: Origin, reliance: Reliance) -> Wait<'_> {
+        Wait::outside(self.team.members(), Some(&self.key), origin, reliance)
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        match self.hold.take() {
+            Some(Hold::Collective(block)) => {
+                self.team.engine().release(&self.team.0.directory, self.target.segment, Some(block))
+            }
+            Some(Hold::Local(block)) => self.team.engine().close_local(Some((self.target.segment, block))),
+            _ => (),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What start-up found out about the job, its nodes and this unit's cores.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::memory::arenas::Arenas;
+use crate::settings::{Settings, ThreadLevel};
+
+pub(crate) struct Site {
+    pub me: usize,
+    /// The node of each unit, numbered from 0.
+    pub nodes: Vec<u32>,
+    /// The heaps that this unit can map, its own included.
+    pub near: BTreeMap<usize, Arc<Arenas>>,
+    /// The least memory of any node.
+    pub memory_bytes: u64,
+    pub settings: Settings,
+    pub library: String,
+    pub thread_level: ThreadLevel,
+    /// Whether far reads use RMA, or why not.
+    pub rma: Result<(), String>,
+    pub survives_failures: bool,
+    pub cores: usize,
+    pub threads: usize,
+    /// This unit is the one to say so if the launcher's binding leaves threads short of cores.
+    pub reports_binding: bool,
+}
+
+impl Site {
+    pub fn path_to(&self, unit: usize) -> Path {
+        if self.near.contains_key(&unit) {
+            return Path::Memory;
+        }
+        let place =
+            if self.nodes[unit] == self.nodes[self.me] { "shared memory is off" } else { "it is on another node" };
+        match &self.rma {
+            Ok(()) => Path::Rma { reason: place.to_owned() },
+            Err(why) => Path::Messages { reason: format!("{place}; {why}") },
+        }
+    }
+}
+
+/// How one-sided calls reach a unit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Path {
+    /// Loads, stores and CPU atomics on mapped memory.
+    Memory,
+    /// Requests to the unit's service thread.
+    #[non_exhaustive]
+    Messages {
+        /// Why there is no faster path.
+        reason: String,
+    },
+    /// MPI's one-sided gets for bulk reads in a `read` phase, and requests for the rest.
+    #[non_exhaustive]
+    Rma {
+        /// Why the unit's memory is not mapped.
+        reason: String,
+    },
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Path::Memory => f.write_str("shared memory (it is on this node)"),
+            Path::Messages { reason } => write!(f, "messages ({reason})"),
+            Path::Rma { reason } => write!(f, "RMA for bulk reads, else messages ({reason})"),
+        }
+    }
+}
+
+/// Facts about the running job, as this unit sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The MPI library and its version, or "in-process".
+    pub library: String,
+    /// The thread level in force.
+    pub thread_level: ThreadLevel,
+    /// Nodes in the whole job.
+    pub nodes: usize,
+    /// Cores on which this unit may run.
+    pub cores: usize,
+    /// Threads for this unit's local work.
+    pub threads: usize,
+    /// The size of the pieces in which long transfers travel.
+    pub block_bytes: usize,
+    /// The memory of the smallest node or cgroup.
+    pub memory_bytes: u64,
+    /// Whether the other units go on when one is killed.
+    pub survives_failures: bool,
+    /// Each `DASH_*` variable with the value in force.
+    pub settings: Vec<(&'static str, String)>,
+}
+
+impl From<&Site> for Info {
+    fn from(site: &Site) -> Self {
+        Info {
+            library: site.library.clone(),
+            thread_level: site.thread_level,
+            nodes: site.nodes.iter().max().map_or(0, |&last| last as usize + 1),
+            cores: site.cores,
+            threads: site.threads,
+            block_bytes: site.settings.block_bytes(),
+            memory_bytes: site.memory_bytes,
+            survives_failures: site.survives_failures,
+            settings: site.settings.listed(),
+        }
+    }
+}

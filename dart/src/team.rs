@@ -1,0 +1,139 @@
+//! A set of units.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::counters::Counters;
+use crate::engine::Engine;
+use crate::engine::segments::Directory;
+use crate::error::{Result, error};
+use crate::members::Members;
+use crate::site::{Info, Path};
+
+/// A set of units. Clones are handles to one team, which lives until its last handle, context and array are gone.
+///
+/// Any thread may call any method. All are local unless they say otherwise.
+///
+/// ```
+/// let places = dart::run_in_process(3, |ctx| Ok((ctx.team().unit(), ctx.team().size()))).unwrap();
+/// assert_eq!(places, [(0, 3), (1, 3), (2, 3)]);
+/// ```
+#[derive(Clone)]
+pub struct Team(pub(crate) Arc<TeamState>);
+
+pub(crate) struct TeamState {
+    pub engine: Arc<Engine>,
+    pub members: Arc<Members>,
+    pub directory: Arc<Directory>,
+    pub destroyed: AtomicBool,
+    pub shrinks: AtomicU64,
+}
+
+impl Team {
+    pub(crate) fn new(engine: Arc<Engine>, members: Members) -> Self {
+        engine.mailbox.lock().acquaintances.extend(members.edges.iter().map(|edge| edge.peer));
+        let members = Arc::new(members);
+        let directory = engine.segments.add_team(&members);
+        Team(Arc::new(TeamState { engine, members, directory, destroyed: false.into(), shrinks: 0.into() }))
+    }
+
+    pub(crate) fn world(engine: Arc<Engine>) -> Self {
+        let members = Members::new(1, "world".into(), engine.site.me, (0..engine.site.nodes.len() as u32).collect());
+        Team::new(engine, members)
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
+    }
+
+    #[inline]
+    pub(crate) fn members(&self) -> &Arc<Members> {
+        &self.0.members
+    }
+
+    pub(crate) fn check_unit(&self, role: &str, unit: usize) -> Result<()> {
+        if unit >= self.size() {
+            return Err(error!(OutOfBounds, "{role} is unit {unit}, but the team has units 0 to {}.", self.size() - 1));
+        }
+        Ok(())
+    }
+
+    fn world_unit(&self, unit: usize) -> Option<usize> {
+        (unit < self.size()).then(|| self.members().world_unit(unit))
+    }
+
+    /// This unit's number in the team, from 0.
+    #[inline]
+    pub fn unit(&self) -> usize {
+        self.0.members.me
+    }
+
+    /// The number of units.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.members.size()
+    }
+
+    /// The name that errors print: `world`, or the parent's name and the colour of the split.
+    pub fn name(&self) -> &str {
+        &self.0.members.name
+    }
+
+    /// The number that `unit` of this team has in `other`, if it is in both.
+    pub fn translate(&self, unit: usize, other: &Team) -> Option<usize> {
+        other.members().unit_of(self.world_unit(unit)?)
+    }
+
+    /// The node of `unit`, if the team has such a unit. Nodes are numbered from 0 over the whole job.
+    pub fn node_of(&self, unit: usize) -> Option<usize> {
+        Some(self.engine().site.nodes[self.world_unit(unit)?] as usize)
+    }
+
+    /// The units on this unit's node, itself included.
+    pub fn node_units(&self) -> Vec<usize> {
+        (0..self.size()).filter(|&unit| self.node_of(unit) == self.node_of(self.unit())).collect()
+    }
+
+    /// How one-sided calls reach `unit`, if the team has such a unit.
+    pub fn path_to(&self, unit: usize) -> Option<Path> {
+        Some(self.engine().site.path_to(self.world_unit(unit)?))
+    }
+
+    /// Facts about the job and its settings.
+    pub fn info(&self) -> Info {
+        Info::from(&self.engine().site)
+    }
+
+    /// What this unit has done so far.
+    pub fn counters(&self) -> Counters {
+        self.engine().counters()
+    }
+
+    /// Runs the program's own MPI calls while DASH makes none, as [`ThreadLevel::Serialized`](crate::ThreadLevel)
+    /// demands. Other nodes are not served meanwhile, so call it after a barrier, and call nothing of DASH inside.
+    pub fn exclusive_mpi<R>(&self, work: impl FnOnce() -> R) -> R {
+        let (mut work, mut outcome) = (Some(work), None);
+        self.engine().transport.exclusively(&mut || outcome = work.take().map(|work| work()));
+        outcome.expect("the transport runs the work once")
+    }
+}
+
+impl PartialEq for Team {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Team {}
+
+impl fmt::Debug for Team {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Team")
+            .field("name", &self.name())
+            .field("unit", &self.unit())
+            .field("size", &self.size())
+            .finish()
+    }
+}

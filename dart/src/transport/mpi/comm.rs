@@ -1,0 +1,173 @@
+//! The runtime's own communicator. Its collectives are for start-up and shutdown alone.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+
+use bytemuck::Pod;
+use mpi::ffi;
+use mpi::traits::Communicator;
+
+use super::library::check;
+use crate::error::Result;
+
+pub(crate) struct Comm {
+    pub(super) raw: ffi::MPI_Comm,
+    pub rank: usize,
+    pub size: usize,
+}
+
+// SAFETY: MPI handles are not tied to a thread; the network's lock and home thread enforce the thread level.
+unsafe impl Send for Comm {}
+
+/// An MPI operation under way, with the buffer that MPI holds until it is done.
+pub(super) struct Operation {
+    request: ffi::MPI_Request,
+    buffer: Vec<u8>,
+}
+
+// SAFETY: as for `Comm`.
+unsafe impl Send for Operation {}
+
+/// A message that can be received.
+pub(super) struct Arrival {
+    pub from: usize,
+    pub tag: c_int,
+    pub len: usize,
+}
+
+impl Operation {
+    /// `begin` gets the buffer's address and fills in the request.
+    pub fn start(
+        mut buffer: Vec<u8>,
+        call: &str,
+        begin: impl FnOnce(*mut u8, *mut ffi::MPI_Request) -> c_int,
+    ) -> Result<Self> {
+        // SAFETY: a constant of the library.
+        let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
+        check(begin(buffer.as_mut_ptr(), &mut request), call)?;
+        Ok(Operation { request, buffer })
+    }
+
+    /// Gives the buffer back once the operation is done.
+    pub fn test(&mut self) -> Result<Option<Vec<u8>>> {
+        let mut done = 0;
+        // SAFETY: the request is ours.
+        check(unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) }, "MPI_Test")?;
+        Ok((done != 0).then(|| std::mem::take(&mut self.buffer)))
+    }
+}
+
+impl Drop for Operation {
+    fn drop(&mut self) {
+        // If the buffer is still here, MPI may yet use it.
+        std::mem::forget(std::mem::take(&mut self.buffer));
+    }
+}
+
+impl Comm {
+    pub fn of_world() -> Result<Self> {
+        Self::duplicate(&mpi::topology::SimpleCommunicator::world())
+    }
+
+    /// A duplicate keeps our messages apart from the program's. Its errors are returned, not fatal.
+    pub fn duplicate(parent: &impl Communicator) -> Result<Self> {
+        // SAFETY: `parent` is a live communicator, and `raw` is set before it is used.
+        let raw = unsafe {
+            let mut raw = ffi::RSMPI_COMM_NULL;
+            check(ffi::MPI_Comm_dup(parent.as_raw(), &mut raw), "MPI_Comm_dup")?;
+            check(ffi::MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN), "MPI_Comm_set_errhandler")?;
+            raw
+        };
+        Ok(Comm { raw, rank: parent.rank() as usize, size: parent.size() as usize })
+    }
+
+    /// The lowest rank that can share memory with this one.
+    pub fn first_on_node(&self) -> Result<usize> {
+        let mut first = self.rank as u64;
+        // SAFETY: the communicators are live, and the buffer is one `u64`.
+        unsafe {
+            let (mut node, shared) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_COMM_TYPE_SHARED);
+            check(
+                ffi::MPI_Comm_split_type(self.raw, shared, 0, ffi::RSMPI_INFO_NULL, &mut node),
+                "MPI_Comm_split_type",
+            )?;
+            check(ffi::MPI_Bcast((&raw mut first).cast(), 1, ffi::RSMPI_UINT64_T, 0, node), "MPI_Bcast")?;
+            ffi::MPI_Comm_free(&mut node);
+        }
+        Ok(first as usize)
+    }
+
+    pub fn all_gather<T: Pod>(&self, mine: T) -> Result<Vec<T>> {
+        let (mut all, len) = (vec![T::zeroed(); self.size], size_of::<T>() as c_int);
+        // SAFETY: the buffers hold one `T`, and one for each rank.
+        let code = unsafe {
+            let bytes = ffi::RSMPI_UINT8_T;
+            ffi::MPI_Allgather((&raw const mine).cast(), len, bytes, all.as_mut_ptr().cast(), len, bytes, self.raw)
+        };
+        check(code, "MPI_Allgather").map(|()| all)
+    }
+
+    /// Gives all ranks the bytes of `root`.
+    pub fn broadcast(&self, root: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+        bytes.resize(self.all_gather(bytes.len())?[root], 0);
+        let (base, len) = (bytes.as_mut_ptr().cast(), bytes.len() as c_int);
+        // SAFETY: the buffer has that length on every rank.
+        check(unsafe { ffi::MPI_Bcast(base, len, ffi::RSMPI_UINT8_T, root as c_int, self.raw) }, "MPI_Bcast")?;
+        Ok(bytes)
+    }
+
+    /// Starts to add up `value` over all ranks. The sum will be the buffer's second half.
+    pub(super) fn start_sum(&self, value: i64) -> Result<Operation> {
+        // SAFETY: the operation owns the buffer, which holds two `i64`s and is aligned as `malloc` aligns.
+        Operation::start(bytemuck::bytes_of(&[value, 0]).to_vec(), "MPI_Iallreduce", |base, request| unsafe {
+            ffi::MPI_Iallreduce(
+                base.cast(),
+                base.add(8).cast(),
+                1,
+                ffi::RSMPI_INT64_T,
+                ffi::RSMPI_SUM,
+                self.raw,
+                request,
+            )
+        })
+    }
+
+    pub(super) fn send(&self, buffer: Vec<u8>, len: usize, to: usize, tag: c_int) -> Result<Operation> {
+        assert!(len <= buffer.len());
+        // SAFETY: the operation owns the buffer, which is long enough.
+        Operation::start(buffer, "MPI_Isend", |base, request| unsafe {
+            ffi::MPI_Isend(base.cast(), len as c_int, ffi::RSMPI_UINT8_T, to as c_int, tag, self.raw, request)
+        })
+    }
+
+    pub(super) fn probe(&self) -> Result<Option<Arrival>> {
+        let (mut found, mut len, mut status) = (0, 0, MaybeUninit::<ffi::MPI_Status>::zeroed());
+        // SAFETY: a status is plain numbers, and MPI fills it in when it finds a message.
+        unsafe {
+            let code =
+                ffi::MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_ANY_TAG, self.raw, &mut found, status.as_mut_ptr());
+            check(code, "MPI_Iprobe")?;
+            if found == 0 {
+                return Ok(None);
+            }
+            let status = status.assume_init();
+            check(ffi::MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut len), "MPI_Get_count")?;
+            Ok(Some(Arrival { from: status.MPI_SOURCE as usize, tag: status.MPI_TAG, len: len as usize }))
+        }
+    }
+
+    pub(super) fn receive(&self, buffer: Vec<u8>, arrival: &Arrival) -> Result<Operation> {
+        let (len, from) = (arrival.len.min(buffer.len()) as c_int, arrival.from as c_int);
+        // SAFETY: the operation owns the buffer, which is long enough.
+        Operation::start(buffer, "MPI_Irecv", |base, request| unsafe {
+            ffi::MPI_Irecv(base.cast(), len, ffi::RSMPI_UINT8_T, from, arrival.tag, self.raw, request)
+        })
+    }
+
+    /// Collective.
+    pub fn free(mut self) {
+        // SAFETY: the communicator is ours, and `self` is its only handle.
+        unsafe { ffi::MPI_Comm_free(&mut self.raw) };
+    }
+}

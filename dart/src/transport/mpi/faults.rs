@@ -1,0 +1,60 @@
+//! Learning of dead ranks from an MPI that lets the others live: Open MPI 5 under `--with-ft ulfm`.
+//!
+//! The calls are looked up at run time, because most MPIs lack them.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int, c_void};
+
+use mpi::ffi;
+
+use super::comm::Comm;
+
+type Acknowledge = unsafe extern "C" fn(ffi::MPI_Comm) -> c_int;
+type Acknowledged = unsafe extern "C" fn(ffi::MPI_Comm, *mut ffi::MPI_Group) -> c_int;
+
+#[derive(Clone, Copy)]
+pub(super) struct Faults {
+    acknowledge: Acknowledge,
+    acknowledged: Acknowledged,
+}
+
+fn symbol(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the name is a valid C string.
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|address| !address.is_null())
+}
+
+impl Faults {
+    /// `None` unless the job was started with fault tolerance.
+    pub fn find() -> Option<Self> {
+        use std::mem::transmute;
+        // SAFETY: in Open MPI these symbols are a C `bool` and functions of these types.
+        unsafe {
+            (*symbol(c"ompi_ftmpi_enabled")?.cast::<u8>() != 0).then_some(Faults {
+                acknowledge: transmute::<*mut c_void, Acknowledge>(symbol(c"MPIX_Comm_failure_ack")?),
+                acknowledged: transmute::<*mut c_void, Acknowledged>(symbol(c"MPIX_Comm_failure_get_acked")?),
+            })
+        }
+    }
+
+    /// All ranks known to be dead. Asking also lets probes for any source work again.
+    pub fn dead_ranks(&self, comm: &Comm) -> Vec<usize> {
+        // SAFETY: the communicator is live, the groups are set before use, and both lists have `count` entries.
+        unsafe {
+            let (mut dead, mut all, mut count) = (ffi::RSMPI_GROUP_EMPTY, ffi::RSMPI_GROUP_EMPTY, 0);
+            if (self.acknowledge)(comm.raw) != 0 || (self.acknowledged)(comm.raw, &mut dead) != 0 {
+                return Vec::new();
+            }
+            ffi::MPI_Group_size(dead, &mut count);
+            let (places, mut ranks): (Vec<c_int>, _) = ((0..count).collect(), vec![0; count as usize]);
+            if count > 0 {
+                ffi::MPI_Comm_group(comm.raw, &mut all);
+                ffi::MPI_Group_translate_ranks(dead, count, places.as_ptr(), all, ranks.as_mut_ptr());
+                ffi::MPI_Group_free(&mut all);
+            }
+            if dead != ffi::RSMPI_GROUP_EMPTY {
+                ffi::MPI_Group_free(&mut dead);
+            }
+            ranks.into_iter().map(|rank| rank as usize).collect()
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Starting and ending the MPI library, and asking about it.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int};
+
+use mpi::{Threading, ffi};
+
+use crate::error::{Result, error};
+use crate::settings::ThreadLevel;
+
+/// Turns an MPI return code into an error.
+pub(super) fn check(code: c_int, call: &str) -> Result<()> {
+    if code == 0 {
+        return Ok(());
+    }
+    let (mut text, mut len) = ([0u8; 4096], 0);
+    // SAFETY: the buffer is longer than any MPI's `MPI_MAX_ERROR_STRING`.
+    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    Err(error!(Transport, "{call} failed: {text}. Check the network and the other ranks, then restart the job."))
+}
+
+/// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is not used.
+pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
+    if mpi::environment::is_initialized() {
+        return Err(error!(
+            InvalidArgument,
+            "MPI has been started before, and a process can do that only once. Call `run` once; inside an MPI program \
+             use `Builder::run_on`, and in tests `run_in_process`."
+        ));
+    }
+    let mut provided = 0;
+    // SAFETY: MPI is not running yet, and it accepts null for the arguments.
+    let code = unsafe {
+        let required = match wanted {
+            ThreadLevel::Single => ffi::RSMPI_THREAD_FUNNELED,
+            ThreadLevel::Serialized => ffi::RSMPI_THREAD_SERIALIZED,
+            ThreadLevel::Multiple => ffi::RSMPI_THREAD_MULTIPLE,
+        };
+        ffi::MPI_Init_thread(std::ptr::null_mut(), std::ptr::null_mut(), required, &mut provided)
+    };
+    check(code, "MPI_Init_thread")
+}
+
+/// For the thread that called `initialize`, after the network has closed.
+pub(crate) fn finalize() {
+    // SAFETY: no other thread of ours calls MPI once the network has closed.
+    unsafe { ffi::MPI_Finalize() };
+}
+
+/// Ends the job with a failure. `MPI_Abort` can return, and can hang when a link is cut.
+pub(super) fn abort(may_call_mpi: bool) -> ! {
+    // SAFETY: `_exit` runs no code of the process.
+    let exit = || unsafe { libc::_exit(1) };
+    if may_call_mpi {
+        // SAFETY: `alarm` only sets a timer; its signal ends a process that is stuck in `MPI_Abort`.
+        unsafe {
+            libc::alarm(2);
+            ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1);
+        }
+    }
+    exit()
+}
+
+pub(crate) fn thread_level() -> ThreadLevel {
+    match mpi::environment::threading_support() {
+        Threading::Multiple => ThreadLevel::Multiple,
+        Threading::Serialized => ThreadLevel::Serialized,
+        Threading::Single | Threading::Funneled => ThreadLevel::Single,
+    }
+}
+
+/// Such as "Open MPI v4.1.4" or "MPICH Version: 4.0.2".
+pub(crate) fn name() -> String {
+    let version = mpi::environment::library_version().unwrap_or_default();
+    version.split([',', '\n', '\0']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether our tests have seen dynamic windows work across hosts on this MPI.
+pub(crate) fn has_tested_rma() -> bool {
+    let name = name();
+    let major = name.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
+    matches!((name.split(' ').next(), major), (Some("Open"), Some(5)) | (Some("MPICH"), Some(4 | 5)))
+}

@@ -1,0 +1,10 @@
+//! The only code that calls MPI.
+
+pub(crate) mod comm;
+mod endpoint;
+mod faults;
+pub(crate) mod library;
+pub(crate) mod network;
+pub(crate) mod window;
+
+pub use ::mpi as bindings;

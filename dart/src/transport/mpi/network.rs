@@ -1,0 +1,117 @@
+//! The gate to MPI: one lock, the thread level's rules, and a close that happens once.
+
+use std::sync::atomic::AtomicBool;
+use std::thread::ThreadId;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::comm::Comm;
+use super::endpoint::Endpoint;
+use super::faults::Faults;
+use super::library;
+use super::window::Window;
+use crate::counters::Counters;
+use crate::error::Result;
+use crate::memory::span::Span;
+use crate::notice::notice;
+use crate::sync::Relaxed;
+use crate::transport::Event;
+
+pub(crate) struct Network {
+    /// `None` once closed.
+    endpoint: Mutex<Option<Endpoint>>,
+    /// The only thread that may call MPI, at the single-thread level.
+    home: Option<ThreadId>,
+    /// False if all units share a node and no death can be reported: MPI is then left alone.
+    in_use: bool,
+    has_window: bool,
+    busy: AtomicBool,
+    attach_failed: AtomicBool,
+}
+
+/// Whether the job goes on when a rank dies.
+pub(crate) fn survives_failures() -> bool {
+    Faults::find().is_some()
+}
+
+impl Network {
+    pub fn new(comm: Comm, block_bytes: usize, window: Option<Window>, home: Option<ThreadId>, has_far: bool) -> Self {
+        Network {
+            has_window: window.is_some(),
+            endpoint: Mutex::new(Some(Endpoint::new(comm, block_bytes, window))),
+            home,
+            in_use: has_far || survives_failures(),
+            busy: false.into(),
+            attach_failed: false.into(),
+        }
+    }
+
+    fn may_call_mpi(&self) -> bool {
+        self.home.is_none_or(|home| home == std::thread::current().id())
+    }
+
+    fn with<R: Default>(&self, work: impl FnOnce(&mut Endpoint) -> R) -> R {
+        self.endpoint.lock().as_mut().map_or_else(R::default, |endpoint| {
+            let outcome = work(endpoint);
+            self.busy.store(endpoint.is_busy(), Relaxed);
+            outcome
+        })
+    }
+
+    pub fn send(&self, to: usize, parts: &[&[u8]]) {
+        self.with(|endpoint| endpoint.send(to, parts, self.may_call_mpi()));
+    }
+
+    pub fn poll(&self, events: &mut Vec<Event>) -> bool {
+        self.in_use && self.may_call_mpi() && self.with(|endpoint| endpoint.poll(events))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.busy.load(Relaxed)
+    }
+
+    pub fn expose(&self, area: usize, arena: Span) -> bool {
+        let attach = |endpoint: &mut Endpoint| endpoint.window.as_mut().map(|window| window.attach(area, arena));
+        let outcome = (self.has_window && self.may_call_mpi()).then(|| self.with(attach)).flatten();
+        if let Some(Err(error)) = &outcome
+            && !self.attach_failed.swap(true, Relaxed)
+        {
+            notice(format_args!("{error} Far reads of this arena use messages; DASH_RMA=off makes all do so."));
+        }
+        matches!(outcome, Some(Ok(())))
+    }
+
+    pub fn publish(&self) {
+        if self.has_window && self.may_call_mpi() {
+            self.with(|endpoint| endpoint.note(endpoint.window.as_ref().map_or(Ok(()), Window::sync)));
+        }
+    }
+
+    pub fn start_get(&self, from: usize, address: u64, len: usize, request: u64) -> bool {
+        self.has_window && self.may_call_mpi() && self.with(|endpoint| endpoint.start_get(from, address, len, request))
+    }
+
+    pub fn exclusively(&self, work: &mut dyn FnMut()) {
+        let _lock = self.endpoint.lock();
+        work();
+    }
+
+    pub fn add_counts(&self, counters: &mut Counters) {
+        self.with(|endpoint| {
+            counters.transport_buffers = endpoint.buffers_used() as u64;
+            counters.attachments = endpoint.window.as_ref().map_or(0, Window::attachments) as u64;
+        });
+    }
+
+    /// Collective. Later calls do nothing.
+    pub fn close(&self) -> Result<()> {
+        let endpoint = self.endpoint.lock().take();
+        endpoint.map_or(Ok(()), Endpoint::close)
+    }
+
+    pub fn abort(&self) -> ! {
+        let lock = self.endpoint.try_lock_for(Duration::from_secs(1));
+        library::abort(lock.is_some() && self.may_call_mpi())
+    }
+}

@@ -1,0 +1,108 @@
+//! A queue of frames from one process to another, in shared atomic words.
+//!
+//! Each pair of neighbours has its own ring, so a writer that is killed halfway blocks nobody else.
+
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
+
+/// The two counts of words written and read stand a cache-line pair apart.
+const SPACING: usize = if cfg!(loom) { 1 } else { 16 };
+pub(super) const HEAD_WORDS: usize = 2 * SPACING;
+
+/// One thread at a time may push, and one may pop.
+#[derive(Clone, Copy)]
+pub(super) struct Ring<'a> {
+    written: &'a AtomicU64,
+    read: &'a AtomicU64,
+    data: &'a [AtomicU64],
+}
+
+impl<'a> Ring<'a> {
+    /// `words` start as zero: the head, then a power of two of data words.
+    #[inline]
+    pub fn new(words: &'a [AtomicU64]) -> Self {
+        Ring { written: &words[0], read: &words[SPACING], data: &words[HEAD_WORDS..] }
+    }
+
+    /// Frames are small enough for the reader to work on one while the writer fills the next.
+    pub fn max_frame(&self) -> usize {
+        self.data.len() * 2
+    }
+
+    /// The `count` words from `position`, before and after the wrap.
+    fn stretch(&self, position: u64, count: usize) -> [&'a [AtomicU64]; 2] {
+        let (front, back) = self.data.split_at(position as usize & (self.data.len() - 1));
+        let first = count.min(back.len());
+        [&back[..first], &front[..count - first]]
+    }
+
+    /// Returns false if there is no room yet. `more` says that the message goes on in the next frame.
+    pub fn push(&self, frame: &[u8], more: bool) -> bool {
+        let (start, words) = (self.written.load(Relaxed), frame.len().div_ceil(8));
+        let end = start + 1 + words as u64;
+        if end - self.read.load(Acquire) > self.data.len() as u64 {
+            return false;
+        }
+        self.stretch(start, 1)[0][0].store((frame.len() as u64) << 1 | u64::from(more), Relaxed);
+        let (mut whole, tail) = frame.as_chunks::<8>();
+        for cells in self.stretch(start + 1, whole.len()) {
+            cells.iter().zip(whole).for_each(|(cell, bytes)| cell.store(u64::from_ne_bytes(*bytes), Relaxed));
+            whole = &whole[cells.len()..];
+        }
+        if !tail.is_empty() {
+            let mut bytes = [0; 8];
+            bytes[..tail.len()].copy_from_slice(tail);
+            self.stretch(end - 1, 1)[0][0].store(u64::from_ne_bytes(bytes), Relaxed);
+        }
+        self.written.store(end, Release);
+        true
+    }
+
+    /// Appends the next frame to `out`, and returns its `more`.
+    #[inline]
+    pub fn pop(&self, out: &mut Vec<u8>) -> Option<bool> {
+        let start = self.read.load(Relaxed);
+        if self.written.load(Acquire) == start {
+            return None;
+        }
+        let head = self.stretch(start, 1)[0][0].load(Relaxed);
+        let (len, before) = ((head >> 1) as usize, out.len());
+        out.reserve(len.next_multiple_of(8));
+        for cells in self.stretch(start + 1, len.div_ceil(8)) {
+            out.extend(cells.iter().flat_map(|cell| cell.load(Relaxed).to_ne_bytes()));
+        }
+        out.truncate(before + len);
+        self.read.store(start + 1 + len.div_ceil(8) as u64, Release);
+        Some(head & 1 == 1)
+    }
+}
+
+#[cfg(all(test, loom))]
+#[test]
+fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
+    const FRAMES: [&[u8]; 3] = [b"eleven byte", b"8 bytes.", b"nine byte"];
+    crate::sync::model(3, || {
+        let words = std::sync::Arc::new([0; HEAD_WORDS + 4].map(AtomicU64::new));
+        assert_eq!(Ring::new(&*words).max_frame(), 8);
+        let writer = loom::thread::spawn({
+            let words = words.clone();
+            move || {
+                for frame in FRAMES {
+                    while !Ring::new(&*words).push(frame, frame.len() == 8) {
+                        loom::thread::yield_now();
+                    }
+                }
+            }
+        });
+        for frame in FRAMES {
+            let mut out = Vec::new();
+            let more = loop {
+                match Ring::new(&*words).pop(&mut out) {
+                    Some(more) => break more,
+                    None => loom::thread::yield_now(),
+                }
+            };
+            assert_eq!((&out[..], more), (frame, frame.len() == 8));
+        }
+        writer.join().unwrap();
+    });
+}

@@ -1,0 +1,155 @@
+//! The head of every message. A body, where there is one, follows it.
+
+use super::codec::{choice, record};
+use super::request::Request;
+use crate::error::Error;
+use crate::id::{DataKey, StreamKey};
+
+#[derive(Debug)]
+pub(crate) enum Message {
+    /// One round of a header exchange. With `last` it also ends the stream.
+    Step {
+        stream: StreamKey,
+        seq: u64,
+        last: bool,
+    },
+    /// The sender ended the stream after `calls` collectives.
+    Close {
+        stream: StreamKey,
+        calls: u64,
+        cause: Option<Error>,
+    },
+    /// Whatever follows a header exchange, and answers to requests.
+    Data {
+        key: DataKey,
+    },
+    /// The collectives of the stream with this token fail from number `from` on.
+    Poison {
+        token: u64,
+        from: u64,
+        cause: Error,
+    },
+    /// The sender failed inside a phase and waits at its exit; without a cause, it no longer does.
+    Alarm {
+        token: u64,
+        cause: Option<Error>,
+    },
+    /// The sender has left `run`.
+    Left {
+        cause: Option<Error>,
+    },
+    Request {
+        request: Request,
+    },
+    /// The sender and all units below it in the team's tree have dropped the segment.
+    Released {
+        team: u64,
+        generation: u32,
+    },
+    /// All units have dropped the segment.
+    Free {
+        team: u64,
+        generation: u32,
+    },
+    /// Asks what the receiver is waiting for.
+    Probe {},
+    Status {
+        status: Status,
+    },
+}
+
+choice!(Message {
+    0 => Step { stream, seq, last },
+    1 => Close { stream, calls, cause },
+    2 => Data { key },
+    3 => Poison { token, from, cause },
+    4 => Alarm { token, cause },
+    5 => Left { cause },
+    6 => Request { request },
+    7 => Released { team, generation },
+    8 => Free { team, generation },
+    9 => Probe {},
+    10 => Status { status },
+});
+
+/// A unit's answer to a probe.
+#[derive(Clone, Debug)]
+pub(crate) struct Status {
+    pub waits: Vec<Waiting>,
+    /// The streams on which messages have arrived that no local call has asked for.
+    pub unmatched: Vec<String>,
+}
+record!(Status { waits, unmatched });
+
+#[derive(Clone, Debug)]
+pub(crate) struct Waiting {
+    /// Equal on all units that wait in the same collective.
+    pub call: u64,
+    pub what: String,
+    pub millis: u64,
+}
+record!(Waiting { call, what, millis });
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::error::ErrorKind;
+    use crate::id::Space;
+    use crate::memory::table::SegmentId;
+    use crate::memory::word::{Action, Class, Op};
+    use crate::wire::codec::Field;
+    use crate::wire::request::{Target, Verb};
+
+    fn samples() -> Vec<Message> {
+        let stream = StreamKey { team: 9, space: Space::Context, id: ("né", 4).into() };
+        let cause = Error::with_unit(ErrorKind::PeerFailed, Some(3), "boom");
+        let target = Target { team: Some(1), segment: SegmentId { index: 2, generation: 3 } };
+        let verb = Verb::Fetch(Action::Update(Class::Float, Op::Max, 5));
+        let waits = vec![Waiting { call: 1, what: "barrier".into(), millis: 2 }];
+        vec![
+            Message::Step { stream: stream.clone(), seq: 7, last: true },
+            Message::Close { stream, calls: 2, cause: Some(cause.clone()) },
+            Message::Data { key: DataKey::reply(4) },
+            Message::Poison { token: 1, from: 2, cause: cause.clone() },
+            Message::Alarm { token: 1, cause: None },
+            Message::Left { cause: Some(cause) },
+            Message::Request { request: Request { id: 1, target, width: 8, verb, pieces: 1 } },
+            Message::Released { team: 1, generation: 2 },
+            Message::Free { team: 1, generation: 2 },
+            Message::Probe {},
+            Message::Status { status: Status { waits, unmatched: vec!["x".into()] } },
+        ]
+    }
+
+    #[test]
+    fn messages_round_trip_and_no_prefix_is_accepted() {
+        for message in samples() {
+            let bytes = message.encoded();
+            assert_eq!(format!("{:?}", Message::read(&mut &bytes[..]).unwrap()), format!("{message:?}"));
+            assert!((0..bytes.len()).all(|len| Message::read(&mut &bytes[..len]).is_none()));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 4000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn damaged_input_is_refused_or_read_exactly(
+            sample in 0..11usize,
+            edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..5),
+            tail in prop::collection::vec(any::<u8>(), 0..40),
+        ) {
+            let mut bytes = samples()[sample].encoded().to_vec();
+            edits.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
+            bytes.extend(tail);
+            let mut rest = &bytes[..];
+            if let Some(message) = Message::read(&mut rest) {
+                prop_assert_eq!(&message.encoded()[..], &bytes[..bytes.len() - rest.len()]);
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! One-sided requests. The body is a list of extents, then the data that goes with them.
+//! The answer is an optional error, then the data asked for.
+
+use super::codec::{Buffer, Field, choice, record};
+use crate::memory::pins::Placement;
+use crate::memory::table::SegmentId;
+use crate::memory::word::{Action, Class, Op};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub id: u64,
+    pub target: Target,
+    /// The width of the atomic words to use.
+    pub width: u8,
+    pub verb: Verb,
+    pub pieces: u32,
+}
+record!(Request { id, target, width, verb, pieces });
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    /// `None` for a non-collective allocation.
+    pub team: Option<u64>,
+    pub segment: SegmentId,
+}
+record!(Target { team, segment });
+record!(Placement { offset, bytes, element_size });
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Verb {
+    /// A get while nobody writes.
+    Read,
+    Get,
+    Put,
+    Accumulate(Class, Op),
+    Fetch(Action),
+    /// Asks for the placement of a non-collective allocation.
+    Describe,
+}
+choice!(Verb {
+    0 => Read {}, 1 => Get {}, 2 => Put {}, 3 => Accumulate { class: 0, op: 1 }, 4 => Fetch { action: 0 }, 5 => Describe {},
+});
+choice!(Action { 0 => Load {}, 1 => Update { class: 0, op: 1, value: 2 }, 2 => CompareExchange { current, new } });
+choice!(Class { 0 => Unsigned {}, 1 => Signed {}, 2 => Float {} });
+
+impl Field for Op {
+    fn write(&self, out: &mut Buffer) {
+        out.push(*self as u8);
+    }
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        Op::ALL.get(usize::from(u8::read(input)?)).copied()
+    }
+}
+
+/// A run of bytes in one word: a 48-bit offset and a 16-bit length.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Extent(u64);
+
+impl Extent {
+    pub const MAX_BYTES: usize = 1 << 15;
+
+    #[inline]
+    pub fn new(offset: usize, len: usize) -> Self {
+        Extent((offset as u64) << 16 | len as u64)
+    }
+
+    #[inline]
+    pub fn offset(self) -> usize {
+        (self.0 >> 16) as usize
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.0 as u16 as usize
+    }
+}
