@@ -1,0 +1,3 @@
+fn main() -> dash::Result<()> {
+    dash::run(|ctx| ctx.broadcast(0, String::from("on the heap")).map(drop)) // error[E0277]
+}

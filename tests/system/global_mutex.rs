@@ -1,0 +1,30 @@
+//! The global mutex excludes threads as well as units.
+
+use dash::{Array, Context, GlobalMutex, Result};
+
+use crate::harness::Case;
+use crate::support::on_threads;
+
+pub const CASES: &[Case] = &[case!(guards_a_plain_counter, units = [3]), case!(a_greedy_unit_starves_nobody, units = [3])];
+
+fn guards_a_plain_counter(ctx: &Context) -> Result<()> {
+    let mutex = GlobalMutex::new(ctx.team(), "lock")?;
+    let mut counter = Array::<u64>::new(ctx.team(), "counter", 1)?;
+    let increment = |h: &dash::ShareHandle<'_, u64>| mutex.lock(|| h.put(0, h.get(0)? + 1));
+    counter.share(ctx, |h| on_threads(4, |_| (0..500).try_for_each(|_| increment(h))))?;
+    assert_eq!(dash::sum(ctx, &counter)?, 6000);
+    Ok(())
+}
+
+/// Unit 0 takes the lock again at once until both others have had it, so an unfair lock may never end.
+fn a_greedy_unit_starves_nobody(ctx: &Context) -> Result<()> {
+    let mutex = GlobalMutex::new(ctx.team(), "lock")?;
+    let mut served = Array::<u64>::new(ctx.team(), "served", 1)?;
+    served.share(ctx, |h| {
+        if ctx.team().unit() == 0 {
+            while mutex.lock(|| h.get(0))? < 40 {}
+            return Ok(());
+        }
+        (0..20).try_for_each(|_| mutex.lock(|| h.put(0, h.get(0)? + 1)))
+    })
+}

@@ -1,0 +1,112 @@
+//! The heap, the segment table, and how much of them MPI gets to see.
+
+use dash::{Array, Context, ErrorKind, Result, SharedArray};
+use dash_system_tests::Lane;
+
+use crate::harness::Case;
+use crate::support::{fails, fails_everywhere, on_threads};
+
+pub const CASES: &[Case] = &[
+    case!(ids_are_reused, units = [2], on = [InProcess, OneHost]),
+    case!(a_full_table_is_an_error, units = [2], on = [InProcess]),
+    case!(three_thousand_arrays, units = [2, 3]),
+    case!(allocations_are_disjoint, units = [1, 2]),
+    job!(a_small_dev_shm_is_enough, on = [OneHost], when = can_be_isolated),
+    program!(use_256_mib),
+    job!(long_reductions_reuse_their_buffers, on = [TwoHosts]),
+    program!(reduce_80_then_800_mb),
+];
+
+fn ids_are_reused(ctx: &Context) -> Result<()> {
+    let mut anchor = Array::<u64>::new(ctx.team(), "anchor", 10)?;
+    dash::fill(ctx, &mut anchor, 3)?;
+    let stale = SharedArray::<u64>::new(ctx.team(), "gone", 10)?.ptr(0)?;
+    for round in 0..70_000 {
+        let mut a = Array::<u64>::new(ctx.team(), round, 10)?;
+        a.local_mut().fill(round);
+        if round % 1000 == 999 {
+            fails(SharedArray::open(ctx.team(), stale).and_then(|gone| gone.get(0)), ErrorKind::StalePointer, &[]);
+        }
+    }
+    assert_eq!(anchor.read(ctx, |h| h.get_range(..))?, [3; 10]);
+    Ok(())
+}
+
+fn a_full_table_is_an_error(ctx: &Context) -> Result<()> {
+    let team = ctx.split(0, 0)?;
+    let mut arrays = (0..65_536).map(|i| Array::<u8>::new(&team, i, 2)).collect::<Result<Vec<_>>>()?;
+    fails_everywhere(ctx, Array::<u8>::new(&team, "extra", 2), ErrorKind::Exhausted, &["extra", "65"])?;
+    arrays.swap_remove(7);
+    Array::<u8>::new(&team, "extra", 2).map(drop)
+}
+
+fn three_thousand_arrays(ctx: &Context) -> Result<()> {
+    let mut arrays = (0..3000).map(|i| Array::<usize>::new(ctx.team(), i, 1 + i)).collect::<Result<Vec<_>>>()?;
+    for (i, array) in arrays.iter_mut().enumerate() {
+        array.local_mut().fill(i);
+    }
+    for (i, array) in arrays.iter().enumerate() {
+        assert!(array.local().iter().all(|&x| x == i));
+        if i % 100 == 99 {
+            assert_eq!(array.read(ctx, |h| h.get_range(..))?, vec![i; i + 1]);
+        }
+    }
+    assert!(ctx.team().counters().attachments <= 32);
+    Ok(())
+}
+
+fn allocations_are_disjoint(ctx: &Context) -> Result<()> {
+    let team = ctx.team();
+    let before = team.counters().heap_bytes;
+    let allocate = |id: (usize, usize), bytes: usize| Array::<u8>::new(team, id, bytes * team.size());
+    let mut arrays = vec![allocate((8, 0), 12)?, allocate((8, 1), 12)?];
+    let threads = on_threads(8, |t| (1..=257).map(|bytes| allocate((t, bytes), bytes)).collect::<Result<Vec<_>>>())?;
+    arrays.extend(threads.into_iter().flatten());
+    arrays.push(allocate((8, 2), 17 << 20)?);
+    let mut spans: Vec<_> = arrays.iter().map(|array| array.local().as_ptr_range()).collect();
+    spans.sort_by_key(|span| span.start);
+    assert!(spans.windows(2).all(|pair| pair[0].end <= pair[1].start));
+    assert!(team.counters().heap_bytes > before + (17 << 20));
+    drop(arrays);
+    assert!(team.counters().heap_bytes <= before);
+    Ok(())
+}
+
+/// Where there are no namespaces, the two-host lane says so.
+fn can_be_isolated(lane: &Lane) -> bool {
+    lane.isolated().is_ok()
+}
+
+fn a_small_dev_shm_is_enough(lane: &Lane) {
+    let lane = lane.isolated().expect("namespaces");
+    lane.hosts().expect("isolated").limit_shared_memory(64);
+    lane.program("memory::use_256_mib").ranks(2).run().assert_success();
+}
+
+fn use_256_mib() -> Result<()> {
+    dash::run(|ctx| {
+        let mut a = Array::<u64>::new(ctx.team(), "large", 1 << 25)?;
+        dash::fill(ctx, &mut a, 1)?;
+        assert_eq!(a.read(ctx, |h| h.gather(&[0, (1 << 25) - 1]))?, [1, 1]);
+        assert_eq!(ctx.team().counters().far_requests, 0, "the neighbour's memory is not mapped");
+        Ok(())
+    })
+}
+
+fn long_reductions_reuse_their_buffers(lane: &Lane) {
+    lane.program("memory::reduce_80_then_800_mb").ranks(2).run().assert_success();
+}
+
+fn reduce_80_then_800_mb() -> Result<()> {
+    dash::run(|ctx| {
+        let buffers_after = |bytes: usize| {
+            let mut values = vec![1 + ctx.team().unit() as u64; bytes / 8];
+            ctx.all_reduce_slice(&mut values, |a, b| a + b)?;
+            assert!(values.iter().all(|&x| x == 3));
+            Result::Ok(ctx.team().counters().transport_buffers)
+        };
+        let (short, long) = (buffers_after(80_000_000)?, buffers_after(800_000_000)?);
+        assert!(short > 0 && long == short, "{short} buffers for 80 MB, {long} for 800 MB");
+        Ok(())
+    })
+}

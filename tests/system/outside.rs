@@ -1,0 +1,87 @@
+//! DASH as a user gets it: from a crate outside the checkout, whose sources are in `tests/outside`.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use dash_system_tests::{Lane, Scratch};
+
+use crate::harness::Case;
+
+pub const CASES: &[Case] = &[
+    job!(the_first_program_runs, on = [Alone, OneHost, TwoHosts]),
+    job!(the_first_program_needs_no_mpi, on = [InProcess]),
+    job!(misuse_does_not_compile, on = [InProcess]),
+];
+
+const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+
+struct UserCrate {
+    dir: Scratch,
+    /// Beside the tests' own build, so that it is kept between runs and belongs to one MPI.
+    target: PathBuf,
+    mpi: bool,
+}
+
+impl UserCrate {
+    fn new(mpi: bool) -> Self {
+        let dir = Scratch::new();
+        let manifest = format!(
+            "[package]\nname = 'outside'\nedition = '2024'\n\
+             [dependencies]\ndash-pgas = {{ path = '{CHECKOUT}/dash', default-features = {mpi} }}\n\
+             [profile.dev]\ndebug = false\n"
+        );
+        std::fs::write(dir.join("Cargo.toml"), manifest).unwrap();
+        std::fs::copy(Path::new(CHECKOUT).join("Cargo.lock"), dir.join("Cargo.lock")).unwrap();
+        std::os::unix::fs::symlink(Path::new(CHECKOUT).join("tests/outside/src"), dir.join("src")).unwrap();
+        let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().into();
+        Self { dir, target, mpi }
+    }
+
+    fn build(&self, binary: &str) -> Output {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(&*self.dir).args(["build", "--offline", "--message-format=short", "--bin", binary]);
+        cargo.arg("--target-dir").arg(&self.target).env_remove("LD_LIBRARY_PATH");
+        if !self.mpi {
+            // With this, any search for an MPI fails.
+            cargo.env("MPI_PKG_CONFIG", "no-such-mpi");
+        }
+        cargo.output().unwrap()
+    }
+
+    /// Builds the first program, and copies it to where no other build replaces it.
+    fn first_program(&self) -> PathBuf {
+        let output = self.build("outside");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let program = self.dir.join("first");
+        std::fs::copy(self.target.join("debug/outside"), &program).unwrap();
+        program
+    }
+}
+
+fn the_first_program_runs(lane: &Lane) {
+    let user = UserCrate::new(true);
+    let program = user.first_program();
+    let jobs: Vec<_> = (1..=4).filter(|&n| lane.place().fits(n)).map(|n| lane.job(&program).ranks(n).spawn()).collect();
+    for job in jobs {
+        job.finish().assert_success();
+    }
+}
+
+fn the_first_program_needs_no_mpi(lane: &Lane) {
+    lane.job(UserCrate::new(false).first_program()).run().assert_success();
+}
+
+/// Each file of `src/bin` must fail with the error that its comment names, on that line, and with no other.
+fn misuse_does_not_compile(_: &Lane) {
+    let user = UserCrate::new(false);
+    for file in std::fs::read_dir(user.dir.join("src/bin")).unwrap() {
+        let path = file.unwrap().path();
+        let (name, source) = (path.file_stem().unwrap().to_str().unwrap(), std::fs::read_to_string(&path).unwrap());
+        let marked = source.lines().zip(1..).find_map(|(text, line)| Some((line, text.split_once("// ")?.1)));
+        let (line, code) = marked.expect("a line that names its error");
+        let stderr = String::from_utf8(user.build(name).stderr).unwrap();
+        let errors: Vec<_> = stderr.lines().filter(|text| text.contains(": error")).collect();
+        let expected = |text: &&str| text.starts_with(&format!("src/bin/{name}.rs:{line}:")) && text.contains(code);
+        assert!(!errors.is_empty() && errors.iter().all(expected), "{name} should fail with {code}:\n{stderr}");
+    }
+}
