@@ -4,17 +4,48 @@
 mod harness;
 
 mod algorithms;
+mod asynchronous;
+mod bad_input;
+mod collectives;
 mod containers;
+mod failures;
+mod global_mutex;
 mod handles;
+#[cfg(feature = "mpi")]
+mod interop;
 mod lanes;
+mod lifetimes;
+mod matching;
+mod memory;
+mod outside;
 mod samples;
+mod settings;
+mod spy;
+mod stalls;
+mod support;
+mod teams;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.
     algorithms::CASES,
+    asynchronous::CASES,
+    bad_input::CASES,
+    collectives::CASES,
     containers::CASES,
+    failures::CASES,
+    global_mutex::CASES,
     handles::CASES,
+    #[cfg(feature = "mpi")]
+    interop::CASES,
     lanes::CASES,
+    lifetimes::CASES,
+    matching::CASES,
+    memory::CASES,
+    outside::CASES,
+    settings::CASES,
+    spy::CASES,
+    stalls::CASES,
+    teams::CASES,
 ];
 
 fn main() -> dash::Result<std::process::ExitCode> {
