@@ -24,6 +24,8 @@ mod spy;
 mod stalls;
 mod support;
 mod teams;
+#[cfg(feature = "tracing")]
+mod traces;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.
@@ -46,6 +48,8 @@ const TOPICS: &[&[harness::Case]] = &[
     spy::CASES,
     stalls::CASES,
     teams::CASES,
+    #[cfg(feature = "tracing")]
+    traces::CASES,
 ];
 
 fn main() -> dash::Result<std::process::ExitCode> {
