@@ -116,7 +116,11 @@ fn index_out_of_range(ctx: &Context) -> Result<()> {
         Result::Ok(())
     })?;
     let index = if is_last(ctx) { 4711 } else { 0 };
-    fails(a.read(ctx, |h| h.get(index)), if is_last(ctx) { ErrorKind::OutOfBounds } else { ErrorKind::PeerFailed }, &["short", "4711"]);
+    fails(
+        a.read(ctx, |h| h.get(index)),
+        if is_last(ctx) { ErrorKind::OutOfBounds } else { ErrorKind::PeerFailed },
+        &["short", "4711"],
+    );
     assert_eq!(dash::sum(ctx, &a)?, 0);
     Ok(())
 }

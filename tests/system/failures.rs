@@ -125,7 +125,8 @@ pub fn assert_fails_soon(mut job: Running) -> dash_system_tests::Outcome {
 
 fn an_unhandled_failure_ends_the_job(lane: &Lane) {
     let judge = |index: usize| {
-        let outcome = assert_fails_soon(lane.program("failures::fail_unhandled").ranks(3).arg(index.to_string()).spawn());
+        let outcome =
+            assert_fails_soon(lane.program("failures::fail_unhandled").ranks(3).arg(index.to_string()).spawn());
         assert_eq!(outcome.stderr.matches(CAUSE).count(), 1, "{:?}\n{outcome}", FAILURES[index]);
         outcome.assert_stderr("unit 2");
     };
@@ -167,7 +168,8 @@ fn fail_beside_a_sleeper() -> Result<()> {
 }
 
 fn shutdown_races_calls_in_flight(lane: &Lane) {
-    let [clean, failing] = ["0", "1"].map(|fail| lane.program("failures::leave_threads_running").ranks(3).arg(fail).spawn());
+    let [clean, failing] =
+        ["0", "1"].map(|fail| lane.program("failures::leave_threads_running").ranks(3).arg(fail).spawn());
     clean.finish().assert_success();
     let outcome = assert_fails_soon(failing);
     let crashed = ["egmentation", "Bus error", "double free", "panicked"].map(|sign| outcome.stderr.contains(sign));

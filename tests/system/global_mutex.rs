@@ -5,7 +5,8 @@ use dash::{Array, Context, GlobalMutex, Result};
 use crate::harness::Case;
 use crate::support::on_threads;
 
-pub const CASES: &[Case] = &[case!(guards_a_plain_counter, units = [3]), case!(a_greedy_unit_starves_nobody, units = [3])];
+pub const CASES: &[Case] =
+    &[case!(guards_a_plain_counter, units = [3]), case!(a_greedy_unit_starves_nobody, units = [3])];
 
 fn guards_a_plain_counter(ctx: &Context) -> Result<()> {
     let mutex = GlobalMutex::new(ctx.team(), "lock")?;

@@ -23,7 +23,8 @@ fn gets_and_puts_match_serial(ctx: &Context) -> Result<()> {
         let all: Vec<_> = (0..len).map(|n| [n / shape[1], n % shape[1]]).collect();
 
         let region = shape.map(|len| rng.usize(0..=len / 2)..rng.usize(len / 2..=len));
-        let boxed: Vec<_> = all.iter().copied().filter(|[i, j]| region[0].contains(i) && region[1].contains(j)).collect();
+        let boxed: Vec<_> =
+            all.iter().copied().filter(|[i, j]| region[0].contains(i) && region[1].contains(j)).collect();
         let (start, stride) = (rng.usize(..len), rng.usize(1..5));
         let strided: Vec<_> = all[start..].iter().copied().step_by(stride).collect();
         let mut picked = all.clone();
@@ -61,7 +62,10 @@ fn gets_and_puts_match_serial(ctx: &Context) -> Result<()> {
             let mut buffer = vec![0; strided.len()];
             h.get_strided(all[start], stride, &mut buffer)?;
             assert_eq!(buffer, at(&strided));
-            assert_eq!((pending.2.wait()?, pending.1.wait()?, pending.0.wait()?), (at(&picked), at(&boxed), serial[start]));
+            assert_eq!(
+                (pending.2.wait()?, pending.1.wait()?, pending.0.wait()?),
+                (at(&picked), at(&boxed), serial[start])
+            );
             Result::Ok(())
         })?;
     }

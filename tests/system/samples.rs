@@ -37,7 +37,8 @@ impl<const N: usize> Sample<N> {
         let (mut whole, expected) = (self.whole.clone(), Vec::from_iter(expected));
         assert_eq!(expected.len(), self.positions.len());
         self.positions.iter().zip(expected).for_each(|(&position, value)| whole[position] = value);
-        let ours: Vec<_> = self.array.local_indices().map(|index| whole[position_of(index, self.array.shape())]).collect();
+        let ours: Vec<_> =
+            self.array.local_indices().map(|index| whole[position_of(index, self.array.shape())]).collect();
         assert!(self.array.local() == ours, "{:?} of {:?}, {:?}", self.region, self.array, ctx.policy());
         Ok(())
     }
@@ -84,7 +85,13 @@ impl<const N: usize> Round<'_, N> {
         }
         let is_inside = |&position: &usize| index_at(position, shape).iter().zip(&region).all(|(i, r)| r.contains(i));
         let positions: Vec<_> = (0..whole.len()).filter(is_inside).collect();
-        Ok(Sample { values: positions.iter().map(|&position| whole[position]).collect(), array, region, whole, positions })
+        Ok(Sample {
+            values: positions.iter().map(|&position| whole[position]).collect(),
+            array,
+            region,
+            whole,
+            positions,
+        })
     }
 
     fn layout(&mut self) -> Result<(Pattern<N>, [Range<usize>; N])> {

@@ -9,7 +9,12 @@ use crate::support::{fails, on_threads};
 pub const CASES: &[Case] = &[
     case!(gets_use_rma_where_it_works, units = [3], env = [("DASH_RMA", "on")], on = [TwoHosts], when = has_windows),
     case!(gets_use_messages, units = [3], env = [("DASH_RMA", "off")], on = [TwoHosts]),
-    case!(gets_use_messages, units = [3], env = [("DASH_RMA", "off"), ("DASH_SHARED_MEMORY", "off")], on = [InProcess, OneHost]),
+    case!(
+        gets_use_messages,
+        units = [3],
+        env = [("DASH_RMA", "off"), ("DASH_SHARED_MEMORY", "off")],
+        on = [InProcess, OneHost]
+    ),
     case!(serialized_level, units = [3], env = [("DASH_THREAD_LEVEL", "serialized")], on = [OneHost, TwoHosts]),
     case!(single_level, units = [3], env = [("DASH_THREAD_LEVEL", "single")], on = [OneHost, TwoHosts]),
     job!(variables_are_read, on = [Alone]),
@@ -77,7 +82,12 @@ fn variables_are_read(lane: &Lane) {
     let job = || lane.program("settings::print_settings");
     let outcome = job().env("DASH_BLOCK_BYTES", "64 KiB").env("DASH_THREADS", "5").env("DASH_THREDS", "2").run();
     outcome.assert_success().assert_stdout("65536 bytes, 3 threads").assert_stderr("DASH_THREDS");
-    job().env("DASH_BLOCK_BYTES", "lots").run().assert_failure().assert_stderr("DASH_BLOCK_BYTES").assert_stderr("lots");
+    job()
+        .env("DASH_BLOCK_BYTES", "lots")
+        .run()
+        .assert_failure()
+        .assert_stderr("DASH_BLOCK_BYTES")
+        .assert_stderr("lots");
 }
 
 fn print_settings() -> Result<()> {

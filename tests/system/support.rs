@@ -40,13 +40,6 @@ pub fn fails_everywhere<T>(ctx: &Context, result: Result<T>, kind: ErrorKind, sa
     Ok(())
 }
 
-/// A number from `/proc/self/status`, such as `VmRSS` (in KiB) or `Threads`.
-pub fn process_status(field: &str) -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").expect("Linux's /proc");
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.split_whitespace().next());
-    value.and_then(|value| value.parse().ok()).expect("a known field")
-}
-
 /// The number in a program's `index`th argument.
 pub fn argument(index: usize) -> usize {
     std::env::args().nth(index + 1).and_then(|text| text.parse().ok()).expect("a number as argument")
