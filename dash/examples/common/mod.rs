@@ -1,0 +1,47 @@
+//! What the examples share: reading arguments, checking results, and the NAS generator.
+#![allow(dead_code, reason = "each example uses a part")]
+
+pub mod nas;
+
+use std::str::FromStr;
+
+use dash::{Error, ErrorKind, Result};
+
+/// The command line of an example whose arguments are positional, and optional from the last one back.
+pub struct Args {
+    usage: &'static str,
+    rest: std::vec::IntoIter<String>,
+}
+
+impl Args {
+    /// `usage` is the program's name and one word for each argument.
+    pub fn new(usage: &'static str) -> Result<Self> {
+        let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+        let args = Self { usage, rest: words.into_iter() };
+        if args.rest.len() < usage.split(' ').count() { Ok(args) } else { Err(args.refuse("too many arguments")) }
+    }
+
+    /// The next argument, which must pass `is_valid`, described as `expected`.
+    pub fn next_or<T: FromStr>(&mut self, default: T, expected: &str, is_valid: impl Fn(&T) -> bool) -> Result<T> {
+        let Some(word) = self.rest.next() else { return Ok(default) };
+        word.parse().ok().filter(is_valid).ok_or_else(|| self.refuse(&format!("expected {expected}, not {word:?}")))
+    }
+
+    /// The next argument as a NAS problem class, which chooses one of three values.
+    pub fn class<T>(&mut self, [s, w, a]: [T; 3]) -> Result<T> {
+        Ok(match self.next_or('S', "the class S, W or A", |&class| "SWAswa".contains(class))? {
+            'S' | 's' => s,
+            'W' | 'w' => w,
+            _ => a,
+        })
+    }
+
+    pub fn refuse(&self, why: &str) -> Error {
+        Error::new(ErrorKind::InvalidArgument, format!("{why}. Usage: {}", self.usage))
+    }
+}
+
+/// Fails, and so makes the program exit non-zero, unless `holds`.
+pub fn verify(holds: bool, claim: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::other(format!("verification failed: expected that {claim}"))) }
+}
