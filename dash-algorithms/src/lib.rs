@@ -15,9 +15,11 @@ mod payload;
 mod range;
 mod redistribute;
 mod segments;
+mod sort;
 
 pub use buffer::zeroed;
 pub use layout::{Layout, Run, Stretches};
 pub use ordered::Ordered;
 pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 pub use redistribute::redistribute;
+pub use sort::{sort, sort_by, sort_by_key};

@@ -31,7 +31,10 @@
 //! or *collective* (every unit of the team must call it).
 
 mod array;
+mod halo;
 mod handle;
+mod linalg;
+mod map;
 mod pattern;
 mod shared;
 
@@ -43,8 +46,11 @@ pub use dart::{
     Pending, Pod, Policy, Result, Simulation, Team, ThreadLevel, bytemuck, is_threaded, run, run_in_process,
 };
 pub use dash_algorithms::algorithms::*;
-pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered};
+pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered, sort, sort_by, sort_by_key};
+pub use halo::{Border, Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
+pub use linalg::{matmul, transpose, transpose_with};
+pub use map::{AsKey, HashMap, Key};
 pub use ndarray;
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use shared::{Shared, SharedArray};

@@ -32,7 +32,7 @@ use crate::redistribute::redistribute;
 /// # dash::Result::Ok(())
 /// ```
 #[track_caller]
-pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, mut range: R) -> Result<()> {
+pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, range: &mut R) -> Result<()> {
     sort_range("sort", ctx, range.parts_mut(), &ByKey(itself))
 }
 
@@ -53,7 +53,7 @@ pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, mut range: R) -> Re
 #[track_caller]
 pub fn sort_by_key<R: GlobalRangeMut, K: Ordered>(
     ctx: &Context,
-    mut range: R,
+    range: &mut R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
     sort_range("sort_by_key", ctx, range.parts_mut(), &ByKey(key))
@@ -76,7 +76,7 @@ pub fn sort_by_key<R: GlobalRangeMut, K: Ordered>(
 #[track_caller]
 pub fn sort_by<R: GlobalRangeMut>(
     ctx: &Context,
-    mut range: R,
+    range: &mut R,
     compare: impl Fn(&R::Item, &R::Item) -> Ordering + Sync,
 ) -> Result<()> {
     sort_range("sort_by", ctx, range.parts_mut(), &ByComparison(compare))

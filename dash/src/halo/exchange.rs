@@ -172,13 +172,19 @@ impl<T: Element, const N: usize> Halo<T, N> {
     }
 
     /// Sends this unit's cells, and fills the ghosts that need no other unit.
-    pub(super) fn start(&mut self, ctx: &Context, call: &Call<'_>, own: &[T], fits: Result<()>) -> Result<Posted> {
+    pub(super) fn start<'c>(
+        &mut self,
+        ctx: &'c Context,
+        call: &Call<'_>,
+        own: &[T],
+        fits: Result<()>,
+    ) -> Result<Posted<'c>> {
         let me = self.team.unit();
         if let Err(error) = fits {
             // Neighbours that passed other arrays learn of it from the header, instead of waiting for ever.
             if *ctx.team() == self.team {
                 let nothing = self.sends.iter().filter(|send| send.unit != me).map(|send| (send.unit, &own[..0]));
-                let mut posted = call.post(ctx, &nothing.collect::<Vec<_>>())?;
+                let posted = call.post(ctx, &nothing.collect::<Vec<_>>())?;
                 for receive in self.receives.iter().filter(|receive| receive.unit != me) {
                     let _: Result<Vec<T>> = posted.receive(receive.unit);
                 }
@@ -217,7 +223,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
     }
 
     /// Waits for the neighbours' cells.
-    pub(super) fn finish(&mut self, mut posted: Posted) -> Result<()> {
+    pub(super) fn finish(&mut self, posted: Posted<'_>) -> Result<()> {
         for receive in self.receives.iter().filter(|receive| receive.unit != self.team.unit()) {
             let cells: Vec<T> = posted.receive(receive.unit)?;
             unpack(&cells, &receive.ranges, &mut self.ghosts);

@@ -12,7 +12,7 @@ mod tests;
 
 pub use axis::{Axis, Distribution};
 pub use map::Pattern;
-pub(crate) use map::{flatten, is_within};
+pub(crate) use map::{flatten, is_within, unflatten};
 pub(crate) use region::Bounds;
 pub use region::{Coordinates, Region};
 pub(crate) use selection::Selection;
