@@ -25,16 +25,19 @@ impl<T: Pod> Located<T> {
 
 /// An `Option<T>` as plain data.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(transparent)]
-pub(crate) struct Maybe<T: Copy>(Located<T>);
+#[repr(C, packed)]
+pub(crate) struct Maybe<T> {
+    is_present: u8,
+    value: T,
+}
 
 impl<T: Pod> Maybe<T> {
     pub(crate) fn new(value: Option<T>) -> Self {
-        Self(Located::new(value.map(|value| (0, value))))
+        Self { is_present: value.is_some().into(), value: value.unwrap_or(T::zeroed()) }
     }
 
     pub(crate) fn get(self) -> Option<T> {
-        self.0.get().map(|(_, value)| value)
+        (self.is_present != 0).then_some(self.value)
     }
 
     pub(crate) fn join(self, right: Self, op: impl Fn(T, T) -> T) -> Self {

@@ -73,33 +73,9 @@ pub(crate) fn transfer<T: Element>(
         outgoing.make(from, to, &mut windows.clone());
         incoming.make(to, from, &mut windows.clone());
 
-        packed.clear();
-        for (_, pieces) in outgoing.peers(me).filter(|(_, pieces)| pieces.len() > 1) {
-            for piece in pieces {
-                match &source[piece.clone()] {
-                    [one] => packed.push(*one),
-                    many => packed.extend_from_slice(many),
-                }
-            }
-        }
-        let mut rest = &packed[..];
-        let sends: Vec<_> = (outgoing.peers(me))
-            .map(|(unit, pieces)| match pieces {
-                [whole] => (unit, &source[whole.clone()]),
-                _ => (unit, rest.split_off(..total(pieces)).expect("packed above")),
-            })
-            .collect();
-
-        arrived.resize(incoming.peers(me).map(|(_, pieces)| total(pieces)).sum(), T::zeroed());
-        let mut rest = &mut arrived[..];
-        let mut receives: Vec<_> = (incoming.peers(me))
-            .map(|(unit, pieces)| (unit, rest.split_off_mut(..total(pieces)).expect("sized above")))
-            .collect();
-        call.exchange(ctx, &sends, &mut receives)?;
-
-        for (unit, elements) in &receives {
-            copy_pieces(elements, std::slice::from_ref(&(0..elements.len())), target, &incoming.pieces[*unit]);
-        }
+        let sends = outgoing.sends(me, source, &mut packed);
+        call.exchange(ctx, &sends, &mut incoming.receives(me, target, &mut arrived))?;
+        incoming.unpack(me, &arrived, target);
         copy_pieces(source, &outgoing.pieces[me], target, &incoming.pieces[me]);
     }
     Ok(())
@@ -144,11 +120,57 @@ impl Plan {
     }
 
     fn peers(&self, me: usize) -> impl Iterator<Item = (usize, &[Range<usize>])> {
-        self.pieces
-            .iter()
-            .map(Vec::as_slice)
-            .enumerate()
-            .filter(move |(unit, pieces)| *unit != me && !pieces.is_empty())
+        let all = self.pieces.iter().map(Vec::as_slice).enumerate();
+        all.filter(move |(unit, pieces)| *unit != me && !pieces.is_empty())
+    }
+
+    /// The peers whose elements go through a buffer. A single piece travels straight from or to the storage.
+    fn scattered(&self, me: usize) -> impl Iterator<Item = (usize, &[Range<usize>])> {
+        self.peers(me).filter(|(_, pieces)| pieces.len() > 1)
+    }
+
+    fn sends<'a, T: Copy>(&self, me: usize, source: &'a [T], buffer: &'a mut Vec<T>) -> Vec<(usize, &'a [T])> {
+        buffer.clear();
+        for piece in self.scattered(me).flat_map(|(_, pieces)| pieces) {
+            match &source[piece.clone()] {
+                [one] => buffer.push(*one),
+                many => buffer.extend_from_slice(many),
+            }
+        }
+        let mut rest = &buffer[..];
+        let sends = self.peers(me).map(|(unit, pieces)| match pieces {
+            [whole] => (unit, &source[whole.clone()]),
+            _ => (unit, rest.split_off(..total(pieces)).expect("packed above")),
+        });
+        sends.collect()
+    }
+
+    fn receives<'a, T: Element>(
+        &self,
+        me: usize,
+        mut target: &'a mut [T],
+        buffer: &'a mut Vec<T>,
+    ) -> Vec<(usize, &'a mut [T])> {
+        buffer.resize(self.scattered(me).map(|(_, pieces)| total(pieces)).sum(), T::zeroed());
+        let mut rest = &mut buffer[..];
+        let mut receives: Vec<_> = (self.scattered(me))
+            .map(|(unit, pieces)| (unit, rest.split_off_mut(..total(pieces)).expect("sized above")))
+            .collect();
+        let mut whole: Vec<_> = self.peers(me).filter(|(_, pieces)| pieces.len() == 1).collect();
+        whole.sort_unstable_by_key(|(_, pieces)| pieces[0].start);
+        for (unit, pieces) in whole.into_iter().rev() {
+            let tail = target.split_off_mut(pieces[0].start..).expect("the pieces are disjoint");
+            receives.push((unit, &mut tail[..pieces[0].len()]));
+        }
+        receives
+    }
+
+    fn unpack<T: Copy>(&self, me: usize, buffer: &[T], target: &mut [T]) {
+        let mut arrived = 0..0;
+        for (_, pieces) in self.scattered(me) {
+            arrived = arrived.end..arrived.end + total(pieces);
+            copy_pieces(buffer, std::slice::from_ref(&arrived), target, pieces);
+        }
     }
 }
 

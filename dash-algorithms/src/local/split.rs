@@ -16,6 +16,7 @@ pub(crate) const LEAF: usize = 1 << 14;
 type Leaf<'a, A> = &'a (dyn Fn(Range<usize>) -> A + Sync);
 type Join<'a, A> = &'a (dyn Fn(A, A) -> A + Sync);
 type WritingLeaf<'a, T, E> = &'a (dyn Fn(Range<usize>, Part<'_, T>) -> Result<(), E> + Sync);
+type SpanWriter<'a, T, E> = &'a (dyn Fn(Range<usize>, &mut [T]) -> Result<(), E> + Sync);
 
 /// The items `0..len`, cut into leaves.
 pub(crate) struct Split<'a> {
@@ -72,7 +73,7 @@ pub(crate) fn write_spans<T: Send, E: Send>(
     ctx: &Context,
     layout: &dyn Layout,
     storage: &mut [T],
-    body: &(dyn Fn(Range<usize>, &mut [T]) -> Result<(), E> + Sync),
+    body: SpanWriter<'_, T, E>,
 ) -> Result<(), E> {
     Split::anywhere(ctx, layout.local_len()).write(storage, &|rank| layout.span(rank).start, &|ranks, mut part| {
         let mut rank = ranks.start;
