@@ -61,7 +61,7 @@ impl<'a> Split<'a> {
         workers.run(|| tree.write(items, Part { base: 0, data: storage }, offset_of, leaf))
     }
 
-    fn plan(&self) -> (Workers, Tree, Range<usize>) {
+    fn plan(&self) -> (Workers<'a>, Tree, Range<usize>) {
         let workers = Workers::of(self.ctx, if self.len > self.leaf { self.elements } else { 0 });
         let tree = Tree { leaf: self.leaf, parallel: workers.is_parallel() };
         (workers, tree, 0..self.len)

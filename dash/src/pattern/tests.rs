@@ -59,7 +59,10 @@ impl<const N: usize> Model<N> {
             assert_eq!(self.pattern.index_of(unit, indices.len()), None);
             assert_eq!(self.pattern.clone().into_indices(unit).collect::<Vec<_>>(), indices);
             let coordinates = self.pattern.coordinates_of(unit);
-            assert_eq!(coordinates.and_then(|at| self.pattern.unit_at(at)), (unit < self.pattern.units()).then_some(unit));
+            assert_eq!(
+                coordinates.and_then(|at| self.pattern.unit_at(at)),
+                (unit < self.pattern.units()).then_some(unit)
+            );
         }
     }
 
