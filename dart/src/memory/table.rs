@@ -149,21 +149,18 @@ mod models {
         }
     }
 
-    #[test]
-    fn loom_look_up_races_with_free_and_reuse() {
-        crate::sync::model(2, || {
+    fn look_up_during_reuse(wants_new: bool) {
+        crate::sync::model(2, move || {
             let (table, pool) = (Arc::new(Table::new()), IdPool::new(0));
             let old = pool.take().unwrap();
             let new = SegmentId { generation: old.generation + 1, ..old };
             table.insert(old, Entry(UnsafeCell::new(old.generation)));
             let reader = loom::thread::spawn({
-                let table = table.clone();
+                let (table, id) = (table.clone(), if wants_new { new } else { old });
                 move || {
-                    for id in [old, new] {
-                        // SAFETY: loom checks the access.
-                        let seen = table.look_up(id, |entry: &Entry| entry.0.with(|value| unsafe { *value }));
-                        assert!(seen.is_none_or(|generation| generation == id.generation));
-                    }
+                    // SAFETY: loom checks the access.
+                    let seen = table.look_up(id, |entry: &Entry| entry.0.with(|value| unsafe { *value }));
+                    assert!(seen.is_none_or(|generation| generation == id.generation));
                 }
             });
             table.remove(old);
@@ -173,5 +170,15 @@ mod models {
             reader.join().unwrap();
             assert!(table.look_up(old, |_| ()).is_none() && table.look_up(new, |_| ()).is_some());
         });
+    }
+
+    #[test]
+    fn loom_look_up_races_with_free_and_reuse() {
+        look_up_during_reuse(false);
+    }
+
+    #[test]
+    fn loom_look_up_races_with_insert() {
+        look_up_during_reuse(true);
     }
 }
