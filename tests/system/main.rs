@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod access;
 mod algorithms;
 mod asynchronous;
 mod bad_input;
@@ -18,8 +19,11 @@ mod lifetimes;
 mod matching;
 mod memory;
 mod outside;
+mod random;
 mod samples;
+mod scaling;
 mod settings;
+mod soak;
 mod spy;
 mod stalls;
 mod support;
@@ -29,6 +33,10 @@ mod traces;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.
+    access::atomics::CASES,
+    access::pointers::CASES,
+    access::races::CASES,
+    access::transfers::CASES,
     algorithms::CASES,
     asynchronous::CASES,
     bad_input::CASES,
@@ -44,7 +52,10 @@ const TOPICS: &[&[harness::Case]] = &[
     matching::CASES,
     memory::CASES,
     outside::CASES,
+    random::CASES,
+    scaling::CASES,
     settings::CASES,
+    soak::CASES,
     spy::CASES,
     stalls::CASES,
     teams::CASES,
