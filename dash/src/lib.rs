@@ -58,3 +58,9 @@ pub use shared::{Shared, SharedArray};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/errors.md")]
+#[doc = include_str!("../../docs/settings.md")]
+struct Manual;
