@@ -35,6 +35,7 @@ mod halo;
 mod handle;
 mod linalg;
 mod map;
+pub mod io;
 mod pattern;
 mod shared;
 

@@ -14,6 +14,7 @@ mod global_mutex;
 mod handles;
 #[cfg(feature = "mpi")]
 mod interop;
+mod files;
 mod lanes;
 mod lifetimes;
 mod matching;
@@ -47,6 +48,14 @@ const TOPICS: &[&[harness::Case]] = &[
     handles::CASES,
     #[cfg(feature = "mpi")]
     interop::CASES,
+    files::checkpoints::CASES,
+    files::elastic::CASES,
+    files::failures::CASES,
+    #[cfg(feature = "hdf5")]
+    files::hdf5::CASES,
+    files::heat::CASES,
+    files::kills::CASES,
+    files::npy::CASES,
     lanes::CASES,
     lifetimes::CASES,
     matching::CASES,

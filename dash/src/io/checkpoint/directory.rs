@@ -1,0 +1,102 @@
+//! The directory that holds a series of checkpoints. Only unit 0 changes it.
+//!
+//! A checkpoint gets its name by one `rename` and loses it by another, so whatever has a checkpoint's name is
+//! complete, wherever a process is killed.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use dart::Result;
+
+use crate::io::draft::{directory_of, fresh_token, sync_directory};
+use crate::io::failure::cannot;
+
+pub(super) const MANIFEST: &str = "manifest";
+const PREFIX: &str = "checkpoint-";
+const SCRATCH_PREFIX: &str = ".checkpoint-partial-";
+
+#[derive(Clone, Debug)]
+pub(super) struct Directory(pub PathBuf);
+
+pub(super) fn array_file(checkpoint: &Path, name: &str) -> PathBuf {
+    checkpoint.join(format!("{name}.npy"))
+}
+
+impl Directory {
+    pub fn checkpoint(&self, number: u64) -> PathBuf {
+        self.0.join(format!("{PREFIX}{number:08}"))
+    }
+
+    pub fn scratch(&self, token: u64) -> PathBuf {
+        self.0.join(format!("{SCRATCH_PREFIX}{token:016x}"))
+    }
+
+    fn names(&self) -> Result<Vec<String>> {
+        let names = match fs::read_dir(&self.0) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.and_then(|entries| {
+                entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+            }),
+        };
+        names.map_err(cannot("list", &self.0))
+    }
+
+    /// The numbers of the published checkpoints, newest first.
+    pub fn numbers(&self) -> Result<Vec<u64>> {
+        let number = |name: &String| {
+            let number = name.strip_prefix(PREFIX)?.parse().ok()?;
+            self.checkpoint(number).ends_with(name).then_some(number)
+        };
+        let mut numbers: Vec<u64> = self.names()?.iter().filter_map(number).collect();
+        numbers.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(numbers)
+    }
+
+    /// Clears away what killed saves left, and makes an empty scratch directory. Returns its token.
+    pub fn begin(&self) -> Result<u64> {
+        create_durably(&self.0).map_err(cannot("create", &self.0))?;
+        for name in self.names()?.iter().filter(|name| name.starts_with(SCRATCH_PREFIX)) {
+            // Leftovers only waste space, and the next save tries again.
+            let _ = fs::remove_dir_all(self.0.join(name));
+        }
+        let token = fresh_token();
+        fs::create_dir(self.scratch(token)).map_err(cannot("write in", &self.0))?;
+        Ok(token)
+    }
+
+    /// Adds the manifest to a scratch directory whose arrays are on the disk, and makes it the newest checkpoint.
+    pub fn publish(&self, token: u64, manifest: &str) -> Result<u64> {
+        let number = self.numbers()?.first().map_or(1, |newest| newest.saturating_add(1));
+        let (scratch, target) = (self.scratch(token), self.checkpoint(number));
+        let publish = || {
+            let mut file = File::create_new(scratch.join(MANIFEST))?;
+            file.write_all(manifest.as_bytes())?;
+            file.sync_all()?;
+            sync_directory(&scratch)?;
+            fs::rename(&scratch, &target)?;
+            sync_directory(&self.0)
+        };
+        publish().map_err(cannot("publish", &target))?;
+        Ok(number)
+    }
+
+    /// Removes everything older than the newest `keep` checkpoints, of which the `damaged` ones do not count.
+    pub fn prune(&self, keep: usize, damaged: &[u64]) -> Result<()> {
+        let numbers = self.numbers()?;
+        let Some(oldest) = numbers.iter().filter(|number| !damaged.contains(number)).nth(keep - 1) else {
+            return Ok(());
+        };
+        numbers.iter().filter(|&number| number < oldest).try_for_each(|&number| {
+            let (old, doomed) = (self.checkpoint(number), self.scratch(fresh_token()));
+            fs::rename(&old, &doomed).and_then(|()| fs::remove_dir_all(&doomed)).map_err(cannot("remove", &old))
+        })
+    }
+}
+
+/// As `create_dir_all`, but each new directory's name is on the disk on return.
+fn create_durably(path: &Path) -> io::Result<()> {
+    let missing = path.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).count();
+    fs::create_dir_all(path)?;
+    path.ancestors().take(missing).try_for_each(|created| sync_directory(directory_of(created)))
+}

@@ -1,0 +1,26 @@
+//! Errors that name the file and the cure.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind as Cause};
+use std::path::Path;
+
+use dart::{Error, ErrorKind};
+
+/// For `map_err`: "cannot `verb` `path`", with the cause and what to do about it.
+pub(super) fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 'a {
+    move |cause| {
+        let cure = match cause.kind() {
+            Cause::UnexpectedEof => return malformed(path, "is truncated: it ended before all its data was read"),
+            Cause::NotFound => " Check the path; every unit must see the same file system.",
+            Cause::StorageFull | Cause::QuotaExceeded | Cause::FileTooLarge => " Free some space or write elsewhere.",
+            Cause::PermissionDenied | Cause::ReadOnlyFilesystem => " Check the permissions of it and its directory.",
+            _ => "",
+        };
+        Error::new(ErrorKind::Io, format!("cannot {verb} {path:?}: {cause}.{cure}"))
+    }
+}
+
+/// The file is not what it should be; `flaw` continues a sentence that starts with its name.
+pub(super) fn malformed(path: &Path, flaw: impl Display) -> Error {
+    Error::new(ErrorKind::Format, format!("{path:?} {flaw}."))
+}

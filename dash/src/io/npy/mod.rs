@@ -1,0 +1,143 @@
+//! NumPy's `.npy` files.
+
+pub(super) mod data;
+mod header;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use dart::{AllocId, Arg, Call, Context, Result};
+use dash_algorithms::{Element, GlobalRange};
+
+use self::data::{Assurance, Opened};
+use super::draft::{Draft, fresh_token};
+use super::info::ArrayInfo;
+use super::progress::{Pacing, Progress};
+use super::{agree, transfer};
+use crate::{Coordinates, NArray};
+
+/// A NumPy `.npy` file. Making and configuring one is local and touches no file.
+///
+/// It reads versions 1 to 3, in either byte order and in C or Fortran order. Integers and floats are stored as such,
+/// and any other element type as opaque bytes.
+///
+/// ```
+/// use dash::io::Npy;
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("squares.npy");
+/// dash::run_in_process(3, |ctx| {
+///     let mut squares = dash::Array::<u64>::new(ctx.team(), "squares", 100)?;
+///     dash::generate(ctx, &mut squares, |i| (i * i) as u64)?;
+///     Npy::new(&path).write(ctx, &squares)?;
+///
+///     let again: dash::Array<u64> = Npy::new(&path).read(ctx, "again")?;
+///     assert_eq!(dash::find(ctx, &again, 49)?, Some(7));
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Npy<'a> {
+    path: PathBuf,
+    durable: bool,
+    flattened: bool,
+    pacing: Pacing<'a>,
+}
+
+impl<'a> Npy<'a> {
+    /// The file at `path`, which all units must spell alike. Local.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self::paced(path.as_ref().to_owned(), Pacing::default())
+    }
+
+    pub(super) fn paced(path: PathBuf, pacing: Pacing<'a>) -> Self {
+        Self { path, durable: false, flattened: false, pacing }
+    }
+
+    /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default. Local.
+    pub fn durable(mut self, durable: bool) -> Self {
+        self.durable = durable;
+        self
+    }
+
+    /// Reads the file as if it had one axis, with its elements in the order in which they are stored. Local.
+    pub fn flattened(mut self) -> Self {
+        self.flattened = true;
+        self
+    }
+
+    /// The most that a unit reads or writes at once; 4 MiB by default. All units must choose the same. Local.
+    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.pacing.buffer_bytes = bytes;
+        self
+    }
+
+    /// Calls `report` on this unit as reading or writing goes on. Units need not all ask for reports. Local.
+    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'a) -> Self {
+        self.pacing.report = Some(Arc::new(report));
+        self
+    }
+
+    /// The file's shape and element type. Collective.
+    #[track_caller]
+    pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
+        let name = self.name();
+        agree::begin(ctx, &Call::new("Npy::info", &[agree::arg("file", &name)]), Ok(()), || {
+            Ok(Opened::new(ctx, &self.path, self.flattened)?.info().clone())
+        })
+    }
+
+    /// Reads the file into a new array with the default distribution. Collective.
+    #[track_caller]
+    pub fn read<T: Element, const N: usize, I: Coordinates<N>>(
+        &self,
+        ctx: &Context,
+        id: impl Into<AllocId>,
+    ) -> Result<NArray<T, N, I>> {
+        let shape = self.info(ctx)?.shape_for::<T, N>(&self.name())?;
+        let mut array = NArray::new(ctx.team(), id, I::from_array(shape))?;
+        self.read_into(ctx, &mut array)?;
+        Ok(array)
+    }
+
+    /// Reads the file into an array of its shape and element type, with any distribution. Collective.
+    ///
+    /// If the file is missing, short or does not fit, the array is untouched.
+    #[track_caller]
+    pub fn read_into<T: Element, const N: usize, I: Coordinates<N>>(
+        &self,
+        ctx: &Context,
+        array: &mut NArray<T, N, I>,
+    ) -> Result<()> {
+        let (name, about) = (self.name(), array.parts().0);
+        let (usable, label) = (about.check(ctx), about.to_string());
+        let args = [agree::arg("file", &name), Arg::shown("array", about.fingerprint, &label), self.pacing.arg()];
+        agree::begin(ctx, &Call::new("Npy::read_into", &args), usable, || {
+            let file = Opened::new(ctx, &self.path, self.flattened)?;
+            file.info().expect::<T, N>(&name, array.shape())?;
+            file.read(ctx, array, &mut self.pacing.meter(transfer::bytes_of(array)))
+        })
+    }
+
+    /// Writes `array` in C order, replacing the file atomically: on failure the old one stays whole. Collective.
+    #[track_caller]
+    pub fn write<T: Element, const N: usize, I: Coordinates<N>>(
+        &self,
+        ctx: &Context,
+        array: &NArray<T, N, I>,
+    ) -> Result<()> {
+        let (name, about) = (self.name(), array.parts().0);
+        let args = [agree::arg("file", &name), about.arg("array"), self.pacing.arg()];
+        agree::begin(ctx, &Call::new("Npy::write", &args), about.check(ctx), || {
+            let draft = agree::all(ctx, Draft::new(&self.path, ctx.broadcast(0, fresh_token())?))?;
+            let assurance = if self.durable { Assurance::Durable } else { Assurance::Written };
+            let mut meter = self.pacing.meter(transfer::bytes_of(array));
+            data::create(ctx, (draft.path(), &self.path), array, assurance, &mut meter)?;
+            agree::first(ctx, || draft.publish(self.durable).map(|()| 0)).map(drop)
+        })
+    }
+
+    fn name(&self) -> String {
+        format!("{:?}", self.path)
+    }
+}

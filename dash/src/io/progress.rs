@@ -1,0 +1,99 @@
+//! Long operations run in rounds. After each, the units agree on progress and on failure.
+
+use std::fmt;
+use std::sync::Arc;
+
+use dart::{Arg, Call, Context, Result};
+
+/// Buffers that a unit moves between two agreements: enough to hide their cost, few enough to stop soon on an error.
+const BUFFERS_PER_ROUND: usize = 8;
+
+/// How far a file operation has come, over all units. The last report has `done == total`.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("a.npy");
+/// dash::run_in_process(2, |ctx| {
+///     let a = dash::Array::<f64>::new(ctx.team(), "a", 1000)?;
+///     dash::io::Npy::new(&path).on_progress(|p| println!("{} of {} bytes", p.done, p.total)).write(ctx, &a)
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Bytes moved so far.
+    pub done: u64,
+    /// Bytes to move in all.
+    pub total: u64,
+}
+
+/// The options that all kinds of file share.
+#[derive(Clone)]
+pub(super) struct Pacing<'a> {
+    pub buffer_bytes: usize,
+    pub report: Option<Arc<dyn Fn(Progress) + Send + Sync + 'a>>,
+}
+
+impl Default for Pacing<'_> {
+    fn default() -> Self {
+        Self { buffer_bytes: 4 << 20, report: None }
+    }
+}
+
+impl fmt::Debug for Pacing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pacing").field("buffer_bytes", &self.buffer_bytes).finish_non_exhaustive()
+    }
+}
+
+impl Pacing<'_> {
+    /// The buffer's size decides who moves which bytes, so the units must agree on it.
+    pub fn arg(&self) -> Arg<'static> {
+        Arg::number("buffer size", self.buffer_bytes as u64)
+    }
+
+    pub fn meter(&self, total: u64) -> Meter<'_> {
+        Meter { pacing: self, progress: Progress { done: 0, total } }
+    }
+}
+
+/// The progress of one operation.
+pub(super) struct Meter<'a> {
+    pacing: &'a Pacing<'a>,
+    progress: Progress,
+}
+
+impl Meter<'_> {
+    /// How many elements fit the buffer; at least one.
+    pub fn buffer_len<T>(&self) -> usize {
+        (self.pacing.buffer_bytes / size_of::<T>()).max(1)
+    }
+
+    /// Runs every unit's `steps`, each of which moves up to a buffer and yields its bytes. Collective.
+    #[track_caller]
+    pub fn drive(&mut self, ctx: &Context, steps: &mut dyn Iterator<Item = Result<usize>>) -> Result<()> {
+        let quota = self.pacing.buffer_bytes.max(1).saturating_mul(BUFFERS_PER_ROUND);
+        loop {
+            let round = advance(steps, quota).map(|bytes| [bytes as u64, u64::from(bytes >= quota)]);
+            let [bytes, busy] = Call::new("file round", &[]).reduce(ctx, round, |a, b| [a[0] + b[0], a[1] | b[1]])?;
+            self.progress.done += bytes;
+            if let Some(report) = &self.pacing.report {
+                report(self.progress);
+            }
+            if busy == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn advance(steps: &mut dyn Iterator<Item = Result<usize>>, quota: usize) -> Result<usize> {
+    let mut bytes = 0;
+    while bytes < quota
+        && let Some(step) = steps.next()
+    {
+        bytes += step?;
+    }
+    Ok(bytes)
+}

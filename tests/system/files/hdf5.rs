@@ -1,0 +1,102 @@
+//! HDF5 datasets, against h5py.
+
+use std::fs;
+
+use dash::ErrorKind::{Format, InvalidArgument, Io, OutOfMemory};
+use dash::io::Hdf5;
+use dash::{Array, Context, Distribution, Result};
+
+use super::support::*;
+use crate::harness::Case;
+
+pub const CASES: &[Case] = &[
+    case!(agrees_with_h5py, units = [3]),
+    case!(bad_files_are_refused_and_kept, units = [1, 3]),
+    case!(threads_share_one_file, units = [2]),
+];
+
+fn agrees_with_h5py(ctx: &Context) -> Result<()> {
+    const SCRIPT: &str = include_str!("with_h5py.py");
+    in_scratch(ctx, |dir| {
+        let dataset = |name: &str| Hdf5::new(dir.join("a.h5"), name);
+        once(ctx, || python(SCRIPT, dir, &["write"]))?;
+        for name in ["contiguous", "big-endian", "external", "chunked", "gzip", "lzf"] {
+            for (buffer, distribution) in [1 << 20, 600, 100].into_iter().zip(DISTRIBUTIONS) {
+                let mut cube = zeroed(ctx, "cube", [5, 7, 9], distribution)?;
+                dataset(&format!("run/fields/{name}")).buffer_bytes(buffer).read_into(ctx, &mut cube)?;
+                assert_numbered(&cube, |i| (i % 100) as f64);
+            }
+        }
+        assert_numbered(&dataset("scalar").read::<u8, 1, usize>(ctx, "scalar")?, |_| 9);
+        let line = dataset("unwritten").read::<i16, 1, usize>(ctx, "line")?;
+        let empty = dataset("empty").read::<f32, 2, [usize; 2]>(ctx, "empty")?;
+
+        assert_fails(ctx, dataset("scalar").read::<i8, 1, usize>(ctx, "a"), Format, &["u8", "i8"])?;
+        assert_fails(ctx, dataset("words").read::<u16, 1, usize>(ctx, "a"), Format, &["string", "u16"])?;
+        assert_fails(ctx, dataset("run/absent").info(ctx), Format, &["run/absent", "a.h5", "unwritten"])?;
+        assert_fails(
+            ctx,
+            dataset("damaged").buffer_bytes(1).read::<f64, 3, [usize; 3]>(ctx, "a"),
+            Format,
+            &["damaged"],
+        )?;
+        assert_fails(ctx, dataset("vast").read::<f64, 2, [usize; 2]>(ctx, "a"), OutOfMemory, &[])?;
+        assert_fails(ctx, dataset("run").write(ctx, &line), Io, &["run", "a.h5"])?;
+
+        let mut cube = zeroed(ctx, "cube", [5, 7, 9], Distribution::Cyclic)?;
+        number(&mut cube, |i| -((i % 100) as f64));
+        dataset("ours/nested/cube").write(ctx, &cube)?;
+        dataset("run/fields/chunked").durable(true).write(ctx, &cube)?;
+        dataset("ours/empty").write(ctx, &empty)?;
+        Hdf5::new(dir.join("new.h5"), "line").write(ctx, &line)?;
+        once(ctx, || python(SCRIPT, dir, &["check"]))
+    })
+}
+
+fn bad_files_are_refused_and_kept(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let path = dir.join("a.h5");
+        let (dataset, mut array) = (Hdf5::new(&path, "a"), Array::<u32>::new(ctx.team(), "a", 5000)?);
+        assert_fails(ctx, dataset.read_into(ctx, &mut array), Io, &["a.h5", "No such file"])?;
+        let pairs = Array::<[u8; 2]>::new(ctx.team(), "pairs", 3)?;
+        assert_fails(ctx, dataset.write(ctx, &pairs), InvalidArgument, &["[u8; 2]"])?;
+
+        dataset.write(ctx, &array)?;
+        number(&mut array, |i| i as u32);
+        let whole = fs::read(&path)?;
+        for bytes in [&whole[..whole.len() - 1], b"some text"] {
+            once(ctx, || fs::write(&path, bytes))?;
+            assert_fails(ctx, dataset.read_into(ctx, &mut array), Format, &["a.h5"])?;
+            assert_fails(ctx, dataset.write(ctx, &array), Format, &["a.h5"])?;
+            assert!(fs::read(&path)? == bytes && names_in(dir) == ["a.h5"]);
+        }
+        assert_numbered(&array, |i| i as u32);
+        Ok(())
+    })
+}
+
+fn threads_share_one_file(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let (team, dataset) = (ctx.team(), |thread: usize| Hdf5::new(dir.join("a.h5"), format!("by/{thread}")));
+        let work = |thread: usize| {
+            let ctx = team.context(("hdf5", thread))?;
+            let mut array = Array::new(team, ("own", thread), 500 + thread)?;
+            number(&mut array, |i| i as u64);
+            for _ in 0..3 {
+                dataset(thread).write(&ctx, &array)?;
+                dataset(thread).read_into(&ctx, &mut array)?;
+            }
+            Result::Ok(())
+        };
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..4).map(|thread| scope.spawn(move || work(thread))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        })?;
+        for thread in 0..4 {
+            let array = dataset(thread).read::<u64, 1, usize>(ctx, "again")?;
+            assert_eq!(array.len(), 500 + thread);
+            assert_numbered(&array, |i| i as u64);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,100 @@
+//! The `heat` example gives the same bytes however its run was divided.
+
+use std::fs;
+use std::path::Path;
+
+use dash_system_tests::{Job, Lane, Running, Scratch, Signal};
+
+use super::support::{names_in, python};
+use crate::harness::Case;
+
+pub const CASES: &[Case] = &[
+    job!(stopped_on_4_and_resumed_on_3),
+    job!(killed_and_restarted_on_2),
+    job!(goes_on_without_a_rank, when = Lane::survives_failures),
+    job!(agrees_with_numpy_and_refuses_bad_input, on = [Alone]),
+];
+
+const SIZE: usize = 101;
+
+fn heat<'a>(lane: &'a Lane, ranks: usize, steps: u64, output: &Path) -> Job<'a> {
+    let job = lane.example("heat").ranks(ranks).args(["--size", &SIZE.to_string(), "--steps", &steps.to_string()]);
+    job.arg("--output").arg(output)
+}
+
+fn saving<'a>(job: Job<'a>, dir: &Path) -> Job<'a> {
+    job.arg("--checkpoint").arg(dir.join("saves")).args(["--every", "10"])
+}
+
+#[track_caller]
+fn assert_as_unbroken(lane: &Lane, steps: u64, output: &Path) {
+    let reference = output.with_file_name("unbroken.npy");
+    heat(lane, 1, steps, &reference).run().assert_success();
+    assert!(fs::read(output).unwrap() == fs::read(reference).unwrap(), "the outputs differ");
+}
+
+fn stopped_on_4_and_resumed_on_3(lane: &Lane) {
+    let dir = Scratch::new();
+    let output = dir.join("out.npy");
+    assert!(!saving(heat(lane, 4, 45, &output), &dir).run().assert_success().stdout.contains("resumed_at"));
+    saving(heat(lane, 3, 120, &output), &dir).run().assert_success().assert_stdout("resumed_at 40\n");
+    assert_as_unbroken(lane, 120, &output);
+}
+
+/// Kills a rank once another checkpoint has been published, and returns the number of the newest.
+#[track_caller]
+fn kill_after_a_save(job: &mut Running, dir: &Path, rank: usize) -> u64 {
+    let saves = dir.join("saves");
+    let number = |name: String| name.strip_prefix("checkpoint-")?.parse().ok();
+    let newest = || if saves.exists() { names_in(&saves).into_iter().filter_map(number).max().unwrap_or(0) } else { 0 };
+    let before: u64 = newest();
+    assert!(job.wait_until(|_| newest() > before) && job.signal(rank, Signal::Kill), "{}", job.outcome());
+    newest()
+}
+
+fn killed_and_restarted_on_2(lane: &Lane) {
+    let dir = Scratch::new();
+    let output = dir.join("out.npy");
+    let mut job = saving(heat(lane, 3, u64::MAX, &output), &dir).spawn();
+    let steps = 10 * kill_after_a_save(&mut job, &dir, 1) + 105;
+    job.finish().assert_failure();
+    saving(heat(lane, 2, steps, &output), &dir).run().assert_success().assert_stdout("resumed_at");
+    assert_as_unbroken(lane, steps, &output);
+}
+
+fn goes_on_without_a_rank(lane: &Lane) {
+    const STEPS: u64 = 1500;
+    let dir = Scratch::new();
+    let output = dir.join("out.npy");
+    let mut job = saving(heat(lane, 4, STEPS, &output), &dir).fault_tolerant().spawn();
+    kill_after_a_save(&mut job, &dir, 0);
+    job.wait_for("resumed_at");
+    kill_after_a_save(&mut job, &dir, 3);
+    job.finish().assert_stdout("units 2\n");
+    assert_as_unbroken(lane, STEPS, &output);
+}
+
+const IN_NUMPY: &str = "
+import numpy as np
+n = 101
+i, j = np.indices((n, n))
+plate = np.where((3 * i - 2 * n) ** 2 + (3 * j - n) ** 2 < (n // 2) ** 2, 100.0, 0.0)
+for _ in range(30):
+    p = np.pad(plate, 1)
+    p[0] = 100.0
+    plate = plate + 0.2 * (p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4.0 * plate)
+assert np.array_equal(np.load('out.npy'), plate)
+";
+
+fn agrees_with_numpy_and_refuses_bad_input(lane: &Lane) {
+    let dir = Scratch::new();
+    let (output, picture) = (dir.join("out.npy"), dir.join("out.png"));
+    saving(heat(lane, 1, 30, &output), &dir).arg("--png").arg(&picture).run().assert_success();
+    python(IN_NUMPY, &dir, &[]).unwrap();
+    assert_eq!(fs::read(picture).unwrap()[12..24], *b"IHDR\0\0\0\x65\0\0\0\x65");
+
+    saving(heat(lane, 1, 20, &output), &dir).run().assert_failure().assert_stderr("already at step 30");
+    let smaller = lane.example("heat").args(["--size", "50", "--steps", "40"]);
+    saving(smaller, &dir).run().assert_failure().assert_stderr("[101, 101]");
+    heat(lane, 1, 20, &output).args(["--every", "5"]).run().assert_failure().assert_stderr("--checkpoint");
+}

@@ -1,0 +1,151 @@
+//! `.npy` files: against NumPy itself, and against their own bytes for any distribution.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use dash::io::Npy;
+use dash::{Context, Distribution, ErrorKind, Matrix, Result};
+
+use super::support::*;
+use crate::harness::Case;
+
+pub const CASES: &[Case] = &[
+    case!(agrees_with_numpy, units = [3]),
+    case!(any_distribution_gives_the_same_bytes, units = [1, 3, 4]),
+    case!(uneven_file, units = [2]),
+    case!(threads_use_files_at_once, units = [3]),
+    case!(progress_rises_to_the_total, units = [1, 3]),
+];
+
+fn agrees_with_numpy(ctx: &Context) -> Result<()> {
+    const SCRIPT: &str = include_str!("with_numpy.py");
+    in_scratch(ctx, |dir| {
+        let file = |name: &str| Npy::new(dir.join(format!("{name}.npy")));
+        once(ctx, || python(SCRIPT, dir, &["write"]))?;
+
+        for (version, distribution) in (1..=3).zip(DISTRIBUTIONS) {
+            for form in ["little-C", "little-F", "big-C", "big-F"] {
+                let mut cube = zeroed(ctx, "cube", [5, 7, 9], distribution)?;
+                file(&format!("v{version}-{form}")).buffer_bytes(100 * version * version).read_into(ctx, &mut cube)?;
+                assert_numbered(&cube, |i| (i % 100) as f64);
+                file("ours-cube").write(ctx, &cube)?;
+            }
+        }
+        macro_rules! copy {
+            ($($name:literal $t:ty),*) => {$(
+                let line = file($name).read::<$t, 1, usize>(ctx, $name)?;
+                assert_numbered(&line, |i| (i % 100) as $t);
+                file(concat!("ours-", $name)).write(ctx, &line)?;
+            )*};
+        }
+        copy!("i1" i8, "i2" i16, "i4" i32, "i8" i64, "u1" u8, "u2" u16, "u4" u32, "u8" u64, "f4" f32, "f8" f64);
+        assert_numbered(&file("wide").buffer_bytes(4096).read::<i32, 2, [usize; 2]>(ctx, "wide")?, |i| {
+            (i % 100) as i32
+        });
+        assert_numbered(&file("v1-big-C").flattened().read::<f64, 1, usize>(ctx, "flat")?, |i| (i % 100) as f64);
+        assert_numbered(&file("scalar").read::<f64, 1, usize>(ctx, "scalar")?, |_| 7.5);
+        let empty: Matrix<f32> = file("empty").read(ctx, "empty")?;
+        assert_eq!(empty.shape(), [4, 0]);
+        file("ours-empty").write(ctx, &empty)?;
+        let mut triples = zeroed(ctx, "triples", [10], Distribution::Cyclic)?;
+        number(&mut triples, |i| [i as u16; 3]);
+        file("ours-triples").write(ctx, &triples)?;
+        assert_numbered(&file("ours-triples").read::<[u16; 3], 1, usize>(ctx, "again")?, |i| [i as u16; 3]);
+
+        assert_fails(ctx, file("complex").read::<f64, 1, usize>(ctx, "a"), ErrorKind::Format, &["c16", "f64"])?;
+        assert_fails(ctx, file("records").read::<f64, 1, usize>(ctx, "a"), ErrorKind::Format, &["i4", "f64"])?;
+        assert_fails(ctx, Npy::new(dir.join("archive.npz")).info(ctx), ErrorKind::Format, &[".npz"])?;
+        once(ctx, || python(SCRIPT, dir, &["check"]))
+    })
+}
+
+/// The same seeded choices on every unit.
+struct Dice(u64);
+
+impl Dice {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        choices[(self.0 >> 33) as usize % choices.len()]
+    }
+}
+
+fn any_distribution_gives_the_same_bytes(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let mut dice = Dice(ctx.team().size() as u64);
+        for _ in 0..6 {
+            round_trip(ctx, dir, [dice.pick(&[0, 1, 2, 97, 30_000])], &mut dice)?;
+            round_trip(ctx, dir, [dice.pick(&[0, 1, 5]), dice.pick(&[2, 7]), dice.pick(&[1, 11, 900])], &mut dice)?;
+        }
+        Ok(())
+    })
+}
+
+fn round_trip<const N: usize>(ctx: &Context, dir: &Path, shape: [usize; N], dice: &mut Dice) -> Result<()> {
+    use Distribution::{BlockCyclic, Blocked, Cyclic, Whole};
+    let (path, len) = (dir.join("a.npy"), shape.iter().product::<usize>());
+    let file = Npy::new(&path).buffer_bytes(dice.pick(&[len / 7, len + 5, 1 << 20]));
+    let mut distribution = || [(); N].map(|()| dice.pick(&[Blocked, Cyclic, BlockCyclic(4), BlockCyclic(5000), Whole]));
+    let value = |i: usize| (i as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+
+    let mut written = zeroed(ctx, "written", shape, distribution())?;
+    number(&mut written, value);
+    file.write(ctx, &written)?;
+    let serial: Vec<u8> = (0..len).flat_map(|i| value(i).to_ne_bytes()).collect();
+    assert!(std::fs::read(&path)?[128..] == serial, "{}", written.pattern());
+
+    let mut read = zeroed(ctx, "read", shape, distribution())?;
+    file.read_into(ctx, &mut read)?;
+    assert_numbered(&read, value);
+    assert_eq!(names_in(dir), ["a.npy"]);
+    Ok(())
+}
+
+fn uneven_file(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let mut matrix = Matrix::new(ctx.team(), "uneven", [201, 15_000])?;
+        number(&mut matrix, |i| i as u32);
+        let file = Npy::new(dir.join("uneven.npy"));
+        file.write(ctx, &matrix)?;
+        assert!(file.read::<u32, 2, [usize; 2]>(ctx, "again")?.local() == matrix.local());
+        Ok(())
+    })
+}
+
+fn threads_use_files_at_once(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let team = ctx.team();
+        let work = |thread: usize| {
+            let ctx = team.context(("files", thread))?;
+            let mut array = zeroed(&ctx, &format!("own {thread}"), [1000 + thread], DISTRIBUTIONS[thread % 3])?;
+            number(&mut array, |i| i as u64);
+            let file = Npy::new(dir.join(format!("{thread}.npy")));
+            file.write(&ctx, &array)?;
+            let again = file.read::<u64, 1, usize>(&ctx, ("again", thread))?;
+            assert_eq!(again.len(), 1000 + thread);
+            assert_numbered(&again, |i| i as u64);
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..4).map(|t| scope.spawn(move || work((t + team.unit()) % 4))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        })
+    })
+}
+
+fn progress_rises_to_the_total(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        for distribution in DISTRIBUTIONS {
+            let mut array = zeroed::<u32, 1>(ctx, "a", [3000], distribution)?;
+            let reports = Mutex::new(Vec::new());
+            let file = Npy::new(dir.join("a.npy")).buffer_bytes(128).on_progress(|p| reports.lock().unwrap().push(p));
+            let judge = |()| {
+                let seen = std::mem::take(&mut *reports.lock().unwrap());
+                assert!(seen.is_sorted_by_key(|p| p.done) && seen.iter().all(|p| p.total == 12_000), "{seen:?}");
+                assert!(seen[0].done < 6000 && seen.last().unwrap().done == 12_000, "{seen:?}");
+            };
+            file.write(ctx, &array).map(judge)?;
+            file.read_into(ctx, &mut array).map(judge)?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,100 @@
+//! What the tests of files share.
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use dash::{Context, Coordinates, Distribution, Element, ErrorKind, NArray, Pattern, Result};
+use dash_system_tests::Scratch;
+
+/// Runs `body` with a fresh directory that all units share.
+pub fn in_scratch(ctx: &Context, body: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let owned = (ctx.team().unit() == 0).then(Scratch::new);
+    let name = owned.as_ref().map_or(&[][..], |dir| dir.as_os_str().as_bytes());
+    body(&PathBuf::from(OsString::from_vec(ctx.all_gather_varying(name)?.swap_remove(0))))?;
+    ctx.barrier()
+}
+
+/// Runs `step` on unit 0 while the others wait.
+pub fn once(ctx: &Context, step: impl FnOnce() -> std::io::Result<()>) -> Result<()> {
+    ctx.barrier()?;
+    if ctx.team().unit() == 0 {
+        step()?;
+    }
+    ctx.barrier()
+}
+
+/// Runs a Python script in `dir`, and panics if it fails.
+pub fn python(script: &str, dir: &Path, args: &[&str]) -> std::io::Result<()> {
+    // The first `python3` on the path is often not the one that the system's packages serve.
+    static PYTHON: LazyLock<&str> = LazyLock::new(|| {
+        let probe = "import importlib.util as u; exit(not u.find_spec('numpy'))";
+        let has_numpy = |python: &&str| {
+            Command::new(python).args(["-c", probe]).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
+        };
+        ["/usr/bin/python3", "python3"].into_iter().find(has_numpy).expect("Python with NumPy: run scripts/test")
+    });
+    let output = Command::new(*PYTHON).arg("-c").arg(script).args(args).current_dir(dir).output()?;
+    assert!(output.status.success(), "Python failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+pub fn names_in(dir: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(dir).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+/// Asserts that all units have the same error, of this kind and with these words.
+#[track_caller]
+pub fn assert_fails<T: Debug>(ctx: &Context, outcome: Result<T>, kind: ErrorKind, words: &[&str]) -> Result<()> {
+    let error = outcome.expect_err("the call should fail");
+    let message = error.to_string();
+    assert_eq!(error.kind(), kind, "{message}");
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+    for other in ctx.all_gather_varying(message.as_bytes())? {
+        assert_eq!(String::from_utf8_lossy(&other), message);
+    }
+    Ok(())
+}
+
+pub const DISTRIBUTIONS: [Distribution; 3] =
+    [Distribution::Blocked, Distribution::Cyclic, Distribution::BlockCyclic(3)];
+
+pub fn zeroed<T: Element, const N: usize>(
+    ctx: &Context,
+    id: &str,
+    shape: [usize; N],
+    distribution: impl Into<[Distribution; N]>,
+) -> Result<NArray<T, N>> {
+    NArray::with_pattern(ctx.team(), id, Pattern::new(shape, distribution, ctx.team().size())?)
+}
+
+/// The row-major position of each local element.
+fn positions<T: Element, const N: usize>(array: &NArray<T, N, impl Coordinates<N>>) -> Vec<usize> {
+    let (pattern, unit) = (array.pattern(), array.team().unit());
+    let position = |index: [usize; N]| index.iter().zip(pattern.shape()).fold(0, |sum, (i, extent)| sum * extent + i);
+    (0..array.local().len()).map(|offset| position(pattern.index_of(unit, offset).unwrap())).collect()
+}
+
+/// Sets each element from its row-major position.
+pub fn number<T: Element, const N: usize>(array: &mut NArray<T, N, impl Coordinates<N>>, value: fn(usize) -> T) {
+    for (position, element) in positions(array).into_iter().zip(array.local_mut()) {
+        *element = value(position);
+    }
+}
+
+#[track_caller]
+pub fn assert_numbered<T: Element + Debug, const N: usize>(
+    array: &NArray<T, N, impl Coordinates<N>>,
+    value: fn(usize) -> T,
+) {
+    for (position, element) in positions(array).into_iter().zip(array.local()) {
+        let same = dash::bytemuck::bytes_of(element) == dash::bytemuck::bytes_of(&value(position));
+        assert!(same, "{element:?} at {position} of {} should be {:?}", array.pattern(), value(position));
+    }
+}
