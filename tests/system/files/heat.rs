@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use dash_system_tests::{Job, Lane, Running, Scratch, Signal};
 
-use super::support::{names_in, python};
+use super::support::{PYTHON, names_in, python};
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
@@ -13,6 +14,7 @@ pub const CASES: &[Case] = &[
     job!(killed_and_restarted_on_2),
     job!(goes_on_without_a_rank, when = Lane::survives_failures),
     job!(agrees_with_numpy_and_refuses_bad_input, on = [Alone]),
+    job!(a_terminal_gets_a_bar, on = [Alone, OneHost]),
 ];
 
 const SIZE: usize = 101;
@@ -97,4 +99,18 @@ fn agrees_with_numpy_and_refuses_bad_input(lane: &Lane) {
     let smaller = lane.example("heat").args(["--size", "50", "--steps", "40"]);
     saving(smaller, &dir).run().assert_failure().assert_stderr("[101, 101]");
     heat(lane, 1, 20, &output).args(["--every", "5"]).run().assert_failure().assert_stderr("--checkpoint");
+}
+
+fn a_terminal_gets_a_bar(lane: &Lane) {
+    const ON_A_TERMINAL: &str = "import pty, sys; pty.spawn(['timeout', '--foreground', '60'] + sys.argv[1:])";
+    let dir = Scratch::new();
+    let job = heat(lane, 2, 10, &dir.join("out.npy"));
+    assert!(!job.run().assert_success().stderr.contains('%'));
+
+    let plain = job.command();
+    let mut wrapped = Command::new(*PYTHON);
+    wrapped.args(["-c", ON_A_TERMINAL]).arg(plain.get_program()).args(plain.get_args());
+    let output = wrapped.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
+    let screen = String::from_utf8_lossy(&output.stdout);
+    assert!(screen.contains("solving [#") && screen.contains("writing [#") && screen.contains("#] 100%"), "{output:?}");
 }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use dash::io::Npy;
 use dash::{Context, Distribution, ErrorKind, Matrix, Result};
+use dash_system_tests::{Lane, Scratch};
 
 use super::support::*;
 use crate::harness::Case;
@@ -15,10 +16,12 @@ pub const CASES: &[Case] = &[
     case!(uneven_file, units = [2]),
     case!(threads_use_files_at_once, units = [3]),
     case!(progress_rises_to_the_total, units = [1, 3]),
+    job!(threaded_search_takes_a_file, on = [OneHost]),
 ];
 
+const SCRIPT: &str = include_str!("with_numpy.py");
+
 fn agrees_with_numpy(ctx: &Context) -> Result<()> {
-    const SCRIPT: &str = include_str!("with_numpy.py");
     in_scratch(ctx, |dir| {
         let file = |name: &str| Npy::new(dir.join(format!("{name}.npy")));
         once(ctx, || python(SCRIPT, dir, &["write"]))?;
@@ -148,4 +151,12 @@ fn progress_rises_to_the_total(ctx: &Context) -> Result<()> {
         }
         Ok(())
     })
+}
+
+fn threaded_search_takes_a_file(lane: &Lane) {
+    let dir = Scratch::new();
+    python(SCRIPT, &dir, &["write"]).unwrap();
+    let search = |name: &str| lane.example("threaded_search").ranks(3).arg(dir.join(name)).args(["3", "10"]).run();
+    search("wide.npy").assert_success().assert_stdout("elements 20167\n").assert_stdout("verified true");
+    search("complex.npy").assert_failure().assert_stderr("c16");
 }
