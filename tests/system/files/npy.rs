@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use dash::io::Npy;
-use dash::{Context, Distribution, ErrorKind, Matrix, Result};
+use dash::{Context, Distribution, ErrorKind, Matrix, NArray, Result};
 use dash_system_tests::{Lane, Scratch};
 
 use super::support::*;
@@ -90,13 +90,13 @@ fn round_trip<const N: usize>(ctx: &Context, dir: &Path, shape: [usize; N], dice
     let mut distribution = || [(); N].map(|()| dice.pick(&[Blocked, Cyclic, BlockCyclic(4), BlockCyclic(5000), Whole]));
     let value = |i: usize| (i as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
 
-    let mut written = zeroed(ctx, "written", shape, distribution())?;
+    let mut written = NArray::with_distribution(ctx.team(), "written", shape, distribution())?;
     number(&mut written, value);
     file.write(ctx, &written)?;
     let serial: Vec<u8> = (0..len).flat_map(|i| value(i).to_ne_bytes()).collect();
     assert!(std::fs::read(&path)?[128..] == serial, "{}", written.pattern());
 
-    let mut read = zeroed(ctx, "read", shape, distribution())?;
+    let mut read = NArray::with_distribution(ctx.team(), "read", shape, distribution())?;
     file.read_into(ctx, &mut read)?;
     assert_numbered(&read, value);
     assert_eq!(names_in(dir), ["a.npy"]);

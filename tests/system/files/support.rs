@@ -70,9 +70,9 @@ pub fn zeroed<T: Element, const N: usize>(
     ctx: &Context,
     id: &str,
     shape: [usize; N],
-    distribution: impl Into<[Distribution; N]>,
+    distribution: Distribution,
 ) -> Result<NArray<T, N>> {
-    NArray::with_pattern(ctx.team(), id, Pattern::new(shape, distribution, ctx.team().size())?)
+    NArray::with_pattern(ctx.team(), id, Pattern::new(shape, [distribution; N], ctx.team().size())?)
 }
 
 /// The row-major position of each local element.
