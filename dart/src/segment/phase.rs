@@ -14,7 +14,7 @@ use crate::collective::call::Call;
 use crate::context::Context;
 use crate::engine::trouble::blame;
 use crate::engine::watch::Origin;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::matching::exchange::Failure;
 use crate::matching::header::{Arg, fingerprint};
 use crate::panics;
@@ -51,11 +51,15 @@ impl Phase<'_> {
         };
         let failure = catch_unwind(AssertUnwindSafe(describe)).unwrap_or_else(|_| Some("an error".into()));
         let exit = self.exit(entry, &tracker, failure);
-        let value = outcome.unwrap_or_else(|panic| {
+        let outcome = outcome.unwrap_or_else(|panic| {
             panics::remember(&*panic);
             resume_unwind(panic)
-        })?;
-        Ok(exit.map(|()| value)?)
+        });
+        match exit {
+            // Survivors that heard of a death sooner have left and freed their parts, so the body's error may be a symptom.
+            Err(death) if death.kind() == ErrorKind::PeerDied => Err(death.into()),
+            exit => outcome.and_then(|value| Ok(exit.map(|()| value)?)),
+        }
     }
 
     /// Returns the entry's number on the context.
