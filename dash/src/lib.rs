@@ -33,9 +33,9 @@
 mod array;
 mod halo;
 mod handle;
+pub mod io;
 mod linalg;
 mod map;
-pub mod io;
 mod pattern;
 mod shared;
 

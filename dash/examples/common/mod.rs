@@ -1,8 +1,10 @@
-//! What the examples share: reading arguments, checking results, and the NAS generator.
+//! What the examples share: reading arguments, checking results, a progress bar, and the NAS generator.
 #![allow(dead_code, reason = "each example uses a part")]
 
+pub mod bar;
 pub mod nas;
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use dash::{Error, ErrorKind, Result};
@@ -25,6 +27,13 @@ impl Args {
     pub fn next_or<T: FromStr>(&mut self, default: T, expected: &str, is_valid: impl Fn(&T) -> bool) -> Result<T> {
         let Some(word) = self.rest.next() else { return Ok(default) };
         word.parse().ok().filter(is_valid).ok_or_else(|| self.refuse(&format!("expected {expected}, not {word:?}")))
+    }
+
+    /// The next argument, if it names a file: it ends in `.npy` or exists, and is no number.
+    pub fn file(&mut self) -> Option<PathBuf> {
+        let word = self.rest.as_slice().first().filter(|word| word.parse::<f64>().is_err())?;
+        let path = Some(PathBuf::from(word)).filter(|path| word.ends_with(".npy") || path.exists())?;
+        self.rest.next().and(Some(path))
     }
 
     /// The next argument as a NAS problem class, which chooses one of three values.

@@ -27,14 +27,14 @@ pub fn once(ctx: &Context, step: impl FnOnce() -> std::io::Result<()>) -> Result
     ctx.barrier()
 }
 
-    /// The first `python3` on the path is often not the one that the system's packages serve.
-    pub static PYTHON: LazyLock<&str> = LazyLock::new(|| {
-        let probe = "import importlib.util as u; exit(not u.find_spec('numpy'))";
-        let has_numpy = |python: &&str| {
-            Command::new(python).args(["-c", probe]).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
-        };
-        ["/usr/bin/python3", "python3"].into_iter().find(has_numpy).expect("Python with NumPy: run scripts/test")
-    });
+/// The first `python3` on the path is often not the one that the system's packages serve.
+pub static PYTHON: LazyLock<&str> = LazyLock::new(|| {
+    let probe = "import importlib.util as u; exit(not u.find_spec('numpy'))";
+    let has_numpy = |python: &&str| {
+        Command::new(python).args(["-c", probe]).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
+    };
+    ["/usr/bin/python3", "python3"].into_iter().find(has_numpy).expect("Python with NumPy: run scripts/test")
+});
 
 /// Runs a Python script in `dir`, and panics if it fails.
 pub fn python(script: &str, dir: &Path, args: &[&str]) -> std::io::Result<()> {
