@@ -14,7 +14,6 @@ use crate::memory::arenas::{Arenas, CONTROL_BYTES};
 use crate::memory::pins::DIRECTORY_BYTES;
 use crate::memory::span::Span;
 use crate::sync::Relaxed;
-use crate::wire::codec::Buffer;
 
 /// A ring, with what keeps it mapped.
 struct Mapped(Span, #[expect(dead_code)] Arc<Arenas>);
@@ -42,14 +41,7 @@ pub(super) struct Inbox {
 }
 
 fn push(ring: Ring<'_>, frame: &Frame<'_>) -> bool {
-    match frame.slices().next() {
-        Some(slice) if slice.len() == frame.len => ring.push(slice, frame.more),
-        _ => {
-            let mut joined = Buffer::with_capacity(frame.len);
-            frame.slices().for_each(|slice| joined.extend_from_slice(slice));
-            ring.push(&joined, frame.more)
-        }
-    }
+    ring.push(frame.slices(), frame.len, frame.more)
 }
 
 impl Inbox {

@@ -35,25 +35,41 @@ impl<'a> Ring<'a> {
         [&back[..first], &front[..count - first]]
     }
 
-    /// Returns false if there is no room yet. `more` says that the message goes on in the next frame.
-    pub fn push(&self, frame: &[u8], more: bool) -> bool {
-        let (start, words) = (self.written.load(Relaxed), frame.len().div_ceil(8));
-        let end = start + 1 + words as u64;
-        if end - self.read.load(Acquire) > self.data.len() as u64 {
+    /// Writes whole words from `position` on, and returns the position after them.
+    fn write(&self, position: u64, mut words: &[[u8; 8]]) -> u64 {
+        let end = position + words.len() as u64;
+        for cells in self.stretch(position, words.len()) {
+            cells.iter().zip(words).for_each(|(cell, bytes)| cell.store(u64::from_ne_bytes(*bytes), Relaxed));
+            words = &words[cells.len()..];
+        }
+        end
+    }
+
+    /// Pushes the `len` bytes of `slices` as one frame, or returns false if there is no room yet. `more` says that the
+    /// message goes on in the next frame.
+    pub fn push<'s>(&self, slices: impl Iterator<Item = &'s [u8]>, len: usize, more: bool) -> bool {
+        let start = self.written.load(Relaxed);
+        if start + 1 + len.div_ceil(8) as u64 - self.read.load(Acquire) > self.data.len() as u64 {
             return false;
         }
-        self.stretch(start, 1)[0][0].store((frame.len() as u64) << 1 | u64::from(more), Relaxed);
-        let (mut whole, tail) = frame.as_chunks::<8>();
-        for cells in self.stretch(start + 1, whole.len()) {
-            cells.iter().zip(whole).for_each(|(cell, bytes)| cell.store(u64::from_ne_bytes(*bytes), Relaxed));
-            whole = &whole[cells.len()..];
+        let mut position = self.write(start, &[((len as u64) << 1 | u64::from(more)).to_ne_bytes()]);
+        // The word in which one slice ends and the next begins.
+        let (mut seam, mut filled) = ([0; 8], 0);
+        for slice in slices {
+            let (front, rest) = slice.split_at(slice.len().min(8 - filled));
+            seam[filled..][..front.len()].copy_from_slice(front);
+            filled += front.len();
+            if filled == 8 {
+                let (whole, tail) = rest.as_chunks();
+                position = self.write(self.write(position, &[seam]), whole);
+                seam[..tail.len()].copy_from_slice(tail);
+                filled = tail.len();
+            }
         }
-        if !tail.is_empty() {
-            let mut bytes = [0; 8];
-            bytes[..tail.len()].copy_from_slice(tail);
-            self.stretch(end - 1, 1)[0][0].store(u64::from_ne_bytes(bytes), Relaxed);
+        if filled > 0 {
+            position = self.write(position, &[seam]);
         }
-        self.written.store(end, Release);
+        self.written.store(position, Release);
         true
     }
 
@@ -87,7 +103,7 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
             let words = words.clone();
             move || {
                 for frame in FRAMES {
-                    while !Ring::new(&*words).push(frame, frame.len() == 8) {
+                    while !Ring::new(&*words).push(frame.chunks(5), frame.len(), frame.len() == 8) {
                         loom::thread::yield_now();
                     }
                 }
