@@ -7,13 +7,14 @@ use dash::{Array, Context, Distribution, Error, ErrorKind, Policy, Result};
 use crate::harness::Case;
 use crate::samples::{Round, position_of, rounds};
 
+// A unit that shares few cores would get one thread, and the parallel paths would not run.
 pub const CASES: &[Case] = &[
-    case!(writes_match_serial, units = [1, 3, 4]),
-    case!(reductions_match_serial, units = [1, 3, 4]),
-    case!(searches_match_serial, units = [1, 3, 4]),
-    case!(scans_and_copies_match_serial, units = [1, 3, 4]),
-    case!(long_ranges_cross_windows_and_leaves, units = [3]),
-    case!(float_bits_are_steady, units = [1, 3, 4]),
+    case!(writes_match_serial, units = [1, 3, 4], env = [("DASH_THREADS", "3")]),
+    case!(reductions_match_serial, units = [1, 3, 4], env = [("DASH_THREADS", "3")]),
+    case!(searches_match_serial, units = [1, 3, 4], env = [("DASH_THREADS", "3")]),
+    case!(scans_and_copies_match_serial, units = [1, 3, 4], env = [("DASH_THREADS", "3")]),
+    case!(long_ranges_cross_windows_and_leaves, units = [3], env = [("DASH_THREADS", "3")]),
+    case!(float_bits_are_steady, units = [1, 3, 4], env = [("DASH_THREADS", "3")]),
     case!(floats_have_a_total_order, units = [3]),
     case!(a_search_stops_early_on_every_unit, units = [2], on = [InProcess, OneHost]),
     case!(asynchronous_searches_finish_in_any_order, units = [3]),

@@ -58,7 +58,7 @@ pub struct Round<'a, const N: usize> {
 pub fn rounds<const N: usize>(ctx: &Context, body: fn(&Context, &mut Round<'_, N>) -> Result<()>) -> Result<()> {
     let policy = ctx.policy();
     let longest: &[usize] = if N == 1 { &[0, 1, 3, 9, 40, 40, 300, 2000] } else { &[1, 3, 6, 12, 12, 40] };
-    for (round, &longest) in longest.iter().enumerate() {
+    for (round, &longest) in longest.repeat(2).iter().enumerate() {
         let mut rng = fastrand::Rng::with_seed((1000 * ctx.team().size() + 100 * N + round) as u64);
         ctx.set_policy(if rng.bool() { Policy::Parallel } else { Policy::Sequential });
         let shape = from_fn(|_| rng.usize(longest / 2..=longest));
