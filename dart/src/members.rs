@@ -6,6 +6,9 @@
 
 use std::ops::Range;
 
+/// The ID of the team of all units.
+pub(crate) const WORLD: u64 = 1;
+
 /// One meeting. Two units meet at most once in an exchange.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Edge {

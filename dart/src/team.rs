@@ -8,7 +8,7 @@ use crate::counters::Counters;
 use crate::engine::Engine;
 use crate::engine::segments::Directory;
 use crate::error::{Result, error};
-use crate::members::Members;
+use crate::members::{Members, WORLD};
 use crate::site::{Info, Path};
 
 /// A set of units. Clones are handles to one team, which lives until its last handle, context and array are gone.
@@ -39,7 +39,8 @@ impl Team {
     }
 
     pub(crate) fn world(engine: Arc<Engine>) -> Self {
-        let members = Members::new(1, "world".into(), engine.site.me, (0..engine.site.nodes.len() as u32).collect());
+        let members =
+            Members::new(WORLD, "world".into(), engine.site.me, (0..engine.site.nodes.len() as u32).collect());
         Team::new(engine, members)
     }
 

@@ -4,6 +4,7 @@
 use super::Engine;
 use crate::error::{Error, Result, error};
 use crate::id::DataKey;
+use crate::members::WORLD;
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
 use crate::memory::word;
@@ -42,9 +43,16 @@ impl Engine {
             return unsafe { access(memory, request, body, answer) };
         };
         let memory = self.segments.directory(team).and_then(|team| team.table.look_up(segment, |served| served.span));
+        let memory = memory.ok_or_else(|| self.casualty_in(team).unwrap_or_else(stale))?;
         // SAFETY: the sender holds an access of the kind that its verb needs, and the block is neither reused nor
         // touched in another way until the sender has given that up, or for ever if that is in doubt.
-        unsafe { access(memory.ok_or_else(stale)?, request, body, answer) }
+        unsafe { access(memory, request, body, answer) }
+    }
+
+    /// A failure lets this unit leave a phase, and drop the array, before the others. They need the cause, not that effect.
+    fn casualty_in(&self, team: u64) -> Option<Error> {
+        let directory = self.segments.directory(team).or_else(|| self.segments.directory(WORLD))?;
+        self.mailbox.lock().trouble.casualty(&directory.members).map(|(error, _)| error)
     }
 }
 

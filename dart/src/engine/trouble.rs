@@ -118,7 +118,7 @@ impl Trouble {
         self.poisons.iter().any(|poison| poison.0 == token) || self.admit(Some(team)).is_err()
     }
 
-    fn casualty(&self, team: &Members) -> Option<(Error, Instant)> {
+    pub(super) fn casualty(&self, team: &Members) -> Option<(Error, Instant)> {
         let (unit, since) = self.casualties.iter().find(|(unit, _)| team.unit_of(*unit).is_some())?;
         Some((self.fates[unit].error(*unit, team), *since))
     }
