@@ -75,7 +75,7 @@ impl Team {
         work: impl FnOnce(&Context) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         let ctx = self.context(id)?;
-        work(&ctx).inspect_err(|error| ctx.fail(&self.engine().own_failure(format!("{error:?}"))))
+        work(&ctx).inspect_err(|error| ctx.fail(&self.engine().failure_in(self.members(), format!("{error:?}"))))
     }
 }
 

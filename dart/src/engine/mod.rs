@@ -104,6 +104,12 @@ impl Engine {
         Error::with_unit(crate::ErrorKind::PeerFailed, Some(self.site.me), text)
     }
 
+    /// The cause to announce for a failure in `team`. After a death it is that death, which the others can recover from.
+    pub fn failure_in(&self, team: &Members, text: String) -> Error {
+        let death = self.admit(Some(team)).err().filter(|error| error.kind() == crate::ErrorKind::PeerDied);
+        death.unwrap_or_else(|| self.own_failure(text))
+    }
+
     pub fn counters(&self) -> Counters {
         let mut counters = Counters { heap_bytes: self.heap.live_bytes(), ..self.tallies.total() };
         self.transport.add_counts(&mut counters);

@@ -23,6 +23,9 @@ pub(crate) enum Fate {
 
 /// What the calls that depend on a failed unit return.
 pub(crate) fn blame(cause: &Error, team: &Members) -> Error {
+    if cause.kind() == ErrorKind::PeerDied {
+        return cause.clone();
+    }
     let unit = cause.unit().map_or("a unit".to_owned(), |unit| team.call(unit));
     let kind = if cause.kind() == ErrorKind::Timeout { ErrorKind::Timeout } else { ErrorKind::PeerFailed };
     Error::with_unit(kind, cause.unit(), format!("{unit} failed: {cause}"))

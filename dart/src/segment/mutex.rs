@@ -89,11 +89,14 @@ impl GlobalMutex {
         Err(error.at(format_args!("mutex {} is poisoned", self.segment.id())))
     }
 
-    /// If the first unit cannot be reached, the waiters learn that by themselves.
+    /// If a unit has died or the first cannot be reached, the waiters learn that by themselves.
     fn poison(&self, text: &str) {
-        let me = self.segment.team().engine().site.me;
-        let mut cause =
-            Error::with_unit(ErrorKind::PeerFailed, Some(me), text.chars().take(240).collect::<String>()).encoded();
+        let team = self.segment.team();
+        let cause = team.engine().failure_in(team.members(), text.chars().take(240).collect());
+        if cause.kind() == ErrorKind::PeerDied {
+            return;
+        }
+        let mut cause = cause.encoded();
         cause.resize(CAUSE.len * 8, 0);
         if self.words.fetch(0, CAUSE_CLAIMED, Op::Replace, 1).is_ok_and(|claimed| claimed == 0) {
             let written = self.words.put_pieces([CAUSE], &bytemuck::pod_collect_to_vec(&cause));

@@ -84,7 +84,7 @@ impl Phase<'_> {
     fn exit(&self, entry: u64, tracker: &Tracker, failure: Option<String>) -> Result<()> {
         let (ctx, engine, members) = (self.ctx, self.window.team.engine(), self.window.team.members());
         let flushed = tracker.flush(engine);
-        let cause = failure.map(|text| engine.own_failure(text));
+        let cause = failure.map(|text| engine.failure_in(members, text));
         let sound_alarm = |cause: Option<Error>| {
             let alarm = Message::Alarm { token: ctx.line.token.load(Relaxed), cause };
             members.others().for_each(|unit| engine.send(unit, &alarm, &[]));

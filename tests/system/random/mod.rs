@@ -16,6 +16,7 @@ use fastrand::Rng;
 pub use program::run;
 
 use crate::harness::Case;
+use crate::support::on_threads;
 
 pub const CASES: &[Case] = &[
     case!(in_every_lane, units = [1, 3, 4]),
@@ -61,12 +62,18 @@ fn simulation(units: usize, rng: &mut Rng) -> Simulation {
     Simulation::new(units).nodes(rng.usize(1..=units)).shuffle(rng.u64(..)).settings(settings)
 }
 
-fn for_each_seed(default: Range<u64>, test: impl Fn(u64, &mut Rng) -> Result<()>) {
+fn for_each_seed(default: Range<u64>, test: impl Fn(u64, &mut Rng) -> Result<()> + Sync) {
+    // Most of a seed's time is spent waiting.
+    const AT_ONCE: usize = 6;
     let chosen = std::env::var("TEST_SEEDS").map(|text| parse(&text).expect("TEST_SEEDS is like 7 or 0..100"));
-    for seed in chosen.unwrap_or(default) {
-        let _replay = Replay(seed);
-        test(seed, &mut Rng::with_seed(seed).fork()).unwrap();
-    }
+    let seeds = chosen.unwrap_or(default);
+    let run_share = |first| {
+        seeds.clone().skip(first).step_by(AT_ONCE).try_for_each(|seed| {
+            let _replay = Replay(seed);
+            test(seed, &mut Rng::with_seed(seed).fork()).map_err(|error| panic!("{error}"))
+        })
+    };
+    on_threads(AT_ONCE, run_share).unwrap();
 }
 
 fn parse(seeds: &str) -> Option<Range<u64>> {
