@@ -11,7 +11,13 @@ mod collectives;
 mod containers;
 mod failures;
 mod global_mutex;
+mod halos;
 mod handles;
+mod maps;
+mod matrices;
+mod seeded;
+mod sorting;
+mod workloads;
 #[cfg(feature = "mpi")]
 mod interop;
 mod files;
@@ -45,7 +51,12 @@ const TOPICS: &[&[harness::Case]] = &[
     containers::CASES,
     failures::CASES,
     global_mutex::CASES,
+    halos::CASES,
     handles::CASES,
+    maps::CASES,
+    matrices::CASES,
+    sorting::CASES,
+    workloads::CASES,
     #[cfg(feature = "mpi")]
     interop::CASES,
     files::checkpoints::CASES,

@@ -1,0 +1,163 @@
+//! Sorting, against the standard library's.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use dash::{Array, Context, Distribution, ErrorKind, Matrix, Pattern, Policy, Result};
+use fastrand::Rng;
+
+use crate::harness::Case;
+use crate::samples::position_of;
+use crate::seeded::{array_of, for_seeds, indices, pattern};
+use crate::support::fails_everywhere;
+
+pub const CASES: &[Case] = &[
+    case!(ranges_sort_as_slices_do, units = [1, 2, 3, 4]),
+    case!(ranges_sort_on_many_units, units = [7], on = [InProcess]),
+    case!(blocks_of_a_matrix_sort_row_major, units = [1, 4]),
+    case!(large_arrays_sort, units = [1, 2]),
+    case!(block_cyclic_sort, units = [3]),
+    case!(floats_sort_in_total_order, units = [3]),
+    case!(equal_and_skewed_keys_stay_balanced, units = [4], on = [InProcess]),
+    case!(a_bad_range_is_refused, units = [3]),
+    case!(a_broken_comparison_loses_nothing, units = [4]),
+];
+
+fn keys(random: &mut Rng, kind: u8, len: usize) -> Vec<u64> {
+    let key = |i: u64| match kind {
+        0 => random.u64(..),
+        1 => 7,
+        2 => random.u64(..3),
+        3 => i,
+        4 => !i,
+        5 => random.u64(..) >> random.u32(..64),
+        6 => (random.u64(..4) << 60) + random.u64(..100_000),
+        _ => (random.f64() - 0.5).to_bits(),
+    };
+    (0..len as u64).map(key).collect()
+}
+
+fn ranges_sort_as_slices_do(ctx: &Context) -> Result<()> {
+    for_seeds(ctx, 32, |random| {
+        let (len, kind) = (random.usize(..3000) >> random.u32(..12), random.u8(..8));
+        let mut values = keys(random, kind, len);
+        let mut a: Array<u64> = array_of(ctx, "a", pattern(ctx, random, [len]), &values)?;
+        let start = random.usize(..=len);
+        let range = if random.bool() { 0..len } else { start..random.usize(start..=len) };
+        let (ours, serial) = (&mut a.slice_mut(range.clone()), &mut values[range]);
+        match random.u8(..4) {
+            0 => dash::sort(ctx, ours).map(|()| serial.sort())?,
+            1 => dash::sort_by(ctx, ours, |x, y| y.cmp(x)).map(|()| serial.sort_by(|x, y| y.cmp(x)))?,
+            2 => dash::sort_by_key(ctx, ours, |&x| x as i64).map(|()| serial.sort_by_key(|&x| x as i64))?,
+            _ => dash::sort_by_key(ctx, ours, |&x| (x % 5, x)).map(|()| serial.sort_by_key(|&x| (x % 5, x)))?,
+        }
+        assert_eq!(a.to_vec(ctx)?, values);
+        Ok(())
+    })
+}
+
+fn ranges_sort_on_many_units(ctx: &Context) -> Result<()> {
+    ranges_sort_as_slices_do(ctx)
+}
+
+fn blocks_of_a_matrix_sort_row_major(ctx: &Context) -> Result<()> {
+    for_seeds(ctx, 16, |random| {
+        let shape = [random.usize(1..12), random.usize(1..12)];
+        let mut values = keys(random, 0, shape[0] * shape[1]);
+        let mut a: Matrix<u64> = array_of(ctx, "a", pattern(ctx, random, shape), &values)?;
+        let [top, left] = shape.map(|extent| random.usize(..extent));
+        dash::sort(ctx, &mut a.slice_mut([top.., left..]))?;
+
+        let inside: Vec<_> =
+            indices(shape).filter(|&[i, j]| i >= top && j >= left).map(|i| position_of(i, shape)).collect();
+        let mut sorted: Vec<_> = inside.iter().map(|&place| values[place]).collect();
+        sorted.sort();
+        inside.iter().zip(sorted).for_each(|(&place, value)| values[place] = value);
+        assert_eq!(a.to_vec(ctx)?, values);
+        Ok(())
+    })
+}
+
+/// Large enough for the radix sort's wide pass, the mapped buffer and the parallel merge. The elements are wider than
+/// their keys, so one that is lost or doubled shows.
+fn large_arrays_sort(ctx: &Context) -> Result<()> {
+    const LEN: usize = 270_000;
+    for kind in [0, 2, 4, 5, 6, 7] {
+        ctx.set_policy(if kind % 4 == 0 { Policy::Parallel } else { Policy::Sequential });
+        let keys = keys(&mut Rng::with_seed(1), kind, LEN);
+        let mut a = Array::<[u64; 2]>::new(ctx.team(), "a", LEN)?;
+        dash::generate(ctx, &mut a, |i| [keys[i], i as u64])?;
+        dash::sort_by_key(ctx, &mut a, |pair| pair[0])?;
+
+        let (sorted, mut seen) = (a.to_vec(ctx)?, vec![false; LEN]);
+        assert!(sorted.is_sorted_by_key(|pair| pair[0]), "kind {kind}");
+        for [key, i] in sorted {
+            assert!(key == keys[i as usize] && !std::mem::replace(&mut seen[i as usize], true), "kind {kind}");
+        }
+    }
+    Ok(())
+}
+
+fn block_cyclic_sort(ctx: &Context) -> Result<()> {
+    let mut values = keys(&mut Rng::with_seed(7), 0, 1000);
+    let pattern = Pattern::new([1000], Distribution::BlockCyclic(7), ctx.team().size())?;
+    let mut a: Array<u64> = array_of(ctx, "a", pattern, &values)?;
+    dash::sort(ctx, &mut a)?;
+    values.sort();
+    assert_eq!(a.to_vec(ctx)?, values);
+    Ok(())
+}
+
+fn floats_sort_in_total_order(ctx: &Context) -> Result<()> {
+    let special = [f64::NAN, 0.0, -0.0, f64::INFINITY, -f64::NAN, 1.5, f64::NEG_INFINITY, -2.0, 5e-324];
+    let mut a = Array::<f64>::new(ctx.team(), "a", 2000)?;
+    dash::generate(ctx, &mut a, |i| special[i % special.len()])?;
+    let mut values = a.to_vec(ctx)?;
+    dash::sort(ctx, &mut a)?;
+    values.sort_by(f64::total_cmp);
+    assert!(a.to_vec(ctx)?.iter().zip(values).all(|(ours, serial)| ours.to_bits() == serial.to_bits()));
+    Ok(())
+}
+
+/// Counts each unit's comparisons. A unit that received all the equal keys would merge four times its share.
+fn equal_and_skewed_keys_stay_balanced(ctx: &Context) -> Result<()> {
+    const SHARE: usize = 5000;
+    for distinct in [0, 10] {
+        let mut a = Array::<usize>::new(ctx.team(), "a", 4 * SHARE)?;
+        dash::generate(ctx, &mut a, |i| (i % SHARE).saturating_sub(SHARE - 1 - distinct))?;
+        let comparisons = AtomicUsize::new(0);
+        dash::sort_by(ctx, &mut a, |x, y| {
+            comparisons.fetch_add(1, Relaxed);
+            x.cmp(y)
+        })?;
+        // One pass over the sorted part, two rounds of merging, and the search for the cuts.
+        assert!(comparisons.load(Relaxed) < 4 * SHARE, "{comparisons:?}");
+        assert!(a.to_vec(ctx)?.is_sorted());
+    }
+    Ok(())
+}
+
+fn a_bad_range_is_refused(ctx: &Context) -> Result<()> {
+    let mut a = Array::<usize>::new(ctx.team(), "keys", 9)?;
+    dash::generate(ctx, &mut a, |i| 9 - i)?;
+    fails_everywhere(ctx, dash::sort(ctx, &mut a.slice_mut(2..10)), ErrorKind::OutOfBounds, &["keys"])?;
+    fails_everywhere(ctx, dash::sort(ctx, &mut a.slice_mut(ctx.team().unit()..)), ErrorKind::Mismatch, &["keys"])?;
+    assert_eq!(a.to_vec(ctx)?, [9, 8, 7, 6, 5, 4, 3, 2, 1]);
+    Ok(())
+}
+
+fn a_broken_comparison_loses_nothing(ctx: &Context) -> Result<()> {
+    for_seeds(ctx, 4, |random| {
+        let mut values = keys(random, 0, 200);
+        let mut a: Array<u64> = array_of(ctx, "a", pattern(ctx, random, [200]), &values)?;
+        let shift = 16 * ctx.team().unit() as u32;
+        let result = dash::sort_by_key(ctx, &mut a, |x| x.rotate_left(shift));
+        if result.is_err() {
+            fails_everywhere(ctx, result, ErrorKind::InvalidArgument, &["total order"])?;
+        }
+        let mut left = a.to_vec(ctx)?;
+        left.sort();
+        values.sort();
+        assert_eq!(left, values);
+        Ok(())
+    })
+}

@@ -1,0 +1,96 @@
+//! The examples as whole jobs at small sizes, judged here by the published values.
+
+use dash_system_tests::{Lane, Outcome, Place, Scratch};
+
+use crate::harness::Case;
+
+pub const CASES: &[Case] = &[
+    job!(threaded_search, on = [InProcess, OneHost, TwoHosts]),
+    job!(npb_ep),
+    job!(npb_is),
+    job!(npb_cg),
+    job!(random_access),
+    job!(stencil),
+    job!(transpose),
+    job!(word_count),
+    job!(bad_arguments_are_explained, on = [InProcess]),
+];
+
+/// Runs an example on one host, or on two, with that one's number of ranks. The counts vary from example to example,
+/// as each job costs a start of MPI.
+fn run(lane: &Lane, example: &str, [one_host, two_hosts]: [usize; 2], args: &[&str]) -> Outcome {
+    let ranks = if lane.place() == Place::TwoHosts { two_hosts } else { one_host };
+    let outcome = lane.example(example).ranks(ranks).args(args).run();
+    outcome.assert_success();
+    outcome
+}
+
+#[track_caller]
+fn value<'a>(outcome: &'a Outcome, name: &str) -> &'a str {
+    let value = outcome.stdout.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+    value.unwrap_or_else(|| panic!("no line {name:?} in:\n{}", outcome.stdout))
+}
+
+#[track_caller]
+fn assert_close(outcome: &Outcome, name: &str, published: f64, tolerance: f64) {
+    let ours: f64 = value(outcome, name).parse().unwrap();
+    assert!((ours / published - 1.0).abs() <= tolerance, "{name} is {ours}, not {published}");
+}
+
+fn threaded_search(lane: &Lane) {
+    let outcome = run(lane, "threaded_search", [4, 3], &["100000", "4", "20"]);
+    assert_eq!((value(&outcome, "verified"), value(&outcome, "searches")), ("true", "80"));
+}
+
+fn npb_ep(lane: &Lane) {
+    let outcome = run(lane, "npb_ep", [3, 2], &["S"]);
+    assert_close(&outcome, "sx", -3247.83465203474, 1e-8);
+    assert_close(&outcome, "sy", -6958.407078382297, 1e-8);
+    assert_eq!(value(&outcome, "pairs"), "13176389");
+}
+
+fn npb_is(lane: &Lane) {
+    let outcome = run(lane, "npb_is", [4, 3], &["S"]);
+    assert_eq!((value(&outcome, "ranks"), value(&outcome, "sorted")), ("10 28 356 64907 65453", "true"));
+}
+
+fn npb_cg(lane: &Lane) {
+    assert_close(&run(lane, "npb_cg", [3, 2], &["S"]), "zeta", 8.5971775078648, 1e-10);
+}
+
+fn random_access(lane: &Lane) {
+    let outcome = run(lane, "random_access", [1, 3], &["10"]);
+    assert_eq!((value(&outcome, "errors"), value(&outcome, "checksum").parse()), ("0", Ok(0xc619_840d_943d_e51f_u64)));
+}
+
+fn stencil(lane: &Lane) {
+    assert_eq!(value(&run(lane, "stencil", [3, 4], &["101", "5"]), "errors"), "0");
+}
+
+fn transpose(lane: &Lane) {
+    assert_eq!(value(&run(lane, "transpose", [2, 4], &["101", "5"]), "errors"), "0");
+}
+
+fn word_count(lane: &Lane) {
+    let scratch = Scratch::new();
+    let path = scratch.join("text");
+    // The long word is longer than a unit's share of the file.
+    let text = format!("The cat, the DOG;\r\nthe Éclair—éclair {} cat 42", "z".repeat(60));
+    std::fs::write(&path, [b"\xff", text.as_bytes()].concat()).unwrap();
+    run(lane, "word_count", [4, 3], &[path.to_str().unwrap(), "4"])
+        .assert_stdout("words 10\ndistinct 6\ntop the 3\ntop cat 2\ntop éclair 2\ntop 42 1\n");
+}
+
+fn bad_arguments_are_explained(lane: &Lane) {
+    let refusals: [(&str, &[&str], &str); 6] = [
+        ("npb_ep", &["Z"], "S, W or A"),
+        ("stencil", &["4"], "at least 5"),
+        ("transpose", &["8", "1", "1"], "too many arguments"),
+        ("random_access", &["64"], "Usage: random_access"),
+        ("word_count", &[], "name a text file"),
+        ("word_count", &["no-such-file"], "cannot read no-such-file"),
+    ];
+    for (example, args, says) in refusals {
+        lane.example(example).args(args).run().assert_failure().assert_stderr(says);
+    }
+}
