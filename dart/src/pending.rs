@@ -48,7 +48,8 @@ impl<T: Send + 'static> Pending<T> {
             });
             let done = (Some(outcome.await), None);
             let (_, waker) = std::mem::replace(&mut *slot.lock(), done);
-            waker.into_iter().for_each(Waker::wake);
+            // A waker's panic must not unwind through another call, which may be a phase's exit.
+            let _ = catch_unwind(AssertUnwindSafe(|| waker.into_iter().for_each(Waker::wake)));
         }));
         let take = move |waker: Option<&Waker>| {
             let mut slot = shared.lock();
@@ -77,6 +78,10 @@ impl<T> Pending<T> {
 
     fn advance(&mut self, waker: Option<&Waker>) -> bool {
         if let Some((engine, take)) = &mut self.rest {
+            // Without a service thread nobody else keeps time for a program that never waits.
+            if engine.site.thread_level == ThreadLevel::Single {
+                engine.tick(std::time::Instant::now());
+            }
             engine.progress();
             self.outcome = take(waker).or_else(|| engine.check_thread().err().map(Err));
             self.rest.take_if(|_| self.outcome.is_some());

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::engine::watch::Origin;
 use crate::error::{Result, error};
 use crate::matching::exchange::{Failure, Header};
-use crate::matching::header::{Arg, Args, describe, signature};
+use crate::matching::header::{Arg, Args, OF_PHASE, describe, signature};
 use crate::matching::line::{Line, PanicGuard, Turn, UnderWay};
 use crate::pending::Pending;
 use crate::sync::Relaxed;
@@ -64,6 +64,10 @@ impl<'a> Call<'a> {
     #[inline]
     pub(crate) fn at(origin: Origin, args: &'a [Arg<'a>]) -> Self {
         Call { origin, args, signature: signature(origin.op, args) }
+    }
+
+    pub(crate) fn of_phase(origin: Origin, args: &'a [Arg<'a>]) -> Self {
+        Call { origin, args, signature: signature(origin.op, args) | OF_PHASE }
     }
 
     pub(crate) fn signature(&self) -> u64 {

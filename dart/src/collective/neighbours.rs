@@ -8,8 +8,8 @@ use super::call::{Call, append};
 use crate::context::Context;
 use crate::engine::watch::Watch;
 use crate::error::{Result, error};
-use crate::matching::exchange::tag;
 use crate::matching::line::Turn;
+use crate::matching::tag;
 use crate::sync::Relaxed;
 use crate::wire::message::Message;
 
@@ -31,14 +31,16 @@ impl Call<'_> {
         let has_token = || line.token.load(Relaxed) != 0 || line.pending.load(crate::sync::Acquire) == 0;
         line.engine().wait_for(|| if has_token() { ().into() } else { std::task::Poll::Pending });
         let turn = self.begin(ctx, true)?;
-        let message = Message::Data { key: line.data_key(turn, tag::POST) };
+        let key = line.data_key(turn, tag::POST);
         for &(unit, values) in sends {
             team.check_unit("a neighbour", unit).map_err(|error| line.abandon(turn, error))?;
-            line.engine().send(
-                team.members().world_unit(unit),
-                &message,
-                &[&self.signature().to_ne_bytes(), cast_slice(values)],
-            );
+            let (to, body) = (team.members().world_unit(unit), [&self.signature().to_ne_bytes(), cast_slice(values)]);
+            if unit == team.unit() {
+                // Neither the rings nor an idle network lead from a unit to itself.
+                line.engine().mailbox.lock().put(key, to, body.concat().into());
+            } else {
+                line.engine().send(to, &Message::Data { key }, &body);
+            }
         }
         Ok(Posted { ctx, turn, signature: self.signature() })
     }

@@ -147,6 +147,7 @@ impl Context {
         let piece = (block_bytes / size).max(1).min((bytes.len() / size).div_ceil(units)) * size;
         let mut pieces = vec![0; piece * units];
         let guard = crate::matching::line::PanicGuard(&self.line, Some(turn.seq));
+        let _inside = crate::pool::Inside::enter();
         for stripe in bytes.chunks_mut(piece * units) {
             let mine = stripe.chunks(piece).nth(me).map_or(0, <[u8]>::len);
             let receives = pieces.chunks_mut(piece).map(|room| &mut room[..mine]).enumerate().collect();

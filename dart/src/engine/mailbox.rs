@@ -22,7 +22,7 @@ pub(crate) struct Mailbox {
 }
 
 impl Mailbox {
-    pub(super) fn put(&mut self, key: DataKey, from: usize, packet: Packet) {
+    pub fn put(&mut self, key: DataKey, from: usize, packet: Packet) {
         self.data.entry((key, from)).or_default().push_back(packet);
     }
 
@@ -34,6 +34,11 @@ impl Mailbox {
             queue.remove();
         }
         packet
+    }
+
+    /// A unit whose message with this key is waiting.
+    pub fn sender_of(&self, key: DataKey) -> Option<usize> {
+        self.data.keys().find(|(other, _)| *other == key).map(|(_, from)| *from)
     }
 
     /// Drops what is left of a stream that has ended.

@@ -92,6 +92,15 @@ impl Segments {
     }
 }
 
+/// Handles that outlive `run` on other units may still use these blocks, so they must not be cleared.
+impl Drop for Segments {
+    fn drop(&mut self) {
+        let (mut releases, mut closing) = (self.releases.lock(), self.closing.lock());
+        let kept = releases.values_mut().filter_map(|release| release.own.as_mut()?.kept.as_mut());
+        kept.chain(closing.iter_mut().map(|(_, block)| block)).for_each(|block| block.abandoned = true);
+    }
+}
+
 impl Engine {
     /// Announces that this unit has dropped the segment. With `kept`, it is served until all units have.
     pub fn release(&self, directory: &Arc<Directory>, id: SegmentId, kept: Option<Block>) {

@@ -1,6 +1,8 @@
 //! Carrying out other units' one-sided requests.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::fence;
+
 use super::Engine;
 use crate::error::{Error, Result, error};
 use crate::id::DataKey;
@@ -8,6 +10,7 @@ use crate::members::WORLD;
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
 use crate::memory::word;
+use crate::sync::{Acquire, Release};
 use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::request::{Extent, Request, Verb};
@@ -84,9 +87,12 @@ unsafe fn access(memory: Span, request: Request, body: &[u8], answer: &dyn Fn(&[
                 unsafe { piece.load_words(width, &mut out[done..done + piece.len()]) };
                 done += piece.len();
             }
+            fence(Acquire);
             answer(&[NO_ERROR, &out]);
         }
         Verb::Put | Verb::Accumulate(..) if data.len() == total => {
+            // As for a near put: whoever sees this one also sees the earlier ones.
+            fence(Release);
             for (place, piece) in pieces.iter().enumerate() {
                 pieces.get(place + 16).inspect(|ahead| ahead.prefetch());
                 let values = data.split_off(..piece.len()).expect("the total was checked");

@@ -83,6 +83,10 @@ impl<'a> Watch<'a> {
         Watch { engine, wait, from, seen: None, since: None, listed: None }
     }
 
+    pub fn has_lasted(&self) -> bool {
+        self.listed.is_some()
+    }
+
     pub fn look_again(&mut self) {
         self.seen = None;
     }

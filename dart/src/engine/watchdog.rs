@@ -133,7 +133,7 @@ impl Engine {
     }
 
     /// Ten times a second, makes every wait look again, for the rules that depend on time.
-    pub(super) fn tick(&self, now: Instant) {
+    pub fn tick(&self, now: Instant) {
         let (millis, due) = ((now - self.clock.start).as_millis() as u64, self.clock.next_tick.load(Relaxed));
         if millis >= due && self.clock.next_tick.compare_exchange(due, millis + TICK_MILLIS, Relaxed, Relaxed).is_ok() {
             self.bell.ring();

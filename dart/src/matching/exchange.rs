@@ -5,19 +5,12 @@ use std::fmt;
 use super::flags::Step;
 use super::header::{Args, Verdict};
 use super::line::{Line, PanicGuard, Turn};
+use super::tag;
 use crate::error::{Error, Result};
+use crate::pool::Inside;
 use crate::sync::Relaxed;
 use crate::wire::codec::{Buffer, Field, damaged, decode};
 use crate::wire::message::Message;
-
-/// The tags of the data messages that may follow a header exchange.
-pub(crate) mod tag {
-    pub const VERDICT: u8 = 0;
-    pub const SECOND_EXCHANGE: u8 = 1;
-    pub const BLOCK: u8 = 2;
-    pub const CREDIT: u8 = 3;
-    pub const POST: u8 = 4;
-}
 
 /// How a header exchange failed.
 pub(crate) enum Failure {
@@ -115,6 +108,8 @@ impl Line {
                     mine.token = theirs.token;
                 }
                 if mine.signature != 0 && mine.signature == theirs.signature {
+                    // A collective inside the program's operation would overtake this one.
+                    let _inside = Inside::enter();
                     combine(&mut mine.payload, &theirs.payload, edge.peer_is_lower);
                 } else {
                     mine.signature = 0;

@@ -64,10 +64,13 @@ impl fmt::Debug for Arg<'_> {
     }
 }
 
-/// Never 0.
+/// Set in the signatures of a phase's entry and exit alone: memory safety rests on them, so no [`Arg`] may imitate one.
+pub(crate) const OF_PHASE: u64 = 1 << 63;
+
+/// Never 0, and far below [`OF_PHASE`].
 #[inline]
 pub(crate) fn signature(op: &str, args: &[Arg<'_>]) -> u64 {
-    args.iter().fold(fingerprint(&op), |sum, arg| fingerprint(&(sum, arg.hash))).max(1)
+    (args.iter().fold(fingerprint(&op), |sum, arg| fingerprint(&(sum, arg.hash))) >> 2).max(1)
 }
 
 #[derive(Clone)]

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use super::flags::{self, EDGE_BYTES, Step, Turns};
+use super::tag;
 use crate::engine::mailbox::Mailbox;
 use crate::engine::watch::{Origin, Reliance, Wait, Watch};
 use crate::engine::{Engine, spins, trouble};
@@ -158,7 +159,7 @@ impl Line {
         if pool::in_algorithm() {
             return Err(error!(
                 WrongThread,
-                "a collective was called inside an algorithm's closure. Call it before or after."
+                "a collective was called inside an algorithm's closure or a reduction's operation. Call it before or after."
             ));
         }
         self.engine().fuse.iter().for_each(|fuse| fuse(self.engine()));
@@ -234,6 +235,17 @@ impl Line {
         mailbox.trouble.explain(unit, end, self.team.members())
     }
 
+    /// A unit that has posted under this number sends no step, and may share no edge by which to see this unit's.
+    fn stray_post(&self, mailbox: &Mailbox, turn: Turn) -> Option<Error> {
+        let (other, members) = (mailbox.sender_of(self.data_key(turn, tag::POST))?, self.team.members());
+        let (me, other, Origin { op, at }) = (members.me, members.call(other), turn.origin);
+        Some(error!(
+            Mismatch,
+            "unit {me} called {op} (at {at}), but {other} began an exchange among neighbours. Every unit must make the \
+             same calls under one ID."
+        ))
+    }
+
     /// Returns whether the step went by flags.
     #[inline]
     pub(super) fn send_step(&self, edge: usize, turn: Turn, step: &Step) -> Result<bool> {
@@ -269,11 +281,12 @@ impl Line {
         Some((flags, in_order))
     }
 
-    /// For the line's owner, or under the mailbox's lock while the line has not ended.
+    /// For the line's owner with nothing else under way, or under the mailbox's lock.
     #[inline]
     fn read_flags(&self, edge: usize, seq: u64, step: &mut Step) -> bool {
-        // SAFETY: by the rule above this line's `End` has not been sent.
-        self.links[edge].theirs.get().is_some_and(|&span| flags::read(unsafe { words(span) }, seq, step))
+        let theirs = self.links[edge].theirs.get().filter(|_| self.ended.get().is_none());
+        // SAFETY: this line's `End` has not been sent, and by the rule above no other thread sends it meanwhile.
+        theirs.is_some_and(|&span| flags::read(unsafe { words(span) }, seq, step))
     }
 
     /// The quick try of a blocking call whose own step went by flags.
@@ -302,6 +315,7 @@ impl Line {
             if !turn.in_order && link.theirs.get().is_some() {
                 watch.look_again();
             }
+            let has_lasted = watch.has_lasted();
             watch.look(|mailbox| {
                 if let Some(error) = self.ended.get() {
                     return Some(Err(error.clone()));
@@ -310,7 +324,8 @@ impl Line {
                     return Some(Ok(true));
                 }
                 let Some(body) = mailbox.streams.take(&self.key, peer, turn.seq) else {
-                    return self.obstacle(mailbox, turn.seq, Some(peer)).map(Err);
+                    let obstacle = self.obstacle(mailbox, turn.seq, Some(peer));
+                    return obstacle.or_else(|| has_lasted.then(|| self.stray_post(mailbox, turn))?).map(Err);
                 };
                 Some(Self::parse_step(&body, step).ok_or_else(damaged).and_then(|(flags, in_order)| {
                     if flags != 0 && link.theirs.get().is_none() {

@@ -6,4 +6,5 @@ pub(crate) mod exchange;
 mod flags;
 pub(crate) mod header;
 pub(crate) mod line;
+pub(crate) mod tag;
 pub(crate) mod transfer;

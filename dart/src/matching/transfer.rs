@@ -3,8 +3,8 @@
 
 use std::task::Poll;
 
-use super::exchange::tag;
 use super::line::{Line, Turn};
+use super::tag;
 use crate::engine::watch::Watch;
 use crate::error::Result;
 use crate::wire::codec::damaged;

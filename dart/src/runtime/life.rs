@@ -62,7 +62,7 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     let outcome = catch_unwind(AssertUnwindSafe(|| main(ctx.as_ref().map_err(Error::clone)?)));
     let cause = match &outcome {
         Ok(Ok(_)) => None,
-        Ok(Err(error)) => Some(engine.own_failure(format!("{error:?}"))),
+        Ok(Err(error)) => Some(engine.own_failure(panics::debug_text(error))),
         Err(panic) => Some(cause_of_panic(engine, &**panic)),
     };
     let first_cause = leave(&world, origin, bounded, cause, ctx.ok());

@@ -13,9 +13,10 @@ use crate::engine::segments::Served;
 use crate::engine::watch::Origin;
 use crate::error::{Error, Result, error};
 use crate::id::{AllocId, Space};
-use crate::matching::exchange::{Header, concatenate, tag};
+use crate::matching::exchange::{Header, concatenate};
 use crate::matching::header::{Arg, Args, signature};
 use crate::matching::line::{Line, Name, Turn};
+use crate::matching::tag;
 use crate::memory::arenas::area_of;
 use crate::memory::heap::Block;
 use crate::memory::limit::Bytes;
@@ -36,6 +37,8 @@ struct Offer {
     offset: u64,
     len: usize,
     address: u64,
+    /// The element size and whether the segment is shared. Memory safety rests on them, so a hash is not enough.
+    shape: u64,
     /// The segment's ID, from the first unit.
     generation: u32,
     index: u16,
@@ -51,7 +54,7 @@ struct Reserve<'a> {
 }
 
 impl Reserve<'_> {
-    fn offer(&mut self, len: usize, element_size: usize) -> Result<Offer> {
+    fn offer(&mut self, len: usize, element_size: usize, shape: u64) -> Result<Offer> {
         let engine = self.team.engine();
         let overflow =
             || error!(OutOfMemory, "{len} elements of {element_size} bytes overflow the address space. Ask for fewer.");
@@ -70,7 +73,7 @@ impl Reserve<'_> {
             engine.site.rma.is_ok() && engine.transport.expose(area, engine.heap.arenas.area(area)?.span());
         let address = if is_exposed { block.span.base().addr() as u64 } else { 0 };
         let (generation, index) = self.id.map_or((0, 0), |id| (id.generation, id.index));
-        Ok(Offer { offset: block.offset, len, address, generation, index, wants_retry: 0 })
+        Ok(Offer { offset: block.offset, len, address, shape, generation, index, wants_retry: 0 })
     }
 }
 
@@ -133,7 +136,8 @@ impl Allocation {
             bytes = self.len.as_ref().map_or(0, |len| len.saturating_mul(self.element_size))
         );
         let mut reserve = Reserve { team, block: None, id: None };
-        let mut offer = || reserve.offer(self.len.clone()?, self.element_size);
+        let shape = (self.element_size as u64) << 1 | u64::from(self.is_shared);
+        let mut offer = || reserve.offer(self.len.clone()?, self.element_size, shape);
         let may_retry = |error: Error| match self.len.is_ok() && engine.segments.has_pending_releases() {
             true => Ok(Offer { wants_retry: 1, ..Offer::zeroed() }),
             false => Err(error),
@@ -146,6 +150,11 @@ impl Allocation {
                 outcome => Poll::Ready(outcome),
             });
             offers = self.gather(args, Some(tag::SECOND_EXCHANGE), again.await).await?;
+        }
+        if offers.iter().any(|offer| offer.shape != shape) {
+            let error =
+                error!(Mismatch, "units disagree on the element type or the kind of allocation. Pass the same.");
+            return Err(error.at(self.line.wait(self.turn)));
         }
         self.check_nodes(&offers).map_err(|error| error.at(self.line.wait(self.turn)))?;
         let (mut block, _) = (reserve.block.take().expect("this unit made an offer"), reserve.id.take());

@@ -65,7 +65,7 @@ impl GlobalMutex {
                 Ok(value)
             }
             Ok(Err(error)) => {
-                self.poison(&format!("{error:?}"));
+                self.poison(&panics::debug_text(&error));
                 Err(error)
             }
             Err(panic) => {

@@ -30,6 +30,15 @@ pub(super) struct Phase<'a> {
     pub origin: Origin,
 }
 
+/// Dropped only if the entry or the exit unwinds, as a `tracing` subscriber can make them.
+struct Doubt<'a>(&'a AtomicBool);
+
+impl Drop for Doubt<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
+
 impl Window {
     pub fn fingerprint(&self) -> u64 {
         fingerprint(&(self.target.team, self.target.segment))
@@ -41,16 +50,18 @@ impl Phase<'_> {
         &self,
         body: impl FnOnce(Arc<Tracker>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
-        let (entry, tracker) = (self.enter()?, Arc::<Tracker>::default());
+        let doubt = Doubt(self.in_doubt);
+        let entry = self.enter();
+        std::mem::forget(doubt);
+        let (entry, doubt, tracker) = (entry?, Doubt(self.in_doubt), Arc::<Tracker>::default());
         let outcome = catch_unwind(AssertUnwindSafe(|| body(tracker.clone())));
-        // The exit must run even if the program's `Debug` panics.
-        let describe = || match &outcome {
+        let failure = match &outcome {
             Ok(Ok(_)) => None,
-            Ok(Err(error)) => Some(format!("{error:?}")),
+            Ok(Err(error)) => Some(panics::debug_text(error)),
             Err(panic) => Some(format!("panic: {}", panics::text(&**panic))),
         };
-        let failure = catch_unwind(AssertUnwindSafe(describe)).unwrap_or_else(|_| Some("an error".into()));
         let exit = self.exit(entry, &tracker, failure);
+        std::mem::forget(doubt);
         let outcome = outcome.unwrap_or_else(|panic| {
             panics::remember(&*panic);
             resume_unwind(panic)
@@ -73,7 +84,7 @@ impl Phase<'_> {
             ));
         }
         let args = [Arg::shown("array", window.fingerprint(), &window.key.id)];
-        let call = Call::at(self.origin, &args);
+        let call = Call::of_phase(self.origin, &args);
         let turn = call.begin(ctx, true)?;
         window.team.engine().transport.publish();
         let entered = call.finish(ctx, turn, valid.map(|()| Buffer::new()), &mut |_, _, _| ());
@@ -92,7 +103,7 @@ impl Phase<'_> {
         cause.iter().for_each(|cause| sound_alarm(Some(cause.clone())));
         let local = cause.as_ref().map_or(flushed, |cause| Err(blame(cause, members)));
         let args = [Arg::number("phase", entry)];
-        let call = Call::at(Origin { op: "the end of a phase", ..self.origin }, &args);
+        let call = Call::of_phase(Origin { op: "the end of a phase", ..self.origin }, &args);
         let mut first_error = None;
         loop {
             let turn = call.begin(ctx, true).map_err(Failure::Broken);

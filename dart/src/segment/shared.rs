@@ -98,7 +98,9 @@ impl<T: Pod> SharedSegment<T> {
             (local_id(owner), target, whole, placement.element_size as usize, hold)
         } else {
             let handle = team.0.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
-            let window = handle.and_then(|handle| handle.downcast::<Window>().ok()).ok_or_else(stale)?;
+            // Until it has a hold, the allocation may yet fail, and other units free their parts.
+            let window = handle.and_then(|handle| handle.downcast::<Window>().ok());
+            let window = window.filter(|window| window.hold.get().is_some()).ok_or_else(stale)?;
             (window.key.id.clone(), window.target, window.parts[unit], window.element_size, Some(Hold::Window(window)))
         };
         // Another size could mean atomic words of another width.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use mpi::{Threading, ffi};
 
@@ -22,7 +23,9 @@ pub(super) fn check(code: c_int, call: &str) -> Result<()> {
 
 /// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is not used.
 pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
-    if mpi::environment::is_initialized() {
+    // Two threads may come here at once, as two tests of one binary do.
+    static CLAIMED: AtomicBool = AtomicBool::new(false);
+    if CLAIMED.swap(true, SeqCst) || mpi::environment::is_initialized() {
         return Err(error!(
             InvalidArgument,
             "MPI has been started before, and a process can do that only once. Call `run` once; inside an MPI program \

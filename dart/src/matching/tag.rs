@@ -1,0 +1,7 @@
+//! The tags of the data messages that may follow a header exchange.
+
+pub(crate) const VERDICT: u8 = 0;
+pub(crate) const SECOND_EXCHANGE: u8 = 1;
+pub(crate) const BLOCK: u8 = 2;
+pub(crate) const CREDIT: u8 = 3;
+pub(crate) const POST: u8 = 4;
