@@ -116,7 +116,7 @@ fn stream<T: Copy, U, const N: usize, const K: usize>(
     for input in &mut inputs {
         *input = &input[..out.len()];
     }
-    #[expect(clippy::needless_range_loop, reason = "one counter for all slices lets the bounds checks go")]
+    // One counter for all slices lets the bounds checks go.
     for i in 0..out.len() {
         let mut index = first;
         index[N - 1] += i;
