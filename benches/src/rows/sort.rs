@@ -1,0 +1,48 @@
+//! Sorting random words.
+
+use std::time::Instant;
+
+use dash::{Context, Result};
+use rayon::prelude::*;
+
+use super::data::{array, random};
+use crate::job::Job;
+use crate::timing::{Timer, repeat};
+
+pub const KEYS: usize = 1 << 24;
+
+/// The same for every order of the same keys.
+fn checksum(keys: &[u64]) -> u64 {
+    keys.iter().fold(0, |sum, &key| sum.wrapping_add(random(key as usize)))
+}
+
+pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
+    let mut keys = array(ctx, "keys", len, random)?;
+    let before = ctx.all_reduce(checksum(keys.local()), u64::wrapping_add)?;
+    timer(&mut |count| {
+        let mut once = || {
+            dash::generate(ctx, &mut keys, random)?;
+            ctx.barrier()?;
+            repeat(1, || dash::sort(ctx, &mut keys))
+        };
+        (0..count).map(|_| once()).sum()
+    })?;
+
+    let mine = keys.local();
+    assert!(mine.is_sorted() && ctx.all_gather([mine[0], mine[mine.len() - 1]])?.as_flattened().is_sorted());
+    assert_eq!(ctx.all_reduce(checksum(mine), u64::wrapping_add)?, before);
+    Ok(())
+}
+
+pub fn sort_with_rayon(job: &Job, timer: Timer<'_>) -> Result<()> {
+    let (mut keys, pool) = (Vec::new(), job.pool());
+    let mut once = || {
+        pool.install(|| (0..KEYS).into_par_iter().map(random).collect_into_vec(&mut keys));
+        let start = Instant::now();
+        pool.install(|| keys.par_sort_unstable());
+        start.elapsed()
+    };
+    timer(&mut |count| job.alone(|| Ok((0..count).map(|_| once()).sum())))?;
+    assert!(keys.is_sorted());
+    Ok(())
+}
