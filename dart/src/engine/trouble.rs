@@ -13,6 +13,8 @@ use crate::sync::has_passed;
 const TIME_TO_FINISH: Duration = Duration::from_millis(400);
 /// A context that is dropped by `?` cannot say why. Its unit gets this long to leave `run` with the reason.
 const TIME_TO_EXPLAIN: Duration = Duration::from_millis(1000);
+/// Poison that comes after its context has gone is never claimed. Without it a failure still spreads, along the edges.
+const MOST_POISONS: usize = 1024;
 
 /// A cause is an error whose unit is the one that failed, and whose message is that unit's own.
 pub(crate) enum Fate {
@@ -74,6 +76,12 @@ impl Trouble {
     }
 
     pub(super) fn poison(&mut self, token: u64, from: u64, cause: Error) {
+        if self.poisons.iter().any(|poison| poison.0 == token && poison.1 <= from) {
+            return;
+        }
+        if self.poisons.len() == MOST_POISONS {
+            self.poisons.remove(0);
+        }
         self.poisons.push((token, from, cause));
     }
 
@@ -176,4 +184,15 @@ impl Trouble {
             }
         })
     }
+}
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn unclaimed_poison_does_not_pile_up() {
+    let mut trouble = Trouble::default();
+    for token in (1..=3 * MOST_POISONS as u64).flat_map(|token| [token; 2]) {
+        trouble.poison(token, 0, Error::other("late"));
+    }
+    let newest = 2 * MOST_POISONS as u64 + 1..=3 * MOST_POISONS as u64;
+    assert!(trouble.poisons.iter().map(|poison| poison.0).eq(newest));
 }

@@ -20,6 +20,8 @@ const BUFFERS_PER_PEER: usize = 4;
 const LEND_FROM: usize = 8 << 10;
 /// Room for a message's head beside a block.
 const HEAD_ROOM: usize = 1024;
+/// With fault tolerance, how long MPI gets to name a dead rank after an error.
+const TIME_TO_BLAME: Duration = Duration::from_secs(5);
 const LAST_FRAME: c_int = 0;
 const MORE_FRAMES: c_int = 1;
 
@@ -33,6 +35,8 @@ pub(super) struct Endpoint {
     shelf: Shelf,
     pub window: Option<Window>,
     faults: Option<(Faults, Instant)>,
+    /// The first error, while no rank is known to be dead.
+    unexplained: Option<(Error, Instant)>,
     pub dead: Vec<usize>,
 }
 
@@ -96,6 +100,7 @@ impl Endpoint {
             shelf: Shelf::new(buffers().into()),
             window,
             faults: Faults::find().map(|faults| (faults, Instant::now())),
+            unexplained: None,
             dead: Vec::new(),
         }
     }
@@ -163,6 +168,12 @@ impl Endpoint {
             Some((faults, asked)) if !errors.is_empty() || asked.elapsed() > Duration::from_millis(10) => {
                 *asked = Instant::now();
                 faults.dead_ranks(&self.outgoing.comm).into_iter().for_each(|rank| self.bury(rank, events));
+                // If nobody has died, a message may be lost, and its receiver would wait for ever.
+                let first = self.unexplained.take().or_else(|| Some((errors.into_iter().next()?, Instant::now())));
+                match first.filter(|_| self.dead.is_empty()) {
+                    Some((error, since)) if since.elapsed() > TIME_TO_BLAME => events.push(Event::Broke(error)),
+                    first => self.unexplained = first,
+                }
             }
             _ => events.extend(errors.into_iter().map(Event::Broke)),
         }
