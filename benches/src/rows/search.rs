@@ -50,13 +50,13 @@ pub fn threads_by_hand(job: &Job, timer: Timer<'_>, len: usize) -> Result<()> {
 
 fn search(ctx: &Context, values: &dash::Array<f64>, at: usize) -> Result<()> {
     let wanted = black_box(at as f64);
-    assert_eq!(dash::find_if(ctx, values, |&x| x >= wanted)?, Some(at));
+    assert_eq!(dash::find_if(ctx, values, |&x| x == wanted)?, Some(at));
     Ok(())
 }
 
 fn position(values: &[f64], first: usize, at: usize) -> u64 {
     let wanted = black_box(at as f64);
-    values.iter().position(|&x| x >= wanted).map_or(NOT_FOUND, |offset| (first + offset) as u64)
+    values.iter().position(|&x| x == wanted).map_or(NOT_FOUND, |offset| (first + offset) as u64)
 }
 
 /// A blocking call would spin while the thread that it waits for has no core.
