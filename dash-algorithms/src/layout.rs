@@ -87,15 +87,8 @@ impl dyn Layout + '_ {
 }
 
 /// The layout of plain local slices, laid end to end in unit order.
-///
-/// ```
-/// use dash_algorithms::{Layout, Stretches};
-///
-/// let layout = Stretches::new([2, 0, 3], 2);
-/// assert_eq!((layout.len(), layout.local_len(), layout.locate(3).offset), (5, 3, 1));
-/// ```
 #[derive(Clone, Debug)]
-pub struct Stretches {
+pub(crate) struct Stretches {
     starts: Vec<usize>,
     mine: Range<usize>,
     shape: [usize; 1],
@@ -106,7 +99,7 @@ impl Stretches {
     ///
     /// # Panics
     /// If `lengths` has no entry for `unit`.
-    pub fn new(lengths: impl IntoIterator<Item = usize>, unit: usize) -> Self {
+    pub(crate) fn new(lengths: impl IntoIterator<Item = usize>, unit: usize) -> Self {
         let mut starts = vec![0];
         let mut len = 0;
         for length in lengths {
@@ -117,7 +110,7 @@ impl Stretches {
     }
 
     /// `len` elements in blocks of `ceil(len / units)`. Local.
-    pub fn blocked(len: usize, units: usize, unit: usize) -> Self {
+    pub(crate) fn blocked(len: usize, units: usize, unit: usize) -> Self {
         let block = len.div_ceil(units);
         Self::new((0..units).map(|u| len.saturating_sub(u * block).min(block)), unit)
     }

@@ -17,9 +17,13 @@ mod redistribute;
 mod segments;
 mod sort;
 
-pub use buffer::zeroed;
-pub use layout::{Layout, Run, Stretches};
 pub use ordered::Ordered;
-pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
-pub use redistribute::redistribute;
-pub use sort::{sort, sort_by, sort_by_key};
+pub use range::{Element, GlobalIndex, GlobalRange, GlobalRangeMut};
+
+// What `dash` builds its containers from. It may change in any release, so `dash` asks for this exact version.
+#[doc(hidden)]
+pub use {
+    buffer::zeroed,
+    layout::{Layout, Run},
+    range::Descriptor,
+};

@@ -12,12 +12,20 @@ pub trait Element: Pod + Send + Sync {}
 
 impl<T: Pod + Send + Sync> Element for T {}
 
-/// An array's own index: `usize` or `[usize; N]`.
-pub trait GlobalIndex: Element + Debug {
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for usize {}
+    impl<const N: usize> Sealed for [usize; N] {}
+}
+
+/// An array's own index: `usize` or `[usize; N]`. The trait is sealed.
+pub trait GlobalIndex: Element + Debug + sealed::Sealed {
     /// The index of the element at `position` of a layout with this `origin` and `shape`.
+    #[doc(hidden)]
     fn at(origin: &[usize], shape: &[usize], position: usize) -> Self;
 
     /// The index `steps` further along the last axis.
+    #[doc(hidden)]
     fn forward(self, steps: usize) -> Self;
 }
 
@@ -51,6 +59,8 @@ impl<const N: usize> GlobalIndex for [usize; N] {
 }
 
 /// An array, or a view of one, that the algorithms can read.
+///
+/// Use it as a bound, to write one function for arrays and views. Only `dash` implements it.
 pub trait GlobalRange {
     /// The element type.
     type Item: Element;
@@ -58,12 +68,14 @@ pub trait GlobalRange {
     type Index: GlobalIndex;
 
     /// The description of the range, and the storage that its layout's offsets refer to. Local.
+    #[doc(hidden)]
     fn parts(&self) -> (Descriptor<'_>, &[Self::Item]);
 }
 
-/// An array, or a view of one, that the algorithms can write.
+/// An array, or a view of one, that the algorithms can write. Only `dash` implements it.
 pub trait GlobalRangeMut: GlobalRange {
     /// As [`GlobalRange::parts`], for writing. Local.
+    #[doc(hidden)]
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [Self::Item]);
 }
 

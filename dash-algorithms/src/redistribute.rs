@@ -17,23 +17,7 @@ const WINDOW_ELEMENTS: usize = 1 << 16;
 ///
 /// The positions are cut into one stripe a unit, and each round moves a window of every stripe. That keeps all units
 /// busy on blocked and on cyclic layouts alike, while a unit buffers only its share of a round.
-///
-/// ```
-/// use dart::Call;
-/// use dash_algorithms::{Stretches, redistribute};
-///
-/// let parts = dart::run_in_process(2, |ctx| {
-///     let unit = ctx.team().unit();
-///     let (from, to) = (Stretches::new([4, 0], unit), Stretches::blocked(4, 2, unit));
-///     let source: &[u8] = if unit == 0 { &[1, 2, 3, 4] } else { &[] };
-///     let mut target = [0; 2];
-///     redistribute(ctx, &Call::new("spread", &[]), &from, source, &to, &mut target)?;
-///     Ok(target)
-/// })?;
-/// assert_eq!(parts, [[1, 2], [3, 4]]);
-/// # dart::Result::Ok(())
-/// ```
-pub fn redistribute<T: Element>(
+pub(crate) fn redistribute<T: Element>(
     ctx: &Context,
     call: &Call<'_>,
     from: &dyn Layout,
@@ -196,5 +180,30 @@ fn copy_pieces<T: Copy>(source: &[T], from: &[Range<usize>], target: &mut [T], t
             }
             (left, room) = (&left[len..], &mut room[len..]);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Stretches;
+
+    #[test]
+    fn stretches_locate_their_elements() {
+        let layout = Stretches::new([2, 0, 3], 2);
+        assert_eq!((layout.len(), layout.local_len(), layout.locate(3).offset), (5, 3, 1));
+    }
+
+    #[test]
+    fn one_unit_spreads_its_elements() {
+        let parts = dart::run_in_process(2, |ctx| {
+            let unit = ctx.team().unit();
+            let (from, to) = (Stretches::new([4, 0], unit), Stretches::blocked(4, 2, unit));
+            let source: &[u8] = if unit == 0 { &[1, 2, 3, 4] } else { &[] };
+            let mut target = [0; 2];
+            redistribute(ctx, &Call::new("spread", &[]), &from, source, &to, &mut target)?;
+            Ok(target)
+        });
+        assert_eq!(parts.unwrap(), [[1, 2], [3, 4]]);
     }
 }

@@ -47,7 +47,7 @@ pub use dart::{
     Pending, Pod, Policy, Result, Simulation, Team, ThreadLevel, bytemuck, is_threaded, run, run_in_process,
 };
 pub use dash_algorithms::algorithms::*;
-pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered, sort, sort_by, sort_by_key};
+pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered};
 pub use halo::{Border, Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
 pub use linalg::{matmul, transpose, transpose_with};

@@ -23,3 +23,5 @@ pub use scan::{exclusive_scan, inclusive_scan};
 pub use search::{all_of, any_of, equal, find, find_if, find_if_async, mismatch, none_of, try_find_if};
 pub use sum::{Float, dot, reproducible_sum, sum};
 pub use transform::{transform, transform2, try_transform, try_transform2, try_zip_with, zip_with};
+
+pub use crate::sort::{sort, sort_by, sort_by_key};

@@ -32,9 +32,20 @@ pub trait Key: Send + Sync + 'static {
 }
 
 /// What may be passed for a key of type `K`: the key, a reference to it, or a `&str` or `&[u8]` for its owned form.
-pub trait AsKey<K> {
+/// The trait is sealed.
+pub trait AsKey<K>: sealed::Sealed<K> {
     /// The bytes of the key that this stands for. Local.
+    #[doc(hidden)]
     fn key_bytes(&self) -> &[u8];
+}
+
+// The owner hands these bytes to `Key::from_bytes`, so they must be those of a real key.
+mod sealed {
+    pub trait Sealed<K> {}
+    impl<K> Sealed<K> for K {}
+    impl<K> Sealed<K> for &K {}
+    impl Sealed<String> for &str {}
+    impl Sealed<Vec<u8>> for &[u8] {}
 }
 
 impl<K: Key> AsKey<K> for K {

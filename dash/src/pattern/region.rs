@@ -10,6 +10,7 @@ use dash_algorithms::GlobalIndex;
 use super::map::{Pattern, unflatten};
 
 /// The index type of an array with `N` axes: `usize` for an [`Array`](crate::Array), else `[usize; N]`.
+/// The trait is sealed.
 pub trait Coordinates<const N: usize>: GlobalIndex {
     /// One number an axis.
     fn to_array(self) -> [usize; N];
