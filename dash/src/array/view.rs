@@ -27,6 +27,7 @@ use crate::pattern::{Bounds, Coordinates, Region, Selection};
 /// # dash::Result::Ok(())
 /// ```
 #[derive(Clone)]
+#[must_use = "a view does nothing until it is passed to an algorithm"]
 pub struct View<'a, T, const N: usize = 1, I = usize> {
     window: Window<'a, N>,
     storage: &'a [T],
@@ -44,6 +45,7 @@ pub struct View<'a, T, const N: usize = 1, I = usize> {
 /// })?;
 /// # dash::Result::Ok(())
 /// ```
+#[must_use = "a view does nothing until it is passed to an algorithm"]
 pub struct ViewMut<'a, T, const N: usize = 1, I = usize> {
     window: Window<'a, N>,
     storage: &'a mut [T],

@@ -22,6 +22,7 @@ const BLOCK_BYTES: usize = 64 << 10;
 /// })?;
 /// # dash::Result::Ok(())
 /// ```
+#[must_use = "iterators are lazy and fetch nothing unless consumed"]
 pub struct Iter<'a, T: Element, const N: usize = 1> {
     access: &'a ReadAccess<'a, T>,
     pattern: &'a Pattern<N>,

@@ -50,7 +50,7 @@ impl From<Distribution> for [Distribution; 1] {
 /// assert_eq!(Axis::irregular(&[0, 3, 0, 5])?.len_of(3), 5);
 /// # dash::Result::Ok(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Axis {
     len: usize,
     parts: Divisor,
@@ -196,6 +196,12 @@ impl Axis {
     pub(crate) fn is_in_order(&self, indices: Range<usize>) -> bool {
         let cycle = |index| self.parts.div_rem(self.block.div_rem(index).0).0;
         self.starts.is_some() || indices.is_empty() || cycle(indices.start) == cycle(indices.end - 1)
+    }
+}
+
+impl fmt::Debug for Axis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Axis").field("len", &self.len).field("split", &format_args!("{self}")).finish()
     }
 }
 

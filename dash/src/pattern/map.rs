@@ -18,12 +18,13 @@ use super::grid;
 ///
 /// let pattern = Pattern::tiled([7, 5], [3, 2], 4)?;
 /// assert_eq!(pattern.grid(), [2, 2]);
+/// assert_eq!(format!("{:?}", pattern.axes()[0]), "Axis { len: 7, split: BlockCyclic(3) over 2 }");
 /// assert_eq!(pattern.local_shape(1), [4, 2]);
 /// assert_eq!(pattern.locate([6, 2]), Some((1, 6)));
 /// assert_eq!(pattern.index_of(1, 6), Some([6, 2]));
 /// # dash::Result::Ok(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Pattern<const N: usize> {
     axes: [Axis; N],
     fingerprint: u64,
@@ -159,6 +160,12 @@ impl<const N: usize> Pattern<N> {
 
     pub(crate) fn fingerprint(&self) -> u64 {
         self.fingerprint
+    }
+}
+
+impl<const N: usize> fmt::Debug for Pattern<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pattern").field(&self.axes).finish()
     }
 }
 

@@ -40,6 +40,7 @@ use crate::io::progress::{Pacing, Progress};
 /// # dash::Result::Ok(())
 /// ```
 #[derive(Debug)]
+#[must_use = "no file is touched until `save` or `latest`"]
 pub struct Checkpoints<'a> {
     directory: Directory,
     keep: usize,

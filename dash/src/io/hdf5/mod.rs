@@ -42,6 +42,7 @@ use crate::{Coordinates, NArray};
 /// # dash::Result::Ok(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use = "no file is touched until `read`, `write` or `info`"]
 pub struct Hdf5<'a> {
     path: PathBuf,
     dataset: String,

@@ -37,6 +37,7 @@ use crate::{Coordinates, NArray};
 /// # dash::Result::Ok(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use = "no file is touched until `read`, `write` or `info`"]
 pub struct Npy<'a> {
     path: PathBuf,
     durable: bool,
