@@ -18,7 +18,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         Self::with_distribution(team, id, shape, [Distribution::Blocked; N])
     }
 
-    /// As [`Self::new`], with a distribution for each axis over a balanced grid of units. Collective.
+    /// As [`Self::new`], with one distribution for all axes or one for each, over a balanced grid of units.
+    /// Collective.
     ///
     /// ```
     /// use dash::Distribution::{Cyclic, Whole};
@@ -26,6 +27,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// dash::run_in_process(2, |ctx| {
     ///     let rows = dash::Matrix::<f32>::with_distribution(ctx.team(), "rows", [6, 5], [Cyclic, Whole])?;
     ///     assert_eq!(rows.local_shape(), [3, 5]);
+    ///     let dealt = dash::Matrix::<f32>::with_distribution(ctx.team(), "dealt", [6, 5], Cyclic)?;
+    ///     assert_eq!(dealt.pattern().axes()[1].distribution(), Some(Cyclic));
     ///     Ok(())
     /// })?;
     /// # dash::Result::Ok(())

@@ -8,6 +8,7 @@ use std::hash::BuildHasher;
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use dart::{AllocId, Arg, Call, Context, Result, Segment, Team, Workers, fingerprint};
+use dash_algorithms::Element;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -27,6 +28,7 @@ pub use key::{AsKey, Key};
 ///     counts.insert_or_combine(ctx, words.map(|word| (word, 1)), |a, b| a + b)?;
 ///     assert_eq!(counts.get(ctx, ["be", "or", "question"])?, [Some(6), Some(3), None]);
 ///     assert_eq!(counts.len(ctx)?, 4);
+///     assert_eq!(counts.id(), &"counts".into());
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())
@@ -38,7 +40,7 @@ pub struct HashMap<K, V> {
     hasher: RandomState,
 }
 
-impl<K: Key, V: Pod + Send + Sync> HashMap<K, V> {
+impl<K: Key, V: Element> HashMap<K, V> {
     /// An empty map. Collective, matched by `id`.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
@@ -49,6 +51,11 @@ impl<K: Key, V: Pod + Send + Sync> HashMap<K, V> {
     /// The team that holds the map. Local.
     pub fn team(&self) -> &Team {
         self.name.team()
+    }
+
+    /// The map's name. Local.
+    pub fn id(&self) -> &AllocId {
+        self.name.id()
     }
 
     /// The unit that holds `key`, or would. Local.
@@ -171,7 +178,7 @@ fn collective<R>(op: &'static str, ctx: &Context, name: &Segment<u8>, steps: imp
 }
 
 /// Sends each batch to its unit, and applies those that arrive.
-fn deliver<K: Key, V: Pod + Send + Sync>(
+fn deliver<K: Key, V: Element>(
     ctx: &Context,
     batches: Vec<Vec<u8>>,
     table: &mut HashTable<(K, V)>,

@@ -33,9 +33,10 @@ pub enum Distribution {
     Whole,
 }
 
-impl From<Distribution> for [Distribution; 1] {
+/// The same distribution on every axis.
+impl<const N: usize> From<Distribution> for [Distribution; N] {
     fn from(distribution: Distribution) -> Self {
-        [distribution]
+        [distribution; N]
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 
-use dart::{AllocId, Atomic, Context, GlobalPtr, Op, Result, Team};
+use dart::{AllocId, Atomic, Context, GlobalPtr, Integer, Op, Result, Team};
 use dash_algorithms::Element;
 
 use super::array::SharedArray;
@@ -57,6 +57,16 @@ impl<T: Element> Shared<T> {
     pub fn ptr(&self) -> Result<GlobalPtr<T>> {
         self.0.ptr(0)
     }
+
+    /// The team that may use the value. Local.
+    pub fn team(&self) -> &Team {
+        self.0.team()
+    }
+
+    /// The value's name. Local.
+    pub fn id(&self) -> &AllocId {
+        self.0.id()
+    }
 }
 
 impl<T: Element + Atomic> Shared<T> {
@@ -75,9 +85,24 @@ impl<T: Element + Atomic> Shared<T> {
         self.0.fetch(0, op, value)
     }
 
+    /// Writes `value`, and returns the old value. One-sided and atomic.
+    pub fn swap(&self, value: T) -> Result<T> {
+        self.0.swap(0, value)
+    }
+
     /// Adds `value`, wrapping for integers, and returns the old value. One-sided and atomic.
     pub fn fetch_add(&self, value: T) -> Result<T> {
         self.0.fetch_add(0, value)
+    }
+
+    /// Lowers the value to `value` if it is greater, and returns the old value. One-sided and atomic.
+    pub fn fetch_min(&self, value: T) -> Result<T> {
+        self.0.fetch_min(0, value)
+    }
+
+    /// Raises the value to `value` if it is less, and returns the old value. One-sided and atomic.
+    pub fn fetch_max(&self, value: T) -> Result<T> {
+        self.0.fetch_max(0, value)
     }
 
     /// Writes `new` if the value has the bits of `current`. One-sided and atomic.
@@ -90,6 +115,23 @@ impl<T: Element + Atomic> Shared<T> {
     /// Waits until the value satisfies `condition`, and returns it. One-sided.
     pub fn wait_until(&self, condition: impl FnMut(T) -> bool) -> Result<T> {
         self.0.wait_until(0, condition)
+    }
+}
+
+impl<T: Element + Integer> Shared<T> {
+    /// Applies a bitwise AND, and returns the old value. One-sided and atomic.
+    pub fn fetch_and(&self, value: T) -> Result<T> {
+        self.0.fetch_and(0, value)
+    }
+
+    /// Applies a bitwise OR, and returns the old value. One-sided and atomic.
+    pub fn fetch_or(&self, value: T) -> Result<T> {
+        self.0.fetch_or(0, value)
+    }
+
+    /// Applies a bitwise XOR, and returns the old value. One-sided and atomic.
+    pub fn fetch_xor(&self, value: T) -> Result<T> {
+        self.0.fetch_xor(0, value)
     }
 }
 

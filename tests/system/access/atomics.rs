@@ -191,5 +191,12 @@ fn a_scalar_starts_with_its_value(ctx: &Context) -> Result<()> {
     ctx.barrier()?;
     assert_eq!(best.load()?, 51 - ctx.team().size() as i32);
     assert_eq!(SharedArray::open(ctx.team(), best.ptr()?)?.get_range(..)?, [best.get()?]);
+
+    let bits = Shared::<u32>::new(ctx.team(), "bits")?;
+    assert_eq!((bits.team(), bits.id()), (ctx.team(), &"bits".into()));
+    if unit as usize == ctx.team().size() - 1 {
+        assert_eq!([bits.swap(12)?, bits.fetch_or(6)?, bits.fetch_and(7)?, bits.fetch_xor(3)?], [0, 12, 14, 6]);
+        assert_eq!([bits.fetch_max(9)?, bits.fetch_min(2)?, bits.load()?], [5, 9, 2]);
+    }
     Ok(())
 }
