@@ -159,7 +159,7 @@ fn bad_ranges_fail_on_every_unit(ctx: &Context) -> Result<()> {
     assert_fails(dash::copy_if(ctx, &b, &mut a, |_| true), ErrorKind::OutOfBounds, &["11", "10"]);
     assert_fails(dash::histogram(ctx, &a, 9, |&x| x), ErrorKind::OutOfBounds, &["bin 9"]);
     assert_fails(dash::histogram(ctx, &a, usize::MAX, |&x| x), ErrorKind::OutOfMemory, &[]);
-    assert_fails(dash::collect_on(ctx, &a, 3), ErrorKind::InvalidArgument, &["unit 3"]);
+    assert_fails(dash::collect_on(ctx, &a, 3), ErrorKind::OutOfBounds, &["unit 3"]);
     assert_eq!(a.to_vec(ctx)?, Vec::from_iter(0..10));
     Ok(())
 }

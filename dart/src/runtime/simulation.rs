@@ -119,11 +119,12 @@ impl Simulation {
     }
 
     pub(super) fn world(&self) -> Result<World<'_>> {
-        if self.units == 0 || self.nodes == 0 || self.kills.iter().any(|(unit, _)| *unit >= self.units) {
-            return Err(error!(
-                InvalidArgument,
-                "a simulation needs a unit and a node, and can kill only its own units: {self:?}"
-            ));
+        let (units, nodes) = (self.units, self.nodes);
+        if units == 0 || nodes == 0 {
+            return Err(error!(InvalidArgument, "a simulation needs a unit and a node, but has {units} and {nodes}."));
+        }
+        if let Some((unit, _)) = self.kills.iter().find(|(unit, _)| *unit >= units) {
+            return Err(error!(InvalidArgument, "a simulation cannot kill unit {unit}. Name a unit below {units}."));
         }
         let (settings, warnings) = self.settings.with_environment()?;
         static WARNED: std::sync::Once = std::sync::Once::new();

@@ -140,8 +140,8 @@ pub fn collect_on<R: GlobalRange>(ctx: &Context, range: &R, root: usize) -> Resu
     let (is_root, units) = (ctx.team().unit() == root, ctx.team().size());
     let buffer = range.check(ctx).and_then(|()| {
         if root >= units {
-            let message = format!("collect_on of {range}: there is no unit {root}. Name a root below {units}.");
-            return Err(Error::new(ErrorKind::InvalidArgument, message));
+            let message = format!("{range}: there is no unit {root}. Name a root below {units}.");
+            return Err(Error::new(ErrorKind::OutOfBounds, message));
         }
         zeroed(if is_root { range.layout.len() } else { 0 }, range.id)
     });

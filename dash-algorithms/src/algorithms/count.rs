@@ -86,7 +86,7 @@ pub fn histogram<R: GlobalRange>(
 fn no_such_bin<R: GlobalRange>(range: &Descriptor<'_>, rank: usize, bin: usize, bins: usize) -> Error {
     let index: R::Index = range.index(range.layout.run(rank).position);
     let message = format!(
-        "histogram of {range}: element {index:?} falls in bin {bin}, but there are {bins} bins. \
+        "{range}: element {index:?} falls in bin {bin}, but there are {bins} bins. \
          Clamp the bin number, or ask for more bins."
     );
     Error::new(ErrorKind::OutOfBounds, message)

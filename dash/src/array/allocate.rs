@@ -95,13 +95,13 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 
     #[track_caller]
     fn allocate(team: &Team, id: AllocId, request: Request<N>) -> Result<Self> {
-        let segment = Segment::new(team, &id, request.local_len(team, &id), &request.args())?;
+        let segment = Segment::new(team, &id, request.local_len(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }
 
     #[track_caller]
     fn allocate_async(team: &Team, id: AllocId, request: Request<N>) -> Pending<Self> {
-        let pending = Segment::new_async(team, &id, request.local_len(team, &id), &request.args());
+        let pending = Segment::new_async(team, &id, request.local_len(team), &request.args());
         pending.map(|segment| Self::assemble(segment, request.pattern.expect("a bad pattern fails the allocation")))
     }
 }
@@ -148,18 +148,15 @@ impl<const N: usize> Request<N> {
         Self { shape: Shape(pattern.shape()), pattern: Ok(pattern) }
     }
 
-    pub(crate) fn local_len(&self, team: &Team, id: &AllocId) -> Result<usize> {
-        let fail = |kind, cause: &dyn Display| {
-            Err(Error::new(kind, format!("allocation {id} on team \"{}\": {cause}", team.name())))
-        };
+    pub(crate) fn local_len(&self, team: &Team) -> Result<usize> {
         match &self.pattern {
             Ok(pattern) if pattern.units() <= team.size() => Ok(pattern.local_len(team.unit())),
             Ok(pattern) => {
                 let (needed, size) = (pattern.units(), team.size());
                 let cause = format!("the pattern is for {needed} units, but the team has {size}. Make it for {size}.");
-                fail(ErrorKind::InvalidArgument, &cause)
+                Err(Error::new(ErrorKind::InvalidArgument, cause))
             }
-            Err(error) => fail(error.kind(), error),
+            Err(error) => Err(error.clone()),
         }
     }
 

@@ -48,7 +48,7 @@ impl<T: Element> SharedArray<T> {
         distribution: Distribution,
     ) -> Result<Self> {
         let (id, request) = (id.into(), Request::distributed(team, [len], [distribution]));
-        let segment = SharedSegment::new(team, &id, request.local_len(team, &id), &request.args())?;
+        let segment = SharedSegment::new(team, &id, request.local_len(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }
 
