@@ -17,6 +17,7 @@ use std::cmp::Reverse;
 /// }
 /// assert!(Particle { energy: -0.0 }.key() < Particle { energy: 0.0 }.key());
 /// ```
+#[diagnostic::on_unimplemented(note = "use the `_by_key` form of the algorithm, or implement `Ordered` for `{Self}`")]
 pub trait Ordered {
     /// What is compared.
     type Key: Ord + Copy + Send + Sync;

@@ -8,8 +8,17 @@ use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
 use crate::layout::Layout;
 
 /// What an array can hold: plain data that any thread may touch. Every such type has it already.
+///
+/// That covers numbers, arrays of them, and `#[repr(C)]` structs without padding that derive [`Pod`]. It leaves out
+/// `bool`, `char`, enums and tuples: store an integer, an array or a struct.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not plain data, so it cannot be an element",
+    note = "use `u8` for a `bool`, and an array or a struct for a tuple",
+    note = "a struct needs `#[repr(C)]`, no padding, and `#[derive(Clone, Copy, Pod, Zeroable)]` from `dash::bytemuck`"
+)]
 pub trait Element: Pod + Send + Sync {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod + Send + Sync> Element for T {}
 
 mod sealed {

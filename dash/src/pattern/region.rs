@@ -11,6 +11,11 @@ use super::map::{Pattern, unflatten};
 
 /// The index type of an array with `N` axes: `usize` for an [`Array`](crate::Array), else `[usize; N]`.
 /// The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not the index of an array with {N} axes",
+    note = "the index type is `usize` for an `Array`, and else `[usize; {N}]`",
+    note = "views and handles default to `usize`, so name it, as in `View<'_, T, 2, [usize; 2]>`"
+)]
 pub trait Coordinates<const N: usize>: GlobalIndex {
     /// One number an axis.
     fn to_array(self) -> [usize; N];
@@ -44,6 +49,10 @@ impl<const N: usize> Coordinates<N> for [usize; N] {
 }
 
 /// A box of indices: a range such as `5..` for one axis, and `[0..2, 4..8]` or `(.., 4..8)` for more.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a region of an array with {N} axes",
+    note = "give a range of `usize` for each axis, such as `5..`, `[0..2, 4..8]` or `(.., 3..=3)`"
+)]
 pub trait Region<const N: usize> {
     /// The range on each axis, with open ends taken from `shape`. It may be out of bounds.
     fn ranges(&self, shape: [usize; N]) -> [Range<usize>; N];
