@@ -10,33 +10,33 @@ mod bad_input;
 mod collectives;
 mod containers;
 mod failures;
+mod files;
 mod global_mutex;
 mod halos;
 mod handles;
-mod maps;
-mod matrices;
-mod seeded;
-mod sorting;
-mod workloads;
 #[cfg(feature = "mpi")]
 mod interop;
-mod files;
 mod lanes;
 mod lifetimes;
+mod maps;
 mod matching;
+mod matrices;
 mod memory;
 mod outside;
 mod random;
 mod samples;
 mod scaling;
+mod seeded;
 mod settings;
 mod soak;
+mod sorting;
 mod spy;
 mod stalls;
 mod support;
 mod teams;
 #[cfg(feature = "tracing")]
 mod traces;
+mod workloads;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.

@@ -38,7 +38,7 @@ pub fn array_of<T: Element, const N: usize, I: Coordinates<N>>(
 ) -> Result<NArray<T, N, I>> {
     let mut array = NArray::with_pattern(ctx.team(), id, pattern.clone())?;
     for (offset, slot) in array.local_mut().iter_mut().enumerate() {
-        *slot = values[position_of(pattern.index_of(ctx.team().unit(), offset).unwrap(), pattern.shape())];
+        *slot = values[position_of(pattern.global_index(ctx.team().unit(), offset).unwrap(), pattern.shape())];
     }
     Ok(array)
 }

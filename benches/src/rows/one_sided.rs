@@ -90,7 +90,7 @@ pub fn copy(ctx: &Context, timer: Timer<'_>, callers: Callers) -> Result<()> {
     timer(&mut |count| {
         let count = callers.count(ctx, count);
         values.read(ctx, |values| {
-            time_copies(count, &mut buffer, first, |buffer| values.get_into(first..first + COPIED, buffer))
+            time_copies(count, &mut buffer, first, |buffer| values.get_range_into(first..first + COPIED, buffer))
         })
     })
 }

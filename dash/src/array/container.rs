@@ -126,7 +126,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 
     /// The global index of `self.local()[offset]`, or `None` if there is no such element. Local.
     pub fn global_index(&self, offset: usize) -> Option<I> {
-        self.pattern().index_of(self.team().unit(), offset).map(I::from_array)
+        self.pattern().global_index(self.team().unit(), offset).map(I::from_array)
     }
 
     /// Where `index` is in [`Self::local`], or `None` if this unit does not hold it. Local.

@@ -46,7 +46,7 @@ macro_rules! impl_gets {
             }
 
             /// Copies `region` into `buffer`, which must be exactly as long. One-sided.
-            pub fn get_into(&self, region: impl Region<N>, buffer: &mut [T]) -> Result<()> {
+            pub fn get_range_into(&self, region: impl Region<N>, buffer: &mut [T]) -> Result<()> {
                 self.access.get_pieces(self.locator.pieces(self.locator.bounds(&region)?, buffer.len())?, buffer)
             }
 

@@ -21,7 +21,7 @@ use super::grid;
 /// assert_eq!(format!("{:?}", pattern.axes()[0]), "Axis { len: 7, split: BlockCyclic(3) over 2 }");
 /// assert_eq!(pattern.local_shape(1), [4, 2]);
 /// assert_eq!(pattern.locate([6, 2]), Some((1, 6)));
-/// assert_eq!(pattern.index_of(1, 6), Some([6, 2]));
+/// assert_eq!(pattern.global_index(1, 6), Some([6, 2]));
 /// # dash::Result::Ok(())
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -129,7 +129,7 @@ impl<const N: usize> Pattern<N> {
     }
 
     /// The index of the element at `offset` on `unit`, if there is one.
-    pub fn index_of(&self, unit: usize, offset: usize) -> Option<[usize; N]> {
+    pub fn global_index(&self, unit: usize, offset: usize) -> Option<[usize; N]> {
         let parts = self.coordinates_of(unit).filter(|_| offset < self.local_len(unit))?;
         let local = unflatten(offset, self.local_shape(unit));
         Some(from_fn(|axis| self.axes[axis].run_at(parts[axis], local[axis]).start))

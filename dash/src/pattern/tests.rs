@@ -50,13 +50,13 @@ impl<const N: usize> Model<N> {
     fn check_pattern(&self) {
         for &(index, unit, offset) in &self.elements {
             assert_eq!(self.pattern.locate(index), Some((unit, offset)));
-            assert_eq!(self.pattern.index_of(unit, offset), Some(index));
+            assert_eq!(self.pattern.global_index(unit, offset), Some(index));
         }
         assert_eq!(self.pattern.locate(self.pattern.shape()), None);
         for unit in 0..=self.pattern.units() {
             let indices: Vec<_> = self.elements.iter().filter(|e| e.1 == unit).map(|e| e.0).collect();
             assert_eq!(self.pattern.local_len(unit), indices.len());
-            assert_eq!(self.pattern.index_of(unit, indices.len()), None);
+            assert_eq!(self.pattern.global_index(unit, indices.len()), None);
             assert_eq!(self.pattern.clone().into_indices(unit).collect::<Vec<_>>(), indices);
             let coordinates = self.pattern.coordinates_of(unit);
             assert_eq!(
@@ -142,7 +142,7 @@ proptest! {
     fn huge_axes_locate_and_return(len in 1..=usize::MAX / 2, block in 1usize.., shift in 0..usize::BITS, parts in 1..999usize) {
         let pattern = Pattern::new([len], Distribution::BlockCyclic((block >> shift).max(1)), parts).unwrap();
         let (unit, offset) = pattern.locate([len - 1]).unwrap();
-        prop_assert_eq!(pattern.index_of(unit, offset), Some([len - 1]));
+        prop_assert_eq!(pattern.global_index(unit, offset), Some([len - 1]));
         prop_assert_eq!((0..parts).map(|unit| pattern.local_len(unit)).sum::<usize>(), len);
     }
 }

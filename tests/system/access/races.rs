@@ -149,7 +149,7 @@ fn one_call_moves_over_two_gib(ctx: &Context) -> Result<()> {
     array.share(ctx, |h| h.put_range(..buffer.len(), &buffer))?;
     assert!(is_periodic(array.local()));
     buffer.fill(0);
-    array.read(ctx, |h| h.get_into(..buffer.len(), &mut buffer))?;
+    array.read(ctx, |h| h.get_range_into(..buffer.len(), &mut buffer))?;
     assert!(is_periodic(&buffer));
     Ok(())
 }

@@ -219,7 +219,7 @@ fn bad_indices_change_nothing(ctx: &Context) -> Result<()> {
         fails(result, ErrorKind::OutOfBounds, &["guarded", "10"]);
     }
     let wrong_length = [
-        array.get_into(0..3, &mut [0; 2]),
+        array.get_range_into(0..3, &mut [0; 2]),
         array.put_range(0..3, &[1; 2]),
         array.scatter(&[0, 1, 2], &[1; 2]),
         array.accumulate(0..3, Op::Add, &[1; 2]),

@@ -79,7 +79,7 @@ pub fn zeroed<T: Element, const N: usize>(
 fn positions<T: Element, const N: usize>(array: &NArray<T, N, impl Coordinates<N>>) -> Vec<usize> {
     let (pattern, unit) = (array.pattern(), array.team().unit());
     let position = |index: [usize; N]| index.iter().zip(pattern.shape()).fold(0, |sum, (i, extent)| sum * extent + i);
-    (0..array.local().len()).map(|offset| position(pattern.index_of(unit, offset).unwrap())).collect()
+    (0..array.local().len()).map(|offset| position(pattern.global_index(unit, offset).unwrap())).collect()
 }
 
 /// Sets each element from its row-major position.

@@ -54,7 +54,7 @@ pub fn run(team: &Team, seed: u64) -> Result<()> {
     }
     ctx.barrier()?;
     let mut found = Expected { guarded: common.guarded.get()?, ..Expected::default() };
-    common.counters.get_into(.., &mut found.counters)?;
+    common.counters.get_range_into(.., &mut found.counters)?;
     assert_eq!(found, expected);
     ctx.barrier()
 }

@@ -35,7 +35,8 @@ pub fn measure(ctx: &Context, peer: usize) -> Result<Vec<String>> {
     let (sent, mut received): (Vec<u64>, _) = ((1..=LARGEST as u64).collect(), vec![0; LARGEST]);
 
     let puts = array.share(ctx, |h| series(&sizes, |words| h.put_range(..words, &sent[..words])))?;
-    let gets = array.read(ctx, |h| series(&sizes, |words| h.get_into(..words, black_box(&mut received[..words]))))?;
+    let gets =
+        array.read(ctx, |h| series(&sizes, |words| h.get_range_into(..words, black_box(&mut received[..words]))))?;
     if team.unit() == 0 && received != sent {
         return Err(Error::other(format!("unit {peer} returned other data than it was sent")));
     }
