@@ -48,6 +48,7 @@ impl Draft {
         &self.path
     }
 
+    #[cfg(feature = "hdf5")]
     pub fn target(&self) -> &Path {
         &self.target
     }
