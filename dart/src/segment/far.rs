@@ -43,7 +43,11 @@ fn request(
 async fn answer(engine: &Engine, wait: Wait<'_>, from: usize, request: u64) -> Result<Packet> {
     let mut packet = engine.receive(wait, DataKey::reply(request), from).await?;
     let mut data = &packet[..];
-    Option::<Error>::read(&mut data).ok_or_else(damaged)?.map_or(Ok(()), Err)?;
+    if let Some(refusal) = Option::<Error>::read(&mut data).ok_or_else(damaged)? {
+        // A unit that fails frees its memory, so the refusal may be a mere symptom.
+        engine.admit(Some(wait.team))?;
+        return Err(refusal);
+    }
     packet.keep_last(data.len());
     Ok(packet)
 }
