@@ -47,6 +47,13 @@ pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
 
 /// For the thread that called `initialize`, after the network has closed.
 pub(crate) fn finalize() {
+    // Over TCP, MPICH 4 closes each connection with a handshake, then stops answering. A rank that is still polling
+    // lets a quicker one get that far, and then waits for it for ever. So all start together, after a silence.
+    if name().starts_with("MPICH Version: 4.") {
+        // SAFETY: every rank of the world is on its way here, and no other thread of ours calls MPI.
+        unsafe { ffi::MPI_Barrier(ffi::RSMPI_COMM_WORLD) };
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
     // SAFETY: no other thread of ours calls MPI once the network has closed.
     unsafe { ffi::MPI_Finalize() };
 }
