@@ -2,11 +2,18 @@
 # Chooses one of the MPIs that DASH is tested on, each with a target directory of its own.
 
 # shellcheck disable=SC2034
-ALL_MPIS=(openmpi mpich openmpi5 mpich5)
+ALL_MPIS=(openmpi openmpi5 mpich mpich5)
 
 # use_mpi NAME: installs it if need be, then exports MPICC, MPIRUN and CARGO_TARGET_DIR. Fails if it cannot be had.
 # NAME is one of ALL_MPIS; `system`, for the mpicc and mpirun on the path; or `none`.
 use_mpi() {
+    choose_mpi "$1" || return
+    export CARGO_TARGET_DIR=$TARGET_ROOT/mpi/$1
+    seed_target_dir
+}
+
+# choose_mpi NAME: the same, but it leaves the target directory alone.
+choose_mpi() {
     local prefix=$TARGET_ROOT/conda/$1
     MPI_LIBRARY_DIR=
     case $1 in
@@ -29,12 +36,12 @@ use_mpi() {
         export OMPI_CC=${CC:-gcc} MPICH_CC=${CC:-gcc}
         MPI_LIBRARY_DIR=$prefix/lib
         install_conda "$prefix" "${1%5}=5" || return
+        # Debian's name for the library, so that a program built for its MPICH 4 runs on this one.
+        [[ $1 != mpich5 ]] || ln -sf libmpi.so.12 "$prefix/lib/libmpich.so.12"
         ;;
     *) die "no MPI is called '$1'; choose from ${ALL_MPIS[*]} system none" ;;
     esac
-    [[ $1 == none ]] || ensure_libclang || return
-    export CARGO_TARGET_DIR=$TARGET_ROOT/mpi/$1
-    seed_target_dir
+    [[ $1 == none ]] || ensure_libclang
 }
 
 # A new MPI starts from a copy of another's build, so that only mpi-sys and what depends on it are compiled again.

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Adds up the results of several test runs.
+# Adds up the results of several test runs. Needs `set -o pipefail`.
 
 passed=0 failed=0 failures=() omissions=()
+titles=() logs=() pids=()
 
 failure() {
     failed=$((failed + ${2:-1}))
@@ -13,20 +14,38 @@ not_run() {
     if [[ ${CI:-} == true ]]; then failure "could not run $1"; else omissions+=("$1"); fi
 }
 
-# tally TITLE COMMAND...: runs it and reads the closing lines of libtest and of the system tests.
-tally() {
-    local title=$1 log status good bad bad_here=0 line
+# start TITLE COMMAND...: runs it beside the others that were started, until `collect`.
+start() {
+    local title=$1 log
     shift
     say "$title (${SECONDS}s)"
     log=$(mktemp)
-    "$@" | tee "$log"
-    status=${PIPESTATUS[0]}
-    while read -r good bad; do
-        passed=$((passed + good)) bad_here=$((bad_here + bad))
-    done < <(sed -En 's/^(test result: [a-zA-Z]+\. )?([0-9]+) passed[,;] ([0-9]+) failed.*/\2 \3/p' "$log")
-    while read -r line; do omissions+=("$title, $line"); done < <(sed -n 's/^\*\*\* NOT RUN: //p' "$log")
-    rm -f "$log"
-    ((status == 0 && bad_here == 0)) || failure "$title" $((bad_here > 0 ? bad_here : 1))
+    { "$@" 2>&1 | tee "$log"; } &
+    titles+=("$title") logs+=("$log") pids+=("$!")
+}
+
+# Waits for the started runs, and reads the closing lines of libtest and of the system tests.
+collect() {
+    local run status good bad bad_here line
+    for ((run = 0; run < ${#pids[@]}; run++)); do
+        wait "${pids[run]}"
+        status=$? bad_here=0
+        while read -r good bad; do
+            passed=$((passed + good)) bad_here=$((bad_here + bad))
+        done < <(sed -En 's/^(test result: [a-zA-Z]+\. )?([0-9]+) passed[,;] ([0-9]+) failed.*/\2 \3/p' "${logs[run]}")
+        while read -r line; do
+            omissions+=("${titles[run]}, $line")
+        done < <(sed -n 's/^\*\*\* NOT RUN: //p' "${logs[run]}")
+        rm -f "${logs[run]}"
+        ((status == 0 && bad_here == 0)) || failure "${titles[run]}" $((bad_here > 0 ? bad_here : 1))
+    done
+    titles=() logs=() pids=()
+}
+
+# tally TITLE COMMAND...: runs it and counts its results.
+tally() {
+    start "$@"
+    collect
 }
 
 close_tally() {

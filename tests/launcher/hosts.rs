@@ -53,6 +53,13 @@ impl Hosts {
         }
     }
 
+    /// Makes TCP give up on a silent peer at its next retry. By default that takes a quarter of an hour.
+    pub fn expire_connections(&self) {
+        for host in 0..2 {
+            self.shell(host, "echo 1 >/proc/sys/net/ipv4/tcp_retries2").expect("shortening TCP's retries");
+        }
+    }
+
     /// Shrinks both hosts' `/dev/shm`.
     pub fn limit_shared_memory(&self, mebibytes: usize) {
         for host in 0..2 {

@@ -24,7 +24,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(super) fn new(executable: &Path, launcher: Option<&'a Mpi>, network: Network<'a>) -> Self {
-        let (line, timeout) = (vec![executable.into()], Duration::from_secs(120));
+        let (line, timeout) = (vec![executable.into()], Duration::from_secs(90));
         Self { launcher, network, ranks: 1, launcher_args: Vec::new(), line, env: Vec::new(), timeout }
     }
 
@@ -60,7 +60,7 @@ impl<'a> Job<'a> {
         self.launcher_args(["--with-ft", "ulfm"])
     }
 
-    /// How long any one wait for this job may take; two minutes by default.
+    /// How long any one wait for this job may take; 90 s by default.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self

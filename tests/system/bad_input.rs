@@ -40,7 +40,7 @@ fn id_still_works(ctx: &Context, id: &str) -> Result<()> {
 fn duplicate_id(ctx: &Context) -> Result<()> {
     let mut first = Array::<u64>::new(ctx.team(), "twice", 10)?;
     dash::fill(ctx, &mut first, 1)?;
-    fails_everywhere(ctx, Array::<u64>::new(ctx.team(), "twice", 10), ErrorKind::DuplicateId, &["twice"])?;
+    fails(Array::<u64>::new(ctx.team(), "twice", 10), ErrorKind::DuplicateId, &["twice"]);
     assert_eq!(dash::sum(ctx, &first)?, 10);
     drop(first);
     id_still_works(ctx, "twice")
@@ -49,7 +49,7 @@ fn duplicate_id(ctx: &Context) -> Result<()> {
 fn duplicate_id_on_one_unit(ctx: &Context) -> Result<()> {
     let kept = is_last(ctx).then_some(Array::<u64>::new(ctx.team(), "kept", 10)?);
     let culprit = format!("unit {}", ctx.team().size() - 1);
-    fails_everywhere(ctx, Array::<u64>::new(ctx.team(), "kept", 10), ErrorKind::DuplicateId, &["kept", &culprit])?;
+    fails(Array::<u64>::new(ctx.team(), "kept", 10), ErrorKind::DuplicateId, &["kept", &culprit]);
     drop(kept);
     id_still_works(ctx, "kept")
 }

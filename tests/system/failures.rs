@@ -196,7 +196,9 @@ fn leave_threads_running() -> Result<()> {
     });
     for thread in threads {
         let error = thread.join().expect("no panic").expect_err("the loop has no other end");
-        assert!(matches!(error.kind(), ErrorKind::ShutDown | ErrorKind::PeerLeft | ErrorKind::PeerFailed), "{error}");
+        // A unit that has left frees its arrays, even under another's put.
+        let expected = [ErrorKind::ShutDown, ErrorKind::PeerLeft, ErrorKind::PeerFailed, ErrorKind::StalePointer];
+        assert!(expected.contains(&error.kind()), "{error}");
     }
     result
 }

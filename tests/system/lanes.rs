@@ -22,14 +22,16 @@ fn is_two_nodes(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// A program built for another MPI than mpirun's would start three teams of one.
+/// A program that loaded another MPI than mpirun's would start three teams of one, or test the wrong library.
 fn all_ranks_form_one_team(lane: &Lane) {
-    lane.program("lanes::print_unit").ranks(3).run().assert_success().assert_stdout("unit 2 of 3");
+    let outcome = lane.program("lanes::print_unit").ranks(3).run();
+    outcome.assert_success().assert_stdout(&format!("unit 2 of 3 on {}.", lane.mpi().expect("an MPI lane")));
 }
 
 fn print_unit() -> Result<()> {
     dash::run(|ctx| {
-        println!("unit {} of {}", ctx.team().unit(), ctx.team().size());
+        let library = ctx.team().info().library.replace(" v", " ").replace(" Version:", "");
+        println!("unit {} of {} on {library}", ctx.team().unit(), ctx.team().size());
         Ok(())
     })
 }

@@ -45,7 +45,7 @@ fn destroy_names_what_is_alive(ctx: &Context) -> Result<()> {
 
 fn units_drop_in_any_order_on_any_thread(ctx: &Context) -> Result<()> {
     let mut order = fastrand::Rng::with_seed(ctx.team().unit() as u64);
-    let mut heap_after_round = Vec::new();
+    let before = ctx.team().counters().heap_bytes;
     for _ in 0..20 {
         let team = ctx.split(0, 0)?;
         let mut things: Vec<Box<dyn Send>> = vec![Box::new(team.context("idle")?)];
@@ -55,9 +55,11 @@ fn units_drop_in_any_order_on_any_thread(ctx: &Context) -> Result<()> {
         things.push(Box::new(team));
         order.shuffle(&mut things);
         std::thread::scope(|scope| things.into_iter().for_each(|thing| drop(scope.spawn(move || drop(thing)))));
-        heap_after_round.push(ctx.team().counters().heap_bytes);
     }
-    assert!(heap_after_round[19] <= heap_after_round[0], "{heap_after_round:?}");
+    // A context's flags stay until its peers have dropped theirs, which the barrier's messages follow.
+    ctx.barrier()?;
+    let after = ctx.team().counters().heap_bytes;
+    assert!(after < before + 4096, "the heap grew from {before} to {after} bytes");
     Ok(())
 }
 

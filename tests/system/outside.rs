@@ -1,7 +1,9 @@
 //! DASH as a user gets it: from a crate outside the checkout, whose sources are in `tests/outside`.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::OnceLock;
 
 use dash_system_tests::{Lane, Scratch};
 
@@ -17,9 +19,10 @@ const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 struct UserCrate {
     dir: Scratch,
-    /// Beside the tests' own build, so that it is kept between runs and belongs to one MPI.
+    /// Kept between runs, and shared by all MPIs so that the dependencies are built once.
     target: PathBuf,
     mpi: bool,
+    _turn: File,
 }
 
 impl UserCrate {
@@ -33,14 +36,17 @@ impl UserCrate {
         std::fs::write(dir.join("Cargo.toml"), manifest).unwrap();
         std::fs::copy(Path::new(CHECKOUT).join("Cargo.lock"), dir.join("Cargo.lock")).unwrap();
         std::os::unix::fs::symlink(Path::new(CHECKOUT).join("tests/outside/src"), dir.join("src")).unwrap();
-        let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().into();
-        Self { dir, target, mpi }
+        let target = Path::new(CHECKOUT).join("target/outside");
+        std::fs::create_dir_all(target.parent().unwrap()).unwrap();
+        let turn = File::create(target.with_extension("lock")).unwrap();
+        turn.lock().unwrap();
+        Self { dir, target, mpi, _turn: turn }
     }
 
-    fn build(&self, binary: &str) -> Output {
+    fn cargo(&self, args: &[&str]) -> Output {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(&*self.dir).args(["build", "--offline", "--message-format=short", "--bin", binary]);
-        cargo.arg("--target-dir").arg(&self.target).env_remove("LD_LIBRARY_PATH");
+        cargo.current_dir(&*self.dir).args(args).arg("--offline");
+        cargo.env("CARGO_TARGET_DIR", &self.target).env_remove("LD_LIBRARY_PATH");
         if !self.mpi {
             // With this, any search for an MPI fails.
             cargo.env("MPI_PKG_CONFIG", "no-such-mpi");
@@ -48,20 +54,30 @@ impl UserCrate {
         cargo.output().unwrap()
     }
 
-    /// Builds the first program, and copies it to where no other build replaces it.
-    fn first_program(&self) -> PathBuf {
+    fn build(&self, binary: &str) -> Output {
+        self.cargo(&["build", "--message-format=short", "--bin", binary])
+    }
+
+    /// Builds the first program, and copies it to where no build for another MPI replaces it.
+    fn first_program(self) -> PathBuf {
+        let mut name = String::from("first-without-mpi");
+        if self.mpi {
+            name = format!("first-{}", std::env::var("MPICC").unwrap_or_default().replace('/', "-"));
+            // mpi-sys does not notice a change of MPI.
+            self.cargo(&["clean", "--package", "mpi-sys"]);
+        }
         let output = self.build("outside");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let program = self.dir.join("first");
+        let program = self.target.join(name);
         std::fs::copy(self.target.join("debug/outside"), &program).unwrap();
         program
     }
 }
 
 fn the_first_program_runs(lane: &Lane) {
-    let user = UserCrate::new(true);
-    let program = user.first_program();
-    let jobs: Vec<_> = (1..=4).filter(|&n| lane.place().fits(n)).map(|n| lane.job(&program).ranks(n).spawn()).collect();
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    let program = PROGRAM.get_or_init(|| UserCrate::new(true).first_program());
+    let jobs: Vec<_> = (1..=4).filter(|&n| lane.place().fits(n)).map(|n| lane.job(program).ranks(n).spawn()).collect();
     for job in jobs {
         job.finish().assert_success();
     }

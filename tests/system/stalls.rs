@@ -1,6 +1,6 @@
 //! Deadlocks are reported, slow units are not errors, and silent ones end the job when a timeout is set.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dash::{Array, Context, Result};
 use dash_system_tests::{Lane, Running, Signal};
@@ -92,14 +92,14 @@ fn wait_for_a_slow_unit() -> Result<()> {
 
 /// Disturbs a busy job, which must then end with no wrong result and leave nothing behind.
 #[track_caller]
-fn disturb(lane: &Lane, disturbance: impl FnOnce(&Lane, &Running)) -> dash_system_tests::Outcome {
+fn disturb(lane: &Lane, disturbance: impl FnOnce(&Lane, &mut Running)) -> dash_system_tests::Outcome {
     let isolated = lane.isolated();
     let lane = isolated.as_ref().unwrap_or(lane);
     let job = lane.program("stalls::work_for_ever").ranks(3).env("DASH_TIMEOUT", "1s").env("DASH_GRACE", "500ms");
     let mut job = job.spawn();
     job.wait_for("all units have started");
     pause(50);
-    disturbance(lane, &job);
+    disturbance(lane, &mut job);
     let outcome = assert_fails_soon(job);
     assert!(!outcome.stderr.contains("wrong result"), "{outcome}");
     let files = lane.hosts().map(|hosts| hosts.shared_memory_files()).unwrap_or_default();
@@ -116,7 +116,16 @@ fn a_stopped_rank_is_named(lane: &Lane) {
 }
 
 fn a_cut_link_ends_the_job(lane: &Lane) {
-    let outcome = disturb(lane, |lane, _| lane.hosts().expect("two hosts").cut_link());
+    let outcome = disturb(lane, |lane, job| {
+        let (hosts, started) = (lane.hosts().expect("two hosts"), Instant::now());
+        hosts.cut_link();
+        while (0..3).any(|rank| job.pid_of(rank).is_some()) {
+            assert!(started.elapsed() < Duration::from_secs(10), "a rank lives on\n{}", job.outcome());
+            pause(50);
+        }
+        // The ranks have ended themselves, but mpirun waits for its daemon on the other host until TCP gives up.
+        hosts.expire_connections();
+    });
     outcome.assert_stderr("DASH_TIMEOUT").assert_stderr("unit 2");
 }
 
