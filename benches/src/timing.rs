@@ -42,8 +42,10 @@ pub(crate) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn calibrate(job: &'a Job, work: Work<'a>) -> Result<Self> {
-        in_step(job, work, 1)?;
         let mut count = 1;
+        if in_step(job, work, count)? > 25 * BATCH {
+            return Ok(Batch { job, work, count });
+        }
         // Twice, so that one disturbed batch does not end the search.
         while in_step(job, work, count)? < BATCH || in_step(job, work, count)? < BATCH {
             count *= 2;
