@@ -14,6 +14,7 @@ mod files;
 mod global_mutex;
 mod halos;
 mod handles;
+mod info;
 #[cfg(feature = "mpi")]
 mod interop;
 mod lanes;
@@ -53,6 +54,7 @@ const TOPICS: &[&[harness::Case]] = &[
     global_mutex::CASES,
     halos::CASES,
     handles::CASES,
+    info::CASES,
     maps::CASES,
     matrices::CASES,
     sorting::CASES,

@@ -7,7 +7,7 @@ use std::time::Duration;
 const STEEPNESS: f64 = 2.0;
 
 /// Smaller jumps are within the noise of a timer and a cache.
-const SMALLEST_JUMP: Duration = Duration::from_micros(2);
+const SMALLEST_JUMP: Duration = Duration::from_micros(1);
 
 /// The time of one transfer of one size.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +41,10 @@ impl Cliff {
         let mut causes = Vec::new();
         if same_node {
             causes.push("The transfer no longer fits a cache, or the peer's memory is on another socket: bind ranks.");
+            causes.push(
+                "glibc's memcpy switches to `rep movsb`, which some AMD processors run slowly between misaligned \
+                 buffers: set GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=1000000.",
+            );
         } else {
             causes.push(
                 "UCX lost its memory hooks and registers every large buffer anew: with Open MPI, pass \

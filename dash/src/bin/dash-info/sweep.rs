@@ -91,15 +91,22 @@ fn series(sizes: &[usize], mut transfer: impl FnMut(usize) -> Result<()>) -> Res
 fn latency(mut transfer: impl FnMut() -> Result<()>) -> Result<Duration> {
     const BATCHES: usize = 5;
     const BATCH: Duration = Duration::from_micros(500);
+    const BUDGET: Duration = Duration::from_millis(50);
 
     let mut batch = |count: u32| {
         let start = Instant::now();
         (0..count).try_for_each(|_| transfer()).map(|()| start.elapsed())
     };
+    let start = Instant::now();
     batch(1)?;
     let mut count = 1;
-    while batch(count)? < BATCH {
+    let mut best = batch(count)?;
+    while best < BATCH {
         count *= 2;
+        best = batch(count)?;
     }
-    (0..BATCHES).try_fold(Duration::MAX, |best, _| Ok(best.min(batch(count)? / count)))
+    for _ in (1..BATCHES).take_while(|_| start.elapsed() < BUDGET) {
+        best = best.min(batch(count)?);
+    }
+    Ok(best / count)
 }
