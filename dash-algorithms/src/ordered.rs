@@ -52,7 +52,8 @@ macro_rules! own_key {
 }
 
 own_key!(bool, char, u8, u16, u32, u64, usize => |x| Some(x as u64));
-own_key!(i8, i16, i32, i64 => |x| Some(x.abs_diff(Self::MIN).into()));
+own_key!(i8, i16, i32 => |x| Some(x.abs_diff(Self::MIN).into()));
+own_key!(i64 => |x| Some(x.abs_diff(Self::MIN)));
 own_key!(isize => |x| (x as i64).radix());
 own_key!(u128, i128 => |_x| None);
 
