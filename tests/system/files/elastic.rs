@@ -119,7 +119,8 @@ fn wait_in_every_way(ctx: &Context, victim: usize) -> Result<()> {
     const DELAY: Duration = Duration::from_millis(300);
     let team = ctx.team();
     let (mut words, mutex) = (Array::<u64>::new(team, "words", team.size())?, GlobalMutex::new(team, "mutex")?);
-    let table = Array::<u64>::new(team, "table", 100_000 * team.size())?;
+    let mut table = Array::<u64>::new(team, "table", 100_000 * team.size())?;
+    table.local_mut().fill(7);
     let (reading, started) = (team.context("reading")?, Instant::now());
     if team.unit() == victim {
         // It dies inside two phases, holding the mutex.
@@ -142,9 +143,14 @@ fn wait_in_every_way(ctx: &Context, victim: usize) -> Result<()> {
                 ("allocation", &|| Array::<u8>::new(team, "late", 8).map(drop)),
                 ("mutex", &|| mutex.lock(|| Ok(()))),
                 ("word", &|| words.wait_until(victim, |word| word == 1).map(drop)),
-                ("gets", &|| loop {
-                    table.get_range(100_000 * victim..100_000 * (victim + 1))?;
-                    assert!(started.elapsed() < Duration::from_secs(20), "gets from a dead unit go on succeeding");
+                ("gets", &|| {
+                    // A node neighbour's memory stays mapped, so gets from it never wait and go on being right.
+                    let is_far = team.node_of(victim) != team.node_of(team.unit());
+                    while is_far || started.elapsed() < 2 * DELAY {
+                        assert!(table.get_range(100_000 * victim..100_000 * (victim + 1))?.iter().all(|&x| x == 7));
+                        assert!(started.elapsed() < Duration::from_secs(20), "gets from a dead host go on succeeding");
+                    }
+                    team.context("after the gets")?.barrier()
                 }),
             ];
             std::thread::scope(|scope| {
@@ -171,6 +177,7 @@ fn every_wait_ends_and_the_team_shrinks(lane: &Lane) {
         for unit in survivors {
             outcome.assert_stdout(&format!("unit {unit} finished among 2"));
         }
+        println!("{}", outcome.stdout.lines().filter(|line| line.contains("noticed")).collect::<Vec<_>>().join("; "));
         assert_eq!(outcome.left_running, 0, "{outcome}");
     }
 }
