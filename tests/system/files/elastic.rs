@@ -178,6 +178,6 @@ fn every_wait_ends_and_the_team_shrinks(lane: &Lane) {
             outcome.assert_stdout(&format!("unit {unit} finished among 2"));
         }
         println!("{}", outcome.stdout.lines().filter(|line| line.contains("noticed")).collect::<Vec<_>>().join("; "));
-        assert_eq!(outcome.left_running, 0, "{outcome}");
+        assert_eq!(outcome.assert_success().left_running, 0, "{outcome}");
     }
 }

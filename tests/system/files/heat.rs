@@ -72,7 +72,7 @@ fn goes_on_without_a_rank(lane: &Lane) {
     kill_after_a_save(&mut job, &dir, 0);
     job.wait_for("resumed_at");
     kill_after_a_save(&mut job, &dir, 3);
-    job.finish().assert_stdout("units 2\n");
+    job.finish().assert_success().assert_stdout("units 2\n");
     assert_as_unbroken(lane, STEPS, &output);
 }
 

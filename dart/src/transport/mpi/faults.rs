@@ -23,6 +23,15 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
     Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|address| !address.is_null())
 }
 
+/// `MPI_Finalize` starts with a fence that can wait for ever once two ranks have died. The units have already taken
+/// leave of each other, so a fault-tolerant job skips it, as the MCA parameter `async_mpi_finalize` would.
+pub(super) fn skip_final_fence() {
+    if let Some(flag) = Faults::find().and_then(|_| symbol(c"ompi_async_mpi_finalize")) {
+        // SAFETY: the symbol is a C `bool` that only `MPI_Finalize` reads, later and on this thread.
+        unsafe { flag.cast::<bool>().write(true) };
+    }
+}
+
 impl Faults {
     /// `None` unless the job was started with fault tolerance.
     pub fn find() -> Option<Self> {

@@ -47,6 +47,7 @@ pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
 
 /// For the thread that called `initialize`, after the network has closed.
 pub(crate) fn finalize() {
+    super::faults::skip_final_fence();
     // Over TCP, MPICH 4 closes each connection with a handshake, then stops answering. A rank that is still polling
     // lets a quicker one get that far, and then waits for it for ever. So all start together, after a silence.
     if name().starts_with("MPICH Version: 4.") {
