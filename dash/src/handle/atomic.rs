@@ -9,6 +9,7 @@ use crate::pattern::{Coordinates, Region};
 impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, N, I> {
     /// Reads the element at `index` atomically. One-sided.
     #[inline]
+    #[track_caller]
     pub fn load(&self, index: I) -> Result<T> {
         let (unit, offset) = self.locator.place(index)?;
         self.access.load(unit, offset)
@@ -16,12 +17,14 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
 
     /// Writes the element at `index` atomically. One-sided.
     #[inline]
+    #[track_caller]
     pub fn store(&self, index: I, value: T) -> Result<()> {
         self.swap(index, value).map(drop)
     }
 
     /// Applies `op` with `value` to the element at `index` atomically, and returns what it held. One-sided.
     #[inline]
+    #[track_caller]
     pub fn fetch(&self, index: I, op: Op, value: T) -> Result<T> {
         let (unit, offset) = self.locator.place(index)?;
         self.access.fetch(unit, offset, op, value)
@@ -29,24 +32,28 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
 
     /// Writes `value` and returns what the element held. One-sided and atomic.
     #[inline]
+    #[track_caller]
     pub fn swap(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::Replace, value)
     }
 
     /// Adds `value`, wrapping for integers, and returns what the element held. One-sided and atomic.
     #[inline]
+    #[track_caller]
     pub fn fetch_add(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::Add, value)
     }
 
     /// Lowers the element to `value` if it is greater, and returns what it held. One-sided and atomic.
     #[inline]
+    #[track_caller]
     pub fn fetch_min(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::Min, value)
     }
 
     /// Raises the element to `value` if it is less, and returns what it held. One-sided and atomic.
     #[inline]
+    #[track_caller]
     pub fn fetch_max(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::Max, value)
     }
@@ -64,12 +71,14 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     /// # dash::Result::Ok(())
     /// ```
     #[inline]
+    #[track_caller]
     pub fn compare_exchange(&self, index: I, current: T, new: T) -> Result<std::result::Result<T, T>> {
         let (unit, offset) = self.locator.place(index)?;
         self.access.compare_exchange(unit, offset, current, new)
     }
 
     /// Applies `op` with each of `values` to its element of `region`. One-sided; atomic for each element.
+    #[track_caller]
     pub fn accumulate(&self, region: impl Region<N>, op: Op, values: &[T]) -> Result<()> {
         self.access.accumulate(self.locator.pieces(self.locator.bounds(&region)?, values.len())?, op, values)
     }
@@ -86,12 +95,14 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     /// })?;
     /// # dash::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn update(&self, op: Op, updates: &[(I, T)]) -> Result<()> {
         let pieces = self.locator.elements(updates.iter().map(|&(index, _)| index))?;
         self.access.update(op, pieces.zip(updates).map(|(piece, &(_, value))| (piece.unit, piece.offset, value)))
     }
 
     /// Waits until the element at `index` satisfies `condition`, and returns that value. One-sided.
+    #[track_caller]
     pub fn wait_until(&self, index: I, condition: impl FnMut(T) -> bool) -> Result<T> {
         let (unit, offset) = self.locator.place(index)?;
         self.access.wait_until(unit, offset, condition)
@@ -101,18 +112,21 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
 impl<T: Element + Integer, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, N, I> {
     /// Applies a bitwise AND and returns what the element held. One-sided and atomic.
     #[inline]
+    #[track_caller]
     pub fn fetch_and(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::And, value)
     }
 
     /// Applies a bitwise OR and returns what the element held. One-sided and atomic.
     #[inline]
+    #[track_caller]
     pub fn fetch_or(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::Or, value)
     }
 
     /// Applies a bitwise XOR and returns what the element held. One-sided and atomic.
     #[inline]
+    #[track_caller]
     pub fn fetch_xor(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::Xor, value)
     }

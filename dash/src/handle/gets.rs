@@ -32,12 +32,14 @@ macro_rules! impl_gets {
 
             /// The element at `index`. One-sided.
             #[inline]
+            #[track_caller]
             pub fn get(&self, index: I) -> Result<T> {
                 let (unit, offset) = self.locator.place(index)?;
                 self.access.get(unit, offset)
             }
 
             /// The elements of `region`, in row-major order. One-sided.
+            #[track_caller]
             pub fn get_range(&self, region: impl Region<N>) -> Result<Vec<T>> {
                 let bounds = self.locator.bounds(&region)?;
                 let mut elements = dash_algorithms::zeroed(bounds.len(), &self.locator.id)?;
@@ -46,16 +48,19 @@ macro_rules! impl_gets {
             }
 
             /// Copies `region` into `buffer`, which must be exactly as long. One-sided.
+            #[track_caller]
             pub fn get_range_into(&self, region: impl Region<N>, buffer: &mut [T]) -> Result<()> {
                 self.access.get_pieces(self.locator.pieces(self.locator.bounds(&region)?, buffer.len())?, buffer)
             }
 
             /// Fills `buffer` with every `stride`th element from `start` on, in row-major order. One-sided.
+            #[track_caller]
             pub fn get_strided(&self, start: I, stride: usize, buffer: &mut [T]) -> Result<()> {
                 self.access.get_pieces(self.locator.strided(start.to_array(), stride, buffer.len())?, buffer)
             }
 
             /// The elements at `indices`, fetched in one batch from each owner. One-sided.
+            #[track_caller]
             pub fn gather(&self, indices: &[I]) -> Result<Vec<T>> {
                 let mut elements = vec![T::zeroed(); indices.len()];
                 self.gather_into(indices, &mut elements)?;
@@ -63,12 +68,14 @@ macro_rules! impl_gets {
             }
 
             /// As [`Self::gather`], into a `buffer` as long as `indices`. One-sided.
+            #[track_caller]
             pub fn gather_into(&self, indices: &[I], buffer: &mut [T]) -> Result<()> {
                 self.locator.expect_len(indices.len(), buffer.len())?;
                 self.access.get_pieces(self.locator.elements(indices.iter().copied())?, buffer)
             }
 
             /// Starts [`Self::get`] and returns at once. One-sided.
+            #[track_caller]
             pub fn get_async(&self, index: I) -> Pending<T> {
                 match self.locator.element(index) {
                     Ok(piece) => self.access.get_pieces_async([piece]).map(|elements| elements[0]),
@@ -77,6 +84,7 @@ macro_rules! impl_gets {
             }
 
             /// Starts [`Self::get_range`] and returns at once. One-sided.
+            #[track_caller]
             pub fn get_range_async(&self, region: impl Region<N>) -> Pending<Vec<T>> {
                 match self.locator.bounds(&region) {
                     Ok(bounds) => self.access.get_pieces_async(bounds.pieces(self.pattern(), 0..bounds.len())),
@@ -85,6 +93,7 @@ macro_rules! impl_gets {
             }
 
             /// Starts [`Self::gather`] and returns at once. One-sided.
+            #[track_caller]
             pub fn gather_async(&self, indices: &[I]) -> Pending<Vec<T>> {
                 match self.locator.elements(indices.iter().copied()) {
                     Ok(pieces) => self.access.get_pieces_async(pieces),

@@ -43,28 +43,33 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> ShareHandle<'a, T, N, I>
 
     /// Writes the element at `index`. One-sided; complete on return.
     #[inline]
+    #[track_caller]
     pub fn put(&self, index: I, value: T) -> Result<()> {
         let (unit, offset) = self.locator.place(index)?;
         self.access.put(unit, offset, value)
     }
 
     /// Writes `region` in row-major order from `values`, which must be exactly as long. One-sided; complete on return.
+    #[track_caller]
     pub fn put_range(&self, region: impl Region<N>, values: &[T]) -> Result<()> {
         self.access.put_pieces(self.locator.pieces(self.locator.bounds(&region)?, values.len())?, values)
     }
 
     /// Writes `values` to every `stride`th element from `start` on, in row-major order. One-sided; complete on return.
+    #[track_caller]
     pub fn put_strided(&self, start: I, stride: usize, values: &[T]) -> Result<()> {
         self.access.put_pieces(self.locator.strided(start.to_array(), stride, values.len())?, values)
     }
 
     /// Writes each of `values` to its entry of `indices`, in one batch to each owner. One-sided; complete on return.
+    #[track_caller]
     pub fn scatter(&self, indices: &[I], values: &[T]) -> Result<()> {
         self.locator.expect_len(indices.len(), values.len())?;
         self.access.put_pieces(self.locator.elements(indices.iter().copied())?, values)
     }
 
     /// Starts [`Self::put`] and returns at once. One-sided; complete after a wait, a flush or the end of the phase.
+    #[track_caller]
     pub fn put_async(&self, index: I, value: T) -> Pending<()> {
         match self.locator.element(index) {
             Ok(piece) => self.access.put_pieces_async([piece], &[value]),
@@ -74,6 +79,7 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> ShareHandle<'a, T, N, I>
 
     /// Starts [`Self::put_range`] on a copy of `values` and returns at once. One-sided; completes as
     /// [`Self::put_async`] does.
+    #[track_caller]
     pub fn put_range_async(&self, region: impl Region<N>, values: &[T]) -> Pending<()> {
         match self.locator.bounds(&region).and_then(|bounds| self.locator.pieces(bounds, values.len())) {
             Ok(pieces) => self.access.put_pieces_async(pieces, values),
@@ -82,6 +88,7 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> ShareHandle<'a, T, N, I>
     }
 
     /// Completes the writes started so far, and orders them before whatever this thread writes next. One-sided.
+    #[track_caller]
     pub fn flush(&self) -> Result<()> {
         self.access.flush()
     }
