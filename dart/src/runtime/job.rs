@@ -29,8 +29,8 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     let wanted = settings.with_environment().ok().and_then(|(settings, _)| settings.thread_level);
     library::initialize(wanted.unwrap_or(ThreadLevel::Multiple))?;
     let comm = Comm::of_world()?;
-    let me = comm.rank;
-    if comm.size == 1 {
+    let (me, size) = (comm.rank, comm.size);
+    if size == 1 {
         crate::launcher::note_lone_unit(&format!("it was built for {}. Use that MPI's mpirun", library::name()));
     }
     let ending = run_unit(settings, comm, origin, main);
@@ -39,6 +39,9 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     if let Some(cause) = first_cause.filter(|cause| cause.unit().is_some_and(|unit| unit != me)) {
         cause.mark_as_told_elsewhere();
         std::thread::sleep(TIME_TO_PRINT);
+    } else if size > 1 && first_cause.is_some_and(|cause| cause.unit() == Some(me)) {
+        // The launcher may kill the others before they name this unit, and a panic's own text does not.
+        crate::notice::notice(format_args!("unit {me} failed first; its error or panic is the cause"));
     }
     conclude(ending?)
 }
