@@ -29,7 +29,7 @@ fn own_mpi() -> Result<()> {
     let (asked, level) = LEVELS[argument(0)];
     let (universe, _) = mpi::initialize_with_threading(asked).expect("the first start of MPI");
     let world = universe.world();
-    // This message waits through both runs, for a receive that would match anything.
+    // This message waits through both runs, and DASH must not take it.
     let letter = 100 + world.rank();
     mpi::request::scope(|scope| {
         let sending = world.process_at_rank((world.rank() + 1) % 4).immediate_send(scope, &letter);
@@ -40,7 +40,9 @@ fn own_mpi() -> Result<()> {
         })?;
         let half = world.split_by_color(Color::with_value(world.rank() % 2)).expect("a colour was given");
         Builder::new().run_on(&half, |ctx| mix(ctx, &half))?;
-        assert_eq!(world.any_process().receive::<i32>().0, 100 + (world.rank() + 3) % 4);
+        // Across hosts, MPICH 5.0.2 never matches so old a message to a receive from any source, even in plain C.
+        let sender = (world.rank() + 3) % 4;
+        assert_eq!(world.process_at_rank(sender).receive::<i32>().0, 100 + sender);
         drop(sending);
         Result::Ok(())
     })?;

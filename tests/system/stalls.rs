@@ -102,7 +102,9 @@ fn disturb(lane: &Lane, disturbance: impl FnOnce(&Lane, &mut Running)) -> dash_s
     disturbance(lane, &mut job);
     let outcome = assert_fails_soon(job);
     assert!(!outcome.stderr.contains("wrong result"), "{outcome}");
-    let files = lane.hosts().map(|hosts| hosts.shared_memory_files()).unwrap_or_default();
+    let mut files = lane.hosts().map(|hosts| hosts.shared_memory_files()).unwrap_or_default();
+    // MPICH 5 removes its own files only in MPI_Finalize.
+    files.retain(|file| !file.starts_with("mpich_shm_"));
     assert!(files.is_empty(), "{files:?} are left in /dev/shm\n{outcome}");
     outcome
 }
