@@ -49,6 +49,12 @@ pub trait Layout: Display + Sync {
     /// Whether each unit's elements all come before those of the next unit. The same on every unit.
     fn is_in_unit_order(&self) -> bool;
 
+    /// For a cyclic layout with one axis, how many positions apart a unit's elements are. Its runs are single elements,
+    /// so the algorithms take strides instead. The same on every unit.
+    fn cycle(&self) -> Option<usize> {
+        None
+    }
+
     /// A hash that two layouts share only if they give every position the same owner. The same on every unit.
     fn owners(&self) -> u64;
 }

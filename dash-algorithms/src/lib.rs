@@ -12,6 +12,7 @@ mod local;
 mod operand;
 mod ordered;
 mod payload;
+mod plan;
 mod range;
 mod redistribute;
 mod segments;

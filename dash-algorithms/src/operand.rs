@@ -8,8 +8,9 @@ use dart::{Call, Context, Result};
 use crate::buffer::zeroed;
 use crate::fallible::checked;
 use crate::layout::Layout;
+use crate::plan::Addressing;
 use crate::range::{Descriptor, Element};
-use crate::redistribute::{Addressing, transfer};
+use crate::redistribute::transfer;
 
 pub(crate) struct Operand<'a, T: Element> {
     /// `None` if `data` is a copy that holds the elements by rank.

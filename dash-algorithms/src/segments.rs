@@ -2,15 +2,20 @@
 //!
 //! Each unit folds each of its runs to one total. The positions are cut into one stripe a unit, and the totals travel
 //! to their stripe's unit, which can tell from the layout in which order they belong. So a block-cyclic array moves one
-//! value a block, and only a cyclic one moves them all.
+//! value a block.
 
 use std::ops::Range;
 
 use dart::{Context, Result};
 
-use crate::layout::Layout;
+use crate::layout::{Layout, Stretches};
 use crate::local::split::{LEAF, Split};
 use crate::range::Element;
+
+/// A cyclic layout has a run for every element, so it is cheaper to copy it to blocks and work there.
+pub(crate) fn blocked_if_cyclic(ctx: &Context, layout: &dyn Layout) -> Option<Stretches> {
+    layout.cycle().map(|_| Stretches::blocked(layout.len(), ctx.team().size(), ctx.team().unit()))
+}
 
 /// A layout's runs, cut at every multiple of `cut` positions.
 pub(crate) struct Segments<'a> {

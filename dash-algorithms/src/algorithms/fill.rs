@@ -188,6 +188,10 @@ fn visit_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     call.check(ctx, range.check(ctx))?;
     let (origin, shape) = (range.layout.origin(), range.layout.shape());
     let outcome = write_spans(ctx, range.layout, storage, &|ranks, mut elements| {
+        if let Some(cycle) = range.layout.cycle() {
+            let first = R::Index::at(origin, shape, range.layout.run(ranks.start).position);
+            return elements.iter_mut().enumerate().try_for_each(|(n, element)| f(first.forward(n * cycle), element));
+        }
         for run in range.layout.runs(ranks) {
             let first = R::Index::at(origin, shape, run.position);
             let elements = elements.split_off_mut(..run.len).expect("a span covers its runs");

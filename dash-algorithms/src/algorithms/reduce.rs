@@ -6,12 +6,13 @@ use std::ops::Range;
 use dart::{Arg, Call, Context, Error};
 
 use crate::fallible::{agree, announce};
+use crate::layout::Layout;
 use crate::local::simd::widest;
 use crate::local::split::{LEAF, Split, serially};
 use crate::operand::Operand;
 use crate::payload::{Maybe, join};
-use crate::range::{Descriptor, Element, GlobalRange};
-use crate::segments::Segments;
+use crate::range::{Element, GlobalRange};
+use crate::segments::{Segments, blocked_if_cyclic};
 
 /// Combines `init` and then all elements, in index order, with `op`. Collective.
 ///
@@ -34,7 +35,7 @@ pub fn reduce<R: GlobalRange>(
     init: R::Item,
     op: impl Fn(R::Item, R::Item) -> R::Item + Sync,
 ) -> dart::Result<R::Item> {
-    fold(ctx, "reduce", range, init, |&element| Ok(element), op)
+    fold(ctx, ("reduce", Place::Anywhere), range, init, |&element| Ok(element), op)
 }
 
 /// [`reduce`] over `map` of each element. Collective.
@@ -55,7 +56,7 @@ pub fn transform_reduce<R: GlobalRange, U: Element>(
     map: impl Fn(&R::Item) -> U + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> dart::Result<U> {
-    fold(ctx, "transform_reduce", range, init, |element| Ok(map(element)), op)
+    fold(ctx, ("transform_reduce", Place::Owner), range, init, |element| Ok(map(element)), op)
 }
 
 /// [`transform_reduce`] with a `map` that may fail. Collective; an error on one unit is an error on all.
@@ -77,13 +78,20 @@ pub fn try_transform_reduce<R: GlobalRange, U: Element, E: From<Error> + Debug +
     map: impl Fn(&R::Item) -> Result<U, E> + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> Result<U, E> {
-    fold(ctx, "try_transform_reduce", range, init, map, op)
+    fold(ctx, ("try_transform_reduce", Place::Owner), range, init, map, op)
+}
+
+/// Where an element may be mapped. A user's `map` may capture what only the element's owner has.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Owner,
+    Anywhere,
 }
 
 #[track_caller]
 fn fold<R: GlobalRange, U: Element, E: From<Error> + Debug + Send>(
     ctx: &Context,
-    name: &'static str,
+    (name, place): (&'static str, Place),
     range: &R,
     init: U,
     map: impl Fn(&R::Item) -> Result<U, E> + Sync,
@@ -91,7 +99,13 @@ fn fold<R: GlobalRange, U: Element, E: From<Error> + Debug + Send>(
 ) -> Result<U, E> {
     let (range, storage) = range.parts();
     let args = [range.arg("range"), Arg::of_type::<U>()];
-    let elements = Operand::own(&range, storage);
+    let call = Call::new(name, &args);
+    if let Err(error) = range.check(ctx) {
+        call.check(ctx, Err(error))?;
+    }
+    let blocked = if place == Place::Anywhere { blocked_if_cyclic(ctx, range.layout) } else { None };
+    let layout = blocked.as_ref().map_or(range.layout, |blocked| blocked);
+    let elements = Operand::aligned(ctx, &call, (&range, storage), layout)?;
     let leaf = |ranks| -> Result<_, E> {
         elements.slices(ranks).try_fold(None, |total, (_, slice)| {
             let first = join(total, Some(map(&slice[0])?), &op).expect("one side is present");
@@ -101,7 +115,7 @@ fn fold<R: GlobalRange, U: Element, E: From<Error> + Debug + Send>(
             )
         })
     };
-    let total = fold_leaves(ctx, &Call::new(name, &args), &range, &leaf, &op)?;
+    let total = fold_leaves(ctx, &call, layout, &leaf, &op)?;
     Ok(total.map_or(init, |total| serially(ctx, || op(init, total))))
 }
 
@@ -110,23 +124,20 @@ type Leaf<'a, U, E> = &'a (dyn Fn(Range<usize>) -> Result<Option<U>, E> + Sync);
 fn fold_leaves<U: Element, E: From<Error> + Debug + Send>(
     ctx: &Context,
     call: &Call<'_>,
-    range: &Descriptor<'_>,
+    layout: &dyn Layout,
     leaf: Leaf<'_, U, E>,
     op: &(dyn Fn(U, U) -> U + Sync),
 ) -> Result<Option<U>, E> {
     let across_units =
         |local: dart::Result<Option<U>>| call.reduce(ctx, local.map(Maybe::new), |a, b| a.join(b, op)).map(Maybe::get);
-    if let Err(error) = range.check(ctx) {
-        return Ok(across_units(Err(error))?);
-    }
-    if range.layout.is_in_unit_order() {
-        let len = range.layout.local_len();
+    if layout.is_in_unit_order() {
+        let len = layout.local_len();
         // Short ranges get short leaves, so that a few costly elements can still be shared among threads.
         let local = Split::fixed(ctx, len, (len / 32).clamp(1, LEAF)).fold(leaf, &|a, b| Ok(join(a?, b?, op)));
         return announce(ctx, local, across_units);
     }
     call.scope(ctx, || {
-        let (unit, segments) = (ctx.team().unit(), Segments::new(range.layout, ctx.team().size()));
+        let (unit, segments) = (ctx.team().unit(), Segments::new(layout, ctx.team().size()));
         let totals = segments.totals(ctx, &|ranks| Ok::<_, E>(leaf(ranks)?.expect("a segment is not empty")));
         let mut stripe = segments.send_to_stripes(ctx, &agree(ctx, call, totals)?)?;
         let mut local = None;

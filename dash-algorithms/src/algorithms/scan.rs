@@ -4,16 +4,20 @@ use std::convert::Infallible;
 
 use dart::{Call, Context, Result};
 
+use crate::buffer::zeroed;
+use crate::fallible::checked;
+use crate::layout::Layout;
 use crate::local::split::serially;
 use crate::operand::Operand;
 use crate::payload::{Maybe, join};
 use crate::range::{Element, GlobalRange, GlobalRangeMut};
-use crate::segments::{PerSegment, Segments};
+use crate::redistribute::redistribute;
+use crate::segments::{PerSegment, Segments, blocked_if_cyclic};
 
 /// Sets each element of `output` to the reduction of `input` up to and including the matching element. Collective.
 ///
 /// `op` must be associative but need not commute. The ranges need the same shape, and more than one axis is scanned in
-/// row-major order. If their patterns differ, each unit buffers its share of the input.
+/// row-major order. If their patterns differ or are cyclic, each unit buffers its share.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -59,7 +63,6 @@ pub fn exclusive_scan<T: Element>(
     scan(ctx, input, output, Some(init), op)
 }
 
-/// Totals each segment, turns the totals into what precedes each segment, then scans the segments independently.
 /// The scan is exclusive if there is an `init`.
 #[track_caller]
 fn scan<T: Element>(
@@ -73,8 +76,25 @@ fn scan<T: Element>(
     let args = [input.arg("input"), output.arg("output")];
     let call = Call::new(if init.is_some() { "exclusive_scan" } else { "inclusive_scan" }, &args);
     call.check(ctx, input.check_with(ctx, &output))?;
-    let layout = output.layout;
-    let input = Operand::aligned(ctx, &call, (&input, source), layout)?;
+    let Some(blocked) = blocked_if_cyclic(ctx, output.layout) else {
+        let input = Operand::aligned(ctx, &call, (&input, source), output.layout)?;
+        return scan_segments(ctx, &call, &input, (output.layout, target), init, &op);
+    };
+    let mut scanned = checked(ctx, &call, zeroed(blocked.local_len(), output.id))?;
+    let input = Operand::aligned(ctx, &call, (&input, source), &blocked)?;
+    scan_segments(ctx, &call, &input, (&blocked, &mut scanned), init, &op)?;
+    redistribute(ctx, &call, &blocked, &scanned, output.layout, target)
+}
+
+/// Totals each segment, turns the totals into what precedes each segment, then scans the segments independently.
+fn scan_segments<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    input: &Operand<'_, T>,
+    (layout, target): (&dyn Layout, &mut [T]),
+    init: Option<T>,
+    op: impl Fn(T, T) -> T + Sync,
+) -> Result<()> {
     let segments = Segments::new(layout, ctx.team().size());
 
     let Ok(mut carries) = segments.totals(ctx, &|ranks| {

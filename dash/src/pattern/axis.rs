@@ -193,6 +193,11 @@ impl Axis {
         (cycle + usize::from(part < current)) * self.block.get() + if part == current { within } else { 0 }
     }
 
+    /// The number of parts, if the indices are dealt out one at a time and more than once around.
+    pub(crate) fn cycle(&self) -> Option<usize> {
+        (self.block.get() == 1 && !self.is_contiguous()).then_some(self.parts())
+    }
+
     /// Whether the part never falls while the index goes through `indices`.
     pub(crate) fn is_in_order(&self, indices: Range<usize>) -> bool {
         let cycle = |index| self.parts.div_rem(self.block.div_rem(index).0).0;

@@ -110,6 +110,10 @@ impl<const N: usize> Layout for Selection<N> {
                 && (outer + 1..N).all(|axis| axes[axis].locate(origin[axis]).run >= shape[axis])
     }
 
+    fn cycle(&self) -> Option<usize> {
+        self.pattern.axes()[0].cycle().filter(|_| N == 1)
+    }
+
     fn owners(&self) -> u64 {
         self.owners
     }

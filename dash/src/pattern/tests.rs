@@ -82,6 +82,9 @@ impl<const N: usize> Model<N> {
             for position in 0..=places.len() {
                 assert_eq!(layout.rank_of(position), ours.partition_point(|&(ours, _)| ours < position));
             }
+            if let Some(cycle) = layout.cycle() {
+                assert!(ours.windows(2).all(|pair| pair[1] == (pair[0].0 + cycle, pair[0].1 + 1)));
+            }
             for rank in 0..ours.len() {
                 let run = layout.run(rank);
                 assert_eq!(layout.locate(run.position).len, run.len);
