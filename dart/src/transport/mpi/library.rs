@@ -61,6 +61,8 @@ pub(crate) fn finalize() {
 
 /// Ends the job with a failure. `MPI_Abort` can return, and can hang when a link is cut.
 pub(super) fn abort(may_call_mpi: bool) -> ! {
+    // MPICH's launcher drops what it has not yet forwarded of stderr, which has just been told the cause.
+    std::thread::sleep(std::time::Duration::from_millis(200));
     // SAFETY: `_exit` runs no code of the process.
     let exit = || unsafe { libc::_exit(1) };
     if may_call_mpi {
