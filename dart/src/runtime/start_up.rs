@@ -121,6 +121,9 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
         _ if !has_far => "all units share memory".to_owned(),
         _ if survives_failures() => "RMA could read from a dead rank".to_owned(),
         None if !library::has_tested_rma() => format!("RMA is not known to work on {}", library::name()),
+        None if settings.timeout.is_some() && library::name().starts_with("Open MPI") => {
+            "DASH_TIMEOUT is set, and Open MPI's RMA can block for ever on a silent rank".to_owned()
+        }
         _ => {
             let window = Window::new(comm);
             let Some(error) = first_error(comm, window.as_ref().err())? else { return window.map(Ok) };
