@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::arenas::{AREAS, Arenas, area_of};
 use super::buddy::{Buddy, arena_order, order_of};
 use super::limit::Bytes;
+use super::mapping::prefer_huge_pages;
 use super::span::Span;
 use crate::error::{Result, error};
 use crate::sync::Mutex;
@@ -68,6 +69,8 @@ impl Heap {
         };
         let span = self.arenas.span(offset, len).expect("the arena is mapped and holds the block");
         state.live_bytes += len as u64;
+        drop(state);
+        prefer_huge_pages(span);
         Ok(Block { heap: self.clone(), offset, span, abandoned: false })
     }
 }

@@ -7,9 +7,12 @@ use std::os::fd::AsRawFd;
 
 use super::span::Span;
 
+const HUGE_PAGE: usize = 2 << 20;
+
 /// Zeroed pages that are committed when first touched, and unmapped on drop.
 pub(crate) struct Mapping {
     span: Span,
+    reserved: Span,
     shared: bool,
 }
 
@@ -20,13 +23,23 @@ impl Mapping {
             Some(file) => (libc::MAP_SHARED, file.as_raw_fd(), offset as libc::off_t),
             None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
         };
-        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // Huge pages need the address to be aligned like the offset, which the kernel does not see to by itself.
+        let room = len + HUGE_PAGE;
+        let reserve = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: without an address the kernel picks an unused range, so no existing memory changes.
-        let base = unsafe { libc::mmap(std::ptr::null_mut(), len, access, flags | libc::MAP_NORESERVE, fd, offset) };
-        if base == libc::MAP_FAILED {
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), room, libc::PROT_NONE, reserve, -1, 0) };
+        if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Mapping { span: Span::new(base.cast(), len), shared: file.is_some() })
+        let base = start.map_addr(|address| address.next_multiple_of(HUGE_PAGE));
+        let (span, reserved) = (Span::new(base.cast(), len), Span::new(start.cast(), room));
+        let mapping = Mapping { span, reserved, shared: file.is_some() };
+        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_NORESERVE | libc::MAP_FIXED);
+        // SAFETY: this replaces only a part of the range reserved above.
+        if unsafe { libc::mmap(base, len, access, flags, fd, offset) } == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(mapping)
     }
 
     pub fn span(&self) -> Span {
@@ -54,7 +67,16 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: whoever holds a span of this mapping also keeps the mapping alive.
-        unsafe { libc::munmap(self.span.base().cast(), self.span.len()) };
+        unsafe { libc::munmap(self.reserved.base().cast(), self.reserved.len()) };
+    }
+}
+
+/// Asks for huge pages under a block, as far as it fills them. The system's settings decide whether it gets any.
+pub(crate) fn prefer_huge_pages(block: Span) {
+    #[cfg(target_os = "linux")]
+    if block.len() >= HUGE_PAGE {
+        // SAFETY: this advice changes no contents.
+        unsafe { libc::madvise(block.base().cast(), block.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
     }
 }
 
