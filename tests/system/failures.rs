@@ -130,7 +130,11 @@ fn an_unhandled_failure_ends_the_job(lane: &Lane) {
         assert_eq!(outcome.stderr.matches(CAUSE).count(), 1, "{:?}\n{outcome}", FAILURES[index]);
         outcome.assert_stderr("unit 2");
     };
-    on_threads(3, |t| Ok((t..FAILURES.len()).step_by(3).for_each(judge))).expect("judges only panic");
+    let judge_share = |t: usize| {
+        (t..FAILURES.len()).step_by(3).for_each(judge);
+        Ok(())
+    };
+    on_threads(3, judge_share).expect("judges only panic");
 }
 
 fn fail_unhandled() -> Result<()> {
