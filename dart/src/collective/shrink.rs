@@ -9,7 +9,7 @@ use bytemuck::{cast_slice, pod_collect_to_vec};
 
 use crate::engine::trouble::{Fate, blame};
 use crate::engine::watch::{Origin, Reliance, Wait, Watch};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::id::DataKey;
 use crate::members::Members;
 use crate::sync::Relaxed;
@@ -59,6 +59,14 @@ impl Team {
             }));
             heard.map_err(|error| error.at(wait))
         };
+        // A survivor may be waiting for this unit on a team that lost nobody. The alarm ends that wait, so that it comes.
+        let sound_alarm = |cause| {
+            let alarm = Message::Alarm { token: members.id, cause };
+            members.others().for_each(|unit| engine.send(unit, &alarm, &[]));
+        };
+        let unexplained =
+            || error!(PeerDied, "{} waits in `shrink`. Call it on every survivor.", members.call(engine.site.me));
+        sound_alarm(Some(engine.admit(Some(members)).err().unwrap_or_else(unexplained)));
         tell(GREETING, &[]);
         // The new team's ID, then its units.
         let mut proposal = vec![engine.fresh_token()];
@@ -67,6 +75,7 @@ impl Team {
                 proposal.push(unit as u64);
             }
         }
+        sound_alarm(None);
         for unit in members.world_units() {
             if unit == engine.site.me {
                 tell(PROPOSAL, &proposal);

@@ -44,7 +44,7 @@ impl Fate {
     }
 }
 
-/// A unit failed inside a phase of the stream with this token, and waits at its exit.
+/// A unit waits at the exit of a failed phase of the stream with this token, or to shrink the team with this ID.
 struct Alarm {
     unit: usize,
     token: u64,
@@ -168,7 +168,10 @@ impl Trouble {
                 && team.unit_of(alarm.unit).is_some()
                 && has_passed(since.max(alarm.since), TIME_TO_EXPLAIN)
         };
-        self.alarms.iter().find(blocks).map(|alarm| blame(&alarm.cause, team))
+        let alarm = self.alarms.iter().find(blocks)?;
+        // A unit may come to `shrink` before it hears who died. By now this one has heard.
+        let death = self.casualties.first().filter(|_| alarm.cause.unit().is_none());
+        Some(death.map_or_else(|| blame(&alarm.cause, team), |(unit, _)| self.fates[unit].error(*unit, team)))
     }
 
     /// The error for a call that `unit` will not make, having ended its life of the name. `None` while a better one may come.

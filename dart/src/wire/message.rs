@@ -29,7 +29,7 @@ pub(crate) enum Message {
         from: u64,
         cause: Error,
     },
-    /// The sender failed inside a phase and waits at its exit; without a cause, it no longer does.
+    /// The sender waits at the exit of a phase that it failed in, or in `shrink`; without a cause, it no longer does.
     Alarm {
         token: u64,
         cause: Option<Error>,
