@@ -1,11 +1,15 @@
 //! Loops over plain slices, shaped so that the compiler vectorises them.
 
+use std::array::from_fn;
+
 use num_traits::Zero;
 
 use super::simd::widest;
 
-/// Eight AVX2 registers of `f64`: enough independent additions to hide their latency.
-const LANES: usize = 32;
+/// A sum reads this many stretches side by side: one stream alone leaves memory idle at every page boundary.
+const STREAMS: usize = 4;
+/// With the streams, eight AVX2 registers of `f64`: enough independent additions to hide their latency.
+const LANES: usize = 8;
 /// How many elements a search tests before it branches.
 const SEARCH_CHUNK: usize = 64;
 /// How many keys are reduced before the best so far is consulted. The winning chunk is read twice.
@@ -17,15 +21,20 @@ pub(crate) fn sum<A, B, T: Zero + Copy>(a: &[A], b: &[B], term: impl Fn(&A, &B) 
     widest(
         #[inline(always)]
         || {
-            let ((a, a_tail), (b, b_tail)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+            let steps = a.len() / (STREAMS * LANES);
+            let (a_tail, b_tail) = (&a[steps * STREAMS * LANES..], &b[steps * STREAMS * LANES..]);
             let mut total = T::zero();
-            if !a.is_empty() {
-                let mut lanes = [T::zero(); LANES];
-                for (a, b) in a.iter().zip(b) {
-                    for lane in 0..LANES {
-                        lanes[lane] = lanes[lane] + term(&a[lane], &b[lane]);
+            if steps > 0 {
+                let a: [_; STREAMS] = from_fn(|stream| &a.as_chunks::<LANES>().0[stream * steps..][..steps]);
+                let b: [_; STREAMS] = from_fn(|stream| &b.as_chunks::<LANES>().0[stream * steps..][..steps]);
+                let mut sums = [[T::zero(); LANES]; STREAMS];
+                for step in 0..steps {
+                    for stream in 0..STREAMS {
+                        let (a, b) = (&a[stream][step], &b[stream][step]);
+                        sums[stream] = from_fn(|lane| sums[stream][lane] + term(&a[lane], &b[lane]));
                     }
                 }
+                let lanes: [T; LANES] = from_fn(|lane| sums.iter().fold(T::zero(), |sum, lanes| sum + lanes[lane]));
                 total = lanes.into_iter().fold(total, T::add);
             }
             a_tail.iter().zip(b_tail).fold(total, |total, (a, b)| total + term(a, b))
