@@ -180,3 +180,52 @@ impl World<'_> {
         Arc::new(engine)
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+    use crate::transport::{Event, Transport};
+
+    struct PanicsOnServiceThread(InProcess, std::sync::Once);
+
+    impl Transport for PanicsOnServiceThread {
+        fn send(&self, to: usize, parts: &[&[u8]]) {
+            self.0.send(to, parts);
+        }
+
+        fn poll(&self, events: &mut Vec<Event>) -> bool {
+            if std::thread::current().name() == Some("dash-service") && !self.1.is_completed() {
+                self.1.call_once(|| ());
+                panic!("a bug in the transport");
+            }
+            self.0.poll(events)
+        }
+    }
+
+    #[test]
+    fn a_panic_on_the_service_thread_reaches_waiting_and_later_calls() {
+        let plan = Simulation::new(2);
+        let world = plan.world().unwrap();
+        let unit = |me| {
+            let mut engine = world.engine(me);
+            if me == 0 {
+                let transport =
+                    PanicsOnServiceThread(InProcess { fabric: world.fabric.clone(), me }, std::sync::Once::new());
+                Arc::get_mut(&mut engine).unwrap().transport = Box::new(transport);
+            }
+            let main = |ctx: &Context| {
+                while me == 0 && engine.admit(None).is_ok() {
+                    std::thread::yield_now();
+                }
+                Result::Ok(ctx.barrier().unwrap_err())
+            };
+            // The panic can come before the unit has its first context.
+            live(&engine, Origin::here("test"), false, main).outcome.unwrap().unwrap_or_else(|error| error)
+        };
+        let errors =
+            std::thread::scope(|s| [0, 1].map(|me| s.spawn(move || unit(me))).map(|unit| unit.join().unwrap()));
+        assert_eq!(errors.each_ref().map(Error::kind), [ErrorKind::Transport, ErrorKind::PeerFailed]);
+        assert!(errors.iter().all(|error| error.to_string().contains("a bug in the transport")));
+    }
+}
