@@ -85,6 +85,8 @@ impl Team {
         }
         let world: Box<[u32]> = proposal.iter().skip(1).map(|&unit| unit as u32).collect();
         let me = world.iter().position(|&unit| unit as usize == engine.site.me).ok_or_else(damaged)?;
-        Ok(Team::new(engine.clone(), Members::new(proposal[0], format!("{}/survivors", self.name()), me, world)))
+        let survivors = Members::new(proposal[0], format!("{}/survivors", self.name()), me, world);
+        engine.mailbox.lock().trouble.note_recovery(&survivors);
+        Ok(Team::new(engine.clone(), survivors))
     }
 }

@@ -57,6 +57,8 @@ pub(crate) struct Trouble {
     fates: BTreeMap<usize, Fate>,
     /// The units that failed or died, in the order of the news.
     casualties: Vec<(usize, Instant)>,
+    /// The dead units that no `shrink` has left behind yet.
+    unrecovered: Vec<usize>,
     /// (token, first failing collective, error)
     poisons: Vec<(u64, u64, Error)>,
     alarms: Vec<Alarm>,
@@ -72,7 +74,19 @@ impl Trouble {
         if !matches!(fate, Fate::Left) {
             self.casualties.push((unit, Instant::now()));
         }
+        if matches!(fate, Fate::Died) {
+            self.unrecovered.push(unit);
+        }
         self.fates.insert(unit, fate);
+    }
+
+    pub fn note_recovery(&mut self, survivors: &Members) {
+        self.unrecovered.retain(|&unit| survivors.unit_of(unit).is_some());
+    }
+
+    /// A death outside `team` that the program has yet to recover from. It explains why a member gives up on its calls.
+    fn recent_death(&self, team: &Members) -> Option<Error> {
+        self.unrecovered.first().map(|&unit| Fate::Died.error(unit, team))
     }
 
     pub(super) fn poison(&mut self, token: u64, from: u64, cause: Error) {
@@ -170,8 +184,8 @@ impl Trouble {
         };
         let alarm = self.alarms.iter().find(blocks)?;
         // A unit may come to `shrink` before it hears who died. By now this one has heard.
-        let death = self.casualties.first().filter(|_| alarm.cause.unit().is_none());
-        Some(death.map_or_else(|| blame(&alarm.cause, team), |(unit, _)| self.fates[unit].error(*unit, team)))
+        let death = self.recent_death(team).filter(|_| alarm.cause.unit().is_none());
+        Some(death.unwrap_or_else(|| blame(&alarm.cause, team)))
     }
 
     /// The error for a call that `unit` will not make, having ended its life of the name. `None` while a better one may come.
@@ -182,7 +196,9 @@ impl Trouble {
                 None => has_passed(end.since, TIME_TO_EXPLAIN).then(|| {
                     let text =
                         "dropped this context without making this call. Every unit must make the same calls on it.";
-                    Error::with_unit(ErrorKind::PeerLeft, Some(unit), format!("{} {text}", team.call(unit)))
+                    self.recent_death(team).unwrap_or_else(|| {
+                        Error::with_unit(ErrorKind::PeerLeft, Some(unit), format!("{} {text}", team.call(unit)))
+                    })
                 }),
             }
         })
