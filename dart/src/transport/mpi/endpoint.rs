@@ -51,14 +51,21 @@ struct Outgoing {
     errors: Vec<Error>,
 }
 
+/// Takes each buffer once, so that the set that MPI sees is complete early and does not depend on timing. From then on
+/// takes the one returned last, which is still in cache.
+fn take_buffer(free: &mut Vec<Vec<u8>>, used: &mut BTreeSet<usize>) -> Option<Vec<u8>> {
+    let buffer = if used.contains(&free.first()?.as_ptr().addr()) { free.pop()? } else { free.remove(0) };
+    used.insert(buffer.as_ptr().addr());
+    Some(buffer)
+}
+
 impl Outgoing {
     fn emit(&mut self, to: usize, frame: &Frame<'_>) -> bool {
         if self.sends.iter().filter(|(peer, _)| *peer == to).count() >= BUFFERS_PER_PEER {
             return false;
         }
-        let Some(mut buffer) = self.free.pop() else { return false };
+        let Some(mut buffer) = take_buffer(&mut self.free, &mut self.buffers_used) else { return false };
         frame.copy_to(&mut buffer);
-        self.buffers_used.insert(buffer.as_ptr().addr());
         self.balance += 1;
         match self.comm.send(buffer, frame.len, to, if frame.more { MORE_FRAMES } else { LAST_FRAME }) {
             Ok(send) => self.sends.push((to, send)),
@@ -141,10 +148,9 @@ impl Endpoint {
         let (Some(window), true) = (&self.window, shelf.len() > 2 && len < self.outgoing.frame_bytes) else {
             return false;
         };
-        let mut buffer = shelf.pop().expect("counted");
+        let mut buffer = take_buffer(&mut shelf, &mut self.outgoing.buffers_used).expect("counted");
         // The packet reads as an answer without an error.
         buffer[0] = 0;
-        self.outgoing.buffers_used.insert(buffer.as_ptr().addr());
         match window.get(buffer, 1, len, from, address) {
             Ok(get) => self.gets.push((Arrival { from, tag: LAST_FRAME, len: len + 1 }, request, get)),
             Err(error) => self.outgoing.errors.push(error),
@@ -200,8 +206,8 @@ impl Endpoint {
         if !self.shelf.lock().is_empty()
             && let Some(arrival) = self.outgoing.comm.probe()?
         {
-            let buffer = self.shelf.lock().pop().expect("only this thread takes buffers");
-            self.outgoing.buffers_used.insert(buffer.as_ptr().addr());
+            let buffer = take_buffer(&mut self.shelf.lock(), &mut self.outgoing.buffers_used)
+                .expect("only this thread takes buffers");
             let receive = self.outgoing.comm.receive(buffer, &arrival).inspect_err(|_| self.restock())?;
             self.receives.push((arrival, receive));
             moved = true;
