@@ -6,14 +6,12 @@ use num_traits::Zero;
 
 use super::simd::widest;
 
-/// A sum reads this many stretches side by side: one stream alone leaves memory idle at every page boundary.
+/// A kernel that reads everything takes this many stretches side by side: one stream alone leaves memory idle at every page boundary.
 const STREAMS: usize = 4;
 /// With the streams, eight AVX2 registers of `f64`: enough independent additions to hide their latency.
 const LANES: usize = 8;
 /// How many elements a search tests before it branches.
 const SEARCH_CHUNK: usize = 64;
-/// How many keys are reduced before the best so far is consulted. The winning chunk is read twice.
-const EXTREME_CHUNK: usize = 1024;
 
 /// The sum of `term` over two equally long slices.
 #[inline]
@@ -78,23 +76,40 @@ pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(
     elements: &[T],
     key: impl Fn(&T) -> K,
 ) -> Option<(K, usize)> {
+    let beats = |a: K, b: K| if GREATEST { a > b } else { a < b };
+    let improve = |best: &mut (K, usize), start: usize, run: &[T]| {
+        for (offset, element) in run.iter().enumerate() {
+            let key = key(element);
+            if beats(key, best.0) {
+                *best = (key, start + offset);
+            }
+        }
+    };
     let mut best = (key(elements.first()?), 0);
+    let steps = elements.len() / (STREAMS * SEARCH_CHUNK);
+    let streams: [_; STREAMS] = from_fn(|stream| &elements.as_chunks::<SEARCH_CHUNK>().0[stream * steps..][..steps]);
+    let mut bests = [best; STREAMS];
     widest(
         #[inline(always)]
         || {
-            for (index, chunk) in elements.chunks(EXTREME_CHUNK).enumerate() {
-                let mut found = best.0;
-                for element in chunk {
-                    found = if GREATEST { found.max(key(element)) } else { found.min(key(element)) };
-                }
-                if found != best.0 {
-                    best = (found, index * EXTREME_CHUNK);
+            for step in 0..steps {
+                for (stream, (chunks, best)) in streams.iter().zip(&mut bests).enumerate() {
+                    // Few chunks hold a new record, and comparing with a fixed key has no chain of dependencies.
+                    let (chunk, mut any) = (&chunks[step], false);
+                    for element in chunk {
+                        any |= beats(key(element), best.0);
+                    }
+                    if any {
+                        improve(best, (stream * steps + step) * SEARCH_CHUNK, chunk);
+                    }
                 }
             }
         },
     );
-    let within = elements[best.1..].iter().position(|element| key(element) == best.0);
-    Some((best.0, best.1 + within.unwrap_or(0)))
+    best = bests.into_iter().fold(best, |best, later| if beats(later.0, best.0) { later } else { best });
+    let done = steps * STREAMS * SEARCH_CHUNK;
+    improve(&mut best, done, &elements[done..]);
+    Some(best)
 }
 
 #[cfg(test)]
