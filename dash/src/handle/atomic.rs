@@ -23,7 +23,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     }
 
     /// Applies `op` with `value` to the element at `index` atomically, and returns what it held. One-sided.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn fetch(&self, index: I, op: Op, value: T) -> Result<T> {
         let (unit, offset) = self.locator.place(index)?;

@@ -31,7 +31,7 @@ macro_rules! impl_gets {
             }
 
             /// The element at `index`. One-sided.
-            #[inline]
+            #[inline(always)]
             #[track_caller]
             pub fn get(&self, index: I) -> Result<T> {
                 let (unit, offset) = self.locator.place(index)?;

@@ -12,7 +12,7 @@ pub(crate) struct Locator<const N: usize> {
 
 impl<const N: usize> Locator<N> {
     /// The unit and the offset of `index`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place(&self, index: impl Coordinates<N>) -> Result<(usize, usize)> {
         self.pattern.locate(index.to_array()).ok_or_else(|| self.out_of_bounds(index.to_array()))
     }

@@ -57,6 +57,8 @@ pub struct Axis {
     parts: Divisor,
     /// Every regular distribution is block-cyclic with some block.
     block: Divisor,
+    /// No part has a second block.
+    is_blocked: bool,
     distribution: Option<Distribution>,
     /// For an irregular axis, the first index of each part and then `len`.
     starts: Option<Arc<[usize]>>,
@@ -74,6 +76,12 @@ pub(super) const MAX_LEN: usize = isize::MAX as usize;
 
 pub(super) fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
+}
+
+/// Kept out of line, so that an element access stays small.
+#[inline(never)]
+fn irregular_part(starts: &[usize], index: usize) -> usize {
+    starts.partition_point(|&start| start <= index) - 1
 }
 
 impl Axis {
@@ -96,8 +104,9 @@ impl Axis {
             Distribution::BlockCyclic(block) if parts > 1 => block.min(len),
             _ => len.div_ceil(parts),
         };
+        let is_blocked = block.saturating_mul(parts) >= len;
         let (parts, block) = (Divisor::new(parts), Divisor::new(block.max(1)));
-        Ok(Self { len, parts, block, distribution: Some(distribution), starts: None })
+        Ok(Self { len, parts, block, is_blocked, distribution: Some(distribution), starts: None })
     }
 
     /// An axis whose parts hold `sizes` consecutive indices each.
@@ -160,14 +169,15 @@ impl Axis {
     }
 
     /// Needs `index < len`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn locate(&self, index: usize) -> Spot {
         if let Some(starts) = &self.starts {
-            let part = starts.partition_point(|&start| start <= index) - 1;
+            let part = irregular_part(starts, index);
             return Spot { part, offset: index - starts[part], run: starts[part + 1] - index };
         }
         let (block, within) = self.block.div_rem(index);
-        let (cycle, part) = self.parts.div_rem(block);
+        // A blocked axis never leaves the first cycle, and so saves the second division.
+        let (cycle, part) = if self.is_blocked { (0, block) } else { self.parts.div_rem(block) };
         Spot { part, offset: cycle * self.block.get() + within, run: (self.block.get() - within).min(self.len - index) }
     }
 

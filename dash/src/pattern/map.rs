@@ -123,9 +123,13 @@ impl<const N: usize> Pattern<N> {
     }
 
     /// The unit that holds `index` and the offset there, or `None` if it is out of range.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, index: [usize; N]) -> Option<(usize, usize)> {
-        is_within(index, self.shape()).then(|| self.piece(index)).map(|piece| (piece.unit, piece.offset))
+        if !is_within(index, self.shape()) {
+            return None;
+        }
+        let piece = self.piece(index);
+        Some((piece.unit, piece.offset))
     }
 
     /// The index of the element at `offset` on `unit`, if there is one.
@@ -145,7 +149,7 @@ impl<const N: usize> Pattern<N> {
     }
 
     /// The elements from `index` on, which must be in range, that share its row, its unit and its run.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn piece(&self, index: [usize; N]) -> Piece {
         let first = self.axes[0].locate(index[0]);
         let mut piece = Piece { unit: first.part, offset: first.offset, len: first.run };
