@@ -58,6 +58,25 @@ impl Pacing<'_> {
     }
 }
 
+/// The builder methods of a type with the field `pacing`.
+macro_rules! pacing_options {
+    ($life:lifetime) => {
+        /// The most that a unit reads or writes at once, unless one chunk of an HDF5 dataset is larger; 4 MiB by
+        /// default. All units must choose the same. Local.
+        pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+            self.pacing.buffer_bytes = bytes;
+            self
+        }
+
+        /// Calls `report` on this unit as the work goes on. Units need not all ask for reports. Local.
+        pub fn on_progress(mut self, report: impl Fn($crate::io::Progress) + Send + Sync + $life) -> Self {
+            self.pacing.report = Some(std::sync::Arc::new(report));
+            self
+        }
+    };
+}
+pub(super) use pacing_options;
+
 /// The progress of one operation.
 pub(super) struct Meter<'a> {
     pacing: &'a Pacing<'a>,

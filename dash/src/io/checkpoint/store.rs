@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
@@ -12,7 +12,7 @@ use super::saved::Checkpoint;
 use super::snapshot::Snapshot;
 use super::verify::{Verdict, verify};
 use crate::io::agree;
-use crate::io::progress::{Pacing, Progress};
+use crate::io::progress::{Pacing, pacing_options};
 
 /// A series of checkpoints in one directory, which only one team may use at a time.
 ///
@@ -62,17 +62,7 @@ impl<'a> Checkpoints<'a> {
         self
     }
 
-    /// The most that a unit reads or writes at once; 4 MiB by default. All units must choose the same. Local.
-    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
-        self.pacing.buffer_bytes = bytes;
-        self
-    }
-
-    /// Calls `report` on this unit as saving, verifying or restoring goes on. Local.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'a) -> Self {
-        self.pacing.report = Some(Arc::new(report));
-        self
-    }
+    pacing_options!('a);
 
     /// Adds a checkpoint, removes the oldest beyond [`keep`](Self::keep), and returns the new one's number.
     /// Collective. On return it is on the disk.

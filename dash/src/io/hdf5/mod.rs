@@ -6,7 +6,6 @@ mod library;
 use std::any::type_name;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::{Element, GlobalRange};
@@ -16,7 +15,7 @@ use super::draft::{Draft, fresh_token};
 use super::dtype::Dtype;
 use super::failure::malformed;
 use super::info::ArrayInfo;
-use super::progress::{Pacing, Progress};
+use super::progress::{Pacing, pacing_options};
 use super::raw::{self, RawReader, RawWriter};
 use super::tiles::Tiling;
 use super::{agree, transfer};
@@ -62,18 +61,7 @@ impl<'a> Hdf5<'a> {
         self
     }
 
-    /// The most that a unit reads or writes at once, unless one chunk is larger; 4 MiB by default. All units must
-    /// choose the same. Local.
-    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
-        self.pacing.buffer_bytes = bytes;
-        self
-    }
-
-    /// Calls `report` on this unit as reading or writing goes on. Units need not all ask for reports. Local.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'a) -> Self {
-        self.pacing.report = Some(Arc::new(report));
-        self
-    }
+    pacing_options!('a);
 
     /// The dataset's shape and element type. Collective.
     #[track_caller]

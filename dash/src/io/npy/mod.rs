@@ -4,7 +4,6 @@ pub(super) mod data;
 mod header;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use dart::{AllocId, Arg, Call, Context, Result};
 use dash_algorithms::{Element, GlobalRange};
@@ -12,7 +11,7 @@ use dash_algorithms::{Element, GlobalRange};
 use self::data::{Assurance, Opened};
 use super::draft::{Draft, fresh_token};
 use super::info::ArrayInfo;
-use super::progress::{Pacing, Progress};
+use super::progress::{Pacing, pacing_options};
 use super::{agree, transfer};
 use crate::{Coordinates, NArray};
 
@@ -67,17 +66,7 @@ impl<'a> Npy<'a> {
         self
     }
 
-    /// The most that a unit reads or writes at once; 4 MiB by default. All units must choose the same. Local.
-    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
-        self.pacing.buffer_bytes = bytes;
-        self
-    }
-
-    /// Calls `report` on this unit as reading or writing goes on. Units need not all ask for reports. Local.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'a) -> Self {
-        self.pacing.report = Some(Arc::new(report));
-        self
-    }
+    pacing_options!('a);
 
     /// The file's shape and element type. Collective.
     #[track_caller]
