@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Adds up the results of several test runs. Needs `set -o pipefail`.
 
+RUNS_AT_ONCE=3
 passed=0 failed=0 failures=() omissions=()
 titles=() logs=() pids=()
 
@@ -18,6 +19,8 @@ not_run() {
 start() {
     local title=$1 log
     shift
+    # Jobs spend much of their time starting and waiting, so several runs share the cores.
+    while (($(jobs -rp | wc -l) >= RUNS_AT_ONCE)); do sleep 0.5; done
     say "$title (${SECONDS}s)"
     log=$(mktemp)
     { "$@" 2>&1 | tee "$log"; } &

@@ -13,7 +13,7 @@ use super::scratch::{Scratch, unique_name};
 pub struct Running {
     child: Child,
     mark: String,
-    /// Holds the output, and MPI's session files, which a killed job would leave behind.
+    /// Holds the output, and MPI's temporary files, which a killed job would leave behind.
     files: Scratch,
     started: Instant,
     timeout: Duration,
