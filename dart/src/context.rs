@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::{Error, Result, error};
 use crate::id::{AllocId, Space};
 use crate::matching::line::{Line, Name};

@@ -46,14 +46,10 @@ mod runtime;
 mod segment;
 
 pub use bytemuck::{self, Pod};
-pub use collective::call::{Call, Lookout};
-pub use collective::neighbours::Posted;
-pub use collective::workers::Workers;
 pub use context::{Context, Policy};
 pub use counters::Counters;
 pub use error::{Error, ErrorKind, Result};
 pub use id::AllocId;
-pub use matching::header::{Arg, fingerprint};
 pub use memory::word::{Atomic, Integer, Op};
 pub use pending::Pending;
 pub use runtime::builder::{Builder, is_threaded, run};
@@ -66,8 +62,17 @@ pub use segment::share::ShareAccess;
 pub use segment::shared::SharedSegment;
 pub use segment::window::Piece;
 pub use settings::ThreadLevel;
-pub use site::{Info, Path};
+pub use site::{AccessPath, JobInfo};
 pub use team::Team;
 /// The `mpi` crate, in the version that [`Builder::run_on`] takes.
 #[cfg(feature = "mpi")]
 pub use transport::mpi::bindings as mpi;
+
+// What the crates above build their collectives from. It may change in any release, so they ask for this exact version.
+#[doc(hidden)]
+pub use {
+    collective::call::{Call, Lookout},
+    collective::neighbours::Posted,
+    collective::workers::Workers,
+    matching::header::{Arg, fingerprint},
+};

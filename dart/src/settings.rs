@@ -24,6 +24,7 @@ pub(crate) struct Settings {
     pub block_bytes: Option<usize>,
     pub rma: Option<bool>,
     pub shared_memory: Option<bool>,
+    pub huge_pages: Option<bool>,
     pub stall_report: Option<Duration>,
     pub timeout: Option<Duration>,
     pub grace: Option<Duration>,
@@ -50,6 +51,7 @@ impl Settings {
                 "DASH_BLOCK_BYTES" => fill(&mut settings.block_bytes, parse_size(&text)),
                 "DASH_RMA" => fill(&mut settings.rma, parse_switch(&text)),
                 "DASH_SHARED_MEMORY" => fill(&mut settings.shared_memory, parse_switch(&text)),
+                "DASH_HUGE_PAGES" => fill(&mut settings.huge_pages, parse_switch(&text)),
                 "DASH_STALL_REPORT" => fill(&mut settings.stall_report, parse_time(&text)),
                 "DASH_TIMEOUT" => fill(&mut settings.timeout, parse_time(&text)),
                 "DASH_GRACE" => fill(&mut settings.grace, parse_time(&text)),
@@ -81,8 +83,9 @@ impl Settings {
         Ok(())
     }
 
+    #[inline]
     pub fn block_bytes(&self) -> usize {
-        self.block_bytes.unwrap_or(256 << 10)
+        self.block_bytes.unwrap_or(1 << 20)
     }
 
     /// `share` is the unit's share of the cores.
@@ -108,6 +111,7 @@ impl Settings {
             ("DASH_BLOCK_BYTES", self.block_bytes().to_string()),
             ("DASH_RMA", self.rma.map_or_else(auto, switch)),
             ("DASH_SHARED_MEMORY", switch(self.shared_memory != Some(false))),
+            ("DASH_HUGE_PAGES", self.huge_pages.map_or_else(auto, switch)),
             ("DASH_STALL_REPORT", format!("{:?}", self.stall_report())),
             ("DASH_TIMEOUT", self.timeout.map_or("none".to_owned(), |time| format!("{time:?}"))),
             ("DASH_GRACE", format!("{:?}", self.grace())),

@@ -28,15 +28,15 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub fn path_to(&self, unit: usize) -> Path {
+    pub fn path_to(&self, unit: usize) -> AccessPath {
         if self.near.contains_key(&unit) {
-            return Path::Memory;
+            return AccessPath::Memory;
         }
         let place =
             if self.nodes[unit] == self.nodes[self.me] { "shared memory is off" } else { "it is on another node" };
         match &self.rma {
-            Ok(()) => Path::Rma { reason: place.to_owned() },
-            Err(why) => Path::Messages { reason: format!("{place}; {why}") },
+            Ok(()) => AccessPath::Rma { reason: place.to_owned() },
+            Err(why) => AccessPath::Messages { reason: format!("{place}; {why}") },
         }
     }
 }
@@ -44,7 +44,7 @@ impl Site {
 /// How one-sided calls reach a unit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Path {
+pub enum AccessPath {
     /// Loads, stores and CPU atomics on mapped memory.
     Memory,
     /// Requests to the unit's service thread.
@@ -61,12 +61,12 @@ pub enum Path {
     },
 }
 
-impl fmt::Display for Path {
+impl fmt::Display for AccessPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Path::Memory => f.write_str("shared memory (it is on this node)"),
-            Path::Messages { reason } => write!(f, "messages ({reason})"),
-            Path::Rma { reason } => write!(f, "RMA for bulk reads, else messages ({reason})"),
+            AccessPath::Memory => f.write_str("shared memory (it is on this node)"),
+            AccessPath::Messages { reason } => write!(f, "messages ({reason})"),
+            AccessPath::Rma { reason } => write!(f, "RMA for bulk reads, else messages ({reason})"),
         }
     }
 }
@@ -74,7 +74,7 @@ impl fmt::Display for Path {
 /// Facts about the running job, as this unit sees it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Info {
+pub struct JobInfo {
     /// The MPI library and its version, or "in-process".
     pub library: String,
     /// The thread level in force.
@@ -95,9 +95,9 @@ pub struct Info {
     pub settings: Vec<(&'static str, String)>,
 }
 
-impl From<&Site> for Info {
+impl From<&Site> for JobInfo {
     fn from(site: &Site) -> Self {
-        Info {
+        JobInfo {
             library: site.library.clone(),
             thread_level: site.thread_level,
             nodes: site.nodes.iter().max().map_or(0, |&last| last as usize + 1),

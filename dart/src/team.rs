@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::engine::segments::Directory;
 use crate::error::{Result, error};
 use crate::members::{Members, WORLD};
-use crate::site::{Info, Path};
+use crate::site::{AccessPath, JobInfo};
 
 /// A set of units. Clones are handles to one team, which lives until its last handle, context and array are gone.
 ///
@@ -98,13 +98,13 @@ impl Team {
     }
 
     /// How one-sided calls reach `unit`, if the team has such a unit.
-    pub fn path_to(&self, unit: usize) -> Option<Path> {
+    pub fn path_to(&self, unit: usize) -> Option<AccessPath> {
         Some(self.engine().site.path_to(self.world_unit(unit)?))
     }
 
     /// Facts about the job and its settings.
-    pub fn info(&self) -> Info {
-        Info::from(&self.engine().site)
+    pub fn info(&self) -> JobInfo {
+        JobInfo::from(&self.engine().site)
     }
 
     /// What this unit has done so far.

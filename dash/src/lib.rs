@@ -43,8 +43,9 @@ pub use array::{Array, Matrix, NArray, View, ViewMut};
 #[cfg(feature = "mpi")]
 pub use dart::mpi;
 pub use dart::{
-    AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex, GlobalPtr, Info, Integer, Op, Path,
-    Pending, Pod, Policy, Result, Simulation, Team, ThreadLevel, bytemuck, is_threaded, run, run_in_process,
+    AccessPath, AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex, GlobalPtr, Integer,
+    JobInfo, Op, Pending, Pod, Policy, Result, Simulation, Team, ThreadLevel, bytemuck, is_threaded, run,
+    run_in_process,
 };
 pub use dash_algorithms::algorithms::*;
 pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered};

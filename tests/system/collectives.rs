@@ -16,6 +16,7 @@ pub const CASES: &[Case] = &[
     case!(varying_counts, units = [3], env = TINY_BLOCKS),
     case!(short_slices, units = [1, 2, 3, 4]),
     case!(short_slices, units = [3], env = TINY_BLOCKS),
+    case!(short_slices, units = [6], env = TINY_BLOCKS, on = [InProcess, InProcessNodes]),
     case!(long_slices_on_several_threads, units = [2, 3]),
     case!(wide_values, units = [3]),
 ];
@@ -89,7 +90,7 @@ fn check_slices(ctx: &Context, len: usize) -> Result<()> {
 
     let mut values = slice_of(me);
     ctx.reduce_slice(root, &mut values, then)?;
-    assert!(me != root || values == expected, "reduce_slice of {len}");
+    assert!(values == if me == root { expected } else { slice_of(me) }, "reduce_slice of {len}");
 
     let mut values = slice_of(me);
     ctx.broadcast_slice(root, &mut values)?;

@@ -11,6 +11,13 @@ pub const CASES: &[Case] = &[
     case!(a_full_table_is_an_error, units = [2], on = [InProcess]),
     case!(three_thousand_arrays, units = [2, 3]),
     case!(allocations_are_disjoint, units = [1, 2]),
+    case!(pages_are_committed_only_if_asked, units = [2], env = [("DASH_HUGE_PAGES", "off")], on = [OneHost]),
+    case!(
+        huge_pages_are_zero_and_wait_for_the_node_check,
+        units = [2],
+        env = [("DASH_HUGE_PAGES", "on")],
+        on = [OneHost]
+    ),
     job!(a_small_dev_shm_is_enough, on = [OneHost], when = can_be_isolated),
     program!(use_256_mib),
     job!(long_reductions_reuse_their_buffers, on = [TwoHosts]),
@@ -69,6 +76,35 @@ fn allocations_are_disjoint(ctx: &Context) -> Result<()> {
     assert!(team.counters().heap_bytes > before + (17 << 20));
     drop(arrays);
     assert!(team.counters().heap_bytes <= before);
+    Ok(())
+}
+
+fn shared_kib() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.lines().find_map(|line| line.strip_prefix("RssShmem:")?.strip_suffix("kB")?.trim().parse().ok()).unwrap()
+}
+
+fn pages_are_committed_only_if_asked(ctx: &Context) -> Result<()> {
+    let before = shared_kib();
+    let mut a = Array::<u8>::new(ctx.team(), "sparse", 128 << 20)?;
+    assert!(shared_kib() < before + (4 << 10));
+    a.local_mut().iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+    assert!(shared_kib() > before + (60 << 10));
+    Ok(())
+}
+
+fn huge_pages_are_zero_and_wait_for_the_node_check(ctx: &Context) -> Result<()> {
+    let team = ctx.team();
+    // Each unit's share fits the node, but not both.
+    let too_long = team.info().memory_bytes as usize / 2 * 3;
+    fails_everywhere(ctx, Array::<u8>::new(team, "too long", too_long), ErrorKind::OutOfMemory, &["together"])?;
+    let (zeros, ones) = (vec![0u8; 9_000_000], vec![1u8; 9_000_000]);
+    for _ in 0..2 {
+        let mut a = Array::<u8>::new(team, "paged", 2 * zeros.len())?;
+        assert!(a.local() == zeros);
+        a.local_mut().copy_from_slice(&ones);
+        assert!(a.read(ctx, |h| h.get_range(4_500_000..13_500_000))? == ones);
+    }
     Ok(())
 }
 

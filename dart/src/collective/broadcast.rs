@@ -71,10 +71,10 @@ impl Context {
 
     /// Collective: unit k gets `parts[k]` of `root`, of any length. The other units' parts are ignored.
     #[track_caller]
-    pub fn scatter_varying<T: Pod>(&self, root: usize, parts: &[Vec<T>]) -> Result<Vec<T>> {
+    pub fn scatter_varying<T: Pod>(&self, root: usize, parts: &[impl AsRef<[T]>]) -> Result<Vec<T>> {
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
         let turn = Call::new("scatter_varying", &args).open(self, self.check_scatter(root, parts.len()))?;
-        let sends = parts.iter().map(Vec::as_slice).enumerate().filter(|_| self.team().unit() == root);
+        let sends = parts.iter().map(AsRef::as_ref).enumerate().filter(|_| self.team().unit() == root);
         Ok(self.collect(turn, sends, &[root])?.remove(0))
     }
 

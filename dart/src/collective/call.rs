@@ -1,13 +1,14 @@
 //! Building blocks for collectives, here and in the crates above.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_collect_to_vec, pod_read_unaligned};
 
 use crate::context::Context;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::{Result, error};
 use crate::matching::exchange::{Failure, Header};
+use crate::matching::flags::Step;
 use crate::matching::header::{Arg, Args, OF_PHASE, describe, signature};
 use crate::matching::line::{Line, PanicGuard, Turn, UnderWay};
 use crate::pending::Pending;
@@ -74,42 +75,63 @@ impl<'a> Call<'a> {
         self.signature
     }
 
+    /// Such as `sum (range: array "a")`.
+    pub(super) fn in_words(&self) -> String {
+        let mut words = String::with_capacity(128) + self.origin.op;
+        for arg in self.args {
+            let _ = write!(words, " ({arg:?})");
+        }
+        words
+    }
+
     #[inline]
     pub(crate) fn begin(&self, ctx: &Context, blocks: bool) -> Result<Turn> {
         ctx.line.begin(ctx.outer.get().unwrap_or(self.origin), blocks)
     }
 
-    pub(crate) fn finish(
+    /// The header exchange of a call that has begun, without a payload.
+    #[inline]
+    pub(crate) fn finish(&self, ctx: &Context, turn: Turn, valid: Result<()>) -> std::result::Result<(), Failure> {
+        self.finish_with(ctx, turn, valid, &mut Step::default(), &mut |_, _, _| ())
+    }
+
+    fn finish_with(
         &self,
         ctx: &Context,
         turn: Turn,
-        local: Result<Buffer>,
+        valid: Result<()>,
+        step: &mut Step,
         combine: DynCombine<'_>,
-    ) -> std::result::Result<Buffer, Failure> {
+    ) -> std::result::Result<(), Failure> {
         #[cfg(feature = "tracing")]
         let _span = tracing::debug_span!(
             target: "dash", "collective", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
-            bytes = local.as_ref().map_or(0, |payload| payload.len())
+            bytes = step.payload.len()
         )
         .entered();
         let header = Header { signature: self.signature, args: Args::Borrowed(self.args), tag: None };
-        ctx.line.engine().block_on(ctx.line.exchange(turn, header, local, combine))
+        ctx.line.engine().block_on(ctx.line.exchange_in_place(turn, header, valid, step, combine))
     }
 
     /// The header exchange, with a payload.
     #[inline]
     pub(crate) fn run(&self, ctx: &Context, local: Result<Buffer>, combine: DynCombine<'_>) -> Result<Buffer> {
-        Ok(self.finish(ctx, self.begin(ctx, true)?, local, combine)?)
+        let mut step = Step::default();
+        let valid = local.map(|payload| step.payload = payload);
+        self.finish_with(ctx, self.begin(ctx, true)?, valid, &mut step, combine)?;
+        Ok(step.payload)
     }
 
     /// The header exchange alone. Data may follow under the turn that it returns.
+    #[inline]
     pub(crate) fn open(&self, ctx: &Context, local: Result<()>) -> Result<Turn> {
         let turn = self.begin(ctx, true)?;
-        self.finish(ctx, turn, local.map(|()| Buffer::new()), &mut |_, _, _| ())?;
+        self.finish(ctx, turn, local)?;
         Ok(turn)
     }
 
     /// Collective: succeeds if all units make this call and none brings an error.
+    #[inline]
     pub fn check(&self, ctx: &Context, local: Result<()>) -> Result<()> {
         self.open(ctx, local).map(drop)
     }
@@ -117,8 +139,10 @@ impl<'a> Call<'a> {
     /// Collective: combines the units' values in unit order.
     #[inline]
     pub fn reduce<T: Pod>(&self, ctx: &Context, local: Result<T>, op: impl FnMut(T, T) -> T) -> Result<T> {
-        let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
-        Ok(pod_read_unaligned(&self.with_type::<T>().run(ctx, payload, &mut in_unit_order(op))?))
+        let (call, mut step) = (self.with_type::<T>(), Step::default());
+        let valid = local.map(|value| step.payload.extend_from_slice(bytes_of(&value)));
+        call.finish_with(ctx, call.begin(ctx, true)?, valid, &mut step, &mut in_unit_order(op))?;
+        Ok(pod_read_unaligned(&step.payload))
     }
 
     /// Payloads of different sizes must never meet, even if the caller left the type out of the arguments.
@@ -161,7 +185,7 @@ impl<'a> Call<'a> {
         let (line, signature, args) = (UnderWay::new(&ctx.line), self.signature, describe(self.args));
         Pending::spawn(ctx.team().engine(), async move {
             let (line, header) = (line, Header { signature, args: Args::Kept(&args), tag: None });
-            Ok(line.0.exchange(turn, header, local, &mut *combine).await?)
+            line.0.exchange(turn, header, local, &mut *combine).await
         })
     }
 

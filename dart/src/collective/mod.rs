@@ -8,4 +8,5 @@ pub(crate) mod neighbours;
 mod reduce;
 mod shrink;
 mod split;
+mod stripes;
 pub(crate) mod workers;

@@ -7,10 +7,11 @@ use bytemuck::{Pod, cast_slice};
 use super::call::{Call, append};
 use crate::context::Context;
 use crate::engine::watch::Watch;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::matching::line::Turn;
 use crate::matching::tag;
 use crate::sync::Relaxed;
+use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 
 /// Messages that have been sent, and the means to receive the neighbours'.
@@ -18,6 +19,8 @@ pub struct Posted<'a> {
     ctx: &'a Context,
     turn: Turn,
     signature: u64,
+    /// This unit's call in words. It travels too, as no second exchange among all could explain a mismatch.
+    words: String,
 }
 
 impl Call<'_> {
@@ -32,9 +35,12 @@ impl Call<'_> {
         line.engine().wait_for(|| if has_token() { ().into() } else { std::task::Poll::Pending });
         let turn = self.begin(ctx, true)?;
         let key = line.data_key(turn, tag::POST);
+        let words = self.in_words();
+        let head = [self.signature(), words.len() as u64];
         for &(unit, values) in sends {
             team.check_unit("a neighbour", unit).map_err(|error| line.abandon(turn, error))?;
-            let (to, body) = (team.members().world_unit(unit), [&self.signature().to_ne_bytes(), cast_slice(values)]);
+            let (to, body) =
+                (team.members().world_unit(unit), [cast_slice(&head), words.as_bytes(), cast_slice(values)]);
             if unit == team.unit() {
                 // Neither the rings nor an idle network lead from a unit to itself.
                 line.engine().mailbox.lock().put(key, to, body.concat().into());
@@ -42,7 +48,7 @@ impl Call<'_> {
                 line.engine().send(to, &Message::Data { key }, &body);
             }
         }
-        Ok(Posted { ctx, turn, signature: self.signature() })
+        Ok(Posted { ctx, turn, signature: self.signature(), words })
     }
 }
 
@@ -52,31 +58,45 @@ impl Posted<'_> {
         let (line, turn) = (&self.ctx.line, self.turn);
         self.ctx.team().check_unit("a neighbour", unit).map_err(|error| line.abandon(turn, error))?;
         let (key, from) = (line.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
-        let differs = || {
-            let (me, op, at) = (self.ctx.team().unit(), turn.origin.op, turn.origin.at);
-            error!(
-                Mismatch,
-                "unit {me} called {op} (at {at}), but another unit made another call, or passed other arrays. Every unit must make the same calls under one ID."
-            )
-        };
         let mut watch = Watch::new(line.engine(), line.wait(turn), Some(from));
         let packet = line.engine().wait_for(|| {
             watch.look(|mailbox| {
                 let obstacle = line
                     .data_obstacle(mailbox, turn)
-                    .or_else(|| line.any_step(mailbox, turn.seq, &mut |_| true).then(differs));
+                    .or_else(|| line.any_step(mailbox, turn.seq, &mut |_| true).then(|| self.stray_step()));
                 mailbox.take(key, from).map(Ok).or(obstacle.map(Err))
             })
         });
+        packet.and_then(|packet| self.unpack(unit, &packet)).map_err(|error| line.abandon(turn, error))
+    }
+
+    fn unpack<T: Pod>(&self, unit: usize, mut body: &[u8]) -> Result<Vec<T>> {
+        let (signature, len) = u64::read(&mut body).zip(u64::read(&mut body)).ok_or_else(damaged)?;
+        let words = body.split_off(..len as usize).ok_or_else(damaged)?;
+        if signature != self.signature {
+            let mut sides =
+                [(self.ctx.team().unit(), self.words.as_str().into()), (unit, String::from_utf8_lossy(words))];
+            sides.sort();
+            let [(a, first), (b, second)] = sides;
+            return Err(error!(
+                Mismatch,
+                "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same calls under one ID."
+            ));
+        }
         let mut values = Vec::new();
-        let unpack = |packet: crate::wire::packet::Packet| {
-            packet
-                .strip_prefix(&self.signature.to_ne_bytes())
-                .map(|bytes| append(&mut values, bytes))
-                .ok_or_else(differs)
-        };
-        packet.and_then(unpack).map_err(|error| line.abandon(turn, error))?;
+        append(&mut values, body);
         Ok(values)
+    }
+
+    fn stray_step(&self) -> Error {
+        error!(
+            Mismatch,
+            "unit {} called {} (at {}), but another unit made another call. Every unit must make the same calls under \
+             one ID.",
+            self.ctx.team().unit(),
+            self.words,
+            self.turn.origin.at
+        )
     }
 }
 

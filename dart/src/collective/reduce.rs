@@ -2,11 +2,14 @@
 
 use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::call::{Call, in_unit_order, move_bytes};
+use super::call::{Call, in_unit_order};
+use super::stripes::{Fold, Stripes};
 use crate::context::Context;
 use crate::error::Result;
 use crate::matching::header::Arg;
+use crate::matching::line::PanicGuard;
 use crate::pending::Pending;
+use crate::pool::Inside;
 use crate::wire::codec::Buffer;
 
 /// A slice up to this size rides on the header exchange.
@@ -129,47 +132,27 @@ impl Context {
     ) -> Result<()> {
         let team = self.team();
         let valid = root.map_or(Ok(()), |root| team.check_unit("the root", root));
-        let wants_result = |unit: usize| root.is_none_or(|root| root == unit);
         let block_bytes = team.engine().site.settings.block_bytes();
         if bytes.len() <= RIDES_UP_TO.min(block_bytes) || team.size() == 1 {
             let riding = if team.size() == 1 { 0 } else { bytes.len() };
             let result = call.run(self, valid.map(|()| Buffer::from_slice(&bytes[..riding])), &mut |a, b, lower| {
                 fold(a, b, lower)
             })?;
-            if wants_result(team.unit()) {
+            if root.is_none_or(|root| root == team.unit()) {
                 bytes[..riding].copy_from_slice(&result);
             }
             return Ok(());
         }
-        // In each stripe, unit k gets every unit's piece k, folds them in unit order, and hands the result out.
         let turn = call.open(self, valid)?;
-        let (me, units) = (team.unit(), team.size());
-        let piece = (block_bytes / size).max(1).min((bytes.len() / size).div_ceil(units)) * size;
-        let mut pieces = vec![0; piece * units];
-        let guard = crate::matching::line::PanicGuard(&self.line, Some(turn.seq));
-        let _inside = crate::pool::Inside::enter();
-        for stripe in bytes.chunks_mut(piece * units) {
-            let mine = stripe.chunks(piece).nth(me).map_or(0, <[u8]>::len);
-            let receives = pieces.chunks_mut(piece).map(|room| &mut room[..mine]).enumerate().collect();
-            move_bytes(&self.line, turn, size, stripe.chunks(piece).enumerate().collect(), receives)?;
-            let (result, others) = pieces.split_at_mut(piece);
-            others.chunks(piece).for_each(|other| fold(&mut result[..mine], &other[..mine], false));
-            let sends = (0..units).filter(|&unit| wants_result(unit)).map(|unit| (unit, &result[..mine])).collect();
-            move_bytes(
-                &self.line,
-                turn,
-                size,
-                sends,
-                stripe.chunks_mut(piece).enumerate().filter(|_| wants_result(me)).collect(),
-            )?;
-        }
+        let piece = (block_bytes / size).max(1).min((bytes.len() / size).div_ceil(team.size())) * size;
+        let mut stripes =
+            Stripes { line: &self.line, turn, root, size, piece, fold, staged: vec![0; piece * team.size()] };
+        let (guard, _inside) = (PanicGuard(&self.line, Some(turn.seq)), Inside::enter());
+        bytes.chunks_mut(piece * team.size()).try_for_each(|stripe| stripes.reduce(stripe))?;
         guard.disarm();
         Ok(())
     }
 }
-
-/// Folds the second run of elements into the first. The flag says that the second is the lower units'.
-type Fold<'a> = dyn Fn(&mut [u8], &[u8], bool) + 'a;
 
 fn fold<T: Pod>(op: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8], bool) {
     const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };

@@ -8,7 +8,8 @@ use std::future::poll_fn;
 use bytemuck::{cast_slice, pod_collect_to_vec};
 
 use crate::engine::trouble::{Fate, blame};
-use crate::engine::watch::{Origin, Reliance, Wait, Watch};
+use crate::engine::wait::{Origin, Reliance, Wait};
+use crate::engine::watch::Watch;
 use crate::error::{Result, error};
 use crate::id::DataKey;
 use crate::members::Members;

@@ -5,17 +5,18 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
+use super::stalls::Stalls;
 use super::streams::Streams;
 use super::trouble::Trouble;
-use super::watchdog::Watchdog;
 use crate::id::DataKey;
+use crate::wire::message::Status;
 use crate::wire::packet::Packet;
 
 #[derive(Default)]
 pub(crate) struct Mailbox {
     pub streams: Streams,
     pub trouble: Trouble,
-    pub(super) watchdog: Watchdog,
+    pub(super) stalls: Stalls,
     /// The units that share an edge with this one, in any team.
     pub acquaintances: BTreeSet<usize>,
     data: HashMap<(DataKey, usize), VecDeque<Packet>>,
@@ -39,6 +40,10 @@ impl Mailbox {
     /// A unit whose message with this key is waiting.
     pub fn sender_of(&self, key: DataKey) -> Option<usize> {
         self.data.keys().find(|(other, _)| *other == key).map(|(_, from)| *from)
+    }
+
+    pub(super) fn status(&self) -> Status {
+        self.stalls.status(&self.streams)
     }
 
     /// Drops what is left of a stream that has ended.

@@ -7,8 +7,10 @@ pub(crate) mod mailbox;
 pub(crate) mod segments;
 mod serve;
 mod service;
+mod stalls;
 mod streams;
 pub(crate) mod trouble;
+pub(crate) mod wait;
 pub(crate) mod watch;
 mod watchdog;
 
@@ -30,6 +32,7 @@ use crate::error::{Error, Result, error};
 use crate::id::DataKey;
 use crate::members::Members;
 use crate::memory::heap::Heap;
+use crate::memory::huge_pages::HugePages;
 use crate::settings::ThreadLevel;
 use crate::site::Site;
 use crate::sync::{Bell, Mutex, Relaxed, SeqCst};
@@ -72,8 +75,10 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(site: Site, transport: Box<dyn Transport>, bell: Arc<Bell>) -> Self {
+        let arenas = site.near[&site.me].clone();
+        let huge_pages = HugePages::choose(site.settings.huge_pages, arenas.is_shared(), site.threads);
         Engine {
-            heap: Heap::new(site.near[&site.me].clone(), site.memory_bytes, site.rma.is_ok()),
+            heap: Heap::new(arenas, site.memory_bytes, site.rma.is_ok(), huge_pages),
             transport,
             tallies: Tallies::default(),
             segments: Segments::new(site.me),
@@ -204,7 +209,7 @@ impl Engine {
             Message::Released { team, generation } => self.child_released(team, generation),
             Message::Free { team, generation } => self.all_released(team, generation),
             Message::Probe {} => self.answer_probe(from),
-            Message::Status { status } => self.mailbox.lock().watchdog.hear(from, status),
+            Message::Status { status } => self.mailbox.lock().stalls.hear(from, status),
         }
     }
 

@@ -150,6 +150,7 @@ impl Engine {
     pub fn allocate_local(&self, bytes: usize, element_size: usize) -> Result<(SegmentId, Block)> {
         self.close_local(None);
         let block = self.heap.allocate(bytes)?;
+        block.ask_for_huge_pages();
         let id = self.segments.local_ids.take().ok_or_else(|| {
             error!(
                 Exhausted,

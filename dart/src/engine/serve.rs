@@ -8,7 +8,7 @@ use crate::error::{Error, Result, error};
 use crate::id::DataKey;
 use crate::members::WORLD;
 use crate::memory::pins::Pin;
-use crate::memory::span::Span;
+use crate::memory::span::{PREFETCH_DISTANCE, Span};
 use crate::memory::word;
 use crate::sync::{Acquire, Release};
 use crate::wire::codec::{Field, damaged};
@@ -93,8 +93,9 @@ unsafe fn access(memory: Span, request: Request, body: &[u8], answer: &dyn Fn(&[
         Verb::Put | Verb::Accumulate(..) if data.len() == total => {
             // As for a near put: whoever sees this one also sees the earlier ones.
             fence(Release);
+            pieces.iter().take(PREFETCH_DISTANCE).for_each(|piece| piece.prefetch());
             for (place, piece) in pieces.iter().enumerate() {
-                pieces.get(place + 16).inspect(|ahead| ahead.prefetch());
+                pieces.get(place + PREFETCH_DISTANCE).inspect(|ahead| ahead.prefetch());
                 let values = data.split_off(..piece.len()).expect("the total was checked");
                 // SAFETY: the caller's promise; alignment and width were checked.
                 unsafe {

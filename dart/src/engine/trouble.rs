@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::streams::End;
-use super::watch::{Reliance, Wait};
+use super::wait::{Reliance, Wait};
 use crate::error::{Error, ErrorKind, Result};
 use crate::members::Members;
 use crate::sync::has_passed;

@@ -48,27 +48,38 @@ impl fmt::Display for Place<'_> {
 }
 
 impl Line {
-    /// Combines the units' payloads, if all make the same call and none brings an error.
+    /// Combines the units' payloads in `step`, if all make the same call and none brings an error.
+    pub async fn exchange_in_place(
+        &self,
+        turn: Turn,
+        header: Header<'_>,
+        valid: Result<()>,
+        step: &mut Step,
+        combine: &mut (impl Combine + ?Sized),
+    ) -> std::result::Result<(), Failure> {
+        (step.signature, step.token) = (if valid.is_ok() { header.signature } else { 0 }, self.proposal);
+        let guard = PanicGuard(self, Some(turn.seq));
+        let outcome = self.run_rounds(turn, header.tag, step, combine).await;
+        guard.disarm();
+        outcome.map_err(|error| Failure::Broken(self.abandon(turn, error)))?;
+        self.token.store(step.token, Relaxed);
+        if step.signature == 0 {
+            return Err(Box::pin(self.find_out(turn, header, valid.err())).await);
+        }
+        Ok(())
+    }
+
+    /// The same, for a payload that is passed and returned.
     pub async fn exchange(
         &self,
         turn: Turn,
         header: Header<'_>,
         local: Result<Buffer>,
         combine: &mut (impl Combine + ?Sized),
-    ) -> std::result::Result<Buffer, Failure> {
-        let (signature, payload, failure) = match local {
-            Ok(payload) => (header.signature, payload, None),
-            Err(error) => (0, Buffer::new(), Some(error)),
-        };
-        let mut step = Step { signature, token: self.proposal, payload };
-        let guard = PanicGuard(self, Some(turn.seq));
-        let outcome = self.run_rounds(turn, header.tag, &mut step, combine).await;
-        guard.disarm();
-        outcome.map_err(|error| Failure::Broken(self.abandon(turn, error)))?;
-        self.token.store(step.token, Relaxed);
-        if step.signature == 0 {
-            return Err(Box::pin(self.find_out(turn, header, failure)).await);
-        }
+    ) -> Result<Buffer> {
+        let mut step = Step::default();
+        let valid = local.map(|payload| step.payload = payload);
+        self.exchange_in_place(turn, header, valid, &mut step, combine).await?;
         Ok(step.payload)
     }
 

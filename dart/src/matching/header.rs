@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash};
 
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::{Error, error};
 use crate::wire::codec::record;
 
@@ -49,18 +49,21 @@ impl<'a> Arg<'a> {
     }
 
     fn describe(&self) -> Described {
-        let text = match self.value {
-            Value::Hash => self.hash.to_string(),
-            Value::Name(name) => name.to_owned(),
-            Value::Shown(shown) => shown.to_string(),
-        };
-        Described { name: self.name.to_owned(), hash: self.hash, text }
+        Described { name: self.name.to_owned(), hash: self.hash, text: self.value().to_string() }
+    }
+
+    fn value(&self) -> &dyn Display {
+        match &self.value {
+            Value::Hash => &self.hash,
+            Value::Name(name) => name,
+            Value::Shown(shown) => shown,
+        }
     }
 }
 
 impl fmt::Debug for Arg<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name, self.describe().text)
+        write!(f, "{}: {}", self.name, self.value())
     }
 }
 

@@ -1,23 +1,21 @@
 //! One life of a name on this unit: a context's collectives, or an allocation's single one.
-#![allow(unsafe_code)]
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
 
-use super::flags::{self, EDGE_BYTES, Step, Turns};
-use super::tag;
+use super::flags::{EDGE_BYTES, Turns};
 use crate::engine::mailbox::Mailbox;
-use crate::engine::watch::{Origin, Reliance, Wait, Watch};
-use crate::engine::{Engine, spins, trouble};
+use crate::engine::wait::{Origin, Reliance, Wait};
+use crate::engine::watch::Watch;
+use crate::engine::{Engine, trouble};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::id::{AllocId, DataKey, Space, StreamKey};
+use crate::members::Edge;
 use crate::memory::heap::Block;
 use crate::memory::span::Span;
-use crate::sync::{self, Acquire, Relaxed, Release};
+use crate::sync::{Acquire, Relaxed, Release};
 use crate::team::Team;
-use crate::wire::codec::{Buffer, Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 use crate::{panics, pool};
@@ -32,11 +30,12 @@ pub(crate) struct Turn {
 }
 
 /// An edge's flags, if the peer shares memory with this unit.
-#[derive(Default)]
-struct Link {
-    mine: Option<(u64, Span)>,
-    theirs: OnceLock<Span>,
-    turns: Turns,
+pub(super) struct Link {
+    pub flags: OnceLock<Span>,
+    /// Their offset in this unit's heap, or 0 if they are the peer's.
+    pub offset: u64,
+    pub is_upper: bool,
+    pub turns: Turns,
 }
 
 /// Keeps a name taken on this unit.
@@ -61,20 +60,12 @@ pub(crate) struct Line {
     /// Asynchronous collectives under way.
     pub pending: AtomicUsize,
     flags: Option<Arc<Block>>,
-    links: Box<[Link]>,
+    pub(super) links: Box<[Link]>,
     /// What calls return once the line has ended. Set under the mailbox's lock, so that no step follows the `End`.
-    ended: OnceLock<Error>,
+    pub(super) ended: OnceLock<Error>,
     /// So many edges have had their `End`.
-    edges_ended: AtomicUsize,
+    pub(super) edges_ended: AtomicUsize,
     closed: AtomicBool,
-}
-
-/// # Safety
-/// `span` is an edge's flags. Their owner frees them only after this line's `End` has reached it.
-#[inline]
-unsafe fn words<'a>(span: Span) -> &'a [sync::AtomicU64] {
-    // SAFETY: the caller's promise; flags are only used as atomic words.
-    unsafe { span.as_words() }
 }
 
 fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
@@ -102,15 +93,20 @@ impl Line {
             return Err(place(announce_duplicates(team, &key, announce_now.into())));
         }
         drop(mailbox);
-        let is_near = |peer| space == Space::Context && engine.site.near.contains_key(&peer);
-        let wants_flags = members.edges.iter().any(|edge| is_near(edge.peer));
+        let is_host =
+            |edge: &Edge| space == Space::Context && !edge.peer_is_lower && engine.site.near.contains_key(&edge.peer);
+        let wants_flags = members.edges.iter().any(is_host);
         let flags = wants_flags.then(|| engine.heap.allocate(members.edges.len() * EDGE_BYTES).ok()).flatten();
-        let link = |(place, edge): (usize, &crate::members::Edge)| {
-            let block = flags.as_ref().filter(|_| is_near(edge.peer));
+        let link = |(place, edge): (usize, &Edge)| {
+            let block = flags.as_ref().filter(|_| is_host(edge));
             let start = place * EDGE_BYTES;
             Link {
-                mine: block.and_then(|b| Some((b.offset + start as u64, b.span.part(start, EDGE_BYTES)?))),
-                ..Link::default()
+                flags: block
+                    .and_then(|block| block.span.part(start, EDGE_BYTES))
+                    .map_or_else(OnceLock::new, OnceLock::from),
+                offset: block.map_or(0, |block| block.offset + start as u64),
+                is_upper: edge.peer_is_lower,
+                turns: Turns::default(),
             }
         };
         let line = Line {
@@ -140,7 +136,7 @@ impl Line {
     }
 
     /// Takes the next collective's number. Only the line's owner calls it.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&self, origin: Origin, blocks: bool) -> Result<Turn> {
         let turn = Turn { origin, seq: self.calls.load(Relaxed), in_order: blocks && self.pending.load(Acquire) == 0 };
         if let Err(error) = self.check_start() {
@@ -233,125 +229,6 @@ impl Line {
     pub fn obstacle(&self, mailbox: &Mailbox, seq: u64, awaited: Option<usize>) -> Option<Error> {
         let (unit, end) = mailbox.streams.ended(&self.key, seq, awaited)?;
         mailbox.trouble.explain(unit, end, self.team.members())
-    }
-
-    /// A unit that has posted under this number sends no step, and may share no edge by which to see this unit's.
-    fn stray_post(&self, mailbox: &Mailbox, turn: Turn) -> Option<Error> {
-        let (other, members) = (mailbox.sender_of(self.data_key(turn, tag::POST))?, self.team.members());
-        let (me, other, Origin { op, at }) = (members.me, members.call(other), turn.origin);
-        Some(error!(
-            Mismatch,
-            "unit {me} called {op} (at {at}), but {other} began an exchange among neighbours. Every unit must make the \
-             same calls under one ID."
-        ))
-    }
-
-    /// Returns whether the step went by flags.
-    #[inline]
-    pub(super) fn send_step(&self, edge: usize, turn: Turn, step: &Step) -> Result<bool> {
-        let link = &self.links[edge];
-        // SAFETY: the flags are this line's own.
-        if turn.in_order && link.mine.is_some_and(|(_, span)| link.turns.write(unsafe { words(span) }, turn.seq, step))
-        {
-            let tally = self.engine().tallies.shard(self.proposal);
-            tally.messages.add(1);
-            tally.bytes.add(24 + step.payload.len() as u64);
-            return Ok(true);
-        }
-        self.mail_step(edge, turn, step).map(|()| false)
-    }
-
-    fn mail_step(&self, edge: usize, turn: Turn, step: &Step) -> Result<()> {
-        let flags = self.links[edge].mine.map_or(0, |(offset, _)| offset);
-        let head = [flags, turn.in_order.into(), step.signature, step.token];
-        let last = self.key.space == Space::Allocation;
-        let message = Message::Step { stream: self.key.clone(), seq: turn.seq, last };
-        let _mailbox = self.engine().mailbox.lock();
-        self.ended.get().cloned().map_or(Ok(()), Err)?;
-        self.engine().send(self.team.members().edges[edge].peer, &message, &[bytemuck::bytes_of(&head), &step.payload]);
-        self.edges_ended.fetch_add(last.into(), Relaxed);
-        Ok(())
-    }
-
-    /// Returns (flags, in order).
-    fn parse_step(mut body: &[u8], step: &mut Step) -> Option<(u64, bool)> {
-        let input = &mut body;
-        let (flags, in_order) = (u64::read(input)?, u64::read(input)? == 1);
-        *step = Step { signature: u64::read(input)?, token: u64::read(input)?, payload: Buffer::from_slice(input) };
-        Some((flags, in_order))
-    }
-
-    /// For the line's owner with nothing else under way, or under the mailbox's lock.
-    #[inline]
-    fn read_flags(&self, edge: usize, seq: u64, step: &mut Step) -> bool {
-        let theirs = self.links[edge].theirs.get().filter(|_| self.ended.get().is_none());
-        // SAFETY: this line's `End` has not been sent, and by the rule above no other thread sends it meanwhile.
-        theirs.is_some_and(|&span| flags::read(unsafe { words(span) }, seq, step))
-    }
-
-    /// The quick try of a blocking call whose own step went by flags.
-    #[inline]
-    pub(super) fn spin_for_step(&self, edge: usize, turn: Turn, step: &mut Step) -> bool {
-        let found = (0..spins()).any(|_| {
-            self.read_flags(edge, turn.seq, step) || {
-                std::hint::spin_loop();
-                false
-            }
-        });
-        if found {
-            self.links[edge].turns.heard_in_order(turn.seq);
-        }
-        found
-    }
-
-    pub(super) async fn receive_step(&self, edge: usize, turn: Turn, step: &mut Step) -> Result<()> {
-        let (link, peer) = (&self.links[edge], self.team.members().edges[edge].peer);
-        let mut watch = Watch::new(self.engine(), self.wait(turn), Some(peer));
-        let look = |_: &mut std::task::Context<'_>| {
-            if turn.in_order && self.read_flags(edge, turn.seq, step) {
-                return Poll::Ready(Ok(true));
-            }
-            // Flags ring no bell, and a task may read them only under the lock.
-            if !turn.in_order && link.theirs.get().is_some() {
-                watch.look_again();
-            }
-            let has_lasted = watch.has_lasted();
-            watch.look(|mailbox| {
-                if let Some(error) = self.ended.get() {
-                    return Some(Err(error.clone()));
-                }
-                if self.read_flags(edge, turn.seq, step) {
-                    return Some(Ok(true));
-                }
-                let Some(body) = mailbox.streams.take(&self.key, peer, turn.seq) else {
-                    let obstacle = self.obstacle(mailbox, turn.seq, Some(peer));
-                    return obstacle.or_else(|| has_lasted.then(|| self.stray_post(mailbox, turn))?).map(Err);
-                };
-                Some(Self::parse_step(&body, step).ok_or_else(damaged).and_then(|(flags, in_order)| {
-                    if flags != 0 && link.theirs.get().is_none() {
-                        let _ = link
-                            .theirs
-                            .set(self.engine().site.near.get(&peer).ok_or_else(damaged)?.span(flags, EDGE_BYTES)?);
-                    }
-                    Ok(in_order)
-                }))
-            })
-        };
-        if poll_fn(look).await? && turn.in_order {
-            link.turns.heard_in_order(turn.seq);
-        }
-        Ok(())
-    }
-
-    /// Whether a step of collective `seq` has arrived that satisfies `test`.
-    pub fn any_step(&self, mailbox: &Mailbox, seq: u64, test: &mut dyn FnMut(&Step) -> bool) -> bool {
-        let mut step = Step::default();
-        self.ended.get().is_none()
-            && ((0..self.links.len()).any(|edge| self.read_flags(edge, seq, &mut step) && test(&step))
-                || mailbox
-                    .streams
-                    .peek(&self.key, seq)
-                    .any(|body| Self::parse_step(body, &mut step).is_some() && test(&step)))
     }
 
     pub fn data_key(&self, turn: Turn, tag: u8) -> DataKey {

@@ -3,8 +3,9 @@
 //! Each protocol is one `async fn`. A blocking call polls it on its own stack; an asynchronous call leaves it to the engine.
 
 pub(crate) mod exchange;
-mod flags;
+pub(crate) mod flags;
 pub(crate) mod header;
 pub(crate) mod line;
+mod steps;
 pub(crate) mod tag;
 pub(crate) mod transfer;

@@ -35,6 +35,10 @@ impl Arenas {
         Arenas { file, mapped: [const { OnceLock::new() }; AREAS] }
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// The owner's call before it uses an area.
     pub fn grow_to(&self, area: usize) -> io::Result<&Mapping> {
         if let Some(file) = &self.file

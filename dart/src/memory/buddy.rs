@@ -11,9 +11,13 @@ pub(crate) fn order_of(len: usize) -> Option<u32> {
     Some(len.checked_next_power_of_two()?.ilog2().max(MIN_ORDER))
 }
 
-/// Free blocks as (order, offset): the first at or above an order is the smallest that fits, lowest first.
 #[derive(Default)]
-pub(crate) struct Buddy(BTreeSet<(u32, u64)>);
+pub(crate) struct Buddy {
+    /// As (order, offset): the first at or above an order is the smallest that fits, lowest first.
+    free: BTreeSet<(u32, u64)>,
+    /// The block given last, not yet merged: a loop's temporary would only split it off again.
+    recent: Option<(u32, u64)>,
+}
 
 pub(crate) fn arena_order(area: usize) -> u32 {
     extent(area).start.ilog2()
@@ -21,27 +25,39 @@ pub(crate) fn arena_order(area: usize) -> u32 {
 
 impl Buddy {
     pub fn add_arena(&mut self, area: usize) {
-        self.0.insert((arena_order(area), extent(area).start));
+        self.free.insert((arena_order(area), extent(area).start));
     }
 
     pub fn take(&mut self, order: u32) -> Option<u64> {
-        let (found, offset) = *self.0.range((order, 0)..).next()?;
-        self.0.remove(&(found, offset));
-        self.0.extend((order..found).map(|half| (half, offset + (1 << half))));
+        match self.recent.take() {
+            Some((found, offset)) if found == order => return Some(offset),
+            other => self.merge(other),
+        }
+        let (found, offset) = *self.free.range((order, 0)..).next()?;
+        self.free.remove(&(found, offset));
+        self.free.extend((order..found).map(|half| (half, offset + (1 << half))));
         Some(offset)
     }
 
-    pub fn give(&mut self, mut offset: u64, mut order: u32) {
+    pub fn give(&mut self, offset: u64, order: u32) {
+        let earlier = self.recent.replace((order, offset));
+        self.merge(earlier);
+    }
+
+    fn merge(&mut self, block: Option<(u32, u64)>) {
+        let Some((mut order, mut offset)) = block else { return };
         let whole = arena_order(area_of(offset));
-        while order < whole && self.0.remove(&(order, offset ^ (1 << order))) {
+        while order < whole && self.free.remove(&(order, offset ^ (1 << order))) {
             offset &= !(1 << order);
             order += 1;
         }
-        self.0.insert((order, offset));
+        self.free.insert((order, offset));
     }
 
     #[cfg(test)]
-    pub fn is_coalesced(&self) -> bool {
-        self.0.iter().all(|&(order, offset)| order == arena_order(area_of(offset)))
+    pub fn is_coalesced(&mut self) -> bool {
+        let recent = self.recent.take();
+        self.merge(recent);
+        self.free.iter().all(|&(order, offset)| order == arena_order(area_of(offset)))
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::arenas::{AREAS, Arenas, area_of};
 use super::buddy::{Buddy, arena_order, order_of};
+use super::huge_pages::HugePages;
 use super::limit::Bytes;
-use super::mapping::prefer_huge_pages;
 use super::span::Span;
 use crate::error::{Result, error};
 use crate::sync::Mutex;
@@ -20,6 +20,7 @@ pub(crate) struct Heap {
     pub limit: u64,
     /// Pages attached to an MPI window must stay in place.
     keep_pages: bool,
+    huge_pages: HugePages,
     state: Mutex<State>,
 }
 
@@ -40,8 +41,8 @@ pub(crate) struct Block {
 }
 
 impl Heap {
-    pub fn new(arenas: Arc<Arenas>, limit: u64, keep_pages: bool) -> Arc<Self> {
-        Arc::new(Heap { arenas, limit, keep_pages, state: Mutex::new(State::default()) })
+    pub fn new(arenas: Arc<Arenas>, limit: u64, keep_pages: bool, huge_pages: HugePages) -> Arc<Self> {
+        Arc::new(Heap { arenas, limit, keep_pages, huge_pages, state: Mutex::new(State::default()) })
     }
 
     pub fn live_bytes(&self) -> u64 {
@@ -69,9 +70,14 @@ impl Heap {
         };
         let span = self.arenas.span(offset, len).expect("the arena is mapped and holds the block");
         state.live_bytes += len as u64;
-        drop(state);
-        prefer_huge_pages(span);
         Ok(Block { heap: self.clone(), offset, span, abandoned: false })
+    }
+}
+
+impl Block {
+    /// This may commit the block's pages, so it is for when the node is known to have room.
+    pub fn ask_for_huge_pages(&self) {
+        self.heap.huge_pages.apply(self.span);
     }
 }
 
@@ -98,7 +104,7 @@ mod tests {
     use super::*;
 
     fn heap() -> Arc<Heap> {
-        Heap::new(Arc::new(Arenas::new(None)), 1 << 30, false)
+        Heap::new(Arc::new(Arenas::new(None)), 1 << 30, false, HugePages::Advised)
     }
 
     fn assert_disjoint(blocks: &mut [Block]) {

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 
 use super::span::Span;
 
-const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed pages that are committed when first touched, and unmapped on drop.
 pub(crate) struct Mapping {
@@ -68,15 +68,6 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: whoever holds a span of this mapping also keeps the mapping alive.
         unsafe { libc::munmap(self.reserved.base().cast(), self.reserved.len()) };
-    }
-}
-
-/// Asks for huge pages under a block, as far as it fills them. The system's settings decide whether it gets any.
-pub(crate) fn prefer_huge_pages(block: Span) {
-    #[cfg(target_os = "linux")]
-    if block.len() >= HUGE_PAGE {
-        // SAFETY: this advice changes no contents.
-        unsafe { libc::madvise(block.base().cast(), block.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod arenas;
 mod buddy;
 pub(crate) mod heap;
+pub(crate) mod huge_pages;
 pub(crate) mod limit;
 pub(crate) mod mapping;
 pub(crate) mod pins;

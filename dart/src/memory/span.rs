@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Rel
 
 use bytemuck::Pod;
 
+/// A batched update prefetches its word this many updates ahead.
+pub(crate) const PREFETCH_DISTANCE: usize = 32;
+
 /// An address range. It gives no right of access: each access states why it is allowed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
@@ -121,6 +124,16 @@ impl Span {
             };
         }
         by_width!(width, store)
+    }
+
+    /// [`store_words`](Self::store_words) for a run of any length. The loop is compiled here, not in every caller.
+    ///
+    /// # Safety
+    /// As there.
+    #[inline(never)]
+    pub unsafe fn store_run(self, width: usize, data: &[u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.store_words(width, data) }
     }
 
     /// Asks the CPU to start loading the span's first cache line.

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use crate::context::Context;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::Error;
 use crate::settings::{Settings, ThreadLevel};
 
@@ -74,6 +74,8 @@ impl Builder {
         rma: bool,
         /// `DASH_SHARED_MEMORY`: whether the units of a node map each other's memory.
         shared_memory: bool,
+        /// `DASH_HUGE_PAGES`: whether large arrays get huge pages, which commits their memory when they are allocated.
+        huge_pages: bool,
         /// `DASH_STALL_REPORT`: how long a call waits before the unit prints who waits for what.
         stall_report: Duration,
         /// `DASH_TIMEOUT`: how long a call waits before the job fails. By default for ever.

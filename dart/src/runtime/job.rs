@@ -8,7 +8,7 @@ use super::life::{Ending, PROCESS_IS_SINGLE, live};
 use super::start_up::start_up;
 use crate::context::Context;
 use crate::engine::trouble::Fate;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::Error;
 use crate::settings::{Settings, ThreadLevel};
 use crate::sync::Relaxed;

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use crate::context::Context;
 use crate::engine::trouble::{Fate, blame};
-use crate::engine::watch::{Origin, Reliance, Wait, Watch};
+use crate::engine::wait::{Origin, Reliance, Wait};
+use crate::engine::watch::Watch;
 use crate::engine::{Engine, Service};
 use crate::error::{Error, Result, error};
 use crate::id::DataKey;

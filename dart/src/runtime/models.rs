@@ -3,7 +3,7 @@
 use loom::thread::{Builder, JoinHandle};
 
 use super::life::leave;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::sync::model;
 use crate::{ErrorKind, Segment, Simulation, Team};
 

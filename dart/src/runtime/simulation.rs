@@ -9,7 +9,7 @@ use super::life::{Ending, live};
 use crate::context::Context;
 use crate::cores;
 use crate::engine::Engine;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::{Error, Result, error};
 use crate::memory::arenas::Arenas;
 use crate::memory::limit::memory_limit;

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 
 use super::window::{Part, Window};
 use crate::engine::segments::Served;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::{Error, Result, error};
 use crate::id::{AllocId, Space};
 use crate::matching::exchange::{Header, concatenate};
@@ -159,6 +159,7 @@ impl Allocation {
         self.check_nodes(&offers).map_err(|error| error.at(self.line.wait(self.turn)))?;
         let (mut block, _) = (reserve.block.take().expect("this unit made an offer"), reserve.id.take());
         drop(reserve);
+        block.ask_for_huge_pages();
         let window = Arc::new(self.window(&offers));
         let handle = self.is_shared.then(|| Arc::downgrade(&window) as _);
         team.0.directory.table.insert(window.target.segment, Served { span: block.span, handle });

@@ -8,7 +8,7 @@ use bytemuck::cast_slice;
 
 use super::window::{Piece, Window};
 use crate::engine::Engine;
-use crate::engine::watch::{Origin, Reliance, Wait};
+use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::error::{Error, Result};
 use crate::id::DataKey;
 use crate::pending::Pending;
@@ -80,6 +80,14 @@ struct Batch {
     bytes: usize,
 }
 
+impl Batch {
+    /// A frame has room for a block and a few dozen extents.
+    #[inline]
+    fn is_full(&self, block: usize) -> bool {
+        self.bytes + self.extents.len().saturating_sub(64) * 8 >= block
+    }
+}
+
 /// The far side of one call.
 pub(super) struct Traffic<W: AsRef<Window>> {
     window: W,
@@ -116,7 +124,7 @@ impl<W: AsRef<Window>> Traffic<W> {
     #[inline]
     fn add_some(&mut self, piece: Piece, done: usize, place: usize, data: &[u8]) -> usize {
         let window = self.window.as_ref();
-        let block = window.team.engine().site.settings.block_bytes().next_multiple_of(8);
+        let block = self.block_bytes();
         let start = window.parts[piece.unit].skip + piece.offset * window.element_size + done;
         let batch = self.filling.entry(piece.unit).or_insert_with(|| Batch { part: piece.unit, ..Batch::default() });
         let len = (piece.len * window.element_size - done).min(Extent::MAX_BYTES).min(block - batch.bytes);
@@ -126,14 +134,39 @@ impl<W: AsRef<Window>> Traffic<W> {
             Verb::Read | Verb::Get => batch.places.push(place + done),
             _ => batch.data.extend_from_slice(&data[place + done..][..len]),
         }
-        // A frame has room for a block and a few dozen extents.
-        if batch.bytes + batch.extents.len().saturating_sub(64) * 8 >= block {
-            self.full.extend(self.filling.remove(&piece.unit));
+        if batch.is_full(block) {
+            self.close_batch(piece.unit);
         }
         done + len
     }
 
+    /// Adds one resolved element that is to be written, without sending anything. Streams of updates live on this.
+    #[inline(always)]
+    pub fn plan_word(&mut self, unit: usize, offset: usize, word: &[u8]) {
+        let (block, skip) = (self.block_bytes(), self.window.as_ref().parts[unit].skip);
+        let Some(batch) = self.filling.get_mut(&unit) else {
+            return self.plan(Piece { unit, offset, len: 1 }, 0, word);
+        };
+        batch.extents.push(Extent::new(skip + offset * word.len(), word.len()));
+        batch.data.extend_from_slice(word);
+        batch.bytes += word.len();
+        if batch.is_full(block) {
+            self.close_batch(unit);
+        }
+    }
+
+    #[inline]
+    fn block_bytes(&self) -> usize {
+        self.window.as_ref().team.engine().site.settings.block_bytes().next_multiple_of(8)
+    }
+
+    #[cold]
+    fn close_batch(&mut self, unit: usize) {
+        self.full.extend(self.filling.remove(&unit));
+    }
+
     /// Adds a resolved piece without sending anything.
+    #[inline(never)]
     pub fn plan(&mut self, piece: Piece, place: usize, data: &[u8]) {
         let mut done = 0;
         while done < piece.len * self.window.as_ref().element_size {
@@ -210,15 +243,27 @@ impl<'a> Blocking<'a> {
 
     /// As [`Traffic::plan`], but sends batches as they fill.
     pub fn add(&mut self, piece: Piece, place: usize, data: &[u8], out: &mut [u8]) -> Result<()> {
-        let (window, origin, mut done) = (self.0.window, self.0.origin, 0);
-        while done < piece.len * window.element_size {
+        let mut done = 0;
+        while done < piece.len * self.0.window.element_size {
             done = self.0.add_some(piece, done, place, data);
             if !self.0.full.is_empty() {
-                let outcome = window.team.engine().block_on(self.0.launch_full(out));
-                outcome.map_err(|error| error.at(window.wait(origin, Reliance::Service)))?;
+                self.send_full(out)?;
             }
         }
         Ok(())
+    }
+
+    /// As [`Traffic::plan_word`], but sends batches as they fill.
+    #[inline(always)]
+    pub fn add_word(&mut self, unit: usize, offset: usize, word: &[u8]) -> Result<()> {
+        self.0.plan_word(unit, offset, word);
+        if self.0.full.is_empty() { Ok(()) } else { self.send_full(&mut []) }
+    }
+
+    fn send_full(&mut self, out: &mut [u8]) -> Result<()> {
+        let (window, origin) = (self.0.window, self.0.origin);
+        let outcome = window.team.engine().block_on(self.0.launch_full(out));
+        outcome.map_err(|error| error.at(window.wait(origin, Reliance::Service)))
     }
 
     #[inline]

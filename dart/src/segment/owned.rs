@@ -16,7 +16,7 @@ use super::read::{Access, ReadAccess};
 use super::share::ShareAccess;
 use super::window::Window;
 use crate::context::Context;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::{Error, Result};
 use crate::id::AllocId;
 use crate::matching::header::{Arg, Args, describe};

@@ -13,13 +13,12 @@ use super::window::Window;
 use crate::collective::call::Call;
 use crate::context::Context;
 use crate::engine::trouble::blame;
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::matching::exchange::Failure;
 use crate::matching::header::{Arg, fingerprint};
 use crate::panics;
 use crate::sync::{Relaxed, SeqCst};
-use crate::wire::codec::Buffer;
 use crate::wire::message::Message;
 
 pub(super) struct Phase<'a> {
@@ -87,9 +86,9 @@ impl Phase<'_> {
         let call = Call::of_phase(self.origin, &args);
         let turn = call.begin(ctx, true)?;
         window.team.engine().transport.publish();
-        let entered = call.finish(ctx, turn, valid.map(|()| Buffer::new()), &mut |_, _, _| ());
+        let entered = call.finish(ctx, turn, valid);
         self.in_doubt.fetch_or(matches!(entered, Err(Failure::Broken(_))), SeqCst);
-        entered.map(|_| turn.seq).map_err(Error::from)
+        entered.map(|()| turn.seq).map_err(Error::from)
     }
 
     fn exit(&self, entry: u64, tracker: &Tracker, failure: Option<String>) -> Result<()> {
@@ -107,9 +106,8 @@ impl Phase<'_> {
         let mut first_error = None;
         loop {
             let turn = call.begin(ctx, true).map_err(Failure::Broken);
-            match turn.and_then(|turn| call.finish(ctx, turn, local.clone().map(|()| Buffer::new()), &mut |_, _, _| ()))
-            {
-                Ok(_) => break,
+            match turn.and_then(|turn| call.finish(ctx, turn, local.clone())) {
+                Ok(()) => break,
                 Err(Failure::Agreed { error, is_same_call }) => {
                     first_error.get_or_insert(error);
                     if is_same_call {

@@ -9,7 +9,7 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::far::{Blocking, Tracker, Traffic};
 use super::window::{Piece, Window};
-use crate::engine::watch::Origin;
+use crate::engine::wait::Origin;
 use crate::error::Result;
 use crate::memory::span::{Span, word_width};
 use crate::pending::Pending;

@@ -11,17 +11,15 @@ use bytemuck::{Pod, bytes_of, cast_slice};
 use super::far::{self, Blocking, Traffic};
 use super::read::Access;
 use super::window::Piece;
-use crate::engine::watch::{Origin, Reliance, Watch};
+use crate::engine::wait::{Origin, Reliance};
+use crate::engine::watch::Watch;
 use crate::error::{Result, error};
-use crate::memory::span::{Span, word_width};
+use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
 use crate::pending::Pending;
 use crate::sync::Release;
 use crate::wire::codec::decode;
 use crate::wire::request::{Extent, Verb};
-
-/// A batched update prefetches its word this many updates ahead.
-const PREFETCH_DISTANCE: usize = 32;
 
 /// Lets any thread get, put and update any element of a segment. All calls are one-sided, and complete on return unless
 /// they are asynchronous. An element wider than one word may tear if two calls race on it.
@@ -113,7 +111,9 @@ impl<T: Pod> ShareAccess<'_, T> {
                     word::accumulate(span, size_of::<T>(), class, op, bytes)
                 },
                 // SAFETY: all accesses are atomic words of this width.
-                (Some(span), _) => unsafe { span.store_words(word_width::<T>(), bytes) },
+                (Some(span), _) if piece.len == 1 => unsafe { span.store_words(word_width::<T>(), bytes) },
+                // SAFETY: as above.
+                (Some(span), _) => unsafe { span.store_run(word_width::<T>(), bytes) },
                 (None, _) => far(piece, place)?,
             }
             place += bytes.len();
@@ -199,9 +199,38 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline]
     #[track_caller]
     pub fn update(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Result<()> {
+        let verb = Verb::Accumulate(T::CLASS, op);
+        let mut far = Blocking::new(&self.0.window, Origin::here("update"), verb, size_of::<T>());
+        self.update_near(op, updates, |unit, offset, value| far.add_word(unit, offset, bytes_of(&value)))?;
+        far.finish(&mut [])
+    }
+
+    /// [`update`](Self::update) without waiting for other nodes.
+    #[inline]
+    #[track_caller]
+    pub fn update_async(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Pending<()> {
+        let verb = Verb::Accumulate(T::CLASS, op);
+        let mut far = Traffic::new(self.0.window.clone(), Origin::here("update"), verb, size_of::<T>());
+        let plan = |unit, offset, value| {
+            far.plan_word(unit, offset, bytes_of(&value));
+            Ok(())
+        };
+        match self.update_near(op, updates, plan) {
+            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new()).map(drop),
+            Err(error) => Pending::ready(Err(error)),
+        }
+    }
+
+    /// Applies the near updates, and hands the others to `far`.
+    #[inline(always)]
+    fn update_near(
+        &self,
+        op: Op,
+        updates: impl IntoIterator<Item = (usize, usize, T)>,
+        mut far: impl FnMut(usize, usize, T) -> Result<()>,
+    ) -> Result<()> {
         self.check(op)?;
         let window = &*self.0.window;
-        let mut far = Blocking::new(window, Origin::here("update"), Verb::Accumulate(T::CLASS, op), size_of::<T>());
         // SAFETY: each address is one resolved element of one word, and all accesses are atomic at that width.
         let apply = |(address, value): (*mut u8, T)| unsafe {
             word::apply(Span::new(address, size_of::<T>()), Action::Update(T::CLASS, op, value.to_word()));
@@ -210,7 +239,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         for (unit, offset, value) in updates {
             let piece = Piece { unit, offset, len: 1 };
             let Some(span) = window.resolve(piece, size_of::<T>())? else {
-                far.add(piece, 0, bytes_of(&value), &mut [])?;
+                far(unit, offset, value)?;
                 continue;
             };
             span.prefetch();
@@ -221,7 +250,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
             count += 1;
         }
         (count.saturating_sub(PREFETCH_DISTANCE)..count).for_each(|place| apply(queue[place % PREFETCH_DISTANCE]));
-        far.finish(&mut [])
+        Ok(())
     }
 
     /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does.

@@ -13,7 +13,7 @@ use super::pointer::GlobalPtr;
 use super::read::Access;
 use super::share::ShareAccess;
 use super::window::{Hold, Part, Piece, Window};
-use crate::engine::watch::{Origin, Reliance, Wait};
+use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::error::Result;
 use crate::id::{AllocId, Space, StreamKey};
 use crate::matching::header::Arg;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::engine::watch::{Origin, Reliance, Wait};
+use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::error::{Error, Result, error};
 use crate::id::StreamKey;
 use crate::memory::heap::Block;

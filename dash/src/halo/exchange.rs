@@ -152,7 +152,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
     }
 
     pub(super) fn arg(&self) -> Arg<'static> {
-        Arg::number("halo", self.reach.fingerprint())
+        Arg::number("fingerprint of the halo", self.reach.fingerprint())
     }
 
     /// Whether the halo was made for arrays like this one.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 
-use dart::{Atomic, Error, Op, Result};
+use dart::{Atomic, Error, Op, Pending, Result};
 use dash_algorithms::Element;
 
 use super::share::ShareHandle;
@@ -18,6 +18,8 @@ pub struct Aggregator<'a, T: Element, const N: usize = 1, I = usize> {
     /// Unit, offset and value.
     held: Vec<(usize, usize, T)>,
     limit: usize,
+    /// The batch that is on its way to other nodes while the next one fills.
+    sent: Option<Pending<()>>,
 }
 
 impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, N, I> {
@@ -40,7 +42,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
         body: impl FnOnce(&mut Aggregator<'_, T, N, I>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         // A closure, because a guard's `Drop` could neither wait for the last batch nor report its failure.
-        let mut aggregator = Aggregator { handle: self, op, held: Vec::new(), limit: DEFAULT_LIMIT };
+        let mut aggregator = Aggregator { handle: self, op, held: Vec::new(), limit: DEFAULT_LIMIT, sent: None };
         let (result, flushed) = (body(&mut aggregator), aggregator.flush());
         let value = result?;
         flushed?;
@@ -52,16 +54,27 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
     /// Applies `value` to the element at `index`, now or later. One-sided; atomic for each element.
     ///
     /// A bad index is reported at once, and leaves the other updates in place.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, index: I, value: T) -> Result<()> {
         let (unit, offset) = self.handle.locator.place(index)?;
         self.held.push((unit, offset, value));
-        if self.held.len() < self.limit { Ok(()) } else { self.flush() }
+        if self.held.len() < self.limit { Ok(()) } else { self.send() }
+    }
+
+    #[inline(never)]
+    fn send(&mut self) -> Result<()> {
+        // Two long batches could overtake each other, which only this operation would show.
+        if self.op == Op::Replace {
+            return self.flush();
+        }
+        let batch = self.handle.access.update_async(self.op, self.held.drain(..));
+        self.sent.replace(batch).map_or(Ok(()), Pending::wait)
     }
 
     /// Applies the updates that are held back. One-sided; complete on return.
     pub fn flush(&mut self) -> Result<()> {
-        self.handle.access.update(self.op, self.held.drain(..))
+        let last = self.handle.access.update(self.op, self.held.drain(..));
+        self.sent.take().map_or(Ok(()), Pending::wait).and(last)
     }
 
     /// Sets how many updates make a batch; the default is 1,024. Local. With many nodes, more is faster.

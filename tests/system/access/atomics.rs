@@ -17,6 +17,7 @@ pub const CASES: &[Case] = &[
     case!(floats_refuse_bitwise_operations, units = [1, 2]),
     case!(racing_forms_lose_no_update, units = [1, 3, 4]),
     case!(an_aggregator_holds_back_one_batch, units = [1, 3]),
+    case!(an_aggregators_last_replacement_stays, units = [3], env = TINY_BLOCKS),
     case!(a_token_goes_round, units = [1, 3, 4]),
     case!(a_scalar_starts_with_its_value, units = [1, 3]),
 ];
@@ -163,6 +164,19 @@ fn an_aggregator_holds_back_one_batch(ctx: &Context) -> Result<()> {
     });
     fails(abandoned, ErrorKind::Other, &["enough"]);
     assert_eq!(counts.load(i)?, 11);
+    Ok(())
+}
+
+fn an_aggregators_last_replacement_stays(ctx: &Context) -> Result<()> {
+    let team = ctx.team();
+    let (words, i) = (SharedArray::<u32>::new(team, "words", team.size())?, (team.unit() + 1) % team.size());
+    for (op, expected) in [(Op::Replace, 99), (Op::Add, 99 + 4950)] {
+        words.aggregate(op, |updates| {
+            updates.set_batch_len(20);
+            (0..100).try_for_each(|value| updates.push(i, value))
+        })?;
+        assert_eq!(words.load(i)?, expected);
+    }
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use mpi::ffi;
 use mpi::traits::Communicator;
 
-use super::library::check;
+use super::code::check;
 use crate::error::Result;
 
 pub(crate) struct Comm {

@@ -13,9 +13,11 @@ use crate::transport::frames::{Backlog, Frame};
 use crate::wire::packet::{Packet, Shelf};
 
 /// Buffers for each direction.
-const BUFFERS: usize = 12;
-/// One slow peer may hold only so many of them.
+const BUFFERS: usize = 7;
+/// One slow peer may hold only so many of them,
 const BUFFERS_PER_PEER: usize = 4;
+/// and the last few go only to peers that hold none.
+const BUFFERS_RESERVED: usize = 2;
 /// A packet of this size keeps its buffer, if others are left; a smaller one is copied out.
 const LEND_FROM: usize = 8 << 10;
 /// Room for a message's head beside a block.
@@ -61,7 +63,8 @@ fn take_buffer(free: &mut Vec<Vec<u8>>, used: &mut BTreeSet<usize>) -> Option<Ve
 
 impl Outgoing {
     fn emit(&mut self, to: usize, frame: &Frame<'_>) -> bool {
-        if self.sends.iter().filter(|(peer, _)| *peer == to).count() >= BUFFERS_PER_PEER {
+        let held = self.sends.iter().filter(|(peer, _)| *peer == to).count();
+        if held >= BUFFERS_PER_PEER || (held > 0 && self.free.len() <= BUFFERS_RESERVED) {
             return false;
         }
         let Some(mut buffer) = take_buffer(&mut self.free, &mut self.buffers_used) else { return false };

@@ -1,5 +1,6 @@
 //! The only code that calls MPI.
 
+mod code;
 pub(crate) mod comm;
 mod endpoint;
 mod faults;

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 
 use mpi::ffi;
 
+use super::code::check;
 use super::comm::{Comm, Operation};
-use super::library::check;
 use crate::error::Result;
 use crate::memory::arenas::AREAS;
 use crate::memory::span::Span;
