@@ -1,8 +1,6 @@
 //! One-sided calls on units whose memory is not mapped: batches of requests, a few under way at a time.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
-use std::task::Poll;
 
 use bytemuck::cast_slice;
 
@@ -11,8 +9,6 @@ use crate::engine::Engine;
 use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::error::{Error, Result};
 use crate::id::DataKey;
-use crate::pending::Pending;
-use crate::sync::Mutex;
 use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
@@ -90,7 +86,7 @@ impl Batch {
 
 /// The far side of one call.
 pub(super) struct Traffic<W: AsRef<Window>> {
-    window: W,
+    pub window: W,
     origin: Origin,
     verb: Verb,
     width: usize,
@@ -220,7 +216,7 @@ impl<W: AsRef<Window>> Traffic<W> {
     }
 
     /// Sends the rest, and waits for every answer even after an error: no request may outlive its phase.
-    async fn finish(&mut self, out: &mut [u8]) -> Result<()> {
+    pub async fn finish(&mut self, out: &mut [u8]) -> Result<()> {
         let mut outcome = self.launch_full(out).await;
         if outcome.is_ok() {
             std::mem::take(&mut self.filling).into_values().for_each(|batch| self.launch(batch));
@@ -293,37 +289,5 @@ impl Drop for Blocking<'_> {
         if !self.0.under_way.is_empty() {
             self.discard();
         }
-    }
-}
-
-/// The asynchronous calls made through one access: (how many are under way, the first error since the last flush).
-#[derive(Default)]
-pub(super) struct Tracker(Mutex<(usize, Option<Error>)>);
-
-impl Tracker {
-    /// Finishes planned traffic in the background. `values` is the output of a get.
-    pub fn spawn<T: bytemuck::Pod + Send>(
-        self: &Arc<Self>,
-        mut traffic: Traffic<Arc<Window>>,
-        mut values: Vec<T>,
-    ) -> Pending<Vec<T>> {
-        if traffic.is_empty() {
-            return Pending::ready(Ok(values));
-        }
-        self.0.lock().0 += 1;
-        let (tracker, engine) = (self.clone(), traffic.window.team.engine().clone());
-        Pending::spawn(&engine, async move {
-            let outcome = traffic.finish(bytemuck::cast_slice_mut(&mut values)).await;
-            let mut state = tracker.0.lock();
-            *state = (state.0 - 1, state.1.take().or(outcome.clone().err()));
-            outcome.map(|()| values)
-        })
-    }
-
-    pub fn flush(&self, engine: &Engine) -> Result<()> {
-        engine.wait_for(|| match &mut *self.0.lock() {
-            (0, error) => Poll::Ready(error.take().map_or(Ok(()), Err)),
-            _ => engine.check_thread().err().map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
-        })
     }
 }

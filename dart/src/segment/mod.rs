@@ -9,4 +9,5 @@ pub(crate) mod pointer;
 pub(crate) mod read;
 pub(crate) mod share;
 pub(crate) mod shared;
+mod tracker;
 pub(crate) mod window;

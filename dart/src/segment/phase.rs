@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::far::Tracker;
+use super::tracker::Tracker;
 use super::window::Window;
 use crate::collective::call::Call;
 use crate::context::Context;

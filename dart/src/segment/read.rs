@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice_mut};
 
-use super::far::{Blocking, Tracker, Traffic};
+use super::far::{Blocking, Traffic};
+use super::tracker::{Tell, Tracker};
 use super::window::{Piece, Window};
 use crate::engine::wait::Origin;
 use crate::error::Result;
@@ -106,7 +107,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
                 None => far.plan(piece, start * size_of::<T>(), &[]),
             }
         }
-        self.tracker.spawn(far, values)
+        self.tracker.spawn(far, values, Tell::HandleAndFlush)
     }
 }
 

@@ -10,6 +10,7 @@ use bytemuck::{Pod, bytes_of, cast_slice};
 
 use super::far::{self, Blocking, Traffic};
 use super::read::Access;
+use super::tracker::Tell;
 use super::window::Piece;
 use crate::engine::wait::{Origin, Reliance};
 use crate::engine::watch::Watch;
@@ -81,7 +82,7 @@ impl<T: Pod> ShareAccess<'_, T> {
             Ok(())
         };
         match self.write(Verb::Put, pieces, values, plan) {
-            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new()).map(drop),
+            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new(), Tell::HandleAndFlush).map(drop),
             Err(error) => Pending::ready(Err(error)),
         }
     }
@@ -205,7 +206,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         far.finish(&mut [])
     }
 
-    /// [`update`](Self::update) without waiting for other nodes.
+    /// [`update`](Self::update) without waiting for other nodes. Only the handle tells of a failure.
     #[inline]
     #[track_caller]
     pub fn update_async(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Pending<()> {
@@ -216,7 +217,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
             Ok(())
         };
         match self.update_near(op, updates, plan) {
-            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new()).map(drop),
+            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new(), Tell::Handle).map(drop),
             Err(error) => Pending::ready(Err(error)),
         }
     }

@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 use bytemuck::Pod;
 
 use super::allocate::{Allocated, Allocation, with_type};
-use super::far::{self, Tracker};
+use super::far;
 use super::pointer::GlobalPtr;
 use super::read::Access;
 use super::share::ShareAccess;
+use super::tracker::Tracker;
 use super::window::{Hold, Part, Piece, Window};
 use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::error::Result;

@@ -63,7 +63,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
 
     #[inline(never)]
     fn send(&mut self) -> Result<()> {
-        // Two long batches could overtake each other, which only this operation would show.
+        // Two long batches could overtake each other, and only this operation promises an order.
         if self.op == Op::Replace {
             return self.flush();
         }

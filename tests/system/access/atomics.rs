@@ -18,6 +18,7 @@ pub const CASES: &[Case] = &[
     case!(racing_forms_lose_no_update, units = [1, 3, 4]),
     case!(an_aggregator_holds_back_one_batch, units = [1, 3]),
     case!(an_aggregators_last_replacement_stays, units = [3], env = TINY_BLOCKS),
+    case!(a_flush_does_not_wait_for_another_threads_stream, units = [2]),
     case!(a_token_goes_round, units = [1, 3, 4]),
     case!(a_scalar_starts_with_its_value, units = [1, 3]),
 ];
@@ -178,6 +179,25 @@ fn an_aggregators_last_replacement_stays(ctx: &Context) -> Result<()> {
         assert_eq!(words.load(i)?, expected);
     }
     Ok(())
+}
+
+fn a_flush_does_not_wait_for_another_threads_stream(ctx: &Context) -> Result<()> {
+    let words = SharedArray::<u64>::new(ctx.team(), "words", 2)?;
+    let (theirs, flushed) = (1 - ctx.team().unit(), std::sync::OnceLock::new());
+    let stream = || {
+        words.aggregate(Op::Add, |ones| {
+            ones.set_batch_len(1);
+            let mut until_flushed = (1..).take_while(|_| flushed.get().is_none());
+            until_flushed.try_fold(0, |_, count| ones.push(theirs, 1).map(|()| count))
+        })
+    };
+    let flush = || {
+        words.wait_until(theirs, |count| count > 10)?;
+        flushed.get_or_init(|| words.flush()).clone().map(|()| 0)
+    };
+    let pushed = on_threads(2, |t| if t == 0 { stream() } else { flush() })?[0];
+    assert_eq!(words.load(theirs)?, pushed);
+    ctx.barrier()
 }
 
 /// `wait_until` on a word that is this unit's, a neighbour's or another node's; the data put before it is there.
