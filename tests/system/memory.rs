@@ -12,12 +12,7 @@ pub const CASES: &[Case] = &[
     case!(three_thousand_arrays, units = [2, 3]),
     case!(allocations_are_disjoint, units = [1, 2]),
     case!(pages_are_committed_only_if_asked, units = [2], env = [("DASH_HUGE_PAGES", "off")], on = [OneHost]),
-    case!(
-        huge_pages_are_zero_and_wait_for_the_node_check,
-        units = [2],
-        env = [("DASH_HUGE_PAGES", "on")],
-        on = [OneHost]
-    ),
+    case!(huge_pages_are_zero_and_spare_the_node, units = [2], env = [("DASH_HUGE_PAGES", "on")], on = [OneHost]),
     job!(a_small_dev_shm_is_enough, on = [OneHost], when = can_be_isolated),
     program!(use_256_mib),
     job!(long_reductions_reuse_their_buffers, on = [TwoHosts]),
@@ -93,11 +88,15 @@ fn pages_are_committed_only_if_asked(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn huge_pages_are_zero_and_wait_for_the_node_check(ctx: &Context) -> Result<()> {
+fn huge_pages_are_zero_and_spare_the_node(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     // Each unit's share fits the node, but not both.
     let too_long = team.info().memory_bytes as usize / 2 * 3;
     fails_everywhere(ctx, Array::<u8>::new(team, "too long", too_long), ErrorKind::OutOfMemory, &["together"])?;
+    let before = shared_kib();
+    let sparse = SharedArray::<u8>::new_local(team, team.info().memory_bytes as usize / 5 * 2)?;
+    assert!(shared_kib() < before + (4 << 10));
+    drop(sparse);
     let (zeros, ones) = (vec![0u8; 9_000_000], vec![1u8; 9_000_000]);
     for _ in 0..2 {
         let mut a = Array::<u8>::new(team, "paged", 2 * zeros.len())?;

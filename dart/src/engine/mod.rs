@@ -77,8 +77,9 @@ impl Engine {
     pub fn new(site: Site, transport: Box<dyn Transport>, bell: Arc<Bell>) -> Self {
         let arenas = site.near[&site.me].clone();
         let huge_pages = HugePages::choose(site.settings.huge_pages, arenas.is_shared(), site.threads);
+        let node_units = site.nodes.iter().filter(|&&node| node == site.nodes[site.me]).count();
         Engine {
-            heap: Heap::new(arenas, site.memory_bytes, site.rma.is_ok(), huge_pages),
+            heap: Heap::new(arenas, site.memory_bytes, node_units, site.rma.is_ok(), huge_pages),
             transport,
             tallies: Tallies::default(),
             segments: Segments::new(site.me),

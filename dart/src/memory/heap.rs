@@ -21,6 +21,8 @@ pub(crate) struct Heap {
     /// Pages attached to an MPI window must stay in place.
     keep_pages: bool,
     huge_pages: HugePages,
+    /// This unit's even share of `limit`.
+    share: u64,
     state: Mutex<State>,
 }
 
@@ -41,8 +43,15 @@ pub(crate) struct Block {
 }
 
 impl Heap {
-    pub fn new(arenas: Arc<Arenas>, limit: u64, keep_pages: bool, huge_pages: HugePages) -> Arc<Self> {
-        Arc::new(Heap { arenas, limit, keep_pages, huge_pages, state: Mutex::new(State::default()) })
+    pub fn new(
+        arenas: Arc<Arenas>,
+        limit: u64,
+        node_units: usize,
+        keep_pages: bool,
+        huge_pages: HugePages,
+    ) -> Arc<Self> {
+        let share = limit / node_units as u64;
+        Arc::new(Heap { arenas, limit, keep_pages, huge_pages, share, state: Mutex::new(State::default()) })
     }
 
     pub fn live_bytes(&self) -> u64 {
@@ -75,9 +84,10 @@ impl Heap {
 }
 
 impl Block {
-    /// This may commit the block's pages, so it is for when the node is known to have room.
+    /// This may commit the block's pages, which takes a while. It does so only while there is room for all units of the
+    /// node to do the same, because arrays that are sparsely used may well exceed its memory.
     pub fn ask_for_huge_pages(&self) {
-        self.heap.huge_pages.apply(self.span);
+        self.heap.huge_pages.apply(self.span, || self.heap.live_bytes() <= self.heap.share / 4 * 3);
     }
 }
 
@@ -104,7 +114,7 @@ mod tests {
     use super::*;
 
     fn heap() -> Arc<Heap> {
-        Heap::new(Arc::new(Arenas::new(None)), 1 << 30, false, HugePages::Advised)
+        Heap::new(Arc::new(Arenas::new(None)), 1 << 30, 1, false, HugePages::Advised)
     }
 
     fn assert_disjoint(blocks: &mut [Block]) {

@@ -33,7 +33,7 @@ impl HugePages {
     }
 
     /// Asks for them as far as the block fills them.
-    pub(super) fn apply(self, block: Span) {
+    pub(super) fn apply(self, block: Span, has_room: impl FnOnce() -> bool) {
         #[cfg(target_os = "linux")]
         if self != HugePages::Off && block.len() >= HUGE_PAGE {
             /// The `libc` crate has it for glibc alone.
@@ -48,7 +48,7 @@ impl HugePages {
             let collapse =
                 |start| advise(start, 1, libc::MADV_POPULATE_WRITE) && advise(start, HUGE_PAGE, MADV_COLLAPSE);
             // After one refusal the rest would be refused too.
-            let _ = self == HugePages::Collapsed && (0..len).step_by(HUGE_PAGE).all(collapse);
+            let _ = self == HugePages::Collapsed && has_room() && (0..len).step_by(HUGE_PAGE).all(collapse);
         }
     }
 }

@@ -159,7 +159,6 @@ impl Allocation {
         self.check_nodes(&offers).map_err(|error| error.at(self.line.wait(self.turn)))?;
         let (mut block, _) = (reserve.block.take().expect("this unit made an offer"), reserve.id.take());
         drop(reserve);
-        block.ask_for_huge_pages();
         let window = Arc::new(self.window(&offers));
         let handle = self.is_shared.then(|| Arc::downgrade(&window) as _);
         team.0.directory.table.insert(window.target.segment, Served { span: block.span, handle });

@@ -64,10 +64,12 @@ impl<T: Pod> Segment<T> {
         let args = with_type::<T>(args);
         let (allocation, args) =
             (Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false), describe(&args));
-        Pending::spawn(team.engine(), async move { allocation?.finish(Args::Kept(&args)).await.map(Self::from_parts) })
+        Pending::spawn(team.engine(), async move { allocation?.finish(Args::Kept(&args)).await }).map(Self::from_parts)
     }
 
+    /// It can take long, so it runs on the caller's thread, never in the engine.
     fn from_parts(Allocated { window, block, name }: Allocated) -> Self {
+        block.ask_for_huge_pages();
         Segment { fingerprint: window.fingerprint(), window, block, in_doubt: false.into(), private: None, _name: name }
     }
 

@@ -53,6 +53,7 @@ impl<T: Pod> SharedSegment<T> {
         let args = with_type::<T>(args);
         let Allocated { window, block, name } =
             Allocation::begin(team, id.into(), len, size_of::<T>(), &args, true)?.wait(&args)?;
+        block.ask_for_huge_pages();
         let _ = window.hold.set(Hold::Collective(block));
         Ok(SharedSegment { window, tracker: Arc::default(), name: Some(name), element: PhantomData })
     }
