@@ -86,7 +86,8 @@ impl Context {
         Ok(below)
     }
 
-    /// Collective: [`all_reduce`](Self::all_reduce) of each element, in place. A long slice travels in blocks.
+    /// Collective: [`all_reduce`](Self::all_reduce) of each element, in place. A long slice travels in blocks,
+    /// and how the units' values are grouped then depends on the block, so equal columns of floats may round differently.
     ///
     /// ```
     /// dart::run_in_process(2, |ctx| {

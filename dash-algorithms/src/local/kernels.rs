@@ -77,12 +77,11 @@ pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(
     key: impl Fn(&T) -> K,
 ) -> Option<(K, usize)> {
     let beats = |a: K, b: K| if GREATEST { a > b } else { a < b };
+    // Only the run is noted. The element is looked for once, at the end.
     let improve = |best: &mut (K, usize), start: usize, run: &[T]| {
-        for (offset, element) in run.iter().enumerate() {
-            let key = key(element);
-            if beats(key, best.0) {
-                *best = (key, start + offset);
-            }
+        let found = run.iter().map(&key).fold(best.0, |a, b| if GREATEST { a.max(b) } else { a.min(b) });
+        if found != best.0 {
+            *best = (found, start);
         }
     };
     let mut best = (key(elements.first()?), 0);
@@ -109,7 +108,8 @@ pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(
     best = bests.into_iter().fold(best, |best, later| if beats(later.0, best.0) { later } else { best });
     let done = steps * STREAMS * SEARCH_CHUNK;
     improve(&mut best, done, &elements[done..]);
-    Some(best)
+    let within = elements[best.1..].iter().position(|element| key(element) == best.0);
+    Some((best.0, best.1 + within.unwrap_or(0)))
 }
 
 #[cfg(test)]
