@@ -88,7 +88,7 @@ fn check_halo<const N: usize>(ctx: &Context, random: &mut Rng, limit: usize) -> 
     let mut halo =
         if corners { Halo::new(ctx, &a, widths, borders) } else { Halo::without_corners(ctx, &a, widths, borders) }?;
 
-    let me = pattern.coordinates_of(ctx.team().unit()).unwrap();
+    let me = pattern.coordinates_of(ctx.team().unit()).unwrap_or(pattern.grid());
     let distance =
         |axis: usize, i: isize| pattern.axes()[axis].runs(me[axis]).flatten().map(|own| i.abs_diff(own as isize)).min();
     for _ in 0..2 {

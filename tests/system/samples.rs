@@ -105,8 +105,11 @@ impl<const N: usize> Round<'_, N> {
     }
 }
 
-/// Any kind of axis on any grid of `units`.
+/// Any kind of axis on any grid of `units`, and now and then of fewer.
 pub fn pattern<const N: usize>(rng: &mut fastrand::Rng, shape: [usize; N], mut units: usize) -> Result<Pattern<N>> {
+    if rng.u8(..5) == 0 {
+        units = rng.usize(1..=units);
+    }
     let mut axes = Vec::new();
     for (axis, len) in shape.into_iter().enumerate() {
         let factors: Vec<_> = (1..=units).filter(|&factor| units.is_multiple_of(factor)).collect();

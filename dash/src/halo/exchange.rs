@@ -247,7 +247,7 @@ fn make_room<T: Element, const N: usize>(
         );
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
-    let me = pattern.coordinates_of(range.team.unit()).expect("an array's grid covers its team");
+    let me = pattern.parts_of(range.team.unit());
     let widths = if pattern.is_empty() { [0; N] } else { reach.widths };
     let frame = Frame::new(from_fn(|axis| line_of(pattern, axis, me[axis], widths[axis])));
     let ghosts = frame.as_ref().and_then(|frame| bytemuck::try_zeroed_vec(frame.ghosts).ok());

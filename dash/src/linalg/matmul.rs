@@ -61,7 +61,7 @@ pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matri
     }
 
     let unit = ctx.team().unit();
-    let me = of_c.coordinates_of(unit).expect("an array's grid covers its team");
+    let me = of_c.parts_of(unit);
     let [rows, columns]: [Vec<_>; 2] = [0, 1].map(|axis| of_c.axes()[axis].runs(me[axis]).collect());
     let [height, width] = of_c.local_shape(unit);
     let needed = if target.is_empty() { 0 } else { depth };

@@ -124,7 +124,7 @@ struct Shares {
 
 impl Shares {
     fn new(ours: &Pattern<2>, theirs: &Pattern<2>, unit: usize) -> Self {
-        let me = ours.coordinates_of(unit).expect("an array's grid covers its team");
+        let me = ours.parts_of(unit);
         let split = |ours: &Axis, part: usize, theirs: &Axis| {
             let mut lists = vec![Vec::new(); theirs.parts()];
             for (local, index) in ours.runs(part).flatten().enumerate() {

@@ -107,6 +107,11 @@ impl<const N: usize> Pattern<N> {
         (unit < self.units()).then(|| unflatten(unit, self.grid()))
     }
 
+    /// The same, but a unit beyond the grid stands past the end of every axis, where a part holds nothing.
+    pub(crate) fn parts_of(&self, unit: usize) -> [usize; N] {
+        self.coordinates_of(unit).unwrap_or(self.grid())
+    }
+
     /// The unit at `coordinates` of the grid, if there is one.
     pub fn unit_at(&self, coordinates: [usize; N]) -> Option<usize> {
         is_within(coordinates, self.grid()).then(|| flatten(coordinates, self.grid()))
