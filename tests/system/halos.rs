@@ -20,8 +20,13 @@ pub const CASES: &[Case] = &[
     case!(long_rows_are_shared_among_threads, units = [1, 2]),
     case!(only_neighbours_take_part, units = [4]),
     case!(bad_halos_are_refused, units = [1, 4]),
+    case!(different_taps_and_values_are_refused, units = [2]),
     case!(different_arrays_are_noticed, units = [2]),
 ];
+
+fn beyond_the_edge<const N: usize>(index: [isize; N]) -> i64 {
+    index.iter().fold(7, |sum, &i| 100 * sum + i as i64)
+}
 
 /// A serial array with its borders.
 struct Model<const N: usize> {
@@ -36,7 +41,7 @@ impl<const N: usize> Model<N> {
             0 => Border::None,
             1 => Border::Mirror,
             2 => Border::Fixed(random.i64(-99..0)),
-            3 => Border::computed(|index: [isize; N]| index.iter().fold(7, |sum, &i| 100 * sum + i as i64)),
+            3 => Border::computed(beyond_the_edge),
             _ => Border::Periodic,
         });
         Self { shape, values: indices(shape).map(|_| random.i64(1..1 << 20)).collect(), borders }
@@ -56,7 +61,7 @@ impl<const N: usize> Model<N> {
         }
         Some(match beyond {
             Some(Border::Fixed(value)) => *value,
-            Some(Border::Computed(value)) => value(index),
+            Some(_) => beyond_the_edge(index),
             _ => self.values[position_of(index.map(|i| i as usize), self.shape)],
         })
     }
@@ -208,6 +213,13 @@ fn bad_halos_are_refused(ctx: &Context) -> Result<()> {
     fails_everywhere(ctx, result, ErrorKind::InvalidArgument, &["other", "[6, 4]", "[4, 6]"])?;
     assert_eq!(dash::sum(ctx, &other)?, 0);
     Ok(())
+}
+
+fn different_taps_and_values_are_refused(ctx: &Context) -> Result<()> {
+    let (a, sign) = (Array::<i8>::new(ctx.team(), "a", 4)?, [-1, 1][ctx.team().unit()]);
+    let taps = Stencil::new(ctx, &a, [[sign]], Border::Periodic);
+    fails_everywhere(ctx, taps, ErrorKind::Mismatch, &["taps", "[[-1]]", "[[1]]"])?;
+    fails_everywhere(ctx, Halo::new(ctx, &a, [1], Border::Fixed(sign as i8)), ErrorKind::Mismatch, &["fixed"])
 }
 
 /// Unit 1 passes another array of the halo's pattern, and then one of another pattern.

@@ -31,8 +31,9 @@ pub enum Border<T, const N: usize> {
     Mirror,
     /// One value.
     Fixed(T),
-    /// A function of the global index, called anew at each exchange. See [`Border::computed`].
-    Computed(Arc<dyn Fn([isize; N]) -> T + Send + Sync>),
+    /// A function of the global index, called anew at each exchange. Make it with [`Border::computed`].
+    #[non_exhaustive]
+    Computed(#[doc(hidden)] Arc<dyn Fn([isize; N]) -> T + Send + Sync>),
 }
 
 impl<T, const N: usize> Border<T, N> {
@@ -49,6 +50,13 @@ impl<T, const N: usize> Border<T, N> {
             Self::Fixed(_) => "Fixed",
             Self::Computed(_) => "Computed",
         }
+    }
+
+    pub(super) fn fixed_bytes(&self) -> &[u8]
+    where
+        T: bytemuck::Pod,
+    {
+        if let Self::Fixed(value) = self { bytemuck::bytes_of(value) } else { &[] }
     }
 
     /// The index inside `0..extent` whose element stands at `index`, which is at most `extent` beyond either end.

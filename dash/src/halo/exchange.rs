@@ -75,7 +75,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
-        Self::agree("Halo::new", ctx, like, Reach { widths, borders: borders.into(), corners: true })
+        Self::agree("Halo::new", ctx, like, Reach { widths, borders: borders.into(), corners: true }, &[])
     }
 
     /// As [`Halo::new`], but only with the cells straight across a face, which takes fewer messages. Collective.
@@ -86,7 +86,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
-        Self::agree("Halo::without_corners", ctx, like, Reach { widths, borders: borders.into(), corners: false })
+        Self::agree("Halo::without_corners", ctx, like, Reach { widths, borders: borders.into(), corners: false }, &[])
     }
 
     /// Refreshes the halo from `array`. Collective, but a unit waits only for its neighbours.
@@ -122,11 +122,19 @@ impl<T: Element, const N: usize> Halo<T, N> {
         ctx: &Context,
         like: &NArray<T, N, impl Coordinates<N>>,
         reach: Reach<T, N>,
+        taps: &[[isize; N]],
     ) -> Result<Self> {
         let range = like.parts().0;
         let room = range.check(ctx).and_then(|()| make_room(&range, like.pattern(), &reach));
         let local = room.as_ref().map(|_| ()).map_err(Error::clone);
-        Call::new(op, &[range.arg("array"), Arg::shown("halo", reach.fingerprint(), &reach)]).check(ctx, local)?;
+        let (taps, fixed) = (format!("{taps:?}"), reach.borders.each_ref().map(Border::fixed_bytes));
+        let args = [
+            range.arg("array"),
+            Arg::shown("halo", reach.fingerprint(), &reach),
+            Arg::shown("taps", fingerprint(&taps), &taps),
+            Arg::number("fingerprint of the fixed borders' values", fingerprint(&fixed)),
+        ];
+        Call::new(op, &args).check(ctx, local)?;
         let (me, frame, mut ghosts) = room?;
 
         let planner = Planner::new(like.pattern(), me, &frame, &reach.borders, reach.corners);

@@ -58,12 +58,13 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         });
         let widths = from_fn(|axis| before[axis].max(after[axis]));
         let corners = taps.iter().any(|tap| tap.iter().filter(|&&step| step != 0).count() > 1);
-        let halo = Halo::agree("Stencil::new", ctx, like, Reach { widths, borders, corners })?;
+        let halo = Halo::agree("Stencil::new", ctx, like, Reach { widths, borders, corners }, &taps)?;
         Ok(Self { halo, taps, domain })
     }
 
     /// Calls `update` at each point with the values of `input` at the taps, in their order, and that point of `output`.
-    /// Collective, but a unit waits only for its neighbours.
+    /// Collective, but a unit waits only for its neighbours. So if one unit passes a wrong array, others may have updated
+    /// points of `output` by the time that they learn of it, in this call or a later one.
     #[track_caller]
     pub fn apply<U: Element>(
         &mut self,
