@@ -1,6 +1,6 @@
 //! Teams, contexts and arrays may go in any order.
 
-use dash::{Array, Builder, Context, ErrorKind, Result};
+use dash::{Array, Builder, Context, ErrorKind, Result, SharedArray};
 use dash_system_tests::Lane;
 
 use crate::harness::Case;
@@ -34,8 +34,9 @@ fn destroy_names_what_is_alive(ctx: &Context) -> Result<()> {
     let array = Array::<u64>::new(&team, "ballast", 9)?;
     let context = team.context("straggler")?;
     // One unit's leftovers are enough to stop all.
-    let leftovers = (team.unit() + 1 == team.size()).then_some((array, context));
-    fails(team.context("destroy")?.destroy_team(), ErrorKind::StillAlive, &["ballast", "straggler"]);
+    let leftovers =
+        (team.unit() + 1 == team.size()).then_some((array, context, SharedArray::<u8>::new_local(&team, 1)?));
+    fails(team.context("destroy")?.destroy_team(), ErrorKind::StillAlive, &["ballast", "straggler", "local to unit"]);
     assert_eq!(team.context("intact")?.all_reduce(1, |a, b| a + b)?, team.size());
     drop(leftovers);
     team.context("destroy")?.destroy_team()?;
@@ -102,7 +103,11 @@ fn leaks_are_listed_when_asked(lane: &Lane) {
     let quiet = job.run();
     assert!(!quiet.assert_success().stderr.contains("forgotten"), "{quiet}");
     let asked = job.env("DASH_REPORT_LEAKS", "on").run();
-    asked.assert_success().assert_stderr("forgotten array").assert_stderr("forgotten context");
+    asked
+        .assert_success()
+        .assert_stderr("forgotten array")
+        .assert_stderr("forgotten context")
+        .assert_stderr("local to unit");
     assert!(!asked.stderr.contains("tidy"), "{asked}");
 }
 
@@ -110,6 +115,7 @@ fn leak() -> Result<()> {
     Builder::new().run(|ctx| {
         drop(Array::<u64>::new(ctx.team(), "tidy", 10)?);
         std::mem::forget(Array::<u64>::new(ctx.team(), "forgotten array", 10)?);
+        std::mem::forget(SharedArray::<u64>::new_local(ctx.team(), 10)?);
         std::mem::forget(ctx.team().context("forgotten context")?);
         Ok(())
     })

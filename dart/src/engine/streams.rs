@@ -145,6 +145,10 @@ impl Streams {
         })
     }
 
+    pub fn hold_name(&mut self, key: StreamKey) {
+        self.edit(key, |stream| stream.held = true);
+    }
+
     pub fn release_name(&mut self, key: &StreamKey) {
         self.edit(key.clone(), |stream| stream.held = false);
     }

@@ -44,6 +44,16 @@ pub(crate) struct Name {
     key: StreamKey,
 }
 
+impl Name {
+    /// For an allocation that is this unit's alone, so that reports of what is alive list it.
+    pub fn of_local(team: &Team, number: u16) -> Self {
+        let id = ("local to unit", team.engine().site.me, number).into();
+        let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
+        team.engine().mailbox.lock().streams.hold_name(key.clone());
+        Name { team: team.clone(), key }
+    }
+}
+
 impl Drop for Name {
     fn drop(&mut self) {
         self.team.engine().mailbox.lock().streams.release_name(&self.key);

@@ -39,10 +39,10 @@ use crate::wire::request::{Target, Verb};
 /// .unwrap();
 /// ```
 pub struct SharedSegment<T> {
+    /// One that was opened has none. It is dropped first, as a local allocation's number is free once the window is gone.
+    name: Option<Name>,
     window: Arc<Window>,
     tracker: Arc<Tracker>,
-    /// Only a collective allocation has one.
-    name: Option<Name>,
     element: PhantomData<fn() -> T>,
 }
 
@@ -64,13 +64,9 @@ impl<T: Pod> SharedSegment<T> {
         engine.admit(None)?;
         let (segment, block) = engine.allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
         let part = Part { near: Some(block.span), len, owner: engine.site.me, skip: 0, address: 0 };
-        Ok(Self::of_part(
-            team,
-            local_id(engine.site.me),
-            Target { team: None, segment },
-            part,
-            Some(Hold::Local(block)),
-        ))
+        let (id, target) = (local_id(engine.site.me), Target { team: None, segment });
+        let name = Some(Name::of_local(team, segment.index));
+        Ok(SharedSegment { name, ..Self::of_part(team, id, target, part, Some(Hold::Local(block))) })
     }
 
     /// One-sided: the elements from `ptr` to the end of its owner's part. A pointer into a collective allocation can be
@@ -135,7 +131,10 @@ impl<T: Pod> SharedSegment<T> {
 
     /// The owner of a local or an opened segment, whose only part is addressed as unit 0.
     pub fn owner(&self) -> Option<usize> {
-        self.team().members().unit_of(self.window.parts[0].owner).filter(|_| self.name.is_none())
+        self.team()
+            .members()
+            .unit_of(self.window.parts[0].owner)
+            .filter(|_| self.name.is_none() || self.window.target.team.is_none())
     }
 
     /// The length of a unit's part; 0 if there is no such unit.
