@@ -20,6 +20,9 @@ pub const CASES: &[Case] = &[
     job!(variables_are_read, on = [Alone]),
     job!(units_agree_on_the_block_size, on = [TwoHosts]),
     job!(one_bad_value_stops_every_unit, on = [OneHost]),
+    job!(rma_that_cannot_be_had_is_an_error, on = [TwoHosts], when = is_open_mpi),
+    job!(a_tight_binding_is_said_once, on = [OneHost]),
+    job!(a_foreign_launcher_is_noticed, on = [Alone]),
     program!(print_settings),
     program!(differ_in_block_size),
     program!(one_unit_wants_no_threads),
@@ -94,6 +97,31 @@ fn print_settings() -> Result<()> {
     let info = Builder::new().threads(3).run(|ctx| Result::Ok(ctx.team().info()))?;
     println!("{} bytes, {} threads", info.block_bytes, info.threads);
     Ok(())
+}
+
+fn is_open_mpi(lane: &Lane) -> bool {
+    lane.mpi().is_some_and(|mpi| mpi.is_open_mpi())
+}
+
+fn rma_that_cannot_be_had_is_an_error(lane: &Lane) {
+    let job = lane.program("settings::print_settings").ranks(2).env("DASH_RMA", "on");
+    let job = if lane.survives_failures() { job.fault_tolerant() } else { job };
+    job.run().assert_failure().assert_stderr("DASH_RMA is on, but");
+}
+
+/// The program asks for three threads.
+fn a_tight_binding_is_said_once(lane: &Lane) {
+    let jobs = ["hwthread", "none"]
+        .map(|to| lane.program("settings::print_settings").ranks(2).launcher_args(["--bind-to", to]).spawn());
+    let notices = jobs.map(|job| job.finish().assert_success().stderr.matches("`--bind-to none`").count());
+    assert_eq!(notices, [1, 0]);
+}
+
+fn a_foreign_launcher_is_noticed(lane: &Lane) {
+    let [size, rank] =
+        if is_open_mpi(lane) { ["PMI_SIZE", "PMI_RANK"] } else { ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"] };
+    let outcome = lane.program("settings::print_settings").env(size, "4").env(rank, "0").run();
+    outcome.assert_success().assert_stderr("4 ranks were started, but each runs the program alone");
 }
 
 /// The rank, before MPI has started.

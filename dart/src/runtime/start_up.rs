@@ -119,6 +119,10 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
     let reason = match settings.rma {
         Some(false) => "DASH_RMA is off".to_owned(),
         _ if !has_far => "all units share memory".to_owned(),
+        Some(true) if survives_failures() => {
+            let text = "DASH_RMA is on, but in a fault-tolerant job RMA could read from a dead rank; unset it.";
+            return Err(Error::new(crate::ErrorKind::Setting, text));
+        }
         _ if survives_failures() => "RMA could read from a dead rank".to_owned(),
         None if !library::has_tested_rma() => format!("RMA is not known to work on {}", library::name()),
         None if settings.timeout.is_some() && library::name().starts_with("Open MPI") => {
