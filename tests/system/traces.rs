@@ -45,7 +45,12 @@ impl Subscriber for Printer {
 fn a_slow_collective_is_traced_and_counted(lane: &Lane) {
     let outcome = lane.program("traces::trace_a_wait").run();
     outcome.assert_success();
-    for fields in [["unit=0", "traced", "all_reduce", "bytes=8"], ["unit=0", "traced", "all_reduce", "waited="]] {
+    for fields in [
+        ["unit=0", "traced", "all_reduce", "bytes=8"],
+        ["unit=0", "traced", "all_reduce", "waited="],
+        ["unit=0", "later", "all_reduce", "bytes=2"],
+        ["unit=0", "long", "all_reduce_slice", "bytes=50000"],
+    ] {
         let has_all = |line: &str| fields.iter().all(|field| line.contains(field));
         assert!(outcome.stdout.lines().any(has_all), "no line has {fields:?}\n{outcome}");
     }
@@ -56,6 +61,8 @@ fn trace_a_wait() -> Result<()> {
     let counters = dash::run_in_process(2, |ctx| {
         pause(400 * ctx.team().unit() as u64);
         ctx.team().context("traced")?.all_reduce(1u64, |a, b| a + b)?;
+        ctx.team().with_context("later", |ctx| ctx.all_reduce_async(1u16, |a, b| a + b).wait())?;
+        ctx.team().context("long")?.all_reduce_slice(&mut [0u8; 100_000], |a, b| a | b)?;
         Ok(ctx.team().counters())
     })?;
     assert!(counters[0].waited > Duration::from_millis(100), "{counters:?}");

@@ -182,6 +182,11 @@ impl<'a> Call<'a> {
             Ok(turn) => turn,
             Err(error) => return Pending::ready(Err(error)),
         };
+        #[cfg(feature = "tracing")]
+        tracing::debug!(
+            target: "dash", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
+            bytes = local.as_ref().map_or(0, |payload| payload.len()), "started"
+        );
         let (line, signature, args) = (UnderWay::new(&ctx.line), self.signature, describe(self.args));
         Pending::spawn(ctx.team().engine(), async move {
             let (line, header) = (line, Header { signature, args: Args::Kept(&args), tag: None });

@@ -35,6 +35,11 @@ impl Call<'_> {
         line.engine().wait_for(|| if has_token() { ().into() } else { std::task::Poll::Pending });
         let turn = self.begin(ctx, true)?;
         let key = line.data_key(turn, tag::POST);
+        #[cfg(feature = "tracing")]
+        tracing::debug!(
+            target: "dash", unit = team.unit(), id = %ctx.id(), op = turn.origin.op,
+            bytes = sends.iter().map(|(_, values)| size_of_val(*values)).sum::<usize>(), "started"
+        );
         let words = self.in_words();
         let head = [self.signature(), words.len() as u64];
         for &(unit, values) in sends {

@@ -33,6 +33,12 @@ impl Line {
         sources: &[usize],
         sink: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
     ) -> Result<()> {
+        #[cfg(feature = "tracing")]
+        let _span = tracing::debug_span!(
+            target: "dash", "transfer", unit = self.team.unit(), id = %self.key.id, op = turn.origin.op,
+            bytes = sends.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
+        )
+        .entered();
         self.run_transfer(turn, element_size, sends, sources, sink).map_err(|error| self.abandon(turn, error))
     }
 
