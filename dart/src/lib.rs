@@ -1,7 +1,8 @@
 //! DART, the runtime under DASH: teams, contexts, collectives and global memory that any thread may use.
 //!
 //! Every collective is matched across units by a name that the program gives, never by the order of arrival. Most programs
-//! want the `dash` crate, which adds arrays and algorithms and re-exports what they need from here.
+//! want the `dash` crate, which offers the global memory as arrays, adds algorithms, and re-exports what they need from
+//! here.
 //!
 //! ```
 //! let sums = dart::run_in_process(4, |ctx| ctx.all_reduce(ctx.team().unit(), |a, b| a + b)).unwrap();
@@ -55,12 +56,7 @@ pub use pending::Pending;
 pub use runtime::builder::{Builder, is_threaded, run};
 pub use runtime::simulation::{Simulation, run_in_process};
 pub use segment::mutex::GlobalMutex;
-pub use segment::owned::Segment;
 pub use segment::pointer::GlobalPtr;
-pub use segment::read::ReadAccess;
-pub use segment::share::ShareAccess;
-pub use segment::shared::SharedSegment;
-pub use segment::window::Piece;
 pub use settings::ThreadLevel;
 pub use site::{AccessPath, JobInfo};
 pub use team::Team;
@@ -68,11 +64,12 @@ pub use team::Team;
 #[cfg(feature = "mpi")]
 pub use transport::mpi::bindings as mpi;
 
-// What the crates above build their collectives from. It may change in any release, so they ask for this exact version.
+// What the crates above build on. It may change in any release, so they ask for this exact version.
 #[doc(hidden)]
 pub use {
     collective::call::{Call, Lookout},
     collective::neighbours::Posted,
     collective::workers::Workers,
     matching::header::{Arg, fingerprint},
+    segment::{owned::Segment, read::ReadAccess, share::ShareAccess, shared::SharedSegment, window::Piece},
 };

@@ -71,7 +71,8 @@ impl<T: Send + 'static> Pending<T> {
 }
 
 impl<T> Pending<T> {
-    /// A handle that is already complete. Local.
+    /// For the crates above: a handle that is already complete.
+    #[doc(hidden)]
     pub fn ready(outcome: Result<T>) -> Self {
         Pending { outcome: Some(outcome), rest: None }
     }

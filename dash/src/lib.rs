@@ -29,6 +29,16 @@
 //!
 //! Each item says whether it is *local* (involves no other unit), *one-sided* (reaches other units without their help)
 //! or *collective* (every unit of the team must call it).
+//!
+//! # Cargo features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `mpi` | on | the MPI transport, `Builder::run_on` for use inside an MPI program, and the `mpi` crate as `dash::mpi` |
+//! | `hdf5` | off | `io::Hdf5`, which reads and writes datasets as [`io::Npy`] does files |
+//! | `tracing` | off | spans and events under the target `dash` |
+//!
+//! The items of the first two need system libraries, so build their docs locally: `cargo doc --all-features`.
 
 mod array;
 mod halo;

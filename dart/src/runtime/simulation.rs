@@ -21,7 +21,8 @@ use crate::transport::in_process::{Fabric, InProcess};
 
 /// Runs `main` on `units` threads of this process, each as one unit, and returns their results. It needs no MPI.
 ///
-/// If a unit panics or returns an error, the job's first such failure is returned.
+/// If a unit panics or returns an error, the job's first such failure is returned. Unlike [`run`](crate::run) it has a
+/// fixed error type, so that tests need no annotations; wrap others with [`Error::other`].
 ///
 /// ```
 /// assert_eq!(dart::run_in_process(3, |ctx| ctx.all_reduce(1, |a, b| a + b)).unwrap(), [3, 3, 3]);

@@ -4,7 +4,7 @@
 //! all units share. Each unit moves its share of the bytes through one bounded buffer. A failure on any unit is the
 //! same error on all of them, and the context stays usable.
 //!
-//! `docs/files.md` and `docs/checkpoints.md` are the manual.
+//! The manual is `docs/files.md` and `docs/checkpoints.md` in the repository.
 
 mod agree;
 mod checkpoint;

@@ -143,7 +143,7 @@ impl Axis {
     }
 
     /// Whether each part is a single run of indices, or empty, and the runs are in order.
-    pub fn is_contiguous(&self) -> bool {
+    pub(crate) fn is_contiguous(&self) -> bool {
         self.is_in_order(0..self.len)
     }
 

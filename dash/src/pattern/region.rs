@@ -49,13 +49,21 @@ impl<const N: usize> Coordinates<N> for [usize; N] {
 }
 
 /// A box of indices: a range such as `5..` for one axis, and `[0..2, 4..8]` or `(.., 4..8)` for more.
+/// The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a region of an array with {N} axes",
     note = "give a range of `usize` for each axis, such as `5..`, `[0..2, 4..8]` or `(.., 3..=3)`"
 )]
-pub trait Region<const N: usize> {
+pub trait Region<const N: usize>: sealed::Sealed {
     /// The range on each axis, with open ends taken from `shape`. It may be out of bounds.
+    #[doc(hidden)]
     fn ranges(&self, shape: [usize; N]) -> [Range<usize>; N];
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for std::ops::RangeFull {}
+    impl<R, const N: usize> Sealed for [R; N] {}
 }
 
 fn resolve(range: &impl RangeBounds<usize>, len: usize) -> Range<usize> {
@@ -73,6 +81,8 @@ fn resolve(range: &impl RangeBounds<usize>, len: usize) -> Range<usize> {
 
 macro_rules! range_regions {
     ($($range:ty),*) => {$(
+        impl sealed::Sealed for $range {}
+
         impl Region<1> for $range {
             fn ranges(&self, [len]: [usize; 1]) -> [Range<usize>; 1] {
                 [resolve(self, len)]
@@ -97,6 +107,8 @@ impl<R: RangeBounds<usize>, const N: usize> Region<N> for [R; N] {
 
 macro_rules! tuple_region {
     ($n:literal: $($range:ident $axis:tt),*) => {
+        impl<$($range),*> sealed::Sealed for ($($range,)*) {}
+
         impl<$($range: RangeBounds<usize>),*> Region<$n> for ($($range,)*) {
             fn ranges(&self, shape: [usize; $n]) -> [Range<usize>; $n] {
                 [$(resolve(&self.$axis, shape[$axis])),*]
