@@ -17,6 +17,8 @@ pub const CASES: &[Case] = &[
     case!(float_bits_are_steady, units = [1, 3, 4], env = [("DASH_THREADS", "3")]),
     case!(floats_have_a_total_order, units = [3]),
     case!(a_search_stops_early_on_every_unit, units = [2], on = [InProcess, OneHost]),
+    case!(a_search_stops_early_on_every_thread, units = [1], env = [("DASH_THREADS", "3")]),
+    case!(the_policy_chooses_the_threads, units = [1, 3], env = [("DASH_THREADS", "3")]),
     case!(asynchronous_searches_finish_in_any_order, units = [3]),
     case!(a_failing_closure_is_an_error_on_every_unit, units = [1, 3]),
 ];
@@ -194,6 +196,32 @@ fn a_search_stops_early_on_every_unit(ctx: &Context) -> Result<()> {
     side.barrier()?;
     assert_eq!(started.unwrap_or_else(search).wait()?, Some(10));
     assert!(tested.load(Ordering::Relaxed) < 100_000, "{tested:?} of 1,000,000 local elements were tested");
+    Ok(())
+}
+
+/// Threads take their chunks in rising order, and all from some index on match, so none gets further than its first there.
+fn a_search_stops_early_on_every_thread(ctx: &Context) -> Result<()> {
+    let mut a = Array::<u8>::new(ctx.team(), "a", 1_000_000)?;
+    dash::fill(ctx, &mut a.slice_mut(100_000..), 1)?;
+    let matches = AtomicUsize::new(0);
+    ctx.set_policy(Policy::Parallel);
+    let found = dash::find_if(ctx, &a, |&x| x == 1 && matches.fetch_add(1, Ordering::Relaxed) < usize::MAX)?;
+    assert_eq!(found, Some(100_000));
+    assert!(matches.load(Ordering::Relaxed) < 1000, "{matches:?} elements after the first match were tested");
+    Ok(())
+}
+
+fn the_policy_chooses_the_threads(ctx: &Context) -> Result<()> {
+    let (caller, short, long) = (std::thread::current().id(), 100, 200_000);
+    let (auto, sequential, parallel) = (Policy::Auto, Policy::Sequential, Policy::Parallel);
+    for (policy, len, uses_pool) in
+        [(auto, short, false), (auto, long, true), (sequential, long, false), (parallel, short, true)]
+    {
+        let a = Array::<u8>::new(ctx.team(), "a", len * ctx.team().size())?;
+        ctx.set_policy(policy);
+        let on_pool = dash::count_if(ctx, &a, |_| std::thread::current().id() != caller)?;
+        assert_eq!(on_pool, if uses_pool { a.len() } else { 0 }, "{policy:?} with {len} elements a unit");
+    }
     Ok(())
 }
 

@@ -3,17 +3,19 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use dash::{Array, Context, Error, ErrorKind, GlobalMutex, Result};
+use dash::{Array, Context, Error, ErrorKind, GlobalMutex, Policy, Result};
 use dash_system_tests::{Lane, Running};
 
 use crate::harness::Case;
 use crate::support::{argument, fails, on_threads, pause};
 
 pub const CASES: &[Case] = &[
-    case!(a_handled_failure_reaches_the_others, units = [2, 3]),
+    case!(a_handled_failure_reaches_the_others, units = [2, 3], env = [("DASH_THREADS", "3")]),
     case!(a_dropped_context_is_named, units = [2, 3]),
     job!(an_unhandled_failure_ends_the_job),
     program!(fail_unhandled),
+    job!(a_workers_error_outlives_its_context),
+    program!(fail_on_a_plain_worker),
     job!(leaving_run_is_named),
     program!(leave_early),
     job!(a_unit_that_ignores_a_failure_is_aborted),
@@ -29,17 +31,19 @@ enum Site {
     Context,
     Worker,
     Closure,
+    PoolThread,
     Phase,
     Mutex,
 }
 
 /// Each site, and whether the failure is a panic. `generate`'s closure cannot return `Err`.
-const FAILURES: [(Site, bool); 9] = [
+const FAILURES: [(Site, bool); 10] = [
     (Site::Context, true),
     (Site::Context, false),
     (Site::Worker, true),
     (Site::Worker, false),
     (Site::Closure, true),
+    (Site::PoolThread, true),
     (Site::Phase, true),
     (Site::Phase, false),
     (Site::Mutex, true),
@@ -64,6 +68,14 @@ fn provoke(ctx: &Context, (site, panics): (Site, bool)) -> Result<()> {
             outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         }
         Site::Closure => dash::generate(ctx, &mut a, |_| u64::from(strike().is_ok())).and_then(|()| ctx.barrier()),
+        Site::PoolThread => {
+            let mut long = Array::<u64>::new(team, "long", 1000)?;
+            ctx.set_policy(Policy::Parallel);
+            let is_pool = || std::thread::current().name().is_some_and(|name| name.starts_with("dash-worker"));
+            let once = std::sync::atomic::AtomicBool::new(true);
+            let is_due = || is_pool() && once.swap(false, std::sync::atomic::Ordering::Relaxed);
+            dash::generate(ctx, &mut long, |_| u64::from(is_due() && strike().is_ok())).and_then(|()| ctx.barrier())
+        }
         Site::Phase => a.share(ctx, |h| h.fetch_add(0, 1).and_then(|_| strike())),
         Site::Mutex => {
             let mutex = GlobalMutex::new(team, "lock")?;
@@ -125,8 +137,8 @@ pub fn assert_fails_soon(mut job: Running) -> dash_system_tests::Outcome {
 
 fn an_unhandled_failure_ends_the_job(lane: &Lane) {
     let judge = |index: usize| {
-        let outcome =
-            assert_fails_soon(lane.program("failures::fail_unhandled").ranks(3).arg(index.to_string()).spawn());
+        let job = lane.program("failures::fail_unhandled").ranks(3).env("DASH_THREADS", "2");
+        let outcome = assert_fails_soon(job.arg(index.to_string()).spawn());
         assert_eq!(outcome.stderr.matches(CAUSE).count(), 1, "{:?}\n{outcome}", FAILURES[index]);
         outcome.assert_stderr("unit 2");
     };
@@ -139,6 +151,29 @@ fn an_unhandled_failure_ends_the_job(lane: &Lane) {
 
 fn fail_unhandled() -> Result<()> {
     dash::run(|ctx| announce_start(ctx).and_then(|()| provoke(ctx, FAILURES[argument(0)])))
+}
+
+fn a_workers_error_outlives_its_context(lane: &Lane) {
+    assert_fails_soon(lane.program("failures::fail_on_a_plain_worker").ranks(2).spawn())
+        .assert_stdout("unit 0 was told");
+}
+
+/// `?` drops the worker's context without a word. The reason follows when its unit leaves `run`.
+fn fail_on_a_plain_worker() -> Result<()> {
+    dash::run(|ctx| {
+        announce_start(ctx)?;
+        let team = ctx.team();
+        let work = |_| {
+            let ctx = team.context("worker")?;
+            if team.unit() == 1 {
+                return Err(Error::other(CAUSE));
+            }
+            let error = fails(ctx.barrier(), ErrorKind::PeerFailed, &[CAUSE, "unit 1"]);
+            println!("unit 0 was told");
+            Result::<()>::Err(error)
+        };
+        on_threads(1, work).map(drop)
+    })
 }
 
 fn leaving_run_is_named(lane: &Lane) {

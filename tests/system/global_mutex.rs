@@ -3,7 +3,7 @@
 use dash::{Array, Context, GlobalMutex, Result};
 
 use crate::harness::Case;
-use crate::support::on_threads;
+use crate::support::{on_threads, pause};
 
 pub const CASES: &[Case] =
     &[case!(guards_a_plain_counter, units = [3]), case!(a_greedy_unit_starves_nobody, units = [3])];
@@ -17,15 +17,22 @@ fn guards_a_plain_counter(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Unit 0 takes the lock again at once until both others have had it, so an unfair lock may never end.
+/// Unit 0 takes the lock again at once. An unfair lock would serve it ahead of the units that have long been waiting.
 fn a_greedy_unit_starves_nobody(ctx: &Context) -> Result<()> {
     let mutex = GlobalMutex::new(ctx.team(), "lock")?;
     let mut served = Array::<u64>::new(ctx.team(), "served", 1)?;
     served.share(ctx, |h| {
-        if ctx.team().unit() == 0 {
-            while mutex.lock(|| h.get(0))? < 40 {}
-            return Ok(());
+        if ctx.team().unit() > 0 {
+            ctx.barrier()?;
+            return mutex.lock(|| h.put(0, h.get(0)? + 1));
         }
-        (0..20).try_for_each(|_| mutex.lock(|| h.put(0, h.get(0)? + 1)))
+        // Nothing shows when the others have queued, so they get time, and more if that was too little.
+        mutex.lock(|| ctx.barrier().map(|()| pause(100)))?;
+        let mut turns = 1;
+        while mutex.lock(|| h.get(0).inspect(|&served| pause(if served < 2 { 500 } else { 0 })))? < 2 {
+            turns += 1;
+            assert!(turns < 10, "unit 0 has had {turns} turns, and others wait for their first");
+        }
+        Ok(())
     })
 }

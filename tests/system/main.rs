@@ -8,6 +8,7 @@ mod algorithms;
 mod asynchronous;
 mod bad_input;
 mod collectives;
+mod concurrency;
 mod containers;
 mod failures;
 mod files;
@@ -49,6 +50,7 @@ const TOPICS: &[&[harness::Case]] = &[
     asynchronous::CASES,
     bad_input::CASES,
     collectives::CASES,
+    concurrency::CASES,
     containers::CASES,
     failures::CASES,
     global_mutex::CASES,

@@ -7,13 +7,13 @@ use crate::harness::Case;
 use crate::support::{fails, fails_everywhere, on_threads};
 
 pub const CASES: &[Case] = &[
-    case!(ids_are_reused, units = [2], on = [InProcess, OneHost]),
+    case!(ids_are_reused, units = [2], on = [InProcess, InProcessNodes, OneHost]),
     case!(a_full_table_is_an_error, units = [2], on = [InProcess]),
     case!(three_thousand_arrays, units = [2, 3]),
     case!(allocations_are_disjoint, units = [1, 2]),
     case!(pages_are_committed_only_if_asked, units = [2], env = [("DASH_HUGE_PAGES", "off")], on = [OneHost]),
     case!(huge_pages_are_zero_and_spare_the_node, units = [2], env = [("DASH_HUGE_PAGES", "on")], on = [OneHost]),
-    job!(a_small_dev_shm_is_enough, on = [OneHost], when = can_be_isolated),
+    job!(a_small_dev_shm_is_enough, on = [OneHost], needs = namespaces),
     program!(use_256_mib),
     job!(long_reductions_reuse_their_buffers, on = [TwoHosts]),
     program!(reduce_80_then_800_mb),
@@ -38,6 +38,8 @@ fn a_full_table_is_an_error(ctx: &Context) -> Result<()> {
     let team = ctx.split(0, 0)?;
     let mut arrays = (0..65_536).map(|i| Array::<u8>::new(&team, i, 2)).collect::<Result<Vec<_>>>()?;
     fails_everywhere(ctx, Array::<u8>::new(&team, "extra", 2), ErrorKind::Exhausted, &["extra", "65"])?;
+    // A search needs no segment.
+    assert_eq!(dash::find_if(&team.context("search")?, &arrays[0], |&x| x == 0)?, Some(0));
     arrays.swap_remove(7);
     Array::<u8>::new(&team, "extra", 2).map(drop)
 }
@@ -107,9 +109,8 @@ fn huge_pages_are_zero_and_spare_the_node(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Where there are no namespaces, the two-host lane says so.
-fn can_be_isolated(lane: &Lane) -> bool {
-    lane.isolated().is_ok()
+fn namespaces(lane: &Lane) -> std::result::Result<(), String> {
+    lane.isolated().map(drop)
 }
 
 fn a_small_dev_shm_is_enough(lane: &Lane) {

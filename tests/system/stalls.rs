@@ -25,9 +25,9 @@ type Deadlock = fn(&Context) -> Result<()>;
 
 /// Each with what its report must mention.
 const DEADLOCKS: [(Deadlock, &[&str]); 3] = [
-    (mistype_an_id, &["\"pressure\"", "\"presure\""]),
-    (take_opposite_orders, &["\"first\"", "\"second\""]),
-    (block_every_rayon_worker, &["task", "rayon"]),
+    (mistype_an_id, &["\"pressure\"", "\"presure\"", "missing from this call: unit", "has unmatched arrivals"]),
+    (take_opposite_orders, &["\"first\"", "\"second\"", "missing from this call: unit", "has unmatched arrivals"]),
+    (block_every_rayon_worker, &["(\"task\", 0)", "(\"task\", 1)"]),
 ];
 
 fn mistype_an_id(ctx: &Context) -> Result<()> {
@@ -114,7 +114,9 @@ fn a_killed_rank_ends_the_job(lane: &Lane) {
 }
 
 fn a_stopped_rank_is_named(lane: &Lane) {
-    disturb(lane, |_, job| assert!(job.signal(2, Signal::Stop))).assert_stderr("DASH_TIMEOUT").assert_stderr("unit 2");
+    disturb(lane, |_, job| assert!(job.signal(2, Signal::Stop)))
+        .assert_stderr("DASH_TIMEOUT")
+        .assert_stderr("cut off): unit 2");
 }
 
 fn a_cut_link_ends_the_job(lane: &Lane) {

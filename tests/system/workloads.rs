@@ -7,12 +7,12 @@ use crate::harness::Case;
 pub const CASES: &[Case] = &[
     job!(threaded_search, on = [InProcess, OneHost, TwoHosts]),
     job!(npb_ep),
-    job!(npb_is),
-    job!(npb_cg),
+    job!(npb_is, on = [Alone, OneHost, TwoHosts]),
+    job!(npb_cg, on = [Alone, OneHost, TwoHosts]),
     job!(random_access),
-    job!(stencil),
-    job!(transpose),
-    job!(word_count),
+    job!(stencil, on = [Alone, OneHost, TwoHosts]),
+    job!(transpose, on = [Alone, OneHost, TwoHosts]),
+    job!(word_count, on = [Alone, OneHost, TwoHosts]),
     job!(bad_arguments_are_explained, on = [InProcess]),
 ];
 

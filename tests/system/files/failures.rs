@@ -18,7 +18,7 @@ pub const CASES: &[Case] = &[
     case!(an_error_on_one_unit_reaches_all, units = [3]),
     case!(a_failed_write_leaves_the_old_file, units = [3]),
     case!(replacing_keeps_links_and_permissions, units = [2]),
-    job!(a_full_disk_is_an_error, on = [InProcess], when = can_mount),
+    job!(a_full_disk_is_an_error, on = [InProcess], needs = a_mount_namespace),
     program!(fill_the_disk),
 ];
 
@@ -122,8 +122,9 @@ fn on_a_small_disk(dir: &Path, program: &Path) -> Command {
     command
 }
 
-fn can_mount(_: &Lane) -> bool {
-    on_a_small_disk(&Scratch::new(), Path::new("true")).output().is_ok_and(|output| output.status.success())
+fn a_mount_namespace(_: &Lane) -> std::result::Result<(), String> {
+    let output = on_a_small_disk(&Scratch::new(), Path::new("true")).output().map_err(|cause| cause.to_string())?;
+    output.status.success().then_some(()).ok_or_else(|| String::from_utf8_lossy(&output.stderr).trim().to_owned())
 }
 
 fn a_full_disk_is_an_error(lane: &Lane) {

@@ -8,4 +8,4 @@ pub mod hdf5;
 pub mod heat;
 pub mod kills;
 pub mod npy;
-mod support;
+pub mod support;

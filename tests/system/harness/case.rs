@@ -8,6 +8,7 @@
 //!     // `fn(&Lane)`: starts jobs and judges them, by default on one host and on two. `on = [InProcess]` runs once.
 //!     job!(heat_resumes),
 //!     job!(heat_loses_a_rank, when = Lane::survives_failures),
+//!     job!(a_full_disk_is_an_error, needs = a_mount_namespace),
 //!     // `fn() -> dash::Result<()>`: not a test, but a `main` for `lane.program("topic::crashes")`.
 //!     program!(crashes),
 //! ];
@@ -29,7 +30,10 @@ pub struct Case {
     pub units: &'static [usize],
     pub env: &'static [(&'static str, &'static str)],
     pub on: &'static [Place],
+    /// Whether the case applies to the lane.
     pub when: fn(&Lane) -> bool,
+    /// Why this machine cannot run it, which is reported as a missing lane is.
+    pub needs: fn(&Lane) -> Result<(), String>,
 }
 
 impl Case {
@@ -39,7 +43,7 @@ impl Case {
             Body::Judge(_) => &[Place::OneHost, Place::TwoHosts],
             Body::Program(_) => &[],
         };
-        Self { path, body, units: &[], env: &[], on, when: |_| true }
+        Self { path, body, units: &[], env: &[], on, when: |_| true, needs: |_| Ok(()) }
     }
 
     /// `topic::function`.
@@ -63,6 +67,11 @@ macro_rules! entry {
     ($kind:ident, $function:ident; when = $test:expr $(,)?) => {{
         let mut case = entry!($kind, $function;);
         case.when = $test;
+        case
+    }};
+    ($kind:ident, $function:ident; needs = $test:expr $(,)?) => {{
+        let mut case = entry!($kind, $function;);
+        case.needs = $test;
         case
     }};
     ($kind:ident, $function:ident; $key:ident = $value:tt $(, $($rest:tt)*)?) => {{

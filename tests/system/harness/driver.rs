@@ -51,9 +51,12 @@ fn open(place: Place) -> Result<Lane, String> {
 }
 
 fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {
-    let cases = cases.iter().filter(|case| (case.when)(lane));
+    let mut can_run = |case: &Case| {
+        (case.needs)(lane).inspect_err(|why| tally.lane_cannot_run(&format!("{lane}, {}", case.name()), why)).is_ok()
+    };
+    let cases: Vec<_> = cases.iter().filter(|case| (case.when)(lane) && can_run(case)).collect();
     let mut batches = BTreeMap::<Batch, Vec<&str>>::new();
-    for case in cases.clone() {
+    for case in &cases {
         for &units in case.units.iter().filter(|&&units| lane.place().fits(units)) {
             batches.entry(Batch { units, env: case.env }).or_default().push(case.name());
         }
