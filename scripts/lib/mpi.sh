@@ -2,7 +2,7 @@
 # Chooses one of the MPIs that DASH is tested on, each with a target directory of its own.
 
 # shellcheck disable=SC2034
-ALL_MPIS=(openmpi openmpi5 mpich mpich5)
+ALL_MPIS=(openmpi mpich openmpi5 mpich5)
 
 # use_mpi NAME: installs it if need be, then exports MPICC, MPIRUN and CARGO_TARGET_DIR. Fails if it cannot be had.
 # NAME is one of ALL_MPIS; `system`, for the mpicc and mpirun on the path; or `none`.

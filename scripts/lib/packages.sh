@@ -21,7 +21,8 @@ install_packages() {
     if have apt-get && as_root true 2>/dev/null; then
         say "installing ${missing[*]}"
         # A stale index may still serve, so only the install decides.
-        as_root apt-get update -qq >&2 || true
+        [[ -n ${index_is_fresh:-} ]] || as_root apt-get update -qq >&2 || true
+        index_is_fresh=1
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" \
             >/dev/null && return
     fi

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Adds up the results of several test runs. Needs `set -o pipefail`.
 
-RUNS_AT_ONCE=3
+RUNS_AT_ONCE=2
 passed=0 failed=0 failures=() omissions=()
 titles=() logs=() pids=()
 
@@ -15,12 +15,16 @@ not_run() {
     if [[ ${CI:-} == true ]]; then failure "could not run $1"; else omissions+=("$1"); fi
 }
 
+# Jobs spend much of their time starting and waiting, so two runs share the cores. More would slow each other down.
+await_turn() {
+    while (($(jobs -rp | wc -l) >= RUNS_AT_ONCE)); do sleep 0.5; done
+}
+
 # start TITLE COMMAND...: runs it beside the others that were started, until `collect`.
 start() {
     local title=$1 log
     shift
-    # Jobs spend much of their time starting and waiting, so several runs share the cores.
-    while (($(jobs -rp | wc -l) >= RUNS_AT_ONCE)); do sleep 0.5; done
+    await_turn
     say "$title (${SECONDS}s)"
     log=$(mktemp)
     { "$@" 2>&1 | tee "$log"; } &

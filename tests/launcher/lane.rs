@@ -87,7 +87,7 @@ impl Lane {
         self.mpi().is_some_and(Mpi::survives_failures)
     }
 
-    /// A job of any executable.
+    /// A job of any executable, on the MPI's default settings.
     pub fn job(&self, executable: impl AsRef<Path>) -> Job<'_> {
         let launcher = self.mpi().filter(|_| self.place != Place::Alone);
         let network = match &self.hosts {
@@ -100,19 +100,24 @@ impl Lane {
 
     /// A job of a `program!` of the running test binary, by its `module::function` name.
     pub fn program(&self, name: &str) -> Job<'_> {
-        self.job(std::env::current_exe().expect("the test binary's path")).env("TEST_PROGRAM", name)
+        self.quick_job(std::env::current_exe().expect("the test binary's path")).env("TEST_PROGRAM", name)
     }
 
     /// A job of one of `dash`'s examples.
     #[track_caller]
     pub fn example(&self, name: &str) -> Job<'_> {
-        self.job(built(&format!("examples/{name}")))
+        self.quick_job(built(&format!("examples/{name}")))
     }
 
     /// A job of one of the workspace's binaries.
     #[track_caller]
     pub fn binary(&self, name: &str) -> Job<'_> {
-        self.job(built(name))
+        self.quick_job(built(name))
+    }
+
+    /// Open MPI spends up to a second of each start on probing libfabric, only to reject it for want of hardware.
+    fn quick_job(&self, executable: impl AsRef<Path>) -> Job<'_> {
+        self.job(executable).env("OMPI_MCA_btl", "^ofi,openib").env("OMPI_MCA_mtl", "^ofi,psm,psm2")
     }
 }
 

@@ -10,7 +10,8 @@ use crate::support::fails_everywhere;
 
 pub const CASES: &[Case] = &[
     case!(random_transposes, units = [1, 2, 3, 4]),
-    case!(large_transposes_take_rounds, units = [1, 3]),
+    case!(large_transposes_take_rounds, units = [1], on = [InProcess]),
+    case!(large_transposes_take_rounds, units = [3]),
     case!(random_products, units = [1, 2, 3, 4]),
     case!(random_matrices_on_many_units, units = [6], on = [InProcess]),
     case!(wrong_shapes_are_refused, units = [1, 4]),

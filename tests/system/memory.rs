@@ -136,9 +136,15 @@ fn long_reductions_reuse_their_buffers(lane: &Lane) {
 fn reduce_80_then_800_mb() -> Result<()> {
     dash::run(|ctx| {
         let buffers_after = |bytes: usize| {
-            let mut values = vec![1 + ctx.team().unit() as u64; bytes / 8];
-            ctx.all_reduce_slice(&mut values, |a, b| a + b)?;
-            assert!(values.iter().all(|&x| x == 3));
+            // Wide elements, as this code is not optimised.
+            let mut values = vec![[1 + ctx.team().unit() as u64; 125]; bytes / 1000];
+            ctx.all_reduce_slice(&mut values, |a, mut b| {
+                b[0] += a[0];
+                b
+            })?;
+            let mut expected = [2; 125];
+            expected[0] = 3;
+            assert!(values.iter().all(|value| *value == expected));
             Result::Ok(ctx.team().counters().transport_buffers)
         };
         let (short, long) = (buffers_after(80_000_000)?, buffers_after(800_000_000)?);

@@ -16,7 +16,9 @@ pub const CASES: &[Case] = &[
     case!(polling_an_own_word_ends, units = [4]),
     case!(a_busy_owner_stalls_nobody, units = [2], on = [InProcessNodes, TwoHosts]),
     case!(many_gets_are_awaited_in_reverse, units = [3]),
-    case!(one_call_moves_over_two_gib, units = [2], on = [OneHost, TwoHosts]),
+    // Within a node the copy makes no MPI call, so one MPI is enough.
+    case!(one_call_moves_over_two_gib, units = [2], on = [OneHost], when = is_open_mpi_4),
+    case!(one_call_moves_over_two_gib, units = [2], on = [TwoHosts]),
 ];
 
 fn every_old_value_comes_once(ctx: &Context, threads: usize, each: usize) -> Result<()> {
@@ -136,6 +138,10 @@ fn many_gets_are_awaited_in_reverse(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
+fn is_open_mpi_4(lane: &dash_system_tests::Lane) -> bool {
+    lane.mpi().is_some_and(|mpi| mpi.is_open_mpi() && !mpi.survives_failures())
+}
+
 fn one_call_moves_over_two_gib(ctx: &Context) -> Result<()> {
     const BYTES: usize = (1 << 31) + 17;
     // A prime period shows any block that lands in another's place.
@@ -148,7 +154,8 @@ fn one_call_moves_over_two_gib(ctx: &Context) -> Result<()> {
     buffer.chunks_mut(period.len()).for_each(|chunk| chunk.copy_from_slice(&period[..chunk.len()]));
     array.share(ctx, |h| h.put_range(..buffer.len(), &buffer))?;
     assert!(is_periodic(array.local()));
-    buffer.fill(0);
+    let zeros = vec![0; period.len()];
+    buffer.chunks_mut(zeros.len()).for_each(|chunk| chunk.copy_from_slice(&zeros[..chunk.len()]));
     array.read(ctx, |h| h.get_range_into(..buffer.len(), &mut buffer))?;
     assert!(is_periodic(&buffer));
     Ok(())
