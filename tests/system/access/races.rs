@@ -150,13 +150,15 @@ fn one_call_moves_over_two_gib(ctx: &Context) -> Result<()> {
 
     let is_owner = ctx.team().unit() == 1;
     let mut array = Array::<u8>::with_local_len(ctx, "huge", if is_owner { BYTES } else { 0 })?;
-    let mut buffer = vec![0; if is_owner { 0 } else { BYTES }];
+    // An array's huge pages come much faster than a vector's small ones.
+    let mut room = Array::<u8>::with_local_len(ctx, "buffer", if is_owner { 0 } else { BYTES })?;
+    let buffer = room.local_mut();
     buffer.chunks_mut(period.len()).for_each(|chunk| chunk.copy_from_slice(&period[..chunk.len()]));
-    array.share(ctx, |h| h.put_range(..buffer.len(), &buffer))?;
+    array.share(ctx, |h| h.put_range(..buffer.len(), buffer))?;
     assert!(is_periodic(array.local()));
     let zeros = vec![0; period.len()];
     buffer.chunks_mut(zeros.len()).for_each(|chunk| chunk.copy_from_slice(&zeros[..chunk.len()]));
-    array.read(ctx, |h| h.get_range_into(..buffer.len(), &mut buffer))?;
-    assert!(is_periodic(&buffer));
+    array.read(ctx, |h| h.get_range_into(..buffer.len(), buffer))?;
+    assert!(is_periodic(buffer));
     Ok(())
 }
