@@ -6,11 +6,12 @@ use dash::ErrorKind::{Format, InvalidArgument, Io, OutOfMemory};
 use dash::io::Hdf5;
 use dash::{Array, Context, Distribution, Result};
 
+use super::python::{h5py, python};
 use super::support::*;
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
-    case!(agrees_with_h5py, units = [3]),
+    case!(agrees_with_h5py, units = [3], needs = h5py),
     case!(bad_files_are_refused_and_kept, units = [1, 3]),
     case!(threads_share_one_file, units = [2]),
 ];
@@ -19,7 +20,7 @@ fn agrees_with_h5py(ctx: &Context) -> Result<()> {
     const SCRIPT: &str = include_str!("with_h5py.py");
     in_scratch(ctx, |dir| {
         let dataset = |name: &str| Hdf5::new(dir.join("a.h5"), name);
-        once(ctx, || python(SCRIPT, dir, &["write"]))?;
+        once(ctx, || python("h5py", SCRIPT, dir, &["write"]))?;
         for name in ["contiguous", "big-endian", "external", "chunked", "gzip", "lzf"] {
             for (buffer, distribution) in [1 << 20, 600, 100].into_iter().zip(DISTRIBUTIONS) {
                 let mut cube = zeroed(ctx, "cube", [5, 7, 9], distribution)?;
@@ -49,7 +50,7 @@ fn agrees_with_h5py(ctx: &Context) -> Result<()> {
         dataset("run/fields/chunked").durable(true).write(ctx, &cube)?;
         dataset("ours/empty").write(ctx, &empty)?;
         Hdf5::new(dir.join("new.h5"), "line").write(ctx, &line)?;
-        once(ctx, || python(SCRIPT, dir, &["check"]))
+        once(ctx, || python("h5py", SCRIPT, dir, &["check"]))
     })
 }
 

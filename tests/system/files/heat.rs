@@ -6,14 +6,15 @@ use std::process::Command;
 
 use dash_system_tests::{Job, Lane, Running, Scratch, Signal};
 
-use super::support::{PYTHON, names_in, python};
+use super::python::{numpy, python, python_with};
+use super::support::names_in;
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
     job!(stopped_on_4_and_resumed_on_3),
     job!(killed_and_restarted_on_2),
     job!(goes_on_without_a_rank, when = Lane::survives_failures),
-    job!(agrees_with_numpy_and_refuses_bad_input, on = [Alone]),
+    job!(agrees_with_numpy_and_refuses_bad_input, on = [Alone], needs = numpy),
     job!(a_terminal_gets_a_bar, on = [Alone, OneHost]),
 ];
 
@@ -92,7 +93,7 @@ fn agrees_with_numpy_and_refuses_bad_input(lane: &Lane) {
     let dir = Scratch::new();
     let (output, picture) = (dir.join("out.npy"), dir.join("out.png"));
     saving(heat(lane, 1, 30, &output), &dir).arg("--png").arg(&picture).run().assert_success();
-    python(IN_NUMPY, &dir, &[]).unwrap();
+    python("numpy", IN_NUMPY, &dir, &[]).unwrap();
     assert_eq!(fs::read(picture).unwrap()[12..24], *b"IHDR\0\0\0\x65\0\0\0\x65");
 
     saving(heat(lane, 1, 20, &output), &dir).run().assert_failure().assert_stderr("already at step 30");
@@ -108,7 +109,7 @@ fn a_terminal_gets_a_bar(lane: &Lane) {
     assert!(!job.run().assert_success().stderr.contains('%'));
 
     let plain = job.command();
-    let mut wrapped = Command::new(*PYTHON);
+    let mut wrapped = Command::new(python_with("numpy").unwrap());
     wrapped.args(["-c", ON_A_TERMINAL]).arg(plain.get_program()).args(plain.get_args());
     let output = wrapped.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
     let screen = String::from_utf8_lossy(&output.stdout);

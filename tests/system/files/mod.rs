@@ -8,4 +8,5 @@ pub mod hdf5;
 pub mod heat;
 pub mod kills;
 pub mod npy;
+pub mod python;
 pub mod support;

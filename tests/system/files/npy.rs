@@ -7,16 +7,17 @@ use dash::io::Npy;
 use dash::{Context, Distribution, ErrorKind, Matrix, NArray, Result};
 use dash_system_tests::{Lane, Scratch};
 
+use super::python::{numpy, python};
 use super::support::*;
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
-    case!(agrees_with_numpy, units = [3]),
+    case!(agrees_with_numpy, units = [3], needs = numpy),
     case!(any_distribution_gives_the_same_bytes, units = [1, 3, 4]),
     case!(uneven_file, units = [2]),
     case!(threads_use_files_at_once, units = [3]),
     case!(progress_rises_to_the_total, units = [1, 3]),
-    job!(threaded_search_takes_a_file, on = [OneHost]),
+    job!(threaded_search_takes_a_file, on = [OneHost], needs = numpy),
 ];
 
 const SCRIPT: &str = include_str!("with_numpy.py");
@@ -24,7 +25,7 @@ const SCRIPT: &str = include_str!("with_numpy.py");
 fn agrees_with_numpy(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         let file = |name: &str| Npy::new(dir.join(format!("{name}.npy")));
-        once(ctx, || python(SCRIPT, dir, &["write"]))?;
+        once(ctx, || python("numpy", SCRIPT, dir, &["write"]))?;
 
         for (version, distribution) in (1..=3).zip(DISTRIBUTIONS) {
             for form in ["little-C", "little-F", "big-C", "big-F"] {
@@ -58,7 +59,7 @@ fn agrees_with_numpy(ctx: &Context) -> Result<()> {
         assert_fails(ctx, file("complex").read::<f64, 1, usize>(ctx, "a"), ErrorKind::Format, &["c16", "f64"])?;
         assert_fails(ctx, file("records").read::<f64, 1, usize>(ctx, "a"), ErrorKind::Format, &["i4", "f64"])?;
         assert_fails(ctx, Npy::new(dir.join("archive.npz")).info(ctx), ErrorKind::Format, &[".npz"])?;
-        once(ctx, || python(SCRIPT, dir, &["check"]))
+        once(ctx, || python("numpy", SCRIPT, dir, &["check"]))
     })
 }
 
@@ -155,7 +156,7 @@ fn progress_rises_to_the_total(ctx: &Context) -> Result<()> {
 
 fn threaded_search_takes_a_file(lane: &Lane) {
     let dir = Scratch::new();
-    python(SCRIPT, &dir, &["write"]).unwrap();
+    python("numpy", SCRIPT, &dir, &["write"]).unwrap();
     let search = |name: &str| lane.example("threaded_search").ranks(3).arg(dir.join(name)).args(["3", "10"]).run();
     search("wide.npy").assert_success().assert_stdout("elements 20167\n").assert_stdout("verified true");
     search("complex.npy").assert_failure().assert_stderr("c16");

@@ -4,8 +4,6 @@ use std::ffi::OsString;
 use std::fmt::Debug;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 
 use dash::{Context, Coordinates, Distribution, Element, ErrorKind, NArray, Pattern, Result};
 use dash_system_tests::Scratch;
@@ -25,22 +23,6 @@ pub fn once(ctx: &Context, step: impl FnOnce() -> std::io::Result<()>) -> Result
         step()?;
     }
     ctx.barrier()
-}
-
-/// The first `python3` on the path is often not the one that the system's packages serve.
-pub static PYTHON: LazyLock<&str> = LazyLock::new(|| {
-    let probe = "import importlib.util as u; exit(not u.find_spec('numpy'))";
-    let has_numpy = |python: &&str| {
-        Command::new(python).args(["-c", probe]).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
-    };
-    ["/usr/bin/python3", "python3"].into_iter().find(has_numpy).expect("Python with NumPy: run scripts/test")
-});
-
-/// Runs a Python script in `dir`, and panics if it fails.
-pub fn python(script: &str, dir: &Path, args: &[&str]) -> std::io::Result<()> {
-    let output = Command::new(*PYTHON).arg("-c").arg(script).args(args).current_dir(dir).output()?;
-    assert!(output.status.success(), "Python failed:\n{}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
 }
 
 pub fn names_in(dir: &Path) -> Vec<String> {
