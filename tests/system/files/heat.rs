@@ -109,7 +109,7 @@ fn a_terminal_gets_a_bar(lane: &Lane) {
     assert!(!job.run().assert_success().stderr.contains('%'));
 
     let plain = job.command();
-    let mut wrapped = Command::new(python_with("numpy").unwrap());
+    let mut wrapped = Command::new(python_with("pty").unwrap());
     wrapped.args(["-c", ON_A_TERMINAL]).arg(plain.get_program()).args(plain.get_args());
     let output = wrapped.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
     let screen = String::from_utf8_lossy(&output.stdout);
