@@ -195,7 +195,11 @@ impl Line {
     fn end(&self, calls: u64, error: Error, is_failure: bool) {
         let (engine, members, token) = (self.engine(), self.team.members(), self.token.load(Relaxed));
         let mailbox = engine.mailbox.lock();
-        let cause = is_failure.then(|| error.clone());
+        // The others report a breakdown alike, whether they hear of it here or from this unit's departure.
+        let cause = is_failure.then(|| match &mailbox.trouble.breakdown {
+            Some((own, _)) if own.kind() == error.kind() => trouble::blame(own, members),
+            _ => error.clone(),
+        });
         if self.ended.set(error).is_err() {
             return;
         }
