@@ -83,7 +83,7 @@ impl<'a> Job<'a> {
 
     /// Starts the job, to watch it or to disturb it.
     pub fn spawn(&self) -> Running {
-        Running::start(self.command(), self.timeout)
+        Running::start(self.command(), self.launcher.is_some(), self.timeout)
     }
 
     /// Runs the job to its end. Panics if that takes longer than the timeout.

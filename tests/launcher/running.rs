@@ -12,6 +12,7 @@ use super::scratch::{Scratch, unique_name};
 #[derive(Debug)]
 pub struct Running {
     child: Child,
+    under_mpirun: bool,
     mark: String,
     /// Holds the output, and MPI's temporary files, which a killed job would leave behind.
     files: Scratch,
@@ -20,13 +21,13 @@ pub struct Running {
 }
 
 impl Running {
-    pub(super) fn start(mut command: Command, timeout: Duration) -> Self {
+    pub(super) fn start(mut command: Command, under_mpirun: bool, timeout: Duration) -> Self {
         let (mark, files) = (unique_name(), Scratch::new());
         let log = |name| File::create(files.join(name)).expect("a log file");
         command.env(MARK, &mark).env("TMPDIR", &*files);
         command.stdin(Stdio::null()).stdout(log("stdout")).stderr(log("stderr"));
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
-        Self { child, mark, files, started: Instant::now(), timeout }
+        Self { child, under_mpirun, mark, files, started: Instant::now(), timeout }
     }
 
     /// What the job has printed so far.
@@ -59,12 +60,13 @@ impl Running {
         assert!(found, "the job never printed {text:?}\n{}", self.outcome());
     }
 
-    /// The process ID of a live rank, or of the only process of a job without mpirun.
+    /// The process ID of a live rank, or of the program of a job without mpirun, whatever children it has.
     pub fn pid_of(&self, rank: usize) -> Option<u32> {
-        match process::marked(&self.mark).as_slice() {
-            [only] if rank == 0 && only.pid == self.child.id() => Some(only.pid),
-            all => all.iter().find(|process| process.rank == Some(rank)).map(|process| process.pid),
-        }
+        let found = process::marked(&self.mark).into_iter().find(|process| match self.under_mpirun {
+            true => process.rank == Some(rank),
+            false => rank == 0 && process.pid == self.child.id(),
+        });
+        found.map(|process| process.pid)
     }
 
     /// Signals one rank. False if it is not running.

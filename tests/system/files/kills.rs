@@ -102,7 +102,7 @@ fn sigkill_during_saves(lane: &Lane) {
         let mut job = lane.program("files::kills::save_for_ever").ranks(3).arg(&*dir).arg(lane.place().name()).spawn();
         job.wait_for("saved");
         std::thread::sleep(Duration::from_micros(317 * kill as u64));
-        assert!(job.signal(2 * kill % ranks, Signal::Kill));
+        assert!(job.signal(2 * kill % ranks, Signal::Kill), "the rank is not running\n{}", job.outcome());
         let outcome = job.finish();
         let announced =
             outcome.stdout.lines().filter_map(|line| line.strip_prefix("saved ")?.strip_suffix(" .")?.parse().ok());
