@@ -1,21 +1,35 @@
-//! `launch one-host|two-hosts RANKS PROGRAM [ARGS]`: runs a program under `$MPIRUN` as the tests would.
+//! Runs a program under `$MPIRUN` as the tests would.
 
 use std::process::ExitCode;
 
 use dash_system_tests::{Lane, Place};
 
-fn launch() -> Result<bool, String> {
-    const USAGE: &str = "usage: launch one-host|two-hosts RANKS PROGRAM [ARGS]";
-    let args: Vec<String> = std::env::args().skip(1).collect();
-    let [place, ranks, program, rest @ ..] = args.as_slice() else { return Err(USAGE.into()) };
-    let place = [Place::OneHost, Place::TwoHosts].into_iter().find(|known| known.name() == place).ok_or(USAGE)?;
-    let ranks = ranks.parse().map_err(|_| USAGE)?;
-    let lane = Lane::open(place)?;
+const USAGE: &str = "usage: launch [--megabits RATE] one-host|two-hosts RANKS PROGRAM [ARGS]
+       launch [--megabits RATE] many-hosts PLACEMENT PROGRAM [ARGS]
+A PLACEMENT gives each host's ranks: 3,1,2 or 3,2,2:round-robin. RATE slows every host's link.";
+
+fn launch(args: &[String]) -> Result<bool, String> {
+    let (megabits, args) = match args {
+        [flag, rate, rest @ ..] if flag == "--megabits" => (Some(rate.parse().map_err(|_| USAGE)?), rest),
+        _ => (None, args),
+    };
+    let [place, ranks, program, rest @ ..] = args else { return Err(USAGE.into()) };
+    let places = [Place::OneHost, Place::TwoHosts, Place::ManyHosts];
+    let lane = match places.into_iter().find(|known| known.name() == place).ok_or(USAGE)? {
+        Place::OneHost if megabits.is_some() => return Err("one host has no link to slow".into()),
+        Place::ManyHosts => Lane::open(Place::OneHost)?.on_hosts(ranks)?,
+        place => Lane::open(place)?,
+    };
+    let ranks = lane.placement().map_or_else(|| ranks.parse().map_err(|_| USAGE), |placed| Ok(placed.ranks()))?;
+    if let (Some(megabits), Some(hosts)) = (megabits, lane.hosts()) {
+        hosts.slow_links(megabits)?;
+    }
     let status = lane.job(program).ranks(ranks).args(rest).command().status();
     Ok(status.map_err(|error| error.to_string())?.success())
 }
 
 fn main() -> ExitCode {
-    let succeeded = launch().inspect_err(|why| eprintln!("launch: {why}")).unwrap_or(false);
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let succeeded = launch(&args).inspect_err(|why| eprintln!("launch: {why}")).unwrap_or(false);
     ExitCode::from(u8::from(!succeeded))
 }

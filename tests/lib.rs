@@ -1,4 +1,4 @@
-//! What the whole-system tests and the benchmarks share: a launcher of MPI jobs on one host or two.
+//! What the whole-system tests and the benchmarks share: a launcher of MPI jobs on one host or several.
 //!
 //! ```no_run
 //! # use dash_system_tests::{Lane, Place};
@@ -8,4 +8,4 @@
 
 mod launcher;
 
-pub use launcher::{Hosts, Job, Lane, Mpi, Outcome, Place, Running, Scratch, Signal};
+pub use launcher::{Hosts, Job, Lane, Mpi, Outcome, Place, Placement, Running, Scratch, Signal};

@@ -1,77 +1,100 @@
-//! Two hosts on one machine: each has its own network, host name and `/dev/shm`, and a veth pair joins them.
+//! Several hosts on one machine, each with its own network, host name and `/dev/shm`.
 //!
-//! The namespaces have no names. Each lives as long as a process that reads a pipe from this one, so any number of
-//! runs can coexist and even a killed run leaves none behind.
+//! A veth pair joins two hosts directly, so that the benchmarks pay for no switch. Any other number share a bridge.
 
-use std::io::{BufRead, BufReader};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
+use super::namespace::Namespace;
 use super::scratch::Scratch;
 
-pub(super) const NAMES: [&str; 2] = ["dash-a", "dash-b"];
+/// Every host's network device.
 pub(super) const LINK: &str = "dash0";
-const ADDRESSES: [&str; 2] = ["10.77.0.1", "10.77.0.2"];
 
-/// A pair of hosts, which go away on drop.
+pub(super) fn name(host: usize) -> String {
+    format!("dash-{host}")
+}
+
+fn address(host: usize) -> String {
+    format!("10.77.0.{}", host + 1)
+}
+
+/// Hosts on one network, which go away on drop.
 #[derive(Debug)]
 pub struct Hosts {
-    keepers: Vec<Child>,
+    hosts: Vec<Namespace>,
+    /// Holds the bridge, with the device `portN` for host N.
+    switch: Option<Namespace>,
     files: Scratch,
-    /// Without root, the hosts live in a user namespace.
-    rootless: bool,
 }
 
 impl Hosts {
-    /// Makes the hosts and waits until their link is up.
-    pub fn new() -> Result<Self, String> {
-        let me = std::fs::metadata("/proc/self").map_err(|_| "two hosts need Linux namespaces")?;
-        let mut hosts = Self { keepers: Vec::new(), files: Scratch::new(), rootless: me.uid() != 0 };
-        let table = format!("127.0.0.1 localhost\n{} {}\n{} {}\n", ADDRESSES[0], NAMES[0], ADDRESSES[1], NAMES[1]);
-        std::fs::write(hosts.files.join("hosts"), table).map_err(|error| error.to_string())?;
-        hosts.add(0)?;
-        hosts.add(1)?;
-        let peer = hosts.keepers[1].id();
-        hosts.shell(0, &format!("ip link add {LINK} type veth peer name {LINK} netns {peer}"))?;
-        for (host, address) in ADDRESSES.iter().enumerate() {
-            hosts.shell(host, &format!("ip addr add {address}/24 dev {LINK} && ip link set {LINK} up"))?;
+    /// Makes the hosts and waits until their links are up.
+    pub fn new(count: usize) -> Result<Self, String> {
+        let files = Scratch::new();
+        let table = files.join("hosts");
+        let lines: String = (0..count).map(|host| format!("{} {}\n", address(host), name(host))).collect();
+        std::fs::write(&table, format!("127.0.0.1 localhost\n{lines}")).map_err(|error| error.to_string())?;
+        let mut hosts = Vec::new();
+        for host in 0..count {
+            hosts.push(Namespace::new(&name(host), &table, hosts.first())?);
         }
-        hosts.await_link()?;
+        let switch = (count != 2).then(|| Namespace::new("switch", &table, hosts.first())).transpose()?;
+        let hosts = Self { hosts, switch, files };
+        hosts.connect()?;
+        hosts.await_links()?;
         hosts.write_agent().map_err(|error| error.to_string())?;
         Ok(hosts)
     }
 
-    /// Drops every packet between the hosts, with no notice to either side.
+    pub fn count(&self) -> usize {
+        self.hosts.len()
+    }
+
+    /// Limits what each host sends, and what it receives, to `megabits` a second. Needs the kernel's `tbf` queue.
+    pub fn slow_links(&self, megabits: u32) -> Result<(), String> {
+        // The burst holds the largest packet that TCP hands to a device.
+        let limit =
+            |device: &str| format!("tc qdisc replace dev {device} root tbf rate {megabits}mbit burst 80kb limit 1mb");
+        let limited = self.hosts.iter().enumerate().try_for_each(|(index, host)| {
+            host.shell(&limit(LINK))?;
+            self.switch.iter().try_for_each(|switch| switch.shell(&limit(&format!("port{index}"))).map(drop))
+        });
+        limited.map_err(|why| format!("slow links need tc and the kernel's sch_tbf: {why}"))
+    }
+
+    /// The bytes that `host` has sent to the others so far, with the headers of TCP and MPI.
+    pub fn bytes_sent(&self, host: usize) -> u64 {
+        let count = self.hosts[host].shell(&format!("cat /sys/class/net/{LINK}/statistics/tx_bytes"));
+        count.expect("the link's statistics").trim().parse().expect("a number")
+    }
+
+    /// Drops every packet between the hosts, with no notice to any of them.
     pub fn cut_link(&self) {
         // A wrong hardware address loses packets like a pulled cable; taking the link down would tell the sender.
-        for host in 0..2 {
-            let peer = ADDRESSES[1 - host];
-            let script = format!("ip neigh replace {peer} lladdr 02:00:00:00:00:01 dev {LINK} nud permanent");
-            self.shell(host, &script).expect("cutting the link");
+        for (index, host) in self.hosts.iter().enumerate() {
+            for peer in (0..self.count()).filter(|&peer| peer != index).map(address) {
+                let script = format!("ip neigh replace {peer} lladdr 02:00:00:00:00:01 dev {LINK} nud permanent");
+                host.shell(&script).expect("cutting the link");
+            }
         }
     }
 
     /// Makes TCP give up on a silent peer at its next retry. By default that takes a quarter of an hour.
     pub fn expire_connections(&self) {
-        for host in 0..2 {
-            self.shell(host, "echo 1 >/proc/sys/net/ipv4/tcp_retries2").expect("shortening TCP's retries");
-        }
+        self.on_each("echo 1 >/proc/sys/net/ipv4/tcp_retries2").expect("shortening TCP's retries");
     }
 
-    /// Shrinks both hosts' `/dev/shm`.
+    /// Shrinks every host's `/dev/shm`.
     pub fn limit_shared_memory(&self, mebibytes: usize) {
-        for host in 0..2 {
-            let script = format!("mount -t tmpfs -o size={mebibytes}m shm /dev/shm");
-            self.shell(host, &script).expect("shrinking /dev/shm");
-        }
+        self.on_each(&format!("mount -t tmpfs -o size={mebibytes}m shm /dev/shm")).expect("shrinking /dev/shm");
     }
 
-    /// The files in both hosts' `/dev/shm`.
+    /// The files in all hosts' `/dev/shm`.
     pub fn shared_memory_files(&self) -> Vec<String> {
-        let listings = [0, 1].map(|host| self.shell(host, "ls -A /dev/shm").expect("listing /dev/shm"));
-        listings.iter().flat_map(|listing| listing.lines()).map(String::from).collect()
+        self.on_each("ls -A /dev/shm").expect("listing /dev/shm").lines().map(String::from).collect()
     }
 
     /// The stand-in for ssh.
@@ -79,51 +102,48 @@ impl Hosts {
         self.files.join("agent")
     }
 
+    /// A file that lives as long as the hosts, and that all of them see.
+    pub(super) fn file_with(&self, text: &str) -> PathBuf {
+        let path = self.files.join(super::scratch::unique_name());
+        std::fs::write(&path, text).unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
+        path
+    }
+
     /// A command that runs its arguments on `host`.
     pub(super) fn enter(&self, host: usize) -> Command {
-        let mut command = Command::new("nsenter");
-        if self.rootless {
-            command.args(["--user", "--preserve-credentials"]);
-        }
-        command.args(self.nsenter_flags(host).split(' '));
-        command
+        self.hosts[host].enter()
     }
 
-    fn nsenter_flags(&self, host: usize) -> String {
-        format!("--target {} --net --uts --mount --wd", self.keepers[host].id())
+    fn on_each(&self, script: &str) -> Result<String, String> {
+        self.hosts.iter().map(|host| host.shell(script)).collect()
     }
 
-    fn add(&mut self, host: usize) -> Result<(), String> {
-        let mut command = if host == 0 { Command::new("unshare") } else { self.enter(0) };
-        if host > 0 {
-            command.arg("unshare");
-        } else if self.rootless {
-            command.arg("--map-root-user");
+    fn connect(&self) -> Result<(), String> {
+        let cable = |device: &str, host: &Namespace| {
+            format!("ip link add name {device} type veth peer name {LINK} netns {}", host.pid())
+        };
+        if let Some(switch) = &self.switch {
+            switch.shell("ip link add name bridge0 up type bridge")?;
+            for (index, host) in self.hosts.iter().enumerate() {
+                let port = format!("port{index}");
+                switch.shell(&format!("{} && ip link set {port} master bridge0 up", cable(&port, host)))?;
+            }
+        } else {
+            self.hosts[0].shell(&cable(LINK, &self.hosts[1]))?;
         }
-        // UCX looks for network devices in /sys, which shows those of whoever mounted it.
-        let script = format!(
-            "hostname {} && mount --bind \"$0\" /etc/hosts && mount -t tmpfs shm /dev/shm \
-             && mount -t sysfs sys /sys && ip link set lo up && echo ready && read -r _",
-            NAMES[host]
-        );
-        command.args(["--net", "--uts", "--mount", "sh", "-c", &script]).arg(self.files.join("hosts"));
-        command.env("PATH", system_path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut keeper = command.spawn().map_err(|error| format!("cannot run unshare (util-linux): {error}"))?;
-        if BufReader::new(keeper.stdout.take().expect("piped")).lines().next().is_some() {
-            self.keepers.push(keeper);
-            return Ok(());
+        for (index, host) in self.hosts.iter().enumerate() {
+            host.shell(&format!("ip addr add {}/24 dev {LINK} && ip link set {LINK} up", address(index)))?;
         }
-        let output = keeper.wait_with_output().map_err(|error| error.to_string())?;
-        let cause = String::from_utf8_lossy(&output.stderr);
-        Err(format!("two hosts need iproute2, and root or user namespaces: {}", cause.trim()))
+        Ok(())
     }
 
-    fn await_link(&self) -> Result<(), String> {
-        let deadline = Instant::now() + Duration::from_secs(10);
-        for host in 0..2 {
-            while !self.shell(host, &format!("ip link show {LINK}"))?.contains("state UP") {
+    fn await_links(&self) -> Result<(), String> {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        for namespace in self.hosts.iter().chain(&self.switch) {
+            let is_ready = |device: &str| device.contains("LOOPBACK") || device.contains("state UP");
+            while !namespace.shell("ip -oneline link show up")?.lines().all(is_ready) {
                 if Instant::now() > deadline {
-                    return Err("the link between the hosts did not come up".into());
+                    return Err("the links between the hosts did not come up".into());
                 }
                 std::thread::sleep(Duration::from_millis(20));
             }
@@ -133,35 +153,12 @@ impl Hosts {
 
     fn write_agent(&self) -> std::io::Result<()> {
         let mut script = String::from("#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\nhost=$1\nshift\n");
-        for (host, name) in NAMES.iter().enumerate() {
-            let flags = self.nsenter_flags(host);
-            script += &format!("[ \"$host\" = {name} ] && exec nsenter {flags} sh -c \"$*\"\n");
+        for (index, host) in self.hosts.iter().enumerate() {
+            script +=
+                &format!("[ \"$host\" = {} ] && exec nsenter {} sh -c \"$*\"\n", name(index), host.nsenter_flags());
         }
         script += "echo \"unknown host $host\" >&2\nexit 1\n";
         std::fs::write(self.agent(), script)?;
         std::fs::set_permissions(self.agent(), std::fs::Permissions::from_mode(0o755))
     }
-
-    fn shell(&self, host: usize, script: &str) -> Result<String, String> {
-        let output = self.enter(host).args(["sh", "-c", script]).env("PATH", system_path()).output();
-        let output = output.map_err(|error| format!("cannot run nsenter (util-linux): {error}"))?;
-        if !output.status.success() {
-            return Err(format!("`{script}` failed: {}", String::from_utf8_lossy(&output.stderr).trim()));
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-    }
-}
-
-impl Drop for Hosts {
-    fn drop(&mut self) {
-        for keeper in &mut self.keepers {
-            let _ = keeper.kill();
-            let _ = keeper.wait();
-        }
-    }
-}
-
-/// `ip` is often outside an ordinary user's path.
-fn system_path() -> String {
-    std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin"
 }

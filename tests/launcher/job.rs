@@ -25,10 +25,11 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     pub(super) fn new(executable: &Path, launcher: Option<&'a Mpi>, network: Network<'a>) -> Self {
         let (line, timeout) = (vec![executable.into()], Duration::from_secs(90));
-        Self { launcher, network, ranks: 1, launcher_args: Vec::new(), line, env: Vec::new(), timeout }
+        let ranks = if let Network::Placed(_, placement) = network { placement.ranks() } else { 1 };
+        Self { launcher, network, ranks, launcher_args: Vec::new(), line, env: Vec::new(), timeout }
     }
 
-    /// The number of ranks, 1 by default. A lane without mpirun always starts one process.
+    /// The number of ranks, by default 1 or those of the lane's placement. A lane without mpirun always starts one process.
     pub fn ranks(mut self, ranks: usize) -> Self {
         self.ranks = ranks;
         self

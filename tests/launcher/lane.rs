@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::hosts::Hosts;
 use super::job::Job;
 use super::mpi::{Mpi, Network};
+use super::placement::Placement;
 
 /// Where the units of a job live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +20,13 @@ pub enum Place {
     OneHost,
     /// Under mpirun, with the first half of the ranks (rounded up) on one host and the rest on another.
     TwoHosts,
+    /// Under mpirun, on the hosts that a test asks for with [`Lane::on_hosts`]; until then, on three.
+    ManyHosts,
 }
 
 impl Place {
-    pub const ALL: [Self; 5] = [Self::InProcess, Self::InProcessNodes, Self::Alone, Self::OneHost, Self::TwoHosts];
+    pub const ALL: [Self; 6] =
+        [Self::InProcess, Self::InProcessNodes, Self::Alone, Self::OneHost, Self::TwoHosts, Self::ManyHosts];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -31,6 +35,7 @@ impl Place {
             Self::Alone => "alone",
             Self::OneHost => "one-host",
             Self::TwoHosts => "two-hosts",
+            Self::ManyHosts => "many-hosts",
         }
     }
 
@@ -44,6 +49,7 @@ impl Place {
             Self::InProcess | Self::OneHost => true,
             Self::Alone => units == 1,
             Self::InProcessNodes | Self::TwoHosts => units > 1,
+            Self::ManyHosts => units > 2,
         }
     }
 }
@@ -54,6 +60,7 @@ pub struct Lane {
     place: Place,
     mpi: Option<Mpi>,
     hosts: Option<Hosts>,
+    placement: Option<Placement>,
 }
 
 impl Lane {
@@ -61,8 +68,23 @@ impl Lane {
     pub fn open(place: Place) -> Result<Self, String> {
         let mpi = place.needs_mpi().then(Mpi::detect).transpose()?;
         let private = place == Place::OneHost && mpi.as_ref().is_some_and(Mpi::refuses_loopback);
-        let hosts = (private || place == Place::TwoHosts).then(Hosts::new).transpose()?;
-        Ok(Self { place, mpi, hosts })
+        let hosts = match place {
+            Place::ManyHosts => Some(Hosts::new(3)?),
+            _ => (private || place == Place::TwoHosts).then(|| Hosts::new(2)).transpose()?,
+        };
+        Ok(Self { place, mpi, hosts, placement: None })
+    }
+
+    /// This lane's MPI on new hosts, with the ranks of every job where `placement` says: see [`Placement`].
+    pub fn on_hosts(&self, placement: &str) -> Result<Self, String> {
+        let placement: Placement = placement.parse()?;
+        let mpi = self.mpi.clone().ok_or("hosts need a lane with MPI")?;
+        let hosts = Hosts::new(placement.hosts())?;
+        Ok(Self { place: Place::ManyHosts, mpi: Some(mpi), hosts: Some(hosts), placement: Some(placement) })
+    }
+
+    pub fn placement(&self) -> Option<&Placement> {
+        self.placement.as_ref()
     }
 
     pub fn place(&self) -> Place {
@@ -71,7 +93,8 @@ impl Lane {
 
     /// The same lane on hosts of its own, for a test that damages them or looks at their `/dev/shm`.
     pub fn isolated(&self) -> Result<Self, String> {
-        Ok(Self { place: self.place, mpi: self.mpi.clone(), hosts: Some(Hosts::new()?) })
+        let hosts = Hosts::new(self.hosts().map_or(2, Hosts::count))?;
+        Ok(Self { place: self.place, mpi: self.mpi.clone(), hosts: Some(hosts), placement: self.placement.clone() })
     }
 
     pub fn mpi(&self) -> Option<&Mpi> {
@@ -90,10 +113,11 @@ impl Lane {
     /// A job of any executable, on the MPI's default settings.
     pub fn job(&self, executable: impl AsRef<Path>) -> Job<'_> {
         let launcher = self.mpi().filter(|_| self.place != Place::Alone);
-        let network = match &self.hosts {
-            Some(hosts) if self.place == Place::TwoHosts => Network::Both(hosts),
-            Some(hosts) => Network::FirstOf(hosts),
-            None => Network::Loopback,
+        let network = match (&self.hosts, &self.placement) {
+            (Some(hosts), Some(placement)) => Network::Placed(hosts, placement),
+            (Some(hosts), _) if matches!(self.place, Place::TwoHosts | Place::ManyHosts) => Network::AllOf(hosts),
+            (Some(hosts), _) => Network::FirstOf(hosts),
+            (None, _) => Network::Loopback,
         };
         Job::new(executable.as_ref(), launcher, network)
     }

@@ -3,14 +3,17 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::hosts::{Hosts, LINK, NAMES};
+use super::hosts::{Hosts, LINK, name};
+use super::placement::Placement;
 
 /// Where a job's traffic stays.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Network<'a> {
     Loopback,
     FirstOf(&'a Hosts),
-    Both(&'a Hosts),
+    /// The ranks fill the hosts in even blocks.
+    AllOf(&'a Hosts),
+    Placed(&'a Hosts, &'a Placement),
 }
 
 /// The MPI whose launcher is `$MPIRUN`, or else `mpirun`. It must be the one that the programs were built with.
@@ -49,12 +52,16 @@ impl Mpi {
         self.open_mpi && self.major >= 5
     }
 
-    /// The launcher with its flags, ready for a program. The first of two hosts gets the larger half of the ranks.
+    /// The launcher with its flags, ready for a program.
     pub(super) fn command(&self, ranks: usize, network: Network<'_>) -> Command {
         let mut command = match network {
             Network::Loopback => self.on_loopback(),
             Network::FirstOf(hosts) => self.on_first_host(hosts),
-            Network::Both(hosts) => self.on_two_hosts(ranks, hosts),
+            Network::AllOf(hosts) => self.across(hosts, &Placement::even(ranks, hosts.count())),
+            Network::Placed(hosts, placement) => {
+                assert_eq!(ranks, placement.ranks(), "the lane's placement decides the number of ranks");
+                self.across(hosts, placement)
+            }
         };
         if self.open_mpi {
             command.arg("--oversubscribe");
@@ -80,15 +87,17 @@ impl Mpi {
         command
     }
 
-    fn on_two_hosts(&self, ranks: usize, hosts: &Hosts) -> Command {
-        let slots = format!("{}:{},{}:{}", NAMES[0], ranks.div_ceil(2), NAMES[1], (ranks / 2).max(1));
+    fn across(&self, hosts: &Hosts, placement: &Placement) -> Command {
         let mut command = self.on_first_host(hosts);
         command.env("UCX_TLS", "tcp,self");
         if self.open_mpi {
-            // Both hosts would bind their first rank to the same core.
-            command.args(["--bind-to", "none", "--host", &slots, "--mca", "plm_rsh_agent"]);
+            let lines: String = placement.host_of_each_rank().into_iter().map(|host| name(host) + "\n").collect();
+            command.args(["--map-by", "seq", "--hostfile"]).arg(hosts.file_with(&lines));
+            // All hosts would bind their first rank to the same core.
+            command.args(["--bind-to", "none", "--mca", "plm_rsh_agent"]);
         } else {
-            command.args(["-iface", LINK, "-hosts", &slots, "-launcher", "rsh", "-launcher-exec"]);
+            let turns: Vec<_> = placement.turns().map(|(host, ranks)| format!("{}:{ranks}", name(host))).collect();
+            command.args(["-iface", LINK, "-hosts", &turns.join(","), "-launcher", "rsh", "-launcher-exec"]);
         }
         command.arg(hosts.agent());
         command

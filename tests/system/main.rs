@@ -24,6 +24,7 @@ mod maps;
 mod matching;
 mod matrices;
 mod memory;
+mod mixed;
 mod outside;
 mod random;
 mod samples;
@@ -75,6 +76,7 @@ const TOPICS: &[&[harness::Case]] = &[
     lifetimes::CASES,
     matching::CASES,
     memory::CASES,
+    mixed::CASES,
     outside::CASES,
     random::CASES,
     scaling::CASES,

@@ -5,6 +5,8 @@
 //!     // `fn(&Context) -> dash::Result<()>`: every unit runs it, in every lane that the unit count fits.
 //!     case!(sums_agree, units = [1, 3, 4]),
 //!     case!(small_blocks, units = [2], env = [("DASH_BLOCK_BYTES", "7")], on = [OneHost, TwoHosts]),
+//!     // In the lane `many-hosts`, once for each `Placement`. `units = [..]` before `hosts` adds the other lanes.
+//!     case!(sums_agree, hosts = ["1,1,1,1", "3,2,2:round-robin"]),
 //!     // `fn(&Lane)`: starts jobs and judges them, by default on one host and on two. `on = [InProcess]` runs once.
 //!     job!(heat_resumes),
 //!     job!(heat_loses_a_rank, when = Lane::survives_failures),
@@ -28,6 +30,8 @@ pub struct Case {
     path: &'static str,
     pub body: Body,
     pub units: &'static [usize],
+    /// The placements for the lane `many-hosts`.
+    pub hosts: &'static [&'static str],
     pub env: &'static [(&'static str, &'static str)],
     pub on: &'static [Place],
     /// Whether the case applies to the lane.
@@ -43,7 +47,16 @@ impl Case {
             Body::Judge(_) => &[Place::OneHost, Place::TwoHosts],
             Body::Program(_) => &[],
         };
-        Self { path, body, units: &[], env: &[], on, when: |_| true, needs: |_| Ok(()) }
+        Self { path, body, units: &[], hosts: &[], env: &[], on, when: |_| true, needs: |_| Ok(()) }
+    }
+
+    /// Whether it has anything to run in that place.
+    pub fn runs_in(&self, place: Place) -> bool {
+        match (self.body, place) {
+            (Body::EveryUnit(_), Place::ManyHosts) => !self.hosts.is_empty(),
+            (Body::EveryUnit(_), _) => self.on.contains(&place) && !self.units.is_empty(),
+            _ => self.on.contains(&place),
+        }
     }
 
     /// `topic::function`.
@@ -83,6 +96,7 @@ macro_rules! entry {
 
 macro_rules! case {
     ($function:ident, units = $($options:tt)*) => { entry!(EveryUnit, $function; units = $($options)*) };
+    ($function:ident, hosts = $($options:tt)*) => { entry!(EveryUnit, $function; hosts = $($options)*) };
 }
 
 macro_rules! job {

@@ -12,11 +12,17 @@ use super::options::{Options, USAGE};
 use super::tally::Tally;
 use super::worker::{IN_PROCESS, ON_MPI, passed_line};
 
-/// Cases with the same unit count and environment share a job, as starting one takes longer than most cases.
+/// Cases with the same units and environment share a job, as starting one takes longer than most cases.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Batch {
-    units: usize,
+    units: Units,
     env: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Units {
+    Count(usize),
+    Placed(&'static str),
 }
 
 pub fn main(cases: &[Case]) -> ExitCode {
@@ -31,7 +37,7 @@ pub fn main(cases: &[Case]) -> ExitCode {
     }
     let mut tally = Tally::default();
     for &place in &options.places {
-        let here: Vec<&Case> = selected.clone().filter(|case| case.on.contains(&place)).collect();
+        let here: Vec<&Case> = selected.clone().filter(|case| case.runs_in(place)).collect();
         if here.is_empty() {
             continue;
         }
@@ -57,11 +63,22 @@ fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {
     let cases: Vec<_> = cases.iter().filter(|case| (case.when)(lane) && can_run(case)).collect();
     let mut batches = BTreeMap::<Batch, Vec<&str>>::new();
     for case in &cases {
-        for &units in case.units.iter().filter(|&&units| lane.place().fits(units)) {
+        for units in units_of(case, lane.place()) {
             batches.entry(Batch { units, env: case.env }).or_default().push(case.name());
         }
     }
     for (batch, names) in &batches {
+        let placed = match batch.units {
+            Units::Count(_) => None,
+            Units::Placed(placement) => match lane.on_hosts(placement) {
+                Ok(placed) => Some(placed),
+                Err(why) => {
+                    tally.fail(&format!("hosts {placement} [{lane}]"), why);
+                    continue;
+                }
+            },
+        };
+        let lane = placed.as_ref().unwrap_or(lane);
         let mut rest = names.as_slice();
         while !rest.is_empty() {
             rest = &rest[batch.run(lane, rest, tally)..];
@@ -77,11 +94,27 @@ fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {
     }
 }
 
+fn units_of(case: &Case, place: Place) -> Vec<Units> {
+    match place {
+        Place::ManyHosts => case.hosts.iter().copied().map(Units::Placed).collect(),
+        _ => case.units.iter().copied().filter(|&units| place.fits(units)).map(Units::Count).collect(),
+    }
+}
+
+impl std::fmt::Display for Units {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Count(units) => write!(f, "{units} units"),
+            Self::Placed(placement) => f.write_str(placement),
+        }
+    }
+}
+
 impl Batch {
     /// Runs cases until one fails, and returns how many have a result.
     fn run(&self, lane: &Lane, names: &[&str], tally: &mut Tally) -> usize {
         let env: String = self.env.iter().map(|(name, value)| format!(", {name}={value}")).collect();
-        let label = |name: &str| format!("{name} [{lane}, {} units{env}]", self.units);
+        let label = |name: &str| format!("{name} [{lane}, {}{env}]", self.units);
         let mut job = self.job(lane).args(names).spawn();
         for (done, name) in names.iter().enumerate() {
             let (line, started) = (passed_line(name), Instant::now());
@@ -100,10 +133,11 @@ impl Batch {
     }
 
     fn job<'a>(&self, lane: &'a Lane) -> Job<'a> {
-        let job = match lane.place() {
-            Place::InProcess => lane.program(IN_PROCESS).arg(self.units.to_string()).arg("1"),
-            Place::InProcessNodes => lane.program(IN_PROCESS).arg(self.units.to_string()).arg("2"),
-            _ => lane.program(ON_MPI).ranks(self.units),
+        let job = match (self.units, lane.place()) {
+            (Units::Count(units), Place::InProcess) => lane.program(IN_PROCESS).arg(units.to_string()).arg("1"),
+            (Units::Count(units), Place::InProcessNodes) => lane.program(IN_PROCESS).arg(units.to_string()).arg("2"),
+            (Units::Count(units), _) => lane.program(ON_MPI).ranks(units),
+            (Units::Placed(_), _) => lane.program(ON_MPI),
         };
         self.env.iter().fold(job, |job, (name, value)| job.env(name, value))
     }

@@ -3,7 +3,8 @@
 use dash_system_tests::Place;
 
 pub const USAGE: &str = "usage: system [--list] [--lane LANE].. [--skip TEXT].. [TEXT]..
-Runs the tests whose names contain a TEXT. Lanes: in-process, in-process-nodes, alone, one-host, two-hosts.";
+Runs the tests whose names contain a TEXT.
+Lanes: in-process, in-process-nodes, alone, one-host, two-hosts, many-hosts.";
 
 #[derive(Default)]
 pub struct Options {
