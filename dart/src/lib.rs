@@ -12,21 +12,12 @@
 // Each layer uses only those above it in this list.
 
 // Basics.
-mod counters;
-mod error;
-mod id;
-mod members;
-mod notice;
-mod panics;
-mod settings;
+mod base;
 mod sync;
 
 // This machine.
-mod cores;
-mod launcher;
+mod machine;
 mod memory;
-mod pool;
-mod site;
 
 // Messages.
 mod transport;
@@ -34,32 +25,29 @@ mod wire;
 
 // Delivery and waiting.
 mod engine;
-mod pending;
 
 // Matching by name.
-mod context;
 mod matching;
-mod team;
 
 // What programs call.
 mod collective;
 mod runtime;
 mod segment;
 
+pub use base::counters::Counters;
+pub use base::error::{Error, ErrorKind, Result};
+pub use base::id::AllocId;
+pub use base::settings::ThreadLevel;
 pub use bytemuck::{self, Pod};
-pub use context::{Context, Policy};
-pub use counters::Counters;
-pub use error::{Error, ErrorKind, Result};
-pub use id::AllocId;
+pub use engine::pending::Pending;
+pub use machine::site::{AccessPath, JobInfo};
+pub use matching::context::{Context, Policy};
+pub use matching::team::Team;
 pub use memory::word::{Atomic, Integer, Op};
-pub use pending::Pending;
 pub use runtime::builder::{Builder, is_threaded, run};
 pub use runtime::simulation::{Simulation, run_in_process};
 pub use segment::mutex::GlobalMutex;
 pub use segment::pointer::GlobalPtr;
-pub use settings::ThreadLevel;
-pub use site::{AccessPath, JobInfo};
-pub use team::Team;
 /// The `mpi` crate, in the version that [`Builder::run_on`] takes.
 #[cfg(feature = "mpi")]
 pub use transport::mpi::bindings as mpi;
@@ -71,5 +59,5 @@ pub use {
     collective::neighbours::Posted,
     collective::workers::Workers,
     matching::header::{Arg, fingerprint},
-    segment::{owned::Segment, read::ReadAccess, share::ShareAccess, shared::SharedSegment, window::Piece},
+    segment::{owned::Segment, reach::Piece, read::ReadAccess, share::ShareAccess, shared::SharedSegment},
 };

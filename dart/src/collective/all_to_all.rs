@@ -3,10 +3,10 @@
 use bytemuck::{Pod, cast_slice};
 
 use super::call::{Call, append};
-use crate::context::Context;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
+use crate::matching::context::Context;
 use crate::matching::header::Arg;
-use crate::matching::line::Turn;
+use crate::matching::stream::Turn;
 
 impl Context {
     /// Collective: cuts `values` into one equal part for each unit, and returns the parts meant for this one, in unit order.
@@ -45,7 +45,7 @@ impl Context {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let sends: Vec<_> = sends.map(|(unit, values)| (unit, cast_slice(values))).collect();
         let mut received = vec![Vec::new(); sources.len()];
-        self.line.transfer(turn, size_of::<T>(), &sends, sources, &mut |place, bytes| {
+        self.stream.transfer(turn, size_of::<T>(), &sends, sources, &mut |place, bytes| {
             append(&mut received[place], bytes);
             Ok(())
         })?;

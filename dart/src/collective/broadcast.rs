@@ -4,8 +4,8 @@ use bytemuck::{Pod, bytes_of_mut, cast_slice, cast_slice_mut, pod_read_unaligned
 
 use super::call::{Call, move_bytes};
 use super::reduce::RIDES_UP_TO;
-use crate::context::Context;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
+use crate::matching::context::Context;
 use crate::matching::exchange::concatenate;
 use crate::matching::header::Arg;
 use crate::wire::codec::Buffer;
@@ -44,10 +44,10 @@ impl Context {
         let unit_at = |place: usize| (place + root) % units;
         for stretch in bytes.chunks_mut(block_bytes.saturating_mul(8)) {
             if place > 0 {
-                move_bytes(&self.line, turn, 1, Vec::new(), vec![(unit_at((place - 1) / 2), &mut *stretch)])?;
+                move_bytes(&self.stream, turn, 1, Vec::new(), vec![(unit_at((place - 1) / 2), &mut *stretch)])?;
             }
             let sends = (2 * place + 1..units.min(2 * place + 3)).map(|child| (unit_at(child), &*stretch)).collect();
-            move_bytes(&self.line, turn, 1, sends, Vec::new())?;
+            move_bytes(&self.stream, turn, 1, sends, Vec::new())?;
         }
         Ok(())
     }

@@ -4,14 +4,14 @@ use std::fmt::{self, Write};
 
 use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_collect_to_vec, pod_read_unaligned};
 
-use crate::context::Context;
+use crate::base::error::{Result, error};
+use crate::engine::pending::Pending;
 use crate::engine::wait::Origin;
-use crate::error::{Result, error};
+use crate::matching::context::Context;
 use crate::matching::exchange::{Failure, Header};
 use crate::matching::flags::Step;
 use crate::matching::header::{Arg, Args, OF_PHASE, describe, signature};
-use crate::matching::line::{Line, PanicGuard, Turn, UnderWay};
-use crate::pending::Pending;
+use crate::matching::stream::{PanicGuard, Stream, Turn, UnderWay};
 use crate::sync::Relaxed;
 use crate::wire::codec::Buffer;
 
@@ -86,7 +86,7 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn begin(&self, ctx: &Context, blocks: bool) -> Result<Turn> {
-        ctx.line.begin(ctx.outer.get().unwrap_or(self.origin), blocks)
+        ctx.stream.begin(ctx.outer.get().unwrap_or(self.origin), blocks)
     }
 
     /// The header exchange of a call that has begun, without a payload.
@@ -110,7 +110,7 @@ impl<'a> Call<'a> {
         )
         .entered();
         let header = Header { signature: self.signature, args: Args::Borrowed(self.args), tag: None };
-        ctx.line.engine().block_on(ctx.line.exchange_in_place(turn, header, valid, step, combine))
+        ctx.stream.engine().block_on(ctx.stream.exchange_in_place(turn, header, valid, step, combine))
     }
 
     /// The header exchange, with a payload.
@@ -187,10 +187,10 @@ impl<'a> Call<'a> {
             target: "dash", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
             bytes = local.as_ref().map_or(0, |payload| payload.len()), "started"
         );
-        let (line, signature, args) = (UnderWay::new(&ctx.line), self.signature, describe(self.args));
+        let (stream, signature, args) = (UnderWay::new(&ctx.stream), self.signature, describe(self.args));
         Pending::spawn(ctx.team().engine(), async move {
-            let (line, header) = (line, Header { signature, args: Args::Kept(&args), tag: None });
-            line.0.exchange(turn, header, local, &mut *combine).await
+            let (stream, header) = (stream, Header { signature, args: Args::Kept(&args), tag: None });
+            stream.0.exchange(turn, header, local, &mut *combine).await
         })
     }
 
@@ -205,7 +205,7 @@ impl<'a> Call<'a> {
         }
         let restore = Restore(ctx, ctx.outer.get());
         ctx.outer.set(restore.1.or(Some(self.origin)));
-        let guard = PanicGuard(&ctx.line, None);
+        let guard = PanicGuard(&ctx.stream, None);
         let outcome = steps();
         guard.disarm();
         outcome
@@ -213,7 +213,7 @@ impl<'a> Call<'a> {
 
     /// Local: a view of what other units contribute to this call's coming [`reduce`](Self::reduce).
     pub fn lookout<'c>(&self, ctx: &'c Context) -> Lookout<'c> {
-        Lookout { line: &ctx.line, seq: ctx.line.calls.load(Relaxed), signature: self.signature }
+        Lookout { stream: &ctx.stream, seq: ctx.stream.calls.load(Relaxed), signature: self.signature }
     }
 
     /// Collective: each slice of `sends` lands in the slice that its unit lists for this one in `receives`. A unit appears
@@ -228,7 +228,7 @@ impl<'a> Call<'a> {
         let receives: Vec<_> = receives.iter_mut().map(|(unit, values)| (*unit, cast_slice_mut(values))).collect();
         let mut units = sends.iter().map(|send| send.0).chain(receives.iter().map(|receive| receive.0));
         let turn = self.with_type::<T>().open(ctx, units.try_for_each(|unit| ctx.team().check_unit("a peer", unit)))?;
-        move_bytes(&ctx.line, turn, size_of::<T>(), sends, receives)
+        move_bytes(&ctx.stream, turn, size_of::<T>(), sends, receives)
     }
 }
 
@@ -236,7 +236,7 @@ type SendCombine = dyn FnMut(&mut Buffer, &[u8], bool) + Send;
 
 /// A transfer whose lengths both sides know.
 pub(super) fn move_bytes(
-    line: &Line,
+    stream: &Stream,
     turn: Turn,
     element_size: usize,
     mut sends: Vec<(usize, &[u8])>,
@@ -246,20 +246,20 @@ pub(super) fn move_bytes(
     receives.retain(|(_, bytes)| !bytes.is_empty());
     let sources: Vec<_> = receives.iter().map(|(unit, _)| *unit).collect();
     let unequal = |unit| error!(Mismatch, "unit {unit} sent another number of elements than this unit expects.");
-    line.transfer(turn, element_size, &sends, &sources, &mut |place, bytes| {
+    stream.transfer(turn, element_size, &sends, &sources, &mut |place, bytes| {
         let (unit, room) = &mut receives[place];
         room.split_off_mut(..bytes.len()).map(|room| room.copy_from_slice(bytes)).ok_or_else(|| unequal(*unit))
     })?;
     receives
         .iter()
         .find(|(_, room)| !room.is_empty())
-        .map_or(Ok(()), |(unit, _)| Err(line.abandon(turn, unequal(*unit))))
+        .map_or(Ok(()), |(unit, _)| Err(stream.abandon(turn, unequal(*unit))))
 }
 
 /// Lets a search stop early, with no message of its own: a unit that has finished enters the reduction, and its partial
 /// results reach every unit that is still searching and needs them.
 pub struct Lookout<'a> {
-    line: &'a Line,
+    stream: &'a Stream,
     seq: u64,
     signature: u64,
 }
@@ -267,13 +267,13 @@ pub struct Lookout<'a> {
 impl Lookout<'_> {
     /// Whether a partial result has arrived that satisfies `test`. Local; any thread.
     pub fn any<T: Pod>(&self, mut test: impl FnMut(T) -> bool) -> bool {
-        let (engine, signature) = (self.line.engine(), self.signature.wrapping_add(size_of::<T>() as u64).max(1));
-        if self.line.team.size() == 1 {
+        let (engine, signature) = (self.stream.engine(), self.signature.wrapping_add(size_of::<T>() as u64).max(1));
+        if self.stream.team.size() == 1 {
             return false;
         }
         engine.progress();
         let Some(mailbox) = engine.mailbox.try_lock() else { return false };
-        self.line.any_step(&mailbox, self.seq, &mut |step| {
+        self.stream.any_step(&mailbox, self.seq, &mut |step| {
             step.signature == signature && test(pod_read_unaligned(&step.payload))
         })
     }
@@ -281,6 +281,6 @@ impl Lookout<'_> {
 
 impl fmt::Debug for Lookout<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lookout").field("context", &self.line.key.id).finish()
+        f.debug_struct("Lookout").field("context", &self.stream.key.id).finish()
     }
 }

@@ -4,8 +4,8 @@ use bytemuck::{Pod, bytes_of, cast_slice, pod_collect_to_vec};
 
 use super::call::Call;
 use super::reduce::RIDES_UP_TO;
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::matching::context::Context;
 use crate::matching::exchange::concatenate;
 use crate::matching::header::Arg;
 use crate::wire::codec::Buffer;

@@ -5,10 +5,10 @@ use std::fmt;
 use bytemuck::{Pod, cast_slice};
 
 use super::call::{Call, append};
-use crate::context::Context;
+use crate::base::error::{Error, Result, error};
 use crate::engine::watch::Watch;
-use crate::error::{Error, Result, error};
-use crate::matching::line::Turn;
+use crate::matching::context::Context;
+use crate::matching::stream::Turn;
 use crate::matching::tag;
 use crate::sync::Relaxed;
 use crate::wire::codec::{Field, damaged};
@@ -26,15 +26,15 @@ pub struct Posted<'a> {
 impl Call<'_> {
     /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even with nothing to send.
     pub fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>> {
-        let (line, team) = (&ctx.line, ctx.team());
+        let (stream, team) = (&ctx.stream, ctx.team());
         // The messages are keyed by the token, on which a context's first exchange agrees.
-        if line.calls.load(Relaxed) == 0 {
+        if stream.calls.load(Relaxed) == 0 {
             self.check(ctx, Ok(()))?;
         }
-        let has_token = || line.token.load(Relaxed) != 0 || line.pending.load(crate::sync::Acquire) == 0;
-        line.engine().wait_for(|| if has_token() { ().into() } else { std::task::Poll::Pending });
+        let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(crate::sync::Acquire) == 0;
+        stream.engine().wait_for(|| if has_token() { ().into() } else { std::task::Poll::Pending });
         let turn = self.begin(ctx, true)?;
-        let key = line.data_key(turn, tag::POST);
+        let key = stream.data_key(turn, tag::POST);
         #[cfg(feature = "tracing")]
         tracing::debug!(
             target: "dash", unit = team.unit(), id = %ctx.id(), op = turn.origin.op,
@@ -43,14 +43,14 @@ impl Call<'_> {
         let words = self.in_words();
         let head = [self.signature(), words.len() as u64];
         for &(unit, values) in sends {
-            team.check_unit("a neighbour", unit).map_err(|error| line.abandon(turn, error))?;
+            team.check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
             let (to, body) =
                 (team.members().world_unit(unit), [cast_slice(&head), words.as_bytes(), cast_slice(values)]);
             if unit == team.unit() {
                 // Neither the rings nor an idle network lead from a unit to itself.
-                line.engine().mailbox.lock().put(key, to, body.concat().into());
+                stream.engine().mailbox.lock().put(key, to, body.concat().into());
             } else {
-                line.engine().send(to, &Message::Data { key }, &body);
+                stream.engine().send(to, &Message::Data { key }, &body);
             }
         }
         Ok(Posted { ctx, turn, signature: self.signature(), words })
@@ -60,19 +60,19 @@ impl Call<'_> {
 impl Posted<'_> {
     /// Waits for what `unit` posted to this one.
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
-        let (line, turn) = (&self.ctx.line, self.turn);
-        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| line.abandon(turn, error))?;
-        let (key, from) = (line.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
-        let mut watch = Watch::new(line.engine(), line.wait(turn), Some(from));
-        let packet = line.engine().wait_for(|| {
+        let (stream, turn) = (&self.ctx.stream, self.turn);
+        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
+        let (key, from) = (stream.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
+        let mut watch = Watch::new(stream.engine(), stream.wait(turn), Some(from));
+        let packet = stream.engine().wait_for(|| {
             watch.look(|mailbox| {
-                let obstacle = line
+                let obstacle = stream
                     .data_obstacle(mailbox, turn)
-                    .or_else(|| line.any_step(mailbox, turn.seq, &mut |_| true).then(|| self.stray_step()));
+                    .or_else(|| stream.any_step(mailbox, turn.seq, &mut |_| true).then(|| self.stray_step()));
                 mailbox.take(key, from).map(Ok).or(obstacle.map(Err))
             })
         });
-        packet.and_then(|packet| self.unpack(unit, &packet)).map_err(|error| line.abandon(turn, error))
+        packet.and_then(|packet| self.unpack(unit, &packet)).map_err(|error| stream.abandon(turn, error))
     }
 
     fn unpack<T: Pod>(&self, unit: usize, mut body: &[u8]) -> Result<Vec<T>> {

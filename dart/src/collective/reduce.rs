@@ -4,12 +4,12 @@ use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::call::{Call, in_unit_order};
 use super::stripes::{Fold, Stripes};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::engine::pending::Pending;
+use crate::machine::pool::Inside;
+use crate::matching::context::Context;
 use crate::matching::header::Arg;
-use crate::matching::line::PanicGuard;
-use crate::pending::Pending;
-use crate::pool::Inside;
+use crate::matching::stream::PanicGuard;
 use crate::wire::codec::Buffer;
 
 /// A slice up to this size rides on the header exchange.
@@ -147,8 +147,8 @@ impl Context {
         let turn = call.open(self, valid)?;
         let piece = (block_bytes / size).max(1).min((bytes.len() / size).div_ceil(team.size())) * size;
         let mut stripes =
-            Stripes { line: &self.line, turn, root, size, piece, fold, staged: vec![0; piece * team.size()] };
-        let (guard, _inside) = (PanicGuard(&self.line, Some(turn.seq)), Inside::enter());
+            Stripes { stream: &self.stream, turn, root, size, piece, fold, staged: vec![0; piece * team.size()] };
+        let (guard, _inside) = (PanicGuard(&self.stream, Some(turn.seq)), Inside::enter());
         bytes.chunks_mut(piece * team.size()).try_for_each(|stripe| stripes.reduce(stripe))?;
         guard.disarm();
         Ok(())

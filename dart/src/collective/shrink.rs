@@ -7,14 +7,14 @@ use std::future::poll_fn;
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
 
+use crate::base::error::{Result, error};
+use crate::base::id::DataKey;
+use crate::base::members::Members;
 use crate::engine::trouble::{Fate, blame};
 use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::engine::watch::Watch;
-use crate::error::{Result, error};
-use crate::id::DataKey;
-use crate::members::Members;
+use crate::matching::team::Team;
 use crate::sync::Relaxed;
-use crate::team::Team;
 use crate::wire::codec::damaged;
 use crate::wire::message::Message;
 

@@ -1,12 +1,12 @@
 //! Making teams, and destroying them. No MPI object is involved, so any number can be made at once.
 
 use super::call::Call;
-use crate::context::Context;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
+use crate::base::members::Members;
+use crate::matching::context::Context;
 use crate::matching::header::{Arg, fingerprint};
-use crate::members::Members;
+use crate::matching::team::Team;
 use crate::sync::Relaxed;
-use crate::team::Team;
 
 impl Context {
     /// Collective: a new team of the units that pass the same `color`, ordered by `key` and then by their present order.
@@ -85,7 +85,7 @@ impl Context {
     pub fn destroy_team(self) -> Result<()> {
         let team = self.team();
         let mailbox = team.engine().mailbox.lock();
-        let others = mailbox.streams.held().filter(|key| key.team == team.members().id && **key != self.line.key);
+        let others = mailbox.streams.held().filter(|key| key.team == team.members().id && **key != self.stream.key);
         let mut alive: Vec<_> = others.map(ToString::to_string).collect();
         drop(mailbox);
         alive.sort();

@@ -4,15 +4,15 @@
 //! out. The grouping is fixed, so the bits do not depend on the order of arrival.
 
 use super::call::move_bytes;
-use crate::error::Result;
-use crate::matching::line::{Line, Turn};
+use crate::base::error::Result;
+use crate::matching::stream::{Stream, Turn};
 use crate::wire::codec::damaged;
 
 /// Folds the second run of elements into the first. The flag says that the second is the lower units'.
 pub(super) type Fold<'a> = dyn Fn(&mut [u8], &[u8], bool) + 'a;
 
 pub(super) struct Stripes<'a> {
-    pub line: &'a Line,
+    pub stream: &'a Stream,
     pub turn: Turn,
     /// The only unit whose slice changes, if not all do.
     pub root: Option<usize>,
@@ -27,7 +27,7 @@ pub(super) struct Stripes<'a> {
 impl Stripes<'_> {
     /// The team has two units or more.
     pub fn reduce(&mut self, stripe: &mut [u8]) -> Result<()> {
-        let (me, units) = (self.line.team.unit(), self.line.team.size());
+        let (me, units) = (self.stream.team.unit(), self.stream.team.size());
         let wants_result = |unit: usize| self.root.is_none_or(|root| root == unit);
         let mut theirs: Vec<_> = stripe.chunks_mut(self.piece).enumerate().collect();
         let mine = if me < theirs.len() { theirs.remove(me).1 } else { &mut [] };
@@ -43,7 +43,7 @@ impl Stripes<'_> {
         let sources: Vec<_> = (0..me).rev().chain(me + 1..units).filter(|_| !result.is_empty()).collect();
         let sends: Vec<_> = theirs.iter().map(|(unit, piece)| (*unit, &**piece)).collect();
         let mut received = vec![0; sources.len()];
-        self.line.transfer(self.turn, self.size, &sends, &sources, &mut |place, bytes| {
+        self.stream.transfer(self.turn, self.size, &sends, &sources, &mut |place, bytes| {
             let (unit, range) = (sources[place], received[place]..received[place] + bytes.len());
             received[place] = range.end;
             match place {
@@ -56,6 +56,6 @@ impl Stripes<'_> {
 
         let sends = (0..units).filter(|&unit| unit != me && wants_result(unit)).map(|unit| (unit, &*result)).collect();
         theirs.retain(|_| wants_result(me));
-        move_bytes(self.line, self.turn, self.size, sends, theirs)
+        move_bytes(self.stream, self.turn, self.size, sends, theirs)
     }
 }

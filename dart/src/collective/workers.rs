@@ -1,8 +1,8 @@
 //! Where an algorithm's local work runs.
 
-use crate::context::{Context, Policy};
-use crate::matching::line::PanicGuard;
-use crate::pool::Inside;
+use crate::machine::pool::Inside;
+use crate::matching::context::{Context, Policy};
+use crate::matching::stream::PanicGuard;
 
 /// Below this many elements, waking the pool costs more than it saves on a cheap closure.
 const PARALLEL_FROM: usize = 1 << 17;
@@ -48,7 +48,7 @@ impl<'a> Workers<'a> {
     /// Runs the work. Collectives inside it are errors, and a panic fails the context on all units.
     #[inline]
     pub fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        let (guard, _inside) = (PanicGuard(&self.ctx.line, None), Inside::enter());
+        let (guard, _inside) = (PanicGuard(&self.ctx.stream, None), Inside::enter());
         let (mut work, mut outcome) = (Some(work), None);
         let mut once = || outcome = work.take().map(|work| work());
         match self.pool {
@@ -63,7 +63,7 @@ impl<'a> Workers<'a> {
 fn install(pool: &rayon::ThreadPool, work: &mut (dyn FnMut() + Send)) {
     if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pool.install(work))) {
         // The hook noted the text on a pool thread.
-        crate::panics::remember(&*panic);
+        crate::base::panics::remember(&*panic);
         std::panic::resume_unwind(panic);
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::stalls::Stalls;
 use super::streams::Streams;
 use super::trouble::Trouble;
-use crate::id::DataKey;
+use crate::base::id::DataKey;
 use crate::wire::message::Status;
 use crate::wire::packet::Packet;
 

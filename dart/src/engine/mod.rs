@@ -4,6 +4,7 @@
 
 mod backoff;
 pub(crate) mod mailbox;
+pub(crate) mod pending;
 pub(crate) mod segments;
 mod serve;
 mod service;
@@ -27,20 +28,22 @@ pub(crate) use service::Service;
 use streams::Item;
 use trouble::Fate;
 
-use crate::counters::{Counters, Tallies};
-use crate::error::{Error, Result, error};
-use crate::id::DataKey;
-use crate::members::Members;
+use crate::base::counters::{Counters, Tallies};
+use crate::base::error::{Error, Result, error};
+use crate::base::id::DataKey;
+use crate::base::members::Members;
+use crate::base::mishap::Mishap;
+use crate::base::settings::ThreadLevel;
+use crate::machine::pool;
+use crate::machine::site::Site;
 use crate::memory::heap::Heap;
 use crate::memory::huge_pages::HugePages;
-use crate::settings::ThreadLevel;
-use crate::site::Site;
+use crate::sync;
 use crate::sync::{Bell, Mutex, Relaxed, SeqCst};
 use crate::transport::{Event, Transport};
 use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
-use crate::{pool, sync};
 
 /// The rest of an asynchronous call.
 pub(crate) type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -106,14 +109,14 @@ impl Engine {
     }
 
     /// The cause with which this unit's own panic or error is announced.
-    pub fn own_failure(&self, text: String) -> Error {
-        Error::with_unit(crate::ErrorKind::PeerFailed, Some(self.site.me), text)
+    pub fn own_failure(&self, mishap: Mishap) -> Error {
+        self.mailbox.lock().trouble.own_cause(self.site.me, mishap)
     }
 
     /// The cause to announce for a failure in `team`. After a death it is that death, which the others can recover from.
-    pub fn failure_in(&self, team: &Members, text: String) -> Error {
+    pub fn failure_in(&self, team: &Members, mishap: Mishap) -> Error {
         let death = self.admit(Some(team)).err().filter(|error| error.kind() == crate::ErrorKind::PeerDied);
-        death.unwrap_or_else(|| self.own_failure(text))
+        death.unwrap_or_else(|| self.own_failure(mishap))
     }
 
     pub fn counters(&self) -> Counters {
@@ -194,6 +197,7 @@ impl Engine {
     }
 
     fn dispatch(&self, from: usize, message: Message, body: Packet) {
+        message.cause().inspect(|cause| self.mailbox.lock().trouble.hear_of(cause));
         match message {
             Message::Step { stream, seq, last } => {
                 let end = last.then(|| Item::end(seq + 1, None));
@@ -222,7 +226,7 @@ impl Engine {
 
     /// The runtime cannot go on: calls on this unit return `error`, and the others learn of it.
     pub fn break_down(&self, error: &Error) {
-        let error = Error::with_unit(error.kind(), Some(self.site.me), error.message());
+        let error = error.clone().on_unit(self.site.me);
         self.mailbox.lock().trouble.note_breakdown(&error);
         self.depart(error.clone(), Some(error));
     }

@@ -9,8 +9,8 @@ use std::sync::{Arc, Weak};
 use foldhash::HashMap;
 
 use super::Engine;
-use crate::error::{Result, error};
-use crate::members::Members;
+use crate::base::error::{Result, error};
+use crate::base::members::Members;
 use crate::memory::heap::Block;
 use crate::memory::pins::{self, Placement};
 use crate::memory::span::Span;

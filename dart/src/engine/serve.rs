@@ -4,9 +4,9 @@
 use std::sync::atomic::fence;
 
 use super::Engine;
-use crate::error::{Error, Result, error};
-use crate::id::DataKey;
-use crate::members::WORLD;
+use crate::base::error::{Error, Result, error};
+use crate::base::id::DataKey;
+use crate::base::members::WORLD;
 use crate::memory::pins::Pin;
 use crate::memory::span::{PREFETCH_DISTANCE, Span};
 use crate::memory::word;

@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::Engine;
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::sync::{Bell, Relaxed, SeqCst};
 
 /// After serving a request, the next is likely to follow soon.
@@ -44,7 +44,7 @@ impl Signals {
 }
 
 pub(super) fn panicked(payload: &(dyn Any + Send)) -> Error {
-    error!(Transport, "the runtime panicked while serving other units: {}", crate::panics::text(payload))
+    error!(Transport, "the runtime panicked while serving other units: {}", crate::base::panics::text(payload))
 }
 
 /// Stops the thread on drop.

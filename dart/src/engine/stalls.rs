@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::streams::Streams;
 use super::wait::{Reliance, Wait};
-use crate::members::Members;
+use crate::base::members::Members;
 use crate::wire::message::{Status, Waiting};
 
 /// Bounds the report in a large job.

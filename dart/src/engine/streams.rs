@@ -11,9 +11,9 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use crate::error::Error;
-use crate::id::StreamKey;
-use crate::members::Edge;
+use crate::base::error::Error;
+use crate::base::id::StreamKey;
+use crate::base::members::Edge;
 use crate::memory::heap::Block;
 use crate::wire::packet::Packet;
 

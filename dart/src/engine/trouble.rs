@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::streams::End;
 use super::wait::{Reliance, Wait};
-use crate::error::{Error, ErrorKind, Result};
-use crate::members::Members;
+use crate::base::error::{Error, ErrorKind, Lineage, Result};
+use crate::base::members::Members;
+use crate::base::mishap::Mishap;
 use crate::sync::has_passed;
 
 /// A unit may fail just after its part in a collective. The others get this long to finish theirs.
@@ -30,7 +31,7 @@ pub(crate) fn blame(cause: &Error, team: &Members) -> Error {
     }
     let unit = cause.unit().map_or("a unit".to_owned(), |unit| team.call(unit));
     let kind = if cause.kind() == ErrorKind::Timeout { ErrorKind::Timeout } else { ErrorKind::PeerFailed };
-    Error::with_unit(kind, cause.unit(), format!("{unit} failed: {cause}"))
+    cause.caused(kind, cause.unit(), format!("{unit} failed: {cause}"))
 }
 
 impl Fate {
@@ -67,9 +68,29 @@ pub(crate) struct Trouble {
     pub breakdown: Option<(Error, Instant)>,
     /// The first panic on this unit that ended a context.
     pub first_panic: Option<Error>,
+    /// The greatest depth among the failures that this unit has heard of.
+    depth: u32,
+    /// One failure is often announced several times on its way up the stack: by a phase, a context and `run`.
+    last_own: Option<Lineage>,
 }
 
 impl Trouble {
+    pub fn hear_of(&mut self, cause: &Error) {
+        self.depth = self.depth.max(cause.lineage().depth);
+    }
+
+    /// The cause with which unit `me` announces its own panic or error.
+    pub(super) fn own_cause(&mut self, me: usize, Mishap { text, inner }: Mishap) -> Error {
+        let cause = match &inner {
+            Some(inner) => inner.caused(ErrorKind::PeerFailed, Some(me), text),
+            None => Error::with_unit(ErrorKind::PeerFailed, Some(me), text),
+        };
+        let root = cause.lineage().root;
+        let is_echo = inner.is_some_and(|inner| inner.unit().is_some_and(|unit| unit != me));
+        let depth = self.last_own.filter(|last| last.root == root).map_or(self.depth + 1, |last| last.depth);
+        cause.with_lineage(*self.last_own.insert(Lineage { root, is_echo, depth }))
+    }
+
     pub(super) fn record(&mut self, unit: usize, fate: Fate) {
         if !matches!(fate, Fate::Left) {
             self.casualties.push((unit, Instant::now()));

@@ -4,8 +4,8 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-use crate::id::StreamKey;
-use crate::members::Members;
+use crate::base::id::StreamKey;
+use crate::base::members::Members;
 
 /// Whose failure ends a wait.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::Engine;
 use super::mailbox::Mailbox;
 use super::wait::Wait;
-use crate::error::Result;
-use crate::id::DataKey;
+use crate::base::error::Result;
+use crate::base::id::DataKey;
 use crate::wire::packet::Packet;
 
 const LIST_AFTER: Duration = Duration::from_millis(50);

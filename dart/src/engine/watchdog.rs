@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::Engine;
 use super::mailbox::Mailbox;
 use super::stalls::{Listed, Probe};
-use crate::error::error;
-use crate::notice::notice;
+use crate::base::error::error;
+use crate::base::notice::notice;
 use crate::sync::Relaxed;
 use crate::wire::message::{Message, Waiting};
 

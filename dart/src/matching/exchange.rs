@@ -4,10 +4,10 @@ use std::fmt;
 
 use super::flags::Step;
 use super::header::{Args, Verdict};
-use super::line::{Line, PanicGuard, Turn};
+use super::stream::{PanicGuard, Stream, Turn};
 use super::tag;
-use crate::error::{Error, Result};
-use crate::pool::Inside;
+use crate::base::error::{Error, Result};
+use crate::machine::pool::Inside;
 use crate::sync::Relaxed;
 use crate::wire::codec::{Buffer, Field, damaged, decode};
 use crate::wire::message::Message;
@@ -39,7 +39,7 @@ pub(crate) struct Header<'a> {
 pub(crate) trait Combine: FnMut(&mut Buffer, &[u8], bool) {}
 impl<F: FnMut(&mut Buffer, &[u8], bool) + ?Sized> Combine for F {}
 
-struct Place<'a>(&'a Line);
+struct Place<'a>(&'a Stream);
 
 impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -47,7 +47,7 @@ impl fmt::Display for Place<'_> {
     }
 }
 
-impl Line {
+impl Stream {
     /// Combines the units' payloads in `step`, if all make the same call and none brings an error.
     pub async fn exchange_in_place(
         &self,
@@ -139,9 +139,7 @@ impl Line {
         let (members, me) = (self.team.members(), self.engine().site.me);
         let failure = failure.map(|error| match error.unit() {
             Some(_) => error.at(self.wait(turn)),
-            None => {
-                Error::with_unit(error.kind(), Some(me), format!("{}, {}: {error}", self.wait(turn), members.call(me)))
-            }
+            None => error.at(format_args!("{}, {}", self.wait(turn), members.call(me))).on_unit(me),
         });
         let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, failure);
         let mut step = Step { signature: 1, token: 0, payload: verdict.encoded() };

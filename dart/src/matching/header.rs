@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash};
 
+use crate::base::error::{Error, error};
 use crate::engine::wait::Origin;
-use crate::error::{Error, error};
 use crate::wire::codec::record;
 
 /// A hash that is the same on all units of a job.

@@ -2,10 +2,12 @@
 //!
 //! Each protocol is one `async fn`. A blocking call polls it on its own stack; an asynchronous call leaves it to the engine.
 
+pub(crate) mod context;
 pub(crate) mod exchange;
 pub(crate) mod flags;
 pub(crate) mod header;
-pub(crate) mod line;
 mod steps;
+pub(crate) mod stream;
 pub(crate) mod tag;
+pub(crate) mod team;
 pub(crate) mod transfer;

@@ -5,19 +5,19 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use super::flags::{EDGE_BYTES, Slot, Step};
-use super::line::{Line, Turn};
+use super::stream::{Stream, Turn};
 use super::tag;
+use crate::base::error::{Error, Result, error};
+use crate::base::id::Space;
 use crate::engine::mailbox::Mailbox;
 use crate::engine::spins;
 use crate::engine::wait::Origin;
 use crate::engine::watch::Watch;
-use crate::error::{Error, Result, error};
-use crate::id::Space;
 use crate::sync::Relaxed;
 use crate::wire::codec::{Buffer, Field, damaged};
 use crate::wire::message::Message;
 
-impl Line {
+impl Stream {
     /// A unit that has posted under this number sends no step, and may share no edge by which to see this unit's.
     fn stray_post(&self, mailbox: &Mailbox, turn: Turn) -> Option<Error> {
         let (other, members) = (mailbox.sender_of(self.data_key(turn, tag::POST))?, self.team.members());

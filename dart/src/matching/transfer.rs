@@ -3,10 +3,10 @@
 
 use std::task::Poll;
 
-use super::line::{Line, Turn};
+use super::stream::{Stream, Turn};
 use super::tag;
+use crate::base::error::Result;
 use crate::engine::watch::Watch;
-use crate::error::Result;
 use crate::wire::codec::damaged;
 use crate::wire::message::Message;
 
@@ -22,7 +22,7 @@ struct Outflow<'a> {
     uncredited: usize,
 }
 
-impl Line {
+impl Stream {
     /// Sends each slice to its unit, and hands `sink` the blocks from each of `sources`, in order, with the source's place
     /// in that list. Blocks hold whole elements. An error ends the line.
     pub fn transfer(

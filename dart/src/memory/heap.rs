@@ -8,7 +8,7 @@ use super::buddy::{Buddy, arena_order, order_of};
 use super::huge_pages::HugePages;
 use super::limit::Bytes;
 use super::span::Span;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::sync::Mutex;
 
 /// From this size a freed block's pages return to the system. It is a multiple of every page size.

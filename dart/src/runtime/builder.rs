@@ -3,10 +3,10 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use crate::context::Context;
+use crate::base::error::Error;
+use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::wait::Origin;
-use crate::error::Error;
-use crate::settings::{Settings, ThreadLevel};
+use crate::matching::context::Context;
 
 /// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and ends MPI.
 ///
@@ -94,7 +94,9 @@ impl Builder {
         return super::job::run_whole(&self.settings, origin, main);
         #[cfg(not(feature = "mpi"))]
         {
-            crate::launcher::note_lone_unit("it was built without the `mpi` feature. Build it with that feature");
+            crate::machine::launcher::note_lone_unit(
+                "it was built without the `mpi` feature. Build it with that feature",
+            );
             crate::Simulation::new(1).settings(self).run_alone(origin, main)
         }
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::life::{Ending, PROCESS_IS_SINGLE, live};
 use super::start_up::start_up;
-use crate::context::Context;
+use crate::base::error::Error;
+use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::trouble::Fate;
 use crate::engine::wait::Origin;
-use crate::error::Error;
-use crate::settings::{Settings, ThreadLevel};
+use crate::matching::context::Context;
 use crate::sync::Relaxed;
 use crate::transport::Transport;
 use crate::transport::mpi::comm::Comm;
@@ -31,7 +31,10 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     let comm = Comm::of_world()?;
     let (me, size) = (comm.rank, comm.size);
     if size == 1 {
-        crate::launcher::note_lone_unit(&format!("it was built for {}. Use that MPI's mpirun", library::name()));
+        crate::machine::launcher::note_lone_unit(&format!(
+            "it was built for {}. Use that MPI's mpirun",
+            library::name()
+        ));
     }
     let ending = run_unit(settings, comm, origin, main);
     library::finalize();
@@ -41,7 +44,7 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
         std::thread::sleep(TIME_TO_PRINT);
     } else if size > 1 && first_cause.is_some_and(|cause| cause.unit() == Some(me)) {
         // The launcher may kill the others before they name this unit, and a panic's own text does not.
-        crate::notice::notice(format_args!("unit {me} failed first; its error or panic is the cause"));
+        crate::base::notice::notice(format_args!("unit {me} failed first; its error or panic is the cause"));
     }
     conclude(ending?)
 }

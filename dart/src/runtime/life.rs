@@ -9,18 +9,19 @@ use std::sync::atomic::AtomicBool;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use crate::context::Context;
+use crate::base::error::{Error, Result, error};
+use crate::base::id::DataKey;
+use crate::base::mishap::Mishap;
+use crate::base::notice::notice;
+use crate::base::panics;
+use crate::base::settings::ThreadLevel;
 use crate::engine::trouble::{Fate, blame};
 use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, Service};
-use crate::error::{Error, Result, error};
-use crate::id::DataKey;
-use crate::notice::notice;
-use crate::panics;
-use crate::settings::ThreadLevel;
+use crate::matching::context::Context;
+use crate::matching::team::Team;
 use crate::sync::Relaxed;
-use crate::team::Team;
 use crate::wire::codec::{Field, decode};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
@@ -63,7 +64,7 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     let outcome = catch_unwind(AssertUnwindSafe(|| main(ctx.as_ref().map_err(Error::clone)?)));
     let cause = match &outcome {
         Ok(Ok(_)) => None,
-        Ok(Err(error)) => Some(engine.own_failure(panics::debug_text(error))),
+        Ok(Err(error)) => Some(engine.own_failure(Mishap::of_error(error))),
         Err(panic) => Some(cause_of_panic(engine, &**panic)),
     };
     let first_cause = leave(&world, origin, bounded, cause, ctx.ok());
@@ -76,14 +77,12 @@ pub(super) fn live<R, E: From<Error> + Debug>(
 fn cause_of_panic(engine: &Engine, panic: &(dyn Any + Send)) -> Error {
     let (text, earlier) = (panics::text(panic), engine.mailbox.lock().trouble.first_panic.clone());
     let is_echo = text.contains("Any { .. }") || text.contains("a scoped thread panicked");
-    earlier.filter(|_| is_echo).unwrap_or_else(|| engine.own_failure(format!("panic: {text}")))
+    earlier.filter(|_| is_echo).unwrap_or_else(|| engine.own_failure(Mishap::of_panic(panic)))
 }
 
-/// Of two causes, the one that the other merely repeats; else the lower unit's.
+/// Of two causes, the one that did not follow from the other; else the lower unit's.
 fn earlier(a: Option<Error>, b: Option<Error>) -> Option<Error> {
-    let (Some(x), Some(y)) = (&a, &b) else { return a.or(b) };
-    let repeats = |x: &Error, y: &Error| x.message() != y.message() && x.message().contains(y.message());
-    if repeats(x, y) || !repeats(y, x) && y.unit() < x.unit() { b } else { a }
+    a.into_iter().chain(b).min_by_key(|cause| (cause.lineage().is_echo, cause.lineage().depth, cause.unit()))
 }
 
 /// Announces this unit's end, waits for all others', and returns the job's first failure.
@@ -179,11 +178,7 @@ impl Farewell<'_> {
         let head_start = if cause.unit() == Some(engine.site.me) { Duration::ZERO } else { HEAD_START };
         if since.elapsed() > engine.site.settings.grace().saturating_add(head_start) {
             // The hook has printed a panic's text already.
-            let shown = if cause.message().starts_with("panic: ") {
-                &engine.own_failure("a panic, shown above".into())
-            } else {
-                cause
-            };
+            let shown = if cause.message().starts_with("panic: ") { "a panic, shown above" } else { cause.message() };
             let unit = cause.unit().unwrap_or_default();
             engine.transport.abort(&error!(
                 PeerFailed,

@@ -20,7 +20,7 @@ fn spawn<R: Send + 'static>(team: &Team, work: impl FnOnce(Team) -> R + Send + '
 }
 
 fn end_run(team: &Team, failure: Option<&str>) -> Option<String> {
-    let cause = failure.map(|text| team.engine().own_failure(text.into()));
+    let cause = failure.map(|text| team.engine().own_failure(text.to_owned().into()));
     leave(team, Origin::here("leave"), false, cause, None).map(|cause| cause.to_string())
 }
 

@@ -6,16 +6,16 @@ use std::sync::atomic::AtomicU64;
 
 use super::builder::Builder;
 use super::life::{Ending, live};
-use crate::context::Context;
-use crate::cores;
+use crate::base::error::{Error, Result, error};
+use crate::base::notice::notice;
+use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::Engine;
 use crate::engine::wait::Origin;
-use crate::error::{Error, Result, error};
+use crate::machine::cores;
+use crate::machine::site::Site;
+use crate::matching::context::Context;
 use crate::memory::arenas::Arenas;
 use crate::memory::limit::memory_limit;
-use crate::notice::notice;
-use crate::settings::{Settings, ThreadLevel};
-use crate::site::Site;
 use crate::sync::Relaxed;
 use crate::transport::in_process::{Fabric, InProcess};
 

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::cores::{self, Mask};
+use crate::base::error::{Error, Result, error};
+use crate::base::notice::notice;
+use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::Engine;
-use crate::error::{Error, Result, error};
+use crate::machine::cores::{self, Mask};
+use crate::machine::site::Site;
 use crate::memory::arenas::Arenas;
 use crate::memory::limit::memory_limit;
 use crate::memory::mapping::nameless_file;
-use crate::notice::notice;
-use crate::settings::{Settings, ThreadLevel};
-use crate::site::Site;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;

@@ -8,22 +8,22 @@ use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 
-use super::window::{Part, Window};
+use super::reach::{Part, Reach};
+use crate::base::error::{Error, Result, error};
+use crate::base::id::{AllocId, Space};
+use crate::base::notice::notice;
 use crate::engine::segments::Served;
 use crate::engine::wait::Origin;
-use crate::error::{Error, Result, error};
-use crate::id::{AllocId, Space};
 use crate::matching::exchange::{Header, concatenate};
 use crate::matching::header::{Arg, Args, signature};
-use crate::matching::line::{Line, Name, Turn};
+use crate::matching::stream::{Name, Stream, Turn};
 use crate::matching::tag;
+use crate::matching::team::Team;
 use crate::memory::arenas::area_of;
 use crate::memory::heap::Block;
 use crate::memory::limit::Bytes;
 use crate::memory::table::SegmentId;
-use crate::notice::notice;
 use crate::sync::has_passed;
-use crate::team::Team;
 use crate::wire::codec::Buffer;
 use crate::wire::request::Target;
 
@@ -85,7 +85,7 @@ impl Drop for Reserve<'_> {
 
 /// An allocation whose name is taken, and whose exchange is yet to run.
 pub(super) struct Allocation {
-    line: Line,
+    stream: Stream,
     name: Name,
     turn: Turn,
     signature: u64,
@@ -95,7 +95,7 @@ pub(super) struct Allocation {
 }
 
 pub(super) struct Allocated {
-    pub window: Arc<Window>,
+    pub reach: Arc<Reach>,
     pub block: Block,
     pub name: Name,
 }
@@ -118,21 +118,21 @@ impl Allocation {
         is_shared: bool,
     ) -> Result<Self> {
         let origin = Origin::here(if is_shared { "allocate shared" } else { "allocate" });
-        let (line, name) = Line::open(team, Space::Allocation, id)?;
-        let turn = line.begin(origin, false)?;
-        Ok(Allocation { line, name, turn, signature: signature(origin.op, args), len, element_size, is_shared })
+        let (stream, name) = Stream::open(team, Space::Allocation, id)?;
+        let turn = stream.begin(origin, false)?;
+        Ok(Allocation { stream, name, turn, signature: signature(origin.op, args), len, element_size, is_shared })
     }
 
     pub fn wait(self, args: &[Arg<'_>]) -> Result<Allocated> {
-        let engine = self.line.team.engine().clone();
+        let engine = self.stream.team.engine().clone();
         engine.block_on(self.finish(Args::Borrowed(args)))
     }
 
     pub async fn finish(self, args: Args<'_>) -> Result<Allocated> {
-        let (team, engine) = (&self.line.team, self.line.engine());
+        let (team, engine) = (&self.stream.team, self.stream.engine());
         #[cfg(feature = "tracing")]
         tracing::debug!(
-            target: "dash", unit = team.unit(), id = %self.line.key.id, op = self.turn.origin.op,
+            target: "dash", unit = team.unit(), id = %self.stream.key.id, op = self.turn.origin.op,
             bytes = self.len.as_ref().map_or(0, |len| len.saturating_mul(self.element_size))
         );
         let mut reserve = Reserve { team, block: None, id: None };
@@ -154,33 +154,33 @@ impl Allocation {
         if offers.iter().any(|offer| offer.shape != shape) {
             let error =
                 error!(Mismatch, "units disagree on the element type or the kind of allocation. Pass the same.");
-            return Err(error.at(self.line.wait(self.turn)));
+            return Err(error.at(self.stream.wait(self.turn)));
         }
-        self.check_nodes(&offers).map_err(|error| error.at(self.line.wait(self.turn)))?;
+        self.check_nodes(&offers).map_err(|error| error.at(self.stream.wait(self.turn)))?;
         let (mut block, _) = (reserve.block.take().expect("this unit made an offer"), reserve.id.take());
         drop(reserve);
-        let window = Arc::new(self.window(&offers));
-        let handle = self.is_shared.then(|| Arc::downgrade(&window) as _);
-        team.0.directory.table.insert(window.target.segment, Served { span: block.span, handle });
+        let reach = Arc::new(self.reach(&offers));
+        let handle = self.is_shared.then(|| Arc::downgrade(&reach) as _);
+        team.0.directory.table.insert(reach.target.segment, Served { span: block.span, handle });
         // A shared segment has no phase whose entry would keep requests from overtaking the line above.
         if self.is_shared {
             block.abandoned = true;
             self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(())).await?;
             block.abandoned = false;
         }
-        self.line.close();
-        Ok(Allocated { window, block, name: self.name })
+        self.stream.close();
+        Ok(Allocated { reach, block, name: self.name })
     }
 
     async fn gather<T: Pod>(&self, args: Args<'_>, tag: Option<u8>, mine: Result<T>) -> Result<Vec<Offer>> {
         let (header, mine) =
             (Header { signature: self.signature, args, tag }, mine.map(|mine| Buffer::from_slice(bytes_of(&mine))));
-        Ok(pod_collect_to_vec(&self.line.exchange(self.turn, header, mine, &mut concatenate).await?))
+        Ok(pod_collect_to_vec(&self.stream.exchange(self.turn, header, mine, &mut concatenate).await?))
     }
 
     /// Each unit's share may fit while their node's total does not. All units reach the same result.
     fn check_nodes(&self, offers: &[Offer]) -> Result<()> {
-        let (team, limit) = (&self.line.team, self.line.engine().site.memory_bytes);
+        let (team, limit) = (&self.stream.team, self.stream.engine().site.memory_bytes);
         let bytes = |offer: &Offer| (offer.len * self.element_size) as u128;
         if offers.iter().map(bytes).sum::<u128>() <= limit.into() {
             return Ok(());
@@ -201,8 +201,8 @@ impl Allocation {
         }
     }
 
-    fn window(&self, offers: &[Offer]) -> Window {
-        let (team, site) = (&self.line.team, &self.line.engine().site);
+    fn reach(&self, offers: &[Offer]) -> Reach {
+        let (team, site) = (&self.stream.team, &self.stream.engine().site);
         let part = |(offer, owner): (&Offer, usize)| {
             let near = site.near.get(&owner).and_then(|arenas| {
                 let unmapped = |cause: &std::io::Error| {
@@ -218,9 +218,9 @@ impl Allocation {
             Part { near, len: offer.len, owner, skip: 0, address: offer.address }
         };
         let segment = SegmentId { index: offers[0].index, generation: offers[0].generation };
-        Window {
+        Reach {
             team: team.clone(),
-            key: self.line.key.clone(),
+            key: self.stream.key.clone(),
             target: Target { team: Some(team.members().id), segment },
             element_size: self.element_size,
             parts: offers.iter().zip(team.members().world_units()).map(part).collect(),

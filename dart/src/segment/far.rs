@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use bytemuck::cast_slice;
 
-use super::window::{Piece, Window};
+use super::reach::{Piece, Reach};
+use crate::base::error::{Error, Result};
+use crate::base::id::DataKey;
 use crate::engine::Engine;
 use crate::engine::wait::{Origin, Reliance, Wait};
-use crate::error::{Error, Result};
-use crate::id::DataKey;
 use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
@@ -85,8 +85,8 @@ impl Batch {
 }
 
 /// The far side of one call.
-pub(super) struct Traffic<W: AsRef<Window>> {
-    pub window: W,
+pub(super) struct Traffic<W: AsRef<Reach>> {
+    pub reach: W,
     origin: Origin,
     verb: Verb,
     width: usize,
@@ -95,17 +95,17 @@ pub(super) struct Traffic<W: AsRef<Window>> {
     under_way: VecDeque<(u64, Batch)>,
 }
 
-impl AsRef<Window> for Window {
-    fn as_ref(&self) -> &Window {
+impl AsRef<Reach> for Reach {
+    fn as_ref(&self) -> &Reach {
         self
     }
 }
 
-impl<W: AsRef<Window>> Traffic<W> {
+impl<W: AsRef<Reach>> Traffic<W> {
     #[inline]
-    pub fn new(window: W, origin: Origin, verb: Verb, width: usize) -> Self {
+    pub fn new(reach: W, origin: Origin, verb: Verb, width: usize) -> Self {
         Traffic {
-            window,
+            reach,
             origin,
             verb,
             width,
@@ -119,11 +119,11 @@ impl<W: AsRef<Window>> Traffic<W> {
     /// in the output; otherwise it comes from there in `data`. Returns the new `done`.
     #[inline]
     fn add_some(&mut self, piece: Piece, done: usize, place: usize, data: &[u8]) -> usize {
-        let window = self.window.as_ref();
+        let reach = self.reach.as_ref();
         let block = self.block_bytes();
-        let start = window.parts[piece.unit].skip + piece.offset * window.element_size + done;
+        let start = reach.parts[piece.unit].skip + piece.offset * reach.element_size + done;
         let batch = self.filling.entry(piece.unit).or_insert_with(|| Batch { part: piece.unit, ..Batch::default() });
-        let len = (piece.len * window.element_size - done).min(Extent::MAX_BYTES).min(block - batch.bytes);
+        let len = (piece.len * reach.element_size - done).min(Extent::MAX_BYTES).min(block - batch.bytes);
         batch.extents.push(Extent::new(start, len));
         batch.bytes += len;
         match self.verb {
@@ -139,7 +139,7 @@ impl<W: AsRef<Window>> Traffic<W> {
     /// Adds one resolved element that is to be written, without sending anything. Streams of updates live on this.
     #[inline(always)]
     pub fn plan_word(&mut self, unit: usize, offset: usize, word: &[u8]) {
-        let (block, skip) = (self.block_bytes(), self.window.as_ref().parts[unit].skip);
+        let (block, skip) = (self.block_bytes(), self.reach.as_ref().parts[unit].skip);
         let Some(batch) = self.filling.get_mut(&unit) else {
             return self.plan(Piece { unit, offset, len: 1 }, 0, word);
         };
@@ -153,7 +153,7 @@ impl<W: AsRef<Window>> Traffic<W> {
 
     #[inline]
     fn block_bytes(&self) -> usize {
-        self.window.as_ref().team.engine().site.settings.block_bytes().next_multiple_of(8)
+        self.reach.as_ref().team.engine().site.settings.block_bytes().next_multiple_of(8)
     }
 
     #[cold]
@@ -165,7 +165,7 @@ impl<W: AsRef<Window>> Traffic<W> {
     #[inline(never)]
     pub fn plan(&mut self, piece: Piece, place: usize, data: &[u8]) {
         let mut done = 0;
-        while done < piece.len * self.window.as_ref().element_size {
+        while done < piece.len * self.reach.as_ref().element_size {
             done = self.add_some(piece, done, place, data);
         }
     }
@@ -175,8 +175,8 @@ impl<W: AsRef<Window>> Traffic<W> {
     }
 
     fn launch(&mut self, batch: Batch) {
-        let window = self.window.as_ref();
-        let (engine, part) = (window.team.engine(), &window.parts[batch.part]);
+        let reach = self.reach.as_ref();
+        let (engine, part) = (reach.team.engine(), &reach.parts[batch.part]);
         let is_bulk = batch.bytes >= RMA_FROM || engine.site.settings.rma == Some(true);
         let is_contiguous =
             || batch.extents.windows(2).all(|pair| pair[0].offset() + pair[0].len() == pair[1].offset());
@@ -188,15 +188,15 @@ impl<W: AsRef<Window>> Traffic<W> {
                 engine.tallies.shard(id).rma_gets.add(1);
                 id
             }
-            None => request(engine, part.owner, window.target, self.width, self.verb, &batch.extents, &batch.data),
+            None => request(engine, part.owner, reach.target, self.width, self.verb, &batch.extents, &batch.data),
         };
         self.under_way.push_back((id, batch));
     }
 
     async fn land(&mut self, out: &mut [u8]) -> Result<()> {
-        let (window, Some((id, batch))) = (self.window.as_ref(), self.under_way.pop_front()) else { return Ok(()) };
-        let wait = window.wait(self.origin, Reliance::Service);
-        let packet = answer(window.team.engine(), wait, window.parts[batch.part].owner, id).await?;
+        let (reach, Some((id, batch))) = (self.reach.as_ref(), self.under_way.pop_front()) else { return Ok(()) };
+        let wait = reach.wait(self.origin, Reliance::Service);
+        let packet = answer(reach.team.engine(), wait, reach.parts[batch.part].owner, id).await?;
         let mut data = &packet[..];
         for (extent, &place) in batch.extents.iter().zip(&batch.places) {
             out[place..][..extent.len()].copy_from_slice(data.split_off(..extent.len()).ok_or_else(damaged)?);
@@ -205,7 +205,7 @@ impl<W: AsRef<Window>> Traffic<W> {
     }
 
     async fn launch_full(&mut self, out: &mut [u8]) -> Result<()> {
-        self.window.as_ref().team.engine().admit(None)?;
+        self.reach.as_ref().team.engine().admit(None)?;
         while let Some(batch) = self.full.pop_front() {
             if self.under_way.len() >= BATCHES_UNDER_WAY.max(self.filling.len()) {
                 self.land(out).await?;
@@ -224,23 +224,23 @@ impl<W: AsRef<Window>> Traffic<W> {
         while !self.under_way.is_empty() {
             outcome = outcome.and(self.land(out).await);
         }
-        outcome.map_err(|error| error.at(self.window.as_ref().wait(self.origin, Reliance::Service)))
+        outcome.map_err(|error| error.at(self.reach.as_ref().wait(self.origin, Reliance::Service)))
     }
 }
 
 /// A blocking call's traffic. If the call ends early, the drop waits for what is under way.
-pub(super) struct Blocking<'a>(Traffic<&'a Window>);
+pub(super) struct Blocking<'a>(Traffic<&'a Reach>);
 
 impl<'a> Blocking<'a> {
     #[inline]
-    pub fn new(window: &'a Window, origin: Origin, verb: Verb, width: usize) -> Self {
-        Blocking(Traffic::new(window, origin, verb, width))
+    pub fn new(reach: &'a Reach, origin: Origin, verb: Verb, width: usize) -> Self {
+        Blocking(Traffic::new(reach, origin, verb, width))
     }
 
     /// As [`Traffic::plan`], but sends batches as they fill.
     pub fn add(&mut self, piece: Piece, place: usize, data: &[u8], out: &mut [u8]) -> Result<()> {
         let mut done = 0;
-        while done < piece.len * self.0.window.element_size {
+        while done < piece.len * self.0.reach.element_size {
             done = self.0.add_some(piece, done, place, data);
             if !self.0.full.is_empty() {
                 self.send_full(out)?;
@@ -257,9 +257,9 @@ impl<'a> Blocking<'a> {
     }
 
     fn send_full(&mut self, out: &mut [u8]) -> Result<()> {
-        let (window, origin) = (self.0.window, self.0.origin);
-        let outcome = window.team.engine().block_on(self.0.launch_full(out));
-        outcome.map_err(|error| error.at(window.wait(origin, Reliance::Service)))
+        let (reach, origin) = (self.0.reach, self.0.origin);
+        let outcome = reach.team.engine().block_on(self.0.launch_full(out));
+        outcome.map_err(|error| error.at(reach.wait(origin, Reliance::Service)))
     }
 
     #[inline]
@@ -268,7 +268,7 @@ impl<'a> Blocking<'a> {
     }
 
     fn finish_far(&mut self, out: &mut [u8]) -> Result<()> {
-        let engine = self.0.window.team.engine();
+        let engine = self.0.reach.team.engine();
         engine.block_on(self.0.finish(out))
     }
 
@@ -277,7 +277,7 @@ impl<'a> Blocking<'a> {
         self.0.under_way.iter_mut().for_each(|(_, batch)| batch.places.clear());
         (self.0.filling, self.0.full) = Default::default();
         while !self.0.under_way.is_empty() {
-            let engine = self.0.window.team.engine();
+            let engine = self.0.reach.team.engine();
             let _ = engine.block_on(self.0.land(&mut []));
         }
     }

@@ -3,15 +3,15 @@
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use super::reach::Piece;
 use super::share::ShareAccess;
 use super::shared::SharedSegment;
-use super::window::Piece;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::AllocId;
+use crate::base::mishap::Mishap;
 use crate::engine::trouble::blame;
-use crate::error::{Error, ErrorKind, Result};
-use crate::id::AllocId;
+use crate::matching::team::Team;
 use crate::memory::word::Op;
-use crate::panics;
-use crate::team::Team;
 use crate::wire::codec::{Field, decode};
 
 const NEXT_TICKET: usize = 0;
@@ -65,11 +65,11 @@ impl GlobalMutex {
                 Ok(value)
             }
             Ok(Err(error)) => {
-                self.poison(&panics::debug_text(&error));
+                self.poison(&Mishap::of_error(&error).text);
                 Err(error)
             }
             Err(panic) => {
-                self.poison(&format!("panic: {}", panics::text(&*panic)));
+                self.poison(&Mishap::of_panic(&*panic).text);
                 resume_unwind(panic)
             }
         }
@@ -92,7 +92,7 @@ impl GlobalMutex {
     /// If a unit has died or the first cannot be reached, the waiters learn that by themselves.
     fn poison(&self, text: &str) {
         let team = self.segment.team();
-        let cause = team.engine().failure_in(team.members(), text.chars().take(240).collect());
+        let cause = team.engine().failure_in(team.members(), text.chars().take(240).collect::<String>().into());
         if cause.kind() == ErrorKind::PeerDied {
             return;
         }

@@ -12,19 +12,19 @@ use bytemuck::Pod;
 
 use super::allocate::{Allocated, Allocation, with_type};
 use super::phase::Phase;
+use super::reach::Reach;
 use super::read::{Access, ReadAccess};
 use super::share::ShareAccess;
-use super::window::Window;
-use crate::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::id::AllocId;
+use crate::engine::pending::Pending;
 use crate::engine::wait::Origin;
-use crate::error::{Error, Result};
-use crate::id::AllocId;
+use crate::matching::context::Context;
 use crate::matching::header::{Arg, Args, describe};
-use crate::matching::line::Name;
+use crate::matching::stream::Name;
+use crate::matching::team::Team;
 use crate::memory::heap::Block;
 use crate::memory::span::word_width;
-use crate::pending::Pending;
-use crate::team::Team;
 
 /// One collective allocation, zeroed. Dropping it frees this unit's part at once.
 ///
@@ -39,7 +39,7 @@ use crate::team::Team;
 /// .unwrap();
 /// ```
 pub struct Segment<T> {
-    window: Arc<Window>,
+    reach: Arc<Reach>,
     block: Block,
     fingerprint: u64,
     in_doubt: AtomicBool,
@@ -68,21 +68,21 @@ impl<T: Pod> Segment<T> {
     }
 
     /// It can take long, so it runs on the caller's thread, never in the engine.
-    fn from_parts(Allocated { window, block, name }: Allocated) -> Self {
+    fn from_parts(Allocated { reach, block, name }: Allocated) -> Self {
         block.ask_for_huge_pages();
-        Segment { fingerprint: window.fingerprint(), window, block, in_doubt: false.into(), private: None, _name: name }
+        Segment { fingerprint: reach.fingerprint(), reach, block, in_doubt: false.into(), private: None, _name: name }
     }
 
     /// The team that allocated it.
     #[inline]
     pub fn team(&self) -> &Team {
-        &self.window.team
+        &self.reach.team
     }
 
     /// Its name.
     #[inline]
     pub fn id(&self) -> &AllocId {
-        &self.window.key.id
+        &self.reach.key.id
     }
 
     /// The same on all units, and different for each segment.
@@ -93,7 +93,7 @@ impl<T: Pod> Segment<T> {
 
     /// The length of a unit's part; 0 if there is no such unit.
     pub fn len_of(&self, unit: usize) -> usize {
-        self.window.parts.get(unit).map_or(0, |part| part.len)
+        self.reach.parts.get(unit).map_or(0, |part| part.len)
     }
 
     /// This unit's part.
@@ -133,10 +133,10 @@ impl<T: Pod> Segment<T> {
         ctx: &Context,
         body: impl FnOnce(ReadAccess<'_, T>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
-        let phase = Phase { ctx, window: &self.window, in_doubt: &self.in_doubt, origin: Origin::here("read") };
+        let phase = Phase { ctx, reach: &self.reach, in_doubt: &self.in_doubt, origin: Origin::here("read") };
         // SAFETY: every unit has entered this phase of this segment, and keeps its shared borrow until all have left, or
         // never writes its block again. The access cannot leave the closure.
-        phase.run(|tracker| body(ReadAccess(unsafe { Access::new(self.window.clone(), tracker) })))
+        phase.run(|tracker| body(ReadAccess(unsafe { Access::new(self.reach.clone(), tracker) })))
     }
 
     /// Collective: a phase in which anyone may get, put and update. An error on one unit is an error on all.
@@ -153,23 +153,23 @@ impl<T: Pod> Segment<T> {
             }
         }
         let this = Withdraw(self);
-        let phase = Phase { ctx, window: &this.0.window, in_doubt: &this.0.in_doubt, origin: Origin::here("share") };
+        let phase = Phase { ctx, reach: &this.0.reach, in_doubt: &this.0.in_doubt, origin: Origin::here("share") };
         // SAFETY: every unit has entered this phase of this segment, and has no plain slice until all have left, or never
         // has one of its block again. The access cannot leave the closure.
-        phase.run(|tracker| body(ShareAccess(unsafe { Access::new(this.0.window.clone(), tracker) })))
+        phase.run(|tracker| body(ShareAccess(unsafe { Access::new(this.0.reach.clone(), tracker) })))
     }
 }
 
 impl<T> Drop for Segment<T> {
     fn drop(&mut self) {
         self.block.abandoned = *self.in_doubt.get_mut();
-        let team = &self.window.team;
-        team.engine().release(&team.0.directory, self.window.target.segment, None);
+        let team = &self.reach.team;
+        team.engine().release(&team.0.directory, self.reach.target.segment, None);
     }
 }
 
 impl<T> Debug for Segment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Segment").field("id", &self.window.key.id).field("team", &self.window.team).finish()
+        f.debug_struct("Segment").field("id", &self.reach.key.id).field("team", &self.reach.team).finish()
     }
 }

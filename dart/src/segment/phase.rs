@@ -8,22 +8,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::reach::Reach;
 use super::tracker::Tracker;
-use super::window::Window;
+use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::mishap::Mishap;
+use crate::base::panics;
 use crate::collective::call::Call;
-use crate::context::Context;
 use crate::engine::trouble::blame;
 use crate::engine::wait::Origin;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::matching::context::Context;
 use crate::matching::exchange::Failure;
 use crate::matching::header::{Arg, fingerprint};
-use crate::panics;
 use crate::sync::{Relaxed, SeqCst};
 use crate::wire::message::Message;
 
 pub(super) struct Phase<'a> {
     pub ctx: &'a Context,
-    pub window: &'a Window,
+    pub reach: &'a Reach,
     /// Set if other units may still be in the phase when this one is out of it.
     pub in_doubt: &'a AtomicBool,
     pub origin: Origin,
@@ -38,7 +39,7 @@ impl Drop for Doubt<'_> {
     }
 }
 
-impl Window {
+impl Reach {
     pub fn fingerprint(&self) -> u64 {
         fingerprint(&(self.target.team, self.target.segment))
     }
@@ -54,11 +55,7 @@ impl Phase<'_> {
         std::mem::forget(doubt);
         let (entry, doubt, tracker) = (entry?, Doubt(self.in_doubt), Arc::<Tracker>::default());
         let outcome = catch_unwind(AssertUnwindSafe(|| body(tracker.clone())));
-        let failure = match &outcome {
-            Ok(Ok(_)) => None,
-            Ok(Err(error)) => Some(panics::debug_text(error)),
-            Err(panic) => Some(format!("panic: {}", panics::text(&**panic))),
-        };
+        let failure = Mishap::of_outcome(&outcome);
         let exit = self.exit(entry, &tracker, failure);
         std::mem::forget(doubt);
         let outcome = outcome.unwrap_or_else(|panic| {
@@ -74,29 +71,29 @@ impl Phase<'_> {
 
     /// Returns the entry's number on the context.
     fn enter(&self) -> Result<u64> {
-        let (ctx, window) = (self.ctx, self.window);
-        let mut valid = ctx.expect_team(&window.team, &window.key.id);
+        let (ctx, reach) = (self.ctx, self.reach);
+        let mut valid = ctx.expect_team(&reach.team, &reach.key.id);
         if self.in_doubt.load(SeqCst) {
             valid = Err(error!(
                 PeerFailed,
-                "{} was in a phase when a unit failed. Only its local part can still be used.", window.key
+                "{} was in a phase when a unit failed. Only its local part can still be used.", reach.key
             ));
         }
-        let args = [Arg::shown("array", window.fingerprint(), &window.key.id)];
+        let args = [Arg::shown("array", reach.fingerprint(), &reach.key.id)];
         let call = Call::of_phase(self.origin, &args);
         let turn = call.begin(ctx, true)?;
-        window.team.engine().transport.publish();
+        reach.team.engine().transport.publish();
         let entered = call.finish(ctx, turn, valid);
         self.in_doubt.fetch_or(matches!(entered, Err(Failure::Broken(_))), SeqCst);
         entered.map(|()| turn.seq).map_err(Error::from)
     }
 
-    fn exit(&self, entry: u64, tracker: &Tracker, failure: Option<String>) -> Result<()> {
-        let (ctx, engine, members) = (self.ctx, self.window.team.engine(), self.window.team.members());
+    fn exit(&self, entry: u64, tracker: &Tracker, failure: Option<Mishap>) -> Result<()> {
+        let (ctx, engine, members) = (self.ctx, self.reach.team.engine(), self.reach.team.members());
         let flushed = tracker.flush(engine);
-        let cause = failure.map(|text| engine.failure_in(members, text));
+        let cause = failure.map(|mishap| engine.failure_in(members, mishap));
         let sound_alarm = |cause: Option<Error>| {
-            let alarm = Message::Alarm { token: ctx.line.token.load(Relaxed), cause };
+            let alarm = Message::Alarm { token: ctx.stream.token.load(Relaxed), cause };
             members.others().for_each(|unit| engine.send(unit, &alarm, &[]));
         };
         cause.iter().for_each(|cause| sound_alarm(Some(cause.clone())));

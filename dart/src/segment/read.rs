@@ -8,18 +8,18 @@ use std::sync::Arc;
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::far::{Blocking, Traffic};
+use super::reach::{Piece, Reach};
 use super::tracker::{Tell, Tracker};
-use super::window::{Piece, Window};
+use crate::base::error::Result;
+use crate::engine::pending::Pending;
 use crate::engine::wait::Origin;
-use crate::error::Result;
 use crate::memory::span::{Span, word_width};
-use crate::pending::Pending;
 use crate::wire::request::Verb;
 
-/// The right to get from a window's parts during `'a`. With `PLAIN`, nobody writes meanwhile; without, all accesses are
+/// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile; without, all accesses are
 /// atomic words of `T`'s width.
 pub(super) struct Access<'a, T, const PLAIN: bool> {
-    pub window: Arc<Window>,
+    pub reach: Arc<Reach>,
     pub tracker: Arc<Tracker>,
     period: PhantomData<&'a fn() -> T>,
 }
@@ -28,13 +28,13 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     const VERB: Verb = if PLAIN { Verb::Read } else { Verb::Get };
 
     /// # Safety
-    /// The promise above holds on every unit during `'a`, and the window's elements have `T`'s size.
-    pub unsafe fn new(window: Arc<Window>, tracker: Arc<Tracker>) -> Self {
-        Access { window, tracker, period: PhantomData }
+    /// The promise above holds on every unit during `'a`, and the reach's elements have `T`'s size.
+    pub unsafe fn new(reach: Arc<Reach>, tracker: Arc<Tracker>) -> Self {
+        Access { reach, tracker, period: PhantomData }
     }
 
     /// # Safety
-    /// `span` is a piece of this window, as long as `out`.
+    /// `span` is a piece of this reach, as long as `out`.
     #[inline(always)]
     unsafe fn copy(span: Span, out: &mut [u8]) {
         // SAFETY: the promise made in `new`.
@@ -55,7 +55,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[track_caller]
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
         let (piece, mut value) = (Piece { unit, offset, len: 1 }, T::zeroed());
-        let Some(span) = self.window.resolve(piece, size_of::<T>())? else { return self.get_far(unit, offset) };
+        let Some(span) = self.reach.resolve(piece, size_of::<T>())? else { return self.get_far(unit, offset) };
         // SAFETY: the span was just resolved, for one element.
         unsafe { Self::copy(span, bytemuck::bytes_of_mut(&mut value)) };
         Ok(value)
@@ -71,12 +71,12 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline]
     #[track_caller]
     pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
-        let mut far = Blocking::new(&self.window, Origin::here("get"), Self::VERB, word_width::<T>());
+        let mut far = Blocking::new(&self.reach, Origin::here("get"), Self::VERB, word_width::<T>());
         let (out, mut place) = (cast_slice_mut::<T, u8>(out), 0);
         for piece in pieces {
-            let near = self.window.resolve(piece, size_of::<T>())?;
+            let near = self.reach.resolve(piece, size_of::<T>())?;
             let end = place + piece.len * size_of::<T>();
-            let room = out.get_mut(place..end).ok_or_else(|| self.window.unequal_lengths())?;
+            let room = out.get_mut(place..end).ok_or_else(|| self.reach.unequal_lengths())?;
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
                 Some(span) => unsafe { Self::copy(span, room) },
@@ -85,7 +85,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
             place = end;
         }
         far.finish(out)?;
-        if place == out.len() { Ok(()) } else { Err(self.window.unequal_lengths()) }
+        if place == out.len() { Ok(()) } else { Err(self.reach.unequal_lengths()) }
     }
 
     #[track_caller]
@@ -93,10 +93,10 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     where
         T: Send,
     {
-        let mut far = Traffic::new(self.window.clone(), Origin::here("get"), Self::VERB, word_width::<T>());
+        let mut far = Traffic::new(self.reach.clone(), Origin::here("get"), Self::VERB, word_width::<T>());
         let mut values = Vec::new();
         for piece in pieces {
-            let (near, start) = match self.window.resolve(piece, size_of::<T>()) {
+            let (near, start) = match self.reach.resolve(piece, size_of::<T>()) {
                 Ok(near) => (near, values.len()),
                 Err(error) => return Pending::ready(Err(error)),
             };
@@ -142,12 +142,12 @@ impl<T: Pod> ReadAccess<'_, T> {
     #[inline]
     pub fn near(&self, unit: usize) -> Option<&[T]> {
         // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are aligned for `T`.
-        self.0.window.parts.get(unit)?.near.map(|span| unsafe { span.as_slice() })
+        self.0.reach.parts.get(unit)?.near.map(|span| unsafe { span.as_slice() })
     }
 }
 
 impl<T> fmt::Debug for ReadAccess<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ReadAccess").field(&self.0.window.key.id).finish()
+        f.debug_tuple("ReadAccess").field(&self.0.reach.key.id).finish()
     }
 }

@@ -9,15 +9,15 @@ use std::time::{Duration, Instant};
 use bytemuck::{Pod, bytes_of, cast_slice};
 
 use super::far::{self, Blocking, Traffic};
+use super::reach::Piece;
 use super::read::Access;
 use super::tracker::Tell;
-use super::window::Piece;
+use crate::base::error::{Result, error};
+use crate::engine::pending::Pending;
 use crate::engine::wait::{Origin, Reliance};
 use crate::engine::watch::Watch;
-use crate::error::{Result, error};
 use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
-use crate::pending::Pending;
 use crate::sync::Release;
 use crate::wire::codec::decode;
 use crate::wire::request::{Extent, Verb};
@@ -55,7 +55,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[track_caller]
     pub fn put(&self, unit: usize, offset: usize, value: T) -> Result<()> {
         let piece = Piece { unit, offset, len: 1 };
-        let Some(span) = self.0.window.resolve(piece, size_of::<T>())? else {
+        let Some(span) = self.0.reach.resolve(piece, size_of::<T>())? else {
             return self.put_pieces([piece], &[value]);
         };
         fence(Release);
@@ -68,7 +68,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[inline(never)]
     #[track_caller]
     pub fn put_pieces(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Result<()> {
-        let mut far = Blocking::new(&self.0.window, Origin::here("put"), Verb::Put, word_width::<T>());
+        let mut far = Blocking::new(&self.0.reach, Origin::here("put"), Verb::Put, word_width::<T>());
         self.write(Verb::Put, pieces, values, |piece, place| far.add(piece, place, cast_slice(values), &mut []))?;
         far.finish(&mut [])
     }
@@ -76,7 +76,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     /// [`put_pieces`](Self::put_pieces) without waiting. It copies `values`.
     #[track_caller]
     pub fn put_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Pending<()> {
-        let mut far = Traffic::new(self.0.window.clone(), Origin::here("put"), Verb::Put, word_width::<T>());
+        let mut far = Traffic::new(self.0.reach.clone(), Origin::here("put"), Verb::Put, word_width::<T>());
         let plan = |piece, place| {
             far.plan(piece, place, cast_slice(values));
             Ok(())
@@ -89,7 +89,7 @@ impl<T: Pod> ShareAccess<'_, T> {
 
     /// Waits for the asynchronous calls made through this access, and returns the first error among them.
     pub fn flush(&self) -> Result<()> {
-        self.0.tracker.flush(self.0.window.team.engine())
+        self.0.tracker.flush(self.0.reach.team.engine())
     }
 
     /// Puts or accumulates the near pieces, and hands the far ones to `far` with their places in the bytes of `values`.
@@ -101,11 +101,11 @@ impl<T: Pod> ShareAccess<'_, T> {
         values: &[T],
         mut far: impl FnMut(Piece, usize) -> Result<()>,
     ) -> Result<()> {
-        let (window, data, mut place) = (&self.0.window, cast_slice::<T, u8>(values), 0);
+        let (reach, data, mut place) = (&self.0.reach, cast_slice::<T, u8>(values), 0);
         fence(Release);
         for piece in pieces {
-            let near = window.resolve(piece, size_of::<T>())?;
-            let bytes = data.get(place..place + piece.len * size_of::<T>()).ok_or_else(|| window.unequal_lengths())?;
+            let near = reach.resolve(piece, size_of::<T>())?;
+            let bytes = data.get(place..place + piece.len * size_of::<T>()).ok_or_else(|| reach.unequal_lengths())?;
             match (near, verb) {
                 // SAFETY: all accesses are atomic words of this width, and only `Atomic` types accumulate.
                 (Some(span), Verb::Accumulate(class, op)) => unsafe {
@@ -119,7 +119,7 @@ impl<T: Pod> ShareAccess<'_, T> {
             }
             place += bytes.len();
         }
-        if place == data.len() { Ok(()) } else { Err(window.unequal_lengths()) }
+        if place == data.len() { Ok(()) } else { Err(reach.unequal_lengths()) }
     }
 }
 
@@ -129,7 +129,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         if T::CLASS == Class::Float && matches!(op, Op::And | Op::Or | Op::Xor) {
             return Err(error!(
                 InvalidArgument,
-                "{}: {op:?} is for integers, and the elements are floats.", self.0.window.key
+                "{}: {op:?} is for integers, and the elements are floats.", self.0.reach.key
             ));
         }
         Ok(())
@@ -138,7 +138,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     fn act(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        match self.0.window.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
+        match self.0.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
             // SAFETY: the span is one element of one word, and all accesses are atomic at that width.
             Some(span) => Ok(T::from_word(unsafe { word::apply(span, action) })),
             None => self.act_far(unit, offset, action),
@@ -148,12 +148,12 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(never)]
     #[track_caller]
     fn act_far(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        let (window, part) = (&self.0.window, &self.0.window.parts[unit]);
+        let (reach, part) = (&self.0.reach, &self.0.reach.parts[unit]);
         let (wait, extent) = (
-            window.wait(Origin::here("atomic"), Reliance::Service),
+            reach.wait(Origin::here("atomic"), Reliance::Service),
             Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()),
         );
-        decode(&far::ask(window.team.engine(), wait, part.owner, window.target, Verb::Fetch(action), Some(extent))?)
+        decode(&far::ask(reach.team.engine(), wait, part.owner, reach.target, Verb::Fetch(action), Some(extent))?)
             .map(T::from_word)
     }
 
@@ -191,7 +191,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     pub fn accumulate(&self, pieces: impl IntoIterator<Item = Piece>, op: Op, values: &[T]) -> Result<()> {
         self.check(op)?;
         let verb = Verb::Accumulate(T::CLASS, op);
-        let mut far = Blocking::new(&self.0.window, Origin::here("accumulate"), verb, size_of::<T>());
+        let mut far = Blocking::new(&self.0.reach, Origin::here("accumulate"), verb, size_of::<T>());
         self.write(verb, pieces, values, |piece, place| far.add(piece, place, cast_slice(values), &mut []))?;
         far.finish(&mut [])
     }
@@ -201,7 +201,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub fn update(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Result<()> {
         let verb = Verb::Accumulate(T::CLASS, op);
-        let mut far = Blocking::new(&self.0.window, Origin::here("update"), verb, size_of::<T>());
+        let mut far = Blocking::new(&self.0.reach, Origin::here("update"), verb, size_of::<T>());
         self.update_near(op, updates, |unit, offset, value| far.add_word(unit, offset, bytes_of(&value)))?;
         far.finish(&mut [])
     }
@@ -211,7 +211,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub fn update_async(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Pending<()> {
         let verb = Verb::Accumulate(T::CLASS, op);
-        let mut far = Traffic::new(self.0.window.clone(), Origin::here("update"), verb, size_of::<T>());
+        let mut far = Traffic::new(self.0.reach.clone(), Origin::here("update"), verb, size_of::<T>());
         let plan = |unit, offset, value| {
             far.plan_word(unit, offset, bytes_of(&value));
             Ok(())
@@ -231,7 +231,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         mut far: impl FnMut(usize, usize, T) -> Result<()>,
     ) -> Result<()> {
         self.check(op)?;
-        let window = &*self.0.window;
+        let reach = &*self.0.reach;
         // SAFETY: each address is one resolved element of one word, and all accesses are atomic at that width.
         let apply = |(address, value): (*mut u8, T)| unsafe {
             word::apply(Span::new(address, size_of::<T>()), Action::Update(T::CLASS, op, value.to_word()));
@@ -239,7 +239,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         let (mut queue, mut count) = ([(std::ptr::null_mut(), T::zeroed()); PREFETCH_DISTANCE], 0);
         for (unit, offset, value) in updates {
             let piece = Piece { unit, offset, len: 1 };
-            let Some(span) = window.resolve(piece, size_of::<T>())? else {
+            let Some(span) = reach.resolve(piece, size_of::<T>())? else {
                 far(unit, offset, value)?;
                 continue;
             };
@@ -257,9 +257,9 @@ impl<T: Atomic> ShareAccess<'_, T> {
     /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does.
     #[track_caller]
     pub fn wait_until(&self, unit: usize, offset: usize, mut test: impl FnMut(T) -> bool) -> Result<T> {
-        let window = &self.0.window;
-        let (engine, wait) = (window.team.engine(), window.wait(Origin::here("wait_until"), Reliance::Team));
-        let is_far = window.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
+        let reach = &self.0.reach;
+        let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("wait_until"), Reliance::Team));
+        let is_far = reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
         engine.check_thread()?;
         let (mut watch, start) = (Watch::new(engine, wait, None), Instant::now());
         let mut next_look = start;
@@ -279,6 +279,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
 
 impl<T> fmt::Debug for ShareAccess<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ShareAccess").field(&self.0.window.key.id).finish()
+        f.debug_tuple("ShareAccess").field(&self.0.reach.key.id).finish()
     }
 }

@@ -10,17 +10,17 @@ use bytemuck::Pod;
 use super::allocate::{Allocated, Allocation, with_type};
 use super::far;
 use super::pointer::GlobalPtr;
+use super::reach::{Hold, Part, Piece, Reach};
 use super::read::Access;
 use super::share::ShareAccess;
 use super::tracker::Tracker;
-use super::window::{Hold, Part, Piece, Window};
+use crate::base::error::Result;
+use crate::base::id::{AllocId, Space, StreamKey};
 use crate::engine::wait::{Origin, Reliance, Wait};
-use crate::error::Result;
-use crate::id::{AllocId, Space, StreamKey};
 use crate::matching::header::Arg;
-use crate::matching::line::Name;
+use crate::matching::stream::Name;
+use crate::matching::team::Team;
 use crate::memory::pins::{Pin, Placement};
-use crate::team::Team;
 use crate::wire::codec::decode;
 use crate::wire::request::{Target, Verb};
 
@@ -39,9 +39,9 @@ use crate::wire::request::{Target, Verb};
 /// .unwrap();
 /// ```
 pub struct SharedSegment<T> {
-    /// One that was opened has none. It is dropped first, as a local allocation's number is free once the window is gone.
+    /// One that was opened has none. It is dropped first, as a local allocation's number is free once the reach is gone.
     name: Option<Name>,
-    window: Arc<Window>,
+    reach: Arc<Reach>,
     tracker: Arc<Tracker>,
     element: PhantomData<fn() -> T>,
 }
@@ -51,11 +51,11 @@ impl<T: Pod> SharedSegment<T> {
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
         let args = with_type::<T>(args);
-        let Allocated { window, block, name } =
+        let Allocated { reach, block, name } =
             Allocation::begin(team, id.into(), len, size_of::<T>(), &args, true)?.wait(&args)?;
         block.ask_for_huge_pages();
-        let _ = window.hold.set(Hold::Collective(block));
-        Ok(SharedSegment { window, tracker: Arc::default(), name: Some(name), element: PhantomData })
+        let _ = reach.hold.set(Hold::Collective(block));
+        Ok(SharedSegment { reach, tracker: Arc::default(), name: Some(name), element: PhantomData })
     }
 
     /// Local: one part, on this unit, that others reach by its pointers until it is dropped.
@@ -97,9 +97,9 @@ impl<T: Pod> SharedSegment<T> {
         } else {
             let handle = team.0.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
             // Until it has a hold, the allocation may yet fail, and other units free their parts.
-            let window = handle.and_then(|handle| handle.downcast::<Window>().ok());
-            let window = window.filter(|window| window.hold.get().is_some()).ok_or_else(stale)?;
-            (window.key.id.clone(), window.target, window.parts[unit], window.element_size, Some(Hold::Window(window)))
+            let reach = handle.and_then(|handle| handle.downcast::<Reach>().ok());
+            let reach = reach.filter(|reach| reach.hold.get().is_some()).ok_or_else(stale)?;
+            (reach.key.id.clone(), reach.target, reach.parts[unit], reach.element_size, Some(Hold::Reach(reach)))
         };
         // Another size could mean atomic words of another width.
         let len = whole.len.checked_sub(ptr.offset()).filter(|_| element_size == size_of::<T>()).ok_or_else(stale)?;
@@ -111,21 +111,20 @@ impl<T: Pod> SharedSegment<T> {
     fn of_part(team: &Team, id: AllocId, target: Target, part: Part, hold: Option<Hold>) -> Self {
         let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
         let hold = hold.map_or_else(OnceLock::new, OnceLock::from);
-        let window =
-            Window { team: team.clone(), key, target, element_size: size_of::<T>(), parts: [part].into(), hold };
-        SharedSegment { window: Arc::new(window), tracker: Arc::default(), name: None, element: PhantomData }
+        let reach = Reach { team: team.clone(), key, target, element_size: size_of::<T>(), parts: [part].into(), hold };
+        SharedSegment { reach: Arc::new(reach), tracker: Arc::default(), name: None, element: PhantomData }
     }
 
     /// The one-sided calls. The access keeps the memory alive by itself.
     pub fn access(&self) -> ShareAccess<'static, T> {
-        // SAFETY: no plain slice of such a segment ever exists, and the window's hold keeps its near parts from reuse.
-        ShareAccess(unsafe { Access::new(self.window.clone(), self.tracker.clone()) })
+        // SAFETY: no plain slice of such a segment ever exists, and the reach's hold keeps its near parts from reuse.
+        ShareAccess(unsafe { Access::new(self.reach.clone(), self.tracker.clone()) })
     }
 
     /// A pointer to an element, or to the end of a part.
     pub fn ptr(&self, unit: usize, offset: usize) -> Result<GlobalPtr<T>> {
-        self.window.resolve(Piece { unit, offset, len: 0 }, size_of::<T>())?;
-        let (part, target) = (&self.window.parts[unit], self.window.target);
+        self.reach.resolve(Piece { unit, offset, len: 0 }, size_of::<T>())?;
+        let (part, target) = (&self.reach.parts[unit], self.reach.target);
         Ok(GlobalPtr::new(part.owner, target.team.is_none(), target.segment, part.skip / size_of::<T>() + offset))
     }
 
@@ -133,23 +132,23 @@ impl<T: Pod> SharedSegment<T> {
     pub fn owner(&self) -> Option<usize> {
         self.team()
             .members()
-            .unit_of(self.window.parts[0].owner)
-            .filter(|_| self.name.is_none() || self.window.target.team.is_none())
+            .unit_of(self.reach.parts[0].owner)
+            .filter(|_| self.name.is_none() || self.reach.target.team.is_none())
     }
 
     /// The length of a unit's part; 0 if there is no such unit.
     pub fn len_of(&self, unit: usize) -> usize {
-        self.window.parts.get(unit).map_or(0, |part| part.len)
+        self.reach.parts.get(unit).map_or(0, |part| part.len)
     }
 
     /// Its name.
     pub fn id(&self) -> &AllocId {
-        &self.window.key.id
+        &self.reach.key.id
     }
 
     /// The team through which it was made or opened.
     pub fn team(&self) -> &Team {
-        &self.window.team
+        &self.reach.team
     }
 }
 
@@ -159,6 +158,6 @@ fn local_id(owner: usize) -> AllocId {
 
 impl<T> fmt::Debug for SharedSegment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedSegment").field("id", &self.window.key.id).field("team", &self.window.team).finish()
+        f.debug_struct("SharedSegment").field("id", &self.reach.key.id).field("team", &self.reach.team).finish()
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::far::Traffic;
-use super::window::Window;
+use super::reach::Reach;
+use crate::base::error::{Error, Result};
 use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::pending::Pending;
+use crate::engine::pending::Pending;
 use crate::sync::Mutex;
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Tracker {
     /// Finishes planned traffic in the background. `values` is the output of a get.
     pub fn spawn<T: bytemuck::Pod + Send>(
         self: &Arc<Self>,
-        mut traffic: Traffic<Arc<Window>>,
+        mut traffic: Traffic<Arc<Reach>>,
         mut values: Vec<T>,
         tell: Tell,
     ) -> Pending<Vec<T>> {
@@ -46,7 +46,7 @@ impl Tracker {
         calls.started += 1;
         calls.under_way.insert(number);
         drop(calls);
-        let (tracker, engine) = (self.clone(), traffic.window.team.engine().clone());
+        let (tracker, engine) = (self.clone(), traffic.reach.team.engine().clone());
         Pending::spawn(&engine, async move {
             let outcome = traffic.finish(bytemuck::cast_slice_mut(&mut values)).await;
             let mut calls = tracker.0.lock();

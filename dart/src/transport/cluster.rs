@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::inbox::Inbox;
 use super::mpi::network::Network;
 use super::{Event, Transport};
-use crate::counters::Counters;
-use crate::error::Error;
+use crate::base::counters::Counters;
+use crate::base::error::Error;
+use crate::base::notice::notice;
 use crate::memory::arenas::Arenas;
 use crate::memory::span::Span;
-use crate::notice::notice;
 
 pub(crate) struct Cluster {
     inbox: Inbox,

@@ -12,8 +12,8 @@ pub(crate) mod mpi;
 #[cfg(any(feature = "mpi", all(test, loom)))]
 mod ring;
 
-use crate::counters::Counters;
-use crate::error::Error;
+use crate::base::counters::Counters;
+use crate::base::error::Error;
 use crate::memory::span::Span;
 use crate::wire::packet::Packet;
 

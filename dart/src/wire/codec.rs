@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use crate::error::{Error, ErrorKind};
-use crate::id::{AllocId, DataKey, Space, StreamKey};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::id::{AllocId, DataKey, Space, StreamKey};
 use crate::memory::table::SegmentId;
 
 pub(crate) type Buffer = SmallVec<[u8; 96]>;
@@ -112,7 +112,7 @@ impl<T: Field> Field for Vec<T> {
     }
 }
 
-fn write_text(text: &str, out: &mut Buffer) {
+pub(super) fn write_text(text: &str, out: &mut Buffer) {
     text.len().write(out);
     out.extend_from_slice(text.as_bytes());
 }
@@ -137,18 +137,6 @@ impl Field for AllocId {
     }
     fn read(input: &mut &[u8]) -> Option<Self> {
         read_text(input).map(AllocId::from_printed)
-    }
-}
-
-impl Field for Error {
-    fn write(&self, out: &mut Buffer) {
-        out.push(self.kind() as u8);
-        self.unit().write(out);
-        write_text(self.message(), out);
-    }
-    fn read(input: &mut &[u8]) -> Option<Self> {
-        let kind = *ErrorKind::ALL.get(usize::from(u8::read(input)?))?;
-        Some(Error::with_unit(kind, Field::read(input)?, read_text(input)?))
     }
 }
 

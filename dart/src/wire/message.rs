@@ -2,8 +2,8 @@
 
 use super::codec::{choice, record};
 use super::request::Request;
-use crate::error::Error;
-use crate::id::{DataKey, StreamKey};
+use crate::base::error::Error;
+use crate::base::id::{DataKey, StreamKey};
 
 #[derive(Debug)]
 pub(crate) enum Message {
@@ -72,6 +72,17 @@ choice!(Message {
     10 => Status { status },
 });
 
+impl Message {
+    /// The failure that it tells of.
+    pub fn cause(&self) -> Option<&Error> {
+        match self {
+            Message::Close { cause, .. } | Message::Alarm { cause, .. } | Message::Left { cause } => cause.as_ref(),
+            Message::Poison { cause, .. } => Some(cause),
+            _ => None,
+        }
+    }
+}
+
 /// A unit's answer to a probe.
 #[derive(Clone, Debug)]
 pub(crate) struct Status {
@@ -95,8 +106,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::error::ErrorKind;
-    use crate::id::Space;
+    use crate::base::error::ErrorKind;
+    use crate::base::id::Space;
     use crate::memory::table::SegmentId;
     use crate::memory::word::{Action, Class, Op};
     use crate::wire::codec::Field;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 
 use mpi::ffi;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// Turns an MPI return code into an error.
 pub(super) fn check(code: c_int, call: &str) -> Result<()> {

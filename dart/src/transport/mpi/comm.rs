@@ -9,7 +9,7 @@ use mpi::ffi;
 use mpi::traits::Communicator;
 
 use super::code::check;
-use crate::error::Result;
+use crate::base::error::Result;
 
 pub(crate) struct Comm {
     pub(super) raw: ffi::MPI_Comm,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::comm::{Arrival, Comm, Operation};
 use super::faults::Faults;
 use super::window::Window;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::transport::Event;
 use crate::transport::frames::{Backlog, Frame};
 use crate::wire::packet::{Packet, Shelf};

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use mpi::{Threading, ffi};
 
 use super::code::check;
-use crate::error::{Result, error};
-use crate::settings::ThreadLevel;
+use crate::base::error::{Result, error};
+use crate::base::settings::ThreadLevel;
 
 /// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is not used.
 pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {

@@ -11,10 +11,10 @@ use super::endpoint::Endpoint;
 use super::faults::Faults;
 use super::library;
 use super::window::Window;
-use crate::counters::Counters;
-use crate::error::Result;
+use crate::base::counters::Counters;
+use crate::base::error::Result;
+use crate::base::notice::notice;
 use crate::memory::span::Span;
-use crate::notice::notice;
 use crate::sync::Relaxed;
 use crate::transport::Event;
 

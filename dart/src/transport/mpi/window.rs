@@ -7,7 +7,7 @@ use mpi::ffi;
 
 use super::code::check;
 use super::comm::{Comm, Operation};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::memory::arenas::AREAS;
 use crate::memory::span::Span;
 

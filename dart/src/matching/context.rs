@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
+use crate::base::error::{Error, Result, error};
+use crate::base::id::{AllocId, Space};
+use crate::base::mishap::Mishap;
 use crate::engine::wait::Origin;
-use crate::error::{Error, Result, error};
-use crate::id::{AllocId, Space};
-use crate::matching::line::{Line, Name};
+use crate::matching::stream::{Name, Stream};
+use crate::matching::team::Team;
 use crate::sync::Relaxed;
-use crate::team::Team;
 
 /// Whether algorithms spread a unit's local work over its threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,7 +44,7 @@ pub enum Policy {
 /// .unwrap();
 /// ```
 pub struct Context {
-    pub(crate) line: Arc<Line>,
+    pub(crate) stream: Arc<Stream>,
     /// The call that the program made, while it runs collectives of its own.
     pub(crate) outer: Cell<Option<Origin>>,
     policy: Cell<Policy>,
@@ -75,30 +76,30 @@ impl Team {
         work: impl FnOnce(&Context) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         let ctx = self.context(id)?;
-        work(&ctx).inspect_err(|error| ctx.fail(&self.engine().failure_in(self.members(), format!("{error:?}"))))
+        work(&ctx).inspect_err(|error| ctx.fail(&self.engine().failure_in(self.members(), Mishap::of_error(error))))
     }
 }
 
 impl Context {
     fn new(team: &Team, id: AllocId) -> Result<Self> {
-        let (line, name) = Line::open(team, Space::Context, id)?;
-        crate::cores::note_calling_thread(&team.engine().site);
-        Ok(Context { line: Arc::new(line), outer: Cell::new(None), policy: Cell::default(), _name: name })
+        let (stream, name) = Stream::open(team, Space::Context, id)?;
+        crate::machine::cores::note_calling_thread(&team.engine().site);
+        Ok(Context { stream: Arc::new(stream), outer: Cell::new(None), policy: Cell::default(), _name: name })
     }
 
     pub(crate) fn fail(&self, cause: &Error) {
-        self.line.fail(self.line.calls.load(Relaxed), cause);
+        self.stream.fail(self.stream.calls.load(Relaxed), cause);
     }
 
     /// The team whose units take part. Local.
     #[inline]
     pub fn team(&self) -> &Team {
-        &self.line.team
+        &self.stream.team
     }
 
     /// The context's name. Local.
     pub fn id(&self) -> &AllocId {
-        &self.line.key.id
+        &self.stream.key.id
     }
 
     /// How algorithms called with this context do their local work. Local.
@@ -131,9 +132,9 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.line.fail_by_panic(self.line.calls.load(Relaxed));
+            self.stream.fail_by_panic(self.stream.calls.load(Relaxed));
         }
-        self.line.close();
+        self.stream.close();
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
+use crate::base::error::{Error, Result, error};
+use crate::base::id::StreamKey;
 use crate::engine::wait::{Origin, Reliance, Wait};
-use crate::error::{Error, Result, error};
-use crate::id::StreamKey;
+use crate::matching::team::Team;
 use crate::memory::heap::Block;
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
-use crate::team::Team;
 use crate::wire::request::Target;
 
 /// A run of elements in one unit's part of a segment.
@@ -36,17 +36,17 @@ pub(super) struct Part {
     pub address: u64,
 }
 
-/// What keeps the parts of a window of shared words from being reused.
+/// What keeps the parts of a reach of shared words from being reused.
 pub(super) enum Hold {
     /// This unit's block of a collective segment, released on drop.
     Collective(Block),
     /// This unit's non-collective allocation, closed on drop.
     Local(Block),
     Pin(#[expect(dead_code)] Pin),
-    Window(#[expect(dead_code)] Arc<Window>),
+    Reach(#[expect(dead_code)] Arc<Reach>),
 }
 
-pub(super) struct Window {
+pub(super) struct Reach {
     /// Keeps every near part mapped.
     pub team: Team,
     pub key: StreamKey,
@@ -57,7 +57,7 @@ pub(super) struct Window {
     pub hold: OnceLock<Hold>,
 }
 
-impl Window {
+impl Reach {
     /// The part of a piece, and the piece's memory if that is near.
     #[inline(always)]
     pub fn resolve(&self, piece: Piece, size: usize) -> Result<Option<Span>> {
@@ -91,7 +91,7 @@ impl Window {
     }
 }
 
-impl Drop for Window {
+impl Drop for Reach {
     fn drop(&mut self) {
         match self.hold.take() {
             Some(Hold::Collective(block)) => {

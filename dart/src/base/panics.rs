@@ -25,12 +25,6 @@ pub(crate) fn text(payload: &(dyn Any + Send)) -> String {
     text.unwrap_or("a panic without a message").to_owned()
 }
 
-/// The text of the program's error. The others must hear of it even if its `Debug` panics.
-pub(crate) fn debug_text(error: &dyn std::fmt::Debug) -> String {
-    let print = std::panic::AssertUnwindSafe(|| format!("{error:?}"));
-    std::panic::catch_unwind(print).unwrap_or_else(|_| "an error that cannot be printed".to_owned())
-}
-
 pub(crate) fn remember(payload: &(dyn Any + Send)) {
     let _ = LATEST.try_with(|latest| latest.replace(Some(text(payload))));
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// How many threads may call into MPI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use crate::notice::notice;
+use crate::base::notice::notice;
 
 thread_local! {
     static IN_ALGORITHM: Cell<bool> = const { Cell::new(false) };

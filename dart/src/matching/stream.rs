@@ -5,20 +5,21 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use super::flags::{EDGE_BYTES, Turns};
+use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::id::{AllocId, DataKey, Space, StreamKey};
+use crate::base::members::Edge;
+use crate::base::mishap::Mishap;
 use crate::engine::mailbox::Mailbox;
 use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, trouble};
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::id::{AllocId, DataKey, Space, StreamKey};
-use crate::members::Edge;
+use crate::machine::pool;
+use crate::matching::team::Team;
 use crate::memory::heap::Block;
 use crate::memory::span::Span;
 use crate::sync::{Acquire, Relaxed, Release};
-use crate::team::Team;
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
-use crate::{panics, pool};
 
 /// One collective on a line.
 #[derive(Clone, Copy)]
@@ -60,7 +61,7 @@ impl Drop for Name {
     }
 }
 
-pub(crate) struct Line {
+pub(crate) struct Stream {
     pub team: Team,
     pub key: StreamKey,
     /// This unit's proposal. The first unit's becomes the line's token.
@@ -88,9 +89,9 @@ fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
     cause
 }
 
-impl Line {
+impl Stream {
     /// Waits for nobody.
-    pub fn open(team: &Team, space: Space, id: AllocId) -> Result<(Line, Name)> {
+    pub fn open(team: &Team, space: Space, id: AllocId) -> Result<(Stream, Name)> {
         let (engine, members) = (team.engine(), team.members());
         let key = StreamKey { team: members.id, space, id };
         let place = |error: Error| error.at(format_args!("{key} on team {:?}", members.name));
@@ -119,7 +120,7 @@ impl Line {
                 turns: Turns::default(),
             }
         };
-        let line = Line {
+        let stream = Stream {
             team: team.clone(),
             key: key.clone(),
             proposal: engine.fresh_token(),
@@ -132,7 +133,7 @@ impl Line {
             edges_ended: 0.into(),
             closed: false.into(),
         };
-        Ok((line, Name { team: team.clone(), key }))
+        Ok((stream, Name { team: team.clone(), key }))
     }
 
     #[inline]
@@ -187,7 +188,7 @@ impl Line {
 
     #[cold]
     pub fn fail_by_panic(&self, from: u64) {
-        let cause = self.engine().own_failure(format!("panic: {}", panics::current()));
+        let cause = self.engine().own_failure(Mishap::of_unwinding());
         self.engine().mailbox.lock().trouble.first_panic.get_or_insert_with(|| cause.clone());
         self.fail(from, &cause);
     }
@@ -263,19 +264,19 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for Stream {
     fn drop(&mut self) {
         self.close();
     }
 }
 
 /// Counts an asynchronous collective as under way.
-pub(crate) struct UnderWay(pub Arc<Line>);
+pub(crate) struct UnderWay(pub Arc<Stream>);
 
 impl UnderWay {
-    pub fn new(line: &Arc<Line>) -> Self {
-        line.pending.fetch_add(1, Relaxed);
-        UnderWay(line.clone())
+    pub fn new(stream: &Arc<Stream>) -> Self {
+        stream.pending.fetch_add(1, Relaxed);
+        UnderWay(stream.clone())
     }
 }
 
@@ -286,7 +287,7 @@ impl Drop for UnderWay {
 }
 
 /// Fails the line if the program's code panics in the middle of collective number `.1`, or else before the next.
-pub(crate) struct PanicGuard<'a>(pub &'a Line, pub Option<u64>);
+pub(crate) struct PanicGuard<'a>(pub &'a Stream, pub Option<u64>);
 
 impl PanicGuard<'_> {
     #[inline]

@@ -1,6 +1,6 @@
 //! What the launcher's environment tells.
 
-use crate::notice::notice;
+use crate::base::notice::notice;
 
 /// For a world of one unit: says so, with `cause`, if a launcher started more ranks.
 pub(crate) fn note_lone_unit(cause: &str) {

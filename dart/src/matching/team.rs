@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use crate::counters::Counters;
+use crate::base::counters::Counters;
+use crate::base::error::{Result, error};
+use crate::base::members::{Members, WORLD};
 use crate::engine::Engine;
 use crate::engine::segments::Directory;
-use crate::error::{Result, error};
-use crate::members::{Members, WORLD};
-use crate::site::{AccessPath, JobInfo};
+use crate::machine::site::{AccessPath, JobInfo};
 
 /// A set of units. Clones are handles to one team, which lives until its last handle, context and array are gone.
 ///

@@ -4,8 +4,8 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::notice::notice;
-use crate::site::Site;
+use crate::base::notice::notice;
+use crate::machine::site::Site;
 
 /// A set of up to 1,024 cores.
 pub(crate) type Mask = [u64; 16];

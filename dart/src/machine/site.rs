@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::base::settings::{Settings, ThreadLevel};
 use crate::memory::arenas::Arenas;
-use crate::settings::{Settings, ThreadLevel};
 
 pub(crate) struct Site {
     pub me: usize,

@@ -6,10 +6,10 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
+use crate::base::error::Result;
+use crate::base::mishap::Mishap;
+use crate::base::settings::ThreadLevel;
 use crate::engine::Engine;
-use crate::error::Result;
-use crate::panics;
-use crate::settings::ThreadLevel;
 use crate::sync::Mutex;
 
 /// Returns the outcome once, when there is one; until then it keeps the waker.
@@ -42,9 +42,8 @@ impl<T: Send + 'static> Pending<T> {
             let mut protocol = pin!(protocol);
             // The program's operation runs on whichever thread drives the engine; its panic belongs to this handle.
             let outcome = std::future::poll_fn(|cx| {
-                catch_unwind(AssertUnwindSafe(|| protocol.as_mut().poll(cx))).unwrap_or_else(|panic| {
-                    Poll::Ready(Err(owner.own_failure(format!("panic: {}", panics::text(&*panic)))))
-                })
+                catch_unwind(AssertUnwindSafe(|| protocol.as_mut().poll(cx)))
+                    .unwrap_or_else(|panic| Poll::Ready(Err(owner.own_failure(Mishap::of_panic(&*panic)))))
             });
             let done = (Some(outcome.await), None);
             let (_, waker) = std::mem::replace(&mut *slot.lock(), done);

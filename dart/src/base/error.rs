@@ -1,0 +1,288 @@
+//! The one error type.
+
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, OnceLock};
+use std::{fmt, io};
+
+/// The result of a DASH call. `Result::Ok(x)` also tells the compiler a closure's error type.
+pub type Result<T> = std::result::Result<T, Error>;
+
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What went wrong, for programs that react to it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind { $($(#[$doc])* $name,)* }
+
+        impl ErrorKind {
+            pub(crate) const ALL: &[ErrorKind] = &[$(ErrorKind::$name),*];
+        }
+    };
+}
+
+kinds! {
+    /// The ID is still in use on some unit.
+    DuplicateId,
+    /// Units called different operations, or passed different arguments, under one ID.
+    Mismatch,
+    /// An argument makes no sense, such as a block size of 0.
+    InvalidArgument,
+    /// An index, a range or a unit number is too large.
+    OutOfBounds,
+    /// A request exceeds the node's or the cgroup's memory.
+    OutOfMemory,
+    /// All 65,536 segment IDs are live.
+    Exhausted,
+    /// A context was used with another team's data.
+    WrongTeam,
+    /// The call came from a thread that may not make it.
+    WrongThread,
+    /// A global pointer's memory has been freed.
+    StalePointer,
+    /// A team cannot be destroyed while it has contexts or allocations.
+    StillAlive,
+    /// A unit panicked or returned an error.
+    PeerFailed,
+    /// A unit left `run`, or dropped a context, before making the call.
+    PeerLeft,
+    /// A unit's process is gone. The survivors can `shrink` the team.
+    PeerDied,
+    /// A wait outlasted `DASH_TIMEOUT`.
+    Timeout,
+    /// The context of an asynchronous call was dropped.
+    Cancelled,
+    /// `run` has ended on this unit.
+    ShutDown,
+    /// MPI or the runtime itself failed.
+    Transport,
+    /// A setting has a bad value.
+    Setting,
+    /// The operating system refused a file operation.
+    Io,
+    /// A file is damaged or holds something else.
+    Format,
+    /// The program's own error.
+    Other,
+}
+
+/// What happened, where, and what to do about it. `Debug` prints the message, so it reads well when `main` returns it.
+///
+/// ```
+/// let error = dart::run_in_process(2, |ctx| ctx.broadcast(7, 1u8)).unwrap_err();
+/// assert_eq!(error.kind(), dart::ErrorKind::OutOfBounds);
+/// ```
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    unit: Option<usize>,
+    message: String,
+    lineage: Lineage,
+    source: Option<Source>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    // It is never changed, so a panic cannot leave it half done.
+    Io(Arc<AssertUnwindSafe<io::Error>>),
+    /// Another unit's failure.
+    Cause(Error),
+}
+
+/// Which failure an error stems from. It survives every rewording, and the trip to another unit.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lineage {
+    /// Given when the first error was made. Units that make the very same error share it.
+    pub root: u64,
+    /// A unit left with this error, but another unit had caused it.
+    pub is_echo: bool,
+    /// A logical clock: greater than that of each failure that the unit had heard of when it failed.
+    pub depth: u32,
+}
+
+/// The job's first failure, on the units that did not cause it.
+static TOLD_ELSEWHERE: OnceLock<Error> = OnceLock::new();
+
+thread_local! {
+    /// `Some` while [`Error::print`] runs, with the first of our errors that was printed.
+    static PRINTED: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
+}
+
+impl Error {
+    /// An error of the given kind. Local.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::with_unit(kind, None, message)
+    }
+
+    /// Wraps the program's own error, as [`ErrorKind::Other`]. Local.
+    pub fn other(error: impl fmt::Display) -> Self {
+        match Self::print(|| error.to_string()) {
+            (text, None) => Self::new(ErrorKind::Other, text),
+            (text, Some(inner)) => inner.caused(ErrorKind::Other, None, text),
+        }
+    }
+
+    /// For the crates above: an [`ErrorKind::Io`] with `cause` as its source.
+    #[doc(hidden)]
+    #[cold]
+    pub fn from_io(cause: io::Error, message: impl Into<String>) -> Self {
+        let source = Source::Io(Arc::new(AssertUnwindSafe(cause)));
+        Self::new(ErrorKind::Io, message).with(|details| details.source = Some(source))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The unit of the world team that caused the error, if one did.
+    pub fn unit(&self) -> Option<usize> {
+        self.0.unit
+    }
+
+    /// The kind of the operating system's error behind this one, on whichever unit that struck. Local.
+    /// [`source`](std::error::Error::source) leads to the error itself.
+    ///
+    /// ```
+    /// let error = dart::Error::from(std::fs::File::open("no such file").unwrap_err());
+    /// assert_eq!(error.io_kind(), Some(std::io::ErrorKind::NotFound));
+    /// ```
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        match self.0.source.as_ref()? {
+            Source::Io(error) => Some(error.kind()),
+            Source::Cause(cause) => cause.io_kind(),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn with_unit(kind: ErrorKind, unit: Option<usize>, message: impl Into<String>) -> Self {
+        let message = message.into();
+        let root = foldhash::quality::FixedState::default().hash_one(&message);
+        Self::from_parts(kind, unit, message, Lineage { root, is_echo: false, depth: 0 }, None)
+    }
+
+    pub(crate) fn from_parts(
+        kind: ErrorKind,
+        unit: Option<usize>,
+        message: String,
+        lineage: Lineage,
+        source: Option<Source>,
+    ) -> Self {
+        Error(Arc::new(Details { kind, unit, message, lineage, source }))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub(crate) fn lineage(&self) -> Lineage {
+        self.0.lineage
+    }
+
+    pub(crate) fn direct_source(&self) -> Option<&Source> {
+        self.0.source.as_ref()
+    }
+
+    pub(crate) fn with_lineage(self, lineage: Lineage) -> Self {
+        self.with(|details| details.lineage = lineage)
+    }
+
+    /// The same error, as one that `unit` caused.
+    pub(crate) fn on_unit(self, unit: usize) -> Self {
+        self.with(|details| details.unit = Some(unit))
+    }
+
+    /// The same error, with the place where it struck in front.
+    #[doc(hidden)]
+    #[cold]
+    pub fn at(&self, place: impl fmt::Display) -> Self {
+        self.clone().with(|details| details.message = format!("{place}: {}", details.message))
+    }
+
+    /// An error that has this one as its source and root.
+    pub(crate) fn caused(&self, kind: ErrorKind, unit: Option<usize>, message: String) -> Self {
+        Self::from_parts(kind, unit, message, self.lineage(), Some(Source::Cause(self.clone())))
+    }
+
+    /// Prints an error of the program's, and finds the one of ours that it wraps. Its type may be any, so printing it is
+    /// the only way to look inside.
+    pub(crate) fn print(text: impl FnOnce() -> String) -> (String, Option<Error>) {
+        struct Restore(Option<Option<Error>>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                let _ = PRINTED.try_with(|printed| printed.replace(self.0.take()));
+            }
+        }
+        let _outer = Restore(PRINTED.try_with(|printed| printed.replace(Some(None))).unwrap_or_default());
+        let text = text();
+        (text, PRINTED.try_with(RefCell::take).ok().flatten().flatten())
+    }
+
+    fn note_printed(&self) {
+        let _ = PRINTED.try_with(|printed| {
+            printed
+                .borrow_mut()
+                .iter_mut()
+                .filter(|first| first.is_none())
+                .for_each(|first| *first = Some(self.clone()))
+        });
+    }
+
+    /// Shortens the `Debug` form of errors with this one's root, so that a job prints its first cause once.
+    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    pub(crate) fn mark_as_told_elsewhere(&self) {
+        let _ = TOLD_ELSEWHERE.set(self.clone());
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.note_printed();
+        f.write_str(self.message())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match TOLD_ELSEWHERE.get().filter(|cause| cause.lineage().root == self.lineage().root).and_then(Error::unit) {
+            Some(unit) => write!(f, "stopped because unit {unit} failed; that unit prints the cause"),
+            None => fmt::Display::fmt(self, f),
+        }
+    }
+}
+
+/// The source is the operating system's error, or the failure of the unit that a call depended on. The message is
+/// complete without it.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(match self.0.source.as_ref()? {
+            Source::Io(error) => &error.0,
+            Source::Cause(cause) => cause,
+        })
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let message = error.to_string();
+        Self::from_io(error, message)
+    }
+}
+
+/// `error!(Kind, "format", ..)`.
+macro_rules! error {
+    ($kind:ident, $($text:tt)*) => {
+        $crate::base::error::Error::new($crate::base::error::ErrorKind::$kind, format!($($text)*))
+    };
+}
+pub(crate) use error;

@@ -1,0 +1,47 @@
+//! A panic or an error of the program's own, on its way to becoming a cause that other units hear of.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::error::Error;
+use super::panics;
+
+pub(crate) struct Mishap {
+    pub text: String,
+    /// The error of ours that the program passed on.
+    pub inner: Option<Error>,
+}
+
+impl Mishap {
+    /// The others must hear of the error even if its `Debug` panics.
+    pub fn of_error(error: &dyn Debug) -> Self {
+        let printed = catch_unwind(AssertUnwindSafe(|| Error::print(|| format!("{error:?}"))));
+        let (text, inner) = printed.unwrap_or_else(|_| ("an error that cannot be printed".to_owned(), None));
+        Mishap { text, inner }
+    }
+
+    pub fn of_panic(payload: &(dyn Any + Send)) -> Self {
+        format!("panic: {}", panics::text(payload)).into()
+    }
+
+    /// The panic from which this thread is unwinding.
+    pub fn of_unwinding() -> Self {
+        format!("panic: {}", panics::current()).into()
+    }
+
+    /// `None` if the program's closure succeeded.
+    pub fn of_outcome<R, E: Debug>(outcome: &std::thread::Result<Result<R, E>>) -> Option<Self> {
+        match outcome {
+            Ok(Ok(_)) => None,
+            Ok(Err(error)) => Some(Self::of_error(error)),
+            Err(panic) => Some(Self::of_panic(&**panic)),
+        }
+    }
+}
+
+impl From<String> for Mishap {
+    fn from(text: String) -> Self {
+        Mishap { text, inner: None }
+    }
+}

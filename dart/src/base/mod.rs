@@ -1,0 +1,10 @@
+//! What every layer needs: errors, names, settings and reports. Nothing here communicates.
+
+pub(crate) mod counters;
+pub(crate) mod error;
+pub(crate) mod id;
+pub(crate) mod members;
+pub(crate) mod mishap;
+pub(crate) mod notice;
+pub(crate) mod panics;
+pub(crate) mod settings;

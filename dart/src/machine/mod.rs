@@ -1,0 +1,6 @@
+//! Where this unit runs: its cores, its launcher, its threads and its place in the job.
+
+pub(crate) mod cores;
+pub(crate) mod launcher;
+pub(crate) mod pool;
+pub(crate) mod site;
