@@ -35,6 +35,7 @@ mod soak;
 mod sorting;
 mod spy;
 mod stalls;
+mod start_up;
 mod support;
 mod teams;
 #[cfg(feature = "tracing")]
@@ -84,6 +85,7 @@ const TOPICS: &[&[harness::Case]] = &[
     soak::CASES,
     spy::CASES,
     stalls::CASES,
+    start_up::CASES,
     teams::CASES,
     #[cfg(feature = "tracing")]
     traces::CASES,

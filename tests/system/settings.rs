@@ -99,7 +99,7 @@ fn print_settings() -> Result<()> {
     Ok(())
 }
 
-fn is_open_mpi(lane: &Lane) -> bool {
+pub fn is_open_mpi(lane: &Lane) -> bool {
     lane.mpi().is_some_and(|mpi| mpi.is_open_mpi())
 }
 

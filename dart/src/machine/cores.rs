@@ -36,10 +36,10 @@ pub(crate) fn note_threads(site: &Site, threads: usize) {
     if site.reports_binding && threads > site.cores {
         SAID.call_once(|| {
             notice(format_args!(
-                "unit {} is bound to {} core(s) but runs {threads} or more threads, which must share them. Pass \
-                 `--bind-to none` to mpirun, or give each rank more cores (Open MPI: `--map-by slot:PE=N`; MPICH: \
-                 `-bind-to core:N`).",
-                site.me, site.cores
+                "unit {} is bound to {} core(s) but runs {threads} or more threads, which must share them. {}",
+                site.me,
+                site.cores,
+                super::launcher::binding_advice(&site.library)
             ));
         });
     }

@@ -1,13 +1,107 @@
-//! What the launcher's environment tells.
+//! What started this rank, as its environment tells, and the advice that fits that launcher and the MPI.
 
 use crate::base::notice::notice;
 
-/// For a world of one unit: says so, with `cause`, if a launcher started more ranks.
-pub(crate) fn note_lone_unit(cause: &str) {
-    let number = |name| std::env::var(name).ok()?.parse::<usize>().ok();
-    for (size, rank) in [("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"), ("PMI_SIZE", "PMI_RANK")] {
-        if let (Some(ranks @ 2..), Some(0)) = (number(size), number(rank)) {
-            return notice(format_args!("{ranks} ranks were started, but each runs the program alone: {cause}."));
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Launcher {
+    Mpirun,
+    Srun,
+}
+
+#[derive(Debug, PartialEq)]
+struct Launch {
+    launcher: Launcher,
+    ranks: usize,
+    rank: usize,
+}
+
+impl Launch {
+    fn find() -> Option<Self> {
+        Self::from_variables(|name| std::env::var(name).ok()?.parse().ok())
+    }
+
+    fn from_variables(number: impl Fn(&str) -> Option<usize>) -> Option<Self> {
+        let read = |launcher, ranks, rank| Some(Launch { launcher, ranks: number(ranks)?, rank: number(rank)? });
+        let srun = read(Launcher::Srun, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID");
+        // An mpirun starts its daemons with srun, so its ranks inherit Slurm's variables. `srun --mpi=pmi2` in turn
+        // sets PMI's, but only MPICH's mpirun sets `MPI_LOCALNRANKS`.
+        let is_mpirun = srun.is_none() || number("MPI_LOCALNRANKS").is_some();
+        read(Launcher::Mpirun, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")
+            .or(read(Launcher::Mpirun, "PMI_SIZE", "PMI_RANK").filter(|_| is_mpirun))
+            .or(srun)
+    }
+}
+
+/// For a world of one unit: says so if a launcher started more ranks. `library` names the MPI, if there is one.
+pub(crate) fn note_lone_unit(library: Option<&str>) {
+    if let Some(Launch { launcher, ranks: ranks @ 2.., rank: 0 }) = Launch::find() {
+        let cause = match library {
+            Some(library) => format!("it was built for {library}. {}", how_to_start(launcher, library)),
+            None => "it was built without the `mpi` feature. Build it with that feature".to_owned(),
+        };
+        notice(format_args!("{ranks} ranks were started, but each runs the program alone: {cause}."));
+    }
+}
+
+fn how_to_start(launcher: Launcher, library: &str) -> &'static str {
+    match launcher {
+        Launcher::Mpirun => "Use that MPI's mpirun",
+        Launcher::Srun if library.starts_with("Open MPI") => "Pass `--mpi=pmix` to srun, or use that MPI's mpirun",
+        Launcher::Srun if library.starts_with("Intel") => {
+            "Pass `--mpi=pmi2` to srun, with I_MPI_PMI_LIBRARY set to the path of Slurm's libpmi2.so, or use that \
+             MPI's mpirun"
+        }
+        Launcher::Srun => "Pass `--mpi=pmi2` to srun (`srun --mpi=list` shows the others), or use that MPI's mpirun",
+    }
+}
+
+/// A sentence on how to give a rank more cores.
+pub(crate) fn binding_advice(library: &str) -> &'static str {
+    how_to_unbind(Launch::find().map_or(Launcher::Mpirun, |launch| launch.launcher), library)
+}
+
+fn how_to_unbind(launcher: Launcher, library: &str) -> &'static str {
+    match (launcher, library.starts_with("Intel")) {
+        (Launcher::Srun, true) => "Pass `--cpus-per-task=N` to srun itself, and set I_MPI_PIN=off.",
+        (Launcher::Srun, false) => "Pass `--cpus-per-task=N` to srun itself, or `--cpu-bind=none`.",
+        (Launcher::Mpirun, true) => "Set I_MPI_PIN=off, or give each rank N cores with I_MPI_PIN_DOMAIN=N.",
+        _ if library.starts_with("Open MPI") => {
+            "Pass `--bind-to none` to mpirun, or give each rank N cores with `--map-by slot:PE=N`."
+        }
+        // It binds its ranks itself, whatever its mpirun is told.
+        _ if library.starts_with("MVAPICH") => "Set MVP_ENABLE_AFFINITY=0 (MV2_ENABLE_AFFINITY=0 for MVAPICH2).",
+        _ => "Pass `--bind-to none` to mpirun, or give each rank N cores with `--bind-to core:N`.",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_launcher_counts() {
+        let find = |lists: &[&[(&str, usize)]]| {
+            let variables = lists.concat();
+            let launch = Launch::from_variables(|name| Some(variables.iter().find(|(known, _)| *known == name)?.1));
+            launch.map(|launch| (launch.launcher, launch.ranks))
+        };
+        let slurm = [("SLURM_STEP_NUM_TASKS", 3), ("SLURM_PROCID", 0)];
+        assert_eq!(find(&[&slurm]), Some((Launcher::Srun, 3)));
+        assert_eq!(find(&[&slurm, &[("PMI_SIZE", 3), ("PMI_RANK", 0)]]), Some((Launcher::Srun, 3)));
+        let hydra = [("PMI_SIZE", 1), ("PMI_RANK", 0), ("MPI_LOCALNRANKS", 1)];
+        let open_mpi = [("OMPI_COMM_WORLD_SIZE", 1), ("OMPI_COMM_WORLD_RANK", 0)];
+        assert_eq!([find(&[&slurm, &hydra]), find(&[&slurm, &open_mpi])], [Some((Launcher::Mpirun, 1)); 2]);
+        // A batch script runs its commands once, however many tasks the job has.
+        assert_eq!(find(&[&[("SLURM_NTASKS", 3), ("SLURM_PROCID", 0)]]), None);
+    }
+
+    #[test]
+    fn intel_mpi_is_given_its_own_variables() {
+        let intel = "Intel(R) MPI Library 2021.16 for Linux* OS";
+        assert!(how_to_start(Launcher::Srun, intel).contains("I_MPI_PMI_LIBRARY"));
+        for launcher in [Launcher::Mpirun, Launcher::Srun] {
+            let advice = how_to_unbind(launcher, intel);
+            assert!(advice.contains("I_MPI_PIN=off") && !advice.contains("--bind-to"));
         }
     }
 }

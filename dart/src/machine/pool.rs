@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 
 use crate::base::notice::notice;
+use crate::memory::ulimit;
 
 thread_local! {
     static IN_ALGORITHM: Cell<bool> = const { Cell::new(false) };
@@ -48,7 +49,11 @@ impl Pool {
             let pool =
                 builder.thread_name(|n| format!("dash-worker-{n}")).start_handler(|_| IN_ALGORITHM.set(true)).build();
             pool.inspect_err(|cause| {
-                notice(format_args!("local work stays on one thread: {cause}. Lower DASH_THREADS."))
+                // Rayon wraps the system's error.
+                let cause = std::error::Error::source(cause)
+                    .and_then(|cause| cause.downcast_ref())
+                    .map_or_else(|| format!("{cause}."), ulimit::explain);
+                notice(format_args!("local work stays on one thread: {cause} A lower DASH_THREADS needs fewer."))
             })
             .ok()
         };

@@ -9,4 +9,5 @@ pub(crate) mod mapping;
 pub(crate) mod pins;
 pub(crate) mod span;
 pub(crate) mod table;
+pub(crate) mod ulimit;
 pub(crate) mod word;

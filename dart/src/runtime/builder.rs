@@ -94,9 +94,7 @@ impl Builder {
         return super::job::run_whole(&self.settings, origin, main);
         #[cfg(not(feature = "mpi"))]
         {
-            crate::machine::launcher::note_lone_unit(
-                "it was built without the `mpi` feature. Build it with that feature",
-            );
+            crate::machine::launcher::note_lone_unit(None);
             crate::Simulation::new(1).settings(self).run_alone(origin, main)
         }
     }

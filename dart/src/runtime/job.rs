@@ -31,10 +31,7 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     let comm = Comm::of_world()?;
     let (me, size) = (comm.rank, comm.size);
     if size == 1 {
-        crate::machine::launcher::note_lone_unit(&format!(
-            "it was built for {}. Use that MPI's mpirun",
-            library::name()
-        ));
+        crate::machine::launcher::note_lone_unit(Some(&library::name()));
     }
     let ending = run_unit(settings, comm, origin, main);
     library::finalize();

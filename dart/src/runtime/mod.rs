@@ -6,6 +6,8 @@ mod job;
 mod life;
 #[cfg(all(test, loom))]
 mod models;
+#[cfg(feature = "mpi")]
+mod neighbours;
 pub(crate) mod simulation;
 #[cfg(feature = "mpi")]
 mod start_up;

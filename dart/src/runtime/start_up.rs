@@ -1,23 +1,21 @@
 //! The ranks of a job find their nodes, map each other's heaps and agree on the settings.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::base::error::{Error, Result, error};
+use super::neighbours::{HeapAddress, map_neighbours, new_heap};
+use crate::base::error::{Error, Result};
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::Engine;
 use crate::machine::cores::{self, Mask};
+use crate::machine::executable;
 use crate::machine::site::Site;
 use crate::memory::arenas::Arenas;
 use crate::memory::limit::memory_limit;
-use crate::memory::mapping::nameless_file;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
@@ -30,10 +28,7 @@ use crate::wire::codec::{Field, decode};
 #[repr(C)]
 struct Card {
     first_on_node: u64,
-    pid: u32,
-    /// The heap's file, or -1.
-    fd: i32,
-    inode: u64,
+    heap: HeapAddress,
     memory_bytes: u64,
     is_bound: u32,
     has_warnings: u32,
@@ -71,47 +66,16 @@ fn first_error(comm: &Comm, mine: Option<&Error>) -> Result<Option<Error>> {
     Ok(Some(Error::with_unit(error.kind(), Some(rank), format!("unit {rank}: {error}"))))
 }
 
-fn new_heap() -> std::io::Result<(Arenas, i32, u64)> {
-    let file = nameless_file()?;
-    let (fd, inode) = (file.as_raw_fd(), file.metadata()?.ino());
-    let arenas = Arenas::new(Some(file));
-    arenas.grow_to(0)?;
-    Ok((arenas, fd, inode))
-}
-
-fn open_heap(card: &Card) -> std::io::Result<Arc<Arenas>> {
-    let path = format!("/proc/{}/fd/{}", card.pid, card.fd);
-    // In another PID namespace that number is some other process.
-    if std::fs::metadata(&path)?.ino() != card.inode {
-        return Err(std::io::Error::other("it runs in another PID namespace"));
-    }
-    let arenas = Arenas::new(Some(File::options().read(true).write(true).open(path)?));
-    arenas.area(0)?;
-    Ok(Arc::new(arenas))
-}
-
-/// Collective: the heaps of the other units of this node, if every unit of the node can map all.
-fn map_neighbours(
-    comm: &Comm,
-    cards: &[Card],
-    nodes: &[u32],
-    own_heap: Result<()>,
-) -> Result<BTreeMap<usize, Arc<Arenas>>> {
-    let node: Vec<_> = (0..comm.size).filter(|&unit| nodes[unit] == nodes[comm.rank]).collect();
-    let open = |&unit: &usize| {
-        Ok((unit, open_heap(&cards[unit]).map_err(|cause| error!(Io, "unit {unit}'s memory: {cause}"))?))
-    };
-    let heaps: Result<BTreeMap<_, _>> =
-        own_heap.and_then(|()| node.iter().filter(|&&unit| unit != comm.rank).map(open).collect());
-    let failed = comm.all_gather(u8::from(heaps.is_err() && node.len() > 1))?;
-    if let (Err(cause), true) = (&heaps, failed.iter().position(|&failed| failed == 1) == Some(comm.rank)) {
+/// Types and operations are compared by name, so builds that differ in what a name means would go unnoticed.
+fn note_different_builds(comm: &Comm) -> Result<()> {
+    let builds = comm.all_gather(executable::fingerprint())?;
+    if let Some(unit) = builds.iter().position(|build| *build != builds[0]).filter(|_| comm.rank == 0) {
         notice(format_args!(
-            "unit {} cannot share memory with its node ({cause}), so the node uses messages, which is slower. Run a node's \
-             ranks as one user, in one PID namespace, with /proc mounted.",
-            comm.rank
+            "units 0 and {unit} run different executables. If these differ in an element type or a closure, results \
+             will be wrong without an error. Build once, and start that file or a copy of it on every host."
         ));
     }
-    Ok(heaps.ok().filter(|_| node.iter().all(|&unit| failed[unit] == 0)).unwrap_or_default())
+    Ok(())
 }
 
 /// Collective: the window, or why there is none.
@@ -151,19 +115,17 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
 
 /// Collective.
 pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, Arc<Cluster>)> {
+    note_different_builds(&comm)?;
     let (me, read) = (comm.rank, settings.with_environment());
     if let Some(error) = first_error(&comm, read.as_ref().err())? {
         comm.free();
         return Err(error);
     }
-    let ((mut settings, warnings), heap) = (read?, new_heap());
-    let (fd, inode) = heap.as_ref().map_or((-1, 0), |(_, fd, inode)| (*fd, *inode));
+    let ((mut settings, warnings), (heap, address)) = (read?, new_heap());
     let (mask, (cores, quota)) = (cores::mask_of(0), cores::available());
     let cards = comm.all_gather(Card {
         first_on_node: comm.first_on_node()? as u64,
-        pid: std::process::id(),
-        fd,
-        inode,
+        heap: address,
         memory_bytes: memory_limit(),
         is_bound: (cores::count(&mask) < cores::count(&cores::mask_of(std::os::unix::process::parent_id()))).into(),
         has_warnings: (!warnings.is_empty()).into(),
@@ -177,13 +139,12 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
     let firsts: Vec<_> = (0..comm.size as u64).filter(|&unit| cards[unit as usize].first_on_node == unit).collect();
     let nodes: Vec<_> =
         cards.iter().map(|card| firsts.partition_point(|&first| first < card.first_on_node) as u32).collect();
-    let own_heap = heap.as_ref().map(drop).map_err(|cause| error!(Io, "its own memory: {cause}"));
     let mut near = if settings.shared_memory == Some(false) {
         BTreeMap::new()
     } else {
-        map_neighbours(&comm, &cards, &nodes, own_heap)?
+        map_neighbours(&comm, &Vec::from_iter(cards.iter().map(|card| card.heap)), &nodes, heap.as_ref().err())?
     };
-    near.insert(me, Arc::new(heap.map_or_else(|_| Arenas::new(None), |(arenas, ..)| arenas)));
+    near.insert(me, Arc::new(heap.unwrap_or_else(|_| Arenas::new(None))));
     let has_far = near.len() < comm.size;
     let (window, rma) = match open_window(&comm, &settings, has_far)? {
         Ok(window) => (Some(window), Ok(())),
