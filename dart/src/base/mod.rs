@@ -8,3 +8,4 @@ pub(crate) mod mishap;
 pub(crate) mod notice;
 pub(crate) mod panics;
 pub(crate) mod settings;
+pub(crate) mod unit_state;

@@ -34,6 +34,7 @@ use crate::base::id::DataKey;
 use crate::base::members::Members;
 use crate::base::mishap::Mishap;
 use crate::base::settings::ThreadLevel;
+use crate::base::unit_state::UnitState;
 use crate::machine::pool;
 use crate::machine::site::Site;
 use crate::memory::heap::Heap;
@@ -57,6 +58,7 @@ pub(crate) struct Engine {
     pub tallies: Tallies,
     pub segments: Segments,
     pub pool: pool::Pool,
+    pub unit_state: UnitState,
     /// Rings whenever the mailbox changes or a task ends.
     pub bell: Arc<Bell>,
     pub mailbox: Mutex<Mailbox>,
@@ -87,6 +89,7 @@ impl Engine {
             tallies: Tallies::default(),
             segments: Segments::new(site.me),
             pool: pool::Pool::new(site.threads),
+            unit_state: UnitState::default(),
             bell,
             mailbox: Mutex::new(Mailbox::default()),
             troubled: sync::AtomicBool::new(false),

@@ -9,6 +9,8 @@ use crate::memory::arenas::Arenas;
 
 pub(crate) struct Site {
     pub me: usize,
+    /// Random, and the same on all units.
+    pub job_id: u64,
     /// The node of each unit, numbered from 0.
     pub nodes: Vec<u32>,
     /// The heaps that this unit can map, its own included.

@@ -107,6 +107,18 @@ impl Team {
         JobInfo::from(&self.engine().site)
     }
 
+    /// A random number that all units of this job share, and no other job.
+    #[doc(hidden)]
+    pub fn job_id(&self) -> u64 {
+        self.engine().site.job_id
+    }
+
+    /// This unit's one `T`, made on first use and let go when its `run` ends.
+    #[doc(hidden)]
+    pub fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.engine().unit_state.get()
+    }
+
     /// What this unit has done so far.
     pub fn counters(&self) -> Counters {
         self.engine().counters()

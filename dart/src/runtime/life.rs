@@ -69,6 +69,7 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     };
     let first_cause = leave(&world, origin, bounded, cause, ctx.ok());
     drop(service);
+    engine.unit_state.clear();
     UNIT_IS_SINGLE.set(was_single);
     Ending { outcome, blame: first_cause.as_ref().map(|cause| blame(cause, world.members())), first_cause }
 }

@@ -9,6 +9,7 @@ use super::life::{Ending, live};
 use crate::base::error::{Error, Result, error};
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
+use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
 use crate::engine::wait::Origin;
 use crate::machine::cores;
@@ -133,11 +134,20 @@ impl Simulation {
         static MACHINE: std::sync::OnceLock<(u64, (usize, usize))> = std::sync::OnceLock::new();
         let (memory_bytes, cores) = *MACHINE.get_or_init(|| (memory_limit(), cores::available()));
         let heaps = (0..self.units).map(|_| Arc::new(Arenas::new(None))).collect();
-        Ok(World { plan: self, settings, heaps, fabric: Fabric::new(self.units, self.shuffle), memory_bytes, cores })
+        Ok(World {
+            job_id: new_job_id(),
+            plan: self,
+            settings,
+            heaps,
+            fabric: Fabric::new(self.units, self.shuffle),
+            memory_bytes,
+            cores,
+        })
     }
 }
 
 pub(super) struct World<'a> {
+    job_id: u64,
     plan: &'a Simulation,
     settings: Settings,
     heaps: Vec<Arc<Arenas>>,
@@ -154,6 +164,7 @@ impl World<'_> {
         let is_near = |unit: &usize| *unit == me || nodes[*unit] == nodes[me] && settings.shared_memory != Some(false);
         let thread_level = settings.thread_level.unwrap_or(ThreadLevel::Multiple);
         let site = Site {
+            job_id: self.job_id,
             me,
             near: (0..units).filter(is_near).map(|unit| (unit, self.heaps[unit].clone())).collect(),
             nodes,

@@ -10,6 +10,7 @@ use super::neighbours::{HeapAddress, map_neighbours, new_heap};
 use crate::base::error::{Error, Result};
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
+use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
 use crate::machine::cores::{self, Mask};
 use crate::machine::executable;
@@ -28,6 +29,8 @@ use crate::wire::codec::{Field, decode};
 #[repr(C)]
 struct Card {
     first_on_node: u64,
+    /// That of rank 0 counts.
+    job_id: u64,
     heap: HeapAddress,
     memory_bytes: u64,
     is_bound: u32,
@@ -125,6 +128,7 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
     let (mask, (cores, quota)) = (cores::mask_of(0), cores::available());
     let cards = comm.all_gather(Card {
         first_on_node: comm.first_on_node()? as u64,
+        job_id: new_job_id(),
         heap: address,
         memory_bytes: memory_limit(),
         is_bound: (cores::count(&mask) < cores::count(&cores::mask_of(std::os::unix::process::parent_id()))).into(),
@@ -165,6 +169,7 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
     let network = Network::new(comm, settings.block_bytes(), window, home, has_far);
     let cluster = Arc::new(Cluster::new(me, &Vec::from_iter(near.clone()), network)?);
     let site = Site {
+        job_id: cards[0].job_id,
         me,
         nodes,
         near,
