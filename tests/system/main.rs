@@ -84,6 +84,7 @@ const TOPICS: &[&[harness::Case]] = &[
     settings::CASES,
     soak::CASES,
     spy::CASES,
+    spy::endings::CASES,
     stalls::CASES,
     start_up::CASES,
     teams::CASES,

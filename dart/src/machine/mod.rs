@@ -3,6 +3,12 @@
 pub(crate) mod cores;
 #[cfg(feature = "mpi")]
 pub(crate) mod executable;
+#[cfg(feature = "mpi")]
+pub(crate) mod exit;
+#[cfg(feature = "mpi")]
+pub(crate) mod expendable;
 pub(crate) mod launcher;
 pub(crate) mod pool;
+#[cfg(feature = "mpi")]
+mod signals;
 pub(crate) mod site;

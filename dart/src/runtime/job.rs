@@ -2,22 +2,24 @@
 
 use std::fmt::Debug;
 use std::panic::resume_unwind;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::Instant;
 
+use super::closing::Closing;
 use super::life::{Ending, PROCESS_IS_SINGLE, live};
 use super::start_up::start_up;
 use crate::base::error::Error;
+use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
+use crate::engine::Engine;
 use crate::engine::trouble::Fate;
 use crate::engine::wait::Origin;
+use crate::machine::launcher::note_lone_unit;
 use crate::matching::context::Context;
 use crate::sync::Relaxed;
-use crate::transport::Transport;
+use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
-
-/// A launcher kills all ranks when one exits with a failure. The unit that failed first needs time to print why.
-const TIME_TO_PRINT: Duration = Duration::from_millis(300);
 
 /// Starts and ends MPI around [`run_unit`].
 pub(super) fn run_whole<R, E: From<Error> + Debug>(
@@ -27,22 +29,28 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
 ) -> Result<R, E> {
     // A bad value is reported after start-up, so that all units hear of it.
     let wanted = settings.with_environment().ok().and_then(|(settings, _)| settings.thread_level);
-    library::initialize(wanted.unwrap_or(ThreadLevel::Multiple))?;
+    let wanted = wanted.unwrap_or(ThreadLevel::Multiple);
+    library::initialize(wanted)?;
     let comm = Comm::of_world()?;
-    let (me, size) = (comm.rank, comm.size);
-    if size == 1 {
-        crate::machine::launcher::note_lone_unit(Some(&library::name()));
+    let (me, units) = (comm.rank, comm.size);
+    if units == 1 {
+        note_lone_unit(Some(&library::name()));
     }
-    let ending = run_unit(settings, comm, origin, main);
-    library::finalize();
-    let first_cause = ending.as_ref().map_or_else(Some, |ending| ending.first_cause.as_ref());
-    if let Some(cause) = first_cause.filter(|cause| cause.unit().is_some_and(|unit| unit != me)) {
-        cause.mark_as_told_elsewhere();
-        std::thread::sleep(TIME_TO_PRINT);
-    } else if size > 1 && first_cause.is_some_and(|cause| cause.unit() == Some(me)) {
+    let (ending, closing) = match run_unit(settings, comm, origin, main) {
+        Ok((ending, closing)) => (Ok(ending), closing),
+        Err(error) => {
+            let (thread_level, grace) = (library::thread_level().min(wanted), settings.grace());
+            let (cause, close_network) = (Some(error.clone()), Arc::new(|| Ok(())));
+            (Err(error), Closing { me, units, thread_level, grace, cause, has_unsent: false, close_network })
+        }
+    };
+    match closing.cause.as_ref().and_then(|cause| Some((cause, cause.unit()?))) {
+        Some((cause, unit)) if unit != me => cause.mark_as_told_elsewhere(),
         // The launcher may kill the others before they name this unit, and a panic's own text does not.
-        crate::base::notice::notice(format_args!("unit {me} failed first; its error or panic is the cause"));
+        Some(_) if units > 1 => notice(format_args!("unit {me} failed first; its error or panic is the cause")),
+        _ => (),
     }
+    closing.end_mpi();
     conclude(ending?)
 }
 
@@ -52,7 +60,9 @@ pub(super) fn run_inside<R, E: From<Error> + Debug>(
     origin: Origin,
     main: impl FnOnce(&Context) -> Result<R, E>,
 ) -> Result<R, E> {
-    conclude(run_unit(settings, comm, origin, main)?)
+    let (ending, closing) = run_unit(settings, comm, origin, main)?;
+    closing.leave_mpi_running();
+    conclude(ending)
 }
 
 fn run_unit<R, E: From<Error> + Debug>(
@@ -60,19 +70,33 @@ fn run_unit<R, E: From<Error> + Debug>(
     comm: Comm,
     origin: Origin,
     main: impl FnOnce(&Context) -> Result<R, E>,
-) -> crate::Result<Ending<R, E>> {
+) -> crate::Result<(Ending<R, E>, Closing)> {
     let (engine, cluster) = start_up(settings, comm)?;
     PROCESS_IS_SINGLE.store(engine.site.thread_level == ThreadLevel::Single, Relaxed);
     let ending = live(&engine, origin, true, main);
+    let closing = prepare_closing(engine, cluster, ending.first_cause.clone());
+    Ok((ending, closing))
+}
+
+/// Hands the other units this one's last messages, without which they cannot leave.
+fn prepare_closing(engine: Arc<Engine>, cluster: Arc<Cluster>, cause: Option<Error>) -> Closing {
+    let site = &engine.site;
+    let (grace, start) = (site.settings.grace(), Instant::now());
     let is_dead = |unit: &usize| matches!(engine.mailbox.lock().trouble.fate(*unit), Some(Fate::Died));
-    cluster.flush_inbox(
-        &engine.site.near.keys().copied().filter(is_dead).collect::<Vec<_>>(),
-        engine.site.settings.grace(),
-    );
-    if let Err(error) = cluster.network.close() {
-        cluster.abort(&error);
+    cluster.flush_inbox(&site.near.keys().copied().filter(is_dead).collect::<Vec<_>>(), grace);
+    // After a failure the others leave by themselves, and what is sent to a dead unit may never be taken.
+    let has_unsent = || cause.is_none() && !site.survives_failures && cluster.network.is_busy();
+    while has_unsent() && start.elapsed() < grace {
+        cluster.network.poll(&mut Vec::new());
+        std::thread::yield_now();
     }
-    Ok(ending)
+    let (me, units, thread_level, has_unsent) = (site.me, site.nodes.len(), site.thread_level, has_unsent());
+    let close_network = Arc::new(move || {
+        // Its heap is attached to the window.
+        let _engine = &engine;
+        cluster.network.close()
+    });
+    Closing { me, units, thread_level, grace, cause, has_unsent, close_network }
 }
 
 /// MPI is out of the way by now, so unwinding blocks on nothing.

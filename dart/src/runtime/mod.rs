@@ -2,6 +2,8 @@
 
 pub(crate) mod builder;
 #[cfg(feature = "mpi")]
+mod closing;
+#[cfg(feature = "mpi")]
 mod job;
 mod life;
 #[cfg(all(test, loom))]

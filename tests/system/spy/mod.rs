@@ -1,5 +1,7 @@
 //! What MPI really sees of DASH, and how DASH bears a worse MPI. `spy.c` does the watching.
 
+pub mod endings;
+
 use std::process::Command;
 
 use dash::{Array, Context, ErrorKind, Result};
@@ -20,10 +22,10 @@ pub const CASES: &[Case] = &[
     program!(break_mpi_while_computing),
 ];
 
-struct Spy(Scratch);
+pub struct Spy(Scratch);
 
 impl Spy {
-    fn build() -> Self {
+    pub fn build() -> Self {
         let dir = Scratch::new();
         let mut mpicc = Command::new(std::env::var_os("MPICC").unwrap_or("mpicc".into()));
         mpicc.args(["-shared", "-fPIC", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/spy/spy.c"), "-o"]);
@@ -32,9 +34,10 @@ impl Spy {
     }
 
     /// Only the ranks get the library, not mpirun.
-    fn watch<'a>(&self, lane: &'a Lane, program: &str) -> Job<'a> {
+    pub fn watch<'a>(&self, lane: &'a Lane, program: &str) -> Job<'a> {
         let preload = format!("LD_PRELOAD={}", self.0.join("spy.so").display());
         let job = lane.job("env").arg(preload).arg(std::env::current_exe().expect("the test binary's path"));
+        let job = job.env("OMPI_MCA_btl", "^ofi,openib").env("OMPI_MCA_mtl", "^ofi,psm,psm2");
         job.env("TEST_PROGRAM", program).ranks(2)
     }
 }

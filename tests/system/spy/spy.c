@@ -1,12 +1,17 @@
 /* Preloaded into a rank, this stands between DASH and MPI through the profiling interface. It counts what MPI is
  * given, and can play a worse MPI:
  *   SPY_SERIALIZED, SPY_FUNNELED   provide no more than this thread level
- *   SPY_BREAK=FILE                 once FILE exists, the next MPI_Iprobe off the main thread fails */
+ *   SPY_BREAK=FILE                 once FILE exists, the next MPI_Iprobe off the main thread fails
+ *   SPY_REGIONS                    print the size of each region that is attached to a window
+ *   SPY_CALL=NAME, SPY_DOES=WHAT   that closing call does this in place of its work, on rank SPY_RANK or else on all:
+ *                                  hang, crash, fail, dawdle (for 3 s, then work) or linger (work, then hang) */
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { MOST_BUFFERS = 4096 };
@@ -14,6 +19,8 @@ enum { MOST_BUFFERS = 4096 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const void *seen[MOST_BUFFERS];
 static pthread_t main_thread;
+static int rank;
+static MPI_Comm duplicate;
 static atomic_int buffers, attachments, setups, inside, overlaps, off_main, broken;
 
 static void note(const void *buffer) {
@@ -36,18 +43,63 @@ static int leave(int code) {
 
 #define WATCHED(call) (enter(), leave(call))
 
+static int is_set(const char *name, const char *value) {
+    return getenv(name) && strcmp(getenv(name), value) == 0;
+}
+
+static int does(const char *call, const char *what) {
+    const char *chosen = getenv("SPY_RANK");
+    return is_set("SPY_CALL", call) && is_set("SPY_DOES", what) && (!chosen || atoi(chosen) == rank);
+}
+
+/* Returns whether the call is to fail. */
+static int misbehave(const char *call) {
+    while (does(call, "hang")) pause();
+    if (does(call, "crash")) raise(SIGSEGV);
+    if (does(call, "dawdle")) sleep(3);
+    return does(call, "fail");
+}
+
+static int linger(const char *call, int code) {
+    while (does(call, "linger")) pause();
+    return code;
+}
+
+#define CLOSING(name, ...) (misbehave(#name) ? MPI_ERR_OTHER : linger(#name, P##name(__VA_ARGS__)))
+
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
     main_thread = pthread_self();
     if (getenv("SPY_SERIALIZED")) required = MPI_THREAD_SERIALIZED;
     if (getenv("SPY_FUNNELED")) required = MPI_THREAD_FUNNELED;
-    return PMPI_Init_thread(argc, argv, required, provided);
+    int code = PMPI_Init_thread(argc, argv, required, provided);
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return code;
 }
 
 int MPI_Finalize(void) {
+    if (getenv("SPY_FUNNELED")) off_main += !pthread_equal(pthread_self(), main_thread);
     printf("spy: buffers %d attachments %d setups %d overlaps %d off_main %d\n", buffers, attachments, setups, overlaps,
            off_main);
     fflush(stdout);
-    return PMPI_Finalize();
+    return CLOSING(MPI_Finalize);
+}
+
+int MPI_Abort(MPI_Comm comm, int code) {
+    return CLOSING(MPI_Abort, comm, code);
+}
+
+int MPI_Comm_free(MPI_Comm *comm) {
+    /* Start-up frees a communicator too. */
+    return *comm == duplicate ? CLOSING(MPI_Comm_free, comm) : PMPI_Comm_free(comm);
+}
+
+int MPI_Win_free(MPI_Win *window) {
+    return CLOSING(MPI_Win_free, window);
+}
+
+int MPI_Iallreduce(const void *mine, void *all, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm,
+                   MPI_Request *request) {
+    return CLOSING(MPI_Iallreduce, mine, all, count, type, op, comm, request);
 }
 
 int MPI_Isend(const void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm, MPI_Request *request) {
@@ -73,6 +125,7 @@ int MPI_Iprobe(int from, int tag, MPI_Comm comm, int *found, MPI_Status *status)
 
 int MPI_Win_attach(MPI_Win window, void *base, MPI_Aint size) {
     attachments++;
+    if (getenv("SPY_REGIONS")) printf("attached %ld\n", (long)size), fflush(stdout);
     return WATCHED(PMPI_Win_attach(window, base, size));
 }
 
@@ -83,7 +136,9 @@ int MPI_Win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win *window) {
 
 int MPI_Comm_dup(MPI_Comm comm, MPI_Comm *copy) {
     setups++;
-    return PMPI_Comm_dup(comm, copy);
+    int code = PMPI_Comm_dup(comm, copy);
+    duplicate = *copy;
+    return code;
 }
 
 int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm *part) {

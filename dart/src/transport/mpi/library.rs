@@ -2,12 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use mpi::{Threading, ffi};
 
 use super::code::check;
+use super::comm::Operation;
 use crate::base::error::{Result, error};
 use crate::base::settings::ThreadLevel;
+use crate::machine::exit::Deadline;
 
 /// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is not used.
 pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
@@ -33,34 +36,62 @@ pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
     check(code, "MPI_Init_thread")
 }
 
-/// For the thread that called `initialize`, after the network has closed.
-pub(crate) fn finalize() {
+/// An error would otherwise abort the job.
+fn return_errors() {
+    // SAFETY: MPI is running, and these are its own communicators.
+    unsafe {
+        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_WORLD, ffi::RSMPI_ERRORS_RETURN);
+        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_SELF, ffi::RSMPI_ERRORS_RETURN);
+    }
+}
+
+/// Collective: a barrier of the world that leaves the cores to the ranks that are still at work.
+pub(crate) fn await_all_ranks() -> Result<()> {
+    // Some ranks may be dead, and `finalize` waits for none.
+    if super::network::survives_failures() {
+        return Ok(());
+    }
+    return_errors();
+    // SAFETY: the network has closed, so no other thread of ours calls MPI.
+    let begin = |_, request| unsafe { ffi::MPI_Ibarrier(ffi::RSMPI_COMM_WORLD, request) };
+    let mut barrier = Operation::start(Vec::new(), "MPI_Ibarrier", begin)?;
+    while barrier.test()?.is_none() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}
+
+/// Collective, after the network has closed. It may hang.
+pub(crate) fn finalize() -> Result<()> {
+    return_errors();
     super::faults::skip_final_fence();
     // Over TCP, MPICH 4 closes each connection with a handshake, then stops answering. A rank that is still polling
-    // lets a quicker one get that far, and then waits for it for ever. So all start together, after a silence.
+    // lets a quicker one get that far, and then waits for it for ever. Starting together after a silence makes that rare.
     if name().starts_with("MPICH Version: 4.") {
         // SAFETY: every rank of the world is on its way here, and no other thread of ours calls MPI.
-        unsafe { ffi::MPI_Barrier(ffi::RSMPI_COMM_WORLD) };
-        std::thread::sleep(std::time::Duration::from_millis(100));
+        check(unsafe { ffi::MPI_Barrier(ffi::RSMPI_COMM_WORLD) }, "MPI_Barrier")?;
+        std::thread::sleep(Duration::from_millis(100));
     }
     // SAFETY: no other thread of ours calls MPI once the network has closed.
-    unsafe { ffi::MPI_Finalize() };
+    match unsafe { ffi::MPI_Finalize() } {
+        0 => Ok(()),
+        // MPI can no longer be asked what the code means.
+        code => Err(error!(Transport, "MPI_Finalize returned the error code {code}")),
+    }
 }
 
 /// Ends the job with a failure. `MPI_Abort` can return, and can hang when a link is cut.
-pub(super) fn abort(may_call_mpi: bool) -> ! {
+pub(crate) fn abort(may_call_mpi: bool) -> ! {
     // MPICH's launcher drops what it has not yet forwarded of stderr, which has just been told the cause.
-    std::thread::sleep(std::time::Duration::from_millis(200));
-    // SAFETY: `_exit` runs no code of the process.
-    let exit = || unsafe { libc::_exit(1) };
-    if may_call_mpi {
-        // SAFETY: `alarm` only sets a timer; its signal ends a process that is stuck in `MPI_Abort`.
-        unsafe {
-            libc::alarm(2);
+    std::thread::sleep(Duration::from_millis(200));
+    let _deadline = Deadline::set(Duration::from_secs(2), 1, || ());
+    // SAFETY: any thread that may call MPI may abort, and `_exit` runs no code of the process.
+    unsafe {
+        if may_call_mpi {
             ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1);
         }
+        libc::_exit(1)
     }
-    exit()
 }
 
 pub(crate) fn thread_level() -> ThreadLevel {

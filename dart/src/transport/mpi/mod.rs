@@ -6,6 +6,7 @@ mod endpoint;
 mod faults;
 pub(crate) mod library;
 pub(crate) mod network;
+pub(crate) mod sign_off;
 pub(crate) mod window;
 
 pub use ::mpi as bindings;

@@ -1,0 +1,59 @@
+//! Signal handlers that last for a scope.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::mem::zeroed;
+use std::ptr::null_mut;
+
+/// What a bad access or a failed assertion in a C library raises.
+pub(super) const CRASHES: [c_int; 3] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT];
+
+/// Handles a signal until dropped, even if the program ignores it or this thread has blocked it.
+pub(super) struct Handler {
+    signal: c_int,
+    ours: libc::sighandler_t,
+    earlier: libc::sigaction,
+    was_blocked: bool,
+}
+
+impl Handler {
+    /// The signal may interrupt its own handler.
+    pub fn install(signal: c_int, handler: extern "C" fn(c_int)) -> Self {
+        let ours = handler as libc::sighandler_t;
+        // SAFETY: zeros are a valid `sigaction`, and the handler has the type that goes with these flags.
+        unsafe {
+            let (mut action, mut earlier): (libc::sigaction, _) = (zeroed(), zeroed());
+            (action.sa_sigaction, action.sa_flags) = (ours, libc::SA_NODEFER);
+            libc::sigaction(signal, &action, &mut earlier);
+            Handler { signal, ours, earlier, was_blocked: change_mask(libc::SIG_UNBLOCK, signal) }
+        }
+    }
+}
+
+impl Drop for Handler {
+    fn drop(&mut self) {
+        // SAFETY: zeros are a valid `sigaction`, and `earlier` came from the system.
+        unsafe {
+            let mut present: libc::sigaction = zeroed();
+            libc::sigaction(self.signal, null_mut(), &mut present);
+            // An MPI takes its handlers away as it ends, and may unload their code.
+            if present.sa_sigaction == self.ours {
+                libc::sigaction(self.signal, &self.earlier, null_mut());
+            }
+        }
+        if self.was_blocked {
+            change_mask(libc::SIG_BLOCK, self.signal);
+        }
+    }
+}
+
+/// Blocks or unblocks a signal for this thread. Returns whether it was blocked.
+fn change_mask(how: c_int, signal: c_int) -> bool {
+    // SAFETY: both sets are ours, and zeros are an empty set.
+    unsafe {
+        let (mut change, mut earlier) = (zeroed(), zeroed());
+        libc::sigaddset(&mut change, signal);
+        libc::pthread_sigmask(how, &change, &mut earlier);
+        libc::sigismember(&earlier, signal) == 1
+    }
+}

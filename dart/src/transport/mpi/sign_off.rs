@@ -1,0 +1,84 @@
+//! Telling the launcher that this rank has finished, in place of an `MPI_Finalize` that could not.
+//!
+//! An mpirun takes a rank that exits without that word for a crash: it kills the others, and fails the job.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int, c_void};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixStream;
+
+/// The way to the launcher. It must be found before `MPI_Finalize` starts to close things.
+pub(crate) struct SignOff {
+    /// Under the mpirun of MPICH and its kin: MPI's descriptor of the socket to it, and our duplicate.
+    hydra: Option<(RawFd, File)>,
+}
+
+fn duplicate(fd: RawFd) -> Option<File> {
+    // SAFETY: the descriptor is only duplicated, which fails cleanly if it is closed.
+    unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned().ok().map(File::from)
+}
+
+fn socket_id(file: &File) -> Option<u64> {
+    file.metadata().ok().filter(|metadata| metadata.file_type().is_socket()).map(|metadata| metadata.ino())
+}
+
+impl SignOff {
+    pub fn prepare() -> Self {
+        let number = |name| std::env::var(name).ok()?.parse::<RawFd>().ok().filter(|number| *number >= 0);
+        // Slurm sets `PMI_FD` too, but expects no last word.
+        let fd = number("MPI_LOCALNRANKS").and(number("PMI_FD"));
+        SignOff { hydra: fd.and_then(|fd| Some((fd, duplicate(fd).filter(|file| socket_id(file).is_some())?))) }
+    }
+
+    /// Makes whatever MPI still says to the launcher go unanswered. If it came late to the launcher's last barrier,
+    /// the launcher would write to ranks that have gone, and fail.
+    pub fn cut_off_mpi(&self) {
+        if let Some((fd, ours)) = &self.hydra
+            && duplicate(*fd).is_some_and(|theirs| socket_id(&theirs) == socket_id(ours))
+            && let Ok((dead_end, other_end)) = UnixStream::pair()
+        {
+            // SAFETY: the descriptor is still MPI's socket, and it stays open for MPI.
+            unsafe { libc::dup2(dead_end.as_raw_fd(), *fd) };
+            std::mem::forget(other_end);
+        }
+    }
+
+    /// MPI must make no call during this one or after it. It may hang.
+    pub fn send(&self) {
+        match &self.hydra {
+            Some((_, socket)) => finalize_pmi(socket),
+            None => _ = finalize_pmix(),
+        }
+    }
+}
+
+fn finalize_pmi(mut socket: &File) {
+    if socket.write_all(b"cmd=finalize\n").is_ok() {
+        // The launcher answers and hangs up. It fails if the rank has gone before it can answer.
+        while socket.read(&mut [0; 64]).is_ok_and(|len| len > 0) {}
+    }
+}
+
+/// Open MPI talks to its launcher through the PMIx library, which version 4 loads privately.
+fn finalize_pmix() -> Option<()> {
+    type Finalize = unsafe extern "C" fn(*const c_void, usize) -> c_int;
+    type Initialized = unsafe extern "C" fn() -> u8;
+    // SAFETY: the names are C strings, no library is loaded anew, and PMIx gives its functions these types.
+    unsafe {
+        let symbol = |name: &CStr| {
+            let library = libc::dlopen(c"libpmix.so.2".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            let address = libc::dlsym(if library.is_null() { libc::RTLD_DEFAULT } else { library }, name.as_ptr());
+            (!address.is_null()).then_some(address)
+        };
+        let finalize = std::mem::transmute::<*mut c_void, Finalize>(symbol(c"PMIx_Finalize")?);
+        let is_initialized = std::mem::transmute::<*mut c_void, Initialized>(symbol(c"PMIx_Initialized")?);
+        // It counts how often it was started.
+        while is_initialized() != 0 && finalize(std::ptr::null(), 0) == 0 {}
+    }
+    // The launcher gives up on MPI's last fence as its ranks leave. That of Open MPI 4 can crash if the job ends meanwhile.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    Some(())
+}
