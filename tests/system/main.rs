@@ -20,6 +20,7 @@ mod info;
 mod interop;
 mod lanes;
 mod lifetimes;
+mod limits;
 mod maps;
 mod matching;
 mod matrices;
@@ -75,6 +76,7 @@ const TOPICS: &[&[harness::Case]] = &[
     files::npy::CASES,
     lanes::CASES,
     lifetimes::CASES,
+    limits::CASES,
     matching::CASES,
     memory::CASES,
     mixed::CASES,

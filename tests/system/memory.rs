@@ -76,7 +76,7 @@ fn allocations_are_disjoint(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn shared_kib() -> usize {
+pub fn shared_kib() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     status.lines().find_map(|line| line.strip_prefix("RssShmem:")?.strip_suffix("kB")?.trim().parse().ok()).unwrap()
 }

@@ -29,7 +29,7 @@ pub const CASES: &[Case] = &[
 ];
 
 /// Open MPI 4 cannot make a window across hosts.
-fn has_windows(lane: &Lane) -> bool {
+pub fn has_windows(lane: &Lane) -> bool {
     lane.mpi().is_some_and(|mpi| !mpi.is_open_mpi() || mpi.survives_failures())
 }
 

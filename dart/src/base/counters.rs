@@ -29,7 +29,7 @@ pub struct Counters {
     pub rma_gets: u64,
     /// Distinct buffers ever handed to MPI.
     pub transport_buffers: u64,
-    /// Arenas attached to the MPI window.
+    /// Regions of memory attached to the MPI window.
     pub attachments: u64,
     /// Bytes allocated now.
     pub heap_bytes: u64,

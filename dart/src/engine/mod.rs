@@ -38,7 +38,6 @@ use crate::base::unit_state::UnitState;
 use crate::machine::pool;
 use crate::machine::site::Site;
 use crate::memory::heap::Heap;
-use crate::memory::huge_pages::HugePages;
 use crate::sync;
 use crate::sync::{Bell, Mutex, Relaxed, SeqCst};
 use crate::transport::{Event, Transport};
@@ -80,11 +79,8 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(site: Site, transport: Box<dyn Transport>, bell: Arc<Bell>) -> Self {
-        let arenas = site.near[&site.me].clone();
-        let huge_pages = HugePages::choose(site.settings.huge_pages, arenas.is_shared(), site.threads);
-        let node_units = site.nodes.iter().filter(|&&node| node == site.nodes[site.me]).count();
         Engine {
-            heap: Heap::new(arenas, site.memory_bytes, node_units, site.rma.is_ok(), huge_pages),
+            heap: site.new_heap(),
             transport,
             tallies: Tallies::default(),
             segments: Segments::new(site.me),

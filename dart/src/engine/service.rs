@@ -60,8 +60,9 @@ impl Service {
         };
         let thread =
             engine.home.is_none().then(|| std::thread::Builder::new().name("dash-service".into()).spawn(serve));
-        let thread =
-            thread.transpose().map_err(|cause| error!(Transport, "cannot start the service thread: {cause}"))?;
+        let thread = thread.transpose().map_err(|cause| {
+            error!(Transport, "cannot start the service thread: {}", crate::memory::ulimit::explain(&cause))
+        })?;
         Ok(Service(engine.clone(), thread))
     }
 }

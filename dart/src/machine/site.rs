@@ -4,8 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::memory::arenas::Arenas;
+use crate::memory::budget::Budgets;
+use crate::memory::control::Posted;
+use crate::memory::heap::Heap;
+use crate::memory::huge_pages::HugePages;
+use crate::memory::ledger::Ledger;
+use crate::memory::span::Span;
+use crate::memory::ulimit;
+use crate::sync::Relaxed;
 
 pub(crate) struct Site {
     pub me: usize,
@@ -15,8 +24,7 @@ pub(crate) struct Site {
     pub nodes: Vec<u32>,
     /// The heaps that this unit can map, its own included.
     pub near: BTreeMap<usize, Arc<Arenas>>,
-    /// The least memory of any node.
-    pub memory_bytes: u64,
+    pub memory: Budgets,
     pub settings: Settings,
     pub library: String,
     pub thread_level: ThreadLevel,
@@ -30,6 +38,32 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    /// This unit's heap.
+    pub fn new_heap(&self) -> Arc<Heap> {
+        let arenas = self.near[&self.me].clone();
+        let huge_pages = HugePages::choose(self.settings.huge_pages, arenas.is_shared(), self.threads);
+        Heap::new(arenas, Ledger::new(self.me, &self.memory, &self.near), self.rma.is_ok(), huge_pages)
+    }
+
+    /// Bytes of `owner`'s heap, or `None` if they must be reached by messages.
+    #[inline]
+    pub fn map(&self, owner: usize, offset: u64, len: usize) -> Option<Span> {
+        self.near.get(&owner)?.span(offset, len).inspect_err(|cause| self.note_unmapped(owner, cause)).ok()
+    }
+
+    /// Once for the node.
+    #[cold]
+    fn note_unmapped(&self, owner: usize, cause: &std::io::Error) {
+        let said = self.near.values().next().and_then(|first| Posted::SaidUnmapped.of(first));
+        if said.is_none_or(|said| said.swap(1, Relaxed) == 0) {
+            notice(format_args!(
+                "unit {} cannot map some of unit {owner}'s arrays, so it uses messages for them, which is slower: {}",
+                self.me,
+                ulimit::explain(cause)
+            ));
+        }
+    }
+
     pub fn path_to(&self, unit: usize) -> AccessPath {
         if self.near.contains_key(&unit) {
             return AccessPath::Memory;
@@ -91,6 +125,8 @@ pub struct JobInfo {
     pub block_bytes: usize,
     /// The memory of the smallest node or cgroup.
     pub memory_bytes: u64,
+    /// The memory of this unit's own node or cgroup, which it shares with the other units there.
+    pub own_memory_bytes: u64,
     /// Whether the other units go on when one is killed.
     pub survives_failures: bool,
     /// Each `DASH_*` variable with the value in force.
@@ -106,7 +142,8 @@ impl From<&Site> for JobInfo {
             cores: site.cores,
             threads: site.threads,
             block_bytes: site.settings.block_bytes(),
-            memory_bytes: site.memory_bytes,
+            memory_bytes: site.memory.least(),
+            own_memory_bytes: site.memory.of(site.me).next().map_or(0, |budget| budget.limit.bytes),
             survives_failures: site.survives_failures,
             settings: site.settings.listed(),
         }

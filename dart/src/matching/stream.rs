@@ -107,7 +107,7 @@ impl Stream {
         let is_host =
             |edge: &Edge| space == Space::Context && !edge.peer_is_lower && engine.site.near.contains_key(&edge.peer);
         let wants_flags = members.edges.iter().any(is_host);
-        let flags = wants_flags.then(|| engine.heap.allocate(members.edges.len() * EDGE_BYTES).ok()).flatten();
+        let flags = wants_flags.then(|| engine.heap.allocate_control(members.edges.len() * EDGE_BYTES).ok()).flatten();
         let link = |(place, edge): (usize, &Edge)| {
             let block = flags.as_ref().filter(|_| is_host(edge));
             let start = place * EDGE_BYTES;

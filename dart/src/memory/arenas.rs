@@ -7,9 +7,11 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::mapping::Mapping;
 use super::span::Span;
+use super::ulimit::{self, Ulimit};
 
 pub(crate) const CONTROL_BYTES: u64 = 16 << 20;
 /// The control area and 24 arenas: offsets stay below 2^48.
@@ -24,40 +26,78 @@ pub(crate) fn extent(area: usize) -> Range<u64> {
     if area == 0 { 0..end } else { end / 2..end }
 }
 
+fn len_of(area: usize) -> u64 {
+    extent(area).end - extent(area).start
+}
+
 pub(crate) struct Arenas {
     /// `None` if no other process maps this heap.
     file: Option<File>,
     mapped: [OnceLock<Mapping>; AREAS],
+    /// For a neighbour's heap: the system's error number for each area that could not be mapped.
+    refused: [OnceLock<i32>; AREAS],
+    /// For the own heap: the file never grows to cover this area, which is private memory.
+    lowest_private: AtomicUsize,
 }
 
 impl Arenas {
     pub fn new(file: Option<File>) -> Self {
-        Arenas { file, mapped: [const { OnceLock::new() }; AREAS] }
+        let (mapped, refused) = ([const { OnceLock::new() }; AREAS], [const { OnceLock::new() }; AREAS]);
+        Arenas { file, mapped, refused, lowest_private: AREAS.into() }
     }
 
     pub fn is_shared(&self) -> bool {
         self.file.is_some()
     }
 
-    /// The owner's call before it uses an area.
+    pub(super) fn file(&self) -> Option<&File> {
+        self.file.as_ref()
+    }
+
+    /// The owner's call before it uses an area; one at a time. An arena that `ulimit -f` keeps out of the file is
+    /// private memory. The neighbours find the file too short for it, and use messages.
     pub fn grow_to(&self, area: usize) -> io::Result<&Mapping> {
-        if let Some(file) = &self.file
-            && file.metadata()?.len() < extent(area).end
-        {
-            file.set_len(extent(area).end)?;
+        let end = extent(area).end;
+        let fits = area < self.lowest_private.load(Relaxed) && Ulimit::FileSize.get().is_none_or(|most| end <= most);
+        match &self.file {
+            Some(file) if file.metadata()?.len() >= end => self.map(area, Some(file)),
+            Some(file) if fits => file.set_len(end).and_then(|()| self.map(area, Some(file))),
+            Some(_) if area == 0 => Err(io::Error::from_raw_os_error(libc::EFBIG)),
+            _ => {
+                self.lowest_private.fetch_min(area, Relaxed);
+                self.map(area, None)
+            }
         }
-        self.area(area)
     }
 
     /// Maps an area on first use. It then stays mapped as long as `self` lives.
     pub fn area(&self, area: usize) -> io::Result<&Mapping> {
-        let slot = self.mapped.get(area).ok_or(io::ErrorKind::InvalidInput)?;
-        if let Some(mapping) = slot.get() {
-            return Ok(mapping);
+        match (self.mapped.get(area).ok_or(io::ErrorKind::InvalidInput)?.get(), &self.file) {
+            (Some(mapping), _) => Ok(mapping),
+            (None, Some(file)) => self.map_for_neighbour(area, file),
+            (None, None) => self.map(area, None),
         }
-        let extent = extent(area);
-        let mapping = Mapping::new(self.file.as_ref(), extent.start, (extent.end - extent.start) as usize)?;
-        Ok(slot.get_or_init(|| mapping))
+    }
+
+    #[cold]
+    fn map_for_neighbour(&self, area: usize, file: &File) -> io::Result<&Mapping> {
+        if let Some(&number) = self.refused[area].get() {
+            return Err(io::Error::from_raw_os_error(number));
+        }
+        let attempt = || {
+            if file.metadata()?.len() < extent(area).end {
+                return Err(io::Error::from_raw_os_error(libc::EFBIG));
+            }
+            // Messages can stand in for this mapping, but nothing can for the memory that this process needs itself.
+            ulimit::check_address_space(|limit| len_of(area) + (8 * len_of(area)).min(limit / 2))?;
+            self.map(area, Some(file))
+        };
+        attempt().inspect_err(|error| _ = error.raw_os_error().map(|number| self.refused[area].set(number)))
+    }
+
+    fn map(&self, area: usize, file: Option<&File>) -> io::Result<&Mapping> {
+        let mapping = Mapping::new(file, extent(area).start, len_of(area) as usize)?;
+        Ok(self.mapped[area].get_or_init(|| mapping))
     }
 
     pub fn span(&self, offset: u64, len: usize) -> io::Result<Span> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::arenas::{area_of, extent};
+use super::arenas::extent;
 
 /// Blocks are at least a cache line, so that two allocations never share one.
 const MIN_ORDER: u32 = 6;
@@ -24,6 +24,11 @@ pub(crate) fn arena_order(area: usize) -> u32 {
 }
 
 impl Buddy {
+    /// An allocator of one block, which is aligned to its size.
+    pub fn over(offset: u64, order: u32) -> Self {
+        Buddy { free: [(order, offset)].into(), recent: None }
+    }
+
     pub fn add_arena(&mut self, area: usize) {
         self.free.insert((arena_order(area), extent(area).start));
     }
@@ -46,8 +51,8 @@ impl Buddy {
 
     fn merge(&mut self, block: Option<(u32, u64)>) {
         let Some((mut order, mut offset)) = block else { return };
-        let whole = arena_order(area_of(offset));
-        while order < whole && self.free.remove(&(order, offset ^ (1 << order))) {
+        // This stops at a whole arena, whose buddy would start at offset 0.
+        while self.free.remove(&(order, offset ^ (1 << order))) {
             offset &= !(1 << order);
             order += 1;
         }
@@ -58,6 +63,6 @@ impl Buddy {
     pub fn is_coalesced(&mut self) -> bool {
         let recent = self.recent.take();
         self.merge(recent);
-        self.free.iter().all(|&(order, offset)| order == arena_order(area_of(offset)))
+        self.free.iter().all(|&(order, offset)| order == arena_order(super::arenas::area_of(offset)))
     }
 }

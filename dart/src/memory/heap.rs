@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
-use super::arenas::{AREAS, Arenas, area_of};
-use super::buddy::{Buddy, arena_order, order_of};
+use super::arenas::{Arenas, area_of};
+use super::buddy::order_of;
 use super::huge_pages::HugePages;
+use super::ledger::Ledger;
 use super::limit::Bytes;
+use super::placer::{Placer, Region, Source};
 use super::span::Span;
 use crate::base::error::{Result, error};
 use crate::sync::Mutex;
@@ -16,20 +18,13 @@ const GIVE_BACK_FROM: usize = 1 << 20;
 
 pub(crate) struct Heap {
     pub arenas: Arc<Arenas>,
-    /// The memory of the node or the cgroup.
-    pub limit: u64,
-    /// Pages attached to an MPI window must stay in place.
-    keep_pages: bool,
+    ledger: Ledger,
     huge_pages: HugePages,
-    /// This unit's even share of `limit`.
-    share: u64,
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
-    buddy: Buddy,
-    in_use: [bool; AREAS],
+    placer: Placer,
     live_bytes: u64,
 }
 
@@ -38,20 +33,19 @@ pub(crate) struct Block {
     heap: Arc<Heap>,
     pub offset: u64,
     pub span: Span,
+    /// What must be attached to the window for far units to read the block. `None` without a window.
+    pub region: Option<Region>,
     /// Other units may still touch the block, so it is never reused.
     pub abandoned: bool,
+    source: Source,
+    /// Allocating it changed the total that the ledger shows.
+    is_posted: bool,
 }
 
 impl Heap {
-    pub fn new(
-        arenas: Arc<Arenas>,
-        limit: u64,
-        node_units: usize,
-        keep_pages: bool,
-        huge_pages: HugePages,
-    ) -> Arc<Self> {
-        let share = limit / node_units as u64;
-        Arc::new(Heap { arenas, limit, keep_pages, huge_pages, share, state: Mutex::new(State::default()) })
+    pub fn new(arenas: Arc<Arenas>, ledger: Ledger, has_window: bool, huge_pages: HugePages) -> Arc<Self> {
+        let state = Mutex::new(State { placer: Placer::new(has_window), live_bytes: 0 });
+        Arc::new(Heap { arenas, ledger, huge_pages, state })
     }
 
     pub fn live_bytes(&self) -> u64 {
@@ -59,62 +53,99 @@ impl Heap {
     }
 
     pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Block> {
-        let refuse = |cause: &dyn std::fmt::Display| {
-            error!(OutOfMemory, "cannot allocate {}: {cause}. Ask for less, or use more nodes.", Bytes(len as u64))
+        self.set_aside(len).inspect(Block::confirm)
+    }
+
+    /// A block for an allocation that other units may yet refuse. [`Block::confirm`] follows if they do not.
+    pub fn set_aside(self: &Arc<Self>, len: usize) -> Result<Block> {
+        self.take(len, false)
+    }
+
+    /// A small block for the runtime's own use, which the neighbours can map whatever their limits.
+    pub fn allocate_control(self: &Arc<Self>, len: usize) -> Result<Block> {
+        self.take(len, true)
+    }
+
+    fn take(self: &Arc<Self>, len: usize, is_control: bool) -> Result<Block> {
+        let refuse = |cause: String| {
+            error!(OutOfMemory, "cannot allocate {}: {cause} Ask for less, or use more nodes.", Bytes(len as u64))
         };
-        let mut state = self.state.lock();
-        let live = state.live_bytes;
-        let Some(order) = order_of(len).filter(|_| live.saturating_add(len as u64) <= self.limit) else {
-            return Err(refuse(&format!("the node has {} of memory and {} in use", Bytes(self.limit), Bytes(live))));
+        let State { placer, live_bytes } = &mut *self.state.lock();
+        let (live, limit) = (*live_bytes, self.ledger.limit());
+        let Some(order) = order_of(len).filter(|_| live.saturating_add(len as u64) <= limit) else {
+            return Err(refuse(format!("the node has {} of memory and {} in use.", Bytes(limit), Bytes(live))));
         };
-        let offset = loop {
-            if let Some(offset) = state.buddy.take(order) {
-                break offset;
-            }
-            let area = (1..AREAS).find(|&area| !state.in_use[area] && arena_order(area) >= order);
-            let area = area.ok_or_else(|| refuse(&"every arena is full"))?;
-            self.arenas.grow_to(area).map_err(|cause| refuse(&cause))?;
-            state.in_use[area] = true;
-            state.buddy.add_arena(area);
-        };
+        let placed =
+            if is_control { placer.take_from_reserve(&self.arenas, order) } else { placer.take(&self.arenas, order) };
+        let (offset, source) = placed.map_err(refuse)?;
         let span = self.arenas.span(offset, len).expect("the arena is mapped and holds the block");
-        state.live_bytes += len as u64;
-        Ok(Block { heap: self.clone(), offset, span, abandoned: false })
+        *live_bytes += len as u64;
+        let (region, is_posted) = (placer.region(source, span), self.ledger.post(live, *live_bytes));
+        Ok(Block { heap: self.clone(), offset, span, region, abandoned: false, source, is_posted })
     }
 }
 
 impl Block {
+    /// The allocation stands. Warns if the node could now run out of memory.
+    #[inline]
+    pub fn confirm(&self) {
+        if self.is_posted {
+            self.heap.ledger.warn_if_short(self.heap.live_bytes());
+        }
+    }
+
     /// This may commit the block's pages, which takes a while. It does so only while there is room for all units of the
     /// node to do the same, because arrays that are sparsely used may well exceed its memory.
     pub fn ask_for_huge_pages(&self) {
-        self.heap.huge_pages.apply(self.span, || self.heap.live_bytes() <= self.heap.share / 4 * 3);
+        self.heap.huge_pages.apply(self.span, || self.heap.ledger.has_room(self.heap.live_bytes()));
+    }
+
+    /// # Safety
+    /// Nobody uses the block any more.
+    unsafe fn clear(&self) {
+        let (arenas, len) = (&self.heap.arenas, self.span.len());
+        let mapping = || arenas.area(area_of(self.offset)).expect("the arena is mapped");
+        // SAFETY: the caller's promise. The buddy block is a power of two, so it covers the rounded length.
+        unsafe {
+            match self.source {
+                _ if len < GIVE_BACK_FROM => self.span.base().write_bytes(0, len),
+                // A slab stays attached, and the network may have registered its pages.
+                Source::Slab(_) => mapping().zero_in_place(self.span, arenas.file()),
+                _ => mapping().give_back(Span::new(self.span.base(), len.next_multiple_of(GIVE_BACK_FROM))),
+            }
+        }
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         if self.abandoned {
-            return;
+            return std::mem::forget(self.region.take());
         }
-        let len = self.span.len();
-        let give_back = len >= GIVE_BACK_FROM && !self.heap.keep_pages;
-        // The buddy block is a power of two, so it covers the rounded length.
-        let part = Span::new(self.span.base(), if give_back { len.next_multiple_of(GIVE_BACK_FROM) } else { len });
-        let mapping = self.heap.arenas.area(area_of(self.offset)).expect("the arena is mapped");
+        // The window must see that the region is gone before another can be made in its place.
+        self.region = None;
         // SAFETY: the block's owner is done with it, and the allocator does not have it back yet.
-        unsafe { mapping.clear(part, give_back) };
-        let mut state = self.heap.state.lock();
-        state.buddy.give(self.offset, order_of(len).expect("it was allocated"));
-        state.live_bytes -= len as u64;
+        unsafe { self.clear() };
+        let (len, State { placer, live_bytes }) = (self.span.len(), &mut *self.heap.state.lock());
+        placer.give(self.source, self.offset, order_of(len).expect("it was allocated"));
+        *live_bytes -= len as u64;
+        self.heap.ledger.post(*live_bytes + len as u64, *live_bytes);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::budget::Budgets;
 
     fn heap() -> Arc<Heap> {
-        Heap::new(Arc::new(Arenas::new(None)), 1 << 30, 1, false, HugePages::Advised)
+        heap_with(Arenas::new(None), false)
+    }
+
+    fn heap_with(arenas: Arenas, has_window: bool) -> Arc<Heap> {
+        let arenas = Arc::new(arenas);
+        let ledger = Ledger::new(0, &Budgets::uniform(&[0], 1 << 30), &[(0, arenas.clone())].into());
+        Heap::new(arenas, ledger, has_window, HugePages::Advised)
     }
 
     fn assert_disjoint(blocks: &mut [Block]) {
@@ -123,7 +154,7 @@ mod tests {
     }
 
     fn assert_empty(heap: &Heap) {
-        assert!(heap.state.lock().buddy.is_coalesced());
+        assert!(heap.state.lock().placer.is_coalesced());
         assert_eq!(heap.live_bytes(), 0);
     }
 
@@ -155,6 +186,31 @@ mod tests {
             bytes.fill(7);
         }
         assert!(heap.allocate(2 << 30).is_err() && heap.allocate(usize::MAX).is_err());
+    }
+
+    #[cfg(all(not(loom), feature = "mpi", target_os = "linux"))]
+    #[test]
+    fn blocks_of_slabs_lie_in_their_regions_and_come_back_zero() {
+        for file in [None, Some(crate::memory::mapping::nameless_file().unwrap())] {
+            let (heap, mut random) = (heap_with(Arenas::new(file), true), fastrand::Rng::with_seed(1));
+            let mut blocks = Vec::new();
+            for _ in 0..60 {
+                let most = 1 << random.u32(20..25);
+                let block = heap.allocate(random.usize(1..most)).unwrap();
+                let region = **block.region.as_ref().unwrap();
+                assert!(region.part(block.span.base().addr() - region.base().addr(), block.span.len()).is_some());
+                // SAFETY: the block is ours.
+                let bytes = unsafe { block.span.as_mut_slice::<u8>() };
+                assert!(bytes.chunks(4096).all(|page| *page == [0; 4096][..page.len()]));
+                let len = bytes.len();
+                [0, len - 1, random.usize(..len), random.usize(..len)].into_iter().for_each(|place| bytes[place] = 7);
+                blocks.push(block);
+                if blocks.len() > 8 {
+                    blocks.swap_remove(random.usize(..8));
+                }
+                assert_disjoint(&mut blocks);
+            }
+        }
     }
 
     #[cfg(loom)]

@@ -2,11 +2,15 @@
 
 pub(crate) mod arenas;
 mod buddy;
+pub(crate) mod budget;
+pub(crate) mod control;
 pub(crate) mod heap;
 pub(crate) mod huge_pages;
+pub(crate) mod ledger;
 pub(crate) mod limit;
 pub(crate) mod mapping;
 pub(crate) mod pins;
+pub(crate) mod placer;
 pub(crate) mod span;
 pub(crate) mod table;
 pub(crate) mod ulimit;

@@ -1,6 +1,7 @@
 //! The limits that `ulimit` sets on a process, so that an error can name the one that it met.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, io};
 
 use super::limit::Bytes;
@@ -60,4 +61,45 @@ pub(crate) fn advice(error: &io::Error) -> Option<String> {
 /// The error as the end of a sentence, followed by the [`advice`] for it.
 pub(crate) fn explain(error: &io::Error) -> String {
     advice(error).map_or_else(|| format!("{error}."), |advice| format!("{error}. {advice}"))
+}
+
+/// Fails as `mmap` would if `ulimit -v` leaves fewer bytes than `needed` returns for that limit.
+pub(super) fn check_address_space(needed: impl FnOnce(u64) -> u64) -> io::Result<()> {
+    Ulimit::AddressSpace.get().map_or(Ok(()), |limit| check_room(limit, 0, needed(limit)))
+}
+
+/// The same for `ulimit -d`, which counts private memory.
+pub(super) fn check_data(needed: u64) -> io::Result<()> {
+    Ulimit::Data.get().map_or(Ok(()), |limit| check_room(limit, 5, needed))
+}
+
+/// `column` is that of `/proc/self/statm` which counts the pages in use.
+fn check_room(limit: u64, column: usize, needed: u64) -> io::Result<()> {
+    let sizes = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
+    let pages: u64 = sizes.split(' ').nth(column).and_then(|pages| pages.parse().ok()).unwrap_or(0);
+    // SAFETY: `sysconf` takes no pointers.
+    let used = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    if used + needed <= limit { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ENOMEM)) }
+}
+
+/// A write past `ulimit -f` kills the process, unless the signal is handled: then the write fails. A handler of the
+/// program's own is left in place.
+pub(crate) fn survive_file_size_limit() {
+    extern "C" fn say_once(_: libc::c_int) {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        let text = "dash: a file cannot grow past `ulimit -f`, so a write has failed. Raise that limit.\n";
+        // Stderr may be that file, and raise the signal again.
+        if !SAID.swap(true, Relaxed) {
+            // SAFETY: the text has that length, and a handler may call `write`.
+            unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
+        }
+    }
+    // SAFETY: zeros are a valid `sigaction`, and the handler does only what handlers may.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGXFSZ, std::ptr::null(), &mut present);
+        if present.sa_sigaction == libc::SIG_DFL && Ulimit::FileSize.get().is_some() {
+            libc::signal(libc::SIGXFSZ, say_once as *const () as libc::sighandler_t);
+        }
+    }
 }

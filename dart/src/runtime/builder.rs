@@ -7,6 +7,7 @@ use crate::base::error::Error;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::wait::Origin;
 use crate::matching::context::Context;
+use crate::memory::ulimit;
 
 /// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and ends MPI.
 ///
@@ -90,6 +91,8 @@ impl Builder {
     #[track_caller]
     pub fn run<R, E: From<Error> + Debug>(self, main: impl FnOnce(&Context) -> Result<R, E>) -> Result<R, E> {
         let origin = Origin::here("the end of `run`");
+        // MPI makes files of its own as it starts.
+        ulimit::survive_file_size_limit();
         #[cfg(feature = "mpi")]
         return super::job::run_whole(&self.settings, origin, main);
         #[cfg(not(feature = "mpi"))]
@@ -115,6 +118,7 @@ impl Builder {
         communicator: &impl crate::mpi::traits::Communicator,
         main: impl FnOnce(&Context) -> Result<R, E>,
     ) -> Result<R, E> {
+        ulimit::survive_file_size_limit();
         let comm = crate::transport::mpi::comm::Comm::duplicate(communicator)?;
         super::job::run_inside(&self.settings, comm, Origin::here("the end of `run_on`"), main)
     }

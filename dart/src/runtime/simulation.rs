@@ -16,6 +16,7 @@ use crate::machine::cores;
 use crate::machine::site::Site;
 use crate::matching::context::Context;
 use crate::memory::arenas::Arenas;
+use crate::memory::budget::Budgets;
 use crate::memory::limit::memory_limit;
 use crate::sync::Relaxed;
 use crate::transport::in_process::{Fabric, InProcess};
@@ -129,6 +130,7 @@ impl Simulation {
             return Err(error!(InvalidArgument, "a simulation cannot kill unit {unit}. Name a unit below {units}."));
         }
         let (settings, warnings) = self.settings.with_environment()?;
+        crate::memory::ulimit::survive_file_size_limit();
         static WARNED: std::sync::Once = std::sync::Once::new();
         WARNED.call_once(|| warnings.iter().for_each(notice));
         static MACHINE: std::sync::OnceLock<(u64, (usize, usize))> = std::sync::OnceLock::new();
@@ -167,8 +169,8 @@ impl World<'_> {
             job_id: self.job_id,
             me,
             near: (0..units).filter(is_near).map(|unit| (unit, self.heaps[unit].clone())).collect(),
+            memory: Budgets::uniform(&nodes, self.memory_bytes),
             nodes,
-            memory_bytes: self.memory_bytes,
             settings: settings.clone(),
             library: "in-process".into(),
             thread_level,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable};
 
 use super::neighbours::{HeapAddress, map_neighbours, new_heap};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, error};
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
@@ -16,7 +16,10 @@ use crate::machine::cores::{self, Mask};
 use crate::machine::executable;
 use crate::machine::site::Site;
 use crate::memory::arenas::Arenas;
-use crate::memory::limit::memory_limit;
+use crate::memory::budget::Budgets;
+use crate::memory::limit::{Bytes, Limits, own_limits};
+use crate::memory::mapping::Mapping;
+use crate::memory::ulimit;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
@@ -32,7 +35,7 @@ struct Card {
     /// That of rank 0 counts.
     job_id: u64,
     heap: HeapAddress,
-    memory_bytes: u64,
+    limits: Limits,
     is_bound: u32,
     has_warnings: u32,
     /// The settings that all units must share, each as its value plus one, or 0 if this rank has none.
@@ -81,6 +84,15 @@ fn note_different_builds(comm: &Comm) -> Result<()> {
     Ok(())
 }
 
+/// The network's buffers are ordinary allocations, whose failure would abort the process.
+fn check_room_for_buffers(settings: &Settings) -> Result<()> {
+    let bytes = 16 * settings.block_bytes();
+    Mapping::new(None, 0, bytes).map(drop).map_err(|cause| {
+        let (bytes, cause) = (Bytes(bytes as u64), ulimit::explain(&cause));
+        error!(OutOfMemory, "no room for {bytes} of buffers: {cause} A lower DASH_BLOCK_BYTES needs less.")
+    })
+}
+
 /// Collective: the window, or why there is none.
 fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::result::Result<Window, String>> {
     let reason = match settings.rma {
@@ -119,7 +131,8 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
 /// Collective.
 pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, Arc<Cluster>)> {
     note_different_builds(&comm)?;
-    let (me, read) = (comm.rank, settings.with_environment());
+    let (me, read) =
+        (comm.rank, settings.with_environment().and_then(|read| check_room_for_buffers(&read.0).map(|()| read)));
     if let Some(error) = first_error(&comm, read.as_ref().err())? {
         comm.free();
         return Err(error);
@@ -130,7 +143,7 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         first_on_node: comm.first_on_node()? as u64,
         job_id: new_job_id(),
         heap: address,
-        memory_bytes: memory_limit(),
+        limits: own_limits(),
         is_bound: (cores::count(&mask) < cores::count(&cores::mask_of(std::os::unix::process::parent_id()))).into(),
         has_warnings: (!warnings.is_empty()).into(),
         shared: shared_values(&settings),
@@ -171,9 +184,9 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
     let site = Site {
         job_id: cards[0].job_id,
         me,
+        memory: Budgets::new(&nodes, |unit| cards[unit].limits),
         nodes,
         near,
-        memory_bytes: cards.iter().map(|card| card.memory_bytes).min().unwrap_or_default(),
         library: library::name(),
         thread_level,
         rma,

@@ -1,6 +1,5 @@
 //! Collective allocation: a local allocation, and one exchange of offsets in which the first unit hands out the ID.
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
@@ -11,7 +10,6 @@ use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 use super::reach::{Part, Reach};
 use crate::base::error::{Error, Result, error};
 use crate::base::id::{AllocId, Space};
-use crate::base::notice::notice;
 use crate::engine::segments::Served;
 use crate::engine::wait::Origin;
 use crate::matching::exchange::{Header, concatenate};
@@ -19,9 +17,7 @@ use crate::matching::header::{Arg, Args, signature};
 use crate::matching::stream::{Name, Stream, Turn};
 use crate::matching::tag;
 use crate::matching::team::Team;
-use crate::memory::arenas::area_of;
 use crate::memory::heap::Block;
-use crate::memory::limit::Bytes;
 use crate::memory::table::SegmentId;
 use crate::sync::has_passed;
 use crate::wire::codec::Buffer;
@@ -61,16 +57,14 @@ impl Reserve<'_> {
         let bytes = len.checked_mul(element_size).ok_or_else(overflow)?;
         let block = match &mut self.block {
             Some(block) => block,
-            empty => empty.insert(engine.heap.allocate(bytes)?),
+            empty => empty.insert(engine.heap.set_aside(bytes)?),
         };
         if self.team.unit() == 0 && self.id.is_none() {
             let exhausted =
                 || error!(Exhausted, "all 65,536 segment IDs of the team are live. Drop some arrays on every unit.");
             self.id = Some(self.team.0.directory.ids.take().ok_or_else(exhausted)?);
         }
-        let area = area_of(block.offset);
-        let is_exposed =
-            engine.site.rma.is_ok() && engine.transport.expose(area, engine.heap.arenas.area(area)?.span());
+        let is_exposed = block.region.as_ref().is_some_and(|region| engine.transport.expose(region));
         let address = if is_exposed { block.span.base().addr() as u64 } else { 0 };
         let (generation, index) = self.id.map_or((0, 0), |id| (id.generation, id.index));
         Ok(Offer { offset: block.offset, len, address, shape, generation, index, wants_retry: 0 })
@@ -159,6 +153,7 @@ impl Allocation {
         self.check_nodes(&offers).map_err(|error| error.at(self.stream.wait(self.turn)))?;
         let (mut block, _) = (reserve.block.take().expect("this unit made an offer"), reserve.id.take());
         drop(reserve);
+        block.confirm();
         let reach = Arc::new(self.reach(&offers));
         let handle = self.is_shared.then(|| Arc::downgrade(&reach) as _);
         team.0.directory.table.insert(reach.target.segment, Served { span: block.span, handle });
@@ -180,41 +175,14 @@ impl Allocation {
 
     /// Each unit's share may fit while their node's total does not. All units reach the same result.
     fn check_nodes(&self, offers: &[Offer]) -> Result<()> {
-        let (team, limit) = (&self.stream.team, self.stream.engine().site.memory_bytes);
-        let bytes = |offer: &Offer| (offer.len * self.element_size) as u128;
-        if offers.iter().map(bytes).sum::<u128>() <= limit.into() {
-            return Ok(());
-        }
-        let mut totals = BTreeMap::new();
-        offers
-            .iter()
-            .enumerate()
-            .for_each(|(unit, offer)| *totals.entry(team.node_of(unit)).or_insert(0) += bytes(offer));
-        match totals.into_iter().find(|(_, total)| *total > limit.into()) {
-            Some((Some(node), total)) => Err(error!(
-                OutOfMemory,
-                "the units of node {node} ask for {} together, but it has {} of memory. Ask for less, or use more nodes.",
-                Bytes(total as u64),
-                Bytes(limit)
-            )),
-            _ => Ok(()),
-        }
+        let (team, bytes) = (&self.stream.team, |offer: &Offer| (offer.len * self.element_size) as u64);
+        team.engine().site.memory.check(|| team.members().world_units().zip(offers.iter().map(bytes)))
     }
 
     fn reach(&self, offers: &[Offer]) -> Reach {
         let (team, site) = (&self.stream.team, &self.stream.engine().site);
         let part = |(offer, owner): (&Offer, usize)| {
-            let near = site.near.get(&owner).and_then(|arenas| {
-                let unmapped = |cause: &std::io::Error| {
-                    static SAID: std::sync::Once = std::sync::Once::new();
-                    SAID.call_once(|| {
-                        notice(format_args!(
-                            "cannot map unit {owner}'s memory ({cause}), so messages are used. Raise `ulimit -v`."
-                        ))
-                    });
-                };
-                arenas.span(offer.offset, offer.len * self.element_size).inspect_err(unmapped).ok()
-            });
+            let near = site.map(owner, offer.offset, offer.len * self.element_size);
             Part { near, len: offer.len, owner, skip: 0, address: offer.address }
         };
         let segment = SegmentId { index: offers[0].index, generation: offers[0].generation };

@@ -82,7 +82,7 @@ impl<T: Pod> SharedSegment<T> {
                 Some(arenas) => {
                     let pin = Pin::new(arenas, segment).ok_or_else(stale)?;
                     (
-                        Some(arenas.span(pin.placement.offset, pin.placement.bytes as usize)?),
+                        engine.site.map(owner, pin.placement.offset, pin.placement.bytes as usize),
                         pin.placement,
                         Some(Hold::Pin(pin)),
                     )

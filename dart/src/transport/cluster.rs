@@ -10,7 +10,7 @@ use crate::base::counters::Counters;
 use crate::base::error::Error;
 use crate::base::notice::notice;
 use crate::memory::arenas::Arenas;
-use crate::memory::span::Span;
+use crate::memory::placer::Region;
 
 pub(crate) struct Cluster {
     inbox: Inbox,
@@ -47,8 +47,8 @@ impl Transport for Arc<Cluster> {
         self.inbox.has_backlog() || self.network.is_busy()
     }
 
-    fn expose(&self, area: usize, arena: Span) -> bool {
-        self.network.expose(area, arena)
+    fn expose(&self, region: &Region) -> bool {
+        self.network.expose(region)
     }
 
     fn publish(&self) {

@@ -14,7 +14,7 @@ mod ring;
 
 use crate::base::counters::Counters;
 use crate::base::error::Error;
-use crate::memory::span::Span;
+use crate::memory::placer::Region;
 use crate::wire::packet::Packet;
 
 #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
@@ -51,8 +51,8 @@ pub(crate) trait Transport: Send + Sync {
         false
     }
 
-    /// Lets other units fetch from this arena by address. Returns whether they can.
-    fn expose(&self, _area: usize, _arena: Span) -> bool {
+    /// Lets other units fetch from this region by address. Returns whether they can.
+    fn expose(&self, _region: &Region) -> bool {
         false
     }
 

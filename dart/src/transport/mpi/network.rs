@@ -14,7 +14,7 @@ use super::window::Window;
 use crate::base::counters::Counters;
 use crate::base::error::Result;
 use crate::base::notice::notice;
-use crate::memory::span::Span;
+use crate::memory::placer::Region;
 use crate::sync::Relaxed;
 use crate::transport::Event;
 
@@ -71,13 +71,13 @@ impl Network {
         self.busy.load(Relaxed)
     }
 
-    pub fn expose(&self, area: usize, arena: Span) -> bool {
-        let attach = |endpoint: &mut Endpoint| endpoint.window.as_mut().map(|window| window.attach(area, arena));
+    pub fn expose(&self, region: &Region) -> bool {
+        let attach = |endpoint: &mut Endpoint| endpoint.window.as_mut().map(|window| window.attach(region));
         let outcome = (self.has_window && self.may_call_mpi()).then(|| self.with(attach)).flatten();
         if let Some(Err(error)) = &outcome
             && !self.attach_failed.swap(true, Relaxed)
         {
-            notice(format_args!("{error} Far reads of this arena use messages; DASH_RMA=off makes all do so."));
+            notice(format_args!("{error} Far reads of this array use messages; DASH_RMA=off makes all do so."));
         }
         matches!(outcome, Some(Ok(())))
     }

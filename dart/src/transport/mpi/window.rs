@@ -1,19 +1,25 @@
-//! The one dynamic window, through which far units read arenas during a `read` phase.
+//! The one dynamic window, through which far units read blocks during a `read` phase.
 #![allow(unsafe_code)]
 
+use std::cell::RefCell;
 use std::ffi::c_int;
+use std::sync::{Arc, Weak};
 
 use mpi::ffi;
 
 use super::code::check;
 use super::comm::{Comm, Operation};
-use crate::base::error::Result;
-use crate::memory::arenas::AREAS;
+use crate::base::error::{Result, error};
+use crate::memory::placer::Region;
 use crate::memory::span::Span;
+
+/// Open MPI refuses more than 64, or 48 over UCX.
+const MOST_REGIONS: usize = 32;
 
 pub(crate) struct Window {
     raw: ffi::MPI_Win,
-    attached: [Option<Span>; AREAS],
+    /// Dropping a block may not call MPI, so its region is detached here, once it is found to be gone.
+    attached: RefCell<Vec<(Weak<Span>, Span)>>,
 }
 
 // SAFETY: as for `Comm`.
@@ -28,25 +34,40 @@ impl Window {
             check(ffi::MPI_Win_create_dynamic(ffi::RSMPI_INFO_NULL, comm.raw, &mut raw), "MPI_Win_create_dynamic")?;
             check(ffi::MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN), "MPI_Win_set_errhandler")?;
             check(ffi::MPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw), "MPI_Win_lock_all")?;
-            Ok(Window { raw, attached: [None; AREAS] })
+            Ok(Window { raw, attached: RefCell::default() })
         }
     }
 
-    /// The arena must stay mapped until `free`.
-    pub(super) fn attach(&mut self, area: usize, arena: Span) -> Result<()> {
-        if self.attached[area].is_none() {
-            // SAFETY: the runtime keeps its heap until the network has closed.
-            check(unsafe { ffi::MPI_Win_attach(self.raw, arena.base().cast(), arena.len() as _) }, "MPI_Win_attach")?;
-            self.attached[area] = Some(arena);
+    /// The region's memory must stay mapped until `free`.
+    pub(super) fn attach(&mut self, region: &Region) -> Result<()> {
+        // A new region may lie where an old one did.
+        self.detach_dropped();
+        let attached = self.attached.get_mut();
+        if attached.iter().any(|(known, _)| known.as_ptr() == Arc::as_ptr(region)) {
+            return Ok(());
         }
+        if attached.len() == MOST_REGIONS {
+            return Err(error!(Exhausted, "MPI's window has room for no more than {MOST_REGIONS} large arrays."));
+        }
+        // SAFETY: the runtime keeps its heap until the network has closed.
+        check(unsafe { ffi::MPI_Win_attach(self.raw, region.base().cast(), region.len() as _) }, "MPI_Win_attach")?;
+        attached.push((Arc::downgrade(region), **region));
         Ok(())
     }
 
+    fn detach_dropped(&self) {
+        for (_, span) in self.attached.borrow_mut().extract_if(.., |(region, _)| region.strong_count() == 0) {
+            // SAFETY: it is attached, and no unit reads a block that its owner has freed.
+            unsafe { ffi::MPI_Win_detach(self.raw, span.base().cast()) };
+        }
+    }
+
     pub(super) fn attachments(&self) -> usize {
-        self.attached.iter().flatten().count()
+        self.attached.borrow().len()
     }
 
     pub(super) fn sync(&self) -> Result<()> {
+        self.detach_dropped();
         // SAFETY: the window is live and locked.
         check(unsafe { ffi::MPI_Win_sync(self.raw) }, "MPI_Win_sync")
     }
@@ -66,8 +87,8 @@ impl Window {
         // SAFETY: the window is ours, and no get is under way.
         unsafe {
             ffi::MPI_Win_unlock_all(self.raw);
-            for arena in self.attached.iter().flatten() {
-                ffi::MPI_Win_detach(self.raw, arena.base().cast());
+            for (_, span) in self.attached.get_mut() {
+                ffi::MPI_Win_detach(self.raw, span.base().cast());
             }
             ffi::MPI_Win_free(&mut self.raw);
         }

@@ -17,7 +17,7 @@ pub fn describe(ctx: &Context) -> Result<Vec<String>> {
     ];
 
     let node = team.node_of(team.unit()).unwrap_or_default();
-    let memory = bytes(info.memory_bytes);
+    let memory = bytes(info.own_memory_bytes);
     let place = format!("node {node}, cores {}, threads {}, memory {memory}", info.cores, info.threads);
     let paths = (0..team.size()).map(|peer| path_to(team, peer));
     let own = [vec![place], grouped("  to ", paths)].concat().join("\n");

@@ -1,0 +1,30 @@
+//! The last part of a unit's control area: words that the units of a node post for each other, and a reserve of
+//! small blocks that every neighbour has mapped.
+#![allow(unsafe_code)]
+
+use super::arenas::{Arenas, CONTROL_BYTES};
+use crate::sync::AtomicU64;
+
+pub(super) const RESERVE_ORDER: u32 = 22;
+pub(super) const RESERVE_OFFSET: u64 = CONTROL_BYTES - (1 << RESERVE_ORDER);
+/// The directory of non-collective allocations and the inbox rings must end before this offset.
+const WORDS_OFFSET: u64 = RESERVE_OFFSET - 64;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Posted {
+    /// The bytes that the unit has allocated.
+    LiveBytes,
+    /// The gravest warning about memory that has been printed for this unit and those after it.
+    MemoryWarning,
+    /// 1 once a unit of the node has said that it cannot map an arena.
+    SaidUnmapped,
+}
+
+impl Posted {
+    /// The word in one unit's control area, if that can be mapped.
+    pub fn of(self, arenas: &Arenas) -> Option<&AtomicU64> {
+        let words = arenas.span(WORDS_OFFSET, 64).ok()?;
+        // SAFETY: these bytes are only used as atomic words, and `arenas` keeps them mapped.
+        Some(&unsafe { words.as_words() }[self as usize])
+    }
+}
