@@ -61,7 +61,9 @@ fn work_then_go_on() -> Result<()> {
 
 #[track_caller]
 fn assert_all_went_on(outcome: &Outcome, units: usize) {
-    (0..units).for_each(|unit| _ = outcome.assert_stdout(&format!("<unit {unit} went on>")));
+    // Open MPI 5 holds an unfinished line back, and may then print it on the other stream.
+    let output = format!("{}{}", outcome.stdout, outcome.stderr);
+    assert!((0..units).all(|unit| output.contains(&format!("<unit {unit} went on>"))), "{outcome}");
 }
 
 #[track_caller]
