@@ -5,26 +5,33 @@
 //! several threads if the context's policy allows, so closures are `Fn + Sync` and run in no fixed order.
 
 pub mod algorithms;
+mod argument;
 mod buffer;
 mod fallible;
 mod layout;
 mod local;
+mod number;
 mod operand;
 mod ordered;
 mod payload;
 mod plan;
 mod range;
 mod redistribute;
+mod rounds;
 mod segments;
 mod sort;
+mod wrapping;
 
+pub use number::{NanLast, Number};
 pub use ordered::Ordered;
 pub use range::{Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 
 // What `dash` builds its containers from. It may change in any release, so `dash` asks for this exact version.
 #[doc(hidden)]
 pub use {
+    argument::Value,
     buffer::zeroed,
     layout::{Layout, Run},
     range::Descriptor,
+    wrapping::is_integer,
 };

@@ -1,62 +1,38 @@
-//! An algorithm's input, addressed by rank.
+//! An algorithm's inputs, addressed by the ranks of the layout whose owners do the work.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use dart::{Call, Context, Result};
 
-use crate::buffer::zeroed;
-use crate::fallible::checked;
 use crate::layout::Layout;
 use crate::plan::Addressing;
 use crate::range::{Descriptor, Element};
-use crate::redistribute::transfer;
+use crate::redistribute::Mover;
+use crate::rounds::{Batch, Rounds, window_for};
 
-pub(crate) struct Operand<'a, T: Element> {
-    /// `None` if `data` is a copy that holds the elements by rank.
-    layout: Option<&'a dyn Layout>,
-    data: Cow<'a, [T]>,
+/// Elements that are at hand on this unit.
+pub(crate) struct Operand<'a, T> {
+    places: Places<'a>,
+    data: &'a [T],
+}
+
+enum Places<'a> {
+    Offsets(&'a dyn Layout),
+    Slots(&'a Batch),
 }
 
 impl<'a, T: Element> Operand<'a, T> {
     pub(crate) fn own(range: &Descriptor<'a>, storage: &'a [T]) -> Self {
-        Self { layout: Some(range.layout), data: Cow::Borrowed(storage) }
-    }
-
-    /// The elements of `range` at the positions that this unit holds in `to`. If the owners differ, this is
-    /// collective and copies one unit's share.
-    pub(crate) fn aligned(
-        ctx: &Context,
-        call: &Call<'_>,
-        (range, storage): (&Descriptor<'a>, &'a [T]),
-        to: &dyn Layout,
-    ) -> Result<Self> {
-        if range.layout.owners() == to.owners() || ctx.team().size() == 1 {
-            return Ok(Self::own(range, storage));
-        }
-        let mut copy = checked(ctx, call, zeroed(to.local_len(), range.id))?;
-        transfer(ctx, call, (range.layout, storage), (to, &mut copy), Addressing::Ranks)?;
-        Ok(Self { layout: None, data: Cow::Owned(copy) })
-    }
-
-    /// As [`Self::aligned`], for an algorithm whose next step is a reduction, and with the check of both ranges. A
-    /// valid pair with the same owners costs no collective: the reduction's header stands in for it.
-    pub(crate) fn paired(
-        ctx: &Context,
-        call: &Call<'_>,
-        first: &Descriptor<'_>,
-        (second, storage): (&Descriptor<'a>, &'a [T]),
-    ) -> Result<Self> {
-        if let Err(error) = first.check_with(ctx, second) {
-            call.check(ctx, Err(error))?;
-        }
-        Self::aligned(ctx, call, (second, storage), first.layout)
+        Self { places: Places::Offsets(range.layout), data: storage }
     }
 
     /// The first elements of `ranks`, as many as are contiguous; at least one.
     #[inline]
     pub(crate) fn head(&self, ranks: Range<usize>) -> &[T] {
-        let span = self.layout.map_or(ranks.clone(), |layout| layout.span(ranks.start));
+        let span = match self.places {
+            Places::Offsets(layout) => layout.span(ranks.start),
+            Places::Slots(batch) => batch.slot(ranks.start)..batch.len(),
+        };
         &self.data[span.start..span.end.min(span.start + ranks.len())]
     }
 
@@ -80,4 +56,82 @@ impl<'a, T: Element> Operand<'a, T> {
             slices.map(move |(rank, theirs)| (rank, &ours[rank - first..][..theirs.len()], theirs))
         })
     }
+
+    /// Fills `target` with the elements from `rank` on.
+    pub(crate) fn copy_to(&self, rank: usize, target: &mut [T]) {
+        for (first, slice) in self.slices(rank..rank + target.len()) {
+            target[first - rank..][..slice.len()].copy_from_slice(slice);
+        }
+    }
+}
+
+/// Whether elements must travel to get from one layout to the other. The same on every unit.
+pub(crate) fn must_move(ctx: &Context, from: &dyn Layout, to: &dyn Layout) -> bool {
+    from.owners() != to.owners() && ctx.team().size() > 1
+}
+
+/// A range whose elements are needed by the units that hold the same positions in the layout `to`.
+pub(crate) struct Input<'a, T> {
+    from: &'a dyn Layout,
+    storage: &'a [T],
+    to: &'a dyn Layout,
+    /// `None` if the elements are there already.
+    mover: Option<Mover<T>>,
+    fetched: Vec<T>,
+}
+
+/// The layout of an input that has to travel, and the size of its elements.
+pub(crate) type Travel<'a> = Option<(&'a dyn Layout, usize)>;
+
+impl<'a, T: Element> Input<'a, T> {
+    pub(crate) fn new(ctx: &Context, (range, storage): (&Descriptor<'a>, &'a [T]), to: &'a dyn Layout) -> Self {
+        let mover = must_move(ctx, range.layout, to).then(|| Mover::new(ctx, Addressing::Offsets, Addressing::Slots));
+        Self { from: range.layout, storage, to, mover, fetched: Vec::new() }
+    }
+
+    /// As [`Self::new`], for an algorithm that ends with a reduction, and with the check of both ranges. A valid pair
+    /// costs no collective: the next header stands in for it.
+    pub(crate) fn paired(
+        ctx: &Context,
+        call: &Call<'_>,
+        first: &Descriptor<'a>,
+        (second, storage): (&Descriptor<'a>, &'a [T]),
+    ) -> Result<Self> {
+        if let Err(error) = first.check_with(ctx, second) {
+            call.check(ctx, Err(error))?;
+        }
+        Ok(Self::new(ctx, (second, storage), first.layout))
+    }
+
+    pub(crate) fn travel(&self) -> Travel<'a> {
+        self.mover.as_ref().map(|_| (self.from, size_of::<T>()))
+    }
+
+    /// The elements of `batch`. Collective if they travel.
+    pub(crate) fn fetch<'b>(&'b mut self, ctx: &Context, call: &Call<'_>, batch: &'b Batch) -> Result<Operand<'b, T>> {
+        let Some((mover, round)) = self.mover.as_mut().zip(batch.round) else {
+            return Ok(Operand { places: Places::Offsets(self.from), data: self.storage });
+        };
+        self.fetched.resize(batch.len(), T::zeroed());
+        mover.run(ctx, call, round, (self.from, self.storage), (self.to, &mut self.fetched))?;
+        Ok(Operand { places: Places::Slots(batch), data: &self.fetched })
+    }
+}
+
+/// This unit's elements of `layout` in batches: a single one, unless an input travels. Only then is it collective, and
+/// every unit gets as many.
+pub(crate) fn batches<'a>(
+    ctx: &Context,
+    call: &Call<'_>,
+    layout: &'a dyn Layout,
+    inputs: &[Travel<'_>],
+) -> Result<impl Iterator<Item = Batch> + use<'a>> {
+    let travelling = || inputs.iter().flatten();
+    let in_rounds = |size| {
+        let layouts: Vec<_> = travelling().map(|input| input.0).chain([layout]).collect();
+        Rounds::balanced(ctx, call, &layouts, window_for(size) / (layouts.len() - 1).min(window_for(size)))
+    };
+    let rounds = travelling().map(|input| input.1).max().map(in_rounds).transpose()?;
+    let all = rounds.is_none().then(|| Batch::all(layout));
+    Ok(all.into_iter().chain(rounds.into_iter().flatten().map(move |round| Batch::of(round, layout))))
 }

@@ -4,8 +4,11 @@ use std::cmp::Reverse;
 
 /// A type with a total order, for sorting and for extremes.
 ///
-/// Floats are ordered as by [`f64::total_cmp`]: `-NaN < -inf < -0 < 0 < inf < NaN`. Arrays and tuples are ordered
-/// lexicographically. Give your own element type a key to use it without the `_by_key` forms:
+/// Floats are ordered as by [`f64::total_cmp`]: `-NaN < -inf < -0 < 0 < inf < NaN`. The sign of a computed NaN
+/// depends on the CPU, so it may land at either end; [`NanLast`](crate::NanLast) puts them all at one.
+///
+/// Arrays and tuples are ordered lexicographically. Give your own element type a key to use it without the `_by_key`
+/// forms:
 ///
 /// ```
 /// use dash::Ordered;
@@ -98,7 +101,7 @@ impl<T: Ordered, const N: usize> Ordered for [T; N] {
 
     #[inline]
     fn key(&self) -> Self::Key {
-        self.each_ref().map(T::key)
+        std::array::from_fn(|n| self[n].key())
     }
 }
 

@@ -1,55 +1,58 @@
-//! Small values that ride along with a collective's header.
+//! Values that ride along with a collective's header.
 
 use bytemuck::{Pod, Zeroable};
+use dart::{Call, Context, Result};
 
-/// An `Option<(usize, T)>` as plain data.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, packed)]
-pub(crate) struct Located<T> {
-    position: u64,
-    value: T,
+use crate::local::total::{Combine, combine_last_two};
+
+/// Above this many bytes a value is kept off the stack, and out of vector lanes.
+const LARGE: usize = 64;
+
+pub(crate) const fn is_large<T>() -> bool {
+    size_of::<T>() > LARGE
 }
 
-const ABSENT: u64 = u64::MAX;
-
-impl<T: Pod> Located<T> {
-    pub(crate) fn new(element: Option<(usize, T)>) -> Self {
-        let (position, value) = element.map_or((ABSENT, T::zeroed()), |(position, value)| (position as u64, value));
-        Self { position, value }
+/// Combines the units' values in unit order. Each brings one or none, and all get one or none. Collective.
+pub(crate) fn across_units<T: Pod>(
+    ctx: &Context,
+    call: &Call<'_>,
+    local: Result<Vec<T>>,
+    op: Combine<'_, T>,
+) -> Result<Vec<T>> {
+    if const { !is_large::<T>() } {
+        return by_value(ctx, call, local, op);
     }
-
-    pub(crate) fn get(self) -> Option<(usize, T)> {
-        (self.position != ABSENT).then_some((self.position as usize, self.value))
-    }
+    call.reduce_vec(ctx, local, |mut lower, mut upper| {
+        lower.append(&mut upper);
+        combine_last_two(&mut lower, op);
+        lower
+    })
 }
 
 /// An `Option<T>` as plain data.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-pub(crate) struct Maybe<T> {
+struct Maybe<T> {
     is_present: u8,
     value: T,
 }
 
-impl<T: Pod> Maybe<T> {
-    pub(crate) fn new(value: Option<T>) -> Self {
-        Self { is_present: value.is_some().into(), value: value.unwrap_or(T::zeroed()) }
-    }
-
-    pub(crate) fn get(self) -> Option<T> {
-        (self.is_present != 0).then_some(self.value)
-    }
-
-    pub(crate) fn join(self, right: Self, op: impl Fn(T, T) -> T) -> Self {
-        Self::new(join(self.get(), right.get(), op))
-    }
-}
-
-/// `op`, with `None` as its identity.
-#[inline]
-pub(crate) fn join<T>(left: Option<T>, right: Option<T>, op: impl FnOnce(T, T) -> T) -> Option<T> {
-    match (left, right) {
-        (Some(left), Some(right)) => Some(op(left, right)),
-        (left, right) => left.or(right),
-    }
+/// Allocates nothing, which shows in the time of a short range.
+fn by_value<T: Pod>(ctx: &Context, call: &Call<'_>, local: Result<Vec<T>>, op: Combine<'_, T>) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    let local = local.map(|local| {
+        values = local;
+        values.pop().map_or(Maybe::zeroed(), |value| Maybe { is_present: 1, value })
+    });
+    let total = call.reduce(ctx, local, |lower, upper| match (lower.is_present, upper.is_present) {
+        (0, _) => upper,
+        (_, 0) => lower,
+        _ => {
+            let mut value = lower.value;
+            op(&mut value, &{ upper.value });
+            Maybe { is_present: 1, value }
+        }
+    })?;
+    values.extend((total.is_present != 0).then_some(total.value));
+    Ok(values)
 }

@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use crate::layout::Layout;
 use crate::range::Element;
+use crate::rounds::Round;
 
 /// Where in its buffer an element is.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Addressing {
     /// At its offset: the buffer is the layout's storage.
     Offsets,
-    /// At its rank: the buffer holds the range's elements and no others.
-    Ranks,
+    /// At its slot: the buffer holds the round's elements and no others.
+    Slots,
 }
 
 /// `len` elements that are `step` apart.
@@ -34,20 +35,15 @@ impl Plan {
         Self { me, strides: vec![Vec::new(); units], addressing }
     }
 
-    /// Plans the positions in `windows`.
-    pub(crate) fn make(
-        &mut self,
-        ours: &dyn Layout,
-        theirs: &dyn Layout,
-        windows: &mut dyn Iterator<Item = Range<usize>>,
-    ) {
+    /// Plans the positions of `round`.
+    pub(crate) fn make(&mut self, ours: &dyn Layout, theirs: &dyn Layout, round: Round) {
         self.strides.iter_mut().for_each(Vec::clear);
-        let cycles = (ours.cycle(), theirs.cycle());
-        for window in windows {
-            let mut ranks = ours.rank_of(window.start)..ours.rank_of(window.end);
+        let (cycles, mut slots) = ((ours.cycle(), theirs.cycle()), 0);
+        for mut ranks in round.ranks(ours) {
+            slots += ranks.len();
             while !ranks.is_empty() {
                 let run = ours.run(ranks.start);
-                let start = if self.addressing == Addressing::Ranks { ranks.start } else { run.offset };
+                let start = if self.addressing == Addressing::Slots { slots - ranks.len() } else { run.offset };
                 if let (None, Some(step)) = cycles {
                     let len = run.len.min(ranks.len());
                     for n in 0..len.min(step) {

@@ -5,17 +5,10 @@ use dart::{Call, Context, Result};
 use crate::layout::Layout;
 use crate::plan::{Addressing, Plan};
 use crate::range::Element;
-
-/// How much of each stripe one round moves.
-const WINDOW_BYTES: usize = 1 << 20;
-/// A round's plan takes up to 48 bytes an element, so small elements need a limit of their own.
-const WINDOW_ELEMENTS: usize = 1 << 16;
+use crate::rounds::{Round, Rounds, window_for};
 
 /// Copies each position that both layouts have from `source`, laid out as `from`, to `target`, laid out as `to`.
 /// Collective; every unit must describe the same two layouts, so check the header first.
-///
-/// The positions are cut into one stripe a unit, and each round moves a window of every stripe. That keeps all units
-/// busy on blocked and on cyclic layouts alike, while a unit buffers only its share of a round.
 pub(crate) fn redistribute<T: Element>(
     ctx: &Context,
     call: &Call<'_>,
@@ -24,35 +17,48 @@ pub(crate) fn redistribute<T: Element>(
     to: &dyn Layout,
     target: &mut [T],
 ) -> Result<()> {
-    transfer(ctx, call, (from, source), (to, target), Addressing::Offsets)
+    let window = window_for(size_of::<T>());
+    // Between layouts in unit order, whole stretches go straight from storage to storage.
+    let mut rounds = if from.is_in_unit_order() && to.is_in_unit_order() {
+        Rounds::new(from.len().min(to.len()), ctx.team().size(), window)
+    } else {
+        Rounds::balanced(ctx, call, &[from, to], window)?
+    };
+    let mut mover = Mover::new(ctx, Addressing::Offsets, Addressing::Offsets);
+    rounds.try_for_each(|round| mover.run(ctx, call, round, (from, source), (to, target)))
 }
 
-pub(crate) fn transfer<T: Element>(
-    ctx: &Context,
-    call: &Call<'_>,
-    (from, source): (&dyn Layout, &[T]),
-    (to, target): (&dyn Layout, &mut [T]),
-    addressing: Addressing,
-) -> Result<()> {
-    let (me, units) = (ctx.team().unit(), ctx.team().size());
-    let len = from.len().min(to.len());
-    let stripe = len.div_ceil(units);
-    let window = (WINDOW_BYTES / size_of::<T>().max(1)).clamp(1, WINDOW_ELEMENTS);
-    let (mut outgoing, mut incoming) = (Plan::new(me, units, Addressing::Offsets), Plan::new(me, units, addressing));
-    let (mut packed, mut arrived) = (Vec::new(), Vec::new());
+/// The plans and buffers that one round after another reuses.
+pub(crate) struct Mover<T> {
+    outgoing: Plan,
+    incoming: Plan,
+    packed: Vec<T>,
+    arrived: Vec<T>,
+}
 
-    for start in (0..stripe).step_by(window) {
-        let end = stripe.min(start + window);
-        let windows = (0..units).map(|unit| len.min(unit * stripe + start)..len.min(unit * stripe + end));
-        outgoing.make(from, to, &mut windows.clone());
-        incoming.make(to, from, &mut windows.clone());
-
-        let sends = outgoing.sends(source, &mut packed);
-        call.exchange(ctx, &sends, &mut incoming.receives(target, &mut arrived))?;
-        incoming.unpack(&mut arrived, target);
-        outgoing.copy_own(source, &incoming, target);
+impl<T: Element> Mover<T> {
+    pub(crate) fn new(ctx: &Context, source: Addressing, target: Addressing) -> Self {
+        let plan = |addressing| Plan::new(ctx.team().unit(), ctx.team().size(), addressing);
+        Self { outgoing: plan(source), incoming: plan(target), packed: Vec::new(), arrived: Vec::new() }
     }
-    Ok(())
+
+    /// Copies the positions of `round`. Collective.
+    pub(crate) fn run(
+        &mut self,
+        ctx: &Context,
+        call: &Call<'_>,
+        round: Round,
+        (from, source): (&dyn Layout, &[T]),
+        (to, target): (&dyn Layout, &mut [T]),
+    ) -> Result<()> {
+        self.outgoing.make(from, to, round);
+        self.incoming.make(to, from, round);
+        let sends = self.outgoing.sends(source, &mut self.packed);
+        call.exchange(ctx, &sends, &mut self.incoming.receives(target, &mut self.arrived))?;
+        self.incoming.unpack(&mut self.arrived, target);
+        self.outgoing.copy_own(source, &self.incoming, target);
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -1,118 +1,132 @@
-//! Keeps element order in reductions and scans, on layouts whose units interleave.
+//! Keeps element order in reductions and scans.
 //!
-//! Each unit folds each of its runs to one total. The positions are cut into one stripe a unit, and the totals travel
-//! to their stripe's unit, which can tell from the layout in which order they belong. So a block-cyclic array moves one
-//! value a block.
+//! A *segment* is some elements of one unit that are consecutive in position. Each unit folds each of its segments to
+//! one total. Where the units interleave, the totals travel to their stripe's unit, which can tell from the layout in
+//! which order they belong. So a block-cyclic array moves one value a block.
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 use dart::{Context, Result};
 
-use crate::layout::{Layout, Stretches};
+use crate::layout::Layout;
 use crate::local::split::{LEAF, Split};
-use crate::range::Element;
+use crate::rounds::Round;
 
-/// A cyclic layout has a run for every element, so it is cheaper to copy it to blocks and work there.
-pub(crate) fn blocked_if_cyclic(ctx: &Context, layout: &dyn Layout) -> Option<Stretches> {
-    layout.cycle().map(|_| Stretches::blocked(layout.len(), ctx.team().size(), ctx.team().unit()))
+/// One list for each block of this unit, or for each unit.
+pub(crate) type Lists<T> = Vec<Vec<T>>;
+
+/// The most elements in a segment, where a unit has `share` of them. A scan adds them up one by one, so they are few,
+/// unless the segments would then be too many to keep.
+fn longest(share: usize) -> usize {
+    (share >> 16).max(512)
 }
 
-/// A layout's runs, cut at every multiple of `cut` positions.
+/// How many positions a task for a thread covers. Few elements make short tasks, in case that they are costly.
+fn task_len(share: usize) -> usize {
+    (share / 32).clamp(1, LEAF.max(longest(share)))
+}
+
+/// About how many elements a segment has, judged by the first few. The same on every unit.
+pub(crate) fn typical_len(layout: &dyn Layout, units: usize) -> usize {
+    let (longest, mut position, mut segments) = (longest(layout.len().div_ceil(units)), 0, 0);
+    while position < layout.len() && segments < 64 {
+        (position, segments) = (position + layout.locate(position).len.min(longest), segments + 1);
+    }
+    (position / segments.max(1)).max(1)
+}
+
+/// Some of this unit's segments: one task for a thread.
+pub(crate) struct Block {
+    pub(crate) ranks: Range<usize>,
+    /// The unit that puts the segments' totals in order.
+    pub(crate) stripe: usize,
+}
+
 pub(crate) struct Segments<'a> {
-    layout: &'a dyn Layout,
-    cut: usize,
-    /// A multiple of `cut`, so that no segment lies in two stripes.
-    stripe: usize,
-    /// This unit's ranks between two neighbouring cuts, wherever it has any. A block is one task for a thread.
-    pub(crate) blocks: Vec<Range<usize>>,
+    pub(crate) layout: &'a dyn Layout,
+    pub(crate) blocks: Vec<Block>,
+    /// `None` if all of this unit's elements are consecutive in position.
+    round: Option<Round>,
+    share: usize,
 }
-
-/// One value for each of this unit's segments, by block.
-pub(crate) type PerSegment<T> = Vec<Vec<T>>;
 
 impl<'a> Segments<'a> {
-    pub(crate) fn new(layout: &'a dyn Layout, units: usize) -> Self {
-        let share = layout.len().div_ceil(units).max(1);
-        let cut = (share / 32).clamp(1, LEAF);
-        let (mut blocks, mut rank) = (Vec::new(), 0);
-        while rank < layout.local_len() {
-            let end = layout.rank_of(layout.len().min((layout.run(rank).position + 1).next_multiple_of(cut)));
-            blocks.push(rank..end);
-            rank = end;
+    /// For a layout in unit order, where the elements of `unit` are a stripe of their own.
+    pub(crate) fn in_order(layout: &'a dyn Layout, unit: usize) -> Self {
+        let share = layout.local_len();
+        let blocks = cut(0..share, task_len(share)).map(|ranks| Block { ranks, stripe: unit }).collect();
+        Self { layout, blocks, round: None, share }
+    }
+
+    /// The segments in the windows of `round`, for any layout.
+    pub(crate) fn interleaved(layout: &'a dyn Layout, round: Round) -> Self {
+        let (share, mut blocks) = (round.window(0).len(), Vec::new());
+        for (stripe, (window, mut ranks)) in round.windows().zip(round.ranks(layout)).enumerate() {
+            while !ranks.is_empty() {
+                let next_cut = (layout.run(ranks.start).position - window.start + 1).next_multiple_of(task_len(share));
+                let end = layout.rank_of(window.end.min(window.start + next_cut));
+                blocks.push(Block { ranks: ranks.start..end, stripe });
+                ranks.start = end;
+            }
         }
-        Self { layout, cut, stripe: share.next_multiple_of(cut), blocks }
+        Self { layout, blocks, round: Some(round), share }
     }
 
     /// The ranks of each segment of a block.
     pub(crate) fn of_block(&self, block: usize) -> impl Iterator<Item = Range<usize>> {
-        let mut rank = self.blocks[block].start;
-        self.layout.runs(self.blocks[block].clone()).map(move |run| {
-            rank += run.len;
-            rank - run.len..rank
+        let mut ranks = self.blocks[block].ranks.clone();
+        std::iter::from_fn(move || {
+            let start = (!ranks.is_empty()).then_some(ranks.start)?;
+            let consecutive = if self.round.is_some() { self.layout.run(start).len } else { usize::MAX };
+            ranks.start += consecutive.min(ranks.len()).min(longest(self.share));
+            Some(start..ranks.start)
         })
     }
 
     /// The work of all blocks, one leaf each.
-    pub(crate) fn split<'c>(&self, ctx: &'c Context) -> Split<'c> {
-        Split::each(ctx, self.blocks.len(), self.layout.local_len())
+    pub(crate) fn split<'c>(&self, ctx: &'c Context, elements: usize) -> Split<'c> {
+        Split::fixed(ctx, self.blocks.len(), 1).among(elements)
     }
 
-    /// Calls `total` with the ranks of each segment. Local.
-    pub(crate) fn totals<T: Send, E: Send>(
-        &self,
-        ctx: &Context,
-        total: &(dyn Fn(Range<usize>) -> std::result::Result<T, E> + Sync),
-    ) -> std::result::Result<PerSegment<T>, E> {
-        self.split(ctx).fold(
-            &|blocks| blocks.map(|block| self.of_block(block).map(total).collect()).collect(),
-            &|a, b| {
-                let (mut a, b): (PerSegment<T>, _) = (a?, b?);
-                a.extend(b);
-                Ok(a)
-            },
-        )
-    }
-
-    /// Sends each value to its stripe's unit, and returns those of this unit's stripe, by sender. Collective.
-    pub(crate) fn send_to_stripes<T: Element>(&self, ctx: &Context, values: &PerSegment<T>) -> Result<Vec<Vec<T>>> {
+    /// Sends each block's values to its stripe's unit, and returns those of this unit's stripe, by sender. Collective.
+    pub(crate) fn send_to_stripes<T: Pod>(&self, ctx: &Context, values: Lists<T>) -> Result<Lists<T>> {
         let mut sends = vec![Vec::new(); ctx.team().size()];
-        for (block, values) in values.iter().enumerate() {
-            sends[self.stripe_of(block)].extend_from_slice(values);
+        for (block, values) in self.blocks.iter().zip(values) {
+            sends[block.stripe].extend(values);
         }
         ctx.all_to_all_varying(&sends)
     }
 
-    /// The reverse of [`Self::send_to_stripes`]: overwrites `values` with what the stripes made of them. Collective.
-    pub(crate) fn fetch_from_stripes<T: Element>(
+    /// Sends each unit its list of `answers`, and deals those that arrive to the blocks, `count` to each. Collective.
+    pub(crate) fn fetch_from_stripes<T: Pod>(
         &self,
         ctx: &Context,
-        stripe: &[Vec<T>],
-        values: &mut PerSegment<T>,
-    ) -> Result<()> {
-        let returned = ctx.all_to_all_varying(stripe)?;
-        let mut returned: Vec<&[T]> = returned.iter().map(Vec::as_slice).collect();
-        for (block, values) in values.iter_mut().enumerate() {
-            let theirs = returned[self.stripe_of(block)].split_off(..values.len());
-            values.copy_from_slice(theirs.expect("a stripe returns as many values as it got"));
-        }
-        Ok(())
+        answers: Lists<T>,
+        count: impl Fn(usize) -> usize,
+    ) -> Result<Lists<T>> {
+        let arrived = ctx.all_to_all_varying(&answers)?;
+        drop(answers);
+        let mut unread: Vec<&[T]> = arrived.iter().map(Vec::as_slice).collect();
+        let take = |(number, block): (usize, &Block)| {
+            unread[block.stripe].split_off(..count(number)).expect("a stripe answers for every segment").to_vec()
+        };
+        Ok(self.blocks.iter().enumerate().map(take).collect())
     }
 
-    /// Visits the values of `unit`'s stripe, given by sender, in order of position.
-    pub(crate) fn visit_stripe<T>(&self, unit: usize, stripe: &mut [Vec<T>], mut visit: impl FnMut(&mut T)) {
-        let mut senders: Vec<_> = stripe.iter_mut().map(|values| values.iter_mut()).collect();
-        let end = self.layout.len().min((unit + 1) * self.stripe);
-        for mut position in (unit * self.stripe..end).step_by(self.cut) {
-            let end = end.min(position + self.cut);
-            while position < end {
-                let piece = self.layout.locate(position);
-                visit(senders[piece.unit].next().expect("the owner sent a value for each of its segments"));
-                position += piece.len;
+    /// Visits what [`Self::send_to_stripes`] gave to `unit`, in order of position and with each value's sender.
+    pub(crate) fn visit_stripe<T>(&self, unit: usize, stripe: &Lists<T>, mut visit: impl FnMut(usize, &T)) {
+        let mut senders: Vec<_> = stripe.iter().map(|values| values.iter()).collect();
+        for mut task in cut(self.round.map_or(0..0, |round| round.window(unit)), task_len(self.share)) {
+            while !task.is_empty() {
+                let piece = self.layout.locate(task.start);
+                visit(piece.unit, senders[piece.unit].next().expect("the owner sent a value for each segment"));
+                task.start += piece.len.min(longest(self.share));
             }
         }
     }
+}
 
-    fn stripe_of(&self, block: usize) -> usize {
-        self.layout.run(self.blocks[block].start).position / self.stripe
-    }
+fn cut(whole: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    whole.clone().step_by(len).map(move |start| start..whole.end.min(start + len))
 }

@@ -39,7 +39,7 @@ fn main() -> Result<()> {
         for _ in 0..15 {
             let z = solve(ctx, &rows, &x)?;
             zeta = class.shift + 1.0 / dash::dot(ctx, &x, &z)?;
-            let norm = dash::dot(ctx, &z, &z)?.sqrt();
+            let norm = dash::norm(ctx, &z)?;
             dash::transform(ctx, &z, &mut x, |z| z / norm)?;
         }
 

@@ -58,7 +58,7 @@ pub use dart::{
     run_in_process,
 };
 pub use dash_algorithms::algorithms::*;
-pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Ordered};
+pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, NanLast, Number, Ordered};
 pub use halo::{Border, Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
 pub use linalg::{matmul, transpose, transpose_with};

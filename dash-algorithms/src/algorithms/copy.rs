@@ -1,16 +1,19 @@
 //! Moving elements between ranges, and out of them.
 
 use std::convert::Infallible;
+use std::ops::Range;
 
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use crate::buffer::zeroed;
 use crate::fallible::checked;
 use crate::layout::{Layout, Stretches};
-use crate::local::split::{Split, write_spans};
-use crate::operand::Operand;
+use crate::local::split::Split;
+use crate::local::writer::write_spans;
+use crate::operand::{Input, Operand, batches};
 use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
+use crate::rounds::window_for;
 
 /// Copies `source` to `target`, which has the same shape and any pattern. Collective; the buffers are bounded.
 ///
@@ -39,9 +42,7 @@ pub fn copy<T: Element>(
     }
     let source = Operand::own(&from, source);
     let Ok(()) = write_spans(ctx, to.layout, target, &|ranks, target| {
-        for (rank, slice) in source.slices(ranks.clone()) {
-            target[rank - ranks.start..][..slice.len()].copy_from_slice(slice);
-        }
+        source.copy_to(ranks.start, target);
         Ok::<_, Infallible>(())
     });
     Ok(())
@@ -51,7 +52,7 @@ pub fn copy<T: Element>(
 /// Collective.
 ///
 /// The rest of `target` is left alone. If it is too short, that is an error and nothing is written. Each unit buffers
-/// its share of the source.
+/// the matches in its share of the source.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -78,14 +79,28 @@ pub fn copy_if<T: Element>(
     let team = ctx.team();
     let blocked = Stretches::blocked(from.layout.len(), team.size(), team.unit());
     let in_order = if from.layout.is_in_unit_order() { from.layout } else { &blocked };
-    let source = Operand::aligned(ctx, &call, (&from, source), in_order)?;
-    let leaf = |ranks| vec![source.slices(ranks).flat_map(|(_, slice)| slice).copied().filter(&predicate).collect()];
-    let kept: Vec<Vec<T>> = Split::anywhere(ctx, in_order.local_len()).fold(&leaf, &|mut a, b| {
-        a.extend(b);
-        a
-    });
-    drop(source);
-    let kept = <[_; 1]>::try_from(kept).map_or_else(|leaves| leaves.concat(), |[only]| only);
+    let (mut input, mut kept) = (Input::new(ctx, (&from, source), in_order), Vec::new());
+    for batch in batches(ctx, &call, in_order, &[input.travel()])? {
+        let source = input.fetch(ctx, &call, &batch)?;
+        // Threads keep their matches apart until a window is done, so a window bounds what is held twice.
+        let window = 4 * window_for(size_of::<T>());
+        for start in (0..batch.len()).step_by(window) {
+            let leaf = |slots: Range<usize>| {
+                let mut matches = Vec::new();
+                let slices = batch.ranks(start + slots.start..start + slots.end).flat_map(|ranks| source.slices(ranks));
+                for (_, slice) in slices {
+                    matches.extend(slice.iter().filter(|element| predicate(element)));
+                }
+                vec![matches]
+            };
+            let split = Split::anywhere(ctx, window.min(batch.len() - start), in_order.local_len());
+            let leaves: Vec<Vec<T>> = split.fold(&leaf, &|mut a, b| {
+                a.extend(b);
+                a
+            });
+            leaves.into_iter().for_each(|matches| kept.extend(matches));
+        }
+    }
 
     let packed = Stretches::new(call.scope(ctx, || ctx.all_gather(kept.len()))?, team.unit());
     let (count, room) = (packed.len(), to.layout.len());

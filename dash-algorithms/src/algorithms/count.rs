@@ -27,8 +27,8 @@ pub fn count_if<R: GlobalRange>(
 ) -> Result<usize> {
     let (range, storage) = range.parts();
     let local = range.check(ctx).map(|()| {
-        let elements = Operand::own(&range, storage);
-        Split::anywhere(ctx, range.layout.local_len()).fold(
+        let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
+        Split::anywhere(ctx, len, len).fold(
             &|ranks| elements.slices(ranks).map(|(_, slice)| kernels::count(slice, &predicate)).sum(),
             &|a: usize, b| a + b,
         )

@@ -2,18 +2,58 @@
 
 use std::cmp::Ordering;
 
+use bytemuck::{Pod, Zeroable};
 use dart::{Call, Context, Result};
 
+use crate::argument::KeyType;
 use crate::local::kernels;
 use crate::local::split::Split;
+use crate::number::{Number, key_with_nan_first, key_with_nan_last};
 use crate::operand::Operand;
 use crate::ordered::Ordered;
-use crate::payload::{Located, join};
-use crate::range::GlobalRange;
+use crate::payload::across_units;
+use crate::range::{Descriptor, Element, GlobalRange};
+
+/// The least number, or `None` if the range is empty. If there is a NaN, of either sign, the result is NaN, as in
+/// NumPy. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[f64]; 2] = [&[3.0, 1.0], &[f64::NAN]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3.0, 1.0, NaN].
+/// assert_eq!(dash::min(ctx, &a.slice(..2))?, Some(1.0));
+/// assert!(dash::min(ctx, &a)?.unwrap().is_nan());
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
+    let least = extreme::<false, _, _>(ctx, ("min", KeyType::of::<R::Item>()), range, key_with_nan_first)?;
+    Ok(least.map(|(_, number)| number))
+}
+
+/// As [`min`], for the greatest. Collective.
+///
+/// ```
+/// # dash::run_in_process(2, |ctx| {
+/// # let parts: [&[f64]; 2] = [&[3.0, 1.0], &[-f64::NAN]];
+/// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
+/// // `a` holds [3.0, 1.0, -NaN].
+/// assert_eq!(dash::max(ctx, &a.slice(..2))?, Some(3.0));
+/// assert!(dash::max(ctx, &a)?.unwrap().is_nan());
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
+    let greatest = extreme::<true, _, _>(ctx, ("max", KeyType::of::<R::Item>()), range, key_with_nan_last)?;
+    Ok(greatest.map(|(_, number)| number))
+}
 
 /// The index and the value of the least element, or `None` if the range is empty. Collective.
 ///
-/// A tie goes to the lowest index. Floats are compared in their total order; see [`Ordered`].
+/// A tie goes to the lowest index. Floats are compared in their total order (see [`Ordered`]), which passes over a
+/// NaN of one sign and picks one of the other. [`min`] shows any NaN, and the key [`NanLast`](crate::NanLast) picks a
+/// number if there is one.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -25,10 +65,12 @@ use crate::range::GlobalRange;
 /// ```
 #[track_caller]
 pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
-    extreme::<false, _, _>(ctx, range, Ordered::key)
+    extreme::<false, _, _>(ctx, ("min_element", KeyType::of::<R::Item>()), range, Ordered::key)
 }
 
 /// As [`min_element`], for the greatest. Collective. A tie still goes to the lowest index.
+///
+/// It passes over a NaN whose sign bit is set, as that of `0.0 / 0.0` is on x86-64. [`max`] shows any NaN.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -40,7 +82,7 @@ pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> R
 /// ```
 #[track_caller]
 pub fn max_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
-    extreme::<true, _, _>(ctx, range, Ordered::key)
+    extreme::<true, _, _>(ctx, ("max_element", KeyType::of::<R::Item>()), range, Ordered::key)
 }
 
 /// As [`min_element`], comparing `key` of each element. Collective. `key` may be called more than once on an element.
@@ -59,7 +101,7 @@ pub fn min_element_by_key<R: GlobalRange, K: Ordered>(
     range: &R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
-    extreme::<false, _, _>(ctx, range, |element| key(element).key())
+    extreme::<false, _, _>(ctx, ("min_element_by_key", KeyType::of::<K>()), range, |element| key(element).key())
 }
 
 /// As [`max_element`], comparing `key` of each element. Collective. `key` may be called more than once on an element.
@@ -78,35 +120,54 @@ pub fn max_element_by_key<R: GlobalRange, K: Ordered>(
     range: &R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
-    extreme::<true, _, _>(ctx, range, |element| key(element).key())
+    extreme::<true, _, _>(ctx, ("max_element_by_key", KeyType::of::<K>()), range, |element| key(element).key())
+}
+
+/// An element with its position.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Located<T> {
+    position: usize,
+    element: T,
 }
 
 #[track_caller]
-fn extreme<const GREATEST: bool, R: GlobalRange, K: Ord + Copy + Send>(
+fn extreme<const GREATEST: bool, R: GlobalRange, K: Ord + Copy>(
     ctx: &Context,
+    (name, key_type): (&'static str, KeyType),
     range: &R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let (range, storage) = range.parts();
-    let precedes = |a: (K, usize), b: (K, usize)| {
-        let by_key = if GREATEST { b.0.cmp(&a.0) } else { a.0.cmp(&b.0) };
-        by_key.then(a.1.cmp(&b.1)) == Ordering::Less
-    };
-    let better = |a, b| if precedes(b, a) { b } else { a };
-    let local = range.check(ctx).map(|()| {
-        let elements = Operand::own(&range, storage);
-        let leaf = |ranks| {
-            let candidates = elements.slices(ranks).filter_map(|(rank, slice)| {
-                kernels::extreme::<GREATEST, _, _>(slice, &key).map(|(key, offset)| (key, rank + offset))
-            });
-            candidates.reduce(better)
-        };
-        let best = Split::anywhere(ctx, range.layout.local_len()).fold(&leaf, &|a, b| join(a, b, better));
-        Located::new(best.map(|(_, rank)| range.layout.run(rank)).map(|run| (run.position, storage[run.offset])))
-    });
-    let args = [range.arg("range")];
-    let best = Call::new(if GREATEST { "max_element" } else { "min_element" }, &args).reduce(ctx, local, |a, b| {
-        Located::new(join(a.get(), b.get(), |a, b| if precedes((key(&b.1), b.0), (key(&a.1), a.0)) { b } else { a }))
+    let order = |a: &R::Item, b: &R::Item| if GREATEST { key(b).cmp(&key(a)) } else { key(a).cmp(&key(b)) };
+    let first_best = |slice: &[R::Item]| kernels::extreme::<GREATEST, _, _>(slice, &key);
+    let local = range.check(ctx).map(|()| local_best(ctx, &range, storage, &first_best, &order));
+    let args = [range.arg("range"), key_type.arg()];
+    let best = across_units(ctx, &Call::new(name, &args), local, &|a, b| {
+        if order(&{ b.element }, &{ a.element }).then({ b.position }.cmp(&{ a.position })).is_lt() {
+            *a = *b;
+        }
     })?;
-    Ok(best.get().map(|(position, element)| (range.index(position), element)))
+    Ok(best.first().map(|best| (range.index(best.position), best.element)))
+}
+
+/// This unit's first element in `order`, if it has any.
+fn local_best<T: Element>(
+    ctx: &Context,
+    range: &Descriptor<'_>,
+    storage: &[T],
+    first_best: &(impl Fn(&[T]) -> Option<usize> + Sync),
+    order: &(impl Fn(&T, &T) -> Ordering + Sync),
+) -> Vec<Located<T>> {
+    fn better<'a, T>(order: impl Fn(&T, &T) -> Ordering, a: (usize, &'a T), later: (usize, &'a T)) -> (usize, &'a T) {
+        if order(later.1, a.1).is_lt() { later } else { a }
+    }
+    let (elements, len) = (Operand::own(range, storage), range.layout.local_len());
+    let leaf = |ranks| {
+        let bests = elements.slices(ranks).filter_map(|(rank, slice)| first_best(slice).map(|n| (rank + n, &slice[n])));
+        bests.reduce(|a, b| better(order, a, b))
+    };
+    let join = |a: Option<_>, b| a.into_iter().chain(b).reduce(|a, b| better(order, a, b));
+    let Some((rank, &element)) = Split::anywhere(ctx, len, len).fold(&leaf, &join) else { return Vec::new() };
+    vec![Located { position: range.layout.run(rank).position, element }]
 }

@@ -6,10 +6,10 @@ use dart::{Call, Context, Error};
 
 use crate::fallible::Closure;
 use crate::local::simd::widest;
-use crate::local::split::write_spans;
+use crate::local::writer::write_spans;
 use crate::range::{GlobalIndex, GlobalRangeMut};
 
-/// Sets every element to `value`. Collective.
+/// Sets every element to `value`. Collective. Units may pass different values: each writes its own to its elements.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {

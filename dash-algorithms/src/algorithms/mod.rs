@@ -1,5 +1,8 @@
 //! The algorithms. All are collective, and a bad argument on any unit is an error on all, with no element changed.
 //!
+//! Ranges, needles, initial values and types are compared across units. Closures cannot be: all units must mean the
+//! same by them.
+//!
 //! The `try_` forms take closures that return a `Result`. A unit whose closure failed gets the error of its earliest
 //! failing element, and the others get [`PeerFailed`](dart::ErrorKind::PeerFailed) with that text. Elements that were
 //! written before the failure stay written.
@@ -8,6 +11,7 @@ mod copy;
 mod count;
 mod extreme;
 mod fill;
+mod norm;
 mod reduce;
 mod scan;
 mod search;
@@ -16,8 +20,9 @@ mod transform;
 
 pub use copy::{collect, collect_on, copy, copy_if};
 pub use count::{count_if, histogram};
-pub use extreme::{max_element, max_element_by_key, min_element, min_element_by_key};
+pub use extreme::{max, max_element, max_element_by_key, min, min_element, min_element_by_key};
 pub use fill::{fill, for_each, for_each_indexed, generate, try_for_each, try_for_each_indexed, try_generate};
+pub use norm::norm;
 pub use reduce::{reduce, transform_reduce, try_transform_reduce};
 pub use scan::{exclusive_scan, inclusive_scan};
 pub use search::{all_of, any_of, equal, find, find_if, find_if_async, mismatch, none_of, try_find_if};

@@ -1,23 +1,36 @@
 //! Reductions that keep the order of the elements.
 
+use std::convert::Infallible;
 use std::fmt::Debug;
 use std::ops::Range;
 
 use dart::{Arg, Call, Context, Error};
 
+use crate::argument::Value;
 use crate::fallible::{agree, announce};
-use crate::layout::Layout;
+use crate::layout::{Layout, Stretches};
 use crate::local::simd::widest;
 use crate::local::split::{LEAF, Split, serially};
+use crate::local::total::{Combine, Total};
 use crate::operand::Operand;
-use crate::payload::{Maybe, join};
+use crate::payload::across_units;
+use crate::plan::Addressing;
 use crate::range::{Element, GlobalRange};
-use crate::segments::{Segments, blocked_if_cyclic};
+use crate::redistribute::Mover;
+use crate::rounds::{Batch, Rounds, window_for};
+use crate::segments::{Lists, Segments, typical_len};
+
+/// How many values are combined one by one before they join a pairwise total: a first, and then whole vectors.
+const IN_A_ROW: usize = 1 + 512;
 
 /// Combines `init` and then all elements, in index order, with `op`. Collective.
 ///
 /// `op` must be associative but need not commute, and `init` is used once. Every unit gets the same bits, whatever the
-/// policy and the number of threads, provided that all pass the same `init`.
+/// policy and the number of threads. An `init` whose bits differ between units is a
+/// [`Mismatch`](dart::ErrorKind::Mismatch).
+///
+/// Elements are grouped pairwise, so sums of floats are accurate on any pattern. Any stretch of them may be combined
+/// first: if its sum could overflow, use `wrapping_add`.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -32,10 +45,11 @@ use crate::segments::{Segments, blocked_if_cyclic};
 pub fn reduce<R: GlobalRange>(
     ctx: &Context,
     range: &R,
-    init: R::Item,
+    mut init: R::Item,
     op: impl Fn(R::Item, R::Item) -> R::Item + Sync,
 ) -> dart::Result<R::Item> {
-    fold(ctx, ("reduce", Place::Anywhere), range, init, |&element| Ok(element), op)
+    fold::<_, _, Error>(ctx, "reduce", range, &mut init, |&element| Ok(element), op)?;
+    Ok(init)
 }
 
 /// [`reduce`] over `map` of each element. Collective.
@@ -52,11 +66,12 @@ pub fn reduce<R: GlobalRange>(
 pub fn transform_reduce<R: GlobalRange, U: Element>(
     ctx: &Context,
     range: &R,
-    init: U,
+    mut init: U,
     map: impl Fn(&R::Item) -> U + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> dart::Result<U> {
-    fold(ctx, ("transform_reduce", Place::Owner), range, init, |element| Ok(map(element)), op)
+    fold::<_, _, Error>(ctx, "transform_reduce", range, &mut init, |element| Ok(map(element)), op)?;
+    Ok(init)
 }
 
 /// [`transform_reduce`] with a `map` that may fail. Collective; an error on one unit is an error on all.
@@ -74,74 +89,203 @@ pub fn transform_reduce<R: GlobalRange, U: Element>(
 pub fn try_transform_reduce<R: GlobalRange, U: Element, E: From<Error> + Debug + Send>(
     ctx: &Context,
     range: &R,
-    init: U,
+    mut init: U,
     map: impl Fn(&R::Item) -> Result<U, E> + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> Result<U, E> {
-    fold(ctx, ("try_transform_reduce", Place::Owner), range, init, map, op)
+    fold(ctx, "try_transform_reduce", range, &mut init, map, op)?;
+    Ok(init)
 }
 
-/// Where an element may be mapped. A user's `map` may capture what only the element's owner has.
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Owner,
-    Anywhere,
-}
-
+/// Combines `total`, which starts as the initial value, with all elements.
 #[track_caller]
 fn fold<R: GlobalRange, U: Element, E: From<Error> + Debug + Send>(
     ctx: &Context,
-    (name, place): (&'static str, Place),
+    name: &'static str,
     range: &R,
-    init: U,
+    total: &mut U,
     map: impl Fn(&R::Item) -> Result<U, E> + Sync,
     op: impl Fn(U, U) -> U + Sync,
-) -> Result<U, E> {
-    let (range, storage) = range.parts();
-    let args = [range.arg("range"), Arg::of_type::<U>()];
+) -> Result<(), E> {
+    let ((range, storage), init) = (range.parts(), Value::of(total));
+    let args = [range.arg("range"), Arg::of_type::<U>(), init.arg("initial value")];
     let call = Call::new(name, &args);
     if let Err(error) = range.check(ctx) {
         call.check(ctx, Err(error))?;
     }
-    let blocked = if place == Place::Anywhere { blocked_if_cyclic(ctx, range.layout) } else { None };
-    let layout = blocked.as_ref().map_or(range.layout, |blocked| blocked);
-    let elements = Operand::aligned(ctx, &call, (&range, storage), layout)?;
-    let leaf = |ranks| -> Result<_, E> {
-        elements.slices(ranks).try_fold(None, |total, (_, slice)| {
-            let first = join(total, Some(map(&slice[0])?), &op).expect("one side is present");
-            widest(
-                #[inline(always)]
-                || slice[1..].iter().try_fold(first, |total, element| Ok(op(total, map(element)?))).map(Some),
-            )
-        })
+    let elements = Operand::own(&range, storage);
+    let reduction = Reduction {
+        ctx,
+        call: &call,
+        layout: range.layout,
+        op: &|left, right| *left = op(*left, *right),
+        push_elements: &|ranks, total, combine| {
+            elements.slices(ranks).try_for_each(|(_, slice)| push_slice(total, slice, &map, &op, combine))
+        },
+        push_values: &|values, total, combine| {
+            let Ok(()) = push_slice(total, values, &|&value| Ok::<_, Infallible>(value), &op, combine);
+        },
+        map: &|rank, values| {
+            for (first, slice) in elements.slices(rank..rank + values.len()) {
+                for (value, element) in values[first - rank..].iter_mut().zip(slice) {
+                    *value = map(element)?;
+                }
+            }
+            Ok(())
+        },
     };
-    let total = fold_leaves(ctx, &call, layout, &leaf, &op)?;
-    Ok(total.map_or(init, |total| serially(ctx, || op(init, total))))
+    if let [all] = &reduction.run()?[..] {
+        serially(ctx, || *total = op(*total, *all));
+    }
+    Ok(())
 }
 
-type Leaf<'a, U, E> = &'a (dyn Fn(Range<usize>) -> Result<Option<U>, E> + Sync);
+#[inline]
+fn push_slice<T, U: Copy, E>(
+    total: &mut Total<U>,
+    slice: &[T],
+    map: &impl Fn(&T) -> Result<U, E>,
+    op: &impl Fn(U, U) -> U,
+    combine: Combine<'_, U>,
+) -> Result<(), E> {
+    widest(
+        #[inline(always)]
+        || {
+            for row in slice.chunks(IN_A_ROW) {
+                let mut partial = map(&row[0])?;
+                for element in &row[1..] {
+                    partial = op(partial, map(element)?);
+                }
+                total.push(&partial, combine);
+            }
+            Ok(())
+        },
+    )
+}
 
-fn fold_leaves<U: Element, E: From<Error> + Debug + Send>(
-    ctx: &Context,
-    call: &Call<'_>,
-    layout: &dyn Layout,
-    leaf: Leaf<'_, U, E>,
-    op: &(dyn Fn(U, U) -> U + Sync),
-) -> Result<Option<U>, E> {
-    let across_units =
-        |local: dart::Result<Option<U>>| call.reduce(ctx, local.map(Maybe::new), |a, b| a.join(b, op)).map(Maybe::get);
-    if layout.is_in_unit_order() {
-        let len = layout.local_len();
-        // Short ranges get short leaves, so that a few costly elements can still be shared among threads.
-        let local = Split::fixed(ctx, len, (len / 32).clamp(1, LEAF)).fold(leaf, &|a, b| Ok(join(a?, b?, op)));
-        return announce(ctx, local, across_units);
+type PushElements<'a, U, E> = &'a (dyn Fn(Range<usize>, &mut Total<U>, Combine<'_, U>) -> Result<(), E> + Sync);
+type PushValues<'a, U> = &'a (dyn Fn(&[U], &mut Total<U>, Combine<'_, U>) + Sync);
+type Map<'a, U, E> = &'a (dyn Fn(usize, &mut [U]) -> Result<(), E> + Sync);
+
+/// A reduction, with the loops that are compiled for its closures. An element is always mapped by its owner, since
+/// `map` may capture what only that unit has.
+struct Reduction<'a, U, E> {
+    ctx: &'a Context,
+    call: &'a Call<'a>,
+    layout: &'a dyn Layout,
+    op: Combine<'a, U>,
+    /// Maps the elements with these ranks, and adds them to a total.
+    push_elements: PushElements<'a, U, E>,
+    /// Adds values that are mapped already.
+    push_values: PushValues<'a, U>,
+    /// Maps the elements from a rank on.
+    map: Map<'a, U, E>,
+}
+
+impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
+    /// The total of all elements, or nothing if there are none. Collective.
+    fn run(&self) -> Result<Vec<U>, E> {
+        let &Self { ctx, call, layout, op, push_elements, .. } = self;
+        let local = if layout.is_in_unit_order() {
+            self.in_tree(layout.local_len(), &|ranks, total| push_elements(ranks, total, op))
+        } else if layout.cycle().is_some() {
+            Ok(call.scope(ctx, || self.stripe_from_values())?)
+        } else {
+            Ok(call.scope(ctx, || self.stripe_from_segments())?)
+        };
+        let local = local.map(|total| serially(ctx, || total.into_vec(op)));
+        announce(ctx, local, |local| across_units(ctx, call, local, op))
     }
-    call.scope(ctx, || {
-        let (unit, segments) = (ctx.team().unit(), Segments::new(layout, ctx.team().size()));
-        let totals = segments.totals(ctx, &|ranks| Ok::<_, E>(leaf(ranks)?.expect("a segment is not empty")));
-        let mut stripe = segments.send_to_stripes(ctx, &agree(ctx, call, totals)?)?;
-        let mut local = None;
-        serially(ctx, || segments.visit_stripe(unit, &mut stripe, |total| local = join(local, Some(*total), op)));
-        Ok(across_units(Ok(local))?)
-    })
+
+    /// The total of what `push` makes of `0..len`, on the unit's threads.
+    fn in_tree(
+        &self,
+        len: usize,
+        push: &(impl Fn(Range<usize>, &mut Total<U>) -> Result<(), E> + Sync),
+    ) -> Result<Total<U>, E> {
+        let op = self.op;
+        let leaf = |items| {
+            let mut total = Total::new();
+            push(items, &mut total).map(|()| total)
+        };
+        // Short ranges get short leaves, so that a few costly elements can still be shared among threads.
+        let split = Split::fixed(self.ctx, len, (len / 32).clamp(1, LEAF)).among(self.layout.local_len().max(len));
+        split.fold(&leaf, &|a, b| Ok(a?.join(b?, op)))
+    }
+
+    /// The total of this unit's stripe, to which every mapped element travels. On a cyclic layout that is cheaper than
+    /// a segment for each. Collective.
+    fn stripe_from_values(&self) -> Result<Total<U>, E> {
+        let &Self { ctx, call, layout, op, push_values, map, .. } = self;
+        let stripes = Stretches::blocked(layout.len(), ctx.team().size(), ctx.team().unit());
+        let mut mover = Mover::new(ctx, Addressing::Slots, Addressing::Slots);
+        let (mut mapped, mut arrived, mut total) = (Vec::new(), Vec::new(), Total::new());
+        let mut rounds = Rounds::balanced(ctx, call, &[layout], window_for(size_of::<U>()))?;
+        while let Some(round) = rounds.next() {
+            let batch = Batch::of(round, layout);
+            mapped.resize_with(batch.len(), U::zeroed);
+            let split = Split::anywhere(ctx, batch.len(), layout.local_len());
+            let outcome = split.write(&mut mapped, &|slot| slot, &|slots, mut part| {
+                batch.ranks(slots).try_for_each(|ranks| {
+                    let slot = batch.slot(ranks.start);
+                    map(ranks.start, part.at(slot..slot + ranks.len())).map_err(|error| (ranks.start, error))
+                })
+            });
+            self.agree(outcome, &rounds)?;
+            arrived.resize_with(round.window(ctx.team().unit()).len(), U::zeroed);
+            mover.run(ctx, call, round, (layout, &mapped), (&stripes, &mut arrived))?;
+            let part = self.in_tree(arrived.len(), &|slots, total| {
+                push_values(&arrived[slots], total, op);
+                Ok(())
+            })?;
+            serially(ctx, || total.append(part, op));
+        }
+        Ok(total)
+    }
+
+    /// The total of this unit's stripe, to which the total of each segment travels. Collective.
+    fn stripe_from_segments(&self) -> Result<Total<U>, E> {
+        let &Self { ctx, call, layout, op, push_elements, .. } = self;
+        let (unit, mut total) = (ctx.team().unit(), Total::new());
+        let window = window_for(size_of::<U>()) * typical_len(layout, ctx.team().size());
+        let mut rounds = Rounds::balanced(ctx, call, &[layout], window)?;
+        while let Some(round) = rounds.next() {
+            let segments = Segments::interleaved(layout, round);
+            let totals_of_block = |block| {
+                let (mut totals, mut segment) = (Vec::new(), Total::new());
+                for ranks in segments.of_block(block) {
+                    segment.clear();
+                    push_elements(ranks.clone(), &mut segment, op).map_err(|error| (ranks.start, error))?;
+                    totals.extend_from_slice(segment.settle(op));
+                }
+                Ok(totals)
+            };
+            let split = segments.split(ctx, layout.local_len());
+            let totals = split.fold(&|blocks| blocks.map(totals_of_block).collect(), &|a, b| {
+                let (mut a, b): (Lists<U>, _) = (a?, b?);
+                a.extend(b);
+                Ok(a)
+            });
+            let stripe = segments.send_to_stripes(ctx, self.agree(totals, &rounds)?)?;
+            serially(ctx, || segments.visit_stripe(unit, &stripe, |_, segment| total.push(segment, op)));
+        }
+        Ok(total)
+    }
+
+    /// Shares the outcome of a round, whose error comes with a rank. The `later` rounds hold earlier elements too, so
+    /// a unit that failed first looks among those for its earliest error. Collective.
+    fn agree<A>(&self, outcome: Result<A, (usize, E)>, later: &Rounds) -> Result<A, E> {
+        let &Self { ctx, call, layout, op, push_elements, .. } = self;
+        let earliest = |mut failure: (usize, E)| {
+            for ranks in later.clone().flat_map(|round| round.ranks(layout)) {
+                if ranks.start < failure.0
+                    && let Err(error) = push_elements(ranks.clone(), &mut Total::new(), op)
+                {
+                    failure = (ranks.start, error);
+                }
+            }
+            failure.1
+        };
+        agree(ctx, call, outcome.map_err(|failure| serially(ctx, || earliest(failure))))
+    }
 }

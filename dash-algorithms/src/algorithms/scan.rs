@@ -1,23 +1,28 @@
-//! Prefix reductions.
+//! Prefix reductions: how the units share the work of `local::prefixes`.
 
 use std::convert::Infallible;
 
 use dart::{Call, Context, Result};
 
-use crate::buffer::zeroed;
-use crate::fallible::checked;
-use crate::layout::Layout;
-use crate::local::split::serially;
-use crate::operand::Operand;
-use crate::payload::{Maybe, join};
-use crate::range::{Element, GlobalRange, GlobalRangeMut};
-use crate::redistribute::redistribute;
-use crate::segments::{PerSegment, Segments, blocked_if_cyclic};
+use crate::argument::Value;
+use crate::layout::{Layout, Stretches};
+use crate::local::prefixes::{Carries, Ladder, Scanner, prepend, scan_slice};
+use crate::local::split::{Split, serially};
+use crate::local::total::combine_last_two;
+use crate::operand::{Operand, must_move};
+use crate::plan::Addressing;
+use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
+use crate::redistribute::{Mover, redistribute};
+use crate::rounds::{Round, Rounds, window_for};
+use crate::segments::{Lists, Segments, typical_len};
 
 /// Sets each element of `output` to the reduction of `input` up to and including the matching element. Collective.
 ///
 /// `op` must be associative but need not commute. The ranges need the same shape, and more than one axis is scanned in
-/// row-major order. If their patterns differ or are cyclic, each unit buffers its share.
+/// row-major order. Buffers are bounded on any pattern.
+///
+/// Running sums of floats that are not negative never fall, and their error does not build up as a plain loop's does.
+/// For that, `op` is called up to four times an element.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -40,7 +45,8 @@ pub fn inclusive_scan<T: Element>(
 }
 
 /// Sets each element of `output` to the reduction of `init` and of `input` before the matching element. Collective;
-/// otherwise as [`inclusive_scan`].
+/// otherwise as [`inclusive_scan`]. An `init` whose bits differ between units is a
+/// [`Mismatch`](dart::ErrorKind::Mismatch).
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -60,7 +66,7 @@ pub fn exclusive_scan<T: Element>(
     init: T,
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
-    scan(ctx, input, output, Some(init), op)
+    scan(ctx, input, output, Some(&init), op)
 }
 
 /// The scan is exclusive if there is an `init`.
@@ -69,105 +75,122 @@ fn scan<T: Element>(
     ctx: &Context,
     input: &impl GlobalRange<Item = T>,
     output: &mut impl GlobalRangeMut<Item = T>,
-    init: Option<T>,
+    init: Option<&T>,
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     let ((input, source), (output, target)) = (input.parts(), output.parts_mut());
-    let args = [input.arg("input"), output.arg("output")];
-    let call = Call::new(if init.is_some() { "exclusive_scan" } else { "inclusive_scan" }, &args);
+    let (is_exclusive, value) = (init.is_some(), init.map_or(Value::of(&()), Value::of));
+    let args = [input.arg("input"), output.arg("output"), value.arg("initial value")];
+    let call = Call::new(if is_exclusive { "exclusive_scan" } else { "inclusive_scan" }, &args);
     call.check(ctx, input.check_with(ctx, &output))?;
-    let Some(blocked) = blocked_if_cyclic(ctx, output.layout) else {
-        let input = Operand::aligned(ctx, &call, (&input, source), output.layout)?;
-        return scan_segments(ctx, &call, &input, (output.layout, target), init, &op);
+    let (layout, units) = (output.layout, ctx.team().size());
+    let scanner = Scanner {
+        op: &|left, right| *left = op(*left, *right),
+        scan_slice: &|total, slice| scan_slice(total, slice, is_exclusive, &op),
+        prepend: &|carry, slice| prepend(carry, slice, &op),
+        is_exclusive,
+        elements: layout.local_len(),
     };
-    let mut scanned = checked(ctx, &call, zeroed(blocked.local_len(), output.id))?;
-    let input = Operand::aligned(ctx, &call, (&input, source), &blocked)?;
-    scan_segments(ctx, &call, &input, (&blocked, &mut scanned), init, &op)?;
-    redistribute(ctx, &call, &blocked, &scanned, output.layout, target)
-}
-
-/// Totals each segment, turns the totals into what precedes each segment, then scans the segments independently.
-fn scan_segments<T: Element>(
-    ctx: &Context,
-    call: &Call<'_>,
-    input: &Operand<'_, T>,
-    (layout, target): (&dyn Layout, &mut [T]),
-    init: Option<T>,
-    op: impl Fn(T, T) -> T + Sync,
-) -> Result<()> {
-    let segments = Segments::new(layout, ctx.team().size());
-
-    let Ok(mut carries) = segments.totals(ctx, &|ranks| {
-        let totals = input.slices(ranks).filter_map(|(_, slice)| slice.iter().copied().reduce(&op));
-        Ok::<_, Infallible>(totals.reduce(&op).expect("a segment is not empty"))
-    });
-    call.scope(ctx, || carry(ctx, &segments, layout.is_in_unit_order(), &mut carries, init, &op))?;
-
-    let offset_of = |block: usize| layout.span(segments.blocks[block].start).start;
-    let Ok(()) = segments.split(ctx).write(target, &offset_of, &|blocks, mut part| {
-        for (ranks, &carry) in blocks.flat_map(|block| segments.of_block(block).zip(&carries[block])) {
-            let run = layout.run(ranks.start);
-            let mut carry = (init.is_some() || run.position > 0).then_some(carry);
-            for (rank, slice) in input.slices(ranks.clone()) {
-                let offset = run.offset + rank - ranks.start;
-                carry = Some(scan_slice(slice, part.at(offset..offset + slice.len()), carry, init.is_some(), &op));
-            }
+    let scan = Scan { ctx, call: &call, scanner, init };
+    let has_few_segments = || layout.len() / units / typical_len(layout, units) <= 2 * window_for(size_of::<T>());
+    call.scope(ctx, || {
+        if layout.is_in_unit_order() || layout.cycle().is_none() && has_few_segments() {
+            scan.in_place((&input, source), (layout, target))
+        } else {
+            scan.in_stripes((input.layout, source), (layout, target))
         }
-        Ok::<_, Infallible>(())
-    });
-    Ok(())
+    })
 }
 
-/// Scans a slice that is not empty, and returns the carry for the next.
-#[inline]
-fn scan_slice<T: Copy>(input: &[T], output: &mut [T], carry: Option<T>, exclusive: bool, op: impl Fn(T, T) -> T) -> T {
-    let (mut total, done) = carry.map_or((input[0], 1), |carry| (carry, 0));
-    output[0] = total;
-    for (out, &element) in output.iter_mut().zip(input).skip(done) {
-        let before = total;
-        total = op(total, element);
-        *out = if exclusive { before } else { total };
+struct Scan<'a, T> {
+    ctx: &'a Context,
+    call: &'a Call<'a>,
+    scanner: Scanner<'a, T>,
+    init: Option<&'a T>,
+}
+
+impl<T: Element> Scan<'_, T> {
+    /// The output's owners do the work, and only the totals of their segments travel.
+    fn in_place(
+        &self,
+        (input, source): (&Descriptor<'_>, &[T]),
+        (layout, target): (&dyn Layout, &mut [T]),
+    ) -> Result<()> {
+        let Self { ctx, call, scanner, .. } = self;
+        let source = if must_move(ctx, input.layout, layout) {
+            redistribute(ctx, call, input.layout, source, layout, target)?;
+            None
+        } else {
+            Some(Operand::own(input, source))
+        };
+        let (unit, mut ladder) = (ctx.team().unit(), Ladder::new());
+        let segments = if layout.is_in_unit_order() {
+            Segments::in_order(layout, unit)
+        } else {
+            Segments::interleaved(layout, Round::whole(layout.len(), ctx.team().size()))
+        };
+        let totals = scanner.scan_segments(ctx, &segments, source.as_ref(), target);
+        let carries = if layout.is_in_unit_order() {
+            serially(ctx, || ladder.climb_all(&totals, scanner.op))
+        } else {
+            let stripe = segments.send_to_stripes(ctx, totals)?;
+            let mut answers = Carries::new(stripe.len());
+            serially(ctx, || {
+                segments
+                    .visit_stripe(unit, &stripe, |sender, total| ladder.climb(total, &mut answers, sender, scanner.op));
+            });
+            let counts = segments.fetch_from_stripes(ctx, answers.counts, |block| segments.of_block(block).count())?;
+            let in_block = |block: usize| counts[block].iter().map(|&count| usize::from(count)).sum();
+            Carries { values: segments.fetch_from_stripes(ctx, answers.values, in_block)?, counts }
+        };
+        scanner.add_carries(ctx, &segments, &carries, &self.before_stripes(ladder)?, target);
+        Ok(())
     }
-    total
-}
 
-/// Replaces each segment's total by the reduction of `init` and all earlier segments. Collective.
-fn carry<T: Element>(
-    ctx: &Context,
-    segments: &Segments<'_>,
-    is_in_unit_order: bool,
-    totals: &mut PerSegment<T>,
-    init: Option<T>,
-    op: &(dyn Fn(T, T) -> T + Sync),
-) -> Result<()> {
-    if is_in_unit_order {
-        return carry_along(ctx, init, op, &mut |visit| totals.iter_mut().flatten().for_each(visit));
+    /// The elements travel to their stripe's unit and back, in rounds. Their owners add what precedes the stripe.
+    fn in_stripes(&self, (from, source): (&dyn Layout, &[T]), (to, target): (&dyn Layout, &mut [T])) -> Result<()> {
+        let Self { ctx, call, scanner, .. } = self;
+        let (unit, units) = (ctx.team().unit(), ctx.team().size());
+        let (stripes, mut ladder, mut window) = (Stretches::blocked(to.len(), units, unit), Ladder::new(), Vec::new());
+        let mut there = Mover::new(ctx, Addressing::Offsets, Addressing::Slots);
+        let mut back = Mover::new(ctx, Addressing::Slots, Addressing::Offsets);
+        for round in Rounds::balanced(ctx, call, &[from, to], window_for(size_of::<T>()))? {
+            window.resize_with(round.window(unit).len(), T::zeroed);
+            there.run(ctx, call, round, (from, source), (&stripes, &mut window))?;
+            let layout = Stretches::new([window.len()], 0);
+            let segments = Segments::in_order(&layout, 0);
+            let totals = scanner.scan_segments(ctx, &segments, None, &mut window);
+            let carries = serially(ctx, || ladder.climb_all(&totals, scanner.op));
+            scanner.add_carries(ctx, &segments, &carries, &vec![Vec::new()], &mut window);
+            back.run(ctx, call, round, (&stripes, &window), (to, target))?;
+        }
+        let whole = Round::whole(to.len(), units);
+        for ((positions, ranks), before) in whole.windows().zip(whole.ranks(to)).zip(self.before_stripes(ladder)?) {
+            let first = (!ranks.is_empty() && to.run(ranks.start).position == positions.start).then_some(ranks.start);
+            let split = Split::anywhere(ctx, ranks.len(), to.local_len());
+            let Ok(()) = split.write(target, &|n| to.span(ranks.start + n).start, &|items, mut part| {
+                let ranks = ranks.start + items.start..ranks.start + items.end;
+                scanner.carry_into(&mut part, to.spans(ranks.clone()), before.iter(), first == Some(ranks.start));
+                Ok::<_, Infallible>(())
+            });
+        }
+        Ok(())
     }
-    let (unit, mut stripe) = (ctx.team().unit(), segments.send_to_stripes(ctx, totals)?);
-    carry_along(ctx, init, op, &mut |visit| segments.visit_stripe(unit, &mut stripe, visit))?;
-    segments.fetch_from_stripes(ctx, &stripe, totals)
-}
 
-type Walk<'a, T> = &'a mut (dyn FnMut(&mut dyn FnMut(&mut T)) + Send);
-
-/// An exclusive scan in place over the values that each unit's `walk` visits, in unit order. Without an `init` the very
-/// first value is left alone.
-fn carry_along<T: Element>(
-    ctx: &Context,
-    init: Option<T>,
-    op: &(dyn Fn(T, T) -> T + Sync),
-    walk: Walk<'_, T>,
-) -> Result<()> {
-    let mut ours = None;
-    serially(ctx, || walk(&mut |total| ours = join(ours, Some(*total), op)));
-    let lower = ctx.exclusive_scan(Maybe::new(ours), |a, b| a.join(b, op))?.and_then(Maybe::get);
-    serially(ctx, || {
-        let mut carry = join(init, lower, op);
-        walk(&mut |total| {
-            let next = join(carry, Some(*total), op);
-            *total = carry.unwrap_or(*total);
-            carry = next;
+    /// For each stripe, the reduction of `init` and the stripes before it, if there is any. Collective.
+    ///
+    /// Each must be the very value with which the stripe before ends, so they are combined one by one, not in a tree.
+    fn before_stripes(&self, ours: Ladder<T>) -> Result<Lists<T>> {
+        let (ctx, op) = (self.ctx, self.scanner.op);
+        let mut stripes = ctx.all_gather_varying(&serially(ctx, || ours.into_total(op)))?;
+        let mut before = self.init.map_or(&[][..], std::slice::from_ref).to_vec();
+        serially(ctx, || {
+            for stripe in &mut stripes {
+                combine_last_two(&mut before, op);
+                let total = std::mem::replace(stripe, before.clone());
+                before.extend(total);
+            }
         });
-    });
-    Ok(())
+        Ok(stripes)
+    }
 }

@@ -6,10 +6,12 @@ use std::sync::{Mutex, PoisonError};
 
 use dart::{Call, Context, Error, Pending, Result};
 
+use crate::argument::Value;
 use crate::fallible::agree;
 use crate::local::kernels;
 use crate::local::race::{Goal, NOT_FOUND, Scan, race};
-use crate::operand::Operand;
+use crate::local::split::{Split, serially};
+use crate::operand::{Input, Operand, batches};
 use crate::range::{Descriptor, Element, GlobalIndex, GlobalRange};
 
 /// The lowest index whose element satisfies `predicate`. Collective.
@@ -36,6 +38,8 @@ pub fn find_if<R: GlobalRange>(
 
 /// The lowest index whose element `== value`. Collective.
 ///
+/// If the units' values are not `==` to each other, that is a [`Mismatch`](dart::ErrorKind::Mismatch) on all.
+///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
 /// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
@@ -46,7 +50,31 @@ pub fn find_if<R: GlobalRange>(
 /// ```
 #[track_caller]
 pub fn find<R: GlobalRange<Item: PartialEq>>(ctx: &Context, range: &R, value: R::Item) -> Result<Option<R::Index>> {
-    search(ctx, "find", Goal::First, range, move |element| *element == value)
+    let (range, storage) = range.parts();
+    let args = [range.arg("range")];
+    let call = Call::new("find", &args);
+    let elements = Operand::own(&range, storage);
+    let scan = |ranks| first_match(&elements, ranks, &|element: &R::Item| *element == value);
+    // Equal values may have different bits, as 0.0 and -0.0 do. So their hash rides beside the header, where a
+    // difference is no error yet, and becomes 0 if there is one.
+    let hash = Value::of(&value).fingerprint() as usize | 1;
+    let local = range.check(ctx).map(|()| [race::<2>(ctx, &call, range.layout, Goal::First, &scan), hash]);
+    let [position, hash] = call.reduce(ctx, local, |a, b| [a[0].min(b[0]), if a[1] == b[1] { a[1] } else { 0 }])?;
+    if hash == 0 {
+        call.scope(ctx, || expect_equal_values(ctx, &value))?;
+    }
+    Ok((position != NOT_FOUND).then(|| range.index(position)))
+}
+
+/// Fails on all units unless every `value` finds what unit 0's does. Collective.
+#[cold]
+fn expect_equal_values<T: Element + PartialEq>(ctx: &Context, value: &T) -> Result<()> {
+    let mut first = std::slice::from_ref(value).to_vec();
+    ctx.broadcast_slice(0, &mut first)?;
+    let finds_nothing = |value: &T| value.ne(value);
+    let is_alike = serially(ctx, || first[0] == *value || finds_nothing(&first[0]) && finds_nothing(value));
+    let value = Value::of(if is_alike { &first[0] } else { value });
+    Call::new("find", &[value.arg("value")]).check(ctx, Ok(()))
 }
 
 /// Does this unit's part of [`find_if`], and returns without waiting for the others. Collective.
@@ -72,7 +100,7 @@ pub fn find_if_async<R: GlobalRange>(
     let call = Call::new("find_if_async", &args);
     let elements = Operand::own(&range, storage);
     let scan = |ranks| first_match(&elements, ranks, &predicate);
-    let local = range.check(ctx).map(|()| race(ctx, &call, range.layout, Goal::First, &scan));
+    let local = range.check(ctx).map(|()| race::<1>(ctx, &call, range.layout, Goal::First, &scan));
     let (origin, shape) = (range.layout.origin().to_vec(), range.layout.shape().to_vec());
     call.reduce_async(ctx, local, usize::min)
         .map(move |position| (position != NOT_FOUND).then(|| R::Index::at(&origin, &shape, position)))
@@ -166,7 +194,7 @@ pub fn none_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::
 
 /// The lowest index of `a` whose element is `!=` the matching one of `b`. Collective.
 ///
-/// The ranges need the same shape. If their patterns differ, each unit buffers its share of `b`.
+/// The ranges need the same shape. If their patterns differ, all of `b` travels, through bounded buffers.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -228,10 +256,24 @@ where
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new(name, &args);
-    let (left, right) = (Operand::own(&a, a_storage), Operand::paired(ctx, &call, &a, (&b, b_storage))?);
-    let scan =
-        |ranks| left.pairs(&right, ranks).find_map(|(rank, a, b)| Some(rank + kernels::position(a, b, |a, b| a != b)?));
-    Ok(first_position(ctx, &call, &a, goal, &scan)?.map(|position| a.index(position)))
+    let (left, mut right) = (Operand::own(&a, a_storage), Input::paired(ctx, &call, &a, (&b, b_storage))?);
+    let mut first = NOT_FOUND;
+    for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
+        let right = right.fetch(ctx, &call, &batch)?;
+        let scan = |ranks| {
+            left.pairs(&right, ranks).find_map(|(rank, a, b)| Some(rank + kernels::position(a, b, |a, b| a != b)?))
+        };
+        let found = if batch.round.is_none() {
+            race::<1>(ctx, &call, a.layout, goal, &scan)
+        } else {
+            let split = Split::anywhere(ctx, batch.len(), a.layout.local_len());
+            let rank = split.fold(&|slots| batch.ranks(slots).find_map(scan), &Option::or);
+            rank.map_or(NOT_FOUND, |rank| a.layout.run(rank).position)
+        };
+        first = first.min(found);
+    }
+    let position = call.reduce(ctx, Ok(first), usize::min)?;
+    Ok((position != NOT_FOUND).then(|| a.index(position)))
 }
 
 fn first_match<T: Element>(
@@ -249,7 +291,7 @@ fn first_position(
     goal: Goal,
     scan: Scan<'_>,
 ) -> Result<Option<usize>> {
-    let local = range.check(ctx).map(|()| race(ctx, call, range.layout, goal, scan));
+    let local = range.check(ctx).map(|()| race::<1>(ctx, call, range.layout, goal, scan));
     let position = call.reduce(ctx, local, usize::min)?;
     Ok((position != NOT_FOUND).then_some(position))
 }

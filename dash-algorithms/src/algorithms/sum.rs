@@ -2,19 +2,26 @@
 
 use std::ops::Mul;
 
+use bytemuck::{cast_ref, cast_slice};
 use dart::{Call, Context, Result};
 use num_traits::Zero;
 
 use crate::local::exact::{ExactSum, Rounding};
 use crate::local::kernels;
-use crate::local::split::{LEAF, Split};
-use crate::operand::Operand;
-use crate::range::{Element, GlobalRange};
+use crate::local::split::{LEAF, Split, serially};
+use crate::local::total::Total;
+use crate::operand::{Input, Operand, batches};
+use crate::payload::{across_units, is_large};
+use crate::range::{Descriptor, Element, GlobalRange};
+use crate::with_wrapping;
 
 /// The sum of all elements. Collective.
 ///
 /// Every unit gets the same bits, whatever the policy, the number of threads and the CPU. For floats they do depend on
-/// the pattern; see [`reproducible_sum`]. Integers overflow as `+` does.
+/// the pattern, though they are added pairwise on any; see [`reproducible_sum`].
+///
+/// Integers wrap around in every build profile, so the result is exact whenever it fits the type, even if a partial
+/// sum does not. For a total that may not fit, widen the elements with [`transform_reduce`](super::transform_reduce).
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -27,21 +34,24 @@ use crate::range::{Element, GlobalRange};
 #[track_caller]
 pub fn sum<R: GlobalRange<Item: Zero>>(ctx: &Context, range: &R) -> Result<R::Item> {
     let (range, storage) = range.parts();
+    with_wrapping!(R::Item, sum_as(ctx, &range, storage))
+}
+
+#[track_caller]
+fn sum_as<T: Element, W: Element + Zero>(ctx: &Context, range: &Descriptor<'_>, storage: &[T]) -> Result<T> {
     let local = range.check(ctx).map(|()| {
-        let elements = Operand::own(&range, storage);
-        Split::fixed(ctx, range.layout.local_len(), LEAF).fold(
-            &|ranks| total(elements.slices(ranks).map(|(_, slice)| kernels::sum(slice, slice, |&x, _| x))),
-            &|a, b| a + b,
-        )
+        let elements = Operand::own(range, cast_slice::<T, W>(storage));
+        let leaf = |ranks| total_of(elements.slices(ranks).map(|(_, slice)| (slice, slice)), |&x, _| x);
+        Split::fixed(ctx, range.layout.local_len(), LEAF).fold(&leaf, &|a, b| a.join(b, &add)).into_vec(&add)
     });
-    let args = [range.arg("range")];
-    Call::new("sum", &args).reduce(ctx, local, |a, b| a + b)
+    finish(ctx, &Call::new("sum", &[range.arg("range")]), local)
 }
 
 /// The sum of the products of matching elements. Collective.
 ///
-/// Its bits are as steady as those of [`sum`]. The ranges need the same shape; if their patterns differ, each unit
-/// buffers its share of `b`.
+/// Its bits are as steady as those of [`sum`]. Integers wrap as there. The ranges need the same shape; if their
+/// patterns differ, `b` travels, through bounded buffers. For the length of a vector use [`norm`](super::norm()), whose
+/// squares do not overflow.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -59,19 +69,58 @@ where
     B: GlobalRange<Item = T>,
 {
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
-    let args = [a.arg("first range"), b.arg("second range")];
-    let call = Call::new("dot", &args);
-    let right = Operand::paired(ctx, &call, &a, (&b, b_storage))?;
-    let left = Operand::own(&a, a_storage);
-    let local = Split::fixed(ctx, a.layout.local_len(), LEAF).fold(
-        &|ranks| total(left.pairs(&right, ranks).map(|(_, a, b)| kernels::sum(a, b, |&a, &b| a * b))),
-        &|a, b| a + b,
-    );
-    call.reduce(ctx, Ok(local), |a, b| a + b)
+    with_wrapping!(T, dot_as(ctx, (&a, a_storage), (&b, b_storage)))
 }
 
-fn total<T: Zero>(terms: impl Iterator<Item = T>) -> T {
-    terms.fold(T::zero(), T::add)
+#[track_caller]
+fn dot_as<T: Element, W: Element + Zero + Mul<Output = W>>(
+    ctx: &Context,
+    (a, a_storage): (&Descriptor<'_>, &[T]),
+    (b, b_storage): (&Descriptor<'_>, &[T]),
+) -> Result<T> {
+    let args = [a.arg("first range"), b.arg("second range")];
+    let call = Call::new("dot", &args);
+    let mut right = Input::paired(ctx, &call, a, (b, cast_slice::<T, W>(b_storage)))?;
+    let (left, mut total) = (Operand::own(a, cast_slice::<T, W>(a_storage)), Total::new());
+    for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
+        let right = right.fetch(ctx, &call, &batch)?;
+        let leaf = |slots| {
+            let pairs = batch.ranks(slots).flat_map(|ranks| left.pairs(&right, ranks));
+            total_of(pairs.map(|(_, a, b)| (a, b)), |&a, &b| a * b)
+        };
+        let part =
+            Split::fixed(ctx, batch.len(), LEAF).among(a.layout.local_len()).fold(&leaf, &|a, b| a.join(b, &add));
+        serially(ctx, || total.append(part, &add));
+    }
+    finish(ctx, &call, Ok(serially(ctx, || total.into_vec(&add))))
+}
+
+fn add<T: Zero + Copy>(total: &mut T, term: &T) {
+    *total = *total + *term;
+}
+
+/// The settled sum of `term` over pairs of equally long slices.
+fn total_of<'a, T: Element + Zero>(
+    pairs: impl Iterator<Item = (&'a [T], &'a [T])>,
+    term: impl Fn(&T, &T) -> T + Copy,
+) -> Total<T> {
+    let mut total = Total::new();
+    for (a, b) in pairs {
+        if const { is_large::<T>() } {
+            a.iter().zip(b).for_each(|(a, b)| total.push(&term(a, b), &add));
+        } else {
+            total.push(&kernels::sum(a, b, term), &add);
+        }
+    }
+    total.settle(&add);
+    total
+}
+
+/// Adds up the units' sums. Collective.
+fn finish<T: Element, W: Element + Zero>(ctx: &Context, call: &Call<'_>, local: Result<Vec<W>>) -> Result<T> {
+    let mut total = across_units(ctx, call, local, &add)?;
+    total.resize_with(1, W::zero);
+    Ok(*cast_ref(&total[0]))
 }
 
 /// `f32` or `f64`.
@@ -80,7 +129,7 @@ pub trait Float: Element + Into<f64> + sealed::Narrow {}
 impl Float for f32 {}
 impl Float for f64 {}
 
-mod sealed {
+pub(super) mod sealed {
     pub trait Narrow {
         fn narrow(wide: f64) -> Self;
     }

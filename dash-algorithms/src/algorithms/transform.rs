@@ -1,6 +1,6 @@
 //! Element-wise operations on two or three ranges.
 //!
-//! The output's owners do the work. An input that is laid out differently is first copied to them.
+//! The output's owners do the work. An input that is laid out differently is brought to them in batches.
 
 use std::fmt::Debug;
 
@@ -8,13 +8,13 @@ use dart::{Call, Context, Error};
 
 use crate::fallible::Closure;
 use crate::local::simd::widest;
-use crate::local::split::write_spans;
-use crate::operand::Operand;
+use crate::local::writer::Writer;
+use crate::operand::{Input, batches};
 use crate::range::{GlobalRange, GlobalRangeMut};
 
 /// Sets each element of `output` to `f` of the matching element of `input`. Collective.
 ///
-/// The ranges need the same shape. If their patterns differ, each unit buffers its share of the input.
+/// The ranges need the same shape. If their patterns differ, the input travels, through bounded buffers.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -168,17 +168,21 @@ fn unary<A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug + Send>(
     let args = [input.arg("input"), output.arg("output")];
     let call = Call::new(name, &args);
     call.check(ctx, input.check_with(ctx, &output))?;
-    let input = Operand::aligned(ctx, &call, (&input, source), output.layout)?;
-    let outcome = write_spans(ctx, output.layout, target, &|ranks, out| {
-        input.slices(ranks.clone()).try_for_each(|(rank, a)| {
-            let out = &mut out[rank - ranks.start..];
-            widest(
-                #[inline(always)]
-                || out.iter_mut().zip(a).try_for_each(|(out, a)| f(out, a)),
-            )
-        })
-    });
-    closure.finish(ctx, &call, outcome)
+    let (mut input, mut writer) =
+        (Input::new(ctx, (&input, source), output.layout), Writer::new(output.layout, target));
+    for batch in batches(ctx, &call, output.layout, &[input.travel()])? {
+        let input = input.fetch(ctx, &call, &batch)?;
+        writer.write(ctx, &batch, &|ranks, out| {
+            input.slices(ranks.clone()).try_for_each(|(rank, a)| {
+                let out = &mut out[rank - ranks.start..];
+                widest(
+                    #[inline(always)]
+                    || out.iter_mut().zip(a).try_for_each(|(out, a)| f(out, a)),
+                )
+            })
+        });
+    }
+    closure.finish(ctx, &call, writer.outcome())
 }
 
 #[track_caller]
@@ -194,21 +198,25 @@ fn binary<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut, E: From<Error> + De
     let args = [a.arg("first input"), b.arg("second input"), output.arg("output")];
     let call = Call::new(name, &args);
     call.check(ctx, a.check_with(ctx, &output).and_then(|()| b.check_with(ctx, &output)))?;
-    let a = Operand::aligned(ctx, &call, (&a, a_storage), output.layout)?;
-    let b = Operand::aligned(ctx, &call, (&b, b_storage), output.layout)?;
-    let outcome = write_spans(ctx, output.layout, target, &|ranks, out| {
-        a.pairs(&b, ranks.clone()).try_for_each(|(rank, a, b)| {
-            let (out, b) = (&mut out[rank - ranks.start..][..a.len()], &b[..a.len()]);
-            widest(
-                #[inline(always)]
-                || {
-                    for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
-                        *out = f(a, b)?;
-                    }
-                    Ok(())
-                },
-            )
-        })
-    });
-    closure.finish(ctx, &call, outcome)
+    let (mut a, mut b) =
+        (Input::new(ctx, (&a, a_storage), output.layout), Input::new(ctx, (&b, b_storage), output.layout));
+    let mut writer = Writer::new(output.layout, target);
+    for batch in batches(ctx, &call, output.layout, &[a.travel(), b.travel()])? {
+        let (a, b) = (a.fetch(ctx, &call, &batch)?, b.fetch(ctx, &call, &batch)?);
+        writer.write(ctx, &batch, &|ranks, out| {
+            a.pairs(&b, ranks.clone()).try_for_each(|(rank, a, b)| {
+                let (out, b) = (&mut out[rank - ranks.start..][..a.len()], &b[..a.len()]);
+                widest(
+                    #[inline(always)]
+                    || {
+                        for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
+                            *out = f(a, b)?;
+                        }
+                        Ok(())
+                    },
+                )
+            })
+        });
+    }
+    closure.finish(ctx, &call, writer.outcome())
 }

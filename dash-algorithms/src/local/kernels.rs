@@ -1,10 +1,12 @@
 //! Loops over plain slices, shaped so that the compiler vectorises them.
 
 use std::array::from_fn;
+use std::cmp::Ordering;
 
 use num_traits::Zero;
 
 use super::simd::widest;
+use crate::payload::is_large;
 
 /// A kernel that reads everything takes this many stretches side by side: one stream alone leaves memory idle at every page boundary.
 const STREAMS: usize = 4;
@@ -70,12 +72,18 @@ pub(crate) fn count<T>(elements: &[T], test: impl Fn(&T) -> bool) -> usize {
     )
 }
 
-/// The least key, or the greatest, and the first offset that has it.
+/// The first offset with the least key, or with the greatest.
 #[inline]
-pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(
-    elements: &[T],
-    key: impl Fn(&T) -> K,
-) -> Option<(K, usize)> {
+pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key: impl Fn(&T) -> K) -> Option<usize> {
+    if const { !is_large::<K>() } {
+        return extreme_in_streams::<GREATEST, _, _>(elements, key);
+    }
+    let wanted = if GREATEST { Ordering::Greater } else { Ordering::Less };
+    (0..elements.len()).reduce(|best, n| if key(&elements[n]).cmp(&key(&elements[best])) == wanted { n } else { best })
+}
+
+#[inline]
+fn extreme_in_streams<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key: impl Fn(&T) -> K) -> Option<usize> {
     let beats = |a: K, b: K| if GREATEST { a > b } else { a < b };
     // Only the run is noted. The element is looked for once, at the end.
     let improve = |best: &mut (K, usize), start: usize, run: &[T]| {
@@ -109,7 +117,7 @@ pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(
     let done = steps * STREAMS * SEARCH_CHUNK;
     improve(&mut best, done, &elements[done..]);
     let within = elements[best.1..].iter().position(|element| key(element) == best.0);
-    Some((best.0, best.1 + within.unwrap_or(0)))
+    Some(best.1 + within.unwrap_or(0))
 }
 
 #[cfg(test)]
@@ -126,9 +134,10 @@ mod tests {
             prop_assert_eq!(sum(&a, &a, |x, y| x * y), a.iter().map(|x| x * x).sum::<i64>());
             prop_assert_eq!(position(&a, &a, |&x, _| x == wanted), a.iter().position(|&x| x == wanted));
             prop_assert_eq!(count(&a, |&x| x < wanted), a.iter().filter(|&&x| x < wanted).count());
-            let first = |key: Option<&i64>| key.map(|key| (*key, a.iter().position(|x| x == key).unwrap()));
+            let first = |key: Option<&i64>| a.iter().position(|x| Some(x) == key);
             prop_assert_eq!(extreme::<false, _, _>(&a, |&x| x), first(a.iter().min()));
             prop_assert_eq!(extreme::<true, _, _>(&a, |&x| x), first(a.iter().max()));
+            prop_assert_eq!(extreme::<true, _, _>(&a, |&x| [x; 9]), first(a.iter().max()));
         }
     }
 }

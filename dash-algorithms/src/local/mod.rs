@@ -2,6 +2,9 @@
 
 pub(crate) mod exact;
 pub(crate) mod kernels;
+pub(crate) mod prefixes;
 pub(crate) mod race;
 pub(crate) mod simd;
 pub(crate) mod split;
+pub(crate) mod total;
+pub(crate) mod writer;

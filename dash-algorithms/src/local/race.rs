@@ -27,8 +27,15 @@ pub(crate) enum Goal {
 /// Returns the lowest matching rank among the given ones.
 pub(crate) type Scan<'a> = &'a (dyn Fn(Range<usize>) -> Option<usize> + Sync);
 
-/// The position that this unit hands to the reduction of `call`, which must come next.
-pub(crate) fn race(ctx: &Context, call: &Call<'_>, layout: &dyn Layout, goal: Goal, scan: Scan<'_>) -> usize {
+/// The position that this unit hands to the reduction of `call`, which must come next. That reduces `N`
+/// numbers, of which the position is the first.
+pub(crate) fn race<const N: usize>(
+    ctx: &Context,
+    call: &Call<'_>,
+    layout: &dyn Layout,
+    goal: Goal,
+    scan: Scan<'_>,
+) -> usize {
     let len = layout.local_len();
     let position_of = |rank| layout.run(rank).position;
     let workers = Workers::of(ctx, len);
@@ -50,7 +57,7 @@ pub(crate) fn race(ctx: &Context, call: &Call<'_>, layout: &dyn Layout, goal: Go
                 return;
             }
             let useful_below = if goal == Goal::First { position_of(start) } else { NOT_FOUND };
-            if lookout.any::<usize>(|found| found < useful_below) {
+            if lookout.any::<[usize; N]>(|found| found[0] < useful_below) {
                 return;
             }
             if let Some(rank) = scan(start..len.min(start + chunk)) {

@@ -8,15 +8,12 @@ use std::ops::Range;
 
 use dart::{Context, Workers};
 
-use crate::layout::Layout;
-
 /// The most elements in a leaf: a few microseconds of the cheapest kernel.
 pub(crate) const LEAF: usize = 1 << 14;
 
 type Leaf<'a, A> = &'a (dyn Fn(Range<usize>) -> A + Sync);
 type Join<'a, A> = &'a (dyn Fn(A, A) -> A + Sync);
 type WritingLeaf<'a, T, E> = &'a (dyn Fn(Range<usize>, Part<'_, T>) -> Result<(), E> + Sync);
-type SpanWriter<'a, T, E> = &'a (dyn Fn(Range<usize>, &mut [T]) -> Result<(), E> + Sync);
 
 /// The items `0..len`, cut into leaves.
 pub(crate) struct Split<'a> {
@@ -28,10 +25,11 @@ pub(crate) struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
-    /// For results that do not depend on where the cuts fall. Without threads there is a single leaf.
-    pub(crate) fn anywhere(ctx: &'a Context, len: usize) -> Self {
-        let leaf = if Workers::of(ctx, len).is_parallel() { (len / 256).clamp(1, 4 * LEAF) } else { len.max(1) };
-        Self::fixed(ctx, len, leaf)
+    /// For results that do not depend on where the cuts fall. The items are some of the `elements` that the call works
+    /// on. Without threads there is a single leaf.
+    pub(crate) fn anywhere(ctx: &'a Context, len: usize, elements: usize) -> Self {
+        let leaf = if Workers::of(ctx, elements).is_parallel() { (len / 256).clamp(1, 4 * LEAF) } else { len.max(1) };
+        Self::fixed(ctx, len, leaf).among(elements)
     }
 
     /// For results that do, such as sums of floats.
@@ -39,12 +37,14 @@ impl<'a> Split<'a> {
         Self { ctx, elements: len, len, leaf }
     }
 
-    /// One leaf for each of `len` items that stand for `elements` in all.
-    pub(crate) fn each(ctx: &'a Context, len: usize, elements: usize) -> Self {
-        Self { ctx, elements, len, leaf: 1 }
+    /// Says how many `elements` the whole call works on, if that is not the number of items.
+    pub(crate) fn among(self, elements: usize) -> Self {
+        Self { elements, ..self }
     }
 
     /// Joins the leaves' results in order. With no items, `leaf` gets one empty range.
+    ///
+    /// Every level of the tree holds results on a thread's stack, so they must not hold elements by value.
     pub(crate) fn fold<A: Send>(self, leaf: Leaf<'_, A>, join: Join<'_, A>) -> A {
         let (workers, tree, items) = self.plan();
         workers.run(|| tree.fold(items, leaf, join))
@@ -66,22 +66,6 @@ impl<'a> Split<'a> {
         let tree = Tree { leaf: self.leaf, parallel: workers.is_parallel() };
         (workers, tree, 0..self.len)
     }
-}
-
-/// Calls `body` with the ranks and the elements of each span that this unit holds of `layout`.
-pub(crate) fn write_spans<T: Send, E: Send>(
-    ctx: &Context,
-    layout: &dyn Layout,
-    storage: &mut [T],
-    body: SpanWriter<'_, T, E>,
-) -> Result<(), E> {
-    Split::anywhere(ctx, layout.local_len()).write(storage, &|rank| layout.span(rank).start, &|ranks, mut part| {
-        let mut rank = ranks.start;
-        layout.spans(ranks).try_for_each(|span| {
-            rank += span.len();
-            body(rank - span.len()..rank, part.at(span))
-        })
-    })
 }
 
 /// Runs a user's closure on the calling thread, under the same guard as all other local work.

@@ -54,7 +54,8 @@ impl<T: Copy + Sync, const N: usize, const K: usize> Sweep<'_, T, N, K> {
         }
     }
 
-    /// Updates part of a row, from `places` on.
+    /// Updates part of a row, from `places` on. It holds elements by value, so it stays out of the recursion's frames.
+    #[inline(never)]
     fn row<U>(&self, places: [usize; N], out: &mut [U], update: &impl Fn([usize; N], [T; K], &mut U)) {
         let (lines, mut index) = (&self.frame.lines, [0; N]);
         let (mut tapped, mut row_waits) = ([[0; N]; K], false);

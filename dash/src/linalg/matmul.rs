@@ -6,8 +6,9 @@
 
 use std::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use dart::{Call, Context, Error, ErrorKind, Piece, Result, Workers};
-use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
+use dash_algorithms::{Element, GlobalRange, GlobalRangeMut, with_wrapping};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, LinalgScalar};
 
@@ -19,7 +20,7 @@ const PANEL: usize = 256;
 /// Sets `c` to the matrix product of `a` and `b`, whatever their distributions. Collective.
 ///
 /// `f32` and `f64` use the `matrixmultiply` kernels through `ndarray`. Beyond the matrices, a unit holds two panels of
-/// 256 elements for each of its rows and columns of `c`.
+/// 256 elements for each of its rows and columns of `c`. Integers wrap around, as in [`sum`](crate::sum).
 ///
 /// ```
 /// use dash::Matrix;
@@ -79,20 +80,29 @@ pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matri
                 while let Some((left, right, panel)) = next {
                     let (left, right) = (left.wait()?, right.wait()?);
                     next = panels.next().map(fetch);
-                    let left = ArrayView2::from_shape((height, panel.len()), &left).expect("fetched in this shape");
-                    let right = ArrayView2::from_shape((panel.len(), width), &right).expect("fetched in this shape");
-                    let sum = ArrayViewMut2::from_shape((height, width), target).expect("the local shape");
-                    let keep = if panel.start == 0 { T::zero() } else { T::one() };
-                    let workers = Workers::of(ctx, height * width);
-                    let parallel = workers.is_parallel();
-                    workers.run(|| {
-                        multiply(left, right, keep, sum, if parallel { rayon::current_num_threads() } else { 1 })
-                    });
+                    let shape = [height, panel.len(), width];
+                    with_wrapping!(T, add_product(ctx, shape, [&left, &right], panel.start > 0, target));
                 }
                 Ok(())
             })
         })
     })
+}
+
+/// Sets `c` to the product of an `m` by `k` and a `k` by `n` panel, computed in `W`, or adds that to it.
+fn add_product<T: Element, W: Element + LinalgScalar>(
+    ctx: &Context,
+    [m, k, n]: [usize; 3],
+    [a, b]: [&[T]; 2],
+    adds: bool,
+    c: &mut [T],
+) {
+    let a = ArrayView2::<W>::from_shape((m, k), cast_slice(a)).expect("fetched in this shape");
+    let b = ArrayView2::from_shape((k, n), cast_slice(b)).expect("fetched in this shape");
+    let c = ArrayViewMut2::from_shape((m, n), cast_slice_mut(c)).expect("the local shape");
+    let (keep, workers) = (if adds { W::one() } else { W::zero() }, Workers::of(ctx, m * n));
+    let parallel = workers.is_parallel();
+    workers.run(|| multiply(a, b, keep, c, if parallel { rayon::current_num_threads() } else { 1 }));
 }
 
 /// Where the elements of some rows by some columns are, in row-major order.

@@ -176,8 +176,9 @@ impl Block<'_> {
             for (number, band) in bands.iter().enumerate() {
                 let rows = band.map(|row| &source[row * self.row_len..][..self.row_len]);
                 for (out, &column) in out.chunks_exact_mut(height).zip(columns) {
-                    out[number * BAND..][..BAND]
-                        .copy_from_slice(&std::array::from_fn::<_, BAND, _>(|k| rows[k][column]));
+                    for (slot, row) in out[number * BAND..][..BAND].iter_mut().zip(rows) {
+                        *slot = row[column];
+                    }
                 }
             }
             for (out, &column) in out.chunks_exact_mut(height).zip(columns) {
