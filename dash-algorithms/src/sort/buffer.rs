@@ -3,6 +3,7 @@
 use dart::{Error, ErrorKind, Result};
 use memmap2::MmapMut;
 
+use crate::buffer::zeroed;
 use crate::range::{Descriptor, Element};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -17,7 +18,7 @@ impl<T: Element> Buffer<T> {
     pub(super) fn new(len: usize, range: &Descriptor<'_>) -> Result<Self> {
         let bytes = len * size_of::<T>();
         if bytes < HUGE_PAGE || align_of::<T>() > 4096 {
-            return Ok(Self::Small(vec![T::zeroed(); len]));
+            return zeroed(len, range.id).map(Self::Small);
         }
         let map = MmapMut::map_anon(bytes).map_err(|cause| {
             let message = format!("sorting {range} needs {bytes} more bytes on this unit: {cause}. Use more nodes.");

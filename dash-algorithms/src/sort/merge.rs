@@ -2,16 +2,20 @@
 
 use std::hint::select_unpredictable;
 
+use super::watch::Watch;
+use crate::payload::is_large;
+
 /// Below this a merge is not worth a second thread.
 const TASK: usize = 1 << 15;
 
 /// Merges the runs `bounds[i]..bounds[i + 1]` of `runs` pairwise, back and forth between the two slices. Returns
-/// whether the result is in `spare`.
+/// whether the result is in `spare`. After trouble that has the elements in some order.
 pub(super) fn merge_runs<T: Copy + Send + Sync>(
     runs: &mut [T],
     spare: &mut [T],
     mut bounds: Vec<usize>,
     parallel: bool,
+    watch: &Watch,
     less: &(impl Fn(&T, &T) -> bool + Sync),
 ) -> bool {
     let (mut from, mut to, mut moved) = (runs, spare, false);
@@ -22,7 +26,9 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
         }
         for pair in bounds.windows(3).step_by(2) {
             let (left, right) = (&from[pair[0]..pair[1]], &from[pair[1]..pair[2]]);
-            merge(left, right, &mut to[pair[0]..pair[2]], parallel, less);
+            if watch.attempt(|| merge(left, right, &mut to[pair[0]..pair[2]], parallel, less)).is_none() {
+                return moved;
+            }
         }
         bounds = bounds.into_iter().step_by(2).collect();
         (from, to, moved) = (to, from, !moved);
@@ -82,9 +88,16 @@ impl<T: Copy> Merge<'_, T> {
 
     #[inline]
     fn step(&mut self, less: &impl Fn(&T, &T) -> bool) {
-        let (a, b) = (self.a[self.i], self.b[self.j]);
-        let take_b = less(&b, &a);
-        self.out[self.i + self.j] = select_unpredictable(take_b, b, a);
+        let take_b;
+        if const { is_large::<T>() } {
+            let (a, b) = (&self.a[self.i..=self.i], &self.b[self.j..=self.j]);
+            take_b = less(&b[0], &a[0]);
+            self.out[self.i + self.j..][..1].copy_from_slice(if take_b { b } else { a });
+        } else {
+            let (a, b) = (self.a[self.i], self.b[self.j]);
+            take_b = less(&b, &a);
+            self.out[self.i + self.j] = select_unpredictable(take_b, b, a);
+        }
         self.i += usize::from(!take_b);
         self.j += usize::from(take_b);
     }

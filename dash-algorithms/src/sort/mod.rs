@@ -2,24 +2,35 @@
 
 mod buffer;
 mod merge;
+mod order;
 mod radix;
+mod relay;
 mod splitters;
+mod watch;
 
 use std::cmp::Ordering;
 
-use dart::{Arg, Call, Context, Error, ErrorKind, Result, Workers};
+use dart::{Call, Context, Result, Workers};
 use rayon::prelude::*;
 
 use self::buffer::Buffer;
+use self::order::{ByComparison, ByKey, Order};
+use self::splitters::Search;
+use self::watch::Watch;
+use crate::argument::KeyType;
+use crate::fallible::checked;
 use crate::layout::Stretches;
+use crate::local::split::{Split, serially};
+use crate::operand::Operand;
 use crate::ordered::Ordered;
 use crate::range::{Descriptor, Element, GlobalRangeMut};
 use crate::redistribute::redistribute;
 
 /// Sorts a range in rising order, row-major if it has several axes. Collective.
 ///
-/// Floats sort in their total order. Every unit does an equal share of the work whatever the keys are, and needs a
-/// buffer as large as its part of the range (two, for a view with gaps such as a column).
+/// Floats sort in their total order, which puts a NaN first or last by its sign; the key [`NanLast`](crate::NanLast)
+/// puts all last. Every unit does an equal share of the work whatever the keys are, and needs a buffer as large as its
+/// part of the range (two, for a view with gaps such as a column).
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
@@ -33,12 +44,13 @@ use crate::redistribute::redistribute;
 /// ```
 #[track_caller]
 pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, range: &mut R) -> Result<()> {
-    sort_range("sort", ctx, range.parts_mut(), &ByKey(itself))
+    sort_range(("sort", KeyType::of::<R::Item>()), ctx, range.parts_mut(), &ByKey(itself), Check::Cuts)
 }
 
 /// Sorts a range by `key`, as [`sort`] does. Elements with equal keys end in any order. Collective.
 ///
-/// Integer and float keys take a radix sort, so this is faster than [`sort_by`].
+/// Integer and float keys take a radix sort, so this is faster than [`sort_by`]. A key that panics, or changes
+/// between calls, is handled as there.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -56,12 +68,14 @@ pub fn sort_by_key<R: GlobalRangeMut, K: Ordered>(
     range: &mut R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
-    sort_range("sort_by_key", ctx, range.parts_mut(), &ByKey(key))
+    sort_range(("sort_by_key", KeyType::of::<K>()), ctx, range.parts_mut(), &ByKey(key), Check::Result)
 }
 
 /// Sorts a range by `compare`, as [`sort`] does. Elements that compare equal end in any order. Collective.
 ///
-/// If `compare` is not one total order on all units, the call fails or leaves the elements in some order.
+/// The result is checked. If it is out of order, because `compare` is not one total order on all units, the call fails
+/// on all with [`InvalidArgument`](dart::ErrorKind::InvalidArgument). Then, and after a panic in `compare`, the range
+/// still holds all its elements. The standard library's sort may notice first, and print a panic that is caught here.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -79,158 +93,186 @@ pub fn sort_by<R: GlobalRangeMut>(
     range: &mut R,
     compare: impl Fn(&R::Item, &R::Item) -> Ordering + Sync,
 ) -> Result<()> {
-    sort_range("sort_by", ctx, range.parts_mut(), &ByComparison(compare))
-}
-
-/// An order, with the local kernels compiled for it. The rest of the sort is compiled once for each element type.
-trait Order<T>: Sync {
-    fn less(&self, a: &T, b: &T) -> bool;
-
-    /// Sorts `data`, with a `spare` slice of the same length.
-    fn sort(&self, data: &mut [T], spare: &mut [T]);
-
-    /// See [`merge::merge_runs`].
-    fn merge(&self, runs: &mut [T], spare: &mut [T], bounds: Vec<usize>, parallel: bool) -> bool
-    where
-        T: Element,
-    {
-        merge::merge_runs(runs, spare, bounds, parallel, &|a, b| self.less(a, b))
-    }
+    sort_range(("sort_by", KeyType::of::<R::Item>()), ctx, range.parts_mut(), &ByComparison(compare), Check::Result)
 }
 
 fn itself<T: Copy>(element: &T) -> T {
     *element
 }
 
-struct ByKey<F>(F);
-
-impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync> Order<T> for ByKey<F> {
-    #[inline]
-    fn less(&self, a: &T, b: &T) -> bool {
-        self.0(a).key() < self.0(b).key()
-    }
-
-    fn sort(&self, data: &mut [T], spare: &mut [T]) {
-        if data.first().is_some_and(|first| self.0(first).radix().is_some()) {
-            radix::sort(data, spare, &|element| self.0(element).radix().unwrap_or(0));
-        } else {
-            data.sort_unstable_by_key(|element| self.0(element).key());
-        }
-    }
-}
-
-struct ByComparison<F>(F);
-
-impl<T, F: Fn(&T, &T) -> Ordering + Sync> Order<T> for ByComparison<F> {
-    #[inline]
-    fn less(&self, a: &T, b: &T) -> bool {
-        self.0(a, b).is_lt()
-    }
-
-    fn sort(&self, data: &mut [T], _: &mut [T]) {
-        data.sort_unstable_by(&self.0);
-    }
+/// How far an order is doubted.
+#[derive(Clone, Copy, PartialEq)]
+enum Check {
+    /// Only as far as it takes to lose nothing.
+    Cuts,
+    /// One more pass sees that the result is sorted.
+    Result,
 }
 
 #[track_caller]
 fn sort_range<T: Element>(
-    op: &'static str,
+    (name, key_type): (&'static str, KeyType),
     ctx: &Context,
     (range, storage): (Descriptor<'_>, &mut [T]),
     order: &dyn Order<T>,
+    check: Check,
 ) -> Result<()> {
-    let args = [range.arg("range"), Arg::of_type::<T>()];
-    let call = Call::new(op, &args);
-    let layout = range.layout;
+    let args = [range.arg("range"), key_type.arg()];
+    let call = Call::new(name, &args);
+    let (layout, len) = (range.layout, range.layout.local_len());
     let buffers = range.check(ctx).and_then(|()| {
-        let len = layout.local_len();
         let span = layout.spans(0..len).next().unwrap_or(0..0);
         let packed = (span.len() < len).then(|| Buffer::new(len, &range)).transpose()?;
         Ok((span, packed, Buffer::new(len, &range)?))
     });
-    call.check(ctx, buffers.as_ref().map(|_| ()).map_err(Error::clone))?;
-    let (span, mut packed, mut spare) = buffers?;
+    let (span, mut packed, mut spare) = checked(ctx, &call, buffers)?;
     let spare = spare.as_mut_slice();
 
     call.scope(ctx, || {
-        let lengths = ctx.all_gather(spare.len())?;
+        let lengths = ctx.all_gather(len)?;
         let has_gaps = packed.is_some();
         let data = match &mut packed {
             None => &mut storage[span],
             Some(packed) => {
-                let elements = layout.spans(0..spare.len()).flat_map(|span| &storage[span]);
-                packed.as_mut_slice().iter_mut().zip(elements).for_each(|(slot, element)| *slot = *element);
+                Operand::own(&range, storage).copy_to(0, packed.as_mut_slice());
                 packed.as_mut_slice()
             }
         };
-        let in_spare = sort_stretches(ctx, &call, &range, &lengths, data, spare, order)?;
-        if layout.is_in_unit_order() && !has_gaps {
-            if in_spare {
-                data.copy_from_slice(spare);
-            }
-            return Ok(());
+        let sort = Sort { ctx, call: &call, range: &range, order, watch: Watch::default() };
+        let mut buffers = Buffers { full: &mut *data, free: &mut *spare, is_swapped: false };
+        let outcome = sort.run(&mut buffers, &lengths, check);
+
+        let (in_spare, must_move) = (buffers.is_swapped, outcome.is_ok() && !layout.is_in_unit_order());
+        match (in_spare, has_gaps || must_move) {
+            (true, false) => data.copy_from_slice(spare),
+            (false, true) => spare.copy_from_slice(data),
+            _ => (),
         }
-        if !in_spare {
-            spare.copy_from_slice(data);
-        }
-        if !layout.is_in_unit_order() {
+        if must_move {
             return redistribute(ctx, &call, &Stretches::new(lengths, ctx.team().unit()), spare, layout, storage);
         }
-        let mut rest = &*spare;
-        for span in layout.spans(0..rest.len()) {
-            let elements;
-            (elements, rest) = rest.split_at(span.len());
-            storage[span].copy_from_slice(elements);
+        if has_gaps {
+            let mut rest = &*spare;
+            for span in layout.spans(0..len) {
+                storage[span.clone()].copy_from_slice(rest.split_off(..span.len()).expect("the spans hold `len`"));
+            }
         }
-        Ok(())
+        if let Some(panic) = sort.watch.take_panic() {
+            // On the threads where it began, so that it is reported as any closure's panic is.
+            Workers::of(ctx, len).run(|| std::panic::resume_unwind(panic))
+        }
+        outcome
     })
 }
 
-/// Sorts the units' `data` as if laid end to end. Returns whether this unit's stretch of the result is in `spare`.
-fn sort_stretches<T: Element>(
-    ctx: &Context,
-    call: &Call<'_>,
-    range: &Descriptor<'_>,
-    lengths: &[usize],
-    data: &mut [T],
-    spare: &mut [T],
-    order: &dyn Order<T>,
-) -> Result<bool> {
-    let workers = Workers::of(ctx, data.len());
-    let parallel = workers.is_parallel();
-    let in_spare = workers.run(|| sort_local(data, spare, parallel, order));
-    if lengths.len() == 1 {
-        return Ok(in_spare);
+/// Two slices of one length, between which a unit's elements go back and forth.
+struct Buffers<'a, T> {
+    /// Holds the elements at every step, whatever fails.
+    full: &'a mut [T],
+    free: &'a mut [T],
+    is_swapped: bool,
+}
+
+impl<T> Buffers<'_, T> {
+    fn swap_if(&mut self, have_moved: bool) {
+        if have_moved {
+            std::mem::swap(&mut self.full, &mut self.free);
+            self.is_swapped = !self.is_swapped;
+        }
     }
-    let (sorted, arrived) = if in_spare { (spare, data) } else { (data, spare) };
+}
 
-    let ranks = bounds_of(lengths);
-    let cuts = splitters::find_cuts(ctx, sorted, &ranks, ranks[lengths.len()], &|a, b| order.less(a, b))?;
-    call.check(ctx, if cuts.is_sorted() { Ok(()) } else { Err(no_total_order(range)) })?;
-    let counts: Vec<usize> = cuts.windows(2).map(|cut| cut[1] - cut[0]).collect();
-    let counts = ctx.all_to_all(&counts)?;
+struct Sort<'a, T> {
+    ctx: &'a Context,
+    call: &'a Call<'a>,
+    range: &'a Descriptor<'a>,
+    order: &'a dyn Order<T>,
+    watch: Watch,
+}
 
-    let sends = cuts.windows(2).map(|cut| &sorted[cut[0]..cut[1]]).enumerate();
-    let sends: Vec<_> = sends.filter(|(_, run)| !run.is_empty()).collect();
-    let mut room = &mut *arrived;
-    let receives = counts.iter().map(|&count| room.split_off_mut(..count).expect("the cuts are exact")).enumerate();
-    let mut receives: Vec<_> = receives.filter(|(_, run)| !run.is_empty()).collect();
-    call.exchange(ctx, &sends, &mut receives)?;
+impl<T: Element> Sort<'_, T> {
+    /// Sorts the units' elements as if laid end to end. Collective.
+    fn run(&self, buffers: &mut Buffers<'_, T>, lengths: &[usize], check: Check) -> Result<()> {
+        let (order, watch) = (self.order, &self.watch);
+        let workers = Workers::of(self.ctx, buffers.full.len());
+        let parallel = workers.is_parallel();
+        let have_moved = workers.run(|| sort_local(buffers.full, buffers.free, parallel, order, watch));
+        buffers.swap_if(have_moved);
+        if lengths.len() > 1 {
+            let bounds = self.exchange(buffers, lengths)?;
+            let have_moved = workers.run(|| order.merge(buffers.full, buffers.free, bounds, parallel, watch));
+            buffers.swap_if(have_moved);
+        }
+        if check == Check::Result {
+            self.check_result(buffers.full, lengths)?;
+        }
+        self.agree()
+    }
 
-    let moved_back = Workers::of(ctx, sorted.len()).run(|| order.merge(arrived, sorted, bounds_of(&counts), parallel));
-    Ok(in_spare == moved_back)
+    /// Sends every element to the unit where it belongs. Returns the bounds of the runs that arrive. Collective.
+    fn exchange(&self, buffers: &mut Buffers<'_, T>, lengths: &[usize]) -> Result<Vec<usize>> {
+        let (ctx, sorted, watch) = (self.ctx, &*buffers.full, &self.watch);
+        let search = Search { ctx, sorted, order: self.order, watch, agree: &|| self.agree() };
+        let cuts = search.find_cuts(&bounds_of(lengths))?;
+        let counts: Vec<usize> = cuts.windows(2).map(|cut| cut[1].saturating_sub(cut[0])).collect();
+        let sent: usize = counts.iter().sum();
+        let counts = relay::swap_numbers(ctx, &counts)?;
+        watch.expect(cuts.is_sorted() && sent == sorted.len() && sent == counts.iter().sum());
+        self.agree()?;
+
+        let sends = cuts.windows(2).map(|cut| &sorted[cut[0]..cut[1]]).enumerate();
+        let sends: Vec<_> = sends.filter(|(_, run)| !run.is_empty()).collect();
+        let mut room = &mut *buffers.free;
+        let receives = counts.iter().map(|&count| room.split_off_mut(..count).expect("the cuts are exact")).enumerate();
+        let mut receives: Vec<_> = receives.filter(|(_, run)| !run.is_empty()).collect();
+        self.call.exchange(ctx, &sends, &mut receives)?;
+        buffers.swap_if(true);
+        Ok(bounds_of(&counts))
+    }
+
+    /// Notes trouble unless this unit's elements are in order, after the last of the units before it. Collective.
+    fn check_result(&self, sorted: &[T], lengths: &[usize]) -> Result<()> {
+        let (order, watch, len) = (self.order, &self.watch, sorted.len());
+        let check = |elements: &[T]| _ = watch.attempt(|| watch.expect(order.is_sorted(elements, watch)));
+        Split::anywhere(self.ctx, len, len)
+            .fold(&|items| check(&sorted[items.start..len.min(items.end + 1)]), &|(), ()| ());
+
+        let (me, has_elements) = (self.ctx.team().unit(), |unit: &usize| lengths[*unit] > 0);
+        let next = (me + 1..lengths.len()).find(has_elements).filter(|_| len > 0);
+        let previous = (0..me).rfind(has_elements).filter(|_| len > 0);
+        let last = next.map(|next| (next, &sorted[len - 1..]));
+        let posted = self.call.post(self.ctx, last.as_slice())?;
+        if let Some(previous) = previous {
+            let mut pair: Vec<T> = posted.receive(previous)?;
+            pair.extend_from_slice(&sorted[..1]);
+            serially(self.ctx, || check(&pair));
+        }
+        Ok(())
+    }
+
+    /// Fails on all units if any has met trouble. Collective.
+    fn agree(&self) -> Result<()> {
+        self.call.check(self.ctx, self.watch.status(self.range))
+    }
 }
 
 /// Returns whether the result is in `spare`.
-fn sort_local<T: Element>(data: &mut [T], spare: &mut [T], parallel: bool, order: &dyn Order<T>) -> bool {
+fn sort_local<T: Element>(
+    data: &mut [T],
+    spare: &mut [T],
+    parallel: bool,
+    order: &dyn Order<T>,
+    watch: &Watch,
+) -> bool {
     if !parallel {
-        order.sort(data, spare);
+        order.sort(data, spare, watch);
         return false;
     }
     let share = data.len().div_ceil(rayon::current_num_threads()).max(1);
-    data.par_chunks_mut(share).zip(spare.par_chunks_mut(share)).for_each(|(data, spare)| order.sort(data, spare));
+    let shares = data.par_chunks_mut(share).zip(spare.par_chunks_mut(share));
+    shares.for_each(|(data, spare)| order.sort(data, spare, watch));
     let bounds = (0..data.len()).step_by(share).chain([data.len()]).collect();
-    order.merge(data, spare, bounds, true)
+    order.merge(data, spare, bounds, true, watch)
 }
 
 /// Zero, and then the running totals.
@@ -240,12 +282,4 @@ fn bounds_of(lengths: &[usize]) -> Vec<usize> {
         bounds.push(bounds[i] + length);
     }
     bounds
-}
-
-fn no_total_order(range: &Descriptor<'_>) -> Error {
-    let message = format!(
-        "{range} cannot be sorted: the comparison is not a total order, or differs between units. The range still \
-         holds all its elements. Compare floats with total_cmp, and pass the same closure on every unit."
-    );
-    Error::new(ErrorKind::InvalidArgument, message)
 }

@@ -4,9 +4,11 @@
 //! which leaves so little disorder that one insertion sort finishes it. Digits are taken from the span of the keys at
 //! hand, so narrow or clustered keys waste no pass.
 
+use super::watch::Watch;
+
 /// Below this a comparison sort is faster than counting.
 const FEW: usize = 256;
-/// Up to this many elements are spread one to a bucket.
+/// Up to this many elements are spread one to a bucket. Their digits must fit a `u16`.
 const CACHED: usize = 1 << 15;
 /// The most streams that a pass over main memory writes to at once.
 const WIDE_BITS: u32 = 11;
@@ -15,39 +17,54 @@ const INSERTED: usize = 24;
 /// Keys that so many passes have not separated, or that one pass leaves mostly together, are too skewed for digits.
 const PASSES: u32 = 4;
 
-/// Sorts `data` by `key`, with a `spare` slice of the same length.
-pub(super) fn sort<T: Copy>(data: &mut [T], spare: &mut [T], key: &impl Fn(&T) -> u64) {
-    if !data.is_sorted_by_key(key) {
-        sort_between(data, spare, false, PASSES, key);
+/// Sorts `data` by `key`, with a `spare` slice of the same length. After trouble `data` has its elements in some order.
+pub(super) fn sort<T: Copy>(data: &mut [T], spare: &mut [T], watch: &Watch, key: &impl Fn(&T) -> u64) {
+    if watch.attempt(|| data.is_sorted_by_key(key)) == Some(false) {
+        sort_between(data, spare, false, PASSES, watch, key);
     }
 }
 
 /// Sorts the elements of `from`, leaving them in `to` if `moved` and else in `from`.
-fn sort_between<T: Copy>(from: &mut [T], to: &mut [T], moved: bool, passes: u32, key: &impl Fn(&T) -> u64) {
+fn sort_between<T: Copy>(
+    from: &mut [T],
+    to: &mut [T],
+    moved: bool,
+    passes: u32,
+    watch: &Watch,
+    key: &impl Fn(&T) -> u64,
+) {
     let len = from.len();
-    let by_digits = len >= FEW && passes > 0 && u32::try_from(len).is_ok();
-    let Some(digit) = by_digits.then(|| Digit::spanning(from, key)).flatten() else {
-        from.sort_unstable_by_key(key);
+    let by_digits = || {
+        let digit = (len >= FEW && passes > 0 && u32::try_from(len).is_ok()).then(|| Digit::spanning(from, key))??;
+        let scattered = scatter(from, to, digit, key);
+        watch.expect(scattered.is_some());
+        Some((digit, scattered?))
+    };
+    let Some((digit, (ends, largest))) = watch.attempt(by_digits).flatten() else {
+        watch.attempt(|| from.sort_unstable_by_key(key));
         if moved {
             to.copy_from_slice(from);
         }
         return;
     };
-    let (ends, largest) = scatter(from, to, digit, key);
     if digit.shift > 0 && len > CACHED {
         for bucket in buckets(&ends) {
             let passes = if bucket.len() > len / 4 * 3 { 0 } else { passes - 1 };
-            sort_between(&mut to[bucket.clone()], &mut from[bucket], !moved, passes, key);
+            sort_between(&mut to[bucket.clone()], &mut from[bucket], !moved, passes, watch, key);
         }
         return;
     }
     if digit.shift > 0 {
         if largest > INSERTED {
             for bucket in buckets(&ends).filter(|bucket| bucket.len() > INSERTED) {
-                sort_between(&mut to[bucket.clone()], &mut from[bucket], false, passes - 1, key);
+                sort_between(&mut to[bucket.clone()], &mut from[bucket], false, passes - 1, watch, key);
             }
+            from.copy_from_slice(to);
         }
-        finish(to, key);
+        // `finish` holds elements outside the slice, so a panic in it falls back on those in `from`.
+        if watch.attempt(|| finish(to, key)).is_none() {
+            to.copy_from_slice(from);
+        }
     }
     if !moved {
         from.copy_from_slice(to);
@@ -75,27 +92,58 @@ impl Digit {
 
     #[inline]
     fn of(self, key: u64) -> usize {
-        ((key - self.least) >> self.shift) as usize
+        (key.wrapping_sub(self.least) >> self.shift) as usize
     }
 }
 
-/// Moves `from` into `to` in order of digit. Returns the end of each bucket and the size of the largest.
-fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) -> u64) -> (Vec<u32>, usize) {
+/// Copies `from` into `to` in order of digit. Returns the end of each bucket and the size of the largest, or `None` if
+/// a key changed, so that `to` may lack elements.
+fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) -> u64) -> Option<(Vec<u32>, usize)> {
     let mut next = vec![0u32; digit.buckets];
-    for element in from {
-        next[digit.of(key(element))] += 1;
+    if from.len() <= CACHED {
+        // With as many buckets as elements, it is cheaper to keep the digits than to check the buckets.
+        let mut digits = vec![0u16; from.len()];
+        for (element, kept) in from.iter().zip(&mut digits) {
+            let bucket = digit.of(key(element));
+            *next.get_mut(bucket)? += 1;
+            *kept = bucket as u16;
+        }
+        let largest = counts_to_starts(&mut next);
+        place(from.iter().zip(digits.iter().map(|&bucket| bucket.into())), to, &mut next)?;
+        return Some((next, largest));
     }
+    for element in from {
+        *next.get_mut(digit.of(key(element)))? += 1;
+    }
+    let largest = counts_to_starts(&mut next);
+    let later_starts = next[1..].to_vec();
+    place(from.iter().map(|element| (element, digit.of(key(element)))), to, &mut next)?;
+    next.starts_with(&later_starts).then_some((next, largest))
+}
+
+/// Returns the largest count.
+fn counts_to_starts(counts: &mut [u32]) -> usize {
     let (mut start, mut largest) = (0, 0);
-    for count in &mut next {
+    for count in counts {
         largest = largest.max(*count);
         start += std::mem::replace(count, start);
     }
-    for element in from {
-        let place = &mut next[digit.of(key(element))];
-        to[*place as usize] = *element;
+    largest as usize
+}
+
+/// Puts each element at the `next` place of its bucket.
+#[inline]
+fn place<'a, T: Copy + 'a>(
+    elements: impl Iterator<Item = (&'a T, usize)>,
+    to: &mut [T],
+    next: &mut [u32],
+) -> Option<()> {
+    for (element, bucket) in elements {
+        let place = next.get_mut(bucket)?;
+        *to.get_mut(*place as usize)? = *element;
         *place += 1;
     }
-    (next, largest as usize)
+    Some(())
 }
 
 fn buckets(ends: &[u32]) -> impl Iterator<Item = std::ops::Range<usize>> {

@@ -1,110 +1,182 @@
 //! Where to cut each unit's sorted run so that every unit receives exactly as many elements as it holds.
 //!
-//! This is a quickselect for all cuts at once. Equal elements are told apart by their unit and offset, so no input
-//! unbalances it. A round is two all-reduces of one record for each open cut, and no unit ever holds samples of all
-//! the others for all cuts.
+//! Each cut lies in a *gap*: the *candidates* between two elements whose places in the whole order are known. A round
+//! draws a few *probes* for each unit from all gaps, evenly, and counts the candidates below each, which narrows the
+//! gaps to about a third. When they are small, each cut's candidates go to one unit, which picks the cut.
+//!
+//! Equal elements are told apart by their unit and offset, so the search takes as long for any keys. The gaps' places
+//! follow from sums that all units share, so the units stay in step even if the order is not one.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
-use bytemuck::{Pod, bytes_of, pod_read_unaligned};
-use dart::{Call, Context, Result, Workers, fingerprint};
+use bytemuck::{bytes_of, cast_slice, pod_collect_to_vec};
+use dart::{Context, Result, fingerprint};
 
-/// Precedes the element in a pivot's record: its draw in the lottery, its unit and its offset.
-type Ticket = [u64; 3];
-const TICKET: usize = size_of::<Ticket>();
+use super::order::Order;
+use super::relay;
+use super::watch::Watch;
+use crate::local::split::serially;
+use crate::range::Element;
+use crate::rounds::window_for;
 
-/// The search for the cut that has `rank` elements of all units below it.
-struct Search {
+/// The probes of a round, for each unit.
+const PROBES: usize = 4;
+/// Another round would send more than it saves once a cut has this many candidates for each unit.
+const CANDIDATES: usize = 2;
+/// On few units messages cost more than bytes, so they search as if they were this many.
+const FEW_UNITS: usize = 8;
+
+/// What is known of the cut that has `rank` elements of all units below it.
+#[derive(Clone)]
+struct Cut {
     rank: usize,
-    /// This unit's cut lies in `low..=high`.
-    low: usize,
-    high: usize,
-    /// The sums of `low` and of `high` over the units.
-    all_low: usize,
-    all_high: usize,
+    /// The places of its candidates in the whole order.
+    gap: Range<usize>,
+    /// The offsets of this unit's candidates.
+    ours: Range<usize>,
 }
 
-impl Search {
+impl Cut {
     fn is_open(&self) -> bool {
-        self.all_low < self.rank && self.rank < self.all_high
-    }
-
-    /// Where the cut would be if this unit's elements were a fair sample of all.
-    fn guess(&self) -> usize {
-        let scaled = (self.rank - self.all_low) as u128 * (self.high - self.low) as u128;
-        self.low + (scaled / (self.all_high - self.all_low) as u128) as usize
-    }
-
-    /// The least draw wins, and a unit's chance is in proportion to its candidates.
-    fn draw(&self, unit: usize) -> u64 {
-        let random = fingerprint(&(unit, self.rank, self.all_low, self.all_high));
-        let uniform = ((random >> 11) + 1) as f64 / (1u64 << 53) as f64;
-        (uniform.ln().abs() / (self.high - self.low) as f64).to_bits()
+        self.gap.start < self.rank && self.rank < self.gap.end
     }
 }
 
-/// For each of `ranks`, how many elements of `sorted` are among that many least of all `total`. Collective.
-pub(super) fn find_cuts<T: Pod + Sync>(
-    ctx: &Context,
-    sorted: &[T],
-    ranks: &[usize],
-    total: usize,
-    less: &(dyn Fn(&T, &T) -> bool + Sync),
-) -> Result<Vec<usize>> {
-    let me = ctx.team().unit();
-    let record = TICKET + size_of::<T>();
-    let start = |&rank| Search { rank, low: 0, high: sorted.len(), all_low: 0, all_high: total };
-    let mut searches: Vec<Search> = ranks.iter().map(start).collect();
-    loop {
-        let mut open: Vec<&mut Search> = searches.iter_mut().filter(|search| search.is_open()).collect();
-        if open.is_empty() {
-            break;
-        }
-        let mut pivots = vec![u8::MAX; open.len() * record];
-        for (search, pivot) in open.iter().zip(pivots.chunks_mut(record)).filter(|(s, _)| s.low < s.high) {
-            let offset = search.guess();
-            pivot[..TICKET].copy_from_slice(bytes_of(&[search.draw(me), me as u64, offset as u64]));
-            pivot[TICKET..].copy_from_slice(bytes_of(&sorted[offset]));
-        }
-        let pivots = hold_lottery(ctx, pivots, record)?;
+/// The probes that one unit drew.
+struct Probes<T> {
+    /// The number of each one's gap.
+    gaps: Vec<usize>,
+    elements: Vec<T>,
+}
 
-        let count = |(search, pivot): (&&mut Search, &[u8])| {
-            let [_, unit, offset] = ticket(pivot);
-            let (value, candidates) = (pod_read_unaligned(&pivot[TICKET..]), &sorted[search.low..search.high]);
-            match me.cmp(&(unit as usize)) {
-                Ordering::Less => search.low + candidates.partition_point(|x| !less(&value, x)),
-                Ordering::Equal => offset as usize,
-                Ordering::Greater => search.low + candidates.partition_point(|x| less(x, &value)),
+pub(super) struct Search<'a, T> {
+    pub(super) ctx: &'a Context,
+    pub(super) sorted: &'a [T],
+    pub(super) order: &'a dyn Order<T>,
+    pub(super) watch: &'a Watch,
+    /// Fails on all units if any has met trouble.
+    pub(super) agree: &'a dyn Fn() -> Result<()>,
+}
+
+impl<T: Element> Search<'_, T> {
+    /// For each of `ranks`, which are the units' first places and then the total, how many elements of `sorted` are
+    /// among that many least of all. Collective.
+    pub(super) fn find_cuts(&self, ranks: &[usize]) -> Result<Vec<usize>> {
+        let (units, room) = (ranks.len() - 1, window_for(size_of::<T>()));
+        let probes = (PROBES * units.max(FEW_UNITS)).min(room.max(units));
+        let few_enough = (units - 1) * (CANDIDATES * units.max(FEW_UNITS)).min(room);
+        let start = |&rank| Cut { rank, gap: 0..ranks[units], ours: 0..self.sorted.len() };
+        let mut cuts: Vec<Cut> = ranks.iter().map(start).collect();
+        for round in 0.. {
+            if cuts.iter().filter(|cut| cut.is_open()).map(|cut| cut.gap.len()).sum::<usize>() <= few_enough {
+                break;
             }
+            self.narrow(&mut cuts, probes, round)?;
+        }
+        self.pick(&cuts)
+    }
+
+    /// One round, with about `wanted` probes. Collective.
+    fn narrow(&self, cuts: &mut [Cut], wanted: usize, round: u64) -> Result<()> {
+        let me = self.ctx.team().unit();
+        let mut gaps: Vec<_> = cuts.chunk_by_mut(|a, b| a.is_open() && b.is_open() && a.gap == b.gap).collect();
+        gaps.retain(|cuts| cuts[0].is_open());
+        let before: Vec<Cut> = gaps.iter().map(|cuts| cuts[0].clone()).collect();
+        let (offsets, drawn) = self.draw(&before, wanted, round);
+        let probes: Vec<Probes<T>> = relay::all_gather(self.ctx, drawn)?.iter().map(|bytes| read(bytes)).collect();
+        let below = self.count_below(&before, &probes, &offsets);
+        // A unit that met trouble has not counted, and the others must not blame the order for that.
+        (self.agree)()?;
+        let all_below = relay::all_sum(self.ctx, below.clone())?;
+
+        for (unit, probes) in probes.iter().enumerate() {
+            for (n, &gap) in probes.gaps.iter().enumerate() {
+                let place = before[gap].gap.start + all_below[unit][n];
+                self.watch.expect(place < before[gap].gap.end);
+                let offset = before[gap].ours.start + below[unit][n];
+                for cut in gaps[gap].iter_mut().filter(|cut| cut.is_open() && cut.gap.contains(&place)) {
+                    if place < cut.rank {
+                        (cut.gap.start, cut.ours.start) = (place + 1, offset + usize::from(unit == me));
+                    } else {
+                        (cut.gap.end, cut.ours.end) = (place, offset);
+                    }
+                }
+            }
+        }
+        self.watch.expect(cuts.iter().all(|cut| cut.ours.start <= cut.ours.end));
+        Ok(())
+    }
+
+    /// Takes candidates at even steps from a random start. Returns their offsets, and the message that [`read`] reads.
+    fn draw(&self, gaps: &[Cut], wanted: usize, round: u64) -> (Vec<usize>, Vec<u8>) {
+        let step = gaps.iter().map(|cut| cut.gap.len()).sum::<usize>().div_ceil(wanted);
+        let mut skip = fingerprint(&(self.ctx.team().unit(), round)) as usize % step;
+        let (mut offsets, mut message) = (Vec::new(), Vec::new());
+        for (gap, cut) in gaps.iter().enumerate() {
+            while skip < cut.ours.len() {
+                offsets.push(cut.ours.start + skip);
+                relay::push_number(&mut message, gap);
+                message.extend_from_slice(bytes_of(&self.sorted[cut.ours.start + skip]));
+                skip += step;
+            }
+            skip -= cut.ours.len();
+        }
+        (offsets, message)
+    }
+
+    /// For each probe, how many of this unit's candidates in its gap come before it.
+    fn count_below(&self, gaps: &[Cut], probes: &[Probes<T>], own_offsets: &[usize]) -> Vec<Vec<usize>> {
+        let &Self { ctx, sorted, order, watch, .. } = self;
+        let me = ctx.team().unit();
+        let count = |unit: usize, n: usize| {
+            let (ours, probe) = (gaps[probes[unit].gaps[n]].ours.clone(), &probes[unit].elements[n]);
+            if unit == me {
+                return own_offsets[n] - ours.start;
+            }
+            let comes_before = |element: &T| order.compare(element, probe, watch).then(me.cmp(&unit)).is_lt();
+            watch.attempt(|| sorted[ours].partition_point(comes_before)).unwrap_or(0)
         };
-        let below: Vec<usize> = Workers::of(ctx, 0).run(|| open.iter().zip(pivots.chunks(record)).map(count).collect());
-        let mut all_below = below.clone();
-        ctx.all_reduce_slice(&mut all_below, |a, b| a + b)?;
-
-        for (i, search) in open.iter_mut().enumerate() {
-            if all_below[i] < search.rank {
-                let owns_pivot = ticket(&pivots[i * record..])[1] == me as u64;
-                (search.low, search.all_low) = (below[i] + usize::from(owns_pivot), all_below[i] + 1);
-            } else {
-                (search.high, search.all_high) = (below[i], all_below[i]);
-            }
-        }
+        let of_unit = |unit: usize| (0..probes[unit].gaps.len()).map(|n| count(unit, n)).collect();
+        serially(ctx, || (0..probes.len()).map(of_unit).collect())
     }
-    Ok(searches.iter().map(|search| if search.rank == search.all_low { search.low } else { search.high }).collect())
-}
 
-fn ticket(record: &[u8]) -> Ticket {
-    pod_read_unaligned(&record[..TICKET])
-}
-
-/// Keeps, at each position, the record with the least ticket.
-fn hold_lottery(ctx: &Context, records: Vec<u8>, record: usize) -> Result<Vec<u8>> {
-    Call::new("sort", &[]).reduce_vec(ctx, Ok(records), |mut winners: Vec<u8>, others: Vec<u8>| {
-        for (winner, other) in winners.chunks_mut(record).zip(others.chunks(record)) {
-            if ticket(other) < ticket(winner) {
-                winner.copy_from_slice(other);
+    /// Each unit picks the cut at which its own elements begin, and tells every unit its part of it. Collective.
+    fn pick(&self, cuts: &[Cut]) -> Result<Vec<usize>> {
+        let &Self { ctx, sorted, order, watch, .. } = self;
+        let (mine, units) = (&cuts[ctx.team().unit()], ctx.team().size());
+        let mut taken = vec![0; units + 1];
+        if cuts.iter().any(Cut::is_open) {
+            let ours = |cut: &Cut| sorted.get(cut.ours.clone()).filter(|_| cut.is_open()).unwrap_or_default();
+            let parcel = |cut: &Cut| cast_slice(ours(cut)).to_vec();
+            let runs = relay::all_to_all(ctx, cuts[..units].iter().map(parcel).collect())?;
+            let runs: Vec<Vec<T>> = runs.into_iter().map(|bytes| pod_collect_to_vec(&bytes)).collect();
+            let mut candidates: Vec<(usize, usize)> =
+                runs.iter().enumerate().flat_map(|(unit, run)| (0..run.len()).map(move |n| (unit, n))).collect();
+            if mine.is_open() && watch.expect(candidates.len() == mine.gap.len()) {
+                let compare = |a: &(usize, usize), b: &(usize, usize)| -> Ordering {
+                    order.compare(&runs[a.0][a.1], &runs[b.0][b.1], watch).then(a.cmp(b))
+                };
+                let below = mine.rank - mine.gap.start;
+                serially(ctx, || watch.attempt(|| _ = candidates.select_nth_unstable_by(below, compare)));
+                candidates[..below].iter().for_each(|&(unit, _)| taken[unit] += 1);
             }
+            (self.agree)()?;
+            taken = relay::swap_numbers(ctx, &taken[..units])?;
+            taken.push(0);
         }
-        winners
-    })
+        let offset = |(cut, taken): (&Cut, usize)| {
+            if cut.rank == cut.gap.end { cut.ours.end } else { cut.ours.start + taken }
+        };
+        Ok(cuts.iter().zip(taken).map(offset).collect())
+    }
+}
+
+fn read<T: Element>(mut message: &[u8]) -> Probes<T> {
+    let (mut gaps, mut elements) = (Vec::new(), Vec::new());
+    while let Some(gap) = relay::take_number(&mut message) {
+        gaps.push(gap);
+        elements.extend_from_slice(message.split_off(..size_of::<T>()).expect("an element follows its gap"));
+    }
+    Probes { gaps, elements: pod_collect_to_vec(&elements) }
 }
