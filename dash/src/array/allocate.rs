@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use dart::{AllocId, Arg, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint};
+use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint};
 use dash_algorithms::Element;
 
 use super::container::{Array, NArray};
@@ -110,7 +110,8 @@ impl<T: Element> Array<T> {
     /// Allocates a zeroed, irregular array in which this unit holds `local_len` elements. Collective.
     #[track_caller]
     pub fn with_local_len(ctx: &Context, id: impl Into<AllocId>, local_len: usize) -> Result<Self> {
-        let sizes = ctx.all_gather(local_len)?;
+        let id = id.into();
+        let sizes = under_one_id("Array::with_local_len", ctx, &id, || ctx.all_gather(local_len))?;
         Self::with_pattern(ctx.team(), id, Pattern::from_axes([Axis::irregular(&sizes)?])?)
     }
 
@@ -131,6 +132,20 @@ impl<T: Element> Array<T> {
         array.local_mut().copy_from_slice(elements.as_ref());
         Ok(array)
     }
+}
+
+/// Runs `steps` once the units of `ctx` agree on `id`. Allocations under different IDs would wait for each other.
+#[track_caller]
+pub(crate) fn under_one_id<R>(
+    op: &'static str,
+    ctx: &Context,
+    id: &AllocId,
+    steps: impl FnOnce() -> Result<R>,
+) -> Result<R> {
+    let args = [Arg::shown("ID", fingerprint(id), id)];
+    let call = Call::new(op, &args);
+    call.check(ctx, Ok(()))?;
+    call.scope(ctx, steps)
 }
 
 /// What this unit asks for. A bad pattern still goes through the collective, so that every unit hears of it.

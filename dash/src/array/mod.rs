@@ -5,6 +5,6 @@ mod container;
 mod label;
 mod view;
 
-pub(crate) use allocate::Request;
+pub(crate) use allocate::{Request, under_one_id};
 pub use container::{Array, Matrix, NArray};
 pub use view::{View, ViewMut};

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use dash_algorithms::Value;
+
 /// What a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil) finds beyond both ends of an axis.
 ///
 /// Pass one border for all axes, or an array with one for each. Where a corner lies beyond several edges, `None` wins,
@@ -29,7 +31,7 @@ pub enum Border<T, const N: usize> {
     Periodic,
     /// The array's mirror image: index -1 reads 0, and -2 reads 1. This is an insulated edge.
     Mirror,
-    /// One value.
+    /// One value, which all units must pass alike.
     Fixed(T),
     /// A function of the global index, called anew at each exchange. Make it with [`Border::computed`].
     #[non_exhaustive]
@@ -52,11 +54,11 @@ impl<T, const N: usize> Border<T, N> {
         }
     }
 
-    pub(super) fn fixed_bytes(&self) -> &[u8]
+    pub(super) fn fixed_value(&self) -> Option<Value<'_>>
     where
         T: bytemuck::Pod,
     {
-        if let Self::Fixed(value) = self { bytemuck::bytes_of(value) } else { &[] }
+        if let Self::Fixed(value) = self { Some(Value::of(value)) } else { None }
     }
 
     /// The index inside `0..extent` whose element stands at `index`, which is at most `extent` beyond either end.

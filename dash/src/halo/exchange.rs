@@ -3,6 +3,7 @@
 use std::array::from_fn;
 use std::fmt::{self, Display};
 use std::ops::Range;
+use std::sync::Arc;
 
 use dart::{Arg, Call, Context, Error, ErrorKind, Posted, Result, Team, Workers, fingerprint};
 use dash_algorithms::{Descriptor, Element, GlobalRange};
@@ -37,6 +38,7 @@ pub struct Halo<T, const N: usize> {
     team: Team,
     pattern: Pattern<N>,
     reach: Reach<T, N>,
+    pub(super) identity: Arc<Identity>,
     pub(super) frame: Frame<N>,
     pub(super) ghosts: Vec<T>,
     pub(super) last_axis_is_split: bool,
@@ -63,6 +65,26 @@ impl<T, const N: usize> Display for Reach<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let corners = if self.corners { "with" } else { "without" };
         write!(f, "widths {:?}, borders {:?}, {corners} corners", self.widths, self.borders)
+    }
+}
+
+/// All that the units agreed on when they made a halo, so that an exchange notices if they take different ones.
+pub(super) struct Identity {
+    hash: u64,
+    words: String,
+}
+
+impl Identity {
+    /// The words travel in every message, so they are cut short.
+    const LONGEST: usize = 96;
+
+    fn of(words: String, hash: u64) -> Self {
+        let short = words.get(..Self::LONGEST).map(|start| format!("{start}... with hash {hash:x}"));
+        Self { hash, words: short.unwrap_or(words) }
+    }
+
+    pub(super) fn arg(&self) -> Arg<'_> {
+        Arg::shown("halo", self.hash, &self.words)
     }
 }
 
@@ -107,8 +129,8 @@ impl<T: Element, const N: usize> Halo<T, N> {
         array: &'a NArray<T, N, impl Coordinates<N>>,
         work: impl FnOnce() -> R,
     ) -> Result<(HaloView<'a, T, N>, R)> {
-        let (range, own) = array.parts();
-        let args = [range.arg("array"), self.arg()];
+        let ((range, own), identity) = (array.parts(), self.identity.clone());
+        let args = [range.arg("array"), identity.arg()];
         let call = Call::new("Halo::exchange", &args);
         let posted = self.start(ctx, &call, own, self.fits(ctx, &range, array.pattern()))?;
         let result = call.scope(ctx, work);
@@ -127,14 +149,20 @@ impl<T: Element, const N: usize> Halo<T, N> {
         let range = like.parts().0;
         let room = range.check(ctx).and_then(|()| make_room(&range, like.pattern(), &reach));
         let local = room.as_ref().map(|_| ()).map_err(Error::clone);
-        let (taps, fixed) = (format!("{taps:?}"), reach.borders.each_ref().map(Border::fixed_bytes));
+        let values = reach.borders.iter().filter_map(Border::fixed_value);
+        let (values, hashes): (Vec<_>, Vec<_>) = values.map(|value| (value.to_string(), value.fingerprint())).unzip();
+        let (listed, fixed) = (format!("{taps:?}"), values.join(" and "));
         let args = [
             range.arg("array"),
             Arg::shown("halo", reach.fingerprint(), &reach),
-            Arg::shown("taps", fingerprint(&taps), &taps),
-            Arg::number("fingerprint of the fixed borders' values", fingerprint(&fixed)),
+            Arg::shown("taps", fingerprint(&listed), &listed),
+            Arg::shown("fixed borders' values", fingerprint(&hashes), &fixed),
         ];
         Call::new(op, &args).check(ctx, local)?;
+        let cells =
+            if taps.is_empty() { reach.to_string() } else { format!("taps {listed}, borders {:?}", reach.borders) };
+        let words = if fixed.is_empty() { cells } else { format!("fixed at {fixed}, {cells}") };
+        let identity = Arc::new(Identity::of(words, fingerprint(&(reach.fingerprint(), taps, hashes))));
         let (me, frame, mut ghosts) = room?;
 
         let planner = Planner::new(like.pattern(), me, &frame, &reach.borders, reach.corners);
@@ -149,6 +177,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
             team,
             pattern,
             reach,
+            identity,
             frame,
             ghosts,
             last_axis_is_split,
@@ -157,10 +186,6 @@ impl<T: Element, const N: usize> Halo<T, N> {
             computed,
             packed: Vec::new(),
         })
-    }
-
-    pub(super) fn arg(&self) -> Arg<'static> {
-        Arg::number("fingerprint of the halo", self.reach.fingerprint())
     }
 
     /// Whether the halo was made for arrays like this one.

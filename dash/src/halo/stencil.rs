@@ -89,7 +89,8 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         let fits = self.halo.fits(ctx, &from, input.pattern());
         let fits = fits.and_then(|()| self.halo.fits(ctx, &output.parts().0, output.pattern()));
         let (to, out) = output.parts_mut();
-        let args = [from.arg("input"), to.arg("output"), self.halo.arg()];
+        let identity = self.halo.identity.clone();
+        let args = [from.arg("input"), to.arg("output"), identity.arg()];
         let call = Call::new("Stencil::apply", &args);
 
         let posted = self.halo.start(ctx, &call, own, fits)?;

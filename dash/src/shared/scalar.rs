@@ -6,6 +6,7 @@ use dart::{AllocId, Atomic, Context, GlobalPtr, Integer, Op, Result, Team};
 use dash_algorithms::Element;
 
 use super::array::SharedArray;
+use crate::array::under_one_id;
 
 /// One value, held by unit 0, that any thread of any unit may access at any time.
 ///
@@ -33,9 +34,11 @@ impl<T: Element> Shared<T> {
         SharedArray::new(team, id, 1).map(Self)
     }
 
-    /// Allocates a value that starts as unit 0's `value`. Collective.
+    /// Allocates a value that starts as unit 0's `value`; the other units' are ignored. Collective.
     #[track_caller]
     pub fn with_value(ctx: &Context, id: impl Into<AllocId>, value: T) -> Result<Self> {
+        let id = id.into();
+        under_one_id("Shared::with_value", ctx, &id, || Ok(()))?;
         let shared = Self::new(ctx.team(), id)?;
         if ctx.team().unit() == 0 {
             shared.put(value)?;
