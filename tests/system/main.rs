@@ -5,6 +5,7 @@ mod harness;
 
 mod access;
 mod algorithms;
+mod arguments;
 mod asynchronous;
 mod bad_input;
 mod collectives;
@@ -12,6 +13,7 @@ mod concurrency;
 mod containers;
 mod failures;
 mod files;
+mod footprints;
 mod global_mutex;
 mod halos;
 mod handles;
@@ -26,6 +28,7 @@ mod matching;
 mod matrices;
 mod memory;
 mod mixed;
+mod numbers;
 mod outside;
 mod random;
 mod samples;
@@ -50,18 +53,21 @@ const TOPICS: &[&[harness::Case]] = &[
     access::races::CASES,
     access::transfers::CASES,
     algorithms::CASES,
+    arguments::CASES,
     asynchronous::CASES,
     bad_input::CASES,
     collectives::CASES,
     concurrency::CASES,
     containers::CASES,
     failures::CASES,
+    footprints::CASES,
     global_mutex::CASES,
     halos::CASES,
     handles::CASES,
     info::CASES,
     maps::CASES,
     matrices::CASES,
+    numbers::CASES,
     sorting::CASES,
     workloads::CASES,
     #[cfg(feature = "mpi")]
