@@ -1,16 +1,19 @@
 //! Counts the words of a text file in a distributed hash map, and prints the most frequent.
 //!
-//! `word_count FILE [TOP]`. A word is a run of letters and digits, in lower case. Each unit reads only its share of the
-//! file, which all must see at the same path.
+//! `word_count FILE [TOP]`. A word is a run of letters and digits with their accents, in lower case and composed, so
+//! that both ways to store an accent count as one. Each unit reads only its share of the file, which must be UTF-8, and
+//! which all must see at the same path.
 
 mod common;
 
 use std::cmp::Reverse;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use common::Args;
 use dash::{Context, Error, ErrorKind, HashMap, Result};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 /// How much of the file a unit takes in one batch.
 const CHUNK: u64 = 4 << 20;
@@ -32,8 +35,7 @@ fn main() -> Result<()> {
         let mut counts = HashMap::<String, u64>::new(ctx.team(), "counts")?;
         for round in 0..len.div_ceil(chunk * units) {
             let text = read_chunk(&mut file, (round * units + unit) * chunk, chunk).map_err(unreadable)?;
-            let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            counts.insert_or_combine(ctx, words.map(|word| (word.to_lowercase(), 1)), |a, b| a + b)?;
+            counts.insert_or_combine(ctx, words(&text).map(|word| (word, 1)), |a, b| a + b)?;
         }
 
         let words = ctx.all_reduce(counts.local().map(|(_, count)| count).sum::<u64>(), |a, b| a + b)?;
@@ -47,12 +49,23 @@ fn main() -> Result<()> {
     })
 }
 
+fn words(text: &str) -> impl Iterator<Item = String> {
+    let runs = text.split(|c: char| !c.is_alphanumeric() && !is_combining_mark(c));
+    // A mark at the start of a run belongs to the symbol before it.
+    let words = runs.map(|run| run.trim_start_matches(is_combining_mark)).filter(|word| !word.is_empty());
+    words.map(|word| if word.is_ascii() { word.to_lowercase() } else { word.to_lowercase().nfc().collect() })
+}
+
 fn open(path: &str) -> io::Result<(BufReader<File>, u64)> {
     let metadata = std::fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file, so it cannot be shared out"));
     }
-    Ok((BufReader::new(File::open(path)?), metadata.len()))
+    let mut file = BufReader::new(File::open(path)?);
+    if matches!(file.fill_buf()?, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        return Err(io::Error::other("it is UTF-16. Save it as UTF-8"));
+    }
+    Ok((file, metadata.len()))
 }
 
 /// The text of `start..start + len`, with both ends moved on to the next separator so that no word is cut.

@@ -13,6 +13,7 @@ pub const CASES: &[Case] = &[
     job!(stencil, on = [Alone, OneHost, TwoHosts]),
     job!(transpose, on = [Alone, OneHost, TwoHosts]),
     job!(word_count, on = [Alone, OneHost, TwoHosts]),
+    job!(word_count_knows_accents, on = [InProcess, OneHost]),
     job!(bad_arguments_are_explained, on = [InProcess]),
 ];
 
@@ -79,6 +80,21 @@ fn word_count(lane: &Lane) {
     std::fs::write(&path, [b"\xff", text.as_bytes()].concat()).unwrap();
     run(lane, "word_count", [4, 3], &[path.to_str().unwrap(), "4"])
         .assert_stdout("words 10\ndistinct 6\ntop the 3\ntop cat 2\ntop éclair 2\ntop 42 1\n");
+}
+
+fn word_count_knows_accents(lane: &Lane) {
+    let scratch = Scratch::new();
+    let path = scratch.join("text");
+    // After a byte-order mark: composed and decomposed twice, a word with a mark inside, and a heart with a selector.
+    let text =
+        "\u{feff}caf\u{e9} CAFE\u{301} \u{d55c} \u{1112}\u{1161}\u{11ab} \u{915}\u{94d}\u{92f}\u{93e} \u{2764}\u{fe0f}";
+    std::fs::write(&path, text).unwrap();
+    run(lane, "word_count", [2, 2], &[path.to_str().unwrap(), "2"])
+        .assert_stdout("words 5\ndistinct 3\ntop caf\u{e9} 2\ntop \u{d55c} 2\n");
+    if lane.place() == Place::InProcess {
+        std::fs::write(&path, b"\xff\xfeh\0i\0").unwrap();
+        lane.example("word_count").args([path.to_str().unwrap()]).run().assert_failure().assert_stderr("UTF-16");
+    }
 }
 
 fn bad_arguments_are_explained(lane: &Lane) {
