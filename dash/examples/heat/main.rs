@@ -41,6 +41,8 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
     let mut plate = Matrix::<f64>::new(team, "plate", [size, size])?;
     let mut next = Matrix::<f64>::new(team, "next", [size, size])?;
     let store = options.checkpoint.as_ref().map(Checkpoints::new);
+    // A job that was started twice stops here, before it resumes the other's state.
+    store.iter().try_for_each(|store| store.claim(ctx))?;
     let done = start(ctx, options, store.as_ref(), &mut plate)?;
 
     let edges = Border::computed(|[row, _]| if row < 0 { HOT } else { 0.0 });

@@ -1,16 +1,32 @@
 //! Turning the outcomes of single units into the team's.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::hash::Hash;
 use std::path::Path;
 
-use dart::{Arg, Call, Context, Result, fingerprint};
+use dart::{AllocId, Arg, Call, Context, Result, fingerprint};
 
-use super::failure::malformed;
+use super::failure::{cannot, in_use, malformed};
+use super::original::Version;
+use super::raw;
+
+/// How often a file may be replaced while it is being opened.
+pub(super) const MAX_REOPENINGS: usize = 100;
 
 /// A value that all units must pass alike, with its text for the error if they do not.
 pub(super) fn arg<'a>(name: &'static str, value: &'a (impl Display + Hash + Sync)) -> Arg<'a> {
     Arg::shown(name, fingerprint(value), value)
+}
+
+/// An option that is on or off.
+pub(super) fn flag(name: &'static str, on: bool) -> Arg<'static> {
+    arg(name, if on { &true } else { &false })
+}
+
+/// What decides the array that a `read` makes. Units that differ in it would not meet at the allocation.
+pub(super) fn new_array<T, const N: usize>(id: &AllocId) -> [Arg<'_>; 3] {
+    [Arg::of_type::<T>(), Arg::number("rank", N as u64), arg("ID of the new array", id)]
 }
 
 /// Each unit's own value, or on all units the first one's error.
@@ -27,14 +43,40 @@ pub(super) fn first(ctx: &Context, step: impl FnOnce() -> Result<u64>) -> Result
     Call::new("file step of unit 0", &[]).reduce(ctx, local, |first, _| first)
 }
 
+/// Runs `open` until all units have the same version of the file at `path`, which a writer may replace at any time.
+#[track_caller]
+pub(super) fn open<R>(ctx: &Context, path: &Path, open: impl Fn() -> Result<(File, R)>) -> Result<(File, R)> {
+    for _ in 0..MAX_REOPENINGS {
+        let opened = open();
+        let about =
+            opened.as_ref().map_err(Clone::clone).and_then(|(file, _)| file.metadata().map_err(cannot("open", path)));
+        let is_one_file = is_alike(ctx, about.map(|about| Version::of(&about)))?;
+        let (file, contents) = opened?;
+        // Hosts may have copies of their own. If none was replaced since all had opened theirs, they are of one time.
+        if is_one_file || ctx.all_reduce(u8::from(raw::is_current(&file, path)), u8::min)? == 1 {
+            return Ok((file, contents));
+        }
+    }
+    Err(in_use(path))
+}
+
 /// Checks that all units found the same `description` in the file at `path`.
 #[track_caller]
 pub(super) fn same_file(ctx: &Context, path: &Path, description: &impl Hash) -> Result<()> {
-    let hash = fingerprint(description);
-    match ctx.all_reduce([hash, hash], |a, b| [a[0].min(b[0]), a[1].max(b[1])])? {
-        [least, greatest] if least == greatest => Ok(()),
-        _ => Err(malformed(path, "differs between units. All must see the same file, and nobody may be writing it")),
+    match is_alike(ctx, Ok(description))? {
+        true => Ok(()),
+        false => {
+            Err(malformed(path, "differs between units. All must see the same file, and nobody may be writing it"))
+        }
     }
+}
+
+#[track_caller]
+fn is_alike(ctx: &Context, local: Result<impl Hash>) -> Result<bool> {
+    let hashes = local.map(|value| [fingerprint(&value); 2]);
+    let [least, greatest] =
+        Call::new("file comparison", &[]).reduce(ctx, hashes, |a, b| [a[0].min(b[0]), a[1].max(b[1])])?;
+    Ok(least == greatest)
 }
 
 /// Runs the `steps` of a collective, once the units have agreed on the `call` and on their `arguments` being usable.

@@ -5,11 +5,15 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use dart::{Error, ErrorKind, Result};
+use dart::{Context, Result};
 
-use super::failure::cannot;
+use super::agree;
+use super::failure::{cannot, refused};
+use super::lookup::{self, directory_of};
+use super::original::Original;
 
 /// The name of a file's next version while it is being written. Dropping it removes whatever was not published,
 /// on every unit, since the unit that made the file may have died.
@@ -25,8 +29,14 @@ pub(super) fn fresh_token() -> u64 {
 }
 
 impl Draft {
-    /// Names the draft of `target` that belongs to `token`. It creates nothing.
-    pub fn new(target: &Path, token: u64) -> Result<Self> {
+    /// Names a new draft of `target`. It creates nothing. Collective.
+    #[track_caller]
+    pub fn new(ctx: &Context, target: &Path) -> Result<Self> {
+        agree::all(ctx, Self::named(target, ctx.broadcast(0, fresh_token())?))
+    }
+
+    fn named(target: &Path, token: u64) -> Result<Self> {
+        lookup::refresh(target);
         // Write through a symbolic link instead of replacing the link.
         let target = if target.is_symlink() {
             fs::canonicalize(target).map_err(cannot("follow the link", target))?
@@ -34,31 +44,41 @@ impl Draft {
             target.to_owned()
         };
         let replaceable = fs::metadata(&target).map_or(true, |old| old.is_file());
-        let Some(name) = target.file_name().filter(|_| replaceable) else {
-            return Err(Error::new(ErrorKind::Io, format!("cannot write {target:?}: it is not a regular file.")));
-        };
-        // The draft's name must fit the file system's limit even if the target's only just does.
-        let mut hidden = OsStr::new(".").to_owned();
-        hidden.push(OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]));
-        hidden.push(format!(".{token:016x}.partial"));
-        Ok(Self { path: target.with_file_name(hidden), target })
+        if !replaceable || target.file_name().is_none() {
+            let cause = if target.is_dir() { io::ErrorKind::IsADirectory } else { io::ErrorKind::InvalidInput };
+            return Err(refused(cause, format!("cannot write {target:?}: it is not a regular file.")));
+        }
+        Ok(Self { path: hidden_beside(&target, &format!("{token:016x}.partial")), target })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    #[cfg(feature = "hdf5")]
     pub fn target(&self) -> &Path {
         &self.target
     }
 
-    /// Puts the draft in the target's place, with the target's permissions. If `durable`, the new name is on the
-    /// disk on return; the writers must have flushed the contents.
-    pub fn publish(&self, durable: bool) -> Result<()> {
+    /// A hidden name that belongs to the target.
+    #[cfg(feature = "hdf5")]
+    pub fn beside_target(&self, suffix: &str) -> PathBuf {
+        hidden_beside(&self.target, suffix)
+    }
+
+    /// Makes the empty draft, which nobody can read who cannot read the `original`.
+    pub fn create(&self, original: Option<&Original>) -> io::Result<File> {
+        let Some(original) = original else { return File::create_new(&self.path) };
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&self.path)?;
+        original.bequeath(&file).map(|()| file)
+    }
+
+    /// Puts the draft in the place of the target, which is now `original`. If `durable`, the new name is on the disk
+    /// on return; the writers must have flushed the contents.
+    pub fn publish(&self, original: Option<Original>, durable: bool) -> Result<()> {
         let replace = || {
-            if let Ok(old) = fs::metadata(&self.target) {
-                fs::set_permissions(&self.path, old.permissions())?;
+            // This also closes the original. NFS would move an open file aside first, and leave the name empty.
+            if let Some(original) = original {
+                original.bequeath(&File::open(&self.path)?)?;
             }
             fs::rename(&self.path, &self.target)?;
             if durable { sync_directory(directory_of(&self.target)) } else { Ok(()) }
@@ -74,8 +94,12 @@ impl Drop for Draft {
     }
 }
 
-pub(super) fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+/// `.NAME.suffix`, which fits the file system's limit even if the name of `target` only just does.
+fn hidden_beside(target: &Path, suffix: &str) -> PathBuf {
+    let (mut hidden, name) = (OsStr::new(".").to_owned(), target.file_name().unwrap_or_default());
+    hidden.push(OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]));
+    hidden.push(format!(".{suffix}"));
+    target.with_file_name(hidden)
 }
 
 /// Makes the directory's entries survive a power cut.

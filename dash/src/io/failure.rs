@@ -16,8 +16,19 @@ pub(super) fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) ->
             Cause::PermissionDenied | Cause::ReadOnlyFilesystem => " Check the permissions of it and its directory.",
             _ => "",
         };
-        Error::new(ErrorKind::Io, format!("cannot {verb} {path:?}: {cause}.{cure}"))
+        let message = format!("cannot {verb} {path:?}: {cause}.{cure}");
+        Error::from_io(cause, message)
     }
+}
+
+/// A refusal of DASH's own, with the `cause` that the operating system would give.
+pub(super) fn refused(cause: Cause, message: String) -> Error {
+    Error::from_io(cause.into(), message)
+}
+
+pub(super) fn in_use(path: &Path) -> Error {
+    let cure = "Close it there first, or use another file.";
+    refused(Cause::ResourceBusy, format!("{path:?} is open for writing, in this program or another. {cure}"))
 }
 
 /// The file is not what it should be; `flaw` continues a sentence that starts with its name.

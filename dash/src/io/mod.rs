@@ -15,7 +15,11 @@ mod failure;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod info;
+mod lease;
+mod lookup;
 mod npy;
+mod original;
+mod pages;
 mod progress;
 mod raw;
 mod sys;

@@ -89,6 +89,11 @@ impl Meter<'_> {
         (self.pacing.buffer_bytes / size_of::<T>()).max(1)
     }
 
+    /// For work that is not part of the total.
+    pub fn without_reports(&self) -> Pacing<'static> {
+        Pacing { buffer_bytes: self.pacing.buffer_bytes, report: None }
+    }
+
     /// Runs every unit's `steps`, each of which moves up to a buffer and yields its bytes. Collective.
     #[track_caller]
     pub fn drive(&mut self, ctx: &Context, steps: &mut dyn Iterator<Item = Result<usize>>) -> Result<()> {

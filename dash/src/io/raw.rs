@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use bytemuck::Pod;
@@ -11,14 +11,21 @@ use dart::Result;
 use super::dtype::swap_bytes;
 use super::failure::{cannot, malformed};
 use super::tiles::{Tile, reversed};
-use super::{checksum, sys};
+use super::{checksum, lookup, sys};
 
 /// Opens a regular file and gives its length. Opening a named pipe would block.
 pub(super) fn open(path: &Path) -> Result<(File, u64)> {
+    lookup::refresh(path);
     if !fs::metadata(path).map_err(cannot("open", path))?.is_file() {
         return Err(malformed(path, "is not a regular file"));
     }
     File::open(path).and_then(|file| file.metadata().map(|about| (file, about.len()))).map_err(cannot("open", path))
+}
+
+/// Whether `path` still leads to `file`.
+pub(super) fn is_current(file: &File, path: &Path) -> bool {
+    let inode = |file: &File| file.metadata().ok().map(|about| about.ino());
+    open(path).is_ok_and(|(current, _)| inode(&current) == inode(file))
 }
 
 pub(super) struct RawReader<'a> {
@@ -69,20 +76,27 @@ pub(super) struct RawWriter<'a> {
     file: File,
     /// The file's final name, for messages.
     name: &'a Path,
-    offset: u64,
+    /// Where the elements start.
+    pub offset: u64,
     /// If the file is to be sealed: its length, and what this unit's writes add to its CRC-32.
     seal: Option<(u64, u32)>,
 }
 
 impl<'a> RawWriter<'a> {
+    /// Opens a file that its maker has closed: only then does NFS show other hosts what is in it.
     pub fn open(path: &Path, name: &'a Path, offset: u64, sealed_len: Option<u64>) -> Result<Self> {
+        lookup::refresh(path);
         let file = File::options().write(true).open(path).map_err(cannot("write", name))?;
         Ok(Self { file, name, offset, seal: sealed_len.map(|len| (len, 0)) })
     }
 
     /// Writes `elements`, starting at the file's element `position`.
     pub fn write<T: Pod>(&mut self, position: usize, elements: &[T]) -> Result<()> {
-        let (bytes, at) = (bytemuck::cast_slice(elements), self.offset + (position * size_of::<T>()) as u64);
+        self.write_at(self.offset + (position * size_of::<T>()) as u64, bytemuck::cast_slice(elements))
+    }
+
+    /// Writes `bytes`, starting at the file's byte `at`.
+    pub fn write_at(&mut self, at: u64, bytes: &[u8]) -> Result<()> {
         if let Some((len, crc)) = &mut self.seal {
             *crc ^= checksum::contribution(bytes, at, *len);
         }

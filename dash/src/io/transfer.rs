@@ -2,11 +2,15 @@
 //!
 //! If every unit's elements form long stretches of the file, each reads or writes its own in place. Otherwise that
 //! would take a system call for every few elements, so the file is cut into tiles instead: each unit moves its share
-//! of them through a buffer, and reaches their owners by one-sided calls.
+//! of them through a buffer, and reaches their owners by one-sided calls. A team on several hosts always writes
+//! in the second way, with shares of whole [`pages`].
+
+use std::ops::Range;
 
 use dart::{Context, Piece, Result};
 use dash_algorithms::{Element, GlobalRange, GlobalRangeMut, Layout, Run};
 
+use super::pages;
 use super::progress::Meter;
 use super::raw::{RawReader, RawWriter};
 use super::tiles::{Tile, Tiling};
@@ -74,21 +78,44 @@ pub(super) fn write<T: Element, const N: usize, I: Coordinates<N>>(
     meter: &mut Meter,
 ) -> Result<()> {
     let ((about, local), buffer_len) = (array.parts(), meter.buffer_len::<T>());
-    if has_long_stretches(ctx, about.layout, size_of::<T>())? {
+    let team = ctx.team();
+    if team.node_units().len() == team.size() && has_long_stretches(ctx, about.layout, size_of::<T>())? {
         let step =
             |run: Run| file.write(run.position, &local[run.offset..][..run.len]).map(|()| run.len * size_of::<T>());
         return meter.drive(ctx, &mut stretches(about.layout, buffer_len).map(step));
     }
-    let (team, mut buffer) = (ctx.team(), Vec::new());
-    let windows = Tiling::of_grains([array.len()], [1], buffer_len).share(team.unit(), team.size());
+    let (origin, element, mut buffer) = (file.offset, size_of::<T>(), Vec::new());
+    let windows =
+        pages::windows(origin..origin + bytes_of(array), team.unit(), team.size(), (buffer_len * element) as u64);
     array.segment.read(ctx, |access| {
-        let step = |Tile { start: [position], extent: [len] }| {
-            buffer.resize(len, T::zeroed());
-            access.get_pieces(pieces(about.layout, [(position, len)].into_iter()), &mut buffer)?;
-            file.write(position, &buffer).map(|()| len * size_of::<T>())
+        let step = |window: Range<u64>| {
+            // A window may begin and end inside an element.
+            let (start, end) = ((window.start - origin) as usize, (window.end - origin) as usize);
+            let positions = start / element..end.div_ceil(element);
+            let elements = match own_offsets(about.layout, team.unit(), &positions) {
+                Some(offsets) => &local[offsets],
+                None => {
+                    buffer.resize(positions.len(), T::zeroed());
+                    access.get_pieces(
+                        pieces(about.layout, [(positions.start, positions.len())].into_iter()),
+                        &mut buffer,
+                    )?;
+                    &buffer
+                }
+            };
+            let bytes = &bytemuck::cast_slice(elements)[start % element..][..end - start];
+            file.write_at(window.start, bytes).map(|()| bytes.len())
         };
         Result::Ok(meter.drive(ctx, &mut windows.map(step)))
     })?
+}
+
+/// Where `unit` stores the elements at `positions`, if it has them all.
+fn own_offsets(layout: &dyn Layout, unit: usize, positions: &Range<usize>) -> Option<Range<usize>> {
+    let (first, last) = (layout.locate(positions.start), layout.locate(positions.end - 1));
+    // Offsets rise with positions, so if the ends are as far apart as their positions, all between is there too.
+    let offsets = first.offset..last.offset + 1;
+    (first.unit == unit && last.unit == unit && offsets.len() == positions.len()).then_some(offsets)
 }
 
 #[track_caller]

@@ -14,6 +14,7 @@ pub const CASES: &[Case] = &[
     case!(restores_on_any_team_and_distribution, units = [1, 4]),
     case!(damage_falls_back_to_the_one_before, units = [1, 3]),
     case!(a_damaged_one_does_not_push_out_a_good_one, units = [2]),
+    case!(pruning_removes_only_checkpoints, units = [2]),
     case!(bad_requests_are_refused, units = [3]),
     case!(format_1_still_reads, units = [1, 3]),
 ];
@@ -45,7 +46,7 @@ fn restores_on_any_team_and_distribution(ctx: &Context) -> Result<()> {
                 assert_numbered(&again, any_bits);
             }
         }
-        assert_eq!(names_in(&dir.join("not/yet/made")), ["checkpoint-00000002", "checkpoint-00000003"]);
+        assert_eq!(names_in(&dir.join("not/yet/made")), [".claim", "checkpoint-00000002", "checkpoint-00000003"]);
         Ok(())
     })
 }
@@ -97,9 +98,31 @@ fn a_damaged_one_does_not_push_out_a_good_one(ctx: &Context) -> Result<()> {
         once(ctx, || flip(&dir.join("checkpoint-00000002/a.npy"), 500))?;
         store.latest(ctx)?;
         save_filled(ctx, &store, 3)?;
-        assert_eq!(names_in(dir), ["checkpoint-00000001", "checkpoint-00000002", "checkpoint-00000003"]);
+        assert_eq!(names_in(dir), [".claim", "checkpoint-00000001", "checkpoint-00000002", "checkpoint-00000003"]);
         save_filled(ctx, &store, 4)?;
-        assert_eq!(names_in(dir), ["checkpoint-00000003", "checkpoint-00000004"]);
+        assert_eq!(names_in(dir), [".claim", "checkpoint-00000003", "checkpoint-00000004"]);
+        Ok(())
+    })
+}
+
+fn pruning_removes_only_checkpoints(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let (saves, archive) = (dir.join("saves"), dir.join("archive"));
+        let (store, numbered) =
+            (Checkpoints::new(&saves).keep(1), |number| saves.join(format!("checkpoint-{number:08}")));
+        save_filled(ctx, &store, 1)?;
+        once(ctx, || {
+            fs::rename(numbered(1), &archive)?;
+            std::os::unix::fs::symlink(&archive, numbered(1))?;
+            fs::write(numbered(2), "a file")?;
+            fs::create_dir(numbered(3))?;
+            fs::write(numbered(3).join("model.bin"), "another program's")?;
+            fs::create_dir(saves.join("checkpoint-1"))
+        })?;
+        assert_eq!(save_filled(ctx, &store, 2)?, 4);
+        let left = [".claim", "checkpoint-00000002", "checkpoint-00000003", "checkpoint-00000004", "checkpoint-1"];
+        assert_eq!(names_in(&saves), left);
+        assert_eq!(names_in(&archive), ["a.npy", "manifest"]);
         Ok(())
     })
 }

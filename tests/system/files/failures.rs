@@ -1,6 +1,7 @@
 //! Bad files and failing disks: one error on all units, with the array and the old file as they were.
 
 use std::fs::{self, File};
+use std::io::ErrorKind::StorageFull;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
@@ -139,22 +140,22 @@ fn fill_the_disk() -> Result<()> {
         let (small, large) = (Array::<u8>::new(ctx.team(), "s", 100)?, Array::<u8>::new(ctx.team(), "l", 2 << 20)?);
         let file = Npy::new("a.npy");
         file.write(ctx, &small)?;
-        assert_fails(ctx, file.write(ctx, &large), Io, &["a.npy", "No space left"])?;
+        assert_refused(ctx, file.write(ctx, &large), StorageFull, &["a.npy", "No space left"])?;
         assert_eq!(file.info(ctx)?.shape(), [100]);
 
         let store = Checkpoints::new("saves");
         store.save(ctx, Snapshot::new().array("a", &small))?;
         let both = Snapshot::new().array("a", &small).array("b", &large);
-        assert_fails(ctx, store.save(ctx, both), Io, &["No space left"])?;
+        assert_refused(ctx, store.save(ctx, both), StorageFull, &["No space left"])?;
         assert_eq!(store.latest(ctx)?.unwrap().number(), 1);
-        assert_eq!(names_in(Path::new("saves")), ["checkpoint-00000001"]);
+        assert_eq!(names_in(Path::new("saves")), [".claim", "checkpoint-00000001"]);
         assert_eq!(names_in(Path::new(".")), ["a.npy", "saves"]);
 
         #[cfg(feature = "hdf5")]
         {
             let dataset = dash::io::Hdf5::new("a.h5", "a");
             dataset.write(ctx, &small)?;
-            assert_fails(ctx, dataset.write(ctx, &large), Io, &["a.h5", "No space left"])?;
+            assert_refused(ctx, dataset.write(ctx, &large), StorageFull, &["a.h5", "No space left"])?;
             once(ctx, || fs::write("ballast", large.local().repeat(2)).or(Ok(())))?;
             assert_fails(ctx, dataset.write(ctx, &small), Io, &["a.h5", "No space left"])?;
             assert_eq!(dataset.info(ctx)?.shape(), [100]);

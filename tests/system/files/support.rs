@@ -45,6 +45,18 @@ pub fn assert_fails<T: Debug>(ctx: &Context, outcome: Result<T>, kind: ErrorKind
     Ok(())
 }
 
+/// Asserts that all units have the same `Io` error, with this `cause` and these words.
+#[track_caller]
+pub fn assert_refused<T: Debug>(
+    ctx: &Context,
+    outcome: Result<T>,
+    cause: std::io::ErrorKind,
+    words: &[&str],
+) -> Result<()> {
+    assert_eq!(outcome.as_ref().err().and_then(dash::Error::io_kind), Some(cause), "{outcome:?}");
+    assert_fails(ctx, outcome, ErrorKind::Io, words)
+}
+
 pub const DISTRIBUTIONS: [Distribution; 3] =
     [Distribution::Blocked, Distribution::Cyclic, Distribution::BlockCyclic(3)];
 

@@ -1,4 +1,4 @@
-//! The directory that holds a series of checkpoints. Only unit 0 changes it.
+//! The directory that holds a series of checkpoints. Only unit 0 changes it, during its turn.
 //!
 //! A checkpoint gets its name by one `rename` and loses it by another, so whatever has a checkpoint's name is
 //! complete, wherever a process is killed.
@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use dart::Result;
 
-use crate::io::draft::{directory_of, fresh_token, sync_directory};
+use crate::io::draft::{fresh_token, sync_directory};
 use crate::io::failure::cannot;
+use crate::io::lookup::{self, directory_of};
 
 pub(super) const MANIFEST: &str = "manifest";
 const PREFIX: &str = "checkpoint-";
@@ -33,8 +34,12 @@ impl Directory {
     }
 
     fn names(&self) -> Result<Vec<String>> {
+        lookup::refresh(&self.0);
         let names = match fs::read_dir(&self.0) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            // A link that leads nowhere tells of a file system that is missing, not of a series yet to begin.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !is_behind_a_broken_link(&self.0) => {
+                return Ok(Vec::new());
+            }
             entries => entries.and_then(|entries| {
                 entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
             }),
@@ -53,9 +58,14 @@ impl Directory {
         Ok(numbers)
     }
 
+    /// Makes the directory, unless it exists.
+    pub fn create(&self) -> Result<()> {
+        lookup::refresh(&self.0);
+        create_durably(&self.0).map_err(cannot("create", &self.0))
+    }
+
     /// Clears away what killed saves left, and makes an empty scratch directory. Returns its token.
     pub fn begin(&self) -> Result<u64> {
-        create_durably(&self.0).map_err(cannot("create", &self.0))?;
         for name in self.names()?.iter().filter(|name| name.starts_with(SCRATCH_PREFIX)) {
             // Leftovers only waste space, and the next save tries again.
             let _ = fs::remove_dir_all(self.0.join(name));
@@ -82,8 +92,10 @@ impl Directory {
     }
 
     /// Removes everything older than the newest `keep` checkpoints, of which the `damaged` ones do not count.
+    /// What merely has a checkpoint's name neither counts nor is removed.
     pub fn prune(&self, keep: usize, damaged: &[u64]) -> Result<()> {
-        let numbers = self.numbers()?;
+        let mut numbers = self.numbers()?;
+        numbers.retain(|&number| was_saved(&self.checkpoint(number)));
         let Some(oldest) = numbers.iter().filter(|number| !damaged.contains(number)).nth(keep - 1) else {
             return Ok(());
         };
@@ -92,6 +104,17 @@ impl Directory {
             fs::rename(&old, &doomed).and_then(|()| fs::remove_dir_all(&doomed)).map_err(cannot("remove", &old))
         })
     }
+}
+
+/// Whether `path` has a manifest, or nothing but the arrays of a checkpoint that has lost it.
+fn was_saved(path: &Path) -> bool {
+    let is_array =
+        |entry: io::Result<fs::DirEntry>| entry.is_ok_and(|entry| entry.path().extension() == Some("npy".as_ref()));
+    path.join(MANIFEST).is_file() || fs::read_dir(path).is_ok_and(|mut entries| entries.all(is_array))
+}
+
+fn is_behind_a_broken_link(path: &Path) -> bool {
+    path.ancestors().any(|ancestor| ancestor.is_symlink() && !ancestor.exists())
 }
 
 /// As `create_dir_all`, but each new directory's name is on the disk on return.

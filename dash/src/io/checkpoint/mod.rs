@@ -1,5 +1,6 @@
 //! Checkpoints: sets of arrays that are published atomically and restore on any number of units.
 
+mod claim;
 mod directory;
 mod manifest;
 mod saved;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use dart::{AllocId, Context, Error, Result};
+use dart::{AllocId, Call, Context, Error, Result};
 use dash_algorithms::Element;
 
 use super::directory::array_file;
@@ -91,7 +91,9 @@ impl<'a> Checkpoint<'a> {
 
     #[track_caller]
     fn file(&self, ctx: &Context, name: &str) -> Result<Npy<'a>> {
-        agree::all(ctx, self.part("array", &self.manifest.arrays, name))?;
+        let path = format!("{:?}", self.path);
+        let args = [agree::arg("checkpoint", &path), agree::arg("name of the array", &name)];
+        Call::new("Checkpoint::read", &args).check(ctx, self.part("array", &self.manifest.arrays, name).map(drop))?;
         Ok(Npy::paced(array_file(&self.path, name), self.pacing.clone()))
     }
 

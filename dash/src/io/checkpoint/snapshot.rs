@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
+use std::fs::File;
 use std::path::Path;
 
 use dart::{Context, Error, ErrorKind, Result};
@@ -9,6 +10,7 @@ use dash_algorithms::{Descriptor, Element, GlobalRange};
 
 use super::manifest::{self, is_valid_name};
 use crate::io::checksum::Seal;
+use crate::io::failure::cannot;
 use crate::io::npy::data::{self, Assurance};
 use crate::io::progress::Meter;
 use crate::io::transfer;
@@ -31,7 +33,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> Savable for NArray<T, N, I> 
     }
 
     fn save(&self, ctx: &Context, path: &Path, meter: &mut Meter) -> Result<Seal> {
-        data::create(ctx, (path, path), self, Assurance::Sealed, meter)
+        let make = || File::create_new(path).map_err(cannot("write", path));
+        data::create(ctx, (path, path), make, self, Assurance::Sealed, meter)
     }
 }
 

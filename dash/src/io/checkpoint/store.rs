@@ -1,11 +1,13 @@
 //! Saving to a series of checkpoints, and finding its newest intact one.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
+use super::claim::{self, Turn};
 use super::directory::{Directory, array_file};
 use super::manifest::Manifest;
 use super::saved::Checkpoint;
@@ -14,7 +16,10 @@ use super::verify::{Verdict, verify};
 use crate::io::agree;
 use crate::io::progress::{Pacing, pacing_options};
 
-/// A series of checkpoints in one directory, which only one team may use at a time.
+/// How often `latest` starts again because another job has changed the series meanwhile.
+const MAX_RESTARTS: usize = 20;
+
+/// A series of checkpoints in one directory. One job may save to it, and any number may restore from it.
 ///
 /// Whenever a process is killed or the power fails, the last checkpoint whose `save` returned can still be restored.
 ///
@@ -56,7 +61,7 @@ impl<'a> Checkpoints<'a> {
         Self { directory, keep: 2, pacing: Pacing::default(), damaged: Mutex::default() }
     }
 
-    /// How many checkpoints `save` leaves: 2 by default, and at least 1. Local.
+    /// How many checkpoints `save` leaves: 2 by default, and at least 1. All units must choose the same. Local.
     pub fn keep(mut self, count: usize) -> Self {
         self.keep = count;
         self
@@ -64,13 +69,41 @@ impl<'a> Checkpoints<'a> {
 
     pacing_options!('a);
 
+    /// Makes the directory and reserves it for this job until its `run` ends, as the first `save` does. Collective.
+    ///
+    /// Call it before [`latest`](Self::latest), so that a job that was started twice is refused before it resumes the
+    /// other's state. The error's `io_kind` is then `ResourceBusy`. The claim of a killed job lapses.
+    ///
+    /// ```
+    /// use dash::io::Checkpoints;
+    /// # let dir = tempfile::tempdir()?;
+    /// dash::run_in_process(2, |ctx| {
+    ///     let store = Checkpoints::new(&dir);
+    ///     store.claim(ctx)?;
+    ///     assert!(store.latest(ctx)?.is_none());
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn claim(&self, ctx: &Context) -> Result<()> {
+        let name = self.name();
+        agree::begin(ctx, &Call::new("Checkpoints::claim", &[agree::arg("directory", &name)]), Ok(()), || {
+            let take = || self.directory.create().and_then(|()| claim::claim(ctx.team(), &self.directory.0));
+            agree::first(ctx, || take().map(|_| 0)).map(drop)
+        })
+    }
+
     /// Adds a checkpoint, removes the oldest beyond [`keep`](Self::keep), and returns the new one's number.
     /// Collective. On return it is on the disk.
+    ///
+    /// It is refused if another job has [claimed](Self::claim) the directory, or another team is saving to it.
     #[track_caller]
     pub fn save(&self, ctx: &Context, snapshot: Snapshot<'_>) -> Result<u64> {
         let (name, leads) = (self.name(), ctx.team().unit() == 0);
         let contents = Arg::shown("snapshot", snapshot.fingerprint(), &snapshot);
-        let args = [agree::arg("directory", &name), contents, self.pacing.arg()];
+        let keep = Arg::number("number to keep", self.keep as u64);
+        let args = [agree::arg("directory", &name), contents, keep, self.pacing.arg()];
         let usable = match self.keep {
             0 => {
                 Err(Error::new(ErrorKind::InvalidArgument, "`keep(0)` would delete every checkpoint. Keep 1 or more."))
@@ -78,10 +111,18 @@ impl<'a> Checkpoints<'a> {
             _ => snapshot.check(ctx),
         };
         agree::begin(ctx, &Call::new("Checkpoints::save", &args), usable, || {
-            let token = agree::first(ctx, || self.directory.begin())?;
+            let mut turn = None;
+            let token = agree::first(ctx, || {
+                self.directory.create()?;
+                let taken = Turn::take(ctx.team(), &self.directory.0)?;
+                self.directory.begin().inspect(|_| turn = Some(taken))
+            })?;
             let scratch = self.directory.scratch(token);
             let published = self.write(ctx, &scratch, &snapshot).and_then(|manifest| {
                 agree::first(ctx, || {
+                    // The turn ends before any unit returns, so another team can follow at once.
+                    let turn = turn.take().expect("unit 0 took it");
+                    turn.confirm()?;
                     let number = self.directory.publish(token, &manifest.encode())?;
                     if let Err(error) = self.directory.prune(self.keep, &self.damaged()) {
                         notice(format_args!("checkpoint {number} is saved, but an old one remains: {error}"));
@@ -101,35 +142,59 @@ impl<'a> Checkpoints<'a> {
     ///
     /// It reads every byte to verify it. Newer ones that are damaged are reported on stderr and in
     /// [`Checkpoint::skipped`]. If all are damaged it is an error, so that a job never silently starts afresh.
+    /// A checkpoint that some unit cannot read is an `Io` error too, and no older one is tried.
     #[track_caller]
     pub fn latest(&self, ctx: &Context) -> Result<Option<Checkpoint<'a>>> {
-        let (name, leads) = (self.name(), ctx.team().unit() == 0);
+        let name = self.name();
         let args = [agree::arg("directory", &name), self.pacing.arg()];
         agree::begin(ctx, &Call::new("Checkpoints::latest", &args), Ok(()), || {
-            let listed = if leads { self.directory.numbers() } else { Ok(Vec::new()) };
-            let mut skipped = Vec::<Error>::new();
-            for number in Call::new("checkpoint list", &[]).reduce_vec(ctx, listed, |first, _| first)? {
-                let path = self.directory.checkpoint(number);
-                match verify(ctx, &path, &self.pacing)? {
-                    Verdict::Intact(manifest) => {
-                        for damage in skipped.iter().filter(|_| leads) {
-                            notice(format_args!("using checkpoint {number}, since a newer one is damaged: {damage}"));
-                        }
-                        return Ok(Some(Checkpoint { number, path, manifest, skipped, pacing: self.pacing.clone() }));
-                    }
-                    Verdict::Damaged(damage) => {
-                        self.damaged().push(number);
-                        skipped.push(damage);
-                    }
+            let mut numbers = self.list(ctx)?;
+            for _ in 0..MAX_RESTARTS {
+                match self.newest_intact(ctx, &numbers) {
+                    // A job that is saving here may have removed the checkpoint in favour of a newer one.
+                    Err(error) if error.kind() == ErrorKind::Io => match self.list(ctx)? {
+                        now if now == numbers || now.is_empty() => return Err(error),
+                        now => numbers = now,
+                    },
+                    outcome => return outcome,
                 }
             }
-            let Some(newest) = skipped.first() else { return Ok(None) };
-            let cure = "Restore the directory from a backup, or remove it to start afresh.";
-            Err(Error::new(
-                ErrorKind::Format,
-                format!("every checkpoint in {name} is damaged. The newest: {newest} {cure}"),
-            ))
+            self.newest_intact(ctx, &numbers)
         })
+    }
+
+    /// The numbers that any unit sees, newest first. No one unit's view may hide a checkpoint.
+    #[track_caller]
+    fn list(&self, ctx: &Context) -> Result<Vec<u64>> {
+        Call::new("checkpoint list", &[]).reduce_vec(ctx, self.directory.numbers(), |lower, upper| {
+            BTreeSet::from_iter(lower.into_iter().chain(upper)).into_iter().rev().collect()
+        })
+    }
+
+    #[track_caller]
+    fn newest_intact(&self, ctx: &Context, numbers: &[u64]) -> Result<Option<Checkpoint<'a>>> {
+        let mut skipped = Vec::<Error>::new();
+        for &number in numbers {
+            let path = self.directory.checkpoint(number);
+            match verify(ctx, &path, &self.pacing)? {
+                Verdict::Intact(manifest) => {
+                    for damage in skipped.iter().filter(|_| ctx.team().unit() == 0) {
+                        notice(format_args!("using checkpoint {number}, since a newer one is damaged: {damage}"));
+                    }
+                    return Ok(Some(Checkpoint { number, path, manifest, skipped, pacing: self.pacing.clone() }));
+                }
+                Verdict::Damaged(damage) => {
+                    self.damaged().push(number);
+                    skipped.push(damage);
+                }
+            }
+        }
+        let Some(newest) = skipped.first() else { return Ok(None) };
+        let (name, cure) = (self.name(), "Restore the directory from a backup, or remove it to start afresh.");
+        Err(Error::new(
+            ErrorKind::Format,
+            format!("every checkpoint in {name} is damaged. The newest: {newest} {cure}"),
+        ))
     }
 
     fn write(&self, ctx: &Context, scratch: &Path, snapshot: &Snapshot<'_>) -> Result<Manifest> {

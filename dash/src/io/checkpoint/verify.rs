@@ -1,6 +1,10 @@
 //! Checking a whole checkpoint before any of it is used, so that a damaged one touches no array.
+//!
+//! Falling back to an older checkpoint discards work, so only a flaw that every unit sees is damage. A unit that
+//! cannot read, or that sees something else than the others, makes the call fail.
 
-use std::io::Read;
+use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
 
 use dart::{Call, Context, Error, ErrorKind, Result};
@@ -9,69 +13,127 @@ use super::directory::{MANIFEST, array_file};
 use super::manifest::{self, Manifest, Unreadable};
 use crate::io::agree;
 use crate::io::checksum::{self, Seal};
-use crate::io::failure::{cannot, malformed};
+use crate::io::failure::{cannot, malformed, refused};
+use crate::io::lookup::directory_of;
 use crate::io::progress::{Meter, Pacing};
 use crate::io::raw::{self, RawReader};
 use crate::io::tiles::{Tile, Tiling};
 
-pub(super) enum Verdict {
-    Intact(Manifest),
+/// The same on all units.
+pub(super) enum Verdict<T> {
+    Intact(T),
     Damaged(Error),
 }
 
 /// Judges the checkpoint at `path`. An error means that no older one should be tried either. Collective.
 #[track_caller]
-pub(super) fn verify(ctx: &Context, path: &Path, pacing: &Pacing) -> Result<Verdict> {
-    let checked = read_manifest(ctx, &path.join(MANIFEST)).and_then(|manifest| {
-        let Ok(Manifest { arrays, .. }) = &manifest else { return Ok(manifest) };
-        let mut meter = pacing.meter(arrays.values().fold(0, |total, seal| seal.len.saturating_add(total)));
-        arrays.iter().try_for_each(|(name, &seal)| check_file(ctx, &array_file(path, name), seal, &mut meter))?;
-        Ok(manifest)
-    });
-    match checked {
-        Ok(Ok(manifest)) => Ok(Verdict::Intact(manifest)),
-        // Falling back would silently discard a later release's work.
-        Ok(Err(format)) => {
-            Err(malformed(path, format!("is in checkpoint format {format}. Use a later release of DASH")))
+pub(super) fn verify(ctx: &Context, path: &Path, pacing: &Pacing) -> Result<Verdict<Manifest>> {
+    let file = path.join(MANIFEST);
+    let manifest = match judge(ctx, &file, read_manifest(&file))? {
+        Verdict::Intact(manifest) => manifest,
+        Verdict::Damaged(damage) => return Ok(Verdict::Damaged(damage)),
+    };
+    agree::same_file(ctx, &file, &manifest)?;
+    // Falling back would silently discard a later release's work.
+    let manifest = manifest
+        .map_err(|format| malformed(path, format!("is in checkpoint format {format}. Use a later release of DASH")))?;
+    let mut meter = pacing.meter(manifest.arrays.values().fold(0, |total, seal| seal.len.saturating_add(total)));
+    for (name, &seal) in &manifest.arrays {
+        if let Verdict::Damaged(damage) = check_file(ctx, &array_file(path, name), seal, &mut meter)? {
+            return Ok(Verdict::Damaged(damage));
         }
-        Err(damage) if matches!(damage.kind(), ErrorKind::Io | ErrorKind::Format) => Ok(Verdict::Damaged(damage)),
-        Err(failure) => Err(failure),
+    }
+    Ok(Verdict::Intact(manifest))
+}
+
+/// The verdict on the file at `path`, from what each unit found there.
+#[track_caller]
+fn judge<T>(ctx: &Context, path: &Path, found: Result<T>) -> Result<Verdict<T>> {
+    let flawed = match &found {
+        Ok(_) => Ok(0),
+        Err(error) if is_flaw(error, path) => Ok(1),
+        Err(error) => Err(error.clone()),
+    };
+    match Call::new("checkpoint verdict", &[]).reduce(ctx, flawed, |a: usize, b| a + b)? {
+        0 => found.map(Verdict::Intact),
+        all if all == ctx.team().size() => match agree::all(ctx, found) {
+            Err(damage) if matches!(damage.kind(), ErrorKind::Io | ErrorKind::Format) => Ok(Verdict::Damaged(damage)),
+            outcome => outcome.map(Verdict::Intact),
+        },
+        _ => agree::all(ctx, found.map_err(|flaw| seen_by_some(&flaw))).map(Verdict::Intact),
     }
 }
 
-/// The manifest, or the number of its unknown format.
-fn read_manifest(ctx: &Context, path: &Path) -> Result<std::result::Result<Manifest, u32>> {
-    let read = || {
-        let mut bytes = Vec::new();
-        raw::open(path)?.0.take(manifest::MAX_BYTES as u64).read_to_end(&mut bytes).map_err(cannot("read", path))?;
-        match Manifest::decode(&bytes) {
-            Ok(manifest) => Ok(Ok(manifest)),
-            Err(Unreadable::Format(format)) => Ok(Err(format)),
-            Err(Unreadable::Damaged(flaw)) => Err(malformed(path, flaw)),
-        }
+/// Whether `error` tells of the file at `path`, and not of this unit's way to it.
+fn is_flaw(error: &Error, path: &Path) -> bool {
+    let is_unlisted = || {
+        fs::read_dir(directory_of(path))
+            .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(|entry| entry.path() != path)))
     };
-    let manifest = agree::all(ctx, read())?;
-    agree::same_file(ctx, path, &manifest)?;
-    Ok(manifest)
+    match error.io_kind() {
+        Some(io::ErrorKind::NotFound) => is_unlisted(),
+        Some(io::ErrorKind::NotADirectory) => true,
+        _ => error.kind() == ErrorKind::Format,
+    }
 }
 
-fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Result<()> {
+fn seen_by_some(flaw: &Error) -> Error {
+    let message = format!("{flaw} Other units see it differently, so check this unit's access to the file system.");
+    refused(flaw.io_kind().unwrap_or(io::ErrorKind::InvalidData), message)
+}
+
+/// The manifest, or the number of its unknown format.
+fn read_manifest(path: &Path) -> Result<std::result::Result<Manifest, u32>> {
+    let mut bytes = Vec::new();
+    raw::open(path)?.0.take(manifest::MAX_BYTES as u64).read_to_end(&mut bytes).map_err(cannot("read", path))?;
+    match Manifest::decode(&bytes) {
+        Ok(manifest) => Ok(Ok(manifest)),
+        Err(Unreadable::Format(format)) => Ok(Err(format)),
+        Err(Unreadable::Damaged(flaw)) => Err(malformed(path, flaw)),
+    }
+}
+
+#[track_caller]
+fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Result<Verdict<()>> {
     let opened = raw::open(path).and_then(|(file, len)| match len == seal.len {
         true => Ok(RawReader { file, path, offset: 0, swapped: false }),
         false => Err(malformed(path, format!("has {len} bytes, but was saved with {}", seal.len))),
     });
-    let (file, team) = (agree::all(ctx, opened)?, ctx.team());
+    let file = match judge(ctx, path, opened)? {
+        Verdict::Intact(file) => file,
+        Verdict::Damaged(damage) => return Ok(Verdict::Damaged(damage)),
+    };
+    let (unit, units) = (ctx.team().unit(), ctx.team().size());
+    let own = checksum_of_share(ctx, &file, seal.len, unit, meter)?;
+    let crc = Call::new("file checksum", &[]).reduce(ctx, Ok(own), |a, b| a ^ b)?;
+    if crc == seal.crc {
+        return Ok(Verdict::Intact(()));
+    }
+    // Each byte was read by one unit only. A second opinion comes from half the team away, so likely another host.
+    let other = (unit + units / 2) % units;
+    let again = checksum_of_share(ctx, &file, seal.len, other, &mut meter.without_reports().meter(seal.len))?;
+    let agreed = if ctx.all_gather(own)?[other] == again {
+        Ok(())
+    } else {
+        let cure = "Check both units' access to the file system.";
+        let message = format!("{path:?} reads differently on unit {unit} and on unit {other}. {cure}");
+        Err(refused(io::ErrorKind::InvalidData, message))
+    };
+    agree::all(ctx, agreed)?;
+    Ok(Verdict::Damaged(malformed(path, format!("has checksum {crc:08x}, but was saved with {:08x}", seal.crc))))
+}
+
+/// What the share of `unit` adds to the CRC-32 of a file of `file_len` bytes. Collective.
+#[track_caller]
+fn checksum_of_share(ctx: &Context, file: &RawReader, file_len: u64, unit: usize, meter: &mut Meter) -> Result<u32> {
     let (mut buffer, mut crc) = (Vec::<u8>::new(), 0);
-    let windows = Tiling::of_grains([seal.len as usize], [1], meter.buffer_len::<u8>()).share(team.unit(), team.size());
+    let windows = Tiling::of_grains([file_len as usize], [1], meter.buffer_len::<u8>()).share(unit, ctx.team().size());
     let step = |Tile { start: [offset], extent: [len] }| {
         buffer.resize(len, 0);
         file.read(offset, &mut buffer)?;
-        crc ^= checksum::contribution(&buffer, offset as u64, seal.len);
+        crc ^= checksum::contribution(&buffer, offset as u64, file_len);
         Ok(len)
     };
     meter.drive(ctx, &mut windows.map(step))?;
-    match Call::new("file checksum", &[]).reduce(ctx, Ok(crc), |a, b| a ^ b)? {
-        crc if crc == seal.crc => Ok(()),
-        crc => Err(malformed(path, format!("has checksum {crc:08x}, but was saved with {:08x}", seal.crc))),
-    }
+    Ok(crc)
 }

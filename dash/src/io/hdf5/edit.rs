@@ -2,50 +2,65 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::time::{Duration, Instant};
 
-use dart::{Result, fingerprint};
+use dart::Result;
 
-use super::library;
-use crate::io::draft::{Draft, directory_of};
-use crate::io::failure::cannot;
+use super::placement;
+use crate::io::draft::{Draft, fresh_token};
+use crate::io::failure::{cannot, in_use};
 use crate::io::info::ArrayInfo;
+use crate::io::lease::Lease;
+use crate::io::original::{Original, Version};
 use crate::io::sys;
 
 /// Room for the library's own records. It cannot close a file on a full disk, and then crashes at exit.
 const METADATA_BYTES: u64 = 64 << 10;
+/// A writer has its turn for one rename. One that keeps it this long is suspended.
+const LONGEST_TURN: Duration = Duration::from_secs(60);
 
-/// Changes whenever the file at `path` is replaced, modified, made or removed.
-pub(super) fn version(path: &Path) -> u64 {
-    fingerprint(&fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.mtime(), file.mtime_nsec())))
-}
-
-/// Makes the draft: the old file's contents and the new dataset, unwritten. Returns the dataset's offset.
-pub(super) fn prepare(draft: &Draft, dataset: &str, info: &ArrayInfo) -> Result<u64> {
+/// Makes the draft: the contents of the `original` and the dataset, yet to be written. Returns the dataset's offset.
+pub(super) fn prepare(draft: &Draft, original: Option<&Original>, dataset: &str, info: &ArrayInfo) -> Result<u64> {
     let (path, target) = (draft.path(), draft.target());
     let copy = || {
-        let mut new = File::create_new(path)?;
-        let old_len = match File::open(target) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => 0,
-            old => io::copy(&mut old?, &mut new)?,
-        };
+        let mut new = draft.create(original)?;
+        let old_len = original.map_or(Ok(0), |old| io::copy(&mut &old.file, &mut new))?;
         sys::reserve(&new, old_len + METADATA_BYTES)?;
-        if old_len == 0 { fs::remove_file(path) } else { new.set_len(old_len).and_then(|()| sys::close(new)) }
+        new.set_len(old_len)?;
+        sys::close(new).map(|()| old_len)
     };
-    copy().map_err(cannot("write", target))?;
-    let offset = library::allocate(path, target, dataset, info)?;
+    let is_empty = copy().map_err(cannot("write", target))? == 0;
+    let offset = placement::allocate(path, is_empty, target, dataset, info)?;
     let reserve = || sys::reserve(&File::options().write(true).open(path)?, fs::metadata(path)?.len());
     reserve().map_err(cannot("write", target))?;
     Ok(offset)
 }
 
-/// Publishes the draft, unless another writer has changed the file since it had the version `copied`.
-pub(super) fn commit(draft: &Draft, copied: u64, durable: bool) -> Result<bool> {
-    let directory = File::open(directory_of(draft.target())).map_err(cannot("replace", draft.target()))?;
-    sys::lock(&directory);
-    if version(draft.target()) != copied {
+/// Publishes the draft, unless another writer has replaced the file that was `copied`.
+pub(super) fn commit(draft: &Draft, copied: Option<Original>, durable: bool) -> Result<bool> {
+    let (target, turn) = (draft.target(), await_turn(draft)?);
+    let current = Original::hold(target)?;
+    let version = |file: &Option<Original>| file.as_ref().map(|file| Version::of(&file.about));
+    if version(&current) != version(&copied) {
+        // DASH never changes a file in place. A program that does so without the lock may well go on.
+        let was_edited = copied.is_some_and(|copied| copied.was_edited());
+        return if was_edited { Err(in_use(target)) } else { Ok(false) };
+    }
+    drop(copied);
+    if !turn.is_held().map_err(cannot("read", turn.path()))? {
         return Ok(false);
     }
-    draft.publish(durable).map(|()| true)
+    draft.publish(current, durable).map(|()| true)
+}
+
+/// Keeps other DASH writers from publishing between this one's last look at the file and its rename.
+fn await_turn(draft: &Draft) -> Result<Lease> {
+    let (path, start) = (draft.beside_target("lock"), Instant::now());
+    loop {
+        match Lease::take(&path, fresh_token()).map_err(cannot("replace", draft.target()))? {
+            Some(turn) => return Ok(turn),
+            None if start.elapsed() > LONGEST_TURN => return Err(in_use(draft.target())),
+            None => std::thread::sleep(Duration::from_millis(1)),
+        }
+    }
 }

@@ -1,16 +1,20 @@
-//! Every call of the HDF5 library. All are local: the serial library makes no MPI call, and since it is not
+//! Reading through the HDF5 library. Its calls are local: the serial library makes no MPI call, and since it is not
 //! thread-safe, the bindings hold one process-wide lock around each call. No unit waits for another under that lock.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
 use dart::{Error, ErrorKind, Result};
-use hdf5::dataset::{AllocTime, FillTime};
 use hdf5::types::TypeDescriptor;
-use hdf5::{Dataset, File, H5Type, Hyperslab, SliceOrIndex};
+use hdf5::{Dataset, Datatype, File, H5Type, Hyperslab, SliceOrIndex};
 
+use super::failure::{of_the_system, unusable_file};
+use super::untyped;
 use crate::io::dtype::Dtype;
 use crate::io::info::ArrayInfo;
+use crate::io::lookup::{self, directory_of};
 
 /// Evaluates `$body` with `$number` as the Rust type of `$dtype`, or else `$otherwise`.
 macro_rules! with_number {
@@ -28,6 +32,12 @@ macro_rules! with_number {
         }
     };
 }
+pub(super) use with_number;
+
+/// Whether elements of the type `stored` lie in the file as those of `dtype` do in memory.
+pub(super) fn is_native(stored: &Datatype, dtype: &Dtype) -> bool {
+    with_number!(dtype, Number => stored.is::<Number>(), false)
+}
 
 /// How a dataset's elements can be reached.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +51,9 @@ pub(super) enum Storage {
 /// A dataset that is open for reading.
 pub(super) struct Source {
     dataset: Dataset,
+    path: PathBuf,
+    /// The files that a virtual dataset is made of.
+    pub source_names: BTreeSet<PathBuf>,
     pub info: ArrayInfo,
     pub storage: Storage,
 }
@@ -52,12 +65,13 @@ impl Source {
         let dataset = file.dataset(dataset).map_err(|cause| {
             let members = file.member_names().unwrap_or_default();
             let members = &members[..members.len().min(12)];
-            Error::new(ErrorKind::Format, format!("there is no {name}: {cause}. The file's root holds {members:?}."))
+            let message = format!("there is no {name}: {cause}. The file's root holds {members:?}.");
+            of_the_system(&cause, "read", path).unwrap_or_else(|| Error::new(ErrorKind::Format, message))
         })?;
-        Self::describe(&file, dataset).map_err(unreadable(name))
+        Self::describe(path, &file, dataset).map_err(unreadable(path, name))
     }
 
-    fn describe(file: &File, dataset: Dataset) -> hdf5::Result<Self> {
+    fn describe(path: &Path, file: &File, dataset: Dataset) -> hdf5::Result<Self> {
         let stored = dataset.dtype()?;
         let dtype = match stored.to_descriptor() {
             Ok(TypeDescriptor::Integer(_)) => Dtype::Int(stored.size()),
@@ -67,14 +81,27 @@ impl Source {
             Err(_) => Dtype::Foreign(format!("\"unsupported, {} bytes\"", stored.size())),
         };
         let shape = if dataset.space()?.is_null() { vec![0] } else { dataset.get_shape()? };
-        let native = with_number!(&dtype, Number => stored.is::<Number>(), false);
+        let native = is_native(&stored, &dtype);
         // An external link leads to another file, and an unwritten dataset has no bytes yet.
         let here = dataset.filename() == file.filename() && dataset.storage_size() > 0;
         let storage = match dataset.offset() {
             Some(offset) if native && here => Storage::Raw(offset),
             _ => Storage::Encoded(dataset.chunk().unwrap_or_else(|| vec![1; shape.len()])),
         };
-        Ok(Self { dataset, info: ArrayInfo { dtype, shape }, storage })
+        let source_names = untyped::source_names(&dataset)?;
+        Ok(Self { dataset, path: path.to_owned(), source_names, info: ArrayInfo { dtype, shape }, storage })
+    }
+
+    /// This unit's attempt to open each of the source files. The library reads fill values in place of one that it
+    /// cannot open, and says nothing.
+    pub fn source_files(&self) -> Vec<(&Path, io::Result<()>)> {
+        let holder = PathBuf::from(self.dataset.filename());
+        let open = |path: &Path| {
+            lookup::refresh(path);
+            std::fs::File::open(path).map(drop)
+        };
+        let find = |name: &Path| open(&directory_of(&holder).join(name)).or_else(|cause| open(name).map_err(|_| cause));
+        self.source_names.iter().map(|name| (name.as_path(), find(name))).collect()
     }
 
     /// Reads a box in row-major order. `out` is aligned for the dataset's element type.
@@ -87,45 +114,13 @@ impl Source {
         let axes = start.iter().zip(extent).take(self.info.shape.len());
         let slab = axes.map(|(&start, &len)| SliceOrIndex::from(start..start + len)).collect::<Vec<_>>().into();
         with_number!(&self.info.dtype, Number => read::<Number>(&self.dataset, slab, out), Err("not numbers".into()))
-            .map_err(unreadable(name))
+            .map_err(unreadable(&self.path, name))
     }
 }
 
-/// Adds a contiguous dataset with its space allocated but unwritten to the file at `path`, in place of any dataset
-/// of that name, and returns the offset of that space. `target` is the file's name in messages.
-pub(super) fn allocate(path: &Path, target: &Path, dataset: &str, info: &ArrayInfo) -> Result<u64> {
-    let file = if path.exists() { File::open_rw(path).map_err(unusable_file(target)) } else { create(path, target) }?;
-    let allocate = || -> hdf5::Result<u64> {
-        // Unlinking first lets the new dataset take the old one's space. A group is never replaced.
-        if file.dataset(dataset).is_ok() {
-            file.unlink(dataset)?;
-        }
-        let builder = file.new_dataset_builder().no_chunk().alloc_time(Some(AllocTime::Early));
-        let builder = builder.fill_time(FillTime::Never).obj_track_times(false).create_intermediate_group(true);
-        let typed = with_number!(&info.dtype, Number => builder.empty::<Number>(), return Err("not numbers".into()));
-        match typed.shape(&info.shape).create(dataset)?.offset() {
-            Some(offset) => Ok(offset),
-            None if info.bytes() == Some(0) => Ok(0),
-            None => Err("the library allocated no space".into()),
-        }
-    };
-    let offset = allocate();
-    offset.and_then(|offset| file.close().map(|()| offset)).map_err(|cause| {
-        Error::new(ErrorKind::Io, format!("cannot create dataset {dataset:?} in {target:?}: {cause}."))
-    })
-}
-
-fn create(path: &Path, target: &Path) -> Result<File> {
-    File::create_excl(path).map_err(|cause| Error::new(ErrorKind::Io, format!("cannot write {target:?}: {cause}.")))
-}
-
-fn unusable_file(path: &Path) -> impl Fn(hdf5::Error) -> Error + '_ {
+fn unreadable<'a>(path: &'a Path, name: &'a str) -> impl Fn(hdf5::Error) -> Error + 'a {
     move |cause| {
-        let flaw = "is not an HDF5 file, is damaged, or is open in another program";
-        Error::new(ErrorKind::Format, format!("{path:?} {flaw}: {cause}."))
+        of_the_system(&cause, "read", path)
+            .unwrap_or_else(|| Error::new(ErrorKind::Format, format!("cannot read {name}: {cause}.")))
     }
-}
-
-fn unreadable(name: &str) -> impl Fn(hdf5::Error) -> Error + '_ {
-    move |cause| Error::new(ErrorKind::Format, format!("cannot read {name}: {cause}."))
 }

@@ -1,20 +1,26 @@
 //! Datasets in HDF5 files, on the serial library.
 
 mod edit;
+mod failure;
+mod legacy;
 mod library;
+mod placement;
+mod untyped;
 
 use std::any::type_name;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::{Element, GlobalRange};
 
 use self::library::{Source, Storage};
-use super::draft::{Draft, fresh_token};
+use super::draft::Draft;
 use super::dtype::Dtype;
-use super::failure::malformed;
+use super::failure::{cannot, in_use, malformed};
 use super::info::ArrayInfo;
+use super::original::Original;
 use super::progress::{Pacing, pacing_options};
 use super::raw::{self, RawReader, RawWriter};
 use super::tiles::Tiling;
@@ -55,7 +61,8 @@ impl<'a> Hdf5<'a> {
         Self { path: path.as_ref().to_owned(), dataset: dataset.into(), durable: false, pacing: Pacing::default() }
     }
 
-    /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default. Local.
+    /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default.
+    /// All units must choose the same. Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.durable = durable;
         self
@@ -67,7 +74,7 @@ impl<'a> Hdf5<'a> {
     #[track_caller]
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
-        agree::begin(ctx, &Call::new("Hdf5::info", &[agree::arg("file", &name)]), Ok(()), || Ok(self.open(ctx)?.0.info))
+        agree::begin(ctx, &Call::new("Hdf5::info", &[agree::arg("file", &name)]), Ok(()), || Ok(self.open(ctx)?.1.info))
     }
 
     /// Reads the dataset into a new array with the default distribution. Collective.
@@ -77,10 +84,14 @@ impl<'a> Hdf5<'a> {
         ctx: &Context,
         id: impl Into<AllocId>,
     ) -> Result<NArray<T, N, I>> {
-        let shape = self.info(ctx)?.shape_for::<T, N>(&self.name())?;
-        let mut array = NArray::new(ctx.team(), id, I::from_array(shape))?;
-        self.read_into(ctx, &mut array)?;
-        Ok(array)
+        let (name, id) = (self.name(), id.into());
+        let [element, rank, named] = agree::new_array::<T, N>(&id);
+        let args = [agree::arg("file", &name), element, rank, named, self.pacing.arg()];
+        agree::begin(ctx, &Call::new("Hdf5::read", &args), Ok(()), || {
+            let (file, source) = self.open(ctx)?;
+            let mut array = NArray::new(ctx.team(), &id, I::from_array(source.info.shape_for::<T, N>(&name)?))?;
+            self.fill(ctx, file, &source, &mut array).map(|()| array)
+        })
     }
 
     /// Reads the dataset into an array of its shape and element type, with any distribution. Collective.
@@ -96,31 +107,17 @@ impl<'a> Hdf5<'a> {
         let (usable, label) = (about.check(ctx), about.to_string());
         let args = [agree::arg("file", &name), Arg::shown("array", about.fingerprint, &label), self.pacing.arg()];
         agree::begin(ctx, &Call::new("Hdf5::read_into", &args), usable, || {
-            let (source, file) = self.open(ctx)?;
+            let (file, source) = self.open(ctx)?;
             source.info.expect::<T, N>(&name, array.shape())?;
-            let mut meter = self.pacing.meter(transfer::bytes_of(array));
-            match source.storage {
-                Storage::Raw(offset) => transfer::read(
-                    ctx,
-                    array,
-                    &RawReader { file, path: &self.path, offset, swapped: false },
-                    &mut meter,
-                ),
-                // Tiles of whole chunks, so that each chunk is decoded once, by one unit.
-                Storage::Encoded(ref chunk) => {
-                    let chunk = chunk.as_slice().try_into().unwrap_or([1; N]);
-                    let tiling = Tiling::of_grains(array.shape(), chunk, meter.buffer_len::<T>());
-                    transfer::read_tiles(ctx, array, tiling, &mut meter, &mut |tile, out| {
-                        source.read(&tile.start, &tile.extent, bytemuck::cast_slice_mut(out), &name)
-                    })
-                }
-            }
+            self.fill(ctx, file, &source, array)
         })
     }
 
     /// Writes `array` as the dataset, making the file and groups if needed and keeping all else in it. Collective.
     ///
-    /// It edits a copy that then replaces the file atomically, so on failure the old one stays whole.
+    /// It edits a copy that then replaces the file atomically, so on failure the old one stays whole. A dataset
+    /// of that name passes on its attributes and the references to it. The call is refused if the file is open for
+    /// writing or is write-protected, or if an external link leads the dataset's group into another file.
     #[track_caller]
     pub fn write<T: Element, const N: usize, I: Coordinates<N>>(
         &self,
@@ -128,7 +125,12 @@ impl<'a> Hdf5<'a> {
         array: &NArray<T, N, I>,
     ) -> Result<()> {
         let (name, about) = (self.name(), array.parts().0);
-        let args = [agree::arg("file", &name), about.arg("array"), self.pacing.arg()];
+        let args = [
+            agree::arg("file", &name),
+            about.arg("array"),
+            agree::flag("option `durable`", self.durable),
+            self.pacing.arg(),
+        ];
         let info = ArrayInfo::of::<T>(&array.shape());
         let numbers = match info.dtype {
             Dtype::Opaque(_) => Err(Error::new(
@@ -140,9 +142,11 @@ impl<'a> Hdf5<'a> {
         agree::begin(ctx, &Call::new("Hdf5::write", &args), about.check(ctx).and(numbers), || {
             // If another writer gets in first, start again from its file, so that neither dataset is lost.
             loop {
-                let draft = agree::all(ctx, Draft::new(&self.path, ctx.broadcast(0, fresh_token())?))?;
-                let copied = edit::version(draft.target());
-                let offset = agree::first(ctx, || edit::prepare(&draft, &self.dataset, &info))?;
+                let (draft, mut copied) = (Draft::new(ctx, &self.path)?, None);
+                let offset = agree::first(ctx, || {
+                    copied = Original::hold(draft.target())?;
+                    edit::prepare(&draft, copied.as_ref(), &self.dataset, &info)
+                })?;
                 let mut writer = agree::all(ctx, RawWriter::open(draft.path(), &self.path, offset, None))?;
                 transfer::write(ctx, array, &mut writer, &mut self.pacing.meter(transfer::bytes_of(array)))?;
                 agree::all(ctx, writer.finish(self.durable))?;
@@ -153,10 +157,46 @@ impl<'a> Hdf5<'a> {
         })
     }
 
-    fn open(&self, ctx: &Context) -> Result<(Source, File)> {
-        let open = || {
+    #[track_caller]
+    fn fill<T: Element, const N: usize, I: Coordinates<N>>(
+        &self,
+        ctx: &Context,
+        file: File,
+        source: &Source,
+        array: &mut NArray<T, N, I>,
+    ) -> Result<()> {
+        let (name, mut meter) = (self.name(), self.pacing.meter(transfer::bytes_of(array)));
+        match source.storage {
+            Storage::Raw(offset) => {
+                transfer::read(ctx, array, &RawReader { file, path: &self.path, offset, swapped: false }, &mut meter)
+            }
+            // Tiles of whole chunks, so that each chunk is decoded once, by one unit.
+            Storage::Encoded(ref chunk) => {
+                check_source_files(ctx, source)?;
+                let chunk = chunk.as_slice().try_into().unwrap_or([1; N]);
+                let tiling = Tiling::of_grains(array.shape(), chunk, meter.buffer_len::<T>());
+                transfer::read_tiles(ctx, array, tiling, &mut meter, &mut |tile, out| {
+                    source.read(&tile.start, &tile.extent, bytemuck::cast_slice_mut(out), &name)
+                })
+            }
+        }
+    }
+
+    #[track_caller]
+    fn open(&self, ctx: &Context) -> Result<(File, Source)> {
+        let (file, source) = agree::open(ctx, &self.path, || self.open_here())?;
+        agree::same_file(ctx, &self.path, &(&source.info, &source.storage, &source.source_names))?;
+        Ok((file, source))
+    }
+
+    fn open_here(&self) -> Result<(File, Source)> {
+        for _ in 0..agree::MAX_REOPENINGS {
             let (file, len) = raw::open(&self.path)?;
             let source = Source::open(&self.path, &self.dataset, &self.name())?;
+            // The library opens the file anew. An offset in a newer version would mean nothing in `file`.
+            if !raw::is_current(&file, &self.path) {
+                continue;
+            }
             if let Storage::Raw(offset) = source.storage
                 && source.info.bytes().and_then(|bytes| bytes.checked_add(offset)).is_none_or(|end| end > len)
             {
@@ -164,14 +204,28 @@ impl<'a> Hdf5<'a> {
                 let flaw = format!("is truncated: {dataset:?} claims shape {shape:?}, but the file has {len} bytes");
                 return Err(malformed(&self.path, flaw));
             }
-            Ok((source, file))
-        };
-        let (source, file) = agree::all(ctx, open())?;
-        agree::same_file(ctx, &self.path, &(&source.info, &source.storage))?;
-        Ok((source, file))
+            return Ok((file, source));
+        }
+        Err(in_use(&self.path))
     }
 
     fn name(&self) -> String {
         format!("dataset {:?} in {:?}", self.dataset, self.path)
     }
+}
+
+/// Fails if a unit would read fill values in place of a virtual dataset's source file that exists. Collective.
+#[track_caller]
+fn check_source_files(ctx: &Context, source: &Source) -> Result<()> {
+    if source.source_names.is_empty() {
+        return Ok(());
+    }
+    let files = source.source_files();
+    let is_missing =
+        |opened: &io::Result<()>| opened.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    let seen = files.iter().map(|(_, opened)| u8::from(!is_missing(opened))).collect();
+    let exists = Call::new("source files", &[])
+        .reduce_vec(ctx, Ok(seen), |a, b| a.iter().zip(b).map(|(a, b)| a | b).collect())?;
+    let mut existing = files.into_iter().zip(exists).filter(|&(_, exists)| exists == 1);
+    agree::all(ctx, existing.try_for_each(|((path, opened), _)| opened.map_err(cannot("open the source file", path))))
 }

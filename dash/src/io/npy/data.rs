@@ -1,7 +1,7 @@
 //! The collective steps of reading and writing one `.npy` file, shared with checkpoints.
 
 use std::fs::File;
-use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use dart::{Call, Context, Result};
@@ -26,8 +26,10 @@ pub(in crate::io) struct Opened<'a> {
 impl<'a> Opened<'a> {
     #[track_caller]
     pub fn new(ctx: &Context, path: &'a Path, flattened: bool) -> Result<Self> {
-        let opened = raw::open(path).and_then(|(file, len)| Ok((Header::decode(&file, len, path)?, file)));
-        let (mut header, file) = agree::all(ctx, opened)?;
+        let (file, mut header) = agree::open(ctx, path, || {
+            let (file, len) = raw::open(path)?;
+            Header::decode(&file, len, path).map(|header| (file, header))
+        })?;
         if flattened {
             header.info.shape = vec![header.info.shape.iter().fold(1, |len, &extent| extent.saturating_mul(len))];
         }
@@ -70,11 +72,14 @@ pub(in crate::io) enum Assurance {
     Sealed,
 }
 
-/// Writes `array` to a new file at `path`, which messages call `name`. The seal's CRC means something only if asked for.
+/// Writes `array` to the file at `path`, which unit 0 creates with `make`, and which messages call `name`.
+///
+/// The seal's CRC means something only if asked for.
 #[track_caller]
 pub(in crate::io) fn create<T: Element, const N: usize, I: Coordinates<N>>(
     ctx: &Context,
     (path, name): (&Path, &Path),
+    make: impl FnOnce() -> Result<File>,
     array: &NArray<T, N, I>,
     assurance: Assurance,
     meter: &mut Meter,
@@ -83,12 +88,9 @@ pub(in crate::io) fn create<T: Element, const N: usize, I: Coordinates<N>>(
     let (offset, durable) = (header.len() as u64, assurance != Assurance::Written);
     let len = offset + transfer::bytes_of(array);
     agree::first(ctx, || {
-        let created = File::create_new(path).and_then(|mut file| {
-            sys::reserve(&file, len)?;
-            file.write_all(&header)?;
-            sys::close(file)
-        });
-        created.map(|()| 0).map_err(cannot("write", name))
+        let file = make()?;
+        let started = sys::reserve(&file, len).and_then(|()| file.write_all_at(&header, 0));
+        started.and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", name))
     })?;
     let sealed_len = (assurance == Assurance::Sealed).then_some(len);
     let mut writer = agree::all(ctx, RawWriter::open(path, name, offset, sealed_len))?;

@@ -9,8 +9,10 @@ use dart::{AllocId, Arg, Call, Context, Result};
 use dash_algorithms::{Element, GlobalRange};
 
 use self::data::{Assurance, Opened};
-use super::draft::{Draft, fresh_token};
+use super::draft::Draft;
+use super::failure::cannot;
 use super::info::ArrayInfo;
+use super::original::Original;
 use super::progress::{Pacing, pacing_options};
 use super::{agree, transfer};
 use crate::{Coordinates, NArray};
@@ -54,13 +56,15 @@ impl<'a> Npy<'a> {
         Self { path, durable: false, flattened: false, pacing }
     }
 
-    /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default. Local.
+    /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default.
+    /// All units must choose the same. Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.durable = durable;
         self
     }
 
-    /// Reads the file as if it had one axis, with its elements in the order in which they are stored. Local.
+    /// Reads the file as if it had one axis, with its elements in the order in which they are stored. All
+    /// units must choose the same. Local.
     pub fn flattened(mut self) -> Self {
         self.flattened = true;
         self
@@ -72,7 +76,7 @@ impl<'a> Npy<'a> {
     #[track_caller]
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
-        agree::begin(ctx, &Call::new("Npy::info", &[agree::arg("file", &name)]), Ok(()), || {
+        agree::begin(ctx, &Call::new("Npy::info", &[agree::arg("file", &name), self.flattened_arg()]), Ok(()), || {
             Ok(Opened::new(ctx, &self.path, self.flattened)?.info().clone())
         })
     }
@@ -84,10 +88,15 @@ impl<'a> Npy<'a> {
         ctx: &Context,
         id: impl Into<AllocId>,
     ) -> Result<NArray<T, N, I>> {
-        let shape = self.info(ctx)?.shape_for::<T, N>(&self.name())?;
-        let mut array = NArray::new(ctx.team(), id, I::from_array(shape))?;
-        self.read_into(ctx, &mut array)?;
-        Ok(array)
+        let (name, id) = (self.name(), id.into());
+        let [element, rank, named] = agree::new_array::<T, N>(&id);
+        let args = [agree::arg("file", &name), element, rank, named, self.flattened_arg(), self.pacing.arg()];
+        agree::begin(ctx, &Call::new("Npy::read", &args), Ok(()), || {
+            let file = Opened::new(ctx, &self.path, self.flattened)?;
+            let mut array = NArray::new(ctx.team(), &id, I::from_array(file.info().shape_for::<T, N>(&name)?))?;
+            let mut meter = self.pacing.meter(transfer::bytes_of(&array));
+            file.read(ctx, &mut array, &mut meter).map(|()| array)
+        })
     }
 
     /// Reads the file into an array of its shape and element type, with any distribution. Collective.
@@ -101,7 +110,8 @@ impl<'a> Npy<'a> {
     ) -> Result<()> {
         let (name, about) = (self.name(), array.parts().0);
         let (usable, label) = (about.check(ctx), about.to_string());
-        let args = [agree::arg("file", &name), Arg::shown("array", about.fingerprint, &label), self.pacing.arg()];
+        let target = Arg::shown("array", about.fingerprint, &label);
+        let args = [agree::arg("file", &name), target, self.flattened_arg(), self.pacing.arg()];
         agree::begin(ctx, &Call::new("Npy::read_into", &args), usable, || {
             let file = Opened::new(ctx, &self.path, self.flattened)?;
             file.info().expect::<T, N>(&name, array.shape())?;
@@ -110,6 +120,8 @@ impl<'a> Npy<'a> {
     }
 
     /// Writes `array` in C order, replacing the file atomically: on failure the old one stays whole. Collective.
+    ///
+    /// A file that is write-protected, or that another writer has locked, is refused.
     #[track_caller]
     pub fn write<T: Element, const N: usize, I: Coordinates<N>>(
         &self,
@@ -117,14 +129,24 @@ impl<'a> Npy<'a> {
         array: &NArray<T, N, I>,
     ) -> Result<()> {
         let (name, about) = (self.name(), array.parts().0);
-        let args = [agree::arg("file", &name), about.arg("array"), self.pacing.arg()];
+        let args = [
+            agree::arg("file", &name),
+            about.arg("array"),
+            agree::flag("option `durable`", self.durable),
+            self.pacing.arg(),
+        ];
         agree::begin(ctx, &Call::new("Npy::write", &args), about.check(ctx), || {
-            let draft = agree::all(ctx, Draft::new(&self.path, ctx.broadcast(0, fresh_token())?))?;
+            let draft = Draft::new(ctx, &self.path)?;
+            let make = || draft.create(Original::hold(draft.target())?.as_ref()).map_err(cannot("write", &self.path));
             let assurance = if self.durable { Assurance::Durable } else { Assurance::Written };
             let mut meter = self.pacing.meter(transfer::bytes_of(array));
-            data::create(ctx, (draft.path(), &self.path), array, assurance, &mut meter)?;
-            agree::first(ctx, || draft.publish(self.durable).map(|()| 0)).map(drop)
+            data::create(ctx, (draft.path(), &self.path), make, array, assurance, &mut meter)?;
+            agree::first(ctx, || draft.publish(Original::hold(draft.target())?, self.durable).map(|()| 0)).map(drop)
         })
+    }
+
+    fn flattened_arg(&self) -> Arg<'static> {
+        agree::flag("option `flattened`", self.flattened)
     }
 
     fn name(&self) -> String {

@@ -1,0 +1,207 @@
+//! What the safe bindings lack: values of any HDF5 type, the references among them, and a virtual dataset's files.
+//!
+//! Each call of the C library is made under the bindings' lock, with IDs that borrowed handles keep valid.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeSet;
+use std::ffi::{CString, OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use hdf5::dataset::Layout;
+use hdf5::plist::AttributeCreate;
+use hdf5::sync::sync;
+use hdf5::{Attribute, Container, Dataset, Dataspace, Datatype, Location, Result, from_id, h5check};
+use hdf5_sys::h5a::{H5Acreate2, H5Aread, H5Awrite};
+use hdf5_sys::h5d::{H5Dread, H5Dwrite};
+use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_virtual_count, H5Pget_virtual_filename};
+use hdf5_sys::h5r::{H5R_type_t, H5Rcreate, H5Rdereference2, H5Rget_region};
+use hdf5_sys::h5s::{H5S_ALL, H5Sget_simple_extent_npoints};
+use hdf5_sys::h5t::{
+    H5T_class_t, H5Tcopy, H5Tdetect_class, H5Tget_class, H5Tget_member_offset, H5Tget_member_type, H5Tget_nmembers,
+    H5Tget_super, hvl_t,
+};
+
+const OBJECT_REFERENCE_BYTES: usize = 8;
+const REGION_REFERENCE_BYTES: usize = 12;
+
+/// Gets the bytes of a reference, and may return as many to put in their place.
+pub(super) type Edit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Option<Vec<u8>>>;
+
+/// All elements of an attribute or a dataset, in memory. Those of variable length point to blocks of the library's.
+pub(super) struct Values {
+    dtype: Datatype,
+    space: Dataspace,
+    bytes: usize,
+    /// Words, for their alignment. There is at least one, and they are zero until they are read.
+    buffer: Vec<u64>,
+}
+
+impl Values {
+    fn with_room_for(source: &Container) -> Result<Self> {
+        let (stored, space) = (source.dtype()?, source.space()?);
+        // SAFETY: both IDs are valid, and the copy's is new, so its handle owns it. A copy belongs to no file.
+        let (dtype, len) = sync(|| unsafe {
+            let dtype: Datatype = from_id(h5check(H5Tcopy(stored.id()))?)?;
+            h5check(H5Sget_simple_extent_npoints(space.id())).map(|len| (dtype, len as usize))
+        })?;
+        let (bytes, mut buffer) = (len.saturating_mul(dtype.size()), Vec::new());
+        buffer.try_reserve_exact(bytes / 8 + 1).map_err(|_| format!("{} does not fit in memory", source.name()))?;
+        buffer.resize(bytes / 8 + 1, 0);
+        Ok(Self { dtype, space, bytes, buffer })
+    }
+
+    pub fn of_attribute(source: &Attribute) -> Result<Self> {
+        let mut values = Self::with_room_for(source)?;
+        let buffer = values.buffer.as_mut_ptr().cast();
+        // SAFETY: the buffer has room for all the attribute's elements in this type.
+        sync(|| h5check(unsafe { H5Aread(source.id(), values.dtype.id(), buffer) }))?;
+        Ok(values)
+    }
+
+    pub fn of_dataset(source: &Dataset) -> Result<Self> {
+        let mut values = Self::with_room_for(source)?;
+        let (buffer, space) = (values.buffer.as_mut_ptr().cast(), values.space.id());
+        // SAFETY: the buffer has room for all elements of `space` in this type.
+        sync(|| h5check(unsafe { H5Dread(source.id(), values.dtype.id(), space, H5S_ALL, H5P_DEFAULT, buffer) }))?;
+        Ok(values)
+    }
+
+    pub fn add_as_attribute(&self, object: &Location, name: &str, properties: &AttributeCreate) -> Result<()> {
+        let name = CString::new(name).map_err(|cause| cause.to_string())?;
+        let (dtype, space) = (self.dtype.id(), self.space.id());
+        // SAFETY: the name ends with a zero, and the attribute's ID is new, so its handle owns it.
+        let attribute = sync(|| unsafe {
+            from_id(h5check(H5Acreate2(object.id(), name.as_ptr(), dtype, space, properties.id(), H5P_DEFAULT))?)
+        })?;
+        self.store_in_attribute(&attribute)
+    }
+
+    pub fn store_in_attribute(&self, target: &Attribute) -> Result<()> {
+        assert_eq!(target.shape(), self.space.shape());
+        // SAFETY: the buffer holds as many elements of this type as the attribute has.
+        sync(|| h5check(unsafe { H5Awrite(target.id(), self.dtype.id(), self.buffer.as_ptr().cast()) })).map(drop)
+    }
+
+    pub fn store_in_dataset(&self, target: &Dataset) -> Result<()> {
+        let (buffer, space) = (self.buffer.as_ptr().cast(), self.space.id());
+        // SAFETY: the buffer holds all elements of `space` in this type.
+        sync(|| h5check(unsafe { H5Dwrite(target.id(), self.dtype.id(), space, H5S_ALL, H5P_DEFAULT, buffer) }))?;
+        Ok(())
+    }
+
+    /// Returns whether any was changed.
+    pub fn edit_references(&mut self, edit: Edit<'_>) -> Result<bool> {
+        let elements = &mut bytemuck::cast_slice_mut(&mut self.buffer)[..self.bytes];
+        // SAFETY: the library read these elements in this type.
+        sync(|| unsafe { edit_elements(&self.dtype, elements, edit) })
+    }
+}
+
+impl Drop for Values {
+    #[allow(deprecated, reason = "its successor needs HDF5 1.12")]
+    fn drop(&mut self) {
+        let buffer = self.buffer.as_mut_ptr().cast();
+        // SAFETY: the pointers in the buffer are null or the library's, and nothing uses them after this.
+        sync(|| unsafe { hdf5_sys::h5d::H5Dvlen_reclaim(self.dtype.id(), self.space.id(), H5P_DEFAULT, buffer) });
+    }
+}
+
+/// # Safety
+///
+/// The caller holds the lock, and `elements` are as the library read them in `dtype`, so their pointers are valid.
+unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -> Result<bool> {
+    if !has_references(dtype)? {
+        return Ok(false);
+    }
+    let (id, mut changed) = (dtype.id(), false);
+    // SAFETY: `id` is valid, and the IDs of the inner types are new. Each inner call gets the part of an element that
+    // has the inner type, or the block of `len` inner elements that it points to.
+    unsafe {
+        match H5Tget_class(id) {
+            H5T_class_t::H5T_COMPOUND => {
+                for member in 0..h5check(H5Tget_nmembers(id))? as u32 {
+                    let inner: Datatype = from_id(h5check(H5Tget_member_type(id, member))?)?;
+                    let (offset, len) = (H5Tget_member_offset(id, member), inner.size());
+                    for element in elements.chunks_exact_mut(dtype.size()) {
+                        changed |= edit_elements(&inner, &mut element[offset..][..len], edit)?;
+                    }
+                }
+            }
+            H5T_class_t::H5T_ARRAY => changed = edit_elements(&from_id(h5check(H5Tget_super(id))?)?, elements, edit)?,
+            H5T_class_t::H5T_VLEN => {
+                let inner: Datatype = from_id(h5check(H5Tget_super(id))?)?;
+                for element in elements.chunks_exact(size_of::<hvl_t>()) {
+                    let hvl_t { len, p } = element.as_ptr().cast::<hvl_t>().read_unaligned();
+                    if !p.is_null() {
+                        let block = std::slice::from_raw_parts_mut(p.cast(), len * inner.size());
+                        changed |= edit_elements(&inner, block, edit)?;
+                    }
+                }
+            }
+            _ if [OBJECT_REFERENCE_BYTES, REGION_REFERENCE_BYTES].contains(&dtype.size()) => {
+                for reference in elements.chunks_exact_mut(dtype.size()) {
+                    if let Some(new) = edit(reference)? {
+                        reference.copy_from_slice(&new);
+                        changed = true;
+                    }
+                }
+            }
+            _ => return Err("the file has references of HDF5 1.12, which may lead to it. Choose another name".into()),
+        }
+    }
+    Ok(changed)
+}
+
+/// Whether it is a reference or has one inside.
+pub(super) fn has_references(dtype: &Datatype) -> Result<bool> {
+    // SAFETY: the ID is valid.
+    sync(|| h5check(unsafe { H5Tdetect_class(dtype.id(), H5T_class_t::H5T_REFERENCE) })).map(|found| found > 0)
+}
+
+fn reference_type(of_region: bool) -> H5R_type_t {
+    // SAFETY: 0 and 1 are these two variants in every version of the library; only their names differ.
+    unsafe { std::mem::transmute(i32::from(of_region)) }
+}
+
+/// A reference to `dataset` or to a `region` of it, as it is stored.
+pub(super) fn reference_to(dataset: &Dataset, region: Option<&Dataspace>) -> Result<Vec<u8>> {
+    let (mut words, kind) = ([0u64; 2], reference_type(region.is_some()));
+    let (space, len) = region.map_or((-1, OBJECT_REFERENCE_BYTES), |region| (region.id(), REGION_REFERENCE_BYTES));
+    // SAFETY: `words` has room for either kind of reference, and the name ends with a zero.
+    sync(|| h5check(unsafe { H5Rcreate(words.as_mut_ptr().cast(), dataset.id(), c".".as_ptr(), kind, space) }))?;
+    Ok(bytemuck::bytes_of(&words)[..len].to_vec())
+}
+
+/// The region of `dataset` that `reference` selects, if it is that kind of reference and leads there.
+pub(super) fn region_in(dataset: &Dataset, reference: &[u8]) -> Result<Option<Dataspace>> {
+    if reference.len() != REGION_REFERENCE_BYTES || reference.iter().all(|&byte| byte == 0) {
+        return Ok(None);
+    }
+    let (id, kind, reference) = (dataset.id(), reference_type(true), reference.as_ptr().cast::<c_void>());
+    // SAFETY: `reference` has the length of its kind, and the returned IDs are new, so their handles own them.
+    sync(|| unsafe {
+        // One that dangles already leads to no dataset.
+        let Ok(target) = h5check(H5Rdereference2(id, H5P_DEFAULT, kind, reference)) else { return Ok(None) };
+        if from_id::<Location>(target)?.loc_info()?.token != dataset.loc_info()?.token {
+            return Ok(None);
+        }
+        from_id(h5check(H5Rget_region(id, kind, reference))?).map(Some)
+    })
+}
+
+/// The files that `dataset` is made of, if it is virtual. The bindings' own list fails on most such datasets.
+pub(super) fn source_names(dataset: &Dataset) -> Result<BTreeSet<PathBuf>> {
+    let (properties, mut count, mut name) = (dataset.dcpl()?, 0, vec![0u8; libc::PATH_MAX as usize]);
+    if properties.layout() == Layout::Virtual {
+        // SAFETY: the ID is valid, and `count` is a place for the answer.
+        sync(|| h5check(unsafe { H5Pget_virtual_count(properties.id(), &mut count) }))?;
+    }
+    let name_of = |index| {
+        let (buffer, room) = (name.as_mut_ptr().cast(), name.len());
+        // SAFETY: the call writes at most `room` bytes to `buffer`.
+        let len = sync(|| h5check(unsafe { H5Pget_virtual_filename(properties.id(), index, buffer, room) }))?;
+        Ok(OsStr::from_bytes(&name[..room.min(len as usize)]).into())
+    };
+    (0..count).map(name_of).collect()
+}
