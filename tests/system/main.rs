@@ -72,14 +72,21 @@ const TOPICS: &[&[harness::Case]] = &[
     workloads::CASES,
     #[cfg(feature = "mpi")]
     interop::CASES,
+    files::arguments::CASES,
     files::checkpoints::CASES,
+    files::claims::CASES,
     files::elastic::CASES,
     files::failures::CASES,
     #[cfg(feature = "hdf5")]
     files::hdf5::CASES,
+    #[cfg(feature = "hdf5")]
+    files::hdf5_edits::CASES,
     files::heat::CASES,
     files::kills::CASES,
+    files::network::CASES,
     files::npy::CASES,
+    files::replacing::CASES,
+    files::unreadable::CASES,
     lanes::CASES,
     lifetimes::CASES,
     limits::CASES,
