@@ -8,4 +8,4 @@
 
 mod launcher;
 
-pub use launcher::{Hosts, Job, Lane, Mpi, Outcome, Place, Placement, Running, Scratch, Signal};
+pub use launcher::{Hosts, Job, Lane, Mpi, Outcome, Place, Placement, Running, Scratch, Signal, launcher_rank};

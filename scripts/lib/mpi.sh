@@ -5,7 +5,7 @@
 ALL_MPIS=(openmpi mpich openmpi5 mpich5)
 
 # use_mpi NAME: installs it if need be, then exports MPICC, MPIRUN and CARGO_TARGET_DIR. Fails if it cannot be had.
-# NAME is one of ALL_MPIS; `system`, for the mpicc and mpirun on the path; or `none`.
+# NAME is one of ALL_MPIS; `intel`; `system`, for the mpicc and mpirun on the path; or `none`.
 use_mpi() {
     choose_mpi "$1" || return
     export CARGO_TARGET_DIR=$TARGET_ROOT/mpi/$1
@@ -15,7 +15,7 @@ use_mpi() {
 # choose_mpi NAME: the same, but it leaves the target directory alone.
 choose_mpi() {
     local prefix=$TARGET_ROOT/conda/$1
-    MPI_LIBRARY_DIR=
+    MPI_LIBRARY_DIR='' MPI_ENVIRONMENT=()
     case $1 in
     none) ;;
     system)
@@ -39,7 +39,16 @@ choose_mpi() {
         # Debian's name for the library, so that a program built for its MPICH 4 runs on this one.
         [[ $1 != mpich5 ]] || ln -sf libmpi.so.12 "$prefix/lib/libmpich.so.12"
         ;;
-    *) die "no MPI is called '$1'; choose from ${ALL_MPIS[*]} system none" ;;
+    intel)
+        prefix=$TARGET_ROOT/pypi/intel
+        export MPICC=$prefix/bin/mpicc MPIRUN=$prefix/bin/mpiexec I_MPI_ROOT=$prefix
+        MPI_LIBRARY_DIR=$prefix/lib
+        # Of its libfabric's providers, TCP is the one that can be kept on one network device.
+        MPI_ENVIRONMENT=(FI_PROVIDER=tcp "FI_PROVIDER_PATH=$prefix/lib")
+        install_pypi "$prefix" impi_rt==2021.18.1 impi-devel==2021.18.1 || return
+        ln -sf libmpi.so.12 "$prefix/lib/libmpich.so.12"
+        ;;
+    *) die "no MPI is called '$1'; choose from ${ALL_MPIS[*]} intel system none" ;;
     esac
     [[ $1 == none ]] || ensure_libclang
 }
@@ -61,7 +70,8 @@ seed_target_dir() {
 # with_mpi_libraries COMMAND...: runs a program that was linked against the chosen MPI.
 with_mpi_libraries() {
     if [[ -n $MPI_LIBRARY_DIR ]]; then
-        LD_LIBRARY_PATH=$MPI_LIBRARY_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
+        LD_LIBRARY_PATH=$MPI_LIBRARY_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+            env ${MPI_ENVIRONMENT[@]+"${MPI_ENVIRONMENT[@]}"} "$@"
     else
         "$@"
     fi

@@ -55,3 +55,12 @@ install_conda() {
     micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2 &&
         touch "$1/.complete"
 }
+
+# install_pypi PREFIX SPEC...: packages from PyPI in a virtual environment of their own.
+install_pypi() {
+    [[ -e $1/.complete ]] && return
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv || return
+    say "installing ${*:2} from PyPI into $1"
+    python3 -m venv --clear "$1" && "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2 &&
+        touch "$1/.complete"
+}

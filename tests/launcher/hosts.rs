@@ -102,8 +102,9 @@ impl Hosts {
         self.files.join("agent")
     }
 
-    /// A file that lives as long as the hosts, and that all of them see.
-    pub(super) fn file_with(&self, text: &str) -> PathBuf {
+    /// A file of lines that lives as long as the hosts, and that all of them see.
+    pub(super) fn file_with(&self, lines: impl Iterator<Item = String>) -> PathBuf {
+        let text: String = lines.map(|line| line + "\n").collect();
         let path = self.files.join(super::scratch::unique_name());
         std::fs::write(&path, text).unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
         path

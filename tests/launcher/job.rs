@@ -5,17 +5,19 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::mpi::{LOOPBACK, Mpi, Network, keep_traffic_on};
+use super::lane::Lane;
 use super::outcome::Outcome;
+use super::placement::Placement;
 use super::running::Running;
 
 /// A program with its ranks, arguments and environment.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Job<'a> {
-    launcher: Option<&'a Mpi>,
-    network: Network<'a>,
+    lane: &'a Lane,
     ranks: usize,
+    /// Takes the place of the lane's launcher and its flags.
+    own_launcher: Vec<OsString>,
     launcher_args: Vec<OsString>,
     line: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
@@ -23,10 +25,10 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(super) fn new(executable: &Path, launcher: Option<&'a Mpi>, network: Network<'a>) -> Self {
+    pub(super) fn new(executable: &Path, lane: &'a Lane) -> Self {
         let (line, timeout) = (vec![executable.into()], Duration::from_secs(90));
-        let ranks = if let Network::Placed(_, placement) = network { placement.ranks() } else { 1 };
-        Self { launcher, network, ranks, launcher_args: Vec::new(), line, env: Vec::new(), timeout }
+        let ranks = lane.placement().map_or(1, Placement::ranks);
+        Self { lane, ranks, own_launcher: Vec::new(), launcher_args: Vec::new(), line, env: Vec::new(), timeout }
     }
 
     /// The number of ranks, by default 1 or those of the lane's placement. A lane without mpirun always starts one process.
@@ -50,9 +52,15 @@ impl<'a> Job<'a> {
         self
     }
 
-    /// Further flags for mpirun.
+    /// Further flags for mpirun, or under Slurm for srun.
     pub fn launcher_args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.launcher_args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    /// Starts the program with this command line, such as a user's own `srun` or `sbatch`, on the lane's first host.
+    pub fn through(mut self, launcher: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.own_launcher = launcher.into_iter().map(|arg| arg.as_ref().into()).collect();
         self
     }
 
@@ -70,13 +78,13 @@ impl<'a> Job<'a> {
     /// The bare command, for a caller that wants the output on its own terminal.
     pub fn command(&self) -> Command {
         let mut command;
-        if let Some(mpi) = self.launcher {
-            command = mpi.command(self.ranks, self.network);
+        if self.own_launcher.is_empty() && self.lane.place().has_launcher() {
+            command = self.lane.launcher(self.ranks);
             command.args(&self.launcher_args).args(&self.line);
         } else {
-            command = Command::new(&self.line[0]);
-            command.args(&self.line[1..]);
-            keep_traffic_on(&mut command, LOOPBACK);
+            let line = [&self.own_launcher[..], &self.line].concat();
+            command = self.lane.command(&line[0]);
+            command.args(&line[1..]);
         }
         command.envs(self.env.iter().cloned());
         command
@@ -84,7 +92,7 @@ impl<'a> Job<'a> {
 
     /// Starts the job, to watch it or to disturb it.
     pub fn spawn(&self) -> Running {
-        Running::start(self.command(), self.launcher.is_some(), self.timeout)
+        Running::start(self.command(), self.lane.place().has_launcher(), self.timeout)
     }
 
     /// Runs the job to its end. Panics if that takes longer than the timeout.

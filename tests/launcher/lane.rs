@@ -1,11 +1,14 @@
 //! Lanes: the ways in which one test is run.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use super::hosts::Hosts;
+use super::hosts::{Hosts, LINK};
 use super::job::Job;
-use super::mpi::{Mpi, Network};
+use super::mpi::{LOOPBACK, Mpi, keep_traffic_on};
 use super::placement::Placement;
+use super::slurm::Slurm;
 
 /// Where the units of a job live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +46,20 @@ impl Place {
         !matches!(self, Self::InProcess | Self::InProcessNodes)
     }
 
+    /// Whether mpirun or srun starts its jobs.
+    pub fn has_launcher(self) -> bool {
+        self == Self::OneHost || self.spans_hosts()
+    }
+
+    fn spans_hosts(self) -> bool {
+        matches!(self, Self::TwoHosts | Self::ManyHosts)
+    }
+
+    /// How many hosts to make. A job on one host uses the first of two, whose link is its network.
+    fn hosts(self) -> usize {
+        if self == Self::ManyHosts { 3 } else { 2 }
+    }
+
     /// Whether a job of this size makes sense here.
     pub fn fits(self, units: usize) -> bool {
         match self {
@@ -59,6 +76,8 @@ impl Place {
 pub struct Lane {
     place: Place,
     mpi: Option<Mpi>,
+    /// It ends before its hosts do.
+    slurm: Option<Slurm>,
     hosts: Option<Hosts>,
     placement: Option<Placement>,
 }
@@ -67,20 +86,42 @@ impl Lane {
     /// Sets the lane up, or says why it cannot run here.
     pub fn open(place: Place) -> Result<Self, String> {
         let mpi = place.needs_mpi().then(Mpi::detect).transpose()?;
-        let private = place == Place::OneHost && mpi.as_ref().is_some_and(Mpi::refuses_loopback);
-        let hosts = match place {
-            Place::ManyHosts => Some(Hosts::new(3)?),
-            _ => (private || place == Place::TwoHosts).then(|| Hosts::new(2)).transpose()?,
-        };
-        Ok(Self { place, mpi, hosts, placement: None })
+        let private = place == Place::OneHost && mpi.as_ref().is_some_and(Mpi::needs_private_network);
+        let lane = Self { place, mpi, slurm: None, hosts: None, placement: None };
+        if private || place.spans_hosts() { lane.isolated() } else { Ok(lane) }
+    }
+
+    /// The lane with `srun` in the place of mpirun, and a Slurm of its own.
+    pub fn open_under_slurm(place: Place) -> Result<Self, String> {
+        let hosts = Hosts::new(place.hosts())?;
+        let (mpi, slurm) = (Some(Mpi::detect()?), Some(Slurm::start(&hosts, None)?));
+        Ok(Self { place, mpi, slurm, hosts: Some(hosts), placement: None })
     }
 
     /// This lane's MPI on new hosts, with the ranks of every job where `placement` says: see [`Placement`].
     pub fn on_hosts(&self, placement: &str) -> Result<Self, String> {
-        let placement: Placement = placement.parse()?;
-        let mpi = self.mpi.clone().ok_or("hosts need a lane with MPI")?;
-        let hosts = Hosts::new(placement.hosts())?;
-        Ok(Self { place: Place::ManyHosts, mpi: Some(mpi), hosts: Some(hosts), placement: Some(placement) })
+        self.mpi().ok_or("hosts need a lane with MPI")?;
+        self.on_new_hosts(Place::ManyHosts, Some(placement.parse()?))
+    }
+
+    /// The same lane on hosts of its own, for a test that damages them or looks at their `/dev/shm`.
+    pub fn isolated(&self) -> Result<Self, String> {
+        self.on_new_hosts(self.place, self.placement.clone())
+    }
+
+    fn on_new_hosts(&self, place: Place, placement: Option<Placement>) -> Result<Self, String> {
+        let hosts = Hosts::new(placement.as_ref().map_or(place.hosts(), Placement::hosts))?;
+        let slurm = self.is_under_slurm().then(|| Slurm::start(&hosts, placement.as_ref())).transpose()?;
+        Ok(Self { place, mpi: self.mpi.clone(), slurm, hosts: Some(hosts), placement })
+    }
+
+    pub fn is_under_slurm(&self) -> bool {
+        self.slurm.is_some()
+    }
+
+    /// Whether its jobs take mpirun's flags.
+    pub fn has_mpirun(&self) -> bool {
+        self.place.has_launcher() && !self.is_under_slurm()
     }
 
     pub fn placement(&self) -> Option<&Placement> {
@@ -89,12 +130,6 @@ impl Lane {
 
     pub fn place(&self) -> Place {
         self.place
-    }
-
-    /// The same lane on hosts of its own, for a test that damages them or looks at their `/dev/shm`.
-    pub fn isolated(&self) -> Result<Self, String> {
-        let hosts = Hosts::new(self.hosts().map_or(2, Hosts::count))?;
-        Ok(Self { place: self.place, mpi: self.mpi.clone(), hosts: Some(hosts), placement: self.placement.clone() })
     }
 
     pub fn mpi(&self) -> Option<&Mpi> {
@@ -107,19 +142,12 @@ impl Lane {
 
     /// Whether the other ranks can outlive a killed one, given [`Job::fault_tolerant`].
     pub fn survives_failures(&self) -> bool {
-        self.mpi().is_some_and(Mpi::survives_failures)
+        self.mpi().is_some_and(Mpi::survives_failures) && !self.is_under_slurm()
     }
 
     /// A job of any executable, on the MPI's default settings.
     pub fn job(&self, executable: impl AsRef<Path>) -> Job<'_> {
-        let launcher = self.mpi().filter(|_| self.place != Place::Alone);
-        let network = match (&self.hosts, &self.placement) {
-            (Some(hosts), Some(placement)) => Network::Placed(hosts, placement),
-            (Some(hosts), _) if matches!(self.place, Place::TwoHosts | Place::ManyHosts) => Network::AllOf(hosts),
-            (Some(hosts), _) => Network::FirstOf(hosts),
-            (None, _) => Network::Loopback,
-        };
-        Job::new(executable.as_ref(), launcher, network)
+        Job::new(executable.as_ref(), self)
     }
 
     /// A job of a `program!` of the running test binary, by its `module::function` name.
@@ -139,6 +167,38 @@ impl Lane {
         self.quick_job(built(name))
     }
 
+    /// A command that runs `program` where the lane's jobs start, and keeps their traffic on its network.
+    pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.hosts().map_or_else(|| Command::new(&program), |hosts| hosts.enter(0));
+        command.args(self.hosts().map(|_| program));
+        keep_traffic_on(&mut command, self.interface());
+        if self.place.spans_hosts() {
+            // UCX would find that the hosts can share memory.
+            command.env("UCX_TLS", "tcp,self");
+        }
+        self.slurm.iter().for_each(|slurm| slurm.direct(&mut command));
+        command
+    }
+
+    /// mpirun or srun with its flags, ready for a program.
+    pub(super) fn launcher(&self, ranks: usize) -> Command {
+        let mpi = self.mpi().expect("a lane with MPI");
+        let hosts = self.hosts().filter(|_| self.place.spans_hosts());
+        let placement = self.placement.clone().unwrap_or(Placement::even(ranks, hosts.map_or(1, Hosts::count)));
+        assert_eq!(ranks, placement.ranks(), "the lane's placement decides the number of ranks");
+        let mut command = self.command(if self.is_under_slurm() { Path::new("srun") } else { mpi.mpirun() });
+        match (&self.slurm, hosts) {
+            (Some(slurm), _) => slurm.add_srun_flags(&mut command, mpi.slurm_plugin(), &placement),
+            (None, Some(hosts)) => mpi.add_flags_for_hosts(&mut command, hosts, &placement),
+            (None, None) => mpi.add_flags(&mut command, ranks, self.interface()),
+        }
+        command
+    }
+
+    fn interface(&self) -> &'static str {
+        if self.hosts.is_some() { LINK } else { LOOPBACK }
+    }
+
     /// Open MPI spends up to a second of each start on probing libfabric, only to reject it for want of hardware.
     fn quick_job(&self, executable: impl AsRef<Path>) -> Job<'_> {
         self.job(executable).env("OMPI_MCA_btl", "^ofi,openib").env("OMPI_MCA_mtl", "^ofi,psm,psm2")
@@ -148,6 +208,7 @@ impl Lane {
 impl std::fmt::Display for Lane {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.mpi {
+            Some(mpi) if self.is_under_slurm() => write!(f, "{mpi}, Slurm, {}", self.place.name()),
             Some(mpi) => write!(f, "{mpi}, {}", self.place.name()),
             None => f.write_str(self.place.name()),
         }

@@ -10,6 +10,7 @@ mod placement;
 mod process;
 mod running;
 mod scratch;
+mod slurm;
 
 pub use hosts::Hosts;
 pub use job::Job;
@@ -17,6 +18,6 @@ pub use lane::{Lane, Place};
 pub use mpi::Mpi;
 pub use outcome::Outcome;
 pub use placement::Placement;
-pub use process::Signal;
+pub use process::{Signal, launcher_rank};
 pub use running::Running;
 pub use scratch::Scratch;

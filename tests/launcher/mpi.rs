@@ -1,112 +1,110 @@
-//! The command lines of Open MPI's and MPICH's launchers.
+//! The MPIs, and the flags of their launchers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::hosts::{Hosts, LINK, name};
 use super::placement::Placement;
 
-/// Where a job's traffic stays.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Network<'a> {
-    Loopback,
-    FirstOf(&'a Hosts),
-    /// The ranks fill the hosts in even blocks.
-    AllOf(&'a Hosts),
-    Placed(&'a Hosts, &'a Placement),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Family {
+    OpenMpi,
+    Mpich,
+    Intel,
 }
 
 /// The MPI whose launcher is `$MPIRUN`, or else `mpirun`. It must be the one that the programs were built with.
 #[derive(Clone, Debug)]
 pub struct Mpi {
     mpirun: PathBuf,
-    open_mpi: bool,
+    family: Family,
     major: u32,
 }
 
 impl Mpi {
     pub fn detect() -> Result<Self, String> {
+        use Family::*;
         let mpirun = PathBuf::from(std::env::var_os("MPIRUN").unwrap_or_else(|| "mpirun".into()));
         let output = Command::new(&mpirun).arg("--version").output();
         let output = output.map_err(|error| format!("cannot run {}: {error}", mpirun.display()))?;
         let text = String::from_utf8_lossy(&output.stdout);
-        let open_mpi = text.contains("Open MPI") || text.contains("OpenRTE");
+        let signs = [("Open MPI", OpenMpi), ("OpenRTE", OpenMpi), ("Intel(R) MPI", Intel), ("HYDRA", Mpich)];
+        let family = signs.into_iter().find(|(sign, _)| text.contains(sign));
         let major = text.split_whitespace().find_map(|word| word.split_once('.')?.0.parse().ok());
-        match major {
-            Some(major) if open_mpi || text.contains("HYDRA") => Ok(Self { mpirun, open_mpi, major }),
-            _ => Err(format!("{} is neither Open MPI's nor MPICH's: {text}", mpirun.display())),
+        match (family, major) {
+            (Some((_, family)), Some(major)) => Ok(Self { mpirun, family, major }),
+            _ => Err(format!("{} is not Open MPI's, MPICH's or Intel MPI's: {text}", mpirun.display())),
         }
     }
 
     pub fn is_open_mpi(&self) -> bool {
-        self.open_mpi
+        self.family == Family::OpenMpi
+    }
+
+    pub fn is_intel(&self) -> bool {
+        self.family == Family::Intel
     }
 
     /// Whether the other ranks can outlive a killed one.
     pub fn survives_failures(&self) -> bool {
-        self.open_mpi && self.major >= 5
+        self.is_open_mpi() && self.major >= 5
     }
 
-    /// Open MPI 5's launcher will not talk over loopback, so even one host needs a private network.
-    pub(super) fn refuses_loopback(&self) -> bool {
-        self.open_mpi && self.major >= 5
+    /// The value of `srun --mpi` that it speaks.
+    pub fn slurm_plugin(&self) -> &'static str {
+        if self.is_open_mpi() { "pmix" } else { "pmi2" }
     }
 
-    /// The launcher with its flags, ready for a program.
-    pub(super) fn command(&self, ranks: usize, network: Network<'_>) -> Command {
-        let mut command = match network {
-            Network::Loopback => self.on_loopback(),
-            Network::FirstOf(hosts) => self.on_first_host(hosts),
-            Network::AllOf(hosts) => self.across(hosts, &Placement::even(ranks, hosts.count())),
-            Network::Placed(hosts, placement) => {
-                assert_eq!(ranks, placement.ranks(), "the lane's placement decides the number of ranks");
-                self.across(hosts, placement)
-            }
-        };
-        if self.open_mpi {
+    /// Open MPI 5's launcher will not talk over loopback, and Intel's listens on every device.
+    pub(super) fn needs_private_network(&self) -> bool {
+        self.survives_failures() || self.is_intel()
+    }
+
+    pub fn mpirun(&self) -> &Path {
+        &self.mpirun
+    }
+
+    /// Adds mpirun's flags for ranks on the host where it runs, whose network device is `interface`.
+    pub(super) fn add_flags(&self, command: &mut Command, ranks: usize, interface: &str) {
+        command.args(["-n", &ranks.to_string()]);
+        if self.is_open_mpi() {
             command.arg("--oversubscribe");
             command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
-        }
-        command.args(["-n", &ranks.to_string()]);
-        command
-    }
-
-    fn on_loopback(&self) -> Command {
-        let mut command = Command::new(&self.mpirun);
-        keep_traffic_on(&mut command, LOOPBACK);
-        if !self.open_mpi {
-            command.args(["-iface", LOOPBACK]);
-        }
-        command
-    }
-
-    fn on_first_host(&self, hosts: &Hosts) -> Command {
-        let mut command = hosts.enter(0);
-        command.arg(&self.mpirun);
-        keep_traffic_on(&mut command, LINK);
-        command
-    }
-
-    fn across(&self, hosts: &Hosts, placement: &Placement) -> Command {
-        let mut command = self.on_first_host(hosts);
-        command.env("UCX_TLS", "tcp,self");
-        if self.open_mpi {
-            let lines: String = placement.host_of_each_rank().into_iter().map(|host| name(host) + "\n").collect();
-            command.args(["--map-by", "seq", "--hostfile"]).arg(hosts.file_with(&lines));
-            // All hosts would bind their first rank to the same core.
-            command.args(["--bind-to", "none", "--mca", "plm_rsh_agent"]);
         } else {
-            let turns: Vec<_> = placement.turns().map(|(host, ranks)| format!("{}:{ranks}", name(host))).collect();
-            command.args(["-iface", LINK, "-hosts", &turns.join(","), "-launcher", "rsh", "-launcher-exec"]);
+            command.args(["-iface", interface]);
         }
+    }
+
+    /// The same for ranks on several hosts. They go unbound, as all hosts would bind their first rank to one core.
+    pub(super) fn add_flags_for_hosts(&self, command: &mut Command, hosts: &Hosts, placement: &Placement) {
+        self.add_flags(command, placement.ranks(), LINK);
+        let turns = placement.turns().map(|(host, ranks)| format!("{}:{ranks}", name(host)));
+        match self.family {
+            Family::OpenMpi => {
+                let file = hosts.file_with(placement.host_of_each_rank().into_iter().map(name));
+                command.args(["--map-by", "seq", "--hostfile"]).arg(file);
+                command.args(["--bind-to", "none", "--mca", "plm_rsh_agent"])
+            }
+            Family::Mpich => {
+                command.args(["-hosts", &Vec::from_iter(turns).join(","), "-launcher", "rsh", "-launcher-exec"])
+            }
+            Family::Intel => {
+                command.env("I_MPI_PIN", "off").arg("-machinefile").arg(hosts.file_with(turns));
+                command.args(["-bootstrap", "rsh", "-bootstrap-exec"])
+            }
+        };
         command.arg(hosts.agent());
-        command
     }
 }
 
 impl std::fmt::Display for Mpi {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", if self.open_mpi { "Open MPI" } else { "MPICH" }, self.major)
+        let family = match self.family {
+            Family::OpenMpi => "Open MPI",
+            Family::Mpich => "MPICH",
+            Family::Intel => "Intel MPI",
+        };
+        write!(f, "{family} {}", self.major)
     }
 }
 

@@ -27,6 +27,14 @@ impl Placement {
         self.counts.len()
     }
 
+    pub(super) fn counts(&self) -> &[usize] {
+        &self.counts
+    }
+
+    pub(super) fn is_round_robin(&self) -> bool {
+        self.round_robin
+    }
+
     /// How many ranks each host takes when its turn comes. After the last host it is the first one's turn again.
     pub(super) fn turns(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
         self.counts.iter().map(|&count| if self.round_robin { 1 } else { count }).enumerate()

@@ -3,6 +3,14 @@
 /// The variable that carries the mark.
 pub(super) const MARK: &str = "TEST_JOB";
 
+/// Where launchers put a process's rank.
+const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+
+/// For a rank: its number, before MPI has started.
+pub fn launcher_rank() -> Option<usize> {
+    RANK_VARIABLES.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     Kill,
@@ -26,9 +34,8 @@ pub(super) fn marked(mark: &str) -> Vec<Process> {
         let environment = std::fs::read(entry.path().join("environ")).ok()?;
         let environment = String::from_utf8_lossy(&environment);
         environment.split('\0').find(|&variable| variable == wanted)?;
-        let rank = environment.split('\0').find_map(|variable| {
-            variable.strip_prefix("OMPI_COMM_WORLD_RANK=").or(variable.strip_prefix("PMI_RANK="))?.parse().ok()
-        });
+        let value = |name| environment.split('\0').find_map(|variable| variable.strip_prefix(name)?.strip_prefix('='));
+        let rank = RANK_VARIABLES.into_iter().find_map(|name| value(name)?.parse().ok());
         Some(Process { pid, rank })
     };
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(inspect).collect()

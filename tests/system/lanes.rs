@@ -37,6 +37,7 @@ fn all_ranks_form_one_team(lane: &Lane) {
 fn print_unit() -> Result<()> {
     dash::run(|ctx| {
         let library = ctx.team().info().library.replace(" v", " ").replace(" Version:", "");
+        let library = library.replace("Intel(R) MPI Library", "Intel MPI");
         println!("unit {} of {} on {library}", ctx.team().unit(), ctx.team().size());
         Ok(())
     })
@@ -68,7 +69,7 @@ fn print_placement() -> Result<()> {
 const MEGABITS: u32 = 16;
 const BYTES_EACH: usize = 1_000_000;
 
-fn slow_links(lane: &Lane) -> std::result::Result<(), String> {
+pub fn slow_links(lane: &Lane) -> std::result::Result<(), String> {
     lane.isolated()?.hosts().expect("isolated").slow_links(MEGABITS)
 }
 

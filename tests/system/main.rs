@@ -8,6 +8,7 @@ mod algorithms;
 mod arguments;
 mod asynchronous;
 mod bad_input;
+mod clusters;
 mod collectives;
 mod concurrency;
 mod containers;
@@ -56,6 +57,7 @@ const TOPICS: &[&[harness::Case]] = &[
     arguments::CASES,
     asynchronous::CASES,
     bad_input::CASES,
+    clusters::CASES,
     collectives::CASES,
     concurrency::CASES,
     containers::CASES,

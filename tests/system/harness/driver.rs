@@ -41,7 +41,7 @@ pub fn main(cases: &[Case]) -> ExitCode {
         if here.is_empty() {
             continue;
         }
-        match open(place) {
+        match open(place, options.slurm) {
             Ok(lane) => run_lane(&lane, &here, &mut tally),
             Err(why) => tally.lane_cannot_run(place.name(), &why),
         }
@@ -49,11 +49,11 @@ pub fn main(cases: &[Case]) -> ExitCode {
     tally.close()
 }
 
-fn open(place: Place) -> Result<Lane, String> {
+fn open(place: Place, under_slurm: bool) -> Result<Lane, String> {
     if place.needs_mpi() && !cfg!(feature = "mpi") {
         return Err("this build lacks the feature `mpi`".into());
     }
-    Lane::open(place)
+    if under_slurm { Lane::open_under_slurm(place) } else { Lane::open(place) }
 }
 
 fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {

@@ -2,13 +2,15 @@
 
 use dash_system_tests::Place;
 
-pub const USAGE: &str = "usage: system [--list] [--lane LANE].. [--skip TEXT].. [TEXT]..
+pub const USAGE: &str = "usage: system [--list] [--slurm] [--lane LANE].. [--skip TEXT].. [TEXT]..
 Runs the tests whose names contain a TEXT.
-Lanes: in-process, in-process-nodes, alone, one-host, two-hosts, many-hosts.";
+Lanes: in-process, in-process-nodes, alone, one-host, two-hosts, many-hosts.
+With --slurm, srun takes the place of mpirun, and the lanes without one are left out.";
 
 #[derive(Default)]
 pub struct Options {
     pub list: bool,
+    pub slurm: bool,
     pub places: Vec<Place>,
     filters: Vec<String>,
     skips: Vec<String>,
@@ -21,6 +23,7 @@ impl Options {
         while let Some(arg) = args.next() {
             match arg.as_str() {
                 "--list" => options.list = true,
+                "--slurm" => options.slurm = true,
                 "--lane" => {
                     let name = args.next()?;
                     options.places.push(Place::ALL.into_iter().find(|place| place.name() == name)?);
@@ -36,6 +39,7 @@ impl Options {
         if options.places.is_empty() {
             options.places.extend(Place::ALL.into_iter().filter(|place| cfg!(feature = "mpi") || !place.needs_mpi()));
         }
+        options.places.retain(|place| place.has_launcher() || !options.slurm);
         Some(options)
     }
 
