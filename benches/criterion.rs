@@ -4,11 +4,12 @@
 //! step. Only rank 0 does, and announces each row and each count to the others.
 
 use criterion::{Criterion, SamplingMode};
-use dash::Result;
+use dash::{Context, Result};
 use dash_benches::job::Job;
-use dash_benches::row::{Method, Ours};
+use dash_benches::row::{Benchmark, Method, Place, Side};
 use dash_benches::rows;
 use dash_benches::timing::in_step;
+use mpi::Threading;
 use mpi::collective::SystemOperation;
 
 /// Ends a row's counts, or the list of rows.
@@ -20,21 +21,21 @@ fn announce(job: &Job, message: u64) -> u64 {
 }
 
 fn main() -> Result<()> {
-    let benchmarks: Vec<(&str, Ours)> = rows::all()
-        .filter_map(|row| match row.method {
-            Method::InTurn(ours, _) | Method::Peer(ours, _) if row.launch == "two" && row.target.is_some() => {
-                Some((row.name, ours))
+    let mut benchmarks = Vec::new();
+    for row in rows::all().filter(|row| row.place == Place::OneHost(2) && row.target.is_some()) {
+        for case in row.cases {
+            if let Method::InTurn(Side::Dash(ours), _) = case.method {
+                benchmarks.push((format!("{}/{}", row.name, case.name).trim_end_matches('/').to_owned(), ours));
             }
-            _ => None,
-        })
-        .collect();
-    let job = Job::start();
+        }
+    }
+    let job = Job::start(Threading::Multiple);
     if job.rank() == 0 { lead(&job, &benchmarks) } else { follow(&job, &benchmarks) }
 }
 
-fn lead(job: &Job, benchmarks: &[(&str, Ours)]) -> Result<()> {
+fn lead(job: &Job, benchmarks: &[(String, Benchmark<Context>)]) -> Result<()> {
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
-    for (number, &(name, ours)) in (1..).zip(benchmarks) {
+    for (number, (name, ours)) in (1..).zip(benchmarks) {
         announce(job, number);
         job.dash(|ctx| {
             ours(ctx, &mut |work| {
@@ -54,10 +55,10 @@ fn lead(job: &Job, benchmarks: &[(&str, Ours)]) -> Result<()> {
     Ok(())
 }
 
-fn follow(job: &Job, benchmarks: &[(&str, Ours)]) -> Result<()> {
+fn follow(job: &Job, benchmarks: &[(String, Benchmark<Context>)]) -> Result<()> {
     let messages = || std::iter::repeat_with(|| announce(job, END)).take_while(|&message| message != END);
     for number in messages() {
-        let (_, ours) = benchmarks[number as usize - 1];
+        let (_, ours) = &benchmarks[number as usize - 1];
         job.dash(|ctx| ours(ctx, &mut |work| messages().try_for_each(|count| in_step(job, work, count).map(drop))))?;
     }
     Ok(())

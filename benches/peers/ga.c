@@ -49,7 +49,7 @@ static void sum(long count) {
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     GA_Initialize();
-    CHECK(argc == 2 && GA_Nnodes() == 2 && MA_init(C_DBL, 1 << 20, 1 << 20));
+    CHECK(argc == 3 && GA_Nnodes() == 2 && MA_init(C_DBL, 1 << 20, 1 << 20));
     rank = GA_Nodeid();
 
     int len = LEN, first, last, stride;
@@ -65,10 +65,10 @@ int main(int argc, char **argv) {
     NGA_Release_update(words, &first, &last);
     GA_Sync();
 
-    report(argv[1], "GA_GET", get);
-    report(argv[1], "GA_FETCH_ADD", fetch_add);
-    report(argv[1], "GA_COPY", copy);
-    report(argv[1], "GA_SUM", sum);
+    serve(argv, "get", get);
+    serve(argv, "fetch_add", fetch_add);
+    serve(argv, "copy", copy);
+    serve(argv, "sum", sum);
     GA_Terminate();
     MPI_Finalize();
     return 0;

@@ -1,8 +1,12 @@
-/* Timing for the peers, by the rules of src/timing.rs. */
+/* A peer's end of the talk with the driver, which src/serve.rs describes. Run as `PEER BENCHMARK SOCKET`. */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <time.h>
+#include <unistd.h>
 
 #define LEN (1L << 25)
 /* The neighbour's elements that `get` visits in turn. */
@@ -33,20 +37,28 @@ static double in_step(void (*work)(long), long count) {
     return slowest(now() - start);
 }
 
-static int ascending(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
+/* To the core that the same rank of DASH has. */
+static void bind_to_core(void) {
+    cpu_set_t cores;
+    CHECK(sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) >= 2);
+    for (int core = 0, seen = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, &cores) && seen++ != rank) CPU_CLR(core, &cores);
+    CHECK(sched_setaffinity(0, sizeof cores, &cores) == 0);
 }
 
-/* If this is the wanted variable, prints VARIABLE=SECONDS: the median time of one operation. */
-static void report(const char *wanted, const char *variable, void (*work)(long)) {
-    if (strcmp(wanted, variable) != 0) return;
-    enum { BATCHES = 11 };
-    double seconds[BATCHES];
-    long count = 1;
-    while (in_step(work, count) < 0.02 || in_step(work, count) < 0.02) count *= 2;
-    for (int i = 0; i < BATCHES; i++) seconds[i] = in_step(work, count) / count;
-    qsort(seconds, BATCHES, sizeof *seconds, ascending);
-    if (rank == 0) printf("%s=%g\n", variable, seconds[BATCHES / 2]);
-    fflush(stdout);
+/* If `name` is the wanted benchmark, runs it as the driver commands. */
+static void serve(char **argv, const char *name, void (*work)(long)) {
+    if (strcmp(argv[1], name) != 0) return;
+    bind_to_core();
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    strncpy(address.sun_path, argv[2], sizeof address.sun_path - 1);
+    int driver = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(connect(driver, (struct sockaddr *)&address, sizeof address) == 0);
+    dprintf(driver, "%d\n", getpid());
+
+    FILE *commands = fdopen(driver, "r");
+    for (char line[64]; fgets(line, sizeof line, commands);) {
+        long count = atol(line);
+        dprintf(driver, "%.0f\n", count > 0 ? 1e9 * in_step(work, count) : 0.0);
+    }
 }

@@ -25,15 +25,15 @@ static void fetch_add(long count) {
 
 int main(int argc, char **argv) {
     shmem_init();
-    CHECK(argc == 2 && shmem_n_pes() == 2);
+    CHECK(argc == 3 && shmem_n_pes() == 2);
     rank = shmem_my_pe();
     values = shmem_malloc(VISITED * sizeof *values);
     counter = shmem_calloc(1, sizeof *counter);
     elapsed = shmem_malloc(sizeof *elapsed);
     for (long i = 0; i < VISITED; i++) values[i] = i;
 
-    report(argv[1], "SHMEM_GET", get);
-    report(argv[1], "SHMEM_FETCH_ADD", fetch_add);
+    serve(argv, "get", get);
+    serve(argv, "fetch_add", fetch_add);
     shmem_finalize();
     return 0;
 }

@@ -23,7 +23,7 @@ pub struct Job {
 impl Job {
     /// Initialises MPI and binds this rank. Launch without binding: a launcher would put the ranks
     /// of two pretended hosts on one core.
-    pub fn start() -> Self {
+    pub fn start(level: Threading) -> Self {
         // Unwinding would finalize MPI, which waits for ranks that never come.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -35,8 +35,8 @@ impl Job {
         let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).take(CORES).collect();
         assert_eq!(cores.len(), CORES, "the benchmarks need {CORES} cores: launch with `--bind-to none`");
 
-        let (universe, level) = mpi::initialize_with_threading(Threading::Multiple).expect("MPI starts once");
-        assert_eq!(level, Threading::Multiple, "the benchmarks need MPI_THREAD_MULTIPLE");
+        let (universe, granted) = mpi::initialize_with_threading(level).expect("MPI starts once");
+        assert!(granted >= level, "this benchmark needs the thread level {level:?}");
         let job = Job { world: universe.world(), cores, _universe: universe };
         if job.size() == CORES {
             bind(&job.cores[job.rank()..][..1]);

@@ -1,6 +1,7 @@
 //! The parts of the baselines that need `unsafe`.
 #![allow(unsafe_code)]
 
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
 use mpi::ffi;
@@ -21,33 +22,62 @@ pub fn allocate_and_free_window(node: &SimpleCommunicator, words: usize) {
     }
 }
 
-/// `MPI_Allreduce` with `MPI_IN_PLACE`, which the `mpi` crate does not offer.
-pub fn sum_in_place(world: &SimpleCommunicator, values: &mut [f64]) {
-    let is_open_mpi = mpi::environment::library_version().is_ok_and(|version| version.contains("Open MPI"));
-    // The macro's value in Open MPI, and in MPICH and its descendants.
-    let in_place = std::ptr::without_provenance(if is_open_mpi { 1 } else { usize::MAX });
-    let len = values.len().try_into().expect("a count that MPI takes");
-    // SAFETY: the buffer holds `len` doubles, and the call is over when it returns.
-    unsafe {
-        ffi::MPI_Allreduce(
-            in_place,
-            values.as_mut_ptr().cast(),
-            len,
-            ffi::RSMPI_DOUBLE,
-            ffi::RSMPI_SUM,
-            world.as_raw(),
-        );
+/// MPI's collectives on doubles, with nothing around the call: the `mpi` crate asks for the communicator's size in
+/// some, and has no `MPI_IN_PLACE`.
+pub struct Direct<'a> {
+    world: &'a SimpleCommunicator,
+    ranks: usize,
+    in_place: *const c_void,
+}
+
+impl<'a> Direct<'a> {
+    pub fn new(world: &'a SimpleCommunicator) -> Self {
+        let is_open_mpi = mpi::environment::library_version().is_ok_and(|version| version.contains("Open MPI"));
+        // The macro's value in Open MPI, and in MPICH and its descendants.
+        let in_place = std::ptr::without_provenance(if is_open_mpi { 1 } else { usize::MAX });
+        Direct { world, ranks: world.size() as usize, in_place }
     }
+
+    pub fn sum_in_place(&self, values: &mut [f64]) {
+        let (len, values, world) = (count(values.len()), values.as_mut_ptr().cast(), self.world.as_raw());
+        // SAFETY: the buffer holds `len` doubles, and the call is over when it returns.
+        unsafe { ffi::MPI_Allreduce(self.in_place, values, len, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM, world) };
+    }
+
+    pub fn broadcast(&self, root: usize, values: &mut [f64]) {
+        let (len, values) = (count(values.len()), values.as_mut_ptr().cast());
+        // SAFETY: the buffer holds `len` doubles, and the call is over when it returns.
+        unsafe { ffi::MPI_Bcast(values, len, ffi::RSMPI_DOUBLE, count(root), self.world.as_raw()) };
+    }
+
+    pub fn all_gather(&self, mine: &[f64], all: &mut [f64]) {
+        assert_eq!(all.len(), self.ranks * mine.len());
+        let (len, mine, all) = (count(mine.len()), mine.as_ptr().cast(), all.as_mut_ptr().cast());
+        // SAFETY: `mine` holds `len` doubles and `all` as many for each rank. The call is over when it returns.
+        unsafe { ffi::MPI_Allgather(mine, len, ffi::RSMPI_DOUBLE, all, len, ffi::RSMPI_DOUBLE, self.world.as_raw()) };
+    }
+
+    pub fn all_to_all(&self, send: &[f64], receive: &mut [f64]) {
+        assert_eq!(send.len(), receive.len());
+        let (len, send, into) = (count(send.len() / self.ranks), send.as_ptr().cast(), receive.as_mut_ptr().cast());
+        // SAFETY: both buffers hold `len` doubles for each rank, and the call is over when it returns.
+        unsafe { ffi::MPI_Alltoall(send, len, ffi::RSMPI_DOUBLE, into, len, ffi::RSMPI_DOUBLE, self.world.as_raw()) };
+    }
+}
+
+fn count(len: usize) -> c_int {
+    len.try_into().expect("a count that MPI takes")
 }
 
 /// A duplicated communicator that one other thread may use.
 pub struct ThreadCommunicator(SimpleCommunicator);
 
-// SAFETY: it is only a handle, and `Job::start` insists on MPI_THREAD_MULTIPLE.
+// SAFETY: it is only a handle, and `duplicate` insists on MPI_THREAD_MULTIPLE.
 unsafe impl Send for ThreadCommunicator {}
 
 impl ThreadCommunicator {
     pub fn duplicate(world: &SimpleCommunicator) -> Self {
+        assert_eq!(mpi::environment::threading_support(), mpi::Threading::Multiple);
         Self(world.duplicate())
     }
 
@@ -56,32 +86,17 @@ impl ThreadCommunicator {
     }
 }
 
-/// The wrapping sum of `words`, read as `STREAMS` sequences at once with the widest vectors at hand.
-pub fn read_all<const STREAMS: usize>(words: &[u64]) -> u64 {
+/// Runs `kernel` compiled for AVX2 if the CPU has it, as DASH does its own. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
-        fn wide<const STREAMS: usize>(words: &[u64]) -> u64 {
-            read_streams::<STREAMS>(words)
+        fn wide<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
         }
         // SAFETY: the CPU has AVX2.
-        return unsafe { wide::<STREAMS>(words) };
+        return unsafe { wide(kernel) };
     }
-    read_streams::<STREAMS>(words)
-}
-
-#[inline(always)]
-fn read_streams<const STREAMS: usize>(words: &[u64]) -> u64 {
-    let (lines, rest) = words.as_chunks::<16>();
-    assert!(rest.is_empty() && lines.len() % STREAMS == 0);
-    let each = lines.len() / STREAMS;
-    let mut sums = [0u64; 16];
-    for i in 0..each {
-        for stream in 0..STREAMS {
-            for (sum, word) in sums.iter_mut().zip(&lines[stream * each + i]) {
-                *sum = sum.wrapping_add(*word);
-            }
-        }
-    }
-    sums.into_iter().fold(0, u64::wrapping_add)
+    kernel()
 }

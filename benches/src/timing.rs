@@ -14,9 +14,6 @@ pub type Work<'a> = &'a mut dyn FnMut(u64) -> Result<Duration>;
 /// What a benchmark hands its work to, once its data is ready. The benchmark checks its results afterwards.
 pub type Timer<'a> = &'a mut dyn FnMut(Work<'_>) -> Result<()>;
 
-/// Long enough to hide the clock and the ranks' skew at the start.
-const BATCH: Duration = Duration::from_millis(20);
-
 /// The time of `count` calls.
 pub(crate) fn repeat(count: u64, mut operation: impl FnMut() -> Result<()>) -> Result<Duration> {
     let start = Instant::now();
@@ -33,51 +30,47 @@ pub fn in_step(job: &Job, work: Work<'_>, count: u64) -> Result<Duration> {
     Ok(Duration::from_nanos(job.all_reduce(nanos, SystemOperation::max())))
 }
 
-/// Warmed-up work, with the count that fills a batch.
-pub(crate) struct Batch<'a> {
-    job: &'a Job,
-    work: Work<'a>,
-    count: u64,
-}
+/// Of several ways to do one job, the one that is fastest on this machine; all ranks choose alike.
+pub(crate) fn fastest<W: Copy>(job: &Job, ways: &[W], mut work: impl FnMut(W, u64) -> Result<Duration>) -> Result<W> {
+    const TRIALS: usize = 7;
+    const TRIAL: Duration = Duration::from_millis(3);
 
-impl<'a> Batch<'a> {
-    pub fn calibrate(job: &'a Job, work: Work<'a>) -> Result<Self> {
-        let mut count = 1;
-        if in_step(job, work, count)? > 25 * BATCH {
-            return Ok(Batch { job, work, count });
-        }
-        // Twice, so that one disturbed batch does not end the search.
-        while in_step(job, work, count)? < BATCH || in_step(job, work, count)? < BATCH {
-            count *= 2;
-        }
-        Ok(Batch { job, work, count })
+    let mut time = |way, count| in_step(job, &mut |count| work(way, count), count);
+    let mut count = 1;
+    while time(ways[0], count)?.min(time(ways[0], count)?) < TRIAL {
+        count *= 2;
     }
-
-    /// The seconds of one operation, from one more batch.
-    pub fn seconds(&mut self) -> Result<f64> {
-        Ok(in_step(self.job, self.work, self.count)?.as_secs_f64() / self.count as f64)
+    let mut seconds = vec![Vec::new(); ways.len()];
+    for _ in 0..TRIALS {
+        for (&way, seconds) in ways.iter().zip(&mut seconds) {
+            seconds.push(time(way, count)?.as_secs_f64());
+        }
     }
+    let best = seconds.into_iter().map(median).zip(ways).min_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(*best.expect("at least one way").1)
 }
 
-/// The seconds of one operation: the median of a few batches.
-pub(crate) fn typical_seconds(job: &Job, work: Work<'_>) -> Result<f64> {
-    let mut batch = Batch::calibrate(job, work)?;
-    Ok(median((0..5).map(|_| batch.seconds()).collect::<Result<_>>()?))
+/// Times the fastest of several ways to do one operation.
+pub(crate) fn time_fastest<W: Copy>(
+    job: &Job,
+    timer: Timer<'_>,
+    ways: &[W],
+    mut operation: impl FnMut(W),
+) -> Result<()> {
+    let mut work = |way, count| {
+        repeat(count, || {
+            operation(way);
+            Ok(())
+        })
+    };
+    let way = fastest(job, ways, &mut work)?;
+    timer(&mut |count| work(way, count))
 }
 
-/// Calls `round` until the medians are steady enough or time is up; the ranks stop together.
-pub(crate) fn rounds<T>(job: &Job, mut round: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
-    const FEWEST: usize = 5;
-    const MOST: usize = 31;
-    const BUDGET: Duration = Duration::from_secs(3);
-
+/// Keeps the core busy, as a computation would.
+pub(crate) fn spin_for(time: Duration) {
     let start = Instant::now();
-    let time_is_up = || job.all_reduce(u32::from(start.elapsed() > BUDGET), SystemOperation::max()) == 1;
-    let mut results = Vec::new();
-    while results.len() < FEWEST || (results.len() < MOST && !time_is_up()) {
-        results.push(round()?);
-    }
-    Ok(results)
+    while start.elapsed() < time {}
 }
 
 pub(crate) fn median(mut values: Vec<f64>) -> f64 {

@@ -1,40 +1,36 @@
-//! `ratios [NAME...]` measures rows under mpirun and prints `NAME ratio ours baseline unit` for each.
+//! `ratios [--against OTHER] ROW[:CASE]...` measures rows, and prints `NAME ratio ours baseline unit` for each. It
+//! starts their jobs with `$MPIRUN`, through the `launch` program beside it.
 //!
-//! For `scripts/bench`, `ratios --list [NAME...]` prints each row's name, the job that it needs and
-//! its peer's variable, and `ratios --library` names the MPI.
+//! For `scripts/bench`, `ratios --list [ROW...]` prints each row's name and its peer, and `ratios --library` names the
+//! MPI. The ranks of a job run `ratios --serve ours|baseline ROW SOCKET`.
 
-use dash::{Error, Result};
-use dash_benches::job::Job;
-use dash_benches::row::{Method, Row};
-use dash_benches::rows;
+use std::path::Path;
 
-fn choose(names: &[String]) -> Result<Vec<Row>> {
-    let unknown = |name| Error::other(format!("no row is named {name:?}; `scripts/bench --list` shows them"));
-    match names {
-        [] => Ok(rows::all().collect()),
-        _ => names.iter().map(|name| rows::find(name).ok_or_else(|| unknown(name))).collect(),
+use dash::Result;
+use dash_benches::{driver, rows, serve};
+
+fn measure(names: &[&str], other_build: Option<&Path>) -> Result<()> {
+    for name in names {
+        println!("{name} {}", driver::measure(&rows::find(name)?, other_build)?);
     }
+    Ok(())
+}
+
+fn list(names: &[&str]) -> Result<()> {
+    for name in names {
+        println!("{name} {}", rows::find(name)?.peer().unwrap_or(""));
+    }
+    Ok(())
 }
 
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    match args.first().map(String::as_str) {
-        Some("--list") => {
-            for row in choose(&args[1..])? {
-                let peer = if let Method::Peer(_, variable) = row.method { variable } else { "" };
-                println!("{} {} {peer}", row.name, row.launch);
-            }
-        }
-        Some("--library") => println!("{}", dash::run(|ctx| Result::Ok(ctx.team().info().library))?),
-        _ => {
-            let (chosen, job) = (choose(&args)?, Job::start());
-            for row in chosen {
-                let figure = row.measure(&job).expect(row.name);
-                if job.rank() == 0 {
-                    println!("{} {figure}", row.name);
-                }
-            }
-        }
+    match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--serve", side, row, socket] => serve::serve(&rows::find(row)?, *side == "ours", socket),
+        ["--library"] => dash::run(|ctx| Ok(ctx.team().info().library)).map(|library| println!("{library}")),
+        ["--list"] => list(&rows::all().map(|row| row.name).collect::<Vec<_>>()),
+        ["--list", names @ ..] => list(names),
+        ["--against", other, names @ ..] => measure(names, Some(Path::new(other))),
+        names => measure(names, None),
     }
-    Ok(())
 }

@@ -11,9 +11,6 @@ use crate::job::Job;
 use crate::raw;
 use crate::timing::{Timer, repeat};
 
-/// 64 MiB of `f64`.
-const LONG: usize = 8 << 20;
-
 pub fn alloc(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     timer(&mut |count| {
         repeat(count, || {
@@ -58,27 +55,5 @@ pub fn all_reduce_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
             assert_eq!(job.all_reduce(1u64, SystemOperation::sum()), ranks);
             Ok(())
         })
-    })
-}
-
-pub fn all_reduce_long(ctx: &Context, timer: Timer<'_>) -> Result<()> {
-    time_long_sum(timer, ctx.team().size(), |values| ctx.all_reduce_slice(values, |a, b| a + b))
-}
-
-pub fn all_reduce_long_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
-    time_long_sum(timer, job.size(), |values| {
-        raw::sum_in_place(&job.world, values);
-        Ok(())
-    })
-}
-
-fn time_long_sum(timer: Timer<'_>, ranks: usize, sum: impl Fn(&mut [f64]) -> Result<()>) -> Result<()> {
-    let mut values = vec![0.0; LONG];
-    timer(&mut |count| {
-        values.iter_mut().zip(0..).for_each(|(value, i)| *value = f64::from(i));
-        let time = repeat(count, || sum(&mut values))?;
-        let factor = (ranks as f64).powi(count as i32);
-        assert!(values.iter().zip(0..).all(|(&value, i)| value == factor * f64::from(i)));
-        Ok(time)
     })
 }

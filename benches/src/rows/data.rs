@@ -3,12 +3,17 @@
 use dash::{Array, Context, Pod, Result};
 
 use crate::job::Job;
+use crate::pages::Pages;
 
 /// The length of a large array.
 pub const LARGE: usize = 1 << 25;
 
 /// The length of a small one.
 pub const SMALL: usize = 1024;
+
+/// The sizes of a sweep, in 8-byte words.
+pub const SIZES: [(&str, usize); 5] =
+    [("8B", 1), ("1KiB", 128), ("32KiB", 4096), ("1MiB", 1 << 17), ("16MiB", 1 << 21)];
 
 /// A blocked array of `value(i)`, with every page touched.
 pub fn array<T: Pod + Send + Sync>(ctx: &Context, id: &str, len: usize, value: fn(usize) -> T) -> Result<Array<T>> {
@@ -18,9 +23,9 @@ pub fn array<T: Pod + Send + Sync>(ctx: &Context, id: &str, len: usize, value: f
 }
 
 /// This rank's block of the same.
-pub fn block<T>(job: &Job, len: usize, value: fn(usize) -> T) -> Vec<T> {
-    // Hiding the function keeps a block of zeros from staying untouched.
-    job.block(len).map(std::hint::black_box(value)).collect()
+pub fn block<T: Pod>(job: &Job, len: usize, value: fn(usize) -> T) -> Pages<T> {
+    let mine = job.block(len);
+    Pages::new(mine.len(), |offset| value(mine.start + offset))
 }
 
 /// A uniformly random word for each index.

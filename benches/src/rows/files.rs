@@ -10,6 +10,7 @@ use dash::io::Npy;
 use dash::{Context, Result};
 use mpi::collective::SystemOperation;
 use mpi::traits::CommunicatorCollectives;
+use rustix::fs::{FallocateFlags, fallocate};
 
 use super::data::{array, block};
 use crate::job::Job;
@@ -76,6 +77,11 @@ fn plain_file(job: &Job) -> Scratch {
 
 fn write_block(job: &Job, path: &Path, words: &[u64]) -> Result<()> {
     let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    if job.rank() == 0 {
+        // Not every file system can.
+        let _ = fallocate(&file, FallocateFlags::empty(), 0, 8 * WORDS as u64);
+    }
+    job.world.barrier();
     file.write_all_at(cast_slice(words), 8 * job.block(WORDS).start as u64)?;
     job.world.barrier();
     Ok(())
@@ -96,6 +102,6 @@ pub fn read_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     words.fill(0);
     let mut read = || Ok(File::open(&file.0)?.read_exact_at(cast_slice_mut(&mut words), 8 * mine.start as u64)?);
     timer(&mut |count| repeat(count, &mut read))?;
-    assert!(mine.zip(words).all(|(i, word)| word == i as u64));
+    assert!(mine.zip(&*words).all(|(i, &word)| word == i as u64));
     Ok(())
 }

@@ -7,9 +7,9 @@ use mpi::collective::SystemOperation;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::data::{array, random};
+use crate::figure::Figure;
 use crate::job::Job;
 use crate::memory::{MIB, peak};
-use crate::row::Figure;
 use crate::timing::{Timer, in_step, median};
 
 /// Beyond the caches already, so that ten times as much is a fair comparison. No power of two, so
@@ -17,7 +17,7 @@ use crate::timing::{Timer, in_step, median};
 const SIZE: usize = 12_000_000;
 
 /// A benchmark that takes its length.
-type OfLength = fn(&Context, Timer<'_>, usize) -> Result<()>;
+pub type OfLength = fn(&Context, Timer<'_>, usize) -> Result<()>;
 
 pub fn array_memory(job: &Job, times: usize) -> Result<Figure> {
     memory(job, times * SIZE, |ctx, len| array(ctx, "values", len, random))

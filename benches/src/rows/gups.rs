@@ -60,7 +60,7 @@ pub fn gups(ctx: &Context, timer: Timer<'_>) -> Result<()> {
 
 pub fn gups_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (mut table, ranks) = (block(job, LARGE, |_| 0u64), job.size());
-    let mut stream = Stream::new(job.rank());
+    let (table, mut stream) = (&mut *table, Stream::new(job.rank()));
     let (owner_shift, offset_mask) = (table.len().ilog2(), table.len() - 1);
     // Each rank's bucket has room for a whole round.
     let starts: Vec<_> = (0..ranks).map(|rank| (rank * ROUND) as i32).collect();
@@ -86,6 +86,6 @@ pub fn gups_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
             Ok(())
         })
     })?;
-    assert_eq!(job.all_reduce(stream.residue(&table, job.block(LARGE).start), SystemOperation::bitwise_xor()), 0);
+    assert_eq!(job.all_reduce(stream.residue(table, job.block(LARGE).start), SystemOperation::bitwise_xor()), 0);
     Ok(())
 }

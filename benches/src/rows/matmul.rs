@@ -1,10 +1,11 @@
 //! A dense matrix product.
 
 use dash::ndarray::linalg::general_mat_mul;
-use dash::ndarray::{Array2, Axis};
+use dash::ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use dash::{Context, Matrix, Result};
 
 use crate::job::Job;
+use crate::pages::Pages;
 use crate::timing::{Timer, repeat};
 
 const SIDE: usize = 2048;
@@ -34,9 +35,11 @@ pub fn matmul(ctx: &Context, timer: Timer<'_>) -> Result<()> {
 }
 
 pub fn matmul_in_one_process(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let matrix = |value: fn([usize; 2]) -> f64| Array2::from_shape_fn([SIDE; 2], |(i, j)| value([i, j]));
-    let (a, b, mut c, pool) = (matrix(left), matrix(right), matrix(|_| 0.0), job.pool());
-    let (a_top, a_bottom) = a.view().split_at(Axis(0), SIDE / 2);
+    let matrix = |value: fn([usize; 2]) -> f64| Pages::new(SIDE * SIDE, |n| value([n / SIDE, n % SIDE]));
+    let (a, b, mut result, pool) = (matrix(left), matrix(right), matrix(|_| 0.0), job.pool());
+    let [a, b] = [&a, &b].map(|values| ArrayView2::from_shape([SIDE; 2], values).expect("a square"));
+    let mut c = ArrayViewMut2::from_shape([SIDE; 2], &mut result).expect("a square");
+    let (a_top, a_bottom) = a.split_at(Axis(0), SIDE / 2);
     let mut multiply = || {
         let (mut top, mut bottom) = c.view_mut().split_at(Axis(0), SIDE / 2);
         pool.join(
@@ -46,6 +49,6 @@ pub fn matmul_in_one_process(job: &Job, timer: Timer<'_>) -> Result<()> {
         Ok(())
     };
     timer(&mut |count| job.alone(|| repeat(count, &mut multiply)))?;
-    assert!(job.rank() > 0 || c == matrix(product));
+    assert!(job.rank() > 0 || *result == *matrix(product));
     Ok(())
 }

@@ -8,13 +8,14 @@ use mpi::traits::{Communicator, Destination, Source};
 
 use super::data::{LARGE, array, block};
 use crate::job::Job;
+use crate::pages::Pages;
 use crate::timing::{Timer, repeat};
 
 /// The neighbour's elements that `get` visits in turn, as in `peers/peer.h`.
 const VISITED: usize = 1024;
 
 /// 8 MiB of words.
-const COPIED: usize = 1 << 20;
+pub const COPIED: usize = 1 << 20;
 
 /// Which units ask their neighbour.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,20 +84,20 @@ pub fn fetch_add(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     })
 }
 
-pub fn copy(ctx: &Context, timer: Timer<'_>, callers: Callers) -> Result<()> {
-    let values = array(ctx, "values", 2 * COPIED, |i| i as u64)?;
-    let first = (1 - ctx.team().unit()) * COPIED;
-    let mut buffer = vec![0; COPIED];
+/// Gets `len` words of the neighbour's.
+pub fn copy(ctx: &Context, timer: Timer<'_>, callers: Callers, len: usize) -> Result<()> {
+    let values = array(ctx, "values", 2 * len, |i| i as u64)?;
+    let (first, mut buffer) = ((1 - ctx.team().unit()) * len, Pages::new(len, |_| 0));
     timer(&mut |count| {
         let count = callers.count(ctx, count);
         values.read(ctx, |values| {
-            time_copies(count, &mut buffer, first, |buffer| values.get_range_into(first..first + COPIED, buffer))
+            time_copies(count, &mut buffer, first, |buffer| values.get_range_into(first..first + len, buffer))
         })
     })
 }
 
 pub fn memcpy(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (values, mut buffer) = (block(job, 2 * COPIED, |i| i as u64), vec![0; COPIED]);
+    let (values, mut buffer) = (block(job, 2 * COPIED, |i| i as u64), Pages::new(COPIED, |_| 0));
     timer(&mut |count| {
         time_copies(count, &mut buffer, job.rank() * COPIED, |buffer| {
             buffer.copy_from_slice(&values);
@@ -105,18 +106,24 @@ pub fn memcpy(job: &Job, timer: Timer<'_>) -> Result<()> {
     })
 }
 
-pub fn send_and_receive(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (mut values, other) = (block(job, 2 * COPIED, |i| i as u64), job.world.process_at_rank(1 - job.rank() as i32));
+/// Rank 1 sends its `len` words again and again, or each time that rank 0 asks.
+pub fn send_and_receive(job: &Job, timer: Timer<'_>, len: usize, on_request: bool) -> Result<()> {
+    let (mut values, other) = (block(job, 2 * len, |i| i as u64), job.world.process_at_rank(1 - job.rank() as i32));
+    let values = &mut *values;
     timer(&mut |count| {
         if job.rank() == 0 {
-            time_copies(count, &mut values, COPIED, |buffer| {
+            return time_copies(count, values, len, |buffer| {
+                if on_request {
+                    other.send(&len);
+                }
                 other.receive_into(buffer);
                 Ok(())
-            })
-        } else {
-            (0..count).for_each(|_| other.send(&values[..]));
-            Ok(Duration::ZERO)
+            });
         }
+        for _ in 0..count {
+            other.send(&values[..if on_request { other.receive().0 } else { len }]);
+        }
+        Ok(Duration::ZERO)
     })
 }
 
@@ -127,8 +134,11 @@ fn time_copies(
     first: usize,
     copy: impl Fn(&mut [u64]) -> Result<()>,
 ) -> Result<Duration> {
+    if count == 0 {
+        return Ok(Duration::ZERO);
+    }
     buffer.fill(u64::MAX);
     let time = repeat(count, || copy(black_box(&mut *buffer)))?;
-    assert!(count == 0 || buffer.iter().copied().eq(first as u64..(first + COPIED) as u64));
+    assert!(buffer.iter().zip(first as u64..).all(|(&word, expected)| word == expected));
     Ok(time)
 }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::data::{array, random};
 use crate::job::Job;
+use crate::pages::Pages;
 use crate::timing::{Timer, repeat};
 
 pub const KEYS: usize = 1 << 24;
@@ -35,14 +36,15 @@ pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
 }
 
 pub fn sort_with_rayon(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (mut keys, pool) = (Vec::new(), job.pool());
+    let (mut keys, pool) = (Pages::new(if job.rank() == 0 { KEYS } else { 0 }, random), job.pool());
+    let before = checksum(&keys);
     let mut once = || {
-        pool.install(|| (0..KEYS).into_par_iter().map(random).collect_into_vec(&mut keys));
+        pool.install(|| keys.par_iter_mut().enumerate().for_each(|(i, key)| *key = random(i)));
         let start = Instant::now();
         pool.install(|| keys.par_sort_unstable());
         start.elapsed()
     };
     timer(&mut |count| job.alone(|| Ok((0..count).map(|_| once()).sum())))?;
-    assert!(keys.is_sorted());
+    assert!(keys.is_sorted() && checksum(&keys) == before);
     Ok(())
 }

@@ -7,6 +7,8 @@ use mpi::point_to_point::send_receive_into;
 use mpi::traits::Communicator;
 
 use crate::job::Job;
+use crate::pages::Pages;
+use crate::raw::with_avx2;
 use crate::timing::{Timer, repeat};
 
 const SIDE: usize = 4096;
@@ -54,9 +56,9 @@ pub fn stencil_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let rows = if is_upper { 0..own.end + 1 } else { own.start - 1..SIDE };
     let other = job.world.process_at_rank(i32::from(is_upper));
     let index = |offset: usize| [rows.start + offset / SIDE, offset % SIDE];
-    let (mut grid, mut next) = (vec![0.0; rows.len() * SIDE], vec![0.0; rows.len() * SIDE]);
+    let (mut grid, mut next) = (Pages::new(rows.len() * SIDE, |_| 0.0), Pages::new(rows.len() * SIDE, |_| 0.0));
 
-    let mut sweeps = |count, grid: &mut Vec<f64>| {
+    let mut sweeps = |count, grid: &mut Pages<f64>| {
         grid.iter_mut().enumerate().for_each(|(offset, value)| *value = initial(index(offset)));
         next.copy_from_slice(grid);
         repeat(count, || {
@@ -78,11 +80,14 @@ pub fn stencil_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     Ok(())
 }
 
-/// A function of its own knows that `out` aliases no input, and so vectorises.
-#[inline(never)]
 fn relax_row(above: &[f64], row: &[f64], below: &[f64], out: &mut [f64]) {
-    let (above, row, below, out) = (&above[..SIDE], &row[..SIDE], &below[..SIDE], &mut out[..SIDE]);
-    for j in 1..SIDE - 1 {
-        out[j] = relax([row[j], above[j], below[j], row[j - 1], row[j + 1]]);
-    }
+    with_avx2(
+        #[inline(always)]
+        || {
+            let (above, row, below, out) = (&above[..SIDE], &row[..SIDE], &below[..SIDE], &mut out[..SIDE]);
+            for j in 1..SIDE - 1 {
+                out[j] = relax([row[j], above[j], below[j], row[j - 1], row[j + 1]]);
+            }
+        },
+    );
 }

@@ -1,7 +1,6 @@
 //! Algorithms that pass once over large arrays.
 
 use std::hint::black_box;
-use std::time::Duration;
 
 use dash::{Context, Result};
 use mpi::collective::SystemOperation;
@@ -9,8 +8,8 @@ use rayon::prelude::*;
 
 use super::data::{LARGE, array, block, random};
 use crate::job::Job;
-use crate::raw;
-use crate::timing::{Timer, in_step, repeat};
+use crate::timing::{Timer, repeat, time_fastest};
+use crate::vector;
 
 /// The length of the compute-bound transform.
 const HYBRID: usize = 1 << 22;
@@ -34,34 +33,17 @@ pub fn sum(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
 
 pub fn sum_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let values = block(job, LARGE, sawtooth);
-    timer(&mut |count| {
-        repeat(count, || {
-            let mine: f64 = black_box(&values).iter().sum();
-            assert_eq!(job.all_reduce(mine, SystemOperation::sum()), sawtooth_sum(LARGE));
-            Ok(())
-        })
+    time_fastest(job, timer, &[vector::sum::<1>, vector::sum::<2>, vector::sum::<4>, vector::sum::<8>], |sum| {
+        assert_eq!(job.all_reduce(sum(black_box(&values)), SystemOperation::sum()), sawtooth_sum(LARGE));
     })
 }
 
-/// How many streams the memory system serves best differs between machines, so try several.
 pub fn fastest_read(job: &Job, timer: Timer<'_>) -> Result<()> {
+    use vector::wrapping_sum as read;
     let words = block(job, LARGE, |i| i as u64);
-    let expected: u64 = words.iter().sum();
-    let time = |read: fn(&[u64]) -> u64, count| {
-        repeat(count, || {
-            assert_eq!(read(black_box(&words)), expected);
-            Ok(())
-        })
-    };
-
-    let mut fastest = (Duration::MAX, raw::read_all::<1> as fn(&[u64]) -> u64);
-    for read in [raw::read_all::<1>, raw::read_all::<2>, raw::read_all::<4>, raw::read_all::<8>].repeat(5) {
-        let taken = in_step(job, &mut |count| time(read, count), 1)?;
-        if taken < fastest.0 {
-            fastest = (taken, read);
-        }
-    }
-    timer(&mut |count| time(fastest.1, count))
+    let expected = job.block(LARGE).sum::<usize>() as u64;
+    let ways = [read::<1>, read::<2>, read::<4>, read::<8>];
+    time_fastest(job, timer, &ways, |read| assert_eq!(read(black_box(&words)), expected))
 }
 
 fn rough(i: usize) -> f64 {
@@ -77,19 +59,11 @@ pub fn min_element(ctx: &Context, timer: Timer<'_>) -> Result<()> {
 
 pub fn min_element_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (values, first) = (block(job, LARGE, rough), job.block(LARGE).start);
-    timer(&mut |count| {
-        repeat(count, || {
-            let (mut offset, mut mine) = (0, f64::INFINITY);
-            for (i, &value) in black_box(&values).iter().enumerate() {
-                if value < mine {
-                    (offset, mine) = (i, value);
-                }
-            }
-            let least = job.all_reduce(mine, SystemOperation::min());
-            let index = if mine == least { first + offset } else { LARGE };
-            assert_eq!((job.all_reduce(index, SystemOperation::min()), least), (LOWEST, -1.0));
-            Ok(())
-        })
+    time_fastest(job, timer, &[vector::least::<1>, vector::least::<2>, vector::least::<4>], |least| {
+        let (mine, offset) = least(black_box(&values));
+        let least = job.all_reduce(mine, SystemOperation::min());
+        let index = if mine == least { first + offset } else { LARGE };
+        assert_eq!((job.all_reduce(index, SystemOperation::min()), least), (LOWEST, -1.0));
     })
 }
 
@@ -106,11 +80,11 @@ pub fn transform_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let mut c = block(job, LARGE, |_| -1.0);
     timer(&mut |count| {
         repeat(count, || {
-            black_box(&mut c).iter_mut().zip(a.iter().zip(&b)).for_each(|(c, (a, b))| *c = a + b);
+            vector::add(&a, &b, black_box(&mut c));
             Ok(())
         })
     })?;
-    assert!(c.iter().zip(&a).all(|(&c, &a)| c == 3.0 * a));
+    assert!(c.iter().zip(&*a).all(|(&c, &a)| c == 3.0 * a));
     Ok(())
 }
 
@@ -140,7 +114,7 @@ pub fn hybrid_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (input, mut output, pool) = (block(job, HYBRID, sawtooth), block(job, HYBRID, |_| -1.0), job.pool());
     timer(&mut |count| {
         repeat(count, || {
-            pool.install(|| output.par_iter_mut().zip(&input).for_each(|(y, &x)| *y = costly(x)));
+            pool.install(|| output.par_iter_mut().zip(&*input).for_each(|(y, &x)| *y = costly(x)));
             Ok(())
         })
     })?;

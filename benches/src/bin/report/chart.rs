@@ -1,7 +1,5 @@
 //! The timed rows as bars on a logarithmic scale, which start where DASH and the baseline are equal.
 
-use dash_benches::row::Method;
-
 use crate::Measured;
 
 const WIDTH: f64 = 760.0;
@@ -31,7 +29,7 @@ fn rectangle([left, right]: [f64; 2], y: f64, height: f64, colour: &str) -> Stri
 }
 
 pub fn draw(results: &[Measured]) -> String {
-    let timed: Vec<_> = results.iter().filter(|result| !matches!(result.row.method, Method::Direct(_))).collect();
+    let timed: Vec<_> = results.iter().filter(|result| result.row.is_timed()).collect();
     let bars = LINE * timed.len() as f64;
     let height = TOP + bars + 30.0;
     let mut parts = vec![

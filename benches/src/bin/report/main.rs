@@ -26,7 +26,7 @@ impl Measured {
     fn parse(line: &str) -> Option<Self> {
         let [name, ratio, ours, baseline, unit] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
         let (ours, baseline) = (format!("{ours} {unit}"), format!("{baseline} {unit}"));
-        Some(Measured { row: rows::find(name)?, ratio: ratio.parse().ok()?, ours, baseline })
+        Some(Measured { row: rows::find(name).ok()?, ratio: ratio.parse().ok()?, ours, baseline })
     }
 
     fn is_missed(&self) -> bool {

@@ -1,0 +1,226 @@
+//! The rows, with their targets.
+
+use dash::{Context, Result};
+use mpi::Threading;
+
+use super::data::{LARGE, SIZES, SMALL};
+use super::one_sided::COPIED;
+use super::one_sided::Callers::{Both, First};
+use super::sweep::{KINDS, Kind};
+use super::{
+    busy, collective, files, footprint, gups, matmul, one_sided, search, sort, stencil, streaming, sweep, waiting,
+};
+use crate::figure::Figure;
+use crate::job::Job;
+use crate::row::Count::{AtLeast, Exactly};
+use crate::row::Place::{OneHost, TwoHosts};
+use crate::row::Side::Peer;
+use crate::row::{Case, Count, Method, Place, Row, Side};
+use crate::timing::Timer;
+
+#[rustfmt::skip]
+pub fn algorithms() -> Vec<Row> {
+    let find_if = |len, at| versus(move |ctx, t| search::find_if(ctx, t, len, at),
+        mpi(move |job, t| search::find_if_by_hand(job, t, len, at)));
+    let find_in_threads = || versus(|ctx, t| search::threads(ctx, t, SMALL),
+        Side::Threads(Threading::Multiple, Box::new(|job, t| search::threads_by_hand(job, t, SMALL))));
+    let sum = |baseline| versus(|ctx, t| streaming::sum(ctx, t, LARGE), baseline);
+    vec![
+        row("find_if_large", ["f64, match at the end", "a chunked vector loop + `MPI_Allreduce`"],
+            find_if(LARGE, LARGE - 1)).at_most(1.03),
+        row("find_if_early", ["match at index 10", "that loop, with a non-blocking stop signal"],
+            versus(|ctx, t| search::find_if(ctx, t, LARGE, 10),
+                mpi(|job, t| search::find_if_with_stop_signal(job, t, LARGE, 10)))).at_most(1.0),
+        row("find_if_small", ["1,024 elements", "that loop + `MPI_Allreduce`"],
+            find_if(SMALL, SMALL - 1)).at_most(0.6),
+        row("find_if_threads", ["4 threads a rank, 1,024 elements", "a communicator a thread, test + yield"],
+            find_in_threads()).at_most(0.4),
+        row("find_if_crowded", ["4 ranks of 4 threads on the 2 cores", "the same"],
+            find_in_threads()).on(OneHost(4)).at_most(1.0),
+        row("sum", ["f64", "16 lanes + `MPI_Allreduce`"],
+            sum(mpi(streaming::sum_by_hand))).at_most(1.03),
+        row("sum_limit", ["f64", "the fastest plain read of as many bytes"],
+            sum(mpi(streaming::fastest_read))).at_most(1.1),
+        row("sum_ga", ["f64", "Global Arrays' `GA_Norm1`"],
+            sum(Peer("ga", "sum"))),
+        row("min_element", ["f64", "a vector loop + `MPI_Allreduce`"],
+            versus(streaming::min_element, mpi(streaming::min_element_by_hand))).at_most(1.03),
+        row("transform", ["c = a + b", "a vector loop over slices"],
+            versus(|ctx, t| streaming::transform(ctx, t, LARGE), mpi(streaming::transform_by_hand))).at_most(1.05),
+        row("hybrid", ["2^22 sines and logarithms, 1 rank on 2 cores", "a rayon loop over slices"],
+            versus(streaming::hybrid, rayon(streaming::hybrid_by_hand))).on(OneHost(1)).at_most(1.05),
+        row("sort", ["2^24 random u64", "rayon's `par_sort_unstable`, one process on both cores"],
+            versus(|ctx, t| sort::sort(ctx, t, sort::KEYS), rayon(sort::sort_with_rayon))).at_most(0.6),
+        row("matmul", ["f64, 2048 x 2048", "the same GEMM kernel, one process on both cores"],
+            versus(matmul::matmul, rayon(matmul::matmul_in_one_process))).at_most(1.05),
+    ]
+}
+
+#[rustfmt::skip]
+pub fn programs() -> Vec<Row> {
+    let gups = || versus(gups::gups, mpi(gups::gups_by_hand));
+    vec![
+        row("stencil", ["5 points, 4096 x 4096", "a vector loop + `MPI_Sendrecv`"],
+            versus(stencil::stencil, mpi(stencil::stencil_by_hand))).at_most(1.0),
+        row("gups", ["1,024 random XORs a rank", "buckets + `MPI_Alltoallv`"],
+            gups()).at_most(0.7),
+        row("far_gups", ["the same", "the same"],
+            gups()).on(TwoHosts).at_most(1.1),
+        row("npy_write", ["a 1 GiB blocked array", "each rank writes its block of a preallocated file"],
+            versus(files::write, mpi(files::write_by_hand))).at_most(1.1),
+        row("npy_read", ["the same, from the page cache", "each rank reads its block"],
+            versus(files::read, mpi(files::read_by_hand))).at_most(1.1),
+    ]
+}
+
+#[rustfmt::skip]
+pub fn one_node() -> Vec<Row> {
+    let get = |baseline| versus(|ctx, t| one_sided::get(ctx, t, Both), baseline);
+    let copy = |baseline| versus(|ctx, t| one_sided::copy(ctx, t, Both, COPIED), baseline);
+    vec![
+        worst("collectives", ["the worst of 4 collectives at 5 sizes", "MPI's call"],
+            collectives()).at_most(1.0),
+        row("allreduce_long", ["element-wise sum of 64 MiB", "`MPI_Allreduce` in place"],
+            one_collective(Kind::AllReduce, 8 << 20)).at_most(1.0),
+        row("barrier", ["a barrier", "`MPI_Barrier`"],
+            versus(collective::barrier, mpi(collective::barrier_by_hand))).at_most(0.4),
+        row("late_barrier", ["waking after a peer was 10 ms late", "`MPI_Barrier`"],
+            versus(waiting::late_barrier, mpi(waiting::late_barrier_by_hand))).batch(Exactly(3)).at_most(4.0),
+        row("alloc", ["allocate and drop 1,024 elements", "`MPI_Win_allocate_shared` + free"],
+            versus(collective::alloc, mpi(collective::alloc_by_hand))).at_most(0.03),
+        row("get", ["a neighbour's element by global index, block-cyclic", "OpenSHMEM's `shmem_long_g`"],
+            get(Peer("shmem", "get"))).at_most(0.25),
+        row("get_ga", ["the same", "Global Arrays' `NGA_Get`"],
+            get(Peer("ga", "get"))),
+        row("fetch_add", ["on a neighbour", "OpenSHMEM's `shmem_long_atomic_fetch_add`"],
+            versus(one_sided::fetch_add, Peer("shmem", "fetch_add"))).at_most(0.3),
+        row("fetch_add_ga", ["the same", "Global Arrays' `NGA_Read_inc`"],
+            versus(one_sided::fetch_add, Peer("ga", "fetch_add"))),
+        row("copy", ["8 MiB from a neighbour", "`memcpy`"],
+            copy(mpi(one_sided::memcpy))).at_most(1.05),
+        row("copy_ga", ["the same", "Global Arrays' `NGA_Get`"],
+            copy(Peer("ga", "copy"))),
+    ]
+}
+
+#[rustfmt::skip]
+pub fn two_hosts() -> Vec<Row> {
+    let get = |ctx: &Context, t: Timer<'_>| one_sided::get(ctx, t, First);
+    let copy = |len, on_request| versus(move |ctx, t| one_sided::copy(ctx, t, First, len),
+        mpi(move |job, t| one_sided::send_and_receive(job, t, len, on_request)));
+    let parked = |unit| versus(move |ctx, t| waiting::get_beside_pending_calls(ctx, t, unit), dash(get));
+    let rows = [
+        worst("far_collectives", ["the worst of 4 collectives at 5 sizes", "MPI's call"],
+            collectives()).at_most(1.25),
+        row("far_allreduce", ["8 bytes", "`MPI_Allreduce`"],
+            versus(collective::all_reduce, mpi(collective::all_reduce_by_hand))).at_most(1.15),
+        row("far_allreduce_long", ["64 MiB", "`MPI_Allreduce` in place"],
+            one_collective(Kind::AllReduce, 8 << 20)).at_most(1.0),
+        row("far_get", ["8 bytes", "a ping-pong"],
+            versus(get, mpi(one_sided::ping_pong))).at_most(1.3),
+        worst("far_get_sizes", ["the worst of 5 sizes", "a request and its answer"],
+            SIZES.map(|(size, len)| (size, copy(len, true)))).at_most(1.5),
+        row("far_copy", ["8 MiB", "`MPI_Send` + `MPI_Recv`"],
+            copy(COPIED, false)).at_most(1.15),
+        row("far_busy_get", ["8 bytes, every 100 us, from an owner that computes", "an idle ping-pong"],
+            versus(busy::get, mpi(one_sided::ping_pong))).batch(Exactly(1000)).at_most(5.0),
+        row("far_farm", ["1 ms tasks drawn with `fetch_add`", "the same tasks, split evenly"],
+            versus(busy::farm, mpi(busy::farm_by_hand))).batch(Exactly(200)).at_most(1.1),
+        worst("far_parked", ["a get beside 10,000 pending calls, the caller's or the owner's", "the get alone"],
+            [("caller", parked(0)), ("owner", parked(1))]).batch(AtLeast(64)).at_most(1.2),
+        row("far_mutex", ["a lock with 64 contenders", "with one"],
+            versus(|ctx, t| waiting::mutex(ctx, t, 64), dash(|ctx, t| waiting::mutex(ctx, t, 1))))
+            .batch(AtLeast(256)).at_most(1.5),
+    ];
+    rows.map(|row| row.on(TwoHosts)).into()
+}
+
+#[rustfmt::skip]
+pub fn memory_and_growth() -> Vec<Row> {
+    let growth = |benchmark: footprint::OfLength, runs| direct(move |job| footprint::growth(job, benchmark, runs));
+    vec![
+        row("memory_array", ["peak memory of 12 million u64", "the data"],
+            direct(|job| footprint::array_memory(job, 1))).at_most(1.05),
+        row("memory_array_x10", ["ten times as many", "the data"],
+            direct(|job| footprint::array_memory(job, 10))).at_most(1.05),
+        row("memory_sort", ["peak memory of sorting 12 million u64", "the data"],
+            direct(|job| footprint::sort_memory(job, 1))).at_most(2.2),
+        row("memory_sort_x10", ["ten times as many", "the data"],
+            direct(|job| footprint::sort_memory(job, 10))).at_most(2.2),
+        row("idle_memory", ["an idle unit's memory beyond MPI's", "the limit"],
+            direct(footprint::idle_memory)).at_most(1.0),
+        row("idle_memory_far", ["the same, two hosts", "the limit"],
+            direct(footprint::idle_memory)).on(TwoHosts).at_most(1.0),
+        row("idle_cpu", ["an idle unit's share of a core", "the limit"],
+            direct(footprint::idle_cpu)).at_most(1.0),
+        row("idle_cpu_far", ["the same, two hosts", "the limit"],
+            direct(footprint::idle_cpu)).on(TwoHosts).at_most(1.0),
+        row("growth_find_if", ["120 million elements", "12 million"],
+            growth(|ctx, t, len| search::find_if(ctx, t, len, len - 1), 9)).at_most(12.0),
+        row("growth_sum", ["120 million elements", "12 million"],
+            growth(streaming::sum, 9)).at_most(12.0),
+        row("growth_transform", ["120 million elements", "12 million"],
+            growth(streaming::transform, 5)).at_most(12.0),
+        row("growth_scan", ["120 million elements", "12 million"],
+            growth(streaming::scan, 5)).at_most(12.0),
+        row("growth_sort", ["120 million elements", "12 million"],
+            growth(sort::sort, 1)),
+    ]
+}
+
+fn collectives() -> impl Iterator<Item = (String, Method)> {
+    let sizes = |(name, kind)| SIZES.map(|(size, len)| (format!("{name}/{size}"), one_collective(kind, len)));
+    KINDS.into_iter().flat_map(sizes)
+}
+
+fn one_collective(kind: Kind, len: usize) -> Method {
+    let by_hand = mpi(move |job, t| sweep::collective_by_hand(job, t, kind, len));
+    versus(move |ctx, t| sweep::collective(ctx, t, kind, len), by_hand)
+}
+
+fn row(name: &'static str, sides: [&'static str; 2], method: Method) -> Row {
+    worst(name, sides, [("", method)])
+}
+
+fn worst(
+    name: &'static str,
+    [ours, baseline]: [&'static str; 2],
+    cases: impl IntoIterator<Item = (impl Into<String>, Method)>,
+) -> Row {
+    let cases = cases.into_iter().map(|(name, method)| Case { name: name.into(), method }).collect();
+    Row { name, target: None, ours, baseline, place: OneHost(2), count: AtLeast(1), cases }
+}
+
+fn versus(ours: impl Fn(&Context, Timer<'_>) -> Result<()> + 'static, baseline: Side) -> Method {
+    Method::InTurn(dash(ours), baseline)
+}
+
+fn direct(measure: impl Fn(&Job) -> Result<Figure> + 'static) -> Method {
+    Method::Direct(Box::new(measure))
+}
+
+fn dash(benchmark: impl Fn(&Context, Timer<'_>) -> Result<()> + 'static) -> Side {
+    Side::Dash(Box::new(benchmark))
+}
+
+fn mpi(benchmark: impl Fn(&Job, Timer<'_>) -> Result<()> + 'static) -> Side {
+    Side::Mpi(Box::new(benchmark))
+}
+
+fn rayon(benchmark: impl Fn(&Job, Timer<'_>) -> Result<()> + 'static) -> Side {
+    Side::Threads(Threading::Funneled, Box::new(benchmark))
+}
+
+impl Row {
+    fn at_most(self, ratio: f64) -> Row {
+        Row { target: Some(ratio), ..self }
+    }
+
+    fn on(self, place: Place) -> Row {
+        Row { place, ..self }
+    }
+
+    fn batch(self, count: Count) -> Row {
+        Row { count, ..self }
+    }
+}
