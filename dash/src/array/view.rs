@@ -29,7 +29,7 @@ use crate::pattern::{Bounds, Coordinates, Region, Selection};
 #[derive(Clone)]
 #[must_use = "a view does nothing until it is passed to an algorithm"]
 pub struct View<'a, T, const N: usize = 1, I = usize> {
-    window: Window<'a, N>,
+    cutout: Cutout<'a, N>,
     storage: &'a [T],
     index: PhantomData<I>,
 }
@@ -47,19 +47,19 @@ pub struct View<'a, T, const N: usize = 1, I = usize> {
 /// ```
 #[must_use = "a view does nothing until it is passed to an algorithm"]
 pub struct ViewMut<'a, T, const N: usize = 1, I = usize> {
-    window: Window<'a, N>,
+    cutout: Cutout<'a, N>,
     storage: &'a mut [T],
     index: PhantomData<I>,
 }
 
 #[derive(Clone)]
-struct Window<'a, const N: usize> {
+struct Cutout<'a, const N: usize> {
     label: &'a Label,
     selection: Selection<N>,
     error: Option<Error>,
 }
 
-impl<'a, const N: usize> Window<'a, N> {
+impl<'a, const N: usize> Cutout<'a, N> {
     fn new(label: &'a Label, outer: &Selection<N>, region: &impl Region<N>) -> Self {
         let (bounds, error) = match outer.bounds.select(region, &label.id) {
             Ok(bounds) => (bounds, None),
@@ -84,13 +84,13 @@ impl<'a, const N: usize> Window<'a, N> {
 impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// A view of `region`, such as `5..` or `(0..2, 4..)`. Local.
     pub fn slice(&self, region: impl Region<N>) -> View<'_, T, N, I> {
-        View { window: Window::new(&self.label, &self.selection, &region), storage: self.local(), index: PhantomData }
+        View { cutout: Cutout::new(&self.label, &self.selection, &region), storage: self.local(), index: PhantomData }
     }
 
     /// A mutable view of `region`. Local.
     pub fn slice_mut(&mut self, region: impl Region<N>) -> ViewMut<'_, T, N, I> {
-        let window = Window::new(&self.label, &self.selection, &region);
-        ViewMut { window, storage: self.segment.local_mut(), index: PhantomData }
+        let cutout = Cutout::new(&self.label, &self.selection, &region);
+        ViewMut { cutout, storage: self.segment.local_mut(), index: PhantomData }
     }
 }
 
@@ -119,19 +119,19 @@ impl<T: Element> Matrix<T> {
 impl<'a, T: Element, const N: usize, I: Coordinates<N>> View<'a, T, N, I> {
     /// A view of `region`, which counts from this view's start. Local.
     pub fn slice(&self, region: impl Region<N>) -> View<'a, T, N, I> {
-        View { window: self.window.narrow(&region), storage: self.storage, index: PhantomData }
+        View { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
     }
 }
 
 impl<T: Element, const N: usize, I: Coordinates<N>> ViewMut<'_, T, N, I> {
     /// A view of `region`, which counts from this view's start. Local.
     pub fn slice(&self, region: impl Region<N>) -> View<'_, T, N, I> {
-        View { window: self.window.narrow(&region), storage: self.storage, index: PhantomData }
+        View { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
     }
 
     /// A mutable view of `region`, which counts from this view's start. Local.
     pub fn slice_mut(&mut self, region: impl Region<N>) -> ViewMut<'_, T, N, I> {
-        ViewMut { window: self.window.narrow(&region), storage: self.storage, index: PhantomData }
+        ViewMut { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
     }
 
     /// This unit's share as a mutable `ndarray` view, for up to six axes. Local.
@@ -140,9 +140,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> ViewMut<'_, T, N, I> {
         [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
         Dim<[usize; N]>: Dimension,
     {
-        let mut view = ArrayViewMut::from_shape(self.window.selection.stored, self.storage)
+        let mut view = ArrayViewMut::from_shape(self.cutout.selection.stored, self.storage)
             .expect("the pattern sized the storage");
-        view.slice_each_axis_inplace(|axis| self.window.local_slice(axis));
+        view.slice_each_axis_inplace(|axis| self.cutout.local_slice(axis));
         view
     }
 }
@@ -152,12 +152,12 @@ macro_rules! view_basics {
         impl<T: Element, const N: usize, I: Coordinates<N>> $view<'_, T, N, I> {
             /// The extent of each axis. Local.
             pub fn shape(&self) -> [usize; N] {
-                self.window.selection.bounds.shape
+                self.cutout.selection.bounds.shape
             }
 
             /// The number of elements on all units. Local.
             pub fn len(&self) -> usize {
-                self.window.selection.bounds.len()
+                self.cutout.selection.bounds.len()
             }
 
             /// Whether no unit has an element. Local.
@@ -171,9 +171,9 @@ macro_rules! view_basics {
                 [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
                 Dim<[usize; N]>: Dimension,
             {
-                let mut view = ArrayView::from_shape(self.window.selection.stored, &*self.storage)
+                let mut view = ArrayView::from_shape(self.cutout.selection.stored, &*self.storage)
                     .expect("the pattern sized the storage");
-                view.slice_each_axis_inplace(|axis| self.window.local_slice(axis));
+                view.slice_each_axis_inplace(|axis| self.cutout.local_slice(axis));
                 view
             }
         }
@@ -183,13 +183,13 @@ macro_rules! view_basics {
             type Index = I;
 
             fn parts(&self) -> (Descriptor<'_>, &[T]) {
-                (self.window.describe(), self.storage)
+                (self.cutout.describe(), self.storage)
             }
         }
 
         impl<T, const N: usize, I> Debug for $view<'_, T, N, I> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_tuple(stringify!($view)).field(&self.window.describe()).finish()
+                f.debug_tuple(stringify!($view)).field(&self.cutout.describe()).finish()
             }
         }
     )*};
@@ -199,6 +199,6 @@ view_basics!(View, ViewMut);
 
 impl<T: Element, const N: usize, I: Coordinates<N>> GlobalRangeMut for ViewMut<'_, T, N, I> {
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [T]) {
-        (self.window.describe(), self.storage)
+        (self.cutout.describe(), self.storage)
     }
 }
