@@ -33,9 +33,11 @@ pub(crate) fn checked<A>(ctx: &Context, call: &Call<'_>, local: dart::Result<A>)
 }
 
 fn closure_failed(ctx: &Context, error: &dyn Debug) -> Error {
-    let message =
-        format!("context {}: the algorithm's closure failed on unit {}: {error:?}", ctx.id(), ctx.team().unit());
-    Error::new(ErrorKind::PeerFailed, message)
+    let (id, unit) = (ctx.id(), ctx.team().unit());
+    Error::quoting(
+        ErrorKind::PeerFailed,
+        format_args!("context {id}: the algorithm's closure failed on unit {unit}: {error:?}"),
+    )
 }
 
 /// Whether an algorithm that writes must end with a second collective, to share its closure's outcome.

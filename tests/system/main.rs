@@ -8,6 +8,7 @@ mod algorithms;
 mod arguments;
 mod asynchronous;
 mod bad_input;
+mod causes;
 mod clusters;
 mod collectives;
 mod concurrency;
@@ -57,6 +58,7 @@ const TOPICS: &[&[harness::Case]] = &[
     arguments::CASES,
     asynchronous::CASES,
     bad_input::CASES,
+    causes::CASES,
     clusters::CASES,
     collectives::CASES,
     concurrency::CASES,

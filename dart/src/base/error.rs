@@ -1,7 +1,7 @@
 //! The one error type.
 
 use std::cell::RefCell;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, RandomState};
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
@@ -96,7 +96,7 @@ pub(crate) enum Source {
 /// Which failure an error stems from. It survives every rewording, and the trip to another unit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Lineage {
-    /// Given when the first error was made. Units that make the very same error share it.
+    /// Drawn when the first error was made.
     pub root: u64,
     /// A unit left with this error, but another unit had caused it.
     pub is_echo: bool,
@@ -104,8 +104,8 @@ pub(crate) struct Lineage {
     pub depth: u32,
 }
 
-/// The job's first failure, on the units that did not cause it.
-static TOLD_ELSEWHERE: OnceLock<Error> = OnceLock::new();
+/// The unit that failed first, if it is another, and the roots of the errors that it prints.
+static TOLD_ELSEWHERE: OnceLock<(usize, Vec<u64>)> = OnceLock::new();
 
 thread_local! {
     /// `Some` while [`Error::print`] runs, with the first of our errors that was printed.
@@ -116,14 +116,22 @@ impl Error {
     /// An error of the given kind. Local.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self::with_unit(kind, None, message)
+        let lineage = Lineage { root: RandomState::new().hash_one(()), is_echo: false, depth: 0 };
+        Self::from_parts(kind, None, message.into(), lineage, None)
     }
 
     /// Wraps the program's own error, as [`ErrorKind::Other`]. Local.
     pub fn other(error: impl fmt::Display) -> Self {
-        match Self::print(|| error.to_string()) {
-            (text, None) => Self::new(ErrorKind::Other, text),
-            (text, Some(inner)) => inner.caused(ErrorKind::Other, None, text),
+        Self::quoting(ErrorKind::Other, format_args!("{error}"))
+    }
+
+    /// For the crates above: as [`Error::new`], but an error of ours that `message` prints becomes the source.
+    #[doc(hidden)]
+    #[cold]
+    pub fn quoting(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
+        match Self::print(|| message.to_string()) {
+            (text, None) => Self::new(kind, text),
+            (text, Some(inner)) => inner.caused(kind, None, text),
         }
     }
 
@@ -159,10 +167,11 @@ impl Error {
         }
     }
 
+    /// News of `unit`, such as its panic. Many places tell the same news, so the unit and the words are its identity.
     #[cold]
     pub(crate) fn with_unit(kind: ErrorKind, unit: Option<usize>, message: impl Into<String>) -> Self {
         let message = message.into();
-        let root = foldhash::quality::FixedState::default().hash_one(&message);
+        let root = foldhash::quality::FixedState::default().hash_one((unit, &message));
         Self::from_parts(kind, unit, message, Lineage { root, is_echo: false, depth: 0 }, None)
     }
 
@@ -238,10 +247,22 @@ impl Error {
         });
     }
 
-    /// Shortens the `Debug` form of errors with this one's root, so that a job prints its first cause once.
+    /// The error with which the chain of causes began.
+    fn innermost(&self) -> &Error {
+        if let Some(Source::Cause(cause)) = self.direct_source() { cause.innermost() } else { self }
+    }
+
+    /// Shortens the `Debug` form of errors that stem from this failure of `unit`, so that a job prints its first cause
+    /// once. All units often find one mistake, so this unit's `own` failure is shortened too if it says nothing new.
     #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
-    pub(crate) fn mark_as_told_elsewhere(&self) {
-        let _ = TOLD_ELSEWHERE.set(self.clone());
+    pub(crate) fn mark_as_told_elsewhere(&self, unit: usize, own: Option<&Error>) {
+        let says_nothing_new = |own: &&Error| {
+            let (ours, theirs) = (own.innermost(), self.innermost().message());
+            // An error of the program's own type has no identity, so what `unit` told of it is known by its words.
+            ours.message() == theirs || ours.unit() == Some(unit) && ours.message().ends_with(theirs)
+        };
+        let repeat = own.filter(says_nothing_new);
+        let _ = TOLD_ELSEWHERE.set((unit, repeat.into_iter().chain([self]).map(|told| told.lineage().root).collect()));
     }
 }
 
@@ -254,8 +275,8 @@ impl fmt::Display for Error {
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match TOLD_ELSEWHERE.get().filter(|cause| cause.lineage().root == self.lineage().root).and_then(Error::unit) {
-            Some(unit) => write!(f, "stopped because unit {unit} failed; that unit prints the cause"),
+        match TOLD_ELSEWHERE.get().filter(|(_, roots)| roots.contains(&self.lineage().root)) {
+            Some((unit, _)) => write!(f, "stopped because unit {unit} failed; that unit prints the cause"),
             None => fmt::Display::fmt(self, f),
         }
     }

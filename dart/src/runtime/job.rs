@@ -44,8 +44,9 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
             (Err(error), Closing { me, units, thread_level, grace, cause, has_unsent: false, close_network })
         }
     };
+    let own = ending.as_ref().ok().and_then(|ending| ending.cause.as_ref());
     match closing.cause.as_ref().and_then(|cause| Some((cause, cause.unit()?))) {
-        Some((cause, unit)) if unit != me => cause.mark_as_told_elsewhere(),
+        Some((cause, unit)) if unit != me => cause.mark_as_told_elsewhere(unit, own),
         // The launcher may kill the others before they name this unit, and a panic's own text does not.
         Some(_) if units > 1 => notice(format_args!("unit {me} failed first; its error or panic is the cause")),
         _ => (),

@@ -43,6 +43,9 @@ pub(super) fn is_threaded() -> bool {
 
 pub(super) struct Ending<R, E> {
     pub outcome: std::thread::Result<std::result::Result<R, E>>,
+    /// This unit's failure.
+    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    pub cause: Option<Error>,
     /// The job's first failure, as all units agree.
     pub first_cause: Option<Error>,
     /// What the other units' calls return for it.
@@ -67,11 +70,11 @@ pub(super) fn live<R, E: From<Error> + Debug>(
         Ok(Err(error)) => Some(engine.own_failure(Mishap::of_error(error))),
         Err(panic) => Some(cause_of_panic(engine, &**panic)),
     };
-    let first_cause = leave(&world, origin, bounded, cause, ctx.ok());
+    let first_cause = leave(&world, origin, bounded, cause.clone(), ctx.ok());
     drop(service);
     engine.unit_state.clear();
     UNIT_IS_SINGLE.set(was_single);
-    Ending { outcome, blame: first_cause.as_ref().map(|cause| blame(cause, world.members())), first_cause }
+    Ending { outcome, cause, blame: first_cause.as_ref().map(|cause| blame(cause, world.members())), first_cause }
 }
 
 /// A worker's panic says more than the `unwrap` of its `join`.
