@@ -6,11 +6,22 @@ use crate::range::Element;
 
 /// `len` zeroed elements for work on the array `id`, or an error where `vec!` would abort. Local.
 pub fn zeroed<T: Element>(len: usize, id: &AllocId) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
-        let message = format!(
-            "array {id}: there is no memory for a local buffer of {len} elements of {} bytes. Work on less at a time.",
-            size_of::<T>()
-        );
-        Error::new(ErrorKind::OutOfMemory, message)
-    })
+    bytemuck::try_zeroed_vec(len).map_err(|()| no_room::<T>(len, id))
+}
+
+/// `buffer` followed by `more`, or an error where `extend` would abort.
+pub(crate) fn extended<T: Element>(mut buffer: Vec<T>, more: &[T], id: &AllocId) -> Result<Vec<T>> {
+    buffer.try_reserve(more.len()).map_err(|_| no_room::<T>(buffer.len() + more.len(), id))?;
+    buffer.extend_from_slice(more);
+    Ok(buffer)
+}
+
+#[cold]
+pub(crate) fn no_room<T>(len: usize, id: &AllocId) -> Error {
+    let message = format!(
+        "array {id}: there is no memory for a local buffer of {len} elements of {} bytes. Work on less at a time or on \
+         more units, or raise `ulimit -v` or `ulimit -d` if they are set.",
+        size_of::<T>()
+    );
+    Error::new(ErrorKind::OutOfMemory, message)
 }

@@ -8,6 +8,7 @@ use dash::{Array, Context, Error, Matrix, Policy, Result};
 use dash_system_tests::Lane;
 
 use crate::harness::Case;
+use crate::support::status_bytes;
 
 pub const CASES: &[Case] = &[
     case!(large_elements_fit_a_threads_stack, units = [1, 3], env = [("DASH_THREADS", "3")]),
@@ -175,21 +176,15 @@ fn buffers_are_bounded(lane: &Lane) {
     lane.program("footprints::watch_the_peak").ranks(2).run().assert_success();
 }
 
-fn peak_bytes() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
-    kib.unwrap().parse::<usize>().unwrap() << 10
-}
-
 /// Each unit has 32 MiB of each array, so a copy of its share would show.
 fn watch_the_peak() -> Result<()> {
     dash::run(|ctx| {
         on_pairs::<128>(ctx, 1 << 16, |a, b| {
             // Sets the peak to what is in use now.
             std::fs::write("/proc/self/clear_refs", "5").unwrap();
-            let before = peak_bytes();
+            let before = status_bytes("VmHWM");
             reduce_and_move(ctx, a, b)?;
-            let added = peak_bytes() - before;
+            let added = status_bytes("VmHWM") - before;
             assert!(added <= 16 << 20, "{added} bytes more from {} to {}", a.pattern(), b.pattern());
             Ok(())
         })

@@ -8,7 +8,7 @@ use crate::memory::shared_kib;
 use crate::settings::{exercise, has_windows};
 use crate::spy::Spy;
 use crate::start_up::{through_shell, user_namespaces};
-use crate::support::{argument, fails_everywhere};
+use crate::support::{argument, fails_everywhere, status_bytes};
 
 pub const CASES: &[Case] = &[
     job!(each_cgroup_is_judged_by_its_own_limit, needs = user_namespaces),
@@ -18,6 +18,7 @@ pub const CASES: &[Case] = &[
     job!(a_file_past_the_limit_is_an_error, on = [OneHost]),
     job!(an_address_space_limit_falls_back_to_messages, on = [OneHost]),
     job!(memory_past_a_process_limit_is_an_error, on = [OneHost]),
+    job!(buffers_past_a_process_limit_are_errors, on = [OneHost]),
     job!(few_descriptors_fall_back_to_messages, on = [OneHost], when = |_| cfg!(feature = "mpi")),
     job!(few_threads_leave_the_work_to_one, on = [Alone]),
     case!(dropping_commits_nothing, units = [2], env = [("DASH_HUGE_PAGES", "off")], on = [OneHost, TwoHosts]),
@@ -34,6 +35,7 @@ pub const CASES: &[Case] = &[
     program!(allocate_apart),
     program!(write_a_file),
     program!(be_refused),
+    program!(run_out_of_buffers),
     #[cfg(feature = "mpi")]
     program!(start_with_few_descriptors),
     program!(run_out_of_threads),
@@ -215,6 +217,28 @@ fn lower_limit(resource: libc::c_int, to: usize) {
         limit.rlim_cur = to as _;
         assert_eq!(libc::setrlimit(resource as _, &limit), 0);
     }
+}
+
+fn buffers_past_a_process_limit_are_errors(lane: &Lane) {
+    lane.program("limits::run_out_of_buffers").ranks(2).run().assert_success();
+}
+
+/// The last unit is left 56 MiB of private memory, and each call needs 80 MiB or more.
+fn run_out_of_buffers() -> Result<()> {
+    dash::Builder::new().threads(1).run(|ctx| {
+        let new = |id| Array::<[u64; 512]>::new(ctx.team(), id, 2 * 80 * MIB / 4096);
+        let (mut a, mut b) = (new("a")?, new("b")?);
+        if ctx.team().unit() == 1 {
+            lower_limit(libc::RLIMIT_DATA as _, status_bytes("VmData") + 56 * MIB);
+        }
+        let refused = |outcome| fails_everywhere(ctx, outcome, ErrorKind::OutOfMemory, &["unit 1", "`ulimit -d`"]);
+        refused(dash::copy_if(ctx, &a, &mut b, |_| true).map(drop))?;
+        refused(dash::sort(ctx, &mut a))?;
+        refused(dash::collect(ctx, &a).map(drop))?;
+        refused(dash::histogram(ctx, &a, 10 * MIB, |_| 0).map(drop))?;
+        assert_eq!(dash::copy_if(ctx, &a.slice(..100), &mut b, |_| true)?, 100);
+        Ok(())
+    })
 }
 
 fn few_descriptors_fall_back_to_messages(lane: &Lane) {

@@ -77,8 +77,7 @@ fn allocations_are_disjoint(ctx: &Context) -> Result<()> {
 }
 
 pub fn shared_kib() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status.lines().find_map(|line| line.strip_prefix("RssShmem:")?.strip_suffix("kB")?.trim().parse().ok()).unwrap()
+    crate::support::status_bytes("RssShmem") >> 10
 }
 
 fn pages_are_committed_only_if_asked(ctx: &Context) -> Result<()> {

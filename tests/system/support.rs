@@ -44,3 +44,10 @@ pub fn fails_everywhere<T>(ctx: &Context, result: Result<T>, kind: ErrorKind, sa
 pub fn argument(index: usize) -> usize {
     std::env::args().nth(index + 1).and_then(|text| text.parse().ok()).expect("a number as argument")
 }
+
+/// A size from `/proc/self/status`.
+pub fn status_bytes(name: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().strip_suffix(" kB"));
+    kib.unwrap().parse::<usize>().unwrap() << 10
+}

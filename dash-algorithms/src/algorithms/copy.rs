@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
-use crate::buffer::zeroed;
+use crate::buffer::{extended, zeroed};
 use crate::fallible::checked;
 use crate::layout::{Layout, Stretches};
 use crate::local::split::Split;
@@ -79,7 +79,7 @@ pub fn copy_if<T: Element>(
     let team = ctx.team();
     let blocked = Stretches::blocked(from.layout.len(), team.size(), team.unit());
     let in_order = if from.layout.is_in_unit_order() { from.layout } else { &blocked };
-    let (mut input, mut kept) = (Input::new(ctx, (&from, source), in_order), Vec::new());
+    let (mut input, mut kept) = (Input::new(ctx, (&from, source), in_order), Ok(Vec::new()));
     for batch in batches(ctx, &call, in_order, &[input.travel()])? {
         let source = input.fetch(ctx, &call, &batch)?;
         // Threads keep their matches apart until a window is done, so a window bounds what is held twice.
@@ -98,10 +98,12 @@ pub fn copy_if<T: Element>(
                 a.extend(b);
                 a
             });
-            leaves.into_iter().for_each(|matches| kept.extend(matches));
+            // A unit that runs out of memory goes on, as the others need its part in the batches.
+            kept = kept.and_then(|kept| leaves.iter().try_fold(kept, |kept, more| extended(kept, more, from.id)));
         }
     }
 
+    let kept = checked(ctx, &call, kept)?;
     let packed = Stretches::new(call.scope(ctx, || ctx.all_gather(kept.len()))?, team.unit());
     let (count, room) = (packed.len(), to.layout.len());
     if count > room {

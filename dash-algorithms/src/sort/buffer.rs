@@ -1,9 +1,9 @@
 //! The sort's working memory.
 
-use dart::{Error, ErrorKind, Result};
+use dart::Result;
 use memmap2::MmapMut;
 
-use crate::buffer::zeroed;
+use crate::buffer::{no_room, zeroed};
 use crate::range::{Descriptor, Element};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -20,10 +20,7 @@ impl<T: Element> Buffer<T> {
         if bytes < HUGE_PAGE || align_of::<T>() > 4096 {
             return zeroed(len, range.id).map(Self::Small);
         }
-        let map = MmapMut::map_anon(bytes).map_err(|cause| {
-            let message = format!("sorting {range} needs {bytes} more bytes on this unit: {cause}. Use more nodes.");
-            Error::new(ErrorKind::OutOfMemory, message)
-        })?;
+        let map = MmapMut::map_anon(bytes).map_err(|_| no_room::<T>(len, range.id))?;
         // Only a hint, which kernels without huge pages refuse.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
