@@ -1,4 +1,4 @@
-//! Chooses the vector width at run time, so that a default build uses AVX2 where the CPU has it.
+//! What the kernels ask of the CPU: its widest vectors, chosen at run time, and prefetches.
 
 #![allow(unsafe_code)]
 
@@ -17,4 +17,19 @@ pub(crate) fn widest<R>(kernel: impl FnOnce() -> R) -> R {
         return unsafe { avx2(kernel) };
     }
     kernel()
+}
+
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// Starts to load the cache line that lies `bytes` after `place`, which need not be mapped.
+#[inline(always)]
+pub(crate) fn prefetch<T>(place: *const T, bytes: usize) {
+    let line = place.cast::<i8>().wrapping_add(bytes);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = line;
 }

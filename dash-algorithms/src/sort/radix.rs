@@ -5,6 +5,7 @@
 //! hand, so narrow or clustered keys waste no pass.
 
 use super::watch::Watch;
+use crate::local::simd::{CACHE_LINE, prefetch, widest};
 
 /// Below this a comparison sort is faster than counting.
 const FEW: usize = 256;
@@ -82,7 +83,16 @@ struct Digit {
 impl Digit {
     /// `None` if all keys are equal.
     fn spanning<T>(data: &[T], key: &impl Fn(&T) -> u64) -> Option<Self> {
-        let (least, most) = data.iter().map(key).fold((u64::MAX, 0), |(least, most), k| (least.min(k), most.max(k)));
+        let (least, most) = widest(
+            #[inline(always)]
+            || {
+                let mut span = (u64::MAX, 0);
+                for key in data.iter().map(key) {
+                    span = (span.0.min(key), span.1.max(key));
+                }
+                span
+            },
+        );
         let span_bits = (most - least).checked_ilog2()? + 1;
         let len_bits = data.len().ilog2() + 1;
         let bits = if data.len() <= CACHED { len_bits } else { (len_bits - 12).min(WIDE_BITS) };
@@ -103,13 +113,15 @@ fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) ->
     if from.len() <= CACHED {
         // With as many buckets as elements, it is cheaper to keep the digits than to check the buckets.
         let mut digits = vec![0u16; from.len()];
-        for (element, kept) in from.iter().zip(&mut digits) {
+        for ((element, kept), target) in from.iter().zip(&mut digits).zip(&*to) {
+            // The CPU cannot foresee the order in which `place` will write.
+            prefetch(target, 0);
             let bucket = digit.of(key(element));
             *next.get_mut(bucket)? += 1;
             *kept = bucket as u16;
         }
         let largest = counts_to_starts(&mut next);
-        place(from.iter().zip(digits.iter().map(|&bucket| bucket.into())), to, &mut next)?;
+        place::<false, _>(from.iter().zip(digits.iter().map(|&bucket| bucket.into())), to, &mut next)?;
         return Some((next, largest));
     }
     for element in from {
@@ -117,7 +129,7 @@ fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) ->
     }
     let largest = counts_to_starts(&mut next);
     let later_starts = next[1..].to_vec();
-    place(from.iter().map(|element| (element, digit.of(key(element)))), to, &mut next)?;
+    place::<true, _>(from.iter().map(|element| (element, digit.of(key(element)))), to, &mut next)?;
     next.starts_with(&later_starts).then_some((next, largest))
 }
 
@@ -131,16 +143,21 @@ fn counts_to_starts(counts: &mut [u32]) -> usize {
     largest as usize
 }
 
-/// Puts each element at the `next` place of its bucket.
+/// Puts each element at the `next` place of its bucket. `IS_WIDE` says that the buckets are long, and more than the CPU
+/// can follow by itself.
 #[inline]
-fn place<'a, T: Copy + 'a>(
+fn place<'a, const IS_WIDE: bool, T: Copy + 'a>(
     elements: impl Iterator<Item = (&'a T, usize)>,
     to: &mut [T],
     next: &mut [u32],
 ) -> Option<()> {
     for (element, bucket) in elements {
         let place = next.get_mut(bucket)?;
-        *to.get_mut(*place as usize)? = *element;
+        let target = to.get_mut(*place as usize)?;
+        *target = *element;
+        if IS_WIDE {
+            prefetch(target, CACHE_LINE.max(size_of::<T>()));
+        }
         *place += 1;
     }
     Some(())
