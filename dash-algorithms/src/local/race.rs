@@ -16,6 +16,9 @@ use crate::layout::Layout;
 /// Greater than every position, so that the least of the units' answers is the first match.
 pub(crate) const NOT_FOUND: usize = usize::MAX;
 
+/// In a search of more elements, a few more looks at the other units cost nothing that shows.
+const LONG: usize = 16 * LEAF;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Goal {
     /// The match with the lowest position.
@@ -41,18 +44,22 @@ pub(crate) fn race<const N: usize>(
     let workers = Workers::of(ctx, len);
     let is_parallel = workers.is_parallel();
     let chunk = if is_parallel { (len / 256).clamp(1, LEAF) } else { LEAF };
+    // A lone thread with far to go starts with short steps, which soon hear of another unit's early match, and ends with
+    // long ones, which seldom stop to listen.
+    let (first_step, last_step) = if !is_parallel && len > LONG { (LEAF / 32, 4 * LEAF) } else { (chunk, chunk) };
 
     // Short ranges and early matches never wake a thread or look at another unit.
-    let early = serially(ctx, || scan(0..len.min(chunk)));
-    if early.is_some() || len <= chunk {
+    let early = serially(ctx, || scan(0..len.min(first_step)));
+    if early.is_some() || len <= first_step {
         return early.map_or(NOT_FOUND, position_of);
     }
 
     let lookout = call.lookout(ctx);
-    let (next, best) = (AtomicUsize::new(chunk), AtomicUsize::new(NOT_FOUND));
+    let (next, best) = (AtomicUsize::new(first_step), AtomicUsize::new(NOT_FOUND));
     let search = || {
+        let mut step = first_step;
         loop {
-            let start = next.fetch_add(chunk, Relaxed);
+            let start = next.fetch_add(step, Relaxed);
             if start >= len.min(best.load(Relaxed)) {
                 return;
             }
@@ -60,9 +67,10 @@ pub(crate) fn race<const N: usize>(
             if lookout.any::<[usize; N]>(|found| found[0] < useful_below) {
                 return;
             }
-            if let Some(rank) = scan(start..len.min(start + chunk)) {
+            if let Some(rank) = scan(start..len.min(start + step)) {
                 best.fetch_min(rank, Relaxed);
             }
+            step = last_step.min(2 * step);
         }
     };
     workers.run(|| if is_parallel { on_threads(rayon::current_num_threads(), &search) } else { search() });
