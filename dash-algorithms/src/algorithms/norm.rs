@@ -61,10 +61,17 @@ pub fn norm<R: GlobalRange<Item: Float>>(ctx: &Context, range: &R) -> Result<R::
     }))
 }
 
+/// The slice is at most a leaf, so its parts need no pairwise total.
+fn sum_of_squares<T: Float>(slice: &[T], scale: impl Fn(f64) -> f64) -> f64 {
+    let mut sum = 0.0;
+    kernels::sum(slice, slice, |&x, _| scale(x.into()) * scale(x.into()), |part| sum += part);
+    sum
+}
+
 /// Only a slice whose plain sum is out of range is read twice. A NaN counts as ordinary.
 fn squares<T: Float>(slice: &[T]) -> Squares {
-    let scaled = |scale: f64| kernels::sum(slice, slice, |&x, _| (x.into() * scale) * (x.into() * scale));
-    match kernels::sum(slice, slice, |&x, _| x.into() * x.into()) {
+    let scaled = |scale: f64| sum_of_squares(slice, |x| x * scale);
+    match sum_of_squares(slice, |x| x) {
         sum if sum < LEAST_SAFE => [scaled(UP), 0.0, 0.0],
         sum if sum > GREATEST_SAFE => [0.0, 0.0, scaled(DOWN)],
         sum => [0.0, sum, 0.0],

@@ -42,7 +42,7 @@ fn sum_as<T: Element, W: Element + Zero>(ctx: &Context, range: &Descriptor<'_>, 
     let local = range.check(ctx).map(|()| {
         let elements = Operand::own(range, cast_slice::<T, W>(storage));
         let leaf = |ranks| total_of(elements.slices(ranks).map(|(_, slice)| (slice, slice)), |&x, _| x);
-        Split::fixed(ctx, range.layout.local_len(), LEAF).fold(&leaf, &|a, b| a.join(b, &add)).into_vec(&add)
+        split(ctx, range.layout.local_len()).fold(&leaf, &|a, b| a.join(b, &add)).into_vec(&add)
     });
     finish(ctx, &Call::new("sum", &[range.arg("range")]), local)
 }
@@ -88,11 +88,15 @@ fn dot_as<T: Element, W: Element + Zero + Mul<Output = W>>(
             let pairs = batch.ranks(slots).flat_map(|ranks| left.pairs(&right, ranks));
             total_of(pairs.map(|(_, a, b)| (a, b)), |&a, &b| a * b)
         };
-        let part =
-            Split::fixed(ctx, batch.len(), LEAF).among(a.layout.local_len()).fold(&leaf, &|a, b| a.join(b, &add));
+        let part = split(ctx, batch.len()).among(a.layout.local_len()).fold(&leaf, &|a, b| a.join(b, &add));
         serially(ctx, || total.append(part, &add));
     }
     finish(ctx, &call, Ok(serially(ctx, || total.into_vec(&add))))
+}
+
+/// Long ranges get long leaves, as memory serves the kernel's streams at full speed only once they have run a while.
+fn split(ctx: &Context, len: usize) -> Split<'_> {
+    Split::fixed(ctx, len, LEAF * (len / (64 * LEAF)).clamp(1, 32))
 }
 
 fn add<T: Zero + Copy>(total: &mut T, term: &T) {
@@ -109,7 +113,7 @@ fn total_of<'a, T: Element + Zero>(
         if const { is_large::<T>() } {
             a.iter().zip(b).for_each(|(a, b)| total.push(&term(a, b), &add));
         } else {
-            total.push(&kernels::sum(a, b, term), &add);
+            kernels::sum(a, b, term, |part| total.push(part, &add));
         }
     }
     total.settle(&add);

@@ -8,38 +8,44 @@ use num_traits::Zero;
 use super::simd::widest;
 use crate::payload::is_large;
 
-/// A kernel that reads everything takes this many stretches side by side: one stream alone leaves memory idle at every page boundary.
+/// A sum takes this many stretches side by side: one stream alone leaves memory idle at every page boundary.
 const STREAMS: usize = 4;
 /// With the streams, eight AVX2 registers of `f64`: enough independent additions to hide their latency.
 const LANES: usize = 8;
+/// The most terms that one lane adds in a row, which bounds the rounding error.
+const DEPTH: usize = 512;
 /// How many elements a search tests before it branches.
 const SEARCH_CHUNK: usize = 64;
 
-/// The sum of `term` over two equally long slices.
+/// Sums `term` over two equally long slices, and hands the sum to `part` in pieces of bounded depth.
 #[inline]
-pub(crate) fn sum<A, B, T: Zero + Copy>(a: &[A], b: &[B], term: impl Fn(&A, &B) -> T) -> T {
+pub(crate) fn sum<A, B, T: Zero + Copy>(a: &[A], b: &[B], term: impl Fn(&A, &B) -> T, mut part: impl FnMut(&T)) {
     widest(
         #[inline(always)]
         || {
             let steps = a.len() / (STREAMS * LANES);
             let (a_tail, b_tail) = (&a[steps * STREAMS * LANES..], &b[steps * STREAMS * LANES..]);
             let mut total = T::zero();
-            if steps > 0 {
-                let a: [_; STREAMS] = from_fn(|stream| &a.as_chunks::<LANES>().0[stream * steps..][..steps]);
-                let b: [_; STREAMS] = from_fn(|stream| &b.as_chunks::<LANES>().0[stream * steps..][..steps]);
+            for first in (0..steps).step_by(DEPTH) {
+                if first > 0 {
+                    part(&total);
+                }
+                let depth = DEPTH.min(steps - first);
+                let a: [_; STREAMS] = from_fn(|stream| &a.as_chunks::<LANES>().0[stream * steps + first..][..depth]);
+                let b: [_; STREAMS] = from_fn(|stream| &b.as_chunks::<LANES>().0[stream * steps + first..][..depth]);
                 let mut sums = [[T::zero(); LANES]; STREAMS];
-                for step in 0..steps {
+                for step in 0..depth {
                     for stream in 0..STREAMS {
                         let (a, b) = (&a[stream][step], &b[stream][step]);
                         sums[stream] = from_fn(|lane| sums[stream][lane] + term(&a[lane], &b[lane]));
                     }
                 }
                 let lanes: [T; LANES] = from_fn(|lane| sums.iter().fold(T::zero(), |sum, lanes| sum + lanes[lane]));
-                total = lanes.into_iter().fold(total, T::add);
+                total = lanes.into_iter().fold(T::zero(), T::add);
             }
-            a_tail.iter().zip(b_tail).fold(total, |total, (a, b)| total + term(a, b))
+            part(&a_tail.iter().zip(b_tail).fold(total, |total, (a, b)| total + term(a, b)));
         },
-    )
+    );
 }
 
 /// The first offset at which two equally long slices pass `test`. It may test an element twice, and some after it.
@@ -76,14 +82,14 @@ pub(crate) fn count<T>(elements: &[T], test: impl Fn(&T) -> bool) -> usize {
 #[inline]
 pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key: impl Fn(&T) -> K) -> Option<usize> {
     if const { !is_large::<K>() } {
-        return extreme_in_streams::<GREATEST, _, _>(elements, key);
+        return extreme_in_chunks::<GREATEST, _, _>(elements, key);
     }
     let wanted = if GREATEST { Ordering::Greater } else { Ordering::Less };
     (0..elements.len()).reduce(|best, n| if key(&elements[n]).cmp(&key(&elements[best])) == wanted { n } else { best })
 }
 
 #[inline]
-fn extreme_in_streams<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key: impl Fn(&T) -> K) -> Option<usize> {
+fn extreme_in_chunks<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key: impl Fn(&T) -> K) -> Option<usize> {
     let beats = |a: K, b: K| if GREATEST { a > b } else { a < b };
     // Only the run is noted. The element is looked for once, at the end.
     let improve = |best: &mut (K, usize), start: usize, run: &[T]| {
@@ -93,29 +99,23 @@ fn extreme_in_streams<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], ke
         }
     };
     let mut best = (key(elements.first()?), 0);
-    let steps = elements.len() / (STREAMS * SEARCH_CHUNK);
-    let streams: [_; STREAMS] = from_fn(|stream| &elements.as_chunks::<SEARCH_CHUNK>().0[stream * steps..][..steps]);
-    let mut bests = [best; STREAMS];
+    let (chunks, tail) = elements.as_chunks::<SEARCH_CHUNK>();
     widest(
         #[inline(always)]
         || {
-            for step in 0..steps {
-                for (stream, (chunks, best)) in streams.iter().zip(&mut bests).enumerate() {
-                    // Few chunks hold a new record, and comparing with a fixed key has no chain of dependencies.
-                    let (chunk, mut any) = (&chunks[step], false);
-                    for element in chunk {
-                        any |= beats(key(element), best.0);
-                    }
-                    if any {
-                        improve(best, (stream * steps + step) * SEARCH_CHUNK, chunk);
-                    }
+            for (number, chunk) in chunks.iter().enumerate() {
+                // Few chunks hold a new record, and comparing with a fixed key has no chain of dependencies.
+                let mut any = false;
+                for element in chunk {
+                    any |= beats(key(element), best.0);
+                }
+                if any {
+                    improve(&mut best, number * SEARCH_CHUNK, chunk);
                 }
             }
         },
     );
-    best = bests.into_iter().fold(best, |best, later| if beats(later.0, best.0) { later } else { best });
-    let done = steps * STREAMS * SEARCH_CHUNK;
-    improve(&mut best, done, &elements[done..]);
+    improve(&mut best, chunks.len() * SEARCH_CHUNK, tail);
     let within = elements[best.1..].iter().position(|element| key(element) == best.0);
     Some(best.1 + within.unwrap_or(0))
 }
@@ -126,12 +126,26 @@ mod tests {
 
     use super::*;
 
+    fn parts_of(a: &[i64]) -> Vec<i64> {
+        let mut parts = Vec::new();
+        sum(a, a, |x, y| x * y, |&part| parts.push(part));
+        parts
+    }
+
+    #[test]
+    fn a_long_sum_comes_in_shallow_parts() {
+        let (part, rest) = (DEPTH * STREAMS * LANES, 77);
+        let a = Vec::from_iter(0..(3 * part + rest) as i64);
+        assert_eq!(parts_of(&a).iter().sum::<i64>(), a.iter().map(|x| x * x).sum());
+        assert_eq!(parts_of(&vec![1; a.len()]), [part, part, part, rest].map(|len| len as i64));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(2), ..Default::default() })]
 
         #[test]
         fn kernels_agree_with_plain_loops(a in prop::collection::vec(-900i64..900, 0..3000), wanted in -900i64..900) {
-            prop_assert_eq!(sum(&a, &a, |x, y| x * y), a.iter().map(|x| x * x).sum::<i64>());
+            prop_assert_eq!(parts_of(&a).iter().sum::<i64>(), a.iter().map(|x| x * x).sum::<i64>());
             prop_assert_eq!(position(&a, &a, |&x, _| x == wanted), a.iter().position(|&x| x == wanted));
             prop_assert_eq!(count(&a, |&x| x < wanted), a.iter().filter(|&&x| x < wanted).count());
             let first = |key: Option<&i64>| a.iter().position(|x| Some(x) == key);
