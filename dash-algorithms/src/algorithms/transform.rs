@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use dart::{Call, Context, Error};
 
 use crate::fallible::Closure;
-use crate::local::simd::widest;
+use crate::local::overwrite::{is_uncached, overwrite};
 use crate::local::writer::Writer;
 use crate::operand::{Input, batches};
 use crate::range::{GlobalRange, GlobalRangeMut};
@@ -33,7 +33,7 @@ pub fn transform<A: GlobalRange, O: GlobalRangeMut>(
     output: &mut O,
     f: impl Fn(&A::Item) -> O::Item + Sync,
 ) -> dart::Result<()> {
-    unary(ctx, ("transform", Closure::Infallible), input, output, |out, a| {
+    unary::<true, _, _, _>(ctx, ("transform", Closure::Infallible), input, output, |out, a| {
         *out = f(a);
         Ok(())
     })
@@ -58,7 +58,9 @@ pub fn try_transform<A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug +
     output: &mut O,
     f: impl Fn(&A::Item) -> Result<O::Item, E> + Sync,
 ) -> Result<(), E> {
-    unary(ctx, ("try_transform", Closure::Fallible), input, output, |out, a| f(a).map(|new| *out = new))
+    unary::<false, _, _, _>(ctx, ("try_transform", Closure::Fallible), input, output, |out, a| {
+        f(a).map(|new| *out = new)
+    })
 }
 
 /// Updates each element of `target` in place from the matching element of `other`. Collective; shapes and patterns
@@ -81,7 +83,7 @@ pub fn zip_with<O: GlobalRangeMut, A: GlobalRange>(
     other: &A,
     f: impl Fn(&mut O::Item, &A::Item) + Sync,
 ) -> dart::Result<()> {
-    unary(ctx, ("zip_with", Closure::Infallible), other, target, |out, a| {
+    unary::<false, _, _, _>(ctx, ("zip_with", Closure::Infallible), other, target, |out, a| {
         f(out, a);
         Ok(())
     })
@@ -106,7 +108,7 @@ pub fn try_zip_with<O: GlobalRangeMut, A: GlobalRange, E: From<Error> + Debug + 
     other: &A,
     f: impl Fn(&mut O::Item, &A::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    unary(ctx, ("try_zip_with", Closure::Fallible), other, target, f)
+    unary::<false, _, _, _>(ctx, ("try_zip_with", Closure::Fallible), other, target, f)
 }
 
 /// Sets each element of `output` to `f` of the matching elements of `a` and `b`. Collective; shapes and patterns are
@@ -156,8 +158,9 @@ pub fn try_transform2<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut, E: From
     binary(ctx, ("try_transform2", Closure::Fallible), a, b, output, f)
 }
 
+/// `REPLACES` says that `f` never reads the old element and never fails.
 #[track_caller]
-fn unary<A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug + Send>(
+fn unary<const REPLACES: bool, A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug + Send>(
     ctx: &Context,
     (name, closure): (&'static str, Closure),
     input: &A,
@@ -168,16 +171,21 @@ fn unary<A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug + Send>(
     let args = [input.arg("input"), output.arg("output")];
     let call = Call::new(name, &args);
     call.check(ctx, input.check_with(ctx, &output))?;
+    let is_uncached = is_uncached::<O::Item>(output.layout.local_len());
     let (mut input, mut writer) =
         (Input::new(ctx, (&input, source), output.layout), Writer::new(output.layout, target));
     for batch in batches(ctx, &call, output.layout, &[input.travel()])? {
         let input = input.fetch(ctx, &call, &batch)?;
         writer.write(ctx, &batch, &|ranks, out| {
             input.slices(ranks.clone()).try_for_each(|(rank, a)| {
-                let out = &mut out[rank - ranks.start..];
-                widest(
+                overwrite(
+                    &mut out[rank - ranks.start..][..a.len()],
+                    REPLACES && is_uncached,
                     #[inline(always)]
-                    || out.iter_mut().zip(a).try_for_each(|(out, a)| f(out, a)),
+                    |offset, out| {
+                        let a = &a[offset..][..out.len()];
+                        out.iter_mut().zip(a).try_for_each(|(out, a)| f(out, a))
+                    },
                 )
             })
         });
@@ -200,15 +208,18 @@ fn binary<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut, E: From<Error> + De
     call.check(ctx, a.check_with(ctx, &output).and_then(|()| b.check_with(ctx, &output)))?;
     let (mut a, mut b) =
         (Input::new(ctx, (&a, a_storage), output.layout), Input::new(ctx, (&b, b_storage), output.layout));
+    let bypass_cache = matches!(closure, Closure::Infallible) && is_uncached::<O::Item>(output.layout.local_len());
     let mut writer = Writer::new(output.layout, target);
     for batch in batches(ctx, &call, output.layout, &[a.travel(), b.travel()])? {
         let (a, b) = (a.fetch(ctx, &call, &batch)?, b.fetch(ctx, &call, &batch)?);
         writer.write(ctx, &batch, &|ranks, out| {
             a.pairs(&b, ranks.clone()).try_for_each(|(rank, a, b)| {
-                let (out, b) = (&mut out[rank - ranks.start..][..a.len()], &b[..a.len()]);
-                widest(
+                overwrite(
+                    &mut out[rank - ranks.start..][..a.len()],
+                    bypass_cache,
                     #[inline(always)]
-                    || {
+                    |offset, out| {
+                        let (a, b) = (&a[offset..][..out.len()], &b[offset..][..out.len()]);
                         for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
                             *out = f(a, b)?;
                         }

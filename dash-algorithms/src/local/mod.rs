@@ -2,6 +2,7 @@
 
 pub(crate) mod exact;
 pub(crate) mod kernels;
+pub(crate) mod overwrite;
 pub(crate) mod prefixes;
 pub(crate) mod race;
 pub(crate) mod simd;
