@@ -100,3 +100,28 @@ pub fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
     }
     kernel()
 }
+
+/// Fills `out`, which must be whole cache lines, with `line(0)`, `line(1)` and so on. If the CPU has AVX2 the stores are
+/// non-temporal, and so do not load the lines first. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn store_lines(out: &mut [f64], line: impl Fn(usize) -> [f64; 8]) {
+    assert!(out.as_ptr().addr().is_multiple_of(64) && out.len().is_multiple_of(8));
+    let out = out.as_chunks_mut::<8>().0;
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        use std::arch::x86_64::{__m256d, _mm_sfence, _mm256_stream_pd};
+        #[target_feature(enable = "avx2")]
+        fn stream(out: &mut [[f64; 8]], line: impl Fn(usize) -> [f64; 8]) {
+            for (number, target) in out.iter_mut().enumerate() {
+                for (half, values) in target.chunks_mut(4).zip(dash::bytemuck::cast::<_, [__m256d; 2]>(line(number))) {
+                    // SAFETY: `half` is 32 aligned bytes. Nothing reads it before the fence: a panic ends the process.
+                    unsafe { _mm256_stream_pd(half.as_mut_ptr(), values) };
+                }
+            }
+            _mm_sfence();
+        }
+        // SAFETY: the CPU has AVX2.
+        return unsafe { stream(out, line) };
+    }
+    out.iter_mut().enumerate().for_each(|(number, target)| *target = line(number));
+}

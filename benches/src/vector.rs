@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use crate::raw::with_avx2;
+use crate::raw::{store_lines, with_avx2};
 
 const LANES: usize = 16;
 
@@ -102,6 +102,19 @@ pub fn add(a: &[f64], b: &[f64], c: &mut [f64]) {
             for (c, (a, b)) in c.iter_mut().zip(a.iter().zip(b)) {
                 *c = a + b;
             }
+        },
+    );
+}
+
+/// The same with non-temporal stores.
+pub fn add_past_cache(a: &[f64], b: &[f64], c: &mut [f64]) {
+    let (a, b) = (a.as_chunks::<8>().0, b.as_chunks::<8>().0);
+    store_lines(
+        c,
+        #[inline(always)]
+        move |line| {
+            let (a, b) = (&a[line], &b[line]);
+            from_fn(|lane| a[lane] + b[lane])
         },
     );
 }

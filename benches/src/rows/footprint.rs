@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use dash::{Context, Result};
+use dash::Distribution::{self, BlockCyclic, Blocked, Cyclic};
+use dash::{Array, Context, Matrix, Result};
 use mpi::collective::SystemOperation;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -15,6 +16,17 @@ use crate::timing::{Timer, in_step, median};
 /// Beyond the caches already, so that ten times as much is a fair comparison. No power of two, so
 /// that rounding up would show.
 const SIZE: usize = 12_000_000;
+
+/// What an idle runtime, or an algorithm other than sort, may take on a unit.
+const LIMIT_MIB: f64 = 16.0;
+
+/// The layouts of an algorithm's input and output.
+pub const LAYOUTS: [(&str, [Distribution; 2]); 4] = [
+    ("blocked", [Blocked, Blocked]),
+    ("blocked-cyclic", [Blocked, Cyclic]),
+    ("cyclic-threes", [Cyclic, BlockCyclic(3)]),
+    ("thousands-blocked", [BlockCyclic(1000), Blocked]),
+];
 
 /// A benchmark that takes its length.
 pub type OfLength = fn(&Context, Timer<'_>, usize) -> Result<()>;
@@ -32,15 +44,69 @@ pub fn sort_memory(job: &Job, times: usize) -> Result<Figure> {
     })
 }
 
-fn memory(job: &Job, len: usize, make: fn(&Context, usize) -> Result<dash::Array<u64>>) -> Result<Figure> {
+fn memory(job: &Job, len: usize, make: fn(&Context, usize) -> Result<Array<u64>>) -> Result<Figure> {
     let (made, bytes) = job.dash(|ctx| Ok(peak(job, || make(ctx, len))))?;
     let data = (8 * made?.len()) as f64;
     assert!(bytes >= 0.99 * data, "the count of committed memory misses the array itself");
     Ok(Figure::new(bytes / MIB, data / MIB, "MiB"))
 }
 
+pub fn small_array_memory(job: &Job, len: usize) -> Result<Figure> {
+    let (made, bytes) = job.dash(|ctx| Ok(peak(job, || array(ctx, "values", len, random))))?;
+    Ok(Figure::new(bytes / MIB, 1.05 * (8 * made?.len()) as f64 / MIB + 1.0, "MiB"))
+}
+
+/// A unit has 46 MiB of each array, so a copy of its share would show.
+pub fn algorithm_memory(job: &Job, layouts: [Distribution; 2]) -> Result<Figure> {
+    let bytes = job.dash(|ctx| {
+        let [a, b] = [0, 1].map(|n| Array::<u64>::with_distribution(ctx.team(), ("array", n), SIZE, layouts[n]));
+        let [wide, tall] = [(0, [3000, SIZE / 3000]), (1, [SIZE / 3000, 3000])]
+            .map(|(n, shape)| Matrix::<u64>::with_distribution(ctx.team(), ("matrix", n), shape, [layouts[n]; 2]));
+        let (mut a, mut b, mut wide, mut tall) = (a?, b?, wide?, tall?);
+        dash::generate(ctx, &mut a, |i| i as u64)?;
+        dash::fill(ctx, &mut b, 1)?;
+        dash::generate(ctx, &mut wide, |[i, _]| i as u64)?;
+        dash::fill(ctx, &mut tall, 1)?;
+
+        let (outcome, bytes) = peak(job, || {
+            run_algorithms(ctx, &a, &mut b)?;
+            dash::transpose(ctx, &wide, &mut tall)
+        });
+        outcome?;
+        assert!(tall.local_indices().zip(tall.local()).all(|([_, i], &value)| value == i as u64));
+        Ok(bytes)
+    })?;
+    Ok(Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
+}
+
+/// `a` counts from 0.
+fn run_algorithms(ctx: &Context, a: &Array<u64>, b: &mut Array<u64>) -> Result<()> {
+    let (last, total) = (SIZE as u64 - 1, (SIZE * (SIZE - 1) / 2) as u64);
+    assert_eq!(dash::reduce(ctx, a, 0, |x, y| x + y)?, total);
+    assert_eq!(dash::dot(ctx, a, b)?, total);
+    assert_eq!(dash::find(ctx, a, last)?, Some(SIZE - 1));
+    dash::inclusive_scan(ctx, a, b, |x, y| x + y)?;
+    assert_eq!(dash::max_element(ctx, b)?, Some((SIZE - 1, total)));
+    assert_eq!(dash::copy_if(ctx, a, b, |x| x % 2 == 0)?, SIZE / 2);
+    dash::transform2(ctx, a, a, b, |x, y| x + y)?;
+    assert_eq!(dash::sum(ctx, b)?, 2 * total);
+    dash::copy(ctx, a, b)?;
+    assert!(dash::equal(ctx, a, b)?);
+    Ok(())
+}
+
+pub fn team_memory(job: &Job) -> Result<Figure> {
+    const TEAMS: usize = 1000;
+    const LIMIT_KIB: f64 = 32.0;
+    let bytes = job.dash(|ctx| {
+        let (teams, bytes) = peak(job, || (0..TEAMS).map(|_| ctx.split(0, 0)).collect::<Result<Vec<_>>>());
+        assert!(teams?.iter().all(|team| team.size() == job.size()));
+        Ok(bytes)
+    })?;
+    Ok(Figure::new(bytes / 1024.0 / (TEAMS * job.size()) as f64, LIMIT_KIB, "KiB"))
+}
+
 pub fn idle_memory(job: &Job) -> Result<Figure> {
-    const LIMIT_MIB: f64 = 16.0;
     let (idled, bytes) = peak(job, || job.dash(|ctx| idle(ctx, Duration::from_millis(200))));
     idled.map(|_| Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
 }

@@ -3,11 +3,12 @@
 use dash::{Context, Op, Result};
 use mpi::collective::SystemOperation;
 use mpi::datatype::{Partition, PartitionMut};
-use mpi::traits::CommunicatorCollectives;
+use mpi::point_to_point::send_receive_into;
+use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence};
 
 use super::data::{LARGE, array, block};
 use crate::job::Job;
-use crate::timing::{Timer, repeat};
+use crate::timing::{Timer, repeat, time_fastest};
 
 /// The updates that a rank may hold back: one operation of these rows.
 const ROUND: usize = 1024;
@@ -58,6 +59,14 @@ pub fn gups(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     Ok(())
 }
 
+#[derive(Clone, Copy)]
+enum Exchange {
+    /// The counts, and then the buckets.
+    AllToAll,
+    /// To the one other rank, which learns the count from the message.
+    OneMessage,
+}
+
 pub fn gups_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (mut table, ranks) = (block(job, LARGE, |_| 0u64), job.size());
     let (table, mut stream) = (&mut *table, Stream::new(job.rank()));
@@ -67,24 +76,31 @@ pub fn gups_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (mut outgoing, mut incoming) = (vec![0u64; ranks * ROUND], vec![0u64; ranks * ROUND]);
     let (mut sent, mut received) = (vec![0i32; ranks], vec![0i32; ranks]);
 
-    timer(&mut |count| {
-        repeat(count, || {
-            sent.fill(0);
-            for (index, word) in stream.round() {
-                let owner = index >> owner_shift;
-                outgoing[owner * ROUND + sent[owner] as usize] = word;
-                sent[owner] += 1;
+    let (me, other) = (job.rank(), job.world.process_at_rank(1 - job.rank() as i32));
+    let mut apply = |words: &[u64]| words.iter().for_each(|&word| table[word as usize & offset_mask] ^= word);
+    time_fastest(job, timer, &[Exchange::AllToAll, Exchange::OneMessage], |exchange| {
+        sent.fill(0);
+        for (index, word) in stream.round() {
+            let owner = index >> owner_shift;
+            outgoing[owner * ROUND + sent[owner] as usize] = word;
+            sent[owner] += 1;
+        }
+        match exchange {
+            Exchange::AllToAll => {
+                job.world.all_to_all_into(&sent, &mut received);
+                job.world.all_to_all_varcount_into(
+                    &Partition::new(&outgoing, &sent[..], &starts[..]),
+                    &mut PartitionMut::new(&mut incoming, &received[..], &starts[..]),
+                );
+                incoming.chunks(ROUND).zip(&received).for_each(|(bucket, &len)| apply(&bucket[..len as usize]));
             }
-            job.world.all_to_all_into(&sent, &mut received);
-            job.world.all_to_all_varcount_into(
-                &Partition::new(&outgoing, &sent[..], &starts[..]),
-                &mut PartitionMut::new(&mut incoming, &received[..], &starts[..]),
-            );
-            for (bucket, &len) in incoming.chunks(ROUND).zip(&received) {
-                bucket[..len as usize].iter().for_each(|&word| table[word as usize & offset_mask] ^= word);
+            Exchange::OneMessage => {
+                let bucket = |rank: usize| &outgoing[rank * ROUND..][..sent[rank] as usize];
+                let status = send_receive_into(bucket(1 - me), &other, &mut incoming[..], &other);
+                apply(bucket(me));
+                apply(&incoming[..status.count(u64::equivalent_datatype()) as usize]);
             }
-            Ok(())
-        })
+        }
     })?;
     assert_eq!(job.all_reduce(stream.residue(table, job.block(LARGE).start), SystemOperation::bitwise_xor()), 0);
     Ok(())

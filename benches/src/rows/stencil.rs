@@ -1,5 +1,6 @@
 //! Jacobi sweeps of a five-point stencil, with the edge of the grid left alone.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use dash::{Border, Context, Matrix, Result, Stencil};
@@ -8,8 +9,8 @@ use mpi::traits::Communicator;
 
 use crate::job::Job;
 use crate::pages::Pages;
-use crate::raw::with_avx2;
-use crate::timing::{Timer, repeat};
+use crate::raw::{store_lines, with_avx2};
+use crate::timing::{Timer, fastest, repeat};
 
 const SIDE: usize = 4096;
 
@@ -58,7 +59,7 @@ pub fn stencil_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let index = |offset: usize| [rows.start + offset / SIDE, offset % SIDE];
     let (mut grid, mut next) = (Pages::new(rows.len() * SIDE, |_| 0.0), Pages::new(rows.len() * SIDE, |_| 0.0));
 
-    let mut sweeps = |count, grid: &mut Pages<f64>| {
+    let mut sweeps = |bypass_cache, count, grid: &mut Pages<f64>| {
         grid.iter_mut().enumerate().for_each(|(offset, value)| *value = initial(index(offset)));
         next.copy_from_slice(grid);
         repeat(count, || {
@@ -67,26 +68,53 @@ pub fn stencil_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
             let (mine, ghost) = if is_upper { (upper, lower) } else { (lower, upper) };
             send_receive_into(mine, &other, ghost, &other);
             for (three, out) in grid.windows(3 * SIDE).step_by(SIDE).zip(next[SIDE..].chunks_mut(SIDE)) {
-                relax_row(&three[..SIDE], &three[SIDE..2 * SIDE], &three[2 * SIDE..], out);
+                relax_row(three, out, bypass_cache);
             }
             std::mem::swap(grid, &mut next);
             Ok(())
         })
     };
-    timer(&mut |count| sweeps(count, &mut grid))?;
-    sweeps(CHECKED as u64, &mut grid)?;
+    let bypass_cache = fastest(job, &[false, true], |bypass_cache, count| sweeps(bypass_cache, count, &mut grid))?;
+    timer(&mut |count| sweeps(bypass_cache, count, &mut grid))?;
+    sweeps(bypass_cache, CHECKED as u64, &mut grid)?;
     let indexed = grid.iter().enumerate().map(|(offset, &value)| (index(offset), value));
     indexed.filter(|([i, _], _)| own.contains(i)).for_each(|(index, value)| check(index, value));
     Ok(())
 }
 
-fn relax_row(above: &[f64], row: &[f64], below: &[f64], out: &mut [f64]) {
+/// Relaxes the middle one of `three` rows. The cache lines at its ends hold the edge, and so are never stored whole.
+fn relax_row(three: &[f64], out: &mut [f64], bypass_cache: bool) {
+    if !bypass_cache {
+        return relax_columns(three, out, 1..SIDE - 1);
+    }
+    const LINES: usize = SIDE / 8 - 2;
+    let [centre, north, south, west, east] =
+        [SIDE + 8, 8, 2 * SIDE + 8, SIDE + 7, SIDE + 9].map(|start| &three[start..].as_chunks::<8>().0[..LINES]);
+    relax_columns(three, out, 1..8);
+    store_lines(
+        &mut out[8..SIDE - 8],
+        #[inline(always)]
+        move |n| {
+            let (centre, north, south, west, east) = (&centre[n], &north[n], &south[n], &west[n], &east[n]);
+            let mut line = [0.0; 8];
+            for j in 0..8 {
+                line[j] = relax([centre[j], north[j], south[j], west[j], east[j]]);
+            }
+            line
+        },
+    );
+    relax_columns(three, out, SIDE - 8..SIDE - 1);
+}
+
+fn relax_columns(three: &[f64], out: &mut [f64], columns: Range<usize>) {
     with_avx2(
         #[inline(always)]
         || {
-            let (above, row, below, out) = (&above[..SIDE], &row[..SIDE], &below[..SIDE], &mut out[..SIDE]);
-            for j in 1..SIDE - 1 {
-                out[j] = relax([row[j], above[j], below[j], row[j - 1], row[j + 1]]);
+            let out = &mut out[columns.clone()];
+            let tap = |shift: usize| &three[columns.start + shift..][..columns.len()];
+            let (centre, north, south, west, east) = (tap(SIDE), tap(0), tap(2 * SIDE), tap(SIDE - 1), tap(SIDE + 1));
+            for j in 0..out.len() {
+                out[j] = relax([centre[j], north[j], south[j], west[j], east[j]]);
             }
         },
     );

@@ -78,12 +78,7 @@ pub fn transform(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
 pub fn transform_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (a, b) = (block(job, LARGE, sawtooth), block(job, LARGE, |i| 2.0 * sawtooth(i)));
     let mut c = block(job, LARGE, |_| -1.0);
-    timer(&mut |count| {
-        repeat(count, || {
-            vector::add(&a, &b, black_box(&mut c));
-            Ok(())
-        })
-    })?;
+    time_fastest(job, timer, &[vector::add, vector::add_past_cache], |add| add(&a, &b, black_box(&mut c)))?;
     assert!(c.iter().zip(&*a).all(|(&c, &a)| c == 3.0 * a));
     Ok(())
 }

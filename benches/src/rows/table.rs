@@ -62,7 +62,7 @@ pub fn programs() -> Vec<Row> {
     vec![
         row("stencil", ["5 points, 4096 x 4096", "a vector loop + `MPI_Sendrecv`"],
             versus(stencil::stencil, mpi(stencil::stencil_by_hand))).at_most(1.0),
-        row("gups", ["1,024 random XORs a rank", "buckets + `MPI_Alltoallv`"],
+        row("gups", ["1,024 random XORs a rank", "buckets + `MPI_Alltoallv` or `MPI_Sendrecv`"],
             gups()).at_most(0.7),
         row("far_gups", ["the same", "the same"],
             gups()).on(TwoHosts).at_most(1.1),
@@ -147,6 +147,14 @@ pub fn memory_and_growth() -> Vec<Row> {
             direct(|job| footprint::sort_memory(job, 1))).at_most(2.2),
         row("memory_sort_x10", ["ten times as many", "the data"],
             direct(|job| footprint::sort_memory(job, 10))).at_most(2.2),
+        worst("memory_small", ["peak memory of a smaller array, the worst of 3 sizes", "1.05 times the data + 1 MiB"],
+            [("8KiB", SMALL), ("4.1MiB", 537_000), ("9MiB", 9 << 17)]
+                .map(|(size, len)| (size, direct(move |job| footprint::small_array_memory(job, len))))).at_most(1.0),
+        worst("memory_algorithms", ["what the other algorithms add to a unit, the worst of 4 pairs of layouts", "the limit"],
+            footprint::LAYOUTS.map(|(name, pair)| (name, direct(move |job| footprint::algorithm_memory(job, pair)))))
+            .at_most(1.0),
+        row("memory_team", ["a unit's memory for an unused team", "the limit"],
+            direct(footprint::team_memory)).at_most(1.0),
         row("idle_memory", ["an idle unit's memory beyond MPI's", "the limit"],
             direct(footprint::idle_memory)).at_most(1.0),
         row("idle_memory_far", ["the same, two hosts", "the limit"],

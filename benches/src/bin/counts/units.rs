@@ -1,5 +1,4 @@
-//! Counts what the busiest unit sends in one operation, on 2 to 256 in-process units that pose as
-//! separate nodes. Fails if a small collective sends more than O(log P) messages.
+//! What the busiest unit sends in one operation, on 2 to 256 units that pose as separate nodes.
 
 use dash::{Array, Border, Builder, Context, Matrix, Result, Simulation, Stencil};
 use peak_alloc::PeakAlloc;
@@ -10,7 +9,7 @@ static HEAP: PeakAlloc = PeakAlloc;
 const UNITS: [usize; 6] = [2, 4, 16, 64, 128, 256];
 
 /// The data of one unit stays the same as the job grows.
-const KEYS_A_UNIT: usize = 16_384;
+pub const KEYS_A_UNIT: usize = 16_384;
 const TILE_SIDE: usize = 64;
 
 /// Messages and bytes.
@@ -31,7 +30,7 @@ const OPERATIONS: [Operation; 5] = [
     Operation { name: "sort", per_doubling: None, run: sort },
 ];
 
-fn sent_by(ctx: &Context, operation: impl FnOnce() -> Result<()>) -> Result<Sent> {
+pub fn sent_by(ctx: &Context, operation: impl FnOnce() -> Result<()>) -> Result<Sent> {
     ctx.barrier()?;
     let before = ctx.team().counters();
     operation()?;
@@ -78,7 +77,8 @@ fn count(operation: &Operation, units: usize) -> Result<[u64; 3]> {
     Ok([messages, bytes, (HEAP.peak_usage() / units / 1024) as u64])
 }
 
-fn main() -> Result<()> {
+/// Panics if a small collective sends more than O(log P) messages.
+pub fn print() -> Result<()> {
     println!("| Operation | One unit's |{}", UNITS.map(|units| format!(" P = {units} |")).concat());
     println!("|---|---|{}", "--:|".repeat(UNITS.len()));
     for operation in &OPERATIONS {

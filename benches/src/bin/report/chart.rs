@@ -1,6 +1,6 @@
 //! The timed rows as bars on a logarithmic scale, which start where DASH and the baseline are equal.
 
-use crate::Measured;
+use crate::results::Run;
 
 const WIDTH: f64 = 760.0;
 const LEFT: f64 = 170.0;
@@ -9,7 +9,7 @@ const TOP: f64 = 64.0;
 const LINE: f64 = 20.0;
 
 /// The ends of the scale; a ratio beyond them is drawn there, and its label tells.
-const SCALE: [f64; 2] = [0.01, 4.0];
+const SCALE: [f64; 2] = [0.01, 10.0];
 
 const MET: &str = "#2b7bba";
 const MISSED: &str = "#d9622b";
@@ -28,8 +28,8 @@ fn rectangle([left, right]: [f64; 2], y: f64, height: f64, colour: &str) -> Stri
     format!(r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{colour}"/>"#)
 }
 
-pub fn draw(results: &[Measured]) -> String {
-    let timed: Vec<_> = results.iter().filter(|result| result.row.is_timed()).collect();
+pub fn draw(run: &Run) -> String {
+    let timed: Vec<_> = run.results.iter().filter(|result| result.row.is_timed()).collect();
     let bars = LINE * timed.len() as f64;
     let height = TOP + bars + 30.0;
     let mut parts = vec![
@@ -37,10 +37,15 @@ pub fn draw(results: &[Measured]) -> String {
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="13">"#
         ),
         rectangle([0.0, WIDTH], 0.0, height, "white"),
-        text(WIDTH / 2.0, 24.0, "middle", "DASH's time over the baseline's: left of 1 is faster"),
+        text(
+            WIDTH / 2.0,
+            24.0,
+            "middle",
+            format!("DASH's time over the baseline's on {}: left of 1 is faster", run.mpi),
+        ),
         text(WIDTH / 2.0, 44.0, "middle", "A black mark is the target; an orange bar misses it"),
     ];
-    for tick in [0.01, 0.03, 0.1, 0.3, 1.0, 3.0] {
+    for tick in [0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0] {
         parts.push(rectangle([x(tick); 2], TOP, bars, if tick == 1.0 { "#777" } else { "#ddd" }));
         parts.push(text(x(tick), TOP + bars + 18.0, "middle", tick));
     }

@@ -1,66 +1,39 @@
-//! `report DOCS SETUP RESULTS` rewrites the table of `DOCS/performance.md` and draws `DOCS/performance.svg`.
+//! `report MACHINE COUNTS RESULTS...` rewrites the measured parts of `README.md` and `docs/performance.md`, and draws
+//! `docs/performance.svg`. Run it in the checkout's root.
 //!
-//! `RESULTS` is a file of the lines that `ratios` prints, and `SETUP` says where they were measured.
+//! `MACHINE` says how and where they were measured, and `COUNTS` is a file of what `counts` prints. Each of `RESULTS`
+//! is a file with an MPI's name on its first line, and then the lines that `ratios` prints.
 
 mod chart;
+mod results;
+mod tables;
 
-use std::fmt::Write;
-use std::path::Path;
+use std::fs::{read_to_string, write};
 
 use dash::{Error, Result};
-use dash_benches::row::Row;
-use dash_benches::rows;
+use results::Run;
 
-const START: &str = "<!-- scripts/bench --write: start -->\n";
-const END: &str = "<!-- scripts/bench --write: end -->";
-
-/// A row with its result.
-struct Measured {
-    row: Row,
-    ratio: f64,
-    ours: String,
-    baseline: String,
-}
-
-impl Measured {
-    fn parse(line: &str) -> Option<Self> {
-        let [name, ratio, ours, baseline, unit] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let (ours, baseline) = (format!("{ours} {unit}"), format!("{baseline} {unit}"));
-        Some(Measured { row: rows::find(name).ok()?, ratio: ratio.parse().ok()?, ours, baseline })
-    }
-
-    fn is_missed(&self) -> bool {
-        self.row.target.is_some_and(|target| self.ratio > target)
-    }
-}
-
-fn table(results: &[Measured]) -> String {
-    let mut table =
-        String::from("| Row | Ratio | Target | DASH | Baseline | What DASH does | What the baseline does |\n");
-    table += "|---|--:|--:|--:|--:|---|---|\n";
-    for result @ Measured { row, ratio, ours, baseline } in results {
-        let ratio = if result.is_missed() { format!("**{ratio}, missed**") } else { ratio.to_string() };
-        let target = row.target.map(|target| target.to_string()).unwrap_or_default();
-        let (name, what, against) = (row.name, row.ours, row.baseline);
-        let _ = writeln!(table, "| `{name}` | {ratio} | {target} | {ours} | {baseline} | {what} | {against} |");
-    }
-    table
+/// Replaces what stands between the marks of `part` in the page at `path`.
+fn rewrite(path: &str, part: &str, text: &str) -> Result<()> {
+    let [start, end] = ["start", "end"].map(|mark| format!("<!-- scripts/bench --write: {part}, {mark} -->\n"));
+    let page = read_to_string(path)?;
+    let (Some((before, _)), Some((_, after))) = (page.split_once(&start), page.split_once(&end)) else {
+        return Err(Error::other(format!("{path} lacks the marks {start:?} and {end:?}")));
+    };
+    Ok(write(path, [before, &start, text, &end, after].concat())?)
 }
 
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [docs, setup, results] = &args[..] else { return Err(Error::other("usage: report DOCS SETUP RESULTS")) };
-    let parse = |line| Measured::parse(line).ok_or_else(|| Error::other(format!("not a result: {line:?}")));
-    let text = std::fs::read_to_string(results)?;
-    let mut results = text.lines().map(parse).collect::<Result<Vec<_>>>()?;
-    results.sort_by_key(|result| rows::all().position(|row| row.name == result.row.name));
-
-    let path = Path::new(docs).join("performance.md");
-    let page = std::fs::read_to_string(&path)?;
-    let (Some((before, _)), Some((_, after))) = (page.split_once(START), page.split_once(END)) else {
-        return Err(Error::other(format!("{} lacks the marks {START:?} and {END:?}", path.display())));
+    let [machine, counts, results @ ..] = &args[..] else {
+        return Err(Error::other("usage: report MACHINE COUNTS RESULTS..."));
     };
-    let figures = format!("{setup}\n\n![DASH's time over the baseline's](performance.svg)\n\n{}", table(&results));
-    std::fs::write(&path, [before, START, &figures, END, after].concat())?;
-    Ok(std::fs::write(path.with_extension("svg"), chart::draw(&results))?)
+    let runs = results.iter().map(|path| Run::parse(&read_to_string(path)?)).collect::<Result<Vec<_>>>()?;
+    let first = runs.first().ok_or_else(|| Error::other("report needs a file of results"))?;
+
+    let picture = format!("![DASH's time over the baseline's, on {}](performance.svg)", first.mpi);
+    rewrite("docs/performance.md", "rows", &format!("{machine}\n\n{picture}\n\n{}", tables::all_rows(&runs)))?;
+    rewrite("docs/performance.md", "counts", &read_to_string(counts)?)?;
+    rewrite("README.md", "headline", &tables::headline(&runs))?;
+    Ok(write("docs/performance.svg", chart::draw(first))?)
 }
