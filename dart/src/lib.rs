@@ -23,11 +23,19 @@ mod memory;
 mod transport;
 mod wire;
 
-// Delivery and waiting.
+// Wakers and tasks.
+mod waiting;
+
+// What a message can be about. Each part has its own lock.
+mod failure;
+mod matching;
+mod owner;
+
+// The wiring of all these, and the threads that drive it.
 mod engine;
 
-// Matching by name.
-mod matching;
+// Collectives in the order of their names.
+mod stream;
 
 // What programs call.
 mod collective;
@@ -41,13 +49,13 @@ pub use base::settings::ThreadLevel;
 pub use bytemuck::{self, Pod};
 pub use engine::pending::Pending;
 pub use machine::site::{AccessPath, JobInfo};
-pub use matching::context::{Context, Policy};
-pub use matching::team::Team;
 pub use memory::word::{Atomic, Integer, Op};
 pub use runtime::builder::{Builder, is_threaded, run};
 pub use runtime::simulation::{Simulation, run_in_process};
 pub use segment::mutex::GlobalMutex;
 pub use segment::pointer::GlobalPtr;
+pub use stream::context::{Context, Policy};
+pub use stream::team::Team;
 /// The `mpi` crate, in the version that [`Builder::run_on`] takes.
 #[cfg(feature = "mpi")]
 pub use transport::mpi::bindings as mpi;
@@ -58,6 +66,6 @@ pub use {
     collective::call::{Call, Lookout},
     collective::neighbours::Posted,
     collective::workers::Workers,
-    matching::header::{Arg, fingerprint},
     segment::{owned::Segment, reach::Piece, read::ReadAccess, share::ShareAccess, shared::SharedSegment},
+    stream::header::{Arg, fingerprint},
 };

@@ -4,7 +4,7 @@ use std::future::Future;
 use std::sync::{Arc, mpsc};
 use std::task::{Poll, Wake, Waker};
 
-use dash::{Array, Context, ErrorKind, Result};
+use dash::{Array, Context, ErrorKind, Result, SharedArray};
 
 use crate::harness::Case;
 use crate::support::{fails_everywhere, pause};
@@ -17,6 +17,7 @@ pub const CASES: &[Case] = &[
     case!(futures_are_woken, units = [1, 2, 3]),
     case!(dropped_handles_still_take_part, units = [3]),
     case!(a_mismatch_reaches_the_handles, units = [2]),
+    case!(an_operation_may_wait_for_a_get, units = [2, 3]),
 ];
 
 /// `0..count` in an order of this unit's own.
@@ -121,4 +122,19 @@ fn dropped_handles_still_take_part(ctx: &Context) -> Result<()> {
 fn a_mismatch_reaches_the_handles(ctx: &Context) -> Result<()> {
     let pending = Array::<u8>::new_async(ctx.team(), "uneven", 1010 + ctx.team().unit());
     fails_everywhere(ctx, pending.wait(), ErrorKind::Mismatch, &["uneven", "1010", "1011"])
+}
+
+/// The operation runs on whichever thread drives the engine, which must go on delivering meanwhile.
+fn an_operation_may_wait_for_a_get(ctx: &Context) -> Result<()> {
+    let (me, size) = (ctx.team().unit(), ctx.team().size());
+    let table = Arc::new(SharedArray::<usize>::new(ctx.team(), "table", size)?);
+    table.put(me, 100)?;
+    ctx.barrier()?;
+    for late in 0..size {
+        pause(if me == late { 30 } else { 0 });
+        let table = table.clone();
+        let add = move |a, b| a + b + table.get_async((me + 1) % size).wait().expect("the get succeeds");
+        assert_eq!(ctx.all_reduce_async(1, add).wait()?, size + 100 * (size - 1));
+    }
+    ctx.barrier()
 }

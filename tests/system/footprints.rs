@@ -8,7 +8,7 @@ use dash::{Array, Context, Error, Matrix, Policy, Result};
 use dash_system_tests::Lane;
 
 use crate::harness::Case;
-use crate::support::status_bytes;
+use crate::support::peak_growth;
 
 pub const CASES: &[Case] = &[
     case!(large_elements_fit_a_threads_stack, units = [1, 3], env = [("DASH_THREADS", "3")]),
@@ -180,11 +180,8 @@ fn buffers_are_bounded(lane: &Lane) {
 fn watch_the_peak() -> Result<()> {
     dash::run(|ctx| {
         on_pairs::<128>(ctx, 1 << 16, |a, b| {
-            // Sets the peak to what is in use now.
-            std::fs::write("/proc/self/clear_refs", "5").unwrap();
-            let before = status_bytes("VmHWM");
-            reduce_and_move(ctx, a, b)?;
-            let added = status_bytes("VmHWM") - before;
+            let (outcome, added) = peak_growth(|| reduce_and_move(ctx, a, b));
+            outcome?;
             assert!(added <= 16 << 20, "{added} bytes more from {} to {}", a.pattern(), b.pattern());
             Ok(())
         })

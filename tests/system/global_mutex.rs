@@ -1,12 +1,15 @@
 //! The global mutex excludes threads as well as units.
 
-use dash::{Array, Context, GlobalMutex, Result};
+use dash::{Array, Context, ErrorKind, GlobalMutex, Result};
 
 use crate::harness::Case;
-use crate::support::{on_threads, pause};
+use crate::support::{fails_everywhere, on_threads, pause};
 
-pub const CASES: &[Case] =
-    &[case!(guards_a_plain_counter, units = [3]), case!(a_greedy_unit_starves_nobody, units = [3])];
+pub const CASES: &[Case] = &[
+    case!(guards_a_plain_counter, units = [3]),
+    case!(lives_on_any_unit_and_queues_its_waiters, units = [3], hosts = ["1,1,1"]),
+    case!(a_greedy_unit_starves_nobody, units = [3]),
+];
 
 fn guards_a_plain_counter(ctx: &Context) -> Result<()> {
     let mutex = GlobalMutex::new(ctx.team(), "lock")?;
@@ -35,4 +38,21 @@ fn a_greedy_unit_starves_nobody(ctx: &Context) -> Result<()> {
         }
         Ok(())
     })
+}
+
+fn lives_on_any_unit_and_queues_its_waiters(ctx: &Context) -> Result<()> {
+    let team = ctx.team();
+    fails_everywhere(ctx, GlobalMutex::with_home(team, "nowhere", 3), ErrorKind::OutOfBounds, &["home"])?;
+    fails_everywhere(ctx, GlobalMutex::with_home(team, "split", team.unit()), ErrorKind::Mismatch, &["home"])?;
+    let mutex = GlobalMutex::with_home(team, "lock", 2)?;
+    let before = team.counters().far_requests;
+    let hold = || {
+        pause(1);
+        Result::Ok(())
+    };
+    on_threads(8, |_| (0..5).try_for_each(|_| mutex.lock(hold)))?;
+    // A waiter that polled would ask again and again.
+    let most = if team.node_of(team.unit()) == team.node_of(2) { 0 } else { 3 * 8 * 5 };
+    assert!(team.counters().far_requests - before <= most, "{:?}", team.counters());
+    ctx.barrier()
 }

@@ -4,7 +4,7 @@ use dash::{Array, Builder, Context, ErrorKind, Result, SharedArray};
 use dash_system_tests::Lane;
 
 use crate::harness::Case;
-use crate::support::fails;
+use crate::support::{fails, pause};
 
 pub const CASES: &[Case] = &[
     case!(contexts_and_arrays_outlive_their_team, units = [1, 3]),
@@ -57,10 +57,11 @@ fn units_drop_in_any_order_on_any_thread(ctx: &Context) -> Result<()> {
         order.shuffle(&mut things);
         std::thread::scope(|scope| things.into_iter().for_each(|thing| drop(scope.spawn(move || drop(thing)))));
     }
-    // A context's flags stay until its peers have dropped theirs, which the barrier's messages follow.
+    // A context's flags stay until this unit has heard that its peers have dropped theirs.
     ctx.barrier()?;
-    let after = ctx.team().counters().heap_bytes;
-    assert!(after < before + 4096, "the heap grew from {before} to {after} bytes");
+    let is_back = || ctx.team().counters().heap_bytes <= before;
+    (0..1000).take_while(|_| !is_back()).for_each(|_| pause(10));
+    assert!(is_back(), "the heap grew from {before} to {} bytes", ctx.team().counters().heap_bytes);
     Ok(())
 }
 

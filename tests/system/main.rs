@@ -32,6 +32,7 @@ mod memory;
 mod mixed;
 mod numbers;
 mod outside;
+mod pressure;
 mod random;
 mod samples;
 mod scaling;
@@ -98,6 +99,7 @@ const TOPICS: &[&[harness::Case]] = &[
     memory::CASES,
     mixed::CASES,
     outside::CASES,
+    pressure::CASES,
     random::CASES,
     scaling::CASES,
     settings::CASES,

@@ -18,6 +18,8 @@ pub const CASES: &[Case] = &[
     case!(serialized_level, units = [3], env = [("DASH_THREAD_LEVEL", "serialized")], on = [OneHost, TwoHosts]),
     case!(single_level, units = [3], env = [("DASH_THREAD_LEVEL", "single")], on = [OneHost, TwoHosts]),
     job!(variables_are_read, on = [Alone]),
+    job!(the_service_thread_may_have_a_core, on = [TwoHosts]),
+    program!(keep_a_core_for_service),
     job!(units_agree_on_the_block_size, on = [TwoHosts]),
     job!(one_bad_value_stops_every_unit, on = [OneHost]),
     job!(rma_that_cannot_be_had_is_an_error, on = [TwoHosts], when = is_open_mpi),
@@ -148,4 +150,18 @@ fn one_bad_value_stops_every_unit(lane: &Lane) {
 
 fn one_unit_wants_no_threads() -> Result<()> {
     Builder::new().threads(1 - launcher_rank()).run(|ctx| ctx.barrier())
+}
+
+fn the_service_thread_may_have_a_core(lane: &Lane) {
+    let job = |to| lane.program("settings::keep_a_core_for_service").ranks(2).launcher_args(["--bind-to", to]).run();
+    job("none").assert_success().assert_stdout("cores left out of local work: 1");
+    job("hwthread").assert_success().assert_stdout("cores left out of local work: 0").assert_stderr("is ignored");
+}
+
+fn keep_a_core_for_service() -> Result<()> {
+    Builder::new().service_core(true).run(|ctx| {
+        let cores = std::thread::available_parallelism()?.get();
+        println!("cores left out of local work: {}", cores - ctx.team().info().threads);
+        exercise(ctx, 0)
+    })
 }

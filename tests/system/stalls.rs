@@ -19,6 +19,8 @@ pub const CASES: &[Case] = &[
     job!(a_stopped_rank_is_named),
     job!(a_cut_link_ends_the_job, on = [TwoHosts]),
     program!(work_for_ever),
+    job!(a_suspended_job_goes_on),
+    program!(wait_across_a_stop),
 ];
 
 type Deadlock = fn(&Context) -> Result<()>;
@@ -145,5 +147,26 @@ fn work_for_ever() -> Result<()> {
             assert_eq!(dash::sum(ctx, &a)?, 30_000 * round + 3, "wrong result");
         }
         Ok(())
+    })
+}
+
+fn a_suspended_job_goes_on(lane: &Lane) {
+    let mut job = lane.program("stalls::wait_across_a_stop").ranks(3).env("DASH_TIMEOUT", "3s").spawn();
+    job.wait_for("all units have started");
+    pause(200);
+    assert!((0..3).all(|rank| job.signal(rank, Signal::Stop)));
+    pause(5000);
+    assert!((0..3).all(|rank| job.signal(rank, Signal::Continue)));
+    job.finish().assert_success();
+}
+
+/// Units 0 and 1 wait from before the stop until well after it.
+fn wait_across_a_stop() -> Result<()> {
+    dash::run(|ctx| {
+        announce_start(ctx)?;
+        if ctx.team().unit() == 2 {
+            (0..15).for_each(|_| pause(100));
+        }
+        ctx.barrier()
     })
 }

@@ -51,3 +51,12 @@ pub fn status_bytes(name: &str) -> usize {
     let kib = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().strip_suffix(" kB"));
     kib.unwrap().parse::<usize>().unwrap() << 10
 }
+
+/// What `work` returns, and by how many bytes the process's memory rose at most meanwhile.
+pub fn peak_growth<R>(work: impl FnOnce() -> R) -> (R, usize) {
+    // Sets the peak to what is in use now.
+    std::fs::write("/proc/self/clear_refs", "5").unwrap();
+    let before = status_bytes("VmHWM");
+    let outcome = work();
+    (outcome, status_bytes("VmHWM").saturating_sub(before))
+}

@@ -6,7 +6,6 @@ mod data;
 mod files;
 mod footprint;
 mod gups;
-mod interim;
 mod matmul;
 mod one_sided;
 mod search;

@@ -2,7 +2,6 @@
 
 use dash::{Context, Result};
 
-use super::interim::IntoBuffers;
 use crate::job::Job;
 use crate::pages::Pages;
 use crate::raw::Direct;

@@ -23,6 +23,10 @@ pub struct Counters {
     pub messages_sent: u64,
     /// The bytes of those messages.
     pub bytes_sent: u64,
+    /// Those of the messages that went to other nodes.
+    pub far_messages: u64,
+    /// The units on other nodes to which any message has gone.
+    pub far_partners: u64,
     /// One-sided requests sent to other units' service threads.
     pub far_requests: u64,
     /// Gets made through MPI's one-sided calls.
@@ -44,6 +48,7 @@ pub(crate) struct Tally {
     pub collectives: Count,
     pub messages: Count,
     pub bytes: Count,
+    pub far_messages: Count,
     pub far_requests: Count,
     pub rma_gets: Count,
     pub waited_nanos: Count,
@@ -74,6 +79,7 @@ impl Tallies {
             collectives: sum(|t| &t.collectives),
             messages_sent: sum(|t| &t.messages),
             bytes_sent: sum(|t| &t.bytes),
+            far_messages: sum(|t| &t.far_messages),
             far_requests: sum(|t| &t.far_requests),
             rma_gets: sum(|t| &t.rma_gets),
             waited: Duration::from_nanos(sum(|t| &t.waited_nanos)),

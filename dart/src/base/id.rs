@@ -1,6 +1,7 @@
 //! The names by which collectives are matched.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 /// The name of an allocation or a context: an integer, a string, or a tuple of up to four of them.
@@ -76,6 +77,13 @@ pub(crate) struct StreamKey {
     pub id: AllocId,
 }
 
+impl StreamKey {
+    /// A hash that is the same on all units.
+    pub fn digest(&self) -> u64 {
+        foldhash::quality::FixedState::default().hash_one(self)
+    }
+}
+
 impl fmt::Display for StreamKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let space = if self.space == Space::Context { "context" } else { "allocation" };
@@ -89,11 +97,4 @@ pub(crate) struct DataKey {
     pub token: u64,
     pub seq: u64,
     pub tag: u8,
-}
-
-impl DataKey {
-    /// The key of the answer to a one-sided request. No stream has token 0.
-    pub fn reply(request: u64) -> Self {
-        DataKey { token: 0, seq: request, tag: 0 }
-    }
 }

@@ -7,5 +7,7 @@ pub(crate) mod members;
 pub(crate) mod mishap;
 pub(crate) mod notice;
 pub(crate) mod panics;
+pub(crate) mod schedule;
 pub(crate) mod settings;
+pub(crate) mod topology;
 pub(crate) mod unit_state;

@@ -25,6 +25,7 @@ pub(crate) struct Settings {
     pub rma: Option<bool>,
     pub shared_memory: Option<bool>,
     pub huge_pages: Option<bool>,
+    pub service_core: Option<bool>,
     pub stall_report: Option<Duration>,
     pub timeout: Option<Duration>,
     pub grace: Option<Duration>,
@@ -52,6 +53,7 @@ impl Settings {
                 "DASH_RMA" => fill(&mut settings.rma, parse_switch(&text)),
                 "DASH_SHARED_MEMORY" => fill(&mut settings.shared_memory, parse_switch(&text)),
                 "DASH_HUGE_PAGES" => fill(&mut settings.huge_pages, parse_switch(&text)),
+                "DASH_SERVICE_CORE" => fill(&mut settings.service_core, parse_switch(&text)),
                 "DASH_STALL_REPORT" => fill(&mut settings.stall_report, parse_time(&text)),
                 "DASH_TIMEOUT" => fill(&mut settings.timeout, parse_time(&text)),
                 "DASH_GRACE" => fill(&mut settings.grace, parse_time(&text)),
@@ -90,7 +92,13 @@ impl Settings {
 
     /// `share` is the unit's share of the cores.
     pub fn pool_threads(&self, level: ThreadLevel, share: usize) -> usize {
+        let share = share - usize::from(self.has_service_core(level, share));
         if level == ThreadLevel::Single { 1 } else { self.threads.unwrap_or(share).max(1) }
+    }
+
+    /// Whether the service thread is to have a core, and the unit can spare one.
+    pub fn has_service_core(&self, level: ThreadLevel, share: usize) -> bool {
+        self.service_core == Some(true) && level != ThreadLevel::Single && share > 1
     }
 
     pub fn stall_report(&self) -> Duration {
@@ -112,6 +120,7 @@ impl Settings {
             ("DASH_RMA", self.rma.map_or_else(auto, switch)),
             ("DASH_SHARED_MEMORY", switch(self.shared_memory != Some(false))),
             ("DASH_HUGE_PAGES", self.huge_pages.map_or_else(auto, switch)),
+            ("DASH_SERVICE_CORE", switch(self.service_core == Some(true))),
             ("DASH_STALL_REPORT", format!("{:?}", self.stall_report())),
             ("DASH_TIMEOUT", self.timeout.map_or("none".to_owned(), |time| format!("{time:?}"))),
             ("DASH_GRACE", format!("{:?}", self.grace())),

@@ -1,12 +1,14 @@
-//! From each unit to each.
+//! From each unit to each, or to those that it names.
+
+use std::iter::repeat_n;
 
 use bytemuck::{Pod, cast_slice};
 
-use super::call::{Call, append};
+use super::call::Call;
+use super::delivery::{Parts, cut, one_for_each};
 use crate::base::error::{Result, error};
-use crate::matching::context::Context;
-use crate::matching::header::Arg;
-use crate::matching::stream::Turn;
+use crate::stream::context::Context;
+use crate::stream::header::Arg;
 
 impl Context {
     /// Collective: cuts `values` into one equal part for each unit, and returns the parts meant for this one, in unit order.
@@ -17,38 +19,76 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_to_all<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
-        let (len, units) = (values.len(), self.team().size());
-        let uneven =
-            || error!(InvalidArgument, "{len} values do not divide among {units} units. Use `all_to_all_varying`.");
+        let mut received = bytemuck::zeroed_vec(values.len());
+        self.all_to_all_into(values, &mut received).map(|()| received)
+    }
+
+    /// Collective: [`all_to_all`](Self::all_to_all) into a slice of the same length, as `MPI_Alltoall` does.
+    #[track_caller]
+    pub fn all_to_all_into<T: Pod>(&self, send: &[T], receive: &mut [T]) -> Result<()> {
+        const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
+        let (len, units) = (send.len(), self.team().size());
+        let valid = match len.is_multiple_of(units) {
+            true => self.check_len("receive", receive.len(), len / units),
+            false => Err(error!(
+                InvalidArgument,
+                "{len} values do not divide among {units} units. Use `all_to_all_varying`."
+            )),
+        };
         let args = [Arg::of_type::<T>(), Arg::number("length", len as u64)];
-        let turn =
-            Call::new("all_to_all", &args).open(self, len.is_multiple_of(units).then_some(()).ok_or_else(uneven))?;
-        let sends = (0..units).map(|unit| (unit, &values[unit * (len / units)..][..len / units]));
-        Ok(self.collect(turn, sends, &Vec::from_iter(0..units))?.concat())
+        let parts = Parts::Addressed(cut(send, repeat_n(len / units, units)));
+        Call::new("all_to_all", &args).ship(self, valid, parts, |delivery| delivery.into_slice(receive))
     }
 
     /// Collective: sends `parts[k]`, of any length, to unit k, and returns what each unit sent to this one.
     #[track_caller]
     pub fn all_to_all_varying<T: Pod>(&self, parts: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
-        let turn =
-            Call::new("all_to_all_varying", &[Arg::of_type::<T>()]).open(self, self.check_one_for_each(parts.len()))?;
-        self.collect(turn, parts.iter().map(AsRef::as_ref).enumerate(), &Vec::from_iter(0..parts.len()))
+        let (args, valid) = ([Arg::of_type::<T>()], self.check_one_for_each(parts.len()));
+        let parts = Parts::Addressed(one_for_each(parts.iter().map(AsRef::as_ref)));
+        Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| delivery.into_one_for_each())
     }
 
-    /// A transfer whose lengths the receivers do not know. Returns what each of `sources` sent.
-    pub(super) fn collect<'a, T: Pod>(
+    /// Collective: cuts `send` into parts of `counts` elements, one for each unit, as `MPI_Alltoallv` does. It lays the
+    /// parts for this unit end to end in `receive`, and returns their lengths. It need not be told them: `receive` is
+    /// resized, and keeps its capacity.
+    ///
+    /// ```
+    /// let all = dart::run_in_process(2, |ctx| {
+    ///     let mut received = Vec::new();
+    ///     let counts = ctx.all_to_all_varying_into(&[1u8, 2, 3], &[1, 2], &mut received)?;
+    ///     Ok((received, counts))
+    /// });
+    /// assert_eq!(all.unwrap(), [(vec![1, 1], vec![1, 1]), (vec![2, 3, 2, 3], vec![2, 2])]);
+    /// ```
+    #[track_caller]
+    pub fn all_to_all_varying_into<T: Pod>(
         &self,
-        turn: Turn,
-        sends: impl Iterator<Item = (usize, &'a [T])>,
-        sources: &[usize],
-    ) -> Result<Vec<Vec<T>>> {
-        const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let sends: Vec<_> = sends.map(|(unit, values)| (unit, cast_slice(values))).collect();
-        let mut received = vec![Vec::new(); sources.len()];
-        self.stream.transfer(turn, size_of::<T>(), &sends, sources, &mut |place, bytes| {
-            append(&mut received[place], bytes);
-            Ok(())
-        })?;
-        Ok(received)
+        send: &[T],
+        counts: &[usize],
+        receive: &mut Vec<T>,
+    ) -> Result<Vec<usize>> {
+        let (args, valid) = ([Arg::of_type::<T>()], self.check_counts(counts, send.len()));
+        let parts = Parts::Addressed(cut(send, counts.iter().copied()));
+        Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| delivery.into_resized(receive))
+    }
+
+    /// Collective: sends each part to the unit named with it, and returns the parts for this one with their senders. No
+    /// unit need know who sends to it. Beyond the parts themselves it costs O(log units) messages.
+    ///
+    /// The result is ordered by sender, and each sender's parts as it listed them. Empty parts arrive too.
+    ///
+    /// ```
+    /// let all = dart::run_in_process(3, |ctx| {
+    ///     let parts = if ctx.team().unit() == 2 { vec![(0, vec![7u8, 8])] } else { vec![] };
+    ///     ctx.all_to_all_sparse(&parts)
+    /// });
+    /// assert_eq!(all.unwrap(), [vec![(2, vec![7, 8])], vec![], vec![]]);
+    /// ```
+    #[track_caller]
+    pub fn all_to_all_sparse<T: Pod>(&self, parts: &[(usize, impl AsRef<[T]>)]) -> Result<Vec<(usize, Vec<T>)>> {
+        let valid = parts.iter().try_for_each(|(unit, _)| self.team().check_unit("a destination", *unit));
+        let parts = Parts::Addressed(parts.iter().map(|(unit, values)| (*unit, cast_slice(values.as_ref()))));
+        Call::new("all_to_all_sparse", &[Arg::of_type::<T>()])
+            .ship(self, valid, parts, |delivery| delivery.into_vectors())
     }
 }

@@ -1,14 +1,20 @@
 //! From one unit to all.
 
-use bytemuck::{Pod, bytes_of_mut, cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{Pod, bytes_of_mut, cast_slice_mut};
 
-use super::call::{Call, move_bytes};
-use super::reduce::RIDES_UP_TO;
-use crate::base::error::{Result, error};
-use crate::matching::context::Context;
-use crate::matching::exchange::concatenate;
-use crate::matching::header::Arg;
-use crate::wire::codec::Buffer;
+use super::call::{Call, LINGER_FROM};
+use crate::base::error::Result;
+use crate::base::members::Members;
+use crate::base::schedule::Edge;
+use crate::stream::cargo::{Cargo, Parts, RIDE_BYTES};
+use crate::stream::channel::Channel;
+use crate::stream::context::Context;
+use crate::stream::header::Arg;
+use crate::stream::state::Turn;
+use crate::wire::packet::Packet;
+
+/// A long slice is passed on in stretches, so that the levels of the tree work at the same time.
+const STRETCH_BYTES: usize = 256 << 10;
 
 impl Context {
     /// Collective: the value that `root` passes, on every unit.
@@ -31,63 +37,70 @@ impl Context {
     }
 
     fn spread(&self, call: Call<'_>, root: usize, bytes: &mut [u8]) -> Result<()> {
-        let (team, block_bytes) = (self.team(), self.team().engine().site.settings.block_bytes());
+        let (team, len) = (self.team(), bytes.len());
         let valid = team.check_unit("the root", root);
-        if bytes.len() <= RIDES_UP_TO {
-            let mine = Buffer::from_slice(if team.unit() == root { bytes } else { &[] });
-            bytes.copy_from_slice(&call.run(self, valid.map(|()| mine), &mut concatenate)?);
-            return Ok(());
+        if len <= RIDE_BYTES {
+            call.carry(self, valid, &mut Riding { team: team.members(), root, bytes, held: None })?;
+        } else {
+            let turn = call.carry(self, valid, &mut ())?;
+            team.engine().block_on(self.pass_down(turn, root, bytes))?;
         }
-        // Stretch by stretch down a binary tree, so that its levels work at the same time.
-        let turn = call.open(self, valid)?;
-        let (units, place) = (team.size(), (team.unit() + team.size() - root) % team.size());
-        let unit_at = |place: usize| (place + root) % units;
-        for stretch in bytes.chunks_mut(block_bytes.saturating_mul(8)) {
-            if place > 0 {
-                move_bytes(&self.stream, turn, 1, Vec::new(), vec![(unit_at((place - 1) / 2), &mut *stretch)])?;
-            }
-            let sends = (2 * place + 1..units.min(2 * place + 3)).map(|child| (unit_at(child), &*stretch)).collect();
-            move_bytes(&self.stream, turn, 1, sends, Vec::new())?;
+        if len > LINGER_FROM {
+            team.engine().linger();
         }
         Ok(())
     }
 
-    /// Collective: unit k gets `values[k]` of `root`. The other units' slices are ignored.
-    ///
-    /// ```
-    /// assert_eq!(dart::run_in_process(2, |ctx| ctx.scatter(0, &[5u8, 6])).unwrap(), [5, 6]);
-    /// ```
-    #[track_caller]
-    pub fn scatter<T: Pod>(&self, root: usize, values: &[T]) -> Result<T> {
-        let mine = Buffer::from_slice(if self.team().unit() == root { cast_slice(values) } else { &[] });
-        let local = self.check_scatter(root, values.len()).map(|()| mine);
-        let all = Call::new("scatter", &[Arg::of_type::<T>(), Arg::number("root", root as u64)]).run(
-            self,
-            local,
-            &mut concatenate,
-        )?;
-        Ok(pod_read_unaligned(&all[self.team().unit() * size_of::<T>()..][..size_of::<T>()]))
-    }
-
-    /// Collective: unit k gets `parts[k]` of `root`, of any length. The other units' parts are ignored.
-    #[track_caller]
-    pub fn scatter_varying<T: Pod>(&self, root: usize, parts: &[impl AsRef<[T]>]) -> Result<Vec<T>> {
-        let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
-        let turn = Call::new("scatter_varying", &args).open(self, self.check_scatter(root, parts.len()))?;
-        let sends = parts.iter().map(AsRef::as_ref).enumerate().filter(|_| self.team().unit() == root);
-        Ok(self.collect(turn, sends, &[root])?.remove(0))
-    }
-
-    fn check_scatter(&self, root: usize, parts: usize) -> Result<()> {
-        self.team().check_unit("the root", root)?;
-        if self.team().unit() == root { self.check_one_for_each(parts) } else { Ok(()) }
-    }
-
-    pub(super) fn check_one_for_each(&self, parts: usize) -> Result<()> {
-        let units = self.team().size();
-        if parts != units {
-            return Err(error!(InvalidArgument, "{parts} parts were given for {units} units. Pass one for each unit."));
+    /// Down a binary tree of nodes, and on each node down one of its units. The root speaks for its own node.
+    async fn pass_down(&self, turn: Turn, root: usize, bytes: &mut [u8]) -> Result<()> {
+        let (topology, me) = (&self.team().members().topology, self.team().unit());
+        let mut speakers = topology.leaders.clone();
+        speakers[topology.node_of(root)] = root;
+        let (mut parent, mut children) = (None, Vec::new());
+        for (units, first) in [(&speakers, root), (&topology.neighbours, speakers[topology.node])] {
+            let find = |unit| units.iter().position(|&other| other == unit);
+            let (Some(own), Some(first)) = (find(me), find(first)) else { continue };
+            let (place, unit_at) =
+                ((own + units.len() - first) % units.len(), |place| units[(place + first) % units.len()]);
+            parent = parent.or((place > 0).then(|| unit_at((place - 1) / 2)));
+            children.extend((2 * place + 1..units.len().min(2 * place + 3)).map(unit_at));
         }
-        Ok(())
+        let (mut channel, mut sends) = (Channel::open(&self.stream, turn, 1, 1), Vec::new());
+        // Each stretch goes on while the next comes in.
+        for stretch in bytes.chunks_mut(STRETCH_BYTES) {
+            channel.copy(&sends, parent.map(|parent| (parent, &mut *stretch)).as_mut_slice()).await?;
+            let stretch = &*stretch;
+            sends = children.iter().map(|&child| (child, stretch)).collect();
+        }
+        channel.copy(&sends, &mut []).await
+    }
+}
+
+/// A short slice. It crosses only the edges by which a unit first hears of the root.
+struct Riding<'a> {
+    team: &'a Members,
+    root: usize,
+    bytes: &'a mut [u8],
+    /// It has come, but not all units have agreed yet.
+    held: Option<Packet>,
+}
+
+impl Cargo for Riding<'_> {
+    #[cfg(feature = "tracing")]
+    fn own_bytes(&self) -> usize {
+        if self.team.me == self.root { self.bytes.len() } else { 0 }
+    }
+
+    fn load(&mut self, edge: &Edge) -> Parts<'_> {
+        let crosses = edge.spreads(self.root, &self.team.topology).0;
+        Parts::from_slice(&[self.held.as_deref().unwrap_or(self.bytes)][..usize::from(crosses)])
+    }
+
+    fn unload(&mut self, edge: &Edge, payload: &mut Packet, is_last: bool) -> Option<()> {
+        if edge.spreads(self.root, &self.team.topology).1 {
+            self.held = Some(Some(std::mem::take(payload)).filter(|payload| payload.len() == self.bytes.len())?);
+        }
+        self.held.take_if(|_| is_last).inspect(|held| self.bytes.copy_from_slice(held));
+        Some(())
     }
 }

@@ -2,18 +2,22 @@
 
 use std::fmt::{self, Write};
 
-use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_collect_to_vec, pod_read_unaligned};
+use bytemuck::{Pod, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
 
-use crate::base::error::{Result, error};
+use crate::base::error::Result;
 use crate::engine::pending::Pending;
-use crate::engine::wait::Origin;
-use crate::matching::context::Context;
-use crate::matching::exchange::{Failure, Header};
-use crate::matching::flags::Step;
-use crate::matching::header::{Arg, Args, OF_PHASE, describe, signature};
-use crate::matching::stream::{PanicGuard, Stream, Turn, UnderWay};
+use crate::stream::cargo::Cargo;
+use crate::stream::context::Context;
+use crate::stream::exchange::{Failure, Header};
+use crate::stream::header::{Arg, Args, OF_PHASE, describe, signature};
+use crate::stream::reduction::{Combine, Reduction, partial_results};
+use crate::stream::state::{PanicGuard, Stream, Turn, UnderWay};
 use crate::sync::Relaxed;
+use crate::waiting::wait::Origin;
 use crate::wire::codec::Buffer;
+
+/// A shorter step leaves without further help from its sender.
+pub(super) const LINGER_FROM: usize = 2048;
 
 /// One collective call: its name, the arguments that all units must pass alike, and the caller's line.
 ///
@@ -37,8 +41,6 @@ pub struct Call<'a> {
     signature: u64,
 }
 
-pub(crate) type DynCombine<'a> = &'a mut dyn FnMut(&mut Buffer, &[u8], bool);
-
 #[inline]
 pub(super) fn in_unit_order<T: Pod>(mut op: impl FnMut(T, T) -> T) -> impl FnMut(&mut Buffer, &[u8], bool) {
     move |mine, theirs, is_lower| {
@@ -47,11 +49,10 @@ pub(super) fn in_unit_order<T: Pod>(mut op: impl FnMut(T, T) -> T) -> impl FnMut
     }
 }
 
-/// Appends received bytes, which need not be aligned.
-pub(super) fn append<T: Pod>(values: &mut Vec<T>, bytes: &[u8]) {
-    let start = values.len();
-    values.resize(start + bytes.len() / size_of::<T>(), T::zeroed());
-    cast_slice_mut(&mut values[start..]).copy_from_slice(bytes);
+/// A contribution as a unit's value and its consent.
+#[inline]
+fn unpack(local: Result<Buffer>) -> (Buffer, Result<()>) {
+    local.map_or_else(|error| (Buffer::new(), Err(error)), |value| (value, Ok(())))
 }
 
 impl<'a> Call<'a> {
@@ -92,7 +93,7 @@ impl<'a> Call<'a> {
     /// The header exchange of a call that has begun, without a payload.
     #[inline]
     pub(crate) fn finish(&self, ctx: &Context, turn: Turn, valid: Result<()>) -> std::result::Result<(), Failure> {
-        self.finish_with(ctx, turn, valid, &mut Step::default(), &mut |_, _, _| ())
+        self.finish_with(ctx, turn, valid, &mut ())
     }
 
     fn finish_with(
@@ -100,54 +101,61 @@ impl<'a> Call<'a> {
         ctx: &Context,
         turn: Turn,
         valid: Result<()>,
-        step: &mut Step,
-        combine: DynCombine<'_>,
+        cargo: &mut dyn Cargo,
     ) -> std::result::Result<(), Failure> {
         #[cfg(feature = "tracing")]
         let _span = tracing::debug_span!(
             target: "dash", "collective", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
-            bytes = step.payload.len()
+            bytes = cargo.own_bytes()
         )
         .entered();
-        let header = Header { signature: self.signature, args: Args::Borrowed(self.args), tag: None };
-        ctx.stream.engine().block_on(ctx.stream.exchange_in_place(turn, header, valid, step, combine))
+        let (engine, header) =
+            (ctx.stream.engine(), Header { signature: self.signature, args: Args::Borrowed(self.args), tag: None });
+        engine.block_on(ctx.stream.exchange(turn, header, valid, cargo))
     }
 
-    /// The header exchange, with a payload.
+    /// The header exchange. Long data may follow under the turn that it returns.
     #[inline]
-    pub(crate) fn run(&self, ctx: &Context, local: Result<Buffer>, combine: DynCombine<'_>) -> Result<Buffer> {
-        let mut step = Step::default();
-        let valid = local.map(|payload| step.payload = payload);
-        self.finish_with(ctx, self.begin(ctx, true)?, valid, &mut step, combine)?;
-        Ok(step.payload)
-    }
-
-    /// The header exchange alone. Data may follow under the turn that it returns.
-    #[inline]
-    pub(crate) fn open(&self, ctx: &Context, local: Result<()>) -> Result<Turn> {
+    pub(crate) fn carry(&self, ctx: &Context, valid: Result<()>, cargo: &mut dyn Cargo) -> Result<Turn> {
         let turn = self.begin(ctx, true)?;
-        self.finish(ctx, turn, local)?;
+        self.finish_with(ctx, turn, valid, cargo)?;
         Ok(turn)
+    }
+
+    /// Combines the units' values in unit order, and shows `read` the result.
+    #[inline]
+    pub(crate) fn combine<R>(
+        &self,
+        ctx: &Context,
+        local: Result<Buffer>,
+        combine: &mut dyn FnMut(&mut Buffer, &[u8], bool),
+        read: impl FnOnce(&[u8]) -> R,
+    ) -> Result<R> {
+        let (value, valid) = unpack(local);
+        let mut reduction = Reduction::in_unit_order(ctx.team().members(), value, combine);
+        self.carry(ctx, valid, &mut reduction)?;
+        if reduction.result().len() > LINGER_FROM {
+            ctx.stream.engine().linger();
+        }
+        Ok(read(reduction.result()))
     }
 
     /// Collective: succeeds if all units make this call and none brings an error.
     #[inline]
     pub fn check(&self, ctx: &Context, local: Result<()>) -> Result<()> {
-        self.open(ctx, local).map(drop)
+        self.carry(ctx, local, &mut ()).map(drop)
     }
 
     /// Collective: combines the units' values in unit order.
     #[inline]
     pub fn reduce<T: Pod>(&self, ctx: &Context, local: Result<T>, op: impl FnMut(T, T) -> T) -> Result<T> {
-        let (call, mut step) = (self.with_type::<T>(), Step::default());
-        let valid = local.map(|value| step.payload.extend_from_slice(bytes_of(&value)));
-        call.finish_with(ctx, call.begin(ctx, true)?, valid, &mut step, &mut in_unit_order(op))?;
-        Ok(pod_read_unaligned(&step.payload))
+        let value = local.map(|value| Buffer::from_slice(bytes_of(&value)));
+        self.with_type::<T>().combine(ctx, value, &mut in_unit_order(op), pod_read_unaligned)
     }
 
     /// Payloads of different sizes must never meet, even if the caller left the type out of the arguments.
     #[inline]
-    fn with_type<T>(&self) -> Self {
+    pub(super) fn with_type<T>(&self) -> Self {
         Call { signature: self.signature.wrapping_add(size_of::<T>() as u64).max(1), ..*self }
     }
 
@@ -163,7 +171,7 @@ impl<'a> Call<'a> {
             *mine = Buffer::from_slice(cast_slice(&if is_lower { op(b, a) } else { op(a, b) }));
         };
         let payload = local.map(|values| Buffer::from_slice(cast_slice(&values)));
-        Ok(pod_collect_to_vec(&self.with_type::<T>().run(ctx, payload, &mut combine)?))
+        self.with_type::<T>().combine(ctx, payload, &mut combine, pod_collect_to_vec)
     }
 
     /// Collective: [`reduce`](Self::reduce) without waiting. It also matches the blocking form on other units.
@@ -177,7 +185,7 @@ impl<'a> Call<'a> {
         self.with_type::<T>().start(ctx, payload, Box::new(in_unit_order(op))).map(|bytes| pod_read_unaligned(&bytes))
     }
 
-    fn start(&self, ctx: &Context, local: Result<Buffer>, mut combine: Box<SendCombine>) -> Pending<Buffer> {
+    fn start(&self, ctx: &Context, local: Result<Buffer>, combine: Box<dyn Combine + Send>) -> Pending<Buffer> {
         let turn = match self.begin(ctx, false) {
             Ok(turn) => turn,
             Err(error) => return Pending::ready(Err(error)),
@@ -190,7 +198,10 @@ impl<'a> Call<'a> {
         let (stream, signature, args) = (UnderWay::new(&ctx.stream), self.signature, describe(self.args));
         Pending::spawn(ctx.team().engine(), async move {
             let (stream, header) = (stream, Header { signature, args: Args::Kept(&args), tag: None });
-            stream.0.exchange(turn, header, local, &mut *combine).await
+            let (value, valid) = unpack(local);
+            let mut reduction = Reduction::in_unit_order(stream.0.team.members(), value, combine);
+            stream.0.exchange(turn, header, valid, &mut reduction).await?;
+            Ok(Buffer::from_slice(reduction.result()))
         })
     }
 
@@ -215,49 +226,11 @@ impl<'a> Call<'a> {
     pub fn lookout<'c>(&self, ctx: &'c Context) -> Lookout<'c> {
         Lookout { stream: &ctx.stream, seq: ctx.stream.calls.load(Relaxed), signature: self.signature }
     }
-
-    /// Collective: each slice of `sends` lands in the slice that its unit lists for this one in `receives`. A unit appears
-    /// at most once in each list, and empty slices may be left out.
-    pub fn exchange<T: Pod>(
-        &self,
-        ctx: &Context,
-        sends: &[(usize, &[T])],
-        receives: &mut [(usize, &mut [T])],
-    ) -> Result<()> {
-        let sends: Vec<_> = sends.iter().map(|&(unit, values)| (unit, cast_slice(values))).collect();
-        let receives: Vec<_> = receives.iter_mut().map(|(unit, values)| (*unit, cast_slice_mut(values))).collect();
-        let mut units = sends.iter().map(|send| send.0).chain(receives.iter().map(|receive| receive.0));
-        let turn = self.with_type::<T>().open(ctx, units.try_for_each(|unit| ctx.team().check_unit("a peer", unit)))?;
-        move_bytes(&ctx.stream, turn, size_of::<T>(), sends, receives)
-    }
-}
-
-type SendCombine = dyn FnMut(&mut Buffer, &[u8], bool) + Send;
-
-/// A transfer whose lengths both sides know.
-pub(super) fn move_bytes(
-    stream: &Stream,
-    turn: Turn,
-    element_size: usize,
-    mut sends: Vec<(usize, &[u8])>,
-    mut receives: Vec<(usize, &mut [u8])>,
-) -> Result<()> {
-    sends.retain(|(_, bytes)| !bytes.is_empty());
-    receives.retain(|(_, bytes)| !bytes.is_empty());
-    let sources: Vec<_> = receives.iter().map(|(unit, _)| *unit).collect();
-    let unequal = |unit| error!(Mismatch, "unit {unit} sent another number of elements than this unit expects.");
-    stream.transfer(turn, element_size, &sends, &sources, &mut |place, bytes| {
-        let (unit, room) = &mut receives[place];
-        room.split_off_mut(..bytes.len()).map(|room| room.copy_from_slice(bytes)).ok_or_else(|| unequal(*unit))
-    })?;
-    receives
-        .iter()
-        .find(|(_, room)| !room.is_empty())
-        .map_or(Ok(()), |(unit, _)| Err(stream.abandon(turn, unequal(*unit))))
 }
 
 /// Lets a search stop early, with no message of its own: a unit that has finished enters the reduction, and its partial
-/// results reach every unit that is still searching and needs them.
+/// results reach the units that it meets there. One that stops for such a result must hand it on as its own, so that it
+/// also reaches the units of its node.
 pub struct Lookout<'a> {
     stream: &'a Stream,
     seq: u64,
@@ -272,9 +245,9 @@ impl Lookout<'_> {
             return false;
         }
         engine.progress();
-        let Some(mailbox) = engine.mailbox.try_lock() else { return false };
-        self.stream.any_step(&mailbox, self.seq, &mut |step| {
-            step.signature == signature && test(pod_read_unaligned(&step.payload))
+        self.stream.any_step(self.seq, &mut |theirs, payload| {
+            theirs == signature
+                && partial_results(self.stream.team.members(), payload).any(|found| test(pod_read_unaligned(found)))
         })
     }
 }

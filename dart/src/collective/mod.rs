@@ -3,9 +3,11 @@
 mod all_to_all;
 mod broadcast;
 pub(crate) mod call;
+mod delivery;
 mod gather;
 pub(crate) mod neighbours;
 mod reduce;
+mod scatter;
 mod shrink;
 mod split;
 mod stripes;

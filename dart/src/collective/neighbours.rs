@@ -1,18 +1,21 @@
 //! A collective among neighbours only, such as a halo exchange. Each message carries the header itself.
 
 use std::fmt;
+use std::future::poll_fn;
+use std::task::Poll;
 
-use bytemuck::{Pod, cast_slice};
+use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 
-use super::call::{Call, append};
+use super::call::Call;
 use crate::base::error::{Error, Result, error};
-use crate::engine::watch::Watch;
-use crate::matching::context::Context;
-use crate::matching::stream::Turn;
-use crate::matching::tag;
-use crate::sync::Relaxed;
+use crate::engine::Manner;
+use crate::failure::news::Outlook;
+use crate::stream::context::Context;
+use crate::stream::state::Turn;
+use crate::stream::tag;
+use crate::sync::{Acquire, Relaxed};
+use crate::waiting::wait::will_sleep;
 use crate::wire::codec::{Field, damaged};
-use crate::wire::message::Message;
 
 /// Messages that have been sent, and the means to receive the neighbours'.
 pub struct Posted<'a> {
@@ -31,10 +34,9 @@ impl Call<'_> {
         if stream.calls.load(Relaxed) == 0 {
             self.check(ctx, Ok(()))?;
         }
-        let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(crate::sync::Acquire) == 0;
-        stream.engine().wait_for(|| if has_token() { ().into() } else { std::task::Poll::Pending });
+        let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(Acquire) == 0;
+        stream.engine().wait_for(Manner::Polling, |_| if has_token() { Poll::Ready(()) } else { Poll::Pending });
         let turn = self.begin(ctx, true)?;
-        let key = stream.data_key(turn, tag::POST);
         #[cfg(feature = "tracing")]
         tracing::debug!(
             target: "dash", unit = team.unit(), id = %ctx.id(), op = turn.origin.op,
@@ -44,14 +46,11 @@ impl Call<'_> {
         let head = [self.signature(), words.len() as u64];
         for &(unit, values) in sends {
             team.check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
-            let (to, body) =
-                (team.members().world_unit(unit), [cast_slice(&head), words.as_bytes(), cast_slice(values)]);
-            if unit == team.unit() {
-                // Neither the rings nor an idle network lead from a unit to itself.
-                stream.engine().mailbox.lock().put(key, to, body.concat().into());
-            } else {
-                stream.engine().send(to, &Message::Data { key }, &body);
-            }
+            let body = [cast_slice(&head), words.as_bytes(), cast_slice(values)];
+            stream.send_data(turn, tag::POST, team.members().world_unit(unit), &body);
+        }
+        if stream.engine().transport().is_busy() {
+            stream.engine().leave_to_service();
         }
         Ok(Posted { ctx, turn, signature: self.signature(), words })
     }
@@ -63,15 +62,16 @@ impl Posted<'_> {
         let (stream, turn) = (&self.ctx.stream, self.turn);
         self.ctx.team().check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
         let (key, from) = (stream.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
-        let mut watch = Watch::new(stream.engine(), stream.wait(turn), Some(from));
-        let packet = stream.engine().wait_for(|| {
-            watch.look(|mailbox| {
-                let obstacle = stream
-                    .data_obstacle(mailbox, turn)
-                    .or_else(|| stream.any_step(mailbox, turn.seq, &mut |_| true).then(|| self.stray_step()));
-                mailbox.take(key, from).map(Ok).or(obstacle.map(Err))
-            })
-        });
+        let mut watch = stream.watch(turn, from);
+        let take = || stream.engine().parcels.lock().take(key, from).map(Ok);
+        let packet = stream.engine().block_on(poll_fn(|cx| {
+            // A step in the flags wakes nobody who waits for something else.
+            let stray_step = || match will_sleep(cx.waker()) && stream.any_step(turn.seq, &mut |_, _| true) {
+                true => Outlook::Lost(self.stray_step()),
+                false => Outlook::Unsure,
+            };
+            watch.poll(cx.waker(), take, |now| stream.data_obstacle(turn, now).or(stray_step))
+        }));
         packet.and_then(|packet| self.unpack(unit, &packet)).map_err(|error| stream.abandon(turn, error))
     }
 
@@ -88,9 +88,7 @@ impl Posted<'_> {
                 "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same calls under one ID."
             ));
         }
-        let mut values = Vec::new();
-        append(&mut values, body);
-        Ok(values)
+        Ok(pod_collect_to_vec(body))
     }
 
     fn stray_step(&self) -> Error {

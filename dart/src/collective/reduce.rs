@@ -1,19 +1,24 @@
 //! Barriers, reductions and scans.
 
-use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
+use std::ops::Range;
 
-use super::call::{Call, in_unit_order};
-use super::stripes::{Fold, Stripes};
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_collect_to_vec, pod_read_unaligned};
+
+use super::call::{Call, LINGER_FROM, in_unit_order};
+use super::stripes::reduce_in_stripes;
 use crate::base::error::Result;
+use crate::base::schedule::{groups_around, halves};
 use crate::engine::pending::Pending;
 use crate::machine::pool::Inside;
-use crate::matching::context::Context;
-use crate::matching::header::Arg;
-use crate::matching::stream::PanicGuard;
+use crate::stream::cargo::RIDE_BYTES;
+use crate::stream::context::Context;
+use crate::stream::header::Arg;
+use crate::stream::reduction::{Fold, InPlace, concatenate};
+use crate::stream::state::PanicGuard;
 use crate::wire::codec::Buffer;
 
-/// A slice up to this size rides on the header exchange.
-pub(super) const RIDES_UP_TO: usize = 16 << 10;
+/// A slice up to this size rides on the header exchange however the ranks are placed.
+const SHORT_BYTES: usize = 256;
 
 impl Context {
     /// Collective: returns when all units have called it.
@@ -74,16 +79,33 @@ impl Context {
 
     #[track_caller]
     fn prefix<T: Pod>(&self, name: &'static str, value: T, op: &impl Fn(T, T) -> T) -> Result<Option<T>> {
-        let (mut below, mut total) = (None, in_unit_order(op));
+        let (args, value, members) =
+            ([Arg::of_type::<T>()], Ok(Buffer::from_slice(bytes_of(&value))), self.team().members());
+        let (call, mut below) = (Call::new(name, &args), None);
+        let mut add_lower = |lower: T| below = Some(below.map_or(lower, |nearer| op(lower, nearer)));
+        if members.topology.has_two_levels() && size_of::<T>() > 0 {
+            // A unit does not meet the partial results that it needs, so it makes them itself, in the same grouping.
+            let all: Vec<T> = call.combine(self, value, &mut concatenate, pod_collect_to_vec)?;
+            let (guard, _inside) = (PanicGuard(&self.stream, None), Inside::enter());
+            let groups = Vec::from_iter(groups_around(members.me, all.len()).map(|group| halves(&group)));
+            groups
+                .into_iter()
+                .rev()
+                .filter(|[_, upper]| upper.contains(&members.me))
+                .for_each(|[lower, _]| add_lower(total_of(&all, lower, op)));
+            guard.disarm();
+            return Ok(below);
+        }
+        let mut total = in_unit_order(op);
         let mut combine = |mine: &mut Buffer, theirs: &[u8], is_lower: bool| {
             if is_lower {
-                let lower = pod_read_unaligned(theirs);
-                below = Some(below.map_or(lower, |nearer| op(lower, nearer)));
+                add_lower(pod_read_unaligned(theirs));
             }
             total(mine, theirs, is_lower);
         };
-        Call::new(name, &[Arg::of_type::<T>()]).run(self, Ok(Buffer::from_slice(bytes_of(&value))), &mut combine)?;
-        Ok(below)
+        call.combine(self, value, &mut combine, |_| ())?;
+        // Values without bytes are all alike.
+        Ok(below.or_else(|| (members.me > 0).then(T::zeroed)))
     }
 
     /// Collective: [`all_reduce`](Self::all_reduce) of each element, in place. A long slice travels in blocks,
@@ -133,34 +155,48 @@ impl Context {
     ) -> Result<()> {
         let team = self.team();
         let valid = root.map_or(Ok(()), |root| team.check_unit("the root", root));
-        let block_bytes = team.engine().site.settings.block_bytes();
-        if bytes.len() <= RIDES_UP_TO.min(block_bytes) || team.size() == 1 {
-            let riding = if team.size() == 1 { 0 } else { bytes.len() };
-            let result = call.run(self, valid.map(|()| Buffer::from_slice(&bytes[..riding])), &mut |a, b, lower| {
-                fold(a, b, lower)
-            })?;
-            if root.is_none_or(|root| root == team.unit()) {
-                bytes[..riding].copy_from_slice(&result);
-            }
-            return Ok(());
+        let (members, engine) = (team.members(), team.engine());
+        if team.size() == 1 {
+            return call.check(self, valid);
         }
-        let turn = call.open(self, valid)?;
-        let piece = (block_bytes / size).max(1).min((bytes.len() / size).div_ceil(team.size())) * size;
-        let mut stripes =
-            Stripes { stream: &self.stream, turn, root, size, piece, fold, staged: vec![0; piece * team.size()] };
-        let (guard, _inside) = (PanicGuard(&self.stream, Some(turn.seq)), Inside::enter());
-        bytes.chunks_mut(piece * team.size()).try_for_each(|stripe| stripes.reduce(stripe))?;
-        guard.disarm();
+        // Ranks that are dealt out to the nodes cannot combine their values there, so a step carries several.
+        let runs = if members.topology.most_runs > 1 { team.size() / 2 } else { 1 };
+        if bytes.len() > (RIDE_BYTES / runs).max(SHORT_BYTES).min(engine.site.settings.block_bytes()) {
+            let turn = call.carry(self, valid, &mut ())?;
+            let (guard, _inside) = (PanicGuard(&self.stream, Some(turn.seq)), Inside::enter());
+            engine.block_on(reduce_in_stripes(&self.stream, turn, root, bytes, size, fold))?;
+            guard.disarm();
+        } else if members.topology.has_two_levels() || root.is_some_and(|root| root != team.unit()) {
+            let value = valid.map(|()| Buffer::from_slice(bytes));
+            let wanted = if root.is_none_or(|root| root == team.unit()) { bytes.len() } else { 0 };
+            let keep = |result: &[u8]| bytes[..wanted].copy_from_slice(&result[..wanted]);
+            return call.combine(self, value, &mut |a, b, is_lower| fold(a, b, is_lower), keep);
+        } else {
+            call.carry(self, valid, &mut InPlace { values: bytes, partial: None, fold })?;
+        }
+        if bytes.len() > LINGER_FROM {
+            engine.linger();
+        }
         Ok(())
     }
 }
 
+/// The values of some units, grouped as a reduction groups them.
+fn total_of<T: Copy>(all: &[T], units: Range<usize>, op: &impl Fn(T, T) -> T) -> T {
+    if units.len() == 1 {
+        return all[units.start];
+    }
+    let [lower, upper] = halves(&units).map(|half| total_of(all, half, op));
+    op(lower, upper)
+}
+
 fn fold<T: Pod>(op: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8], bool) {
     const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-    move |mine, theirs, is_lower| {
+    #[inline(always)]
+    fn each<T: Pod>(mine: &mut [u8], theirs: &[u8], op: impl Fn(T, T) -> T) {
         for (mine, theirs) in mine.chunks_exact_mut(size_of::<T>()).zip(theirs.chunks_exact(size_of::<T>())) {
-            let (a, b) = (pod_read_unaligned(mine), pod_read_unaligned(theirs));
-            mine.copy_from_slice(cast_slice(&[if is_lower { op(b, a) } else { op(a, b) }]));
+            mine.copy_from_slice(cast_slice(&[op(pod_read_unaligned(mine), pod_read_unaligned(theirs))]));
         }
     }
+    move |mine, theirs, is_lower| if is_lower { each(mine, theirs, |a, b| op(b, a)) } else { each(mine, theirs, &op) }
 }

@@ -10,11 +10,12 @@ use bytemuck::{cast_slice, pod_collect_to_vec};
 use crate::base::error::{Result, error};
 use crate::base::id::DataKey;
 use crate::base::members::Members;
-use crate::engine::trouble::{Fate, blame};
-use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::engine::watch::Watch;
-use crate::matching::team::Team;
+use crate::failure::news::{Fate, Outlook, blame};
+use crate::stream::team::Team;
 use crate::sync::Relaxed;
+use crate::waiting::wait::{Origin, Reliance, Wait};
+use crate::waiting::wakers::Key;
 use crate::wire::codec::damaged;
 use crate::wire::message::Message;
 
@@ -44,26 +45,29 @@ impl Team {
         // A team's ID is a token that no stream has.
         let key = |tag| DataKey { token: members.id, seq: wait.seq, tag };
         let tell = |tag, body: &[u64]| {
-            members.others().for_each(|unit| engine.send(unit, &Message::Data { key: key(tag) }, &[cast_slice(body)]))
+            let message = Message::Data { digest: members.id, key: key(tag) };
+            members.others().for_each(|unit| engine.outbox.send(unit, &message, &[cast_slice(body)]))
         };
         let hear = |tag, from| {
-            let mut watch = Watch::new(engine, wait, Some(from));
-            let heard = engine.block_on(poll_fn(|_| {
-                watch.look(|mailbox| {
-                    match (mailbox.take(key(tag), from), mailbox.trouble.refusal(), mailbox.trouble.fate(from)) {
-                        (_, Some(refusal), _) => Some(Err(refusal.clone())),
-                        (Some(packet), ..) => Some(Ok(Some(packet))),
-                        (_, _, Some(Fate::Failed(cause))) => Some(Err(blame(cause, members))),
-                        (_, _, fate) => fate.map(|_| Ok(None)),
-                    }
-                })
-            }));
-            heard.map_err(|error| error.at(wait))
+            let mut watch = Watch::new(engine, wait, Key::token(members.id, wait.seq), Some(from));
+            let take = || {
+                // A unit's last message is delivered before its fate, so it is looked for afterwards.
+                let news = engine.failures.news();
+                match (news.refusal(), news.fate(from), engine.parcels.lock().take(key(tag), from)) {
+                    (Some(refusal), ..) => Some(Err(refusal.clone())),
+                    (.., Some(packet)) => Some(Ok(Some(packet))),
+                    (_, Some(Fate::Failed(cause)), _) => Some(Err(blame(cause, members))),
+                    (_, fate, _) => fate.map(|_| Ok(None)),
+                }
+            };
+            engine
+                .block_on(poll_fn(|cx| watch.poll(cx.waker(), take, |_| Outlook::Clear)))
+                .map_err(|error| error.at(wait))
         };
         // A survivor may be waiting for this unit on a team that lost nobody. The alarm ends that wait, so that it comes.
         let sound_alarm = |cause| {
             let alarm = Message::Alarm { token: members.id, cause };
-            members.others().for_each(|unit| engine.send(unit, &alarm, &[]));
+            members.others().for_each(|unit| engine.outbox.send(unit, &alarm, &[]));
         };
         let unexplained =
             || error!(PeerDied, "{} waits in `shrink`. Call it on every survivor.", members.call(engine.site.me));
@@ -86,8 +90,8 @@ impl Team {
         }
         let world: Box<[u32]> = proposal.iter().skip(1).map(|&unit| unit as u32).collect();
         let me = world.iter().position(|&unit| unit as usize == engine.site.me).ok_or_else(damaged)?;
-        let survivors = Members::new(proposal[0], format!("{}/survivors", self.name()), me, world);
-        engine.mailbox.lock().trouble.note_recovery(&survivors);
+        let survivors = Members::new(proposal[0], format!("{}/survivors", self.name()), me, world, &engine.site.nodes);
+        engine.failures.news().note_recovery(&survivors);
         Ok(Team::new(engine.clone(), survivors))
     }
 }

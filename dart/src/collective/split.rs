@@ -3,9 +3,9 @@
 use super::call::Call;
 use crate::base::error::{Result, error};
 use crate::base::members::Members;
-use crate::matching::context::Context;
-use crate::matching::header::{Arg, fingerprint};
-use crate::matching::team::Team;
+use crate::stream::context::Context;
+use crate::stream::header::{Arg, fingerprint};
+use crate::stream::team::Team;
 use crate::sync::Relaxed;
 
 impl Context {
@@ -74,7 +74,8 @@ impl Context {
         units.sort_by_key(|&unit| all[unit][1]);
         let me = units.iter().position(|&unit| unit == team.unit()).expect("a unit has its own colour");
         let world = units.iter().map(|&unit| team.members().world_unit(unit) as u32).collect();
-        Ok(Team::new(engine.clone(), Members::new(all[units[0]][2], format!("{}/{label}", team.name()), me, world)))
+        let name = format!("{}/{label}", team.name());
+        Ok(Team::new(engine.clone(), Members::new(all[units[0]][2], name, me, world, &engine.site.nodes)))
     }
 
     /// Collective: checks that this is the team's last context and that it has no allocation left, on any unit, and then
@@ -84,10 +85,10 @@ impl Context {
     #[track_caller]
     pub fn destroy_team(self) -> Result<()> {
         let team = self.team();
-        let mailbox = team.engine().mailbox.lock();
-        let others = mailbox.streams.held().filter(|key| key.team == team.members().id && **key != self.stream.key);
+        let names = team.engine().names.lock();
+        let others = names.held().filter(|key| key.team == team.members().id && **key != self.stream.key);
         let mut alive: Vec<_> = others.map(ToString::to_string).collect();
-        drop(mailbox);
+        drop(names);
         alive.sort();
         let local = if alive.is_empty() {
             Ok(())

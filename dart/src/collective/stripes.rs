@@ -1,61 +1,245 @@
 //! The element-wise reduction of a long slice, a stripe at a time.
 //!
-//! A stripe has one piece for each unit. Unit k gets every unit's piece k, folds them in unit order, and hands the result
-//! out. The grouping is fixed, so the bits do not depend on the order of arrival.
+//! Where nodes have several units, these first fold their stripes into their leader's, up a tree. The leaders, or else all
+//! units, then pair off in rounds. Each pair swaps halves of what is left, so that each ends with the result of one
+//! piece, and the same rounds in reverse hand the pieces out. Last the result goes down the nodes' trees.
+//!
+//! Only the values of consecutive units may be folded. So a unit holds one partial result for each run of consecutive
+//! units that it stands for: one if ranks are placed in blocks. The grouping is fixed, and so are the bits.
 
-use super::call::move_bytes;
+use std::ops::Range;
+
 use crate::base::error::Result;
-use crate::matching::stream::{Stream, Turn};
-use crate::wire::codec::damaged;
+use crate::base::schedule::Leg;
+use crate::stream::channel::Channel;
+use crate::stream::reduction::Fold;
+use crate::stream::state::{Stream, Turn};
 
-/// Folds the second run of elements into the first. The flag says that the second is the lower units'.
-pub(super) type Fold<'a> = dyn Fn(&mut [u8], &[u8], bool) + 'a;
+/// The partial results of a stripe take about this much memory.
+const STRIPE_BYTES: usize = 4 << 20;
 
-pub(super) struct Stripes<'a> {
-    pub stream: &'a Stream,
-    pub turn: Turn,
-    /// The only unit whose slice changes, if not all do.
-    pub root: Option<usize>,
-    /// The bytes of an element, and of a piece.
-    pub size: usize,
-    pub piece: usize,
-    pub fold: &'a Fold<'a>,
-    /// Room for a piece from each unit.
-    pub staged: Vec<u8>,
+/// The team has two units or more. With `root`, only that unit's slice changes.
+pub(super) async fn reduce_in_stripes(
+    stream: &Stream,
+    turn: Turn,
+    root: Option<usize>,
+    bytes: &mut [u8],
+    size: usize,
+    fold: &Fold<'_>,
+) -> Result<()> {
+    let members = stream.team.members();
+    let mut channel = Channel::open(stream, turn, size, 2);
+    let (plan, mut copy) = (Plan::new(stream, root), Vec::new());
+    for stripe in bytes.chunks_mut((STRIPE_BYTES / members.topology.most_runs / size).max(1) * size) {
+        let own = if root.is_none_or(|root| root == members.me) {
+            stripe
+        } else {
+            copy.clear();
+            copy.extend_from_slice(stripe);
+            &mut copy
+        };
+        let runs = vec![Run { units: members.me..members.me + 1, bytes: None }];
+        Stripe { own, runs, size, fold, channel: &mut channel }.reduce(&plan).await?;
+    }
+    Ok(())
 }
 
-impl Stripes<'_> {
-    /// The team has two units or more.
-    pub fn reduce(&mut self, stripe: &mut [u8]) -> Result<()> {
-        let (me, units) = (self.stream.team.unit(), self.stream.team.size());
-        let wants_result = |unit: usize| self.root.is_none_or(|root| root == unit);
-        let mut theirs: Vec<_> = stripe.chunks_mut(self.piece).enumerate().collect();
-        let mine = if me < theirs.len() { theirs.remove(me).1 } else { &mut [] };
-        let mut staged: Vec<_> = self.staged.chunks_mut(self.piece).map(|room| &mut room[..mine.len()]).collect();
-        let result = if wants_result(me) {
-            mine
-        } else {
-            staged[me].copy_from_slice(mine);
-            std::mem::take(&mut staged[me])
-        };
+/// A partner, and the runs of units for which it stands when the two meet.
+struct Meeting {
+    unit: usize,
+    runs: Vec<Range<usize>>,
+}
 
-        // From this unit outwards. The first piece is folded as it arrives; the others wait for their turn.
-        let sources: Vec<_> = (0..me).rev().chain(me + 1..units).filter(|_| !result.is_empty()).collect();
-        let sends: Vec<_> = theirs.iter().map(|(unit, piece)| (*unit, &**piece)).collect();
-        let mut received = vec![0; sources.len()];
-        self.stream.transfer(self.turn, self.size, &sends, &sources, &mut |place, bytes| {
-            let (unit, range) = (sources[place], received[place]..received[place] + bytes.len());
-            received[place] = range.end;
-            match place {
-                0 => (self.fold)(result.get_mut(range).ok_or_else(damaged)?, bytes, unit < me),
-                _ => staged[unit].get_mut(range).ok_or_else(damaged)?.copy_from_slice(bytes),
-            }
-            Ok(())
-        })?;
-        sources.iter().skip(1).for_each(|&unit| (self.fold)(result, staged[unit], unit < me));
+/// A round of halving.
+struct Swap {
+    with: Meeting,
+    keeps_upper: bool,
+    /// On the way back: whether this unit and the partner need each other's results.
+    takes: bool,
+    gives: bool,
+}
 
-        let sends = (0..units).filter(|&unit| unit != me && wants_result(unit)).map(|unit| (unit, &*result)).collect();
-        theirs.retain(|_| wants_result(me));
-        move_bytes(self.stream, self.turn, self.size, sends, theirs)
+/// One unit's part in a stripe. It is the same for all stripes.
+#[derive(Default)]
+struct Plan {
+    /// Each with whether it needs the result.
+    children: Vec<(Meeting, bool)>,
+    /// A unit that has a parent takes no part in the swaps.
+    parent: Option<(usize, bool)>,
+    swaps: Vec<Swap>,
+}
+
+fn runs_of(units: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for unit in units {
+        match runs.last_mut().filter(|run| run.end == unit) {
+            Some(run) => run.end += 1,
+            None => runs.push(unit..unit + 1),
+        }
     }
+    runs
+}
+
+impl Plan {
+    fn new(stream: &Stream, root: Option<usize>) -> Self {
+        let (members, mut plan) = (stream.team.members(), Plan::default());
+        let topology = &members.topology;
+        let is_wanted = |runs: &[Range<usize>]| root.is_none_or(|root| runs.iter().any(|run| run.contains(&root)));
+        // From the smallest subtree up.
+        for edge in stream.edges().iter().rev().filter(|edge| edge.leg == Leg::Down) {
+            let below = if edge.speaks { &edge.theirs } else { &edge.own };
+            let runs = runs_of(topology.neighbours[below.clone()].iter().copied());
+            let is_wanted = is_wanted(&runs);
+            match edge.speaks {
+                true => plan.children.push((Meeting { unit: edge.unit, runs }, is_wanted)),
+                false => plan.parent = Some((edge.unit, is_wanted)),
+            }
+        }
+        if plan.parent.is_some() {
+            return plan;
+        }
+        let by_node = topology.has_two_levels();
+        let place_of = |unit| if by_node { topology.node_of(unit) } else { unit };
+        let meet = |place: usize, places: Range<usize>| Meeting {
+            unit: if by_node { topology.leaders[place] } else { place },
+            runs: if by_node {
+                runs_of((0..members.size()).filter(|&unit| places.contains(&place_of(unit))))
+            } else {
+                vec![places]
+            },
+        };
+        // A power of two of seats. The first few are shared by two places, of which the second is the first's child.
+        let (place, count) = (place_of(members.me), if by_node { topology.leaders.len() } else { members.size() });
+        let (seats, shared) = (1 << count.ilog2(), count - (1 << count.ilog2()));
+        let seat_of = |place: usize| if place < 2 * shared { place / 2 } else { place - shared };
+        let first_at = |seat: usize| seat + seat.min(shared);
+        if place < 2 * shared {
+            let second = meet(place | 1, place | 1..(place | 1) + 1);
+            let is_wanted = is_wanted(&second.runs);
+            if place % 2 == 1 {
+                plan.parent = Some((meet(place - 1, 0..0).unit, is_wanted));
+                return plan;
+            }
+            plan.children.push((second, is_wanted));
+        }
+        let (seat, root_seat) = (seat_of(place), root.map(|root| seat_of(place_of(root))));
+        for distance in (0..usize::ilog2(seats)).map(|round| 1 << round) {
+            let (other, needs) =
+                (seat ^ distance, |seat: usize| root_seat.is_none_or(|root| root / distance == seat / distance));
+            let group = other / distance * distance;
+            let with = meet(first_at(other), first_at(group)..first_at(group + distance));
+            plan.swaps.push(Swap { with, keeps_upper: other < seat, takes: needs(seat), gives: needs(other) });
+        }
+        plan
+    }
+}
+
+struct Run {
+    units: Range<usize>,
+    /// The partial result, unless it is in the unit's own stripe.
+    bytes: Option<Vec<u8>>,
+}
+
+struct Stripe<'a, 'c> {
+    own: &'a mut [u8],
+    /// In unit order; no two are adjacent.
+    runs: Vec<Run>,
+    size: usize,
+    fold: &'a Fold<'a>,
+    channel: &'a mut Channel<'c>,
+}
+
+impl Stripe<'_, '_> {
+    async fn reduce(&mut self, plan: &Plan) -> Result<()> {
+        let whole = 0..self.own.len();
+        for (child, _) in &plan.children {
+            self.swap(child, whole.clone(), 0..0).await?;
+        }
+        if let Some((parent, is_wanted)) = plan.parent {
+            self.swap(&Meeting { unit: parent, runs: Vec::new() }, 0..0, whole.clone()).await?;
+            self.channel.copy(&[], &mut [(parent, &mut *self.own)][..usize::from(is_wanted)]).await?;
+        }
+        let (mut kept, mut halves) = (whole, Vec::new());
+        for swap in &plan.swaps {
+            let middle = kept.start + kept.len() / self.size / 2 * self.size;
+            let (lower, upper) = (kept.start..middle, middle..kept.end);
+            let given;
+            (kept, given) = if swap.keeps_upper { (upper, lower) } else { (lower, upper) };
+            self.swap(&swap.with, kept.clone(), given.clone()).await?;
+            halves.push((kept.clone(), given));
+        }
+        for (swap, (kept, given)) in plan.swaps.iter().zip(halves).rev() {
+            let (kept, given) = two_parts(self.own, kept, given);
+            let (sends, mut rooms) = ([(swap.with.unit, &*kept)], [(swap.with.unit, given)]);
+            self.channel.copy(&sends[..usize::from(swap.gives)], &mut rooms[..usize::from(swap.takes)]).await?;
+        }
+        let children = plan.children.iter().rev().filter(|(_, is_wanted)| *is_wanted);
+        self.channel.copy(&Vec::from_iter(children.map(|(child, _)| (child.unit, &*self.own))), &mut []).await
+    }
+
+    /// Sends the `given` part of each partial result, and takes in the `kept` part of the partner's.
+    async fn swap(&mut self, with: &Meeting, kept: Range<usize>, given: Range<usize>) -> Result<()> {
+        let len = self.own.len();
+        // A run that is not adjacent to one of this unit's gets a partial result of its own. The others are folded in as
+        // they arrive: into the run below, if there is one.
+        let (held, mut targets) = (self.runs.len(), Vec::new());
+        for theirs in &with.runs {
+            let find = |is_adjacent: &dyn Fn(&Run) -> bool| self.runs[..held].iter().position(is_adjacent);
+            let below = find(&|run| run.units.end == theirs.start).map(|run| (run, Some(false)));
+            targets.push(
+                below.or_else(|| Some((find(&|run| run.units.start == theirs.end)?, Some(true)))).unwrap_or_else(
+                    || {
+                        self.runs.push(Run { units: theirs.clone(), bytes: Some(vec![0; len]) });
+                        (self.runs.len() - 1, None)
+                    },
+                ),
+            );
+        }
+        let mut own = Some(&mut *self.own);
+        let buffers =
+            self.runs.iter_mut().map(|run| run.bytes.as_deref_mut().or_else(|| own.take()).expect("one run is own"));
+        let (mut rooms, sends): (Vec<_>, Vec<_>) =
+            buffers.map(|bytes| two_parts(bytes, kept.clone(), given.clone())).unzip();
+        let sends: Vec<_> = sends.into_iter().take(held).map(|bytes| (with.unit, &*bytes)).collect();
+        let mut sink = |place: usize, offset: usize, bytes: &[u8]| {
+            let room = &mut rooms[targets[place].0][offset..][..bytes.len()];
+            match targets[place].1 {
+                Some(is_lower) => (self.fold)(room, bytes, is_lower),
+                None => room.copy_from_slice(bytes),
+            }
+        };
+        self.channel.transfer(&sends, &vec![(with.unit, kept.len()); with.runs.len()], &mut sink).await?;
+        for (theirs, (run, _)) in with.runs.iter().zip(targets) {
+            let units = &mut self.runs[run].units;
+            *units = units.start.min(theirs.start)..units.end.max(theirs.end);
+        }
+        self.join_adjacent(kept);
+        Ok(())
+    }
+
+    fn join_adjacent(&mut self, part: Range<usize>) {
+        self.runs.sort_by_key(|run| run.units.start);
+        self.runs.dedup_by(|upper, lower| {
+            if lower.units.end != upper.units.start {
+                return false;
+            }
+            lower.units.end = upper.units.end;
+            match &upper.bytes {
+                Some(theirs) => {
+                    let mine = lower.bytes.as_deref_mut().unwrap_or(self.own);
+                    (self.fold)(&mut mine[part.clone()], &theirs[part.clone()], false);
+                }
+                None => lower.bytes.take().into_iter().for_each(|theirs| {
+                    (self.fold)(&mut self.own[part.clone()], &theirs[part.clone()], true);
+                }),
+            }
+            true
+        });
+    }
+}
+
+/// Two ranges that do not overlap.
+fn two_parts(bytes: &mut [u8], first: Range<usize>, second: Range<usize>) -> (&mut [u8], &mut [u8]) {
+    let [first, second] = bytes.get_disjoint_mut([first, second]).expect("they do not overlap");
+    (first, second)
 }

@@ -1,8 +1,8 @@
 //! Where an algorithm's local work runs.
 
 use crate::machine::pool::Inside;
-use crate::matching::context::{Context, Policy};
-use crate::matching::stream::PanicGuard;
+use crate::stream::context::{Context, Policy};
+use crate::stream::state::PanicGuard;
 
 /// Below this many elements, waking the pool costs more than it saves on a cheap closure.
 const PARALLEL_FROM: usize = 1 << 17;

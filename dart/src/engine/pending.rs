@@ -6,14 +6,13 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
+use super::{Engine, Manner};
 use crate::base::error::Result;
 use crate::base::mishap::Mishap;
-use crate::base::settings::ThreadLevel;
-use crate::engine::Engine;
-use crate::sync::Mutex;
+use crate::waiting::promise::Promise;
 
-/// Returns the outcome once, when there is one; until then it keeps the waker.
-type Take<T> = Box<dyn FnMut(Option<&Waker>) -> Option<Result<T>> + Send>;
+/// Returns the outcome once. The flag says that the caller blocks; otherwise the waker is an executor's.
+type Take<T> = Box<dyn FnMut(&Waker, bool) -> Poll<Result<T>> + Send>;
 
 /// A call under way: [`test`](Self::test) it, [`wait`](Self::wait) for it, or `.await` it, on any thread and in any order.
 ///
@@ -34,27 +33,41 @@ pub struct Pending<T> {
     rest: Option<(Arc<Engine>, Take<T>)>,
 }
 
-impl<T: Send + 'static> Pending<T> {
-    pub(crate) fn spawn(engine: &Arc<Engine>, protocol: impl Future<Output = Result<T>> + Send + 'static) -> Self {
-        let shared = Arc::new(Mutex::new((None, None::<Waker>)));
-        let (slot, owner) = (shared.clone(), engine.clone());
-        engine.spawn(Box::pin(async move {
+impl Engine {
+    /// Runs `protocol` as a task that keeps `promise`.
+    pub(crate) fn spawn_for<T: Send + 'static>(
+        self: &Arc<Self>,
+        promise: Promise<T>,
+        protocol: impl Future<Output = Result<T>> + Send + 'static,
+    ) {
+        let engine = self.clone();
+        self.spawn(Box::pin(async move {
             let mut protocol = pin!(protocol);
             // The program's operation runs on whichever thread drives the engine; its panic belongs to this handle.
             let outcome = std::future::poll_fn(|cx| {
-                catch_unwind(AssertUnwindSafe(|| protocol.as_mut().poll(cx)))
-                    .unwrap_or_else(|panic| Poll::Ready(Err(owner.own_failure(Mishap::of_panic(&*panic)))))
+                promise
+                    .while_running(|| catch_unwind(AssertUnwindSafe(|| protocol.as_mut().poll(cx))))
+                    .unwrap_or_else(|panic| Poll::Ready(Err(engine.own_failure(Mishap::of_panic(&*panic)))))
             });
-            let done = (Some(outcome.await), None);
-            let (_, waker) = std::mem::replace(&mut *slot.lock(), done);
-            // A waker's panic must not unwind through another call, which may be a phase's exit.
-            let _ = catch_unwind(AssertUnwindSafe(|| waker.into_iter().for_each(Waker::wake)));
+            let outcome = outcome.await;
+            promise.keep(outcome);
         }));
-        let take = move |waker: Option<&Waker>| {
-            let mut slot = shared.lock();
-            slot.1 = waker.cloned().or(slot.1.take());
-            slot.0.take()
-        };
+    }
+}
+
+impl Pending<()> {
+    /// One of any number of handles for one outcome.
+    pub(crate) fn sharing(engine: &Arc<Engine>, promise: Promise<()>) -> Self {
+        let take = move |waker: &Waker, blocks| promise.poll(waker, blocks, |outcome| outcome.clone());
+        Pending { outcome: None, rest: Some((engine.clone(), Box::new(take))) }
+    }
+}
+
+impl<T: Send + 'static> Pending<T> {
+    pub(crate) fn spawn(engine: &Arc<Engine>, protocol: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        let promise = Promise::new();
+        engine.spawn_for(promise.clone(), protocol);
+        let take = move |waker: &Waker, blocks| promise.poll(waker, blocks, Option::take);
         Pending { outcome: None, rest: Some((engine.clone(), Box::new(take))) }
     }
 
@@ -64,7 +77,9 @@ impl<T: Send + 'static> Pending<T> {
             return Pending { outcome: self.outcome.map(|outcome| outcome.map(change)), rest: None };
         };
         let mut change = Some(change);
-        let take = move |waker: Option<&Waker>| Some(take(waker)?.map(change.take()?));
+        let take = move |waker: &Waker, blocks| {
+            take(waker, blocks).map_ok(|value| change.take().expect("an outcome is taken once")(value))
+        };
         Pending { outcome: None, rest: Some((engine, Box::new(take))) }
     }
 }
@@ -76,14 +91,17 @@ impl<T> Pending<T> {
         Pending { outcome: Some(outcome), rest: None }
     }
 
-    fn advance(&mut self, waker: Option<&Waker>) -> bool {
+    fn advance(&mut self, waker: &Waker) -> bool {
         if let Some((engine, take)) = &mut self.rest {
             // Without a service thread nobody else keeps time for a program that never waits.
-            if engine.site.thread_level == ThreadLevel::Single {
-                engine.tick(std::time::Instant::now());
+            if engine.is_single_threaded() {
+                engine.tick(engine.clock.now());
             }
             engine.progress();
-            self.outcome = take(waker).or_else(|| engine.check_thread().err().map(Err));
+            self.outcome = match take(waker, false) {
+                Poll::Ready(outcome) => Some(outcome),
+                Poll::Pending => engine.check_thread().err().map(Err),
+            };
             self.rest.take_if(|_| self.outcome.is_some());
         }
         self.rest.is_none()
@@ -91,14 +109,14 @@ impl<T> Pending<T> {
 
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn test(&mut self) -> bool {
-        self.advance(None)
+        self.advance(Waker::noop())
     }
 
     /// Waits for the outcome.
     pub fn wait(self) -> Result<T> {
         let Some((engine, mut take)) = self.rest else { return self.outcome.expect("the handle was awaited before") };
         engine.check_thread()?;
-        engine.wait_for(|| take(None).map_or(Poll::Pending, Poll::Ready))
+        engine.wait_for(Manner::Eager, |waker| take(waker, true))
     }
 }
 
@@ -108,11 +126,11 @@ impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<T>> {
-        if self.advance(Some(cx.waker())) {
+        if self.advance(cx.waker()) {
             return Poll::Ready(self.outcome.take().expect("polled after completion"));
         }
         // Without a service thread only polling makes progress.
-        if self.rest.as_ref().is_some_and(|(engine, _)| engine.site.thread_level == ThreadLevel::Single) {
+        if self.rest.as_ref().is_some_and(|(engine, _)| engine.is_single_threaded()) {
             std::thread::yield_now();
             cx.waker().wake_by_ref();
         }

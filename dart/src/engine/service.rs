@@ -1,45 +1,127 @@
 //! The service thread: it drives the engine while the program's own threads compute.
+//!
+//! It often shares their core. If it spun there it would halve their speed, and if it yielded it would lose a whole time
+//! slice. A thread that wakes from a timed sleep runs at once. So it naps, briefly while work is recent, and for longer
+//! as that recedes. Once its naps are long, it also listens to the doorbell.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Engine;
 use crate::base::error::{Error, Result, error};
-use crate::sync::{Bell, Relaxed, SeqCst};
+use crate::machine::cores;
+use crate::sync::bell::Bell;
+use crate::sync::clock::Moment;
+use crate::sync::{Acquire, AtomicBool, Relaxed, Release, SeqCst, fence};
 
-/// After serving a request, the next is likely to follow soon.
-const STAY_AWAKE: Duration = Duration::from_micros(300);
-/// MPI cannot wake the thread, so a request to a unit that has long been left alone waits up to this long.
-const LONGEST_NAP: Duration = Duration::from_millis(4);
-/// Where no request can come, or an arrival wakes the thread.
+/// Each nap costs the computing thread a few microseconds.
+const SHORTEST_NAP: Duration = Duration::from_micros(70);
+/// Beyond this, the thread is woken for work that it is left.
+const LONG_NAP: Duration = Duration::from_micros(250);
+/// While a waiting thread does the work.
+const LONGEST_STAND_BY: Duration = Duration::from_millis(1);
+/// The network wakes nobody, so a request to a unit that has long been left alone waits up to this long.
+const LONGEST_NAP: Duration = Duration::from_millis(2);
+/// Where all that is urgent rings.
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Signals {
-    /// Another thread has driven the engine since the service thread last looked.
-    attended: AtomicBool,
-    asleep_for_long: AtomicBool,
+    /// Since the thread last looked, a request has come or a call has left work behind.
+    has_work: AtomicBool,
+    sleeps_long: AtomicBool,
     stop: AtomicBool,
-    wake: Bell,
+    /// Only `stop` rings it.
+    nap: Bell,
 }
 
 impl Signals {
     #[inline]
-    pub fn note_driver(&self) {
-        if !self.attended.load(Relaxed) {
-            self.attended.store(true, Relaxed);
+    pub fn note_work(&self) {
+        // A plain store would hide an earlier thread's work from the thread that takes the flag.
+        self.has_work.swap(true, Release);
+    }
+}
+
+impl Engine {
+    /// There is work that no thread of the program may come back to.
+    pub fn leave_to_service(&self) {
+        self.service.note_work();
+        // Pairs with the fence in `arm`: either the thread sees the work, or this sees that it must be woken.
+        fence(SeqCst);
+        if self.service.sleeps_long.load(Relaxed) {
+            self.transport().doorbell().ring(true);
         }
     }
 
-    /// There is work that nobody may be waiting for.
-    pub fn note_work(&self) {
-        if self.asleep_for_long.load(Relaxed) && self.asleep_for_long.swap(false, Relaxed) {
-            self.wake.ring();
+    pub(crate) fn stop_service(&self) {
+        self.service.stop.store(true, Relaxed);
+        self.service.nap.ring();
+        self.transport().doorbell().ring(true);
+    }
+
+    /// The thread's whole life.
+    pub(crate) fn serve(&self) {
+        let (signals, mut worked_at, mut stand_by) = (&self.service, Moment::default(), SHORTEST_NAP);
+        while !signals.stop.load(Relaxed) {
+            let now = self.clock.now();
+            self.tick(now);
+            if signals.has_work.swap(false, Acquire) {
+                worked_at = now;
+            }
+            let nap = ((now - worked_at) / 16).clamp(SHORTEST_NAP, LONGEST_NAP);
+            if self.crew.is_on_watch() {
+                // A waiting thread serves faster than this one could, and may need the same core.
+                stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
+                signals.nap.nap(nap.max(stand_by));
+                continue;
+            }
+            stand_by = SHORTEST_NAP;
+            if self.site.has_service_core {
+                self.poll_or(std::thread::yield_now);
+            } else if nap < LONG_NAP && !cfg!(loom) {
+                self.poll_or(|| signals.nap.nap(nap));
+            } else if self.sleep_long(nap) && self.tasks.any_unfinished() {
+                worked_at = now;
+            }
         }
+    }
+
+    fn poll_or(&self, pause: impl FnOnce()) {
+        // Open MPI reports at its next call what it has found in this one.
+        if !(self.progress() || self.transport().has_network() && self.progress()) {
+            pause();
+        } else if self.tasks.any_unfinished() || self.transport().is_busy() {
+            self.service.note_work();
+        }
+    }
+
+    /// Returns whether it found work instead.
+    fn sleep_long(&self, nap: Duration) -> bool {
+        let (signals, transport) = (&self.service, self.transport());
+        signals.sleeps_long.store(true, Relaxed);
+        // Any message may be the one that a task waits for.
+        let armed = if self.tasks.any_unfinished() {
+            transport.doorbell().any.arm()
+        } else {
+            transport.doorbell().urgent.arm()
+        };
+        let look =
+            || self.try_progress().and_then(|moved| Some(moved || transport.has_network() && self.try_progress()?));
+        let moved = look();
+        match moved {
+            // The thread that is delivering may have missed an arrival.
+            None => signals.nap.nap(LONG_NAP),
+            Some(false) if !signals.has_work.load(Relaxed) && !signals.stop.load(Relaxed) => {
+                armed.sleep(if transport.has_network() || transport.is_busy() { nap } else { LONGEST_SLEEP });
+            }
+            Some(_) => (),
+        }
+        signals.sleeps_long.store(false, Relaxed);
+        moved == Some(true)
     }
 }
 
@@ -54,7 +136,8 @@ impl Service {
     pub fn start(engine: &Arc<Engine>) -> Result<Self> {
         let shared = engine.clone();
         let serve = move || {
-            while let Err(panic) = catch_unwind(AssertUnwindSafe(|| serve(&shared))) {
+            cores::ask_for_prompt_wake_ups();
+            while let Err(panic) = catch_unwind(AssertUnwindSafe(|| shared.serve())) {
                 shared.break_down(&panicked(&*panic));
             }
         };
@@ -69,45 +152,9 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        self.0.service.stop.store(true, SeqCst);
-        self.0.service.wake.ring();
-        self.0.bell.ring();
+        self.0.stop_service();
         if let Some(thread) = self.1.take() {
             let _ = thread.join();
-        }
-    }
-}
-
-fn serve(engine: &Engine) {
-    let signals = &engine.service;
-    let is_rung = engine.transport.rings_bell();
-    let gets_requests = !is_rung && engine.site.near.len() < engine.site.nodes.len();
-    let mut worked = Instant::now();
-    loop {
-        let (wakes, rings) = (signals.wake.rings(), engine.bell.rings());
-        if signals.stop.load(SeqCst) {
-            return;
-        }
-        let now = Instant::now();
-        engine.tick(now);
-        // A waiting thread serves faster than this one could, and may need the same core.
-        if signals.attended.swap(false, Relaxed) {
-            let is_needed_soon = is_rung || gets_requests || engine.has_tasks();
-            signals.wake.sleep(wakes, if is_needed_soon { LONGEST_NAP / 4 } else { LONGEST_NAP });
-        } else if engine.progress() {
-            worked = now;
-        } else if !is_rung && now - worked < STAY_AWAKE {
-            std::thread::yield_now();
-        } else if gets_requests || engine.has_tasks() || engine.transport.is_busy() {
-            signals.wake.sleep(wakes, ((now - worked) / 8).min(LONGEST_NAP));
-        } else if is_rung {
-            engine.bell.sleep(rings, LONGEST_SLEEP);
-        } else {
-            signals.asleep_for_long.store(true, Relaxed);
-            signals.wake.sleep(wakes, LONGEST_SLEEP);
-            if !signals.asleep_for_long.swap(false, Relaxed) {
-                worked = Instant::now();
-            }
         }
     }
 }

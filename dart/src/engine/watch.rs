@@ -1,56 +1,68 @@
-//! One wait: it looks for its message, for a reason to give up, and makes itself known if it lasts.
+//! One wait: it looks for its message, then for a reason to give up, and leaves a waker if its caller will sleep.
 
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::task::{Poll, Waker};
 
 use super::Engine;
-use super::mailbox::Mailbox;
-use super::wait::Wait;
 use crate::base::error::Result;
-use crate::base::id::DataKey;
-use crate::wire::packet::Packet;
-
-const LIST_AFTER: Duration = Duration::from_millis(50);
+use crate::base::members::Members;
+use crate::failure::news::Outlook;
+use crate::sync::clock::Moment;
+use crate::waiting::wait::{Wait, will_sleep};
+use crate::waiting::wakers::{Key, Lasting, Ticket};
 
 pub(crate) struct Watch<'a> {
     engine: &'a Engine,
     wait: Wait<'a>,
+    key: Key,
+    /// The unit that it waits for, in the world team.
     from: Option<usize>,
+    /// The wakers' count of changes at the last look.
     seen: Option<u64>,
-    since: Option<Instant>,
-    listed: Option<u64>,
+    since: Option<Moment>,
+    ticket: Option<Ticket>,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(engine: &'a Engine, wait: Wait<'a>, from: Option<usize>) -> Self {
-        Watch { engine, wait, from, seen: None, since: None, listed: None }
+    #[inline]
+    pub fn new(engine: &'a Engine, wait: Wait<'a>, key: Key, from: Option<usize>) -> Self {
+        Watch { engine, wait, key, from, seen: None, since: None, ticket: None }
     }
 
-    pub fn has_lasted(&self) -> bool {
-        self.listed.is_some()
+    pub fn team(&self) -> &Members {
+        self.wait.team
     }
 
-    pub fn look_again(&mut self) {
-        self.seen = None;
-    }
-
-    /// Takes the mailbox's lock only if the bell has rung since the last look. It rings at least ten times a second.
-    pub fn look<T>(&mut self, take: impl FnOnce(&mut Mailbox) -> Option<Result<T>>) -> Poll<Result<T>> {
-        let rings = Some(self.engine.bell.rings());
-        if std::mem::replace(&mut self.seen, rings) == rings {
+    /// `take` finds what is waited for. `obstacle` gives reasons why it will not come, beyond the units' failures.
+    /// Whatever can change either must wake the key. All polls must have one waker, or else the no-op one.
+    pub fn poll<T>(
+        &mut self,
+        waker: &Waker,
+        mut take: impl FnMut() -> Option<Result<T>>,
+        obstacle: impl FnOnce(Moment) -> Outlook,
+    ) -> Poll<Result<T>> {
+        let engine = self.engine;
+        let changes = Some(engine.wakers.changes());
+        if std::mem::replace(&mut self.seen, changes) == changes && !will_sleep(waker) {
             return Poll::Pending;
         }
-        let mut mailbox = self.engine.mailbox.lock();
-        if let Some(outcome) = take(&mut mailbox) {
+        if let Some(outcome) = take() {
             return Poll::Ready(outcome);
         }
-        let now = Instant::now();
+        let now = engine.clock.now();
         let since = *self.since.get_or_insert(now);
-        if let Some(error) = mailbox.trouble.verdict(&self.wait, self.from, since) {
-            return Poll::Ready(Err(error));
+        if self.ticket.is_none() && will_sleep(waker) {
+            self.ticket =
+                Some(engine.wakers.enter(self.key, waker.clone(), Lasting::new(&self.wait, self.from, since)));
+            if let Some(outcome) = take() {
+                return Poll::Ready(outcome);
+            }
         }
-        if self.listed.is_none() && !cfg!(loom) && now - since > LIST_AFTER {
-            self.listed = Some(mailbox.stalls.list(&self.wait, self.from, since));
+        let failures = || engine.failures.any_news().map(|news| news.outlook(&self.wait, self.from, since, now));
+        match obstacle(now).or(|| failures().unwrap_or(Outlook::Clear)) {
+            // The message may have come after the look above, and just before the bad news.
+            Outlook::Lost(error) => return Poll::Ready(take().unwrap_or(Err(error))),
+            Outlook::Unsure => self.ticket.iter().for_each(|&ticket| engine.wakers.wake_at_each_tick(ticket)),
+            Outlook::Clear => (),
         }
         Poll::Pending
     }
@@ -59,20 +71,13 @@ impl<'a> Watch<'a> {
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
         if let Some(since) = self.since {
-            let waited = since.elapsed();
-            self.engine.tallies.shard(self.wait.token).waited_nanos.add(waited.as_nanos() as u64);
+            let waited = self.engine.clock.now() - since;
+            self.engine.outbox.tallies.shard(self.wait.token).waited_nanos.add(waited.as_nanos() as u64);
             #[cfg(feature = "tracing")]
             tracing::trace!(target: "dash", unit = self.engine.site.me, call = %self.wait, from = self.from, ?waited, "waited");
         }
-        if let Some(listed) = self.listed {
-            self.engine.mailbox.lock().stalls.unlist(listed);
+        if let Some(ticket) = self.ticket {
+            self.engine.wakers.leave(ticket);
         }
-    }
-}
-
-impl Engine {
-    pub async fn receive(&self, wait: Wait<'_>, key: DataKey, from: usize) -> Result<Packet> {
-        let mut watch = Watch::new(self, wait, Some(from));
-        std::future::poll_fn(|_| watch.look(|mailbox| mailbox.take(key, from).map(Ok))).await
     }
 }

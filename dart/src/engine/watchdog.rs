@@ -1,63 +1,81 @@
 //! Waits that last: after the stall time a report of who waits for what, and after the timeout an error.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Engine;
-use super::mailbox::Mailbox;
-use super::stalls::{Listed, Probe};
-use crate::base::error::error;
+use crate::base::error::{ErrorKind, error};
 use crate::base::notice::notice;
-use crate::sync::Relaxed;
-use crate::wire::message::{Message, Waiting};
+use crate::failure::stalls::{MOST_LINES, Probe, describe};
+use crate::sync::Mutex;
+use crate::sync::clock::{Moment, SharedMoment};
+use crate::waiting::wakers::Lasting;
+use crate::wire::message::{Message, Status, Waiting};
 
-const TICK_MILLIS: u64 = 100;
+pub(super) const TICK: Duration = Duration::from_millis(100);
 const TIME_TO_ANSWER: Duration = Duration::from_millis(700);
-/// Bounds the probes in a large job.
+/// A younger wait is not worth a line.
+const REPORT_FROM: Duration = Duration::from_millis(50);
+/// Bounds the probes in a large job, and the waits in an answer.
 const MOST_UNITS: usize = 256;
+const MOST_WAITS: usize = 1000;
 
-pub(super) struct Clock {
-    start: Instant,
-    next_tick: AtomicU64,
+#[derive(Default)]
+pub(super) struct Watchdog {
+    ticked_at: SharedMoment,
+    probe: Mutex<Option<Probe>>,
 }
 
-impl Clock {
-    pub fn new() -> Self {
-        Clock { start: Instant::now(), next_tick: TICK_MILLIS.into() }
+impl Watchdog {
+    pub fn hear(&self, from: usize, status: Status) {
+        if let Some(probe) = &mut *self.probe.lock() {
+            probe.answers.entry(from).and_modify(|answer| *answer = Some(status));
+        }
     }
 }
 
 impl Engine {
-    pub(super) fn answer_probe(&self, from: usize) {
-        let status = self.mailbox.lock().status();
-        self.send(from, &Message::Status { status }, &[]);
+    /// What this unit is waiting for, the oldest first.
+    pub(super) fn status(&self) -> Status {
+        let now = self.clock.now();
+        let waits = self.wakers.inspect(|waits| {
+            let mut waits: Vec<_> = waits.filter(|wait| now - wait.since >= REPORT_FROM).collect();
+            waits.sort_by_key(|wait| wait.since);
+            waits.iter().take(MOST_WAITS).map(|wait| describe(wait, now)).collect()
+        });
+        let names = self.names.lock();
+        let unmatched =
+            names.unmatched().take(MOST_LINES).map(|(key, from)| format!("{key} from unit {from}")).collect();
+        Status { waits, unmatched }
     }
 
-    /// Ten times a second, makes every wait look again, for the rules that depend on time.
-    pub fn tick(&self, now: Instant) {
-        let (millis, due) = ((now - self.clock.start).as_millis() as u64, self.clock.next_tick.load(Relaxed));
-        if millis >= due && self.clock.next_tick.compare_exchange(due, millis + TICK_MILLIS, Relaxed, Relaxed).is_ok() {
-            self.bell.ring();
+    /// Ten times a second, wakes the waits whose outcome depends on time. The caller drives the engine next.
+    #[inline]
+    pub fn tick(&self, now: Moment) {
+        if self.watchdog.ticked_at.claim_every(TICK, now) {
+            self.wakers.tick();
             self.watch_for_stalls(now);
         }
     }
 
-    fn watch_for_stalls(&self, now: Instant) {
-        let (settings, mut mailbox) = (&self.site.settings, self.mailbox.lock());
-        if let Some((error, since)) = &mailbox.trouble.breakdown {
+    fn watch_for_stalls(&self, now: Moment) {
+        let settings = &self.site.settings;
+        if let Some((error, since)) = self.failures.any_news().and_then(|news| news.breakdown.clone()) {
             // The program has not even come to leave `run`, which would have ended the job sooner.
-            if now - *since > settings.grace().saturating_mul(2) && error.kind() == crate::ErrorKind::Timeout {
-                self.transport.abort(error);
+            if now - since > settings.grace().saturating_mul(2) && error.kind() == ErrorKind::Timeout {
+                self.transport().abort(&error);
             }
             return;
         }
-        let Some(probe) = &mailbox.stalls.probe else { return self.start_probe(&mut mailbox, now) };
-        if probe.answers.values().any(Option::is_none) && now - probe.since < TIME_TO_ANSWER {
+        let mut slot = self.watchdog.probe.lock();
+        if slot.is_none() {
+            *slot = self.start_probe(now);
             return;
         }
-        let probe = mailbox.stalls.probe.take().expect("seen above");
-        drop(mailbox);
+        let is_over =
+            |probe: &mut Probe| probe.answers.values().all(Option::is_some) || now - probe.since >= TIME_TO_ANSWER;
+        let Some(probe) = slot.take_if(is_over) else { return };
+        drop(slot);
         let report = probe.report(self.site.me);
         if probe.is_fatal {
             return self.break_down(&error!(Timeout, "DASH_TIMEOUT ran out: {report}"));
@@ -70,20 +88,18 @@ impl Engine {
         }
     }
 
-    fn start_probe(&self, mailbox: &mut Mailbox, now: Instant) {
+    fn start_probe(&self, now: Moment) -> Option<Probe> {
         let settings = &self.site.settings;
-        let is_fatal = |wait: &Listed| settings.timeout.is_some_and(|timeout| now - wait.since >= timeout);
-        let is_due = |wait: &&Listed| is_fatal(wait) || !wait.reported && now - wait.since >= settings.stall_report();
-        let Some(wait) = mailbox.stalls.waits.values().filter(is_due).min_by_key(|wait| wait.since).cloned() else {
-            return;
-        };
-        for other in mailbox.stalls.waits.values_mut() {
-            other.reported |= now - other.since >= settings.stall_report() / 2;
-        }
+        let is_fatal = |wait: &Lasting| settings.timeout.is_some_and(|timeout| now - wait.since >= timeout);
+        let is_due = |wait: &Lasting| is_fatal(wait) || !wait.reported && now - wait.since >= settings.stall_report();
+        let lasting =
+            self.wakers.inspect(|waits| waits.filter(|wait| is_due(wait)).min_by_key(|wait| wait.since).cloned())?;
+        self.wakers
+            .inspect(|waits| waits.for_each(|wait| wait.reported |= now - wait.since >= settings.stall_report() / 2));
         let mut answers: BTreeMap<_, _> =
-            wait.team.others().take(MOST_UNITS).chain(wait.from).map(|unit| (unit, None)).collect();
-        answers.keys().for_each(|&unit| self.send(unit, &Message::Probe {}, &[]));
-        answers.insert(self.site.me, Some(mailbox.status()));
-        mailbox.stalls.probe = Some(Probe { is_fatal: is_fatal(&wait), wait, since: now, answers });
+            lasting.team.others().take(MOST_UNITS).chain(lasting.from).map(|unit| (unit, None)).collect();
+        answers.keys().for_each(|&unit| self.outbox.send(unit, &Message::Probe {}, &[]));
+        answers.insert(self.site.me, Some(self.status()));
+        Some(Probe { wait: describe(&lasting, now), is_fatal: is_fatal(&lasting), lasting, since: now, answers })
     }
 }

@@ -61,3 +61,20 @@ pub(crate) fn note_calling_thread(site: &Site) {
         let _ = CALLER.try_with(|caller| note_threads(site, caller.0));
     }
 }
+
+/// Asks the kernel to end this thread's naps on time, and to run it at once then, even on a busy core.
+pub(crate) fn ask_for_prompt_wake_ups() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the attributes are plain numbers, of the size that is passed. A kernel that refuses changes nothing.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1usize);
+        let (mut attributes, size) = (std::mem::zeroed::<libc::sched_attr>(), size_of::<libc::sched_attr>());
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            // From Linux 6.12, a thread with a shorter time slice pre-empts one with a longer. This is the shortest.
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}

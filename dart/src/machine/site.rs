@@ -33,6 +33,7 @@ pub(crate) struct Site {
     pub survives_failures: bool,
     pub cores: usize,
     pub threads: usize,
+    pub has_service_core: bool,
     /// This unit is the one to say so if the launcher's binding leaves threads short of cores.
     pub reports_binding: bool,
 }

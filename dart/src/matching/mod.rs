@@ -1,13 +1,6 @@
-//! The protocol under every collective: a named line, a header exchange on it, and the data that may follow.
-//!
-//! Each protocol is one `async fn`. A blocking call polls it on its own stack; an asynchronous call leaves it to the engine.
+//! Where a message waits for its call: steps by name, data by token, and answers by request. Each has its own lock.
 
-pub(crate) mod context;
-pub(crate) mod exchange;
-pub(crate) mod flags;
-pub(crate) mod header;
-mod steps;
-pub(crate) mod stream;
-pub(crate) mod tag;
-pub(crate) mod team;
-pub(crate) mod transfer;
+pub(crate) mod names;
+pub(crate) mod parcels;
+pub(crate) mod requests;
+pub(crate) mod routes;

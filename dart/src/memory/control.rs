@@ -7,8 +7,8 @@ use crate::sync::AtomicU64;
 
 pub(super) const RESERVE_ORDER: u32 = 22;
 pub(super) const RESERVE_OFFSET: u64 = CONTROL_BYTES - (1 << RESERVE_ORDER);
-/// The directory of non-collective allocations and the inbox rings must end before this offset.
-const WORDS_OFFSET: u64 = RESERVE_OFFSET - 64;
+/// The directory of non-collective allocations and the inbox must end before this offset.
+pub(crate) const WORDS_OFFSET: u64 = RESERVE_OFFSET - 64;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Posted {

@@ -90,20 +90,20 @@ impl Drop for Pin {
 fn loom_a_pinned_block_is_not_reused() {
     crate::sync::model(3, || {
         let placed = |offset| Placement { offset, bytes: offset, element_size: 1 };
-        let shared = Arc::new(([0; ENTRY_WORDS].map(AtomicU64::new), AtomicU64::new(1)));
+        let shared = Arc::new(([0; ENTRY_WORDS].map(AtomicU64::new), crate::sync::Plain::new(1)));
         Entry(&shared.0).open(1, placed(1));
         let visitor = loom::thread::spawn({
             let shared = shared.clone();
             move || {
                 if let Some(placement) = Entry(&shared.0).pin(1) {
-                    assert_eq!((placement, shared.1.load(Relaxed)), (placed(1), 1));
+                    assert_eq!((placement, shared.1.get()), (placed(1), 1));
                     Entry(&shared.0).unpin();
                 }
             }
         });
         Entry(&shared.0).close();
         if Entry(&shared.0).is_free() {
-            shared.1.store(2, Relaxed);
+            shared.1.set(2);
             Entry(&shared.0).open(2, placed(2));
         }
         visitor.join().unwrap();

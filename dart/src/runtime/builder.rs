@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::base::error::Error;
 use crate::base::settings::{Settings, ThreadLevel};
-use crate::engine::wait::Origin;
-use crate::matching::context::Context;
 use crate::memory::ulimit;
+use crate::stream::context::Context;
+use crate::waiting::wait::Origin;
 
 /// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and ends MPI.
 ///
@@ -77,6 +77,8 @@ impl Builder {
         shared_memory: bool,
         /// `DASH_HUGE_PAGES`: whether large arrays get huge pages, which commits their memory when they are allocated.
         huge_pages: bool,
+        /// `DASH_SERVICE_CORE`: whether the service thread polls all the time, on a core that local work then leaves to it.
+        service_core: bool,
         /// `DASH_STALL_REPORT`: how long a call waits before the unit prints who waits for what.
         stall_report: Duration,
         /// `DASH_TIMEOUT`: how long a call waits before the job fails. By default for ever.

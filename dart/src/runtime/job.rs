@@ -3,7 +3,6 @@
 use std::fmt::Debug;
 use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::closing::Closing;
 use super::life::{Ending, PROCESS_IS_SINGLE, live};
@@ -12,14 +11,14 @@ use crate::base::error::Error;
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::Engine;
-use crate::engine::trouble::Fate;
-use crate::engine::wait::Origin;
+use crate::failure::news::Fate;
 use crate::machine::launcher::note_lone_unit;
-use crate::matching::context::Context;
+use crate::stream::context::Context;
 use crate::sync::Relaxed;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
+use crate::waiting::wait::Origin;
 
 /// Starts and ends MPI around [`run_unit`].
 pub(super) fn run_whole<R, E: From<Error> + Debug>(
@@ -82,13 +81,13 @@ fn run_unit<R, E: From<Error> + Debug>(
 /// Hands the other units this one's last messages, without which they cannot leave.
 fn prepare_closing(engine: Arc<Engine>, cluster: Arc<Cluster>, cause: Option<Error>) -> Closing {
     let site = &engine.site;
-    let (grace, start) = (site.settings.grace(), Instant::now());
-    let is_dead = |unit: &usize| matches!(engine.mailbox.lock().trouble.fate(*unit), Some(Fate::Died));
-    cluster.flush_inbox(&site.near.keys().copied().filter(is_dead).collect::<Vec<_>>(), grace);
+    let (grace, start) = (site.settings.grace(), engine.clock.now());
+    let is_dead = |unit: &usize| matches!(engine.failures.news().fate(*unit), Some(Fate::Died));
+    cluster.flush_inbox(&site.near.keys().copied().filter(is_dead).collect::<Vec<_>>(), &engine.clock, grace);
     // After a failure the others leave by themselves, and what is sent to a dead unit may never be taken.
-    let has_unsent = || cause.is_none() && !site.survives_failures && cluster.network.is_busy();
-    while has_unsent() && start.elapsed() < grace {
-        cluster.network.poll(&mut Vec::new());
+    let has_unsent = || cause.is_none() && !site.survives_failures && cluster.network.has_unsent();
+    while has_unsent() && engine.clock.now() - start < grace {
+        cluster.network.poll(&engine.clock, &mut Vec::new());
         std::thread::yield_now();
     }
     let (me, units, thread_level, has_unsent) = (site.me, site.nodes.len(), site.thread_level, has_unsent());

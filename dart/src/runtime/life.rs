@@ -3,25 +3,27 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::fmt::Debug;
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, error};
 use crate::base::id::DataKey;
 use crate::base::mishap::Mishap;
 use crate::base::notice::notice;
 use crate::base::panics;
 use crate::base::settings::ThreadLevel;
-use crate::engine::trouble::{Fate, blame};
-use crate::engine::wait::{Origin, Reliance, Wait};
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, Service};
-use crate::matching::context::Context;
-use crate::matching::team::Team;
+use crate::failure::news::{Fate, Outlook, blame};
+use crate::stream::context::Context;
+use crate::stream::team::Team;
 use crate::sync::Relaxed;
+use crate::sync::clock::Moment;
+use crate::waiting::wait::{Origin, Reliance, Wait};
+use crate::waiting::wakers::Key;
 use crate::wire::codec::{Field, decode};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
@@ -79,7 +81,7 @@ pub(super) fn live<R, E: From<Error> + Debug>(
 
 /// A worker's panic says more than the `unwrap` of its `join`.
 fn cause_of_panic(engine: &Engine, panic: &(dyn Any + Send)) -> Error {
-    let (text, earlier) = (panics::text(panic), engine.mailbox.lock().trouble.first_panic.clone());
+    let (text, earlier) = (panics::text(panic), engine.failures.news().first_panic.clone());
     let is_echo = text.contains("Any { .. }") || text.contains("a scoped thread panicked");
     earlier.filter(|_| is_echo).unwrap_or_else(|| engine.own_failure(Mishap::of_panic(panic)))
 }
@@ -98,7 +100,7 @@ pub(super) fn leave(
     ctx: Option<Context>,
 ) -> Option<Error> {
     let engine = world.engine();
-    let breakdown = engine.mailbox.lock().trouble.breakdown.clone();
+    let breakdown = engine.failures.news().breakdown.clone();
     let cause = breakdown.map(|(error, _)| error).or(cause);
     engine.depart(
         error!(ShutDown, "`run` has ended on unit {}. Finish all calls inside it.", engine.site.me),
@@ -111,7 +113,7 @@ pub(super) fn leave(
     // Asynchronous calls now end with the refusal.
     engine.progress();
     if engine.site.settings.report_leaks == Some(true) {
-        let mut leaked: Vec<_> = engine.mailbox.lock().streams.held().map(ToString::to_string).collect();
+        let mut leaked: Vec<_> = engine.names.lock().held().map(ToString::to_string).collect();
         leaked.sort();
         if !leaked.is_empty() {
             notice(format_args!("unit {} leaked at shutdown: {}", engine.site.me, leaked.join(", ")));
@@ -125,19 +127,20 @@ struct Farewell<'a> {
     origin: Origin,
     bounded: bool,
     own: Option<Error>,
-    failed_at: Cell<Option<Instant>>,
+    failed_at: Cell<Option<Moment>>,
 }
 
 impl Farewell<'_> {
     /// An all-reduce of the causes.
     fn along_edges(&self, mut cause: Option<Error>) -> Option<Error> {
         let (engine, members) = (self.world.engine(), self.world.members());
-        for round in members.rounds.iter().map(|round| &members.edges[round.clone()]) {
-            round.iter().for_each(|edge| engine.send(edge.peer, &Message::Data { key: FAREWELL }, &[&cause.encoded()]));
+        let (schedule, message) = (&members.schedule, Message::Data { digest: FAREWELL.token, key: FAREWELL });
+        for round in schedule.rounds.iter().map(|round| &schedule.edges[round.clone()]) {
+            round.iter().for_each(|edge| engine.outbox.send(edge.port.peer, &message, &[&cause.encoded()]));
             for edge in round {
-                let packet: Packet = self.wait(edge.peer, |mailbox| mailbox.take(FAREWELL, edge.peer));
+                let packet: Packet = self.wait(edge.port.peer, || engine.parcels.lock().take(FAREWELL, edge.port.peer));
                 let theirs = decode(&packet).unwrap_or_else(Some);
-                cause = if edge.counts { earlier(cause, theirs) } else { cause };
+                cause = if edge.listens { earlier(cause, theirs) } else { cause };
             }
         }
         cause
@@ -146,45 +149,38 @@ impl Farewell<'_> {
     /// Where units may die no edge can be relied on, so each has told all.
     fn with_each(&self, cause: Option<Error>) -> Option<Error> {
         let cause_of = |unit| {
-            self.wait(unit, |mailbox| {
-                mailbox
-                    .trouble
-                    .fate(unit)
-                    .map(|fate| if let Fate::Failed(cause) = fate { Some(cause.clone()) } else { None })
-            })
+            let cause_in = |fate: &Fate| if let Fate::Failed(cause) = fate { Some(cause.clone()) } else { None };
+            self.wait(unit, || self.world.engine().failures.news().fate(unit).map(cause_in))
         };
         self.world.members().others().map(cause_of).fold(cause, earlier)
     }
 
-    fn wait<T>(&self, from: usize, mut take: impl FnMut(&mut crate::engine::mailbox::Mailbox) -> Option<T>) -> T {
-        let engine = self.world.engine();
-        let mut watch =
-            Watch::new(engine, Wait::outside(self.world.members(), None, self.origin, Reliance::Nobody), Some(from));
-        engine.wait_for(|| {
-            let mut known = None;
-            let taken = watch.look(|mailbox| {
-                let own = self.own.as_ref().or(mailbox.trouble.breakdown.as_ref().map(|(error, _)| error));
-                known = mailbox.trouble.failures().cloned().map(Some).fold(own.cloned(), earlier);
-                take(mailbox).map(Result::Ok)
-            });
-            if let Poll::Ready(Ok(value)) = taken {
-                return Poll::Ready(value);
-            }
-            known.filter(|_| self.bounded).inspect(|cause| self.abort_if_late(cause));
-            Poll::Pending
-        })
+    fn wait<T>(&self, from: usize, take: impl Fn() -> Option<T>) -> T {
+        let (engine, wait) =
+            (self.world.engine(), Wait::outside(self.world.members(), None, self.origin, Reliance::Nobody));
+        let mut watch = Watch::new(engine, wait, Key::token(FAREWELL.token, FAREWELL.seq), Some(from));
+        let watch_the_time = |now| {
+            let news = engine.failures.news();
+            let own = self.own.as_ref().or(news.breakdown.as_ref().map(|(error, _)| error));
+            let known = news.failures().cloned().map(Some).fold(own.cloned(), earlier);
+            drop(news);
+            known.filter(|_| self.bounded).inspect(|cause| self.abort_if_late(cause, now));
+            Outlook::Unsure
+        };
+        let taken = engine.block_on(poll_fn(|cx| watch.poll(cx.waker(), || take().map(Ok), watch_the_time)));
+        taken.expect("a wait that relies on nobody does not fail")
     }
 
-    fn abort_if_late(&self, cause: &Error) {
+    fn abort_if_late(&self, cause: &Error, now: Moment) {
         let engine = self.world.engine();
-        let since = self.failed_at.get().unwrap_or_else(Instant::now);
+        let since = self.failed_at.get().unwrap_or(now);
         self.failed_at.set(Some(since));
         let head_start = if cause.unit() == Some(engine.site.me) { Duration::ZERO } else { HEAD_START };
-        if since.elapsed() > engine.site.settings.grace().saturating_add(head_start) {
+        if now - since > engine.site.settings.grace().saturating_add(head_start) {
             // The hook has printed a panic's text already.
             let shown = if cause.message().starts_with("panic: ") { "a panic, shown above" } else { cause.message() };
             let unit = cause.unit().unwrap_or_default();
-            engine.transport.abort(&error!(
+            engine.transport().abort(&error!(
                 PeerFailed,
                 "not all units left `run` within DASH_GRACE after unit {unit} failed: {shown}"
             ));

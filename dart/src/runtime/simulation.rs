@@ -11,15 +11,17 @@ use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
-use crate::engine::wait::Origin;
 use crate::machine::cores;
 use crate::machine::site::Site;
-use crate::matching::context::Context;
 use crate::memory::arenas::Arenas;
 use crate::memory::budget::Budgets;
 use crate::memory::limit::memory_limit;
+use crate::stream::context::Context;
 use crate::sync::Relaxed;
+use crate::sync::clock::Clock;
+use crate::transport::Transport;
 use crate::transport::in_process::{Fabric, InProcess};
+use crate::waiting::wait::Origin;
 
 /// Runs `main` on `units` threads of this process, each as one unit, and returns their results. It needs no MPI.
 ///
@@ -161,6 +163,10 @@ pub(super) struct World<'a> {
 impl World<'_> {
     /// For the unit's own thread.
     pub fn engine(&self, me: usize) -> Arc<Engine> {
+        self.engine_on(me, Arc::new(InProcess { fabric: self.fabric.clone(), me }))
+    }
+
+    fn engine_on(&self, me: usize, transport: Arc<dyn Transport>) -> Arc<Engine> {
         let (units, settings) = (self.plan.units, &self.settings);
         let nodes: Vec<_> = (0..units).map(|unit| (unit * self.plan.nodes.min(units) / units) as u32).collect();
         let is_near = |unit: &usize| *unit == me || nodes[*unit] == nodes[me] && settings.shared_memory != Some(false);
@@ -178,10 +184,10 @@ impl World<'_> {
             survives_failures: !self.plan.kills.is_empty(),
             cores: self.cores.0,
             threads: settings.pool_threads(thread_level, self.cores.1 / units),
+            has_service_core: settings.has_service_core(thread_level, self.cores.1 / units),
             reports_binding: false,
         };
-        let mut engine =
-            Engine::new(site, Box::new(InProcess { fabric: self.fabric.clone(), me }), self.fabric.bells[me].clone());
+        let mut engine = Engine::new(site, transport, Clock::default());
         if let Some(last) = self.plan.kills.iter().filter(|(unit, _)| *unit == me).map(|(_, after)| *after).min() {
             let (fabric, begun) = (self.fabric.clone(), AtomicU64::new(0));
             engine.fuse = Some(Box::new(move |engine| {
@@ -199,21 +205,30 @@ impl World<'_> {
 mod tests {
     use super::*;
     use crate::ErrorKind;
-    use crate::transport::{Event, Transport};
+    use crate::sync::bell::Doorbell;
+    use crate::transport::Event;
 
     struct PanicsOnServiceThread(InProcess, std::sync::Once);
 
     impl Transport for PanicsOnServiceThread {
-        fn send(&self, to: usize, parts: &[&[u8]]) {
-            self.0.send(to, parts);
+        fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool) {
+            self.0.send(to, parts, is_urgent);
         }
 
-        fn poll(&self, events: &mut Vec<Event>) -> bool {
+        fn doorbell(&self) -> &Doorbell {
+            self.0.doorbell()
+        }
+
+        fn is_busy(&self) -> bool {
+            self.0.is_busy()
+        }
+
+        fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {
             if std::thread::current().name() == Some("dash-service") && !self.1.is_completed() {
                 self.1.call_once(|| ());
                 panic!("a bug in the transport");
             }
-            self.0.poll(events)
+            self.0.poll(clock, events)
         }
     }
 
@@ -222,12 +237,8 @@ mod tests {
         let plan = Simulation::new(2);
         let world = plan.world().unwrap();
         let unit = |me| {
-            let mut engine = world.engine(me);
-            if me == 0 {
-                let transport =
-                    PanicsOnServiceThread(InProcess { fabric: world.fabric.clone(), me }, std::sync::Once::new());
-                Arc::get_mut(&mut engine).unwrap().transport = Box::new(transport);
-            }
+            let faulty = PanicsOnServiceThread(InProcess { fabric: world.fabric.clone(), me }, std::sync::Once::new());
+            let engine = if me == 0 { world.engine_on(me, Arc::new(faulty)) } else { world.engine(me) };
             let main = |ctx: &Context| {
                 while me == 0 && engine.admit(None).is_ok() {
                     std::thread::yield_now();

@@ -20,6 +20,7 @@ use crate::memory::budget::Budgets;
 use crate::memory::limit::{Bytes, Limits, own_limits};
 use crate::memory::mapping::Mapping;
 use crate::memory::ulimit;
+use crate::sync::clock::Clock;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
@@ -193,9 +194,13 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         survives_failures: survives_failures(),
         cores,
         threads: settings.pool_threads(thread_level, quota / sharers),
+        has_service_core: settings.has_service_core(thread_level, quota / sharers),
         reports_binding: is_first(|card| card.is_bound == 1),
         settings,
     };
+    if me == 0 && site.settings.service_core == Some(true) && !site.has_service_core {
+        notice("DASH_SERVICE_CORE is ignored: a unit needs two cores and the `multiple` or `serialized` thread level.");
+    }
     cores::note_threads(&site, site.threads);
-    Ok((Arc::new(Engine::new(site, Box::new(cluster.clone()), Arc::default())), cluster))
+    Ok((Arc::new(Engine::new(site, cluster.clone(), Clock::default())), cluster))
 }

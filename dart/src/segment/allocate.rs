@@ -2,24 +2,26 @@
 
 use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 
 use super::reach::{Part, Reach};
 use crate::base::error::{Error, Result, error};
 use crate::base::id::{AllocId, Space};
-use crate::engine::segments::Served;
-use crate::engine::wait::Origin;
-use crate::matching::exchange::{Header, concatenate};
-use crate::matching::header::{Arg, Args, signature};
-use crate::matching::stream::{Name, Stream, Turn};
-use crate::matching::tag;
-use crate::matching::team::Team;
+use crate::engine::watch::Watch;
+use crate::failure::news::Outlook;
 use crate::memory::heap::Block;
 use crate::memory::table::SegmentId;
-use crate::sync::has_passed;
+use crate::owner::segments::Served;
+use crate::stream::exchange::Header;
+use crate::stream::header::{Arg, Args, signature};
+use crate::stream::reduction::{Reduction, concatenate};
+use crate::stream::state::{Name, Stream, Turn};
+use crate::stream::tag;
+use crate::stream::team::Team;
+use crate::waiting::wait::{Origin, Reliance, Wait};
+use crate::waiting::wakers::Key;
 use crate::wire::codec::Buffer;
 use crate::wire::request::Target;
 
@@ -64,7 +66,7 @@ impl Reserve<'_> {
                 || error!(Exhausted, "all 65,536 segment IDs of the team are live. Drop some arrays on every unit.");
             self.id = Some(self.team.0.directory.ids.take().ok_or_else(exhausted)?);
         }
-        let is_exposed = block.region.as_ref().is_some_and(|region| engine.transport.expose(region));
+        let is_exposed = block.region.as_ref().is_some_and(|region| engine.transport().expose(region));
         let address = if is_exposed { block.span.base().addr() as u64 } else { 0 };
         let (generation, index) = self.id.map_or((0, 0), |id| (id.generation, id.index));
         Ok(Offer { offset: block.offset, len, address, shape, generation, index, wants_retry: 0 })
@@ -138,11 +140,12 @@ impl Allocation {
         };
         let mut offers = self.gather(args, None, offer().or_else(may_retry)).await?;
         if offers.iter().any(|offer| offer.wants_retry != 0) {
-            let start = Instant::now();
-            let again = poll_fn(|_| match offer() {
-                Err(_) if !has_passed(start, TIME_FOR_RELEASES) => Poll::Pending,
-                outcome => Poll::Ready(outcome),
-            });
+            let (start, wait) =
+                (engine.clock.now(), Wait { reliance: Reliance::Nobody, ..self.stream.wait(self.turn) });
+            let mut watch = Watch::new(engine, wait, Key::RELEASE, None);
+            let mut retry =
+                || Some(offer()).filter(|offer| offer.is_ok() || engine.clock.now().is_past(start, TIME_FOR_RELEASES));
+            let again = poll_fn(move |cx| watch.poll(cx.waker(), &mut retry, |_| Outlook::Unsure));
             offers = self.gather(args, Some(tag::SECOND_EXCHANGE), again.await).await?;
         }
         if offers.iter().any(|offer| offer.shape != shape) {
@@ -168,9 +171,12 @@ impl Allocation {
     }
 
     async fn gather<T: Pod>(&self, args: Args<'_>, tag: Option<u8>, mine: Result<T>) -> Result<Vec<Offer>> {
-        let (header, mine) =
-            (Header { signature: self.signature, args, tag }, mine.map(|mine| Buffer::from_slice(bytes_of(&mine))));
-        Ok(pod_collect_to_vec(&self.stream.exchange(self.turn, header, mine, &mut concatenate).await?))
+        let value = mine.as_ref().map(|mine| Buffer::from_slice(bytes_of(mine))).unwrap_or_default();
+        let mut all = Reduction::in_unit_order(self.stream.team.members(), value, concatenate);
+        self.stream
+            .exchange(self.turn, Header { signature: self.signature, args, tag }, mine.map(drop), &mut all)
+            .await?;
+        Ok(pod_collect_to_vec(all.result()))
     }
 
     /// Each unit's share may fit while their node's total does not. All units reach the same result.

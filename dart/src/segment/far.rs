@@ -2,67 +2,22 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bytemuck::cast_slice;
-
 use super::reach::{Piece, Reach};
-use crate::base::error::{Error, Result};
-use crate::base::id::DataKey;
-use crate::engine::Engine;
-use crate::engine::wait::{Origin, Reliance, Wait};
-use crate::wire::codec::{Field, damaged};
-use crate::wire::message::Message;
-use crate::wire::packet::Packet;
-use crate::wire::request::{Extent, Request, Target, Verb};
+use super::requests::Asked;
+use crate::base::error::Result;
+use crate::matching::requests::{Convoy, SMALL_PUT_BYTES};
+use crate::matching::routes::Route;
+use crate::sync::clock::Moment;
+use crate::waiting::promise::Promise;
+use crate::waiting::wait::{Origin, Reliance};
+use crate::wire::codec::damaged;
+use crate::wire::request::{Extent, Verb};
 
-const BATCHES_UNDER_WAY: usize = 4;
+const BATCHES_UNDER_WAY: usize = 6;
+/// A batch of this size stays in cache between its copies.
+const MOST_BATCH_BYTES: usize = 256 << 10;
 /// A shorter get is no slower as a message.
 const RMA_FROM: usize = 1024;
-
-/// Sends one request, and returns its ID.
-fn request(
-    engine: &Engine,
-    to: usize,
-    target: Target,
-    width: usize,
-    verb: Verb,
-    extents: &[Extent],
-    data: &[u8],
-) -> u64 {
-    let request = Request { id: engine.fresh_token(), target, width: width as u8, verb, pieces: extents.len() as u32 };
-    engine.tallies.shard(request.id).far_requests.add(1);
-    #[cfg(feature = "tracing")]
-    tracing::trace!(target: "dash", unit = engine.site.me, to, op = ?verb, bytes = extents.iter().map(|e| e.len()).sum::<usize>(), "request");
-    engine.send(to, &Message::Request { request }, &[cast_slice(extents), data]);
-    request.id
-}
-
-async fn answer(engine: &Engine, wait: Wait<'_>, from: usize, request: u64) -> Result<Packet> {
-    let mut packet = engine.receive(wait, DataKey::reply(request), from).await?;
-    let mut data = &packet[..];
-    if let Some(refusal) = Option::<Error>::read(&mut data).ok_or_else(damaged)? {
-        // A unit that fails frees its memory, so the refusal may be a mere symptom.
-        engine.admit(Some(wait.team))?;
-        return Err(refusal);
-    }
-    packet.keep_last(data.len());
-    Ok(packet)
-}
-
-/// One request and its answer.
-pub(super) fn ask(
-    engine: &Engine,
-    wait: Wait<'_>,
-    to: usize,
-    target: Target,
-    verb: Verb,
-    extent: Option<Extent>,
-) -> Result<Packet> {
-    let outcome = engine.admit(None).and_then(|()| {
-        let id = request(engine, to, target, extent.map_or(1, Extent::len), verb, extent.as_slice(), &[]);
-        engine.block_on(answer(engine, wait, to, id))
-    });
-    outcome.map_err(|error| error.at(wait))
-}
 
 /// Extents of one part that travel together.
 #[derive(Default)]
@@ -92,7 +47,19 @@ pub(super) struct Traffic<W: AsRef<Reach>> {
     width: usize,
     filling: BTreeMap<usize, Batch>,
     full: VecDeque<Batch>,
-    under_way: VecDeque<(u64, Batch)>,
+    under_way: VecDeque<(Asked, Batch)>,
+    /// Set by the first batch that could go either way.
+    trial: Option<Trial>,
+    /// Lets later small puts join this one.
+    pub convoy: Option<Convoy>,
+}
+
+/// A read that is being timed, to learn which route is faster.
+struct Trial {
+    route: Route,
+    batch_bytes: usize,
+    bytes: usize,
+    since: Moment,
 }
 
 impl AsRef<Reach> for Reach {
@@ -112,6 +79,8 @@ impl<W: AsRef<Reach>> Traffic<W> {
             filling: BTreeMap::new(),
             full: VecDeque::new(),
             under_way: VecDeque::new(),
+            trial: None,
+            convoy: None,
         }
     }
 
@@ -153,7 +122,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
 
     #[inline]
     fn block_bytes(&self) -> usize {
-        self.reach.as_ref().team.engine().site.settings.block_bytes().next_multiple_of(8)
+        self.reach.as_ref().team.engine().site.settings.block_bytes().min(MOST_BATCH_BYTES).next_multiple_of(8)
     }
 
     #[cold]
@@ -174,29 +143,63 @@ impl<W: AsRef<Reach>> Traffic<W> {
         self.filling.is_empty() && self.full.is_empty() && self.under_way.is_empty()
     }
 
-    fn launch(&mut self, batch: Batch) {
+    /// The one batch of a small put.
+    fn small_put(&self) -> Option<&Batch> {
+        let is_alone = self.verb == Verb::Put && self.filling.len() == 1 && self.full.is_empty();
+        self.filling.values().next().filter(|batch| is_alone && batch.bytes <= SMALL_PUT_BYTES)
+    }
+
+    pub fn is_small_put(&self) -> bool {
+        self.small_put().is_some()
+    }
+
+    /// Adds a small put to an earlier one that waits for credit, if there is one. Returns the outcome of both.
+    pub fn join_convoy(&self, tracker: usize) -> Option<Promise<()>> {
+        let (batch, reach) = (self.small_put()?, self.reach.as_ref());
+        reach.team.engine().requests.lock().join(reach.parts[batch.part].owner, tracker, &batch.extents, &batch.data)
+    }
+
+    fn route(&mut self, batch: &Batch) -> Route {
         let reach = self.reach.as_ref();
-        let (engine, part) = (reach.team.engine(), &reach.parts[batch.part]);
-        let is_bulk = batch.bytes >= RMA_FROM || engine.site.settings.rma == Some(true);
+        let engine = reach.team.engine();
         let is_contiguous =
             || batch.extents.windows(2).all(|pair| pair[0].offset() + pair[0].len() == pair[1].offset());
-        let by_rma =
-            (self.verb == Verb::Read && part.address != 0 && is_bulk && is_contiguous()).then(|| engine.fresh_token());
+        if self.verb != Verb::Read || reach.parts[batch.part].address == 0 || !is_contiguous() {
+            return Route::Request;
+        }
+        // Without a service thread, a computing owner answers no request. RMA may not need it to.
+        if engine.site.settings.rma == Some(true) || batch.bytes >= RMA_FROM && engine.is_single_threaded() {
+            return Route::Rma;
+        }
+        if batch.bytes < RMA_FROM {
+            return Route::Request;
+        }
+        let trial = self.trial.get_or_insert_with(|| Trial {
+            route: engine.routes.choose(batch.bytes),
+            batch_bytes: batch.bytes,
+            bytes: 0,
+            since: engine.clock.now(),
+        });
+        trial.bytes += batch.bytes;
+        trial.route
+    }
+
+    fn launch(&mut self, mut batch: Batch) {
+        let route = self.route(&batch);
+        let reach = self.reach.as_ref();
+        let (engine, part) = (reach.team.engine(), &reach.parts[batch.part]);
         let address = part.address + batch.extents[0].offset() as u64;
-        let id = match by_rma.filter(|&id| engine.transport.start_get(part.owner, address, batch.bytes, id)) {
-            Some(id) => {
-                engine.tallies.shard(id).rma_gets.add(1);
-                id
-            }
-            None => request(engine, part.owner, reach.target, self.width, self.verb, &batch.extents, &batch.data),
-        };
-        self.under_way.push_back((id, batch));
+        let fetched = (route == Route::Rma).then(|| Asked::by_rma(engine, part.owner, address, batch.bytes)).flatten();
+        let asked = fetched.unwrap_or_else(|| {
+            let body = (&batch.extents[..], &std::mem::take(&mut batch.data)[..]);
+            Asked::by_request(engine, part.owner, reach.target, self.width, self.verb, body, self.convoy.take())
+        });
+        self.under_way.push_back((asked, batch));
     }
 
     async fn land(&mut self, out: &mut [u8]) -> Result<()> {
-        let (reach, Some((id, batch))) = (self.reach.as_ref(), self.under_way.pop_front()) else { return Ok(()) };
-        let wait = reach.wait(self.origin, Reliance::Service);
-        let packet = answer(reach.team.engine(), wait, reach.parts[batch.part].owner, id).await?;
+        let (reach, Some((asked, batch))) = (self.reach.as_ref(), self.under_way.pop_front()) else { return Ok(()) };
+        let packet = asked.answer(reach.team.engine(), reach.wait(self.origin, Reliance::Service)).await?;
         let mut data = &packet[..];
         for (extent, &place) in batch.extents.iter().zip(&batch.places) {
             out[place..][..extent.len()].copy_from_slice(data.split_off(..extent.len()).ok_or_else(damaged)?);
@@ -269,7 +272,12 @@ impl<'a> Blocking<'a> {
 
     fn finish_far(&mut self, out: &mut [u8]) -> Result<()> {
         let engine = self.0.reach.team.engine();
-        engine.block_on(self.0.finish(out))
+        engine.block_on(self.0.finish(out))?;
+        // An asynchronous read is not timed: it waits for whoever drives the engine.
+        if let Some(Trial { route, batch_bytes, bytes, since }) = self.0.trial.take() {
+            engine.routes.record(batch_bytes, route, bytes, engine.clock.now() - since);
+        }
+        Ok(())
     }
 
     #[cold]

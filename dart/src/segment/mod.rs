@@ -8,6 +8,7 @@ mod phase;
 pub(crate) mod pointer;
 pub(crate) mod reach;
 pub(crate) mod read;
+mod requests;
 pub(crate) mod share;
 pub(crate) mod shared;
 mod tracker;

@@ -1,26 +1,31 @@
-//! A ticket lock on the team's first unit.
+//! A ticket lock. `owner/locks.rs` has its home's side.
+#![allow(unsafe_code)]
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::task::Poll;
 
 use super::reach::Piece;
+use super::requests::{Asked, ask};
 use super::share::ShareAccess;
 use super::shared::SharedSegment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::AllocId;
 use crate::base::mishap::Mishap;
-use crate::engine::trouble::blame;
-use crate::matching::team::Team;
+use crate::engine::Manner;
+use crate::failure::news::{Outlook, blame};
 use crate::memory::word::Op;
+use crate::owner::locks::{NOW_SERVING, POISONED, WORDS, Words};
+use crate::stream::header::Arg;
+use crate::stream::team::Team;
+use crate::waiting::wait::{Origin, Reliance, will_sleep};
 use crate::wire::codec::{Field, decode};
+use crate::wire::message::Message;
+use crate::wire::request::{LockStep, Request, Verb};
 
-const NEXT_TICKET: usize = 0;
-const NOW_SERVING: usize = 1;
-/// Set by the one unit that may write the cause.
-const CAUSE_CLAIMED: usize = 2;
-const CAUSE: Piece = Piece { unit: 0, offset: 3, len: 128 };
-/// In `NOW_SERVING`, once the cause can be read.
-const POISONED: u64 = 1 << 63;
+/// Set by the one unit that may write the cause of a poisoning, which follows it.
+const CAUSE_CLAIMED: usize = WORDS;
+const CAUSE_WORDS: usize = 128;
 
 /// A lock that one thread of one unit holds at a time, granted in the order of asking.
 ///
@@ -38,15 +43,24 @@ const POISONED: u64 = 1 << 63;
 pub struct GlobalMutex {
     segment: SharedSegment<u64>,
     words: ShareAccess<'static, u64>,
+    home: usize,
 }
 
 impl GlobalMutex {
-    /// Collective, matched by `id`; any thread.
+    /// Collective, matched by `id`; any thread. The lock lives on unit 0.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
-        let len = if team.unit() == 0 { CAUSE.offset + CAUSE.len } else { 0 };
-        let segment = SharedSegment::new(team, id, Ok(len), &[crate::Arg::shown("kind of allocation", 0, &"a mutex")])?;
-        Ok(GlobalMutex { words: segment.access(), segment })
+        Self::with_home(team, id, 0)
+    }
+
+    /// Collective, matched by `id`; any thread. The lock lives on unit `home`, whose node takes it without a message.
+    /// Spread busy locks over the units, or put each beside what it guards.
+    #[track_caller]
+    pub fn with_home(team: &Team, id: impl Into<AllocId>, home: usize) -> Result<Self> {
+        let len = if team.unit() == home { CAUSE_CLAIMED + 1 + CAUSE_WORDS } else { 0 };
+        let args = [Arg::shown("kind of allocation", 0, &"a mutex"), Arg::number("home", home as u64)];
+        let segment = SharedSegment::new(team, id, team.check_unit("the home", home).map(|()| len), &args)?;
+        Ok(GlobalMutex { words: segment.access(), segment, home })
     }
 
     /// One-sided; any thread. Runs `work` with the lock held. If it panics or returns an error, what the lock guards may
@@ -57,11 +71,9 @@ impl GlobalMutex {
         work: impl FnOnce() -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         self.acquire()?;
-        let engine = self.segment.team().engine();
         match catch_unwind(AssertUnwindSafe(work)) {
             Ok(Ok(value)) => {
-                self.words.fetch(0, NOW_SERVING, Op::Add, 1)?;
-                engine.bell.ring();
+                self.release()?;
                 Ok(value)
             }
             Ok(Err(error)) => {
@@ -75,21 +87,81 @@ impl GlobalMutex {
         }
     }
 
+    fn near(&self) -> Option<Words<'_>> {
+        // SAFETY: the segment is shared as atomic words of this width, and `self` keeps it.
+        unsafe { Words::new(self.segment.reach.parts[self.home].near?) }
+    }
+
+    fn cause(&self) -> Piece {
+        Piece { unit: self.home, offset: CAUSE_CLAIMED + 1, len: CAUSE_WORDS }
+    }
+
+    /// Returns the word `NOW_SERVING`, once it is this thread's turn or the lock is poisoned.
+    #[track_caller]
+    fn await_turn(&self) -> Result<u64> {
+        let reach = &self.segment.reach;
+        let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("lock"), Reliance::Team));
+        let ticket = self.near().map(|words| (words, words.draw()));
+        let step = ticket.map_or(LockStep::Take, |(_, ticket)| LockStep::Await(ticket));
+        // Without a service thread, a computing home tells nobody of their turn.
+        let manner = if ticket.is_some() && engine.is_single_threaded() { Manner::Polling } else { Manner::Patient };
+        let mut queued = None;
+        let outcome = engine.wait_for(manner, |waker| {
+            if let Some(serving) = ticket.and_then(|(words, ticket)| words.admits(ticket)) {
+                return Poll::Ready(Ok(serving));
+            }
+            // A neighbour watches the word itself for as long as it spins.
+            if queued.is_none() && (ticket.is_none() || will_sleep(waker)) {
+                let home = reach.parts[self.home].owner;
+                let asked = Asked::by_request(engine, home, reach.target, 8, Verb::Lock(step), (&[], &[]), None);
+                queued = Some((asked.watch_for_anyone(engine, wait), asked));
+            }
+            let Some((watch, asked)) = &mut queued else { return Poll::Pending };
+            let outlook = if ticket.is_some() { Outlook::Unsure } else { Outlook::Clear };
+            asked.poll(engine, watch, waker, outlook).map(|answer| decode(&answer?))
+        });
+        queued.inspect(|(_, asked)| asked.give_up(engine));
+        outcome.map_err(|error| error.at(wait))
+    }
+
+    #[track_caller]
+    fn release(&self) -> Result<()> {
+        match self.near() {
+            Some(words) if words.serve_next() => self.tell_home(LockStep::Check),
+            Some(_) => Ok(()),
+            None => self.tell_home(LockStep::End),
+        }
+    }
+
+    #[track_caller]
+    fn tell_home(&self, step: LockStep) -> Result<()> {
+        let reach = &self.segment.reach;
+        let (engine, home) = (reach.team.engine(), reach.parts[self.home].owner);
+        // Without a service thread, only the answer shows that MPI has sent the request.
+        if engine.is_single_threaded() && self.near().is_none() {
+            let wait = reach.wait(Origin::here("unlock"), Reliance::Service);
+            return ask(engine, wait, home, reach.target, Verb::Lock(step), (None, 8)).map(drop);
+        }
+        let request = Request { id: 0, target: reach.target, width: 8, verb: Verb::Lock(step), pieces: 0 };
+        engine.outbox.send(home, &Message::Request { request }, &[]);
+        Ok(())
+    }
+
     #[track_caller]
     fn acquire(&self) -> Result<()> {
-        let ticket = self.words.fetch(0, NEXT_TICKET, Op::Add, 1)?;
+        let engine = self.segment.team().engine();
+        if self.near().is_some() { engine.check_thread() } else { engine.admit(None) }?;
         // A ticket that is given up would block all later ones.
-        let serving = self.words.wait_until(0, NOW_SERVING, |serving| serving == ticket || serving & POISONED != 0);
-        if serving.inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {
+        if self.await_turn().inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {
             return Ok(());
         }
-        let mut cause = [0; CAUSE.len];
-        self.words.get_pieces([CAUSE], &mut cause)?;
+        let mut cause = [0; CAUSE_WORDS];
+        self.words.get_pieces([self.cause()], &mut cause)?;
         let error = blame(&decode(bytemuck::cast_slice(&cause))?, self.segment.team().members());
         Err(error.at(format_args!("mutex {} is poisoned", self.segment.id())))
     }
 
-    /// If a unit has died or the first cannot be reached, the waiters learn that by themselves.
+    /// If a unit has died or the home cannot be reached, the waiters learn that by themselves.
     fn poison(&self, text: &str) {
         let team = self.segment.team();
         let cause = team.engine().failure_in(team.members(), text.chars().take(240).collect::<String>().into());
@@ -97,10 +169,11 @@ impl GlobalMutex {
             return;
         }
         let mut cause = cause.encoded();
-        cause.resize(CAUSE.len * 8, 0);
-        if self.words.fetch(0, CAUSE_CLAIMED, Op::Replace, 1).is_ok_and(|claimed| claimed == 0) {
-            let written = self.words.put_pieces([CAUSE], &bytemuck::pod_collect_to_vec(&cause));
-            let _ = written.and_then(|()| self.words.fetch(0, NOW_SERVING, Op::Or, POISONED));
+        cause.resize(CAUSE_WORDS * 8, 0);
+        if self.words.fetch(self.home, CAUSE_CLAIMED, Op::Replace, 1).is_ok_and(|claimed| claimed == 0) {
+            let written = self.words.put_pieces([self.cause()], &bytemuck::pod_collect_to_vec(&cause));
+            let poisoned = written.and_then(|()| self.words.fetch(self.home, NOW_SERVING, Op::Or, POISONED));
+            let _ = poisoned.and_then(|_| self.tell_home(LockStep::Check));
         }
     }
 }

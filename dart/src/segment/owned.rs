@@ -18,13 +18,13 @@ use super::share::ShareAccess;
 use crate::base::error::{Error, Result};
 use crate::base::id::AllocId;
 use crate::engine::pending::Pending;
-use crate::engine::wait::Origin;
-use crate::matching::context::Context;
-use crate::matching::header::{Arg, Args, describe};
-use crate::matching::stream::Name;
-use crate::matching::team::Team;
 use crate::memory::heap::Block;
 use crate::memory::span::word_width;
+use crate::stream::context::Context;
+use crate::stream::header::{Arg, Args, describe};
+use crate::stream::state::Name;
+use crate::stream::team::Team;
+use crate::waiting::wait::Origin;
 
 /// One collective allocation, zeroed. Dropping it frees this unit's part at once.
 ///
@@ -164,7 +164,7 @@ impl<T> Drop for Segment<T> {
     fn drop(&mut self) {
         self.block.abandoned = *self.in_doubt.get_mut();
         let team = &self.reach.team;
-        team.engine().release(&team.0.directory, self.reach.target.segment, None);
+        team.engine().segments.release(&team.0.directory, self.reach.target.segment, None);
     }
 }
 

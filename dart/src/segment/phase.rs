@@ -14,12 +14,12 @@ use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::mishap::Mishap;
 use crate::base::panics;
 use crate::collective::call::Call;
-use crate::engine::trouble::blame;
-use crate::engine::wait::Origin;
-use crate::matching::context::Context;
-use crate::matching::exchange::Failure;
-use crate::matching::header::{Arg, fingerprint};
+use crate::failure::news::blame;
+use crate::stream::context::Context;
+use crate::stream::exchange::Failure;
+use crate::stream::header::{Arg, fingerprint};
 use crate::sync::{Relaxed, SeqCst};
+use crate::waiting::wait::Origin;
 use crate::wire::message::Message;
 
 pub(super) struct Phase<'a> {
@@ -82,7 +82,7 @@ impl Phase<'_> {
         let args = [Arg::shown("array", reach.fingerprint(), &reach.key.id)];
         let call = Call::of_phase(self.origin, &args);
         let turn = call.begin(ctx, true)?;
-        reach.team.engine().transport.publish();
+        reach.team.engine().transport().publish();
         let entered = call.finish(ctx, turn, valid);
         self.in_doubt.fetch_or(matches!(entered, Err(Failure::Broken(_))), SeqCst);
         entered.map(|()| turn.seq).map_err(Error::from)
@@ -94,7 +94,7 @@ impl Phase<'_> {
         let cause = failure.map(|mishap| engine.failure_in(members, mishap));
         let sound_alarm = |cause: Option<Error>| {
             let alarm = Message::Alarm { token: ctx.stream.token.load(Relaxed), cause };
-            members.others().for_each(|unit| engine.send(unit, &alarm, &[]));
+            members.others().for_each(|unit| engine.outbox.send(unit, &alarm, &[]));
         };
         cause.iter().for_each(|cause| sound_alarm(Some(cause.clone())));
         let local = cause.as_ref().map_or(flushed, |cause| Err(blame(cause, members)));

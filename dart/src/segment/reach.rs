@@ -4,11 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::error::{Error, Result, error};
 use crate::base::id::StreamKey;
-use crate::engine::wait::{Origin, Reliance, Wait};
-use crate::matching::team::Team;
 use crate::memory::heap::Block;
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
+use crate::stream::team::Team;
+use crate::waiting::wait::{Origin, Reliance, Wait};
 use crate::wire::request::Target;
 
 /// A run of elements in one unit's part of a segment.
@@ -95,9 +95,9 @@ impl Drop for Reach {
     fn drop(&mut self) {
         match self.hold.take() {
             Some(Hold::Collective(block)) => {
-                self.team.engine().release(&self.team.0.directory, self.target.segment, Some(block))
+                self.team.engine().segments.release(&self.team.0.directory, self.target.segment, Some(block))
             }
-            Some(Hold::Local(block)) => self.team.engine().close_local(Some((self.target.segment, block))),
+            Some(Hold::Local(block)) => self.team.engine().segments.close_local(Some((self.target.segment, block))),
             _ => (),
         }
     }

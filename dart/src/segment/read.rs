@@ -9,12 +9,14 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::far::{Blocking, Traffic};
 use super::reach::{Piece, Reach};
+use super::requests::ask;
 use super::tracker::{Tell, Tracker};
 use crate::base::error::Result;
 use crate::engine::pending::Pending;
-use crate::engine::wait::Origin;
 use crate::memory::span::{Span, word_width};
-use crate::wire::request::Verb;
+use crate::waiting::wait::{Origin, Reliance};
+use crate::wire::codec::damaged;
+use crate::wire::request::{Extent, Verb};
 
 /// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile; without, all accesses are
 /// atomic words of `T`'s width.
@@ -64,7 +66,15 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(never)]
     #[track_caller]
     fn get_far(&self, unit: usize, offset: usize) -> Result<T> {
-        let mut value = [T::zeroed()];
+        let (reach, part, mut value) = (&self.reach, &self.reach.parts[unit], [T::zeroed()]);
+        let engine = reach.team.engine();
+        // One small element needs no batch.
+        if size_of::<T>() <= 256 && engine.site.settings.rma != Some(true) {
+            let extent = Some(Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()));
+            let wait = reach.wait(Origin::here("get"), Reliance::Service);
+            let answer = ask(engine, wait, part.owner, reach.target, Self::VERB, (extent, word_width::<T>()))?;
+            return bytemuck::try_pod_read_unaligned(&answer).map_err(|_| damaged());
+        }
         self.get_pieces([Piece { unit, offset, len: 1 }], &mut value).map(|()| value[0])
     }
 

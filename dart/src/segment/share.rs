@@ -4,21 +4,25 @@
 use std::fmt;
 use std::sync::atomic::fence;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytemuck::{Pod, bytes_of, cast_slice};
 
-use super::far::{self, Blocking, Traffic};
+use super::far::{Blocking, Traffic};
 use super::reach::Piece;
 use super::read::Access;
+use super::requests::ask;
 use super::tracker::Tell;
 use crate::base::error::{Result, error};
+use crate::engine::Manner;
 use crate::engine::pending::Pending;
-use crate::engine::wait::{Origin, Reliance};
 use crate::engine::watch::Watch;
+use crate::failure::news::Outlook;
 use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
 use crate::sync::Release;
+use crate::waiting::wait::{Origin, Reliance};
+use crate::waiting::wakers::Key;
 use crate::wire::codec::decode;
 use crate::wire::request::{Extent, Verb};
 
@@ -82,7 +86,7 @@ impl<T: Pod> ShareAccess<'_, T> {
             Ok(())
         };
         match self.write(Verb::Put, pieces, values, plan) {
-            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new(), Tell::HandleAndFlush).map(drop),
+            Ok(()) => self.0.tracker.spawn_put(far),
             Err(error) => Pending::ready(Err(error)),
         }
     }
@@ -153,8 +157,15 @@ impl<T: Atomic> ShareAccess<'_, T> {
             reach.wait(Origin::here("atomic"), Reliance::Service),
             Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()),
         );
-        decode(&far::ask(reach.team.engine(), wait, part.owner, reach.target, Verb::Fetch(action), Some(extent))?)
-            .map(T::from_word)
+        decode(&ask(
+            reach.team.engine(),
+            wait,
+            part.owner,
+            reach.target,
+            Verb::Fetch(action),
+            (Some(extent), size_of::<T>()),
+        )?)
+        .map(T::from_word)
     }
 
     /// A sequentially consistent load.
@@ -261,18 +272,19 @@ impl<T: Atomic> ShareAccess<'_, T> {
         let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("wait_until"), Reliance::Team));
         let is_far = reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
         engine.check_thread()?;
-        let (mut watch, start) = (Watch::new(engine, wait, None), Instant::now());
+        let (mut watch, start) = (Watch::new(engine, wait, Key::NONE, None), engine.clock.now());
         let mut next_look = start;
-        engine.wait_for(|| {
-            if !is_far || Instant::now() >= next_look {
+        engine.wait_for(Manner::Polling, |waker| {
+            if !is_far || engine.clock.now() >= next_look {
                 let value = self.load(unit, offset)?;
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
                 // Asking a far owner without pause would keep both units awake.
-                next_look = Instant::now() + (start.elapsed() / 8).min(Duration::from_millis(20));
+                let now = engine.clock.now();
+                next_look = now + ((now - start) / 8).min(Duration::from_millis(20));
             }
-            watch.look(|_| None).map_err(|error| error.at(wait))
+            watch.poll(waker, || None, |_| Outlook::Clear).map_err(|error| error.at(wait))
         })
     }
 }

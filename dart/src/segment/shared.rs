@@ -8,19 +8,20 @@ use std::sync::{Arc, OnceLock};
 use bytemuck::Pod;
 
 use super::allocate::{Allocated, Allocation, with_type};
-use super::far;
 use super::pointer::GlobalPtr;
 use super::reach::{Hold, Part, Piece, Reach};
 use super::read::Access;
+use super::requests::ask;
 use super::share::ShareAccess;
 use super::tracker::Tracker;
 use crate::base::error::Result;
 use crate::base::id::{AllocId, Space, StreamKey};
-use crate::engine::wait::{Origin, Reliance, Wait};
-use crate::matching::header::Arg;
-use crate::matching::stream::Name;
-use crate::matching::team::Team;
 use crate::memory::pins::{Pin, Placement};
+use crate::owner::segments::stale;
+use crate::stream::header::Arg;
+use crate::stream::state::Name;
+use crate::stream::team::Team;
+use crate::waiting::wait::{Origin, Reliance, Wait};
 use crate::wire::codec::decode;
 use crate::wire::request::{Target, Verb};
 
@@ -41,7 +42,7 @@ use crate::wire::request::{Target, Verb};
 pub struct SharedSegment<T> {
     /// One that was opened has none. It is dropped first, as a local allocation's number is free once the reach is gone.
     name: Option<Name>,
-    reach: Arc<Reach>,
+    pub(super) reach: Arc<Reach>,
     tracker: Arc<Tracker>,
     element: PhantomData<fn() -> T>,
 }
@@ -62,7 +63,7 @@ impl<T: Pod> SharedSegment<T> {
     pub fn new_local(team: &Team, len: usize) -> Result<Self> {
         let (engine, _) = (team.engine(), with_type::<T>(&[]));
         engine.admit(None)?;
-        let (segment, block) = engine.allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
+        let (segment, block) = engine.segments.allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
         let part = Part { near: Some(block.span), len, owner: engine.site.me, skip: 0, address: 0 };
         let (id, target) = (local_id(engine.site.me), Target { team: None, segment });
         let name = Some(Name::of_local(team, segment.index));
@@ -74,7 +75,7 @@ impl<T: Pod> SharedSegment<T> {
     #[track_caller]
     pub fn open(team: &Team, ptr: GlobalPtr<T>) -> Result<Self> {
         let (engine, owner, segment, _) = (team.engine(), ptr.owner(), ptr.segment(), with_type::<T>(&[]));
-        let stale = || engine.stale(owner).at(format_args!("{ptr:?}"));
+        let stale = || stale(owner).at(format_args!("{ptr:?}"));
         let unit = team.members().unit_of(owner).filter(|_| !ptr.is_null()).ok_or_else(stale)?;
         let (id, target, whole, element_size, hold) = if ptr.is_local() {
             let target = Target { team: None, segment };
@@ -89,7 +90,7 @@ impl<T: Pod> SharedSegment<T> {
                 }
                 None => {
                     let wait = Wait::outside(team.members(), None, Origin::here("open"), Reliance::Service);
-                    (None, decode::<Placement>(&far::ask(engine, wait, owner, target, Verb::Describe, None)?)?, None)
+                    (None, decode::<Placement>(&ask(engine, wait, owner, target, Verb::Describe, (None, 1))?)?, None)
                 }
             };
             let whole = Part { near, len: placement.bytes as usize / size_of::<T>(), owner, skip: 0, address: 0 };

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use super::far::Traffic;
 use super::reach::Reach;
 use crate::base::error::{Error, Result};
-use crate::engine::Engine;
 use crate::engine::pending::Pending;
+use crate::engine::{Engine, Manner};
+use crate::matching::requests::Convoy;
 use crate::sync::Mutex;
+use crate::waiting::promise::Promise;
+use crate::waiting::wait::will_sleep;
 
 #[derive(Default)]
 pub(super) struct Tracker(Mutex<Calls>);
@@ -20,6 +23,8 @@ struct Calls {
     under_way: BTreeSet<u64>,
     /// The first since the last flush.
     error: Option<Error>,
+    /// The flushes that have stopped polling.
+    flushes: Vec<Waker>,
 }
 
 /// Who learns that a call failed.
@@ -34,37 +39,66 @@ impl Tracker {
     /// Finishes planned traffic in the background. `values` is the output of a get.
     pub fn spawn<T: bytemuck::Pod + Send>(
         self: &Arc<Self>,
-        mut traffic: Traffic<Arc<Reach>>,
-        mut values: Vec<T>,
+        traffic: Traffic<Arc<Reach>>,
+        values: Vec<T>,
         tell: Tell,
     ) -> Pending<Vec<T>> {
         if traffic.is_empty() {
             return Pending::ready(Ok(values));
         }
-        let mut calls = self.0.lock();
+        Pending::spawn(&traffic.reach.team.engine().clone(), self.track(traffic, values, tell))
+    }
+
+    /// Small puts that must wait for credit travel as one request, so that a long run of them takes little memory.
+    pub fn spawn_put(self: &Arc<Self>, mut traffic: Traffic<Arc<Reach>>) -> Pending<()> {
+        if !traffic.is_small_put() {
+            return self.spawn::<u8>(traffic, Vec::new(), Tell::HandleAndFlush).map(drop);
+        }
+        let (engine, tracker) = (traffic.reach.team.engine().clone(), Arc::as_ptr(self).addr());
+        let outcome = engine.admit(None).ok().and_then(|()| traffic.join_convoy(tracker)).unwrap_or_else(|| {
+            let outcome = Promise::new();
+            traffic.convoy = Some(Convoy { tracker, outcome: outcome.clone() });
+            let put = self.track::<u8>(traffic, Vec::new(), Tell::HandleAndFlush);
+            engine.spawn_for(outcome.clone(), async { put.await.map(drop) });
+            outcome
+        });
+        Pending::sharing(&engine, outcome)
+    }
+
+    fn track<T: bytemuck::Pod + Send>(
+        self: &Arc<Self>,
+        mut traffic: Traffic<Arc<Reach>>,
+        mut values: Vec<T>,
+        tell: Tell,
+    ) -> impl Future<Output = Result<Vec<T>>> + use<T> {
+        let (tracker, mut calls) = (self.clone(), self.0.lock());
         let number = calls.started;
         calls.started += 1;
         calls.under_way.insert(number);
-        drop(calls);
-        let (tracker, engine) = (self.clone(), traffic.reach.team.engine().clone());
-        Pending::spawn(&engine, async move {
+        async move {
             let outcome = traffic.finish(bytemuck::cast_slice_mut(&mut values)).await;
             let mut calls = tracker.0.lock();
             calls.under_way.remove(&number);
             if tell == Tell::HandleAndFlush && calls.error.is_none() {
                 calls.error = outcome.clone().err();
             }
+            let flushes = std::mem::take(&mut calls.flushes);
+            drop(calls);
+            flushes.into_iter().for_each(Waker::wake);
             outcome.map(|()| values)
-        })
+        }
     }
 
     /// Waits for the calls started so far. Later ones do not count: another thread may never stop making them.
     pub fn flush(&self, engine: &Engine) -> Result<()> {
         let started = self.0.lock().started;
-        engine.wait_for(|| {
+        engine.wait_for(Manner::Eager, |waker| {
             let mut calls = self.0.lock();
             if calls.under_way.first().is_none_or(|&oldest| oldest >= started) {
                 return Poll::Ready(calls.error.take().map_or(Ok(()), Err));
+            }
+            if will_sleep(waker) && !calls.flushes.iter().any(|known| known.will_wake(waker)) {
+                calls.flushes.push(waker.clone());
             }
             engine.check_thread().err().map_or(Poll::Pending, |error| Poll::Ready(Err(error)))
         })

@@ -11,6 +11,8 @@ use crate::base::error::Error;
 use crate::base::notice::notice;
 use crate::memory::arenas::Arenas;
 use crate::memory::placer::Region;
+use crate::sync::bell::Doorbell;
+use crate::sync::clock::Clock;
 
 pub(crate) struct Cluster {
     inbox: Inbox,
@@ -23,28 +25,40 @@ impl Cluster {
     }
 
     /// Hands the neighbours what they are still owed, for at most `patience`: they may have stopped reading.
-    pub fn flush_inbox(&self, dead: &[usize], patience: std::time::Duration) {
-        let start = std::time::Instant::now();
-        while self.inbox.owes(dead) && start.elapsed() < patience {
+    pub fn flush_inbox(&self, dead: &[usize], clock: &Clock, patience: std::time::Duration) {
+        let start = clock.now();
+        while self.inbox.owes(dead) && clock.now() - start < patience {
             self.inbox.poll(&mut Vec::new());
             std::thread::yield_now();
         }
     }
 }
 
-impl Transport for Arc<Cluster> {
-    fn send(&self, to: usize, parts: &[&[u8]]) {
-        if !self.inbox.send(to, parts) {
+impl Transport for Cluster {
+    fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool) {
+        if !self.inbox.send(to, parts, is_urgent) {
             self.network.send(to, parts);
         }
     }
 
-    fn poll(&self, events: &mut Vec<Event>) -> bool {
-        self.inbox.poll(events) | self.network.poll(events)
+    fn has_room(&self, to: usize) -> bool {
+        self.inbox.has_room(to).unwrap_or_else(|| self.network.has_room(to))
+    }
+
+    fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {
+        self.inbox.poll(events) | self.network.poll(clock, events)
+    }
+
+    fn doorbell(&self) -> &Doorbell {
+        self.inbox.doorbell()
+    }
+
+    fn has_network(&self) -> bool {
+        self.network.in_use
     }
 
     fn is_busy(&self) -> bool {
-        self.inbox.has_backlog() || self.network.is_busy()
+        self.inbox.owes(&[]) || self.network.is_busy()
     }
 
     fn expose(&self, region: &Region) -> bool {

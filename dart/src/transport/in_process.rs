@@ -2,56 +2,66 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use super::{Event, Transport};
-use crate::sync::{Bell, Mutex};
+use crate::sync::bell::Doorbell;
+use crate::sync::clock::{Clock, Moment};
+use crate::sync::{Mutex, Relaxed, SeqCst};
+
+struct Letter {
+    from: usize,
+    event: Event,
+    /// It runs from the receiver's first look, which sets `due`.
+    delay: Duration,
+    due: Option<Moment>,
+}
 
 #[derive(Default)]
 struct Queue {
-    /// (sender, when it is due, event)
-    events: VecDeque<(usize, Option<Instant>, Event)>,
+    letters: VecDeque<Letter>,
     delays: Option<fastrand::Rng>,
 }
 
-pub(crate) struct Fabric {
-    queues: Vec<Mutex<Queue>>,
-    pub bells: Vec<Arc<Bell>>,
-    dead: Vec<std::sync::atomic::AtomicBool>,
+#[derive(Default)]
+struct Unit {
+    queue: Mutex<Queue>,
+    doorbell: Doorbell,
+    has_delayed: AtomicBool,
+    is_dead: AtomicBool,
 }
+
+pub(crate) struct Fabric(Vec<Unit>);
 
 impl Fabric {
     pub fn new(units: usize, shuffle: Option<u64>) -> Arc<Self> {
         let mut seeds = shuffle.map(fastrand::Rng::with_seed);
         let mut queue = || Queue { delays: seeds.as_mut().map(fastrand::Rng::fork), ..Queue::default() };
-        Arc::new(Fabric {
-            queues: (0..units).map(|_| Mutex::new(queue())).collect(),
-            bells: (0..units).map(|_| Arc::default()).collect(),
-            dead: (0..units).map(|_| false.into()).collect(),
-        })
+        Arc::new(Fabric((0..units).map(|_| Unit { queue: Mutex::new(queue()), ..Unit::default() }).collect()))
     }
 
     pub fn is_dead(&self, unit: usize) -> bool {
-        self.dead[unit].load(crate::sync::SeqCst)
+        self.0[unit].is_dead.load(SeqCst)
     }
 
     /// Nothing more leaves `unit`, and the others learn of its death.
     pub fn kill(&self, unit: usize) {
-        if !self.dead[unit].swap(true, crate::sync::SeqCst) {
-            for other in (0..self.queues.len()).filter(|&other| other != unit) {
-                self.push(unit, other, Event::Died(unit));
+        if !self.0[unit].is_dead.swap(true, SeqCst) {
+            for other in (0..self.0.len()).filter(|&other| other != unit) {
+                self.push(unit, other, Event::Died(unit), true);
                 // Its thread lives on, and must not wait for anyone either.
-                self.push(other, unit, Event::Died(other));
+                self.push(other, unit, Event::Died(other), true);
             }
         }
     }
 
-    fn push(&self, from: usize, to: usize, event: Event) {
-        let mut queue = self.queues[to].lock();
-        let delay = queue.delays.as_mut().map(|rng| if rng.u8(..4) == 0 { rng.u64(..400) } else { 0 });
-        queue.events.push_back((from, delay.map(|micros| Instant::now() + Duration::from_micros(micros)), event));
+    fn push(&self, from: usize, to: usize, event: Event, is_urgent: bool) {
+        let mut queue = self.0[to].queue.lock();
+        let micros = queue.delays.as_mut().map_or(0, |rng| if rng.u8(..4) == 0 { rng.u64(..400) } else { 0 });
+        queue.letters.push_back(Letter { from, event, delay: Duration::from_micros(micros), due: None });
         drop(queue);
-        self.bells[to].ring();
+        self.0[to].doorbell.ring(is_urgent);
     }
 }
 
@@ -61,29 +71,42 @@ pub(crate) struct InProcess {
 }
 
 impl Transport for InProcess {
-    fn send(&self, to: usize, parts: &[&[u8]]) {
+    fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool) {
         if !self.fabric.is_dead(self.me) && !self.fabric.is_dead(to) {
-            self.fabric.push(self.me, to, Event::Message { from: self.me, packet: parts.concat().into() });
+            self.fabric.push(self.me, to, Event::Message { from: self.me, packet: parts.concat().into() }, is_urgent);
         }
     }
 
-    fn poll(&self, events: &mut Vec<Event>) -> bool {
-        let mut queue = self.fabric.queues[self.me].lock();
+    fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {
+        let unit = &self.fabric.0[self.me];
+        let mut queue = unit.queue.lock();
         // A late message holds back the later ones of its sender, and only those.
-        let mut held = Vec::new();
-        for _ in 0..queue.events.len() {
-            let (from, due, event) = queue.events.pop_front().expect("counted");
-            if held.contains(&from) || due.is_some_and(|due| due > Instant::now()) {
-                held.push(from);
-                queue.events.push_back((from, due, event));
+        let (mut held, mut now) = (Vec::new(), None);
+        for _ in 0..queue.letters.len() {
+            let mut letter = queue.letters.pop_front().expect("counted");
+            let is_late = !letter.delay.is_zero() && {
+                let now = *now.get_or_insert_with(|| clock.now());
+                *letter.due.get_or_insert(now + letter.delay) > now
+            };
+            if is_late || held.contains(&letter.from) {
+                held.extend(Some(letter.from).filter(|from| !held.contains(from)));
+                queue.letters.push_back(letter);
             } else {
-                events.push(event);
+                events.push(letter.event);
             }
         }
-        !events.is_empty() || !held.is_empty()
+        // Nothing rings when a delay ends, so the sleepers must change to naps.
+        if unit.has_delayed.swap(!held.is_empty(), Relaxed) < !held.is_empty() {
+            unit.doorbell.ring(true);
+        }
+        !events.is_empty()
     }
 
-    fn rings_bell(&self) -> bool {
-        true
+    fn doorbell(&self) -> &Doorbell {
+        &self.fabric.0[self.me].doorbell
+    }
+
+    fn is_busy(&self) -> bool {
+        self.fabric.0[self.me].has_delayed.load(Relaxed)
     }
 }

@@ -1,5 +1,4 @@
-//! Messages between the processes of one node, through rings in the receivers' control areas.
-#![allow(unsafe_code)]
+//! Messages between the processes of one node, and from a unit to itself, through rings in the receivers' memory.
 
 use std::io;
 use std::sync::Arc;
@@ -9,97 +8,136 @@ use parking_lot::Mutex;
 
 use super::Event;
 use super::frames::{Backlog, Frame};
-use super::ring::{HEAD_WORDS, Ring};
-use crate::memory::arenas::{Arenas, CONTROL_BYTES};
-use crate::memory::pins::DIRECTORY_BYTES;
-use crate::memory::span::Span;
+use super::porch::{Porch, SLOT_BYTES};
+use crate::memory::arenas::Arenas;
 use crate::sync::Relaxed;
+use crate::sync::bell::Doorbell;
+use crate::wire::packet::Packet;
 
-/// A ring, with what keeps it mapped.
-struct Mapped(Span, #[expect(dead_code)] Arc<Arenas>);
-
-impl Mapped {
-    fn ring(&self) -> Ring<'_> {
-        // SAFETY: this part of a control area is only used as a ring, and `self` keeps it mapped.
-        Ring::new(unsafe { self.0.as_words() })
-    }
-}
+/// From this size a slot's saving of one copy outweighs its upkeep.
+const SLOT_FROM: usize = 2 << 10;
+/// Starts a message that only names a slot. No other message starts with this byte.
+const IN_SLOT: u8 = u8::MAX;
 
 struct Neighbour {
     unit: usize,
-    outgoing: Mapped,
-    incoming: Mapped,
-    backlog: Mutex<Backlog>,
+    porch: Arc<Porch>,
+    outgoing: Mutex<Outgoing>,
     has_backlog: AtomicBool,
 }
 
-pub(super) struct Inbox {
-    /// Sorted by unit.
-    neighbours: Vec<Neighbour>,
-    /// The message being put together from each neighbour.
-    partial: Mutex<Vec<Vec<u8>>>,
+#[derive(Default)]
+struct Outgoing {
+    backlog: Backlog,
+    /// What was last seen of the reader's progress.
+    read: u64,
 }
 
-fn push(ring: Ring<'_>, frame: &Frame<'_>) -> bool {
-    ring.push(frame.slices(), frame.len, frame.more)
+pub(super) struct Inbox {
+    /// Sorted by unit. This unit is at place `own`.
+    neighbours: Vec<Neighbour>,
+    own: usize,
+    /// The message being put together from each neighbour.
+    partial: Mutex<Vec<Vec<u8>>>,
+    /// Stands in for the porch's where a bell cannot lie in mapped memory.
+    private_doorbell: Option<Doorbell>,
 }
 
 impl Inbox {
     /// `node` lists the units that map each other's heaps, this one included, in order.
     pub fn new(me: usize, node: &[(usize, Arc<Arenas>)]) -> io::Result<Self> {
-        // All rings of an inbox take at most 8 MiB, and only those in use commit pages.
-        let data_bytes = (CONTROL_BYTES as usize / 2 / node.len().next_power_of_two()).min(512 << 10);
-        let bytes = HEAD_WORDS * 8 + data_bytes;
-        let ring = |owner: &Arc<Arenas>, sender: usize| {
-            owner.span((DIRECTORY_BYTES + sender * bytes) as u64, bytes).map(|span| Mapped(span, owner.clone()))
+        let neighbour = |(unit, arenas): &(usize, _)| {
+            let (outgoing, has_backlog) = Default::default();
+            Porch::new(arenas, node.len()).map(|porch| Neighbour { unit: *unit, porch, outgoing, has_backlog })
         };
-        let mine = node.iter().position(|(unit, _)| *unit == me).expect("a unit is on its own node");
-        let mut neighbours = Vec::new();
-        for (theirs, (unit, arenas)) in node.iter().enumerate().filter(|(place, _)| *place != mine) {
-            let (outgoing, incoming) = (ring(arenas, mine)?, ring(&node[mine].1, theirs)?);
-            neighbours.push(Neighbour {
-                unit: *unit,
-                outgoing,
-                incoming,
-                backlog: Mutex::default(),
-                has_backlog: false.into(),
-            });
-        }
-        Ok(Inbox { partial: Mutex::new(vec![Vec::new(); neighbours.len()]), neighbours })
+        assert!(cfg!(target_os = "linux") || node.len() == 1, "only Linux shares memory");
+        Ok(Inbox {
+            neighbours: node.iter().map(neighbour).collect::<io::Result<_>>()?,
+            own: node.iter().position(|(unit, _)| *unit == me).expect("a unit is on its own node"),
+            partial: Mutex::new(vec![Vec::new(); node.len()]),
+            private_doorbell: (!cfg!(target_os = "linux")).then(Doorbell::default),
+        })
+    }
+
+    pub fn doorbell(&self) -> &Doorbell {
+        self.doorbell_of(&self.neighbours[self.own])
+    }
+
+    fn doorbell_of<'a>(&'a self, neighbour: &'a Neighbour) -> &'a Doorbell {
+        self.private_doorbell.as_ref().unwrap_or_else(|| neighbour.porch.doorbell())
+    }
+
+    fn find(&self, unit: usize) -> Option<&Neighbour> {
+        Some(&self.neighbours[self.neighbours.binary_search_by_key(&unit, |neighbour| neighbour.unit).ok()?])
     }
 
     /// Returns false if `to` is no neighbour.
-    pub fn send(&self, to: usize, parts: &[&[u8]]) -> bool {
-        let Ok(place) = self.neighbours.binary_search_by_key(&to, |neighbour| neighbour.unit) else { return false };
-        let neighbour = &self.neighbours[place];
-        let (ring, mut backlog) = (neighbour.outgoing.ring(), neighbour.backlog.lock());
-        backlog.send(parts, ring.max_frame().min(32 << 10), |frame| push(ring, frame));
-        neighbour.has_backlog.store(!backlog.is_empty(), Relaxed);
+    pub fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool) -> bool {
+        let Some(neighbour) = self.find(to) else { return false };
+        let len = parts.iter().map(|part| part.len()).sum();
+        let fits_slot = (SLOT_FROM..=SLOT_BYTES).contains(&len);
+        let slot = fits_slot.then(|| self.neighbours[self.own].porch.fill_slot(parts, len)).flatten();
+        let notice = slot.map(|slot| ([IN_SLOT, slot as u8], len.to_ne_bytes()));
+        let notice = notice.as_ref().map(|(head, len)| [&head[..], len]);
+        let ring = neighbour.porch.ring(self.own);
+        let mut outgoing = neighbour.outgoing.lock();
+        let Outgoing { backlog, read } = &mut *outgoing;
+        backlog.send(notice.as_ref().map_or(parts, |notice| notice), ring.max_frame().min(32 << 10), |frame| {
+            ring.push(frame.slices(), frame.len, frame.more, read)
+        });
+        // Only `poll` clears it, so that whoever waits for room hears of it.
+        let is_full = !backlog.is_empty();
+        if is_full {
+            neighbour.has_backlog.store(true, Relaxed);
+        }
+        drop(outgoing);
+        self.doorbell_of(neighbour).ring(is_urgent || is_full);
+        if is_full {
+            self.doorbell().ring(true);
+        }
         true
     }
 
+    fn flush(&self, neighbour: &Neighbour) -> bool {
+        let (ring, mut outgoing) = (neighbour.porch.ring(self.own), neighbour.outgoing.lock());
+        let Outgoing { backlog, read } = &mut *outgoing;
+        let moved = backlog.flush(|frame: &Frame<'_>| ring.push(frame.slices(), frame.len, frame.more, read));
+        let is_empty = backlog.is_empty();
+        neighbour.has_backlog.store(!is_empty, Relaxed);
+        drop(outgoing);
+        if moved {
+            self.doorbell_of(neighbour).ring(true);
+        }
+        moved || is_empty
+    }
+
     pub fn poll(&self, events: &mut Vec<Event>) -> bool {
-        let mut moved = false;
-        for (neighbour, partial) in self.neighbours.iter().zip(self.partial.lock().iter_mut()) {
-            if neighbour.has_backlog.load(Relaxed) {
-                let mut backlog = neighbour.backlog.lock();
-                moved |= backlog.flush(|frame| push(neighbour.outgoing.ring(), frame));
-                neighbour.has_backlog.store(!backlog.is_empty(), Relaxed);
-            }
+        let (mut moved, own) = (false, &self.neighbours[self.own].porch);
+        for (place, (neighbour, partial)) in self.neighbours.iter().zip(self.partial.lock().iter_mut()).enumerate() {
+            moved |= neighbour.has_backlog.load(Relaxed) && self.flush(neighbour);
             // Bounded, so that one busy sender cannot hold up the others.
             for _ in 0..64 {
-                let Some(more) = neighbour.incoming.ring().pop(partial) else { break };
+                let Some(more) = own.ring(place).pop(partial) else { break };
                 moved = true;
-                if !more {
-                    events.push(Event::Message { from: neighbour.unit, packet: std::mem::take(partial).into() });
+                if more {
+                    continue;
                 }
+                let packet = match partial.split_first_chunk().map(|(head, len)| (*head, len.try_into())) {
+                    Some(([IN_SLOT, slot], Ok(len))) => {
+                        partial.clear();
+                        Packet::lent(Box::new(neighbour.porch.borrow_slot(slot.into(), usize::from_ne_bytes(len))))
+                    }
+                    _ => std::mem::take(partial).into(),
+                };
+                events.push(Event::Message { from: neighbour.unit, packet });
             }
         }
         moved
     }
 
-    pub fn has_backlog(&self) -> bool {
-        self.neighbours.iter().any(|neighbour| neighbour.has_backlog.load(Relaxed))
+    /// `None` if `to` is no neighbour.
+    pub fn has_room(&self, to: usize) -> Option<bool> {
+        Some(!self.find(to)?.has_backlog.load(Relaxed))
     }
 
     /// Whether a neighbour that is not among `dead` has yet to be sent something.

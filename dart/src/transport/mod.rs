@@ -9,12 +9,19 @@ pub(crate) mod in_process;
 mod inbox;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
+pub(crate) mod outbox;
+#[cfg(feature = "mpi")]
+mod porch;
 #[cfg(any(feature = "mpi", all(test, loom)))]
 mod ring;
+#[cfg(any(feature = "mpi", all(test, loom)))]
+mod slots;
 
 use crate::base::counters::Counters;
 use crate::base::error::Error;
 use crate::memory::placer::Region;
+use crate::sync::bell::Doorbell;
+use crate::sync::clock::Clock;
 use crate::wire::packet::Packet;
 
 #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
@@ -35,21 +42,28 @@ pub(crate) enum Event {
 
 /// Units are those of the world team. No method waits for another unit.
 pub(crate) trait Transport: Send + Sync {
-    /// Sends the parts as one message. A failure comes back through `poll`.
-    fn send(&self, to: usize, parts: &[&[u8]]);
+    /// Sends the parts as one message, which may be to this unit. A failure comes back through `poll`. An urgent message
+    /// also wakes the receiver's service thread.
+    fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool);
+
+    /// Whether a long message would leave now, and not be copied into a queue. If not, a poll that moves may change that.
+    fn has_room(&self, _to: usize) -> bool {
+        true
+    }
 
     /// Pushes pending work along and reports what arrived. Returns whether anything moved. One thread at a time.
-    fn poll(&self, events: &mut Vec<Event>) -> bool;
+    fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool;
 
-    /// Whether arrivals ring the unit's bell, so that nobody needs to poll often.
-    fn rings_bell(&self) -> bool {
+    /// Rings for each arrival from this node.
+    fn doorbell(&self) -> &Doorbell;
+
+    /// Whether messages can arrive that ring no bell.
+    fn has_network(&self) -> bool {
         false
     }
 
-    /// Whether sends or receives are under way that only polling will finish.
-    fn is_busy(&self) -> bool {
-        false
-    }
+    /// Whether work is under way that only polling will finish.
+    fn is_busy(&self) -> bool;
 
     /// Lets other units fetch from this region by address. Returns whether they can.
     fn expose(&self, _region: &Region) -> bool {

@@ -46,11 +46,15 @@ impl<'a> Ring<'a> {
     }
 
     /// Pushes the `len` bytes of `slices` as one frame, or returns false if there is no room yet. `more` says that the
-    /// message goes on in the next frame.
-    pub fn push<'s>(&self, slices: impl Iterator<Item = &'s [u8]>, len: usize, more: bool) -> bool {
+    /// message goes on in the next frame. `read` is the writer's copy of the reader's count, which spares it a cache miss.
+    pub fn push<'s>(&self, slices: impl Iterator<Item = &'s [u8]>, len: usize, more: bool, read: &mut u64) -> bool {
         let start = self.written.load(Relaxed);
-        if start + 1 + len.div_ceil(8) as u64 - self.read.load(Acquire) > self.data.len() as u64 {
-            return false;
+        let fits = |read: u64| start + 1 + len.div_ceil(8) as u64 - read <= self.data.len() as u64;
+        if !fits(*read) {
+            *read = self.read.load(Acquire);
+            if !fits(*read) {
+                return false;
+            }
         }
         let mut position = self.write(start, &[((len as u64) << 1 | u64::from(more)).to_ne_bytes()]);
         // The word in which one slice ends and the next begins.
@@ -102,8 +106,9 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
         let writer = loom::thread::spawn({
             let words = words.clone();
             move || {
+                let mut read = 0;
                 for frame in FRAMES {
-                    while !Ring::new(&*words).push(frame.chunks(5), frame.len(), frame.len() == 8) {
+                    while !Ring::new(&*words).push(frame.chunks(5), frame.len(), frame.len() == 8, &mut read) {
                         loom::thread::yield_now();
                     }
                 }
@@ -120,5 +125,30 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
             assert_eq!((&out[..], more), (frame, frame.len() == 8));
         }
         writer.join().unwrap();
+    });
+}
+
+/// Loom never lets a load see a store that comes later in its run, so atomic words cannot show a writer that overtakes
+/// the reader. A plain cell stands in for the frame here, and loom reports any access that is not ordered.
+#[cfg(all(test, loom))]
+#[test]
+fn loom_a_frame_is_overwritten_only_after_it_was_read() {
+    use crate::sync::Plain;
+    crate::sync::model(3, || {
+        let shared = std::sync::Arc::new(([0; HEAD_WORDS + 2].map(AtomicU64::new), Plain::new(1)));
+        let mut read = 0;
+        let mut push = || Ring::new(&shared.0).push([&b"8 bytes."[..]].into_iter(), 8, false, &mut read);
+        assert!(push());
+        let reader = loom::thread::spawn({
+            let shared = shared.clone();
+            move || {
+                assert_eq!(shared.1.get(), 1);
+                assert!(Ring::new(&shared.0).pop(&mut Vec::new()).is_some());
+            }
+        });
+        if push() {
+            shared.1.set(2);
+        }
+        reader.join().unwrap();
     });
 }

@@ -10,18 +10,30 @@ pub(crate) enum Message {
     /// One round of a header exchange. With `last` it also ends the stream.
     Step {
         stream: StreamKey,
+        is_down: bool,
         seq: u64,
         last: bool,
     },
     /// The sender ended the stream after `calls` collectives.
     Close {
         stream: StreamKey,
+        is_down: bool,
         calls: u64,
         cause: Option<Error>,
     },
-    /// Whatever follows a header exchange, and answers to requests.
+    /// Whatever follows a header exchange. `digest` is its stream's, or else its token.
     Data {
+        digest: u64,
         key: DataKey,
+    },
+    /// The sender has taken in more bytes of a long transfer. It is dropped if the transfer has ended.
+    Credit {
+        digest: u64,
+        key: DataKey,
+    },
+    /// The sender has left a step in flags at which the receiver had stopped looking.
+    Nudge {
+        digest: u64,
     },
     /// The collectives of the stream with this token fail from number `from` on.
     Poison {
@@ -41,6 +53,9 @@ pub(crate) enum Message {
     Request {
         request: Request,
     },
+    Answer {
+        id: u64,
+    },
     /// The sender and all units below it in the team's tree have dropped the segment.
     Released {
         team: u64,
@@ -59,9 +74,9 @@ pub(crate) enum Message {
 }
 
 choice!(Message {
-    0 => Step { stream, seq, last },
-    1 => Close { stream, calls, cause },
-    2 => Data { key },
+    0 => Step { stream, is_down, seq, last },
+    1 => Close { stream, is_down, calls, cause },
+    2 => Data { digest, key },
     3 => Poison { token, from, cause },
     4 => Alarm { token, cause },
     5 => Left { cause },
@@ -70,6 +85,9 @@ choice!(Message {
     8 => Free { team, generation },
     9 => Probe {},
     10 => Status { status },
+    11 => Credit { digest, key },
+    12 => Nudge { digest },
+    13 => Answer { id },
 });
 
 impl Message {
@@ -120,9 +138,12 @@ mod tests {
         let verb = Verb::Fetch(Action::Update(Class::Float, Op::Max, 5));
         let waits = vec![Waiting { call: 1, what: "barrier".into(), millis: 2 }];
         vec![
-            Message::Step { stream: stream.clone(), seq: 7, last: true },
-            Message::Close { stream, calls: 2, cause: Some(cause.clone()) },
-            Message::Data { key: DataKey::reply(4) },
+            Message::Step { stream: stream.clone(), is_down: false, seq: 7, last: true },
+            Message::Close { stream, is_down: true, calls: 2, cause: Some(cause.clone()) },
+            Message::Data { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
+            Message::Credit { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
+            Message::Nudge { digest: 3 },
+            Message::Answer { id: 4 },
             Message::Poison { token: 1, from: 2, cause: cause.clone() },
             Message::Alarm { token: 1, cause: None },
             Message::Left { cause: Some(cause) },
@@ -150,7 +171,7 @@ mod tests {
 
         #[test]
         fn damaged_input_is_refused_or_read_exactly(
-            sample in 0..11usize,
+            sample in 0..14usize,
             edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..5),
             tail in prop::collection::vec(any::<u8>(), 0..40),
         ) {

@@ -1,52 +1,65 @@
 //! Received bytes.
 
 use std::ops::Deref;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
+use super::codec::Buffer;
 
-/// Buffers that go back and forth between a transport and the packets it lends out.
-pub(crate) type Shelf = Arc<Mutex<Vec<Vec<u8>>>>;
+/// Bytes in a transport's own buffer, which goes back to it on drop.
+pub(crate) type Loan = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
-/// Bytes that can be consumed from the front. A lent buffer returns to its shelf on drop.
-#[derive(Debug, Default)]
+enum Store {
+    Owned(Buffer),
+    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    Lent(Loan),
+}
+
+/// Bytes that can be consumed from the front.
 pub(crate) struct Packet {
-    bytes: Vec<u8>,
+    store: Store,
     start: usize,
-    end: usize,
-    shelf: Option<Shelf>,
 }
 
 impl Packet {
     #[cfg(feature = "mpi")]
-    pub fn lent(bytes: Vec<u8>, len: usize, shelf: Shelf) -> Self {
-        Packet { bytes, start: 0, end: len, shelf: Some(shelf) }
+    pub fn lent(loan: Loan) -> Self {
+        Packet { store: Store::Lent(loan), start: 0 }
     }
 
     /// Drops all but the last `len` bytes.
+    #[inline]
     pub fn keep_last(&mut self, len: usize) {
-        self.start = self.end - len;
+        self.start += self.len() - len;
+    }
+}
+
+impl Default for Packet {
+    #[inline]
+    fn default() -> Self {
+        Buffer::new().into()
+    }
+}
+
+impl From<Buffer> for Packet {
+    #[inline]
+    fn from(bytes: Buffer) -> Self {
+        Packet { store: Store::Owned(bytes), start: 0 }
     }
 }
 
 impl From<Vec<u8>> for Packet {
     fn from(bytes: Vec<u8>) -> Self {
-        Packet { start: 0, end: bytes.len(), bytes, shelf: None }
+        Buffer::from_vec(bytes).into()
     }
 }
 
 impl Deref for Packet {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
-        &self.bytes[self.start..self.end]
-    }
-}
-
-impl Drop for Packet {
-    fn drop(&mut self) {
-        if let Some(shelf) = &self.shelf {
-            shelf.lock().push(std::mem::take(&mut self.bytes));
+        match &self.store {
+            Store::Owned(bytes) => &bytes[self.start..],
+            Store::Lent(loan) => &loan[self.start..],
         }
     }
 }

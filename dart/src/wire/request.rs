@@ -8,6 +8,7 @@ use crate::memory::word::{Action, Class, Op};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Request {
+    /// 0 if no answer is wanted.
     pub id: u64,
     pub target: Target,
     /// The width of the atomic words to use.
@@ -36,9 +37,25 @@ pub(crate) enum Verb {
     Fetch(Action),
     /// Asks for the placement of a non-collective allocation.
     Describe,
+    Lock(LockStep),
 }
+
+/// What a mutex asks of its home. The first two are answered when the ticket is served, with the word that says so.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum LockStep {
+    /// Draws a ticket.
+    Take,
+    /// The sender has drawn this ticket itself.
+    Await(u64),
+    /// Serves the next ticket.
+    End,
+    /// The sender has changed the word itself.
+    Check,
+}
+choice!(LockStep { 0 => Take {}, 1 => Await { ticket: 0 }, 2 => End {}, 3 => Check {} });
 choice!(Verb {
     0 => Read {}, 1 => Get {}, 2 => Put {}, 3 => Accumulate { class: 0, op: 1 }, 4 => Fetch { action: 0 }, 5 => Describe {},
+    6 => Lock { step: 0 },
 });
 choice!(Action { 0 => Load {}, 1 => Update { class: 0, op: 1, value: 2 }, 2 => CompareExchange { current, new } });
 choice!(Class { 0 => Unsigned {}, 1 => Signed {}, 2 => Float {} });

@@ -56,6 +56,7 @@ pub(crate) fn race<const N: usize>(
 
     let lookout = call.lookout(ctx);
     let (next, best) = (AtomicUsize::new(first_step), AtomicUsize::new(NOT_FOUND));
+    let heard = AtomicUsize::new(NOT_FOUND);
     let search = || {
         let mut step = first_step;
         loop {
@@ -64,7 +65,7 @@ pub(crate) fn race<const N: usize>(
                 return;
             }
             let useful_below = if goal == Goal::First { position_of(start) } else { NOT_FOUND };
-            if lookout.any::<[usize; N]>(|found| found[0] < useful_below) {
+            if lookout.any::<[usize; N]>(|found| heard.fetch_min(found[0], Relaxed).min(found[0]) < useful_below) {
                 return;
             }
             if let Some(rank) = scan(start..len.min(start + step)) {
@@ -75,7 +76,8 @@ pub(crate) fn race<const N: usize>(
     };
     workers.run(|| if is_parallel { on_threads(rayon::current_num_threads(), &search) } else { search() });
     let best = best.into_inner();
-    if best == NOT_FOUND { NOT_FOUND } else { position_of(best) }
+    // Another unit's match is handed on, so that it also stops the units that only hear from this one.
+    heard.into_inner().min(if best == NOT_FOUND { NOT_FOUND } else { position_of(best) })
 }
 
 fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 use mpi::ffi;
@@ -10,6 +9,9 @@ use mpi::traits::Communicator;
 
 use super::code::check;
 use crate::base::error::Result;
+
+/// Messages are matched by their contents, so one tag serves all.
+const TAG: c_int = 0;
 
 pub(crate) struct Comm {
     pub(super) raw: ffi::MPI_Comm,
@@ -29,13 +31,6 @@ pub(super) struct Operation {
 // SAFETY: as for `Comm`.
 unsafe impl Send for Operation {}
 
-/// A message that can be received.
-pub(super) struct Arrival {
-    pub from: usize,
-    pub tag: c_int,
-    pub len: usize,
-}
-
 impl Operation {
     /// `begin` gets the buffer's address and fills in the request.
     pub fn start(
@@ -47,6 +42,11 @@ impl Operation {
         let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
         check(begin(buffer.as_mut_ptr(), &mut request), call)?;
         Ok(Operation { request, buffer })
+    }
+
+    /// The caller must keep the buffer until the request is done.
+    pub fn into_parts(mut self) -> (ffi::MPI_Request, Vec<u8>) {
+        (self.request, std::mem::take(&mut self.buffer))
     }
 
     /// Gives the buffer back once the operation is done.
@@ -133,35 +133,29 @@ impl Comm {
         })
     }
 
-    pub(super) fn send(&self, buffer: Vec<u8>, len: usize, to: usize, tag: c_int) -> Result<Operation> {
+    pub(super) fn send(&self, buffer: Vec<u8>, len: usize, to: usize) -> Result<Operation> {
         assert!(len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
         Operation::start(buffer, "MPI_Isend", |base, request| unsafe {
-            ffi::MPI_Isend(base.cast(), len as c_int, ffi::RSMPI_UINT8_T, to as c_int, tag, self.raw, request)
+            ffi::MPI_Isend(base.cast(), len as c_int, ffi::RSMPI_UINT8_T, to as c_int, TAG, self.raw, request)
         })
     }
 
-    pub(super) fn probe(&self) -> Result<Option<Arrival>> {
-        let (mut found, mut len, mut status) = (0, 0, MaybeUninit::<ffi::MPI_Status>::zeroed());
-        // SAFETY: a status is plain numbers, and MPI fills it in when it finds a message.
-        unsafe {
-            let code =
-                ffi::MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_ANY_TAG, self.raw, &mut found, status.as_mut_ptr());
-            check(code, "MPI_Iprobe")?;
-            if found == 0 {
-                return Ok(None);
-            }
-            let status = status.assume_init();
-            check(ffi::MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut len), "MPI_Get_count")?;
-            Ok(Some(Arrival { from: status.MPI_SOURCE as usize, tag: status.MPI_TAG, len: len as usize }))
-        }
+    /// Whether a message has arrived that no receive has matched.
+    pub(super) fn probe(&self) -> Result<bool> {
+        let mut found = 0;
+        // SAFETY: the communicator is live.
+        let code =
+            unsafe { ffi::MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, TAG, self.raw, &mut found, ffi::RSMPI_STATUS_IGNORE) };
+        check(code, "MPI_Iprobe").map(|()| found != 0)
     }
 
-    pub(super) fn receive(&self, buffer: Vec<u8>, arrival: &Arrival) -> Result<Operation> {
-        let (len, from) = (arrival.len.min(buffer.len()) as c_int, arrival.from as c_int);
-        // SAFETY: the operation owns the buffer, which is long enough.
+    /// From any rank.
+    pub(super) fn receive(&self, buffer: Vec<u8>) -> Result<Operation> {
+        let len = buffer.len() as c_int;
+        // SAFETY: the operation owns the buffer, which is that long.
         Operation::start(buffer, "MPI_Irecv", |base, request| unsafe {
-            ffi::MPI_Irecv(base.cast(), len, ffi::RSMPI_UINT8_T, from, arrival.tag, self.raw, request)
+            ffi::MPI_Irecv(base.cast(), len, ffi::RSMPI_UINT8_T, ffi::RSMPI_ANY_SOURCE, TAG, self.raw, request)
         })
     }
 

@@ -1,133 +1,150 @@
-//! Point-to-point traffic through a fixed set of buffers, so that a network's registration cache stays small.
+//! Point-to-point traffic. Receives are posted ahead, and one test covers all that is under way.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::c_int;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::comm::{Arrival, Comm, Operation};
+use foldhash::HashMap;
+
+use super::buffers::Shelf;
+use super::comm::Comm;
 use super::faults::Faults;
+use super::operations::{Finished, Operations};
+use super::sequence::{Sequence, Trailer};
 use super::window::Window;
 use crate::base::error::{Error, Result};
+use crate::sync::clock::{Clock, Moment};
 use crate::transport::Event;
 use crate::transport::frames::{Backlog, Frame};
-use crate::wire::packet::{Packet, Shelf};
+use crate::wire::codec::damaged;
 
-/// Buffers for each direction.
-const BUFFERS: usize = 7;
-/// One slow peer may hold only so many of them,
+const RECEIVES_AHEAD: usize = 3;
+/// One slow peer may hold only so many send buffers,
 const BUFFERS_PER_PEER: usize = 4;
 /// and the last few go only to peers that hold none.
 const BUFFERS_RESERVED: usize = 2;
-/// A packet of this size keeps its buffer, if others are left; a smaller one is copied out.
-const LEND_FROM: usize = 8 << 10;
 /// Room for a message's head beside a block.
 const HEAD_ROOM: usize = 1024;
+/// Every MPI sends a frame of this size at once, with no further help from its sender.
+const EAGER_BYTES: usize = 4096;
+/// How often to look for dead ranks, and for traffic that stalled peers hold up.
+const CHECK_EVERY: Duration = Duration::from_millis(5);
+/// Buffers that have not come back for so long are held by stalled peers.
+const STALLED_AFTER: Duration = Duration::from_millis(250);
 /// With fault tolerance, how long MPI gets to name a dead rank after an error.
 const TIME_TO_BLAME: Duration = Duration::from_secs(5);
-const LAST_FRAME: c_int = 0;
-const MORE_FRAMES: c_int = 1;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Receive,
+    Send { to: usize, is_eager: bool },
+    Get { from: usize, request: u64, len: usize },
+}
+
+fn is_receive(purpose: &Purpose) -> bool {
+    *purpose == Purpose::Receive
+}
 
 pub(super) struct Endpoint {
-    outgoing: Outgoing,
-    backlogs: BTreeMap<usize, Backlog>,
-    /// In the order in which they were matched.
-    receives: Vec<(Arrival, Operation)>,
-    partial: BTreeMap<usize, Vec<u8>>,
-    gets: Vec<(Arrival, u64, Operation)>,
-    shelf: Shelf,
-    pub window: Option<Window>,
-    faults: Option<(Faults, Instant)>,
-    /// The first error, while no rank is known to be dead.
-    unexplained: Option<(Error, Instant)>,
-    pub dead: Vec<usize>,
-}
-
-struct Outgoing {
     comm: Comm,
     frame_bytes: usize,
-    sends: Vec<(usize, Operation)>,
-    free: Vec<Vec<u8>>,
+    operations: Operations<Purpose>,
+    ended: Vec<(Purpose, Option<Finished>)>,
+    for_sends: Shelf,
+    for_receives: Shelf,
+    /// When each of the two shelves was first found to hold up traffic.
+    starved_since: [Option<Moment>; 2],
+    backlogs: BTreeMap<usize, Backlog>,
+    sequences: HashMap<usize, Sequence>,
     /// Frames sent less frames received: over all ranks, those still on their way.
     balance: i64,
-    buffers_used: BTreeSet<usize>,
+    /// What the next poll reports.
+    events: Vec<Event>,
     errors: Vec<Error>,
-}
-
-/// Takes each buffer once, so that the set that MPI sees is complete early and does not depend on timing. From then on
-/// takes the one returned last, which is still in cache.
-fn take_buffer(free: &mut Vec<Vec<u8>>, used: &mut BTreeSet<usize>) -> Option<Vec<u8>> {
-    let buffer = if used.contains(&free.first()?.as_ptr().addr()) { free.pop()? } else { free.remove(0) };
-    used.insert(buffer.as_ptr().addr());
-    Some(buffer)
-}
-
-impl Outgoing {
-    fn emit(&mut self, to: usize, frame: &Frame<'_>) -> bool {
-        let held = self.sends.iter().filter(|(peer, _)| *peer == to).count();
-        if held >= BUFFERS_PER_PEER || (held > 0 && self.free.len() <= BUFFERS_RESERVED) {
-            return false;
-        }
-        let Some(mut buffer) = take_buffer(&mut self.free, &mut self.buffers_used) else { return false };
-        frame.copy_to(&mut buffer);
-        self.balance += 1;
-        match self.comm.send(buffer, frame.len, to, if frame.more { MORE_FRAMES } else { LAST_FRAME }) {
-            Ok(send) => self.sends.push((to, send)),
-            Err(error) => self.replace_lost_buffer(error),
-        }
-        true
-    }
-
-    fn replace_lost_buffer(&mut self, error: Error) {
-        self.errors.push(error);
-        self.free.push(vec![0; self.frame_bytes]);
-    }
-
-    fn reap(&mut self) -> bool {
-        let before = self.sends.len();
-        for place in (0..before).rev() {
-            let Some(outcome) = self.sends[place].1.test().transpose() else { continue };
-            self.sends.swap_remove(place);
-            match outcome {
-                Ok(buffer) => self.free.push(buffer),
-                Err(error) => self.replace_lost_buffer(error),
-            }
-        }
-        self.sends.len() < before
-    }
+    moved: bool,
+    checked_at: Moment,
+    pub window: Option<Window>,
+    faults: Option<Faults>,
+    /// The first error, while no rank is known to be dead.
+    unexplained: Option<(Error, Moment)>,
+    dead: Vec<usize>,
 }
 
 impl Endpoint {
     pub fn new(comm: Comm, block_bytes: usize, window: Option<Window>) -> Self {
         let frame_bytes = block_bytes.max(4096) + HEAD_ROOM;
-        let buffers = || (0..BUFFERS).map(|_| vec![0; frame_bytes]).collect::<Vec<_>>();
-        let (sends, buffers_used, errors) = Default::default();
+        let shelf = || Shelf::new(frame_bytes + size_of::<Trailer>());
         Endpoint {
-            outgoing: Outgoing { comm, frame_bytes, sends, free: buffers(), balance: 0, buffers_used, errors },
+            comm,
+            frame_bytes,
+            operations: Operations::new(),
+            ended: Vec::new(),
+            for_sends: shelf(),
+            for_receives: shelf(),
+            starved_since: [None; 2],
             backlogs: BTreeMap::new(),
-            receives: Vec::new(),
-            partial: BTreeMap::new(),
-            gets: Vec::new(),
-            shelf: Shelf::new(buffers().into()),
+            sequences: HashMap::default(),
+            balance: 0,
+            events: Vec::new(),
+            errors: Vec::new(),
+            moved: false,
+            checked_at: Moment::default(),
             window,
-            faults: Faults::find().map(|faults| (faults, Instant::now())),
+            faults: Faults::find(),
             unexplained: None,
             dead: Vec::new(),
         }
     }
 
     pub fn buffers_used(&self) -> usize {
-        self.outgoing.buffers_used.len()
+        self.for_sends.made + self.for_receives.made
     }
 
+    fn count(&self, test: impl Fn(&Purpose) -> bool) -> usize {
+        self.operations.labels().filter(|purpose| test(purpose)).count()
+    }
+
+    /// Whether anything is under way that needs this unit to poll.
     pub fn is_busy(&self) -> bool {
-        !(self.outgoing.sends.is_empty()
-            && self.backlogs.is_empty()
-            && self.receives.is_empty()
-            && self.gets.is_empty())
+        let needs_help =
+            |purpose: &Purpose| !matches!(purpose, Purpose::Receive | Purpose::Send { is_eager: true, .. });
+        !self.backlogs.is_empty() || self.operations.labels().any(needs_help)
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.backlogs.is_empty() || !self.operations.labels().all(is_receive)
     }
 
     pub fn note(&mut self, outcome: Result<()>) {
-        self.outgoing.errors.extend(outcome.err());
+        self.errors.extend(outcome.err());
+    }
+
+    fn held_by(&self, peer: usize) -> usize {
+        self.count(|purpose| matches!(purpose, Purpose::Send { to, .. } if *to == peer))
+    }
+
+    fn has_buffer_for(&self, to: usize) -> bool {
+        let held = self.held_by(to);
+        held < BUFFERS_PER_PEER && self.for_sends.len() > if held > 0 { BUFFERS_RESERVED } else { 0 }
+    }
+
+    pub fn has_room(&self, to: usize) -> bool {
+        self.dead.contains(&to) || !self.backlogs.contains_key(&to) && self.has_buffer_for(to)
+    }
+
+    fn emit(&mut self, to: usize, frame: &Frame<'_>) -> bool {
+        let Some(mut buffer) = self.has_buffer_for(to).then(|| self.for_sends.take()).flatten() else { return false };
+        let trailer = self.sequences.entry(to).or_default().next_trailer(frame.more);
+        frame.copy_to(&mut buffer);
+        buffer[frame.len..][..trailer.len()].copy_from_slice(&trailer);
+        self.balance += 1;
+        match self.comm.send(buffer, frame.len + trailer.len(), to) {
+            Ok(send) => self.operations.add(Purpose::Send { to, is_eager: frame.len <= EAGER_BYTES }, send),
+            Err(error) => {
+                self.errors.push(error);
+                self.for_sends.replace(1);
+            }
+        }
+        true
     }
 
     /// With `may_call_mpi` false the message only joins the backlog.
@@ -135,159 +152,172 @@ impl Endpoint {
         if self.dead.contains(&to) {
             return;
         }
-        if may_call_mpi && self.outgoing.sends.len() >= BUFFERS_PER_PEER {
-            self.outgoing.reap();
+        if may_call_mpi && !self.has_buffer_for(to) {
+            self.test();
         }
         let mut backlog = self.backlogs.remove(&to).unwrap_or_default();
-        backlog.send(parts, self.outgoing.frame_bytes, |frame| may_call_mpi && self.outgoing.emit(to, frame));
+        self.moved |= !backlog.is_empty();
+        backlog.send(parts, self.frame_bytes, |frame| may_call_mpi && self.emit(to, frame));
         if !backlog.is_empty() {
             self.backlogs.insert(to, backlog);
         }
     }
 
+    /// Buffers that the receives ahead will need.
+    fn receives_missing(&self) -> usize {
+        RECEIVES_AHEAD.saturating_sub(self.count(is_receive))
+    }
+
     pub fn start_get(&mut self, from: usize, address: u64, len: usize, request: u64) -> bool {
-        let mut shelf = self.shelf.lock();
-        // Gets leave some buffers for messages.
-        let (Some(window), true) = (&self.window, shelf.len() > 2 && len < self.outgoing.frame_bytes) else {
-            return false;
-        };
-        let mut buffer = take_buffer(&mut shelf, &mut self.outgoing.buffers_used).expect("counted");
+        let has_buffer = self.for_receives.len() > self.receives_missing() && len < self.frame_bytes;
+        let (Some(window), true) = (&self.window, has_buffer) else { return false };
+        let mut buffer = self.for_receives.take().expect("counted");
         // The packet reads as an answer without an error.
         buffer[0] = 0;
         match window.get(buffer, 1, len, from, address) {
-            Ok(get) => self.gets.push((Arrival { from, tag: LAST_FRAME, len: len + 1 }, request, get)),
-            Err(error) => self.outgoing.errors.push(error),
+            Ok(get) => self.operations.add(Purpose::Get { from, request, len: len + 1 }, get),
+            Err(error) => self.errors.push(error),
         }
         true
     }
 
-    pub fn poll(&mut self, events: &mut Vec<Event>) -> bool {
-        let mut moved = self.outgoing.reap();
-        self.backlogs.retain(|&to, backlog| {
-            moved |= backlog.flush(|frame| self.outgoing.emit(to, frame));
-            !backlog.is_empty()
-        });
-        match self.receive(events) {
-            Ok(received) => moved |= received,
-            Err(error) => self.outgoing.errors.push(error),
-        }
-        let errors = std::mem::take(&mut self.outgoing.errors);
-        match &mut self.faults {
-            // With fault tolerance an error means that a peer has died, and MPI soon says which.
-            Some((faults, asked)) if !errors.is_empty() || asked.elapsed() > Duration::from_millis(10) => {
-                *asked = Instant::now();
-                faults.dead_ranks(&self.outgoing.comm).into_iter().for_each(|rank| self.bury(rank, events));
-                // If nobody has died, a message may be lost, and its receiver would wait for ever.
-                let first = self.unexplained.take().or_else(|| Some((errors.into_iter().next()?, Instant::now())));
-                match first.filter(|_| self.dead.is_empty()) {
-                    Some((error, since)) if since.elapsed() > TIME_TO_BLAME => events.push(Event::Broke(error)),
-                    first => self.unexplained = first,
-                }
+    fn post_receive(&mut self) -> bool {
+        let Some(buffer) = self.for_receives.take() else { return false };
+        match self.comm.receive(buffer) {
+            Ok(receive) => self.operations.add(Purpose::Receive, receive),
+            Err(error) => {
+                self.errors.push(error);
+                self.for_receives.replace(1);
             }
-            _ => events.extend(errors.into_iter().map(Event::Broke)),
         }
-        moved
+        true
     }
 
-    fn bury(&mut self, rank: usize, events: &mut Vec<Event>) {
+    /// A receive that ends is replaced by the next poll, so that its message is dealt with first.
+    fn test(&mut self) {
+        let mut ended = std::mem::take(&mut self.ended);
+        let outcome = self.operations.test(is_receive, &mut ended);
+        self.note(outcome);
+        self.moved |= !ended.is_empty();
+        for (purpose, finished) in ended.drain(..) {
+            self.starved_since[usize::from(!matches!(purpose, Purpose::Send { .. }))] = None;
+            match (purpose, finished) {
+                (Purpose::Send { .. }, Some(finished)) => self.for_sends.give(finished.buffer),
+                (Purpose::Send { .. }, None) => self.for_sends.replace(1),
+                (_, None) => self.for_receives.replace(1),
+                (Purpose::Receive, Some(finished)) => self.take_in(finished),
+                (Purpose::Get { from, request, len }, Some(finished)) => {
+                    let packet = self.for_receives.packet(finished.buffer, len, self.receives_missing());
+                    self.events.push(Event::Fetched { from, request, packet });
+                }
+            }
+        }
+        self.ended = ended;
+    }
+
+    fn take_in(&mut self, Finished { buffer, from, len }: Finished) {
+        let Some((frame, &trailer)) = buffer[..len].split_last_chunk() else { return self.errors.push(damaged()) };
+        let len = frame.len();
+        let frame = self.for_receives.packet(buffer, len, self.receives_missing());
+        self.balance -= 1;
+        let deliver = |packet| self.events.push(Event::Message { from, packet });
+        self.sequences.entry(from).or_default().arrive(trailer, frame, deliver);
+    }
+
+    pub fn poll(&mut self, clock: &Clock, events: &mut Vec<Event>) -> bool {
+        (0..self.receives_missing()).for_each(|_| _ = self.post_receive());
+        self.test();
+        if !self.backlogs.is_empty() {
+            let mut backlogs = std::mem::take(&mut self.backlogs);
+            backlogs.retain(|&to, backlog| {
+                self.moved |= backlog.flush(|frame| self.emit(to, frame));
+                !backlog.is_empty()
+            });
+            self.backlogs = backlogs;
+        }
+        let now = clock.now();
+        if now - self.checked_at >= CHECK_EVERY || !self.errors.is_empty() {
+            self.checked_at = now;
+            self.relieve_starvation(now);
+            self.report_errors(now);
+        }
+        events.append(&mut self.events);
+        std::mem::take(&mut self.moved)
+    }
+
+    /// A peer that stops in the middle of a long message keeps the buffers of its sends and receives.
+    fn relieve_starvation(&mut self, now: Moment) {
+        // A message that a probe can see has found every posted receive taken.
+        let is_unmatched = self.comm.probe().inspect_err(|error| self.errors.push(error.clone())).unwrap_or(false);
+        let is_starved = [self.for_sends.len() == 0, is_unmatched && !self.post_receive()];
+        let shelves = [&mut self.for_sends, &mut self.for_receives];
+        for ((shelf, since), is_starved) in shelves.into_iter().zip(&mut self.starved_since).zip(is_starved) {
+            *since = is_starved.then(|| since.unwrap_or(now));
+            if since.is_some_and(|since| now - since >= STALLED_AFTER) {
+                shelf.replace(1);
+                self.moved = true;
+            }
+        }
+    }
+
+    fn report_errors(&mut self, now: Moment) {
+        let errors = std::mem::take(&mut self.errors);
+        let Some(faults) = self.faults else { return self.events.extend(errors.into_iter().map(Event::Broke)) };
+        // With fault tolerance an error means that a peer has died, and MPI soon says which.
+        faults.dead_ranks(&self.comm).into_iter().for_each(|rank| self.bury(rank));
+        // If nobody has died, a message may be lost, and its receiver would wait for ever.
+        let first = self.unexplained.take().or_else(|| Some((errors.into_iter().next()?, now)));
+        match first.filter(|_| self.dead.is_empty()) {
+            Some((error, since)) if now - since > TIME_TO_BLAME => self.events.push(Event::Broke(error)),
+            first => self.unexplained = first,
+        }
+    }
+
+    fn bury(&mut self, rank: usize) {
         if !self.dead.contains(&rank) {
             self.dead.push(rank);
             self.backlogs.remove(&rank);
-            let fresh = || vec![0; self.outgoing.frame_bytes];
-            self.shelf
-                .lock()
-                .extend(self.receives.extract_if(.., |(arrival, _)| arrival.from == rank).map(|_| fresh()));
-            let replacements: Vec<_> =
-                self.outgoing.sends.extract_if(.., |(to, _)| *to == rank).map(|_| fresh()).collect();
-            self.outgoing.free.extend(replacements);
-            events.push(Event::Died(rank));
+            let lost = self.operations.abandon(|purpose| matches!(purpose, Purpose::Send { to, .. } if *to == rank));
+            self.for_sends.replace(lost);
+            self.events.push(Event::Died(rank));
+            self.moved = true;
         }
-    }
-
-    fn receive(&mut self, events: &mut Vec<Event>) -> Result<bool> {
-        let mut moved = false;
-        if !self.shelf.lock().is_empty()
-            && let Some(arrival) = self.outgoing.comm.probe()?
-        {
-            let buffer = take_buffer(&mut self.shelf.lock(), &mut self.outgoing.buffers_used)
-                .expect("only this thread takes buffers");
-            let receive = self.outgoing.comm.receive(buffer, &arrival).inspect_err(|_| self.restock())?;
-            self.receives.push((arrival, receive));
-            moved = true;
-        }
-        let mut place = 0;
-        while place < self.receives.len() {
-            let from = self.receives[place].0.from;
-            let is_next = self.receives[..place].iter().all(|(earlier, _)| earlier.from != from);
-            let Some(outcome) = is_next.then(|| self.receives[place].1.test().transpose()).flatten() else {
-                place += 1;
-                continue;
-            };
-            let (arrival, _) = self.receives.remove(place);
-            let frame = self.packet(outcome.inspect_err(|_| self.restock())?, arrival.len);
-            self.outgoing.balance -= 1;
-            moved = true;
-            if arrival.tag == MORE_FRAMES {
-                self.partial.entry(from).or_default().extend_from_slice(&frame);
-            } else if let Some(mut whole) = self.partial.remove(&from) {
-                whole.extend_from_slice(&frame);
-                events.push(Event::Message { from, packet: whole.into() });
-            } else {
-                events.push(Event::Message { from, packet: frame });
-            }
-        }
-        for place in (0..self.gets.len()).rev() {
-            let Some(outcome) = self.gets[place].2.test().transpose() else { continue };
-            let (arrival, request, _) = self.gets.remove(place);
-            events.push(Event::Fetched { from: arrival.from, request, packet: self.packet(outcome?, arrival.len) });
-            moved = true;
-        }
-        Ok(moved)
-    }
-
-    /// Replaces a receive buffer that was lost to a failed operation.
-    fn restock(&self) {
-        self.shelf.lock().push(vec![0; self.outgoing.frame_bytes]);
-    }
-
-    fn packet(&self, buffer: Vec<u8>, len: usize) -> Packet {
-        let mut shelf = self.shelf.lock();
-        if len >= LEND_FROM && shelf.len() >= 2 {
-            return Packet::lent(buffer, len, self.shelf.clone());
-        }
-        let copy = buffer[..len].to_vec();
-        shelf.push(buffer);
-        copy.into()
     }
 
     /// Collective. Receives whatever is still on its way, which MPI demands before a communicator is freed.
     pub fn close(mut self) -> Result<()> {
+        let clock = Clock::default();
         // A rank could die inside a collective here; such a job leaves its last messages to `MPI_Finalize`.
         if self.faults.is_some() {
-            let start = Instant::now();
-            while self.is_busy() && start.elapsed() < Duration::from_secs(1) {
-                self.poll(&mut Vec::new());
+            while self.has_unsent() && clock.now() - Moment::default() < Duration::from_secs(1) {
+                self.poll(&clock, &mut Vec::new());
             }
             return Ok(());
         }
         // Once no rank has anything left to send, the balances can only fall to zero.
-        self.sum_until_zero(|endpoint| endpoint.backlogs.len() as i64)?;
-        self.sum_until_zero(|endpoint| endpoint.outgoing.balance + endpoint.gets.len() as i64)?;
-        while self.is_busy() {
-            self.discard_arrivals()?;
+        self.sum_until_zero(&clock, |endpoint| endpoint.backlogs.len() as i64)?;
+        self.sum_until_zero(&clock, |endpoint| {
+            endpoint.balance + endpoint.count(|purpose| matches!(purpose, Purpose::Get { .. })) as i64
+        })?;
+        while self.has_unsent() {
+            self.discard_arrivals(&clock)?;
+        }
+        self.operations.cancel(is_receive);
+        while self.count(is_receive) > 0 {
+            self.operations.test(|_| false, &mut Vec::new())?;
         }
         if let Some(window) = self.window {
             window.free();
         }
-        self.outgoing.comm.free();
+        self.comm.free();
         Ok(())
     }
 
-    fn sum_until_zero(&mut self, mine: impl Fn(&Self) -> i64) -> Result<()> {
+    fn sum_until_zero(&mut self, clock: &Clock, mine: impl Fn(&Self) -> i64) -> Result<()> {
         loop {
-            let mut sum = self.outgoing.comm.start_sum(mine(self))?;
+            let mut sum = self.comm.start_sum(mine(self))?;
             let total = loop {
-                self.discard_arrivals()?;
+                self.discard_arrivals(clock)?;
                 if let Some(buffer) = sum.test()? {
                     break bytemuck::pod_read_unaligned::<i64>(&buffer[8..]);
                 }
@@ -298,9 +328,9 @@ impl Endpoint {
         }
     }
 
-    fn discard_arrivals(&mut self) -> Result<()> {
+    fn discard_arrivals(&mut self, clock: &Clock) -> Result<()> {
         let mut events = Vec::new();
-        if !self.poll(&mut events) {
+        if !self.poll(clock, &mut events) {
             std::thread::yield_now();
         }
         events.into_iter().try_for_each(|event| if let Event::Broke(error) = event { Err(error) } else { Ok(()) })

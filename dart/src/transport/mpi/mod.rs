@@ -1,11 +1,14 @@
 //! The only code that calls MPI.
 
+mod buffers;
 mod code;
 pub(crate) mod comm;
 mod endpoint;
 mod faults;
 pub(crate) mod library;
 pub(crate) mod network;
+mod operations;
+mod sequence;
 pub(crate) mod sign_off;
 pub(crate) mod window;
 

@@ -16,6 +16,7 @@ use crate::base::error::Result;
 use crate::base::notice::notice;
 use crate::memory::placer::Region;
 use crate::sync::Relaxed;
+use crate::sync::clock::Clock;
 use crate::transport::Event;
 
 pub(crate) struct Network {
@@ -24,7 +25,7 @@ pub(crate) struct Network {
     /// The only thread that may call MPI, at the single-thread level.
     home: Option<ThreadId>,
     /// False if all units share a node and no death can be reported: MPI is then left alone.
-    in_use: bool,
+    pub in_use: bool,
     has_window: bool,
     busy: AtomicBool,
     attach_failed: AtomicBool,
@@ -63,8 +64,16 @@ impl Network {
         self.with(|endpoint| endpoint.send(to, parts, self.may_call_mpi()));
     }
 
-    pub fn poll(&self, events: &mut Vec<Event>) -> bool {
-        self.in_use && self.may_call_mpi() && self.with(|endpoint| endpoint.poll(events))
+    pub fn has_room(&self, to: usize) -> bool {
+        self.endpoint.lock().as_ref().is_none_or(|endpoint| endpoint.has_room(to))
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.with(|endpoint| endpoint.has_unsent())
+    }
+
+    pub fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {
+        self.in_use && self.may_call_mpi() && self.with(|endpoint| endpoint.poll(clock, events))
     }
 
     pub fn is_busy(&self) -> bool {

@@ -60,3 +60,9 @@ impl fmt::Display for Wait<'_> {
         }
     }
 }
+
+/// A thread that spins polls with the no-op waker, which has no data. Waits leave a waker only for those who will sleep.
+#[inline]
+pub(crate) fn will_sleep(waker: &std::task::Waker) -> bool {
+    !waker.data().is_null()
+}

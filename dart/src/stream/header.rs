@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash};
 
 use crate::base::error::{Error, error};
-use crate::engine::wait::Origin;
+use crate::waiting::wait::Origin;
 use crate::wire::codec::record;
 
 /// A hash that is the same on all units of a job.
@@ -108,12 +108,13 @@ record!(Account { unit, signature, op, at, args });
 /// What a group of units knows about a failed header exchange.
 pub(super) struct Verdict {
     /// The error of the lowest unit that brought one.
-    pub failure: Option<Error>,
+    failure: Option<Error>,
+    failed_unit: usize,
     first: Account,
     /// The lowest unit whose call differs from the first's.
     other: Option<Account>,
 }
-record!(Verdict { failure, first, other });
+record!(Verdict { failure, failed_unit, first, other });
 
 impl Verdict {
     pub fn new(unit: usize, origin: Origin, signature: u64, args: Args<'_>, failure: Option<Error>) -> Self {
@@ -122,13 +123,16 @@ impl Verdict {
             Args::Kept(args) => args.to_vec(),
         };
         let first = Account { unit, signature, op: origin.op.to_owned(), at: origin.at.to_string(), args };
-        Verdict { failure, first, other: None }
+        Verdict { failed_unit: if failure.is_some() { unit } else { usize::MAX }, failure, first, other: None }
     }
 
-    pub fn merge(self, upper: Verdict) -> Verdict {
-        let differs = upper.first.signature != self.first.signature;
-        let other = self.other.or(if differs { Some(upper.first) } else { upper.other });
-        Verdict { failure: self.failure.or(upper.failure), first: self.first, other }
+    /// The groups may interleave.
+    pub fn merge(self, other: Verdict) -> Verdict {
+        let (a, b) = if self.first.unit < other.first.unit { (self, other) } else { (other, self) };
+        let candidate = if b.first.signature != a.first.signature { Some(b.first) } else { b.other };
+        let other = a.other.into_iter().chain(candidate).min_by_key(|account| account.unit);
+        let failure = if a.failed_unit < b.failed_unit { a.failure } else { b.failure };
+        Verdict { failure, failed_unit: a.failed_unit.min(b.failed_unit), first: a.first, other }
     }
 
     pub fn is_same_call(&self) -> bool {

@@ -8,8 +8,8 @@ use crate::base::counters::Counters;
 use crate::base::error::{Result, error};
 use crate::base::members::{Members, WORLD};
 use crate::engine::Engine;
-use crate::engine::segments::Directory;
 use crate::machine::site::{AccessPath, JobInfo};
+use crate::owner::segments::Directory;
 
 /// A set of units. Clones are handles to one team, which lives until its last handle, context and array are gone.
 ///
@@ -32,15 +32,15 @@ pub(crate) struct TeamState {
 
 impl Team {
     pub(crate) fn new(engine: Arc<Engine>, members: Members) -> Self {
-        engine.mailbox.lock().acquaintances.extend(members.edges.iter().map(|edge| edge.peer));
+        engine.acquaintances.lock().extend(members.schedule.edges.iter().map(|edge| edge.port.peer));
         let members = Arc::new(members);
         let directory = engine.segments.add_team(&members);
         Team(Arc::new(TeamState { engine, members, directory, destroyed: false.into(), shrinks: 0.into() }))
     }
 
     pub(crate) fn world(engine: Arc<Engine>) -> Self {
-        let members =
-            Members::new(WORLD, "world".into(), engine.site.me, (0..engine.site.nodes.len() as u32).collect());
+        let nodes = &engine.site.nodes;
+        let members = Members::new(WORLD, "world".into(), engine.site.me, (0..nodes.len() as u32).collect(), nodes);
         Team::new(engine, members)
     }
 
@@ -128,7 +128,7 @@ impl Team {
     /// demands. Other nodes are not served meanwhile, so call it after a barrier, and call nothing of DASH inside.
     pub fn exclusive_mpi<R>(&self, work: impl FnOnce() -> R) -> R {
         let (mut work, mut outcome) = (Some(work), None);
-        self.engine().transport.exclusively(&mut || outcome = work.take().map(|work| work()));
+        self.engine().transport().exclusively(&mut || outcome = work.take().map(|work| work()));
         outcome.expect("the transport runs the work once")
     }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use crate::base::error::{Error, Result, error};
 use crate::base::id::{AllocId, Space};
 use crate::base::mishap::Mishap;
-use crate::engine::wait::Origin;
-use crate::matching::stream::{Name, Stream};
-use crate::matching::team::Team;
+use crate::stream::state::{Name, Stream};
+use crate::stream::team::Team;
 use crate::sync::Relaxed;
+use crate::waiting::wait::Origin;
 
 /// Whether algorithms spread a unit's local work over its threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -8,14 +8,14 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
-use super::Engine;
-use crate::base::error::{Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::base::members::Members;
-use crate::memory::heap::Block;
+use crate::memory::heap::{Block, Heap};
 use crate::memory::pins::{self, Placement};
 use crate::memory::span::Span;
 use crate::memory::table::{IdPool, SegmentId, Table};
 use crate::sync::Mutex;
+use crate::transport::outbox::Outbox;
 use crate::wire::message::Message;
 
 /// A table entry. It owns nothing, because it may be freed late.
@@ -52,6 +52,9 @@ struct OwnRelease {
 }
 
 pub(crate) struct Segments {
+    pub(super) me: usize,
+    pub(super) heap: Arc<Heap>,
+    pub(super) outbox: Arc<Outbox>,
     directories: Mutex<HashMap<u64, Weak<Directory>>>,
     releases: Mutex<HashMap<(u64, u32), Release>>,
     local_ids: IdPool,
@@ -59,13 +62,25 @@ pub(crate) struct Segments {
     closing: Mutex<Vec<(SegmentId, Block)>>,
 }
 
+#[cold]
+pub(crate) fn stale(owner: usize) -> Error {
+    error!(
+        StalePointer,
+        "the memory on unit {owner} has been freed, or belongs to another team or element type. Keep an allocation alive \
+         while its pointers are in use."
+    )
+}
+
 fn first_generation(seed: u64) -> u32 {
     fastrand::Rng::with_seed(seed).u32(..)
 }
 
 impl Segments {
-    pub(super) fn new(me: usize) -> Self {
+    pub fn new(me: usize, heap: Arc<Heap>, outbox: Arc<Outbox>) -> Self {
         Segments {
+            me,
+            heap,
+            outbox,
             directories: Mutex::default(),
             releases: Mutex::default(),
             local_ids: IdPool::new(first_generation(!(me as u64))),
@@ -101,7 +116,7 @@ impl Drop for Segments {
     }
 }
 
-impl Engine {
+impl Segments {
     /// Announces that this unit has dropped the segment. With `kept`, it is served until all units have.
     pub fn release(&self, directory: &Arc<Directory>, id: SegmentId, kept: Option<Block>) {
         if kept.is_none() {
@@ -111,12 +126,12 @@ impl Engine {
         self.advance_release(directory.members.id, id.generation, |release| release.own = Some(own));
     }
 
-    pub(super) fn child_released(&self, team: u64, generation: u32) {
+    pub fn child_released(&self, team: u64, generation: u32) {
         self.advance_release(team, generation, |release| release.children_done += 1);
     }
 
     fn advance_release(&self, team: u64, generation: u32, change: impl FnOnce(&mut Release)) {
-        let mut releases = self.segments.releases.lock();
+        let mut releases = self.releases.lock();
         let release = releases.entry((team, generation)).or_default();
         change(release);
         let Some(own) = release.own.as_ref().filter(|own| release.children_done == own.directory.children().count())
@@ -128,18 +143,18 @@ impl Engine {
             drop(releases);
             return self.all_released(team, generation);
         }
-        self.send(members.world_unit((members.me - 1) / 2), &Message::Released { team, generation }, &[]);
+        self.outbox.send(members.world_unit((members.me - 1) / 2), &Message::Released { team, generation }, &[]);
         if own.kept.is_none() {
             releases.remove(&(team, generation));
         }
     }
 
-    pub(super) fn all_released(&self, team: u64, generation: u32) {
-        let release = self.segments.releases.lock().remove(&(team, generation));
+    pub fn all_released(&self, team: u64, generation: u32) {
+        let release = self.releases.lock().remove(&(team, generation));
         let Some(OwnRelease { directory, id, kept }) = release.and_then(|release| release.own) else { return };
         if kept.is_some() {
             directory.table.remove(id);
-            directory.children().for_each(|child| self.send(child, &Message::Free { team, generation }, &[]));
+            directory.children().for_each(|child| self.outbox.send(child, &Message::Free { team, generation }, &[]));
         }
         if directory.members.me == 0 {
             directory.ids.give(id);
@@ -151,10 +166,10 @@ impl Engine {
         self.close_local(None);
         let block = self.heap.allocate(bytes)?;
         block.ask_for_huge_pages();
-        let id = self.segments.local_ids.take().ok_or_else(|| {
+        let id = self.local_ids.take().ok_or_else(|| {
             error!(
                 Exhausted,
-                "unit {} has 65,536 live local allocations. Drop some, or make fewer, larger ones.", self.site.me
+                "unit {} has 65,536 live local allocations. Drop some, or make fewer, larger ones.", self.me
             )
         })?;
         let placement = Placement { offset: block.offset, bytes: bytes as u64, element_size: element_size as u64 };
@@ -165,8 +180,8 @@ impl Engine {
     /// Frees this allocation, and those dropped earlier, as far as no unit has them pinned.
     pub fn close_local(&self, allocation: Option<(SegmentId, Block)>) {
         let entry = |id| pins::Entry::of(&self.heap.arenas, id).expect("it was mapped to open the entry");
-        let mut closing = self.segments.closing.lock();
+        let mut closing = self.closing.lock();
         closing.extend(allocation.inspect(|(id, _)| entry(*id).close()));
-        closing.extract_if(.., |(id, _)| entry(*id).is_free()).for_each(|(id, _)| self.segments.local_ids.give(id));
+        closing.extract_if(.., |(id, _)| entry(*id).is_free()).for_each(|(id, _)| self.local_ids.give(id));
     }
 }

@@ -1,27 +1,29 @@
-//! One life of a name on this unit: a context's collectives, or an allocation's single one.
+//! One use of a name on this unit: a context's collectives, or an allocation's single one.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use super::flags::{EDGE_BYTES, Turns};
+use super::team::Team;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::id::{AllocId, DataKey, Space, StreamKey};
-use crate::base::members::Edge;
 use crate::base::mishap::Mishap;
-use crate::engine::mailbox::Mailbox;
-use crate::engine::wait::{Origin, Reliance, Wait};
+use crate::base::schedule::{Edge, Port};
+use crate::engine::Engine;
 use crate::engine::watch::Watch;
-use crate::engine::{Engine, trouble};
+use crate::failure::news::{Outlook, blame};
 use crate::machine::pool;
-use crate::matching::team::Team;
 use crate::memory::heap::Block;
 use crate::memory::span::Span;
-use crate::sync::{Acquire, Relaxed, Release};
+use crate::sync::clock::Moment;
+use crate::sync::{Acquire, Mutex, Relaxed, Release};
+use crate::waiting::wait::{Origin, Reliance, Wait};
+use crate::waiting::wakers::Key;
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 
-/// One collective on a line.
+/// One collective on a stream.
 #[derive(Clone, Copy)]
 pub(crate) struct Turn {
     pub origin: Origin,
@@ -50,21 +52,23 @@ impl Name {
     pub fn of_local(team: &Team, number: u16) -> Self {
         let id = ("local to unit", team.engine().site.me, number).into();
         let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
-        team.engine().mailbox.lock().streams.hold_name(key.clone());
+        team.engine().names.lock().hold_name(key.clone());
         Name { team: team.clone(), key }
     }
 }
 
 impl Drop for Name {
     fn drop(&mut self) {
-        self.team.engine().mailbox.lock().streams.release_name(&self.key);
+        self.team.engine().names.lock().release_name(&self.key);
     }
 }
 
 pub(crate) struct Stream {
     pub team: Team,
     pub key: StreamKey,
-    /// This unit's proposal. The first unit's becomes the line's token.
+    /// The key's.
+    pub digest: u64,
+    /// This unit's proposal. The first unit's becomes the stream's token.
     pub proposal: u64,
     pub token: AtomicU64,
     pub calls: AtomicU64,
@@ -72,8 +76,10 @@ pub(crate) struct Stream {
     pub pending: AtomicUsize,
     flags: Option<Arc<Block>>,
     pub(super) links: Box<[Link]>,
-    /// What calls return once the line has ended. Set under the mailbox's lock, so that no step follows the `End`.
+    /// What calls return once the stream has ended. Set under the gate, so that no step follows the `End`.
     pub(super) ended: OnceLock<Error>,
+    /// Held while sending a step, while a task reads flags, and while ending the stream.
+    pub(super) gate: Mutex<()>,
     /// So many edges have had their `End`.
     pub(super) edges_ended: AtomicUsize,
     closed: AtomicBool,
@@ -84,9 +90,18 @@ fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
     let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a tuple with the thread's number.";
     let me = engine.site.me;
     let cause = Error::with_unit(ErrorKind::DuplicateId, Some(me), format!("{} {text}", members.call(me)));
-    let close = Message::Close { stream: key.clone(), calls: 0, cause: Some(cause.clone()) };
-    (0..count).flat_map(|_| &members.edges).for_each(|edge| engine.send(edge.peer, &close, &[]));
+    (0..count).for_each(|_| send_ends(engine, &members.schedule.edges, key, 0, Some(&cause)));
     cause
+}
+
+fn send_ends(engine: &Engine, edges: &[Edge], stream: &StreamKey, calls: u64, cause: Option<&Error>) {
+    for Port { peer, is_down } in edges.iter().map(|edge| edge.port) {
+        engine.outbox.send(
+            peer,
+            &Message::Close { stream: stream.clone(), is_down, calls, cause: cause.cloned() },
+            &[],
+        );
+    }
 }
 
 impl Stream {
@@ -99,18 +114,25 @@ impl Stream {
         if team.0.destroyed.load(Relaxed) {
             return Err(place(error!(InvalidArgument, "the team has been destroyed. Split a new one.")));
         }
-        let mut mailbox = engine.mailbox.lock();
-        if let Err(announce_now) = mailbox.streams.open(&key, &members.edges) {
+        let (mut names, edges) = (engine.names.lock(), &members.schedule.edges);
+        if let Err(announce_now) = names.open(&key, edges) {
             return Err(place(announce_duplicates(team, &key, announce_now.into())));
         }
-        drop(mailbox);
-        let is_host =
-            |edge: &Edge| space == Space::Context && !edge.peer_is_lower && engine.site.near.contains_key(&edge.peer);
-        let wants_flags = members.edges.iter().any(is_host);
-        let flags = wants_flags.then(|| engine.heap.allocate_control(members.edges.len() * EDGE_BYTES).ok()).flatten();
-        let link = |(place, edge): (usize, &Edge)| {
+        drop(names);
+        let is_host = |edge: &Edge| {
+            space == Space::Context
+                && !cfg!(loom)
+                && !edge.peer_is_lower
+                && engine.site.near.contains_key(&edge.port.peer)
+        };
+        let (hosted, mut start) = (edges.iter().filter(|edge| is_host(edge)).count(), 0);
+        let flags = (hosted > 0).then(|| engine.heap.allocate_control(hosted * EDGE_BYTES).ok()).flatten();
+        let link = |edge: &Edge| {
             let block = flags.as_ref().filter(|_| is_host(edge));
-            let start = place * EDGE_BYTES;
+            let start = block.map_or(0, |_| {
+                start += EDGE_BYTES;
+                start - EDGE_BYTES
+            });
             Link {
                 flags: block
                     .and_then(|block| block.span.part(start, EDGE_BYTES))
@@ -123,13 +145,15 @@ impl Stream {
         let stream = Stream {
             team: team.clone(),
             key: key.clone(),
+            digest: key.digest(),
             proposal: engine.fresh_token(),
             token: 0.into(),
             calls: 0.into(),
             pending: 0.into(),
-            links: members.edges.iter().enumerate().map(link).collect(),
+            links: edges.iter().map(link).collect(),
             flags: flags.map(Arc::new),
             ended: OnceLock::new(),
+            gate: Mutex::default(),
             edges_ended: 0.into(),
             closed: false.into(),
         };
@@ -141,12 +165,22 @@ impl Stream {
         self.team.engine()
     }
 
+    #[inline]
+    pub fn edges(&self) -> &[Edge] {
+        &self.team.members().schedule.edges
+    }
+
+    /// For anything of this collective that `from` sends.
+    pub fn watch(&self, turn: Turn, from: usize) -> Watch<'_> {
+        Watch::new(self.engine(), self.wait(turn), Key { group: self.digest, number: turn.seq }, Some(from))
+    }
+
     pub fn wait(&self, turn: Turn) -> Wait<'_> {
         let (team, token) = (self.team.members(), self.token.load(Relaxed));
         Wait { team, stream: Some(&self.key), origin: turn.origin, token, seq: turn.seq, reliance: Reliance::Team }
     }
 
-    /// Takes the next collective's number. Only the line's owner calls it.
+    /// Takes the next collective's number. Only the stream's owner calls it.
     #[inline(always)]
     pub fn begin(&self, origin: Origin, blocks: bool) -> Result<Turn> {
         let turn = Turn { origin, seq: self.calls.load(Relaxed), in_order: blocks && self.pending.load(Acquire) == 0 };
@@ -154,7 +188,7 @@ impl Stream {
             return Err(self.abandon(turn, error));
         }
         self.calls.store(turn.seq + 1, Relaxed);
-        self.engine().tallies.shard(self.proposal).collectives.add(1);
+        self.engine().outbox.tallies.shard(self.proposal).collectives.add(1);
         Ok(turn)
     }
 
@@ -173,52 +207,50 @@ impl Stream {
         self.engine().admit(Some(self.team.members()))
     }
 
-    /// Gives up a collective, and with it the line. Returns the error for the caller.
+    /// Gives up a collective, and with it the stream. Returns the error for the caller.
     #[cold]
     pub fn abandon(&self, turn: Turn, error: Error) -> Error {
         self.end(turn.seq, error.clone(), true);
         error.at(self.wait(turn))
     }
 
-    /// The unit's own code failed: `cause` ends the line for all.
+    /// The unit's own code failed: `cause` ends the stream for all.
     #[cold]
     pub fn fail(&self, from: u64, cause: &Error) {
-        self.end(from, trouble::blame(cause, self.team.members()), true);
+        self.end(from, blame(cause, self.team.members()), true);
     }
 
     #[cold]
     pub fn fail_by_panic(&self, from: u64) {
         let cause = self.engine().own_failure(Mishap::of_unwinding());
-        self.engine().mailbox.lock().trouble.first_panic.get_or_insert_with(|| cause.clone());
+        self.engine().failures.news().first_panic.get_or_insert_with(|| cause.clone());
         self.fail(from, &cause);
     }
 
     fn end(&self, calls: u64, error: Error, is_failure: bool) {
         let (engine, members, token) = (self.engine(), self.team.members(), self.token.load(Relaxed));
-        let mailbox = engine.mailbox.lock();
+        let (gate, news) = (self.gate.lock(), engine.failures.any_news());
         // The others report a breakdown alike, whether they hear of it here or from this unit's departure.
-        let cause = is_failure.then(|| match &mailbox.trouble.breakdown {
-            Some((own, _)) if own.kind() == error.kind() => trouble::blame(own, members),
+        let cause = is_failure.then(|| match news.as_ref().and_then(|news| news.breakdown.as_ref()) {
+            Some((own, _)) if own.kind() == error.kind() => blame(own, members),
             _ => error.clone(),
         });
         if self.ended.set(error).is_err() {
             return;
         }
-        if let Some(cause) =
-            cause.clone().filter(|_| token != 0 && !mailbox.trouble.is_common_knowledge(token, members))
-        {
+        let is_news = is_failure && token != 0 && !news.is_some_and(|news| news.is_common_knowledge(token, members));
+        if let Some(cause) = cause.clone().filter(|_| is_news) {
             let poison = Message::Poison { token, from: calls, cause };
-            members.others().for_each(|unit| engine.send(unit, &poison, &[]));
+            members.others().for_each(|unit| engine.outbox.send(unit, &poison, &[]));
         }
-        let close = Message::Close { stream: self.key.clone(), calls, cause };
-        members.edges[self.edges_ended.load(Relaxed)..].iter().for_each(|edge| engine.send(edge.peer, &close, &[]));
-        drop(mailbox);
+        send_ends(engine, &self.edges()[self.edges_ended.load(Relaxed)..], &self.key, calls, cause.as_ref());
+        drop(gate);
         if self.pending.load(Acquire) > 0 {
-            engine.bell.ring();
+            engine.wake_from_outside(|wakers| wakers.wake_group(self.digest));
         }
     }
 
-    /// Ends the life. Collectives under way are cancelled.
+    /// Ends the stream. Collectives under way are cancelled.
     pub fn close(&self) {
         if self.closed.swap(true, Relaxed) {
             return;
@@ -228,22 +260,27 @@ impl Stream {
             let text = "the context was dropped first. Keep it until its calls have completed.";
             self.end(self.calls.load(Relaxed), Error::new(ErrorKind::Cancelled, text), false);
         }
-        let mut mailbox = self.engine().mailbox.lock();
-        let refused = mailbox.streams.close(&self.key, &self.team.members().edges, self.flags.as_ref());
+        let (engine, mut names) = (self.engine(), self.engine().names.lock());
+        let refused = names.close(&self.key, self.edges(), self.flags.as_ref());
         if refused > 0 {
             announce_duplicates(&self.team, &self.key, refused);
         }
+        drop(names);
         if let token @ 1.. = self.token.load(Relaxed)
             && !is_tidy
         {
-            mailbox.forget(token);
+            engine.parcels.lock().forget(token);
+            engine.failures.news().forget(token);
         }
     }
 
-    /// Why collective `seq` cannot finish, as far as this line's own state and its peers' `End`s tell.
-    pub fn obstacle(&self, mailbox: &Mailbox, seq: u64, awaited: Option<usize>) -> Option<Error> {
-        let (unit, end) = mailbox.streams.ended(&self.key, seq, awaited)?;
-        mailbox.trouble.explain(unit, end, self.team.members())
+    /// Why collective `seq` cannot finish, as far as the peers' `End`s tell.
+    pub fn obstacle(&self, seq: u64, awaited: Option<Port>, now: Moment) -> Outlook {
+        let Some((unit, end)) = self.engine().names.lock().ended(&self.key, seq, awaited) else {
+            return Outlook::Clear;
+        };
+        let unexplained = || self.engine().failures.news().explain(unit, end.since, self.team.members(), now);
+        end.cause.clone().map_or_else(unexplained, Outlook::Lost)
     }
 
     pub fn data_key(&self, turn: Turn, tag: u8) -> DataKey {
@@ -251,16 +288,19 @@ impl Stream {
     }
 
     /// Why data that follows a header exchange will not come.
-    pub fn data_obstacle(&self, mailbox: &Mailbox, turn: Turn) -> Option<Error> {
-        self.ended.get().cloned().or_else(|| self.obstacle(mailbox, turn.seq, None))
+    pub fn data_obstacle(&self, turn: Turn, now: Moment) -> Outlook {
+        Outlook::from(self.ended.get().cloned()).or(|| self.obstacle(turn.seq, None, now))
+    }
+
+    /// `to` is a unit of the world.
+    pub fn send_data(&self, turn: Turn, tag: u8, to: usize, body: &[&[u8]]) {
+        self.engine().outbox.send(to, &Message::Data { digest: self.digest, key: self.data_key(turn, tag) }, body);
     }
 
     pub async fn receive_data(&self, turn: Turn, tag: u8, from: usize) -> Result<Packet> {
-        let (key, mut watch) = (self.data_key(turn, tag), Watch::new(self.engine(), self.wait(turn), Some(from)));
-        poll_fn(|_| {
-            watch.look(|mailbox| mailbox.take(key, from).map(Ok).or_else(|| self.data_obstacle(mailbox, turn).map(Err)))
-        })
-        .await
+        let (key, mut watch) = (self.data_key(turn, tag), self.watch(turn, from));
+        let take = || self.engine().parcels.lock().take(key, from).map(Ok);
+        poll_fn(|cx| watch.poll(cx.waker(), take, |now| self.data_obstacle(turn, now))).await
     }
 }
 
@@ -286,7 +326,7 @@ impl Drop for UnderWay {
     }
 }
 
-/// Fails the line if the program's code panics in the middle of collective number `.1`, or else before the next.
+/// Fails the stream if the program's code panics in the middle of collective number `.1`, or else before the next.
 pub(crate) struct PanicGuard<'a>(pub &'a Stream, pub Option<u64>);
 
 impl PanicGuard<'_> {

@@ -1,14 +1,14 @@
 //! What is known of failures, and which waits they end.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::streams::End;
-use super::wait::{Reliance, Wait};
 use crate::base::error::{Error, ErrorKind, Lineage, Result};
 use crate::base::members::Members;
 use crate::base::mishap::Mishap;
-use crate::sync::has_passed;
+use crate::sync::clock::Moment;
+use crate::sync::{Acquire, AtomicBool, Mutex, MutexGuard, Release};
+use crate::waiting::wait::{Reliance, Wait};
 
 /// A unit may fail just after its part in a collective. The others get this long to finish theirs.
 const TIME_TO_FINISH: Duration = Duration::from_millis(400);
@@ -45,19 +45,68 @@ impl Fate {
     }
 }
 
+/// Whether what a wait is for can still come.
+pub(crate) enum Outlook {
+    Clear,
+    /// It may be lost once more time has passed.
+    Unsure,
+    Lost(Error),
+}
+
+impl Outlook {
+    /// The worse of the two; this one if both are lost.
+    pub fn or(self, other: impl FnOnce() -> Outlook) -> Outlook {
+        match self {
+            Outlook::Lost(_) => self,
+            _ => Some(other()).filter(|other| !matches!(other, Outlook::Clear)).unwrap_or(self),
+        }
+    }
+}
+
+impl From<Option<Error>> for Outlook {
+    fn from(error: Option<Error>) -> Self {
+        error.map_or(Outlook::Clear, Outlook::Lost)
+    }
+}
+
+/// The news, behind a flag that spares a healthy job the lock.
+#[derive(Default)]
+pub(crate) struct Failures {
+    news: Mutex<News>,
+    has_news: AtomicBool,
+}
+
+impl Failures {
+    pub fn news(&self) -> MutexGuard<'_, News> {
+        self.news.lock()
+    }
+
+    /// For a change that may end waits. The caller then wakes them all.
+    pub fn report<R>(&self, change: impl FnOnce(&mut News) -> R) -> R {
+        let mut news = self.news.lock();
+        self.has_news.store(true, Release);
+        change(&mut news)
+    }
+
+    #[inline]
+    pub fn any_news(&self) -> Option<MutexGuard<'_, News>> {
+        self.has_news.load(Acquire).then(|| self.news.lock())
+    }
+}
+
 /// A unit waits at the exit of a failed phase of the stream with this token, or to shrink the team with this ID.
 struct Alarm {
     unit: usize,
     token: u64,
     cause: Error,
-    since: Instant,
+    since: Moment,
 }
 
 #[derive(Default)]
-pub(crate) struct Trouble {
+pub(crate) struct News {
     fates: BTreeMap<usize, Fate>,
     /// The units that failed or died, in the order of the news.
-    casualties: Vec<(usize, Instant)>,
+    casualties: Vec<(usize, Moment)>,
     /// The dead units that no `shrink` has left behind yet.
     unrecovered: Vec<usize>,
     /// (token, first failing collective, error)
@@ -65,7 +114,7 @@ pub(crate) struct Trouble {
     alarms: Vec<Alarm>,
     /// What calls return since this unit has left or broken down.
     refusal: Option<Error>,
-    pub breakdown: Option<(Error, Instant)>,
+    pub breakdown: Option<(Error, Moment)>,
     /// The first panic on this unit that ended a context.
     pub first_panic: Option<Error>,
     /// The greatest depth among the failures that this unit has heard of.
@@ -74,13 +123,13 @@ pub(crate) struct Trouble {
     last_own: Option<Lineage>,
 }
 
-impl Trouble {
+impl News {
     pub fn hear_of(&mut self, cause: &Error) {
         self.depth = self.depth.max(cause.lineage().depth);
     }
 
     /// The cause with which unit `me` announces its own panic or error.
-    pub(super) fn own_cause(&mut self, me: usize, Mishap { text, inner }: Mishap) -> Error {
+    pub fn own_cause(&mut self, me: usize, Mishap { text, inner }: Mishap) -> Error {
         let cause = match &inner {
             Some(inner) => inner.caused(ErrorKind::PeerFailed, Some(me), text),
             None => Error::with_unit(ErrorKind::PeerFailed, Some(me), text),
@@ -91,9 +140,9 @@ impl Trouble {
         cause.with_lineage(*self.last_own.insert(Lineage { root, is_echo, depth }))
     }
 
-    pub(super) fn record(&mut self, unit: usize, fate: Fate) {
+    pub fn record(&mut self, unit: usize, fate: Fate, now: Moment) {
         if !matches!(fate, Fate::Left) {
-            self.casualties.push((unit, Instant::now()));
+            self.casualties.push((unit, now));
         }
         if matches!(fate, Fate::Died) {
             self.unrecovered.push(unit);
@@ -110,7 +159,7 @@ impl Trouble {
         self.unrecovered.first().map(|&unit| Fate::Died.error(unit, team))
     }
 
-    pub(super) fn poison(&mut self, token: u64, from: u64, cause: Error) {
+    pub fn poison(&mut self, token: u64, from: u64, cause: Error) {
         if self.poisons.iter().any(|poison| poison.0 == token && poison.1 <= from) {
             return;
         }
@@ -120,21 +169,21 @@ impl Trouble {
         self.poisons.push((token, from, cause));
     }
 
-    pub(super) fn alarm(&mut self, unit: usize, token: u64, cause: Option<Error>) {
+    pub fn alarm(&mut self, unit: usize, token: u64, cause: Option<Error>, now: Moment) {
         self.alarms.retain(|alarm| (alarm.unit, alarm.token) != (unit, token));
-        self.alarms.extend(cause.map(|cause| Alarm { unit, token, cause, since: Instant::now() }));
+        self.alarms.extend(cause.map(|cause| Alarm { unit, token, cause, since: now }));
     }
 
-    pub(super) fn forget(&mut self, token: u64) {
+    pub fn forget(&mut self, token: u64) {
         self.poisons.retain(|poison| poison.0 != token);
     }
 
-    pub(super) fn note_breakdown(&mut self, error: &Error) {
-        self.breakdown.get_or_insert_with(|| (error.clone(), Instant::now()));
+    pub fn note_breakdown(&mut self, error: &Error, now: Moment) {
+        self.breakdown.get_or_insert_with(|| (error.clone(), now));
     }
 
     /// Returns false if the unit had closed before.
-    pub(super) fn close(&mut self, refusal: Error) -> bool {
+    pub fn close(&mut self, refusal: Error) -> bool {
         let is_first = self.refusal.is_none();
         self.refusal.get_or_insert(refusal);
         is_first
@@ -164,75 +213,71 @@ impl Trouble {
         self.poisons.iter().any(|poison| poison.0 == token) || self.admit(Some(team)).is_err()
     }
 
-    pub(super) fn casualty(&self, team: &Members) -> Option<(Error, Instant)> {
+    pub fn casualty(&self, team: &Members) -> Option<(Error, Moment)> {
         let (unit, since) = self.casualties.iter().find(|(unit, _)| team.unit_of(*unit).is_some())?;
         Some((self.fates[unit].error(*unit, team), *since))
     }
 
-    pub(super) fn admit(&self, team: Option<&Members>) -> Result<()> {
+    pub fn admit(&self, team: Option<&Members>) -> Result<()> {
         self.refusal.clone().or_else(|| Some(self.casualty(team?)?.0)).map_or(Ok(()), Err)
     }
 
-    /// Why `wait`, which began at `since`, can no longer get its message from `from`.
-    pub(super) fn verdict(&self, wait: &Wait<'_>, from: Option<usize>, since: Instant) -> Option<Error> {
+    /// Whether `wait`, which began at `since`, can still get its message from `from`.
+    pub fn outlook(&self, wait: &Wait<'_>, from: Option<usize>, since: Moment, now: Moment) -> Outlook {
         let team = wait.team;
         if wait.reliance == Reliance::Nobody {
-            return None;
+            return Outlook::Clear;
         }
         if let Some(refusal) = &self.refusal {
-            return Some(refusal.clone());
+            return Outlook::Lost(refusal.clone());
         }
         let fate = from.and_then(|unit| Some((unit, self.fates.get(&unit)?)));
         if wait.reliance == Reliance::Service {
             // A unit that has left or failed serves on until all have.
-            return fate.filter(|(_, fate)| matches!(fate, Fate::Died)).map(|(unit, fate)| fate.error(unit, team));
+            let death = fate.filter(|(_, fate)| matches!(fate, Fate::Died));
+            return death.map(|(unit, fate)| fate.error(unit, team)).into();
         }
         if let Some(poison) = self.poisons.iter().find(|poison| poison.0 == wait.token && poison.1 <= wait.seq) {
-            return Some(poison.2.clone());
+            return Outlook::Lost(poison.2.clone());
         }
         let casualty = self.casualty(team);
         if let Some((unit, fate)) = fate {
-            return Some(casualty.map_or_else(|| fate.error(unit, team), |(error, _)| error));
+            return Outlook::Lost(casualty.map_or_else(|| fate.error(unit, team), |(error, _)| error));
         }
-        if let Some((error, _)) = casualty.filter(|(_, since)| has_passed(*since, TIME_TO_FINISH)) {
-            return Some(error);
-        }
-        // The failed unit's exit answers the calls on its own stream. Other calls it may never make.
-        let blocks = |alarm: &&Alarm| {
-            alarm.token != wait.token
-                && team.unit_of(alarm.unit).is_some()
-                && has_passed(since.max(alarm.since), TIME_TO_EXPLAIN)
-        };
-        let alarm = self.alarms.iter().find(blocks)?;
-        // A unit may come to `shrink` before it hears who died. By now this one has heard.
-        let death = self.recent_death(team).filter(|_| alarm.cause.unit().is_none());
-        Some(death.unwrap_or_else(|| blame(&alarm.cause, team)))
+        let after =
+            |since, period, error| if now.is_past(since, period) { Outlook::Lost(error) } else { Outlook::Unsure };
+        casualty.map_or(Outlook::Clear, |(error, since)| after(since, TIME_TO_FINISH, error)).or(|| {
+            // The failed unit's exit answers the calls on its own stream. Other calls it may never make.
+            let blocks = |alarm: &&Alarm| alarm.token != wait.token && team.unit_of(alarm.unit).is_some();
+            let Some(alarm) = self.alarms.iter().find(blocks) else { return Outlook::Clear };
+            // A unit may come to `shrink` before it hears who died. By now this one has heard.
+            let death = self.recent_death(team).filter(|_| alarm.cause.unit().is_none());
+            after(since.max(alarm.since), TIME_TO_EXPLAIN, death.unwrap_or_else(|| blame(&alarm.cause, team)))
+        })
     }
 
-    /// The error for a call that `unit` will not make, having ended its life of the name. `None` while a better one may come.
-    pub fn explain(&self, unit: usize, end: &End, team: &Members) -> Option<Error> {
-        end.cause.clone().or_else(|| self.casualty(team).map(|(error, _)| error)).or_else(|| {
-            match self.fates.get(&unit) {
-                Some(fate) => Some(fate.error(unit, team)),
-                None => has_passed(end.since, TIME_TO_EXPLAIN).then(|| {
-                    let text =
-                        "dropped this context without making this call. Every unit must make the same calls on it.";
-                    self.recent_death(team).unwrap_or_else(|| {
-                        Error::with_unit(ErrorKind::PeerLeft, Some(unit), format!("{} {text}", team.call(unit)))
-                    })
-                }),
-            }
-        })
+    /// Why `unit` will not make a call, having ended its stream at `since` without saying why.
+    pub fn explain(&self, unit: usize, since: Moment, team: &Members, now: Moment) -> Outlook {
+        let fate = || self.fates.get(&unit).map(|fate| fate.error(unit, team));
+        if let Some(error) = self.casualty(team).map(|(error, _)| error).or_else(fate) {
+            return Outlook::Lost(error);
+        }
+        if !now.is_past(since, TIME_TO_EXPLAIN) {
+            return Outlook::Unsure;
+        }
+        let text = "dropped this context without making this call. Every unit must make the same calls on it.";
+        let dropped = || Error::with_unit(ErrorKind::PeerLeft, Some(unit), format!("{} {text}", team.call(unit)));
+        Outlook::Lost(self.recent_death(team).unwrap_or_else(dropped))
     }
 }
 
 #[cfg(all(test, not(loom)))]
 #[test]
 fn unclaimed_poison_does_not_pile_up() {
-    let mut trouble = Trouble::default();
+    let mut news = News::default();
     for token in (1..=3 * MOST_POISONS as u64).flat_map(|token| [token; 2]) {
-        trouble.poison(token, 0, Error::other("late"));
+        news.poison(token, 0, Error::other("late"));
     }
     let newest = 2 * MOST_POISONS as u64 + 1..=3 * MOST_POISONS as u64;
-    assert!(trouble.poisons.iter().map(|poison| poison.0).eq(newest));
+    assert!(news.poisons.iter().map(|poison| poison.0).eq(newest));
 }

@@ -1,0 +1,122 @@
+//! Where each message goes, and whom it wakes.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::{Driver, Engine, service};
+use crate::base::error::{Error, Result};
+use crate::base::schedule::Port;
+use crate::failure::news::{Fate, News};
+use crate::matching::names::{End, Item};
+use crate::owner::serve::{Owner, Server};
+use crate::transport::Event;
+use crate::waiting::wakers::Key;
+use crate::wire::codec::{Field, damaged};
+use crate::wire::message::Message;
+use crate::wire::packet::Packet;
+
+impl Engine {
+    /// Returns whether anything moved.
+    pub(super) fn deliver_arrivals(&self, Driver { events, server }: &mut Driver) -> bool {
+        let moved = self.transport().poll(&self.clock, events);
+        if !moved && events.is_empty() {
+            return false;
+        }
+        // A panic here would end the service thread, or surprise a caller that has nothing to do with it.
+        let guarded = |work: &mut dyn FnMut() -> Result<()>| {
+            let outcome = catch_unwind(AssertUnwindSafe(work));
+            if let Err(error) = outcome.unwrap_or_else(|panic| Err(service::panicked(&*panic))) {
+                self.break_down(&error);
+            }
+        };
+        for event in events.drain(..) {
+            let mut event = Some(event);
+            guarded(&mut || event.take().map_or(Ok(()), |event| self.deliver(event, server)));
+        }
+        if server.has_deferred() {
+            guarded(&mut || {
+                server.resume(self.owner());
+                Ok(())
+            });
+        }
+        self.wakers.note_room();
+        true
+    }
+
+    fn owner(&self) -> Owner<'_> {
+        Owner { segments: &self.segments, failures: &self.failures }
+    }
+
+    fn deliver(&self, event: Event, server: &mut Server) -> Result<()> {
+        match event {
+            Event::Message { from, mut packet } => {
+                let mut body = &packet[..];
+                let message = Message::read(&mut body).ok_or_else(damaged)?;
+                packet.keep_last(body.len());
+                self.dispatch(from, message, packet, server);
+            }
+            Event::Fetched { from, request, packet } => self.answered(from, request, packet),
+            Event::Died(unit) => {
+                self.report(|news| news.record(unit, Fate::Died, self.clock.now()));
+                self.requests.lock().forget_dead(unit);
+            }
+            Event::Broke(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn dispatch(&self, from: usize, message: Message, body: Packet, server: &mut Server) {
+        message.cause().inspect(|cause| self.failures.news().hear_of(cause));
+        let end = |calls, cause: Option<Error>| Item::End(End { calls, cause, since: self.clock.now() });
+        match message {
+            Message::Step { stream, is_down, seq, last } => {
+                let items = [Item::Step { seq, body }].into_iter().chain(last.then(|| end(seq + 1, None)));
+                self.names.lock().arrive(stream.clone(), Port { peer: from, is_down }, items);
+                self.wakers.wake(|| Key { group: stream.digest(), number: seq });
+            }
+            Message::Close { stream, is_down, calls, cause } => {
+                let digest = stream.digest();
+                self.names.lock().arrive(stream, Port { peer: from, is_down }, [end(calls, cause)]);
+                self.wakers.wake_group(digest);
+            }
+            Message::Nudge { digest } => self.wakers.wake_group(digest),
+            Message::Data { digest, key } => {
+                self.parcels.lock().put(key, from, body);
+                self.wakers.wake(|| Key { group: digest, number: key.seq });
+            }
+            Message::Credit { digest, key } => {
+                self.parcels.lock().put_if_open(key, from, body);
+                self.wakers.wake(|| Key { group: digest, number: key.seq });
+            }
+            Message::Request { request } => {
+                self.service.note_work();
+                server.serve(self.owner(), from, request, body);
+            }
+            Message::Answer { id } => self.answered(from, id, body),
+            Message::Released { team, generation } => {
+                self.segments.child_released(team, generation);
+                self.wakers.wake(|| Key::RELEASE);
+            }
+            Message::Free { team, generation } => {
+                self.segments.all_released(team, generation);
+                self.wakers.wake(|| Key::RELEASE);
+            }
+            Message::Poison { token, from, cause } => self.report(|news| news.poison(token, from, cause)),
+            Message::Alarm { token, cause } => self.report(|news| news.alarm(from, token, cause, self.clock.now())),
+            Message::Left { cause } => {
+                self.report(|news| news.record(from, cause.map_or(Fate::Left, Fate::Failed), self.clock.now()));
+            }
+            Message::Probe {} => self.outbox.send(from, &Message::Status { status: self.status() }, &[]),
+            Message::Status { status } => self.watchdog.hear(from, status),
+        }
+    }
+
+    fn answered(&self, from: usize, id: u64, answer: Packet) {
+        self.requests.lock().arrive(&self.outbox, from, id, answer);
+        self.wakers.wake(|| Key::answer(id));
+    }
+
+    fn report(&self, change: impl FnOnce(&mut News)) {
+        self.failures.report(change);
+        self.wakers.wake_all();
+    }
+}

@@ -1,0 +1,47 @@
+//! This unit's own failure, and its leaving.
+
+use super::Engine;
+use crate::base::error::{Error, ErrorKind};
+use crate::base::members::Members;
+use crate::base::mishap::Mishap;
+use crate::failure::news::News;
+use crate::waiting::wakers::Wakers;
+use crate::wire::message::Message;
+
+impl Engine {
+    /// The cause with which this unit's own panic or error is announced.
+    pub fn own_failure(&self, mishap: Mishap) -> Error {
+        self.failures.news().own_cause(self.site.me, mishap)
+    }
+
+    /// The cause to announce for a failure in `team`. After a death it is that death, which the others can recover from.
+    pub fn failure_in(&self, team: &Members, mishap: Mishap) -> Error {
+        let death = self.admit(Some(team)).err().filter(|error| error.kind() == ErrorKind::PeerDied);
+        death.unwrap_or_else(|| self.own_failure(mishap))
+    }
+
+    /// The runtime cannot go on: calls on this unit return `error`, and the others learn of it.
+    pub fn break_down(&self, error: &Error) {
+        let error = error.clone().on_unit(self.site.me);
+        self.failures.report(|news| news.note_breakdown(&error, self.clock.now()));
+        self.depart(error.clone(), Some(error));
+    }
+
+    /// From now on calls return `refusal`. Tells the units that may be waiting for this one. Only the first call counts.
+    pub fn depart(&self, refusal: Error, cause: Option<Error>) {
+        // Under the lock, so that the others hear of this before they hear of any call that it makes fail.
+        self.failures.report(|news: &mut News| {
+            let is_news = cause.is_some() && news.first_failure().is_none();
+            if !news.close(refusal) {
+                return;
+            }
+            // Otherwise the news travels along the edges of the calls concerned, and costs O(log P) messages a unit.
+            let audience: Vec<_> = match is_news || self.site.survives_failures {
+                true => (0..self.site.nodes.len()).filter(|&unit| unit != self.site.me).collect(),
+                false => self.acquaintances.lock().iter().copied().collect(),
+            };
+            audience.into_iter().for_each(|unit| self.outbox.send(unit, &Message::Left { cause: cause.clone() }, &[]));
+        });
+        self.wake_from_outside(Wakers::wake_all);
+    }
+}

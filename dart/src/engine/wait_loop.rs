@@ -1,0 +1,207 @@
+//! How a thread blocks: it drives the engine and polls, and in the end leaves its waker and sleeps.
+//!
+//! While it has a core to itself, it spins for a long time, as MPI does, because waking costs microseconds. On a shared
+//! core it yields at every turn and soon sleeps.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use super::Engine;
+use super::watchdog::TICK;
+use crate::sync::clock::Moment;
+use crate::waiting::crew::Member;
+use crate::waiting::parker::Parker;
+
+const SPIN_ALONE: Duration = Duration::from_millis(50);
+const SPIN_SHARED: Duration = Duration::from_micros(500);
+/// On a core of its own, a thread yields and reads the clock once in so many turns.
+const TURNS_PER_YIELD: u32 = 16;
+/// A yield that took this long gave the core to another thread.
+const SWITCH: Duration = Duration::from_micros(3);
+/// The network wakes nobody, so this is the longest that a sleeper can be late for it.
+const LONGEST_NAP: Duration = Duration::from_millis(2);
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
+/// The thread on watch may be held up in the program's own code.
+const LONGEST_PARK: Duration = Duration::from_secs(1);
+/// How long a call stays for its last sends.
+const LINGER: Duration = Duration::from_micros(500);
+
+thread_local! {
+    /// One bit for each of the last yields that gave the core away.
+    static SWITCHES: Cell<u8> = const { Cell::new(0) };
+    /// The thread is in the crew, for a wait further down its stack.
+    static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// One switch may be the service thread's or the kernel's.
+#[inline]
+fn shares_core() -> bool {
+    (SWITCHES.get() & 0b1111).count_ones() >= 2
+}
+
+/// How often to poll a word before driving the engine. On a shared core, spinning only delays the thread we wait for.
+#[inline]
+pub(crate) fn spins() -> u32 {
+    if cfg!(loom) || shares_core() { 4 } else { 64 }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    /// The wait may end at any moment.
+    Eager,
+    /// It stands in a queue, so it leaves the spinning to one thread.
+    Patient,
+    /// What it waits for wakes nobody.
+    Polling,
+}
+
+impl Manner {
+    fn most_spinners(self) -> usize {
+        if self == Manner::Patient { 1 } else { 8 }
+    }
+}
+
+struct Waiter<'a> {
+    engine: &'a Engine,
+    manner: Manner,
+    turns: u32,
+    member: Option<Member<'a>>,
+    /// The outer wait counts as on watch, and cannot keep it. So this one must.
+    is_nested: bool,
+    parker: Option<(Arc<Parker>, Waker)>,
+    /// The last poll has left the waker, and nothing had happened for this long.
+    sleeps_next: Option<Duration>,
+    idle_since: Option<Moment>,
+    /// When the wait was last made known to the watchdog, or began.
+    listed_at: Option<Moment>,
+}
+
+impl Waiter<'_> {
+    /// Returns the waker for the next poll.
+    #[inline(never)]
+    fn pause(&mut self) -> &Waker {
+        let engine = self.engine;
+        let has_slept = self.sleeps_next.take().map(|idle| self.sleep(idle));
+        let moved = has_slept == Some(true) || engine.progress();
+        if moved {
+            self.idle_since = None;
+        }
+        self.turns += 1;
+        let is_crowded = self.manner == Manner::Patient || shares_core() && self.turns > 1;
+        if !(cfg!(loom) || is_crowded || has_slept.is_some() || self.turns.is_multiple_of(TURNS_PER_YIELD)) {
+            std::hint::spin_loop();
+            return Waker::noop();
+        }
+        let now = engine.clock.now();
+        engine.tick(now);
+        let idle = now - (*self.idle_since.get_or_insert(now)).max(engine.handed_over_at.get());
+        let member = self.member.get_or_insert_with(|| {
+            self.is_nested = !cfg!(loom) && IS_MEMBER.replace(true);
+            engine.crew.join()
+        });
+        let patience = if shares_core() { SPIN_SHARED } else { SPIN_ALONE };
+        if !moved && (cfg!(loom) || idle >= patience || !member.spin(self.manner.most_spinners())) {
+            self.sleeps_next = Some(idle);
+            return self.waker();
+        }
+        if !moved {
+            std::thread::yield_now();
+            SWITCHES.set(SWITCHES.get() << 1 | u8::from(engine.clock.now() - now > SWITCH));
+        }
+        // Other calls' traffic may keep this thread awake for ever. The watchdog must know of its wait all the same.
+        if now - *self.listed_at.get_or_insert(now) >= SPIN_ALONE {
+            self.listed_at = Some(now);
+            return self.waker();
+        }
+        Waker::noop()
+    }
+
+    fn waker(&mut self) -> &Waker {
+        let (parker, waker) = self.parker.get_or_insert_with(|| {
+            let parker = Parker::new(self.engine.outbox.transport.clone());
+            (parker.clone(), parker.into())
+        });
+        parker.reset();
+        waker
+    }
+
+    /// Returns whether it found work instead.
+    fn sleep(&mut self, idle: Duration) -> bool {
+        let (Some(member), Some((parker, _)), engine) = (&mut self.member, &self.parker, self.engine) else {
+            return false;
+        };
+        member.stop_spinning();
+        if !self.is_nested && self.manner != Manner::Polling {
+            // A wait that has just begun expects its message soon, so the thread on watch must be alert.
+            let is_fresh = idle < SPIN_SHARED;
+            if is_fresh {
+                engine.handed_over_at.set(engine.clock.now());
+            }
+            let rouse = || is_fresh.then(|| engine.transport().doorbell().any.ring()).unwrap_or_default();
+            if member.try_park(parker, LONGEST_PARK, rouse) {
+                return false;
+            }
+        }
+        let (transport, mut moved) = (engine.transport(), false);
+        parker.watch_door(|| {
+            moved = engine.progress_surely();
+            let must_poll = self.manner == Manner::Polling || transport.has_network() || transport.is_busy();
+            // Oversleeping adds a sixteenth to the wait at most.
+            (!moved).then(|| if must_poll { (idle / 16).clamp(SHORTEST_NAP, LONGEST_NAP) } else { TICK / 2 })
+        });
+        moved
+    }
+}
+
+impl Drop for Waiter<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.member.is_some() && !self.is_nested {
+            IS_MEMBER.set(false);
+        }
+    }
+}
+
+impl Engine {
+    /// The one wait loop.
+    #[inline]
+    pub fn wait_for<T>(&self, manner: Manner, mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+        let (mut waiter, mut waker) = (None, Waker::noop());
+        loop {
+            if let Poll::Ready(value) = poll(waker) {
+                return value;
+            }
+            waker = waiter.get_or_insert_with(|| self.waiter(manner)).pause();
+        }
+    }
+
+    fn waiter(&self, manner: Manner) -> Waiter<'_> {
+        let (member, parker, sleeps_next, idle_since, listed_at) = Default::default();
+        Waiter { engine: self, manner, turns: 0, member, is_nested: false, parker, sleeps_next, idle_since, listed_at }
+    }
+
+    /// Runs a protocol to its end on this thread.
+    #[inline]
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        let mut future = pin!(future);
+        self.wait_for(Manner::Eager, |waker| future.as_mut().poll(&mut Context::from_waker(waker)))
+    }
+
+    /// MPI moves a long message only while its sender polls. So a call that has sent one stays until that has gone, and
+    /// hands it to the service thread if that takes long.
+    pub fn linger(&self) {
+        let mut since = None;
+        while self.transport().is_busy() && !cfg!(loom) {
+            let now = self.clock.now();
+            if now - *since.get_or_insert(now) > LINGER {
+                return self.leave_to_service();
+            }
+            if !self.progress() && shares_core() {
+                std::thread::yield_now();
+            }
+        }
+    }
+}

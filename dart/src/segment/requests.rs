@@ -1,0 +1,103 @@
+//! One request to another unit, and its answer.
+
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use crate::base::error::{Error, Result};
+use crate::engine::Engine;
+use crate::engine::watch::Watch;
+use crate::failure::news::Outlook;
+use crate::matching::requests::Convoy;
+use crate::waiting::wait::Wait;
+use crate::waiting::wakers::Key;
+use crate::wire::codec::{Field, damaged};
+use crate::wire::packet::Packet;
+use crate::wire::request::{Extent, Request, Target, Verb};
+
+/// A request that has been made. It must be answered or given up.
+#[must_use]
+pub(super) struct Asked {
+    id: u64,
+    owner: usize,
+}
+
+impl Asked {
+    pub fn by_request(
+        engine: &Engine,
+        owner: usize,
+        target: Target,
+        width: usize,
+        verb: Verb,
+        body: (&[Extent], &[u8]),
+        convoy: Option<Convoy>,
+    ) -> Self {
+        let request = Request { id: engine.fresh_token(), target, width: width as u8, verb, pieces: 0 };
+        #[cfg(feature = "tracing")]
+        tracing::trace!(
+            target: "dash", unit = engine.site.me, to = owner, op = ?verb,
+            bytes = body.0.iter().map(|extent| extent.len()).sum::<usize>(), "request"
+        );
+        engine.requests.lock().submit(&engine.outbox, owner, request, body, convoy);
+        Asked { id: request.id, owner }
+    }
+
+    /// `None` if that is not possible just now.
+    pub fn by_rma(engine: &Engine, owner: usize, address: u64, len: usize) -> Option<Self> {
+        let (id, mut requests) = (engine.fresh_token(), engine.requests.lock());
+        engine.transport().start_get(owner, address, len, id).then(|| {
+            requests.expect(id);
+            engine.outbox.tallies.shard(id).rma_gets.add(1);
+            Asked { id, owner }
+        })
+    }
+
+    /// For an answer that other units than the owner hold up.
+    pub fn watch_for_anyone<'a>(&self, engine: &'a Engine, wait: Wait<'a>) -> Watch<'a> {
+        Watch::new(engine, wait, Key::answer(self.id), None)
+    }
+
+    /// The data that was asked for.
+    pub fn poll(
+        &self,
+        engine: &Engine,
+        watch: &mut Watch<'_>,
+        waker: &Waker,
+        outlook: Outlook,
+    ) -> Poll<Result<Packet>> {
+        let answer = std::task::ready!(watch.poll(waker, || engine.requests.lock().take(self.id).map(Ok), |_| outlook));
+        let mut packet = answer.inspect_err(|_| self.give_up(engine))?;
+        let mut data = &packet[..];
+        if let Some(refusal) = Option::<Error>::read(&mut data).ok_or_else(damaged)? {
+            // A unit that fails frees its memory, so the refusal may be a mere symptom.
+            engine.admit(Some(watch.team()))?;
+            return Poll::Ready(Err(refusal));
+        }
+        packet.keep_last(data.len());
+        Poll::Ready(Ok(packet))
+    }
+
+    pub async fn answer(self, engine: &Engine, wait: Wait<'_>) -> Result<Packet> {
+        let mut watch = Watch::new(engine, wait, Key::answer(self.id), Some(self.owner));
+        poll_fn(|cx| self.poll(engine, &mut watch, cx.waker(), Outlook::Clear)).await
+    }
+
+    pub fn give_up(&self, engine: &Engine) {
+        engine.requests.lock().give_up(self.id);
+    }
+}
+
+/// Makes a request with at most one extent, and waits for the answer.
+pub(super) fn ask(
+    engine: &Engine,
+    wait: Wait<'_>,
+    owner: usize,
+    target: Target,
+    verb: Verb,
+    (extent, width): (Option<Extent>, usize),
+) -> Result<Packet> {
+    let outcome = engine.admit(None).and_then(|()| {
+        let asked = Asked::by_request(engine, owner, target, width, verb, (extent.as_slice(), &[]), None);
+        engine.block_on(asked.answer(engine, wait))
+    });
+    outcome.map_err(|error| error.at(wait))
+}

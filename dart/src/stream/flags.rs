@@ -1,0 +1,184 @@
+//! The fast path of an edge within a node: both units leave their steps in memory of the lower one, and poll there.
+//!
+//! Each has two slots, for even and odd collectives. A slot may be rewritten once the peer has sent a later step
+//! *in order*, that is, with nothing earlier under way: it has then finished reading. If not, the step goes as a message.
+//!
+//! The heads of the two units' slots share a cache line, so the unit that writes second has the other's step at once.
+//! A reader that stops polling marks the slot's tag, and the writer, which swaps that tag, then sends it a message.
+
+use smallvec::SmallVec;
+
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
+use crate::wire::codec::Buffer;
+
+/// A slot's head: its tag, the signature, and the start of the payload. The rest of that is the slot's tail.
+const HEAD_WORDS: usize = if cfg!(loom) { 2 } else { 4 };
+const TAIL_WORDS: usize = if cfg!(loom) { 1 } else { 252 };
+const SLOT_WORDS: usize = HEAD_WORDS + TAIL_WORDS;
+const PAYLOAD_BYTES: usize = (SLOT_WORDS - 2) * 8;
+pub(super) const EDGE_BYTES: usize = 4 * SLOT_WORDS * 8;
+/// A tag holds the payload's length, above it this bit, and above that the collective's number plus one.
+const ASLEEP: u64 = 1 << 11;
+const SEQ_SHIFT: u32 = 12;
+
+/// One unit's slot for one collective.
+#[derive(Clone, Copy)]
+pub(super) struct Slot<'a> {
+    head: &'a [AtomicU64; HEAD_WORDS],
+    tail: &'a [AtomicU64; TAIL_WORDS],
+    seq: u64,
+}
+
+impl<'a> Slot<'a> {
+    #[inline]
+    pub fn new(words: &'a [AtomicU64], is_upper: bool, seq: u64) -> Self {
+        let (heads, tails) = words.as_chunks::<{ 2 * SLOT_WORDS }>().0[seq as usize & 1].split_at(2 * HEAD_WORDS);
+        let side = usize::from(is_upper);
+        Slot { head: &heads.as_chunks().0[side], tail: &tails.as_chunks().0[side], seq }
+    }
+
+    #[inline]
+    pub fn is_written(&self) -> bool {
+        self.head[0].load(Relaxed) >> SEQ_SHIFT == self.seq + 1
+    }
+
+    /// The reader calls it before its last look.
+    pub fn mark_asleep(&self) {
+        self.head[0].fetch_or(ASLEEP, AcqRel);
+    }
+
+    /// The signature and the payload, if the sender has left them.
+    #[inline]
+    pub fn read(&self) -> Option<(u64, Buffer)> {
+        let tag = self.head[0].load(Acquire);
+        if tag >> SEQ_SHIFT != self.seq + 1 {
+            return None;
+        }
+        let len = (tag & (ASLEEP - 1)) as usize;
+        let mut payload = match len.next_multiple_of(8) {
+            ..=96 => Buffer::from_buf([0; 96]),
+            len => Buffer::from_elem(0, len),
+        };
+        let words = &mut payload.as_chunks_mut().0[..len.div_ceil(8)];
+        let (front, back) = words.split_at_mut(words.len().min(HEAD_WORDS - 2));
+        for (words, cells) in [(front, &self.head[2..]), (back, &self.tail[..])] {
+            words.iter_mut().zip(cells).for_each(|(word, cell)| *word = cell.load(Relaxed).to_le_bytes());
+        }
+        payload.truncate(len);
+        Some((self.head[1].load(Relaxed), payload))
+    }
+
+    /// The tail first: a polling reader takes the head's cache line away after each store to it.
+    #[inline]
+    fn fill(&self, payload: &[u8]) {
+        let (front, back) = payload.split_at(payload.len().min((HEAD_WORDS - 2) * 8));
+        for (bytes, cells) in [(back, &self.tail[..]), (front, &self.head[2..])] {
+            let (words, rest) = bytes.as_chunks();
+            words.iter().zip(cells).for_each(|(word, cell)| cell.store(u64::from_le_bytes(*word), Relaxed));
+            if !rest.is_empty() {
+                cells[words.len()].store(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
+            }
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Written {
+    Yes,
+    /// The reader must be told.
+    ToSleeper,
+    /// The step must go as a message.
+    No,
+}
+
+/// The sender's knowledge of its two slots. Only the thread in a blocking call uses it.
+#[derive(Default)]
+pub(super) struct Turns {
+    /// Starting from 0, no slot is used until the peer has finished collective 0, which tells it where they are.
+    written: [std::sync::atomic::AtomicU64; 2],
+    heard: std::sync::atomic::AtomicU64,
+}
+
+impl Turns {
+    #[inline]
+    pub fn heard_in_order(&self, seq: u64) {
+        self.heard.store(seq, Relaxed);
+    }
+
+    #[inline]
+    pub fn write(&self, slot: Slot<'_>, signature: u64, parts: &[&[u8]]) -> Written {
+        let (written, len) = (&self.written[slot.seq as usize & 1], parts.iter().map(|part| part.len()).sum::<usize>());
+        if len > PAYLOAD_BYTES || self.heard.load(Relaxed) <= written.load(Relaxed) {
+            return Written::No;
+        }
+        written.store(slot.seq, Relaxed);
+        match parts {
+            [] => (),
+            [whole] => slot.fill(whole),
+            _ => fill_from_parts(slot, parts),
+        }
+        slot.head[1].store(signature, Relaxed);
+        let old = slot.head[0].swap((slot.seq + 1) << SEQ_SHIFT | len as u64, AcqRel);
+        if old & ASLEEP == 0 { Written::Yes } else { Written::ToSleeper }
+    }
+}
+
+#[inline(never)]
+fn fill_from_parts(slot: Slot<'_>, parts: &[&[u8]]) {
+    let mut whole = SmallVec::<[u8; PAYLOAD_BYTES]>::new();
+    parts.iter().for_each(|part| whole.extend_from_slice(part));
+    slot.fill(&whole);
+}
+
+#[cfg(all(test, loom))]
+mod models {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn loom_a_slot_is_read_whole_before_it_is_rewritten() {
+        crate::sync::model(2, || {
+            let memory = Arc::new([0; EDGE_BYTES / 8].map(AtomicU64::new));
+            let unit = move |is_upper: bool| {
+                let (turns, payload) = (Turns::default(), |is_upper: bool, seq: u64| [is_upper.into(), seq as u8]);
+                let write = |seq| turns.write(Slot::new(&*memory, is_upper, seq), seq, &[&payload(is_upper, seq)]);
+                assert_eq!(write(1), Written::No);
+                turns.heard_in_order(1);
+                for seq in 2..5 {
+                    assert_eq!([write(seq), write(seq + 2)], [Written::Yes, Written::No]);
+                    let theirs = loop {
+                        match Slot::new(&*memory, !is_upper, seq).read() {
+                            Some(step) => break step,
+                            None => loom::thread::yield_now(),
+                        }
+                    };
+                    assert_eq!(theirs, (seq, Buffer::from_slice(&payload(!is_upper, seq))));
+                    turns.heard_in_order(seq);
+                }
+            };
+            let other = loom::thread::spawn({
+                let unit = unit.clone();
+                move || unit(true)
+            });
+            unit(false);
+            other.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn loom_a_reader_that_goes_to_sleep_sees_the_step_or_is_told() {
+        crate::sync::model(3, || {
+            let memory = Arc::new([0; EDGE_BYTES / 8].map(AtomicU64::new));
+            let writer = loom::thread::spawn({
+                let (memory, turns) = (memory.clone(), Turns::default());
+                turns.heard_in_order(1);
+                move || turns.write(Slot::new(&*memory, true, 2), 7, &[])
+            });
+            let slot = Slot::new(&*memory, true, 2);
+            slot.mark_asleep();
+            let has_seen = slot.read().is_some();
+            assert!(writer.join().unwrap() == Written::ToSleeper || has_seen);
+        });
+    }
+}

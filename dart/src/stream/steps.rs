@@ -1,0 +1,191 @@
+//! The steps of a header exchange on their way along a stream's edges: by flags where that is possible, else by message.
+#![allow(unsafe_code)]
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use super::cargo::Parts;
+use super::flags::{EDGE_BYTES, Slot, Written};
+use super::state::{Stream, Turn};
+use super::tag;
+use crate::base::error::{Error, Result, error};
+use crate::base::id::Space;
+use crate::engine::spins;
+use crate::sync::Relaxed;
+use crate::waiting::wait::{Origin, will_sleep};
+use crate::wire::codec::{Field, damaged};
+use crate::wire::message::Message;
+use crate::wire::packet::Packet;
+
+/// What a group of units knows of a header.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    /// 0 once units are found to disagree, or one brings an error.
+    pub signature: u64,
+    /// The token proposed by the group's first unit. Flags do not carry it: collective 0 has settled it.
+    pub token: u64,
+}
+
+pub(super) struct Step {
+    pub stamp: Stamp,
+    pub payload: Packet,
+}
+
+/// How a step that goes as a message starts: where the edge's flags are, whether it is in order, and the stamp.
+type Head = [u64; 4];
+
+fn split_head(body: &[u8]) -> Option<(Head, &[u8])> {
+    body.split_at_checked(size_of::<Head>()).map(|(head, rest)| (bytemuck::pod_read_unaligned(head), rest))
+}
+
+impl Stream {
+    /// A unit that has posted under this number sends no step, and may share no edge by which to see this unit's.
+    fn stray_post(&self, turn: Turn) -> Option<Error> {
+        let (other, members) =
+            (self.engine().parcels.lock().sender_of(self.data_key(turn, tag::POST))?, self.team.members());
+        let (me, other, Origin { op, at }) = (members.me, members.call(other), turn.origin);
+        Some(error!(
+            Mismatch,
+            "unit {me} called {op} (at {at}), but {other} began an exchange among neighbours. Every unit must make the \
+             same calls under one ID."
+        ))
+    }
+
+    /// Returns whether the step went by flags.
+    #[inline]
+    pub(super) fn send_step(&self, edge: usize, turn: Turn, stamp: Stamp, payload: &[&[u8]]) -> Result<bool> {
+        let link = &self.links[edge];
+        let slot = turn.in_order.then(|| self.slot(edge, link.is_upper, turn.seq)).flatten();
+        match slot.map_or(Written::No, |slot| link.turns.write(slot, stamp.signature, payload)) {
+            Written::No => return self.mail_step(edge, turn, stamp, payload).map(|()| false),
+            Written::ToSleeper => self.nudge(edge),
+            Written::Yes => (),
+        }
+        let tally = self.engine().outbox.tallies.shard(self.proposal);
+        tally.messages.add(1);
+        tally.bytes.add(16 + payload.iter().map(|part| part.len() as u64).sum::<u64>());
+        Ok(true)
+    }
+
+    #[cold]
+    fn nudge(&self, edge: usize) {
+        self.engine().outbox.send(self.edges()[edge].port.peer, &Message::Nudge { digest: self.digest }, &[]);
+    }
+
+    fn mail_step(&self, edge: usize, turn: Turn, stamp: Stamp, payload: &[&[u8]]) -> Result<()> {
+        let head: Head = [self.links[edge].offset, turn.in_order.into(), stamp.signature, stamp.token];
+        let (last, port) = (self.key.space == Space::Allocation, self.edges()[edge].port);
+        let message = Message::Step { stream: self.key.clone(), is_down: port.is_down, seq: turn.seq, last };
+        let mut body = Parts::from_slice(&[bytemuck::bytes_of(&head)]);
+        body.extend_from_slice(payload);
+        let _gate = self.gate.lock();
+        self.ended.get().cloned().map_or(Ok(()), Err)?;
+        self.engine().outbox.send(port.peer, &message, &body);
+        self.edges_ended.fetch_add(last.into(), Relaxed);
+        Ok(())
+    }
+
+    /// An edge's flags are freed once both its units have ended the stream. So the caller must keep this unit from
+    /// ending it while the slot is in use: by holding the gate, or by being the stream's owner with no task under way.
+    #[inline]
+    fn slot(&self, edge: usize, is_upper: bool, seq: u64) -> Option<Slot<'_>> {
+        let flags = self.links[edge].flags.get().filter(|_| self.ended.get().is_none())?;
+        // SAFETY: flags are only used as atomic words. This unit has not ended the stream, and the caller keeps it so.
+        Some(Slot::new(unsafe { flags.as_words() }, is_upper, seq))
+    }
+
+    #[inline]
+    fn read_slot(&self, slot: Slot<'_>) -> Option<Step> {
+        let (signature, payload) = slot.read()?;
+        Some(Step { stamp: Stamp { signature, token: self.token.load(Relaxed) }, payload: payload.into() })
+    }
+
+    /// The quick try of a blocking call whose own step went by flags.
+    #[inline]
+    pub(super) fn spin_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
+        let link = &self.links[edge];
+        let slot = self.slot(edge, !link.is_upper, turn.seq)?;
+        (0..spins()).take_while(|_| !slot.is_written()).for_each(|_| std::hint::spin_loop());
+        self.read_slot(slot).inspect(|_| link.turns.heard_in_order(turn.seq))
+    }
+
+    /// The step, and whether it was sent in order.
+    fn read_flags(&self, edge: usize, turn: Turn, will_sleep: bool) -> Option<(Step, bool)> {
+        self.links[edge].flags.get()?;
+        let _gate = (!turn.in_order).then(|| self.gate.lock());
+        let slot = self.slot(edge, !self.links[edge].is_upper, turn.seq)?;
+        if will_sleep && !slot.is_written() {
+            slot.mark_asleep();
+        }
+        Some((self.read_slot(slot)?, true))
+    }
+
+    fn read_mail(&self, edge: usize, mut payload: Packet) -> Result<(Step, bool)> {
+        let ([flags, in_order, signature, token], rest) = split_head(&payload).ok_or_else(damaged)?;
+        payload.keep_last(rest.len());
+        if flags != 0 && self.links[edge].flags.get().is_none() {
+            let heap = self.engine().site.near.get(&self.edges()[edge].port.peer).ok_or_else(damaged)?;
+            let _ = self.links[edge].flags.set(heap.span(flags, EDGE_BYTES)?);
+        }
+        Ok((Step { stamp: Stamp { signature, token }, payload }, in_order == 1))
+    }
+
+    pub(super) async fn receive_step(&self, edge: usize, turn: Turn) -> Result<Step> {
+        let port = self.edges()[edge].port;
+        let mut watch = self.watch(turn, port.peer);
+        let (step, in_order) = poll_fn(|cx| {
+            let will_sleep = will_sleep(cx.waker());
+            // A step in the flags changes nothing that the watch would notice.
+            if let Some(step) = (!will_sleep).then(|| self.read_flags(edge, turn, false)).flatten() {
+                return Poll::Ready(Ok(step));
+            }
+            let take = || {
+                if let Some(error) = self.ended.get() {
+                    return Some(Err(error.clone()));
+                }
+                self.read_flags(edge, turn, will_sleep).map(Ok).or_else(|| {
+                    let mail = self.engine().names.lock().take(&self.key, port, turn.seq)?;
+                    Some(self.read_mail(edge, mail))
+                })
+            };
+            let stray_post = || will_sleep.then(|| self.stray_post(turn)).flatten().into();
+            watch.poll(cx.waker(), take, |now| self.obstacle(turn.seq, Some(port), now).or(stray_post))
+        })
+        .await?;
+        if in_order && turn.in_order {
+            self.links[edge].turns.heard_in_order(turn.seq);
+        }
+        Ok(step)
+    }
+
+    /// Whether a step of collective `seq` has arrived whose signature and payload satisfy `test`.
+    pub fn any_step(&self, seq: u64, test: &mut dyn FnMut(u64, &[u8]) -> bool) -> bool {
+        let _gate = self.gate.lock();
+        let flags = |edge: usize| self.slot(edge, !self.links[edge].is_upper, seq)?.read();
+        self.ended.get().is_none()
+            && ((0..self.links.len()).filter_map(flags).any(|(signature, payload)| test(signature, &payload))
+                || self
+                    .engine()
+                    .names
+                    .lock()
+                    .peek(&self.key, seq)
+                    .filter_map(split_head)
+                    .any(|(head, rest)| test(head[2], rest)))
+    }
+
+    /// A further exchange of one call travels as data.
+    pub(super) fn send_tagged_step(&self, edge: usize, turn: Turn, tag: u8, stamp: Stamp, payload: &[&[u8]]) {
+        let signature = stamp.signature.to_ne_bytes();
+        let mut body = Parts::from_slice(&[&signature]);
+        body.extend_from_slice(payload);
+        self.send_data(turn, tag, self.edges()[edge].port.peer, &body);
+    }
+
+    pub(super) async fn receive_tagged_step(&self, edge: usize, turn: Turn, tag: u8) -> Result<Step> {
+        let mut payload = self.receive_data(turn, tag, self.edges()[edge].port.peer).await?;
+        let mut rest = &payload[..];
+        let signature = u64::read(&mut rest).ok_or_else(damaged)?;
+        payload.keep_last(rest.len());
+        Ok(Step { stamp: Stamp { signature, token: self.token.load(Relaxed) }, payload })
+    }
+}

@@ -1,0 +1,83 @@
+//! The few buffers that MPI ever sees, so that a network's registration cache stays small.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::wire::codec::Buffer;
+use crate::wire::packet::Packet;
+
+/// For each direction. There are more only while stalled peers hold these.
+const BUFFERS: usize = 7;
+/// A packet of this size keeps its buffer, if others are left; a smaller one is copied out.
+const LEND_FROM: usize = 8 << 10;
+
+pub(super) struct Shelf {
+    /// Those that were returned. The last is still in cache.
+    used: Arc<Mutex<Vec<Vec<u8>>>>,
+    /// Each is taken once before any is reused, so that the set that MPI sees does not depend on timing.
+    unmade: usize,
+    pub made: usize,
+    buffer_bytes: usize,
+}
+
+impl Shelf {
+    pub fn new(buffer_bytes: usize) -> Self {
+        Shelf { used: Arc::default(), unmade: BUFFERS, made: 0, buffer_bytes }
+    }
+
+    pub fn len(&self) -> usize {
+        self.unmade + self.used.lock().len()
+    }
+
+    pub fn take(&mut self) -> Option<Vec<u8>> {
+        if self.unmade == 0 {
+            return self.used.lock().pop();
+        }
+        (self.unmade, self.made) = (self.unmade - 1, self.made + 1);
+        Some(vec![0; self.buffer_bytes])
+    }
+
+    pub fn give(&self, buffer: Vec<u8>) {
+        let mut used = self.used.lock();
+        if used.len() < BUFFERS {
+            used.push(buffer);
+        }
+    }
+
+    /// In the place of buffers that are lost to failed or stalled operations.
+    pub fn replace(&mut self, count: usize) {
+        self.unmade += count;
+    }
+
+    /// The buffer's first `len` bytes. `spare` buffers must stay on the shelf.
+    pub fn packet(&self, buffer: Vec<u8>, len: usize, spare: usize) -> Packet {
+        if len >= LEND_FROM && self.len() >= spare {
+            return Packet::lent(Box::new(Lent { buffer, len, used: self.used.clone() }));
+        }
+        let copy = Buffer::from_slice(&buffer[..len]);
+        self.give(buffer);
+        copy.into()
+    }
+}
+
+struct Lent {
+    buffer: Vec<u8>,
+    len: usize,
+    used: Arc<Mutex<Vec<Vec<u8>>>>,
+}
+
+impl Deref for Lent {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.used.lock().push(std::mem::take(&mut self.buffer));
+    }
+}

@@ -1,0 +1,48 @@
+//! Sending messages, and counting them.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use smallvec::SmallVec;
+
+use super::Transport;
+use crate::base::counters::{Counters, Tallies};
+use crate::sync::Relaxed;
+use crate::wire::codec::Field;
+use crate::wire::message::Message;
+
+pub(crate) struct Outbox {
+    pub transport: Arc<dyn Transport>,
+    pub tallies: Tallies,
+    /// For each unit on another node, whether this one has sent it anything.
+    partners: Box<[Option<AtomicBool>]>,
+}
+
+impl Outbox {
+    pub fn new(transport: Arc<dyn Transport>, me: usize, nodes: &[u32]) -> Self {
+        let partners = nodes.iter().map(|&node| (node != nodes[me]).then(AtomicBool::default)).collect();
+        Outbox { transport, tallies: Tallies::default(), partners }
+    }
+
+    /// Never waits. `body` follows the message.
+    pub fn send(&self, to: usize, message: &Message, body: &[&[u8]]) {
+        let head = message.encoded();
+        let mut parts = SmallVec::<[&[u8]; 8]>::from_slice(&[&head]);
+        parts.extend_from_slice(body);
+        self.transport.send(to, &parts, matches!(message, Message::Request { .. }));
+        let tally = self.tallies.shard(0);
+        tally.messages.add(1);
+        tally.bytes.add(parts.iter().map(|part| part.len() as u64).sum());
+        if let Some(is_partner) = &self.partners[to] {
+            is_partner.store(true, Relaxed);
+            tally.far_messages.add(1);
+        }
+    }
+
+    pub fn counters(&self) -> Counters {
+        let far_partners = self.partners.iter().flatten().filter(|is_partner| is_partner.load(Relaxed)).count() as u64;
+        let mut counters = Counters { far_partners, ..self.tallies.total() };
+        self.transport.add_counts(&mut counters);
+        counters
+    }
+}

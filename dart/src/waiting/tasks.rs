@@ -1,0 +1,94 @@
+//! The asynchronous calls under way. A task is polled only after it was woken, by whichever thread drives the engine.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Wake, Waker};
+
+use crate::sync::{AtomicUsize, Mutex, Relaxed};
+
+pub(crate) type Protocol = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// A task that waits is owned by its wakers.
+struct Task {
+    state: Mutex<State>,
+    tasks: Weak<Tasks>,
+}
+
+enum State {
+    Waiting(Protocol),
+    Queued,
+    /// No lock is held meanwhile, so the program's operation inside may itself wait.
+    Running {
+        is_woken: bool,
+    },
+    Done,
+}
+
+#[derive(Default)]
+pub(crate) struct Tasks {
+    ready: Mutex<VecDeque<(Arc<Task>, Protocol)>>,
+    /// The length of `ready`. A thread that adds to it runs the tasks next, or rings the doorbell.
+    ready_count: AtomicUsize,
+    unfinished: AtomicUsize,
+}
+
+impl Tasks {
+    /// Polls it once on this thread. Returns whether it has to wait.
+    pub fn spawn(self: &Arc<Self>, protocol: Protocol) -> bool {
+        self.unfinished.fetch_add(1, Relaxed);
+        self.poll(Arc::new(Task { state: Mutex::new(State::Queued), tasks: Arc::downgrade(self) }), protocol)
+    }
+
+    pub fn any_unfinished(&self) -> bool {
+        self.unfinished.load(Relaxed) > 0
+    }
+
+    /// Returns whether there was any to run.
+    #[inline]
+    pub fn run_ready(&self) -> bool {
+        let count = self.ready_count.load(Relaxed);
+        for _ in 0..count {
+            let mut ready = self.ready.lock();
+            let Some((task, protocol)) = ready.pop_front() else { break };
+            self.ready_count.store(ready.len(), Relaxed);
+            drop(ready);
+            self.poll(task, protocol);
+        }
+        count > 0
+    }
+
+    fn poll(&self, task: Arc<Task>, mut protocol: Protocol) -> bool {
+        let waker = Waker::from(task.clone());
+        *task.state.lock() = State::Running { is_woken: false };
+        while protocol.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+            let mut state = task.state.lock();
+            if matches!(*state, State::Running { is_woken: false }) {
+                *state = State::Waiting(protocol);
+                return true;
+            }
+            *state = State::Running { is_woken: false };
+        }
+        *task.state.lock() = State::Done;
+        self.unfinished.fetch_sub(1, Relaxed);
+        false
+    }
+}
+
+impl Wake for Task {
+    fn wake(self: Arc<Self>) {
+        let mut state = self.state.lock();
+        match std::mem::replace(&mut *state, State::Queued) {
+            State::Waiting(protocol) => {
+                drop(state);
+                if let Some(tasks) = self.tasks.upgrade() {
+                    let mut ready = tasks.ready.lock();
+                    ready.push_back((self, protocol));
+                    tasks.ready_count.store(ready.len(), Relaxed);
+                }
+            }
+            State::Running { .. } => *state = State::Running { is_woken: true },
+            other => *state = other,
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The waits that no longer poll. Each leaves a waker under its key, and an arrival wakes that key alone.
+//!
+//! A wait enters here first and then looks for its message. A deliverer stores the message first and then comes here.
+//! The lock of the store orders the two, so one of them sees the other.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::wait::{Origin, Reliance, Wait};
+use crate::base::id::StreamKey;
+use crate::base::members::Members;
+use crate::sync::clock::Moment;
+use crate::sync::{Acquire, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
+
+/// What a wait is for. Two things that share a key merely cause each other a needless look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    /// For a collective, its stream's digest.
+    pub group: u64,
+    pub number: u64,
+}
+
+impl Key {
+    /// For waits that only news of a failure, or time, can end.
+    pub const NONE: Key = Key { group: 0, number: 0 };
+    /// Another unit has let go of a segment.
+    pub const RELEASE: Key = Key { group: 0, number: 1 };
+
+    pub fn answer(request: u64) -> Key {
+        Key { group: 1, number: request }
+    }
+
+    /// Whatever is sent under a token that belongs to no stream.
+    pub fn token(token: u64, seq: u64) -> Key {
+        Key { group: token, number: seq }
+    }
+}
+
+/// A wait that lasts, as a report describes it.
+#[derive(Clone)]
+pub(crate) struct Lasting {
+    pub team: Arc<Members>,
+    stream: Option<StreamKey>,
+    origin: Origin,
+    seq: u64,
+    reliance: Reliance,
+    pub from: Option<usize>,
+    pub since: Moment,
+    pub reported: bool,
+}
+
+impl Lasting {
+    pub fn new(wait: &Wait<'_>, from: Option<usize>, since: Moment) -> Self {
+        let Wait { origin, seq, reliance, .. } = *wait;
+        let (team, stream) = (wait.team.clone(), wait.stream.cloned());
+        Lasting { team, stream, origin, seq, reliance, from, since, reported: false }
+    }
+
+    pub fn wait(&self) -> Wait<'_> {
+        Wait { seq: self.seq, ..Wait::outside(&self.team, self.stream.as_ref(), self.origin, self.reliance) }
+    }
+}
+
+/// A wait's place in the table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(Key, u64);
+
+struct Entry {
+    waker: Waker,
+    lasting: Lasting,
+    /// Its outcome may change with time alone.
+    is_timed: bool,
+}
+
+#[derive(Default)]
+struct Table {
+    entries: BTreeMap<Ticket, Entry>,
+    issued: u64,
+    /// Each is woken once, when the transport has moved anything.
+    wanting_room: Vec<Waker>,
+}
+
+#[derive(Default)]
+pub(crate) struct Wakers {
+    table: Mutex<Table>,
+    /// These two mirror the table, so that a delivery takes no lock while all waits poll.
+    has_entries: AtomicBool,
+    wants_room: AtomicBool,
+    changes: AtomicU64,
+}
+
+impl Wakers {
+    /// Rises before any wake-up. A wait that polls need not look while it stands still.
+    #[inline]
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Acquire)
+    }
+
+    pub fn enter(&self, key: Key, waker: Waker, lasting: Lasting) -> Ticket {
+        let mut table = self.table.lock();
+        table.issued += 1;
+        let ticket = Ticket(key, table.issued);
+        table.entries.insert(ticket, Entry { waker, lasting, is_timed: false });
+        self.has_entries.store(true, Relaxed);
+        ticket
+    }
+
+    pub fn leave(&self, ticket: Ticket) {
+        let mut table = self.table.lock();
+        let entry = table.entries.remove(&ticket);
+        self.has_entries.store(!table.entries.is_empty(), Relaxed);
+        drop(table);
+        // The last waker of a task takes the task with it, and whatever that holds.
+        drop(entry);
+    }
+
+    pub fn wake_at_each_tick(&self, ticket: Ticket) {
+        self.table.lock().entries.entry(ticket).and_modify(|entry| entry.is_timed = true);
+    }
+
+    pub fn wake_when_there_is_room(&self, waker: &Waker) {
+        let mut table = self.table.lock();
+        if !table.wanting_room.iter().any(|known| known.will_wake(waker)) {
+            table.wanting_room.push(waker.clone());
+        }
+        self.wants_room.store(true, Relaxed);
+    }
+
+    /// The key is only worked out if some wait has left a waker.
+    #[inline]
+    pub fn wake(&self, key: impl FnOnce() -> Key) {
+        self.changes.fetch_add(1, Release);
+        if self.has_entries.load(Relaxed) {
+            let key = key();
+            self.wake_among(key..=key, |_| true);
+        }
+    }
+
+    pub fn wake_group(&self, group: u64) {
+        self.changes.fetch_add(1, Release);
+        self.wake_among(Key { group, number: 0 }..=Key { group, number: u64::MAX }, |_| true);
+    }
+
+    pub fn wake_all(&self) {
+        self.wake_any(|_| true);
+    }
+
+    pub fn tick(&self) {
+        self.wake_any(|entry| entry.is_timed);
+    }
+
+    #[inline]
+    pub fn note_room(&self) {
+        self.changes.fetch_add(1, Release);
+        if self.wants_room.load(Relaxed) {
+            let mut table = self.table.lock();
+            self.wants_room.store(false, Relaxed);
+            let wakers = std::mem::take(&mut table.wanting_room);
+            drop(table);
+            wakers.into_iter().for_each(Waker::wake);
+        }
+    }
+
+    fn wake_any(&self, test: fn(&Entry) -> bool) {
+        self.changes.fetch_add(1, Release);
+        self.wake_among(Key::NONE..=Key { group: u64::MAX, number: u64::MAX }, test);
+    }
+
+    fn wake_among(&self, keys: RangeInclusive<Key>, test: fn(&Entry) -> bool) {
+        let table = self.table.lock();
+        let entries = table.entries.range(Ticket(*keys.start(), 0)..=Ticket(*keys.end(), u64::MAX));
+        let wakers: SmallVec<[Waker; 2]> =
+            entries.filter(|(_, entry)| test(entry)).map(|(_, entry)| entry.waker.clone()).collect();
+        drop(table);
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// Shows `look` the lasting waits, under the table's lock.
+    pub fn inspect<R>(&self, look: impl FnOnce(&mut dyn Iterator<Item = &mut Lasting>) -> R) -> R {
+        look(&mut self.table.lock().entries.values_mut().map(|entry| &mut entry.lasting))
+    }
+}
