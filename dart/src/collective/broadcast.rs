@@ -15,6 +15,8 @@ use crate::wire::packet::Packet;
 
 /// A long slice is passed on in stretches, so that the levels of the tree work at the same time.
 const STRETCH_BYTES: usize = 256 << 10;
+/// Within a node each stretch costs a round trip.
+const NEAR_STRETCH_BYTES: usize = 2 << 20;
 
 impl Context {
     /// Collective: the value that `root` passes, on every unit.
@@ -67,7 +69,7 @@ impl Context {
         }
         let (mut channel, mut sends) = (Channel::open(&self.stream, turn, 1, 1), Vec::new());
         // Each stretch goes on while the next comes in.
-        for stretch in bytes.chunks_mut(STRETCH_BYTES) {
+        for stretch in bytes.chunks_mut(if speakers.len() == 1 { NEAR_STRETCH_BYTES } else { STRETCH_BYTES }) {
             channel.copy(&sends, parent.map(|parent| (parent, &mut *stretch)).as_mut_slice()).await?;
             let stretch = &*stretch;
             sends = children.iter().map(|&child| (child, stretch)).collect();

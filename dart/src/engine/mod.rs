@@ -6,6 +6,7 @@
 mod deliver;
 mod departure;
 pub(crate) mod pending;
+mod rhythm;
 mod service;
 mod wait_loop;
 pub(crate) mod watch;
@@ -13,7 +14,7 @@ mod watchdog;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::ThreadId;
 
 pub(crate) use service::Service;
@@ -60,6 +61,8 @@ pub(crate) struct Engine {
     pub failures: Failures,
     /// The units that share an edge with this one, in any team.
     pub acquaintances: Mutex<BTreeSet<usize>>,
+    /// The system has refused a neighbour a read of this process's memory.
+    pub offers_are_forbidden: AtomicBool,
     watchdog: watchdog::Watchdog,
 
     pub wakers: Wakers,
@@ -98,6 +101,7 @@ impl Engine {
             segments: Segments::new(site.me, heap.clone(), outbox.clone()),
             failures: Failures::default(),
             acquaintances: Mutex::default(),
+            offers_are_forbidden: false.into(),
             watchdog: watchdog::Watchdog::default(),
             wakers: Wakers::default(),
             tasks: Arc::default(),

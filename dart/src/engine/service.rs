@@ -1,8 +1,8 @@
 //! The service thread: it drives the engine while the program's own threads compute.
 //!
 //! It often shares their core. If it spun there it would halve their speed, and if it yielded it would lose a whole time
-//! slice. A thread that wakes from a timed sleep runs at once. So it naps, briefly while work is recent, and for longer
-//! as that recedes. Once its naps are long, it also listens to the doorbell.
+//! slice. A thread that wakes from a timed sleep runs at once. So it naps, for as long as the rhythm of its work says.
+//! In a long nap it also listens to the doorbell.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,20 +11,16 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Engine;
+use super::rhythm::Rhythm;
 use crate::base::error::{Error, Result, error};
 use crate::machine::cores;
 use crate::sync::bell::Bell;
-use crate::sync::clock::Moment;
 use crate::sync::{Acquire, AtomicBool, Relaxed, Release, SeqCst, fence};
 
-/// Each nap costs the computing thread a few microseconds.
-const SHORTEST_NAP: Duration = Duration::from_micros(70);
-/// Beyond this, the thread is woken for work that it is left.
+/// From this length, the thread is woken for work that it is left.
 const LONG_NAP: Duration = Duration::from_micros(250);
 /// While a waiting thread does the work.
-const LONGEST_STAND_BY: Duration = Duration::from_millis(1);
-/// The network wakes nobody, so a request to a unit that has long been left alone waits up to this long.
-const LONGEST_NAP: Duration = Duration::from_millis(2);
+const LONGEST_STAND_BY: Duration = Duration::from_millis(2);
 /// Where all that is urgent rings.
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 
@@ -65,54 +61,56 @@ impl Engine {
 
     /// The thread's whole life.
     pub(crate) fn serve(&self) {
-        let (signals, mut worked_at, mut stand_by) = (&self.service, Moment::default(), SHORTEST_NAP);
+        let (signals, mut rhythm, mut stand_by) = (&self.service, Rhythm::default(), LONG_NAP);
+        let mut tasks_polled = self.tasks.polls();
         while !signals.stop.load(Relaxed) {
-            let now = self.clock.now();
-            self.tick(now);
-            if signals.has_work.swap(false, Acquire) {
-                worked_at = now;
-            }
-            let nap = ((now - worked_at) / 16).clamp(SHORTEST_NAP, LONGEST_NAP);
+            self.tick(self.clock.now());
             if self.crew.is_on_watch() {
                 // A waiting thread serves faster than this one could, and may need the same core.
+                signals.nap.nap(stand_by);
                 stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
-                signals.nap.nap(nap.max(stand_by));
                 continue;
             }
-            stand_by = SHORTEST_NAP;
+            stand_by = LONG_NAP;
+            if self.look() == Some(true) {
+                continue;
+            }
+            let (now, polls) = (self.clock.now(), self.tasks.polls());
+            let has_run_tasks = std::mem::replace(&mut tasks_polled, polls) != polls && self.tasks.any_unfinished();
+            if signals.has_work.swap(false, Acquire) || has_run_tasks {
+                rhythm.note_work(now);
+            } else {
+                rhythm.note_no_work(now);
+            }
+            let nap = rhythm.next_nap(now);
             if self.site.has_service_core {
-                self.poll_or(std::thread::yield_now);
+                std::thread::yield_now();
             } else if nap < LONG_NAP && !cfg!(loom) {
-                self.poll_or(|| signals.nap.nap(nap));
-            } else if self.sleep_long(nap) && self.tasks.any_unfinished() {
-                worked_at = now;
+                signals.nap.nap(nap);
+                rhythm.note_nap(nap, self.clock.now() - now);
+            } else {
+                self.sleep_long(nap);
             }
         }
     }
 
-    fn poll_or(&self, pause: impl FnOnce()) {
-        // Open MPI reports at its next call what it has found in this one.
-        if !(self.progress() || self.transport().has_network() && self.progress()) {
-            pause();
-        } else if self.tasks.any_unfinished() || self.transport().is_busy() {
+    /// Whether anything moved, or `None` if another thread is delivering.
+    fn look(&self) -> Option<bool> {
+        // Open MPI may report at its next call what it has found in this one.
+        let moved = self.try_progress()? || self.transport().has_network() && self.try_progress()?;
+        if moved && self.transport().is_busy() {
             self.service.note_work();
         }
+        Some(moved)
     }
 
-    /// Returns whether it found work instead.
-    fn sleep_long(&self, nap: Duration) -> bool {
+    fn sleep_long(&self, nap: Duration) {
         let (signals, transport) = (&self.service, self.transport());
         signals.sleeps_long.store(true, Relaxed);
         // Any message may be the one that a task waits for.
-        let armed = if self.tasks.any_unfinished() {
-            transport.doorbell().any.arm()
-        } else {
-            transport.doorbell().urgent.arm()
-        };
-        let look =
-            || self.try_progress().and_then(|moved| Some(moved || transport.has_network() && self.try_progress()?));
-        let moved = look();
-        match moved {
+        let doorbell = transport.doorbell();
+        let armed = if self.tasks.any_unfinished() { doorbell.any.arm() } else { doorbell.urgent.arm() };
+        match self.try_progress() {
             // The thread that is delivering may have missed an arrival.
             None => signals.nap.nap(LONG_NAP),
             Some(false) if !signals.has_work.load(Relaxed) && !signals.stop.load(Relaxed) => {
@@ -121,7 +119,6 @@ impl Engine {
             Some(_) => (),
         }
         signals.sleeps_long.store(false, Relaxed);
-        moved == Some(true)
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod exit;
 #[cfg(feature = "mpi")]
 pub(crate) mod expendable;
 pub(crate) mod launcher;
+pub(crate) mod peek;
 pub(crate) mod pool;
 #[cfg(feature = "mpi")]
 mod signals;

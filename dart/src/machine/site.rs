@@ -24,6 +24,8 @@ pub(crate) struct Site {
     pub nodes: Vec<u32>,
     /// The heaps that this unit can map, its own included.
     pub near: BTreeMap<usize, Arc<Arenas>>,
+    /// Set if the units in `near` are other processes.
+    pub pid: Option<u32>,
     pub memory: Budgets,
     pub settings: Settings,
     pub library: String,

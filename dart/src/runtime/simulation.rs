@@ -175,6 +175,7 @@ impl World<'_> {
             job_id: self.job_id,
             me,
             near: (0..units).filter(is_near).map(|unit| (unit, self.heaps[unit].clone())).collect(),
+            pid: None,
             memory: Budgets::uniform(&nodes, self.memory_bytes),
             nodes,
             settings: settings.clone(),

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 
-use super::cargo::Parts;
+use super::cargo::{Parts, RIDE_BYTES};
 use super::state::{Stream, Turn};
 use super::tag;
 use crate::base::error::Result;
@@ -15,11 +15,8 @@ use crate::wire::codec::{damaged, decode};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 
-/// Blocks of these sizes stay in cache between their copies.
-const NEAR_BLOCK_BYTES: usize = 64 << 10;
-const FAR_BLOCK_BYTES: usize = 256 << 10;
 const SMALLEST_BLOCK_BYTES: usize = 16 << 10;
-const WINDOW_BLOCKS: usize = if cfg!(loom) { 2 } else { 8 };
+const WINDOW_BLOCKS: usize = if cfg!(loom) { 2 } else { 16 };
 /// What all senders together may have on their way to one unit, if the smallest blocks allow it.
 const INFLOW_BYTES: usize = 8 << 20;
 /// A unit sends to so many others at a time.
@@ -59,25 +56,30 @@ pub(crate) struct Channel<'a> {
 impl<'a> Channel<'a> {
     /// Blocks hold whole elements. At most `fan_in` units send to any one at a time. All units must pass the same.
     pub fn open(stream: &'a Stream, turn: Turn, element_size: usize, fan_in: usize) -> Self {
-        stream.engine().parcels.lock().open(stream.data_key(turn, tag::CREDIT));
         Channel { stream, turn, element_size, fan_in, peers: BTreeMap::new() }
     }
 
     fn peer(&mut self, unit: usize) -> (usize, &mut Peer) {
         let (members, settings) = (self.stream.team.members(), &self.stream.engine().site.settings);
-        let is_near = members.topology.node_of(unit) == members.topology.node;
         let share = (INFLOW_BYTES / WINDOW_BLOCKS / self.fan_in.max(1)).max(SMALLEST_BLOCK_BYTES);
-        let most = if is_near { NEAR_BLOCK_BYTES } else { FAR_BLOCK_BYTES }.min(share).min(settings.block_bytes());
+        let most = RIDE_BYTES.min(share).min(settings.block_bytes());
         let (unit, block) = (members.world_unit(unit), (most / self.element_size).max(1) * self.element_size);
         (unit, self.peers.entry(unit).or_insert_with(|| Peer { block, ..Peer::default() }))
     }
 
     /// Sends each slice to its unit, and fills each slice from its unit. Those of one unit go in the order of the list.
     pub async fn copy(&mut self, sends: &[(usize, &[u8])], rooms: &mut [(usize, &mut [u8])]) -> Result<()> {
-        let receives: Vec<_> = rooms.iter().map(|(unit, room)| (*unit, room.len())).collect();
+        let settled = self.stream.swap_offers(self.turn, sends, rooms).await;
+        let [gone, come] = settled.map_err(|error| self.stream.abandon(self.turn, error))?;
+        let sends = Vec::from_iter(sends.iter().copied().filter(|(unit, _)| !gone.contains(unit)));
+        if sends.is_empty() && rooms.iter().all(|(unit, _)| come.contains(unit)) {
+            return Ok(());
+        }
+        let due = |(unit, room): &(usize, &mut [u8])| (*unit, if come.contains(unit) { 0 } else { room.len() });
+        let receives = Vec::from_iter(rooms.iter().map(due));
         let mut sink =
             |place: usize, offset: usize, bytes: &[u8]| rooms[place].1[offset..][..bytes.len()].copy_from_slice(bytes);
-        self.transfer(sends, &receives, &mut sink).await
+        self.transfer(&sends, &receives, &mut sink).await
     }
 
     /// As `copy`, but hands the bytes to `sink`. No unit is this one. An error ends the stream.
@@ -110,6 +112,10 @@ impl<'a> Channel<'a> {
             peer.inflows.push_back((place, 0));
             (peer.due, due) = (peer.due + len, due + len);
         }
+        if self.peers.is_empty() {
+            return Ok(());
+        }
+        self.stream.engine().parcels.lock().open(self.stream.data_key(self.turn, tag::CREDIT));
         let mut arrived = Vec::new();
         loop {
             let has_sent = self.send_blocks(&mut outflows);
@@ -231,6 +237,9 @@ impl<'a> Channel<'a> {
 
 impl Drop for Channel<'_> {
     fn drop(&mut self) {
+        if self.peers.is_empty() {
+            return;
+        }
         let mut parcels = self.stream.engine().parcels.lock();
         [tag::CREDIT, tag::BLOCK].into_iter().for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
     }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::cargo::{Cargo, Parts, RIDE_BYTES};
+use super::offers::OFFER_FROM;
 use crate::base::members::Members;
 use crate::base::schedule::Edge;
 use crate::wire::packet::Packet;
@@ -79,7 +80,8 @@ impl<'a> Shipment<'a> {
     /// Up to `sharers` consignments may have to share a step.
     #[inline]
     pub fn new(team: &'a Members, sharers: usize) -> Self {
-        let most_riding = (RIDE_BYTES / sharers.max(1)).max(ALWAYS_RIDES);
+        let room = if team.topology.leaders.len() == 1 { OFFER_FROM - 1 } else { RIDE_BYTES };
+        let most_riding = (room / sharers.max(1)).max(ALWAYS_RIDES);
         Shipment { team, most_riding, consignments: SmallVec::new(), held: SmallVec::new() }
     }
 

@@ -5,3 +5,5 @@ pub(crate) const SECOND_EXCHANGE: u8 = 1;
 pub(crate) const BLOCK: u8 = 2;
 pub(crate) const CREDIT: u8 = 3;
 pub(crate) const POST: u8 = 4;
+pub(crate) const OFFER: u8 = 5;
+pub(crate) const REPLY: u8 = 6;

@@ -31,6 +31,7 @@ pub(crate) struct Tasks {
     /// The length of `ready`. A thread that adds to it runs the tasks next, or rings the doorbell.
     ready_count: AtomicUsize,
     unfinished: AtomicUsize,
+    polls: std::sync::atomic::AtomicUsize,
 }
 
 impl Tasks {
@@ -42,6 +43,11 @@ impl Tasks {
 
     pub fn any_unfinished(&self) -> bool {
         self.unfinished.load(Relaxed) > 0
+    }
+
+    /// How often any task has been polled.
+    pub fn polls(&self) -> usize {
+        self.polls.load(Relaxed)
     }
 
     /// Returns whether there was any to run.
@@ -60,6 +66,7 @@ impl Tasks {
 
     fn poll(&self, task: Arc<Task>, mut protocol: Protocol) -> bool {
         let waker = Waker::from(task.clone());
+        self.polls.fetch_add(1, Relaxed);
         *task.state.lock() = State::Running { is_woken: false };
         while protocol.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
             let mut state = task.state.lock();

@@ -116,6 +116,10 @@ int MPI_Test(MPI_Request *request, int *done, MPI_Status *status) {
     return WATCHED(PMPI_Test(request, done, status));
 }
 
+int MPI_Testsome(int len, MPI_Request requests[], int *count, int places[], MPI_Status statuses[]) {
+    return WATCHED(PMPI_Testsome(len, requests, count, places, statuses));
+}
+
 int MPI_Iprobe(int from, int tag, MPI_Comm comm, int *found, MPI_Status *status) {
     const char *trigger = getenv("SPY_BREAK");
     if (trigger && !pthread_equal(pthread_self(), main_thread) && access(trigger, F_OK) == 0 && !broken++)

@@ -26,6 +26,8 @@ const BUFFERS_RESERVED: usize = 2;
 const HEAD_ROOM: usize = 1024;
 /// Every MPI sends a frame of this size at once, with no further help from its sender.
 const EAGER_BYTES: usize = 4096;
+/// The oldest receive ends first, unless its message is long or its sender has stalled.
+const TEST_ALL_EVERY: Duration = Duration::from_micros(200);
 /// How often to look for dead ranks, and for traffic that stalled peers hold up.
 const CHECK_EVERY: Duration = Duration::from_millis(5);
 /// Buffers that have not come back for so long are held by stalled peers.
@@ -62,6 +64,7 @@ pub(super) struct Endpoint {
     errors: Vec<Error>,
     moved: bool,
     checked_at: Moment,
+    all_tested_at: Moment,
     pub window: Option<Window>,
     faults: Option<Faults>,
     /// The first error, while no rank is known to be dead.
@@ -88,6 +91,7 @@ impl Endpoint {
             errors: Vec::new(),
             moved: false,
             checked_at: Moment::default(),
+            all_tested_at: Moment::default(),
             window,
             faults: Faults::find(),
             unexplained: None,
@@ -137,8 +141,10 @@ impl Endpoint {
         frame.copy_to(&mut buffer);
         buffer[frame.len..][..trailer.len()].copy_from_slice(&trailer);
         self.balance += 1;
-        match self.comm.send(buffer, frame.len + trailer.len(), to) {
-            Ok(send) => self.operations.add(Purpose::Send { to, is_eager: frame.len <= EAGER_BYTES }, send),
+        // Most sends end at once, and then no poll need look at them.
+        match self.comm.send(buffer, frame.len + trailer.len(), to).and_then(|mut send| Ok((send.test()?, send))) {
+            Ok((Some(buffer), _)) => self.for_sends.give(buffer),
+            Ok((None, send)) => self.operations.add(Purpose::Send { to, is_eager: frame.len <= EAGER_BYTES }, send),
             Err(error) => {
                 self.errors.push(error);
                 self.for_sends.replace(1);
@@ -153,7 +159,7 @@ impl Endpoint {
             return;
         }
         if may_call_mpi && !self.has_buffer_for(to) {
-            self.test();
+            self.test(false);
         }
         let mut backlog = self.backlogs.remove(&to).unwrap_or_default();
         self.moved |= !backlog.is_empty();
@@ -194,9 +200,9 @@ impl Endpoint {
     }
 
     /// A receive that ends is replaced by the next poll, so that its message is dealt with first.
-    fn test(&mut self) {
+    fn test(&mut self, oldest_only: bool) {
         let mut ended = std::mem::take(&mut self.ended);
-        let outcome = self.operations.test(is_receive, &mut ended);
+        let outcome = self.operations.test(oldest_only, is_receive, &mut ended);
         self.note(outcome);
         self.moved |= !ended.is_empty();
         for (purpose, finished) in ended.drain(..) {
@@ -226,7 +232,12 @@ impl Endpoint {
 
     pub fn poll(&mut self, clock: &Clock, events: &mut Vec<Event>) -> bool {
         (0..self.receives_missing()).for_each(|_| _ = self.post_receive());
-        self.test();
+        let now = clock.now();
+        let oldest_only = now - self.all_tested_at < TEST_ALL_EVERY && self.operations.labels().all(is_receive);
+        if !oldest_only {
+            self.all_tested_at = now;
+        }
+        self.test(oldest_only);
         if !self.backlogs.is_empty() {
             let mut backlogs = std::mem::take(&mut self.backlogs);
             backlogs.retain(|&to, backlog| {
@@ -235,7 +246,6 @@ impl Endpoint {
             });
             self.backlogs = backlogs;
         }
-        let now = clock.now();
         if now - self.checked_at >= CHECK_EVERY || !self.errors.is_empty() {
             self.checked_at = now;
             self.relieve_starvation(now);
@@ -304,7 +314,7 @@ impl Endpoint {
         }
         self.operations.cancel(is_receive);
         while self.count(is_receive) > 0 {
-            self.operations.test(|_| false, &mut Vec::new())?;
+            self.operations.test(false, |_| false, &mut Vec::new())?;
         }
         if let Some(window) = self.window {
             window.free();

@@ -44,14 +44,31 @@ impl<L> Operations<L> {
     }
 
     /// Removes the operations that have ended, and adds them to `ended`: with `None` if they failed.
-    pub fn test(&mut self, is_receive: fn(&L) -> bool, ended: &mut Vec<(L, Option<Finished>)>) -> Result<()> {
+    /// With `oldest_only` it tests no other: Open MPI then reports in the same call what that call has brought in.
+    pub fn test(
+        &mut self,
+        oldest_only: bool,
+        is_receive: fn(&L) -> bool,
+        ended: &mut Vec<(L, Option<Finished>)>,
+    ) -> Result<()> {
         let (len, mut count) = (self.requests.len(), 0);
         self.places.resize(len, 0);
         // SAFETY: a status is plain numbers.
         self.statuses.resize(len, unsafe { std::mem::zeroed() });
         let (places, statuses) = (self.places.as_mut_ptr(), self.statuses.as_mut_ptr());
         // SAFETY: the requests are ours, and each list has `len` entries.
-        let code = unsafe { ffi::MPI_Testsome(len as c_int, self.requests.as_mut_ptr(), &mut count, places, statuses) };
+        let (code, call) = unsafe {
+            if oldest_only && len > 0 {
+                let code = ffi::MPI_Test(self.requests.as_mut_ptr(), &mut count, statuses);
+                (*places, (*statuses).MPI_ERROR) = (0, code);
+                (code, "MPI_Test")
+            } else {
+                (
+                    ffi::MPI_Testsome(len as c_int, self.requests.as_mut_ptr(), &mut count, places, statuses),
+                    "MPI_Testsome",
+                )
+            }
+        };
         if count <= 0 && code == 0 {
             return Ok(());
         }
@@ -81,7 +98,7 @@ impl<L> Operations<L> {
         }
         ended[first..].reverse();
         let causes = self.statuses.iter().take(reported.len()).map(|status| status.MPI_ERROR);
-        check(causes.filter(|_| code != 0).find(|&cause| cause != 0).unwrap_or(code), "MPI_Testsome")
+        check(causes.filter(|_| code != 0).find(|&cause| cause != 0).unwrap_or(code), call)
     }
 
     /// For receives that nothing has matched, or ever will.

@@ -1,0 +1,161 @@
+//! Long data between the processes of a node, in one copy: the sender offers its addresses, and the receiver reads there.
+//!
+//! The sender waits for the reply. If it must give up sooner, its bytes may change under the reader. So an offer names a
+//! ticket in shared memory, which the sender clears before it returns, and which the reader checks after it has read.
+//! What cannot be read, for that reason or any other, goes in blocks.
+#![allow(unsafe_code)]
+
+use std::io;
+
+use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
+use smallvec::SmallVec;
+
+use super::cargo::Parts;
+use super::state::{Stream, Turn};
+use super::tag;
+use crate::base::error::Result;
+use crate::base::notice::notice;
+use crate::machine::peek;
+use crate::memory::heap::Block;
+use crate::memory::span::Span;
+use crate::sync::{AtomicU64, Relaxed, SeqCst, fence};
+use crate::wire::codec::damaged;
+
+/// Below this, the system call and the reply cost more than a second copy.
+pub(crate) const OFFER_FROM: usize = 24 << 10;
+
+/// The address and the length of each run of bytes follow. An empty message says that blocks will come instead.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Offer {
+    pid: u64,
+    ticket_offset: u64,
+    ticket_value: u64,
+}
+
+/// The reply to an offer.
+const TAKEN: u8 = 0;
+const DECLINED: u8 = 1;
+/// The system forbids it, and will again.
+const FORBIDDEN: u8 = 2;
+
+struct Ticket(Block, Offer);
+
+fn word(span: &Span) -> &AtomicU64 {
+    // SAFETY: a ticket is one aligned word in a heap that stays mapped. Another process may reuse it at any time, which
+    // can only change the number that is loaded.
+    unsafe { &span.as_words()[0] }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        word(&self.0.span).store(0, Relaxed);
+        fence(SeqCst);
+    }
+}
+
+/// The units whose bytes have gone by offer, and those whose bytes have come so.
+pub(super) type Settled = [SmallVec<[usize; 4]>; 2];
+
+impl Stream {
+    /// The neighbours with enough bytes in `runs`, in the order of the list.
+    fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> SmallVec<[usize; 4]> {
+        let (members, site) = (self.team.members(), &self.engine().site);
+        let mut totals = SmallVec::<[(usize, usize); 4]>::new();
+        for (unit, len) in
+            runs.filter(|(unit, _)| site.pid.is_some() && site.near.contains_key(&members.world_unit(*unit)))
+        {
+            match totals.iter_mut().rfind(|(other, _)| *other == unit) {
+                Some((_, total)) => *total += len,
+                None => totals.push((unit, len)),
+            }
+        }
+        totals.into_iter().filter(|(_, total)| *total >= OFFER_FROM).map(|(unit, _)| unit).collect()
+    }
+
+    fn new_ticket(&self) -> Option<Ticket> {
+        let engine = self.engine();
+        let pid = engine.site.pid.filter(|_| !engine.offers_are_forbidden.load(Relaxed))?;
+        let (block, ticket_value) = (engine.heap.allocate_control(8).ok()?, engine.fresh_token());
+        word(&block.span).store(ticket_value, Relaxed);
+        let offer = Offer { pid: pid.into(), ticket_offset: block.offset, ticket_value };
+        Some(Ticket(block, offer))
+    }
+
+    /// Moves what it can of `sends` and `rooms`, whose units are the team's.
+    pub(super) async fn swap_offers(
+        &self,
+        turn: Turn,
+        sends: &[(usize, &[u8])],
+        rooms: &mut [(usize, &mut [u8])],
+    ) -> Result<Settled> {
+        let (members, [mut gone, mut come]) = (self.team.members(), Settled::default());
+        let readers = self.neighbours_in(sends.iter().map(|(unit, bytes)| (*unit, bytes.len())));
+        let runs_for = |reader| sends.iter().filter(move |(unit, _)| *unit == reader).map(|(_, bytes)| *bytes);
+        let ticket = (!readers.is_empty()).then(|| self.new_ticket()).flatten();
+        for &reader in &readers {
+            let runs: SmallVec<[[usize; 2]; 2]> =
+                runs_for(reader).map(|run| [run.as_ptr().expose_provenance(), run.len()]).collect();
+            let body: Parts<'_> =
+                ticket.iter().flat_map(|ticket| [bytes_of(&ticket.1), bytemuck::cast_slice(&runs)]).collect();
+            self.send_data(turn, tag::OFFER, members.world_unit(reader), &body);
+        }
+        let mut senders = self.neighbours_in(rooms.iter().map(|(unit, room)| (*unit, room.len())));
+        // Each unit starts with its next neighbour, so that they do not all crowd one.
+        senders.sort_by_key(|&unit| unit.wrapping_sub(members.me));
+        for sender in senders {
+            let from = members.world_unit(sender);
+            let offer = self.receive_data(turn, tag::OFFER, from).await?;
+            if !offer.is_empty() {
+                let mut rooms = rooms.iter_mut().filter(|(unit, _)| *unit == sender).map(|(_, room)| &mut **room);
+                let reply = self.take_offer(from, &offer, &mut rooms).ok_or_else(damaged)?;
+                self.send_data(turn, tag::REPLY, from, &[&[reply]]);
+                come.extend((reply == TAKEN).then_some(sender));
+            }
+        }
+        for &reader in readers.iter().filter(|_| ticket.is_some()) {
+            match self.receive_data(turn, tag::REPLY, members.world_unit(reader)).await?[..] {
+                [TAKEN] => {
+                    self.engine().outbox.tallies.shard(0).bytes.add(runs_for(reader).map(|run| run.len() as u64).sum());
+                    gone.push(reader);
+                }
+                [FORBIDDEN] => self.stop_offering(),
+                _ => (),
+            }
+        }
+        Ok([gone, come])
+    }
+
+    /// Returns the reply, or `None` if the offer is damaged.
+    fn take_offer(&self, from: usize, body: &[u8], rooms: &mut dyn Iterator<Item = &mut [u8]>) -> Option<u8> {
+        let (offer, runs) = body.split_at_checked(size_of::<Offer>())?;
+        let (offer, mut room): (Offer, &mut [u8]) = (pod_read_unaligned(offer), &mut []);
+        let Ok(ticket) = self.engine().site.near[&from].span(offer.ticket_offset, 8) else { return Some(DECLINED) };
+        for [mut address, mut left] in runs.chunks_exact(size_of::<[usize; 2]>()).map(pod_read_unaligned::<[usize; 2]>)
+        {
+            while left > 0 {
+                if room.is_empty() {
+                    room = rooms.next()?;
+                }
+                let part = room.split_off_mut(..left.min(room.len()))?;
+                match peek::read(offer.pid as u32, address, part).map_err(|error| error.kind()) {
+                    Ok(()) => (address, left) = (address + part.len(), left - part.len()),
+                    Err(io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported) => return Some(FORBIDDEN),
+                    Err(_) => return Some(DECLINED),
+                }
+            }
+        }
+        fence(SeqCst);
+        Some(if word(&ticket).load(Relaxed) == offer.ticket_value { TAKEN } else { DECLINED })
+    }
+
+    #[cold]
+    fn stop_offering(&self) {
+        if !self.engine().offers_are_forbidden.swap(true, Relaxed) && self.engine().site.me == 0 {
+            notice(
+                "the system does not let ranks read each other's memory, so long collectives within a node copy their \
+                 data twice. To allow it, set the sysctl kernel.yama.ptrace_scope to 0, or give the container SYS_PTRACE.",
+            );
+        }
+    }
+}
