@@ -2,13 +2,15 @@
 
 use std::iter::repeat_n;
 
-use bytemuck::{Pod, cast_slice};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::call::Call;
-use super::delivery::{Parts, cut, one_for_each};
+use super::delivery::{Parts, TINY_BYTES, cut, one_for_each};
 use crate::base::error::{Result, error};
 use crate::stream::context::Context;
 use crate::stream::header::Arg;
+use crate::stream::reduction::concatenate;
+use crate::wire::codec::Buffer;
 
 impl Context {
     /// Collective: cuts `values` into one equal part for each unit, and returns the parts meant for this one, in unit order.
@@ -36,6 +38,18 @@ impl Context {
             )),
         };
         let args = [Arg::of_type::<T>(), Arg::number("length", len as u64)];
+        if (1..=TINY_BYTES).contains(&(size_of_val(send) * units)) && valid.is_ok() {
+            let (me, part) = (self.team().unit(), size_of_val(send) / units);
+            let keep = |joined: &[u8]| {
+                let mine = joined.chunks(part).skip(me).step_by(units);
+                cast_slice_mut(receive)
+                    .chunks_mut(part)
+                    .zip(mine)
+                    .for_each(|(room, bytes)| room.copy_from_slice(bytes));
+            };
+            let value = Ok(Buffer::from_slice(cast_slice(send)));
+            return Call::new("all_to_all", &args).combine(self, value, &mut concatenate, keep);
+        }
         let parts = Parts::Addressed(cut(send, repeat_n(len / units, units)));
         Call::new("all_to_all", &args).ship(self, valid, parts, |delivery| delivery.into_slice(receive))
     }

@@ -14,7 +14,7 @@ use crate::stream::state::Turn;
 use crate::wire::packet::Packet;
 
 /// A long slice is passed on in stretches, so that the levels of the tree work at the same time.
-const STRETCH_BYTES: usize = 256 << 10;
+const STRETCH_BYTES: usize = 240 << 10;
 /// Within a node each stretch costs a round trip.
 const NEAR_STRETCH_BYTES: usize = 2 << 20;
 

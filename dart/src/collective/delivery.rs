@@ -10,6 +10,9 @@ use crate::stream::shipment::{Arrival, EVERYONE, Shipment};
 use crate::stream::state::Turn;
 use crate::wire::codec::damaged;
 
+/// If all units together bring no more, it is quicker to hand all of it to everyone than to label it.
+pub(super) const TINY_BYTES: usize = 96;
+
 /// A call on which all units have agreed. Each of them must go on to one of the methods that take `self`.
 pub(super) struct Delivery<'a, 'own> {
     ctx: &'a Context,

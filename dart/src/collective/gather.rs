@@ -3,13 +3,15 @@
 use std::iter::once;
 use std::slice;
 
-use bytemuck::{Pod, cast_slice};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::call::Call;
-use super::delivery::{Delivery, Parts};
+use super::delivery::{Delivery, Parts, TINY_BYTES};
 use crate::base::error::Result;
 use crate::stream::context::Context;
 use crate::stream::header::Arg;
+use crate::stream::reduction::concatenate;
+use crate::wire::codec::Buffer;
 
 impl Context {
     /// Collective: every unit's value, in unit order.
@@ -28,8 +30,17 @@ impl Context {
         let (mine, mut all) =
             (local.as_ref().map_or(&[][..], slice::from_ref), bytemuck::zeroed_vec(self.team().size()));
         let valid = local.as_ref().map(drop).map_err(Clone::clone);
-        call.ship(self, valid, Parts::for_everyone(mine), |delivery| delivery.into_slice::<T>(&mut all))?;
-        Ok(all)
+        self.gather_alike(call, valid, mine, &mut all).map(|()| all)
+    }
+
+    /// If the call is valid, all units bring equal lengths.
+    #[inline]
+    fn gather_alike<T: Pod>(&self, call: Call<'_>, valid: Result<()>, mine: &[T], all: &mut [T]) -> Result<()> {
+        if size_of_val(all) > TINY_BYTES || valid.is_err() {
+            return call.ship(self, valid, Parts::for_everyone(mine), |delivery| delivery.into_slice(all));
+        }
+        let keep = |joined: &[u8]| cast_slice_mut(all).copy_from_slice(joined);
+        call.combine(self, Ok(Buffer::from_slice(cast_slice(mine))), &mut concatenate, keep)
     }
 
     /// Collective: fills `all` with every unit's `mine`, in unit order, as `MPI_Allgather` does. All pass equal lengths.
@@ -47,8 +58,7 @@ impl Context {
     pub fn all_gather_into<T: Pod>(&self, mine: &[T], all: &mut [T]) -> Result<()> {
         let args = [Arg::of_type::<T>(), Arg::number("length", mine.len() as u64)];
         let valid = self.check_len("all", all.len(), mine.len());
-        Call::new("all_gather_into", &args)
-            .ship(self, valid, Parts::for_everyone(mine), |delivery| delivery.into_slice(all))
+        self.gather_alike(Call::new("all_gather_into", &args), valid, mine, all)
     }
 
     /// Collective: every unit's slice, of any length, in unit order.

@@ -208,7 +208,7 @@ impl Stripe<'_, '_> {
                 None => room.copy_from_slice(bytes),
             }
         };
-        self.channel.transfer(&sends, &vec![(with.unit, kept.len()); with.runs.len()], &mut sink).await?;
+        self.channel.feed(&sends, smallvec::smallvec![(with.unit, kept.len()); with.runs.len()], &mut sink).await?;
         for (theirs, (run, _)) in with.runs.iter().zip(targets) {
             let units = &mut self.runs[run].units;
             *units = units.start.min(theirs.start)..units.end.max(theirs.end);

@@ -17,8 +17,9 @@ use crate::waiting::parker::Parker;
 
 const SPIN_ALONE: Duration = Duration::from_millis(50);
 const SPIN_SHARED: Duration = Duration::from_micros(500);
-/// On a core of its own, a thread yields and reads the clock once in so many turns.
-const TURNS_PER_YIELD: u32 = 16;
+/// On a core of its own, a thread reads the clock once in so many turns, and yields this often to see if that is still so.
+const TURNS_PER_READING: u32 = 16;
+const YIELD_EVERY: Duration = Duration::from_micros(25);
 /// A yield that took this long gave the core to another thread.
 const SWITCH: Duration = Duration::from_micros(3);
 /// The network wakes nobody, so this is the longest that a sleeper can be late for it.
@@ -75,6 +76,7 @@ struct Waiter<'a> {
     /// The last poll has left the waker, and nothing had happened for this long.
     sleeps_next: Option<Duration>,
     idle_since: Option<Moment>,
+    yielded_at: Option<Moment>,
     /// When the wait was last made known to the watchdog, or began.
     listed_at: Option<Moment>,
 }
@@ -91,7 +93,7 @@ impl Waiter<'_> {
         }
         self.turns += 1;
         let is_crowded = self.manner == Manner::Patient || shares_core() && self.turns > 1;
-        if !(cfg!(loom) || is_crowded || has_slept.is_some() || self.turns.is_multiple_of(TURNS_PER_YIELD)) {
+        if !(cfg!(loom) || is_crowded || has_slept.is_some() || self.turns.is_multiple_of(TURNS_PER_READING)) {
             std::hint::spin_loop();
             return Waker::noop();
         }
@@ -107,7 +109,8 @@ impl Waiter<'_> {
             self.sleeps_next = Some(idle);
             return self.waker();
         }
-        if !moved {
+        if !moved && (is_crowded || now - *self.yielded_at.get_or_insert(now) >= YIELD_EVERY) {
+            self.yielded_at = Some(now);
             std::thread::yield_now();
             SWITCHES.set(SWITCHES.get() << 1 | u8::from(engine.clock.now() - now > SWITCH));
         }
@@ -179,12 +182,23 @@ impl Engine {
     }
 
     fn waiter(&self, manner: Manner) -> Waiter<'_> {
-        let (member, parker, sleeps_next, idle_since, listed_at) = Default::default();
-        Waiter { engine: self, manner, turns: 0, member, is_nested: false, parker, sleeps_next, idle_since, listed_at }
+        let (member, parker, sleeps_next, idle_since, yielded_at, listed_at) = Default::default();
+        Waiter {
+            engine: self,
+            manner,
+            turns: 0,
+            member,
+            is_nested: false,
+            parker,
+            sleeps_next,
+            idle_since,
+            yielded_at,
+            listed_at,
+        }
     }
 
     /// Runs a protocol to its end on this thread.
-    #[inline]
+    #[inline(always)]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let mut future = pin!(future);
         self.wait_for(Manner::Eager, |waker| future.as_mut().poll(&mut Context::from_waker(waker)))

@@ -29,6 +29,7 @@ pub(crate) struct Site {
     pub memory: Budgets,
     pub settings: Settings,
     pub library: String,
+    pub is_open_mpi: bool,
     pub thread_level: ThreadLevel,
     /// Whether far reads use RMA, or why not.
     pub rma: Result<(), String>,
@@ -46,6 +47,14 @@ impl Site {
         let arenas = self.near[&self.me].clone();
         let huge_pages = HugePages::choose(self.settings.huge_pages, arenas.is_shared(), self.threads);
         Heap::new(arenas, Ledger::new(self.me, &self.memory, &self.near), self.rma.is_ok(), huge_pages)
+    }
+
+    /// The most bytes of a long transfer that cross the network as one message. They stay in cache between their copies.
+    /// Open MPI sends up to 64 KiB over TCP without waiting for the receiver. The others wait from a few KiB on, so they
+    /// do better with fewer messages.
+    #[inline]
+    pub fn far_block_bytes(&self) -> usize {
+        self.settings.block_bytes().min(if self.is_open_mpi { 60 << 10 } else { 240 << 10 })
     }
 
     /// Bytes of `owner`'s heap, or `None` if they must be reached by messages.

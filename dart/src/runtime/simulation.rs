@@ -180,6 +180,7 @@ impl World<'_> {
             nodes,
             settings: settings.clone(),
             library: "in-process".into(),
+            is_open_mpi: false,
             thread_level,
             rma: Err("there is no RMA in-process".into()),
             survives_failures: !self.plan.kills.is_empty(),

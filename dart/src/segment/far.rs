@@ -7,14 +7,13 @@ use super::requests::Asked;
 use crate::base::error::Result;
 use crate::matching::requests::{Convoy, SMALL_PUT_BYTES};
 use crate::matching::routes::Route;
-use crate::stream::cargo::RIDE_BYTES;
 use crate::sync::clock::Moment;
 use crate::waiting::promise::Promise;
 use crate::waiting::wait::{Origin, Reliance};
 use crate::wire::codec::damaged;
 use crate::wire::request::{Extent, Verb};
 
-const BATCHES_UNDER_WAY: usize = 12;
+const BATCHES_UNDER_WAY: usize = 6;
 /// A shorter get is no slower as a message.
 const RMA_FROM: usize = 1024;
 
@@ -121,7 +120,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
 
     #[inline]
     fn block_bytes(&self) -> usize {
-        self.reach.as_ref().team.engine().site.settings.block_bytes().min(RIDE_BYTES).next_multiple_of(8)
+        self.reach.as_ref().team.engine().site.far_block_bytes().next_multiple_of(8)
     }
 
     #[cold]

@@ -5,8 +5,7 @@ use smallvec::SmallVec;
 use crate::base::schedule::Edge;
 use crate::wire::packet::Packet;
 
-/// The most that a step or a block should carry. It stays in cache between its copies, and MPIs over TCP send this much
-/// without waiting for the receiver.
+/// The most that a step should carry. Open MPI over TCP sends this much without waiting for the receiver.
 pub(crate) const RIDE_BYTES: usize = 60 << 10;
 
 /// Bytes that travel as one payload.

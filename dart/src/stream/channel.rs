@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 
 use super::cargo::{Parts, RIDE_BYTES};
+use super::intake::{Intake, Runs, Sink};
 use super::state::{Stream, Turn};
 use super::tag;
 use crate::base::error::Result;
@@ -16,7 +17,7 @@ use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 
 const SMALLEST_BLOCK_BYTES: usize = 16 << 10;
-const WINDOW_BLOCKS: usize = if cfg!(loom) { 2 } else { 16 };
+const WINDOW_BLOCKS: usize = if cfg!(loom) { 2 } else { 8 };
 /// What all senders together may have on their way to one unit, if the smallest blocks allow it.
 const INFLOW_BYTES: usize = 8 << 20;
 /// A unit sends to so many others at a time.
@@ -41,9 +42,6 @@ impl Peer {
     }
 }
 
-/// Gets the place of a run in the list of receives, an offset in that run, and the bytes from there on.
-pub(crate) type Sink<'a> = dyn FnMut(usize, usize, &[u8]) + 'a;
-
 pub(crate) struct Channel<'a> {
     stream: &'a Stream,
     turn: Turn,
@@ -60,47 +58,40 @@ impl<'a> Channel<'a> {
     }
 
     fn peer(&mut self, unit: usize) -> (usize, &mut Peer) {
-        let (members, settings) = (self.stream.team.members(), &self.stream.engine().site.settings);
+        let (site, unit) = (&self.stream.engine().site, self.stream.team.members().world_unit(unit));
         let share = (INFLOW_BYTES / WINDOW_BLOCKS / self.fan_in.max(1)).max(SMALLEST_BLOCK_BYTES);
-        let most = RIDE_BYTES.min(share).min(settings.block_bytes());
-        let (unit, block) = (members.world_unit(unit), (most / self.element_size).max(1) * self.element_size);
+        let most =
+            site.far_block_bytes().min(share).min(if site.near.contains_key(&unit) { RIDE_BYTES } else { share });
+        let block = (most / self.element_size).max(1) * self.element_size;
         (unit, self.peers.entry(unit).or_insert_with(|| Peer { block, ..Peer::default() }))
     }
 
     /// Sends each slice to its unit, and fills each slice from its unit. Those of one unit go in the order of the list.
     pub async fn copy(&mut self, sends: &[(usize, &[u8])], rooms: &mut [(usize, &mut [u8])]) -> Result<()> {
-        let settled = self.stream.swap_offers(self.turn, sends, rooms).await;
-        let [gone, come] = settled.map_err(|error| self.stream.abandon(self.turn, error))?;
-        let sends = Vec::from_iter(sends.iter().copied().filter(|(unit, _)| !gone.contains(unit)));
-        if sends.is_empty() && rooms.iter().all(|(unit, _)| come.contains(unit)) {
-            return Ok(());
-        }
-        let due = |(unit, room): &(usize, &mut [u8])| (*unit, if come.contains(unit) { 0 } else { room.len() });
-        let receives = Vec::from_iter(rooms.iter().map(due));
-        let mut sink =
-            |place: usize, offset: usize, bytes: &[u8]| rooms[place].1[offset..][..bytes.len()].copy_from_slice(bytes);
-        self.transfer(&sends, &receives, &mut sink).await
+        let receives = Runs::from_iter(rooms.iter().map(|(unit, room)| (*unit, room.len())));
+        self.transfer(sends, receives, Intake::Rooms(rooms)).await
     }
 
-    /// As `copy`, but hands the bytes to `sink`. No unit is this one. An error ends the stream.
-    pub async fn transfer(
-        &mut self,
-        sends: &[(usize, &[u8])],
-        receives: &[(usize, usize)],
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
+    /// As `copy`, but hands whole elements to `sink`.
+    pub async fn feed(&mut self, sends: &[(usize, &[u8])], receives: Runs, sink: &mut Sink<'_>) -> Result<()> {
+        self.transfer(sends, receives, Intake::Sink { sink, element_size: self.element_size }).await
+    }
+
+    /// No unit is this one. An error ends the stream.
+    async fn transfer(&mut self, sends: &[(usize, &[u8])], receives: Runs, intake: Intake<'_, '_>) -> Result<()> {
         #[cfg(feature = "tracing")]
         let _span = tracing::debug_span!(
             target: "dash", "transfer", unit = self.stream.team.unit(), id = %self.stream.key.id, op = self.turn.origin.op,
             bytes = sends.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
         )
         .entered();
-        self.run(sends, receives, sink).await.map_err(|error| self.stream.abandon(self.turn, error))
+        self.run(sends, receives, intake).await.map_err(|error| self.stream.abandon(self.turn, error))
     }
 
-    async fn run(&mut self, sends: &[(usize, &[u8])], receives: &[(usize, usize)], sink: &mut Sink<'_>) -> Result<()> {
+    async fn run(&mut self, sends: &[(usize, &[u8])], mut receives: Runs, mut intake: Intake<'_, '_>) -> Result<()> {
+        let gone = self.stream.swap_offers(self.turn, sends, &mut receives, &mut intake).await?;
         let mut outflows = BTreeMap::<usize, VecDeque<&[u8]>>::new();
-        for &(unit, bytes) in sends.iter().filter(|(_, bytes)| !bytes.is_empty()) {
+        for &(unit, bytes) in sends.iter().filter(|(unit, bytes)| !bytes.is_empty() && !gone.contains(unit)) {
             outflows.entry(self.peer(unit).0).or_default().push_back(bytes);
         }
         // Each unit starts with its next neighbour, so that they do not all crowd unit 0.
@@ -131,7 +122,7 @@ impl<'a> Channel<'a> {
             }
             for (from, block) in arrived.drain(..) {
                 due -= block.len();
-                self.take_in(from, &block, receives, sink);
+                self.take_in(from, &block, &receives, &mut intake);
             }
         }
     }
@@ -216,12 +207,12 @@ impl<'a> Channel<'a> {
         .await
     }
 
-    fn take_in(&mut self, from: usize, mut block: &[u8], receives: &[(usize, usize)], sink: &mut Sink<'_>) {
+    fn take_in(&mut self, from: usize, mut block: &[u8], receives: &Runs, intake: &mut Intake<'_, '_>) {
         let peer = self.peers.get_mut(&from).expect("it was added");
         peer.owed += block.len();
         while let Some((place, done)) = peer.inflows.front_mut().filter(|_| !block.is_empty()) {
             let bytes = block.split_off(..block.len().min(receives[*place].1 - *done)).expect("measured");
-            sink(*place, *done, bytes);
+            intake.put(*place, *done, bytes);
             *done += bytes.len();
             if *done == receives[*place].1 {
                 peer.inflows.pop_front();

@@ -86,10 +86,11 @@ impl Stream {
                 }
             }
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
+                // The boxes keep this future small, and so the path by flags short.
                 let mut step = match (tag, by_flags.then(|| self.spin_for_step(place, turn)).flatten()) {
                     (_, Some(step)) => step,
                     (Some(tag), None) => Box::pin(self.receive_tagged_step(place, turn, tag)).await?,
-                    (None, None) => self.receive_step(place, turn).await?,
+                    (None, None) => Box::pin(self.receive_step(place, turn)).await?,
                 };
                 if !edge.listens {
                     continue;

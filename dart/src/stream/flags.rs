@@ -5,16 +5,16 @@
 //!
 //! The heads of the two units' slots share a cache line, so the unit that writes second has the other's step at once.
 //! A reader that stops polling marks the slot's tag, and the writer, which swaps that tag, then sends it a message.
+#![allow(unsafe_code)]
 
-use smallvec::SmallVec;
-
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, bulk};
 use crate::wire::codec::Buffer;
 
 /// A slot's head: its tag, the signature, and the start of the payload. The rest of that is the slot's tail.
 const HEAD_WORDS: usize = if cfg!(loom) { 2 } else { 4 };
 const TAIL_WORDS: usize = if cfg!(loom) { 1 } else { 252 };
 const SLOT_WORDS: usize = HEAD_WORDS + TAIL_WORDS;
+const FRONT_BYTES: usize = (HEAD_WORDS - 2) * 8;
 const PAYLOAD_BYTES: usize = (SLOT_WORDS - 2) * 8;
 pub(super) const EDGE_BYTES: usize = 4 * SLOT_WORDS * 8;
 /// A tag holds the payload's length, above it this bit, and above that the collective's number plus one.
@@ -55,30 +55,40 @@ impl<'a> Slot<'a> {
             return None;
         }
         let len = (tag & (ASLEEP - 1)) as usize;
-        let mut payload = match len.next_multiple_of(8) {
-            ..=96 => Buffer::from_buf([0; 96]),
-            len => Buffer::from_elem(0, len),
-        };
-        let words = &mut payload.as_chunks_mut().0[..len.div_ceil(8)];
-        let (front, back) = words.split_at_mut(words.len().min(HEAD_WORDS - 2));
-        for (words, cells) in [(front, &self.head[2..]), (back, &self.tail[..])] {
-            words.iter_mut().zip(cells).for_each(|(word, cell)| *word = cell.load(Relaxed).to_le_bytes());
+        let mut front = [0; 96];
+        let words = front.as_chunks_mut().0.iter_mut().zip(&self.head[2..]);
+        words.for_each(|(word, cell)| *word = cell.load(Relaxed).to_ne_bytes());
+        let mut payload = Buffer::from_buf_and_len(front, len.min(FRONT_BYTES));
+        if len > FRONT_BYTES {
+            payload.reserve_exact(len - FRONT_BYTES);
+            // SAFETY: the tag shows that the writer is done, and it waits for a later step before it writes here again.
+            unsafe { bulk::append(self.tail, len - FRONT_BYTES, &mut payload) };
         }
-        payload.truncate(len);
         Some((self.head[1].load(Relaxed), payload))
     }
 
     /// The tail first: a polling reader takes the head's cache line away after each store to it.
+    ///
+    /// # Safety
+    /// The reader has finished with the slot's last step.
     #[inline]
-    fn fill(&self, payload: &[u8]) {
-        let (front, back) = payload.split_at(payload.len().min((HEAD_WORDS - 2) * 8));
-        for (bytes, cells) in [(back, &self.tail[..]), (front, &self.head[2..])] {
-            let (words, rest) = bytes.as_chunks();
-            words.iter().zip(cells).for_each(|(word, cell)| cell.store(u64::from_le_bytes(*word), Relaxed));
-            if !rest.is_empty() {
-                cells[words.len()].store(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
+    unsafe fn fill(&self, parts: &[&[u8]]) {
+        let (mut front, mut done) = ([0; FRONT_BYTES], 0);
+        for part in parts {
+            let (early, late) = part.split_at(part.len().min(FRONT_BYTES.saturating_sub(done)));
+            match <[u8; 8]>::try_from(early) {
+                // The usual case needs no call of `memcpy`.
+                Ok(word) => front[done..done + 8].copy_from_slice(&word),
+                Err(_) => front[done.min(FRONT_BYTES)..][..early.len()].copy_from_slice(early),
+            }
+            done += part.len();
+            if !late.is_empty() {
+                // SAFETY: the caller's promise, and the reader leaves the tail alone until it sees the new tag.
+                unsafe { bulk::store(self.tail, done - late.len() - FRONT_BYTES, late) };
             }
         }
+        let words = front.as_chunks().0.iter().zip(&self.head[2..]);
+        words.for_each(|(word, cell)| cell.store(u64::from_ne_bytes(*word), Relaxed));
     }
 }
 
@@ -112,22 +122,14 @@ impl Turns {
             return Written::No;
         }
         written.store(slot.seq, Relaxed);
-        match parts {
-            [] => (),
-            [whole] => slot.fill(whole),
-            _ => fill_from_parts(slot, parts),
+        if len > 0 {
+            // SAFETY: the peer has since sent a step in order.
+            unsafe { slot.fill(parts) };
         }
         slot.head[1].store(signature, Relaxed);
         let old = slot.head[0].swap((slot.seq + 1) << SEQ_SHIFT | len as u64, AcqRel);
         if old & ASLEEP == 0 { Written::Yes } else { Written::ToSleeper }
     }
-}
-
-#[inline(never)]
-fn fill_from_parts(slot: Slot<'_>, parts: &[&[u8]]) {
-    let mut whole = SmallVec::<[u8; PAYLOAD_BYTES]>::new();
-    parts.iter().for_each(|part| whole.extend_from_slice(part));
-    slot.fill(&whole);
 }
 
 #[cfg(all(test, loom))]

@@ -9,6 +9,7 @@ pub(crate) mod context;
 pub(crate) mod exchange;
 mod flags;
 pub(crate) mod header;
+mod intake;
 mod offers;
 pub(crate) mod reduction;
 pub(crate) mod shipment;

@@ -5,15 +5,16 @@
 //! What cannot be read, for that reason or any other, goes in blocks.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::io::ErrorKind::{PermissionDenied, Unsupported};
 
 use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 use smallvec::SmallVec;
 
 use super::cargo::Parts;
+use super::intake::{Intake, Runs};
 use super::state::{Stream, Turn};
 use super::tag;
-use crate::base::error::Result;
+use crate::base::error::{Result, error};
 use crate::base::notice::notice;
 use crate::machine::peek;
 use crate::memory::heap::Block;
@@ -23,6 +24,9 @@ use crate::wire::codec::damaged;
 
 /// Below this, the system call and the reply cost more than a second copy.
 pub(crate) const OFFER_FROM: usize = 24 << 10;
+
+/// What is read at a time for a sink. It stays in cache until it is used.
+const CHUNK_BYTES: usize = 128 << 10;
 
 /// The address and the length of each run of bytes follow. An empty message says that blocks will come instead.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -54,12 +58,11 @@ impl Drop for Ticket {
     }
 }
 
-/// The units whose bytes have gone by offer, and those whose bytes have come so.
-pub(super) type Settled = [SmallVec<[usize; 4]>; 2];
+type Units = SmallVec<[usize; 4]>;
 
 impl Stream {
     /// The neighbours with enough bytes in `runs`, in the order of the list.
-    fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> SmallVec<[usize; 4]> {
+    fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> Units {
         let (members, site) = (self.team.members(), &self.engine().site);
         let mut totals = SmallVec::<[(usize, usize); 4]>::new();
         for (unit, len) in
@@ -82,14 +85,15 @@ impl Stream {
         Some(Ticket(block, offer))
     }
 
-    /// Moves what it can of `sends` and `rooms`, whose units are the team's.
+    /// Moves what it can. It sets the length of each run that has come to 0, and returns the units whose bytes have gone.
     pub(super) async fn swap_offers(
         &self,
         turn: Turn,
         sends: &[(usize, &[u8])],
-        rooms: &mut [(usize, &mut [u8])],
-    ) -> Result<Settled> {
-        let (members, [mut gone, mut come]) = (self.team.members(), Settled::default());
+        receives: &mut Runs,
+        intake: &mut Intake<'_, '_>,
+    ) -> Result<Units> {
+        let (members, mut gone) = (self.team.members(), Units::new());
         let readers = self.neighbours_in(sends.iter().map(|(unit, bytes)| (*unit, bytes.len())));
         let runs_for = |reader| sends.iter().filter(move |(unit, _)| *unit == reader).map(|(_, bytes)| *bytes);
         let ticket = (!readers.is_empty()).then(|| self.new_ticket()).flatten();
@@ -100,17 +104,17 @@ impl Stream {
                 ticket.iter().flat_map(|ticket| [bytes_of(&ticket.1), bytemuck::cast_slice(&runs)]).collect();
             self.send_data(turn, tag::OFFER, members.world_unit(reader), &body);
         }
-        let mut senders = self.neighbours_in(rooms.iter().map(|(unit, room)| (*unit, room.len())));
+        let mut senders = self.neighbours_in(receives.iter().copied());
         // Each unit starts with its next neighbour, so that they do not all crowd one.
         senders.sort_by_key(|&unit| unit.wrapping_sub(members.me));
         for sender in senders {
             let from = members.world_unit(sender);
             let offer = self.receive_data(turn, tag::OFFER, from).await?;
             if !offer.is_empty() {
-                let mut rooms = rooms.iter_mut().filter(|(unit, _)| *unit == sender).map(|(_, room)| &mut **room);
-                let reply = self.take_offer(from, &offer, &mut rooms).ok_or_else(damaged)?;
+                let runs = receives.iter().enumerate().filter(|(_, (unit, _))| *unit == sender);
+                let reply = self.take_offer(from, &offer, &mut runs.map(|(place, (_, len))| (place, *len)), intake)?;
                 self.send_data(turn, tag::REPLY, from, &[&[reply]]);
-                come.extend((reply == TAKEN).then_some(sender));
+                receives.iter_mut().filter(|(unit, _)| *unit == sender && reply == TAKEN).for_each(|(_, len)| *len = 0);
             }
         }
         for &reader in readers.iter().filter(|_| ticket.is_some()) {
@@ -123,30 +127,55 @@ impl Stream {
                 _ => (),
             }
         }
-        Ok([gone, come])
+        Ok(gone)
     }
 
-    /// Returns the reply, or `None` if the offer is damaged.
-    fn take_offer(&self, from: usize, body: &[u8], rooms: &mut dyn Iterator<Item = &mut [u8]>) -> Option<u8> {
-        let (offer, runs) = body.split_at_checked(size_of::<Offer>())?;
-        let (offer, mut room): (Offer, &mut [u8]) = (pod_read_unaligned(offer), &mut []);
-        let Ok(ticket) = self.engine().site.near[&from].span(offer.ticket_offset, 8) else { return Some(DECLINED) };
-        for [mut address, mut left] in runs.chunks_exact(size_of::<[usize; 2]>()).map(pod_read_unaligned::<[usize; 2]>)
-        {
-            while left > 0 {
-                if room.is_empty() {
-                    room = rooms.next()?;
+    /// `runs` are places in the intake, with their lengths. Returns the reply.
+    fn take_offer(
+        &self,
+        from: usize,
+        body: &[u8],
+        runs: &mut dyn Iterator<Item = (usize, usize)>,
+        intake: &mut Intake<'_, '_>,
+    ) -> Result<u8> {
+        let (offer, sources) = body.split_at_checked(size_of::<Offer>()).ok_or_else(damaged)?;
+        let offer: Offer = pod_read_unaligned(offer);
+        let Ok(ticket) = self.engine().site.near[&from].span(offer.ticket_offset, 8) else { return Ok(DECLINED) };
+        let mut sources = sources.chunks_exact(size_of::<[usize; 2]>()).map(pod_read_unaligned::<[usize; 2]>);
+        let ([mut address, mut left], mut chunk, mut has_fed) = ([0, 0], Vec::new(), false);
+        for (place, len) in runs {
+            let mut done = 0;
+            while done < len {
+                while left == 0 {
+                    [address, left] = sources.next().ok_or_else(damaged)?;
                 }
-                let part = room.split_off_mut(..left.min(room.len()))?;
-                match peek::read(offer.pid as u32, address, part).map_err(|error| error.kind()) {
-                    Ok(()) => (address, left) = (address + part.len(), left - part.len()),
-                    Err(io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported) => return Some(FORBIDDEN),
-                    Err(_) => return Some(DECLINED),
+                let step = left.min(len - done);
+                let room = match intake {
+                    Intake::Rooms(rooms) => &mut rooms[place].1[done..][..step],
+                    Intake::Sink { element_size, .. } => {
+                        chunk.resize(step.min(CHUNK_BYTES.next_multiple_of(*element_size)), 0);
+                        &mut chunk[..]
+                    }
+                };
+                let (outcome, step) = (peek::read(offer.pid as u32, address, room), room.len());
+                fence(SeqCst);
+                match outcome {
+                    _ if word(&ticket).load(Relaxed) != offer.ticket_value => return Ok(DECLINED),
+                    Ok(()) => (),
+                    Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => return Ok(DECLINED),
+                    // Blocks would feed the first part a second time.
+                    Err(cause) if has_fed => return Err(error!(Transport, "cannot read unit {from}'s data: {cause}")),
+                    Err(cause) if matches!(cause.kind(), PermissionDenied | Unsupported) => return Ok(FORBIDDEN),
+                    Err(_) => return Ok(DECLINED),
                 }
+                if let Intake::Sink { sink, .. } = intake {
+                    sink(place, done, &chunk);
+                    has_fed = true;
+                }
+                (address, left, done) = (address + step, left - step, done + step);
             }
         }
-        fence(SeqCst);
-        Some(if word(&ticket).load(Relaxed) == offer.ticket_value { TAKEN } else { DECLINED })
+        Ok(TAKEN)
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Every lock, atomic, sleep and clock of a protocol comes from here, so that a model checks the code that ships.
 
 pub(crate) mod bell;
+pub(crate) mod bulk;
 pub(crate) mod clock;
 mod futex;
 #[cfg(all(test, loom))]

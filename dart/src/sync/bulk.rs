@@ -1,0 +1,39 @@
+//! Copies to and from words that a protocol has handed to one thread. Unlike atomic accesses they use vectors, and so
+//! fetch many cache lines from another core at once. A model sees each word.
+#![allow(unsafe_code)]
+
+use smallvec::SmallVec;
+
+use super::AtomicU64;
+
+/// # Safety
+/// No other thread touches the words meanwhile.
+#[inline]
+pub(crate) unsafe fn store(words: &[AtomicU64], offset: usize, bytes: &[u8]) {
+    assert!(offset + bytes.len() <= words.len() * 8);
+    #[cfg(loom)]
+    for (place, byte) in (offset..).zip(bytes) {
+        let mut word = words[place / 8].load(super::Relaxed).to_ne_bytes();
+        word[place % 8] = *byte;
+        words[place / 8].store(u64::from_ne_bytes(word), super::Relaxed);
+    }
+    // SAFETY: it is in bounds, atomics may be written through a shared reference, and the rest is the caller's promise.
+    #[cfg(not(loom))]
+    unsafe {
+        words.as_ptr().cast::<u8>().cast_mut().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+    }
+}
+
+/// Appends the first `len` bytes to `out`.
+///
+/// # Safety
+/// No other thread writes to the words meanwhile.
+#[inline]
+pub(crate) unsafe fn append(words: &[AtomicU64], len: usize, out: &mut SmallVec<impl smallvec::Array<Item = u8>>) {
+    assert!(len <= words.len() * 8);
+    #[cfg(loom)]
+    out.extend(words.iter().flat_map(|word| word.load(super::Relaxed).to_ne_bytes()).take(len));
+    // SAFETY: it is in bounds, and the rest is the caller's promise.
+    #[cfg(not(loom))]
+    out.extend_from_slice(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), len) });
+}
