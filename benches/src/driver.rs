@@ -38,6 +38,8 @@ pub fn measure(row: &Row, other_build: Option<&Path>) -> Result<Figure> {
     };
 
     let mut ours = start(&program, "ours")?;
+    // Two launchers of Open MPI that start at once can remove each other's directory.
+    ours.await_ranks()?;
     let mut baseline = match (other_build, baseline) {
         (Some(other), _) => start(other, "ours")?,
         (None, &Side::Peer(peer, benchmark)) => {

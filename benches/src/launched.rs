@@ -69,7 +69,7 @@ impl Launched {
         if status.success() { Ok(()) } else { Err(Error::other(format!("a job ended with {status}"))) }
     }
 
-    fn await_ranks(&mut self) -> Result<()> {
+    pub fn await_ranks(&mut self) -> Result<()> {
         while self.ranks.len() < self.size {
             if let Ok((socket, _)) = self.listener.accept() {
                 let mut line = Line::new(socket);

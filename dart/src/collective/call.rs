@@ -85,7 +85,7 @@ impl<'a> Call<'a> {
         words
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(&self, ctx: &Context, blocks: bool) -> Result<Turn> {
         ctx.stream.begin(ctx.outer.get().unwrap_or(self.origin), blocks)
     }

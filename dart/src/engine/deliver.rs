@@ -88,7 +88,7 @@ impl Engine {
                 self.wakers.wake(|| Key { group: digest, number: key.seq });
             }
             Message::Request { request } => {
-                self.service.note_work();
+                self.service.note_request();
                 server.serve(self.owner(), from, request, body);
             }
             Message::Answer { id } => self.answered(from, id, body),

@@ -10,7 +10,9 @@ use crate::sync::clock::Moment;
 
 const SHORTEST_NAP: Duration = Duration::from_micros(40);
 /// A request to a unit that has long been left alone waits up to this long.
-const LONGEST_NAP: Duration = Duration::from_millis(4);
+const LONGEST_NAP: Duration = Duration::from_millis(8);
+/// Work that comes more seldom has no rhythm worth following.
+const LONGEST_QUIET: Duration = Duration::from_millis(4);
 const FIRST_COST: Duration = Duration::from_micros(5);
 /// A thread that is later than this has waited for its core.
 const HIGHEST_COST: Duration = Duration::from_micros(50);
@@ -54,7 +56,7 @@ impl Rhythm {
         // Work that the first look finds may have come at any time before.
         let quiet = gap.saturating_sub(now - self.looked_at + self.cost).max(self.first_nap() * 3 / 4);
         self.quiet.rotate_right(1);
-        self.quiet[0] = quiet.min(LONGEST_NAP);
+        self.quiet[0] = quiet.min(LONGEST_QUIET);
         self.gap = (3 * self.gap + gap.min(3 * self.gap)) / 4;
     }
 
@@ -66,7 +68,7 @@ impl Rhythm {
         let (idle, first) = (now - self.worked_at, self.first_nap());
         let uncertain = self.gap.max(idle).saturating_sub(first);
         let balanced = Duration::from_secs_f64((2.0 * self.cost.as_secs_f64() * uncertain.as_secs_f64()).sqrt());
-        balanced.max(first.saturating_sub(idle)).max(idle / 16).clamp(SHORTEST_NAP, LONGEST_NAP)
+        balanced.max(first.saturating_sub(idle)).max(idle / 32).clamp(SHORTEST_NAP, LONGEST_NAP)
     }
 }
 

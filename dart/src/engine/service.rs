@@ -26,7 +26,9 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Signals {
-    /// Since the thread last looked, a request has come or a call has left work behind.
+    /// How many requests have come, whichever thread took them in.
+    requests: std::sync::atomic::AtomicU64,
+    /// Since the thread last looked, a call has left work behind.
     has_work: AtomicBool,
     sleeps_long: AtomicBool,
     stop: AtomicBool,
@@ -35,8 +37,14 @@ pub(super) struct Signals {
 }
 
 impl Signals {
+    /// For the thread that is delivering.
     #[inline]
-    pub fn note_work(&self) {
+    pub fn note_request(&self) {
+        self.requests.store(self.requests.load(Relaxed) + 1, Relaxed);
+    }
+
+    #[inline]
+    fn note_work(&self) {
         // A plain store would hide an earlier thread's work from the thread that takes the flag.
         self.has_work.swap(true, Release);
     }
@@ -62,22 +70,22 @@ impl Engine {
     /// The thread's whole life.
     pub(crate) fn serve(&self) {
         let (signals, mut rhythm, mut stand_by) = (&self.service, Rhythm::default(), LONG_NAP);
-        let mut tasks_polled = self.tasks.polls();
+        let (mut tasks_polled, mut requests) = (self.tasks.polls(), 0);
+        let mut has_new_requests = || std::mem::replace(&mut requests, signals.requests.load(Relaxed)) != requests;
         while !signals.stop.load(Relaxed) {
             self.tick(self.clock.now());
-            if self.crew.is_on_watch() {
-                // A waiting thread serves faster than this one could, and may need the same core.
+            // A thread of the program that waits, or often does, serves faster than this one could from the same core.
+            if (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch() {
                 signals.nap.nap(stand_by);
                 stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
                 continue;
             }
-            stand_by = LONG_NAP;
-            if self.look() == Some(true) {
-                continue;
+            while self.look() == Some(true) && !signals.stop.load(Relaxed) {
+                self.tick(self.clock.now());
             }
             let (now, polls) = (self.clock.now(), self.tasks.polls());
             let has_run_tasks = std::mem::replace(&mut tasks_polled, polls) != polls && self.tasks.any_unfinished();
-            if signals.has_work.swap(false, Acquire) || has_run_tasks {
+            if signals.has_work.swap(false, Acquire) | has_new_requests() | has_run_tasks {
                 rhythm.note_work(now);
             } else {
                 rhythm.note_no_work(now);
@@ -88,9 +96,10 @@ impl Engine {
             } else if nap < LONG_NAP && !cfg!(loom) {
                 signals.nap.nap(nap);
                 rhythm.note_nap(nap, self.clock.now() - now);
-            } else {
-                self.sleep_long(nap);
+            } else if self.sleep_long(nap) && has_new_requests() {
+                rhythm.note_work(self.clock.now());
             }
+            stand_by = LONG_NAP;
         }
     }
 
@@ -104,13 +113,15 @@ impl Engine {
         Some(moved)
     }
 
-    fn sleep_long(&self, nap: Duration) {
+    /// Returns whether it found work instead.
+    fn sleep_long(&self, nap: Duration) -> bool {
         let (signals, transport) = (&self.service, self.transport());
         signals.sleeps_long.store(true, Relaxed);
         // Any message may be the one that a task waits for.
         let doorbell = transport.doorbell();
         let armed = if self.tasks.any_unfinished() { doorbell.any.arm() } else { doorbell.urgent.arm() };
-        match self.try_progress() {
+        let moved = self.try_progress();
+        match moved {
             // The thread that is delivering may have missed an arrival.
             None => signals.nap.nap(LONG_NAP),
             Some(false) if !signals.has_work.load(Relaxed) && !signals.stop.load(Relaxed) => {
@@ -119,6 +130,7 @@ impl Engine {
             Some(_) => (),
         }
         signals.sleeps_long.store(false, Relaxed);
+        moved == Some(true)
     }
 }
 

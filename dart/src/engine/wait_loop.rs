@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::Engine;
 use super::watchdog::TICK;
+use crate::machine::cores;
 use crate::sync::clock::Moment;
 use crate::waiting::crew::Member;
 use crate::waiting::parker::Parker;
@@ -20,7 +21,7 @@ const SPIN_SHARED: Duration = Duration::from_micros(500);
 /// On a core of its own, a thread reads the clock once in so many turns, and yields this often to see if that is still so.
 const TURNS_PER_READING: u32 = 16;
 const YIELD_EVERY: Duration = Duration::from_micros(25);
-/// A yield that took this long gave the core to another thread.
+/// A yield that was quicker has not given the core to another thread.
 const SWITCH: Duration = Duration::from_micros(3);
 /// The network wakes nobody, so this is the longest that a sleeper can be late for it.
 const LONGEST_NAP: Duration = Duration::from_millis(2);
@@ -32,7 +33,7 @@ const LINGER: Duration = Duration::from_micros(500);
 
 thread_local! {
     /// One bit for each of the last yields that gave the core away.
-    static SWITCHES: Cell<u8> = const { Cell::new(0) };
+    static SWITCHES: Cell<u16> = const { Cell::new(0) };
     /// The thread is in the crew, for a wait further down its stack.
     static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
 }
@@ -40,7 +41,7 @@ thread_local! {
 /// One switch may be the service thread's or the kernel's.
 #[inline]
 fn shares_core() -> bool {
-    (SWITCHES.get() & 0b1111).count_ones() >= 2
+    SWITCHES.get().count_ones() >= 2
 }
 
 /// How often to poll a word before driving the engine. On a shared core, spinning only delays the thread we wait for.
@@ -109,10 +110,12 @@ impl Waiter<'_> {
             self.sleeps_next = Some(idle);
             return self.waker();
         }
-        if !moved && (is_crowded || now - *self.yielded_at.get_or_insert(now) >= YIELD_EVERY) {
+        if !moved && (is_crowded || SWITCHES.get() != 0 || now - *self.yielded_at.get_or_insert(now) >= YIELD_EVERY) {
             self.yielded_at = Some(now);
             std::thread::yield_now();
-            SWITCHES.set(SWITCHES.get() << 1 | u8::from(engine.clock.now() - now > SWITCH));
+            let time = engine.clock.now() - now;
+            let has_switched = time > SWITCH && (time > 2 * SWITCH && shares_core() || cores::has_lost_core());
+            SWITCHES.set(SWITCHES.get() << 1 | u16::from(has_switched));
         }
         // Other calls' traffic may keep this thread awake for ever. The watchdog must know of its wait all the same.
         if now - *self.listed_at.get_or_insert(now) >= SPIN_ALONE {

@@ -78,3 +78,22 @@ pub(crate) fn ask_for_prompt_wake_ups() {
         }
     }
 }
+
+/// Whether another thread has taken this one's core since it last asked. Where the system does not tell, it has.
+pub(crate) fn has_lost_core() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        thread_local! {
+            static LOSSES: std::cell::Cell<libc::c_long> = const { std::cell::Cell::new(0) };
+        }
+        // SAFETY: the usage is plain numbers, and the call only fills it in.
+        let usage = unsafe {
+            let mut usage = std::mem::zeroed::<libc::rusage>();
+            libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+            usage
+        };
+        LOSSES.replace(usage.ru_nivcsw) != usage.ru_nivcsw
+    }
+    #[cfg(not(target_os = "linux"))]
+    true
+}

@@ -6,7 +6,7 @@ use super::cargo::{Cargo, Parts};
 use super::header::{Args, Verdict};
 use super::reduction::Reduction;
 use super::state::{PanicGuard, Stream, Turn};
-use super::steps::Stamp;
+use super::steps::{Flagged, Stamp};
 use super::tag;
 use crate::base::error::{Error, Result};
 use crate::machine::pool::Inside;
@@ -77,17 +77,21 @@ impl Stream {
     ) -> Result<Stamp> {
         let schedule = &self.team.members().schedule;
         for round in &schedule.rounds {
-            let mut by_flags = tag.is_none();
+            let (mut by_flags, mut flagged) = (tag.is_none(), Flagged::default());
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
                 let payload = if edge.speaks && known.signature != 0 { cargo.load(edge) } else { Parts::new() };
                 match tag {
-                    None => by_flags &= self.send_step(place, turn, known, &payload)?,
+                    None => by_flags &= self.send_step(place, turn, known, &payload, &mut flagged)?,
                     Some(tag) => self.send_tagged_step(place, turn, tag, known, &payload),
                 }
             }
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
+                let quick = by_flags.then(|| self.spin_for_step(place, turn)).flatten();
+                if flagged.steps > 0 {
+                    self.announce(std::mem::take(&mut flagged), round.clone(), turn);
+                }
                 // The boxes keep this future small, and so the path by flags short.
-                let mut step = match (tag, by_flags.then(|| self.spin_for_step(place, turn)).flatten()) {
+                let mut step = match (tag, quick) {
                     (_, Some(step)) => step,
                     (Some(tag), None) => Box::pin(self.receive_tagged_step(place, turn, tag)).await?,
                     (None, None) => Box::pin(self.receive_step(place, turn)).await?,

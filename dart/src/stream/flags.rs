@@ -4,21 +4,22 @@
 //! *in order*, that is, with nothing earlier under way: it has then finished reading. If not, the step goes as a message.
 //!
 //! The heads of the two units' slots share a cache line, so the unit that writes second has the other's step at once.
-//! A reader that stops polling marks the slot's tag, and the writer, which swaps that tag, then sends it a message.
+//! A reader that stops polling says so in another line, which is seldom written, and the writer then sends it a message.
 #![allow(unsafe_code)]
 
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, bulk};
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, bulk, fence};
 use crate::wire::codec::Buffer;
 
 /// A slot's head: its tag, the signature, and the start of the payload. The rest of that is the slot's tail.
 const HEAD_WORDS: usize = if cfg!(loom) { 2 } else { 4 };
-const TAIL_WORDS: usize = if cfg!(loom) { 1 } else { 252 };
+const TAIL_WORDS: usize = if cfg!(loom) { 1 } else { 248 };
 const SLOT_WORDS: usize = HEAD_WORDS + TAIL_WORDS;
 const FRONT_BYTES: usize = (HEAD_WORDS - 2) * 8;
 const PAYLOAD_BYTES: usize = (SLOT_WORDS - 2) * 8;
-pub(super) const EDGE_BYTES: usize = 4 * SLOT_WORDS * 8;
-/// A tag holds the payload's length, above it this bit, and above that the collective's number plus one.
-const ASLEEP: u64 = 1 << 11;
+/// For even or for odd collectives: the two heads, the two tails, and a line for the readers' marks.
+const PAIR_WORDS: usize = 2 * (HEAD_WORDS + SLOT_WORDS);
+pub(super) const EDGE_BYTES: usize = 2 * PAIR_WORDS * 8;
+/// A tag holds the payload's length, and above that the collective's number plus one.
 const SEQ_SHIFT: u32 = 12;
 
 /// One unit's slot for one collective.
@@ -26,15 +27,18 @@ const SEQ_SHIFT: u32 = 12;
 pub(super) struct Slot<'a> {
     head: &'a [AtomicU64; HEAD_WORDS],
     tail: &'a [AtomicU64; TAIL_WORDS],
+    /// The number, plus one, of the latest collective for which the reader has stopped polling.
+    asleep: &'a AtomicU64,
     seq: u64,
 }
 
 impl<'a> Slot<'a> {
     #[inline]
     pub fn new(words: &'a [AtomicU64], is_upper: bool, seq: u64) -> Self {
-        let (heads, tails) = words.as_chunks::<{ 2 * SLOT_WORDS }>().0[seq as usize & 1].split_at(2 * HEAD_WORDS);
+        let (heads, tails) = words.as_chunks::<PAIR_WORDS>().0[seq as usize & 1].split_at(2 * HEAD_WORDS);
         let side = usize::from(is_upper);
-        Slot { head: &heads.as_chunks().0[side], tail: &tails.as_chunks().0[side], seq }
+        let asleep = &tails[2 * TAIL_WORDS + side];
+        Slot { head: &heads.as_chunks().0[side], tail: &tails.as_chunks().0[side], asleep, seq }
     }
 
     #[inline]
@@ -44,7 +48,15 @@ impl<'a> Slot<'a> {
 
     /// The reader calls it before its last look.
     pub fn mark_asleep(&self) {
-        self.head[0].fetch_or(ASLEEP, AcqRel);
+        self.asleep.fetch_max(self.seq + 1, Relaxed);
+        fence(SeqCst);
+    }
+
+    /// For the writer: whether the reader may have missed the step, and must be told.
+    #[inline]
+    pub fn has_sleeper(&self) -> bool {
+        fence(SeqCst);
+        self.asleep.load(Relaxed) > self.seq
     }
 
     /// The signature and the payload, if the sender has left them.
@@ -54,7 +66,7 @@ impl<'a> Slot<'a> {
         if tag >> SEQ_SHIFT != self.seq + 1 {
             return None;
         }
-        let len = (tag & (ASLEEP - 1)) as usize;
+        let len = (tag % (1 << SEQ_SHIFT)) as usize;
         let mut front = [0; 96];
         let words = front.as_chunks_mut().0.iter_mut().zip(&self.head[2..]);
         words.for_each(|(word, cell)| *word = cell.load(Relaxed).to_ne_bytes());
@@ -92,15 +104,6 @@ impl<'a> Slot<'a> {
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Written {
-    Yes,
-    /// The reader must be told.
-    ToSleeper,
-    /// The step must go as a message.
-    No,
-}
-
 /// The sender's knowledge of its two slots. Only the thread in a blocking call uses it.
 #[derive(Default)]
 pub(super) struct Turns {
@@ -115,11 +118,12 @@ impl Turns {
         self.heard.store(seq, Relaxed);
     }
 
+    /// Returns false if the step must go as a message. Otherwise the writer must soon ask for `has_sleeper`.
     #[inline]
-    pub fn write(&self, slot: Slot<'_>, signature: u64, parts: &[&[u8]]) -> Written {
+    pub fn write(&self, slot: Slot<'_>, signature: u64, parts: &[&[u8]]) -> bool {
         let (written, len) = (&self.written[slot.seq as usize & 1], parts.iter().map(|part| part.len()).sum::<usize>());
         if len > PAYLOAD_BYTES || self.heard.load(Relaxed) <= written.load(Relaxed) {
-            return Written::No;
+            return false;
         }
         written.store(slot.seq, Relaxed);
         if len > 0 {
@@ -127,8 +131,8 @@ impl Turns {
             unsafe { slot.fill(parts) };
         }
         slot.head[1].store(signature, Relaxed);
-        let old = slot.head[0].swap((slot.seq + 1) << SEQ_SHIFT | len as u64, AcqRel);
-        if old & ASLEEP == 0 { Written::Yes } else { Written::ToSleeper }
+        slot.head[0].store((slot.seq + 1) << SEQ_SHIFT | len as u64, Release);
+        true
     }
 }
 
@@ -145,10 +149,10 @@ mod models {
             let unit = move |is_upper: bool| {
                 let (turns, payload) = (Turns::default(), |is_upper: bool, seq: u64| [is_upper.into(), seq as u8]);
                 let write = |seq| turns.write(Slot::new(&*memory, is_upper, seq), seq, &[&payload(is_upper, seq)]);
-                assert_eq!(write(1), Written::No);
+                assert!(!write(1));
                 turns.heard_in_order(1);
                 for seq in 2..5 {
-                    assert_eq!([write(seq), write(seq + 2)], [Written::Yes, Written::No]);
+                    assert_eq!([write(seq), write(seq + 2)], [true, false]);
                     let theirs = loop {
                         match Slot::new(&*memory, !is_upper, seq).read() {
                             Some(step) => break step,
@@ -175,12 +179,15 @@ mod models {
             let writer = loom::thread::spawn({
                 let (memory, turns) = (memory.clone(), Turns::default());
                 turns.heard_in_order(1);
-                move || turns.write(Slot::new(&*memory, true, 2), 7, &[])
+                move || {
+                    let slot = Slot::new(&*memory, true, 2);
+                    turns.write(slot, 7, &[]) && slot.has_sleeper()
+                }
             });
             let slot = Slot::new(&*memory, true, 2);
             slot.mark_asleep();
             let has_seen = slot.read().is_some();
-            assert!(writer.join().unwrap() == Written::ToSleeper || has_seen);
+            assert!(writer.join().unwrap() || has_seen);
         });
     }
 }

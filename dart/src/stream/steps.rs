@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::future::poll_fn;
+use std::ops::Range;
 use std::task::Poll;
 
 use super::cargo::Parts;
-use super::flags::{EDGE_BYTES, Slot, Written};
+use super::flags::{EDGE_BYTES, Slot};
 use super::state::{Stream, Turn};
 use super::tag;
 use crate::base::error::{Error, Result, error};
@@ -31,6 +32,13 @@ pub(super) struct Step {
     pub payload: Packet,
 }
 
+/// What a round has left in flags.
+#[derive(Default)]
+pub(super) struct Flagged {
+    pub steps: u64,
+    bytes: u64,
+}
+
 /// How a step that goes as a message starts: where the edge's flags are, whether it is in order, and the stamp.
 type Head = [u64; 4];
 
@@ -51,20 +59,37 @@ impl Stream {
         ))
     }
 
-    /// Returns whether the step went by flags.
+    /// Returns whether the step went by flags. If so it is added to `flagged`, which must go to `announce`.
     #[inline]
-    pub(super) fn send_step(&self, edge: usize, turn: Turn, stamp: Stamp, payload: &[&[u8]]) -> Result<bool> {
+    pub(super) fn send_step(
+        &self,
+        edge: usize,
+        turn: Turn,
+        stamp: Stamp,
+        payload: &[&[u8]],
+        flagged: &mut Flagged,
+    ) -> Result<bool> {
         let link = &self.links[edge];
         let slot = turn.in_order.then(|| self.slot(edge, link.is_upper, turn.seq)).flatten();
-        match slot.map_or(Written::No, |slot| link.turns.write(slot, stamp.signature, payload)) {
-            Written::No => return self.mail_step(edge, turn, stamp, payload).map(|()| false),
-            Written::ToSleeper => self.nudge(edge),
-            Written::Yes => (),
+        if !slot.is_some_and(|slot| link.turns.write(slot, stamp.signature, payload)) {
+            return self.mail_step(edge, turn, stamp, payload).map(|()| false);
         }
-        let tally = self.engine().outbox.tallies.shard(self.proposal);
-        tally.messages.add(1);
-        tally.bytes.add(16 + payload.iter().map(|part| part.len() as u64).sum::<u64>());
+        flagged.steps += 1;
+        flagged.bytes += 16 + payload.iter().map(|part| part.len() as u64).sum::<u64>();
         Ok(true)
+    }
+
+    /// Counts the steps, and tells those of their readers that sleep. Both wait until the steps have left this core, so the
+    /// caller first looks for the peers' steps, which takes as long.
+    #[inline]
+    pub(super) fn announce(&self, flagged: Flagged, edges: Range<usize>, turn: Turn) {
+        let tally = self.engine().outbox.tallies.shard(self.proposal);
+        tally.messages.add(flagged.steps);
+        tally.bytes.add(flagged.bytes);
+        let is_asleep = |edge: &usize| {
+            self.slot(*edge, self.links[*edge].is_upper, turn.seq).is_some_and(|slot| slot.has_sleeper())
+        };
+        edges.filter(is_asleep).for_each(|edge| self.nudge(edge));
     }
 
     #[cold]
