@@ -24,7 +24,7 @@ pub const CASES: &[Case] = &[
     case!(buffers_are_filled, units = [3], env = TINY_BLOCKS, on = [InProcess, InProcessNodes]),
     case!(a_wrong_buffer_fails_everywhere_and_changes_none, units = [3]),
     case!(sparse_parts_reach_their_units, units = [1, 2, 4]),
-    case!(every_collective, hosts = ["1,3,2", "3,2,2:round-robin"]),
+    case!(every_collective, units = [2, 5], hosts = ["1,3,2", "3,2,2:round-robin"]),
     job!(any_placement_gives_the_same_results, on = [InProcess]),
 ];
 
@@ -205,7 +205,7 @@ fn sparse_parts_reach_their_units(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn every_collective(ctx: &Context) -> Result<()> {
+pub fn every_collective(ctx: &Context) -> Result<()> {
     reductions_keep_unit_order(ctx)?;
     values_move_from_and_to_every_root(ctx)?;
     varying_counts(ctx)?;

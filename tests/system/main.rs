@@ -106,6 +106,7 @@ const TOPICS: &[&[harness::Case]] = &[
     soak::CASES,
     spy::CASES,
     spy::endings::CASES,
+    spy::peeks::CASES,
     stalls::CASES,
     start_up::CASES,
     teams::CASES,

@@ -79,6 +79,17 @@ pub fn algorithm_memory(job: &Job, layouts: [Distribution; 2]) -> Result<Figure>
     Ok(Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
 }
 
+/// Half of the elements match.
+pub fn copy_if_memory(job: &Job) -> Result<Figure> {
+    let bytes = job.dash(|ctx| {
+        let (a, mut b) = (array(ctx, "a", SIZE, |i| i as u64)?, array(ctx, "b", SIZE, |_| 1)?);
+        let (count, bytes) = peak(job, || dash::copy_if(ctx, &a, &mut b, |x| x % 2 == 0));
+        assert_eq!(count?, SIZE / 2);
+        Ok(bytes)
+    })?;
+    Ok(Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
+}
+
 /// `a` counts from 0.
 fn run_algorithms(ctx: &Context, a: &Array<u64>, b: &mut Array<u64>) -> Result<()> {
     let (last, total) = (SIZE as u64 - 1, (SIZE * (SIZE - 1) / 2) as u64);
@@ -87,7 +98,6 @@ fn run_algorithms(ctx: &Context, a: &Array<u64>, b: &mut Array<u64>) -> Result<(
     assert_eq!(dash::find(ctx, a, last)?, Some(SIZE - 1));
     dash::inclusive_scan(ctx, a, b, |x, y| x + y)?;
     assert_eq!(dash::max_element(ctx, b)?, Some((SIZE - 1, total)));
-    assert_eq!(dash::copy_if(ctx, a, b, |x| x % 2 == 0)?, SIZE / 2);
     dash::transform2(ctx, a, a, b, |x, y| x + y)?;
     assert_eq!(dash::sum(ctx, b)?, 2 * total);
     dash::copy(ctx, a, b)?;

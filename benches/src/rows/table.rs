@@ -153,6 +153,8 @@ pub fn memory_and_growth() -> Vec<Row> {
         worst("memory_algorithms", ["what the other algorithms add to a unit, the worst of 4 pairs of layouts", "the limit"],
             footprint::LAYOUTS.map(|(name, pair)| (name, direct(move |job| footprint::algorithm_memory(job, pair)))))
             .at_most(1.0),
+        row("memory_copy_if", ["what `copy_if` adds to a unit, when half of 12 million u64 match", "the limit"],
+            direct(footprint::copy_if_memory)).at_most(1.0),
         row("memory_team", ["a unit's memory for an unused team", "the limit"],
             direct(footprint::team_memory)).at_most(1.0),
         row("idle_memory", ["an idle unit's memory beyond MPI's", "the limit"],

@@ -53,9 +53,20 @@ fn word(span: &Span) -> &AtomicU64 {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        word(&self.0.span).store(0, Relaxed);
-        fence(SeqCst);
+        withdraw(word(&self.0.span));
     }
+}
+
+/// The sender may change its bytes after this.
+fn withdraw(ticket: &AtomicU64) {
+    ticket.store(0, Relaxed);
+    fence(SeqCst);
+}
+
+/// Whether the offer still stood when the reader had finished.
+fn has_stood(ticket: &AtomicU64, value: u64) -> bool {
+    fence(SeqCst);
+    ticket.load(Relaxed) == value
 }
 
 type Units = SmallVec<[usize; 4]>;
@@ -158,9 +169,8 @@ impl Stream {
                     }
                 };
                 let (outcome, step) = (peek::read(offer.pid as u32, address, room), room.len());
-                fence(SeqCst);
                 match outcome {
-                    _ if word(&ticket).load(Relaxed) != offer.ticket_value => return Ok(DECLINED),
+                    _ if !has_stood(word(&ticket), offer.ticket_value) => return Ok(DECLINED),
                     Ok(()) => (),
                     Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => return Ok(DECLINED),
                     // Blocks would feed the first part a second time.
@@ -187,4 +197,22 @@ impl Stream {
             );
         }
     }
+}
+
+#[cfg(all(test, loom))]
+#[test]
+fn loom_bytes_that_changed_under_the_reader_are_not_taken() {
+    crate::sync::model(3, || {
+        let shared = std::sync::Arc::new([7, 1].map(AtomicU64::new));
+        let sender = loom::thread::spawn({
+            let shared = shared.clone();
+            move || {
+                withdraw(&shared[0]);
+                shared[1].store(2, Relaxed);
+            }
+        });
+        let read = shared[1].load(Relaxed);
+        assert!(read == 1 || !has_stood(&shared[0], 7));
+        sender.join().unwrap();
+    });
 }

@@ -1,6 +1,7 @@
 //! What MPI really sees of DASH, and how DASH bears a worse MPI. `spy.c` does the watching.
 
 pub mod endings;
+pub mod peeks;
 
 use std::process::Command;
 

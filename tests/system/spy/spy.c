@@ -2,9 +2,12 @@
  * given, and can play a worse MPI:
  *   SPY_SERIALIZED, SPY_FUNNELED   provide no more than this thread level
  *   SPY_BREAK=FILE                 once FILE exists, the next MPI_Iprobe off the main thread fails
+ *   SPY_PEEK=forbid|dawdle         reading another process's memory is not permitted, or starts a second late
  *   SPY_REGIONS                    print the size of each region that is attached to a window
  *   SPY_CALL=NAME, SPY_DOES=WHAT   that closing call does this in place of its work, on rank SPY_RANK or else on all:
  *                                  hang, crash, fail, dawdle (for 3 s, then work) or linger (work, then hang) */
+#define _GNU_SOURCE
+#include <errno.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -12,6 +15,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum { MOST_BUFFERS = 4096 };
@@ -21,7 +26,7 @@ static const void *seen[MOST_BUFFERS];
 static pthread_t main_thread;
 static int rank;
 static MPI_Comm duplicate;
-static atomic_int buffers, attachments, setups, inside, overlaps, off_main, broken;
+static atomic_int buffers, attachments, setups, inside, overlaps, off_main, broken, peeks;
 
 static void note(const void *buffer) {
     pthread_mutex_lock(&lock);
@@ -78,8 +83,8 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
 
 int MPI_Finalize(void) {
     if (getenv("SPY_FUNNELED")) off_main += !pthread_equal(pthread_self(), main_thread);
-    printf("spy: buffers %d attachments %d setups %d overlaps %d off_main %d\n", buffers, attachments, setups, overlaps,
-           off_main);
+    printf("spy: buffers %d attachments %d setups %d overlaps %d off_main %d peeks %d\n", buffers, attachments, setups,
+           overlaps, off_main, peeks);
     fflush(stdout);
     return CLOSING(MPI_Finalize);
 }
@@ -148,4 +153,15 @@ int MPI_Comm_dup(MPI_Comm comm, MPI_Comm *copy) {
 int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm *part) {
     setups++;
     return PMPI_Comm_split(comm, color, key, part);
+}
+
+ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long locals, const struct iovec *remote,
+                         unsigned long remotes, unsigned long flags) {
+    /* Some MPIs try the call on a word as they start. */
+    if (local->iov_len > 4096) {
+        peeks++;
+        if (is_set("SPY_PEEK", "forbid")) return errno = EPERM, -1;
+        if (is_set("SPY_PEEK", "dawdle")) sleep(1);
+    }
+    return syscall(SYS_process_vm_readv, pid, local, locals, remote, remotes, flags);
 }
