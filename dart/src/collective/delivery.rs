@@ -120,7 +120,7 @@ impl Delivery<'_, '_> {
     }
 
     /// `rooms` has one for each arrival.
-    fn fill<'r>(&self, rooms: &mut dyn Iterator<Item = &'r mut [u8]>) -> Result<()> {
+    fn fill(&self, rooms: &mut dyn Iterator<Item = &mut [u8]>) -> Result<()> {
         let (stream, mut awaited, mut own, mut total) = (&self.ctx.stream, Vec::new(), Vec::new(), 0);
         for arrival in &self.arrivals {
             let room = rooms.next().filter(|room| room.len() == arrival.len);

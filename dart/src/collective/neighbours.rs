@@ -72,6 +72,7 @@ impl Posted<'_> {
             };
             watch.poll(cx.waker(), take, |now| stream.data_obstacle(turn, now).or(stray_step))
         }));
+        stream.engine().linger();
         packet.and_then(|packet| self.unpack(unit, &packet)).map_err(|error| stream.abandon(turn, error))
     }
 

@@ -10,7 +10,7 @@ use crate::sync::clock::Moment;
 
 const SHORTEST_NAP: Duration = Duration::from_micros(40);
 /// A request to a unit that has long been left alone waits up to this long.
-const LONGEST_NAP: Duration = Duration::from_millis(8);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
 /// Work that comes more seldom has no rhythm worth following.
 const LONGEST_QUIET: Duration = Duration::from_millis(4);
 const FIRST_COST: Duration = Duration::from_micros(5);

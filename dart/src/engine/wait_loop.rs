@@ -112,10 +112,7 @@ impl Waiter<'_> {
         }
         if !moved && (is_crowded || SWITCHES.get() != 0 || now - *self.yielded_at.get_or_insert(now) >= YIELD_EVERY) {
             self.yielded_at = Some(now);
-            std::thread::yield_now();
-            let time = engine.clock.now() - now;
-            let has_switched = time > SWITCH && (time > 2 * SWITCH && shares_core() || cores::has_lost_core());
-            SWITCHES.set(SWITCHES.get() << 1 | u16::from(has_switched));
+            engine.yield_core(now);
         }
         // Other calls' traffic may keep this thread awake for ever. The watchdog must know of its wait all the same.
         if now - *self.listed_at.get_or_insert(now) >= SPIN_ALONE {
@@ -146,7 +143,11 @@ impl Waiter<'_> {
             if is_fresh {
                 engine.handed_over_at.set(engine.clock.now());
             }
-            let rouse = || is_fresh.then(|| engine.transport().doorbell().any.ring()).unwrap_or_default();
+            let rouse = || {
+                if is_fresh {
+                    engine.transport().doorbell().any.ring()
+                }
+            };
             if member.try_park(parker, LONGEST_PARK, rouse) {
                 return false;
             }
@@ -198,6 +199,19 @@ impl Engine {
             yielded_at,
             listed_at,
         }
+    }
+
+    fn yield_core(&self, now: Moment) {
+        std::thread::yield_now();
+        let time = self.clock.now() - now;
+        let has_switched = time > SWITCH && (time > 2 * SWITCH && shares_core() || cores::has_lost_core());
+        SWITCHES.set(SWITCHES.get() << 1 | u16::from(has_switched));
+    }
+
+    /// On a shared core, lets the other threads run a few times before a wait begins in earnest.
+    #[inline]
+    pub fn give_way_until(&self, is_done: impl Fn() -> bool) {
+        (0..4).take_while(|_| shares_core() && !is_done()).for_each(|_| self.yield_core(self.clock.now()));
     }
 
     /// Runs a protocol to its end on this thread.

@@ -91,7 +91,7 @@ impl Stream {
                     self.announce(std::mem::take(&mut flagged), round.clone(), turn);
                 }
                 // The boxes keep this future small, and so the path by flags short.
-                let mut step = match (tag, quick) {
+                let mut step = match (tag, quick.or_else(|| by_flags.then(|| self.yield_for_step(place, turn))?)) {
                     (_, Some(step)) => step,
                     (Some(tag), None) => Box::pin(self.receive_tagged_step(place, turn, tag)).await?,
                     (None, None) => Box::pin(self.receive_step(place, turn)).await?,

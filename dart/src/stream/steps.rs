@@ -134,6 +134,13 @@ impl Stream {
         self.read_slot(slot).inspect(|_| link.turns.heard_in_order(turn.seq))
     }
 
+    /// The second try, which may take long.
+    pub(super) fn yield_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
+        let slot = self.slot(edge, !self.links[edge].is_upper, turn.seq)?;
+        self.engine().give_way_until(|| slot.is_written());
+        self.read_slot(slot).inspect(|_| self.links[edge].turns.heard_in_order(turn.seq))
+    }
+
     /// The step, and whether it was sent in order.
     fn read_flags(&self, edge: usize, turn: Turn, will_sleep: bool) -> Option<(Step, bool)> {
         self.links[edge].flags.get()?;

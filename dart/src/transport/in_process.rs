@@ -96,7 +96,8 @@ impl Transport for InProcess {
             }
         }
         // Nothing rings when a delay ends, so the sleepers must change to naps.
-        if unit.has_delayed.swap(!held.is_empty(), Relaxed) < !held.is_empty() {
+        let has_delayed = !held.is_empty();
+        if !unit.has_delayed.swap(has_delayed, Relaxed) && has_delayed {
             unit.doorbell.ring(true);
         }
         !events.is_empty()

@@ -96,7 +96,7 @@ fn dot_as<T: Element, W: Element + Zero + Mul<Output = W>>(
 
 /// Long ranges get long leaves, as memory serves the kernel's streams at full speed only once they have run a while.
 fn split(ctx: &Context, len: usize) -> Split<'_> {
-    Split::fixed(ctx, len, LEAF * (len / (64 * LEAF)).clamp(1, 32))
+    Split::fixed(ctx, len, LEAF * (len / (64 * LEAF)).clamp(1, 256))
 }
 
 fn add<T: Zero + Copy>(total: &mut T, term: &T) {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use num_traits::Zero;
 
-use super::simd::{CACHE_LINE, prefetch, widest};
+use super::simd::widest;
 use crate::payload::is_large;
 
 /// A sum takes this many stretches side by side: one stream alone leaves memory idle at every page boundary.
@@ -16,7 +16,6 @@ const LANES: usize = 8;
 const DEPTH: usize = 512;
 /// How many elements a search tests before it branches.
 const SEARCH_CHUNK: usize = 64;
-const AHEAD_BYTES: usize = 4096;
 
 /// Sums `term` over two equally long slices, and hands the sum to `part` in pieces of bounded depth.
 #[inline]
@@ -105,10 +104,6 @@ fn extreme_in_chunks<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key
         #[inline(always)]
         || {
             for (number, chunk) in chunks.iter().enumerate() {
-                // This loop is too slow for the CPU to run far enough ahead by itself.
-                (0..size_of_val(chunk))
-                    .step_by(CACHE_LINE)
-                    .for_each(|line| prefetch(chunk.as_ptr(), AHEAD_BYTES + line));
                 // Few chunks hold a new record, and comparing with a fixed key has no chain of dependencies.
                 let mut any = false;
                 for element in chunk {
