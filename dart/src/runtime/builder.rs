@@ -69,7 +69,7 @@ impl Builder {
         threads: usize,
         /// `DASH_THREAD_LEVEL`: the most to ask of MPI.
         thread_level: ThreadLevel,
-        /// `DASH_BLOCK_BYTES`: the size of the pieces in which long transfers travel.
+        /// `DASH_BLOCK_BYTES`: the largest size of the pieces in which long transfers travel.
         block_bytes: usize,
         /// `DASH_RMA`: forces far bulk reads onto MPI's one-sided calls, or onto messages.
         rma: bool,

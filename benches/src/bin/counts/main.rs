@@ -2,6 +2,7 @@
 //! after printing them all, if a count is over its limit.
 
 mod cuts;
+mod partners;
 mod placement;
 mod units;
 
@@ -9,6 +10,6 @@ use dash::{Error, Result};
 
 fn main() -> Result<()> {
     units::print()?;
-    let misses = cuts::print()?;
+    let misses = partners::print()? + cuts::print()?;
     if misses > 0 { Err(Error::other(format!("{misses} counts are over their limits"))) } else { Ok(()) }
 }
