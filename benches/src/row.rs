@@ -54,13 +54,15 @@ pub struct Case {
     pub method: Method,
 }
 
+type Measurement = Box<dyn Fn(&Job) -> Result<Figure>>;
+
 /// How a case is measured.
 #[expect(missing_debug_implementations)]
 pub enum Method {
     /// Batches of DASH and of the baseline in turn.
     InTurn(Side, Side),
     /// By a function of its own, in one job.
-    Direct(Box<dyn Fn(&Job) -> Result<Figure>>),
+    Direct(Measurement),
 }
 
 /// One side of a comparison.

@@ -30,7 +30,7 @@ fn read_from_one_owner() -> Result<()> {
     const PIECE: usize = 1 << 20;
     const PIECES: usize = 150;
     dash::run(|ctx| {
-        let mut a = Array::<u8>::from_local(ctx, "a", &vec![7; if ctx.team().unit() == 0 { PIECE } else { 0 }])?;
+        let mut a = Array::<u8>::from_local(ctx, "a", vec![7; if ctx.team().unit() == 0 { PIECE } else { 0 }])?;
         let expected = vec![7; PIECE];
         let (outcome, added) = peak_growth(|| {
             a.share(ctx, |h| {
