@@ -37,8 +37,10 @@ impl Default for Rhythm {
 }
 
 impl Rhythm {
+    /// The more the last gaps differ, the likelier is the next to be shorter than all of them.
     fn first_nap(&self) -> Duration {
-        self.quiet.into_iter().min().unwrap_or_default()
+        let [shortest, longest] = [Ord::min, Ord::max].map(|pick| self.quiet.into_iter().fold(self.quiet[0], pick));
+        shortest.saturating_sub((longest - shortest) / 4)
     }
 
     pub fn note_nap(&mut self, asked: Duration, lasted: Duration) {
