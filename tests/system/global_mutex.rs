@@ -51,8 +51,7 @@ fn lives_on_any_unit_and_queues_its_waiters(ctx: &Context) -> Result<()> {
         Result::Ok(())
     };
     on_threads(8, |_| (0..5).try_for_each(|_| mutex.lock(hold)))?;
-    // A waiter that polled would ask again and again.
-    let most = if team.node_of(team.unit()) == team.node_of(2) { 0 } else { 3 * 8 * 5 };
-    assert!(team.counters().far_requests - before <= most, "{:?}", team.counters());
+    // A waiter asks once to be told of its turn, even a neighbour before it sleeps. One that polled would ask again.
+    assert!(team.counters().far_requests - before <= 8 * 5, "{:?}", team.counters());
     ctx.barrier()
 }
