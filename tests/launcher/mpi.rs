@@ -83,7 +83,10 @@ impl Mpi {
             Family::OpenMpi => {
                 let file = hosts.file_with(placement.host_of_each_rank().into_iter().map(name));
                 command.args(["--map-by", "seq", "--hostfile"]).arg(file);
-                command.args(["--bind-to", "none", "--mca", "plm_rsh_agent"])
+                // Not as a flag, which a test could not override.
+                command.env("OMPI_MCA_hwloc_base_binding_policy", "none");
+                command.env("PRTE_MCA_hwloc_default_binding_policy", "none");
+                command.args(["--mca", "plm_rsh_agent"])
             }
             Family::Mpich => {
                 command.args(["-hosts", &Vec::from_iter(turns).join(","), "-launcher", "rsh", "-launcher-exec"])

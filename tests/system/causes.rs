@@ -97,7 +97,8 @@ fn fail_apart() -> Result<()> {
         me = ctx.team().unit();
         match me {
             0 => Err(Error::other(TEXT)),
-            1 => Err(Error::other(format!("{TEXT} in the second tank"))),
+            // Without the barrier either might fail first.
+            1 => ctx.barrier().map_err(|_| Error::other(format!("{TEXT} in the second tank"))),
             _ => ctx.barrier(),
         }
     });

@@ -49,7 +49,8 @@ fn small_puts_take_little_memory(lane: &Lane) {
 }
 
 fn put_without_waiting() -> Result<()> {
-    const PUTS: usize = 40_000;
+    // With fewer, the buffers that MPI touches once would count for much.
+    const PUTS: usize = 200_000;
     dash::run(|ctx| {
         let (mut a, is_sender) = (Array::<usize>::new(ctx.team(), "a", 2 * PUTS)?, ctx.team().unit() == 0);
         let (outcome, added) = peak_growth(|| {

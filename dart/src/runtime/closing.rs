@@ -7,6 +7,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Result};
@@ -21,6 +22,8 @@ use crate::transport::mpi::sign_off::SignOff;
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 /// A launcher kills all ranks when one exits with a failure. The others need time to finish `main`, and to print why.
 const TIME_TO_PRINT: Duration = Duration::from_millis(300);
+/// For a rank that has given up to stop polling.
+const TIME_TO_STOP: Duration = Duration::from_millis(500);
 /// For the sign-off, and for the exit handlers of a good job, which may meet a lock that the halted thread holds.
 const TIME_TO_SIGN_OFF: Duration = Duration::from_secs(3);
 const TIME_TO_EXIT: Duration = Duration::from_secs(30);
@@ -41,7 +44,11 @@ pub(super) struct Closing {
 /// What is left for the process's exit.
 enum Rest {
     Nothing,
-    SignOff(Option<Expendable<Result<()>>>),
+    SignOff {
+        thread: Option<Expendable<Result<()>>>,
+        /// Until then other ranks may be closing the network, and would take this one's exit for a crash.
+        not_before: Instant,
+    },
     Finalize,
 }
 
@@ -60,7 +67,9 @@ impl Closing {
     pub fn end_mpi(self) {
         let (began, sign_off, crash_guard) = (Instant::now(), SignOff::prepare(), CrashGuard::new());
         let close = self.close_network.clone();
-        let work = move || close().and_then(|()| library::finalize());
+        let has_closed = Arc::new(AtomicBool::new(false));
+        let noted = has_closed.clone();
+        let work = move || close().inspect(|()| noted.store(true, Relaxed)).and_then(|()| library::finalize());
         let thread = (self.thread_level != ThreadLevel::Single).then(|| Expendable::start(work).ok()).flatten();
         let outcome = thread.as_ref().map_or_else(|| self.close_here(), |thread| thread.wait(self.patience()));
         let rest = match (outcome, thread) {
@@ -68,10 +77,16 @@ impl Closing {
             (Outcome::Returned(Ok(())), None) => Rest::Finalize,
             (outcome, thread) => {
                 self.give_up(&outcome);
+                library::give_up_closing();
                 sign_off.cut_off_mpi();
                 // MPI may yet crash, or touch the heap that is attached to its window.
                 std::mem::forget((crash_guard, self.close_network.clone()));
-                Rest::SignOff(thread)
+                let time = if has_closed.load(Relaxed) {
+                    Duration::ZERO
+                } else {
+                    self.patience().saturating_add(TIME_TO_STOP)
+                };
+                Rest::SignOff { thread, not_before: began.checked_add(time).unwrap_or(began) }
             }
         };
         if self.cause.is_some() || !matches!(rest, Rest::Nothing) {
@@ -127,7 +142,8 @@ impl Closing {
         }
         match rest {
             Rest::Nothing => (),
-            Rest::SignOff(thread) => {
+            Rest::SignOff { thread, not_before } => {
+                std::thread::sleep(not_before.saturating_duration_since(Instant::now()));
                 thread.into_iter().for_each(Expendable::halt);
                 sign_off_and_exit(&sign_off, status);
             }

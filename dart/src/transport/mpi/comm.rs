@@ -159,6 +159,22 @@ impl Comm {
         })
     }
 
+    /// Receives a message that has arrived, if there is one. Only then is `buffer` called.
+    pub(super) fn receive_arrived(&self, buffer: impl FnOnce() -> Vec<u8>) -> Result<Option<Operation>> {
+        let mut found = 0;
+        // SAFETY: the communicator is live, and the operation owns the buffer, which is that long.
+        unsafe {
+            let (mut message, ignored) = (ffi::RSMPI_MESSAGE_NULL, ffi::RSMPI_STATUS_IGNORE);
+            let code = ffi::MPI_Improbe(ffi::RSMPI_ANY_SOURCE, TAG, self.raw, &mut found, &mut message, ignored);
+            check(code, "MPI_Improbe")?;
+            let Some(buffer) = (found != 0).then(buffer) else { return Ok(None) };
+            let len = buffer.len() as c_int;
+            let begin =
+                |base: *mut u8, request| ffi::MPI_Imrecv(base.cast(), len, ffi::RSMPI_UINT8_T, &mut message, request);
+            Operation::start(buffer, "MPI_Imrecv", begin).map(Some)
+        }
+    }
+
     /// Collective.
     pub fn free(mut self) {
         // SAFETY: the communicator is ours, and `self` is its only handle.

@@ -1,4 +1,4 @@
-//! Point-to-point traffic. Receives are posted ahead, and one test covers all that is under way.
+//! Point-to-point traffic. Receives are posted ahead where that works, and one test covers all that is under way.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::buffers::Shelf;
 use super::comm::Comm;
 use super::faults::Faults;
+use super::library;
 use super::operations::{Finished, Operations};
 use super::sequence::{Sequence, Trailer};
 use super::window::Window;
@@ -49,6 +50,7 @@ fn is_receive(purpose: &Purpose) -> bool {
 pub(super) struct Endpoint {
     comm: Comm,
     frame_bytes: usize,
+    receives_ahead: bool,
     operations: Operations<Purpose>,
     ended: Vec<(Purpose, Option<Finished>)>,
     for_sends: Shelf,
@@ -79,6 +81,7 @@ impl Endpoint {
         Endpoint {
             comm,
             frame_bytes,
+            receives_ahead: library::can_receive_ahead(),
             operations: Operations::new(),
             ended: Vec::new(),
             for_sends: shelf(),
@@ -187,10 +190,19 @@ impl Endpoint {
         true
     }
 
+    /// Returns false if it lacks a buffer, or a message to receive.
     fn post_receive(&mut self) -> bool {
-        let Some(buffer) = self.for_receives.take() else { return false };
-        match self.comm.receive(buffer) {
-            Ok(receive) => self.operations.add(Purpose::Receive, receive),
+        if self.for_receives.len() == 0 {
+            return false;
+        }
+        let mut buffer = || self.for_receives.take().expect("counted");
+        match if self.receives_ahead {
+            self.comm.receive(buffer()).map(Some)
+        } else {
+            self.comm.receive_arrived(buffer)
+        } {
+            Ok(Some(receive)) => self.operations.add(Purpose::Receive, receive),
+            Ok(None) => return false,
             Err(error) => {
                 self.errors.push(error);
                 self.for_receives.replace(1);
@@ -231,7 +243,7 @@ impl Endpoint {
     }
 
     pub fn poll(&mut self, clock: &Clock, events: &mut Vec<Event>) -> bool {
-        (0..self.receives_missing()).for_each(|_| _ = self.post_receive());
+        (0..self.receives_missing()).all(|_| self.post_receive());
         let now = clock.now();
         let oldest_only = now - self.all_tested_at < TEST_ALL_EVERY && self.operations.labels().all(is_receive);
         if !oldest_only {
@@ -339,6 +351,7 @@ impl Endpoint {
     }
 
     fn discard_arrivals(&mut self, clock: &Clock) -> Result<()> {
+        library::check_not_given_up()?;
         let mut events = Vec::new();
         if !self.poll(clock, &mut events) {
             std::thread::yield_now();

@@ -114,3 +114,20 @@ pub(crate) fn has_tested_rma() -> bool {
     let major = name.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
     matches!((name.split(' ').next(), major), (Some("Open"), Some(5)) | (Some("MPICH"), Some(4 | 5)))
 }
+
+/// Whether a receive from any rank may be posted before its message is known. On MPICH 5.0 over UCX, one whose message
+/// has arrived already takes it and never ends. So all but the libraries that are known to work probe first.
+pub(super) fn can_receive_ahead() -> bool {
+    ["Open MPI", "MPICH Version: 4.0"].iter().any(|known| name().starts_with(known))
+}
+
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+
+/// Stops the thread that is closing the network. If it polled on, Open MPI 5 would abort the job when a rank exits.
+pub(crate) fn give_up_closing() {
+    HAS_GIVEN_UP.store(true, SeqCst);
+}
+
+pub(super) fn check_not_given_up() -> Result<()> {
+    if HAS_GIVEN_UP.load(SeqCst) { Err(error!(Timeout, "the network did not close in time.")) } else { Ok(()) }
+}

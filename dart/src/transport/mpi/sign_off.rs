@@ -14,6 +14,8 @@ use std::os::unix::net::UnixStream;
 pub(crate) struct SignOff {
     /// Under the mpirun of MPICH and its kin: MPI's descriptor of the socket to it, and our duplicate.
     hydra: Option<(RawFd, File)>,
+    /// Under Open MPI's: its directory on this node, whose lock makes the ranks sign off one by one.
+    turnstile: Option<File>,
 }
 
 fn duplicate(fd: RawFd) -> Option<File> {
@@ -30,7 +32,10 @@ impl SignOff {
         let number = |name| std::env::var(name).ok()?.parse::<RawFd>().ok().filter(|number| *number >= 0);
         // Slurm sets `PMI_FD` too, but expects no last word.
         let fd = number("MPI_LOCALNRANKS").and(number("PMI_FD"));
-        SignOff { hydra: fd.and_then(|fd| Some((fd, duplicate(fd).filter(|file| socket_id(file).is_some())?))) }
+        SignOff {
+            hydra: fd.and_then(|fd| Some((fd, duplicate(fd).filter(|file| socket_id(file).is_some())?))),
+            turnstile: std::env::var_os("PMIX_SERVER_TMPDIR").and_then(|path| File::open(path).ok()),
+        }
     }
 
     /// Makes whatever MPI still says to the launcher go unanswered. If it came late to the launcher's last barrier,
@@ -50,8 +55,22 @@ impl SignOff {
     pub fn send(&self) {
         match &self.hydra {
             Some((_, socket)) => finalize_pmi(socket),
-            None => _ = finalize_pmix(),
+            None => {
+                // The launcher gives up on MPI's last fence as its ranks leave. That of Open MPI 4 can crash or hang if
+                // two leave at once, or if the job ends meanwhile.
+                self.lock_turnstile(libc::LOCK_EX);
+                let has_left = finalize_pmix().is_some();
+                self.lock_turnstile(libc::LOCK_UN);
+                if has_left {
+                    std::thread::sleep(std::time::Duration::from_millis(300));
+                }
+            }
         }
+    }
+
+    fn lock_turnstile(&self, operation: c_int) {
+        // SAFETY: the descriptor is open.
+        self.turnstile.as_ref().map(|directory| unsafe { libc::flock(directory.as_raw_fd(), operation) });
     }
 }
 
@@ -78,7 +97,5 @@ fn finalize_pmix() -> Option<()> {
         // It counts how often it was started.
         while is_initialized() != 0 && finalize(std::ptr::null(), 0) == 0 {}
     }
-    // The launcher gives up on MPI's last fence as its ranks leave. That of Open MPI 4 can crash if the job ends meanwhile.
-    std::thread::sleep(std::time::Duration::from_millis(300));
     Some(())
 }
