@@ -19,6 +19,10 @@ mod sync;
 mod machine;
 mod memory;
 
+// What runs the threads of a deterministic simulation, and what the program's own threads see of it.
+mod scheduler;
+pub mod thread;
+
 // Messages.
 mod transport;
 mod wire;

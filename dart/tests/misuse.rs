@@ -1,5 +1,5 @@
 //! Safe programs that use the runtime oddly must get an error, never a race or a hang.
-#![cfg(not(loom))]
+#![cfg(not(dash_loom))]
 
 use std::fmt;
 use std::pin::Pin;

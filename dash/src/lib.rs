@@ -55,7 +55,7 @@ pub use dart::mpi;
 pub use dart::{
     AccessPath, AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex, GlobalPtr, Integer,
     JobInfo, Op, Pending, Pod, Policy, Result, Simulation, Team, ThreadLevel, bytemuck, is_threaded, run,
-    run_in_process,
+    run_in_process, thread,
 };
 pub use dash_algorithms::algorithms::*;
 pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, NanLast, Number, Ordered};
@@ -75,4 +75,5 @@ struct Guide;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/errors.md")]
 #[doc = include_str!("../../docs/settings.md")]
+#[doc = include_str!("../../docs/testing.md")]
 struct Manual;

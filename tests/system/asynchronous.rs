@@ -1,12 +1,11 @@
 //! One thread keeps many collectives in flight, in any order.
 
-use std::future::Future;
-use std::sync::{Arc, mpsc};
-use std::task::{Poll, Wake, Waker};
+use std::sync::Arc;
 
 use dash::{Array, Context, ErrorKind, Result, SharedArray};
 
 use crate::harness::Case;
+use crate::support::block_on;
 use crate::support::{fails_everywhere, pause};
 
 pub const CASES: &[Case] = &[
@@ -73,27 +72,9 @@ fn a_barrier_is_pending_until_all_arrive(ctx: &Context) -> Result<()> {
     assert!(!pending.test());
     ctx.barrier()?;
     while !pending.test() {
-        std::thread::yield_now();
+        dash::thread::yield_now();
     }
     pending.wait()
-}
-
-/// An executor that polls only when woken, so a lost wake-up hangs.
-fn block_on<F: Future + Unpin>(mut future: F) -> F::Output {
-    struct Bell(mpsc::Sender<()>);
-    impl Wake for Bell {
-        fn wake(self: Arc<Self>) {
-            let _ = self.0.send(());
-        }
-    }
-    let (bell, rung) = mpsc::channel();
-    let waker = Waker::from(Arc::new(Bell(bell)));
-    loop {
-        match std::pin::Pin::new(&mut future).poll(&mut std::task::Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => rung.recv().expect("the waker is alive"),
-        }
-    }
 }
 
 fn futures_are_woken(ctx: &Context) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::support::{argument, fails, on_threads, pause};
 
 pub const CASES: &[Case] = &[
     case!(a_handled_failure_reaches_the_others, units = [2, 3], env = [("DASH_THREADS", "3")]),
-    case!(a_dropped_context_is_named, units = [2, 3]),
+    case!(a_dropped_context_is_named, units = [2, 3], scheduled = [InProcess, InProcessNodes]),
     job!(an_unhandled_failure_ends_the_job),
     program!(fail_unhandled),
     job!(a_workers_error_outlives_its_context),
@@ -64,7 +64,7 @@ fn provoke(ctx: &Context, (site, panics): (Site, bool)) -> Result<()> {
         Site::Context => strike().and_then(|()| ctx.barrier()),
         Site::Worker => {
             let work = || team.with_context("worker", |ctx| strike().and_then(|()| ctx.barrier()));
-            let outcome = std::thread::scope(|scope| scope.spawn(work).join());
+            let outcome = dash::thread::scope(|scope| scope.spawn(work).join());
             outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         }
         Site::Closure => dash::generate(ctx, &mut a, |_| u64::from(strike().is_ok())).and_then(|()| ctx.barrier()),

@@ -55,7 +55,7 @@ fn units_drop_in_any_order_on_any_thread(ctx: &Context) -> Result<()> {
         }
         things.push(Box::new(team));
         order.shuffle(&mut things);
-        std::thread::scope(|scope| things.into_iter().for_each(|thing| drop(scope.spawn(move || drop(thing)))));
+        dash::thread::scope(|scope| things.into_iter().for_each(|thing| drop(scope.spawn(move || drop(thing)))));
     }
     // A context's flags stay until this unit has heard that its peers have dropped theirs.
     ctx.barrier()?;

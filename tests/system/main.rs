@@ -36,6 +36,7 @@ mod pressure;
 mod random;
 mod samples;
 mod scaling;
+mod schedules;
 mod seeded;
 mod settings;
 mod soak;
@@ -102,6 +103,9 @@ const TOPICS: &[&[harness::Case]] = &[
     pressure::CASES,
     random::CASES,
     scaling::CASES,
+    schedules::planted::CASES,
+    schedules::rules::CASES,
+    schedules::threads::CASES,
     settings::CASES,
     soak::CASES,
     spy::CASES,

@@ -14,7 +14,7 @@ pub const CASES: &[Case] = &[
     case!(cyclic_search_finds_the_lowest_index, units = [4]),
     case!(integer_ids_match_by_value, units = [2]),
     case!(a_dropped_id_is_free_again, units = [1, 3]),
-    case!(collectives_run_on_rayon_workers, units = [1, 2]),
+    case!(collectives_run_on_rayon_workers, units = [1, 2], scheduled = []),
     case!(a_collective_inside_a_closure_is_refused, units = [1, 2]),
     case!(float_reductions_agree_to_the_bit, units = [3, 4]),
     case!(eight_threads_allocate_fill_search_and_drop, units = [4]),
@@ -116,8 +116,8 @@ fn eight_threads_allocate_fill_search_and_drop(ctx: &Context) -> Result<()> {
         let mut work = fastrand::Rng::with_seed(t as u64);
         let mut delays = fastrand::Rng::with_seed((1000 + 8 * team.unit() + t) as u64);
         let mut dawdle = || match delays.u32(..64) {
-            0 => std::thread::sleep(Duration::from_micros(delays.u64(..500))),
-            1..8 => std::thread::yield_now(),
+            0 => dash::thread::sleep(Duration::from_micros(delays.u64(..500))),
+            1..8 => dash::thread::yield_now(),
             _ => {}
         };
         for round in 0..1000 {

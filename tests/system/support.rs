@@ -1,21 +1,52 @@
 //! Small tools for test bodies.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
-use dash::{Context, Error, ErrorKind, Result};
+use dash::{Context, Error, ErrorKind, Result, Simulation};
 
 /// Runs `body(0)` to `body(count - 1)` on a thread each.
 pub fn on_threads<R: Send>(count: usize, body: impl Fn(usize) -> Result<R> + Sync) -> Result<Vec<R>> {
     let body = &body;
-    std::thread::scope(|scope| {
+    dash::thread::scope(|scope| {
         let threads: Vec<_> = (0..count).map(|t| scope.spawn(move || body(t))).collect();
         threads.into_iter().map(|thread| thread.join().expect("a test thread panicked")).collect()
     })
 }
 
 pub fn pause(milliseconds: u64) {
-    std::thread::sleep(Duration::from_millis(milliseconds));
+    dash::thread::sleep(Duration::from_millis(milliseconds));
+}
+
+/// Makes it deterministic. `TEST_SCHEDULE` is added to the seed, or is `none` to leave the order to the system.
+pub fn scheduled(simulation: Simulation, seed: u64) -> Simulation {
+    let offset = match std::env::var("TEST_SCHEDULE").as_deref() {
+        Ok("none") => return simulation,
+        Ok(text) => text.parse().expect("TEST_SCHEDULE is a number or `none`"),
+        Err(_) => 0,
+    };
+    simulation.deterministic(seed.wrapping_add(offset)).step_limit(u64::MAX)
+}
+
+/// An executor that polls only when it is woken, so a lost wake-up hangs.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Bell(dash::thread::Sender<()>);
+    impl Wake for Bell {
+        fn wake(self: Arc<Self>) {
+            let _ = self.0.send(());
+        }
+    }
+    let (bell, rung) = dash::thread::channel();
+    let (waker, mut future) = (Waker::from(Arc::new(Bell(bell))), pin!(future));
+    loop {
+        match future.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => rung.recv().expect("the waker is alive"),
+        }
+    }
 }
 
 /// The error of a call that must fail with this kind, and say all these things.

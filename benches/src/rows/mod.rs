@@ -3,6 +3,7 @@
 mod busy;
 mod collective;
 mod data;
+mod exploration;
 mod files;
 mod footprint;
 mod gups;

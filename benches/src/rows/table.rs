@@ -8,7 +8,8 @@ use super::one_sided::COPIED;
 use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
-    busy, collective, files, footprint, gups, matmul, one_sided, search, sort, stencil, streaming, sweep, waiting,
+    busy, collective, exploration, files, footprint, gups, matmul, one_sided, search, sort, stencil, streaming, sweep,
+    waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
@@ -165,6 +166,8 @@ pub fn memory_and_growth() -> Vec<Row> {
             direct(footprint::idle_cpu)).at_most(1.0),
         row("idle_cpu_far", ["the same, two hosts", "the limit"],
             direct(footprint::idle_cpu)).on(TwoHosts).at_most(1.0),
+        row("schedule", ["one schedule of a small three-unit program, in an exploration", "the limit"],
+            direct(exploration::schedule)).on(OneHost(1)).at_most(1.0),
         row("growth_find_if", ["120 million elements", "12 million"],
             growth(|ctx, t, len| search::find_if(ctx, t, len, len - 1), 9)).at_most(12.0),
         row("growth_sum", ["120 million elements", "12 million"],

@@ -167,7 +167,7 @@ impl Edge {
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(dash_loom)))]
 mod tests {
     use super::*;
 

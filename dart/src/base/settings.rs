@@ -32,6 +32,9 @@ pub(crate) struct Settings {
     pub report_leaks: Option<bool>,
 }
 
+/// Names the one schedule that an exploration is to run.
+pub(crate) const SEED_VARIABLE: &str = "DASH_SEED";
+
 const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 impl Settings {
@@ -58,6 +61,7 @@ impl Settings {
                 "DASH_TIMEOUT" => fill(&mut settings.timeout, parse_time(&text)),
                 "DASH_GRACE" => fill(&mut settings.grace, parse_time(&text)),
                 "DASH_REPORT_LEAKS" => fill(&mut settings.report_leaks, parse_switch(&text)),
+                SEED_VARIABLE => Ok(()),
                 _ => {
                     let known: Vec<_> = self.listed().into_iter().map(|(name, _)| name).collect();
                     warnings.push(format!("{name} is not a setting and is ignored; there are {}", known.join(", ")));

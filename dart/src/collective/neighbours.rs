@@ -61,6 +61,7 @@ impl Posted<'_> {
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
         let (stream, turn) = (&self.ctx.stream, self.turn);
         self.ctx.team().check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
+        stream.engine().step(turn.origin, Some(self.ctx.id())).map_err(|error| stream.abandon(turn, error))?;
         let (key, from) = (stream.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
         let mut watch = stream.watch(turn, from);
         let take = || stream.engine().parcels.lock().take(key, from).map(Ok);

@@ -40,7 +40,7 @@ impl Team {
     pub fn shrink(&self) -> Result<Team> {
         let (engine, members) = (self.engine(), self.members());
         let mut wait = Wait::outside(members, None, Origin::here("shrink"), Reliance::Nobody);
-        engine.admit(None).map_err(|error| error.at(wait))?;
+        engine.step(wait.origin, None).and_then(|()| engine.admit(None)).map_err(|error| error.at(wait))?;
         wait.seq = self.0.shrinks.fetch_add(1, Relaxed);
         // A team's ID is a token that no stream has.
         let key = |tag| DataKey { token: members.id, seq: wait.seq, tag };

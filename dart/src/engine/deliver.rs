@@ -89,6 +89,9 @@ impl Engine {
             }
             Message::Request { request } => {
                 self.service.note_request();
+                if self.scheduler.is_some() && request.verb.writes() {
+                    self.note_write();
+                }
                 server.serve(self.owner(), from, request, body);
             }
             Message::Answer { id } => self.answered(from, id, body),

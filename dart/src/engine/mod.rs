@@ -13,8 +13,8 @@ pub(crate) mod watch;
 mod watchdog;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
 pub(crate) use service::Service;
@@ -22,6 +22,7 @@ pub(crate) use wait_loop::{Manner, spins};
 
 use crate::base::counters::Counters;
 use crate::base::error::{Result, error};
+use crate::base::id::AllocId;
 use crate::base::members::Members;
 use crate::base::settings::ThreadLevel;
 use crate::base::unit_state::UnitState;
@@ -36,11 +37,13 @@ use crate::memory::heap::Heap;
 use crate::owner::segments::Segments;
 use crate::owner::serve::Server;
 use crate::sync::clock::{Clock, SharedMoment};
+use crate::sync::scheduler::{Scheduler, Step};
 use crate::sync::{Mutex, Relaxed};
 use crate::transport::outbox::Outbox;
 use crate::transport::{Event, Transport};
 use crate::waiting::crew::Crew;
 use crate::waiting::tasks::{Protocol, Tasks};
+use crate::waiting::wait::Origin;
 use crate::waiting::wakers::Wakers;
 
 type Fuse = Box<dyn Fn(&Engine) + Send + Sync>;
@@ -75,7 +78,9 @@ pub(crate) struct Engine {
 
     next_token: AtomicU64,
     /// The only thread that may communicate, at the single-thread level.
-    home: Option<ThreadId>,
+    home: OnceLock<ThreadId>,
+    /// In a deterministic run.
+    pub scheduler: Option<Arc<dyn Scheduler>>,
     /// For simulated deaths: called as each collective begins. It may make the unit depart.
     pub fuse: Option<Fuse>,
 }
@@ -110,7 +115,8 @@ impl Engine {
             driver: Mutex::default(),
             service: service::Signals::default(),
             next_token: ((site.me as u64 + 1) << 40).into(),
-            home: (site.thread_level == ThreadLevel::Single).then(|| std::thread::current().id()),
+            home: OnceLock::new(),
+            scheduler: None,
             fuse: None,
             heap,
             outbox,
@@ -134,12 +140,45 @@ impl Engine {
 
     /// There is no service thread then.
     pub fn is_single_threaded(&self) -> bool {
-        self.home.is_some()
+        self.site.thread_level == ThreadLevel::Single
+    }
+
+    /// Says that this is the thread that runs the program's closure.
+    pub fn settle_here(&self) {
+        if self.is_single_threaded() {
+            self.home.get_or_init(|| std::thread::current().id());
+        }
+    }
+
+    /// Whether sleeps are a model's or a scheduler's. Spinning would then only keep the other threads from running.
+    #[inline]
+    fn never_spins(&self) -> bool {
+        cfg!(dash_loom) || self.scheduler.is_some()
+    }
+
+    fn is_in_model(&self) -> bool {
+        self.scheduler.as_ref().is_some_and(|scheduler| scheduler.is_model())
+    }
+
+    /// Comes before each call of the program's. In a deterministic run, anything else may happen first.
+    #[inline(always)]
+    pub fn step(&self, origin: Origin, name: Option<&AllocId>) -> Result<()> {
+        #[cold]
+        fn step(scheduler: &dyn Scheduler, Origin { op, at }: Origin, name: Option<&AllocId>) -> Result<()> {
+            scheduler.step(Step { op, name: name.cloned(), at })
+        }
+        self.scheduler.as_ref().map_or(Ok(()), |scheduler| step(&**scheduler, origin, name))
+    }
+
+    /// Comes with each one-sided write.
+    #[inline]
+    pub fn note_write(&self) {
+        self.scheduler.iter().for_each(|scheduler| scheduler.writes().note());
     }
 
     #[inline]
     pub fn check_thread(&self) -> Result<()> {
-        if self.home.is_some_and(|home| home != std::thread::current().id()) {
+        if self.home.get().is_some_and(|home| *home != std::thread::current().id()) {
             return Err(error!(
                 WrongThread,
                 "unit {} runs at the single-thread level, so only the thread that called `run` may communicate. \

@@ -10,6 +10,7 @@ use super::{Engine, Manner};
 use crate::base::error::Result;
 use crate::base::mishap::Mishap;
 use crate::waiting::promise::Promise;
+use crate::waiting::wait::Origin;
 
 /// Returns the outcome once. The flag says that the caller blocks; otherwise the waker is an executor's.
 type Take<T> = Box<dyn FnMut(&Waker, bool) -> Poll<Result<T>> + Send>;
@@ -91,8 +92,9 @@ impl<T> Pending<T> {
         Pending { outcome: Some(outcome), rest: None }
     }
 
-    fn advance(&mut self, waker: &Waker) -> bool {
+    fn advance(&mut self, origin: Origin, waker: &Waker) -> bool {
         if let Some((engine, take)) = &mut self.rest {
+            let admitted = engine.step(origin, None);
             // Without a service thread nobody else keeps time for a program that never waits.
             if engine.is_single_threaded() {
                 engine.tick(engine.clock.now());
@@ -100,7 +102,10 @@ impl<T> Pending<T> {
             engine.progress();
             self.outcome = match take(waker, false) {
                 Poll::Ready(outcome) => Some(outcome),
-                Poll::Pending => engine.check_thread().err().map(Err),
+                Poll::Pending => {
+                    engine.scheduler.iter().for_each(|scheduler| scheduler.give_way());
+                    admitted.and_then(|()| engine.check_thread()).err().map(Err)
+                }
             };
             self.rest.take_if(|_| self.outcome.is_some());
         }
@@ -108,13 +113,16 @@ impl<T> Pending<T> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    #[track_caller]
     pub fn test(&mut self) -> bool {
-        self.advance(Waker::noop())
+        self.advance(Origin::here("Pending::test"), Waker::noop())
     }
 
     /// Waits for the outcome.
+    #[track_caller]
     pub fn wait(self) -> Result<T> {
         let Some((engine, mut take)) = self.rest else { return self.outcome.expect("the handle was awaited before") };
+        engine.step(Origin::here("Pending::wait"), None)?;
         engine.check_thread()?;
         engine.wait_for(Manner::Eager, |waker| take(waker, true))
     }
@@ -125,8 +133,9 @@ impl<T> Unpin for Pending<T> {}
 impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Result<T>> {
-        if self.advance(cx.waker()) {
+        if self.advance(Origin::here("await"), cx.waker()) {
             return Poll::Ready(self.outcome.take().expect("polled after completion"));
         }
         // Without a service thread only polling makes progress.

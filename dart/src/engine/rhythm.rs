@@ -74,7 +74,7 @@ impl Rhythm {
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(dash_loom)))]
 mod tests {
     use super::*;
 

@@ -7,15 +7,16 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Engine;
 use super::rhythm::Rhythm;
+use super::watchdog::TICK;
 use crate::base::error::{Error, Result, error};
 use crate::machine::cores;
 use crate::sync::bell::Bell;
 use crate::sync::{Acquire, AtomicBool, Relaxed, Release, SeqCst, fence};
+use crate::thread::{JoinHandle, spawn_service};
 
 /// From this length, the thread is woken for work that it is left.
 const LONG_NAP: Duration = Duration::from_micros(250);
@@ -75,7 +76,9 @@ impl Engine {
         while !signals.stop.load(Relaxed) {
             self.tick(self.clock.now());
             // A thread of the program that waits, or often does, serves faster than this one could from the same core.
-            if (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch() {
+            // A scheduler must be free to run this one at any point.
+            let stands_by = (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch();
+            if stands_by && self.scheduler.is_none() {
                 signals.nap.nap(stand_by);
                 stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
                 continue;
@@ -93,7 +96,7 @@ impl Engine {
             let nap = rhythm.next_nap(now);
             if self.site.has_service_core {
                 std::thread::yield_now();
-            } else if nap < LONG_NAP && !cfg!(loom) {
+            } else if nap < LONG_NAP && !self.never_spins() {
                 signals.nap.nap(nap);
                 rhythm.note_nap(nap, self.clock.now() - now);
             } else if self.sleep_long(nap) && has_new_requests() {
@@ -125,7 +128,8 @@ impl Engine {
             // The thread that is delivering may have missed an arrival.
             None => signals.nap.nap(LONG_NAP),
             Some(false) if !signals.has_work.load(Relaxed) && !signals.stop.load(Relaxed) => {
-                armed.sleep(if transport.has_network() || transport.is_busy() { nap } else { LONGEST_SLEEP });
+                let longest = if self.scheduler.is_some() { TICK } else { LONGEST_SLEEP };
+                armed.sleep(if transport.has_network() || transport.is_busy() { nap } else { longest });
             }
             Some(_) => (),
         }
@@ -150,8 +154,7 @@ impl Service {
                 shared.break_down(&panicked(&*panic));
             }
         };
-        let thread =
-            engine.home.is_none().then(|| std::thread::Builder::new().name("dash-service".into()).spawn(serve));
+        let thread = (!engine.is_single_threaded() && !engine.is_in_model()).then(|| spawn_service(serve));
         let thread = thread.transpose().map_err(|cause| {
             error!(Transport, "cannot start the service thread: {}", crate::memory::ulimit::explain(&cause))
         })?;

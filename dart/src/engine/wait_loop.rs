@@ -47,7 +47,7 @@ fn shares_core() -> bool {
 /// How often to poll a word before driving the engine. On a shared core, spinning only delays the thread we wait for.
 #[inline]
 pub(crate) fn spins() -> u32 {
-    if cfg!(loom) || shares_core() { 4 } else { 64 }
+    if cfg!(dash_loom) || shares_core() { 4 } else { 64 }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +94,8 @@ impl Waiter<'_> {
         }
         self.turns += 1;
         let is_crowded = self.manner == Manner::Patient || shares_core() && self.turns > 1;
-        if !(cfg!(loom) || is_crowded || has_slept.is_some() || self.turns.is_multiple_of(TURNS_PER_READING)) {
+        if !(engine.never_spins() || is_crowded || has_slept.is_some() || self.turns.is_multiple_of(TURNS_PER_READING))
+        {
             std::hint::spin_loop();
             return Waker::noop();
         }
@@ -102,11 +103,11 @@ impl Waiter<'_> {
         engine.tick(now);
         let idle = now - (*self.idle_since.get_or_insert(now)).max(engine.handed_over_at.get());
         let member = self.member.get_or_insert_with(|| {
-            self.is_nested = !cfg!(loom) && IS_MEMBER.replace(true);
+            self.is_nested = !cfg!(dash_loom) && IS_MEMBER.replace(true);
             engine.crew.join()
         });
         let patience = if shares_core() { SPIN_SHARED } else { SPIN_ALONE };
-        if !moved && (cfg!(loom) || idle >= patience || !member.spin(self.manner.most_spinners())) {
+        if !moved && (engine.never_spins() || idle >= patience || !member.spin(self.manner.most_spinners())) {
             self.sleeps_next = Some(idle);
             return self.waker();
         }
@@ -225,7 +226,7 @@ impl Engine {
     /// hands it to the service thread if that takes long.
     pub fn linger(&self) {
         let mut since = None;
-        while self.transport().is_busy() && !cfg!(loom) {
+        while self.transport().is_busy() && !cfg!(dash_loom) {
             let now = self.clock.now();
             if now - *since.get_or_insert(now) > LINGER {
                 return self.leave_to_service();

@@ -1,6 +1,6 @@
 //! Waits that last: after the stall time a report of who waits for what, and after the timeout an error.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Engine;
@@ -44,15 +44,15 @@ impl Engine {
             waits.iter().take(MOST_WAITS).map(|wait| describe(wait, now)).collect()
         });
         let names = self.names.lock();
-        let unmatched =
-            names.unmatched().take(MOST_LINES).map(|(key, from)| format!("{key} from unit {from}")).collect();
-        Status { waits, unmatched }
+        let unmatched: BTreeSet<_> =
+            names.unmatched().take(MOST_WAITS).map(|(key, from)| format!("{key} from unit {from}")).collect();
+        Status { waits, unmatched: unmatched.into_iter().take(MOST_LINES).collect() }
     }
 
     /// Ten times a second, wakes the waits whose outcome depends on time. The caller drives the engine next.
     #[inline]
     pub fn tick(&self, now: Moment) {
-        if self.watchdog.ticked_at.claim_every(TICK, now) {
+        if self.watchdog.ticked_at.claim_every(TICK, now) && !self.is_in_model() {
             self.wakers.tick();
             self.watch_for_stalls(now);
         }

@@ -271,7 +271,7 @@ impl News {
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(dash_loom)))]
 #[test]
 fn unclaimed_poison_does_not_pile_up() {
     let mut news = News::default();

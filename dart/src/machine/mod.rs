@@ -13,3 +13,4 @@ pub(crate) mod pool;
 #[cfg(feature = "mpi")]
 mod signals;
 pub(crate) mod site;
+pub(crate) mod threads;

@@ -23,6 +23,12 @@ impl Inside {
     pub fn enter() -> Self {
         Inside(IN_ALGORITHM.replace(true))
     }
+
+    /// Takes the mark off until dropped, while other threads of a model run on this one's thread-locals.
+    #[cfg(loom)]
+    pub fn suspend() -> Self {
+        Inside(IN_ALGORITHM.replace(false))
+    }
 }
 
 impl Drop for Inside {

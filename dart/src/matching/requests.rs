@@ -14,7 +14,7 @@ use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 use crate::wire::request::{Extent, Request, Verb};
 
-const MOST_REQUESTS: usize = if cfg!(loom) { 1 } else { 32 };
+const MOST_REQUESTS: usize = if cfg!(dash_loom) { 1 } else { 32 };
 const MOST_BYTES: usize = 4 << 20;
 /// Puts up to this size may travel together, until they make up a convoy of the second size.
 pub(crate) const SMALL_PUT_BYTES: usize = 256;

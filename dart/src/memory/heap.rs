@@ -158,7 +158,7 @@ mod tests {
         assert_eq!(heap.live_bytes(), 0);
     }
 
-    #[cfg(not(loom))]
+    #[cfg(not(dash_loom))]
     #[test]
     fn blocks_are_disjoint_and_coalesce() {
         let heap = heap();
@@ -174,7 +174,7 @@ mod tests {
         assert_empty(&heap);
     }
 
-    #[cfg(not(loom))]
+    #[cfg(not(dash_loom))]
     #[test]
     fn reused_memory_is_zero_and_too_much_is_refused() {
         let heap = heap();
@@ -188,7 +188,7 @@ mod tests {
         assert!(heap.allocate(2 << 30).is_err() && heap.allocate(usize::MAX).is_err());
     }
 
-    #[cfg(all(not(loom), feature = "mpi", target_os = "linux"))]
+    #[cfg(all(not(dash_loom), feature = "mpi", target_os = "linux"))]
     #[test]
     fn blocks_of_slabs_lie_in_their_regions_and_come_back_zero() {
         for file in [None, Some(crate::memory::mapping::nameless_file().unwrap())] {
@@ -213,7 +213,7 @@ mod tests {
         }
     }
 
-    #[cfg(loom)]
+    #[cfg(dash_loom)]
     #[test]
     fn loom_allocations_race_with_a_free() {
         crate::sync::model(3, || {

@@ -53,7 +53,7 @@ impl HugePages {
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(dash_loom)))]
 #[test]
 fn the_setting_wins_and_private_memory_is_never_committed_early() {
     assert_eq!(HugePages::choose(Some(false), true, 1), HugePages::Off);

@@ -85,7 +85,7 @@ impl Drop for Pin {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 #[test]
 fn loom_a_pinned_block_is_not_reused() {
     crate::sync::model(3, || {

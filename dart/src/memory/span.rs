@@ -81,7 +81,7 @@ impl Span {
     /// The span is 8-aligned, stays mapped during `'a`, and is only ever used as atomic 64-bit words.
     #[inline]
     pub unsafe fn as_words<'a>(self) -> &'a [crate::sync::AtomicU64] {
-        if cfg!(loom) {
+        if cfg!(dash_loom) {
             unreachable!("a model cannot place its atomics in mapped memory");
         }
         // SAFETY: the caller's promise.

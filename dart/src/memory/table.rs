@@ -5,7 +5,7 @@ use crossbeam_epoch::{Atomic, Guard, Owned, Shared};
 
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Mutex, Relaxed};
 
-pub(crate) const SLOTS: usize = if cfg!(loom) { 2 } else { 1 << 16 };
+pub(crate) const SLOTS: usize = if cfg!(dash_loom) { 2 } else { 1 << 16 };
 
 /// An ID is reused; with its generation it names one segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,12 +19,12 @@ pub(crate) struct Table<E> {
     slots: Box<[Atomic<(u32, E)>]>,
     /// One past the highest slot ever filled.
     used: AtomicUsize,
-    #[cfg(loom)]
+    #[cfg(dash_loom)]
     collector: crossbeam_epoch::Collector,
 }
 
 impl<E: Send + Sync + 'static> Table<E> {
-    #[cfg(not(loom))]
+    #[cfg(not(dash_loom))]
     pub fn new() -> Self {
         let layout = std::alloc::Layout::array::<Atomic<(u32, E)>>(SLOTS).expect("half a megabyte");
         // SAFETY: the layout is that of the slice, and an `Atomic` of zero bits is null. Unlike a loop of stores,
@@ -39,16 +39,16 @@ impl<E: Send + Sync + 'static> Table<E> {
         Table { slots, used: AtomicUsize::new(0) }
     }
 
-    #[cfg(loom)]
+    #[cfg(dash_loom)]
     pub fn new() -> Self {
         let slots = (0..SLOTS).map(|_| Atomic::null()).collect();
         Table { slots, used: AtomicUsize::new(0), collector: crossbeam_epoch::Collector::new() }
     }
 
     fn pin(&self) -> Guard {
-        #[cfg(loom)]
+        #[cfg(dash_loom)]
         return self.collector.register().pin();
-        #[cfg(not(loom))]
+        #[cfg(not(dash_loom))]
         crossbeam_epoch::pin()
     }
 
@@ -130,7 +130,7 @@ impl IdPool {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 mod models {
     use std::sync::Arc;
 

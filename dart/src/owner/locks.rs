@@ -97,7 +97,7 @@ impl Locks {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 #[test]
 fn loom_a_queued_ticket_is_served_when_a_neighbour_unlocks() {
     crate::sync::model(3, || {

@@ -22,6 +22,7 @@ use crate::stream::context::Context;
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::sync::clock::Moment;
+use crate::sync::scheduler::Step;
 use crate::waiting::wait::{Origin, Reliance, Wait};
 use crate::waiting::wakers::Key;
 use crate::wire::codec::{Field, decode};
@@ -62,16 +63,18 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     main: impl FnOnce(&Context) -> std::result::Result<R, E>,
 ) -> Ending<R, E> {
     panics::start_recording();
+    engine.settle_here();
     let was_single = UNIT_IS_SINGLE.replace(engine.site.thread_level == ThreadLevel::Single);
     let (world, service) = (Team::world(engine.clone()), Service::start(engine));
     // The context outlives the closure, so that the others hear why it ended before they hear that it did.
-    let ctx = service.as_ref().map_err(Error::clone).and_then(|_| world.context("main"));
+    let ctx = service.as_ref().map_err(Error::clone).and_then(|_| Context::new(&world, "main".into()));
     let outcome = catch_unwind(AssertUnwindSafe(|| main(ctx.as_ref().map_err(Error::clone)?)));
     let cause = match &outcome {
         Ok(Ok(_)) => None,
         Ok(Err(error)) => Some(engine.own_failure(Mishap::of_error(error))),
         Err(panic) => Some(cause_of_panic(engine, &**panic)),
     };
+    engine.scheduler.iter().for_each(|scheduler| scheduler.note(Step { op: origin.op, name: None, at: origin.at }));
     let first_cause = leave(&world, origin, bounded, cause.clone(), ctx.ok());
     drop(service);
     engine.unit_state.clear();

@@ -3,13 +3,18 @@
 pub(crate) mod builder;
 #[cfg(feature = "mpi")]
 mod closing;
+mod deterministic;
+mod exploration;
+#[cfg(loom)]
+mod in_loom;
 #[cfg(feature = "mpi")]
 mod job;
 mod life;
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 mod models;
 #[cfg(feature = "mpi")]
 mod neighbours;
 pub(crate) mod simulation;
 #[cfg(feature = "mpi")]
 mod start_up;
+mod world;

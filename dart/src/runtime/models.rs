@@ -6,13 +6,14 @@ use std::sync::Arc;
 use loom::thread::{Builder, JoinHandle};
 
 use super::life::leave;
+use super::world::World;
 use crate::sync::{Plain, model};
 use crate::waiting::wait::Origin;
 use crate::{ErrorKind, Op, Piece, Result, Segment, SharedSegment, Simulation, Team};
 
 fn two_units() -> [Team; 2] {
     let plan = Simulation::new(2).nodes(2);
-    let world = plan.world().unwrap();
+    let world = World::new(&plan, None).unwrap();
     [0, 1].map(|unit| Team::world(world.engine(unit)))
 }
 
@@ -163,7 +164,7 @@ fn loom_a_long_transfer_waits_for_credit() {
     const BLOCK: usize = 16 << 10;
     model(1, || {
         let plan = Simulation::new(2).nodes(2).settings(crate::Builder::new().block_bytes(BLOCK));
-        let world = plan.world().unwrap();
+        let world = World::new(&plan, None).unwrap();
         on_both(&[0, 1].map(|unit| Team::world(world.engine(unit))), |team| {
             let received = team.context("main").unwrap().all_to_all(&vec![team.unit() as u8; 8 * BLOCK]).unwrap();
             assert!(received == [vec![0; 4 * BLOCK], vec![1; 4 * BLOCK]].concat());

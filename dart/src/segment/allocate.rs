@@ -199,6 +199,7 @@ impl Allocation {
             element_size: self.element_size,
             parts: offers.iter().zip(team.members().world_units()).map(part).collect(),
             hold: OnceLock::new(),
+            is_scheduled: team.is_deterministic(),
         }
     }
 }

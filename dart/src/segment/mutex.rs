@@ -107,6 +107,9 @@ impl GlobalMutex {
         let manner = if ticket.is_some() && engine.is_single_threaded() { Manner::Polling } else { Manner::Patient };
         let mut queued = None;
         let outcome = engine.wait_for(manner, |waker| {
+            if manner == Manner::Polling {
+                engine.scheduler.iter().for_each(|scheduler| _ = scheduler.writes().watch(waker));
+            }
             if let Some(serving) = ticket.and_then(|(words, ticket)| words.admits(ticket)) {
                 return Poll::Ready(Ok(serving));
             }
@@ -126,6 +129,7 @@ impl GlobalMutex {
 
     #[track_caller]
     fn release(&self) -> Result<()> {
+        self.segment.reach.step_to_write("unlock")?;
         match self.near() {
             Some(words) if words.serve_next() => self.tell_home(LockStep::Check),
             Some(_) => Ok(()),
@@ -150,6 +154,7 @@ impl GlobalMutex {
     #[track_caller]
     fn acquire(&self) -> Result<()> {
         let engine = self.segment.team().engine();
+        self.segment.reach.step("lock")?;
         if self.near().is_some() { engine.check_thread() } else { engine.admit(None) }?;
         // A ticket that is given up would block all later ones.
         if self.await_turn().inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {

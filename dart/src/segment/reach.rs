@@ -55,9 +55,41 @@ pub(super) struct Reach {
     pub parts: Box<[Part]>,
     /// Unset where phases keep the parts alive, and where the owner checks each request.
     pub hold: OnceLock<Hold>,
+    /// The engine has a scheduler. Near calls are too short to go and ask it.
+    pub is_scheduled: bool,
 }
 
 impl Reach {
+    /// Comes before each one-sided call that only reads.
+    #[inline(always)]
+    #[track_caller]
+    pub fn step(&self, op: &'static str) -> Result<()> {
+        if self.is_scheduled { self.scheduled_step(op, false) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn step_to_write(&self, op: &'static str) -> Result<()> {
+        if self.is_scheduled { self.scheduled_step(op, true) } else { Ok(()) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn scheduled_step(&self, op: &'static str, writes: bool) -> Result<()> {
+        self.team.engine().step(Origin::here(op), Some(&self.key.id))?;
+        if writes {
+            self.team.engine().note_write();
+        }
+        Ok(())
+    }
+
+    /// Whether the scheduler wants this asynchronous call to take effect later, as it may on another network.
+    #[inline]
+    pub fn is_delayed(&self) -> bool {
+        self.is_scheduled && self.team.engine().scheduler.as_ref().is_some_and(|scheduler| scheduler.delays_call())
+    }
+
     /// The part of a piece, and the piece's memory if that is near.
     #[inline(always)]
     pub fn resolve(&self, piece: Piece, size: usize) -> Result<Option<Span>> {

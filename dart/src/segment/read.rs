@@ -10,7 +10,7 @@ use bytemuck::{Pod, cast_slice_mut};
 use super::far::{Blocking, Traffic};
 use super::reach::{Piece, Reach};
 use super::requests::ask;
-use super::tracker::{Tell, Tracker};
+use super::tracker::{Started, Tell, Tracker};
 use crate::base::error::Result;
 use crate::engine::pending::Pending;
 use crate::memory::span::{Span, word_width};
@@ -35,6 +35,11 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         Access { reach, tracker, period: PhantomData }
     }
 
+    /// For a delayed call. The tracker keeps the phase from ending before it has.
+    pub fn detach(&self) -> Access<'static, T, PLAIN> {
+        Access { reach: self.reach.clone(), tracker: self.tracker.clone(), period: PhantomData }
+    }
+
     /// # Safety
     /// `span` is a piece of this reach, as long as `out`.
     #[inline(always)]
@@ -56,6 +61,10 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
+        // While nobody writes, no order can change what a near get returns.
+        if !PLAIN {
+            self.reach.step("get")?;
+        }
         let (piece, mut value) = (Piece { unit, offset, len: 1 }, T::zeroed());
         let Some(span) = self.reach.resolve(piece, size_of::<T>())? else { return self.get_far(unit, offset) };
         // SAFETY: the span was just resolved, for one element.
@@ -68,6 +77,9 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     fn get_far(&self, unit: usize, offset: usize) -> Result<T> {
         let (reach, part, mut value) = (&self.reach, &self.reach.parts[unit], [T::zeroed()]);
         let engine = reach.team.engine();
+        if PLAIN {
+            reach.step("get")?;
+        }
         // One small element needs no batch.
         if size_of::<T>() <= 256 && engine.site.settings.rma != Some(true) {
             let extent = Some(Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()));
@@ -81,6 +93,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline]
     #[track_caller]
     pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
+        self.reach.step("get")?;
         let mut far = Blocking::new(&self.reach, Origin::here("get"), Self::VERB, word_width::<T>());
         let (out, mut place) = (cast_slice_mut::<T, u8>(out), 0);
         for piece in pieces {
@@ -103,13 +116,26 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     where
         T: Send,
     {
-        let mut far = Traffic::new(self.reach.clone(), Origin::here("get"), Self::VERB, word_width::<T>());
-        let mut values = Vec::new();
+        let origin = Origin::here("get");
+        if let Err(error) = self.reach.step("get_async") {
+            return Pending::ready(Err(error));
+        }
+        if !PLAIN && self.reach.is_delayed() {
+            let (access, pieces) = (self.detach(), Vec::from_iter(pieces));
+            return self.tracker.delay(&self.reach, Tell::HandleAndFlush, move || access.start_get(origin, pieces));
+        }
+        match self.start_get(origin, pieces) {
+            Ok((far, values)) => self.tracker.spawn(far, values, Tell::HandleAndFlush),
+            Err(error) => Pending::ready(Err(error)),
+        }
+    }
+
+    /// Gets the near pieces, and plans the far ones.
+    fn start_get(&self, origin: Origin, pieces: impl IntoIterator<Item = Piece>) -> Result<Started<T>> {
+        let (mut far, mut values) =
+            (Traffic::new(self.reach.clone(), origin, Self::VERB, word_width::<T>()), Vec::new());
         for piece in pieces {
-            let (near, start) = match self.reach.resolve(piece, size_of::<T>()) {
-                Ok(near) => (near, values.len()),
-                Err(error) => return Pending::ready(Err(error)),
-            };
+            let (near, start) = (self.reach.resolve(piece, size_of::<T>())?, values.len());
             values.resize(start + piece.len, T::zeroed());
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
@@ -117,7 +143,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
                 None => far.plan(piece, start * size_of::<T>(), &[]),
             }
         }
-        self.tracker.spawn(far, values, Tell::HandleAndFlush)
+        Ok((far, values))
     }
 }
 

@@ -12,7 +12,7 @@ use super::far::{Blocking, Traffic};
 use super::reach::Piece;
 use super::read::Access;
 use super::requests::ask;
-use super::tracker::Tell;
+use super::tracker::{Started, Tell};
 use crate::base::error::{Result, error};
 use crate::engine::Manner;
 use crate::engine::pending::Pending;
@@ -62,6 +62,7 @@ impl<T: Pod> ShareAccess<'_, T> {
         let Some(span) = self.0.reach.resolve(piece, size_of::<T>())? else {
             return self.put_pieces([piece], &[value]);
         };
+        self.0.reach.step_to_write("put")?;
         fence(Release);
         // SAFETY: the span is one element, and all accesses are atomic words of this width.
         unsafe { span.store_words(word_width::<T>(), bytes_of(&value)) };
@@ -72,40 +73,58 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[inline(never)]
     #[track_caller]
     pub fn put_pieces(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Result<()> {
+        self.0.reach.step_to_write("put")?;
         let mut far = Blocking::new(&self.0.reach, Origin::here("put"), Verb::Put, word_width::<T>());
-        self.write(Verb::Put, pieces, values, |piece, place| far.add(piece, place, cast_slice(values), &mut []))?;
+        let data = cast_slice(values);
+        self.write(Verb::Put, pieces, data, |piece, place| far.add(piece, place, data, &mut []))?;
         far.finish(&mut [])
     }
 
     /// [`put_pieces`](Self::put_pieces) without waiting. It copies `values`.
     #[track_caller]
     pub fn put_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Pending<()> {
-        let mut far = Traffic::new(self.0.reach.clone(), Origin::here("put"), Verb::Put, word_width::<T>());
-        let plan = |piece, place| {
-            far.plan(piece, place, cast_slice(values));
-            Ok(())
-        };
-        match self.write(Verb::Put, pieces, values, plan) {
-            Ok(()) => self.0.tracker.spawn_put(far),
+        let (origin, Access { reach, tracker, .. }) = (Origin::here("put"), &self.0);
+        if let Err(error) = reach.step_to_write("put_async") {
+            return Pending::ready(Err(error));
+        }
+        if reach.is_delayed() {
+            let (this, pieces, data) =
+                (ShareAccess(self.0.detach()), Vec::from_iter(pieces), cast_slice(values).to_vec());
+            return tracker.delay(reach, Tell::HandleAndFlush, move || this.start_put(origin, pieces, &data)).map(drop);
+        }
+        match self.start_put(origin, pieces, cast_slice(values)) {
+            Ok((far, _)) => tracker.spawn_put(far),
             Err(error) => Pending::ready(Err(error)),
         }
     }
 
+    #[inline]
+    fn start_put(&self, origin: Origin, pieces: impl IntoIterator<Item = Piece>, data: &[u8]) -> Result<Started<u8>> {
+        let mut far = Traffic::new(self.0.reach.clone(), origin, Verb::Put, word_width::<T>());
+        self.write(Verb::Put, pieces, data, |piece, place| {
+            far.plan(piece, place, data);
+            Ok(())
+        })?;
+        Ok((far, Vec::new()))
+    }
+
     /// Waits for the asynchronous calls made through this access, and returns the first error among them.
+    #[track_caller]
     pub fn flush(&self) -> Result<()> {
+        self.0.reach.step("flush")?;
         self.0.tracker.flush(self.0.reach.team.engine())
     }
 
-    /// Puts or accumulates the near pieces, and hands the far ones to `far` with their places in the bytes of `values`.
+    /// Puts or accumulates the near pieces, and hands the far ones to `far` with their places in `data`.
     #[inline(always)]
     fn write(
         &self,
         verb: Verb,
         pieces: impl IntoIterator<Item = Piece>,
-        values: &[T],
+        data: &[u8],
         mut far: impl FnMut(Piece, usize) -> Result<()>,
     ) -> Result<()> {
-        let (reach, data, mut place) = (&self.0.reach, cast_slice::<T, u8>(values), 0);
+        let (reach, mut place) = (&self.0.reach, 0);
         fence(Release);
         for piece in pieces {
             let near = reach.resolve(piece, size_of::<T>())?;
@@ -172,6 +191,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn load(&self, unit: usize, offset: usize) -> Result<T> {
+        self.0.reach.step("load")?;
         self.act(unit, offset, Action::Load)
     }
 
@@ -180,6 +200,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub fn fetch(&self, unit: usize, offset: usize, op: Op, value: T) -> Result<T> {
         self.check(op)?;
+        self.0.reach.step_to_write(name_of_fetch(op))?;
         self.act(unit, offset, Action::Update(T::CLASS, op, value.to_word()))
     }
 
@@ -193,6 +214,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         current: T,
         new: T,
     ) -> Result<std::result::Result<T, T>> {
+        self.0.reach.step_to_write("compare_exchange")?;
         let old = self.act(unit, offset, Action::CompareExchange { current: current.to_word(), new: new.to_word() })?;
         Ok(if old.to_word() == current.to_word() { Ok(old) } else { Err(old) })
     }
@@ -201,9 +223,10 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub fn accumulate(&self, pieces: impl IntoIterator<Item = Piece>, op: Op, values: &[T]) -> Result<()> {
         self.check(op)?;
-        let verb = Verb::Accumulate(T::CLASS, op);
+        self.0.reach.step_to_write("accumulate")?;
+        let (verb, data) = (Verb::Accumulate(T::CLASS, op), cast_slice(values));
         let mut far = Blocking::new(&self.0.reach, Origin::here("accumulate"), verb, size_of::<T>());
-        self.write(verb, pieces, values, |piece, place| far.add(piece, place, cast_slice(values), &mut []))?;
+        self.write(verb, pieces, data, |piece, place| far.add(piece, place, data, &mut []))?;
         far.finish(&mut [])
     }
 
@@ -211,6 +234,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline]
     #[track_caller]
     pub fn update(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Result<()> {
+        self.0.reach.step_to_write("update")?;
         let verb = Verb::Accumulate(T::CLASS, op);
         let mut far = Blocking::new(&self.0.reach, Origin::here("update"), verb, size_of::<T>());
         self.update_near(op, updates, |unit, offset, value| far.add_word(unit, offset, bytes_of(&value)))?;
@@ -221,16 +245,36 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline]
     #[track_caller]
     pub fn update_async(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Pending<()> {
-        let verb = Verb::Accumulate(T::CLASS, op);
-        let mut far = Traffic::new(self.0.reach.clone(), Origin::here("update"), verb, size_of::<T>());
-        let plan = |unit, offset, value| {
-            far.plan_word(unit, offset, bytes_of(&value));
-            Ok(())
-        };
-        match self.update_near(op, updates, plan) {
-            Ok(()) => self.0.tracker.spawn::<u8>(far, Vec::new(), Tell::Handle).map(drop),
+        let (origin, Access { reach, tracker, .. }) = (Origin::here("update"), &self.0);
+        if let Err(error) = reach.step_to_write("update_async") {
+            return Pending::ready(Err(error));
+        }
+        if reach.is_delayed() {
+            let words =
+                Vec::from_iter(updates.into_iter().map(|(unit, offset, value)| (unit, offset, value.to_word())));
+            let updates = words.into_iter().map(|(unit, offset, word)| (unit, offset, T::from_word(word)));
+            let this = ShareAccess(self.0.detach());
+            return tracker.delay(reach, Tell::Handle, move || this.start_update(origin, op, updates)).map(drop);
+        }
+        match self.start_update(origin, op, updates) {
+            Ok((far, none)) => tracker.spawn(far, none, Tell::Handle).map(drop),
             Err(error) => Pending::ready(Err(error)),
         }
+    }
+
+    #[inline]
+    fn start_update(
+        &self,
+        origin: Origin,
+        op: Op,
+        updates: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Result<Started<u8>> {
+        let mut far = Traffic::new(self.0.reach.clone(), origin, Verb::Accumulate(T::CLASS, op), size_of::<T>());
+        self.update_near(op, updates, |unit, offset, value| {
+            far.plan_word(unit, offset, bytes_of(&value));
+            Ok(())
+        })?;
+        Ok((far, Vec::new()))
     }
 
     /// Applies the near updates, and hands the others to `far`.
@@ -273,19 +317,36 @@ impl<T: Atomic> ShareAccess<'_, T> {
         let is_far = reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
         engine.check_thread()?;
         let (mut watch, start) = (Watch::new(engine, wait, Key::NONE, None), engine.clock.now());
-        let mut next_look = start;
+        let (mut next_look, mut seen) = (start, None);
         engine.wait_for(Manner::Polling, |waker| {
-            if !is_far || engine.clock.now() >= next_look {
-                let value = self.load(unit, offset)?;
+            // A scheduler knows when a look can find something new. So a wait that cannot end shows as a deadlock.
+            let writes = engine.scheduler.as_ref().map(|scheduler| scheduler.writes().watch(waker));
+            if let Some((_, value)) = seen.filter(|(then, _)| writes == Some(*then)) {
+                if test(value) {
+                    return Poll::Ready(Ok(value));
+                }
+            } else if !is_far || writes.is_some() || engine.clock.now() >= next_look {
+                engine.step(wait.origin, Some(&reach.key.id))?;
+                let value = self.act(unit, offset, Action::Load)?;
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
                 // Asking a far owner without pause would keep both units awake.
                 let now = engine.clock.now();
                 next_look = now + ((now - start) / 8).min(Duration::from_millis(20));
+                seen = writes.zip(Some(value));
             }
             watch.poll(waker, || None, |_| Outlook::Clear).map_err(|error| error.at(wait))
         })
+    }
+}
+
+#[inline(always)]
+fn name_of_fetch(op: Op) -> &'static str {
+    match op {
+        Op::Add => "fetch_add",
+        Op::Replace => "swap",
+        _ => "fetch_op",
     }
 }
 

@@ -75,6 +75,7 @@ impl<T: Pod> SharedSegment<T> {
     #[track_caller]
     pub fn open(team: &Team, ptr: GlobalPtr<T>) -> Result<Self> {
         let (engine, owner, segment, _) = (team.engine(), ptr.owner(), ptr.segment(), with_type::<T>(&[]));
+        engine.step(Origin::here("open"), None)?;
         let stale = || stale(owner).at(format_args!("{ptr:?}"));
         let unit = team.members().unit_of(owner).filter(|_| !ptr.is_null()).ok_or_else(stale)?;
         let (id, target, whole, element_size, hold) = if ptr.is_local() {
@@ -112,7 +113,8 @@ impl<T: Pod> SharedSegment<T> {
     fn of_part(team: &Team, id: AllocId, target: Target, part: Part, hold: Option<Hold>) -> Self {
         let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
         let hold = hold.map_or_else(OnceLock::new, OnceLock::from);
-        let reach = Reach { team: team.clone(), key, target, element_size: size_of::<T>(), parts: [part].into(), hold };
+        let (parts, is_scheduled) = ([part].into(), team.is_deterministic());
+        let reach = Reach { team: team.clone(), key, target, element_size: size_of::<T>(), parts, hold, is_scheduled };
         SharedSegment { reach: Arc::new(reach), tracker: Arc::default(), name: None, element: PhantomData }
     }
 

@@ -1,6 +1,7 @@
 //! The asynchronous calls made through one access, so that a flush or a phase's exit can complete them.
 
 use std::collections::BTreeSet;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -35,7 +36,34 @@ pub(super) enum Tell {
     HandleAndFlush,
 }
 
+/// A call whose near part is done: its planned traffic, and the output of a get.
+pub(super) type Started<T> = (Traffic<Arc<Reach>>, Vec<T>);
+
 impl Tracker {
+    /// Lets the scheduler choose when `start` runs.
+    #[cold]
+    pub fn delay<T: bytemuck::Pod + Send>(
+        self: &Arc<Self>,
+        reach: &Reach,
+        tell: Tell,
+        start: impl FnOnce() -> Result<Started<T>> + Send + 'static,
+    ) -> Pending<Vec<T>> {
+        let (engine, started, tracker, number) = (reach.team.engine(), Promise::new(), self.clone(), self.begin());
+        let (unit, promise) = (engine.clone(), started.clone());
+        engine.scheduler.as_ref().expect("only a scheduler delays a call").complete(Box::new(move || {
+            // A unit that has died writes nothing more.
+            let refusal = unit.failures.any_news().and_then(|news| news.refusal().cloned());
+            let outcome = refusal.map_or_else(start, Err);
+            unit.note_write();
+            unit.wake_from_outside(|_| promise.keep(outcome));
+        }));
+        Pending::spawn(engine, async move {
+            let started = poll_fn(|cx| started.poll(cx.waker(), false, Option::take)).await;
+            let (traffic, values) = started.inspect_err(|_| tracker.end(number, None))?;
+            tracker.finish(number, traffic, values, tell).await
+        })
+    }
+
     /// Finishes planned traffic in the background. `values` is the output of a get.
     pub fn spawn<T: bytemuck::Pod + Send>(
         self: &Arc<Self>,
@@ -67,26 +95,40 @@ impl Tracker {
 
     fn track<T: bytemuck::Pod + Send>(
         self: &Arc<Self>,
-        mut traffic: Traffic<Arc<Reach>>,
-        mut values: Vec<T>,
+        traffic: Traffic<Arc<Reach>>,
+        values: Vec<T>,
         tell: Tell,
     ) -> impl Future<Output = Result<Vec<T>>> + use<T> {
-        let (tracker, mut calls) = (self.clone(), self.0.lock());
+        self.clone().finish(self.begin(), traffic, values, tell)
+    }
+
+    fn begin(&self) -> u64 {
+        let mut calls = self.0.lock();
         let number = calls.started;
         calls.started += 1;
         calls.under_way.insert(number);
-        async move {
-            let outcome = traffic.finish(bytemuck::cast_slice_mut(&mut values)).await;
-            let mut calls = tracker.0.lock();
-            calls.under_way.remove(&number);
-            if tell == Tell::HandleAndFlush && calls.error.is_none() {
-                calls.error = outcome.clone().err();
-            }
-            let flushes = std::mem::take(&mut calls.flushes);
-            drop(calls);
-            flushes.into_iter().for_each(Waker::wake);
-            outcome.map(|()| values)
-        }
+        number
+    }
+
+    async fn finish<T: bytemuck::Pod>(
+        self: Arc<Self>,
+        number: u64,
+        mut traffic: Traffic<Arc<Reach>>,
+        mut values: Vec<T>,
+        tell: Tell,
+    ) -> Result<Vec<T>> {
+        let outcome = traffic.finish(bytemuck::cast_slice_mut(&mut values)).await;
+        self.end(number, outcome.clone().err().filter(|_| tell == Tell::HandleAndFlush));
+        outcome.map(|()| values)
+    }
+
+    fn end(&self, number: u64, error: Option<Error>) {
+        let mut calls = self.0.lock();
+        calls.under_way.remove(&number);
+        calls.error = calls.error.take().or(error);
+        let flushes = std::mem::take(&mut calls.flushes);
+        drop(calls);
+        flushes.into_iter().for_each(Waker::wake);
     }
 
     /// Waits for the calls started so far. Later ones do not count: another thread may never stop making them.

@@ -17,7 +17,7 @@ use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 
 const SMALLEST_BLOCK_BYTES: usize = 16 << 10;
-const WINDOW_BLOCKS: usize = if cfg!(loom) { 2 } else { 8 };
+const WINDOW_BLOCKS: usize = if cfg!(dash_loom) { 2 } else { 8 };
 /// What all senders together may have on their way to one unit, if the smallest blocks allow it.
 const INFLOW_BYTES: usize = 8 << 20;
 /// A unit sends to so many others at a time.

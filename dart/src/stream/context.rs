@@ -53,8 +53,11 @@ pub struct Context {
 
 impl Team {
     /// Makes a context. Local: it waits for nobody. The name must not be in use on this unit.
+    #[track_caller]
     pub fn context(&self, id: impl Into<AllocId>) -> Result<Context> {
-        Context::new(self, id.into())
+        let id = id.into();
+        self.engine().step(Origin::here("Team::context"), Some(&id))?;
+        Context::new(self, id)
     }
 
     /// Runs `work` with a new context. If it returns an error, the calls that other units make on the context fail at
@@ -70,6 +73,7 @@ impl Team {
     /// });
     /// assert!(errors.unwrap()[0].contains("unit 1 failed: no input"));
     /// ```
+    #[track_caller]
     pub fn with_context<R, E: From<Error> + Debug>(
         &self,
         id: impl Into<AllocId>,
@@ -81,7 +85,7 @@ impl Team {
 }
 
 impl Context {
-    fn new(team: &Team, id: AllocId) -> Result<Self> {
+    pub(crate) fn new(team: &Team, id: AllocId) -> Result<Self> {
         let (stream, name) = Stream::open(team, Space::Context, id)?;
         crate::machine::cores::note_calling_thread(&team.engine().site);
         Ok(Context { stream: Arc::new(stream), outer: Cell::new(None), policy: Cell::default(), _name: name })

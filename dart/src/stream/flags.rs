@@ -11,8 +11,8 @@ use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, bulk, fence};
 use crate::wire::codec::Buffer;
 
 /// A slot's head: its tag, the signature, and the start of the payload. The rest of that is the slot's tail.
-const HEAD_WORDS: usize = if cfg!(loom) { 2 } else { 4 };
-const TAIL_WORDS: usize = if cfg!(loom) { 1 } else { 248 };
+const HEAD_WORDS: usize = if cfg!(dash_loom) { 2 } else { 4 };
+const TAIL_WORDS: usize = if cfg!(dash_loom) { 1 } else { 248 };
 const SLOT_WORDS: usize = HEAD_WORDS + TAIL_WORDS;
 const FRONT_BYTES: usize = (HEAD_WORDS - 2) * 8;
 const PAYLOAD_BYTES: usize = (SLOT_WORDS - 2) * 8;
@@ -136,7 +136,7 @@ impl Turns {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 mod models {
     use std::sync::Arc;
 

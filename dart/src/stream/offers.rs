@@ -199,7 +199,7 @@ impl Stream {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 #[test]
 fn loom_bytes_that_changed_under_the_reader_are_not_taken() {
     crate::sync::model(3, || {

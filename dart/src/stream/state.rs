@@ -121,7 +121,7 @@ impl Stream {
         drop(names);
         let is_host = |edge: &Edge| {
             space == Space::Context
-                && !cfg!(loom)
+                && !cfg!(dash_loom)
                 && !edge.peer_is_lower
                 && engine.site.near.contains_key(&edge.port.peer)
         };
@@ -183,8 +183,9 @@ impl Stream {
     /// Takes the next collective's number. Only the stream's owner calls it.
     #[inline(always)]
     pub fn begin(&self, origin: Origin, blocks: bool) -> Result<Turn> {
+        let admitted = self.engine().step(origin, Some(&self.key.id));
         let turn = Turn { origin, seq: self.calls.load(Relaxed), in_order: blocks && self.pending.load(Acquire) == 0 };
-        if let Err(error) = self.check_start() {
+        if let Err(error) = admitted.and_then(|()| self.check_start()) {
             return Err(self.abandon(turn, error));
         }
         self.calls.store(turn.seq + 1, Relaxed);

@@ -113,6 +113,12 @@ impl Team {
         self.engine().site.job_id
     }
 
+    /// Whether this is a deterministic simulation, in which nothing may be left to chance.
+    #[doc(hidden)]
+    pub fn is_deterministic(&self) -> bool {
+        self.engine().scheduler.is_some()
+    }
+
     /// This unit's one `T`, made on first use and let go when its `run` ends.
     #[doc(hidden)]
     pub fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {

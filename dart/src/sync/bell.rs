@@ -41,7 +41,7 @@ impl Bell {
 impl Bell {
     /// A short sleep that is meant to end by itself, and that a ring ends early if it comes late enough to be heard.
     pub fn nap(&self, time: Duration) {
-        if cfg!(loom) { super::yield_now() } else { self.arm().sleep(time) }
+        if cfg!(dash_loom) { super::yield_now() } else { self.arm().sleep(time) }
     }
 }
 

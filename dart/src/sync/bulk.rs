@@ -11,14 +11,14 @@ use super::AtomicU64;
 #[inline]
 pub(crate) unsafe fn store(words: &[AtomicU64], offset: usize, bytes: &[u8]) {
     assert!(offset + bytes.len() <= words.len() * 8);
-    #[cfg(loom)]
+    #[cfg(dash_loom)]
     for (place, byte) in (offset..).zip(bytes) {
         let mut word = words[place / 8].load(super::Relaxed).to_ne_bytes();
         word[place % 8] = *byte;
         words[place / 8].store(u64::from_ne_bytes(word), super::Relaxed);
     }
     // SAFETY: it is in bounds, atomics may be written through a shared reference, and the rest is the caller's promise.
-    #[cfg(not(loom))]
+    #[cfg(not(dash_loom))]
     unsafe {
         words.as_ptr().cast::<u8>().cast_mut().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
     }
@@ -31,9 +31,9 @@ pub(crate) unsafe fn store(words: &[AtomicU64], offset: usize, bytes: &[u8]) {
 #[inline]
 pub(crate) unsafe fn append(words: &[AtomicU64], len: usize, out: &mut SmallVec<impl smallvec::Array<Item = u8>>) {
     assert!(len <= words.len() * 8);
-    #[cfg(loom)]
+    #[cfg(dash_loom)]
     out.extend(words.iter().flat_map(|word| word.load(super::Relaxed).to_ne_bytes()).take(len));
     // SAFETY: it is in bounds, and the rest is the caller's promise.
-    #[cfg(not(loom))]
+    #[cfg(not(dash_loom))]
     out.extend_from_slice(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), len) });
 }

@@ -18,7 +18,7 @@ pub(crate) struct Moment(u64);
 impl Moment {
     /// Whether this is `period` or more after `start`. A model has no time: there every period has passed.
     pub fn is_past(self, start: Moment, period: Duration) -> bool {
-        cfg!(loom) || self - start >= period
+        cfg!(dash_loom) || self - start >= period
     }
 }
 
@@ -62,6 +62,7 @@ impl SharedMoment {
 pub(crate) struct Clock {
     /// The time since some start, stops included.
     source: Box<dyn Fn() -> Duration + Send + Sync>,
+    longest_gap: Duration,
     /// A recent reading of the source, and the time left out before it, in nanoseconds. The lock guards their change.
     recorded: AtomicU64,
     stopped: AtomicU64,
@@ -71,13 +72,19 @@ pub(crate) struct Clock {
 impl Default for Clock {
     fn default() -> Self {
         let start = Instant::now();
-        Clock::new(move || if cfg!(loom) { Duration::ZERO } else { start.elapsed() })
+        Clock::new(move || if cfg!(dash_loom) { Duration::ZERO } else { start.elapsed() })
     }
 }
 
 impl Clock {
     pub fn new(source: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        Clock { source: Box::new(source), recorded: 0.into(), stopped: 0.into(), recording: Default::default() }
+        let (recorded, stopped, recording) = Default::default();
+        Clock { source: Box::new(source), longest_gap: LONGEST_GAP, recorded, stopped, recording }
+    }
+
+    /// For virtual time, whose jumps are no stops.
+    pub fn without_stops(source: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        Clock { longest_gap: Duration::MAX, ..Clock::new(source) }
     }
 
     #[inline]
@@ -92,14 +99,15 @@ impl Clock {
     fn record(&self) -> Moment {
         let _recording = self.recording.lock();
         let raw = (self.source)().as_nanos() as u64;
-        let excess = (Moment(raw) - Moment(self.recorded.load(Relaxed))).saturating_sub(LONGEST_GAP).as_nanos() as u64;
+        let excess =
+            (Moment(raw) - Moment(self.recorded.load(Relaxed))).saturating_sub(self.longest_gap).as_nanos() as u64;
         let stopped = self.stopped.fetch_add(excess, Relaxed) + excess;
         self.recorded.store(raw, Release);
         Moment(raw - stopped)
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(dash_loom)))]
 #[test]
 fn a_stop_counts_as_a_short_gap() {
     let millis = std::sync::Arc::new(AtomicU64::new(0));

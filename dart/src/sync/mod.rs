@@ -4,27 +4,28 @@ pub(crate) mod bell;
 pub(crate) mod bulk;
 pub(crate) mod clock;
 mod futex;
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 mod plain;
+pub(crate) mod scheduler;
 
-#[cfg(loom)]
+#[cfg(dash_loom)]
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
-#[cfg(loom)]
+#[cfg(dash_loom)]
 pub(crate) use model::{Mutex, MutexGuard};
-#[cfg(not(loom))]
+#[cfg(not(dash_loom))]
 pub(crate) use parking_lot::{Mutex, MutexGuard};
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 pub(crate) use plain::Plain;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-#[cfg(not(loom))]
+#[cfg(not(dash_loom))]
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 
-#[cfg(loom)]
+#[cfg(dash_loom)]
 pub(crate) use loom::thread::yield_now;
-#[cfg(not(loom))]
+#[cfg(not(dash_loom))]
 pub(crate) use std::thread::yield_now;
 
-#[cfg(loom)]
+#[cfg(dash_loom)]
 mod model {
     pub(crate) use loom::sync::MutexGuard;
 
@@ -47,7 +48,7 @@ mod model {
 }
 
 /// Runs a loom model with the given bound on preemptions.
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 pub(crate) fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::{Event, Transport};
 use crate::sync::bell::Doorbell;
 use crate::sync::clock::{Clock, Moment};
+use crate::sync::scheduler::Scheduler;
 use crate::sync::{Mutex, Relaxed, SeqCst};
 
 struct Letter {
@@ -30,25 +31,32 @@ struct Unit {
     doorbell: Doorbell,
     has_delayed: AtomicBool,
     is_dead: AtomicBool,
+    /// What it had sent and has not arrived never will.
+    is_cut_off: AtomicBool,
 }
 
-pub(crate) struct Fabric(Vec<Unit>);
+pub(crate) struct Fabric {
+    units: Vec<Unit>,
+    /// Chooses when each message arrives.
+    scheduler: Option<Arc<dyn Scheduler>>,
+}
 
 impl Fabric {
-    pub fn new(units: usize, shuffle: Option<u64>) -> Arc<Self> {
-        let mut seeds = shuffle.map(fastrand::Rng::with_seed);
+    pub fn new(units: usize, shuffle: Option<u64>, scheduler: Option<Arc<dyn Scheduler>>) -> Arc<Self> {
+        let mut seeds = shuffle.filter(|_| scheduler.is_none()).map(fastrand::Rng::with_seed);
         let mut queue = || Queue { delays: seeds.as_mut().map(fastrand::Rng::fork), ..Queue::default() };
-        Arc::new(Fabric((0..units).map(|_| Unit { queue: Mutex::new(queue()), ..Unit::default() }).collect()))
+        let units = (0..units).map(|_| Unit { queue: Mutex::new(queue()), ..Unit::default() }).collect();
+        Arc::new(Fabric { units, scheduler })
     }
 
     pub fn is_dead(&self, unit: usize) -> bool {
-        self.0[unit].is_dead.load(SeqCst)
+        self.units[unit].is_dead.load(SeqCst)
     }
 
     /// Nothing more leaves `unit`, and the others learn of its death.
-    pub fn kill(&self, unit: usize) {
-        if !self.0[unit].is_dead.swap(true, SeqCst) {
-            for other in (0..self.0.len()).filter(|&other| other != unit) {
+    pub fn kill(self: &Arc<Self>, unit: usize) {
+        if !self.units[unit].is_dead.swap(true, SeqCst) {
+            for other in (0..self.units.len()).filter(|&other| other != unit) {
                 self.push(unit, other, Event::Died(unit), true);
                 // Its thread lives on, and must not wait for anyone either.
                 self.push(other, unit, Event::Died(other), true);
@@ -56,12 +64,29 @@ impl Fabric {
         }
     }
 
-    fn push(&self, from: usize, to: usize, event: Event, is_urgent: bool) {
-        let mut queue = self.0[to].queue.lock();
+    /// As `kill`, and its messages that are still on their way are lost.
+    pub fn cut_off(self: &Arc<Self>, unit: usize) {
+        self.units[unit].is_cut_off.store(true, SeqCst);
+        self.kill(unit);
+    }
+
+    fn push(self: &Arc<Self>, from: usize, to: usize, event: Event, is_urgent: bool) {
+        let Some(scheduler) = &self.scheduler else { return self.arrive(from, to, event, is_urgent) };
+        let fabric = self.clone();
+        let arrive = move || {
+            if matches!(event, Event::Died(_)) || !fabric.units[from].is_cut_off.load(SeqCst) {
+                fabric.arrive(from, to, event, is_urgent);
+            }
+        };
+        scheduler.deliver(from, to, Box::new(arrive));
+    }
+
+    fn arrive(&self, from: usize, to: usize, event: Event, is_urgent: bool) {
+        let mut queue = self.units[to].queue.lock();
         let micros = queue.delays.as_mut().map_or(0, |rng| if rng.u8(..4) == 0 { rng.u64(..400) } else { 0 });
         queue.letters.push_back(Letter { from, event, delay: Duration::from_micros(micros), due: None });
         drop(queue);
-        self.0[to].doorbell.ring(is_urgent);
+        self.units[to].doorbell.ring(is_urgent);
     }
 }
 
@@ -78,7 +103,7 @@ impl Transport for InProcess {
     }
 
     fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {
-        let unit = &self.fabric.0[self.me];
+        let unit = &self.fabric.units[self.me];
         let mut queue = unit.queue.lock();
         // A late message holds back the later ones of its sender, and only those.
         let (mut held, mut now) = (Vec::new(), None);
@@ -104,10 +129,10 @@ impl Transport for InProcess {
     }
 
     fn doorbell(&self) -> &Doorbell {
-        &self.fabric.0[self.me].doorbell
+        &self.fabric.units[self.me].doorbell
     }
 
     fn is_busy(&self) -> bool {
-        self.fabric.0[self.me].has_delayed.load(Relaxed)
+        self.fabric.units[self.me].has_delayed.load(Relaxed)
     }
 }

@@ -12,9 +12,9 @@ pub(crate) mod mpi;
 pub(crate) mod outbox;
 #[cfg(feature = "mpi")]
 mod porch;
-#[cfg(any(feature = "mpi", all(test, loom)))]
+#[cfg(any(feature = "mpi", all(test, dash_loom)))]
 mod ring;
-#[cfg(any(feature = "mpi", all(test, loom)))]
+#[cfg(any(feature = "mpi", all(test, dash_loom)))]
 mod slots;
 
 use crate::base::counters::Counters;

@@ -5,7 +5,7 @@
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 /// The two counts of words written and read stand a cache-line pair apart.
-const SPACING: usize = if cfg!(loom) { 1 } else { 16 };
+const SPACING: usize = if cfg!(dash_loom) { 1 } else { 16 };
 pub(super) const HEAD_WORDS: usize = 2 * SPACING;
 
 /// One thread at a time may push, and one may pop.
@@ -96,7 +96,7 @@ impl<'a> Ring<'a> {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 #[test]
 fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
     const FRAMES: [&[u8]; 3] = [b"eleven byte", b"8 bytes.", b"nine byte"];
@@ -130,7 +130,7 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
 
 /// Loom never lets a load see a store that comes later in its run, so atomic words cannot show a writer that overtakes
 /// the reader. A plain cell stands in for the frame here, and loom reports any access that is not ordered.
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 #[test]
 fn loom_a_frame_is_overwritten_only_after_it_was_read() {
     use crate::sync::Plain;

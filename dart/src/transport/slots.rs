@@ -5,9 +5,9 @@
 
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
-pub(super) const SLOTS: usize = if cfg!(loom) { 1 } else { 16 };
+pub(super) const SLOTS: usize = if cfg!(dash_loom) { 1 } else { 16 };
 /// Each word has a cache line to itself.
-const SPACING: usize = if cfg!(loom) { 1 } else { 16 };
+const SPACING: usize = if cfg!(dash_loom) { 1 } else { 16 };
 pub(super) const STATE_WORDS: usize = SLOTS * SPACING;
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl SlotStates<'_> {
     }
 }
 
-#[cfg(all(test, loom))]
+#[cfg(all(test, dash_loom))]
 #[test]
 fn loom_a_slot_is_refilled_only_after_it_was_read() {
     use crate::sync::Plain;

@@ -119,7 +119,7 @@ pub(crate) struct Waiting {
 }
 record!(Waiting { call, what, millis });
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(dash_loom)))]
 mod tests {
     use proptest::prelude::*;
 

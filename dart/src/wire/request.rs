@@ -40,6 +40,12 @@ pub(crate) enum Verb {
     Lock(LockStep),
 }
 
+impl Verb {
+    pub fn writes(self) -> bool {
+        !matches!(self, Verb::Read | Verb::Get | Verb::Describe | Verb::Fetch(Action::Load))
+    }
+}
+
 /// What a mutex asks of its home. The first two are answered when the ticket is served, with the word that says so.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LockStep {

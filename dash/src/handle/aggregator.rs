@@ -36,6 +36,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     /// })?;
     /// # dash::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn aggregate<R, E: From<Error>>(
         &self,
         op: Op,
@@ -55,6 +56,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
     ///
     /// A bad index is reported at once, and leaves the other updates in place.
     #[inline(always)]
+    #[track_caller]
     pub fn push(&mut self, index: I, value: T) -> Result<()> {
         let (unit, offset) = self.handle.locator.place(index)?;
         self.held.push((unit, offset, value));
@@ -72,6 +74,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
     }
 
     /// Applies the updates that are held back. One-sided; complete on return.
+    #[track_caller]
     pub fn flush(&mut self) -> Result<()> {
         let last = self.handle.access.update(self.op, self.held.drain(..));
         self.sent.take().map_or(Ok(()), Pending::wait).and(last)

@@ -12,6 +12,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,13 @@ const BEAT: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(10);
 /// Records are padded to this length, so that each overwrites the last.
 const RECORD_BYTES: usize = 160;
+
+/// This process's leases, each with its owner. They need no watching, which a simulation could not do in virtual time.
+static HELD: Mutex<Vec<(PathBuf, u64)>> = Mutex::new(Vec::new());
+
+fn held() -> MutexGuard<'static, Vec<(PathBuf, u64)>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Dropping it gives it up. No file stays open, since NFS cannot remove a directory that holds an open one.
 #[derive(Debug)]
@@ -51,6 +59,7 @@ impl Lease {
         }
         let (renewal, stop) = mpsc::channel();
         let lease = Self { path: path.clone(), owner, _renewal: renewal };
+        held().push((path.clone(), owner));
         thread::Builder::new().name("dash-lease".into()).spawn(move || {
             while stop.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
                 // If it keeps failing the lease lapses, which `is_held` shows.
@@ -72,6 +81,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        let mut held = held();
+        held.iter().position(|(path, owner)| (path, *owner) == (&self.path, self.owner)).map(|it| held.swap_remove(it));
+        drop(held);
         // One that stays behind lapses.
         let _ = remove_if(&self.path, |record| owner_in(record) == Some(self.owner));
     }
@@ -113,6 +125,9 @@ fn process_state(record: &str) -> Option<char> {
 
 /// Watches the lease until its holder shows a sign of life, or has shown none for too long.
 fn has_lapsed(path: &Path, record: &str) -> io::Result<bool> {
+    if held().iter().any(|(held, owner)| held == path && owner_in(record) == Some(*owner)) {
+        return Ok(false);
+    }
     let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
     loop {
         let state = process_state(record);

@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use dart::{AllocId, Arg, Call, Context, Result, Segment, Team, Workers, fingerprint};
 use dash_algorithms::Element;
-use foldhash::fast::RandomState;
+use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
@@ -37,7 +37,7 @@ pub struct HashMap<K, V> {
     /// Holds no data. It claims the ID, and identifies the map in the header of each call.
     name: Segment<u8>,
     table: HashTable<(K, V)>,
-    hasher: RandomState,
+    hasher: SeedableRandomState,
 }
 
 impl<K: Key, V: Element> HashMap<K, V> {
@@ -45,7 +45,9 @@ impl<K: Key, V: Element> HashMap<K, V> {
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
         let name = Segment::new(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
-        Ok(Self { name, table: HashTable::new(), hasher: RandomState::default() })
+        // The hasher decides the order of the local entries.
+        let hasher = if team.is_deterministic() { SeedableRandomState::fixed() } else { SeedableRandomState::random() };
+        Ok(Self { name, table: HashTable::new(), hasher })
     }
 
     /// The team that holds the map. Local.
@@ -182,7 +184,7 @@ fn deliver<K: Key, V: Element>(
     ctx: &Context,
     batches: Vec<Vec<u8>>,
     table: &mut HashTable<(K, V)>,
-    hasher: &RandomState,
+    hasher: &SeedableRandomState,
     combine: impl Fn(V, V) -> V + Sync,
 ) -> Result<()> {
     let arrived: Vec<Vec<u8>> = ctx.all_to_all_varying(&batches)?;

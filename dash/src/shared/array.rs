@@ -77,6 +77,7 @@ impl<T: Element> SharedArray<T> {
     /// The elements from `ptr` to the end of its owner's part, as an array that starts at index 0. One-sided.
     ///
     /// A pointer to an array that is gone gives [`StalePointer`](crate::ErrorKind::StalePointer).
+    #[track_caller]
     pub fn open(team: &Team, ptr: GlobalPtr<T>) -> Result<Self> {
         Self::of_one_part(SharedSegment::open(team, ptr)?)
     }

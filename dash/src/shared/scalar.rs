@@ -47,11 +47,13 @@ impl<T: Element> Shared<T> {
     }
 
     /// Reads the value. One-sided.
+    #[track_caller]
     pub fn get(&self) -> Result<T> {
         self.0.get(0)
     }
 
     /// Writes the value. One-sided; complete on return.
+    #[track_caller]
     pub fn put(&self, value: T) -> Result<()> {
         self.0.put(0, value)
     }
@@ -74,36 +76,43 @@ impl<T: Element> Shared<T> {
 
 impl<T: Element + Atomic> Shared<T> {
     /// Reads the value atomically. One-sided.
+    #[track_caller]
     pub fn load(&self) -> Result<T> {
         self.0.load(0)
     }
 
     /// Writes the value atomically. One-sided.
+    #[track_caller]
     pub fn store(&self, value: T) -> Result<()> {
         self.0.store(0, value)
     }
 
     /// Applies `op` with `value`, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn fetch(&self, op: Op, value: T) -> Result<T> {
         self.0.fetch(0, op, value)
     }
 
     /// Writes `value`, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn swap(&self, value: T) -> Result<T> {
         self.0.swap(0, value)
     }
 
     /// Adds `value`, wrapping for integers, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn fetch_add(&self, value: T) -> Result<T> {
         self.0.fetch_add(0, value)
     }
 
     /// Lowers the value to `value` if it is greater, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn fetch_min(&self, value: T) -> Result<T> {
         self.0.fetch_min(0, value)
     }
 
     /// Raises the value to `value` if it is less, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn fetch_max(&self, value: T) -> Result<T> {
         self.0.fetch_max(0, value)
     }
@@ -111,11 +120,13 @@ impl<T: Element + Atomic> Shared<T> {
     /// Writes `new` if the value has the bits of `current`. One-sided and atomic.
     ///
     /// The inner result holds the old value, and is `Ok` if it was replaced.
+    #[track_caller]
     pub fn compare_exchange(&self, current: T, new: T) -> Result<std::result::Result<T, T>> {
         self.0.compare_exchange(0, current, new)
     }
 
     /// Waits until the value satisfies `condition`, and returns it. One-sided.
+    #[track_caller]
     pub fn wait_until(&self, condition: impl FnMut(T) -> bool) -> Result<T> {
         self.0.wait_until(0, condition)
     }
@@ -123,16 +134,19 @@ impl<T: Element + Atomic> Shared<T> {
 
 impl<T: Element + Integer> Shared<T> {
     /// Applies a bitwise AND, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn fetch_and(&self, value: T) -> Result<T> {
         self.0.fetch_and(0, value)
     }
 
     /// Applies a bitwise OR, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn fetch_or(&self, value: T) -> Result<T> {
         self.0.fetch_or(0, value)
     }
 
     /// Applies a bitwise XOR, and returns the old value. One-sided and atomic.
+    #[track_caller]
     pub fn fetch_xor(&self, value: T) -> Result<T> {
         self.0.fetch_xor(0, value)
     }

@@ -16,7 +16,7 @@ pub const CASES: &[Case] = &[
     case!(named_forms, units = [1, 2]),
     case!(floats_refuse_bitwise_operations, units = [1, 2]),
     case!(racing_forms_lose_no_update, units = [1, 3, 4]),
-    case!(an_aggregator_holds_back_one_batch, units = [1, 3]),
+    case!(an_aggregator_holds_back_one_batch, units = [1, 3], scheduled = []),
     case!(an_aggregators_last_replacement_stays, units = [3], env = TINY_BLOCKS),
     case!(a_flush_does_not_wait_for_another_threads_stream, units = [2]),
     case!(a_token_goes_round, units = [1, 3, 4]),
@@ -149,6 +149,7 @@ fn racing_forms_lose_no_update(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// The loads see a batch as soon as it has left, which is no promise: a scheduler would delay it.
 fn an_aggregator_holds_back_one_batch(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     let (counts, i) = (SharedArray::<u32>::new(team, "counts", team.size())?, (team.unit() + 1) % team.size());

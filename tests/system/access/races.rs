@@ -14,7 +14,7 @@ pub const CASES: &[Case] = &[
     case!(exchanges_are_64_bits_wide, units = [2]),
     case!(a_flag_follows_its_flushed_data, units = [2]),
     case!(polling_an_own_word_ends, units = [4]),
-    case!(a_busy_owner_stalls_nobody, units = [2], on = [InProcessNodes, TwoHosts]),
+    case!(a_busy_owner_stalls_nobody, units = [2], on = [InProcessNodes, TwoHosts], scheduled = []),
     case!(many_gets_are_awaited_in_reverse, units = [3]),
     // Within a node the copy makes no MPI call, so one MPI is enough.
     case!(one_call_moves_over_two_gib, units = [2], on = [OneHost], when = is_open_mpi_4),
@@ -117,7 +117,7 @@ fn a_busy_owner_stalls_nobody(ctx: &Context) -> Result<()> {
         while start.elapsed() < Duration::from_secs(3) {}
     } else {
         // Until the owner has surely left the barrier.
-        std::thread::sleep(Duration::from_millis(200));
+        dash::thread::sleep(Duration::from_millis(200));
         assert_eq!([words.fetch_add(1, 5)?, words.get(1)?], [0, 5]);
     }
     let ends = ctx.all_gather(now())?;

@@ -1,10 +1,6 @@
 //! Contiguous, strided and indexed gets and puts, at once and asynchronous.
 
 use std::fmt::Debug;
-use std::future::Future;
-use std::pin::pin;
-use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
 
 use dash::bytemuck::{Zeroable, bytes_of_mut};
 use dash::{Array, Context, Element, ErrorKind, Matrix, Op, Pattern, Pending, Result, SharedArray};
@@ -12,6 +8,7 @@ use fastrand::Rng;
 
 use super::{DISTRIBUTIONS, TINY_BLOCKS};
 use crate::harness::Case;
+use crate::support::block_on;
 use crate::support::fails;
 
 pub const CASES: &[Case] = &[
@@ -162,23 +159,6 @@ fn unwaited_puts_complete(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// An executor that sleeps until it is woken, so a lost wake-up hangs.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    struct Unpark(std::thread::Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (waker, mut future) = (Waker::from(Arc::new(Unpark(std::thread::current()))), pin!(future));
-    loop {
-        match future.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => std::thread::park(),
-        }
-    }
-}
-
 fn a_get_is_a_future(ctx: &Context) -> Result<()> {
     let mut array = Array::<usize>::new(ctx.team(), "chain", 30)?;
     dash::generate(ctx, &mut array, |i| 29 - i)?;
@@ -186,7 +166,7 @@ fn a_get_is_a_future(ctx: &Context) -> Result<()> {
         assert_eq!(block_on(async { h.get_async(h.get_async(2).await?).await })?, 2);
         let mut polled: Pending<_> = h.gather_async(&[0, 29]);
         while !polled.test() {
-            std::thread::yield_now();
+            dash::thread::yield_now();
         }
         polled.wait().map(|ends| assert_eq!(ends, [29, 0]))
     })

@@ -37,7 +37,7 @@ fn newest(ctx: &Context, dir: &Path) -> Result<(u64, String)> {
 
 fn await_file(path: &Path) {
     while !path.exists() {
-        std::thread::sleep(Duration::from_millis(10));
+        dash::thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -70,14 +70,9 @@ fn survivors_finish_on_many_seeds(_: &Lane) {
     let (first, end) = seeds.split_once("..").expect("FIRST..END");
     let (seeds, mut losses) = (first.parse().unwrap()..end.parse::<u64>().unwrap(), [0; 3]);
     for seed in seeds.clone() {
-        let roll = |salt: u64, sides: u64| ((3 * seed + salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 33) % sides;
-        let (units, point) = (3 + seed as usize % 3, roll(0, 70));
-        let victim = roll(1, units as u64) as usize;
-        let mut simulation = Simulation::new(units).nodes(1 + seed as usize / 2 % 3).shuffle(seed).kill(victim, point);
-        if seed % 2 == 1 {
-            // Soon after the first, so during the recovery.
-            simulation = simulation.kill((victim + 1) % units, point + roll(2, 12));
-        }
+        // The seed's lowest four bits spread the deaths over some 1,000 steps.
+        let units = 3 + seed as usize % 3;
+        let simulation = Simulation::new(units).nodes(1 + seed as usize / 2 % 3).deaths(2).deterministic(16 * seed + 6);
         let dir = Scratch::new();
         let results = simulation.run(|ctx| elastic(ctx.team().clone(), |ctx| solve(ctx, &dir)));
         let results = results.unwrap_or_else(|error| panic!("seed {seed}: {error}"));

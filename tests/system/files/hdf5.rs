@@ -89,7 +89,7 @@ fn threads_share_one_file(ctx: &Context) -> Result<()> {
             }
             Result::Ok(())
         };
-        std::thread::scope(|scope| {
+        dash::thread::scope(|scope| {
             let threads: Vec<_> = (0..4).map(|thread| scope.spawn(move || work(thread))).collect();
             threads.into_iter().try_for_each(|thread| thread.join().unwrap())
         })?;

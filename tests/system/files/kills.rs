@@ -10,6 +10,7 @@ use dash_system_tests::{Lane, Place, Scratch, Signal};
 
 use super::support::{names_in, zeroed};
 use crate::harness::Case;
+use crate::support::scheduled;
 
 pub const CASES: &[Case] = &[
     job!(a_unit_dies_at_every_collective_of_a_save, on = [InProcess]),
@@ -64,10 +65,11 @@ fn a_unit_dies_at_every_collective_of_a_save(_: &Lane) {
                 completed.fetch_max(step, Ordering::Relaxed);
                 step < 2
             };
-            let survivors = Simulation::new(3).kill(victim, point).run(|ctx| match save_steps(ctx, &dir, note) {
-                Err(error) if error.kind() == ErrorKind::PeerDied => Ok(()),
-                outcome => outcome,
-            });
+            let survivors =
+                scheduled(Simulation::new(3), point).kill(victim, point).run(|ctx| match save_steps(ctx, &dir, note) {
+                    Err(error) if error.kind() == ErrorKind::PeerDied => Ok(()),
+                    outcome => outcome,
+                });
             let (restored, completed) = (restored_step(&dir), completed.into_inner());
             assert!(
                 (completed..=completed + 1).contains(&restored),

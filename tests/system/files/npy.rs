@@ -129,7 +129,7 @@ fn threads_use_files_at_once(ctx: &Context) -> Result<()> {
             assert_numbered(&again, |i| i as u64);
             Ok(())
         };
-        std::thread::scope(|scope| {
+        dash::thread::scope(|scope| {
             let threads: Vec<_> = (0..4).map(|t| scope.spawn(move || work((t + team.unit()) % 4))).collect();
             threads.into_iter().try_for_each(|thread| thread.join().unwrap())
         })

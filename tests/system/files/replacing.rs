@@ -123,12 +123,12 @@ fn readers_never_mix_two_versions(ctx: &Context) -> Result<()> {
             fs::rename(dir.join("next"), &path)
         };
         once(ctx, || replace(0))?;
-        let versions = std::thread::scope(|scope| {
+        let versions = dash::thread::scope(|scope| {
             if ctx.team().unit() == 0 {
                 scope.spawn(|| {
                     for version in [1, 0].into_iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
                         replace(version).unwrap();
-                        std::thread::sleep(std::time::Duration::from_micros(500));
+                        dash::thread::sleep(std::time::Duration::from_micros(500));
                     }
                 });
             }

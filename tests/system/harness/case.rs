@@ -5,6 +5,8 @@
 //!     // `fn(&Context) -> dash::Result<()>`: every unit runs it, in every lane that the unit count fits.
 //!     case!(sums_agree, units = [1, 3, 4]),
 //!     case!(small_blocks, units = [2], env = [("DASH_BLOCK_BYTES", "7")], on = [OneHost, TwoHosts]),
+//!     // The lanes in which a seed schedules it, in virtual time. The default is `InProcessNodes` alone.
+//!     case!(a_late_unit_is_awaited, units = [2], scheduled = [InProcess, InProcessNodes]),
 //!     // In the lane `many-hosts`, once for each `Placement`. `units = [..]` before `hosts` adds the other lanes.
 //!     case!(sums_agree, hosts = ["1,1,1,1", "3,2,2:round-robin"]),
 //!     // `fn(&Lane)`: starts jobs and judges them, by default on one host and on two. `on = [InProcess]` runs once.
@@ -34,6 +36,7 @@ pub struct Case {
     pub hosts: &'static [&'static str],
     pub env: &'static [(&'static str, &'static str)],
     pub on: &'static [Place],
+    pub scheduled: &'static [Place],
     /// Whether the case applies to the lane.
     pub when: fn(&Lane) -> bool,
     /// Why this machine cannot run it, which is reported as a missing lane is.
@@ -47,7 +50,8 @@ impl Case {
             Body::Judge(_) => &[Place::OneHost, Place::TwoHosts],
             Body::Program(_) => &[],
         };
-        Self { path, body, units: &[], hosts: &[], env: &[], on, when: |_| true, needs: |_| Ok(()) }
+        let scheduled = &[Place::InProcessNodes];
+        Self { path, body, units: &[], hosts: &[], env: &[], on, scheduled, when: |_| true, needs: |_| Ok(()) }
     }
 
     /// Whether it has anything to run in that place.
@@ -59,6 +63,11 @@ impl Case {
         }
     }
 
+    /// A scheduler would leave out the threads that `DASH_THREADS` asks for.
+    pub fn is_scheduled_in(&self, place: Place) -> bool {
+        self.scheduled.contains(&place) && self.env.iter().all(|(name, _)| *name != "DASH_THREADS")
+    }
+
     /// `topic::function`.
     pub fn name(&self) -> &'static str {
         self.path.split_once("::").map_or(self.path, |(_, name)| name)
@@ -67,6 +76,7 @@ impl Case {
 
 macro_rules! option {
     (on [$($place:ident),*]) => { &[$(dash_system_tests::Place::$place),*] };
+    (scheduled [$($place:ident),*]) => { &[$(dash_system_tests::Place::$place),*] };
     ($key:ident $list:expr) => { &$list };
 }
 

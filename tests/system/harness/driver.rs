@@ -17,6 +17,7 @@ use super::worker::{IN_PROCESS, ON_MPI, passed_line};
 struct Batch {
     units: Units,
     env: &'static [(&'static str, &'static str)],
+    is_scheduled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,7 +65,10 @@ fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {
     let mut batches = BTreeMap::<Batch, Vec<&str>>::new();
     for case in &cases {
         for units in units_of(case, lane.place()) {
-            batches.entry(Batch { units, env: case.env }).or_default().push(case.name());
+            batches
+                .entry(Batch { units, env: case.env, is_scheduled: case.is_scheduled_in(lane.place()) })
+                .or_default()
+                .push(case.name());
         }
     }
     for (batch, names) in &batches {
@@ -139,6 +143,7 @@ impl Batch {
             (Units::Count(units), _) => lane.program(ON_MPI).ranks(units),
             (Units::Placed(_), _) => lane.program(ON_MPI),
         };
+        let job = if self.is_scheduled { job } else { job.env("TEST_SCHEDULE", "none") };
         self.env.iter().fold(job, |job, (name, value)| job.env(name, value))
     }
 }

@@ -3,6 +3,7 @@
 use dash::{Context, Simulation};
 
 use super::case::{Body, Case};
+use crate::support::scheduled;
 
 /// The programs that run the cases named by their arguments. `IN_PROCESS` takes the unit and node counts first.
 pub const ON_MPI: &str = "cases";
@@ -19,7 +20,8 @@ pub fn main(cases: &[Case], program: &str) -> dash::Result<()> {
         ON_MPI => dash::run(|ctx| run_cases(ctx, cases, &args)),
         IN_PROCESS => {
             let [units, nodes] = [0, 1].map(|i| args[i].parse().expect("a count"));
-            let survivors = Simulation::new(units).nodes(nodes).run(|ctx| run_cases(ctx, cases, &args[2..]))?;
+            let survivors =
+                scheduled(Simulation::new(units).nodes(nodes), 0).run(|ctx| run_cases(ctx, cases, &args[2..]))?;
             assert_eq!(survivors.len(), units);
             Ok(())
         }

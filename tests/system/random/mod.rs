@@ -1,7 +1,7 @@
 //! Random multi-threaded programs against a serial model.
 //!
-//! A seed fixes the program, the units, the settings and the transport's delays; the threads' timing stays the
-//! system's. `TEST_SEEDS=0..10000` chooses the seeds, and `TEST_SEEDS=7` replays one.
+//! A seed fixes the program, the units, the settings and the schedule. One seed in eight leaves the schedule to the
+//! system, with real delays and a pool of threads. `TEST_SEEDS=0..10000` chooses the seeds, and `TEST_SEEDS=7` replays one.
 
 mod program;
 mod script;
@@ -16,12 +16,13 @@ use fastrand::Rng;
 pub use program::run;
 
 use crate::harness::Case;
-use crate::support::on_threads;
+use crate::support::{on_threads, scheduled};
 
 pub const CASES: &[Case] = &[
     case!(in_every_lane, units = [1, 3, 4]),
     job!(with_delays_and_reordering, on = [InProcess]),
     job!(with_a_killed_unit, on = [InProcess]),
+    job!(with_deaths_at_any_step, on = [InProcess]),
 ];
 
 fn in_every_lane(ctx: &Context) -> Result<()> {
@@ -56,15 +57,31 @@ fn with_a_killed_unit(_: &Lane) {
     });
 }
 
+/// No wait hangs, and every result is right or an error that names a death.
+fn with_deaths_at_any_step(_: &Lane) {
+    for_each_seed(0..25, |seed, rng| {
+        let units = rng.usize(2..=4);
+        simulation(units, rng).deterministic(seed).deaths(2).explore(4, |ctx| {
+            let mut team = ctx.team().clone();
+            loop {
+                match run(&team, seed) {
+                    Err(error) if error.kind() == ErrorKind::PeerDied => team = team.shrink()?,
+                    outcome => return outcome,
+                }
+            }
+        })
+    });
+}
+
 fn simulation(units: usize, rng: &mut Rng) -> Simulation {
     let block_bytes = [56, 1000, 1 << 18][rng.usize(..3)];
     let settings = Builder::new().threads(rng.usize(1..=2)).block_bytes(block_bytes).timeout(Duration::from_secs(60));
-    Simulation::new(units).nodes(rng.usize(1..=units)).shuffle(rng.u64(..)).settings(settings)
+    let simulation = Simulation::new(units).nodes(rng.usize(1..=units)).shuffle(rng.u64(..)).settings(settings);
+    if rng.u8(..8) == 0 { simulation } else { scheduled(simulation, rng.u64(..)) }
 }
 
 fn for_each_seed(default: Range<u64>, test: impl Fn(u64, &mut Rng) -> Result<()> + Sync) {
-    // Most of a seed's time is spent waiting.
-    const AT_ONCE: usize = 6;
+    const AT_ONCE: usize = 4;
     let chosen = std::env::var("TEST_SEEDS").map(|text| parse(&text).expect("TEST_SEEDS is like 7 or 0..100"));
     let seeds = chosen.unwrap_or(default);
     let run_share = |first| {

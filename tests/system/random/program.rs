@@ -40,7 +40,7 @@ pub fn run(team: &Team, seed: u64) -> Result<()> {
 
     let mut scripts: Vec<u64> = (0..plan.usize(1..=4)).map(|_| plan.u64(..)).collect();
     Rng::with_seed(seed ^ team.unit() as u64).shuffle(&mut scripts);
-    let outcomes: Vec<_> = std::thread::scope(|scope| {
+    let outcomes: Vec<_> = dash::thread::scope(|scope| {
         let start = |&seed| scope.spawn(move || Script::run(team, seed, common));
         let threads: Vec<_> = scripts.iter().map(start).collect();
         threads.into_iter().map(|thread| thread.join().expect("a script's result is wrong")).collect()

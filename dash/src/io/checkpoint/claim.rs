@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use dart::{Error, Result, Team};
 
@@ -69,12 +69,12 @@ pub(super) struct Turn {
 
 impl Turn {
     pub fn take(team: &Team, directory: &Path) -> Result<Self> {
-        let (job, start) = (claim(team, directory)?, Instant::now());
+        let (job, start) = (claim(team, directory)?, dart::thread::now());
         loop {
             match Lease::take(&directory.join(SAVE_LEASE), fresh_token()).map_err(cannot("write in", directory))? {
                 Some(save) => return Ok(Self { directory: directory.to_owned(), job, save }),
-                None if team.info().survives_failures && start.elapsed() < LONGEST_DEATH => {
-                    std::thread::sleep(Duration::from_millis(1));
+                None if team.info().survives_failures && dart::thread::now() - start < LONGEST_DEATH => {
+                    dart::thread::sleep(Duration::from_millis(1));
                 }
                 None => return Err(of_another_team(directory)),
             }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use dart::Result;
 
@@ -55,12 +55,12 @@ pub(super) fn commit(draft: &Draft, copied: Option<Original>, durable: bool) -> 
 
 /// Keeps other DASH writers from publishing between this one's last look at the file and its rename.
 fn await_turn(draft: &Draft) -> Result<Lease> {
-    let (path, start) = (draft.beside_target("lock"), Instant::now());
+    let (path, start) = (draft.beside_target("lock"), dart::thread::now());
     loop {
         match Lease::take(&path, fresh_token()).map_err(cannot("replace", draft.target()))? {
             Some(turn) => return Ok(turn),
-            None if start.elapsed() > LONGEST_TURN => return Err(in_use(draft.target())),
-            None => std::thread::sleep(Duration::from_millis(1)),
+            None if dart::thread::now() - start > LONGEST_TURN => return Err(in_use(draft.target())),
+            None => dart::thread::sleep(Duration::from_millis(1)),
         }
     }
 }

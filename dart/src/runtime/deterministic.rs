@@ -1,0 +1,70 @@
+//! One run of a simulation under the scheduler.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::life::live;
+use super::simulation::{Simulation, join, spawn_unit};
+use super::world::World;
+use crate::base::error::Result;
+use crate::machine::threads::SharedCore;
+use crate::scheduler::baton::{Baton, killed};
+use crate::scheduler::strategy::Strategy;
+use crate::scheduler::supervisor::Record;
+use crate::stream::context::Context;
+use crate::sync::scheduler::Scheduler;
+use crate::waiting::wait::Origin;
+
+/// Apart from the timeout, no timer of the runtime is as long.
+const LONGEST_TIMER: Duration = Duration::from_secs(5);
+/// A longer timeout is not waited for: the deadlock is reported in its place.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub(super) struct Run<R> {
+    pub outcome: Result<Vec<R>>,
+    pub record: Record,
+}
+
+impl Simulation {
+    /// It fails only if the plan is wrong.
+    pub(super) fn run_schedule<R: Send>(
+        &self,
+        seed: u64,
+        origin: Origin,
+        main: &(dyn Fn(&Context) -> Result<R> + Sync),
+    ) -> Result<Run<R>> {
+        let mut strategy = Strategy::new(seed);
+        let deaths = strategy.deaths(self.deaths, self.units);
+        let baton = Baton::new(strategy, self.step_limit);
+        let world = World::new(self, Some(baton.clone()))?;
+        let timeout = world.settings.timeout.filter(|timeout| *timeout <= LONGEST_TIMEOUT);
+        let engines: Vec<_> = (0..self.units).map(|me| world.engine(me)).collect();
+        for (step, unit) in deaths {
+            let (judge, fabric, engine) = (Arc::downgrade(&baton), world.fabric.clone(), engines[unit].clone());
+            let kill = move || {
+                if let Some(baton) = judge.upgrade().filter(|baton| baton.is_running(unit)) {
+                    baton.note_death(unit);
+                    fabric.cut_off(unit);
+                    engine.depart(killed(), None);
+                }
+            };
+            baton.at_step(step, Box::new(kill));
+        }
+        let core = SharedCore::here();
+        let (record, endings) = std::thread::scope(|scope| {
+            let start = |(me, engine)| {
+                let runner = baton.enlist(Some(me), 0);
+                spawn_unit(scope, me, move || {
+                    core.join();
+                    let main =
+                        |ctx: &_| runner.watch_for_panic(|| main(ctx)).inspect_err(|_| runner.note_failure(None));
+                    runner.clone().run(|| live(engine, origin, false, main))
+                })
+            };
+            let (threads, engines) = (engines.iter().enumerate().map(start).collect(), engines.clone());
+            let break_down = move |verdict| engines.iter().for_each(|engine| engine.break_down(&verdict));
+            (baton.supervise(timeout.unwrap_or_default() + LONGEST_TIMER, break_down), join(threads))
+        });
+        Ok(Run { outcome: record.verdict.clone().map_or_else(|| world.results(endings), Err), record })
+    }
+}

@@ -1,0 +1,18 @@
+//! Deterministic simulations, as a program's own tests use them.
+
+pub mod planted;
+pub mod rules;
+pub mod threads;
+
+use dash::{Error, Result};
+
+/// An assertion that prints no backtrace.
+fn ensure(condition: bool, complaint: &str) -> Result<()> {
+    if condition { Ok(()) } else { Err(Error::other(complaint)) }
+}
+
+/// The seed that a failed exploration names.
+fn seed_in(report: &str) -> u64 {
+    let (_, rest) = report.split_once("DASH_SEED=").unwrap_or_else(|| panic!("no seed in: {report}"));
+    rest.split(' ').next().and_then(|seed| seed.parse().ok()).expect("a number")
+}
