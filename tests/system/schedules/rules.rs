@@ -73,7 +73,7 @@ fn waits_that_cannot_end_are_errors(_: &Lane) {
 
     let locks_in_opposite_orders = Simulation::new(1).explore(100, |_| {
         let locks = [thread::Mutex::new(()), thread::Mutex::new(())];
-        on_threads(2, |t| Ok(drop((locks[t].lock(), locks[1 - t].lock())))).map(drop)
+        on_threads(2, |t| Ok((locks[t].lock(), locks[1 - t].lock()).1.is_ok())).map(drop)
     });
     fails(locks_in_opposite_orders, ErrorKind::Timeout, &["deadlock", "thread 2 waits in Mutex::lock", file!()]);
 }
@@ -99,14 +99,18 @@ fn an_unseen_block_is_an_error(_: &Lane) {
     let (barrier, lock, flags) = (Barrier::new(2), Mutex::new(()), [AtomicBool::new(false), AtomicBool::new(false)]);
     let spin = |ctx: &Context| {
         flags[ctx.team().unit()].store(true, SeqCst);
-        while !flags[1 - ctx.team().unit()].load(SeqCst) {}
+        while !flags[1 - ctx.team().unit()].load(SeqCst) {
+            std::hint::spin_loop();
+        }
         Ok(())
     };
-    let programs: [(&(dyn Fn(&Context) -> Result<()> + Sync), _); 3] = [
-        (&|_| Ok(drop(barrier.wait())), "blocks"),
-        (&|ctx| lock.lock().map(|_held| ctx.barrier()).unwrap(), "blocks"),
-        (&spin, "spins"),
-    ];
+    let wait = |_: &Context| {
+        barrier.wait();
+        Ok(())
+    };
+    type Program<'a> = &'a (dyn Fn(&Context) -> Result<()> + Sync);
+    let programs: [(Program<'_>, _); 3] =
+        [(&wait, "blocks"), (&|ctx| lock.lock().map(|_held| ctx.barrier()).unwrap(), "blocks"), (&spin, "spins")];
     let check = |t: usize| {
         let says = [programs[t].1, "cannot see", "dash::thread"];
         Ok(fails(Simulation::new(2).explore(1, programs[t].0), ErrorKind::WrongThread, &says))

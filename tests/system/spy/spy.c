@@ -117,6 +117,11 @@ int MPI_Irecv(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI
     return WATCHED(PMPI_Irecv(buffer, count, type, from, tag, comm, request));
 }
 
+int MPI_Imrecv(void *buffer, int count, MPI_Datatype type, MPI_Message *message, MPI_Request *request) {
+    note(buffer);
+    return WATCHED(PMPI_Imrecv(buffer, count, type, message, request));
+}
+
 int MPI_Test(MPI_Request *request, int *done, MPI_Status *status) {
     return WATCHED(PMPI_Test(request, done, status));
 }
