@@ -31,30 +31,50 @@ pub(crate) fn activity(thread: u32) -> Activity {
     }
 }
 
-/// A core for threads that run one at a time. Waking a thread on another core costs ten times a switch on the same.
-#[derive(Clone, Copy)]
-pub(crate) struct SharedCore(#[cfg(target_os = "linux")] usize);
+/// A core for threads that run one at a time, until dropped. Waking a thread on another core costs ten times a switch
+/// on the same.
+pub(crate) struct SharedCore {
+    /// This thread's cores, and whether its policy was changed.
+    #[cfg(target_os = "linux")]
+    before: Option<(libc::cpu_set_t, bool)>,
+}
 
+#[cfg(not(target_os = "linux"))]
 impl SharedCore {
-    /// The one on which this thread runs now.
     pub fn here() -> Self {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the call takes nothing.
-        return SharedCore(unsafe { libc::sched_getcpu() } as usize);
-        #[cfg(not(target_os = "linux"))]
-        SharedCore()
+        SharedCore {}
     }
+}
 
-    /// Binds this thread, and those that it starts. A thread that it wakes then waits until this one sleeps.
-    pub fn join(self) {
-        #[cfg(target_os = "linux")]
-        if self.0 < libc::CPU_SETSIZE as usize {
-            // SAFETY: the set and the parameters are plain numbers. A kernel that refuses changes nothing.
-            unsafe {
-                let mut set = std::mem::zeroed();
-                libc::CPU_SET(self.0, &mut set);
-                libc::sched_setaffinity(0, size_of_val(&set), &raw const set);
-                libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+#[cfg(target_os = "linux")]
+impl SharedCore {
+    /// Binds this thread, and those that it starts, to its present core. One that is woken waits until its waker sleeps.
+    pub fn here() -> Self {
+        // SAFETY: the sets and the parameters are plain numbers. A kernel that refuses changes nothing.
+        unsafe {
+            let (mut before, mut one, core) = (std::mem::zeroed(), std::mem::zeroed(), libc::sched_getcpu());
+            let size = size_of::<libc::cpu_set_t>();
+            if !(0..libc::CPU_SETSIZE as _).contains(&core) || libc::sched_getaffinity(0, size, &raw mut before) != 0 {
+                return SharedCore { before: None };
+            }
+            libc::CPU_SET(core as usize, &mut one);
+            libc::sched_setaffinity(0, size, &raw const one);
+            let is_batch = libc::sched_getscheduler(0) == libc::SCHED_OTHER
+                && libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) == 0;
+            SharedCore { before: Some((before, is_batch)) }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for SharedCore {
+    fn drop(&mut self) {
+        let Some((cores, is_batch)) = &self.before else { return };
+        // SAFETY: as above.
+        unsafe {
+            libc::sched_setaffinity(0, size_of_val(cores), cores);
+            if *is_batch {
+                libc::sched_setscheduler(0, libc::SCHED_OTHER, &std::mem::zeroed());
             }
         }
     }

@@ -1,9 +1,11 @@
 //! A team's segment table: one slot for each 16-bit ID, read without a lock.
 #![allow(unsafe_code)]
 
+use std::sync::OnceLock;
+
 use crossbeam_epoch::{Atomic, Guard, Owned, Shared};
 
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Mutex, Relaxed};
+use crate::sync::{AcqRel, Acquire, Mutex};
 
 pub(crate) const SLOTS: usize = if cfg!(dash_loom) { 2 } else { 1 << 16 };
 
@@ -14,11 +16,16 @@ pub(crate) struct SegmentId {
     pub generation: u32,
 }
 
+const PAGE_SLOTS: usize = 256;
+
+/// An entry with its generation.
+type Slot<E> = Atomic<(u32, E)>;
+type Page<E> = Box<[Slot<E>]>;
+
 /// The epoch collector frees entries late, so an entry must own no memory and no ID.
 pub(crate) struct Table<E> {
-    slots: Box<[Atomic<(u32, E)>]>,
-    /// One past the highest slot ever filled.
-    used: AtomicUsize,
+    /// Each is made when one of its slots is first filled.
+    pages: Box<[OnceLock<Page<E>>]>,
     #[cfg(dash_loom)]
     collector: crossbeam_epoch::Collector,
 }
@@ -26,23 +33,22 @@ pub(crate) struct Table<E> {
 impl<E: Send + Sync + 'static> Table<E> {
     #[cfg(not(dash_loom))]
     pub fn new() -> Self {
-        let layout = std::alloc::Layout::array::<Atomic<(u32, E)>>(SLOTS).expect("half a megabyte");
-        // SAFETY: the layout is that of the slice, and an `Atomic` of zero bits is null. Unlike a loop of stores,
-        // zeroed memory commits no page until a slot on it is filled.
-        let slots = unsafe {
-            let base = std::alloc::alloc_zeroed(layout);
-            if base.is_null() {
-                std::alloc::handle_alloc_error(layout);
-            }
-            Box::from_raw(std::ptr::slice_from_raw_parts_mut(base.cast(), SLOTS))
-        };
-        Table { slots, used: AtomicUsize::new(0) }
+        Table { pages: (0..SLOTS.div_ceil(PAGE_SLOTS)).map(|_| OnceLock::new()).collect() }
     }
 
+    /// Loom would not see that a `OnceLock` orders the making of a page.
     #[cfg(dash_loom)]
     pub fn new() -> Self {
-        let slots = (0..SLOTS).map(|_| Atomic::null()).collect();
-        Table { slots, used: AtomicUsize::new(0), collector: crossbeam_epoch::Collector::new() }
+        Table { pages: [Self::new_page().into()].into(), collector: crossbeam_epoch::Collector::new() }
+    }
+
+    fn new_page() -> Page<E> {
+        (0..PAGE_SLOTS.min(SLOTS)).map(|_| Atomic::null()).collect()
+    }
+
+    fn slot(&self, id: SegmentId) -> Option<&Slot<E>> {
+        let index = usize::from(id.index);
+        self.pages.get(index / PAGE_SLOTS)?.get()?.get(index % PAGE_SLOTS)
     }
 
     fn pin(&self) -> Guard {
@@ -54,15 +60,15 @@ impl<E: Send + Sync + 'static> Table<E> {
 
     /// Only the holder of an ID inserts and removes it.
     pub fn insert(&self, id: SegmentId, entry: E) {
-        self.used.fetch_max(usize::from(id.index) + 1, Relaxed);
-        let guard = self.pin();
-        let old = self.slots[usize::from(id.index)].swap(Owned::new((id.generation, entry)), AcqRel, &guard);
+        let (index, guard) = (usize::from(id.index), self.pin());
+        let slot = &self.pages[index / PAGE_SLOTS].get_or_init(Self::new_page)[index % PAGE_SLOTS];
+        let old = slot.swap(Owned::new((id.generation, entry)), AcqRel, &guard);
         Self::retire(old, &guard);
     }
 
     /// Leaves a later generation in place.
     pub fn remove(&self, id: SegmentId) {
-        let (slot, guard) = (&self.slots[usize::from(id.index)], self.pin());
+        let (Some(slot), guard) = (self.slot(id), self.pin()) else { return };
         let entry = slot.load(Acquire, &guard);
         // SAFETY: the guard keeps the entry alive.
         if unsafe { entry.as_ref() }.is_some_and(|(generation, _)| *generation == id.generation)
@@ -83,14 +89,14 @@ impl<E: Send + Sync + 'static> Table<E> {
     pub fn look_up<R>(&self, id: SegmentId, read: impl FnOnce(&E) -> R) -> Option<R> {
         let guard = self.pin();
         // SAFETY: the guard keeps the entry alive.
-        let (generation, entry) = unsafe { self.slots.get(usize::from(id.index))?.load(Acquire, &guard).as_ref() }?;
+        let (generation, entry) = unsafe { self.slot(id)?.load(Acquire, &guard).as_ref() }?;
         (*generation == id.generation).then(|| read(entry))
     }
 }
 
 impl<E> Drop for Table<E> {
     fn drop(&mut self) {
-        for slot in &mut self.slots[..self.used.load(Relaxed)] {
+        for slot in self.pages.iter_mut().filter_map(OnceLock::get_mut).flatten() {
             // SAFETY: `&mut self` rules out readers.
             drop(unsafe { std::mem::replace(slot, Atomic::null()).try_into_owned() });
         }

@@ -50,12 +50,11 @@ impl Simulation {
             };
             baton.at_step(step, Box::new(kill));
         }
-        let core = SharedCore::here();
+        let _core = SharedCore::here();
         let (record, endings) = std::thread::scope(|scope| {
             let start = |(me, engine)| {
                 let runner = baton.enlist(Some(me), 0);
                 spawn_unit(scope, me, move || {
-                    core.join();
                     let main =
                         |ctx: &_| runner.watch_for_panic(|| main(ctx)).inspect_err(|_| runner.note_failure(None));
                     runner.clone().run(|| live(engine, origin, false, main))

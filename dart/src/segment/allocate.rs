@@ -1,7 +1,7 @@
 //! Collective allocation: a local allocation, and one exchange of offsets in which the first unit hands out the ID.
 
 use std::future::poll_fn;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
@@ -189,17 +189,11 @@ impl Allocation {
         let (team, site) = (&self.stream.team, &self.stream.engine().site);
         let part = |(offer, owner): (&Offer, usize)| {
             let near = site.map(owner, offer.offset, offer.len * self.element_size);
-            Part { near, len: offer.len, owner, skip: 0, address: offer.address }
+            Part { near, len: offer.len, direct_len: 0, owner, skip: 0, address: offer.address }
         };
         let segment = SegmentId { index: offers[0].index, generation: offers[0].generation };
-        Reach {
-            team: team.clone(),
-            key: self.stream.key.clone(),
-            target: Target { team: Some(team.members().id), segment },
-            element_size: self.element_size,
-            parts: offers.iter().zip(team.members().world_units()).map(part).collect(),
-            hold: OnceLock::new(),
-            is_scheduled: team.is_deterministic(),
-        }
+        let (target, parts) =
+            (Target { team: Some(team.members().id), segment }, offers.iter().zip(team.members().world_units()));
+        Reach::new(team, self.stream.key.clone(), target, self.element_size, parts.map(part).collect())
     }
 }

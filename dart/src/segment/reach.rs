@@ -1,4 +1,5 @@
 //! A segment's parts as this unit reaches them, resolved once.
+#![allow(unsafe_code)]
 
 use std::sync::{Arc, OnceLock};
 
@@ -28,6 +29,9 @@ pub(super) struct Part {
     pub near: Option<Span>,
     /// In elements.
     pub len: usize,
+    /// Calls on one element go straight to the memory below this offset: `len`, or 0 if the part is far or a scheduler
+    /// must come first. [`Reach::new`] sets it.
+    pub direct_len: usize,
     /// In the world team.
     pub owner: usize,
     /// Bytes of the owner's block that lie before the part.
@@ -55,11 +59,28 @@ pub(super) struct Reach {
     pub parts: Box<[Part]>,
     /// Unset where phases keep the parts alive, and where the owner checks each request.
     pub hold: OnceLock<Hold>,
-    /// The engine has a scheduler. Near calls are too short to go and ask it.
-    pub is_scheduled: bool,
+    /// The engine has a scheduler.
+    is_scheduled: bool,
 }
 
 impl Reach {
+    pub fn new(team: &Team, key: StreamKey, target: Target, element_size: usize, mut parts: Box<[Part]>) -> Self {
+        let is_scheduled = team.is_deterministic();
+        parts
+            .iter_mut()
+            .for_each(|part| part.direct_len = if part.near.is_none() || is_scheduled { 0 } else { part.len });
+        Reach { team: team.clone(), key, target, element_size, parts, hold: OnceLock::new(), is_scheduled }
+    }
+
+    /// The memory of one element, if nothing stands in the way. Otherwise the caller makes its step, and resolves it.
+    #[inline(always)]
+    pub fn direct(&self, unit: usize, offset: usize, size: usize) -> Option<Span> {
+        let part = self.parts.get(unit).filter(|part| offset < part.direct_len)?;
+        // SAFETY: only a near part has a `direct_len`.
+        let near = unsafe { part.near.unwrap_unchecked() };
+        Some(Span::new(near.base().wrapping_add(offset * size), size))
+    }
+
     /// Comes before each one-sided call that only reads.
     #[inline(always)]
     #[track_caller]

@@ -61,25 +61,35 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
-        // While nobody writes, no order can change what a near get returns.
-        if !PLAIN {
-            self.reach.step("get")?;
-        }
-        let (piece, mut value) = (Piece { unit, offset, len: 1 }, T::zeroed());
-        let Some(span) = self.reach.resolve(piece, size_of::<T>())? else { return self.get_far(unit, offset) };
+        let Some(span) = self.reach.direct(unit, offset, size_of::<T>()) else { return self.get_slowly(unit, offset) };
         // SAFETY: the span was just resolved, for one element.
+        Ok(unsafe { Self::element(span) })
+    }
+
+    /// # Safety
+    /// `span` is one element of this reach.
+    #[inline(always)]
+    unsafe fn element(span: Span) -> T {
+        let mut value = T::zeroed();
+        // SAFETY: the caller's promise.
         unsafe { Self::copy(span, bytemuck::bytes_of_mut(&mut value)) };
-        Ok(value)
+        value
     }
 
     #[inline(never)]
     #[track_caller]
-    fn get_far(&self, unit: usize, offset: usize) -> Result<T> {
+    fn get_slowly(&self, unit: usize, offset: usize) -> Result<T> {
+        let near = self.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?;
+        // While nobody writes, no order can change what a near get returns.
+        if !PLAIN || near.is_none() {
+            self.reach.step("get")?;
+        }
+        if let Some(span) = near {
+            // SAFETY: the span was just resolved, for one element.
+            return Ok(unsafe { Self::element(span) });
+        }
         let (reach, part, mut value) = (&self.reach, &self.reach.parts[unit], [T::zeroed()]);
         let engine = reach.team.engine();
-        if PLAIN {
-            reach.step("get")?;
-        }
         // One small element needs no batch.
         if size_of::<T>() <= 256 && engine.site.settings.rma != Some(true) {
             let extent = Some(Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()));

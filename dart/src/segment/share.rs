@@ -58,11 +58,9 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn put(&self, unit: usize, offset: usize, value: T) -> Result<()> {
-        let piece = Piece { unit, offset, len: 1 };
-        let Some(span) = self.0.reach.resolve(piece, size_of::<T>())? else {
-            return self.put_pieces([piece], &[value]);
+        let Some(span) = self.0.reach.direct(unit, offset, size_of::<T>()) else {
+            return self.put_pieces([Piece { unit, offset, len: 1 }], &[value]);
         };
-        self.0.reach.step_to_write("put")?;
         fence(Release);
         // SAFETY: the span is one element, and all accesses are atomic words of this width.
         unsafe { span.store_words(word_width::<T>(), bytes_of(&value)) };
@@ -161,16 +159,32 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     fn act(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        match self.0.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
+        match self.0.reach.direct(unit, offset, size_of::<T>()) {
             // SAFETY: the span is one element of one word, and all accesses are atomic at that width.
             Some(span) => Ok(T::from_word(unsafe { word::apply(span, action) })),
-            None => self.act_far(unit, offset, action),
+            None => self.act_slowly(unit, offset, action),
         }
     }
 
     #[inline(never)]
     #[track_caller]
-    fn act_far(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
+    fn act_slowly(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
+        match action {
+            Action::Load => self.0.reach.step("load"),
+            Action::Update(_, Op::Add, _) => self.0.reach.step_to_write("fetch_add"),
+            Action::Update(_, Op::Replace, _) => self.0.reach.step_to_write("store"),
+            Action::Update(..) => self.0.reach.step_to_write("fetch"),
+            Action::CompareExchange { .. } => self.0.reach.step_to_write("compare_exchange"),
+        }?;
+        self.act_after_step(unit, offset, action)
+    }
+
+    #[track_caller]
+    fn act_after_step(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
+        if let Some(span) = self.0.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
+            // SAFETY: as in `act`.
+            return Ok(T::from_word(unsafe { word::apply(span, action) }));
+        }
         let (reach, part) = (&self.0.reach, &self.0.reach.parts[unit]);
         let (wait, extent) = (
             reach.wait(Origin::here("atomic"), Reliance::Service),
@@ -191,7 +205,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn load(&self, unit: usize, offset: usize) -> Result<T> {
-        self.0.reach.step("load")?;
         self.act(unit, offset, Action::Load)
     }
 
@@ -200,7 +213,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub fn fetch(&self, unit: usize, offset: usize, op: Op, value: T) -> Result<T> {
         self.check(op)?;
-        self.0.reach.step_to_write(name_of_fetch(op))?;
         self.act(unit, offset, Action::Update(T::CLASS, op, value.to_word()))
     }
 
@@ -214,7 +226,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
         current: T,
         new: T,
     ) -> Result<std::result::Result<T, T>> {
-        self.0.reach.step_to_write("compare_exchange")?;
         let old = self.act(unit, offset, Action::CompareExchange { current: current.to_word(), new: new.to_word() })?;
         Ok(if old.to_word() == current.to_word() { Ok(old) } else { Err(old) })
     }
@@ -262,7 +273,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_update(
         &self,
         origin: Origin,
@@ -327,7 +338,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
                 }
             } else if !is_far || writes.is_some() || engine.clock.now() >= next_look {
                 engine.step(wait.origin, Some(&reach.key.id))?;
-                let value = self.act(unit, offset, Action::Load)?;
+                let value = self.act_after_step(unit, offset, Action::Load)?;
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
@@ -338,15 +349,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
             }
             watch.poll(waker, || None, |_| Outlook::Clear).map_err(|error| error.at(wait))
         })
-    }
-}
-
-#[inline(always)]
-fn name_of_fetch(op: Op) -> &'static str {
-    match op {
-        Op::Add => "fetch_add",
-        Op::Replace => "swap",
-        _ => "fetch_op",
     }
 }
 

@@ -64,7 +64,7 @@ impl<T: Pod> SharedSegment<T> {
         let (engine, _) = (team.engine(), with_type::<T>(&[]));
         engine.admit(None)?;
         let (segment, block) = engine.segments.allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
-        let part = Part { near: Some(block.span), len, owner: engine.site.me, skip: 0, address: 0 };
+        let part = Part { near: Some(block.span), len, direct_len: 0, owner: engine.site.me, skip: 0, address: 0 };
         let (id, target) = (local_id(engine.site.me), Target { team: None, segment });
         let name = Some(Name::of_local(team, segment.index));
         Ok(SharedSegment { name, ..Self::of_part(team, id, target, part, Some(Hold::Local(block))) })
@@ -94,7 +94,14 @@ impl<T: Pod> SharedSegment<T> {
                     (None, decode::<Placement>(&ask(engine, wait, owner, target, Verb::Describe, (None, 1))?)?, None)
                 }
             };
-            let whole = Part { near, len: placement.bytes as usize / size_of::<T>(), owner, skip: 0, address: 0 };
+            let whole = Part {
+                near,
+                len: placement.bytes as usize / size_of::<T>(),
+                direct_len: 0,
+                owner,
+                skip: 0,
+                address: 0,
+            };
             (local_id(owner), target, whole, placement.element_size as usize, hold)
         } else {
             let handle = team.0.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
@@ -112,9 +119,8 @@ impl<T: Pod> SharedSegment<T> {
 
     fn of_part(team: &Team, id: AllocId, target: Target, part: Part, hold: Option<Hold>) -> Self {
         let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
-        let hold = hold.map_or_else(OnceLock::new, OnceLock::from);
-        let (parts, is_scheduled) = ([part].into(), team.is_deterministic());
-        let reach = Reach { team: team.clone(), key, target, element_size: size_of::<T>(), parts, hold, is_scheduled };
+        let mut reach = Reach::new(team, key, target, size_of::<T>(), [part].into());
+        reach.hold = hold.map_or_else(OnceLock::new, OnceLock::from);
         SharedSegment { reach: Arc::new(reach), tracker: Arc::default(), name: None, element: PhantomData }
     }
 
