@@ -13,7 +13,7 @@ pub const CASES: &[Case] = &[
     case!(reductions_start_in_any_order, units = [1, 3]),
     case!(searches_start_in_any_order, units = [1, 3]),
     case!(a_barrier_is_pending_until_all_arrive, units = [3]),
-    case!(futures_are_woken, units = [1, 2, 3]),
+    case!(futures_are_woken, units = [1, 2, 3], scheduled = [InProcess, InProcessNodes]),
     case!(dropped_handles_still_take_part, units = [3]),
     case!(a_mismatch_reaches_the_handles, units = [2]),
     case!(an_operation_may_wait_for_a_get, units = [2, 3]),

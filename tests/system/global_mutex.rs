@@ -7,7 +7,12 @@ use crate::support::{fails_everywhere, on_threads, pause};
 
 pub const CASES: &[Case] = &[
     case!(guards_a_plain_counter, units = [3]),
-    case!(lives_on_any_unit_and_queues_its_waiters, units = [3], hosts = ["1,1,1"]),
+    case!(
+        lives_on_any_unit_and_queues_its_waiters,
+        units = [3],
+        hosts = ["1,1,1"],
+        scheduled = [InProcess, InProcessNodes]
+    ),
     case!(a_greedy_unit_starves_nobody, units = [3], scheduled = [InProcess, InProcessNodes]),
 ];
 

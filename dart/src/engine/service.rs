@@ -7,6 +7,7 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Engine;
@@ -14,9 +15,9 @@ use super::rhythm::Rhythm;
 use super::watchdog::TICK;
 use crate::base::error::{Error, Result, error};
 use crate::machine::cores;
+use crate::scheduler::baton::Runner;
 use crate::sync::bell::Bell;
 use crate::sync::{Acquire, AtomicBool, Relaxed, Release, SeqCst, fence};
-use crate::thread::{JoinHandle, spawn_service};
 
 /// From this length, the thread is woken for work that it is left.
 const LONG_NAP: Duration = Duration::from_micros(250);
@@ -143,18 +144,32 @@ pub(super) fn panicked(payload: &(dyn Any + Send)) -> Error {
 }
 
 /// Stops the thread on drop.
-pub(crate) struct Service(Arc<Engine>, Option<JoinHandle<()>>);
+pub(crate) struct Service(Arc<Engine>, Option<Thread>);
+
+enum Thread {
+    Free(JoinHandle<()>),
+    Scheduled(Runner),
+}
 
 impl Service {
     pub fn start(engine: &Arc<Engine>) -> Result<Self> {
         let shared = engine.clone();
         let serve = move || {
-            cores::ask_for_prompt_wake_ups();
             while let Err(panic) = catch_unwind(AssertUnwindSafe(|| shared.serve())) {
                 shared.break_down(&panicked(&*panic));
             }
         };
-        let thread = (!engine.is_single_threaded() && !engine.is_in_model()).then(|| spawn_service(serve));
+        let start = || match Runner::current().filter(|_| engine.scheduler.is_some()) {
+            Some(me) => me.baton.start_service(Box::new(serve)).map(Thread::Scheduled),
+            None => {
+                let promptly = move || {
+                    cores::ask_for_prompt_wake_ups();
+                    serve();
+                };
+                std::thread::Builder::new().name("dash-service".into()).spawn(promptly).map(Thread::Free)
+            }
+        };
+        let thread = (!engine.is_single_threaded() && !engine.is_in_model()).then(start);
         let thread = thread.transpose().map_err(|cause| {
             error!(Transport, "cannot start the service thread: {}", crate::memory::ulimit::explain(&cause))
         })?;
@@ -165,8 +180,10 @@ impl Service {
 impl Drop for Service {
     fn drop(&mut self) {
         self.0.stop_service();
-        if let Some(thread) = self.1.take() {
-            let _ = thread.join();
+        match self.1.take() {
+            Some(Thread::Free(thread)) => drop(thread.join()),
+            Some(Thread::Scheduled(thread)) => Runner::current().into_iter().for_each(|me| me.join(&thread)),
+            None => (),
         }
     }
 }

@@ -31,6 +31,33 @@ pub(crate) fn activity(thread: u32) -> Activity {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Core(#[cfg(target_os = "linux")] usize);
+
+impl Core {
+    /// The one on which this thread runs now.
+    pub fn here() -> Self {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the call takes nothing.
+        return Core(unsafe { libc::sched_getcpu() } as usize);
+        #[cfg(not(target_os = "linux"))]
+        Core()
+    }
+
+    /// Binds this thread, and those that it starts.
+    pub fn bind(self) {
+        #[cfg(target_os = "linux")]
+        if self.0 < libc::CPU_SETSIZE as usize {
+            // SAFETY: the set is plain numbers, and has room for the core. A kernel that refuses changes nothing.
+            unsafe {
+                let mut set = std::mem::zeroed();
+                libc::CPU_SET(self.0, &mut set);
+                libc::sched_setaffinity(0, size_of_val(&set), &raw const set);
+            }
+        }
+    }
+}
+
 /// A core for threads that run one at a time, until dropped. Waking a thread on another core costs ten times a switch
 /// on the same.
 pub(crate) struct SharedCore {
@@ -52,13 +79,11 @@ impl SharedCore {
     pub fn here() -> Self {
         // SAFETY: the sets and the parameters are plain numbers. A kernel that refuses changes nothing.
         unsafe {
-            let (mut before, mut one, core) = (std::mem::zeroed(), std::mem::zeroed(), libc::sched_getcpu());
-            let size = size_of::<libc::cpu_set_t>();
-            if !(0..libc::CPU_SETSIZE as _).contains(&core) || libc::sched_getaffinity(0, size, &raw mut before) != 0 {
+            let mut before = std::mem::zeroed();
+            if libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &raw mut before) != 0 {
                 return SharedCore { before: None };
             }
-            libc::CPU_SET(core as usize, &mut one);
-            libc::sched_setaffinity(0, size, &raw const one);
+            Core::here().bind();
             let is_batch = libc::sched_getscheduler(0) == libc::SCHED_OTHER
                 && libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) == 0;
             SharedCore { before: Some((before, is_batch)) }

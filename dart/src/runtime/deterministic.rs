@@ -53,7 +53,7 @@ impl Simulation {
         let _core = SharedCore::here();
         let (record, endings) = std::thread::scope(|scope| {
             let start = |(me, engine)| {
-                let runner = baton.enlist(Some(me), 0);
+                let runner = baton.enlist(me);
                 spawn_unit(scope, me, move || {
                     let main =
                         |ctx: &_| runner.watch_for_panic(|| main(ctx)).inspect_err(|_| runner.note_failure(None));

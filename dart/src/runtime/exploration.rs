@@ -85,10 +85,10 @@ impl Simulation {
         if schedules == 0 {
             return Err(error!(InvalidArgument, "an exploration of 0 schedules would check nothing. Ask for more."));
         }
-        let (replay, mut steps) = (seed_to_replay()?, FIRST_STEPS);
+        let (plan, replay, mut steps) = (self.clone().with_environment()?, seed_to_replay()?, FIRST_STEPS);
         for index in 0..if replay.is_some() { 1 } else { schedules } {
             let seed = replay.unwrap_or_else(|| seed_for(self.first_index().wrapping_add(index), steps));
-            let run = self.run_schedule(seed, origin, main)?;
+            let run = plan.run_schedule(seed, origin, main)?;
             run.outcome.and_then(&check).map_err(|error| run.record.report(&error))?;
             steps = if index == 0 { run.record.steps } else { (3 * steps + run.record.steps) / 4 };
         }

@@ -7,6 +7,7 @@ use super::builder::Builder;
 use super::life::live;
 use super::world::World;
 use crate::base::error::{Error, Result};
+use crate::base::notice::notice;
 use crate::base::settings::Settings;
 use crate::stream::context::Context;
 use crate::waiting::wait::Origin;
@@ -38,6 +39,7 @@ pub struct Simulation {
     pub(super) shuffle: Option<u64>,
     pub(super) kills: Vec<(usize, u64)>,
     pub(super) settings: Settings,
+    pub(super) has_read_environment: bool,
     pub(super) seed: Option<u64>,
     pub(super) deaths: usize,
     pub(super) step_limit: u64,
@@ -46,8 +48,18 @@ pub struct Simulation {
 impl Simulation {
     /// So many units, on one node.
     pub fn new(units: usize) -> Self {
-        let (shuffle, kills, settings, seed) = Default::default();
-        Simulation { units, nodes: 1, shuffle, kills, settings, seed, deaths: 0, step_limit: 2_000_000 }
+        let (shuffle, kills, settings, has_read_environment, seed) = Default::default();
+        Simulation {
+            units,
+            nodes: 1,
+            shuffle,
+            kills,
+            settings,
+            has_read_environment,
+            seed,
+            deaths: 0,
+            step_limit: 2_000_000,
+        }
     }
 
     /// Deals the units out, in blocks, to so many nodes, which share no memory.
@@ -115,6 +127,17 @@ impl Simulation {
         let endings =
             std::thread::scope(|s| join(Vec::from_iter((0..self.units).map(|me| spawn_unit(s, me, move || unit(me))))));
         world.results(endings)
+    }
+
+    /// Fills in the `DASH_*` variables, which an exploration does only once.
+    pub(super) fn with_environment(self) -> Result<Self> {
+        if self.has_read_environment {
+            return Ok(self);
+        }
+        let (settings, warnings) = self.settings.with_environment()?;
+        static WARNED: std::sync::Once = std::sync::Once::new();
+        WARNED.call_once(|| warnings.iter().for_each(notice));
+        Ok(Simulation { settings, has_read_environment: true, ..self })
     }
 
     /// What `run` does where there is no MPI: one unit, on the calling thread.

@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicU64;
 use super::life::Ending;
 use super::simulation::Simulation;
 use crate::base::error::{Error, Result, error};
-use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
@@ -48,14 +47,12 @@ impl<'a> World<'a> {
                 "`deaths` needs a seed. Call `deterministic` and `run`, or `explore`."
             ));
         }
-        let (mut settings, warnings) = plan.settings.with_environment()?;
+        let mut settings = plan.clone().with_environment()?.settings;
         if scheduler.is_some() {
             // No scheduler sees the pool's threads.
             (settings.threads, settings.service_core) = (Some(1), Some(false));
         }
         crate::memory::ulimit::survive_file_size_limit();
-        static WARNED: std::sync::Once = std::sync::Once::new();
-        WARNED.call_once(|| warnings.iter().for_each(notice));
         static MACHINE: std::sync::OnceLock<(u64, (usize, usize))> = std::sync::OnceLock::new();
         let (memory_bytes, cores) = *MACHINE.get_or_init(|| (memory_limit(), cores::available()));
         let heaps = (0..units).map(|_| Arc::new(Arenas::new(None))).collect();

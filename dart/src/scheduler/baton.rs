@@ -31,7 +31,7 @@ impl Turn {
         self.1.notify_one();
     }
 
-    fn take(&self) {
+    pub fn take(&self) {
         let given = self.1.wait_while(self.0.lock().expect("nothing panics under it"), |given| !*given);
         *given.expect("nothing panics under it") = false;
     }
@@ -54,7 +54,7 @@ pub(crate) struct Runner {
 }
 
 /// Ends its thread's part in the run.
-struct Finish(Runner);
+pub(super) struct Finish(Runner);
 
 thread_local! {
     /// It has no destructor, so that those of the program's thread-locals still find it.
@@ -82,12 +82,17 @@ impl Baton {
         self.epoch + self.elapsed()
     }
 
-    /// Makes room for a thread that is about to start: one of the program's on `unit`, or else a service thread.
-    pub fn enlist(self: &Arc<Self>, unit: Option<usize>, scope: usize) -> Runner {
+    /// Makes room for a thread of the program's that is about to start.
+    pub fn enlist(self: &Arc<Self>, unit: usize) -> Runner {
+        self.enlist_with(Some(unit), 0, Arc::default())
+    }
+
+    /// A service thread has no `unit`.
+    pub(super) fn enlist_with(self: &Arc<Self>, unit: Option<usize>, scope: usize, turn: Arc<Turn>) -> Runner {
         let mut stage = self.stage.lock();
         let number = |unit| stage.threads.iter().rev().find_map(|it| it.who.filter(|who| who.unit == unit));
         let who = unit.map(|unit| Who { unit, thread: number(unit).map_or(0, |last| last.thread + 1) });
-        let (place, rank, turn) = (stage.threads.len(), stage.strategy.new_rank(), Arc::default());
+        let (place, rank) = (stage.threads.len(), stage.strategy.new_rank());
         stage.threads.push(Thread { who, scope, status: Status::Ready, rank, turn, last_step: None, system_id: 0 });
         stage.live.push(place);
         Runner { baton: self.clone(), place }
@@ -135,21 +140,23 @@ impl Runner {
     /// For a thread that this one is about to start.
     pub fn child(&self, scope: usize) -> Runner {
         let unit = self.baton.stage.lock().threads[self.place].who.map(|who| who.unit);
-        self.baton.enlist(unit, scope)
+        self.baton.enlist_with(unit, scope, Arc::default())
     }
 
     /// The new thread's whole life.
     pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
-        FINISH.set(Some(Finish(self.clone())));
-        ME.set(ManuallyDrop::new(Some(self.clone())));
-        set_current(Some(self.baton.clone()));
-        let turn = {
-            let thread = &mut self.baton.stage.lock().threads[self.place];
-            thread.system_id = threads::own_id();
-            thread.turn.clone()
-        };
+        FINISH.set(Some(self.begin()));
+        let turn = self.baton.stage.lock().threads[self.place].turn.clone();
         turn.take();
         self.watch_for_panic(work)
+    }
+
+    /// Makes this the runner of the calling thread.
+    pub(super) fn begin(&self) -> Finish {
+        ME.set(ManuallyDrop::new(Some(self.clone())));
+        set_current(Some(self.baton.clone()));
+        self.baton.stage.lock().threads[self.place].system_id = threads::own_id();
+        Finish(self.clone())
     }
 
     /// For a thread that could not be started.
@@ -249,10 +256,6 @@ impl Runner {
             self.baton.note(step);
             self.wait_for_threads(are_done);
         }
-    }
-
-    pub fn is_service(&self) -> bool {
-        self.baton.stage.lock().threads[self.place].who.is_none()
     }
 
     pub fn is_finished(&self) -> bool {

@@ -7,6 +7,7 @@
 pub(crate) mod baton;
 #[cfg(loom)]
 pub(crate) mod model;
+mod spares;
 mod stage;
 pub(crate) mod strategy;
 pub(crate) mod supervisor;

@@ -30,7 +30,6 @@ use std::time::{Duration, Instant};
 
 pub use channel::{IntoIter, Receiver, Sender, channel};
 pub use mutex::{Mutex, MutexGuard};
-pub(crate) use spawn::spawn_service;
 pub use spawn::{JoinHandle, Scope, ScopedJoinHandle, scope, spawn};
 
 use crate::scheduler::baton::Runner;

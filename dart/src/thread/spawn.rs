@@ -58,13 +58,6 @@ where
     JoinHandle { inner: child.started(Builder::new().spawn(child.wrap(work))), child }
 }
 
-/// Starts a unit's service thread.
-pub(crate) fn spawn_service(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    let child = Child(Runner::current().map(|me| me.baton.enlist(None, 0)));
-    let inner = Builder::new().name("dash-service".into()).spawn(child.wrap(work)).inspect_err(|_| child.withdraw())?;
-    Ok(JoinHandle { inner, child })
-}
-
 /// A new thread's part in its parent's simulation, if there is one.
 struct Child(Option<Runner>);
 
@@ -82,20 +75,14 @@ impl Child {
     }
 
     fn started<H>(&self, handle: std::io::Result<H>) -> H {
-        handle.inspect_err(|_| self.withdraw()).expect("cannot start a thread")
-    }
-
-    fn withdraw(&self) {
-        self.0.iter().for_each(Runner::withdraw);
+        handle.inspect_err(|_| self.0.iter().for_each(Runner::withdraw)).expect("cannot start a thread")
     }
 
     fn await_end(&self, step: Step) {
         if let Some(child) = &self.0
             && let Ok(Some(me)) = child.baton.runner(&step)
         {
-            if !child.is_service() {
-                child.baton.note(step);
-            }
+            child.baton.note(step);
             me.join(child);
         }
     }
