@@ -52,7 +52,8 @@ pub fn user_namespaces(_: &Lane) -> std::result::Result<(), String> {
 fn separate_user_namespaces_are_named(lane: &Lane) {
     let job = through_shell(lane, "exec unshare --map-current-user $0", "start_up::use_an_array").ranks(2);
     // The MPIs' own shared memory does not cross user namespaces either.
-    let outcome = job.env("OMPI_MCA_btl", "tcp,self").env("UCX_TLS", "tcp,self").run();
+    let outcome =
+        job.env("OMPI_MCA_btl", "tcp,self").env("UCX_TLS", "tcp,self").env("MPIR_CVAR_CH4_CMA_ENABLE", "0").run();
     outcome.assert_success().assert_stderr("unit 1 runs in another user namespace").assert_stderr("one container");
 }
 

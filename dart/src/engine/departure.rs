@@ -17,7 +17,11 @@ impl Engine {
     /// The cause to announce for a failure in `team`. After a death it is that death, which the others can recover from.
     pub fn failure_in(&self, team: &Members, mishap: Mishap) -> Error {
         let death = self.admit(Some(team)).err().filter(|error| error.kind() == ErrorKind::PeerDied);
-        death.unwrap_or_else(|| self.own_failure(mishap))
+        // Another unit's word of the death can overtake the transport's.
+        let is_of_member = |error: &Error| error.unit().is_some_and(|unit| team.unit_of(unit).is_some());
+        let hearsay =
+            || mishap.inner.clone().filter(|error| error.kind() == ErrorKind::PeerDied && is_of_member(error));
+        death.or_else(hearsay).unwrap_or_else(|| self.own_failure(mishap))
     }
 
     /// The runtime cannot go on: calls on this unit return `error`, and the others learn of it.

@@ -38,7 +38,8 @@ fn with_delays_and_reordering(_: &Lane) {
 
 /// No survivor gets a wrong result, all learn of the death, and they can go on without the dead unit.
 fn with_a_killed_unit(_: &Lane) {
-    for_each_seed(0..100, |seed, rng| {
+    // With the last two, a unit hears of the death from another before it does from the transport.
+    for_each_seed((0..100).chain([2662, 2805]), |seed, rng| {
         let units = rng.usize(2..=5);
         let (victim, after) = (rng.usize(..units), rng.u64(..100));
         let survivors = simulation(units, rng).kill(victim, after).run(|ctx| {
@@ -80,12 +81,12 @@ fn simulation(units: usize, rng: &mut Rng) -> Simulation {
     if rng.u8(..8) == 0 { simulation } else { scheduled(simulation, rng.u64(..)) }
 }
 
-fn for_each_seed(default: Range<u64>, test: impl Fn(u64, &mut Rng) -> Result<()> + Sync) {
+fn for_each_seed(default: impl Iterator<Item = u64>, test: impl Fn(u64, &mut Rng) -> Result<()> + Sync) {
     const AT_ONCE: usize = 4;
     let chosen = std::env::var("TEST_SEEDS").map(|text| parse(&text).expect("TEST_SEEDS is like 7 or 0..100"));
-    let seeds = chosen.unwrap_or(default);
+    let seeds: Vec<_> = chosen.map_or_else(|_| default.collect(), Vec::from_iter);
     let run_share = |first| {
-        seeds.clone().skip(first).step_by(AT_ONCE).try_for_each(|seed| {
+        seeds.iter().copied().skip(first).step_by(AT_ONCE).try_for_each(|seed| {
             let _replay = Replay(seed);
             test(seed, &mut Rng::with_seed(seed).fork()).map_err(|error| panic!("{error}"))
         })
