@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::arenas::Arenas;
 use super::table::SegmentId;
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release};
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 const ENTRY_WORDS: usize = 4;
 /// The directory's share of the control area, from offset 0.
@@ -42,8 +42,9 @@ impl<'a> Entry<'a> {
         self.0[0].store(u64::from(generation) << 32, Release);
     }
 
+    /// It orders nothing: the block is only reused after `is_free`.
     pub fn close(&self) {
-        self.0[0].fetch_and(PINS, AcqRel);
+        self.0[0].fetch_and(PINS, Relaxed);
     }
 
     pub fn is_free(&self) -> bool {
@@ -52,7 +53,7 @@ impl<'a> Entry<'a> {
 
     fn pin(&self, generation: u32) -> Option<Placement> {
         let is_live = |state: u64| generation != 0 && state >> 32 == u64::from(generation) && state & PINS != PINS;
-        self.0[0].fetch_update(AcqRel, Acquire, |state| is_live(state).then_some(state + 1)).ok()?;
+        self.0[0].fetch_update(Acquire, Relaxed, |state| is_live(state).then_some(state + 1)).ok()?;
         let [offset, bytes, element_size] = [1, 2, 3].map(|word| self.0[word].load(Relaxed));
         Some(Placement { offset, bytes, element_size })
     }
@@ -107,5 +108,29 @@ fn loom_a_pinned_block_is_not_reused() {
             Entry(&shared.0).open(2, placed(2));
         }
         visitor.join().unwrap();
+    });
+}
+
+#[cfg(all(test, dash_loom))]
+#[test]
+fn loom_a_pin_sees_the_block_as_it_was_opened() {
+    crate::sync::model(3, || {
+        let placement = Placement { offset: 7, bytes: 8, element_size: 1 };
+        let shared = Arc::new(([0; ENTRY_WORDS].map(AtomicU64::new), crate::sync::Plain::new(0)));
+        let owner = loom::thread::spawn({
+            let shared = shared.clone();
+            move || {
+                shared.1.set(1);
+                Entry(&shared.0).open(1, placement);
+            }
+        });
+        let seen = loop {
+            match Entry(&shared.0).pin(1) {
+                Some(seen) => break seen,
+                None => loom::thread::yield_now(),
+            }
+        };
+        assert_eq!((seen, shared.1.get()), (placement, 1));
+        owner.join().unwrap();
     });
 }

@@ -146,9 +146,10 @@ fn loom_a_frame_is_overwritten_only_after_it_was_read() {
                 assert!(Ring::new(&shared.0).pop(&mut Vec::new()).is_some());
             }
         });
-        if push() {
-            shared.1.set(2);
+        while !push() {
+            loom::thread::yield_now();
         }
+        shared.1.set(2);
         reader.join().unwrap();
     });
 }
