@@ -6,9 +6,11 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::fs::File;
 use std::io::{Read, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
 
 /// The way to the launcher. It must be found before `MPI_Finalize` starts to close things.
 pub(crate) struct SignOff {
@@ -16,6 +18,8 @@ pub(crate) struct SignOff {
     hydra: Option<(RawFd, File)>,
     /// Under Open MPI's: its directory on this node, whose lock makes the ranks sign off one by one.
     turnstile: Option<File>,
+    /// What MPI talks to in the launcher's place, once it is cut off. It stays open for MPI's exit handlers.
+    stand_in: OnceLock<ManuallyDrop<UnixStream>>,
 }
 
 fn duplicate(fd: RawFd) -> Option<File> {
@@ -35,6 +39,7 @@ impl SignOff {
         SignOff {
             hydra: fd.and_then(|fd| Some((fd, duplicate(fd).filter(|file| socket_id(file).is_some())?))),
             turnstile: std::env::var_os("PMIX_SERVER_TMPDIR").and_then(|path| File::open(path).ok()),
+            stand_in: OnceLock::new(),
         }
     }
 
@@ -47,14 +52,18 @@ impl SignOff {
         {
             // SAFETY: the descriptor is still MPI's socket, and it stays open for MPI.
             unsafe { libc::dup2(dead_end.as_raw_fd(), *fd) };
-            std::mem::forget(other_end);
+            let _ = self.stand_in.set(ManuallyDrop::new(other_end));
         }
     }
 
     /// MPI must make no call during this one or after it. It may hang.
     pub fn send(&self) {
         match &self.hydra {
-            Some((_, socket)) => finalize_pmi(socket),
+            Some((_, socket)) => {
+                finalize_pmi(socket);
+                // MPICH 5 signs off again in an exit handler, and waits for the answer.
+                self.stand_in.get().map(|stand_in| (&**stand_in).write_all(b"cmd=finalize_ack\n"));
+            }
             None => {
                 // The launcher gives up on MPI's last fence as its ranks leave. That of Open MPI 4 can crash or hang if
                 // two leave at once, or if the job ends meanwhile.
