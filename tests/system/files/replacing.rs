@@ -124,14 +124,14 @@ fn readers_never_mix_two_versions(ctx: &Context) -> Result<()> {
         };
         once(ctx, || replace(0))?;
         let versions = dash::thread::scope(|scope| {
-            if ctx.team().unit() == 0 {
+            let writer = (ctx.team().unit() == 0).then(|| {
                 scope.spawn(|| {
                     for version in [1, 0].into_iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
                         replace(version).unwrap();
                         dash::thread::sleep(std::time::Duration::from_micros(500));
                     }
-                });
-            }
+                })
+            });
             let mut read = || match Npy::new(&path).read_into(ctx, &mut array) {
                 // On a busy machine the writer may win every race. That is loud, and so allowed.
                 Err(error) if error.io_kind() == Some(ResourceBusy) => Ok(vec![0]),
@@ -139,6 +139,7 @@ fn readers_never_mix_two_versions(ctx: &Context) -> Result<()> {
             };
             let versions: Result<Vec<_>> = (0..60).map(|_| read()).collect();
             done.store(true, Ordering::Relaxed);
+            writer.into_iter().for_each(|writer| writer.join().unwrap());
             versions
         })?;
         assert!(versions.iter().all(|seen| seen.iter().all(|&version| version == seen[0])), "{versions:?}");
