@@ -45,6 +45,7 @@ mod stream;
 mod collective;
 mod runtime;
 mod segment;
+mod work;
 
 pub use base::counters::Counters;
 pub use base::error::{Error, ErrorKind, Result};
@@ -58,11 +59,14 @@ pub use runtime::builder::{Builder, is_threaded, run};
 pub use runtime::simulation::{Simulation, run_in_process};
 pub use segment::mutex::GlobalMutex;
 pub use segment::pointer::GlobalPtr;
-pub use stream::context::{Context, Policy};
+pub use stream::context::{Context, Policy, Tagged};
 pub use stream::team::Team;
 /// The `mpi` crate, in the version that [`Builder::run_on`] takes.
 #[cfg(feature = "mpi")]
 pub use transport::mpi::bindings as mpi;
+pub use work::map::{par_for_each, par_map};
+pub use work::question::Question;
+pub use work::service::{Service, serve};
 
 // What the crates above build on. It may change in any release, so they ask for this exact version.
 #[doc(hidden)]

@@ -12,17 +12,10 @@
 //!     let mut table = Array::<u64>::with_distribution(team, "table", 10_000, Distribution::BlockCyclic(64))?;
 //!     dash::generate(ctx, &mut table, |i| 3 * i as u64)?;
 //!
-//!     let table = &table;
-//!     std::thread::scope(|scope| {
-//!         let search = |t: u64| {
-//!             scope.spawn(move || {
-//!                 let ctx = team.context(("worker", t))?;
-//!                 assert_eq!(dash::find_if(&ctx, table, |&x| x >= 3000 * t)?, Some(1000 * t as usize));
-//!                 Ok(())
-//!             })
-//!         };
-//!         [1, 2, 3].map(search).into_iter().try_for_each(|worker| worker.join().unwrap())
-//!     })
+//!     // Each query runs on some thread of every unit, and meets itself on the others.
+//!     let hits = dash::par_map(ctx, [30, 3000], |ctx, least| dash::find_if(ctx, &table, |&x| x >= least))?;
+//!     assert_eq!(hits.into_iter().collect::<dash::Result<Vec<_>>>()?, [Some(10), Some(1000)]);
+//!     Ok(())
 //! })?;
 //! # dash::Result::Ok(())
 //! ```
@@ -54,8 +47,8 @@ pub use array::{Array, Matrix, NArray, View, ViewMut};
 pub use dart::mpi;
 pub use dart::{
     AccessPath, AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex, GlobalPtr, Integer,
-    JobInfo, Op, Pending, Pod, Policy, Result, Simulation, Team, ThreadLevel, bytemuck, is_threaded, run,
-    run_in_process, thread,
+    JobInfo, Op, Pending, Pod, Policy, Question, Result, Service, Simulation, Tagged, Team, ThreadLevel, bytemuck,
+    is_threaded, par_for_each, par_map, run, run_in_process, serve, thread,
 };
 pub use dash_algorithms::algorithms::*;
 pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, NanLast, Number, Ordered};
@@ -76,4 +69,5 @@ struct Guide;
 #[doc = include_str!("../../docs/errors.md")]
 #[doc = include_str!("../../docs/settings.md")]
 #[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/threads.md")]
 struct Manual;

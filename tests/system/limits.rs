@@ -8,7 +8,7 @@ use crate::memory::shared_kib;
 use crate::settings::{exercise, has_windows};
 use crate::spy::Spy;
 use crate::start_up::{through_shell, user_namespaces};
-use crate::support::{argument, fails_everywhere, status_bytes};
+use crate::support::{argument, fails, fails_everywhere, status_bytes};
 
 pub const CASES: &[Case] = &[
     job!(each_cgroup_is_judged_by_its_own_limit, needs = user_namespaces),
@@ -264,7 +264,7 @@ fn few_threads_leave_the_work_to_one(lane: &Lane) {
     outcome.assert_success().assert_stderr("stays on one thread").assert_stderr("`ulimit -u` (now 1)");
 }
 
-/// No thread can be started for the pool, nor for closing MPI.
+/// No thread can be started for the pool or for work items, nor for closing MPI.
 fn run_out_of_threads() -> Result<()> {
     // Root is exempt from the limit, so it poses as `nobody`. For other users these calls do nothing.
     // SAFETY: they take no pointers.
@@ -273,6 +273,10 @@ fn run_out_of_threads() -> Result<()> {
         become_user(65534);
         lower_limit(libc::RLIMIT_NPROC as _, 1);
         ctx.set_policy(dash::Policy::Parallel);
+        ctx.set_workers(3);
+        assert_eq!(dash::par_map(ctx, 0..5, |ctx, _| ctx.barrier())?.into_iter().flatten().count(), 5);
+        fails(ctx.team().spawn(|_| Ok(())).wait(), ErrorKind::Exhausted, &["`ulimit -u`"]);
+        fails(dash::serve(ctx, |_, _: &u8| Ok(()), |_| Ok(())), ErrorKind::Exhausted, &["`ulimit -u`"]);
         exercise(ctx, 0)
     });
     become_user(0);

@@ -46,6 +46,7 @@ mod stalls;
 mod start_up;
 mod support;
 mod teams;
+mod threads;
 #[cfg(feature = "tracing")]
 mod traces;
 mod workloads;
@@ -106,6 +107,7 @@ const TOPICS: &[&[harness::Case]] = &[
     schedules::planted::CASES,
     schedules::rules::CASES,
     schedules::threads::CASES,
+    schedules::work::CASES,
     settings::CASES,
     soak::CASES,
     spy::CASES,
@@ -114,6 +116,11 @@ const TOPICS: &[&[harness::Case]] = &[
     stalls::CASES,
     start_up::CASES,
     teams::CASES,
+    threads::futures::CASES,
+    threads::isolation::CASES,
+    threads::items::CASES,
+    threads::services::CASES,
+    threads::tags::CASES,
     #[cfg(feature = "tracing")]
     traces::CASES,
 ];

@@ -71,7 +71,7 @@ fn a_slow_unit_is_awaited_asleep(lane: &Lane) {
 }
 
 /// The processor time of all this process's threads.
-fn processor_time() -> Result<Duration> {
+pub fn processor_time() -> Result<Duration> {
     let stat = std::fs::read_to_string("/proc/self/stat")?;
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
     let ticks: u64 = fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().expect("a number")).sum();

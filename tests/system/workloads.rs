@@ -6,6 +6,7 @@ use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
     job!(threaded_search, on = [InProcess, OneHost, TwoHosts]),
+    job!(query_server, on = [InProcess, OneHost, TwoHosts, ManyHosts]),
     job!(npb_ep),
     job!(npb_is, on = [Alone, OneHost, TwoHosts]),
     job!(npb_cg, on = [Alone, OneHost, TwoHosts]),
@@ -41,6 +42,12 @@ fn assert_close(outcome: &Outcome, name: &str, published: f64, tolerance: f64) {
 fn threaded_search(lane: &Lane) {
     let outcome = run(lane, "threaded_search", [4, 3], &["100000", "4", "20"]);
     assert_eq!((value(&outcome, "verified"), value(&outcome, "searches")), ("true", "80"));
+}
+
+fn query_server(lane: &Lane) {
+    let three_hosts = (lane.place() == Place::ManyHosts).then(|| lane.on_hosts("1,2,1").unwrap());
+    let outcome = run(three_hosts.as_ref().unwrap_or(lane), "query_server", [4, 3], &["203"]);
+    assert_eq!((value(&outcome, "answered"), value(&outcome, "wrong")), ("203", "0"));
 }
 
 fn npb_ep(lane: &Lane) {

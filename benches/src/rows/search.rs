@@ -23,6 +23,15 @@ pub fn find_if(ctx: &Context, timer: Timer<'_>, len: usize, at: usize) -> Result
     timer(&mut |count| repeat(count, || search(ctx, &values, at)))
 }
 
+pub fn as_items(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
+    let values = array(ctx, "values", len, |i| i as f64)?;
+    timer(&mut |count| {
+        let start = Instant::now();
+        dash::par_map(ctx, 0..count, |ctx, _| search(ctx, &values, len - 1))?.into_iter().collect::<Result<()>>()?;
+        Ok(start.elapsed())
+    })
+}
+
 pub fn find_if_by_hand(job: &Job, timer: Timer<'_>, len: usize, at: usize) -> Result<()> {
     let (values, first) = (block(job, len, |i| i as f64), job.block(len).start);
     let (values, ways) = (&*values, [vector::position::<1>, vector::position::<2>, vector::position::<4>]);

@@ -34,6 +34,9 @@ pub fn algorithms() -> Vec<Row> {
                 mpi(|job, t| search::find_if_with_stop_signal(job, t, LARGE, 10)))).at_most(1.0),
         row("find_if_small", ["1,024 elements", "that loop + `MPI_Allreduce`"],
             find_if(SMALL, SMALL - 1)).at_most(0.6),
+        row("find_if_query", ["1,024 elements, as an item of `par_map`", "a long-lived context"],
+            versus(|ctx, t| search::as_items(ctx, t, SMALL), dash(|ctx, t| search::find_if(ctx, t, SMALL, SMALL - 1))))
+            .at_most(2.0),
         row("find_if_threads", ["4 threads a rank, 1,024 elements", "a communicator a thread, test + yield"],
             find_in_threads()).at_most(0.4),
         row("find_if_crowded", ["4 ranks of 4 threads on the 2 cores", "the same"],

@@ -33,7 +33,7 @@ kinds! {
     OutOfBounds,
     /// A request exceeds the node's or the cgroup's memory.
     OutOfMemory,
-    /// All 65,536 segment IDs are live.
+    /// All 65,536 segment IDs are live, or the system refuses another thread.
     Exhausted,
     /// A context was used with another team's data.
     WrongTeam,
@@ -51,7 +51,7 @@ kinds! {
     PeerDied,
     /// A wait outlasted `DASH_TIMEOUT`.
     Timeout,
-    /// The context of an asynchronous call was dropped.
+    /// The context of an asynchronous call was dropped, or a service has stopped.
     Cancelled,
     /// `run` has ended on this unit.
     ShutDown,

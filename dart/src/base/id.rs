@@ -73,6 +73,8 @@ pub(crate) enum Space {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StreamKey {
     pub team: u64,
+    /// Each work item has names of its own. It is 0 for the names that the whole program shares.
+    pub scope: u64,
     pub space: Space,
     pub id: AllocId,
 }

@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::error::Error;
 use super::panics;
 
+#[derive(Clone)]
 pub(crate) struct Mishap {
     pub text: String,
     /// The error of ours that the program passed on.

@@ -11,3 +11,4 @@ pub(crate) mod schedule;
 pub(crate) mod settings;
 pub(crate) mod topology;
 pub(crate) mod unit_state;
+pub(crate) mod within;

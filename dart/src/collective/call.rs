@@ -5,11 +5,12 @@ use std::fmt::{self, Write};
 use bytemuck::{Pod, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
 
 use crate::base::error::Result;
+use crate::base::id::AllocId;
 use crate::engine::pending::Pending;
 use crate::stream::cargo::Cargo;
 use crate::stream::context::Context;
 use crate::stream::exchange::{Failure, Header};
-use crate::stream::header::{Arg, Args, OF_PHASE, describe, signature};
+use crate::stream::header::{Arg, Args, OF_PHASE, describe, signature, with_work_tag};
 use crate::stream::reduction::{Combine, Reduction, partial_results};
 use crate::stream::state::{PanicGuard, Stream, Turn, UnderWay};
 use crate::sync::Relaxed;
@@ -72,15 +73,19 @@ impl<'a> Call<'a> {
         Call { origin, args, signature: signature(origin.op, args) | OF_PHASE }
     }
 
-    pub(crate) fn signature(&self) -> u64 {
-        self.signature
+    #[inline]
+    pub(crate) fn signature(&self, ctx: &Context) -> u64 {
+        with_work_tag(self.signature, ctx.work_tag.as_ref())
     }
 
     /// Such as `sum (range: array "a")`.
-    pub(super) fn in_words(&self) -> String {
+    pub(super) fn in_words(&self, ctx: &Context) -> String {
         let mut words = String::with_capacity(128) + self.origin.op;
         for arg in self.args {
             let _ = write!(words, " ({arg:?})");
+        }
+        if let Some(tag) = &ctx.work_tag {
+            let _ = write!(words, " (tag: {tag})");
         }
         words
     }
@@ -109,9 +114,9 @@ impl<'a> Call<'a> {
             bytes = cargo.own_bytes()
         )
         .entered();
-        let (engine, header) =
-            (ctx.stream.engine(), Header { signature: self.signature, args: Args::Borrowed(self.args), tag: None });
-        engine.block_on(ctx.stream.exchange(turn, header, valid, cargo))
+        let (args, work_tag) = (Args::Borrowed(self.args), ctx.work_tag.as_ref());
+        let header = Header { signature: self.signature(ctx), args, work_tag, tag: None };
+        ctx.stream.engine().block_on(ctx.stream.exchange(turn, header, valid, cargo))
     }
 
     /// The header exchange. Long data may follow under the turn that it returns.
@@ -195,14 +200,18 @@ impl<'a> Call<'a> {
             target: "dash", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
             bytes = local.as_ref().map_or(0, |payload| payload.len()), "started"
         );
-        let (stream, signature, args) = (UnderWay::new(&ctx.stream), self.signature, describe(self.args));
-        Pending::spawn(ctx.team().engine(), async move {
-            let (stream, header) = (stream, Header { signature, args: Args::Kept(&args), tag: None });
+        let (stream, signature, args) = (UnderWay::new(&ctx.stream), self.signature(ctx), describe(self.args));
+        let (work_tag, witness) = (ctx.work_tag.clone(), ctx.stream.clone());
+        ctx.stream.unwaited.note_start(turn);
+        let pending = Pending::spawn(ctx.team().engine(), async move {
+            let stream = stream;
+            let header = Header { signature, args: Args::Kept(&args), work_tag: work_tag.as_ref(), tag: None };
             let (value, valid) = unpack(local);
             let mut reduction = Reduction::in_unit_order(stream.0.team.members(), value, combine);
             stream.0.exchange(turn, header, valid, &mut reduction).await?;
             Ok(Buffer::from_slice(reduction.result()))
-        })
+        });
+        pending.unless(move || witness.check_cancelled(turn))
     }
 
     /// Runs the steps of a larger collective: they report this call's name and line, and a panic fails the context.
@@ -224,7 +233,8 @@ impl<'a> Call<'a> {
 
     /// Local: a view of what other units contribute to this call's coming [`reduce`](Self::reduce).
     pub fn lookout<'c>(&self, ctx: &'c Context) -> Lookout<'c> {
-        Lookout { stream: &ctx.stream, seq: ctx.stream.calls.load(Relaxed), signature: self.signature }
+        let (stream, work_tag) = (&*ctx.stream, ctx.work_tag.as_ref());
+        Lookout { stream, seq: stream.calls.load(Relaxed), signature: self.signature, work_tag }
     }
 }
 
@@ -235,16 +245,17 @@ pub struct Lookout<'a> {
     stream: &'a Stream,
     seq: u64,
     signature: u64,
+    work_tag: Option<&'a AllocId>,
 }
 
 impl Lookout<'_> {
     /// Whether a partial result has arrived that satisfies `test`. Local; any thread.
     pub fn any<T: Pod>(&self, mut test: impl FnMut(T) -> bool) -> bool {
-        let (engine, signature) = (self.stream.engine(), self.signature.wrapping_add(size_of::<T>() as u64).max(1));
+        let signature = with_work_tag(self.signature.wrapping_add(size_of::<T>() as u64).max(1), self.work_tag);
         if self.stream.team.size() == 1 {
             return false;
         }
-        engine.progress();
+        self.stream.engine().progress();
         self.stream.any_step(self.seq, &mut |theirs, payload| {
             theirs == signature
                 && partial_results(self.stream.team.members(), payload).any(|found| test(pod_read_unaligned(found)))

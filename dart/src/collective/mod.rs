@@ -4,6 +4,7 @@ mod all_to_all;
 mod broadcast;
 pub(crate) mod call;
 mod delivery;
+pub(crate) mod enclosure;
 mod gather;
 pub(crate) mod neighbours;
 mod reduce;

@@ -42,8 +42,8 @@ impl Call<'_> {
             target: "dash", unit = team.unit(), id = %ctx.id(), op = turn.origin.op,
             bytes = sends.iter().map(|(_, values)| size_of_val(*values)).sum::<usize>(), "started"
         );
-        let words = self.in_words();
-        let head = [self.signature(), words.len() as u64];
+        let words = self.in_words(ctx);
+        let head = [self.signature(ctx), words.len() as u64];
         for &(unit, values) in sends {
             team.check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
             let body = [cast_slice(&head), words.as_bytes(), cast_slice(values)];
@@ -52,7 +52,7 @@ impl Call<'_> {
         if stream.engine().transport().is_busy() {
             stream.engine().leave_to_service();
         }
-        Ok(Posted { ctx, turn, signature: self.signature(), words })
+        Ok(Posted { ctx, turn, signature: self.signature(ctx), words })
     }
 }
 

@@ -41,7 +41,7 @@ impl Team {
         let (engine, members) = (self.engine(), self.members());
         let mut wait = Wait::outside(members, None, Origin::here("shrink"), Reliance::Nobody);
         engine.step(wait.origin, None).and_then(|()| engine.admit(None)).map_err(|error| error.at(wait))?;
-        wait.seq = self.0.shrinks.fetch_add(1, Relaxed);
+        wait.seq = self.state.shrinks.fetch_add(1, Relaxed);
         // A team's ID is a token that no stream has.
         let key = |tag| DataKey { token: members.id, seq: wait.seq, tag };
         let tell = |tag, body: &[u64]| {
@@ -66,7 +66,7 @@ impl Team {
         };
         // A survivor may be waiting for this unit on a team that lost nobody. The alarm ends that wait, so that it comes.
         let sound_alarm = |cause| {
-            let alarm = Message::Alarm { token: members.id, cause };
+            let alarm = Message::Alarm { team: members.id, cause };
             members.others().for_each(|unit| engine.outbox.send(unit, &alarm, &[]));
         };
         let unexplained =
@@ -92,6 +92,6 @@ impl Team {
         let me = world.iter().position(|&unit| unit as usize == engine.site.me).ok_or_else(damaged)?;
         let survivors = Members::new(proposal[0], format!("{}/survivors", self.name()), me, world, &engine.site.nodes);
         engine.failures.news().note_recovery(&survivors);
-        Ok(Team::new(engine.clone(), survivors))
+        Ok(Team::new(engine.clone(), survivors).in_scope(self.scope))
     }
 }

@@ -75,7 +75,8 @@ impl Context {
         let me = units.iter().position(|&unit| unit == team.unit()).expect("a unit has its own colour");
         let world = units.iter().map(|&unit| team.members().world_unit(unit) as u32).collect();
         let name = format!("{}/{label}", team.name());
-        Ok(Team::new(engine.clone(), Members::new(all[units[0]][2], name, me, world, &engine.site.nodes)))
+        let members = Members::new(all[units[0]][2], name, me, world, &engine.site.nodes);
+        Ok(Team::new(engine.clone(), members).in_scope(team.scope))
     }
 
     /// Collective: checks that this is the team's last context and that it has no allocation left, on any unit, and then
@@ -96,7 +97,7 @@ impl Context {
             Err(error!(StillAlive, "still alive: {}. Drop them first.", alive.join(", ")))
         };
         Call::new("destroy_team", &[]).check(&self, local)?;
-        team.0.destroyed.store(true, Relaxed);
+        team.state.destroyed.store(true, Relaxed);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Driver, Engine, service};
 use crate::base::error::{Error, Result};
 use crate::base::schedule::Port;
-use crate::failure::news::{Fate, News};
+use crate::failure::news::{Fate, News, Poison};
 use crate::matching::names::{End, Item};
 use crate::owner::serve::{Owner, Server};
 use crate::transport::Event;
@@ -66,16 +66,16 @@ impl Engine {
 
     fn dispatch(&self, from: usize, message: Message, body: Packet, server: &mut Server) {
         message.cause().inspect(|cause| self.failures.news().hear_of(cause));
-        let end = |calls, cause: Option<Error>| Item::End(End { calls, cause, since: self.clock.now() });
+        let end = |calls, begun, cause: Option<Error>| Item::End(End { calls, begun, cause, since: self.clock.now() });
         match message {
             Message::Step { stream, is_down, seq, last } => {
-                let items = [Item::Step { seq, body }].into_iter().chain(last.then(|| end(seq + 1, None)));
+                let items = [Item::Step { seq, body }].into_iter().chain(last.then(|| end(seq + 1, seq + 1, None)));
                 self.names.lock().arrive(stream.clone(), Port { peer: from, is_down }, items);
                 self.wakers.wake(|| Key { group: stream.digest(), number: seq });
             }
-            Message::Close { stream, is_down, calls, cause } => {
+            Message::Close { stream, is_down, calls, begun, cause } => {
                 let digest = stream.digest();
-                self.names.lock().arrive(stream, Port { peer: from, is_down }, [end(calls, cause)]);
+                self.names.lock().arrive(stream, Port { peer: from, is_down }, [end(calls, begun, cause)]);
                 self.wakers.wake_group(digest);
             }
             Message::Nudge { digest } => self.wakers.wake_group(digest),
@@ -103,8 +103,15 @@ impl Engine {
                 self.segments.all_released(team, generation);
                 self.wakers.wake(|| Key::RELEASE);
             }
-            Message::Poison { token, from, cause } => self.report(|news| news.poison(token, from, cause)),
-            Message::Alarm { token, cause } => self.report(|news| news.alarm(from, token, cause, self.clock.now())),
+            Message::Poison { token, from, begun, cause } => {
+                self.report(|news| news.poison(Poison { token, from, begun, cause }));
+            }
+            Message::Alarm { team, cause } => self.report(|news| news.alarm(from, team, cause, self.clock.now())),
+            Message::Desertion { enclosure, cause } => self.report(|news| news.desertion(from, enclosure, cause)),
+            Message::RollCall { key, enclosure } => {
+                let has_gone = u8::from(self.has_gone_from(enclosure));
+                self.outbox.send(from, &Message::Credit { digest: key.token, key }, &[&[has_gone]]);
+            }
             Message::Left { cause } => {
                 self.report(|news| news.record(from, cause.map_or(Fate::Left, Fate::Failed), self.clock.now()));
             }

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
-pub(crate) use service::Service;
+pub(crate) use service::ServiceThread;
 pub(crate) use wait_loop::{Manner, spins};
 
 use crate::base::counters::Counters;
@@ -160,6 +160,10 @@ impl Engine {
         self.scheduler.as_ref().is_some_and(|scheduler| scheduler.is_model())
     }
 
+    pub fn can_start_threads(&self) -> bool {
+        !self.is_single_threaded() && !self.is_in_model()
+    }
+
     /// Comes before each call of the program's. In a deterministic run, anything else may happen first.
     #[inline(always)]
     pub fn step(&self, origin: Origin, name: Option<&AllocId>) -> Result<()> {
@@ -220,6 +224,11 @@ impl Engine {
     pub fn wake_from_outside(&self, wake: impl FnOnce(&Wakers)) {
         wake(&self.wakers);
         self.transport().doorbell().ring(true);
+    }
+
+    /// Whether any asynchronous call is under way.
+    pub fn has_tasks(&self) -> bool {
+        self.tasks.any_unfinished()
     }
 
     /// Starts a protocol on this thread, and leaves the rest to whoever drives the engine.

@@ -10,7 +10,7 @@ use super::{Engine, Manner};
 use crate::base::error::Result;
 use crate::base::mishap::Mishap;
 use crate::waiting::promise::Promise;
-use crate::waiting::wait::Origin;
+use crate::waiting::wait::{Origin, note_wait};
 
 /// Returns the outcome once. The flag says that the caller blocks; otherwise the waker is an executor's.
 type Take<T> = Box<dyn FnMut(&Waker, bool) -> Poll<Result<T>> + Send>;
@@ -68,8 +68,21 @@ impl<T: Send + 'static> Pending<T> {
     pub(crate) fn spawn(engine: &Arc<Engine>, protocol: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         let promise = Promise::new();
         engine.spawn_for(promise.clone(), protocol);
+        Self::of(engine, promise)
+    }
+
+    pub(crate) fn of(engine: &Arc<Engine>, promise: Promise<T>) -> Self {
         let take = move |waker: &Waker, blocks| promise.poll(waker, blocks, Option::take);
         Pending { outcome: None, rest: Some((engine.clone(), Box::new(take))) }
+    }
+
+    /// `veto` may put an error in place of the value, at the moment when that is taken.
+    pub(crate) fn unless(mut self, veto: impl Fn() -> Result<()> + Send + 'static) -> Self {
+        self.rest = self.rest.map(|(engine, mut take)| {
+            let take = move |waker: &Waker, blocks| take(waker, blocks).map(|outcome| veto().and(outcome));
+            (engine, Box::new(take) as Take<T>)
+        });
+        self
     }
 
     /// A handle whose outcome is `change` of this one's. Local.
@@ -94,6 +107,7 @@ impl<T> Pending<T> {
 
     fn advance(&mut self, origin: Origin, waker: &Waker) -> bool {
         if let Some((engine, take)) = &mut self.rest {
+            note_wait();
             let admitted = engine.step(origin, None);
             // Without a service thread nobody else keeps time for a program that never waits.
             if engine.is_single_threaded() {

@@ -14,6 +14,7 @@ use super::Engine;
 use super::rhythm::Rhythm;
 use super::watchdog::TICK;
 use crate::base::error::{Error, Result, error};
+use crate::machine::census::Known;
 use crate::machine::cores;
 use crate::scheduler::baton::Runner;
 use crate::sync::bell::Bell;
@@ -144,14 +145,14 @@ pub(super) fn panicked(payload: &(dyn Any + Send)) -> Error {
 }
 
 /// Stops the thread on drop.
-pub(crate) struct Service(Arc<Engine>, Option<Thread>);
+pub(crate) struct ServiceThread(Arc<Engine>, Option<Thread>);
 
 enum Thread {
     Free(JoinHandle<()>),
     Scheduled(Runner),
 }
 
-impl Service {
+impl ServiceThread {
     pub fn start(engine: &Arc<Engine>) -> Result<Self> {
         let shared = engine.clone();
         let serve = move || {
@@ -163,21 +164,22 @@ impl Service {
             Some(me) => me.baton.start_service(Box::new(serve)).map(Thread::Scheduled),
             None => {
                 let promptly = move || {
+                    let _known = Known::this_thread();
                     cores::ask_for_prompt_wake_ups();
                     serve();
                 };
                 std::thread::Builder::new().name("dash-service".into()).spawn(promptly).map(Thread::Free)
             }
         };
-        let thread = (!engine.is_single_threaded() && !engine.is_in_model()).then(start);
+        let thread = engine.can_start_threads().then(start);
         let thread = thread.transpose().map_err(|cause| {
             error!(Transport, "cannot start the service thread: {}", crate::memory::ulimit::explain(&cause))
         })?;
-        Ok(Service(engine.clone(), thread))
+        Ok(ServiceThread(engine.clone(), thread))
     }
 }
 
-impl Drop for Service {
+impl Drop for ServiceThread {
     fn drop(&mut self) {
         self.0.stop_service();
         match self.1.take() {

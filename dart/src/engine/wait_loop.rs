@@ -15,6 +15,7 @@ use crate::machine::cores;
 use crate::sync::clock::Moment;
 use crate::waiting::crew::Member;
 use crate::waiting::parker::Parker;
+use crate::waiting::wait::note_wait;
 
 const SPIN_ALONE: Duration = Duration::from_millis(50);
 const SPIN_SHARED: Duration = Duration::from_micros(500);
@@ -177,6 +178,7 @@ impl Engine {
     /// The one wait loop.
     #[inline]
     pub fn wait_for<T>(&self, manner: Manner, mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+        note_wait();
         let (mut waiter, mut waker) = (None, Waker::noop());
         loop {
             if let Poll::Ready(value) = poll(waker) {

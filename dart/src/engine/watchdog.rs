@@ -76,7 +76,7 @@ impl Engine {
             |probe: &mut Probe| probe.answers.values().all(Option::is_some) || now - probe.since >= TIME_TO_ANSWER;
         let Some(probe) = slot.take_if(is_over) else { return };
         drop(slot);
-        let report = probe.report(self.site.me);
+        let report = probe.report(self.site.me, &self.failures.news().deserters());
         if probe.is_fatal {
             return self.break_down(&error!(Timeout, "DASH_TIMEOUT ran out: {report}"));
         }

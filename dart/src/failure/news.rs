@@ -8,7 +8,7 @@ use crate::base::members::Members;
 use crate::base::mishap::Mishap;
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, AtomicBool, Mutex, MutexGuard, Release};
-use crate::waiting::wait::{Reliance, Wait};
+use crate::waiting::wait::{Reliance, Standing, Wait};
 
 /// A unit may fail just after its part in a collective. The others get this long to finish theirs.
 const TIME_TO_FINISH: Duration = Duration::from_millis(400);
@@ -85,7 +85,10 @@ impl Failures {
     pub fn report<R>(&self, change: impl FnOnce(&mut News) -> R) -> R {
         let mut news = self.news.lock();
         self.has_news.store(true, Release);
-        change(&mut news)
+        let outcome = change(&mut news);
+        // A job that has got over its errors is as fast as before them.
+        self.has_news.store(!news.is_quiet(), Release);
+        outcome
     }
 
     #[inline]
@@ -94,12 +97,35 @@ impl Failures {
     }
 }
 
-/// A unit waits at the exit of a failed phase of the stream with this token, or to shrink the team with this ID.
+/// As in [`Message::Poison`](crate::wire::message::Message).
+pub(crate) struct Poison {
+    pub token: u64,
+    pub from: u64,
+    pub begun: u64,
+    pub cause: Error,
+}
+
+/// A unit waits to shrink the team with this ID.
 struct Alarm {
     unit: usize,
-    token: u64,
+    team: u64,
     cause: Error,
     since: Moment,
+}
+
+/// A unit has failed in an enclosure, and waits at its exit.
+struct Desertion {
+    unit: usize,
+    enclosure: u64,
+    cause: Error,
+}
+
+impl Desertion {
+    /// What the unit had sent has come before this news. Units that wait for each other hear of it along their edges.
+    fn ends(&self, wait: &Wait<'_>, from: Option<usize>) -> bool {
+        (wait.standing == Standing::Inside(self.enclosure) || wait.owner == self.enclosure)
+            && from.map_or_else(|| wait.team.unit_of(self.unit).is_some(), |from| from == self.unit)
+    }
 }
 
 #[derive(Default)]
@@ -109,9 +135,9 @@ pub(crate) struct News {
     casualties: Vec<(usize, Moment)>,
     /// The dead units that no `shrink` has left behind yet.
     unrecovered: Vec<usize>,
-    /// (token, first failing collective, error)
-    poisons: Vec<(u64, u64, Error)>,
+    poisons: Vec<Poison>,
     alarms: Vec<Alarm>,
+    desertions: Vec<Desertion>,
     /// What calls return since this unit has left or broken down.
     refusal: Option<Error>,
     pub breakdown: Option<(Error, Moment)>,
@@ -124,6 +150,11 @@ pub(crate) struct News {
 }
 
 impl News {
+    fn is_quiet(&self) -> bool {
+        let lengths = [self.fates.len(), self.poisons.len(), self.alarms.len(), self.desertions.len()];
+        lengths == [0; 4] && self.refusal.is_none() && self.breakdown.is_none()
+    }
+
     pub fn hear_of(&mut self, cause: &Error) {
         self.depth = self.depth.max(cause.lineage().depth);
     }
@@ -159,23 +190,37 @@ impl News {
         self.unrecovered.first().map(|&unit| Fate::Died.error(unit, team))
     }
 
-    pub fn poison(&mut self, token: u64, from: u64, cause: Error) {
-        if self.poisons.iter().any(|poison| poison.0 == token && poison.1 <= from) {
+    pub fn poison(&mut self, new: Poison) {
+        if self.poisons.iter().any(|old| old.token == new.token && old.from <= new.from && old.begun <= new.begun) {
             return;
         }
         if self.poisons.len() == MOST_POISONS {
             self.poisons.remove(0);
         }
-        self.poisons.push((token, from, cause));
+        self.poisons.push(new);
     }
 
-    pub fn alarm(&mut self, unit: usize, token: u64, cause: Option<Error>, now: Moment) {
-        self.alarms.retain(|alarm| (alarm.unit, alarm.token) != (unit, token));
-        self.alarms.extend(cause.map(|cause| Alarm { unit, token, cause, since: now }));
+    /// The fewest collectives that a unit is known to have begun on the stream before it ended it.
+    pub fn fewest_begun(&self, token: u64) -> Option<u64> {
+        self.poisons.iter().filter(|poison| poison.token == token).map(|poison| poison.begun).min()
+    }
+
+    pub fn alarm(&mut self, unit: usize, team: u64, cause: Option<Error>, now: Moment) {
+        self.alarms.retain(|alarm| (alarm.unit, alarm.team) != (unit, team));
+        self.alarms.extend(cause.map(|cause| Alarm { unit, team, cause, since: now }));
+    }
+
+    pub fn desertion(&mut self, unit: usize, enclosure: u64, cause: Option<Error>) {
+        self.desertions.retain(|desertion| (desertion.unit, desertion.enclosure) != (unit, enclosure));
+        self.desertions.extend(cause.map(|cause| Desertion { unit, enclosure, cause }));
+    }
+
+    pub fn deserters(&self) -> Vec<(usize, Error)> {
+        self.desertions.iter().map(|desertion| (desertion.unit, desertion.cause.clone())).collect()
     }
 
     pub fn forget(&mut self, token: u64) {
-        self.poisons.retain(|poison| poison.0 != token);
+        self.poisons.retain(|poison| poison.token != token);
     }
 
     pub fn note_breakdown(&mut self, error: &Error, now: Moment) {
@@ -210,7 +255,7 @@ impl News {
 
     /// Whether the team's other units know, or soon will, that the stream is over.
     pub fn is_common_knowledge(&self, token: u64, team: &Members) -> bool {
-        self.poisons.iter().any(|poison| poison.0 == token) || self.admit(Some(team)).is_err()
+        self.poisons.iter().any(|poison| poison.token == token) || self.admit(Some(team)).is_err()
     }
 
     pub fn casualty(&self, team: &Members) -> Option<(Error, Moment)> {
@@ -237,8 +282,11 @@ impl News {
             let death = fate.filter(|(_, fate)| matches!(fate, Fate::Died));
             return death.map(|(unit, fate)| fate.error(unit, team)).into();
         }
-        if let Some(poison) = self.poisons.iter().find(|poison| poison.0 == wait.token && poison.1 <= wait.seq) {
-            return Outlook::Lost(poison.2.clone());
+        if let Some(poison) = self.poisons.iter().find(|poison| poison.token == wait.token && poison.from <= wait.seq) {
+            return Outlook::Lost(poison.cause.clone());
+        }
+        if let Some(desertion) = self.desertions.iter().find(|desertion| desertion.ends(wait, from)) {
+            return Outlook::Lost(blame(&desertion.cause, team));
         }
         let casualty = self.casualty(team);
         if let Some((unit, fate)) = fate {
@@ -247,8 +295,7 @@ impl News {
         let after =
             |since, period, error| if now.is_past(since, period) { Outlook::Lost(error) } else { Outlook::Unsure };
         casualty.map_or(Outlook::Clear, |(error, since)| after(since, TIME_TO_FINISH, error)).or(|| {
-            // The failed unit's exit answers the calls on its own stream. Other calls it may never make.
-            let blocks = |alarm: &&Alarm| alarm.token != wait.token && team.unit_of(alarm.unit).is_some();
+            let blocks = |alarm: &&Alarm| team.unit_of(alarm.unit).is_some();
             let Some(alarm) = self.alarms.iter().find(blocks) else { return Outlook::Clear };
             // A unit may come to `shrink` before it hears who died. By now this one has heard.
             let death = self.recent_death(team).filter(|_| alarm.cause.unit().is_none());
@@ -276,8 +323,8 @@ impl News {
 fn unclaimed_poison_does_not_pile_up() {
     let mut news = News::default();
     for token in (1..=3 * MOST_POISONS as u64).flat_map(|token| [token; 2]) {
-        news.poison(token, 0, Error::other("late"));
+        news.poison(Poison { token, from: 0, begun: 0, cause: Error::other("late") });
     }
     let newest = 2 * MOST_POISONS as u64 + 1..=3 * MOST_POISONS as u64;
-    assert!(news.poisons.iter().map(|poison| poison.0).eq(newest));
+    assert!(news.poisons.iter().map(|poison| poison.token).eq(newest));
 }

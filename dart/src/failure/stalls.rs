@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::hash::BuildHasher;
 
+use crate::base::error::Error;
 use crate::sync::clock::Moment;
 use crate::waiting::wait::Reliance;
 use crate::waiting::wakers::Lasting;
@@ -34,7 +35,7 @@ pub(crate) fn describe(lasting: &Lasting, now: Moment) -> Waiting {
 }
 
 impl Probe {
-    pub fn report(&self, me: usize) -> String {
+    pub fn report(&self, me: usize, deserters: &[(usize, Error)]) -> String {
         let (wait, seconds) = (&self.wait, self.wait.millis as f64 / 1e3);
         let mut text = format!("unit {me} has waited {seconds:.1} s {}.", wait.what);
         let mut name = |label: &str, test: &dyn Fn(&Option<Status>) -> bool| {
@@ -61,7 +62,10 @@ impl Probe {
                 let _ = write!(text, "\n  unit {unit} has unmatched arrivals: {}", status.unmatched.join("; "));
             }
         }
+        for (unit, cause) in deserters.iter().take(MOST_LINES) {
+            let _ = write!(text, "\n  unit {unit} has failed in a phase or a work item, and waits at its end: {cause}");
+        }
         text + "\n  If no unit is just slow, look for a mistyped ID, calls in opposite orders on one thread, or more \
-                blocked rayon tasks than workers."
+                blocked rayon tasks than workers, which `par_map` avoids."
     }
 }

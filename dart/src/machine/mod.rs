@@ -1,5 +1,6 @@
 //! Where this unit runs: its cores, its launcher, its threads and its place in the job.
 
+pub(crate) mod census;
 pub(crate) mod cores;
 #[cfg(feature = "mpi")]
 pub(crate) mod executable;

@@ -26,6 +26,8 @@ pub(crate) enum Item {
 #[derive(Clone)]
 pub(crate) struct End {
     pub calls: u64,
+    /// Some unit has ended it with only so many begun.
+    pub begun: u64,
     pub cause: Option<Error>,
     pub since: Moment,
 }
@@ -46,6 +48,13 @@ impl Queue {
             .iter()
             .take_while(|_| self.ends > 0)
             .find_map(|item| if let Item::End(end) = item { Some(end) } else { None })
+    }
+
+    /// Drops the items of the peer's oldest stream. Returns whether its `End` was among them.
+    fn drop_stream(&mut self) -> bool {
+        let has_ended = std::iter::from_fn(|| self.items.pop_front()).any(|item| matches!(item, Item::End(_)));
+        self.ends -= usize::from(has_ended);
+        has_ended
     }
 
     fn step(&self, seq: u64) -> Option<usize> {
@@ -78,10 +87,8 @@ impl Name {
     fn end_stream(&mut self, edges: &[Edge], flags: Option<&Arc<Block>>) {
         for edge in edges {
             let queue = self.queue(edge.port);
-            if !std::iter::from_fn(|| queue.items.pop_front()).any(|item| matches!(item, Item::End(_))) {
+            if !queue.drop_stream() {
                 queue.outlived.push_back(flags.cloned());
-            } else {
-                queue.ends -= 1;
             }
         }
     }
@@ -179,6 +186,32 @@ impl Names {
         let ends = self.0.get(key)?.queues.iter().filter_map(|queue| Some((queue.port, queue.end()?)));
         let early = ends.filter(|(port, end)| end.calls <= seq || awaited == Some(*port));
         early.max_by_key(|(_, end)| end.cause.is_some()).map(|(port, end)| (port.peer, end.clone()))
+    }
+
+    /// The fewest collectives that a unit is known to have begun on the open stream before it ended it.
+    pub fn fewest_begun(&self, key: &StreamKey) -> Option<u64> {
+        self.0.get(key)?.queues.iter().filter_map(|queue| Some(queue.end()?.begun)).min()
+    }
+
+    /// Forgets the peers' ended streams in a scope that this unit has left without opening them. Returns the edges along
+    /// which the caller must send an `End` in return.
+    pub fn decline(&mut self, scope: u64) -> Vec<(StreamKey, Port)> {
+        let mut owed = Vec::new();
+        self.0.retain(|key, name| {
+            for queue in name.queues.iter_mut().filter(|_| key.scope == scope && !name.open) {
+                while queue.ends > 0 {
+                    queue.drop_stream();
+                    owed.push((key.clone(), queue.port));
+                }
+            }
+            !name.is_idle()
+        });
+        owed
+    }
+
+    #[cfg(all(test, not(dash_loom)))]
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     pub fn held(&self) -> impl Iterator<Item = &StreamKey> {

@@ -16,8 +16,9 @@ use crate::base::notice::notice;
 use crate::base::panics;
 use crate::base::settings::ThreadLevel;
 use crate::engine::watch::Watch;
-use crate::engine::{Engine, Service};
+use crate::engine::{Engine, ServiceThread};
 use crate::failure::news::{Fate, Outlook, blame};
+use crate::machine::census::Known;
 use crate::stream::context::Context;
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
@@ -64,8 +65,9 @@ pub(super) fn live<R, E: From<Error> + Debug>(
 ) -> Ending<R, E> {
     panics::start_recording();
     engine.settle_here();
+    let _known = Known::this_thread();
     let was_single = UNIT_IS_SINGLE.replace(engine.site.thread_level == ThreadLevel::Single);
-    let (world, service) = (Team::world(engine.clone()), Service::start(engine));
+    let (world, service) = (Team::world(engine.clone()), ServiceThread::start(engine));
     // The context outlives the closure, so that the others hear why it ended before they hear that it did.
     let ctx = service.as_ref().map_err(Error::clone).and_then(|_| Context::new(&world, "main".into()));
     let outcome = catch_unwind(AssertUnwindSafe(|| main(ctx.as_ref().map_err(Error::clone)?)));

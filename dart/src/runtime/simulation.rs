@@ -9,6 +9,7 @@ use super::world::World;
 use crate::base::error::{Error, Result};
 use crate::base::notice::notice;
 use crate::base::settings::Settings;
+use crate::machine::census::Known;
 use crate::stream::context::Context;
 use crate::waiting::wait::Origin;
 
@@ -123,6 +124,8 @@ impl Simulation {
                 .map_err(|error| if run.record.verdict.is_some() { run.record.report(&error) } else { error });
         }
         let world = World::new(self, None)?;
+        // This thread only waits, as does a test harness's main thread.
+        let _known = [Known::this_thread(), Known::thread(std::process::id())];
         let unit = |me| live(&world.engine(me), origin, false, &main);
         let endings =
             std::thread::scope(|s| join(Vec::from_iter((0..self.units).map(|me| spawn_unit(s, me, move || unit(me))))));

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::base::error::{Result, error};
 use crate::base::panics;
+use crate::base::within::Within;
 use crate::machine::pool::Inside;
 use crate::sync::SeqCst;
 use crate::sync::scheduler::{Errand, Scheduler, Step, Writes, set_current};
@@ -69,7 +70,7 @@ impl Model {
             return;
         }
         self.unwind_if_stopped();
-        let _outside = Inside::suspend();
+        let _outside = (Inside::suspend(), Within::default().enter());
         if let Err(panic) = catch_unwind(AssertUnwindSafe(operation)) {
             self.state.lock().verdict = Some(panics::text(&*panic));
             resume_unwind(panic);

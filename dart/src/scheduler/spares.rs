@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::baton::{Baton, Runner, Turn};
+use crate::machine::census::Known;
 use crate::machine::threads::Core;
 use crate::sync::scheduler::Errand;
 
@@ -40,7 +41,7 @@ impl Spare {
     }
 
     fn live(self: Arc<Self>) {
-        let mut bound_to = None;
+        let (mut bound_to, _known) = (None, Known::this_thread());
         loop {
             self.turn.take();
             let (runner, core, work) = self.job.lock().take().expect("a turn comes with a job");

@@ -64,7 +64,7 @@ impl Reserve<'_> {
         if self.team.unit() == 0 && self.id.is_none() {
             let exhausted =
                 || error!(Exhausted, "all 65,536 segment IDs of the team are live. Drop some arrays on every unit.");
-            self.id = Some(self.team.0.directory.ids.take().ok_or_else(exhausted)?);
+            self.id = Some(self.team.state.directory.ids.take().ok_or_else(exhausted)?);
         }
         let is_exposed = block.region.as_ref().is_some_and(|region| engine.transport().expose(region));
         let address = if is_exposed { block.span.base().addr() as u64 } else { 0 };
@@ -75,7 +75,7 @@ impl Reserve<'_> {
 
 impl Drop for Reserve<'_> {
     fn drop(&mut self) {
-        self.id.take().into_iter().for_each(|id| self.team.0.directory.ids.give(id));
+        self.id.take().into_iter().for_each(|id| self.team.state.directory.ids.give(id));
     }
 }
 
@@ -159,7 +159,7 @@ impl Allocation {
         block.confirm();
         let reach = Arc::new(self.reach(&offers));
         let handle = self.is_shared.then(|| Arc::downgrade(&reach) as _);
-        team.0.directory.table.insert(reach.target.segment, Served { span: block.span, handle });
+        team.state.directory.table.insert(reach.target.segment, Served { span: block.span, handle });
         // A shared segment has no phase whose entry would keep requests from overtaking the line above.
         if self.is_shared {
             block.abandoned = true;
@@ -173,9 +173,8 @@ impl Allocation {
     async fn gather<T: Pod>(&self, args: Args<'_>, tag: Option<u8>, mine: Result<T>) -> Result<Vec<Offer>> {
         let value = mine.as_ref().map(|mine| Buffer::from_slice(bytes_of(mine))).unwrap_or_default();
         let mut all = Reduction::in_unit_order(self.stream.team.members(), value, concatenate);
-        self.stream
-            .exchange(self.turn, Header { signature: self.signature, args, tag }, mine.map(drop), &mut all)
-            .await?;
+        let header = Header { signature: self.signature, args, work_tag: None, tag };
+        self.stream.exchange(self.turn, header, mine.map(drop), &mut all).await?;
         Ok(pod_collect_to_vec(all.result()))
     }
 

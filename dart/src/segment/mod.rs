@@ -12,3 +12,5 @@ mod requests;
 pub(crate) mod share;
 pub(crate) mod shared;
 mod tracker;
+mod until;
+mod writers;

@@ -133,7 +133,10 @@ impl<T: Pod> Segment<T> {
         ctx: &Context,
         body: impl FnOnce(ReadAccess<'_, T>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
-        let phase = Phase { ctx, reach: &self.reach, in_doubt: &self.in_doubt, origin: Origin::here("read") };
+        // Until the part has moved, the block holds the data and nobody writes it.
+        let is_barred = self.private.is_some();
+        let phase =
+            Phase { ctx, reach: &self.reach, in_doubt: &self.in_doubt, is_barred, origin: Origin::here("read") };
         // SAFETY: every unit has entered this phase of this segment, and keeps its shared borrow until all have left, or
         // never writes its block again. The access cannot leave the closure.
         phase.run(|tracker| body(ReadAccess(unsafe { Access::new(self.reach.clone(), tracker) })))
@@ -152,8 +155,9 @@ impl<T: Pod> Segment<T> {
                 self.0.withdraw_if_in_doubt();
             }
         }
-        let this = Withdraw(self);
-        let phase = Phase { ctx, reach: &this.0.reach, in_doubt: &this.0.in_doubt, origin: Origin::here("share") };
+        let (is_barred, this) = (*self.in_doubt.get_mut(), Withdraw(self));
+        let phase =
+            Phase { ctx, reach: &this.0.reach, in_doubt: &this.0.in_doubt, is_barred, origin: Origin::here("share") };
         // SAFETY: every unit has entered this phase of this segment, and has no plain slice until all have left, or never
         // has one of its block again. The access cannot leave the closure.
         phase.run(|tracker| body(ShareAccess(unsafe { Access::new(this.0.reach.clone(), tracker) })))
@@ -164,7 +168,7 @@ impl<T> Drop for Segment<T> {
     fn drop(&mut self) {
         self.block.abandoned = *self.in_doubt.get_mut();
         let team = &self.reach.team;
-        team.engine().segments.release(&team.0.directory, self.reach.target.segment, None);
+        team.engine().segments.release(&team.state.directory, self.reach.target.segment, None);
     }
 }
 

@@ -148,7 +148,7 @@ impl Drop for Reach {
     fn drop(&mut self) {
         match self.hold.take() {
             Some(Hold::Collective(block)) => {
-                self.team.engine().segments.release(&self.team.0.directory, self.target.segment, Some(block))
+                self.team.engine().segments.release(&self.team.state.directory, self.target.segment, Some(block))
             }
             Some(Hold::Local(block)) => self.team.engine().segments.close_local(Some((self.target.segment, block))),
             _ => (),

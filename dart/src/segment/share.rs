@@ -3,8 +3,6 @@
 
 use std::fmt;
 use std::sync::atomic::fence;
-use std::task::Poll;
-use std::time::Duration;
 
 use bytemuck::{Pod, bytes_of, cast_slice};
 
@@ -14,15 +12,11 @@ use super::read::Access;
 use super::requests::ask;
 use super::tracker::{Started, Tell};
 use crate::base::error::{Result, error};
-use crate::engine::Manner;
 use crate::engine::pending::Pending;
-use crate::engine::watch::Watch;
-use crate::failure::news::Outlook;
 use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
 use crate::sync::Release;
 use crate::waiting::wait::{Origin, Reliance};
-use crate::waiting::wakers::Key;
 use crate::wire::codec::decode;
 use crate::wire::request::{Extent, Verb};
 
@@ -180,7 +174,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     }
 
     #[track_caller]
-    fn act_after_step(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
+    pub(super) fn act_after_step(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
         if let Some(span) = self.0.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
             // SAFETY: as in `act`.
             return Ok(T::from_word(unsafe { word::apply(span, action) }));
@@ -318,37 +312,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
         }
         (count.saturating_sub(PREFETCH_DISTANCE)..count).for_each(|place| apply(queue[place % PREFETCH_DISTANCE]));
         Ok(())
-    }
-
-    /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does.
-    #[track_caller]
-    pub fn wait_until(&self, unit: usize, offset: usize, mut test: impl FnMut(T) -> bool) -> Result<T> {
-        let reach = &self.0.reach;
-        let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("wait_until"), Reliance::Team));
-        let is_far = reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
-        engine.check_thread()?;
-        let (mut watch, start) = (Watch::new(engine, wait, Key::NONE, None), engine.clock.now());
-        let (mut next_look, mut seen) = (start, None);
-        engine.wait_for(Manner::Polling, |waker| {
-            // A scheduler knows when a look can find something new. So a wait that cannot end shows as a deadlock.
-            let writes = engine.scheduler.as_ref().map(|scheduler| scheduler.writes().watch(waker));
-            if let Some((_, value)) = seen.filter(|(then, _)| writes == Some(*then)) {
-                if test(value) {
-                    return Poll::Ready(Ok(value));
-                }
-            } else if !is_far || writes.is_some() || engine.clock.now() >= next_look {
-                engine.step(wait.origin, Some(&reach.key.id))?;
-                let value = self.act_after_step(unit, offset, Action::Load)?;
-                if test(value) {
-                    return Poll::Ready(Ok(value));
-                }
-                // Asking a far owner without pause would keep both units awake.
-                let now = engine.clock.now();
-                next_look = now + ((now - start) / 8).min(Duration::from_millis(20));
-                seen = writes.zip(Some(value));
-            }
-            watch.poll(waker, || None, |_| Outlook::Clear).map_err(|error| error.at(wait))
-        })
     }
 }
 

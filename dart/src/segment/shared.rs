@@ -15,7 +15,7 @@ use super::requests::ask;
 use super::share::ShareAccess;
 use super::tracker::Tracker;
 use crate::base::error::Result;
-use crate::base::id::{AllocId, Space, StreamKey};
+use crate::base::id::{AllocId, Space};
 use crate::memory::pins::{Pin, Placement};
 use crate::owner::segments::stale;
 use crate::stream::header::Arg;
@@ -104,7 +104,8 @@ impl<T: Pod> SharedSegment<T> {
             };
             (local_id(owner), target, whole, placement.element_size as usize, hold)
         } else {
-            let handle = team.0.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
+            let handle =
+                team.state.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
             // Until it has a hold, the allocation may yet fail, and other units free their parts.
             let reach = handle.and_then(|handle| handle.downcast::<Reach>().ok());
             let reach = reach.filter(|reach| reach.hold.get().is_some()).ok_or_else(stale)?;
@@ -118,7 +119,7 @@ impl<T: Pod> SharedSegment<T> {
     }
 
     fn of_part(team: &Team, id: AllocId, target: Target, part: Part, hold: Option<Hold>) -> Self {
-        let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
+        let key = team.key(Space::Allocation, id);
         let mut reach = Reach::new(team, key, target, size_of::<T>(), [part].into());
         reach.hold = hold.map_or_else(OnceLock::new, OnceLock::from);
         SharedSegment { reach: Arc::new(reach), tracker: Arc::default(), name: None, element: PhantomData }

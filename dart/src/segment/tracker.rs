@@ -16,7 +16,11 @@ use crate::waiting::promise::Promise;
 use crate::waiting::wait::will_sleep;
 
 #[derive(Default)]
-pub(super) struct Tracker(Mutex<Calls>);
+pub(super) struct Tracker {
+    calls: Mutex<Calls>,
+    /// The phase that gave the access, or 0.
+    pub phase: u64,
+}
 
 #[derive(Default)]
 struct Calls {
@@ -40,6 +44,10 @@ pub(super) enum Tell {
 pub(super) type Started<T> = (Traffic<Arc<Reach>>, Vec<T>);
 
 impl Tracker {
+    pub fn of_phase(phase: u64) -> Self {
+        Tracker { phase, ..Tracker::default() }
+    }
+
     /// Lets the scheduler choose when `start` runs.
     #[cold]
     pub fn delay<T: bytemuck::Pod + Send>(
@@ -103,7 +111,7 @@ impl Tracker {
     }
 
     fn begin(&self) -> u64 {
-        let mut calls = self.0.lock();
+        let mut calls = self.calls.lock();
         let number = calls.started;
         calls.started += 1;
         calls.under_way.insert(number);
@@ -123,7 +131,7 @@ impl Tracker {
     }
 
     fn end(&self, number: u64, error: Option<Error>) {
-        let mut calls = self.0.lock();
+        let mut calls = self.calls.lock();
         calls.under_way.remove(&number);
         calls.error = calls.error.take().or(error);
         let flushes = std::mem::take(&mut calls.flushes);
@@ -133,9 +141,9 @@ impl Tracker {
 
     /// Waits for the calls started so far. Later ones do not count: another thread may never stop making them.
     pub fn flush(&self, engine: &Engine) -> Result<()> {
-        let started = self.0.lock().started;
+        let started = self.calls.lock().started;
         engine.wait_for(Manner::Eager, |waker| {
-            let mut calls = self.0.lock();
+            let mut calls = self.calls.lock();
             if calls.under_way.first().is_none_or(|&oldest| oldest >= started) {
                 return Poll::Ready(calls.error.take().map_or(Ok(()), Err));
             }

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::fmt::{self, Debug};
+use std::marker::PhantomData;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result, error};
@@ -47,8 +49,26 @@ pub struct Context {
     pub(crate) stream: Arc<Stream>,
     /// The call that the program made, while it runs collectives of its own.
     pub(crate) outer: Cell<Option<Origin>>,
+    /// The stream's, but a work item's has the item's scope.
+    team: Team,
+    pub(crate) work_tag: Option<AllocId>,
     policy: Cell<Policy>,
-    _name: Name,
+    /// `None` for the default.
+    workers: Cell<Option<usize>>,
+    /// `None` inside a [`Tagged`], which only borrows the stream.
+    name: Option<Name>,
+}
+
+/// A context whose collectives also compare a tag. [`Context::tagged`] makes it; use it wherever a `&Context` is wanted.
+#[derive(Debug)]
+pub struct Tagged<'a>(Context, PhantomData<&'a Context>);
+
+impl Deref for Tagged<'_> {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.0
+    }
 }
 
 impl Team {
@@ -88,7 +108,38 @@ impl Context {
     pub(crate) fn new(team: &Team, id: AllocId) -> Result<Self> {
         let (stream, name) = Stream::open(team, Space::Context, id)?;
         crate::machine::cores::note_calling_thread(&team.engine().site);
-        Ok(Context { stream: Arc::new(stream), outer: Cell::new(None), policy: Cell::default(), _name: name })
+        let (outer, work_tag, policy, workers) = Default::default();
+        Ok(Context { stream: Arc::new(stream), outer, team: team.clone(), work_tag, policy, workers, name: Some(name) })
+    }
+
+    /// Readies the context for the next of the work items that it serves.
+    #[inline]
+    pub(crate) fn reset(&mut self, scope: u64, policy: Policy, workers: usize) {
+        (self.team.scope, self.policy, self.workers) = (scope, policy.into(), Some(workers).into());
+    }
+
+    /// This context, with a tag that says what work its calls belong to. Local.
+    ///
+    /// Closures cannot be compared, but tags can. If threads that take their work from a queue meet with different work,
+    /// all get an [`ErrorKind::Mismatch`](crate::ErrorKind) that shows both tags, and the context goes on.
+    ///
+    /// ```
+    /// dart::run_in_process(2, |ctx| {
+    ///     assert_eq!(ctx.tagged(("query", 7)).all_reduce(1, |a, b| a + b)?, 2);
+    ///     let error = ctx.tagged(("query", ctx.team().unit())).barrier().unwrap_err();
+    ///     assert_eq!(error.kind(), dart::ErrorKind::Mismatch);
+    ///     Ok(())
+    /// })
+    /// .unwrap();
+    /// ```
+    pub fn tagged(&self, tag: impl Into<AllocId>) -> Tagged<'_> {
+        let tag = match &self.work_tag {
+            Some(outer) => (outer, tag).into(),
+            None => tag.into(),
+        };
+        let (stream, outer, team) = (self.stream.clone(), self.outer.clone(), self.team.clone());
+        let (policy, workers) = (self.policy.clone(), self.workers.clone());
+        Tagged(Context { stream, outer, team, work_tag: Some(tag), policy, workers, name: None }, PhantomData)
     }
 
     pub(crate) fn fail(&self, cause: &Error) {
@@ -98,7 +149,7 @@ impl Context {
     /// The team whose units take part. Local.
     #[inline]
     pub fn team(&self) -> &Team {
-        &self.stream.team
+        &self.team
     }
 
     /// The context's name. Local.
@@ -115,6 +166,20 @@ impl Context {
     /// Sets the policy. Local: units may differ.
     pub fn set_policy(&self, policy: Policy) {
         self.policy.set(policy);
+    }
+
+    /// How many items [`par_map`](crate::par_map) or [`serve`](crate::serve) runs at a time on this unit. Local.
+    ///
+    /// By default it is `DASH_THREADS`; 2 in a deterministic simulation; and 1 inside an item that has others beside it.
+    pub fn workers(&self) -> usize {
+        let engine = self.team.engine();
+        let default = if engine.scheduler.is_some() { 2 } else { engine.site.threads };
+        if engine.can_start_threads() { self.workers.get().unwrap_or(default).max(1) } else { 1 }
+    }
+
+    /// Sets the number of [`workers`](Self::workers); 0 counts as 1. Local: units may differ.
+    pub fn set_workers(&self, workers: usize) {
+        self.workers.set(Some(workers));
     }
 
     /// For the crates above: refuses the allocation `id` unless its `team` is this context's.
@@ -135,6 +200,10 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        if self.name.is_none() {
+            return;
+        }
+        self.stream.cancel_unwaited();
         if std::thread::panicking() {
             self.stream.fail_by_panic(self.stream.calls.load(Relaxed));
         }

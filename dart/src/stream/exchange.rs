@@ -9,6 +9,7 @@ use super::state::{PanicGuard, Stream, Turn};
 use super::steps::{Flagged, Stamp};
 use super::tag;
 use crate::base::error::{Error, Result};
+use crate::base::id::AllocId;
 use crate::machine::pool::Inside;
 use crate::sync::Relaxed;
 use crate::wire::codec::{Buffer, Field, damaged, decode};
@@ -32,6 +33,8 @@ impl From<Failure> for Error {
 pub(crate) struct Header<'a> {
     pub signature: u64,
     pub args: Args<'a>,
+    /// From [`Context::tagged`](crate::Context::tagged). The signature includes it.
+    pub work_tag: Option<&'a AllocId>,
     /// `None` for a collective's first exchange; a further one travels as data with this tag.
     pub tag: Option<u8>,
 }
@@ -123,7 +126,7 @@ impl Stream {
             Some(_) => error.at(self.wait(turn)),
             None => error.at(format_args!("{}, {}", self.wait(turn), members.call(me))).on_unit(me),
         });
-        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, failure);
+        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, header.work_tag, failure);
         let mut verdicts = Reduction::in_any_order(verdict.encoded(), |mine: &mut Buffer, theirs: &[u8], _| {
             if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
                 *mine = a.merge(b).encoded();

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash};
 
 use crate::base::error::{Error, error};
+use crate::base::id::AllocId;
 use crate::waiting::wait::Origin;
 use crate::wire::codec::record;
 
@@ -67,13 +68,19 @@ impl fmt::Debug for Arg<'_> {
     }
 }
 
-/// Set in the signatures of a phase's entry and exit alone: memory safety rests on them, so no [`Arg`] may imitate one.
+/// Set in the signatures of a phase's entry and of exits alone: memory safety rests on them, so no [`Arg`] may imitate one.
 pub(crate) const OF_PHASE: u64 = 1 << 63;
 
 /// Never 0, and far below [`OF_PHASE`].
 #[inline]
 pub(crate) fn signature(op: &str, args: &[Arg<'_>]) -> u64 {
     (args.iter().fold(fingerprint(&op), |sum, arg| fingerprint(&(sum, arg.hash))) >> 2).max(1)
+}
+
+/// The signature of a call on a context that may have a tag.
+#[inline]
+pub(crate) fn with_work_tag(signature: u64, tag: Option<&AllocId>) -> u64 {
+    tag.map_or(signature, |tag| signature & OF_PHASE | (fingerprint(&(signature, tag)) >> 2).max(1))
 }
 
 #[derive(Clone)]
@@ -102,8 +109,16 @@ pub(super) struct Account {
     op: String,
     at: String,
     args: Vec<Described>,
+    work_tag: Option<AllocId>,
 }
-record!(Account { unit, signature, op, at, args });
+record!(Account { unit, signature, op, at, args, work_tag });
+
+impl Account {
+    fn with_tag(&self) -> String {
+        let tag = self.work_tag.as_ref().map_or("no tag".to_owned(), |tag| format!("the tag {tag}"));
+        format!("unit {} called {} with {tag} (at {})", self.unit, self.op, self.at)
+    }
+}
 
 /// What a group of units knows about a failed header exchange.
 pub(super) struct Verdict {
@@ -117,12 +132,20 @@ pub(super) struct Verdict {
 record!(Verdict { failure, failed_unit, first, other });
 
 impl Verdict {
-    pub fn new(unit: usize, origin: Origin, signature: u64, args: Args<'_>, failure: Option<Error>) -> Self {
+    pub fn new(
+        unit: usize,
+        origin: Origin,
+        signature: u64,
+        args: Args<'_>,
+        work_tag: Option<&AllocId>,
+        failure: Option<Error>,
+    ) -> Self {
         let args = match args {
             Args::Borrowed(args) => describe(args),
             Args::Kept(args) => args.to_vec(),
         };
-        let first = Account { unit, signature, op: origin.op.to_owned(), at: origin.at.to_string(), args };
+        let (op, at) = (origin.op.to_owned(), origin.at.to_string());
+        let first = Account { unit, signature, op, at, args, work_tag: work_tag.cloned() };
         Verdict { failed_unit: if failure.is_some() { unit } else { usize::MAX }, failure, first, other: None }
     }
 
@@ -145,6 +168,15 @@ impl Verdict {
             return failure;
         }
         let (a, b) = (&self.first, self.other.as_ref().unwrap_or(&self.first));
+        if a.work_tag != b.work_tag {
+            return error!(
+                Mismatch,
+                "{place}: units disagree on the tag: {}, {}. A context must do the same work on every unit: use \
+                 `par_map`, or name the context after the work.",
+                a.with_tag(),
+                b.with_tag()
+            );
+        }
         let differing = a.args.iter().zip(&b.args).find(|(x, y)| x.hash != y.hash && x.name == y.name);
         match differing.filter(|_| a.op == b.op) {
             Some((x, y)) => error!(

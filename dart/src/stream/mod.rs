@@ -17,3 +17,4 @@ pub(crate) mod state;
 mod steps;
 pub(crate) mod tag;
 pub(crate) mod team;
+mod unwaited;

@@ -3,22 +3,25 @@
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 
 use super::flags::{EDGE_BYTES, Turns};
 use super::team::Team;
+use super::unwaited::Unwaited;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::id::{AllocId, DataKey, Space, StreamKey};
 use crate::base::mishap::Mishap;
 use crate::base::schedule::{Edge, Port};
-use crate::engine::Engine;
+use crate::base::within::Within;
 use crate::engine::watch::Watch;
+use crate::engine::{Engine, Manner};
 use crate::failure::news::{Outlook, blame};
 use crate::machine::pool;
 use crate::memory::heap::Block;
 use crate::memory::span::Span;
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, Mutex, Relaxed, Release};
-use crate::waiting::wait::{Origin, Reliance, Wait};
+use crate::waiting::wait::{Origin, Reliance, Standing, Wait};
 use crate::waiting::wakers::Key;
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
@@ -30,6 +33,7 @@ pub(crate) struct Turn {
     pub seq: u64,
     /// The call blocks, and no earlier one is under way.
     pub in_order: bool,
+    pub standing: Standing,
 }
 
 /// An edge's flags, if the peer shares memory with this unit.
@@ -51,7 +55,7 @@ impl Name {
     /// For an allocation that is this unit's alone, so that reports of what is alive list it.
     pub fn of_local(team: &Team, number: u16) -> Self {
         let id = ("local to unit", team.engine().site.me, number).into();
-        let key = StreamKey { team: team.members().id, space: Space::Allocation, id };
+        let key = team.key(Space::Allocation, id);
         team.engine().names.lock().hold_name(key.clone());
         Name { team: team.clone(), key }
     }
@@ -74,10 +78,13 @@ pub(crate) struct Stream {
     pub calls: AtomicU64,
     /// Asynchronous collectives under way.
     pub pending: AtomicUsize,
+    pub unwaited: Unwaited,
     flags: Option<Arc<Block>>,
     pub(super) links: Box<[Link]>,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the `End`.
     pub(super) ended: OnceLock<Error>,
+    /// Once it has ended: some unit never began the collective with this number, so none completes it.
+    never_begun: AtomicU64,
     /// Held while sending a step, while a task reads flags, and while ending the stream.
     pub(super) gate: Mutex<()>,
     /// So many edges have had their `End`.
@@ -85,22 +92,34 @@ pub(crate) struct Stream {
     closed: AtomicBool,
 }
 
+pub(super) fn cancelled() -> Error {
+    error!(Cancelled, "the context was dropped first. Keep it in a variable until its calls have completed.")
+}
+
 fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
     let (engine, members) = (team.engine(), team.members());
     let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a tuple with the thread's number.";
     let me = engine.site.me;
     let cause = Error::with_unit(ErrorKind::DuplicateId, Some(me), format!("{} {text}", members.call(me)));
-    (0..count).for_each(|_| send_ends(engine, &members.schedule.edges, key, 0, Some(&cause)));
+    (0..count).for_each(|_| send_ends(engine, &members.schedule.edges, key, (0, 0), Some(&cause)));
     cause
 }
 
-fn send_ends(engine: &Engine, edges: &[Edge], stream: &StreamKey, calls: u64, cause: Option<&Error>) {
+fn send_ends(engine: &Engine, edges: &[Edge], stream: &StreamKey, (calls, begun): (u64, u64), cause: Option<&Error>) {
     for Port { peer, is_down } in edges.iter().map(|edge| edge.port) {
         engine.outbox.send(
             peer,
-            &Message::Close { stream: stream.clone(), is_down, calls, cause: cause.cloned() },
+            &Message::Close { stream: stream.clone(), is_down, calls, begun, cause: cause.cloned() },
             &[],
         );
+    }
+}
+
+/// For a work item that all units have left, some of them early: ends the streams that only the others got to.
+pub(crate) fn decline_strays(engine: &Engine, scope: u64) {
+    let mut names = engine.names.lock();
+    for (stream, Port { peer, is_down }) in names.decline(scope) {
+        engine.outbox.send(peer, &Message::Close { stream, is_down, calls: 0, begun: 0, cause: None }, &[]);
     }
 }
 
@@ -108,10 +127,10 @@ impl Stream {
     /// Waits for nobody.
     pub fn open(team: &Team, space: Space, id: AllocId) -> Result<(Stream, Name)> {
         let (engine, members) = (team.engine(), team.members());
-        let key = StreamKey { team: members.id, space, id };
+        let key = team.key(space, id);
         let place = |error: Error| error.at(format_args!("{key} on team {:?}", members.name));
         engine.admit(None).map_err(place)?;
-        if team.0.destroyed.load(Relaxed) {
+        if team.state.destroyed.load(Relaxed) {
             return Err(place(error!(InvalidArgument, "the team has been destroyed. Split a new one.")));
         }
         let (mut names, edges) = (engine.names.lock(), &members.schedule.edges);
@@ -153,6 +172,8 @@ impl Stream {
             links: edges.iter().map(link).collect(),
             flags: flags.map(Arc::new),
             ended: OnceLock::new(),
+            never_begun: u64::MAX.into(),
+            unwaited: Unwaited::default(),
             gate: Mutex::default(),
             edges_ended: 0.into(),
             closed: false.into(),
@@ -177,14 +198,19 @@ impl Stream {
 
     pub fn wait(&self, turn: Turn) -> Wait<'_> {
         let (team, token) = (self.team.members(), self.token.load(Relaxed));
-        Wait { team, stream: Some(&self.key), origin: turn.origin, token, seq: turn.seq, reliance: Reliance::Team }
+        let Turn { origin, seq, standing, .. } = turn;
+        let owner = self.key.scope;
+        Wait { team, stream: Some(&self.key), origin, token, seq, reliance: Reliance::Team, standing, owner }
     }
 
     /// Takes the next collective's number. Only the stream's owner calls it.
     #[inline(always)]
     pub fn begin(&self, origin: Origin, blocks: bool) -> Result<Turn> {
         let admitted = self.engine().step(origin, Some(&self.key.id));
-        let turn = Turn { origin, seq: self.calls.load(Relaxed), in_order: blocks && self.pending.load(Acquire) == 0 };
+        let (seq, within) = (self.calls.load(Relaxed), Within::current());
+        let is_apart = within.enclosure == 0 || within.stream == self.proposal;
+        let standing = if is_apart { Standing::Apart } else { Standing::Inside(within.enclosure) };
+        let turn = Turn { origin, seq, in_order: blocks && self.pending.load(Acquire) == 0, standing };
         if let Err(error) = admitted.and_then(|()| self.check_start()) {
             return Err(self.abandon(turn, error));
         }
@@ -206,6 +232,25 @@ impl Stream {
         }
         self.engine().fuse.iter().for_each(|fuse| fuse(self.engine()));
         self.engine().admit(Some(self.team.members()))
+    }
+
+    /// Waits for the asynchronous collectives under way. Only the stream's owner calls it.
+    #[inline]
+    pub fn await_pending(&self) {
+        if self.pending.load(Acquire) > 0 {
+            let is_over = || self.pending.load(Acquire) == 0 || self.engine().check_thread().is_err();
+            self.engine().wait_for(Manner::Polling, |_| if is_over() { Poll::Ready(()) } else { Poll::Pending });
+        }
+    }
+
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        self.ended.get().is_some()
+    }
+
+    /// For a collective that has broken off here.
+    pub fn may_have_completed_elsewhere(&self, turn: Turn) -> bool {
+        turn.seq < self.never_begun.load(Relaxed)
     }
 
     /// Gives up a collective, and with it the stream. Returns the error for the caller.
@@ -230,7 +275,11 @@ impl Stream {
 
     fn end(&self, calls: u64, error: Error, is_failure: bool) {
         let (engine, members, token) = (self.engine(), self.team.members(), self.token.load(Relaxed));
+        let heard = is_failure.then(|| engine.names.lock().fewest_begun(&self.key)).flatten();
         let (gate, news) = (self.gate.lock(), engine.failures.any_news());
+        let poisoned = news.as_ref().and_then(|news| news.fewest_begun(token));
+        let begun = heard.into_iter().chain(poisoned).fold(self.calls.load(Relaxed), u64::min);
+        self.never_begun.fetch_min(begun, Relaxed);
         // The others report a breakdown alike, whether they hear of it here or from this unit's departure.
         let cause = is_failure.then(|| match news.as_ref().and_then(|news| news.breakdown.as_ref()) {
             Some((own, _)) if own.kind() == error.kind() => blame(own, members),
@@ -241,10 +290,10 @@ impl Stream {
         }
         let is_news = is_failure && token != 0 && !news.is_some_and(|news| news.is_common_knowledge(token, members));
         if let Some(cause) = cause.clone().filter(|_| is_news) {
-            let poison = Message::Poison { token, from: calls, cause };
+            let poison = Message::Poison { token, from: calls, begun, cause };
             members.others().for_each(|unit| engine.outbox.send(unit, &poison, &[]));
         }
-        send_ends(engine, &self.edges()[self.edges_ended.load(Relaxed)..], &self.key, calls, cause.as_ref());
+        send_ends(engine, &self.edges()[self.edges_ended.load(Relaxed)..], &self.key, (calls, begun), cause.as_ref());
         drop(gate);
         if self.pending.load(Acquire) > 0 {
             engine.wake_from_outside(|wakers| wakers.wake_group(self.digest));
@@ -258,8 +307,7 @@ impl Stream {
         }
         let is_tidy = self.ended.get().is_none() && self.pending.load(Acquire) == 0;
         if self.edges_ended.load(Relaxed) < self.links.len() {
-            let text = "the context was dropped first. Keep it until its calls have completed.";
-            self.end(self.calls.load(Relaxed), Error::new(ErrorKind::Cancelled, text), false);
+            self.end(self.calls.load(Relaxed), cancelled(), false);
         }
         let (engine, mut names) = (self.engine(), self.engine().names.lock());
         let refused = names.close(&self.key, self.edges(), self.flags.as_ref());

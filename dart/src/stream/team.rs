@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::base::counters::Counters;
 use crate::base::error::{Result, error};
+use crate::base::id::{AllocId, Space, StreamKey};
 use crate::base::members::{Members, WORLD};
 use crate::engine::Engine;
 use crate::machine::site::{AccessPath, JobInfo};
@@ -20,7 +21,11 @@ use crate::owner::segments::Directory;
 /// assert_eq!(places, [(0, 3), (1, 3), (2, 3)]);
 /// ```
 #[derive(Clone)]
-pub struct Team(pub(crate) Arc<TeamState>);
+pub struct Team {
+    pub(crate) state: Arc<TeamState>,
+    /// The work item to which the names given through this handle belong, or 0.
+    pub(crate) scope: u64,
+}
 
 pub(crate) struct TeamState {
     pub engine: Arc<Engine>,
@@ -35,7 +40,16 @@ impl Team {
         engine.acquaintances.lock().extend(members.schedule.edges.iter().map(|edge| edge.port.peer));
         let members = Arc::new(members);
         let directory = engine.segments.add_team(&members);
-        Team(Arc::new(TeamState { engine, members, directory, destroyed: false.into(), shrinks: 0.into() }))
+        let state = TeamState { engine, members, directory, destroyed: false.into(), shrinks: 0.into() };
+        Team { state: Arc::new(state), scope: 0 }
+    }
+
+    pub(crate) fn in_scope(&self, scope: u64) -> Self {
+        Team { state: self.state.clone(), scope }
+    }
+
+    pub(crate) fn key(&self, space: Space, id: AllocId) -> StreamKey {
+        StreamKey { team: self.members().id, scope: self.scope, space, id }
     }
 
     pub(crate) fn world(engine: Arc<Engine>) -> Self {
@@ -46,12 +60,12 @@ impl Team {
 
     #[inline]
     pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.0.engine
+        &self.state.engine
     }
 
     #[inline]
     pub(crate) fn members(&self) -> &Arc<Members> {
-        &self.0.members
+        &self.state.members
     }
 
     pub(crate) fn check_unit(&self, role: &str, unit: usize) -> Result<()> {
@@ -68,18 +82,18 @@ impl Team {
     /// This unit's number in the team, from 0.
     #[inline]
     pub fn unit(&self) -> usize {
-        self.0.members.me
+        self.state.members.me
     }
 
     /// The number of units.
     #[inline]
     pub fn size(&self) -> usize {
-        self.0.members.size()
+        self.state.members.size()
     }
 
     /// The name that errors print: `world`, or the parent's name and the colour of the split.
     pub fn name(&self) -> &str {
-        &self.0.members.name
+        &self.state.members.name
     }
 
     /// The number that `unit` of this team has in `other`, if it is in both.
@@ -141,7 +155,7 @@ impl Team {
 
 impl PartialEq for Team {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.state, &other.state)
     }
 }
 

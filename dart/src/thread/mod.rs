@@ -30,6 +30,7 @@ use std::time::{Duration, Instant};
 
 pub use channel::{IntoIter, Receiver, Sender, channel};
 pub use mutex::{Mutex, MutexGuard};
+pub(crate) use spawn::try_spawn;
 pub use spawn::{JoinHandle, Scope, ScopedJoinHandle, scope, spawn};
 
 use crate::scheduler::baton::Runner;

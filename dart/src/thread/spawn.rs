@@ -1,14 +1,18 @@
 //! Starting threads, and waiting for their ends.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread::{self, Builder, Thread};
+use std::{fmt, io};
 
+use crate::base::within::Within;
 use crate::scheduler::baton::Runner;
 use crate::sync::scheduler::{Scheduler, Step};
 
-/// As [`std::thread::scope`].
+const NO_THREAD: &str = "cannot start a thread";
+
+/// As [`std::thread::scope`]. Inside a phase or a work item its threads count as inside too, so their calls fail if another
+/// unit fails there.
 #[track_caller]
 pub fn scope<'env, F, T>(work: F) -> T
 where
@@ -38,9 +42,21 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        let child = Child::of_this_thread(self.address());
-        let inner = child.started(Builder::new().spawn_scoped(&self.0, child.wrap(work)));
-        ScopedJoinHandle { inner, child }
+        self.try_spawn(Builder::new(), work).expect(NO_THREAD)
+    }
+
+    pub(crate) fn try_spawn<F, T>(&'scope self, builder: Builder, work: F) -> io::Result<ScopedJoinHandle<'scope, T>>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
+        let (child, within) = (Child::of_this_thread(self.address()), Within::current());
+        let work = move || {
+            let _entered = within.enter();
+            work()
+        };
+        let inner = child.started(builder.spawn_scoped(&self.0, child.wrap(work)))?;
+        Ok(ScopedJoinHandle { inner, child })
     }
 
     fn address(&self) -> usize {
@@ -54,8 +70,16 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
+    try_spawn(Builder::new(), work).expect(NO_THREAD)
+}
+
+pub(crate) fn try_spawn<F, T>(builder: Builder, work: F) -> io::Result<JoinHandle<T>>
+where
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
     let child = Child::of_this_thread(0);
-    JoinHandle { inner: child.started(Builder::new().spawn(child.wrap(work))), child }
+    Ok(JoinHandle { inner: child.started(builder.spawn(child.wrap(work)))?, child })
 }
 
 /// A new thread's part in its parent's simulation, if there is one.
@@ -74,8 +98,8 @@ impl Child {
         }
     }
 
-    fn started<H>(&self, handle: std::io::Result<H>) -> H {
-        handle.inspect_err(|_| self.0.iter().for_each(Runner::withdraw)).expect("cannot start a thread")
+    fn started<H>(&self, handle: io::Result<H>) -> io::Result<H> {
+        handle.inspect_err(|_| self.0.iter().for_each(Runner::withdraw))
     }
 
     fn await_end(&self, step: Step) {

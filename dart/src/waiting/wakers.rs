@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::wait::{Origin, Reliance, Wait};
+use super::wait::{Origin, Reliance, Standing, Wait};
 use crate::base::id::StreamKey;
 use crate::base::members::Members;
 use crate::sync::clock::Moment;
@@ -47,7 +47,8 @@ pub(crate) struct Lasting {
     stream: Option<StreamKey>,
     origin: Origin,
     seq: u64,
-    reliance: Reliance,
+    pub reliance: Reliance,
+    pub standing: Standing,
     pub from: Option<usize>,
     pub since: Moment,
     pub reported: bool,
@@ -55,9 +56,9 @@ pub(crate) struct Lasting {
 
 impl Lasting {
     pub fn new(wait: &Wait<'_>, from: Option<usize>, since: Moment) -> Self {
-        let Wait { origin, seq, reliance, .. } = *wait;
+        let Wait { origin, seq, reliance, standing, .. } = *wait;
         let (team, stream) = (wait.team.clone(), wait.stream.cloned());
-        Lasting { team, stream, origin, seq, reliance, from, since, reported: false }
+        Lasting { team, stream, origin, seq, reliance, standing, from, since, reported: false }
     }
 
     pub fn wait(&self) -> Wait<'_> {
@@ -179,8 +180,10 @@ impl Wakers {
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// Shows `look` the lasting waits, under the table's lock.
+    /// Shows `look` the lasting waits that are not idle, under the table's lock.
     pub fn inspect<R>(&self, look: impl FnOnce(&mut dyn Iterator<Item = &mut Lasting>) -> R) -> R {
-        look(&mut self.table.lock().entries.values_mut().map(|entry| &mut entry.lasting))
+        let mut table = self.table.lock();
+        let waits = table.entries.values_mut().map(|entry| &mut entry.lasting);
+        look(&mut waits.filter(|wait| wait.reliance != Reliance::Idle))
     }
 }

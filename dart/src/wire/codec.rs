@@ -78,7 +78,7 @@ macro_rules! choice {
 }
 pub(crate) use {choice, record};
 
-record!(StreamKey { team, space, id });
+record!(StreamKey { team, scope, space, id });
 record!(DataKey { token, seq, tag });
 record!(SegmentId { index, generation });
 choice!(Space { 0 => Context {}, 1 => Allocation {} });

@@ -14,11 +14,12 @@ pub(crate) enum Message {
         seq: u64,
         last: bool,
     },
-    /// The sender ended the stream after `calls` collectives.
+    /// The sender ended the stream after `calls` collectives. Some unit has ended it with only `begun` of them begun.
     Close {
         stream: StreamKey,
         is_down: bool,
         calls: u64,
+        begun: u64,
         cause: Option<Error>,
     },
     /// Whatever follows a header exchange. `digest` is its stream's, or else its token.
@@ -26,7 +27,7 @@ pub(crate) enum Message {
         digest: u64,
         key: DataKey,
     },
-    /// The sender has taken in more bytes of a long transfer. It is dropped if the transfer has ended.
+    /// The sender has taken in more bytes of a long transfer, or answers a roll call. It is dropped if nobody waits.
     Credit {
         digest: u64,
         key: DataKey,
@@ -35,16 +36,27 @@ pub(crate) enum Message {
     Nudge {
         digest: u64,
     },
-    /// The collectives of the stream with this token fail from number `from` on.
+    /// The collectives of the stream with this token fail from number `from` on. `begun` is as in `Close`.
     Poison {
         token: u64,
         from: u64,
+        begun: u64,
         cause: Error,
     },
-    /// The sender waits at the exit of a phase that it failed in, or in `shrink`; without a cause, it no longer does.
+    /// The sender waits to `shrink` the team with this ID; without a cause, it no longer does.
     Alarm {
-        token: u64,
+        team: u64,
         cause: Option<Error>,
+    },
+    /// The sender has failed in an enclosure, and waits at its exit; without a cause, it no longer does.
+    Desertion {
+        enclosure: u64,
+        cause: Option<Error>,
+    },
+    /// Asks whether the receiver has left `run`, or waits at the enclosure's exit. The answer is one byte of `Credit`.
+    RollCall {
+        key: DataKey,
+        enclosure: u64,
     },
     /// The sender has left `run`.
     Left {
@@ -75,10 +87,10 @@ pub(crate) enum Message {
 
 choice!(Message {
     0 => Step { stream, is_down, seq, last },
-    1 => Close { stream, is_down, calls, cause },
+    1 => Close { stream, is_down, calls, begun, cause },
     2 => Data { digest, key },
-    3 => Poison { token, from, cause },
-    4 => Alarm { token, cause },
+    3 => Poison { token, from, begun, cause },
+    4 => Alarm { team, cause },
     5 => Left { cause },
     6 => Request { request },
     7 => Released { team, generation },
@@ -88,6 +100,8 @@ choice!(Message {
     11 => Credit { digest, key },
     12 => Nudge { digest },
     13 => Answer { id },
+    14 => Desertion { enclosure, cause },
+    15 => RollCall { key, enclosure },
 });
 
 impl Message {
@@ -95,6 +109,7 @@ impl Message {
     pub fn cause(&self) -> Option<&Error> {
         match self {
             Message::Close { cause, .. } | Message::Alarm { cause, .. } | Message::Left { cause } => cause.as_ref(),
+            Message::Desertion { cause, .. } => cause.as_ref(),
             Message::Poison { cause, .. } => Some(cause),
             _ => None,
         }
@@ -132,20 +147,22 @@ mod tests {
     use crate::wire::request::{Target, Verb};
 
     fn samples() -> Vec<Message> {
-        let stream = StreamKey { team: 9, space: Space::Context, id: ("né", 4).into() };
+        let stream = StreamKey { team: 9, scope: 3, space: Space::Context, id: ("né", 4).into() };
         let cause = Error::with_unit(ErrorKind::PeerFailed, Some(3), "boom");
         let target = Target { team: Some(1), segment: SegmentId { index: 2, generation: 3 } };
         let verb = Verb::Fetch(Action::Update(Class::Float, Op::Max, 5));
         let waits = vec![Waiting { call: 1, what: "barrier".into(), millis: 2 }];
         vec![
             Message::Step { stream: stream.clone(), is_down: false, seq: 7, last: true },
-            Message::Close { stream, is_down: true, calls: 2, cause: Some(cause.clone()) },
+            Message::Close { stream, is_down: true, calls: 2, begun: 1, cause: Some(cause.clone()) },
             Message::Data { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
             Message::Credit { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
             Message::Nudge { digest: 3 },
             Message::Answer { id: 4 },
-            Message::Poison { token: 1, from: 2, cause: cause.clone() },
-            Message::Alarm { token: 1, cause: None },
+            Message::Poison { token: 1, from: 2, begun: 3, cause: cause.clone() },
+            Message::Alarm { team: 1, cause: None },
+            Message::Desertion { enclosure: 1, cause: Some(cause.clone()) },
+            Message::RollCall { key: DataKey { token: 4, seq: 5, tag: 6 }, enclosure: 1 },
             Message::Left { cause: Some(cause) },
             Message::Request { request: Request { id: 1, target, width: 8, verb, pieces: 1 } },
             Message::Released { team: 1, generation: 2 },
@@ -171,7 +188,7 @@ mod tests {
 
         #[test]
         fn damaged_input_is_refused_or_read_exactly(
-            sample in 0..14usize,
+            sample in 0..16usize,
             edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..5),
             tail in prop::collection::vec(any::<u8>(), 0..40),
         ) {

@@ -3,6 +3,7 @@
 pub mod planted;
 pub mod rules;
 pub mod threads;
+pub mod work;
 
 use dash::{Error, Result};
 

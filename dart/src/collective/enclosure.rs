@@ -1,0 +1,102 @@
+//! A stretch of the program that all units leave together: a phase, a work item, or the clients of a service.
+//!
+//! A unit that fails inside *deserts*. It tells the others, which ends their waits for it in that enclosure and no other
+//! waits. Then it goes to the exit, and repeats it until all are there. Each repeat meets the collective that the others
+//! are in, and fails it. So nobody hangs, and the context's calls stay in step.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::call::Call;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::mishap::Mishap;
+use crate::base::within::Within;
+use crate::failure::news::blame;
+use crate::stream::context::Context;
+use crate::stream::exchange::Failure;
+use crate::stream::header::{Arg, fingerprint};
+use crate::stream::state::Turn;
+use crate::waiting::wait::{Origin, Standing};
+use crate::wire::message::Message;
+
+pub(crate) struct Enclosure<'a> {
+    pub ctx: &'a Context,
+    /// From [`enclosure_id`].
+    pub id: u64,
+    /// What it is and its number, for reports.
+    pub label: (&'static str, u64),
+    pub exit: Origin,
+}
+
+pub(crate) struct Exit {
+    pub outcome: Result<()>,
+    /// Every unit is known to have left. That is so unless the team has broken up.
+    pub is_together: bool,
+}
+
+/// For number `place` among those of a stream's token or of a batch. It is odd, and so never 0.
+#[inline]
+pub(crate) fn enclosure_id(parent: u64, place: u64) -> u64 {
+    fingerprint(&(parent, place)) | 1
+}
+
+impl Enclosure<'_> {
+    #[inline]
+    pub fn run<R>(&self, body: impl FnOnce() -> R) -> std::thread::Result<R> {
+        let _entered = Within { enclosure: self.id, stream: self.ctx.stream.proposal }.enter();
+        catch_unwind(AssertUnwindSafe(body))
+    }
+
+    /// Collective. The outcome is an error if any unit brings a `failure`, or else an error in `local`.
+    #[inline]
+    pub fn leave(&self, failure: Option<Mishap>, local: Result<()>) -> Exit {
+        let Some(mishap) = failure else { return self.meet(local) };
+        let (engine, members) = (self.ctx.team().engine(), self.ctx.team().members());
+        let tell = |cause| {
+            let desertion = Message::Desertion { enclosure: self.id, cause };
+            members.others().for_each(|unit| engine.outbox.send(unit, &desertion, &[]));
+        };
+        let cause = engine.failure_in(members, mishap);
+        tell(Some(cause.clone()));
+        let exit = self.meet(Err(blame(&cause, members)));
+        tell(None);
+        exit
+    }
+
+    #[inline]
+    fn meet(&self, local: Result<()>) -> Exit {
+        self.ctx.stream.await_pending();
+        let mut first_error = None;
+        loop {
+            match self.try_exit(self.ctx, local.clone()) {
+                Ok(()) => break,
+                Err(Failure::Agreed { error, is_same_call }) => {
+                    first_error.get_or_insert(error);
+                    if is_same_call {
+                        break;
+                    }
+                }
+                Err(Failure::Broken(error)) => return self.meet_elsewhere(error),
+            }
+        }
+        Exit { outcome: first_error.map_or(Ok(()), Err), is_together: true }
+    }
+
+    /// The context is over, as after a panic in an algorithm's closure. With no call under way beside the exit, that
+    /// keeps every unit from completing it. So all come here.
+    #[cold]
+    fn meet_elsewhere(&self, error: Error) -> Exit {
+        // An even scope is no enclosure's.
+        let team = self.ctx.team().in_scope(self.id ^ 1);
+        let is_whole = error.kind() != ErrorKind::PeerDied && team.engine().admit(Some(team.members())).is_ok();
+        let meet = || Context::new(&team, self.ctx.id().clone()).is_ok_and(|ctx| self.try_exit(&ctx, Ok(())).is_ok());
+        Exit { is_together: is_whole && meet(), outcome: Err(error) }
+    }
+
+    #[inline]
+    fn try_exit(&self, ctx: &Context, local: Result<()>) -> std::result::Result<(), Failure> {
+        let args = [Arg::shown(self.label.0, self.id, &self.label.1)];
+        let call = Call::of_phase(self.exit, &args);
+        let turn = call.begin(ctx, true).map_err(Failure::Broken)?;
+        call.finish(ctx, Turn { standing: Standing::Leaving(self.id), ..turn }, local)
+    }
+}

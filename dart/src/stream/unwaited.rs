@@ -1,0 +1,43 @@
+//! Asynchronous calls on a context that is dropped at once, as a temporary is.
+//!
+//! The last unit to start such a call finds the others' steps and completes it, while the first cannot. Only calling it
+//! unfinished on both gives all units one outcome.
+
+use std::sync::atomic::AtomicU64;
+
+use super::state::{Stream, Turn, cancelled};
+use crate::base::error::Result;
+use crate::sync::Relaxed;
+use crate::waiting::wait::wait_mark;
+
+/// The latest calls that the stream's owner started without waiting for anything in between.
+#[derive(Default)]
+pub(crate) struct Unwaited {
+    mark: AtomicU64,
+    first: AtomicU64,
+    /// The number of the first call that is cancelled, plus one; or 0.
+    cancelled: AtomicU64,
+}
+
+impl Unwaited {
+    pub fn note_start(&self, turn: Turn) {
+        if self.mark.swap(wait_mark(), Relaxed) != wait_mark() {
+            self.first.store(turn.seq, Relaxed);
+        }
+    }
+}
+
+impl Stream {
+    /// For the context's drop.
+    pub fn cancel_unwaited(&self) {
+        let Unwaited { mark, first, cancelled } = &self.unwaited;
+        if mark.load(Relaxed) == wait_mark() && self.team.size() > 1 {
+            cancelled.store(first.load(Relaxed) + 1, Relaxed);
+        }
+    }
+
+    pub fn check_cancelled(&self, turn: Turn) -> Result<()> {
+        let is_cancelled = (1..=turn.seq + 1).contains(&self.unwaited.cancelled.load(Relaxed));
+        if is_cancelled { Err(cancelled().at(self.wait(turn))) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,130 @@
+//! Work items that start in one order on every unit, each on a context that its place decides.
+//!
+//! No number of workers can deadlock: the lowest unfinished item has a worker on every unit, or is the next to get one.
+//!
+//! A new context for each item would cost several times a small collective. So items take turns on a few *tracks*:
+//! item `i` runs on track `i % tracks`, once the item before it there has ended. An item is an enclosure, whose exit
+//! keeps its calls from meeting the next one's, and gives all units one verdict.
+
+use std::fmt::Debug;
+use std::sync::PoisonError;
+
+use crate::base::error::{Error, Result};
+use crate::base::id::AllocId;
+use crate::base::mishap::Mishap;
+use crate::collective::call::Call;
+use crate::collective::enclosure::{Enclosure, Exit, enclosure_id};
+use crate::stream::context::{Context, Policy};
+use crate::stream::state::decline_strays;
+use crate::stream::team::Team;
+use crate::sync::Relaxed;
+use crate::thread::{Mutex, MutexGuard};
+use crate::waiting::wait::Origin;
+
+/// For each worker, so many items may pass a slow one.
+const TRACKS_PER_WORKER: usize = 16;
+const MOST_TRACKS: usize = 1024;
+
+pub(super) struct Batch {
+    /// Its scope is the batch's.
+    team: Team,
+    name: AllocId,
+    exit: Origin,
+    policy: Policy,
+    pub workers: usize,
+    /// What an item's own batches get by default.
+    inner_workers: usize,
+    tracks: Box<[Mutex<Option<Context>>]>,
+}
+
+/// The right to run one item.
+pub(super) struct Seat<'a> {
+    batch: &'a Batch,
+    place: usize,
+    track: MutexGuard<'a, Option<Context>>,
+}
+
+/// Items' panics are caught, so only a simulation that is being stopped poisons a lock.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Batch {
+    /// Collective. `valid` is this unit's consent.
+    pub fn open(ctx: &Context, call: Call<'_>, origin: Origin, valid: Result<()>, most_items: usize) -> Result<Self> {
+        let busiest = call.reduce(ctx, valid.map(|()| ctx.workers()), usize::max)?;
+        let tracks = if busiest == 1 { 1 } else { busiest.saturating_mul(TRACKS_PER_WORKER).min(MOST_TRACKS) };
+        let tracks = tracks.min(most_items.max(1));
+        let (workers, last_call) = (ctx.workers().min(tracks), ctx.stream.calls.load(Relaxed) - 1);
+        Ok(Batch {
+            // An even scope is no enclosure's.
+            team: ctx.team().in_scope(enclosure_id(ctx.stream.token.load(Relaxed), last_call) ^ 1),
+            name: ctx.id().clone(),
+            exit: Origin { op: "the end of an item", ..origin },
+            policy: ctx.policy(),
+            workers,
+            inner_workers: if workers == 1 { ctx.workers() } else { 1 },
+            tracks: (0..tracks).map(|_| Mutex::new(None)).collect(),
+        })
+    }
+
+    /// The same on all units, and on no other batch.
+    pub fn id(&self) -> u64 {
+        self.team.scope
+    }
+
+    /// Waits for the item's track. Seats must be taken in the order of their places.
+    pub fn seat(&self, place: usize) -> Seat<'_> {
+        Seat { batch: self, place, track: lock(&self.tracks[place % self.tracks.len()]) }
+    }
+}
+
+impl Seat<'_> {
+    /// Collective. Returns what `work` did on this unit, and how the item ended on all.
+    pub fn run<R, E: From<Error> + Debug>(
+        mut self,
+        work: impl FnOnce(&Context) -> std::result::Result<R, E>,
+    ) -> (std::thread::Result<std::result::Result<R, E>>, Exit) {
+        let (batch, place) = (self.batch, self.place as u64);
+        let id = enclosure_id(batch.id(), place);
+        let ctx = match self.context() {
+            Ok(ctx) => ctx,
+            Err(error) => return (Ok(Err(error.clone().into())), Exit { outcome: Err(error), is_together: false }),
+        };
+        ctx.reset(id, batch.policy, batch.inner_workers);
+        let enclosure = Enclosure { ctx, id, label: ("item", place), exit: batch.exit };
+        let outcome = enclosure.run(|| work(ctx));
+        let exit = enclosure.leave(Mishap::of_outcome(&outcome), Ok(()));
+        if exit.outcome.is_err() {
+            decline_strays(batch.team.engine(), id);
+            // If it has ended here, it has on every unit.
+            self.track.take_if(|ctx| ctx.stream.has_ended());
+        }
+        (outcome, exit)
+    }
+
+    fn context(&mut self) -> Result<&mut Context> {
+        let Batch { team, name, tracks, .. } = self.batch;
+        match &mut *self.track {
+            Some(ctx) => Ok(ctx),
+            empty => Ok(empty.insert(Context::new(team, (name, "track", self.place % tracks.len()).into())?)),
+        }
+    }
+}
+
+#[cfg(all(test, not(dash_loom)))]
+#[test]
+fn the_names_of_failed_items_are_forgotten() {
+    let explored = crate::Simulation::new(3).nodes(2).explore(50, |ctx| {
+        let results = crate::par_map(ctx, 0..3, |ctx, item| match ctx.team().unit() == item {
+            true => Err(Error::other("bad")),
+            false => ctx.team().context("inner")?.barrier(),
+        })?;
+        assert!(results.iter().all(Result::is_err));
+        // All that is on its way arrives.
+        crate::thread::sleep(std::time::Duration::from_secs(1));
+        assert_eq!(ctx.team().engine().names.lock().count(), 1);
+        ctx.barrier()
+    });
+    explored.unwrap();
+}

@@ -1,0 +1,71 @@
+//! Putting a service's questions in one order. All go to the team's first unit, and from there down a tree.
+//!
+//! Each unit says goodbye to the first unit once, after its last question. After the last goodbye a stop goes down.
+
+use std::task::Poll;
+
+use crate::base::error::{Error, Result};
+use crate::base::id::{DataKey, StreamKey};
+use crate::engine::Manner;
+use crate::engine::watch::Watch;
+use crate::failure::news::Outlook;
+use crate::stream::team::Team;
+use crate::waiting::wait::{Origin, Reliance, Wait};
+use crate::waiting::wakers::Key;
+use crate::wire::codec::{Field, choice, damaged};
+use crate::wire::message::Message;
+use crate::wire::packet::Packet;
+
+const CHILDREN: usize = 4;
+
+pub(super) enum Note {
+    /// Its bytes follow. No other question in the job has this number.
+    Question { number: u64 },
+    /// With a cause, the sender's clients have failed.
+    Goodbye { cause: Option<Error> },
+    /// Some unit's clients have failed, so no more may be asked.
+    Closed { cause: Error },
+    /// With a cause, questions may have been lost.
+    Stop { cause: Option<Error> },
+    /// From a unit to itself: the service never began.
+    Quit {},
+}
+choice!(Note { 0 => Question { number }, 1 => Goodbye { cause }, 2 => Closed { cause }, 3 => Stop { cause }, 4 => Quit {} });
+
+/// How one service's notes travel.
+pub(super) struct Relay {
+    pub team: Team,
+    /// Of the context that the service was started on, for reports.
+    pub name: StreamKey,
+    pub key: DataKey,
+}
+
+impl Relay {
+    pub fn send(&self, unit: usize, note: &Note, question: &[u8]) {
+        let (engine, message) = (self.team.engine(), Message::Data { digest: self.key.token, key: self.key });
+        engine.outbox.send(self.team.members().world_unit(unit), &message, &[&note.encoded(), question]);
+        if engine.transport().is_busy() {
+            engine.leave_to_service();
+        }
+    }
+
+    pub fn pass_down(&self, note: &Note, question: &[u8]) {
+        let first = CHILDREN * self.team.unit() + 1;
+        (first..self.team.size().min(first + CHILDREN)).for_each(|child| self.send(child, note, question));
+    }
+
+    /// Waits for as long as it takes. One thread at a time calls it.
+    pub fn receive(&self, origin: Origin) -> Result<(Note, Packet)> {
+        let (engine, members) = (self.team.engine(), self.team.members());
+        let wait = Wait::outside(members, Some(&self.name), origin, Reliance::Idle);
+        let parent = members.me.checked_sub(1).map(|before| members.world_unit(before / CHILDREN));
+        let mut watch = Watch::new(engine, wait, Key::token(self.key.token, self.key.seq), parent);
+        let take = || engine.parcels.lock().open(self.key).pop_front().map(|(_, packet)| Ok(packet));
+        let poll = |waker: &_| -> Poll<Result<Packet>> { watch.poll(waker, take, |_| Outlook::Clear) };
+        let mut packet = engine.wait_for(Manner::Patient, poll).map_err(|error| error.at(wait))?;
+        let mut question = &packet[..];
+        let note = Note::read(&mut question).ok_or_else(damaged)?;
+        packet.keep_last(question.len());
+        Ok((note, packet))
+    }
+}
