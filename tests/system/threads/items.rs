@@ -62,8 +62,10 @@ fn items_pass_a_slow_one(ctx: &Context) -> Result<()> {
 }
 
 const CAUSE: &str = "the item is bad";
+type Step = fn(&Context, &Array<usize>) -> Result<()>;
+
 /// Each of these is what the other units do in an item in which the last unit fails at once.
-pub const LEFT_ALONE: [fn(&Context, &Array<usize>) -> Result<()>; 8] = [
+pub const LEFT_ALONE: [Step; 8] = [
     |_, _| Ok(()),
     |ctx, table| search(ctx, table, 5).map(drop),
     |ctx, table| table.read(ctx, |all| all.get(0)).map(drop),
