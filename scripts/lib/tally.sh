@@ -3,7 +3,7 @@
 
 RUNS_AT_ONCE=2
 passed=0 failed=0 failures=() omissions=()
-titles=() logs=() pids=()
+titles=() logs=() pids=() idlers=
 
 failure() {
     failed=$((failed + ${2:-1}))
@@ -17,24 +17,35 @@ not_run() {
 
 # Jobs spend much of their time starting and waiting, so two runs share the cores. More would slow each other down.
 await_turn() {
-    while (($(jobs -rp | wc -l) >= RUNS_AT_ONCE)); do sleep 0.5; done
+    while (($(jobs -rp | grep -cvxE "$idlers") >= RUNS_AT_ONCE)); do sleep 0.5; done
 }
 
 # start TITLE COMMAND...: runs it beside the others that were started, until `collect`.
 start() {
+    await_turn
+    start_now "$@"
+}
+
+# start_idler TITLE COMMAND...: the same for work without timers. It takes no turn, only the time that the others leave.
+start_idler() {
+    start_now "$1" nice -n 19 "${@:2}"
+    idlers+=${idlers:+|}$!
+}
+
+start_now() {
     local title=$1 log
     shift
-    await_turn
     say "$title (${SECONDS}s)"
     log=$(mktemp)
     { "$@" 2>&1 | tee "$log"; } &
     titles+=("$title") logs+=("$log") pids+=("$!")
 }
 
-# Waits for the started runs, and reads the closing lines of libtest and of the system tests.
+# collect [FIRST]: waits for the started runs from that one on, and reads the closing lines of libtest and of the
+# system tests.
 collect() {
-    local run status good bad bad_here line
-    for ((run = 0; run < ${#pids[@]}; run++)); do
+    local run status good bad bad_here line started=${#pids[@]}
+    for ((run = ${1:-0}; run < started; run++)); do
         wait "${pids[run]}"
         status=$? bad_here=0
         while read -r good bad; do
@@ -45,14 +56,14 @@ collect() {
         done < <(sed -n 's/^\*\*\* NOT RUN: //p' "${logs[run]}")
         rm -f "${logs[run]}"
         ((status == 0 && bad_here == 0)) || failure "${titles[run]}" $((bad_here > 0 ? bad_here : 1))
+        unset 'titles[run]' 'logs[run]' 'pids[run]'
     done
-    titles=() logs=() pids=()
 }
 
 # tally TITLE COMMAND...: runs it and counts its results.
 tally() {
     start "$@"
-    collect
+    collect $((${#pids[@]} - 1))
 }
 
 close_tally() {
