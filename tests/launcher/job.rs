@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::lane::Lane;
+use super::mpi::Mpi;
 use super::outcome::Outcome;
 use super::placement::Placement;
 use super::running::Running;
@@ -56,6 +57,18 @@ impl<'a> Job<'a> {
     pub fn launcher_args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.launcher_args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
+    }
+
+    /// Binds each rank to one hardware thread, or leaves it all of them, in the words of the lane's launcher.
+    pub fn bound(self, is_bound: bool) -> Self {
+        let is_intel = self.lane.mpi().is_some_and(Mpi::is_intel);
+        match (self.lane.is_under_slurm(), is_bound) {
+            (true, true) => self.launcher_args(["--cpus-per-task=1", "--cpu-bind=threads"]),
+            (_, true) if is_intel => self.env("I_MPI_PIN", "on").env("I_MPI_PIN_DOMAIN", "1"),
+            (_, false) if is_intel => self.env("I_MPI_PIN", "off"),
+            (true, false) => self.launcher_args(["--cpu-bind=none"]),
+            (false, _) => self.launcher_args(["--bind-to", if is_bound { "hwthread" } else { "none" }]),
+        }
     }
 
     /// Starts the program with this command line, such as a user's own `srun` or `sbatch`, on the lane's first host.

@@ -14,10 +14,11 @@ pub const CASES: &[Case] = &[
     job!(each_cgroup_is_judged_by_its_own_limit, needs = user_namespaces),
     job!(many_arrays_are_said_and_keep_working, on = [OneHost], needs = user_namespaces),
     job!(arrays_of_all_teams_and_units_count, on = [OneHost], needs = user_namespaces),
-    job!(a_file_size_limit_falls_back_to_messages, on = [OneHost]),
-    job!(a_file_past_the_limit_is_an_error, on = [OneHost]),
+    job!(a_file_size_limit_falls_back_to_messages, on = [OneHost], when = starts_with_small_files),
+    job!(a_file_past_the_limit_is_an_error, on = [OneHost], when = starts_with_small_files),
     job!(an_address_space_limit_falls_back_to_messages, on = [OneHost]),
     job!(memory_past_a_process_limit_is_an_error, on = [OneHost]),
+    job!(private_memory_past_its_limit_is_an_error, on = [OneHost], when = starts_with_small_files),
     job!(buffers_past_a_process_limit_are_errors, on = [OneHost]),
     job!(few_descriptors_fall_back_to_messages, on = [OneHost], when = |_| cfg!(feature = "mpi")),
     job!(few_threads_leave_the_work_to_one, on = [Alone]),
@@ -161,7 +162,13 @@ fn allocate_apart() -> Result<()> {
 
 /// Sizes in `limit` are in KiB.
 fn under<'a>(lane: &'a Lane, limit: &str, program: &str) -> Job<'a> {
-    through_shell(lane, &format!("ulimit {limit} && exec $0 $*"), program).ranks(2)
+    // Intel MPI's own shared memory does not fit the limits on address space.
+    through_shell(lane, &format!("ulimit {limit} && exec $0 $*"), program).ranks(2).env("I_MPI_FABRICS", "ofi")
+}
+
+/// Under `ulimit -f`, Intel MPI dies in `MPI_Init`, with or without DASH.
+fn starts_with_small_files(lane: &Lane) -> bool {
+    lane.mpi().is_some_and(|mpi| !mpi.is_intel())
 }
 
 fn a_file_size_limit_falls_back_to_messages(lane: &Lane) {
@@ -194,11 +201,14 @@ fn an_address_space_limit_falls_back_to_messages(lane: &Lane) {
 
 fn memory_past_a_process_limit_is_an_error(lane: &Lane) {
     under(lane, "-v 2097152", "limits::be_refused").run().assert_success().assert_stdout("`ulimit -v`");
-    // This limit counts private memory alone, which is what lies beyond the other.
-    let job = under(lane, "-d 1048576 -f 1048576", "limits::be_refused");
-    job.run().assert_success().assert_stdout("`ulimit -d` (now 1.0 GiB)");
     let job = under(lane, "-v 2097152", "limits::be_refused").env("DASH_BLOCK_BYTES", "1G");
     job.run().assert_failure().assert_stderr("DASH_BLOCK_BYTES").assert_stderr("`ulimit -v`");
+}
+
+/// `-d` counts private memory alone, which is what lies beyond `-f`.
+fn private_memory_past_its_limit_is_an_error(lane: &Lane) {
+    let job = under(lane, "-d 1048576 -f 1048576", "limits::be_refused");
+    job.run().assert_success().assert_stdout("`ulimit -d` (now 1.0 GiB)");
 }
 
 fn be_refused() -> Result<()> {
@@ -310,7 +320,8 @@ fn regions_come_and_go(ctx: &Context) -> Result<()> {
 
 fn a_large_part_is_attached_as_it_is(lane: &Lane) {
     let spy = Spy::build();
-    let outcome = spy.watch(lane, "limits::use_arrays").args(["1", "1152"]).env("SPY_REGIONS", "1").run();
+    let job = spy.watch(lane, "limits::use_arrays").args(["1", "1152"]).env("DASH_RMA", "on");
+    let outcome = job.env("SPY_REGIONS", "1").run();
     let sizes = outcome.assert_success().stdout.lines().filter_map(|line| line.strip_prefix("attached "));
     let each = sizes.map(|size| size.parse::<usize>().expect("a size")).sum::<usize>() / 2;
     assert!((1152 * MIB..=1168 * MIB).contains(&each), "{outcome}");

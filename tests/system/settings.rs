@@ -1,7 +1,7 @@
 //! Settings reach the runtime, and each path and thread level gives the same results.
 
 use dash::{Array, Builder, Context, Distribution, ErrorKind, Result, ThreadLevel};
-use dash_system_tests::Lane;
+use dash_system_tests::{Lane, launcher_rank};
 
 use crate::harness::Case;
 use crate::support::{fails, on_threads};
@@ -113,9 +113,8 @@ fn rma_that_cannot_be_had_is_an_error(lane: &Lane) {
 
 /// The program asks for three threads.
 fn a_tight_binding_is_said_once(lane: &Lane) {
-    let jobs = ["hwthread", "none"]
-        .map(|to| lane.program("settings::print_settings").ranks(2).launcher_args(["--bind-to", to]).spawn());
-    let notices = jobs.map(|job| job.finish().assert_success().stderr.matches("`--bind-to none`").count());
+    let jobs = [true, false].map(|is_bound| lane.program("settings::print_settings").ranks(2).bound(is_bound).spawn());
+    let notices = jobs.map(|job| job.finish().assert_success().stderr.matches("is bound to").count());
     assert_eq!(notices, [1, 0]);
 }
 
@@ -126,18 +125,12 @@ fn a_foreign_launcher_is_noticed(lane: &Lane) {
     outcome.assert_success().assert_stderr("4 ranks were started, but each runs the program alone");
 }
 
-/// The rank, before MPI has started.
-fn launcher_rank() -> usize {
-    let rank = std::env::var("OMPI_COMM_WORLD_RANK").or(std::env::var("PMI_RANK"));
-    rank.expect("started by mpirun").parse().expect("a number")
-}
-
 fn units_agree_on_the_block_size(lane: &Lane) {
     lane.program("settings::differ_in_block_size").ranks(2).run().assert_success();
 }
 
 fn differ_in_block_size() -> Result<()> {
-    Builder::new().block_bytes(4096 << (4 * launcher_rank())).run(|ctx| {
+    Builder::new().block_bytes(4096 << (4 * launcher_rank().expect("a launcher"))).run(|ctx| {
         let sizes = ctx.all_gather(ctx.team().info().block_bytes)?;
         assert_eq!(sizes[0], sizes[1]);
         exercise(ctx, 0)
@@ -149,13 +142,13 @@ fn one_bad_value_stops_every_unit(lane: &Lane) {
 }
 
 fn one_unit_wants_no_threads() -> Result<()> {
-    Builder::new().threads(1 - launcher_rank()).run(|ctx| ctx.barrier())
+    Builder::new().threads(1 - launcher_rank().expect("a launcher")).run(|ctx| ctx.barrier())
 }
 
 fn the_service_thread_may_have_a_core(lane: &Lane) {
-    let job = |to| lane.program("settings::keep_a_core_for_service").ranks(2).launcher_args(["--bind-to", to]).run();
-    job("none").assert_success().assert_stdout("cores left out of local work: 1");
-    job("hwthread").assert_success().assert_stdout("cores left out of local work: 0").assert_stderr("is ignored");
+    let job = |is_bound| lane.program("settings::keep_a_core_for_service").ranks(2).bound(is_bound).run();
+    job(false).assert_success().assert_stdout("cores left out of local work: 1");
+    job(true).assert_success().assert_stdout("cores left out of local work: 0").assert_stderr("is ignored");
 }
 
 fn keep_a_core_for_service() -> Result<()> {

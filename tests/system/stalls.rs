@@ -131,6 +131,10 @@ fn a_cut_link_ends_the_job(lane: &Lane) {
         }
         // The ranks have ended themselves, but mpirun waits for its daemon on the other host until TCP gives up.
         hosts.expire_connections();
+        if lane.is_under_slurm() {
+            // srun gives the other host 32 s, whatever TCP says.
+            job.wait_until(|_| false);
+        }
     });
     outcome.assert_stderr("DASH_TIMEOUT").assert_stderr("unit 2");
 }

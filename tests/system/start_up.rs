@@ -11,7 +11,7 @@ use crate::settings::{exercise, is_open_mpi};
 
 pub const CASES: &[Case] = &[
     job!(lone_ranks_under_srun_are_told_the_flag, on = [Alone]),
-    job!(one_rank_of_mpirun_inside_a_slurm_step_is_not_lone, on = [OneHost]),
+    job!(one_rank_of_mpirun_inside_a_slurm_step_is_not_lone, on = [OneHost], when = Lane::has_mpirun),
     job!(separate_user_namespaces_are_named, on = [OneHost], needs = user_namespaces),
     job!(another_build_is_noticed_and_a_copy_is_not),
     job!(without_build_ids_the_code_is_compared, on = [OneHost]),
@@ -23,7 +23,7 @@ const TWO_BUILDS: &str = "different executables";
 
 /// A job whose ranks each run `script` in a shell, with their rank in `$RANK` and this test binary in `$0`.
 pub fn through_shell<'a>(lane: &'a Lane, script: &str, program: &str) -> Job<'a> {
-    let script = format!("RANK=${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}; {script}");
+    let script = format!("RANK=${{OMPI_COMM_WORLD_RANK:-${{PMI_RANK:-$SLURM_PROCID}}}}; {script}");
     let job = lane.job("bash").args(["-c", &script]).arg(std::env::current_exe().expect("the test binary's path"));
     job.env("TEST_PROGRAM", program).env("OMPI_MCA_btl", "^ofi,openib").env("OMPI_MCA_mtl", "^ofi,psm,psm2")
 }

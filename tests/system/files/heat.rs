@@ -15,7 +15,8 @@ pub const CASES: &[Case] = &[
     job!(killed_and_restarted_on_2),
     job!(goes_on_without_a_rank, when = Lane::survives_failures),
     job!(agrees_with_numpy_and_refuses_bad_input, on = [Alone], needs = numpy),
-    job!(a_terminal_gets_a_bar, on = [Alone, OneHost]),
+    // A rank that srun started is the child of a daemon, and cannot see the user's terminal.
+    job!(a_terminal_gets_a_bar, on = [Alone, OneHost], when = |lane| !lane.is_under_slurm()),
 ];
 
 const SIZE: usize = 101;

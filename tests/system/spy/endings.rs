@@ -141,7 +141,8 @@ fn the_single_thread_level_ends_alike(lane: &Lane) {
 
 fn other_closing_calls_may_hang_or_fail(lane: &Lane) {
     let spy = Spy::build();
-    assert_both_end(job_where(&spy, lane, if has_windows(lane) { "MPI_Win_free" } else { "MPI_Comm_free" }, "hang"));
+    let (call, rma) = if has_windows(lane) { ("MPI_Win_free", "on") } else { ("MPI_Comm_free", "off") };
+    assert_both_end(job_where(&spy, lane, call, "hang").env("DASH_RMA", rma));
     assert_both_end(job_where(&spy, lane, "MPI_Iallreduce", "fail").env("SPY_RANK", "1"));
 }
 
