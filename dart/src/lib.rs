@@ -43,6 +43,7 @@ mod stream;
 
 // What programs call.
 mod collective;
+mod mailbox;
 mod runtime;
 mod segment;
 mod work;
@@ -54,6 +55,7 @@ pub use base::settings::ThreadLevel;
 pub use bytemuck::{self, Pod};
 pub use engine::pending::Pending;
 pub use machine::site::{AccessPath, JobInfo};
+pub use mailbox::mailer::{Mailer, mailbox};
 pub use memory::word::{Atomic, Integer, Op};
 pub use runtime::builder::{Builder, is_threaded, run};
 pub use runtime::simulation::{Simulation, run_in_process};
@@ -64,8 +66,8 @@ pub use stream::team::Team;
 /// The `mpi` crate, in the version that [`Builder::run_on`] takes.
 #[cfg(feature = "mpi")]
 pub use transport::mpi::bindings as mpi;
+pub use wire::payload::Payload;
 pub use work::map::{par_for_each, par_map};
-pub use work::question::Question;
 pub use work::service::{Service, serve};
 
 // What the crates above build on. It may change in any release, so they ask for this exact version.
@@ -73,7 +75,11 @@ pub use work::service::{Service, serve};
 pub use {
     collective::call::{Call, Lookout},
     collective::neighbours::Posted,
+    collective::plan::Plan,
     collective::workers::Workers,
-    segment::{owned::Segment, reach::Piece, read::ReadAccess, share::ShareAccess, shared::SharedSegment},
+    mailbox::{outlet::Outlet, records},
+    segment::{
+        gather::Gather, owned::Segment, reach::Piece, read::ReadAccess, share::ShareAccess, shared::SharedSegment,
+    },
     stream::header::{Arg, fingerprint},
 };

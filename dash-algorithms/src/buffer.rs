@@ -9,6 +9,12 @@ pub fn zeroed<T: Element>(len: usize, id: &AllocId) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| no_room::<T>(len, id))
 }
 
+/// An empty buffer with room for `len` elements, or an error as for [`zeroed`]. Local.
+pub fn reserved<T>(len: usize, id: &AllocId) -> Result<Vec<T>> {
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(len).map(|()| buffer).map_err(|_| no_room::<T>(len, id))
+}
+
 /// `buffer` followed by `more`, or an error where `extend` would abort.
 pub(crate) fn extended<T: Element>(mut buffer: Vec<T>, more: &[T], id: &AllocId) -> Result<Vec<T>> {
     buffer.try_reserve(more.len()).map_err(|_| no_room::<T>(buffer.len() + more.len(), id))?;

@@ -94,7 +94,7 @@ impl dyn Layout + '_ {
 
 /// The layout of plain local slices, laid end to end in unit order.
 #[derive(Clone, Debug)]
-pub(crate) struct Stretches {
+pub struct Stretches {
     starts: Vec<usize>,
     mine: Range<usize>,
     shape: [usize; 1],
@@ -105,7 +105,7 @@ impl Stretches {
     ///
     /// # Panics
     /// If `lengths` has no entry for `unit`.
-    pub(crate) fn new(lengths: impl IntoIterator<Item = usize>, unit: usize) -> Self {
+    pub fn new(lengths: impl IntoIterator<Item = usize>, unit: usize) -> Self {
         let mut starts = vec![0];
         let mut len = 0;
         for length in lengths {

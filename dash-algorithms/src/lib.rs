@@ -30,8 +30,10 @@ pub use range::{Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 #[doc(hidden)]
 pub use {
     argument::Value,
-    buffer::zeroed,
-    layout::{Layout, Run},
+    buffer::{reserved, zeroed},
+    layout::{Layout, Run, Stretches},
+    local::simd::prefetch,
     range::Descriptor,
+    redistribute::redistribute,
     wrapping::is_integer,
 };

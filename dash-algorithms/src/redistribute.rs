@@ -9,7 +9,7 @@ use crate::rounds::{Round, Rounds, window_for};
 
 /// Copies each position that both layouts have from `source`, laid out as `from`, to `target`, laid out as `to`.
 /// Collective; every unit must describe the same two layouts, so check the header first.
-pub(crate) fn redistribute<T: Element>(
+pub fn redistribute<T: Element>(
     ctx: &Context,
     call: &Call<'_>,
     from: &dyn Layout,

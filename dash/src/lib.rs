@@ -34,31 +34,37 @@
 //! The items of the first two need system libraries, so build their docs locally: `cargo doc --all-features`.
 
 mod array;
+mod ghosts;
 mod halo;
 mod handle;
 pub mod io;
 mod linalg;
+mod list;
 mod map;
 mod pattern;
 mod shared;
+mod sparse;
 
-pub use array::{Array, Matrix, NArray, View, ViewMut};
+pub use array::{Array, IndexMailer, Matrix, NArray, View, ViewMut};
 #[cfg(feature = "mpi")]
 pub use dart::mpi;
 pub use dart::{
     AccessPath, AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex, GlobalPtr, Integer,
-    JobInfo, Op, Pending, Pod, Policy, Question, Result, Service, Simulation, Tagged, Team, ThreadLevel, bytemuck,
-    is_threaded, par_for_each, par_map, run, run_in_process, serve, thread,
+    JobInfo, Mailer, Op, Payload, Pending, Pod, Policy, Result, Service, Simulation, Tagged, Team, ThreadLevel,
+    bytemuck, is_threaded, mailbox, par_for_each, par_map, run, run_in_process, serve, thread,
 };
 pub use dash_algorithms::algorithms::*;
 pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, NanLast, Number, Ordered};
+pub use ghosts::GhostPlan;
 pub use halo::{Border, Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
 pub use linalg::{matmul, transpose, transpose_with};
-pub use map::{AsKey, HashMap, Key};
+pub use list::List;
+pub use map::{AsKey, HashMap, Key, KeyMailer, MapSnapshot};
 pub use ndarray;
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use shared::{Shared, SharedArray};
+pub use sparse::{CompressedRows, SparseMatrix};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide.md")]

@@ -1,6 +1,6 @@
 //! Random XOR updates of a table, as in HPC Challenge's RandomAccess.
 
-use dash::{Context, Op, Result};
+use dash::{Context, Result};
 use mpi::collective::SystemOperation;
 use mpi::datatype::{Partition, PartitionMut};
 use mpi::point_to_point::send_receive_into;
@@ -47,12 +47,19 @@ pub fn gups(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     timer(&mut |count| {
         // The phase's exit counts, as it completes the updates.
         repeat(1, || {
-            table.share(ctx, |table| {
-                table.aggregate(Op::Xor, |updates| {
-                    updates.set_batch_len(ROUND);
-                    (0..count).try_for_each(|_| stream.round().try_for_each(|(index, word)| updates.push(index, word)))
-                })
-            })
+            table.mailbox(
+                ctx,
+                |element, _, word, _| {
+                    *element ^= word;
+                    Ok(())
+                },
+                |mail| {
+                    (0..count).try_for_each(|_| {
+                        stream.round().try_for_each(|(index, word)| mail.send(index, &word))?;
+                        mail.flush()
+                    })
+                },
+            )
         })
     })?;
     assert_eq!(ctx.all_reduce(stream.residue(table.local(), unit * LARGE / units), |a, b| a ^ b)?, 0);

@@ -1,16 +1,22 @@
 //! Every row. `table.rs` lists them with their targets; the other modules hold the two sides of each.
 
+mod bfs;
+mod buckets;
 mod busy;
 mod collective;
 mod data;
 mod exploration;
 mod files;
 mod footprint;
+mod ghosts;
 mod gups;
+mod indexed;
+mod kmers;
 mod matmul;
 mod one_sided;
 mod search;
 mod sort;
+mod sparse_cg;
 mod stencil;
 mod streaming;
 mod sweep;

@@ -4,12 +4,13 @@ use dash::{Context, Result};
 use mpi::Threading;
 
 use super::data::{LARGE, SIZES, SMALL};
+use super::indexed::{Adder, FEW, MANY};
 use super::one_sided::COPIED;
 use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
-    busy, collective, exploration, files, footprint, gups, matmul, one_sided, search, sort, stencil, streaming, sweep,
-    waiting,
+    bfs, busy, collective, exploration, files, footprint, ghosts, gups, indexed, kmers, matmul, one_sided, search,
+    sort, sparse_cg, stencil, streaming, sweep, waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
@@ -63,13 +64,41 @@ pub fn algorithms() -> Vec<Row> {
 #[rustfmt::skip]
 pub fn programs() -> Vec<Row> {
     let gups = || versus(gups::gups, mpi(gups::gups_by_hand));
+    let histogram = |adder| versus(move |ctx, t| indexed::histogram(ctx, t, adder), mpi(indexed::histogram_by_hand));
+    let gather = || versus(indexed::gather::<FEW>, mpi(indexed::gather_by_hand::<FEW>));
+    let ghosts = || ghosts::COUNTS.map(|count| (count.to_string(),
+        versus(move |ctx, t| ghosts::fetch(ctx, t, count), mpi(move |job, t| ghosts::fetch_by_hand(job, t, count)))));
+    let solves = sparse_cg::ROWS.map(|rows| (rows.to_string(),
+        versus(move |ctx, t| sparse_cg::solve(ctx, t, rows), mpi(move |job, t| sparse_cg::solve_by_hand(job, t, rows)))));
     vec![
         row("stencil", ["5 points, 4096 x 4096", "a vector loop + `MPI_Sendrecv`"],
             versus(stencil::stencil, mpi(stencil::stencil_by_hand))).at_most(1.0),
+        row("histogram", ["`update`: 5 million adds a rank into 10,000 bins a rank", "buckets + `MPI_Alltoallv`"],
+            histogram(Adder::Update)).at_most(1.0),
+        row("far_histogram", ["the same", "the same"],
+            histogram(Adder::Update)).on(TwoHosts).at_most(1.1),
+        row("far_aggregate", ["the same adds with `aggregate`", "the same"],
+            histogram(Adder::Aggregate)).on(TwoHosts),
+        row("indexgather", ["`gather_into`: as many gets", "buckets, there and back"],
+            gather()).at_most(0.9),
+        row("far_indexgather", ["the same", "the same"],
+            gather()).on(TwoHosts).at_most(1.1),
+        row("far_gather_large", ["the same from 2^24 elements a rank", "the same"],
+            versus(indexed::gather::<MANY>, mpi(indexed::gather_by_hand::<MANY>))).on(TwoHosts),
         row("gups", ["1,024 random XORs a rank", "buckets + `MPI_Alltoallv` or `MPI_Sendrecv`"],
             gups()).at_most(0.7),
         row("far_gups", ["the same", "the same"],
             gups()).on(TwoHosts).at_most(1.1),
+        worst("ghosts", ["the worst of 100, 4,000 and 100,000 fixed indices", "pack + `MPI_Sendrecv`"],
+            ghosts()).at_most(0.9),
+        worst("far_ghosts", ["the same", "the same"],
+            ghosts()).on(TwoHosts).at_most(1.15),
+        row("far_bfs", ["a search of an RMAT graph of scale 18", "buckets, level by level"],
+            versus(bfs::search, mpi(bfs::search_by_hand))).on(TwoHosts).at_most(1.1),
+        row("far_kmers", ["counting 4 million keys a rank, 1 million distinct", "buckets + a local hash map"],
+            versus(kmers::count, mpi(kmers::count_by_hand))).on(TwoHosts).at_most(1.1),
+        worst("far_sparse_cg", ["25 steps on 10,000 or 100,000 rows, the worse", "CSR + packed ghosts, overlapped"],
+            solves).on(TwoHosts).at_most(1.1),
         row("npy_write", ["a 1 GiB blocked array", "each rank writes its block of a preallocated file"],
             versus(files::write, mpi(files::write_by_hand))).at_most(1.1),
         row("npy_read", ["the same, from the page cache", "each rank reads its block"],

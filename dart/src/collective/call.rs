@@ -43,7 +43,7 @@ pub struct Call<'a> {
 }
 
 #[inline]
-pub(super) fn in_unit_order<T: Pod>(mut op: impl FnMut(T, T) -> T) -> impl FnMut(&mut Buffer, &[u8], bool) {
+pub(crate) fn in_unit_order<T: Pod>(mut op: impl FnMut(T, T) -> T) -> impl FnMut(&mut Buffer, &[u8], bool) {
     move |mine, theirs, is_lower| {
         let (a, b) = (pod_read_unaligned(mine), pod_read_unaligned(theirs));
         mine.copy_from_slice(bytes_of(&if is_lower { op(b, a) } else { op(a, b) }));

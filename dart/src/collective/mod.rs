@@ -7,6 +7,7 @@ mod delivery;
 pub(crate) mod enclosure;
 mod gather;
 pub(crate) mod neighbours;
+pub(crate) mod plan;
 mod reduce;
 mod scatter;
 mod shrink;

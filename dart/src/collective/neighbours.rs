@@ -1,5 +1,6 @@
 //! A collective among neighbours only, such as a halo exchange. Each message carries the header itself.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::future::poll_fn;
 use std::task::Poll;
@@ -16,6 +17,7 @@ use crate::stream::tag;
 use crate::sync::{Acquire, Relaxed};
 use crate::waiting::wait::will_sleep;
 use crate::wire::codec::{Field, damaged};
+use crate::wire::packet::Packet;
 
 /// Messages that have been sent, and the means to receive the neighbours'.
 pub struct Posted<'a> {
@@ -23,45 +25,76 @@ pub struct Posted<'a> {
     turn: Turn,
     signature: u64,
     /// This unit's call in words. It travels too, as no second exchange among all could explain a mismatch.
-    words: String,
+    words: Cow<'static, str>,
 }
 
 impl Call<'_> {
     /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even with nothing to send.
     pub fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>> {
-        let (stream, team) = (&ctx.stream, ctx.team());
-        // The messages are keyed by the token, on which a context's first exchange agrees.
-        if stream.calls.load(Relaxed) == 0 {
-            self.check(ctx, Ok(()))?;
-        }
-        let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(Acquire) == 0;
-        stream.engine().wait_for(Manner::Polling, |_| if has_token() { Poll::Ready(()) } else { Poll::Pending });
-        let turn = self.begin(ctx, true)?;
+        let posted = Posted::begin(self, ctx, self.in_words(ctx).into())?;
         #[cfg(feature = "tracing")]
         tracing::debug!(
-            target: "dash", unit = team.unit(), id = %ctx.id(), op = turn.origin.op,
+            target: "dash", unit = ctx.team().unit(), id = %ctx.id(), op = posted.turn.origin.op,
             bytes = sends.iter().map(|(_, values)| size_of_val(*values)).sum::<usize>(), "started"
         );
-        let words = self.in_words(ctx);
-        let head = [self.signature(ctx), words.len() as u64];
         for &(unit, values) in sends {
-            team.check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
-            let body = [cast_slice(&head), words.as_bytes(), cast_slice(values)];
-            stream.send_data(turn, tag::POST, team.members().world_unit(unit), &body);
+            ctx.team().check_unit("a neighbour", unit).map_err(|error| posted.abandon(error))?;
+            posted.send(unit, cast_slice(values));
         }
-        if stream.engine().transport().is_busy() {
-            stream.engine().leave_to_service();
-        }
-        Ok(Posted { ctx, turn, signature: self.signature(ctx), words })
+        posted.leave_to_service();
+        Ok(posted)
     }
 }
 
-impl Posted<'_> {
+impl<'a> Posted<'a> {
+    #[inline]
+    pub(super) fn begin(call: &Call<'_>, ctx: &'a Context, words: Cow<'static, str>) -> Result<Self> {
+        let stream = &ctx.stream;
+        // The messages are keyed by the token, on which a context's first exchange agrees.
+        if stream.calls.load(Relaxed) == 0 {
+            call.check(ctx, Ok(()))?;
+        }
+        let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(Acquire) == 0;
+        stream.engine().wait_for(Manner::Polling, |_| if has_token() { Poll::Ready(()) } else { Poll::Pending });
+        Ok(Posted { ctx, turn: call.begin(ctx, true)?, signature: call.signature(ctx), words })
+    }
+
+    pub(super) fn send(&self, unit: usize, bytes: &[u8]) {
+        let (head, to) = ([self.signature, self.words.len() as u64], self.ctx.team().members().world_unit(unit));
+        self.ctx.stream.send_data(self.turn, tag::POST, to, &[cast_slice(&head), self.words.as_bytes(), bytes]);
+    }
+
+    /// For a caller that may compute before it receives.
+    pub(super) fn leave_to_service(&self) {
+        if self.ctx.stream.engine().transport().is_busy() {
+            self.ctx.stream.engine().leave_to_service();
+        }
+    }
+
+    /// No exchange among all units can tell the others of an error, so it ends the context.
+    #[cold]
+    pub(super) fn abandon(&self, error: Error) -> Error {
+        self.ctx.stream.abandon(self.turn, error)
+    }
+
     /// Waits for what `unit` posted to this one.
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
+        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| self.abandon(error))?;
+        let message = self.wait_for(unit);
+        self.ctx.stream.engine().linger();
+        message.map(|bytes| pod_collect_to_vec(&bytes))
+    }
+
+    /// The next message from `unit`, if it has come.
+    pub(super) fn take(&self, unit: usize) -> Result<Option<Packet>> {
+        let (stream, from) = (&self.ctx.stream, self.ctx.team().members().world_unit(unit));
+        let packet = stream.engine().parcels.lock().take(stream.data_key(self.turn, tag::POST), from);
+        packet.map(|packet| self.unpack(unit, packet)).transpose().map_err(|error| self.abandon(error))
+    }
+
+    pub(super) fn wait_for(&self, unit: usize) -> Result<Packet> {
         let (stream, turn) = (&self.ctx.stream, self.turn);
-        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| stream.abandon(turn, error))?;
-        stream.engine().step(turn.origin, Some(self.ctx.id())).map_err(|error| stream.abandon(turn, error))?;
+        stream.engine().step(turn.origin, Some(self.ctx.id())).map_err(|error| self.abandon(error))?;
         let (key, from) = (stream.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
         let mut watch = stream.watch(turn, from);
         let take = || stream.engine().parcels.lock().take(key, from).map(Ok);
@@ -73,24 +106,25 @@ impl Posted<'_> {
             };
             watch.poll(cx.waker(), take, |now| stream.data_obstacle(turn, now).or(stray_step))
         }));
-        stream.engine().linger();
-        packet.and_then(|packet| self.unpack(unit, &packet)).map_err(|error| stream.abandon(turn, error))
+        packet.and_then(|packet| self.unpack(unit, packet)).map_err(|error| self.abandon(error))
     }
 
-    fn unpack<T: Pod>(&self, unit: usize, mut body: &[u8]) -> Result<Vec<T>> {
+    fn unpack(&self, unit: usize, mut packet: Packet) -> Result<Packet> {
+        let mut body = &packet[..];
         let (signature, len) = u64::read(&mut body).zip(u64::read(&mut body)).ok_or_else(damaged)?;
         let words = body.split_off(..len as usize).ok_or_else(damaged)?;
         if signature != self.signature {
-            let mut sides =
-                [(self.ctx.team().unit(), self.words.as_str().into()), (unit, String::from_utf8_lossy(words))];
+            let mut sides = [(self.ctx.team().unit(), self.words.clone()), (unit, String::from_utf8_lossy(words))];
             sides.sort();
             let [(a, first), (b, second)] = sides;
+            let second = if first == second { "it with another plan, element type or tag" } else { &second };
             return Err(error!(
                 Mismatch,
                 "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same calls under one ID."
             ));
         }
-        Ok(pod_collect_to_vec(body))
+        packet.keep_last(body.len());
+        Ok(packet)
     }
 
     fn stray_step(&self) -> Error {

@@ -48,9 +48,9 @@ impl Account {
         self.unanswered.len() < MOST_REQUESTS && self.bytes < MOST_BYTES
     }
 
-    fn charge(&mut self, id: u64, extents: &[Extent]) {
-        let bytes = extents.iter().map(|extent| size_of::<Extent>() + extent.len()).sum();
-        self.unanswered.push_back((id, bytes));
+    fn charge(&mut self, request: Request, extents: &[Extent], data: &[u8]) {
+        let bytes = size_of_val(extents) + data.len() + request.answer_bytes(extents.iter().copied(), data.len());
+        self.unanswered.push_back((request.id, bytes));
         self.bytes += bytes;
     }
 }
@@ -90,7 +90,7 @@ impl Requests {
         }
         let account = self.accounts.entry(to).or_default();
         if account.queue.is_empty() && account.has_credit() {
-            account.charge(request.id, extents);
+            account.charge(request, extents, data);
             send(outbox, to, request, extents, data);
         } else {
             account.queue.push_back(Queued { request, extents: extents.to_vec(), data: data.to_vec(), convoy });
@@ -118,7 +118,7 @@ impl Requests {
             && let Some(Queued { request, extents, data, .. }) = account.queue.pop_front()
         {
             if self.answers.contains_key(&request.id) {
-                account.charge(request.id, &extents);
+                account.charge(request, &extents, &data);
                 send(outbox, from, request, &extents, &data);
             }
         }

@@ -1,6 +1,7 @@
 //! Read-modify-write on one word. Near callers and the owner's service thread both come here: one atomic domain.
 #![allow(unsafe_code)]
 
+use std::ops::Add;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use bytemuck::{Pod, pod_read_unaligned};
@@ -29,6 +30,21 @@ pub enum Op {
 
 impl Op {
     pub(crate) const ALL: [Op; 7] = [Op::Add, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor, Op::Replace];
+
+    /// For the crates above: what an update makes of a plain value.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn apply<T: Atomic>(self, old: T, value: T) -> T {
+        match self {
+            Op::Add => old.word_sum(value),
+            Op::Min => std::cmp::min_by(old, value, T::word_order),
+            Op::Max => std::cmp::max_by(old, value, T::word_order),
+            Op::And => T::from_word(old.to_word() & value.to_word()),
+            Op::Or => T::from_word(old.to_word() | value.to_word()),
+            Op::Xor => T::from_word(old.to_word() ^ value.to_word()),
+            Op::Replace => value,
+        }
+    }
 }
 
 pub(crate) mod sealed {
@@ -44,6 +60,8 @@ pub(crate) mod sealed {
         const CLASS: Class;
         fn to_word(self) -> u64;
         fn from_word(word: u64) -> Self;
+        fn word_sum(self, other: Self) -> Self;
+        fn word_order(&self, other: &Self) -> std::cmp::Ordering;
     }
 }
 pub(crate) use sealed::Class;
@@ -55,7 +73,7 @@ pub trait Atomic: Pod + Send + Sync + sealed::Word {}
 pub trait Integer: Atomic {}
 
 macro_rules! atomic {
-    ($($type:ty: $class:ident as $bits:ty),*) => {$(
+    ($sum:ident, $order:ident; $($type:ty: $class:ident as $bits:ty),*) => {$(
         impl sealed::Word for $type {
             const CLASS: Class = Class::$class;
             #[inline]
@@ -66,12 +84,21 @@ macro_rules! atomic {
             fn from_word(word: u64) -> Self {
                 bytemuck::cast(word as $bits)
             }
+            #[inline]
+            fn word_sum(self, other: Self) -> Self {
+                self.$sum(other)
+            }
+            #[inline]
+            fn word_order(&self, other: &Self) -> std::cmp::Ordering {
+                self.$order(other)
+            }
         }
         impl Atomic for $type {}
     )*};
 }
-atomic!(u32: Unsigned as u32, i32: Signed as u32, f32: Float as u32, usize: Unsigned as usize);
-atomic!(u64: Unsigned as u64, i64: Signed as u64, f64: Float as u64, isize: Signed as usize);
+atomic!(wrapping_add, cmp; u32: Unsigned as u32, u64: Unsigned as u64, usize: Unsigned as usize);
+atomic!(wrapping_add, cmp; i32: Signed as u32, i64: Signed as u64, isize: Signed as usize);
+atomic!(add, total_cmp; f32: Float as u32, f64: Float as u64);
 impl Integer for u32 {}
 impl Integer for i32 {}
 impl Integer for u64 {}

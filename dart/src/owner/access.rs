@@ -24,6 +24,15 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
     if !width.is_power_of_two() || !(smallest..=8).contains(&width) {
         return Err(damaged());
     }
+    // SAFETY: the caller's promise; the width was checked. Constant sizes make the copies single moves.
+    unsafe {
+        match usize::from(request.packed) {
+            0 => (),
+            4 if width == 4 => return access_packed(memory, request.verb, (4, 4), body, answer),
+            8 if width == 8 => return access_packed(memory, request.verb, (8, 8), body, answer),
+            size => return access_packed(memory, request.verb, (size, width), body, answer),
+        }
+    }
     let resolve = |bytes: &[u8]| {
         let extent: Extent = bytemuck::pod_read_unaligned(bytes);
         memory.part(extent.offset(), extent.len()).filter(|_| (extent.offset() | extent.len()) & (width - 1) == 0)
@@ -70,5 +79,42 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
         }
         _ => return Err(damaged()),
     }
+    Ok(())
+}
+
+/// # Safety
+/// As for [`access`], and `width` suits the verb.
+#[inline(always)]
+unsafe fn access_packed(
+    memory: Span,
+    verb: Verb,
+    (size, width): (usize, usize),
+    body: &[u8],
+    answer: &dyn Fn(&[&[u8]]),
+) -> Result<()> {
+    let records = body.chunks_exact(size_of::<u32>() + if verb.writes() { size } else { 0 });
+    if !size.is_multiple_of(width) || !records.remainder().is_empty() {
+        return Err(damaged());
+    }
+    let resolve = |record: &[u8]| memory.part(bytemuck::pod_read_unaligned::<u32>(&record[..4]) as usize * size, size);
+    let mut ahead = records.clone().map(|record| resolve(record).inspect(|element| element.prefetch()));
+    ahead.by_ref().take(PREFETCH_DISTANCE).for_each(drop);
+    let mut out = vec![0; if verb.writes() { 0 } else { records.len() * size }];
+    fence(Release);
+    for (place, record) in records.enumerate() {
+        ahead.next();
+        let element = resolve(record).ok_or_else(damaged)?;
+        // SAFETY: the caller's promise; an element starts at a multiple of its size, and so of the width.
+        unsafe {
+            match verb {
+                Verb::Read => out[place * size..][..size].copy_from_slice(element.as_slice()),
+                Verb::Get => element.load_words(width, &mut out[place * size..][..size]),
+                Verb::Accumulate(class, op) => word::accumulate(element, width, class, op, &record[4..]),
+                _ => return Err(damaged()),
+            }
+        }
+    }
+    fence(Acquire);
+    answer(&[NO_ERROR, &out]);
     Ok(())
 }

@@ -81,8 +81,7 @@ impl Owner<'_> {
 
     fn try_to_serve(self, from: usize, request: Request, body: &[u8]) -> bool {
         let extents = body.chunks_exact(size_of::<Extent>()).map(bytemuck::pod_read_unaligned::<Extent>);
-        let is_long = matches!(request.verb, Verb::Read | Verb::Get)
-            && extents.map(Extent::len).sum::<usize>() > LONG_ANSWER_BYTES;
+        let is_long = request.answer_bytes(extents, body.len()) > LONG_ANSWER_BYTES;
         if is_long && !self.segments.outbox.transport.has_room(from) {
             return false;
         }

@@ -17,14 +17,17 @@ const BATCHES_UNDER_WAY: usize = 6;
 /// A shorter get is no slower as a message.
 const RMA_FROM: usize = 1024;
 
-/// Extents of one part that travel together.
+/// A longer element gains nothing from a packed request.
+const PACKED_UP_TO: usize = 256;
+
+/// Extents, or single elements, of one part that travel together.
 #[derive(Default)]
 struct Batch {
     part: usize,
     extents: Vec<Extent>,
-    /// For a get, where each extent goes in the output.
+    /// For a get, where each extent or element goes in the output.
     places: Vec<usize>,
-    /// Otherwise, what is to be written.
+    /// What is to be written; or, without extents, a packed body.
     data: Vec<u8>,
     bytes: usize,
 }
@@ -103,18 +106,33 @@ impl<W: AsRef<Reach>> Traffic<W> {
         done + len
     }
 
-    /// Adds one resolved element that is to be written, without sending anything. Streams of updates live on this.
+    /// Whether the single elements of a part can be packed.
+    #[inline(always)]
+    fn packs(&self, unit: usize) -> bool {
+        let reach = self.reach.as_ref();
+        let part = &reach.parts[unit];
+        part.skip == 0 && part.len <= u32::MAX as usize && reach.element_size <= PACKED_UP_TO
+    }
+
+    /// Adds one resolved element to a packed batch. A call that does so adds no pieces of that part.
+    #[inline(always)]
+    fn pack(&mut self, unit: usize, offset: usize, bytes: usize, add_rest: impl FnOnce(&mut Batch)) {
+        let block = self.block_bytes();
+        let batch = self.filling.entry(unit).or_insert_with(|| Batch { part: unit, ..Batch::default() });
+        batch.data.extend_from_slice(&(offset as u32).to_ne_bytes());
+        add_rest(batch);
+        batch.bytes += bytes;
+        if batch.bytes >= block {
+            self.close_batch(unit);
+        }
+    }
+
+    /// Adds one resolved element that is to be updated, without sending anything. Streams of updates live on this.
     #[inline(always)]
     pub fn plan_word(&mut self, unit: usize, offset: usize, word: &[u8]) {
-        let (block, skip) = (self.block_bytes(), self.reach.as_ref().parts[unit].skip);
-        let Some(batch) = self.filling.get_mut(&unit) else {
-            return self.plan(Piece { unit, offset, len: 1 }, 0, word);
-        };
-        batch.extents.push(Extent::new(skip + offset * word.len(), word.len()));
-        batch.data.extend_from_slice(word);
-        batch.bytes += word.len();
-        if batch.is_full(block) {
-            self.close_batch(unit);
+        match self.packs(unit) {
+            true => self.pack(unit, offset, size_of::<u32>() + word.len(), |batch| batch.data.extend_from_slice(word)),
+            false => self.plan(Piece { unit, offset, len: 1 }, 0, word),
         }
     }
 
@@ -160,8 +178,10 @@ impl<W: AsRef<Reach>> Traffic<W> {
     fn route(&mut self, batch: &Batch) -> Route {
         let reach = self.reach.as_ref();
         let engine = reach.team.engine();
-        let is_contiguous =
-            || batch.extents.windows(2).all(|pair| pair[0].offset() + pair[0].len() == pair[1].offset());
+        let is_contiguous = || {
+            !batch.extents.is_empty()
+                && batch.extents.windows(2).all(|pair| pair[0].offset() + pair[0].len() == pair[1].offset())
+        };
         if self.verb != Verb::Read || reach.parts[batch.part].address == 0 || !is_contiguous() {
             return Route::Request;
         }
@@ -186,11 +206,13 @@ impl<W: AsRef<Reach>> Traffic<W> {
         let route = self.route(&batch);
         let reach = self.reach.as_ref();
         let (engine, part) = (reach.team.engine(), &reach.parts[batch.part]);
-        let address = part.address + batch.extents[0].offset() as u64;
-        let fetched = (route == Route::Rma).then(|| Asked::by_rma(engine, part.owner, address, batch.bytes)).flatten();
+        let address = || part.address + batch.extents[0].offset() as u64;
+        let fetched =
+            (route == Route::Rma).then(|| Asked::by_rma(engine, part.owner, address(), batch.bytes)).flatten();
         let asked = fetched.unwrap_or_else(|| {
             let body = (&batch.extents[..], &std::mem::take(&mut batch.data)[..]);
-            Asked::by_request(engine, part.owner, reach.target, self.width, self.verb, body, self.convoy.take())
+            let sizes = (self.width, if batch.extents.is_empty() { reach.element_size as u16 } else { 0 });
+            Asked::by_request(engine, part.owner, reach.target, sizes, self.verb, body, self.convoy.take())
         });
         self.under_way.push_back((asked, batch));
     }
@@ -199,6 +221,14 @@ impl<W: AsRef<Reach>> Traffic<W> {
         let (reach, Some((asked, batch))) = (self.reach.as_ref(), self.under_way.pop_front()) else { return Ok(()) };
         let packet = asked.answer(reach.team.engine(), reach.wait(self.origin, Reliance::Service)).await?;
         let mut data = &packet[..];
+        if batch.extents.is_empty() {
+            // Constant sizes make the copies single moves.
+            return match reach.element_size {
+                4 => unpack(data, 4, &batch.places, out),
+                8 => unpack(data, 8, &batch.places, out),
+                size => unpack(data, size, &batch.places, out),
+            };
+        }
         for (extent, &place) in batch.extents.iter().zip(&batch.places) {
             out[place..][..extent.len()].copy_from_slice(data.split_off(..extent.len()).ok_or_else(damaged)?);
         }
@@ -229,6 +259,13 @@ impl<W: AsRef<Reach>> Traffic<W> {
     }
 }
 
+#[inline(always)]
+fn unpack(elements: &[u8], size: usize, places: &[usize], out: &mut [u8]) -> Result<()> {
+    let elements = elements.get(..places.len() * size).ok_or_else(damaged)?;
+    elements.chunks_exact(size).zip(places).for_each(|(element, &place)| out[place..][..size].copy_from_slice(element));
+    Ok(())
+}
+
 /// A blocking call's traffic. If the call ends early, the drop waits for what is under way.
 pub(super) struct Blocking<'a>(Traffic<&'a Reach>);
 
@@ -255,6 +292,19 @@ impl<'a> Blocking<'a> {
     pub fn add_word(&mut self, unit: usize, offset: usize, word: &[u8]) -> Result<()> {
         self.0.plan_word(unit, offset, word);
         if self.0.full.is_empty() { Ok(()) } else { self.send_full(&mut []) }
+    }
+
+    /// Adds a get of one resolved element, which belongs at `place`. `out` need only hold the earlier ones.
+    #[inline(always)]
+    pub fn add_element(&mut self, unit: usize, offset: usize, place: usize, out: &mut [u8]) -> Result<()> {
+        if !self.0.full.is_empty() {
+            self.send_full(out)?;
+        }
+        match self.0.packs(unit) {
+            true => self.0.pack(unit, offset, self.0.reach.element_size.max(4), |batch| batch.places.push(place)),
+            false => self.0.plan(Piece { unit, offset, len: 1 }, place, &[]),
+        }
+        Ok(())
     }
 
     fn send_full(&mut self, out: &mut [u8]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod allocate;
 mod far;
+pub(crate) mod gather;
 pub(crate) mod mutex;
 pub(crate) mod owned;
 mod phase;

@@ -116,7 +116,7 @@ impl GlobalMutex {
             // A neighbour watches the word itself for as long as it spins.
             if queued.is_none() && (ticket.is_none() || will_sleep(waker)) {
                 let home = reach.parts[self.home].owner;
-                let asked = Asked::by_request(engine, home, reach.target, 8, Verb::Lock(step), (&[], &[]), None);
+                let asked = Asked::by_request(engine, home, reach.target, (8, 0), Verb::Lock(step), (&[], &[]), None);
                 queued = Some((asked.watch_for_anyone(engine, wait), asked));
             }
             let Some((watch, asked)) = &mut queued else { return Poll::Pending };
@@ -146,7 +146,7 @@ impl GlobalMutex {
             let wait = reach.wait(Origin::here("unlock"), Reliance::Service);
             return ask(engine, wait, home, reach.target, Verb::Lock(step), (None, 8)).map(drop);
         }
-        let request = Request { id: 0, target: reach.target, width: 8, verb: Verb::Lock(step), pieces: 0 };
+        let request = Request { id: 0, target: reach.target, width: 8, verb: Verb::Lock(step), pieces: 0, packed: 0 };
         engine.outbox.send(home, &Message::Request { request }, &[]);
         Ok(())
     }

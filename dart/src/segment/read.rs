@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::far::{Blocking, Traffic};
+use super::gather::Gather;
 use super::reach::{Piece, Reach};
 use super::requests::ask;
 use super::tracker::{Started, Tell, Tracker};
@@ -27,7 +28,7 @@ pub(super) struct Access<'a, T, const PLAIN: bool> {
 }
 
 impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
-    const VERB: Verb = if PLAIN { Verb::Read } else { Verb::Get };
+    pub const VERB: Verb = if PLAIN { Verb::Read } else { Verb::Get };
 
     /// # Safety
     /// The promise above holds on every unit during `'a`, and the reach's elements have `T`'s size.
@@ -69,7 +70,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     /// # Safety
     /// `span` is one element of this reach.
     #[inline(always)]
-    unsafe fn element(span: Span) -> T {
+    pub unsafe fn element(span: Span) -> T {
         let mut value = T::zeroed();
         // SAFETY: the caller's promise.
         unsafe { Self::copy(span, bytemuck::bytes_of_mut(&mut value)) };
@@ -182,6 +183,13 @@ impl<T: Pod> ReadAccess<'_, T> {
         T: Send,
     {
         self.0.get_pieces_async(pieces)
+    }
+
+    /// Begins to get many single elements.
+    #[inline]
+    #[track_caller]
+    pub fn gather(&self) -> Result<Gather<'_, T, true>> {
+        Gather::new(&self.0)
     }
 
     /// A unit's whole part, if this unit maps it.

@@ -26,16 +26,16 @@ impl Asked {
         engine: &Engine,
         owner: usize,
         target: Target,
-        width: usize,
+        (width, packed): (usize, u16),
         verb: Verb,
         body: (&[Extent], &[u8]),
         convoy: Option<Convoy>,
     ) -> Self {
-        let request = Request { id: engine.fresh_token(), target, width: width as u8, verb, pieces: 0 };
+        let request = Request { id: engine.fresh_token(), target, width: width as u8, verb, pieces: 0, packed };
         #[cfg(feature = "tracing")]
         tracing::trace!(
             target: "dash", unit = engine.site.me, to = owner, op = ?verb,
-            bytes = body.0.iter().map(|extent| extent.len()).sum::<usize>(), "request"
+            bytes = body.1.len() + request.answer_bytes(body.0.iter().copied(), body.1.len()), "request"
         );
         engine.requests.lock().submit(&engine.outbox, owner, request, body, convoy);
         Asked { id: request.id, owner }
@@ -96,7 +96,7 @@ pub(super) fn ask(
     (extent, width): (Option<Extent>, usize),
 ) -> Result<Packet> {
     let outcome = engine.admit(None).and_then(|()| {
-        let asked = Asked::by_request(engine, owner, target, width, verb, (extent.as_slice(), &[]), None);
+        let asked = Asked::by_request(engine, owner, target, (width, 0), verb, (extent.as_slice(), &[]), None);
         engine.block_on(asked.answer(engine, wait))
     });
     outcome.map_err(|error| error.at(wait))

@@ -7,6 +7,7 @@ use std::sync::atomic::fence;
 use bytemuck::{Pod, bytes_of, cast_slice};
 
 use super::far::{Blocking, Traffic};
+use super::gather::Gather;
 use super::reach::Piece;
 use super::read::Access;
 use super::requests::ask;
@@ -46,6 +47,13 @@ impl<T: Pod> ShareAccess<'_, T> {
         T: Send,
     {
         self.0.get_pieces_async(pieces)
+    }
+
+    /// Begins to get many single elements.
+    #[inline]
+    #[track_caller]
+    pub fn gather(&self) -> Result<Gather<'_, T, false>> {
+        Gather::new(&self.0)
     }
 
     /// Writes one element. Whoever sees it also sees this thread's earlier puts.
@@ -139,8 +147,9 @@ impl<T: Pod> ShareAccess<'_, T> {
 }
 
 impl<T: Atomic> ShareAccess<'_, T> {
+    /// Whether `op` suits the elements.
     #[inline(always)]
-    fn check(&self, op: Op) -> Result<()> {
+    pub fn check(&self, op: Op) -> Result<()> {
         if T::CLASS == Class::Float && matches!(op, Op::And | Op::Or | Op::Xor) {
             return Err(error!(
                 InvalidArgument,

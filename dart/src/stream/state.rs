@@ -221,13 +221,12 @@ impl Stream {
 
     #[inline]
     fn check_start(&self) -> Result<()> {
-        if let Some(error) = self.ended.get() {
-            return Err(error.clone());
-        }
+        self.check_not_ended()?;
         if pool::in_algorithm() {
             return Err(error!(
                 WrongThread,
-                "a collective was called inside an algorithm's closure or a reduction's operation. Call it before or after."
+                "a collective was called inside an algorithm's closure, a reduction's operation or a mailbox phase. Call \
+                 it before or after."
             ));
         }
         self.engine().fuse.iter().for_each(|fuse| fuse(self.engine()));
@@ -246,6 +245,11 @@ impl Stream {
     #[inline]
     pub fn has_ended(&self) -> bool {
         self.ended.get().is_some()
+    }
+
+    #[inline]
+    pub fn check_not_ended(&self) -> Result<()> {
+        self.ended.get().cloned().map_or(Ok(()), Err)
     }
 
     /// For a collective that has broken off here.

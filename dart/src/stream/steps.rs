@@ -104,7 +104,7 @@ impl Stream {
         let mut body = Parts::from_slice(&[bytemuck::bytes_of(&head)]);
         body.extend_from_slice(payload);
         let _gate = self.gate.lock();
-        self.ended.get().cloned().map_or(Ok(()), Err)?;
+        self.check_not_ended()?;
         self.engine().outbox.send(port.peer, &message, &body);
         self.edges_ended.fetch_add(last.into(), Relaxed);
         Ok(())

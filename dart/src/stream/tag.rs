@@ -7,3 +7,5 @@ pub(crate) const CREDIT: u8 = 3;
 pub(crate) const POST: u8 = 4;
 pub(crate) const OFFER: u8 = 5;
 pub(crate) const REPLY: u8 = 6;
+pub(crate) const BATCH: u8 = 7;
+pub(crate) const WAVE: u8 = 8;

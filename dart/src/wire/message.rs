@@ -164,7 +164,7 @@ mod tests {
             Message::Desertion { enclosure: 1, cause: Some(cause.clone()) },
             Message::RollCall { key: DataKey { token: 4, seq: 5, tag: 6 }, enclosure: 1 },
             Message::Left { cause: Some(cause) },
-            Message::Request { request: Request { id: 1, target, width: 8, verb, pieces: 1 } },
+            Message::Request { request: Request { id: 1, target, width: 8, verb, pieces: 1, packed: 0 } },
             Message::Released { team: 1, generation: 2 },
             Message::Free { team: 1, generation: 2 },
             Message::Probe {},

@@ -4,4 +4,5 @@ pub(crate) mod codec;
 mod errors;
 pub(crate) mod message;
 pub(crate) mod packet;
+pub(crate) mod payload;
 pub(crate) mod request;

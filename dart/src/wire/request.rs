@@ -1,4 +1,5 @@
 //! One-sided requests. The body is a list of extents, then the data that goes with them.
+//! A packed body has a record for each single element: its number in 32 bits, then its data.
 //! The answer is an optional error, then the data asked for.
 
 use super::codec::{Buffer, Field, choice, record};
@@ -15,8 +16,21 @@ pub(crate) struct Request {
     pub width: u8,
     pub verb: Verb,
     pub pieces: u32,
+    /// The size of an element if the body is packed, or else 0.
+    pub packed: u16,
 }
-record!(Request { id, target, width, verb, pieces });
+record!(Request { id, target, width, verb, pieces, packed });
+
+impl Request {
+    /// The bytes of elements that a body with these parts asks for.
+    pub fn answer_bytes(&self, extents: impl Iterator<Item = Extent>, packed_bytes: usize) -> usize {
+        match (self.verb, self.packed) {
+            (Verb::Read | Verb::Get, 0) => extents.map(Extent::len).sum(),
+            (Verb::Read | Verb::Get, size) => packed_bytes / size_of::<u32>() * usize::from(size),
+            _ => 0,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Target {

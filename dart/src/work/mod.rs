@@ -3,7 +3,6 @@
 mod batch;
 mod desk;
 pub(crate) mod map;
-pub(crate) mod question;
 mod relay;
 pub(crate) mod service;
 mod spawn;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use super::batch::{Batch, Seat, lock};
 use super::desk::Desk;
-use super::question::Question;
 use super::relay::{Note, Relay};
 use super::{new_thread, no_thread, threads_are_off};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -24,11 +23,12 @@ use crate::stream::header::{Arg, fingerprint};
 use crate::thread::{self, Mutex};
 use crate::waiting::wait::Origin;
 use crate::wire::packet::Packet;
+use crate::wire::payload::Payload;
 
 /// The way to ask a running service; see [`serve`]. Clones are handles to one service, for any thread or task.
 pub struct Service<Q: ?Sized, A>(Arc<Desk<A>>, PhantomData<fn(&Q)>);
 
-impl<Q: Question + ?Sized, A> Service<Q, A> {
+impl<Q: Payload + ?Sized, A> Service<Q, A> {
     /// Has every unit run its handler on the question, and returns what this unit's handler did. One-sided; any thread,
     /// but not a handler.
     ///
@@ -36,7 +36,7 @@ impl<Q: Question + ?Sized, A> Service<Q, A> {
     #[track_caller]
     pub fn ask(&self, question: &Q) -> Result<A> {
         let origin = Origin::here("ask");
-        let number = self.0.ask(origin, question.bytes())?;
+        let number = self.0.ask(origin, question.payload_bytes())?;
         self.0.relay.team.engine().block_on(self.0.answer(origin, number))
     }
 
@@ -47,7 +47,7 @@ impl<Q: Question + ?Sized, A> Service<Q, A> {
         A: Send + 'static,
     {
         let (origin, desk) = (Origin::here("ask"), self.0.clone());
-        match desk.ask(origin, question.bytes()) {
+        match desk.ask(origin, question.payload_bytes()) {
             Ok(number) => Pending::spawn(self.0.relay.team.engine(), async move { desk.answer(origin, number).await }),
             Err(error) => Pending::ready(Err(error)),
         }
@@ -86,7 +86,7 @@ impl<Q: ?Sized, A> Debug for Service<Q, A> {
 /// assert_eq!(answers.unwrap(), [0, 2, 0]);
 /// ```
 #[track_caller]
-pub fn serve<Q: Question + ?Sized, A: Send, R, E: From<Error> + Debug>(
+pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
     ctx: &Context,
     handler: impl Fn(&Context, &Q) -> Result<A> + Sync,
     clients: impl FnOnce(&Service<Q, A>) -> std::result::Result<R, E>,
@@ -103,7 +103,7 @@ pub fn serve<Q: Question + ?Sized, A: Send, R, E: From<Error> + Debug>(
         // No failure around the call of `serve` concerns the workers' own waits.
         let _outside = Within::default().enter();
         while let Some((seat, number, question)) = { lock(&queue).next() } {
-            let (outcome, exit) = seat.run(|ctx| Q::with(&question, |question| handler(ctx, question)));
+            let (outcome, exit) = seat.run(|ctx| Q::with_payload(&question, |question| handler(ctx, question)));
             let answer = outcome.unwrap_or_else(|_| Err(exit.outcome.clone().expect_err("a panic fails the item")));
             desk.deliver(number, answer.and_then(|answer| exit.outcome.map(|()| answer)));
         }

@@ -29,4 +29,5 @@ pub use search::{all_of, any_of, equal, find, find_if, find_if_async, mismatch, 
 pub use sum::{Float, dot, reproducible_sum, sum};
 pub use transform::{transform, transform2, try_transform, try_transform2, try_zip_with, zip_with};
 
+pub use crate::sort::stable::{argsort, argsort_by_key, stable_sort_by, stable_sort_by_key};
 pub use crate::sort::{sort, sort_by, sort_by_key};

@@ -23,7 +23,7 @@ pub(crate) const CACHE_LINE: usize = 64;
 
 /// Starts to load the cache line that lies `bytes` after `place`, which need not be mapped.
 #[inline(always)]
-pub(crate) fn prefetch<T>(place: *const T, bytes: usize) {
+pub fn prefetch<T>(place: *const T, bytes: usize) {
     let line = place.cast::<i8>().wrapping_add(bytes);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults.

@@ -1,5 +1,6 @@
 //! Merging the sorted runs of one unit.
 
+use std::cmp::Ordering;
 use std::hint::select_unpredictable;
 
 use super::watch::Watch;
@@ -7,6 +8,8 @@ use crate::payload::is_large;
 
 /// Below this a merge is not worth a second thread.
 const TASK: usize = 1 << 15;
+/// The standard library's stable sort takes a buffer as long as its input, so it gets no more than this.
+const RUN_BYTES: usize = 1 << 20;
 
 /// Merges the runs `bounds[i]..bounds[i + 1]` of `runs` pairwise, back and forth between the two slices. Returns
 /// whether the result is in `spare`. After trouble that has the elements in some order.
@@ -34,6 +37,23 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
         (from, to, moved) = (to, from, !moved);
     }
     moved
+}
+
+/// A stable sort that needs little memory beyond `spare`. After trouble `data` has its elements in some order.
+pub(super) fn sort_stably<T: Copy + Send + Sync>(
+    data: &mut [T],
+    spare: &mut [T],
+    watch: &Watch,
+    compare: &(impl Fn(&T, &T) -> Ordering + Sync),
+) {
+    let run = (RUN_BYTES / size_of::<T>()).max(1);
+    watch.attempt(|| data.chunks_mut(run).for_each(|run| run.sort_by(compare)));
+    if data.len() > run {
+        let bounds = (0..data.len()).step_by(run).chain([data.len()]).collect();
+        if merge_runs(data, spare, bounds, false, watch, &|a, b| compare(a, b).is_lt()) {
+            data.copy_from_slice(spare);
+        }
+    }
 }
 
 fn merge<T: Copy + Send + Sync>(

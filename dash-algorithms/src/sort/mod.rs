@@ -6,6 +6,7 @@ mod order;
 mod radix;
 mod relay;
 mod splitters;
+pub(crate) mod stable;
 mod watch;
 
 use std::cmp::Ordering;
@@ -44,7 +45,7 @@ use crate::redistribute::redistribute;
 /// ```
 #[track_caller]
 pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, range: &mut R) -> Result<()> {
-    sort_range(("sort", KeyType::of::<R::Item>()), ctx, range.parts_mut(), &ByKey(itself), Check::Cuts)
+    sort_range(("sort", KeyType::of::<R::Item>()), ctx, range.parts_mut(), &ByKey::<_, false>(itself), Check::Cuts)
 }
 
 /// Sorts a range by `key`, as [`sort`] does. Elements with equal keys end in any order. Collective.
@@ -68,7 +69,7 @@ pub fn sort_by_key<R: GlobalRangeMut, K: Ordered>(
     range: &mut R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
-    sort_range(("sort_by_key", KeyType::of::<K>()), ctx, range.parts_mut(), &ByKey(key), Check::Result)
+    sort_range(("sort_by_key", KeyType::of::<K>()), ctx, range.parts_mut(), &ByKey::<_, false>(key), Check::Result)
 }
 
 /// Sorts a range by `compare`, as [`sort`] does. Elements that compare equal end in any order. Collective.
@@ -93,7 +94,13 @@ pub fn sort_by<R: GlobalRangeMut>(
     range: &mut R,
     compare: impl Fn(&R::Item, &R::Item) -> Ordering + Sync,
 ) -> Result<()> {
-    sort_range(("sort_by", KeyType::of::<R::Item>()), ctx, range.parts_mut(), &ByComparison(compare), Check::Result)
+    sort_range(
+        ("sort_by", KeyType::of::<R::Item>()),
+        ctx,
+        range.parts_mut(),
+        &ByComparison::<_, false>(compare),
+        Check::Result,
+    )
 }
 
 fn itself<T: Copy>(element: &T) -> T {
@@ -131,13 +138,15 @@ fn sort_range<T: Element>(
     call.scope(ctx, || {
         let lengths = ctx.all_gather(len)?;
         let has_gaps = packed.is_some();
-        let data = match &mut packed {
-            None => &mut storage[span],
-            Some(packed) => {
-                Operand::own(&range, storage).copy_to(0, packed.as_mut_slice());
-                packed.as_mut_slice()
-            }
-        };
+        // Of equal elements the lower unit's come first, so that must be the order of their positions.
+        if order.is_stable() && !layout.is_in_unit_order() {
+            let stretches = Stretches::new(lengths.iter().copied(), ctx.team().unit());
+            redistribute(ctx, &call, layout, storage, &stretches, spare)?;
+            packed.as_mut().map_or_else(|| &mut storage[span.clone()], Buffer::as_mut_slice).copy_from_slice(spare);
+        } else if let Some(packed) = &mut packed {
+            Operand::own(&range, storage).copy_to(0, packed.as_mut_slice());
+        }
+        let data = packed.as_mut().map_or_else(|| &mut storage[span], Buffer::as_mut_slice);
         let sort = Sort { ctx, call: &call, range: &range, order, watch: Watch::default() };
         let mut buffers = Buffers { full: &mut *data, free: &mut *spare, is_swapped: false };
         let outcome = sort.run(&mut buffers, &lengths, check);

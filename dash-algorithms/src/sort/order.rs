@@ -11,6 +11,9 @@ use crate::range::Element;
 const BULKY: usize = 256;
 
 pub(super) trait Order<T: Element>: Sync {
+    /// Whether equal elements keep their order.
+    fn is_stable(&self) -> bool;
+
     /// Call it within an attempt of `watch`.
     fn compare(&self, a: &T, b: &T, watch: &Watch) -> Ordering;
 
@@ -23,7 +26,7 @@ pub(super) trait Order<T: Element>: Sync {
             return self.sort_directly(data, spare, watch);
         }
         let mut indices = Vec::from_iter(0..data.len());
-        watch.attempt(|| indices.sort_unstable_by(|&a, &b| self.compare(&data[a], &data[b], watch)));
+        watch.attempt(|| indices.sort_unstable_by(|&a, &b| self.compare(&data[a], &data[b], watch).then(a.cmp(&b))));
         spare.iter_mut().zip(indices).for_each(|(slot, index)| *slot = data[index]);
         data.copy_from_slice(spare);
     }
@@ -39,9 +42,27 @@ pub(super) trait Order<T: Element>: Sync {
     }
 }
 
-pub(super) struct ByKey<F>(pub(super) F);
+#[inline]
+fn sort_by_comparison<const STABLE: bool, T: Element>(
+    data: &mut [T],
+    spare: &mut [T],
+    watch: &Watch,
+    compare: impl Fn(&T, &T) -> Ordering + Sync,
+) {
+    if STABLE {
+        merge::sort_stably(data, spare, watch, &compare);
+    } else {
+        watch.attempt(|| data.sort_unstable_by(compare));
+    }
+}
 
-impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync> Order<T> for ByKey<F> {
+pub(super) struct ByKey<F, const STABLE: bool>(pub(super) F);
+
+impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T> for ByKey<F, STABLE> {
+    fn is_stable(&self) -> bool {
+        STABLE
+    }
+
     #[inline]
     fn compare(&self, a: &T, b: &T, watch: &Watch) -> Ordering {
         watch.program(|| self.0(a).key().cmp(&self.0(b).key()))
@@ -50,22 +71,30 @@ impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync> Order<T> for ByKey<F> {
     fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
         let radix = |element: &T| watch.program(|| self.0(element).radix());
         if watch.attempt(|| data.first().and_then(radix)).flatten().is_some() {
-            radix::sort(data, spare, watch, &|element| radix(element).unwrap_or(0));
+            let key = |element: &T| radix(element).unwrap_or(0);
+            let fallback = |data: &mut [T], spare: &mut [T]| {
+                sort_by_comparison::<STABLE, T>(data, spare, watch, |a, b| key(a).cmp(&key(b)));
+            };
+            radix::sort(data, spare, watch, &key, &fallback);
         } else {
-            watch.attempt(|| data.sort_unstable_by(|a, b| self.compare(a, b, watch)));
+            sort_by_comparison::<STABLE, T>(data, spare, watch, |a, b| self.compare(a, b, watch));
         }
     }
 }
 
-pub(super) struct ByComparison<F>(pub(super) F);
+pub(super) struct ByComparison<F, const STABLE: bool>(pub(super) F);
 
-impl<T: Element, F: Fn(&T, &T) -> Ordering + Sync> Order<T> for ByComparison<F> {
+impl<T: Element, F: Fn(&T, &T) -> Ordering + Sync, const STABLE: bool> Order<T> for ByComparison<F, STABLE> {
+    fn is_stable(&self) -> bool {
+        STABLE
+    }
+
     #[inline]
     fn compare(&self, a: &T, b: &T, watch: &Watch) -> Ordering {
         watch.program(|| self.0(a, b))
     }
 
-    fn sort_directly(&self, data: &mut [T], _: &mut [T], watch: &Watch) {
-        watch.attempt(|| data.sort_unstable_by(|a, b| self.compare(a, b, watch)));
+    fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
+        sort_by_comparison::<STABLE, T>(data, spare, watch, |a, b| self.compare(a, b, watch));
     }
 }

@@ -18,10 +18,20 @@ const INSERTED: usize = 24;
 /// Keys that so many passes have not separated, or that one pass leaves mostly together, are too skewed for digits.
 const PASSES: u32 = 4;
 
+type Fallback<'a, T> = &'a dyn Fn(&mut [T], &mut [T]);
+
 /// Sorts `data` by `key`, with a `spare` slice of the same length. After trouble `data` has its elements in some order.
-pub(super) fn sort<T: Copy>(data: &mut [T], spare: &mut [T], watch: &Watch, key: &impl Fn(&T) -> u64) {
+///
+/// Where digits do not pay, `fallback` does the same by comparison. If that is stable, so is the whole.
+pub(super) fn sort<T: Copy>(
+    data: &mut [T],
+    spare: &mut [T],
+    watch: &Watch,
+    key: &impl Fn(&T) -> u64,
+    fallback: Fallback<'_, T>,
+) {
     if watch.attempt(|| data.is_sorted_by_key(key)) == Some(false) {
-        sort_between(data, spare, false, PASSES, watch, key);
+        sort_between(data, spare, false, PASSES, watch, key, fallback);
     }
 }
 
@@ -33,6 +43,7 @@ fn sort_between<T: Copy>(
     passes: u32,
     watch: &Watch,
     key: &impl Fn(&T) -> u64,
+    fallback: Fallback<'_, T>,
 ) {
     let len = from.len();
     let by_digits = || {
@@ -42,7 +53,7 @@ fn sort_between<T: Copy>(
         Some((digit, scattered?))
     };
     let Some((digit, (ends, largest))) = watch.attempt(by_digits).flatten() else {
-        watch.attempt(|| from.sort_unstable_by_key(key));
+        fallback(from, to);
         if moved {
             to.copy_from_slice(from);
         }
@@ -51,14 +62,14 @@ fn sort_between<T: Copy>(
     if digit.shift > 0 && len > CACHED {
         for bucket in buckets(&ends) {
             let passes = if bucket.len() > len / 4 * 3 { 0 } else { passes - 1 };
-            sort_between(&mut to[bucket.clone()], &mut from[bucket], !moved, passes, watch, key);
+            sort_between(&mut to[bucket.clone()], &mut from[bucket], !moved, passes, watch, key, fallback);
         }
         return;
     }
     if digit.shift > 0 {
         if largest > INSERTED {
             for bucket in buckets(&ends).filter(|bucket| bucket.len() > INSERTED) {
-                sort_between(&mut to[bucket.clone()], &mut from[bucket], false, passes - 1, watch, key);
+                sort_between(&mut to[bucket.clone()], &mut from[bucket], false, passes - 1, watch, key, fallback);
             }
             from.copy_from_slice(to);
         }

@@ -3,8 +3,10 @@
 mod allocate;
 mod container;
 mod label;
+mod mail;
 mod view;
 
 pub(crate) use allocate::{Request, under_one_id};
 pub use container::{Array, Matrix, NArray};
+pub use mail::IndexMailer;
 pub use view::{View, ViewMut};

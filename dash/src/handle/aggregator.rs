@@ -5,8 +5,9 @@ use std::fmt::{self, Debug};
 use dart::{Atomic, Error, Op, Pending, Result};
 use dash_algorithms::Element;
 
+use super::combiner::Combiner;
 use super::share::ShareHandle;
-use crate::pattern::Coordinates;
+use crate::pattern::{Coordinates, flatten, is_within, unflatten};
 
 /// Enough to pay for a message, and few enough to stay in the first-level cache.
 const DEFAULT_LIMIT: usize = 1024;
@@ -15,6 +16,7 @@ const DEFAULT_LIMIT: usize = 1024;
 pub struct Aggregator<'a, T: Element, const N: usize = 1, I = usize> {
     handle: &'a ShareHandle<'a, T, N, I>,
     op: Op,
+    combiner: Combiner<T>,
     /// Unit, offset and value.
     held: Vec<(usize, usize, T)>,
     limit: usize,
@@ -25,7 +27,9 @@ pub struct Aggregator<'a, T: Element, const N: usize = 1, I = usize> {
 impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, N, I> {
     /// Runs `body` with an aggregator that applies `op`. One-sided; each thread makes its own.
     ///
-    /// Every update that was pushed is complete on return, even if `body` returns an error.
+    /// Every update that was pushed is complete on return, even if `body` returns an error. In a long stream, updates of
+    /// one element are combined first, so floats add up in no fixed order. Where all units take part,
+    /// [`update`](crate::NArray::update) needs no atomics.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
@@ -43,7 +47,12 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
         body: impl FnOnce(&mut Aggregator<'_, T, N, I>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         // A closure, because a guard's `Drop` could neither wait for the last batch nor report its failure.
-        let mut aggregator = Aggregator { handle: self, op, held: Vec::new(), limit: DEFAULT_LIMIT, sent: None };
+        let mut combiner = Combiner::new(self.len());
+        if op == Op::Replace || self.access.check(op).is_err() {
+            combiner.pause(usize::MAX);
+        }
+        let mut aggregator =
+            Aggregator { handle: self, op, combiner, held: Vec::new(), limit: DEFAULT_LIMIT, sent: None };
         let (result, flushed) = (body(&mut aggregator), aggregator.flush());
         let value = result?;
         flushed?;
@@ -58,9 +67,27 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
     #[inline(always)]
     #[track_caller]
     pub fn push(&mut self, index: I, value: T) -> Result<()> {
-        let (unit, offset) = self.handle.locator.place(index)?;
-        self.held.push((unit, offset, value));
+        let (index, shape) = (index.to_array(), self.handle.shape());
+        if !is_within(index, shape) {
+            return Err(self.handle.locator.out_of_bounds(index));
+        }
+        if self.combiner.is_due() {
+            self.review();
+        }
+        let Some(update) = self.combiner.add(self.op, flatten(index, shape), value) else { return Ok(()) };
+        self.hold(update);
         if self.held.len() < self.limit { Ok(()) } else { self.send() }
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, (position, value): (usize, T)) {
+        let piece = self.handle.pattern().piece(unflatten(position, self.handle.shape()));
+        self.held.push((piece.unit, piece.offset, value));
+    }
+
+    #[cold]
+    fn review(&mut self) {
+        self.combiner.review().into_iter().for_each(|update| self.hold(update));
     }
 
     #[inline(never)]
@@ -76,12 +103,15 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
     /// Applies the updates that are held back. One-sided; complete on return.
     #[track_caller]
     pub fn flush(&mut self) -> Result<()> {
+        self.combiner.drain().into_iter().for_each(|update| self.hold(update));
         let last = self.handle.access.update(self.op, self.held.drain(..));
         self.sent.take().map_or(Ok(()), Pending::wait).and(last)
     }
 
-    /// Sets how many updates make a batch; the default is 1,024. Local. With many nodes, more is faster.
+    /// Sets how many updates make a batch; the default is 1,024. Local. With many nodes, more is faster. From
+    /// then on no update is held back beyond its batch, so none are combined.
     pub fn set_batch_len(&mut self, updates: usize) {
+        self.combiner.pause(usize::MAX).into_iter().for_each(|update| self.hold(update));
         self.limit = updates;
     }
 }

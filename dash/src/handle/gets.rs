@@ -59,7 +59,9 @@ macro_rules! impl_gets {
                 self.access.get_pieces(self.locator.strided(start.to_array(), stride, buffer.len())?, buffer)
             }
 
-            /// The elements at `indices`, fetched in one batch from each owner. One-sided.
+            /// The elements at `indices`, fetched in batches from each owner. One-sided.
+            ///
+            /// A small part on another node is fetched whole, once more elements are asked of it than it holds.
             #[track_caller]
             pub fn gather(&self, indices: &[I]) -> Result<Vec<T>> {
                 let mut elements = vec![T::zeroed(); indices.len()];
@@ -71,7 +73,11 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn gather_into(&self, indices: &[I], buffer: &mut [T]) -> Result<()> {
                 self.locator.expect_len(indices.len(), buffer.len())?;
-                self.access.get_pieces(self.locator.elements(indices.iter().copied())?, buffer)
+                let (pieces, mut gather) = (self.locator.elements(indices.iter().copied())?, self.access.gather()?);
+                for (place, piece) in pieces.enumerate() {
+                    buffer[place] = gather.next(piece.unit, piece.offset, &mut buffer[..place])?;
+                }
+                gather.finish(buffer)
             }
 
             /// Starts [`Self::get`] and returns at once. One-sided.

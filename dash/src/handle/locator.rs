@@ -82,7 +82,7 @@ impl<const N: usize> Locator<N> {
     }
 
     #[cold]
-    fn out_of_bounds(&self, index: [usize; N]) -> Error {
+    pub(super) fn out_of_bounds(&self, index: [usize; N]) -> Error {
         let (id, shape) = (&self.id, self.pattern.shape());
         let message = match (&index[..], &shape[..]) {
             ([index], [len]) => {

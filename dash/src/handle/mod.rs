@@ -2,6 +2,7 @@
 
 mod aggregator;
 mod atomic;
+mod combiner;
 mod gets;
 mod iter;
 mod locator;
@@ -10,5 +11,6 @@ mod share;
 
 pub use aggregator::Aggregator;
 pub use iter::Iter;
+pub(crate) use locator::Locator;
 pub use read::ReadHandle;
 pub use share::ShareHandle;

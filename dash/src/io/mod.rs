@@ -1,4 +1,5 @@
-//! Arrays in files: NumPy's [`Npy`], HDF5 datasets (feature `hdf5`) and [`Checkpoints`].
+//! Arrays in files: NumPy's [`Npy`], HDF5 datasets (feature `hdf5`) and [`Checkpoints`]; and sparse
+//! matrices in [`MatrixMarket`] files.
 //!
 //! Reading and writing are collective, work from any thread and for any distribution, and need a file system that
 //! all units share. Each unit moves its share of the bytes through one bounded buffer. A failure on any unit is the
@@ -17,6 +18,7 @@ mod hdf5;
 mod info;
 mod lease;
 mod lookup;
+mod matrix_market;
 mod npy;
 mod original;
 mod pages;
@@ -30,6 +32,7 @@ mod transfer;
 pub use self::hdf5::Hdf5;
 pub use checkpoint::{Checkpoint, Checkpoints, Snapshot};
 pub use info::ArrayInfo;
+pub use matrix_market::{MatrixMarket, Triplets};
 pub use npy::Npy;
 pub use progress::Progress;
 

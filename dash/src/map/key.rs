@@ -24,6 +24,10 @@ use bytemuck::Pod;
 /// }
 /// ```
 pub trait Key: Send + Sync + 'static {
+    /// The length of every key's bytes, if they all have one. It saves sending the length.
+    #[doc(hidden)]
+    const FIXED_LEN: Option<usize> = None;
+
     /// The bytes that identify this key. Local.
     fn as_bytes(&self) -> &[u8];
 
@@ -93,6 +97,8 @@ impl Key for Vec<u8> {
 }
 
 impl<T: Pod + Send + Sync, const N: usize> Key for [T; N] {
+    const FIXED_LEN: Option<usize> = if size_of::<Self>() > 0 { Some(size_of::<Self>()) } else { None };
+
     fn as_bytes(&self) -> &[u8] {
         bytemuck::bytes_of(self)
     }
@@ -105,6 +111,8 @@ impl<T: Pod + Send + Sync, const N: usize> Key for [T; N] {
 macro_rules! integer_keys {
     ($($integer:ty)*) => {$(
         impl Key for $integer {
+            const FIXED_LEN: Option<usize> = Some(size_of::<Self>());
+
             #[inline]
             fn as_bytes(&self) -> &[u8] {
                 bytemuck::bytes_of(self)

@@ -2,6 +2,8 @@
 
 mod key;
 mod records;
+mod snapshot;
+mod stream;
 
 use std::fmt;
 use std::hash::BuildHasher;
@@ -14,12 +16,15 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 pub use key::{AsKey, Key};
+pub use snapshot::MapSnapshot;
+pub use stream::KeyMailer;
 
 /// A distributed hash map that grows as needed.
 ///
 /// Its operations are collective and batched: every unit brings its own batch, which may be empty, and each key
 /// travels to the one unit that owns it. Batches take effect as if applied one after another in unit order. Many
-/// threads may look up at once, each on its own context.
+/// threads may look up at once, each on its own context. Many may also write at once, in a [`stream`](Self::stream),
+/// and a unit looks keys up alone in a [`snapshot`](Self::snapshot).
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
@@ -166,6 +171,7 @@ impl<K, V> fmt::Debug for HashMap<K, V> {
     }
 }
 
+#[inline(always)]
 fn owner(key: &[u8], units: usize) -> usize {
     ((u128::from(fingerprint(&key)) * units as u128) >> 64) as usize
 }

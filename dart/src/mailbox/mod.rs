@@ -1,0 +1,19 @@
+//! The mailbox phase: small messages from any thread to any unit, in batches, until all have been handled.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `mailer` | the typed front |
+//! | `outlet` | one thread's unfinished batches |
+//! | `routes` | which batch a message joins |
+//! | `records` | the messages in a batch |
+//! | `traffic` | finished batches, and the credit that lets them go |
+//! | `office` | waiting, running the handler, and failing |
+//! | `phase` | the entry, and finding the end |
+
+pub(crate) mod mailer;
+mod office;
+pub(crate) mod outlet;
+mod phase;
+pub mod records;
+mod routes;
+mod traffic;

@@ -1,0 +1,222 @@
+//! What the threads of one unit share in a mailbox phase.
+//!
+//! No thread is set aside for the handler. Whichever finishes a batch, or waits, handles what has arrived. It goes on
+//! until it finds nothing that may be handled, so a thread that finds another at it can leave everything to that one.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use smallvec::SmallVec;
+
+use super::outlet::{Buffers, Outlet};
+use super::records;
+use super::routes::{Hop, Routes};
+use super::traffic::{Arrival, STAGES, Ticket, Traffic, next_generation};
+use crate::base::error::{Error, Result};
+use crate::base::mishap::Mishap;
+use crate::failure::news::blame;
+use crate::machine::pool::Inside;
+use crate::stream::state::{Stream, Turn};
+use crate::stream::tag;
+use crate::sync::Mutex;
+use crate::waiting::wakers::Key;
+use crate::wire::codec::{Field, damaged};
+
+/// Runs the program's handler on a batch's records.
+pub(super) type Handle<'a> = &'a (dyn Fn(&[u8], Outlet<'_>) -> Result<()> + Sync);
+
+/// How the program's own code has failed on this unit.
+pub(super) type Failure = std::thread::Result<Error>;
+
+#[derive(Default)]
+struct Shelves {
+    /// The buffers of outlets that have been dropped, by stage.
+    returned: [Vec<Buffers>; STAGES],
+    lent: usize,
+}
+
+pub(super) struct Office<'a> {
+    pub stream: &'a Stream,
+    pub turn: Turn,
+    pub routes: Routes,
+    record_size: Option<usize>,
+    pub traffic: Mutex<Traffic>,
+    shelves: Mutex<Shelves>,
+    pub failure: Mutex<Option<Failure>>,
+}
+
+impl<'a> Office<'a> {
+    pub fn open(stream: &'a Stream, turn: Turn, record_size: Option<usize>) -> Self {
+        let routes = Routes::new(stream.team.members(), stream.engine().site.far_block_bytes());
+        stream.engine().parcels.lock().open(stream.data_key(turn, tag::CREDIT));
+        let traffic = Mutex::new(Traffic::new(turn, routes.limits));
+        Office { stream, turn, routes, record_size, traffic, shelves: Mutex::default(), failure: Mutex::default() }
+    }
+
+    pub fn place(&self, error: Error) -> Error {
+        error.at(self.stream.wait(self.turn))
+    }
+
+    #[cold]
+    pub fn refuse_unit(&self, unit: usize) -> Result<()> {
+        self.stream.team.check_unit("a message's destination", unit).map_err(|error| self.place(error))
+    }
+
+    pub fn lend_buffers(&self, stage: usize) -> Buffers {
+        let mut shelves = self.shelves.lock();
+        shelves.lent += 1;
+        shelves.returned[stage].pop().unwrap_or_else(|| vec![Vec::new(); self.routes.lanes.len()])
+    }
+
+    pub fn return_buffers(&self, stage: usize, buffers: Buffers) {
+        let mut shelves = self.shelves.lock();
+        shelves.lent -= 1;
+        shelves.returned[stage].push(buffers);
+    }
+
+    pub fn has_lent_buffers(&self) -> bool {
+        self.shelves.lock().lent > 0
+    }
+
+    /// Finishes the batches that dropped outlets have left. Returns whether there were any.
+    pub fn post_returned(&self) -> bool {
+        let (mut shelves, mut has_posted) = (self.shelves.lock(), false);
+        for stage in 0..STAGES {
+            for buffers in &mut shelves.returned[stage] {
+                has_posted |= buffers.iter().any(|buffer| !buffer.is_empty());
+                self.post(stage, 0, buffers);
+            }
+        }
+        has_posted
+    }
+
+    fn post(&self, stage: usize, first_lane: usize, buffers: &mut [Vec<u8>]) -> SmallVec<[Ticket; 2]> {
+        let mut traffic = self.traffic.lock();
+        let batches = self.routes.lanes[first_lane..].iter().zip(buffers).filter(|(_, records)| !records.is_empty());
+        batches.filter_map(|(&lane, records)| traffic.post(self.stream, lane, stage, records)).collect()
+    }
+
+    /// Finishes the batches of the lanes from `first_lane` on. With `handle`, also waits until they have left.
+    pub fn dispatch(
+        &self,
+        stage: usize,
+        first_lane: usize,
+        buffers: &mut [Vec<u8>],
+        handle: Option<Handle<'_>>,
+    ) -> Result<()> {
+        let engine = self.stream.engine();
+        engine.check_thread().map_err(|error| self.place(error))?;
+        let admitted = engine.step(self.turn.origin, Some(&self.stream.key.id));
+        admitted
+            .and_then(|()| engine.admit(Some(self.stream.team.members())))
+            .map_err(|error| self.break_off(error))?;
+        let tickets = self.post(stage, first_lane, buffers);
+        if let Some(handle) = handle {
+            engine.progress();
+            self.handle_arrivals(handle);
+            for ticket in tickets {
+                self.wait(ticket.peer, || {
+                    self.handle_arrivals(handle);
+                    self.traffic.lock().has_left(ticket)
+                })?;
+            }
+        }
+        self.check()
+    }
+
+    /// Fails if the phase has, on any unit that this one has heard from.
+    pub fn check(&self) -> Result<()> {
+        let cause = self.traffic.lock().cause.clone();
+        let stopped = cause.map(|cause| self.place(blame(&cause, self.stream.team.members())));
+        self.stream.check_not_ended().map_err(|error| self.place(error)).and(stopped.map_or(Ok(()), Err))
+    }
+
+    /// Waits until `is_done`, which `peer` holds up.
+    pub fn wait(&self, peer: usize, mut is_done: impl FnMut() -> bool) -> Result<()> {
+        let mut watch = self.stream.watch(self.turn, peer);
+        let outcome = self.stream.engine().block_on(poll_fn(|cx| {
+            watch.poll(cx.waker(), || is_done().then_some(Ok(())), |now| self.stream.data_obstacle(self.turn, now))
+        }));
+        outcome.map_err(|error| self.break_off(error))
+    }
+
+    pub fn handle_arrivals(&self, handle: Handle<'_>) {
+        loop {
+            let mut traffic = self.traffic.lock();
+            let (collected, arrival) = (traffic.collect(self.stream), traffic.next_arrival());
+            drop(traffic);
+            if let Err(error) = collected {
+                self.break_off(error);
+            }
+            let Some(arrival) = arrival else { return };
+            self.run(|| match arrival.relays {
+                true => self.relay(&arrival),
+                false => handle(&arrival.records, Outlet::new(self, next_generation(arrival.stage), None)),
+            });
+            self.traffic.lock().finish(self.stream, arrival);
+            // No message tells the threads that wait of credit from this unit itself.
+            self.wake();
+            self.stream.engine().progress();
+        }
+    }
+
+    fn relay(&self, arrival: &Arrival) -> Result<()> {
+        let (mut outlet, mut rest) = (Outlet::new(self, arrival.stage + 1, None), &arrival.records[..]);
+        while let Some(place) = u16::read(&mut rest) {
+            let record = records::take(&mut rest, self.record_size).ok_or_else(damaged)?;
+            outlet.push_along(Hop { lane: place.into(), place: None }, self.record_size.is_some(), [record])?;
+        }
+        Ok(())
+    }
+
+    /// Runs the program's code. If that fails, so does the phase.
+    pub fn run<R>(&self, code: impl FnOnce() -> Result<R>) -> Option<R> {
+        // A unit that waited in another collective would handle nothing, and so keep the others from coming there.
+        let inside = Inside::enter();
+        let outcome = catch_unwind(AssertUnwindSafe(code));
+        drop(inside);
+        let mishap = Mishap::of_outcome(&outcome);
+        match outcome {
+            Ok(Ok(value)) => return Some(value),
+            Ok(Err(error)) => self.fail(Ok(error), mishap?),
+            Err(panic) => self.fail(Err(panic), mishap?),
+        }
+        None
+    }
+
+    /// An error after the first is taken for its consequence. A panic is never lost.
+    #[cold]
+    fn fail(&self, failure: Failure, mishap: Mishap) {
+        let mut traffic = self.traffic.lock();
+        let is_first = traffic.cause.is_none() && !self.stream.has_ended();
+        if is_first {
+            traffic.announce(self.stream, self.stream.engine().failure_in(self.stream.team.members(), mishap));
+        }
+        drop(traffic);
+        let mut kept = self.failure.lock();
+        if (is_first || failure.is_err()) && !matches!(*kept, Some(Err(_))) {
+            *kept = Some(failure);
+        }
+        drop(kept);
+        self.wake();
+    }
+
+    /// The team cannot finish the phase together, as after a death.
+    #[cold]
+    fn break_off(&self, error: Error) -> Error {
+        let error = self.stream.abandon(self.turn, error);
+        self.wake();
+        error
+    }
+
+    fn wake(&self) {
+        self.stream.engine().wakers.wake(|| Key { group: self.stream.digest, number: self.turn.seq });
+    }
+}
+
+impl Drop for Office<'_> {
+    fn drop(&mut self) {
+        let mut parcels = self.stream.engine().parcels.lock();
+        [tag::CREDIT, tag::BATCH].into_iter().for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
+    }
+}

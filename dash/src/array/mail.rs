@@ -1,0 +1,213 @@
+//! Work that the owner of an index does: messages to elements, and batched updates and gathers.
+
+use std::fmt::{self, Debug};
+use std::marker::PhantomData;
+
+use dart::{Arg, Call, Context, Outlet, Payload, Pod, Result, fingerprint, records};
+use dash_algorithms::{Element, GlobalRange, prefetch};
+
+use super::container::NArray;
+use crate::handle::Locator;
+use crate::pattern::Coordinates;
+
+/// A part that is longer does not stay in a core's own cache.
+const CACHED_BYTES: usize = 512 << 10;
+/// So many messages ahead, the handler's element is asked for.
+const LOOK_AHEAD: usize = 32;
+
+/// Sends messages to the elements of an array during its [`mailbox`](NArray::mailbox) phase, which has an example. Give
+/// each further thread a clone.
+pub struct IndexMailer<'a, M: ?Sized, const N: usize = 1, I = usize> {
+    outlet: Outlet<'a>,
+    locator: &'a Locator<N>,
+    /// Offsets travel as eight bytes, not four.
+    is_wide: bool,
+    message: PhantomData<fn(&M, I)>,
+}
+
+impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, N, I> {
+    /// Adds a message for the element at `index` to its owner's batch. One-sided.
+    #[inline(always)]
+    pub fn send(&mut self, index: I, message: &M) -> Result<()> {
+        let (unit, offset) = self.locator.place(index)?;
+        match self.is_wide {
+            false => {
+                self.outlet.push(unit, M::SIZE.is_some(), [&(offset as u32).to_le_bytes(), message.payload_bytes()])
+            }
+            true => {
+                self.outlet.push(unit, M::SIZE.is_some(), [&(offset as u64).to_le_bytes(), message.payload_bytes()])
+            }
+        }
+    }
+
+    /// As [`Mailer::flush`](crate::Mailer::flush). One-sided.
+    pub fn flush(&mut self) -> Result<()> {
+        self.outlet.flush()
+    }
+}
+
+impl<M: ?Sized, const N: usize, I> Clone for IndexMailer<'_, M, N, I> {
+    fn clone(&self) -> Self {
+        Self { outlet: self.outlet.clone(), ..*self }
+    }
+}
+
+impl<M: ?Sized, const N: usize, I> Debug for IndexMailer<'_, M, N, I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IndexMailer").field("id", &format_args!("{}", self.locator.id)).finish_non_exhaustive()
+    }
+}
+
+/// Hands `handle` each record of a batch, whose offsets have `WIDTH` bytes.
+#[inline(always)]
+fn deliver<const WIDTH: usize, T, M: Payload + ?Sized>(
+    batch: &[u8],
+    part: &mut [T],
+    mut handle: impl FnMut(&mut T, usize, &M) -> Result<()>,
+) -> Result<()> {
+    let offset_of = |record: &[u8]| {
+        let mut bytes = [0; 8];
+        bytes[..WIDTH].copy_from_slice(&record[..WIDTH]);
+        u64::from_le_bytes(bytes) as usize
+    };
+    let records = records::split(batch, M::SIZE.map(|size| WIDTH + size));
+    let mut handle_one = |part: &mut [T], record: &[u8]| {
+        let offset = offset_of(record);
+        M::with_payload(&record[WIDTH..], |message| handle(&mut part[offset], offset, message))
+    };
+    if size_of_val(part) <= CACHED_BYTES {
+        return { records }.try_for_each(|record| handle_one(part, record));
+    }
+    let start = part.as_ptr();
+    let mut ahead = records.clone().map(|record| prefetch(start, offset_of(record) * size_of::<T>()));
+    ahead.by_ref().take(LOOK_AHEAD).for_each(drop);
+    { records }.try_for_each(|record| {
+        ahead.next();
+        handle_one(part, record)
+    })
+}
+
+impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
+    /// A [`mailbox`](crate::mailbox) phase whose messages go to elements. Collective.
+    ///
+    /// The owner calls `handler` with the element, its offset in [`Self::local`], the message and a mailer.
+    ///
+    /// ```
+    /// dash::run_in_process(3, |ctx| {
+    ///     // Marks all that can be reached from 1 by doubling or tripling.
+    ///     let mut seen = dash::Array::<u8>::new(ctx.team(), "seen", 10)?;
+    ///     let numbers: Vec<usize> = seen.local_indices().collect();
+    ///     seen.mailbox(
+    ///         ctx,
+    ///         |seen, offset, &(), mail| {
+    ///             let is_new = std::mem::replace(seen, 1) == 0;
+    ///             let next = [2, 3].map(|factor| factor * numbers[offset]);
+    ///             next.into_iter().filter(|&n| is_new && n < 10).try_for_each(|n| mail.send(n, &()))
+    ///         },
+    ///         |mail| mail.send(1, &()),
+    ///     )?;
+    ///     assert_eq!(seen.to_vec(ctx)?, [0, 1, 1, 1, 1, 0, 1, 0, 1, 1]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn mailbox<M: Payload + ?Sized, R>(
+        &mut self,
+        ctx: &Context,
+        handler: impl FnMut(&mut T, usize, &M, &mut IndexMailer<'_, M, N, I>) -> Result<()> + Send,
+        body: impl FnOnce(&mut IndexMailer<'_, M, N, I>) -> Result<R>,
+    ) -> Result<R> {
+        self.mailbox_named("mailbox", ctx, handler, body)
+    }
+
+    #[track_caller]
+    fn mailbox_named<M: Payload + ?Sized, R>(
+        &mut self,
+        op: &'static str,
+        ctx: &Context,
+        mut handler: impl FnMut(&mut T, usize, &M, &mut IndexMailer<'_, M, N, I>) -> Result<()> + Send,
+        body: impl FnOnce(&mut IndexMailer<'_, M, N, I>) -> Result<R>,
+    ) -> Result<R> {
+        let (valid, name) = (self.parts().0.check(ctx), std::any::type_name::<M>());
+        let (range, locator) = (self.label.describe(&self.selection, None), &self.locator());
+        let args = [range.arg("array"), Arg::shown("message type", fingerprint(&(name, M::SIZE)), &name)];
+        let is_long = |len: usize| len > u32::MAX as usize;
+        let is_wide = is_long(self.len()) && (0..self.team().size()).any(|u| is_long(self.pattern().local_len(u)));
+        let part = self.segment.local_mut();
+        let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
+            let mut mailer = IndexMailer { outlet, locator, is_wide, message: PhantomData };
+            let handle = |element: &mut T, offset, message: &M| handler(element, offset, message, &mut mailer);
+            if is_wide { deliver::<8, T, M>(batch, part, handle) } else { deliver::<4, T, M>(batch, part, handle) }
+        };
+        let record_size = M::SIZE.map(|size| size + if is_wide { 8 } else { 4 });
+        Call::new(op, &args).mailbox(ctx, valid, record_size, handle_batch, |outlet| {
+            body(&mut IndexMailer { outlet, locator, is_wide, message: PhantomData })
+        })
+    }
+
+    /// Has the owner of each index call `apply` with the element and the value. Collective.
+    ///
+    /// Each unit brings its own `updates`, of any length, and they take bounded memory on their way. One unit's updates
+    /// are applied in order, and those of different units in any. `apply` needs no atomics, so elements and values may be
+    /// any plain data. A bad index fails the call on all units, with some updates applied.
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let mut bins = dash::Array::<u64>::new(ctx.team(), "bins", 3)?;
+    ///     let samples = 0..3000 * ctx.team().unit();
+    ///     bins.update(ctx, samples.map(|sample| (sample % 3, ())), |bin, ()| *bin += 1)?;
+    ///     bins.update(ctx, [(2, 5000)], |bin, least| *bin = least.max(*bin))?;
+    ///     assert_eq!(bins.to_vec(ctx)?, [1000, 1000, 5000]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn update<V: Pod>(
+        &mut self,
+        ctx: &Context,
+        updates: impl IntoIterator<Item = (I, V)>,
+        mut apply: impl FnMut(&mut T, V) + Send,
+    ) -> Result<()> {
+        let handler = |element: &mut T, _, value: &V, _: &mut IndexMailer<'_, V, N, I>| {
+            apply(element, *value);
+            Ok(())
+        };
+        self.mailbox_named("update", ctx, handler, |mail| {
+            updates.into_iter().try_for_each(|(index, value)| mail.send(index, &value))
+        })
+    }
+
+    /// The elements at `indices`, of which each unit brings any number. Collective.
+    ///
+    /// It is a [`read`](Self::read) phase of one [`gather`](crate::ReadHandle::gather) that needs no list of the indices.
+    /// To fetch the same indices again and again, make a [`GhostPlan`](crate::GhostPlan).
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let mut a = dash::Array::<usize>::new(ctx.team(), "a", 10)?;
+    ///     dash::generate(ctx, &mut a, |i| i * i)?;
+    ///     assert_eq!(a.gather(ctx, (0..10).rev().step_by(4))?, [81, 25, 1]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn gather(&self, ctx: &Context, indices: impl IntoIterator<Item = I>) -> Result<Vec<T>> {
+        self.read(ctx, |handle| {
+            let (indices, mut gather) = (indices.into_iter(), handle.access.gather()?);
+            let mut elements = dash_algorithms::reserved(indices.size_hint().0, self.id())?;
+            for index in indices {
+                let (unit, offset) = handle.locator.place(index)?;
+                let element = gather.next(unit, offset, &mut elements)?;
+                elements.push(element);
+            }
+            gather.finish(&mut elements).map(|()| elements)
+        })
+    }
+
+    fn locator(&self) -> Locator<N> {
+        Locator { pattern: self.pattern().clone(), id: self.id().clone() }
+    }
+}

@@ -1,0 +1,64 @@
+//! A text file's lines, from some byte on.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use dart::Error;
+
+use crate::io::failure::malformed;
+
+const LONGEST_LINE: usize = 1 << 20;
+/// So much of a bad line is quoted.
+const QUOTED_CHARS: usize = 80;
+
+pub(super) struct Lines<'a> {
+    reader: BufReader<&'a File>,
+    line: Vec<u8>,
+    /// The byte at which the next line starts.
+    pub position: u64,
+    /// The lines read so far.
+    pub count: u64,
+}
+
+impl<'a> Lines<'a> {
+    /// The lines that start at byte `start` or later.
+    pub fn new(file: &'a File, start: u64) -> io::Result<Self> {
+        let mut reader = BufReader::with_capacity(1 << 16, file);
+        let mut position = reader.seek(SeekFrom::Start(start.saturating_sub(1)))?;
+        if start > 0 {
+            // If this stops short of a line's end, the unit in whose share the line starts refuses it first.
+            position += reader.by_ref().take(LONGEST_LINE as u64 + 2).skip_until(b'\n')? as u64;
+        }
+        Ok(Self { reader, line: Vec::new(), position, count: 0 })
+    }
+
+    /// Moves on to the next line, if there is one.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        self.line.clear();
+        let len = self.reader.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut self.line)?;
+        (self.position, self.count) = (self.position + len as u64, self.count + u64::from(len > 0));
+        Ok(len > 0)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.line
+    }
+
+    /// The line's text, or `None` if it is blank or a comment.
+    pub fn content(&self) -> Result<Option<Cow<'_, str>>, String> {
+        if self.line.len() > LONGEST_LINE {
+            return Err("it is longer than 1 MiB".into());
+        }
+        let line = self.line.trim_ascii();
+        Ok((!matches!(line, [] | [b'%', ..])).then(|| String::from_utf8_lossy(line)))
+    }
+
+    /// The error for this line, if `earlier` lines come before those that were read here.
+    pub fn refuse(&self, path: &Path, earlier: u64, flaw: impl Display) -> Error {
+        let quote: String = String::from_utf8_lossy(self.line.trim_ascii()).chars().take(QUOTED_CHARS).collect();
+        malformed(path, format_args!("has a bad line {}, {quote:?}: {flaw}", earlier + self.count))
+    }
+}

@@ -1,0 +1,90 @@
+//! Writing entries. Each unit formats its own twice: once to learn where they go, and once to put them there.
+
+use std::fmt::{Debug, Write};
+use std::os::unix::fs::FileExt;
+
+use bytemuck::bytes_of;
+use dart::{Context, Error, ErrorKind, Result, fingerprint};
+use dash_algorithms::{Element, is_integer};
+
+use super::MatrixMarket;
+use crate::SparseMatrix;
+use crate::io::draft::Draft;
+use crate::io::failure::cannot;
+use crate::io::original::Original;
+use crate::io::raw::RawWriter;
+use crate::io::{agree, sys};
+
+const BUFFER_BYTES: usize = 1 << 20;
+
+#[track_caller]
+pub(super) fn matrix<T: Element + Debug>(ctx: &Context, file: &MatrixMarket, matrix: &SparseMatrix<T>) -> Result<()> {
+    let (path, [rows, columns]) = (&file.path, matrix.shape());
+    if file.is_symmetric && !(rows == columns && is_symmetric(ctx, matrix, file.is_pattern)?) {
+        let message = format!("cannot write {path:?}: matrix {} is not symmetric. Leave that option out.", matrix.id());
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    let triplets = matrix.local_triplets().filter(|&(row, column, _)| !file.is_symmetric || column <= row);
+    let mut bytes = 0;
+    format(triplets.clone(), file.is_pattern, |text| {
+        bytes += text.len() as u64;
+        Ok(())
+    })?;
+    let [entries, all_bytes] =
+        ctx.all_reduce([triplets.clone().count() as u64, bytes], |a, b| [a[0] + b[0], a[1] + b[1]])?;
+
+    let field = if file.is_pattern {
+        "pattern"
+    } else if is_integer::<T>() {
+        "integer"
+    } else {
+        "real"
+    };
+    let symmetry = if file.is_symmetric { "symmetric" } else { "general" };
+    let header = format!("%%MatrixMarket matrix coordinate {field} {symmetry}\n{rows} {columns} {entries}\n");
+    let mut position = header.len() as u64 + ctx.exclusive_scan(bytes, |a, b| a + b)?.unwrap_or(0);
+    let draft = Draft::new(ctx, path)?;
+    agree::first(ctx, || {
+        let file = draft.create(Original::hold(draft.target())?.as_ref()).map_err(cannot("write", path))?;
+        let started =
+            sys::reserve(&file, header.len() as u64 + all_bytes).and_then(|()| file.write_all_at(header.as_bytes(), 0));
+        started.and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", path))
+    })?;
+    let written = RawWriter::open(draft.path(), path, 0, None).and_then(|mut writer| {
+        format(triplets, file.is_pattern, |text| {
+            writer.write_at(position, text.as_bytes()).map(|()| position += text.len() as u64)
+        })?;
+        writer.finish(false)
+    });
+    agree::all(ctx, written)?;
+    agree::first(ctx, || draft.publish(Original::hold(draft.target())?, false).map(|()| 0)).map(drop)
+}
+
+/// Hands `sink` the lines, a buffer at a time.
+fn format<T: Debug>(
+    triplets: impl Iterator<Item = (usize, usize, T)>,
+    is_pattern: bool,
+    mut sink: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    let mut text = String::new();
+    for (row, column, value) in triplets {
+        let (row, column) = (row + 1, column + 1);
+        // `Debug` gives the fewest digits that read back exactly, and an exponent where `Display` gives hundreds.
+        let _ = if is_pattern { writeln!(text, "{row} {column}") } else { writeln!(text, "{row} {column} {value:?}") };
+        if text.len() >= BUFFER_BYTES {
+            sink(&text)?;
+            text.clear();
+        }
+    }
+    sink(&text)
+}
+
+/// The hashes of an entry and of its mirror image cancel, so no entry need travel.
+#[track_caller]
+fn is_symmetric<T: Element>(ctx: &Context, matrix: &SparseMatrix<T>, ignores_values: bool) -> Result<bool> {
+    let hash = |(row, column, value): (usize, usize, T)| {
+        let value = if ignores_values { &[] } else { bytes_of(&value) };
+        fingerprint(&(row, column, value)).wrapping_sub(fingerprint(&(column, row, value)))
+    };
+    Ok(ctx.all_reduce(matrix.local_triplets().map(hash).fold(0, u64::wrapping_add), u64::wrapping_add)? == 0)
+}

@@ -1,0 +1,192 @@
+//! A collection that each unit grows and shrinks by itself.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+
+use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, Team, Workers};
+use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, Stretches, redistribute, zeroed};
+
+/// A `Vec` on each unit, which the algorithms see as one range, in unit order.
+///
+/// The algorithms need every unit's length. So after changing any, call [`commit`](Self::commit); they fail on all units,
+/// and say so, if that was forgotten.
+///
+/// ```
+/// dash::run_in_process(3, |ctx| {
+///     let mut particles = dash::List::<f64>::new(ctx.team(), "particles")?;
+///     if ctx.team().unit() == 0 {
+///         particles.local_mut().extend([2.5, 0.5, 2.25, 2.75]);
+///     }
+///     particles.migrate(ctx, |&x| x as usize)?;
+///     assert_eq!(particles.local().len(), [1, 0, 3][ctx.team().unit()]);
+///
+///     particles.local_mut().retain(|&x| x != 2.5);
+///     particles.commit(ctx)?;
+///     assert_eq!((particles.len(), dash::sum(ctx, &particles)?), (3, 5.5));
+///     particles.rebalance(ctx)?;
+///     assert_eq!(particles.local(), [[0.5], [2.25], [2.75]][ctx.team().unit()]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+pub struct List<T> {
+    /// Holds no data. It claims the ID, and identifies the list in the header of each call.
+    name: Segment<u8>,
+    elements: Vec<T>,
+    committed: Stretches,
+    /// What the algorithms are told while this unit's length is not the committed one.
+    uncommitted: (Stretches, Error),
+}
+
+impl<T: Element> List<T> {
+    /// An empty list. Collective, matched by `id`.
+    #[track_caller]
+    pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
+        const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
+        let name = Segment::new(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
+        let empty = Stretches::new(vec![0; team.size()], team.unit());
+        let message =
+            format!("list {}: its length has changed on unit {}. Call `commit` first.", name.id(), team.unit());
+        let uncommitted = (empty.clone(), Error::new(ErrorKind::InvalidArgument, message));
+        Ok(Self { name, elements: Vec::new(), committed: empty, uncommitted })
+    }
+
+    /// The team that holds the list. Local.
+    pub fn team(&self) -> &Team {
+        self.name.team()
+    }
+
+    /// The list's name. Local.
+    pub fn id(&self) -> &AllocId {
+        self.name.id()
+    }
+
+    /// This unit's elements. Local.
+    pub fn local(&self) -> &[T] {
+        &self.elements
+    }
+
+    /// This unit's elements, to change, add to or remove from. Local.
+    pub fn local_mut(&mut self) -> &mut Vec<T> {
+        &mut self.elements
+    }
+
+    /// The number of elements on all units, as last committed. Local.
+    pub fn len(&self) -> usize {
+        self.committed.len()
+    }
+
+    /// Whether no unit had an element when the list was last committed. Local.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Tells every unit the others' lengths. Collective.
+    #[track_caller]
+    pub fn commit(&mut self, ctx: &Context) -> Result<()> {
+        self.collective("List::commit", ctx, Ok(()), |_, _| Ok(()))
+    }
+
+    /// Moves each element to the unit that `destination` names, and commits. Collective.
+    ///
+    /// A unit then holds the elements that stayed, and after them those that came, by sender; each group keeps its order.
+    /// It sends one message to each destination, and O(log units) more. After an error no element has moved.
+    #[track_caller]
+    pub fn migrate(&mut self, ctx: &Context, mut destination: impl FnMut(&T) -> usize + Send) -> Result<()> {
+        let (me, units, elements) = (self.team().unit(), self.team().size(), &self.elements);
+        let (mut leaving, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<T>>::new());
+        Workers::of(ctx, 0).run(|| {
+            for (offset, unit) in elements.iter().map(&mut destination).enumerate().filter(|&(_, unit)| unit != me) {
+                leaving.push(offset);
+                parts.entry(unit).or_default().push(elements[offset]);
+            }
+        });
+        let valid = parts.range(units..).next().map_or(Ok(()), |(unit, _)| {
+            let message = format!(
+                "list {}: an element is to go to unit {unit}, but the team has units 0 to {}.",
+                self.id(),
+                units - 1
+            );
+            Err(Error::new(ErrorKind::OutOfBounds, message))
+        });
+        self.collective("List::migrate", ctx, valid, |elements, _| {
+            let arrived = ctx.all_to_all_sparse::<T>(&Vec::from_iter(parts))?;
+            let mut kept = leaving.first().copied().unwrap_or(elements.len());
+            for (gap, end) in leaving.iter().zip(leaving.iter().skip(1).chain([&elements.len()])) {
+                elements.copy_within(gap + 1..*end, kept);
+                kept += end - (gap + 1);
+            }
+            elements.truncate(kept);
+            arrived.into_iter().for_each(|(_, part)| elements.extend(part));
+            Ok(())
+        })
+    }
+
+    /// Moves elements until the units' lengths differ by at most 1, and commits. The order stays. Collective.
+    #[track_caller]
+    pub fn rebalance(&mut self, ctx: &Context) -> Result<()> {
+        let id = self.id().clone();
+        self.collective("List::rebalance", ctx, Ok(()), |elements, call| {
+            let (me, units) = (ctx.team().unit(), ctx.team().size());
+            let old = Stretches::new(ctx.all_gather(elements.len())?, me);
+            let new = Stretches::new((0..units).map(|unit| (old.len() + units - 1 - unit) / units), me);
+            let balanced = zeroed(new.local_len(), &id);
+            call.check(ctx, balanced.as_ref().map(drop).map_err(Error::clone))?;
+            let mut balanced = balanced?;
+            redistribute(ctx, call, &old, elements, &new, &mut balanced)?;
+            *elements = balanced;
+            Ok(())
+        })
+    }
+
+    /// Runs `steps` once the units agree on the operation and the list, and then commits.
+    #[track_caller]
+    fn collective(
+        &mut self,
+        op: &'static str,
+        ctx: &Context,
+        valid: Result<()>,
+        steps: impl FnOnce(&mut Vec<T>, &Call<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let args = [Arg::shown("list", self.name.fingerprint(), self.name.id())];
+        let call = Call::new(op, &args);
+        call.check(ctx, ctx.expect_team(self.name.team(), self.name.id()).and(valid))?;
+        call.scope(ctx, || {
+            steps(&mut self.elements, &call)?;
+            self.committed = Stretches::new(ctx.all_gather(self.elements.len())?, ctx.team().unit());
+            Ok(())
+        })
+    }
+}
+
+fn describe<'a>(
+    name: &'a Segment<u8>,
+    committed: &'a Stretches,
+    uncommitted: &'a (Stretches, Error),
+    len: usize,
+) -> Descriptor<'a> {
+    let (layout, error) =
+        if len == committed.local_len() { (committed, None) } else { (&uncommitted.0, Some(&uncommitted.1)) };
+    Descriptor { team: name.team(), id: name.id(), fingerprint: name.fingerprint(), layout, error }
+}
+
+impl<T: Element> GlobalRange for List<T> {
+    type Item = T;
+    type Index = usize;
+
+    fn parts(&self) -> (Descriptor<'_>, &[T]) {
+        (describe(&self.name, &self.committed, &self.uncommitted, self.elements.len()), &self.elements)
+    }
+}
+
+impl<T: Element> GlobalRangeMut for List<T> {
+    fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [T]) {
+        (describe(&self.name, &self.committed, &self.uncommitted, self.elements.len()), &mut self.elements)
+    }
+}
+
+impl<T> Debug for List<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("List").field("id", self.name.id()).field("local_len", &self.elements.len()).finish()
+    }
+}

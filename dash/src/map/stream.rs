@@ -1,0 +1,96 @@
+//! Updates that flow to a map's owners while they are being made.
+
+use std::fmt;
+use std::hash::BuildHasher;
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, bytes_of};
+use dart::{Arg, Call, Context, Outlet, Result};
+use dash_algorithms::Element;
+use hashbrown::hash_table::Entry;
+
+use super::{AsKey, HashMap, Key, owner, records};
+
+/// Sends updates to a map during its [`stream`](HashMap::stream), which has an example. Give each further thread a clone.
+pub struct KeyMailer<'a, K, U> {
+    outlet: Outlet<'a>,
+    units: usize,
+    entry: PhantomData<fn(K, U)>,
+}
+
+impl<K: Key, U: Pod> KeyMailer<'_, K, U> {
+    /// Adds an update to the batch for the key's owner. The two may take 1 MiB together. One-sided.
+    #[inline(always)]
+    pub fn send(&mut self, key: impl AsKey<K>, update: U) -> Result<()> {
+        let key = key.key_bytes();
+        self.outlet.push(owner(key, self.units), K::FIXED_LEN.is_some(), [key, bytes_of(&update)])
+    }
+}
+
+impl<K, U> Clone for KeyMailer<'_, K, U> {
+    fn clone(&self) -> Self {
+        Self { outlet: self.outlet.clone(), ..*self }
+    }
+}
+
+impl<K, U> fmt::Debug for KeyMailer<'_, K, U> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("KeyMailer").field(&self.outlet).finish()
+    }
+}
+
+impl<K: Key, V: Element> HashMap<K, V> {
+    /// Runs `body`, whose threads send any number of updates. A key's value becomes `apply(old, update)`, on its owner.
+    /// Collective.
+    ///
+    /// It is a [`mailbox`](crate::mailbox) phase, and has its order, its bounded memory and its way to fail.
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let mut counts = dash::HashMap::<u32, u64>::new(ctx.team(), "counts")?;
+    ///     let count = |old: Option<u64>, ()| old.unwrap_or(0) + 1;
+    ///     counts.stream(ctx, count, |counts| {
+    ///         dash::thread::scope(|s| {
+    ///             let threads = [10, 20].map(|keys| {
+    ///                 let mut counts = counts.clone();
+    ///                 s.spawn(move || (0..keys).try_for_each(|key| counts.send(key, ())))
+    ///             });
+    ///             threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    ///         })
+    ///     })?;
+    ///     assert_eq!(counts.get(ctx, [9, 19, 20])?, [Some(4), Some(2), None]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn stream<U: Pod, R>(
+        &mut self,
+        ctx: &Context,
+        mut apply: impl FnMut(Option<V>, U) -> V + Send,
+        body: impl FnOnce(&mut KeyMailer<'_, K, U>) -> Result<R>,
+    ) -> Result<R> {
+        let Self { name, table, hasher } = self;
+        let handle_batch = |batch: &[u8], _: Outlet<'_>| {
+            for record in dart::records::split(batch, record_size::<K, U>()) {
+                let (key, update) = records::key_and_value(record);
+                let rehash = |(key, _): &(K, V)| hasher.hash_one(key.as_bytes());
+                match table.entry(hasher.hash_one(key), |(other, _)| other.as_bytes() == key, rehash) {
+                    Entry::Occupied(mut entry) => entry.get_mut().1 = apply(Some(entry.get().1), update),
+                    Entry::Vacant(entry) => _ = entry.insert((K::from_bytes(key), apply(None, update))),
+                }
+            }
+            Ok(())
+        };
+        let args = [Arg::shown("map", name.fingerprint(), name.id()), Arg::of_type::<U>()];
+        let (valid, units) = (ctx.expect_team(name.team(), name.id()), ctx.team().size());
+        Call::new("HashMap::stream", &args).mailbox(ctx, valid, record_size::<K, U>(), handle_batch, |outlet| {
+            body(&mut KeyMailer { outlet, units, entry: PhantomData })
+        })
+    }
+}
+
+#[inline(always)]
+fn record_size<K: Key, U>() -> Option<usize> {
+    K::FIXED_LEN.map(|len| len + size_of::<U>())
+}

@@ -1,0 +1,182 @@
+//! From triplets on any unit to compressed rows on their owners.
+
+use bytemuck::{Pod, Zeroable};
+use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, fingerprint};
+use dash_algorithms::Element;
+use ndarray::LinalgScalar;
+
+use super::SparseMatrix;
+use crate::ghosts::{GhostPlan, check_units, too_many_to_number};
+use crate::pattern::{Distribution, Pattern};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Entry<T> {
+    /// The offset on the row's owner.
+    row: u32,
+    column: usize,
+    value: T,
+}
+
+impl<T: Element + LinalgScalar> SparseMatrix<T> {
+    /// Assembles a matrix of `shape` from (row, column, value) triplets. Collective.
+    ///
+    /// Each unit brings any triplets, in any order. Those for one place are added up: in unit order, and each unit's as
+    /// it lists them. Rows and columns are spread as the elements of [`Array::new`](crate::NArray::new) are.
+    #[track_caller]
+    pub fn from_triplets(
+        ctx: &Context,
+        id: impl Into<AllocId>,
+        shape: [usize; 2],
+        triplets: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Result<Self> {
+        let [rows, columns] = shape.map(|len| Pattern::new([len], Distribution::Blocked, ctx.team().size()));
+        Self::assemble(ctx, id.into(), rows.and_then(|rows| Ok([rows, columns?])), triplets.into_iter())
+    }
+
+    /// As [`Self::from_triplets`], with given patterns for the rows and for the columns. Collective.
+    ///
+    /// ```
+    /// use dash::{Axis, Pattern, SparseMatrix};
+    ///
+    /// dash::run_in_process(2, |ctx| {
+    ///     let uneven = Pattern::from_axes([Axis::irregular(&[1, 3])?])?;
+    ///     let a = SparseMatrix::with_patterns(ctx, "a", [uneven.clone(), uneven], [(1, 0, 1.0)])?;
+    ///     assert_eq!(a.local_triplets().count(), ctx.team().unit());
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn with_patterns(
+        ctx: &Context,
+        id: impl Into<AllocId>,
+        patterns: [Pattern<1>; 2],
+        triplets: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Result<Self> {
+        Self::assemble(ctx, id.into(), Ok(patterns), triplets.into_iter())
+    }
+
+    #[track_caller]
+    fn assemble(
+        ctx: &Context,
+        id: AllocId,
+        patterns: Result<[Pattern<1>; 2]>,
+        triplets: impl Iterator<Item = (usize, usize, T)>,
+    ) -> Result<Self> {
+        let shown = patterns.as_ref().map_or(String::new(), |[rows, columns]| format!("{rows} by {columns}"));
+        let hash = fingerprint(&patterns.as_ref().ok());
+        let args = [Arg::shown("ID", fingerprint(&id), &id), Arg::shown("patterns", hash, &shown), Arg::of_type::<T>()];
+        let (call, me) = (Call::new("SparseMatrix::from_triplets", &args), ctx.team().unit());
+        call.scope(ctx, || {
+            let sorted = patterns.and_then(|patterns| Ok((sort_by_owner(ctx, &patterns, triplets)?, patterns)));
+            let sorted = sorted.map_err(|error| error.at(format_args!("matrix {id}")));
+            call.check(ctx, sorted.as_ref().map(drop).map_err(Error::clone))?;
+            let (parts, [row_pattern, column_pattern]) = sorted?;
+            let len = 2 * (row_pattern.local_len(me) + 1);
+            let mut starts = Segment::new(ctx.team(), &id, Ok(len), &[Arg::of_type::<Self>()])?;
+            let arrived = ctx.all_to_all_sparse::<Entry<T>>(&parts)?;
+            drop(parts);
+
+            let entries = || arrived.iter().flat_map(|(_, entries)| entries);
+            let mut ghosts = GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
+            let (own_starts, ghost_starts) = starts.local_mut().split_at_mut(len / 2);
+            let mut by_row = sort_by_row(entries(), std::mem::take(&mut ghosts.numbers), own_starts);
+            drop(arrived);
+            let Blocks { columns, values, boundary } =
+                compress(&mut by_row, ghosts.own_len(), [own_starts, ghost_starts]);
+
+            let nonzeros = ctx.all_reduce(values[0].len() + values[1].len(), |a, b| a + b)?;
+            let first_column = column_pattern.global_index(me, 0).filter(|_| column_pattern.axes()[0].is_contiguous());
+            let (first_column, scratch) = (first_column.map(|[first]| first), Default::default());
+            Ok(Self {
+                starts,
+                columns,
+                values,
+                boundary,
+                row_pattern,
+                column_pattern,
+                first_column,
+                nonzeros,
+                ghosts,
+                scratch,
+            })
+        })
+    }
+}
+
+fn sort_by_owner<T>(
+    ctx: &Context,
+    patterns: &[Pattern<1>; 2],
+    triplets: impl Iterator<Item = (usize, usize, T)>,
+) -> Result<Vec<(usize, Vec<Entry<T>>)>> {
+    let ([rows, columns], me) = (patterns, ctx.team().unit());
+    for pattern in patterns {
+        check_units(ctx, pattern)?;
+        u32::try_from(pattern.local_len(me)).map_err(|_| too_many_to_number(me))?;
+    }
+    let mut parts = Vec::from_iter((0..ctx.team().size()).map(|unit| (unit, Vec::new())));
+    for (row, column, value) in triplets {
+        let Some((unit, offset)) = rows.locate([row]).filter(|_| column < columns.len()) else {
+            let shape = [rows.len(), columns.len()];
+            let message =
+                format!("the entry ({row}, {column}) is out of bounds. It must be within the shape, {shape:?}.");
+            return Err(Error::new(ErrorKind::OutOfBounds, message));
+        };
+        parts[unit].1.push(Entry { row: offset as u32, column, value });
+    }
+    parts.retain(|(_, entries)| !entries.is_empty());
+    Ok(parts)
+}
+
+/// Returns each entry's local column number and value, by row and otherwise in the given order. Leaves the end of each
+/// row in `ends`, which starts as zeros.
+fn sort_by_row<'a, T: Element>(
+    entries: impl Iterator<Item = &'a Entry<T>> + Clone,
+    numbers: Vec<u32>,
+    ends: &mut [usize],
+) -> Vec<(u32, T)> {
+    entries.clone().for_each(|entry| ends[entry.row as usize + 1] += 1);
+    (1..ends.len()).for_each(|row| ends[row] += ends[row - 1]);
+    let mut by_row = vec![(0, T::zeroed()); numbers.len()];
+    for (entry, number) in entries.zip(numbers) {
+        let next = &mut ends[entry.row as usize];
+        by_row[*next] = (number, entry.value);
+        *next += 1;
+    }
+    by_row
+}
+
+struct Blocks<T> {
+    columns: [Vec<u32>; 2],
+    values: [Vec<T>; 2],
+    boundary: Vec<u32>,
+}
+
+/// Adds up repeats, and deals the entries to the two blocks. `starts[0]` comes with the ends of the rows in `by_row`.
+fn compress<T: Element + LinalgScalar>(
+    by_row: &mut [(u32, T)],
+    own_len: usize,
+    mut starts: [&mut [usize]; 2],
+) -> Blocks<T> {
+    let mut blocks = Blocks { columns: Default::default(), values: [Vec::new(), Vec::new()], boundary: Vec::new() };
+    let (mut start, rows) = (0, starts[0].len() - 1);
+    for row in 0..=rows {
+        let entries = &mut by_row[start..starts[0][row]];
+        start = starts[0][row];
+        starts.iter_mut().zip(&blocks.values).for_each(|(starts, values)| starts[row] = values.len());
+        entries.sort_by_key(|&(number, _)| number);
+        for repeats in entries.chunk_by(|a, b| a.0 == b.0) {
+            let (number, first) = repeats[0];
+            let block = usize::from(number as usize >= own_len);
+            blocks.columns[block].push(number - (block * own_len) as u32);
+            blocks.values[block].push(repeats[1..].iter().fold(first, |sum, &(_, value)| sum + value));
+        }
+        if blocks.values[1].len() > starts[1][row] {
+            blocks.boundary.push(row as u32);
+        }
+    }
+    blocks.columns.iter_mut().for_each(Vec::shrink_to_fit);
+    blocks.values.iter_mut().for_each(Vec::shrink_to_fit);
+    blocks
+}

@@ -1,0 +1,149 @@
+//! A sparse matrix whose rows are spread over a team.
+
+mod assemble;
+mod product;
+mod rows;
+
+use std::fmt::{self, Debug};
+use std::sync::Mutex;
+
+use dart::{AllocId, Segment, Team};
+use dash_algorithms::Element;
+pub use rows::CompressedRows;
+
+use crate::ghosts::GhostPlan;
+use crate::pattern::Pattern;
+
+/// A sparse matrix in compressed rows. Each unit holds whole rows.
+///
+/// The [`row_pattern`](Self::row_pattern) says who holds which row, and so which element of a product. The
+/// [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix multiplies. A unit keeps its rows as
+/// two blocks: the columns that it owns, and its ghost columns. So a product works on the first while the ghosts travel.
+///
+/// ```
+/// use dash::{Array, SparseMatrix};
+///
+/// dash::run_in_process(2, |ctx| {
+///     // Any unit may bring any entry, and those for one place are added up.
+///     let triplets = [vec![(0, 0, 1.0), (2, 1, 5.0)], vec![(0, 0, 1.0), (0, 3, 4.0)]];
+///     let a = SparseMatrix::from_triplets(ctx, "a", [3, 4], triplets[ctx.team().unit()].clone())?;
+///     assert_eq!((a.shape(), a.nonzeros()), ([3, 4], 3));
+///
+///     let (mut x, mut y) = (Array::new(ctx.team(), "x", 4)?, Array::new(ctx.team(), "y", 3)?);
+///     dash::fill(ctx, &mut x, 1.0)?;
+///     a.multiply(ctx, &x, &mut y)?;
+///     assert_eq!(y.to_vec(ctx)?, [6.0, 0.0, 5.0]);
+///     a.multiply_transposed(ctx, &y, &mut x)?;
+///     assert_eq!(x.to_vec(ctx)?, [12.0, 25.0, 0.0, 24.0]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+pub struct SparseMatrix<T: Element> {
+    /// Where each row starts in the own block, with one more for the end; then the same for the ghost block. As a
+    /// segment it also claims the ID, and refuses more rows than the memory can hold.
+    starts: Segment<usize>,
+    /// The own block, then the ghost block.
+    columns: [Vec<u32>; 2],
+    values: [Vec<T>; 2],
+    /// The rows that have an entry in the ghost block.
+    boundary: Vec<u32>,
+    row_pattern: Pattern<1>,
+    column_pattern: Pattern<1>,
+    /// The first column that this unit owns, if the others follow it without a gap.
+    first_column: Option<usize>,
+    nonzeros: usize,
+    ghosts: GhostPlan,
+    /// A product borrows this for its ghosts. Others at the same time make their own.
+    scratch: Mutex<Vec<T>>,
+}
+
+impl<T: Element> SparseMatrix<T> {
+    /// The team that holds the matrix. Local.
+    pub fn team(&self) -> &Team {
+        self.starts.team()
+    }
+
+    /// The matrix's name. Local.
+    pub fn id(&self) -> &AllocId {
+        self.starts.id()
+    }
+
+    /// The numbers of rows and of columns. Local.
+    pub fn shape(&self) -> [usize; 2] {
+        [self.row_pattern.len(), self.column_pattern.len()]
+    }
+
+    /// The number of entries on all units, stored zeros included. Local.
+    pub fn nonzeros(&self) -> usize {
+        self.nonzeros
+    }
+
+    /// Who holds which row. Local.
+    pub fn row_pattern(&self) -> &Pattern<1> {
+        &self.row_pattern
+    }
+
+    /// Who owns which column. Local.
+    pub fn column_pattern(&self) -> &Pattern<1> {
+        &self.column_pattern
+    }
+
+    /// The plan whose ghosts are the columns of the [`ghost_block`](Self::ghost_block). Local.
+    pub fn ghost_plan(&self) -> &GhostPlan {
+        &self.ghosts
+    }
+
+    /// This unit's rows, in the columns that it owns, which are numbered by their offsets. Local.
+    pub fn own_block(&self) -> CompressedRows<'_, T> {
+        self.block(0, self.ghosts.own_len())
+    }
+
+    /// This unit's rows, in the other columns, which are numbered as the ghosts of the
+    /// [`ghost_plan`](Self::ghost_plan). Local.
+    pub fn ghost_block(&self) -> CompressedRows<'_, T> {
+        self.block(1, self.ghosts.ghost_len())
+    }
+
+    #[inline]
+    fn block(&self, block: usize, columns: usize) -> CompressedRows<'_, T> {
+        let len = self.starts.local().len() / 2;
+        let starts = &self.starts.local()[block * len..][..len];
+        CompressedRows { shape: [len - 1, columns], starts, columns: &self.columns[block], values: &self.values[block] }
+    }
+
+    /// The global column and the value of each entry in this unit's row number `offset`, own columns first. Local.
+    ///
+    /// # Panics
+    /// If this unit has no more than `offset` rows.
+    #[inline]
+    pub fn local_row(&self, offset: usize) -> impl Iterator<Item = (usize, T)> + Clone {
+        let (me, ghosts) = (self.team().unit(), self.ghosts.ghost_indices());
+        let global = move |column: usize| match self.first_column {
+            Some(first) => first + column,
+            None => self.column_pattern.global_index(me, column).expect("the unit owns it")[0],
+        };
+        let own = self.own_block().row(offset).map(move |(column, value)| (global(column), value));
+        own.chain(self.ghost_block().row(offset).map(|(column, value)| (ghosts[column], value)))
+    }
+
+    /// The global row, the global column and the value of each entry that this unit holds, row by row. Local.
+    pub fn local_triplets(&self) -> impl Iterator<Item = (usize, usize, T)> + Clone {
+        let rows = self.row_pattern.clone().into_indices(self.team().unit()).enumerate();
+        rows.flat_map(|(offset, [row])| self.local_row(offset).map(move |(column, value)| (row, column, value)))
+    }
+
+    pub(crate) fn arg(&self) -> dart::Arg<'_> {
+        dart::Arg::shown("matrix", self.starts.fingerprint(), self.id())
+    }
+}
+
+impl<T: Element> Debug for SparseMatrix<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SparseMatrix")
+            .field("id", &format_args!("{}", self.id()))
+            .field("shape", &self.shape())
+            .field("nonzeros", &self.nonzeros)
+            .finish_non_exhaustive()
+    }
+}
