@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use common::nas::Random;
 use common::{Args, verify};
-use dash::{Array, Context, Result};
+use dash::{Array, Context, Result, SparseMatrix};
 
 struct Class {
     n: usize,
@@ -24,20 +24,17 @@ const CLASSES: [Class; 3] = [
     Class { n: 14000, nonzer: 11, shift: 20.0, zeta: 17.130235054029 },
 ];
 
-/// The columns and values of a sparse row.
-type Row = Vec<(usize, f64)>;
-
 fn main() -> Result<()> {
     dash::run(|ctx| {
         let class = Args::new("npb_cg [S|W|A]")?.class(CLASSES)?;
         let mut x = Array::<f64>::new(ctx.team(), "x", class.n)?;
-        let rows = local_rows(&class, &x);
+        let a = SparseMatrix::from_triplets(ctx, "a", [class.n; 2], local_triplets(&class, &x))?;
 
         let start = Instant::now();
         dash::fill(ctx, &mut x, 1.0)?;
         let mut zeta = 0.0;
         for _ in 0..15 {
-            let z = solve(ctx, &rows, &x)?;
+            let z = solve(ctx, &a, &x)?;
             zeta = class.shift + 1.0 / dash::dot(ctx, &x, &z)?;
             let norm = dash::norm(ctx, &z)?;
             dash::transform(ctx, &z, &mut x, |z| z / norm)?;
@@ -51,30 +48,27 @@ fn main() -> Result<()> {
 }
 
 /// 25 conjugate-gradient steps on `A z = x`.
-fn solve(ctx: &Context, rows: &[Row], x: &Array<f64>) -> Result<Array<f64>> {
+fn solve(ctx: &Context, a: &SparseMatrix<f64>, x: &Array<f64>) -> Result<Array<f64>> {
     let vector = |name| Array::<f64>::new(ctx.team(), name, x.len());
     let (mut z, mut r, mut p, mut q) = (vector("z")?, vector("r")?, vector("p")?, vector("q")?);
     dash::copy(ctx, x, &mut r)?;
     dash::copy(ctx, x, &mut p)?;
     let mut rho = dash::dot(ctx, &r, &r)?;
     for _ in 0..25 {
-        // The columns are random, so a unit's rows need nearly all of p.
-        let all_of_p = p.to_vec(ctx)?;
-        for (q, row) in q.local_mut().iter_mut().zip(rows) {
-            *q = row.iter().map(|&(column, value)| value * all_of_p[column]).sum();
-        }
+        a.multiply(ctx, &p, &mut q)?;
         let alpha = rho / dash::dot(ctx, &p, &q)?;
-        dash::zip_with(ctx, &mut z, &p, |z, p| *z += alpha * p)?;
-        dash::zip_with(ctx, &mut r, &q, |r, q| *r -= alpha * q)?;
+        z.local_mut().iter_mut().zip(p.local()).for_each(|(z, p)| *z += alpha * p);
+        r.local_mut().iter_mut().zip(q.local()).for_each(|(r, q)| *r -= alpha * q);
         let previous = std::mem::replace(&mut rho, dash::dot(ctx, &r, &r)?);
-        dash::zip_with(ctx, &mut p, &r, |p, r| *p = r + rho / previous * *p)?;
+        let beta = rho / previous;
+        p.local_mut().iter_mut().zip(r.local()).for_each(|(p, r)| *p = r + beta * *p);
     }
     Ok(z)
 }
 
-/// The rows of A at the indices that this unit holds of `x`.
-fn local_rows(&Class { n, nonzer, shift, .. }: &Class, x: &Array<f64>) -> Vec<Row> {
-    let mut rows: Vec<_> = x.local_indices().map(|i| BTreeMap::from([(i, 0.1 - shift)])).collect();
+/// The terms that add up to A, in the rows that this unit holds of `x`.
+fn local_triplets(&Class { n, nonzer, shift, .. }: &Class, x: &Array<f64>) -> Vec<(usize, usize, f64)> {
+    let mut triplets = Vec::from_iter(x.local_indices().map(|i| (i, i, 0.1 - shift)));
     let mut random = Random::new(314_159_265, 1);
     for i in 0..n {
         let mut v = BTreeMap::new();
@@ -87,12 +81,9 @@ fn local_rows(&Class { n, nonzer, shift, .. }: &Class, x: &Array<f64>) -> Vec<Ro
         v.insert(i, 0.5);
 
         let weight = 0.1f64.powf(i as f64 / n as f64);
-        for (&row, left) in &v {
-            let Some(row) = x.local_offset(row) else { continue };
-            for (&column, right) in &v {
-                *rows[row].entry(column).or_default() += weight * left * right;
-            }
+        for (&row, left) in v.iter().filter(|&(&row, _)| x.local_offset(row).is_some()) {
+            triplets.extend(v.iter().map(|(&column, right)| (row, column, weight * left * right)));
         }
     }
-    rows.into_iter().map(Row::from_iter).collect()
+    triplets
 }

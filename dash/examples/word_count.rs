@@ -21,11 +21,8 @@ const CHUNK: u64 = 4 << 20;
 fn main() -> Result<()> {
     dash::run(|ctx| {
         let mut args = Args::new("word_count FILE [TOP]")?;
-        let path = args.next_or(String::new(), "a path", |_| true)?;
+        let path = args.required("a text file")?;
         let top: usize = args.next_or(10, "a number of words to show", |_| true)?;
-        if path.is_empty() {
-            return Err(args.refuse("name a text file"));
-        }
         let unreadable = |cause| Error::new(ErrorKind::Io, format!("cannot read {path}: {cause}"));
         let (mut file, len) = open(&path).map_err(unreadable)?;
 

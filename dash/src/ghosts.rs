@@ -22,7 +22,7 @@ use crate::pattern::{Coordinates, Pattern};
 ///     let plan = dash::GhostPlan::new(ctx, heights.pattern(), edges)?;
 ///
 ///     let mut values = heights.local().to_vec();
-///     values.resize(plan.own_len() + plan.ghost_len(), 0.0);
+///     values.resize(plan.local_len(), 0.0);
 ///     let (own, ghosts) = values.split_at_mut(plan.own_len());
 ///     plan.fetch(ctx, own, ghosts)?;
 ///     let at_ends: Vec<f64> = plan.local_numbers().iter().map(|&n| values[n as usize]).collect();
@@ -131,6 +131,11 @@ impl<I> GhostPlan<I> {
     /// The number of this unit's ghosts. Local.
     pub fn ghost_len(&self) -> usize {
         self.ghost_indices.len()
+    }
+
+    /// How many local numbers there are: this unit's elements and its ghosts. Local.
+    pub fn local_len(&self) -> usize {
+        self.own_len() + self.ghost_len()
     }
 
     /// The local number of each index that this unit passed to [`Self::new`], in that order. Local.

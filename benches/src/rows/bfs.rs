@@ -1,4 +1,4 @@
-//! A breadth-first search of an RMAT graph, from its busiest vertex.
+//! A breadth-first search of an RMAT graph, from its busiest vertex. On both sides a rank tells each vertex only once.
 
 use dash::{Array, Context, Result, SparseMatrix};
 use mpi::collective::SystemOperation;
@@ -60,8 +60,11 @@ fn levels(ctx: &Context, graph: &SparseMatrix<f32>, distances: &mut Array<u32>) 
     distances.local_mut().fill(UNREACHED);
     let mut frontier = Vec::from_iter(distances.local_offset(0));
     frontier.iter().for_each(|&source| distances.local_mut()[source] = 0);
-    let mut level = 0;
+    let rows = graph.local_rows();
+    let (mut level, mut is_told) = (0, vec![false; rows.shape[1]]);
     while ctx.all_reduce(frontier.len(), |a, b| a + b)? > 0 {
+        // In this order the rows are read from front to back.
+        frontier.sort_unstable();
         let previous = std::mem::take(&mut frontier);
         level += 1;
         distances.mailbox(
@@ -73,7 +76,17 @@ fn levels(ctx: &Context, graph: &SparseMatrix<f32>, distances: &mut Array<u32>) 
                 }
                 Ok(())
             },
-            |mail| previous.iter().flat_map(|&v| graph.local_row(v)).try_for_each(|(next, _)| mail.send(next, &())),
+            |mail| {
+                for &vertex in &previous {
+                    for (next, _) in rows.row(vertex) {
+                        if !is_told[next] {
+                            is_told[next] = true;
+                            mail.send(graph.global_column(next), &())?;
+                        }
+                    }
+                }
+                Ok(())
+            },
         )?;
     }
     Ok(())
@@ -102,10 +115,13 @@ fn levels_by_hand(job: &Job, (starts, columns): (&[u32], &[u32]), buckets: &mut 
     distances.fill(UNREACHED);
     let mut frontier = Vec::from_iter((job.rank() == 0).then_some(0));
     frontier.iter().for_each(|&source| distances[source] = 0);
-    let mut level = 0;
+    let (mut level, mut is_told) = (0, vec![false; VERTICES]);
     while job.all_reduce(frontier.len(), SystemOperation::sum()) > 0 {
+        frontier.sort_unstable();
         let edges = frontier.drain(..).flat_map(|v| &columns[starts[v] as usize..starts[v + 1] as usize]);
-        buckets.fill(edges.map(|&next| (next as usize / EACH, next % EACH as u32)));
+        let news =
+            edges.filter(|&&next| !is_told[next as usize] && !std::mem::replace(&mut is_told[next as usize], true));
+        buckets.fill(news.map(|&next| (next as usize / EACH, next % EACH as u32)));
         buckets.exchange(job);
         level += 1;
         buckets.arrivals(job).into_iter().flatten().for_each(|&vertex| {

@@ -11,6 +11,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_read_unaligned};
 use super::call::Call;
 use super::neighbours::Posted;
 use crate::base::error::{Result, error};
+use crate::memory::span::Span;
 use crate::stream::cargo::RIDE_BYTES;
 use crate::stream::context::Context;
 use crate::stream::header::{Arg, fingerprint};
@@ -18,6 +19,10 @@ use crate::stream::state::PanicGuard;
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::wire::codec::damaged;
+
+/// From a part that is longer than this, elements are asked for so many places before they are packed.
+const CACHED_BYTES: usize = 1 << 20;
+const PACK_AHEAD: usize = 128;
 
 #[derive(Clone, Debug, Default)]
 struct Neighbour {
@@ -59,14 +64,23 @@ impl<T: Pod> Flow<T> for Forwards<'_, T> {
     }
 
     fn pack(&mut self, neighbour: &Neighbour, elements: Range<usize>) -> &[T] {
-        let (offsets, own) = (&neighbour.lent[elements], self.own);
+        let (offsets, own) = (&neighbour.lent[elements.clone()], self.own);
         if let [first, .., last] = *offsets
             && (last - first) as usize == offsets.len() - 1
         {
             return &own[first as usize..=last as usize];
         }
+        // Offsets that are far apart defeat the CPU's own prefetcher.
+        let ahead = neighbour.lent.get(elements.start + PACK_AHEAD..).unwrap_or_default();
+        let (front, back) =
+            offsets.split_at(if size_of_val(own) > CACHED_BYTES { offsets.len().min(ahead.len()) } else { 0 });
         self.packed.clear();
-        self.packed.extend(offsets.iter().map(|&offset| own[offset as usize]));
+        self.packed.reserve(offsets.len());
+        self.packed.extend(front.iter().zip(ahead).map(|(&offset, &ahead)| {
+            Span::new(own.as_ptr().wrapping_add(ahead as usize).cast_mut().cast(), 0).prefetch();
+            own[offset as usize]
+        }));
+        self.packed.extend(back.iter().map(|&offset| own[offset as usize]));
         &self.packed
     }
 

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::outlet::{Buffers, Outlet};
 use super::records;
-use super::routes::{Hop, Routes};
+use super::routes::Routes;
 use super::traffic::{Arrival, STAGES, Ticket, Traffic, next_generation};
 use crate::base::error::{Error, Result};
 use crate::base::mishap::Mishap;
@@ -164,7 +164,8 @@ impl<'a> Office<'a> {
         let (mut outlet, mut rest) = (Outlet::new(self, arrival.stage + 1, None), &arrival.records[..]);
         while let Some(place) = u16::read(&mut rest) {
             let record = records::take(&mut rest, self.record_size).ok_or_else(damaged)?;
-            outlet.push_along(Hop { lane: place.into(), place: None }, self.record_size.is_some(), [record])?;
+            let unit = self.stream.team.members().topology.neighbours.get(usize::from(place)).ok_or_else(damaged)?;
+            outlet.push(*unit, self.record_size.is_some(), [record])?;
         }
         Ok(())
     }

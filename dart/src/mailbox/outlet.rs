@@ -1,4 +1,5 @@
 //! One thread's unfinished batches.
+#![allow(unsafe_code)]
 
 use std::fmt;
 
@@ -16,38 +17,71 @@ pub struct Outlet<'a> {
     /// The body's outlets wait for credit, and handle arrivals meanwhile. A handler's do neither.
     handle: Option<Handle<'a>>,
     hops: &'a [Hop],
+    /// As in [`Routes`](super::routes::Routes).
+    direct_units: usize,
     stage: usize,
     buffers: Buffers,
 }
 
+/// # Safety
+/// `buffer` has room for the parts.
+#[inline(always)]
+unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
+    let (start, mut len) = (buffer.as_mut_ptr(), buffer.len());
+    // SAFETY: the caller's promise. Each byte that the new length takes in has been written.
+    unsafe {
+        for part in parts {
+            start.add(len).copy_from_nonoverlapping(part.as_ptr(), part.len());
+            len += part.len();
+        }
+        buffer.set_len(len);
+    }
+}
+
 impl<'a> Outlet<'a> {
     pub(super) fn new(office: &'a Office<'a>, stage: usize, handle: Option<Handle<'a>>) -> Self {
-        Outlet { office, handle, hops: &office.routes.hops, stage, buffers: office.lend_buffers(stage) }
+        let (hops, direct_units) = (&office.routes.hops, office.routes.direct_units);
+        Outlet { office, handle, hops, direct_units, stage, buffers: office.lend_buffers(stage) }
+    }
+
+    /// The part of [`push`](Self::push) that is short enough to stand in the program's loop. Returns false, having done
+    /// nothing, if the rest is needed.
+    #[inline(always)]
+    pub fn try_push<const N: usize>(&mut self, unit: usize, is_sized: bool, parts: [&[u8]; N]) -> bool {
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        if unit >= self.direct_units || !is_sized || len > LONGEST_MESSAGE {
+            return false;
+        }
+        // SAFETY: an outlet has a buffer for each lane, and there are no fewer lanes than direct units.
+        let buffer = unsafe { self.buffers.get_unchecked_mut(unit) };
+        let has_room = buffer.capacity() - buffer.len() >= len;
+        if has_room {
+            // SAFETY: just checked.
+            unsafe { append(buffer, parts) };
+        }
+        has_room
     }
 
     /// Sends one record, made of `parts`, to `unit`. `is_sized` says that the phase was given the size of all records.
     #[inline(always)]
     pub fn push<const N: usize>(&mut self, unit: usize, is_sized: bool, parts: [&[u8]; N]) -> Result<()> {
         let Some(&hop) = self.hops.get(unit) else { return self.office.refuse_unit(unit) };
-        self.push_along(hop, is_sized, parts)
-    }
-
-    #[inline(always)]
-    pub(super) fn push_along<const N: usize>(&mut self, hop: Hop, is_sized: bool, parts: [&[u8]; N]) -> Result<()> {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let most = size_of::<u16>() + if is_sized { 0 } else { LEN_BYTES } + len;
         let mut buffer = &mut self.buffers[hop.lane as usize];
-        if buffer.capacity() - buffer.len() < most {
+        if buffer.capacity() - buffer.len() < most || len > LONGEST_MESSAGE {
             buffer = self.make_room(hop.lane as usize, len, most)?;
         }
-        if let Some(place) = hop.place {
-            buffer.extend_from_slice(&place.to_ne_bytes());
-        }
-        if !is_sized {
-            records::write_len(buffer, len);
-        }
-        for part in parts {
-            buffer.extend_from_slice(part);
+        // Without a branch: on a lane that needs no place, the record covers it.
+        let start = buffer.len();
+        // SAFETY: there is room for `most` bytes, and no more are added.
+        unsafe {
+            append(buffer, [&hop.place.to_ne_bytes()]);
+            buffer.set_len(start + usize::from(hop.place_bytes));
+            if !is_sized {
+                records::encode_len(len, |digit| append(buffer, [&[digit]]));
+            }
+            append(buffer, parts);
         }
         Ok(())
     }

@@ -2,18 +2,18 @@
 
 const MORE: u8 = 0x80;
 
-/// The most bytes that [`write_len`] adds for a message.
+/// The most bytes that [`encode_len`] writes for a message.
 pub(super) const LEN_BYTES: usize = 3;
 pub(super) const LONGEST_MESSAGE: usize = 1 << 20;
 
 /// Starts a record of `len` bytes.
 #[inline(always)]
-pub fn write_len(batch: &mut Vec<u8>, mut len: usize) {
+pub fn encode_len(mut len: usize, mut write: impl FnMut(u8)) {
     while len >= usize::from(MORE) {
-        batch.push(len as u8 | MORE);
+        write(len as u8 | MORE);
         len >>= 7;
     }
-    batch.push(len as u8);
+    write(len as u8);
 }
 
 /// Takes the first record from `batch`. `size` is that of every record, if they have one.

@@ -13,11 +13,13 @@ const SHORTEST_BATCH: usize = 2 << 10;
 const FEW_LANES: usize = 8;
 
 /// How a message starts out for one unit.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Hop {
     pub lane: u32,
-    /// On a lane that relays, the unit's place on its node. It goes before the message.
-    pub place: Option<u16>,
+    /// The unit's place on its node.
+    pub place: u16,
+    /// On a lane that relays, the place goes before the message. Otherwise this is 0.
+    pub place_bytes: u8,
 }
 
 #[derive(Clone, Copy)]
@@ -40,8 +42,9 @@ pub(super) struct Limits {
 pub(super) struct Routes {
     /// For each unit of the team.
     pub hops: Vec<Hop>,
-    /// A neighbour's lane has the number of its place.
     pub lanes: Vec<Lane>,
+    /// All units if each has the lane of its own number, as on one node or with one unit a node. Otherwise 0.
+    pub direct_units: usize,
     pub limits: Limits,
 }
 
@@ -51,21 +54,30 @@ impl Routes {
         let mut nodes = vec![Vec::new(); topology.leaders.len()];
         (0..team.size()).for_each(|unit| nodes[topology.node_of(unit)].push(unit));
         let own_place = topology.place_of(team.me).expect("a unit is on its node");
-        let (mut hops, mut lanes) = (vec![Hop { lane: 0, place: None }; team.size()], Vec::new());
-        for &unit in &topology.neighbours {
-            hops[unit].lane = lanes.len() as u32;
-            lanes.push(Lane { peer: team.world_unit(unit), relays: false });
-        }
-        for (_, units) in nodes.iter().enumerate().filter(|(node, _)| *node != topology.node) {
-            let relays = units.len() > 1;
-            for (place, &unit) in units.iter().enumerate() {
-                hops[unit] = Hop { lane: lanes.len() as u32, place: relays.then_some(place as u16) };
+        let (mut hops, mut lanes) = (vec![Hop::default(); team.size()], Vec::new());
+        for (node, units) in nodes.iter().enumerate() {
+            let relays = node != topology.node && units.len() > 1;
+            if relays {
+                lanes.push(Lane { peer: team.world_unit(units[own_place % units.len()]), relays });
             }
-            lanes.push(Lane { peer: team.world_unit(units[own_place % units.len()]), relays });
+            for (place, &unit) in units.iter().enumerate() {
+                if !relays {
+                    lanes.push(Lane { peer: team.world_unit(unit), relays });
+                }
+                let place_bytes = if relays { size_of::<u16>() as u8 } else { 0 };
+                hops[unit] = Hop { lane: lanes.len() as u32 - 1, place: place as u16, place_bytes };
+            }
         }
+        let is_direct = hops.iter().zip(0..).all(|(hop, unit)| hop.lane == unit && hop.place_bytes == 0);
+        let direct_units = if is_direct { hops.len() } else { 0 };
         let most_lanes = nodes.iter().map(Vec::len).max().unwrap_or(1) + nodes.len() - 1;
         let batch_bytes = (UNFINISHED_BYTES / most_lanes).max(SHORTEST_BATCH).min(block_bytes).min(RIDE_BYTES);
         let window = if most_lanes <= FEW_LANES { 8 } else { 4 };
-        Routes { hops, lanes, limits: Limits { batch_bytes, window, backlog_bytes: batch_bytes * most_lanes } }
+        Routes {
+            hops,
+            lanes,
+            direct_units,
+            limits: Limits { batch_bytes, window, backlog_bytes: batch_bytes * most_lanes },
+        }
     }
 }

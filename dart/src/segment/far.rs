@@ -294,7 +294,7 @@ impl<'a> Blocking<'a> {
         if self.0.full.is_empty() { Ok(()) } else { self.send_full(&mut []) }
     }
 
-    /// Adds a get of one resolved element, which belongs at `place`. `out` need only hold the earlier ones.
+    /// Adds a get of one resolved element, which belongs at `place`.
     #[inline(always)]
     pub fn add_element(&mut self, unit: usize, offset: usize, place: usize, out: &mut [u8]) -> Result<()> {
         if !self.0.full.is_empty() {

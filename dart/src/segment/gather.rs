@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::hint::select_unpredictable;
 
 use bytemuck::{Pod, cast_slice_mut};
 
@@ -9,26 +10,33 @@ use super::far::Blocking;
 use super::reach::Piece;
 use super::read::Access;
 use crate::base::error::Result;
-use crate::memory::span::word_width;
+use crate::memory::span::{Span, word_width};
 use crate::waiting::wait::Origin;
 
 /// What one gather may spend on copies of whole parts.
 const COPY_BYTES: usize = 8 << 20;
-
-/// A far part. Once it has been asked for as many elements as it holds, fetching it whole is the cheaper way to go on.
-#[derive(Clone, Default)]
-struct FarPart<T> {
-    asked: usize,
-    copy: Vec<T>,
-}
+/// Elements at hand are taken first, so many at a time, without a branch. So their cache misses overlap.
+const STRETCH: usize = 256;
+/// A shorter gather does not pay for a table of the parts.
+const SHORT: usize = 16;
+/// An element that is not at hand is read from a stand-in of this size, which limits the elements that go that way.
+const STAND_IN_BYTES: usize = 256;
 
 /// One gather. Far elements travel in batches, and reach the output when those return.
+///
+/// Once a far part has been asked for more elements than it holds, it is fetched whole.
 pub struct Gather<'a, T, const PLAIN: bool> {
     access: &'a Access<'a, T, PLAIN>,
     far: Blocking<'a>,
-    /// By unit, from the first far element on.
-    parts: Vec<FarPart<T>>,
+    /// For each unit, its part or the copy of that; or else no bytes. Empty while the gather is too short to pay for it.
+    at_hand: Vec<Span>,
+    /// For each unit in `at_hand`, the elements that it has been asked for.
+    asked: Vec<usize>,
+    is_all_at_hand: bool,
+    copies: Vec<Vec<u64>>,
     copied_bytes: usize,
+    /// The elements of the output that have been seen to.
+    done: usize,
 }
 
 impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
@@ -37,52 +45,128 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
     pub(super) fn new(access: &'a Access<'a, T, PLAIN>) -> Result<Self> {
         access.reach.step("get")?;
         let far = Blocking::new(&access.reach, Origin::here("get"), Access::<T, PLAIN>::VERB, word_width::<T>());
-        Ok(Gather { access, far, parts: Vec::new(), copied_bytes: 0 })
+        Ok(Gather {
+            access,
+            far,
+            at_hand: Vec::new(),
+            asked: Vec::new(),
+            is_all_at_hand: false,
+            copies: Vec::new(),
+            copied_bytes: 0,
+            done: 0,
+        })
     }
 
-    /// The element that follows `earlier` in the output. For a far one that may be a stand-in, which a later call replaces.
-    #[inline(always)]
-    pub fn next(&mut self, unit: usize, offset: usize, earlier: &mut [T]) -> Result<T> {
-        if let Some(span) = self.access.reach.direct(unit, offset, size_of::<T>()) {
-            // SAFETY: the span was just resolved, for one element.
-            return Ok(unsafe { Access::<T, PLAIN>::element(span) });
-        }
-        match self.parts.get(unit).and_then(|part| part.copy.get(offset)) {
-            Some(value) => Ok(*value),
-            None => self.ask(unit, offset, earlier),
-        }
-    }
-
+    /// Gets the elements at `indices`, which `locate` turns into units and offsets. They belong at the end of `output`,
+    /// after those of the earlier calls. Far ones may arrive only in a later call.
     #[inline]
-    fn ask(&mut self, unit: usize, offset: usize, earlier: &mut [T]) -> Result<T> {
-        let (reach, piece) = (&*self.access.reach, Piece { unit, offset, len: 1 });
+    pub fn extend<I: Copy>(
+        &mut self,
+        indices: &[I],
+        locate: impl Fn(I) -> (usize, usize) + Copy,
+        output: &mut [T],
+    ) -> Result<()> {
+        let parts = &self.access.reach.parts;
+        if self.at_hand.is_empty() && output.len() >= parts.len().max(SHORT) && size_of::<T>() <= STAND_IN_BYTES {
+            self.at_hand = parts.iter().map(|part| part.near.unwrap_or(Span::EMPTY)).collect();
+            self.asked = vec![0; parts.len()];
+            self.is_all_at_hand = parts.iter().all(|part| part.near.is_some());
+        }
+        for indices in indices.chunks(STRETCH) {
+            let (start, mut ask) = (self.done, [true; STRETCH]);
+            self.done += indices.len();
+            if self.is_all_at_hand && self.take_all(indices, locate, &mut output[start..]) {
+                continue;
+            }
+            if !self.at_hand.is_empty() {
+                self.take_some(indices, locate, &mut output[start..], &mut ask);
+            }
+            let (mut places, mut count) = ([0; STRETCH], 0);
+            for (place, &ask) in ask[..indices.len()].iter().enumerate() {
+                places[count % STRETCH] = place as u8;
+                count += usize::from(ask);
+            }
+            for place in places[..count].iter().map(|&place| usize::from(place)) {
+                let (unit, offset) = locate(indices[place]);
+                self.ask(Piece { unit, offset, len: 1 }, start + place, output)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns false at the first element that is not at hand.
+    #[inline(always)]
+    fn take_all<I: Copy>(&self, indices: &[I], locate: impl Fn(I) -> (usize, usize), output: &mut [T]) -> bool {
+        let at_hand = &self.at_hand[..];
+        indices.iter().zip(output).all(|(&index, element)| {
+            let (unit, offset) = locate(index);
+            let span = at_hand.get(unit).filter(|part| offset < part.len() / size_of::<T>());
+            let span = span.map(|part| Span::new(part.base().wrapping_add(offset * size_of::<T>()), size_of::<T>()));
+            // SAFETY: this is one element of a near part, or of this gather's own copy.
+            span.map(|span| *element = unsafe { Access::<T, PLAIN>::element(span) }).is_some()
+        })
+    }
+
+    /// Takes the elements that are at hand, and notes which others to `ask` for.
+    #[inline(always)]
+    fn take_some<I: Copy>(
+        &self,
+        indices: &[I],
+        locate: impl Fn(I) -> (usize, usize),
+        output: &mut [T],
+        ask: &mut [bool; STRETCH],
+    ) {
+        let (mut stand_in, at_hand) = ([0u64; STAND_IN_BYTES / 8], &self.at_hand[..]);
+        let stand_in = stand_in.as_mut_ptr().cast::<u8>();
+        let mut addresses = [stand_in; STRETCH];
+        for ((&index, address), ask) in indices.iter().zip(&mut addresses).zip(ask) {
+            let (unit, offset) = locate(index);
+            let element = at_hand[unit].base().wrapping_add(offset.wrapping_mul(size_of::<T>()));
+            *ask = offset >= at_hand[unit].len() / size_of::<T>();
+            *address = select_unpredictable(*ask, stand_in, element);
+            Span::new(*address, size_of::<T>()).prefetch();
+        }
+        for (element, &address) in output.iter_mut().zip(&addresses[..indices.len()]) {
+            // SAFETY: this is one element of a near part, or as many bytes of this gather's own words.
+            *element = unsafe { Access::<T, PLAIN>::element(Span::new(address, size_of::<T>())) };
+        }
+    }
+
+    #[inline(always)]
+    fn ask(&mut self, piece: Piece, place: usize, output: &mut [T]) -> Result<()> {
+        let (reach, Piece { unit, offset, .. }) = (&*self.access.reach, piece);
         if let Some(span) = reach.resolve(piece, size_of::<T>())? {
-            // SAFETY: as above.
-            return Ok(unsafe { Access::<T, PLAIN>::element(span) });
+            // SAFETY: the span was just resolved, for one element.
+            output[place] = unsafe { Access::<T, PLAIN>::element(span) };
+            return Ok(());
         }
-        if self.parts.is_empty() {
-            self.parts = vec![FarPart { asked: 0, copy: Vec::new() }; reach.parts.len()];
+        if let Some(asked) = self.asked.get_mut(unit) {
+            *asked += 1;
+            if *asked == reach.parts[unit].len + 1 {
+                self.copy_part(unit)?;
+            }
         }
-        self.parts[unit].asked += 1;
-        if self.parts[unit].asked == reach.parts[unit].len + 1 {
-            self.copy_part(unit)?;
-        }
-        self.far.add_element(unit, offset, size_of_val(earlier), cast_slice_mut(earlier)).map(|()| T::zeroed())
+        self.far.add_element(unit, offset, place * size_of::<T>(), cast_slice_mut(output))
     }
 
     #[cold]
     fn copy_part(&mut self, unit: usize) -> Result<()> {
         let len = self.access.reach.parts[unit].len;
-        if self.copied_bytes + len * size_of::<T>() <= COPY_BYTES {
-            let mut copy = bytemuck::zeroed_vec(len);
-            self.access.get_pieces([Piece { unit, offset: 0, len }], &mut copy)?;
-            self.copied_bytes += size_of_val(&copy[..]);
-            self.parts[unit].copy = copy;
+        let bytes = len * size_of::<T>();
+        if self.copied_bytes + bytes <= COPY_BYTES && align_of::<T>() <= align_of::<u64>() {
+            let mut words = vec![0u64; bytes.div_ceil(8)];
+            let room = &mut cast_slice_mut::<u64, u8>(&mut words)[..bytes];
+            self.access.get_pieces([Piece { unit, offset: 0, len }], cast_slice_mut(room))?;
+            self.at_hand[unit] = Span::new(words.as_mut_ptr().cast(), bytes);
+            self.copies.push(words);
+            self.copied_bytes += bytes;
+            let mut parts = self.access.reach.parts.iter().zip(&self.at_hand);
+            self.is_all_at_hand = parts.all(|(part, span)| part.len == 0 || span.len() > 0);
         }
         Ok(())
     }
 
-    /// Replaces the stand-ins that are left in `output`.
+    /// Waits for the far elements that `output` still lacks.
     #[inline]
     pub fn finish(mut self, output: &mut [T]) -> Result<()> {
         self.far.finish(cast_slice_mut(output))

@@ -29,6 +29,11 @@ impl Args {
         word.parse().ok().filter(is_valid).ok_or_else(|| self.refuse(&format!("expected {expected}, not {word:?}")))
     }
 
+    /// The next argument, which must be there, described as `expected`.
+    pub fn required(&mut self, expected: &str) -> Result<String> {
+        self.rest.next().ok_or_else(|| self.refuse(&format!("name {expected}")))
+    }
+
     /// The next argument, if it names a file: it ends in `.npy` or exists, and is no number.
     pub fn file(&mut self) -> Option<PathBuf> {
         let word = self.rest.as_slice().first().filter(|word| word.parse::<f64>().is_err())?;

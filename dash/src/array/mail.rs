@@ -8,18 +8,22 @@ use dash_algorithms::{Element, GlobalRange, prefetch};
 
 use super::container::NArray;
 use crate::handle::Locator;
-use crate::pattern::Coordinates;
+use crate::pattern::{Blocks, Coordinates};
 
 /// A part that is longer does not stay in a core's own cache.
 const CACHED_BYTES: usize = 512 << 10;
 /// So many messages ahead, the handler's element is asked for.
 const LOOK_AHEAD: usize = 32;
+/// A gather takes so many from its iterator at a time.
+const INDICES_AT_ONCE: usize = 2048;
 
 /// Sends messages to the elements of an array during its [`mailbox`](NArray::mailbox) phase, which has an example. Give
 /// each further thread a clone.
 pub struct IndexMailer<'a, M: ?Sized, const N: usize = 1, I = usize> {
     outlet: Outlet<'a>,
     locator: &'a Locator<N>,
+    /// The short way to locate an index, unless offsets are wide.
+    blocks: Blocks,
     /// Offsets travel as eight bytes, not four.
     is_wide: bool,
     message: PhantomData<fn(&M, I)>,
@@ -29,14 +33,19 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
     /// Adds a message for the element at `index` to its owner's batch. One-sided.
     #[inline(always)]
     pub fn send(&mut self, index: I, message: &M) -> Result<()> {
-        let (unit, offset) = self.locator.place(index)?;
+        let is_done = self.blocks.locate(index.to_array()).is_some_and(|(unit, offset)| {
+            self.outlet.try_push(unit, M::SIZE.is_some(), [&(offset as u32).to_le_bytes(), message.payload_bytes()])
+        });
+        if is_done { Ok(()) } else { self.send_slowly(index, message) }
+    }
+
+    #[inline(never)]
+    fn send_slowly(&mut self, index: I, message: &M) -> Result<()> {
+        let (unit, offset) = self.blocks.locate(index.to_array()).map_or_else(|| self.locator.place(index), Ok)?;
+        let (is_sized, message) = (M::SIZE.is_some(), message.payload_bytes());
         match self.is_wide {
-            false => {
-                self.outlet.push(unit, M::SIZE.is_some(), [&(offset as u32).to_le_bytes(), message.payload_bytes()])
-            }
-            true => {
-                self.outlet.push(unit, M::SIZE.is_some(), [&(offset as u64).to_le_bytes(), message.payload_bytes()])
-            }
+            false => self.outlet.push(unit, is_sized, [&(offset as u32).to_le_bytes(), message]),
+            true => self.outlet.push(unit, is_sized, [&(offset as u64).to_le_bytes(), message]),
         }
     }
 
@@ -70,21 +79,26 @@ fn deliver<const WIDTH: usize, T, M: Payload + ?Sized>(
         bytes[..WIDTH].copy_from_slice(&record[..WIDTH]);
         u64::from_le_bytes(bytes) as usize
     };
-    let records = records::split(batch, M::SIZE.map(|size| WIDTH + size));
-    let mut handle_one = |part: &mut [T], record: &[u8]| {
+    let (start, is_cached) = (part.as_ptr(), size_of_val(part) <= CACHED_BYTES);
+    let mut handle_one = |record: &[u8]| {
         let offset = offset_of(record);
         M::with_payload(&record[WIDTH..], |message| handle(&mut part[offset], offset, message))
     };
-    if size_of_val(part) <= CACHED_BYTES {
-        return { records }.try_for_each(|record| handle_one(part, record));
+    let Some(size) = M::SIZE.map(|size| WIDTH + size) else {
+        return records::split(batch, None).try_for_each(handle_one);
+    };
+    let mut records = batch.chunks_exact(size);
+    if !is_cached {
+        let ask_for = |record: &[u8]| prefetch(start, offset_of(record) * size_of::<T>());
+        let (first, rest) = batch.split_at(batch.len().min(LOOK_AHEAD * size));
+        first.chunks_exact(size).for_each(ask_for);
+        for (ahead, record) in rest.chunks_exact(size).zip(batch.chunks_exact(size)) {
+            ask_for(ahead);
+            handle_one(record)?;
+        }
+        records = batch[rest.len()..].chunks_exact(size);
     }
-    let start = part.as_ptr();
-    let mut ahead = records.clone().map(|record| prefetch(start, offset_of(record) * size_of::<T>()));
-    ahead.by_ref().take(LOOK_AHEAD).for_each(drop);
-    { records }.try_for_each(|record| {
-        ahead.next();
-        handle_one(part, record)
-    })
+    records.try_for_each(handle_one)
 }
 
 impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
@@ -134,15 +148,16 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         let args = [range.arg("array"), Arg::shown("message type", fingerprint(&(name, M::SIZE)), &name)];
         let is_long = |len: usize| len > u32::MAX as usize;
         let is_wide = is_long(self.len()) && (0..self.team().size()).any(|u| is_long(self.pattern().local_len(u)));
+        let blocks = if is_wide { Blocks::default() } else { Blocks::of(self.pattern()) };
         let part = self.segment.local_mut();
         let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
-            let mut mailer = IndexMailer { outlet, locator, is_wide, message: PhantomData };
+            let mut mailer = IndexMailer { outlet, locator, blocks, is_wide, message: PhantomData };
             let handle = |element: &mut T, offset, message: &M| handler(element, offset, message, &mut mailer);
             if is_wide { deliver::<8, T, M>(batch, part, handle) } else { deliver::<4, T, M>(batch, part, handle) }
         };
         let record_size = M::SIZE.map(|size| size + if is_wide { 8 } else { 4 });
         Call::new(op, &args).mailbox(ctx, valid, record_size, handle_batch, |outlet| {
-            body(&mut IndexMailer { outlet, locator, is_wide, message: PhantomData })
+            body(&mut IndexMailer { outlet, locator, blocks, is_wide, message: PhantomData })
         })
     }
 
@@ -196,12 +211,16 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     #[track_caller]
     pub fn gather(&self, ctx: &Context, indices: impl IntoIterator<Item = I>) -> Result<Vec<T>> {
         self.read(ctx, |handle| {
-            let (indices, mut gather) = (indices.into_iter(), handle.access.gather()?);
+            let (mut indices, mut gather, mut some) = (indices.into_iter().fuse(), handle.access.gather()?, Vec::new());
             let mut elements = dash_algorithms::reserved(indices.size_hint().0, self.id())?;
-            for index in indices {
-                let (unit, offset) = handle.locator.place(index)?;
-                let element = gather.next(unit, offset, &mut elements)?;
-                elements.push(element);
+            loop {
+                some.clear();
+                some.extend(indices.by_ref().take(INDICES_AT_ONCE));
+                if some.is_empty() {
+                    break;
+                }
+                elements.resize(elements.len() + some.len(), T::zeroed());
+                handle.locator.gather(&mut gather, &some, &mut elements)?;
             }
             gather.finish(&mut elements).map(|()| elements)
         })

@@ -73,10 +73,8 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn gather_into(&self, indices: &[I], buffer: &mut [T]) -> Result<()> {
                 self.locator.expect_len(indices.len(), buffer.len())?;
-                let (pieces, mut gather) = (self.locator.elements(indices.iter().copied())?, self.access.gather()?);
-                for (place, piece) in pieces.enumerate() {
-                    buffer[place] = gather.next(piece.unit, piece.offset, &mut buffer[..place])?;
-                }
+                let mut gather = self.access.gather()?;
+                self.locator.gather(&mut gather, indices, buffer)?;
                 gather.finish(buffer)
             }
 

@@ -1,8 +1,8 @@
 //! Turns a handle's indices into places, or into errors that name the array.
 
-use dart::{AllocId, Error, ErrorKind, Piece, Result};
+use dart::{AllocId, Error, ErrorKind, Gather, Piece, Pod, Result};
 
-use crate::pattern::{Bounds, Coordinates, Pattern, Region, flatten, is_within};
+use crate::pattern::{Blocks, Bounds, Coordinates, Pattern, Region, flatten, is_within};
 
 /// The pattern is held by value, which saves a load on every access.
 pub(crate) struct Locator<const N: usize> {
@@ -29,10 +29,41 @@ impl<const N: usize> Locator<N> {
         &self,
         indices: impl Iterator<Item = I> + Clone,
     ) -> Result<impl Iterator<Item = Piece> + Clone> {
+        self.check_all(indices.clone())?;
+        Ok(indices.map(|index| Piece { len: 1, ..self.pattern.piece(index.to_array()) }))
+    }
+
+    #[inline]
+    fn check_all<I: Coordinates<N>>(&self, mut indices: impl Iterator<Item = I>) -> Result<()> {
         let shape = self.pattern.shape();
-        match indices.clone().find(|index| !is_within(index.to_array(), shape)) {
-            Some(index) => Err(self.out_of_bounds(index.to_array())),
-            None => Ok(indices.map(|index| Piece { len: 1, ..self.pattern.piece(index.to_array()) })),
+        indices
+            .find(|index| !is_within(index.to_array(), shape))
+            .map_or(Ok(()), |bad| Err(self.out_of_bounds(bad.to_array())))
+    }
+
+    /// Adds the elements at `indices` to the end of `output`, once all are checked.
+    #[inline]
+    pub(crate) fn gather<T: Pod, I: Coordinates<N>, const PLAIN: bool>(
+        &self,
+        gather: &mut Gather<'_, T, PLAIN>,
+        indices: &[I],
+        output: &mut [T],
+    ) -> Result<()> {
+        self.check_all(indices.iter().copied())?;
+        // Two loops, so that neither has the other's branch.
+        match Blocks::of(&self.pattern) {
+            blocks if blocks.is_usable() => {
+                gather.extend(indices, move |index| blocks.divide(index.to_array()[0]), output)
+            }
+            _ => gather.extend(
+                indices,
+                #[inline(always)]
+                |index| {
+                    let Piece { unit, offset, .. } = self.pattern.piece(index.to_array());
+                    (unit, offset)
+                },
+                output,
+            ),
         }
     }
 

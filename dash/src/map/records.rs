@@ -5,7 +5,7 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 /// Appends a record with its length, and returns the offset of its key. The value follows the key directly.
 #[inline]
 pub(super) fn push<V: Pod>(batch: &mut Vec<u8>, key: &[u8], value: V) -> usize {
-    dart::records::write_len(batch, key.len() + size_of::<V>());
+    dart::records::encode_len(key.len() + size_of::<V>(), |digit| batch.push(digit));
     let start = batch.len();
     batch.extend_from_slice(key);
     batch.extend_from_slice(bytes_of(&value));

@@ -6,10 +6,14 @@ use std::marker::PhantomData;
 
 use bytemuck::{Pod, bytes_of};
 use dart::{Arg, Call, Context, Outlet, Result};
-use dash_algorithms::Element;
-use hashbrown::hash_table::Entry;
+use dash_algorithms::{Element, prefetch};
+use foldhash::fast::SeedableRandomState;
+use hashbrown::HashTable;
 
 use super::{AsKey, HashMap, Key, owner, records};
+
+/// So many updates have their entries asked for before the first is applied.
+const LOOK_AHEAD: usize = 32;
 
 /// Sends updates to a map during its [`stream`](HashMap::stream), which has an example. Give each further thread a clone.
 pub struct KeyMailer<'a, K, U> {
@@ -72,14 +76,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
     ) -> Result<R> {
         let Self { name, table, hasher } = self;
         let handle_batch = |batch: &[u8], _: Outlet<'_>| {
-            for record in dart::records::split(batch, record_size::<K, U>()) {
-                let (key, update) = records::key_and_value(record);
-                let rehash = |(key, _): &(K, V)| hasher.hash_one(key.as_bytes());
-                match table.entry(hasher.hash_one(key), |(other, _)| other.as_bytes() == key, rehash) {
-                    Entry::Occupied(mut entry) => entry.get_mut().1 = apply(Some(entry.get().1), update),
-                    Entry::Vacant(entry) => _ = entry.insert((K::from_bytes(key), apply(None, update))),
-                }
-            }
+            apply_batch(batch, table, hasher, &mut apply);
             Ok(())
         };
         let args = [Arg::shown("map", name.fingerprint(), name.id()), Arg::of_type::<U>()];
@@ -93,4 +90,35 @@ impl<K: Key, V: Element> HashMap<K, V> {
 #[inline(always)]
 fn record_size<K: Key, U>() -> Option<usize> {
     K::FIXED_LEN.map(|len| len + size_of::<U>())
+}
+
+#[inline]
+fn apply_batch<K: Key, V: Element, U: Pod>(
+    batch: &[u8],
+    table: &mut HashTable<(K, V)>,
+    hasher: &SeedableRandomState,
+    apply: &mut impl FnMut(Option<V>, U) -> V,
+) {
+    let mut updates = dart::records::split(batch, record_size::<K, U>()).map(records::key_and_value::<U>);
+    let (mut ahead, mut hashes) = (updates.clone(), [0; LOOK_AHEAD]);
+    loop {
+        let mut count = 0;
+        for (hash, (key, _)) in hashes.iter_mut().zip(&mut ahead) {
+            (*hash, count) = (hasher.hash_one(key), count + 1);
+            // The first entry whose tag fits is nearly always the one, and finding it does not touch it.
+            table.find(*hash, |_| true).inspect(|&entry| prefetch(entry, 0));
+        }
+        for (&hash, (key, update)) in hashes[..count].iter().zip(&mut updates) {
+            match table.find_mut(hash, |(other, _)| other.as_bytes() == key) {
+                Some((_, value)) => *value = apply(Some(*value), update),
+                None => {
+                    let entry = (K::from_bytes(key), apply(None, update));
+                    table.insert_unique(hash, entry, |(key, _)| hasher.hash_one(key.as_bytes()));
+                }
+            }
+        }
+        if count < LOOK_AHEAD {
+            return;
+        }
+    }
 }

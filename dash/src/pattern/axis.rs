@@ -168,6 +168,11 @@ impl Axis {
         })
     }
 
+    /// The length of a block, if the axis is regular and no part has a second one.
+    pub(super) fn only_block(&self) -> Option<usize> {
+        (self.is_blocked && self.starts.is_none()).then(|| self.block.get())
+    }
+
     /// Needs `index < len`.
     #[inline(always)]
     pub(crate) fn locate(&self, index: usize) -> Spot {

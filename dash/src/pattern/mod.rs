@@ -1,6 +1,7 @@
 //! All index arithmetic: which unit holds an element, where, and in what order.
 
 mod axis;
+mod blocks;
 mod divisor;
 mod grid;
 mod map;
@@ -11,6 +12,7 @@ mod selection;
 mod tests;
 
 pub use axis::{Axis, Distribution};
+pub(crate) use blocks::Blocks;
 pub use map::Pattern;
 pub(crate) use map::{flatten, is_within, unflatten};
 pub(crate) use region::Bounds;

@@ -73,20 +73,23 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             let sorted = sorted.map_err(|error| error.at(format_args!("matrix {id}")));
             call.check(ctx, sorted.as_ref().map(drop).map_err(Error::clone))?;
             let (parts, [row_pattern, column_pattern]) = sorted?;
-            let len = 2 * (row_pattern.local_len(me) + 1);
-            let mut starts = Segment::new(ctx.team(), &id, Ok(len), &[Arg::of_type::<Self>()])?;
+            let mut starts =
+                Segment::new(ctx.team(), &id, Ok(row_pattern.local_len(me) + 1), &[Arg::of_type::<Self>()])?;
             let arrived = ctx.all_to_all_sparse::<Entry<T>>(&parts)?;
             drop(parts);
 
             let entries = || arrived.iter().flat_map(|(_, entries)| entries);
             let mut ghosts = GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
-            let (own_starts, ghost_starts) = starts.local_mut().split_at_mut(len / 2);
-            let mut by_row = sort_by_row(entries(), std::mem::take(&mut ghosts.numbers), own_starts);
+            let mut by_row = sort_by_row(entries(), std::mem::take(&mut ghosts.numbers), starts.local_mut());
             drop(arrived);
-            let Blocks { columns, values, boundary } =
-                compress(&mut by_row, ghosts.own_len(), [own_starts, ghost_starts]);
+            let (columns, values) = compress(&mut by_row, starts.local_mut());
+            let has_ghost = |ends: &[usize]| {
+                columns[ends[0]..ends[1]].last().is_some_and(|&last| last as usize >= ghosts.own_len())
+            };
+            let boundary =
+                starts.local().windows(2).zip(0..).filter(|(ends, _)| has_ghost(ends)).map(|(_, row)| row).collect();
 
-            let nonzeros = ctx.all_reduce(values[0].len() + values[1].len(), |a, b| a + b)?;
+            let nonzeros = ctx.all_reduce(values.len(), |a, b| a + b)?;
             let first_column = column_pattern.global_index(me, 0).filter(|_| column_pattern.axes()[0].is_contiguous());
             let (first_column, scratch) = (first_column.map(|[first]| first), Default::default());
             Ok(Self {
@@ -147,36 +150,19 @@ fn sort_by_row<'a, T: Element>(
     by_row
 }
 
-struct Blocks<T> {
-    columns: [Vec<u32>; 2],
-    values: [Vec<T>; 2],
-    boundary: Vec<u32>,
-}
-
-/// Adds up repeats, and deals the entries to the two blocks. `starts[0]` comes with the ends of the rows in `by_row`.
-fn compress<T: Element + LinalgScalar>(
-    by_row: &mut [(u32, T)],
-    own_len: usize,
-    mut starts: [&mut [usize]; 2],
-) -> Blocks<T> {
-    let mut blocks = Blocks { columns: Default::default(), values: [Vec::new(), Vec::new()], boundary: Vec::new() };
-    let (mut start, rows) = (0, starts[0].len() - 1);
-    for row in 0..=rows {
-        let entries = &mut by_row[start..starts[0][row]];
-        start = starts[0][row];
-        starts.iter_mut().zip(&blocks.values).for_each(|(starts, values)| starts[row] = values.len());
+/// Sorts each row and adds up its repeats. `starts` comes with the ends of the rows in `by_row`.
+fn compress<T: LinalgScalar>(by_row: &mut [(u32, T)], starts: &mut [usize]) -> (Vec<u32>, Vec<T>) {
+    let (mut columns, mut values, mut start) = (Vec::with_capacity(by_row.len()), Vec::with_capacity(by_row.len()), 0);
+    for place in starts {
+        let end = std::mem::replace(place, values.len());
+        let entries = &mut by_row[std::mem::replace(&mut start, end)..end];
         entries.sort_by_key(|&(number, _)| number);
         for repeats in entries.chunk_by(|a, b| a.0 == b.0) {
-            let (number, first) = repeats[0];
-            let block = usize::from(number as usize >= own_len);
-            blocks.columns[block].push(number - (block * own_len) as u32);
-            blocks.values[block].push(repeats[1..].iter().fold(first, |sum, &(_, value)| sum + value));
-        }
-        if blocks.values[1].len() > starts[1][row] {
-            blocks.boundary.push(row as u32);
+            columns.push(repeats[0].0);
+            values.push(repeats[1..].iter().fold(repeats[0].1, |sum, &(_, value)| sum + value));
         }
     }
-    blocks.columns.iter_mut().for_each(Vec::shrink_to_fit);
-    blocks.values.iter_mut().for_each(Vec::shrink_to_fit);
-    blocks
+    columns.shrink_to_fit();
+    values.shrink_to_fit();
+    (columns, values)
 }

@@ -17,8 +17,8 @@ use crate::pattern::Pattern;
 /// A sparse matrix in compressed rows. Each unit holds whole rows.
 ///
 /// The [`row_pattern`](Self::row_pattern) says who holds which row, and so which element of a product. The
-/// [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix multiplies. A unit keeps its rows as
-/// two blocks: the columns that it owns, and its ghost columns. So a product works on the first while the ghosts travel.
+/// [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix multiplies. A unit numbers its columns as
+/// a [`GhostPlan`] does: those that it owns, and then its ghosts. A product works on the first while the ghosts travel.
 ///
 /// ```
 /// use dash::{Array, SparseMatrix};
@@ -40,13 +40,11 @@ use crate::pattern::Pattern;
 /// # dash::Result::Ok(())
 /// ```
 pub struct SparseMatrix<T: Element> {
-    /// Where each row starts in the own block, with one more for the end; then the same for the ghost block. As a
-    /// segment it also claims the ID, and refuses more rows than the memory can hold.
+    /// As a segment it also claims the ID, and refuses more rows than the memory can hold.
     starts: Segment<usize>,
-    /// The own block, then the ghost block.
-    columns: [Vec<u32>; 2],
-    values: [Vec<T>; 2],
-    /// The rows that have an entry in the ghost block.
+    columns: Vec<u32>,
+    values: Vec<T>,
+    /// The rows that have an entry in a ghost column.
     boundary: Vec<u32>,
     row_pattern: Pattern<1>,
     column_pattern: Pattern<1>,
@@ -89,48 +87,42 @@ impl<T: Element> SparseMatrix<T> {
         &self.column_pattern
     }
 
-    /// The plan whose ghosts are the columns of the [`ghost_block`](Self::ghost_block). Local.
+    /// The plan that numbers this unit's columns, and exchanges values for them. Local.
     pub fn ghost_plan(&self) -> &GhostPlan {
         &self.ghosts
     }
 
-    /// This unit's rows, in the columns that it owns, which are numbered by their offsets. Local.
-    pub fn own_block(&self) -> CompressedRows<'_, T> {
-        self.block(0, self.ghosts.own_len())
-    }
-
-    /// This unit's rows, in the other columns, which are numbered as the ghosts of the
-    /// [`ghost_plan`](Self::ghost_plan). Local.
-    pub fn ghost_block(&self) -> CompressedRows<'_, T> {
-        self.block(1, self.ghosts.ghost_len())
-    }
-
+    /// This unit's rows. Local.
     #[inline]
-    fn block(&self, block: usize, columns: usize) -> CompressedRows<'_, T> {
-        let len = self.starts.local().len() / 2;
-        let starts = &self.starts.local()[block * len..][..len];
-        CompressedRows { shape: [len - 1, columns], starts, columns: &self.columns[block], values: &self.values[block] }
+    pub fn local_rows(&self) -> CompressedRows<'_, T> {
+        let starts = self.starts.local();
+        CompressedRows {
+            shape: [starts.len() - 1, self.ghosts.local_len()],
+            starts,
+            columns: &self.columns,
+            values: &self.values,
+        }
     }
 
-    /// The global column and the value of each entry in this unit's row number `offset`, own columns first. Local.
+    /// The global index of the column with this local number. Local.
     ///
     /// # Panics
-    /// If this unit has no more than `offset` rows.
+    /// If no column has that number.
     #[inline]
-    pub fn local_row(&self, offset: usize) -> impl Iterator<Item = (usize, T)> + Clone {
-        let (me, ghosts) = (self.team().unit(), self.ghosts.ghost_indices());
-        let global = move |column: usize| match self.first_column {
-            Some(first) => first + column,
-            None => self.column_pattern.global_index(me, column).expect("the unit owns it")[0],
-        };
-        let own = self.own_block().row(offset).map(move |(column, value)| (global(column), value));
-        own.chain(self.ghost_block().row(offset).map(|(column, value)| (ghosts[column], value)))
+    pub fn global_column(&self, number: usize) -> usize {
+        match (number.checked_sub(self.ghosts.own_len()), self.first_column) {
+            (Some(ghost), _) => self.ghosts.ghost_indices()[ghost],
+            (None, Some(first)) => first + number,
+            (None, None) => self.column_pattern.global_index(self.team().unit(), number).expect("the unit owns it")[0],
+        }
     }
 
     /// The global row, the global column and the value of each entry that this unit holds, row by row. Local.
     pub fn local_triplets(&self) -> impl Iterator<Item = (usize, usize, T)> + Clone {
         let rows = self.row_pattern.clone().into_indices(self.team().unit()).enumerate();
-        rows.flat_map(|(offset, [row])| self.local_row(offset).map(move |(column, value)| (row, column, value)))
+        rows.flat_map(move |(offset, [row])| {
+            self.local_rows().row(offset).map(move |(number, value)| (row, self.global_column(number), value))
+        })
     }
 
     pub(crate) fn arg(&self) -> dart::Arg<'_> {

@@ -12,14 +12,26 @@ use crate::pattern::Pattern;
 /// What one thread takes at a time.
 const ROWS_PER_TASK: usize = 512;
 
-#[inline(always)]
-fn row_times<T: LinalgScalar>(block: CompressedRows<'_, T>, row: usize, x: &[T]) -> T {
-    block.row(row).fold(T::zero(), |sum, (column, value)| sum + value * x[column])
+/// Sets `y` to the products of the rows from `first` on, in this unit's own columns.
+///
+/// A row's ghost columns come last and lie beyond `x`, so the bounds check also finds where they begin.
+#[inline]
+fn multiply_own<T: LinalgScalar>(rows: CompressedRows<'_, T>, first: usize, x: &[T], y: &mut [T]) {
+    let (columns, values) = (&rows.columns[..rows.values.len()], rows.values);
+    for (y, ends) in y.iter_mut().zip(rows.starts[first..].windows(2)) {
+        let mut sum = T::zero();
+        for entry in ends[0]..ends[1].min(values.len()) {
+            let Some(&x) = x.get(columns[entry] as usize) else { break };
+            sum = sum + values[entry] * x;
+        }
+        *y = sum;
+    }
 }
 
+/// The ghost's number and the value of each entry of a row that lies beyond the `own_len` columns.
 #[inline(always)]
-fn add_scaled_row<T: LinalgScalar>(block: CompressedRows<'_, T>, row: usize, factor: T, y: &mut [T]) {
-    block.row(row).for_each(|(column, value)| y[column] = y[column] + value * factor);
+fn ghost_entries<T: Copy>(rows: CompressedRows<'_, T>, row: usize, own_len: usize) -> impl Iterator<Item = (usize, T)> {
+    rows.row(row).rev().map_while(move |(column, value)| Some((column.checked_sub(own_len)?, value)))
 }
 
 /// Calls `work` with stretches of `y`, each with the number of its first row.
@@ -40,19 +52,18 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     pub fn multiply(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let valid =
             self.check(ctx, x, "column", &self.column_pattern).and(self.check(ctx, y, "row", &self.row_pattern));
-        let (x, y, own, ghost) = (x.local(), y.local_mut(), self.own_block(), self.ghost_block());
-        let workers = Workers::of(ctx, own.values.len() + ghost.values.len());
+        let (x, y, rows) = (x.local(), y.local_mut(), self.local_rows());
+        let workers = Workers::of(ctx, rows.values.len());
         self.with_ghosts(|ghosts| {
             self.ghosts.plan.fetch(("SparseMatrix::multiply", valid), ctx, (x, ghosts), || {
-                for_stretches(&workers, y, |first, y| {
-                    y.iter_mut().zip(first..).for_each(|(y, row)| *y = row_times(own, row, x));
-                });
+                for_stretches(&workers, y, |first, y| multiply_own(rows, first, x, y));
             })?;
             for_stretches(&workers, y, |first, y| {
                 let [from, to] =
                     [first, first + y.len()].map(|end| self.boundary.partition_point(|&row| (row as usize) < end));
                 for row in self.boundary[from..to].iter().map(|&row| row as usize) {
-                    y[row - first] = y[row - first] + row_times(ghost, row, ghosts);
+                    let entries = ghost_entries(rows, row, x.len());
+                    y[row - first] = entries.fold(y[row - first], |sum, (ghost, value)| sum + value * ghosts[ghost]);
                 }
             });
             Ok(())
@@ -66,15 +77,19 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     pub fn multiply_transposed(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let valid =
             self.check(ctx, x, "row", &self.row_pattern).and(self.check(ctx, y, "column", &self.column_pattern));
-        let (x, own, ghost) = (x.local(), self.own_block(), self.ghost_block());
+        let (x, rows, own_len) = (x.local(), self.local_rows(), self.ghosts.own_len());
         self.with_ghosts(|ghosts| {
             ghosts.fill(T::zero());
-            if valid.is_ok() {
-                self.boundary.iter().for_each(|&row| add_scaled_row(ghost, row as usize, x[row as usize], ghosts));
+            for row in self.boundary.iter().map(|&row| row as usize).filter(|_| valid.is_ok()) {
+                ghost_entries(rows, row, own_len)
+                    .for_each(|(ghost, value)| ghosts[ghost] = ghosts[ghost] + value * x[row]);
             }
             let work = |y: &mut [T]| {
                 y.fill(T::zero());
-                x.iter().enumerate().for_each(|(row, &factor)| add_scaled_row(own, row, factor, y));
+                for (row, &x) in x.iter().enumerate() {
+                    let own = rows.row(row).take_while(|&(column, _)| column < own_len);
+                    own.for_each(|(column, value)| y[column] = y[column] + value * x);
+                }
             };
             let call = ("SparseMatrix::multiply_transposed", valid);
             self.ghosts.plan.send_back(call, ctx, (y.local_mut(), ghosts), |a, b| a + b, Some(work)).map(drop)
