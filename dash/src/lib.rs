@@ -73,6 +73,7 @@ struct Guide;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/errors.md")]
+#[doc = include_str!("../../docs/irregular.md")]
 #[doc = include_str!("../../docs/settings.md")]
 #[doc = include_str!("../../docs/testing.md")]
 #[doc = include_str!("../../docs/threads.md")]

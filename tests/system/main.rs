@@ -25,10 +25,13 @@ mod interop;
 mod lanes;
 mod lifetimes;
 mod limits;
+mod lists;
+mod mailboxes;
 mod maps;
 mod matching;
 mod matrices;
 mod memory;
+mod meshes;
 mod mixed;
 mod numbers;
 mod outside;
@@ -72,8 +75,11 @@ const TOPICS: &[&[harness::Case]] = &[
     halos::CASES,
     handles::CASES,
     info::CASES,
+    lists::CASES,
+    mailboxes::CASES,
     maps::CASES,
     matrices::CASES,
+    meshes::CASES,
     numbers::CASES,
     sorting::CASES,
     workloads::CASES,
@@ -90,6 +96,7 @@ const TOPICS: &[&[harness::Case]] = &[
     files::hdf5_edits::CASES,
     files::heat::CASES,
     files::kills::CASES,
+    files::matrix_market::CASES,
     files::network::CASES,
     files::npy::CASES,
     files::replacing::CASES,
@@ -104,6 +111,7 @@ const TOPICS: &[&[harness::Case]] = &[
     pressure::CASES,
     random::CASES,
     scaling::CASES,
+    schedules::mailboxes::CASES,
     schedules::planted::CASES,
     schedules::rules::CASES,
     schedules::threads::CASES,

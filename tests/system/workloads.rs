@@ -10,6 +10,8 @@ pub const CASES: &[Case] = &[
     job!(npb_ep),
     job!(npb_is, on = [Alone, OneHost, TwoHosts]),
     job!(npb_cg, on = [Alone, OneHost, TwoHosts]),
+    job!(graph, on = [InProcess, OneHost, TwoHosts]),
+    job!(sparse_cg, on = [InProcess, OneHost, TwoHosts]),
     job!(random_access),
     job!(stencil, on = [Alone, OneHost, TwoHosts]),
     job!(transpose, on = [Alone, OneHost, TwoHosts]),
@@ -66,6 +68,33 @@ fn npb_cg(lane: &Lane) {
     assert_close(&run(lane, "npb_cg", [3, 2], &["S"]), "zeta", 8.5971775078648, 1e-10);
 }
 
+fn graph(lane: &Lane) {
+    let scratch = Scratch::new();
+    let path = scratch.join("graph.mtx");
+    // A path through 40 of the vertices, in scattered order; an edge with a loop; and 8 vertices alone.
+    let edges = (0..39).map(|step| [step * 7 % 40, (step + 1) * 7 % 40]).chain([[45, 41], [41, 41]]);
+    let lines = String::from_iter(edges.map(|[a, b]| format!("{} {} 0\n", a + 1, b + 1)));
+    std::fs::write(&path, format!("%%MatrixMarket matrix coordinate integer general\n50 50 41\n{lines}")).unwrap();
+    run(lane, "graph", [3, 4], &[path.to_str().unwrap(), "7"])
+        .assert_stdout("reached 40\ndepth 38\nlevel_sum 742\ncomponents 10\n");
+    if lane.place() == Place::InProcess {
+        run(lane, "graph", [1, 1], &[path.to_str().unwrap(), "49"]).assert_stdout("reached 1\ndepth 0\nlevel_sum 0\n");
+        assert_eq!(run(lane, "graph", [1, 1], &["rmat:9"]).stdout, run(lane, "graph", [5, 5], &["rmat:9"]).stdout);
+    }
+}
+
+fn sparse_cg(lane: &Lane) {
+    let scratch = Scratch::new();
+    let path = scratch.join("laplacian.mtx");
+    let lines = String::from_iter((2..=60).map(|i| format!("{i} {i} 2\n{i} {} -1\n", i - 1)));
+    std::fs::write(&path, format!("%%MatrixMarket matrix coordinate real symmetric\n60 60 119\n1 1 2\n{lines}"))
+        .unwrap();
+    // The right-hand side is symmetric, so it has a part in only 30 of the eigenvectors.
+    let outcome = run(lane, "sparse_cg", [4, 3], &[path.to_str().unwrap()]);
+    outcome.assert_stdout("rows 60\nnonzeros 178\niterations 30\n");
+    assert!(value(&outcome, "max_error").parse::<f64>().unwrap() < 1e-10);
+}
+
 fn random_access(lane: &Lane) {
     let outcome = run(lane, "random_access", [1, 3], &["10"]);
     assert_eq!((value(&outcome, "errors"), value(&outcome, "checksum").parse()), ("0", Ok(0xc619_840d_943d_e51f_u64)));
@@ -105,7 +134,9 @@ fn word_count_knows_accents(lane: &Lane) {
 }
 
 fn bad_arguments_are_explained(lane: &Lane) {
-    let refusals: [(&str, &[&str], &str); 6] = [
+    let refusals: [(&str, &[&str], &str); 8] = [
+        ("graph", &["rmat:3", "8"], "a vertex as SOURCE"),
+        ("sparse_cg", &[], "name a Matrix Market file"),
         ("npb_ep", &["Z"], "S, W or A"),
         ("stencil", &["4"], "at least 5"),
         ("transpose", &["8", "1", "1"], "too many arguments"),

@@ -1,7 +1,7 @@
 //! What the threads of one unit share in a mailbox phase.
 //!
-//! No thread is set aside for the handler. Whichever finishes a batch, or waits, handles what has arrived. It goes on
-//! until it finds nothing that may be handled, so a thread that finds another at it can leave everything to that one.
+//! No thread is set aside for the handler. Whichever finishes a batch, or waits, handles what has arrived. One does so
+//! at a time, and after each batch it wakes those that wait, so that another takes over if it leaves.
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,6 +21,9 @@ use crate::stream::tag;
 use crate::sync::Mutex;
 use crate::waiting::wakers::Key;
 use crate::wire::codec::{Field, damaged};
+
+/// A body goes on after handling so many batches, or other units could keep it from ever doing so.
+const BETWEEN_SENDS: usize = 32;
 
 /// Runs the program's handler on a batch's records.
 pub(super) type Handle<'a> = &'a (dyn Fn(&[u8], Outlet<'_>) -> Result<()> + Sync);
@@ -113,10 +116,10 @@ impl<'a> Office<'a> {
         let tickets = self.post(stage, first_lane, buffers);
         if let Some(handle) = handle {
             engine.progress();
-            self.handle_arrivals(handle);
+            self.handle_arrivals(handle, BETWEEN_SENDS);
             for ticket in tickets {
                 self.wait(ticket.peer, || {
-                    self.handle_arrivals(handle);
+                    self.handle_arrivals(handle, BETWEEN_SENDS);
                     self.traffic.lock().has_left(ticket)
                 })?;
             }
@@ -140,8 +143,8 @@ impl<'a> Office<'a> {
         outcome.map_err(|error| self.break_off(error))
     }
 
-    pub fn handle_arrivals(&self, handle: Handle<'_>) {
-        loop {
+    pub fn handle_arrivals(&self, handle: Handle<'_>, most: usize) {
+        for _ in 0..most {
             let mut traffic = self.traffic.lock();
             let (collected, arrival) = (traffic.collect(self.stream), traffic.next_arrival());
             drop(traffic);
@@ -154,7 +157,6 @@ impl<'a> Office<'a> {
                 false => handle(&arrival.records, Outlet::new(self, next_generation(arrival.stage), None)),
             });
             self.traffic.lock().finish(self.stream, arrival);
-            // No message tells the threads that wait of credit from this unit itself.
             self.wake();
             self.stream.engine().progress();
         }
@@ -194,12 +196,13 @@ impl<'a> Office<'a> {
             traffic.announce(self.stream, self.stream.engine().failure_in(self.stream.team.members(), mishap));
         }
         drop(traffic);
+        if is_first {
+            self.wake();
+        }
         let mut kept = self.failure.lock();
         if (is_first || failure.is_err()) && !matches!(*kept, Some(Err(_))) {
             *kept = Some(failure);
         }
-        drop(kept);
-        self.wake();
     }
 
     /// The team cannot finish the phase together, as after a death.

@@ -78,9 +78,9 @@ impl Office<'_> {
 
     /// Does all that needs no other unit. Without a backlog, the unit is then idle.
     fn work(&self, handle: Handle<'_>) {
-        self.handle_arrivals(handle);
+        self.handle_arrivals(handle, usize::MAX);
         while self.post_returned() {
-            self.handle_arrivals(handle);
+            self.handle_arrivals(handle, usize::MAX);
         }
         if self.has_lent_buffers() {
             let text = "a mailer was leaked with its messages. Drop each before the closure that got it returns.";

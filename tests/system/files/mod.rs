@@ -11,6 +11,7 @@ pub mod hdf5;
 pub mod hdf5_edits;
 pub mod heat;
 pub mod kills;
+pub mod matrix_market;
 pub mod network;
 pub mod npy;
 pub mod python;

@@ -1,4 +1,4 @@
-//! NumPy and h5py, which check what DASH reads and writes.
+//! NumPy, SciPy and h5py, which check what DASH reads and writes.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -17,6 +17,10 @@ pub fn python_with(module: &str) -> Result<&'static str, String> {
 
 pub fn numpy(_: &Lane) -> Result<(), String> {
     python_with("numpy").map(drop)
+}
+
+pub fn scipy(_: &Lane) -> Result<(), String> {
+    python_with("scipy").map(drop)
 }
 
 #[cfg(feature = "hdf5")]

@@ -1,11 +1,17 @@
 //! Deterministic simulations, as a program's own tests use them.
 
+pub mod mailboxes;
 pub mod planted;
 pub mod rules;
 pub mod threads;
 pub mod work;
 
 use dash::{Error, Result};
+
+/// `TEST_SCHEDULES` raises it.
+fn schedules() -> u64 {
+    std::env::var("TEST_SCHEDULES").map_or(60, |text| text.parse().expect("TEST_SCHEDULES is a number"))
+}
 
 /// An assertion that prints no backtrace.
 fn ensure(condition: bool, complaint: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 use dash::{Context, ErrorKind, Result, Simulation};
 use dash_system_tests::Lane;
 
+use super::schedules;
 use crate::harness::Case;
 use crate::threads::{futures, isolation, items, services, table, tags};
 
@@ -13,11 +14,6 @@ pub const CASES: &[Case] = &[
     job!(errors_stay_where_they_are, on = [InProcess]),
     job!(a_death_ends_every_wait, on = [InProcess]),
 ];
-
-/// `TEST_SCHEDULES` raises it.
-fn schedules() -> u64 {
-    std::env::var("TEST_SCHEDULES").map_or(60, |text| text.parse().expect("TEST_SCHEDULES is a number"))
-}
 
 #[track_caller]
 fn explore(main: impl Fn(&Context) -> Result<()> + Sync) {

@@ -2,6 +2,7 @@
 //! after printing them all, if a count is over its limit.
 
 mod cuts;
+mod neighbours;
 mod partners;
 mod placement;
 mod units;
@@ -10,6 +11,6 @@ use dash::{Error, Result};
 
 fn main() -> Result<()> {
     units::print()?;
-    let misses = partners::print()? + cuts::print()?;
+    let misses = partners::print()? + neighbours::print()? + cuts::print()?;
     if misses > 0 { Err(Error::other(format!("{misses} counts are over their limits"))) } else { Ok(()) }
 }
