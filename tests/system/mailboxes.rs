@@ -16,7 +16,7 @@ use crate::support::{fails, fails_everywhere, on_threads, pause, peak_growth};
 const TINY_BATCHES: (&str, &str) = ("DASH_BLOCK_BYTES", "48");
 
 pub const CASES: &[Case] = &[
-    case!(chains_end_exactly, units = [1, 3, 4], hosts = ["3,1,2:round-robin"], env = [TINY_BATCHES]),
+    case!(chains_end_exactly, units = [1, 3, 4], hosts = ["2,2,1:round-robin"], env = [TINY_BATCHES]),
     case!(threads_keep_their_order, units = [4], env = [TINY_BATCHES]),
     case!(failures_reach_every_unit, units = [1, 4], env = [TINY_BATCHES]),
     case!(byte_strings_arrive_whole, units = [4]),

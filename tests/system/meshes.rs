@@ -10,7 +10,7 @@ use crate::seeded::{array_of, for_seeds, pattern};
 use crate::support::{fails, fails_everywhere, on_threads};
 
 pub const CASES: &[Case] = &[
-    case!(ghosts_go_there_and_back, units = [1, 3, 4], hosts = ["3,1,2:round-robin"]),
+    case!(ghosts_go_there_and_back, units = [1, 3, 4], hosts = ["2,2,1:round-robin"]),
     case!(products_agree_with_loops, units = [1, 2, 4], env = [("DASH_THREADS", "2")]),
     case!(mistakes_are_errors, units = [2]),
 ];
