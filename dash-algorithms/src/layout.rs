@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use dart::Piece;
 
+use crate::local_box::{LocalAxis, LocalBox};
+
 /// The pattern of a 1-D or N-D range, as one unit sees it. All methods are local.
 ///
 /// An element has three numbers:
@@ -20,6 +22,12 @@ pub trait Layout: Display + Sync {
     /// The array's own index of position 0.
     fn origin(&self) -> &[usize];
 
+    /// How far the array's own index rises from one position to the next, on each axis.
+    fn steps(&self) -> &[usize];
+
+    /// This unit's elements, axis by axis.
+    fn local_box(&self) -> LocalBox;
+
     /// The number of elements on all units.
     fn len(&self) -> usize {
         self.shape().iter().product()
@@ -33,8 +41,8 @@ pub trait Layout: Display + Sync {
     /// The number of elements on this unit.
     fn local_len(&self) -> usize;
 
-    /// The rest of the run that holds `position < len()`: elements of one unit and one row that are consecutive both
-    /// in position and in storage.
+    /// The rest of the run that holds `position < len()`: elements of one unit that are consecutive both in position
+    /// and in storage. It passes the end of a row only if no unit's rows are cut.
     fn locate(&self, position: usize) -> Piece;
 
     /// The rest of the run that holds this unit's element `rank < local_len()`. It ends where [`Self::locate`] says.
@@ -129,6 +137,16 @@ impl Layout for Stretches {
 
     fn origin(&self) -> &[usize] {
         &[0]
+    }
+
+    fn steps(&self) -> &[usize] {
+        &[1]
+    }
+
+    fn local_box(&self) -> LocalBox {
+        let axis =
+            LocalAxis { len: self.mine.len(), stride: 1, first: self.mine.start, step: 1, ..LocalAxis::default() };
+        LocalBox { offset: 0, axes: vec![axis] }
     }
 
     fn local_len(&self) -> usize {

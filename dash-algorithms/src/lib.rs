@@ -10,6 +10,7 @@ mod buffer;
 mod fallible;
 mod layout;
 mod local;
+mod local_box;
 mod number;
 mod operand;
 mod ordered;
@@ -20,7 +21,9 @@ mod redistribute;
 mod rounds;
 mod segments;
 mod sort;
+mod workspace;
 mod wrapping;
+mod zip;
 
 pub use number::{NanLast, Number};
 pub use ordered::Ordered;
@@ -32,8 +35,11 @@ pub use {
     argument::Value,
     buffer::{reserved, zeroed},
     layout::{Layout, Run, Stretches},
-    local::simd::prefetch,
+    local::simd::{prefetch, widest},
+    local_box::{LocalAxis, LocalBox},
     range::Descriptor,
     redistribute::redistribute,
+    workspace::Workspace,
     wrapping::is_integer,
+    zip::{Geometry, Members, access::ReadShifted},
 };

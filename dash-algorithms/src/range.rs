@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
 
 use crate::layout::Layout;
+use crate::local_box::LocalBox;
 
 /// What an array can hold: plain data that any thread may touch. Every such type has it already.
 ///
@@ -29,32 +30,49 @@ mod sealed {
 
 /// An array's own index: `usize` or `[usize; N]`. The trait is sealed.
 pub trait GlobalIndex: Element + Debug + sealed::Sealed {
-    /// The index of the element at `position` of a layout with this `origin` and `shape`.
+    /// The index of the element at `position` of a layout with this origin, shape and steps.
     #[doc(hidden)]
-    fn at(origin: &[usize], shape: &[usize], position: usize) -> Self;
+    fn at(layout: [&[usize]; 3], position: usize) -> Self;
 
     /// The index `steps` further along the last axis.
     #[doc(hidden)]
     fn forward(self, steps: usize) -> Self;
+
+    /// The index with another `number` on one axis.
+    #[doc(hidden)]
+    fn with(self, axis: usize, number: usize) -> Self;
+
+    /// Fills `indices` with those of this unit's elements from `rank` on.
+    #[doc(hidden)]
+    fn fill_from(local: &LocalBox, rank: usize, indices: &mut [Self]);
 }
 
 impl GlobalIndex for usize {
     #[inline]
-    fn at(origin: &[usize], _: &[usize], position: usize) -> Self {
-        origin[0] + position
+    fn at([origin, _, steps]: [&[usize]; 3], position: usize) -> Self {
+        origin[0] + position * steps[0]
     }
 
     #[inline]
     fn forward(self, steps: usize) -> Self {
         self + steps
     }
+
+    #[inline(always)]
+    fn with(self, _: usize, number: usize) -> Self {
+        number
+    }
+
+    fn fill_from(local: &LocalBox, rank: usize, indices: &mut [Self]) {
+        local.fill_indices::<1>(rank, indices.as_chunks_mut().0);
+    }
 }
 
 impl<const N: usize> GlobalIndex for [usize; N] {
-    fn at(origin: &[usize], shape: &[usize], mut position: usize) -> Self {
+    fn at([origin, shape, steps]: [&[usize]; 3], mut position: usize) -> Self {
         let mut index = [0; N];
         for axis in (0..N).rev() {
-            index[axis] = origin[axis] + position % shape[axis];
+            index[axis] = origin[axis] + position % shape[axis] * steps[axis];
             position /= shape[axis];
         }
         index
@@ -64,6 +82,17 @@ impl<const N: usize> GlobalIndex for [usize; N] {
     fn forward(mut self, steps: usize) -> Self {
         self[N - 1] += steps;
         self
+    }
+
+    #[inline(always)]
+    fn with(mut self, axis: usize, number: usize) -> Self {
+        // Without an index that varies, so that it can stay in registers.
+        self.iter_mut().enumerate().for_each(|(n, old)| *old = if n == axis { number } else { *old });
+        self
+    }
+
+    fn fill_from(local: &LocalBox, rank: usize, indices: &mut [Self]) {
+        local.fill_indices(rank, indices);
     }
 }
 
@@ -135,7 +164,7 @@ impl Descriptor<'_> {
 
     /// The array's own index of the element at `position`. Local.
     pub fn index<I: GlobalIndex>(&self, position: usize) -> I {
-        I::at(self.layout.origin(), self.layout.shape(), position)
+        I::at([self.layout.origin(), self.layout.shape(), self.layout.steps()], position)
     }
 
     /// Whether the range can be used with `ctx`. Local: hand the result to the collective's first step.

@@ -28,12 +28,15 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `mpi` | on | the MPI transport, `Builder::run_on` for use inside an MPI program, and the `mpi` crate as `dash::mpi` |
+//! | `fft` | off | `Fft` and `RealFft`, distributed Fourier transforms on the crates `rustfft` and `realfft` |
 //! | `hdf5` | off | `io::Hdf5`, which reads and writes datasets as [`io::Npy`] does files |
 //! | `tracing` | off | spans and events under the target `dash` |
 //!
-//! The items of the first two need system libraries, so build their docs locally: `cargo doc --all-features`.
+//! The items of `mpi` and `hdf5` need system libraries, so build their docs locally: `cargo doc --all-features`.
 
 mod array;
+#[cfg(feature = "fft")]
+mod fft;
 mod ghosts;
 mod halo;
 mod handle;
@@ -41,7 +44,9 @@ pub mod io;
 mod linalg;
 mod list;
 mod map;
+mod padded;
 mod pattern;
+mod random;
 mod shared;
 mod sparse;
 
@@ -55,14 +60,19 @@ pub use dart::{
 };
 pub use dash_algorithms::algorithms::*;
 pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, NanLast, Number, Ordered};
+#[cfg(feature = "fft")]
+pub use fft::{Fft, FftFloat, RealFft};
 pub use ghosts::GhostPlan;
 pub use halo::{Border, Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
-pub use linalg::{matmul, transpose, transpose_with};
+pub use linalg::{matmul, permute_axes, transpose, transpose_with};
 pub use list::List;
 pub use map::{AsKey, HashMap, Key, KeyMailer, MapSnapshot};
 pub use ndarray;
+pub use num_complex::Complex;
+pub use padded::{Deposit, Ghosted, Padded, RoundedDeposit, Taps, exchange, exchange_while, prolong, restrict};
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
+pub use random::Random;
 pub use shared::{Shared, SharedArray};
 pub use sparse::{CompressedRows, SparseMatrix};
 

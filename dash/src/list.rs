@@ -17,7 +17,7 @@ use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, 
 ///     if ctx.team().unit() == 0 {
 ///         particles.local_mut().extend([2.5, 0.5, 2.25, 2.75]);
 ///     }
-///     particles.migrate(ctx, |&x| x as usize)?;
+///     particles.migrate(ctx, |x| *x as usize)?;
 ///     assert_eq!(particles.local().len(), [1, 0, 3][ctx.team().unit()]);
 ///
 ///     particles.local_mut().retain(|&x| x != 2.5);
@@ -89,16 +89,21 @@ impl<T: Element> List<T> {
 
     /// Moves each element to the unit that `destination` names, and commits. Collective.
     ///
+    /// `destination` may change the element first, so that one pass both moves a particle and places it.
+    ///
     /// A unit then holds the elements that stayed, and after them those that came, by sender; each group keeps its order.
     /// It sends one message to each destination, and O(log units) more. After an error no element has moved.
     #[track_caller]
-    pub fn migrate(&mut self, ctx: &Context, mut destination: impl FnMut(&T) -> usize + Send) -> Result<()> {
-        let (me, units, elements) = (self.team().unit(), self.team().size(), &self.elements);
+    pub fn migrate(&mut self, ctx: &Context, mut destination: impl FnMut(&mut T) -> usize + Send) -> Result<()> {
+        let (me, units, elements) = (self.team().unit(), self.team().size(), &mut self.elements);
         let (mut leaving, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<T>>::new());
         Workers::of(ctx, 0).run(|| {
-            for (offset, unit) in elements.iter().map(&mut destination).enumerate().filter(|&(_, unit)| unit != me) {
-                leaving.push(offset);
-                parts.entry(unit).or_default().push(elements[offset]);
+            for (offset, element) in elements.iter_mut().enumerate() {
+                let unit = destination(element);
+                if unit != me {
+                    leaving.push(offset);
+                    parts.entry(unit).or_default().push(*element);
+                }
             }
         });
         let valid = parts.range(units..).next().map_or(Ok(()), |(unit, _)| {

@@ -19,6 +19,7 @@ pub const CASES: &[Case] = &[
     case!(own_neighbour, units = [2, 4]),
     case!(long_rows_are_shared_among_threads, units = [1], on = [InProcess]),
     case!(long_rows_are_shared_among_threads, units = [2]),
+    case!(large_arrays_of_any_row_length, units = [2, 4], on = [InProcess]),
     case!(only_neighbours_take_part, units = [4]),
     case!(bad_halos_are_refused, units = [1, 4]),
     case!(different_taps_and_values_are_refused, units = [2]),
@@ -236,6 +237,25 @@ fn different_arrays_are_noticed(ctx: &Context) -> Result<()> {
             fails(halo.exchange(&side, &wrong), kind, &[]);
         }
         ctx.barrier()?;
+    }
+    Ok(())
+}
+
+/// Short rows are updated column by column, and a large output through a copy.
+fn large_arrays_of_any_row_length(ctx: &Context) -> Result<()> {
+    for shape @ [rows, columns] in [[400_000, 3], [500, 2500]] {
+        let (mut a, mut b) =
+            (Matrix::<usize>::new(ctx.team(), "a", shape)?, Matrix::<usize>::new(ctx.team(), "b", shape)?);
+        dash::generate(ctx, &mut a, |[i, j]| i * columns + j)?;
+        dash::fill(ctx, &mut b, 1)?;
+        let mut stencil = Stencil::new(ctx, &a, [[-1, 1], [2, 0]], Border::Periodic)?;
+        stencil.apply_indexed(ctx, &a, &mut b, |[i, _], [x, y], out| *out += x + 2 * y + i)?;
+        let at = |i: usize, j: usize| i % rows * columns + j % columns;
+        assert!(
+            b.local_indices()
+                .zip(b.local())
+                .all(|([i, j], &x)| x == 1 + at(i + rows - 1, j + 1) + 2 * at(i + 2, j) + i)
+        );
     }
     Ok(())
 }

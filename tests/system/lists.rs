@@ -22,7 +22,7 @@ fn a_list_migrates_and_rebalances(ctx: &Context) -> Result<()> {
     let says = ["list \"list\"", &format!("unit {}", units - 1), "`commit`"];
     fails_everywhere(ctx, dash::sum(ctx, &list), ErrorKind::InvalidArgument, &says)?;
     fails_everywhere(ctx, dash::sort(ctx, &mut list), ErrorKind::InvalidArgument, &says)?;
-    let astray = list.migrate(ctx, |&x| if x == u32::MAX { units } else { 0 });
+    let astray = list.migrate(ctx, |&mut x| if x == u32::MAX { units } else { 0 });
     fails_everywhere(ctx, astray, ErrorKind::OutOfBounds, &[&format!("to unit {units}")])?;
     assert_eq!(list.local().strip_suffix(&[u32::MAX]).unwrap_or(list.local()), before);
     Ok(())
@@ -36,7 +36,7 @@ fn move_random_elements(ctx: &Context, list: &mut List<u32>) -> Result<()> {
         let parts = Vec::from_iter((0..units).map(&mut part));
         list.local_mut().clone_from(&parts[me]);
         let destination = |&x: &u32| (x as usize >> seed).min(6 * units - 1) % units;
-        list.migrate(ctx, destination)?;
+        list.migrate(ctx, |x| destination(x))?;
         let arrivals = |unit: usize| {
             let senders = [unit].into_iter().chain((0..units).filter(move |&other| other != unit));
             senders.flat_map(|sender| &parts[sender]).copied().filter(move |x| destination(x) == unit)

@@ -17,6 +17,7 @@ mod failures;
 mod files;
 mod footprints;
 mod global_mutex;
+mod grids;
 mod halos;
 mod handles;
 mod info;
@@ -53,6 +54,7 @@ mod threads;
 #[cfg(feature = "tracing")]
 mod traces;
 mod workloads;
+mod zips;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.
@@ -72,6 +74,7 @@ const TOPICS: &[&[harness::Case]] = &[
     failures::CASES,
     footprints::CASES,
     global_mutex::CASES,
+    grids::CASES,
     halos::CASES,
     handles::CASES,
     info::CASES,
@@ -83,6 +86,7 @@ const TOPICS: &[&[harness::Case]] = &[
     numbers::CASES,
     sorting::CASES,
     workloads::CASES,
+    zips::CASES,
     #[cfg(feature = "mpi")]
     interop::CASES,
     files::arguments::CASES,
@@ -100,6 +104,8 @@ const TOPICS: &[&[harness::Case]] = &[
     files::network::CASES,
     files::npy::CASES,
     files::replacing::CASES,
+    #[cfg(feature = "fft")]
+    files::transforms::CASES,
     files::unreadable::CASES,
     lanes::CASES,
     lifetimes::CASES,

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use dash::{Context, Coordinates, Element, NArray, Pattern, Policy, Result};
+use dash::{Axis, Context, Coordinates, Distribution, Element, NArray, Pattern, Policy, Result};
 use fastrand::Rng;
 
 use crate::samples::{self, position_of};
@@ -27,6 +27,16 @@ pub fn for_seeds(ctx: &Context, seeds: u64, body: impl Fn(&mut Rng) -> Result<()
 
 pub fn pattern<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N]) -> Pattern<N> {
     samples::pattern(random, shape, ctx.team().size()).unwrap()
+}
+
+/// A pattern that gives each unit one block, or none.
+pub fn block_pattern<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N]) -> Pattern<N> {
+    let any = pattern(ctx, random, shape);
+    let axes = any.axes().each_ref().map(|axis| match axis.distribution() {
+        None | Some(Distribution::Blocked) => axis.clone(),
+        _ => Axis::new(axis.len(), Distribution::Balanced, axis.parts()).unwrap(),
+    });
+    Pattern::from_axes(axes).unwrap()
 }
 
 /// An array that holds `values` in row-major order, filled without communication.

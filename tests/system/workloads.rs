@@ -12,6 +12,9 @@ pub const CASES: &[Case] = &[
     job!(npb_cg, on = [Alone, OneHost, TwoHosts]),
     job!(graph, on = [InProcess, OneHost, TwoHosts]),
     job!(sparse_cg, on = [InProcess, OneHost, TwoHosts]),
+    job!(grid_codes_have_the_same_bits_everywhere, on = [OneHost, ManyHosts]),
+    #[cfg(feature = "fft")]
+    job!(npb_ft, on = [OneHost, ManyHosts]),
     job!(random_access),
     job!(stencil, on = [Alone, OneHost, TwoHosts]),
     job!(transpose, on = [Alone, OneHost, TwoHosts]),
@@ -93,6 +96,38 @@ fn sparse_cg(lane: &Lane) {
     let outcome = run(lane, "sparse_cg", [4, 3], &[path.to_str().unwrap()]);
     outcome.assert_stdout("rows 60\nnonzeros 178\niterations 30\n");
     assert!(value(&outcome, "max_error").parse::<f64>().unwrap() < 1e-10);
+}
+
+/// Runs an example on one rank, and then on three hosts or on some more of one, with two threads a rank.
+fn alone_and_together(lane: &Lane, example: &str, ranks: usize, args: &[&str]) -> [Outcome; 2] {
+    let three_hosts = (lane.place() == Place::ManyHosts).then(|| lane.on_hosts("2,1,3").unwrap());
+    let one_host = Lane::open(Place::OneHost).unwrap();
+    let together = three_hosts
+        .as_ref()
+        .map_or_else(|| lane.example(example).ranks(ranks), |hosts| hosts.example(example).ranks(6));
+    let jobs =
+        [one_host.example(example).ranks(1), together.env("DASH_THREADS", "2")].map(|job| job.args(args).spawn());
+    jobs.map(|job| job.finish()).map(|outcome| {
+        outcome.assert_success();
+        outcome
+    })
+}
+
+fn grid_codes_have_the_same_bits_everywhere(lane: &Lane) {
+    for (example, ranks, args) in
+        [("poisson", 5, &["15"][..]), ("shallow_water", 4, &["37", "20"]), ("particles", 3, &["13", "30"])]
+    {
+        let [alone, together] = alone_and_together(lane, example, ranks, args);
+        assert!(!alone.stdout.is_empty() && alone.stdout == together.stdout, "{}{}", alone.stdout, together.stdout);
+    }
+}
+
+#[cfg(feature = "fft")]
+fn npb_ft(lane: &Lane) {
+    for outcome in alone_and_together(lane, "npb_ft", 2, &["S"]) {
+        assert_close(&outcome, "checksum_re", 554.2683411902, 1e-12);
+        assert_close(&outcome, "checksum_im", 493.2597244941, 1e-12);
+    }
 }
 
 fn random_access(lane: &Lane) {

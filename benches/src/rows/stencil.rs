@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use dash::{Border, Context, Matrix, Result, Stencil};
+use dash::{Border, Context, Matrix, Output, Padded, Pattern, Result, Stencil};
 use mpi::point_to_point::send_receive_into;
 use mpi::traits::Communicator;
 
@@ -13,6 +13,7 @@ use crate::raw::{store_lines, with_avx2};
 use crate::timing::{Timer, fastest, repeat};
 
 const SIDE: usize = 4096;
+const TAPS: [[isize; 2]; 5] = [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]];
 
 /// The sweeps that are checked: enough to show a halo that is not refreshed.
 const CHECKED: usize = 3;
@@ -33,9 +34,28 @@ fn check(index: [usize; 2], value: f64) {
 }
 
 pub fn stencil(ctx: &Context, timer: Timer<'_>) -> Result<()> {
+    let pattern = Pattern::balanced([SIDE; 2], ctx.team().size())?;
+    let field = |id| Padded::<f64, 2>::new(ctx.team(), id, pattern.clone(), [1, 1], Border::None);
+    let (mut grid, mut next, inner) = (field("grid")?, field("next")?, || [1..SIDE - 1, 1..SIDE - 1]);
+    let mut sweeps = |count, grid: &mut Padded<f64, 2>| -> Result<Duration> {
+        dash::generate(ctx, &mut *grid, initial)?;
+        dash::generate(ctx, &mut next, initial)?;
+        repeat(count, || {
+            let points = grid.exchange(ctx)?.taps(TAPS).slice(inner());
+            dash::zip(ctx, (points, Output(&mut next.slice_mut(inner()))), |(points, out)| *out = relax(points))?;
+            std::mem::swap(grid, &mut next);
+            Ok(())
+        })
+    };
+    timer(&mut |count| sweeps(count, &mut grid))?;
+    sweeps(CHECKED as u64, &mut grid)?;
+    dash::zip(ctx, (dash::indices(&grid), &grid), |(index, value)| check(index, value))
+}
+
+pub fn on_plain_arrays(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     let mut grid = Matrix::<f64>::new(ctx.team(), "grid", [SIDE; 2])?;
     let mut next = Matrix::<f64>::new(ctx.team(), "next", [SIDE; 2])?;
-    let mut step = Stencil::new(ctx, &grid, [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]], Border::None)?;
+    let mut step = Stencil::new(ctx, &grid, TAPS, Border::None)?;
     let mut sweeps = |count, grid: &mut Matrix<f64>| -> Result<Duration> {
         dash::generate(ctx, &mut *grid, initial)?;
         dash::generate(ctx, &mut next, initial)?;

@@ -5,12 +5,13 @@ use mpi::Threading;
 
 use super::data::{LARGE, SIZES, SMALL};
 use super::indexed::{Adder, FEW, MANY};
+use super::layouts::{AWKWARD, Operation, SQUARE};
 use super::one_sided::COPIED;
 use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
-    bfs, busy, collective, exploration, files, footprint, ghosts, gups, indexed, kmers, matmul, one_sided, search,
-    sort, sparse_cg, stencil, streaming, sweep, waiting,
+    bfs, busy, collective, exploration, fft, files, footprint, ghosts, gups, indexed, kmers, layouts, matmul,
+    multigrid, one_sided, particles, search, shallow_water, sort, sparse_cg, stencil, streaming, sweep, waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
@@ -58,6 +59,20 @@ pub fn algorithms() -> Vec<Row> {
             versus(|ctx, t| sort::sort(ctx, t, sort::KEYS), rayon(sort::sort_with_rayon))).at_most(0.6),
         row("matmul", ["f64, 2048 x 2048", "the same GEMM kernel, one process on both cores"],
             versus(matmul::matmul, rayon(matmul::matmul_in_one_process))).at_most(1.05),
+        row("matmul_long", ["4 x 10^6 by 10^6 x 4", "the same kernel in one thread"],
+            versus(layouts::long_matmul, mpi(layouts::long_matmul_in_one_thread))),
+        worst("layouts", ["the worst of `generate`, `transform`, `sum` and `copy`, on cyclic axes and rows of 1 to 3", "a square blocked array"],
+            awkward(&[("generate", Operation::Generate), ("transform", Operation::Transform), ("sum", Operation::Sum),
+                ("copy", Operation::Copy)], &AWKWARD)).at_most(3.0),
+        worst("short_rows", ["the worst of a scan, a `Stencil` and `zip_reduce`, on rows of 3", "a square array"],
+            awkward(&[("scan", Operation::Scan), ("stencil", Operation::Stencil), ("zip_reduce", Operation::ZipReduce)],
+                &AWKWARD[2..3])),
+        row("reproducible_dot", ["`reproducible_dot` of 2046 x 2046", "`dot`"],
+            instead_of(Operation::ReproducibleDot, Operation::Dot)),
+        row("reproducible_norm", ["`reproducible_norm` of the same", "`norm`"],
+            instead_of(Operation::ReproducibleNorm, Operation::Norm)),
+        row("reproducible_step", ["a step of `particles` with `reproducible_add_back`", "with `add_back`"],
+            versus(|ctx, t| particles::steps(ctx, t, true), dash(|ctx, t| particles::steps(ctx, t, false)))),
     ]
 }
 
@@ -71,8 +86,10 @@ pub fn programs() -> Vec<Row> {
     let solves = sparse_cg::ROWS.map(|rows| (rows.to_string(),
         versus(move |ctx, t| sparse_cg::solve(ctx, t, rows), mpi(move |job, t| sparse_cg::solve_by_hand(job, t, rows)))));
     vec![
-        row("stencil", ["5 points, 4096 x 4096", "a vector loop + `MPI_Sendrecv`"],
+        row("stencil", ["5 points, 4096 x 4096, by `zip` on padded arrays", "a vector loop + `MPI_Sendrecv`"],
             versus(stencil::stencil, mpi(stencil::stencil_by_hand))).at_most(1.0),
+        row("stencil_plain", ["the same by `Stencil` on plain arrays", "the same"],
+            versus(stencil::on_plain_arrays, mpi(stencil::stencil_by_hand))),
         row("histogram", ["`update`: 5 million adds a rank into 10,000 bins a rank", "buckets + `MPI_Alltoallv`"],
             histogram(Adder::Update)).at_most(1.0),
         row("far_histogram", ["the same", "the same"],
@@ -99,6 +116,14 @@ pub fn programs() -> Vec<Row> {
             versus(kmers::count, mpi(kmers::count_by_hand))).on(TwoHosts).at_most(1.1),
         worst("far_sparse_cg", ["25 steps on 10,000 or 100,000 rows, the worse", "CSR + packed ghosts, overlapped"],
             solves).on(TwoHosts).at_most(1.1),
+        row("shallow_water", ["three fields and a depth, 2048 x 2048", "padded slices"],
+            versus(shallow_water::steps, mpi(shallow_water::steps_by_hand))).at_most(1.05),
+        row("multigrid", ["a V-cycle, 255^3", "padded slices"],
+            versus(multigrid::cycles, mpi(multigrid::cycles_by_hand))).at_most(1.05),
+        row("particles", ["deposit, gather and migration of 2^21 particles", "padded slices, neighbours only"],
+            versus(|ctx, t| particles::steps(ctx, t, false), mpi(particles::steps_by_hand))).at_most(1.1),
+        row("far_fft", ["256 x 256 x 128, complex f64", "the same kernel + pack + `MPI_Alltoall`"],
+            versus(fft::forward, mpi(fft::forward_by_hand))).on(TwoHosts).at_most(1.0),
         row("npy_write", ["a 1 GiB blocked array", "each rank writes its block of a preallocated file"],
             versus(files::write, mpi(files::write_by_hand))).at_most(1.1),
         row("npy_read", ["the same, from the page cache", "each rank reads its block"],
@@ -211,6 +236,19 @@ pub fn memory_and_growth() -> Vec<Row> {
         row("growth_sort", ["120 million elements", "12 million"],
             growth(sort::sort, 1)),
     ]
+}
+
+fn awkward(operations: &[(&str, Operation)], layouts: &[(&str, layouts::Layout)]) -> Vec<(String, Method)> {
+    let case = |&(name, operation): &(&str, Operation), &(shape, layout): &(&str, layouts::Layout)| {
+        let on = |layout| move |ctx: &Context, t: Timer<'_>| layouts::run(ctx, t, operation, layout);
+        (format!("{name}/{shape}"), versus(on(layout), dash(on(SQUARE))))
+    };
+    operations.iter().flat_map(|operation| layouts.iter().map(move |layout| case(operation, layout))).collect()
+}
+
+fn instead_of(ours: Operation, usual: Operation) -> Method {
+    let run = |operation| move |ctx: &Context, t: Timer<'_>| layouts::run(ctx, t, operation, SQUARE);
+    versus(run(ours), dash(run(usual)))
 }
 
 fn collectives() -> impl Iterator<Item = (String, Method)> {

@@ -11,6 +11,7 @@ use super::call::Call;
 use crate::base::error::{Error, Result, error};
 use crate::engine::Manner;
 use crate::failure::news::Outlook;
+use crate::stream::cargo::RIDE_BYTES;
 use crate::stream::context::Context;
 use crate::stream::state::Turn;
 use crate::stream::tag;
@@ -64,8 +65,39 @@ impl<'a> Posted<'a> {
         self.ctx.stream.send_data(self.turn, tag::POST, to, &[cast_slice(&head), self.words.as_bytes(), bytes]);
     }
 
+    /// The most bytes that reach `unit` in one piece.
+    pub(super) fn block_bytes(&self, unit: usize) -> usize {
+        let site = &self.ctx.stream.engine().site;
+        let is_near = site.near.contains_key(&self.ctx.team().members().world_unit(unit));
+        site.far_block_bytes().min(if is_near { RIDE_BYTES } else { usize::MAX })
+    }
+
+    /// Sends `bytes` to a unit of the team, which takes them with [`Self::receive_blocks`].
+    pub fn send_in_blocks(&self, unit: usize, bytes: &[u8]) {
+        bytes
+            .chunks(self.block_bytes(unit))
+            .chain(bytes.is_empty().then_some(bytes))
+            .for_each(|block| self.send(unit, block));
+    }
+
+    /// Waits until `unit` has filled `room`. After the last such call, [`linger`](Self::linger).
+    pub fn receive_blocks(&self, unit: usize, mut room: &mut [u8]) -> Result<()> {
+        loop {
+            let block = self.wait_for(unit)?;
+            room.split_off_mut(..block.len()).ok_or_else(|| self.abandon(damaged()))?.copy_from_slice(&block);
+            if room.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Stays until what was sent has left, or is in the service thread's hands.
+    pub fn linger(&self) {
+        self.ctx.stream.engine().linger();
+    }
+
     /// For a caller that may compute before it receives.
-    pub(super) fn leave_to_service(&self) {
+    pub fn leave_to_service(&self) {
         if self.ctx.stream.engine().transport().is_busy() {
             self.ctx.stream.engine().leave_to_service();
         }
@@ -73,7 +105,7 @@ impl<'a> Posted<'a> {
 
     /// No exchange among all units can tell the others of an error, so it ends the context.
     #[cold]
-    pub(super) fn abandon(&self, error: Error) -> Error {
+    pub fn abandon(&self, error: Error) -> Error {
         self.ctx.stream.abandon(self.turn, error)
     }
 
@@ -81,7 +113,7 @@ impl<'a> Posted<'a> {
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
         self.ctx.team().check_unit("a neighbour", unit).map_err(|error| self.abandon(error))?;
         let message = self.wait_for(unit);
-        self.ctx.stream.engine().linger();
+        self.linger();
         message.map(|bytes| pod_collect_to_vec(&bytes))
     }
 

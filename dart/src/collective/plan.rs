@@ -12,7 +12,6 @@ use super::call::Call;
 use super::neighbours::Posted;
 use crate::base::error::{Result, error};
 use crate::memory::span::Span;
-use crate::stream::cargo::RIDE_BYTES;
 use crate::stream::context::Context;
 use crate::stream::header::{Arg, fingerprint};
 use crate::stream::state::PanicGuard;
@@ -213,9 +212,7 @@ impl Plan {
     ) -> Result<R> {
         let (engine, guard, mut cursor) = (ctx.stream.engine(), PanicGuard(&ctx.stream, None), Cursor::default());
         for neighbour in &self.neighbours {
-            let is_near = engine.site.near.contains_key(&self.team.members().world_unit(neighbour.unit));
-            let block_bytes = engine.site.far_block_bytes().min(if is_near { RIDE_BYTES } else { usize::MAX });
-            let (len, block) = (F::lengths(neighbour).0, (block_bytes / size_of::<T>()).max(1));
+            let (len, block) = (F::lengths(neighbour).0, (posted.block_bytes(neighbour.unit) / size_of::<T>()).max(1));
             for start in (0..len.max(1)).step_by(block) {
                 if start > 0 {
                     engine.progress();

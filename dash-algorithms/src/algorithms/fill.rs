@@ -2,12 +2,17 @@
 
 use std::fmt::Debug;
 
+use bytemuck::Zeroable;
 use dart::{Call, Context, Error};
 
 use crate::fallible::Closure;
 use crate::local::simd::widest;
 use crate::local::writer::write_spans;
 use crate::range::{GlobalIndex, GlobalRangeMut};
+
+/// Along shorter runs, indices are worked out in advance, so many at a time.
+const LONG_RUN: usize = 16;
+const INDICES_AT_ONCE: usize = 256;
 
 /// Sets every element to `value`. Collective. Units may pass different values: each writes its own to its elements.
 ///
@@ -186,16 +191,27 @@ fn visit_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     let args = [range.arg("range")];
     let call = Call::new(name, &args);
     call.check(ctx, range.check(ctx))?;
-    let (origin, shape) = (range.layout.origin(), range.layout.shape());
-    let outcome = write_spans(ctx, range.layout, storage, &|ranks, mut elements| {
-        if let Some(cycle) = range.layout.cycle() {
-            let first = R::Index::at(origin, shape, range.layout.run(ranks.start).position);
-            return elements.iter_mut().enumerate().try_for_each(|(n, element)| f(first.forward(n * cycle), element));
-        }
-        for run in range.layout.runs(ranks) {
-            let first = R::Index::at(origin, shape, run.position);
-            let elements = elements.split_off_mut(..run.len).expect("a span covers its runs");
-            elements.iter_mut().enumerate().try_for_each(|(step, element)| f(first.forward(step), element))?;
+    let local = range.layout.local_box();
+    let last = local.axes[local.axes.len() - 1];
+    let has_long_runs = last.len >= LONG_RUN && (last.gap == 0 || last.block.0 >= LONG_RUN);
+    let outcome = write_spans(ctx, range.layout, storage, &|mut ranks, mut elements| {
+        let (mut first, mut indices) = ([R::Index::zeroed()], Vec::new());
+        while !ranks.is_empty() {
+            let len = ranks.len().min(if has_long_runs { last.run(ranks.start % last.len) } else { INDICES_AT_ONCE });
+            let elements = elements.split_off_mut(..len).expect("an element for each rank");
+            if has_long_runs {
+                R::Index::fill_from(&local, ranks.start, &mut first);
+                let [first] = first;
+                elements
+                    .iter_mut()
+                    .enumerate()
+                    .try_for_each(|(n, element)| f(first.forward(n * last.step), element))?;
+            } else {
+                indices.resize(len, R::Index::zeroed());
+                R::Index::fill_from(&local, ranks.start, &mut indices);
+                elements.iter_mut().zip(&indices).try_for_each(|(element, &index)| f(index, element))?;
+            }
+            ranks.start += len;
         }
         Ok(())
     });

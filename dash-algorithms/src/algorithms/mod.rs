@@ -13,6 +13,7 @@ mod extreme;
 mod fill;
 mod norm;
 mod reduce;
+mod reproducible;
 mod scan;
 mod search;
 mod sum;
@@ -24,10 +25,12 @@ pub use extreme::{max, max_element, max_element_by_key, min, min_element, min_el
 pub use fill::{fill, for_each, for_each_indexed, generate, try_for_each, try_for_each_indexed, try_generate};
 pub use norm::norm;
 pub use reduce::{reduce, transform_reduce, try_transform_reduce};
+pub use reproducible::{reproducible_dot, reproducible_norm, reproducible_sum};
 pub use scan::{exclusive_scan, inclusive_scan};
 pub use search::{all_of, any_of, equal, find, find_if, find_if_async, mismatch, none_of, try_find_if};
-pub use sum::{Float, dot, reproducible_sum, sum};
+pub use sum::{Float, conjugate_dot, dot, sum};
 pub use transform::{transform, transform2, try_transform, try_transform2, try_zip_with, zip_with};
 
 pub use crate::sort::stable::{argsort, argsort_by_key, stable_sort_by, stable_sort_by_key};
 pub use crate::sort::{sort, sort_by, sort_by_key};
+pub use crate::zip::{Indices, Items, Operands, Output, indices, zip, zip_reduce};

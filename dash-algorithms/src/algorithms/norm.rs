@@ -15,11 +15,11 @@ const fn power_of_two(exponent: i64) -> f64 {
 }
 
 /// Sums of squares within these bounds have lost nothing that counts, and 2^64 of them still fit an `f64`.
-const LEAST_SAFE: f64 = power_of_two(-900);
-const GREATEST_SAFE: f64 = power_of_two(900);
+pub(super) const LEAST_SAFE: f64 = power_of_two(-900);
+pub(super) const GREATEST_SAFE: f64 = power_of_two(900);
 /// Scaling by these is exact, and brings the squares of any other slice into range.
-const UP: f64 = power_of_two(600);
-const DOWN: f64 = power_of_two(-600);
+pub(super) const UP: f64 = power_of_two(600);
+pub(super) const DOWN: f64 = power_of_two(-600);
 
 /// Sums of the squares of tiny numbers scaled [`UP`], of ordinary ones, and of huge ones scaled [`DOWN`].
 type Squares = [f64; 3];

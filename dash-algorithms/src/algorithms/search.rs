@@ -101,9 +101,10 @@ pub fn find_if_async<R: GlobalRange>(
     let elements = Operand::own(&range, storage);
     let scan = |ranks| first_match(&elements, ranks, &predicate);
     let local = range.check(ctx).map(|()| race::<1>(ctx, &call, range.layout, Goal::First, &scan));
-    let (origin, shape) = (range.layout.origin().to_vec(), range.layout.shape().to_vec());
-    call.reduce_async(ctx, local, usize::min)
-        .map(move |position| (position != NOT_FOUND).then(|| R::Index::at(&origin, &shape, position)))
+    let axes = [range.layout.origin(), range.layout.shape(), range.layout.steps()].map(<[usize]>::to_vec);
+    call.reduce_async(ctx, local, usize::min).map(move |position| {
+        (position != NOT_FOUND).then(|| R::Index::at(axes.each_ref().map(Vec::as_slice), position))
+    })
 }
 
 /// [`find_if`] with a predicate that may fail. Collective.

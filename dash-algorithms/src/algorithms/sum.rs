@@ -1,12 +1,12 @@
 //! Sums, which may add in any grouping and order.
 
-use std::ops::Mul;
+use std::ops::{Mul, Neg};
 
 use bytemuck::{cast_ref, cast_slice};
 use dart::{Call, Context, Result};
-use num_traits::Zero;
+use num_complex::Complex;
+use num_traits::{Num, Zero};
 
-use crate::local::exact::{ExactSum, Rounding};
 use crate::local::kernels;
 use crate::local::split::{LEAF, Split, serially};
 use crate::local::total::Total;
@@ -18,7 +18,7 @@ use crate::with_wrapping;
 /// The sum of all elements. Collective.
 ///
 /// Every unit gets the same bits, whatever the policy, the number of threads and the CPU. For floats they do depend on
-/// the pattern, though they are added pairwise on any; see [`reproducible_sum`].
+/// the pattern, though they are added pairwise on any; see [`reproducible_sum`](super::reproducible_sum).
 ///
 /// Integers wrap around in every build profile, so the result is exact whenever it fits the type, even if a partial
 /// sum does not. For a total that may not fit, widen the elements with [`transform_reduce`](super::transform_reduce).
@@ -78,15 +78,50 @@ fn dot_as<T: Element, W: Element + Zero + Mul<Output = W>>(
     (a, a_storage): (&Descriptor<'_>, &[T]),
     (b, b_storage): (&Descriptor<'_>, &[T]),
 ) -> Result<T> {
+    let (a, b) = ((a, cast_slice::<T, W>(a_storage)), (b, cast_slice::<T, W>(b_storage)));
+    sum_of_products("dot", ctx, a, b, |&a, &b| a * b)
+}
+
+/// As [`dot`], with the complex conjugate of each element of `a`, as in NumPy's `vdot`. Collective.
+///
+/// ```
+/// use dash::Complex;
+///
+/// dash::run_in_process(2, |ctx| {
+///     let a = dash::Array::from_local(ctx, "a", [Complex::new(3.0, 4.0)])?;
+///     assert_eq!(dash::conjugate_dot(ctx, &a, &a)?, Complex::new(50.0, 0.0));
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn conjugate_dot<T: Float + Num + Neg<Output = T>>(
+    ctx: &Context,
+    a: &impl GlobalRange<Item = Complex<T>>,
+    b: &impl GlobalRange<Item = Complex<T>>,
+) -> Result<Complex<T>> {
+    let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
+    sum_of_products("conjugate_dot", ctx, (&a, a_storage), (&b, b_storage), |a, b| a.conj() * b)
+}
+
+/// Returns the bits of the total as a `T`.
+#[track_caller]
+fn sum_of_products<T: Element, W: Element + Zero>(
+    name: &'static str,
+    ctx: &Context,
+    (a, a_storage): (&Descriptor<'_>, &[W]),
+    (b, b_storage): (&Descriptor<'_>, &[W]),
+    product: impl Fn(&W, &W) -> W + Copy + Sync,
+) -> Result<T> {
     let args = [a.arg("first range"), b.arg("second range")];
-    let call = Call::new("dot", &args);
-    let mut right = Input::paired(ctx, &call, a, (b, cast_slice::<T, W>(b_storage)))?;
-    let (left, mut total) = (Operand::own(a, cast_slice::<T, W>(a_storage)), Total::new());
+    let call = Call::new(name, &args);
+    let mut right = Input::paired(ctx, &call, a, (b, b_storage))?;
+    let (left, mut total) = (Operand::own(a, a_storage), Total::new());
     for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
         let right = right.fetch(ctx, &call, &batch)?;
         let leaf = |slots| {
             let pairs = batch.ranks(slots).flat_map(|ranks| left.pairs(&right, ranks));
-            total_of(pairs.map(|(_, a, b)| (a, b)), |&a, &b| a * b)
+            total_of(pairs.map(|(_, a, b)| (a, b)), product)
         };
         let part = split(ctx, batch.len()).among(a.layout.local_len()).fold(&leaf, &|a, b| a.join(b, &add));
         serially(ctx, || total.append(part, &add));
@@ -149,33 +184,4 @@ pub(super) mod sealed {
             wide
         }
     }
-}
-
-/// The exact sum of all elements, rounded once. Collective.
-///
-/// Its bits depend on nothing but the elements: not on their order, the pattern, or the number of units or threads.
-/// It is slower than [`sum`]. A sum of exactly zero is `+0.0`.
-///
-/// ```
-/// dash::run_in_process(2, |ctx| {
-///     let a = dash::Array::from_local(ctx, "a", [1e100, 0.5, -1e100])?;
-///     assert_eq!(dash::reproducible_sum(ctx, &a)?, 1.0);
-///     Ok(())
-/// })?;
-/// # dash::Result::Ok(())
-/// ```
-#[track_caller]
-pub fn reproducible_sum<R: GlobalRange<Item: Float>>(ctx: &Context, range: &R) -> Result<R::Item> {
-    let (range, storage) = range.parts();
-    let local = range.check(ctx).map(|()| {
-        let elements = Operand::own(&range, storage);
-        Split::fixed(ctx, range.layout.local_len(), LEAF).fold(
-            &|ranks| ExactSum::of(elements.slices(ranks).flat_map(|(_, slice)| slice).map(|&x| x.into())),
-            &ExactSum::join,
-        )
-    });
-    let args = [range.arg("range")];
-    let total = Call::new("reproducible_sum", &args).reduce(ctx, local, ExactSum::join)?;
-    let rounding = if size_of::<R::Item>() == size_of::<f64>() { Rounding::NearestEven } else { Rounding::Odd };
-    Ok(sealed::Narrow::narrow(total.round(rounding)))
 }

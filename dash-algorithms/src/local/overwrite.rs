@@ -81,8 +81,36 @@ unsafe fn store_past_cache(target: &mut Line, line: Line) {
     }
 }
 
+/// Copies `values` to `target`, past the cache where their alignment allows.
+///
+/// # Safety
+///
+/// `target` has room for them, and is as for [`store_past_cache`].
+#[inline(always)]
+pub(crate) unsafe fn copy_past_cache<T: Pod>(values: &[T], target: *mut T) {
+    // SAFETY: the caller's promise. Every x86-64 CPU has SSE2, and words are aligned as the elements are.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if const { align_of::<T>() >= 8 } {
+            use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si64, _mm_stream_si128};
+            let (words, target) = (bytemuck::cast_slice::<T, i64>(values), target.cast::<i64>());
+            let (head, rest) = words.split_at((target.addr() / 8 % 2).min(words.len()));
+            let (pairs, tail) = rest.as_chunks::<2>();
+            head.iter().for_each(|&word| _mm_stream_si64(target, word));
+            for (n, pair) in pairs.iter().enumerate() {
+                _mm_stream_si128(
+                    target.add(head.len()).cast::<__m128i>().add(n),
+                    _mm_loadu_si128(pair.as_ptr().cast()),
+                );
+            }
+            return tail.iter().for_each(|&word| _mm_stream_si64(target.add(words.len() - 1), word));
+        }
+        target.copy_from_nonoverlapping(values.as_ptr(), values.len());
+    }
+}
+
 /// Orders this thread's non-temporal stores before all that follows its drop.
-struct Fence;
+pub(crate) struct Fence;
 
 impl Drop for Fence {
     #[inline]

@@ -6,7 +6,7 @@
 ///
 /// The result does not depend on the width, because Rust neither reorders nor fuses float operations.
 #[inline(always)]
-pub(crate) fn widest<R>(kernel: impl FnOnce() -> R) -> R {
+pub fn widest<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(all(target_arch = "x86_64", not(target_feature = "avx2")))]
     if std::is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]

@@ -1,6 +1,5 @@
 //! Distributed sorting: sort locally, find exact cuts, exchange once, merge.
 
-mod buffer;
 mod merge;
 mod order;
 mod radix;
@@ -14,7 +13,6 @@ use std::cmp::Ordering;
 use dart::{Call, Context, Result, Workers};
 use rayon::prelude::*;
 
-use self::buffer::Buffer;
 use self::order::{ByComparison, ByKey, Order};
 use self::splitters::Search;
 use self::watch::Watch;
@@ -26,6 +24,7 @@ use crate::operand::Operand;
 use crate::ordered::Ordered;
 use crate::range::{Descriptor, Element, GlobalRangeMut};
 use crate::redistribute::redistribute;
+use crate::workspace::Workspace;
 
 /// Sorts a range in rising order, row-major if it has several axes. Collective.
 ///
@@ -129,8 +128,8 @@ fn sort_range<T: Element>(
     let (layout, len) = (range.layout, range.layout.local_len());
     let buffers = range.check(ctx).and_then(|()| {
         let span = layout.spans(0..len).next().unwrap_or(0..0);
-        let packed = (span.len() < len).then(|| Buffer::new(len, &range)).transpose()?;
-        Ok((span, packed, Buffer::new(len, &range)?))
+        let packed = (span.len() < len).then(|| Workspace::new(len, range.id)).transpose()?;
+        Ok((span, packed, Workspace::new(len, range.id)?))
     });
     let (span, mut packed, mut spare) = checked(ctx, &call, buffers)?;
     let spare = spare.as_mut_slice();
@@ -142,11 +141,11 @@ fn sort_range<T: Element>(
         if order.is_stable() && !layout.is_in_unit_order() {
             let stretches = Stretches::new(lengths.iter().copied(), ctx.team().unit());
             redistribute(ctx, &call, layout, storage, &stretches, spare)?;
-            packed.as_mut().map_or_else(|| &mut storage[span.clone()], Buffer::as_mut_slice).copy_from_slice(spare);
+            packed.as_mut().map_or_else(|| &mut storage[span.clone()], Workspace::as_mut_slice).copy_from_slice(spare);
         } else if let Some(packed) = &mut packed {
             Operand::own(&range, storage).copy_to(0, packed.as_mut_slice());
         }
-        let data = packed.as_mut().map_or_else(|| &mut storage[span], Buffer::as_mut_slice);
+        let data = packed.as_mut().map_or_else(|| &mut storage[span], Workspace::as_mut_slice);
         let sort = Sort { ctx, call: &call, range: &range, order, watch: Watch::default() };
         let mut buffers = Buffers { full: &mut *data, free: &mut *spare, is_swapped: false };
         let outcome = sort.run(&mut buffers, &lengths, check);

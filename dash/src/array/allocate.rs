@@ -159,7 +159,7 @@ impl<const N: usize> Request<N> {
         Self { shape: Shape(shape), pattern: Pattern::new(shape, distribution, team.size()) }
     }
 
-    fn of(pattern: Pattern<N>) -> Self {
+    pub(crate) fn of(pattern: Pattern<N>) -> Self {
         Self { shape: Shape(pattern.shape()), pattern: Ok(pattern) }
     }
 

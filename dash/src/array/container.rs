@@ -9,7 +9,7 @@ use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension};
 
 use super::label::Label;
 use crate::handle::{ReadHandle, ShareHandle};
-use crate::pattern::{Bounds, Coordinates, Pattern, Selection};
+use crate::pattern::{Coordinates, Pattern, Selection};
 
 /// A distributed array with one axis, indexed by `usize`. Its methods are those of [`NArray`].
 ///
@@ -61,14 +61,18 @@ pub type Matrix<T> = NArray<T, 2>;
 pub struct NArray<T: Element, const N: usize, I = [usize; N]> {
     pub(crate) segment: Segment<T>,
     pub(super) label: Label,
-    pub(super) selection: Selection<N>,
+    pub(crate) selection: Selection<N>,
     index: PhantomData<I>,
 }
 
 impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     pub(super) fn assemble(segment: Segment<T>, pattern: Pattern<N>) -> Self {
-        let bounds = Bounds::whole(pattern.shape());
-        let selection = Selection::new(pattern, bounds, segment.team().unit());
+        Self::assemble_padded(segment, pattern, [0; N])
+    }
+
+    /// With padding, only for the inside of a [`Padded`](crate::Padded) array.
+    pub(crate) fn assemble_padded(segment: Segment<T>, pattern: Pattern<N>, padding: [usize; N]) -> Self {
+        let selection = Selection::padded(pattern, padding, segment.team().unit());
         Self { label: Label::of(&segment), segment, selection, index: PhantomData }
     }
 

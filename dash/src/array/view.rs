@@ -9,7 +9,7 @@ use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension, Slice};
 
 use super::container::{Matrix, NArray};
 use super::label::Label;
-use crate::pattern::{Bounds, Coordinates, Region, Selection};
+use crate::pattern::{Coordinates, Region, Selection};
 
 /// A box of an array, for reading.
 ///
@@ -61,15 +61,23 @@ struct Cutout<'a, const N: usize> {
 
 impl<'a, const N: usize> Cutout<'a, N> {
     fn new(label: &'a Label, outer: &Selection<N>, region: &impl Region<N>) -> Self {
-        let (bounds, error) = match outer.bounds.select(region, &label.id) {
-            Ok(bounds) => (bounds, None),
-            Err(error) => (Bounds::whole([0; N]), Some(error)),
-        };
-        Self { label, selection: Selection::new(outer.pattern.clone(), bounds, label.team.unit()), error }
+        Self::of(label, outer, outer.narrowed(region, &label.id))
+    }
+
+    fn of(label: &'a Label, outer: &Selection<N>, selection: Result<Selection<N>, Error>) -> Self {
+        match selection {
+            Ok(selection) => Self { label, selection, error: None },
+            Err(error) => Self { label, selection: outer.emptied(), error: Some(error) },
+        }
     }
 
     fn narrow(&self, region: &impl Region<N>) -> Self {
         if self.error.is_some() { self.clone() } else { Self::new(self.label, &self.selection, region) }
+    }
+
+    fn thin(&self, steps: [usize; N]) -> Self {
+        let selection = self.error.clone().map_or_else(|| self.selection.thinned(steps, &self.label.id), Err);
+        Self::of(self.label, &self.selection, selection)
     }
 
     fn describe(&self) -> Descriptor<'_> {
@@ -77,7 +85,8 @@ impl<'a, const N: usize> Cutout<'a, N> {
     }
 
     fn local_slice(&self, axis: ndarray::AxisDescription) -> Slice {
-        self.selection.local.range(axis.axis.index()).into()
+        let (places, step) = (self.selection.local.range(axis.axis.index()), self.selection.steps[axis.axis.index()]);
+        Slice::from(places.start..places.start + (places.len() * step).saturating_sub(step - 1)).step_by(step as isize)
     }
 }
 
@@ -121,6 +130,29 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> View<'a, T, N, I> {
     pub fn slice(&self, region: impl Region<N>) -> View<'a, T, N, I> {
         View { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
     }
+
+    /// A view of the first element, and of those that are a multiple of `steps` from it on each axis. Local.
+    ///
+    /// An axis with a step above 1 must give each unit one block. On the last axis such a step is fast only in a
+    /// [`zip`](crate::zip).
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let mut a = dash::Array::<usize>::new(ctx.team(), "a", 10)?;
+    ///     dash::generate(ctx, &mut a, |i| i)?;
+    ///     dash::fill(ctx, &mut a.slice_mut(..).step_by(2), 0)?;
+    ///     assert_eq!(dash::collect(ctx, &a.slice(1..).step_by(3))?, [1, 0, 7]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn step_by(&self, steps: I) -> View<'a, T, N, I> {
+        View { cutout: self.cutout.thin(steps.to_array()), storage: self.storage, index: PhantomData }
+    }
+
+    pub(crate) fn selection(&self) -> &Selection<N> {
+        &self.cutout.selection
+    }
 }
 
 impl<T: Element, const N: usize, I: Coordinates<N>> ViewMut<'_, T, N, I> {
@@ -132,6 +164,11 @@ impl<T: Element, const N: usize, I: Coordinates<N>> ViewMut<'_, T, N, I> {
     /// A mutable view of `region`, which counts from this view's start. Local.
     pub fn slice_mut(&mut self, region: impl Region<N>) -> ViewMut<'_, T, N, I> {
         ViewMut { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
+    }
+
+    /// As [`View::step_by`]. Local.
+    pub fn step_by(self, steps: I) -> Self {
+        ViewMut { cutout: self.cutout.thin(steps.to_array()), ..self }
     }
 
     /// This unit's share as a mutable `ndarray` view, for up to six axes. Local.

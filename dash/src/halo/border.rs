@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use dash_algorithms::Value;
 
-/// What a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil) finds beyond both ends of an axis.
+/// What a [`Padded`](crate::Padded) array, a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil) finds
+/// beyond both ends of an axis.
 ///
 /// Pass one border for all axes, or an array with one for each. Where a corner lies beyond several edges, `None` wins,
 /// and then the lowest axis that is `Fixed` or `Computed`.
@@ -44,7 +45,7 @@ impl<T, const N: usize> Border<T, N> {
         Self::Computed(Arc::new(value))
     }
 
-    pub(super) fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::None => "None",
             Self::Periodic => "Periodic",
@@ -54,7 +55,7 @@ impl<T, const N: usize> Border<T, N> {
         }
     }
 
-    pub(super) fn fixed_value(&self) -> Option<Value<'_>>
+    pub(crate) fn fixed_value(&self) -> Option<Value<'_>>
     where
         T: bytemuck::Pod,
     {
@@ -62,7 +63,7 @@ impl<T, const N: usize> Border<T, N> {
     }
 
     /// The index inside `0..extent` whose element stands at `index`, which is at most `extent` beyond either end.
-    pub(super) fn fold(&self, index: isize, extent: usize) -> Option<usize> {
+    pub(crate) fn fold(&self, index: isize, extent: usize) -> Option<usize> {
         let extent = extent as isize;
         let folded = match self {
             _ if (0..extent).contains(&index) => index,

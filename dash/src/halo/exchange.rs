@@ -11,6 +11,7 @@ use dash_algorithms::{Descriptor, Element, GlobalRange};
 use super::border::Border;
 use super::frame::{Cell, Frame};
 use super::plan::{Outside, Planner, Transfer, line_of};
+use crate::pattern::{flatten, is_within};
 use crate::{Coordinates, NArray, Pattern};
 
 /// Copies of the cells that surround this unit's part of an array.
@@ -135,7 +136,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         let posted = self.start(ctx, &call, own, self.fits(ctx, &range, array.pattern()))?;
         let result = call.scope(ctx, work);
         self.finish(posted)?;
-        Ok((HaloView { halo: self, own }, result))
+        Ok((HaloView::new(self, own), result))
     }
 
     #[track_caller]
@@ -311,13 +312,35 @@ impl<T, const N: usize> fmt::Debug for Halo<T, N> {
 pub struct HaloView<'a, T, const N: usize> {
     halo: &'a Halo<T, N>,
     own: &'a [T],
+    /// The first index and the shape of this unit's cells, if they are one block. Otherwise the shape is zero.
+    first: [isize; N],
+    shape: [usize; N],
 }
 
-impl<T: Element, const N: usize> HaloView<'_, T, N> {
+impl<'a, T: Element, const N: usize> HaloView<'a, T, N> {
+    fn new(halo: &'a Halo<T, N>, own: &'a [T]) -> Self {
+        let block = halo
+            .frame
+            .lines
+            .each_ref()
+            .map(|line| if let [run] = line.runs[..] { (run.global, run.len) } else { (0, 0) });
+        Self { halo, own, first: block.map(|(first, _)| first as isize), shape: block.map(|(_, len)| len) }
+    }
+
     /// The cell at `index`, which may lie beyond the array, or `None` if it is neither this unit's nor in its halo.
     /// Local.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: [isize; N]) -> Option<T> {
+        let places = from_fn(|axis| index[axis].wrapping_sub(self.first[axis]) as usize);
+        if is_within(places, self.shape) {
+            Some(self.own[flatten(places, self.shape)])
+        } else {
+            self.find(from_fn(|axis| index[axis]))
+        }
+    }
+
+    #[inline(never)]
+    fn find(&self, index: [isize; N]) -> Option<T> {
         let Halo { frame, reach, pattern, ghosts, .. } = self.halo;
         let (mut places, mut ghost_axes) = ([0; N], 0);
         for axis in 0..N {

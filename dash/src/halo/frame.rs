@@ -6,8 +6,6 @@
 
 use std::ops::Range;
 
-use crate::pattern::unflatten;
-
 /// Consecutive indices of one axis that a unit holds.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Run {
@@ -127,22 +125,20 @@ impl<const N: usize> Frame<N> {
         slab.map_or(Cell::Own(offset), |slab| Cell::Ghost(self.slabs[slab] + offset))
     }
 
-    /// The own places and the ghost places of the row through `places`, whose last entry is ignored.
+    /// The cells from the own places on, and from the ghost places on, of the row through `places`, whose last entry is
+    /// ignored. Each comes with the distance to the next row's.
     #[inline]
-    pub fn row<'a, T>(&self, mut places: [usize; N], own: &'a [T], ghosts: &'a [T]) -> (&'a [T], &'a [T]) {
+    pub fn row<'a, T>(&self, mut places: [usize; N], own: &'a [T], ghosts: &'a [T]) -> [(&'a [T], usize); 2] {
         let last = &self.lines[N - 1];
         places[N - 1] = 0;
         match self.cell(places) {
             Cell::Own(offset) => {
                 let beside = self.slabs[N - 1] + offset / last.own * last.ghosts();
-                (&own[offset..][..last.own], &ghosts[beside..][..last.ghosts()])
+                [(&own[offset..], last.own), (&ghosts[beside..], last.ghosts())]
             }
-            Cell::Ghost(offset) => ghosts[offset..][..last.own + last.ghosts()].split_at(last.own),
+            Cell::Ghost(offset) => {
+                [offset, offset + last.own].map(|start| (&ghosts[start..], last.own + last.ghosts()))
+            }
         }
     }
-}
-
-/// Every index below `shape`, in row-major order.
-pub(super) fn indices<const N: usize>(shape: [usize; N]) -> impl Iterator<Item = [usize; N]> {
-    (0..shape.iter().product()).map(move |position| unflatten(position, shape))
 }

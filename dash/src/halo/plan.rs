@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::border::Border;
-use super::frame::{Cell, Frame, Line, indices};
-use crate::Pattern;
+use super::frame::{Cell, Frame, Line};
+use crate::pattern::{Pattern, indices};
 
 /// Consecutive places on one axis that come from consecutive local indices of one owner.
 #[derive(Clone, Copy)]

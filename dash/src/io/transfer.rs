@@ -14,7 +14,6 @@ use super::pages;
 use super::progress::Meter;
 use super::raw::{RawReader, RawWriter};
 use super::tiles::{Tile, Tiling};
-use crate::pattern::{Bounds, Selection};
 use crate::{Coordinates, NArray};
 
 /// Stretches of this average length are worth a system call each.
@@ -56,7 +55,7 @@ pub(super) fn read_tiles<T: Element, const N: usize, I: Coordinates<N>>(
     read: ReadTile<'_, T, N>,
 ) -> Result<()> {
     let (shape, team, mut buffer) = (array.shape(), ctx.team(), Vec::new());
-    let layout = &Selection::new(array.pattern().clone(), Bounds::whole(shape), team.unit());
+    let layout = &array.selection.clone();
     // All units already have the inner error, so the phase need not pass it round again.
     array.segment.share(ctx, |access| {
         let step = |tile: Tile<N>| {
@@ -92,7 +91,7 @@ pub(super) fn write<T: Element, const N: usize, I: Coordinates<N>>(
             // A window may begin and end inside an element.
             let (start, end) = ((window.start - origin) as usize, (window.end - origin) as usize);
             let positions = start / element..end.div_ceil(element);
-            let elements = match own_offsets(about.layout, team.unit(), &positions) {
+            let elements = match own_offsets(about.layout, &positions) {
                 Some(offsets) => &local[offsets],
                 None => {
                     buffer.resize(positions.len(), T::zeroed());
@@ -110,12 +109,11 @@ pub(super) fn write<T: Element, const N: usize, I: Coordinates<N>>(
     })?
 }
 
-/// Where `unit` stores the elements at `positions`, if it has them all.
-fn own_offsets(layout: &dyn Layout, unit: usize, positions: &Range<usize>) -> Option<Range<usize>> {
-    let (first, last) = (layout.locate(positions.start), layout.locate(positions.end - 1));
-    // Offsets rise with positions, so if the ends are as far apart as their positions, all between is there too.
-    let offsets = first.offset..last.offset + 1;
-    (first.unit == unit && last.unit == unit && offsets.len() == positions.len()).then_some(offsets)
+/// Where this unit stores the elements at `positions`, if it has them all without a gap.
+fn own_offsets(layout: &dyn Layout, positions: &Range<usize>) -> Option<Range<usize>> {
+    let ranks = layout.rank_of(positions.start)..layout.rank_of(positions.end);
+    let span = (ranks.len() == positions.len()).then(|| layout.span(ranks.start))?;
+    (span.len() >= ranks.len()).then(|| span.start..span.start + ranks.len())
 }
 
 #[track_caller]
@@ -127,20 +125,20 @@ fn has_long_stretches(ctx: &Context, layout: &dyn Layout, element_bytes: usize) 
 
 /// This unit's part of a whole array, as runs of up to `limit` elements that go on across rows where they can.
 fn stretches(layout: &dyn Layout, limit: usize) -> impl Iterator<Item = Run> {
-    let mut offset = 0;
+    let mut rank = 0;
     std::iter::from_fn(move || {
-        let left = layout.local_len() - offset;
-        let first = (left > 0).then(|| layout.run(offset))?;
-        // Positions rise with offsets, so a stretch has no gap if its last element is where that would put it.
-        let is_gapless = |len: usize| layout.run(offset + len - 1).position == first.position + len - 1;
-        let (mut len, mut most) = (first.len.min(limit), left.min(limit));
+        let left = layout.local_len() - rank;
+        let first = (left > 0).then(|| layout.run(rank))?;
+        // Positions rise with ranks, so a stretch has no gap if its last element is where that would put it.
+        let is_gapless = |len: usize| layout.run(rank + len - 1).position == first.position + len - 1;
+        let (mut len, mut most) = (first.len.min(limit), layout.span(rank).len().min(limit));
         if len < most && is_gapless(len + 1) {
             while len < most {
                 let middle = (len + most).div_ceil(2);
                 if is_gapless(middle) { len = middle } else { most = middle - 1 }
             }
         }
-        offset += len;
+        rank += len;
         Some(Run { len, ..first })
     })
 }

@@ -16,11 +16,15 @@ use crate::{Matrix, Pattern};
 
 /// The depth that the GEMM kernel packs at once, so panels cost it no further pass over `c`.
 const PANEL: usize = 256;
+/// A product with at most so many elements costs little on every unit, and gives the units too little to share.
+const SMALL_PRODUCT: usize = 1 << 14;
+const LONG_PANEL_BYTES: usize = 256 << 10;
 
 /// Sets `c` to the matrix product of `a` and `b`, whatever their distributions. Collective.
 ///
 /// `f32` and `f64` use the `matrixmultiply` kernels through `ndarray`. Beyond the matrices, a unit holds two panels of
-/// 256 elements for each of its rows and columns of `c`. Integers wrap around, as in [`sum`](crate::sum).
+/// 256 elements for each of its rows and columns of `c`. If `c` is small and the inner axis long, the units share that
+/// axis instead. Integers wrap around, as in [`sum`](crate::sum).
 ///
 /// ```
 /// use dash::Matrix;
@@ -61,6 +65,10 @@ pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matri
         return Ok(());
     }
 
+    if m * n <= SMALL_PRODUCT && depth >= PANEL.max(m * n) {
+        return call.scope(ctx, || with_wrapping!(T, multiply_where_b_is(ctx, a, b, (&of_c, target))));
+    }
+
     let unit = ctx.team().unit();
     let me = of_c.parts_of(unit);
     let [rows, columns]: [Vec<_>; 2] = [0, 1].map(|axis| of_c.axes()[axis].runs(me[axis]).collect());
@@ -87,6 +95,42 @@ pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matri
             })
         })
     })
+}
+
+/// For a small product of a long inner axis. Each unit multiplies its own part of `b`, and the units add up their results.
+fn multiply_where_b_is<T: Element, W: Element + LinalgScalar>(
+    ctx: &Context,
+    a: &Matrix<T>,
+    b: &Matrix<T>,
+    (of_c, c): (&Pattern<2>, &mut [T]),
+) -> Result<()> {
+    let ([m, n], unit, [depth, width]) = (of_c.shape(), ctx.team().unit(), b.local_shape());
+    let ([of_inner, of_columns], me) = (b.pattern().axes(), b.pattern().parts_of(unit));
+    let (panel_len, all_rows) = ((LONG_PANEL_BYTES / size_of::<T>() / m.max(1)).max(1), 0..m);
+    let (mut partial, mut left) = (vec![W::zero(); m * width], Vec::new());
+    a.segment.read(ctx, |from_a| {
+        for start in (0..if width > 0 { depth } else { 0 }).step_by(panel_len) {
+            let (end, mut inner, mut place) = (depth.min(start + panel_len), Vec::new(), start);
+            while place < end {
+                let run = of_inner.run_at(me[0], place);
+                inner.push(run.start..run.end.min(run.start + end - place));
+                place += run.len();
+            }
+            left.resize(m * (end - start), T::zeroed());
+            from_a.get_pieces(pieces(a.pattern(), std::slice::from_ref(&all_rows), &inner), &mut left)?;
+            let right = &b.local()[start * width..end * width];
+            add_product::<T, W>(ctx, [m, end - start, width], [&left, right], true, cast_slice_mut(&mut partial));
+        }
+        Result::Ok(())
+    })?;
+    let mut product = vec![W::zero(); m * n];
+    for (place, column) in of_columns.runs(me[1]).flatten().enumerate() {
+        (0..m).for_each(|row| product[row * n + column] = partial[row * width + place]);
+    }
+    ctx.all_reduce_slice(&mut product, |a, b| a + b)?;
+    let own = of_c.clone().into_indices(unit).map(|[row, column]| product[row * n + column]);
+    cast_slice_mut(c).iter_mut().zip(own).for_each(|(slot, value)| *slot = value);
+    Ok(())
 }
 
 /// Sets `c` to the product of an `m` by `k` and a `k` by `n` panel, computed in `W`, or adds that to it.

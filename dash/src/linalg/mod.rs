@@ -1,7 +1,9 @@
 //! Operations on whole matrices.
 
 mod matmul;
+mod rearrange;
 mod transpose;
 
 pub use matmul::matmul;
-pub use transpose::{transpose, transpose_with};
+pub(crate) use rearrange::rearrange;
+pub use transpose::{permute_axes, transpose, transpose_with};

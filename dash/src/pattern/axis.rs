@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dart::{Error, ErrorKind, Result};
+use dash_algorithms::LocalAxis;
 
 use super::divisor::Divisor;
 
@@ -15,6 +16,7 @@ use super::divisor::Divisor;
 ///
 /// let picture = |distribution| Pattern::new([7], distribution, 3).map(|pattern| pattern.picture());
 /// assert_eq!(picture(Distribution::Blocked)?, "0 0 0 1 1 1 2\n");
+/// assert_eq!(picture(Distribution::Balanced)?, "0 0 0 1 1 2 2\n");
 /// assert_eq!(picture(Distribution::Cyclic)?, "0 1 2 0 1 2 0\n");
 /// assert_eq!(picture(Distribution::BlockCyclic(2))?, "0 0 1 1 2 2 0\n");
 /// # dash::Result::Ok(())
@@ -31,6 +33,8 @@ pub enum Distribution {
     BlockCyclic(usize),
     /// The axis is not split.
     Whole,
+    /// Consecutive indices, in blocks whose lengths differ by at most 1. The longer ones come first.
+    Balanced,
 }
 
 /// The same distribution on every axis.
@@ -90,7 +94,7 @@ impl Axis {
         if len > MAX_LEN {
             return Err(invalid(format!("the length {len} overflows the address space. Ask for fewer elements.")));
         }
-        if parts == 0 || parts > MAX_LEN {
+        if parts == 0 || parts > if distribution == Distribution::Balanced { 1 << 31 } else { MAX_LEN } {
             return Err(invalid(format!("an axis cannot be split among {parts} units. Give it at least one.")));
         }
         let block = match distribution {
@@ -106,7 +110,11 @@ impl Axis {
         };
         let is_blocked = block.saturating_mul(parts) >= len;
         let (parts, block) = (Divisor::new(parts), Divisor::new(block.max(1)));
-        Ok(Self { len, parts, block, is_blocked, distribution: Some(distribution), starts: None })
+        let (share, longer) = parts.div_rem(len);
+        // Where only the last block is short, they are those of `Blocked`, which need no table.
+        let needs_starts = distribution == Distribution::Balanced && (1..parts.get() - 1).contains(&longer);
+        let starts = needs_starts.then(|| (0..=parts.get()).map(|part| part * share + part.min(longer)).collect());
+        Ok(Self { len, parts, block, is_blocked, distribution: Some(distribution), starts })
     }
 
     /// An axis whose parts hold `sizes` consecutive indices each.
@@ -118,6 +126,64 @@ impl Axis {
         });
         let starts = Some(std::iter::once(0).chain(ends).collect());
         Ok(Self { distribution: None, starts, ..Self::new(len, Distribution::Blocked, sizes.len())? })
+    }
+
+    /// The axis of the next coarser grid: half as long, rounded down, with index `j` where `2 j + 1` is here. Parts may end
+    /// up empty.
+    ///
+    /// ```
+    /// let coarse = dash::Axis::irregular(&[3, 1, 1, 2])?.coarsened()?;
+    /// assert_eq!([0, 1, 2, 3].map(|part| coarse.len_of(part)), [1, 1, 0, 1]);
+    /// assert_eq!(coarse.refined(7)?.coarsened()?, coarse);
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn coarsened(&self) -> Result<Self> {
+        self.check_blocks()?;
+        let blocks = (0..self.parts()).map(|part| self.block_of(part));
+        Self::irregular(&Vec::from_iter(blocks.map(|block| block.end / 2 - block.start / 2)))
+    }
+
+    /// An axis of `len` indices, which is twice as many or one more, whose [`coarsened`](Self::coarsened) form has the
+    /// parts of this one.
+    pub fn refined(&self, len: usize) -> Result<Self> {
+        if len / 2 != self.len {
+            let twice = self.len.saturating_mul(2);
+            return Err(invalid(format!(
+                "an axis of {} cannot be refined to {len}. Ask for {twice} or one more.",
+                self.len
+            )));
+        }
+        let last = (0..self.parts()).rfind(|&part| self.len_of(part) > 0).unwrap_or(0);
+        self.check_blocks()?;
+        Self::irregular(&Vec::from_iter(
+            (0..self.parts()).map(|part| 2 * self.len_of(part) + usize::from(part == last) * (len % 2)),
+        ))
+    }
+
+    /// Fails unless each part is one block.
+    pub(crate) fn check_blocks(&self) -> Result<()> {
+        let message = || format!("an axis that is {self} gives a unit several blocks. Use `Blocked` or `Balanced`.");
+        if self.is_contiguous() { Ok(()) } else { Err(invalid(message())) }
+    }
+
+    /// The indices of `part`, on an axis whose parts are one block each. An empty one lies between its neighbours.
+    pub(crate) fn block_of(&self, part: usize) -> Range<usize> {
+        let start = |part: usize| match &self.starts {
+            Some(starts) => starts[part.min(self.parts())],
+            None => part.saturating_mul(self.block.get()).min(self.len),
+        };
+        start(part)..start(part + 1)
+    }
+
+    /// How a part's indices follow each other from its `offset` on, for `len` of them.
+    pub(super) fn local_axis(&self, part: usize, offset: usize, len: usize) -> LocalAxis {
+        let first = if len > 0 { self.run_at(part, offset) } else { 0..0 };
+        let (block, axis) = (self.block.get(), LocalAxis { len, first: first.start, step: 1, ..LocalAxis::default() });
+        match block {
+            _ if first.len() >= len => axis,
+            1 => LocalAxis { step: self.parts(), ..axis },
+            _ => LocalAxis { gap: (self.parts() - 1) * block, block: (block, block - first.len()), ..axis },
+        }
     }
 
     /// The number of indices.

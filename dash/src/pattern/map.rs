@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::fmt::{self, Display};
+use std::ops::Range;
 
 use dart::{Piece, Result};
 
@@ -39,10 +40,42 @@ impl<const N: usize> Pattern<N> {
         Self::with_grid(shape, distribution, is_split.map(|split| split.then(|| factors.next()).flatten().unwrap_or(1)))
     }
 
+    /// Spreads `shape` over `units` in [`Balanced`](Distribution::Balanced) blocks, on the unit grid that suits it.
+    ///
+    /// That grid leaves the fewest units idle. Then it has the least work for the busiest one, where each cell at a cut
+    /// counts twice. Of equal grids it takes the one that keeps the rows longest.
+    ///
+    /// ```
+    /// use dash::Pattern;
+    ///
+    /// assert_eq!(Pattern::balanced([3, 1_000_000], 7)?.grid(), [1, 7]);
+    /// assert_eq!(Pattern::balanced([1 << 20, 3], 4)?.grid(), [4, 1]);
+    /// assert_eq!(Pattern::balanced([512; 3], 12)?.grid(), [3, 2, 2]);
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn balanced(shape: [usize; N], units: usize) -> Result<Self> {
+        Self::with_grid(shape, Distribution::Balanced, grid::for_shape(shape, units))
+    }
+
+    /// The pattern of the next coarser grid, with each axis [`coarsened`](Axis::coarsened).
+    ///
+    /// So each coarse point stays with the fine point at its place, as [`restrict`](crate::restrict) needs.
+    pub fn coarsened(&self) -> Result<Self> {
+        Self::try_from_axes(from_fn(|axis| self.axes[axis].coarsened()))
+    }
+
+    /// The pattern of a finer grid of `shape`, with each axis [`refined`](Axis::refined).
+    pub fn refined(&self, shape: [usize; N]) -> Result<Self> {
+        Self::try_from_axes(from_fn(|axis| self.axes[axis].refined(shape[axis])))
+    }
+
     /// Spreads `shape` over a given grid of units.
     pub fn with_grid(shape: [usize; N], distribution: impl Into<[Distribution; N]>, grid: [usize; N]) -> Result<Self> {
         let distribution = distribution.into();
-        let axes: [_; N] = from_fn(|axis| Axis::new(shape[axis], distribution[axis], grid[axis]));
+        Self::try_from_axes(from_fn(|axis| Axis::new(shape[axis], distribution[axis], grid[axis])))
+    }
+
+    fn try_from_axes(axes: [Result<Axis>; N]) -> Result<Self> {
         match axes.iter().find_map(|axis| axis.as_ref().err()) {
             Some(error) => Err(error.clone()),
             None => Self::from_axes(axes.map(|axis| axis.expect("checked above"))),
@@ -120,6 +153,12 @@ impl<const N: usize> Pattern<N> {
     /// The shape of the block that `unit` stores.
     pub fn local_shape(&self, unit: usize) -> [usize; N] {
         self.coordinates_of(unit).map_or([0; N], |parts| from_fn(|axis| self.axes[axis].len_of(parts[axis])))
+    }
+
+    /// The indices that `unit` holds, in a pattern whose parts are one block each.
+    pub(crate) fn block_of(&self, unit: usize) -> [Range<usize>; N] {
+        let parts = self.parts_of(unit);
+        from_fn(|axis| self.axes[axis].block_of(parts[axis]))
     }
 
     /// How many elements `unit` stores.
@@ -204,4 +243,10 @@ pub(crate) fn unflatten<const N: usize>(mut position: usize, shape: [usize; N]) 
     }
     index[0] = position;
     index
+}
+
+/// Every index below `shape`, in row-major order.
+#[inline]
+pub(crate) fn indices<const N: usize>(shape: [usize; N]) -> impl Iterator<Item = [usize; N]> {
+    (0..shape.iter().product()).map(move |position| unflatten(position, shape))
 }

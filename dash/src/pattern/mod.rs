@@ -13,8 +13,10 @@ mod tests;
 
 pub use axis::{Axis, Distribution};
 pub(crate) use blocks::Blocks;
+#[cfg(feature = "fft")]
+pub(crate) use grid::balanced as balanced_grid;
 pub use map::Pattern;
-pub(crate) use map::{flatten, is_within, unflatten};
+pub(crate) use map::{flatten, indices, is_within, unflatten};
 pub(crate) use region::Bounds;
 pub use region::{Coordinates, Region};
 pub(crate) use selection::Selection;

@@ -4,49 +4,130 @@ use std::array::from_fn;
 use std::fmt::{self, Display};
 use std::ops::Range;
 
-use dart::Piece;
-use dash_algorithms::{Layout, Run};
+use dart::{AllocId, Piece, Result};
+use dash_algorithms::{Layout, LocalAxis, LocalBox, Run};
 
+use super::axis::invalid;
 use super::map::{Pattern, flatten, unflatten};
-use super::region::Bounds;
+use super::region::{Bounds, Region};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Selection<const N: usize> {
     pub(crate) pattern: Pattern<N>,
+    /// The first index, and the number of positions on each axis.
     pub(crate) bounds: Bounds<N>,
-    /// This unit's share is a box of its storage, since each axis keeps its order.
+    /// How far the index rises from one position to the next. Above 1 only where each part is one block.
+    pub(crate) steps: [usize; N],
+    /// The ghosts on both sides of every unit's block.
+    pub(crate) padding: [usize; N],
+    /// This unit's share is a box of its storage, with the same steps, since each axis keeps its order.
     pub(crate) local: Bounds<N>,
     /// The shape of this unit's whole storage.
     pub(crate) stored: [usize; N],
+    unit: usize,
     parts: [usize; N],
+    /// The first axis along which a run goes on. On all later ones, every unit stores exactly what is selected.
+    run_axis: usize,
     /// How many elements of `local` follow each other in storage without a gap.
     span_len: usize,
     owners: u64,
 }
 
 impl<const N: usize> Selection<N> {
+    #[cfg(test)]
     pub(crate) fn new(pattern: Pattern<N>, bounds: Bounds<N>, unit: usize) -> Self {
-        let parts = pattern.coordinates_of(unit);
-        let below = |axis: usize, index| parts.map_or(0, |parts| pattern.axes()[axis].count_below(parts[axis], index));
-        let origin = from_fn(|axis| below(axis, bounds.origin[axis]));
-        let shape: [usize; N] = from_fn(|axis| below(axis, bounds.range(axis).end) - origin[axis]);
-        let stored = from_fn(|axis| below(axis, pattern.axes()[axis].len()));
-        let last_cut = (0..N).rfind(|&axis| shape[axis] != stored[axis]).unwrap_or(0);
+        Self::with(pattern, bounds, [[1; N], [0; N]], unit)
+    }
+
+    /// All elements of an array whose blocks have ghosts around them.
+    pub(crate) fn padded(pattern: Pattern<N>, padding: [usize; N], unit: usize) -> Self {
+        let bounds = Bounds::whole(pattern.shape());
+        Self::with(pattern, bounds, [[1; N], padding], unit)
+    }
+
+    fn with(pattern: Pattern<N>, bounds: Bounds<N>, [steps, padding]: [[usize; N]; 2], unit: usize) -> Self {
+        let steps: [usize; N] = from_fn(|axis| if bounds.shape[axis] > 1 { steps[axis] } else { 1 });
+        let (parts, axes) = (pattern.coordinates_of(unit), pattern.axes());
+        let mut local = Bounds::whole([0; N]);
+        for (n, (axis, &part)) in axes.iter().zip(parts.iter().flatten()).enumerate() {
+            let (first, len) = (bounds.origin[n], bounds.shape[n]);
+            let (start, end) = if steps[n] == 1 {
+                (axis.count_below(part, first), axis.count_below(part, first + len))
+            } else {
+                let block = axis.block_of(part);
+                let [from, to] =
+                    [block.start, block.end].map(|index| index.saturating_sub(first).div_ceil(steps[n]).min(len));
+                let start = if from < to { first + from * steps[n] - block.start } else { 0 };
+                (start, start + to - from)
+            };
+            (local.origin[n], local.shape[n]) = (padding[n] + start, end - start);
+        }
+        let stored = parts.map_or([0; N], |parts| from_fn(|n| axes[n].len_of(parts[n]) + 2 * padding[n]));
+        let last_cut = (0..N).rfind(|&axis| local.shape[axis] != stored[axis]).unwrap_or(0);
+        let is_whole = |n: usize| axes[n].parts() == 1 && bounds.shape[n] == axes[n].len() && padding[n] == 0;
         Self {
-            owners: dart::fingerprint(&(pattern.fingerprint(), bounds)),
-            span_len: shape[last_cut..].iter().product(),
-            local: Bounds { origin, shape },
+            owners: dart::fingerprint(&(pattern.fingerprint(), bounds, steps)),
+            span_len: local.shape[last_cut + usize::from(steps[last_cut] > 1)..].iter().product(),
+            run_axis: (0..N).rfind(|&axis| !is_whole(axis)).unwrap_or(0),
             parts: parts.unwrap_or([0; N]),
             pattern,
             bounds,
+            steps,
+            padding,
+            local,
             stored,
+            unit,
         }
+    }
+
+    /// The positions in `region`.
+    pub(crate) fn narrowed(&self, region: &impl Region<N>, id: &AllocId) -> Result<Self> {
+        let Bounds { origin, shape } = Bounds::whole(self.bounds.shape).select(region, id)?;
+        let first = |axis: usize| self.bounds.origin[axis] + origin[axis] * self.steps[axis];
+        let origin = from_fn(|axis| first(axis).min(self.pattern.axes()[axis].len()));
+        Ok(Self::with(self.pattern.clone(), Bounds { origin, shape }, [self.steps, self.padding], self.unit))
+    }
+
+    /// The first position, and those that are a multiple of `steps` from it.
+    pub(crate) fn thinned(&self, steps: [usize; N], id: &AllocId) -> Result<Self> {
+        if steps.contains(&0) {
+            return Err(invalid(format!(
+                "array {id}: a view cannot have the steps {steps:?}. Each must be at least 1."
+            )));
+        }
+        let mut thinned = self.pattern.axes().iter().zip(steps).filter(|&(_, step)| step > 1);
+        thinned
+            .try_for_each(|(axis, _)| axis.check_blocks())
+            .map_err(|error| error.at(format_args!("a strided view of array {id}")))?;
+        let bounds = Bounds { shape: from_fn(|axis| self.bounds.shape[axis].div_ceil(steps[axis])), ..self.bounds };
+        let steps = from_fn(|axis| self.steps[axis].saturating_mul(steps[axis]));
+        Ok(Self::with(self.pattern.clone(), bounds, [steps, self.padding], self.unit))
+    }
+
+    /// No position at all.
+    pub(crate) fn emptied(&self) -> Self {
+        Self::with(self.pattern.clone(), Bounds::whole([0; N]), [[1; N], self.padding], self.unit)
     }
 
     #[inline]
     fn stored_index(&self, rank: usize) -> [usize; N] {
         let within = unflatten(rank, self.local.shape);
-        from_fn(|axis| self.local.origin[axis] + within[axis])
+        from_fn(|axis| self.local.origin[axis] + within[axis] * self.steps[axis])
+    }
+
+    /// The position along `axis` of an index that is selected.
+    #[inline]
+    fn position_along(&self, axis: usize, index: usize) -> usize {
+        let distance = index - self.bounds.origin[axis];
+        if self.steps[axis] == 1 { distance } else { distance / self.steps[axis] }
+    }
+
+    /// The length of the run at the position `within`, whose unit holds `held` indices from there on along the run's axis.
+    #[inline]
+    fn run_len(&self, within: [usize; N], held: usize) -> usize {
+        let (axis, shape) = (self.run_axis, self.bounds.shape);
+        let slabs = if self.steps[axis] == 1 { held.min(shape[axis] - within[axis]) } else { 1 };
+        (axis + 1..N).fold(slabs, |len, later| len * shape[later] - within[later])
     }
 }
 
@@ -59,22 +140,48 @@ impl<const N: usize> Layout for Selection<N> {
         &self.bounds.origin
     }
 
+    fn steps(&self) -> &[usize] {
+        &self.steps
+    }
+
+    fn local_box(&self) -> LocalBox {
+        let axis = |(n, axis): (usize, &super::Axis)| {
+            let own = axis.local_axis(
+                self.parts[n],
+                self.local.origin[n].saturating_sub(self.padding[n]),
+                self.local.shape[n],
+            );
+            let stride = self.steps[n] * self.stored[n + 1..].iter().product::<usize>();
+            LocalAxis { stride, step: own.step * self.steps[n], ..own }
+        };
+        LocalBox {
+            offset: flatten(self.local.origin, self.stored),
+            axes: self.pattern.axes().iter().enumerate().map(axis).collect(),
+        }
+    }
+
     fn local_len(&self) -> usize {
         self.local.len()
     }
 
     fn locate(&self, position: usize) -> Piece {
-        self.bounds.piece(&self.pattern, position)
+        let (within, mut piece) = (unflatten(position, self.bounds.shape), Piece { unit: 0, offset: 0, len: 0 });
+        for (n, axis) in self.pattern.axes().iter().enumerate() {
+            let spot = axis.locate(self.bounds.origin[n] + within[n] * self.steps[n]);
+            let stored = if n > 0 { axis.len_of(spot.part) + 2 * self.padding[n] } else { 0 };
+            piece.unit = piece.unit * axis.parts() + spot.part;
+            piece.offset = piece.offset * stored + self.padding[n] + spot.offset;
+            piece.len = if n == self.run_axis { self.run_len(within, spot.run) } else { piece.len };
+        }
+        piece
     }
 
     fn run(&self, rank: usize) -> Run {
         let stored = self.stored_index(rank);
-        let runs: [_; N] = from_fn(|axis| self.pattern.axes()[axis].run_at(self.parts[axis], stored[axis]));
-        Run {
-            position: flatten(from_fn(|axis| runs[axis].start - self.bounds.origin[axis]), self.bounds.shape),
-            offset: flatten(stored, self.stored),
-            len: runs[N - 1].end.min(self.bounds.range(N - 1).end) - runs[N - 1].start,
-        }
+        let runs: [_; N] = from_fn(|n| self.pattern.axes()[n].run_at(self.parts[n], stored[n] - self.padding[n]));
+        let within = from_fn(|axis| self.position_along(axis, runs[axis].start));
+        let len = self.run_len(within, runs[self.run_axis].len());
+        Run { position: flatten(within, self.bounds.shape), offset: flatten(stored, self.stored), len }
     }
 
     fn span(&self, rank: usize) -> Range<usize> {
@@ -93,8 +200,10 @@ impl<const N: usize> Layout for Selection<N> {
         for (n, axis) in self.pattern.axes().iter().enumerate() {
             rank *= self.local.shape[n];
             if is_ours {
-                let index = self.bounds.origin[n] + within[n];
-                rank += axis.count_below(self.parts[n], index) - self.local.origin[n];
+                let index = self.bounds.origin[n] + within[n] * self.steps[n];
+                let before =
+                    (self.padding[n] + axis.count_below(self.parts[n], index)).saturating_sub(self.local.origin[n]);
+                rank += if self.steps[n] == 1 { before } else { before.div_ceil(self.steps[n]) };
                 is_ours = axis.locate(index).part == self.parts[n];
             }
         }
@@ -102,12 +211,11 @@ impl<const N: usize> Layout for Selection<N> {
     }
 
     fn is_in_unit_order(&self) -> bool {
-        let Bounds { origin, shape } = self.bounds;
-        let axes = self.pattern.axes();
+        let (Bounds { origin, shape }, axes) = (self.bounds, self.pattern.axes());
         let outer = shape.iter().position(|&len| len > 1).unwrap_or(0);
         self.bounds.len() == 0
             || axes[outer].is_in_order(self.bounds.range(outer))
-                && (outer + 1..N).all(|axis| axes[axis].locate(origin[axis]).run >= shape[axis])
+                && (outer + 1..N).all(|axis| axes[axis].locate(origin[axis]).run > (shape[axis] - 1) * self.steps[axis])
     }
 
     fn cycle(&self) -> Option<usize> {
@@ -121,6 +229,8 @@ impl<const N: usize> Layout for Selection<N> {
 
 impl<const N: usize> Display for Selection<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.bounds.fmt(f)
+        let shape = from_fn(|axis| (self.bounds.shape[axis] * self.steps[axis]).saturating_sub(self.steps[axis] - 1));
+        Bounds { shape, ..self.bounds }.fmt(f)?;
+        if self.steps == [1; N] { Ok(()) } else { write!(f, " in steps of {:?}", self.steps) }
     }
 }

@@ -17,5 +17,7 @@ pub mod npy;
 pub mod python;
 pub mod replacing;
 pub mod support;
+#[cfg(feature = "fft")]
+pub mod transforms;
 pub mod unreadable;
 pub mod views;

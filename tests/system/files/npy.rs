@@ -14,11 +14,42 @@ use crate::harness::Case;
 pub const CASES: &[Case] = &[
     case!(agrees_with_numpy, units = [3], needs = numpy),
     case!(any_distribution_gives_the_same_bytes, units = [1, 3, 4]),
+    case!(padded_arrays_are_saved_without_their_ghosts, units = [1, 2, 4]),
     case!(uneven_file, units = [2]),
     case!(threads_use_files_at_once, units = [3]),
     case!(progress_rises_to_the_total, units = [1, 3]),
     job!(threaded_search_takes_a_file, on = [OneHost], needs = numpy),
 ];
+
+fn padded_arrays_are_saved_without_their_ghosts(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        // Long rows are read in place. With two units, a padded row of the third is as long as a row of the file.
+        for (shape, axis) in [([5, 7], 0), ([4, 5000], 0), ([3, 4], 1)] {
+            let grid = std::array::from_fn(|n| if n == axis { ctx.team().size() } else { 1 });
+            let pattern = dash::Pattern::with_grid(shape, Distribution::Balanced, grid)?;
+            let new = |id| dash::Padded::<u32, 2>::new(ctx.team(), id, pattern.clone(), [1, 1], dash::Border::Fixed(9));
+            let (mut a, mut b, mut c, file) = (new("a")?, new("b")?, new("c")?, Npy::new(dir.join("a.npy")));
+            dash::generate(ctx, &mut a, |[i, j]| (i * shape[1] + j) as u32)?;
+            file.write_padded(ctx, &*a.exchange(ctx)?)?;
+            assert!(
+                file.read::<u32, 2, [usize; 2]>(ctx, "plain")?.to_vec(ctx)?.into_iter().eq(0..pattern.len() as u32)
+            );
+            file.read_into_padded(ctx, &mut b)?;
+            let store = dash::io::Checkpoints::new(dir.join("saved"));
+            store.save(ctx, dash::io::Snapshot::new().padded("b", &b))?;
+            store.latest(ctx)?.unwrap().read_into_padded(ctx, "b", &mut c)?;
+            assert!(dash::equal(ctx, &a, &c)?);
+            #[cfg(feature = "hdf5")]
+            {
+                let file = dash::io::Hdf5::new(dir.join("a.h5"), "a");
+                dash::fill(ctx, &mut c, 0)?;
+                file.write_padded(ctx, &a).and_then(|()| file.read_into_padded(ctx, &mut c))?;
+                assert!(dash::equal(ctx, &a, &c)?);
+            }
+        }
+        Ok(())
+    })
+}
 
 const SCRIPT: &str = include_str!("with_numpy.py");
 

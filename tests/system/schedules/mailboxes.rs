@@ -1,9 +1,10 @@
-//! The end of a mailbox phase, its credit and its failures, and ghost plans, under many schedules.
+//! The end of a mailbox phase, its credit and its failures, and exchanges of ghosts, under many schedules.
 
 use dash::{Builder, Context, Error, ErrorKind, Result, Simulation};
 use dash_system_tests::Lane;
 
 use super::schedules;
+use crate::grids::exchange_and_add_back;
 use crate::harness::Case;
 use crate::mailboxes::{fail_midway, grow_trees, send_from_threads};
 use crate::meshes::exchange_ghosts;
@@ -30,6 +31,7 @@ fn a_phase_ends_when_all_is_handled(_: &Lane) {
     explore(8, |ctx| grow_trees(ctx, 1, 4));
     explore(1, |ctx| grow_trees(ctx, 12, 2));
     explore(1, |ctx| send_from_threads(ctx, 2, 6));
+    explore(1, |ctx| exchange_and_add_back::<2>(ctx, &mut fastrand::Rng::with_seed(1), 6));
     explore(2, |ctx| exchange_ghosts(ctx, &mut fastrand::Rng::with_seed(1), 20));
 }
 

@@ -46,7 +46,7 @@ fn fetch(ctx: &Context) -> Result<u64> {
 fn migrate(ctx: &Context) -> Result<u64> {
     let mut list = List::new(ctx.team(), "list")?;
     list.local_mut().extend(neighbours(ctx).repeat(EACH));
-    let [messages, _] = sent_by(ctx, || list.migrate(ctx, |&unit| unit))?;
+    let [messages, _] = sent_by(ctx, || list.migrate(ctx, |unit| *unit))?;
     assert_eq!(list.local(), [ctx.team().unit(); NEIGHBOURS as usize * EACH]);
     Ok(messages)
 }

@@ -13,7 +13,7 @@ use super::manifest::Manifest;
 use crate::io::failure::malformed;
 use crate::io::progress::Pacing;
 use crate::io::{agree, info::ArrayInfo, npy::Npy};
-use crate::{Coordinates, NArray};
+use crate::{Coordinates, NArray, Padded};
 
 /// One checkpoint whose checksums have been verified, from [`Checkpoints::latest`](super::Checkpoints::latest).
 ///
@@ -87,6 +87,17 @@ impl<'a> Checkpoint<'a> {
         array: &mut NArray<T, N, I>,
     ) -> Result<()> {
         self.file(ctx, name)?.read_into(ctx, array)
+    }
+
+    /// As [`Self::read_into`], for the blocks of a padded array. Collective.
+    #[track_caller]
+    pub fn read_into_padded<T: Element, const N: usize>(
+        &self,
+        ctx: &Context,
+        name: &str,
+        array: &mut Padded<T, N>,
+    ) -> Result<()> {
+        self.read_into(ctx, name, &mut array.array)
     }
 
     #[track_caller]

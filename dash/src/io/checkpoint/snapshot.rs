@@ -14,7 +14,7 @@ use crate::io::failure::cannot;
 use crate::io::npy::data::{self, Assurance};
 use crate::io::progress::Meter;
 use crate::io::transfer;
-use crate::{Coordinates, NArray};
+use crate::{Coordinates, NArray, Padded};
 
 /// An array of any element type and rank.
 pub(super) trait Savable: Sync {
@@ -71,6 +71,11 @@ impl<'a> Snapshot<'a> {
     ) -> Self {
         self.arrays.push((name.into(), array));
         self
+    }
+
+    /// Adds the blocks of a padded array. They are saved as any array is. Local.
+    pub fn padded<T: Element, const N: usize>(self, name: impl Into<String>, array: &'a Padded<T, N>) -> Self {
+        self.array(name, &array.array)
     }
 
     /// Adds a small value, as its text. Every number but a NaN reads back bit for bit. Local.

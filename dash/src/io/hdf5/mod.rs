@@ -25,7 +25,7 @@ use super::progress::{Pacing, pacing_options};
 use super::raw::{self, RawReader, RawWriter};
 use super::tiles::Tiling;
 use super::{agree, transfer};
-use crate::{Coordinates, NArray};
+use crate::{Coordinates, NArray, Padded};
 
 /// A dataset of integers or floats in an HDF5 file. Making and configuring one is local and touches no file.
 ///
@@ -155,6 +155,18 @@ impl<'a> Hdf5<'a> {
                 }
             }
         })
+    }
+
+    /// As [`Self::read_into`], for the blocks of a padded array. Collective.
+    #[track_caller]
+    pub fn read_into_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &mut Padded<T, N>) -> Result<()> {
+        self.read_into(ctx, &mut array.array)
+    }
+
+    /// As [`Self::write`], for the blocks of a padded array. Collective.
+    #[track_caller]
+    pub fn write_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &Padded<T, N>) -> Result<()> {
+        self.write(ctx, &array.array)
     }
 
     #[track_caller]

@@ -15,7 +15,7 @@ use super::info::ArrayInfo;
 use super::original::Original;
 use super::progress::{Pacing, pacing_options};
 use super::{agree, transfer};
-use crate::{Coordinates, NArray};
+use crate::{Coordinates, NArray, Padded};
 
 /// A NumPy `.npy` file. Making and configuring one is local and touches no file.
 ///
@@ -143,6 +143,18 @@ impl<'a> Npy<'a> {
             data::create(ctx, (draft.path(), &self.path), make, array, assurance, &mut meter)?;
             agree::first(ctx, || draft.publish(Original::hold(draft.target())?, self.durable).map(|()| 0)).map(drop)
         })
+    }
+
+    /// As [`Self::read_into`], for the blocks of a padded array. Collective.
+    #[track_caller]
+    pub fn read_into_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &mut Padded<T, N>) -> Result<()> {
+        self.read_into(ctx, &mut array.array)
+    }
+
+    /// As [`Self::write`], for the blocks of a padded array. Collective.
+    #[track_caller]
+    pub fn write_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &Padded<T, N>) -> Result<()> {
+        self.write(ctx, &array.array)
     }
 
     fn flattened_arg(&self) -> Arg<'static> {

@@ -1,0 +1,389 @@
+//! How a zip's loop reaches each kind of operand.
+#![allow(unsafe_code, missing_debug_implementations)]
+
+use std::array::from_fn;
+use std::marker::PhantomData;
+
+use bytemuck::cast_slice_mut;
+
+use super::geometry::Geometry;
+use crate::local::overwrite::{copy_past_cache, is_uncached};
+use crate::range::{Element, GlobalIndex};
+
+/// The most elements in a block. A dozen operands' blocks then fit the first-level cache.
+pub(super) const BLOCK: usize = 128;
+
+/// The `len` elements along `axis` from `places` on.
+pub struct Block<'a> {
+    pub(super) places: &'a [usize],
+    pub(super) axis: usize,
+    pub(super) len: usize,
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// An operand, ready for the loop. A block is opened, its items are taken, and it is closed.
+pub trait Access: Sync + sealed::Sealed {
+    /// What the closure gets.
+    type Item<'a>;
+    /// Where an open block's inputs are.
+    type Cursor;
+    /// Holds an open block's outputs. It need not be initialised.
+    type Buffer;
+
+    /// Whether this unit has exactly these places.
+    fn has_shape(&self, shape: &[usize]) -> bool;
+
+    /// Whether a block along the last axis may run on into the following rows, along the axes from `axis` on.
+    fn runs_on(&self, axis: usize) -> bool;
+
+    /// # Safety
+    /// The block lies within the shape, or runs on where it may, and has at most [`BLOCK`] elements. Nobody else has any
+    /// of them open, and `buffer` is this block's alone.
+    unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor;
+
+    /// # Safety
+    /// `cursor` and `buffer` are an open block's, which has more than `place` elements. Each item is taken once, and is
+    /// gone before the block is closed.
+    unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a>;
+
+    /// # Safety
+    /// The block is open, with this buffer. The thread drops a `Fence` before others may access the elements.
+    #[inline(always)]
+    unsafe fn close(&self, _block: &Block<'_>, _buffer: *mut Self::Buffer) {}
+}
+
+/// A box of some storage, in which no two places share an element.
+struct Strides {
+    offset: usize,
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+}
+
+impl Strides {
+    /// # Panics
+    /// Unless the box, moved by each of `shifts`, lies within `len` elements.
+    fn new(geometry: &Geometry, len: usize, shifts: &[isize]) -> Self {
+        let (offset, shape) = (geometry.local.offset, geometry.local_shape());
+        let strides = Vec::from_iter(geometry.walked.iter().map(|&axis| geometry.local.axes[axis].stride));
+        let reach = shape.iter().zip(&strides).rev().try_fold(0usize, |reach, (&len, &stride)| {
+            reach.checked_add(len.checked_sub(1)?.checked_mul(stride)?).filter(|_| len == 1 || stride > reach)
+        });
+        let fits = |&shift: &isize| Some(offset.checked_add_signed(shift)?.checked_add(reach?)? < len);
+        assert!(
+            shape.is_empty() || shifts.iter().all(|shift| fits(shift) == Some(true)),
+            "a layout exceeds its storage"
+        );
+        Self { offset, shape, strides }
+    }
+
+    fn runs_on(&self, axis: usize) -> bool {
+        (axis + 1..self.shape.len()).all(|axis| self.strides[axis - 1] == self.strides[axis] * self.shape[axis])
+    }
+
+    /// The offset of the block's first element, and how far apart the others are.
+    #[inline(always)]
+    fn locate(&self, block: &Block<'_>) -> (usize, usize) {
+        let steps = block.places.iter().zip(&self.strides).map(|(place, stride)| place * stride);
+        (self.offset + steps.sum::<usize>(), self.strides[block.axis])
+    }
+}
+
+/// Reads the elements at `K` distances from each position.
+pub struct ReadShifted<'a, T, const K: usize> {
+    storage: &'a [T],
+    strides: Strides,
+    shifts: [isize; K],
+}
+
+impl<'a, T, const K: usize> ReadShifted<'a, T, K> {
+    /// Local. `shifts` count elements of the storage.
+    pub fn new(storage: &'a [T], geometry: &Geometry, shifts: [isize; K]) -> Self {
+        Self { storage, strides: Strides::new(geometry, storage.len(), &shifts), shifts }
+    }
+}
+
+impl<T, const K: usize> sealed::Sealed for ReadShifted<'_, T, K> {}
+
+impl<T: Element, const K: usize> Access for ReadShifted<'_, T, K> {
+    type Item<'a> = [T; K];
+    type Cursor = ([*const T; K], usize);
+    type Buffer = ();
+
+    fn has_shape(&self, shape: &[usize]) -> bool {
+        self.strides.shape == shape
+    }
+
+    fn runs_on(&self, axis: usize) -> bool {
+        self.strides.runs_on(axis)
+    }
+
+    #[inline(always)]
+    unsafe fn open(&self, block: &Block<'_>, _: *mut ()) -> Self::Cursor {
+        let (offset, stride) = self.strides.locate(block);
+        (from_fn(|k| self.storage.as_ptr().wrapping_add(offset).wrapping_offset(self.shifts[k])), stride)
+    }
+
+    #[inline(always)]
+    unsafe fn item<'a>((starts, stride): &Self::Cursor, _: *mut (), place: usize) -> Self::Item<'a> {
+        let mut values = [T::zeroed(); K];
+        for k in 0..K {
+            // SAFETY: the place is in the box, which lies in the storage with every shift.
+            values[k] = unsafe { *starts[k].add(place * stride) };
+        }
+        values
+    }
+}
+
+/// Reads the element at each position.
+pub struct Read<'a, T>(ReadShifted<'a, T, 1>);
+
+impl<'a, T> Read<'a, T> {
+    pub(super) fn new(storage: &'a [T], geometry: &Geometry) -> Self {
+        Self(ReadShifted::new(storage, geometry, [0]))
+    }
+}
+
+impl<T> sealed::Sealed for Read<'_, T> {}
+
+impl<T: Element> Access for Read<'_, T> {
+    type Item<'a> = T;
+    type Cursor = ([*const T; 1], usize);
+    type Buffer = ();
+
+    fn has_shape(&self, shape: &[usize]) -> bool {
+        self.0.has_shape(shape)
+    }
+
+    fn runs_on(&self, axis: usize) -> bool {
+        self.0.runs_on(axis)
+    }
+
+    #[inline(always)]
+    unsafe fn open(&self, block: &Block<'_>, buffer: *mut ()) -> Self::Cursor {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.open(block, buffer) }
+    }
+
+    #[inline(always)]
+    unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut (), place: usize) -> Self::Item<'a> {
+        // SAFETY: the caller's promise.
+        unsafe { ReadShifted::item(cursor, buffer, place)[0] }
+    }
+}
+
+/// Writes the element at each position. Unless it `KEEPS` the old value, the closure starts from zero.
+pub struct Write<'a, T, const KEEPS: bool> {
+    start: *mut T,
+    strides: Strides,
+    bypasses_cache: bool,
+    storage: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: it stands for a `&mut [T]`, of which threads open disjoint blocks.
+unsafe impl<T: Send, const KEEPS: bool> Sync for Write<'_, T, KEEPS> {}
+
+impl<'a, T, const KEEPS: bool> Write<'a, T, KEEPS> {
+    pub(super) fn new(storage: &'a mut [T], geometry: &Geometry) -> Self {
+        let strides = Strides::new(geometry, storage.len(), &[0]);
+        let bypasses_cache = !KEEPS && is_uncached::<T>(strides.shape.iter().product());
+        Self { start: storage.as_mut_ptr(), strides, bypasses_cache, storage: PhantomData }
+    }
+}
+
+impl<T, const KEEPS: bool> sealed::Sealed for Write<'_, T, KEEPS> {}
+
+impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
+    type Item<'a> = &'a mut T;
+    type Cursor = ();
+    type Buffer = [T; BLOCK];
+
+    fn has_shape(&self, shape: &[usize]) -> bool {
+        self.strides.shape == shape
+    }
+
+    fn runs_on(&self, axis: usize) -> bool {
+        self.strides.runs_on(axis)
+    }
+
+    #[inline(always)]
+    unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
+        let ((offset, stride), buffer) = (self.strides.locate(block), buffer.cast::<T>());
+        // SAFETY: the block lies in the storage and fits the buffer, and both are the caller's alone.
+        unsafe {
+            match stride {
+                _ if !KEEPS => (),
+                1 => buffer.copy_from_nonoverlapping(self.start.add(offset), block.len),
+                _ => (0..block.len).for_each(|place| buffer.add(place).write(*self.start.add(offset + place * stride))),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn item<'a>((): &(), buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
+        // SAFETY: the element is in the buffer, is lent once, and is initialised by `open` or here.
+        unsafe {
+            let element = buffer.cast::<T>().add(place);
+            if !KEEPS {
+                element.write(T::zeroed());
+            }
+            &mut *element
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
+        let (offset, stride) = self.strides.locate(block);
+        // SAFETY: as in `open`; taking the items has initialised the buffer, and the caller fences.
+        unsafe {
+            let (values, start) = (std::slice::from_raw_parts(buffer.cast::<T>(), block.len), self.start.add(offset));
+            match stride {
+                1 if self.bypasses_cache => copy_past_cache(values, start),
+                1 => start.copy_from_nonoverlapping(values.as_ptr(), values.len()),
+                _ => values.iter().enumerate().for_each(|(place, &value)| start.add(place * stride).write(value)),
+            }
+        }
+    }
+}
+
+/// Gives each position's index.
+pub struct IndexAccess<I>(Geometry, PhantomData<I>);
+
+impl<I> IndexAccess<I> {
+    pub(super) fn new(geometry: Geometry) -> Self {
+        Self(geometry, PhantomData)
+    }
+}
+
+impl<I> sealed::Sealed for IndexAccess<I> {}
+
+impl<I: GlobalIndex> Access for IndexAccess<I> {
+    type Item<'a> = I;
+    /// The first index, and which of its numbers changes.
+    type Cursor = (I, usize);
+    /// That number, for each place.
+    type Buffer = [usize; BLOCK];
+
+    fn has_shape(&self, shape: &[usize]) -> bool {
+        self.0.local_shape() == shape
+    }
+
+    fn runs_on(&self, _: usize) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
+        let (Geometry { local, walked, .. }, mut first) = (&self.0, [I::zeroed()]);
+        let numbers: &mut [usize] = cast_slice_mut(&mut first);
+        numbers.iter_mut().zip(&local.axes).for_each(|(number, axis)| *number = axis.first);
+        walked.iter().zip(block.places).for_each(|(&axis, &place)| numbers[axis] = local.axes[axis].index(place));
+        let (axis, along) = (walked[block.axis], local.axes[walked[block.axis]]);
+        // SAFETY: the block fits the buffer, which is the caller's alone.
+        let write = |(place, index)| unsafe { buffer.cast::<usize>().add(place).write(index) };
+        match along.gap {
+            0 => (0..block.len).map(|place| (place, numbers[axis] + place * along.step)).for_each(write),
+            _ => (0..block.len).zip(along.indices(block.places[block.axis])).for_each(write),
+        }
+        (first[0], axis)
+    }
+
+    #[inline(always)]
+    unsafe fn item<'a>(&(first, axis): &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
+        // SAFETY: `open` has written this place.
+        first.with(axis, unsafe { buffer.cast::<usize>().add(place).read() })
+    }
+}
+
+impl<A, const K: usize> sealed::Sealed for [A; K] {}
+
+impl<A: Access, const K: usize> Access for [A; K] {
+    type Item<'a> = [A::Item<'a>; K];
+    type Cursor = [A::Cursor; K];
+    type Buffer = [A::Buffer; K];
+
+    fn has_shape(&self, shape: &[usize]) -> bool {
+        self.iter().all(|access| access.has_shape(shape))
+    }
+
+    fn runs_on(&self, axis: usize) -> bool {
+        self.iter().all(|access| access.runs_on(axis))
+    }
+
+    #[inline(always)]
+    unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
+        // SAFETY: the caller's promise holds for each part.
+        from_fn(|k| unsafe { self[k].open(block, buffer.cast::<A::Buffer>().add(k)) })
+    }
+
+    #[inline(always)]
+    unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
+        // SAFETY: as above.
+        from_fn(
+            #[inline(always)]
+            |k| unsafe { A::item(&cursor[k], buffer.cast::<A::Buffer>().add(k), place) },
+        )
+    }
+
+    #[inline(always)]
+    unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
+        // SAFETY: as above.
+        (0..K).for_each(|k| unsafe { self[k].close(block, buffer.cast::<A::Buffer>().add(k)) });
+    }
+}
+
+macro_rules! tuple_access {
+    ($($access:ident $place:tt)+) => {
+        impl<$($access),+> sealed::Sealed for ($($access,)+) {}
+
+        impl<$($access: Access),+> Access for ($($access,)+) {
+            type Item<'a> = ($($access::Item<'a>,)+);
+            type Cursor = ($($access::Cursor,)+);
+            type Buffer = ($($access::Buffer,)+);
+
+            fn has_shape(&self, shape: &[usize]) -> bool {
+                $(self.$place.has_shape(shape))&&+
+            }
+
+            fn runs_on(&self, axis: usize) -> bool {
+                $(self.$place.runs_on(axis))&&+
+            }
+
+            #[inline(always)]
+            unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
+                // SAFETY: the caller's promise holds for each part.
+                unsafe { ($(self.$place.open(block, &raw mut (*buffer).$place),)+) }
+            }
+
+            #[inline(always)]
+            unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
+                // SAFETY: as above.
+                unsafe { ($($access::item(&cursor.$place, &raw mut (*buffer).$place, place),)+) }
+            }
+
+            #[inline(always)]
+            unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
+                // SAFETY: as above.
+                unsafe { $(self.$place.close(block, &raw mut (*buffer).$place);)+ }
+            }
+        }
+    };
+}
+
+/// Calls a macro with the types and places of each tuple of 1 to 12.
+macro_rules! for_tuples {
+    ($callback:ident) => {
+        $crate::zip::access::for_tuples!($callback [] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
+    };
+    ($callback:ident [$($done:tt)*]) => {};
+    ($callback:ident [$($done:tt)*] $name:ident $place:tt $($rest:tt)*) => {
+        $callback!($($done)* $name $place);
+        $crate::zip::access::for_tuples!($callback [$($done)* $name $place] $($rest)*);
+    };
+}
+
+pub(crate) use for_tuples;
+
+for_tuples!(tuple_access);

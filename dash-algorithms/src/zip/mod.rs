@@ -1,0 +1,88 @@
+//! One loop over any number of ranges.
+//!
+//! The compiler vectorises a loop over many arrays only if it knows that the outputs alias nothing. So the loop goes over
+//! a *block* of elements along one axis, and its outputs go to a buffer that is copied to the arrays afterwards.
+
+pub mod access;
+mod geometry;
+mod operands;
+mod sweep;
+
+use dart::{Arg, Call, Context, Result};
+pub use geometry::Geometry;
+pub use operands::{Indices, Members, Operands, Output, indices};
+
+use self::access::Access;
+use self::sweep::Sweep;
+use crate::argument::Value;
+use crate::local::split::serially;
+use crate::payload::across_units;
+use crate::range::Element;
+
+/// What the closure of a [`zip`] over `Z` gets. [`Operands`] has the table.
+pub type Items<'a, Z> = <<Z as Operands>::Access as Access>::Item<'a>;
+
+/// Calls `f` at each position of some ranges, with what each has there. Collective.
+///
+/// The [`Operands`] need the same shape, and each unit must hold the same positions of all: nothing travels. The loop is
+/// vectorised if the compiler inlines `f`, so mark a long closure `#[inline(always)]`.
+///
+/// ```
+/// dash::run_in_process(2, |ctx| {
+///     let array = |id| dash::Array::<f64>::new(ctx.team(), id, 3);
+///     let (mut x, mut v, mut mass) = (array("x")?, array("v")?, array("mass")?);
+///     dash::fill(ctx, &mut mass, 2.0)?;
+///     dash::zip(ctx, (dash::indices(&x), &mass, &mut v, &mut x), |(i, mass, v, x)| {
+///         *v += i as f64 / mass;
+///         *x += 4.0 * *v;
+///     })?;
+///     assert_eq!(x.to_vec(ctx)?, [0.0, 2.0, 4.0]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn zip<Z: Operands>(ctx: &Context, operands: Z, f: impl Fn(Items<'_, Z>) + Sync) -> Result<()> {
+    let members = Members::of(&operands);
+    Call::new("zip", &members.args()).check(ctx, members.check(ctx))?;
+    let (shape, access) = (members.local_shape(), operands.into_access());
+    Sweep::new(&access, shape).for_each(ctx, &f);
+    Ok(())
+}
+
+/// As [`zip`], and combines `init` with all that `f` returns. Collective.
+///
+/// `op` must be associative and commutative, so no element travels on any pattern. The result's bits are as steady as
+/// those of [`sum`](crate::algorithms::sum). All units must pass the same `init`.
+///
+/// ```
+/// dash::run_in_process(2, |ctx| {
+///     let array = |id| dash::Array::<f64>::new(ctx.team(), id, 4);
+///     let (mut r, mut q) = (array("r")?, array("q")?);
+///     dash::fill(ctx, &mut q, 3.0)?;
+///     let update = |(r, q): (&mut f64, f64)| {
+///         *r -= 0.5 * q;
+///         *r * *r
+///     };
+///     assert_eq!(dash::zip_reduce(ctx, (&mut r, &q), 0.0, update, |a, b| a + b)?, 9.0);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn zip_reduce<Z: Operands, U: Element>(
+    ctx: &Context,
+    operands: Z,
+    init: U,
+    f: impl Fn(Items<'_, Z>) -> U + Sync,
+    op: impl Fn(U, U) -> U + Sync,
+) -> Result<U> {
+    let (members, value) = (Members::of(&operands), Value::of(&init));
+    let args = [members.args(), vec![Arg::of_type::<U>(), value.arg("initial value")]].concat();
+    Call::new("zip_reduce", &args).check(ctx, members.check(ctx))?;
+    drop(args);
+    let (shape, access) = (members.local_shape(), operands.into_access());
+    let local = Sweep::new(&access, shape).reduce(ctx, &f, &op);
+    let all = across_units(ctx, &Call::new("zip_reduce", &[]), Ok(local), &|a, b| *a = op(*a, *b))?;
+    Ok(serially(ctx, || all.first().map_or(init, |&all| op(init, all))))
+}

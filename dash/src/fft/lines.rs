@@ -1,0 +1,121 @@
+//! Transforming a unit's block along some of its axes.
+
+use std::sync::Arc;
+
+use dart::{Context, Workers};
+use dash_algorithms::prefetch;
+use num_complex::Complex;
+use rayon::prelude::*;
+
+use super::FftFloat;
+
+/// Lines that are not rows are copied to a buffer, so many side by side.
+const SIDE_BY_SIDE: usize = 16;
+const LINE_GAP: usize = 4;
+const ROWS_AHEAD: usize = 8;
+/// Short slabs are worked on several at a time, up to about this many elements.
+const TASK: usize = 1 << 13;
+
+pub(super) type Kernel<T> = Arc<dyn rustfft::Fft<T>>;
+
+/// One thread's working memory.
+pub(super) struct Scratch<T> {
+    lines: Vec<Complex<T>>,
+    kernel: Vec<Complex<T>>,
+}
+
+impl<T: FftFloat> Scratch<T> {
+    pub fn new() -> Self {
+        Self { lines: Vec::new(), kernel: Vec::new() }
+    }
+
+    pub fn for_kernel(&mut self, len: usize) -> &mut [Complex<T>] {
+        grown(&mut self.kernel, len)
+    }
+
+    /// Transforms each slab of `data` along its first axis, whose places are `width` elements apart.
+    pub fn transform(&mut self, kernel: &Kernel<T>, data: &mut [Complex<T>], width: usize) {
+        if width == 1 {
+            return kernel.process_with_scratch(data, self.for_kernel(kernel.get_inplace_scratch_len()));
+        }
+        for slab in data.chunks_mut(kernel.len() * width) {
+            self.transform_columns(kernel, &mut Vec::from_iter(slab.chunks_mut(width)));
+        }
+    }
+
+    fn transform_columns(&mut self, kernel: &Kernel<T>, rows: &mut [&mut [Complex<T>]]) {
+        let (len, width) = (rows.len(), rows[0].len());
+        for first in (0..width).step_by(SIDE_BY_SIDE) {
+            let count = SIDE_BY_SIDE.min(width - first);
+            // Lines a power of two apart would compete for one set of the cache.
+            let lines = grown(&mut self.lines, count * (len + LINE_GAP));
+            for (place, row) in rows.iter().enumerate() {
+                if let Some(ahead) = rows.get(place + ROWS_AHEAD) {
+                    ahead[first..][..count]
+                        .iter()
+                        .step_by(64 / size_of::<Complex<T>>())
+                        .for_each(|cell| prefetch(cell, 0));
+                }
+                lines[place..]
+                    .iter_mut()
+                    .step_by(len + LINE_GAP)
+                    .zip(&row[first..])
+                    .for_each(|(slot, &value)| *slot = value);
+            }
+            for line in lines.chunks_exact_mut(len + LINE_GAP) {
+                kernel
+                    .process_with_scratch(&mut line[..len], grown(&mut self.kernel, kernel.get_inplace_scratch_len()));
+            }
+            for (place, row) in rows.iter_mut().enumerate() {
+                lines[place..]
+                    .iter()
+                    .step_by(len + LINE_GAP)
+                    .zip(&mut row[first..])
+                    .for_each(|(&value, slot)| *slot = value);
+            }
+        }
+    }
+}
+
+fn grown<T: FftFloat>(buffer: &mut Vec<Complex<T>>, len: usize) -> &mut [Complex<T>] {
+    buffer.resize(len.max(buffer.len()), Complex::new(T::zero(), T::zero()));
+    &mut buffer[..len]
+}
+
+/// Calls `work` on stretches of whole slabs of `data`, each with the number of its first, on the unit's threads.
+pub(super) fn for_slabs<T: FftFloat, E: Send>(
+    ctx: &Context,
+    data: &mut [E],
+    slab_len: usize,
+    work: impl Fn(&mut Scratch<T>, usize, &mut [E]) + Sync,
+) {
+    let (workers, slabs) = (Workers::of(ctx, data.len()), (TASK / slab_len.max(1)).max(1));
+    let (is_parallel, len) = (workers.is_parallel(), (slabs * slab_len).max(1));
+    let work = |scratch: &mut Scratch<T>, (task, data): (usize, &mut [E])| work(scratch, task * slabs, data);
+    workers.run(|| match is_parallel {
+        true => data.par_chunks_mut(len).enumerate().for_each_init(Scratch::new, work),
+        false => {
+            let mut scratch = Scratch::new();
+            data.chunks_mut(len).enumerate().for_each(|task| work(&mut scratch, task));
+        }
+    });
+}
+
+/// Transforms `data` along its very first axis. Threads share out the columns.
+pub(super) fn transform_first_axis<T: FftFloat>(ctx: &Context, kernel: &Kernel<T>, data: &mut [Complex<T>]) {
+    let (workers, width) = (Workers::of(ctx, data.len()), data.len() / kernel.len());
+    let is_parallel = workers.is_parallel();
+    workers.run(|| {
+        if width == 0 {
+            return;
+        } else if !is_parallel || width <= SIDE_BY_SIDE {
+            return Scratch::new().transform(kernel, data, width);
+        }
+        let share = width.div_ceil(rayon::current_num_threads()).next_multiple_of(SIDE_BY_SIDE);
+        let mut shares = Vec::from_iter((0..width.div_ceil(share)).map(|_| Vec::new()));
+        for row in data.chunks_mut(width) {
+            shares.iter_mut().zip(row.chunks_mut(share)).for_each(|(rows, part)| rows.push(part));
+        }
+        shares.into_par_iter().for_each(|mut rows| Scratch::new().transform_columns(kernel, &mut rows));
+    });
+}

@@ -1,0 +1,224 @@
+//! Adding to a padded array's ghosts, and the ghosts to their owners.
+
+use std::fmt::{self, Debug};
+use std::ops::{Add, Index, IndexMut, Range};
+
+use dart::{Call, Context, Error, ErrorKind, Result};
+use dash_algorithms::{Element, GlobalRange, Value};
+use ndarray::{ArrayViewMut, Dim, Dimension, IntoDimension};
+
+use super::Padded;
+use super::exchange::{Direction, Round};
+use super::window::Window;
+
+/// This unit's block and its zeroed ghosts, by global index, during [`Padded::add_back`]. All methods are local.
+///
+/// Indexing panics outside the [`bounds`](Self::bounds).
+pub struct Deposit<'a, T, const N: usize> {
+    window: Window<N>,
+    cells: &'a mut [T],
+}
+
+impl<T, const N: usize> Deposit<'_, T, N> {
+    /// The global indices of the block and its ghosts.
+    pub fn bounds(&self) -> [Range<isize>; N] {
+        self.window.bounds()
+    }
+
+    /// The cells from `index` to the end of its row.
+    #[inline(always)]
+    #[track_caller]
+    pub fn row_mut(&mut self, index: [isize; N]) -> &mut [T] {
+        let (offset, len) = self.window.expect(index);
+        &mut self.cells[offset..][..len]
+    }
+
+    /// All cells as one `ndarray` view, which starts where the bounds do.
+    pub fn view_mut(&mut self) -> ArrayViewMut<'_, T, Dim<[usize; N]>>
+    where
+        [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
+        Dim<[usize; N]>: Dimension,
+    {
+        ArrayViewMut::from_shape(self.window.shape, self.cells).expect("the window sized the cells")
+    }
+}
+
+impl<T, const N: usize> Index<[isize; N]> for Deposit<'_, T, N> {
+    type Output = T;
+
+    #[inline(always)]
+    #[track_caller]
+    fn index(&self, index: [isize; N]) -> &T {
+        &self.cells[self.window.expect(index).0]
+    }
+}
+
+impl<T, const N: usize> IndexMut<[isize; N]> for Deposit<'_, T, N> {
+    #[inline(always)]
+    #[track_caller]
+    fn index_mut(&mut self, index: [isize; N]) -> &mut T {
+        &mut self.cells[self.window.expect(index).0]
+    }
+}
+
+impl<T, const N: usize> Debug for Deposit<'_, T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Deposit").field(&self.bounds()).finish()
+    }
+}
+
+/// Takes the terms of a [`Padded::reproducible_add_back`].
+#[derive(Debug)]
+pub struct RoundedDeposit<'a, const N: usize> {
+    cells: Deposit<'a, f64, N>,
+    rounder: Rounder,
+}
+
+impl<const N: usize> RoundedDeposit<'_, N> {
+    /// Rounds `term`, and adds it to the cell at `index`. Local.
+    ///
+    /// # Panics
+    /// Outside this unit's block and ghosts.
+    #[inline(always)]
+    #[track_caller]
+    pub fn add(&mut self, index: [isize; N], term: f64) {
+        self.rounder.add(&mut self.cells[index], term);
+    }
+}
+
+/// Rounds terms to multiples of one power of two. Sums of those are exact while they are small enough, and so do not
+/// depend on their order.
+#[derive(Clone, Copy, Debug)]
+struct Rounder {
+    bound: f64,
+    /// Adding it drops a term's bits below that power.
+    shift: f64,
+    is_within_bound: bool,
+}
+
+impl Rounder {
+    fn new(bound: f64) -> Result<Self> {
+        if !(1e-290..=1e290).contains(&bound) {
+            let message = format!("the bound of a sum is {bound}. It must be from 1e-290 to 1e290.");
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        const EXPONENT: u64 = 0x7ff << 52;
+        // With the bound below 2 p, a term plus 6 p lies between 4 p and 8 p, where floats are p / 2^50 apart.
+        Ok(Self { bound, shift: 6.0 * f64::from_bits(bound.to_bits() & EXPONENT), is_within_bound: true })
+    }
+
+    #[inline(always)]
+    fn add(&mut self, sum: &mut f64, term: f64) {
+        *sum += (term + self.shift) - self.shift;
+        self.is_within_bound &= (term.abs() <= self.bound) & (sum.abs() <= self.bound);
+    }
+}
+
+impl<T: Element, const N: usize> Padded<T, N> {
+    /// Zeroes the ghosts, runs `deposit`, and adds each ghost to the cell that it stands for. Collective among neighbours.
+    ///
+    /// A cell gets its ghosts in the order of their units, so sums have the same bits in every run on as many units.
+    /// Ghosts beyond a border that is neither periodic nor a mirror are dropped.
+    ///
+    /// ```
+    /// use dash::{Border, Padded, Pattern};
+    ///
+    /// dash::run_in_process(2, |ctx| {
+    ///     let mut charge = Padded::<f64, 1>::new(ctx.team(), "charge", Pattern::balanced([4], 2)?, [1], Border::Periodic)?;
+    ///     let x = [1.25f64, 3.5][ctx.team().unit()];
+    ///     charge.add_back(ctx, |cells| {
+    ///         cells[[x as isize]] += 1.0 - x.fract();
+    ///         cells[[x as isize + 1]] += x.fract();
+    ///     })?;
+    ///     assert_eq!(dash::collect(ctx, &charge)?, [0.5, 0.75, 0.25, 0.5]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn add_back<R>(&mut self, ctx: &Context, deposit: impl FnOnce(&mut Deposit<'_, T, N>) -> R) -> Result<R>
+    where
+        T: Add<Output = T>,
+    {
+        let round = Round::begin("add_back", ctx, &mut [self], Direction::ToOwners)?;
+        let value = Call::new("add_back", &[]).scope(ctx, || deposit(&mut self.with_zeroed_ghosts()));
+        self.send_back(round, |cell, ghost| *cell = *cell + ghost).map(|()| value)
+    }
+
+    fn with_zeroed_ghosts(&mut self) -> Deposit<'_, T, N> {
+        let Self { array, window, plan, has_border_values, .. } = self;
+        let (stored, storage) = (array.selection.stored, array.local_mut());
+        for cells in
+            plan.links.values().flat_map(|link| &link.ghosts).chain(plan.outside.iter().map(|(cells, _)| cells))
+        {
+            cells.for_each_row(stored, |row| storage[row].fill(T::zeroed()));
+        }
+        *has_border_values = false;
+        Deposit { window: *window, cells: &mut storage[..window.len()] }
+    }
+
+    fn send_back(&mut self, mut round: Round<'_, T>, merge: impl Fn(&mut T, T)) -> Result<()> {
+        let fields = &mut [self];
+        round.send(fields);
+        round.receive(fields, &merge)
+    }
+}
+
+impl<const N: usize> Padded<f64, N> {
+    /// As [`Self::add_back`], with the same bits on any number of units and in any order of the terms. Collective.
+    ///
+    /// Each term, and each cell's old value, is rounded to about `bound / 2^50`, which makes all additions exact. `bound`
+    /// is at least the sum of the magnitudes in any one cell, and the same on all units. If a sum is found beyond it, the
+    /// call fails on all, and leaves sums that may not be reproducible.
+    ///
+    /// ```
+    /// use dash::{Border, Padded, Pattern};
+    ///
+    /// let sums = [1, 3].map(|units| {
+    ///     dash::run_in_process(units, |ctx| {
+    ///         let mut a = Padded::new(ctx.team(), "a", Pattern::balanced([3], units)?, [1], Border::Periodic)?;
+    ///         let [block] = a.block();
+    ///         a.reproducible_add_back(ctx, 1.0, |cells| {
+    ///             block.for_each(|i| (-1..=1).for_each(|step| cells.add([i as isize + step], 0.1 * (i + 1) as f64)))
+    ///         })?;
+    ///         dash::collect(ctx, &a)
+    ///     })
+    /// });
+    /// assert_eq!(sums[0].clone()?[0], sums[1].clone()?[0]);
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn reproducible_add_back<R>(
+        &mut self,
+        ctx: &Context,
+        bound: f64,
+        deposit: impl FnOnce(&mut RoundedDeposit<'_, N>) -> R,
+    ) -> Result<R> {
+        let (shown, rounder) = (Value::of(&bound), Rounder::new(bound));
+        let args = [shown.arg("bound")];
+        let call = Call::new("reproducible_add_back", &args);
+        call.check(ctx, self.parts().0.check(ctx).and(rounder.clone().map(drop)))?;
+        let mut rounder = rounder?;
+        call.scope(ctx, || {
+            let round = Round::begin("reproducible_add_back", ctx, &mut [self], Direction::ToOwners)?;
+            let cells = self.with_zeroed_ghosts();
+            cells.cells.iter_mut().for_each(|cell| {
+                let old = std::mem::take(cell);
+                rounder.add(cell, old);
+            });
+            let mut cells = RoundedDeposit { cells, rounder };
+            let value = deposit(&mut cells);
+            let is_within_bound = std::cell::Cell::new(cells.rounder.is_within_bound);
+            self.send_back(round, |cell, ghost| {
+                *cell += ghost;
+                is_within_bound.set(is_within_bound.get() & (cell.abs() <= bound));
+            })?;
+            let message = || {
+                format!("array {}: a sum exceeds the bound {bound}, or is not a number. Raise the bound.", self.id())
+            };
+            let verdict =
+                if is_within_bound.get() { Ok(()) } else { Err(Error::new(ErrorKind::InvalidArgument, message())) };
+            call.check(ctx, verdict).map(|()| value)
+        })
+    }
+}

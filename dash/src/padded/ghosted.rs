@@ -1,0 +1,114 @@
+//! The proof that a padded array's ghosts are fresh.
+
+use std::fmt::{self, Debug};
+use std::ops::{Deref, Index, Range};
+
+use dash_algorithms::{Descriptor, Element, GlobalRange};
+use ndarray::{ArrayView, Dim, Dimension, IntoDimension};
+
+use super::window::Window;
+use super::{Padded, Taps};
+
+/// A [`Padded`] array just after an exchange: this unit's block and its ghosts, by global index. All methods are local.
+///
+/// Indices are signed, as ghosts may lie before the array's start. An empty block has no ghosts.
+///
+/// ```
+/// use dash::{Border, Padded, Pattern};
+///
+/// dash::run_in_process(2, |ctx| {
+///     let mut a = Padded::<usize, 2>::new(ctx.team(), "a", Pattern::balanced([4, 2], 2)?, [1, 1], Border::Periodic)?;
+///     dash::generate(ctx, &mut a, |[i, j]| 10 * i + j)?;
+///     let a = a.exchange(ctx)?;
+///     if ctx.team().unit() == 0 {
+///         assert_eq!((a.block(), a.bounds()), ([0..2, 0..2], [-1..3, -1..3]));
+///         assert_eq!((a[[-1, 0]], a.view()[[0, 1]], a.get([3, 0])), (30, 30, None));
+///         assert_eq!(a.row([2, -1]), [21, 20, 21, 20]);
+///     }
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Ghosted<'a, T: Element, const N: usize> {
+    array: &'a Padded<T, N>,
+    /// These are held by value, which saves loads on every access.
+    window: Window<N>,
+    cells: &'a [T],
+}
+
+impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
+    pub(super) fn new(array: &'a Padded<T, N>) -> Self {
+        Self { array, window: array.window, cells: &array.array.local()[..array.window.len()] }
+    }
+
+    /// The global indices of the block and its ghosts.
+    pub fn bounds(&self) -> [Range<isize>; N] {
+        self.window.bounds()
+    }
+
+    /// The cell at `index`, or `None` outside the [`bounds`](Self::bounds).
+    #[inline(always)]
+    pub fn get(&self, index: [isize; N]) -> Option<T> {
+        self.window.find(index).map(|(offset, _)| self.cells[offset])
+    }
+
+    /// The cells from `index` to the end of its row, ghosts included.
+    ///
+    /// # Panics
+    /// Outside the [`bounds`](Self::bounds).
+    #[inline(always)]
+    #[track_caller]
+    pub fn row(&self, index: [isize; N]) -> &'a [T] {
+        let (offset, len) = self.window.expect(index);
+        &self.cells[offset..][..len]
+    }
+
+    /// The block and its ghosts as one `ndarray` view, which starts where the [`bounds`](Self::bounds) do.
+    pub fn view(&self) -> ArrayView<'a, T, Dim<[usize; N]>>
+    where
+        [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
+        Dim<[usize; N]>: Dimension,
+    {
+        ArrayView::from_shape(self.window.shape, self.cells).expect("the window sized the cells")
+    }
+
+    /// An operand of a [`zip`](crate::zip) that gives the cells at these distances from each position.
+    pub fn taps<const K: usize>(&self, taps: [[isize; N]; K]) -> Taps<'a, T, N, K> {
+        Taps::new(self.array, taps)
+    }
+}
+
+impl<T: Element, const N: usize> Deref for Ghosted<'_, T, N> {
+    type Target = Padded<T, N>;
+
+    fn deref(&self) -> &Padded<T, N> {
+        self.array
+    }
+}
+
+/// Panics outside the [`bounds`](Ghosted::bounds).
+impl<T: Element, const N: usize> Index<[isize; N]> for Ghosted<'_, T, N> {
+    type Output = T;
+
+    #[inline(always)]
+    #[track_caller]
+    fn index(&self, index: [isize; N]) -> &T {
+        &self.cells[self.window.expect(index).0]
+    }
+}
+
+impl<T: Element, const N: usize> GlobalRange for Ghosted<'_, T, N> {
+    type Item = T;
+    type Index = [usize; N];
+
+    fn parts(&self) -> (Descriptor<'_>, &[T]) {
+        self.array.parts()
+    }
+}
+
+impl<T: Element, const N: usize> Debug for Ghosted<'_, T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ghosted").field(self.array).finish()
+    }
+}

@@ -1,0 +1,85 @@
+//! The global indices that a unit's padded storage stands for.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use crate::pattern::{flatten, is_within};
+
+/// A block and its ghosts. An empty block has none, though its storage may have room for them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Window<const N: usize> {
+    /// The global index of the storage's first cell.
+    pub first: [isize; N],
+    /// All zeros if the block is empty.
+    pub shape: [usize; N],
+    widths: [usize; N],
+    /// The block's first index and its shape.
+    block: [[usize; N]; 2],
+}
+
+impl<const N: usize> Window<N> {
+    pub fn new(block: [Range<usize>; N], widths: [usize; N]) -> Self {
+        let is_empty = block.iter().any(Range::is_empty);
+        let shape = from_fn(|axis| if is_empty { 0 } else { block[axis].len() + 2 * widths[axis] });
+        Self {
+            first: from_fn(|axis| block[axis].start as isize - widths[axis] as isize),
+            shape,
+            widths,
+            block: [block.clone().map(|it| it.start), block.map(|it| it.len())],
+        }
+    }
+
+    pub fn bounds(&self) -> [Range<isize>; N] {
+        from_fn(|axis| self.first[axis]..self.first[axis] + self.shape[axis] as isize)
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    #[inline(always)]
+    pub fn owns(&self, index: [usize; N]) -> bool {
+        is_within(from_fn(|axis| index[axis].wrapping_sub(self.block[0][axis])), self.block[1])
+    }
+
+    /// Where the cell at a global index is stored, and how many follow from it in its row.
+    #[inline(always)]
+    pub fn find(&self, index: [isize; N]) -> Option<(usize, usize)> {
+        let places = from_fn(|axis| index[axis].wrapping_sub(self.first[axis]) as usize);
+        is_within(places, self.shape).then(|| (flatten(places, self.shape), self.shape[N - 1] - places[N - 1]))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn expect(&self, index: [isize; N]) -> (usize, usize) {
+        match self.find(index) {
+            Some(found) => found,
+            None => self.refuse(from_fn(|axis| index[axis])),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn refuse(&self, index: [isize; N]) -> ! {
+        panic!("index {index:?} lies outside this unit's block and ghosts, {:?}", self.bounds())
+    }
+
+    /// Never 0, so that the storage can be cut by it.
+    pub fn row_len(&self) -> usize {
+        self.shape[N - 1].max(1)
+    }
+
+    /// If the storage's row with this number goes through the block: the index at which it enters, and its cells there.
+    #[inline]
+    pub fn own_row(&self, mut number: usize) -> Option<([usize; N], Range<usize>)> {
+        let mut places = self.widths;
+        for axis in (0..N - 1).rev() {
+            (number, places[axis]) = (number.checked_div(self.shape[axis])?, number % self.shape[axis]);
+        }
+        let is_own =
+            (0..N).all(|axis| places[axis] >= self.widths[axis] && places[axis] + self.widths[axis] < self.shape[axis]);
+        let index = from_fn(|axis| places[axis].wrapping_add_signed(self.first[axis]));
+        is_own.then(|| (index, self.widths[N - 1]..self.shape[N - 1] - self.widths[N - 1]))
+    }
+}

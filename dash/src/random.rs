@@ -1,0 +1,59 @@
+//! Random numbers that depend on an element's index, and not on who draws them.
+
+use rand_philox::Philox;
+
+/// A stream of random numbers for one index, from the counter-based generator Philox4x32-10. All methods are local.
+///
+/// Making one costs nothing, so each element or particle makes its own. A simulation then has the same numbers on any
+/// number of units and threads, and in every release.
+///
+/// ```
+/// let noise = [1, 3].map(|units| {
+///     dash::run_in_process(units, |ctx| {
+///         let mut a = dash::Matrix::<f64>::new(ctx.team(), "a", [4, 5])?;
+///         dash::generate(ctx, &mut a, |[i, j]| dash::Random::new(42, 5 * i + j).normal())?;
+///         a.to_vec(ctx)
+///     })
+/// });
+/// assert_eq!(noise[0].clone()?[0], noise[1].clone()?[0]);
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Random(Philox);
+
+impl Random {
+    /// The stream of `index` under `seed`. For fresh numbers at each time step, add the step to the seed.
+    #[inline]
+    pub fn new(seed: u64, index: usize) -> Self {
+        Self(Philox::new([seed as u32, (seed >> 32) as u32], (index as u128) << 64))
+    }
+
+    /// The next 64 random bits.
+    #[inline]
+    pub fn bits(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    /// The next number from 0 up to but not including 1, with 53 random bits.
+    #[inline]
+    pub fn uniform(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// The next number of the standard normal distribution. Its last bits are those of the system's `ln` and `cos`.
+    #[inline]
+    pub fn normal(&mut self) -> f64 {
+        (-2.0 * (1.0 - self.uniform()).ln()).sqrt() * (std::f64::consts::TAU * self.uniform()).cos()
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn streams_are_those_of_philox_and_have_the_right_moments() {
+    // The published answer for a key and a counter of zero.
+    let mut zero = Random::new(0, 0);
+    assert_eq!([zero.bits(), zero.bits()], [0xe169_c58d_6627_e8d5, 0x9b00_dbd8_bc57_ac4c]);
+    let mean = |draw: fn(Random) -> f64| (0..100_000).map(|index| draw(Random::new(7, index))).sum::<f64>() / 1e5;
+    assert!((mean(|mut it| it.uniform()) - 0.5).abs() < 0.005 && mean(|mut it| it.normal()).abs() < 0.015);
+    assert!((mean(|mut it| it.normal().powi(2)) - 1.0).abs() < 0.02);
+}
