@@ -80,6 +80,10 @@ pub use sparse::{CompressedRows, SparseMatrix};
 #[doc = include_str!("../../docs/guide.md")]
 struct Guide;
 
+#[cfg(all(doctest, feature = "fft"))]
+#[doc = include_str!("../../docs/grids.md")]
+struct Grids;
+
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/errors.md")]

@@ -234,7 +234,8 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
     let mut apply = |tap| dash::zip(ctx, (fresh.taps([tap]), Output(&mut out)), |([x], out)| *out = x);
     fails_everywhere(ctx, apply([2, 0]), invalid, &["[2, 0]", "beyond the ghosts"])?;
     fails_everywhere(ctx, apply([0, -1]), invalid, &["Border::None"])?;
-    fails_everywhere(ctx, apply([me as isize, 0]), ErrorKind::Mismatch, &["taps"])?;
+    let uneven = dash::zip(ctx, b.exchange(ctx)?.taps([[me as isize, 0]]), |_| ());
+    fails_everywhere(ctx, uneven, ErrorKind::Mismatch, &["taps"])?;
     fails_everywhere(ctx, dash::restrict(ctx, &mut a, &mut b, [1.0]), invalid, &["\"b\"", "coarsened"])?;
     let mut coarse = new("coarse", a.pattern().coarsened()?, 0, Border::None)?;
     fails_everywhere(ctx, dash::prolong(ctx, &mut coarse, &mut a, [1.0; 3]), invalid, &["need 1 ghosts"])?;

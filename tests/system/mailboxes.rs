@@ -257,7 +257,8 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
         dash::mailbox(ctx, |_, _| Ok(()), |mail| if me == 1 { body(mail) } else { Ok(()) })
     };
     on_unit_1(with_body(&|mail| mail.send(3, &0)), ErrorKind::OutOfBounds, "unit 3, but the team has units 0 to 2");
-    on_unit_1(with_body(&|mail| Ok(mail.clone()).map(std::mem::forget)), ErrorKind::InvalidArgument, "leaked");
+    let leak = |mail: &mut Mailer<u8>| std::mem::ManuallyDrop::new(mail.clone()).send(0, &0);
+    on_unit_1(with_body(&leak), ErrorKind::InvalidArgument, "leaked");
     let mut array = Array::<u8>::new(ctx.team(), "array", 10)?;
     on_unit_1(array.update(ctx, [(9 + me % 2, ())], |_, ()| ()), ErrorKind::OutOfBounds, "index 10");
     on_unit_1(array.gather(ctx, [9 + me % 2]).map(drop), ErrorKind::OutOfBounds, "index 10");

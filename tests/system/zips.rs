@@ -62,7 +62,7 @@ fn algorithms_take_strided_views(ctx: &Context) -> Result<()> {
         let (first, steps) =
             (shape.map(|len| random.usize(..len.div_ceil(2))), [random.usize(1..4), random.usize(1..4)]);
         let is_chosen = |index: &[usize; 2]| {
-            (0..2).all(|axis| index[axis] >= first[axis] && (index[axis] - first[axis]) % steps[axis] == 0)
+            (0..2).all(|axis| index[axis] >= first[axis] && (index[axis] - first[axis]).is_multiple_of(steps[axis]))
         };
         let chosen = Vec::from_iter(indices(shape).filter(is_chosen));
         let mut values = Vec::from_iter(chosen.iter().map(|&index| serial[position_of(index, shape)]));
