@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::cmp::Ordering;
+use std::hint::black_box;
 
 use num_traits::Zero;
 
@@ -40,6 +41,8 @@ pub(crate) fn sum<A, B, T: Zero + Copy>(a: &[A], b: &[B], term: impl Fn(&A, &B) 
                         sums[stream] = from_fn(|lane| sums[stream][lane] + term(&a[lane], &b[lane]));
                     }
                 }
+                // Seeing the serial sum below, the compiler would use vectors of half the width above.
+                let sums = black_box(sums);
                 let lanes: [T; LANES] = from_fn(|lane| sums.iter().fold(T::zero(), |sum, lanes| sum + lanes[lane]));
                 total = lanes.into_iter().fold(T::zero(), T::add);
             }
