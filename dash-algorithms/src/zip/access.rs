@@ -8,6 +8,7 @@ use bytemuck::cast_slice_mut;
 
 use super::geometry::Geometry;
 use crate::local::overwrite::{copy_past_cache, is_uncached};
+use crate::local::simd::{CACHE_LINE, prefetch};
 use crate::range::{Element, GlobalIndex};
 
 /// The most elements in a block. A dozen operands' blocks then fit the first-level cache.
@@ -214,6 +215,11 @@ impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
         // SAFETY: the block lies in the storage and fits the buffer, and both are the caller's alone.
         unsafe {
             match stride {
+                // The lines then arrive while the closure computes, and `close` does not wait for them.
+                1 if !KEEPS && !self.bypasses_cache => {
+                    let lines = (0..block.len * size_of::<T>()).step_by(CACHE_LINE);
+                    lines.for_each(|bytes| prefetch(self.start.add(offset), bytes));
+                }
                 _ if !KEEPS => (),
                 1 => buffer.copy_from_nonoverlapping(self.start.add(offset), block.len),
                 _ => (0..block.len).for_each(|place| buffer.add(place).write(*self.start.add(offset + place * stride))),
