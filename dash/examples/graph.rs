@@ -1,7 +1,7 @@
 //! A breadth-first search and the connected components of an undirected graph.
 //!
-//! `graph FILE.mtx [SOURCE]`, where each entry of the file is an edge; or `graph rmat:SCALE [SOURCE]`, for a random graph
-//! with 2^SCALE vertices and 16 times as many edges.
+//! `graph FILE.mtx [SOURCE]`, where each entry of the file is an edge; or `graph rmat:SCALE [SOURCE]`, for a random
+//! graph with 2^SCALE vertices and 16 times as many edges.
 
 mod common;
 

@@ -1,6 +1,7 @@
 //! Charged particles in a periodic square, which push each other apart through their density on a grid.
 //!
-//! `particles N STEPS`, for 4 N^2 particles on N x N cells. The checksum has the same bits on any number of units and threads.
+//! `particles N STEPS`, for 4 N^2 particles on N x N cells. The checksum has the same bits on any number of units and
+//! threads.
 
 mod common;
 

@@ -1,4 +1,5 @@
-//! Geometric multigrid for -laplace(u) = 3 pi^2 sin(pi x) sin(pi y) sin(pi z) on the unit cube, with u = 0 on its faces.
+//! Geometric multigrid for -laplace(u) = 3 pi^2 sin(pi x) sin(pi y) sin(pi z) on the unit cube, with u = 0 on its
+//! faces.
 //!
 //! `poisson N`, with N = 2^k - 1 inner points along each axis.
 

@@ -8,8 +8,8 @@ use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, 
 
 /// A `Vec` on each unit, which the algorithms see as one range, in unit order.
 ///
-/// The algorithms need every unit's length. So after changing any, call [`commit`](Self::commit); they fail on all units,
-/// and say so, if that was forgotten.
+/// The algorithms need every unit's length. So after changing any, call [`commit`](Self::commit); they fail on all
+/// units, and say so, if that was forgotten.
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
@@ -91,8 +91,8 @@ impl<T: Element> List<T> {
     ///
     /// `destination` may change the element first, so that one pass both moves a particle and places it.
     ///
-    /// A unit then holds the elements that stayed, and after them those that came, by sender; each group keeps its order.
-    /// It sends one message to each destination, and O(log units) more. After an error no element has moved.
+    /// A unit then holds the elements that stayed, and after them those that came, by sender; each group keeps its
+    /// order. It sends one message to each destination, and O(log units) more. After an error no element has moved.
     #[track_caller]
     pub fn migrate(&mut self, ctx: &Context, mut destination: impl FnMut(&mut T) -> usize + Send) -> Result<()> {
         let (me, units, elements) = (self.team().unit(), self.team().size(), &mut self.elements);

@@ -5,8 +5,8 @@ use mpi::traits::Communicator;
 
 use crate::job::Job;
 
-/// Refreshes the ghost layers of `slab`, whose layers have `len` cells. Unless the axis `is_periodic`, only those between
-/// the two ranks change.
+/// Refreshes the ghost layers of `slab`, whose layers have `len` cells. Unless the axis `is_periodic`, only those
+/// between the two ranks change.
 pub fn exchange_layers(job: &Job, slab: &mut [f64], len: usize, is_periodic: bool) {
     let (other, end) = (job.world.process_at_rank(1 - job.rank() as i32), slab.len());
     for is_upper_end in [job.rank() == 0, job.rank() == 1].into_iter().take(1 + usize::from(is_periodic)) {

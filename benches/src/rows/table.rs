@@ -61,7 +61,8 @@ pub fn algorithms() -> Vec<Row> {
             versus(matmul::matmul, rayon(matmul::matmul_in_one_process))).at_most(1.05),
         row("matmul_long", ["4 x 10^6 by 10^6 x 4", "the same kernel in one thread"],
             versus(layouts::long_matmul, mpi(layouts::long_matmul_in_one_thread))),
-        worst("layouts", ["the worst of `generate`, `transform`, `sum` and `copy`, on cyclic axes and rows of 1 to 3", "a square blocked array"],
+        worst("layouts", ["the worst of `generate`, `transform`, `sum` and `copy`, on cyclic axes and rows of 1 to 3",
+            "a square blocked array"],
             awkward(&[("generate", Operation::Generate), ("transform", Operation::Transform), ("sum", Operation::Sum),
                 ("copy", Operation::Copy)], &AWKWARD)).at_most(3.0),
         worst("short_rows", ["the worst of a scan, a `Stencil` and `zip_reduce`, on rows of 3", "a square array"],
@@ -84,7 +85,8 @@ pub fn programs() -> Vec<Row> {
     let ghosts = || ghosts::COUNTS.map(|count| (count.to_string(),
         versus(move |ctx, t| ghosts::fetch(ctx, t, count), mpi(move |job, t| ghosts::fetch_by_hand(job, t, count)))));
     let solves = sparse_cg::ROWS.map(|rows| (rows.to_string(),
-        versus(move |ctx, t| sparse_cg::solve(ctx, t, rows), mpi(move |job, t| sparse_cg::solve_by_hand(job, t, rows)))));
+        versus(move |ctx, t| sparse_cg::solve(ctx, t, rows),
+            mpi(move |job, t| sparse_cg::solve_by_hand(job, t, rows)))));
     vec![
         row("stencil", ["5 points, 4096 x 4096, by `zip` on padded arrays", "a vector loop + `MPI_Sendrecv`"],
             versus(stencil::stencil, mpi(stencil::stencil_by_hand))).at_most(1.0),

@@ -192,8 +192,8 @@ impl Plan {
         if [own, ghosts] != [*own_len, *ghost_len] {
             return Err(error!(
                 InvalidArgument,
-                "unit {} passed {own} elements and {ghosts} ghosts, but its plan has {own_len} and {ghost_len}. Pass the \
-                 local part of an array with the plan's pattern, and a slice of `ghost_len()` elements.",
+                "unit {} passed {own} elements and {ghosts} ghosts, but its plan has {own_len} and {ghost_len}. \
+                 Pass the local part of an array with the plan's pattern, and a slice of `ghost_len()` elements.",
                 team.unit()
             ));
         }

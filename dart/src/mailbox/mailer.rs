@@ -33,7 +33,8 @@ use crate::wire::payload::Payload;
 /// - **Handlers** run one at a time, on threads that are inside [`Mailer::send`] or at the end of the phase. So the
 ///   body must not wait for a message, nor hold a lock that the handler takes while it sends. Neither closure may call
 ///   a collective.
-/// - **Order.** The messages from one of the body's mailers to one unit are handled in the order in which they were sent.
+/// - **Order.** The messages from one of the body's mailers to one unit are handled in the order in which they were
+///   sent.
 /// - **Memory** is bounded: a body waits while its receivers are behind. That also holds back what handlers send in
 ///   answer, and in answer to that. Messages further down such a chain queue without a limit.
 /// - **Failure.** After an error or a panic in either closure, on any unit, sends start to fail and the rest of the

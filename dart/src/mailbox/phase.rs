@@ -2,7 +2,8 @@
 //!
 //! The end is found by *waves*. A unit joins one when its body has returned and it has nothing left to do, and brings
 //! the batches that it has sent less those that it has handled. It does not count a batch whose sender had joined
-//! already. If the sum is 0, all that was sent before the wave was handled before it, so nothing could wake a unit after.
+//! already. If the sum is 0, all that was sent before the wave was handled before it, so nothing could wake a unit
+//! after.
 
 use std::future::poll_fn;
 use std::pin::pin;

@@ -2,8 +2,8 @@
 //!
 //! A handler cannot wait for room, as two units might then wait for each other. So memory is bounded by holding
 //! *arrivals* back. Each batch has a *stage*: 0 for the body's, one more after a relay, and the next even number for
-//! what a handler sends. An arrival waits while later stages have a backlog, which withholds its sender's credit. The last
-//! stage waits for nothing, so all drain. The last generation feeds itself, and only the program bounds it.
+//! what a handler sends. An arrival waits while later stages have a backlog, which withholds its sender's credit. The
+//! last stage waits for nothing, so all drain. The last generation feeds itself, and only the program bounds it.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -92,7 +92,8 @@ pub(super) struct Traffic {
     /// Some thread has taken an arrival, and not finished it.
     is_handling: bool,
     tally: Tally,
-    /// Once set, nothing more is sent or handled. Of several causes the lowest unit's stays, so that all report the same.
+    /// Once set, nothing more is sent or handled. Of several causes the lowest unit's stays, so that all report the
+    /// same.
     pub cause: Option<Error>,
 }
 

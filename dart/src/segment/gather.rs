@@ -28,7 +28,8 @@ const STAND_IN_BYTES: usize = 256;
 pub struct Gather<'a, T, const PLAIN: bool> {
     access: &'a Access<'a, T, PLAIN>,
     far: Blocking<'a>,
-    /// For each unit, its part or the copy of that; or else no bytes. Empty while the gather is too short to pay for it.
+    /// For each unit, its part or the copy of that; or else no bytes. Empty while the gather is too short to pay for
+    /// it.
     at_hand: Vec<Span>,
     /// For each unit in `at_hand`, the elements that it has been asked for.
     asked: Vec<usize>,

@@ -225,8 +225,8 @@ impl Stream {
         if pool::in_algorithm() {
             return Err(error!(
                 WrongThread,
-                "a collective was called inside an algorithm's closure, a reduction's operation or a mailbox phase. Call \
-                 it before or after."
+                "a collective was called inside an algorithm's closure, a reduction's operation or a mailbox phase. \
+                 Call it before or after."
             ));
         }
         self.engine().fuse.iter().for_each(|fuse| fuse(self.engine()));

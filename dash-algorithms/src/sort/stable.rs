@@ -63,8 +63,8 @@ pub fn stable_sort_by<R: GlobalRangeMut>(
 
 /// Fills `order` with the indices of `range`, from that of the least element on. Collective.
 ///
-/// Equal elements come in the order of their indices. The two ranges have one shape, and any distributions. A unit needs
-/// two buffers with an element and eight bytes for each of its own.
+/// Equal elements come in the order of their indices. The two ranges have one shape, and any distributions. A unit
+/// needs two buffers with an element and eight bytes for each of its own.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {

@@ -41,8 +41,8 @@ pub trait Access: Sync + sealed::Sealed {
     fn runs_on(&self, axis: usize) -> bool;
 
     /// # Safety
-    /// The block lies within the shape, or runs on where it may, and has at most [`BLOCK`] elements. Nobody else has any
-    /// of them open, and `buffer` is this block's alone.
+    /// The block lies within the shape, or runs on where it may, and has at most [`BLOCK`] elements. Nobody else has
+    /// any of them open, and `buffer` is this block's alone.
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor;
 
     /// # Safety

@@ -1,7 +1,7 @@
 //! One loop over any number of ranges.
 //!
-//! The compiler vectorises a loop over many arrays only if it knows that the outputs alias nothing. So the loop goes over
-//! a *block* of elements along one axis, and its outputs go to a buffer that is copied to the arrays afterwards.
+//! The compiler vectorises a loop over many arrays only if it knows that the outputs alias nothing. So the loop goes
+//! over a *block* of elements along one axis, and its outputs go to a buffer that is copied to the arrays afterwards.
 
 pub mod access;
 mod geometry;
@@ -24,8 +24,8 @@ pub type Items<'a, Z> = <<Z as Operands>::Access as Access>::Item<'a>;
 
 /// Calls `f` at each position of some ranges, with what each has there. Collective.
 ///
-/// The [`Operands`] need the same shape, and each unit must hold the same positions of all: nothing travels. The loop is
-/// vectorised if the compiler inlines `f`, so mark a long closure `#[inline(always)]`.
+/// The [`Operands`] need the same shape, and each unit must hold the same positions of all: nothing travels. The loop
+/// is vectorised if the compiler inlines `f`, so mark a long closure `#[inline(always)]`.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {

@@ -104,7 +104,8 @@ impl<'a, A: Access> Sweep<'a, A> {
         split.fold(&leaf, &|a, b| Vec::from_iter(a.into_iter().chain(b).reduce(op)))
     }
 
-    /// Runs some blocks, and hands `sink` what `f` has returned for each. No other call may have any of these `numbers`.
+    /// Runs some blocks, and hands `sink` what `f` has returned for each. No other call may have any of these
+    /// `numbers`.
     fn run<U: Copy>(&self, numbers: Range<usize>, f: &impl Fn(A::Item<'_>) -> U, mut sink: impl FnMut(&[U])) {
         let (mut buffer, mut results) = (Box::<A::Buffer>::new_uninit(), Box::<[U; BLOCK]>::new_uninit());
         self.blocks.visit(numbers, &mut |block| {
@@ -120,8 +121,8 @@ impl<'a, A: Access> Sweep<'a, A> {
     }
 }
 
-/// The inner loop, with the widest vectors on offer. In a function of its own it knows that `buffer` and `results` alias
-/// nothing, which it would not in a closure for [`widest`](crate::widest).
+/// The inner loop, with the widest vectors on offer. In a function of its own it knows that `buffer` and `results`
+/// alias nothing, which it would not in a closure for [`widest`](crate::widest).
 ///
 /// # Safety
 /// `cursor` and `buffer` are those of an open block of `len` elements.

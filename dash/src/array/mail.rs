@@ -164,8 +164,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// Has the owner of each index call `apply` with the element and the value. Collective.
     ///
     /// Each unit brings its own `updates`, of any length, and they take bounded memory on their way. One unit's updates
-    /// are applied in order, and those of different units in any. `apply` needs no atomics, so elements and values may be
-    /// any plain data. A bad index fails the call on all units, with some updates applied.
+    /// are applied in order, and those of different units in any. `apply` needs no atomics, so elements and values may
+    /// be any plain data. A bad index fails the call on all units, with some updates applied.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
@@ -196,8 +196,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 
     /// The elements at `indices`, of which each unit brings any number. Collective.
     ///
-    /// It is a [`read`](Self::read) phase of one [`gather`](crate::ReadHandle::gather) that needs no list of the indices.
-    /// To fetch the same indices again and again, make a [`GhostPlan`](crate::GhostPlan).
+    /// It is a [`read`](Self::read) phase of one [`gather`](crate::ReadHandle::gather) that needs no list of the
+    /// indices. To fetch the same indices again and again, make a [`GhostPlan`](crate::GhostPlan).
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {

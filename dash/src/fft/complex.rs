@@ -11,9 +11,9 @@ use crate::{NArray, Pattern};
 
 /// A plan for Fourier transforms over all `N` axes of complex arrays, as NumPy's `fftn` and `ifftn` make them.
 ///
-/// The spectrum has its indices in the natural order, but another pattern, which saves moving it back. Any extents and any
-/// number of units will do. From its first use the plan holds a unit's part of an array once for slabs, and twice for
-/// pencils.
+/// The spectrum has its indices in the natural order, but another pattern, which saves moving it back. Any extents and
+/// any number of units will do. From its first use the plan holds a unit's part of an array once for slabs, and twice
+/// for pencils.
 ///
 /// ```
 /// use dash::{Complex, Fft, Matrix};
@@ -32,8 +32,8 @@ use crate::{NArray, Pattern};
 pub struct Fft<T, const N: usize>(Stages<T, N>);
 
 impl<T: FftFloat, const N: usize> Fft<T, N> {
-    /// Plans for arrays of `shape`: on slabs if the first two axes each have an index for every unit, and else on pencils.
-    /// Local.
+    /// Plans for arrays of `shape`: on slabs if the first two axes each have an index for every unit, and else on
+    /// pencils. Local.
     pub fn new(team: &Team, shape: [usize; N]) -> Result<Self> {
         const { assert!(N >= 2, "a distributed transform needs at least two axes") };
         Self::with_grid(team, shape, default_grid(shape, team.size()))
@@ -69,7 +69,8 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
         self.0.run(op, ctx, Direction::Forward, &load, Some(spectrum.local_mut())).map(drop)
     }
 
-    /// Undoes [`Self::forward`]: the exponent is positive, and the result is divided by the number of elements. Collective.
+    /// Undoes [`Self::forward`]: the exponent is positive, and the result is divided by the number of elements.
+    /// Collective.
     #[track_caller]
     pub fn inverse(
         &mut self,

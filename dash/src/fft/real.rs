@@ -13,8 +13,8 @@ use super::lines::{Scratch, for_slabs};
 use super::stages::{Direction, Stages, default_grid, first_pattern};
 use crate::{NArray, Pattern};
 
-/// As [`Fft`](super::Fft) for real arrays, as NumPy's `rfftn` and `irfftn`: of a last axis of `n`, the spectrum keeps the
-/// first `n / 2 + 1` indices. The plan holds a unit's part of the spectrum up to twice.
+/// As [`Fft`](super::Fft) for real arrays, as NumPy's `rfftn` and `irfftn`: of a last axis of `n`, the spectrum keeps
+/// the first `n / 2 + 1` indices. The plan holds a unit's part of the spectrum up to twice.
 ///
 /// ```
 /// use dash::{Complex, Matrix, RealFft};

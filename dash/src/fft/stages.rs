@@ -132,7 +132,8 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         if direction == Direction::Forward { stages.collect() } else { stages.rev().collect() }
     }
 
-    /// Transforms what `load` gives. The result is in `output` or, without one, in the buffer that is returned. Collective.
+    /// Transforms what `load` gives. The result is in `output` or, without one, in the buffer that is returned.
+    /// Collective.
     #[track_caller]
     pub fn run<'a>(
         &'a mut self,

@@ -10,8 +10,8 @@ use crate::pattern::unflatten;
 const TASK: usize = 1 << 14;
 /// Shorter rows are updated column by column.
 const SHORT_ROW: usize = 32;
-/// On huge pages a point of the input and of the output share the low bits of their addresses, and some CPUs then hold each
-/// load until the store before it is done. So outputs of that size are updated in a copy, so many bytes at a time.
+/// On huge pages a point of the input and of the output share the low bits of their addresses, and some CPUs then hold
+/// each load until the store before it is done. So outputs of that size are updated in a copy, so many bytes at a time.
 const HUGE_PAGE: usize = 2 << 20;
 const STAGED_BYTES: usize = 8 << 10;
 
@@ -65,8 +65,8 @@ impl<T: Copy + Sync, const N: usize, const K: usize> Sweep<'_, T, N, K> {
         }
     }
 
-    /// How many of up to `most` short rows from `places` on can be updated column by column, as all their taps are equally
-    /// far from those of the row before. At least 1.
+    /// How many of up to `most` short rows from `places` on can be updated column by column, as all their taps are
+    /// equally far from those of the row before. At least 1.
     fn alike_rows(&self, places: [usize; N], most: usize) -> usize {
         if N == 1 || places[N - 1] > 0 || self.frame.lines[N - 1].own >= SHORT_ROW {
             return 1;
@@ -78,7 +78,8 @@ impl<T: Copy + Sync, const N: usize, const K: usize> Sweep<'_, T, N, K> {
         inner.min(most).max(1)
     }
 
-    /// Updates part of a row from `places` on, or `count` whole ones that are alike. It holds elements by value, so it stays out of the recursion's frames.
+    /// Updates part of a row from `places` on, or `count` whole ones that are alike. It holds elements by value, so it
+    /// stays out of the recursion's frames.
     #[inline(never)]
     fn row<U: Copy>(
         &self,

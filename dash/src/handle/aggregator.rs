@@ -27,8 +27,8 @@ pub struct Aggregator<'a, T: Element, const N: usize = 1, I = usize> {
 impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, N, I> {
     /// Runs `body` with an aggregator that applies `op`. One-sided; each thread makes its own.
     ///
-    /// Every update that was pushed is complete on return, even if `body` returns an error. In a long stream, updates of
-    /// one element are combined first, so floats add up in no fixed order. Where all units take part,
+    /// Every update that was pushed is complete on return, even if `body` returns an error. In a long stream, updates
+    /// of one element are combined first, so floats add up in no fixed order. Where all units take part,
     /// [`update`](crate::NArray::update) needs no atomics.
     ///
     /// ```

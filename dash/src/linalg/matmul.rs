@@ -97,7 +97,8 @@ pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matri
     })
 }
 
-/// For a small product of a long inner axis. Each unit multiplies its own part of `b`, and the units add up their results.
+/// For a small product of a long inner axis. Each unit multiplies its own part of `b`, and the units add up their
+/// results.
 fn multiply_where_b_is<T: Element, W: Element + LinalgScalar>(
     ctx: &Context,
     a: &Matrix<T>,

@@ -1,7 +1,7 @@
 //! Moving an array's elements to another pattern, with its axes in another order, through bounded buffers.
 //!
-//! What one unit sends another is a product of one set of indices an axis. Both sides list these for themselves, so only
-//! elements travel. They do so in the order of the target's axes.
+//! What one unit sends another is a product of one set of indices an axis. Both sides list these for themselves, so
+//! only elements travel. They do so in the order of the target's axes.
 
 use std::array::from_fn;
 use std::ops::Range;

@@ -15,7 +15,8 @@ use super::{AsKey, HashMap, Key, owner, records};
 /// So many updates have their entries asked for before the first is applied.
 const LOOK_AHEAD: usize = 32;
 
-/// Sends updates to a map during its [`stream`](HashMap::stream), which has an example. Give each further thread a clone.
+/// Sends updates to a map during its [`stream`](HashMap::stream), which has an example. Give each further thread a
+/// clone.
 pub struct KeyMailer<'a, K, U> {
     outlet: Outlet<'a>,
     units: usize,

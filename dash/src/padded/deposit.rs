@@ -115,7 +115,8 @@ impl Rounder {
 }
 
 impl<T: Element, const N: usize> Padded<T, N> {
-    /// Zeroes the ghosts, runs `deposit`, and adds each ghost to the cell that it stands for. Collective among neighbours.
+    /// Zeroes the ghosts, runs `deposit`, and adds each ghost to the cell that it stands for. Collective among
+    /// neighbours.
     ///
     /// A cell gets its ghosts in the order of their units, so sums have the same bits in every run on as many units.
     /// Ghosts beyond a border that is neither periodic nor a mirror are dropped.
@@ -124,7 +125,8 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// use dash::{Border, Padded, Pattern};
     ///
     /// dash::run_in_process(2, |ctx| {
-    ///     let mut charge = Padded::<f64, 1>::new(ctx.team(), "charge", Pattern::balanced([4], 2)?, [1], Border::Periodic)?;
+    ///     let pattern = Pattern::balanced([4], 2)?;
+    ///     let mut charge = Padded::<f64, 1>::new(ctx.team(), "charge", pattern, [1], Border::Periodic)?;
     ///     let x = [1.25f64, 3.5][ctx.team().unit()];
     ///     charge.add_back(ctx, |cells| {
     ///         cells[[x as isize]] += 1.0 - x.fract();
@@ -167,9 +169,9 @@ impl<T: Element, const N: usize> Padded<T, N> {
 impl<const N: usize> Padded<f64, N> {
     /// As [`Self::add_back`], with the same bits on any number of units and in any order of the terms. Collective.
     ///
-    /// Each term, and each cell's old value, is rounded to about `bound / 2^50`, which makes all additions exact. `bound`
-    /// is at least the sum of the magnitudes in any one cell, and the same on all units. If a sum is found beyond it, the
-    /// call fails on all, and leaves sums that may not be reproducible.
+    /// Each term, and each cell's old value, is rounded to about `bound / 2^50`, which makes all additions exact.
+    /// `bound` is at least the sum of the magnitudes in any one cell, and the same on all units. If a sum is found
+    /// beyond it, the call fails on all, and leaves sums that may not be reproducible.
     ///
     /// ```
     /// use dash::{Border, Padded, Pattern};

@@ -40,7 +40,8 @@ pub fn exchange<'a, T: Element, const N: usize, const K: usize>(
     Ok(exchange_while(ctx, fields, |_| ())?.0)
 }
 
-/// As [`exchange`], and runs `work` on the arrays, without their ghosts, while those travel. Collective among neighbours.
+/// As [`exchange`], and runs `work` on the arrays, without their ghosts, while those travel. Collective among
+/// neighbours.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};

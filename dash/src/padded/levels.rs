@@ -120,7 +120,8 @@ fn weighted<T: LinalgScalar>(weights: &[T], values: &[T]) -> T {
     weights.iter().zip(values).fold(T::zero(), |total, (&weight, &value)| total + weight * value)
 }
 
-/// Checks the two levels on all units, and that the array which is read has so many ghosts. Returns which axes are halved.
+/// Checks the two levels on all units, and that the array which is read has so many ghosts. Returns which axes are
+/// halved.
 #[track_caller]
 fn agree<T: Element, const N: usize, const K: usize>(
     op: &'static str,
@@ -166,8 +167,8 @@ type Weighted<T, const N: usize> = ([usize; N], T);
 /// Adds the indices and weights, along a halved axis of the source, that an index of the target takes.
 type Terms<'a, T> = &'a (dyn Fn(usize, &mut Vec<(isize, T)>) + Sync);
 
-/// For each row of `target`'s block, sums up the rows of `source` that it takes. `finish` gets the row's first index on the
-/// last axis, the sums, the index of the first sum, and the row.
+/// For each row of `target`'s block, sums up the rows of `source` that it takes. `finish` gets the row's first index on
+/// the last axis, the sums, the index of the first sum, and the row.
 fn sweep<T: Element + LinalgScalar, const N: usize>(
     ctx: &Context,
     source: &Padded<T, N>,

@@ -29,8 +29,9 @@ use crate::{Border, NArray, View, ViewMut};
 
 /// An array whose units each store one block, and ghosts around it, in one allocation.
 ///
-/// The algorithms take it as any array, and see only the blocks. The ghosts are reached only through the [`Ghosted`] that
-/// an [`exchange`](Self::exchange) returns. That borrows the array, so ghosts that a write has made stale do not compile.
+/// The algorithms take it as any array, and see only the blocks. The ghosts are reached only through the [`Ghosted`]
+/// that an [`exchange`](Self::exchange) returns. That borrows the array, so ghosts that a write has made stale do not
+/// compile.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
@@ -62,10 +63,11 @@ pub struct Padded<T: Element, const N: usize> {
 }
 
 impl<T: Element, const N: usize> Padded<T, N> {
-    /// A zeroed array with `widths[axis]` ghosts on both sides of each block, corners included. Collective, matched by `id`.
+    /// A zeroed array with `widths[axis]` ghosts on both sides of each block, corners included. Collective, matched by
+    /// `id`.
     ///
-    /// `pattern` gives each unit one block, which may be empty or narrower than the ghosts. A width may be as large as the
-    /// array's extent. Beyond a [`Border::None`] the ghosts are zero.
+    /// `pattern` gives each unit one block, which may be empty or narrower than the ghosts. A width may be as large as
+    /// the array's extent. Beyond a [`Border::None`] the ghosts are zero.
     #[track_caller]
     pub fn new(
         team: &Team,

@@ -128,8 +128,8 @@ impl Axis {
         Ok(Self { distribution: None, starts, ..Self::new(len, Distribution::Blocked, sizes.len())? })
     }
 
-    /// The axis of the next coarser grid: half as long, rounded down, with index `j` where `2 j + 1` is here. Parts may end
-    /// up empty.
+    /// The axis of the next coarser grid: half as long, rounded down, with index `j` where `2 j + 1` is here. Parts may
+    /// end up empty.
     ///
     /// ```
     /// let coarse = dash::Axis::irregular(&[3, 1, 1, 2])?.coarsened()?;

@@ -122,7 +122,8 @@ impl<const N: usize> Selection<N> {
         if self.steps[axis] == 1 { distance } else { distance / self.steps[axis] }
     }
 
-    /// The length of the run at the position `within`, whose unit holds `held` indices from there on along the run's axis.
+    /// The length of the run at the position `within`, whose unit holds `held` indices from there on along the run's
+    /// axis.
     #[inline]
     fn run_len(&self, within: [usize; N], held: usize) -> usize {
         let (axis, shape) = (self.run_axis, self.bounds.shape);

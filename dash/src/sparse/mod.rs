@@ -17,8 +17,9 @@ use crate::pattern::Pattern;
 /// A sparse matrix in compressed rows. Each unit holds whole rows.
 ///
 /// The [`row_pattern`](Self::row_pattern) says who holds which row, and so which element of a product. The
-/// [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix multiplies. A unit numbers its columns as
-/// a [`GhostPlan`] does: those that it owns, and then its ghosts. A product works on the first while the ghosts travel.
+/// [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix multiplies. A unit numbers its
+/// columns as a [`GhostPlan`] does: those that it owns, and then its ghosts. A product works on the first while the
+/// ghosts travel.
 ///
 /// ```
 /// use dash::{Array, SparseMatrix};

@@ -112,8 +112,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             return Ok(());
         }
         let message = format!(
-            "array {} is spread as {}, but the {side}s of matrix {} as {pattern}. Make it with `Array::with_pattern` and the \
-             matrix's `{side}_pattern`.",
+            "array {} is spread as {}, but the {side}s of matrix {} as {pattern}. Make it with `Array::with_pattern` \
+             and the matrix's `{side}_pattern`.",
             vector.id(),
             vector.pattern(),
             self.id()

@@ -26,7 +26,8 @@ fn draw<const N: usize>(index: [usize; N], shape: [usize; N]) -> Complex<f64> {
     Complex::new(random.normal(), random.normal())
 }
 
-/// Makes both kinds of transform and their inverses, and returns the complex spectrum. It saves all in `dir`, if there is one.
+/// Makes both kinds of transform and their inverses, and returns the complex spectrum. It saves all in `dir`, if there
+/// is one.
 fn there_and_back<const N: usize>(
     ctx: &Context,
     shape: [usize; N],

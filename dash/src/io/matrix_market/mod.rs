@@ -80,7 +80,8 @@ impl MatrixMarket {
         })
     }
 
-    /// Reads this unit's share of the lines, for a program that changes the entries or chooses the patterns. Collective.
+    /// Reads this unit's share of the lines, for a program that changes the entries or chooses the patterns.
+    /// Collective.
     #[track_caller]
     pub fn triplets<T: Number + LinalgScalar + FromStr>(&self, ctx: &Context) -> Result<Triplets<T>> {
         let name = self.name();
@@ -90,8 +91,8 @@ impl MatrixMarket {
         })
     }
 
-    /// Writes `matrix`, with values that read back exactly. The file is replaced as by [`Npy::write`](super::Npy::write).
-    /// Collective.
+    /// Writes `matrix`, with values that read back exactly. The file is replaced as by
+    /// [`Npy::write`](super::Npy::write). Collective.
     #[track_caller]
     pub fn write<T: Number + Debug>(&self, ctx: &Context, matrix: &SparseMatrix<T>) -> Result<()> {
         let name = self.name();

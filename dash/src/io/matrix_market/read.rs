@@ -1,4 +1,5 @@
-//! Reading entries. The bytes after the header are cut into equal shares, and a unit takes the lines that start in its own.
+//! Reading entries. The bytes after the header are cut into equal shares, and a unit takes the lines that start in its
+//! own.
 
 use std::any::type_name;
 use std::path::Path;
