@@ -40,6 +40,6 @@ pub use {
     range::Descriptor,
     redistribute::redistribute,
     workspace::Workspace,
-    wrapping::is_integer,
+    wrapping::{is_integer, wrapping_add, wrapping_add_product},
     zip::{Geometry, Members, access::ReadShifted},
 };

@@ -4,6 +4,9 @@
 //! Wrapping makes that harmless. The public bounds only promise `+` and `*`, so integers are recognised by type.
 
 use std::any::TypeId;
+use std::ops::{Add, Mul};
+
+use bytemuck::{Pod, cast};
 
 /// Whether `T` is a primitive integer. Local.
 #[inline]
@@ -28,4 +31,24 @@ macro_rules! with_wrapping {
             $function::<$type, $type> $arguments
         }
     };
+}
+
+/// `a + b`, which wraps if they are integers. Local.
+#[inline(always)]
+pub fn wrapping_add<T: Pod + Add<Output = T>>(a: T, b: T) -> T {
+    #[inline(always)]
+    fn add<T: Pod, W: Pod + Add<Output = W>>(a: T, b: T) -> T {
+        cast(cast::<T, W>(a) + cast(b))
+    }
+    with_wrapping!(T, add(a, b))
+}
+
+/// `sum + a * b`, which wraps if they are integers. Local.
+#[inline(always)]
+pub fn wrapping_add_product<T: Pod + Add<Output = T> + Mul<Output = T>>(sum: T, a: T, b: T) -> T {
+    #[inline(always)]
+    fn multiply<T: Pod, W: Pod + Mul<Output = W>>(a: T, b: T) -> T {
+        cast(cast::<T, W>(a) * cast(b))
+    }
+    wrapping_add(sum, with_wrapping!(T, multiply(a, b)))
 }

@@ -39,7 +39,8 @@ use crate::pattern::{Coordinates, Pattern};
 /// ```
 ///
 /// Every unit makes each exchange, but waits only for its neighbours. So, as with a [`Halo`](crate::Halo), a mistake in
-/// one ends the context: its neighbours get the error at once, and the other units from their next calls.
+/// one ends the context: its neighbours get the error at once, and the other units from their next calls. Their
+/// outputs may be partly updated. A unit that waits for one whose plan lacks it stalls, with a report.
 #[derive(Clone)]
 pub struct GhostPlan<I = usize> {
     pub(crate) plan: Plan,

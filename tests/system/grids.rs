@@ -215,6 +215,12 @@ fn deposits_have_the_same_bits_in_any_order(ctx: &Context) -> Result<()> {
     assert_eq!((sums(&[2, 2, 2], 100.0)?, sums(&[1, 0, 5], 100.0)?), (alone.clone(), alone.clone()));
     fails_everywhere(ctx, sums(&[2, 2, 2], 1.0), ErrorKind::InvalidArgument, &["array \"a\"", "Raise the bound"])?;
     assert!((alone.iter().sum::<f64>() - 0.6 - terms.iter().map(|term| term.2).sum::<f64>()).abs() < 1e-10);
+
+    // Rounded, these sixths add up to a little more than their bound.
+    let mut a = Padded::new(ctx.team(), "a", Pattern::balanced([3], 3)?, [1], Border::Periodic)?;
+    let own = [ctx.team().unit() as isize];
+    a.reproducible_add_back(ctx, 1.0, |cells| (0..6).for_each(|_| cells.add(own, 1.0 / 6.0)))?;
+    assert!(dash::collect(ctx, &a)?.iter().all(|sum| (1.0..1.0 + 1e-14).contains(sum)));
     Ok(())
 }
 

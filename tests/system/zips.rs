@@ -163,8 +163,15 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
     fails_everywhere(ctx, set_from(&cyclic.slice(..).step_by(2)), invalid, &["strided view", "Cyclic"])?;
     fails_everywhere(ctx, set_from(&short.slice(..).step_by(0)), invalid, &["at least 1"])?;
     assert_eq!(a.local(), [0; 4]);
+    let sum_of_indices = |range| dash::zip_reduce(ctx, dash::indices(&a.slice(range)), 0, |i| i, |a, b| a + b);
+    fails_everywhere(ctx, sum_of_indices(5..99), ErrorKind::OutOfBounds, &["99"])?;
+    fails_everywhere(ctx, sum_of_indices(team.unit()..8), ErrorKind::Mismatch, &["the indices of"])?;
+    assert_eq!(sum_of_indices(3..8)?, 25);
     let (m, mut n) = (Matrix::<u8>::new(team, "m", [2, 2])?, Matrix::new(team, "n", [2, 2])?);
     fails_everywhere(ctx, dash::permute_axes(ctx, &m, &mut n, [1, 1]), invalid, &["no order of the axes"])?;
+    let mut empty =
+        Matrix::<u8>::with_pattern(team, "empty", Pattern::with_grid([1 << 40, 0], Distribution::Cyclic, [2, 1])?)?;
+    dash::transpose(ctx, &Matrix::new(team, "flat", [0, 1 << 40])?, &mut empty)?;
     for (shape, units) in [([3, 1_000_000], 7), ([128, 1], 56)] {
         let pattern = Pattern::balanced(shape, units)?;
         assert!((0..units).all(|unit| pattern.local_len(unit) > 0));

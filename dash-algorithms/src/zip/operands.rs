@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::marker::PhantomData;
 
-use dart::{Arg, Context, Error, ErrorKind, Result};
+use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
 
 use super::access::{Access, IndexAccess, Read, Write};
 use super::geometry::Geometry;
@@ -37,7 +37,21 @@ pub trait Operands {
 
 /// The ranges among some operands, in order, and what else all units must pass alike.
 #[derive(Debug, Default)]
-pub struct Members<'a>(Vec<(Option<Descriptor<'a>>, Geometry)>, Vec<(&'static str, u64, Shown<'a>)>);
+pub struct Members<'a> {
+    /// One that only gives its indices has no descriptor, and is in `indexed`.
+    ranges: Vec<(Option<Descriptor<'a>>, Geometry)>,
+    indexed: Vec<&'a Identity>,
+    values: Vec<(&'static str, u64, Shown<'a>)>,
+}
+
+/// What the checks need of a [`Descriptor`], without its borrow.
+#[derive(Clone, Debug)]
+struct Identity {
+    team: Team,
+    id: AllocId,
+    fingerprint: u64,
+    error: Option<Error>,
+}
 
 #[derive(Debug)]
 struct Shown<'a>(&'a (dyn Debug + Sync));
@@ -51,12 +65,12 @@ impl Display for Shown<'_> {
 impl<'a> Members<'a> {
     /// Local.
     pub fn add(&mut self, range: Descriptor<'a>) {
-        self.0.push((Some(range), Geometry::of(range.layout)));
+        self.ranges.push((Some(range), Geometry::of(range.layout)));
     }
 
     /// Local.
     pub fn compare(&mut self, name: &'static str, hash: u64, value: &'a (dyn Debug + Sync)) {
-        self.1.push((name, hash, Shown(value)));
+        self.values.push((name, hash, Shown(value)));
     }
 
     pub(super) fn of(operands: &'a impl Operands) -> Self {
@@ -66,14 +80,22 @@ impl<'a> Members<'a> {
     }
 
     pub(super) fn args(&self) -> Vec<Arg<'_>> {
-        let ranges = self.0.iter().flat_map(|(range, _)| range).map(|range| range.arg("operand"));
-        ranges.chain(self.1.iter().map(|(name, hash, value)| Arg::shown(name, *hash, value))).collect()
+        let ranges = self.ranges.iter().flat_map(|(range, _)| range).map(|range| range.arg("operand"));
+        let indexed = self.indexed.iter().map(|range| Arg::shown("the indices of", range.fingerprint, &range.id));
+        ranges
+            .chain(indexed)
+            .chain(self.values.iter().map(|(name, hash, value)| Arg::shown(name, *hash, value)))
+            .collect()
     }
 
     pub(super) fn check(&self, ctx: &Context) -> Result<()> {
-        self.0.iter().flat_map(|(range, _)| range).try_for_each(|range| range.check(ctx))?;
+        self.ranges.iter().flat_map(|(range, _)| range).try_for_each(|range| range.check(ctx))?;
+        for Identity { team, id, error, .. } in &self.indexed {
+            ctx.expect_team(team, id)?;
+            error.clone().map_or(Ok(()), Err)?;
+        }
         let name = |range: &Option<Descriptor<'_>>| range.map_or("the range of `indices`".into(), |it| it.to_string());
-        for pair in self.0.windows(2) {
+        for pair in self.ranges.windows(2) {
             let [(a, ours), (b, theirs)] = pair else { continue };
             let flaw = match (ours.shape == theirs.shape, ours.positions == theirs.positions) {
                 (true, true) => continue,
@@ -86,7 +108,7 @@ impl<'a> Members<'a> {
     }
 
     pub(super) fn local_shape(&self) -> Vec<usize> {
-        self.0.first().map_or(Vec::new(), |(_, geometry)| geometry.local_shape())
+        self.ranges.first().map_or(Vec::new(), |(_, geometry)| geometry.local_shape())
     }
 }
 
@@ -146,20 +168,23 @@ impl<'a, R: GlobalRangeMut> Operands for Output<'a, R> {
 
 /// The operand that [`indices`] makes.
 #[derive(Clone, Debug)]
-pub struct Indices<I>(Geometry, PhantomData<I>);
+pub struct Indices<I>(Geometry, Identity, PhantomData<I>);
 
 /// An operand of a [`zip`](super::zip), which has an example: each element's index in `range`'s array. Local.
 ///
 /// It does not borrow `range`, so a later operand may write there.
 pub fn indices<R: GlobalRange>(range: &R) -> Indices<R::Index> {
-    Indices(Geometry::of(range.parts().0.layout), PhantomData)
+    let Descriptor { team, id, fingerprint, layout, error } = range.parts().0;
+    let identity = Identity { team: team.clone(), id: id.clone(), fingerprint, error: error.cloned() };
+    Indices(Geometry::of(layout), identity, PhantomData)
 }
 
 impl<I: GlobalIndex> Operands for Indices<I> {
     type Access = IndexAccess<I>;
 
     fn enlist<'s>(&'s self, members: &mut Members<'s>) {
-        members.0.push((None, self.0.clone()));
+        members.ranges.push((None, self.0.clone()));
+        members.indexed.push(&self.1);
     }
 
     fn into_access(self) -> Self::Access {

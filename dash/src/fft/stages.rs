@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use dart::{Call, Context, Error, ErrorKind, Result, Team};
-use dash_algorithms::{Element, GlobalRange, Workspace};
+use dash_algorithms::{Element, GlobalRange, Workspace, reserved};
 use num_complex::Complex;
 use rustfft::FftPlanner;
 
@@ -50,6 +50,8 @@ pub(super) fn default_grid<const N: usize>(shape: [usize; N], units: usize) -> [
 pub(super) fn first_pattern<const N: usize>(team: &Team, shape: [usize; N], grid: [usize; N]) -> Result<Pattern<N>> {
     const { assert!(N >= 2, "a distributed transform needs at least two axes") };
     let pattern = Pattern::with_grid(shape, Distribution::Balanced, grid)?;
+    // The planners abort if their tables, of a few numbers for each point of an axis, find no room.
+    std::hint::black_box(reserved::<[f64; 8]>(shape.into_iter().max().unwrap_or(0), &"FFT tables".into())?);
     let flaw = match () {
         () if pattern.is_empty() => format!("the shape {shape:?} has no element to transform."),
         () if grid[N - 1] > 1 => format!("the unit grid {grid:?} splits the last axis. Give that one unit."),

@@ -23,8 +23,8 @@ const LONG_PANEL_BYTES: usize = 256 << 10;
 /// Sets `c` to the matrix product of `a` and `b`, whatever their distributions. Collective.
 ///
 /// `f32` and `f64` use the `matrixmultiply` kernels through `ndarray`. Beyond the matrices, a unit holds two panels of
-/// 256 elements for each of its rows and columns of `c`. If `c` is small and the inner axis long, the units share that
-/// axis instead. Integers wrap around, as in [`sum`](crate::sum).
+/// 256 elements for each of its rows and columns of `c`. If `c` is small, the inner axis long and `b` on no fewer units
+/// than `c`, the units share that axis instead. Integers wrap around, as in [`sum`](crate::sum).
 ///
 /// ```
 /// use dash::Matrix;
@@ -65,7 +65,8 @@ pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matri
         return Ok(());
     }
 
-    if m * n <= SMALL_PRODUCT && depth >= PANEL.max(m * n) {
+    let holders = |pattern: &Pattern<2>| (0..pattern.units()).filter(|&unit| pattern.local_len(unit) > 0).count();
+    if m * n <= SMALL_PRODUCT && depth >= PANEL.max(m * n) && holders(b.pattern()) >= holders(&of_c) {
         return call.scope(ctx, || with_wrapping!(T, multiply_where_b_is(ctx, a, b, (&of_c, target))));
     }
 

@@ -31,6 +31,9 @@ pub(crate) fn rearrange<T: Element, U: Element, const N: usize>(
     axes: [usize; N],
     update: impl Fn(&T, &mut U) + Sync,
 ) -> Result<()> {
+    if from.is_empty() {
+        return Ok(());
+    }
     let (me, units) = (ctx.team().unit(), ctx.team().size());
     let (outgoing, incoming) =
         (Shares::new((from, axes), (to, from_fn(|k| k)), me), Shares::new((to, from_fn(|k| k)), (from, axes), me));

@@ -4,7 +4,7 @@ use std::fmt::{self, Debug};
 use std::ops::{Add, Index, IndexMut, Range};
 
 use dart::{Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRange, Value};
+use dash_algorithms::{Element, GlobalRange, Value, wrapping_add};
 use ndarray::{ArrayViewMut, Dim, Dimension, IntoDimension};
 
 use super::Padded;
@@ -110,7 +110,13 @@ impl Rounder {
     #[inline(always)]
     fn add(&mut self, sum: &mut f64, term: f64) {
         *sum += (term + self.shift) - self.shift;
-        self.is_within_bound &= (term.abs() <= self.bound) & (sum.abs() <= self.bound);
+        self.is_within_bound &= (term.abs() <= self.bound) & self.admits(*sum);
+    }
+
+    /// Rounding can take a sum past a tight bound. Two sums within twice the bound still add up exactly.
+    #[inline(always)]
+    fn admits(self, sum: f64) -> bool {
+        sum.abs() <= 2.0 * self.bound
     }
 }
 
@@ -144,7 +150,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
     {
         let round = Round::begin("add_back", ctx, &mut [self], Direction::ToOwners)?;
         let value = Call::new("add_back", &[]).scope(ctx, || deposit(&mut self.with_zeroed_ghosts()));
-        self.send_back(round, |cell, ghost| *cell = *cell + ghost).map(|()| value)
+        self.send_back(round, |cell, ghost| *cell = wrapping_add(*cell, ghost)).map(|()| value)
     }
 
     fn with_zeroed_ghosts(&mut self) -> Deposit<'_, T, N> {
@@ -170,8 +176,8 @@ impl<const N: usize> Padded<f64, N> {
     /// As [`Self::add_back`], with the same bits on any number of units and in any order of the terms. Collective.
     ///
     /// Each term, and each cell's old value, is rounded to about `bound / 2^50`, which makes all additions exact.
-    /// `bound` is at least the sum of the magnitudes in any one cell, and the same on all units. If a sum is found
-    /// beyond it, the call fails on all, and leaves sums that may not be reproducible.
+    /// `bound` is at least the sum of the magnitudes in any one cell, and the same on all units. If a term is found
+    /// beyond it, or a sum beyond twice as much, the call fails on all, and leaves sums that may not be reproducible.
     ///
     /// ```
     /// use dash::{Border, Padded, Pattern};
@@ -213,7 +219,7 @@ impl<const N: usize> Padded<f64, N> {
             let is_within_bound = std::cell::Cell::new(cells.rounder.is_within_bound);
             self.send_back(round, |cell, ghost| {
                 *cell += ghost;
-                is_within_bound.set(is_within_bound.get() & (cell.abs() <= bound));
+                is_within_bound.set(is_within_bound.get() & rounder.admits(*cell));
             })?;
             let message = || {
                 format!("array {}: a sum exceeds the bound {bound}, or is not a number. Raise the bound.", self.id())

@@ -64,8 +64,9 @@ pub fn restrict<T: Element + LinalgScalar, const N: usize, const K: usize>(
 
 /// Adds to `fine` what `coarse` spreads onto it, after refreshing `coarse`'s ghosts. Collective.
 ///
-/// It is the transpose of [`restrict`], which has the weights and an example: along each coarsened axis, fine point
-/// `2 j + 1 - K / 2 + k` gains `weights[k]` of coarse point `j`. `coarse` needs one ghost for up to five weights.
+/// Away from the borders it is the transpose of [`restrict`], which has the weights and an example: along each
+/// coarsened axis, fine point `2 j + 1 - K / 2 + k` gains `weights[k]` of coarse point `j`. `coarse` needs one ghost
+/// for up to five weights.
 #[track_caller]
 pub fn prolong<T: Element + LinalgScalar, const N: usize, const K: usize>(
     ctx: &Context,

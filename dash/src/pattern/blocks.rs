@@ -45,7 +45,10 @@ impl Blocks {
 #[test]
 fn blocks_agree_with_the_pattern_at_every_border() {
     let mut located = 0;
-    for (len, units) in [(2, 1), (7, 3), (1 << 20, 4), (1 << 32, 2), (3 << 32, 7), ((1 << 37) - 1, 1000), (1 << 50, 3)]
+    // The short way takes the first of these, and just fails to take the second.
+    let around_the_limit = [(135_818_000_001, 1000), (135_819_000_001, 1000)];
+    for (len, units) in
+        [(2, 1), (7, 3), (1 << 20, 4), (1 << 32, 2), (3 << 32, 7), (1 << 50, 3)].into_iter().chain(around_the_limit)
     {
         let pattern = Pattern::new([len], super::Distribution::Blocked, units).unwrap();
         let borders = (0..=units).map(|unit| unit * len.div_ceil(units)).chain([len]);

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, fingerprint};
-use dash_algorithms::Element;
+use dash_algorithms::{Element, wrapping_add};
 use ndarray::LinalgScalar;
 
 use super::SparseMatrix;
@@ -151,7 +151,7 @@ fn sort_by_row<'a, T: Element>(
 }
 
 /// Sorts each row and adds up its repeats. `starts` comes with the ends of the rows in `by_row`.
-fn compress<T: LinalgScalar>(by_row: &mut [(u32, T)], starts: &mut [usize]) -> (Vec<u32>, Vec<T>) {
+fn compress<T: Element + LinalgScalar>(by_row: &mut [(u32, T)], starts: &mut [usize]) -> (Vec<u32>, Vec<T>) {
     let (mut columns, mut values, mut start) = (Vec::with_capacity(by_row.len()), Vec::with_capacity(by_row.len()), 0);
     for place in starts {
         let end = std::mem::replace(place, values.len());
@@ -159,7 +159,7 @@ fn compress<T: LinalgScalar>(by_row: &mut [(u32, T)], starts: &mut [usize]) -> (
         entries.sort_by_key(|&(number, _)| number);
         for repeats in entries.chunk_by(|a, b| a.0 == b.0) {
             columns.push(repeats[0].0);
-            values.push(repeats[1..].iter().fold(repeats[0].1, |sum, &(_, value)| sum + value));
+            values.push(repeats[1..].iter().fold(repeats[0].1, |sum, &(_, value)| wrapping_add(sum, value)));
         }
     }
     columns.shrink_to_fit();

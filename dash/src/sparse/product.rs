@@ -1,7 +1,7 @@
 //! Products of a sparse matrix and a vector.
 
 use dart::{Context, Error, ErrorKind, Result, Workers};
-use dash_algorithms::Element;
+use dash_algorithms::{Element, wrapping_add, wrapping_add_product};
 use ndarray::LinalgScalar;
 use rayon::prelude::*;
 
@@ -16,13 +16,13 @@ const ROWS_PER_TASK: usize = 512;
 ///
 /// A row's ghost columns come last and lie beyond `x`, so the bounds check also finds where they begin.
 #[inline]
-fn multiply_own<T: LinalgScalar>(rows: CompressedRows<'_, T>, first: usize, x: &[T], y: &mut [T]) {
+fn multiply_own<T: Element + LinalgScalar>(rows: CompressedRows<'_, T>, first: usize, x: &[T], y: &mut [T]) {
     let (columns, values) = (&rows.columns[..rows.values.len()], rows.values);
     for (y, ends) in y.iter_mut().zip(rows.starts[first..].windows(2)) {
         let mut sum = T::zero();
         for entry in ends[0]..ends[1].min(values.len()) {
             let Some(&x) = x.get(columns[entry] as usize) else { break };
-            sum = sum + values[entry] * x;
+            sum = wrapping_add_product(sum, values[entry], x);
         }
         *y = sum;
     }
@@ -48,6 +48,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// [`GhostPlan`](crate::GhostPlan) is. [`SparseMatrix`] has an example.
     ///
     /// `x` has the column pattern, and `y` the row pattern. The result has the same bits in every run on as many units.
+    /// Integers wrap around, as in [`sum`](crate::sum).
     #[track_caller]
     pub fn multiply(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let valid =
@@ -63,7 +64,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
                     [first, first + y.len()].map(|end| self.boundary.partition_point(|&row| (row as usize) < end));
                 for row in self.boundary[from..to].iter().map(|&row| row as usize) {
                     let entries = ghost_entries(rows, row, x.len());
-                    y[row - first] = entries.fold(y[row - first], |sum, (ghost, value)| sum + value * ghosts[ghost]);
+                    y[row - first] = entries
+                        .fold(y[row - first], |sum, (ghost, value)| wrapping_add_product(sum, value, ghosts[ghost]));
                 }
             });
             Ok(())
@@ -82,17 +84,17 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             ghosts.fill(T::zero());
             for row in self.boundary.iter().map(|&row| row as usize).filter(|_| valid.is_ok()) {
                 ghost_entries(rows, row, own_len)
-                    .for_each(|(ghost, value)| ghosts[ghost] = ghosts[ghost] + value * x[row]);
+                    .for_each(|(ghost, value)| ghosts[ghost] = wrapping_add_product(ghosts[ghost], value, x[row]));
             }
             let work = |y: &mut [T]| {
                 y.fill(T::zero());
                 for (row, &x) in x.iter().enumerate() {
                     let own = rows.row(row).take_while(|&(column, _)| column < own_len);
-                    own.for_each(|(column, value)| y[column] = y[column] + value * x);
+                    own.for_each(|(column, value)| y[column] = wrapping_add_product(y[column], value, x));
                 }
             };
             let call = ("SparseMatrix::multiply_transposed", valid);
-            self.ghosts.plan.send_back(call, ctx, (y.local_mut(), ghosts), |a, b| a + b, Some(work)).map(drop)
+            self.ghosts.plan.send_back(call, ctx, (y.local_mut(), ghosts), wrapping_add, Some(work)).map(drop)
         })
     }
 

@@ -28,7 +28,9 @@ fn agrees_with_scipy(ctx: &Context) -> Result<()> {
         file("ours-integer").write(ctx, &file("integer").read::<i32>(ctx, "c")?)?;
         let refused = file("ours-skew").symmetric().write(ctx, &file("skew").read::<f64>(ctx, "d")?);
         assert_fails(ctx, refused, ErrorKind::InvalidArgument, &["not symmetric"])?;
-        assert_eq!(names_in(dir).len(), 12);
+        file("ours-zero").symmetric().write(ctx, &SparseMatrix::from_triplets(ctx, "e", [2, 2], [(0, 1, 0.0)])?)?;
+        assert_eq!(file("ours-zero").read::<f64>(ctx, "f")?.nonzeros(), 0);
+        assert_eq!(names_in(dir).len(), 13);
         once(ctx, || python("scipy", SCRIPT, dir, &["check"]))
     })
 }

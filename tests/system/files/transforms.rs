@@ -82,6 +82,7 @@ fn agree_with_numpy(ctx: &Context) -> Result<()> {
         ErrorKind::InvalidArgument,
         &["\"spectrum\"", "`spectrum_pattern`"],
     )?;
+    assert_fails(ctx, Fft::<f64, 2>::new(ctx.team(), [1 << 50, 2]), ErrorKind::OutOfMemory, &["FFT tables"])?;
     assert_fails(ctx, Fft::<f64, 2>::with_grid(ctx.team(), [8, 8], [2, 2]), ErrorKind::InvalidArgument, &["last axis"])
 }
 

@@ -94,7 +94,7 @@ impl MatrixMarket {
     /// Writes `matrix`, with values that read back exactly. The file is replaced as by
     /// [`Npy::write`](super::Npy::write). Collective.
     #[track_caller]
-    pub fn write<T: Number + Debug>(&self, ctx: &Context, matrix: &SparseMatrix<T>) -> Result<()> {
+    pub fn write<T: Number + PartialEq + Debug>(&self, ctx: &Context, matrix: &SparseMatrix<T>) -> Result<()> {
         let name = self.name();
         let args = [
             agree::arg("file", &name),

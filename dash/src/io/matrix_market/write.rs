@@ -18,7 +18,11 @@ use crate::io::{agree, sys};
 const BUFFER_BYTES: usize = 1 << 20;
 
 #[track_caller]
-pub(super) fn matrix<T: Element + Debug>(ctx: &Context, file: &MatrixMarket, matrix: &SparseMatrix<T>) -> Result<()> {
+pub(super) fn matrix<T: Element + PartialEq + Debug>(
+    ctx: &Context,
+    file: &MatrixMarket,
+    matrix: &SparseMatrix<T>,
+) -> Result<()> {
     let (path, [rows, columns]) = (&file.path, matrix.shape());
     if file.is_symmetric && !(rows == columns && is_symmetric(ctx, matrix, file.is_pattern)?) {
         let message = format!("cannot write {path:?}: matrix {} is not symmetric. Leave that option out.", matrix.id());
@@ -81,10 +85,12 @@ fn format<T: Debug>(
 
 /// The hashes of an entry and of its mirror image cancel, so no entry need travel.
 #[track_caller]
-fn is_symmetric<T: Element>(ctx: &Context, matrix: &SparseMatrix<T>, ignores_values: bool) -> Result<bool> {
+fn is_symmetric<T: Element + PartialEq>(ctx: &Context, matrix: &SparseMatrix<T>, ignores_values: bool) -> Result<bool> {
     let hash = |(row, column, value): (usize, usize, T)| {
         let value = if ignores_values { &[] } else { bytes_of(&value) };
         fingerprint(&(row, column, value)).wrapping_sub(fingerprint(&(column, row, value)))
     };
-    Ok(ctx.all_reduce(matrix.local_triplets().map(hash).fold(0, u64::wrapping_add), u64::wrapping_add)? == 0)
+    // A stored zero needs no mirror image.
+    let entries = matrix.local_triplets().filter(|(.., value)| ignores_values || *value != T::zeroed());
+    Ok(ctx.all_reduce(entries.map(hash).fold(0, u64::wrapping_add), u64::wrapping_add)? == 0)
 }
