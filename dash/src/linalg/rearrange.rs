@@ -15,7 +15,7 @@ use crate::pattern::{Axis, Pattern, flatten, indices};
 /// About what a unit sends in one round, which then stays in the cache between packing and unpacking.
 const ROUND_BYTES: usize = 1 << 20;
 /// A round lists up to one offset for each element, so small elements need a limit of their own.
-const ROUND_ELEMENTS: usize = 1 << 17;
+const ROUND_ELEMENTS: usize = 1 << 16;
 /// The rows that are read side by side, so that each step writes a cache line or so.
 const BAND: usize = 8;
 /// The fewest places that a round takes along an axis, if it can, so that it reads whole cache lines.
