@@ -78,10 +78,13 @@ impl Endpoint {
     pub fn new(comm: Comm, block_bytes: usize, window: Option<Window>) -> Self {
         let frame_bytes = block_bytes.max(4096) + HEAD_ROOM;
         let shelf = || Shelf::new(frame_bytes + size_of::<Trailer>());
+        let faults = Faults::find();
         Endpoint {
             comm,
             frame_bytes,
-            receives_ahead: library::can_receive_ahead(),
+            // A death marks every posted receive from any source as failed, also one that then takes a live rank's
+            // message. That message would be lost.
+            receives_ahead: library::can_receive_ahead() && faults.is_none(),
             operations: Operations::new(),
             ended: Vec::new(),
             for_sends: shelf(),
@@ -96,7 +99,7 @@ impl Endpoint {
             checked_at: Moment::default(),
             all_tested_at: Moment::default(),
             window,
-            faults: Faults::find(),
+            faults,
             unexplained: None,
             dead: Vec::new(),
         }
