@@ -65,6 +65,9 @@ pub trait Layout: Display + Sync {
 
     /// A hash that two layouts share only if they give every position the same owner. The same on every unit.
     fn owners(&self) -> u64;
+
+    /// A copy that borrows nothing.
+    fn boxed(&self) -> Box<dyn Layout + Send>;
 }
 
 /// Elements of this unit that are consecutive both in position and in storage.
@@ -176,6 +179,10 @@ impl Layout for Stretches {
 
     fn owners(&self) -> u64 {
         dart::fingerprint(&self.starts)
+    }
+
+    fn boxed(&self) -> Box<dyn Layout + Send> {
+        Box::new(self.clone())
     }
 }
 

@@ -29,7 +29,8 @@
 //! |---|---|---|
 //! | `mpi` | on | the MPI transport, `Builder::run_on` for use inside an MPI program, and the `mpi` crate as `dash::mpi` |
 //! | `fft` | off | `Fft` and `RealFft`, distributed Fourier transforms on the crates `rustfft` and `realfft` |
-//! | `hdf5` | off | `io::Hdf5`, which reads and writes datasets as [`io::Npy`] does files |
+//! | `hdf5` | off | `io::Hdf5` for datasets and attributes, and `io::Series` for frames that ParaView opens |
+//! | `npz` | off | `io::Npy::member`, which reads the arrays of `.npz` files |
 //! | `tracing` | off | spans and events under the target `dash` |
 //!
 //! The items of `mpi` and `hdf5` need system libraries, so build their docs locally: `cargo doc --all-features`.
@@ -63,8 +64,10 @@ pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Nan
 #[cfg(feature = "fft")]
 pub use fft::{Fft, FftFloat, RealFft};
 pub use ghosts::GhostPlan;
+pub use half::f16;
 pub use halo::{Border, Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
+pub use io::types::Bool;
 pub use linalg::{matmul, permute_axes, transpose, transpose_with};
 pub use list::List;
 pub use map::{AsKey, HashMap, Key, KeyMailer, MapSnapshot};

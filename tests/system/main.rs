@@ -90,6 +90,7 @@ const TOPICS: &[&[harness::Case]] = &[
     #[cfg(feature = "mpi")]
     interop::CASES,
     files::arguments::CASES,
+    files::background::CASES,
     files::checkpoints::CASES,
     files::claims::CASES,
     files::elastic::CASES,
@@ -100,12 +101,21 @@ const TOPICS: &[&[harness::Case]] = &[
     files::hdf5_edits::CASES,
     files::heat::CASES,
     files::kills::CASES,
+    #[cfg(feature = "hdf5")]
+    files::labels::CASES,
     files::matrix_market::CASES,
     files::network::CASES,
     files::npy::CASES,
+    #[cfg(feature = "hdf5")]
+    files::parts::CASES,
     files::replacing::CASES,
+    #[cfg(feature = "hdf5")]
+    files::series::CASES,
+    #[cfg(feature = "hdf5")]
+    files::series_kills::CASES,
     #[cfg(feature = "fft")]
     files::transforms::CASES,
+    files::types::CASES,
     files::unreadable::CASES,
     lanes::CASES,
     lifetimes::CASES,

@@ -1,4 +1,4 @@
-//! Writing and reading a 1 GiB array in the temporary directory, through the page cache.
+//! Writing and reading a 1 GiB array, and writing a series of frames, in the temporary directory, through the page cache.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use dash::bytemuck::{cast_slice, cast_slice_mut};
-use dash::io::Npy;
+use dash::io::{Frame, Npy, Series};
 use dash::{Context, Result};
 use mpi::collective::SystemOperation;
 use mpi::traits::CommunicatorCollectives;
@@ -17,6 +17,8 @@ use crate::job::Job;
 use crate::timing::{Timer, repeat};
 
 const WORDS: usize = 1 << 27;
+const FRAMES: usize = 100;
+const FRAME_WORDS: usize = 1 << 21;
 
 /// A file name that all ranks share. The file goes on drop.
 struct Scratch(PathBuf);
@@ -29,18 +31,19 @@ impl Scratch {
     fn remove(&self) {
         // All ranks try, and one succeeds.
         let _ = fs::remove_file(&self.0);
+        let _ = fs::remove_file(self.0.with_extension("xdmf"));
     }
 
     /// Times each write into a new file, and removes it before the system starts to write it back.
     fn time_writes(
         &self,
-        count: u64,
+        (count, words): (u64, usize),
         barrier: impl Fn() -> Result<()>,
         write: impl Fn() -> Result<()>,
     ) -> Result<Duration> {
         let once = |_| {
             let time = repeat(1, &write)?;
-            assert!(fs::metadata(&self.0)?.len() >= 8 * WORDS as u64);
+            assert!(fs::metadata(&self.0)?.len() >= 8 * words as u64);
             barrier()?;
             self.remove();
             barrier().map(|()| time)
@@ -58,7 +61,7 @@ impl Drop for Scratch {
 pub fn write(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     let (words, file) =
         (array(ctx, "words", WORDS, |i| i as u64)?, Scratch::new(ctx.broadcast(0, std::process::id())?, "npy"));
-    timer(&mut |count| file.time_writes(count, || ctx.barrier(), || Npy::new(&file.0).write(ctx, &words)))
+    timer(&mut |count| file.time_writes((count, WORDS), || ctx.barrier(), || Npy::new(&file.0).write(ctx, &words)))
 }
 
 pub fn read(ctx: &Context, timer: Timer<'_>) -> Result<()> {
@@ -75,14 +78,18 @@ fn plain_file(job: &Job) -> Scratch {
     Scratch::new(job.all_reduce(std::process::id(), SystemOperation::min()), "raw")
 }
 
-fn write_block(job: &Job, path: &Path, words: &[u64]) -> Result<()> {
+fn create(job: &Job, path: &Path, words: usize) -> Result<File> {
     let file = File::options().write(true).create(true).truncate(false).open(path)?;
     if job.rank() == 0 {
         // Not every file system can.
-        let _ = fallocate(&file, FallocateFlags::empty(), 0, 8 * WORDS as u64);
+        let _ = fallocate(&file, FallocateFlags::empty(), 0, 8 * words as u64);
     }
     job.world.barrier();
-    file.write_all_at(cast_slice(words), 8 * job.block(WORDS).start as u64)?;
+    Ok(file)
+}
+
+fn write_block(job: &Job, path: &Path, words: &[u64]) -> Result<()> {
+    create(job, path, WORDS)?.write_all_at(cast_slice(words), 8 * job.block(WORDS).start as u64)?;
     job.world.barrier();
     Ok(())
 }
@@ -93,7 +100,7 @@ pub fn write_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
         job.world.barrier();
         Ok(())
     };
-    timer(&mut |count| file.time_writes(count, barrier, || write_block(job, &file.0, &words)))
+    timer(&mut |count| file.time_writes((count, WORDS), barrier, || write_block(job, &file.0, &words)))
 }
 
 pub fn read_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
@@ -104,4 +111,31 @@ pub fn read_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     timer(&mut |count| repeat(count, &mut read))?;
     assert!(mine.zip(&*words).all(|(i, &word)| word == i as u64));
     Ok(())
+}
+
+pub fn series(ctx: &Context, timer: Timer<'_>) -> Result<()> {
+    let (words, file) =
+        (array(ctx, "words", FRAME_WORDS, |i| i as u64)?, Scratch::new(ctx.broadcast(0, std::process::id())?, "h5"));
+    let write = || {
+        let series = Series::new(&file.0);
+        (0..FRAMES as u64).try_for_each(|step| series.append(ctx, Frame::new(step, step as f64).field("words", &words)))
+    };
+    timer(&mut |count| file.time_writes((count, FRAMES * FRAME_WORDS), || ctx.barrier(), write))
+}
+
+/// One open file, allocated ahead, and no rank waits for another between frames.
+pub fn series_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
+    let (words, file) = (block(job, FRAME_WORDS, |i| i as u64), plain_file(job));
+    let barrier = || {
+        job.world.barrier();
+        Ok(())
+    };
+    let write = || {
+        let file = create(job, &file.0, FRAMES * FRAME_WORDS)?;
+        for frame in 0..FRAMES {
+            file.write_all_at(cast_slice(&words), 8 * (frame * FRAME_WORDS + job.block(FRAME_WORDS).start) as u64)?;
+        }
+        barrier()
+    };
+    timer(&mut |count| file.time_writes((count, FRAMES * FRAME_WORDS), barrier, write))
 }

@@ -130,6 +130,8 @@ pub fn programs() -> Vec<Row> {
             versus(files::write, mpi(files::write_by_hand))).at_most(1.1),
         row("npy_read", ["the same, from the page cache", "each rank reads its block"],
             versus(files::read, mpi(files::read_by_hand))).at_most(1.1),
+        row("hdf5_series", ["100 frames of 16 MiB in one file, with its XDMF", "each rank writes its block of each"],
+            versus(files::series, mpi(files::series_by_hand))).at_most(1.3),
     ]
 }
 

@@ -1,7 +1,7 @@
 //! Heat spreads over a square plate from a hot edge and a hot disc. The result has the same bytes on any number of
 //! ranks, however often the run is stopped and resumed, and even if it loses ranks on the way.
 //!
-//! `heat --size N --steps N [--checkpoint DIR --every K] [--output FILE.npy] [--png FILE]`
+//! `heat --size N --steps N [--checkpoint DIR] [--series FILE.h5] [--every K] [--output FILE.npy] [--png FILE]`
 
 #[path = "../common/bar.rs"]
 mod bar;
@@ -9,7 +9,9 @@ mod options;
 mod picture;
 
 use bar::Bar;
-use dash::io::{Checkpoints, Npy, Snapshot};
+use dash::io::{Checkpoints, Npy, Snapshot, in_background};
+#[cfg(feature = "hdf5")]
+use dash::io::{Frame, Series};
 use dash::{Border, Context, Error, ErrorKind, Matrix, Result, Stencil};
 use options::Options;
 
@@ -43,21 +45,34 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
     let store = options.checkpoint.as_ref().map(Checkpoints::new);
     // A job that was started twice stops here, before it resumes the other's state.
     store.iter().try_for_each(|store| store.claim(ctx))?;
+    #[cfg(feature = "hdf5")]
+    let series = options.series.as_ref().map(|path| Series::new(path).geometry([0.0; 2], [1.0 / size as f64; 2]));
+    #[cfg(feature = "hdf5")]
+    series.iter().try_for_each(|series| series.claim(ctx))?;
     let done = start(ctx, options, store.as_ref(), &mut plate)?;
 
     let edges = Border::computed(|[row, _]| if row < 0 { HOT } else { 0.0 });
     let mut stencil = Stencil::new(ctx, &plate, [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]], edges)?;
     let bar = Bar::new(team, "solving");
-    for step in done + 1..=options.steps {
-        stencil.apply(ctx, &plate, &mut next, |[here, up, down, left, right], out| {
-            *out = here + DIFFUSION * (up + down + left + right - 4.0 * here);
-        })?;
-        std::mem::swap(&mut plate, &mut next);
-        if let Some(store) = store.as_ref().filter(|_| step % options.every == 0) {
-            store.save(ctx, Snapshot::new().array("plate", &plate).value("step", step))?;
+    in_background(ctx, |background| {
+        for step in done + 1..=options.steps {
+            stencil.apply(ctx, &plate, &mut next, |[here, up, down, left, right], out| {
+                *out = here + DIFFUSION * (up + down + left + right - 4.0 * here);
+            })?;
+            std::mem::swap(&mut plate, &mut next);
+            // The frame goes first, so a run that resumes from the checkpoint has it.
+            #[cfg(feature = "hdf5")]
+            if let Some(series) = series.as_ref().filter(|_| step % options.every == 0) {
+                let time = DIFFUSION * step as f64 / (size * size) as f64;
+                background.append(series, Frame::new(step, time).field("temperature", &plate))?;
+            }
+            if let Some(store) = store.as_ref().filter(|_| step % options.every == 0) {
+                background.save(store, Snapshot::new().array("plate", &plate).value("step", step))?;
+            }
+            bar.show(step, options.steps);
         }
-        bar.show(step, options.steps);
-    }
+        Result::Ok(())
+    })?;
     drop(bar);
     report(ctx, options, &plate)
 }

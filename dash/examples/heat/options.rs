@@ -6,12 +6,14 @@ use std::str::FromStr;
 
 use dash::{Error, ErrorKind, Result};
 
-const USAGE: &str = "heat [--size N] [--steps N] [--checkpoint DIR] [--every K] [--output FILE.npy] [--png FILE]";
+const USAGE: &str =
+    "heat [--size N] [--steps N] [--checkpoint DIR] [--series FILE.h5] [--every K] [--output FILE.npy] [--png FILE]";
 
 pub struct Options {
     pub size: usize,
     pub steps: u64,
     pub checkpoint: Option<PathBuf>,
+    pub series: Option<PathBuf>,
     pub every: u64,
     pub output: Option<PathBuf>,
     pub png: Option<PathBuf>,
@@ -19,7 +21,8 @@ pub struct Options {
 
 impl Options {
     pub fn parse() -> Result<Self> {
-        let mut options = Self { size: 512, steps: 1000, checkpoint: None, every: 100, output: None, png: None };
+        let mut options =
+            Self { size: 512, steps: 1000, checkpoint: None, series: None, every: 100, output: None, png: None };
         let (mut words, mut has_every) = (std::env::args_os().skip(1), false);
         while let Some(flag) = words.next() {
             let flag = flag.to_string_lossy();
@@ -28,14 +31,16 @@ impl Options {
                 "--size" => options.size = at_least(1, &flag, value()?)?,
                 "--steps" => options.steps = at_least(0, &flag, value()?)?,
                 "--checkpoint" => options.checkpoint = Some(value()?.into()),
+                "--series" if cfg!(feature = "hdf5") => options.series = Some(value()?.into()),
+                "--series" => return Err(refuse("--series needs a build with `--features hdf5`".into())),
                 "--every" => (options.every, has_every) = (at_least(1, &flag, value()?)?, true),
                 "--output" => options.output = Some(value()?.into()),
                 "--png" => options.png = Some(value()?.into()),
                 _ => return Err(refuse(format!("unknown argument {flag:?}"))),
             }
         }
-        if has_every && options.checkpoint.is_none() {
-            return Err(refuse("--every needs --checkpoint".into()));
+        if has_every && options.checkpoint.is_none() && options.series.is_none() {
+            return Err(refuse("--every needs --checkpoint or --series".into()));
         }
         Ok(options)
     }

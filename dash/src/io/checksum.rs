@@ -3,7 +3,17 @@
 //! A CRC is linear: that of a file is the XOR of its pieces' CRCs, each advanced past the bytes that follow it. So the
 //! result is zlib's CRC-32 of the whole file, however the file was divided.
 
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
 use crc32fast::Hasher;
+use dart::{Context, Result};
+
+use super::failure::cannot;
+use super::progress::Meter;
+use super::tiles::{Tile, Tiling};
 
 /// What a complete file measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +28,28 @@ pub(super) fn contribution(piece: &[u8], offset: u64, file_len: u64) -> u32 {
     crc.update(piece);
     crc.combine(&Hasher::new_with_initial_len(0, file_len - offset - piece.len() as u64));
     crc.finalize()
+}
+
+/// What the share of `unit` adds to the CRC-32 of some `bytes` of a file. Collective.
+#[track_caller]
+pub(super) fn of_share(
+    ctx: &Context,
+    (file, path): (&File, &Path),
+    bytes: Range<u64>,
+    unit: usize,
+    meter: &mut Meter,
+) -> Result<u32> {
+    let (len, mut buffer, mut crc) = (bytes.end - bytes.start, Vec::new(), 0);
+    let windows = Tiling::of_rows(&Tile::whole(&[len as usize]), meter.buffer_len(1));
+    let step = |window: Tile| {
+        let offset = window.start[0] as u64;
+        buffer.resize(window.len(), 0);
+        file.read_exact_at(&mut buffer, bytes.start + offset).map_err(cannot("read", path))?;
+        crc ^= contribution(&buffer, offset, len);
+        Ok(buffer.len())
+    };
+    meter.drive(ctx, &mut windows.share(unit, ctx.team().size()).map(step))?;
+    Ok(crc)
 }
 
 #[cfg(test)]

@@ -35,7 +35,8 @@ impl Draft {
         agree::all(ctx, Self::named(target, ctx.broadcast(0, fresh_token())?))
     }
 
-    fn named(target: &Path, token: u64) -> Result<Self> {
+    /// As [`Self::new`], for one unit alone. `token` tells it from other drafts.
+    pub fn named(target: &Path, token: u64) -> Result<Self> {
         lookup::refresh(target);
         // Write through a symbolic link instead of replacing the link.
         let target = if target.is_symlink() {
@@ -57,12 +58,6 @@ impl Draft {
 
     pub fn target(&self) -> &Path {
         &self.target
-    }
-
-    /// A hidden name that belongs to the target.
-    #[cfg(feature = "hdf5")]
-    pub fn beside_target(&self, suffix: &str) -> PathBuf {
-        hidden_beside(&self.target, suffix)
     }
 
     /// Makes the empty draft, which nobody can read who cannot read the `original`.
@@ -95,7 +90,7 @@ impl Drop for Draft {
 }
 
 /// `.NAME.suffix`, which fits the file system's limit even if the name of `target` only just does.
-fn hidden_beside(target: &Path, suffix: &str) -> PathBuf {
+pub(super) fn hidden_beside(target: &Path, suffix: &str) -> PathBuf {
     let (mut hidden, name) = (OsStr::new(".").to_owned(), target.file_name().unwrap_or_default());
     hidden.push(OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]));
     hidden.push(format!(".{suffix}"));

@@ -1,7 +1,7 @@
 //! Errors that name the file and the cure.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind as Cause};
+use std::io::{self, ErrorKind as Cause, Write};
 use std::path::Path;
 
 use dart::{Error, ErrorKind};
@@ -34,4 +34,9 @@ pub(super) fn in_use(path: &Path) -> Error {
 /// The file is not what it should be; `flaw` continues a sentence that starts with its name.
 pub(super) fn malformed(path: &Path, flaw: impl Display) -> Error {
     Error::new(ErrorKind::Format, format!("{path:?} {flaw}."))
+}
+
+/// Prints a line on stderr in one write, so that other units' output cannot split it.
+pub(super) fn notice(text: impl Display) {
+    let _ = io::stderr().write_all(format!("dash: {text}\n").as_bytes());
 }

@@ -69,6 +69,13 @@ impl Lease {
         Ok(Some(lease))
     }
 
+    /// Whether anyone who is alive has the lease at `path`.
+    #[cfg(feature = "hdf5")]
+    pub fn is_alive(path: &Path) -> io::Result<bool> {
+        let path = std::path::absolute(path)?;
+        read(&path)?.map_or(Ok(false), |record| has_lapsed(&path, &record).map(|has_lapsed| !has_lapsed))
+    }
+
     /// Whether its file still names this owner.
     pub fn is_held(&self) -> io::Result<bool> {
         is_owned(&self.path, self.owner)

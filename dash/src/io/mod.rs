@@ -1,17 +1,18 @@
-//! Arrays in files: NumPy's [`Npy`], HDF5 datasets (feature `hdf5`) and [`Checkpoints`]; and sparse
-//! matrices in [`MatrixMarket`] files.
+//! Arrays in files: NumPy's [`Npy`], HDF5 datasets and time series (feature `hdf5`) and [`Checkpoints`]; and
+//! sparse matrices in [`MatrixMarket`] files.
 //!
 //! Reading and writing are collective, work from any thread and for any distribution, and need a file system that
-//! all units share. Each unit moves its share of the bytes through one bounded buffer. A failure on any unit is the
+//! all units share. Each unit moves its share of the bytes through a few bounded buffers. A failure on any unit is the
 //! same error on all of them, and the context stays usable.
 //!
-//! The manual is `docs/files.md` and `docs/checkpoints.md` in the repository.
+//! The manual is `docs/files.md`, `docs/hdf5.md`, `docs/series.md` and `docs/checkpoints.md` in the repository.
 
 mod agree;
+mod background;
 mod checkpoint;
 mod checksum;
 mod draft;
-mod dtype;
+mod elements;
 mod failure;
 #[cfg(feature = "hdf5")]
 mod hdf5;
@@ -24,20 +25,35 @@ mod original;
 mod pages;
 mod progress;
 mod raw;
+mod reading;
+mod signature;
+mod strided;
 mod sys;
 mod tiles;
 mod transfer;
+pub(crate) mod types;
 
 #[cfg(feature = "hdf5")]
-pub use self::hdf5::Hdf5;
+pub use self::hdf5::{Attribute, Attributes, Frame, Hdf5, Member, Series};
+pub use background::{Background, in_background};
 pub use checkpoint::{Checkpoint, Checkpoints, Snapshot};
 pub use info::ArrayInfo;
 pub use matrix_market::{MatrixMarket, Triplets};
 pub use npy::Npy;
 pub use progress::Progress;
 
-#[cfg(all(doctest, feature = "hdf5"))]
+/// What [`record!`](crate::record) expands to. It may change in any release.
+#[doc(hidden)]
+pub mod hidden {
+    pub use inventory::submit;
+
+    pub use super::types::{Description, NamedField, Registration, Typed};
+}
+
+#[cfg(all(doctest, feature = "hdf5", feature = "npz"))]
 #[doc = include_str!("../../../docs/files.md")]
+#[doc = include_str!("../../../docs/hdf5.md")]
+#[doc = include_str!("../../../docs/series.md")]
 struct FilesManual;
 
 #[cfg(doctest)]

@@ -25,6 +25,7 @@ impl Version {
 }
 
 /// An open file with a shared lock, as a reader of HDF5 takes it. That keeps out the writers that lock.
+#[derive(Debug)]
 pub(super) struct Original {
     pub file: File,
     pub about: Metadata,

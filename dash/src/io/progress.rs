@@ -1,4 +1,4 @@
-//! Long operations run in rounds. After each, the units agree on progress and on failure.
+//! Every few buffers of a long operation, the units agree on progress and on failure.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dart::{Arg, Call, Context, Result};
 
 /// Buffers that a unit moves between two agreements: enough to hide their cost, few enough to stop soon on an error.
-const BUFFERS_PER_ROUND: usize = 8;
+const BUFFERS_PER_REPORT: usize = 8;
 
 /// How far a file operation has come, over all units. The last report has `done == total`.
 ///
@@ -53,6 +53,11 @@ impl Pacing<'_> {
         Arg::number("buffer size", self.buffer_bytes as u64)
     }
 
+    /// For work that is not part of the total.
+    pub fn without_reports(&self) -> Pacing<'static> {
+        Pacing { buffer_bytes: self.buffer_bytes, report: None }
+    }
+
     pub fn meter(&self, total: u64) -> Meter<'_> {
         Meter { pacing: self, progress: Progress { done: 0, total } }
     }
@@ -79,36 +84,66 @@ pub(super) use pacing_options;
 
 /// The progress of one operation.
 pub(super) struct Meter<'a> {
-    pacing: &'a Pacing<'a>,
+    pub pacing: &'a Pacing<'a>,
     progress: Progress,
 }
 
 impl Meter<'_> {
     /// How many elements fit the buffer; at least one.
-    pub fn buffer_len<T>(&self) -> usize {
-        (self.pacing.buffer_bytes / size_of::<T>()).max(1)
-    }
-
-    /// For work that is not part of the total.
-    pub fn without_reports(&self) -> Pacing<'static> {
-        Pacing { buffer_bytes: self.pacing.buffer_bytes, report: None }
+    pub fn buffer_len(&self, element_bytes: usize) -> usize {
+        (self.pacing.buffer_bytes / element_bytes).max(1)
     }
 
     /// Runs every unit's `steps`, each of which moves up to a buffer and yields its bytes. Collective.
     #[track_caller]
     pub fn drive(&mut self, ctx: &Context, steps: &mut dyn Iterator<Item = Result<usize>>) -> Result<()> {
-        let quota = self.pacing.buffer_bytes.max(1).saturating_mul(BUFFERS_PER_ROUND);
+        let quota = self.pacing.buffer_bytes.max(1).saturating_mul(BUFFERS_PER_REPORT);
         loop {
-            let round = advance(steps, quota).map(|bytes| [bytes as u64, u64::from(bytes >= quota)]);
-            let [bytes, busy] = Call::new("file round", &[]).reduce(ctx, round, |a, b| [a[0] + b[0], a[1] | b[1]])?;
-            self.progress.done += bytes;
-            if let Some(report) = &self.pacing.report {
-                report(self.progress);
-            }
-            if busy == 0 {
+            if !self.settle(ctx, advance(steps, quota).map(|bytes| (bytes, bytes >= quota)))? {
                 return Ok(());
             }
         }
+    }
+
+    /// Runs `round` on the next of every unit's `tasks`, until none is left. Collective, and so may `round` be.
+    ///
+    /// It yields the bytes that this unit has moved, or its own failure. The units hear of that only every few rounds.
+    /// Until then `round` is told that this unit is no longer sound, and should only keep in step.
+    #[track_caller]
+    pub fn in_rounds<Tasks: Iterator>(
+        &mut self,
+        ctx: &Context,
+        tasks: impl FnMut(usize) -> Tasks,
+        mut round: impl FnMut(&[Option<Tasks::Item>], bool) -> Result<Result<usize>>,
+    ) -> Result<()> {
+        let mut tasks = Vec::from_iter((0..ctx.team().size()).map(tasks).map(Iterator::fuse));
+        loop {
+            let (mut moved, mut is_busy) = (Ok(0), true);
+            for _ in 0..BUFFERS_PER_REPORT {
+                let next = Vec::from_iter(tasks.iter_mut().map(Iterator::next));
+                is_busy = next.iter().any(Option::is_some);
+                if !is_busy {
+                    break;
+                }
+                let more = round(&next, moved.is_ok())?;
+                moved = moved.and_then(|bytes| Ok(bytes + more?));
+            }
+            if !self.settle(ctx, moved.map(|bytes| (bytes, is_busy)))? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes this unit's bytes and whether it has more to do, and tells whether any has. Collective.
+    #[track_caller]
+    fn settle(&mut self, ctx: &Context, mine: Result<(usize, bool)>) -> Result<bool> {
+        let mine = mine.map(|(bytes, is_busy)| [bytes as u64, is_busy.into()]);
+        let [bytes, busy] = Call::new("file round", &[]).reduce(ctx, mine, |a, b| [a[0] + b[0], a[1] | b[1]])?;
+        self.progress.done += bytes;
+        if let Some(report) = &self.pacing.report {
+            report(self.progress);
+        }
+        Ok(busy != 0)
     }
 }
 

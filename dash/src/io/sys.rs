@@ -3,21 +3,22 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 
-/// Grows `file` to `len` bytes, claiming the space where the file system can, so that a full disk shows at once.
-pub(super) fn reserve(file: &File, len: u64) -> io::Result<()> {
+/// Makes `file` end with `bytes`, and claims their space where the file system can, so that a full disk shows at once.
+pub(super) fn reserve(file: &File, bytes: Range<u64>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    if let Ok(len @ 1..) = libc::off_t::try_from(len) {
+    if let [Ok(start), Ok(len @ 1..)] = [bytes.start, bytes.end - bytes.start].map(libc::off_t::try_from) {
         // SAFETY: the descriptor is open while `file` is borrowed, and the call touches no memory.
-        if unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, len) } != 0 {
+        if unsafe { libc::fallocate(file.as_raw_fd(), 0, start, len) } != 0 {
             let cause = io::Error::last_os_error();
             if matches!(cause.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG)) {
                 return Err(cause);
             }
         }
     }
-    file.set_len(len)
+    file.set_len(bytes.end)
 }
 
 /// Closes `file` and reports failure, which dropping does not. Network file systems report failed writes here.

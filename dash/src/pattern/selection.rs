@@ -226,6 +226,10 @@ impl<const N: usize> Layout for Selection<N> {
     fn owners(&self) -> u64 {
         self.owners
     }
+
+    fn boxed(&self) -> Box<dyn Layout + Send> {
+        Box::new(self.clone())
+    }
 }
 
 impl<const N: usize> Display for Selection<N> {

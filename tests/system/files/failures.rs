@@ -156,6 +156,16 @@ fn fill_the_disk() -> Result<()> {
             let dataset = dash::io::Hdf5::new("a.h5", "a");
             dataset.write(ctx, &small)?;
             assert_refused(ctx, dataset.write(ctx, &large), StorageFull, &["a.h5", "No space left"])?;
+            let mut noise = Array::<u8>::new(ctx.team(), "noise", 2 << 20)?;
+            fastrand::Rng::with_seed(ctx.team().unit() as u64).fill(noise.local_mut());
+            assert_refused(ctx, dataset.clone().compressed(1).write(ctx, &noise), StorageFull, &["a.h5"])?;
+            for series in [dash::io::Series::new("run.h5"), dash::io::Series::new("run.h5").compressed(1)] {
+                let append = |step, field| series.append(ctx, dash::io::Frame::new(step, 0.0).field("a", field));
+                append(1, &small)?;
+                assert_refused(ctx, append(1, &noise), StorageFull, &["run.h5", "No space left"])?;
+                append(2, &small)?;
+                assert_eq!((series.frames(ctx)?.len(), series.field(1, "a").info(ctx)?.shape()), (2, &[100][..]));
+            }
             once(ctx, || fs::write("ballast", large.local().repeat(2)).or(Ok(())))?;
             assert_fails(ctx, dataset.write(ctx, &small), Io, &["a.h5", "No space left"])?;
             assert_eq!(dataset.info(ctx)?.shape(), [100]);

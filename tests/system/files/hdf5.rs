@@ -13,6 +13,8 @@ use crate::harness::Case;
 pub const CASES: &[Case] = &[
     case!(agrees_with_h5py, units = [3], needs = h5py),
     case!(bad_files_are_refused_and_kept, units = [1, 3]),
+    case!(other_formats_are_named, units = [2]),
+    case!(many_units_compress, units = [10], on = [InProcess]),
     case!(threads_share_one_file, units = [2]),
 ];
 
@@ -41,6 +43,10 @@ fn agrees_with_h5py(ctx: &Context) -> Result<()> {
             Format,
             &["damaged"],
         )?;
+        for name in ["zstd", "blosc"] {
+            let words = [&format!("compressed with {name}"), "HDF5_PLUGIN_PATH", "gzip"];
+            assert_fails(ctx, dataset(name).read::<u8, 1, usize>(ctx, "a"), Format, &words)?;
+        }
         assert_fails(ctx, dataset("vast").read::<f64, 2, [usize; 2]>(ctx, "a"), OutOfMemory, &[])?;
         assert_fails(ctx, dataset("run").write(ctx, &line), Io, &["run", "a.h5"])?;
 
@@ -48,7 +54,15 @@ fn agrees_with_h5py(ctx: &Context) -> Result<()> {
         number(&mut cube, |i| -((i % 100) as f64));
         dataset("ours/nested/cube").write(ctx, &cube)?;
         dataset("run/fields/chunked").durable(true).write(ctx, &cube)?;
-        dataset("ours/empty").write(ctx, &empty)?;
+        dataset("ours/empty").compressed(1).write(ctx, &empty)?;
+        dataset("ours/packed").compressed(9).write(ctx, &cube)?;
+        dataset("ours/cut").chunks([2, 100, 4]).write(ctx, &cube)?;
+        dataset("ours/both").chunks([1, 2, 3]).compressed(1).buffer_bytes(500).write(ctx, &cube)?;
+        let mut large = zeroed(ctx, "large", [500, 700], Distribution::Blocked)?;
+        number(&mut large, |i| i as f64);
+        dataset("ours/large").compressed(2).write(ctx, &large)?;
+        assert_fails(ctx, dataset("a").compressed(10).write(ctx, &cube), InvalidArgument, &["1 to 9"])?;
+        assert_fails(ctx, dataset("a").chunks([1, 1]).write(ctx, &cube), InvalidArgument, &["3 extents"])?;
         Hdf5::new(dir.join("new.h5"), "line").write(ctx, &line)?;
         once(ctx, || python("h5py", SCRIPT, dir, &["check"]))
     })
@@ -72,6 +86,35 @@ fn bad_files_are_refused_and_kept(ctx: &Context) -> Result<()> {
             assert!(fs::read(&path)? == bytes && names_in(dir) == ["a.h5"]);
         }
         assert_numbered(&array, |i| i as u32);
+        Ok(())
+    })
+}
+
+fn other_formats_are_named(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let path = dir.join("a.h5");
+        for (start, words) in [(&b"CDF\x01\0"[..], "nccopy"), (b"\x93NUMPY", "`Npy`"), (b"\x1f\x8b", "gunzip")] {
+            once(ctx, || fs::write(&path, start))?;
+            assert_fails(ctx, Hdf5::new(&path, "a").info(ctx), Format, &["not an HDF5 file", words])?;
+        }
+        let newer = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hdf5-2.0.h5");
+        assert_fails(ctx, dash::io::Npy::new(newer).info(ctx), Format, &["an HDF5 file", "`Hdf5`"])?;
+        match Hdf5::new(newer, "compressed").read::<i32, 1, usize>(ctx, "a") {
+            // The library is that new.
+            Ok(array) => assert_numbered(&array, |i| i as i32),
+            refused => assert_fails(ctx, refused, Format, &["newer", "HDF5_DIR", "libver"])?,
+        }
+        Ok(())
+    })
+}
+
+/// More than send to unit 0 at once.
+fn many_units_compress(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        let (file, mut array) = (Hdf5::new(dir.join("a.h5"), "a"), zeroed(ctx, "a", [50, 60], Distribution::Cyclic)?);
+        number(&mut array, |i| i as u16);
+        file.clone().compressed(1).chunks([7, 8]).buffer_bytes(200).write(ctx, &array)?;
+        assert_numbered(&file.read::<u16, 2, [usize; 2]>(ctx, "again")?, |i| i as u16);
         Ok(())
     })
 }

@@ -13,6 +13,8 @@ use crate::harness::Case;
 pub const CASES: &[Case] = &[
     job!(stopped_on_4_and_resumed_on_3),
     job!(killed_and_restarted_on_2),
+    #[cfg(feature = "hdf5")]
+    job!(a_series_goes_on_after_a_kill, needs = super::python::vtk),
     job!(goes_on_without_a_rank, when = Lane::survives_failures),
     job!(agrees_with_numpy_and_refuses_bad_input, on = [Alone], needs = numpy),
     // A rank that srun started is the child of a daemon, and cannot see the user's terminal.
@@ -64,6 +66,34 @@ fn killed_and_restarted_on_2(lane: &Lane) {
     job.finish().assert_failure();
     saving(heat(lane, 2, steps, &output), &dir).run().assert_success().assert_stdout("resumed_at");
     assert_as_unbroken(lane, steps, &output);
+}
+
+#[cfg(feature = "hdf5")]
+fn a_series_goes_on_after_a_kill(lane: &Lane) {
+    const AS_UNBROKEN: &str = "
+import h5py, numpy as np, sys
+ours, unbroken = (h5py.File(name)['frames'] for name in ('run.h5', 'unbroken.h5'))
+assert [frame.attrs['step'] for frame in ours.values()] == list(range(10, int(sys.argv[1]) + 1, 10))
+assert all(np.array_equal(ours[name]['temperature'], frame['temperature']) for name, frame in unbroken.items())
+assert np.array_equal(list(ours.values())[-1]['temperature'], np.load('out.npy'))
+";
+    let dir = Scratch::new();
+    let run = |ranks, steps, name| heat(lane, ranks, steps, &dir.join("out.npy")).arg("--series").arg(dir.join(name));
+    let mut job = saving(run(3, u64::MAX, "run.h5"), &dir).spawn();
+    kill_after_a_save(&mut job, &dir, 1);
+    job.finish().assert_failure();
+    let frames = dash::run_in_process(1, |ctx| {
+        dash::io::Series::repair(dir.join("run.h5"))?;
+        dash::io::Series::new(dir.join("run.h5")).frames(ctx)
+    });
+    let steps = frames.unwrap()[0].last().unwrap().0 + 30;
+    // The newest checkpoint is lost, so steps are repeated.
+    let saves = names_in(&dir.join("saves")).into_iter().filter(|name| name.starts_with("checkpoint"));
+    fs::remove_dir_all(dir.join("saves").join(saves.max().unwrap())).unwrap();
+    run(1, steps, "unbroken.h5").args(["--every", "10"]).run().assert_success();
+    saving(run(2, steps, "run.h5"), &dir).run().assert_success();
+    python("h5py", AS_UNBROKEN, &dir, &[&steps.to_string()]).unwrap();
+    python("vtkmodules", super::series::SCRIPT, &dir, &["with_vtk", "run.h5"]).unwrap();
 }
 
 fn goes_on_without_a_rank(lane: &Lane) {

@@ -1,6 +1,7 @@
 //! Files, checkpoints, and jobs that outlive a unit.
 
 pub mod arguments;
+pub mod background;
 pub mod checkpoints;
 pub mod claims;
 pub mod elastic;
@@ -11,13 +12,22 @@ pub mod hdf5;
 pub mod hdf5_edits;
 pub mod heat;
 pub mod kills;
+#[cfg(feature = "hdf5")]
+pub mod labels;
 pub mod matrix_market;
 pub mod network;
 pub mod npy;
+#[cfg(feature = "hdf5")]
+pub mod parts;
 pub mod python;
 pub mod replacing;
+#[cfg(feature = "hdf5")]
+pub mod series;
+#[cfg(feature = "hdf5")]
+pub mod series_kills;
 pub mod support;
 #[cfg(feature = "fft")]
 pub mod transforms;
+pub mod types;
 pub mod unreadable;
 pub mod views;

@@ -49,6 +49,9 @@ fn what_was_written_reads_at_once(ctx: &Context) -> Result<()> {
                     assert!(dataset.info(ctx).is_err());
                     dataset.write(ctx, &array)?;
                     check(dataset.read(ctx, "again")?);
+                    let series = dash::io::Series::new("out/run.h5");
+                    series.append(ctx, dash::io::Frame::new(round as u64, 0.0).field("a", &array))?;
+                    check(series.field(round as u64, "a").read(ctx, "again")?);
                 }
             }
             Ok(())

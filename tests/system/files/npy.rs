@@ -30,20 +30,20 @@ fn padded_arrays_are_saved_without_their_ghosts(ctx: &Context) -> Result<()> {
             let new = |id| dash::Padded::<u32, 2>::new(ctx.team(), id, pattern.clone(), [1, 1], dash::Border::Fixed(9));
             let (mut a, mut b, mut c, file) = (new("a")?, new("b")?, new("c")?, Npy::new(dir.join("a.npy")));
             dash::generate(ctx, &mut a, |[i, j]| (i * shape[1] + j) as u32)?;
-            file.write_padded(ctx, &*a.exchange(ctx)?)?;
+            file.write_range(ctx, &a.exchange(ctx)?)?;
             assert!(
                 file.read::<u32, 2, [usize; 2]>(ctx, "plain")?.to_vec(ctx)?.into_iter().eq(0..pattern.len() as u32)
             );
-            file.read_into_padded(ctx, &mut b)?;
+            file.read_into_range(ctx, &mut b)?;
             let store = dash::io::Checkpoints::new(dir.join("saved"));
-            store.save(ctx, dash::io::Snapshot::new().padded("b", &b))?;
-            store.latest(ctx)?.unwrap().read_into_padded(ctx, "b", &mut c)?;
+            store.save(ctx, dash::io::Snapshot::new().range("b", &b))?;
+            store.latest(ctx)?.unwrap().read_into_range(ctx, "b", &mut c)?;
             assert!(dash::equal(ctx, &a, &c)?);
             #[cfg(feature = "hdf5")]
             {
                 let file = dash::io::Hdf5::new(dir.join("a.h5"), "a");
                 dash::fill(ctx, &mut c, 0)?;
-                file.write_padded(ctx, &a).and_then(|()| file.read_into_padded(ctx, &mut c))?;
+                file.write_range(ctx, &a).and_then(|()| file.read_into_range(ctx, &mut c))?;
                 assert!(dash::equal(ctx, &a, &c)?);
             }
         }
@@ -87,8 +87,13 @@ fn agrees_with_numpy(ctx: &Context) -> Result<()> {
         file("ours-triples").write(ctx, &triples)?;
         assert_numbered(&file("ours-triples").read::<[u16; 3], 1, usize>(ctx, "again")?, |i| [i as u16; 3]);
 
-        assert_fails(ctx, file("complex").read::<f64, 1, usize>(ctx, "a"), ErrorKind::Format, &["c16", "f64"])?;
-        assert_fails(ctx, file("records").read::<f64, 1, usize>(ctx, "a"), ErrorKind::Format, &["i4", "f64"])?;
+        assert_fails(
+            ctx,
+            file("complex").read::<f64, 1, usize>(ctx, "a"),
+            ErrorKind::Format,
+            &["Complex<f64>", "are f64"],
+        )?;
+        assert_fails(ctx, file("records").read::<f64, 1, usize>(ctx, "a"), ErrorKind::Format, &["b: i32", "are f64"])?;
         assert_fails(ctx, Npy::new(dir.join("archive.npz")).info(ctx), ErrorKind::Format, &[".npz"])?;
         once(ctx, || python("numpy", SCRIPT, dir, &["check"]))
     })
@@ -190,5 +195,5 @@ fn threaded_search_takes_a_file(lane: &Lane) {
     python("numpy", SCRIPT, &dir, &["write"]).unwrap();
     let search = |name: &str| lane.example("threaded_search").ranks(3).arg(dir.join(name)).args(["3", "10"]).run();
     search("wide.npy").assert_success().assert_stdout("elements 20167\n").assert_stdout("verified true");
-    search("complex.npy").assert_failure().assert_stderr("c16");
+    search("complex.npy").assert_failure().assert_stderr("Complex<f64>");
 }

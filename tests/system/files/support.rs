@@ -32,6 +32,14 @@ pub fn names_in(dir: &Path) -> Vec<String> {
     names
 }
 
+/// The bytes that this thread has read and written through system calls.
+#[cfg(feature = "hdf5")]
+pub fn bytes_moved() -> (u64, u64) {
+    let counters = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+    let mut numbers = counters.split_whitespace().filter_map(|word| word.parse().ok());
+    numbers.next().zip(numbers.next()).unwrap()
+}
+
 /// Asserts that all units have the same error, of this kind and with these words.
 #[track_caller]
 pub fn assert_fails<T: Debug>(ctx: &Context, outcome: Result<T>, kind: ErrorKind, words: &[&str]) -> Result<()> {

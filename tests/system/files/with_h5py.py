@@ -23,6 +23,9 @@ if sys.argv[1] == "write":
         file["empty"] = np.zeros((4, 0), "f4")
         file["scalar"] = np.uint8(9)
         file["words"] = np.array([b"ab", b"cd"])
+        for name, number in ("zstd", 32015), ("blosc", 32001):
+            packed = file.create_dataset(name, (4,), "u1", chunks=(4,), compression=number, allow_unknown_filter=True)
+            packed.id.write_direct_chunk((0,), b"packed")
         chunk = file.create_dataset("damaged", data=cube, chunks=(1, 7, 9), compression="gzip")
         chunk.id.write_direct_chunk((4, 0, 0), b"not deflated")
 else:
@@ -30,6 +33,12 @@ else:
         assert file.attrs["title"] == "kept" and np.array_equal(file["run/fields/gzip"], cube)
         for name in ("ours/nested/cube", "run/fields/chunked"):
             assert file[name].dtype == "f8" and np.array_equal(file[name], -cube), name
+        for name, chunks, level in ("packed", (5, 7, 9), 9), ("cut", (2, 7, 4), None), ("both", (1, 2, 3), 1):
+            ours = file["ours"][name]
+            assert (ours.chunks, ours.compression_opts) == (chunks, level) and np.array_equal(ours, -cube), name
+        large = file["ours/large"]
+        assert large.chunks == (250, 350) and large.id.get_storage_size() < large.nbytes / 20
+        assert np.array_equal(large, np.arange(500.0 * 700).reshape(500, 700))
         assert file["ours/empty"].shape == (4, 0)
     with h5py.File("new.h5") as file:
         assert file["line"].dtype == "i2" and np.array_equal(file["line"], [7] * 11)

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use dart::{AllocId, Call, Context, Error, Result};
-use dash_algorithms::Element;
+use dash_algorithms::{Element, GlobalRangeMut};
 
 use super::directory::array_file;
 use super::manifest::Manifest;
 use crate::io::failure::malformed;
 use crate::io::progress::Pacing;
 use crate::io::{agree, info::ArrayInfo, npy::Npy};
-use crate::{Coordinates, NArray, Padded};
+use crate::{Coordinates, NArray};
 
 /// One checkpoint whose checksums have been verified, from [`Checkpoints::latest`](super::Checkpoints::latest).
 ///
@@ -89,15 +89,10 @@ impl<'a> Checkpoint<'a> {
         self.file(ctx, name)?.read_into(ctx, array)
     }
 
-    /// As [`Self::read_into`], for the blocks of a padded array. Collective.
+    /// As [`Self::read_into`], for a view, a padded array or a list. Collective.
     #[track_caller]
-    pub fn read_into_padded<T: Element, const N: usize>(
-        &self,
-        ctx: &Context,
-        name: &str,
-        array: &mut Padded<T, N>,
-    ) -> Result<()> {
-        self.read_into(ctx, name, &mut array.array)
+    pub fn read_into_range(&self, ctx: &Context, name: &str, range: &mut impl GlobalRangeMut) -> Result<()> {
+        self.file(ctx, name)?.read_into_range(ctx, range)
     }
 
     #[track_caller]

@@ -2,41 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
-use std::fs::File;
-use std::path::Path;
 
 use dart::{Context, Error, ErrorKind, Result};
-use dash_algorithms::{Descriptor, Element, GlobalRange};
+use dash_algorithms::{Element, GlobalRange};
 
 use super::manifest::{self, is_valid_name};
-use crate::io::checksum::Seal;
-use crate::io::failure::cannot;
-use crate::io::npy::data::{self, Assurance};
-use crate::io::progress::Meter;
-use crate::io::transfer;
-use crate::{Coordinates, NArray, Padded};
-
-/// An array of any element type and rank.
-pub(super) trait Savable: Sync {
-    fn descriptor(&self) -> Descriptor<'_>;
-    fn bytes(&self) -> u64;
-    fn save(&self, ctx: &Context, path: &Path, meter: &mut Meter) -> Result<Seal>;
-}
-
-impl<T: Element, const N: usize, I: Coordinates<N>> Savable for NArray<T, N, I> {
-    fn descriptor(&self) -> Descriptor<'_> {
-        self.parts().0
-    }
-
-    fn bytes(&self) -> u64 {
-        transfer::bytes_of(self)
-    }
-
-    fn save(&self, ctx: &Context, path: &Path, meter: &mut Meter) -> Result<Seal> {
-        let make = || File::create_new(path).map_err(cannot("write", path));
-        data::create(ctx, (path, path), make, self, Assurance::Sealed, meter)
-    }
-}
+use crate::io::elements::Elements;
+use crate::{Coordinates, NArray};
 
 /// The named arrays and values of one checkpoint, for [`Checkpoints::save`](super::Checkpoints::save).
 ///
@@ -53,8 +25,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> Savable for NArray<T, N, I> 
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Snapshot<'a> {
-    pub(super) arrays: Vec<(String, &'a dyn Savable)>,
-    values: Vec<(String, String)>,
+    pub(in crate::io) arrays: Vec<(String, Elements<'a>)>,
+    pub(in crate::io) values: Vec<(String, String)>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -65,17 +37,17 @@ impl<'a> Snapshot<'a> {
 
     /// Adds an array. Local.
     pub fn array<T: Element, const N: usize, I: Coordinates<N>>(
-        mut self,
+        self,
         name: impl Into<String>,
         array: &'a NArray<T, N, I>,
     ) -> Self {
-        self.arrays.push((name.into(), array));
-        self
+        self.range(name, array)
     }
 
-    /// Adds the blocks of a padded array. They are saved as any array is. Local.
-    pub fn padded<T: Element, const N: usize>(self, name: impl Into<String>, array: &'a Padded<T, N>) -> Self {
-        self.array(name, &array.array)
+    /// Adds a view, a padded array or a list. It is saved as an array of its shape. Local.
+    pub fn range(mut self, name: impl Into<String>, range: &'a impl GlobalRange) -> Self {
+        self.arrays.push((name.into(), Elements::of(range)));
+        self
     }
 
     /// Adds a small value, as its text. Every number but a NaN reads back bit for bit. Local.
@@ -90,7 +62,7 @@ impl<'a> Snapshot<'a> {
 
     /// Equal on units that mean the same snapshot.
     pub(super) fn fingerprint(&self) -> u64 {
-        let arrays: Vec<_> = self.arrays.iter().map(|(name, array)| (name, array.descriptor().fingerprint)).collect();
+        let arrays: Vec<_> = self.arrays.iter().map(|(name, array)| (name, array.fingerprint())).collect();
         dart::fingerprint(&(arrays, self.values()))
     }
 
@@ -113,13 +85,13 @@ impl<'a> Snapshot<'a> {
         if bytes > manifest::MAX_BYTES {
             return refuse("the snapshot has too many parts or too long values. Keep bulk data in arrays.".into());
         }
-        self.arrays.iter().try_for_each(|(_, array)| array.descriptor().check(ctx))
+        self.arrays.iter().try_for_each(|(_, array)| array.check(ctx))
     }
 }
 
 impl Display for Snapshot<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let arrays = self.arrays.iter().map(|(name, array)| format!("{name} = {}", array.descriptor()));
+        let arrays = self.arrays.iter().map(|(name, array)| format!("{name} = {array}"));
         let values = self.values.iter().map(|(name, text)| format!("{name} = {text:.40}"));
         write!(f, "{{{}}}", arrays.chain(values).collect::<Vec<_>>().join(", "))
     }

@@ -1,7 +1,7 @@
 //! Saving to a series of checkpoints, and finding its newest intact one.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::fs::File;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,6 +14,8 @@ use super::saved::Checkpoint;
 use super::snapshot::Snapshot;
 use super::verify::{Verdict, verify};
 use crate::io::agree;
+use crate::io::failure::{cannot, notice};
+use crate::io::npy::create::{Assurance, create};
 use crate::io::progress::{Pacing, pacing_options};
 
 /// How often `latest` starts again because another job has changed the series meanwhile.
@@ -100,17 +102,8 @@ impl<'a> Checkpoints<'a> {
     /// It is refused if another job has [claimed](Self::claim) the directory, or another team is saving to it.
     #[track_caller]
     pub fn save(&self, ctx: &Context, snapshot: Snapshot<'_>) -> Result<u64> {
-        let (name, leads) = (self.name(), ctx.team().unit() == 0);
-        let contents = Arg::shown("snapshot", snapshot.fingerprint(), &snapshot);
-        let keep = Arg::number("number to keep", self.keep as u64);
-        let args = [agree::arg("directory", &name), contents, keep, self.pacing.arg()];
-        let usable = match self.keep {
-            0 => {
-                Err(Error::new(ErrorKind::InvalidArgument, "`keep(0)` would delete every checkpoint. Keep 1 or more."))
-            }
-            _ => snapshot.check(ctx),
-        };
-        agree::begin(ctx, &Call::new("Checkpoints::save", &args), usable, || {
+        let leads = ctx.team().unit() == 0;
+        self.begin_save(ctx, &snapshot, Ok(()), || {
             let mut turn = None;
             let token = agree::first(ctx, || {
                 self.directory.create()?;
@@ -136,6 +129,27 @@ impl<'a> Checkpoints<'a> {
             }
             published
         })
+    }
+
+    /// Runs `steps` once the units agree on the save, and all are `ready`.
+    #[track_caller]
+    pub(in crate::io) fn begin_save<R>(
+        &self,
+        ctx: &Context,
+        snapshot: &Snapshot<'_>,
+        ready: Result<()>,
+        steps: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let (name, contents) = (self.name(), Arg::shown("snapshot", snapshot.fingerprint(), snapshot));
+        let keep = Arg::number("number to keep", self.keep as u64);
+        let args = [agree::arg("directory", &name), contents, keep, self.pacing.arg()];
+        let usable = match self.keep {
+            0 => {
+                Err(Error::new(ErrorKind::InvalidArgument, "`keep(0)` would delete every checkpoint. Keep 1 or more."))
+            }
+            _ => snapshot.check(ctx),
+        };
+        agree::begin(ctx, &Call::new("Checkpoints::save", &args), ready.and(usable), steps)
     }
 
     /// The newest checkpoint that is intact, or `None` if none was ever saved. Collective.
@@ -198,10 +212,13 @@ impl<'a> Checkpoints<'a> {
     }
 
     fn write(&self, ctx: &Context, scratch: &Path, snapshot: &Snapshot<'_>) -> Result<Manifest> {
-        let mut meter = self.pacing.meter(snapshot.arrays.iter().map(|(_, array)| array.bytes()).sum());
+        let mut meter = self.pacing.meter(snapshot.arrays.iter().map(|(_, array)| array.stored_bytes()).sum());
         let mut manifest = Manifest { values: snapshot.values(), ..Manifest::default() };
         for (name, array) in &snapshot.arrays {
-            manifest.arrays.insert(name.clone(), array.save(ctx, &array_file(scratch, name), &mut meter)?);
+            let path = array_file(scratch, name);
+            let make = || File::create_new(&path).map_err(cannot("write", &path));
+            let seal = create(ctx, (&path, &path), make, array, Assurance::Sealed, &mut meter)?;
+            manifest.arrays.insert(name.clone(), seal);
         }
         Ok(manifest)
     }
@@ -213,9 +230,4 @@ impl<'a> Checkpoints<'a> {
     fn name(&self) -> String {
         format!("{:?}", self.directory.0)
     }
-}
-
-/// One write, so that other units' output cannot split the line.
-fn notice(text: std::fmt::Arguments<'_>) {
-    let _ = std::io::stderr().write_all(format!("dash: {text}\n").as_bytes());
 }

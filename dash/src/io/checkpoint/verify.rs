@@ -16,8 +16,7 @@ use crate::io::checksum::{self, Seal};
 use crate::io::failure::{cannot, malformed, refused};
 use crate::io::lookup::directory_of;
 use crate::io::progress::{Meter, Pacing};
-use crate::io::raw::{self, RawReader};
-use crate::io::tiles::{Tile, Tiling};
+use crate::io::raw;
 
 /// The same on all units.
 pub(super) enum Verdict<T> {
@@ -96,7 +95,7 @@ fn read_manifest(path: &Path) -> Result<std::result::Result<Manifest, u32>> {
 #[track_caller]
 fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Result<Verdict<()>> {
     let opened = raw::open(path).and_then(|(file, len)| match len == seal.len {
-        true => Ok(RawReader { file, path, offset: 0, swapped: false }),
+        true => Ok(file),
         false => Err(malformed(path, format!("has {len} bytes, but was saved with {}", seal.len))),
     });
     let file = match judge(ctx, path, opened)? {
@@ -104,14 +103,20 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
         Verdict::Damaged(damage) => return Ok(Verdict::Damaged(damage)),
     };
     let (unit, units) = (ctx.team().unit(), ctx.team().size());
-    let own = checksum_of_share(ctx, &file, seal.len, unit, meter)?;
+    let own = checksum::of_share(ctx, (&file, path), 0..seal.len, unit, meter)?;
     let crc = Call::new("file checksum", &[]).reduce(ctx, Ok(own), |a, b| a ^ b)?;
     if crc == seal.crc {
         return Ok(Verdict::Intact(()));
     }
     // Each byte was read by one unit only. A second opinion comes from half the team away, so likely another host.
     let other = (unit + units / 2) % units;
-    let again = checksum_of_share(ctx, &file, seal.len, other, &mut meter.without_reports().meter(seal.len))?;
+    let again = checksum::of_share(
+        ctx,
+        (&file, path),
+        0..seal.len,
+        other,
+        &mut meter.pacing.without_reports().meter(seal.len),
+    )?;
     let agreed = if ctx.all_gather(own)?[other] == again {
         Ok(())
     } else {
@@ -121,19 +126,4 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
     };
     agree::all(ctx, agreed)?;
     Ok(Verdict::Damaged(malformed(path, format!("has checksum {crc:08x}, but was saved with {:08x}", seal.crc))))
-}
-
-/// What the share of `unit` adds to the CRC-32 of a file of `file_len` bytes. Collective.
-#[track_caller]
-fn checksum_of_share(ctx: &Context, file: &RawReader, file_len: u64, unit: usize, meter: &mut Meter) -> Result<u32> {
-    let (mut buffer, mut crc) = (Vec::<u8>::new(), 0);
-    let windows = Tiling::of_grains([file_len as usize], [1], meter.buffer_len::<u8>()).share(unit, ctx.team().size());
-    let step = |Tile { start: [offset], extent: [len] }| {
-        buffer.resize(len, 0);
-        file.read(offset, &mut buffer)?;
-        crc ^= checksum::contribution(&buffer, offset as u64, file_len);
-        Ok(len)
-    };
-    meter.drive(ctx, &mut windows.map(step))?;
-    Ok(crc)
 }

@@ -1,48 +1,81 @@
-//! Unit 0's part in writing a dataset: it edits a copy of the file, and swaps the copy in when all units have filled it.
+//! Changing a file by way of a copy, which then replaces it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::time::Duration;
+use std::path::Path;
 
-use dart::Result;
+use dart::{Context, Result};
 
-use super::placement;
-use crate::io::draft::{Draft, fresh_token};
+use super::failure::unusable_file;
+use super::transaction::{self, Transaction, refusal};
+use super::turns;
+use crate::io::draft::Draft;
 use crate::io::failure::{cannot, in_use};
-use crate::io::info::ArrayInfo;
-use crate::io::lease::Lease;
 use crate::io::original::{Original, Version};
-use crate::io::sys;
+use crate::io::{agree, raw, sys};
 
-/// Room for the library's own records. It cannot close a file on a full disk, and then crashes at exit.
-const METADATA_BYTES: u64 = 64 << 10;
-/// A writer has its turn for one rename. One that keeps it this long is suspended.
-const LONGEST_TURN: Duration = Duration::from_secs(60);
+/// One attempt at a change. Only unit 0 has the transaction.
+pub(super) struct Edit<'a, Plan> {
+    pub draft: &'a Path,
+    pub begun: Option<(&'a Transaction, Plan)>,
+}
 
-/// Makes the draft: the contents of the `original` and the dataset, yet to be written. Returns the dataset's offset.
-pub(super) fn prepare(draft: &Draft, original: Option<&Original>, dataset: &str, info: &ArrayInfo) -> Result<u64> {
-    let (path, target) = (draft.path(), draft.target());
-    let copy = || {
-        let mut new = draft.create(original)?;
-        let old_len = original.map_or(Ok(0), |old| io::copy(&mut &old.file, &mut new))?;
-        sys::reserve(&new, old_len + METADATA_BYTES)?;
-        new.set_len(old_len)?;
-        sys::close(new).map(|()| old_len)
-    };
-    let is_empty = copy().map_err(cannot("write", target))? == 0;
-    let offset = placement::allocate(path, is_empty, target, dataset, info)?;
-    let reserve = || sys::reserve(&File::options().write(true).open(path)?, fs::metadata(path)?.len());
-    reserve().map_err(cannot("write", target))?;
-    Ok(offset)
+/// Copies the file at `path`, if there is one, and runs the collective `change` on the copy. Collective.
+///
+/// Unit 0 first makes a `plan` while the copy is open for reading only: the library opens the files that external links
+/// lead to in the same mode as that. `what` continues "cannot", if the plan is refused.
+#[track_caller]
+pub(super) fn replace<Plan: Default>(
+    ctx: &Context,
+    (path, durable): (&Path, bool),
+    (what, plan): (&str, impl Fn(&hdf5::File) -> hdf5::Result<Plan>),
+    change: impl Fn(Edit<'_, Plan>) -> Result<()>,
+) -> Result<()> {
+    // If another writer gets in first, start again from its file, so that neither change is lost.
+    loop {
+        let (draft, mut copied, mut begun) = (Draft::new(ctx, path)?, None, None);
+        agree::first(ctx, || {
+            let target = draft.target();
+            turns::check_no_series(target)?;
+            copied = Original::hold(target)?;
+            let file = copy(&draft, copied.as_ref()).map_err(cannot("write", target))?;
+            transaction::repair(&file, target)?;
+            let plan = match file.metadata().map_err(cannot("write", target))?.len() {
+                0 => Plan::default(),
+                _ => plan(&hdf5::File::open(draft.path()).map_err(unusable_file(target))?)
+                    .map_err(refusal(what, target))?,
+            };
+            begun = Some((Transaction::on_draft(file, target)?, plan));
+            Ok(0)
+        })?;
+        let (transaction, plan) = begun.unzip();
+        change(Edit { draft: draft.path(), begun: transaction.as_ref().zip(plan) })?;
+        let publish = || {
+            transaction.expect("unit 0 began it").commit(durable)?;
+            publish(&draft, copied, durable).map(u64::from)
+        };
+        if agree::first(ctx, publish)? == 1 {
+            return Ok(());
+        }
+    }
+}
+
+fn copy(draft: &Draft, original: Option<&Original>) -> io::Result<File> {
+    let mut new = draft.create(original)?;
+    original.map_or(Ok(0), |old| io::copy(&mut &old.file, &mut new))?;
+    sys::close(new)?;
+    raw::open_to_edit(draft.path())
 }
 
 /// Publishes the draft, unless another writer has replaced the file that was `copied`.
-pub(super) fn commit(draft: &Draft, copied: Option<Original>, durable: bool) -> Result<bool> {
-    let (target, turn) = (draft.target(), await_turn(draft)?);
+fn publish(draft: &Draft, copied: Option<Original>, durable: bool) -> Result<bool> {
+    let target = draft.target();
+    let turn = turns::await_turn(target)?;
+    turns::check_no_series(target)?;
     let current = Original::hold(target)?;
     let version = |file: &Option<Original>| file.as_ref().map(|file| Version::of(&file.about));
     if version(&current) != version(&copied) {
-        // DASH never changes a file in place. A program that does so without the lock may well go on.
+        // A program that changes the file in place without the lock may well go on.
         let was_edited = copied.is_some_and(|copied| copied.was_edited());
         return if was_edited { Err(in_use(target)) } else { Ok(false) };
     }
@@ -51,16 +84,4 @@ pub(super) fn commit(draft: &Draft, copied: Option<Original>, durable: bool) -> 
         return Ok(false);
     }
     draft.publish(current, durable).map(|()| true)
-}
-
-/// Keeps other DASH writers from publishing between this one's last look at the file and its rename.
-fn await_turn(draft: &Draft) -> Result<Lease> {
-    let (path, start) = (draft.beside_target("lock"), dart::thread::now());
-    loop {
-        match Lease::take(&path, fresh_token()).map_err(cannot("replace", draft.target()))? {
-            Some(turn) => return Ok(turn),
-            None if dart::thread::now() - start > LONGEST_TURN => return Err(in_use(draft.target())),
-            None => dart::thread::sleep(Duration::from_millis(1)),
-        }
-    }
 }

@@ -1,35 +1,46 @@
-//! Datasets in HDF5 files, on the serial library.
+//! HDF5 files, on the serial library.
 
+mod attribute;
+mod chunks;
+mod dataset;
+mod datatype;
 mod edit;
 mod failure;
 mod legacy;
-mod library;
+mod listing;
 mod placement;
+mod series;
+mod source;
+mod transaction;
+mod turns;
 mod untyped;
 
-use std::any::type_name;
-use std::fs::File;
-use std::io;
+use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
-use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRange};
+use dart::{AllocId, Call, Context, Result};
+use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
 
-use self::library::{Source, Storage};
-use super::draft::Draft;
-use super::dtype::Dtype;
-use super::failure::{cannot, in_use, malformed};
+pub use self::attribute::{Attribute, Attributes};
+use self::dataset::{Destination, StorageOptions};
+use self::failure::{absent, unreadable};
+pub use self::listing::Member;
+use self::placement::Plan;
+pub use self::series::{Frame, Series};
+use self::source::Opened;
+use super::agree;
+use super::elements::Elements;
 use super::info::ArrayInfo;
-use super::original::Original;
 use super::progress::{Pacing, pacing_options};
-use super::raw::{self, RawReader, RawWriter};
-use super::tiles::Tiling;
-use super::{agree, transfer};
-use crate::{Coordinates, NArray, Padded};
+use super::reading::{ReadOptions, Reading, selection_options};
+use super::types::ElementType;
+use crate::{Coordinates, NArray};
 
-/// A dataset of integers or floats in an HDF5 file. Making and configuring one is local and touches no file.
+/// A dataset or a group in an HDF5 file. Making and configuring one is local and touches no file.
 ///
-/// It reads contiguous, chunked and compressed datasets in either byte order, and writes contiguous ones.
+/// It reads and writes contiguous, chunked and compressed datasets of numbers, [`Bool`](crate::Bool)s and
+/// [`record!`](crate::record)s, as h5py stores them. Each write copies the file; for many frames use a [`Series`].
 ///
 /// ```
 /// use dash::io::Hdf5;
@@ -52,13 +63,24 @@ pub struct Hdf5<'a> {
     path: PathBuf,
     dataset: String,
     durable: bool,
+    reading: ReadOptions,
+    stored: Option<ElementType>,
+    storage: StorageOptions,
+    attributes: Attributes,
     pacing: Pacing<'a>,
 }
 
 impl<'a> Hdf5<'a> {
     /// The `dataset`, such as `group/name`, in the file at `path`. All units must spell both alike. Local.
+    ///
+    /// For attributes and lists it may also be a group, and `/` is the file itself.
     pub fn new(path: impl AsRef<Path>, dataset: impl Into<String>) -> Self {
-        Self { path: path.as_ref().to_owned(), dataset: dataset.into(), durable: false, pacing: Pacing::default() }
+        Self::paced(path.as_ref(), dataset.into(), Pacing::default())
+    }
+
+    fn paced(path: &Path, dataset: String, pacing: Pacing<'a>) -> Self {
+        let (reading, stored, storage, attributes) = Default::default();
+        Self { path: path.to_owned(), dataset, durable: false, reading, stored, storage, attributes, pacing }
     }
 
     /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default.
@@ -68,13 +90,37 @@ impl<'a> Hdf5<'a> {
         self
     }
 
+    /// Makes `write` store chunks with the filters `shuffle` and `gzip`, which every reader has. `level` is 1 (fastest) to
+    /// 9 (smallest). All units compress, and must choose the same. Local.
+    pub fn compressed(mut self, level: u8) -> Self {
+        self.storage.level = Some(level);
+        self
+    }
+
+    /// Makes `write` store chunks of this shape. Without it, compressed ones are near cubes of up to 1 MiB. All units must
+    /// choose the same. Local.
+    pub fn chunks<const N: usize>(mut self, shape: [usize; N]) -> Self {
+        self.storage.chunk = Some(shape.into());
+        self
+    }
+
+    /// Adds an attribute for `write` or [`write_attributes`](Self::write_attributes) to set. All units must add the same.
+    /// Local.
+    pub fn attribute(mut self, name: impl Into<String>, value: impl Into<Attribute>) -> Self {
+        self.attributes.insert(name, value);
+        self
+    }
+
+    selection_options!();
     pacing_options!('a);
 
-    /// The dataset's shape and element type. Collective.
+    /// The whole dataset's shape and element type. Collective.
     #[track_caller]
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
-        agree::begin(ctx, &Call::new("Hdf5::info", &[agree::arg("file", &name)]), Ok(()), || Ok(self.open(ctx)?.1.info))
+        agree::begin(ctx, &Call::new("Hdf5::info", &[agree::arg("file", &name)]), Ok(()), || {
+            Ok(Opened::new(ctx, &self.path, &self.dataset, &name)?.1.info)
+        })
     }
 
     /// Reads the dataset into a new array with the default distribution. Collective.
@@ -84,14 +130,7 @@ impl<'a> Hdf5<'a> {
         ctx: &Context,
         id: impl Into<AllocId>,
     ) -> Result<NArray<T, N, I>> {
-        let (name, id) = (self.name(), id.into());
-        let [element, rank, named] = agree::new_array::<T, N>(&id);
-        let args = [agree::arg("file", &name), element, rank, named, self.pacing.arg()];
-        agree::begin(ctx, &Call::new("Hdf5::read", &args), Ok(()), || {
-            let (file, source) = self.open(ctx)?;
-            let mut array = NArray::new(ctx.team(), &id, I::from_array(source.info.shape_for::<T, N>(&name)?))?;
-            self.fill(ctx, file, &source, &mut array).map(|()| array)
-        })
+        self.reading(ctx, "Hdf5::read").new_array(ctx, id.into())
     }
 
     /// Reads the dataset into an array of its shape and element type, with any distribution. Collective.
@@ -103,14 +142,14 @@ impl<'a> Hdf5<'a> {
         ctx: &Context,
         array: &mut NArray<T, N, I>,
     ) -> Result<()> {
-        let (name, about) = (self.name(), array.parts().0);
-        let (usable, label) = (about.check(ctx), about.to_string());
-        let args = [agree::arg("file", &name), Arg::shown("array", about.fingerprint, &label), self.pacing.arg()];
-        agree::begin(ctx, &Call::new("Hdf5::read_into", &args), usable, || {
-            let (file, source) = self.open(ctx)?;
-            source.info.expect::<T, N>(&name, array.shape())?;
-            self.fill(ctx, file, &source, array)
-        })
+        self.reading(ctx, "Hdf5::read_into").fill_range(ctx, array, true)
+    }
+
+    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1.
+    /// Collective.
+    #[track_caller]
+    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut) -> Result<()> {
+        self.reading(ctx, "Hdf5::read_into_range").fill_range(ctx, range, false)
     }
 
     /// Writes `array` as the dataset, making the file and groups if needed and keeping all else in it. Collective.
@@ -124,120 +163,147 @@ impl<'a> Hdf5<'a> {
         ctx: &Context,
         array: &NArray<T, N, I>,
     ) -> Result<()> {
-        let (name, about) = (self.name(), array.parts().0);
-        let args = [
-            agree::arg("file", &name),
-            about.arg("array"),
-            agree::flag("option `durable`", self.durable),
-            self.pacing.arg(),
-        ];
-        let info = ArrayInfo::of::<T>(&array.shape());
-        let numbers = match info.dtype {
-            Dtype::Opaque(_) => Err(Error::new(
-                ErrorKind::InvalidArgument,
-                format!("cannot write {name}: {} is not an integer or a float. Use a .npy file.", type_name::<T>()),
-            )),
-            _ => Ok(()),
-        };
-        agree::begin(ctx, &Call::new("Hdf5::write", &args), about.check(ctx).and(numbers), || {
-            // If another writer gets in first, start again from its file, so that neither dataset is lost.
-            loop {
-                let (draft, mut copied) = (Draft::new(ctx, &self.path)?, None);
-                let offset = agree::first(ctx, || {
-                    copied = Original::hold(draft.target())?;
-                    edit::prepare(&draft, copied.as_ref(), &self.dataset, &info)
-                })?;
-                let mut writer = agree::all(ctx, RawWriter::open(draft.path(), &self.path, offset, None))?;
-                transfer::write(ctx, array, &mut writer, &mut self.pacing.meter(transfer::bytes_of(array)))?;
-                agree::all(ctx, writer.finish(self.durable))?;
-                if agree::first(ctx, || edit::commit(&draft, copied, self.durable).map(u64::from))? == 1 {
-                    return Ok(());
-                }
-            }
+        self.write_range(ctx, array)
+    }
+
+    /// As [`Self::write`], for a view, a padded array or a list. The dataset gets its shape. Collective.
+    #[track_caller]
+    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange) -> Result<()> {
+        self.write_elements(ctx, &Elements::of(range).stored_as(self.stored.as_ref()))
+    }
+
+    /// The attributes of the dataset, the group or the file. Collective.
+    ///
+    /// ```
+    /// use dash::io::Hdf5;
+    /// # let dir = tempfile::tempdir()?;
+    /// # let path = dir.path().join("run.h5");
+    /// dash::run_in_process(2, |ctx| {
+    ///     Hdf5::new(&path, "/").attribute("title", "cooling").attribute("size", [4, 5]).write_attributes(ctx)?;
+    ///     let labels = Hdf5::new(&path, "/").attributes(ctx)?;
+    ///     assert_eq!((labels.text("title")?, labels.values::<usize>("size")?), ("cooling", vec![4, 5]));
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn attributes(&self, ctx: &Context) -> Result<Attributes> {
+        let name = format!("{:?} in {:?}", self.dataset, self.path);
+        self.inspect(ctx, "Hdf5::attributes", &name, placement::object, |object| {
+            Attributes::read(&object, name.clone())
         })
     }
 
-    /// As [`Self::read_into`], for the blocks of a padded array. Collective.
+    /// Sets the [attributes](Self::attribute) of the dataset, the group or the file, and keeps its others. If there is
+    /// nothing of that name it makes a group. It replaces the file as [`Self::write`] does. Collective.
     #[track_caller]
-    pub fn read_into_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &mut Padded<T, N>) -> Result<()> {
-        self.read_into(ctx, &mut array.array)
+    pub fn write_attributes(&self, ctx: &Context) -> Result<()> {
+        let (name, durable) = (self.name(), agree::flag("option `durable`", self.durable));
+        let (args, what) =
+            ([agree::arg("file", &name), self.attributes.arg(), durable], format!("label {:?}", self.dataset));
+        agree::begin(ctx, &Call::new("Hdf5::write_attributes", &args), self.attributes.check(), || {
+            let plan = |file: &hdf5::File| placement::has_object(file, &self.dataset).map(drop);
+            edit::replace(ctx, (&self.path, self.durable), (&what, plan), |edit| {
+                let label = |file: &hdf5::File| {
+                    if !placement::has_object(file, &self.dataset)? {
+                        file.create_group(&self.dataset)?;
+                    }
+                    self.attributes.write(&placement::object(file, &self.dataset)?)
+                };
+                agree::all(ctx, edit.begun.map_or(Ok(()), |(transaction, ())| transaction.edit(&what, label)))
+            })
+        })
     }
 
-    /// As [`Self::write`], for the blocks of a padded array. Collective.
+    /// Everything in the group and below it, by its path from there. Collective.
+    ///
+    /// ```
+    /// use dash::io::{Hdf5, Member};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let path = dir.path().join("run.h5");
+    /// dash::run_in_process(2, |ctx| {
+    ///     Hdf5::new(&path, "mesh/x").write(ctx, &dash::Array::<f32>::new(ctx.team(), "x", 7)?)?;
+    ///     let members = Hdf5::new(&path, "/").list(ctx)?;
+    ///     assert_eq!(members["mesh"], Member::Group);
+    ///     assert!(matches!(&members["mesh/x"], Member::Dataset(info) if info.shape() == [7]));
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
     #[track_caller]
-    pub fn write_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &Padded<T, N>) -> Result<()> {
-        self.write(ctx, &array.array)
+    pub fn list(&self, ctx: &Context) -> Result<BTreeMap<String, Member>> {
+        let name = format!("group {:?} in {:?}", self.dataset, self.path);
+        let open = |file: &hdf5::File, path: &str| file.group(if path.is_empty() { "/" } else { path });
+        self.inspect(ctx, "Hdf5::list", &name, open, |group| listing::list(&group))
     }
 
+    /// What `read` finds in the object that `open` gives, which messages call `name`.
     #[track_caller]
-    fn fill<T: Element, const N: usize, I: Coordinates<N>>(
+    fn inspect<Object, R: Hash>(
         &self,
         ctx: &Context,
-        file: File,
-        source: &Source,
-        array: &mut NArray<T, N, I>,
-    ) -> Result<()> {
-        let (name, mut meter) = (self.name(), self.pacing.meter(transfer::bytes_of(array)));
-        match source.storage {
-            Storage::Raw(offset) => {
-                transfer::read(ctx, array, &RawReader { file, path: &self.path, offset, swapped: false }, &mut meter)
-            }
-            // Tiles of whole chunks, so that each chunk is decoded once, by one unit.
-            Storage::Encoded(ref chunk) => {
-                check_source_files(ctx, source)?;
-                let chunk = chunk.as_slice().try_into().unwrap_or([1; N]);
-                let tiling = Tiling::of_grains(array.shape(), chunk, meter.buffer_len::<T>());
-                transfer::read_tiles(ctx, array, tiling, &mut meter, &mut |tile, out| {
-                    source.read(&tile.start, &tile.extent, bytemuck::cast_slice_mut(out), &name)
-                })
-            }
-        }
+        op: &'static str,
+        name: &str,
+        open: impl Fn(&hdf5::File, &str) -> hdf5::Result<Object>,
+        read: impl Fn(Object) -> hdf5::Result<R>,
+    ) -> Result<R> {
+        let (path, inner) = (&self.path, &self.dataset);
+        agree::begin(ctx, &Call::new(op, &[agree::arg("file", &name)]), Ok(()), || {
+            let (_, found) = agree::open(ctx, path, || {
+                let (file, in_library) = source::open_here(path)?;
+                let object = open(&in_library, inner).map_err(absent(&in_library, path, inner, name))?;
+                Ok((file, read(object).map_err(unreadable(path, name))?))
+            })?;
+            agree::same_file(ctx, path, &found).map(|()| found)
+        })
     }
 
     #[track_caller]
-    fn open(&self, ctx: &Context) -> Result<(File, Source)> {
-        let (file, source) = agree::open(ctx, &self.path, || self.open_here())?;
-        agree::same_file(ctx, &self.path, &(&source.info, &source.storage, &source.source_names))?;
-        Ok((file, source))
+    fn write_elements(&self, ctx: &Context, elements: &Elements<'_>) -> Result<()> {
+        let name = self.name();
+        let args = [
+            agree::arg("file", &name),
+            elements.arg(),
+            agree::flag("option `durable`", self.durable),
+            agree::arg("storage", &self.storage),
+            self.attributes.arg(),
+            self.pacing.arg(),
+        ];
+        let usable =
+            self.reading.check_whole(&name).and(self.storage.check(ctx, elements, &name)).and(self.attributes.check());
+        agree::begin(ctx, &Call::new("Hdf5::write", &args), usable, || {
+            let (what, chunking) = (format!("create dataset {:?}", self.dataset), self.storage.chunking(elements));
+            let plan = |file: &hdf5::File| Plan::new(file, &self.dataset, &elements.info(), chunking.is_none());
+            edit::replace(ctx, (&self.path, self.durable), (&what, plan), |edit| {
+                let made = edit.begun.map(|(transaction, plan)| {
+                    let dataset = transaction.edit(&what, |file| {
+                        let dataset = plan.carry_out(file, &self.dataset, elements, chunking.as_ref())?;
+                        self.attributes.write(&dataset).map(|()| dataset)
+                    });
+                    dataset.map(|dataset| (transaction, dataset))
+                });
+                let made = agree::all(ctx, made.transpose())?;
+                let made = made.as_ref().map(|(transaction, dataset)| (*transaction, dataset));
+                let destination = Destination { path: edit.draft, name: &self.path, durable: self.durable };
+                destination.fill(
+                    ctx,
+                    made,
+                    (elements, chunking.as_ref()),
+                    &mut self.pacing.meter(elements.stored_bytes()),
+                )
+            })
+        })
     }
 
-    fn open_here(&self) -> Result<(File, Source)> {
-        for _ in 0..agree::MAX_REOPENINGS {
-            let (file, len) = raw::open(&self.path)?;
-            let source = Source::open(&self.path, &self.dataset, &self.name())?;
-            // The library opens the file anew. An offset in a newer version would mean nothing in `file`.
-            if !raw::is_current(&file, &self.path) {
-                continue;
-            }
-            if let Storage::Raw(offset) = source.storage
-                && source.info.bytes().and_then(|bytes| bytes.checked_add(offset)).is_none_or(|end| end > len)
-            {
-                let (dataset, shape) = (&self.dataset, source.info.shape());
-                let flaw = format!("is truncated: {dataset:?} claims shape {shape:?}, but the file has {len} bytes");
-                return Err(malformed(&self.path, flaw));
-            }
-            return Ok((file, source));
-        }
-        Err(in_use(&self.path))
+    fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
+        let open = Box::new(|| {
+            let (file, opened) = Opened::new(ctx, &self.path, &self.dataset, &self.name())?;
+            opened.into_source(ctx, file, &self.path, self.name())
+        });
+        Reading { op, name: self.name(), options: &self.reading, pacing: &self.pacing, args: Vec::new(), open }
     }
 
     fn name(&self) -> String {
         format!("dataset {:?} in {:?}", self.dataset, self.path)
     }
-}
-
-/// Fails if a unit would read fill values in place of a virtual dataset's source file that exists. Collective.
-#[track_caller]
-fn check_source_files(ctx: &Context, source: &Source) -> Result<()> {
-    if source.source_names.is_empty() {
-        return Ok(());
-    }
-    let files = source.source_files();
-    let is_missing =
-        |opened: &io::Result<()>| opened.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-    let seen = files.iter().map(|(_, opened)| u8::from(!is_missing(opened))).collect();
-    let exists = Call::new("source files", &[])
-        .reduce_vec(ctx, Ok(seen), |a, b| a.iter().zip(b).map(|(a, b)| a | b).collect())?;
-    let mut existing = files.into_iter().zip(exists).filter(|&(_, exists)| exists == 1);
-    agree::all(ctx, existing.try_for_each(|((path, opened), _)| opened.map_err(cannot("open the source file", path))))
 }

@@ -1,4 +1,4 @@
-//! What the safe bindings lack: values of any HDF5 type, the references among them, and a virtual dataset's files.
+//! What the safe bindings lack: values of any HDF5 type, the references among them, and a few calls on objects.
 //!
 //! Each call of the C library is made under the bindings' lock, with IDs that borrowed handles keep valid.
 #![allow(unsafe_code)]
@@ -14,7 +14,8 @@ use hdf5::sync::sync;
 use hdf5::{Attribute, Container, Dataset, Dataspace, Datatype, Location, Result, from_id, h5check};
 use hdf5_sys::h5a::{H5Acreate2, H5Aread, H5Awrite};
 use hdf5_sys::h5d::{H5Dread, H5Dwrite};
-use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_virtual_count, H5Pget_virtual_filename};
+use hdf5_sys::h5o::{H5Olink, H5Oopen};
+use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_filename};
 use hdf5_sys::h5r::{H5R_type_t, H5Rcreate, H5Rdereference2, H5Rget_region};
 use hdf5_sys::h5s::{H5S_ALL, H5Sget_simple_extent_npoints};
 use hdf5_sys::h5t::{
@@ -204,4 +205,31 @@ pub(super) fn source_names(dataset: &Dataset) -> Result<BTreeSet<PathBuf>> {
         Ok(OsStr::from_bytes(&name[..room.min(len as usize)]).into())
     };
     (0..count).map(name_of).collect()
+}
+
+/// The number of the first filter of `dataset` that the library cannot run.
+pub(super) fn missing_filter(dataset: &Dataset) -> Result<Option<i32>> {
+    use std::ptr::null_mut as unwanted;
+    let properties = dataset.dcpl()?;
+    // SAFETY: the ID is valid, and the calls are given no room for any of the details that they could store.
+    sync(|| unsafe {
+        let number =
+            |place| H5Pget_filter2(properties.id(), place, unwanted(), &mut 0, unwanted(), 0, unwanted(), unwanted());
+        let mut numbers = (0..h5check(H5Pget_nfilters(properties.id()))? as u32).map(number);
+        Ok(numbers.find(|&number| hdf5_sys::h5z::H5Zfilter_avail(number) <= 0))
+    })
+}
+
+/// Whatever `path` leads to from `start`.
+pub(super) fn open_object(start: &Location, path: &str) -> Result<Location> {
+    let path = CString::new(path).map_err(|cause| cause.to_string())?;
+    // SAFETY: the path ends with a zero, and the object's ID is new, so its handle owns it.
+    sync(|| unsafe { from_id(h5check(H5Oopen(start.id(), path.as_ptr(), H5P_DEFAULT))?) })
+}
+
+/// Links `object`, which has no name yet, at `path` from `start`.
+pub(super) fn give_name(object: &Location, start: &Location, path: &str) -> Result<()> {
+    let path = CString::new(path).map_err(|cause| cause.to_string())?;
+    // SAFETY: the IDs are valid, and the path ends with a zero.
+    sync(|| h5check(unsafe { H5Olink(object.id(), start.id(), path.as_ptr(), H5P_DEFAULT, H5P_DEFAULT) })).map(drop)
 }

@@ -50,11 +50,11 @@ pub(super) fn matrix<T: Element + PartialEq + Debug>(
     let draft = Draft::new(ctx, path)?;
     agree::first(ctx, || {
         let file = draft.create(Original::hold(draft.target())?.as_ref()).map_err(cannot("write", path))?;
-        let started =
-            sys::reserve(&file, header.len() as u64 + all_bytes).and_then(|()| file.write_all_at(header.as_bytes(), 0));
+        let started = sys::reserve(&file, 0..header.len() as u64 + all_bytes)
+            .and_then(|()| file.write_all_at(header.as_bytes(), 0));
         started.and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", path))
     })?;
-    let written = RawWriter::open(draft.path(), path, 0, None).and_then(|mut writer| {
+    let written = RawWriter::open(draft.path(), path, None).and_then(|mut writer| {
         format(triplets, file.is_pattern, |text| {
             writer.write_at(position, text.as_bytes()).map(|()| position += text.len() as u64)
         })?;

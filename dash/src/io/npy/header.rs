@@ -1,84 +1,111 @@
-//! The header of a `.npy` file. `ndarray-npy` parses it, once it is known to be small enough to parse safely.
+//! The header of a `.npy` file.
 
 use std::io::Read;
-use std::path::Path;
 
-use dart::{Error, Result};
-use ndarray_npy::npy::header::{Header as Parsed, Layout};
-use py_literal::Value;
+use dart::{Error, ErrorKind, Result};
 
-use crate::io::dtype::Dtype;
-use crate::io::failure::{cannot, malformed};
+use super::descr;
+use super::literal::{self, Literal};
 use crate::io::info::ArrayInfo;
+use crate::io::signature::{self, NPY};
+use crate::io::types::Dtype;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
-/// The parser allocates whatever length the file claims.
-const MAX_PADDED_BYTES: usize = 1 << 20;
-/// The parser's time is exponential in the depth of brackets. An array of numbers needs two.
-const MAX_BRACKETS: usize = 6;
-const MAX_TEXT_BYTES: usize = 4096;
+const MAX_TEXT_BYTES: usize = 1 << 20;
+/// The data starts at a multiple of this.
+const ALIGNMENT: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::io) struct Header {
-    pub info: ArrayInfo,
-    /// The byte order is not this machine's.
-    pub swapped: bool,
+pub(super) struct Header {
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
     pub fortran_order: bool,
     /// Where the data starts.
     pub offset: u64,
 }
 
 impl Header {
-    /// The header of a row-major file in this machine's byte order.
-    pub fn encode(info: &ArrayInfo) -> Result<Vec<u8>> {
-        let type_descriptor = Value::String(info.dtype.to_numpy());
-        Parsed { type_descriptor, layout: Layout::Standard, shape: info.shape.clone() }.to_bytes().map_err(Error::other)
+    /// The header of a row-major file in this machine's byte order, in the oldest version that can hold it.
+    pub fn encode(info: &ArrayInfo) -> Vec<u8> {
+        let (descr, shape) = (descr::encode(&info.dtype), descr::encode_shape(&info.shape));
+        let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}");
+        let version = if text.is_ascii() { 1 + u8::from(text.len() + ALIGNMENT > u16::MAX.into()) } else { 3 };
+        let mut header = [NPY, &[version, 0]].concat();
+        let length_bytes = if version == 1 { 2 } else { 4 };
+        let end = (header.len() + length_bytes + text.len() + 1).next_multiple_of(ALIGNMENT);
+        header.extend(&(end - header.len() - length_bytes).to_le_bytes()[..length_bytes]);
+        header.extend(text.as_bytes());
+        header.resize(end - 1, b' ');
+        header.push(b'\n');
+        header
     }
 
     /// Reads the header of a file of `file_len` bytes, and checks that the data which it announces is there.
-    pub fn decode(mut file: impl Read, file_len: u64, path: &Path) -> Result<Self> {
+    ///
+    /// `name` is the file as messages give it, and `failed` makes the error for a read that fails.
+    pub fn decode(
+        mut file: impl Read,
+        file_len: u64,
+        name: &str,
+        failed: impl Fn(std::io::Error) -> Error,
+    ) -> Result<Self> {
+        let refuse = |flaw: String| Err(Error::new(ErrorKind::Format, format!("{name} {flaw}.")));
         let mut bytes = Vec::new();
-        file.by_ref().take(12).read_to_end(&mut bytes).map_err(cannot("read", path))?;
-        let (text_start, text_len) = match bytes.strip_prefix(MAGIC) {
-            Some(&[1, _, a, b, _, _]) => (10, u16::from_le_bytes([a, b]) as usize),
-            Some(&[2 | 3, _, a, b, c, d]) => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+        file.by_ref().take(12).read_to_end(&mut bytes).map_err(&failed)?;
+        let (text_start, text_len, is_utf8) = match bytes.strip_prefix(NPY) {
+            Some(&[1, _, a, b, _, _]) => (10, u16::from_le_bytes([a, b]) as usize, false),
+            Some(&[major @ (2 | 3), _, a, b, c, d]) => (12, u32::from_le_bytes([a, b, c, d]) as usize, major == 3),
             Some(&[major, minor, _, _, _, _]) => {
-                return Err(malformed(path, format!("has .npy version {major}.{minor}; versions 1 to 3 can be read")));
+                return refuse(format!("has .npy version {major}.{minor}; versions 1 to 3 can be read"));
             }
-            Some(_) => return Err(malformed(path, "is truncated: it ends inside its header")),
-            None if bytes.starts_with(b"PK") => {
-                return Err(malformed(path, "is not a .npy file but a zip or .npz archive. Unzip it first"));
+            Some(_) => return refuse("is truncated: it ends inside its header".into()),
+            None => {
+                let known = signature::identify(&bytes).map(|words| format!("is {words}"));
+                let words = known.as_deref().unwrap_or("does not start with \\x93NUMPY");
+                return refuse(format!("is not a .npy file: it {words}"));
             }
-            None => return Err(malformed(path, "is not a .npy file: it does not start with \\x93NUMPY")),
         };
         let offset = text_start as u64 + text_len as u64;
         if offset > file_len {
-            return Err(malformed(path, format!("is truncated: it has {file_len} bytes, its header claims {offset}")));
+            return refuse(format!("is truncated: it has {file_len} bytes, its header claims {offset}"));
         }
-        if text_len > MAX_PADDED_BYTES {
-            return Err(malformed(path, format!("has a header of {text_len} bytes; the limit is {MAX_PADDED_BYTES}")));
+        if text_len > MAX_TEXT_BYTES {
+            return refuse(format!("has a header of {text_len} bytes; the limit is {MAX_TEXT_BYTES}"));
         }
-        file.take(offset.saturating_sub(12)).read_to_end(&mut bytes).map_err(cannot("read", path))?;
-
-        let text = bytes[text_start..].trim_ascii_end();
-        if text.len() > MAX_TEXT_BYTES || text.iter().filter(|byte| b"([{".contains(byte)).count() > MAX_BRACKETS {
-            let start = String::from_utf8_lossy(&text[..text.len().min(120)]);
-            return Err(malformed(path, format!("does not hold plain numbers: its header starts with {start:?}")));
-        }
-        let parsed = Parsed::from_reader(&mut bytes.as_slice())
-            .map_err(|cause| malformed(path, format!("has a damaged .npy header: {cause}")))?;
-        let (dtype, swapped) = match &parsed.type_descriptor {
-            Value::String(descr) => Dtype::from_numpy(descr),
-            record => (Dtype::Foreign(record.to_string()), false),
+        file.take(offset.saturating_sub(12)).read_to_end(&mut bytes).map_err(&failed)?;
+        let text = match &bytes[text_start..] {
+            text if is_utf8 => String::from_utf8_lossy(text).into_owned(),
+            latin_1 => latin_1.iter().copied().map(char::from).collect(),
         };
-        let info = ArrayInfo { dtype, shape: parsed.shape };
+        let header = match Self::parse(&text, offset) {
+            Ok(header) => header,
+            Err(flaw) => return refuse(format!("has a damaged .npy header: {flaw}")),
+        };
         let held = file_len - offset;
-        if info.dtype.bytes().is_some() && info.bytes().is_none_or(|needed| needed > held) {
-            let ArrayInfo { dtype, shape } = &info;
-            let flaw = format!("is truncated: its header claims shape {shape:?} of {dtype}, but {held} bytes follow");
-            return Err(malformed(path, flaw));
+        if header.dtype.bytes().is_some() && header.info().bytes().is_none_or(|needed| needed > held) {
+            let Self { dtype, shape, .. } = header;
+            return refuse(format!(
+                "is truncated: its header claims shape {shape:?} of {dtype}, but {held} bytes follow"
+            ));
         }
-        Ok(Self { info, swapped, fortran_order: parsed.layout.is_fortran(), offset })
+        Ok(header)
+    }
+
+    fn parse(text: &str, offset: u64) -> std::result::Result<Self, String> {
+        let Literal::Dictionary(items) = literal::parse(text)? else { return Err("it is no dictionary".into()) };
+        let get = |key: &str| {
+            let entry = items.chunks(2).find(|entry| entry[0] == Literal::Text(key.into()));
+            entry.map(|entry| &entry[1]).ok_or(format!("it has no '{key}'"))
+        };
+        let dtype = descr::decode(get("descr")?).ok_or("its 'descr' is no type")?;
+        let shape = descr::decode_shape(get("shape")?).ok_or("its 'shape' is no tuple of up to 64 numbers")?;
+        let &Literal::Bool(fortran_order) = get("fortran_order")? else {
+            return Err("its 'fortran_order' is neither True nor False".into());
+        };
+        Ok(Self { dtype, shape, fortran_order, offset })
+    }
+
+    pub fn info(&self) -> ArrayInfo {
+        ArrayInfo { dtype: self.dtype.native(), shape: self.shape.clone() }
     }
 }
 
@@ -87,31 +114,48 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::io::types::{Conversion, ElementType, Field, Number};
 
     fn decode(file: &[u8]) -> Result<Header> {
-        Header::decode(file, file.len() as u64, Path::new("a.npy"))
+        Header::decode(file, file.len() as u64, "a.npy", Error::from)
+    }
+
+    fn record(name: &str) -> Dtype {
+        let matrix = Dtype::Array(Dtype::Array(Dtype::from(Number::U8).into(), 2).into(), 3);
+        let field = |name: &str, offset, dtype| Field { name: name.into(), offset, dtype };
+        let inner = Dtype::Record { bytes: 2, fields: vec![field("x", 1, Number::Bool.into())] };
+        Dtype::Record { bytes: 12, fields: vec![field(name, 0, matrix), field("b", 8, inner)] }
+    }
+
+    #[test]
+    fn each_version_reads_back() {
+        for (version, name) in [(1, "a"), (2, &*"a".repeat(70_000)), (3, "α")] {
+            let info = ArrayInfo { dtype: record(name), shape: vec![0, 4] };
+            let file = Header::encode(&info);
+            assert_eq!((file[6], file.len() % 64, decode(&file).unwrap().info()), (version, 0, info));
+        }
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig::with_cases(3000))]
         #[test]
         fn a_damaged_header_never_claims_more_than_the_file_holds(
-            edits in prop::collection::vec((0..128usize, any::<u8>()), 0..3), cut in 0..200usize,
+            edits in prop::collection::vec((0..200usize, prop_oneof![any::<u8>(), b'0'..=b'9']), 0..3), cut in 0..900usize,
         ) {
-            let mut file = Header::encode(&ArrayInfo::of::<u16>(&[3, 4])).unwrap();
-            file.extend([0; 24]);
+            let mut file = Header::encode(&ArrayInfo { dtype: record("a"), shape: vec![3, 1] });
+            file.extend([0; 36]);
             for (at, byte) in edits {
                 file[at] = byte;
             }
             file.truncate(cut);
             if let Ok(header) = decode(&file) {
-                prop_assert!(header.offset + header.info.bytes().unwrap_or(0) <= file.len() as u64);
+                prop_assert!(header.offset + header.info().bytes().unwrap_or(0) <= file.len() as u64);
+                let wanted = ElementType { name: "Ours", bytes: 12, dtype: record("a") };
+                if let Ok(conversion) = Conversion::new(&header.dtype, &wanted, true) {
+                    let (element, mut buffer) = (vec![0; conversion.from_bytes], Vec::new());
+                    prop_assert_eq!(conversion.apply(&element, &mut buffer).unwrap().len(), 12);
+                }
             }
         }
-    }
-
-    #[test]
-    fn deep_nesting_is_refused_before_parsing() {
-        let file = [b"\x93NUMPY\x01\x00\xc9\x00".as_slice(), &[b'('; 200], b"\n"].concat();
-        assert!(decode(&file).unwrap_err().to_string().contains("does not hold plain numbers"));
     }
 }

@@ -1,26 +1,34 @@
-//! NumPy's `.npy` files.
+//! NumPy's `.npy` files, and the members of `.npz` files.
 
-pub(super) mod data;
+#[cfg(feature = "npz")]
+mod archive;
+pub(super) mod create;
+mod descr;
 mod header;
+mod literal;
+mod opened;
 
 use std::path::{Path, PathBuf};
 
-use dart::{AllocId, Arg, Call, Context, Result};
-use dash_algorithms::{Element, GlobalRange};
+use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
+use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
 
-use self::data::{Assurance, Opened};
+use self::create::{Assurance, create};
+use super::agree;
 use super::draft::Draft;
+use super::elements::Elements;
 use super::failure::cannot;
 use super::info::ArrayInfo;
 use super::original::Original;
 use super::progress::{Pacing, pacing_options};
-use super::{agree, transfer};
-use crate::{Coordinates, NArray, Padded};
+use super::reading::{ReadOptions, Reading, selection_options};
+use super::types::ElementType;
+use crate::{Coordinates, NArray};
 
 /// A NumPy `.npy` file. Making and configuring one is local and touches no file.
 ///
-/// It reads versions 1 to 3, in either byte order and in C or Fortran order. Integers and floats are stored as such,
-/// and any other element type as opaque bytes.
+/// It reads versions 1 to 3, in either byte order and in C or Fortran order. Numbers, [`Bool`](crate::Bool)s and
+/// [`record!`](crate::record)s are stored as such, and any other element type as opaque bytes.
 ///
 /// ```
 /// use dash::io::Npy;
@@ -43,6 +51,9 @@ pub struct Npy<'a> {
     path: PathBuf,
     durable: bool,
     flattened: bool,
+    member: Option<String>,
+    reading: ReadOptions,
+    stored: Option<ElementType>,
     pacing: Pacing<'a>,
 }
 
@@ -53,7 +64,15 @@ impl<'a> Npy<'a> {
     }
 
     pub(super) fn paced(path: PathBuf, pacing: Pacing<'a>) -> Self {
-        Self { path, durable: false, flattened: false, pacing }
+        Self {
+            path,
+            durable: false,
+            flattened: false,
+            member: None,
+            reading: ReadOptions::default(),
+            stored: None,
+            pacing,
+        }
     }
 
     /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default.
@@ -70,14 +89,35 @@ impl<'a> Npy<'a> {
         self
     }
 
+    /// Reads the array `name` of a `.npz` file, as `numpy.savez` or `savez_compressed` makes it. Unit 0 alone unpacks a
+    /// compressed one, up to the last element that is read. Writing is then refused. Needs the feature `npz`. Local.
+    #[cfg(feature = "npz")]
+    pub fn member(mut self, name: impl Into<String>) -> Self {
+        self.member = Some(name.into());
+        self
+    }
+
+    selection_options!();
     pacing_options!('a);
 
-    /// The file's shape and element type. Collective.
+    /// The names of the arrays in a `.npz` file. Needs the feature `npz`. Collective.
+    #[cfg(feature = "npz")]
+    #[track_caller]
+    pub fn members(&self, ctx: &Context) -> Result<Vec<String>> {
+        let (path, name) = (&self.path, self.name());
+        agree::begin(ctx, &Call::new("Npy::members", &[agree::arg("file", &name)]), Ok(()), || {
+            let list = || super::raw::open(path).and_then(|(file, _)| archive::names(&file, path).map(|it| (file, it)));
+            let names = agree::open(ctx, path, list)?.1;
+            agree::same_file(ctx, path, &names).map(|()| names)
+        })
+    }
+
+    /// The whole file's shape and element type. Collective.
     #[track_caller]
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
         agree::begin(ctx, &Call::new("Npy::info", &[agree::arg("file", &name), self.flattened_arg()]), Ok(()), || {
-            Ok(Opened::new(ctx, &self.path, self.flattened)?.info().clone())
+            Ok(self.open(ctx)?.header.info())
         })
     }
 
@@ -88,15 +128,7 @@ impl<'a> Npy<'a> {
         ctx: &Context,
         id: impl Into<AllocId>,
     ) -> Result<NArray<T, N, I>> {
-        let (name, id) = (self.name(), id.into());
-        let [element, rank, named] = agree::new_array::<T, N>(&id);
-        let args = [agree::arg("file", &name), element, rank, named, self.flattened_arg(), self.pacing.arg()];
-        agree::begin(ctx, &Call::new("Npy::read", &args), Ok(()), || {
-            let file = Opened::new(ctx, &self.path, self.flattened)?;
-            let mut array = NArray::new(ctx.team(), &id, I::from_array(file.info().shape_for::<T, N>(&name)?))?;
-            let mut meter = self.pacing.meter(transfer::bytes_of(&array));
-            file.read(ctx, &mut array, &mut meter).map(|()| array)
-        })
+        self.reading(ctx, "Npy::read").new_array(ctx, id.into())
     }
 
     /// Reads the file into an array of its shape and element type, with any distribution. Collective.
@@ -108,15 +140,14 @@ impl<'a> Npy<'a> {
         ctx: &Context,
         array: &mut NArray<T, N, I>,
     ) -> Result<()> {
-        let (name, about) = (self.name(), array.parts().0);
-        let (usable, label) = (about.check(ctx), about.to_string());
-        let target = Arg::shown("array", about.fingerprint, &label);
-        let args = [agree::arg("file", &name), target, self.flattened_arg(), self.pacing.arg()];
-        agree::begin(ctx, &Call::new("Npy::read_into", &args), usable, || {
-            let file = Opened::new(ctx, &self.path, self.flattened)?;
-            file.info().expect::<T, N>(&name, array.shape())?;
-            file.read(ctx, array, &mut self.pacing.meter(transfer::bytes_of(array)))
-        })
+        self.reading(ctx, "Npy::read_into").fill_range(ctx, array, true)
+    }
+
+    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1.
+    /// Collective.
+    #[track_caller]
+    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut) -> Result<()> {
+        self.reading(ctx, "Npy::read_into_range").fill_range(ctx, range, false)
     }
 
     /// Writes `array` in C order, replacing the file atomically: on failure the old one stays whole. Collective.
@@ -128,33 +159,36 @@ impl<'a> Npy<'a> {
         ctx: &Context,
         array: &NArray<T, N, I>,
     ) -> Result<()> {
-        let (name, about) = (self.name(), array.parts().0);
-        let args = [
-            agree::arg("file", &name),
-            about.arg("array"),
-            agree::flag("option `durable`", self.durable),
-            self.pacing.arg(),
-        ];
-        agree::begin(ctx, &Call::new("Npy::write", &args), about.check(ctx), || {
+        self.write_range(ctx, array)
+    }
+
+    /// As [`Self::write`], for a view, a padded array or a list. The file gets its shape. Collective.
+    #[track_caller]
+    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange) -> Result<()> {
+        self.write_elements(ctx, &Elements::of(range).stored_as(self.stored.as_ref()))
+    }
+
+    #[track_caller]
+    fn write_elements(&self, ctx: &Context, elements: &Elements<'_>) -> Result<()> {
+        let (name, durable) = (self.name(), agree::flag("option `durable`", self.durable));
+        let args = [agree::arg("file", &name), elements.arg(), durable, self.pacing.arg()];
+        let usable = match self.member {
+            Some(_) => Err(Error::new(ErrorKind::InvalidArgument, format!("cannot write {name}. Write a .npy file."))),
+            None => self.reading.check_whole(&name).and_then(|()| elements.check(ctx)),
+        };
+        agree::begin(ctx, &Call::new("Npy::write", &args), usable, || {
             let draft = Draft::new(ctx, &self.path)?;
             let make = || draft.create(Original::hold(draft.target())?.as_ref()).map_err(cannot("write", &self.path));
             let assurance = if self.durable { Assurance::Durable } else { Assurance::Written };
-            let mut meter = self.pacing.meter(transfer::bytes_of(array));
-            data::create(ctx, (draft.path(), &self.path), make, array, assurance, &mut meter)?;
+            let mut meter = self.pacing.meter(elements.stored_bytes());
+            create(ctx, (draft.path(), &self.path), make, elements, assurance, &mut meter)?;
             agree::first(ctx, || draft.publish(Original::hold(draft.target())?, self.durable).map(|()| 0)).map(drop)
         })
     }
 
-    /// As [`Self::read_into`], for the blocks of a padded array. Collective.
-    #[track_caller]
-    pub fn read_into_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &mut Padded<T, N>) -> Result<()> {
-        self.read_into(ctx, &mut array.array)
-    }
-
-    /// As [`Self::write`], for the blocks of a padded array. Collective.
-    #[track_caller]
-    pub fn write_padded<T: Element, const N: usize>(&self, ctx: &Context, array: &Padded<T, N>) -> Result<()> {
-        self.write(ctx, &array.array)
+    fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
+        let (args, open) = (vec![self.flattened_arg()], Box::new(|| self.source(ctx)));
+        Reading { op, name: self.name(), options: &self.reading, pacing: &self.pacing, args, open }
     }
 
     fn flattened_arg(&self) -> Arg<'static> {
@@ -162,6 +196,7 @@ impl<'a> Npy<'a> {
     }
 
     fn name(&self) -> String {
-        format!("{:?}", self.path)
+        let path = &self.path;
+        self.member.as_ref().map_or_else(|| format!("{path:?}"), |member| format!("member {member:?} of {path:?}"))
     }
 }

@@ -1,0 +1,202 @@
+//! Writing copies of arrays on another thread, while the program goes on.
+//!
+//! A write is queued only after a collective on the program's context has agreed on it. So every unit's thread gets the
+//! same writes in the same order, and can finish them whatever its program does next.
+
+use std::fmt;
+
+use dart::thread::{self, Receiver, Sender};
+use dart::{Context, Error, ErrorKind, Result};
+
+use super::elements::{Elements, Frozen};
+use super::failure::notice;
+use super::{Checkpoints, Snapshot};
+
+/// A frame and a checkpoint of the same step need not wait for each other.
+const MOST_UNDER_WAY: usize = 2;
+
+type Named<'a> = Vec<(String, Elements<'a>)>;
+type Write<'env> = Box<dyn FnOnce(&Context, Named<'_>) -> Result<()> + Send + 'env>;
+type Copies = Vec<(String, Frozen)>;
+
+/// Runs `body`, whose writes through the [`Background`] go on beside it, and waits for them. Collective.
+///
+/// The writes happen in the order of the calls. If one fails, those behind it are left out, so no checkpoint gets ahead
+/// of a lost frame. Its error is returned by the next call after that on all units, and again by this function. If `body`
+/// fails or panics for another reason before it has seen that error, the error is printed on stderr.
+///
+/// At the single-thread level each call writes before it returns.
+///
+/// ```
+/// use dash::io::{Checkpoints, Snapshot, in_background};
+/// # let dir = tempfile::tempdir()?;
+/// let store = Checkpoints::new(&dir);
+/// dash::run_in_process(2, |ctx| {
+///     let mut state = dash::Array::<u64>::new(ctx.team(), "state", 100)?;
+///     in_background(ctx, |background| {
+///         for step in 1..=3 {
+///             dash::fill(ctx, &mut state, step)?;
+///             background.save(&store, Snapshot::new().array("state", &state).value("step", step))?;
+///         }
+///         dash::Result::Ok(())
+///     })?;
+///     assert_eq!(store.latest(ctx)?.expect("saved").value::<u64>("step")?, 3);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn in_background<'env, R, E: From<Error>>(
+    ctx: &'env Context,
+    body: impl FnOnce(&mut Background<'env>) -> std::result::Result<R, E>,
+) -> std::result::Result<R, E> {
+    let own_ctx = ctx.team().context((ctx.id(), "background"))?;
+    own_ctx.set_policy(ctx.policy());
+    let mut worker = Worker { ctx: own_ctx, failure: None };
+    let mut unseen = Unseen { failure: None, is_printed: ctx.team().unit() == 0 };
+    let (outcomes, finished) = thread::channel();
+    let outcome = thread::scope(|scope| {
+        let queue = if dart::is_threaded() {
+            let ((queue, writes), unseen) = (thread::channel(), &mut unseen);
+            scope.spawn(move || {
+                for (write, copies) in writes {
+                    let outcome = worker.run(write, copies);
+                    unseen.failure = worker.failure.clone();
+                    // Nobody listens once the body has ended.
+                    let _ = outcomes.send(outcome);
+                }
+            });
+            Queue::Thread(queue)
+        } else {
+            Queue::Here(worker, outcomes)
+        };
+        let mut background =
+            Background { ctx, queue, finished, under_way: 0, spare: Vec::new(), failure: None, was_told: false };
+        let outcome = body(&mut background).and_then(|value| Ok(background.collect(0).map(|()| value)?));
+        (outcome, background.was_told)
+    });
+    unseen.is_printed &= !outcome.1;
+    outcome.0
+}
+
+/// Prints a write's error that no call has returned, also while a panic unwinds.
+struct Unseen {
+    failure: Option<Error>,
+    is_printed: bool,
+}
+
+impl Drop for Unseen {
+    fn drop(&mut self) {
+        // Every other call on the team tells of a death too.
+        if let Some(error) = self.failure.take().filter(|it| self.is_printed && it.kind() != ErrorKind::PeerDied) {
+            notice(format_args!("a write in the background failed too: {error}"));
+        }
+    }
+}
+
+struct Worker {
+    ctx: Context,
+    failure: Option<Error>,
+}
+
+impl Worker {
+    fn run(&mut self, write: Write<'_>, copies: Copies) -> (Option<Error>, Copies) {
+        if self.failure.is_none() {
+            let named = copies.iter().map(|(name, copy)| (name.clone(), copy.elements())).collect();
+            self.failure = write(&self.ctx, named).err().map(|error| error.at("a write in the background"));
+        }
+        (self.failure.clone(), copies)
+    }
+}
+
+enum Queue<'env> {
+    Thread(Sender<(Write<'env>, Copies)>),
+    Here(Worker, Sender<(Option<Error>, Copies)>),
+}
+
+/// Takes writes, inside [`in_background`]. Its methods are collective on that function's context.
+///
+/// Each copies this unit's elements and returns, so the arrays may change at once. Up to two writes are under way, each
+/// with its copy; a third waits for the first.
+pub struct Background<'env> {
+    ctx: &'env Context,
+    queue: Queue<'env>,
+    finished: Receiver<(Option<Error>, Copies)>,
+    under_way: usize,
+    /// The buffers of finished writes. New ones would cost a page fault for each page.
+    spare: Vec<Vec<u8>>,
+    failure: Option<Error>,
+    /// A call has returned the failure.
+    was_told: bool,
+}
+
+impl<'env> Background<'env> {
+    /// Starts [`Checkpoints::save`]. Collective.
+    #[track_caller]
+    pub fn save(&mut self, store: &'env Checkpoints<'_>, snapshot: Snapshot<'_>) -> Result<()> {
+        let copies = self.copy(&snapshot.arrays);
+        store.begin_save(self.ctx, &snapshot, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
+        let values = snapshot.values;
+        self.start(Box::new(move |ctx, arrays| store.save(ctx, Snapshot { arrays, values }).map(drop)), copies?);
+        Ok(())
+    }
+
+    /// Starts [`Series::append`](super::Series::append). Needs the feature `hdf5`. Collective.
+    #[cfg(feature = "hdf5")]
+    #[track_caller]
+    pub fn append(&mut self, series: &'env super::Series<'_>, frame: super::Frame<'_>) -> Result<()> {
+        let copies = self.copy(&frame.fields);
+        series.begin_append(self.ctx, &frame, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
+        let labels = frame.labels;
+        self.start(Box::new(move |ctx, fields| series.append(ctx, super::Frame { labels, fields })), copies?);
+        Ok(())
+    }
+
+    /// Waits until all writes so far are done, and returns the error of one that failed. Collective.
+    pub fn wait(&mut self) -> Result<()> {
+        self.collect(0)
+    }
+
+    /// Takes in the writes that have finished, and waits until at most `most` have not.
+    fn collect(&mut self, most: usize) -> Result<()> {
+        while self.under_way > 0 {
+            let (failure, copies) = match self.under_way > most {
+                true => self.finished.recv().map_err(|_| Error::other("a write in the background panicked."))?,
+                false => match self.finished.try_recv() {
+                    Ok(outcome) => outcome,
+                    Err(_) => break,
+                },
+            };
+            (self.under_way, self.failure) = (self.under_way - 1, failure);
+            self.spare.extend(copies.into_iter().map(|(_, copy)| copy.buffer));
+        }
+        self.was_told |= self.failure.is_some();
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn copy(&mut self, arrays: &Named<'_>) -> Result<Copies> {
+        self.collect(MOST_UNDER_WAY - 1)?;
+        let copy = |(name, elements): &(String, Elements<'_>)| {
+            let bytes = elements.about.layout.local_len() * elements.element.bytes;
+            let closest = (0..self.spare.len()).min_by_key(|&n| self.spare[n].capacity().abs_diff(bytes));
+            elements.check(self.ctx)?;
+            Ok((name.clone(), elements.freeze(closest.map(|n| self.spare.swap_remove(n)).unwrap_or_default())?))
+        };
+        arrays.iter().map(copy).collect()
+    }
+
+    fn start(&mut self, write: Write<'env>, copies: Copies) {
+        // A send fails only if the thread has panicked, which the next wait shows.
+        match &mut self.queue {
+            Queue::Thread(queue) => drop(queue.send((write, copies))),
+            Queue::Here(worker, outcomes) => drop(outcomes.send(worker.run(write, copies))),
+        }
+        self.under_way += 1;
+    }
+}
+
+impl fmt::Debug for Background<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Background").field("under_way", &self.under_way).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,106 @@
+//! An array or a view on its way to a file, whatever its element type and rank.
+
+use std::fmt::{self, Display};
+
+use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
+use dash_algorithms::{Descriptor, GlobalRange, Layout};
+
+use super::info::ArrayInfo;
+use super::transfer::Share;
+use super::types::{Conversion, ElementType};
+
+#[derive(Clone)]
+pub(super) struct Elements<'a> {
+    pub about: Descriptor<'a>,
+    pub storage: &'a [u8],
+    /// The storage holds the range's elements and nothing else.
+    is_dense: bool,
+    pub element: ElementType,
+    /// The type that the file gets.
+    pub stored: ElementType,
+}
+
+impl<'a> Elements<'a> {
+    pub fn of<R: GlobalRange>(range: &'a R) -> Self {
+        let ((about, storage), element) = (range.parts(), ElementType::of::<R::Item>());
+        Self { about, storage: bytemuck::cast_slice(storage), is_dense: false, stored: element.clone(), element }
+    }
+
+    pub fn stored_as(self, stored: Option<&ElementType>) -> Self {
+        Self { stored: stored.cloned().unwrap_or(self.stored), ..self }
+    }
+
+    /// What the file will hold.
+    pub fn info(&self) -> ArrayInfo {
+        ArrayInfo { dtype: self.stored.dtype.clone(), shape: self.about.layout.shape().to_vec() }
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        (self.about.layout.len() * self.stored.bytes) as u64
+    }
+
+    /// Equal on units that mean the same.
+    pub fn fingerprint(&self) -> u64 {
+        dart::fingerprint(&(self.about.fingerprint, &self.stored.dtype))
+    }
+
+    pub fn arg(&self) -> Arg<'_> {
+        Arg::shown("array", self.fingerprint(), self)
+    }
+
+    pub fn check(&self, ctx: &Context) -> Result<()> {
+        self.about.check(ctx).and_then(|()| self.conversion().map(drop))
+    }
+
+    pub fn conversion(&self) -> Result<Conversion> {
+        Conversion::new(&self.element.dtype, &self.stored, true).map_err(|_| {
+            let Self { about, element, stored, .. } = self;
+            let cure = "Only numbers convert to numbers, and records to records with the same or fewer fields.";
+            Error::new(ErrorKind::InvalidArgument, format!("{about} of {element} cannot be stored as {stored}. {cure}"))
+        })
+    }
+
+    pub fn share(&self) -> Share<'a> {
+        Share::new(self.about.layout, self.element.bytes, self.is_dense)
+    }
+
+    /// Copies this unit's elements into `buffer`.
+    pub fn freeze(&self, mut buffer: Vec<u8>) -> Result<Frozen> {
+        let Descriptor { team, id, fingerprint, layout, .. } = self.about;
+        let bytes = layout.local_len() * self.element.bytes;
+        if buffer.capacity() < bytes {
+            drop(buffer);
+            buffer = dash_algorithms::reserved(bytes, id)?;
+        }
+        buffer.clear();
+        self.share().all().pack(0..layout.local_len(), self.element.bytes, self.storage, &mut buffer);
+        let (element, stored) = (self.element.clone(), self.stored.clone());
+        Ok(Frozen { team: team.clone(), id: id.clone(), fingerprint, layout: layout.boxed(), buffer, element, stored })
+    }
+}
+
+impl Display for Elements<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.about.fmt(f)?;
+        if self.stored == self.element { Ok(()) } else { write!(f, " as {}", self.stored) }
+    }
+}
+
+/// A copy that outlives its array.
+pub(super) struct Frozen {
+    team: Team,
+    id: AllocId,
+    fingerprint: u64,
+    layout: Box<dyn Layout + Send>,
+    pub buffer: Vec<u8>,
+    element: ElementType,
+    stored: ElementType,
+}
+
+impl Frozen {
+    pub fn elements(&self) -> Elements<'_> {
+        let Self { team, id, fingerprint, layout, buffer, element, stored } = self;
+        let about = Descriptor { team, id, fingerprint: *fingerprint, layout: &**layout, error: None };
+        Elements { about, storage: buffer, is_dense: true, element: element.clone(), stored: stored.clone() }
+    }
+}

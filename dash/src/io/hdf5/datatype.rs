@@ -1,0 +1,183 @@
+//! Element types in the library's terms, as h5py has them, and elements as bytes of such a type.
+//!
+//! Each call of the C library is made under the bindings' lock, with IDs that borrowed handles keep valid.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString};
+
+use hdf5::sync::sync;
+use hdf5::types::{FloatSize, IntSize, TypeDescriptor};
+use hdf5::{Attribute, Dataset, Dataspace, Datatype, Hyperslab, Result, SliceOrIndex, from_id, h5check};
+use hdf5_sys::h5::H5free_memory;
+use hdf5_sys::h5a::{H5Aread, H5Awrite};
+use hdf5_sys::h5d::{H5Dread, H5Dwrite_chunk};
+use hdf5_sys::h5p::H5P_DEFAULT;
+use hdf5_sys::h5t::{
+    H5T_class_t, H5Tarray_create2, H5Tcopy, H5Tcreate, H5Tget_array_dims2, H5Tget_array_ndims, H5Tget_class,
+    H5Tget_member_name, H5Tget_member_offset, H5Tget_member_type, H5Tget_nmembers, H5Tget_super, H5Tinsert,
+};
+
+use crate::io::tiles::Tile;
+use crate::io::types::{Dtype, Field, Number};
+
+/// h5py's names for the parts of a complex number.
+const PARTS: [&str; 2] = ["r", "i"];
+
+/// A type in memory that holds no pointers, so that any bytes of its size are an element.
+pub(super) struct Plain(Datatype);
+
+/// What the type `stored` is in this machine's byte order, and the library's form of that if it has elements to read.
+pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
+    let (id, bytes) = (stored.id(), stored.size());
+    // SAFETY: the ID is valid.
+    match sync(|| unsafe { H5Tget_class(id) }) {
+        H5T_class_t::H5T_COMPOUND => {
+            let (mut fields, mut members) = (Vec::new(), Vec::new());
+            for (name, offset, member) in members_of(stored)? {
+                let (dtype, plain) = describe(&member)?;
+                members.extend(plain.map(|plain| (name.clone(), offset, plain)));
+                fields.push(Field { name: name.to_string_lossy().into_owned(), offset, dtype });
+            }
+            let plain = if members.is_empty() { None } else { Some(compound(bytes, members)?) };
+            Ok((as_complex(bytes, &fields).unwrap_or(Dtype::Record { bytes, fields }), plain))
+        }
+        H5T_class_t::H5T_ARRAY => {
+            // SAFETY: the ID is valid, the list has room for all axes, and the inner type's ID is new.
+            let (inner, extents) = sync(|| unsafe {
+                let mut extents = vec![0; h5check(H5Tget_array_ndims(id))? as usize];
+                h5check(H5Tget_array_dims2(id, extents.as_mut_ptr()))?;
+                from_id::<Datatype>(h5check(H5Tget_super(id))?).map(|inner| (inner, extents))
+            })?;
+            let (dtype, plain) = describe(&inner)?;
+            let dtype = extents.iter().rev().fold(dtype, |inner, &len| Dtype::Array(inner.into(), len as usize));
+            Ok((dtype, plain.map(|plain| array(&plain, &extents)).transpose()?))
+        }
+        _ => {
+            let letter = match stored.to_descriptor() {
+                Ok(TypeDescriptor::Boolean) => 'b',
+                Ok(TypeDescriptor::Integer(_)) => 'i',
+                Ok(TypeDescriptor::Unsigned(_)) => 'u',
+                Ok(TypeDescriptor::Float(_)) => 'f',
+                Ok(TypeDescriptor::Enum(names)) => ['u', 'i'][usize::from(names.signed)],
+                Ok(TypeDescriptor::FixedAscii(_) | TypeDescriptor::FixedUnicode(_)) => {
+                    // SAFETY: the ID is valid, and the copy's is new.
+                    let copy = sync(|| unsafe { from_id(h5check(H5Tcopy(id))?) })?;
+                    return Ok((Dtype::Text(bytes), Some(Plain(copy))));
+                }
+                Ok(other) => return Ok((Dtype::Foreign(other.to_string(), Some(bytes)), None)),
+                Err(_) => return Ok((Dtype::Foreign(format!("\"unsupported, {bytes} bytes\""), Some(bytes)), None)),
+            };
+            let dtype = Dtype::from(Number::with_letter(letter, bytes).ok_or("a number has an odd size")?);
+            Plain::of(&dtype).map(|plain| (dtype, Some(plain)))
+        }
+    }
+}
+
+fn as_complex(bytes: usize, fields: &[Field]) -> Option<Dtype> {
+    let part = Dtype::from(Number::with_letter('f', bytes / 2)?);
+    let expected = [0, 1].map(|n| Field { name: PARTS[n].into(), offset: n * bytes / 2, dtype: part.clone() });
+    Number::with_letter('c', bytes).filter(|_| fields == expected).map(Dtype::from)
+}
+
+fn members_of(record: &Datatype) -> Result<Vec<(CString, usize, Datatype)>> {
+    let id = record.id();
+    // SAFETY: the ID is valid, and so is each member's number. A name ends with a zero and is ours to free, and the ID of
+    // a member's type is new.
+    sync(|| unsafe {
+        let member = |number| {
+            let dtype = from_id(h5check(H5Tget_member_type(id, number))?)?;
+            let lent = std::ptr::NonNull::new(H5Tget_member_name(id, number)).ok_or("a field has no name")?.as_ptr();
+            let name = CStr::from_ptr(lent).to_owned();
+            H5free_memory(lent.cast());
+            Ok((name, H5Tget_member_offset(id, number), dtype))
+        };
+        (0..h5check(H5Tget_nmembers(id))? as u32).map(member).collect()
+    })
+}
+
+fn compound(bytes: usize, members: Vec<(CString, usize, Plain)>) -> Result<Plain> {
+    // SAFETY: the new ID is its handle's, the names end with a zero, and the library checks that each member fits.
+    sync(|| unsafe {
+        let record: Datatype = from_id(h5check(H5Tcreate(H5T_class_t::H5T_COMPOUND, bytes))?)?;
+        for (name, offset, member) in members {
+            h5check(H5Tinsert(record.id(), name.as_ptr(), offset, member.0.id()))?;
+        }
+        Ok(Plain(record))
+    })
+}
+
+fn array(inner: &Plain, extents: &[u64]) -> Result<Plain> {
+    // SAFETY: the list has as many entries as is said, and the new ID is its handle's.
+    sync(|| unsafe { from_id(h5check(H5Tarray_create2(inner.0.id(), extents.len() as u32, extents.as_ptr()))?) })
+        .map(Plain)
+}
+
+impl Plain {
+    /// For the type of an array's elements.
+    pub fn of(dtype: &Dtype) -> Result<Self> {
+        let member = |name: &str, offset, dtype: &Dtype| -> Result<_> {
+            Ok((CString::new(name).map_err(|cause| cause.to_string())?, offset, Self::of(dtype)?))
+        };
+        let descriptor = match dtype {
+            Dtype::Number { number, .. } => match (number.letter(), number.word_bytes()) {
+                ('b', _) => Some(TypeDescriptor::Boolean),
+                ('i', bytes) => IntSize::from_int(bytes).map(TypeDescriptor::Integer),
+                ('u', bytes) => IntSize::from_int(bytes).map(TypeDescriptor::Unsigned),
+                ('f', bytes) => FloatSize::from_int(bytes).map(TypeDescriptor::Float),
+                (_, bytes) => {
+                    let part = Number::with_letter('f', bytes).expect("complex numbers are made of floats").into();
+                    return compound(2 * bytes, vec![member(PARTS[0], 0, &part)?, member(PARTS[1], bytes, &part)?]);
+                }
+            },
+            Dtype::Array(..) => {
+                let (inner, extents) = dtype.innermost();
+                return array(&Self::of(inner)?, &Vec::from_iter(extents.into_iter().map(|len| len as u64)));
+            }
+            Dtype::Record { bytes, fields } => {
+                let members = fields.iter().map(|field| member(&field.name, field.offset, &field.dtype));
+                return compound(*bytes, members.collect::<Result<_>>()?);
+            }
+            _ => None,
+        };
+        Datatype::from_descriptor(&descriptor.ok_or("HDF5 has no such type")?).map(Self)
+    }
+
+    pub fn datatype(&self) -> &Datatype {
+        &self.0
+    }
+
+    /// Reads a box in row-major order.
+    pub fn read(&self, dataset: &Dataset, tile: &Tile, out: &mut [u8]) -> Result<()> {
+        assert_eq!(out.len(), tile.len() * self.0.size());
+        let slab = Hyperslab::from(Vec::from_iter(tile.ranges().map(SliceOrIndex::from)));
+        let in_file = if tile.extent.is_empty() { dataset.space()? } else { dataset.space()?.select(slab)? };
+        let (in_memory, out) = (Dataspace::try_new(&tile.extent)?, out.as_mut_ptr().cast());
+        // SAFETY: `out` has room for all elements of `in_memory` in this type.
+        sync(|| h5check(unsafe { H5Dread(dataset.id(), self.0.id(), in_memory.id(), in_file.id(), H5P_DEFAULT, out) }))
+            .map(drop)
+    }
+
+    pub fn read_attribute(&self, attribute: &Attribute) -> Result<Vec<u8>> {
+        // The library has the stored bytes in memory already, so this is no absurd size.
+        let mut bytes = vec![0; attribute.space()?.size() * self.0.size()];
+        if !bytes.is_empty() {
+            // SAFETY: the buffer has room for all the attribute's elements in this type.
+            sync(|| h5check(unsafe { H5Aread(attribute.id(), self.0.id(), bytes.as_mut_ptr().cast()) }))?;
+        }
+        Ok(bytes)
+    }
+
+    pub fn write_attribute(&self, attribute: &Attribute, bytes: &[u8]) -> Result<()> {
+        assert_eq!(bytes.len(), attribute.space()?.size() * self.0.size());
+        // SAFETY: `bytes` holds as many elements of this type as the attribute has.
+        sync(|| h5check(unsafe { H5Awrite(attribute.id(), self.0.id(), bytes.as_ptr().cast()) })).map(drop)
+    }
+}
+
+/// Stores the chunk that starts at `origin`. `bytes` has been through the dataset's filters.
+pub(super) fn write_chunk(dataset: &Dataset, origin: &[u64], bytes: &[u8]) -> Result<()> {
+    assert_eq!(origin.len(), dataset.ndim());
+    let (origin, len, bytes) = (origin.as_ptr(), bytes.len(), bytes.as_ptr().cast());
+    // SAFETY: `origin` has an entry for each axis, and `bytes` has that length.
+    sync(|| h5check(unsafe { H5Dwrite_chunk(dataset.id(), H5P_DEFAULT, 0, origin, len, bytes) })).map(drop)
+}

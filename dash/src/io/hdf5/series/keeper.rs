@@ -1,0 +1,149 @@
+//! Unit 0's hold on the file of a series, from the first frame to the last.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use dart::Result;
+use hdf5::dataset::AttrCreationOrder;
+use hdf5::{Dataset, Group};
+
+use super::frame::Frame;
+use super::layout::{self, Contents, Geometry, STEP, Summary, TIME, frame_path};
+use super::xdmf::Xdmf;
+use crate::io::draft::{Draft, fresh_token};
+use crate::io::failure::{cannot, refused};
+use crate::io::hdf5::attribute::Attributes;
+use crate::io::hdf5::dataset::{self, StorageOptions};
+use crate::io::hdf5::transaction::{self, Transaction};
+use crate::io::hdf5::{turns, untyped};
+use crate::io::lease::Lease;
+use crate::io::original::Original;
+use crate::io::raw;
+
+#[derive(Debug)]
+pub(super) struct Keeper {
+    path: PathBuf,
+    /// Keeps out DASH's other writers,
+    claim: Lease,
+    /// and this those that lock the file, such as h5py. Readers are let in.
+    file: Original,
+    contents: Contents,
+    xdmf: Xdmf,
+}
+
+/// A frame whose datasets are yet to be filled. Dropping it undoes it.
+pub(super) struct NewFrame {
+    /// In the order of the frame's fields.
+    pub datasets: Vec<Dataset>,
+    /// It gets its name last.
+    group: Group,
+    pub transaction: Transaction,
+}
+
+impl Keeper {
+    /// Takes the file at `path`, and makes it if it is missing and `may_create`. Tells whether it needed repair.
+    pub fn take(path: &Path, may_create: bool) -> Result<(Self, bool)> {
+        let draft = Draft::named(path, fresh_token())?;
+        let claim = turns::claim_for_series(draft.target())?;
+        // A writer that had looked for the claim just before may still be replacing the file.
+        drop(turns::await_turn(draft.target())?);
+        let original = Original::hold(draft.target())?;
+        if may_create && original.as_ref().is_none_or(|file| file.about.len() == 0) {
+            let created = draft.create(original.as_ref()).and_then(|_| raw::open_to_edit(draft.path()));
+            Transaction::on_draft(created.map_err(cannot("write", path))?, path)?.commit(true)?;
+            draft.publish(original, true)?;
+        }
+        let file =
+            Original::hold(draft.target())?.ok_or_else(|| cannot("open", path)(io::ErrorKind::NotFound.into()))?;
+        let was_repaired = transaction::repair(&file.file, path)?;
+        let mut keeper =
+            Self { path: path.to_owned(), claim, file, contents: Contents::default(), xdmf: Xdmf::beside(path) };
+        match Contents::read(&keeper.begin()?.file, path)? {
+            Some(contents) => keeper.contents = contents,
+            None if may_create => {}
+            None => return Err(crate::io::failure::malformed(path, "holds no series. Check the path")),
+        }
+        Ok((keeper, was_repaired))
+    }
+
+    /// Makes the file a series, with these attributes, and with this geometry if it has axes.
+    pub fn label(&mut self, attributes: &Attributes, geometry: &Geometry, durable: bool) -> Result<()> {
+        let transaction = self.begin()?;
+        transaction
+            .edit("begin a series", |file| layout::prepare(file, geometry).and_then(|()| attributes.write(file)))?;
+        transaction.commit(durable)?;
+        if !geometry.origin.is_empty() {
+            self.contents.geometry = geometry.clone();
+        }
+        self.describe()
+    }
+
+    /// Writes the XDMF file anew.
+    pub fn describe(&mut self) -> Result<()> {
+        self.xdmf.rewrite(&self.contents)
+    }
+
+    fn begin(&self) -> Result<Transaction> {
+        self.confirm()?;
+        Transaction::in_place(self.file.file.try_clone().map_err(cannot("write", &self.path))?, &self.path)
+    }
+
+    fn confirm(&self) -> Result<()> {
+        // The other units open the file by its name.
+        if !raw::is_current(&self.file.file, &self.path) {
+            let message = format!(
+                "{:?} was removed or replaced while a series was writing it. Append again to go on with what is there now.",
+                self.path
+            );
+            return Err(refused(io::ErrorKind::NotFound, message));
+        }
+        // Another job takes over if this one is suspended for long.
+        match self.claim.is_held().map_err(cannot("read", self.claim.path()))? {
+            true => Ok(()),
+            false => Err(turns::of_a_series(&self.path)),
+        }
+    }
+
+    pub fn begin_frame(&self, frame: &Frame<'_>, storage: &StorageOptions) -> Result<NewFrame> {
+        let (transaction, labels) = (self.begin()?, &frame.labels);
+        let (datasets, group) = transaction.edit("add a frame", |file| {
+            let (group, mut attributes) = (layout::new_group(file, None)?, labels.of_frame.clone());
+            attributes.insert(STEP, labels.step);
+            attributes.insert(TIME, labels.time);
+            attributes.write(&group)?;
+            let mut datasets = Vec::new();
+            for (name, elements) in &frame.fields {
+                let chunking = storage.chunking(elements);
+                let new = dataset::create(&group, name, elements, chunking.as_ref(), AttrCreationOrder::Untracked)?;
+                labels.of_fields.get(name).map_or(Ok(()), |attributes| attributes.write(&new))?;
+                datasets.push(new);
+            }
+            Ok((datasets, group))
+        })?;
+        Ok(NewFrame { datasets, group, transaction })
+    }
+
+    pub fn commit_frame(&mut self, new: NewFrame, frame: &Frame<'_>, durable: bool) -> Result<()> {
+        let (NewFrame { datasets, group, transaction }, step) = (new, frame.labels.step);
+        drop(datasets);
+        transaction.edit("add a frame", move |file| {
+            let path = frame_path(step);
+            // Only now, so that the new frame has taken none of the old one's space.
+            if file.link_exists(&path) {
+                file.unlink(&path)?;
+            }
+            untyped::give_name(&group, file, &path)
+        })?;
+        self.confirm()?;
+        transaction.commit(durable)?;
+
+        let fields = frame.fields.iter().map(|(name, elements)| (name.clone(), elements.info())).collect();
+        let summary = Summary { time: frame.labels.time, fields };
+        let is_last = self.contents.frames.last_key_value().is_none_or(|(&last, _)| last < step);
+        match self.contents.frames.insert(step, summary.clone()) {
+            _ if is_last => self.xdmf.extend(&self.contents),
+            Some(old) if old == summary => Ok(()),
+            _ => self.describe(),
+        }
+    }
+}

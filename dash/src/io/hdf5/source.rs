@@ -1,0 +1,151 @@
+//! Reading through the HDF5 library. Its calls are local: the serial library makes no MPI call, and since it is not
+//! thread-safe, the bindings hold one process-wide lock around each call. No unit waits for another under that lock.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use dart::{Call, Context, Result};
+use hdf5::Dataset;
+
+use super::datatype::{self, Plain};
+use super::failure::{absent, unreadable, unusable_file, with_missing_filter};
+use super::transaction::Journal;
+use super::{listing, untyped};
+use crate::io::failure::{cannot, in_use, malformed};
+use crate::io::info::ArrayInfo;
+use crate::io::lookup::{self, directory_of};
+use crate::io::reading::Source;
+use crate::io::transfer::Access;
+use crate::io::{agree, raw};
+
+/// A writer that is alive applies its journal well within this time.
+const LONGEST_COMMIT: Duration = Duration::from_secs(2);
+
+/// Opens the file at `path` both as plain bytes and in the library.
+pub(super) fn open_here(path: &Path) -> Result<(File, hdf5::File)> {
+    for _ in 0..agree::MAX_REOPENINGS {
+        let (file, start) = (raw::open(path)?.0, dart::thread::now());
+        while Journal::find(&file).map_err(cannot("read", path))?.is_some() {
+            if dart::thread::now() - start > LONGEST_COMMIT {
+                let cure = "Call `Series::repair` on it, or go on with the series";
+                return Err(malformed(path, format!("was left in the middle of a change by a killed job. {cure}")));
+            }
+            dart::thread::sleep(Duration::from_millis(1));
+        }
+        let in_library = hdf5::File::open(path).map_err(unusable_file(path))?;
+        // The library opens the file anew. An offset in a newer version would mean nothing in `file`.
+        if raw::is_current(&file, path) {
+            return Ok((file, in_library));
+        }
+    }
+    Err(in_use(path))
+}
+
+/// How a dataset's elements can be reached.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Storage {
+    /// They lie at this offset of the file as they would in memory.
+    Raw(u64),
+    /// Only through the library, which decodes boxes of this shape at once.
+    Encoded(Vec<usize>),
+}
+
+/// A dataset that is open for reading.
+pub(super) struct Opened {
+    dataset: Dataset,
+    /// `None` if no array can take the elements.
+    plain: Option<Plain>,
+    /// The files that a virtual dataset is made of.
+    source_names: BTreeSet<PathBuf>,
+    pub info: ArrayInfo,
+    storage: Storage,
+}
+
+impl Opened {
+    /// `name` is the dataset and file as messages give them. Collective.
+    #[track_caller]
+    pub fn new(ctx: &Context, path: &Path, dataset: &str, name: &str) -> Result<(File, Self)> {
+        let (file, opened) = agree::open(ctx, path, || {
+            let (file, in_library) = open_here(path)?;
+            let found = in_library.dataset(dataset).map_err(absent(&in_library, path, dataset, name))?;
+            let opened = Self::describe(&in_library, found).map_err(unreadable(path, name))?;
+            let len = file.metadata().map_err(cannot("read", path))?.len();
+            if let Storage::Raw(offset) = opened.storage
+                && opened.info.bytes().and_then(|bytes| bytes.checked_add(offset)).is_none_or(|end| end > len)
+            {
+                let shape = opened.info.shape();
+                let flaw = format!("is truncated: {dataset:?} claims shape {shape:?}, but the file has {len} bytes");
+                return Err(malformed(path, flaw));
+            }
+            Ok((file, opened))
+        })?;
+        agree::same_file(ctx, path, &(&opened.info, &opened.storage, &opened.source_names))?;
+        Ok((file, opened))
+    }
+
+    fn describe(file: &hdf5::File, dataset: Dataset) -> hdf5::Result<Self> {
+        let (stored, shape) = (dataset.dtype()?, listing::shape_of(&dataset)?);
+        let (dtype, plain) = datatype::describe(&stored)?;
+        let is_native = plain.as_ref().is_some_and(|plain| *plain.datatype() == stored);
+        // An external link leads to another file, and an unwritten dataset has no bytes yet.
+        let is_here = dataset.filename() == file.filename() && dataset.storage_size() > 0;
+        let storage = match dataset.offset() {
+            Some(offset) if is_native && is_here => Storage::Raw(offset),
+            _ => Storage::Encoded(dataset.chunk().unwrap_or_else(|| vec![1; shape.len()])),
+        };
+        let source_names = untyped::source_names(&dataset)?;
+        Ok(Self { dataset, plain, source_names, info: ArrayInfo { dtype, shape }, storage })
+    }
+
+    /// Collective.
+    pub fn into_source<'a>(self, ctx: &Context, file: File, path: &'a Path, name: String) -> Result<Source<'a>> {
+        self.check_source_files(ctx)?;
+        let Self { dataset, plain, info: ArrayInfo { dtype, shape }, storage, .. } = self;
+        let access = match storage {
+            Storage::Raw(offset) => {
+                let read = move |at, out: &mut [u8]| file.read_exact_at(out, offset + at).map_err(cannot("read", path));
+                Access::Flat { read: Box::new(read), is_column_major: false, is_stream: false }
+            }
+            Storage::Encoded(chunk) => Access::Chunks(
+                chunk,
+                Box::new(move |tile, out| {
+                    let read = plain
+                        .as_ref()
+                        .ok_or("no field of it is a number".into())
+                        .and_then(|it| it.read(&dataset, tile, out));
+                    read.map_err(|cause| unreadable(path, &name)(with_missing_filter(cause, &dataset)))
+                }),
+            ),
+        };
+        Ok(Source { dtype, shape, access })
+    }
+
+    /// The library reads fill values in place of a virtual dataset's source file that it cannot open, and says nothing.
+    /// So this fails if one unit cannot open a file that another sees. Collective.
+    fn check_source_files(&self, ctx: &Context) -> Result<()> {
+        if self.source_names.is_empty() {
+            return Ok(());
+        }
+        let holder = PathBuf::from(self.dataset.filename());
+        let open = |path: &Path| {
+            lookup::refresh(path);
+            File::open(path).map(drop)
+        };
+        let find = |name: &Path| open(&directory_of(&holder).join(name)).or_else(|cause| open(name).map_err(|_| cause));
+        let files = Vec::from_iter(self.source_names.iter().map(|name| (name, find(name))));
+        let is_missing =
+            |opened: &io::Result<()>| opened.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+        let seen = files.iter().map(|(_, opened)| u8::from(!is_missing(opened))).collect();
+        let exists = Call::new("source files", &[])
+            .reduce_vec(ctx, Ok(seen), |a, b| a.iter().zip(b).map(|(a, b)| a | b).collect())?;
+        let mut existing = files.into_iter().zip(exists).filter(|&(_, exists)| exists == 1);
+        agree::all(
+            ctx,
+            existing.try_for_each(|((path, opened), _)| opened.map_err(cannot("open the source file", path))),
+        )
+    }
+}

@@ -1,0 +1,181 @@
+//! A *virtual file driver*: the hooks through which the HDF5 library reads and writes an [`Overlay`] in place of a file.
+//!
+//! The bindings' own declaration of the driver's table does not match the library's header, so it is declared here.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int, c_uint, c_ulong, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use hdf5::plist::FileAccess;
+use hdf5::sync::sync;
+use hdf5::{File, Result, from_id, h5check};
+use hdf5_sys::h5f::{H5F_ACC_RDWR, H5F_ACC_TRUNC, H5Fcreate, H5Fopen};
+use hdf5_sys::h5fd::H5FDregister;
+use hdf5_sys::h5i::hid_t;
+use hdf5_sys::h5p::{H5P_DEFAULT, H5Pset_driver};
+
+use super::overlay::Overlay;
+
+pub(super) type Shared = Arc<Mutex<Overlay>>;
+
+pub(super) fn lock(overlay: &Shared) -> MutexGuard<'_, Overlay> {
+    overlay.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+thread_local! {
+    /// Set only while [`open`] runs. A file that an external link leads to is opened later, and so finds none and fails.
+    static OPENING: RefCell<Option<Shared>> = const { RefCell::new(None) };
+}
+
+/// `H5FD_class_t`, whose members up to `write` are the same from HDF5 1.10 on. Hooks that are null do nothing.
+#[repr(C)]
+struct Table {
+    /// These two exist from HDF5 1.13 on. A library whose table has changed again refuses the version.
+    version: c_uint,
+    number: c_int,
+    name: *const c_char,
+    max_address: u64,
+    close_degree: c_int,
+    /// From `terminate` to `dxpl_free`.
+    properties: [usize; 11],
+    open: extern "C" fn(*const c_char, c_uint, hid_t, u64) -> Option<Box<Handle>>,
+    close: extern "C" fn(Box<Handle>) -> c_int,
+    compare: usize,
+    query: extern "C" fn(Option<&Handle>, &mut c_ulong) -> c_int,
+    get_type_map: extern "C" fn(&Handle, &mut [c_int; 7]) -> c_int,
+    allocate: usize,
+    free: extern "C" fn(&Handle, c_int, hid_t, u64, u64) -> c_int,
+    get_end: extern "C" fn(&Handle, c_int) -> u64,
+    set_end: extern "C" fn(&Handle, c_int, u64) -> c_int,
+    get_len: extern "C" fn(&Handle, c_int) -> u64,
+    get_handle: usize,
+    read: unsafe extern "C" fn(&Handle, c_int, hid_t, u64, usize, *mut c_void) -> c_int,
+    write: unsafe extern "C" fn(&Handle, c_int, hid_t, u64, usize, *const c_void) -> c_int,
+    /// More than any version has of further hooks, and the map that `get_type_map` replaces.
+    rest: [usize; 32],
+}
+
+/// `H5FD_t`, and our own state behind it. The library makes one call at a time, and none after `close`.
+#[repr(C)]
+struct Handle {
+    /// The library's, and at least three times what it uses.
+    header: std::cell::UnsafeCell<[u64; 32]>,
+    overlay: Shared,
+}
+
+extern "C" fn open_handle(_: *const c_char, _: c_uint, _: hid_t, _: u64) -> Option<Box<Handle>> {
+    OPENING.with_borrow(Clone::clone).map(|overlay| Box::new(Handle { header: Default::default(), overlay }))
+}
+
+extern "C" fn close(_: Box<Handle>) -> c_int {
+    0
+}
+
+/// A draft keeps small records together, as the default driver does, so that a replaced dataset's space stays in one
+/// piece. In a series that would waste most of a block for each frame.
+extern "C" fn query(handle: Option<&Handle>, features: &mut c_ulong) -> c_int {
+    const AGGREGATE_METADATA_AND_SMALL_DATA: c_ulong = 0x11;
+    let is_draft = handle.is_some_and(|handle| lock(&handle.overlay).frontier == 0);
+    *features = if is_draft { AGGREGATE_METADATA_AND_SMALL_DATA } else { 0 };
+    0
+}
+
+/// As the default driver has it: elements and the global heap share freed space, and so does all else.
+extern "C" fn get_type_map(_: &Handle, map: &mut [c_int; 7]) -> c_int {
+    *map = [1, 1, 1, 3, 3, 1, 1];
+    0
+}
+
+extern "C" fn free(handle: &Handle, _: c_int, _: hid_t, at: u64, len: u64) -> c_int {
+    lock(&handle.overlay).free(at, len);
+    0
+}
+
+extern "C" fn get_end(handle: &Handle, _: c_int) -> u64 {
+    lock(&handle.overlay).end
+}
+
+extern "C" fn set_end(handle: &Handle, _: c_int, end: u64) -> c_int {
+    lock(&handle.overlay).end = end;
+    0
+}
+
+extern "C" fn get_len(handle: &Handle, _: c_int) -> u64 {
+    lock(&handle.overlay).len
+}
+
+/// # Safety
+///
+/// `out` has room for `len` bytes.
+unsafe extern "C" fn read(handle: &Handle, _: c_int, _: hid_t, at: u64, len: usize, out: *mut c_void) -> c_int {
+    if len > 0 {
+        // SAFETY: the caller gives the room, and it is zeroed before it is borrowed.
+        let out = unsafe {
+            out.cast::<u8>().write_bytes(0, len);
+            std::slice::from_raw_parts_mut(out.cast(), len)
+        };
+        return if lock(&handle.overlay).read(at, out) { 0 } else { -1 };
+    }
+    0
+}
+
+/// # Safety
+///
+/// `bytes` leads to `len` bytes.
+unsafe extern "C" fn write(handle: &Handle, _: c_int, _: hid_t, at: u64, len: usize, bytes: *const c_void) -> c_int {
+    if len > 0 {
+        // SAFETY: the caller gives the bytes.
+        lock(&handle.overlay).write(at, unsafe { std::slice::from_raw_parts(bytes.cast(), len) });
+    }
+    0
+}
+
+fn driver() -> Result<hid_t> {
+    static DRIVER: OnceLock<hid_t> = OnceLock::new();
+    let table = Table {
+        version: 1,
+        // From the range that the library leaves to drivers that are not registered with its makers.
+        number: 468,
+        name: c"dash".as_ptr(),
+        max_address: i64::MAX as u64,
+        close_degree: 1,
+        properties: [0; 11],
+        open: open_handle,
+        close,
+        compare: 0,
+        query,
+        get_type_map,
+        allocate: 0,
+        free,
+        get_end,
+        set_end,
+        get_len,
+        get_handle: 0,
+        read,
+        write,
+        rest: [0; 32],
+    };
+    let skipped = if hdf5::library_version() >= (1, 13, 0) { 0 } else { std::mem::offset_of!(Table, name) };
+    // SAFETY: from there on the table has this library's layout. The library copies it, and the name is static.
+    sync(|| h5check(*DRIVER.get_or_init(|| unsafe { H5FDregister((&raw const table).byte_add(skipped).cast()) })))
+}
+
+/// Opens `overlay` for writing, as a new file if it is empty. `name` is only for the library's messages.
+pub(super) fn open(overlay: &Shared, name: &Path, access: &FileAccess) -> Result<File> {
+    let name = CString::new(name.as_os_str().as_bytes()).map_err(|cause| cause.to_string())?;
+    let (driver, is_empty) = (driver()?, lock(overlay).len == 0);
+    OPENING.set(Some(overlay.clone()));
+    // SAFETY: the IDs are valid, the name ends with a zero, and the file's ID is new, so its handle owns it.
+    let file = sync(|| unsafe {
+        h5check(H5Pset_driver(access.id(), driver, std::ptr::null()))?;
+        from_id(h5check(match is_empty {
+            true => H5Fcreate(name.as_ptr(), H5F_ACC_TRUNC, H5P_DEFAULT, access.id()),
+            false => H5Fopen(name.as_ptr(), H5F_ACC_RDWR, access.id()),
+        })?)
+    });
+    OPENING.set(None);
+    file
+}

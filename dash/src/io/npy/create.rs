@@ -1,0 +1,53 @@
+//! The collective steps of writing one `.npy` file, shared with checkpoints.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use dart::{Call, Context, Result};
+
+use super::header::Header;
+use crate::io::checksum::{self, Seal};
+use crate::io::elements::Elements;
+use crate::io::failure::cannot;
+use crate::io::progress::Meter;
+use crate::io::raw::RawWriter;
+use crate::io::{agree, sys, transfer};
+
+/// What must be known about a new file once it is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::io) enum Assurance {
+    /// The operating system has accepted every byte.
+    Written,
+    /// Every byte is on the disk.
+    Durable,
+    /// And its checksum is known.
+    Sealed,
+}
+
+/// Writes `elements` to the file at `path`, which unit 0 creates with `make`, and which messages call `name`.
+///
+/// The seal's CRC means something only if asked for.
+#[track_caller]
+pub(in crate::io) fn create(
+    ctx: &Context,
+    (path, name): (&Path, &Path),
+    make: impl FnOnce() -> Result<File>,
+    elements: &Elements<'_>,
+    assurance: Assurance,
+    meter: &mut Meter,
+) -> Result<Seal> {
+    let header = Header::encode(&elements.info());
+    let (offset, durable) = (header.len() as u64, assurance != Assurance::Written);
+    let len = offset + elements.stored_bytes();
+    agree::first(ctx, || {
+        let file = make()?;
+        let started = sys::reserve(&file, 0..len).and_then(|()| file.write_all_at(&header, 0));
+        started.and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", name))
+    })?;
+    let sealed_len = (assurance == Assurance::Sealed).then_some(len);
+    let mut writer = agree::all(ctx, RawWriter::open(path, name, sealed_len))?;
+    transfer::write(ctx, elements, (&mut writer, offset), meter)?;
+    let crc = Call::new("file close", &[]).reduce(ctx, writer.finish(durable), |a, b| a ^ b)?;
+    Ok(Seal { len, crc: crc ^ checksum::contribution(&header, 0, len) })
+}

@@ -1,0 +1,106 @@
+//! A `.npy` file, or a member of an archive, that every unit has opened and found whole.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use dart::{Context, Result};
+
+use super::Npy;
+#[cfg(feature = "npz")]
+use super::archive::{self, Member};
+use super::header::Header;
+use crate::io::failure::cannot;
+use crate::io::reading::Source;
+use crate::io::transfer::Access;
+use crate::io::{agree, raw};
+
+pub(super) struct Opened {
+    file: File,
+    pub header: Header,
+    #[cfg(feature = "npz")]
+    member: Option<Member>,
+}
+
+impl Npy<'_> {
+    /// Collective.
+    #[track_caller]
+    pub(super) fn open(&self, ctx: &Context) -> Result<Opened> {
+        let (path, name) = (&self.path, self.name());
+        #[cfg(feature = "npz")]
+        if let Some(member) = &self.member {
+            let (file, (member, header)) = agree::open(ctx, path, || {
+                let file = raw::open(path)?.0;
+                let member = Member::find(&file, path, member)?;
+                let bytes = member.open(&file).map_err(cannot("read", path))?;
+                let header = Header::decode(bytes, member.seal.len, &name, archive::unreadable(path))?;
+                Ok((file, (member, header)))
+            })?;
+            agree::same_file(ctx, path, &(&member, &header))?;
+            return Ok(Opened { file, header: self.reshaped(header), member: Some(member) });
+        }
+        let (file, header) = agree::open(ctx, path, || {
+            let (file, len) = raw::open(path)?;
+            Header::decode(&file, len, &name, cannot("read", path)).map(|header| (file, header))
+        })?;
+        agree::same_file(ctx, path, &header)?;
+        Ok(Opened {
+            file,
+            header: self.reshaped(header),
+            #[cfg(feature = "npz")]
+            member: None,
+        })
+    }
+
+    fn reshaped(&self, mut header: Header) -> Header {
+        if self.flattened {
+            header.shape = vec![header.shape.iter().copied().fold(1, usize::saturating_mul)];
+        }
+        header
+    }
+
+    /// Collective.
+    pub(super) fn source(&self, ctx: &Context) -> Result<Source<'_>> {
+        let (opened, path) = (self.open(ctx)?, &self.path);
+        let (file, Header { dtype, shape, fortran_order, offset }) = (opened.file, opened.header);
+        // With at most one long axis, both orders are the same.
+        let is_column_major = fortran_order && shape.iter().filter(|&&extent| extent > 1).count() > 1;
+        let source =
+            |read, is_stream| Source { dtype, shape, access: Access::Flat { read, is_column_major, is_stream } };
+        #[cfg(feature = "npz")]
+        let offset = match opened.member {
+            Some(member) if member.is_deflated => {
+                let mut unpacker = None::<archive::Unpacker>;
+                let mut read = move |at: u64, out: &mut [u8]| {
+                    let reusable = unpacker.take().filter(|unpacker| unpacker.position <= at);
+                    unpacker.insert(reusable.map_or_else(|| member.open(&file), Ok)?).read_ahead(at, out)
+                };
+                return Ok(source(
+                    Box::new(move |at, out| read(offset + at, out).map_err(archive::unreadable(path))),
+                    true,
+                ));
+            }
+            Some(member) => {
+                self.verify(ctx, &file, &member)?;
+                member.packed.start + offset
+            }
+            None => offset,
+        };
+        Ok(source(Box::new(move |at, out| file.read_exact_at(out, offset + at).map_err(cannot("read", path))), false))
+    }
+
+    /// Checks a member that is not compressed, unless that would cost more than the read. Collective.
+    #[cfg(feature = "npz")]
+    fn verify(&self, ctx: &Context, file: &File, member: &Member) -> Result<()> {
+        if self.reading.part.is_some() {
+            return Ok(());
+        }
+        let (bytes, pacing) =
+            (member.packed.start..member.packed.start + member.seal.len, self.pacing.without_reports());
+        let own =
+            crate::io::checksum::of_share(ctx, (file, &self.path), bytes, ctx.team().unit(), &mut pacing.meter(0))?;
+        match ctx.all_reduce(own, |a, b| a ^ b)? == member.seal.crc {
+            true => Ok(()),
+            false => Err(archive::unreadable(&self.path)(std::io::Error::other("its checksum is wrong"))),
+        }
+    }
+}

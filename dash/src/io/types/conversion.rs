@@ -1,0 +1,206 @@
+//! Turning elements of one type into those of another: byte order, the order of fields, and on request their kinds.
+
+use super::number::Number::{self, F32, F64};
+use super::{Dtype, ElementType};
+
+/// A file may claim any size for its records, and a conversion holds at least one in memory.
+const MAX_ELEMENT_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub(in crate::io) struct Conversion {
+    /// The sizes of an element before and after.
+    pub from_bytes: usize,
+    pub to_bytes: usize,
+    /// `None` if the bytes stay as they are.
+    steps: Option<Vec<Step>>,
+}
+
+/// Converts `count` numbers in a row, within each element.
+#[derive(Clone, Debug)]
+struct Step {
+    /// Empty, or such as `.position`.
+    field: String,
+    from: (usize, Number),
+    to: (usize, Number),
+    is_swapped: bool,
+    count: usize,
+}
+
+/// A value that the new type cannot hold.
+#[derive(Debug)]
+pub(in crate::io) struct Misfit {
+    /// Counted from the start of the slice.
+    pub element: usize,
+    /// Such as `300 does not fit u8`.
+    pub words: String,
+}
+
+impl Conversion {
+    pub fn identity(bytes: usize) -> Self {
+        Self { from_bytes: bytes, to_bytes: bytes, steps: None }
+    }
+
+    /// Numbers change their kind, and fields are left out, only if `is_requested`. The error is the cure.
+    pub fn new(from: &Dtype, to: &ElementType, is_requested: bool) -> Result<Self, String> {
+        if *from == to.dtype || was_written_as_bytes(from, to) {
+            return Ok(Self::identity(to.bytes));
+        }
+        let mut steps = Vec::new();
+        let is_plain = plan(from, &to.dtype, [0, 0], "", &mut steps).map_err(|flaw| cure(from, to, flaw))?;
+        if !is_plain && !is_requested {
+            return Err("Call `converted()`, or use an array of the file's type.".into());
+        }
+        match from.bytes() {
+            Some(from_bytes @ 1..=MAX_ELEMENT_BYTES) => Ok(Self { from_bytes, to_bytes: to.bytes, steps: Some(steps) }),
+            _ => Err(format!("Only elements of 1 to {MAX_ELEMENT_BYTES} bytes are converted.")),
+        }
+    }
+
+    pub fn is_identity(&self) -> bool {
+        self.steps.is_none()
+    }
+
+    pub fn can_fail(&self) -> bool {
+        self.steps.iter().flatten().any(|step| !step.to.1.holds_all(step.from.1))
+    }
+
+    /// `from` as elements of the new type: itself, or the contents of `buffer`.
+    pub fn apply<'a>(&self, from: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8], Misfit> {
+        let Some(steps) = &self.steps else { return Ok(from) };
+        // No step writes the padding, so that stays zero.
+        buffer.resize(from.len() / self.from_bytes * self.to_bytes, 0);
+        for step in steps {
+            // With constants the compiler removes the choice of kinds from the loop.
+            match (step.from.1, step.to.1, step.is_swapped) {
+                (F32, F64, false) => self.run(step, (F32, F64, false), from, buffer),
+                (F64, F32, false) => self.run(step, (F64, F32, false), from, buffer),
+                (F32, F32, true) => self.run(step, (F32, F32, true), from, buffer),
+                (F64, F64, true) => self.run(step, (F64, F64, true), from, buffer),
+                kinds => self.run(step, kinds, from, buffer),
+            }?;
+        }
+        Ok(buffer)
+    }
+
+    #[inline(always)]
+    fn run(&self, step: &Step, kinds: (Number, Number, bool), from: &[u8], to: &mut [u8]) -> Result<(), Misfit> {
+        let (old, new, is_swapped) = kinds;
+        let elements = from.chunks_exact(self.from_bytes).zip(to.chunks_exact_mut(self.to_bytes));
+        for (element, (from, to)) in elements.enumerate() {
+            for n in 0..step.count {
+                let bytes = &mut [0; 16][..old.bytes()];
+                bytes.copy_from_slice(&from[step.from.0 + n * old.bytes()..][..old.bytes()]);
+                if is_swapped {
+                    bytes.chunks_exact_mut(old.word_bytes()).for_each(<[u8]>::reverse);
+                }
+                let out = &mut to[step.to.0 + n * new.bytes()..][..new.bytes()];
+                if old == new {
+                    out.copy_from_slice(bytes);
+                } else if new.store(old.load(bytes), out).is_none() {
+                    return Err(step.misfit(element, bytes));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Step {
+    #[cold]
+    fn misfit(&self, element: usize, bytes: &[u8]) -> Misfit {
+        let place = self.field.strip_prefix('.').map_or(String::new(), |field| format!(" in field `{field}`"));
+        Misfit { element, words: format!("{}{place} does not fit {}", self.from.1.load(bytes), self.to.1) }
+    }
+}
+
+/// The first release wrote all but integers, `f32` and `f64` as opaque bytes, and read those as any type of their size.
+fn was_written_as_bytes(from: &Dtype, to: &ElementType) -> bool {
+    match (from, &to.dtype) {
+        (Dtype::Opaque(_), Dtype::Number { number, .. }) if "iuf".contains(number.letter()) => {
+            (from, *number) == (&Dtype::Opaque(2), Number::F16)
+        }
+        (&Dtype::Opaque(bytes), _) => bytes == to.bytes,
+        (Dtype::Number { number: Number::C32, is_swapped: false }, _) => to.name == "[f32; 2]",
+        (Dtype::Number { number: Number::C64, is_swapped: false }, _) => to.name == "[f64; 2]",
+        _ => false,
+    }
+}
+
+/// Adds the steps for the parts at `offsets`, and tells whether they only move and swap bytes and drop no field.
+/// The error says which field is the obstacle, if one is.
+fn plan(from: &Dtype, to: &Dtype, offsets: [usize; 2], field: &str, steps: &mut Vec<Step>) -> Result<bool, String> {
+    let mut add = |from, is_swapped, to, count| {
+        steps.push(Step { field: field.into(), from: (offsets[0], from), to: (offsets[1], to), is_swapped, count });
+        Ok(from == to)
+    };
+    match (from, to) {
+        (&Dtype::Number { number, is_swapped }, &Dtype::Number { number: to, .. }) => add(number, is_swapped, to, 1),
+        (&Dtype::Text(len), Dtype::Array(inner, room)) if len == *room && **inner == Number::U8.into() => {
+            add(Number::U8, false, Number::U8, len)
+        }
+        (Dtype::Array(from, len), Dtype::Array(to, room)) if len == room => match (&**from, &**to) {
+            (&Dtype::Number { number, is_swapped }, &Dtype::Number { number: to, .. }) => {
+                add(number, is_swapped, to, *len)
+            }
+            _ => (0..*len).try_fold(true, |is_plain, n| {
+                let [old, new] = [from, to].map(|inner| n * inner.bytes().unwrap_or(0));
+                Ok(is_plain & plan(from, to, [offsets[0] + old, offsets[1] + new], field, steps)?)
+            }),
+        },
+        (Dtype::Record { fields: held, .. }, Dtype::Record { fields: wanted, .. }) => {
+            let is_complete = held.iter().filter(|it| !it.name.starts_with('_')).count() == wanted.len();
+            wanted.iter().try_fold(is_complete, |is_plain, new| {
+                let name = format!("{field}.{}", new.name);
+                let old = held.iter().find(|old| old.name == new.name);
+                let old = old.ok_or_else(|| format!("There is no field `{}`. ", &name[1..]))?;
+                let offsets = [offsets[0] + old.offset, offsets[1] + new.offset];
+                Ok(is_plain & plan(&old.dtype, &new.dtype, offsets, &name, steps)?)
+            })
+        }
+        _ if field.is_empty() => Err(String::new()),
+        _ => Err(format!("Field `{}` of type {from} cannot become {to}. ", &field[1..])),
+    }
+}
+
+fn cure(from: &Dtype, to: &ElementType, flaw: String) -> String {
+    flaw + &match (from, &to.dtype) {
+        (Dtype::Number { number, .. }, _) => format!("Use an array of {number}."),
+        (Dtype::Record { .. }, Dtype::Record { .. }) => "Give the struct those fields, or some of them.".into(),
+        (Dtype::Record { .. }, _) => "Use a struct with those fields, and name them with `dash::record!`.".into(),
+        (Dtype::Opaque(_), _) => "Use the type that was written.".into(),
+        _ => "No array has that type. Turn it into numbers first, such as with NumPy's `astype` or `view`.".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Field;
+    use super::*;
+
+    fn record(bytes: usize, fields: &[(&str, usize, Dtype)]) -> Dtype {
+        let field = |(name, offset, dtype): &(&str, usize, Dtype)| Field {
+            name: (*name).into(),
+            offset: *offset,
+            dtype: dtype.clone(),
+        };
+        Dtype::Record { bytes, fields: fields.iter().map(field).collect() }
+    }
+
+    #[test]
+    fn fields_are_matched_by_name() {
+        let swapped = Dtype::Array(Dtype::Number { number: Number::U16, is_swapped: true }.into(), 2);
+        let from =
+            record(6, &[("b", 0, swapped.clone()), ("extra", 4, Number::U8.into()), ("a", 5, Number::I8.into())]);
+        let dtype = record(6, &[("a", 0, Number::U8.into()), ("b", 2, swapped.native())]);
+        let to = ElementType { name: "Ours", bytes: 6, dtype };
+        assert!(Conversion::new(&from, &to, false).unwrap_err().contains("converted()"));
+
+        let (conversion, mut buffer) = (Conversion::new(&from, &to, true).unwrap(), Vec::new());
+        assert_eq!(conversion.apply(&[1, 2, 3, 4, 5, 6], &mut buffer).unwrap(), [6, 0, 2, 1, 4, 3]);
+        let misfit = conversion.apply(&[[0; 6], [255; 6]].concat(), &mut buffer).unwrap_err();
+        assert_eq!((misfit.element, &*misfit.words), (1, "-1 in field `a` does not fit u8"));
+
+        let lacking = record(1, &[("a", 0, Number::U8.into())]);
+        assert!(Conversion::new(&lacking, &to, true).unwrap_err().contains("no field `b`"));
+    }
+}
