@@ -8,6 +8,14 @@
 //! let sums = dart::run_in_process(4, |ctx| ctx.all_reduce(ctx.team().unit(), |a, b| a + b)).unwrap();
 //! assert_eq!(sums, [6; 4]);
 //! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | start a program | [`run`] under MPI, [`run_in_process`] without |
+//! | reduce, broadcast, gather, and make teams | [`Context`] |
+//! | allocate global memory, and put, get and update in it | [`Segment`] |
+//! | send many small messages | [`mailbox`](fn@mailbox) |
+//! | write a collective whose arguments are compared across units | [`Call`] |
 
 // Each layer uses only those above it in this list.
 
@@ -15,20 +23,27 @@
 mod base;
 mod sync;
 
-// This machine.
-mod machine;
+// Shared memory.
 mod memory;
+
+// Cores, limits and launchers.
+mod machine;
 
 // What runs the threads of a deterministic simulation, and what the program's own threads see of it.
 mod scheduler;
 pub mod thread;
 
 // Messages.
-mod transport;
 mod wire;
+
+// What carries them.
+mod transport;
 
 // Wakers and tasks.
 mod waiting;
+
+// Where the time goes.
+mod profile;
 
 // What a message can be about. Each part has its own lock.
 mod failure;
@@ -53,6 +68,7 @@ pub use base::error::{Error, ErrorKind, Result};
 pub use base::id::AllocId;
 pub use base::settings::ThreadLevel;
 pub use bytemuck::{self, Pod};
+pub use collective::call::Call;
 pub use engine::pending::Pending;
 pub use machine::site::{AccessPath, JobInfo};
 pub use mailbox::mailer::{Mailer, mailbox};
@@ -60,8 +76,13 @@ pub use memory::word::{Atomic, Integer, Op};
 pub use runtime::builder::{Builder, is_threaded, run};
 pub use runtime::simulation::{Simulation, run_in_process};
 pub use segment::mutex::GlobalMutex;
+pub use segment::owned::Segment;
 pub use segment::pointer::GlobalPtr;
+pub use segment::reach::Piece;
+pub use segment::read::ReadAccess;
+pub use segment::share::ShareAccess;
 pub use stream::context::{Context, Policy, Tagged};
+pub use stream::header::{Arg, fingerprint};
 pub use stream::team::Team;
 /// The `mpi` crate, in the version that [`Builder::run_on`] takes.
 #[cfg(feature = "mpi")]
@@ -73,13 +94,11 @@ pub use work::service::{Service, serve};
 // What the crates above build on. It may change in any release, so they ask for this exact version.
 #[doc(hidden)]
 pub use {
-    collective::call::{Call, Lookout},
+    collective::call::Lookout,
     collective::neighbours::Posted,
     collective::plan::Plan,
     collective::workers::Workers,
     mailbox::{outlet::Outlet, records},
-    segment::{
-        gather::Gather, owned::Segment, reach::Piece, read::ReadAccess, share::ShareAccess, shared::SharedSegment,
-    },
-    stream::header::{Arg, fingerprint},
+    profile::Stopwatch,
+    segment::{gather::Gather, shared::SharedSegment},
 };

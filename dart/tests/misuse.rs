@@ -31,7 +31,7 @@ impl From<Error> for Unprintable {
 #[test]
 fn a_call_cannot_pose_as_the_entry_of_a_phase() {
     let kinds = impatient(2).run(|ctx| {
-        let mut segment = Segment::<u64>::new(ctx.team(), "words", Ok(1), &[])?;
+        let mut segment = Segment::<u64>::new(ctx.team(), "words", 1)?;
         let outcome = match ctx.team().unit() {
             0 => segment.share(ctx, |all| all.put(1, 0, 7)),
             _ => Call::new("share", &[Arg::number("array", segment.fingerprint())]).check(ctx, Ok(())),

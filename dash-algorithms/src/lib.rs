@@ -27,7 +27,7 @@ mod zip;
 
 pub use number::{NanLast, Number};
 pub use ordered::Ordered;
-pub use range::{Element, GlobalIndex, GlobalRange, GlobalRangeMut};
+pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 
 // What `dash` builds its containers from. It may change in any release, so `dash` asks for this exact version.
 #[doc(hidden)]
@@ -37,9 +37,8 @@ pub use {
     layout::{Layout, Run, Stretches},
     local::simd::{prefetch, widest},
     local_box::{LocalAxis, LocalBox},
-    range::Descriptor,
     redistribute::redistribute,
     workspace::Workspace,
     wrapping::{is_integer, wrapping_add, wrapping_add_product},
-    zip::{Geometry, Members, access::ReadShifted},
+    zip::{Geometry, Members, Sealed, access::ReadShifted},
 };

@@ -98,22 +98,21 @@ impl<const N: usize> GlobalIndex for [usize; N] {
 
 /// An array, or a view of one, that the algorithms can read.
 ///
-/// Use it as a bound, to write one function for arrays and views. Only `dash` implements it.
+/// Use it as a bound, to write one function for arrays and views. To implement it, see `dash::plumbing`.
 pub trait GlobalRange {
     /// The element type.
     type Item: Element;
     /// What searches return and `generate` receives.
     type Index: GlobalIndex;
 
-    /// The description of the range, and the storage that its layout's offsets refer to. Local.
-    #[doc(hidden)]
+    /// The description of the range, and this unit's storage. That may hold more than the range's elements:
+    /// [`Descriptor::runs`] picks those out. Local.
     fn parts(&self) -> (Descriptor<'_>, &[Self::Item]);
 }
 
-/// An array, or a view of one, that the algorithms can write. Only `dash` implements it.
+/// An array, or a view of one, that the algorithms can write.
 pub trait GlobalRangeMut: GlobalRange {
     /// As [`GlobalRange::parts`], for writing. Local.
-    #[doc(hidden)]
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [Self::Item]);
 }
 
@@ -141,39 +140,81 @@ impl<R: GlobalRangeMut> GlobalRangeMut for &mut R {
     }
 }
 
-/// Everything about a range but its elements.
+/// Everything about a range but its elements. Its methods are local.
+///
+/// A *position* counts the elements of the whole range in row-major order, from 0. `dash::plumbing` has examples.
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
     /// The team that holds the array.
+    #[doc(hidden)]
     pub team: &'a Team,
     /// The array's name.
+    #[doc(hidden)]
     pub id: &'a AllocId,
     /// A hash of the allocation and the selection, equal on units that mean the same range.
+    #[doc(hidden)]
     pub fingerprint: u64,
     /// Where the elements are.
+    #[doc(hidden)]
     pub layout: &'a dyn Layout,
     /// Why the selection is unusable. It waits here so that a collective can report it on every unit.
+    #[doc(hidden)]
     pub error: Option<&'a Error>,
 }
 
 impl Descriptor<'_> {
-    /// The range as an argument in a collective's header. Local.
+    /// The team that holds the range.
+    pub fn team(&self) -> &Team {
+        self.team
+    }
+
+    /// The name of its array.
+    pub fn id(&self) -> &AllocId {
+        self.id
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// This unit's elements in rising order, as slices of consecutive positions, each with its first position.
+    ///
+    /// # Panics
+    /// If `storage` is shorter than the one that came with this descriptor.
+    pub fn runs<'s, T>(&self, storage: &'s [T]) -> impl Iterator<Item = (usize, &'s [T])> {
+        self.layout.runs(0..self.layout.local_len()).map(|run| (run.position, &storage[run.offset..][..run.len]))
+    }
+
+    /// As [`Self::runs`], for writing.
+    pub fn runs_mut<'s, T>(&self, mut storage: &'s mut [T]) -> impl Iterator<Item = (usize, &'s mut [T])> {
+        let mut passed = 0;
+        self.layout.runs(0..self.layout.local_len()).map(move |run| {
+            let (elements, rest) = std::mem::take(&mut storage)[run.offset - passed..].split_at_mut(run.len);
+            (storage, passed) = (rest, run.offset + run.len);
+            (run.position, elements)
+        })
+    }
+
+    /// The range as an argument of a [`Call`](dart::Call), so that units that pass different ones get an error.
     pub fn arg(&self, name: &'static str) -> Arg<'_> {
         Arg::shown(name, self.fingerprint, self)
     }
 
-    /// The array's own index of the element at `position`. Local.
+    /// The array's own index of the element at `position`. `I` is the range's index type.
     pub fn index<I: GlobalIndex>(&self, position: usize) -> I {
         I::at([self.layout.origin(), self.layout.shape(), self.layout.steps()], position)
     }
 
-    /// Whether the range can be used with `ctx`. Local: hand the result to the collective's first step.
+    /// Whether the range can be used with `ctx`. Hand the result to the collective's first step, so that all units
+    /// hear of an error.
     pub fn check(&self, ctx: &Context) -> Result<()> {
         ctx.expect_team(self.team, self.id)?;
         self.error.map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    /// As [`Self::check`] for both ranges, whose shapes must also be equal but for axes of extent 1. Local.
+    /// As [`Self::check`] for both ranges, whose shapes must also be equal but for axes of extent 1.
+    #[doc(hidden)]
     pub fn check_with(&self, ctx: &Context, other: &Descriptor<'_>) -> Result<()> {
         self.check(ctx)?;
         other.check(ctx)?;

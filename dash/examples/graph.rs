@@ -22,7 +22,7 @@ fn main() -> Result<()> {
             Some(Ok(scale @ 0..=32)) => (1 << scale, rmat(ctx, scale)),
             Some(_) => return Err(args.refuse("expected a SCALE from 0 to 32")),
             None => MatrixMarket::new(name)
-                .pattern()
+                .without_values()
                 .triplets(ctx)
                 .map(|file| (file.shape[0].max(file.shape[1]), file.local))?,
         };

@@ -41,7 +41,7 @@ fn main() -> Result<()> {
         }
 
         if ctx.team().unit() == 0 {
-            println!("zeta {zeta:.15e}\nseconds {:.15e}", start.elapsed().as_secs_f64());
+            println!("zeta {zeta:.15e}\nseconds {:.4}", start.elapsed().as_secs_f64());
         }
         verify((zeta / class.zeta - 1.0).abs() <= 1e-10, &format!("zeta is {}", class.zeta))
     })

@@ -50,7 +50,7 @@ fn main() -> Result<()> {
 
         if ctx.team().unit() == 0 {
             let seconds = start.elapsed().as_secs_f64();
-            println!("checksum_re {:.15e}\nchecksum_im {:.15e}\nseconds {seconds:.15e}", checksum.re, checksum.im);
+            println!("checksum_re {:.15e}\nchecksum_im {:.15e}\nseconds {seconds:.4}", checksum.re, checksum.im);
         }
         verify((checksum / published - 1.0).norm() <= 1e-12, &format!("the checksum is {published}"))
     })

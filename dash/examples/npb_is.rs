@@ -69,7 +69,7 @@ fn main() -> Result<()> {
         let is_sorted = is_sorted(ctx, &sorted)?;
         if ctx.team().unit() == 0 {
             let ranks: Vec<_> = ranks.iter().map(usize::to_string).collect();
-            println!("ranks {}\nsorted {is_sorted}\nseconds {seconds:.15e}", ranks.join(" "));
+            println!("ranks {}\nsorted {is_sorted}\nseconds {seconds:.4}", ranks.join(" "));
         }
         verify(is_sorted, "the keys are in order")
     })

@@ -35,7 +35,7 @@ fn main() -> Result<()> {
         let [answered, wrong] = ctx.all_reduce(mine, add)?;
 
         if team.unit() == 0 {
-            println!("answered {answered}\nwrong {wrong}\nseconds {:.15e}", start.elapsed().as_secs_f64());
+            println!("answered {answered}\nwrong {wrong}\nseconds {:.4}", start.elapsed().as_secs_f64());
         }
         verify([answered, wrong] == [queries, 0], "every query has the right answer")
     })

@@ -49,7 +49,7 @@ fn main() -> Result<()> {
         let errors = ctx.all_reduce(errors, |a, b| a + b)?;
 
         if team.unit() == 0 {
-            println!("errors {errors}\nchecksum {checksum}\ngups {:.15e}", updates as f64 / seconds / 1e9);
+            println!("errors {errors}\nchecksum {checksum}\ngups {:.4}", updates as f64 / seconds / 1e9);
         }
         verify(errors == 0, "the table equals the serial replay")
     })

@@ -39,7 +39,7 @@ fn main() -> Result<()> {
 
         let max_error = dash::transform_reduce(ctx, &x, 0.0, |x| (x - 1.0).abs(), f64::max)?;
         if ctx.team().unit() == 0 {
-            println!("rows {rows}\nnonzeros {}\niterations {iterations}\nmax_error {max_error:.15e}", a.nonzeros());
+            println!("rows {rows}\nnonzeros {}\niterations {iterations}\nmax_error {max_error:.3e}", a.nonzeros());
         }
         verify(iterations > 0 || rows == 0, "A 1 is finite and not zero, as it is for a positive definite matrix")?;
         verify(

@@ -36,7 +36,7 @@ fn main() -> Result<()> {
         let interior = output.slice([2..n - 2, 2..n - 2]);
         let errors = dash::count_if(ctx, &interior, |&x| x != 2.0 * sweeps)?;
         if ctx.team().unit() == 0 {
-            println!("errors {errors}\nmcells_per_s {:.15e}", sweeps * interior.len() as f64 / seconds / 1e6);
+            println!("errors {errors}\nmcells_per_s {:.1}", sweeps * interior.len() as f64 / seconds / 1e6);
         }
         verify(errors == 0, &format!("every interior point is {}", 2.0 * sweeps))
     })

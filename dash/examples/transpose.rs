@@ -33,7 +33,7 @@ fn main() -> Result<()> {
         if ctx.team().unit() == 0 {
             // As published, a sweep counts as one read and one write of the matrix.
             let bytes = 2.0 * (a.len() * size_of::<f64>()) as f64 * (t + 1.0);
-            println!("errors {errors}\nmb_per_s {:.15e}", bytes / seconds / 1e6);
+            println!("errors {errors}\nmb_per_s {:.1}", bytes / seconds / 1e6);
         }
         verify(errors == 0, "every element of B has its closed form")
     })

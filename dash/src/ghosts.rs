@@ -22,7 +22,7 @@ use crate::pattern::{Coordinates, Pattern};
 ///     let plan = dash::GhostPlan::new(ctx, heights.pattern(), edges)?;
 ///
 ///     let mut values = heights.local().to_vec();
-///     values.resize(plan.local_len(), 0.0);
+///     values.resize(plan.own_len() + plan.ghost_len(), 0.0);
 ///     let (own, ghosts) = values.split_at_mut(plan.own_len());
 ///     plan.fetch(ctx, own, ghosts)?;
 ///     let at_ends: Vec<f64> = plan.local_numbers().iter().map(|&n| values[n as usize]).collect();
@@ -107,6 +107,7 @@ impl<I> GhostPlan<I> {
     where
         I: Coordinates<N>,
     {
+        let _timed = ctx.stopwatch("GhostPlan::new");
         let (args, me) = ([Arg::shown("pattern", pattern.fingerprint(), pattern)], ctx.team().unit());
         let call = Call::new("GhostPlan::new", &args);
         call.scope(ctx, || {
@@ -134,11 +135,6 @@ impl<I> GhostPlan<I> {
         self.ghost_indices.len()
     }
 
-    /// How many local numbers there are: this unit's elements and its ghosts. Local.
-    pub fn local_len(&self) -> usize {
-        self.own_len() + self.ghost_len()
-    }
-
     /// The local number of each index that this unit passed to [`Self::new`], in that order. Local.
     pub fn local_numbers(&self) -> &[u32] {
         &self.numbers
@@ -152,6 +148,7 @@ impl<I> GhostPlan<I> {
     /// Fills `ghosts` from their owners' `own`. Collective among neighbours.
     #[track_caller]
     pub fn fetch<T: Element>(&self, ctx: &Context, own: &[T], ghosts: &mut [T]) -> Result<()> {
+        let _timed = ctx.stopwatch("GhostPlan::fetch");
         self.fetch_while(ctx, own, ghosts, || ())
     }
 
@@ -164,7 +161,8 @@ impl<I> GhostPlan<I> {
         ghosts: &mut [T],
         work: impl FnOnce() -> R,
     ) -> Result<R> {
-        self.plan.fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), work)
+        let timed = ctx.stopwatch("GhostPlan::fetch_while");
+        self.plan.fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), || timed.lend(work))
     }
 
     /// Sends each ghost to its owner, where the element becomes `combine(element, ghost)`. Collective among neighbours.
@@ -178,6 +176,7 @@ impl<I> GhostPlan<I> {
         ghosts: &[T],
         combine: impl FnMut(T, T) -> T,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("GhostPlan::send_back");
         let no_work = None::<fn(&mut [T])>;
         self.plan.send_back(("GhostPlan::send_back", Ok(())), ctx, (own, ghosts), combine, no_work).map(drop)
     }
@@ -193,6 +192,8 @@ impl<I> GhostPlan<I> {
         combine: impl FnMut(T, T) -> T,
         work: impl FnOnce(&mut [T]) -> R,
     ) -> Result<R> {
+        let timed = ctx.stopwatch("GhostPlan::send_back_while");
+        let work = |own: &mut [T]| timed.lend(|| work(own));
         let value = self.plan.send_back(("GhostPlan::send_back", Ok(())), ctx, (own, ghosts), combine, Some(work))?;
         Ok(value.expect("there was work"))
     }

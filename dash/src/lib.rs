@@ -47,6 +47,7 @@ mod list;
 mod map;
 mod padded;
 mod pattern;
+pub mod plumbing;
 mod random;
 mod shared;
 mod sparse;
@@ -90,7 +91,10 @@ struct Grids;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/errors.md")]
+#[doc = include_str!("../../docs/first-hour.md")]
 #[doc = include_str!("../../docs/irregular.md")]
+#[doc = include_str!("../../docs/matrices.md")]
+#[doc = include_str!("../../docs/profiling.md")]
 #[doc = include_str!("../../docs/settings.md")]
 #[doc = include_str!("../../docs/testing.md")]
 #[doc = include_str!("../../docs/threads.md")]

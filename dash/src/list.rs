@@ -43,7 +43,7 @@ impl<T: Element> List<T> {
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let name = Segment::new(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
+        let name = Segment::with_args(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
         let empty = Stretches::new(vec![0; team.size()], team.unit());
         let message =
             format!("list {}: its length has changed on unit {}. Call `commit` first.", name.id(), team.unit());
@@ -84,6 +84,7 @@ impl<T: Element> List<T> {
     /// Tells every unit the others' lengths. Collective.
     #[track_caller]
     pub fn commit(&mut self, ctx: &Context) -> Result<()> {
+        let _timed = ctx.stopwatch("List::commit");
         self.collective("List::commit", ctx, Ok(()), |_, _| Ok(()))
     }
 
@@ -95,6 +96,7 @@ impl<T: Element> List<T> {
     /// order. It sends one message to each destination, and O(log units) more. After an error no element has moved.
     #[track_caller]
     pub fn migrate(&mut self, ctx: &Context, mut destination: impl FnMut(&mut T) -> usize + Send) -> Result<()> {
+        let _timed = ctx.stopwatch("List::migrate");
         let (me, units, elements) = (self.team().unit(), self.team().size(), &mut self.elements);
         let (mut leaving, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<T>>::new());
         Workers::of(ctx, 0).run(|| {
@@ -130,6 +132,7 @@ impl<T: Element> List<T> {
     /// Moves elements until the units' lengths differ by at most 1, and commits. The order stays. Collective.
     #[track_caller]
     pub fn rebalance(&mut self, ctx: &Context) -> Result<()> {
+        let _timed = ctx.stopwatch("List::rebalance");
         let id = self.id().clone();
         self.collective("List::rebalance", ctx, Ok(()), |elements, call| {
             let (me, units) = (ctx.team().unit(), ctx.team().size());

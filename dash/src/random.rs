@@ -22,10 +22,16 @@ use rand_philox::Philox;
 pub struct Random(Philox);
 
 impl Random {
-    /// The stream of `index` under `seed`. For fresh numbers at each time step, add the step to the seed.
+    /// The stream of `index` under `seed`. It is that of step 0. Local.
     #[inline]
     pub fn new(seed: u64, index: usize) -> Self {
-        Self(Philox::new([seed as u32, (seed >> 32) as u32], (index as u128) << 64))
+        Self::at_step(seed, index, 0)
+    }
+
+    /// Another stream of `index` under `seed` for each time step. One overlaps the next after 2^33 numbers. Local.
+    #[inline]
+    pub fn at_step(seed: u64, index: usize, step: u32) -> Self {
+        Self(Philox::new([seed as u32, (seed >> 32) as u32], (index as u128) << 64 | u128::from(step) << 32))
     }
 
     /// The next 64 random bits.
@@ -53,6 +59,8 @@ fn streams_are_those_of_philox_and_have_the_right_moments() {
     // The published answer for a key and a counter of zero.
     let mut zero = Random::new(0, 0);
     assert_eq!([zero.bits(), zero.bits()], [0xe169_c58d_6627_e8d5, 0x9b00_dbd8_bc57_ac4c]);
+    let first = |seed, index, step| Random::at_step(seed, index, step).bits();
+    assert!([first(1, 0, 0), first(0, 1, 0), first(0, 0, 0)].iter().all(|&other| other != first(0, 0, 1)));
     let mean = |draw: fn(Random) -> f64| (0..100_000).map(|index| draw(Random::new(7, index))).sum::<f64>() / 1e5;
     assert!((mean(|mut it| it.uniform()) - 0.5).abs() < 0.005 && mean(|mut it| it.normal()).abs() < 0.015);
     assert!((mean(|mut it| it.normal().powi(2)) - 1.0).abs() < 0.02);

@@ -219,7 +219,7 @@ fn a_map_takes_streams_and_lone_look_ups(ctx: &Context) -> Result<()> {
     let (mut words, mut numbers) =
         (HashMap::<String, u32>::new(ctx.team(), "words")?, HashMap::<usize, u32>::new(ctx.team(), "numbers")?);
     assert_eq!(words.snapshot(ctx, "empty")?.get("")?, None);
-    words.stream(
+    words.mailbox(
         ctx,
         |old, more: u8| old.unwrap_or(0) + u32::from(more),
         |mail| {
@@ -228,7 +228,7 @@ fn a_map_takes_streams_and_lone_look_ups(ctx: &Context) -> Result<()> {
             })
         },
     )?;
-    numbers.stream(
+    numbers.mailbox(
         ctx,
         |old, ()| old.unwrap_or(0) + 3,
         |mail| (0..me + 2).flat_map(|t| keys(me, t)).try_for_each(|key| mail.send(key, ())),

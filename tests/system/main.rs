@@ -37,6 +37,7 @@ mod mixed;
 mod numbers;
 mod outside;
 mod pressure;
+mod profiles;
 mod random;
 mod samples;
 mod scaling;
@@ -125,6 +126,7 @@ const TOPICS: &[&[harness::Case]] = &[
     mixed::CASES,
     outside::CASES,
     pressure::CASES,
+    profiles::CASES,
     random::CASES,
     scaling::CASES,
     schedules::mailboxes::CASES,

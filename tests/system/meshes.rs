@@ -31,7 +31,7 @@ pub fn exchange_ghosts(ctx: &Context, random: &mut Rng, most: usize) -> Result<(
 
     let indices = Vec::from_iter((0..plan.own_len()).map(|offset| pattern.global_index(me, offset).unwrap()));
     let mut values = indices.clone();
-    values.resize(plan.local_len(), [9; 2]);
+    values.resize(plan.own_len() + plan.ghost_len(), [9; 2]);
     let (own, ghosts) = values.split_at_mut(plan.own_len());
     assert_eq!(plan.fetch_while(ctx, own, ghosts, || ctx.all_reduce(1, |a, b| a + b))??, units);
     assert!(plan.local_numbers().iter().map(|&number| values[number as usize]).eq(lists[me].iter().copied()));

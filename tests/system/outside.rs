@@ -10,7 +10,7 @@ use dash_system_tests::{Lane, Scratch};
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
-    job!(the_first_program_runs, on = [Alone, OneHost, TwoHosts]),
+    job!(the_first_program_and_an_extension_run, on = [Alone, OneHost, TwoHosts]),
     job!(the_first_program_needs_no_mpi, on = [InProcess]),
     job!(misuse_does_not_compile, on = [InProcess]),
 ];
@@ -31,6 +31,8 @@ impl UserCrate {
         let manifest = format!(
             "[package]\nname = 'outside'\nedition = '2024'\n\
              [dependencies]\ndash-pgas = {{ path = '{CHECKOUT}/dash', default-features = {mpi} }}\n\
+             dash-dart = {{ path = '{CHECKOUT}/dart', default-features = false }}\n\
+             [[bin]]\nname = 'extension'\npath = 'src/extension.rs'\n\
              [profile.dev]\ndebug = false\n"
         );
         std::fs::write(dir.join("Cargo.toml"), manifest).unwrap();
@@ -58,33 +60,39 @@ impl UserCrate {
         self.cargo(&["build", "--message-format=short", "--bin", binary])
     }
 
-    /// Builds the first program, and copies it to where no build for another MPI replaces it.
-    fn first_program(self) -> PathBuf {
-        let mut name = String::from("first-without-mpi");
+    /// Builds the first program and the extension, and copies them to where no build for another MPI replaces them.
+    fn programs(self) -> [PathBuf; 2] {
+        let mut name = String::from("without-mpi");
         if self.mpi {
-            name = format!("first-{}", std::env::var("MPICC").unwrap_or_default().replace('/', "-"));
+            name = std::env::var("MPICC").unwrap_or_default().replace('/', "-");
             // mpi-sys does not notice a change of MPI.
             self.cargo(&["clean", "--package", "mpi-sys"]);
         }
-        let output = self.build("outside");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let program = self.target.join(name);
-        std::fs::copy(self.target.join("debug/outside"), &program).unwrap();
-        program
+        ["outside", "extension"].map(|binary| {
+            let (output, program) = (self.build(binary), self.target.join(format!("{binary}-{name}")));
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            std::fs::copy(self.target.join("debug").join(binary), &program).unwrap();
+            program
+        })
     }
 }
 
-fn the_first_program_runs(lane: &Lane) {
-    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-    let program = PROGRAM.get_or_init(|| UserCrate::new(true).first_program());
-    let jobs: Vec<_> = (1..=4).filter(|&n| lane.place().fits(n)).map(|n| lane.job(program).ranks(n).spawn()).collect();
-    for job in jobs {
-        job.finish().assert_success();
+fn the_first_program_and_an_extension_run(lane: &Lane) {
+    static PROGRAMS: OnceLock<[PathBuf; 2]> = OnceLock::new();
+    for (program, counts) in
+        PROGRAMS.get_or_init(|| UserCrate::new(true).programs()).iter().zip([&[1, 2, 3, 4][..], &[1, 3]])
+    {
+        let jobs = counts.iter().filter(|&&n| lane.place().fits(n)).map(|&n| lane.job(program).ranks(n).spawn());
+        for job in Vec::from_iter(jobs) {
+            job.finish().assert_success();
+        }
     }
 }
 
 fn the_first_program_needs_no_mpi(lane: &Lane) {
-    lane.job(UserCrate::new(false).first_program()).run().assert_success();
+    for program in UserCrate::new(false).programs() {
+        lane.job(program).run().assert_success();
+    }
 }
 
 /// Each file of `src/bin` must fail with the error that its comment names, on that line, and with no other.

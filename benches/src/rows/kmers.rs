@@ -27,7 +27,7 @@ pub fn count(ctx: &Context, timer: Timer<'_>) -> Result<()> {
         repeat(count, || {
             last = None;
             let counts = last.insert(HashMap::<u64, u64>::new(ctx.team(), "counts")?);
-            counts.stream(
+            counts.mailbox(
                 ctx,
                 |old, ()| old.unwrap_or(0) + 1,
                 |mail| keys.iter().try_for_each(|key| mail.send(key, ())),

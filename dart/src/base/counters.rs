@@ -41,6 +41,21 @@ pub struct Counters {
     pub waited: Duration,
 }
 
+thread_local! {
+    static BYTES: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+/// The bytes that this thread's calls have sent or fetched. The profile charges them to call sites.
+#[inline]
+pub(crate) fn bytes_of_this_thread() -> u64 {
+    BYTES.get()
+}
+
+#[inline]
+pub(crate) fn add_bytes_of_this_thread(bytes: u64) {
+    BYTES.set(BYTES.get() + bytes);
+}
+
 /// One cache line of counts. A unit has several, so that its threads seldom share one.
 #[derive(Default)]
 #[repr(align(128))]

@@ -1,5 +1,6 @@
 //! The settings, and how they are read from `DASH_*` variables.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::base::error::{Result, error};
@@ -30,6 +31,15 @@ pub(crate) struct Settings {
     pub timeout: Option<Duration>,
     pub grace: Option<Duration>,
     pub report_leaks: Option<bool>,
+    pub profile: Option<Profiling>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Profiling {
+    Off,
+    Table,
+    /// The table, and a timeline in this file.
+    Timeline(PathBuf),
 }
 
 /// Names the one schedule that an exploration is to run.
@@ -61,6 +71,7 @@ impl Settings {
                 "DASH_TIMEOUT" => fill(&mut settings.timeout, parse_time(&text)),
                 "DASH_GRACE" => fill(&mut settings.grace, parse_time(&text)),
                 "DASH_REPORT_LEAKS" => fill(&mut settings.report_leaks, parse_switch(&text)),
+                "DASH_PROFILE" => fill(&mut settings.profile, parse_profiling(&value)),
                 SEED_VARIABLE => Ok(()),
                 _ => {
                     let known: Vec<_> = self.listed().into_iter().map(|(name, _)| name).collect();
@@ -113,6 +124,14 @@ impl Settings {
         self.grace.unwrap_or(Duration::from_secs(5))
     }
 
+    pub fn is_profiled(&self) -> bool {
+        self.profile.as_ref().is_some_and(|profile| *profile != Profiling::Off)
+    }
+
+    pub fn timeline(&self) -> Option<&Path> {
+        if let Some(Profiling::Timeline(path)) = &self.profile { Some(path) } else { None }
+    }
+
     /// Each variable with the value in force.
     pub fn listed(&self) -> Vec<(&'static str, String)> {
         let switch = |on: bool| if on { "on" } else { "off" }.to_owned();
@@ -129,6 +148,10 @@ impl Settings {
             ("DASH_TIMEOUT", self.timeout.map_or("none".to_owned(), |time| format!("{time:?}"))),
             ("DASH_GRACE", format!("{:?}", self.grace())),
             ("DASH_REPORT_LEAKS", switch(self.report_leaks == Some(true))),
+            (
+                "DASH_PROFILE",
+                self.timeline().map_or_else(|| switch(self.is_profiled()), |path| path.display().to_string()),
+            ),
         ]
     }
 }
@@ -146,6 +169,15 @@ fn parse_switch(text: &str) -> Parsed<bool> {
         "on" | "1" | "true" | "yes" => Ok(true),
         "off" | "0" | "false" | "no" => Ok(false),
         _ => Err("`on` or `off`"),
+    }
+}
+
+fn parse_profiling(value: &str) -> Parsed<Profiling> {
+    let text = value.trim().to_ascii_lowercase();
+    match parse_switch(&text) {
+        Ok(on) => Ok(if on { Profiling::Table } else { Profiling::Off }),
+        Err(_) if text.ends_with(".json") => Ok(Profiling::Timeline(value.trim().into())),
+        Err(_) => Err("`on`, `off`, or the name of a file that ends in `.json`"),
     }
 }
 

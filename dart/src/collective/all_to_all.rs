@@ -21,6 +21,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_to_all<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
+        let _timed = self.stopwatch("all_to_all");
         let mut received = bytemuck::zeroed_vec(values.len());
         self.all_to_all_into(values, &mut received).map(|()| received)
     }
@@ -29,6 +30,7 @@ impl Context {
     #[track_caller]
     pub fn all_to_all_into<T: Pod>(&self, send: &[T], receive: &mut [T]) -> Result<()> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
+        let _timed = self.stopwatch("all_to_all_into");
         let (len, units) = (send.len(), self.team().size());
         let valid = match len.is_multiple_of(units) {
             true => self.check_len("receive", receive.len(), len / units),
@@ -57,6 +59,7 @@ impl Context {
     /// Collective: sends `parts[k]`, of any length, to unit k, and returns what each unit sent to this one.
     #[track_caller]
     pub fn all_to_all_varying<T: Pod>(&self, parts: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
+        let _timed = self.stopwatch("all_to_all_varying");
         let (args, valid) = ([Arg::of_type::<T>()], self.check_one_for_each(parts.len()));
         let parts = Parts::Addressed(one_for_each(parts.iter().map(AsRef::as_ref)));
         Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| delivery.into_one_for_each())
@@ -81,6 +84,7 @@ impl Context {
         counts: &[usize],
         receive: &mut Vec<T>,
     ) -> Result<Vec<usize>> {
+        let _timed = self.stopwatch("all_to_all_varying_into");
         let (args, valid) = ([Arg::of_type::<T>()], self.check_counts(counts, send.len()));
         let parts = Parts::Addressed(cut(send, counts.iter().copied()));
         Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| delivery.into_resized(receive))
@@ -100,6 +104,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_to_all_sparse<T: Pod>(&self, parts: &[(usize, impl AsRef<[T]>)]) -> Result<Vec<(usize, Vec<T>)>> {
+        let _timed = self.stopwatch("all_to_all_sparse");
         let valid = parts.iter().try_for_each(|(unit, _)| self.team().check_unit("a destination", *unit));
         let parts = Parts::Addressed(parts.iter().map(|(unit, values)| (*unit, cast_slice(values.as_ref()))));
         Call::new("all_to_all_sparse", &[Arg::of_type::<T>()])

@@ -27,6 +27,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, mut value: T) -> Result<T> {
+        let _timed = self.stopwatch("broadcast");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
         self.spread(Call::new("broadcast", &args), root, bytes_of_mut(&mut value)).map(|()| value)
     }
@@ -34,6 +35,7 @@ impl Context {
     /// Collective: overwrites each unit's slice with that of `root`. A long slice travels in blocks.
     #[track_caller]
     pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
+        let _timed = self.stopwatch("broadcast_slice");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64), Arg::number("length", values.len() as u64)];
         self.spread(Call::new("broadcast_slice", &args), root, cast_slice_mut(values))
     }

@@ -57,7 +57,8 @@ fn unpack(local: Result<Buffer>) -> (Buffer, Result<()>) {
 }
 
 impl<'a> Call<'a> {
-    /// Local.
+    /// A call named `op`. Errors and the profile give the line that calls this, so mark the functions in between
+    /// `#[track_caller]`. Local.
     #[inline]
     #[track_caller]
     pub fn new(op: &'static str, args: &'a [Arg<'a>]) -> Self {
@@ -114,6 +115,7 @@ impl<'a> Call<'a> {
             bytes = cargo.own_bytes()
         )
         .entered();
+        let _timed = ctx.stream.engine().stopwatch(turn.origin);
         let (args, work_tag) = (Args::Borrowed(self.args), ctx.work_tag.as_ref());
         let header = Header { signature: self.signature(ctx), args, work_tag, tag: None };
         ctx.stream.engine().block_on(ctx.stream.exchange(turn, header, valid, cargo))
@@ -151,7 +153,8 @@ impl<'a> Call<'a> {
         self.carry(ctx, local, &mut ()).map(drop)
     }
 
-    /// Collective: combines the units' values in unit order.
+    /// Collective: as [`check`](Self::check), and combines the units' values in unit order. `op` must be associative. Only
+    /// the size of `T` is compared, unless the arguments include [`Arg::of_type`].
     #[inline]
     pub fn reduce<T: Pod>(&self, ctx: &Context, local: Result<T>, op: impl FnMut(T, T) -> T) -> Result<T> {
         let value = local.map(|value| Buffer::from_slice(bytes_of(&value)));
@@ -165,6 +168,7 @@ impl<'a> Call<'a> {
     }
 
     /// Collective: combines vectors of any lengths; `op` gets the lower units' first.
+    #[doc(hidden)]
     pub fn reduce_vec<T: Pod>(
         &self,
         ctx: &Context,
@@ -180,6 +184,7 @@ impl<'a> Call<'a> {
     }
 
     /// Collective: [`reduce`](Self::reduce) without waiting. It also matches the blocking form on other units.
+    #[doc(hidden)]
     pub fn reduce_async<T: Pod + Send>(
         &self,
         ctx: &Context,
@@ -214,7 +219,8 @@ impl<'a> Call<'a> {
         pending.unless(move || witness.check_cancelled(turn))
     }
 
-    /// Runs the steps of a larger collective: they report this call's name and line, and a panic fails the context.
+    /// Runs the steps of a larger collective. Errors and the profile then give them this call's name and line, and a panic
+    /// among them fails the context on all units. Local: it compares nothing, so make one of the steps a `check`.
     #[inline]
     pub fn scope<R>(&self, ctx: &Context, steps: impl FnOnce() -> R) -> R {
         struct Restore<'a>(&'a Context, Option<Origin>);
@@ -223,6 +229,7 @@ impl<'a> Call<'a> {
                 self.0.outer.set(self.1);
             }
         }
+        let _timed = ctx.stream.engine().stopwatch(self.origin);
         let restore = Restore(ctx, ctx.outer.get());
         ctx.outer.set(restore.1.or(Some(self.origin)));
         let guard = PanicGuard(&ctx.stream, None);
@@ -232,6 +239,7 @@ impl<'a> Call<'a> {
     }
 
     /// Local: a view of what other units contribute to this call's coming [`reduce`](Self::reduce).
+    #[doc(hidden)]
     pub fn lookout<'c>(&self, ctx: &'c Context) -> Lookout<'c> {
         let (stream, work_tag) = (&*ctx.stream, ctx.work_tag.as_ref());
         Lookout { stream, seq: stream.calls.load(Relaxed), signature: self.signature, work_tag }

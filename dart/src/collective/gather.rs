@@ -22,6 +22,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
+        let _timed = self.stopwatch("all_gather");
         self.gather_values(Call::new("all_gather", &[Arg::of_type::<T>()]), Ok(value))
     }
 
@@ -56,6 +57,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_gather_into<T: Pod>(&self, mine: &[T], all: &mut [T]) -> Result<()> {
+        let _timed = self.stopwatch("all_gather_into");
         let args = [Arg::of_type::<T>(), Arg::number("length", mine.len() as u64)];
         let valid = self.check_len("all", all.len(), mine.len());
         self.gather_alike(Call::new("all_gather_into", &args), valid, mine, all)
@@ -64,6 +66,7 @@ impl Context {
     /// Collective: every unit's slice, of any length, in unit order.
     #[track_caller]
     pub fn all_gather_varying<T: Pod>(&self, values: &[T]) -> Result<Vec<Vec<T>>> {
+        let _timed = self.stopwatch("all_gather_varying");
         let args = [Arg::of_type::<T>()];
         Call::new("all_gather_varying", &args)
             .ship(self, Ok(()), Parts::for_everyone(values), |all| all.into_one_for_each())
@@ -83,6 +86,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_gather_varying_into<T: Pod>(&self, mine: &[T], all: &mut Vec<T>) -> Result<Vec<usize>> {
+        let _timed = self.stopwatch("all_gather_varying_into");
         let args = [Arg::of_type::<T>()];
         Call::new("all_gather_varying", &args)
             .ship(self, Ok(()), Parts::for_everyone(mine), |each| each.into_resized(all))
@@ -92,6 +96,7 @@ impl Context {
     #[track_caller]
     pub fn gather<T: Pod>(&self, root: usize, value: T) -> Result<Option<Vec<T>>> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
+        let _timed = self.stopwatch("gather");
         let mut all = (root == self.team().unit()).then(|| bytemuck::zeroed_vec(self.team().size()));
         let room = all.as_deref_mut().unwrap_or_default();
         self.send_to_root("gather", root, &[value], None, |delivery| delivery.into_slice::<T>(room))?;
@@ -101,12 +106,14 @@ impl Context {
     /// Collective: as [`all_gather_into`](Self::all_gather_into), but only `root` uses its `all`.
     #[track_caller]
     pub fn gather_into<T: Pod>(&self, root: usize, mine: &[T], all: &mut [T]) -> Result<()> {
+        let _timed = self.stopwatch("gather_into");
         self.send_to_root("gather_into", root, mine, Some(all.len()), |delivery| delivery.into_slice(all))
     }
 
     /// Collective: as [`all_gather_varying`](Self::all_gather_varying), with the result on `root` alone.
     #[track_caller]
     pub fn gather_varying<T: Pod>(&self, root: usize, values: &[T]) -> Result<Option<Vec<Vec<T>>>> {
+        let _timed = self.stopwatch("gather_varying");
         self.send_to_root("gather_varying", root, values, None, |delivery| match root == self.team().unit() {
             true => delivery.into_one_for_each().map(Some),
             false => delivery.into_slice::<T>(&mut []).map(|()| None),
@@ -117,6 +124,7 @@ impl Context {
     /// the lengths.
     #[track_caller]
     pub fn gather_varying_into<T: Pod>(&self, root: usize, mine: &[T], all: &mut Vec<T>) -> Result<Option<Vec<usize>>> {
+        let _timed = self.stopwatch("gather_varying_into");
         self.send_to_root("gather_varying", root, mine, None, |delivery| match root == self.team().unit() {
             true => delivery.into_resized(all).map(Some),
             false => delivery.into_slice::<T>(&mut []).map(|()| None),

@@ -31,6 +31,7 @@ pub struct Posted<'a> {
 
 impl Call<'_> {
     /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even with nothing to send.
+    #[doc(hidden)]
     pub fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>> {
         let posted = Posted::begin(self, ctx, self.in_words(ctx).into())?;
         #[cfg(feature = "tracing")]

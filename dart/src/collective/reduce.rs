@@ -24,12 +24,14 @@ impl Context {
     /// Collective: returns when all units have called it.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
+        let _timed = self.stopwatch("barrier");
         Call::new("barrier", &[]).check(self, Ok(()))
     }
 
     /// Collective: [`barrier`](Self::barrier) without waiting.
     #[track_caller]
     pub fn barrier_async(&self) -> Pending<()> {
+        let _timed = self.stopwatch("barrier_async");
         Call::new("barrier", &[]).reduce_async(self, Ok(()), |(), ()| ())
     }
 
@@ -42,18 +44,21 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_reduce<T: Pod>(&self, value: T, op: impl Fn(T, T) -> T) -> Result<T> {
+        let _timed = self.stopwatch("all_reduce");
         Call::new("all_reduce", &[Arg::of_type::<T>()]).reduce(self, Ok(value), op)
     }
 
     /// Collective: [`all_reduce`](Self::all_reduce) without waiting. `op` may run on another thread.
     #[track_caller]
     pub fn all_reduce_async<T: Pod + Send>(&self, value: T, op: impl Fn(T, T) -> T + Send + 'static) -> Pending<T> {
+        let _timed = self.stopwatch("all_reduce_async");
         Call::new("all_reduce", &[Arg::of_type::<T>()]).reduce_async(self, Ok(value), op)
     }
 
     /// Collective: as [`all_reduce`](Self::all_reduce), with the result on `root` alone.
     #[track_caller]
     pub fn reduce<T: Pod>(&self, root: usize, value: T, op: impl Fn(T, T) -> T) -> Result<Option<T>> {
+        let _timed = self.stopwatch("reduce");
         let local = self.team().check_unit("the root", root).map(|()| value);
         let result =
             Call::new("reduce", &[Arg::of_type::<T>(), Arg::number("root", root as u64)]).reduce(self, local, op)?;
@@ -68,12 +73,14 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn scan<T: Pod>(&self, value: T, op: impl Fn(T, T) -> T) -> Result<T> {
+        let _timed = self.stopwatch("scan");
         Ok(self.prefix("scan", value, &op)?.map_or(value, |below| op(below, value)))
     }
 
     /// Collective: combines the values of the units below this one; `None` on unit 0.
     #[track_caller]
     pub fn exclusive_scan<T: Pod>(&self, value: T, op: impl Fn(T, T) -> T) -> Result<Option<T>> {
+        let _timed = self.stopwatch("exclusive_scan");
         self.prefix("exclusive_scan", value, &op)
     }
 
@@ -122,6 +129,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_reduce_slice<T: Pod>(&self, values: &mut [T], op: impl Fn(T, T) -> T) -> Result<()> {
+        let _timed = self.stopwatch("all_reduce_slice");
         let args = [Arg::of_type::<T>(), Arg::number("length", values.len() as u64)];
         self.reduce_elements(
             Call::new("all_reduce_slice", &args),
@@ -135,6 +143,7 @@ impl Context {
     /// Collective: as [`all_reduce_slice`](Self::all_reduce_slice), but only the slice of `root` changes.
     #[track_caller]
     pub fn reduce_slice<T: Pod>(&self, root: usize, values: &mut [T], op: impl Fn(T, T) -> T) -> Result<()> {
+        let _timed = self.stopwatch("reduce_slice");
         let args = [Arg::of_type::<T>(), Arg::number("length", values.len() as u64), Arg::number("root", root as u64)];
         self.reduce_elements(
             Call::new("reduce_slice", &args),

@@ -18,6 +18,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn scatter<T: Pod>(&self, root: usize, values: &[T]) -> Result<T> {
+        let _timed = self.stopwatch("scatter");
         let (args, mut mine) = ([Arg::of_type::<T>(), Arg::number("root", root as u64)], [T::zeroed()]);
         let (check, parts) = (|| self.check_one_for_each(values.len()), one_for_each(values.chunks(1)));
         self.send_from_root(Call::new("scatter", &args), root, check, parts, |part| part.into_slice(&mut mine))?;
@@ -36,6 +37,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn scatter_into<T: Pod>(&self, root: usize, all: &[T], mine: &mut [T]) -> Result<()> {
+        let _timed = self.stopwatch("scatter_into");
         let count = mine.len();
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64), Arg::number("length", count as u64)];
         let (check, parts) =
@@ -46,6 +48,7 @@ impl Context {
     /// Collective: unit k gets `parts[k]` of `root`, of any length. The other units' parts are ignored.
     #[track_caller]
     pub fn scatter_varying<T: Pod>(&self, root: usize, parts: &[impl AsRef<[T]>]) -> Result<Vec<T>> {
+        let _timed = self.stopwatch("scatter_varying");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
         let (check, parts) = (|| self.check_one_for_each(parts.len()), one_for_each(parts.iter().map(AsRef::as_ref)));
         let mut mine =
@@ -63,6 +66,7 @@ impl Context {
         counts: &[usize],
         mine: &mut Vec<T>,
     ) -> Result<()> {
+        let _timed = self.stopwatch("scatter_varying_into");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
         let (check, parts) = (|| self.check_counts(counts, all.len()), cut(all, counts.iter().copied()));
         self.send_from_root(Call::new("scatter_varying", &args), root, check, parts, |part| {

@@ -41,6 +41,7 @@ impl Team {
         let (engine, members) = (self.engine(), self.members());
         let mut wait = Wait::outside(members, None, Origin::here("shrink"), Reliance::Nobody);
         engine.step(wait.origin, None).and_then(|()| engine.admit(None)).map_err(|error| error.at(wait))?;
+        let _timed = engine.stopwatch(wait.origin);
         wait.seq = self.state.shrinks.fetch_add(1, Relaxed);
         // A team's ID is a token that no stream has.
         let key = |tag| DataKey { token: members.id, seq: wait.seq, tag };
@@ -75,12 +76,14 @@ impl Team {
         tell(GREETING, &[]);
         // The new team's ID, then its units.
         let mut proposal = vec![engine.fresh_token()];
-        for unit in members.world_units() {
+        let greeted = members.world_units().try_for_each(|unit| {
             if unit == engine.site.me || hear(GREETING, unit)?.is_some() {
                 proposal.push(unit as u64);
             }
-        }
+            Result::Ok(())
+        });
         sound_alarm(None);
+        greeted?;
         for unit in members.world_units() {
             if unit == engine.site.me {
                 tell(PROPOSAL, &proposal);

@@ -20,12 +20,14 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn split(&self, color: usize, key: usize) -> Result<Team> {
+        let _timed = self.stopwatch("split");
         self.split_as(Call::new("split", &[]), Ok((color, key)), &color.to_string())
     }
 
     /// Collective: a new team of the units on this unit's node.
     #[track_caller]
     pub fn split_by_node(&self) -> Result<Team> {
+        let _timed = self.stopwatch("split_by_node");
         let node = self.team().node_of(self.team().unit()).unwrap_or_default();
         self.split_as(Call::new("split_by_node", &[]), Ok((node, 0)), &format!("node {node}"))
     }
@@ -33,6 +35,7 @@ impl Context {
     /// Collective: a new team of the listed units, in that order; `None` on the others.
     #[track_caller]
     pub fn split_by_list(&self, units: &[usize]) -> Result<Option<Team>> {
+        let _timed = self.stopwatch("split_by_list");
         let (team, mut seen) = (self.team(), std::collections::BTreeSet::new());
         let valid = units.iter().try_for_each(|&unit| {
             team.check_unit("an entry of the list", unit)?;
@@ -49,6 +52,7 @@ impl Context {
     /// Collective: lays the units out row by row, and returns the teams of this unit's row and of its column.
     #[track_caller]
     pub fn split_grid(&self, rows: usize, columns: usize) -> Result<(Team, Team)> {
+        let _timed = self.stopwatch("split_grid");
         let (unit, units) = (self.team().unit(), self.team().size());
         let place = match rows.checked_mul(columns) == Some(units) {
             true => Ok((unit / columns, unit % columns)),

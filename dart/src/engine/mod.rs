@@ -36,6 +36,7 @@ use crate::matching::routes::Routes;
 use crate::memory::heap::Heap;
 use crate::owner::segments::Segments;
 use crate::owner::serve::Server;
+use crate::profile::{Profile, Stopwatch};
 use crate::sync::clock::{Clock, SharedMoment};
 use crate::sync::scheduler::{Scheduler, Step};
 use crate::sync::{Mutex, Relaxed};
@@ -55,6 +56,7 @@ pub(crate) struct Engine {
     pub pool: Pool,
     pub unit_state: UnitState,
     pub outbox: Arc<Outbox>,
+    profile: Option<Box<Profile>>,
 
     pub names: Mutex<Names>,
     pub parcels: Mutex<Parcels>,
@@ -99,6 +101,7 @@ impl Engine {
             clock,
             pool: Pool::new(site.threads),
             unit_state: UnitState::default(),
+            profile: site.settings.is_profiled().then(|| Profile::new(site.settings.timeline().is_some()).into()),
             names: Mutex::default(),
             parcels: Mutex::default(),
             requests: Mutex::default(),
@@ -127,6 +130,16 @@ impl Engine {
     #[inline]
     pub fn transport(&self) -> &dyn Transport {
         &*self.outbox.transport
+    }
+
+    #[inline(always)]
+    pub fn profile(&self) -> Option<&Profile> {
+        self.profile.as_deref()
+    }
+
+    #[inline(always)]
+    pub fn stopwatch(&self, origin: Origin) -> Stopwatch<'_> {
+        Stopwatch::of_call(self.profile(), origin)
     }
 
     /// A number that no unit of the job has used, or will.

@@ -136,7 +136,9 @@ impl<T> Pending<T> {
     #[track_caller]
     pub fn wait(self) -> Result<T> {
         let Some((engine, mut take)) = self.rest else { return self.outcome.expect("the handle was awaited before") };
-        engine.step(Origin::here("Pending::wait"), None)?;
+        let origin = Origin::here("Pending::wait");
+        engine.step(origin, None)?;
+        let _timed = engine.stopwatch(origin);
         engine.check_thread()?;
         engine.wait_for(Manner::Eager, |waker| take(waker, true))
     }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use super::Engine;
 use super::watchdog::TICK;
 use crate::machine::cores;
+use crate::profile::Profile;
 use crate::sync::clock::Moment;
 use crate::waiting::crew::Member;
 use crate::waiting::parker::Parker;
@@ -81,6 +82,8 @@ struct Waiter<'a> {
     yielded_at: Option<Moment>,
     /// When the wait was last made known to the watchdog, or began.
     listed_at: Option<Moment>,
+    /// Under a profile, when the wait began by its clock.
+    profiled_since: Option<u64>,
 }
 
 impl Waiter<'_> {
@@ -171,6 +174,9 @@ impl Drop for Waiter<'_> {
         if self.member.is_some() && !self.is_nested {
             IS_MEMBER.set(false);
         }
+        if let Some((since, profile)) = self.profiled_since.zip(self.engine.profile()) {
+            profile.note_blocked(since);
+        }
     }
 }
 
@@ -201,6 +207,7 @@ impl Engine {
             idle_since,
             yielded_at,
             listed_at,
+            profiled_since: self.profile().map(Profile::now),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::members::Members;
 use crate::failure::news::Outlook;
 use crate::sync::clock::Moment;
-use crate::waiting::wait::{Wait, will_sleep};
+use crate::waiting::wait::{Reliance, Wait, will_sleep};
 use crate::waiting::wakers::{Key, Lasting, Ticket};
 
 pub(crate) struct Watch<'a> {
@@ -73,6 +73,11 @@ impl Drop for Watch<'_> {
         if let Some(since) = self.since {
             let waited = self.engine.clock.now() - since;
             self.engine.outbox.tallies.shard(self.wait.token).waited_nanos.add(waited.as_nanos() as u64);
+            if let Some((profile, from)) =
+                self.engine.profile().zip(self.from).filter(|_| self.wait.reliance != Reliance::Idle)
+            {
+                profile.note_wait_for(from, waited.as_nanos() as u64, self.wait.origin);
+            }
             #[cfg(feature = "tracing")]
             tracing::trace!(target: "dash", unit = self.engine.site.me, call = %self.wait, from = self.from, ?waited, "waited");
         }

@@ -47,6 +47,7 @@ pub fn mailbox<M: Payload + ?Sized, R>(
     body: impl FnOnce(&mut Mailer<'_, M>) -> Result<R>,
 ) -> Result<R> {
     const { assert!(!matches!(M::SIZE, Some(0)), "messages must not be zero-sized") };
+    let _timed = ctx.stopwatch("mailbox");
     let name = std::any::type_name::<M>();
     let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
         let mut mailer = Mailer::new(outlet);

@@ -27,6 +27,7 @@ use crate::wire::codec::Buffer;
 impl Call<'_> {
     /// Collective: the untyped form of [`mailbox`](crate::mailbox). `handler` gets a batch of
     /// [`records`](crate::records) at a time. The call's arguments must settle `record_size`, which is not 0.
+    #[doc(hidden)]
     pub fn mailbox<R>(
         &self,
         ctx: &Context,

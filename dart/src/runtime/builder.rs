@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use crate::base::error::Error;
-use crate::base::settings::{Settings, ThreadLevel};
+use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::memory::ulimit;
 use crate::stream::context::Context;
 use crate::waiting::wait::Origin;
@@ -87,6 +87,18 @@ impl Builder {
         grace: Duration,
         /// `DASH_REPORT_LEAKS`: whether shutdown lists the contexts and allocations that are still alive.
         report_leaks: bool,
+    }
+
+    /// `DASH_PROFILE`: whether the end of `run` prints where the time went, by call site.
+    pub fn profile(mut self, on: bool) -> Self {
+        self.settings.profile = Some(if on { Profiling::Table } else { Profiling::Off });
+        self
+    }
+
+    /// `DASH_PROFILE=FILE.json`: as `profile(true)`, and also writes a timeline that Perfetto opens.
+    pub fn timeline(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.settings.profile = Some(Profiling::Timeline(path.into()));
+        self
     }
 
     /// As [`run`], with these settings.

@@ -4,11 +4,13 @@ use std::any::Any;
 use std::cell::Cell;
 use std::fmt::Debug;
 use std::future::poll_fn;
+use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use super::profiling::Collection;
 use crate::base::error::{Error, error};
 use crate::base::id::DataKey;
 use crate::base::mishap::Mishap;
@@ -19,6 +21,7 @@ use crate::engine::watch::Watch;
 use crate::engine::{Engine, ServiceThread};
 use crate::failure::news::{Fate, Outlook, blame};
 use crate::machine::census::Known;
+use crate::profile::Stopwatch;
 use crate::stream::context::Context;
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
@@ -70,18 +73,42 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     let (world, service) = (Team::world(engine.clone()), ServiceThread::start(engine));
     // The context outlives the closure, so that the others hear why it ended before they hear that it did.
     let ctx = service.as_ref().map_err(Error::clone).and_then(|_| Context::new(&world, "main".into()));
-    let outcome = catch_unwind(AssertUnwindSafe(|| main(ctx.as_ref().map_err(Error::clone)?)));
+    let timed = Stopwatch::of_region(engine.profile(), Origin { op: "run", ..origin });
+    let outcome = catch_unwind(AssertUnwindSafe(|| call_apart(main, ctx.as_ref().map_err(Error::clone)?)));
+    drop(timed);
     let cause = match &outcome {
         Ok(Ok(_)) => None,
         Ok(Err(error)) => Some(engine.own_failure(Mishap::of_error(error))),
         Err(panic) => Some(cause_of_panic(engine, &**panic)),
     };
     engine.scheduler.iter().for_each(|scheduler| scheduler.note(Step { op: origin.op, name: None, at: origin.at }));
+    let timed = engine.stopwatch(origin);
     let first_cause = leave(&world, origin, bounded, cause.clone(), ctx.ok());
+    drop(timed);
+    if let Some(profile) = engine.profile().filter(|_| first_cause.is_none()) {
+        Collection { world: &world, profile, origin }.run();
+    }
     drop(service);
     engine.unit_state.clear();
     UNIT_IS_SINGLE.set(was_single);
     Ending { outcome, cause, blame: first_cause.as_ref().map(|cause| blame(cause, world.members())), first_cause }
+}
+
+/// Keeps the program's closure a function of its own, so that `perf` and debuggers show its name. The compiler inlines a
+/// closure of any size into its only caller, but leaves one alone that has two, both of which it takes for cold.
+#[inline(never)]
+fn call_apart<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
+    #[cold]
+    #[inline(never)]
+    fn never_called<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
+        main(black_box(ctx))
+    }
+    #[cold]
+    #[inline(never)]
+    fn called<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
+        main(ctx)
+    }
+    if black_box(true) { called(main, ctx) } else { never_called(main, ctx) }
 }
 
 /// A worker's panic says more than the `unwrap` of its `join`.

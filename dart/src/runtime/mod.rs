@@ -14,6 +14,7 @@ mod life;
 mod models;
 #[cfg(feature = "mpi")]
 mod neighbours;
+mod profiling;
 pub(crate) mod simulation;
 #[cfg(feature = "mpi")]
 mod start_up;

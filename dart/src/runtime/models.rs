@@ -33,7 +33,7 @@ fn loom_threads_allocate_in_opposite_orders() {
     model(1, || {
         let [first, second] = two_units();
         // Unit 0 allocates "a" then "b". Unit 1 starts "b" first, on another thread than "a".
-        let allocate = |team: &Team, id, len| Segment::<u8>::new(team, id, Ok(len + team.unit()), &[]).unwrap();
+        let allocate = |team: &Team, id, len| Segment::<u8>::new(team, id, len + team.unit()).unwrap();
         let in_turn = spawn(&first, move |team| [allocate(&team, "a", 10), allocate(&team, "b", 20)]);
         let b = spawn(&second, move |team| allocate(&team, "b", 20));
         let a = spawn(&second, move |team| allocate(&team, "a", 10));
@@ -111,7 +111,7 @@ fn loom_a_phase_lies_between_the_owners_own_accesses() {
         let witness = Arc::new(Plain::new(0));
         on_both(&two_units(), move |team| {
             let (ctx, is_owner) = (team.context("main").unwrap(), team.unit() == 1);
-            let mut part = Segment::<u64>::new(&team, "a", Ok(team.unit()), &[]).unwrap();
+            let mut part = Segment::<u64>::new(&team, "a", team.unit()).unwrap();
             if is_owner {
                 part.local_mut()[0] = 5;
                 witness.set(1);

@@ -1,6 +1,8 @@
 //! The ranks of a job find their nodes, map each other's heaps and agree on the settings.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use super::neighbours::{HeapAddress, map_neighbours, new_heap};
 use crate::base::error::{Error, Result, error};
 use crate::base::notice::notice;
-use crate::base::settings::{Settings, ThreadLevel};
+use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
 use crate::machine::cores::{self, Mask};
@@ -39,6 +41,7 @@ struct Card {
     limits: Limits,
     is_bound: u32,
     has_warnings: u32,
+    has_profile: u64,
     /// The settings that all units must share, each as its value plus one, or 0 if this rank has none.
     shared: [u64; 6],
     mask: Mask,
@@ -62,6 +65,16 @@ fn adopt_shared_values(settings: &mut Settings, cards: &[Card]) {
     [settings.rma, settings.shared_memory] = [1, 2].map(|place| value(place).map(|on| on == 1));
     [settings.stall_report, settings.timeout, settings.grace] =
         [3, 4, 5].map(|place| value(place).map(Duration::from_millis));
+}
+
+/// Collective: the setting of `rank`. It is shared like the others, but may hold a path.
+fn profiling_of(rank: usize, comm: &Comm, settings: &Settings) -> Result<Profiling> {
+    let path = settings.timeline().map_or(&[][..], |path| path.as_os_str().as_bytes());
+    Ok(match &comm.broadcast(rank, [&[settings.is_profiled().into()], path].concat())?[..] {
+        [1] => Profiling::Table,
+        [1, path @ ..] => Profiling::Timeline(OsStr::from_bytes(path).into()),
+        _ => Profiling::Off,
+    })
 }
 
 /// Collective: the error of the lowest rank that has one, on all ranks.
@@ -147,12 +160,16 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         limits: own_limits(),
         is_bound: (cores::count(&mask) < cores::count(&cores::mask_of(std::os::unix::process::parent_id()))).into(),
         has_warnings: (!warnings.is_empty()).into(),
+        has_profile: settings.profile.is_some().into(),
         shared: shared_values(&settings),
         mask,
     })?;
     let is_first = |test: fn(&Card) -> bool| cards.iter().position(test) == Some(me);
     warnings.iter().filter(|_| is_first(|card| card.has_warnings == 1)).for_each(notice);
     adopt_shared_values(&mut settings, &cards);
+    if let Some(rank) = cards.iter().position(|card| card.has_profile == 1) {
+        settings.profile = Some(profiling_of(rank, &comm, &settings)?);
+    }
 
     let firsts: Vec<_> = (0..comm.size as u64).filter(|&unit| cards[unit as usize].first_on_node == unit).collect();
     let nodes: Vec<_> =

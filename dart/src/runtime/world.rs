@@ -51,6 +51,8 @@ impl<'a> World<'a> {
         if scheduler.is_some() {
             // No scheduler sees the pool's threads.
             (settings.threads, settings.service_core) = (Some(1), Some(false));
+            // Its time is virtual, and an exploration would print a table for each schedule.
+            settings.profile = None;
         }
         crate::memory::ulimit::survive_file_size_limit();
         static MACHINE: std::sync::OnceLock<(u64, (usize, usize))> = std::sync::OnceLock::new();

@@ -121,6 +121,7 @@ impl Allocation {
 
     pub fn wait(self, args: &[Arg<'_>]) -> Result<Allocated> {
         let engine = self.stream.team.engine().clone();
+        let _timed = engine.stopwatch(self.turn.origin);
         engine.block_on(self.finish(Args::Borrowed(args)))
     }
 

@@ -309,6 +309,7 @@ impl<'a> Blocking<'a> {
 
     fn send_full(&mut self, out: &mut [u8]) -> Result<()> {
         let (reach, origin) = (self.0.reach, self.0.origin);
+        let _timed = reach.team.engine().stopwatch(origin);
         let outcome = reach.team.engine().block_on(self.0.launch_full(out));
         outcome.map_err(|error| error.at(reach.wait(origin, Reliance::Service)))
     }
@@ -320,6 +321,7 @@ impl<'a> Blocking<'a> {
 
     fn finish_far(&mut self, out: &mut [u8]) -> Result<()> {
         let engine = self.0.reach.team.engine();
+        let _timed = engine.stopwatch(self.0.origin);
         engine.block_on(self.0.finish(out))?;
         // An asynchronous read is not timed: it waits for whoever drives the engine.
         if let Some(Trial { route, batch_bytes, bytes, since }) = self.0.trial.take() {

@@ -169,7 +169,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
 
     /// Waits for the far elements that `output` still lacks.
     #[inline]
-    pub fn finish(mut self, output: &mut [T]) -> Result<()> {
+    pub fn finish(&mut self, output: &mut [T]) -> Result<()> {
         self.far.finish(cast_slice_mut(output))
     }
 }

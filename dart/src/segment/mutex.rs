@@ -155,6 +155,7 @@ impl GlobalMutex {
     fn acquire(&self) -> Result<()> {
         let engine = self.segment.team().engine();
         self.segment.reach.step("lock")?;
+        let _timed = self.segment.team().stopwatch("lock");
         if self.near().is_some() { engine.check_thread() } else { engine.admit(None) }?;
         // A ticket that is given up would block all later ones.
         if self.await_turn().inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {

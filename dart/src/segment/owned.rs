@@ -26,14 +26,22 @@ use crate::stream::state::Name;
 use crate::stream::team::Team;
 use crate::waiting::wait::Origin;
 
-/// One collective allocation, zeroed. Dropping it frees this unit's part at once.
+/// Global memory: one collective allocation, of which each unit holds a part. It starts as zeros.
+///
+/// Outside a phase a unit touches only its own part. In a [`read`](Self::read) phase anyone may get any element, and in a
+/// [`share`](Self::share) phase also put and update it. Dropping a segment frees this unit's part, and waits for nobody.
 ///
 /// ```
-/// use dart::Segment;
-/// dart::run_in_process(2, |ctx| {
-///     let mut segment = Segment::<u32>::new(ctx.team(), "ranks", Ok(1), &[])?;
-///     segment.local_mut()[0] = 10 + ctx.team().unit() as u32;
-///     assert_eq!(segment.read(ctx, |all| all.get(1, 0))?, 11);
+/// use dart::{Op, Segment};
+/// dart::run_in_process(3, |ctx| {
+///     let (me, next) = (ctx.team().unit(), (ctx.team().unit() + 1) % 3);
+///     let mut words = Segment::<u64>::new(ctx.team(), "words", 2)?;
+///     words.share(ctx, |all| {
+///         all.put(next, 0, 10 + me as u64)?; // unit, offset, value
+///         all.fetch(0, 1, Op::Add, 1)
+///     })?;
+///     assert_eq!(words.local()[0], [12, 10, 11][me]);
+///     assert_eq!(words.read(ctx, |all| all.get(0, 1))?, 3);
 ///     Ok(())
 /// })
 /// .unwrap();
@@ -48,14 +56,22 @@ pub struct Segment<T> {
 }
 
 impl<T: Pod> Segment<T> {
-    /// Collective, matched by `id`; any thread. `len` is this unit's part, or its reason to refuse; `args` must agree.
+    /// Allocates `len` elements on this unit; the others may ask for other lengths. Collective, matched by `id`; any thread.
     #[track_caller]
-    pub fn new(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
+    pub fn new(team: &Team, id: impl Into<AllocId>, len: usize) -> Result<Self> {
+        Self::with_args(team, id, Ok(len), &[])
+    }
+
+    /// As `new`, but this unit may bring a reason to refuse, and all must agree on `args`.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn with_args(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
         let args = with_type::<T>(args);
         Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false)?.wait(&args).map(Self::from_parts)
     }
 
-    /// Collective: [`new`](Self::new) without waiting.
+    /// Collective: `with_args` without waiting.
+    #[doc(hidden)]
     #[track_caller]
     pub fn new_async(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Pending<Self>
     where
@@ -73,37 +89,38 @@ impl<T: Pod> Segment<T> {
         Segment { fingerprint: reach.fingerprint(), reach, block, in_doubt: false.into(), private: None, _name: name }
     }
 
-    /// The team that allocated it.
+    /// The team that allocated it. Local.
     #[inline]
     pub fn team(&self) -> &Team {
         &self.reach.team
     }
 
-    /// Its name.
+    /// Its name. Local.
     #[inline]
     pub fn id(&self) -> &AllocId {
         &self.reach.key.id
     }
 
     /// The same on all units, and different for each segment.
+    #[doc(hidden)]
     #[inline]
     pub fn fingerprint(&self) -> u64 {
         self.fingerprint
     }
 
-    /// The length of a unit's part; 0 if there is no such unit.
+    /// The length of a unit's part; 0 if there is no such unit. Local.
     pub fn len_of(&self, unit: usize) -> usize {
         self.reach.parts.get(unit).map_or(0, |part| part.len)
     }
 
-    /// This unit's part.
+    /// This unit's part. Local.
     #[inline]
     pub fn local(&self) -> &[T] {
         // SAFETY: others write only during `share`, which borrows `self` mutably and moves to `private` if in doubt.
         self.private.as_deref().unwrap_or_else(|| unsafe { self.block.span.as_slice() })
     }
 
-    /// This unit's part.
+    /// This unit's part, for writing. Local.
     #[inline]
     pub fn local_mut(&mut self) -> &mut [T] {
         self.withdraw_if_in_doubt();

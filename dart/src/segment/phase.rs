@@ -57,6 +57,7 @@ impl Phase<'_> {
         let (enclosure, tracker) =
             (Enclosure { ctx, id, label: ("phase", entry), exit }, Arc::new(Tracker::of_phase(id)));
         let outcome = enclosure.run(|| body(tracker.clone()));
+        let _timed = ctx.team().engine().stopwatch(exit);
         let exit = enclosure.leave(Mishap::of_outcome(&outcome), tracker.flush(ctx.team().engine()));
         if exit.is_together {
             std::mem::forget(doubt);

@@ -162,7 +162,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
 pub struct ReadAccess<'a, T>(pub(super) Access<'a, T, true>);
 
 impl<T: Pod> ReadAccess<'_, T> {
-    /// One element.
+    /// The element at `offset` in the part of `unit`.
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
@@ -177,6 +177,7 @@ impl<T: Pod> ReadAccess<'_, T> {
     }
 
     /// [`get_pieces`](Self::get_pieces) without waiting. The phase's exit completes it.
+    #[doc(hidden)]
     #[track_caller]
     pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
     where
@@ -185,14 +186,16 @@ impl<T: Pod> ReadAccess<'_, T> {
         self.0.get_pieces_async(pieces)
     }
 
-    /// Begins to get many single elements.
+    /// Lends `work` a gather of many single elements. It cannot forget that, so no request outlives the phase.
+    #[doc(hidden)]
     #[inline]
     #[track_caller]
-    pub fn gather(&self) -> Result<Gather<'_, T, true>> {
-        Gather::new(&self.0)
+    pub fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, true>) -> Result<R>) -> Result<R> {
+        work(&mut Gather::new(&self.0)?)
     }
 
     /// A unit's whole part, if this unit maps it.
+    #[doc(hidden)]
     #[inline]
     pub fn near(&self, unit: usize) -> Option<&[T]> {
         // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are aligned for `T`.

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
+use crate::base::counters::add_bytes_of_this_thread;
 use crate::base::error::{Error, Result};
 use crate::engine::Engine;
 use crate::engine::watch::Watch;
@@ -37,6 +38,9 @@ impl Asked {
             target: "dash", unit = engine.site.me, to = owner, op = ?verb,
             bytes = body.1.len() + request.answer_bytes(body.0.iter().copied(), body.1.len()), "request"
         );
+        if engine.profile().is_some() {
+            add_bytes_of_this_thread(request.answer_bytes(body.0.iter().copied(), body.1.len()) as u64);
+        }
         engine.requests.lock().submit(&engine.outbox, owner, request, body, convoy);
         Asked { id: request.id, owner }
     }
@@ -47,6 +51,7 @@ impl Asked {
         engine.transport().start_get(owner, address, len, id).then(|| {
             requests.expect(id);
             engine.outbox.tallies.shard(id).rma_gets.add(1);
+            add_bytes_of_this_thread(len as u64);
             Asked { id, owner }
         })
     }
@@ -95,6 +100,7 @@ pub(super) fn ask(
     verb: Verb,
     (extent, width): (Option<Extent>, usize),
 ) -> Result<Packet> {
+    let _timed = engine.stopwatch(wait.origin);
     let outcome = engine.admit(None).and_then(|()| {
         let asked = Asked::by_request(engine, owner, target, (width, 0), verb, (extent.as_slice(), &[]), None);
         engine.block_on(asked.answer(engine, wait))

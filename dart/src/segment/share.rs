@@ -41,6 +41,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     }
 
     /// [`get_pieces`](Self::get_pieces) without waiting.
+    #[doc(hidden)]
     #[track_caller]
     pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
     where
@@ -50,10 +51,11 @@ impl<T: Pod> ShareAccess<'_, T> {
     }
 
     /// Begins to get many single elements.
+    #[doc(hidden)]
     #[inline]
     #[track_caller]
-    pub fn gather(&self) -> Result<Gather<'_, T, false>> {
-        Gather::new(&self.0)
+    pub fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, false>) -> Result<R>) -> Result<R> {
+        work(&mut Gather::new(&self.0)?)
     }
 
     /// Writes one element. Whoever sees it also sees this thread's earlier puts.
@@ -81,6 +83,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     }
 
     /// [`put_pieces`](Self::put_pieces) without waiting. It copies `values`.
+    #[doc(hidden)]
     #[track_caller]
     pub fn put_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Pending<()> {
         let (origin, Access { reach, tracker, .. }) = (Origin::here("put"), &self.0);
@@ -109,9 +112,11 @@ impl<T: Pod> ShareAccess<'_, T> {
     }
 
     /// Waits for the asynchronous calls made through this access, and returns the first error among them.
+    #[doc(hidden)]
     #[track_caller]
     pub fn flush(&self) -> Result<()> {
         self.0.reach.step("flush")?;
+        let _timed = self.0.reach.team.stopwatch("flush");
         self.0.tracker.flush(self.0.reach.team.engine())
     }
 
@@ -148,6 +153,7 @@ impl<T: Pod> ShareAccess<'_, T> {
 
 impl<T: Atomic> ShareAccess<'_, T> {
     /// Whether `op` suits the elements.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn check(&self, op: Op) -> Result<()> {
         if T::CLASS == Class::Float && matches!(op, Op::And | Op::Or | Op::Xor) {
@@ -234,6 +240,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     }
 
     /// Updates each element of the pieces, atomically, with its counterpart in `values`.
+    #[doc(hidden)]
     #[track_caller]
     pub fn accumulate(&self, pieces: impl IntoIterator<Item = Piece>, op: Op, values: &[T]) -> Result<()> {
         self.check(op)?;
@@ -256,6 +263,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     }
 
     /// [`update`](Self::update) without waiting for other nodes. Only the handle tells of a failure.
+    #[doc(hidden)]
     #[inline]
     #[track_caller]
     pub fn update_async(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Pending<()> {

@@ -48,7 +48,7 @@ pub struct SharedSegment<T> {
 }
 
 impl<T: Pod> SharedSegment<T> {
-    /// Collective, as [`Segment::new`](crate::Segment::new). The memory lives until every unit has dropped it.
+    /// Collective, as `Segment::with_args`. The memory lives until every unit has dropped it.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
         let args = with_type::<T>(args);

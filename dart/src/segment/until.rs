@@ -18,10 +18,12 @@ use crate::waiting::wakers::Key;
 impl<T: Atomic> ShareAccess<'_, T> {
     /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does, or
     /// if nobody is left to write.
+    #[doc(hidden)]
     #[track_caller]
     pub fn wait_until(&self, unit: usize, offset: usize, mut test: impl FnMut(T) -> bool) -> Result<T> {
         let reach = &self.0.reach;
         let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("wait_until"), Reliance::Team));
+        let _timed = engine.stopwatch(wait.origin);
         let owner = if self.0.tracker.phase == 0 { reach.key.scope } else { self.0.tracker.phase };
         let wait = Wait { standing: Standing::Inside(Within::current().enclosure), owner, ..wait };
         let is_far = reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();

@@ -8,7 +8,7 @@ use crate::base::id::AllocId;
 use crate::waiting::wait::Origin;
 use crate::wire::codec::record;
 
-/// A hash that is the same on all units of a job.
+/// A hash that is the same on all units of a job, but may differ between releases. Local.
 #[inline]
 pub fn fingerprint(value: &impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(value)
@@ -30,20 +30,20 @@ enum Value<'a> {
 }
 
 impl<'a> Arg<'a> {
-    /// A number.
+    /// A number. Local.
     #[inline]
     pub fn number(name: &'static str, value: u64) -> Self {
         Arg { name, hash: value, value: Value::Hash }
     }
 
-    /// The element type.
+    /// A type, compared by its name and size. Local.
     #[inline]
     pub fn of_type<T>() -> Self {
         let name = std::any::type_name::<T>();
         Arg { name: "element type", hash: fingerprint(&(name, size_of::<T>())), value: Value::Name(name) }
     }
 
-    /// Anything else: compared by `hash`, and printed as `shown`.
+    /// Anything else: compared by `hash`, such as a [`fingerprint`], and printed as `shown`. Local.
     #[inline]
     pub fn shown(name: &'static str, hash: u64, shown: &'a (dyn Display + Sync)) -> Self {
         Arg { name, hash, value: Value::Shown(shown) }

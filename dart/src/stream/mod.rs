@@ -11,6 +11,7 @@ mod flags;
 pub(crate) mod header;
 mod intake;
 mod offers;
+mod profiled;
 pub(crate) mod reduction;
 pub(crate) mod shipment;
 pub(crate) mod state;

@@ -14,6 +14,7 @@ use super::cargo::Parts;
 use super::intake::{Intake, Runs};
 use super::state::{Stream, Turn};
 use super::tag;
+use crate::base::counters::add_bytes_of_this_thread;
 use crate::base::error::{Result, error};
 use crate::base::notice::notice;
 use crate::machine::peek;
@@ -131,7 +132,9 @@ impl Stream {
         for &reader in readers.iter().filter(|_| ticket.is_some()) {
             match self.receive_data(turn, tag::REPLY, members.world_unit(reader)).await?[..] {
                 [TAKEN] => {
-                    self.engine().outbox.tallies.shard(0).bytes.add(runs_for(reader).map(|run| run.len() as u64).sum());
+                    let bytes = runs_for(reader).map(|run| run.len() as u64).sum();
+                    self.engine().outbox.tallies.shard(0).bytes.add(bytes);
+                    add_bytes_of_this_thread(bytes);
                     gone.push(reader);
                 }
                 [FORBIDDEN] => self.stop_offering(),

@@ -9,6 +9,7 @@ use super::cargo::Parts;
 use super::flags::{EDGE_BYTES, Slot};
 use super::state::{Stream, Turn};
 use super::tag;
+use crate::base::counters::add_bytes_of_this_thread;
 use crate::base::error::{Error, Result, error};
 use crate::base::id::Space;
 use crate::engine::spins;
@@ -86,6 +87,7 @@ impl Stream {
         let tally = self.engine().outbox.tallies.shard(self.proposal);
         tally.messages.add(flagged.steps);
         tally.bytes.add(flagged.bytes);
+        add_bytes_of_this_thread(flagged.bytes);
         let is_asleep = |edge: &usize| {
             self.slot(*edge, self.links[*edge].is_upper, turn.seq).is_some_and(|slot| slot.has_sleeper())
         };
@@ -137,7 +139,11 @@ impl Stream {
     /// The second try, which may take long.
     pub(super) fn yield_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
         let slot = self.slot(edge, !self.links[edge].is_upper, turn.seq)?;
+        let profiled = self.engine().profile().map(|profile| (profile, profile.now()));
         self.engine().give_way_until(|| slot.is_written());
+        if let Some((profile, since)) = profiled {
+            profile.note_wait_for(self.edges()[edge].port.peer, profile.note_blocked(since), turn.origin);
+        }
         self.read_slot(slot).inspect(|_| self.links[edge].turns.heard_in_order(turn.seq))
     }
 

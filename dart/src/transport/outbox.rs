@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use smallvec::SmallVec;
 
 use super::Transport;
-use crate::base::counters::{Counters, Tallies};
+use crate::base::counters::{Counters, Tallies, add_bytes_of_this_thread};
 use crate::sync::Relaxed;
 use crate::wire::codec::Field;
 use crate::wire::message::Message;
@@ -32,7 +32,10 @@ impl Outbox {
         self.transport.send(to, &parts, matches!(message, Message::Request { .. }));
         let tally = self.tallies.shard(0);
         tally.messages.add(1);
-        tally.bytes.add(parts.iter().map(|part| part.len() as u64).sum());
+        let bytes = parts.iter().map(|part| part.len() as u64).sum();
+        tally.bytes.add(bytes);
+        // An answer counts for the unit that asked.
+        add_bytes_of_this_thread(if matches!(message, Message::Answer { .. }) { 0 } else { bytes });
         if let Some(is_partner) = &self.partners[to] {
             is_partner.store(true, Relaxed);
             tally.far_messages.add(1);

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Wake, Waker};
 
+use super::wait::CURRENT_CALL;
 use crate::sync::{AtomicUsize, Mutex, Relaxed};
 
 pub(crate) type Protocol = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -59,7 +60,10 @@ impl Tasks {
             let Some((task, protocol)) = ready.pop_front() else { break };
             self.ready_count.store(ready.len(), Relaxed);
             drop(ready);
+            // The task is no part of the call in which this thread happens to wait.
+            let call = CURRENT_CALL.take();
             self.poll(task, protocol);
+            CURRENT_CALL.set(call);
         }
         count > 0
     }

@@ -84,6 +84,8 @@ pub(crate) fn will_sleep(waker: &std::task::Waker) -> bool {
 
 thread_local! {
     static WAITS: Cell<u64> = const { Cell::new(0) };
+    /// Under a profile, the call of the program's that this thread is in.
+    pub(crate) static CURRENT_CALL: Cell<Option<Origin>> = const { Cell::new(None) };
 }
 
 /// This thread waits for a call, or tests one.

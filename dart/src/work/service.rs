@@ -36,6 +36,7 @@ impl<Q: Payload + ?Sized, A> Service<Q, A> {
     #[track_caller]
     pub fn ask(&self, question: &Q) -> Result<A> {
         let origin = Origin::here("ask");
+        let _timed = self.0.relay.team.engine().stopwatch(origin);
         let number = self.0.ask(origin, question.payload_bytes())?;
         self.0.relay.team.engine().block_on(self.0.answer(origin, number))
     }

@@ -33,6 +33,7 @@ pub fn copy<T: Element>(
     source: &impl GlobalRange<Item = T>,
     target: &mut impl GlobalRangeMut<Item = T>,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("copy");
     let ((from, source), (to, target)) = (source.parts(), target.parts_mut());
     let args = [from.arg("source"), to.arg("target")];
     let call = Call::new("copy", &args);
@@ -71,6 +72,7 @@ pub fn copy_if<T: Element>(
     target: &mut impl GlobalRangeMut<Item = T>,
     predicate: impl Fn(&T) -> bool + Sync,
 ) -> Result<usize> {
+    let _timed = ctx.stopwatch("copy_if");
     let ((from, source), (to, target)) = (source.parts(), target.parts_mut());
     let args = [from.arg("source"), to.arg("target")];
     let call = Call::new("copy_if", &args);
@@ -128,6 +130,7 @@ pub fn copy_if<T: Element>(
 /// ```
 #[track_caller]
 pub fn collect<R: GlobalRange>(ctx: &Context, range: &R) -> Result<Vec<R::Item>> {
+    let _timed = ctx.stopwatch("collect");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("collect", &args);
@@ -151,6 +154,7 @@ pub fn collect<R: GlobalRange>(ctx: &Context, range: &R) -> Result<Vec<R::Item>>
 /// ```
 #[track_caller]
 pub fn collect_on<R: GlobalRange>(ctx: &Context, range: &R, root: usize) -> Result<Option<Vec<R::Item>>> {
+    let _timed = ctx.stopwatch("collect_on");
     let (range, storage) = range.parts();
     let args = [range.arg("range"), Arg::number("root", root as u64)];
     let call = Call::new("collect_on", &args);

@@ -25,6 +25,7 @@ pub fn count_if<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Result<usize> {
+    let _timed = ctx.stopwatch("count_if");
     let (range, storage) = range.parts();
     let local = range.check(ctx).map(|()| {
         let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
@@ -56,6 +57,7 @@ pub fn histogram<R: GlobalRange>(
     bins: usize,
     bin_of: impl Fn(&R::Item) -> usize + Sync,
 ) -> Result<Vec<usize>> {
+    let _timed = ctx.stopwatch("histogram");
     let (range, storage) = range.parts();
     let local = range.check(ctx).and_then(|()| {
         let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());

@@ -28,6 +28,7 @@ use crate::range::{Descriptor, Element, GlobalRange};
 /// ```
 #[track_caller]
 pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
+    let _timed = ctx.stopwatch("min");
     let least = extreme::<false, _, _>(ctx, ("min", KeyType::of::<R::Item>()), range, key_with_nan_first)?;
     Ok(least.map(|(_, number)| number))
 }
@@ -45,6 +46,7 @@ pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Opt
 /// ```
 #[track_caller]
 pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
+    let _timed = ctx.stopwatch("max");
     let greatest = extreme::<true, _, _>(ctx, ("max", KeyType::of::<R::Item>()), range, key_with_nan_last)?;
     Ok(greatest.map(|(_, number)| number))
 }
@@ -65,6 +67,7 @@ pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Opt
 /// ```
 #[track_caller]
 pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
+    let _timed = ctx.stopwatch("min_element");
     extreme::<false, _, _>(ctx, ("min_element", KeyType::of::<R::Item>()), range, Ordered::key)
 }
 
@@ -82,6 +85,7 @@ pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> R
 /// ```
 #[track_caller]
 pub fn max_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
+    let _timed = ctx.stopwatch("max_element");
     extreme::<true, _, _>(ctx, ("max_element", KeyType::of::<R::Item>()), range, Ordered::key)
 }
 
@@ -101,6 +105,7 @@ pub fn min_element_by_key<R: GlobalRange, K: Ordered>(
     range: &R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
+    let _timed = ctx.stopwatch("min_element_by_key");
     extreme::<false, _, _>(ctx, ("min_element_by_key", KeyType::of::<K>()), range, |element| key(element).key())
 }
 
@@ -120,6 +125,7 @@ pub fn max_element_by_key<R: GlobalRange, K: Ordered>(
     range: &R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
+    let _timed = ctx.stopwatch("max_element_by_key");
     extreme::<true, _, _>(ctx, ("max_element_by_key", KeyType::of::<K>()), range, |element| key(element).key())
 }
 

@@ -27,6 +27,7 @@ const INDICES_AT_ONCE: usize = 256;
 /// ```
 #[track_caller]
 pub fn fill<R: GlobalRangeMut>(ctx: &Context, range: &mut R, value: R::Item) -> dart::Result<()> {
+    let _timed = ctx.stopwatch("fill");
     visit(ctx, ("fill", Closure::Infallible), range, |element| {
         *element = value;
         Ok(())
@@ -50,6 +51,7 @@ pub fn generate<R: GlobalRangeMut>(
     range: &mut R,
     f: impl Fn(R::Index) -> R::Item + Sync,
 ) -> dart::Result<()> {
+    let _timed = ctx.stopwatch("generate");
     visit_indexed(ctx, ("generate", Closure::Infallible), range, |index, element| {
         *element = f(index);
         Ok(())
@@ -74,6 +76,7 @@ pub fn try_generate<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     range: &mut R,
     f: impl Fn(R::Index) -> Result<R::Item, E> + Sync,
 ) -> Result<(), E> {
+    let _timed = ctx.stopwatch("try_generate");
     visit_indexed(ctx, ("try_generate", Closure::Fallible), range, |index, element| f(index).map(|new| *element = new))
 }
 
@@ -90,6 +93,7 @@ pub fn try_generate<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
 /// ```
 #[track_caller]
 pub fn for_each<R: GlobalRangeMut>(ctx: &Context, range: &mut R, f: impl Fn(&mut R::Item) + Sync) -> dart::Result<()> {
+    let _timed = ctx.stopwatch("for_each");
     visit(ctx, ("for_each", Closure::Infallible), range, |element| {
         f(element);
         Ok(())
@@ -113,6 +117,7 @@ pub fn try_for_each<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     range: &mut R,
     f: impl Fn(&mut R::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
+    let _timed = ctx.stopwatch("try_for_each");
     visit(ctx, ("try_for_each", Closure::Fallible), range, f)
 }
 
@@ -133,6 +138,7 @@ pub fn for_each_indexed<R: GlobalRangeMut>(
     range: &mut R,
     f: impl Fn(R::Index, &mut R::Item) + Sync,
 ) -> dart::Result<()> {
+    let _timed = ctx.stopwatch("for_each_indexed");
     visit_indexed(ctx, ("for_each_indexed", Closure::Infallible), range, |index, element| {
         f(index, element);
         Ok(())
@@ -157,6 +163,7 @@ pub fn try_for_each_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     range: &mut R,
     f: impl Fn(R::Index, &mut R::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
+    let _timed = ctx.stopwatch("try_for_each_indexed");
     visit_indexed(ctx, ("try_for_each_indexed", Closure::Fallible), range, f)
 }
 

@@ -40,6 +40,7 @@ type Squares = [f64; 3];
 /// ```
 #[track_caller]
 pub fn norm<R: GlobalRange<Item: Float>>(ctx: &Context, range: &R) -> Result<R::Item> {
+    let _timed = ctx.stopwatch("norm");
     let (range, storage) = range.parts();
     let add = |a: Squares, b: Squares| [a[0] + b[0], a[1] + b[1], a[2] + b[2]];
     let local = range.check(ctx).map(|()| {

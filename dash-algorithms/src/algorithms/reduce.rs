@@ -48,6 +48,7 @@ pub fn reduce<R: GlobalRange>(
     mut init: R::Item,
     op: impl Fn(R::Item, R::Item) -> R::Item + Sync,
 ) -> dart::Result<R::Item> {
+    let _timed = ctx.stopwatch("reduce");
     fold::<_, _, Error>(ctx, "reduce", range, &mut init, |&element| Ok(element), op)?;
     Ok(init)
 }
@@ -70,6 +71,7 @@ pub fn transform_reduce<R: GlobalRange, U: Element>(
     map: impl Fn(&R::Item) -> U + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> dart::Result<U> {
+    let _timed = ctx.stopwatch("transform_reduce");
     fold::<_, _, Error>(ctx, "transform_reduce", range, &mut init, |element| Ok(map(element)), op)?;
     Ok(init)
 }
@@ -93,6 +95,7 @@ pub fn try_transform_reduce<R: GlobalRange, U: Element, E: From<Error> + Debug +
     map: impl Fn(&R::Item) -> Result<U, E> + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> Result<U, E> {
+    let _timed = ctx.stopwatch("try_transform_reduce");
     fold(ctx, "try_transform_reduce", range, &mut init, map, op)?;
     Ok(init)
 }

@@ -41,6 +41,7 @@ pub fn inclusive_scan<T: Element>(
     output: &mut impl GlobalRangeMut<Item = T>,
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("inclusive_scan");
     scan(ctx, input, output, None, op)
 }
 
@@ -66,6 +67,7 @@ pub fn exclusive_scan<T: Element>(
     init: T,
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("exclusive_scan");
     scan(ctx, input, output, Some(&init), op)
 }
 

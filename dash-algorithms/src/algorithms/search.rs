@@ -33,6 +33,7 @@ pub fn find_if<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Result<Option<R::Index>> {
+    let _timed = ctx.stopwatch("find_if");
     search(ctx, "find_if", Goal::First, range, predicate)
 }
 
@@ -50,6 +51,7 @@ pub fn find_if<R: GlobalRange>(
 /// ```
 #[track_caller]
 pub fn find<R: GlobalRange<Item: PartialEq>>(ctx: &Context, range: &R, value: R::Item) -> Result<Option<R::Index>> {
+    let _timed = ctx.stopwatch("find");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("find", &args);
@@ -95,6 +97,7 @@ pub fn find_if_async<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Pending<Option<R::Index>> {
+    let _timed = ctx.stopwatch("find_if_async");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("find_if_async", &args);
@@ -127,6 +130,7 @@ pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
     range: &R,
     predicate: impl Fn(&R::Item) -> std::result::Result<bool, E> + Sync,
 ) -> std::result::Result<Option<R::Index>, E> {
+    let _timed = ctx.stopwatch("try_find_if");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("try_find_if", &args);
@@ -160,6 +164,7 @@ pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
 /// ```
 #[track_caller]
 pub fn any_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+    let _timed = ctx.stopwatch("any_of");
     Ok(search(ctx, "any_of", Goal::Any, range, predicate)?.is_some())
 }
 
@@ -175,6 +180,7 @@ pub fn any_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::I
 /// ```
 #[track_caller]
 pub fn all_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+    let _timed = ctx.stopwatch("all_of");
     Ok(search(ctx, "all_of", Goal::Any, range, move |element| !predicate(element))?.is_none())
 }
 
@@ -190,6 +196,7 @@ pub fn all_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::I
 /// ```
 #[track_caller]
 pub fn none_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+    let _timed = ctx.stopwatch("none_of");
     Ok(search(ctx, "none_of", Goal::Any, range, predicate)?.is_none())
 }
 
@@ -211,6 +218,7 @@ where
     A: GlobalRange<Item: PartialEq<B::Item>>,
     B: GlobalRange,
 {
+    let _timed = ctx.stopwatch("mismatch");
     compare(ctx, "mismatch", Goal::First, a, b)
 }
 
@@ -230,6 +238,7 @@ where
     A: GlobalRange<Item: PartialEq<B::Item>>,
     B: GlobalRange,
 {
+    let _timed = ctx.stopwatch("equal");
     Ok(compare(ctx, "equal", Goal::Any, a, b)?.is_none())
 }
 

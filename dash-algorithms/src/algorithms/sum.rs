@@ -33,6 +33,7 @@ use crate::with_wrapping;
 /// ```
 #[track_caller]
 pub fn sum<R: GlobalRange<Item: Zero>>(ctx: &Context, range: &R) -> Result<R::Item> {
+    let _timed = ctx.stopwatch("sum");
     let (range, storage) = range.parts();
     with_wrapping!(R::Item, sum_as(ctx, &range, storage))
 }
@@ -68,6 +69,7 @@ where
     A: GlobalRange<Item = T>,
     B: GlobalRange<Item = T>,
 {
+    let _timed = ctx.stopwatch("dot");
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     with_wrapping!(T, dot_as(ctx, (&a, a_storage), (&b, b_storage)))
 }
@@ -100,6 +102,7 @@ pub fn conjugate_dot<T: Float + Num + Neg<Output = T>>(
     a: &impl GlobalRange<Item = Complex<T>>,
     b: &impl GlobalRange<Item = Complex<T>>,
 ) -> Result<Complex<T>> {
+    let _timed = ctx.stopwatch("conjugate_dot");
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     sum_of_products("conjugate_dot", ctx, (&a, a_storage), (&b, b_storage), |a, b| a.conj() * b)
 }

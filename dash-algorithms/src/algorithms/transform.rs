@@ -33,6 +33,7 @@ pub fn transform<A: GlobalRange, O: GlobalRangeMut>(
     output: &mut O,
     f: impl Fn(&A::Item) -> O::Item + Sync,
 ) -> dart::Result<()> {
+    let _timed = ctx.stopwatch("transform");
     unary::<true, _, _, _>(ctx, ("transform", Closure::Infallible), input, output, |out, a| {
         *out = f(a);
         Ok(())
@@ -58,6 +59,7 @@ pub fn try_transform<A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug +
     output: &mut O,
     f: impl Fn(&A::Item) -> Result<O::Item, E> + Sync,
 ) -> Result<(), E> {
+    let _timed = ctx.stopwatch("try_transform");
     unary::<false, _, _, _>(ctx, ("try_transform", Closure::Fallible), input, output, |out, a| {
         f(a).map(|new| *out = new)
     })
@@ -83,6 +85,7 @@ pub fn zip_with<O: GlobalRangeMut, A: GlobalRange>(
     other: &A,
     f: impl Fn(&mut O::Item, &A::Item) + Sync,
 ) -> dart::Result<()> {
+    let _timed = ctx.stopwatch("zip_with");
     unary::<false, _, _, _>(ctx, ("zip_with", Closure::Infallible), other, target, |out, a| {
         f(out, a);
         Ok(())
@@ -108,6 +111,7 @@ pub fn try_zip_with<O: GlobalRangeMut, A: GlobalRange, E: From<Error> + Debug + 
     other: &A,
     f: impl Fn(&mut O::Item, &A::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
+    let _timed = ctx.stopwatch("try_zip_with");
     unary::<false, _, _, _>(ctx, ("try_zip_with", Closure::Fallible), other, target, f)
 }
 
@@ -132,6 +136,7 @@ pub fn transform2<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut>(
     output: &mut O,
     f: impl Fn(&A::Item, &B::Item) -> O::Item + Sync,
 ) -> dart::Result<()> {
+    let _timed = ctx.stopwatch("transform2");
     binary(ctx, ("transform2", Closure::Infallible), a, b, output, |a, b| Ok(f(a, b)))
 }
 
@@ -155,6 +160,7 @@ pub fn try_transform2<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut, E: From
     output: &mut O,
     f: impl Fn(&A::Item, &B::Item) -> Result<O::Item, E> + Sync,
 ) -> Result<(), E> {
+    let _timed = ctx.stopwatch("try_transform2");
     binary(ctx, ("try_transform2", Closure::Fallible), a, b, output, f)
 }
 

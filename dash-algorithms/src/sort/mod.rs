@@ -44,6 +44,7 @@ use crate::workspace::Workspace;
 /// ```
 #[track_caller]
 pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, range: &mut R) -> Result<()> {
+    let _timed = ctx.stopwatch("sort");
     sort_range(("sort", KeyType::of::<R::Item>()), ctx, range.parts_mut(), &ByKey::<_, false>(itself), Check::Cuts)
 }
 
@@ -68,6 +69,7 @@ pub fn sort_by_key<R: GlobalRangeMut, K: Ordered>(
     range: &mut R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("sort_by_key");
     sort_range(("sort_by_key", KeyType::of::<K>()), ctx, range.parts_mut(), &ByKey::<_, false>(key), Check::Result)
 }
 
@@ -93,6 +95,7 @@ pub fn sort_by<R: GlobalRangeMut>(
     range: &mut R,
     compare: impl Fn(&R::Item, &R::Item) -> Ordering + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("sort_by");
     sort_range(
         ("sort_by", KeyType::of::<R::Item>()),
         ctx,

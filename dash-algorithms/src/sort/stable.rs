@@ -35,6 +35,7 @@ pub fn stable_sort_by_key<R: GlobalRangeMut, K: Ordered>(
     range: &mut R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("stable_sort_by_key");
     let call = ("stable_sort_by_key", KeyType::of::<K>());
     sort_range(call, ctx, range.parts_mut(), &ByKey::<_, true>(key), Check::Result)
 }
@@ -57,6 +58,7 @@ pub fn stable_sort_by<R: GlobalRangeMut>(
     range: &mut R,
     compare: impl Fn(&R::Item, &R::Item) -> Ordering + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("stable_sort_by");
     let call = ("stable_sort_by", KeyType::of::<R::Item>());
     sort_range(call, ctx, range.parts_mut(), &ByComparison::<_, true>(compare), Check::Result)
 }
@@ -83,6 +85,7 @@ pub fn argsort<R: GlobalRange<Item: Ordered>>(
     range: &R,
     order: &mut impl GlobalRangeMut<Item = R::Index>,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("argsort");
     argsort_named("argsort", ctx, range, order, itself)
 }
 
@@ -106,6 +109,7 @@ pub fn argsort_by_key<R: GlobalRange, K: Ordered>(
     order: &mut impl GlobalRangeMut<Item = R::Index>,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("argsort_by_key");
     argsort_named("argsort_by_key", ctx, range, order, key)
 }
 

@@ -10,7 +10,7 @@ mod sweep;
 
 use dart::{Arg, Call, Context, Result};
 pub use geometry::Geometry;
-pub use operands::{Indices, Members, Operands, Output, indices};
+pub use operands::{Indices, Members, Operands, Output, Sealed, indices};
 
 use self::access::Access;
 use self::sweep::Sweep;
@@ -43,6 +43,7 @@ pub type Items<'a, Z> = <<Z as Operands>::Access as Access>::Item<'a>;
 /// ```
 #[track_caller]
 pub fn zip<Z: Operands>(ctx: &Context, operands: Z, f: impl Fn(Items<'_, Z>) + Sync) -> Result<()> {
+    let _timed = ctx.stopwatch("zip");
     let members = Members::of(&operands);
     Call::new("zip", &members.args()).check(ctx, members.check(ctx))?;
     let (shape, access) = (members.local_shape(), operands.into_access());
@@ -77,6 +78,7 @@ pub fn zip_reduce<Z: Operands, U: Element>(
     f: impl Fn(Items<'_, Z>) -> U + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> Result<U> {
+    let _timed = ctx.stopwatch("zip_reduce");
     let (members, value) = (Members::of(&operands), Value::of(&init));
     let args = [members.args(), vec![Arg::of_type::<U>(), value.arg("initial value")]].concat();
     Call::new("zip_reduce", &args).check(ctx, members.check(ctx))?;

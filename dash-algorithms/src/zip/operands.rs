@@ -9,7 +9,7 @@ use super::access::{Access, IndexAccess, Read, Write};
 use super::geometry::Geometry;
 use crate::range::{Descriptor, GlobalIndex, GlobalRange, GlobalRangeMut};
 
-/// What [`zip`](super::zip) walks over. Only `dash` implements it.
+/// What [`zip`](super::zip) walks over. The trait is sealed.
 ///
 /// | Operand | The closure gets |
 /// |---|---|
@@ -23,7 +23,7 @@ use crate::range::{Descriptor, GlobalIndex, GlobalRange, GlobalRangeMut};
     message = "`{Self}` cannot be an operand of a zip",
     note = "pass `&array`, `&mut array`, `dash::indices(&array)` or `taps`, or a tuple of these"
 )]
-pub trait Operands {
+pub trait Operands: Sealed {
     #[doc(hidden)]
     type Access: Access;
 
@@ -34,6 +34,15 @@ pub trait Operands {
     #[doc(hidden)]
     fn into_access(self) -> Self::Access;
 }
+
+/// Hidden from the docs, so that only `dash` implements [`Operands`].
+pub trait Sealed {}
+
+impl<R: GlobalRange> Sealed for &R {}
+impl<R: GlobalRangeMut> Sealed for &mut R {}
+impl<R: GlobalRangeMut> Sealed for Output<'_, R> {}
+impl<I> Sealed for Indices<I> {}
+impl<O: Operands, const K: usize> Sealed for [O; K] {}
 
 /// The ranges among some operands, in order, and what else all units must pass alike.
 #[derive(Debug, Default)]
@@ -206,6 +215,8 @@ impl<O: Operands, const K: usize> Operands for [O; K] {
 
 macro_rules! tuple_operands {
     ($($operand:ident $place:tt)+) => {
+        impl<$($operand: Operands),+> Sealed for ($($operand,)+) {}
+
         impl<$($operand: Operands),+> Operands for ($($operand,)+) {
             type Access = ($($operand::Access,)+);
 

@@ -27,7 +27,7 @@ fn main() -> Result<()> {
             let searches = threads * u64::from(queries);
             println!("units {}\nthreads {threads}\nelements {len}\nsearches {searches}", ctx.team().size());
             println!("verified true");
-            println!("searches_per_s {:.15e}", searches as f64 / seconds);
+            println!("searches_per_s {:.1}", searches as f64 / seconds);
         }
         Ok(())
     })

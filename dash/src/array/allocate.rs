@@ -95,7 +95,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 
     #[track_caller]
     fn allocate(team: &Team, id: AllocId, request: Request<N>) -> Result<Self> {
-        let segment = Segment::new(team, &id, request.local_len(team), &request.args())?;
+        let segment = Segment::with_args(team, &id, request.local_len(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }
 
@@ -110,6 +110,7 @@ impl<T: Element> Array<T> {
     /// Allocates a zeroed, irregular array in which this unit holds `local_len` elements. Collective.
     #[track_caller]
     pub fn with_local_len(ctx: &Context, id: impl Into<AllocId>, local_len: usize) -> Result<Self> {
+        let _timed = ctx.stopwatch("Array::with_local_len");
         let id = id.into();
         let sizes = under_one_id("Array::with_local_len", ctx, &id, || ctx.all_gather(local_len))?;
         Self::with_pattern(ctx.team(), id, Pattern::from_axes([Axis::irregular(&sizes)?])?)
@@ -128,6 +129,7 @@ impl<T: Element> Array<T> {
     /// ```
     #[track_caller]
     pub fn from_local(ctx: &Context, id: impl Into<AllocId>, elements: impl AsRef<[T]>) -> Result<Self> {
+        let _timed = ctx.stopwatch("Array::from_local");
         let mut array = Self::with_local_len(ctx, id, elements.as_ref().len())?;
         array.local_mut().copy_from_slice(elements.as_ref());
         Ok(array)

@@ -186,6 +186,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// The whole array in row-major order, on every unit. Collective; the same as [`collect`](crate::collect).
     #[track_caller]
     pub fn to_vec(&self, ctx: &Context) -> Result<Vec<T>> {
+        let _timed = ctx.stopwatch("NArray::to_vec");
         dash_algorithms::algorithms::collect(ctx, self)
     }
 }

@@ -132,6 +132,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         handler: impl FnMut(&mut T, usize, &M, &mut IndexMailer<'_, M, N, I>) -> Result<()> + Send,
         body: impl FnOnce(&mut IndexMailer<'_, M, N, I>) -> Result<R>,
     ) -> Result<R> {
+        let _timed = ctx.stopwatch("NArray::mailbox");
         self.mailbox_named("mailbox", ctx, handler, body)
     }
 
@@ -185,6 +186,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         updates: impl IntoIterator<Item = (I, V)>,
         mut apply: impl FnMut(&mut T, V) + Send,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("NArray::update");
         let handler = |element: &mut T, _, value: &V, _: &mut IndexMailer<'_, V, N, I>| {
             apply(element, *value);
             Ok(())
@@ -210,19 +212,22 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// ```
     #[track_caller]
     pub fn gather(&self, ctx: &Context, indices: impl IntoIterator<Item = I>) -> Result<Vec<T>> {
+        let _timed = ctx.stopwatch("NArray::gather");
         self.read(ctx, |handle| {
-            let (mut indices, mut gather, mut some) = (indices.into_iter().fuse(), handle.access.gather()?, Vec::new());
-            let mut elements = dash_algorithms::reserved(indices.size_hint().0, self.id())?;
-            loop {
-                some.clear();
-                some.extend(indices.by_ref().take(INDICES_AT_ONCE));
-                if some.is_empty() {
-                    break;
+            handle.access.gather(|gather| {
+                let (mut indices, mut some) = (indices.into_iter().fuse(), Vec::new());
+                let mut elements = dash_algorithms::reserved(indices.size_hint().0, self.id())?;
+                loop {
+                    some.clear();
+                    some.extend(indices.by_ref().take(INDICES_AT_ONCE));
+                    if some.is_empty() {
+                        break;
+                    }
+                    elements.resize(elements.len() + some.len(), T::zeroed());
+                    handle.locator.gather(gather, &some, &mut elements)?;
                 }
-                elements.resize(elements.len() + some.len(), T::zeroed());
-                handle.locator.gather(&mut gather, &some, &mut elements)?;
-            }
-            gather.finish(&mut elements).map(|()| elements)
+                gather.finish(&mut elements).map(|()| elements)
+            })
         })
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
-use dart::Error;
+use dart::{AllocId, Error, Team};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension, Slice};
 
@@ -187,6 +187,16 @@ impl<T: Element, const N: usize, I: Coordinates<N>> ViewMut<'_, T, N, I> {
 macro_rules! view_basics {
     ($($view:ident),*) => {$(
         impl<T: Element, const N: usize, I: Coordinates<N>> $view<'_, T, N, I> {
+            /// The team that holds the array. Local.
+            pub fn team(&self) -> &Team {
+                &self.cutout.label.team
+            }
+
+            /// The array's name. Local.
+            pub fn id(&self) -> &AllocId {
+                &self.cutout.label.id
+            }
+
             /// The extent of each axis. Local.
             pub fn shape(&self) -> [usize; N] {
                 self.cutout.selection.bounds.shape

@@ -62,6 +62,7 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
         input: &NArray<Complex<T>, N>,
         spectrum: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("Fft::forward");
         let (op, patterns) = ("Fft::forward", [self.0.first().clone(), self.0.last().clone()]);
         self.0.agree(op, ctx, (input, spectrum), patterns, (Direction::Forward, false))?;
         let input = input.local();
@@ -78,6 +79,7 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
         spectrum: &NArray<Complex<T>, N>,
         output: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("Fft::inverse");
         let (op, patterns) = ("Fft::inverse", [self.0.last().clone(), self.0.first().clone()]);
         self.0.agree(op, ctx, (spectrum, output), patterns, (Direction::Inverse, false))?;
         let (spectrum, len) = (spectrum.local(), output.len());

@@ -71,6 +71,7 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
     /// Sets `spectrum` to the transform of `input`, with a negative exponent and unscaled. Collective.
     #[track_caller]
     pub fn forward(&mut self, ctx: &Context, input: &NArray<T, N>, spectrum: &mut NArray<Complex<T>, N>) -> Result<()> {
+        let _timed = ctx.stopwatch("RealFft::forward");
         let (op, patterns) = ("RealFft::forward", [self.pattern.clone(), self.stages.last().clone()]);
         self.stages.agree(op, ctx, (input, spectrum), patterns, (Direction::Forward, false))?;
         let (input, kernel) = (input.local(), &*self.to_complex);
@@ -96,6 +97,7 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
         spectrum: &NArray<Complex<T>, N>,
         output: &mut NArray<T, N>,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("RealFft::inverse");
         let (op, patterns) = ("RealFft::inverse", [self.stages.last().clone(), self.pattern.clone()]);
         self.stages.agree(op, ctx, (spectrum, output), patterns, (Direction::Inverse, true))?;
         let (spectrum, len, kernel) = (spectrum.local(), output.len(), &*self.to_real);

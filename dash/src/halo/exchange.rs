@@ -98,6 +98,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
+        let _timed = ctx.stopwatch("Halo::new");
         Self::agree("Halo::new", ctx, like, Reach { widths, borders: borders.into(), corners: true }, &[])
     }
 
@@ -109,6 +110,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
+        let _timed = ctx.stopwatch("Halo::without_corners");
         Self::agree("Halo::without_corners", ctx, like, Reach { widths, borders: borders.into(), corners: false }, &[])
     }
 
@@ -119,6 +121,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         ctx: &Context,
         array: &'a NArray<T, N, impl Coordinates<N>>,
     ) -> Result<HaloView<'a, T, N>> {
+        let _timed = ctx.stopwatch("Halo::exchange");
         Ok(self.exchange_while(ctx, array, || ())?.0)
     }
 
@@ -130,6 +133,8 @@ impl<T: Element, const N: usize> Halo<T, N> {
         array: &'a NArray<T, N, impl Coordinates<N>>,
         work: impl FnOnce() -> R,
     ) -> Result<(HaloView<'a, T, N>, R)> {
+        let timed = ctx.stopwatch("Halo::exchange_while");
+        let work = || timed.lend(work);
         let ((range, own), identity) = (array.parts(), self.identity.clone());
         let args = [range.arg("array"), identity.arg()];
         let call = Call::new("Halo::exchange", &args);

@@ -12,5 +12,5 @@ pub use exchange::{Halo, HaloView};
 pub use stencil::Stencil;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/simulations.md")]
+#[doc = include_str!("../../../docs/halos.md")]
 struct Manual;

@@ -49,6 +49,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         taps: [[isize; N]; K],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
+        let _timed = ctx.stopwatch("Stencil::new");
         let (borders, shape) = (borders.into(), like.pattern().shape());
         let before: [usize; N] = from_fn(|axis| taps.iter().fold(0, |least, tap| tap[axis].min(least)).unsigned_abs());
         let after: [usize; N] = from_fn(|axis| taps.iter().fold(0, |most, tap| tap[axis].max(most)).unsigned_abs());
@@ -73,6 +74,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         output: &mut NArray<U, N, impl Coordinates<N>>,
         update: impl Fn([T; K], &mut U) + Sync,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("Stencil::apply");
         self.apply_indexed(ctx, input, output, move |_, values, out| update(values, out))
     }
 
@@ -85,6 +87,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         output: &mut NArray<U, N, impl Coordinates<N>>,
         update: impl Fn([usize; N], [T; K], &mut U) + Sync,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("Stencil::apply_indexed");
         let (from, own) = input.parts();
         let fits = self.halo.fits(ctx, &from, input.pattern());
         let fits = fits.and_then(|()| self.halo.fits(ctx, &output.parts().0, output.pattern()));

@@ -73,9 +73,10 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn gather_into(&self, indices: &[I], buffer: &mut [T]) -> Result<()> {
                 self.locator.expect_len(indices.len(), buffer.len())?;
-                let mut gather = self.access.gather()?;
-                self.locator.gather(&mut gather, indices, buffer)?;
-                gather.finish(buffer)
+                self.access.gather(|gather| {
+                    self.locator.gather(gather, indices, buffer)?;
+                    gather.finish(buffer)
+                })
             }
 
             /// Starts [`Self::get`] and returns at once. One-sided.

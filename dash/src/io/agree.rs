@@ -87,6 +87,5 @@ pub(super) fn begin<R>(
     arguments: Result<()>,
     steps: impl FnOnce() -> Result<R>,
 ) -> Result<R> {
-    call.check(ctx, arguments)?;
-    call.scope(ctx, steps)
+    call.scope(ctx, || call.check(ctx, arguments).and_then(|()| steps()))
 }

@@ -4,6 +4,8 @@
 //! same writes in the same order, and can finish them whatever its program does next.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use dart::thread::{self, Receiver, Sender};
 use dart::{Context, Error, ErrorKind, Result};
@@ -52,43 +54,38 @@ pub fn in_background<'env, R, E: From<Error>>(
 ) -> std::result::Result<R, E> {
     let own_ctx = ctx.team().context((ctx.id(), "background"))?;
     own_ctx.set_policy(ctx.policy());
-    let mut worker = Worker { ctx: own_ctx, failure: None };
-    let mut unseen = Unseen { failure: None, is_printed: ctx.team().unit() == 0 };
-    let (outcomes, finished) = thread::channel();
-    let outcome = thread::scope(|scope| {
+    let unseen = Unseen { failure: OnceLock::new(), is_printed: (ctx.team().unit() == 0).into() };
+    let (worker, (outcomes, finished)) = (Worker { ctx: own_ctx, unseen: Arc::new(unseen) }, thread::channel());
+    let unseen = worker.unseen.clone();
+    thread::scope(|scope| {
         let queue = if dart::is_threaded() {
-            let ((queue, writes), unseen) = (thread::channel(), &mut unseen);
+            let (queue, writes) = thread::channel();
+            // Nobody listens once the body has ended.
             scope.spawn(move || {
-                for (write, copies) in writes {
-                    let outcome = worker.run(write, copies);
-                    unseen.failure = worker.failure.clone();
-                    // Nobody listens once the body has ended.
-                    let _ = outcomes.send(outcome);
-                }
+                writes.into_iter().for_each(|(write, copies)| drop(outcomes.send(worker.run(write, copies))))
             });
             Queue::Thread(queue)
         } else {
             Queue::Here(worker, outcomes)
         };
         let mut background =
-            Background { ctx, queue, finished, under_way: 0, spare: Vec::new(), failure: None, was_told: false };
-        let outcome = body(&mut background).and_then(|value| Ok(background.collect(0).map(|()| value)?));
-        (outcome, background.was_told)
-    });
-    unseen.is_printed &= !outcome.1;
-    outcome.0
+            Background { ctx, queue, finished, under_way: 0, spare: Vec::new(), failure: None, unseen };
+        let value = body(&mut background)?;
+        Ok(background.wait().map(|()| value)?)
+    })
 }
 
-/// Prints a write's error that no call has returned, also while a panic unwinds.
+/// The first failure of a write. Dropping it prints that if no call has returned it, also while a panic unwinds.
 struct Unseen {
-    failure: Option<Error>,
-    is_printed: bool,
+    failure: OnceLock<Error>,
+    is_printed: AtomicBool,
 }
 
 impl Drop for Unseen {
     fn drop(&mut self) {
         // Every other call on the team tells of a death too.
-        if let Some(error) = self.failure.take().filter(|it| self.is_printed && it.kind() != ErrorKind::PeerDied) {
+        let failure = self.failure.get().filter(|error| error.kind() != ErrorKind::PeerDied);
+        if let Some(error) = failure.filter(|_| *self.is_printed.get_mut()) {
             notice(format_args!("a write in the background failed too: {error}"));
         }
     }
@@ -96,16 +93,17 @@ impl Drop for Unseen {
 
 struct Worker {
     ctx: Context,
-    failure: Option<Error>,
+    unseen: Arc<Unseen>,
 }
 
 impl Worker {
-    fn run(&mut self, write: Write<'_>, copies: Copies) -> (Option<Error>, Copies) {
-        if self.failure.is_none() {
-            let named = copies.iter().map(|(name, copy)| (name.clone(), copy.elements())).collect();
-            self.failure = write(&self.ctx, named).err().map(|error| error.at("a write in the background"));
+    fn run(&self, write: Write<'_>, copies: Copies) -> (Option<Error>, Copies) {
+        let failure = &self.unseen.failure;
+        let named = copies.iter().map(|(name, copy)| (name.clone(), copy.elements())).collect();
+        if let Some(Err(error)) = failure.get().is_none().then(|| write(&self.ctx, named)) {
+            failure.get_or_init(|| error.at("a write in the background"));
         }
-        (self.failure.clone(), copies)
+        (failure.get().cloned(), copies)
     }
 }
 
@@ -126,14 +124,14 @@ pub struct Background<'env> {
     /// The buffers of finished writes. New ones would cost a page fault for each page.
     spare: Vec<Vec<u8>>,
     failure: Option<Error>,
-    /// A call has returned the failure.
-    was_told: bool,
+    unseen: Arc<Unseen>,
 }
 
 impl<'env> Background<'env> {
     /// Starts [`Checkpoints::save`]. Collective.
     #[track_caller]
     pub fn save(&mut self, store: &'env Checkpoints<'_>, snapshot: Snapshot<'_>) -> Result<()> {
+        let _timed = self.ctx.stopwatch("Background::save");
         let copies = self.copy(&snapshot.arrays);
         store.begin_save(self.ctx, &snapshot, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
         let values = snapshot.values;
@@ -145,6 +143,7 @@ impl<'env> Background<'env> {
     #[cfg(feature = "hdf5")]
     #[track_caller]
     pub fn append(&mut self, series: &'env super::Series<'_>, frame: super::Frame<'_>) -> Result<()> {
+        let _timed = self.ctx.stopwatch("Background::append");
         let copies = self.copy(&frame.fields);
         series.begin_append(self.ctx, &frame, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
         let labels = frame.labels;
@@ -153,7 +152,9 @@ impl<'env> Background<'env> {
     }
 
     /// Waits until all writes so far are done, and returns the error of one that failed. Collective.
+    #[track_caller]
     pub fn wait(&mut self) -> Result<()> {
+        let _timed = self.ctx.stopwatch("Background::wait");
         self.collect(0)
     }
 
@@ -170,7 +171,7 @@ impl<'env> Background<'env> {
             (self.under_way, self.failure) = (self.under_way - 1, failure);
             self.spare.extend(copies.into_iter().map(|(_, copy)| copy.buffer));
         }
-        self.was_told |= self.failure.is_some();
+        self.unseen.is_printed.fetch_and(self.failure.is_none(), Relaxed);
         self.failure.clone().map_or(Ok(()), Err)
     }
 

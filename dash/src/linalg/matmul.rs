@@ -41,6 +41,7 @@ const LONG_PANEL_BYTES: usize = 256 << 10;
 /// ```
 #[track_caller]
 pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matrix<T>, c: &mut Matrix<T>) -> Result<()> {
+    let _timed = ctx.stopwatch("matmul");
     let ([m, depth], [inner, n], of_c) = (a.shape(), b.shape(), c.pattern().clone());
     let (left, right, (product, target)) = (a.parts().0, b.parts().0, c.parts_mut());
     let args = [left.arg("a"), right.arg("b"), product.arg("c")];

@@ -21,6 +21,7 @@ use crate::{Matrix, NArray};
 /// ```
 #[track_caller]
 pub fn transpose<T: Element>(ctx: &Context, a: &Matrix<T>, b: &mut Matrix<T>) -> Result<()> {
+    let _timed = ctx.stopwatch("transpose");
     run("transpose", ctx, a, b, [1, 0], |from, to| *to = *from)
 }
 
@@ -45,6 +46,7 @@ pub fn transpose_with<T: Element, U: Element>(
     b: &mut Matrix<U>,
     update: impl Fn(&T, &mut U) + Sync,
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("transpose_with");
     run("transpose_with", ctx, a, b, [1, 0], update)
 }
 
@@ -69,6 +71,7 @@ pub fn permute_axes<T: Element, const N: usize>(
     b: &mut NArray<T, N>,
     axes: [usize; N],
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("permute_axes");
     run("permute_axes", ctx, a, b, axes, |from, to| *to = *from)
 }
 

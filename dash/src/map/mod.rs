@@ -1,9 +1,9 @@
 //! A hash map whose entries are spread over a team by the hash of their key.
 
 mod key;
+mod mail;
 mod records;
 mod snapshot;
-mod stream;
 
 use std::fmt;
 use std::hash::BuildHasher;
@@ -16,14 +16,14 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 pub use key::{AsKey, Key};
+pub use mail::KeyMailer;
 pub use snapshot::MapSnapshot;
-pub use stream::KeyMailer;
 
 /// A distributed hash map that grows as needed.
 ///
 /// Its operations are collective and batched: every unit brings its own batch, which may be empty, and each key
 /// travels to the one unit that owns it. Batches take effect as if applied one after another in unit order. Many
-/// threads may look up at once, each on its own context. Many may also write at once, in a [`stream`](Self::stream),
+/// threads may look up at once, each on its own context. Many may also write at once, in a [`mailbox`](Self::mailbox),
 /// and a unit looks keys up alone in a [`snapshot`](Self::snapshot).
 ///
 /// ```
@@ -49,7 +49,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// An empty map. Collective, matched by `id`.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
-        let name = Segment::new(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
+        let name = Segment::with_args(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
         // The hasher decides the order of the local entries.
         let hasher = if team.is_deterministic() { SeedableRandomState::fixed() } else { SeedableRandomState::random() };
         Ok(Self { name, table: HashTable::new(), hasher })
@@ -83,18 +83,21 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// The number of entries on all units. Collective.
     #[track_caller]
     pub fn len(&self, ctx: &Context) -> Result<usize> {
+        let _timed = ctx.stopwatch("HashMap::len");
         collective("HashMap::len", ctx, &self.name, || ctx.all_reduce(self.table.len(), |a, b| a + b))
     }
 
     /// Whether no unit has an entry. Collective.
     #[track_caller]
     pub fn is_empty(&self, ctx: &Context) -> Result<bool> {
+        let _timed = ctx.stopwatch("HashMap::is_empty");
         Ok(self.len(ctx)? == 0)
     }
 
     /// Inserts `entries`, replacing earlier values. Collective.
     #[track_caller]
     pub fn insert(&mut self, ctx: &Context, entries: impl IntoIterator<Item = (impl AsKey<K>, V)>) -> Result<()> {
+        let _timed = ctx.stopwatch("HashMap::insert");
         collective("HashMap::insert", ctx, &self.name, || {
             let mut batches = vec![Vec::new(); ctx.team().size()];
             for (key, value) in entries {
@@ -116,6 +119,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
         entries: impl IntoIterator<Item = (impl AsKey<K>, V)>,
         combine: impl Fn(V, V) -> V + Sync,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("HashMap::insert_or_combine");
         collective("HashMap::insert_or_combine", ctx, &self.name, || {
             let mut batches = vec![Vec::new(); ctx.team().size()];
             // The owner, start and end of each key in `batches`.
@@ -145,6 +149,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// The value of each of `keys`. Collective.
     #[track_caller]
     pub fn get(&self, ctx: &Context, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
+        let _timed = ctx.stopwatch("HashMap::get");
         collective("HashMap::get", ctx, &self.name, || {
             ask(ctx, keys, |key| {
                 self.table.find(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key).map(|&(_, value)| value)
@@ -155,6 +160,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// Removes `keys` and returns their values, each to the first who asks. Collective.
     #[track_caller]
     pub fn remove(&mut self, ctx: &Context, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
+        let _timed = ctx.stopwatch("HashMap::remove");
         collective("HashMap::remove", ctx, &self.name, || {
             ask(ctx, keys, |key| {
                 let entry = self.table.find_entry(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key).ok()?;

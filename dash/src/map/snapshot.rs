@@ -51,6 +51,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// Copies the entries into a [`MapSnapshot`] named `id`. Later changes to the map do not show there. Collective.
     #[track_caller]
     pub fn snapshot(&self, ctx: &Context, id: impl Into<AllocId>) -> Result<MapSnapshot<K, V>> {
+        let _timed = ctx.stopwatch("HashMap::snapshot");
         let id = id.into();
         collective("HashMap::snapshot", ctx, &self.name, || {
             let most = under_one_id("HashMap::snapshot", ctx, &id, || ctx.all_reduce(self.table.len(), usize::max))?;

@@ -148,6 +148,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
     where
         T: Add<Output = T>,
     {
+        let _timed = ctx.stopwatch("Padded::add_back");
         let round = Round::begin("add_back", ctx, &mut [self], Direction::ToOwners)?;
         let value = Call::new("add_back", &[]).scope(ctx, || deposit(&mut self.with_zeroed_ghosts()));
         self.send_back(round, |cell, ghost| *cell = wrapping_add(*cell, ghost)).map(|()| value)
@@ -202,6 +203,7 @@ impl<const N: usize> Padded<f64, N> {
         bound: f64,
         deposit: impl FnOnce(&mut RoundedDeposit<'_, N>) -> R,
     ) -> Result<R> {
+        let _timed = ctx.stopwatch("Padded::reproducible_add_back");
         let (shown, rounder) = (Value::of(&bound), Rounder::new(bound));
         let args = [shown.arg("bound")];
         let call = Call::new("reproducible_add_back", &args);

@@ -37,6 +37,7 @@ pub fn exchange<'a, T: Element, const N: usize, const K: usize>(
     ctx: &Context,
     fields: [&'a mut Padded<T, N>; K],
 ) -> Result<[Ghosted<'a, T, N>; K]> {
+    let _timed = ctx.stopwatch("exchange");
     Ok(exchange_while(ctx, fields, |_| ())?.0)
 }
 
@@ -63,10 +64,11 @@ pub fn exchange_while<'a, T: Element, const N: usize, const K: usize, R>(
     work: impl FnOnce([&Padded<T, N>; K]) -> R,
 ) -> Result<([Ghosted<'a, T, N>; K], R)> {
     const { assert!(K > 0, "an exchange needs an array") };
+    let timed = ctx.stopwatch("exchange_while");
     let mut round = Round::begin("exchange", ctx, &mut fields, Direction::ToGhosts)?;
     round.send(&fields);
     fields.iter_mut().for_each(|field| field.fill_outside(ctx));
-    let value = Call::new("exchange", &[]).scope(ctx, || work(fields.each_ref().map(|field| &**field)));
+    let value = Call::new("exchange", &[]).scope(ctx, || timed.lend(|| work(fields.each_ref().map(|field| &**field))));
     round.receive(&mut fields, &|ghost, cell| *ghost = cell)?;
     Ok((fields.map(|field| Ghosted::new(field)), value))
 }
@@ -190,6 +192,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// Refreshes the ghosts. Collective among neighbours, as [`exchange`] of several arrays is.
     #[track_caller]
     pub fn exchange(&mut self, ctx: &Context) -> Result<Ghosted<'_, T, N>> {
+        let _timed = ctx.stopwatch("Padded::exchange");
         exchange(ctx, [self]).map(|[ghosted]| ghosted)
     }
 

@@ -46,6 +46,7 @@ pub fn restrict<T: Element + LinalgScalar, const N: usize, const K: usize>(
     coarse: &mut Padded<T, N>,
     weights: [T; K],
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("restrict");
     let is_halved = agree("restrict", ctx, [fine, coarse], &weights, (fine, K / 2))?;
     Call::new("restrict", &[]).scope(ctx, || fine.exchange(ctx).map(drop))?;
     let first_tap = |j: usize| (2 * j + 1) as isize - (K / 2) as isize;
@@ -74,6 +75,7 @@ pub fn prolong<T: Element + LinalgScalar, const N: usize, const K: usize>(
     fine: &mut Padded<T, N>,
     weights: [T; K],
 ) -> Result<()> {
+    let _timed = ctx.stopwatch("prolong");
     let is_halved = agree("prolong", ctx, [fine, coarse], &weights, (coarse, (K + 2) / 4))?;
     if coarse.pattern().is_empty() {
         return Ok(());

@@ -83,7 +83,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
         let hash = fingerprint(&(&shown, Vec::from_iter(values.iter().map(|value| value.fingerprint()))));
         let [shape, distribution] = request.args();
         let len = request.local_len(team).and_then(|_| stored_len(&pattern, widths, team.unit()));
-        let segment = Segment::new(team, id, len, &[shape, distribution, Arg::shown("padding", hash, &shown)])?;
+        let segment = Segment::with_args(team, id, len, &[shape, distribution, Arg::shown("padding", hash, &shown)])?;
         let array = NArray::assemble_padded(segment, pattern, widths);
         let has_cells = |axis: usize, part| array.pattern().axes()[axis].len_of(part) > 0;
         let plan = Plan::new(&array.selection, team.unit(), &borders, has_cells);

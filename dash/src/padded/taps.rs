@@ -70,6 +70,8 @@ impl<'a, T: Element, const N: usize, const K: usize> Taps<'a, T, N, K> {
     }
 }
 
+impl<T: Element, const N: usize, const K: usize> dash_algorithms::Sealed for Taps<'_, T, N, K> {}
+
 impl<'a, T: Element, const N: usize, const K: usize> Operands for Taps<'a, T, N, K> {
     type Access = ReadShifted<'a, T, K>;
 

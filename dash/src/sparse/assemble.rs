@@ -30,6 +30,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         shape: [usize; 2],
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
+        let _timed = ctx.stopwatch("SparseMatrix::from_triplets");
         let [rows, columns] = shape.map(|len| Pattern::new([len], Distribution::Blocked, ctx.team().size()));
         Self::assemble(ctx, id.into(), rows.and_then(|rows| Ok([rows, columns?])), triplets.into_iter())
     }
@@ -54,6 +55,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         patterns: [Pattern<1>; 2],
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
+        let _timed = ctx.stopwatch("SparseMatrix::with_patterns");
         Self::assemble(ctx, id.into(), Ok(patterns), triplets.into_iter())
     }
 
@@ -74,7 +76,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             call.check(ctx, sorted.as_ref().map(drop).map_err(Error::clone))?;
             let (parts, [row_pattern, column_pattern]) = sorted?;
             let mut starts =
-                Segment::new(ctx.team(), &id, Ok(row_pattern.local_len(me) + 1), &[Arg::of_type::<Self>()])?;
+                Segment::with_args(ctx.team(), &id, Ok(row_pattern.local_len(me) + 1), &[Arg::of_type::<Self>()])?;
             let arrived = ctx.all_to_all_sparse::<Entry<T>>(&parts)?;
             drop(parts);
 

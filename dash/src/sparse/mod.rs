@@ -98,7 +98,7 @@ impl<T: Element> SparseMatrix<T> {
     pub fn local_rows(&self) -> CompressedRows<'_, T> {
         let starts = self.starts.local();
         CompressedRows {
-            shape: [starts.len() - 1, self.ghosts.local_len()],
+            shape: [starts.len() - 1, self.ghosts.own_len() + self.ghosts.ghost_len()],
             starts,
             columns: &self.columns,
             values: &self.values,

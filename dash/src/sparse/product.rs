@@ -51,6 +51,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// Integers wrap around, as in [`sum`](crate::sum).
     #[track_caller]
     pub fn multiply(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
+        let _timed = ctx.stopwatch("SparseMatrix::multiply");
         let valid =
             self.check(ctx, x, "column", &self.column_pattern).and(self.check(ctx, y, "row", &self.row_pattern));
         let (x, y, rows) = (x.local(), y.local_mut(), self.local_rows());
@@ -77,6 +78,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// `x` has the row pattern, and `y` the column pattern.
     #[track_caller]
     pub fn multiply_transposed(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
+        let _timed = ctx.stopwatch("SparseMatrix::multiply_transposed");
         let valid =
             self.check(ctx, x, "row", &self.row_pattern).and(self.check(ctx, y, "column", &self.column_pattern));
         let (x, rows, own_len) = (x.local(), self.local_rows(), self.ghosts.own_len());

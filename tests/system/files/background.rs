@@ -151,8 +151,11 @@ fn fail_twice() -> Result<()> {
 }
 
 fn an_unseen_error_is_printed(lane: &Lane) {
-    for (args, words) in [(&[][..], "diverged"), (&["panic"], "panicked")] {
-        let outcome = lane.program("files::background::fail_twice").ranks(2).args(args).run();
+    for (args, level, words) in
+        [(&[][..], "multiple", "diverged"), (&[], "single", "diverged"), (&["panic"], "multiple", "panicked")]
+    {
+        let outcome =
+            lane.program("files::background::fail_twice").ranks(2).args(args).env("DASH_THREAD_LEVEL", level).run();
         outcome
             .assert_failure()
             .assert_stderr(words)

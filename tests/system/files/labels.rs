@@ -19,7 +19,7 @@ fn agree_with_h5py(ctx: &Context) -> Result<()> {
         once(ctx, || python("h5py", SCRIPT, dir, &["write"]))?;
         let root = at("/").attributes(ctx)?;
         assert_eq!((root.text("title")?, root.text("ascii")?), ("Größe", "plain"));
-        assert_eq!([root.texts("names")?, root.texts("fixed")?], [["u", "v"], ["ab", "c"]]);
+        assert_eq!([root.texts("names")?, root.texts("fixed")?], [["u", "v"], ["ab ", "c"]]);
         assert_eq!((root.value::<i64>("count")?, root.value::<f64>("ratio")?), (-3, 0.5));
         assert_eq!((root.value::<Bool>("on")?.get(), root.value("wave")?), (true, Complex::new(1.0, 2.0)));
         assert_eq!(

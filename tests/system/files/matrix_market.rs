@@ -24,7 +24,7 @@ fn agrees_with_scipy(ctx: &Context) -> Result<()> {
             file(&format!("ours-{name}")).write(ctx, &file(name).read::<f64>(ctx, name)?)?;
         }
         file("ours-symmetric").symmetric().write(ctx, &file("symmetric").read::<f64>(ctx, "a")?)?;
-        file("ours-pattern").pattern().symmetric().write(ctx, &file("pattern").read::<u8>(ctx, "b")?)?;
+        file("ours-pattern").without_values().symmetric().write(ctx, &file("pattern").read::<u8>(ctx, "b")?)?;
         file("ours-integer").write(ctx, &file("integer").read::<i32>(ctx, "c")?)?;
         let refused = file("ours-skew").symmetric().write(ctx, &file("skew").read::<f64>(ctx, "d")?);
         assert_fails(ctx, refused, ErrorKind::InvalidArgument, &["not symmetric"])?;
@@ -68,7 +68,7 @@ fn untidy_files_read_alike_and_bad_ones_say_where(ctx: &Context) -> Result<()> {
         }
         let complex = "%%MatrixMarket matrix coordinate complex hermitian\n2 2 1\n2 1 0 1e99\n";
         assert_eq!(
-            entries(ctx, &saved(ctx, dir, complex)?.pattern().read(ctx, "a")?)?,
+            entries(ctx, &saved(ctx, dir, complex)?.without_values().read(ctx, "a")?)?,
             [[0.0, 1.0, 1.0], [1.0, 0.0, 1.0]]
         );
 

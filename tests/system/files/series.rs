@@ -131,7 +131,6 @@ fn bad_frames_and_rivals_are_refused(ctx: &Context) -> Result<()> {
             assert!(fs::read(&path)? == before, "{words}");
             ctx.barrier()?;
         }
-        series.claim(ctx)?;
         assert_refused(ctx, Series::new(&path).claim(ctx), ResourceBusy, &["a series", "run.h5"])?;
         assert_refused(ctx, Hdf5::new(&path, "b").write(ctx, &a), ResourceBusy, &["a series"])?;
         assert_eq!(Series::repair(&path).unwrap_err().io_kind(), Some(ResourceBusy));

@@ -144,7 +144,7 @@ fn agree_with_numpy(ctx: &Context) -> Result<()> {
         for archive in ["plain.npz", "packed.npz"].map(|name| dir.join(name)) {
             read_theirs!(ctx, |name: &str| Npy::new(&archive).member(name), |_, _| Result::Ok(()));
             let whole = Npy::new(&archive);
-            assert_eq!(whole.members(ctx)?[..2], ["bool", "f2"]);
+            assert_eq!(whole.list(ctx)?[..2], ["bool", "f2"]);
             assert_fails(ctx, whole.info(ctx), Format, &["Npy::member"])?;
             assert_fails(ctx, whole.clone().member("none").info(ctx), Format, &["no member \"none\"", "\"c16\""])?;
             assert_fails(ctx, file("f4").member("a").info(ctx), Format, &["not a .npz file: it is a .npy file"])?;
@@ -163,7 +163,7 @@ fn agree_with_numpy(ctx: &Context) -> Result<()> {
                 &["damaged"],
             )?;
             once(ctx, || fs::write(&archive, &bytes[..bytes.len() / 2]))?;
-            assert_fails(ctx, whole.members(ctx), Format, &["truncated"])?;
+            assert_fails(ctx, whole.list(ctx), Format, &["truncated"])?;
         }
         once(ctx, || python("numpy", SCRIPT, dir, &["check", "npy"]))
     })

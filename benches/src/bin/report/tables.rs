@@ -4,16 +4,17 @@ use dash_benches::rows;
 
 use crate::results::{Measured, Run};
 
-/// The README's rows, fixed beforehand so that no result chooses them.
+/// The README's rows, fixed beforehand so that no result chooses them: every whole program, then the collectives. Each
+/// has a twin on two hosts, whose name starts with `far_`.
 const HEADLINE: [(&str, &str); 8] = [
-    ("find_if_large", "`find_if`"),
-    ("sum", "`sum`"),
-    ("stencil", "stencil"),
-    ("barrier", "barrier"),
-    ("collectives", "worst collective"),
-    ("far_collectives", "worst collective, two hosts"),
-    ("far_get", "8-byte get, two hosts"),
-    ("far_gups", "random updates, two hosts"),
+    ("shallow_water", "shallow water"),
+    ("multigrid", "multigrid"),
+    ("particles", "particles in cells"),
+    ("fft", "3-D FFT"),
+    ("sparse_cg", "sparse conjugate gradients"),
+    ("bfs", "breadth-first search"),
+    ("kmers", "counting k-mers"),
+    ("collectives", "the worst of 20 collectives"),
 ];
 
 fn line(cells: impl IntoIterator<Item = String>) -> String {
@@ -39,11 +40,14 @@ pub fn all_rows(runs: &[Run]) -> String {
 
 /// A few rows, and a tally of all that have a timed target, so that the choice hides no loss.
 pub fn headline(runs: &[Run]) -> String {
-    let mut text =
-        format!("| {}|---|{}\n", line(HEADLINE.map(|(_, title)| title.into())), "--:|".repeat(HEADLINE.len()));
-    for run in runs {
-        let ratio = |(name, _)| run.find(name).map_or("not run".into(), |result| format!("{:.2}", result.ratio));
-        text += &line([run.mpi.clone()].into_iter().chain(HEADLINE.map(ratio)));
+    let places = [("", "one host"), ("far_", "two hosts")];
+    let columns = Vec::from_iter(places.iter().flat_map(|place| runs.iter().map(move |run| (place, run))));
+    let titles = columns.iter().map(|((_, place), run)| format!("{place}, {}", run.mpi));
+    let mut text = format!("| {}|---|{}\n", line(titles), "--:|".repeat(columns.len()));
+    for (name, title) in HEADLINE {
+        let results = columns.iter().map(|((prefix, _), run)| run.find(&format!("{prefix}{name}")));
+        let ratios = results.map(|result| result.map_or("not run".into(), |result| format!("{:.2}", result.ratio)));
+        text += &line([title.into()].into_iter().chain(ratios));
     }
     text += "\n";
     for run in runs {

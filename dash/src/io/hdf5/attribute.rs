@@ -58,38 +58,32 @@ impl Attribute {
     }
 
     fn read(attribute: &hdf5::Attribute) -> hdf5::Result<Self> {
-        let (stored, is_null) = (attribute.dtype()?, attribute.space()?.is_null());
-        let (shape, text) = (if is_null { vec![0] } else { attribute.get_shape()? }, String::from_utf8_lossy);
-        let texts = match stored.to_descriptor() {
-            Ok(TypeDescriptor::VarLenAscii | TypeDescriptor::VarLenUnicode) if shape.contains(&0) => Some(Vec::new()),
-            Ok(TypeDescriptor::VarLenAscii) => Some(
-                attribute
-                    .read_raw::<VarLenAscii>()?
-                    .iter()
-                    .map(|it| String::from_utf8_lossy(it.as_bytes()).into())
-                    .collect(),
-            ),
-            Ok(TypeDescriptor::VarLenUnicode) => Some(
-                attribute
-                    .read_raw::<VarLenUnicode>()?
-                    .iter()
-                    .map(|it| String::from_utf8_lossy(it.as_bytes()).into())
-                    .collect(),
-            ),
-            _ => None::<Vec<String>>,
-        };
-        if let Some(texts) = texts {
-            return Ok(Self::of_texts(shape, texts));
-        }
+        let stored = attribute.dtype()?;
+        let shape = if attribute.space()?.is_null() { vec![0] } else { attribute.get_shape()? };
         let (dtype, plain) = datatype::describe(&stored)?;
         let bytes = plain.map(|plain| plain.read_attribute(attribute)).transpose()?;
-        if let (&Dtype::Text(len @ 1..), Some(bytes)) = (&dtype, &bytes) {
-            // C pads a string with zeros, and Fortran with blanks.
-            let unpadded =
-                bytes.chunks(len).map(|it| text(it.split(|&byte| byte == 0).next().unwrap_or(it).trim_ascii_end()));
-            return Ok(Self::of_texts(shape, unpadded));
-        }
-        Ok(Self { info: ArrayInfo { dtype, shape }, contents: bytes.map_or(Contents::Unreadable, Contents::Bytes) })
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let texts: Vec<String> = match (datatype::as_string(&stored), bytes) {
+            (Some(_), _) if shape.contains(&0) => Vec::new(),
+            (Some((TypeDescriptor::VarLenAscii, _)), _) => {
+                attribute.read_raw::<VarLenAscii>()?.iter().map(|it| text(it.as_bytes())).collect()
+            }
+            (Some((TypeDescriptor::VarLenUnicode, _)), _) => {
+                attribute.read_raw::<VarLenUnicode>()?.iter().map(|it| text(it.as_bytes())).collect()
+            }
+            (Some((_, is_blank_padded)), Some(bytes)) => {
+                let unpadded = |padded: &[u8]| match is_blank_padded {
+                    true => text(padded.trim_ascii_end()),
+                    false => text(padded.split(|&byte| byte == 0).next().unwrap_or(padded)),
+                };
+                bytes.chunks(stored.size().max(1)).map(unpadded).collect()
+            }
+            (_, bytes) => {
+                let contents = bytes.map_or(Contents::Unreadable, Contents::Bytes);
+                return Ok(Self { info: ArrayInfo { dtype, shape }, contents });
+            }
+        };
+        Ok(Self::of_texts(shape, texts))
     }
 
     fn write(&self, object: &Location, name: &str) -> hdf5::Result<()> {
@@ -273,7 +267,12 @@ impl Attributes {
 
     pub(super) fn read(object: &Location, owner: String) -> hdf5::Result<Self> {
         let read = |name: String| Attribute::read(&object.attr(&name)?).map(|value| (name, value));
-        Ok(Self { owner, values: object.attr_names()?.into_iter().map(read).collect::<hdf5::Result<_>>()? })
+        // A name that is not UTF-8 comes changed, and so leads nowhere.
+        let opens = |name: &String| !name.contains(char::REPLACEMENT_CHARACTER) || object.attr(name).is_ok();
+        Ok(Self {
+            owner,
+            values: object.attr_names()?.into_iter().filter(opens).map(read).collect::<hdf5::Result<_>>()?,
+        })
     }
 
     /// Replaces those of the same names.

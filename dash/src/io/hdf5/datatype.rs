@@ -13,8 +13,9 @@ use hdf5_sys::h5a::{H5Aread, H5Awrite};
 use hdf5_sys::h5d::{H5Dread, H5Dwrite_chunk};
 use hdf5_sys::h5p::H5P_DEFAULT;
 use hdf5_sys::h5t::{
-    H5T_class_t, H5Tarray_create2, H5Tcopy, H5Tcreate, H5Tget_array_dims2, H5Tget_array_ndims, H5Tget_class,
-    H5Tget_member_name, H5Tget_member_offset, H5Tget_member_type, H5Tget_nmembers, H5Tget_super, H5Tinsert,
+    H5T_class_t, H5T_str_t, H5Tarray_create2, H5Tcopy, H5Tcreate, H5Tget_array_dims2, H5Tget_array_ndims, H5Tget_class,
+    H5Tget_member_name, H5Tget_member_offset, H5Tget_member_type, H5Tget_nmembers, H5Tget_strpad, H5Tget_super,
+    H5Tinsert,
 };
 
 use crate::io::tiles::Tile;
@@ -52,6 +53,9 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
             let dtype = extents.iter().rev().fold(dtype, |inner, &len| Dtype::Array(inner.into(), len as usize));
             Ok((dtype, plain.map(|plain| array(&plain, &extents)).transpose()?))
         }
+        // The bindings would overrun a buffer on a wide enumeration, also inside a list.
+        H5T_class_t::H5T_ENUM if bytes > 8 => Ok((Dtype::Foreign("wide enumeration".into(), Some(bytes)), None)),
+        H5T_class_t::H5T_VLEN => Ok((Dtype::Foreign("list of variable length".into(), Some(bytes)), None)),
         _ => {
             let letter = match stored.to_descriptor() {
                 Ok(TypeDescriptor::Boolean) => 'b',
@@ -71,6 +75,16 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
             Plain::of(&dtype).map(|plain| (dtype, Some(plain)))
         }
     }
+}
+
+/// For a type of strings: the bindings' form of it, and whether blanks pad them, as in Fortran.
+pub(super) fn as_string(stored: &Datatype) -> Option<(TypeDescriptor, bool)> {
+    // SAFETY: the ID is valid.
+    let is_blank_padded = sync(|| unsafe {
+        (H5Tget_class(stored.id()) == H5T_class_t::H5T_STRING)
+            .then(|| H5Tget_strpad(stored.id()) == H5T_str_t::H5T_STR_SPACEPAD)
+    })?;
+    Some((stored.to_descriptor().ok()?, is_blank_padded))
 }
 
 fn as_complex(bytes: usize, fields: &[Field]) -> Option<Dtype> {

@@ -89,13 +89,14 @@ pub(super) fn absent<'a>(
 }
 
 fn is_too_new(cause: &hdf5::Error) -> bool {
-    cause.stack().is_some_and(|stack| stack.iter().any(|frame| frame.desc().split(' ').any(|word| word == "version")))
+    let is_sign = |text: &str| text.starts_with("bad version number for") || text.starts_with("bad superblock version");
+    cause.stack().is_some_and(|stack| stack.iter().any(|frame| is_sign(frame.desc())))
 }
 
 fn too_new(cause: &hdf5::Error) -> String {
     let (major, minor, patch) = hdf5::library_version();
     format!(
-        "it is in a format that this program's HDF5 {major}.{minor}.{patch} does not know, most likely a newer one. Build \
+        "it is in a format that this program's HDF5 {major}.{minor}.{patch} does not know, a newer one unless it is damaged. Build \
          with a newer HDF5 (set HDF5_DIR), or have h5py write the data again with `libver=\"earliest\"` ({cause})"
     )
 }

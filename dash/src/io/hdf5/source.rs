@@ -14,7 +14,7 @@ use hdf5::Dataset;
 use super::datatype::{self, Plain};
 use super::failure::{absent, unreadable, unusable_file, with_missing_filter};
 use super::transaction::Journal;
-use super::{listing, untyped};
+use super::{listing, turns, untyped};
 use crate::io::failure::{cannot, in_use, malformed};
 use crate::io::info::ArrayInfo;
 use crate::io::lookup::{self, directory_of};
@@ -22,7 +22,7 @@ use crate::io::reading::Source;
 use crate::io::transfer::Access;
 use crate::io::{agree, raw};
 
-/// A writer that is alive applies its journal well within this time.
+/// How long a reader waits for a writer to apply its journal.
 const LONGEST_COMMIT: Duration = Duration::from_secs(2);
 
 /// Opens the file at `path` both as plain bytes and in the library.
@@ -31,6 +31,8 @@ pub(super) fn open_here(path: &Path) -> Result<(File, hdf5::File)> {
         let (file, start) = (raw::open(path)?.0, dart::thread::now());
         while Journal::find(&file).map_err(cannot("read", path))?.is_some() {
             if dart::thread::now() - start > LONGEST_COMMIT {
+                // A writer that is alive may be waiting for the disk.
+                turns::check_no_series(path)?;
                 let cure = "Call `Series::repair` on it, or go on with the series";
                 return Err(malformed(path, format!("was left in the middle of a change by a killed job. {cure}")));
             }

@@ -29,7 +29,7 @@ use crate::SparseMatrix;
 /// dash::run_in_process(2, |ctx| {
 ///     let a = MatrixMarket::new(&path).read::<f64>(ctx, "a")?;
 ///     assert_eq!(a.nonzeros(), 3);
-///     MatrixMarket::new(&path).pattern().write(ctx, &a)
+///     MatrixMarket::new(&path).without_values().write(ctx, &a)
 /// })?;
 /// assert!(std::fs::read_to_string(&path)?.ends_with("pattern general\n2 2 3\n1 1\n1 2\n2 1\n"));
 /// # dash::Result::Ok(())
@@ -58,7 +58,7 @@ impl MatrixMarket {
     }
 
     /// Leaves the values out: each entry is read as 1, whatever the file says, and is written without one. Local.
-    pub fn pattern(self) -> Self {
+    pub fn without_values(self) -> Self {
         Self { is_pattern: true, ..self }
     }
 

@@ -103,9 +103,9 @@ impl<'a> Npy<'a> {
     /// The names of the arrays in a `.npz` file. Needs the feature `npz`. Collective.
     #[cfg(feature = "npz")]
     #[track_caller]
-    pub fn members(&self, ctx: &Context) -> Result<Vec<String>> {
+    pub fn list(&self, ctx: &Context) -> Result<Vec<String>> {
         let (path, name) = (&self.path, self.name());
-        agree::begin(ctx, &Call::new("Npy::members", &[agree::arg("file", &name)]), Ok(()), || {
+        agree::begin(ctx, &Call::new("Npy::list", &[agree::arg("file", &name)]), Ok(()), || {
             let list = || super::raw::open(path).and_then(|(file, _)| archive::names(&file, path).map(|it| (file, it)));
             let names = agree::open(ctx, path, list)?.1;
             agree::same_file(ctx, path, &names).map(|()| names)

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use dart::Result;
 use hdf5::dataset::AttrCreationOrder;
@@ -11,11 +12,11 @@ use super::frame::Frame;
 use super::layout::{self, Contents, Geometry, STEP, Summary, TIME, frame_path};
 use super::xdmf::Xdmf;
 use crate::io::draft::{Draft, fresh_token};
-use crate::io::failure::{cannot, refused};
+use crate::io::failure::{cannot, malformed, refused};
 use crate::io::hdf5::attribute::Attributes;
 use crate::io::hdf5::dataset::{self, StorageOptions};
 use crate::io::hdf5::transaction::{self, Transaction};
-use crate::io::hdf5::{turns, untyped};
+use crate::io::hdf5::{source, turns, untyped};
 use crate::io::lease::Lease;
 use crate::io::original::Original;
 use crate::io::raw;
@@ -24,11 +25,13 @@ use crate::io::raw;
 pub(super) struct Keeper {
     path: PathBuf,
     /// Keeps out DASH's other writers,
-    claim: Lease,
+    claim: Arc<Lease>,
     /// and this those that lock the file, such as h5py. Readers are let in.
     file: Original,
     contents: Contents,
     xdmf: Xdmf,
+    /// Stays set if a commit fails, which may leave a journal, or a frame that `contents` lacks.
+    is_committing: bool,
 }
 
 /// A frame whose datasets are yet to be filled. Dropping it undoes it.
@@ -56,14 +59,10 @@ impl Keeper {
         let file =
             Original::hold(draft.target())?.ok_or_else(|| cannot("open", path)(io::ErrorKind::NotFound.into()))?;
         let was_repaired = transaction::repair(&file.file, path)?;
-        let mut keeper =
-            Self { path: path.to_owned(), claim, file, contents: Contents::default(), xdmf: Xdmf::beside(path) };
-        match Contents::read(&keeper.begin()?.file, path)? {
-            Some(contents) => keeper.contents = contents,
-            None if may_create => {}
-            None => return Err(crate::io::failure::malformed(path, "holds no series. Check the path")),
-        }
-        Ok((keeper, was_repaired))
+        let contents = Contents::read(&source::open_here(path)?.1, path)?.or(may_create.then(Contents::default));
+        let contents = contents.ok_or_else(|| malformed(path, "holds no series. Check the path"))?;
+        let (claim, xdmf) = (Arc::new(claim), Xdmf::beside(path));
+        Ok((Self { path: path.to_owned(), claim, file, contents, xdmf, is_committing: false }, was_repaired))
     }
 
     /// Makes the file a series, with these attributes, and with this geometry if it has axes.
@@ -84,24 +83,24 @@ impl Keeper {
     }
 
     fn begin(&self) -> Result<Transaction> {
-        self.confirm()?;
-        Transaction::in_place(self.file.file.try_clone().map_err(cannot("write", &self.path))?, &self.path)
+        self.confirm_name()?;
+        let file = self.file.file.try_clone().map_err(cannot("write", &self.path))?;
+        Transaction::in_place(file, &self.path, self.claim.clone())
     }
 
-    fn confirm(&self) -> Result<()> {
-        // The other units open the file by its name.
-        if !raw::is_current(&self.file.file, &self.path) {
-            let message = format!(
-                "{:?} was removed or replaced while a series was writing it. Append again to go on with what is there now.",
-                self.path
-            );
-            return Err(refused(io::ErrorKind::NotFound, message));
+    /// The other units open the file by its name.
+    fn confirm_name(&self) -> Result<()> {
+        if raw::is_current(&self.file.file, &self.path) {
+            return Ok(());
         }
-        // Another job takes over if this one is suspended for long.
-        match self.claim.is_held().map_err(cannot("read", self.claim.path()))? {
-            true => Ok(()),
-            false => Err(turns::of_a_series(&self.path)),
-        }
+        let (path, cure) = (&self.path, "Append again to go on with what is there now.");
+        let message = format!("{path:?} was removed or replaced while a series was writing it. {cure}");
+        Err(refused(io::ErrorKind::NotFound, message))
+    }
+
+    /// Whether it can go on after a failure.
+    pub fn is_sound(&self) -> bool {
+        !self.is_committing && self.confirm_name().is_ok() && self.claim.is_held().unwrap_or(false)
     }
 
     pub fn begin_frame(&self, frame: &Frame<'_>, storage: &StorageOptions) -> Result<NewFrame> {
@@ -134,16 +133,19 @@ impl Keeper {
             }
             untyped::give_name(&group, file, &path)
         })?;
-        self.confirm()?;
+        self.confirm_name()?;
+        self.is_committing = true;
         transaction.commit(durable)?;
+        self.is_committing = false;
 
         let fields = frame.fields.iter().map(|(name, elements)| (name.clone(), elements.info())).collect();
         let summary = Summary { time: frame.labels.time, fields };
         let is_last = self.contents.frames.last_key_value().is_none_or(|(&last, _)| last < step);
-        match self.contents.frames.insert(step, summary.clone()) {
+        let described = match self.contents.frames.insert(step, summary.clone()) {
             _ if is_last => self.xdmf.extend(&self.contents),
             Some(old) if old == summary => Ok(()),
             _ => self.describe(),
-        }
+        };
+        described.map_err(|error| error.at(format_args!("frame {step} is stored, but its XDMF file is not")))
     }
 }

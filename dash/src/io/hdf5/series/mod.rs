@@ -101,30 +101,40 @@ impl<'a> Series<'a> {
         })
     }
 
-    /// Adds `frame`, in place of one with the same step. If it fails, the file keeps the frames that it had. Collective.
+    /// Adds `frame`, in place of one with the same step. Collective.
+    ///
+    /// If it fails, the file keeps the frames that it had, unless the error says that the frame is stored.
     #[track_caller]
     pub fn append(&self, ctx: &Context, frame: Frame<'_>) -> Result<()> {
         self.begin_append(ctx, &frame, Ok(()), || {
-            // After a failure the keeper is dropped, and the next call starts from what is in the file.
-            let (mut keeper, mut new) = (None, None);
-            agree::first(ctx, || {
-                new = Some(keeper.insert(self.take_keeper()?).begin_frame(&frame, &self.storage)?);
-                Ok(0)
-            })?;
-            let destination = Destination { path: &self.path, name: &self.path, durable: self.durable };
-            let mut meter = self.pacing.meter(frame.fields.iter().map(|(_, field)| field.stored_bytes()).sum());
-            for (number, (_, field)) in frame.fields.iter().enumerate() {
-                let made = new.as_ref().map(|new| (&new.transaction, &new.datasets[number]));
-                destination.fill(ctx, made, (field, self.storage.chunking(field).as_ref()), &mut meter)?;
-            }
-            let commit = || {
-                let (mut keeper, new) = keeper.zip(new).expect("unit 0 began the frame");
-                keeper.commit_frame(new, &frame, self.durable)?;
+            let mut keeper = None;
+            let outcome = self.write(ctx, &frame, &mut keeper);
+            // Without a keeper the next call starts from what is in the file.
+            if let Some(keeper) = keeper.filter(|keeper| outcome.is_ok() || keeper.is_sound()) {
                 *self.keeper() = Some(keeper);
-                Ok(0)
-            };
-            agree::first(ctx, commit).map(drop)
+            }
+            outcome
         })
+    }
+
+    /// Unit 0 holds its keeper in `keeper` meanwhile, so that no lock is held while it waits.
+    fn write(&self, ctx: &Context, frame: &Frame<'_>, keeper: &mut Option<Keeper>) -> Result<()> {
+        let mut new = None;
+        agree::first(ctx, || {
+            new = Some(keeper.insert(self.take_keeper()?).begin_frame(frame, &self.storage)?);
+            Ok(0)
+        })?;
+        let destination = Destination { path: &self.path, name: &self.path, durable: self.durable };
+        let mut meter = self.pacing.meter(frame.fields.iter().map(|(_, field)| field.stored_bytes()).sum());
+        for (number, (_, field)) in frame.fields.iter().enumerate() {
+            let made = new.as_ref().map(|new| (&new.transaction, &new.datasets[number]));
+            destination.fill(ctx, made, (field, self.storage.chunking(field).as_ref()), &mut meter)?;
+        }
+        let commit = || {
+            let (keeper, new) = keeper.as_mut().zip(new).expect("unit 0 began the frame");
+            keeper.commit_frame(new, frame, self.durable).map(|()| 0)
+        };
+        agree::first(ctx, commit).map(drop)
     }
 
     /// The step and the time of each frame, by rising step. It writes nothing. Collective.

@@ -21,22 +21,37 @@ use self::driver::lock;
 pub(super) use self::journal::Journal;
 use self::overlay::Overlay;
 use super::failure::unusable_file;
+use super::turns;
 use crate::io::failure::{cannot, refused};
+use crate::io::lease::Lease;
 use crate::io::sys;
 
 /// Dropping it undoes it.
 pub(super) struct Transaction {
-    pub file: hdf5::File,
+    /// Before `file`, so that it is dropped first.
+    abandonment: Abandonment,
+    file: hdf5::File,
     overlay: driver::Shared,
     /// The file's name in messages.
     name: PathBuf,
 }
 
+/// Keeps the library from writing anything more as it closes a transaction that was not committed.
+struct Abandonment(Option<driver::Shared>);
+
+impl Drop for Abandonment {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|overlay| lock(overlay).failure = Some(io::ErrorKind::Interrupted.into()));
+    }
+}
+
 impl Transaction {
     /// On a file that others may read, and that must survive a kill. Its new groups stay fast at any size.
-    pub fn in_place(file: File, name: &Path) -> Result<Self> {
+    pub fn in_place(file: File, name: &Path, claim: Arc<Lease>) -> Result<Self> {
         let transaction = Self::open(file, name, u64::MAX, FileAccess::build().libver_v18().finish())?;
         let mut overlay = lock(&transaction.overlay);
+        overlay.claim = Some(claim);
+        check_claim(&overlay, name)?;
         // A killed transaction may have left bytes behind the end.
         (overlay.frontier, overlay.len, overlay.undo) = (overlay.end, overlay.end, Some(overlay.end));
         overlay.file.set_len(overlay.end).map_err(cannot("write", name))?;
@@ -51,11 +66,13 @@ impl Transaction {
 
     fn open(file: File, name: &Path, frontier: u64, access: hdf5::Result<FileAccess>) -> Result<Self> {
         let len = file.metadata().map_err(cannot("write", name))?.len();
-        let overlay = Overlay { file, frontier, end: 0, len, patches: Vec::new(), failure: None, undo: None };
+        let overlay =
+            Overlay { file, frontier, end: 0, len, patches: Vec::new(), failure: None, undo: None, claim: None };
         let overlay = Arc::new(Mutex::new(overlay));
         let opened = access.and_then(|access| driver::open(&overlay, name, &access));
         take_failure(&overlay, name)?;
-        Ok(Self { file: opened.map_err(unusable_file(name))?, overlay, name: name.to_owned() })
+        let file = opened.map_err(unusable_file(name))?;
+        Ok(Self { abandonment: Abandonment(Some(overlay.clone())), file, overlay, name: name.to_owned() })
     }
 
     /// Runs calls of the library. `what` continues "cannot", in the error for a refusal of theirs.
@@ -68,6 +85,7 @@ impl Transaction {
     /// Claims the disk space of all that is allocated, so that other units may fill what starts at `offset`.
     pub fn reserve(&self, offset: u64) -> Result<()> {
         let overlay = lock(&self.overlay);
+        check_claim(&overlay, &self.name)?;
         if offset < overlay.frontier {
             let cause = "it reuses its free space, so a kill could damage it. Use a new file";
             return Err(refusal("add a frame", &self.name)(cause.into()));
@@ -77,7 +95,9 @@ impl Transaction {
 
     /// All of the library's objects in the file must have been dropped.
     pub fn commit(self, durable: bool) -> Result<()> {
-        let Self { file, overlay, name } = self;
+        check_claim(&lock(&self.overlay), &self.name)?;
+        let Self { mut abandonment, file, overlay, name } = self;
+        abandonment.0 = None;
         let closed = file.close();
         take_failure(&overlay, &name)?;
         closed.map_err(refusal("finish", &name))?;
@@ -102,6 +122,10 @@ fn finish(overlay: &mut Overlay, durable: bool) -> io::Result<()> {
     overlay.undo = None;
     // Network file systems send the writes, and report their failures, when a descriptor is closed.
     sys::close(file.try_clone()?)
+}
+
+fn check_claim(overlay: &Overlay, name: &Path) -> Result<()> {
+    overlay.is_claimed().map_err(cannot("write", name))?.then_some(()).ok_or_else(|| turns::of_a_series(name))
 }
 
 fn take_failure(overlay: &driver::Shared, name: &Path) -> Result<()> {
@@ -146,12 +170,14 @@ mod tests {
         };
         let draft = Transaction::on_draft(open(&path), &path).unwrap();
         draft.commit(false).unwrap();
+        let claim = Arc::new(turns::claim_for_series(&path).unwrap());
         let mut damaged_without_repair = 0;
         for number in 0..60 {
             let (before, transaction) =
-                (std::fs::read(&path).unwrap(), Transaction::in_place(open(&path), &path).unwrap());
+                (std::fs::read(&path).unwrap(), Transaction::in_place(open(&path), &path, claim.clone()).unwrap());
             add_group(&transaction, number);
-            let Transaction { file, overlay, .. } = transaction;
+            let Transaction { mut abandonment, file, overlay, .. } = transaction;
+            abandonment.0 = None;
             file.close().unwrap();
             let mut overlay = lock(&overlay);
             assert!(std::fs::read(&path).unwrap().starts_with(&before));
@@ -171,7 +197,17 @@ mod tests {
         assert!(damaged_without_repair > 0, "the journal was never needed");
 
         let before = std::fs::read(&path).unwrap();
-        add_group(&Transaction::in_place(open(&path), &path).unwrap(), 60);
+        add_group(&Transaction::in_place(open(&path), &path, claim.clone()).unwrap(), 60);
         assert!(std::fs::read(&path).unwrap() == before, "a dropped transaction leaves nothing");
+
+        // Another job takes over from a suspended one, and adds to the file.
+        let suspended = Transaction::in_place(open(&path), &path, claim.clone()).unwrap();
+        add_group(&suspended, 60);
+        std::fs::remove_file(claim.path()).unwrap();
+        let rival = Transaction::in_place(open(&path), &path, turns::claim_for_series(&path).unwrap().into()).unwrap();
+        (60..62).for_each(|number| add_group(&rival, number));
+        rival.commit(false).unwrap();
+        assert_eq!(suspended.commit(false).unwrap_err().io_kind(), Some(io::ErrorKind::ResourceBusy));
+        assert_eq!(groups(&path).unwrap(), 62);
     }
 }

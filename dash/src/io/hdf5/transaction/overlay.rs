@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use super::journal::Patch;
+use crate::io::lease::Lease;
 
 pub(super) struct Overlay {
     pub file: File,
@@ -20,9 +22,15 @@ pub(super) struct Overlay {
     pub failure: Option<io::Error>,
     /// The length to which dropping cuts the file back.
     pub undo: Option<u64>,
+    /// The right to change the file. A writer that was suspended may have lost it to one that has added more.
+    pub claim: Option<Arc<Lease>>,
 }
 
 impl Overlay {
+    pub fn is_claimed(&self) -> io::Result<bool> {
+        self.claim.as_ref().map_or(Ok(true), |claim| claim.is_held())
+    }
+
     /// Fills `out`, which is zero. False if that fails.
     pub fn read(&mut self, at: u64, out: &mut [u8]) -> bool {
         let mut done = 0;
@@ -70,6 +78,6 @@ impl Overlay {
 impl Drop for Overlay {
     fn drop(&mut self) {
         // What stays behind is past the end that the file declares, and the next transaction removes it.
-        let _ = self.undo.map(|len| self.file.set_len(len));
+        let _ = self.undo.filter(|_| self.is_claimed().unwrap_or(false)).map(|len| self.file.set_len(len));
     }
 }

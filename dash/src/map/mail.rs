@@ -15,7 +15,7 @@ use super::{AsKey, HashMap, Key, owner, records};
 /// So many updates have their entries asked for before the first is applied.
 const LOOK_AHEAD: usize = 32;
 
-/// Sends updates to a map during its [`stream`](HashMap::stream), which has an example. Give each further thread a
+/// Sends updates to a map during its [`mailbox`](HashMap::mailbox), which has an example. Give each further thread a
 /// clone.
 pub struct KeyMailer<'a, K, U> {
     outlet: Outlet<'a>,
@@ -54,7 +54,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// dash::run_in_process(2, |ctx| {
     ///     let mut counts = dash::HashMap::<u32, u64>::new(ctx.team(), "counts")?;
     ///     let count = |old: Option<u64>, ()| old.unwrap_or(0) + 1;
-    ///     counts.stream(ctx, count, |counts| {
+    ///     counts.mailbox(ctx, count, |counts| {
     ///         dash::thread::scope(|s| {
     ///             let threads = [10, 20].map(|keys| {
     ///                 let mut counts = counts.clone();
@@ -69,12 +69,13 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// # dash::Result::Ok(())
     /// ```
     #[track_caller]
-    pub fn stream<U: Pod, R>(
+    pub fn mailbox<U: Pod, R>(
         &mut self,
         ctx: &Context,
         mut apply: impl FnMut(Option<V>, U) -> V + Send,
         body: impl FnOnce(&mut KeyMailer<'_, K, U>) -> Result<R>,
     ) -> Result<R> {
+        let _timed = ctx.stopwatch("HashMap::mailbox");
         let Self { name, table, hasher } = self;
         let handle_batch = |batch: &[u8], _: Outlet<'_>| {
             apply_batch(batch, table, hasher, &mut apply);
@@ -82,7 +83,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
         };
         let args = [Arg::shown("map", name.fingerprint(), name.id()), Arg::of_type::<U>()];
         let (valid, units) = (ctx.expect_team(name.team(), name.id()), ctx.team().size());
-        Call::new("HashMap::stream", &args).mailbox(ctx, valid, record_size::<K, U>(), handle_batch, |outlet| {
+        Call::new("HashMap::mailbox", &args).mailbox(ctx, valid, record_size::<K, U>(), handle_batch, |outlet| {
             body(&mut KeyMailer { outlet, units, entry: PhantomData })
         })
     }

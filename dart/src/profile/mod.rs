@@ -1,0 +1,140 @@
+//! Where a unit's time goes, by call site.
+//!
+//! Each call of the program's starts a [`Stopwatch`]. Calls that the library makes inside it are part of it, and start
+//! none. Every thread adds its readings to a log of its own, and at the end of `run` one unit collects them all.
+
+mod log;
+pub(crate) mod report;
+pub(crate) mod table;
+pub(crate) mod timeline;
+
+use std::fmt;
+use std::time::Instant;
+
+use self::log::Logs;
+use crate::base::counters::bytes_of_this_thread;
+use crate::waiting::wait::{CURRENT_CALL, Origin};
+
+thread_local! {
+    /// The nanoseconds for which this thread has been blocked under a profile.
+    static WAITING: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+pub(crate) struct Profile {
+    start: Instant,
+    logs: Logs,
+}
+
+impl Profile {
+    pub fn new(has_timeline: bool) -> Self {
+        Profile { start: Instant::now(), logs: Logs::new(has_timeline) }
+    }
+
+    /// Nanoseconds since the unit started.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.start.elapsed().as_nanos() as u64
+    }
+
+    /// This thread has been blocked from `since` until now. Returns for how long.
+    pub fn note_blocked(&self, since: u64) -> u64 {
+        let nanos = self.now() - since;
+        WAITING.set(WAITING.get() + nanos);
+        nanos
+    }
+
+    /// A wait for `unit` of the world has ended. It belongs to this thread's call, or else to `origin`.
+    pub fn note_wait_for(&self, unit: usize, nanos: u64, origin: Origin) {
+        self.logs.with_own(|log| {
+            *log.site(CURRENT_CALL.get().unwrap_or(origin)).1.waited_for.entry(unit).or_default() += nanos
+        });
+    }
+}
+
+/// Times one call or region, until it is dropped. Without a profile it does nothing.
+#[must_use]
+pub struct Stopwatch<'a>(Option<Running<'a>>);
+
+struct Running<'a> {
+    profile: &'a Profile,
+    origin: Origin,
+    is_call: bool,
+    /// The clock and this thread's counts at the start.
+    start: u64,
+    bytes: u64,
+    waiting: u64,
+}
+
+impl<'a> Stopwatch<'a> {
+    /// For a call. It does nothing inside another.
+    #[inline(always)]
+    pub(crate) fn of_call(profile: Option<&'a Profile>, origin: Origin) -> Self {
+        Stopwatch(profile.and_then(|profile| Running::call(profile, origin)))
+    }
+
+    /// For a stretch of the program, whose calls are also listed by themselves.
+    #[inline]
+    pub(crate) fn of_region(profile: Option<&'a Profile>, origin: Origin) -> Self {
+        Stopwatch(profile.map(|profile| Running::new(profile, origin, false)))
+    }
+
+    /// Runs the program's code inside this call. The calls that it makes are listed by themselves.
+    #[inline]
+    pub fn lend<R>(&self, code: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Origin>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                self.0.iter().for_each(|&call| CURRENT_CALL.set(Some(call)));
+            }
+        }
+        let _restore = Restore(self.0.as_ref().and_then(|_| CURRENT_CALL.take()));
+        code()
+    }
+}
+
+impl<'a> Running<'a> {
+    #[inline(never)]
+    fn call(profile: &'a Profile, origin: Origin) -> Option<Self> {
+        CURRENT_CALL.get().is_none().then(|| {
+            CURRENT_CALL.set(Some(origin));
+            Running::new(profile, origin, true)
+        })
+    }
+
+    fn new(profile: &'a Profile, origin: Origin, is_call: bool) -> Self {
+        Running {
+            profile,
+            origin,
+            is_call,
+            bytes: bytes_of_this_thread(),
+            waiting: WAITING.get(),
+            start: profile.now(),
+        }
+    }
+
+    #[inline(never)]
+    fn stop(&self) {
+        let nanos = self.profile.now() - self.start;
+        if self.is_call {
+            CURRENT_CALL.set(None);
+        }
+        // A wait inside another wait is counted twice.
+        let (bytes, waiting) = (bytes_of_this_thread() - self.bytes, nanos.min(WAITING.get() - self.waiting));
+        self.profile.logs.with_own(|log| log.add(self.origin, self.start, [1, bytes, nanos, waiting]));
+    }
+}
+
+impl Drop for Stopwatch<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(running) = &self.0 {
+            running.stop();
+        }
+    }
+}
+
+impl fmt::Debug for Stopwatch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Stopwatch").field(&self.0.as_ref().map(|running| running.origin)).finish()
+    }
+}

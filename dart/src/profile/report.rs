@@ -1,0 +1,57 @@
+//! What one unit tells the collector.
+
+use std::collections::BTreeMap;
+
+use super::{Profile, timeline};
+use crate::wire::codec::record;
+
+pub(crate) struct Report {
+    pub(super) sites: Vec<Site>,
+    /// Its events as JSON, each after a comma.
+    pub timeline: Vec<u8>,
+    /// The calls that the timeline had no room for.
+    pub events_left_out: u64,
+}
+record!(Report { sites, timeline, events_left_out });
+
+pub(super) struct Site {
+    pub op: String,
+    /// `file:line`.
+    pub at: String,
+    /// Calls, bytes, and the nanoseconds of time and of waiting.
+    pub figures: Vec<u64>,
+    pub waits: Vec<WaitFor>,
+}
+record!(Site { op, at, figures, waits });
+
+pub(super) struct WaitFor {
+    pub unit: usize,
+    pub nanos: u64,
+}
+record!(WaitFor { unit, nanos });
+
+impl Profile {
+    /// `shift` turns this unit's times into the collector's.
+    pub fn report(&self, unit: usize, shift: i64) -> Report {
+        let mut sites = BTreeMap::<_, ([u64; 4], BTreeMap<usize, u64>)>::new();
+        let (mut timeline, mut events_left_out) = (String::new(), 0);
+        for (thread, log) in self.logs.all.lock().iter().enumerate() {
+            let log = log.lock();
+            for (origin, totals) in &log.sites {
+                let (figures, waits) = sites.entry((origin.op, origin.at.file(), origin.at.line())).or_default();
+                figures.iter_mut().zip(totals.figures).for_each(|(sum, figure)| *sum += figure);
+                totals.waited_for.iter().for_each(|(&unit, nanos)| *waits.entry(unit).or_default() += nanos);
+            }
+            let calls: u64 = log.sites.iter().map(|(_, totals)| totals.figures[0]).sum();
+            events_left_out += calls - log.events.len() as u64;
+            timeline::add_thread(&mut timeline, (unit, thread), &log, shift);
+        }
+        let sites = sites.into_iter().map(|((op, file, line), (figures, waits))| Site {
+            op: op.into(),
+            at: format!("{file}:{line}"),
+            figures: figures.into(),
+            waits: waits.into_iter().map(|(unit, nanos)| WaitFor { unit, nanos }).collect(),
+        });
+        Report { sites: sites.collect(), timeline: timeline.into_bytes(), events_left_out }
+    }
+}

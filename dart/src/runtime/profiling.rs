@@ -1,0 +1,115 @@
+//! Collecting the profile, once all units have left `run`.
+//!
+//! No collective can be used by then, and one made earlier would change what a unit's leaving means to the others. So the
+//! first unit asks the others in turn, which also keeps only one timeline in its memory:
+//!
+//! ```text
+//! collector  -- empty -->  <-- empty --  -- its clock -->  <-- report --  -- empty -->  unit
+//! ```
+//!
+//! The first two messages only wake the unit, so that the third sets its clock closely. The last lets it stop polling.
+
+use std::fs::File;
+use std::future::poll_fn;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use crate::base::id::DataKey;
+use crate::base::notice::notice;
+use crate::engine::watch::Watch;
+use crate::failure::news::{Fate, Outlook};
+use crate::profile::report::Report;
+use crate::profile::table::Table;
+use crate::profile::{Profile, timeline};
+use crate::stream::team::Team;
+use crate::waiting::wait::{Origin, Reliance, Wait};
+use crate::waiting::wakers::Key;
+use crate::wire::codec::{Field, decode};
+use crate::wire::message::Message;
+use crate::wire::packet::Packet;
+
+/// No stream or team has this token.
+const KEY: DataKey = DataKey { token: 2, seq: 1, tag: 0 };
+/// Where units may die, they may not all hear of it alike. So no wait lasts longer there.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Collection<'a> {
+    pub world: &'a Team,
+    pub profile: &'a Profile,
+    pub origin: Origin,
+}
+
+impl Collection<'_> {
+    pub fn run(&self) {
+        let me = self.world.unit();
+        match (0..me).find(|&unit| !self.is_dead(unit)) {
+            Some(collector) => _ = self.answer(collector),
+            None => self.collect(),
+        }
+    }
+
+    fn answer(&self, collector: usize) -> Option<Packet> {
+        self.receive(collector)?;
+        self.send(collector, &[]);
+        let shift = decode::<u64>(&self.receive(collector)?).ok()? as i64 - self.profile.now() as i64;
+        self.send(collector, &self.profile.report(self.world.unit(), shift).encoded());
+        self.receive(collector)
+    }
+
+    fn ask(&self, unit: usize) -> Option<Report> {
+        self.send(unit, &[]);
+        self.receive(unit)?;
+        self.send(unit, &self.profile.now().encoded());
+        let report = self.receive(unit)?;
+        self.send(unit, &[]);
+        decode(&report).ok()
+    }
+
+    fn collect(&self) {
+        let (me, path) = (self.world.unit(), self.world.engine().site.settings.timeline());
+        let append = |file: Option<io::Result<File>>, bytes: &[u8]| {
+            file.map(|file| file.and_then(|mut it| it.write_all(bytes).map(|()| it)))
+        };
+        let (mut table, mut left_out) = (Table::default(), 0);
+        let mut file = append(path.map(File::create), timeline::HEAD.as_bytes());
+        for unit in me..self.world.size() {
+            let Some(report) = (if unit == me { Some(self.profile.report(me, 0)) } else { self.ask(unit) }) else {
+                continue;
+            };
+            table.add(unit, &report);
+            (file, left_out) = (append(file, &report.timeline), left_out + report.events_left_out);
+        }
+        notice(table);
+        match path.zip(append(file, timeline::TAIL.as_bytes())) {
+            Some((path, Err(cause))) => {
+                notice(format_args!("cannot write the timeline {path:?} of DASH_PROFILE: {cause}."))
+            }
+            Some((path, _)) if left_out > 0 => notice(format_args!(
+                "the timeline {path:?} has each unit's first {} calls, and leaves out {left_out}. Profile a shorter run.",
+                timeline::MOST_EVENTS
+            )),
+            _ => {}
+        }
+    }
+
+    fn is_dead(&self, unit: usize) -> bool {
+        matches!(self.world.engine().failures.news().fate(unit), Some(Fate::Died))
+    }
+
+    fn send(&self, to: usize, bytes: &[u8]) {
+        self.world.engine().outbox.send(to, &Message::Data { digest: KEY.token, key: KEY }, &[bytes]);
+    }
+
+    /// `None` if the unit has died.
+    fn receive(&self, from: usize) -> Option<Packet> {
+        let (engine, wait) =
+            (self.world.engine(), Wait::outside(self.world.members(), None, self.origin, Reliance::Nobody));
+        let (mut watch, start) = (Watch::new(engine, wait, Key::token(KEY.token, KEY.seq), None), engine.clock.now());
+        let take = || {
+            let is_late = engine.site.survives_failures && engine.clock.now() - start > PATIENCE;
+            let packet = engine.parcels.lock().take(KEY, from);
+            (packet.is_some() || is_late || self.is_dead(from)).then_some(Ok(packet))
+        };
+        engine.block_on(poll_fn(|cx| watch.poll(cx.waker(), take, |_| Outlook::Unsure))).ok().flatten()
+    }
+}
