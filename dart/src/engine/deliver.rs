@@ -1,4 +1,4 @@
-//! Where each message goes, and whom it wakes.
+//! Delivery: hands each event from the transport to the part of the engine that it is for, and wakes its waiters.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -15,13 +15,13 @@ use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 
 impl Engine {
-    /// Returns whether anything moved.
+    /// Polls the transport once, and delivers its events. Returns whether the transport made progress.
     pub(super) fn deliver_arrivals(&self, Driver { events, server }: &mut Driver) -> bool {
         let moved = self.transport().poll(&self.clock, events);
         if !moved && events.is_empty() {
             return false;
         }
-        // A panic here would end the service thread, or surprise a caller that has nothing to do with it.
+        // An uncaught panic would end the service thread, or unwind through an unrelated call that drives the engine.
         let guarded = |work: &mut dyn FnMut() -> Result<()>| {
             let outcome = catch_unwind(AssertUnwindSafe(work));
             if let Err(error) = outcome.unwrap_or_else(|panic| Err(service::panicked(&*panic))) {

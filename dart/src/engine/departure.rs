@@ -1,4 +1,4 @@
-//! This unit's own failure, and its leaving.
+//! Announcing that this unit has failed or has left `run`.
 
 use super::Engine;
 use crate::base::error::{Error, ErrorKind};
@@ -18,7 +18,7 @@ impl Engine {
     /// The cause to announce for a failure in `team`. After a death it is that death, which the others can recover from.
     pub fn failure_in(&self, team: &Members, mishap: Mishap) -> Error {
         let death = self.admit(Some(team)).err().filter(|error| error.kind() == ErrorKind::PeerDied);
-        // Another unit's word of the death can overtake the transport's.
+        // Another unit's report of the death can arrive before the transport's own.
         let is_of_member = |error: &Error| error.unit().is_some_and(|unit| team.unit_of(unit).is_some());
         let hearsay =
             || mishap.inner.clone().filter(|error| error.kind() == ErrorKind::PeerDied && is_of_member(error));
@@ -32,7 +32,8 @@ impl Engine {
         self.depart(error.clone(), Some(error));
     }
 
-    /// Whether this unit has left `run`, or has long been waiting at the enclosure's exit.
+    /// Answers a roll call: whether this unit has left `run`, or has a wait for the enclosure's exit registered in
+    /// `wakers`. A wait that has only just begun is not registered yet.
     pub(super) fn has_gone_from(&self, enclosure: u64) -> bool {
         self.failures.news().refusal().is_some()
             || self
@@ -42,13 +43,14 @@ impl Engine {
 
     /// From now on calls return `refusal`. Tells the units that may be waiting for this one. Only the first call counts.
     pub fn depart(&self, refusal: Error, cause: Option<Error>) {
-        // Under the lock, so that the others hear of this before they hear of any call that it makes fail.
+        // Send under the failures' lock, so that `Left` goes out before any message from a call that `refusal` fails.
         self.failures.report(|news: &mut News| {
             let is_news = cause.is_some() && news.first_failure().is_none();
             if !news.close(refusal) {
                 return;
             }
-            // Otherwise the news travels along the edges of the calls concerned, and costs O(log P) messages a unit.
+            // The first failure goes to all units, as does any departure in a job that survives deaths. Otherwise the
+            // news spreads along the edges of the calls concerned, at O(log P) messages a unit.
             let audience: Vec<_> = match is_news || self.site.survives_failures {
                 true => (0..self.site.nodes.len()).filter(|&unit| unit != self.site.me).collect(),
                 false => self.acquaintances.lock().iter().copied().collect(),

@@ -66,22 +66,24 @@ pub(crate) struct Engine {
     pub failures: Failures,
     /// The units that share an edge with this one, in any team.
     pub acquaintances: Mutex<BTreeSet<usize>>,
-    /// The system has refused a neighbour a read of this process's memory.
+    /// Set once the system has refused a neighbour a read of this process's memory. Long data then goes in blocks.
     pub offers_are_forbidden: AtomicBool,
     watchdog: watchdog::Watchdog,
 
     pub wakers: Wakers,
     tasks: Arc<Tasks>,
     crew: Crew,
-    /// When a thread last left its wait to the one on watch.
+    /// When a thread whose wait had just begun last went to sleep. Waiting threads count their idle time from here at
+    /// the earliest, so that the one that polls the transport stays alert for the sleeper's message.
     handed_over_at: SharedMoment,
+    /// Held by the one thread that is polling the transport and delivering its events.
     driver: Mutex<Driver>,
     service: service::Signals,
 
     next_token: AtomicU64,
     /// The only thread that may communicate, at the single-thread level.
     home: OnceLock<ThreadId>,
-    /// In a deterministic run.
+    /// Set only in a deterministic run.
     pub scheduler: Option<Arc<dyn Scheduler>>,
     /// For simulated deaths: called as each collective begins. It may make the unit depart.
     pub fuse: Option<Fuse>,
@@ -151,12 +153,12 @@ impl Engine {
         Counters { heap_bytes: self.heap.live_bytes(), ..self.outbox.counters() }
     }
 
-    /// There is no service thread then.
+    /// Whether the unit runs at the single-thread level, where there is no service thread.
     pub fn is_single_threaded(&self) -> bool {
         self.site.thread_level == ThreadLevel::Single
     }
 
-    /// Says that this is the thread that runs the program's closure.
+    /// At the single-thread level, makes the calling thread the only one that may communicate.
     pub fn settle_here(&self) {
         if self.is_single_threaded() {
             self.home.get_or_init(|| std::thread::current().id());
@@ -177,7 +179,8 @@ impl Engine {
         !self.is_single_threaded() && !self.is_in_model()
     }
 
-    /// Comes before each call of the program's. In a deterministic run, anything else may happen first.
+    /// A scheduling point, before each call that the program makes. In a deterministic run the scheduler may run other
+    /// threads first, or refuse the call. Otherwise it does nothing.
     #[inline(always)]
     pub fn step(&self, origin: Origin, name: Option<&AllocId>) -> Result<()> {
         #[cold]
@@ -187,7 +190,7 @@ impl Engine {
         self.scheduler.as_ref().map_or(Ok(()), |scheduler| step(&**scheduler, origin, name))
     }
 
-    /// Comes with each one-sided write.
+    /// Tells the scheduler, if any, of a one-sided write, so that it wakes the waits that poll a word.
     #[inline]
     pub fn note_write(&self) {
         self.scheduler.iter().for_each(|scheduler| scheduler.writes().note());
@@ -206,7 +209,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Whether a new call can start. With `team`, it depends on all those units.
+    /// Fails if a new call cannot start: on the wrong thread, after this unit has left or broken down, or after a
+    /// member of `team` has failed or died.
     #[inline]
     pub fn admit(&self, team: Option<&Members>) -> Result<()> {
         self.check_thread()?;
@@ -220,20 +224,23 @@ impl Engine {
         self.try_progress().unwrap_or_else(|| self.tasks.run_ready())
     }
 
-    /// `None` if another thread is delivering. That thread may have looked too early to see the latest arrival.
+    /// Like `progress`, but returns `None` if another thread is delivering. That thread may have polled too early to
+    /// see the latest arrival.
     #[inline]
     fn try_progress(&self) -> Option<bool> {
         let moved = self.deliver_arrivals(&mut *self.driver.try_lock()?);
         Some(self.tasks.run_ready() | moved)
     }
 
-    /// The last look before a sleep, which cannot be left to another thread.
+    /// Like `progress`, but waits for the driver's lock. A thread must poll for itself before it sleeps, as one that is
+    /// already delivering may have missed the latest arrival.
     fn progress_surely(&self) -> bool {
         let moved = self.deliver_arrivals(&mut self.driver.lock());
         self.tasks.run_ready() | moved
     }
 
-    /// For a wake-up by a thread that may not go on to run the tasks that it has made ready.
+    /// Runs `wake` and rings the doorbell, so that some thread runs the tasks that became ready. For callers that may
+    /// not drive the engine afterwards.
     pub fn wake_from_outside(&self, wake: impl FnOnce(&Wakers)) {
         wake(&self.wakers);
         self.transport().doorbell().ring(true);

@@ -12,7 +12,7 @@ use crate::base::mishap::Mishap;
 use crate::waiting::promise::Promise;
 use crate::waiting::wait::{Origin, note_wait};
 
-/// Returns the outcome once. The flag says that the caller blocks; otherwise the waker is an executor's.
+/// Polls for the outcome, and yields it once. The flag is true if the caller blocks until it is ready.
 type Take<T> = Box<dyn FnMut(&Waker, bool) -> Poll<Result<T>> + Send>;
 
 /// A call under way: [`test`](Self::test) it, [`wait`](Self::wait) for it, or `.await` it, on any thread and in any order.
@@ -35,7 +35,7 @@ pub struct Pending<T> {
 }
 
 impl Engine {
-    /// Runs `protocol` as a task that keeps `promise`.
+    /// Runs `protocol` as a task, and stores its outcome in `promise`.
     pub(crate) fn spawn_for<T: Send + 'static>(
         self: &Arc<Self>,
         promise: Promise<T>,
@@ -44,7 +44,8 @@ impl Engine {
         let engine = self.clone();
         self.spawn(Box::pin(async move {
             let mut protocol = pin!(protocol);
-            // The program's operation runs on whichever thread drives the engine; its panic belongs to this handle.
+            // A reduction's operation runs on whichever thread drives the engine. Catch its panic, so that it fails
+            // this call and not the one that the thread is in.
             let outcome = std::future::poll_fn(|cx| {
                 promise
                     .while_running(|| catch_unwind(AssertUnwindSafe(|| protocol.as_mut().poll(cx))))
@@ -76,7 +77,7 @@ impl<T: Send + 'static> Pending<T> {
         Pending { outcome: None, rest: Some((engine.clone(), Box::new(take))) }
     }
 
-    /// `veto` may put an error in place of the value, at the moment when that is taken.
+    /// Calls `veto` when the outcome is taken. If that returns an error, the error replaces the outcome.
     pub(crate) fn unless(mut self, veto: impl Fn() -> Result<()> + Send + 'static) -> Self {
         self.rest = self.rest.map(|(engine, mut take)| {
             let take = move |waker: &Waker, blocks| take(waker, blocks).map(|outcome| veto().and(outcome));
@@ -109,7 +110,7 @@ impl<T> Pending<T> {
         if let Some((engine, take)) = &mut self.rest {
             note_wait();
             let admitted = engine.step(origin, None);
-            // Without a service thread nobody else keeps time for a program that never waits.
+            // There is no service thread to run the timers, and a program that only tests never enters the wait loop.
             if engine.is_single_threaded() {
                 engine.tick(engine.clock.now());
             }

@@ -1,4 +1,4 @@
-//! When the service thread should next look for work that rings no bell.
+//! How long the service thread naps between polls. Messages from other nodes wake nobody, so it must guess.
 //!
 //! Each wake-up takes time from the thread that computes, from 3 us on bare metal to 30 us in a virtual machine. Each nap
 //! keeps an asker waiting for half its length. With requests `gap` apart, the sum of the two is least for naps of
@@ -11,21 +11,21 @@ use crate::sync::clock::Moment;
 const SHORTEST_NAP: Duration = Duration::from_micros(40);
 /// A request to a unit that has long been left alone waits up to this long.
 const LONGEST_NAP: Duration = Duration::from_millis(10);
-/// Work that comes more seldom has no rhythm worth following.
+/// Caps the part of a gap that is slept through in one piece.
 const LONGEST_QUIET: Duration = Duration::from_millis(4);
 const FIRST_COST: Duration = Duration::from_micros(5);
-/// A thread that is later than this has waited for its core.
+/// Caps the estimated cost of a wake-up. A thread that wakes later than this was waiting for its core.
 const HIGHEST_COST: Duration = Duration::from_micros(50);
 
 pub(super) struct Rhythm {
-    /// Of one wake-up. It is about as much as a nap lasts too long.
+    /// The estimated cost of one wake-up: a moving average of how much longer naps last than was asked.
     cost: Duration,
-    /// The recent mean, from one piece of work to the next.
+    /// A moving average of the time from one piece of work to the next.
     gap: Duration,
     /// For how long the last few gaps were known to be free of work. The newest is first.
     quiet: [Duration; 4],
     worked_at: Moment,
-    /// The last look that found nothing.
+    /// When the thread last polled and found nothing.
     looked_at: Moment,
 }
 
@@ -37,7 +37,8 @@ impl Default for Rhythm {
 }
 
 impl Rhythm {
-    /// The more the last gaps differ, the likelier is the next to be shorter than all of them.
+    /// The nap straight after work: the shortest recent quiet time, less a margin. The more the recent ones differ, the
+    /// likelier the next is to be shorter than all of them, so the margin grows with their spread.
     fn first_nap(&self) -> Duration {
         let [shortest, longest] = [Ord::min, Ord::max].map(|pick| self.quiet.into_iter().fold(self.quiet[0], pick));
         shortest.saturating_sub((longest - shortest) / 4)
@@ -55,7 +56,8 @@ impl Rhythm {
         if gap < SHORTEST_NAP {
             return;
         }
-        // Work that the first look finds may have come at any time before.
+        // The gap is known to be quiet only up to the last empty poll. If the first poll found work, that tells
+        // nothing, so shorten the first nap by a quarter at most.
         let quiet = gap.saturating_sub(now - self.looked_at + self.cost).max(self.first_nap() * 3 / 4);
         self.quiet.rotate_right(1);
         self.quiet[0] = quiet.min(LONGEST_QUIET);

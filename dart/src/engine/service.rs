@@ -20,27 +20,28 @@ use crate::scheduler::baton::Runner;
 use crate::sync::bell::Bell;
 use crate::sync::{Acquire, AtomicBool, Relaxed, Release, SeqCst, fence};
 
-/// From this length, the thread is woken for work that it is left.
+/// A nap of this length or more is spent on the doorbell, so that `leave_to_service` can end it.
 const LONG_NAP: Duration = Duration::from_micros(250);
-/// While a waiting thread does the work.
+/// The longest nap while a thread of the program drives the engine instead.
 const LONGEST_STAND_BY: Duration = Duration::from_millis(2);
-/// Where all that is urgent rings.
+/// The length of a sleep when nothing needs polling, because all urgent work rings the doorbell.
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Signals {
     /// How many requests have come, whichever thread took them in.
     requests: std::sync::atomic::AtomicU64,
-    /// Since the thread last looked, a call has left work behind.
+    /// Set when a call leaves work to the service thread, which clears it.
     has_work: AtomicBool,
+    /// The service thread is in `sleep_long`, and must be woken for new work.
     sleeps_long: AtomicBool,
     stop: AtomicBool,
-    /// Only `stop` rings it.
+    /// What short naps sleep on. Only `stop_service` rings it.
     nap: Bell,
 }
 
 impl Signals {
-    /// For the thread that is delivering.
+    /// Only for the thread that holds the driver's lock, as the increment is not atomic.
     #[inline]
     pub fn note_request(&self) {
         self.requests.store(self.requests.load(Relaxed) + 1, Relaxed);
@@ -54,7 +55,7 @@ impl Signals {
 }
 
 impl Engine {
-    /// There is work that no thread of the program may come back to.
+    /// Tells the service thread of work, such as a task or an unfinished send, that the caller will not poll for.
     pub fn leave_to_service(&self) {
         self.service.note_work();
         // Pairs with the fence in `arm`: either the thread sees the work, or this sees that it must be woken.
@@ -70,15 +71,15 @@ impl Engine {
         self.transport().doorbell().ring(true);
     }
 
-    /// The thread's whole life.
+    /// The service thread's main loop. It returns after `stop_service`.
     pub(crate) fn serve(&self) {
         let (signals, mut rhythm, mut stand_by) = (&self.service, Rhythm::default(), LONG_NAP);
         let (mut tasks_polled, mut requests) = (self.tasks.polls(), 0);
         let mut has_new_requests = || std::mem::replace(&mut requests, signals.requests.load(Relaxed)) != requests;
         while !signals.stop.load(Relaxed) {
             self.tick(self.clock.now());
-            // A thread of the program that waits, or often does, serves faster than this one could from the same core.
-            // A scheduler must be free to run this one at any point.
+            // Stand by while a thread of the program waits, or has just served requests: it is faster than this one
+            // could be on the same core. Never under a scheduler, which must be free to run this thread at any point.
             let stands_by = (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch();
             if stands_by && self.scheduler.is_none() {
                 signals.nap.nap(stand_by);
@@ -118,7 +119,7 @@ impl Engine {
         Some(moved)
     }
 
-    /// Returns whether it found work instead.
+    /// Polls once more, and then sleeps on the doorbell. Returns true, without sleeping, if that poll found work.
     fn sleep_long(&self, nap: Duration) -> bool {
         let (signals, transport) = (&self.service, self.transport());
         signals.sleeps_long.store(true, Relaxed);

@@ -18,9 +18,11 @@ use crate::waiting::crew::Member;
 use crate::waiting::parker::Parker;
 use crate::waiting::wait::note_wait;
 
+/// How long a thread polls in vain before it sleeps: on a core of its own, and on a shared one.
 const SPIN_ALONE: Duration = Duration::from_millis(50);
 const SPIN_SHARED: Duration = Duration::from_micros(500);
-/// On a core of its own, a thread reads the clock once in so many turns, and yields this often to see if that is still so.
+/// A thread with a core of its own reads the clock once in `TURNS_PER_READING` polls. It yields every `YIELD_EVERY`, to
+/// find out whether the core is still its own.
 const TURNS_PER_READING: u32 = 16;
 const YIELD_EVERY: Duration = Duration::from_micros(25);
 /// A yield that was quicker has not given the core to another thread.
@@ -28,19 +30,19 @@ const SWITCH: Duration = Duration::from_micros(3);
 /// The network wakes nobody, so this is the longest that a sleeper can be late for it.
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// The thread on watch may be held up in the program's own code.
+/// Bounds a parked thread's sleep, as the thread that polls for it may be held up in the program's own code.
 const LONGEST_PARK: Duration = Duration::from_secs(1);
-/// How long a call stays for its last sends.
+/// How long `linger` polls for unfinished sends before it leaves them to the service thread.
 const LINGER: Duration = Duration::from_micros(500);
 
 thread_local! {
-    /// One bit for each of the last yields that gave the core away.
+    /// One bit for each of the last 16 yields, set if that yield let another thread run.
     static SWITCHES: Cell<u16> = const { Cell::new(0) };
-    /// The thread is in the crew, for a wait further down its stack.
+    /// This thread has joined the `Crew` of waiting threads, so any further wait on it is nested in that one.
     static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// One switch may be the service thread's or the kernel's.
+/// It takes two recent switches, as a single one may have been to the service thread or the kernel.
 #[inline]
 fn shares_core() -> bool {
     SWITCHES.get().count_ones() >= 2
@@ -54,11 +56,11 @@ pub(crate) fn spins() -> u32 {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Manner {
-    /// The wait may end at any moment.
+    /// The wait may end at any moment, so up to eight threads spin at once.
     Eager,
-    /// It stands in a queue, so it leaves the spinning to one thread.
+    /// The wait is likely to be long, as in a mutex's queue. It spins only if no other thread does.
     Patient,
-    /// What it waits for wakes nobody.
+    /// Nothing wakes the thread when its condition comes true, so it only takes short naps.
     Polling,
 }
 
@@ -73,21 +75,23 @@ struct Waiter<'a> {
     manner: Manner,
     turns: u32,
     member: Option<Member<'a>>,
-    /// The outer wait counts as on watch, and cannot keep it. So this one must.
+    /// An outer wait on this thread counts as polling the transport, but cannot while this one runs. So this one must
+    /// never park.
     is_nested: bool,
     parker: Option<(Arc<Parker>, Waker)>,
-    /// The last poll has left the waker, and nothing had happened for this long.
+    /// Set when the next poll gets a real waker, after which the thread sleeps. It holds the time spent idle.
     sleeps_next: Option<Duration>,
     idle_since: Option<Moment>,
     yielded_at: Option<Moment>,
-    /// When the wait was last made known to the watchdog, or began.
+    /// When the wait last registered its waker, which shows it to the watchdog; at first, when it began.
     listed_at: Option<Moment>,
     /// Under a profile, when the wait began by its clock.
     profiled_since: Option<u64>,
 }
 
 impl Waiter<'_> {
-    /// Returns the waker for the next poll.
+    /// Runs between two polls: drives the engine, and spins, yields or sleeps. Returns the waker for the next poll,
+    /// which is the no-op one unless the wait is to register itself.
     #[inline(never)]
     fn pause(&mut self) -> &Waker {
         let engine = self.engine;
@@ -136,14 +140,15 @@ impl Waiter<'_> {
         waker
     }
 
-    /// Returns whether it found work instead.
+    /// Parks the thread, or sleeps on the doorbell if this thread must poll the transport. Returns true, without
+    /// sleeping, if a last poll found work.
     fn sleep(&mut self, idle: Duration) -> bool {
         let (Some(member), Some((parker, _)), engine) = (&mut self.member, &self.parker, self.engine) else {
             return false;
         };
         member.stop_spinning();
         if !self.is_nested && self.manner != Manner::Polling {
-            // A wait that has just begun expects its message soon, so the thread on watch must be alert.
+            // A wait that has just begun expects its message soon, so the thread that polls for it must not nap.
             let is_fresh = idle < SPIN_SHARED;
             if is_fresh {
                 engine.handed_over_at.set(engine.clock.now());
@@ -181,7 +186,8 @@ impl Drop for Waiter<'_> {
 }
 
 impl Engine {
-    /// The one wait loop.
+    /// Drives the engine until `poll` is ready. `poll` gets the no-op waker while the thread spins, and a real one
+    /// before it sleeps.
     #[inline]
     pub fn wait_for<T>(&self, manner: Manner, mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
         note_wait();

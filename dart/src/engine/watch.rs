@@ -1,4 +1,5 @@
-//! One wait: it looks for its message, then for a reason to give up, and leaves a waker if its caller will sleep.
+//! The polling of one wait: look for its message, then for a reason to give up, and register a waker if the caller is
+//! about to sleep.
 
 use std::task::{Poll, Waker};
 
@@ -16,9 +17,10 @@ pub(crate) struct Watch<'a> {
     key: Key,
     /// The unit that it waits for, in the world team.
     from: Option<usize>,
-    /// The wakers' count of changes at the last look.
+    /// `Wakers::changes` at the last poll. While that stays the same, a spinning caller need not look again.
     seen: Option<u64>,
     since: Option<Moment>,
+    /// The wait's entry in `Wakers`, from its first poll with a real waker until the drop.
     ticket: Option<Ticket>,
 }
 
@@ -33,7 +35,8 @@ impl<'a> Watch<'a> {
     }
 
     /// `take` finds what is waited for. `obstacle` gives reasons why it will not come, beyond the units' failures.
-    /// Whatever can change either must wake the key. All polls must have one waker, or else the no-op one.
+    /// Whatever changes the result of either must wake `key`. Only the first real waker is registered, so each poll
+    /// must pass that waker or the no-op one.
     pub fn poll<T>(
         &mut self,
         waker: &Waker,

@@ -1,4 +1,5 @@
-//! Waits that last: after the stall time a report of who waits for what, and after the timeout an error.
+//! The watchdog for long waits. After the stall time it reports who waits for what, and after the timeout it fails the
+//! unit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use crate::wire::message::{Message, Status, Waiting};
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
 const TIME_TO_ANSWER: Duration = Duration::from_millis(700);
-/// A younger wait is not worth a line.
+/// Shorter waits are left out of a report.
 const REPORT_FROM: Duration = Duration::from_millis(50);
 /// Bounds the probes in a large job, and the waits in an answer.
 const MOST_UNITS: usize = 256;
@@ -61,7 +62,7 @@ impl Engine {
     fn watch_for_stalls(&self, now: Moment) {
         let settings = &self.site.settings;
         if let Some((error, since)) = self.failures.any_news().and_then(|news| news.breakdown.clone()) {
-            // The program has not even come to leave `run`, which would have ended the job sooner.
+            // The program has not left `run` long after its timeout, so it may never do so. End the job from here.
             if now - since > settings.grace().saturating_mul(2) && error.kind() == ErrorKind::Timeout {
                 self.transport().abort(&error);
             }
