@@ -1,4 +1,4 @@
-//! What rides on a header exchange.
+//! The payload that a collective sends in the steps of its header exchange.
 
 use smallvec::SmallVec;
 
@@ -11,15 +11,16 @@ pub(crate) const RIDE_BYTES: usize = 60 << 10;
 /// Bytes that travel as one payload.
 pub(crate) type Parts<'a> = SmallVec<[&'a [u8]; 4]>;
 
-/// It is only loaded and unloaded while all units heard from so far make the same call.
+/// A collective's payload. Its methods are called only while all units heard from so far make the same call.
 pub(crate) trait Cargo {
-    /// What this unit tells the peer of an edge on which it speaks.
+    /// The bytes to send along `edge`.
     fn load(&mut self, edge: &Edge) -> Parts<'_>;
 
-    /// What the peer has told this unit. With `is_last`, all units have agreed. Returns `None` if it is damaged.
+    /// Takes in the bytes received along `edge`. `is_last` marks the last step that this unit listens to, by which all
+    /// units have agreed on the call. Returns `None` if the payload is malformed.
     fn unload(&mut self, edge: &Edge, payload: &mut Packet, is_last: bool) -> Option<()>;
 
-    /// What this unit brings.
+    /// The size of this unit's contribution, for tracing.
     #[cfg(feature = "tracing")]
     fn own_bytes(&self) -> usize {
         0

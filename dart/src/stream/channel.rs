@@ -20,17 +20,18 @@ const SMALLEST_BLOCK_BYTES: usize = 16 << 10;
 const WINDOW_BLOCKS: usize = if cfg!(dash_loom) { 2 } else { 8 };
 /// What all senders together may have on their way to one unit, if the smallest blocks allow it.
 const INFLOW_BYTES: usize = 8 << 20;
-/// A unit sends to so many others at a time.
+/// The most peers that a unit sends blocks to at a time.
 const OUTFLOWS_AT_ONCE: usize = 4;
 
 #[derive(Default)]
 struct Peer {
+    /// The size of a block to or from this peer in bytes: a whole number of elements.
     block: usize,
     /// Sent, and not yet credited by the peer.
     uncredited: usize,
     /// Taken in, and not yet credited to the peer.
     owed: usize,
-    /// What the present transfer has yet to take from the parcels.
+    /// Bytes that the current transfer still expects from this peer.
     due: usize,
     /// For each run of bytes that the present transfer awaits: its place in the list, and how much of it has come.
     inflows: VecDeque<(usize, usize)>,
@@ -52,7 +53,8 @@ pub(crate) struct Channel<'a> {
 }
 
 impl<'a> Channel<'a> {
-    /// Blocks hold whole elements. At most `fan_in` units send to any one at a time. All units must pass the same.
+    /// Blocks hold whole elements. At most `fan_in` units send to any one at a time. All units must pass the same
+    /// `element_size` and `fan_in`, from which both ends work out the block size.
     pub fn open(stream: &'a Stream, turn: Turn, element_size: usize, fan_in: usize) -> Self {
         Channel { stream, turn, element_size, fan_in, peers: BTreeMap::new() }
     }
@@ -77,7 +79,7 @@ impl<'a> Channel<'a> {
         self.transfer(sends, receives, Intake::Sink { sink, element_size: self.element_size }).await
     }
 
-    /// No unit is this one. An error ends the stream.
+    /// Neither list may name this unit. An error ends the stream.
     async fn transfer(&mut self, sends: &[(usize, &[u8])], receives: Runs, intake: Intake<'_, '_>) -> Result<()> {
         #[cfg(feature = "tracing")]
         let _span = tracing::debug_span!(
@@ -114,7 +116,7 @@ impl<'a> Channel<'a> {
                 return Ok(());
             }
             if has_sent {
-                // Blocks that have come meanwhile are taken in between sends, while they are fresh.
+                // Take in arrivals between sends, while they are still in cache.
                 self.stream.engine().progress();
                 self.collect(&mut arrived)?;
             } else {
@@ -131,7 +133,7 @@ impl<'a> Channel<'a> {
         self.peers[&to].uncredited < self.peers[&to].window() && self.stream.engine().transport().has_room(to)
     }
 
-    /// One block to each of the first few units. Returns whether any went.
+    /// Sends one block to each of the first `OUTFLOWS_AT_ONCE` peers whose window has room. Returns whether any went.
     fn send_blocks(&mut self, outflows: &mut VecDeque<(usize, VecDeque<&[u8]>)>) -> bool {
         let mut has_sent = false;
         for place in (0..outflows.len().min(OUTFLOWS_AT_ONCE)).rev() {

@@ -47,9 +47,9 @@ pub enum Policy {
 /// ```
 pub struct Context {
     pub(crate) stream: Arc<Stream>,
-    /// The call that the program made, while it runs collectives of its own.
+    /// Set by `Call::scope`: the program's own call, whose name and line the collectives inside it report.
     pub(crate) outer: Cell<Option<Origin>>,
-    /// The stream's, but a work item's has the item's scope.
+    /// The stream's team. In a work item this handle carries the item's scope.
     team: Team,
     pub(crate) work_tag: Option<AllocId>,
     policy: Cell<Policy>,

@@ -93,7 +93,7 @@ impl Stream {
                 if flagged.steps > 0 {
                     self.announce(std::mem::take(&mut flagged), round.clone(), turn);
                 }
-                // The boxes keep this future small, and so the path by flags short.
+                // Boxing the slow paths keeps this future small, which speeds up the path through shared-memory flags.
                 let mut step = match (tag, quick.or_else(|| by_flags.then(|| self.yield_for_step(place, turn))?)) {
                     (_, Some(step)) => step,
                     (Some(tag), None) => Box::pin(self.receive_tagged_step(place, turn, tag)).await?,
@@ -106,7 +106,7 @@ impl Stream {
                     known.token = step.stamp.token;
                 }
                 if known.signature != 0 && known.signature == step.stamp.signature {
-                    // A collective inside the program's operation would overtake this one.
+                    // `unload` may run the program's operation. Refuse collectives in it: they would overtake this one.
                     let _inside = Inside::enter();
                     let is_last = !schedule.edges[place + 1..].iter().any(|later| later.listens);
                     cargo.unload(edge, &mut step.payload, is_last).ok_or_else(damaged)?;
@@ -118,7 +118,8 @@ impl Stream {
         Ok(known)
     }
 
-    /// All units know that something is wrong. A second exchange, in words, tells them what.
+    /// Runs once all units know that the header exchange failed. A second exchange carries their calls and errors as
+    /// text, so that all return the same error.
     #[cold]
     async fn find_out(&self, turn: Turn, header: Header<'_>, failure: Option<Error>) -> Failure {
         let (members, me) = (self.team.members(), self.engine().site.me);

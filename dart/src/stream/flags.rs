@@ -1,10 +1,12 @@
-//! The fast path of an edge within a node: both units leave their steps in memory of the lower one, and poll there.
+//! The fast path of a header exchange between two units of a node. Both write their steps to *flags*, which are slots
+//! in the lower unit's memory, and poll there instead of sending messages.
 //!
-//! Each has two slots, for even and odd collectives. A slot may be rewritten once the peer has sent a later step
-//! *in order*, that is, with nothing earlier under way: it has then finished reading. If not, the step goes as a message.
+//! Each unit has two slots, for even and odd collectives. A slot may be rewritten once the peer has sent a later step
+//! *in order*, that is, with no earlier call under way: the peer has then finished reading the slot. Until then, steps
+//! go as messages.
 //!
-//! The heads of the two units' slots share a cache line, so the unit that writes second has the other's step at once.
-//! A reader that stops polling says so in another line, which is seldom written, and the writer then sends it a message.
+//! The heads of the two units' slots share a cache line, so the unit that writes second has the other's step at once. A
+//! reader that stops polling says so in another line, which is seldom written, and the writer then sends it a message.
 #![allow(unsafe_code)]
 
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, bulk, fence};
@@ -46,7 +48,8 @@ impl<'a> Slot<'a> {
         self.head[0].load(Relaxed) >> SEQ_SHIFT == self.seq + 1
     }
 
-    /// The reader calls it before its last look.
+    /// Asks the writer for a wake-up message. The reader must read the slot once more afterwards. The fence pairs with
+    /// that in `has_sleeper`, so either the reader sees the step or the writer sees the mark.
     pub fn mark_asleep(&self) {
         self.asleep.fetch_max(self.seq + 1, Relaxed);
         fence(SeqCst);
@@ -79,7 +82,8 @@ impl<'a> Slot<'a> {
         Some((self.head[1].load(Relaxed), payload))
     }
 
-    /// The tail first: a polling reader takes the head's cache line away after each store to it.
+    /// Writes the payload, but not the tag that publishes it. The tail goes first: a polling reader takes the head's
+    /// cache line away after each store to it.
     ///
     /// # Safety
     /// The reader has finished with the slot's last step.
@@ -95,7 +99,8 @@ impl<'a> Slot<'a> {
             }
             done += part.len();
             if !late.is_empty() {
-                // SAFETY: the caller's promise, and the reader leaves the tail alone until it sees the new tag.
+                // SAFETY: the caller guarantees that the reader has finished with the last step, and the reader leaves
+                // the tail alone until it sees the new tag.
                 unsafe { bulk::store(self.tail, done - late.len() - FRONT_BYTES, late) };
             }
         }
@@ -104,11 +109,13 @@ impl<'a> Slot<'a> {
     }
 }
 
-/// The sender's knowledge of its two slots. Only the thread in a blocking call uses it.
+/// Tracks when this unit may reuse its two slots on one edge. Only the thread in a blocking call uses it.
 #[derive(Default)]
 pub(super) struct Turns {
-    /// Starting from 0, no slot is used until the peer has finished collective 0, which tells it where they are.
+    /// The last collective written to each slot. Both start at 0, so no slot is used until the peer has finished
+    /// collective 0, which tells it where the slots are.
     written: [std::sync::atomic::AtomicU64; 2],
+    /// The latest collective whose step the peer sent in order. A slot is free if this exceeds its `written`.
     heard: std::sync::atomic::AtomicU64,
 }
 
@@ -118,7 +125,8 @@ impl Turns {
         self.heard.store(seq, Relaxed);
     }
 
-    /// Returns false if the step must go as a message. Otherwise the writer must soon ask for `has_sleeper`.
+    /// Writes a step to the slot, or returns false if it must go as a message. After a write the caller must check
+    /// `has_sleeper`, and wake the reader if so.
     #[inline]
     pub fn write(&self, slot: Slot<'_>, signature: u64, parts: &[&[u8]]) -> bool {
         let (written, len) = (&self.written[slot.seq as usize & 1], parts.iter().map(|part| part.len()).sum::<usize>());
@@ -127,7 +135,8 @@ impl Turns {
         }
         written.store(slot.seq, Relaxed);
         if len > 0 {
-            // SAFETY: the peer has since sent a step in order.
+            // SAFETY: `heard` exceeds `written`, so the peer has sent a later step in order, and has therefore finished
+            // reading this slot.
             unsafe { slot.fill(parts) };
         }
         slot.head[1].store(signature, Relaxed);

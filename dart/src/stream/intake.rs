@@ -9,7 +9,7 @@ pub(crate) type Runs = SmallVec<[(usize, usize); 4]>;
 pub(crate) type Sink<'a> = dyn FnMut(usize, usize, &[u8]) + 'a;
 
 pub(super) enum Intake<'a, 'r> {
-    /// One for each run.
+    /// The destination of each run, with its sender.
     Rooms(&'a mut [(usize, &'r mut [u8])]),
     Sink {
         sink: &'a mut Sink<'r>,

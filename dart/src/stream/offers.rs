@@ -29,7 +29,8 @@ pub(crate) const OFFER_FROM: usize = 24 << 10;
 /// What is read at a time for a sink. It stays in cache until it is used.
 const CHUNK_BYTES: usize = 128 << 10;
 
-/// The address and the length of each run of bytes follow. An empty message says that blocks will come instead.
+/// The head of an offer message. The address and the length of each run of bytes follow it. An empty message in its
+/// place says that the data will come in blocks.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Offer {
@@ -41,7 +42,7 @@ struct Offer {
 /// The reply to an offer.
 const TAKEN: u8 = 0;
 const DECLINED: u8 = 1;
-/// The system forbids it, and will again.
+/// The system forbids reading the sender's memory, so the sender should make no more offers.
 const FORBIDDEN: u8 = 2;
 
 struct Ticket(Block, Offer);
@@ -58,7 +59,7 @@ impl Drop for Ticket {
     }
 }
 
-/// The sender may change its bytes after this.
+/// Clears the ticket, after which the sender may change its bytes. The fence pairs with that in `has_stood`.
 fn withdraw(ticket: &AtomicU64) {
     ticket.store(0, Relaxed);
     fence(SeqCst);
@@ -73,7 +74,7 @@ fn has_stood(ticket: &AtomicU64, value: u64) -> bool {
 type Units = SmallVec<[usize; 4]>;
 
 impl Stream {
-    /// The neighbours with enough bytes in `runs`, in the order of the list.
+    /// The units of this node whose `runs` total at least `OFFER_FROM` bytes, in the order of the list.
     fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> Units {
         let (members, site) = (self.team.members(), &self.engine().site);
         let mut totals = SmallVec::<[(usize, usize); 4]>::new();
@@ -97,7 +98,8 @@ impl Stream {
         Some(Ticket(block, offer))
     }
 
-    /// Moves what it can. It sets the length of each run that has come to 0, and returns the units whose bytes have gone.
+    /// Moves by direct reads whatever can go that way. Sets the length of each run received to 0, and returns the units
+    /// that have read their `sends`. The caller moves the rest in blocks.
     pub(super) async fn swap_offers(
         &self,
         turn: Turn,
@@ -176,7 +178,7 @@ impl Stream {
                     _ if !has_stood(word(&ticket), offer.ticket_value) => return Ok(DECLINED),
                     Ok(()) => (),
                     Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => return Ok(DECLINED),
-                    // Blocks would feed the first part a second time.
+                    // Falling back to blocks would give the sink the bytes read so far a second time.
                     Err(cause) if has_fed => return Err(error!(Transport, "cannot read unit {from}'s data: {cause}")),
                     Err(cause) if matches!(cause.kind(), PermissionDenied | Unsupported) => return Ok(FORBIDDEN),
                     Err(_) => return Ok(DECLINED),

@@ -1,4 +1,4 @@
-//! Cargo that is combined on the way.
+//! Payloads that are combined at each step of a header exchange.
 //!
 //! Values are grouped by one tree, in which the team is halved again and again. So a result's bits depend on the number
 //! of units, and not on their nodes. Where the schedule has one level it follows that tree, and a step carries one
@@ -32,9 +32,9 @@ impl Subtree {
 
 pub(crate) struct Reduction<F> {
     combine: F,
-    /// With one level.
+    /// The partial result, if the schedule has one level or the order does not matter.
     value: Buffer,
-    /// With two levels, in unit order.
+    /// Otherwise the partial results of the subtrees known so far, in unit order.
     subtrees: Vec<Subtree>,
     units: usize,
 }

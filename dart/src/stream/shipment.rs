@@ -1,7 +1,7 @@
-//! Cargo that is passed on unchanged: each unit's consignments for one unit, or for all.
+//! Payloads that a header exchange forwards unchanged. A *consignment* is one unit's bytes for another, or for all.
 //!
 //! A consignment crosses only the edges that lead to its receiver, so the O(log P) steps of a header exchange carry them
-//! all. Of a long one only the label rides. It tells the receiver what will follow.
+//! all. Of a long one only the label travels this way, to tell the receiver what will follow the exchange.
 
 use std::ops::Range;
 
@@ -13,21 +13,22 @@ use crate::base::members::Members;
 use crate::base::schedule::Edge;
 use crate::wire::packet::Packet;
 
-/// As a receiver. Units have 24 bits in a label.
+/// The receiver of a consignment for all units. A label has 24 bits for a unit.
 pub(crate) const EVERYONE: usize = (1 << 24) - 1;
-/// As a length: the real one is in a second word, and the bytes do not ride.
+/// In a label's length field: the bytes follow the exchange, and the real length is in the label's second word.
 const FOLLOWS: u64 = 0xffff;
-/// So much rides in a team of any size.
+/// A consignment of up to this many bytes travels in the steps, however large the team.
 const ALWAYS_RIDES: usize = 256;
 
 enum Content<'a> {
     Own(&'a [u8]),
-    /// Bytes of a step that has arrived.
+    /// A range of the received step with this index in `Shipment::held`.
     Held(usize, Range<usize>),
     Follows,
 }
 
 struct Consignment<'a> {
+    /// The sender, the receiver and the length or `FOLLOWS`, in 24, 24 and 16 bits; then the full length.
     label: [u64; 2],
     content: Content<'a>,
     has_left: bool,
@@ -64,7 +65,7 @@ impl Consignment<'_> {
 pub(crate) struct Arrival<'a> {
     pub from: usize,
     pub len: usize,
-    /// `None` if they follow. This unit's own are always here.
+    /// `None` if the bytes follow the exchange. Those that this unit sent to itself are always here.
     pub bytes: Option<&'a [u8]>,
     pub rides: bool,
 }

@@ -1,4 +1,7 @@
-//! One use of a name on this unit: a context's collectives, or an allocation's single one.
+//! A *stream* is one use of a name on this unit: a context's collectives, or an allocation's single one.
+//!
+//! It numbers its collectives, and sends one end marker (`End`) along each edge of the team's schedule when it closes
+//! or fails. That tells the peers which collectives will never come, and why.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -36,10 +39,10 @@ pub(crate) struct Turn {
     pub standing: Standing,
 }
 
-/// An edge's flags, if the peer shares memory with this unit.
+/// The shared-memory fast path of one edge. `flags` stays unset unless the peer shares memory with this unit.
 pub(super) struct Link {
     pub flags: OnceLock<Span>,
-    /// Their offset in this unit's heap, or 0 if they are the peer's.
+    /// The flags' offset in this unit's heap, or 0 if this unit does not host them.
     pub offset: u64,
     pub is_upper: bool,
     pub turns: Turns,
@@ -70,24 +73,28 @@ impl Drop for Name {
 pub(crate) struct Stream {
     pub team: Team,
     pub key: StreamKey,
-    /// The key's.
+    /// The hash of `key`, under which the stream's waits are woken.
     pub digest: u64,
-    /// This unit's proposal. The first unit's becomes the stream's token.
+    /// This unit's candidate for `token`. That of the team's first unit wins.
     pub proposal: u64,
+    /// Identifies the stream on all units, and keys its data messages. It is 0 until the first header exchange.
     pub token: AtomicU64,
+    /// The number of collectives begun. Only the stream's owner writes it.
     pub calls: AtomicU64,
     /// Asynchronous collectives under way.
     pub pending: AtomicUsize,
     pub unwaited: Unwaited,
+    /// The memory of the flags that this unit hosts: those of its edges to higher units of its node.
     flags: Option<Arc<Block>>,
     pub(super) links: Box<[Link]>,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the `End`.
     pub(super) ended: OnceLock<Error>,
-    /// Once it has ended: some unit never began the collective with this number, so none completes it.
+    /// Set when the stream ends: some unit never began the collective with this number, so no unit completes that one
+    /// or a later one.
     never_begun: AtomicU64,
     /// Held while sending a step, while a task reads flags, and while ending the stream.
     pub(super) gate: Mutex<()>,
-    /// So many edges have had their `End`.
+    /// How many edges, from the first, have already had their `End` with an allocation's step.
     pub(super) edges_ended: AtomicUsize,
     closed: AtomicBool,
 }
@@ -115,7 +122,8 @@ fn send_ends(engine: &Engine, edges: &[Edge], stream: &StreamKey, (calls, begun)
     }
 }
 
-/// For a work item that all units have left, some of them early: ends the streams that only the others got to.
+/// Call it once all units have left a failed work item. It answers with an `End` each stream in the item's `scope` that
+/// a peer has ended and this unit never opened, so that both can forget the name.
 pub(crate) fn decline_strays(engine: &Engine, scope: u64) {
     let mut names = engine.names.lock();
     for (stream, Port { peer, is_down }) in names.decline(scope) {
@@ -124,7 +132,7 @@ pub(crate) fn decline_strays(engine: &Engine, scope: u64) {
 }
 
 impl Stream {
-    /// Waits for nobody.
+    /// Takes the name and begins a stream on it, without waiting for other units. Fails if the name is in use here.
     pub fn open(team: &Team, space: Space, id: AllocId) -> Result<(Stream, Name)> {
         let (engine, members) = (team.engine(), team.members());
         let key = team.key(space, id);
@@ -191,7 +199,7 @@ impl Stream {
         &self.team.members().schedule.edges
     }
 
-    /// For anything of this collective that `from` sends.
+    /// A wait for any message of this collective from the world unit `from`.
     pub fn watch(&self, turn: Turn, from: usize) -> Watch<'_> {
         Watch::new(self.engine(), self.wait(turn), Key { group: self.digest, number: turn.seq }, Some(from))
     }
@@ -252,7 +260,7 @@ impl Stream {
         self.ended.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// For a collective that has broken off here.
+    /// Whether another unit may have completed a collective that was abandoned on this one.
     pub fn may_have_completed_elsewhere(&self, turn: Turn) -> bool {
         turn.seq < self.never_begun.load(Relaxed)
     }
@@ -264,7 +272,7 @@ impl Stream {
         error.at(self.wait(turn))
     }
 
-    /// The unit's own code failed: `cause` ends the stream for all.
+    /// Ends the stream on all units because this unit's own code failed. Collectives fail from number `from` on.
     #[cold]
     pub fn fail(&self, from: u64, cause: &Error) {
         self.end(from, blame(cause, self.team.members()), true);
@@ -284,7 +292,8 @@ impl Stream {
         let poisoned = news.as_ref().and_then(|news| news.fewest_begun(token));
         let begun = heard.into_iter().chain(poisoned).fold(self.calls.load(Relaxed), u64::min);
         self.never_begun.fetch_min(begun, Relaxed);
-        // The others report a breakdown alike, whether they hear of it here or from this unit's departure.
+        // After a breakdown, send the error that peers would derive from this unit's `Left` message, so that they
+        // report the same whichever arrives first.
         let cause = is_failure.then(|| match news.as_ref().and_then(|news| news.breakdown.as_ref()) {
             Some((own, _)) if own.kind() == error.kind() => blame(own, members),
             _ => error.clone(),

@@ -19,7 +19,7 @@ use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 
-/// What a group of units knows of a header.
+/// The result so far of a header exchange, over the units heard from.
 #[derive(Clone, Copy)]
 pub(super) struct Stamp {
     /// 0 once units are found to disagree, or one brings an error.
@@ -33,7 +33,7 @@ pub(super) struct Step {
     pub payload: Packet,
 }
 
-/// What a round has left in flags.
+/// Counts the steps that one round has written to shared-memory flags.
 #[derive(Default)]
 pub(super) struct Flagged {
     pub steps: u64,
@@ -48,7 +48,8 @@ fn split_head(body: &[u8]) -> Option<(Head, &[u8])> {
 }
 
 impl Stream {
-    /// A unit that has posted under this number sends no step, and may share no edge by which to see this unit's.
+    /// The mismatch error if some unit began a neighbour exchange (`Call::post`) as this collective. That unit sends no
+    /// step, and may have no edge to this one, so only this side can notice.
     fn stray_post(&self, turn: Turn) -> Option<Error> {
         let (other, members) =
             (self.engine().parcels.lock().sender_of(self.data_key(turn, tag::POST))?, self.team.members());
@@ -80,8 +81,8 @@ impl Stream {
         Ok(true)
     }
 
-    /// Counts the steps, and tells those of their readers that sleep. Both wait until the steps have left this core, so the
-    /// caller first looks for the peers' steps, which takes as long.
+    /// Adds the steps to the counters, and wakes their readers that sleep. Both stall until the steps' stores have left
+    /// this core, so the caller first polls for the peers' steps, which hides that delay.
     #[inline]
     pub(super) fn announce(&self, flagged: Flagged, edges: Range<usize>, turn: Turn) {
         let tally = self.engine().outbox.tallies.shard(self.proposal);
@@ -127,7 +128,7 @@ impl Stream {
         Some(Step { stamp: Stamp { signature, token: self.token.load(Relaxed) }, payload: payload.into() })
     }
 
-    /// The quick try of a blocking call whose own step went by flags.
+    /// Spins briefly for the peer's step in the flags. For a blocking call whose own step went by flags.
     #[inline]
     pub(super) fn spin_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
         let link = &self.links[edge];
@@ -136,7 +137,7 @@ impl Stream {
         self.read_slot(slot).inspect(|_| link.turns.heard_in_order(turn.seq))
     }
 
-    /// The second try, which may take long.
+    /// Follows `spin_for_step`: on a shared core it yields a few times, and then reads the flags again.
     pub(super) fn yield_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
         let slot = self.slot(edge, !self.links[edge].is_upper, turn.seq)?;
         let profiled = self.engine().profile().map(|profile| (profile, profile.now()));
@@ -173,7 +174,7 @@ impl Stream {
         let mut watch = self.watch(turn, port.peer);
         let (step, in_order) = poll_fn(|cx| {
             let will_sleep = will_sleep(cx.waker());
-            // A step in the flags changes nothing that the watch would notice.
+            // Writing flags does not raise `Wakers::changes`, so a spinning `watch` would never look at them.
             if let Some(step) = (!will_sleep).then(|| self.read_flags(edge, turn, false)).flatten() {
                 return Poll::Ready(Ok(step));
             }
@@ -211,7 +212,7 @@ impl Stream {
                     .any(|(head, rest)| test(head[2], rest)))
     }
 
-    /// A further exchange of one call travels as data.
+    /// Sends a step of a call's second or later exchange. It travels as a data message under `tag`, never by flags.
     pub(super) fn send_tagged_step(&self, edge: usize, turn: Turn, tag: u8, stamp: Stamp, payload: &[&[u8]]) {
         let signature = stamp.signature.to_ne_bytes();
         let mut body = Parts::from_slice(&[&signature]);

@@ -1,7 +1,7 @@
-//! Asynchronous calls on a context that is dropped at once, as a temporary is.
+//! Cancelling the asynchronous calls of a context that is dropped without a wait, as a temporary is.
 //!
-//! The last unit to start such a call finds the others' steps and completes it, while the first cannot. Only calling it
-//! unfinished on both gives all units one outcome.
+//! The last unit to start such a call finds the others' steps and completes it at once, while the first cannot. So that
+//! all units get the same outcome, the call counts as cancelled even where it has completed.
 
 use std::sync::atomic::AtomicU64;
 
@@ -13,7 +13,9 @@ use crate::waiting::wait::wait_mark;
 /// The latest calls that the stream's owner started without waiting for anything in between.
 #[derive(Default)]
 pub(crate) struct Unwaited {
+    /// The `wait_mark` when the latest call started.
     mark: AtomicU64,
+    /// The number of the first call that started under that mark.
     first: AtomicU64,
     /// The number of the first call that is cancelled, plus one; or 0.
     cancelled: AtomicU64,
@@ -28,7 +30,7 @@ impl Unwaited {
 }
 
 impl Stream {
-    /// For the context's drop.
+    /// Called when the context is dropped. Cancels the calls that this thread has started since its last wait.
     pub fn cancel_unwaited(&self) {
         let Unwaited { mark, first, cancelled } = &self.unwaited;
         if mark.load(Relaxed) == wait_mark() && self.team.size() > 1 {
