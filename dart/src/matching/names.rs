@@ -22,11 +22,11 @@ pub(crate) enum Item {
     End(End),
 }
 
-/// A peer ended its stream after `calls` collectives.
+/// The marker that a peer has ended its stream. The peer's collectives from number `calls` on will not come.
 #[derive(Clone)]
 pub(crate) struct End {
     pub calls: u64,
-    /// Some unit has ended it with only so many begun.
+    /// The fewest collectives that any unit had begun when it ended the stream, as far as the peer knows.
     pub begun: u64,
     pub cause: Option<Error>,
     pub since: Moment,
@@ -38,7 +38,8 @@ struct Queue {
     items: VecDeque<Item>,
     /// How many of the items are ends.
     ends: usize,
-    /// One entry for each stream that has ended here but not yet at the peer, with the flags it may still be reading.
+    /// One entry for each stream that has ended here but not yet at the peer. It keeps alive the shared-memory flags
+    /// that the peer may still read. While there is one, arrivals belong to an ended stream and are dropped.
     outlived: VecDeque<Option<Arc<Block>>>,
 }
 
@@ -70,7 +71,8 @@ struct Name {
     open: bool,
     /// The name is taken. An allocation keeps it long after its exchange.
     held: bool,
-    /// Duplicate uses that wait for the open stream to end, to be announced in their turn.
+    /// Attempts to open the name while it was open. Each counts as a failed stream, whose `End` must be sent after that
+    /// of the open one.
     refused: usize,
     queues: Vec<Queue>,
 }
@@ -128,8 +130,8 @@ impl Names {
         });
     }
 
-    /// Begins a stream. If the name is taken, this use counts as a stream that failed at once; the error says whether the
-    /// caller must announce that now.
+    /// Begins a stream. If the name is taken, this use counts as a stream that failed at once. With `Err(true)` the
+    /// caller must send its `End`s now; with `Err(false)` they are due after `close`.
     pub fn open(&mut self, key: &StreamKey, edges: &[Edge]) -> Result<(), bool> {
         self.edit(key.clone(), |name| {
             if name.open {

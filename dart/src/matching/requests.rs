@@ -16,14 +16,14 @@ use crate::wire::request::{Extent, Request, Verb};
 
 const MOST_REQUESTS: usize = if cfg!(dash_loom) { 1 } else { 32 };
 const MOST_BYTES: usize = 4 << 20;
-/// Puts up to this size may travel together, until they make up a convoy of the second size.
+/// Queued puts of up to `SMALL_PUT_BYTES` merge into one request, a *convoy*, until it holds `CONVOY_BYTES`.
 pub(crate) const SMALL_PUT_BYTES: usize = 256;
 const CONVOY_BYTES: usize = 16 << 10;
 
 /// Lets small asynchronous puts join a queued one, and share its outcome.
 #[derive(Clone)]
 pub(crate) struct Convoy {
-    /// Puts join only those that the same flush waits for.
+    /// The address of the put's `Tracker`. Only puts of one tracker merge, so that its flush waits for all of them.
     pub tracker: usize,
     pub outcome: Promise<()>,
 }
@@ -69,7 +69,7 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    /// For an answer that comes without a request.
+    /// Keeps the answer with this ID when it arrives. An RMA get calls it directly, as it sends no request.
     pub fn expect(&mut self, id: u64) {
         self.answers.insert(id, None);
     }
@@ -84,7 +84,8 @@ impl Requests {
         convoy: Option<Convoy>,
     ) {
         self.expect(request.id);
-        // Its answer may take for ever, and would keep the lock's holder from its own requests.
+        // Lock requests bypass the credit. A waiter's answer comes only with its turn, so waiters could use up the
+        // credit that the lock's holder needs in order to finish.
         if matches!(request.verb, Verb::Lock(_)) {
             return send(outbox, to, request, extents, data);
         }

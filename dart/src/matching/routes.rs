@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-/// Each route is timed so often before either is preferred.
+/// How many times each route is timed before either is preferred.
 const TRIALS: u32 = 3;
-/// One read in so many then takes the slower route, in case things have changed.
+/// After the trials, one read in this many takes the slower route, in case it has become the faster.
 const RETRY_EVERY: u32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
