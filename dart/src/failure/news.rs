@@ -14,10 +14,11 @@ use crate::waiting::wait::{Reliance, Standing, Wait};
 const TIME_TO_FINISH: Duration = Duration::from_millis(400);
 /// A context that is dropped by `?` cannot say why. Its unit gets this long to leave `run` with the reason.
 const TIME_TO_EXPLAIN: Duration = Duration::from_millis(1000);
-/// Poison that comes after its context has gone is never claimed. Without it a failure still spreads, along the edges.
+/// Bounds the list of poisons, as one that arrives after its stream has closed is never removed. Dropping the oldest is
+/// safe: the failure also spreads by the stream's end markers.
 const MOST_POISONS: usize = 1024;
 
-/// A cause is an error whose unit is the one that failed, and whose message is that unit's own.
+/// How another unit has gone. The error in `Failed` is a *cause*: it names the failed unit, with its own message.
 pub(crate) enum Fate {
     Left,
     Failed(Error),
@@ -81,12 +82,12 @@ impl Failures {
         self.news.lock()
     }
 
-    /// For a change that may end waits. The caller then wakes them all.
+    /// Applies a change that may end waits. The caller must then wake all waits.
     pub fn report<R>(&self, change: impl FnOnce(&mut News) -> R) -> R {
         let mut news = self.news.lock();
         self.has_news.store(true, Release);
         let outcome = change(&mut news);
-        // A job that has got over its errors is as fast as before them.
+        // Clear the flag once nothing is left, so that a job that has recovered stops taking the lock.
         self.has_news.store(!news.is_quiet(), Release);
         outcome
     }
@@ -97,7 +98,8 @@ impl Failures {
     }
 }
 
-/// As in [`Message::Poison`](crate::wire::message::Message).
+/// A notice that the collectives of the stream with `token` fail from number `from` on. Some unit had begun only
+/// `begun` collectives when it ended the stream.
 pub(crate) struct Poison {
     pub token: u64,
     pub from: u64,
@@ -113,7 +115,7 @@ struct Alarm {
     since: Moment,
 }
 
-/// A unit has failed in an enclosure, and waits at its exit.
+/// A unit has failed in an enclosure (a phase, a work item or a service's clients), and waits at its exit.
 struct Desertion {
     unit: usize,
     enclosure: u64,
@@ -121,7 +123,8 @@ struct Desertion {
 }
 
 impl Desertion {
-    /// What the unit had sent has come before this news. Units that wait for each other hear of it along their edges.
+    /// Whether `wait` belongs to the enclosure and depends on the failed unit. That unit's earlier messages arrived
+    /// before this notice, so no more will come. Waits for other units end as the failure spreads along the edges.
     fn ends(&self, wait: &Wait<'_>, from: Option<usize>) -> bool {
         (wait.standing == Standing::Inside(self.enclosure) || wait.owner == self.enclosure)
             && from.map_or_else(|| wait.team.unit_of(self.unit).is_some(), |from| from == self.unit)
@@ -140,12 +143,14 @@ pub(crate) struct News {
     desertions: Vec<Desertion>,
     /// What calls return since this unit has left or broken down.
     refusal: Option<Error>,
+    /// Why and when this unit's runtime broke down, as after a timeout or a transport error.
     pub breakdown: Option<(Error, Moment)>,
     /// The first panic on this unit that ended a context.
     pub first_panic: Option<Error>,
-    /// The greatest depth among the failures that this unit has heard of.
+    /// A logical clock: the greatest `Lineage::depth` among the failures that this unit has heard of.
     depth: u32,
-    /// One failure is often announced several times on its way up the stack: by a phase, a context and `run`.
+    /// The lineage of this unit's latest failure. A phase, a context and `run` may each announce the same failure as it
+    /// unwinds, and all must give it the same depth.
     last_own: Option<Lineage>,
 }
 
@@ -185,7 +190,8 @@ impl News {
         self.unrecovered.retain(|&unit| survivors.unit_of(unit).is_some());
     }
 
-    /// A death outside `team` that the program has yet to recover from. It explains why a member gives up on its calls.
+    /// The error for the oldest death that no `shrink` has dealt with. Even outside `team`, it explains why a member
+    /// gives up on its calls.
     fn recent_death(&self, team: &Members) -> Option<Error> {
         self.unrecovered.first().map(|&unit| Fate::Died.error(unit, team))
     }
@@ -297,7 +303,7 @@ impl News {
         casualty.map_or(Outlook::Clear, |(error, since)| after(since, TIME_TO_FINISH, error)).or(|| {
             let blocks = |alarm: &&Alarm| team.unit_of(alarm.unit).is_some();
             let Some(alarm) = self.alarms.iter().find(blocks) else { return Outlook::Clear };
-            // A unit may come to `shrink` before it hears who died. By now this one has heard.
+            // The sender may have called `shrink` before it knew who died. If this unit knows, name the death.
             let death = self.recent_death(team).filter(|_| alarm.cause.unit().is_none());
             after(since.max(alarm.since), TIME_TO_EXPLAIN, death.unwrap_or_else(|| blame(&alarm.cause, team)))
         })

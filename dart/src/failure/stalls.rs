@@ -13,12 +13,14 @@ use crate::wire::message::{Status, Waiting};
 /// Bounds the report in a large job.
 pub(crate) const MOST_LINES: usize = 12;
 
-/// A question that is out with the units of a stalled wait's team.
+/// A survey in progress: the units of a stalled wait's team have been asked what they are waiting for.
 pub(crate) struct Probe {
     pub wait: Waiting,
     pub lasting: Lasting,
+    /// The wait has passed the timeout, so the report becomes an error.
     pub is_fatal: bool,
     pub since: Moment,
+    /// By world unit; `None` until that unit answers.
     pub answers: BTreeMap<usize, Option<Status>>,
 }
 
