@@ -1,6 +1,8 @@
 //! The threads of a unit that are waiting. One is enough to take in messages, so the others may sleep until woken.
 //!
-//! Invariant: while any thread is parked, another is on watch. The last to leave its watch wakes one to take over.
+//! A thread is *on watch* while it polls the transport or sleeps on the doorbell. A *parked* one waits only for its
+//! waker. Invariant: while any thread is parked, another is on watch. The last to leave the watch wakes a parked one to
+//! take over.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -33,7 +35,7 @@ impl Crew {
         Member { crew: self, is_spinning: false }
     }
 
-    /// Never waits: a thread that holds the lock is a member.
+    /// Whether any thread is on watch. It never blocks: if the lock is taken, some thread is in a wait.
     pub fn is_on_watch(&self) -> bool {
         self.0.try_lock().is_none_or(|roster| roster.on_watch > 0)
     }
@@ -56,7 +58,8 @@ impl Member<'_> {
         }
     }
 
-    /// Parks this thread, unless it is the only one on watch. If none of the others spins, it calls `rouse` first.
+    /// Parks this thread, or returns false if it is the only one on watch. If no other thread spins, it first calls
+    /// `rouse`, with which the caller can wake those that sleep on the doorbell.
     pub fn try_park(&self, parker: &Arc<Parker>, at_most: Duration, rouse: impl FnOnce()) -> bool {
         let mut roster = self.crew.0.lock();
         if roster.on_watch == 1 {
@@ -71,7 +74,7 @@ impl Member<'_> {
         }
         parker.park(at_most);
         let mut roster = self.crew.0.lock();
-        // If it is not listed, the thread that it relieves has counted it already.
+        // If this thread is no longer listed, a leaving thread has handed it the watch, and `on_watch` counts it.
         if let Some(place) = roster.parked.iter().position(|other| Arc::ptr_eq(other, parker)) {
             roster.parked.remove(place);
             roster.on_watch += 1;
@@ -84,7 +87,7 @@ impl Drop for Member<'_> {
     fn drop(&mut self) {
         let mut roster = self.crew.0.lock();
         roster.spinning -= usize::from(self.is_spinning);
-        // The newest is likely to wait longest.
+        // The last thread on watch hands over to the one parked last, which is likely to wait longest.
         let relief = if roster.on_watch == 1 { roster.parked.pop_back() } else { None };
         roster.on_watch -= usize::from(relief.is_none());
         drop(roster);

@@ -22,7 +22,7 @@ impl Parker {
         Arc::new(Parker { woken, bell: Bell::default(), is_at_door, transport })
     }
 
-    /// Call it before each poll: a sleep ends for any wake-up since then.
+    /// Forgets earlier wake-ups. Call it before each poll: any later wake-up then ends or prevents the next sleep.
     pub fn reset(&self) {
         self.woken.swap(false, Acquire);
     }

@@ -26,7 +26,7 @@ impl<T> Promise<T> {
         Promise(Arc::new(Mutex::new(State { outcome: None, wakers: SmallVec::new(), runner: None })))
     }
 
-    /// For the task, around each of its polls.
+    /// Runs one poll of the task and records the thread, so that a wait for the task from inside it can be refused.
     pub fn while_running<R>(&self, poll: impl FnOnce() -> R) -> R {
         self.0.lock().runner = Some(std::thread::current().id());
         let outcome = poll();

@@ -19,7 +19,7 @@ struct Task {
 enum State {
     Waiting(Protocol),
     Queued,
-    /// No lock is held meanwhile, so the program's operation inside may itself wait.
+    /// Being polled. The state's lock is not held meanwhile, so a reduction's operation in the task may itself wait.
     Running {
         is_woken: bool,
     },
@@ -36,7 +36,7 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
-    /// Polls it once on this thread. Returns whether it has to wait.
+    /// Makes `protocol` a task, and polls it at once on this thread. Returns whether it is still unfinished.
     pub fn spawn(self: &Arc<Self>, protocol: Protocol) -> bool {
         self.unfinished.fetch_add(1, Relaxed);
         self.poll(Arc::new(Task { state: Mutex::new(State::Queued), tasks: Arc::downgrade(self) }), protocol)

@@ -1,4 +1,4 @@
-//! What a call is waiting in, and on whom it relies.
+//! The description of a wait: which call it is in, for errors and stall reports, and which failures end it.
 
 use std::cell::Cell;
 use std::fmt;
@@ -11,22 +11,24 @@ use crate::base::members::Members;
 /// Whose failure ends a wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reliance {
-    /// Any member's, and the sender's leaving.
+    /// The failure of any member of the team ends it, and so does the awaited unit's leaving `run`.
     Team,
-    /// As `Team`, but there is nothing to do meanwhile, so it is no stall however long it lasts.
+    /// As `Team`, but waiting for work is normal here, so the watchdog never reports it or times it out.
     Idle,
-    /// Only the sender's death.
+    /// Of other units' fates only the awaited unit's death ends it: one that has failed or left still serves requests.
     Service,
-    /// The waiter judges for itself.
+    /// No failure ends it. The caller checks for failures itself.
     Nobody,
 }
 
 /// Where a call stands with regard to [enclosures](crate::base::within).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Standing {
-    /// In none; or on the enclosure's own stream, where a deserter's exit answers it.
+    /// Outside any enclosure, or on the enclosure's own stream, where a failed unit's exit call meets it and fails it.
     Apart,
+    /// In the enclosure with this ID. The wait ends if the unit that it waits for fails there.
     Inside(u64),
+    /// At the exit of the enclosure with this ID.
     Leaving(u64),
 }
 
@@ -88,7 +90,7 @@ thread_local! {
     pub(crate) static CURRENT_CALL: Cell<Option<Origin>> = const { Cell::new(None) };
 }
 
-/// This thread waits for a call, or tests one.
+/// Records that this thread waits for a call or tests one, which changes its `wait_mark`.
 #[inline]
 pub(crate) fn note_wait() {
     WAITS.set(WAITS.get() + 1);

@@ -1,7 +1,7 @@
 //! The waits that no longer poll. Each leaves a waker under its key, and an arrival wakes that key alone.
 //!
-//! A wait enters here first and then looks for its message. A deliverer stores the message first and then comes here.
-//! The lock of the store orders the two, so one of them sees the other.
+//! A wait registers here first and then looks for its message. The delivering thread stores the message first and then
+//! wakes the key. The lock on the message's store orders the two, so no wake-up is lost.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -40,7 +40,7 @@ impl Key {
     }
 }
 
-/// A wait that lasts, as a report describes it.
+/// An owned copy of a registered wait's description, for the watchdog.
 #[derive(Clone)]
 pub(crate) struct Lasting {
     pub team: Arc<Members>,
@@ -95,7 +95,7 @@ pub(crate) struct Wakers {
 }
 
 impl Wakers {
-    /// Rises before any wake-up. A wait that polls need not look while it stands still.
+    /// A counter that rises before every wake-up. A spinning wait need not look for its message until it changes.
     #[inline]
     pub fn changes(&self) -> u64 {
         self.changes.load(Acquire)
@@ -115,7 +115,7 @@ impl Wakers {
         let entry = table.entries.remove(&ticket);
         self.has_entries.store(!table.entries.is_empty(), Relaxed);
         drop(table);
-        // The last waker of a task takes the task with it, and whatever that holds.
+        // Drop outside the lock: a task's last waker owns the task, whose own drop may take this lock.
         drop(entry);
     }
 
