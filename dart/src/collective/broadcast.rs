@@ -15,7 +15,7 @@ use crate::wire::packet::Packet;
 
 /// A long slice is passed on in stretches, so that the levels of the tree work at the same time.
 const STRETCH_BYTES: usize = 240 << 10;
-/// Within a node each stretch costs a round trip.
+/// The stretch for a team on one node. It is longer because each one there costs an offer and its reply.
 const NEAR_STRETCH_BYTES: usize = 2 << 20;
 
 impl Context {
@@ -55,7 +55,8 @@ impl Context {
         Ok(())
     }
 
-    /// Down a binary tree of nodes, and on each node down one of its units. The root speaks for its own node.
+    /// Sends a long slice down a binary tree of nodes, and then down a binary tree of each node's units. On its own
+    /// node the root takes the leader's place.
     async fn pass_down(&self, turn: Turn, root: usize, bytes: &mut [u8]) -> Result<()> {
         let (topology, me) = (&self.team().members().topology, self.team().unit());
         let mut speakers = topology.leaders.clone();
@@ -85,7 +86,7 @@ struct Riding<'a> {
     team: &'a Members,
     root: usize,
     bytes: &'a mut [u8],
-    /// It has come, but not all units have agreed yet.
+    /// The root's bytes, kept out of the caller's slice until all units have agreed on the call.
     held: Option<Packet>,
 }
 

@@ -1,4 +1,5 @@
-//! What all collectives that only move data share: a shipment on the header exchange, and then its long parts.
+//! The common part of the collectives that only move data. Short parts travel in the header exchange, and long ones
+//! follow it.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
@@ -10,10 +11,11 @@ use crate::stream::shipment::{Arrival, EVERYONE, Shipment};
 use crate::stream::state::Turn;
 use crate::wire::codec::damaged;
 
-/// If all units together bring no more, it is quicker to hand all of it to everyone than to label it.
+/// Up to this total over all units, concatenating everything on every unit is quicker than addressing each part.
 pub(super) const TINY_BYTES: usize = 96;
 
-/// A call on which all units have agreed. Each of them must go on to one of the methods that take `self`.
+/// A call on which all units have agreed. Every unit must then call one `into_` method, even if it receives nothing,
+/// because that also sends its long parts.
 pub(super) struct Delivery<'a, 'own> {
     ctx: &'a Context,
     turn: Turn,
@@ -119,7 +121,7 @@ impl Delivery<'_, '_> {
         Ok(all)
     }
 
-    /// `rooms` has one for each arrival.
+    /// Copies each arrival into its buffer in `rooms`, and sends this unit's long parts.
     fn fill(&self, rooms: &mut dyn Iterator<Item = &mut [u8]>) -> Result<()> {
         let (stream, mut awaited, mut own, mut total) = (&self.ctx.stream, Vec::new(), Vec::new(), 0);
         for arrival in &self.arrivals {
@@ -138,7 +140,7 @@ impl Delivery<'_, '_> {
         if total + self.shipment.sent_bytes() > LINGER_FROM {
             stream.engine().linger();
         }
-        // Last, so that nobody waits for it.
+        // Copy this unit's long parts for itself last, so that no peer waits for the copy.
         own.into_iter().for_each(|(room, bytes)| room.copy_from_slice(bytes));
         Ok(())
     }
@@ -148,7 +150,7 @@ impl Delivery<'_, '_> {
         if !self.is_for_everyone {
             return Channel::open(stream, self.turn, 1, members.size() - 1).copy(sends, &mut awaited).await;
         }
-        // What is for everyone takes the way that its label took.
+        // A long part for all units is forwarded along the edges that its label took in the header exchange.
         let mut channel = Channel::open(stream, self.turn, 1, 2);
         let mut held: Vec<(usize, &[u8])> = sends.iter().map(|(_, bytes)| (members.me, *bytes)).collect();
         for round in members.schedule.rounds.iter().map(|round| &members.schedule.edges[round.clone()]) {

@@ -22,7 +22,7 @@ pub(crate) struct Enclosure<'a> {
     pub ctx: &'a Context,
     /// From [`enclosure_id`].
     pub id: u64,
-    /// What it is and its number, for reports.
+    /// The kind of enclosure, such as "phase", and its number, for error messages.
     pub label: (&'static str, u64),
     pub exit: Origin,
 }
@@ -33,7 +33,7 @@ pub(crate) struct Exit {
     pub is_together: bool,
 }
 
-/// For number `place` among those of a stream's token or of a batch. It is odd, and so never 0.
+/// The ID of enclosure number `place` under `parent`, a stream's token or a batch's ID. It is odd, and so never 0.
 #[inline]
 pub(crate) fn enclosure_id(parent: u64, place: u64) -> u64 {
     fingerprint(&(parent, place)) | 1
@@ -81,11 +81,11 @@ impl Enclosure<'_> {
         Exit { outcome: first_error.map_or(Ok(()), Err), is_together: true }
     }
 
-    /// The context is over, as after a panic in an algorithm's closure. With no call under way beside the exit, that
-    /// keeps every unit from completing it. So all come here.
+    /// Meets on a new context, because the enclosure's own has ended, as after a panic in an algorithm's closure. No
+    /// other call was under way beside the exit, so no unit can have completed the exit, and all come here.
     #[cold]
     fn meet_elsewhere(&self, error: Error) -> Exit {
-        // An even scope is no enclosure's.
+        // Enclosure IDs are odd, so this even scope cannot clash with one.
         let team = self.ctx.team().in_scope(self.id ^ 1);
         let is_whole = error.kind() != ErrorKind::PeerDied && team.engine().admit(Some(team.members())).is_ok();
         let meet = || Context::new(&team, self.ctx.id().clone()).is_ok_and(|ctx| self.try_exit(&ctx, Ok(())).is_ok());

@@ -34,7 +34,7 @@ impl Context {
         self.gather_alike(call, valid, mine, &mut all).map(|()| all)
     }
 
-    /// If the call is valid, all units bring equal lengths.
+    /// Gathers `mine` from every unit into `all`. The arguments of `call` must ensure that the lengths are equal.
     #[inline]
     fn gather_alike<T: Pod>(&self, call: Call<'_>, valid: Result<()>, mine: &[T], all: &mut [T]) -> Result<()> {
         if size_of_val(all) > TINY_BYTES || valid.is_err() {

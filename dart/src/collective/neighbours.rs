@@ -25,7 +25,7 @@ pub struct Posted<'a> {
     ctx: &'a Context,
     turn: Turn,
     signature: u64,
-    /// This unit's call in words. It travels too, as no second exchange among all could explain a mismatch.
+    /// A description of this unit's call. Each message carries it, so that the receiver alone can word a mismatch.
     words: Cow<'static, str>,
 }
 
@@ -97,14 +97,14 @@ impl<'a> Posted<'a> {
         self.ctx.stream.engine().linger();
     }
 
-    /// For a caller that may compute before it receives.
+    /// Leaves unfinished sends to the service thread. For a caller that may compute before it receives.
     pub fn leave_to_service(&self) {
         if self.ctx.stream.engine().transport().is_busy() {
             self.ctx.stream.engine().leave_to_service();
         }
     }
 
-    /// No exchange among all units can tell the others of an error, so it ends the context.
+    /// Ends the context with `error`. A neighbour exchange has no all-reduce by which all units could agree on it.
     #[cold]
     pub fn abandon(&self, error: Error) -> Error {
         self.ctx.stream.abandon(self.turn, error)
@@ -132,7 +132,8 @@ impl<'a> Posted<'a> {
         let mut watch = stream.watch(turn, from);
         let take = || stream.engine().parcels.lock().take(key, from).map(Ok);
         let packet = stream.engine().block_on(poll_fn(|cx| {
-            // A step in the flags wakes nobody who waits for something else.
+            // A header step from a unit in another collective may arrive in shared-memory flags, which wakes nobody.
+            // `Unsure` makes this wait look for one at each tick.
             let stray_step = || match will_sleep(cx.waker()) && stream.any_step(turn.seq, &mut |_, _| true) {
                 true => Outlook::Lost(self.stray_step()),
                 false => Outlook::Unsure,

@@ -19,16 +19,16 @@ use crate::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::wire::codec::damaged;
 
-/// From a part that is longer than this, elements are asked for so many places before they are packed.
+/// Packing from a part of more than `CACHED_BYTES` prefetches `PACK_AHEAD` elements ahead.
 const CACHED_BYTES: usize = 1 << 20;
 const PACK_AHEAD: usize = 128;
 
 #[derive(Clone, Debug, Default)]
 struct Neighbour {
     unit: usize,
-    /// The offsets here of the elements of which it has ghosts.
+    /// The offsets, in this unit's part, of the elements that the neighbour keeps ghosts of.
     lent: Vec<u32>,
-    /// The ghosts here of its elements.
+    /// Where the neighbour's elements lie among this unit's ghosts.
     ghosts: Range<usize>,
 }
 

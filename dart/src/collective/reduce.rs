@@ -91,7 +91,8 @@ impl Context {
         let (call, mut below) = (Call::new(name, &args), None);
         let mut add_lower = |lower: T| below = Some(below.map_or(lower, |nearer| op(lower, nearer)));
         if members.topology.has_two_levels() && size_of::<T>() > 0 {
-            // A unit does not meet the partial results that it needs, so it makes them itself, in the same grouping.
+            // A two-level schedule does not bring a unit the partial results of the units below it. So gather all
+            // values, and combine them here in the grouping that one level would use.
             let all: Vec<T> = call.combine(self, value, &mut concatenate, pod_collect_to_vec)?;
             let (guard, _inside) = (PanicGuard(&self.stream, None), Inside::enter());
             let groups = Vec::from_iter(groups_around(members.me, all.len()).map(|group| halves(&group)));
@@ -111,7 +112,7 @@ impl Context {
             total(mine, theirs, is_lower);
         };
         call.combine(self, value, &mut combine, |_| ())?;
-        // Values without bytes are all alike.
+        // A zero-sized `T` may leave `below` unset, but it has only one value.
         Ok(below.or_else(|| (members.me > 0).then(T::zeroed)))
     }
 
@@ -168,7 +169,7 @@ impl Context {
         if team.size() == 1 {
             return call.check(self, valid);
         }
-        // Ranks that are dealt out to the nodes cannot combine their values there, so a step carries several.
+        // If a node's ranks are not consecutive, their values cannot be combined there, so a step carries several.
         let runs = if members.topology.most_runs > 1 { team.size() / 2 } else { 1 };
         if bytes.len() > (RIDE_BYTES / runs).max(SHORT_BYTES).min(engine.site.settings.block_bytes()) {
             let turn = call.carry(self, valid, &mut ())?;

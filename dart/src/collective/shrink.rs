@@ -43,7 +43,7 @@ impl Team {
         engine.step(wait.origin, None).and_then(|()| engine.admit(None)).map_err(|error| error.at(wait))?;
         let _timed = engine.stopwatch(wait.origin);
         wait.seq = self.state.shrinks.fetch_add(1, Relaxed);
-        // A team's ID is a token that no stream has.
+        // The team's ID serves as the messages' token, as no stream has that token.
         let key = |tag| DataKey { token: members.id, seq: wait.seq, tag };
         let tell = |tag, body: &[u64]| {
             let message = Message::Data { digest: members.id, key: key(tag) };
@@ -52,7 +52,8 @@ impl Team {
         let hear = |tag, from| {
             let mut watch = Watch::new(engine, wait, Key::token(members.id, wait.seq), Some(from));
             let take = || {
-                // A unit's last message is delivered before its fate, so it is looked for afterwards.
+                // A unit's last message is delivered before the news of its fate. Reading the fate first thus misses
+                // none.
                 let news = engine.failures.news();
                 match (news.refusal(), news.fate(from), engine.parcels.lock().take(key(tag), from)) {
                     (Some(refusal), ..) => Some(Err(refusal.clone())),
@@ -65,7 +66,8 @@ impl Team {
                 .block_on(poll_fn(|cx| watch.poll(cx.waker(), take, |_| Outlook::Clear)))
                 .map_err(|error| error.at(wait))
         };
-        // A survivor may be waiting for this unit on a team that lost nobody. The alarm ends that wait, so that it comes.
+        // A survivor may be waiting for this unit on a team that lost nobody. The alarm fails that wait, so that the
+        // survivor calls `shrink` too.
         let sound_alarm = |cause| {
             let alarm = Message::Alarm { team: members.id, cause };
             members.others().for_each(|unit| engine.outbox.send(unit, &alarm, &[]));

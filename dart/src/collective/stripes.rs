@@ -62,9 +62,9 @@ struct Swap {
 /// One unit's part in a stripe. It is the same for all stripes.
 #[derive(Default)]
 struct Plan {
-    /// Each with whether it needs the result.
+    /// The units whose stripes this one folds in first, each with whether it needs the result.
     children: Vec<(Meeting, bool)>,
-    /// A unit that has a parent takes no part in the swaps.
+    /// The unit that takes this one's stripe, and whether the result must come back. With a parent there are no swaps.
     parent: Option<(usize, bool)>,
     swaps: Vec<Swap>,
 }
@@ -108,7 +108,8 @@ impl Plan {
                 vec![places]
             },
         };
-        // A power of two of seats. The first few are shared by two places, of which the second is the first's child.
+        // Recursive halving needs a power of two of participants, the *seats*. A *place* is a node if there are two
+        // levels, and else a unit. Each of the first `shared` seats has two places, the second a child of the first.
         let (place, count) = (place_of(members.me), if by_node { topology.leaders.len() } else { members.size() });
         let (seats, shared) = (1 << count.ilog2(), count - (1 << count.ilog2()));
         let seat_of = |place: usize| if place < 2 * shared { place / 2 } else { place - shared };
@@ -238,7 +239,7 @@ impl Stripe<'_, '_> {
     }
 }
 
-/// Two ranges that do not overlap.
+/// Borrows two ranges of `bytes`, which must not overlap.
 fn two_parts(bytes: &mut [u8], first: Range<usize>, second: Range<usize>) -> (&mut [u8], &mut [u8]) {
     let [first, second] = bytes.get_disjoint_mut([first, second]).expect("they do not overlap");
     (first, second)

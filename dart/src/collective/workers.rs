@@ -62,7 +62,7 @@ impl<'a> Workers<'a> {
 
 fn install(pool: &rayon::ThreadPool, work: &mut (dyn FnMut() + Send)) {
     if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pool.install(work))) {
-        // The hook noted the text on a pool thread.
+        // The panic hook recorded the message on a pool thread, so record it on this one too.
         crate::base::panics::remember(&*panic);
         std::panic::resume_unwind(panic);
     }
