@@ -25,7 +25,8 @@ use crate::waiting::wakers::Key;
 use crate::wire::codec::Buffer;
 use crate::wire::request::Target;
 
-/// All units have arrived by the time this is waited, so their earlier releases are already on the way.
+/// How long a unit that lacks memory or an ID waits for other units to release segments. It can be short: all units
+/// have reached the allocation by then, so their earlier releases are already on the way.
 const TIME_FOR_RELEASES: Duration = Duration::from_millis(500);
 
 /// What each unit tells the others.
@@ -161,7 +162,8 @@ impl Allocation {
         let reach = Arc::new(self.reach(&offers));
         let handle = self.is_shared.then(|| Arc::downgrade(&reach) as _);
         team.state.directory.table.insert(reach.target.segment, Served { span: block.span, handle });
-        // A shared segment has no phase whose entry would keep requests from overtaking the line above.
+        // Wait until every unit has inserted the segment in its table. A shared segment has no phase entry to keep
+        // requests from arriving sooner. If this exchange fails, others may be using the block, so it is never reused.
         if self.is_shared {
             block.abandoned = true;
             self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(())).await?;

@@ -14,10 +14,10 @@ use crate::wire::codec::damaged;
 use crate::wire::request::{Extent, Verb};
 
 const BATCHES_UNDER_WAY: usize = 6;
-/// A shorter get is no slower as a message.
+/// Below this many bytes, a get is as fast by request as by RMA.
 const RMA_FROM: usize = 1024;
 
-/// A longer element gains nothing from a packed request.
+/// The largest element, in bytes, for a packed request: one that names each element by a 4-byte index, not an extent.
 const PACKED_UP_TO: usize = 256;
 
 /// Extents, or single elements, of one part that travel together.
@@ -33,14 +33,15 @@ struct Batch {
 }
 
 impl Batch {
-    /// A frame has room for a block and a few dozen extents.
+    /// A frame has room for a block and 64 extents. Further extents count against the block.
     #[inline]
     fn is_full(&self, block: usize) -> bool {
         self.bytes + self.extents.len().saturating_sub(64) * 8 >= block
     }
 }
 
-/// The far side of one call.
+/// The requests of one call to units whose memory is not mapped. Each batch moves from `filling`, which has one for
+/// each part, through `full` to `under_way`.
 pub(super) struct Traffic<W: AsRef<Reach>> {
     pub reach: W,
     origin: Origin,
@@ -49,7 +50,7 @@ pub(super) struct Traffic<W: AsRef<Reach>> {
     filling: BTreeMap<usize, Batch>,
     full: VecDeque<Batch>,
     under_way: VecDeque<(Asked, Batch)>,
-    /// Set by the first batch that could go either way.
+    /// Set by the first batch that could go either by RMA or by request. Later such batches take the same route.
     trial: Option<Trial>,
     /// Lets later small puts join this one.
     pub convoy: Option<Convoy>,
@@ -127,7 +128,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
         }
     }
 
-    /// Adds one resolved element that is to be updated, without sending anything. Streams of updates live on this.
+    /// Adds one bounds-checked element to be updated, without sending anything. This is the hot path of bulk updates.
     #[inline(always)]
     pub fn plan_word(&mut self, unit: usize, offset: usize, word: &[u8]) {
         match self.packs(unit) {

@@ -15,11 +15,12 @@ use crate::waiting::wait::Origin;
 
 /// What one gather may spend on copies of whole parts.
 const COPY_BYTES: usize = 8 << 20;
-/// Elements at hand are taken first, so many at a time, without a branch. So their cache misses overlap.
+/// Elements are read in runs of this many, those in mapped or copied parts first and without a branch, so that their
+/// cache misses overlap.
 const STRETCH: usize = 256;
 /// A shorter gather does not pay for a table of the parts.
 const SHORT: usize = 16;
-/// An element that is not at hand is read from a stand-in of this size, which limits the elements that go that way.
+/// To avoid a branch, a far element is first read from a dummy buffer of this size. Larger types skip that fast path.
 const STAND_IN_BYTES: usize = 256;
 
 /// One gather. Far elements travel in batches, and reach the output when those return.
@@ -28,15 +29,15 @@ const STAND_IN_BYTES: usize = 256;
 pub struct Gather<'a, T, const PLAIN: bool> {
     access: &'a Access<'a, T, PLAIN>,
     far: Blocking<'a>,
-    /// For each unit, its part or the copy of that; or else no bytes. Empty while the gather is too short to pay for
-    /// it.
+    /// For each unit, its part if that is mapped, a local copy of it, or else an empty span. The list itself is empty
+    /// while the gather is too short to pay for it.
     at_hand: Vec<Span>,
     /// For each unit in `at_hand`, the elements that it has been asked for.
     asked: Vec<usize>,
     is_all_at_hand: bool,
     copies: Vec<Vec<u64>>,
     copied_bytes: usize,
-    /// The elements of the output that have been seen to.
+    /// How many elements of the output have been read or requested.
     done: usize,
 }
 
@@ -128,7 +129,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             Span::new(*address, size_of::<T>()).prefetch();
         }
         for (element, &address) in output.iter_mut().zip(&addresses[..indices.len()]) {
-            // SAFETY: this is one element of a near part, or as many bytes of this gather's own words.
+            // SAFETY: the address is that of an in-bounds element of a near part or of this gather's copy, or else of
+            // `stand_in`, which `extend` has checked to be large enough.
             *element = unsafe { Access::<T, PLAIN>::element(Span::new(address, size_of::<T>())) };
         }
     }

@@ -1,4 +1,4 @@
-//! A ticket lock. `owner/locks.rs` has its home's side.
+//! A global mutex: a ticket lock in the memory of one unit, its *home*. `owner/locks.rs` has the home's side.
 #![allow(unsafe_code)]
 
 use std::fmt::Debug;
@@ -23,7 +23,7 @@ use crate::wire::codec::{Field, decode};
 use crate::wire::message::Message;
 use crate::wire::request::{LockStep, Request, Verb};
 
-/// Set by the one unit that may write the cause of a poisoning, which follows it.
+/// The index of the word that the first unit to poison the lock sets. It then writes its error in the next words.
 const CAUSE_CLAIMED: usize = WORDS;
 const CAUSE_WORDS: usize = 128;
 
@@ -103,7 +103,7 @@ impl GlobalMutex {
         let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("lock"), Reliance::Team));
         let ticket = self.near().map(|words| (words, words.draw()));
         let step = ticket.map_or(LockStep::Take, |(_, ticket)| LockStep::Await(ticket));
-        // Without a service thread, a computing home tells nobody of their turn.
+        // Without a service thread, a home that is computing answers no request, so a neighbour must keep polling.
         let manner = if ticket.is_some() && engine.is_single_threaded() { Manner::Polling } else { Manner::Patient };
         let mut queued = None;
         let outcome = engine.wait_for(manner, |waker| {
@@ -113,7 +113,7 @@ impl GlobalMutex {
             if let Some(serving) = ticket.and_then(|(words, ticket)| words.admits(ticket)) {
                 return Poll::Ready(Ok(serving));
             }
-            // A neighbour watches the word itself for as long as it spins.
+            // A unit that maps the lock polls it directly, and queues at the home only when it is about to sleep.
             if queued.is_none() && (ticket.is_none() || will_sleep(waker)) {
                 let home = reach.parts[self.home].owner;
                 let asked = Asked::by_request(engine, home, reach.target, (8, 0), Verb::Lock(step), (&[], &[]), None);
@@ -157,7 +157,7 @@ impl GlobalMutex {
         self.segment.reach.step("lock")?;
         let _timed = self.segment.team().stopwatch("lock");
         if self.near().is_some() { engine.check_thread() } else { engine.admit(None) }?;
-        // A ticket that is given up would block all later ones.
+        // A ticket that is given up would block all later ones, so a failed wait poisons the lock.
         if self.await_turn().inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {
             return Ok(());
         }
@@ -167,7 +167,8 @@ impl GlobalMutex {
         Err(error.at(format_args!("mutex {} is poisoned", self.segment.id())))
     }
 
-    /// If a unit has died or the home cannot be reached, the waiters learn that by themselves.
+    /// Makes all waiting and later calls of `lock` fail with `text`. It does nothing after a death, and ignores its own
+    /// errors: the waiters notice a dead unit or an unreachable home by themselves.
     fn poison(&self, text: &str) {
         let team = self.segment.team();
         let cause = team.engine().failure_in(team.members(), text.chars().take(240).collect::<String>().into());

@@ -23,12 +23,13 @@ pub(super) struct Phase<'a> {
     pub reach: &'a Reach,
     /// Set if other units may still be in the phase when this one is out of it.
     pub in_doubt: &'a AtomicBool,
-    /// Such units keep this phase from being safe, or from seeing the data.
+    /// An earlier phase broke off, and units left in it would make this one unsafe or its data stale. The entry fails.
     pub is_barred: bool,
     pub origin: Origin,
 }
 
-/// Dropped if the exit breaks off, or if it or the entry unwinds, as a `tracing` subscriber can make them.
+/// Sets `in_doubt` unless it is forgotten: when the exit breaks off, or when the entry or the exit unwinds, as a
+/// panicking `tracing` subscriber can make them.
 struct Doubt<'a>(&'a AtomicBool);
 
 impl Drop for Doubt<'_> {
@@ -85,7 +86,7 @@ impl Phase<'_> {
         }
         let args = [Arg::shown("array", reach.fingerprint(), &reach.key.id)];
         let call = Call::of_phase(self.origin, &args);
-        // One of these could end the stream on some units, after others have entered.
+        // Finish the asynchronous collectives first. One could end the stream on some units after others have entered.
         ctx.stream.await_pending();
         let turn = call.begin(ctx, true)?;
         reach.team.engine().transport().publish();

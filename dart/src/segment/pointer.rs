@@ -13,7 +13,7 @@ const IS_LOCAL: u32 = 1 << 31;
 /// Opening it checks its generation: a pointer to freed memory is refused. All zeroes is the null pointer.
 #[repr(C)]
 pub struct GlobalPtr<T> {
-    /// A unit of the world team, and whether the allocation is that unit's alone.
+    /// The owner's number in the world team, with `IS_LOCAL` set for a non-collective allocation.
     owner: u32,
     generation: u32,
     /// The segment's 16-bit ID above a 48-bit offset in elements.
@@ -23,7 +23,7 @@ pub struct GlobalPtr<T> {
 
 // SAFETY: the fields are integers without padding.
 unsafe impl<T> bytemuck::Zeroable for GlobalPtr<T> {}
-// SAFETY: as above; a pointer is checked when it is opened.
+// SAFETY: the fields are integers without padding, and any bits are valid: a pointer is checked when it is opened.
 unsafe impl<T: 'static> bytemuck::Pod for GlobalPtr<T> {}
 
 impl<T> GlobalPtr<T> {

@@ -1,4 +1,4 @@
-//! A segment's parts as this unit reaches them, resolved once.
+//! How this unit reaches each part of a segment: through mapped memory (*near*), or by messages to its owner (*far*).
 #![allow(unsafe_code)]
 
 use std::sync::{Arc, OnceLock};
@@ -40,7 +40,7 @@ pub(super) struct Part {
     pub address: u64,
 }
 
-/// What keeps the parts of a reach of shared words from being reused.
+/// What keeps the memory of a shared segment from being reused while a `Reach` points to it.
 pub(super) enum Hold {
     /// This unit's block of a collective segment, released on drop.
     Collective(Block),
@@ -72,7 +72,8 @@ impl Reach {
         Reach { team: team.clone(), key, target, element_size, parts, hold: OnceLock::new(), is_scheduled }
     }
 
-    /// The memory of one element, if nothing stands in the way. Otherwise the caller makes its step, and resolves it.
+    /// The fast path: the memory of one element, if it is near and in bounds and there is no scheduler. After `None`
+    /// the caller falls back to `step` and `resolve`. `size` must be the element size.
     #[inline(always)]
     pub fn direct(&self, unit: usize, offset: usize, size: usize) -> Option<Span> {
         let part = self.parts.get(unit).filter(|part| offset < part.direct_len)?;
@@ -81,7 +82,7 @@ impl Reach {
         Some(Span::new(near.base().wrapping_add(offset * size), size))
     }
 
-    /// Comes before each one-sided call that only reads.
+    /// A scheduling point for deterministic runs, before each one-sided call that only reads.
     #[inline(always)]
     #[track_caller]
     pub fn step(&self, op: &'static str) -> Result<()> {
@@ -111,7 +112,7 @@ impl Reach {
         self.is_scheduled && self.team.engine().scheduler.as_ref().is_some_and(|scheduler| scheduler.delays_call())
     }
 
-    /// The part of a piece, and the piece's memory if that is near.
+    /// Checks a piece's bounds. Returns its memory if the part is near, and `None` if it is far.
     #[inline(always)]
     pub fn resolve(&self, piece: Piece, size: usize) -> Result<Option<Span>> {
         match self.parts.get(piece.unit) {

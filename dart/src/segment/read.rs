@@ -31,12 +31,14 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     pub const VERB: Verb = if PLAIN { Verb::Read } else { Verb::Get };
 
     /// # Safety
-    /// The promise above holds on every unit during `'a`, and the reach's elements have `T`'s size.
+    /// During `'a`, on every unit: with `PLAIN` nobody writes to the parts, and without it every access is by atomic
+    /// words of `word_width::<T>()`. The reach's elements have `T`'s size.
     pub unsafe fn new(reach: Arc<Reach>, tracker: Arc<Tracker>) -> Self {
         Access { reach, tracker, period: PhantomData }
     }
 
-    /// For a delayed call. The tracker keeps the phase from ending before it has.
+    /// A copy without the lifetime, for a call that the scheduler delays. The call must be registered with the tracker,
+    /// which keeps the phase from ending before it has run.
     pub fn detach(&self) -> Access<'static, T, PLAIN> {
         Access { reach: self.reach.clone(), tracker: self.tracker.clone(), period: PhantomData }
     }
@@ -45,13 +47,14 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     /// `span` is a piece of this reach, as long as `out`.
     #[inline(always)]
     unsafe fn copy(span: Span, out: &mut [u8]) {
-        // SAFETY: the promise made in `new`.
+        // SAFETY: the caller guarantees that the span lies in the reach. By the contract of `new`, nobody writes it if
+        // `PLAIN`, and otherwise all accesses are atomic words of this width.
         unsafe {
             if !PLAIN {
                 span.load_words(word_width::<T>(), out);
                 std::sync::atomic::fence(crate::sync::Acquire);
             } else if out.len() == size_of::<T>() {
-                // A copy of constant size is no call.
+                // A copy of constant size compiles to moves, with no call of `memcpy`.
                 out[..size_of::<T>()].copy_from_slice(&span.as_slice::<u8>()[..size_of::<T>()]);
             } else {
                 out.copy_from_slice(span.as_slice());
@@ -72,7 +75,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(always)]
     pub unsafe fn element(span: Span) -> T {
         let mut value = T::zeroed();
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that `span` is one element of the reach, so it is as long as `value`.
         unsafe { Self::copy(span, bytemuck::bytes_of_mut(&mut value)) };
         value
     }
@@ -81,7 +84,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[track_caller]
     fn get_slowly(&self, unit: usize, offset: usize) -> Result<T> {
         let near = self.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?;
-        // While nobody writes, no order can change what a near get returns.
+        // A near get in a read phase needs no scheduling point: nobody writes, so the order cannot change its result.
         if !PLAIN || near.is_none() {
             self.reach.step("get")?;
         }

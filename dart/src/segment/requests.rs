@@ -45,7 +45,7 @@ impl Asked {
         Asked { id: request.id, owner }
     }
 
-    /// `None` if that is not possible just now.
+    /// Starts a one-sided MPI get. Returns `None` if the transport cannot start one just now.
     pub fn by_rma(engine: &Engine, owner: usize, address: u64, len: usize) -> Option<Self> {
         let (id, mut requests) = (engine.fresh_token(), engine.requests.lock());
         engine.transport().start_get(owner, address, len, id).then(|| {
@@ -56,12 +56,12 @@ impl Asked {
         })
     }
 
-    /// For an answer that other units than the owner hold up.
+    /// A wait that depends on the whole team and not just on the owner, as that for a mutex does.
     pub fn watch_for_anyone<'a>(&self, engine: &'a Engine, wait: Wait<'a>) -> Watch<'a> {
         Watch::new(engine, wait, Key::answer(self.id), None)
     }
 
-    /// The data that was asked for.
+    /// Polls for the answer: the data, or the error with which the owner refused the request.
     pub fn poll(
         &self,
         engine: &Engine,

@@ -141,7 +141,7 @@ impl<T: Pod> ShareAccess<'_, T> {
                 },
                 // SAFETY: all accesses are atomic words of this width.
                 (Some(span), _) if piece.len == 1 => unsafe { span.store_words(word_width::<T>(), bytes) },
-                // SAFETY: as above.
+                // SAFETY: the span was just resolved, and all accesses are atomic words of this width.
                 (Some(span), _) => unsafe { span.store_run(word_width::<T>(), bytes) },
                 (None, _) => far(piece, place)?,
             }
@@ -191,7 +191,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub(super) fn act_after_step(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
         if let Some(span) = self.0.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
-            // SAFETY: as in `act`.
+            // SAFETY: the span is one element, an `Atomic` type is one word, and all accesses are atomic at that width.
             return Ok(T::from_word(unsafe { word::apply(span, action) }));
         }
         let (reach, part) = (&self.0.reach, &self.0.reach.parts[unit]);

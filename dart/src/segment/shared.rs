@@ -40,7 +40,8 @@ use crate::wire::request::{Target, Verb};
 /// .unwrap();
 /// ```
 pub struct SharedSegment<T> {
-    /// One that was opened has none. It is dropped first, as a local allocation's number is free once the reach is gone.
+    /// `None` if the segment was opened from a pointer. It must be dropped before `reach`, whose drop frees a local
+    /// allocation's number, and so this name, for reuse.
     name: Option<Name>,
     pub(super) reach: Arc<Reach>,
     tracker: Arc<Tracker>,
@@ -106,12 +107,12 @@ impl<T: Pod> SharedSegment<T> {
         } else {
             let handle =
                 team.state.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
-            // Until it has a hold, the allocation may yet fail, and other units free their parts.
+            // A reach without a hold is of an allocation that may yet fail, after which other units free their parts.
             let reach = handle.and_then(|handle| handle.downcast::<Reach>().ok());
             let reach = reach.filter(|reach| reach.hold.get().is_some()).ok_or_else(stale)?;
             (reach.key.id.clone(), reach.target, reach.parts[unit], reach.element_size, Some(Hold::Reach(reach)))
         };
-        // Another size could mean atomic words of another width.
+        // Refuse another element size: it could mean atomic words of another width on the same memory.
         let len = whole.len.checked_sub(ptr.offset()).filter(|_| element_size == size_of::<T>()).ok_or_else(stale)?;
         let skip = ptr.offset() * element_size;
         let part = Part { near: whole.near.and_then(|span| span.part(skip, len * element_size)), len, skip, ..whole };

@@ -18,7 +18,7 @@ use crate::waiting::wait::will_sleep;
 #[derive(Default)]
 pub(super) struct Tracker {
     calls: Mutex<Calls>,
-    /// The phase that gave the access, or 0.
+    /// The enclosure ID of the phase that gave the access, or 0 for a shared segment.
     pub phase: u64,
 }
 
@@ -26,7 +26,7 @@ pub(super) struct Tracker {
 struct Calls {
     started: u64,
     under_way: BTreeSet<u64>,
-    /// The first since the last flush.
+    /// The first error since the last flush.
     error: Option<Error>,
     /// The flushes that have stopped polling.
     flushes: Vec<Waker>,

@@ -31,7 +31,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         let (mut watch, start) = (Watch::new(engine, wait, Key::NONE, None), engine.clock.now());
         let (mut next_look, mut seen, mut writers) = (start, None, None);
         engine.wait_for(Manner::Polling, |waker| {
-            // A scheduler knows when a look can find something new. So a wait that cannot end shows as a deadlock.
+            // Under a scheduler, reload only after some write. A wait that cannot end then shows as a deadlock.
             let writes = engine.scheduler.as_ref().map(|scheduler| scheduler.writes().watch(waker));
             if let Some((_, value)) = seen.filter(|(then, _)| writes == Some(*then)) {
                 if test(value) {

@@ -14,7 +14,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// Asks the other units, one at a time, whether they have gone. A unit that has gone does not come back.
 pub(super) struct Writers<'a> {
     engine: &'a Engine,
-    /// Those that may still write, in the world team.
+    /// The world units that may still write. The last is the one being asked.
     units: Vec<usize>,
     /// A unit that waits at the exit of this phase has gone too. It is 0 for memory that needs no phase.
     phase: u64,
@@ -25,7 +25,7 @@ pub(super) struct Writers<'a> {
 }
 
 impl<'a> Writers<'a> {
-    /// Not before a wait has lasted this long.
+    /// How long a wait lasts before it starts to ask.
     pub const FROM: Duration = PAUSE;
 
     pub fn new(engine: &'a Engine, units: impl Iterator<Item = usize>, phase: u64) -> Self {
