@@ -22,19 +22,20 @@ use crate::sync::Mutex;
 use crate::waiting::wakers::Key;
 use crate::wire::codec::{Field, damaged};
 
-/// A body goes on after handling so many batches, or other units could keep it from ever doing so.
+/// The most batches that a sending thread handles in a row, so that a flood of arrivals cannot starve the body.
 const BETWEEN_SENDS: usize = 32;
 
 /// Runs the program's handler on a batch's records.
 pub(super) type Handle<'a> = &'a (dyn Fn(&[u8], Outlet<'_>) -> Result<()> + Sync);
 
-/// How the program's own code has failed on this unit.
+/// How the program's own code has failed on this unit: `Ok` holds its error, and `Err` its panic.
 pub(super) type Failure = std::thread::Result<Error>;
 
 #[derive(Default)]
 struct Shelves {
     /// The buffers of outlets that have been dropped, by stage.
     returned: [Vec<Buffers>; STAGES],
+    /// How many outlets are alive.
     lent: usize,
 }
 
@@ -99,7 +100,8 @@ impl<'a> Office<'a> {
         batches.filter_map(|(&lane, records)| traffic.post(self.stream, lane, stage, records)).collect()
     }
 
-    /// Finishes the batches of the lanes from `first_lane` on. With `handle`, also waits until they have left.
+    /// Posts `buffers` as the batches of the lanes from `first_lane` on. With `handle`, it also handles arrivals and
+    /// waits until the batches have been sent.
     pub fn dispatch(
         &self,
         stage: usize,
@@ -127,14 +129,14 @@ impl<'a> Office<'a> {
         self.check()
     }
 
-    /// Fails if the phase has, on any unit that this one has heard from.
+    /// Fails if the phase has failed here, or on a unit that this one has heard from.
     pub fn check(&self) -> Result<()> {
         let cause = self.traffic.lock().cause.clone();
         let stopped = cause.map(|cause| self.place(blame(&cause, self.stream.team.members())));
         self.stream.check_not_ended().map_err(|error| self.place(error)).and(stopped.map_or(Ok(()), Err))
     }
 
-    /// Waits until `is_done`, which `peer` holds up.
+    /// Waits until `is_done`. `peer` is the world unit on which that depends.
     pub fn wait(&self, peer: usize, mut is_done: impl FnMut() -> bool) -> Result<()> {
         let mut watch = self.stream.watch(self.turn, peer);
         let outcome = self.stream.engine().block_on(poll_fn(|cx| {
@@ -174,7 +176,7 @@ impl<'a> Office<'a> {
 
     /// Runs the program's code. If that fails, so does the phase.
     pub fn run<R>(&self, code: impl FnOnce() -> Result<R>) -> Option<R> {
-        // A unit that waited in another collective would handle nothing, and so keep the others from coming there.
+        // Refuse collectives here. A unit waiting in one would handle no messages, so the others might never join it.
         let inside = Inside::enter();
         let outcome = catch_unwind(AssertUnwindSafe(code));
         drop(inside);

@@ -17,7 +17,7 @@ pub struct Outlet<'a> {
     /// The body's outlets wait for credit, and handle arrivals meanwhile. A handler's do neither.
     handle: Option<Handle<'a>>,
     hops: &'a [Hop],
-    /// As in [`Routes`](super::routes::Routes).
+    /// `unit` is its own lane, with no relay, if it is below this. A copy of `Routes::direct_units`.
     direct_units: usize,
     stage: usize,
     buffers: Buffers,
@@ -28,7 +28,7 @@ pub struct Outlet<'a> {
 #[inline(always)]
 unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
     let (start, mut len) = (buffer.as_mut_ptr(), buffer.len());
-    // SAFETY: the caller's promise. Each byte that the new length takes in has been written.
+    // SAFETY: the caller guarantees the capacity, and every byte up to the new length is written before `set_len`.
     unsafe {
         for part in parts {
             start.add(len).copy_from_nonoverlapping(part.as_ptr(), part.len());
@@ -44,8 +44,8 @@ impl<'a> Outlet<'a> {
         Outlet { office, handle, hops, direct_units, stage, buffers: office.lend_buffers(stage) }
     }
 
-    /// The part of [`push`](Self::push) that is short enough to stand in the program's loop. Returns false, having done
-    /// nothing, if the rest is needed.
+    /// The fast path of `push`, short enough to inline in the program's loop. Returns false, having done nothing, if
+    /// the caller must use `push`.
     #[inline(always)]
     pub fn try_push<const N: usize>(&mut self, unit: usize, is_sized: bool, parts: [&[u8]; N]) -> bool {
         let len: usize = parts.iter().map(|part| part.len()).sum();
@@ -56,7 +56,7 @@ impl<'a> Outlet<'a> {
         let buffer = unsafe { self.buffers.get_unchecked_mut(unit) };
         let has_room = buffer.capacity() - buffer.len() >= len;
         if has_room {
-            // SAFETY: just checked.
+            // SAFETY: `has_room` says that the spare capacity holds all the parts.
             unsafe { append(buffer, parts) };
         }
         has_room
@@ -72,7 +72,7 @@ impl<'a> Outlet<'a> {
         if buffer.capacity() - buffer.len() < most || len > LONGEST_MESSAGE {
             buffer = self.make_room(hop.lane as usize, len, most)?;
         }
-        // Without a branch: on a lane that needs no place, the record covers it.
+        // Always write the receiver's place, to avoid a branch. On a lane with no relay the record overwrites it.
         let start = buffer.len();
         // SAFETY: there is room for `most` bytes, and no more are added.
         unsafe {

@@ -53,7 +53,7 @@ impl Office<'_> {
         let failure = self.failure.lock().take();
         match failure {
             Some(Err(panic)) => {
-                // The hook may have noted the text on another thread.
+                // The panic hook may have recorded the message on another thread, so record it on this one too.
                 panics::remember(&*panic);
                 std::panic::resume_unwind(panic)
             }
@@ -78,7 +78,7 @@ impl Office<'_> {
         }
     }
 
-    /// Does all that needs no other unit. Without a backlog, the unit is then idle.
+    /// Handles arrivals and posts leftover batches. Afterwards the unit is idle, unless batches wait for credit.
     fn work(&self, handle: Handle<'_>) {
         self.handle_arrivals(handle, usize::MAX);
         while self.post_returned() {
@@ -90,7 +90,7 @@ impl Office<'_> {
         }
     }
 
-    /// Returns the number of batches that were on their way.
+    /// Joins the next wave, and returns its sum: the batches of the whole team that were sent but not yet handled.
     fn wave(&self, handle: Handle<'_>) -> Result<u64> {
         let (engine, balance) = (self.stream.engine(), self.traffic.lock().join_wave());
         let mut sum = Reduction::in_any_order(Buffer::from_slice(bytes_of(&balance)), in_unit_order(u64::wrapping_add));
@@ -98,7 +98,7 @@ impl Office<'_> {
         {
             let (mut exchange, mut seen) = (pin!(self.stream.exchange(self.turn, header, Ok(()), &mut sum)), None);
             engine.block_on(poll_fn(|cx| {
-                // The exchange comes first: the waker that it leaves is also woken by batches.
+                // Poll the exchange first. It registers the waker under the key that arriving batches wake too.
                 let outcome = exchange.as_mut().poll(cx);
                 let changes = Some(engine.wakers.changes());
                 if outcome.is_pending() && (std::mem::replace(&mut seen, changes) != changes || will_sleep(cx.waker()))

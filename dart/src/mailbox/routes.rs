@@ -6,7 +6,7 @@
 use crate::base::members::Members;
 use crate::stream::cargo::RIDE_BYTES;
 
-/// What one thread's unfinished batches hold together, unless that would make them shorter than the second size.
+/// The total size of one thread's unfinished batches, unless that would make each shorter than `SHORTEST_BATCH`.
 const UNFINISHED_BYTES: usize = 1 << 20;
 const SHORTEST_BATCH: usize = 2 << 10;
 /// With more lanes than this the window is halved.
@@ -18,7 +18,7 @@ pub(super) struct Hop {
     pub lane: u32,
     /// The unit's place on its node.
     pub place: u16,
-    /// On a lane that relays, the place goes before the message. Otherwise this is 0.
+    /// The size of the prefix that carries `place` before each message: 2 on a lane that relays, and otherwise 0.
     pub place_bytes: u8,
 }
 
@@ -29,13 +29,13 @@ pub(super) struct Lane {
     pub relays: bool,
 }
 
-/// The same on all units.
+/// The bounds on a phase's memory. They are the same on all units.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     pub batch_bytes: usize,
     /// So many batches of one stage may be on their way to one peer, or wait there.
     pub window: u8,
-    /// Arrivals wait while the batches that they could add to hold this much.
+    /// A stage's arrivals are not handled while the backlogs of later stages hold this many bytes.
     pub backlog_bytes: usize,
 }
 

@@ -3,7 +3,8 @@
 //! A handler cannot wait for room, as two units might then wait for each other. So memory is bounded by holding
 //! *arrivals* back. Each batch has a *stage*: 0 for the body's, one more after a relay, and the next even number for
 //! what a handler sends. An arrival waits while later stages have a backlog, which withholds its sender's credit. The
-//! last stage waits for nothing, so all drain. The last generation feeds itself, and only the program bounds it.
+//! last stage waits for nothing, so all drain. Handlers of the last two stages send into those same stages, so only the
+//! program bounds them.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -32,7 +33,7 @@ type Counts = [u8; STAGES];
 struct Head {
     /// How many waves the sender had joined.
     waves: u32,
-    /// [`FAILURE`] for a batch that holds only the cause of one.
+    /// The batch's stage, or `FAILURE` if it holds an encoded error in place of records.
     stage: u16,
     relays: u16,
     credit: Counts,
@@ -55,7 +56,7 @@ struct Account {
     uncredited: Counts,
     /// Handled, and not yet credited.
     owed: Counts,
-    /// Whether each relays, and its records.
+    /// The batches that wait for credit, by stage: whether the peer is to relay each, and its records.
     backlog: [VecDeque<(bool, Vec<u8>)>; STAGES],
     /// Batches of stage 0 that have left the backlog.
     departed: u64,
@@ -212,7 +213,7 @@ impl Traffic {
         }
     }
 
-    /// Drops all that waits here.
+    /// Records a failure, and drops the batches that wait for credit or for the handler.
     pub fn stop(&mut self, cause: Error) {
         self.cause = self.cause.take().into_iter().chain([cause]).min_by_key(Error::unit);
         self.accounts.values_mut().flat_map(|account| &mut account.backlog).for_each(VecDeque::clear);
