@@ -21,18 +21,18 @@ use crate::sync::Relaxed;
 use crate::thread::{Mutex, MutexGuard};
 use crate::waiting::wait::Origin;
 
-/// For each worker, so many items may pass a slow one.
+/// Tracks for each worker, so that many later items can overtake a slow one before its track is needed again.
 const TRACKS_PER_WORKER: usize = 16;
 const MOST_TRACKS: usize = 1024;
 
 pub(super) struct Batch {
-    /// Its scope is the batch's.
+    /// The caller's team, in a scope that is unique to this batch.
     team: Team,
     name: AllocId,
     exit: Origin,
     policy: Policy,
     pub workers: usize,
-    /// What an item's own batches get by default.
+    /// The default number of workers on an item's context, for a nested `par_map`.
     inner_workers: usize,
     tracks: Box<[Mutex<Option<Context>>]>,
 }
@@ -50,14 +50,14 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Batch {
-    /// Collective. `valid` is this unit's consent.
+    /// Collective. If `valid` is an error on any unit, it fails on all.
     pub fn open(ctx: &Context, call: Call<'_>, origin: Origin, valid: Result<()>, most_items: usize) -> Result<Self> {
         let busiest = call.reduce(ctx, valid.map(|()| ctx.workers()), usize::max)?;
         let tracks = if busiest == 1 { 1 } else { busiest.saturating_mul(TRACKS_PER_WORKER).min(MOST_TRACKS) };
         let tracks = tracks.min(most_items.max(1));
         let (workers, last_call) = (ctx.workers().min(tracks), ctx.stream.calls.load(Relaxed) - 1);
         Ok(Batch {
-            // An even scope is no enclosure's.
+            // Enclosure IDs are odd, so this even scope cannot clash with an item's.
             team: ctx.team().in_scope(enclosure_id(ctx.stream.token.load(Relaxed), last_call) ^ 1),
             name: ctx.id().clone(),
             exit: Origin { op: "the end of an item", ..origin },
@@ -97,7 +97,7 @@ impl Seat<'_> {
         let exit = enclosure.leave(Mishap::of_outcome(&outcome), Ok(()));
         if exit.outcome.is_err() {
             decline_strays(batch.team.engine(), id);
-            // If it has ended here, it has on every unit.
+            // A context that has ended here has ended on every unit, so all give the track's next item a new one.
             self.track.take_if(|ctx| ctx.stream.has_ended());
         }
         (outcome, exit)
@@ -121,7 +121,7 @@ fn the_names_of_failed_items_are_forgotten() {
             false => ctx.team().context("inner")?.barrier(),
         })?;
         assert!(results.iter().all(Result::is_err));
-        // All that is on its way arrives.
+        // Let the messages in flight arrive.
         crate::thread::sleep(std::time::Duration::from_secs(1));
         assert_eq!(ctx.team().engine().names.lock().count(), 1);
         ctx.barrier()

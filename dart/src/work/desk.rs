@@ -13,7 +13,7 @@ use crate::sync::Mutex;
 use crate::waiting::wait::{Origin, Reliance, Wait};
 use crate::waiting::wakers::{Key, Wakers};
 
-/// So many questions of one unit, and so many bytes of them, are out at a time. The others wait here.
+/// The most questions, and bytes of them, that a unit may have sent and unanswered. Later ones wait in the backlog.
 const MOST_OUT: usize = 64;
 const MOST_BYTES: usize = 1 << 20;
 
@@ -28,14 +28,14 @@ struct State<A> {
     out: HashMap<u64, usize>,
     bytes_out: usize,
     answers: HashMap<u64, Result<A>>,
-    /// What further questions get.
+    /// Once set, new questions fail with this error.
     refusal: Option<Error>,
     goodbye: Goodbye,
 }
 
 enum Goodbye {
     NotYet,
-    /// It follows the backlog.
+    /// To be sent once the backlog is empty, with the clients' failure if any.
     Due(Option<Error>),
     Said,
 }

@@ -76,7 +76,7 @@ fn map<I: IntoIterator<Item: Send>, R: Send, E: From<Error> + Debug + Send>(
     let (halt, team) = (OnceLock::<Error>::new(), ctx.team());
     let next = || {
         let mut queue = lock(&queue);
-        // All units hear of a casualty by themselves.
+        // After a unit has failed or died, skip the remaining items: the others learn of that without being told.
         let is_lost = halt.get().is_some() && team.engine().admit(Some(team.members())).is_err();
         let (place, (item, result)) = queue.next().filter(|_| !is_lost)?;
         Some((batch.seat(place), item, result))

@@ -101,7 +101,7 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
     let desk = Arc::new(Desk::new(Relay { team: team.clone(), name: ctx.stream.key.clone(), key }));
     let queue = Mutex::new(Queue { batch: &batch, desk: &desk, origin, taken: 0, goodbyes: 0, is_over: false });
     let worker = || {
-        // No failure around the call of `serve` concerns the workers' own waits.
+        // Leave any enclosure that `serve` was called in, so that a failure there does not end the workers' waits.
         let _outside = Within::default().enter();
         while let Some((seat, number, question)) = { lock(&queue).next() } {
             let (outcome, exit) = seat.run(|ctx| Q::with_payload(&question, |question| handler(ctx, question)));
@@ -120,7 +120,8 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
         let outcome = enclosure.run(|| clients(&Service(desk.clone(), PhantomData)));
         let failure = Mishap::of_outcome(&outcome);
         desk.say_goodbye(failure.clone().map(|mishap| engine.failure_in(team.members(), mishap)));
-        // The others' clients may be waiting for this unit's, and would never say goodbye.
+        // After a failure, leave before the workers are joined. That ends the waits of other units' clients for this
+        // unit, without which they would never say goodbye and the workers never stop.
         Result::Ok((outcome, failure.map(|mishap| enclosure.leave(Some(mishap), Ok(())))))
     });
     engine.parcels.lock().close(key);
@@ -136,7 +137,7 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
     }
 }
 
-/// The questions in their order. The worker that holds it waits for the next one.
+/// The questions in their agreed order. The worker that holds the queue's lock waits for the next one.
 struct Queue<'a, A> {
     batch: &'a Batch,
     desk: &'a Desk<A>,

@@ -96,7 +96,7 @@ impl Team {
             drop(permit);
             promise.keep(outcome.unwrap_or_else(|panic| Err(team.engine().own_failure(Mishap::of_panic(&*panic)))));
         };
-        // A scheduler would wait for a resting thread.
+        // A deterministic run reuses no threads, as its scheduler would wait for an idle one.
         let started = match self.is_deterministic() {
             true => try_spawn(new_thread(THREAD_NAME), job).map(drop),
             false => engine.unit_state.get::<Resting>().run(Box::new(job)),
@@ -107,14 +107,14 @@ impl Team {
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// The threads that have finished their work.
+/// Idle threads, kept for `LONGEST_REST` to take further jobs.
 #[derive(Default)]
 struct Resting {
     state: Mutex<State>,
     has_job: Condvar,
 }
 
-/// There are never more jobs than threads.
+/// `threads` counts the idle threads. `jobs` is never longer, so no job waits for another to finish.
 #[derive(Default)]
 struct State {
     threads: usize,
