@@ -15,6 +15,8 @@ use crate::wire::request::{Extent, Request, Verb};
 /// How an answer starts if all went well.
 pub(super) const NO_ERROR: &[u8] = &[0];
 
+/// Carries out `request` on `memory`, and passes the reply to `answer`. A malformed request is an error.
+///
 /// # Safety
 /// For `Verb::Read` nobody writes to `memory`; for the other verbs all accesses are atomic at the request's width.
 pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer: &dyn Fn(&[&[u8]])) -> Result<()> {
@@ -24,7 +26,8 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
     if !width.is_power_of_two() || !(smallest..=8).contains(&width) {
         return Err(damaged());
     }
-    // SAFETY: the caller's promise; the width was checked. Constant sizes make the copies single moves.
+    // SAFETY: `access_packed` shares this function's contract, and the width was checked against the verb. The constant
+    // sizes make the copies single moves.
     unsafe {
         match usize::from(request.packed) {
             0 => (),
@@ -42,14 +45,15 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
     let total = pieces.iter().map(|piece| piece.len()).sum();
     match request.verb {
         Verb::Read => {
-            // SAFETY: the caller's promise.
+            // SAFETY: for `Verb::Read` the caller guarantees that nobody writes to `memory`, in which the pieces lie.
             let slices = pieces.iter().map(|piece| unsafe { piece.as_slice::<u8>() });
             answer(&[NO_ERROR].into_iter().chain(slices).collect::<SmallVec<[_; 4]>>());
         }
         Verb::Get => {
             let (mut out, mut done) = (Buffer::from_elem(0, total), 0);
             for piece in pieces {
-                // SAFETY: the caller's promise; alignment was checked.
+                // SAFETY: the caller guarantees that all accesses are atomic at `width`; `resolve` checked the
+                // alignment.
                 unsafe { piece.load_words(width, &mut out[done..done + piece.len()]) };
                 done += piece.len();
             }
@@ -63,7 +67,8 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
             for (place, piece) in pieces.iter().enumerate() {
                 pieces.get(place + PREFETCH_DISTANCE).inspect(|ahead| ahead.prefetch());
                 let values = data.split_off(..piece.len()).expect("the total was checked");
-                // SAFETY: the caller's promise; alignment and width were checked.
+                // SAFETY: the caller guarantees that all accesses are atomic at `width`. The pieces are aligned to it,
+                // and for `Accumulate` it is 4 or 8.
                 unsafe {
                     match request.verb {
                         Verb::Accumulate(class, op) => word::accumulate(*piece, width, class, op, values),
@@ -74,7 +79,7 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
             answer(&[NO_ERROR]);
         }
         Verb::Fetch(action) if pieces.len() == 1 && total == width => {
-            // SAFETY: the caller's promise; alignment and width were checked.
+            // SAFETY: the piece is one aligned word of 4 or 8 bytes, and the caller guarantees atomic access to it.
             answer(&[NO_ERROR, &unsafe { word::apply(pieces[0], action) }.to_ne_bytes()]);
         }
         _ => return Err(damaged()),
@@ -82,8 +87,11 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
     Ok(())
 }
 
+/// Serves a request that names single elements of `size` bytes by 4-byte indices.
+///
 /// # Safety
-/// As for [`access`], and `width` suits the verb.
+/// For `Verb::Read` nobody writes to `memory`; for the other verbs all accesses are atomic at `width`. That is a power
+/// of two up to 8, and at least 4 for `Verb::Accumulate`.
 #[inline(always)]
 unsafe fn access_packed(
     memory: Span,
@@ -104,7 +112,8 @@ unsafe fn access_packed(
     for (place, record) in records.enumerate() {
         ahead.next();
         let element = resolve(record).ok_or_else(damaged)?;
-        // SAFETY: the caller's promise; an element starts at a multiple of its size, and so of the width.
+        // SAFETY: the caller guarantees no writers for `Read`, and otherwise atomic access at `width`. An element
+        // starts at a multiple of its size, and so of the width.
         unsafe {
             match verb {
                 Verb::Read => out[place * size..][..size].copy_from_slice(element.as_slice()),

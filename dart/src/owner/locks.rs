@@ -31,7 +31,7 @@ impl Words<'_> {
     /// # Safety
     /// The memory is a segment of atomic 64-bit words, which outlives the result.
     pub unsafe fn new(memory: Span) -> Option<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the memory holds only atomic 64-bit words, and outlives the result.
         Some(Words(unsafe { memory.part(0, WORDS * 8)?.as_words() }))
     }
 
@@ -44,7 +44,7 @@ impl Words<'_> {
         Some(self.0[NOW_SERVING].load(SeqCst)).filter(|&serving| serving >= ticket)
     }
 
-    /// Returns whether the next ticket is queued at the home.
+    /// Unlocks. Returns whether the next ticket is queued at the home, which must then be told.
     pub fn serve_next(self) -> bool {
         let serving = self.0[NOW_SERVING].fetch_add(1, SeqCst) + 1;
         fence(SeqCst);

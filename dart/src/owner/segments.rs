@@ -1,7 +1,7 @@
 //! The segments that a unit serves, and when their memory and IDs may be reused.
 //!
-//! Releases climb a binary tree over the team. At its root all units have let go: the ID is free, and word goes back
-//! down if the memory was kept.
+//! Each unit reports that it has dropped a segment up a binary tree over the team. Once the root has heard from all,
+//! the ID is free. For a shared segment, whose memory was kept until then, a `Free` message goes back down.
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
@@ -18,7 +18,7 @@ use crate::sync::Mutex;
 use crate::transport::outbox::Outbox;
 use crate::wire::message::Message;
 
-/// A table entry. It owns nothing, because it may be freed late.
+/// A segment's entry in the table. It owns neither memory nor ID, because the epoch collector may drop it late.
 pub(crate) struct Served {
     pub span: Span,
     /// What a global pointer into the segment opens, if it may be opened.

@@ -61,7 +61,7 @@ impl Server {
         !self.deferred.is_empty()
     }
 
-    /// Call it when the transport has moved.
+    /// Retries the deferred requests. Call it after the transport has made progress, which may have made room.
     pub fn resume(&mut self, owner: Owner<'_>) {
         self.deferred.retain(|&from, queue| {
             while queue.front().is_some_and(|(request, body)| owner.try_to_serve(from, *request, body)) {
@@ -117,7 +117,8 @@ impl Owner<'_> {
         memory.ok_or_else(|| self.casualty_in(team).unwrap_or_else(|| stale(self.segments.me)))
     }
 
-    /// A failure lets this unit leave a phase, and drop the array, before the others. They need the cause, not that effect.
+    /// The failure or death of a member of the team, if any. It can make this unit leave a phase and drop the array
+    /// before the others, whose requests should then report that cause and not a stale pointer.
     fn casualty_in(self, team: u64) -> Option<Error> {
         let directory = self.segments.directory(team).or_else(|| self.segments.directory(WORLD))?;
         self.failures.news().casualty(&directory.members).map(|(error, _)| error)
