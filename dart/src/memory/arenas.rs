@@ -54,8 +54,9 @@ impl Arenas {
         self.file.as_ref()
     }
 
-    /// The owner's call before it uses an area; one at a time. An arena that `ulimit -f` keeps out of the file is
-    /// private memory. The neighbours find the file too short for it, and use messages.
+    /// Extends the file to cover an area, and maps it. Only the heap's owner calls it, from one thread at a time. An
+    /// arena that `ulimit -f` keeps out of the file is private memory: the neighbours find the file too short for it,
+    /// and use messages.
     pub fn grow_to(&self, area: usize) -> io::Result<&Mapping> {
         let end = extent(area).end;
         let fits = area < self.lowest_private.load(Relaxed) && Ulimit::FileSize.get().is_none_or(|most| end <= most);
@@ -88,7 +89,7 @@ impl Arenas {
             if file.metadata()?.len() < extent(area).end {
                 return Err(io::Error::from_raw_os_error(libc::EFBIG));
             }
-            // Messages can stand in for this mapping, but nothing can for the memory that this process needs itself.
+            // Leave address space for this process's own memory. Messages can replace a neighbour's mapping.
             ulimit::check_address_space(|limit| len_of(area) + (8 * len_of(area)).min(limit / 2))?;
             self.map(area, Some(file))
         };

@@ -15,7 +15,7 @@ pub(crate) fn order_of(len: usize) -> Option<u32> {
 pub(crate) struct Buddy {
     /// As (order, offset): the first at or above an order is the smallest that fits, lowest first.
     free: BTreeSet<(u32, u64)>,
-    /// The block given last, not yet merged: a loop's temporary would only split it off again.
+    /// The block freed last, left unmerged so that a loop that allocates and frees one size does not split each time.
     recent: Option<(u32, u64)>,
 }
 

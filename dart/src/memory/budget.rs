@@ -1,4 +1,4 @@
-//! Which units of the job draw on which memory.
+//! The job's memory limits, and which units share each. An allocation that exceeds one by itself is refused.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -45,12 +45,12 @@ impl Budgets {
         Self::new(nodes, |_| [Limit { bytes, cgroup: 0 }; 3])
     }
 
-    /// The memory of the smallest.
+    /// The smallest budget's limit, in bytes.
     pub fn least(&self) -> u64 {
         self.all[0].limit.bytes
     }
 
-    /// Those on which `unit` draws, the smallest first.
+    /// The budgets that `unit` counts against, the smallest first.
     pub fn of(&self, unit: usize) -> impl Iterator<Item = &Budget> {
         self.all.iter().filter(move |budget| budget.units.contains(&unit))
     }

@@ -105,7 +105,8 @@ impl Block {
     unsafe fn clear(&self) {
         let (arenas, len) = (&self.heap.arenas, self.span.len());
         let mapping = || arenas.area(area_of(self.offset)).expect("the arena is mapped");
-        // SAFETY: the caller's promise. The buddy block is a power of two, so it covers the rounded length.
+        // SAFETY: the caller guarantees that nobody uses the block. Its buddy block is a power of two, so it also
+        // covers the length rounded up to `GIVE_BACK_FROM`.
         unsafe {
             match self.source {
                 _ if len < GIVE_BACK_FROM => self.span.base().write_bytes(0, len),

@@ -32,7 +32,7 @@ impl HugePages {
         }
     }
 
-    /// Asks for them as far as the block fills them.
+    /// Asks for huge pages under `block`, whose length is rounded down to whole ones.
     pub(super) fn apply(self, block: Span, has_room: impl FnOnce() -> bool) {
         #[cfg(target_os = "linux")]
         if self != HugePages::Off && block.len() >= HUGE_PAGE {
@@ -44,7 +44,7 @@ impl HugePages {
                 unsafe { libc::madvise(block.base().wrapping_add(start).cast(), len, advice) == 0 }
             };
             advise(0, len, libc::MADV_HUGEPAGE);
-            // The kernel collapses no range without a page.
+            // The kernel refuses to collapse a range in which no page is committed, so commit one first.
             let collapse =
                 |start| advise(start, 1, libc::MADV_POPULATE_WRITE) && advise(start, HUGE_PAGE, MADV_COLLAPSE);
             // After one refusal the rest would be refused too.

@@ -25,7 +25,8 @@ impl Mapping {
     pub fn new(file: Option<&File>, offset: u64, len: usize) -> io::Result<Self> {
         ulimit::check_address_space(|_| len as u64 + SPARE_BYTES)?;
         if file.is_none() {
-            // The kernel would let this mapping pass, as it replaces another, and then refuse all later ones.
+            // The kernel does not check `ulimit -d` for a mapping that replaces another, as this one does. It would let
+            // this one exceed the limit, and then refuse all later ones.
             ulimit::check_data(len as u64 + SPARE_BYTES)?;
         }
         let (flags, fd, offset) = match file {
@@ -85,7 +86,7 @@ impl Mapping {
             let used = bytes.chunks_mut(ZEROS.len()).filter(|page| **page != ZEROS[..page.len()]);
             return used.for_each(|page| page.fill(0));
         };
-        // Reading shared memory would, but its file knows its holes.
+        // Reading shared memory would commit its pages, so ask the file where its holes are, and skip them.
         let start = file_offset as usize + (part.base().addr() - self.span.base().addr());
         let seek = |from: usize, whence| {
             // SAFETY: this only moves the file's position, which nothing else uses.

@@ -42,7 +42,7 @@ impl<'a> Entry<'a> {
         self.0[0].store(u64::from(generation) << 32, Release);
     }
 
-    /// It orders nothing: the block is only reused after `is_free`.
+    /// Refuses further pins. `Relaxed` is enough, as the block is reused only after `is_free`, which acquires.
     pub fn close(&self) {
         self.0[0].fetch_and(PINS, Relaxed);
     }

@@ -17,7 +17,7 @@ pub(crate) struct Span {
 
 // SAFETY: a span is only an address; every access through it is `unsafe`.
 unsafe impl Send for Span {}
-// SAFETY: as above.
+// SAFETY: a shared span gives only its address and length; every access to the memory is `unsafe`.
 unsafe impl Sync for Span {}
 
 /// The width of the atomic words through which a `T` is shared: the widest that tiles it.
@@ -65,7 +65,7 @@ impl Span {
     /// The span is aligned for `T`, and stays mapped and unwritten during `'a`.
     #[inline]
     pub unsafe fn as_slice<'a, T: Pod>(self) -> &'a [T] {
-        // SAFETY: the caller's promise; any bytes are a valid `T`.
+        // SAFETY: the caller guarantees that the span is aligned, mapped and unwritten; any bytes are a valid `T`.
         unsafe { std::slice::from_raw_parts(self.base.cast(), self.len / size_of::<T>()) }
     }
 
@@ -73,7 +73,7 @@ impl Span {
     /// The span is aligned for `T`, and stays mapped and untouched by others during `'a`.
     #[inline]
     pub unsafe fn as_mut_slice<'a, T: Pod>(self) -> &'a mut [T] {
-        // SAFETY: the caller's promise; any bytes are a valid `T`.
+        // SAFETY: the caller guarantees that the span is aligned, mapped and exclusive; any bytes are a valid `T`.
         unsafe { std::slice::from_raw_parts_mut(self.base.cast(), self.len / size_of::<T>()) }
     }
 
@@ -84,7 +84,7 @@ impl Span {
         if cfg!(dash_loom) {
             unreachable!("a model cannot place its atomics in mapped memory");
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the span is 8-aligned, mapped, and used only as atomic words.
         unsafe { std::slice::from_raw_parts(self.base.cast(), self.len / 8) }
     }
 
@@ -98,7 +98,7 @@ impl Span {
         macro_rules! load {
             ($atomic:ty, $int:ty) => {
                 for (i, word) in out.chunks_exact_mut(size_of::<$int>()).enumerate() {
-                    // SAFETY: in bounds by the assertion; the rest is the caller's promise.
+                    // SAFETY: in bounds by the assertion. The caller guarantees alignment, and atomic writers.
                     let cell = unsafe { &*self.base.cast::<$atomic>().add(i) };
                     word.copy_from_slice(&cell.load(Relaxed).to_ne_bytes());
                 }
@@ -117,7 +117,7 @@ impl Span {
         macro_rules! store {
             ($atomic:ty, $int:ty) => {
                 for (i, word) in data.chunks_exact(size_of::<$int>()).enumerate() {
-                    // SAFETY: in bounds by the assertion; the rest is the caller's promise.
+                    // SAFETY: in bounds by the assertion. The caller guarantees alignment, and atomic access.
                     let cell = unsafe { &*self.base.cast::<$atomic>().add(i) };
                     cell.store(bytemuck::pod_read_unaligned(word), Relaxed);
                 }
@@ -129,10 +129,10 @@ impl Span {
     /// [`store_words`](Self::store_words) for a run of any length. The loop is compiled here, not in every caller.
     ///
     /// # Safety
-    /// As there.
+    /// The span is mapped and aligned to `width`, and all concurrent accesses use atomic words of that width.
     #[inline(never)]
     pub unsafe fn store_run(self, width: usize, data: &[u8]) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `store_words` has the same contract as this function.
         unsafe { self.store_words(width, data) }
     }
 

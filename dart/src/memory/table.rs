@@ -103,7 +103,8 @@ impl<E> Drop for Table<E> {
     }
 }
 
-/// Hands out IDs. Only a team's first unit uses its pool.
+/// Hands out segment IDs. Of a team's pools only the first unit's is used; each unit also has one for its
+/// non-collective allocations.
 pub(crate) struct IdPool(Mutex<Pool>);
 
 struct Pool {

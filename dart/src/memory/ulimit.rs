@@ -68,7 +68,7 @@ pub(super) fn check_address_space(needed: impl FnOnce(u64) -> u64) -> io::Result
     Ulimit::AddressSpace.get().map_or(Ok(()), |limit| check_room(limit, 0, needed(limit)))
 }
 
-/// The same for `ulimit -d`, which counts private memory.
+/// Fails as `mmap` would if `ulimit -d`, which counts private memory, leaves fewer than `needed` bytes.
 pub(super) fn check_data(needed: u64) -> io::Result<()> {
     Ulimit::Data.get().map_or(Ok(()), |limit| check_room(limit, 5, needed))
 }

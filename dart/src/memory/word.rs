@@ -1,4 +1,5 @@
-//! Read-modify-write on one word. Near callers and the owner's service thread both come here: one atomic domain.
+//! Atomic operations on one word. Units that map the word, and its owner when it serves a request, all use these CPU
+//! atomics, so their updates are atomic with respect to each other.
 #![allow(unsafe_code)]
 
 use std::ops::Add;
@@ -120,7 +121,7 @@ pub(crate) enum Action {
 pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
     macro_rules! on {
         ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees a mapped, aligned word of this width that is only accessed atomically.
             let cell = unsafe { &*word.base().cast::<$atomic>() };
             let either = |outcome: Result<$unsigned, $unsigned>| outcome.unwrap_or_else(|old| old);
             match action {
@@ -162,13 +163,13 @@ pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
 /// Updates each word of `words` with its counterpart in `values`.
 ///
 /// # Safety
-/// As for [`apply`], for each word of `width` bytes.
+/// `words` is mapped and aligned to `width`, which is 4 or 8, and all concurrent accesses are atomic at that width.
 #[inline]
 pub(crate) unsafe fn accumulate(words: Span, width: usize, class: Class, op: Op, values: &[u8]) {
     for (place, value) in values.chunks_exact(width).enumerate() {
         let word = words.part(place * width, width).expect("as many words as values");
         let value = if width == 8 { pod_read_unaligned(value) } else { pod_read_unaligned::<u32>(value).into() };
-        // SAFETY: the caller's promise.
+        // SAFETY: `word` is one word of `words`, which the caller guarantees to be aligned and accessed atomically.
         unsafe { apply(word, Action::Update(class, op, value)) };
     }
 }
