@@ -24,7 +24,7 @@ impl Cluster {
         Ok(Cluster { inbox: Inbox::new(me, node)?, network })
     }
 
-    /// Hands the neighbours what they are still owed, for at most `patience`: they may have stopped reading.
+    /// Sends the backlogs for the live neighbours. It gives up after `patience`, as they may have stopped reading.
     pub fn flush_inbox(&self, dead: &[usize], clock: &Clock, patience: std::time::Duration) {
         let start = clock.now();
         while self.inbox.owes(dead) && clock.now() - start < patience {

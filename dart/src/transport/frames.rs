@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-/// The bytes of some parts from one position to another.
+/// One frame of a message: `len` bytes from offset `start` of the concatenated `parts`.
 pub(super) struct Frame<'a> {
     parts: &'a [&'a [u8]],
     start: usize,

@@ -14,7 +14,7 @@ use crate::sync::{Mutex, Relaxed, SeqCst};
 struct Letter {
     from: usize,
     event: Event,
-    /// It runs from the receiver's first look, which sets `due`.
+    /// The delay counts from the first poll that sees the letter, which sets `due`.
     delay: Duration,
     due: Option<Moment>,
 }
@@ -31,7 +31,7 @@ struct Unit {
     doorbell: Doorbell,
     has_delayed: AtomicBool,
     is_dead: AtomicBool,
-    /// What it had sent and has not arrived never will.
+    /// The unit's messages that are still in flight are dropped.
     is_cut_off: AtomicBool,
 }
 
@@ -58,7 +58,7 @@ impl Fabric {
         if !self.units[unit].is_dead.swap(true, SeqCst) {
             for other in (0..self.units.len()).filter(|&other| other != unit) {
                 self.push(unit, other, Event::Died(unit), true);
-                // Its thread lives on, and must not wait for anyone either.
+                // The killed unit's thread keeps running. Tell it that the others died, so that it waits for none.
                 self.push(other, unit, Event::Died(other), true);
             }
         }

@@ -29,7 +29,7 @@ struct Neighbour {
 #[derive(Default)]
 struct Outgoing {
     backlog: Backlog,
-    /// What was last seen of the reader's progress.
+    /// A cached copy of the ring's count of words read, for `Ring::push`.
     read: u64,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Inbox {
     own: usize,
     /// The message being put together from each neighbour.
     partial: Mutex<Vec<Vec<u8>>>,
-    /// Stands in for the porch's where a bell cannot lie in mapped memory.
+    /// Replaces the doorbell in shared memory on systems other than Linux, where a bell is more than a futex word.
     private_doorbell: Option<Doorbell>,
 }
 
@@ -85,7 +85,7 @@ impl Inbox {
         backlog.send(notice.as_ref().map_or(parts, |notice| notice), ring.max_frame().min(32 << 10), |frame| {
             ring.push(frame.slices(), frame.len, frame.more, read)
         });
-        // Only `poll` clears it, so that whoever waits for room hears of it.
+        // Only `poll` clears `has_backlog`, and it then reports progress, which wakes those that wait for room.
         let is_full = !backlog.is_empty();
         if is_full {
             neighbour.has_backlog.store(true, Relaxed);

@@ -46,7 +46,8 @@ pub(crate) trait Transport: Send + Sync {
     /// also wakes the receiver's service thread.
     fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool);
 
-    /// Whether a long message would leave now, and not be copied into a queue. If not, a poll that moves may change that.
+    /// Whether a long message would leave now, and not be copied into a queue. If not, ask again after a `poll` that
+    /// returns true.
     fn has_room(&self, _to: usize) -> bool {
         true
     }

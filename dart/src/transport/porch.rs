@@ -1,4 +1,5 @@
-//! The part of a unit's control area that the inboxes of its node use: its rings, its slots and its doorbell.
+//! The *porch*: the part of a unit's shared control area that carries messages within the node. It holds the unit's
+//! doorbell, a ring from each neighbour, and the slots in which the unit leaves long messages for them to read.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -13,7 +14,7 @@ use crate::memory::pins::DIRECTORY_BYTES;
 use crate::memory::span::Span;
 use crate::sync::bell::Doorbell;
 
-/// A block or the payload of a header exchange, and a message's head.
+/// Room for a block or the payload of a header exchange, plus a message's head.
 pub(super) const SLOT_BYTES: usize = 68 << 10;
 /// Only the rings in use commit pages.
 const ALL_RINGS_BYTES: usize = 8 << 20;
@@ -80,7 +81,8 @@ impl Porch {
         self.part(SLOTS_OFFSET + slot * SLOT_BYTES + len.next_multiple_of(64) - len, len)
     }
 
-    /// For the one unit to which the owner has named the slot, once.
+    /// The message in a slot, which is freed on drop. Only the unit that the owner sent the slot's number to may call
+    /// it, and only once for each message.
     pub fn borrow_slot(self: &Arc<Self>, slot: usize, len: usize) -> BorrowedSlot {
         BorrowedSlot { span: self.slot(slot, len), porch: self.clone(), slot }
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::wire::codec::Buffer;
 use crate::wire::packet::Packet;
 
-/// For each direction. There are more only while stalled peers hold these.
+/// Buffers for each direction. More are made only to replace those that stalled peers or failed operations hold.
 const BUFFERS: usize = 7;
 /// A packet of this size keeps its buffer, if others are left; a smaller one is copied out.
 const LEND_FROM: usize = 8 << 10;
@@ -16,7 +16,8 @@ const LEND_FROM: usize = 8 << 10;
 pub(super) struct Shelf {
     /// Those that were returned. The last is still in cache.
     used: Arc<Mutex<Vec<Vec<u8>>>>,
-    /// Each is taken once before any is reused, so that the set that MPI sees does not depend on timing.
+    /// Buffers yet to be allocated. All are made before any is reused, so the set that MPI sees is independent of
+    /// timing.
     unmade: usize,
     pub made: usize,
     buffer_bytes: usize,
@@ -46,12 +47,12 @@ impl Shelf {
         }
     }
 
-    /// In the place of buffers that are lost to failed or stalled operations.
+    /// Allows `count` new buffers, in place of ones lost to failed or stalled operations.
     pub fn replace(&mut self, count: usize) {
         self.unmade += count;
     }
 
-    /// The buffer's first `len` bytes. `spare` buffers must stay on the shelf.
+    /// Makes a packet of the buffer's first `len` bytes. A long one borrows the buffer, if `spare` others remain.
     pub fn packet(&self, buffer: Vec<u8>, len: usize, spare: usize) -> Packet {
         if len >= LEND_FROM && self.len() >= spare {
             return Packet::lent(Box::new(Lent { buffer, len, used: self.used.clone() }));

@@ -28,7 +28,7 @@ pub(super) struct Operation {
     buffer: Vec<u8>,
 }
 
-// SAFETY: as for `Comm`.
+// SAFETY: an MPI request is not tied to a thread; the network's lock and home thread enforce the thread level.
 unsafe impl Send for Operation {}
 
 impl Operation {

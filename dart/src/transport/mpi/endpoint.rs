@@ -19,15 +19,16 @@ use crate::transport::frames::{Backlog, Frame};
 use crate::wire::codec::damaged;
 
 const RECEIVES_AHEAD: usize = 3;
-/// One slow peer may hold only so many send buffers,
+/// The most send buffers that one peer may hold, so that a slow one cannot take them all.
 const BUFFERS_PER_PEER: usize = 4;
-/// and the last few go only to peers that hold none.
+/// The last free send buffers, which go only to peers that hold none.
 const BUFFERS_RESERVED: usize = 2;
 /// Room for a message's head beside a block.
 const HEAD_ROOM: usize = 1024;
 /// Every MPI sends a frame of this size at once, with no further help from its sender.
 const EAGER_BYTES: usize = 4096;
-/// The oldest receive ends first, unless its message is long or its sender has stalled.
+/// While only receives are under way, a poll tests just the oldest, which usually ends first. All are tested this
+/// often, in case its message is long or its sender has stalled.
 const TEST_ALL_EVERY: Duration = Duration::from_micros(200);
 /// How often to look for dead ranks, and for traffic that stalled peers hold up.
 const CHECK_EVERY: Duration = Duration::from_millis(5);
@@ -184,7 +185,7 @@ impl Endpoint {
         let has_buffer = self.for_receives.len() > self.receives_missing() && len < self.frame_bytes;
         let (Some(window), true) = (&self.window, has_buffer) else { return false };
         let mut buffer = self.for_receives.take().expect("counted");
-        // The packet reads as an answer without an error.
+        // The leading 0 is the "no error" byte of an answer, so the packet reads like the answer to a request.
         buffer[0] = 0;
         match window.get(buffer, 1, len, from, address) {
             Ok(get) => self.operations.add(Purpose::Get { from, request, len: len + 1 }, get),
@@ -270,7 +271,8 @@ impl Endpoint {
         std::mem::take(&mut self.moved)
     }
 
-    /// A peer that stops in the middle of a long message keeps the buffers of its sends and receives.
+    /// Adds a buffer to a shelf that has held up traffic for `STALLED_AFTER`. A peer that stops in the middle of a long
+    /// message would otherwise keep the buffers for ever.
     fn relieve_starvation(&mut self, now: Moment) {
         // A message that a probe can see has found every posted receive taken.
         let is_unmatched = self.comm.probe().inspect_err(|error| self.errors.push(error.clone())).unwrap_or(false);

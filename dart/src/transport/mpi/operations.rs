@@ -11,14 +11,14 @@ use crate::base::error::Result;
 
 /// Each operation has a label, which says what it is for.
 pub(super) struct Operations<L> {
-    /// These two are parallel.
+    /// `requests[i]` belongs to `entries[i]`, which holds its label and the buffer that MPI is using.
     requests: Vec<ffi::MPI_Request>,
     entries: Vec<(L, Vec<u8>)>,
     places: Vec<c_int>,
     statuses: Vec<ffi::MPI_Status>,
 }
 
-// SAFETY: as for `Comm`.
+// SAFETY: MPI requests are not tied to a thread; the network's lock and home thread enforce the thread level.
 unsafe impl<L: Send> Send for Operations<L> {}
 
 /// What a finished operation leaves. The sender and the length are those of a receive.
@@ -44,7 +44,8 @@ impl<L> Operations<L> {
     }
 
     /// Removes the operations that have ended, and adds them to `ended`: with `None` if they failed.
-    /// With `oldest_only` it tests no other: Open MPI then reports in the same call what that call has brought in.
+    /// With `oldest_only` it uses `MPI_Test` on the oldest alone. Open MPI then reports a message in the very call that
+    /// receives it, and not in the next.
     pub fn test(
         &mut self,
         oldest_only: bool,

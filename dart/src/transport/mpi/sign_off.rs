@@ -1,6 +1,6 @@
 //! Telling the launcher that this rank has finished, in place of an `MPI_Finalize` that could not.
 //!
-//! An mpirun takes a rank that exits without that word for a crash: it kills the others, and fails the job.
+//! An mpirun takes a rank that exits without telling it for a crash: it kills the others, and fails the job.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int, c_void};
@@ -34,7 +34,7 @@ fn socket_id(file: &File) -> Option<u64> {
 impl SignOff {
     pub fn prepare() -> Self {
         let number = |name| std::env::var(name).ok()?.parse::<RawFd>().ok().filter(|number| *number >= 0);
-        // Slurm sets `PMI_FD` too, but expects no last word.
+        // Slurm sets `PMI_FD` too, but expects no sign-off. `MPI_LOCALNRANKS` tells MPICH's launcher from it.
         let fd = number("MPI_LOCALNRANKS").and(number("PMI_FD"));
         SignOff {
             hydra: fd.and_then(|fd| Some((fd, duplicate(fd).filter(|file| socket_id(file).is_some())?))),
@@ -103,7 +103,7 @@ fn finalize_pmix() -> Option<()> {
         };
         let finalize = std::mem::transmute::<*mut c_void, Finalize>(symbol(c"PMIx_Finalize")?);
         let is_initialized = std::mem::transmute::<*mut c_void, Initialized>(symbol(c"PMIx_Initialized")?);
-        // It counts how often it was started.
+        // PMIx counts its initializations, and each needs its own finalize.
         while is_initialized() != 0 && finalize(std::ptr::null(), 0) == 0 {}
     }
     Some(())

@@ -22,7 +22,7 @@ pub(crate) struct Window {
     attached: RefCell<Vec<(Weak<Span>, Span)>>,
 }
 
-// SAFETY: as for `Comm`.
+// SAFETY: an MPI window is not tied to a thread; the network's lock and home thread enforce the thread level.
 unsafe impl Send for Window {}
 
 impl Window {
