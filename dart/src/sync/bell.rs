@@ -16,7 +16,7 @@ const ARMED: u32 = 1;
 #[repr(transparent)]
 pub(crate) struct Bell(Futex);
 
-/// Hears every ring since it was made.
+/// An armed bell. Any ring since `arm` ends or prevents its `sleep`.
 #[must_use]
 pub(crate) struct Armed<'a>(&'a Bell, u32);
 
@@ -39,7 +39,7 @@ impl Bell {
 }
 
 impl Bell {
-    /// A short sleep that is meant to end by itself, and that a ring ends early if it comes late enough to be heard.
+    /// Sleeps for `time`, unless the bell rings meanwhile. A ring just before the call is missed, so keep it short.
     pub fn nap(&self, time: Duration) {
         if cfg!(dash_loom) { super::yield_now() } else { self.arm().sleep(time) }
     }

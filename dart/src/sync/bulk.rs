@@ -1,5 +1,5 @@
-//! Copies to and from words that a protocol has handed to one thread. Unlike atomic accesses they use vectors, and so
-//! fetch many cache lines from another core at once. A model sees each word.
+//! Plain copies to and from atomic words that a protocol has handed to one thread. Unlike atomic accesses they are
+//! vectorised, and so fetch many cache lines from another core at once. Under loom they go word by word.
 #![allow(unsafe_code)]
 
 use smallvec::SmallVec;
@@ -17,7 +17,8 @@ pub(crate) unsafe fn store(words: &[AtomicU64], offset: usize, bytes: &[u8]) {
         word[place % 8] = *byte;
         words[place / 8].store(u64::from_ne_bytes(word), super::Relaxed);
     }
-    // SAFETY: it is in bounds, atomics may be written through a shared reference, and the rest is the caller's promise.
+    // SAFETY: in bounds by the assertion, and atomics may be written through a shared reference. The caller guarantees
+    // that no other thread touches the words.
     #[cfg(not(dash_loom))]
     unsafe {
         words.as_ptr().cast::<u8>().cast_mut().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
@@ -33,7 +34,7 @@ pub(crate) unsafe fn append(words: &[AtomicU64], len: usize, out: &mut SmallVec<
     assert!(len <= words.len() * 8);
     #[cfg(dash_loom)]
     out.extend(words.iter().flat_map(|word| word.load(super::Relaxed).to_ne_bytes()).take(len));
-    // SAFETY: it is in bounds, and the rest is the caller's promise.
+    // SAFETY: in bounds by the assertion. The caller guarantees that no other thread writes to the words.
     #[cfg(not(dash_loom))]
     out.extend_from_slice(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), len) });
 }

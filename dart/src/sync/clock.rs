@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::{Acquire, Relaxed, Release};
 
-/// While anything waits, the clock is read ten times a second or more. So of a longer gap, the rest was not run.
+/// While anything waits, the clock is read ten times a second or more. So a gap between readings counts for this long
+/// at most, and the rest as time in which the process was stopped.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 /// How often a reading is recorded.
 const RECORD_EVERY: Duration = Duration::from_millis(10);

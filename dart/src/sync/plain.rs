@@ -13,12 +13,12 @@ impl Plain {
     }
 
     pub fn get(&self) -> u64 {
-        // SAFETY: as above.
+        // SAFETY: loom runs one thread at a time, so no write overlaps this read.
         self.0.with(|value| unsafe { *value })
     }
 
     pub fn set(&self, new: u64) {
-        // SAFETY: as above.
+        // SAFETY: loom runs one thread at a time, so no other access overlaps this write.
         self.0.with_mut(|value| unsafe { *value = new });
     }
 }

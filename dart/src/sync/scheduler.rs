@@ -106,7 +106,7 @@ impl Writes {
         writes.0
     }
 
-    /// A waker may own the transport, which owns the scheduler.
+    /// Breaks a reference cycle: a waker may own the transport, which owns the scheduler.
     pub fn forget_wakers(&self) {
         let wakers = std::mem::take(&mut self.0.lock().1);
         drop(wakers);
