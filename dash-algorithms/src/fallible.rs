@@ -14,7 +14,7 @@ pub(crate) fn announce<A, B, E: From<Error> + Debug>(
     match local {
         Ok(value) => Ok(step(Ok(value))?),
         Err(error) => {
-            // The step can only return this error or a lower unit's; ours says more to our caller.
+            // `step` can only return this error's text or a lower unit's. The caller is better served by its own `E`.
             let _ = step(Err(closure_failed(ctx, &error)));
             Err(error)
         }

@@ -11,7 +11,7 @@ pub struct LocalAxis {
     pub first: usize,
     /// How far the index rises from one place to the next.
     pub step: usize,
-    /// What it rises by besides after each block; 0 if that never happens.
+    /// The extra rise of the index after each block of a block-cyclic axis; 0 if there is none.
     pub gap: usize,
     /// With a gap: the places in a block, and how many the first one lacks.
     pub block: (usize, usize),
@@ -48,12 +48,12 @@ impl LocalAxis {
     }
 }
 
-/// See the module.
+/// A unit's elements of a range, as a strided box of its storage.
 #[derive(Clone, Debug)]
 pub struct LocalBox {
-    /// Of the first element, if there is one.
+    /// The storage offset of the first element, if there is one.
     pub offset: usize,
-    /// One for each of the range's.
+    /// One for each axis of the range.
     pub axes: Vec<LocalAxis>,
 }
 

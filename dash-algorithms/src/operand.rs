@@ -89,8 +89,8 @@ impl<'a, T: Element> Input<'a, T> {
         Self { from: range.layout, storage, to, mover, fetched: Vec::new() }
     }
 
-    /// As [`Self::new`], for an algorithm that ends with a reduction, and with the check of both ranges. A valid pair
-    /// costs no collective: the next header stands in for it.
+    /// The input `second`, to be paired with the elements of `first`, after checking both. Only a unit that finds an
+    /// error runs a collective here. It meets the others' next one, so the algorithm must go on to one under `call`.
     pub(crate) fn paired(
         ctx: &Context,
         call: &Call<'_>,

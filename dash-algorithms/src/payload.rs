@@ -37,7 +37,7 @@ struct Maybe<T> {
     value: T,
 }
 
-/// Allocates nothing, which shows in the time of a short range.
+/// The path for small values. It allocates nothing, as an allocation would show in the time of a short range.
 fn by_value<T: Pod>(ctx: &Context, call: &Call<'_>, local: Result<Vec<T>>, op: Combine<'_, T>) -> Result<Vec<T>> {
     let mut values = Vec::new();
     let local = local.map(|local| {

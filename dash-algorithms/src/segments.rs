@@ -16,8 +16,8 @@ use crate::rounds::Round;
 /// One list for each block of this unit, or for each unit.
 pub(crate) type Lists<T> = Vec<Vec<T>>;
 
-/// The most elements in a segment, where a unit has `share` of them. A scan adds them up one by one, so they are few,
-/// unless the segments would then be too many to keep.
+/// The most elements in a segment, on a unit with `share` elements. A scan adds up a segment serially, so short ones
+/// round better. They grow only to keep the list of segments small.
 fn longest(share: usize) -> usize {
     (share >> 16).max(512)
 }

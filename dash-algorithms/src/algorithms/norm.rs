@@ -26,8 +26,8 @@ type Squares = [f64; 3];
 
 /// The square root of the sum of all elements' squares; for a matrix, the Frobenius norm. Collective.
 ///
-/// It is NaN if any element is, and it overflows or underflows only if the norm itself does. Its bits are as steady
-/// as those of [`sum`](super::sum()).
+/// It is NaN if any element is, and it overflows or underflows only if the norm itself does. As with
+/// [`sum`](super::sum()), its bits depend on the pattern, but not on the policy, the threads or the CPU.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {

@@ -20,7 +20,8 @@ use crate::redistribute::Mover;
 use crate::rounds::{Batch, Rounds, window_for};
 use crate::segments::{Lists, Segments, typical_len};
 
-/// How many values are combined one by one before they join a pairwise total: a first, and then whole vectors.
+/// How many values are combined one by one before they join a pairwise total: one to start from, and then a multiple of
+/// any vector width.
 const IN_A_ROW: usize = 1 + 512;
 
 /// Combines `init` and then all elements, in index order, with `op`. Collective.
@@ -275,8 +276,9 @@ impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
         Ok(total)
     }
 
-    /// Shares the outcome of a round, whose error comes with a rank. The `later` rounds hold earlier elements too, so
-    /// a unit that failed first looks among those for its earliest error. Collective.
+    /// Fails on all units if a round's closure failed on any. An error comes with its element's rank. The `later`
+    /// rounds also hold elements of lower rank, so a unit that failed searches those for its earliest error.
+    /// Collective.
     fn agree<A>(&self, outcome: Result<A, (usize, E)>, later: &Rounds) -> Result<A, E> {
         let &Self { ctx, call, layout, op, push_elements, .. } = self;
         let earliest = |mut failure: (usize, E)| {

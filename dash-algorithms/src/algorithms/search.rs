@@ -57,8 +57,8 @@ pub fn find<R: GlobalRange<Item: PartialEq>>(ctx: &Context, range: &R, value: R:
     let call = Call::new("find", &args);
     let elements = Operand::own(&range, storage);
     let scan = |ranks| first_match(&elements, ranks, &|element: &R::Item| *element == value);
-    // Equal values may have different bits, as 0.0 and -0.0 do. So their hash rides beside the header, where a
-    // difference is no error yet, and becomes 0 if there is one.
+    // Equal values may have different bits, as 0.0 and -0.0 do, so the value cannot be a header argument. Its hash is
+    // reduced with the position instead. If the hashes differ that gives 0, and the values are compared with `==`.
     let hash = Value::of(&value).fingerprint() as usize | 1;
     let local = range.check(ctx).map(|()| [race::<2>(ctx, &call, range.layout, Goal::First, &scan), hash]);
     let [position, hash] = call.reduce(ctx, local, |a, b| [a[0].min(b[0]), if a[1] == b[1] { a[1] } else { 0 }])?;

@@ -141,7 +141,7 @@ fn add<T: Zero + Copy>(total: &mut T, term: &T) {
     *total = *total + *term;
 }
 
-/// The settled sum of `term` over pairs of equally long slices.
+/// The sum of `term` over pairs of equally long slices, combined into a single partial result.
 fn total_of<'a, T: Element + Zero>(
     pairs: impl Iterator<Item = (&'a [T], &'a [T])>,
     term: impl Fn(&T, &T) -> T + Copy,

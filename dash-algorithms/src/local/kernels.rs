@@ -41,7 +41,7 @@ pub(crate) fn sum<A, B, T: Zero + Copy>(a: &[A], b: &[B], term: impl Fn(&A, &B) 
                         sums[stream] = from_fn(|lane| sums[stream][lane] + term(&a[lane], &b[lane]));
                     }
                 }
-                // Seeing the serial sum below, the compiler would use vectors of half the width above.
+                // Without `black_box` the compiler sees the serial sum below, and halves the vector width above.
                 let sums = black_box(sums);
                 let lanes: [T; LANES] = from_fn(|lane| sums.iter().fold(T::zero(), |sum, lanes| sum + lanes[lane]));
                 total = lanes.into_iter().fold(T::zero(), T::add);
@@ -94,7 +94,7 @@ pub(crate) fn extreme<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], ke
 #[inline]
 fn extreme_in_chunks<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key: impl Fn(&T) -> K) -> Option<usize> {
     let beats = |a: K, b: K| if GREATEST { a > b } else { a < b };
-    // Only the run is noted. The element is looked for once, at the end.
+    // Record only the start of the chunk that holds the best key. Its offset there is found once, at the end.
     let improve = |best: &mut (K, usize), start: usize, run: &[T]| {
         let found = run.iter().map(&key).fold(best.0, |a, b| if GREATEST { a.max(b) } else { a.min(b) });
         if found != best.0 {

@@ -25,7 +25,7 @@ pub(crate) fn is_uncached<T>(len: usize) -> bool {
 
 /// Calls `fill` on the pieces of `out` in order, with the offset of each. Mark the closure `#[inline(always)]`.
 ///
-/// With `bypass_cache` a piece may be a stand-in that lacks the old values, and that is dropped if `fill` fails.
+/// With `bypass_cache` a piece may be a temporary without the old values, which is discarded if `fill` fails.
 #[inline]
 pub(crate) fn overwrite<T: Pod, E>(
     out: &mut [T],
@@ -85,10 +85,12 @@ unsafe fn store_past_cache(target: &mut Line, line: Line) {
 ///
 /// # Safety
 ///
-/// `target` has room for them, and is as for [`store_past_cache`].
+/// `target` is aligned, valid for writing `values.len()` elements, and does not overlap `values`. This thread must drop
+/// a `Fence` before anything else accesses those elements.
 #[inline(always)]
 pub(crate) unsafe fn copy_past_cache<T: Pod>(values: &[T], target: *mut T) {
-    // SAFETY: the caller's promise. Every x86-64 CPU has SSE2, and words are aligned as the elements are.
+    // SAFETY: the caller guarantees that `target` has room, and fences afterwards. Every x86-64 CPU has SSE2. The words
+    // are 8-aligned as the elements are, and `head` brings the pairs to a 16-byte boundary.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if const { align_of::<T>() >= 8 } {

@@ -62,7 +62,7 @@ impl<T: Clone> Carries<T> {
     }
 }
 
-/// The carries of a stripe's next segment.
+/// The running totals of a stripe, which are the carries of its next segment.
 pub(crate) struct Ladder<T> {
     /// The total of the whole groups so far, if any, and then that of the group that has begun, if any.
     totals: Vec<T>,
@@ -164,7 +164,8 @@ impl<T: Element> Scanner<'_, T> {
         });
     }
 
-    /// Puts `carries`, the innermost first, in front of the elements in `spans`, which may begin what was scanned.
+    /// Combines `carries`, the innermost first, into the elements in `spans`. `is_beginning` says that the first
+    /// element starts a scanned run: in an exclusive scan it has no value yet, and takes the innermost carry.
     pub(crate) fn carry_into<'c>(
         &self,
         part: &mut Part<'_, T>,

@@ -16,7 +16,7 @@ use crate::layout::Layout;
 /// Greater than every position, so that the least of the units' answers is the first match.
 pub(crate) const NOT_FOUND: usize = usize::MAX;
 
-/// In a search of more elements, a few more looks at the other units cost nothing that shows.
+/// Above this many elements, a search on one thread can afford short first steps, with more checks on other units.
 const LONG: usize = 16 * LEAF;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,8 +30,8 @@ pub(crate) enum Goal {
 /// Returns the lowest matching rank among the given ones.
 pub(crate) type Scan<'a> = &'a (dyn Fn(Range<usize>) -> Option<usize> + Sync);
 
-/// The position that this unit hands to the reduction of `call`, which must come next. That reduces `N`
-/// numbers, of which the position is the first.
+/// Searches this unit's elements, and returns the position that it must contribute to the reduction of `call`, or
+/// `NOT_FOUND`. That reduction must be the next collective, over `N` numbers with the position first.
 pub(crate) fn race<const N: usize>(
     ctx: &Context,
     call: &Call<'_>,
@@ -44,8 +44,8 @@ pub(crate) fn race<const N: usize>(
     let workers = Workers::of(ctx, len);
     let is_parallel = workers.is_parallel();
     let chunk = if is_parallel { (len / 256).clamp(1, LEAF) } else { LEAF };
-    // A lone thread with far to go starts with short steps, which soon hear of another unit's early match, and ends with
-    // long ones, which seldom stop to listen.
+    // A long search on one thread starts with short steps, to notice another unit's early match soon. The steps then
+    // grow, so that it seldom stops to check.
     let (first_step, last_step) = if !is_parallel && len > LONG { (LEAF / 32, 4 * LEAF) } else { (chunk, chunk) };
 
     // Short ranges and early matches never wake a thread or look at another unit.

@@ -32,7 +32,7 @@ impl<'a> Split<'a> {
         Self::fixed(ctx, len, leaf).among(elements)
     }
 
-    /// For results that do, such as sums of floats.
+    /// Leaves of a given size, for results that depend on where the cuts fall, such as sums of floats.
     pub(crate) fn fixed(ctx: &'a Context, len: usize, leaf: usize) -> Self {
         Self { ctx, elements: len, len, leaf }
     }

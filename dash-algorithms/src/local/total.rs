@@ -6,7 +6,7 @@ pub(crate) type Combine<'a, T> = &'a (dyn Fn(&mut T, &T) + Sync);
 
 /// Combines values in order, but pairwise: like a binary counter, it keeps one partial result for each power of two.
 pub(crate) struct Total<T> {
-    /// The earliest values' first.
+    /// The partial results in order, starting with that of the earliest values.
     partials: Vec<T>,
     count: usize,
 }
@@ -57,7 +57,7 @@ impl<T: Copy> Total<T> {
     }
 }
 
-/// Does nothing if there are fewer than two.
+/// Replaces the last two values by their combination. Does nothing if there are fewer than two.
 pub(crate) fn combine_last_two<T>(values: &mut Vec<T>, op: Combine<'_, T>) {
     if let [.., left, right] = &mut values[..] {
         op(left, right);

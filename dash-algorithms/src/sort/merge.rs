@@ -12,7 +12,7 @@ const TASK: usize = 1 << 15;
 const RUN_BYTES: usize = 1 << 20;
 
 /// Merges the runs `bounds[i]..bounds[i + 1]` of `runs` pairwise, back and forth between the two slices. Returns
-/// whether the result is in `spare`. After trouble that has the elements in some order.
+/// whether the result is in `spare`. If `watch` notes a failure, that slice still has all elements, unsorted.
 pub(super) fn merge_runs<T: Copy + Send + Sync>(
     runs: &mut [T],
     spare: &mut [T],
@@ -39,7 +39,7 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
     moved
 }
 
-/// A stable sort that needs little memory beyond `spare`. After trouble `data` has its elements in some order.
+/// A stable sort that needs little memory beyond `spare`. If `watch` notes a failure, `data` keeps all its elements.
 pub(super) fn sort_stably<T: Copy + Send + Sync>(
     data: &mut [T],
     spare: &mut [T],

@@ -109,12 +109,12 @@ fn itself<T: Copy>(element: &T) -> T {
     *element
 }
 
-/// How far an order is doubted.
+/// How much a sort checks that the comparison is a total order.
 #[derive(Clone, Copy, PartialEq)]
 enum Check {
-    /// Only as far as it takes to lose nothing.
+    /// Only that the cuts between the units are consistent, so that no element is lost.
     Cuts,
-    /// One more pass sees that the result is sorted.
+    /// Also, in one more pass, that the result is sorted.
     Result,
 }
 
@@ -140,7 +140,7 @@ fn sort_range<T: Element>(
     call.scope(ctx, || {
         let lengths = ctx.all_gather(len)?;
         let has_gaps = packed.is_some();
-        // Of equal elements the lower unit's come first, so that must be the order of their positions.
+        // The sort breaks ties by unit. For stability, first move the elements so that units hold rising positions.
         if order.is_stable() && !layout.is_in_unit_order() {
             let stretches = Stretches::new(lengths.iter().copied(), ctx.team().unit());
             redistribute(ctx, &call, layout, storage, &stretches, spare)?;
@@ -169,7 +169,7 @@ fn sort_range<T: Element>(
             }
         }
         if let Some(panic) = sort.watch.take_panic() {
-            // On the threads where it began, so that it is reported as any closure's panic is.
+            // Resume it under `Workers`, so that it fails the context as any closure's panic does.
             Workers::of(ctx, len).run(|| std::panic::resume_unwind(panic))
         }
         outcome
@@ -241,7 +241,7 @@ impl<T: Element> Sort<'_, T> {
         Ok(bounds_of(&counts))
     }
 
-    /// Notes trouble unless this unit's elements are in order, after the last of the units before it. Collective.
+    /// Notes a failure in `watch` unless this unit's elements are sorted and follow the previous unit's. Collective.
     fn check_result(&self, sorted: &[T], lengths: &[usize]) -> Result<()> {
         let (order, watch, len) = (self.order, &self.watch, sorted.len());
         let check = |elements: &[T]| _ = watch.attempt(|| watch.expect(order.is_sorted(elements, watch)));
@@ -261,7 +261,7 @@ impl<T: Element> Sort<'_, T> {
         Ok(())
     }
 
-    /// Fails on all units if any has met trouble. Collective.
+    /// Fails on all units if the comparison has panicked or contradicted itself on any. Collective.
     fn agree(&self) -> Result<()> {
         self.call.check(self.ctx, self.watch.status(self.range))
     }

@@ -14,13 +14,14 @@ pub(super) trait Order<T: Element>: Sync {
     /// Whether equal elements keep their order.
     fn is_stable(&self) -> bool;
 
-    /// Call it within an attempt of `watch`.
+    /// Runs the program's code, so call it inside `Watch::attempt`, which catches its panics.
     fn compare(&self, a: &T, b: &T, watch: &Watch) -> Ordering;
 
     /// As [`Self::sort`], moving the elements as it goes.
     fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch);
 
-    /// Sorts `data`, with a `spare` slice of the same length. After trouble `data` has its elements in some order.
+    /// Sorts `data`, with a `spare` slice of the same length. If `watch` notes a failure, `data` keeps all its
+    /// elements.
     fn sort(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
         if const { size_of::<T>() <= BULKY } {
             return self.sort_directly(data, spare, watch);
@@ -36,7 +37,7 @@ pub(super) trait Order<T: Element>: Sync {
         merge::merge_runs(runs, spare, bounds, parallel, watch, &|a, b| self.compare(a, b, watch).is_lt())
     }
 
-    /// Call it within an attempt of `watch`.
+    /// Runs the program's code, so call it inside `Watch::attempt`, which catches its panics.
     fn is_sorted(&self, data: &[T], watch: &Watch) -> bool {
         data.is_sorted_by(|a, b| self.compare(b, a, watch).is_ge())
     }

@@ -20,7 +20,8 @@ const PASSES: u32 = 4;
 
 type Fallback<'a, T> = &'a dyn Fn(&mut [T], &mut [T]);
 
-/// Sorts `data` by `key`, with a `spare` slice of the same length. After trouble `data` has its elements in some order.
+/// Sorts `data` by `key`, with a `spare` slice of the same length. If `key` panics or changes between calls, `watch`
+/// notes it, and `data` keeps all its elements.
 ///
 /// Where digits do not pay, `fallback` does the same by comparison. If that is stable, so is the whole.
 pub(super) fn sort<T: Copy>(
@@ -73,7 +74,7 @@ fn sort_between<T: Copy>(
             }
             from.copy_from_slice(to);
         }
-        // `finish` holds elements outside the slice, so a panic in it falls back on those in `from`.
+        // `finish` holds elements in locals, so a panic in it can lose some. Restore them from `from`.
         if watch.attempt(|| finish(to, key)).is_none() {
             to.copy_from_slice(from);
         }

@@ -1,6 +1,6 @@
-//! The search for cuts' own collectives, on many tiny lists. Each takes ceil(log2 P) messages from a unit, in steps
-//! that double the distance (Bruck's scheme), and numbers travel seven bits a byte. A message for each pair of units
-//! would weigh more than its contents.
+//! Collectives on many tiny lists, for the sort's search for splitters. A message for each pair of units would be
+//! mostly overhead. So each takes ceil(log2 P) messages from a unit, in steps that double the distance (Bruck's
+//! scheme), and numbers travel seven bits a byte.
 
 use dart::{Call, Context, Result};
 
@@ -58,7 +58,7 @@ fn pass(ctx: &Context, distance: usize, bytes: &[u8]) -> Result<Vec<u8>> {
 /// Every unit's bytes, by unit.
 pub(super) fn all_gather(ctx: &Context, ours: Vec<u8>) -> Result<Vec<Vec<u8>>> {
     let units = ctx.team().size();
-    // Those of this unit and of the next ones.
+    // The bytes of this unit and of the following ones, wrapping round the team.
     let mut known = vec![ours];
     for distance in distances(units) {
         let arrived = pass(ctx, units - distance, &join(&known[..distance.min(units - distance)]))?;
@@ -82,7 +82,7 @@ pub(super) fn all_sum(ctx: &Context, mut lists: Vec<Vec<usize>>) -> Result<Vec<V
 /// Delivers one parcel to each unit, and returns those for this one, by sender.
 pub(super) fn all_to_all(ctx: &Context, mut parcels: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
     let (me, units) = (ctx.team().unit(), ctx.team().size());
-    // A parcel's place is now the length of its way, and it takes one step for each bit of that.
+    // After the rotation a parcel's index is the distance to its receiver. It takes one hop for each set bit of that.
     parcels.rotate_left(me);
     for distance in distances(units) {
         let places = || (0..units).filter(|place| place & distance != 0);

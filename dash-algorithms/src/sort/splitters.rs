@@ -5,7 +5,7 @@
 //! gaps to about a third. When they are small, each cut's candidates go to one unit, which picks the cut.
 //!
 //! Equal elements are told apart by their unit and offset, so the search takes as long for any keys. The gaps' places
-//! follow from sums that all units share, so the units stay in step even if the order is not one.
+//! follow from sums that all units share, so the units stay in step even if the comparison is not a total order.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -55,7 +55,7 @@ pub(super) struct Search<'a, T> {
     pub(super) sorted: &'a [T],
     pub(super) order: &'a dyn Order<T>,
     pub(super) watch: &'a Watch,
-    /// Fails on all units if any has met trouble.
+    /// Fails on all units if the comparison has panicked or contradicted itself on any. Collective.
     pub(super) agree: &'a dyn Fn() -> Result<()>,
 }
 
@@ -86,7 +86,7 @@ impl<T: Element> Search<'_, T> {
         let (offsets, drawn) = self.draw(&before, wanted, round);
         let probes: Vec<Probes<T>> = relay::all_gather(self.ctx, drawn)?.iter().map(|bytes| read(bytes)).collect();
         let below = self.count_below(&before, &probes, &offsets);
-        // A unit that met trouble has not counted, and the others must not blame the order for that.
+        // A unit whose comparison panicked has no valid counts. Fail now, or the others would blame the order.
         (self.agree)()?;
         let all_below = relay::all_sum(self.ctx, below.clone())?;
 

@@ -1,8 +1,9 @@
 //! Keeps a sort whole when the program's key or comparison panics, or contradicts itself.
 //!
 //! Unwinding would leave elements half moved, and would break off an exchange on other units. So each step that calls
-//! the program runs under a [`Watch`], and has a way to pass the elements on without it. After the first trouble those
-//! steps are skipped, the units tell each other, and a panic resumes only when all elements are back in the range.
+//! the program runs under a [`Watch`], and has a way to pass the elements on without it. After the first *trouble*, a
+//! panic or a contradiction, those steps are skipped and the units tell each other. A panic resumes only when all
+//! elements are back in the range.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,7 +26,7 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    /// The outcome of `step`, unless there is trouble in it or was before.
+    /// Runs `step` and catches its panic. Returns `None` if it panics, or without running it after earlier trouble.
     #[inline]
     pub(super) fn attempt<R>(&self, step: impl FnOnce() -> R) -> Option<R> {
         if self.has_trouble.load(Relaxed) {
@@ -49,7 +50,7 @@ impl Watch {
         result
     }
 
-    /// Notes trouble unless something holds that holds in every total order.
+    /// `holds` is a condition that any total order satisfies. Notes trouble if it is false, and returns it.
     pub(super) fn expect(&self, holds: bool) -> bool {
         if !holds {
             self.has_trouble.store(true, Relaxed);

@@ -51,7 +51,8 @@ pub trait Access: Sync + sealed::Sealed {
     unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a>;
 
     /// # Safety
-    /// The block is open, with this buffer. The thread drops a `Fence` before others may access the elements.
+    /// The block is open, with this buffer, and every one of its items has been taken, which initialises the buffer.
+    /// The thread drops a `Fence` before others may access the elements.
     #[inline(always)]
     unsafe fn close(&self, _block: &Block<'_>, _buffer: *mut Self::Buffer) {}
 }
@@ -164,13 +165,13 @@ impl<T: Element> Access for Read<'_, T> {
 
     #[inline(always)]
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut ()) -> Self::Cursor {
-        // SAFETY: the caller's promise.
+        // SAFETY: this only forwards to the inner `ReadShifted`, whose `open` has the same contract.
         unsafe { self.0.open(block, buffer) }
     }
 
     #[inline(always)]
     unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut (), place: usize) -> Self::Item<'a> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that `place` lies in an open block, whose cursor the inner `open` made.
         unsafe { ReadShifted::item(cursor, buffer, place)[0] }
     }
 }
@@ -242,7 +243,8 @@ impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
     #[inline(always)]
     unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
         let (offset, stride) = self.strides.locate(block);
-        // SAFETY: as in `open`; taking the items has initialised the buffer, and the caller fences.
+        // SAFETY: the block is open, so it lies in the storage and is the caller's alone. Taking the items has
+        // initialised the buffer, and the caller fences.
         unsafe {
             let (values, start) = (std::slice::from_raw_parts(buffer.cast::<T>(), block.len), self.start.add(offset));
             match stride {
@@ -320,13 +322,13 @@ impl<A: Access, const K: usize> Access for [A; K] {
 
     #[inline(always)]
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
-        // SAFETY: the caller's promise holds for each part.
+        // SAFETY: the block is valid for every operand, and each gets its own element of the caller's buffer.
         from_fn(|k| unsafe { self[k].open(block, buffer.cast::<A::Buffer>().add(k)) })
     }
 
     #[inline(always)]
     unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
-        // SAFETY: as above.
+        // SAFETY: operand `k` gets the cursor and buffer of its own open block, and its item is taken once.
         from_fn(
             #[inline(always)]
             |k| unsafe { A::item(&cursor[k], buffer.cast::<A::Buffer>().add(k), place) },
@@ -335,7 +337,7 @@ impl<A: Access, const K: usize> Access for [A; K] {
 
     #[inline(always)]
     unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
-        // SAFETY: as above.
+        // SAFETY: each operand's block is open with this element of the buffer, and its items have been taken.
         (0..K).for_each(|k| unsafe { self[k].close(block, buffer.cast::<A::Buffer>().add(k)) });
     }
 }
@@ -359,19 +361,19 @@ macro_rules! tuple_access {
 
             #[inline(always)]
             unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
-                // SAFETY: the caller's promise holds for each part.
+                // SAFETY: the block is valid for every operand, and each gets its own field of the caller's buffer.
                 unsafe { ($(self.$place.open(block, &raw mut (*buffer).$place),)+) }
             }
 
             #[inline(always)]
             unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
-                // SAFETY: as above.
+                // SAFETY: each operand gets the cursor and buffer of its own open block, and its item is taken once.
                 unsafe { ($($access::item(&cursor.$place, &raw mut (*buffer).$place, place),)+) }
             }
 
             #[inline(always)]
             unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
-                // SAFETY: as above.
+                // SAFETY: each operand's block is open with this field of the buffer, and its items have been taken.
                 unsafe { $(self.$place.close(block, &raw mut (*buffer).$place);)+ }
             }
         }

@@ -47,7 +47,7 @@ impl<O: Operands, const K: usize> Sealed for [O; K] {}
 /// The ranges among some operands, in order, and what else all units must pass alike.
 #[derive(Debug, Default)]
 pub struct Members<'a> {
-    /// One that only gives its indices has no descriptor, and is in `indexed`.
+    /// Each range with its geometry. An `indices` operand has no descriptor here, and its identity is in `indexed`.
     ranges: Vec<(Option<Descriptor<'a>>, Geometry)>,
     indexed: Vec<&'a Identity>,
     values: Vec<(&'static str, u64, Shown<'a>)>,
@@ -72,12 +72,12 @@ impl Display for Shown<'_> {
 }
 
 impl<'a> Members<'a> {
-    /// Local.
+    /// Adds a range, to be checked and compared across the units. Local.
     pub fn add(&mut self, range: Descriptor<'a>) {
         self.ranges.push((Some(range), Geometry::of(range.layout)));
     }
 
-    /// Local.
+    /// Adds a value that all units must pass alike. It is compared by `hash`. Local.
     pub fn compare(&mut self, name: &'static str, hash: u64, value: &'a (dyn Debug + Sync)) {
         self.values.push((name, hash, Shown(value)));
     }

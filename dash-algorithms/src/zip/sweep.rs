@@ -147,11 +147,12 @@ unsafe fn call_at_each_place<A: Access, U>(
             ) {
                 let (buffer, results) = (buffer.as_mut_ptr(), results.as_mut_ptr().cast::<U>());
                 for place in 0..len.min(BLOCK) {
-                    // SAFETY: the caller's promise. `f` takes items of any lifetime, so it cannot keep one.
+                    // SAFETY: the caller guarantees an open block of `len` elements, and each place is taken once. `f`
+                    // takes items of any lifetime, so it cannot keep one.
                     unsafe { results.add(place).write(f(A::item(cursor, buffer, place))) };
                 }
             }
-            // SAFETY: the caller's promise; and the CPU has the features that `inner` is compiled for.
+            // SAFETY: `inner` shares this function's contract, and the CPU has the features that it is compiled for.
             unsafe { inner::<A, U>(cursor, buffer, results, len, f) }
         }};
     }
