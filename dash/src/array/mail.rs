@@ -10,11 +10,11 @@ use super::container::NArray;
 use crate::handle::Locator;
 use crate::pattern::{Blocks, Coordinates};
 
-/// A part that is longer does not stay in a core's own cache.
+/// A local part of more bytes than this does not stay in a core's own cache, so its elements are prefetched.
 const CACHED_BYTES: usize = 512 << 10;
-/// So many messages ahead, the handler's element is asked for.
+/// How many messages ahead an element is prefetched.
 const LOOK_AHEAD: usize = 32;
-/// A gather takes so many from its iterator at a time.
+/// How many indices a gather takes from its iterator at a time.
 const INDICES_AT_ONCE: usize = 2048;
 
 /// Sends messages to the elements of an array during its [`mailbox`](NArray::mailbox) phase, which has an example. Give
@@ -22,7 +22,7 @@ const INDICES_AT_ONCE: usize = 2048;
 pub struct IndexMailer<'a, M: ?Sized, const N: usize = 1, I = usize> {
     outlet: Outlet<'a>,
     locator: &'a Locator<N>,
-    /// The short way to locate an index, unless offsets are wide.
+    /// The fast path for locating an index. With `is_wide` it locates none, as `send` writes four-byte offsets.
     blocks: Blocks,
     /// Offsets travel as eight bytes, not four.
     is_wide: bool,

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::FftFloat;
 
-/// Lines that are not rows are copied to a buffer, so many side by side.
+/// Strided lines are copied to a buffer to be transformed, this many at a time.
 const SIDE_BY_SIDE: usize = 16;
 const LINE_GAP: usize = 4;
 const ROWS_AHEAD: usize = 8;

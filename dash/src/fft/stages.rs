@@ -22,7 +22,7 @@ pub(super) enum Direction {
 
 struct Stage<const N: usize> {
     pattern: Pattern<N>,
-    /// Those that are transformed here.
+    /// The axes that are transformed in this pattern.
     axes: Range<usize>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Stages<T, const N: usize> {
     stages: Vec<Stage<N>>,
     /// For each direction and axis.
     kernels: [[Kernel<T>; N]; 2],
-    /// Neighbouring stages keep their elements in different ones.
+    /// Consecutive stages alternate between these two.
     buffers: [Workspace<Complex<T>>; 2],
 }
 
@@ -90,8 +90,8 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         &self.stages[self.stages.len() - 1].pattern
     }
 
-    /// Checks on all units that the arrays have these patterns, and makes room for the elements of each stage but the
-    /// last, or with `buffers_last` of all.
+    /// Checks on all units that the arrays have these patterns, and sizes the buffers. The last stage works in the
+    /// caller's output, so it needs a buffer only with `buffers_last`. Collective.
     #[track_caller]
     pub fn agree<A: Element, B: Element>(
         &mut self,

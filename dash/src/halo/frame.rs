@@ -98,7 +98,7 @@ pub(super) struct Frame<const N: usize> {
 }
 
 impl<const N: usize> Frame<N> {
-    /// `None` if the ghosts cannot be counted.
+    /// `None` if the number of ghosts overflows `usize`.
     pub fn new(lines: [Line; N]) -> Option<Self> {
         let mut frame = Self { lines, slabs: [0; N], ghosts: 0 };
         for slab in 0..N {

@@ -11,7 +11,8 @@ const TASK: usize = 1 << 14;
 /// Shorter rows are updated column by column.
 const SHORT_ROW: usize = 32;
 /// On huge pages a point of the input and of the output share the low bits of their addresses, and some CPUs then hold
-/// each load until the store before it is done. So outputs of that size are updated in a copy, so many bytes at a time.
+/// each load until the store before it is done. So if the input has `HUGE_PAGE` bytes or more, the output is updated in
+/// a copy, `STAGED_BYTES` at a time.
 const HUGE_PAGE: usize = 2 << 20;
 const STAGED_BYTES: usize = 8 << 10;
 

@@ -92,7 +92,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
 
     #[inline(never)]
     fn send(&mut self) -> Result<()> {
-        // Two long batches could overtake each other, and only this operation promises an order.
+        // Batches in flight could overtake each other, and `Replace` must apply in order, so wait for each.
         if self.op == Op::Replace {
             return self.flush();
         }

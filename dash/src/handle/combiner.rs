@@ -6,7 +6,7 @@ use dart::{Atomic, Op};
 const MOST_SLOTS: usize = 1 << 16;
 /// A shorter stream does not pay for the table.
 const FIRST_PAUSE: usize = 4096;
-/// After a trial that has failed, so many updates for each slot go by before the next.
+/// When too few updates combine, the table pauses for this many updates for each slot before it is tried again.
 const PAUSE_PER_SLOT: usize = 64;
 /// Another unit may be waiting for an update, so none is held for ever.
 const REVIEWS_PER_DRAIN: usize = 16;
@@ -56,7 +56,8 @@ impl<T: Atomic> Combiner<T> {
         self.countdown == 0
     }
 
-    /// Starts, goes on or pauses. Returns the updates that must now be applied.
+    /// Call it when `is_due`. It ends a pause, or begins one if over three quarters of the updates missed the table.
+    /// Returns the updates that must now be applied.
     #[cold]
     pub(super) fn review(&mut self) -> Vec<(usize, T)> {
         // Filling the slots then takes at most half a period's updates.
@@ -70,7 +71,7 @@ impl<T: Atomic> Combiner<T> {
         if self.reviews.is_multiple_of(REVIEWS_PER_DRAIN) { self.drain() } else { Vec::new() }
     }
 
-    /// Lets so many updates pass. Returns those that it held.
+    /// Stops combining for the next `updates` updates. Returns those that the table held.
     pub(super) fn pause(&mut self, updates: usize) -> Vec<(usize, T)> {
         let held = self.drain();
         (self.slots, self.countdown, self.misses) = (Vec::new(), updates, 0);

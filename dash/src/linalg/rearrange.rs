@@ -96,7 +96,7 @@ impl Places {
         self.len += run.len();
     }
 
-    /// Those with these numbers, each times `stride`.
+    /// The places numbered `numbers`, each multiplied by `stride`.
     fn offsets(&self, mut numbers: Range<usize>, stride: usize) -> Vec<usize> {
         let mut offsets = Vec::with_capacity(numbers.len());
         let mut next = self.progressions.partition_point(|&(before, ..)| before <= numbers.start);

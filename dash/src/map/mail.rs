@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 
 use super::{AsKey, HashMap, Key, owner, records};
 
-/// So many updates have their entries asked for before the first is applied.
+/// The entries of this many updates are prefetched before the first is applied.
 const LOOK_AHEAD: usize = 32;
 
 /// Sends updates to a map during its [`mailbox`](HashMap::mailbox), which has an example. Give each further thread a
@@ -107,7 +107,7 @@ fn apply_batch<K: Key, V: Element, U: Pod>(
         let mut count = 0;
         for (hash, (key, _)) in hashes.iter_mut().zip(&mut ahead) {
             (*hash, count) = (hasher.hash_one(key), count + 1);
-            // The first entry whose tag fits is nearly always the one, and finding it does not touch it.
+            // The first entry whose hash tag matches is nearly always the right one, and finding it does not load it.
             table.find(*hash, |_| true).inspect(|&entry| prefetch(entry, 0));
         }
         for (&hash, (key, update)) in hashes[..count].iter().zip(&mut updates) {

@@ -37,12 +37,12 @@ const WORD: usize = size_of::<u64>();
 /// ```
 pub struct MapSnapshot<K, V> {
     words: SharedSegment<u64>,
-    /// On every unit; a power of two.
+    /// The number of buckets in each unit's part: a power of two, and the same on all units.
     buckets: usize,
     entry: PhantomData<fn() -> (K, V)>,
 }
 
-/// The owner comes from the hash's high bits.
+/// Uses the hash's low bits, as the high ones choose the owner.
 fn bucket_of(key: &[u8], buckets: usize) -> usize {
     fingerprint(&key) as usize & (buckets - 1)
 }

@@ -91,7 +91,7 @@ impl<const N: usize> RoundedDeposit<'_, N> {
 #[derive(Clone, Copy, Debug)]
 struct Rounder {
     bound: f64,
-    /// Adding it drops a term's bits below that power.
+    /// Adding and then subtracting this rounds a term to a multiple of that power of two.
     shift: f64,
     is_within_bound: bool,
 }
@@ -103,7 +103,8 @@ impl Rounder {
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
         const EXPONENT: u64 = 0x7ff << 52;
-        // With the bound below 2 p, a term plus 6 p lies between 4 p and 8 p, where floats are p / 2^50 apart.
+        // Let p be the bound rounded down to a power of two. A term plus 6 p then lies between 4 p and 8 p, where
+        // floats are p / 2^50 apart.
         Ok(Self { bound, shift: 6.0 * f64::from_bits(bound.to_bits() & EXPONENT), is_within_bound: true })
     }
 

@@ -47,9 +47,9 @@ impl<const N: usize> Cells<N> {
 /// What passes between this unit and one other, which may be itself.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Link<const N: usize> {
-    /// The cells here of which it has ghosts.
+    /// This unit's cells of which the other unit keeps ghosts.
     pub lent: Vec<Cells<N>>,
-    /// The ghosts here of its cells.
+    /// This unit's ghosts of the other unit's cells.
     pub ghosts: Vec<Cells<N>>,
 }
 

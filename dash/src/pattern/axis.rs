@@ -111,7 +111,7 @@ impl Axis {
         let is_blocked = block.saturating_mul(parts) >= len;
         let (parts, block) = (Divisor::new(parts), Divisor::new(block.max(1)));
         let (share, longer) = parts.div_rem(len);
-        // Where only the last block is short, they are those of `Blocked`, which need no table.
+        // If at most the last part is short, `Balanced` has the blocks of `Blocked`, and needs no table.
         let needs_starts = distribution == Distribution::Balanced && (1..parts.get() - 1).contains(&longer);
         let starts = needs_starts.then(|| (0..=parts.get()).map(|part| part * share + part.min(longer)).collect());
         Ok(Self { len, parts, block, is_blocked, distribution: Some(distribution), starts })

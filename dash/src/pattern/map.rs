@@ -140,7 +140,7 @@ impl<const N: usize> Pattern<N> {
         (unit < self.units()).then(|| unflatten(unit, self.grid()))
     }
 
-    /// The same, but a unit beyond the grid stands past the end of every axis, where a part holds nothing.
+    /// As `coordinates_of`, but a unit beyond the grid stands past the end of every axis, where a part holds nothing.
     pub(crate) fn parts_of(&self, unit: usize) -> [usize; N] {
         self.coordinates_of(unit).unwrap_or(self.grid())
     }

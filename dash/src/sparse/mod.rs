@@ -41,7 +41,8 @@ use crate::pattern::Pattern;
 /// # dash::Result::Ok(())
 /// ```
 pub struct SparseMatrix<T: Element> {
-    /// As a segment it also claims the ID, and refuses more rows than the memory can hold.
+    /// Where each local row's entries start, and then their number. It is a segment so that it also claims the ID, and
+    /// refuses more rows than the memory can hold.
     starts: Segment<usize>,
     columns: Vec<u32>,
     values: Vec<T>,
