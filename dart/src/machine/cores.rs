@@ -11,6 +11,7 @@ use crate::machine::site::Site;
 pub(crate) type Mask = [u64; 16];
 
 /// The cores on which process `pid` may run; 0 is this one. Empty if that is not known.
+#[cfg_attr(not(target_os = "linux"), expect(unused_mut, unused_variables))]
 pub(crate) fn mask_of(pid: u32) -> Mask {
     let mut mask = Mask::default();
     #[cfg(target_os = "linux")]

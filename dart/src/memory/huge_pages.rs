@@ -4,6 +4,7 @@
 //! for a collapse, which Linux offers from 6.1 on, and which commits the pages at once.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
 use super::mapping::HUGE_PAGE;
 use super::span::Span;
 
@@ -33,6 +34,7 @@ impl HugePages {
     }
 
     /// Asks for huge pages under `block`, whose length is rounded down to whole ones.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub(super) fn apply(self, block: Span, has_room: impl FnOnce() -> bool) {
         #[cfg(target_os = "linux")]
         if self != HugePages::Off && block.len() >= HUGE_PAGE {

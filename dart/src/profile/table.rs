@@ -103,7 +103,11 @@ impl fmt::Display for Table {
         }
         match self.overall.culprit(rows.first().map_or(0, |(_, row)| row.most[2])) {
             Some((unit, delay)) => {
-                write!(f, "\nOver the whole run, the others waited for unit {unit} ({}).", time(delay as f64))
+                write!(
+                    f,
+                    "\nOver the whole run, the others waited for unit {unit} ({}, summed over threads).",
+                    time(delay as f64)
+                )
             }
             None => write!(f, "\nOver the whole run, no one unit held the others up."),
         }

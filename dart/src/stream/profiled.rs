@@ -1,5 +1,7 @@
 //! Marking stretches of a program for the profile.
 
+use std::panic::Location;
+
 use super::context::Context;
 use super::team::Team;
 use crate::profile::Stopwatch;
@@ -33,5 +35,11 @@ impl Context {
     #[track_caller]
     pub fn stopwatch(&self, op: &'static str) -> Stopwatch<'_> {
         self.team().stopwatch(op)
+    }
+
+    /// As `stopwatch`, for work that the program started `at` a line that is not on this thread's stack. Local.
+    #[doc(hidden)]
+    pub fn stopwatch_at(&self, op: &'static str, at: &'static Location<'static>) -> Stopwatch<'_> {
+        self.team().engine().stopwatch(Origin { op, at })
     }
 }

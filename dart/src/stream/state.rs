@@ -105,7 +105,7 @@ pub(super) fn cancelled() -> Error {
 
 fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
     let (engine, members) = (team.engine(), team.members());
-    let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a tuple with the thread's number.";
+    let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a tuple that names the work. In an item of `par_map`, use the item's `ctx.team()`.";
     let me = engine.site.me;
     let cause = Error::with_unit(ErrorKind::DuplicateId, Some(me), format!("{} {text}", members.call(me)));
     (0..count).for_each(|_| send_ends(engine, &members.schedule.edges, key, (0, 0), Some(&cause)));

@@ -67,6 +67,7 @@ fn map<I: IntoIterator<Item: Send>, R: Send, E: From<Error> + Debug + Send>(
     items: I,
     work: impl Fn(&Context, I::Item) -> std::result::Result<R, E> + Sync,
 ) -> Result<Vec<std::result::Result<R, E>>> {
+    let timed = ctx.team().engine().stopwatch(origin);
     let items: Vec<_> = Call::at(origin, &[]).scope(ctx, || items.into_iter().collect());
     let args = [Arg::number("number of items", items.len() as u64)];
     let batch = Batch::open(ctx, Call::at(origin, &args), origin, Ok(()), items.len())?;
@@ -103,7 +104,7 @@ fn map<I: IntoIterator<Item: Send>, R: Send, E: From<Error> + Debug + Send>(
         // If the system refuses a thread, the others do its share.
         let helpers =
             Vec::from_iter((1..batch.workers).map_while(|_| scope.try_spawn(new_thread("dash-item"), worker).ok()));
-        let own = worker();
+        let own = timed.lend(worker);
         helpers.into_iter().fold(own, |first, helper| first.or(helper.join().unwrap_or_else(Some)))
     });
     if let Some(panic) = panic {

@@ -4,6 +4,7 @@
 //! same writes in the same order, and can finish them whatever its program does next.
 
 use std::fmt;
+use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -40,7 +41,7 @@ type Copies = Vec<(String, Frozen)>;
 ///             dash::fill(ctx, &mut state, step)?;
 ///             background.save(&store, Snapshot::new().array("state", &state).value("step", step))?;
 ///         }
-///         dash::Result::Ok(())
+///         dash::Result::Ok(()) // names the type of the error
 ///     })?;
 ///     assert_eq!(store.latest(ctx)?.expect("saved").value::<u64>("step")?, 3);
 ///     Ok(())
@@ -56,7 +57,7 @@ pub fn in_background<'env, R, E: From<Error>>(
     own_ctx.set_policy(ctx.policy());
     let unseen = Unseen { failure: OnceLock::new(), is_printed: (ctx.team().unit() == 0).into() };
     let (worker, (outcomes, finished)) = (Worker { ctx: own_ctx, unseen: Arc::new(unseen) }, thread::channel());
-    let unseen = worker.unseen.clone();
+    let (unseen, caller) = (worker.unseen.clone(), Location::caller());
     thread::scope(|scope| {
         let queue = if dart::is_threaded() {
             let (queue, writes) = thread::channel();
@@ -71,6 +72,7 @@ pub fn in_background<'env, R, E: From<Error>>(
         let mut background =
             Background { ctx, queue, finished, under_way: 0, spare: Vec::new(), failure: None, unseen };
         let value = body(&mut background)?;
+        let _timed = ctx.stopwatch_at("the end of `in_background`", caller);
         Ok(background.wait().map(|()| value)?)
     })
 }
@@ -135,7 +137,9 @@ impl<'env> Background<'env> {
         let copies = self.copy(&snapshot.arrays);
         store.begin_save(self.ctx, &snapshot, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
         let values = snapshot.values;
-        self.start(Box::new(move |ctx, arrays| store.save(ctx, Snapshot { arrays, values }).map(drop)), copies?);
+        self.start("save, in the background", copies?, move |ctx, arrays| {
+            store.save(ctx, Snapshot { arrays, values }).map(drop)
+        });
         Ok(())
     }
 
@@ -147,7 +151,9 @@ impl<'env> Background<'env> {
         let copies = self.copy(&frame.fields);
         series.begin_append(self.ctx, &frame, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
         let labels = frame.labels;
-        self.start(Box::new(move |ctx, fields| series.append(ctx, super::Frame { labels, fields })), copies?);
+        self.start("append, in the background", copies?, move |ctx, fields| {
+            series.append(ctx, super::Frame { labels, fields })
+        });
         Ok(())
     }
 
@@ -186,7 +192,18 @@ impl<'env> Background<'env> {
         arrays.iter().map(copy).collect()
     }
 
-    fn start(&mut self, write: Write<'env>, copies: Copies) {
+    #[track_caller]
+    fn start(
+        &mut self,
+        op: &'static str,
+        copies: Copies,
+        write: impl FnOnce(&Context, Named<'_>) -> Result<()> + Send + 'env,
+    ) {
+        let caller = Location::caller();
+        let write: Write<'env> = Box::new(move |ctx, named| {
+            let _timed = ctx.stopwatch_at(op, caller);
+            write(ctx, named)
+        });
         // A send fails only if the thread has panicked, which the next wait shows.
         match &mut self.queue {
             Queue::Thread(queue) => drop(queue.send((write, copies))),

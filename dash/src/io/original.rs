@@ -27,6 +27,7 @@ impl Version {
 /// An open file with a shared lock, as a reader of HDF5 takes it. That keeps out the writers that lock.
 #[derive(Debug)]
 pub(super) struct Original {
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "it holds the lock"))]
     pub file: File,
     pub about: Metadata,
 }

@@ -177,7 +177,7 @@ impl Reading<'_> {
             true => self.shape_with_rank(held, shape.len(), false)? == shape,
             false => held.iter().filter(|&&len| len != 1).eq(shape.iter().filter(|&&len| len != 1)),
         };
-        let (name, cure) = (self.name_of_part(), "Give the array that shape, or read a `part` of the array's.");
+        let (name, cure) = (self.name_of_part(), "Give the array that shape.");
         if fits {
             Ok(())
         } else {

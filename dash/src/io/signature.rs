@@ -9,7 +9,7 @@ pub(super) fn identify(start: &[u8]) -> Option<&'static str> {
     const NETCDF_3: &str = "a netCDF-3 file. Convert it with `nccopy -k nc4`, and read that with `Hdf5`";
     const KNOWN: &[(&[u8], &str)] = &[
         (NPY, "a .npy file. Read it with `Npy`"),
-        (ZIP, "a zip or .npz archive. Choose an array in it with `Npy::member`, which the feature `npz` adds"),
+        (ZIP, "a zip or .npz archive. Choose an array in it with `Npy::member` (feature `npz`)"),
         (HDF5, "an HDF5 file. Read it with `Hdf5`"),
         (b"CDF\x01", NETCDF_3),
         (b"CDF\x02", NETCDF_3),

@@ -64,6 +64,7 @@ impl<'a> Checkpoint<'a> {
     /// The shape and element type of the array saved as `name`. Collective.
     #[track_caller]
     pub fn info(&self, ctx: &Context, name: &str) -> Result<ArrayInfo> {
+        let _timed = ctx.stopwatch("Checkpoint::info");
         self.file(ctx, name)?.info(ctx)
     }
 
@@ -75,6 +76,7 @@ impl<'a> Checkpoint<'a> {
         name: &str,
         id: impl Into<AllocId>,
     ) -> Result<NArray<T, N, I>> {
+        let _timed = ctx.stopwatch("Checkpoint::read");
         self.file(ctx, name)?.read(ctx, id)
     }
 
@@ -86,12 +88,14 @@ impl<'a> Checkpoint<'a> {
         name: &str,
         array: &mut NArray<T, N, I>,
     ) -> Result<()> {
+        let _timed = ctx.stopwatch("Checkpoint::read_into");
         self.file(ctx, name)?.read_into(ctx, array)
     }
 
     /// As [`Self::read_into`], for a view, a padded array or a list. Collective.
     #[track_caller]
     pub fn read_into_range(&self, ctx: &Context, name: &str, range: &mut impl GlobalRangeMut) -> Result<()> {
+        let _timed = ctx.stopwatch("Checkpoint::read_into_range");
         self.file(ctx, name)?.read_into_range(ctx, range)
     }
 
