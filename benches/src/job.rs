@@ -58,7 +58,11 @@ impl Job {
 
     /// Runs `body` in a DASH runtime that has this rank's share of the cores.
     pub fn dash<R>(&self, body: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
-        Builder::new().threads(CORES.div_ceil(self.size())).run_on(&self.world, body)
+        self.builder().run_on(&self.world, body)
+    }
+
+    pub(crate) fn builder(&self) -> Builder {
+        Builder::new().threads(CORES.div_ceil(self.size()))
     }
 
     /// A rayon pool on all the job's cores, for the baselines that use one process.

@@ -70,6 +70,8 @@ pub enum Method {
 pub enum Side {
     /// In a DASH runtime with its default settings.
     Dash(Benchmark<Context>),
+    /// The same, with `DASH_PROFILE=on`.
+    Profiled(Benchmark<Context>),
     /// By hand, at `MPI_THREAD_SINGLE`.
     Mpi(Benchmark<Job>),
     /// By hand with threads, at this level.

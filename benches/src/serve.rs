@@ -76,6 +76,9 @@ fn obey(job: &Job, row: &Row, is_ours: bool, socket: &str) -> Result<()> {
         };
         match side(case, is_ours) {
             Some(Side::Dash(benchmark)) => job.dash(|ctx| benchmark(ctx, timer))?,
+            Some(Side::Profiled(benchmark)) => {
+                job.builder().profile(true).run_on(&job.world, |ctx| benchmark(ctx, timer))?
+            }
             Some(Side::Mpi(benchmark) | Side::Threads(_, benchmark)) => benchmark(job, timer)?,
             _ => return Err(Error::other("a peer is a program of its own")),
         }

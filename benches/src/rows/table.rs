@@ -140,6 +140,12 @@ pub fn programs() -> Vec<Row> {
             versus(fft::forward, mpi(fft::forward_by_hand))),
         row("far_fft", ["the same", "the same"],
             versus(fft::forward, mpi(fft::forward_by_hand))).on(TwoHosts).at_most(1.0),
+        row("profile_find_if", ["`find_if_small` with `DASH_PROFILE=on`", "without"],
+            profiled(|ctx, t| search::find_if(ctx, t, SMALL, SMALL - 1))).at_most(1.25),
+        worst("profile_programs", ["the worst of five whole programs with `DASH_PROFILE=on`", "without"],
+            [("shallow_water", profiled(shallow_water::steps)), ("multigrid", profiled(multigrid::cycles)),
+             ("particles", profiled(|ctx, t| particles::steps(ctx, t, false))), ("bfs", profiled(bfs::search)),
+             ("sparse_cg", profiled(|ctx, t| sparse_cg::solve(ctx, t, sparse_cg::ROWS[0])))]).at_most(1.02),
         row("npy_write", ["a 1 GiB blocked array", "each rank writes its block of a preallocated file"],
             versus(files::write, mpi(files::write_by_hand))).at_most(1.1),
         row("npy_read", ["the same, from the page cache", "each rank reads its block"],
@@ -294,6 +300,10 @@ fn worst(
 
 fn versus(ours: impl Fn(&Context, Timer<'_>) -> Result<()> + 'static, baseline: Side) -> Method {
     Method::InTurn(dash(ours), baseline)
+}
+
+fn profiled(benchmark: fn(&Context, Timer<'_>) -> Result<()>) -> Method {
+    Method::InTurn(Side::Profiled(Box::new(benchmark)), dash(benchmark))
 }
 
 fn direct(measure: impl Fn(&Job) -> Result<Figure> + 'static) -> Method {

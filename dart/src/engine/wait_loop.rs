@@ -180,7 +180,7 @@ impl Drop for Waiter<'_> {
             IS_MEMBER.set(false);
         }
         if let Some((since, profile)) = self.profiled_since.zip(self.engine.profile()) {
-            profile.note_blocked(since);
+            profile.note_blocked(profile.now() - since);
         }
     }
 }
@@ -217,17 +217,19 @@ impl Engine {
         }
     }
 
-    fn yield_core(&self, now: Moment) {
+    /// Returns for how long.
+    fn yield_core(&self, now: Moment) -> Duration {
         std::thread::yield_now();
         let time = self.clock.now() - now;
         let has_switched = time > SWITCH && (time > 2 * SWITCH && shares_core() || cores::has_lost_core());
         SWITCHES.set(SWITCHES.get() << 1 | u16::from(has_switched));
+        time
     }
 
     /// On a shared core, lets the other threads run a few times before a wait begins in earnest.
     #[inline]
-    pub fn give_way_until(&self, is_done: impl Fn() -> bool) {
-        (0..4).take_while(|_| shares_core() && !is_done()).for_each(|_| self.yield_core(self.clock.now()));
+    pub fn give_way_until(&self, is_done: impl Fn() -> bool) -> Duration {
+        (0..4).take_while(|_| shares_core() && !is_done()).map(|_| self.yield_core(self.clock.now())).sum()
     }
 
     /// Runs a protocol to its end on this thread.

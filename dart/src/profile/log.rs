@@ -14,7 +14,7 @@ pub(super) const MOST_EVENTS: usize = 200_000;
 /// A thread claims room for so many events at once.
 const EVENTS_AT_ONCE: usize = 50;
 
-/// Calls, bytes, and the nanoseconds of time and of waiting.
+/// Calls, bytes, time, and nanoseconds of waiting. A log counts time in ticks, and a report in nanoseconds.
 pub(super) type Figures = [u64; 4];
 
 #[derive(Default)]
@@ -27,6 +27,7 @@ pub(super) struct Totals {
 pub(super) struct Event {
     /// In the log's `sites`.
     pub site: usize,
+    /// In ticks.
     pub start: u64,
     pub figures: Figures,
 }
@@ -38,21 +39,28 @@ pub(super) struct Log {
     pub sites: Vec<(Origin, Totals)>,
     /// From the addresses of an origin's location and name to its place in `sites`.
     places: HashMap<[usize; 3], usize>,
+    /// The entry of `places` that was used last. In a tight loop it saves the search.
+    last: ([usize; 3], usize),
     pub events: Vec<Event>,
     /// How many events it may hold, and how many all the unit's logs have claimed. `None` without a timeline.
     room: Option<(usize, Arc<AtomicUsize>)>,
 }
 
 impl Log {
+    #[inline]
     pub fn site(&mut self, origin: Origin) -> (usize, &mut Totals) {
         let key = [std::ptr::from_ref(origin.at).addr(), origin.op.as_ptr().addr(), origin.op.len()];
-        let place = *self.places.entry(key).or_insert_with(|| {
-            self.sites.push((origin, Totals::default()));
-            self.sites.len() - 1
-        });
-        (place, &mut self.sites[place].1)
+        if self.last.0 != key {
+            let place = *self.places.entry(key).or_insert_with(|| {
+                self.sites.push((origin, Totals::default()));
+                self.sites.len() - 1
+            });
+            self.last = (key, place);
+        }
+        (self.last.1, &mut self.sites[self.last.1].1)
     }
 
+    #[inline]
     pub fn add(&mut self, origin: Origin, start: u64, figures: Figures) {
         let (site, totals) = self.site(origin);
         totals.figures.iter_mut().zip(figures).for_each(|(total, figure)| *total += figure);

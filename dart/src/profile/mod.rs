@@ -6,12 +6,13 @@
 mod log;
 pub(crate) mod report;
 pub(crate) mod table;
+mod ticks;
 pub(crate) mod timeline;
 
 use std::fmt;
-use std::time::Instant;
 
 use self::log::Logs;
+use self::ticks::Ticks;
 use crate::base::counters::bytes_of_this_thread;
 use crate::waiting::wait::{CURRENT_CALL, Origin};
 
@@ -21,26 +22,24 @@ thread_local! {
 }
 
 pub(crate) struct Profile {
-    start: Instant,
+    ticks: Ticks,
     logs: Logs,
 }
 
 impl Profile {
     pub fn new(has_timeline: bool) -> Self {
-        Profile { start: Instant::now(), logs: Logs::new(has_timeline) }
+        Profile { ticks: Ticks::start(), logs: Logs::new(has_timeline) }
     }
 
     /// Nanoseconds since the unit started.
     #[inline]
     pub fn now(&self) -> u64 {
-        self.start.elapsed().as_nanos() as u64
+        self.ticks.nanos()
     }
 
-    /// This thread has been blocked from `since` until now. Returns for how long.
-    pub fn note_blocked(&self, since: u64) -> u64 {
-        let nanos = self.now() - since;
+    /// This thread has been blocked for so long.
+    pub fn note_blocked(&self, nanos: u64) {
         WAITING.set(WAITING.get() + nanos);
-        nanos
     }
 
     /// A wait for `unit` of the world has ended. It belongs to this thread's call, or else to `origin`.
@@ -59,7 +58,7 @@ struct Running<'a> {
     profile: &'a Profile,
     origin: Origin,
     is_call: bool,
-    /// The clock and this thread's counts at the start.
+    /// The ticks and this thread's counts at the start.
     start: u64,
     bytes: u64,
     waiting: u64,
@@ -69,7 +68,7 @@ impl<'a> Stopwatch<'a> {
     /// For a call. It does nothing inside another.
     #[inline(always)]
     pub(crate) fn of_call(profile: Option<&'a Profile>, origin: Origin) -> Self {
-        Stopwatch(profile.and_then(|profile| Running::call(profile, origin)))
+        Stopwatch(profile.filter(|_| CURRENT_CALL.get().is_none()).map(|profile| Running::new(profile, origin, true)))
     }
 
     /// For a stretch of the program, whose calls are also listed by themselves.
@@ -94,33 +93,28 @@ impl<'a> Stopwatch<'a> {
 
 impl<'a> Running<'a> {
     #[inline(never)]
-    fn call(profile: &'a Profile, origin: Origin) -> Option<Self> {
-        CURRENT_CALL.get().is_none().then(|| {
-            CURRENT_CALL.set(Some(origin));
-            Running::new(profile, origin, true)
-        })
-    }
-
     fn new(profile: &'a Profile, origin: Origin, is_call: bool) -> Self {
+        if is_call {
+            CURRENT_CALL.set(Some(origin));
+        }
         Running {
             profile,
             origin,
             is_call,
             bytes: bytes_of_this_thread(),
             waiting: WAITING.get(),
-            start: profile.now(),
+            start: profile.ticks.now(),
         }
     }
 
     #[inline(never)]
     fn stop(&self) {
-        let nanos = self.profile.now() - self.start;
+        let ticks = self.profile.ticks.now().saturating_sub(self.start);
         if self.is_call {
             CURRENT_CALL.set(None);
         }
-        // A wait inside another wait is counted twice.
-        let (bytes, waiting) = (bytes_of_this_thread() - self.bytes, nanos.min(WAITING.get() - self.waiting));
-        self.profile.logs.with_own(|log| log.add(self.origin, self.start, [1, bytes, nanos, waiting]));
+        let (bytes, waiting) = (bytes_of_this_thread() - self.bytes, WAITING.get() - self.waiting);
+        self.profile.logs.with_own(|log| log.add(self.origin, self.start, [1, bytes, ticks, waiting]));
     }
 }
 

@@ -35,6 +35,7 @@ impl Profile {
     pub fn report(&self, unit: usize, shift: i64) -> Report {
         let mut sites = BTreeMap::<_, ([u64; 4], BTreeMap<usize, u64>)>::new();
         let (mut timeline, mut events_left_out) = (String::new(), 0);
+        let to_nanos = self.ticks.converter();
         for (thread, log) in self.logs.all.lock().iter().enumerate() {
             let log = log.lock();
             for (origin, totals) in &log.sites {
@@ -44,12 +45,13 @@ impl Profile {
             }
             let calls: u64 = log.sites.iter().map(|(_, totals)| totals.figures[0]).sum();
             events_left_out += calls - log.events.len() as u64;
-            timeline::add_thread(&mut timeline, (unit, thread), &log, shift);
+            timeline::add_thread(&mut timeline, (unit, thread), &log, &to_nanos, shift);
         }
-        let sites = sites.into_iter().map(|((op, file, line), (figures, waits))| Site {
+        let sites = sites.into_iter().map(|((op, file, line), ([calls, bytes, ticks, waiting], waits))| Site {
             op: op.into(),
             at: format!("{file}:{line}"),
-            figures: figures.into(),
+            // A wait inside another wait was counted twice.
+            figures: vec![calls, bytes, to_nanos(ticks), waiting.min(to_nanos(ticks))],
             waits: waits.into_iter().map(|(unit, nanos)| WaitFor { unit, nanos }).collect(),
         });
         Report { sites: sites.collect(), timeline: timeline.into_bytes(), events_left_out }

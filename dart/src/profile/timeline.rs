@@ -12,7 +12,13 @@ pub(crate) const MOST_EVENTS: usize = super::log::MOST_EVENTS;
 /// Keeps the times of a unit that started before the collector above zero.
 const MARGIN_NANOS: i64 = 1_000_000_000;
 
-pub(super) fn add_thread(json: &mut String, (unit, thread): (usize, usize), log: &Log, shift: i64) {
+pub(super) fn add_thread(
+    json: &mut String,
+    (unit, thread): (usize, usize),
+    log: &Log,
+    to_nanos: impl Fn(u64) -> u64,
+    shift: i64,
+) {
     if log.events.is_empty() {
         return;
     }
@@ -23,10 +29,10 @@ pub(super) fn add_thread(json: &mut String, (unit, thread): (usize, usize), log:
     }
     let at = |location: &std::panic::Location<'_>| quoted(&format!("{}:{}", location.file(), location.line()));
     let sites = Vec::from_iter(log.sites.iter().map(|(origin, _)| (quoted(origin.op), at(origin.at))));
-    for &Event { site, start, figures: [_, bytes, nanos, waiting] } in &log.events {
+    for &Event { site, start, figures: [_, bytes, ticks, waiting] } in &log.events {
         let (name, at) = &sites[site];
-        let start = start.saturating_add_signed(shift + MARGIN_NANOS);
-        let [start, time, waiting] = [start, nanos, waiting].map(|nanos| nanos as f64 / 1e3);
+        let start = to_nanos(start).saturating_add_signed(shift + MARGIN_NANOS);
+        let [start, time, waiting] = [start, to_nanos(ticks), waiting].map(|nanos| nanos as f64 / 1e3);
         let _ = write!(
             json,
             ",\n{{\"ph\":\"X\",{ids},\"name\":{name},\"ts\":{start:.3},\"dur\":{time:.3},\

@@ -140,10 +140,10 @@ impl Stream {
     /// Follows `spin_for_step`: on a shared core it yields a few times, and then reads the flags again.
     pub(super) fn yield_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
         let slot = self.slot(edge, !self.links[edge].is_upper, turn.seq)?;
-        let profiled = self.engine().profile().map(|profile| (profile, profile.now()));
-        self.engine().give_way_until(|| slot.is_written());
-        if let Some((profile, since)) = profiled {
-            profile.note_wait_for(self.edges()[edge].port.peer, profile.note_blocked(since), turn.origin);
+        let time = self.engine().give_way_until(|| slot.is_written());
+        if let Some(profile) = self.engine().profile().filter(|_| !time.is_zero()) {
+            profile.note_blocked(time.as_nanos() as u64);
+            profile.note_wait_for(self.edges()[edge].port.peer, time.as_nanos() as u64, turn.origin);
         }
         self.read_slot(slot).inspect(|_| self.links[edge].turns.heard_in_order(turn.seq))
     }

@@ -1,0 +1,39 @@
+//! The clock of the stopwatches. Two readings of the system's would add a fifth to a small collective.
+#![allow(unsafe_code)]
+
+use std::time::Instant;
+
+/// It counts the CPU's time stamps where that can be done, and else nanoseconds.
+pub(super) struct Ticks {
+    start: Instant,
+    first: u64,
+}
+
+impl Ticks {
+    pub fn start() -> Self {
+        let ticks = Ticks { start: Instant::now(), first: 0 };
+        Ticks { first: ticks.now(), ..ticks }
+    }
+
+    /// Ticks since the start.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.
+        let reading = unsafe { std::arch::x86_64::_rdtsc() };
+        #[cfg(not(target_arch = "x86_64"))]
+        let reading = self.nanos();
+        reading.saturating_sub(self.first)
+    }
+
+    /// Nanoseconds since the start, by the system's clock.
+    pub fn nanos(&self) -> u64 {
+        self.start.elapsed().as_nanos() as u64
+    }
+
+    /// Turns ticks into nanoseconds, at the rate measured since the start.
+    pub fn converter(&self) -> impl Fn(u64) -> u64 + use<> {
+        let nanos_a_tick = self.nanos() as f64 / self.now().max(1) as f64;
+        move |ticks| (ticks as f64 * nanos_a_tick) as u64
+    }
+}
