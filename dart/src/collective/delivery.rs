@@ -60,6 +60,7 @@ impl Call<'_> {
 
     /// Collective: each slice of `sends` lands in the slice that its unit lists for this one in `receives`. A unit appears
     /// at most once in each list, and empty slices may be left out.
+    #[doc(hidden)]
     pub fn exchange<T: Pod>(
         &self,
         ctx: &Context,

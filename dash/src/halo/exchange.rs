@@ -331,7 +331,9 @@ impl<'a, T: Element, const N: usize> HaloView<'a, T, N> {
             .map(|line| if let [run] = line.runs[..] { (run.global, run.len) } else { (0, 0) });
         Self { halo, own, first: block.map(|(first, _)| first as isize), shape: block.map(|(_, len)| len) }
     }
+}
 
+impl<T: Element, const N: usize> HaloView<'_, T, N> {
     /// The cell at `index`, which may lie beyond the array, or `None` if it is neither this unit's nor in its halo.
     /// Local.
     #[inline(always)]

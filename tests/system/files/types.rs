@@ -19,7 +19,7 @@ pub const CASES: &[Case] = &[
     case!(opaque_bytes_still_read, units = [2]),
 ];
 
-const SCRIPT: &str = include_str!("types.py");
+const SCRIPT: &str = include_str!("with_types.py");
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[bytemuck(crate = "dash::bytemuck")]
