@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::profiling::Collection;
-use crate::base::error::{Error, error};
+use crate::base::error::{Error, ErrorKind, error};
 use crate::base::id::DataKey;
 use crate::base::mishap::Mishap;
 use crate::base::notice::notice;
@@ -85,7 +85,9 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     let timed = engine.stopwatch(origin);
     let first_cause = leave(&world, origin, bounded, cause.clone(), ctx.ok());
     drop(timed);
-    if let Some(profile) = engine.profile().filter(|_| first_cause.is_none()) {
+    // The thread of a unit that a simulation has killed comes here too, with another refusal.
+    let has_left = || engine.failures.news().refusal().is_some_and(|refusal| refusal.kind() == ErrorKind::ShutDown);
+    if let Some(profile) = engine.profile().filter(|_| first_cause.is_none() && has_left()) {
         Collection { world: &world, profile, origin }.run();
     }
     drop(service);
