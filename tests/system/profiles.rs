@@ -1,5 +1,6 @@
 //! `DASH_PROFILE`: the table, the unit that it names, and the timeline.
 
+use std::sync::Barrier;
 use std::time::Duration;
 
 use dash::{Array, Border, Context, Padded, Pattern, Result, Simulation};
@@ -12,6 +13,7 @@ pub const CASES: &[Case] = &[
     job!(a_slow_unit_is_named, on = [InProcess, OneHost, TwoHosts]),
     job!(it_is_a_shared_setting_and_off_by_default, on = [TwoHosts]),
     job!(failures_and_deaths_stay_as_they_are, on = [InProcess]),
+    job!(a_full_timeline_keeps_its_outer_slices, on = [InProcess]),
     program!(with_a_slow_unit),
 ];
 
@@ -21,7 +23,7 @@ const REGION: &str = "a \"region\"\\\n";
 
 fn solve(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let dawdle = || std::thread::sleep(Duration::from_millis(if team.unit() == SLOW_UNIT { 60 } else { 0 }));
+    let dawdle = || std::thread::sleep(Duration::from_millis(if team.unit() == SLOW_UNIT { 150 } else { 0 }));
     let a = Array::<u64>::new(team, "a", 4000)?;
     let mut ring = Padded::<u8, 1>::new(team, "ring", Pattern::balanced([40], 4)?, [1], Border::Periodic)?;
     for _ in 0..STEPS {
@@ -37,7 +39,13 @@ fn solve(ctx: &Context) -> Result<()> {
         ring.exchange(ctx)?;
     }
     ctx.broadcast_slice(0, &mut vec![0u8; 3_000_000])?;
-    dash::par_for_each(ctx, 0..20, |ctx, _| dash::find_if(ctx, &a, |&x| x > 0).map(drop))?;
+    let two_threads = Barrier::new(2);
+    dash::par_for_each(ctx, 0..20, |ctx, item| {
+        if item < 2 {
+            two_threads.wait();
+        }
+        dash::find_if(ctx, &a, |&x| x > 0).map(drop)
+    })?;
     a.read(ctx, |all| all.get_range(..).map(drop))
 }
 
@@ -118,4 +126,15 @@ fn failures_and_deaths_stay_as_they_are(_: &Lane) {
     });
     let timeline = std::fs::read_to_string(dir.join("a.json")).unwrap();
     assert!(survivors.unwrap().len() == 2 && timeline.contains("unit 2") && !timeline.contains("unit 0"), "{timeline}");
+}
+
+fn a_full_timeline_keeps_its_outer_slices(_: &Lane) {
+    let dir = Scratch::new();
+    let simulation = Simulation::new(1).settings(dash::Builder::new().timeline(dir.join("a.json")));
+    let steps = |ctx: &Context| (0..210_000).try_for_each(|_| ctx.team().region("inner", || Result::Ok(())));
+    simulation.run(|ctx| ctx.team().region("outer", || steps(ctx))).unwrap();
+    let timeline = std::fs::read_to_string(dir.join("a.json")).unwrap();
+    let slices = |name: &str| timeline.matches(&format!(r#""name":"{name}","ts""#)).count();
+    assert!((200_000..210_000).contains(&slices("inner")));
+    assert_eq!([slices("outer"), slices("run")], [1, 1]);
 }

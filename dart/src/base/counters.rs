@@ -51,6 +51,14 @@ pub(crate) fn bytes_of_this_thread() -> u64 {
     BYTES.get()
 }
 
+/// Runs `work` and forgets the bytes that it counts for this thread.
+#[inline]
+pub(crate) fn without_bytes_of_this_thread(work: impl FnOnce()) {
+    let before = BYTES.get();
+    work();
+    BYTES.set(before);
+}
+
 #[inline]
 pub(crate) fn add_bytes_of_this_thread(bytes: u64) {
     BYTES.set(BYTES.get() + bytes);

@@ -276,7 +276,7 @@ impl News {
     /// Whether `wait`, which began at `since`, can still get its message from `from`.
     pub fn outlook(&self, wait: &Wait<'_>, from: Option<usize>, since: Moment, now: Moment) -> Outlook {
         let team = wait.team;
-        if wait.reliance == Reliance::Nobody {
+        if matches!(wait.reliance, Reliance::Nobody | Reliance::Queue) {
             return Outlook::Clear;
         }
         if let Some(refusal) = &self.refusal {

@@ -69,7 +69,8 @@ impl Log {
             claimed.fetch_add(EVENTS_AT_ONCE, Relaxed);
             *room += EVENTS_AT_ONCE;
         }
-        if self.events.len() < *room {
+        // An event is added when it ends, so `run` and the regions around the last one that fitted come after it.
+        if self.events.len() < *room || self.events.last().is_some_and(|last| start < last.start) {
             self.events.push(Event { site, start, figures });
         }
     }

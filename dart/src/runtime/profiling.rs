@@ -30,8 +30,10 @@ use crate::wire::packet::Packet;
 
 /// No stream or team has this token.
 const KEY: DataKey = DataKey { token: 2, seq: 1, tag: 0 };
-/// Where units may die, they may not all hear of it alike. So no wait lasts longer there.
+/// Where units may die, they may not all hear of it alike. So no wait lasts longer there, plus
+/// `PATIENCE_A_UNIT` for each unit that the collector asks first.
 const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE_A_UNIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Collection<'a> {
     pub world: &'a Team,
@@ -49,7 +51,7 @@ impl Collection<'_> {
     }
 
     fn answer(&self, collector: usize) -> Option<Packet> {
-        self.receive(collector)?;
+        self.receive_within(collector, PATIENCE + PATIENCE_A_UNIT * self.world.unit() as u32, Reliance::Queue)?;
         self.send(collector, &[]);
         let shift = decode::<u64>(&self.receive(collector)?).ok()? as i64 - self.profile.now() as i64;
         self.send(collector, &self.profile.report(self.world.unit(), shift).encoded());
@@ -74,6 +76,7 @@ impl Collection<'_> {
         let mut file = append(path.map(File::create), timeline::HEAD.as_bytes());
         for unit in me..self.world.size() {
             let Some(report) = (if unit == me { Some(self.profile.report(me, 0)) } else { self.ask(unit) }) else {
+                notice(format_args!("the profile leaves out unit {unit}, which has died or does not answer."));
                 continue;
             };
             table.add(unit, &report);
@@ -100,13 +103,16 @@ impl Collection<'_> {
         self.world.engine().outbox.send(to, &Message::Data { digest: KEY.token, key: KEY }, &[bytes]);
     }
 
-    /// `None` if the unit has died.
     fn receive(&self, from: usize) -> Option<Packet> {
-        let (engine, wait) =
-            (self.world.engine(), Wait::outside(self.world.members(), None, self.origin, Reliance::Nobody));
+        self.receive_within(from, PATIENCE, Reliance::Nobody)
+    }
+
+    /// `None` if the unit has died, or may have and `patience` is over.
+    fn receive_within(&self, from: usize, patience: Duration, reliance: Reliance) -> Option<Packet> {
+        let (engine, wait) = (self.world.engine(), Wait::outside(self.world.members(), None, self.origin, reliance));
         let (mut watch, start) = (Watch::new(engine, wait, Key::token(KEY.token, KEY.seq), None), engine.clock.now());
         let take = || {
-            let is_late = engine.site.survives_failures && engine.clock.now() - start > PATIENCE;
+            let is_late = engine.site.survives_failures && engine.clock.now() - start > patience;
             let packet = engine.parcels.lock().take(KEY, from);
             (packet.is_some() || is_late || self.is_dead(from)).then_some(Ok(packet))
         };

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Wake, Waker};
 
 use super::wait::CURRENT_CALL;
+use crate::base::counters::without_bytes_of_this_thread;
 use crate::sync::{AtomicUsize, Mutex, Relaxed};
 
 pub(crate) type Protocol = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -62,7 +63,7 @@ impl Tasks {
             drop(ready);
             // The task is no part of the call in which this thread happens to wait.
             let call = CURRENT_CALL.take();
-            self.poll(task, protocol);
+            without_bytes_of_this_thread(|| _ = self.poll(task, protocol));
             CURRENT_CALL.set(call);
         }
         count > 0

@@ -19,6 +19,8 @@ pub(crate) enum Reliance {
     Service,
     /// No failure ends it. The caller checks for failures itself.
     Nobody,
+    /// As `Nobody`, but the caller stands in a queue of any length, so the watchdog never reports it or times it out.
+    Queue,
 }
 
 /// Where a call stands with regard to [enclosures](crate::base::within).

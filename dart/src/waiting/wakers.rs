@@ -180,10 +180,10 @@ impl Wakers {
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// Shows `look` the lasting waits that are not idle, under the table's lock.
+    /// Shows `look` the lasting waits that are neither idle nor queued, under the table's lock.
     pub fn inspect<R>(&self, look: impl FnOnce(&mut dyn Iterator<Item = &mut Lasting>) -> R) -> R {
         let mut table = self.table.lock();
         let waits = table.entries.values_mut().map(|entry| &mut entry.lasting);
-        look(&mut waits.filter(|wait| wait.reliance != Reliance::Idle))
+        look(&mut waits.filter(|wait| !matches!(wait.reliance, Reliance::Idle | Reliance::Queue)))
     }
 }
