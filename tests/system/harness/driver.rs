@@ -144,6 +144,8 @@ impl Batch {
             (Units::Placed(_), _) => lane.program(ON_MPI),
         };
         let job = if self.is_scheduled { job } else { job.env("TEST_SCHEDULE", "none") };
+        // Hides this machine's HDF5 plug-ins, as some cases check what is said when one is missing.
+        let job = job.env("HDF5_PLUGIN_PRELOAD", "::");
         self.env.iter().fold(job, |job, (name, value)| job.env(name, value))
     }
 }
