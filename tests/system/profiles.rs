@@ -106,7 +106,8 @@ fn a_slow_unit_is_named(lane: &Lane) {
 fn it_is_a_shared_setting_and_off_by_default(lane: &Lane) {
     assert!(!job(lane).run().assert_success().stderr.contains("profile"));
     let only_on_rank_2 = r#"[ $RANK != 2 ] || export DASH_PROFILE=/dev/null/a.json; exec "$0""#;
-    let outcome = crate::start_up::through_shell(lane, only_on_rank_2, "profiles::with_a_slow_unit").ranks(4).run();
+    let job = crate::start_up::through_shell(lane, only_on_rank_2, "profiles::with_a_slow_unit");
+    let outcome = job.ranks(4).env("DASH_THREADS", "2").run();
     outcome
         .assert_success()
         .assert_stderr("profile of 4 units")
