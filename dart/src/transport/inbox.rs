@@ -1,4 +1,5 @@
 //! Messages between the processes of one node, and from a unit to itself, through rings in the receivers' memory.
+#![allow(unsafe_code)]
 
 use std::io;
 use std::sync::Arc;
@@ -9,9 +10,11 @@ use parking_lot::Mutex;
 use super::Event;
 use super::frames::{Backlog, Frame};
 use super::porch::{Porch, SLOT_BYTES};
+use super::ring::Writer;
 use crate::memory::arenas::Arenas;
 use crate::sync::Relaxed;
 use crate::sync::bell::Doorbell;
+use crate::wire::codec::Buffer;
 use crate::wire::packet::Packet;
 
 /// From this size a slot's saving of one copy outweighs its upkeep.
@@ -29,8 +32,7 @@ struct Neighbour {
 #[derive(Default)]
 struct Outgoing {
     backlog: Backlog,
-    /// A cached copy of the ring's count of words read, for `Ring::push`.
-    read: u64,
+    writer: Writer,
 }
 
 pub(super) struct Inbox {
@@ -38,7 +40,7 @@ pub(super) struct Inbox {
     neighbours: Vec<Neighbour>,
     own: usize,
     /// The message being put together from each neighbour.
-    partial: Mutex<Vec<Vec<u8>>>,
+    partial: Mutex<Vec<Buffer>>,
     /// Replaces the doorbell in shared memory on systems other than Linux, where a bell is more than a futex word.
     private_doorbell: Option<Doorbell>,
 }
@@ -54,7 +56,7 @@ impl Inbox {
         Ok(Inbox {
             neighbours: node.iter().map(neighbour).collect::<io::Result<_>>()?,
             own: node.iter().position(|(unit, _)| *unit == me).expect("a unit is on its own node"),
-            partial: Mutex::new(vec![Vec::new(); node.len()]),
+            partial: Mutex::new(vec![Buffer::new(); node.len()]),
             private_doorbell: (!cfg!(target_os = "linux")).then(Doorbell::default),
         })
     }
@@ -81,9 +83,10 @@ impl Inbox {
         let notice = notice.as_ref().map(|(head, len)| [&head[..], len]);
         let ring = neighbour.porch.ring(self.own);
         let mut outgoing = neighbour.outgoing.lock();
-        let Outgoing { backlog, read } = &mut *outgoing;
+        let Outgoing { backlog, writer } = &mut *outgoing;
         backlog.send(notice.as_ref().map_or(parts, |notice| notice), ring.max_frame().min(32 << 10), |frame| {
-            ring.push(frame.slices(), frame.len, frame.more, read)
+            // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
+            unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) }
         });
         // Only `poll` clears `has_backlog`, and it then reports progress, which wakes those that wait for room.
         let is_full = !backlog.is_empty();
@@ -100,8 +103,10 @@ impl Inbox {
 
     fn flush(&self, neighbour: &Neighbour) -> bool {
         let (ring, mut outgoing) = (neighbour.porch.ring(self.own), neighbour.outgoing.lock());
-        let Outgoing { backlog, read } = &mut *outgoing;
-        let moved = backlog.flush(|frame: &Frame<'_>| ring.push(frame.slices(), frame.len, frame.more, read));
+        let Outgoing { backlog, writer } = &mut *outgoing;
+        // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
+        let moved =
+            backlog.flush(|frame: &Frame<'_>| unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) });
         let is_empty = backlog.is_empty();
         neighbour.has_backlog.store(!is_empty, Relaxed);
         drop(outgoing);
@@ -117,7 +122,8 @@ impl Inbox {
             moved |= neighbour.has_backlog.load(Relaxed) && self.flush(neighbour);
             // Bounded, so that one busy sender cannot hold up the others.
             for _ in 0..64 {
-                let Some(more) = own.ring(place).pop(partial) else { break };
+                // SAFETY: only this unit pops from its rings, and `self.partial` is locked.
+                let Some(more) = (unsafe { own.ring(place).pop(partial) }) else { break };
                 moved = true;
                 if more {
                     continue;

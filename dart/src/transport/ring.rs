@@ -1,14 +1,22 @@
 //! A queue of frames from one process to another, in shared atomic words.
 //!
 //! Each pair of neighbours has its own ring, so a writer that is killed halfway blocks nobody else.
+#![allow(unsafe_code)]
 
-use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release, bulk};
+use crate::wire::codec::Buffer;
 
 /// The two counts of words written and read stand a cache-line pair apart.
 const SPACING: usize = if cfg!(dash_loom) { 1 } else { 16 };
 pub(super) const HEAD_WORDS: usize = 2 * SPACING;
 
-/// One thread at a time may push, and one may pop.
+/// The writer's copies of the two counts. The reader touches both originals, so loading either would miss the cache.
+#[derive(Default)]
+pub(super) struct Writer {
+    written: u64,
+    read: u64,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Ring<'a> {
     written: &'a AtomicU64,
@@ -28,69 +36,69 @@ impl<'a> Ring<'a> {
         self.data.len() * 2
     }
 
-    /// The `count` words from `position`, before and after the wrap.
-    fn stretch(&self, position: u64, count: usize) -> [&'a [AtomicU64]; 2] {
-        let (front, back) = self.data.split_at(position as usize & (self.data.len() - 1));
-        let first = count.min(back.len());
-        [&back[..first], &front[..count - first]]
-    }
-
-    /// Writes whole words from `position` on, and returns the position after them.
-    fn write(&self, position: u64, mut words: &[[u8; 8]]) -> u64 {
-        let end = position + words.len() as u64;
-        for cells in self.stretch(position, words.len()) {
-            cells.iter().zip(words).for_each(|(cell, bytes)| cell.store(u64::from_ne_bytes(*bytes), Relaxed));
-            words = &words[cells.len()..];
-        }
-        end
+    fn word(&self, position: u64) -> usize {
+        position as usize & (self.data.len() - 1)
     }
 
     /// Pushes the `len` bytes of `slices` as one frame, or returns false if there is no room yet. `more` says that the
-    /// message goes on in the next frame. `read` is the writer's copy of the reader's count, which spares it a cache miss.
-    pub fn push<'s>(&self, slices: impl Iterator<Item = &'s [u8]>, len: usize, more: bool, read: &mut u64) -> bool {
-        let start = self.written.load(Relaxed);
-        let fits = |read: u64| start + 1 + len.div_ceil(8) as u64 - read <= self.data.len() as u64;
-        if !fits(*read) {
-            *read = self.read.load(Acquire);
-            if !fits(*read) {
+    /// message goes on in the next frame.
+    ///
+    /// # Safety
+    /// Every push to this ring is given the same `writer`, which no other ring is.
+    pub unsafe fn push<'s>(
+        &self,
+        slices: impl Iterator<Item = &'s [u8]>,
+        (len, more): (usize, bool),
+        writer: &mut Writer,
+    ) -> bool {
+        let (start, end) = (writer.written, writer.written + 1 + len.div_ceil(8) as u64);
+        let fits = |read: u64| end - read <= self.data.len() as u64;
+        if !fits(writer.read) {
+            writer.read = self.read.load(Acquire);
+            if !fits(writer.read) {
                 return false;
             }
         }
-        let mut position = self.write(start, &[((len as u64) << 1 | u64::from(more)).to_ne_bytes()]);
-        // The word in which one slice ends and the next begins.
-        let (mut seam, mut filled) = ([0; 8], 0);
+        self.data[self.word(start)].store((len as u64) << 1 | u64::from(more), Relaxed);
+        let (mut offset, mut left, bytes) = (8 * self.word(start + 1), len, 8 * self.data.len());
         for slice in slices {
-            let (front, rest) = slice.split_at(slice.len().min(8 - filled));
-            seam[filled..][..front.len()].copy_from_slice(front);
-            filled += front.len();
-            if filled == 8 {
-                let (whole, tail) = rest.as_chunks();
-                position = self.write(self.write(position, &[seam]), whole);
-                seam[..tail.len()].copy_from_slice(tail);
-                filled = tail.len();
+            left = left.checked_sub(slice.len()).expect("the slices have `len` bytes");
+            let (first, wrapped) = slice.split_at(slice.len().min(bytes - offset));
+            // SAFETY: the frame fits, so the reader has left these words, and it comes back only after `written` has
+            // passed them. `writer` is borrowed, so there is no other push.
+            unsafe {
+                bulk::store(self.data, offset, first);
+                if !wrapped.is_empty() {
+                    bulk::store(self.data, 0, wrapped);
+                }
             }
+            offset = (offset + slice.len()) & (bytes - 1);
         }
-        if filled > 0 {
-            position = self.write(position, &[seam]);
-        }
-        self.written.store(position, Release);
+        writer.written = end;
+        self.written.store(end, Release);
         true
     }
 
     /// Appends the next frame to `out`, and returns its `more`.
+    ///
+    /// # Safety
+    /// Pops from one ring do not overlap.
     #[inline]
-    pub fn pop(&self, out: &mut Vec<u8>) -> Option<bool> {
+    pub unsafe fn pop(&self, out: &mut Buffer) -> Option<bool> {
         let start = self.read.load(Relaxed);
         if self.written.load(Acquire) == start {
             return None;
         }
-        let head = self.stretch(start, 1)[0][0].load(Relaxed);
-        let (len, before) = ((head >> 1) as usize, out.len());
-        out.reserve(len.next_multiple_of(8));
-        for cells in self.stretch(start + 1, len.div_ceil(8)) {
-            out.extend(cells.iter().flat_map(|cell| cell.load(Relaxed).to_ne_bytes()));
+        let head = self.data[self.word(start)].load(Relaxed);
+        let (len, rest) = ((head >> 1) as usize, &self.data[self.word(start + 1)..]);
+        let first = len.min(8 * rest.len());
+        // SAFETY: the writer has finished the frame, and leaves it alone until the store below.
+        unsafe {
+            bulk::append(rest, first, out);
+            if first < len {
+                bulk::append(self.data, len - first, out);
+            }
         }
-        out.truncate(before + len);
         self.read.store(start + 1 + len.div_ceil(8) as u64, Release);
         Some(head & 1 == 1)
     }
@@ -106,18 +114,20 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
         let writer = loom::thread::spawn({
             let words = words.clone();
             move || {
-                let mut read = 0;
+                let (ring, mut writer) = (Ring::new(&*words), Writer::default());
                 for frame in FRAMES {
-                    while !Ring::new(&*words).push(frame.chunks(5), frame.len(), frame.len() == 8, &mut read) {
+                    // SAFETY: this is the ring's only writer.
+                    while !unsafe { ring.push(frame.chunks(5), (frame.len(), frame.len() == 8), &mut writer) } {
                         loom::thread::yield_now();
                     }
                 }
             }
         });
         for frame in FRAMES {
-            let mut out = Vec::new();
+            let mut out = Buffer::new();
             let more = loop {
-                match Ring::new(&*words).pop(&mut out) {
+                // SAFETY: no other thread pops.
+                match unsafe { Ring::new(&*words).pop(&mut out) } {
                     Some(more) => break more,
                     None => loom::thread::yield_now(),
                 }
@@ -136,14 +146,16 @@ fn loom_a_frame_is_overwritten_only_after_it_was_read() {
     use crate::sync::Plain;
     crate::sync::model(3, || {
         let shared = std::sync::Arc::new(([0; HEAD_WORDS + 2].map(AtomicU64::new), Plain::new(1)));
-        let mut read = 0;
-        let mut push = || Ring::new(&shared.0).push([&b"8 bytes."[..]].into_iter(), 8, false, &mut read);
+        let mut writer = Writer::default();
+        // SAFETY: this is the ring's only writer.
+        let mut push = || unsafe { Ring::new(&shared.0).push([&b"8 bytes."[..]].into_iter(), (8, false), &mut writer) };
         assert!(push());
         let reader = loom::thread::spawn({
             let shared = shared.clone();
             move || {
                 assert_eq!(shared.1.get(), 1);
-                assert!(Ring::new(&shared.0).pop(&mut Vec::new()).is_some());
+                // SAFETY: no other thread pops.
+                assert!(unsafe { Ring::new(&shared.0).pop(&mut Buffer::new()) }.is_some());
             }
         });
         while !push() {
