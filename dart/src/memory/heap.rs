@@ -16,6 +16,13 @@ use crate::sync::Mutex;
 /// From this size a freed block's pages return to the system. It is a multiple of every page size.
 const GIVE_BACK_FROM: usize = 1 << 20;
 
+/// Blocks of a page or more would all start on one, so a loop over many arrays would crowd a few sets of the CPU's
+/// caches. So arrays start at these many places in turn, each this many bytes after the one before.
+const STARTS: usize = 14;
+const STAGGER: usize = 4096 + 9 * 64;
+/// A smaller array is too short to be worth it.
+const STAGGER_FROM: usize = 16 << 10;
+
 pub(crate) struct Heap {
     pub arenas: Arc<Arenas>,
     ledger: Ledger,
@@ -26,9 +33,14 @@ pub(crate) struct Heap {
 struct State {
     placer: Placer,
     live_bytes: u64,
+    /// How many arrays have been staggered.
+    staggered: usize,
 }
 
-/// Zeroed bytes of a heap, aligned to 64 or to their rounded size, whichever is more (up to a page). Freed on drop.
+/// Zeroed bytes of a heap. Freed on drop.
+///
+/// They are aligned to 64 or to their rounded size, whichever is more (up to a page). An array's are aligned only to
+/// 64, and for any element of its size.
 pub(crate) struct Block {
     heap: Arc<Heap>,
     pub offset: u64,
@@ -38,13 +50,29 @@ pub(crate) struct Block {
     /// Other units may still touch the block, so it is never reused.
     pub abandoned: bool,
     source: Source,
+    /// The unused bytes between the start of its buddy block and `span`.
+    lead: usize,
     /// Allocating it changed the total that the ledger shows.
     is_posted: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Purpose {
+    Plain,
+    Control,
+    Array { element_size: usize },
+}
+
+/// How far into its buddy block the `number`-th array starts, if the block has `spare` bytes more than it needs.
+fn lead_of(number: usize, spare: usize, element_size: usize) -> usize {
+    // A type's alignment is a power of two that divides its size.
+    let alignment = (1 << element_size.trailing_zeros()).max(64);
+    number % STARTS * STAGGER % (spare + 1) / alignment * alignment
+}
+
 impl Heap {
     pub fn new(arenas: Arc<Arenas>, ledger: Ledger, has_window: bool, huge_pages: HugePages) -> Arc<Self> {
-        let state = Mutex::new(State { placer: Placer::new(has_window), live_bytes: 0 });
+        let state = Mutex::new(State { placer: Placer::new(has_window), live_bytes: 0, staggered: 0 });
         Arc::new(Heap { arenas, ledger, huge_pages, state })
     }
 
@@ -53,35 +81,45 @@ impl Heap {
     }
 
     pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Block> {
-        self.set_aside(len).inspect(Block::confirm)
+        self.take(len, Purpose::Plain).inspect(Block::confirm)
     }
 
-    /// A block for an allocation that other units may yet refuse. [`Block::confirm`] follows if they do not.
-    pub fn set_aside(self: &Arc<Self>, len: usize) -> Result<Block> {
-        self.take(len, false)
+    /// A block for an array that other units may yet refuse. [`Block::confirm`] follows if they do not.
+    pub fn set_aside(self: &Arc<Self>, len: usize, element_size: usize) -> Result<Block> {
+        self.take(len, Purpose::Array { element_size })
     }
 
     /// A small block for the runtime's own use, which the neighbours can map whatever their limits.
     pub fn allocate_control(self: &Arc<Self>, len: usize) -> Result<Block> {
-        self.take(len, true)
+        self.take(len, Purpose::Control)
     }
 
-    fn take(self: &Arc<Self>, len: usize, is_control: bool) -> Result<Block> {
+    fn take(self: &Arc<Self>, len: usize, purpose: Purpose) -> Result<Block> {
         let refuse = |cause: String| {
             error!(OutOfMemory, "cannot allocate {}: {cause} Ask for less, or use more nodes.", Bytes(len as u64))
         };
-        let State { placer, live_bytes } = &mut *self.state.lock();
+        let State { placer, live_bytes, staggered } = &mut *self.state.lock();
         let (live, limit) = (*live_bytes, self.ledger.limit());
         let Some(order) = order_of(len).filter(|_| live.saturating_add(len as u64) <= limit) else {
             return Err(refuse(format!("the node has {} of memory and {} in use.", Bytes(limit), Bytes(live))));
         };
-        let placed =
-            if is_control { placer.take_from_reserve(&self.arenas, order) } else { placer.take(&self.arenas, order) };
-        let (offset, source) = placed.map_err(refuse)?;
+        let placed = match purpose {
+            Purpose::Control => placer.take_from_reserve(&self.arenas, order),
+            _ => placer.take(&self.arenas, order),
+        };
+        let (start, source) = placed.map_err(refuse)?;
+        let lead = match purpose {
+            Purpose::Array { element_size } if len >= STAGGER_FROM => {
+                *staggered += 1;
+                lead_of(*staggered, (1 << order) - len, element_size)
+            }
+            _ => 0,
+        };
+        let offset = start + lead as u64;
         let span = self.arenas.span(offset, len).expect("the arena is mapped and holds the block");
         *live_bytes += len as u64;
         let (region, is_posted) = (placer.region(source, span), self.ledger.post(live, *live_bytes));
-        Ok(Block { heap: self.clone(), offset, span, region, abandoned: false, source, is_posted })
+        Ok(Block { heap: self.clone(), offset, span, region, abandoned: false, source, lead, is_posted })
     }
 }
 
@@ -97,22 +135,27 @@ impl Block {
     /// This may commit the block's pages, which takes a while. It does so only while there is room for all units of the
     /// node to do the same, because arrays that are sparsely used may well exceed its memory.
     pub fn ask_for_huge_pages(&self) {
-        self.heap.huge_pages.apply(self.span, || self.heap.ledger.has_room(self.heap.live_bytes()));
+        self.heap.huge_pages.apply(self.with_lead(), || self.heap.ledger.has_room(self.heap.live_bytes()));
+    }
+
+    /// From the start of the buddy block, which is on a page if the block is as large as one.
+    fn with_lead(&self) -> Span {
+        Span::new(self.span.base().wrapping_sub(self.lead), self.lead + self.span.len())
     }
 
     /// # Safety
     /// Nobody uses the block any more.
     unsafe fn clear(&self) {
-        let (arenas, len) = (&self.heap.arenas, self.span.len());
+        let (arenas, len, whole) = (&self.heap.arenas, self.span.len(), self.with_lead());
         let mapping = || arenas.area(area_of(self.offset)).expect("the arena is mapped");
         // SAFETY: the caller guarantees that nobody uses the block. Its buddy block is a power of two, so it also
-        // covers the length rounded up to `GIVE_BACK_FROM`.
+        // covers the lead and the length, rounded up to `GIVE_BACK_FROM`.
         unsafe {
             match self.source {
                 _ if len < GIVE_BACK_FROM => self.span.base().write_bytes(0, len),
                 // A slab stays attached, and the network may have registered its pages.
                 Source::Slab(_) => mapping().zero_in_place(self.span, arenas.file()),
-                _ => mapping().give_back(Span::new(self.span.base(), len.next_multiple_of(GIVE_BACK_FROM))),
+                _ => mapping().give_back(Span::new(whole.base(), whole.len().next_multiple_of(GIVE_BACK_FROM))),
             }
         }
     }
@@ -127,8 +170,8 @@ impl Drop for Block {
         self.region = None;
         // SAFETY: the block's owner is done with it, and the allocator does not have it back yet.
         unsafe { self.clear() };
-        let (len, State { placer, live_bytes }) = (self.span.len(), &mut *self.heap.state.lock());
-        placer.give(self.source, self.offset, order_of(len).expect("it was allocated"));
+        let (len, State { placer, live_bytes, .. }) = (self.span.len(), &mut *self.heap.state.lock());
+        placer.give(self.source, self.offset - self.lead as u64, order_of(len).expect("it was allocated"));
         *live_bytes -= len as u64;
         self.heap.ledger.post(*live_bytes + len as u64, *live_bytes);
     }
@@ -189,6 +232,41 @@ mod tests {
         assert!(heap.allocate(2 << 30).is_err() && heap.allocate(usize::MAX).is_err());
     }
 
+    #[cfg(not(dash_loom))]
+    #[test]
+    fn arrays_start_on_different_lines_of_a_page() {
+        let heap = heap();
+        let blocks = [(); 7].map(|()| heap.set_aside(600 << 10, 8).unwrap());
+        let lines = std::collections::BTreeSet::from(blocks.each_ref().map(|block| block.span.base().addr() % 4096));
+        assert!(lines.len() == 7 && lines.iter().all(|line| line % 64 == 0));
+    }
+
+    #[cfg(not(dash_loom))]
+    #[test]
+    fn staggered_arrays_are_aligned_and_disjoint_and_come_back_zero() {
+        let (heap, mut random, mut blocks) = (heap(), fastrand::Rng::with_seed(1), Vec::new());
+        for _ in 0..300 {
+            let element_size = [1, 24, 256, 4096, 3 << 12][random.usize(..5)];
+            // Near the sizes at which a block is full, and at which its pages are given back.
+            let near = [32 << 10, 1 << 20, 2 << 20, 3 << 20][random.usize(..4)];
+            let len = (near - [0, 100, random.usize(..20_000)][random.usize(..3)]) / element_size * element_size;
+            let block = heap.set_aside(len, element_size).unwrap();
+            assert_eq!(block.span.base().addr() % (1 << element_size.trailing_zeros()).max(64), 0);
+            assert!(block.with_lead().len() <= len.next_power_of_two());
+            // SAFETY: the block is ours.
+            let bytes = unsafe { block.span.as_mut_slice::<u8>() };
+            assert!(bytes.chunks(4096).all(|page| *page == [0; 4096][..page.len()]));
+            bytes.fill(7);
+            blocks.push(block);
+            if blocks.len() > 4 {
+                blocks.swap_remove(random.usize(..4));
+            }
+            assert_disjoint(&mut blocks);
+        }
+        drop(blocks);
+        assert_empty(&heap);
+    }
+
     #[cfg(all(not(dash_loom), feature = "mpi", target_os = "linux"))]
     #[test]
     fn blocks_of_slabs_lie_in_their_regions_and_come_back_zero() {
@@ -197,7 +275,7 @@ mod tests {
             let mut blocks = Vec::new();
             for _ in 0..60 {
                 let most = 1 << random.u32(20..25);
-                let block = heap.allocate(random.usize(1..most)).unwrap();
+                let block = heap.set_aside(random.usize(1..most), 1).unwrap();
                 let region = **block.region.as_ref().unwrap();
                 assert!(region.part(block.span.base().addr() - region.base().addr(), block.span.len()).is_some());
                 // SAFETY: the block is ours.

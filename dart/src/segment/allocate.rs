@@ -60,7 +60,7 @@ impl Reserve<'_> {
         let bytes = len.checked_mul(element_size).ok_or_else(overflow)?;
         let block = match &mut self.block {
             Some(block) => block,
-            empty => empty.insert(engine.heap.set_aside(bytes)?),
+            empty => empty.insert(engine.heap.set_aside(bytes, element_size)?),
         };
         if self.team.unit() == 0 && self.id.is_none() {
             let exhausted =
