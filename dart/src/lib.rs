@@ -98,7 +98,10 @@ pub use {
     collective::neighbours::Posted,
     collective::plan::Plan,
     collective::workers::Workers,
-    mailbox::{outlet::Outlet, records},
+    mailbox::{
+        outlet::{DirectLanes, Outlet},
+        records,
+    },
     profile::Stopwatch,
     segment::{gather::Gather, shared::SharedSegment},
 };

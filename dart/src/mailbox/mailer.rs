@@ -93,7 +93,7 @@ impl<'a, M: Payload + ?Sized> Mailer<'a, M> {
     /// Adds a message of at most 1 MiB to the batch for `unit`, which may be this one. One-sided.
     #[inline(always)]
     pub fn send(&mut self, unit: usize, message: &M) -> Result<()> {
-        let is_done = self.outlet.try_push(unit, M::SIZE.is_some(), [message.payload_bytes()]);
+        let is_done = self.outlet.direct_lanes().try_push(unit, M::SIZE.is_some(), [message.payload_bytes()]);
         if is_done { Ok(()) } else { self.send_slowly(unit, message) }
     }
 

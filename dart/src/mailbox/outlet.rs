@@ -38,28 +38,37 @@ unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
     }
 }
 
-impl<'a> Outlet<'a> {
-    pub(super) fn new(office: &'a Office<'a>, stage: usize, handle: Option<Handle<'a>>) -> Self {
-        let (hops, direct_units) = (&office.routes.hops, office.routes.direct_units);
-        Outlet { office, handle, hops, direct_units, stage, buffers: office.lend_buffers(stage) }
-    }
+/// The buffers of the units that have the lane of their own number.
+#[derive(Debug)]
+pub struct DirectLanes<'a>(&'a mut [Vec<u8>]);
 
-    /// The fast path of `push`, short enough to inline in the program's loop. Returns false, having done nothing, if
-    /// the caller must use `push`.
+impl DirectLanes<'_> {
+    /// The fast path of [`Outlet::push`], short enough to inline in the program's loop. Returns false, having done
+    /// nothing, if the caller must use `push`.
     #[inline(always)]
     pub fn try_push<const N: usize>(&mut self, unit: usize, is_sized: bool, parts: [&[u8]; N]) -> bool {
         let len: usize = parts.iter().map(|part| part.len()).sum();
-        if unit >= self.direct_units || !is_sized || len > LONGEST_MESSAGE {
-            return false;
-        }
-        // SAFETY: an outlet has a buffer for each lane, and there are no fewer lanes than direct units.
-        let buffer = unsafe { self.buffers.get_unchecked_mut(unit) };
+        let Some(buffer) = self.0.get_mut(unit).filter(|_| is_sized && len <= LONGEST_MESSAGE) else { return false };
         let has_room = buffer.capacity() - buffer.len() >= len;
         if has_room {
             // SAFETY: `has_room` says that the spare capacity holds all the parts.
             unsafe { append(buffer, parts) };
         }
         has_room
+    }
+}
+
+impl<'a> Outlet<'a> {
+    pub(super) fn new(office: &'a Office<'a>, stage: usize, handle: Option<Handle<'a>>) -> Self {
+        let (hops, direct_units) = (&office.routes.hops, office.routes.direct_units);
+        Outlet { office, handle, hops, direct_units, stage, buffers: office.lend_buffers(stage) }
+    }
+
+    /// The lanes that [`DirectLanes::try_push`] fills. A loop that holds on to them keeps their address in a register.
+    #[inline(always)]
+    pub fn direct_lanes(&mut self) -> DirectLanes<'_> {
+        // SAFETY: an outlet has a buffer for each lane, and there are no fewer lanes than direct units.
+        DirectLanes(unsafe { self.buffers.get_unchecked_mut(..self.direct_units) })
     }
 
     /// Sends one record, made of `parts`, to `unit`. `is_sized` says that the phase was given the size of all records.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
-use dart::{Arg, Call, Context, Outlet, Payload, Pod, Result, fingerprint, records};
+use dart::{Arg, Call, Context, DirectLanes, Outlet, Payload, Pod, Result, fingerprint, records};
 use dash_algorithms::{Element, GlobalRange, prefetch};
 
 use super::container::NArray;
@@ -29,14 +29,39 @@ pub struct IndexMailer<'a, M: ?Sized, const N: usize = 1, I = usize> {
     message: PhantomData<fn(&M, I)>,
 }
 
+/// The fast path of a send. Returns false, having done nothing, if the message must take the slow one.
+#[inline(always)]
+fn try_send<M: Payload + ?Sized, const N: usize>(
+    blocks: Blocks,
+    lanes: &mut DirectLanes<'_>,
+    index: [usize; N],
+    message: &M,
+) -> bool {
+    blocks.locate(index).is_some_and(|(unit, offset)| {
+        lanes.try_push(unit, M::SIZE.is_some(), [&(offset as u32).to_le_bytes(), message.payload_bytes()])
+    })
+}
+
 impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, N, I> {
     /// Adds a message for the element at `index` to its owner's batch. One-sided.
     #[inline(always)]
     pub fn send(&mut self, index: I, message: &M) -> Result<()> {
-        let is_done = self.blocks.locate(index.to_array()).is_some_and(|(unit, offset)| {
-            self.outlet.try_push(unit, M::SIZE.is_some(), [&(offset as u32).to_le_bytes(), message.payload_bytes()])
-        });
+        let is_done = try_send(self.blocks, &mut self.outlet.direct_lanes(), index.to_array(), message);
         if is_done { Ok(()) } else { self.send_slowly(index, message) }
+    }
+
+    /// Faster than a loop of `send`, which must load the lanes' address anew after each store.
+    #[inline(always)]
+    fn send_all(&mut self, mut messages: impl Iterator<Item = (I, M)>) -> Result<()>
+    where
+        M: Sized,
+    {
+        loop {
+            let (blocks, mut lanes) = (self.blocks, self.outlet.direct_lanes());
+            let slow = messages.find(|(index, message)| !try_send(blocks, &mut lanes, index.to_array(), message));
+            let Some((index, message)) = slow else { return Ok(()) };
+            self.send_slowly(index, &message)?;
+        }
     }
 
     #[inline(never)]
@@ -191,9 +216,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
             apply(element, *value);
             Ok(())
         };
-        self.mailbox_named("update", ctx, handler, |mail| {
-            updates.into_iter().try_for_each(|(index, value)| mail.send(index, &value))
-        })
+        self.mailbox_named("update", ctx, handler, |mail| mail.send_all(updates.into_iter()))
     }
 
     /// The elements at `indices`, of which each unit brings any number. Collective.
