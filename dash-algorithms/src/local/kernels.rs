@@ -6,10 +6,10 @@ use std::hint::black_box;
 
 use num_traits::Zero;
 
-use super::simd::widest;
+use super::simd::{prefetch_all, widest};
 use crate::payload::is_large;
 
-/// A sum takes this many stretches side by side: one stream alone leaves memory idle at every page boundary.
+/// A pass takes this many stretches side by side: one stream alone leaves memory idle at every page boundary.
 const STREAMS: usize = 4;
 /// With the streams, eight AVX2 registers of `f64`: enough independent additions to hide their latency.
 const LANES: usize = 8;
@@ -17,6 +17,8 @@ const LANES: usize = 8;
 const DEPTH: usize = 512;
 /// How many elements a search tests before it branches.
 const SEARCH_CHUNK: usize = 64;
+/// How many bytes ahead the search for an extreme prefetches.
+const LOAD_AHEAD: usize = 1024;
 
 /// Sums `term` over two equally long slices, and hands the sum to `part` in pieces of bounded depth.
 #[inline]
@@ -101,24 +103,30 @@ fn extreme_in_chunks<const GREATEST: bool, T, K: Ord + Copy>(elements: &[T], key
             *best = (found, start);
         }
     };
-    let mut best = (key(elements.first()?), 0);
-    let (chunks, tail) = elements.as_chunks::<SEARCH_CHUNK>();
+    let mut bests = [(key(elements.first()?), 0); STREAMS];
+    let (chunks, steps) = (elements.as_chunks::<SEARCH_CHUNK>().0, elements.len() / SEARCH_CHUNK / STREAMS);
     widest(
         #[inline(always)]
         || {
-            for (number, chunk) in chunks.iter().enumerate() {
-                // Few chunks hold a new record, and comparing with a fixed key has no chain of dependencies.
-                let mut any = false;
-                for element in chunk {
-                    any |= beats(key(element), best.0);
-                }
-                if any {
-                    improve(&mut best, number * SEARCH_CHUNK, chunk);
+            for step in 0..steps {
+                for (stream, best) in bests.iter_mut().enumerate() {
+                    // Few chunks hold a new record, and comparing with a fixed key has no chain of dependencies.
+                    let (number, mut any) = (stream * steps + step, false);
+                    // The keys take so many instructions that the CPU alone would not load far enough ahead.
+                    prefetch_all(chunks[number].as_ptr().wrapping_byte_add(LOAD_AHEAD), SEARCH_CHUNK);
+                    for element in &chunks[number] {
+                        any |= beats(key(element), best.0);
+                    }
+                    if any {
+                        improve(best, number * SEARCH_CHUNK, &chunks[number]);
+                    }
                 }
             }
         },
     );
-    improve(&mut best, chunks.len() * SEARCH_CHUNK, tail);
+    let mut best = bests.into_iter().reduce(|best, later| if beats(later.0, best.0) { later } else { best })?;
+    let done = steps * STREAMS * SEARCH_CHUNK;
+    improve(&mut best, done, &elements[done..]);
     let within = elements[best.1..].iter().position(|element| key(element) == best.0);
     Some(best.1 + within.unwrap_or(0))
 }
@@ -141,6 +149,15 @@ mod tests {
         let a = Vec::from_iter(0..(3 * part + rest) as i64);
         assert_eq!(parts_of(&a).iter().sum::<i64>(), a.iter().map(|x| x * x).sum());
         assert_eq!(parts_of(&vec![1; a.len()]), [part, part, part, rest].map(|len| len as i64));
+    }
+
+    #[test]
+    fn the_first_of_equal_extremes_wins_across_streams() {
+        let len = 3 * STREAMS * SEARCH_CHUNK + 100;
+        for (first, second) in (0..len).step_by(37).flat_map(|a| (a..len).step_by(41).map(move |b| (a, b))) {
+            let values = Vec::from_iter((0..len).map(|n| u8::from(n != first && n != second)));
+            assert_eq!(extreme::<false, _, _>(&values, |&x| x), Some(first));
+        }
     }
 
     proptest! {

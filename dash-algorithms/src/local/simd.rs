@@ -33,3 +33,12 @@ pub fn prefetch<T>(place: *const T, bytes: usize) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = line;
 }
+
+/// Starts to load `len` elements from `start` on, which need not be mapped.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(start: *const T, len: usize) {
+    // Large elements would push each other out of the cache before they are used.
+    if const { size_of::<T>() <= CACHE_LINE } {
+        (0..(len * size_of::<T>()).div_ceil(CACHE_LINE)).for_each(|line| prefetch(start, line * CACHE_LINE));
+    }
+}

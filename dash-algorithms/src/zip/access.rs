@@ -8,7 +8,7 @@ use bytemuck::cast_slice_mut;
 
 use super::geometry::Geometry;
 use crate::local::overwrite::{copy_past_cache, is_uncached};
-use crate::local::simd::{CACHE_LINE, prefetch};
+use crate::local::simd::prefetch_all;
 use crate::range::{Element, GlobalIndex};
 
 /// The most elements in a block. A dozen operands' blocks then fit the first-level cache.
@@ -125,7 +125,12 @@ impl<T: Element, const K: usize> Access for ReadShifted<'_, T, K> {
     #[inline(always)]
     unsafe fn open(&self, block: &Block<'_>, _: *mut ()) -> Self::Cursor {
         let (offset, stride) = self.strides.locate(block);
-        (from_fn(|k| self.storage.as_ptr().wrapping_add(offset).wrapping_offset(self.shifts[k])), stride)
+        // A loop, as the compiler does not inline `from_fn` here.
+        let mut starts = [self.storage.as_ptr().wrapping_add(offset); K];
+        for k in 0..K {
+            starts[k] = starts[k].wrapping_offset(self.shifts[k]);
+        }
+        (starts, stride)
     }
 
     #[inline(always)]
@@ -217,10 +222,7 @@ impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
         unsafe {
             match stride {
                 // The lines then arrive while the closure computes, and `close` does not wait for them.
-                1 if !KEEPS && !self.bypasses_cache => {
-                    let lines = (0..block.len * size_of::<T>()).step_by(CACHE_LINE);
-                    lines.for_each(|bytes| prefetch(self.start.add(offset), bytes));
-                }
+                1 if !KEEPS && !self.bypasses_cache => prefetch_all(self.start.add(offset), block.len),
                 _ if !KEEPS => (),
                 1 => buffer.copy_from_nonoverlapping(self.start.add(offset), block.len),
                 _ => (0..block.len).for_each(|place| buffer.add(place).write(*self.start.add(offset + place * stride))),
