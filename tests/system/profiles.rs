@@ -12,9 +12,11 @@ use crate::harness::Case;
 pub const CASES: &[Case] = &[
     job!(a_slow_unit_is_named, on = [InProcess, OneHost, TwoHosts]),
     job!(it_is_a_shared_setting_and_off_by_default, on = [TwoHosts]),
+    job!(a_slow_timeline_file_is_no_stall, on = [OneHost, TwoHosts]),
     job!(failures_and_deaths_stay_as_they_are, on = [InProcess]),
     job!(a_full_timeline_keeps_its_outer_slices, on = [InProcess]),
     program!(with_a_slow_unit),
+    program!(doing_nothing),
 ];
 
 const SLOW_UNIT: usize = 3;
@@ -112,6 +114,26 @@ fn it_is_a_shared_setting_and_off_by_default(lane: &Lane) {
         .assert_success()
         .assert_stderr("profile of 4 units")
         .assert_stderr("cannot write the timeline \"/dev/null/a.json\"");
+}
+
+fn doing_nothing() -> Result<()> {
+    dash::run(|_| Ok(()))
+}
+
+/// Opening a named pipe holds unit 0 up until somebody reads it, and the others wait for their turn meanwhile.
+fn a_slow_timeline_file_is_no_stall(lane: &Lane) {
+    let dir = Scratch::new();
+    let pipe = dir.join("slow.json");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let job = lane.program("profiles::doing_nothing").ranks(2).env("DASH_PROFILE", &pipe);
+    let reader = std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_secs(4));
+        std::fs::read_to_string(pipe).unwrap()
+    });
+    let outcome = job.env("DASH_STALL_REPORT", "1s").env("DASH_TIMEOUT", "2s").run();
+    outcome.assert_success().assert_stderr("profile of 2 units");
+    assert!(!outcome.stderr.contains("has waited"), "{}", outcome.stderr);
+    assert!(reader.join().unwrap().contains("unit 1"));
 }
 
 fn failures_and_deaths_stay_as_they_are(_: &Lane) {
