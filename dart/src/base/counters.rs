@@ -51,7 +51,7 @@ pub(crate) fn bytes_of_this_thread() -> u64 {
     BYTES.get()
 }
 
-/// Runs `work` and forgets the bytes that it counts for this thread.
+/// Runs `work` without charging its bytes to the call that this thread is in.
 #[inline]
 pub(crate) fn without_bytes_of_this_thread(work: impl FnOnce()) {
     let before = BYTES.get();

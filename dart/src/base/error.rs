@@ -87,7 +87,7 @@ struct Details {
 
 #[derive(Clone)]
 pub(crate) enum Source {
-    // It is never changed, so a panic cannot leave it half done.
+    // `AssertUnwindSafe` holds because the error is never mutated, so a panic cannot leave it inconsistent.
     Io(Arc<AssertUnwindSafe<io::Error>>),
     /// Another unit's failure.
     Cause(Error),
@@ -96,19 +96,19 @@ pub(crate) enum Source {
 /// Which failure an error stems from. It survives every rewording, and the trip to another unit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Lineage {
-    /// Drawn when the first error was made.
+    /// Identifies the original error, and is inherited by all that derive from it.
     pub root: u64,
-    /// A unit left with this error, but another unit had caused it.
+    /// The unit that announced this failure was only passing on an error that another unit had caused.
     pub is_echo: bool,
     /// A logical clock: greater than that of each failure that the unit had heard of when it failed.
     pub depth: u32,
 }
 
-/// The unit that failed first, if it is another, and the roots of the errors that it prints.
+/// Set if another unit failed first: that unit, and the `Lineage::root` of each error whose text is left to it.
 static TOLD_ELSEWHERE: OnceLock<(usize, Vec<u64>)> = OnceLock::new();
 
 thread_local! {
-    /// `Some` while [`Error::print`] runs, with the first of our errors that was printed.
+    /// `Some` while [`Error::print`] runs. The inner value is the first `Error` that has been formatted meanwhile.
     static PRINTED: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
 }
 
@@ -167,7 +167,8 @@ impl Error {
         }
     }
 
-    /// News of `unit`, such as its panic. Many places tell the same news, so the unit and the words are its identity.
+    /// An error about `unit`, such as its panic. Several places may build the same one, so its lineage root is a hash
+    /// of the unit and the message, not a random number.
     #[cold]
     pub(crate) fn with_unit(kind: ErrorKind, unit: Option<usize>, message: impl Into<String>) -> Self {
         let message = message.into();
@@ -223,8 +224,8 @@ impl Error {
         Self::from_parts(kind, unit, message, self.lineage(), Some(Source::Cause(self.clone())))
     }
 
-    /// Prints an error of the program's, and finds the one of ours that it wraps. Its type may be any, so printing it is
-    /// the only way to look inside.
+    /// Runs `text`, which formats an error of the program's own type, and also returns the first `Error` formatted on
+    /// the way. The type is opaque, so this is the only way to find the `Error` that it wraps.
     pub(crate) fn print(text: impl FnOnce() -> String) -> (String, Option<Error>) {
         struct Restore(Option<Option<Error>>);
         impl Drop for Restore {
@@ -258,7 +259,7 @@ impl Error {
     pub(crate) fn mark_as_told_elsewhere(&self, unit: usize, own: Option<&Error>) {
         let says_nothing_new = |own: &&Error| {
             let (ours, theirs) = (own.innermost(), self.innermost().message());
-            // An error of the program's own type has no identity, so what `unit` told of it is known by its words.
+            // An error of the program's own type has no lineage, so `unit`'s report of one is matched by its text.
             ours.message() == theirs || ours.unit() == Some(unit) && ours.message().ends_with(theirs)
         };
         let repeat = own.filter(says_nothing_new);

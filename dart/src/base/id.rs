@@ -73,7 +73,7 @@ pub(crate) enum Space {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StreamKey {
     pub team: u64,
-    /// Each work item has names of its own. It is 0 for the names that the whole program shares.
+    /// Keeps one work item's names apart from all others. 0 for the names that the whole program shares.
     pub scope: u64,
     pub space: Space,
     pub id: AllocId,

@@ -18,7 +18,7 @@ pub(crate) struct Members {
 }
 
 impl Members {
-    /// `world` has the team's units, and `nodes` the node of each unit of the world.
+    /// `world` gives each member's number in the world team, and `nodes` the node of each world unit.
     pub fn new(id: u64, name: String, me: usize, world: Box<[u32]>, nodes: &[u32]) -> Self {
         let topology = Topology::new(me, world.iter().map(|&unit| nodes[unit as usize]));
         Members { id, name, me, schedule: Schedule::new(me, &topology, &world), topology, world }
@@ -38,7 +38,7 @@ impl Members {
         self.world.iter().map(|&unit| unit as usize)
     }
 
-    /// The other members, in the world team.
+    /// The other members, by their numbers in the world team.
     pub fn others(&self) -> impl Iterator<Item = usize> {
         self.world_units().filter(|&unit| unit != self.world_unit(self.me))
     }

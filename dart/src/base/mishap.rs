@@ -10,12 +10,12 @@ use super::panics;
 #[derive(Clone)]
 pub(crate) struct Mishap {
     pub text: String,
-    /// The error of ours that the program passed on.
+    /// The DASH error that the program's error is or wraps, if any.
     pub inner: Option<Error>,
 }
 
 impl Mishap {
-    /// The others must hear of the error even if its `Debug` panics.
+    /// Catches a panic in the error's `Debug`, since the other units must still hear of the failure.
     pub fn of_error(error: &dyn Debug) -> Self {
         let printed = catch_unwind(AssertUnwindSafe(|| Error::print(|| format!("{error:?}"))));
         let (text, inner) = printed.unwrap_or_else(|_| ("an error that cannot be printed".to_owned(), None));

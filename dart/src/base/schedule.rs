@@ -12,11 +12,11 @@ use super::topology::Topology;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Leg {
-    /// Places are those among the node's units.
+    /// Within a node. A *place* is an index into `Topology::neighbours`.
     Node,
-    /// Places are nodes.
+    /// Among the leaders. A place is a node's number.
     Network,
-    /// Places are those among the node's units.
+    /// From a leader down to its node's units. Places are as in `Node`.
     Down,
 }
 
@@ -36,10 +36,10 @@ pub(crate) struct Edge {
     pub unit: usize,
     pub leg: Leg,
     pub peer_is_lower: bool,
-    /// Whether this unit needs what the peer knows, and the peer what this unit knows.
+    /// `listens`: this unit needs the peer's partial result. `speaks`: the peer needs this unit's.
     pub listens: bool,
     pub speaks: bool,
-    /// The places for which this unit and the peer stand. On the way down, a child stands for its subtree.
+    /// The halves of the group that this unit and the peer represent, as places. In `Down`, a child's is its subtree.
     pub own: Range<usize>,
     pub theirs: Range<usize>,
     peer_place: usize,
@@ -122,7 +122,7 @@ impl Builder<'_> {
         }
     }
 
-    /// The first of each group tells the first of its upper half.
+    /// The tree of the `Down` leg: in each group, the first place sends to the first place of the upper half.
     fn add_tree(&mut self, units: &[usize], place: usize) {
         let (mut parent, mut children) = (Vec::new(), Vec::new());
         for [lower, upper] in groups_around(place, units.len()).map(|group| halves(&group)) {
@@ -138,14 +138,14 @@ impl Builder<'_> {
 }
 
 impl Edge {
-    /// Whether something that this unit holds for unit `to` must cross this edge. Each such thing has one path.
+    /// Whether cargo that this unit holds for unit `to` must cross this edge. There is one route to each receiver.
     pub fn leads_to(&self, to: usize, topology: &Topology) -> bool {
         let (mut place, count) = match self.leg {
             Leg::Node => (topology.place_of(to).unwrap_or(0), topology.neighbours.len()),
             Leg::Network => (topology.node_of(to), topology.leaders.len()),
             Leg::Down => return topology.place_of(to).is_some_and(|place| self.theirs.contains(&place)),
         };
-        // Trace the way by which `to` will hear of this group, from the last round back to this one.
+        // Follow `to`'s partners back from the last round to this one, to find the place that must hold the cargo next.
         let size = self.own.len() + self.theirs.len();
         for group in groups_around(self.peer_place, count).take_while(|group| group.len() > size) {
             let middle = halves(&group)[1].start;
@@ -156,7 +156,7 @@ impl Edge {
         place == self.peer_place
     }
 
-    /// Of something that unit `from` tells everyone: whether it crosses this edge outwards, and inwards.
+    /// Whether a broadcast from unit `from` crosses this edge: (towards the peer, towards this unit).
     pub fn spreads(&self, from: usize, topology: &Topology) -> (bool, bool) {
         let is_among = |places: &Range<usize>| match self.leg {
             Leg::Node => topology.place_of(from).is_some_and(|place| places.contains(&place)),

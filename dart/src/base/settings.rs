@@ -195,7 +195,7 @@ fn number_and_unit(text: &str) -> Option<(f64, &str)> {
     Some((number.trim().replace('_', "").parse().ok().filter(|n| *n >= 0.0)?, unit))
 }
 
-/// All units are binary, as in MPI's own settings.
+/// Every suffix is a power of 1024, even `kb`, as in MPI's own settings.
 fn parse_size(text: &str) -> Parsed<usize> {
     let bytes = number_and_unit(text).and_then(|(number, unit)| {
         let shift = match unit {

@@ -16,7 +16,7 @@ pub(crate) struct Topology {
 }
 
 impl Topology {
-    /// `labels` has any number for each unit that tells its node.
+    /// `labels` has one number for each unit. Units with equal labels share a node.
     pub fn new(me: usize, labels: impl Iterator<Item = u32>) -> Self {
         let (mut numbers, mut leaders, mut runs, mut previous) = (HashMap::default(), Vec::new(), Vec::new(), None);
         let number = |(unit, label)| {
@@ -44,7 +44,7 @@ impl Topology {
         self.nodes[unit] as usize
     }
 
-    /// A unit's place among the neighbours, if it is on this unit's node.
+    /// A unit's index in `neighbours`, if it is on this unit's node.
     #[inline]
     pub fn place_of(&self, unit: usize) -> Option<usize> {
         self.neighbours.binary_search(&unit).ok()

@@ -7,12 +7,12 @@ use super::threads::own_id;
 /// The runtime's threads, MPI's, and those that run a unit's closure or wait for a simulation.
 static KNOWN: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
-/// The system's numbers of this process's threads, if it tells them.
+/// The kernel's IDs of this process's threads. `None` if `/proc` cannot be read.
 pub(crate) fn all_threads() -> Option<Vec<u32>> {
     std::fs::read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// `true` if that cannot be told.
+/// Whether some thread is not in `KNOWN`. Also `true` if the threads cannot be listed.
 pub(crate) fn has_unknown_threads() -> bool {
     all_threads().is_none_or(|threads| threads.iter().any(|thread| !KNOWN.lock().contains(thread)))
 }

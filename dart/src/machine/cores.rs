@@ -46,7 +46,8 @@ pub(crate) fn note_threads(site: &Site, threads: usize) {
     }
 }
 
-/// Counts the live threads that have made a context. The one that called `run` mostly waits for the others.
+/// Warns if more live threads have made a context than the unit has cores. The count leaves out one, since the thread
+/// that called `run` mostly waits for the others.
 pub(crate) fn note_calling_thread(site: &Site) {
     static CALLERS: AtomicUsize = AtomicUsize::new(0);
     struct Caller(usize);
@@ -80,14 +81,14 @@ pub(crate) fn ask_for_prompt_wake_ups() {
     }
 }
 
-/// Whether another thread has taken this one's core since it last asked. Where the system does not tell, it has.
+/// Whether this thread has been pre-empted since its last call of this function. Always `true` outside Linux.
 pub(crate) fn has_lost_core() -> bool {
     #[cfg(target_os = "linux")]
     {
         thread_local! {
             static LOSSES: std::cell::Cell<libc::c_long> = const { std::cell::Cell::new(0) };
         }
-        // SAFETY: the usage is plain numbers, and the call only fills it in.
+        // SAFETY: zeros are a valid `rusage`, and the call writes only to that local.
         let usage = unsafe {
             let mut usage = std::mem::zeroed::<libc::rusage>();
             libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);

@@ -3,8 +3,8 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-/// Equal for copies of one build. It hashes the linker's build ID, a few bytes however large the program. Without
-/// one it hashes the machine code, and still reads no data and no debug information.
+/// Equal for copies of one build. It hashes the linker's build ID, a few bytes however large the program. Without a
+/// build ID it hashes the machine code, but no data and no debug information.
 pub(crate) fn fingerprint() -> u64 {
     let (notes, code) = own_segments();
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
@@ -32,13 +32,14 @@ fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
 /// The notes, and the machine code.
 type Segments = (Vec<&'static [u8]>, Vec<&'static [u8]>);
 
-/// Those of the executable or library that DASH is linked into.
+/// The ELF segments of the executable or library that DASH is linked into.
 #[cfg(target_os = "linux")]
 fn own_segments() -> Segments {
     use std::ffi::{c_int, c_void};
 
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object and its headers, and `found` is the pointer passed below.
+        // SAFETY: the loader passes a valid `object` with `dlpi_phnum` headers, and `found` points to the `Segments`
+        // below, which nothing else uses during the call.
         let (base, headers, found) = unsafe {
             let headers = std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
             ((*object).dlpi_addr as usize, headers, &mut *found.cast::<Segments>())
@@ -63,7 +64,7 @@ fn own_segments() -> Segments {
     }
 
     let mut found = Segments::default();
-    // SAFETY: `visit` gets the pointer that it expects, and does not keep it.
+    // SAFETY: `visit` casts the pointer back to `Segments`, the type of `found`, and does not keep it.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
     found
 }

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::signals::{CRASHES, Handler};
 
-/// Runs `work` with the exit status once `main` is over and its output is flushed. Where the C library does not tell
-/// the status it gets `guess`. For one call a process.
+/// Runs `work` with the exit status once `main` is over and its output is flushed. Only glibc reports the status;
+/// elsewhere `work` gets `guess`. Call this at most once in a process.
 pub(crate) fn at_exit(guess: i32, work: impl FnOnce(i32) + Send + 'static) {
     type Work = Box<dyn FnOnce(Option<i32>) + Send>;
     static WORK: Mutex<Option<Work>> = Mutex::new(None);
@@ -57,7 +57,8 @@ static STATUS: AtomicI32 = AtomicI32::new(1);
 /// Null, or a box that belongs to whoever swaps it out.
 static LAST_ACT: AtomicPtr<LastAct> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Ends the process unless it is dropped in time. It needs no thread, and works while its own is stuck. One at a time.
+/// Ends the process unless this value is dropped in time. It uses `SIGALRM`, so it needs no second thread and fires
+/// even if the thread that set it is stuck. Only one may exist at a time.
 pub(crate) struct Deadline {
     _handlers: Vec<Handler>,
     /// The seconds that the program's own alarm had left.
@@ -84,7 +85,8 @@ impl Deadline {
 
 impl Drop for Deadline {
     fn drop(&mut self) {
-        // SAFETY: `alarm` only sets a timer, and the swap makes the box ours.
+        // SAFETY: `alarm` only sets a timer.
+        // The pointer is null or from `Box::into_raw`, and the swap leaves no other owner.
         unsafe {
             libc::alarm(self.earlier_alarm);
             drop(LAST_ACT.swap(std::ptr::null_mut(), SeqCst).as_mut().map(|act| Box::from_raw(act)));
@@ -93,7 +95,8 @@ impl Drop for Deadline {
 }
 
 extern "C" fn expire(_: c_int) {
-    // SAFETY: the swap makes the box ours. `_exit` runs no code of the process.
+    // SAFETY: the pointer is null or from `Box::into_raw`, and after the swap nobody else can free it. `alarm` and
+    // `_exit` are async-signal-safe.
     unsafe {
         if let Some(last_act) = LAST_ACT.swap(std::ptr::null_mut(), SeqCst).as_ref() {
             libc::alarm(TIME_FOR_LAST_ACT);

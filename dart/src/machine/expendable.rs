@@ -1,4 +1,4 @@
-//! A thread for calls that may hang or crash, which the program can do without.
+//! A thread for calls that may hang or crash. The program can go on without that thread.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -15,7 +15,7 @@ use super::signals::{CRASHES, Handler};
 /// Waits are counted in these steps, so that the time for which a job is suspended does not count.
 const STEP: Duration = Duration::from_millis(20);
 
-/// The thread has stopped for good in a signal handler.
+/// Set once the expendable thread is parked for good in the signal handler `halt`.
 static HALTED: AtomicBool = AtomicBool::new(false);
 thread_local! {
     static IS_EXPENDABLE: Cell<bool> = const { Cell::new(false) };
@@ -32,7 +32,7 @@ pub(crate) struct Expendable<T> {
     result: Receiver<T>,
 }
 
-/// While this lives, a crash of the expendable thread halts that thread alone. One at a time.
+/// While this lives, a crash of the expendable thread halts that thread alone. Only one guard may exist at a time.
 pub(crate) struct CrashGuard(#[expect(dead_code)] [Handler; 3]);
 
 impl CrashGuard {
@@ -42,7 +42,7 @@ impl CrashGuard {
 }
 
 extern "C" fn halt(signal: c_int) {
-    // SAFETY: a handler may make these calls, and they take no pointers.
+    // SAFETY: `pause`, `signal` and `raise` are async-signal-safe, and take no pointers to data.
     unsafe {
         if IS_EXPENDABLE.get() {
             HALTED.store(true, SeqCst);
@@ -58,7 +58,7 @@ extern "C" fn halt(signal: c_int) {
 impl<T: Send + 'static> Expendable<T> {
     pub fn start(work: impl FnOnce() -> T + Send + 'static) -> io::Result<Self> {
         let (sender, result) = channel();
-        // C libraries expect the stack of a main thread.
+        // C libraries expect a stack as large as a main thread's.
         let thread = std::thread::Builder::new().name("dash-closing".into()).stack_size(8 << 20).spawn(move || {
             IS_EXPENDABLE.set(true);
             let _ = sender.send(work());

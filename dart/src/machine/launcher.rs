@@ -68,7 +68,7 @@ fn how_to_unbind(launcher: Launcher, library: &str) -> &'static str {
         _ if library.starts_with("Open MPI") => {
             "Pass `--bind-to none` to mpirun, or give each rank N cores with `--map-by slot:PE=N`."
         }
-        // It binds its ranks itself, whatever its mpirun is told.
+        // MVAPICH binds its ranks itself, whatever its mpirun is told.
         _ if library.starts_with("MVAPICH") => "Set MVP_ENABLE_AFFINITY=0 (MV2_ENABLE_AFFINITY=0 for MVAPICH2).",
         _ => "Pass `--bind-to none` to mpirun, or give each rank N cores with `--bind-to core:N`.",
     }

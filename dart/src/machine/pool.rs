@@ -17,7 +17,7 @@ pub(crate) fn in_algorithm() -> bool {
     IN_ALGORITHM.get()
 }
 
-/// Marks this thread until dropped.
+/// Marks this thread as inside an algorithm, where collectives are refused, until dropped.
 pub(crate) struct Inside(bool);
 
 impl Inside {
@@ -26,7 +26,7 @@ impl Inside {
         Inside(IN_ALGORITHM.replace(true))
     }
 
-    /// Takes the mark off until dropped, while other threads of a model run on this one's thread-locals.
+    /// Clears the mark until dropped. Loom's threads share one real thread, so the others would otherwise see it.
     #[cfg(loom)]
     pub fn suspend() -> Self {
         Inside(IN_ALGORITHM.replace(false))

@@ -17,7 +17,7 @@ pub(super) struct Handler {
 }
 
 impl Handler {
-    /// The signal may interrupt its own handler.
+    /// Uses `SA_NODEFER`, so that a second signal can interrupt a handler that hangs.
     pub fn install(signal: c_int, handler: extern "C" fn(c_int)) -> Self {
         let ours = handler as libc::sighandler_t;
         // SAFETY: zeros are a valid `sigaction`, and the handler has the type that goes with these flags.
@@ -36,7 +36,8 @@ impl Drop for Handler {
         unsafe {
             let mut present: libc::sigaction = zeroed();
             libc::sigaction(self.signal, null_mut(), &mut present);
-            // An MPI takes its handlers away as it ends, and may unload their code.
+            // Restore only if ours is still installed. MPI removes its handlers as it ends, and may unload their code,
+            // so `earlier` could dangle.
             if present.sa_sigaction == self.ours {
                 libc::sigaction(self.signal, &self.earlier, null_mut());
             }
@@ -49,7 +50,7 @@ impl Drop for Handler {
 
 /// Blocks or unblocks a signal for this thread. Returns whether it was blocked.
 fn change_mask(how: c_int, signal: c_int) -> bool {
-    // SAFETY: both sets are ours, and zeros are an empty set.
+    // SAFETY: the pointers are to locals, and zeros are a valid, empty `sigset_t`.
     unsafe {
         let (mut change, mut earlier) = (zeroed(), zeroed());
         libc::sigaddset(&mut change, signal);

@@ -24,7 +24,7 @@ pub(crate) struct Site {
     pub nodes: Vec<u32>,
     /// The heaps that this unit can map, its own included.
     pub near: BTreeMap<usize, Arc<Arenas>>,
-    /// Set if the units in `near` are other processes.
+    /// This process's ID, if the other units in `near` are separate processes.
     pub pid: Option<u32>,
     pub memory: Budgets,
     pub settings: Settings,
@@ -37,7 +37,7 @@ pub(crate) struct Site {
     pub cores: usize,
     pub threads: usize,
     pub has_service_core: bool,
-    /// This unit is the one to say so if the launcher's binding leaves threads short of cores.
+    /// Whether this unit prints the job's one notice that the launcher's binding leaves threads short of cores.
     pub reports_binding: bool,
 }
 
@@ -49,9 +49,9 @@ impl Site {
         Heap::new(arenas, Ledger::new(self.me, &self.memory, &self.near), self.rma.is_ok(), huge_pages)
     }
 
-    /// The most bytes of a long transfer that cross the network as one message. They stay in cache between their copies.
-    /// Open MPI sends up to 64 KiB over TCP without waiting for the receiver. The others wait from a few KiB on, so they
-    /// do better with fewer messages.
+    /// The most bytes of a long transfer that cross the network as one message: few enough to stay in cache between
+    /// copies. Open MPI sends up to 64 KiB over TCP without waiting for the receiver. Other MPIs wait for it from a few
+    /// KiB on, so they do better with fewer, larger messages.
     #[inline]
     pub fn far_block_bytes(&self) -> usize {
         self.settings.block_bytes().min(if self.is_open_mpi { 60 << 10 } else { 240 << 10 })
@@ -63,7 +63,7 @@ impl Site {
         self.near.get(&owner)?.span(offset, len).inspect_err(|cause| self.note_unmapped(owner, cause)).ok()
     }
 
-    /// Once for the node.
+    /// Prints the notice once for the whole node, guarded by a word in the first near unit's heap.
     #[cold]
     fn note_unmapped(&self, owner: usize, cause: &std::io::Error) {
         let said = self.near.values().next().and_then(|first| Posted::SaidUnmapped.of(first));

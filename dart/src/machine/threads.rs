@@ -1,4 +1,4 @@
-//! What the system knows of this process's threads, and how those that take turns are best placed.
+//! What the kernel reports of this process's threads, and binding those that run one at a time to one core.
 #![allow(unsafe_code)]
 
 use std::time::Duration;
@@ -58,10 +58,10 @@ impl Core {
     }
 }
 
-/// A core for threads that run one at a time, until dropped. Waking a thread on another core costs ten times a switch
-/// on the same.
+/// Keeps threads that run one at a time on one core, until dropped. Waking a thread on another core costs ten times as
+/// much as a context switch on the same core.
 pub(crate) struct SharedCore {
-    /// This thread's cores, and whether its policy was changed.
+    /// What to restore: this thread's affinity mask, and whether its scheduling policy was changed.
     #[cfg(target_os = "linux")]
     before: Option<(libc::cpu_set_t, bool)>,
 }
@@ -75,9 +75,10 @@ impl SharedCore {
 
 #[cfg(target_os = "linux")]
 impl SharedCore {
-    /// Binds this thread, and those that it starts, to its present core. One that is woken waits until its waker sleeps.
+    /// Binds this thread, and those that it starts, to its present core. It also selects `SCHED_BATCH`, under which a
+    /// woken thread does not pre-empt its waker.
     pub fn here() -> Self {
-        // SAFETY: the sets and the parameters are plain numbers. A kernel that refuses changes nothing.
+        // SAFETY: zeros are a valid `cpu_set_t` and `sched_param`, and the set has the size that is passed.
         unsafe {
             let mut before = std::mem::zeroed();
             if libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &raw mut before) != 0 {
@@ -95,7 +96,7 @@ impl SharedCore {
 impl Drop for SharedCore {
     fn drop(&mut self) {
         let Some((cores, is_batch)) = &self.before else { return };
-        // SAFETY: as above.
+        // SAFETY: the set has the size that is passed, zeros are a valid `sched_param`, and the calls only read them.
         unsafe {
             libc::sched_setaffinity(0, size_of_val(cores), cores);
             if *is_batch {

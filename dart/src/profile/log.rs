@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use crate::waiting::wait::Origin;
 
-/// A unit's timeline has so many events at most. Its table goes on counting.
+/// The limit on events in a unit's timeline. Later calls still count in the table.
 pub(super) const MOST_EVENTS: usize = 200_000;
-/// A thread claims room for so many events at once.
+/// A thread claims room for this many events at once, so that it seldom writes the shared count.
 const EVENTS_AT_ONCE: usize = 50;
 
 /// Calls, bytes, time, and nanoseconds of waiting. A log counts time in ticks, and a report in nanoseconds.
@@ -25,7 +25,7 @@ pub(super) struct Totals {
 }
 
 pub(super) struct Event {
-    /// In the log's `sites`.
+    /// An index into the log's `sites`.
     pub site: usize,
     /// In ticks.
     pub start: u64,
@@ -34,7 +34,7 @@ pub(super) struct Event {
 
 #[derive(Default)]
 pub(super) struct Log {
-    /// Of the first thread that used it.
+    /// The name of the first thread that used this log.
     pub thread: String,
     pub sites: Vec<(Origin, Totals)>,
     /// From the addresses of an origin's location and name to its place in `sites`.
@@ -69,7 +69,7 @@ impl Log {
             claimed.fetch_add(EVENTS_AT_ONCE, Relaxed);
             *room += EVENTS_AT_ONCE;
         }
-        // An event is added when it ends, so `run` and the regions around the last one that fitted come after it.
+        // Events are added as they end. So even a full log accepts those that enclose its last one, such as `run`.
         if self.events.len() < *room || self.events.last().is_some_and(|last| start < last.start) {
             self.events.push(Event { site, start, figures });
         }
@@ -78,9 +78,9 @@ impl Log {
 
 type Shared = Arc<Mutex<Log>>;
 
-/// A unit's logs. That of a thread that has ended goes to the next new one, so short-lived threads cost no memory.
+/// A unit's logs. A new thread reuses the log of one that has ended, so short-lived threads cost no memory.
 pub(super) struct Logs {
-    /// Tells them from those of other units and runs in this process.
+    /// Distinguishes these logs from those of other units and runs in this process.
     number: usize,
     /// A log that no thread refers to is free.
     pub all: Mutex<Vec<Shared>>,
@@ -102,7 +102,7 @@ impl Logs {
         }
     }
 
-    /// A reading that comes while the thread ends is lost.
+    /// Runs `write` on this thread's log. Does nothing if the thread is exiting and its thread-local is gone.
     #[inline]
     pub fn with_own(&self, write: impl FnOnce(&mut Log)) {
         let _ = OWN.try_with(|own| {
@@ -114,7 +114,7 @@ impl Logs {
 
     #[cold]
     fn lend_one(&self, own: &mut Vec<(usize, Shared)>) -> usize {
-        // The others belong to runs that have ended.
+        // A log that only this thread still holds belongs to a run that has ended.
         own.retain(|(_, log)| Arc::strong_count(log) > 1);
         let mut all = self.all.lock();
         let place = all.iter().position(|log| Arc::strong_count(log) == 1).unwrap_or_else(|| {

@@ -37,7 +37,7 @@ impl Profile {
         self.ticks.nanos()
     }
 
-    /// This thread has been blocked for so long.
+    /// Adds to the time for which this thread has been blocked.
     pub fn note_blocked(&self, nanos: u64) {
         WAITING.set(WAITING.get() + nanos);
     }

@@ -1,4 +1,4 @@
-//! What one unit tells the collector.
+//! One unit's profile, as it is sent to the collector: the unit that prints the table and writes the timeline.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +50,7 @@ impl Profile {
         let sites = sites.into_iter().map(|((op, file, line), ([calls, bytes, ticks, waiting], waits))| Site {
             op: op.into(),
             at: format!("{file}:{line}"),
-            // A wait inside another wait was counted twice.
+            // Nested waits are counted twice, so cap the waiting at the call's time.
             figures: vec![calls, bytes, to_nanos(ticks), waiting.min(to_nanos(ticks))],
             waits: waits.into_iter().map(|(unit, nanos)| WaitFor { unit, nanos }).collect(),
         });

@@ -10,7 +10,7 @@ use std::fmt;
 use super::log::Figures;
 use super::report::{Report, WaitFor};
 
-/// A delay is named if it is this long, and a tenth of the mean time.
+/// A delay is reported only if it is at least this long, and at least a tenth of the time that it is compared with.
 const NOTABLE_NANOS: u64 = 1_000_000;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub(crate) struct Table {
 
 #[derive(Default)]
 struct Row {
-    /// Of the units that got there.
+    /// How many units reached this call site. `least`, `sum` and `most` cover only those.
     units: u64,
     least: Figures,
     sum: Figures,
@@ -85,7 +85,8 @@ impl fmt::Display for Table {
         rows.sort_by_key(|(_, row)| std::cmp::Reverse(row.most[2]));
         for ((op, at), row) in &rows {
             let culprit = row.delays.culprit(row.sum[2] / self.units);
-            // Only the waits of an asynchronous call are known under its inner name.
+            // A row without calls holds only waits, such as those of an asynchronous call's task. It is worth showing
+            // only if it names a culprit.
             if row.sum[0] == 0 && culprit.is_none() {
                 continue;
             }
@@ -122,7 +123,7 @@ fn time(nanos: f64) -> String {
     if nanos == 0.0 { "0".into() } else { scaled(nanos, &["ns", "us", "ms", "s"]) }
 }
 
-/// Three digits, in the first of the `units` in which that is enough. Each is a thousand times the last.
+/// Formats `number` to three digits, with the first suffix in `units` that allows that. Suffixes step by 1,000.
 fn scaled(mut number: f64, mut units: &[&str]) -> String {
     while number >= 999.5 && units.len() > 1 {
         (number, units) = (number / 1e3, &units[1..]);

@@ -1,9 +1,9 @@
-//! The clock of the stopwatches. Two readings of the system's would add a fifth to a small collective.
+//! The clock of the stopwatches. Reading the system clock twice would add a fifth to the time of a small collective.
 #![allow(unsafe_code)]
 
 use std::time::Instant;
 
-/// It counts the CPU's time stamps where that can be done, and else nanoseconds.
+/// A tick is one count of the CPU's time-stamp counter on x86-64, and a nanosecond elsewhere.
 pub(super) struct Ticks {
     start: Instant,
     first: u64,

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::log::{Event, Log};
 
-/// Every later event follows a comma.
+/// Opens the file with a metadata event, so that every later event can be written with a leading comma.
 pub(crate) const HEAD: &str =
     r#"{"displayTimeUnit":"ms","traceEvents":[{"ph":"M","pid":0,"name":"process_labels","args":{"labels":"DASH"}}"#;
 pub(crate) const TAIL: &str = "\n]}\n";
@@ -22,7 +22,7 @@ pub(super) fn add_thread(
     if log.events.is_empty() {
         return;
     }
-    // Viewers take 0 for the idle task, and a thread's number for the same thread in every process.
+    // Viewers treat ID 0 as the idle task, and equal thread IDs as one thread even in different processes.
     let ids = format!(r#""pid":{},"tid":{}"#, unit + 1, (unit + 1) * 10_000 + thread);
     for (kind, name) in [("process_name", &format!("unit {unit}")), ("thread_name", &log.thread)] {
         let _ = write!(json, ",\n{{\"ph\":\"M\",{ids},\"name\":\"{kind}\",\"args\":{{\"name\":{}}}}}", quoted(name));

@@ -65,7 +65,8 @@ impl Builder {
     }
 
     setters! {
-        /// `DASH_THREADS`: threads for a unit's local work. By default its cores, divided among the units that share them.
+        /// `DASH_THREADS`: threads for a unit's local work.
+        /// By default its cores, divided among the units that share them.
         threads: usize,
         /// `DASH_THREAD_LEVEL`: the most to ask of MPI.
         thread_level: ThreadLevel,
@@ -77,7 +78,8 @@ impl Builder {
         shared_memory: bool,
         /// `DASH_HUGE_PAGES`: whether large arrays get huge pages, which commits their memory when they are allocated.
         huge_pages: bool,
-        /// `DASH_SERVICE_CORE`: whether the service thread polls all the time, on a core that local work then leaves to it.
+        /// `DASH_SERVICE_CORE`: whether the service thread polls all the time, on a core that local work then leaves to
+        /// it.
         service_core: bool,
         /// `DASH_STALL_REPORT`: how long a call waits before the unit prints who waits for what.
         stall_report: Duration,
@@ -105,7 +107,7 @@ impl Builder {
     #[track_caller]
     pub fn run<R, E: From<Error> + Debug>(self, main: impl FnOnce(&Context) -> Result<R, E>) -> Result<R, E> {
         let origin = Origin::here("the end of `run`");
-        // MPI makes files of its own as it starts.
+        // Before MPI starts, since the files that it creates may exceed `ulimit -f` too.
         ulimit::survive_file_size_limit();
         #[cfg(feature = "mpi")]
         return super::job::run_whole(&self.settings, origin, main);
@@ -119,7 +121,8 @@ impl Builder {
     /// Collective over `communicator`: runs `main` inside an MPI program that starts and ends MPI itself. DASH uses a
     /// duplicate of the communicator, so the program's own messages are safe. It may be called more than once.
     ///
-    /// At the serialized level, wrap MPI calls made inside `main` in [`Team::exclusive_mpi`](crate::Team::exclusive_mpi).
+    /// At the serialized level, wrap MPI calls made inside `main` in
+    /// [`Team::exclusive_mpi`](crate::Team::exclusive_mpi).
     ///
     /// ```no_run
     /// let (universe, _) = dart::mpi::initialize_with_threading(dart::mpi::Threading::Multiple).unwrap();

@@ -1,9 +1,9 @@
 //! The end of a job, which is bounded whatever MPI does in its closing calls.
 //!
 //! By now the units have agreed on the job's outcome, so these calls cannot change it. They run on an expendable
-//! thread. If they hang, crash or fail, `run` returns all the same, and as the process exits it signs off with the
-//! launcher itself. Where no other thread may call MPI, `MPI_Finalize` instead waits until the process exits, and so
-//! has nothing left to hold up.
+//! thread. If they hang, crash or fail, `run` returns all the same, and as the process exits it *signs off*: it tells
+//! the launcher that the rank has finished, as `MPI_Finalize` would. Where no other thread may call MPI, `MPI_Finalize`
+//! is instead put off until the process exits, when a hang no longer holds up the program.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -18,13 +18,14 @@ use crate::machine::expendable::{CrashGuard, Expendable, Outcome};
 use crate::transport::mpi::library;
 use crate::transport::mpi::sign_off::SignOff;
 
-/// MPI gets `DASH_GRACE` to close, but at least this, and after a failure just this.
+/// MPI gets `DASH_GRACE` to close, but at least this long. After a failure it gets only this long.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 /// A launcher kills all ranks when one exits with a failure. The others need time to finish `main`, and to print why.
 const TIME_TO_PRINT: Duration = Duration::from_millis(300);
-/// For a rank that has given up to stop polling.
+/// How long another rank may go on polling the network after it has given up on closing.
 const TIME_TO_STOP: Duration = Duration::from_millis(500);
-/// For the sign-off, and for the exit handlers of a good job, which may meet a lock that the halted thread holds.
+/// Limits on the sign-off and on the exit handlers, which may block on a lock that the halted thread holds. The
+/// handlers get `TIME_TO_EXIT` only if the exit status is 0.
 const TIME_TO_SIGN_OFF: Duration = Duration::from_secs(3);
 const TIME_TO_EXIT: Duration = Duration::from_secs(30);
 
@@ -91,7 +92,7 @@ impl Closing {
         };
         if self.cause.is_some() || !matches!(rest, Rest::Nothing) {
             let all_return_by = Instant::now().max(began + LEAST_PATIENCE);
-            // This lets go of the engine and its memory.
+            // Replacing `close_network` keeps the exit hook from holding on to the engine and its memory.
             let this = Closing { close_network: Arc::new(|| Ok(())), ..self };
             at_exit(this.cause.is_some().into(), move |status| this.exit(status, all_return_by, rest, sign_off));
         }
@@ -118,7 +119,8 @@ impl Closing {
         let what = match outcome {
             Outcome::Returned(Err(error)) => format!("MPI could not close on unit {me} ({error})"),
             Outcome::Crashed => {
-                // It may have crashed inside `malloc`, and then the program would hang there.
+                // MPI may have crashed holding `malloc`'s lock. Try an allocation under a deadline, or the program
+                // could hang in its next one.
                 let last_act = || say("dash: ending the job: MPI crashed as it closed, and left the heap locked.\n");
                 let _deadline = Deadline::set(TIME_TO_SIGN_OFF, 1, last_act);
                 drop(std::hint::black_box(Vec::<u8>::with_capacity(64 << 10)));
@@ -136,7 +138,7 @@ impl Closing {
 
     fn exit(self, status: i32, all_return_by: Instant, rest: Rest, sign_off: SignOff) {
         if let Some(cause) = self.cause.as_ref().filter(|_| status != 0 && self.units > 1) {
-            // The unit that failed first goes first, so that its status is the job's.
+            // The unit that failed first exits first, so that the launcher reports its status as the job's.
             let turn = if cause.unit() == Some(self.me) { 1 } else { 2 };
             std::thread::sleep((all_return_by + turn * TIME_TO_PRINT).saturating_duration_since(Instant::now()));
         }
@@ -161,7 +163,7 @@ impl Closing {
             };
             Deadline::set(self.patience(), status, last_act).or_on_crash()
         };
-        // In a good job the others may take as long as they like over the rest of their `main`.
+        // Unless the job has failed, the deadline starts only when all ranks are here, as their `main` may run on.
         let early = (self.cause.is_some()).then(deadline);
         let arrived = library::await_all_ranks();
         let running = early.unwrap_or_else(deadline);

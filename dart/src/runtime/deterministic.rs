@@ -15,7 +15,7 @@ use crate::stream::context::Context;
 use crate::sync::scheduler::Scheduler;
 use crate::waiting::wait::Origin;
 
-/// Apart from the timeout, no timer of the runtime is as long.
+/// Longer than any timer of the runtime that can end a wait, apart from `DASH_TIMEOUT`.
 const LONGEST_TIMER: Duration = Duration::from_secs(5);
 /// A longer timeout is not waited for: the deadlock is reported in its place.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
@@ -26,7 +26,7 @@ pub(super) struct Run<R> {
 }
 
 impl Simulation {
-    /// It fails only if the plan is wrong.
+    /// Returns `Err` only if the simulation is set up wrongly. The program's own failure is in `Run::outcome`.
     pub(super) fn run_schedule<R: Send>(
         &self,
         seed: u64,

@@ -10,12 +10,12 @@ use crate::scheduler::strategy::seed_for;
 use crate::stream::context::Context;
 use crate::waiting::wait::Origin;
 
-/// The guess at a run's length, until one has been made.
+/// The guess at a run's number of steps, until the first run has measured it.
 const FIRST_STEPS: u64 = 64;
 
 impl Simulation {
-    /// Runs `main` under so many [deterministic](Self::deterministic) schedules, and returns the first failure, with its
-    /// seed and its last steps.
+    /// Runs `main` under `schedules` [deterministic](Self::deterministic) schedules, and returns the first failure,
+    /// with its seed and its last steps.
     ///
     /// The schedules are the same each time; a seed given to `deterministic` chooses others. With the variable
     /// `DASH_SEED`, only the schedule that it names runs.
@@ -50,7 +50,7 @@ impl Simulation {
         main: impl Fn(&Context) -> Result<R> + Sync,
     ) -> Result<R> {
         let origin = Origin::here("the end of `same_result`");
-        // A replay needs it too.
+        // The reference run. It is made even under `DASH_SEED`, since the replayed run is compared with it.
         let first_seed = seed_for(self.first_index(), FIRST_STEPS);
         let first = self.run_schedule(first_seed, origin, &main)?;
         let expected = first.outcome.map_err(|error| first.record.report(&error))?.into_iter().next();

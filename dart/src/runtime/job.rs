@@ -49,7 +49,7 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     let own = ending.as_ref().ok().and_then(|ending| ending.cause.as_ref());
     match closing.cause.as_ref().and_then(|cause| Some((cause, cause.unit()?))) {
         Some((cause, unit)) if unit != me => cause.mark_as_told_elsewhere(unit, own),
-        // The launcher may kill the others before they name this unit, and a panic's own text does not.
+        // The launcher may kill the other units before they name this one, and a panic's text names no unit.
         Some(_) if units > 1 => notice(format_args!("unit {me} failed first; its error or panic is the cause")),
         _ => (),
     }
@@ -97,14 +97,14 @@ fn prepare_closing(engine: Arc<Engine>, cluster: Arc<Cluster>, cause: Option<Err
     }
     let (me, units, thread_level, has_unsent) = (site.me, site.nodes.len(), site.thread_level, has_unsent());
     let close_network = Arc::new(move || {
-        // Its heap is attached to the window.
+        // Keeps the engine alive until the network has closed, because its heap is attached to the MPI window.
         let _engine = &engine;
         cluster.network.close()
     });
     Closing { me, units, thread_level, grace, cause, has_unsent, close_network }
 }
 
-/// MPI is out of the way by now, so unwinding blocks on nothing.
+/// Resumes a panic only now that MPI has been closed or given up on, so that unwinding cannot block in it.
 fn conclude<R, E: From<Error>>(ending: Ending<R, E>) -> Result<R, E> {
     let value = ending.outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
     ending.blame.map_or(Ok(value), |error| Err(error.into()))

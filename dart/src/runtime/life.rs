@@ -33,12 +33,12 @@ use crate::wire::codec::{Field, decode};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
 
-/// Units that merely know of a failure let the failed unit end the job, and print the cause.
+/// How much longer the other units wait before they abort, so that the failed unit ends the job and prints the cause.
 const HEAD_START: Duration = Duration::from_secs(1);
 /// Keys the last exchange. No stream or team has this token.
 const FAREWELL: DataKey = DataKey { token: 2, seq: 0, tag: 0 };
 
-/// For the process of an MPI job, and for the thread of an in-process unit.
+/// Whether the thread level is `Single`: for the whole process in an MPI job, and by thread for in-process units.
 pub(super) static PROCESS_IS_SINGLE: AtomicBool = AtomicBool::new(false);
 thread_local! {
     static UNIT_IS_SINGLE: Cell<bool> = const { Cell::new(false) };
@@ -55,7 +55,7 @@ pub(super) struct Ending<R, E> {
     pub cause: Option<Error>,
     /// The job's first failure, as all units agree.
     pub first_cause: Option<Error>,
-    /// What the other units' calls return for it.
+    /// `first_cause` as the error that the other units return, which names the failed unit.
     pub blame: Option<Error>,
 }
 
@@ -71,7 +71,7 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     let _known = Known::this_thread();
     let was_single = UNIT_IS_SINGLE.replace(engine.site.thread_level == ThreadLevel::Single);
     let (world, service) = (Team::world(engine.clone()), ServiceThread::start(engine));
-    // The context outlives the closure, so that the others hear why it ended before they hear that it did.
+    // The context outlives the closure, so that the other units hear of this unit's failure before its end marker.
     let ctx = service.as_ref().map_err(Error::clone).and_then(|_| Context::new(&world, "main".into()));
     let timed = Stopwatch::of_region(engine.profile(), Origin { op: "run", ..origin });
     let outcome = catch_unwind(AssertUnwindSafe(|| call_apart(main, ctx.as_ref().map_err(Error::clone)?)));
@@ -85,7 +85,7 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     let timed = engine.stopwatch(origin);
     let first_cause = leave(&world, origin, bounded, cause.clone(), ctx.ok());
     drop(timed);
-    // The thread of a unit that a simulation has killed comes here too, with another refusal.
+    // A unit that a simulation has killed gets here too, but its calls are refused with `PeerDied`, not `ShutDown`.
     let has_left = || engine.failures.news().refusal().is_some_and(|refusal| refusal.kind() == ErrorKind::ShutDown);
     if let Some(profile) = engine.profile().filter(|_| first_cause.is_none() && has_left()) {
         Collection { world: &world, profile, origin }.run();
@@ -96,8 +96,8 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     Ending { outcome, cause, blame: first_cause.as_ref().map(|cause| blame(cause, world.members())), first_cause }
 }
 
-/// Keeps the program's closure a function of its own, so that `perf` and debuggers show its name. The compiler inlines a
-/// closure of any size into its only caller, but leaves one alone that has two, both of which it takes for cold.
+/// Keeps the program's closure a function of its own, so that `perf` and debuggers show its name. The compiler inlines
+/// a closure of any size into its only caller, but not into two callers that are both cold.
 #[inline(never)]
 fn call_apart<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
     #[cold]
@@ -113,7 +113,7 @@ fn call_apart<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
     if black_box(true) { called(main, ctx) } else { never_called(main, ctx) }
 }
 
-/// A worker's panic says more than the `unwrap` of its `join`.
+/// If the panic only passes on another thread's, as from `join().unwrap()` or a scope, report that thread's instead.
 fn cause_of_panic(engine: &Engine, panic: &(dyn Any + Send)) -> Error {
     let (text, earlier) = (panics::text(panic), engine.failures.news().first_panic.clone());
     let is_echo = text.contains("Any { .. }") || text.contains("a scoped thread panicked");
@@ -144,7 +144,7 @@ pub(super) fn leave(
     let farewell = Farewell { world, origin, bounded, own: cause.clone(), failed_at: Cell::new(None) };
     let first_cause =
         if engine.site.survives_failures { farewell.with_each(cause) } else { farewell.along_edges(cause) };
-    // Asynchronous calls now end with the refusal.
+    // Lets pending asynchronous calls fail with the error that `depart` has set.
     engine.progress();
     if engine.site.settings.report_leaks == Some(true) {
         let mut leaked: Vec<_> = engine.names.lock().held().map(ToString::to_string).collect();
@@ -180,7 +180,7 @@ impl Farewell<'_> {
         cause
     }
 
-    /// Where units may die no edge can be relied on, so each has told all.
+    /// For jobs that survive deaths. No edge can be relied on there, so every unit has sent `Left` to all others.
     fn with_each(&self, cause: Option<Error>) -> Option<Error> {
         let cause_of = |unit| {
             let cause_in = |fate: &Fate| if let Fate::Failed(cause) = fate { Some(cause.clone()) } else { None };

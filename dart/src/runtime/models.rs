@@ -119,7 +119,7 @@ fn loom_a_phase_lies_between_the_owners_own_accesses() {
             let add = |access: crate::ShareAccess<'_, u64>| {
                 if !is_owner {
                     assert_eq!(witness.get(), 1);
-                    // Only the exit waits for it.
+                    // The handle is dropped, so only the phase's exit waits for the update.
                     drop(access.update_async(Op::Add, [(1, 0, 2)]));
                 }
                 Result::Ok(())
@@ -145,7 +145,7 @@ fn loom_far_requests_wake_the_service_thread_and_their_askers() {
     });
 }
 
-/// A model's owner gives credit for one request.
+/// Under loom, a unit may have only one request outstanding with each owner.
 #[test]
 fn loom_requests_without_credit_go_in_order_as_answers_come() {
     model(2, || {
@@ -158,7 +158,7 @@ fn loom_requests_without_credit_go_in_order_as_answers_come() {
     });
 }
 
-/// Four blocks go each way, and a model's window holds two.
+/// Four blocks go each way, and under loom only two may be sent without credit.
 #[test]
 fn loom_a_long_transfer_waits_for_credit() {
     const BLOCK: usize = 16 << 10;

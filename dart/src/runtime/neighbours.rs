@@ -47,7 +47,7 @@ pub(super) fn new_heap() -> (io::Result<Arenas>, HeapAddress) {
 
 fn open_heap(address: &HeapAddress) -> io::Result<Arc<Arenas>> {
     let path = format!("/proc/{}/fd/{}", address.pid, address.fd);
-    // In another PID namespace that number is some other process.
+    // If the rank is in another PID namespace, its PID names some other process here.
     if metadata(&path)?.ino() != address.inode {
         return Err(io::ErrorKind::NotFound.into());
     }

@@ -1,13 +1,14 @@
 //! Collecting the profile, once all units have left `run`.
 //!
-//! No collective can be used by then, and one made earlier would change what a unit's leaving means to the others. So the
-//! first unit asks the others in turn, which also keeps only one timeline in its memory:
+//! No collective can be used by then, and one made earlier would change how a unit's leaving affects the others' calls.
+//! So the first live unit, the *collector*, asks the others in turn, which also keeps only one timeline in its memory:
 //!
 //! ```text
 //! collector  -- empty -->  <-- empty --  -- its clock -->  <-- report --  -- empty -->  unit
 //! ```
 //!
-//! The first two messages only wake the unit, so that the third sets its clock closely. The last lets it stop polling.
+//! The first two messages only wake the unit, so that the third arrives promptly and gives an accurate clock offset.
+//! The last lets the unit stop polling.
 
 use std::fs::File;
 use std::future::poll_fn;
@@ -30,8 +31,8 @@ use crate::wire::packet::Packet;
 
 /// No stream or team has this token.
 const KEY: DataKey = DataKey { token: 2, seq: 1, tag: 0 };
-/// Where units may die, they may not all hear of it alike. So no wait lasts longer there, plus
-/// `PATIENCE_A_UNIT` for each unit that the collector asks first.
+/// Bounds each wait in a job that survives deaths, where units may disagree on who has died. The wait to be asked gets
+/// `PATIENCE_A_UNIT` more for each unit that the collector asks first.
 const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_A_UNIT: Duration = Duration::from_secs(2);
 

@@ -47,7 +47,7 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    /// So many units, on one node.
+    /// A simulation of `units` units, on one node.
     pub fn new(units: usize) -> Self {
         let (shuffle, kills, settings, has_read_environment, seed) = Default::default();
         Simulation {
@@ -63,7 +63,7 @@ impl Simulation {
         }
     }
 
-    /// Deals the units out, in blocks, to so many nodes, which share no memory.
+    /// Deals the units out, in blocks, to `nodes` nodes, which share no memory.
     pub fn nodes(self, nodes: usize) -> Self {
         Simulation { nodes, ..self }
     }
@@ -74,7 +74,8 @@ impl Simulation {
         Simulation { shuffle: Some(seed), ..self }
     }
 
-    /// Lets `unit` die when it has begun so many collectives. Its calls then fail, and its result is left out.
+    /// Lets `unit` die when it has begun `after_collectives` collectives.
+    /// Its calls then fail, and its result is left out.
     pub fn kill(mut self, unit: usize, after_collectives: u64) -> Self {
         self.kills.push((unit, after_collectives));
         self
@@ -89,8 +90,8 @@ impl Simulation {
     /// calls, so one seed always gives one outcome. The program takes its threads, locks and sleeps from
     /// [`thread`](crate::thread).
     ///
-    /// A deadlock is an [`ErrorKind::Timeout`](crate::ErrorKind), at once. A thread that the simulation does not know, or
-    /// that blocks where it cannot see, is an [`ErrorKind::WrongThread`](crate::ErrorKind).
+    /// A deadlock is an [`ErrorKind::Timeout`](crate::ErrorKind), at once. A thread that the simulation does not know,
+    /// or that blocks where the simulation cannot see, is an [`ErrorKind::WrongThread`](crate::ErrorKind).
     ///
     /// ```
     /// let deadlock = dart::Simulation::new(2).deterministic(7).run(|ctx| {
@@ -102,13 +103,14 @@ impl Simulation {
         Simulation { seed: Some(seed), ..self }
     }
 
-    /// Lets the seed kill up to so many units, never all, each at any step. Their results are left out.
-    /// It needs a [`deterministic`](Self::deterministic) run or an [exploration](Self::explore).
+    /// Lets the seed kill up to `most` units, never all, each at any step. Their results are left out. It needs a
+    /// [`deterministic`](Self::deterministic) run or an [exploration](Self::explore).
     pub fn deaths(self, most: usize) -> Self {
         Simulation { deaths: most, ..self }
     }
 
-    /// A deterministic run fails after so many calls and messages, as one that polls for ever. The default is 2,000,000.
+    /// A deterministic run fails after `steps` calls and messages, on the assumption that it polls for ever. The
+    /// default is 2,000,000.
     pub fn step_limit(self, steps: u64) -> Self {
         Simulation { step_limit: steps, ..self }
     }

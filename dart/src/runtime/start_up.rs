@@ -35,7 +35,7 @@ use crate::wire::codec::{Field, decode};
 #[repr(C)]
 struct Card {
     first_on_node: u64,
-    /// That of rank 0 counts.
+    /// Every rank draws one, and all adopt rank 0's.
     job_id: u64,
     heap: HeapAddress,
     limits: Limits,
@@ -67,7 +67,7 @@ fn adopt_shared_values(settings: &mut Settings, cards: &[Card]) {
         [3, 4, 5].map(|place| value(place).map(Duration::from_millis));
 }
 
-/// Collective: the setting of `rank`. It is shared like the others, but may hold a path.
+/// Collective: `rank`'s `DASH_PROFILE`. All units must share it too, but it may hold a path, which a `Card` cannot.
 fn profiling_of(rank: usize, comm: &Comm, settings: &Settings) -> Result<Profiling> {
     let path = settings.timeline().map_or(&[][..], |path| path.as_os_str().as_bytes());
     Ok(match &comm.broadcast(rank, [&[settings.is_profiled().into()], path].concat())?[..] {

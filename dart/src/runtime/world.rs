@@ -51,7 +51,7 @@ impl<'a> World<'a> {
         if scheduler.is_some() {
             // No scheduler sees the pool's threads.
             (settings.threads, settings.service_core) = (Some(1), Some(false));
-            // Its time is virtual, and an exploration would print a table for each schedule.
+            // A scheduled run's time is virtual, and an exploration would print a profile for each schedule.
             settings.profile = None;
         }
         crate::memory::ulimit::survive_file_size_limit();

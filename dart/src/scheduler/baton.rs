@@ -1,4 +1,4 @@
-//! Passing the baton: the side of the scheduler that the job's threads call.
+//! Passing the baton, which is the right to run: the side of the scheduler that the job's threads call.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -16,9 +16,9 @@ use crate::base::panics;
 use crate::machine::threads;
 use crate::sync::scheduler::{Errand, Scheduler, Step, Writes, set_current};
 
-/// Once a run is stopped, its calls fail. A program that goes on for so many of them is unwound.
+/// Once a run is stopped, its calls fail. A program that still goes on for this many steps is unwound by a panic.
 const STEPS_TO_LEAVE: u64 = 10_000;
-/// The address on which joins sleep.
+/// The made-up address on which joins sleep. It is woken whenever a thread ends.
 const A_THREAD_ENDS: usize = 1;
 
 /// Where a thread waits for the baton.
@@ -41,7 +41,7 @@ pub(crate) struct Baton {
     pub(super) stage: Mutex<Stage>,
     pub(super) is_over: Condvar,
     writes: Writes,
-    /// What the program is told is the start of virtual time.
+    /// The `Instant` that the program sees at virtual time 0.
     epoch: Instant,
     this: Weak<Baton>,
 }
@@ -53,11 +53,11 @@ pub(crate) struct Runner {
     place: usize,
 }
 
-/// Ends its thread's part in the run.
+/// When dropped, removes its thread from the run and passes the baton on.
 pub(super) struct Finish(Runner);
 
 thread_local! {
-    /// It has no destructor, so that those of the program's thread-locals still find it.
+    /// Has no destructor, so that the destructors of the program's thread-locals can still use it.
     static ME: RefCell<ManuallyDrop<Option<Runner>>> = const { RefCell::new(ManuallyDrop::new(None)) };
     /// Set first, and so destroyed last: the thread's result and its other thread-locals are dropped under the baton.
     static FINISH: Cell<Option<Finish>> = const { Cell::new(None) };
@@ -106,7 +106,7 @@ impl Baton {
         self.stage.lock().live_threads().any(|thread| thread.who == Some(Who { unit, thread: 0 }))
     }
 
-    /// This thread, or `None` once the run is over. A thread that the run does not know stops it.
+    /// This thread's runner, or `None` once the run is over. A call from an unknown thread stops the run with an error.
     pub fn runner(&self, what: impl std::fmt::Display) -> Result<Option<Runner>> {
         if let Some(me) = Runner::current().filter(|me| std::ptr::eq(&*me.baton, self)) {
             return Ok(Some(me));
@@ -143,7 +143,7 @@ impl Runner {
         self.baton.enlist_with(unit, scope, Arc::default())
     }
 
-    /// The new thread's whole life.
+    /// The body of the new thread: waits for the baton, then runs `work`.
     pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
         FINISH.set(Some(self.begin()));
         let turn = self.baton.stage.lock().threads[self.place].turn.clone();
@@ -187,7 +187,7 @@ impl Runner {
     fn pass<'a>(&'a self, mut stage: MutexGuard<'a, Stage>, status: Status) -> MutexGuard<'a, Stage> {
         stage.threads[self.place].status = status;
         let mut successor = None;
-        // Only a thread that had gone astray can find the baton elsewhere.
+        // Another thread holds the baton only if the supervisor took it from this one (`Status::Astray`).
         if *stage.running.get_or_insert(self.place) == self.place {
             stage.running = loop {
                 match stage.choose() {
@@ -230,8 +230,8 @@ impl Runner {
         Ok(())
     }
 
-    /// A wait of the program's own, until `wake` is called for the address or the run is so old. It may return early.
-    /// Such a wait cannot fail, so in a run that has been stopped it unwinds.
+    /// A wait in `crate::thread`, until `wake` is called for the address or virtual time reaches `until`. It may return
+    /// early. Such a wait cannot return an error, so in a run that has been stopped it unwinds.
     pub fn wait(&self, address: usize, until: Option<Duration>) {
         let is_stopped = self.baton.stage.lock().stopped_at.is_some();
         unwind_if(is_stopped);

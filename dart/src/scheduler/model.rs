@@ -1,8 +1,8 @@
 //! The scheduler for a program's own loom model, in which loom chooses.
 //!
 //! Loom's threads are coroutines on one real thread, and change only at loom's own operations. So each stretch between
-//! two calls or sleeps starts with an update of one atomic of loom's. All stretches then conflict, and loom tries them in
-//! every order. A model has few threads, so whoever has sent messages also does the work of the service threads.
+//! two calls or sleeps starts with an update of one atomic of loom's. All stretches then conflict, and loom tries them
+//! in every order. A model has few threads, so whoever has sent messages also does the work of the service threads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::machine::pool::Inside;
 use crate::sync::SeqCst;
 use crate::sync::scheduler::{Errand, Scheduler, Step, Writes, set_current};
 
-/// Each reading of the clock is so much later than the last, so that no wait depends on time.
+/// Each reading advances the clock by this much, so that timers expire at once and no wait depends on time.
 const JUMP: Duration = Duration::from_secs(10);
 
 /// Drives every unit's engine once, and returns whether anything moved.
@@ -38,7 +38,7 @@ struct State {
     /// Asynchronous calls take effect as late as they can: when a thread waits.
     completions: Vec<Errand>,
     now: Duration,
-    /// Why loom has given up on the run. It must not be called again.
+    /// The text of loom's panic, once it has given up on the run. Loom must not be called after that.
     verdict: Option<String>,
 }
 
@@ -91,7 +91,7 @@ impl Model {
 impl Drop for Running {
     fn drop(&mut self) {
         set_current(None);
-        // These own engines, which own the model.
+        // Breaks a reference cycle: the state's closures own engines, which own the model.
         let state = std::mem::take(&mut *self.0.state.lock());
         drop(state);
         self.0.writes.forget_wakers();

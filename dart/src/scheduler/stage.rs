@@ -20,10 +20,10 @@ pub(super) enum Status {
     Asleep {
         address: usize,
         until: Option<Duration>,
-        /// It is one of the runtime's naps, whose end shows no progress.
+        /// A timed sleep of the runtime, not of the program. Its expiry is no progress, so it cannot hide a deadlock.
         is_nap: bool,
     },
-    /// It blocks where the scheduler cannot see, and has lost the baton.
+    /// The thread blocks or spins outside the scheduler, so the supervisor has taken the baton from it.
     Astray,
     Finished,
 }
@@ -31,7 +31,7 @@ pub(super) enum Status {
 pub(super) struct Thread {
     /// `None` for a service thread.
     pub who: Option<Who>,
-    /// The address of the scope that waits for it, or 0.
+    /// The address of the `thread::Scope` that spawned this thread, or 0.
     pub scope: usize,
     pub status: Status,
     pub rank: Rank,
@@ -40,7 +40,7 @@ pub(super) struct Thread {
     pub system_id: u32,
 }
 
-/// Errands of one lane keep their order.
+/// A queue of errands that run in order: the messages from one unit to another, or an asynchronous call's effect.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
     Link { from: usize, to: usize },
@@ -62,30 +62,31 @@ pub(super) enum Next {
 pub(super) struct Stage {
     pub strategy: Strategy,
     step_limit: u64,
-    /// If no thread of the program has moved for this long, none of the runtime's timers will move it.
+    /// If all threads wait and the program has made no step for this long, no timer of the runtime will end a wait, so
+    /// the run is deadlocked.
     pub longest_quiet: Duration,
     pub threads: Vec<Thread>,
     /// The places in `threads` of those that have not finished.
     pub live: Vec<usize>,
     lanes: BTreeMap<Lane, (Rank, VecDeque<Errand>)>,
-    /// Each runs as soon as so many steps are made.
+    /// Errands that run as soon as `steps` reaches their number, such as a unit's death.
     pub appointments: Vec<(u64, Errand)>,
     /// The thread with the baton.
     pub running: Option<usize>,
-    /// The program's calls, and the errands.
+    /// Counts the program's calls and the errands.
     pub steps: u64,
     pub turns: u64,
     pub now: Duration,
     moved_at: Duration,
     pub dead_units: Vec<usize>,
     pub trace: Trace,
-    /// The scheduler's own objection to the run. It outranks the program's results.
+    /// An error that the scheduler itself found, such as a deadlock. It is returned in place of the program's results.
     pub verdict: Option<Error>,
     /// Makes every call on every unit fail with the verdict.
     pub break_down: Option<Box<dyn FnOnce(Error) + Send>>,
-    /// The step at which that was done.
+    /// The step at which `stop` scheduled `break_down`.
     pub stopped_at: Option<u64>,
-    /// Time stands still while a thread that has gone astray may come back.
+    /// While set, virtual time does not jump as long as a thread is `Astray`, since that thread may come back.
     pub awaits_strays: bool,
     pub first_panic: Option<(Who, String)>,
 }
@@ -149,13 +150,13 @@ impl Stage {
         (self.steps, self.moved_at) = (self.steps + 1, self.now);
     }
 
-    /// The first verdict stands.
+    /// Records `verdict` unless there is one already, and returns the one that stands.
     pub fn object(&mut self, verdict: Error) -> Error {
         self.trace.close();
         self.verdict.get_or_insert(verdict).clone()
     }
 
-    /// Objects, and ends every wait.
+    /// Records the verdict, makes all calls fail with it, and wakes every thread.
     pub fn stop(&mut self, verdict: Error) {
         let verdict = self.object(verdict);
         if let Some(break_down) = self.break_down.take() {
@@ -206,7 +207,8 @@ impl Stage {
         errand
     }
 
-    /// For when all wait. Returns false if that is the end.
+    /// Called when nothing is ready: jumps to the next timer, or stops the run as deadlocked. Returns false if there is
+    /// nothing left to choose.
     fn pass_time(&mut self) -> bool {
         if self.live.is_empty() || self.awaits_strays && self.live_threads().any(|it| it.status == Status::Astray) {
             return false;

@@ -1,7 +1,8 @@
 //! How a seed picks who goes next.
 //!
-//! A fair coin at each step almost never holds one thread back for long, and most races need that. So every actor has
-//! a priority, and the highest that is ready goes. Seeds differ in when priorities change:
+//! A uniform random choice at each step almost never holds one thread back for long, and most races need that. So every
+//! actor (a thread, or a lane of errands) has a priority, and the highest that is ready goes. Seeds differ in when
+//! priorities change:
 //!
 //! - At a few steps drawn beforehand, whoever is next drops to the bottom. This is PCT (Burckhardt and others, 2010).
 //! - An actor draws anew after each of its steps, as in partial order sampling (Yuan, Yang and Gu, 2018).
@@ -17,7 +18,7 @@ const SHORTEST_RUN: u64 = 8;
 /// Drawn priorities lie from 0 up to this.
 const TOP: i64 = 1 << 40;
 
-/// The `index`th seed for runs of about so many steps.
+/// The `index`th seed for runs of about `steps` steps.
 pub(crate) fn seed_for(index: u64, steps: u64) -> u64 {
     let scale = steps.div_ceil(SHORTEST_RUN).next_power_of_two().ilog2();
     index.wrapping_mul(SCALES) + u64::from(scale).min(SCALES - 1)
@@ -43,7 +44,8 @@ pub(crate) struct Strategy {
     style: Style,
     /// The run's length in steps, as the seed guesses it.
     horizon: u64,
-    /// An actor that is passed over so often goes next. Otherwise a loop that polls would keep all lower ones out.
+    /// An actor that is passed over more often than this goes next.
+    /// Otherwise a polling loop would starve all lower ones.
     patience: u32,
     turns: i64,
 }
@@ -80,7 +82,7 @@ impl Strategy {
         deaths
     }
 
-    /// The others take the path of a real run, on which small puts travel together.
+    /// Delays three in four asynchronous calls. The rest take the path of a real run, which packs small puts together.
     pub(super) fn delays_call(&mut self) -> bool {
         self.rng.u8(..4) > 0
     }

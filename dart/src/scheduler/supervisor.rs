@@ -1,6 +1,7 @@
 //! The thread that called `run` stays outside the schedule, and watches in real time for a thread that keeps the baton.
 //!
-//! Load must not change a run's outcome. So only time in which that thread sleeps, or has a core, counts against it.
+//! The machine's load must not change a run's outcome. So the baton's holder is charged only for time asleep and for
+//! CPU time, not for time in which it waits for a core.
 
 use std::time::Duration;
 
@@ -15,7 +16,8 @@ use crate::sync::scheduler::Scheduler;
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const LONGEST_BLOCK: Duration = Duration::from_secs(3);
 const LONGEST_COMPUTATION: Duration = Duration::from_secs(10);
-/// With no thread to run: after the first, time goes on without those that are astray. After the second, all is lost.
+/// While no thread can run: after `TIME_TO_RETURN`, virtual time goes on without the threads that are `Astray`. After
+/// `TIME_TO_END`, the process exits.
 const TIME_TO_RETURN: Duration = Duration::from_secs(1);
 const TIME_TO_END: Duration = Duration::from_secs(5);
 
@@ -67,7 +69,7 @@ impl Baton {
                 standstill.judge(&mut stage);
             }
         }
-        // These own engines, which own the scheduler.
+        // Breaks a reference cycle: these closures own engines, which own the scheduler.
         let leftovers = (stage.break_down.take(), std::mem::take(&mut stage.appointments));
         let record = Record {
             verdict: stage.verdict.clone(),

@@ -39,7 +39,7 @@ pub(super) enum Event {
 pub(super) struct Trace {
     /// Each with how often it happened in a row.
     events: VecDeque<(Event, u64)>,
-    /// What follows a failure is only its aftermath.
+    /// Set at the first failure, so that its aftermath does not push the steps that led to it out of the trace.
     is_closed: bool,
 }
 

@@ -13,7 +13,8 @@ impl Birthplace {
         Birthplace(Runner::current().map_or_else(Weak::new, |me| Arc::downgrade(&me.baton)))
     }
 
-    /// Makes a step, if this thread is in a simulation. If it should be and is not, that simulation fails.
+    /// Lets the scheduler switch threads, if this thread is in a simulation. If the mutex or channel was made in a
+    /// running simulation that does not know this thread, that simulation fails.
     pub fn step(&self, step: Step) -> Option<Runner> {
         self.0.upgrade().inspect(|baton| drop(baton.runner(&step)));
         Runner::current().inspect(|me| drop(me.step(step)))

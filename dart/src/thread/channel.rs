@@ -24,7 +24,7 @@ pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
 /// As [`mpsc::Sender`].
 pub struct Sender<T> {
     inner: mpsc::Sender<T>,
-    /// The receiver waits on its address.
+    /// In a simulation, the receiver sleeps on the address of this shared allocation.
     birthplace: Arc<Birthplace>,
 }
 

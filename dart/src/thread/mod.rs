@@ -1,6 +1,6 @@
 //! Threads, a mutex, a channel and time that a [deterministic simulation](crate::Simulation::deterministic) can see.
 //!
-//! Outside such a simulation they are those of `std`, so one program serves for tests and for production. All are local.
+//! Outside such a simulation they are those of `std`, so one program serves for tests and production. All are local.
 //!
 //! ```
 //! use dart::thread;
@@ -47,7 +47,8 @@ pub fn sleep(time: Duration) {
     }
 }
 
-/// As [`std::thread::yield_now`]. Call it in a loop that polls a plain atomic, or in a simulation nobody else would run.
+/// As [`std::thread::yield_now`].
+/// Call it in any loop that polls a plain atomic: in a simulation, no other thread would run otherwise.
 #[track_caller]
 pub fn yield_now() {
     let Some(me) = Runner::current() else { return std::thread::yield_now() };

@@ -11,8 +11,8 @@ use crate::sync::scheduler::{Scheduler, Step};
 
 const NO_THREAD: &str = "cannot start a thread";
 
-/// As [`std::thread::scope`]. Inside a phase or a work item its threads count as inside too, so their calls fail if another
-/// unit fails there.
+/// As [`std::thread::scope`]. Inside a phase or a work item its threads count as inside too, so their calls fail if
+/// another unit fails there.
 #[track_caller]
 pub fn scope<'env, F, T>(work: F) -> T
 where
@@ -20,10 +20,10 @@ where
 {
     let end = Step::here("the end of `scope`");
     thread::scope(|inner| {
-        // SAFETY: `Scope` is a transparent wrapper of this type.
+        // SAFETY: `Scope` is `repr(transparent)` over std's `Scope`, so the two have the same layout.
         let scope = unsafe { &*std::ptr::from_ref(inner).cast::<Scope<'_, 'env>>() };
         let Some(me) = Runner::current() else { return work(scope) };
-        // Std's own wait would keep the baton.
+        // Join through the scheduler, even after a panic. Std's join would block with the baton, so no child could run.
         let outcome = catch_unwind(AssertUnwindSafe(|| me.watch_for_panic(|| work(scope))));
         me.join_scope(scope.address(), end);
         outcome.unwrap_or_else(|panic| resume_unwind(panic))

@@ -10,7 +10,7 @@ use crate::base::error::{Error, ErrorKind, Lineage, Source};
 /// Longer chains of sources are cut, so that a damaged message cannot exhaust the stack.
 const MOST_SOURCES: usize = 8;
 
-/// For errors that have no number of the operating system's. `io::ErrorKind` has no stable numbering of its own.
+/// Numbers the kinds of I/O errors that have no OS error code, since `io::ErrorKind` has no stable numbering.
 const IO_KINDS: &[io::ErrorKind] = {
     use io::ErrorKind::*;
     &[

@@ -14,7 +14,8 @@ pub(crate) enum Message {
         seq: u64,
         last: bool,
     },
-    /// The sender ended the stream after `calls` collectives. Some unit has ended it with only `begun` of them begun.
+    /// The sender ended the stream after `calls` collectives. `begun` is the fewest collectives that any unit had begun
+    /// when it ended the stream, as far as the sender knows.
     Close {
         stream: StreamKey,
         is_down: bool,
@@ -22,7 +23,8 @@ pub(crate) enum Message {
         begun: u64,
         cause: Option<Error>,
     },
-    /// Whatever follows a header exchange. `digest` is its stream's, or else its token.
+    /// Data outside the header exchange. `digest` selects the waits to wake: it is the digest of the stream's key, or
+    /// `key.token` for data that belongs to no stream.
     Data {
         digest: u64,
         key: DataKey,
@@ -32,7 +34,7 @@ pub(crate) enum Message {
         digest: u64,
         key: DataKey,
     },
-    /// The sender has left a step in flags at which the receiver had stopped looking.
+    /// Wakes a receiver that has stopped polling its shared-memory flags, where the sender has now left a step.
     Nudge {
         digest: u64,
     },
@@ -105,7 +107,7 @@ choice!(Message {
 });
 
 impl Message {
-    /// The failure that it tells of.
+    /// The failure that this message announces, if any.
     pub fn cause(&self) -> Option<&Error> {
         match self {
             Message::Close { cause, .. } | Message::Alarm { cause, .. } | Message::Left { cause } => cause.as_ref(),

@@ -43,7 +43,7 @@ record!(Placement { offset, bytes, element_size });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Verb {
-    /// A get while nobody writes.
+    /// A get in a `read` phase. Nobody writes then, so the owner may copy without atomics.
     Read,
     Get,
     Put,
@@ -60,16 +60,17 @@ impl Verb {
     }
 }
 
-/// What a mutex asks of its home. The first two are answered when the ticket is served, with the word that says so.
+/// A request to a mutex's home, the unit whose memory holds the ticket lock. `Take` and `Await` are answered when the
+/// ticket is served, with the value of the lock's `NOW_SERVING` word.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LockStep {
     /// Draws a ticket.
     Take,
-    /// The sender has drawn this ticket itself.
+    /// Waits for a ticket that the sender, a near unit, has drawn with its own atomics.
     Await(u64),
-    /// Serves the next ticket.
+    /// Unlocks, which serves the next ticket.
     End,
-    /// The sender has changed the word itself.
+    /// The sender has changed `NOW_SERVING` itself, so the home must check whether a queued waiter can be answered.
     Check,
 }
 choice!(LockStep { 0 => Take {}, 1 => Await { ticket: 0 }, 2 => End {}, 3 => Check {} });
