@@ -1,4 +1,4 @@
-//! Turning the outcomes of single units into the team's.
+//! Collectives that give all units the same outcome of a step that each unit, or unit 0, takes locally.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -11,7 +11,7 @@ use super::failure::{cannot, in_use, malformed};
 use super::original::Version;
 use super::raw;
 
-/// How often a file may be replaced while it is being opened.
+/// How many times to try opening a file that writers keep replacing.
 pub(super) const MAX_REOPENINGS: usize = 100;
 
 /// A value that all units must pass alike, with its text for the error if they do not.
@@ -24,12 +24,12 @@ pub(super) fn flag(name: &'static str, on: bool) -> Arg<'static> {
     arg(name, if on { &true } else { &false })
 }
 
-/// What decides the array that a `read` makes. Units that differ in it would not meet at the allocation.
+/// The arguments that define the array that a `read` allocates. Units that differ in them would not meet there.
 pub(super) fn new_array<T, const N: usize>(id: &AllocId) -> [Arg<'_>; 3] {
     [Arg::of_type::<T>(), Arg::number("rank", N as u64), arg("ID of the new array", id)]
 }
 
-/// Each unit's own value, or on all units the first one's error.
+/// Returns `local` if it is `Ok` on every unit. Otherwise all units get the error of the first unit that has one.
 #[track_caller]
 pub(super) fn all<T>(ctx: &Context, local: Result<T>) -> Result<T> {
     Call::new("file step", &[]).check(ctx, local.as_ref().map(drop).map_err(Clone::clone))?;
@@ -52,7 +52,8 @@ pub(super) fn open<R>(ctx: &Context, path: &Path, open: impl Fn() -> Result<(Fil
             opened.as_ref().map_err(Clone::clone).and_then(|(file, _)| file.metadata().map_err(cannot("open", path)));
         let is_one_file = is_alike(ctx, about.map(|about| Version::of(&about)))?;
         let (file, contents) = opened?;
-        // Hosts may have copies of their own. If none was replaced since all had opened theirs, they are of one time.
+        // Versions also differ if each host has its own copy. Accept that, unless a copy was
+        // replaced after it was opened.
         if is_one_file || ctx.all_reduce(u8::from(raw::is_current(&file, path)), u8::min)? == 1 {
             return Ok((file, contents));
         }
@@ -79,7 +80,7 @@ fn is_alike(ctx: &Context, local: Result<impl Hash>) -> Result<bool> {
     Ok(least == greatest)
 }
 
-/// Runs the `steps` of a collective, once the units have agreed on the `call` and on their `arguments` being usable.
+/// Runs the `steps` of a collective if all units make the same `call`, and their local check, `arguments`, is `Ok`.
 #[track_caller]
 pub(super) fn begin<R>(
     ctx: &Context,

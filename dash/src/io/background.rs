@@ -15,7 +15,7 @@ use super::elements::{Elements, Frozen};
 use super::failure::notice;
 use super::{Checkpoints, Snapshot};
 
-/// A frame and a checkpoint of the same step need not wait for each other.
+/// Two, so that the program can start a frame and a checkpoint in one step without waiting.
 const MOST_UNDER_WAY: usize = 2;
 
 type Named<'a> = Vec<(String, Elements<'a>)>;
@@ -61,7 +61,7 @@ pub fn in_background<'env, R, E: From<Error>>(
     thread::scope(|scope| {
         let queue = if dart::is_threaded() {
             let (queue, writes) = thread::channel();
-            // Nobody listens once the body has ended.
+            // Sending an outcome fails, harmlessly, once the body has ended and dropped the receiver.
             scope.spawn(move || {
                 writes.into_iter().for_each(|(write, copies)| drop(outcomes.send(worker.run(write, copies))))
             });
@@ -77,7 +77,7 @@ pub fn in_background<'env, R, E: From<Error>>(
     })
 }
 
-/// The first failure of a write. Dropping it prints that if no call has returned it, also while a panic unwinds.
+/// The first error of a write. If no call has returned that error, unit 0 prints it on drop, also during a panic.
 struct Unseen {
     failure: OnceLock<Error>,
     is_printed: AtomicBool,
@@ -85,7 +85,7 @@ struct Unseen {
 
 impl Drop for Unseen {
     fn drop(&mut self) {
-        // Every other call on the team tells of a death too.
+        // A peer's death is not printed, as every other call on the team reports it too.
         let failure = self.failure.get().filter(|error| error.kind() != ErrorKind::PeerDied);
         if let Some(error) = failure.filter(|_| *self.is_printed.get_mut()) {
             notice(format_args!("a write in the background failed too: {error}"));
@@ -164,7 +164,7 @@ impl<'env> Background<'env> {
         self.collect(0)
     }
 
-    /// Takes in the writes that have finished, and waits until at most `most` have not.
+    /// Collects the outcomes and buffers of finished writes, and waits until at most `most` writes are under way.
     fn collect(&mut self, most: usize) -> Result<()> {
         while self.under_way > 0 {
             let (failure, copies) = match self.under_way > most {

@@ -15,7 +15,7 @@ use super::failure::cannot;
 use super::progress::Meter;
 use super::tiles::{Tile, Tiling};
 
-/// What a complete file measures.
+/// The length and the CRC-32 of a complete file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Seal {
     pub len: u64,

@@ -15,8 +15,8 @@ use super::failure::{cannot, refused};
 use super::lookup::{self, directory_of};
 use super::original::Original;
 
-/// The name of a file's next version while it is being written. Dropping it removes whatever was not published,
-/// on every unit, since the unit that made the file may have died.
+/// The name of a file's next version while that is being written. On drop every unit removes an unpublished draft,
+/// since the unit that made it may have died.
 #[derive(Debug)]
 pub(super) struct Draft {
     path: PathBuf,
@@ -60,15 +60,15 @@ impl Draft {
         &self.target
     }
 
-    /// Makes the empty draft, which nobody can read who cannot read the `original`.
+    /// Makes the empty draft, with permissions no wider than those of the `original`.
     pub fn create(&self, original: Option<&Original>) -> io::Result<File> {
         let Some(original) = original else { return File::create_new(&self.path) };
         let file = File::options().write(true).create_new(true).mode(0o600).open(&self.path)?;
         original.bequeath(&file).map(|()| file)
     }
 
-    /// Puts the draft in the place of the target, which is now `original`. If `durable`, the new name is on the disk
-    /// on return; the writers must have flushed the contents.
+    /// Renames the draft over the target. `original` is the file that this replaces, if any. If `durable`, the new name
+    /// is on the disk on return; the writers must have flushed the contents.
     pub fn publish(&self, original: Option<Original>, durable: bool) -> Result<()> {
         let replace = || {
             // This also closes the original. NFS would move an open file aside first, and leave the name empty.
@@ -84,7 +84,7 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        // It is absent once published, and a failure here must not hide the error that led here.
+        // A published draft is already gone, and a failure here must not hide the error that caused the drop.
         let _ = fs::remove_file(&self.path);
     }
 }

@@ -39,7 +39,7 @@ impl<'a> Elements<'a> {
         (self.about.layout.len() * self.stored.bytes) as u64
     }
 
-    /// Equal on units that mean the same.
+    /// Equal on units that pass the same range and the same stored type.
     pub fn fingerprint(&self) -> u64 {
         dart::fingerprint(&(self.about.fingerprint, &self.stored.dtype))
     }
@@ -86,7 +86,7 @@ impl Display for Elements<'_> {
     }
 }
 
-/// A copy that outlives its array.
+/// An owned copy of one unit's elements, so that a background write does not borrow the array.
 pub(super) struct Frozen {
     team: Team,
     id: AllocId,

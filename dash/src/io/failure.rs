@@ -1,4 +1,4 @@
-//! Errors that name the file and the cure.
+//! Errors that name the file and say what to do about the problem, which the code calls the *cure*.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind as Cause, Write};

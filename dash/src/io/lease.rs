@@ -20,12 +20,13 @@ use super::draft::fresh_token;
 use super::{lookup, sys};
 
 const BEAT: Duration = Duration::from_secs(1);
-/// How long a lease must stand still to have lapsed.
+/// A lease whose file has not changed for this long has lapsed.
 const SILENCE: Duration = Duration::from_secs(10);
 /// Records are padded to this length, so that each overwrites the last.
 const RECORD_BYTES: usize = 160;
 
-/// This process's leases, each with its owner. They need no watching, which a simulation could not do in virtual time.
+/// This process's leases, each with its owner. They are known to be alive without watching their files, which takes
+/// real time and so does not work in a simulation's virtual time.
 static HELD: Mutex<Vec<(PathBuf, u64)>> = Mutex::new(Vec::new());
 
 fn held() -> MutexGuard<'static, Vec<(PathBuf, u64)>> {
@@ -91,12 +92,12 @@ impl Drop for Lease {
         let mut held = held();
         held.iter().position(|(path, owner)| (path, *owner) == (&self.path, self.owner)).map(|it| held.swap_remove(it));
         drop(held);
-        // One that stays behind lapses.
+        // If the file cannot be removed, the lease lapses by itself.
         let _ = remove_if(&self.path, |record| owner_in(record) == Some(self.owner));
     }
 }
 
-/// `OWNER BEAT PROCESS-TABLE PID`, with a new beat each time.
+/// The contents of a lease file: `OWNER BEAT PROCESS-TABLE PID`. `BEAT` is random, so each renewal changes the file.
 fn new_record(owner: u64) -> String {
     let process = process_table().zip(fs::read_link("/proc/self").ok());
     let process = process.map_or(String::new(), |(table, pid)| format!("{table} {}", pid.display()));
@@ -117,7 +118,8 @@ fn process_table() -> Option<String> {
     Some(format!("{}/{}/{}", boot.trim(), me.dev(), me.uid()))
 }
 
-/// The letter by which `ps` gives the state of the record's process, `X` if it is gone, or `None` if it is out of sight.
+/// The state letter of the record's process, as `ps` shows it. `X` if the process is gone, and `None` if this process's
+/// `/proc` cannot tell, as for another host.
 fn process_state(record: &str) -> Option<char> {
     let mut words = record.split_whitespace().skip(2);
     let (table, pid) = (words.next()?, words.next()?.parse::<u32>().ok()?);

@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::Path;
 
-/// As many symbolic links in a row as anyone uses. It ends a cycle of them.
+/// The most symbolic links to follow, so that a cycle of them ends.
 const MAX_LINKS: usize = 8;
 
 /// Makes this host's next use of `path` ask the file server. It changes nothing on the disk.
@@ -19,7 +19,7 @@ fn refresh_within(path: &Path, links_left: &mut usize) {
     if fs::read_dir(directory).is_err() && path.parent().is_some_and(|parent| parent == directory) {
         refresh_within(directory, links_left);
     }
-    // FUSE asks again only for a name that is about to be created. Nothing is: no directory can be hard-linked.
+    // FUSE looks a cached name up again only when asked to create it. This always fails, as `/` cannot be hard-linked.
     let _ = fs::hard_link("/", path);
     if *links_left > 0
         && let Ok(target) = fs::read_link(path)

@@ -36,7 +36,7 @@ impl Original {
     /// The file at `path`, if there is one. It is an error if it is write-protected or a writer has locked it.
     pub fn hold(path: &Path) -> Result<Option<Self>> {
         lookup::refresh(path);
-        // Nothing is written to it, but a rename would not ask whether that is allowed.
+        // Open it for writing only to test the permission: a rename would replace even a write-protected file.
         let file = match File::options().read(true).write(true).open(path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened.map_err(cannot("write", path))?,
@@ -59,7 +59,7 @@ impl Original {
         let (owner, group, mut mode) = (self.about.uid(), self.about.gid(), self.about.mode());
         let _ = fchown(heir, Some(owner), Some(group)).or_else(|_| fchown(heir, None, Some(group)));
         if heir.metadata()?.gid() != group {
-            // Another group must not gain what this one had, so it gets what everyone has.
+            // The heir's group must not gain the old group's rights, so it gets only those of "others".
             mode = mode & !0o070 | (mode & 0o007) << 3;
         }
         heir.set_permissions(Permissions::from_mode(mode))?;

@@ -107,8 +107,8 @@ impl Meter<'_> {
 
     /// Runs `round` on the next of every unit's `tasks`, until none is left. Collective, and so may `round` be.
     ///
-    /// It yields the bytes that this unit has moved, or its own failure. The units hear of that only every few rounds.
-    /// Until then `round` is told that this unit is no longer sound, and should only keep in step.
+    /// The inner result of `round` is the number of bytes that this unit moved, or a local error. Units share such
+    /// errors only every few rounds. Until then `round` gets `false`, and should only take part in the collectives.
     #[track_caller]
     pub fn in_rounds<Tasks: Iterator>(
         &mut self,
@@ -134,7 +134,7 @@ impl Meter<'_> {
         }
     }
 
-    /// Takes this unit's bytes and whether it has more to do, and tells whether any has. Collective.
+    /// Sums the bytes moved, reports progress, and tells whether any unit has more to do. Collective.
     #[track_caller]
     fn settle(&mut self, ctx: &Context, mine: Result<(usize, bool)>) -> Result<bool> {
         let mine = mine.map(|(bytes, is_busy)| [bytes as u64, is_busy.into()]);

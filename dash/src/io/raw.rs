@@ -10,7 +10,7 @@ use dart::Result;
 use super::failure::{cannot, malformed};
 use super::{checksum, lookup, sys};
 
-/// Opens a regular file and gives its length. Opening a named pipe would block.
+/// Opens a regular file and gives its length. Other kinds are refused first, as opening a named pipe would block.
 pub(super) fn open(path: &Path) -> Result<(File, u64)> {
     lookup::refresh(path);
     if !fs::metadata(path).map_err(cannot("open", path))?.is_file() {
@@ -35,7 +35,7 @@ pub(super) struct RawWriter<'a> {
     file: File,
     /// The file's final name, for messages.
     name: &'a Path,
-    /// If the file is to be sealed: its length, and what this unit's writes add to its CRC-32.
+    /// If a checksum is wanted: the file's final length, and what this unit's writes add to its CRC-32.
     seal: Option<(u64, u32)>,
 }
 

@@ -1,4 +1,4 @@
-//! What reading is like for every format: the options, whether the file fits the array, and the calls' steps.
+//! The part of reading that all formats share: the options, the checks that the file fits the array, and the steps.
 
 use std::fmt::{self, Display};
 use std::ops::Range;
@@ -58,7 +58,7 @@ macro_rules! selection_options {
 pub(super) use selection_options;
 
 impl ReadOptions {
-    /// A write would replace everything, where the program may have meant the part.
+    /// Refuses a write if `part` is set: it would replace the whole array, where the program may have meant the part.
     pub fn check_whole(&self, name: &str) -> Result<()> {
         let cure = "To write a box of an array as a whole, pass a view to `write_range`.";
         match self.part {
@@ -83,7 +83,7 @@ impl ReadOptions {
 
 /// An array in a file that all units have opened.
 pub(super) struct Source<'a> {
-    /// As the elements come from `access`.
+    /// The type of the elements that `access` yields, with their byte order.
     pub dtype: Dtype,
     pub shape: Vec<usize>,
     pub access: Access<'a>,
@@ -118,7 +118,8 @@ impl Reading<'_> {
         })
     }
 
-    /// With `is_strict`, a whole file must have the range's axes of extent 1 too. Collective.
+    /// Axes of extent 1 are ignored when shapes are compared, unless `is_strict` and the whole file
+    /// is read. Collective.
     #[track_caller]
     pub fn fill_range<R: GlobalRangeMut>(&self, ctx: &Context, range: &mut R, is_strict: bool) -> Result<()> {
         let about = range.parts().0;
@@ -158,7 +159,7 @@ impl Reading<'_> {
         transfer.fill(ctx, Share::new(about.layout, bytes, false), bytemuck::cast_slice_mut(storage), &mut meter)
     }
 
-    /// `held` with `rank` axes. If `is_squeezable`, its first axes of extent 1 may go.
+    /// Fits the file's shape `held` to `rank` axes. If `is_squeezable`, axes of extent 1 are dropped, first ones first.
     fn shape_with_rank(&self, held: &[usize], rank: usize, is_squeezable: bool) -> Result<Vec<usize>> {
         // A scalar has no axes; it is read as one element.
         let mut shape = if held.is_empty() { vec![1; rank] } else { held.to_vec() };

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::tiles::Tile;
 
-/// Its elements are counted in row-major order.
+/// A box of elements in some storage. The methods' `elements` ranges number them in row-major order.
 #[derive(Clone, Debug)]
 pub(super) struct Strided {
     offset: usize,

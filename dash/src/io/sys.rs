@@ -6,7 +6,8 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 
-/// Makes `file` end with `bytes`, and claims their space where the file system can, so that a full disk shows at once.
+/// Sets the length of `file` to `bytes.end`, and preallocates `bytes` where possible, so that a
+/// full disk shows at once.
 pub(super) fn reserve(file: &File, bytes: Range<u64>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if let [Ok(start), Ok(len @ 1..)] = [bytes.start, bytes.end - bytes.start].map(libc::off_t::try_from) {

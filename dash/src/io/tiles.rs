@@ -41,7 +41,8 @@ impl Tile {
         index
     }
 
-    /// This box of `outer`, as a box of an array of `shape` that holds `outer`. Their axes of extent 1 may differ.
+    /// This box, which lies in `outer`, relative to the corner of `outer`. The result has the axes of `shape`, which is
+    /// the extent of `outer` with axes of extent 1 added or removed.
     pub fn within(&self, outer: &Tile, shape: &[usize]) -> Self {
         let mut long = self.ranges().zip(outer.ranges()).filter(|(_, outer)| outer.len() != 1);
         let mut next = || long.next().map_or(0..1, |(own, outer)| own.start - outer.start..own.end - outer.start);
@@ -56,14 +57,15 @@ pub(super) fn reversed(axes: &[usize]) -> Vec<usize> {
 /// Equal tiles that cover a box, smaller at its edges.
 #[derive(Clone, Debug)]
 pub(super) struct Tiling {
-    /// The box, grown at its start to a multiple of the grain.
+    /// `region`, extended so that it starts at a multiple of the grain.
     frame: Tile,
     region: Tile,
     extent: Vec<usize>,
 }
 
 impl Tiling {
-    /// Tiles of whole `grain`s with long rows, of at most `budget` elements unless one grain is larger.
+    /// A `grain` is the shape of a box that must not be split, such as an HDF5 chunk. Tiles are made of whole grains,
+    /// grow along the last axis first, and have at most `budget` elements unless one grain is larger.
     pub fn of_grains(region: &Tile, grain: &[usize], budget: usize) -> Self {
         let frame = Tile::of(region.ranges().zip(grain).map(|(it, &grain)| it.start - it.start % grain.max(1)..it.end));
         let extent = frame.extent.iter().zip(grain).map(|(&extent, &grain)| grain.min(extent).max(1)).collect();

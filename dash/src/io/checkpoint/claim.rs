@@ -1,4 +1,5 @@
-//! Who may save to a directory: one job until it ends, and one of its teams at a time. Only a team's unit 0 asks.
+//! Who may save to a directory. One job holds a lease on it, the *claim*, until the job ends. Each save takes a second
+//! lease, so that only one of the job's teams saves at a time. Only a team's unit 0 takes leases.
 
 use std::collections::VecDeque;
 use std::io;
@@ -14,12 +15,12 @@ use crate::io::lease::Lease;
 
 const JOB_LEASE: &str = ".claim";
 const SAVE_LEASE: &str = ".saving";
-/// Each claim has a thread, so a job that goes through many directories keeps only those that it used last.
+/// Each claim needs a thread to renew it, so a unit keeps only this many: those that it used last.
 const MAX_CLAIMS: usize = 32;
-/// How long a save waits for one that a dying unit has yet to give up.
+/// In a job that survives deaths, how long a save waits for the lease of an earlier save, whose unit may be dying.
 const LONGEST_DEATH: Duration = Duration::from_secs(30);
 
-/// A unit's claims, the last used last. They end with its `run`.
+/// A unit's claims, least recently used first. They end with its `run`.
 #[derive(Default)]
 struct Claims(Mutex<VecDeque<Arc<Lease>>>);
 
@@ -81,7 +82,7 @@ impl Turn {
         }
     }
 
-    /// Fails if another has taken over, as it does when this process is suspended for long.
+    /// Fails if another job or team has taken the lease over, which can happen while this process is suspended.
     pub fn confirm(&self) -> Result<()> {
         let is_held = |lease: &Lease| lease.is_held().map_err(cannot("read", lease.path()));
         match is_held(&self.save)? {

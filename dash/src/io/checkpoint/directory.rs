@@ -1,4 +1,4 @@
-//! The directory that holds a series of checkpoints. Only unit 0 changes it, during its turn.
+//! The directory that holds a series of checkpoints. Only unit 0 changes its entries, while it holds the save's `Turn`.
 //!
 //! A checkpoint gets its name by one `rename` and loses it by another, so whatever has a checkpoint's name is
 //! complete, wherever a process is killed.
@@ -36,7 +36,7 @@ impl Directory {
     fn names(&self) -> Result<Vec<String>> {
         lookup::refresh(&self.0);
         let names = match fs::read_dir(&self.0) {
-            // A link that leads nowhere tells of a file system that is missing, not of a series yet to begin.
+            // A missing directory is an empty series, unless a dangling link suggests an unmounted file system.
             Err(cause) if cause.kind() == io::ErrorKind::NotFound && !is_behind_a_broken_link(&self.0) => {
                 return Ok(Vec::new());
             }
@@ -92,7 +92,7 @@ impl Directory {
     }
 
     /// Removes everything older than the newest `keep` checkpoints, of which the `damaged` ones do not count.
-    /// What merely has a checkpoint's name neither counts nor is removed.
+    /// An entry that is named like a checkpoint but fails `was_saved` is neither counted nor removed.
     pub fn prune(&self, keep: usize, damaged: &[u64]) -> Result<()> {
         let mut numbers = self.numbers()?;
         numbers.retain(|&number| was_saved(&self.checkpoint(number)));
@@ -106,7 +106,7 @@ impl Directory {
     }
 }
 
-/// Whether `path` has a manifest, or nothing but the arrays of a checkpoint that has lost it.
+/// Whether `path` has a manifest, or holds only `.npy` files, like a checkpoint that has lost its manifest.
 fn was_saved(path: &Path) -> bool {
     let is_array =
         |entry: io::Result<fs::DirEntry>| entry.is_ok_and(|entry| entry.path().extension() == Some("npy".as_ref()));

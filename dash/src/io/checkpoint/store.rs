@@ -52,7 +52,7 @@ pub struct Checkpoints<'a> {
     directory: Directory,
     keep: usize,
     pacing: Pacing<'a>,
-    /// Those that `latest` found damaged. They must not push an intact one out.
+    /// The numbers of the checkpoints that `latest` found damaged. Pruning must not keep them in place of intact ones.
     damaged: Mutex<Vec<u64>>,
 }
 
@@ -177,7 +177,8 @@ impl<'a> Checkpoints<'a> {
         })
     }
 
-    /// The numbers that any unit sees, newest first. No one unit's view may hide a checkpoint.
+    /// The checkpoint numbers that any unit sees, newest first. A union, so that a stale listing on
+    /// one host hides none.
     #[track_caller]
     fn list(&self, ctx: &Context) -> Result<Vec<u64>> {
         Call::new("checkpoint list", &[]).reduce_vec(ctx, self.directory.numbers(), |lower, upper| {

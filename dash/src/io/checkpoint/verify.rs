@@ -63,7 +63,7 @@ fn judge<T>(ctx: &Context, path: &Path, found: Result<T>) -> Result<Verdict<T>> 
     }
 }
 
-/// Whether `error` tells of the file at `path`, and not of this unit's way to it.
+/// Whether `error` shows that the file at `path` is damaged or gone, and not just that this unit cannot access it.
 fn is_flaw(error: &Error, path: &Path) -> bool {
     let is_unlisted = || {
         fs::read_dir(directory_of(path))
@@ -108,7 +108,8 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
     if crc == seal.crc {
         return Ok(Verdict::Intact(()));
     }
-    // Each byte was read by one unit only. A second opinion comes from half the team away, so likely another host.
+    // Only one unit read each byte, so its host may be at fault. Each unit rereads the share of the unit half the team
+    // away, which is likely on another host.
     let other = (unit + units / 2) % units;
     let again = checksum::of_share(
         ctx,

@@ -1,4 +1,4 @@
-//! The labels of files, groups and datasets.
+//! The HDF5 attributes of files, groups and datasets.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug, Display};
@@ -17,7 +17,7 @@ use crate::io::types::{Bool, Conversion, Dtype, ElementType, Typed};
 /// An attribute must fit the 64 KiB of a record in its object's header, with its name and type.
 const MAX_BYTES: usize = 60_000;
 const MAX_NAME_BYTES: usize = 1000;
-/// What a string takes there. Its text lies elsewhere.
+/// What a variable-length string takes in that record: only a reference, as its text lies in the file's global heap.
 const STRING_BYTES: usize = 16;
 
 /// The value of an attribute. It is made `From` a number, a `bool`, a string or a [`record!`](crate::record), or from an
@@ -32,7 +32,7 @@ pub struct Attribute {
 enum Contents {
     Bytes(Vec<u8>),
     Texts(Vec<String>),
-    /// Such as references.
+    /// A type that cannot be copied as plain bytes, such as an HDF5 reference.
     Unreadable,
 }
 
@@ -169,7 +169,7 @@ impl Debug for Attribute {
 /// A missing attribute, or one that is not what is asked for, is an [`ErrorKind::Format`] error.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Attributes {
-    /// As messages give it.
+    /// The file, group or dataset that they belong to, as error messages name it.
     owner: String,
     values: BTreeMap<String, Attribute>,
 }
@@ -267,7 +267,7 @@ impl Attributes {
 
     pub(super) fn read(object: &Location, owner: String) -> hdf5::Result<Self> {
         let read = |name: String| Attribute::read(&object.attr(&name)?).map(|value| (name, value));
-        // A name that is not UTF-8 comes changed, and so leads nowhere.
+        // The bindings replace a name's bytes that are not UTF-8. Such an attribute cannot be opened, so skip it.
         let opens = |name: &String| !name.contains(char::REPLACEMENT_CHARACTER) || object.attr(name).is_ok();
         Ok(Self {
             owner,
@@ -275,7 +275,7 @@ impl Attributes {
         })
     }
 
-    /// Replaces those of the same names.
+    /// Sets these attributes on `object`, replacing any of the same name.
     pub(super) fn write(&self, object: &Location) -> hdf5::Result<()> {
         let old_names = if self.is_empty() { Vec::new() } else { object.attr_names()? };
         self.values.iter().try_for_each(|(name, value)| {

@@ -1,5 +1,5 @@
-//! Writing a chunked dataset. All units cut and compress chunks. Only the library knows where they go, so unit 0 stores
-//! them.
+//! Writing a chunked dataset. All units cut and compress chunks. Only the HDF5 library can place them in the file, so
+//! unit 0 stores them.
 
 use std::io::Write;
 
@@ -83,7 +83,7 @@ impl Chunking {
             elements,
             &mut bytes,
         );
-        // A chunk at the array's edge is stored whole.
+        // HDF5 stores every chunk at full size, so pad one at the array's edge with zeros.
         if chunk.len() < len {
             let inside = std::mem::replace(&mut bytes, vec![0; len * size]);
             Strided::of_tile(&Tile::whole(&chunk.extent), &self.shape).unpack(
@@ -98,7 +98,8 @@ impl Chunking {
             record.extend(bytes);
             return record;
         };
-        // The filter `shuffle`: the first bytes of all elements, then the second ones. Neighbours mostly share their last.
+        // HDF5's `shuffle` filter: byte 0 of every element, then byte 1, and so on. Neighbouring elements mostly share
+        // their high bytes, so this compresses better.
         let mut shuffled = Vec::with_capacity(bytes.len());
         (0..size).for_each(|byte| shuffled.extend(bytes.chunks_exact(size).map(|element| element[byte])));
         let mut encoder = ZlibEncoder::new(record, Compression::new(level.into()));

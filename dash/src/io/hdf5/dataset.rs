@@ -16,7 +16,7 @@ use crate::io::raw::RawWriter;
 use crate::io::types::Dtype;
 use crate::io::{agree, transfer};
 
-/// It fits the cache of chunks that readers have by default.
+/// The size limit of a default chunk, which then fits the HDF5 library's default chunk cache.
 const CHUNK_BYTES: usize = 1 << 20;
 /// The format's limit is 4 GiB, also for a chunk that compression has made larger.
 const MAX_CHUNK_BYTES: usize = 1 << 30;
@@ -35,7 +35,7 @@ impl Display for StorageOptions {
 }
 
 impl StorageOptions {
-    /// Whether `elements` can be written so. `name` is their dataset, as messages give it.
+    /// Checks that `elements` can be written with these options. `name` is their dataset, as messages give it.
     pub fn check(&self, ctx: &Context, elements: &Elements<'_>, name: &str) -> Result<()> {
         elements.check(ctx)?;
         let (stored, rank) = (&elements.stored, elements.about.layout.shape().len());
@@ -103,7 +103,7 @@ pub(super) struct Destination<'a> {
 }
 
 impl Destination<'_> {
-    /// Writes `elements` to the dataset that unit 0 has `made`. Collective.
+    /// Writes `elements` to the dataset in `made`, which is `Some` only on unit 0. Collective.
     #[track_caller]
     pub fn fill(
         &self,

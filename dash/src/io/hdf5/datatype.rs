@@ -27,10 +27,11 @@ const PARTS: [&str; 2] = ["r", "i"];
 /// A type in memory that holds no pointers, so that any bytes of its size are an element.
 pub(super) struct Plain(Datatype);
 
-/// What the type `stored` is in this machine's byte order, and the library's form of that if it has elements to read.
+/// The type `stored` in this machine's byte order, and the HDF5 memory type through which to read it. That is `None` if
+/// no part of the type can be read as plain bytes.
 pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
     let (id, bytes) = (stored.id(), stored.size());
-    // SAFETY: the ID is valid.
+    // SAFETY: `stored` is borrowed, which keeps its ID valid.
     match sync(|| unsafe { H5Tget_class(id) }) {
         H5T_class_t::H5T_COMPOUND => {
             let (mut fields, mut members) = (Vec::new(), Vec::new());
@@ -43,7 +44,8 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
             Ok((as_complex(bytes, &fields).unwrap_or(Dtype::Record { bytes, fields }), plain))
         }
         H5T_class_t::H5T_ARRAY => {
-            // SAFETY: the ID is valid, the list has room for all axes, and the inner type's ID is new.
+            // SAFETY: `stored` keeps `id` valid, `extents` has room for all axes, and the inner type's ID is new, so
+            // `from_id` may own it.
             let (inner, extents) = sync(|| unsafe {
                 let mut extents = vec![0; h5check(H5Tget_array_ndims(id))? as usize];
                 h5check(H5Tget_array_dims2(id, extents.as_mut_ptr()))?;
@@ -64,7 +66,7 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
                 Ok(TypeDescriptor::Float(_)) => 'f',
                 Ok(TypeDescriptor::Enum(names)) => ['u', 'i'][usize::from(names.signed)],
                 Ok(TypeDescriptor::FixedAscii(_) | TypeDescriptor::FixedUnicode(_)) => {
-                    // SAFETY: the ID is valid, and the copy's is new.
+                    // SAFETY: `stored` keeps `id` valid, and the copy's ID is new, so `from_id` may own it.
                     let copy = sync(|| unsafe { from_id(h5check(H5Tcopy(id))?) })?;
                     return Ok((Dtype::Text(bytes), Some(Plain(copy))));
                 }
@@ -79,7 +81,7 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
 
 /// For a type of strings: the bindings' form of it, and whether blanks pad them, as in Fortran.
 pub(super) fn as_string(stored: &Datatype) -> Option<(TypeDescriptor, bool)> {
-    // SAFETY: the ID is valid.
+    // SAFETY: `stored` is borrowed, which keeps its ID valid.
     let is_blank_padded = sync(|| unsafe {
         (H5Tget_class(stored.id()) == H5T_class_t::H5T_STRING)
             .then(|| H5Tget_strpad(stored.id()) == H5T_str_t::H5T_STR_SPACEPAD)
@@ -95,8 +97,8 @@ fn as_complex(bytes: usize, fields: &[Field]) -> Option<Dtype> {
 
 fn members_of(record: &Datatype) -> Result<Vec<(CString, usize, Datatype)>> {
     let id = record.id();
-    // SAFETY: the ID is valid, and so is each member's number. A name ends with a zero and is ours to free, and the ID of
-    // a member's type is new.
+    // SAFETY: `record` keeps `id` valid, and each `number` is below the count of members. The library returns a name as
+    // a C string that the caller frees, and a member's type as a new ID, which `from_id` may own.
     sync(|| unsafe {
         let member = |number| {
             let dtype = from_id(h5check(H5Tget_member_type(id, number))?)?;
@@ -110,7 +112,8 @@ fn members_of(record: &Datatype) -> Result<Vec<(CString, usize, Datatype)>> {
 }
 
 fn compound(bytes: usize, members: Vec<(CString, usize, Plain)>) -> Result<Plain> {
-    // SAFETY: the new ID is its handle's, the names end with a zero, and the library checks that each member fits.
+    // SAFETY: the record's ID is new, so `from_id` may own it. The names are C strings, and the library checks that
+    // each member fits.
     sync(|| unsafe {
         let record: Datatype = from_id(h5check(H5Tcreate(H5T_class_t::H5T_COMPOUND, bytes))?)?;
         for (name, offset, member) in members {
@@ -121,7 +124,7 @@ fn compound(bytes: usize, members: Vec<(CString, usize, Plain)>) -> Result<Plain
 }
 
 fn array(inner: &Plain, extents: &[u64]) -> Result<Plain> {
-    // SAFETY: the list has as many entries as is said, and the new ID is its handle's.
+    // SAFETY: `extents` is passed with its own length, and the returned ID is new, so `from_id` may own it.
     sync(|| unsafe { from_id(h5check(H5Tarray_create2(inner.0.id(), extents.len() as u32, extents.as_ptr()))?) })
         .map(Plain)
 }
@@ -172,7 +175,7 @@ impl Plain {
     }
 
     pub fn read_attribute(&self, attribute: &Attribute) -> Result<Vec<u8>> {
-        // The library has the stored bytes in memory already, so this is no absurd size.
+        // The library already holds the attribute in memory, so a damaged file cannot make this allocation huge.
         let mut bytes = vec![0; attribute.space()?.size() * self.0.size()];
         if !bytes.is_empty() {
             // SAFETY: the buffer has room for all the attribute's elements in this type.
@@ -192,6 +195,6 @@ impl Plain {
 pub(super) fn write_chunk(dataset: &Dataset, origin: &[u64], bytes: &[u8]) -> Result<()> {
     assert_eq!(origin.len(), dataset.ndim());
     let (origin, len, bytes) = (origin.as_ptr(), bytes.len(), bytes.as_ptr().cast());
-    // SAFETY: `origin` has an entry for each axis, and `bytes` has that length.
+    // SAFETY: `origin` has an entry for each axis, as asserted, and `bytes` points to `len` bytes.
     sync(|| h5check(unsafe { H5Dwrite_chunk(dataset.id(), H5P_DEFAULT, 0, origin, len, bytes) })).map(drop)
 }

@@ -22,8 +22,8 @@ pub(super) struct Edit<'a, Plan> {
 
 /// Copies the file at `path`, if there is one, and runs the collective `change` on the copy. Collective.
 ///
-/// Unit 0 first makes a `plan` while the copy is open for reading only: the library opens the files that external links
-/// lead to in the same mode as that. `what` continues "cannot", if the plan is refused.
+/// Unit 0 first runs `plan` with the copy open read-only, because the library opens the targets of external links in
+/// the same mode as the copy. If `plan` fails, the error reads "cannot `what`".
 #[track_caller]
 pub(super) fn replace<Plan: Default>(
     ctx: &Context,
@@ -75,7 +75,7 @@ fn publish(draft: &Draft, copied: Option<Original>, durable: bool) -> Result<boo
     let current = Original::hold(target)?;
     let version = |file: &Option<Original>| file.as_ref().map(|file| Version::of(&file.about));
     if version(&current) != version(&copied) {
-        // A program that changes the file in place without the lock may well go on.
+        // An edit in place comes from a program that ignores the lock and may still be writing, so do not retry.
         let was_edited = copied.is_some_and(|copied| copied.was_edited());
         return if was_edited { Err(in_use(target)) } else { Ok(false) };
     }

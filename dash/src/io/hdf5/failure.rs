@@ -12,7 +12,7 @@ use crate::io::signature;
 /// How many of a group's members an error lists.
 const LISTED: usize = 12;
 
-/// The error for `cause`, if the trouble lies not in what the file at `path` holds.
+/// The error for `cause` if it is a failed system call or another writer's lock, and not a flaw in the file's contents.
 pub(super) fn of_the_system(cause: &hdf5::Error, verb: &str, path: &Path) -> Option<Error> {
     // The library gives the system's error number only as text.
     cause.stack()?.iter().rev().find_map(|frame| {
@@ -50,7 +50,7 @@ pub(super) fn unusable_file(path: &Path) -> impl Fn(hdf5::Error) -> Error + '_ {
     }
 }
 
-/// For `map_err` where the library reads what messages call `name`.
+/// For `map_err` where the library reads an object, which messages call `name`.
 pub(super) fn unreadable<'a>(path: &'a Path, name: &'a str) -> impl Fn(hdf5::Error) -> Error + 'a {
     move |cause| {
         of_the_system(&cause, "read", path).unwrap_or_else(|| {
@@ -77,7 +77,7 @@ pub(super) fn absent<'a>(
             Ok(_) => "that is a dataset".into(),
             Err(_) => cause.to_string(),
         };
-        // The last group on the way that exists.
+        // The deepest existing group along the path `inner`, whose members the error lists.
         let mut ends = inner.rmatch_indices('/').map(|(at, _)| at);
         let group = file.group(inner).ok().or_else(|| ends.find_map(|end| file.group(&inner[..end]).ok()));
         let some_of = |group: &hdf5::Group| Vec::from_iter(group.member_names().into_iter().flatten().take(LISTED));
@@ -101,7 +101,7 @@ fn too_new(cause: &hdf5::Error) -> String {
     )
 }
 
-/// In place of `cause`, the filter of `dataset` that the library lacks, if there is one.
+/// If `dataset` needs a filter that the library lacks, an error that names the filter. Otherwise `cause`.
 pub(super) fn with_missing_filter(cause: hdf5::Error, dataset: &hdf5::Dataset) -> hdf5::Error {
     let Ok(Some(number)) = untyped::missing_filter(dataset) else { return cause };
     // The numbers are registered with the HDF Group.

@@ -13,10 +13,10 @@ use super::untyped::{self, Values};
 
 /// The attributes that tie a dataset to its dimension scales, and a scale to its datasets.
 const SCALE_ATTRIBUTES: [&str; 2] = ["DIMENSION_LIST", "REFERENCE_LIST"];
-/// An attribute near 64 KiB fits only the newer kind of object header, which tracking the order brings about.
+/// An attribute near 64 KiB fits only the newer kind of object header, which HDF5 uses if it tracks attribute order.
 const LARGE_ATTRIBUTE_BYTES: u64 = 60 << 10;
 
-/// It is all in memory, and keeps no file open.
+/// What the new dataset inherits. It is held in memory, and keeps no file open.
 pub(super) struct Legacy {
     pub attribute_order: AttrCreationOrder,
     attributes: Vec<(String, AttributeCreate, Values)>,
@@ -26,8 +26,8 @@ pub(super) struct Legacy {
 }
 
 impl Legacy {
-    /// The legacy of `old`, which a name in `file` leads to, for a successor of `shape`. Unless it `vanishes`, the
-    /// references to it stay as they are.
+    /// What a successor of `shape` inherits from `old`, a dataset that is linked from `file`. `vanishes` says that
+    /// `old` is losing its only name. Only then are references to it redirected.
     pub fn of(file: &File, old: &Dataset, vanishes: bool, shape: &[usize]) -> Result<Self> {
         let references = if vanishes { references_to(file, old)? } else { BTreeMap::new() };
         let order = old.dcpl()?.attr_creation_order();

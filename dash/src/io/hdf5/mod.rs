@@ -237,7 +237,8 @@ impl<'a> Hdf5<'a> {
         self.inspect(ctx, "Hdf5::list", &name, open, |group| listing::list(&group))
     }
 
-    /// What `read` finds in the object that `open` gives, which messages call `name`.
+    /// Each unit opens the object with `open` and runs `read` on it; all must get the same result.
+    /// Messages call it `name`.
     #[track_caller]
     fn inspect<Object, R: Hash>(
         &self,

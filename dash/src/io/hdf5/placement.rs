@@ -1,4 +1,4 @@
-//! Where a dataset or attributes go in a file, with everything else in that file and in others left as it was.
+//! Deciding how to put a dataset or attributes in a file without changing its other objects, or the files it links to.
 
 use hdf5::dataset::AttrCreationOrder;
 use hdf5::{Dataset, File, Group, IndexType, IterationOrder, LinkType, Location};
@@ -36,7 +36,7 @@ impl Plan {
                 "{name:?} exists but does not open as a dataset, so it is not replaced. Choose another name ({cause})"
             )
         })?;
-        // With another name the old dataset lives on under that one, unchanged.
+        // If the old dataset has a second name, it must stay unchanged under that name.
         let is_sole_name = link.link_type == LinkType::Hard && old.loc_info()?.num_links == 1;
         match is_contiguous && is_sole_name && is_stored_alike(&old, info)? {
             true => Ok(Self::Overwrite),

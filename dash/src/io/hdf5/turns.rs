@@ -10,7 +10,7 @@ use crate::io::draft::{fresh_token, hidden_beside};
 use crate::io::failure::{cannot, in_use, refused};
 use crate::io::lease::Lease;
 
-/// A writer has its turn for one rename. One that keeps it this long is suspended.
+/// How long to wait for a turn. A turn lasts for one rename, so a writer that holds it this long must be suspended.
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 const SERIES_LEASE: &str = "series";
 

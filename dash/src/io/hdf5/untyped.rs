@@ -29,12 +29,13 @@ const REGION_REFERENCE_BYTES: usize = 12;
 /// Gets the bytes of a reference, and may return as many to put in their place.
 pub(super) type Edit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Option<Vec<u8>>>;
 
-/// All elements of an attribute or a dataset, in memory. Those of variable length point to blocks of the library's.
+/// All elements of an attribute or a dataset. Those of variable length point to memory that the library allocated.
 pub(super) struct Values {
     dtype: Datatype,
     space: Dataspace,
     bytes: usize,
-    /// Words, for their alignment. There is at least one, and they are zero until they are read.
+    /// `u64`s for alignment. It is never empty, and is zeroed at first, so that `drop` finds null
+    /// pointers if no read ran.
     buffer: Vec<u64>,
 }
 
@@ -94,7 +95,7 @@ impl Values {
     /// Returns whether any was changed.
     pub fn edit_references(&mut self, edit: Edit<'_>) -> Result<bool> {
         let elements = &mut bytemuck::cast_slice_mut(&mut self.buffer)[..self.bytes];
-        // SAFETY: the library read these elements in this type.
+        // SAFETY: `sync` holds the lock, and the library read these elements as `self.dtype`.
         sync(|| unsafe { edit_elements(&self.dtype, elements, edit) })
     }
 }
@@ -156,12 +157,13 @@ unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -
 
 /// Whether it is a reference or has one inside.
 pub(super) fn has_references(dtype: &Datatype) -> Result<bool> {
-    // SAFETY: the ID is valid.
+    // SAFETY: `dtype` is borrowed, which keeps its ID valid.
     sync(|| h5check(unsafe { H5Tdetect_class(dtype.id(), H5T_class_t::H5T_REFERENCE) })).map(|found| found > 0)
 }
 
 fn reference_type(of_region: bool) -> H5R_type_t {
-    // SAFETY: 0 and 1 are these two variants in every version of the library; only their names differ.
+    // SAFETY: in every version of the library the enum has 0 for an object reference and 1 for a region reference. Only
+    // the variants' names differ.
     unsafe { std::mem::transmute(i32::from(of_region)) }
 }
 
@@ -182,7 +184,7 @@ pub(super) fn region_in(dataset: &Dataset, reference: &[u8]) -> Result<Option<Da
     let (id, kind, reference) = (dataset.id(), reference_type(true), reference.as_ptr().cast::<c_void>());
     // SAFETY: `reference` has the length of its kind, and the returned IDs are new, so their handles own them.
     sync(|| unsafe {
-        // One that dangles already leads to no dataset.
+        // A reference that already dangles cannot point to `dataset`.
         let Ok(target) = h5check(H5Rdereference2(id, H5P_DEFAULT, kind, reference)) else { return Ok(None) };
         if from_id::<Location>(target)?.loc_info()?.token != dataset.loc_info()?.token {
             return Ok(None);
@@ -211,7 +213,7 @@ pub(super) fn source_names(dataset: &Dataset) -> Result<BTreeSet<PathBuf>> {
 pub(super) fn missing_filter(dataset: &Dataset) -> Result<Option<i32>> {
     use std::ptr::null_mut as unwanted;
     let properties = dataset.dcpl()?;
-    // SAFETY: the ID is valid, and the calls are given no room for any of the details that they could store.
+    // SAFETY: `properties` keeps its ID valid. Each output is a null pointer or has length 0, so no buffer is written.
     sync(|| unsafe {
         let number =
             |place| H5Pget_filter2(properties.id(), place, unwanted(), &mut 0, unwanted(), 0, unwanted(), unwanted());

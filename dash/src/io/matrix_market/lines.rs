@@ -29,7 +29,7 @@ impl<'a> Lines<'a> {
         let mut reader = BufReader::with_capacity(1 << 16, file);
         let mut position = reader.seek(SeekFrom::Start(start.saturating_sub(1)))?;
         if start > 0 {
-            // If this stops short of a line's end, the unit in whose share the line starts refuses it first.
+            // Skip the line that began before `start`. If it is too long to skip, the unit that reads it reports that.
             position += reader.by_ref().take(LONGEST_LINE as u64 + 2).skip_until(b'\n')? as u64;
         }
         Ok(Self { reader, line: Vec::new(), position, count: 0 })

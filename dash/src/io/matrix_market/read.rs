@@ -37,7 +37,7 @@ pub(super) fn triplets<T: LinalgScalar + FromStr>(
 
     let mut parser = Parser { header: &header, ignores_values, triplets: Vec::new(), entries: 0 };
     let outcome = parser.parse_until(&mut lines, start + share).map_err(cannot("read", path));
-    // The units before the first that has met a bad line have counted all of theirs.
+    // Only the first bad line is reported. The units before it have counted all their lines, so its number is right.
     let earlier = header.lines + ctx.exclusive_scan(lines.count, |a, b| a + b)?.unwrap_or(0);
     agree::all(ctx, outcome.and_then(|parsed| parsed.map_err(|flaw| lines.refuse(path, earlier, flaw))))?;
     let (found, declared) = (ctx.all_reduce(parser.entries, |a, b| a + b)?, header.entries);

@@ -83,7 +83,7 @@ fn format<T: Debug>(
     sink(&text)
 }
 
-/// The hashes of an entry and of its mirror image cancel, so no entry need travel.
+/// Sums hash(entry) - hash(transposed entry), which is 0 for a symmetric matrix. So units need not exchange entries.
 #[track_caller]
 fn is_symmetric<T: Element + PartialEq>(ctx: &Context, matrix: &SparseMatrix<T>, ignores_values: bool) -> Result<bool> {
     let hash = |(row, column, value): (usize, usize, T)| {

@@ -21,13 +21,13 @@ pub(in crate::io) enum Assurance {
     Written,
     /// Every byte is on the disk.
     Durable,
-    /// And its checksum is known.
+    /// As `Durable`, and the file's checksum is computed.
     Sealed,
 }
 
 /// Writes `elements` to the file at `path`, which unit 0 creates with `make`, and which messages call `name`.
 ///
-/// The seal's CRC means something only if asked for.
+/// The returned CRC is valid only with `Assurance::Sealed`.
 #[track_caller]
 pub(in crate::io) fn create(
     ctx: &Context,

@@ -63,7 +63,7 @@ fn decode_code(code: &str) -> Dtype {
     Dtype::Foreign(format!("{kind} ({:?})", String::from_iter(code.chars().take(20))), bytes)
 }
 
-/// For the type of an array's elements, whose fields are sorted and named by Rust identifiers.
+/// Only for an array's element type: a record's fields must be sorted by offset, and their names need no escaping.
 pub(super) fn encode(dtype: &Dtype) -> String {
     match dtype {
         Dtype::Number { number, .. } => {

@@ -1,6 +1,6 @@
 //! The Python literals of which a `.npy` header is made. Time and memory are linear in the text.
 
-/// Records in records need two levels each.
+/// Bounds the parser's recursion. Each nested record takes two levels: a list of fields, and a field's tuple.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, PartialEq)]

@@ -62,7 +62,7 @@ impl Npy<'_> {
     pub(super) fn source(&self, ctx: &Context) -> Result<Source<'_>> {
         let (opened, path) = (self.open(ctx)?, &self.path);
         let (file, Header { dtype, shape, fortran_order, offset }) = (opened.file, opened.header);
-        // With at most one long axis, both orders are the same.
+        // If at most one axis is longer than 1, both orders are the same.
         let is_column_major = fortran_order && shape.iter().filter(|&&extent| extent > 1).count() > 1;
         let source =
             |read, is_stream| Source { dtype, shape, access: Access::Flat { read, is_column_major, is_stream } };
@@ -88,7 +88,8 @@ impl Npy<'_> {
         Ok(source(Box::new(move |at, out| file.read_exact_at(out, offset + at).map_err(cannot("read", path))), false))
     }
 
-    /// Checks a member that is not compressed, unless that would cost more than the read. Collective.
+    /// Checks the CRC of an uncompressed member. That reads all of it, so it is skipped if only a
+    /// part is wanted. Collective.
     #[cfg(feature = "npz")]
     fn verify(&self, ctx: &Context, file: &File, member: &Member) -> Result<()> {
         if self.reading.part.is_some() {

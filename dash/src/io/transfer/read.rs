@@ -11,9 +11,9 @@ use crate::io::strided::{Strided, dense_strides};
 use crate::io::tiles::{Tile, Tiling, reversed};
 use crate::io::types::Conversion;
 
-/// Reading through a gap of this size costs less than another system call,
+/// Reading through a gap of up to this size costs less than another system call.
 const NARROW_GAP_BYTES: usize = 4 << 10;
-/// and this much is read at once to do so.
+/// The most that one read through such gaps covers (data sieving).
 const SIEVE_BYTES: usize = 256 << 10;
 
 /// Fills a buffer with the bytes at an offset from the first element.
@@ -24,7 +24,8 @@ pub(in crate::io) type ReadTile<'a> = Box<dyn FnMut(&Tile, &mut [u8]) -> Result<
 
 /// How a file's elements are reached.
 pub(in crate::io) enum Access<'a> {
-    /// They follow each other. A *stream* is cheap to read only from start to end, so unit 0 alone reads it.
+    /// They are contiguous. A *stream*, such as a compressed `.npz` member, is cheap to read only from start to end, so
+    /// unit 0 alone reads it.
     Flat { read: ReadAt<'a>, is_column_major: bool, is_stream: bool },
     /// They are decoded in chunks of this shape.
     #[cfg(feature = "hdf5")]

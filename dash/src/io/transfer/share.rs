@@ -13,7 +13,7 @@ const LONG_STRETCH_BYTES: usize = 16 << 10;
 /// Portions do not shrink below this, however unevenly the range is distributed.
 const SMALLEST_PORTION_BYTES: usize = 64 << 10;
 
-/// Some of a range's positions.
+/// The part of a range that one unit moves to or from the file in one round.
 #[derive(Clone, Debug)]
 pub(in crate::io) enum Portion {
     Stretch(Range<usize>),
@@ -92,13 +92,14 @@ impl<'a> Share<'a> {
         let allowed = 1 + self.layout.local_len() * self.element_bytes / LONG_STRETCH_BYTES;
         let mine = [usize::from(self.stretches(usize::MAX).nth(allowed).is_some()), self.layout.local_len()];
         let [is_scattered, most] = ctx.all_reduce(mine, |a, b| [a[0] | b[0], a[1].max(b[1])])?;
-        // A unit that owns more than its share takes part in the portions of several others at once.
+        // A unit that owns k times the average exchanges about k portions' worth in a round, so shrink portions by k.
         let crowding = (most.saturating_mul(ctx.team().size()) / self.layout.len().max(1)).max(1);
         let smallest = (SMALLEST_PORTION_BYTES / self.element_bytes).clamp(1, buffer_len);
         Ok(Survey { has_long_stretches: is_scattered == 0, portion_len: smallest.max(buffer_len / crowding) })
     }
 
-    /// This unit's elements in stretches of up to `limit` consecutive positions: the first position, and their ranks.
+    /// This unit's elements in stretches of up to `limit` consecutive positions. Yields each one's first position, and
+    /// its *ranks*: the numbers of its elements among this unit's own.
     pub(super) fn stretches(&self, limit: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
         let (layout, mut rank) = (self.layout, 0);
         std::iter::from_fn(move || {

@@ -40,7 +40,7 @@ impl Conversion {
         Self { from_bytes: bytes, to_bytes: bytes, steps: None }
     }
 
-    /// Numbers change their kind, and fields are left out, only if `is_requested`. The error is the cure.
+    /// Numbers change their kind, and fields are left out, only if `is_requested`. The error tells the user what to do.
     pub fn new(from: &Dtype, to: &ElementType, is_requested: bool) -> Result<Self, String> {
         if *from == to.dtype || was_written_as_bytes(from, to) {
             return Ok(Self::identity(to.bytes));
@@ -126,7 +126,8 @@ fn was_written_as_bytes(from: &Dtype, to: &ElementType) -> bool {
     }
 }
 
-/// Adds the steps for the parts at `offsets`, and tells whether they only move and swap bytes and drop no field.
+/// Adds the steps that convert `from` to `to`, which lie at `offsets` in the old and in the new element. Returns true
+/// if the steps only move and swap bytes, and drop no field.
 /// The error says which field is the obstacle, if one is.
 fn plan(from: &Dtype, to: &Dtype, offsets: [usize; 2], field: &str, steps: &mut Vec<Step>) -> Result<bool, String> {
     let mut add = |from, is_swapped, to, count| {

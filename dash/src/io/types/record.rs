@@ -1,7 +1,7 @@
 //! Structs with named fields.
 //!
-//! The calls for files take any element type, so no bound can tell them of a struct's fields. The macro enters them in a
-//! table that the linker builds, and the calls look the type up there.
+//! Reads and writes accept any element type, so no trait bound can give them a struct's fields. Instead `record!`
+//! registers the fields in a table that the linker builds, where they are looked up by `TypeId`.
 
 use std::any::TypeId;
 

@@ -1,4 +1,4 @@
-//! Unit 0's hold on the file of a series, from the first frame to the last.
+//! The *keeper*: the open file of a series, with its locks and its list of frames, which unit 0 holds between appends.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -24,9 +24,9 @@ use crate::io::raw;
 #[derive(Debug)]
 pub(super) struct Keeper {
     path: PathBuf,
-    /// Keeps out DASH's other writers,
+    /// Keeps out DASH's other writers.
     claim: Arc<Lease>,
-    /// and this those that lock the file, such as h5py. Readers are let in.
+    /// Its shared lock keeps out writers that lock the file, such as h5py, but not readers.
     file: Original,
     contents: Contents,
     xdmf: Xdmf,
@@ -38,17 +38,18 @@ pub(super) struct Keeper {
 pub(super) struct NewFrame {
     /// In the order of the frame's fields.
     pub datasets: Vec<Dataset>,
-    /// It gets its name last.
+    /// The frame's group, which is anonymous until `commit_frame` links it.
     group: Group,
     pub transaction: Transaction,
 }
 
 impl Keeper {
-    /// Takes the file at `path`, and makes it if it is missing and `may_create`. Tells whether it needed repair.
+    /// Claims and opens the file at `path`, creating it if needed and `may_create`. Also tells
+    /// whether it needed repair.
     pub fn take(path: &Path, may_create: bool) -> Result<(Self, bool)> {
         let draft = Draft::named(path, fresh_token())?;
         let claim = turns::claim_for_series(draft.target())?;
-        // A writer that had looked for the claim just before may still be replacing the file.
+        // A writer that checked for a series just before this claim may still be replacing the file, so wait for it.
         drop(turns::await_turn(draft.target())?);
         let original = Original::hold(draft.target())?;
         if may_create && original.as_ref().is_none_or(|file| file.about.len() == 0) {
@@ -88,7 +89,7 @@ impl Keeper {
         Transaction::in_place(file, &self.path, self.claim.clone())
     }
 
-    /// The other units open the file by its name.
+    /// Fails if the path no longer leads to the open file, since the other units open the file by that path.
     fn confirm_name(&self) -> Result<()> {
         if raw::is_current(&self.file.file, &self.path) {
             return Ok(());
@@ -98,7 +99,7 @@ impl Keeper {
         Err(refused(io::ErrorKind::NotFound, message))
     }
 
-    /// Whether it can go on after a failure.
+    /// Whether this keeper still matches the file and holds its claim, and so can be reused after a failed append.
     pub fn is_sound(&self) -> bool {
         !self.is_committing && self.confirm_name().is_ok() && self.claim.is_held().unwrap_or(false)
     }
@@ -127,7 +128,7 @@ impl Keeper {
         drop(datasets);
         transaction.edit("add a frame", move |file| {
             let path = frame_path(step);
-            // Only now, so that the new frame has taken none of the old one's space.
+            // Unlink an old frame of this step only now, so that the new one cannot have reused its space.
             if file.link_exists(&path) {
                 file.unlink(&path)?;
             }

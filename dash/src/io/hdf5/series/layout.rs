@@ -25,7 +25,7 @@ pub(super) fn frame_path(step: u64) -> String {
     format!("/{FRAMES}/{step:010}")
 }
 
-/// Where the elements lie in space, in the order of the arrays' axes. Without axes it is not known.
+/// Where the elements lie in space, in the order of the arrays' axes. Both lists are empty if that is not known.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Geometry {
     pub origin: Vec<f64>,
@@ -45,7 +45,7 @@ impl Geometry {
     }
 }
 
-/// What viewers are told of a frame.
+/// What the XDMF file says about a frame.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Summary {
     pub time: f64,
@@ -83,7 +83,7 @@ impl Contents {
             Some(Geometry { origin: numbers(ORIGIN)?, spacing: numbers(SPACING)? }).filter(Geometry::is_valid);
         let mut contents = Self { geometry: geometry.unwrap_or_default(), frames: BTreeMap::new() };
         for member in frames.member_names().map_err(unreadable(path, &name))? {
-            // What the user has put beside the frames is none.
+            // Skip members that are not named like a frame: the user may have added them.
             let Some(step) = member.parse().ok().filter(|&step| frame_path(step).ends_with(&format!("/{member}")))
             else {
                 continue;
@@ -115,7 +115,7 @@ pub(super) fn prepare(file: &File, geometry: &Geometry) -> hdf5::Result<()> {
     labels.write(&*if is_new { new_group(file, FRAMES)? } else { file.group(FRAMES)? })
 }
 
-/// Without a time stamp, so that the same run gives the same bytes.
+/// Makes a group without a time stamp, so that the same run gives the same bytes.
 pub(super) fn new_group<'a>(file: &File, name: impl Into<Option<&'a str>>) -> hdf5::Result<Group> {
     file.create_group_builder().obj_track_times(false).create(name.into())
 }

@@ -52,7 +52,7 @@ pub struct Series<'a> {
     geometry: Geometry,
     attributes: Attributes,
     pacing: Pacing<'a>,
-    /// Unit 0's, between calls.
+    /// Only unit 0 has one. A call takes it out and puts it back, so the mutex is not held during collectives.
     keeper: Mutex<Option<Keeper>>,
 }
 
@@ -117,7 +117,7 @@ impl<'a> Series<'a> {
         })
     }
 
-    /// Unit 0 holds its keeper in `keeper` meanwhile, so that no lock is held while it waits.
+    /// Unit 0 moves its keeper from `self.keeper` to `keeper`, for the caller to put back even if this fails.
     fn write(&self, ctx: &Context, frame: &Frame<'_>, keeper: &mut Option<Keeper>) -> Result<()> {
         let mut new = None;
         agree::first(ctx, || {

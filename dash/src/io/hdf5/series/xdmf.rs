@@ -1,4 +1,4 @@
-//! The XDMF file, which tells ParaView and VisIt where a series has its frames. It holds nothing that the series lacks.
+//! The XDMF file, which tells ParaView and VisIt where a series has its frames. It can be rebuilt from the HDF5 file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -35,7 +35,7 @@ pub(super) struct Xdmf {
     path: PathBuf,
     /// The name of the series' file, which lies beside it.
     series: String,
-    /// The inode and the length that this writer left it with.
+    /// The XDMF file's inode and length after our last write, to notice if someone else has changed it.
     written: Option<(u64, u64)>,
 }
 
@@ -62,7 +62,7 @@ impl Xdmf {
 
     /// Adds the last frame of `contents`, at a cost that does not depend on the others.
     pub fn extend(&mut self, contents: &Contents) -> Result<()> {
-        // The user may have removed or edited it. Any other failure shows again when it is rewritten.
+        // Appending fails if the user has removed or edited the file. `rewrite` mends that, and reports other errors.
         self.written = self.append(contents);
         if self.written.is_some() { Ok(()) } else { self.rewrite(contents) }
     }
@@ -119,7 +119,7 @@ fn close(file: File) -> io::Result<(u64, u64)> {
     sys::close(file).map(|()| (about.ino(), about.len()))
 }
 
-/// The kind of a field and the words for its type, if XDMF has them.
+/// A field's `AttributeType` and the XML attributes for its number type, or `None` if XDMF cannot describe the field.
 fn viewable(info: &ArrayInfo) -> Option<(&'static str, String)> {
     let kind = match info.shape[..] {
         _ if info.shape.contains(&0) => return None,

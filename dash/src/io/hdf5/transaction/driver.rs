@@ -26,14 +26,14 @@ pub(super) fn lock(overlay: &Shared) -> MutexGuard<'_, Overlay> {
 }
 
 thread_local! {
-    /// Set only while [`open`] runs. A file that an external link leads to is opened later, and so finds none and fails.
+    /// Hands the overlay from [`open`] to `open_handle`. It is unset later, so opening an external link's target fails.
     static OPENING: RefCell<Option<Shared>> = const { RefCell::new(None) };
 }
 
 /// `H5FD_class_t`, whose members up to `write` are the same from HDF5 1.10 on. Hooks that are null do nothing.
 #[repr(C)]
 struct Table {
-    /// These two exist from HDF5 1.13 on. A library whose table has changed again refuses the version.
+    /// `version` and `number` exist from HDF5 1.13 on. A later library with another layout refuses this `version`.
     version: c_uint,
     number: c_int,
     name: *const c_char,
@@ -54,14 +54,14 @@ struct Table {
     get_handle: usize,
     read: unsafe extern "C" fn(&Handle, c_int, hid_t, u64, usize, *mut c_void) -> c_int,
     write: unsafe extern "C" fn(&Handle, c_int, hid_t, u64, usize, *const c_void) -> c_int,
-    /// More than any version has of further hooks, and the map that `get_type_map` replaces.
+    /// Zeros, more than enough for any version's remaining hooks and for the map that `get_type_map` replaces.
     rest: [usize; 32],
 }
 
 /// `H5FD_t`, and our own state behind it. The library makes one call at a time, and none after `close`.
 #[repr(C)]
 struct Handle {
-    /// The library's, and at least three times what it uses.
+    /// Room for `H5FD_t`, which only the library touches. It is at least three times that struct's size.
     header: std::cell::UnsafeCell<[u64; 32]>,
     overlay: Shared,
 }
@@ -74,8 +74,8 @@ extern "C" fn close(_: Box<Handle>) -> c_int {
     0
 }
 
-/// A draft keeps small records together, as the default driver does, so that a replaced dataset's space stays in one
-/// piece. In a series that would waste most of a block for each frame.
+/// In a draft the library packs small records into shared blocks, as with the default driver, so that a replaced
+/// dataset's space stays in one piece. In a series each frame would waste most of such a block.
 extern "C" fn query(handle: Option<&Handle>, features: &mut c_ulong) -> c_int {
     const AGGREGATE_METADATA_AND_SMALL_DATA: c_ulong = 0x11;
     let is_draft = handle.is_some_and(|handle| lock(&handle.overlay).frontier == 0);
@@ -83,7 +83,7 @@ extern "C" fn query(handle: Option<&Handle>, features: &mut c_ulong) -> c_int {
     0
 }
 
-/// As the default driver has it: elements and the global heap share freed space, and so does all else.
+/// As in the default driver: raw data and the global heap share one free list (3), and all metadata another (1).
 extern "C" fn get_type_map(_: &Handle, map: &mut [c_int; 7]) -> c_int {
     *map = [1, 1, 1, 3, 3, 1, 1];
     0
@@ -112,7 +112,7 @@ extern "C" fn get_len(handle: &Handle, _: c_int) -> u64 {
 /// `out` has room for `len` bytes.
 unsafe extern "C" fn read(handle: &Handle, _: c_int, _: hid_t, at: u64, len: usize, out: *mut c_void) -> c_int {
     if len > 0 {
-        // SAFETY: the caller gives the room, and it is zeroed before it is borrowed.
+        // SAFETY: the caller guarantees `len` writable bytes at `out`, and zeroing initialises them before the borrow.
         let out = unsafe {
             out.cast::<u8>().write_bytes(0, len);
             std::slice::from_raw_parts_mut(out.cast(), len)
@@ -124,10 +124,10 @@ unsafe extern "C" fn read(handle: &Handle, _: c_int, _: hid_t, at: u64, len: usi
 
 /// # Safety
 ///
-/// `bytes` leads to `len` bytes.
+/// `bytes` points to `len` readable bytes.
 unsafe extern "C" fn write(handle: &Handle, _: c_int, _: hid_t, at: u64, len: usize, bytes: *const c_void) -> c_int {
     if len > 0 {
-        // SAFETY: the caller gives the bytes.
+        // SAFETY: the caller guarantees `len` readable bytes at `bytes`, and the slice does not outlive this call.
         lock(&handle.overlay).write(at, unsafe { std::slice::from_raw_parts(bytes.cast(), len) });
     }
     0
@@ -137,7 +137,7 @@ fn driver() -> Result<hid_t> {
     static DRIVER: OnceLock<hid_t> = OnceLock::new();
     let table = Table {
         version: 1,
-        // From the range that the library leaves to drivers that are not registered with its makers.
+        // From the range that HDF5 leaves to drivers that are not registered with the HDF Group.
         number: 468,
         name: c"dash".as_ptr(),
         max_address: i64::MAX as u64,
@@ -159,7 +159,8 @@ fn driver() -> Result<hid_t> {
         rest: [0; 32],
     };
     let skipped = if hdf5::library_version() >= (1, 13, 0) { 0 } else { std::mem::offset_of!(Table, name) };
-    // SAFETY: from there on the table has this library's layout. The library copies it, and the name is static.
+    // SAFETY: from byte `skipped` on, `table` has the layout that this version of the library expects. The library
+    // copies the table, and `name` is static.
     sync(|| h5check(*DRIVER.get_or_init(|| unsafe { H5FDregister((&raw const table).byte_add(skipped).cast()) })))
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 const MAGIC: &[u8; 8] = b"DASHJNL1";
 /// The journal's offset, its checksum and the magic.
 const TRAILER_BYTES: usize = 20;
-/// A frame's journal has a few KiB. One that claims more than this is none.
+/// A frame's journal has a few KiB. A trailer that claims more than this is not taken for a journal's.
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub(super) struct Patch {
 
 #[derive(Debug, PartialEq)]
 pub(in crate::io::hdf5) struct Journal {
-    /// Where it lies, which is also the file's length once it is applied.
+    /// Where the journal starts in the file, which is also the file's length once the journal is applied.
     pub(super) offset: u64,
     pub(super) patches: Vec<Patch>,
 }

@@ -26,7 +26,7 @@ use crate::io::failure::{cannot, refused};
 use crate::io::lease::Lease;
 use crate::io::sys;
 
-/// Dropping it undoes it.
+/// A set of changes to one file. Dropping it without `commit` abandons them.
 pub(super) struct Transaction {
     /// Before `file`, so that it is dropped first.
     abandonment: Abandonment,
@@ -46,7 +46,8 @@ impl Drop for Abandonment {
 }
 
 impl Transaction {
-    /// On a file that others may read, and that must survive a kill. Its new groups stay fast at any size.
+    /// On a file that others may read, and that must survive a kill. New groups get the format of HDF5 1.8, which stays
+    /// fast with many members.
     pub fn in_place(file: File, name: &Path, claim: Arc<Lease>) -> Result<Self> {
         let transaction = Self::open(file, name, u64::MAX, FileAccess::build().libver_v18().finish())?;
         let mut overlay = lock(&transaction.overlay);
@@ -75,14 +76,14 @@ impl Transaction {
         Ok(Self { abandonment: Abandonment(Some(overlay.clone())), file, overlay, name: name.to_owned() })
     }
 
-    /// Runs calls of the library. `what` continues "cannot", in the error for a refusal of theirs.
+    /// Runs `calls` of the HDF5 library on the file. If the library refuses one, the error reads "cannot `what`".
     pub fn edit<R>(&self, what: &str, calls: impl FnOnce(&hdf5::File) -> hdf5::Result<R>) -> Result<R> {
         let outcome = calls(&self.file);
         take_failure(&self.overlay, &self.name)?;
         outcome.map_err(refusal(what, &self.name))
     }
 
-    /// Claims the disk space of all that is allocated, so that other units may fill what starts at `offset`.
+    /// Reserves disk space from `offset` to the end of what the library has allocated, for other units to write to.
     pub fn reserve(&self, offset: u64) -> Result<()> {
         let overlay = lock(&self.overlay);
         check_claim(&overlay, &self.name)?;
@@ -115,7 +116,7 @@ fn finish(overlay: &mut Overlay, durable: bool) -> io::Result<()> {
         let journal = Journal { offset: overlay.end, patches };
         file.write_all_at(&journal.encode()?, journal.offset)?;
         sync()?;
-        // From here on the way out is forwards.
+        // The journal is complete, so a failure must no longer truncate the file: `repair` can finish the change.
         overlay.undo = None;
         journal.apply(file, durable)?;
     }
@@ -129,7 +130,7 @@ fn check_claim(overlay: &Overlay, name: &Path) -> Result<()> {
 }
 
 fn take_failure(overlay: &driver::Shared, name: &Path) -> Result<()> {
-    // The overlay keeps its own, so that nothing more reaches the file.
+    // Copy the error: it must stay in the overlay, where it blocks all further writes to the file.
     let copy =
         |cause: &io::Error| cause.raw_os_error().map_or_else(|| cause.kind().into(), io::Error::from_raw_os_error);
     lock(overlay).failure.as_ref().map_or(Ok(()), |cause| Err(cannot("write", name)(copy(cause))))

@@ -10,19 +10,20 @@ use crate::io::lease::Lease;
 
 pub(super) struct Overlay {
     pub file: File,
-    /// Below this the file is left as it is.
+    /// Writes below this offset go to `patches`, not to the file. It is 0 for a draft.
     pub frontier: u64,
-    /// Where the space ends that the library has allocated.
+    /// The end of the space that the library has allocated: HDF5's EOA.
     pub end: u64,
-    /// Where the bytes end that exist or were written.
+    /// The file's length as the library sees it, patches included: HDF5's EOF.
     pub len: u64,
     /// In the order of the writes.
     pub patches: Vec<Patch>,
-    /// The library cannot close a file after a failed write, and then crashes at exit. So it is never told.
+    /// The first I/O error. Once set, all writes go to `patches`. The library is never told of a failed write, because
+    /// it then cannot close the file, and crashes at exit.
     pub failure: Option<io::Error>,
     /// The length to which dropping cuts the file back.
     pub undo: Option<u64>,
-    /// The right to change the file. A writer that was suspended may have lost it to one that has added more.
+    /// The lease on the file. A suspended writer may have lost it to another, whose additions it must not cut off.
     pub claim: Option<Arc<Lease>>,
 }
 
@@ -31,7 +32,8 @@ impl Overlay {
         self.claim.as_ref().map_or(Ok(true), |claim| claim.is_held())
     }
 
-    /// Fills `out`, which is zero. False if that fails.
+    /// Reads from `at` with the patches applied. `out` must be zeroed, for bytes past the file's
+    /// end. False on an error.
     pub fn read(&mut self, at: u64, out: &mut [u8]) -> bool {
         let mut done = 0;
         while done < out.len() {
@@ -77,7 +79,8 @@ impl Overlay {
 
 impl Drop for Overlay {
     fn drop(&mut self) {
-        // What stays behind is past the end that the file declares, and the next transaction removes it.
+        // If this fails, the extra bytes lie past the end that the file declares, and the next
+        // transaction cuts them off.
         let _ = self.undo.filter(|_| self.is_claimed().unwrap_or(false)).map(|len| self.file.set_len(len));
     }
 }
