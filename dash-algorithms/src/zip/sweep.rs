@@ -67,6 +67,17 @@ impl Blocks {
     }
 }
 
+/// Room that starts on a cache line. A vector store that straddles two pages costs as much as the rest of its block.
+#[repr(align(64))]
+struct Aligned<T>(MaybeUninit<T>);
+
+impl<T> Aligned<T> {
+    fn new() -> Box<Self> {
+        // SAFETY: the only field may be uninitialised.
+        unsafe { Box::new_uninit().assume_init() }
+    }
+}
+
 pub(super) struct Sweep<'a, A> {
     access: &'a A,
     blocks: Blocks,
@@ -107,13 +118,14 @@ impl<'a, A: Access> Sweep<'a, A> {
     /// Runs some blocks, and hands `sink` what `f` has returned for each. No other call may have any of these
     /// `numbers`.
     fn run<U: Copy>(&self, numbers: Range<usize>, f: &impl Fn(A::Item<'_>) -> U, mut sink: impl FnMut(&[U])) {
-        let (mut buffer, mut results) = (Box::<A::Buffer>::new_uninit(), Box::<[U; BLOCK]>::new_uninit());
+        let (mut buffer, mut results) = (Aligned::<A::Buffer>::new(), Aligned::<[U; BLOCK]>::new());
+        let (buffer, results) = (&mut buffer.0, &mut results.0);
         self.blocks.visit(numbers, &mut |block| {
             // SAFETY: blocks lie in the shape that the access has, and each is visited once, before a fence. The loop
             // takes every item, and so initialises as many results.
             sink(unsafe {
                 let cursor = self.access.open(block, buffer.as_mut_ptr());
-                call_at_each_place::<A, U>(&cursor, &mut buffer, &mut results, block.len, f);
+                call_at_each_place::<A, U>(&cursor, buffer, results, block.len, f);
                 self.access.close(block, buffer.as_mut_ptr());
                 std::slice::from_raw_parts(results.as_ptr().cast(), block.len)
             });
