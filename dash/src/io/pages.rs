@@ -28,6 +28,13 @@ pub(super) fn windows(data: Range<u64>, unit: usize, units: usize, limit: u64) -
     })
 }
 
+/// For units that fill a file one after the other, each from its place in `starts` on: how many of `unit`'s first bytes
+/// lie on a page that an earlier unit begins, and which unit that is. The first unit starts at 0.
+pub(super) fn shared_head(starts: &[u64], unit: usize) -> (usize, usize) {
+    let (start, page) = (starts[unit], starts[unit] / PAGE_BYTES * PAGE_BYTES);
+    ((start.next_multiple_of(PAGE_BYTES) - start) as usize, starts.partition_point(|&start| start <= page) - 1)
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
@@ -41,6 +48,21 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn handing_heads_over_leaves_every_page_one_writer(lens in prop::collection::vec(near_a_page_boundary(), 1..9)) {
+            let starts = Vec::from_iter(lens.iter().scan(0, |end, len| Some(std::mem::replace(end, *end + len))));
+            let mut writers = BTreeMap::new();
+            for (unit, (&start, &len)) in starts.iter().zip(&lens).enumerate() {
+                let (head, earlier) = shared_head(&starts, unit);
+                let cut = start + len.min(head as u64);
+                for (bytes, writer) in [(start..cut, earlier), (cut..start + len, unit)] {
+                    for page in (bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES)).filter(|_| !bytes.is_empty()) {
+                        prop_assert_eq!(*writers.entry(page).or_insert(writer), writer);
+                    }
+                }
+            }
+        }
+
         #[test]
         fn every_byte_and_every_page_has_one_writer(
             start in near_a_page_boundary(), len in near_a_page_boundary(), units in 1..9usize,

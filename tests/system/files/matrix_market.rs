@@ -12,6 +12,7 @@ use crate::harness::Case;
 pub const CASES: &[Case] = &[
     case!(agrees_with_scipy, units = [3], needs = scipy),
     case!(untidy_files_read_alike_and_bad_ones_say_where, units = [1, 4]),
+    case!(parts_of_any_length_are_joined_in_order, units = [4]),
 ];
 
 const SCRIPT: &str = include_str!("with_scipy.py");
@@ -101,5 +102,24 @@ fn untidy_files_read_alike_and_bad_ones_say_where(ctx: &Context) -> Result<()> {
         }
         let absurd = saved(ctx, dir, CLEAN.replace("3 3 3", "900000000000 900000000000 3"))?;
         assert_fails(ctx, absurd.read::<f32>(ctx, "a"), ErrorKind::InvalidArgument, &["a.mtx", "2^32"])
+    })
+}
+
+/// Units hand the bytes on a shared page to an earlier one, so some here have none, some a few and some many pages.
+fn parts_of_any_length_are_joined_in_order(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        for lens in [[0, 9000, 3, 20_000], [150_000, 0, 1, 2], [1, 1, 0, 9000]] {
+            let places = (0..4).flat_map(|row| (0..lens[row]).map(move |column| (row, column)));
+            let mine =
+                places.clone().filter(|&(row, _)| row == ctx.team().unit()).map(|(row, column)| (row, column, 7));
+            let (matrix, path) = (SparseMatrix::<i32>::from_triplets(ctx, "a", [4, 150_000], mine)?, dir.join("a.mtx"));
+            MatrixMarket::new(&path).write(ctx, &matrix)?;
+            let header =
+                format!("%%MatrixMarket matrix coordinate integer general\n4 150000 {}\n", places.clone().count());
+            let lines = places.map(|(row, column)| format!("{} {} 7\n", row + 1, column + 1));
+            let expected = header + &String::from_iter(lines);
+            once(ctx, || std::fs::read_to_string(&path).map(|text| assert!(text == expected)))?;
+        }
+        Ok(())
     })
 }

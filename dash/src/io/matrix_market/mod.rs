@@ -85,7 +85,8 @@ impl MatrixMarket {
     #[track_caller]
     pub fn triplets<T: Number + LinalgScalar + FromStr>(&self, ctx: &Context) -> Result<Triplets<T>> {
         let name = self.name();
-        let args = [agree::arg("file", &name), Arg::of_type::<T>(), agree::flag("option `pattern`", self.is_pattern)];
+        let args =
+            [agree::arg("file", &name), Arg::of_type::<T>(), agree::flag("option `without_values`", self.is_pattern)];
         agree::begin(ctx, &Call::new("MatrixMarket::triplets", &args), Ok(()), || {
             read::triplets(ctx, &self.path, self.is_pattern)
         })
@@ -99,7 +100,7 @@ impl MatrixMarket {
         let args = [
             agree::arg("file", &name),
             matrix.arg(),
-            agree::flag("option `pattern`", self.is_pattern),
+            agree::flag("option `without_values`", self.is_pattern),
             agree::flag("option `symmetric`", self.is_symmetric),
         ];
         let valid = ctx.expect_team(matrix.team(), matrix.id());

@@ -29,7 +29,10 @@ pub(super) fn triplets<T: LinalgScalar + FromStr>(
     })?;
     agree::same_file(ctx, path, &header)?;
     if header.field == Field::Complex && !ignores_values {
-        return Err(malformed(path, "has complex values. Only their places can be read, with the option `pattern`"));
+        return Err(malformed(
+            path,
+            "has complex values. Only their places can be read, with the option `without_values`",
+        ));
     }
     let share = header.file_bytes.saturating_sub(header.bytes).div_ceil(ctx.team().size() as u64);
     let start = header.bytes + share * ctx.team().unit() as u64;

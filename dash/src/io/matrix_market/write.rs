@@ -1,7 +1,6 @@
 //! Writing entries. Each unit formats its own twice: once to learn where they go, and once to put them there.
 
 use std::fmt::{Debug, Write};
-use std::os::unix::fs::FileExt;
 
 use bytemuck::bytes_of;
 use dart::{Context, Error, ErrorKind, Result, fingerprint};
@@ -13,7 +12,7 @@ use crate::io::draft::Draft;
 use crate::io::failure::cannot;
 use crate::io::original::Original;
 use crate::io::raw::RawWriter;
-use crate::io::{agree, sys};
+use crate::io::{agree, pages, sys};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -34,8 +33,8 @@ pub(super) fn matrix<T: Element + PartialEq + Debug>(
         bytes += text.len() as u64;
         Ok(())
     })?;
-    let [entries, all_bytes] =
-        ctx.all_reduce([triplets.clone().count() as u64, bytes], |a, b| [a[0] + b[0], a[1] + b[1]])?;
+    let sizes = ctx.all_gather([triplets.clone().count() as u64, bytes])?;
+    let entries: u64 = sizes.iter().map(|[entries, _]| entries).sum();
 
     let field = if file.is_pattern {
         "pattern"
@@ -46,21 +45,32 @@ pub(super) fn matrix<T: Element + PartialEq + Debug>(
     };
     let symmetry = if file.is_symmetric { "symmetric" } else { "general" };
     let header = format!("%%MatrixMarket matrix coordinate {field} {symmetry}\n{rows} {columns} {entries}\n");
-    let mut position = header.len() as u64 + ctx.exclusive_scan(bytes, |a, b| a + b)?.unwrap_or(0);
+    // Unit 0's text begins with the header.
+    let (me, mut starts, mut end) = (ctx.team().unit(), vec![0], header.len() as u64);
+    starts.extend(sizes.iter().map(|[_, bytes]| {
+        end += bytes;
+        end
+    }));
     let draft = Draft::new(ctx, path)?;
     agree::first(ctx, || {
         let file = draft.create(Original::hold(draft.target())?.as_ref()).map_err(cannot("write", path))?;
-        let started = sys::reserve(&file, 0..header.len() as u64 + all_bytes)
-            .and_then(|()| file.write_all_at(header.as_bytes(), 0));
-        started.and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", path))
+        sys::reserve(&file, 0..end).and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", path))
     })?;
+    let ((head_len, earlier), mut head, mut position) = (pages::shared_head(&starts, me), Vec::new(), starts[me]);
     let written = RawWriter::open(draft.path(), path, None).and_then(|mut writer| {
-        format(triplets, file.is_pattern, |text| {
-            writer.write_at(position, text.as_bytes()).map(|()| position += text.len() as u64)
-        })?;
-        writer.finish(false)
+        let mut put = |text: &str| {
+            let (shared, own) = text.as_bytes().split_at(text.len().min(head_len - head.len()));
+            head.extend_from_slice(shared);
+            position += text.len() as u64;
+            writer.write_at(position - own.len() as u64, own)
+        };
+        put(if me == 0 { &header } else { "" })?;
+        format(triplets, file.is_pattern, put).map(|()| writer)
     });
-    agree::all(ctx, written)?;
+    let mut writer = agree::all(ctx, written)?;
+    let heads = ctx.all_to_all_sparse::<u8>(&Vec::from_iter((!head.is_empty()).then_some((earlier, head))))?;
+    let written = heads.iter().try_for_each(|(unit, head)| writer.write_at(starts[*unit], head));
+    agree::all(ctx, written.and_then(|()| writer.finish(false)))?;
     agree::first(ctx, || draft.publish(Original::hold(draft.target())?, false).map(|()| 0)).map(drop)
 }
 
