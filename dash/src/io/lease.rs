@@ -140,7 +140,7 @@ fn has_lapsed(path: &Path, record: &str) -> io::Result<bool> {
     let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
     loop {
         let state = process_state(record);
-        if state == Some('T') || read(path)?.as_deref() != Some(record) {
+        if matches!(state, Some('T' | 't')) || read(path)?.as_deref() != Some(record) {
             return Ok(false);
         }
         // A running process proves nothing: its ID may be reused, or this file a copy.
