@@ -12,6 +12,6 @@ pub(crate) mod launcher;
 pub(crate) mod peek;
 pub(crate) mod pool;
 #[cfg(feature = "mpi")]
-mod signals;
+pub(crate) mod signals;
 pub(crate) mod site;
 pub(crate) mod threads;

@@ -58,3 +58,9 @@ fn change_mask(how: c_int, signal: c_int) -> bool {
         libc::sigismember(&earlier, signal) == 1
     }
 }
+
+/// Writes to the standard error without a lock or an allocation, as a signal handler must.
+pub(crate) fn say(text: &str) {
+    // SAFETY: the text has that length.
+    unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
+}

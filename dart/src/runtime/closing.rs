@@ -5,7 +5,6 @@
 //! the launcher that the rank has finished, as `MPI_Finalize` would. Where no other thread may call MPI, `MPI_Finalize`
 //! is instead put off until the process exits, when a hang no longer holds up the program.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -15,6 +14,7 @@ use crate::base::notice::notice;
 use crate::base::settings::ThreadLevel;
 use crate::machine::exit::{Deadline, at_exit};
 use crate::machine::expendable::{CrashGuard, Expendable, Outcome};
+use crate::machine::signals::say;
 use crate::transport::mpi::library;
 use crate::transport::mpi::sign_off::SignOff;
 
@@ -183,9 +183,4 @@ fn sign_off_and_exit(sign_off: &SignOff, status: i32) {
     drop(deadline);
     let time = if status == 0 { TIME_TO_EXIT } else { TIME_TO_SIGN_OFF };
     std::mem::forget(Deadline::set(time, status, || ()).or_on_crash());
-}
-
-/// A notice from a signal handler, which must not allocate.
-fn say(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
 }

@@ -145,8 +145,7 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
 /// Collective.
 pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, Arc<Cluster>)> {
     note_different_builds(&comm)?;
-    let (me, read) =
-        (comm.rank, settings.with_environment().and_then(|read| check_room_for_buffers(&read.0).map(|()| read)));
+    let (me, read) = (comm.rank, settings.with_environment());
     if let Some(error) = first_error(&comm, read.as_ref().err())? {
         comm.free();
         return Err(error);
@@ -167,6 +166,10 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
     let is_first = |test: fn(&Card) -> bool| cards.iter().position(test) == Some(me);
     warnings.iter().filter(|_| is_first(|card| card.has_warnings == 1)).for_each(notice);
     adopt_shared_values(&mut settings, &cards);
+    if let Some(error) = first_error(&comm, check_room_for_buffers(&settings).err().as_ref())? {
+        comm.free();
+        return Err(error);
+    }
     if let Some(rank) = cards.iter().position(|card| card.has_profile == 1) {
         settings.profile = Some(profiling_of(rank, &comm, &settings)?);
     }
