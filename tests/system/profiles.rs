@@ -6,6 +6,7 @@ use std::time::Duration;
 use dash::{Array, Border, Context, Padded, Pattern, Result, Simulation};
 use dash_system_tests::{Job, Lane, Place, Scratch};
 
+use crate::failures::announce_start;
 use crate::files::python::python;
 use crate::harness::Case;
 
@@ -117,7 +118,7 @@ fn it_is_a_shared_setting_and_off_by_default(lane: &Lane) {
 }
 
 fn doing_nothing() -> Result<()> {
-    dash::run(|_| Ok(()))
+    dash::run(announce_start)
 }
 
 /// Opening a named pipe holds unit 0 up until somebody reads it, and the others wait for their turn meanwhile.
@@ -126,11 +127,13 @@ fn a_slow_timeline_file_is_no_stall(lane: &Lane) {
     let pipe = dir.join("slow.json");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     let job = lane.program("profiles::doing_nothing").ranks(2).env("DASH_PROFILE", &pipe);
+    let mut job = job.env("DASH_STALL_REPORT", "1s").env("DASH_TIMEOUT", "2s").spawn();
+    job.wait_for("all units have started");
     let reader = std::thread::spawn(move || {
-        std::thread::sleep(Duration::from_secs(4));
+        std::thread::sleep(Duration::from_secs(3));
         std::fs::read_to_string(pipe).unwrap()
     });
-    let outcome = job.env("DASH_STALL_REPORT", "1s").env("DASH_TIMEOUT", "2s").run();
+    let outcome = job.finish();
     outcome.assert_success().assert_stderr("profile of 2 units");
     assert!(!outcome.stderr.contains("has waited"), "{}", outcome.stderr);
     assert!(reader.join().unwrap().contains("unit 1"));

@@ -78,13 +78,13 @@ impl Span {
     }
 
     /// # Safety
-    /// The span is 8-aligned, stays mapped during `'a`, and is only ever used as atomic 64-bit words.
+    /// The span is 8-aligned, stays mapped during `'a`, and is only ever used through the words returned.
     #[inline]
     pub unsafe fn as_words<'a>(self) -> &'a [crate::sync::AtomicU64] {
         if cfg!(dash_loom) {
             unreachable!("a model cannot place its atomics in mapped memory");
         }
-        // SAFETY: the caller guarantees that the span is 8-aligned, mapped, and used only as atomic words.
+        // SAFETY: the caller guarantees that the span is 8-aligned, mapped, and used only through these words.
         unsafe { std::slice::from_raw_parts(self.base.cast(), self.len / 8) }
     }
 

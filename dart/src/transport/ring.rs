@@ -1,4 +1,4 @@
-//! A queue of frames from one process to another, in shared atomic words.
+//! A queue of frames from one process to another, in shared memory. Two atomic counts hand the frames over.
 //!
 //! Each pair of neighbours has its own ring, so a writer that is killed halfway blocks nobody else.
 #![allow(unsafe_code)]
@@ -74,6 +74,7 @@ impl<'a> Ring<'a> {
             }
             offset = (offset + slice.len()) & (bytes - 1);
         }
+        assert_eq!(left, 0, "the slices have `len` bytes");
         writer.written = end;
         self.written.store(end, Release);
         true
