@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::staging::Staging;
 use crate::wire::codec::Buffer;
 use crate::wire::packet::Packet;
 
@@ -15,7 +16,7 @@ const LEND_FROM: usize = 8 << 10;
 
 pub(super) struct Shelf {
     /// Those that were returned. The last is still in cache.
-    used: Arc<Mutex<Vec<Vec<u8>>>>,
+    used: Arc<Mutex<Vec<Staging>>>,
     /// Buffers yet to be allocated. All are made before any is reused, so the set that MPI sees is independent of
     /// timing.
     unmade: usize,
@@ -32,15 +33,15 @@ impl Shelf {
         self.unmade + self.used.lock().len()
     }
 
-    pub fn take(&mut self) -> Option<Vec<u8>> {
+    pub fn take(&mut self) -> Option<Staging> {
         if self.unmade == 0 {
             return self.used.lock().pop();
         }
         (self.unmade, self.made) = (self.unmade - 1, self.made + 1);
-        Some(vec![0; self.buffer_bytes])
+        Some(Staging::new(self.buffer_bytes))
     }
 
-    pub fn give(&self, buffer: Vec<u8>) {
+    pub fn give(&self, buffer: Staging) {
         let mut used = self.used.lock();
         if used.len() < BUFFERS {
             used.push(buffer);
@@ -53,7 +54,7 @@ impl Shelf {
     }
 
     /// Makes a packet of the buffer's first `len` bytes. A long one borrows the buffer, if `spare` others remain.
-    pub fn packet(&self, buffer: Vec<u8>, len: usize, spare: usize) -> Packet {
+    pub fn packet(&self, buffer: Staging, len: usize, spare: usize) -> Packet {
         if len >= LEND_FROM && self.len() >= spare {
             return Packet::lent(Box::new(Lent { buffer, len, used: self.used.clone() }));
         }
@@ -64,9 +65,9 @@ impl Shelf {
 }
 
 struct Lent {
-    buffer: Vec<u8>,
+    buffer: Staging,
     len: usize,
-    used: Arc<Mutex<Vec<Vec<u8>>>>,
+    used: Arc<Mutex<Vec<Staging>>>,
 }
 
 impl Deref for Lent {

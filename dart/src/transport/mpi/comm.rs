@@ -8,6 +8,7 @@ use mpi::ffi;
 use mpi::traits::Communicator;
 
 use super::code::check;
+use super::staging::Staging;
 use crate::base::error::Result;
 
 /// Messages are matched by their contents, so one tag serves all.
@@ -25,7 +26,7 @@ unsafe impl Send for Comm {}
 /// An MPI operation under way, with the buffer that MPI holds until it is done.
 pub(super) struct Operation {
     request: ffi::MPI_Request,
-    buffer: Vec<u8>,
+    buffer: Staging,
 }
 
 // SAFETY: an MPI request is not tied to a thread; the network's lock and home thread enforce the thread level.
@@ -34,7 +35,7 @@ unsafe impl Send for Operation {}
 impl Operation {
     /// `begin` gets the buffer's address and fills in the request.
     pub fn start(
-        mut buffer: Vec<u8>,
+        mut buffer: Staging,
         call: &str,
         begin: impl FnOnce(*mut u8, *mut ffi::MPI_Request) -> c_int,
     ) -> Result<Self> {
@@ -45,12 +46,12 @@ impl Operation {
     }
 
     /// The caller must keep the buffer until the request is done.
-    pub fn into_parts(mut self) -> (ffi::MPI_Request, Vec<u8>) {
+    pub fn into_parts(mut self) -> (ffi::MPI_Request, Staging) {
         (self.request, std::mem::take(&mut self.buffer))
     }
 
     /// Gives the buffer back once the operation is done.
-    pub fn test(&mut self) -> Result<Option<Vec<u8>>> {
+    pub fn test(&mut self) -> Result<Option<Staging>> {
         let mut done = 0;
         // SAFETY: the request is ours.
         check(unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) }, "MPI_Test")?;
@@ -120,7 +121,7 @@ impl Comm {
     /// Starts to add up `value` over all ranks. The sum will be the buffer's second half.
     pub(super) fn start_sum(&self, value: i64) -> Result<Operation> {
         // SAFETY: the operation owns the buffer, which holds two `i64`s and is aligned as `malloc` aligns.
-        Operation::start(bytemuck::bytes_of(&[value, 0]).to_vec(), "MPI_Iallreduce", |base, request| unsafe {
+        Operation::start(bytemuck::bytes_of(&[value, 0]).to_vec().into(), "MPI_Iallreduce", |base, request| unsafe {
             ffi::MPI_Iallreduce(
                 base.cast(),
                 base.add(8).cast(),
@@ -133,7 +134,7 @@ impl Comm {
         })
     }
 
-    pub(super) fn send(&self, buffer: Vec<u8>, len: usize, to: usize) -> Result<Operation> {
+    pub(super) fn send(&self, buffer: Staging, len: usize, to: usize) -> Result<Operation> {
         assert!(len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
         Operation::start(buffer, "MPI_Isend", |base, request| unsafe {
@@ -151,7 +152,7 @@ impl Comm {
     }
 
     /// From any rank.
-    pub(super) fn receive(&self, buffer: Vec<u8>) -> Result<Operation> {
+    pub(super) fn receive(&self, buffer: Staging) -> Result<Operation> {
         let len = buffer.len() as c_int;
         // SAFETY: the operation owns the buffer, which is that long.
         Operation::start(buffer, "MPI_Irecv", |base, request| unsafe {
@@ -160,7 +161,7 @@ impl Comm {
     }
 
     /// Receives a message that has arrived, if there is one. Only then is `buffer` called.
-    pub(super) fn receive_arrived(&self, buffer: impl FnOnce() -> Vec<u8>) -> Result<Option<Operation>> {
+    pub(super) fn receive_arrived(&self, buffer: impl FnOnce() -> Staging) -> Result<Option<Operation>> {
         let mut found = 0;
         // SAFETY: the communicator is live, and the operation owns the buffer, which is that long.
         unsafe {

@@ -54,7 +54,7 @@ pub(crate) fn await_all_ranks() -> Result<()> {
     return_errors();
     // SAFETY: the network has closed, so no other thread of ours calls MPI.
     let begin = |_, request| unsafe { ffi::MPI_Ibarrier(ffi::RSMPI_COMM_WORLD, request) };
-    let mut barrier = Operation::start(Vec::new(), "MPI_Ibarrier", begin)?;
+    let mut barrier = Operation::start(Default::default(), "MPI_Ibarrier", begin)?;
     while barrier.test()?.is_none() {
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -10,6 +10,7 @@ pub(crate) mod network;
 mod operations;
 mod sequence;
 pub(crate) mod sign_off;
+mod staging;
 pub(crate) mod window;
 
 pub use ::mpi as bindings;

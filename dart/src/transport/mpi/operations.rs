@@ -7,13 +7,14 @@ use mpi::ffi;
 
 use super::code::check;
 use super::comm::Operation;
+use super::staging::Staging;
 use crate::base::error::Result;
 
 /// Each operation has a label, which says what it is for.
 pub(super) struct Operations<L> {
     /// `requests[i]` belongs to `entries[i]`, which holds its label and the buffer that MPI is using.
     requests: Vec<ffi::MPI_Request>,
-    entries: Vec<(L, Vec<u8>)>,
+    entries: Vec<(L, Staging)>,
     places: Vec<c_int>,
     statuses: Vec<ffi::MPI_Status>,
 }
@@ -23,7 +24,7 @@ unsafe impl<L: Send> Send for Operations<L> {}
 
 /// What a finished operation leaves. The sender and the length are those of a receive.
 pub(super) struct Finished {
-    pub buffer: Vec<u8>,
+    pub buffer: Staging,
     pub from: usize,
     pub len: usize,
 }

@@ -9,6 +9,7 @@ use mpi::ffi;
 
 use super::code::check;
 use super::comm::{Comm, Operation};
+use super::staging::Staging;
 use crate::base::error::{Result, error};
 use crate::memory::placer::Region;
 use crate::memory::span::Span;
@@ -73,7 +74,7 @@ impl Window {
     }
 
     /// Fetches into `buffer`, after its first `skip` bytes.
-    pub(super) fn get(&self, buffer: Vec<u8>, skip: usize, len: usize, from: usize, address: u64) -> Result<Operation> {
+    pub(super) fn get(&self, buffer: Staging, skip: usize, len: usize, from: usize, address: u64) -> Result<Operation> {
         assert!(skip + len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
         Operation::start(buffer, "MPI_Rget", |base, request| unsafe {
