@@ -88,8 +88,14 @@ impl Strides {
     /// The offset of the block's first element, and how far apart the others are.
     #[inline(always)]
     fn locate(&self, block: &Block<'_>) -> (usize, usize) {
-        let steps = block.places.iter().zip(&self.strides).map(|(place, stride)| place * stride);
-        (self.offset + steps.sum::<usize>(), self.strides[block.axis])
+        // This runs for each operand of each block, so the usual ranks get no loop.
+        let steps = match (block.places, &self.strides[..]) {
+            ([i], [a]) => i * a,
+            ([i, j], [a, b]) => i * a + j * b,
+            ([i, j, k], [a, b, c]) => i * a + j * b + k * c,
+            (places, strides) => places.iter().zip(strides).map(|(place, stride)| place * stride).sum(),
+        };
+        (self.offset + steps, self.strides[block.axis])
     }
 }
 
@@ -127,8 +133,8 @@ impl<T: Element, const K: usize> Access for ReadShifted<'_, T, K> {
         let (offset, stride) = self.strides.locate(block);
         // A loop, as the compiler does not inline `from_fn` here.
         let mut starts = [self.storage.as_ptr().wrapping_add(offset); K];
-        for k in 0..K {
-            starts[k] = starts[k].wrapping_offset(self.shifts[k]);
+        for (start, &shift) in starts.iter_mut().zip(&self.shifts) {
+            *start = start.wrapping_offset(shift);
         }
         (starts, stride)
     }
