@@ -90,7 +90,7 @@ fn untidy_files_read_alike_and_bad_ones_say_where(ctx: &Context) -> Result<()> {
             (CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(), &["UTF-16"]),
             (vec![0x1f, 0x8b, 8], &["compressed"]),
             (vec![], &["empty"]),
-            (complex.into(), &["complex", "`pattern`"]),
+            (complex.into(), &["complex", "`without_values`"]),
         ];
         for (text, says) in bad {
             assert_fails(
