@@ -54,14 +54,33 @@ impl Random {
 }
 
 #[cfg(test)]
-#[test]
-fn streams_are_those_of_philox_and_have_the_right_moments() {
-    // The published answer for a key and a counter of zero.
-    let mut zero = Random::new(0, 0);
-    assert_eq!([zero.bits(), zero.bits()], [0xe169_c58d_6627_e8d5, 0x9b00_dbd8_bc57_ac4c]);
-    let first = |seed, index, step| Random::at_step(seed, index, step).bits();
-    assert!([first(1, 0, 0), first(0, 1, 0), first(0, 0, 0)].iter().all(|&other| other != first(0, 0, 1)));
-    let mean = |draw: fn(Random) -> f64| (0..100_000).map(|index| draw(Random::new(7, index))).sum::<f64>() / 1e5;
-    assert!((mean(|mut it| it.uniform()) - 0.5).abs() < 0.005 && mean(|mut it| it.normal()).abs() < 0.015);
-    assert!((mean(|mut it| it.normal().powi(2)) - 1.0).abs() < 0.02);
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stream_of_zeros_is_the_published_one() {
+        let mut zero = Random::new(0, 0);
+        assert_eq!([zero.bits(), zero.bits()], [0xe169_c58d_6627_e8d5, 0x9b00_dbd8_bc57_ac4c]);
+    }
+
+    /// Users' results depend on where the seed, the index and the step go, so that must never change. The values come
+    /// from Philox4x32-10 written out in Python, with the key `[seed, seed >> 32]` and the counter
+    /// `[block, step, index, index >> 32]` in words of 32 bits.
+    #[test]
+    fn a_stream_is_the_same_in_every_release() {
+        let mut random = Random::at_step(0x0123_4567_89ab_cdef, 0x5_0000_0007, 1_234_567);
+        let bits = [random.bits(), random.bits(), random.bits()];
+        assert_eq!(bits, [0x2bef_c61f_cf02_9fa8, 0x151b_1316_cb98_6232, 0x6aee_8d9e_c242_4d02]);
+        assert_eq!(random.uniform(), 0.4948182833846957);
+        assert!((random.normal() - 0.8678728865856755).abs() < 1e-14);
+    }
+
+    #[test]
+    fn streams_differ_and_have_the_right_moments() {
+        let first = |seed, index, step| Random::at_step(seed, index, step).bits();
+        assert!([first(1, 0, 0), first(0, 1, 0), first(0, 0, 0)].iter().all(|&other| other != first(0, 0, 1)));
+        let mean = |draw: fn(Random) -> f64| (0..100_000).map(|index| draw(Random::new(7, index))).sum::<f64>() / 1e5;
+        assert!((mean(|mut it| it.uniform()) - 0.5).abs() < 0.005 && mean(|mut it| it.normal()).abs() < 0.015);
+        assert!((mean(|mut it| it.normal().powi(2)) - 1.0).abs() < 0.02);
+    }
 }
