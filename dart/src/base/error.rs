@@ -65,6 +65,8 @@ kinds! {
     Format,
     /// The program's own error.
     Other,
+    /// A sum or a product of integers does not fit their type.
+    Overflow,
 }
 
 /// What happened, where, and what to do about it. `Debug` prints the message, so it reads well when `main` returns it.
