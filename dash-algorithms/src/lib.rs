@@ -25,7 +25,7 @@ mod workspace;
 mod wrapping;
 mod zip;
 
-pub use number::{NanLast, Number};
+pub use number::Number;
 pub use ordered::Ordered;
 pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 

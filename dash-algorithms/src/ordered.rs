@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 /// A type with a total order, for sorting and for extremes.
 ///
-/// Floats are ordered as by [`f64::total_cmp`]: `-NaN < -inf < -0 < 0 < inf < NaN`. The sign of a computed NaN
-/// depends on the CPU, so it may land at either end; [`NanLast`](crate::NanLast) puts them all at one.
+/// Floats are ordered `-inf < -0 < 0 < inf`, and all NaNs are equal, whatever their sign. As in NumPy, a sort puts them
+/// last, also under [`Reverse`], and a NaN is both the least and the greatest element.
 ///
 /// Arrays and tuples are ordered lexicographically. Give your own element type a key to use it without the `_by_key`
 /// forms:
@@ -22,8 +22,9 @@ use std::cmp::Reverse;
 /// ```
 #[diagnostic::on_unimplemented(note = "use the `_by_key` form of the algorithm, or implement `Ordered` for `{Self}`")]
 pub trait Ordered {
-    /// What is compared.
-    type Key: Ord + Copy + Send + Sync;
+    /// What is compared: `Self`, another type's key, or a tuple or an array of keys. The keys of floats keep the rule
+    /// for NaNs.
+    type Key: Ordered + Ord + Copy + Send + Sync;
 
     /// This value's place in the order.
     fn key(&self) -> Self::Key;
@@ -32,6 +33,37 @@ pub trait Ordered {
     #[inline]
     fn radix(&self) -> Option<u64> {
         None
+    }
+
+    /// The key, with its NaNs at one end of the order.
+    #[doc(hidden)]
+    #[inline]
+    fn key_with_nans(&self, end: End) -> Self::Key {
+        self.key().move_nans(end)
+    }
+
+    /// Moves the NaNs of a value that is itself a key.
+    #[doc(hidden)]
+    #[inline]
+    fn move_nans(self, _: End) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
+}
+
+/// An end of an order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    First,
+    Last,
+}
+
+impl End {
+    #[inline]
+    fn opposite(self) -> Self {
+        if self == End::First { End::Last } else { End::First }
     }
 }
 
@@ -60,21 +92,57 @@ own_key!(i64 => |x| Some(x.abs_diff(Self::MIN)));
 own_key!(isize => |x| (x as i64).radix());
 own_key!(u128, i128 => |_x| None);
 
+/// The key of a float. The integer is signed, because AVX2 compares only those, and its two extremes stand for NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FloatKey<T>(T);
+
 macro_rules! float_key {
     ($($float:ty => $signed:ty),*) => {$(
-        impl Ordered for $float {
-            // Signed, because AVX2 compares only signed integers.
-            type Key = $signed;
+        impl FloatKey<$signed> {
+            #[inline]
+            fn nan(end: End) -> Self {
+                Self(if end == End::First { <$signed>::MIN } else { <$signed>::MAX })
+            }
+        }
+
+        impl Ordered for FloatKey<$signed> {
+            type Key = Self;
 
             #[inline]
-            fn key(&self) -> $signed {
-                let bits = self.to_bits().cast_signed();
-                bits ^ ((bits >> (<$signed>::BITS - 1)).cast_unsigned() >> 1).cast_signed()
+            fn key(&self) -> Self {
+                *self
+            }
+
+            #[inline]
+            fn radix(&self) -> Option<u64> {
+                self.0.radix()
+            }
+
+            #[inline]
+            fn move_nans(self, end: End) -> Self {
+                if self == Self::nan(end.opposite()) { Self::nan(end) } else { self }
+            }
+        }
+
+        impl Ordered for $float {
+            type Key = FloatKey<$signed>;
+
+            #[inline]
+            fn key(&self) -> Self::Key {
+                self.key_with_nans(End::Last)
             }
 
             #[inline]
             fn radix(&self) -> Option<u64> {
                 self.key().radix()
+            }
+
+            #[inline]
+            fn key_with_nans(&self, end: End) -> Self::Key {
+                let bits = self.to_bits().cast_signed();
+                // The bits of a negative number rise as it falls, so all but its sign are inverted.
+                let inverted = ((bits >> (<$signed>::BITS - 1)).cast_unsigned() >> 1).cast_signed();
+                if self.is_nan() { Self::Key::nan(end) } else { FloatKey(bits ^ inverted) }
             }
         }
     )*};
@@ -87,12 +155,21 @@ impl<T: Ordered> Ordered for Reverse<T> {
 
     #[inline]
     fn key(&self) -> Self::Key {
-        Reverse(self.0.key())
+        Reverse(self.0.key_with_nans(End::First))
     }
 
     #[inline]
     fn radix(&self) -> Option<u64> {
-        self.0.radix().map(|radix| !radix)
+        // Only in a key of one number does a NaN come after all else.
+        self.0.key().radix()?;
+        let radix = self.0.radix()?;
+        let is_nan = self.0.key_with_nans(End::First) != self.0.key_with_nans(End::Last);
+        Some(if is_nan { u64::MAX } else { !radix })
+    }
+
+    #[inline]
+    fn move_nans(self, end: End) -> Self {
+        Reverse(self.0.move_nans(end.opposite()))
     }
 }
 
@@ -102,6 +179,11 @@ impl<T: Ordered, const N: usize> Ordered for [T; N] {
     #[inline]
     fn key(&self) -> Self::Key {
         std::array::from_fn(|n| self[n].key())
+    }
+
+    #[inline]
+    fn move_nans(self, end: End) -> Self {
+        self.map(|key| key.move_nans(end))
     }
 }
 
@@ -114,6 +196,11 @@ macro_rules! tuple_key {
             fn key(&self) -> Self::Key {
                 ($(self.$field.key(),)*)
             }
+
+            #[inline]
+            fn move_nans(self, end: End) -> Self {
+                ($(self.$field.move_nans(end),)*)
+            }
         }
     };
 }
@@ -124,22 +211,43 @@ tuple_key!(A 0, B 1, C 2, D 3);
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Ordering;
+
     use proptest::prelude::*;
 
     use super::*;
+
+    /// Any bits, or one of the values at which orders go wrong.
+    fn float() -> impl Strategy<Value = f64> {
+        let special = vec![f64::NAN, -f64::NAN, f64::from_bits(u64::MAX), f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0];
+        prop_oneof![any::<u64>().prop_map(f64::from_bits), prop::sample::select(special)]
+    }
+
+    /// `numbers` is the order of the two if neither is a NaN.
+    fn with_nans_last(x: f64, y: f64, numbers: Ordering) -> Ordering {
+        if x.is_nan() || y.is_nan() { x.is_nan().cmp(&y.is_nan()) } else { numbers }
+    }
+
+    fn by_key_and_radix<T: Ordered>(x: T, y: T) -> [Ordering; 2] {
+        [x.key().cmp(&y.key()), x.radix().unwrap().cmp(&y.radix().unwrap())]
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn keys_and_radixes_follow_the_total_order(a: u64, b: u64) {
-            let (x, y) = (f64::from_bits(a), f64::from_bits(b));
-            prop_assert_eq!(x.key().cmp(&y.key()), x.total_cmp(&y));
-            prop_assert_eq!(x.radix().cmp(&y.radix()), x.total_cmp(&y));
-            prop_assert_eq!(Reverse(x).radix().cmp(&Reverse(y).radix()), y.total_cmp(&x));
-            let (x, y) = (f32::from_bits(a as u32), f32::from_bits(b as u32));
-            prop_assert_eq!(x.radix().cmp(&y.radix()), x.total_cmp(&y));
-            prop_assert_eq!((a as i16).radix().cmp(&(b as i16).radix()), (a as i16).cmp(&(b as i16)));
+        fn keys_and_radixes_put_nans_last(x in float(), y in float(), a: i16, b: i16) {
+            let rising = with_nans_last(x, y, x.total_cmp(&y));
+            let falling = with_nans_last(x, y, y.total_cmp(&x));
+            prop_assert_eq!(by_key_and_radix(x, y), [rising; 2]);
+            prop_assert_eq!(by_key_and_radix(Reverse(x), Reverse(y)), [falling; 2]);
+            prop_assert_eq!(by_key_and_radix(Reverse(Reverse(x)), Reverse(Reverse(y))), [rising; 2]);
+            prop_assert_eq!(Reverse((a, [x])).key().cmp(&Reverse((a, [y])).key()), falling);
+
+            let narrow = with_nans_last(x, y, (x as f32).total_cmp(&(y as f32)));
+            prop_assert_eq!(by_key_and_radix(x as f32, y as f32), [narrow; 2]);
+            prop_assert_eq!(by_key_and_radix(a, b), [a.cmp(&b); 2]);
+            prop_assert_eq!(by_key_and_radix(Reverse(a), Reverse(b)), [b.cmp(&a); 2]);
         }
     }
 }

@@ -61,7 +61,7 @@ pub use dart::{
     bytemuck, is_threaded, mailbox, par_for_each, par_map, run, run_in_process, serve, thread,
 };
 pub use dash_algorithms::algorithms::*;
-pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, NanLast, Number, Ordered};
+pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Number, Ordered};
 #[cfg(feature = "fft")]
 pub use fft::{Fft, FftFloat, RealFft};
 pub use ghosts::GhostPlan;

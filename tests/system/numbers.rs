@@ -1,7 +1,9 @@
 //! Accuracy does not depend on the layout, the policy or the build profile, and NaNs show.
 
+use std::cmp::Reverse;
+
 use dash::Distribution::{BlockCyclic, Blocked, Cyclic, Whole};
-use dash::{Array, Context, GlobalRange, GlobalRangeMut, Matrix, NanLast, Policy, Result};
+use dash::{Array, Context, GlobalRange, GlobalRangeMut, Matrix, Op, Ordered, Policy, Result};
 
 use crate::harness::Case;
 use crate::seeded::{array_of, for_seeds, pattern};
@@ -14,6 +16,9 @@ pub const CASES: &[Case] = &[
     case!(scans_of_rough_numbers_never_fall, units = [1, 4], env = [("DASH_THREADS", "3")]),
     case!(partial_sums_of_integers_may_overflow, units = [1, 2]),
     case!(any_nan_shows, units = [1, 3]),
+    case!(the_first_nan_wins_by_any_key, units = [3]),
+    case!(nans_sort_last_by_any_key, units = [3]),
+    case!(atomic_extremes_keep_a_nan, units = [2]),
     case!(norms_neither_overflow_nor_vanish, units = [1, 3]),
 ];
 
@@ -141,12 +146,10 @@ fn any_nan_shows(ctx: &Context) -> Result<()> {
             dash::fill(ctx, &mut a.slice_mut(place..=place), nan)?;
             assert!(dash::min(ctx, &a)?.unwrap().is_nan() && dash::max(ctx, &a)?.unwrap().is_nan());
             assert!(dash::norm(ctx, &a)?.is_nan());
-            // The older calls keep the total order.
-            let is_picked = |best: Option<(usize, f64)>| best.unwrap().0 == place;
-            assert_eq!(is_picked(dash::max_element(ctx, &a)?), nan.is_sign_positive());
-            assert_eq!(is_picked(dash::min_element(ctx, &a)?), nan.is_sign_negative());
+            assert_eq!(dash::min_element(ctx, &a)?.unwrap().0, place);
+            assert_eq!(dash::max_element(ctx, &a)?.unwrap().0, place);
 
-            dash::sort_by_key(ctx, &mut a, |&x| NanLast(x))?;
+            dash::sort(ctx, &mut a)?;
             let sorted = a.to_vec(ctx)?;
             assert!(sorted[..len - 1].is_sorted() && sorted[len - 1].to_bits() == nan.to_bits());
         }
@@ -156,6 +159,80 @@ fn any_nan_shows(ctx: &Context) -> Result<()> {
     assert_eq!(dash::max(ctx, &integers.slice(..0))?, None);
     let floats = Array::from_local(ctx, "floats", [1.0, -f32::NAN, f32::NAN])?;
     assert!(dash::min(ctx, &floats)?.unwrap().is_nan() && dash::max(ctx, &floats.slice(..2))?.unwrap().is_nan());
+    Ok(())
+}
+
+/// A program's own type, ordered as the manual shows.
+struct Energy(f64);
+
+impl Ordered for Energy {
+    type Key = <f64 as Ordered>::Key;
+
+    fn key(&self) -> Self::Key {
+        self.0.key()
+    }
+}
+
+fn the_first_nan_wins_by_any_key(ctx: &Context) -> Result<()> {
+    fn places<K: Ordered>(ctx: &Context, a: &Array<f64>, key: fn(&f64) -> K) -> Result<[usize; 2]> {
+        let extremes = [dash::min_element_by_key(ctx, a, key)?, dash::max_element_by_key(ctx, a, key)?];
+        Ok(extremes.map(|extreme| extreme.unwrap().0))
+    }
+    for nan in [f64::NAN, -f64::NAN] {
+        let mut a = Array::<f64>::with_distribution(ctx.team(), "a", 5, Cyclic)?;
+        dash::generate(ctx, &mut a, |i| [1e-9, 2e-9, nan, -nan, 3e-9][i])?;
+        assert_eq!(places(ctx, &a, |&x| x as f32)?, [2, 2]);
+        assert_eq!(places(ctx, &a, |&x| Reverse(x))?, [2, 2]);
+        assert_eq!(places(ctx, &a, |&x| (0, [x, 1.0]))?, [2, 2]);
+        assert_eq!(places(ctx, &a, |&x| Energy(x))?, [2, 2]);
+        assert_eq!(places(ctx, &a, |&x| (x.is_nan(), x))?[0], 0);
+        assert_eq!(places(ctx, &a, |&x| (!x.is_nan(), x))?[1], 4);
+    }
+    Ok(())
+}
+
+fn nans_sort_last_by_any_key(ctx: &Context) -> Result<()> {
+    // Long enough for the radix sort.
+    const LEN: usize = 3000;
+    let value = |i: usize| [-f64::NAN, i as f64, f64::NAN, -(i as f64)][i % 4];
+    let mut a = Array::<f64>::new(ctx.team(), "a", LEN)?;
+    dash::generate(ctx, &mut a, value)?;
+
+    let mut order = Array::<usize>::new(ctx.team(), "order", LEN)?;
+    dash::argsort_by_key(ctx, &a, &mut order, |&x| Energy(x))?;
+    assert_eq!(order.to_vec(ctx)?[LEN / 2..], Vec::from_iter((0..LEN).step_by(2)));
+
+    dash::sort_by_key(ctx, &mut a, |&x| Reverse(x))?;
+    let sorted = a.to_vec(ctx)?;
+    let (numbers, nans) = sorted.split_at(LEN / 2);
+    assert!(numbers.is_sorted_by(|x, y| x > y));
+    assert!(nans.iter().all(|x| x.is_nan()));
+    Ok(())
+}
+
+fn atomic_extremes_keep_a_nan(ctx: &Context) -> Result<()> {
+    let mut a = Array::<f64>::with_distribution(ctx.team(), "a", 6, Cyclic)?;
+    let mut narrow = Array::<f32>::new(ctx.team(), "narrow", 2)?;
+    let other = 1 - ctx.team().unit();
+    for op in [Op::Min, Op::Max] {
+        for nan in [f64::NAN, -f64::NAN] {
+            // Long enough for the aggregator to combine updates.
+            let stream = || (0..10_000).map(|n| if n == 9000 { nan } else { f64::from(n % 7 - 3) });
+            dash::fill(ctx, &mut a, 0.0)?;
+            a.share(ctx, |h| {
+                for value in [1e-9, nan, 3e-9] {
+                    h.fetch(other, op, value)?;
+                }
+                h.update(op, &[(2 + other, nan), (2 + other, 1.0), (2 + other, -1.0)])?;
+                h.aggregate(op, |updates| stream().try_for_each(|value| updates.push(4 + other, value)))
+            })?;
+            assert_eq!(dash::count_if(ctx, &a, |x| x.is_nan())?, 6);
+
+            dash::fill(ctx, &mut narrow, 0.0)?;
+            narrow.share(ctx, |h| h.accumulate(other..=other, op, &[nan as f32]))?;
+            assert_eq!(dash::count_if(ctx, &narrow, |x| x.is_nan())?, 2);
+        }
+    }
     Ok(())
 }
 

@@ -19,7 +19,7 @@ pub const CASES: &[Case] = &[
     case!(large_arrays_sort, units = [1], on = [InProcess]),
     case!(large_arrays_sort, units = [2]),
     case!(block_cyclic_sort, units = [3]),
-    case!(floats_sort_in_total_order, units = [3]),
+    case!(floats_sort_with_nans_last, units = [3]),
     case!(equal_and_skewed_keys_stay_balanced, units = [4], on = [InProcess]),
     case!(a_bad_range_is_refused, units = [3]),
     case!(a_broken_comparison_loses_nothing, units = [4]),
@@ -114,14 +114,18 @@ fn block_cyclic_sort(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-fn floats_sort_in_total_order(ctx: &Context) -> Result<()> {
+fn floats_sort_with_nans_last(ctx: &Context) -> Result<()> {
     let special = [f64::NAN, 0.0, -0.0, f64::INFINITY, -f64::NAN, 1.5, f64::NEG_INFINITY, -2.0, 5e-324];
     let mut a = Array::<f64>::new(ctx.team(), "a", 2000)?;
     dash::generate(ctx, &mut a, |i| special[i % special.len()])?;
     let mut values = a.to_vec(ctx)?;
     dash::sort(ctx, &mut a)?;
-    values.sort_by(f64::total_cmp);
-    assert!(a.to_vec(ctx)?.iter().zip(values).all(|(ours, serial)| ours.to_bits() == serial.to_bits()));
+    let mut sorted = a.to_vec(ctx)?;
+    values.sort_by(|x, y| x.is_nan().cmp(&y.is_nan()).then(x.total_cmp(y)));
+    // NaNs are equal, so their signs come in any order, but they keep their bits.
+    let numbers = values.iter().filter(|x| !x.is_nan()).count();
+    sorted[numbers..].sort_by(f64::total_cmp);
+    assert!(sorted.iter().zip(values).all(|(ours, serial)| ours.to_bits() == serial.to_bits()));
     Ok(())
 }
 

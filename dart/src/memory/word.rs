@@ -2,7 +2,7 @@
 //! atomics, so their updates are atomic with respect to each other.
 #![allow(unsafe_code)]
 
-use std::ops::Add;
+use std::cmp::Ordering::{self, Greater, Less};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use bytemuck::{Pod, pod_read_unaligned};
@@ -15,9 +15,9 @@ use super::span::Span;
 pub enum Op {
     /// The sum; integers wrap.
     Add,
-    /// The smaller; floats in their total order.
+    /// The smaller. A NaN of either sign wins, as in NumPy's `minimum`, and -0 is less than 0.
     Min,
-    /// The larger; floats in their total order.
+    /// The larger. A NaN of either sign wins, as in NumPy's `maximum`, and 0 is greater than -0.
     Max,
     /// Bitwise and, for integers.
     And,
@@ -38,8 +38,20 @@ impl Op {
     pub fn apply<T: Atomic>(self, old: T, value: T) -> T {
         match self {
             Op::Add => old.word_sum(value),
-            Op::Min => std::cmp::min_by(old, value, T::word_order),
-            Op::Max => std::cmp::max_by(old, value, T::word_order),
+            Op::Min => {
+                if value.displaces(old, Less) {
+                    value
+                } else {
+                    old
+                }
+            }
+            Op::Max => {
+                if value.displaces(old, Greater) {
+                    value
+                } else {
+                    old
+                }
+            }
             Op::And => T::from_word(old.to_word() & value.to_word()),
             Op::Or => T::from_word(old.to_word() | value.to_word()),
             Op::Xor => T::from_word(old.to_word() ^ value.to_word()),
@@ -62,10 +74,12 @@ pub(crate) mod sealed {
         fn to_word(self) -> u64;
         fn from_word(word: u64) -> Self;
         fn word_sum(self, other: Self) -> Self;
-        fn word_order(&self, other: &Self) -> std::cmp::Ordering;
+        /// Whether this value replaces `old` as the extreme on one `side`.
+        fn displaces(self, old: Self, side: std::cmp::Ordering) -> bool;
     }
 }
 pub(crate) use sealed::Class;
+use sealed::Word;
 
 /// An element type with atomic updates: the 32- and 64-bit integers and floats.
 pub trait Atomic: Pod + Send + Sync + sealed::Word {}
@@ -74,38 +88,60 @@ pub trait Atomic: Pod + Send + Sync + sealed::Word {}
 pub trait Integer: Atomic {}
 
 macro_rules! atomic {
-    ($sum:ident, $order:ident; $($type:ty: $class:ident as $bits:ty),*) => {$(
-        impl sealed::Word for $type {
+    ($type:ty: $class:ident as $bits:ty { $($methods:item)* }) => {
+        impl Word for $type {
             const CLASS: Class = Class::$class;
+
             #[inline]
             fn to_word(self) -> u64 {
                 bytemuck::cast::<$type, $bits>(self) as u64
             }
+
             #[inline]
             fn from_word(word: u64) -> Self {
                 bytemuck::cast(word as $bits)
             }
-            #[inline]
-            fn word_sum(self, other: Self) -> Self {
-                self.$sum(other)
-            }
-            #[inline]
-            fn word_order(&self, other: &Self) -> std::cmp::Ordering {
-                self.$order(other)
-            }
+
+            $(#[inline] $methods)*
         }
+
         impl Atomic for $type {}
+    };
+}
+
+macro_rules! integers {
+    ($($type:ty: $class:ident as $bits:ty),*) => {$(
+        atomic!($type: $class as $bits {
+            fn word_sum(self, other: Self) -> Self {
+                self.wrapping_add(other)
+            }
+
+            fn displaces(self, old: Self, side: Ordering) -> bool {
+                self.cmp(&old) == side
+            }
+        });
+
+        impl Integer for $type {}
     )*};
 }
-atomic!(wrapping_add, cmp; u32: Unsigned as u32, u64: Unsigned as u64, usize: Unsigned as usize);
-atomic!(wrapping_add, cmp; i32: Signed as u32, i64: Signed as u64, isize: Signed as usize);
-atomic!(add, total_cmp; f32: Float as u32, f64: Float as u64);
-impl Integer for u32 {}
-impl Integer for i32 {}
-impl Integer for u64 {}
-impl Integer for i64 {}
-impl Integer for usize {}
-impl Integer for isize {}
+
+macro_rules! floats {
+    ($($type:ty as $bits:ty),*) => {$(
+        atomic!($type: Float as $bits {
+            fn word_sum(self, other: Self) -> Self {
+                self + other
+            }
+
+            fn displaces(self, old: Self, side: Ordering) -> bool {
+                !old.is_nan() && (self.is_nan() || self.total_cmp(&old) == side)
+            }
+        });
+    )*};
+}
+
+integers!(u32: Unsigned as u32, u64: Unsigned as u64, usize: Unsigned as usize);
+integers!(i32: Signed as u32, i64: Signed as u64, isize: Signed as usize);
+floats!(f32 as u32, f64 as u64);
 
 /// What to do to one word. Each returns the word's old bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -132,10 +168,10 @@ pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
                 Action::Update(class, op, value) => {
                     let value = value as $unsigned;
                     let float = <$float>::from_bits;
-                    let value_to = |old: $unsigned| match class {
-                        Class::Unsigned => value.cmp(&old),
-                        Class::Signed => (value as $signed).cmp(&(old as $signed)),
-                        Class::Float => float(value).total_cmp(&float(old)),
+                    let displaces = |old: $unsigned, side| match class {
+                        Class::Unsigned => value.displaces(old, side),
+                        Class::Signed => (value as $signed).displaces(old as $signed, side),
+                        Class::Float => float(value).displaces(float(old), side),
                     };
                     match op {
                         Op::Add if class == Class::Float => {
@@ -143,10 +179,10 @@ pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
                         }
                         Op::Add => cell.fetch_add(value, SeqCst),
                         Op::Min => {
-                            either(cell.fetch_update(SeqCst, SeqCst, |old| value_to(old).is_lt().then_some(value)))
+                            either(cell.fetch_update(SeqCst, SeqCst, |old| displaces(old, Less).then_some(value)))
                         }
                         Op::Max => {
-                            either(cell.fetch_update(SeqCst, SeqCst, |old| value_to(old).is_gt().then_some(value)))
+                            either(cell.fetch_update(SeqCst, SeqCst, |old| displaces(old, Greater).then_some(value)))
                         }
                         Op::And => cell.fetch_and(value, SeqCst),
                         Op::Or => cell.fetch_or(value, SeqCst),

@@ -8,9 +8,9 @@ use dart::{Call, Context, Result};
 use crate::argument::KeyType;
 use crate::local::kernels;
 use crate::local::split::Split;
-use crate::number::{Number, key_with_nan_first, key_with_nan_last};
+use crate::number::Number;
 use crate::operand::Operand;
-use crate::ordered::Ordered;
+use crate::ordered::{End, Ordered};
 use crate::payload::across_units;
 use crate::range::{Descriptor, Element, GlobalRange};
 
@@ -29,7 +29,7 @@ use crate::range::{Descriptor, Element, GlobalRange};
 #[track_caller]
 pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
     let _timed = ctx.stopwatch("min");
-    let least = extreme::<false, _, _>(ctx, ("min", KeyType::of::<R::Item>()), range, key_with_nan_first)?;
+    let least = extreme::<false, _, _>(ctx, ("min", KeyType::of::<R::Item>()), range, key_for_min)?;
     Ok(least.map(|(_, number)| number))
 }
 
@@ -47,15 +47,14 @@ pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Opt
 #[track_caller]
 pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
     let _timed = ctx.stopwatch("max");
-    let greatest = extreme::<true, _, _>(ctx, ("max", KeyType::of::<R::Item>()), range, key_with_nan_last)?;
+    let greatest = extreme::<true, _, _>(ctx, ("max", KeyType::of::<R::Item>()), range, key_for_max)?;
     Ok(greatest.map(|(_, number)| number))
 }
 
 /// The index and the value of the least element, or `None` if the range is empty. Collective.
 ///
-/// A tie goes to the lowest index. Floats are compared in their total order (see [`Ordered`]), which passes over a
-/// NaN of one sign and picks one of the other. [`min`] shows any NaN, and the key [`NanLast`](crate::NanLast) picks a
-/// number if there is one.
+/// A tie goes to the lowest index. If there are NaNs, of either sign, the result is the first of them, as in NumPy's
+/// `argmin`. To pass over them, give [`min_element_by_key`] the key `(x.is_nan(), x)`.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -68,12 +67,10 @@ pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Opt
 #[track_caller]
 pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("min_element");
-    extreme::<false, _, _>(ctx, ("min_element", KeyType::of::<R::Item>()), range, Ordered::key)
+    extreme::<false, _, _>(ctx, ("min_element", KeyType::of::<R::Item>()), range, key_for_min)
 }
 
-/// As [`min_element`], for the greatest. Collective. A tie still goes to the lowest index.
-///
-/// It passes over a NaN whose sign bit is set, as that of `0.0 / 0.0` is on x86-64. [`max`] shows any NaN.
+/// As [`min_element`], for the greatest. Collective. A tie still goes to the lowest index, and the first NaN wins.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -86,7 +83,7 @@ pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> R
 #[track_caller]
 pub fn max_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("max_element");
-    extreme::<true, _, _>(ctx, ("max_element", KeyType::of::<R::Item>()), range, Ordered::key)
+    extreme::<true, _, _>(ctx, ("max_element", KeyType::of::<R::Item>()), range, key_for_max)
 }
 
 /// As [`min_element`], comparing `key` of each element. Collective. `key` may be called more than once on an element.
@@ -106,7 +103,7 @@ pub fn min_element_by_key<R: GlobalRange, K: Ordered>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("min_element_by_key");
-    extreme::<false, _, _>(ctx, ("min_element_by_key", KeyType::of::<K>()), range, |element| key(element).key())
+    extreme::<false, _, _>(ctx, ("min_element_by_key", KeyType::of::<K>()), range, |element| key_for_min(&key(element)))
 }
 
 /// As [`max_element`], comparing `key` of each element. Collective. `key` may be called more than once on an element.
@@ -126,7 +123,19 @@ pub fn max_element_by_key<R: GlobalRange, K: Ordered>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("max_element_by_key");
-    extreme::<true, _, _>(ctx, ("max_element_by_key", KeyType::of::<K>()), range, |element| key(element).key())
+    extreme::<true, _, _>(ctx, ("max_element_by_key", KeyType::of::<K>()), range, |element| key_for_max(&key(element)))
+}
+
+/// The key by which a NaN is the least value.
+#[inline]
+fn key_for_min<T: Ordered>(value: &T) -> T::Key {
+    value.key_with_nans(End::First)
+}
+
+/// The key by which a NaN is the greatest value.
+#[inline]
+fn key_for_max<T: Ordered>(value: &T) -> T::Key {
+    value.key_with_nans(End::Last)
 }
 
 /// An element with its position.

@@ -28,9 +28,9 @@ use crate::workspace::Workspace;
 
 /// Sorts a range in rising order, row-major if it has several axes. Collective.
 ///
-/// Floats sort in their total order, which puts a NaN first or last by its sign; the key [`NanLast`](crate::NanLast)
-/// puts all last. Every unit does an equal share of the work whatever the keys are, and needs a buffer as large as its
-/// part of the range (two, for a view with gaps such as a column).
+/// All NaNs come last, as in NumPy; [`Ordered`] gives the whole order. Every unit does an equal share of the work
+/// whatever the keys are, and needs a buffer as large as its part of the range (two, for a view with gaps such as a
+/// column).
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {

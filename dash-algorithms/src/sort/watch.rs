@@ -74,7 +74,7 @@ impl Watch {
         let Some(panic) = &*self.panic.lock().unwrap_or_else(PoisonError::into_inner) else {
             let message = format!(
                 "{range} cannot be sorted: the key or comparison is not a total order, changes between calls, or \
-                 differs between units. The range still holds all its elements. Compare floats with total_cmp, and \
+                 differs between units. The range still holds all its elements. Sort floats by key, and \
                  pass the same pure closure on every unit."
             );
             return Err(Error::new(ErrorKind::InvalidArgument, message));

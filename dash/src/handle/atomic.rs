@@ -45,6 +45,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     }
 
     /// Lowers the element to `value` if it is greater, and returns what it held. One-sided and atomic.
+    /// A NaN on either side leaves a NaN.
     #[inline]
     #[track_caller]
     pub fn fetch_min(&self, index: I, value: T) -> Result<T> {
@@ -52,6 +53,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     }
 
     /// Raises the element to `value` if it is less, and returns what it held. One-sided and atomic.
+    /// A NaN on either side leaves a NaN.
     #[inline]
     #[track_caller]
     pub fn fetch_max(&self, index: I, value: T) -> Result<T> {

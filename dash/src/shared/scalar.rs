@@ -107,12 +107,14 @@ impl<T: Element + Atomic> Shared<T> {
     }
 
     /// Lowers the value to `value` if it is greater, and returns the old value. One-sided and atomic.
+    /// A NaN on either side leaves a NaN.
     #[track_caller]
     pub fn fetch_min(&self, value: T) -> Result<T> {
         self.0.fetch_min(0, value)
     }
 
     /// Raises the value to `value` if it is less, and returns the old value. One-sided and atomic.
+    /// A NaN on either side leaves a NaN.
     #[track_caller]
     pub fn fetch_max(&self, value: T) -> Result<T> {
         self.0.fetch_max(0, value)
