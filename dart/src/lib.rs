@@ -94,9 +94,10 @@ pub use work::service::{Service, serve};
 // What the crates above build on. It may change in any release, so they ask for this exact version.
 #[doc(hidden)]
 pub use {
-    collective::call::Lookout,
+    collective::lookout::Lookout,
     collective::neighbours::Posted,
     collective::plan::Plan,
+    collective::witnesses::{Probe, Role, WitnessList, Witnesses},
     collective::workers::Workers,
     mailbox::{
         outlet::{DirectLanes, Outlet},

@@ -1,19 +1,20 @@
 //! Building blocks for collectives, here and in the crates above.
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
+use std::future::ready;
+use std::sync::Arc;
 
 use bytemuck::{Pod, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
 
+use super::witnesses::{WitnessList, Witnesses};
 use crate::base::error::Result;
-use crate::base::id::AllocId;
 use crate::engine::pending::Pending;
 use crate::stream::cargo::Cargo;
 use crate::stream::context::Context;
 use crate::stream::exchange::{Failure, Header};
 use crate::stream::header::{Arg, Args, OF_PHASE, describe, signature, with_work_tag};
-use crate::stream::reduction::{Combine, Reduction, partial_results};
+use crate::stream::reduction::{Combine, Reduction};
 use crate::stream::state::{PanicGuard, Stream, Turn, UnderWay};
-use crate::sync::Relaxed;
 use crate::waiting::wait::Origin;
 use crate::wire::codec::Buffer;
 
@@ -40,6 +41,7 @@ pub struct Call<'a> {
     origin: Origin,
     args: &'a [Arg<'a>],
     signature: u64,
+    witnesses: Option<&'a Witnesses<'a>>,
 }
 
 #[inline]
@@ -67,11 +69,25 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn at(origin: Origin, args: &'a [Arg<'a>]) -> Self {
-        Call { origin, args, signature: signature(origin.op, args) }
+        Call { origin, args, signature: signature(origin.op, args), witnesses: None }
     }
 
     pub(crate) fn of_phase(origin: Origin, args: &'a [Arg<'a>]) -> Self {
-        Call { origin, args, signature: signature(origin.op, args) | OF_PHASE }
+        Call { origin, args, signature: signature(origin.op, args) | OF_PHASE, witnesses: None }
+    }
+
+    /// This call, with an answer that `witnesses` check. They ride on its [`check`](Self::check) or reduction, whose
+    /// value must have one size on all units. Local.
+    #[doc(hidden)]
+    #[inline]
+    pub fn with_witnesses(&self, witnesses: &'a Witnesses<'a>) -> Self {
+        Call { witnesses: Some(witnesses), ..*self }
+    }
+
+    /// The program's own call, for errors and the profile.
+    #[inline(always)]
+    fn origin_in(&self, ctx: &Context) -> Origin {
+        ctx.outer.get().unwrap_or(self.origin)
     }
 
     #[inline]
@@ -93,7 +109,7 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub(crate) fn begin(&self, ctx: &Context, blocks: bool) -> Result<Turn> {
-        ctx.stream.begin(ctx.outer.get().unwrap_or(self.origin), blocks)
+        ctx.stream.begin(self.origin_in(ctx), blocks)
     }
 
     /// The header exchange of a call that has begun, without a payload.
@@ -138,18 +154,52 @@ impl<'a> Call<'a> {
         combine: &mut dyn FnMut(&mut Buffer, &[u8], bool),
         read: impl FnOnce(&[u8]) -> R,
     ) -> Result<R> {
+        let Some(Witnesses { list, probe }) = self.witnesses else {
+            return self.combine_payloads(ctx, local, combine, |_, result| Ok(read(result)));
+        };
+        let (value_bytes, local) = self.attach(ctx, local, list);
+        let mut fold =
+            |mine: &mut Buffer, theirs: &[u8], is_lower| list.fold(value_bytes, combine, mine, theirs, is_lower);
+        self.combine_payloads(ctx, local, &mut fold, |turn, result| {
+            let (value, trailer) = result.split_at(value_bytes);
+            if !trailer.is_empty() {
+                ctx.stream.engine().block_on(list.examine(&ctx.stream, turn, trailer, probe))?;
+            }
+            Ok(read(value))
+        })
+    }
+
+    #[inline]
+    fn combine_payloads<R>(
+        &self,
+        ctx: &Context,
+        local: Result<Buffer>,
+        combine: &mut dyn FnMut(&mut Buffer, &[u8], bool),
+        read: impl FnOnce(Turn, &[u8]) -> Result<R>,
+    ) -> Result<R> {
         let (value, valid) = unpack(local);
         let mut reduction = Reduction::in_unit_order(ctx.team().members(), value, combine);
-        self.carry(ctx, valid, &mut reduction)?;
+        let turn = self.carry(ctx, valid, &mut reduction)?;
         if reduction.result().len() > LINGER_FROM {
             ctx.stream.engine().linger();
         }
-        Ok(read(reduction.result()))
+        read(turn, reduction.result())
+    }
+
+    /// The size of this unit's value, and the value with its witnesses.
+    #[inline]
+    fn attach(&self, ctx: &Context, mut local: Result<Buffer>, witnesses: &WitnessList) -> (usize, Result<Buffer>) {
+        let Ok(value) = &mut local else { return (0, local) };
+        let value_bytes = value.len();
+        (value_bytes, witnesses.attach(ctx, self.origin_in(ctx).at, value).and(local))
     }
 
     /// Collective: succeeds if all units make this call and none brings an error.
     #[inline]
     pub fn check(&self, ctx: &Context, local: Result<()>) -> Result<()> {
+        if self.witnesses.is_some() {
+            return self.reduce(ctx, local, |(), ()| ());
+        }
         self.carry(ctx, local, &mut ()).map(drop)
     }
 
@@ -192,10 +242,47 @@ impl<'a> Call<'a> {
         op: impl FnMut(T, T) -> T + Send + 'static,
     ) -> Pending<T> {
         let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
-        self.with_type::<T>().start(ctx, payload, Box::new(in_unit_order(op))).map(|bytes| pod_read_unaligned(&bytes))
+        let read = |_, _, result: Buffer| ready(Ok(pod_read_unaligned(&result)));
+        self.with_type::<T>().start(ctx, payload, Box::new(in_unit_order(op)), read)
     }
 
-    fn start(&self, ctx: &Context, local: Result<Buffer>, combine: Box<dyn Combine + Send>) -> Pending<Buffer> {
+    /// Collective: [`reduce_async`](Self::reduce_async), with an answer that `witnesses` check. `probe` is the one that
+    /// they were made with, and runs on whichever thread finishes the call.
+    #[doc(hidden)]
+    pub fn reduce_async_with_witnesses<T: Pod + Send>(
+        &self,
+        ctx: &Context,
+        local: Result<T>,
+        op: impl FnMut(T, T) -> T + Send + 'static,
+        witnesses: WitnessList,
+        probe: impl Fn(&[u8], Option<&[u8]>) -> Option<u64> + Send + Sync + 'static,
+    ) -> Pending<T> {
+        let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
+        let (value_bytes, payload) = self.attach(ctx, payload, &witnesses);
+        let list = Arc::new(witnesses);
+        let fold = {
+            let list = list.clone();
+            let mut combine = in_unit_order(op);
+            move |mine: &mut Buffer, theirs: &[u8], is_lower| {
+                list.fold(value_bytes, &mut combine, mine, theirs, is_lower)
+            }
+        };
+        let read = move |stream: Arc<Stream>, turn, result: Buffer| async move {
+            let (value, trailer) = result.split_at(value_bytes);
+            list.examine(&stream, turn, trailer, &probe).await?;
+            Ok(pod_read_unaligned(value))
+        };
+        self.with_type::<T>().start(ctx, payload, Box::new(fold), read)
+    }
+
+    /// Starts a reduction as a task, whose outcome is what `read` makes of the result.
+    fn start<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+        &self,
+        ctx: &Context,
+        local: Result<Buffer>,
+        combine: Box<dyn Combine + Send>,
+        read: impl FnOnce(Arc<Stream>, Turn, Buffer) -> F + Send + 'static,
+    ) -> Pending<T> {
         let turn = match self.begin(ctx, false) {
             Ok(turn) => turn,
             Err(error) => return Pending::ready(Err(error)),
@@ -206,7 +293,7 @@ impl<'a> Call<'a> {
             bytes = local.as_ref().map_or(0, |payload| payload.len()), "started"
         );
         let (stream, signature, args) = (UnderWay::new(&ctx.stream), self.signature(ctx), describe(self.args));
-        let (work_tag, witness) = (ctx.work_tag.clone(), ctx.stream.clone());
+        let (work_tag, owner) = (ctx.work_tag.clone(), ctx.stream.clone());
         ctx.stream.unwaited.note_start(turn);
         let pending = Pending::spawn(ctx.team().engine(), async move {
             let stream = stream;
@@ -214,9 +301,9 @@ impl<'a> Call<'a> {
             let (value, valid) = unpack(local);
             let mut reduction = Reduction::in_unit_order(stream.0.team.members(), value, combine);
             stream.0.exchange(turn, header, valid, &mut reduction).await?;
-            Ok(Buffer::from_slice(reduction.result()))
+            read(stream.0.clone(), turn, Buffer::from_slice(reduction.result())).await
         });
-        pending.unless(move || witness.check_cancelled(turn))
+        pending.unless(move || owner.check_cancelled(turn))
     }
 
     /// Runs the steps of a larger collective. Errors and the profile then give them this call's name and line, and a panic
@@ -236,43 +323,5 @@ impl<'a> Call<'a> {
         let outcome = steps();
         guard.disarm();
         outcome
-    }
-
-    /// Local: a view of what other units contribute to this call's coming [`reduce`](Self::reduce).
-    #[doc(hidden)]
-    pub fn lookout<'c>(&self, ctx: &'c Context) -> Lookout<'c> {
-        let (stream, work_tag) = (&*ctx.stream, ctx.work_tag.as_ref());
-        Lookout { stream, seq: stream.calls.load(Relaxed), signature: self.signature, work_tag }
-    }
-}
-
-/// Lets a search stop early, with no message of its own: a unit that has finished enters the reduction, and its partial
-/// results reach the units that it meets there. One that stops for such a result must hand it on as its own, so that it
-/// also reaches the units of its node.
-pub struct Lookout<'a> {
-    stream: &'a Stream,
-    seq: u64,
-    signature: u64,
-    work_tag: Option<&'a AllocId>,
-}
-
-impl Lookout<'_> {
-    /// Whether a partial result has arrived that satisfies `test`. Local; any thread.
-    pub fn any<T: Pod>(&self, mut test: impl FnMut(T) -> bool) -> bool {
-        let signature = with_work_tag(self.signature.wrapping_add(size_of::<T>() as u64).max(1), self.work_tag);
-        if self.stream.team.size() == 1 {
-            return false;
-        }
-        self.stream.engine().progress();
-        self.stream.any_step(self.seq, &mut |theirs, payload| {
-            theirs == signature
-                && partial_results(self.stream.team.members(), payload).any(|found| test(pod_read_unaligned(found)))
-        })
-    }
-}
-
-impl fmt::Debug for Lookout<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lookout").field("context", &self.stream.key.id).finish()
     }
 }

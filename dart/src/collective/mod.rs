@@ -3,9 +3,11 @@
 mod all_to_all;
 mod broadcast;
 pub(crate) mod call;
+mod checked;
 mod delivery;
 pub(crate) mod enclosure;
 mod gather;
+pub(crate) mod lookout;
 pub(crate) mod neighbours;
 pub(crate) mod plan;
 mod reduce;
@@ -13,4 +15,5 @@ mod scatter;
 mod shrink;
 mod split;
 mod stripes;
+pub(crate) mod witnesses;
 pub(crate) mod workers;

@@ -20,7 +20,7 @@ const PARALLEL_FROM: usize = 1 << 17;
 /// ```
 #[derive(Debug)]
 pub struct Workers<'a> {
-    ctx: &'a Context,
+    pub(super) ctx: &'a Context,
     pool: Option<&'a rayon::ThreadPool>,
 }
 

@@ -23,6 +23,7 @@ use crate::failure::news::{Fate, Outlook, blame};
 use crate::machine::census::Known;
 use crate::profile::Stopwatch;
 use crate::stream::context::Context;
+use crate::stream::identity::Work;
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::sync::clock::Moment;
@@ -69,6 +70,7 @@ pub(super) fn live<R, E: From<Error> + Debug>(
     panics::start_recording();
     engine.settle_here();
     let _known = Known::this_thread();
+    let _main = Work::Main.enter();
     let was_single = UNIT_IS_SINGLE.replace(engine.site.thread_level == ThreadLevel::Single);
     let (world, service) = (Team::world(engine.clone()), ServiceThread::start(engine));
     // The context outlives the closure, so that the other units hear of this unit's failure before its end marker.

@@ -1,6 +1,6 @@
 //! A named, ordered stream of collectives.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -9,6 +9,7 @@ use std::sync::Arc;
 use crate::base::error::{Error, Result, error};
 use crate::base::id::{AllocId, Space};
 use crate::base::mishap::Mishap;
+use crate::stream::identity::{CallSites, Work};
 use crate::stream::state::{Name, Stream};
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
@@ -52,6 +53,10 @@ pub struct Context {
     /// The stream's team. In a work item this handle carries the item's scope.
     team: Team,
     pub(crate) work_tag: Option<AllocId>,
+    /// The work that made the context, or that it serves.
+    made_for: Work,
+    /// The unit's, kept here so that a call takes no lock to find them.
+    call_sites: OnceCell<Arc<CallSites>>,
     policy: Cell<Policy>,
     /// `None` for the default.
     workers: Cell<Option<usize>>,
@@ -108,20 +113,49 @@ impl Context {
     pub(crate) fn new(team: &Team, id: AllocId) -> Result<Self> {
         let (stream, name) = Stream::open(team, Space::Context, id)?;
         crate::machine::cores::note_calling_thread(&team.engine().site);
-        let (outer, work_tag, policy, workers) = Default::default();
-        Ok(Context { stream: Arc::new(stream), outer, team: team.clone(), work_tag, policy, workers, name: Some(name) })
+        Ok(Context {
+            stream: Arc::new(stream),
+            outer: Cell::default(),
+            team: team.clone(),
+            work_tag: None,
+            made_for: Work::current(),
+            call_sites: OnceCell::new(),
+            policy: Cell::default(),
+            workers: Cell::default(),
+            name: Some(name),
+        })
     }
 
     /// Readies the context for the next of the work items that it serves.
     #[inline]
     pub(crate) fn reset(&mut self, scope: u64, policy: Policy, workers: usize) {
-        (self.team.scope, self.policy, self.workers) = (scope, policy.into(), Some(workers).into());
+        self.team.scope = scope;
+        self.made_for = Work::Item(scope);
+        self.policy.set(policy);
+        self.workers.set(Some(workers));
+    }
+
+    /// Whether a call on this context, from this thread, is known to meet the same work on every unit.
+    #[inline]
+    pub(crate) fn is_identified(&self) -> bool {
+        match Work::current() {
+            _ if self.work_tag.is_some() => true,
+            Work::Main => true,
+            // Items may take turns on a context from outside, as behind a mutex, in any order.
+            item @ Work::Item(_) => item == self.made_for,
+            Work::Unknown => false,
+        }
+    }
+
+    pub(crate) fn call_sites(&self) -> &CallSites {
+        self.call_sites.get_or_init(|| self.team.engine().unit_state.get())
     }
 
     /// This context, with a tag that says what work its calls belong to. Local.
     ///
     /// Closures cannot be compared, but tags can. If threads that take their work from a queue meet with different work,
-    /// all get an [`ErrorKind::Mismatch`](crate::ErrorKind) that shows both tags, and the context goes on.
+    /// all get an [`ErrorKind::Mismatch`](crate::ErrorKind) that shows both tags, and the context goes on. The closures
+    /// of a tagged search or reduction are not tested against other units' elements, so they may differ by unit.
     ///
     /// ```
     /// dart::run_in_process(2, |ctx| {
@@ -137,9 +171,18 @@ impl Context {
             Some(outer) => (outer, tag).into(),
             None => tag.into(),
         };
-        let (stream, outer, team) = (self.stream.clone(), self.outer.clone(), self.team.clone());
-        let (policy, workers) = (self.policy.clone(), self.workers.clone());
-        Tagged(Context { stream, outer, team, work_tag: Some(tag), policy, workers, name: None }, PhantomData)
+        let tagged = Context {
+            stream: self.stream.clone(),
+            outer: self.outer.clone(),
+            team: self.team.clone(),
+            work_tag: Some(tag),
+            made_for: self.made_for,
+            call_sites: OnceCell::new(),
+            policy: self.policy.clone(),
+            workers: self.workers.clone(),
+            name: None,
+        };
+        Tagged(tagged, PhantomData)
     }
 
     pub(crate) fn fail(&self, cause: &Error) {

@@ -9,6 +9,7 @@ pub(crate) mod context;
 pub(crate) mod exchange;
 mod flags;
 pub(crate) mod header;
+pub(crate) mod identity;
 mod intake;
 mod offers;
 mod profiled;

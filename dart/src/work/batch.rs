@@ -15,6 +15,7 @@ use crate::base::mishap::Mishap;
 use crate::collective::call::Call;
 use crate::collective::enclosure::{Enclosure, Exit, enclosure_id};
 use crate::stream::context::{Context, Policy};
+use crate::stream::identity::Work;
 use crate::stream::state::decline_strays;
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
@@ -32,6 +33,8 @@ pub(super) struct Batch {
     exit: Origin,
     policy: Policy,
     pub workers: usize,
+    /// All units have opened the batch with one digest of their items.
+    pub has_equal_items: bool,
     /// The default number of workers on an item's context, for a nested `par_map`.
     inner_workers: usize,
     tracks: Box<[Mutex<Option<Context>>]>,
@@ -50,9 +53,12 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Batch {
-    /// Collective. If `valid` is an error on any unit, it fails on all.
-    pub fn open(ctx: &Context, call: Call<'_>, origin: Origin, valid: Result<()>, most_items: usize) -> Result<Self> {
-        let busiest = call.reduce(ctx, valid.map(|()| ctx.workers()), usize::max)?;
+    /// Collective. `digest` is that of the items, and not 0. If it is an error on any unit, the call fails on all.
+    pub fn open(ctx: &Context, call: Call<'_>, origin: Origin, digest: Result<u64>, most_items: usize) -> Result<Self> {
+        let local = digest.map(|digest| [ctx.workers() as u64, digest]);
+        let [busiest, digest] =
+            call.reduce(ctx, local, |a, b| [a[0].max(b[0]), if a[1] == b[1] { a[1] } else { 0 }])?;
+        let busiest = busiest as usize;
         let tracks = if busiest == 1 { 1 } else { busiest.saturating_mul(TRACKS_PER_WORKER).min(MOST_TRACKS) };
         let tracks = tracks.min(most_items.max(1));
         let (workers, last_call) = (ctx.workers().min(tracks), ctx.stream.calls.load(Relaxed) - 1);
@@ -63,6 +69,7 @@ impl Batch {
             exit: Origin { op: "the end of an item", ..origin },
             policy: ctx.policy(),
             workers,
+            has_equal_items: digest != 0,
             inner_workers: if workers == 1 { ctx.workers() } else { 1 },
             tracks: (0..tracks).map(|_| Mutex::new(None)).collect(),
         })
@@ -93,7 +100,10 @@ impl Seat<'_> {
         };
         ctx.reset(id, batch.policy, batch.inner_workers);
         let enclosure = Enclosure { ctx, id, label: ("item", place), exit: batch.exit };
-        let outcome = enclosure.run(|| work(ctx));
+        let outcome = enclosure.run(|| {
+            let _item = Work::Item(id).enter();
+            work(ctx)
+        });
         let exit = enclosure.leave(Mishap::of_outcome(&outcome), Ok(()));
         if exit.outcome.is_err() {
             decline_strays(batch.team.engine(), id);

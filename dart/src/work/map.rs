@@ -5,7 +5,7 @@ use std::panic::resume_unwind;
 use std::sync::OnceLock;
 
 use super::batch::{Batch, lock};
-use super::new_thread;
+use super::{new_thread, order};
 use crate::base::error::{Error, Result, error};
 use crate::base::panics;
 use crate::collective::call::Call;
@@ -15,7 +15,10 @@ use crate::thread::{self, Mutex};
 use crate::waiting::wait::Origin;
 
 /// Runs `work` on each item, on [`ctx.workers()`](Context::workers) threads, and returns the results in the items' order.
-/// Collective: every unit passes the same items, in the same order.
+/// Collective: every unit passes the same items, in any order.
+///
+/// Units compare the items by their `Debug` text, and other items are a [`Mismatch`](crate::ErrorKind::Mismatch). If the
+/// units' orders are equal the items start in that order, and otherwise in one that follows from their text.
 ///
 /// `work` gets a context that meets the same item on every other unit, whichever threads take it. It may run any
 /// collective, allocate, and call `par_map` in turn. The IDs that it gives through that context's
@@ -23,7 +26,7 @@ use crate::waiting::wait::Origin;
 /// it differs between units. Items must not wait for each other.
 ///
 /// An item that fails on one unit is an `Err` on all, and harms no other item. The outer error says that the call itself
-/// failed: the units' lists differ in length, or a unit has died. After a panic a unit starts no more items, so those
+/// failed: the units' items differ, or a unit has died. After a panic a unit starts no more items, so those
 /// fail on all units; then the panic goes on in the caller.
 ///
 /// ```
@@ -39,7 +42,7 @@ use crate::waiting::wait::Origin;
 /// .unwrap();
 /// ```
 #[track_caller]
-pub fn par_map<I: IntoIterator<Item: Send>, R: Send, E: From<Error> + Debug + Send>(
+pub fn par_map<I: IntoIterator<Item: Debug + Send>, R: Send, E: From<Error> + Debug + Send>(
     ctx: &Context,
     items: I,
     work: impl Fn(&Context, I::Item) -> std::result::Result<R, E> + Sync,
@@ -47,13 +50,14 @@ pub fn par_map<I: IntoIterator<Item: Send>, R: Send, E: From<Error> + Debug + Se
     map(ctx, Origin::here("par_map"), items, work)
 }
 
-/// [`par_map`] for items without results. Collective. All items run, and the error is that of the first one that failed.
+/// [`par_map`] for items without results. Collective. All items run, and the error is that of the first in the list
+/// that failed.
 ///
 /// ```
 /// dart::run_in_process(2, |ctx| dart::par_for_each(ctx, 0..100, |ctx, _| ctx.barrier())).unwrap();
 /// ```
 #[track_caller]
-pub fn par_for_each<I: IntoIterator<Item: Send>, E: From<Error> + Debug + Send>(
+pub fn par_for_each<I: IntoIterator<Item: Debug + Send>, E: From<Error> + Debug + Send>(
     ctx: &Context,
     items: I,
     work: impl Fn(&Context, I::Item) -> std::result::Result<(), E> + Sync,
@@ -61,18 +65,30 @@ pub fn par_for_each<I: IntoIterator<Item: Send>, E: From<Error> + Debug + Send>(
     map(ctx, Origin::here("par_for_each"), items, work)?.into_iter().collect()
 }
 
-fn map<I: IntoIterator<Item: Send>, R: Send, E: From<Error> + Debug + Send>(
+fn map<I: IntoIterator<Item: Debug + Send>, R: Send, E: From<Error> + Debug + Send>(
     ctx: &Context,
     origin: Origin,
     items: I,
     work: impl Fn(&Context, I::Item) -> std::result::Result<R, E> + Sync,
 ) -> Result<Vec<std::result::Result<R, E>>> {
     let timed = ctx.team().engine().stopwatch(origin);
-    let items: Vec<_> = Call::at(origin, &[]).scope(ctx, || items.into_iter().collect());
+    let (items, digest) = Call::at(origin, &[]).scope(ctx, || {
+        let items: Vec<_> = items.into_iter().collect();
+        let digest = order::digest(&items);
+        (items, digest)
+    });
     let args = [Arg::number("number of items", items.len() as u64)];
-    let batch = Batch::open(ctx, Call::at(origin, &args), origin, Ok(()), items.len())?;
+    let call = Call::at(origin, &args);
+    let batch = Batch::open(ctx, call, origin, Ok(digest), items.len())?;
+    let order = (!batch.has_equal_items).then(|| call.scope(ctx, || order::agree_on_order(ctx, &call, &items)));
+    let order = order.transpose()?;
     let mut results: Vec<_> = items.iter().map(|_| None).collect();
-    let queue = Mutex::new(items.into_iter().zip(&mut results).enumerate());
+    let mut queue: Vec<_> = items.into_iter().zip(&mut results).collect();
+    if let Some(order) = order {
+        let mut given: Vec<_> = queue.drain(..).map(Some).collect();
+        queue.extend(order.into_iter().filter_map(|index| given[index].take()));
+    }
+    let queue = Mutex::new(queue.into_iter().enumerate());
     // Once this is set, the unit only tells the others that its remaining items have failed.
     let (halt, team) = (OnceLock::<Error>::new(), ctx.team());
     let next = || {

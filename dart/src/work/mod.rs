@@ -3,6 +3,7 @@
 mod batch;
 mod desk;
 pub(crate) mod map;
+mod order;
 mod relay;
 pub(crate) mod service;
 mod spawn;

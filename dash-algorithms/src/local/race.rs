@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dart::{Call, Context, Workers};
+use dart::{Call, Context, Lookout, Workers};
 
 use super::split::{LEAF, serially};
 use crate::layout::Layout;
@@ -54,10 +54,9 @@ pub(crate) fn race<const N: usize>(
         return early.map_or(NOT_FOUND, position_of);
     }
 
-    let lookout = call.lookout(ctx);
     let (next, best) = (AtomicUsize::new(first_step), AtomicUsize::new(NOT_FOUND));
     let heard = AtomicUsize::new(NOT_FOUND);
-    let search = || {
+    let search = |lookout: &Lookout<'_>| {
         let mut step = first_step;
         loop {
             let start = next.fetch_add(step, Relaxed);
@@ -65,7 +64,7 @@ pub(crate) fn race<const N: usize>(
                 return;
             }
             let useful_below = if goal == Goal::First { position_of(start) } else { NOT_FOUND };
-            if lookout.any::<[usize; N]>(|found| heard.fetch_min(found[0], Relaxed).min(found[0]) < useful_below) {
+            if lookout.least().is_some_and(|found| heard.fetch_min(found, Relaxed).min(found) < useful_below) {
                 return;
             }
             if let Some(rank) = scan(start..len.min(start + step)) {
@@ -74,7 +73,10 @@ pub(crate) fn race<const N: usize>(
             step = last_step.min(2 * step);
         }
     };
-    workers.run(|| if is_parallel { on_threads(rayon::current_num_threads(), &search) } else { search() });
+    workers.run_with_lookout::<N, _>(call, |lookout| {
+        let threads = if is_parallel { rayon::current_num_threads() } else { 1 };
+        on_threads(threads, &|| search(lookout));
+    });
     let best = best.into_inner();
     // Another unit's match is handed on, so that it also stops the units that only hear from this one.
     heard.into_inner().min(if best == NOT_FOUND { NOT_FOUND } else { position_of(best) })

@@ -1,5 +1,6 @@
 //! `par_map` and `par_for_each`.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -16,7 +17,8 @@ pub const CASES: &[Case] = &[
     case!(items_pass_a_slow_one, units = [2]),
     case!(an_error_is_its_items_alone, units = [2, 3], hosts = ["1,2,1"]),
     case!(a_panic_goes_on_in_the_caller, units = [1, 3]),
-    case!(lists_must_be_equally_long, units = [2]),
+    case!(items_may_come_in_any_order, units = [1, 2, 3], hosts = ["1,2,1"]),
+    case!(lists_must_hold_the_same_items, units = [2, 3]),
     job!(items_need_no_threads),
     program!(map_on_one_thread),
 ];
@@ -146,9 +148,47 @@ fn a_panic_goes_on_in_the_caller(ctx: &Context) -> Result<()> {
     ctx.barrier()
 }
 
-fn lists_must_be_equally_long(ctx: &Context) -> Result<()> {
+fn items_may_come_in_any_order(ctx: &Context) -> Result<()> {
+    let me = ctx.team().unit();
+    let table = table(ctx, 90)?;
+    ctx.set_workers(1 + me % 3);
+
+    // Each unit's set has an order of its own.
+    let queries: HashSet<usize> = (0..100).collect();
+    let hits = par_map(ctx, &queries, |ctx, &query| search(ctx, &table, query))?;
+    for (&query, hit) in queries.iter().zip(hits) {
+        assert_eq!(hit?, (query < 90).then_some(query));
+    }
+
+    let mut limits = [(0.5, "a"), (f64::NAN, "b"), (7.0, "c"), (0.5, "a"), (100.0, "a"), (7.0, "b")];
+    fastrand::Rng::with_seed(me as u64).shuffle(&mut limits);
+    let counts = par_map(ctx, limits, |ctx, (limit, _)| dash::count_if(ctx, &table, |&x| (x as f64) < limit))?;
+    for ((limit, _), count) in limits.into_iter().zip(counts) {
+        assert_eq!(count?, (0..90).filter(|&i| f64::from(3 * i) < limit).count());
+    }
+
+    let mut arrays = [Array::<usize>::new(ctx.team(), "short", 3)?, Array::new(ctx.team(), "long", 50)?];
+    arrays.rotate_left(me % 2);
+    par_for_each(ctx, &mut arrays, |ctx, array| dash::generate(ctx, array, |i| i))?;
+    for array in &arrays {
+        assert!(array.local_indices().eq(array.local().iter().copied()));
+    }
+    Ok(())
+}
+
+fn lists_must_hold_the_same_items(ctx: &Context) -> Result<()> {
     let outcome = par_for_each(ctx, 0..1010 + ctx.team().unit(), |_, _| unreachable!());
-    fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &["par_for_each", "number of items", "1010", "1011", file!()])
+    let says = ["par_for_each", "number of items", "1010", "1011", file!()];
+    fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &says)?;
+
+    let has = format!("unit {} has", ctx.team().size() - 1);
+    for (of_last, surplus) in [(["x", "y", "q"], "q"), (["y", "x", "y"], "y"), (["xx", "", "y"], "")] {
+        let items = if is_last(ctx) { of_last } else { ["x", "x", "y"] };
+        let outcome = par_for_each(ctx, items, |_, _| unreachable!());
+        let says = ["par_for_each", "different items", &format!("{has} \"{surplus}")];
+        fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &says)?;
+    }
+    Ok(())
 }
 
 fn items_need_no_threads(lane: &Lane) {

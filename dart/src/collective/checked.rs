@@ -1,0 +1,101 @@
+//! A reduction whose answer is checked by [witnesses](super::witnesses).
+//!
+//! A unit whose work is not identified appends a *trailer* to its value: one byte, and its witnesses. Each step of the
+//! exchange joins the trailers, and each unit tests the result. Where all units' work is identified there is no trailer.
+//!
+//! Only the unit that finds a contradiction knows of it. So the byte may ask for a second exchange, after which all
+//! return one error. That doubles a short call's time, so only the first calls from a line ask for it, which is where a
+//! mispairing nearly always shows. A later contradiction ends the context, which tells the others at their next call.
+
+use std::panic::Location;
+
+use super::witnesses::{Contradiction, Probe, WitnessList};
+use crate::base::error::{Error, Result, error};
+use crate::machine::pool::Inside;
+use crate::stream::context::Context;
+use crate::stream::exchange::Header;
+use crate::stream::header::Args;
+use crate::stream::identity::CallSites;
+use crate::stream::reduction::Combine;
+use crate::stream::state::{Stream, Turn};
+use crate::stream::tag;
+use crate::wire::codec::Buffer;
+
+const CURE: &str = "Earlier answers may be wrong. Threads that take their work from a queue meet with different work: use \
+                    `par_map`, or name the work with `ctx.tagged(..)`, which also lets a closure differ by unit.";
+
+impl WitnessList {
+    /// Appends this unit's trailer, if it has one, to its `value` for a call from `site`.
+    #[inline]
+    pub(super) fn attach(&self, ctx: &Context, site: &'static Location<'static>, value: &mut Buffer) -> Result<()> {
+        if !self.are_wanted {
+            return Ok(());
+        }
+        let sites = ctx.call_sites();
+        if sites.has_failed(site) {
+            return Err(error!(Mismatch, "an earlier call at {site} met a different closure on another unit. {CURE}"));
+        }
+        let wants_verdict = sites.note_call(site) || ctx.team().is_deterministic();
+        value.push(wants_verdict.into());
+        value.extend_from_slice(&self.records);
+        Ok(())
+    }
+
+    /// Folds another group's payload into this one's. Both start with a value of `value_bytes`, which `combine` folds.
+    #[inline]
+    pub(super) fn fold(
+        &self,
+        value_bytes: usize,
+        combine: &mut (impl Combine + ?Sized),
+        mine: &mut Buffer,
+        theirs: &[u8],
+        is_lower: bool,
+    ) {
+        let (their_value, their_trailer) = theirs.split_at(value_bytes);
+        if mine.len() == value_bytes {
+            combine(mine, their_value, is_lower);
+            mine.extend_from_slice(their_trailer);
+            return;
+        }
+        let mut value = Buffer::from_slice(&mine[..value_bytes]);
+        combine(&mut value, their_value, is_lower);
+        mine[..value_bytes].copy_from_slice(&value);
+        if let [wants_verdict, records @ ..] = their_trailer {
+            mine[value_bytes] |= wants_verdict;
+            mine.extend_from_slice(records);
+            self.thin_out(mine, value_bytes + 1);
+        }
+    }
+
+    /// Tests the `trailer` of a finished exchange, and returns an error if the units' closures differ.
+    pub(super) async fn examine(&self, stream: &Stream, turn: Turn, trailer: &[u8], probe: Probe<'_>) -> Result<()> {
+        let [wants_verdict, records @ ..] = trailer else { return Ok(()) };
+        let contradiction = {
+            let _inside = Inside::enter();
+            self.test(records, probe, &stream.engine().clock)
+        };
+        let verdict = contradiction.map_or(Ok(()), |contradiction| Err(condemn(stream, turn, contradiction)));
+        if *wants_verdict == 0 {
+            return verdict.map_err(|error| stream.abandon(turn, error));
+        }
+        let header =
+            Header { signature: 1, args: Args::Borrowed(&[]), work_tag: None, tag: Some(tag::SECOND_EXCHANGE) };
+        Ok(Box::pin(stream.exchange(turn, header, verdict, &mut ())).await?)
+    }
+}
+
+/// Fails the call's line for good, and returns the error for this call.
+#[cold]
+fn condemn(stream: &Stream, turn: Turn, Contradiction { unit, panic }: Contradiction) -> Error {
+    let site = turn.origin.at;
+    stream.engine().unit_state.get::<CallSites>().fail(site);
+    let finding = match panic {
+        Some(text) => format!("panics ({text})"),
+        None => "gives another value".to_owned(),
+    };
+    let me = stream.team.unit();
+    error!(
+        Mismatch,
+        "units pass different closures at {site}: for an element of unit {unit}, that of unit {me} {finding}. {CURE}"
+    )
+}
