@@ -109,6 +109,7 @@ const TOPICS: &[&[harness::Case]] = &[
     files::npy::CASES,
     #[cfg(feature = "hdf5")]
     files::parts::CASES,
+    files::released::CASES,
     files::replacing::CASES,
     #[cfg(feature = "hdf5")]
     files::series::CASES,

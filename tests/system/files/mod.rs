@@ -20,6 +20,7 @@ pub mod npy;
 #[cfg(feature = "hdf5")]
 pub mod parts;
 pub mod python;
+pub mod released;
 pub mod replacing;
 #[cfg(feature = "hdf5")]
 pub mod series;

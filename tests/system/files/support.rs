@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use dash::{Context, Coordinates, Distribution, Element, ErrorKind, NArray, Pattern, Result};
+use dash::{Context, Coordinates, Distribution, Element, ErrorKind, NArray, Pattern, Result, SparseMatrix};
 use dash_system_tests::Scratch;
 
 /// Runs `body` with a fresh directory that all units share.
@@ -100,4 +100,15 @@ pub fn assert_numbered<T: Element + Debug, const N: usize>(
         let same = dash::bytemuck::bytes_of(element) == dash::bytemuck::bytes_of(&value(position));
         assert!(same, "{element:?} at {position} of {} should be {:?}", array.pattern(), value(position));
     }
+}
+
+/// Every unit's entries of `matrix`, by row and column.
+pub fn entries_of<T: Element>(ctx: &Context, matrix: &SparseMatrix<T>) -> Result<Vec<(usize, usize, T)>> {
+    let (places, values): (Vec<_>, Vec<_>) =
+        matrix.local_triplets().map(|(row, column, value)| ([row, column], value)).unzip();
+    let places = ctx.all_gather_varying(&places)?.concat();
+    let values = ctx.all_gather_varying(&values)?.concat();
+    let mut all = Vec::from_iter(places.into_iter().zip(values).map(|([row, column], value)| (row, column, value)));
+    all.sort_by_key(|&(row, column, _)| (row, column));
+    Ok(all)
 }
