@@ -114,6 +114,19 @@ pub trait GlobalRange {
 pub trait GlobalRangeMut: GlobalRange {
     /// As [`GlobalRange::parts`], for writing. Local.
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [Self::Item]);
+
+    /// Whether [`Self::resize`] works, as for a list. Local.
+    #[doc(hidden)]
+    fn is_resizable(&self) -> bool {
+        false
+    }
+
+    /// Replaces the elements with `len` zeros, spread evenly. After an error it is as it was. Collective.
+    #[doc(hidden)]
+    fn resize(&mut self, _ctx: &Context, len: usize) -> Result<()> {
+        let message = format!("{} cannot take the length {len}. Use a list.", self.parts().0);
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    }
 }
 
 impl<R: GlobalRange> GlobalRange for &R {
@@ -137,6 +150,14 @@ impl<R: GlobalRange> GlobalRange for &mut R {
 impl<R: GlobalRangeMut> GlobalRangeMut for &mut R {
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [R::Item]) {
         R::parts_mut(self)
+    }
+
+    fn is_resizable(&self) -> bool {
+        R::is_resizable(self)
+    }
+
+    fn resize(&mut self, ctx: &Context, len: usize) -> Result<()> {
+        R::resize(self, ctx, len)
     }
 }
 

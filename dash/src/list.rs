@@ -191,6 +191,17 @@ impl<T: Element> GlobalRangeMut for List<T> {
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [T]) {
         (describe(&self.name, &self.committed, &self.uncommitted, self.elements.len()), &mut self.elements)
     }
+
+    fn is_resizable(&self) -> bool {
+        true
+    }
+
+    fn resize(&mut self, ctx: &Context, len: usize) -> Result<()> {
+        let units = self.team().size();
+        let zeros = zeroed(len / units + usize::from(self.team().unit() < len % units), self.id());
+        let valid = zeros.as_ref().map(drop).map_err(Error::clone);
+        self.collective("List::resize", ctx, valid, |elements, _| zeros.map(|zeros| *elements = zeros))
+    }
 }
 
 impl<T> Debug for List<T> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Instant;
 
-use dash::io::Npy;
+use dash::io::{Npy, Storable};
 use dash::{Array, Context, Element, Error, Result, bytemuck};
 
 use crate::common::bar::Bar;
@@ -24,7 +24,7 @@ pub fn search(ctx: &Context, path: &Path, threads: u64, queries: u32) -> Result<
     Err(Error::other(format!("{path:?} holds {}, not integers, f32 or f64. Convert it.", info.element_type())))
 }
 
-fn search_as<T: Element>(ctx: &Context, path: &Path, threads: u64, queries: usize) -> Result<(usize, f64)> {
+fn search_as<T: Storable>(ctx: &Context, path: &Path, threads: u64, queries: usize) -> Result<(usize, f64)> {
     let bar = Bar::new(ctx.team(), "reading");
     let table: Array<T> = Npy::new(path).flattened().on_progress(|p| bar.show(p.done, p.total)).read(ctx, "table")?;
     drop(bar);

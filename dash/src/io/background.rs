@@ -184,7 +184,7 @@ impl<'env> Background<'env> {
     fn copy(&mut self, arrays: &Named<'_>) -> Result<Copies> {
         self.collect(MOST_UNDER_WAY - 1)?;
         let copy = |(name, elements): &(String, Elements<'_>)| {
-            let bytes = elements.about.layout.local_len() * elements.element.bytes;
+            let bytes = elements.local_bytes();
             let closest = (0..self.spare.len()).min_by_key(|&n| self.spare[n].capacity().abs_diff(bytes));
             elements.check(self.ctx)?;
             Ok((name.clone(), elements.freeze(closest.map(|n| self.spare.swap_remove(n)).unwrap_or_default())?))

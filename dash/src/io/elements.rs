@@ -7,7 +7,7 @@ use dash_algorithms::{Descriptor, GlobalRange, Layout};
 
 use super::info::ArrayInfo;
 use super::transfer::Share;
-use super::types::{Conversion, ElementType};
+use super::types::{Conversion, ElementType, Storable};
 
 #[derive(Clone)]
 pub(super) struct Elements<'a> {
@@ -16,12 +16,12 @@ pub(super) struct Elements<'a> {
     /// The storage holds the range's elements and nothing else.
     is_dense: bool,
     pub element: ElementType,
-    /// The type that the file gets.
+    /// The type that the file gets. Its axes are those of `element`, or none are given.
     pub stored: ElementType,
 }
 
 impl<'a> Elements<'a> {
-    pub fn of<R: GlobalRange>(range: &'a R) -> Self {
+    pub fn of<R: GlobalRange<Item: Storable>>(range: &'a R) -> Self {
         let ((about, storage), element) = (range.parts(), ElementType::of::<R::Item>());
         Self { about, storage: bytemuck::cast_slice(storage), is_dense: false, stored: element.clone(), element }
     }
@@ -32,11 +32,21 @@ impl<'a> Elements<'a> {
 
     /// What the file will hold.
     pub fn info(&self) -> ArrayInfo {
-        ArrayInfo { dtype: self.stored.dtype.clone(), shape: self.about.layout.shape().to_vec() }
+        ArrayInfo { dtype: self.stored.dtype.clone(), shape: self.shape() }
+    }
+
+    /// The shape in the file, which includes the axes of an element.
+    pub fn shape(&self) -> Vec<usize> {
+        self.element.shape_in_file(self.about.layout.shape())
+    }
+
+    /// The size of this unit's elements in memory.
+    pub fn local_bytes(&self) -> usize {
+        self.about.layout.local_len() * self.element.width() * self.element.bytes
     }
 
     pub fn stored_bytes(&self) -> u64 {
-        (self.about.layout.len() * self.stored.bytes) as u64
+        (self.about.layout.len() * self.element.width() * self.stored.bytes) as u64
     }
 
     /// Equal on units that pass the same range and the same stored type.
@@ -53,27 +63,28 @@ impl<'a> Elements<'a> {
     }
 
     pub fn conversion(&self) -> Result<Conversion> {
-        Conversion::new(&self.element.dtype, &self.stored, true).map_err(|_| {
-            let Self { about, element, stored, .. } = self;
+        let Self { about, element, stored, .. } = self;
+        let has_its_axes = stored.axes.is_empty() || stored.axes == element.axes;
+        Conversion::new(&element.dtype, stored, true).ok().filter(|_| has_its_axes).ok_or_else(|| {
             let cure = "Only numbers convert to numbers, and records to records with the same or fewer fields.";
             Error::new(ErrorKind::InvalidArgument, format!("{about} of {element} cannot be stored as {stored}. {cure}"))
         })
     }
 
     pub fn share(&self) -> Share<'a> {
-        Share::new(self.about.layout, self.element.bytes, self.is_dense)
+        Share::new(self.about.layout, &self.element, self.is_dense)
     }
 
     /// Copies this unit's elements into `buffer`.
     pub fn freeze(&self, mut buffer: Vec<u8>) -> Result<Frozen> {
         let Descriptor { team, id, fingerprint, layout, .. } = self.about;
-        let bytes = layout.local_len() * self.element.bytes;
+        let bytes = self.local_bytes();
         if buffer.capacity() < bytes {
             drop(buffer);
             buffer = dash_algorithms::reserved(bytes, id)?;
         }
         buffer.clear();
-        self.share().all().pack(0..layout.local_len(), self.element.bytes, self.storage, &mut buffer);
+        self.share().all().pack(0..bytes / self.element.bytes, self.element.bytes, self.storage, &mut buffer);
         let (element, stored) = (self.element.clone(), self.stored.clone());
         Ok(Frozen { team: team.clone(), id: id.clone(), fingerprint, layout: layout.boxed(), buffer, element, stored })
     }
@@ -82,7 +93,7 @@ impl<'a> Elements<'a> {
 impl Display for Elements<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.about.fmt(f)?;
-        if self.stored == self.element { Ok(()) } else { write!(f, " as {}", self.stored) }
+        if self.stored.dtype == self.element.dtype { Ok(()) } else { write!(f, " as {}", self.stored) }
     }
 }
 

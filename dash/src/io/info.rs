@@ -1,8 +1,6 @@
 //! What a file holds.
 
-use bytemuck::Pod;
-
-use super::types::{Conversion, Dtype, ElementType};
+use super::types::{Conversion, Dtype, ElementType, Storable};
 
 /// The shape and element type of an array in a file. Its methods are local.
 ///
@@ -32,9 +30,11 @@ impl ArrayInfo {
         &self.shape
     }
 
-    /// Whether the elements can be read into an array of `T` without `converted()`.
-    pub fn holds<T: Pod>(&self) -> bool {
-        Conversion::new(&self.dtype, &ElementType::of::<T>(), false).is_ok()
+    /// Whether the elements can be read into an array of `T` without `converted()`. For `[f64; 3]` the last axis must
+    /// have extent 3.
+    pub fn holds<T: Storable>(&self) -> bool {
+        let wanted = ElementType::of::<T>().read_from(&self.dtype);
+        self.shape.ends_with(&wanted.axes) && Conversion::new(&self.dtype, &wanted, false).is_ok()
     }
 
     /// The element type, such as `f64`, for messages.

@@ -41,13 +41,12 @@ pub use info::ArrayInfo;
 pub use matrix_market::{MatrixMarket, Triplets};
 pub use npy::Npy;
 pub use progress::Progress;
+pub use types::Storable;
 
 /// What [`record!`](crate::record) expands to. It may change in any release.
 #[doc(hidden)]
 pub mod hidden {
-    pub use inventory::submit;
-
-    pub use super::types::{Description, NamedField, Registration, Typed};
+    pub use super::types::{Description, NamedField};
 }
 
 #[cfg(all(doctest, feature = "hdf5", feature = "npz"))]

@@ -4,13 +4,13 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRangeMut};
+use dash_algorithms::GlobalRangeMut;
 
 use super::agree;
 use super::progress::Pacing;
 use super::tiles::Tile;
 use super::transfer::{Access, Share, Transfer};
-use super::types::{Conversion, Dtype, ElementType};
+use super::types::{Conversion, Dtype, ElementType, Storable};
 use crate::{Coordinates, NArray};
 
 /// The end of a range that was given without one.
@@ -47,9 +47,9 @@ macro_rules! selection_options {
             self
         }
 
-        /// Makes a write convert the elements to `S`, by the rules of [`converted`](Self::converted). All units must
-        /// choose the same. Local.
-        pub fn stored_as<S: $crate::Element>(mut self) -> Self {
+        /// Makes a write convert the elements to `S`, by the rules of [`converted`](Self::converted). For elements
+        /// such as `[f64; 3]` it may be `f32` or `[f32; 3]`. All units must choose the same. Local.
+        pub fn stored_as<S: $crate::io::Storable>(mut self) -> Self {
             self.stored = Some($crate::io::types::ElementType::of::<S>());
             self
         }
@@ -67,8 +67,12 @@ impl ReadOptions {
         }
     }
 
-    fn region(&self, name: &str, shape: &[usize]) -> Result<Tile> {
-        let Some(part) = &self.part else { return Ok(Tile::whole(shape)) };
+    /// The box to read. The part may leave out the last `element_axes`, which belong to an element.
+    fn region(&self, name: &str, shape: &[usize], element_axes: usize) -> Result<Tile> {
+        let Some(mut part) = self.part.clone() else { return Ok(Tile::whole(shape)) };
+        if part.len() + element_axes == shape.len() {
+            part.resize(shape.len(), 0..OPEN_END);
+        }
         let close =
             |(range, &len): (&Range<usize>, &usize)| range.start..if range.end == OPEN_END { len } else { range.end };
         let ranges = Vec::from_iter(part.iter().zip(shape).map(close));
@@ -95,6 +99,8 @@ pub(super) struct Reading<'a> {
     /// The file, as messages give it.
     pub name: String,
     pub options: &'a ReadOptions,
+    /// The file counts as having one axis, besides those of an element.
+    pub is_flattened: bool,
     pub pacing: &'a Pacing<'a>,
     /// What else the units must agree on.
     pub args: Vec<Arg<'a>>,
@@ -102,36 +108,56 @@ pub(super) struct Reading<'a> {
     pub open: Box<dyn Fn() -> Result<Source<'a>> + 'a>,
 }
 
+/// A read whose file is open and has elements that fit.
+struct Prepared<'a> {
+    transfer: Transfer<'a>,
+    element: ElementType,
+    /// The shape of what is read, without the axes of an element.
+    shape: Vec<usize>,
+}
+
 impl Reading<'_> {
     /// Collective.
     #[track_caller]
-    pub fn new_array<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn new_array<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         id: AllocId,
     ) -> Result<NArray<T, N, I>> {
         agree::begin(ctx, &Call::new(self.op, &self.args(agree::new_array::<T, N>(&id))), Ok(()), || {
-            let mut transfer = self.prepare(&ElementType::of::<T>())?;
-            let shape = self.shape_with_rank(&transfer.region.extent, N, self.options.part.is_some())?;
+            let prepared = self.prepare(&ElementType::of::<T>())?;
+            let shape = self.shape_with_rank(&prepared, N, self.options.part.is_some())?;
             let mut array = NArray::new(ctx.team(), &id, I::from_array(std::array::from_fn(|axis| shape[axis])))?;
-            self.fill(ctx, &mut transfer, &mut array).map(|()| array)
+            self.fill(ctx, prepared, &mut array).map(|()| array)
         })
     }
 
-    /// Axes of extent 1 are ignored when shapes are compared, unless `is_strict` and the whole file
-    /// is read. Collective.
+    /// Axes of extent 1 are ignored when shapes are compared, unless `is_strict` and the whole file is read. A list
+    /// takes the file's length. Collective.
     #[track_caller]
-    pub fn fill_range<R: GlobalRangeMut>(&self, ctx: &Context, range: &mut R, is_strict: bool) -> Result<()> {
+    pub fn fill_range<R: GlobalRangeMut<Item: Storable>>(
+        &self,
+        ctx: &Context,
+        range: &mut R,
+        is_strict: bool,
+    ) -> Result<()> {
         let about = range.parts().0;
-        let (usable, label, shape) = (about.check(ctx), about.to_string(), about.layout.shape().to_vec());
+        let usable = about.check(ctx);
+        let label = about.to_string();
+        let old_shape = about.shape().to_vec();
         let args = self.args([Arg::shown("array", about.fingerprint, &label)]);
         agree::begin(ctx, &Call::new(self.op, &args), usable, || {
-            let mut transfer = self.prepare(&ElementType::of::<R::Item>())?;
-            self.check_shape(&transfer.region.extent, &shape, is_strict && self.options.part.is_none())?;
-            if transfer.conversion.can_fail() {
-                transfer.check_values(ctx, &mut self.pacing.without_reports().meter(0))?;
+            let mut prepared = self.prepare(&ElementType::of::<R::Item>())?;
+            let shape =
+                if range.is_resizable() { self.shape_with_rank(&prepared, 1, true)? } else { old_shape.clone() };
+            self.check_shape(&prepared, &shape, is_strict && self.options.part.is_none())?;
+            if prepared.transfer.conversion.can_fail() {
+                prepared.transfer.check_values(ctx, &mut self.pacing.without_reports().meter(0))?;
             }
-            self.fill(ctx, &mut transfer, range)
+            if shape != old_shape {
+                range.resize(ctx, shape[0])?;
+            }
+            self.fill(ctx, prepared, range)
         })
     }
 
@@ -145,22 +171,46 @@ impl Reading<'_> {
             .collect()
     }
 
-    fn prepare(&self, wanted: &ElementType) -> Result<Transfer<'_>> {
-        let (name, Source { dtype, shape, access }) = (&self.name, (self.open)()?);
-        let conversion = Conversion::new(&dtype, wanted, self.options.converts).map_err(|cure| {
+    fn prepare(&self, wanted: &ElementType) -> Result<Prepared<'_>> {
+        let name = &self.name;
+        let Source { dtype, mut shape, access } = (self.open)()?;
+        let element = wanted.read_from(&dtype);
+        let conversion = Conversion::new(&dtype, &element, self.options.converts).map_err(|cure| {
             unfit(format!("{name} holds elements of type {dtype}, but the array's are {wanted}. {cure}"))
         })?;
-        Ok(Transfer { name, region: self.options.region(name, &shape)?, shape, conversion, access })
+        // A column-major file keeps its axes, since they say where each element is stored.
+        let is_reshaped = self.is_flattened && access.is_column_major();
+        if is_reshaped && self.options.part.is_some() {
+            let cure = "Read all of it, or leave `flattened` out and give a range for each axis.";
+            return Err(unfit(format!("{name} is in Fortran order, so no part of it can be read flattened. {cure}")));
+        }
+        if self.is_flattened && !is_reshaped {
+            shape = flattened(&shape, &element);
+        }
+        let region = self.options.region(name, &shape, element.axes.len())?;
+        let extent = if is_reshaped { flattened(&shape, &element) } else { region.extent.clone() };
+        let Some(outer) = extent.strip_suffix(&element.axes[..]) else {
+            let name = self.name_of_part();
+            let axes = &element.axes;
+            let cure = format!("Use an array of {dtype}.");
+            return Err(unfit(format!(
+                "{name} has shape {extent:?}, but for {wanted} it must end in {axes:?}. {cure}"
+            )));
+        };
+        let transfer = Transfer { name, shape, region, is_reshaped, conversion, access };
+        Ok(Prepared { transfer, shape: outer.to_vec(), element })
     }
 
-    fn fill(&self, ctx: &Context, transfer: &mut Transfer<'_>, range: &mut impl GlobalRangeMut) -> Result<()> {
-        let ((about, storage), bytes) = (range.parts_mut(), transfer.conversion.to_bytes);
-        let mut meter = self.pacing.meter((about.layout.len() * bytes) as u64);
-        transfer.fill(ctx, Share::new(about.layout, bytes, false), bytemuck::cast_slice_mut(storage), &mut meter)
+    fn fill(&self, ctx: &Context, mut prepared: Prepared<'_>, range: &mut impl GlobalRangeMut) -> Result<()> {
+        let (about, storage) = range.parts_mut();
+        let share = Share::new(about.layout, &prepared.element, false);
+        let mut meter = self.pacing.meter((share.layout.len() * share.element_bytes) as u64);
+        prepared.transfer.fill(ctx, share, bytemuck::cast_slice_mut(storage), &mut meter)
     }
 
-    /// Fits the file's shape `held` to `rank` axes. If `is_squeezable`, axes of extent 1 are dropped, first ones first.
-    fn shape_with_rank(&self, held: &[usize], rank: usize, is_squeezable: bool) -> Result<Vec<usize>> {
+    /// Fits the shape that is read to `rank` axes. If `is_squeezable`, axes of extent 1 are dropped, first ones first.
+    fn shape_with_rank(&self, prepared: &Prepared<'_>, rank: usize, is_squeezable: bool) -> Result<Vec<usize>> {
+        let held = &prepared.shape;
         // A scalar has no axes; it is read as one element.
         let mut shape = if held.is_empty() { vec![1; rank] } else { held.to_vec() };
         while let Some(axis) = shape.iter().position(|&len| len == 1).filter(|_| is_squeezable && shape.len() > rank) {
@@ -169,26 +219,37 @@ impl Reading<'_> {
         if shape.len() == rank {
             return Ok(shape);
         }
-        let (name, cure) = (self.name_of_part(), format!("Use an array of rank {}.", held.len()));
-        Err(unfit(format!("{name} has shape {held:?}, but the array has rank {rank}. {cure}")))
+        let cure = format!("Use an array of rank {}.", held.len());
+        Err(unfit(format!("{}, but the array has rank {rank}. {cure}", self.shape_in_words(prepared))))
     }
 
-    fn check_shape(&self, held: &[usize], shape: &[usize], is_strict: bool) -> Result<()> {
+    fn check_shape(&self, prepared: &Prepared<'_>, shape: &[usize], is_strict: bool) -> Result<()> {
         let fits = match is_strict {
-            true => self.shape_with_rank(held, shape.len(), false)? == shape,
-            false => held.iter().filter(|&&len| len != 1).eq(shape.iter().filter(|&&len| len != 1)),
+            true => self.shape_with_rank(prepared, shape.len(), false)? == shape,
+            false => prepared.shape.iter().filter(|&&len| len != 1).eq(shape.iter().filter(|&&len| len != 1)),
         };
-        let (name, cure) = (self.name_of_part(), "Give the array that shape.");
         if fits {
-            Ok(())
-        } else {
-            Err(unfit(format!("{name} has shape {held:?}, but the array has {shape:?}. {cure}")))
+            return Ok(());
         }
+        let cure = "Give the array that shape.";
+        Err(unfit(format!("{}, but the array has {shape:?}. {cure}", self.shape_in_words(prepared))))
+    }
+
+    fn shape_in_words(&self, Prepared { element, shape, .. }: &Prepared<'_>) -> String {
+        let counted = if element.axes.is_empty() { String::new() } else { format!(" in elements of {element}") };
+        format!("{} has shape {shape:?}{counted}", self.name_of_part())
     }
 
     fn name_of_part(&self) -> String {
         self.options.part.as_ref().map_or(self.name.clone(), |_| format!("the part {} of {}", self.options, self.name))
     }
+}
+
+/// `shape` with one axis, and then those of an `element` if the scalars make whole ones.
+fn flattened(shape: &[usize], element: &ElementType) -> Vec<usize> {
+    let scalars = shape.iter().copied().fold(1, usize::saturating_mul);
+    let width = element.width().max(1);
+    if scalars.is_multiple_of(width) { element.shape_in_file(&[scalars / width]) } else { vec![scalars] }
 }
 
 fn unfit(message: String) -> Error {

@@ -73,8 +73,6 @@ fn bad_files_are_refused_and_kept(ctx: &Context) -> Result<()> {
         let path = dir.join("a.h5");
         let (dataset, mut array) = (Hdf5::new(&path, "a"), Array::<u32>::new(ctx.team(), "a", 5000)?);
         assert_fails(ctx, dataset.read_into(ctx, &mut array), Io, &["a.h5", "No such file"])?;
-        let pairs = Array::<[u8; 2]>::new(ctx.team(), "pairs", 3)?;
-        assert_fails(ctx, dataset.write(ctx, &pairs), InvalidArgument, &["[u8; 2]"])?;
 
         dataset.write(ctx, &array)?;
         number(&mut array, |i| i as u32);

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use dash::io::{Checkpoints, Npy, Snapshot};
-use dash::{Array, Context, Distribution, Element, ErrorKind, Result};
+use dash::io::{Checkpoints, Npy, Snapshot, Storable};
+use dash::{Array, Context, Distribution, ErrorKind, Result};
 use dash_system_tests::{Job, Lane, Scratch};
 
 use super::support::*;
@@ -63,7 +63,7 @@ const LAYOUTS: [Distribution; 4] =
     [Distribution::Blocked, Distribution::Cyclic, Distribution::BlockCyclic(5001), Distribution::Whole];
 
 /// Writes arrays of every layout, and compares the files with a serial loop's bytes.
-fn write_as_npy<T: Element, const N: usize>(
+fn write_as_npy<T: Storable, const N: usize>(
     ctx: &Context,
     dir: &Path,
     shape: [usize; N],

@@ -77,7 +77,18 @@ fn agrees_with_numpy(ctx: &Context) -> Result<()> {
         assert_numbered(&file("wide").buffer_bytes(4096).read::<i32, 2, [usize; 2]>(ctx, "wide")?, |i| {
             (i % 100) as i32
         });
-        assert_numbered(&file("v1-big-C").flattened().read::<f64, 1, usize>(ctx, "flat")?, |i| (i % 100) as f64);
+        for name in ["v1-big-C", "v1-big-F"] {
+            for (buffer, distribution) in [1 << 20, 600, 8].into_iter().zip(DISTRIBUTIONS) {
+                let mut flat = zeroed(ctx, "flat", [5 * 7 * 9], distribution)?;
+                file(name).flattened().buffer_bytes(buffer).read_into(ctx, &mut flat)?;
+                assert_numbered(&flat, |i| (i % 100) as f64);
+            }
+            let rows = file(name).flattened().read::<[f64; 9], 1, usize>(ctx, "rows")?;
+            assert_eq!(rows.len(), 5 * 7);
+            assert_numbered(&rows, |i| std::array::from_fn(|k| ((9 * i + k) % 100) as f64));
+        }
+        let part = file("v1-big-F").flattened().part(3..9).read::<f64, 1, usize>(ctx, "part");
+        assert_fails(ctx, part, ErrorKind::Format, &["Fortran order", "`flattened`"])?;
         assert_numbered(&file("scalar").read::<f64, 1, usize>(ctx, "scalar")?, |_| 7.5);
         let empty: Matrix<f32> = file("empty").read(ctx, "empty")?;
         assert_eq!(empty.shape(), [4, 0]);

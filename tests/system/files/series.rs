@@ -111,7 +111,6 @@ fn bad_frames_and_rivals_are_refused(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         let (path, unit) = (dir.join("run.h5"), ctx.team().unit());
         let (series, mut a) = (Series::new(&path), Array::<f64>::new(ctx.team(), "a", 10)?);
-        let pairs = Array::<[u8; 2]>::new(ctx.team(), "pairs", 3)?;
         series.append(ctx, Frame::new(1, 0.0).field("a", &a))?;
         dash::fill(ctx, &mut a, 0.5)?;
         let (before, frame) = (fs::read(&path)?, || Frame::new(1, 1.0).field("a", &a));
@@ -119,7 +118,6 @@ fn bad_frames_and_rivals_are_refused(ctx: &Context) -> Result<()> {
             (frame().field("a", &a), InvalidArgument, "two fields"),
             (frame().field("b/c", &a), InvalidArgument, "\"b/c\""),
             (frame().field("b:c", &a), InvalidArgument, "\"b:c\""),
-            (frame().field("pairs", &pairs), InvalidArgument, "record!"),
             (frame().field_as::<u8>("b", &a), InvalidArgument, "0.5 does not fit u8"),
             (frame().attribute("time", 3), InvalidArgument, "\"time\""),
             (frame().field_attribute("b", "units", "K"), InvalidArgument, "none of its fields"),

@@ -35,4 +35,4 @@ else:
     for name, array in expected.items():
         ours = np.load(f"ours-{name}.npy")
         assert ours.dtype == array.dtype and np.array_equal(ours, array), name
-    assert np.array_equal(np.load("ours-triples.npy").view("u2"), np.repeat(counting((10,), "u2"), 3))
+    assert np.array_equal(np.load("ours-triples.npy"), np.repeat(counting((10, 1), "u2"), 3, axis=1))

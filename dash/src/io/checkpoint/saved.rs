@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use dart::{AllocId, Call, Context, Error, Result};
-use dash_algorithms::{Element, GlobalRangeMut};
+use dash_algorithms::GlobalRangeMut;
 
 use super::directory::array_file;
 use super::manifest::Manifest;
 use crate::io::failure::malformed;
 use crate::io::progress::Pacing;
+use crate::io::types::Storable;
 use crate::io::{agree, info::ArrayInfo, npy::Npy};
 use crate::{Coordinates, NArray};
 
@@ -70,7 +71,7 @@ impl<'a> Checkpoint<'a> {
 
     /// Restores the array saved as `name` into a new one with the default distribution. Collective.
     #[track_caller]
-    pub fn read<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn read<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         name: &str,
@@ -82,7 +83,7 @@ impl<'a> Checkpoint<'a> {
 
     /// Restores the array saved as `name` into one of its shape and type, on any team and distribution. Collective.
     #[track_caller]
-    pub fn read_into<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn read_into<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         name: &str,
@@ -92,9 +93,14 @@ impl<'a> Checkpoint<'a> {
         self.file(ctx, name)?.read_into(ctx, array)
     }
 
-    /// As [`Self::read_into`], for a view, a padded array or a list. Collective.
+    /// As [`Self::read_into`], for a view, a padded array or a list. A list takes the saved length. Collective.
     #[track_caller]
-    pub fn read_into_range(&self, ctx: &Context, name: &str, range: &mut impl GlobalRangeMut) -> Result<()> {
+    pub fn read_into_range(
+        &self,
+        ctx: &Context,
+        name: &str,
+        range: &mut impl GlobalRangeMut<Item: Storable>,
+    ) -> Result<()> {
         let _timed = ctx.stopwatch("Checkpoint::read_into_range");
         self.file(ctx, name)?.read_into_range(ctx, range)
     }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use dart::{Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRange};
+use dash_algorithms::GlobalRange;
 
 use super::manifest::{self, is_valid_name};
 use crate::io::elements::Elements;
+use crate::io::types::Storable;
 use crate::{Coordinates, NArray};
 
 /// The named arrays and values of one checkpoint, for [`Checkpoints::save`](super::Checkpoints::save).
@@ -36,7 +37,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Adds an array. Local.
-    pub fn array<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn array<T: Storable, const N: usize, I: Coordinates<N>>(
         self,
         name: impl Into<String>,
         array: &'a NArray<T, N, I>,
@@ -45,7 +46,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Adds a view, a padded array or a list. It is saved as an array of its shape. Local.
-    pub fn range(mut self, name: impl Into<String>, range: &'a impl GlobalRange) -> Self {
+    pub fn range(mut self, name: impl Into<String>, range: &'a impl GlobalRange<Item: Storable>) -> Self {
         self.arrays.push((name.into(), Elements::of(range)));
         self
     }

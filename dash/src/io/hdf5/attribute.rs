@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Debug, Display};
 
 use dart::{Arg, Error, ErrorKind, Result};
-use dash_algorithms::Element;
 use hdf5::plist::CharEncoding;
 use hdf5::types::{TypeDescriptor, VarLenAscii, VarLenUnicode};
 use hdf5::{H5Type, Location};
@@ -12,7 +11,7 @@ use hdf5::{H5Type, Location};
 use super::datatype::{self, Plain};
 use crate::io::agree;
 use crate::io::info::ArrayInfo;
-use crate::io::types::{Bool, Conversion, Dtype, ElementType, Typed};
+use crate::io::types::{Bool, Conversion, Dtype, ElementType, Storable};
 
 /// An attribute must fit the 64 KiB of a record in its object's header, with its name and type.
 const MAX_BYTES: usize = 60_000;
@@ -42,7 +41,7 @@ impl Attribute {
         &self.info
     }
 
-    fn of_elements<T: Typed>(mut shape: Vec<usize>, elements: &[T]) -> Self {
+    fn of_elements<T: Storable>(mut shape: Vec<usize>, elements: &[T]) -> Self {
         let described = T::describe().0;
         let (dtype, extents) = described.innermost();
         shape.extend(extents);
@@ -104,19 +103,19 @@ impl Attribute {
     }
 }
 
-impl<T: Typed> From<T> for Attribute {
+impl<T: Storable> From<T> for Attribute {
     fn from(value: T) -> Self {
         Self::of_elements(Vec::new(), &[value])
     }
 }
 
-impl<T: Typed> From<Vec<T>> for Attribute {
+impl<T: Storable> From<Vec<T>> for Attribute {
     fn from(values: Vec<T>) -> Self {
         Self::of_elements(vec![values.len()], &values)
     }
 }
 
-impl<T: Typed> From<&[T]> for Attribute {
+impl<T: Storable> From<&[T]> for Attribute {
     fn from(values: &[T]) -> Self {
         Self::of_elements(vec![values.len()], values)
     }
@@ -185,14 +184,15 @@ impl Attributes {
         self.values.get(name)
     }
 
-    /// A single number, [`Bool`] or record, converted by the rules of [`Hdf5::converted`](super::Hdf5::converted).
-    pub fn value<T: Element>(&self, name: &str) -> Result<T> {
+    /// A single number, [`Bool`], record or array of these, converted by the rules of [`Hdf5::converted`](super::Hdf5::converted).
+    pub fn value<T: Storable>(&self, name: &str) -> Result<T> {
         self.only(name, &self.values(name)?, "values").copied()
     }
 
     /// As [`Self::value`], for any number of them in row-major order.
-    pub fn values<T: Element>(&self, name: &str) -> Result<Vec<T>> {
-        let (Attribute { info, contents }, wanted) = (self.find(name)?, ElementType::of::<T>());
+    pub fn values<T: Storable>(&self, name: &str) -> Result<Vec<T>> {
+        let Attribute { info, contents } = self.find(name)?;
+        let wanted = ElementType::of::<T>().read_from(&info.dtype);
         let refuse = |cure: &str| self.flawed(name, format!("has type {}, not {wanted}. {cure}", info.dtype));
         let bytes = match contents {
             Contents::Bytes(bytes) => bytes,
@@ -200,6 +200,10 @@ impl Attributes {
             Contents::Unreadable => return Err(refuse("Read it with h5py.")),
         };
         let conversion = Conversion::new(&info.dtype, &wanted, true).map_err(|cure| refuse(&cure))?;
+        if !info.shape.ends_with(&wanted.axes) {
+            let flaw = format!("has shape {:?}, which is not made of {wanted}. Ask for {}.", info.shape, info.dtype);
+            return Err(self.flawed(name, flaw));
+        }
         let misfit = |words| self.flawed(name, format!("cannot be converted: {words}. Ask for {}.", info.dtype));
         conversion.apply(bytes, &mut Vec::new()).map(bytemuck::pod_collect_to_vec).map_err(|it| misfit(it.words))
     }

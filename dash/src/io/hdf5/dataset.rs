@@ -13,7 +13,6 @@ use super::transaction::Transaction;
 use crate::io::elements::Elements;
 use crate::io::progress::Meter;
 use crate::io::raw::RawWriter;
-use crate::io::types::Dtype;
 use crate::io::{agree, transfer};
 
 /// The size limit of a default chunk, which then fits the HDF5 library's default chunk cache.
@@ -41,11 +40,10 @@ impl StorageOptions {
         let (stored, rank) = (&elements.stored, elements.about.layout.shape().len());
         let bytes = |chunking: Chunking| chunking.shape.into_iter().fold(stored.bytes, usize::saturating_mul);
         let flaw = match self {
-            _ if matches!(stored.dtype, Dtype::Opaque(_)) => format!(
-                "{stored} is no number. Use a struct whose fields `dash::record!` has named, or a .npy file, which takes any type"
-            ),
             Self { level: Some(level @ (0 | 10..)), .. } => format!("{level} is no level of compression. Use 1 to 9"),
-            Self { chunk: Some(chunk), .. } if chunk.len() != rank || chunk.contains(&0) => {
+            Self { chunk: Some(chunk), .. }
+                if ![rank, elements.shape().len()].contains(&chunk.len()) || chunk.contains(&0) =>
+            {
                 format!("its chunks cannot have the shape {chunk:?}. Give {rank} extents of at least 1")
             }
             _ if self.chunking(elements).map_or(0, bytes) > MAX_CHUNK_BYTES => {
@@ -58,7 +56,7 @@ impl StorageOptions {
 
     /// `None` if the dataset is contiguous.
     pub fn chunking(&self, elements: &Elements<'_>) -> Option<Chunking> {
-        let mut shape = elements.about.layout.shape().to_vec();
+        let mut shape = elements.shape();
         match (&self.chunk, self.level) {
             _ if shape.contains(&0) => return None,
             (None, None) => return None,
@@ -91,7 +89,7 @@ pub(super) fn create(
     };
     let (builder, plain) =
         (builder.obj_track_times(false).create_intermediate_group(true), Plain::of(&elements.stored.dtype)?);
-    builder.empty_as(plain.datatype()).shape(elements.about.layout.shape()).create(name)
+    builder.empty_as(plain.datatype()).shape(elements.shape()).create(name)
 }
 
 /// A file that all units write, each through its own handle.

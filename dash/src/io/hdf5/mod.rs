@@ -20,7 +20,7 @@ use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use dart::{AllocId, Call, Context, Result};
-use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
+use dash_algorithms::{GlobalRange, GlobalRangeMut};
 
 pub use self::attribute::{Attribute, Attributes};
 use self::dataset::{Destination, StorageOptions};
@@ -34,13 +34,13 @@ use super::elements::Elements;
 use super::info::ArrayInfo;
 use super::progress::{Pacing, pacing_options};
 use super::reading::{ReadOptions, Reading, selection_options};
-use super::types::ElementType;
+use super::types::{ElementType, Storable};
 use crate::{Coordinates, NArray};
 
 /// A dataset or a group in an HDF5 file. Making and configuring one is local and touches no file.
 ///
-/// It reads and writes contiguous, chunked and compressed datasets of numbers, [`Bool`](crate::Bool)s and
-/// [`record!`](crate::record)s, as h5py stores them. Each write copies the file; for many frames use a [`Series`].
+/// It reads and writes contiguous, chunked and compressed datasets of any [`Storable`] type, as h5py stores them.
+/// Each write copies the file; for many frames use a [`Series`].
 ///
 /// ```
 /// use dash::io::Hdf5;
@@ -97,8 +97,8 @@ impl<'a> Hdf5<'a> {
         self
     }
 
-    /// Makes `write` store chunks of this shape. Without it, compressed ones are near cubes of up to 1 MiB. All units must
-    /// choose the same. Local.
+    /// Makes `write` store chunks of this shape. It need not have the axes of an element such as `[f64; 3]`. Without
+    /// it, compressed ones are near cubes of up to 1 MiB. All units must choose the same. Local.
     pub fn chunks<const N: usize>(mut self, shape: [usize; N]) -> Self {
         self.storage.chunk = Some(shape.into());
         self
@@ -125,7 +125,7 @@ impl<'a> Hdf5<'a> {
 
     /// Reads the dataset into a new array with the default distribution. Collective.
     #[track_caller]
-    pub fn read<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn read<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         id: impl Into<AllocId>,
@@ -137,7 +137,7 @@ impl<'a> Hdf5<'a> {
     ///
     /// If the dataset is missing or does not fit, the array is untouched.
     #[track_caller]
-    pub fn read_into<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn read_into<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         array: &mut NArray<T, N, I>,
@@ -145,10 +145,10 @@ impl<'a> Hdf5<'a> {
         self.reading(ctx, "Hdf5::read_into").fill_range(ctx, array, true)
     }
 
-    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1.
-    /// Collective.
+    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1, and
+    /// a list takes the length of what is read. Collective.
     #[track_caller]
-    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut) -> Result<()> {
+    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut<Item: Storable>) -> Result<()> {
         self.reading(ctx, "Hdf5::read_into_range").fill_range(ctx, range, false)
     }
 
@@ -158,7 +158,7 @@ impl<'a> Hdf5<'a> {
     /// of that name passes on its attributes and the references to it. The call is refused if the file is open for
     /// writing or is write-protected, or if an external link leads the dataset's group into another file.
     #[track_caller]
-    pub fn write<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn write<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         array: &NArray<T, N, I>,
@@ -168,7 +168,7 @@ impl<'a> Hdf5<'a> {
 
     /// As [`Self::write`], for a view, a padded array or a list. The dataset gets its shape. Collective.
     #[track_caller]
-    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange) -> Result<()> {
+    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange<Item: Storable>) -> Result<()> {
         self.write_elements(ctx, &Elements::of(range).stored_as(self.stored.as_ref()))
     }
 
@@ -301,7 +301,15 @@ impl<'a> Hdf5<'a> {
             let (file, opened) = Opened::new(ctx, &self.path, &self.dataset, &self.name())?;
             opened.into_source(ctx, file, &self.path, self.name())
         });
-        Reading { op, name: self.name(), options: &self.reading, pacing: &self.pacing, args: Vec::new(), open }
+        Reading {
+            op,
+            name: self.name(),
+            options: &self.reading,
+            is_flattened: false,
+            pacing: &self.pacing,
+            args: Vec::new(),
+            open,
+        }
     }
 
     fn name(&self) -> String {

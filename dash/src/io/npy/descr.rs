@@ -82,7 +82,7 @@ pub(super) fn encode(dtype: &Dtype) -> String {
             items.extend(padding(bytes - end));
             format!("[{}]", items.join(", "))
         }
-        other => format!("'|V{}'", other.bytes().unwrap_or(0)),
+        other => unreachable!("no array has scalars of type {other}"),
     }
 }
 

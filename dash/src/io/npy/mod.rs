@@ -11,7 +11,7 @@ mod opened;
 use std::path::{Path, PathBuf};
 
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
+use dash_algorithms::{GlobalRange, GlobalRangeMut};
 
 use self::create::{Assurance, create};
 use super::agree;
@@ -22,13 +22,12 @@ use super::info::ArrayInfo;
 use super::original::Original;
 use super::progress::{Pacing, pacing_options};
 use super::reading::{ReadOptions, Reading, selection_options};
-use super::types::ElementType;
+use super::types::{ElementType, Storable};
 use crate::{Coordinates, NArray};
 
 /// A NumPy `.npy` file. Making and configuring one is local and touches no file.
 ///
-/// It reads versions 1 to 3, in either byte order and in C or Fortran order. Numbers, [`Bool`](crate::Bool)s and
-/// [`record!`](crate::record)s are stored as such, and any other element type as opaque bytes.
+/// It reads versions 1 to 3, in either byte order and in C or Fortran order. Its elements are any [`Storable`] type.
 ///
 /// ```
 /// use dash::io::Npy;
@@ -82,8 +81,8 @@ impl<'a> Npy<'a> {
         self
     }
 
-    /// Reads the file as if it had one axis, with its elements in the order in which they are stored. All
-    /// units must choose the same. Local.
+    /// Reads the file as if it had one axis, with its elements in row-major order, as `numpy.ravel` has them. The axes
+    /// of an element such as `[f64; 3]` stay. All units must choose the same. Local.
     pub fn flattened(mut self) -> Self {
         self.flattened = true;
         self
@@ -117,13 +116,17 @@ impl<'a> Npy<'a> {
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
         agree::begin(ctx, &Call::new("Npy::info", &[agree::arg("file", &name), self.flattened_arg()]), Ok(()), || {
-            Ok(self.open(ctx)?.header.info())
+            let mut info = self.open(ctx)?.header.info();
+            if self.flattened {
+                info.shape = vec![info.shape.iter().copied().fold(1, usize::saturating_mul)];
+            }
+            Ok(info)
         })
     }
 
     /// Reads the file into a new array with the default distribution. Collective.
     #[track_caller]
-    pub fn read<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn read<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         id: impl Into<AllocId>,
@@ -135,7 +138,7 @@ impl<'a> Npy<'a> {
     ///
     /// If the file is missing, short or does not fit, the array is untouched.
     #[track_caller]
-    pub fn read_into<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn read_into<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         array: &mut NArray<T, N, I>,
@@ -143,10 +146,10 @@ impl<'a> Npy<'a> {
         self.reading(ctx, "Npy::read_into").fill_range(ctx, array, true)
     }
 
-    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1.
-    /// Collective.
+    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1, and
+    /// a list takes the length of what is read. Collective.
     #[track_caller]
-    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut) -> Result<()> {
+    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut<Item: Storable>) -> Result<()> {
         self.reading(ctx, "Npy::read_into_range").fill_range(ctx, range, false)
     }
 
@@ -154,7 +157,7 @@ impl<'a> Npy<'a> {
     ///
     /// A file that is write-protected, or that another writer has locked, is refused.
     #[track_caller]
-    pub fn write<T: Element, const N: usize, I: Coordinates<N>>(
+    pub fn write<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
         ctx: &Context,
         array: &NArray<T, N, I>,
@@ -164,7 +167,7 @@ impl<'a> Npy<'a> {
 
     /// As [`Self::write`], for a view, a padded array or a list. The file gets its shape. Collective.
     #[track_caller]
-    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange) -> Result<()> {
+    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange<Item: Storable>) -> Result<()> {
         self.write_elements(ctx, &Elements::of(range).stored_as(self.stored.as_ref()))
     }
 
@@ -188,7 +191,15 @@ impl<'a> Npy<'a> {
 
     fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
         let (args, open) = (vec![self.flattened_arg()], Box::new(|| self.source(ctx)));
-        Reading { op, name: self.name(), options: &self.reading, pacing: &self.pacing, args, open }
+        Reading {
+            op,
+            name: self.name(),
+            options: &self.reading,
+            is_flattened: self.flattened,
+            pacing: &self.pacing,
+            args,
+            open,
+        }
     }
 
     fn flattened_arg(&self) -> Arg<'static> {

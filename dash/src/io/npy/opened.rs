@@ -36,7 +36,7 @@ impl Npy<'_> {
                 Ok((file, (member, header)))
             })?;
             agree::same_file(ctx, path, &(&member, &header))?;
-            return Ok(Opened { file, header: self.reshaped(header), member: Some(member) });
+            return Ok(Opened { file, header, member: Some(member) });
         }
         let (file, header) = agree::open(ctx, path, || {
             let (file, len) = raw::open(path)?;
@@ -45,17 +45,10 @@ impl Npy<'_> {
         agree::same_file(ctx, path, &header)?;
         Ok(Opened {
             file,
-            header: self.reshaped(header),
+            header,
             #[cfg(feature = "npz")]
             member: None,
         })
-    }
-
-    fn reshaped(&self, mut header: Header) -> Header {
-        if self.flattened {
-            header.shape = vec![header.shape.iter().copied().fold(1, usize::saturating_mul)];
-        }
-        header
     }
 
     /// Collective.

@@ -29,12 +29,12 @@ impl<'a> Exchange<'a> {
         self.outgoing.clear();
         for (unit, portion) in portions.iter().enumerate() {
             let Some(portion) = portion else { continue };
-            let (strided, elements) = self.share.within(portion);
-            match strided.span(elements.clone(), bytes) {
-                Some(span) if unit == me && elements.len() == portion.len() => in_place = Some(span),
+            let owned = self.share.within(portion);
+            match owned.span() {
+                Some(span) if unit == me && owned.len() == portion.len() => in_place = Some(span),
                 _ => {
-                    counts[unit] = elements.len() * bytes;
-                    strided.pack(elements, bytes, storage, &mut self.outgoing);
+                    counts[unit] = owned.len() * bytes;
+                    owned.pack(storage, &mut self.outgoing);
                 }
             }
         }
@@ -63,12 +63,13 @@ impl<'a> Exchange<'a> {
         mine: &[u8],
         storage: &mut [u8],
     ) -> Result<()> {
-        let (me, bytes, mut counts) = (ctx.team().unit(), self.share.element_bytes, vec![0; portions.len()]);
+        let me = ctx.team().unit();
+        let mut counts = vec![0; portions.len()];
         let mut outgoing: &[u8] = &[];
         if let Some(portion) = portions[me].as_ref().filter(|_| !mine.is_empty()) {
-            let (strided, elements) = self.share.within(portion);
-            if elements.len() == portion.len() {
-                strided.unpack(elements, bytes, mine, storage);
+            let owned = self.share.within(portion);
+            if owned.len() == portion.len() {
+                owned.unpack(mine, storage);
             } else {
                 self.share.for_each_owner(portion, |unit, len| counts[unit] += len);
                 let (mut cursors, mut at) = (starts(&counts), 0);
@@ -83,8 +84,8 @@ impl<'a> Exchange<'a> {
         let counts = ctx.all_to_all_varying_into(outgoing, &counts, &mut self.incoming)?;
         for ((portion, start), count) in portions.iter().zip(starts(&counts)).zip(counts) {
             if let Some(portion) = portion.as_ref().filter(|_| count > 0) {
-                let (strided, elements) = self.share.within(portion);
-                strided.unpack(elements, bytes, &self.incoming[start..][..count], storage);
+                let owned = self.share.within(portion);
+                owned.unpack(&self.incoming[start..][..count], storage);
             }
         }
         Ok(())

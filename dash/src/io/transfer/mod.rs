@@ -4,9 +4,12 @@
 //! system call for every few elements, so the file is cut into *portions* instead. In each round every unit moves one
 //! portion through a buffer, and one all-to-all exchanges the elements with their owners. A team on several hosts always
 //! writes in the second way, in portions of whole [`pages`](super::pages).
+//!
+//! An element here is a [scalar](scalars) of the file.
 
 mod exchange;
 mod read;
+mod scalars;
 mod share;
 mod write;
 

@@ -32,12 +32,20 @@ pub(in crate::io) enum Access<'a> {
     Chunks(Vec<usize>, ReadTile<'a>),
 }
 
+impl Access<'_> {
+    pub fn is_column_major(&self) -> bool {
+        matches!(self, Self::Flat { is_column_major: true, .. })
+    }
+}
+
 /// A read that is known to fit its range.
 pub(in crate::io) struct Transfer<'a> {
     /// The file, as messages give it.
     pub name: &'a str,
     pub shape: Vec<usize>,
     pub region: Tile,
+    /// The range has other axes than the region, and takes its elements in row-major order.
+    pub is_reshaped: bool,
     pub conversion: Conversion,
     pub access: Access<'a>,
 }
@@ -68,13 +76,15 @@ impl Transfer<'_> {
         {
             return self.fill_own(ctx, &share, storage, meter);
         }
-        let (team, shape, tiling) = (ctx.team(), share.layout.shape(), self.tiling(survey.portion_len));
+        let team = ctx.team();
+        let shape = share.layout.shape().to_vec();
+        let tiling = self.tiling(survey.portion_len);
         let (mut exchange, mut buffers) = (Exchange::new(share), Buffers::default());
         meter.in_rounds(
             ctx,
             |unit| tiling.share(unit, team.size()),
             |tiles, is_sound| {
-                let portion = |tile: &Tile| Portion::Tile(tile.within(&self.region, shape));
+                let portion = |tile: &Tile| self.portion(tile, &shape);
                 let portions = Vec::from_iter(tiles.iter().map(|tile| tile.as_ref().map(portion)));
                 let mine = tiles[team.unit()].as_ref().filter(|_| is_sound);
                 let bytes = mine.map_or(Ok(&[][..]), |tile| self.read_tile(tile, &mut buffers));
@@ -82,6 +92,16 @@ impl Transfer<'_> {
                 Ok(bytes.map(<[u8]>::len))
             },
         )
+    }
+
+    /// Where a `tile` of the file goes in a range of `shape`.
+    fn portion(&self, tile: &Tile, shape: &[usize]) -> Portion {
+        if !self.is_reshaped {
+            return Portion::Tile(tile.within(&self.region, shape));
+        }
+        let extent = &self.region.extent;
+        let in_region = Strided::of_tile(&tile.within(&self.region, extent), extent);
+        Portion::Stretches(in_region.runs(0..tile.len()).collect())
     }
 
     /// Each unit reads its own elements.

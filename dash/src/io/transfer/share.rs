@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use dart::{Context, Piece, Result};
+use dart::{Context, Result};
 use dash_algorithms::{Layout, LocalAxis, LocalBox};
 
+use super::scalars::ScalarLayout;
 use crate::io::strided::{Strided, dense_strides};
 use crate::io::tiles::Tile;
+use crate::io::types::ElementType;
 
 /// Stretches of this average length are worth a system call each.
 const LONG_STRETCH_BYTES: usize = 16 << 10;
@@ -16,15 +18,51 @@ const SMALLEST_PORTION_BYTES: usize = 64 << 10;
 /// The part of a range that one unit moves to or from the file in one round.
 #[derive(Clone, Debug)]
 pub(in crate::io) enum Portion {
-    Stretch(Range<usize>),
+    /// Rising ranges of positions.
+    Stretches(Vec<Range<usize>>),
     Tile(Tile),
 }
 
 impl Portion {
     pub fn len(&self) -> usize {
         match self {
-            Self::Stretch(positions) => positions.len(),
+            Self::Stretches(stretches) => stretches.iter().map(Range::len).sum(),
             Self::Tile(tile) => tile.len(),
+        }
+    }
+}
+
+/// A unit's own elements in a portion.
+pub(super) struct Owned {
+    /// A box of the storage, and which of its elements they are.
+    strided: Strided,
+    ranges: Vec<Range<usize>>,
+    element_bytes: usize,
+}
+
+impl Owned {
+    pub fn len(&self) -> usize {
+        self.ranges.iter().map(Range::len).sum()
+    }
+
+    /// Their bytes in the storage, if those have no gap.
+    pub fn span(&self) -> Option<Range<usize>> {
+        let [only] = &self.ranges[..] else { return None };
+        self.strided.span(only.clone(), self.element_bytes)
+    }
+
+    /// Appends them to `dense`.
+    pub fn pack(&self, storage: &[u8], dense: &mut Vec<u8>) {
+        for range in &self.ranges {
+            self.strided.pack(range.clone(), self.element_bytes, storage, dense);
+        }
+    }
+
+    /// Sets them from `dense`.
+    pub fn unpack(&self, mut dense: &[u8], storage: &mut [u8]) {
+        for range in &self.ranges {
+            self.strided.unpack(range.clone(), self.element_bytes, dense, storage);
+            dense = &dense[range.len() * self.element_bytes..];
         }
     }
 }
@@ -37,7 +75,7 @@ pub(in crate::io) struct Survey {
 }
 
 pub(in crate::io) struct Share<'a> {
-    pub layout: &'a dyn Layout,
+    pub layout: ScalarLayout<'a>,
     pub element_bytes: usize,
     offset: usize,
     axes: Vec<LocalAxis>,
@@ -46,42 +84,49 @@ pub(in crate::io) struct Share<'a> {
 
 impl<'a> Share<'a> {
     /// If `is_dense`, the elements are stored one after the other, and not where the layout says.
-    pub fn new(layout: &'a dyn Layout, element_bytes: usize, is_dense: bool) -> Self {
+    pub fn new(layout: &'a dyn Layout, element: &ElementType, is_dense: bool) -> Self {
+        let layout = ScalarLayout::new(layout, element);
         let LocalBox { offset, axes } = layout.local_box();
         let (lens, strides): (Vec<_>, _) = axes.iter().map(|axis| (axis.len, axis.stride)).unzip();
         let (offset, strides) = if is_dense { (0, dense_strides(&lens)) } else { (offset, strides) };
-        Self { layout, element_bytes, offset, axes, strides }
+        Self { layout, element_bytes: element.bytes, offset, axes, strides }
     }
 
     pub fn all(&self) -> Strided {
         Strided::of_tile_with(&Tile::of(self.axes.iter().map(|axis| 0..axis.len)), &self.strides, self.offset)
     }
 
-    /// This unit's elements in `portion`: a box of the storage, and which of its elements they are.
-    pub(super) fn within(&self, portion: &Portion) -> (Strided, Range<usize>) {
-        let tile = match portion {
-            Portion::Stretch(it) => return (self.all(), self.layout.rank_of(it.start)..self.layout.rank_of(it.end)),
-            Portion::Tile(tile) => tile,
-        };
-        let places = Tile::of(tile.ranges().zip(&self.axes).enumerate().map(|(n, (positions, axis))| {
-            let count = |position| places_below(axis, self.layout.origin()[n] + position * self.layout.steps()[n]);
-            count(positions.start)..count(positions.end)
-        }));
-        (Strided::of_tile_with(&places, &self.strides, self.offset), 0..places.len())
+    pub(super) fn within(&self, portion: &Portion) -> Owned {
+        let element_bytes = self.element_bytes;
+        match portion {
+            Portion::Stretches(stretches) => {
+                let ranks =
+                    |stretch: &Range<usize>| self.layout.rank_of(stretch.start)..self.layout.rank_of(stretch.end);
+                Owned { strided: self.all(), ranges: stretches.iter().map(ranks).collect(), element_bytes }
+            }
+            Portion::Tile(tile) => {
+                let places = Tile::of(tile.ranges().zip(&self.axes).enumerate().map(|(n, (positions, axis))| {
+                    let count = |position| places_below(axis, self.layout.index(n, position));
+                    count(positions.start)..count(positions.end)
+                }));
+                let strided = Strided::of_tile_with(&places, &self.strides, self.offset);
+                Owned { strided, ranges: std::iter::once(0..places.len()).collect(), element_bytes }
+            }
+        }
     }
 
     /// Shows `visit` the owner of each stretch of `portion` and the stretch's bytes, in order.
     pub(super) fn for_each_owner(&self, portion: &Portion, mut visit: impl FnMut(usize, usize)) {
-        let mut cut = |mut positions: Range<usize>| {
+        let cut = |mut positions: Range<usize>| {
             while !positions.is_empty() {
-                let Piece { unit, len, .. } = self.layout.locate(positions.start);
+                let (unit, len) = self.layout.locate(positions.start);
                 let len = len.min(positions.len());
                 visit(unit, len * self.element_bytes);
                 positions.start += len;
             }
         };
         match portion {
-            Portion::Stretch(positions) => cut(positions.clone()),
+            Portion::Stretches(stretches) => stretches.iter().cloned().for_each(cut),
             Portion::Tile(tile) => Strided::of_tile(tile, self.layout.shape()).runs(0..tile.len()).for_each(cut),
         }
     }
@@ -101,13 +146,14 @@ impl<'a> Share<'a> {
     /// This unit's elements in stretches of up to `limit` consecutive positions. Yields each one's first position, and
     /// its *ranks*: the numbers of its elements among this unit's own.
     pub(super) fn stretches(&self, limit: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
-        let (layout, mut rank) = (self.layout, 0);
+        let layout = &self.layout;
+        let mut rank = 0;
         std::iter::from_fn(move || {
             let left = layout.local_len() - rank;
-            let first = (left > 0).then(|| layout.run(rank))?;
+            let (position, run_len) = (left > 0).then(|| layout.run(rank))?;
             // Positions rise with ranks, so a stretch has no gap if its last element is where that would put it.
-            let is_gapless = |len: usize| layout.run(rank + len - 1).position == first.position + len - 1;
-            let (mut len, mut most) = (first.len.min(limit), left.min(limit));
+            let is_gapless = |len: usize| layout.run(rank + len - 1).0 == position + len - 1;
+            let (mut len, mut most) = (run_len.min(limit), left.min(limit));
             if len < most && is_gapless(len + 1) {
                 while len < most {
                     let middle = (len + most).div_ceil(2);
@@ -115,7 +161,7 @@ impl<'a> Share<'a> {
                 }
             }
             rank += len;
-            Some((first.position, rank - len..rank))
+            Some((position, rank - len..rank))
         })
     }
 }

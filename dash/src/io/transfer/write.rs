@@ -53,7 +53,10 @@ pub(in crate::io) fn write(
     };
     let mut exchange = Exchange::new(share);
     meter.in_rounds(ctx, windows_of, |windows, is_sound| {
-        let portion = |window: &Range<usize>| Portion::Stretch(window.start / stored..window.end.div_ceil(stored));
+        let portion = |window: &Range<usize>| {
+            let positions = window.start / stored..window.end.div_ceil(stored);
+            Portion::Stretches(vec![positions])
+        };
         let portions = Vec::from_iter(windows.iter().map(|window| window.as_ref().map(portion)));
         let bytes = exchange.gather(ctx, &portions, elements.storage)?;
         Ok(windows[team.unit()].clone().filter(|_| is_sound).map_or(Ok(0), |window| put(window, bytes)))

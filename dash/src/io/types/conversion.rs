@@ -1,4 +1,4 @@
-//! Turning elements of one type into those of another: byte order, the order of fields, and on request their kinds.
+//! Turning scalars of one type into those of another: byte order, the order of fields, and on request their kinds.
 
 use super::number::Number::{self, F32, F64};
 use super::{Dtype, ElementType};
@@ -42,7 +42,7 @@ impl Conversion {
 
     /// Numbers change their kind, and fields are left out, only if `is_requested`. The error tells the user what to do.
     pub fn new(from: &Dtype, to: &ElementType, is_requested: bool) -> Result<Self, String> {
-        if *from == to.dtype || was_written_as_bytes(from, to) {
+        if *from == to.dtype || has_the_same_bytes(from, to) {
             return Ok(Self::identity(to.bytes));
         }
         let mut steps = Vec::new();
@@ -113,15 +113,15 @@ impl Step {
     }
 }
 
-/// The first release wrote all but integers, `f32` and `f64` as opaque bytes, and read those as any type of their size.
-fn was_written_as_bytes(from: &Dtype, to: &ElementType) -> bool {
+/// Releases before 0.2 wrote each type that they could not name as opaque bytes, which read as any such type of their
+/// size. In 0.1.0 that was all but the integers, `f32` and `f64`. A complex number also reads as a pair of floats.
+fn has_the_same_bytes(from: &Dtype, to: &ElementType) -> bool {
     match (from, &to.dtype) {
         (Dtype::Opaque(_), Dtype::Number { number, .. }) if "iuf".contains(number.letter()) => {
             (from, *number) == (&Dtype::Opaque(2), Number::F16)
         }
         (&Dtype::Opaque(bytes), _) => bytes == to.bytes,
-        (Dtype::Number { number: Number::C32, is_swapped: false }, _) => to.name == "[f32; 2]",
-        (Dtype::Number { number: Number::C64, is_swapped: false }, _) => to.name == "[f64; 2]",
+        (Dtype::Number { number, is_swapped: false }, pair) => number.as_pair().as_ref() == Some(pair),
         _ => false,
     }
 }
@@ -169,6 +169,7 @@ fn cure(from: &Dtype, to: &ElementType, flaw: String) -> String {
         (Dtype::Record { .. }, Dtype::Record { .. }) => "Give the struct those fields, or some of them.".into(),
         (Dtype::Record { .. }, _) => "Use a struct with those fields, and name them with `dash::record!`.".into(),
         (Dtype::Opaque(_), _) => "Use the type that was written.".into(),
+        (Dtype::Array(..), _) => format!("Use an array of {from}."),
         _ => "No array has that type. Turn it into numbers first, such as with NumPy's `astype` or `view`.".into(),
     }
 }
@@ -193,7 +194,7 @@ mod tests {
         let from =
             record(6, &[("b", 0, swapped.clone()), ("extra", 4, Number::U8.into()), ("a", 5, Number::I8.into())]);
         let dtype = record(6, &[("a", 0, Number::U8.into()), ("b", 2, swapped.native())]);
-        let to = ElementType { name: "Ours", bytes: 6, dtype };
+        let to = ElementType { name: "Ours", bytes: 6, dtype, axes: Vec::new() };
         assert!(Conversion::new(&from, &to, false).unwrap_err().contains("converted()"));
 
         let (conversion, mut buffer) = (Conversion::new(&from, &to, true).unwrap(), Vec::new());

@@ -1,11 +1,8 @@
 //! Element types as files describe them.
 
-use std::any::{TypeId, type_name};
 use std::fmt;
 
-use bytemuck::Pod;
-
-use super::{Number, record};
+use super::Number;
 
 /// The type of an element, or of a part of one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,30 +85,5 @@ impl fmt::Display for Dtype {
             Self::Opaque(bytes) => write!(f, "{bytes} opaque bytes"),
             Self::Foreign(name, _) => f.write_str(name),
         }
-    }
-}
-
-/// A Rust type, and how files describe it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::io) struct ElementType {
-    pub name: &'static str,
-    pub bytes: usize,
-    pub dtype: Dtype,
-}
-
-impl ElementType {
-    pub fn of<T: Pod>() -> Self {
-        Self::new(TypeId::of::<T>(), type_name::<T>(), size_of::<T>())
-    }
-
-    fn new(id: TypeId, name: &'static str, bytes: usize) -> Self {
-        let described = Number::of(id).map(Dtype::from).or_else(|| record::registered(id));
-        Self { name, bytes, dtype: described.unwrap_or(Dtype::Opaque(bytes)) }
-    }
-}
-
-impl fmt::Display for ElementType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
     }
 }

@@ -3,11 +3,15 @@
 mod boolean;
 mod conversion;
 mod dtype;
+mod element;
 mod number;
 mod record;
+mod storable;
 
 pub use boolean::Bool;
 pub(super) use conversion::Conversion;
-pub(super) use dtype::{Dtype, ElementType, Field};
+pub(super) use dtype::{Dtype, Field};
+pub(super) use element::ElementType;
 pub(super) use number::Number;
-pub use record::{Description, NamedField, Registration, Typed};
+pub use record::NamedField;
+pub use storable::{Description, Storable};

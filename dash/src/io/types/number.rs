@@ -1,13 +1,12 @@
 //! The kinds of number that files hold, and which values fit each.
 
-use std::any::TypeId;
 use std::fmt;
 
 use bytemuck::{bytes_of, pod_read_unaligned as get};
 use half::f16;
 use num_complex::Complex;
 
-use super::{Bool, Description, Dtype, Typed};
+use super::{Bool, Dtype};
 
 macro_rules! numbers {
     ($($kind:ident $type:ty, $code:literal;)*) => {
@@ -16,12 +15,6 @@ macro_rules! numbers {
 
         impl Number {
             pub const ALL: &[Self] = &[$(Self::$kind),*];
-
-            pub fn of(id: TypeId) -> Option<Self> {
-                let sized = [(TypeId::of::<isize>(), Self::I64), (TypeId::of::<usize>(), Self::U64)];
-                let mut known = [$((TypeId::of::<$type>(), Self::$kind)),*].into_iter().chain(sized);
-                known.find_map(|(known, number)| (known == id).then_some(number))
-            }
 
             pub const fn bytes(self) -> usize {
                 match self { $(Self::$kind => size_of::<$type>()),* }
@@ -38,16 +31,7 @@ macro_rules! numbers {
                 f.write_str(match self { $(Self::$kind => stringify!($type)),* })
             }
         }
-
-        numbers!(@typed $($type => $kind,)* isize => I64, usize => U64,);
     };
-    (@typed $($type:ty => $kind:ident,)*) => {$(
-        impl Typed for $type {
-            fn describe() -> Description {
-                Description(Dtype::Number { number: Number::$kind, is_swapped: false })
-            }
-        }
-    )*};
 }
 
 numbers! {
@@ -57,8 +41,6 @@ numbers! {
     F16 f16, 'f'; F32 f32, 'f'; F64 f64, 'f';
     C32 Complex<f32>, 'c'; C64 Complex<f64>, 'c';
 }
-
-const _: () = assert!(size_of::<usize>() == 8, "files store `usize` as 64 bits");
 
 /// Any number's value, without loss.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +58,12 @@ impl Number {
     /// The bytes that the byte order applies to: all, or those of each part of a complex number.
     pub fn word_bytes(self) -> usize {
         if self.letter() == 'c' { self.bytes() / 2 } else { self.bytes() }
+    }
+
+    /// For a complex number, the array of its two parts.
+    pub fn as_pair(self) -> Option<Dtype> {
+        let part = Self::with_letter('f', self.word_bytes()).filter(|_| self.letter() == 'c')?;
+        Some(Dtype::Array(Box::new(part.into()), 2))
     }
 
     /// Whether every value of `other` fits.

@@ -1,18 +1,11 @@
 //! Structs with named fields.
-//!
-//! Reads and writes accept any element type, so no trait bound can give them a struct's fields. Instead `record!`
-//! registers the fields in a table that the linker builds, where they are looked up by `TypeId`.
 
-use std::any::TypeId;
+use super::{Description, Dtype, Field, Storable};
 
-use bytemuck::Pod;
-
-use super::{Dtype, Field};
-
-/// Names the fields of a struct, so that files store it as a record that NumPy and h5py can read.
+/// Names the fields of a struct, which makes it [`Storable`]: files hold it as a record that NumPy and h5py can read.
 ///
-/// Write it once, beside the struct, and list every field. A field is a number, a [`Bool`](crate::Bool), another such
-/// struct, or an array of these. One whose name starts with `_` is padding, which files do not list.
+/// Write it once, beside the struct, and list every field. Each field must be `Storable` itself. One whose name starts
+/// with `_` is padding, which files do not list. A tuple struct's fields are `0`, `1` and so on.
 /// Reading matches fields by name, so a file may have them in another order.
 ///
 /// ```
@@ -52,7 +45,7 @@ use super::{Dtype, Field};
 #[macro_export]
 macro_rules! record {
     ($record:ty { $($field:tt),+ $(,)? }) => {
-        impl $crate::io::hidden::Typed for $record {
+        impl $crate::io::Storable for $record {
             fn describe() -> $crate::io::hidden::Description {
                 let _lists_every_field = |it: Self| Self { $($field: it.$field),+ };
                 $crate::io::hidden::Description::record::<Self>([$(
@@ -64,29 +57,8 @@ macro_rules! record {
                 ),+])
             }
         }
-        $crate::io::hidden::submit!($crate::io::hidden::Registration::of::<$record>());
     };
 }
-
-/// A type that files can describe to NumPy and h5py.
-#[diagnostic::on_unimplemented(
-    message = "files have no name for `{Self}`",
-    note = "use a number, a `dash::Bool`, a struct whose fields `dash::record!` has named, or an array of these"
-)]
-pub trait Typed: Pod {
-    /// Local.
-    fn describe() -> Description;
-}
-
-impl<T: Typed, const N: usize> Typed for [T; N] {
-    fn describe() -> Description {
-        Description(Dtype::Array(T::describe().0.into(), N))
-    }
-}
-
-/// What [`Typed`] tells.
-#[derive(Debug)]
-pub struct Description(pub(in crate::io) Dtype);
 
 impl Description {
     /// Local.
@@ -103,24 +75,7 @@ pub struct NamedField(Field);
 
 impl NamedField {
     /// The function only tells the field's type. Local.
-    pub fn new<R, F: Typed>(name: &str, offset: usize, _: fn(R) -> F) -> Self {
+    pub fn new<R, F: Storable>(name: &str, offset: usize, _: fn(R) -> F) -> Self {
         Self(Field { name: name.trim_start_matches("r#").to_owned(), offset, dtype: F::describe().0 })
     }
-}
-
-/// An entry in the table of records.
-#[derive(Debug)]
-pub struct Registration(fn() -> TypeId, fn() -> Description);
-
-impl Registration {
-    /// Local.
-    pub const fn of<R: Typed>() -> Self {
-        Self(TypeId::of::<R>, R::describe)
-    }
-}
-
-inventory::collect!(Registration);
-
-pub(super) fn registered(id: TypeId) -> Option<Dtype> {
-    inventory::iter::<Registration>().find(|entry| entry.0() == id).map(|entry| entry.1().0)
 }

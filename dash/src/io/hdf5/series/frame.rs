@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use dart::{Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRange};
+use dash_algorithms::GlobalRange;
 
 use super::layout::{STEP, TIME};
 use crate::io::elements::Elements;
 use crate::io::hdf5::attribute::{Attribute, Attributes};
 use crate::io::hdf5::dataset::StorageOptions;
-use crate::io::types::ElementType;
+use crate::io::types::{ElementType, Storable};
 
 /// The fields and attributes of one step, for [`Series::append`](super::Series::append). Its methods are local.
 ///
@@ -39,13 +39,17 @@ impl<'a> Frame<'a> {
     }
 
     /// Adds an array, a view, a padded array or a list.
-    pub fn field(mut self, name: impl Into<String>, range: &'a impl GlobalRange) -> Self {
+    pub fn field(mut self, name: impl Into<String>, range: &'a impl GlobalRange<Item: Storable>) -> Self {
         self.fields.push((name.into(), Elements::of(range)));
         self
     }
 
     /// As [`Self::field`], stored as `S` by the rules of [`Hdf5::converted`](crate::io::Hdf5::converted).
-    pub fn field_as<S: Element>(mut self, name: impl Into<String>, range: &'a impl GlobalRange) -> Self {
+    pub fn field_as<S: Storable>(
+        mut self,
+        name: impl Into<String>,
+        range: &'a impl GlobalRange<Item: Storable>,
+    ) -> Self {
         self.fields.push((name.into(), Elements::of(range).stored_as(Some(&ElementType::of::<S>()))));
         self
     }

@@ -1,0 +1,133 @@
+//! The element types that files can hold.
+
+use std::num::Wrapping;
+
+use dash_algorithms::Element;
+use half::f16;
+use num_complex::Complex;
+
+use super::{Bool, Dtype, Field, Number};
+
+/// An element type that files can describe, so that NumPy, h5py and a later run know what they read.
+///
+/// | Type | In a file |
+/// |---|---|
+/// | an integer, a float, [`f16`], [`Bool`], a [`Complex`] float | that number |
+/// | a struct whose fields [`record!`](crate::record) has named | a record |
+/// | `[T; K]` | `T`, with a last axis of extent `K` |
+/// | `Wrapping<T>` | `T` |
+/// | `i128`, `u128` | a record of the 64-bit halves `low` and `high` |
+/// | a [`Complex`] integer | a record of `r` and `i` |
+///
+/// Use it as the bound of a generic function that reads or writes. Only `record!` implements it for further types.
+///
+/// ```
+/// use dash::io::{Npy, Storable};
+///
+/// fn stored_shape<T: Storable>(ctx: &dash::Context, file: &Npy) -> dash::Result<Vec<usize>> {
+///     file.write(ctx, &dash::Array::<T>::new(ctx.team(), "a", 8)?)?;
+///     Ok(file.info(ctx)?.shape().to_vec())
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("a.npy");
+/// dash::run_in_process(2, |ctx| {
+///     assert_eq!(stored_shape::<[f64; 3]>(ctx, &Npy::new(&path))?, [8, 3]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+///
+/// A struct whose fields have no names could be restored as any other of its size, so it does not compile:
+///
+/// ```compile_fail,E0277
+/// # use dash::bytemuck::{Pod, Zeroable};
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// # #[bytemuck(crate = "dash::bytemuck")]
+/// #[repr(C)]
+/// struct Marker { x: f64, id: u64 }
+///
+/// fn snapshot(markers: &dash::Array<Marker>) -> dash::io::Snapshot<'_> {
+///     dash::io::Snapshot::new().array("markers", markers)
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "files cannot describe `{Self}`",
+    note = "for a struct, name its fields: `dash::record!(Particle {{ position, mass }});`",
+    note = "in a generic function, add the bound `dash::io::Storable`"
+)]
+pub trait Storable: Element {
+    /// Local.
+    #[doc(hidden)]
+    fn describe() -> Description;
+}
+
+/// What [`Storable`] tells.
+#[derive(Debug)]
+pub struct Description(pub(in crate::io) Dtype);
+
+impl<T: Storable, const N: usize> Storable for [T; N] {
+    fn describe() -> Description {
+        Description(Dtype::Array(T::describe().0.into(), N))
+    }
+}
+
+impl<T: Storable> Storable for Wrapping<T> {
+    fn describe() -> Description {
+        T::describe()
+    }
+}
+
+macro_rules! storable {
+    ($($type:ty => $dtype:expr,)*) => {$(
+        impl Storable for $type {
+            fn describe() -> Description {
+                Description($dtype.into())
+            }
+        }
+    )*};
+}
+
+const _: () = assert!(size_of::<usize>() == 8, "files store `usize` as 64 bits");
+
+storable! {
+    Bool => Number::Bool,
+    i8 => Number::I8,
+    i16 => Number::I16,
+    i32 => Number::I32,
+    i64 => Number::I64,
+    isize => Number::I64,
+    i128 => halves(Number::I64),
+    u8 => Number::U8,
+    u16 => Number::U16,
+    u32 => Number::U32,
+    u64 => Number::U64,
+    usize => Number::U64,
+    u128 => halves(Number::U64),
+    f16 => Number::F16,
+    f32 => Number::F32,
+    f64 => Number::F64,
+    Complex<f32> => Number::C32,
+    Complex<f64> => Number::C64,
+    Complex<i8> => parts(Number::I8),
+    Complex<i16> => parts(Number::I16),
+    Complex<i32> => parts(Number::I32),
+    Complex<i64> => parts(Number::I64),
+}
+
+fn halves(high: Number) -> Dtype {
+    let low = ("low", Number::U64);
+    let high = ("high", high);
+    if cfg!(target_endian = "little") { pair(low, high) } else { pair(high, low) }
+}
+
+fn parts(number: Number) -> Dtype {
+    pair(("r", number), ("i", number))
+}
+
+/// A record of two numbers of one size.
+fn pair(first: (&str, Number), second: (&str, Number)) -> Dtype {
+    let field = |(name, number): (&str, Number), offset| Field { name: name.into(), offset, dtype: number.into() };
+    let bytes = first.1.bytes();
+    Dtype::Record { bytes: 2 * bytes, fields: vec![field(first, 0), field(second, bytes)] }
+}
