@@ -94,6 +94,7 @@ const TOPICS: &[&[harness::Case]] = &[
     files::background::CASES,
     files::checkpoints::CASES,
     files::claims::CASES,
+    files::crashes::CASES,
     files::elastic::CASES,
     files::failures::CASES,
     #[cfg(feature = "hdf5")]
@@ -111,6 +112,7 @@ const TOPICS: &[&[harness::Case]] = &[
     files::parts::CASES,
     files::released::CASES,
     files::replacing::CASES,
+    files::same_file::CASES,
     #[cfg(feature = "hdf5")]
     files::series::CASES,
     #[cfg(feature = "hdf5")]

@@ -1,4 +1,6 @@
-//! Writing and reading a 1 GiB array, and writing a series of frames, in the temporary directory, through the page cache.
+//! Writing and reading a 1 GiB array, and writing a series of frames, in the temporary directory.
+//!
+//! Reads come from the page cache. Writes wait for the disk, as DASH's do by default, and so do their baselines.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -34,7 +36,7 @@ impl Scratch {
         let _ = fs::remove_file(self.0.with_extension("xdmf"));
     }
 
-    /// Times each write into a new file, and removes it before the system starts to write it back.
+    /// Times each write into a new file, and then removes that.
     fn time_writes(
         &self,
         (count, words): (u64, usize),
@@ -88,10 +90,20 @@ fn create(job: &Job, path: &Path, words: usize) -> Result<File> {
     Ok(file)
 }
 
-fn write_block(job: &Job, path: &Path, words: &[u64]) -> Result<()> {
-    create(job, path, WORDS)?.write_all_at(cast_slice(words), 8 * job.block(WORDS).start as u64)?;
+/// Puts a new file's name on the disk.
+fn sync_name(job: &Job) -> Result<()> {
+    if job.rank() == 0 {
+        File::open(std::env::temp_dir())?.sync_all()?;
+    }
     job.world.barrier();
     Ok(())
+}
+
+fn write_block(job: &Job, path: &Path, words: &[u64]) -> Result<()> {
+    let file = create(job, path, WORDS)?;
+    file.write_all_at(cast_slice(words), 8 * job.block(WORDS).start as u64)?;
+    file.sync_all()?;
+    sync_name(job)
 }
 
 pub fn write_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
@@ -123,7 +135,7 @@ pub fn series(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     timer(&mut |count| file.time_writes((count, FRAMES * FRAME_WORDS), || ctx.barrier(), write))
 }
 
-/// One open file, allocated ahead, and no rank waits for another between frames.
+/// One open file, allocated ahead. Each rank syncs each frame, and none waits for another between frames.
 pub fn series_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (words, file) = (block(job, FRAME_WORDS, |i| i as u64), plain_file(job));
     let barrier = || {
@@ -134,8 +146,9 @@ pub fn series_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
         let file = create(job, &file.0, FRAMES * FRAME_WORDS)?;
         for frame in 0..FRAMES {
             file.write_all_at(cast_slice(&words), 8 * (frame * FRAME_WORDS + job.block(FRAME_WORDS).start) as u64)?;
+            file.sync_all()?;
         }
-        barrier()
+        sync_name(job)
     };
     timer(&mut |count| file.time_writes((count, FRAMES * FRAME_WORDS), barrier, write))
 }

@@ -30,13 +30,13 @@ pub(super) fn contribution(piece: &[u8], offset: u64, file_len: u64) -> u32 {
     crc.finalize()
 }
 
-/// What the share of `unit` adds to the CRC-32 of some `bytes` of a file. Collective.
+/// What the share of `unit` of `units` adds to the CRC-32 of some `bytes` of a file. Collective.
 #[track_caller]
 pub(super) fn of_share(
     ctx: &Context,
     (file, path): (&File, &Path),
     bytes: Range<u64>,
-    unit: usize,
+    (unit, units): (usize, usize),
     meter: &mut Meter,
 ) -> Result<u32> {
     let (len, mut buffer, mut crc) = (bytes.end - bytes.start, Vec::new(), 0);
@@ -48,7 +48,7 @@ pub(super) fn of_share(
         crc ^= contribution(&buffer, offset, len);
         Ok(buffer.len())
     };
-    meter.drive(ctx, &mut windows.share(unit, ctx.team().size()).map(step))?;
+    meter.drive(ctx, &mut windows.share(unit, units).map(step))?;
     Ok(crc)
 }
 

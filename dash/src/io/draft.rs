@@ -1,5 +1,10 @@
 //! Replacing a file atomically: write a hidden draft beside it, then rename the draft over it.
+//!
+//! A writer that is killed leaves its draft behind. To tell that from the draft of one that is at work, each holds the
+//! lease of a numbered *slot* beside the file, and has that number in its draft's name. Whoever takes over a lapsed lease
+//! removes the slot's drafts. So only a write after a kill lists the directory, which may be large.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
@@ -12,8 +17,12 @@ use dart::{Context, Result};
 
 use super::agree;
 use super::failure::{cannot, refused};
+use super::lease::Lease;
 use super::lookup::{self, directory_of};
 use super::original::Original;
+
+/// Writers of one file beyond this number at a time go without a slot.
+const SLOTS: u64 = 8;
 
 /// The name of a file's next version while that is being written. On drop every unit removes an unpublished draft,
 /// since the unit that made it may have died.
@@ -21,6 +30,8 @@ use super::original::Original;
 pub(super) struct Draft {
     path: PathBuf,
     target: PathBuf,
+    /// Only unit 0 has one, until the draft is published.
+    slot: RefCell<Option<Lease>>,
 }
 
 /// A number that no other writer is using.
@@ -29,13 +40,23 @@ pub(super) fn fresh_token() -> u64 {
 }
 
 impl Draft {
-    /// Names a new draft of `target`. It creates nothing. Collective.
+    /// Names a new draft of `target`, and removes those of killed writers. It does not create the draft. Collective.
     #[track_caller]
     pub fn new(ctx: &Context, target: &Path) -> Result<Self> {
-        agree::all(ctx, Self::named(target, ctx.broadcast(0, fresh_token())?))
+        let mut draft = agree::all(ctx, Self::named(target, 0))?;
+        let mut name = [fresh_token(), SLOTS];
+        if ctx.team().unit() == 0
+            && let Some((slot, lease)) = take_slot(&draft.target)
+        {
+            name[1] = slot;
+            draft.slot = RefCell::new(Some(lease));
+        }
+        let [token, slot] = ctx.broadcast(0, name)?;
+        draft.path = hidden_beside(&draft.target, &format!("{token:016x}{}", ending(slot)));
+        Ok(draft)
     }
 
-    /// As [`Self::new`], for one unit alone. `token` tells it from other drafts.
+    /// As [`Self::new`], for one unit alone and without a slot. `token` tells it from other drafts.
     pub fn named(target: &Path, token: u64) -> Result<Self> {
         lookup::refresh(target);
         // Write through a symbolic link instead of replacing the link.
@@ -49,7 +70,7 @@ impl Draft {
             let cause = if target.is_dir() { io::ErrorKind::IsADirectory } else { io::ErrorKind::InvalidInput };
             return Err(refused(cause, format!("cannot write {target:?}: it is not a regular file.")));
         }
-        Ok(Self { path: hidden_beside(&target, &format!("{token:016x}.partial")), target })
+        Ok(Self { path: hidden_beside(&target, &format!("{token:016x}.partial")), target, slot: RefCell::default() })
     }
 
     pub fn path(&self) -> &Path {
@@ -76,6 +97,7 @@ impl Draft {
                 original.bequeath(&File::open(&self.path)?)?;
             }
             fs::rename(&self.path, &self.target)?;
+            self.slot.take();
             if durable { sync_directory(directory_of(&self.target)) } else { Ok(()) }
         };
         replace().map_err(cannot("replace", &self.target))
@@ -89,6 +111,45 @@ impl Drop for Draft {
     }
 }
 
+/// How the names of the drafts of `slot` end.
+fn ending(slot: u64) -> String {
+    format!("-{slot}.partial")
+}
+
+/// Takes the first free slot of `target`, and clears those whose writers are dead. This only saves space, so an error
+/// is left for the write itself to meet.
+fn take_slot(target: &Path) -> Option<(u64, Lease)> {
+    let mut taken = None;
+    for slot in 0..SLOTS {
+        let path = hidden_beside(target, &format!("{slot}.writer"));
+        lookup::refresh(&path);
+        let was_used = path.exists();
+        if taken.is_some() && !was_used {
+            break;
+        }
+        if let Ok(Some(lease)) = Lease::take(&path, fresh_token()) {
+            if was_used {
+                remove_drafts(target, slot);
+            }
+            taken.get_or_insert((slot, lease));
+        }
+    }
+    taken
+}
+
+fn remove_drafts(target: &Path, slot: u64) {
+    let start = hidden_beside(target, "");
+    let start = start.file_name().unwrap_or_default().as_bytes();
+    let end = ending(slot);
+    for entry in fs::read_dir(directory_of(target)).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let token = name.as_bytes().strip_prefix(start).and_then(|rest| rest.strip_suffix(end.as_bytes()));
+        if token.is_some_and(|token| token.len() == 16 && token.iter().all(u8::is_ascii_hexdigit)) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
 /// `.NAME.suffix`, which fits the file system's limit even if the name of `target` only just does.
 pub(super) fn hidden_beside(target: &Path, suffix: &str) -> PathBuf {
     let (mut hidden, name) = (OsStr::new(".").to_owned(), target.file_name().unwrap_or_default());
@@ -99,7 +160,9 @@ pub(super) fn hidden_beside(target: &Path, suffix: &str) -> PathBuf {
 
 /// Makes the directory's entries survive a power cut.
 pub(super) fn sync_directory(path: &Path) -> io::Result<()> {
-    match File::open(path)?.sync_all() {
+    match File::open(path).and_then(|directory| directory.sync_all()) {
+        // A directory that may be written but not read cannot be synced.
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Ok(()),
         // Some network file systems commit names at once and refuse the call.
         Err(cause) if matches!(cause.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
         outcome => outcome,

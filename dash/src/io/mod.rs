@@ -26,6 +26,7 @@ mod pages;
 mod progress;
 mod raw;
 mod reading;
+mod same_file;
 mod signature;
 mod strided;
 mod sys;

@@ -8,6 +8,7 @@ use dash_algorithms::GlobalRangeMut;
 
 use super::agree;
 use super::progress::Pacing;
+use super::same_file::Copies;
 use super::tiles::Tile;
 use super::transfer::{Access, Share, Transfer};
 use super::types::{Conversion, Dtype, ElementType, Storable};
@@ -91,6 +92,7 @@ pub(super) struct Source<'a> {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
     pub access: Access<'a>,
+    pub copies: Option<Copies>,
 }
 
 /// One call that reads.
@@ -111,6 +113,7 @@ pub(super) struct Reading<'a> {
 /// A read whose file is open and has elements that fit.
 struct Prepared<'a> {
     transfer: Transfer<'a>,
+    copies: Option<Copies>,
     element: ElementType,
     /// The shape of what is read, without the axes of an element.
     shape: Vec<usize>,
@@ -125,9 +128,10 @@ impl Reading<'_> {
         id: AllocId,
     ) -> Result<NArray<T, N, I>> {
         agree::begin(ctx, &Call::new(self.op, &self.args(agree::new_array::<T, N>(&id))), Ok(()), || {
-            let prepared = self.prepare(&ElementType::of::<T>())?;
+            let mut prepared = self.prepare(&ElementType::of::<T>())?;
             let shape = self.shape_with_rank(&prepared, N, self.options.part.is_some())?;
             let mut array = NArray::new(ctx.team(), &id, I::from_array(std::array::from_fn(|axis| shape[axis])))?;
+            self.check_data(ctx, &mut prepared, false)?;
             self.fill(ctx, prepared, &mut array).map(|()| array)
         })
     }
@@ -151,9 +155,7 @@ impl Reading<'_> {
             let shape =
                 if range.is_resizable() { self.shape_with_rank(&prepared, 1, true)? } else { old_shape.clone() };
             self.check_shape(&prepared, &shape, is_strict && self.options.part.is_none())?;
-            if prepared.transfer.conversion.can_fail() {
-                prepared.transfer.check_values(ctx, &mut self.pacing.without_reports().meter(0))?;
-            }
+            self.check_data(ctx, &mut prepared, true)?;
             if shape != old_shape {
                 range.resize(ctx, shape[0])?;
             }
@@ -173,7 +175,7 @@ impl Reading<'_> {
 
     fn prepare(&self, wanted: &ElementType) -> Result<Prepared<'_>> {
         let name = &self.name;
-        let Source { dtype, mut shape, access } = (self.open)()?;
+        let Source { dtype, mut shape, access, copies } = (self.open)()?;
         let element = wanted.read_from(&dtype);
         let conversion = Conversion::new(&dtype, &element, self.options.converts).map_err(|cure| {
             unfit(format!("{name} holds elements of type {dtype}, but the array's are {wanted}. {cure}"))
@@ -198,7 +200,19 @@ impl Reading<'_> {
             )));
         };
         let transfer = Transfer { name, shape, region, is_reshaped, conversion, access };
-        Ok(Prepared { transfer, shape: outer.to_vec(), element })
+        Ok(Prepared { transfer, copies, shape: outer.to_vec(), element })
+    }
+
+    /// Reads the data once without storing it, if the units have copies, or if a value might not fit an array that
+    /// `has_values` to lose.
+    fn check_data(&self, ctx: &Context, prepared: &mut Prepared<'_>, has_values: bool) -> Result<()> {
+        let pacing = self.pacing.without_reports();
+        let transfer = &mut prepared.transfer;
+        match &prepared.copies {
+            Some(copies) => transfer.compare_copies(ctx, copies, &mut pacing.meter(0)),
+            None if has_values && transfer.conversion.can_fail() => transfer.check_values(ctx, &mut pacing.meter(0)),
+            None => Ok(()),
+        }
     }
 
     fn fill(&self, ctx: &Context, mut prepared: Prepared<'_>, range: &mut impl GlobalRangeMut) -> Result<()> {

@@ -4,6 +4,7 @@ pub mod arguments;
 pub mod background;
 pub mod checkpoints;
 pub mod claims;
+pub mod crashes;
 pub mod elastic;
 pub mod failures;
 #[cfg(feature = "hdf5")]
@@ -22,6 +23,7 @@ pub mod parts;
 pub mod python;
 pub mod released;
 pub mod replacing;
+pub mod same_file;
 #[cfg(feature = "hdf5")]
 pub mod series;
 #[cfg(feature = "hdf5")]

@@ -113,22 +113,35 @@ fn write_every_layout() -> Result<()> {
 }
 
 /// `lockless.c`, which takes `flock` away and logs every write.
-pub struct Lockless(Scratch);
+pub struct Lockless;
 
 impl Lockless {
-    pub fn build() -> Self {
-        let (dir, source) = (Scratch::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/files/lockless.c"));
-        let log = format!("-DLOG={:?}", dir.join("writes"));
+    pub fn build() -> Preloaded {
+        Preloaded::build("lockless.c")
+    }
+}
+
+/// A library that stands between the ranks and the system, and logs their calls.
+pub struct Preloaded(Scratch);
+
+impl Preloaded {
+    pub fn build(source: &str) -> Self {
+        let dir = Scratch::new();
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/files").join(source);
+        let log = format!("-DLOG={:?}", dir.join("log"));
         let mut cc = Command::new("cc");
-        assert!(
-            cc.args(["-shared", "-fPIC", &log, source, "-o"]).arg(dir.join("lockless.so")).status().unwrap().success()
-        );
+        cc.args(["-shared", "-fPIC", &log]).arg(source).arg("-o").arg(dir.join("preloaded.so"));
+        assert!(cc.status().unwrap().success());
         Self(dir)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.0.join("log")).unwrap()
     }
 
     /// Only the ranks get the library, not mpirun.
     pub fn program<'a>(&self, lane: &'a Lane, name: &str) -> Job<'a> {
-        let preload = format!("LD_PRELOAD={}", self.0.join("lockless.so").display());
+        let preload = format!("LD_PRELOAD={}", self.0.join("preloaded.so").display());
         lane.job("env").arg(preload).arg(std::env::current_exe().unwrap()).env("TEST_PROGRAM", name)
     }
 }
@@ -137,7 +150,7 @@ fn no_page_has_two_writing_hosts(lane: &Lane) {
     const PAGE: u64 = 64 << 10;
     let library = Lockless::build();
     library.program(lane, "files::network::write_every_layout").ranks(4).run().assert_success();
-    let (log, mut writers) = (fs::read_to_string(library.0.join("writes")).unwrap(), BTreeMap::new());
+    let (log, mut writers) = (library.log(), BTreeMap::new());
     for line in log.lines().filter(|line| line.contains("partial")) {
         let [host, start, end, file] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
         for page in start.parse::<u64>().unwrap() / PAGE..end.parse::<u64>().unwrap().div_ceil(PAGE) {

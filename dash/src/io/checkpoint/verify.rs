@@ -16,7 +16,7 @@ use crate::io::checksum::{self, Seal};
 use crate::io::failure::{cannot, malformed, refused};
 use crate::io::lookup::directory_of;
 use crate::io::progress::{Meter, Pacing};
-use crate::io::raw;
+use crate::io::{raw, same_file};
 
 /// The same on all units.
 pub(super) enum Verdict<T> {
@@ -32,7 +32,7 @@ pub(super) fn verify(ctx: &Context, path: &Path, pacing: &Pacing) -> Result<Verd
         Verdict::Intact(manifest) => manifest,
         Verdict::Damaged(damage) => return Ok(Verdict::Damaged(damage)),
     };
-    agree::same_file(ctx, &file, &manifest)?;
+    same_file::compare(ctx, &file, &manifest)?;
     // Falling back would silently discard a later release's work.
     let manifest = manifest
         .map_err(|format| malformed(path, format!("is in checkpoint format {format}. Use a later release of DASH")))?;
@@ -103,7 +103,7 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
         Verdict::Damaged(damage) => return Ok(Verdict::Damaged(damage)),
     };
     let (unit, units) = (ctx.team().unit(), ctx.team().size());
-    let own = checksum::of_share(ctx, (&file, path), 0..seal.len, unit, meter)?;
+    let own = checksum::of_share(ctx, (&file, path), 0..seal.len, (unit, units), meter)?;
     let crc = Call::new("file checksum", &[]).reduce(ctx, Ok(own), |a, b| a ^ b)?;
     if crc == seal.crc {
         return Ok(Verdict::Intact(()));
@@ -115,7 +115,7 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
         ctx,
         (&file, path),
         0..seal.len,
-        other,
+        (other, units),
         &mut meter.pacing.without_reports().meter(seal.len),
     )?;
     let agreed = if ctx.all_gather(own)?[other] == again {

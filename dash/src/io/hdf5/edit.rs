@@ -12,7 +12,7 @@ use super::turns;
 use crate::io::draft::Draft;
 use crate::io::failure::{cannot, in_use};
 use crate::io::original::{Original, Version};
-use crate::io::{agree, raw, sys};
+use crate::io::{agree, raw, same_file, sys};
 
 /// One attempt at a change. Only unit 0 has the transaction.
 pub(super) struct Edit<'a, Plan> {
@@ -48,6 +48,7 @@ pub(super) fn replace<Plan: Default>(
             begun = Some((Transaction::on_draft(file, target)?, plan));
             Ok(0)
         })?;
+        same_file::check_witness(ctx, draft.path(), path)?;
         let (transaction, plan) = begun.unzip();
         change(Edit { draft: draft.path(), begun: transaction.as_ref().zip(plan) })?;
         let publish = || {

@@ -29,12 +29,12 @@ pub use self::listing::Member;
 use self::placement::Plan;
 pub use self::series::{Frame, Series};
 use self::source::Opened;
-use super::agree;
 use super::elements::Elements;
 use super::info::ArrayInfo;
 use super::progress::{Pacing, pacing_options};
 use super::reading::{ReadOptions, Reading, selection_options};
 use super::types::{ElementType, Storable};
+use super::{agree, same_file};
 use crate::{Coordinates, NArray};
 
 /// A dataset or a group in an HDF5 file. Making and configuring one is local and touches no file.
@@ -80,11 +80,11 @@ impl<'a> Hdf5<'a> {
 
     fn paced(path: &Path, dataset: String, pacing: Pacing<'a>) -> Self {
         let (reading, stored, storage, attributes) = Default::default();
-        Self { path: path.to_owned(), dataset, durable: false, reading, stored, storage, attributes, pacing }
+        Self { path: path.to_owned(), dataset, durable: true, reading, stored, storage, attributes, pacing }
     }
 
-    /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default.
-    /// All units must choose the same. Local.
+    /// Whether a write waits until the new file is on the disk before it replaces the old one. On by default. Turn it
+    /// off only for scratch files: the crash of a host can then lose both. All units must choose the same. Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.durable = durable;
         self
@@ -119,7 +119,7 @@ impl<'a> Hdf5<'a> {
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
         agree::begin(ctx, &Call::new("Hdf5::info", &[agree::arg("file", &name)]), Ok(()), || {
-            Ok(Opened::new(ctx, &self.path, &self.dataset, &name)?.1.info)
+            Ok(Opened::new(ctx, &self.path, &self.dataset, &name)?.contents.info)
         })
     }
 
@@ -250,12 +250,12 @@ impl<'a> Hdf5<'a> {
     ) -> Result<R> {
         let (path, inner) = (&self.path, &self.dataset);
         agree::begin(ctx, &Call::new(op, &[agree::arg("file", &name)]), Ok(()), || {
-            let (_, found) = agree::open(ctx, path, || {
+            let found = same_file::open(ctx, path, || {
                 let (file, in_library) = source::open_here(path)?;
                 let object = open(&in_library, inner).map_err(absent(&in_library, path, inner, name))?;
                 Ok((file, read(object).map_err(unreadable(path, name))?))
             })?;
-            agree::same_file(ctx, path, &found).map(|()| found)
+            same_file::compare(ctx, path, &found.contents).map(|()| found.contents)
         })
     }
 
@@ -298,8 +298,8 @@ impl<'a> Hdf5<'a> {
 
     fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
         let open = Box::new(|| {
-            let (file, opened) = Opened::new(ctx, &self.path, &self.dataset, &self.name())?;
-            opened.into_source(ctx, file, &self.path, self.name())
+            let opened = Opened::new(ctx, &self.path, &self.dataset, &self.name())?;
+            opened.contents.into_source(ctx, (opened.file, opened.copies), &self.path, self.name())
         });
         Reading {
             op,

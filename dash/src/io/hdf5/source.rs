@@ -19,6 +19,7 @@ use crate::io::failure::{cannot, in_use, malformed};
 use crate::io::info::ArrayInfo;
 use crate::io::lookup::{self, directory_of};
 use crate::io::reading::Source;
+use crate::io::same_file::{self, Copies};
 use crate::io::transfer::Access;
 use crate::io::{agree, raw};
 
@@ -27,7 +28,7 @@ const LONGEST_COMMIT: Duration = Duration::from_secs(2);
 
 /// Opens the file at `path` both as plain bytes and in the library.
 pub(super) fn open_here(path: &Path) -> Result<(File, hdf5::File)> {
-    for _ in 0..agree::MAX_REOPENINGS {
+    for _ in 0..same_file::MAX_REOPENINGS {
         let (file, start) = (raw::open(path)?.0, dart::thread::now());
         while Journal::find(&file).map_err(cannot("read", path))?.is_some() {
             if dart::thread::now() - start > LONGEST_COMMIT {
@@ -70,8 +71,8 @@ pub(super) struct Opened {
 impl Opened {
     /// `name` is the dataset and file as messages give them. Collective.
     #[track_caller]
-    pub fn new(ctx: &Context, path: &Path, dataset: &str, name: &str) -> Result<(File, Self)> {
-        let (file, opened) = agree::open(ctx, path, || {
+    pub fn new(ctx: &Context, path: &Path, dataset: &str, name: &str) -> Result<same_file::Opened<Self>> {
+        let found = same_file::open(ctx, path, || {
             let (file, in_library) = open_here(path)?;
             let found = in_library.dataset(dataset).map_err(absent(&in_library, path, dataset, name))?;
             let opened = Self::describe(&in_library, found).map_err(unreadable(path, name))?;
@@ -85,8 +86,9 @@ impl Opened {
             }
             Ok((file, opened))
         })?;
-        agree::same_file(ctx, path, &(&opened.info, &opened.storage, &opened.source_names))?;
-        Ok((file, opened))
+        let opened = &found.contents;
+        same_file::compare(ctx, path, &(&opened.info, &opened.storage, &opened.source_names))?;
+        Ok(found)
     }
 
     fn describe(file: &hdf5::File, dataset: Dataset) -> hdf5::Result<Self> {
@@ -104,7 +106,13 @@ impl Opened {
     }
 
     /// Collective.
-    pub fn into_source<'a>(self, ctx: &Context, file: File, path: &'a Path, name: String) -> Result<Source<'a>> {
+    pub fn into_source<'a>(
+        self,
+        ctx: &Context,
+        (file, copies): (File, Option<Copies>),
+        path: &'a Path,
+        name: String,
+    ) -> Result<Source<'a>> {
         self.check_source_files(ctx)?;
         let Self { dataset, plain, info: ArrayInfo { dtype, shape }, storage, .. } = self;
         let access = match storage {
@@ -123,7 +131,7 @@ impl Opened {
                 }),
             ),
         };
-        Ok(Source { dtype, shape, access })
+        Ok(Source { dtype, shape, access, copies })
     }
 
     /// The library reads fill values in place of a virtual dataset's source file that it cannot open, and says nothing.

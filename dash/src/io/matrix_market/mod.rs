@@ -39,6 +39,7 @@ pub struct MatrixMarket {
     path: PathBuf,
     is_pattern: bool,
     is_symmetric: bool,
+    durable: bool,
 }
 
 /// One unit's share of a file's entries, from [`MatrixMarket::triplets`].
@@ -54,7 +55,7 @@ pub struct Triplets<T> {
 impl MatrixMarket {
     /// Names the file. Local.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), is_pattern: false, is_symmetric: false }
+        Self { path: path.into(), is_pattern: false, is_symmetric: false, durable: true }
     }
 
     /// Leaves the values out: each entry is read as 1, whatever the file says, and is written without one. Local.
@@ -65,6 +66,12 @@ impl MatrixMarket {
     /// Writes only the lower triangle, and refuses a matrix that is not symmetric. Reading follows the file. Local.
     pub fn symmetric(self) -> Self {
         Self { is_symmetric: true, ..self }
+    }
+
+    /// Whether a write waits until the new file is on the disk before it replaces the old one. On by default. Turn it
+    /// off only for scratch files: the crash of a host can then lose both. All units must choose the same. Local.
+    pub fn durable(self, durable: bool) -> Self {
+        Self { durable, ..self }
     }
 
     /// Reads the file into a new matrix, as [`SparseMatrix::from_triplets`] makes it. Collective.
@@ -102,6 +109,7 @@ impl MatrixMarket {
             matrix.arg(),
             agree::flag("option `without_values`", self.is_pattern),
             agree::flag("option `symmetric`", self.is_symmetric),
+            agree::flag("option `durable`", self.durable),
         ];
         let valid = ctx.expect_team(matrix.team(), matrix.id());
         agree::begin(ctx, &Call::new("MatrixMarket::write", &args), valid, || write::matrix(ctx, self, matrix))

@@ -12,7 +12,8 @@ use super::Triplets;
 use super::header::{Field, Header, Symmetry};
 use super::lines::Lines;
 use crate::io::failure::{cannot, malformed};
-use crate::io::{agree, raw};
+use crate::io::progress::Pacing;
+use crate::io::{agree, checksum, raw, same_file};
 
 /// What is wrong with a line.
 type Flaw = String;
@@ -23,11 +24,16 @@ pub(super) fn triplets<T: LinalgScalar + FromStr>(
     path: &Path,
     ignores_values: bool,
 ) -> Result<Triplets<T>> {
-    let (file, header) = agree::open(ctx, path, || {
+    let same_file::Opened { file, contents: header, copies } = same_file::open(ctx, path, || {
         let (file, len) = raw::open(path)?;
         Header::read(&file, len, path).map(|header| (file, header))
     })?;
-    agree::same_file(ctx, path, &header)?;
+    same_file::compare(ctx, path, &header)?;
+    if let Some(copies) = copies {
+        let pacing = Pacing::default();
+        let crc = checksum::of_share(ctx, (&file, path), 0..header.file_bytes, copies.sharers(), &mut pacing.meter(0))?;
+        copies.compare(ctx, &format!("{path:?}"), crc.into())?;
+    }
     if header.field == Field::Complex && !ignores_values {
         return Err(malformed(
             path,

@@ -12,7 +12,7 @@ use crate::io::draft::Draft;
 use crate::io::failure::cannot;
 use crate::io::original::Original;
 use crate::io::raw::RawWriter;
-use crate::io::{agree, pages, sys};
+use crate::io::{agree, pages, same_file, sys};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -56,6 +56,7 @@ pub(super) fn matrix<T: Element + PartialEq + Debug>(
         let file = draft.create(Original::hold(draft.target())?.as_ref()).map_err(cannot("write", path))?;
         sys::reserve(&file, 0..end).and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", path))
     })?;
+    same_file::check_witness(ctx, draft.path(), path)?;
     let ((head_len, earlier), mut head, mut position) = (pages::shared_head(&starts, me), Vec::new(), starts[me]);
     let written = RawWriter::open(draft.path(), path, None).and_then(|mut writer| {
         let mut put = |text: &str| {
@@ -70,8 +71,8 @@ pub(super) fn matrix<T: Element + PartialEq + Debug>(
     let mut writer = agree::all(ctx, written)?;
     let heads = ctx.all_to_all_sparse::<u8>(&Vec::from_iter((!head.is_empty()).then_some((earlier, head))))?;
     let written = heads.iter().try_for_each(|(unit, head)| writer.write_at(starts[*unit], head));
-    agree::all(ctx, written.and_then(|()| writer.finish(false)))?;
-    agree::first(ctx, || draft.publish(Original::hold(draft.target())?, false).map(|()| 0)).map(drop)
+    agree::all(ctx, written.and_then(|()| writer.finish(file.durable)))?;
+    agree::first(ctx, || draft.publish(Original::hold(draft.target())?, file.durable).map(|()| 0)).map(drop)
 }
 
 /// Hands `sink` the lines, a buffer at a time.

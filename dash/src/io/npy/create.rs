@@ -12,7 +12,7 @@ use crate::io::elements::Elements;
 use crate::io::failure::cannot;
 use crate::io::progress::Meter;
 use crate::io::raw::RawWriter;
-use crate::io::{agree, sys, transfer};
+use crate::io::{agree, same_file, sys, transfer};
 
 /// What must be known about a new file once it is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +45,7 @@ pub(in crate::io) fn create(
         let started = sys::reserve(&file, 0..len).and_then(|()| file.write_all_at(&header, 0));
         started.and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", name))
     })?;
+    same_file::check_witness(ctx, path, name)?;
     let sealed_len = (assurance == Assurance::Sealed).then_some(len);
     let mut writer = agree::all(ctx, RawWriter::open(path, name, sealed_len))?;
     transfer::write(ctx, elements, (&mut writer, offset), meter)?;

@@ -65,7 +65,7 @@ impl<'a> Npy<'a> {
     pub(super) fn paced(path: PathBuf, pacing: Pacing<'a>) -> Self {
         Self {
             path,
-            durable: false,
+            durable: true,
             flattened: false,
             member: None,
             reading: ReadOptions::default(),
@@ -74,8 +74,8 @@ impl<'a> Npy<'a> {
         }
     }
 
-    /// Whether `write` waits until the file is on the disk, so that it survives a power cut. Off by default.
-    /// All units must choose the same. Local.
+    /// Whether a write waits until the new file is on the disk before it replaces the old one. On by default. Turn it
+    /// off only for scratch files: the crash of a host can then lose both. All units must choose the same. Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.durable = durable;
         self
@@ -106,8 +106,8 @@ impl<'a> Npy<'a> {
         let (path, name) = (&self.path, self.name());
         agree::begin(ctx, &Call::new("Npy::list", &[agree::arg("file", &name)]), Ok(()), || {
             let list = || super::raw::open(path).and_then(|(file, _)| archive::names(&file, path).map(|it| (file, it)));
-            let names = agree::open(ctx, path, list)?.1;
-            agree::same_file(ctx, path, &names).map(|()| names)
+            let names = super::same_file::open(ctx, path, list)?.contents;
+            super::same_file::compare(ctx, path, &names).map(|()| names)
         })
     }
 

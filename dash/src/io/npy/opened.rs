@@ -10,13 +10,15 @@ use super::Npy;
 use super::archive::{self, Member};
 use super::header::Header;
 use crate::io::failure::cannot;
+use crate::io::raw;
 use crate::io::reading::Source;
+use crate::io::same_file::{self, Copies};
 use crate::io::transfer::Access;
-use crate::io::{agree, raw};
 
 pub(super) struct Opened {
     file: File,
     pub header: Header,
+    copies: Option<Copies>,
     #[cfg(feature = "npz")]
     member: Option<Member>,
 }
@@ -28,24 +30,26 @@ impl Npy<'_> {
         let (path, name) = (&self.path, self.name());
         #[cfg(feature = "npz")]
         if let Some(member) = &self.member {
-            let (file, (member, header)) = agree::open(ctx, path, || {
+            let same_file::Opened { file, contents: (member, header), .. } = same_file::open(ctx, path, || {
                 let file = raw::open(path)?.0;
                 let member = Member::find(&file, path, member)?;
                 let bytes = member.open(&file).map_err(cannot("read", path))?;
                 let header = Header::decode(bytes, member.seal.len, &name, archive::unreadable(path))?;
                 Ok((file, (member, header)))
             })?;
-            agree::same_file(ctx, path, &(&member, &header))?;
-            return Ok(Opened { file, header, member: Some(member) });
+            // That includes the member's checksum, so copies need no other comparison.
+            same_file::compare(ctx, path, &(&member, &header))?;
+            return Ok(Opened { file, header, copies: None, member: Some(member) });
         }
-        let (file, header) = agree::open(ctx, path, || {
+        let same_file::Opened { file, contents: header, copies } = same_file::open(ctx, path, || {
             let (file, len) = raw::open(path)?;
             Header::decode(&file, len, &name, cannot("read", path)).map(|header| (file, header))
         })?;
-        agree::same_file(ctx, path, &header)?;
+        same_file::compare(ctx, path, &header)?;
         Ok(Opened {
             file,
             header,
+            copies,
             #[cfg(feature = "npz")]
             member: None,
         })
@@ -57,8 +61,12 @@ impl Npy<'_> {
         let (file, Header { dtype, shape, fortran_order, offset }) = (opened.file, opened.header);
         // If at most one axis is longer than 1, both orders are the same.
         let is_column_major = fortran_order && shape.iter().filter(|&&extent| extent > 1).count() > 1;
-        let source =
-            |read, is_stream| Source { dtype, shape, access: Access::Flat { read, is_column_major, is_stream } };
+        let source = |read, is_stream| Source {
+            dtype,
+            shape,
+            copies: opened.copies,
+            access: Access::Flat { read, is_column_major, is_stream },
+        };
         #[cfg(feature = "npz")]
         let offset = match opened.member {
             Some(member) if member.is_deflated => {
@@ -90,8 +98,13 @@ impl Npy<'_> {
         }
         let (bytes, pacing) =
             (member.packed.start..member.packed.start + member.seal.len, self.pacing.without_reports());
-        let own =
-            crate::io::checksum::of_share(ctx, (file, &self.path), bytes, ctx.team().unit(), &mut pacing.meter(0))?;
+        let own = crate::io::checksum::of_share(
+            ctx,
+            (file, &self.path),
+            bytes,
+            (ctx.team().unit(), ctx.team().size()),
+            &mut pacing.meter(0),
+        )?;
         match ctx.all_reduce(own, |a, b| a ^ b)? == member.seal.crc {
             true => Ok(()),
             false => Err(archive::unreadable(&self.path)(std::io::Error::other("its checksum is wrong"))),

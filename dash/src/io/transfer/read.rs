@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use dart::{Context, Error, ErrorKind, Result};
+use dart::{Context, Error, ErrorKind, Result, fingerprint};
 
 use super::exchange::Exchange;
 use super::share::{Portion, Share};
 use crate::io::progress::Meter;
+use crate::io::same_file::Copies;
 use crate::io::strided::{Strided, dense_strides};
 use crate::io::tiles::{Tile, Tiling, reversed};
 use crate::io::types::Conversion;
@@ -65,6 +66,22 @@ impl Transfer<'_> {
         let (tiling, mut buffers) = (self.tiling(self.buffer_len(meter)), Buffers::default());
         let tiles = tiling.share(ctx.team().unit(), ctx.team().size());
         meter.drive(ctx, &mut tiles.map(|tile| self.read_tile(&tile, &mut buffers).map(<[u8]>::len)))
+    }
+
+    /// As [`Self::check_values`] on each of the `copies`, and fails if their elements differ. Collective.
+    #[track_caller]
+    pub fn compare_copies(&mut self, ctx: &Context, copies: &Copies, meter: &mut Meter) -> Result<()> {
+        let (place, sharers) = copies.sharers();
+        let tiling = self.tiling(self.buffer_len(meter));
+        let mut buffers = Buffers::default();
+        let mut digest = 0;
+        let step = |tile: Tile| {
+            let bytes = self.read_tile(&tile, &mut buffers)?;
+            digest ^= fingerprint(&(&tile.start, crc32fast::hash(bytes)));
+            Ok(bytes.len())
+        };
+        meter.drive(ctx, &mut tiling.share(place, sharers).map(step))?;
+        copies.compare(ctx, self.name, digest)
     }
 
     /// Collective.
