@@ -22,6 +22,8 @@ pub const CASES: &[Case] = &[
     case!(teams_and_stores_of_one_job_save_in_turn, units = [2]),
     case!(a_save_during_another_is_refused, units = [2]),
     case!(a_save_that_lost_its_turn_publishes_nothing, units = [2]),
+    job!(a_job_that_was_overtaken_saves_no_more, on = [InProcess]),
+    job!(a_successor_that_has_only_claimed_is_not_overruled, on = [InProcess]),
     case!(latest_follows_a_team_that_is_saving, units = [2]),
     program!(save_and_stay),
 ];
@@ -189,6 +191,43 @@ fn a_save_that_lost_its_turn_publishes_nothing(ctx: &Context) -> Result<()> {
         assert_eq!(names_in(dir), [".claim", ".saving", "checkpoint-00000001"]);
         Ok(())
     })
+}
+
+/// Removing the lease stands for the silence of a suspended job.
+fn a_job_that_was_overtaken_saves_no_more(_: &Lane) {
+    let dir = Scratch::new();
+    let store = Checkpoints::new(&*dir).keep(1);
+    let outcome = dash::run_in_process(1, |ctx| {
+        save(ctx, &store, "first")?;
+        fs::remove_file(dir.join(".claim"))?;
+        assert_eq!(save(ctx, &store, "first")?, 2, "nobody has saved meanwhile");
+
+        fs::remove_file(dir.join(".claim"))?;
+        other_job(|ctx| save(ctx, &store, "second"))?;
+        for _ in 0..2 {
+            assert_refused(ctx, save(ctx, &store, "first"), ResourceBusy, &["lost its claim"])?;
+        }
+        newest(ctx, &dir)
+    });
+    assert_eq!(outcome.unwrap(), [(3, "second".into())]);
+    assert_eq!(names_in(&dir), ["checkpoint-00000003"]);
+}
+
+fn a_successor_that_has_only_claimed_is_not_overruled(_: &Lane) {
+    let dir = Scratch::new();
+    let take_over = |_| {
+        fs::remove_file(dir.join(".claim")).unwrap();
+        other_job(|ctx| Checkpoints::new(&*dir).claim(ctx)).unwrap();
+        // Without its scratch directory the first job cannot publish, even if it has already confirmed its leases.
+        assert_eq!(names_in(&dir), [".saving", "checkpoint-00000001"]);
+    };
+    let outcome = dash::run_in_process(1, |ctx| {
+        save(ctx, &Checkpoints::new(&*dir), "before")?;
+        let late = save(ctx, &Checkpoints::new(&*dir).on_progress(take_over), "late");
+        assert_refused(ctx, late, ResourceBusy, &["another running job"])?;
+        newest(ctx, &dir)
+    });
+    assert_eq!(outcome.unwrap(), [(1, "before".into())]);
 }
 
 fn latest_follows_a_team_that_is_saving(ctx: &Context) -> Result<()> {

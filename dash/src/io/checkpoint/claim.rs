@@ -1,5 +1,10 @@
 //! Who may save to a directory. One job holds a lease on it, the *claim*, until the job ends. Each save takes a second
 //! lease, so that only one of the job's teams saves at a time. Only a team's unit 0 takes leases.
+//!
+//! A job that is suspended can lose its leases at any point, and wake up later. Three rules keep it harmless:
+//! - Its successor first removes its scratch directory, so it has nothing left to publish.
+//! - It removes only what it listed before it last found its leases intact, which cannot be the successor's.
+//! - It takes the claim back only if nobody has saved meanwhile.
 
 use std::collections::VecDeque;
 use std::io;
@@ -9,8 +14,9 @@ use std::time::Duration;
 
 use dart::{Error, Result, Team};
 
+use super::directory::{Directory, Scratch};
 use crate::io::draft::fresh_token;
-use crate::io::failure::{cannot, refused};
+use crate::io::failure::{cannot, notice, refused};
 use crate::io::lease::Lease;
 
 const JOB_LEASE: &str = ".claim";
@@ -20,23 +26,33 @@ const MAX_CLAIMS: usize = 32;
 /// In a job that survives deaths, how long a save waits for the lease of an earlier save, whose unit may be dying.
 const LONGEST_DEATH: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
+struct Claim {
+    /// That of the lease.
+    path: PathBuf,
+    /// `None` once it is lost.
+    lease: Option<Arc<Lease>>,
+    /// The newest checkpoint that this unit has seen while it held the lease.
+    newest: Option<u64>,
+}
+
 /// A unit's claims, least recently used first. They end with its `run`.
 #[derive(Default)]
-struct Claims(Mutex<VecDeque<Arc<Lease>>>);
+struct Claims(Mutex<VecDeque<Claim>>);
 
 impl Claims {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Arc<Lease>>> {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Claim>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn find(&self, path: &Path) -> Option<Arc<Lease>> {
-        self.lock().iter().find(|claim| claim.path() == path).cloned()
+    fn find(&self, path: &Path) -> Option<Claim> {
+        self.lock().iter().find(|claim| claim.path == path).cloned()
     }
 
-    fn keep(&self, claim: &Arc<Lease>) {
+    fn keep(&self, path: &Path, lease: Option<&Arc<Lease>>, newest: Option<u64>) {
         let mut claims = self.lock();
-        claims.retain(|other| !Arc::ptr_eq(other, claim));
-        claims.push_back(claim.clone());
+        claims.retain(|other| other.path != path);
+        claims.push_back(Claim { path: path.to_owned(), lease: lease.cloned(), newest });
         if claims.len() > MAX_CLAIMS {
             claims.pop_front();
         }
@@ -44,53 +60,120 @@ impl Claims {
 }
 
 /// Claims `directory` for the job of `team`, unless it has done so.
-pub(super) fn claim(team: &Team, directory: &Path) -> Result<Arc<Lease>> {
+pub(super) fn claim(team: &Team, directory: &Directory) -> Result<Arc<Lease>> {
     let claims = team.unit_state::<Claims>();
-    let take = || -> io::Result<_> {
-        let path = std::path::absolute(directory.join(JOB_LEASE))?;
-        match claims.find(&path) {
-            Some(claim) if claim.is_held()? => return Ok(Some(claim)),
-            // The directory was removed and made anew, or another job took over while this one was suspended.
-            Some(lost) => claims.lock().retain(|claim| !Arc::ptr_eq(claim, &lost)),
-            None => {}
+    let path = std::path::absolute(directory.0.join(JOB_LEASE)).map_err(cannot("write in", &directory.0))?;
+    let mut newest_when_lost = None;
+    if let Some(Claim { lease, newest, .. }) = claims.find(&path) {
+        if let Some(lease) = lease
+            && is_held(&lease)?
+        {
+            claims.keep(&path, Some(&lease), newest);
+            return Ok(lease);
         }
-        Ok(Lease::take(&path, team.job_id())?.map(Arc::new))
-    };
-    let claim = take().map_err(cannot("write in", directory))?.ok_or_else(|| of_another_job(directory))?;
-    claims.keep(&claim);
-    Ok(claim)
+        // The directory was removed and made anew, or another job took over while this one was suspended.
+        claims.keep(&path, None, newest);
+        newest_when_lost = Some(newest);
+    }
+
+    let taken = Lease::take(&path, team.job_id()).map_err(cannot("write in", &directory.0))?;
+    let lease = Arc::new(taken.ok_or_else(|| of_another_job(&directory.0))?);
+    let scratches = directory.scratches()?;
+    if !is_held(&lease)? {
+        return Err(of_another_job(&directory.0));
+    }
+    // Another team of this job may be saving.
+    for scratch in scratches.iter().filter(|scratch| !Scratch::is_of(team.job_id(), scratch)) {
+        let _ = directory.discard(scratch, team.job_id());
+    }
+    let newest = directory.newest()?;
+    if newest.is_some() && newest_when_lost.is_some_and(|known| known != newest) {
+        return Err(overtaken(&directory.0));
+    }
+    claims.keep(&path, Some(&lease), newest);
+    Ok(lease)
+}
+
+fn is_held(lease: &Lease) -> Result<bool> {
+    lease.is_held().map_err(cannot("read", lease.path()))
 }
 
 /// The right to make one save. Dropping it lets the next begin.
-pub(super) struct Turn {
-    directory: PathBuf,
+pub(super) struct Turn<'a> {
+    team: &'a Team,
+    directory: &'a Directory,
     job: Arc<Lease>,
     save: Lease,
 }
 
-impl Turn {
-    pub fn take(team: &Team, directory: &Path) -> Result<Self> {
-        let (job, start) = (claim(team, directory)?, dart::thread::now());
+impl<'a> Turn<'a> {
+    pub fn take(team: &'a Team, directory: &'a Directory) -> Result<Self> {
+        let job = claim(team, directory)?;
+        let path = directory.0.join(SAVE_LEASE);
+        let start = dart::thread::now();
         loop {
-            match Lease::take(&directory.join(SAVE_LEASE), fresh_token()).map_err(cannot("write in", directory))? {
-                Some(save) => return Ok(Self { directory: directory.to_owned(), job, save }),
+            match Lease::take(&path, fresh_token()).map_err(cannot("write in", &directory.0))? {
+                Some(save) => return Ok(Self { team, directory, job, save }),
                 None if team.info().survives_failures && dart::thread::now() - start < LONGEST_DEATH => {
                     dart::thread::sleep(Duration::from_millis(1));
                 }
-                None => return Err(of_another_team(directory)),
+                None => return Err(of_another_team(&directory.0)),
             }
         }
     }
 
-    /// Fails if another job or team has taken the lease over, which can happen while this process is suspended.
-    pub fn confirm(&self) -> Result<()> {
-        let is_held = |lease: &Lease| lease.is_held().map_err(cannot("read", lease.path()));
-        match is_held(&self.save)? {
-            true => Ok(()),
-            false if is_held(&self.job)? => Err(of_another_team(&self.directory)),
-            false => Err(of_another_job(&self.directory)),
+    /// Clears away what other saves left, and makes an empty scratch directory. Returns its token.
+    pub fn begin(&self) -> Result<u64> {
+        let leftovers = self.directory.scratches()?;
+        self.confirm()?;
+        for leftover in leftovers {
+            // The next save tries again.
+            let _ = self.directory.discard(&leftover, self.team.job_id());
         }
+        let scratch = Scratch::fresh(self.team.job_id());
+        self.directory.begin(scratch)?;
+        Ok(scratch.token)
     }
+
+    /// Makes `scratch` the newest checkpoint and returns its number. Of the intact ones, `keep` stay.
+    pub fn publish(self, scratch: Scratch, manifest: &str, keep: usize, damaged: &[u64]) -> Result<u64> {
+        self.confirm()?;
+        let published = self.directory.publish(scratch, manifest);
+        let number = published.or_else(|error| self.confirm().and(Err(error)))?;
+        self.team.unit_state::<Claims>().keep(self.job.path(), Some(&self.job), Some(number));
+        if let Err(error) = self.prune(keep, damaged) {
+            notice(format_args!("checkpoint {number} is saved, but an old one remains: {error}"));
+        }
+        Ok(number)
+    }
+
+    fn prune(&self, keep: usize, damaged: &[u64]) -> Result<()> {
+        let surplus = self.directory.surplus(keep, damaged)?;
+        self.confirm()?;
+        for old in surplus {
+            self.directory.discard(&old, self.team.job_id())?;
+        }
+        Ok(())
+    }
+
+    /// Fails if another job or team has taken a lease over, which can happen while this process is suspended.
+    fn confirm(&self) -> Result<()> {
+        if !is_held(&self.job)? {
+            return Err(of_another_job(&self.directory.0));
+        }
+        if !is_held(&self.save)? {
+            return Err(of_another_team(&self.directory.0));
+        }
+        Ok(())
+    }
+}
+
+fn overtaken(directory: &Path) -> Error {
+    let message = format!(
+        "this job has lost its claim on {directory:?}, and another has saved checkpoints there since. Start it again to \
+         resume from those, or save to another directory."
+    );
+    refused(io::ErrorKind::ResourceBusy, message)
 }
 
 fn of_another_job(directory: &Path) -> Error {

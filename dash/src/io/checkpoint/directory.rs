@@ -20,6 +20,28 @@ const SCRATCH_PREFIX: &str = ".checkpoint-partial-";
 #[derive(Clone, Debug)]
 pub(super) struct Directory(pub PathBuf);
 
+/// The name of a directory that is not a checkpoint yet, or no longer.
+#[derive(Clone, Copy)]
+pub(super) struct Scratch {
+    pub job: u64,
+    pub token: u64,
+}
+
+impl Scratch {
+    pub fn fresh(job: u64) -> Self {
+        Self { job, token: fresh_token() }
+    }
+
+    /// Whether `job` made the scratch directory at `path`.
+    pub fn is_of(job: u64, path: &Path) -> bool {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&Self::prefix(job)))
+    }
+
+    fn prefix(job: u64) -> String {
+        format!("{SCRATCH_PREFIX}{job:016x}-")
+    }
+}
+
 pub(super) fn array_file(checkpoint: &Path, name: &str) -> PathBuf {
     checkpoint.join(format!("{name}.npy"))
 }
@@ -29,8 +51,8 @@ impl Directory {
         self.0.join(format!("{PREFIX}{number:08}"))
     }
 
-    pub fn scratch(&self, token: u64) -> PathBuf {
-        self.0.join(format!("{SCRATCH_PREFIX}{token:016x}"))
+    pub fn scratch(&self, scratch: Scratch) -> PathBuf {
+        self.0.join(format!("{}{:016x}", Scratch::prefix(scratch.job), scratch.token))
     }
 
     fn names(&self) -> Result<Vec<String>> {
@@ -64,21 +86,25 @@ impl Directory {
         create_durably(&self.0).map_err(cannot("create", &self.0))
     }
 
-    /// Clears away what killed saves left, and makes an empty scratch directory. Returns its token.
-    pub fn begin(&self) -> Result<u64> {
-        for name in self.names()?.iter().filter(|name| name.starts_with(SCRATCH_PREFIX)) {
-            // Leftovers only waste space, and the next save tries again.
-            let _ = fs::remove_dir_all(self.0.join(name));
-        }
-        let token = fresh_token();
-        fs::create_dir(self.scratch(token)).map_err(cannot("write in", &self.0))?;
-        Ok(token)
+    pub fn newest(&self) -> Result<Option<u64>> {
+        Ok(self.numbers()?.first().copied())
+    }
+
+    /// The paths of all scratch directories.
+    pub fn scratches(&self) -> Result<Vec<PathBuf>> {
+        let names = self.names()?.into_iter().filter(|name| name.starts_with(SCRATCH_PREFIX));
+        Ok(names.map(|name| self.0.join(name)).collect())
+    }
+
+    pub fn begin(&self, scratch: Scratch) -> Result<()> {
+        fs::create_dir(self.scratch(scratch)).map_err(cannot("write in", &self.0))
     }
 
     /// Adds the manifest to a scratch directory whose arrays are on the disk, and makes it the newest checkpoint.
-    pub fn publish(&self, token: u64, manifest: &str) -> Result<u64> {
-        let number = self.numbers()?.first().map_or(1, |newest| newest.saturating_add(1));
-        let (scratch, target) = (self.scratch(token), self.checkpoint(number));
+    pub fn publish(&self, scratch: Scratch, manifest: &str) -> Result<u64> {
+        let number = self.newest()?.map_or(1, |newest| newest.saturating_add(1));
+        let scratch = self.scratch(scratch);
+        let target = self.checkpoint(number);
         let publish = || {
             let mut file = File::create_new(scratch.join(MANIFEST))?;
             file.write_all(manifest.as_bytes())?;
@@ -91,18 +117,21 @@ impl Directory {
         Ok(number)
     }
 
-    /// Removes everything older than the newest `keep` checkpoints, of which the `damaged` ones do not count.
-    /// An entry that is named like a checkpoint but fails `was_saved` is neither counted nor removed.
-    pub fn prune(&self, keep: usize, damaged: &[u64]) -> Result<()> {
+    /// The paths of everything older than the newest `keep` checkpoints, of which the `damaged` ones do not count.
+    /// An entry that is named like a checkpoint but fails `was_saved` is neither counted nor listed.
+    pub fn surplus(&self, keep: usize, damaged: &[u64]) -> Result<Vec<PathBuf>> {
         let mut numbers = self.numbers()?;
         numbers.retain(|&number| was_saved(&self.checkpoint(number)));
         let Some(oldest) = numbers.iter().filter(|number| !damaged.contains(number)).nth(keep - 1) else {
-            return Ok(());
+            return Ok(Vec::new());
         };
-        numbers.iter().filter(|&number| number < oldest).try_for_each(|&number| {
-            let (old, doomed) = (self.checkpoint(number), self.scratch(fresh_token()));
-            fs::rename(&old, &doomed).and_then(|()| fs::remove_dir_all(&doomed)).map_err(cannot("remove", &old))
-        })
+        Ok(numbers.iter().filter(|&number| number < oldest).map(|&number| self.checkpoint(number)).collect())
+    }
+
+    /// Removes a checkpoint or a scratch directory. It loses its name first, so nobody can use a part of it.
+    pub fn discard(&self, path: &Path, job: u64) -> Result<()> {
+        let doomed = self.scratch(Scratch::fresh(job));
+        fs::rename(path, &doomed).and_then(|()| fs::remove_dir_all(&doomed)).map_err(cannot("remove", path))
     }
 }
 

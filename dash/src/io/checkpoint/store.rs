@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use super::claim::{self, Turn};
-use super::directory::{Directory, array_file};
+use super::directory::{Directory, Scratch, array_file};
 use super::manifest::Manifest;
 use super::saved::Checkpoint;
 use super::snapshot::Snapshot;
@@ -91,7 +91,7 @@ impl<'a> Checkpoints<'a> {
     pub fn claim(&self, ctx: &Context) -> Result<()> {
         let name = self.name();
         agree::begin(ctx, &Call::new("Checkpoints::claim", &[agree::arg("directory", &name)]), Ok(()), || {
-            let take = || self.directory.create().and_then(|()| claim::claim(ctx.team(), &self.directory.0));
+            let take = || self.directory.create().and_then(|()| claim::claim(ctx.team(), &self.directory));
             agree::first(ctx, || take().map(|_| 0)).map(drop)
         })
     }
@@ -107,25 +107,22 @@ impl<'a> Checkpoints<'a> {
             let mut turn = None;
             let token = agree::first(ctx, || {
                 self.directory.create()?;
-                let taken = Turn::take(ctx.team(), &self.directory.0)?;
-                self.directory.begin().inspect(|_| turn = Some(taken))
+                let taken = Turn::take(ctx.team(), &self.directory)?;
+                taken.begin().inspect(|_| turn = Some(taken))
             })?;
-            let scratch = self.directory.scratch(token);
-            let published = self.write(ctx, &scratch, &snapshot).and_then(|manifest| {
+            let scratch = Scratch { job: ctx.team().job_id(), token };
+            let path = self.directory.scratch(scratch);
+            let published = self.write(ctx, &path, &snapshot).and_then(|manifest| {
                 agree::first(ctx, || {
                     // The turn ends before any unit returns, so another team can follow at once.
                     let turn = turn.take().expect("unit 0 took it");
-                    turn.confirm()?;
-                    let number = self.directory.publish(token, &manifest.encode())?;
-                    if let Err(error) = self.directory.prune(self.keep, &self.damaged()) {
-                        notice(format_args!("checkpoint {number} is saved, but an old one remains: {error}"));
-                    }
-                    Ok(number)
+                    let damaged = self.damaged().clone();
+                    turn.publish(scratch, &manifest.encode(), self.keep, &damaged)
                 })
             });
             // No other unit may do this: unit 0 could be publishing the same directory.
             if published.is_err() && leads {
-                let _ = std::fs::remove_dir_all(&scratch);
+                let _ = std::fs::remove_dir_all(&path);
             }
             published
         })
