@@ -8,6 +8,7 @@ pub mod algorithms;
 mod argument;
 mod buffer;
 mod fallible;
+mod integer;
 mod layout;
 mod local;
 mod local_box;
@@ -22,7 +23,6 @@ mod rounds;
 mod segments;
 mod sort;
 mod workspace;
-mod wrapping;
 mod zip;
 
 pub use number::Number;
@@ -34,11 +34,13 @@ pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 pub use {
     argument::Value,
     buffer::{reserved, zeroed},
+    integer::{
+        Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits, never_overflows, overflow,
+    },
     layout::{Layout, Run, Stretches},
     local::simd::{prefetch, widest},
     local_box::{LocalAxis, LocalBox},
     redistribute::redistribute,
     workspace::Workspace,
-    wrapping::{is_integer, wrapping_add, wrapping_add_product},
     zip::{Geometry, Members, Sealed, access::ReadShifted},
 };

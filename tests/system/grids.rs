@@ -16,6 +16,9 @@ pub const CASES: &[Case] = &[
     case!(fields_share_a_message, units = [2]),
     case!(deposits_have_the_same_bits_in_any_order, units = [3]),
     case!(mistakes_are_errors, units = [2]),
+    case!(nothing_crosses_an_open_border, units = [1, 3]),
+    case!(odd_levels_lose_nothing, units = [2]),
+    case!(a_short_axis_sits_levels_out, units = [2]),
 ];
 
 fn border<const N: usize>(kind: u8) -> Border<i64, N> {
@@ -67,6 +70,10 @@ impl<const N: usize> Model<N> {
         }
     }
 
+    fn is_beyond_none(&self, index: [isize; N]) -> bool {
+        (0..N).any(|axis| self.kinds[axis] == 4 && index[axis] as usize >= self.shape[axis])
+    }
+
     fn at(&self, index: [isize; N]) -> i64 {
         self.fold(index).map_or_else(|value| value, |position| self.values[position])
     }
@@ -100,7 +107,8 @@ pub fn exchange_and_add_back<const N: usize>(ctx: &Context, random: &mut Rng, mo
             pattern.len()
         );
 
-        a.add_back(ctx, |deposit| cells.iter().for_each(|&cell| deposit[cell] += 1 + me as i64))?;
+        let has_a_place = cells.iter().filter(|&&cell| !one.is_beyond_none(cell));
+        a.add_back(ctx, |deposit| has_a_place.for_each(|&cell| deposit[cell] += 1 + me as i64))?;
         for unit in 0..ctx.team().size() {
             let positions =
                 Vec::from_iter(cells_of(&pattern, unit, widths).into_iter().flat_map(|cell| one.fold(cell)));
@@ -127,7 +135,9 @@ fn ghosts_mirror_their_owners(ctx: &Context) -> Result<()> {
 }
 
 fn transfer<const K: usize>(ctx: &Context, random: &mut Rng) -> Result<()> {
-    let shape = [random.usize(2..8), random.usize(2..6), random.usize(2..40)];
+    // Most odd extents are refused, so half of the grids have none.
+    let even = if random.bool() { !1 } else { !0 };
+    let shape = [random.usize(2..8), random.usize(2..6), random.usize(2..40)].map(|len| len & even);
     let (pattern, weights) = (block_pattern(ctx, random, shape), [(); K].map(|()| random.i64(1..5)));
     let is_halved = [(); 3].map(|()| random.u8(..4) > 0);
     let halve = |axis: usize, it: &Axis| if is_halved[axis] { it.coarsened() } else { Ok(it.clone()) };
@@ -145,26 +155,40 @@ fn transfer<const K: usize>(ctx: &Context, random: &mut Rng) -> Result<()> {
             (cell, (0..3).filter(|&axis| is_halved[axis]).map(|axis| weights[k[axis]]).product::<i64>())
         })
     };
+    let is_odd = |axis: usize| is_halved[axis] && shape[axis] % 2 == 1;
+    let has_odd_period = (0..3).any(|axis| is_odd(axis) && (fine.kinds[axis] == 0 || coarse.kinds[axis] == 0));
+    let mut is_prolong_refused = has_odd_period;
     let mut spread = fine.values.clone();
     for centre in indices(halved.shape().map(|len| len + 2)).map(|at| at.map(|i| i as isize - 1)) {
         for (cell, weight) in
             taps(centre).filter(|(cell, _): &([isize; 3], _)| (0..3).all(|axis| (cell[axis] as usize) < shape[axis]))
         {
             spread[position_of(cell.map(|i| i as usize), shape)] += weight * coarse.at(centre);
+            is_prolong_refused |= coarse.is_beyond_none(centre);
         }
     }
     let gathered = indices(halved.shape())
         .map(|at| taps(at.map(|i| i as isize)).map(|(cell, weight)| weight * fine.at(cell)).sum::<i64>());
     let mut target = coarse.array(ctx, "target", &halved, [0; 3])?;
-    dash::restrict(ctx, &mut on_fine, &mut target, weights)?;
-    assert_eq!(dash::collect(ctx, &target)?, Vec::from_iter(gathered));
-    dash::prolong(ctx, &mut on_coarse, &mut on_fine, weights)?;
-    assert_eq!(dash::collect(ctx, &on_fine)?, spread);
+    let mut read = indices(halved.shape()).flat_map(|at| taps(at.map(|i| i as isize)));
+    let is_restrict_refused =
+        has_odd_period || K % 2 == 0 && (0..3).any(is_odd) || read.any(|(cell, _)| fine.is_beyond_none(cell));
+
+    let restricted = dash::restrict(ctx, &mut on_fine, &mut target, weights);
+    assert_eq!(restricted.err().map(|error| error.kind()), is_restrict_refused.then_some(ErrorKind::InvalidArgument));
+    assert_eq!(
+        dash::collect(ctx, &target)?,
+        if is_restrict_refused { coarse.values.clone() } else { gathered.collect() }
+    );
+
+    let prolonged = dash::prolong(ctx, &mut on_coarse, &mut on_fine, weights);
+    assert_eq!(prolonged.err().map(|error| error.kind()), is_prolong_refused.then_some(ErrorKind::InvalidArgument));
+    assert_eq!(dash::collect(ctx, &on_fine)?, if is_prolong_refused { fine.values } else { spread });
     Ok(())
 }
 
 fn levels_agree_with_loops(ctx: &Context) -> Result<()> {
-    for_seeds(ctx, 6, |random| {
+    for_seeds(ctx, 12, |random| {
         [transfer::<1>, transfer::<2>, transfer::<3>, transfer::<4>].iter().try_for_each(|it| it(ctx, random))
     })
 }
@@ -252,4 +276,60 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
     fails(dash::exchange(&used(1)?, [&mut a, &mut b]), invalid, &["\"a\"", "\"b\"", "one by one"]);
     fails([&mut a, &mut b][me].exchange(&used(2)?), ErrorKind::Mismatch, &["\"a\"", "\"b\""]);
     Ok(())
+}
+
+/// A line of `len` points and its coarser level.
+fn two_levels(ctx: &Context, len: usize, border: Border<f64, 1>) -> Result<[Padded<f64, 1>; 2]> {
+    let pattern = Pattern::balanced([len], ctx.team().size())?;
+    let coarse = Padded::new(ctx.team(), "coarse", pattern.coarsened()?, [1], border.clone())?;
+    Ok([Padded::new(ctx.team(), "fine", pattern, [1], border)?, coarse])
+}
+
+fn nothing_crosses_an_open_border(ctx: &Context) -> Result<()> {
+    let invalid = ErrorKind::InvalidArgument;
+    let [mut fine, mut coarse] = two_levels(ctx, 8, Border::None)?;
+    dash::fill(ctx, &mut coarse, 1.0)?;
+    let prolonged = dash::prolong(ctx, &mut coarse, &mut fine, [0.25, 0.75, 0.75, 0.25]);
+    fails_everywhere(ctx, prolonged, invalid, &["\"coarse\"", "Border::None"])?;
+    let restricted = dash::restrict(ctx, &mut fine, &mut coarse, [0.25, 0.5, 0.25]);
+    fails_everywhere(ctx, restricted, invalid, &["\"fine\"", "Border::None"])?;
+    dash::prolong(ctx, &mut coarse, &mut fine, [0.0, 1.0, 1.0, 0.0])?;
+    assert_eq!(dash::collect(ctx, &fine)?, [1.0; 8]);
+
+    let edge = if ctx.team().unit() == 0 { -1 } else { fine.block()[0].start as isize };
+    fine.add_back(ctx, |cells| cells[[edge]] += -0.0)?;
+    let added = fine.add_back(ctx, |cells| cells[[edge]] += 1.0);
+    fails_everywhere(ctx, added, invalid, &["\"fine\"", "cell [-1]", "Border::None"])?;
+    let added = fine.reproducible_add_back(ctx, 10.0, |cells| cells.add([edge], 1.0));
+    fails_everywhere(ctx, added, invalid, &["\"fine\"", "cell [-1]", "Border::None"])
+}
+
+fn odd_levels_lose_nothing(ctx: &Context) -> Result<()> {
+    let invalid = ErrorKind::InvalidArgument;
+    {
+        let [mut fine, mut coarse] = two_levels(ctx, 5, Border::Periodic)?;
+        let says = ["\"fine\"", "periodic with 5 points"];
+        fails_everywhere(ctx, dash::restrict(ctx, &mut fine, &mut coarse, [0.5, 0.5]), invalid, &says)?;
+        fails_everywhere(ctx, dash::restrict(ctx, &mut fine, &mut coarse, [0.25, 0.5, 0.25]), invalid, &says)?;
+        fails_everywhere(ctx, dash::prolong(ctx, &mut coarse, &mut fine, [0.5, 1.0, 0.5]), invalid, &says)?;
+    }
+    let [mut fine, mut coarse] = two_levels(ctx, 5, Border::Mirror)?;
+    fails_everywhere(ctx, dash::restrict(ctx, &mut fine, &mut coarse, [0.5, 0.5]), invalid, &["the last would be lost"])
+}
+
+fn a_short_axis_sits_levels_out(ctx: &Context) -> Result<()> {
+    let grid = |id, pattern| Padded::<f64, 2>::new(ctx.team(), id, pattern, [1, 1], Border::Periodic);
+    let pattern = Pattern::balanced([8, 1], 2)?;
+    let mut fine = grid("fine", pattern.clone())?;
+    let mut coarse = grid("coarse", pattern.coarsened()?)?;
+    assert_eq!(coarse.shape(), [4, 1]);
+    assert_eq!(coarse.pattern().refined([8, 1])?.local_shape(1), [4, 1]);
+    dash::generate(ctx, &mut fine, |[i, _]| i as f64)?;
+    dash::restrict(ctx, &mut fine, &mut coarse, [1.0, 1.0])?;
+    assert_eq!(dash::collect(ctx, &coarse)?, [1.0, 5.0, 9.0, 13.0]);
+
+    let [long, short] = pattern.axes();
+    let mut empty = grid("empty", Pattern::from_axes([long.coarsened()?, short.coarsened()?])?)?;
+    let restricted = dash::restrict(ctx, &mut fine, &mut empty, [1.0]);
+    fails_everywhere(ctx, restricted, ErrorKind::InvalidArgument, &["axis 1 has one point"])
 }

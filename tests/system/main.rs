@@ -21,6 +21,7 @@ mod grids;
 mod halos;
 mod handles;
 mod info;
+mod integers;
 #[cfg(feature = "mpi")]
 mod interop;
 mod lanes;
@@ -79,6 +80,7 @@ const TOPICS: &[&[harness::Case]] = &[
     halos::CASES,
     handles::CASES,
     info::CASES,
+    integers::CASES,
     lists::CASES,
     mailboxes::CASES,
     maps::CASES,

@@ -12,7 +12,6 @@ use crate::support::{fails, fails_everywhere, on_threads};
 pub const CASES: &[Case] = &[
     case!(ghosts_go_there_and_back, units = [1, 3, 4], hosts = ["2,2,1:round-robin"]),
     case!(products_agree_with_loops, units = [1, 2, 4], env = [("DASH_THREADS", "2")]),
-    case!(integers_wrap, units = [2]),
     case!(mistakes_are_errors, units = [2]),
 ];
 
@@ -106,17 +105,6 @@ fn products_agree_with_loops(ctx: &Context) -> Result<()> {
         })
         .map(drop)
     })
-}
-
-fn integers_wrap(ctx: &Context) -> Result<()> {
-    let a = SparseMatrix::from_triplets(ctx, "a", [2, 2], [(0, 0, 100i8), (0, 1, 100)])?;
-    let (mut x, mut y) = (Array::new(ctx.team(), "x", 2)?, Array::new(ctx.team(), "y", 2)?);
-    dash::fill(ctx, &mut x, 3)?;
-    a.multiply(ctx, &x, &mut y)?;
-    assert_eq!(y.to_vec(ctx)?, [1200i32 as i8, 0]);
-    a.multiply_transposed(ctx, &x, &mut y)?;
-    assert_eq!(y.to_vec(ctx)?, [600i32 as i8; 2]);
-    Ok(())
 }
 
 fn mistakes_are_errors(ctx: &Context) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Accuracy does not depend on the layout, the policy or the build profile, and NaNs show.
+//! The accuracy of floats does not depend on the layout or the policy, and NaNs show.
 
 use std::cmp::Reverse;
 
@@ -14,7 +14,6 @@ pub const CASES: &[Case] = &[
     case!(a_long_scan_never_falls, units = [1], on = [InProcess, Alone]),
     case!(scans_never_fall_on_any_layout, units = [3], env = [("DASH_THREADS", "3")]),
     case!(scans_of_rough_numbers_never_fall, units = [1, 4], env = [("DASH_THREADS", "3")]),
-    case!(partial_sums_of_integers_may_overflow, units = [1, 2]),
     case!(any_nan_shows, units = [1, 3]),
     case!(the_first_nan_wins_by_any_key, units = [3]),
     case!(nans_sort_last_by_any_key, units = [3]),
@@ -111,28 +110,6 @@ fn scans_of_rough_numbers_never_fall(ctx: &Context) -> Result<()> {
         assert!(sums.to_vec(ctx)?.is_sorted());
         Ok(())
     })
-}
-
-fn partial_sums_of_integers_may_overflow(ctx: &Context) -> Result<()> {
-    for distribution in [Blocked, Cyclic] {
-        let mut a = Array::<i32>::with_distribution(ctx.team(), "a", 1000, distribution)?;
-        let mut ones = Array::<i32>::new(ctx.team(), "ones", 1000)?;
-        dash::generate(ctx, &mut a, |i| [1_000_000_000, -1_000_000_000][i % 2])?;
-        dash::fill(ctx, &mut ones, 1)?;
-        assert_eq!((dash::sum(ctx, &a)?, dash::dot(ctx, &a, &ones)?), (0, 0));
-        assert_eq!(dash::sum(ctx, &a.slice(1..))?, -1_000_000_000);
-    }
-    let bytes = Array::from_local(ctx, "bytes", [200u8; 4])?;
-    assert_eq!(dash::sum(ctx, &bytes)?, (200 * bytes.len()) as u8);
-
-    // Every running sum fits, but not the sum of the second panel.
-    let new = |id, shape| Matrix::<i8>::new(ctx.team(), id, shape);
-    let (mut row, mut column, mut product) = (new("row", [1, 258])?, new("column", [258, 1])?, new("product", [1, 1])?);
-    dash::fill(ctx, &mut row.slice_mut((.., 255..)), 100)?;
-    dash::generate(ctx, &mut column, |[k, _]| if k < 256 { -1 } else { 1 })?;
-    dash::matmul(ctx, &row, &column, &mut product)?;
-    assert_eq!(product.to_vec(ctx)?, [100]);
-    Ok(())
 }
 
 fn any_nan_shows(ctx: &Context) -> Result<()> {

@@ -85,7 +85,9 @@ fn algorithms_take_strided_views(ctx: &Context) -> Result<()> {
         assert_eq!(a.to_vec(ctx)?, serial);
 
         // The odd points stay with the next coarser grid.
-        let mut coarse = Matrix::with_pattern(ctx.team(), "coarse", a.pattern().coarsened()?)?;
+        let [rows, columns] = a.pattern().axes();
+        let halved = dash::Pattern::from_axes([rows.coarsened()?, columns.coarsened()?])?;
+        let mut coarse = Matrix::with_pattern(ctx.team(), "coarse", halved)?;
         dash::zip(ctx, (&a.slice([1.., 1..]).step_by([2, 2]), &mut coarse), |(fine, coarse)| *coarse = fine)?;
         assert!(
             indices(coarse.shape()).map(|at| serial[position_of(at.map(|i| 2 * i + 1), shape)]).eq(coarse.to_vec(ctx)?)

@@ -14,6 +14,7 @@ mod fill;
 mod norm;
 mod reduce;
 mod reproducible;
+mod running_sum;
 mod scan;
 mod search;
 mod sum;
@@ -26,6 +27,7 @@ pub use fill::{fill, for_each, for_each_indexed, generate, try_for_each, try_for
 pub use norm::norm;
 pub use reduce::{reduce, transform_reduce, try_transform_reduce};
 pub use reproducible::{reproducible_dot, reproducible_norm, reproducible_sum};
+pub use running_sum::{exclusive_sum, inclusive_sum};
 pub use scan::{exclusive_scan, inclusive_scan};
 pub use search::{all_of, any_of, equal, find, find_if, find_if_async, mismatch, none_of, try_find_if};
 pub use sum::{Float, conjugate_dot, dot, sum};

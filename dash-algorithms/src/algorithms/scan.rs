@@ -22,7 +22,8 @@ use crate::segments::{Lists, Segments, typical_len};
 /// row-major order. Buffers are bounded on any pattern.
 ///
 /// Running sums of floats that are not negative never fall, and their error does not build up as a plain loop's does.
-/// For that, `op` is called up to four times an element.
+/// For that, `op` is called up to four times an element. To add integers, use [`inclusive_sum`](super::inclusive_sum),
+/// which checks for overflow.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -42,7 +43,7 @@ pub fn inclusive_scan<T: Element>(
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     let _timed = ctx.stopwatch("inclusive_scan");
-    scan(ctx, input, output, None, op)
+    scan("inclusive_scan", ctx, input, output, None, op)
 }
 
 /// Sets each element of `output` to the reduction of `init` and of `input` before the matching element. Collective;
@@ -68,12 +69,13 @@ pub fn exclusive_scan<T: Element>(
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     let _timed = ctx.stopwatch("exclusive_scan");
-    scan(ctx, input, output, Some(&init), op)
+    scan("exclusive_scan", ctx, input, output, Some(&init), op)
 }
 
 /// The scan is exclusive if there is an `init`.
 #[track_caller]
-fn scan<T: Element>(
+pub(super) fn scan<T: Element>(
+    name: &'static str,
     ctx: &Context,
     input: &impl GlobalRange<Item = T>,
     output: &mut impl GlobalRangeMut<Item = T>,
@@ -83,7 +85,7 @@ fn scan<T: Element>(
     let ((input, source), (output, target)) = (input.parts(), output.parts_mut());
     let (is_exclusive, value) = (init.is_some(), init.map_or(Value::of(&()), Value::of));
     let args = [input.arg("input"), output.arg("output"), value.arg("initial value")];
-    let call = Call::new(if is_exclusive { "exclusive_scan" } else { "inclusive_scan" }, &args);
+    let call = Call::new(name, &args);
     call.check(ctx, input.check_with(ctx, &output))?;
     let (layout, units) = (output.layout, ctx.team().size());
     let scanner = Scanner {

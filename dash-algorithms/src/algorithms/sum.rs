@@ -1,27 +1,30 @@
 //! Sums, which may add in any grouping and order.
 
+use std::fmt::Arguments;
 use std::ops::{Mul, Neg};
 
-use bytemuck::{cast_ref, cast_slice};
+use bytemuck::cast_ref;
 use dart::{Call, Context, Result};
 use num_complex::Complex;
 use num_traits::{Num, Zero};
 
+use crate::integer::{Accumulator, QUICK_LEN, overflow};
 use crate::local::kernels;
 use crate::local::split::{LEAF, Split, serially};
 use crate::local::total::Total;
 use crate::operand::{Input, Operand, batches};
 use crate::payload::{across_units, is_large};
 use crate::range::{Descriptor, Element, GlobalRange};
-use crate::with_wrapping;
+use crate::with_accumulator;
 
 /// The sum of all elements. Collective.
 ///
 /// Every unit gets the same bits, whatever the policy, the number of threads and the CPU. For floats they do depend on
 /// the pattern, though they are added pairwise on any; see [`reproducible_sum`](super::reproducible_sum).
 ///
-/// Integers wrap around in every build profile, so the result is exact whenever it fits the type, even if a partial
-/// sum does not. For a total that may not fit, widen the elements with [`transform_reduce`](super::transform_reduce).
+/// A sum of integers is exact if it fits the type, even if a partial sum does not. Otherwise the call fails on all
+/// units with [`Overflow`](dart::ErrorKind::Overflow), in every build profile. For a total that may not fit, widen the
+/// elements with [`transform_reduce`](super::transform_reduce).
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -35,24 +38,27 @@ use crate::with_wrapping;
 pub fn sum<R: GlobalRange<Item: Zero>>(ctx: &Context, range: &R) -> Result<R::Item> {
     let _timed = ctx.stopwatch("sum");
     let (range, storage) = range.parts();
-    with_wrapping!(R::Item, sum_as(ctx, &range, storage))
+    with_accumulator!(R::Item, sum_in(ctx, &range, storage))
 }
 
 #[track_caller]
-fn sum_as<T: Element, W: Element + Zero>(ctx: &Context, range: &Descriptor<'_>, storage: &[T]) -> Result<T> {
+fn sum_in<T: Element, W: Accumulator<T> + Zero>(ctx: &Context, range: &Descriptor<'_>, storage: &[T]) -> Result<T> {
     let local = range.check(ctx).map(|()| {
-        let elements = Operand::own(range, cast_slice::<T, W>(storage));
-        let leaf = |ranks| total_of(elements.slices(ranks).map(|(_, slice)| (slice, slice)), |&x, _| x);
+        let elements = Operand::own(range, storage);
+        let leaf = |ranks| {
+            let pairs = elements.slices(ranks).map(|(_, slice)| (slice, slice));
+            total_of(pairs, |&x, _| W::from(x), |slice, _| W::quick_sum(slice))
+        };
         split(ctx, range.layout.local_len()).fold(&leaf, &|a, b| a.join(b, &add)).into_vec(&add)
     });
-    finish(ctx, &Call::new("sum", &[range.arg("range")]), local)
+    finish(ctx, &Call::new("sum", &[range.arg("range")]), local, format_args!("{range}: the sum"))
 }
 
 /// The sum of the products of matching elements. Collective.
 ///
-/// Its bits are as steady as those of [`sum`]. Integers wrap as there. The ranges need the same shape; if their
-/// patterns differ, `b` travels, through bounded buffers. For the length of a vector use [`norm`](super::norm()), whose
-/// squares do not overflow.
+/// Its bits are as steady as those of [`sum`], and integers are exact or an error, as there. The ranges need the same
+/// shape; if their patterns differ, `b` travels, through bounded buffers. For the length of a vector use
+/// [`norm`](super::norm()), whose squares do not overflow.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -71,17 +77,16 @@ where
 {
     let _timed = ctx.stopwatch("dot");
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
-    with_wrapping!(T, dot_as(ctx, (&a, a_storage), (&b, b_storage)))
+    with_accumulator!(T, dot_in(ctx, (&a, a_storage), (&b, b_storage)))
 }
 
 #[track_caller]
-fn dot_as<T: Element, W: Element + Zero + Mul<Output = W>>(
+fn dot_in<T: Element, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
-    (a, a_storage): (&Descriptor<'_>, &[T]),
-    (b, b_storage): (&Descriptor<'_>, &[T]),
+    a: (&Descriptor<'_>, &[T]),
+    b: (&Descriptor<'_>, &[T]),
 ) -> Result<T> {
-    let (a, b) = ((a, cast_slice::<T, W>(a_storage)), (b, cast_slice::<T, W>(b_storage)));
-    sum_of_products("dot", ctx, a, b, |&a, &b| a * b)
+    sum_of_products("dot", ctx, a, b, |&a, &b| W::from(a) * W::from(b), W::quick_dot)
 }
 
 /// As [`dot`], with the complex conjugate of each element of `a`, as in NumPy's `vdot`. Collective.
@@ -104,17 +109,19 @@ pub fn conjugate_dot<T: Float + Num + Neg<Output = T>>(
 ) -> Result<Complex<T>> {
     let _timed = ctx.stopwatch("conjugate_dot");
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
-    sum_of_products("conjugate_dot", ctx, (&a, a_storage), (&b, b_storage), |a, b| a.conj() * b)
+    let product = |a: &Complex<T>, b: &Complex<T>| a.conj() * b;
+    sum_of_products("conjugate_dot", ctx, (&a, a_storage), (&b, b_storage), product, |_, _| None)
 }
 
-/// Returns the bits of the total as a `T`.
+/// `product` and `quick` are as for [`total_of`].
 #[track_caller]
-fn sum_of_products<T: Element, W: Element + Zero>(
+fn sum_of_products<T: Element, W: Accumulator<T> + Zero>(
     name: &'static str,
     ctx: &Context,
-    (a, a_storage): (&Descriptor<'_>, &[W]),
-    (b, b_storage): (&Descriptor<'_>, &[W]),
-    product: impl Fn(&W, &W) -> W + Copy + Sync,
+    (a, a_storage): (&Descriptor<'_>, &[T]),
+    (b, b_storage): (&Descriptor<'_>, &[T]),
+    product: impl Fn(&T, &T) -> W + Copy + Sync,
+    quick: impl Fn(&[T], &[T]) -> Option<W> + Copy + Sync,
 ) -> Result<T> {
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new(name, &args);
@@ -124,12 +131,13 @@ fn sum_of_products<T: Element, W: Element + Zero>(
         let right = right.fetch(ctx, &call, &batch)?;
         let leaf = |slots| {
             let pairs = batch.ranks(slots).flat_map(|ranks| left.pairs(&right, ranks));
-            total_of(pairs.map(|(_, a, b)| (a, b)), product)
+            total_of(pairs.map(|(_, a, b)| (a, b)), product, quick)
         };
         let part = split(ctx, batch.len()).among(a.layout.local_len()).fold(&leaf, &|a, b| a.join(b, &add));
         serially(ctx, || total.append(part, &add));
     }
-    finish(ctx, &call, Ok(serially(ctx, || total.into_vec(&add))))
+    let local = serially(ctx, || total.into_vec(&add));
+    finish(ctx, &call, Ok(local), format_args!("the dot product of {a} and {b}"))
 }
 
 /// Long ranges get long leaves, as memory serves the kernel's streams at full speed only once they have run a while.
@@ -141,14 +149,21 @@ fn add<T: Zero + Copy>(total: &mut T, term: &T) {
     *total = *total + *term;
 }
 
-/// The sum of `term` over pairs of equally long slices, combined into a single partial result.
-fn total_of<'a, T: Element + Zero>(
+/// The sum of `term` over pairs of equally long slices, combined into a single partial result. For integers, `quick`
+/// may give the same for a short pair.
+fn total_of<'a, T: Element, W: Accumulator<T> + Zero>(
     pairs: impl Iterator<Item = (&'a [T], &'a [T])>,
-    term: impl Fn(&T, &T) -> T + Copy,
-) -> Total<T> {
+    term: impl Fn(&T, &T) -> W + Copy,
+    quick: impl Fn(&[T], &[T]) -> Option<W>,
+) -> Total<W> {
     let mut total = Total::new();
     for (a, b) in pairs {
-        if const { is_large::<T>() } {
+        if const { W::IS_WIDE } {
+            for (a, b) in a.chunks(QUICK_LEN).zip(b.chunks(QUICK_LEN)) {
+                let one_by_one = || a.iter().zip(b).fold(W::zero(), |sum, (a, b)| sum + term(a, b));
+                total.push(&quick(a, b).unwrap_or_else(one_by_one), &add);
+            }
+        } else if const { is_large::<T>() } {
             a.iter().zip(b).for_each(|(a, b)| total.push(&term(a, b), &add));
         } else {
             kernels::sum(a, b, term, |part| total.push(part, &add));
@@ -158,11 +173,17 @@ fn total_of<'a, T: Element + Zero>(
     total
 }
 
-/// Adds up the units' sums. Collective.
-fn finish<T: Element, W: Element + Zero>(ctx: &Context, call: &Call<'_>, local: Result<Vec<W>>) -> Result<T> {
+/// Adds up the units' sums. `what` names the total, in case it overflows. Collective.
+fn finish<T: Element, W: Accumulator<T> + Zero>(
+    ctx: &Context,
+    call: &Call<'_>,
+    local: Result<Vec<W>>,
+    what: Arguments<'_>,
+) -> Result<T> {
     let mut total = across_units(ctx, call, local, &add)?;
     total.resize_with(1, W::zero);
-    Ok(*cast_ref(&total[0]))
+    // Only one of these is compiled. An element may be large, and an `Option` would put more copies on the stack.
+    if const { W::IS_WIDE } { total[0].narrow().ok_or_else(|| overflow::<T>(what)) } else { Ok(*cast_ref(&total[0])) }
 }
 
 /// `f32` or `f64`.

@@ -4,13 +4,16 @@
 //! and adds their product. One-sided gets stand in for SUMMA's broadcasts, so the three distributions need not match
 //! and no unit waits for another between panels.
 
-use std::ops::Range;
+use std::ops::{Mul, Range};
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use dart::{Call, Context, Error, ErrorKind, Piece, Result, Workers};
-use dash_algorithms::{Element, GlobalRange, GlobalRangeMut, with_wrapping};
+use bytemuck::cast_slice_mut;
+use dart::{AllocId, Call, Context, Error, ErrorKind, Piece, Result, Workers};
+use dash_algorithms::{
+    Accumulator, Element, GlobalRange, GlobalRangeMut, Sums, magnitude_bits, never_overflows, with_accumulator,
+};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, LinalgScalar};
+use num_traits::Zero;
 
 use crate::{Matrix, Pattern};
 
@@ -24,7 +27,10 @@ const LONG_PANEL_BYTES: usize = 256 << 10;
 ///
 /// `f32` and `f64` use the `matrixmultiply` kernels through `ndarray`. Beyond the matrices, a unit holds two panels of
 /// 256 elements for each of its rows and columns of `c`. If `c` is small, the inner axis long and `b` on no fewer units
-/// than `c`, the units share that axis instead. Integers wrap around, as in [`sum`](crate::sum).
+/// than `c`, the units share that axis instead.
+///
+/// Integers are exact or an error, as in [`sum`](crate::sum), and after that error `c` is as it was. If the largest
+/// elements could overflow, a unit also holds a copy of its part of `c` in wider integers.
 ///
 /// ```
 /// use dash::Matrix;
@@ -60,52 +66,94 @@ pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matri
         );
         Err(Error::new(ErrorKind::InvalidArgument, message))
     });
-    call.check(ctx, fits)?;
+    let own_bits = fits.map(|()| [magnitude_bits(a.local()), magnitude_bits(b.local())]);
+    let [a_bits, b_bits] = call.reduce(ctx, own_bits, |x, y| [x[0].max(y[0]), x[1].max(y[1])])?;
     if depth == 0 {
         target.fill(T::zero());
         return Ok(());
     }
-
-    let holders = |pattern: &Pattern<2>| (0..pattern.units()).filter(|&unit| pattern.local_len(unit) > 0).count();
-    if m * n <= SMALL_PRODUCT && depth >= PANEL.max(m * n) && holders(b.pattern()) >= holders(&of_c) {
-        return call.scope(ctx, || with_wrapping!(T, multiply_where_b_is(ctx, a, b, (&of_c, target))));
+    let product = Product { call: &call, a, b, id: product.id, pattern: &of_c };
+    if never_overflows::<T>(a_bits + b_bits + depth.next_power_of_two().ilog2()) {
+        call.scope(ctx, || multiply_in::<T, T>(ctx, product, target))
+    } else {
+        call.scope(ctx, || with_accumulator!(T, multiply_in(ctx, product, target)))
     }
+}
 
+/// A product whose shapes fit, with the name and the pattern of `c`.
+#[derive(Clone, Copy)]
+struct Product<'a, T: Element> {
+    call: &'a Call<'a>,
+    a: &'a Matrix<T>,
+    b: &'a Matrix<T>,
+    id: &'a AllocId,
+    pattern: &'a Pattern<2>,
+}
+
+fn multiply_in<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
+    ctx: &Context,
+    Product { call, a, b, id, pattern }: Product<'_, T>,
+    c: &mut [T],
+) -> Result<()> {
+    let sums = Sums::<T, W>::new(c, id);
+    if W::IS_WIDE {
+        call.check(ctx, sums.as_ref().map(drop).map_err(Error::clone))?;
+    }
+    let mut sums = sums?;
+
+    let [_, depth] = a.shape();
+    let is_small = pattern.len() <= SMALL_PRODUCT && depth >= PANEL.max(pattern.len());
+    let holders = |pattern: &Pattern<2>| (0..pattern.units()).filter(|&unit| pattern.local_len(unit) > 0).count();
+    if is_small && holders(b.pattern()) >= holders(pattern) {
+        multiply_where_b_is(ctx, a, b, (pattern, sums.as_mut_slice()))?;
+    } else {
+        multiply_where_c_is(ctx, a, b, (pattern, sums.as_mut_slice()))?;
+    }
+    sums.finish(ctx, call, |offset| {
+        let index = pattern.global_index(ctx.team().unit(), offset).expect("the unit holds the element");
+        format!("array {id}: element {index:?} of the product")
+    })
+}
+
+fn multiply_where_c_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
+    ctx: &Context,
+    a: &Matrix<T>,
+    b: &Matrix<T>,
+    (of_c, c): (&Pattern<2>, &mut [W]),
+) -> Result<()> {
     let unit = ctx.team().unit();
     let me = of_c.parts_of(unit);
     let [rows, columns]: [Vec<_>; 2] = [0, 1].map(|axis| of_c.axes()[axis].runs(me[axis]).collect());
     let [height, width] = of_c.local_shape(unit);
-    let needed = if target.is_empty() { 0 } else { depth };
+    let [_, depth] = a.shape();
+    let needed = if c.is_empty() { 0 } else { depth };
     let mut panels = (0..needed).step_by(PANEL).map(|start| start..depth.min(start + PANEL));
 
-    call.scope(ctx, || {
-        a.segment.read(ctx, |from_a| {
-            b.segment.read(ctx, |from_b| {
-                let fetch = |panel: Range<usize>| {
-                    let inner = std::slice::from_ref(&panel);
-                    let left = from_a.get_pieces_async(pieces(a.pattern(), &rows, inner));
-                    (left, from_b.get_pieces_async(pieces(b.pattern(), inner, &columns)), panel.clone())
-                };
-                let mut next = panels.next().map(fetch);
-                while let Some((left, right, panel)) = next {
-                    let (left, right) = (left.wait()?, right.wait()?);
-                    next = panels.next().map(fetch);
-                    let shape = [height, panel.len(), width];
-                    with_wrapping!(T, add_product(ctx, shape, [&left, &right], panel.start > 0, target));
-                }
-                Ok(())
-            })
+    a.segment.read(ctx, |from_a| {
+        b.segment.read(ctx, |from_b| {
+            let fetch = |panel: Range<usize>| {
+                let inner = std::slice::from_ref(&panel);
+                let left = from_a.get_pieces_async(pieces(a.pattern(), &rows, inner));
+                (left, from_b.get_pieces_async(pieces(b.pattern(), inner, &columns)), panel.clone())
+            };
+            let mut next = panels.next().map(fetch);
+            while let Some((left, right, panel)) = next {
+                let (left, right) = (left.wait()?, right.wait()?);
+                next = panels.next().map(fetch);
+                add_product(ctx, [height, panel.len(), width], [&left, &right], panel.start > 0, c);
+            }
+            Ok(())
         })
     })
 }
 
 /// For a small product of a long inner axis. Each unit multiplies its own part of `b`, and the units add up their
 /// results.
-fn multiply_where_b_is<T: Element, W: Element + LinalgScalar>(
+fn multiply_where_b_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
     a: &Matrix<T>,
     b: &Matrix<T>,
-    (of_c, c): (&Pattern<2>, &mut [T]),
+    (of_c, c): (&Pattern<2>, &mut [W]),
 ) -> Result<()> {
     let ([m, n], unit, [depth, width]) = (of_c.shape(), ctx.team().unit(), b.local_shape());
     let ([of_inner, of_columns], me) = (b.pattern().axes(), b.pattern().parts_of(unit));
@@ -122,7 +170,7 @@ fn multiply_where_b_is<T: Element, W: Element + LinalgScalar>(
             left.resize(m * (end - start), T::zeroed());
             from_a.get_pieces(pieces(a.pattern(), std::slice::from_ref(&all_rows), &inner), &mut left)?;
             let right = &b.local()[start * width..end * width];
-            add_product::<T, W>(ctx, [m, end - start, width], [&left, right], true, cast_slice_mut(&mut partial));
+            add_product(ctx, [m, end - start, width], [&left, right], true, &mut partial);
         }
         Result::Ok(())
     })?;
@@ -132,24 +180,49 @@ fn multiply_where_b_is<T: Element, W: Element + LinalgScalar>(
     }
     ctx.all_reduce_slice(&mut product, |a, b| a + b)?;
     let own = of_c.clone().into_indices(unit).map(|[row, column]| product[row * n + column]);
-    cast_slice_mut(c).iter_mut().zip(own).for_each(|(slot, value)| *slot = value);
+    c.iter_mut().zip(own).for_each(|(slot, value)| *slot = value);
     Ok(())
 }
 
-/// Sets `c` to the product of an `m` by `k` and a `k` by `n` panel, computed in `W`, or adds that to it.
-fn add_product<T: Element, W: Element + LinalgScalar>(
+/// Sets `c` to the product of an `m` by `k` and a `k` by `n` panel, or adds that to it.
+fn add_product<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
     [m, k, n]: [usize; 3],
     [a, b]: [&[T]; 2],
     adds: bool,
-    c: &mut [T],
+    c: &mut [W],
 ) {
-    let a = ArrayView2::<W>::from_shape((m, k), cast_slice(a)).expect("fetched in this shape");
-    let b = ArrayView2::from_shape((k, n), cast_slice(b)).expect("fetched in this shape");
-    let c = ArrayViewMut2::from_shape((m, n), cast_slice_mut(c)).expect("the local shape");
-    let (keep, workers) = (if adds { W::one() } else { W::zero() }, Workers::of(ctx, m * n));
-    let parallel = workers.is_parallel();
-    workers.run(|| multiply(a, b, keep, c, if parallel { rayon::current_num_threads() } else { 1 }));
+    let a = ArrayView2::from_shape((m, k), a).expect("fetched in this shape");
+    let b = ArrayView2::from_shape((k, n), b).expect("fetched in this shape");
+    let workers = Workers::of(ctx, m * n);
+    let is_parallel = workers.is_parallel();
+    workers.run(|| {
+        let threads = if is_parallel { rayon::current_num_threads() } else { 1 };
+        if const { W::IS_WIDE } {
+            if !adds {
+                c.fill(W::zero());
+            }
+            let c = ArrayViewMut2::from_shape((m, n), c).expect("the local shape");
+            on_threads(threads, a, b, c, &add_wide_product);
+        } else {
+            let keep = if adds { T::one() } else { T::zero() };
+            let c = ArrayViewMut2::from_shape((m, n), cast_slice_mut::<W, T>(c)).expect("the local shape");
+            on_threads(threads, a, b, c, &|a, b, mut c| general_mat_mul(T::one(), &a, &b, keep, &mut c));
+        }
+    });
+}
+
+fn add_wide_product<T: Element, W: Accumulator<T> + Zero + Mul<Output = W>>(
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    mut c: ArrayViewMut2<W>,
+) {
+    for (factors, mut sums) in a.rows().into_iter().zip(c.rows_mut()) {
+        for (&factor, row) in factors.iter().zip(b.rows()) {
+            let factor = W::from(factor);
+            sums.zip_mut_with(&row, |sum, &x| *sum = *sum + factor * W::from(x));
+        }
+    }
 }
 
 /// Where the elements of some rows by some columns are, in row-major order.
@@ -175,21 +248,21 @@ fn pieces(pattern: &Pattern<2>, rows: &[Range<usize>], columns: &[Range<usize>])
     pieces
 }
 
-/// `c = a b + keep c`, with the longer side of `c` shared among `threads`.
-fn multiply<T: Element + LinalgScalar>(
+/// Runs `multiply` on parts of the product `c = a b`, whose longer side is shared among `threads`.
+fn on_threads<T: Element, W: Element>(
+    threads: usize,
     a: ArrayView2<T>,
     b: ArrayView2<T>,
-    keep: T,
-    mut c: ArrayViewMut2<T>,
-    threads: usize,
+    c: ArrayViewMut2<W>,
+    multiply: &(impl Fn(ArrayView2<T>, ArrayView2<T>, ArrayViewMut2<W>) + Sync),
 ) {
     let axis = Axis(usize::from(c.ncols() > c.nrows()));
     let (half, cut) = (threads / 2, c.len_of(axis) * (threads / 2) / threads);
     if cut == 0 {
-        return general_mat_mul(T::one(), &a, &b, keep, &mut c);
+        return multiply(a, b, c);
     }
     let (c0, c1) = c.split_at(axis, cut);
     let ((a0, a1), (b0, b1)) =
         if axis == Axis(0) { (a.split_at(axis, cut), (b, b)) } else { ((a, a), b.split_at(axis, cut)) };
-    rayon::join(|| multiply(a0, b0, keep, c0, half), || multiply(a1, b1, keep, c1, threads - half));
+    rayon::join(|| on_threads(half, a0, b0, c0, multiply), || on_threads(threads - half, a1, b1, c1, multiply));
 }

@@ -1,15 +1,19 @@
 //! Adding to a padded array's ghosts, and the ghosts to their owners.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::ops::{Add, Index, IndexMut, Range};
 
+use bytemuck::bytes_of;
 use dart::{Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRange, Value, wrapping_add};
+use dash_algorithms::{Accumulator, Element, GlobalRange, Value, has_integers, overflow, with_accumulator};
 use ndarray::{ArrayViewMut, Dim, Dimension, IntoDimension};
 
 use super::Padded;
 use super::exchange::{Direction, Round};
 use super::window::Window;
+use crate::Border;
 
 /// This unit's block and its zeroed ghosts, by global index, during [`Padded::add_back`]. All methods are local.
 ///
@@ -126,7 +130,11 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// neighbours.
     ///
     /// A cell gets its ghosts in the order of their units, so sums have the same bits in every run on as many units.
-    /// Ghosts beyond a border that is neither periodic nor a mirror are dropped.
+    /// A fixed or computed border absorbs what is added beyond it.
+    ///
+    /// The call fails on all units if anything was added beyond a [`Border::None`], or if the sum of a cell and its
+    /// ghosts does not fit an integer type. The cells are then partly updated. So with such a border or type the call
+    /// ends with a check among all units. The `+=` in `deposit` is the program's own, and follows Rust's rules.
     ///
     /// ```
     /// use dash::{Border, Padded, Pattern};
@@ -151,8 +159,42 @@ impl<T: Element, const N: usize> Padded<T, N> {
     {
         let _timed = ctx.stopwatch("Padded::add_back");
         let round = Round::begin("add_back", ctx, &mut [self], Direction::ToOwners)?;
-        let value = Call::new("add_back", &[]).scope(ctx, || deposit(&mut self.with_zeroed_ghosts()));
-        self.send_back(round, |cell, ghost| *cell = wrapping_add(*cell, ghost)).map(|()| value)
+        let call = Call::new("add_back", &[]);
+        let value = call.scope(ctx, || deposit(&mut self.with_zeroed_ghosts()));
+        let too_large = with_accumulator!(T, add_to_owners::<N>(self, round))?;
+        if has_integers::<T>() || self.borders.iter().any(|border| matches!(border, Border::None)) {
+            let fits = too_large.map_or(Ok(()), |index| {
+                Err(overflow::<T>(format_args!("array {}: the sum of cell {index:?} and its ghosts", self.id())))
+            });
+            call.check(ctx, self.check_nothing_is_lost().and(fits))?;
+        }
+        Ok(value)
+    }
+
+    /// Fails if a ghost beyond a [`Border::None`] is not zero.
+    fn check_nothing_is_lost(&self) -> Result<()>
+    where
+        T: Add<Output = T>,
+    {
+        // Adding zero turns -0 into 0.
+        let is_zero = |&cell: &T| bytes_of(&(cell + T::zeroed())) == bytes_of(&T::zeroed());
+        let storage = self.array.local();
+        let mut lost = None;
+        for (cells, axis) in &self.plan.outside {
+            if matches!(self.borders[*axis], Border::None) {
+                cells.for_each_row(self.array.selection.stored, |mut row| {
+                    lost = lost.or_else(|| row.find(|&offset| !is_zero(&storage[offset])));
+                });
+            }
+        }
+        let Some(offset) = lost else { return Ok(()) };
+        let message = format!(
+            "array {}: something was added to cell {:?}, beyond a `Border::None`, and would be lost. Choose \
+             `Border::Periodic` or `Border::Mirror` to keep it, or `Border::Fixed` to absorb it.",
+            self.id(),
+            self.window.index_of(offset)
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
     }
 
     fn with_zeroed_ghosts(&mut self) -> Deposit<'_, T, N> {
@@ -172,6 +214,32 @@ impl<T: Element, const N: usize> Padded<T, N> {
         round.send(fields);
         round.receive(fields, &merge)
     }
+}
+
+/// Adds each ghost to its owner's cell. Returns the first of this unit's cells whose sum does not fit `T`.
+fn add_to_owners<T: Element, W: Accumulator<T> + Add<Output = W>, const N: usize>(
+    array: &mut Padded<T, N>,
+    round: Round<'_, T>,
+) -> Result<Option<[isize; N]>> {
+    // A later ghost may bring a sum back into range. Until then it is set aside, by offset, and its cell starts anew.
+    let set_aside = RefCell::new(BTreeMap::<usize, W>::new());
+    let start = array.array.local().as_ptr().addr();
+    array.send_back(round, |cell, ghost| {
+        let sum = W::from(*cell) + W::from(ghost);
+        *cell = sum.narrow().unwrap_or_else(|| {
+            let offset = (std::ptr::from_mut(cell).addr() - start) / size_of::<T>();
+            set_aside.borrow_mut().entry(offset).and_modify(|earlier| *earlier = *earlier + sum).or_insert(sum);
+            T::zeroed()
+        });
+    })?;
+    for (offset, earlier) in set_aside.into_inner() {
+        let cell = &mut array.array.local_mut()[offset];
+        match (earlier + W::from(*cell)).narrow() {
+            Some(sum) => *cell = sum,
+            None => return Ok(Some(array.window.index_of(offset))),
+        }
+    }
+    Ok(None)
 }
 
 impl<const N: usize> Padded<f64, N> {
@@ -229,7 +297,7 @@ impl<const N: usize> Padded<f64, N> {
             };
             let verdict =
                 if is_within_bound.get() { Ok(()) } else { Err(Error::new(ErrorKind::InvalidArgument, message())) };
-            call.check(ctx, verdict).map(|()| value)
+            call.check(ctx, verdict.and(self.check_nothing_is_lost())).map(|()| value)
         })
     }
 }

@@ -6,6 +6,7 @@ mod ghosted;
 mod levels;
 mod plan;
 mod taps;
+mod transfer;
 mod window;
 
 use std::array::from_fn;

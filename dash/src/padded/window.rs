@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use crate::pattern::{flatten, is_within};
+use crate::pattern::{flatten, is_within, unflatten};
 
 /// A block and its ghosts. An empty block has none, though its storage may have room for them.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +47,12 @@ impl<const N: usize> Window<N> {
     pub fn find(&self, index: [isize; N]) -> Option<(usize, usize)> {
         let places = from_fn(|axis| index[axis].wrapping_sub(self.first[axis]) as usize);
         is_within(places, self.shape).then(|| (flatten(places, self.shape), self.shape[N - 1] - places[N - 1]))
+    }
+
+    /// The global index of the cell that is stored at `offset`.
+    pub fn index_of(&self, offset: usize) -> [isize; N] {
+        let places = unflatten(offset, self.shape);
+        from_fn(|axis| self.first[axis] + places[axis] as isize)
     }
 
     #[inline(always)]

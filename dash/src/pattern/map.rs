@@ -59,14 +59,34 @@ impl<const N: usize> Pattern<N> {
 
     /// The pattern of the next coarser grid, with each axis [`coarsened`](Axis::coarsened).
     ///
-    /// So each coarse point stays with the fine point at its place, as [`restrict`](crate::restrict) needs.
+    /// So each coarse point stays with the fine point at its place, as [`restrict`](crate::restrict) needs. An axis of
+    /// one point stays as it is while another is longer. After the grid of one point comes an empty one.
+    ///
+    /// ```
+    /// let mut pattern = dash::Pattern::balanced([8, 2], 2)?;
+    /// let mut shapes = Vec::new();
+    /// while !pattern.is_empty() {
+    ///     shapes.push(pattern.shape());
+    ///     pattern = pattern.coarsened()?;
+    /// }
+    /// assert_eq!(shapes, [[8, 2], [4, 1], [2, 1], [1, 1]]);
+    /// # dash::Result::Ok(())
+    /// ```
     pub fn coarsened(&self) -> Result<Self> {
-        Self::try_from_axes(from_fn(|axis| self.axes[axis].coarsened()))
+        Self::try_from_axes(
+            self.axes
+                .each_ref()
+                .map(|axis| if axis.len() == 1 && self.len() > 1 { Ok(axis.clone()) } else { axis.coarsened() }),
+        )
     }
 
-    /// The pattern of a finer grid of `shape`, with each axis [`refined`](Axis::refined).
+    /// The pattern of a finer grid of `shape`, with each axis [`refined`](Axis::refined). An axis of one point may
+    /// stay so.
     pub fn refined(&self, shape: [usize; N]) -> Result<Self> {
-        Self::try_from_axes(from_fn(|axis| self.axes[axis].refined(shape[axis])))
+        Self::try_from_axes(from_fn(|n| {
+            let axis = &self.axes[n];
+            if axis.len() == 1 && shape[n] == 1 { Ok(axis.clone()) } else { axis.refined(shape[n]) }
+        }))
     }
 
     /// Spreads `shape` over a given grid of units.

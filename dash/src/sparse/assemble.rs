@@ -1,8 +1,10 @@
 //! From triplets on any unit to compressed rows on their owners.
 
+use std::ops::Add;
+
 use bytemuck::{Pod, Zeroable};
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, fingerprint};
-use dash_algorithms::{Element, wrapping_add};
+use dash_algorithms::{Accumulator, Element, overflow, with_accumulator};
 use ndarray::LinalgScalar;
 
 use super::SparseMatrix;
@@ -22,7 +24,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// Assembles a matrix of `shape` from (row, column, value) triplets. Collective.
     ///
     /// Each unit brings any triplets, in any order. Those for one place are added up: in unit order, and each unit's as
-    /// it lists them. Rows and columns are spread as the elements of [`Array::new`](crate::NArray::new) are.
+    /// it lists them. A sum of integers is exact or an error, as in [`sum`](crate::sum). Rows and columns are spread as
+    /// the elements of [`Array::new`](crate::NArray::new) are.
     #[track_caller]
     pub fn from_triplets(
         ctx: &Context,
@@ -84,17 +87,17 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             let mut ghosts = GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
             let mut by_row = sort_by_row(entries(), std::mem::take(&mut ghosts.numbers), starts.local_mut());
             drop(arrived);
-            let (columns, values) = compress(&mut by_row, starts.local_mut());
+            let Compressed { columns, values, too_large } =
+                with_accumulator!(T, compress(&mut by_row, starts.local_mut()));
             let has_ghost = |ends: &[usize]| {
                 columns[ends[0]..ends[1]].last().is_some_and(|&last| last as usize >= ghosts.own_len())
             };
             let boundary =
                 starts.local().windows(2).zip(0..).filter(|(ends, _)| has_ghost(ends)).map(|(_, row)| row).collect();
 
-            let nonzeros = ctx.all_reduce(values.len(), |a, b| a + b)?;
             let first_column = column_pattern.global_index(me, 0).filter(|_| column_pattern.axes()[0].is_contiguous());
             let (first_column, scratch) = (first_column.map(|[first]| first), Default::default());
-            Ok(Self {
+            let mut matrix = Self {
                 starts,
                 columns,
                 values,
@@ -102,11 +105,20 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
                 row_pattern,
                 column_pattern,
                 first_column,
-                nonzeros,
+                nonzeros: 0,
                 ghosts,
                 scratch,
-            })
+            };
+            let own_nonzeros = too_large.map_or(Ok(matrix.values.len()), |entry| Err(matrix.overflow_at(entry)));
+            matrix.nonzeros = call.reduce(ctx, own_nonzeros, |a, b| a + b)?;
+            Ok(matrix)
         })
+    }
+
+    #[cold]
+    fn overflow_at(&self, entry: usize) -> Error {
+        let (row, column, _) = self.local_triplets().nth(entry).expect("the unit holds the entry");
+        overflow::<T>(format_args!("matrix {}: the sum of the triplets for ({row}, {column})", self.id()))
     }
 }
 
@@ -152,19 +164,39 @@ fn sort_by_row<'a, T: Element>(
     by_row
 }
 
+/// A unit's entries, row by row.
+struct Compressed<T> {
+    columns: Vec<u32>,
+    values: Vec<T>,
+    /// The first entry whose sum does not fit `T`.
+    too_large: Option<usize>,
+}
+
 /// Sorts each row and adds up its repeats. `starts` comes with the ends of the rows in `by_row`.
-fn compress<T: Element + LinalgScalar>(by_row: &mut [(u32, T)], starts: &mut [usize]) -> (Vec<u32>, Vec<T>) {
-    let (mut columns, mut values, mut start) = (Vec::with_capacity(by_row.len()), Vec::with_capacity(by_row.len()), 0);
+fn compress<T: Element, W: Accumulator<T> + Add<Output = W>>(
+    by_row: &mut [(u32, T)],
+    starts: &mut [usize],
+) -> Compressed<T> {
+    let mut columns = Vec::with_capacity(by_row.len());
+    let mut values = Vec::with_capacity(by_row.len());
+    let mut too_large = None;
+    let mut start = 0;
     for place in starts {
         let end = std::mem::replace(place, values.len());
-        let entries = &mut by_row[std::mem::replace(&mut start, end)..end];
+        let entries = &mut by_row[start..end];
+        start = end;
         entries.sort_by_key(|&(number, _)| number);
         for repeats in entries.chunk_by(|a, b| a.0 == b.0) {
-            columns.push(repeats[0].0);
-            values.push(repeats[1..].iter().fold(repeats[0].1, |sum, &(_, value)| wrapping_add(sum, value)));
+            let (column, first) = repeats[0];
+            let sum = repeats[1..].iter().fold(W::from(first), |sum, &(_, value)| sum + W::from(value)).narrow();
+            if sum.is_none() {
+                too_large.get_or_insert(values.len());
+            }
+            columns.push(column);
+            values.push(sum.unwrap_or(first));
         }
     }
     columns.shrink_to_fit();
     values.shrink_to_fit();
-    (columns, values)
+    Compressed { columns, values, too_large }
 }
