@@ -12,6 +12,8 @@ pub const CASES: &[Case] = &[
     case!(random_batches, units = [1, 2, 3, 4]),
     case!(grows_evenly_and_serves_many_threads, units = [1, 4]),
     case!(different_maps_are_refused, units = [2]),
+    case!(equal_floats_are_one_key, units = [1, 3]),
+    case!(an_emptied_map_keeps_the_rest, units = [2]),
 ];
 
 /// Composition of the functions `x -> a x + b`: associative, but not commutative.
@@ -86,4 +88,38 @@ fn different_maps_are_refused(ctx: &Context) -> Result<()> {
     let made =
         if unit == 0 { HashMap::<u32, u8>::new(team, "m").err() } else { HashMap::<String, u8>::new(team, "m").err() };
     fails_everywhere(ctx, made.map_or(Ok(()), Err), ErrorKind::Mismatch, &["u32", "String"])
+}
+
+fn equal_floats_are_one_key(ctx: &Context) -> Result<()> {
+    /// `keys` are all equal, and `other` is not.
+    fn check<K: dash::Key + Copy>(ctx: &Context, keys: [K; 2], other: K) -> Result<()> {
+        let mut map = HashMap::<K, usize>::new(ctx.team(), "map")?;
+        map.insert(ctx, [(keys[1], 100)])?;
+        map.insert_or_combine(ctx, keys.map(|key| (key, 1)), |a, b| a + b)?;
+        map.mailbox(ctx, |old, ()| old.unwrap_or(0) + 1, |mail| keys.iter().try_for_each(|key| mail.send(key, ())))?;
+        let count = Some(100 + 4 * ctx.team().size());
+        let asked = [keys[0], keys[1], other];
+        assert_eq!(map.len(ctx)?, 1);
+        assert_eq!(map.owner(keys[0]), map.owner(keys[1]));
+        assert_eq!(map.get(ctx, asked)?, [count, count, None]);
+        assert_eq!(map.snapshot(ctx, "snapshot")?.gather(asked)?, [count, count, None]);
+        map.remove(ctx, [keys[1]])?;
+        assert!(map.is_empty(ctx)?);
+        Ok(())
+    }
+    check(ctx, [[0.0, 1.0], [-0.0, 1.0]], [0.0f64, -1.0])?;
+    check(ctx, [[[1.0, f32::NAN]], [[1.0, -f32::NAN]]], [[1.0, f32::INFINITY]])?;
+    check(ctx, [0.0, -0.0].map(|zero: f64| [dash::Complex::new(1.0, zero)]), [dash::Complex::ZERO])?;
+    check(ctx, [[dash::f16::ZERO], [dash::f16::NEG_ZERO]], [dash::f16::ONE])?;
+    // An integer with the bits of -0 is left alone.
+    check(ctx, [[1u64 << 63]; 2], [0])
+}
+
+/// The table shrinks on the way.
+fn an_emptied_map_keeps_the_rest(ctx: &Context) -> Result<()> {
+    let mut map = HashMap::<u32, u32>::new(ctx.team(), "map")?;
+    map.insert(ctx, (0..2000).map(|key| (key, key)))?;
+    map.remove(ctx, 50..2000)?;
+    assert_eq!(map.get(ctx, 0..60)?, Vec::from_iter((0..60).map(|key| (key < 50).then_some(key))));
+    Ok(())
 }

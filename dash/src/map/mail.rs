@@ -27,7 +27,7 @@ impl<K: Key, U: Pod> KeyMailer<'_, K, U> {
     /// Adds an update to the batch for the key's owner. The two may take 1 MiB together. One-sided.
     #[inline(always)]
     pub fn send(&mut self, key: impl AsKey<K>, update: U) -> Result<()> {
-        let key = key.key_bytes();
+        let key = &*key.key_bytes();
         self.outlet.push(owner(key, self.units), K::FIXED_LEN.is_some(), [key, bytes_of(&update)])
     }
 }

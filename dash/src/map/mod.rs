@@ -67,7 +67,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
 
     /// The unit that holds `key`, or would. Local.
     pub fn owner(&self, key: impl AsKey<K>) -> usize {
-        owner(key.key_bytes(), self.team().size())
+        owner(&key.key_bytes(), self.team().size())
     }
 
     /// This unit's entries, in no particular order. Local.
@@ -101,7 +101,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
         collective("HashMap::insert", ctx, &self.name, || {
             let mut batches = vec![Vec::new(); ctx.team().size()];
             for (key, value) in entries {
-                let key = key.key_bytes();
+                let key = &*key.key_bytes();
                 records::push(&mut batches[owner(key, ctx.team().size())], key, value);
             }
             deliver(ctx, batches, &mut self.table, &self.hasher, |_, new| new)
@@ -125,7 +125,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
             // The owner, start and end of each key in `batches`.
             let mut seen = HashTable::<(usize, usize, usize)>::new();
             for (key, value) in entries {
-                let key = key.key_bytes();
+                let key = &*key.key_bytes();
                 let key_at = |&(unit, start, end): &(usize, usize, usize)| &batches[unit][start..end];
                 let rehash = |place: &_| self.hasher.hash_one(key_at(place));
                 match seen.entry(self.hasher.hash_one(key), |place| key_at(place) == key, rehash) {
@@ -161,13 +161,18 @@ impl<K: Key, V: Element> HashMap<K, V> {
     #[track_caller]
     pub fn remove(&mut self, ctx: &Context, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
         let _timed = ctx.stopwatch("HashMap::remove");
-        collective("HashMap::remove", ctx, &self.name, || {
+        let values = collective("HashMap::remove", ctx, &self.name, || {
             ask(ctx, keys, |key| {
                 let entry = self.table.find_entry(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key).ok()?;
                 let ((_, value), _) = entry.remove();
                 Some(value)
             })
-        })
+        });
+        // Shrinking only a table that is mostly empty keeps its cost within that of the removals.
+        if self.table.len() < self.table.capacity() / 8 {
+            self.table.shrink_to(2 * self.table.len(), |(key, _)| self.hasher.hash_one(key.as_bytes()));
+        }
+        values
     }
 }
 
@@ -221,8 +226,9 @@ fn ask<K, V: Pod>(
     let mut batches = vec![Vec::new(); ctx.team().size()];
     let mut owners = Vec::new();
     for key in keys {
-        let unit = owner(key.key_bytes(), batches.len());
-        records::push(&mut batches[unit], key.key_bytes(), ());
+        let key = &*key.key_bytes();
+        let unit = owner(key, batches.len());
+        records::push(&mut batches[unit], key, ());
         owners.push(unit);
     }
     // A reply is one byte that says whether a value follows.

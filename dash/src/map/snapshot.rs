@@ -110,7 +110,7 @@ impl<K: Key, V: Element> MapSnapshot<K, V> {
     fn look_up(&self, keys: &[impl AsKey<K>], values: &mut Vec<Option<V>>) -> Result<()> {
         let (access, units) = (self.words.access(), self.words.team().size());
         let entry_of = |key: &[u8]| Piece { unit: owner(key, units), offset: bucket_of(key, self.buckets), len: 2 };
-        let mut pieces = Vec::from_iter(keys.iter().map(|key| entry_of(key.key_bytes())));
+        let mut pieces = Vec::from_iter(keys.iter().map(|key| entry_of(&key.key_bytes())));
         let mut bounds = vec![[0u64; 2]; keys.len()];
         access.get_pieces(pieces.iter().copied(), cast_slice_mut(&mut bounds))?;
         for (piece, &[start, end]) in pieces.iter_mut().zip(&bounds) {
@@ -123,7 +123,8 @@ impl<K: Key, V: Element> MapSnapshot<K, V> {
         for ((key, piece), [start, end]) in keys.iter().zip(pieces).zip(bounds) {
             let fetched = rest.split_off(..piece.len * WORD).expect("the pieces add up to the words");
             let mut entries = records::read(&fetched[start as usize % WORD..][..(end - start) as usize]);
-            values.push(entries.find(|(other, _)| *other == key.key_bytes()).map(|(_, value)| value));
+            let key = &*key.key_bytes();
+            values.push(entries.find(|(other, _)| *other == key).map(|(_, value)| value));
         }
         Ok(())
     }
