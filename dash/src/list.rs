@@ -94,6 +94,7 @@ impl<T: Element> List<T> {
     ///
     /// A unit then holds the elements that stayed, and after them those that came, by sender; each group keeps its
     /// order. It sends one message to each destination, and O(log units) more. After an error no element has moved.
+    /// A unit gives back its memory once it uses less than half.
     #[track_caller]
     pub fn migrate(&mut self, ctx: &Context, mut destination: impl FnMut(&mut T) -> usize + Send) -> Result<()> {
         let _timed = ctx.stopwatch("List::migrate");
@@ -124,7 +125,14 @@ impl<T: Element> List<T> {
                 kept += end - (gap + 1);
             }
             elements.truncate(kept);
-            arrived.into_iter().for_each(|(_, part)| elements.extend(part));
+            for (_, part) in arrived {
+                elements.extend(part);
+            }
+            // Or each unit that a swarm has passed through would keep room for all of it. A quarter more than is
+            // needed spares a list of steady length from growing again at once.
+            if elements.len() < elements.capacity() / 2 {
+                elements.shrink_to(elements.len() + elements.len() / 4);
+            }
             Ok(())
         })
     }

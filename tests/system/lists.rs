@@ -8,8 +8,24 @@ use crate::support::fails_everywhere;
 
 pub const CASES: &[Case] = &[
     case!(a_list_migrates_and_rebalances, units = [1, 3, 4]),
+    case!(a_list_that_passes_through_leaves_no_memory_behind, units = [4]),
     case!(stable_sorts_agree_with_the_standard_one, units = [1, 3, 4], env = [("DASH_THREADS", "3")]),
 ];
+
+fn a_list_that_passes_through_leaves_no_memory_behind(ctx: &Context) -> Result<()> {
+    const LEN: usize = 20_000;
+    let me = ctx.team().unit();
+    let mut list = List::<usize>::new(ctx.team(), "swarm")?;
+    list.local_mut().extend((0..LEN).filter(|_| me == 0));
+    for stop in 1..ctx.team().size() {
+        // A few stay behind on each unit.
+        list.migrate(ctx, |&mut n| (n / 10).min(stop))?;
+        let room = ctx.all_reduce(list.local_mut().capacity(), |a, b| a + b)?;
+        assert!(room < LEN + LEN / 10, "there is room for {room} elements");
+    }
+    assert_eq!(dash::collect(ctx, &list)?, Vec::from_iter(0..LEN));
+    Ok(())
+}
 
 fn a_list_migrates_and_rebalances(ctx: &Context) -> Result<()> {
     let (me, units) = (ctx.team().unit(), ctx.team().size());
