@@ -5,13 +5,13 @@ use std::num::Wrapping;
 
 use dash::Distribution::{Blocked, Cyclic};
 use dash::ErrorKind::Overflow;
-use dash::{Array, Border, Complex, Context, Matrix, Number, Padded, Pattern, Result, SparseMatrix};
+use dash::{Array, Border, Complex, Context, Matrix, Number, Op, Padded, Pattern, Result, SparseMatrix};
 use fastrand::Rng;
 use num_traits::PrimInt;
 
 use crate::harness::Case;
 use crate::seeded::{array_of, for_seeds, pattern};
-use crate::support::fails_everywhere;
+use crate::support::{fails, fails_everywhere};
 
 pub const CASES: &[Case] = &[
     case!(sums_that_do_not_fit_are_errors, units = [1, 3]),
@@ -21,6 +21,7 @@ pub const CASES: &[Case] = &[
     case!(sparse_matrices_are_exact_or_errors, units = [2]),
     case!(levels_are_exact_or_errors, units = [1, 3]),
     case!(deposits_are_exact_or_errors, units = [3]),
+    case!(a_batch_of_atomics_reports_overflow, units = [2]),
 ];
 
 /// Checks a call's `outcome` against `exact` results: the same numbers if all fit `T`, and else an error on all units.
@@ -206,4 +207,30 @@ fn deposits_are_exact_or_errors(ctx: &Context) -> Result<()> {
     assert_eq!(dash::collect(ctx, &a)?, [0, 110, 0]);
     let outcome = a.add_back(ctx, |cells| cells[[1]] += [10, 0, 8][me]);
     fails_everywhere(ctx, outcome, Overflow, &["array \"a\"", "cell [1]"])
+}
+
+fn a_batch_of_atomics_reports_overflow(ctx: &Context) -> Result<()> {
+    let theirs = 1 - ctx.team().unit();
+    let mut counts = Array::<u32>::new(ctx.team(), "counts", 2)?;
+    counts.share(ctx, |h| {
+        h.store(theirs, u32::MAX - 1)?;
+        h.update(Op::Add, &[(theirs, 1)])?;
+        fails(h.update(Op::Add, &[(theirs, 1)]), Overflow, &["\"counts\"", "wrapped around"]);
+        h.store(theirs, u32::MAX)?;
+        fails(h.accumulate(theirs..=theirs, Op::Add, &[1]), Overflow, &["\"counts\""]);
+        // These would overflow as the aggregator combines them.
+        let stream = h.aggregate(Op::Add, |sums| (0..20_000).try_for_each(|n| sums.push(theirs, (n / 10_000) << 20)));
+        fails(stream, Overflow, &["\"counts\""]);
+
+        h.store(theirs, u32::MAX)?;
+        assert_eq!([h.fetch_add(theirs, 2)?, h.load(theirs)?], [u32::MAX, 1]);
+        Result::Ok(())
+    })?;
+
+    let mut signed = Array::<i64>::new(ctx.team(), "signed", 2)?;
+    signed.share(ctx, |h| {
+        h.update(Op::Add, &[(theirs, -1), (theirs, i64::MAX), (theirs, i64::MIN), (theirs, i64::MIN + 2)])?;
+        fails(h.update(Op::Add, &[(theirs, -1)]), Overflow, &["\"signed\""]);
+        Ok(())
+    })
 }

@@ -7,8 +7,11 @@ use crate::sync::AtomicU64;
 
 pub(super) const RESERVE_ORDER: u32 = 22;
 pub(super) const RESERVE_OFFSET: u64 = CONTROL_BYTES - (1 << RESERVE_ORDER);
+/// The locks of elements that are wider than a word.
+pub(crate) const SEQLOCKS_BYTES: usize = 64 << 10;
+pub(crate) const SEQLOCKS_OFFSET: u64 = RESERVE_OFFSET - SEQLOCKS_BYTES as u64;
 /// The directory of non-collective allocations and the inbox must end before this offset.
-pub(crate) const WORDS_OFFSET: u64 = RESERVE_OFFSET - 64;
+pub(crate) const WORDS_OFFSET: u64 = SEQLOCKS_OFFSET - 64;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Posted {

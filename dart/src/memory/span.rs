@@ -22,7 +22,13 @@ unsafe impl Sync for Span {}
 
 /// The width of the atomic words through which a `T` is shared: the widest that tiles it.
 pub(crate) const fn word_width<T>() -> usize {
-    let zeros = size_of::<T>().trailing_zeros();
+    width_for(size_of::<T>())
+}
+
+/// [`word_width`] for elements of `size` bytes.
+#[inline(always)]
+pub(crate) const fn width_for(size: usize) -> usize {
+    let zeros = size.trailing_zeros();
     1 << if zeros < 3 { zeros } else { 3 }
 }
 

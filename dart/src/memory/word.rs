@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use bytemuck::{Pod, pod_read_unaligned};
 
 use super::span::Span;
+use crate::base::error::{Error, error};
 
 /// How an update combines the stored value with the given one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
-    /// The sum; integers wrap.
+    /// The sum. Integers wrap around, as those of `std::sync::atomic` do. A call that returns the old value leaves it
+    /// to its caller to notice. A batch returns none, so it fails with [`Overflow`](crate::ErrorKind::Overflow).
     Add,
     /// The smaller. A NaN of either sign wins, as in NumPy's `minimum`, and -0 is less than 0.
     Min,
@@ -32,12 +34,12 @@ pub enum Op {
 impl Op {
     pub(crate) const ALL: [Op; 7] = [Op::Add, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor, Op::Replace];
 
-    /// For the crates above: what an update makes of a plain value.
+    /// For the crates above: what an update makes of a plain value, or `None` if a sum of integers does not fit.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn apply<T: Atomic>(self, old: T, value: T) -> T {
-        match self {
-            Op::Add => old.word_sum(value),
+    pub fn checked_apply<T: Atomic>(self, old: T, value: T) -> Option<T> {
+        Some(match self {
+            Op::Add => old.word_sum(value)?,
             Op::Min => {
                 if value.displaces(old, Less) {
                     value
@@ -56,7 +58,7 @@ impl Op {
             Op::Or => T::from_word(old.to_word() | value.to_word()),
             Op::Xor => T::from_word(old.to_word() ^ value.to_word()),
             Op::Replace => value,
-        }
+        })
     }
 }
 
@@ -73,7 +75,7 @@ pub(crate) mod sealed {
         const CLASS: Class;
         fn to_word(self) -> u64;
         fn from_word(word: u64) -> Self;
-        fn word_sum(self, other: Self) -> Self;
+        fn word_sum(self, other: Self) -> Option<Self>;
         /// Whether this value replaces `old` as the extreme on one `side`.
         fn displaces(self, old: Self, side: std::cmp::Ordering) -> bool;
     }
@@ -112,8 +114,8 @@ macro_rules! atomic {
 macro_rules! integers {
     ($($type:ty: $class:ident as $bits:ty),*) => {$(
         atomic!($type: $class as $bits {
-            fn word_sum(self, other: Self) -> Self {
-                self.wrapping_add(other)
+            fn word_sum(self, other: Self) -> Option<Self> {
+                self.checked_add(other)
             }
 
             fn displaces(self, old: Self, side: Ordering) -> bool {
@@ -128,8 +130,8 @@ macro_rules! integers {
 macro_rules! floats {
     ($($type:ty as $bits:ty),*) => {$(
         atomic!($type: Float as $bits {
-            fn word_sum(self, other: Self) -> Self {
-                self + other
+            fn word_sum(self, other: Self) -> Option<Self> {
+                Some(self + other)
             }
 
             fn displaces(self, old: Self, side: Ordering) -> bool {
@@ -196,16 +198,51 @@ pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
     if word.len() == 8 { on!(AtomicU64, u64, i64, f64) } else { on!(AtomicU32, u32, i32, f32).into() }
 }
 
-/// Updates each word of `words` with its counterpart in `values`.
+/// An update of a batch, which drops the old value. Returns whether a sum of integers has wrapped around.
+///
+/// # Safety
+/// As for [`apply`].
+#[inline(always)]
+#[must_use]
+pub(crate) unsafe fn update(word: Span, class: Class, op: Op, value: u64) -> bool {
+    if op != Op::Add || class == Class::Float {
+        // SAFETY: `apply` has the same contract as this function.
+        unsafe { apply(word, Action::Update(class, op, value)) };
+        return false;
+    }
+    // SAFETY: as above.
+    let old = unsafe { apply(word, Action::Update(class, Op::Add, value)) };
+    // At the top of 64 bits, a shorter word overflows as a long one does.
+    let [old, value] = [old, value].map(|bits| bits << (64 - 8 * word.len()));
+    match class {
+        Class::Signed => old.cast_signed().checked_add(value.cast_signed()).is_none(),
+        _ => old.checked_add(value).is_none(),
+    }
+}
+
+/// Updates each word of `words` with its counterpart in `values`. Returns whether any sum has wrapped around.
 ///
 /// # Safety
 /// `words` is mapped and aligned to `width`, which is 4 or 8, and all concurrent accesses are atomic at that width.
 #[inline]
-pub(crate) unsafe fn accumulate(words: Span, width: usize, class: Class, op: Op, values: &[u8]) {
+#[must_use]
+pub(crate) unsafe fn accumulate(words: Span, width: usize, class: Class, op: Op, values: &[u8]) -> bool {
+    let mut has_wrapped = false;
     for (place, value) in values.chunks_exact(width).enumerate() {
         let word = words.part(place * width, width).expect("as many words as values");
         let value = if width == 8 { pod_read_unaligned(value) } else { pod_read_unaligned::<u32>(value).into() };
         // SAFETY: `word` is one word of `words`, which the caller guarantees to be aligned and accessed atomically.
-        unsafe { apply(word, Action::Update(class, op, value)) };
+        has_wrapped |= unsafe { update(word, class, op, value) };
     }
+    has_wrapped
+}
+
+/// The error of a batch in which a sum has wrapped around.
+#[cold]
+pub(crate) fn overflow() -> Error {
+    error!(
+        Overflow,
+        "a sum does not fit the elements' type and has wrapped around, and other updates of the batch may be missing. \
+         Use wider elements, or wrap around on purpose with `fetch_add`."
+    )
 }

@@ -1,14 +1,16 @@
 //! Carrying out a request on this unit's memory.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::atomic::fence;
 
 use smallvec::SmallVec;
 
+use super::seqlock::Seqlocks;
 use crate::base::error::Result;
 use crate::memory::span::{PREFETCH_DISTANCE, Span};
-use crate::memory::word;
-use crate::sync::{Acquire, Release};
+use crate::memory::word::{self, overflow};
+use crate::sync::{Acquire, Release, SeqCst};
 use crate::wire::codec::{Buffer, damaged};
 use crate::wire::request::{Extent, Request, Verb};
 
@@ -63,6 +65,7 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
         Verb::Put | Verb::Accumulate(..) if data.len() == total => {
             // As for a near put: whoever sees this one also sees the earlier ones.
             fence(Release);
+            let mut has_wrapped = false;
             pieces.iter().take(PREFETCH_DISTANCE).for_each(|piece| piece.prefetch());
             for (place, piece) in pieces.iter().enumerate() {
                 pieces.get(place + PREFETCH_DISTANCE).inspect(|ahead| ahead.prefetch());
@@ -71,11 +74,18 @@ pub(super) unsafe fn access(memory: Span, request: Request, body: &[u8], answer:
                 // and for `Accumulate` it is 4 or 8.
                 unsafe {
                     match request.verb {
-                        Verb::Accumulate(class, op) => word::accumulate(*piece, width, class, op, values),
+                        Verb::Accumulate(class, op) => {
+                            has_wrapped |= word::accumulate(*piece, width, class, op, values)
+                        }
                         _ => piece.store_words(width, values),
                     }
                 }
             }
+            if has_wrapped {
+                return Err(overflow());
+            }
+            // The answer says that every unit can see the stores.
+            fence(SeqCst);
             answer(&[NO_ERROR]);
         }
         Verb::Fetch(action) if pieces.len() == 1 && total == width => {
@@ -108,6 +118,7 @@ unsafe fn access_packed(
     let mut ahead = records.clone().map(|record| resolve(record).inspect(|element| element.prefetch()));
     ahead.by_ref().take(PREFETCH_DISTANCE).for_each(drop);
     let mut out = vec![0; if verb.writes() { 0 } else { records.len() * size }];
+    let mut has_wrapped = false;
     fence(Release);
     for (place, record) in records.enumerate() {
         ahead.next();
@@ -118,12 +129,80 @@ unsafe fn access_packed(
             match verb {
                 Verb::Read => out[place * size..][..size].copy_from_slice(element.as_slice()),
                 Verb::Get => element.load_words(width, &mut out[place * size..][..size]),
-                Verb::Accumulate(class, op) => word::accumulate(element, width, class, op, &record[4..]),
+                Verb::Accumulate(class, op) => has_wrapped |= word::accumulate(element, width, class, op, &record[4..]),
                 _ => return Err(damaged()),
             }
         }
     }
+    if has_wrapped {
+        return Err(overflow());
+    }
     fence(Acquire);
     answer(&[NO_ERROR, &out]);
     Ok(())
+}
+
+/// As [`access`], for a get or a put of elements of `size` bytes that are wider than a word.
+///
+/// # Safety
+/// `memory` is the block that `locks` are for, and all its accesses go through them.
+pub(super) unsafe fn access_wide(
+    (memory, size): (Span, usize),
+    locks: Seqlocks<'_>,
+    request: Request,
+    body: &[u8],
+    answer: &dyn Fn(&[&[u8]]),
+) -> Result<()> {
+    let (ranges, mut data) = named_bytes(request, size, body).ok_or_else(damaged)?;
+    let resolve = |range: Range<usize>| {
+        let is_whole = range.start.is_multiple_of(size) && range.end.is_multiple_of(size);
+        Some((range.start / size, memory.part(range.start, range.len()).filter(|_| is_whole)?))
+    };
+    let pieces: Vec<(usize, Span)> = ranges.into_iter().map(resolve).collect::<Option<_>>().ok_or_else(damaged)?;
+    let total = pieces.iter().map(|(_, piece)| piece.len()).sum();
+    match request.verb {
+        Verb::Get => {
+            let mut out = Buffer::from_elem(0, total);
+            let mut room = &mut out[..];
+            for (place, piece) in pieces {
+                let room = room.split_off_mut(..piece.len()).expect("it holds the total");
+                // SAFETY: `resolve` found whole elements of the block there, and the caller guarantees the locks.
+                unsafe { locks.load(place, piece, room) };
+            }
+            answer(&[NO_ERROR, &out]);
+        }
+        Verb::Put if data.len() == total => {
+            for (place, piece) in pieces {
+                let values = data.split_off(..piece.len()).expect("the total was checked");
+                // SAFETY: `resolve` found whole elements of the block there, and the caller guarantees the locks.
+                unsafe { locks.store(place, piece, values) };
+            }
+            // The answer says that every unit can see the stores.
+            fence(SeqCst);
+            answer(&[NO_ERROR]);
+        }
+        _ => return Err(damaged()),
+    }
+    Ok(())
+}
+
+/// The ranges of bytes that a get or a put names, and the data that comes with it. Extents that touch are joined, as a
+/// long element takes several.
+fn named_bytes(request: Request, size: usize, body: &[u8]) -> Option<(Vec<Range<usize>>, &[u8])> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    if request.packed != 0 {
+        for index in body.chunks_exact(size_of::<u32>()) {
+            let start = (bytemuck::pod_read_unaligned::<u32>(index) as usize).checked_mul(size)?;
+            ranges.push(start..start.checked_add(size)?);
+        }
+        return Some((ranges, &[]));
+    }
+    let (extents, data) = body.split_at_checked(request.pieces as usize * size_of::<Extent>())?;
+    for extent in extents.chunks_exact(size_of::<Extent>()).map(bytemuck::pod_read_unaligned::<Extent>) {
+        match ranges.last_mut() {
+            Some(last) if last.end == extent.offset() => last.end += extent.len(),
+            _ => ranges.push(extent.offset()..extent.offset() + extent.len()),
+        }
+    }
+    Some((ranges, data))
 }

@@ -3,4 +3,5 @@
 mod access;
 pub(crate) mod locks;
 pub(crate) mod segments;
+pub(crate) mod seqlock;
 pub(crate) mod serve;

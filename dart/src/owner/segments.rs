@@ -21,6 +21,7 @@ use crate::wire::message::Message;
 /// A segment's entry in the table. It owns neither memory nor ID, because the epoch collector may drop it late.
 pub(crate) struct Served {
     pub span: Span,
+    pub element_size: usize,
     /// What a global pointer into the segment opens, if it may be opened.
     pub handle: Option<Weak<dyn Any + Send + Sync>>,
 }

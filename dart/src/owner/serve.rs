@@ -5,12 +5,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::access::{NO_ERROR, access};
+use super::access::{NO_ERROR, access, access_wide};
 use super::locks::{Locks, Words};
 use super::segments::{Segments, stale};
+use super::seqlock::{Seqlocks, is_wide};
 use crate::base::error::{Error, Result};
 use crate::base::members::WORLD;
 use crate::failure::news::Failures;
+use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
 use crate::wire::codec::{Field, damaged};
@@ -37,7 +39,7 @@ pub(crate) struct Server {
 impl Server {
     pub fn serve(&mut self, owner: Owner<'_>, from: usize, request: Request, body: Packet) {
         if let Verb::Lock(step) = request.verb {
-            let words = owner.memory_of(request).and_then(|memory| {
+            let words = owner.memory_of(request).and_then(|(memory, _)| {
                 // SAFETY: only a mutex sends this verb, and its segment is shared as atomic words of this width.
                 unsafe { Words::new(memory) }.ok_or_else(damaged)
             });
@@ -96,7 +98,7 @@ impl Owner<'_> {
         if request.target.team.is_some() {
             // SAFETY: the sender holds an access of the kind that its verb needs, and the block is neither reused nor
             // touched in another way until the sender has given that up, or for ever if that is in doubt.
-            return unsafe { access(self.memory_of(request)?, request, body, answer) };
+            return unsafe { self.access(self.memory_of(request)?, request, body, answer) };
         }
         let arenas = &self.segments.heap.arenas;
         let pin = Pin::new(arenas, request.target.segment).ok_or_else(|| stale(self.segments.me))?;
@@ -106,14 +108,37 @@ impl Owner<'_> {
         }
         let memory = arenas.span(pin.placement.offset, pin.placement.bytes as usize)?;
         // SAFETY: the pin keeps the block, which is only ever accessed by atomic words.
-        unsafe { access(memory, request, body, answer) }
+        unsafe { self.access((memory, pin.placement.element_size as usize), request, body, answer) }
     }
 
-    /// This unit's part of a collective segment.
-    fn memory_of(self, request: Request) -> Result<Span> {
+    /// # Safety
+    /// `memory` is the request's block of this unit's heap, and meets the contract of [`access`].
+    unsafe fn access(
+        self,
+        (memory, element_size): (Span, usize),
+        request: Request,
+        body: &[u8],
+        answer: &dyn Fn(&[&[u8]]),
+    ) -> Result<()> {
+        if !is_wide(element_size) || request.verb == Verb::Read {
+            // SAFETY: the caller guarantees this function's contract.
+            return unsafe { access(memory, request, body, answer) };
+        }
+        let table = self.segments.heap.arenas.span(SEQLOCKS_OFFSET, SEQLOCKS_BYTES)?;
+        // SAFETY: the table is this unit's own, and so is the block. Near units reach wide elements through it too.
+        unsafe {
+            let locks = Seqlocks::new(table, request.target.segment, element_size);
+            access_wide((memory, element_size), locks, request, body, answer)
+        }
+    }
+
+    /// This unit's part of a collective segment, and the size of its elements.
+    fn memory_of(self, request: Request) -> Result<(Span, usize)> {
         let team = request.target.team.ok_or_else(damaged)?;
         let directory = self.segments.directory(team);
-        let memory = directory.and_then(|team| team.table.look_up(request.target.segment, |served| served.span));
+        let segment = request.target.segment;
+        let memory =
+            directory.and_then(|team| team.table.look_up(segment, |served| (served.span, served.element_size)));
         memory.ok_or_else(|| self.casualty_in(team).unwrap_or_else(|| stale(self.segments.me)))
     }
 

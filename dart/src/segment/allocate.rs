@@ -161,7 +161,10 @@ impl Allocation {
         block.confirm();
         let reach = Arc::new(self.reach(&offers));
         let handle = self.is_shared.then(|| Arc::downgrade(&reach) as _);
-        team.state.directory.table.insert(reach.target.segment, Served { span: block.span, handle });
+        team.state
+            .directory
+            .table
+            .insert(reach.target.segment, Served { span: block.span, element_size: self.element_size, handle });
         // Wait until every unit has inserted the segment in its table. A shared segment has no phase entry to keep
         // requests from arriving sooner. If this exchange fails, others may be using the block, so it is never reused.
         if self.is_shared {

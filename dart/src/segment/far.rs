@@ -91,7 +91,8 @@ impl<W: AsRef<Reach>> Traffic<W> {
     #[inline]
     fn add_some(&mut self, piece: Piece, done: usize, place: usize, data: &[u8]) -> usize {
         let reach = self.reach.as_ref();
-        let block = self.block_bytes();
+        let indivisible = self.indivisible_bytes();
+        let block = (self.block_bytes() / indivisible).max(1) * indivisible;
         let start = reach.parts[piece.unit].skip + piece.offset * reach.element_size + done;
         let batch = self.filling.entry(piece.unit).or_insert_with(|| Batch { part: piece.unit, ..Batch::default() });
         let len = (piece.len * reach.element_size - done).min(Extent::MAX_BYTES).min(block - batch.bytes);
@@ -101,7 +102,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
             Verb::Read | Verb::Get => batch.places.push(place + done),
             _ => batch.data.extend_from_slice(&data[place + done..][..len]),
         }
-        if batch.is_full(block) {
+        if batch.is_full(block) && (done + len).is_multiple_of(indivisible) {
             self.close_batch(piece.unit);
         }
         done + len
@@ -140,6 +141,12 @@ impl<W: AsRef<Reach>> Traffic<W> {
     #[inline]
     fn block_bytes(&self) -> usize {
         self.reach.as_ref().team.engine().site.far_block_bytes().next_multiple_of(8)
+    }
+
+    /// The owner gets and puts an element whole only if one request names all of it.
+    #[inline]
+    fn indivisible_bytes(&self) -> usize {
+        if self.verb == Verb::Read { 1 } else { self.reach.as_ref().element_size }
     }
 
     #[cold]

@@ -30,7 +30,7 @@ pub struct Gather<'a, T, const PLAIN: bool> {
     access: &'a Access<'a, T, PLAIN>,
     far: Blocking<'a>,
     /// For each unit, its part if that is mapped, a local copy of it, or else an empty span. The list itself is empty
-    /// while the gather is too short to pay for it.
+    /// while the gather is too short to pay for it, and for elements that need locks.
     at_hand: Vec<Span>,
     /// For each unit in `at_hand`, the elements that it has been asked for.
     asked: Vec<usize>,
@@ -69,7 +69,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         output: &mut [T],
     ) -> Result<()> {
         let parts = &self.access.reach.parts;
-        if self.at_hand.is_empty() && output.len() >= parts.len().max(SHORT) && size_of::<T>() <= STAND_IN_BYTES {
+        let has_fast_path = size_of::<T>() <= STAND_IN_BYTES && !Access::<T, PLAIN>::NEEDS_LOCKS;
+        if has_fast_path && self.at_hand.is_empty() && output.len() >= parts.len().max(SHORT) {
             self.at_hand = parts.iter().map(|part| part.near.unwrap_or(Span::EMPTY)).collect();
             self.asked = vec![0; parts.len()];
             self.is_all_at_hand = parts.iter().all(|part| part.near.is_some());
@@ -105,7 +106,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             let span = at_hand.get(unit).filter(|part| offset < part.len() / size_of::<T>());
             let span = span.map(|part| Span::new(part.base().wrapping_add(offset * size_of::<T>()), size_of::<T>()));
             // SAFETY: this is one element of a near part, or of this gather's own copy.
-            span.map(|span| *element = unsafe { Access::<T, PLAIN>::element(span) }).is_some()
+            span.map(|span| *element = unsafe { Access::<T, PLAIN>::element_without_locks(span) }).is_some()
         })
     }
 
@@ -131,7 +132,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         for (element, &address) in output.iter_mut().zip(&addresses[..indices.len()]) {
             // SAFETY: the address is that of an in-bounds element of a near part or of this gather's copy, or else of
             // `stand_in`, which `extend` has checked to be large enough.
-            *element = unsafe { Access::<T, PLAIN>::element(Span::new(address, size_of::<T>())) };
+            *element = unsafe { Access::<T, PLAIN>::element_without_locks(Span::new(address, size_of::<T>())) };
         }
     }
 
@@ -140,7 +141,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         let (reach, Piece { unit, offset, .. }) = (&*self.access.reach, piece);
         if let Some(span) = reach.resolve(piece, size_of::<T>())? {
             // SAFETY: the span was just resolved, for one element.
-            output[place] = unsafe { Access::<T, PLAIN>::element(span) };
+            output[place] = unsafe { self.access.element(unit, offset, span) };
             return Ok(());
         }
         if let Some(asked) = self.asked.get_mut(unit) {

@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::error::{Error, Result, error};
 use crate::base::id::StreamKey;
+use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
 use crate::memory::heap::Block;
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
+use crate::owner::seqlock::{Seqlocks, is_wide};
 use crate::stream::team::Team;
 use crate::waiting::wait::{Origin, Reliance, Wait};
 use crate::wire::request::Target;
@@ -57,6 +59,8 @@ pub(super) struct Reach {
     pub target: Target,
     pub element_size: usize,
     pub parts: Box<[Part]>,
+    /// If the elements are wide, the table of locks of each part's owner; it is empty for a far part.
+    seqlocks: Box<[Span]>,
     /// Unset where phases keep the parts alive, and where the owner checks each request.
     pub hold: OnceLock<Hold>,
     /// The engine has a scheduler.
@@ -66,10 +70,35 @@ pub(super) struct Reach {
 impl Reach {
     pub fn new(team: &Team, key: StreamKey, target: Target, element_size: usize, mut parts: Box<[Part]>) -> Self {
         let is_scheduled = team.is_deterministic();
+        let mut seqlocks = Vec::new();
+        if is_wide(element_size) {
+            for part in &mut parts {
+                let table = team.engine().site.map(part.owner, SEQLOCKS_OFFSET, SEQLOCKS_BYTES);
+                part.near = table.and(part.near);
+                seqlocks.push(table.unwrap_or(Span::EMPTY));
+            }
+        }
         parts
             .iter_mut()
             .for_each(|part| part.direct_len = if part.near.is_none() || is_scheduled { 0 } else { part.len });
-        Reach { team: team.clone(), key, target, element_size, parts, hold: OnceLock::new(), is_scheduled }
+        Reach {
+            team: team.clone(),
+            key,
+            target,
+            element_size,
+            parts,
+            seqlocks: seqlocks.into(),
+            hold: OnceLock::new(),
+            is_scheduled,
+        }
+    }
+
+    /// For a near part of wide elements of `size` bytes: its locks, and the place in its block of the one at `offset`.
+    #[inline(always)]
+    pub fn seqlocks(&self, unit: usize, offset: usize, size: usize) -> (Seqlocks<'_>, usize) {
+        // SAFETY: `new` took the table from the part's owner, and the team keeps it mapped.
+        let locks = unsafe { Seqlocks::new(self.seqlocks[unit], self.target.segment, size) };
+        (locks, self.parts[unit].skip / size + offset)
     }
 
     /// The fast path: the memory of one element, if it is near and in bounds and there is no scheduler. After `None`

@@ -4,6 +4,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::fence;
 
 use bytemuck::{Pod, cast_slice_mut};
 
@@ -15,12 +16,14 @@ use super::tracker::{Started, Tell, Tracker};
 use crate::base::error::Result;
 use crate::engine::pending::Pending;
 use crate::memory::span::{Span, word_width};
+use crate::owner::seqlock::is_wide;
+use crate::sync::{Acquire, SeqCst};
 use crate::waiting::wait::{Origin, Reliance};
 use crate::wire::codec::damaged;
 use crate::wire::request::{Extent, Verb};
 
 /// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile; without, all accesses are
-/// atomic words of `T`'s width.
+/// atomic words of `T`'s width, under the sequence locks if an element has several.
 pub(super) struct Access<'a, T, const PLAIN: bool> {
     pub reach: Arc<Reach>,
     pub tracker: Arc<Tracker>,
@@ -29,6 +32,7 @@ pub(super) struct Access<'a, T, const PLAIN: bool> {
 
 impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     pub const VERB: Verb = if PLAIN { Verb::Read } else { Verb::Get };
+    pub const NEEDS_LOCKS: bool = !PLAIN && is_wide(size_of::<T>());
 
     /// # Safety
     /// During `'a`, on every unit: with `PLAIN` nobody writes to the parts, and without it every access is by atomic
@@ -44,15 +48,31 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     }
 
     /// # Safety
+    /// `span` is a piece of this reach from `offset` of `unit` on, as long as `out`.
+    #[inline(always)]
+    unsafe fn copy(&self, unit: usize, offset: usize, span: Span, out: &mut [u8]) {
+        if const { Self::NEEDS_LOCKS } {
+            let (locks, place) = self.reach.seqlocks(unit, offset, size_of::<T>());
+            follow_earlier_atomics();
+            // SAFETY: the caller guarantees that the span lies there, and every access to wide elements uses the locks.
+            unsafe { locks.load(place, span, out) }
+        } else {
+            // SAFETY: the caller guarantees that the span lies in the reach, and is as long as `out`.
+            unsafe { Self::copy_without_locks(span, out) }
+        }
+    }
+
+    /// # Safety
     /// `span` is a piece of this reach, as long as `out`.
     #[inline(always)]
-    unsafe fn copy(span: Span, out: &mut [u8]) {
+    unsafe fn copy_without_locks(span: Span, out: &mut [u8]) {
         // SAFETY: the caller guarantees that the span lies in the reach. By the contract of `new`, nobody writes it if
         // `PLAIN`, and otherwise all accesses are atomic words of this width.
         unsafe {
             if !PLAIN {
+                follow_earlier_atomics();
                 span.load_words(word_width::<T>(), out);
-                std::sync::atomic::fence(crate::sync::Acquire);
+                fence(Acquire);
             } else if out.len() == size_of::<T>() {
                 // A copy of constant size compiles to moves, with no call of `memcpy`.
                 out[..size_of::<T>()].copy_from_slice(&span.as_slice::<u8>()[..size_of::<T>()]);
@@ -67,16 +87,28 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
         let Some(span) = self.reach.direct(unit, offset, size_of::<T>()) else { return self.get_slowly(unit, offset) };
         // SAFETY: the span was just resolved, for one element.
-        Ok(unsafe { Self::element(span) })
+        Ok(unsafe { self.element(unit, offset, span) })
     }
 
     /// # Safety
-    /// `span` is one element of this reach.
+    /// `span` is the element of this reach at `offset` of `unit`.
     #[inline(always)]
-    pub unsafe fn element(span: Span) -> T {
+    pub unsafe fn element(&self, unit: usize, offset: usize, span: Span) -> T {
+        let mut value = T::zeroed();
+        // SAFETY: the caller guarantees that `span` is that element, so it is as long as `value`.
+        unsafe { self.copy(unit, offset, span, bytemuck::bytes_of_mut(&mut value)) };
+        value
+    }
+
+    /// As [`Self::element`], unless the access `NEEDS_LOCKS`.
+    ///
+    /// # Safety
+    /// `span` is one element of this reach, or of a copy.
+    #[inline(always)]
+    pub unsafe fn element_without_locks(span: Span) -> T {
         let mut value = T::zeroed();
         // SAFETY: the caller guarantees that `span` is one element of the reach, so it is as long as `value`.
-        unsafe { Self::copy(span, bytemuck::bytes_of_mut(&mut value)) };
+        unsafe { Self::copy_without_locks(span, bytemuck::bytes_of_mut(&mut value)) };
         value
     }
 
@@ -90,7 +122,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         }
         if let Some(span) = near {
             // SAFETY: the span was just resolved, for one element.
-            return Ok(unsafe { Self::element(span) });
+            return Ok(unsafe { self.element(unit, offset, span) });
         }
         let (reach, part, mut value) = (&self.reach, &self.reach.parts[unit], [T::zeroed()]);
         let engine = reach.team.engine();
@@ -116,7 +148,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
             let room = out.get_mut(place..end).ok_or_else(|| self.reach.unequal_lengths())?;
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
-                Some(span) => unsafe { Self::copy(span, room) },
+                Some(span) => unsafe { self.copy(piece.unit, piece.offset, span, room) },
                 None => far.add(piece, place, &[], out)?,
             }
             place = end;
@@ -153,11 +185,22 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
             values.resize(start + piece.len, T::zeroed());
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
-                Some(span) => unsafe { Self::copy(span, cast_slice_mut(&mut values[start..])) },
+                Some(span) => unsafe {
+                    self.copy(piece.unit, piece.offset, span, cast_slice_mut(&mut values[start..]))
+                },
                 None => far.plan(piece, start * size_of::<T>(), &[]),
             }
         }
         Ok((far, values))
+    }
+}
+
+/// Keeps the loads of a get behind this thread's earlier atomic updates. A put ends with a fence of its own, and on
+/// x86 so does every update.
+#[inline(always)]
+fn follow_earlier_atomics() {
+    if !cfg!(target_arch = "x86_64") {
+        fence(SeqCst);
     }
 }
 

@@ -12,17 +12,18 @@ use super::reach::Piece;
 use super::read::Access;
 use super::requests::ask;
 use super::tracker::{Started, Tell};
-use crate::base::error::{Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::engine::pending::Pending;
 use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
-use crate::sync::Release;
+use crate::owner::seqlock::is_wide;
+use crate::sync::{Release, SeqCst};
 use crate::waiting::wait::{Origin, Reliance};
 use crate::wire::codec::decode;
 use crate::wire::request::{Extent, Verb};
 
 /// Lets any thread get, put and update any element of a segment. All calls are one-sided, and complete on return unless
-/// they are asynchronous. An element wider than one word may tear if two calls race on it.
+/// they are asynchronous. Each element is read and written whole, whatever its size.
 pub struct ShareAccess<'a, T>(pub(super) Access<'a, T, false>);
 
 impl<T: Pod> ShareAccess<'_, T> {
@@ -58,7 +59,7 @@ impl<T: Pod> ShareAccess<'_, T> {
         work(&mut Gather::new(&self.0)?)
     }
 
-    /// Writes one element. Whoever sees it also sees this thread's earlier puts.
+    /// Writes one element. Every unit can see it before this thread makes its next call.
     #[inline(always)]
     #[track_caller]
     pub fn put(&self, unit: usize, offset: usize, value: T) -> Result<()> {
@@ -66,9 +67,28 @@ impl<T: Pod> ShareAccess<'_, T> {
             return self.put_pieces([Piece { unit, offset, len: 1 }], &[value]);
         };
         fence(Release);
-        // SAFETY: the span is one element, and all accesses are atomic words of this width.
-        unsafe { span.store_words(word_width::<T>(), bytes_of(&value)) };
+        // SAFETY: the span was just resolved, for that element.
+        unsafe { self.store(Piece { unit, offset, len: 1 }, span, bytes_of(&value)) };
+        complete_stores();
         Ok(())
+    }
+
+    /// # Safety
+    /// `span` is the memory of `piece`, and as long as `data`.
+    #[inline(always)]
+    unsafe fn store(&self, piece: Piece, span: Span, data: &[u8]) {
+        // SAFETY: the caller guarantees that the span lies in the reach. There all accesses are atomic words of this
+        // width, and those to wide elements use the locks.
+        unsafe {
+            if const { is_wide(size_of::<T>()) } {
+                let (locks, place) = self.0.reach.seqlocks(piece.unit, piece.offset, size_of::<T>());
+                locks.store(place, span, data);
+            } else if piece.len == 1 {
+                span.store_words(word_width::<T>(), data);
+            } else {
+                span.store_run(word_width::<T>(), data);
+            }
+        }
     }
 
     /// Writes `values` to the pieces, one after another.
@@ -130,6 +150,7 @@ impl<T: Pod> ShareAccess<'_, T> {
         mut far: impl FnMut(Piece, usize) -> Result<()>,
     ) -> Result<()> {
         let (reach, mut place) = (&self.0.reach, 0);
+        let mut has_wrapped = false;
         fence(Release);
         for piece in pieces {
             let near = reach.resolve(piece, size_of::<T>())?;
@@ -137,18 +158,32 @@ impl<T: Pod> ShareAccess<'_, T> {
             match (near, verb) {
                 // SAFETY: all accesses are atomic words of this width, and only `Atomic` types accumulate.
                 (Some(span), Verb::Accumulate(class, op)) => unsafe {
-                    word::accumulate(span, size_of::<T>(), class, op, bytes)
+                    has_wrapped |= word::accumulate(span, size_of::<T>(), class, op, bytes)
                 },
-                // SAFETY: all accesses are atomic words of this width.
-                (Some(span), _) if piece.len == 1 => unsafe { span.store_words(word_width::<T>(), bytes) },
-                // SAFETY: the span was just resolved, and all accesses are atomic words of this width.
-                (Some(span), _) => unsafe { span.store_run(word_width::<T>(), bytes) },
+                // SAFETY: the span was just resolved, for as many bytes.
+                (Some(span), _) => unsafe { self.store(piece, span, bytes) },
                 (None, _) => far(piece, place)?,
             }
             place += bytes.len();
         }
+        complete_stores();
+        if has_wrapped {
+            return Err(self.overflow());
+        }
         if place == data.len() { Ok(()) } else { Err(reach.unequal_lengths()) }
     }
+
+    #[cold]
+    fn overflow(&self) -> Error {
+        word::overflow().at(&self.0.reach.key)
+    }
+}
+
+/// Makes this thread's puts to near parts complete. Without it they could wait in the CPU's store buffer while later
+/// gets go ahead, so two units that each put a flag and get the other's could both miss it.
+#[inline(always)]
+fn complete_stores() {
+    fence(SeqCst);
 }
 
 impl<T: Atomic> ShareAccess<'_, T> {
@@ -309,9 +344,10 @@ impl<T: Atomic> ShareAccess<'_, T> {
     ) -> Result<()> {
         self.check(op)?;
         let reach = &*self.0.reach;
+        let mut has_wrapped = false;
         // SAFETY: each address is one resolved element of one word, and all accesses are atomic at that width.
-        let apply = |(address, value): (*mut u8, T)| unsafe {
-            word::apply(Span::new(address, size_of::<T>()), Action::Update(T::CLASS, op, value.to_word()));
+        let mut apply = |(address, value): (*mut u8, T)| unsafe {
+            has_wrapped |= word::update(Span::new(address, size_of::<T>()), T::CLASS, op, value.to_word());
         };
         let (mut queue, mut count) = ([(std::ptr::null_mut(), T::zeroed()); PREFETCH_DISTANCE], 0);
         for (unit, offset, value) in updates {
@@ -328,7 +364,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
             count += 1;
         }
         (count.saturating_sub(PREFETCH_DISTANCE)..count).for_each(|place| apply(queue[place % PREFETCH_DISTANCE]));
-        Ok(())
+        if has_wrapped { Err(self.overflow()) } else { Ok(()) }
     }
 }
 

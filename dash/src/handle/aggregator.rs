@@ -29,7 +29,8 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     ///
     /// Every update that was pushed is complete on return, even if `body` returns an error. In a long stream, updates
     /// of one element are combined first, so floats add up in no fixed order. Where all units take part,
-    /// [`update`](crate::NArray::update) needs no atomics.
+    /// [`update`](crate::NArray::update) needs no atomics. A sum of integers that wraps around is an error, as in
+    /// [`ShareHandle::update`].
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {

@@ -37,7 +37,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
         self.fetch(index, Op::Replace, value)
     }
 
-    /// Adds `value`, wrapping for integers, and returns what the element held. One-sided and atomic.
+    /// Adds `value`, and returns what the element held. One-sided and atomic. Integers wrap around, as in `std`.
     #[inline]
     #[track_caller]
     pub fn fetch_add(&self, index: I, value: T) -> Result<T> {
@@ -80,6 +80,8 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     }
 
     /// Applies `op` with each of `values` to its element of `region`. One-sided; atomic for each element.
+    ///
+    /// It fails on overflow, as [`Self::update`] does.
     #[track_caller]
     pub fn accumulate(&self, region: impl Region<N>, op: Op, values: &[T]) -> Result<()> {
         self.access.accumulate(self.locator.pieces(self.locator.bounds(&region)?, values.len())?, op, values)
@@ -87,6 +89,9 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
 
     /// Applies `op` with each value to the element at its index, in one batch to each owner. One-sided; atomic for
     /// each element, and indices may repeat.
+    ///
+    /// If an addition wraps an integer around, the call fails with [`Overflow`](crate::ErrorKind::Overflow). The element
+    /// keeps the wrapped sum, and other updates may be missing.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {

@@ -38,8 +38,11 @@ impl<T: Atomic> Combiner<T> {
         self.countdown = self.countdown.saturating_sub(1);
         let place = position & (self.slot_count - 1);
         let Some(slot) = self.slots.get_mut(place) else { return Some((position, value)) };
-        if slot.0 == position {
-            slot.1 = op.apply(slot.1, value);
+        // Updates whose sum does not fit stay apart, as the element itself may bring it back into range.
+        if slot.0 == position
+            && let Some(combined) = op.checked_apply(slot.1, value)
+        {
+            slot.1 = combined;
             return None;
         }
         self.misses += 1;

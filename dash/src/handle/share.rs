@@ -12,8 +12,9 @@ use crate::pattern::{Coordinates, Pattern, Region};
 /// Reads, writes and updates any element of an array during [`share`](crate::NArray::share). Any number of threads
 /// may use it at once.
 ///
-/// Racing accesses are never undefined, but an element wider than one word may tear. A call with a bad index changes
-/// nothing.
+/// Each element is read and written whole, whatever its size, so a get returns a value that was put. A call that waits
+/// is complete on return: every unit can see its writes before the thread's next call begins. The elements of one call
+/// change in no fixed order. A call with a bad index changes nothing.
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {

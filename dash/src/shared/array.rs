@@ -11,7 +11,7 @@ use crate::handle::ShareHandle;
 use crate::pattern::{Distribution, Pattern};
 
 /// An array that any thread of any unit may read, write and update at any time, through the methods of
-/// [`ShareHandle`]. In return there are no local slices, and only atomics and collectives order the accesses.
+/// [`ShareHandle`]. In return there are no local slices.
 ///
 /// Dropping it waits for nobody. A collective one stays usable by the other units until they drop theirs.
 ///

@@ -10,7 +10,8 @@ use crate::array::under_one_id;
 
 /// One value, held by unit 0, that any thread of any unit may access at any time.
 ///
-/// A value wider than one word may tear if a write races; a [`GlobalMutex`](crate::GlobalMutex) prevents that.
+/// It is read and written whole, whatever its size. To change it in several steps, hold a
+/// [`GlobalMutex`](crate::GlobalMutex).
 ///
 /// ```
 /// // The units take ten tasks from a common queue.
@@ -100,7 +101,7 @@ impl<T: Element + Atomic> Shared<T> {
         self.0.swap(0, value)
     }
 
-    /// Adds `value`, wrapping for integers, and returns the old value. One-sided and atomic.
+    /// Adds `value`, and returns the old value. One-sided and atomic. Integers wrap around, as in `std`.
     #[track_caller]
     pub fn fetch_add(&self, value: T) -> Result<T> {
         self.0.fetch_add(0, value)

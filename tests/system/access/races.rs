@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use dash::{Array, Context, Op, Result, SharedArray};
+use dash::{Array, Context, Op, Result, ShareHandle, Shared, SharedArray};
 
 use crate::harness::Case;
 use crate::support::on_threads;
@@ -13,6 +13,10 @@ pub const CASES: &[Case] = &[
     case!(bulk_and_single_atomics_mix, units = [4]),
     case!(exchanges_are_64_bits_wide, units = [2]),
     case!(a_flag_follows_its_flushed_data, units = [2]),
+    case!(one_of_two_puts_is_seen, units = [2], on = [InProcess, OneHost]),
+    case!(a_shared_value_is_never_torn, units = [3]),
+    case!(wide_elements_are_never_torn, units = [3]),
+    case!(long_elements_are_never_torn, units = [3], env = [("DASH_BLOCK_BYTES", "1000")]),
     case!(polling_an_own_word_ends, units = [4]),
     case!(a_busy_owner_stalls_nobody, units = [2], on = [InProcessNodes, TwoHosts], scheduled = []),
     case!(many_gets_are_awaited_in_reverse, units = [3]),
@@ -23,7 +27,7 @@ pub const CASES: &[Case] = &[
 
 fn every_old_value_comes_once(ctx: &Context, threads: usize, each: usize) -> Result<()> {
     let mut word = Array::<usize>::new(ctx.team(), "word", 1)?;
-    let take = |h: &dash::ShareHandle<usize>| (0..each).map(|_| h.fetch_add(0, 1)).collect::<Result<Vec<_>>>();
+    let take = |h: &ShareHandle<usize>| (0..each).map(|_| h.fetch_add(0, 1)).collect::<Result<Vec<_>>>();
     let mine = word.share(ctx, |h| on_threads(threads, |_| take(h)))?.concat();
     let (mut all, total) = (ctx.all_gather_varying(&mine)?.concat(), ctx.team().size() * threads * each);
     all.sort();
@@ -95,6 +99,90 @@ fn a_flag_follows_its_flushed_data(ctx: &Context) -> Result<()> {
         Ok(())
     };
     on_threads(5, thread).and_then(|_| data.flush())
+}
+
+/// In each round a unit raises its flag and then gets the other's. A put is complete on return, so one of them sees it.
+fn one_of_two_puts_is_seen(ctx: &Context) -> Result<()> {
+    const ROUNDS: usize = 20_000;
+    /// Flags lie in different cache lines.
+    const SPACING: usize = 16;
+    let me = ctx.team().unit();
+    let flags = SharedArray::<u64>::new(ctx.team(), "flags", 2 * ROUNDS * SPACING)?;
+    let flag = |unit: usize, round: usize| (unit * ROUNDS + round) * SPACING;
+    let mut seen = Vec::new();
+    for round in 0..ROUNDS {
+        // The units keep in step by waiting for the other's last flag, but not for long: it may have no core.
+        for _ in 0..200 {
+            if round == 0 || flags.get(flag(1 - me, round - 1))? == 1 {
+                break;
+            }
+        }
+        if round % 2 == 0 {
+            flags.put(flag(me, round), 1)?;
+        } else {
+            flags.scatter(&[flag(me, round)], &[1])?;
+        }
+        seen.push(flags.get(flag(1 - me, round))?);
+    }
+    ctx.all_reduce_slice(&mut seen, |a, b| a | b)?;
+    assert_eq!(seen.iter().filter(|&&seen| seen == 0).count(), 0, "rounds in which neither saw the other");
+    Ok(())
+}
+
+#[track_caller]
+fn assert_whole<T: PartialEq, const N: usize>(elements: &[[T; N]]) {
+    let torn = elements.iter().filter(|element| element.iter().any(|word| *word != element[0]));
+    assert_eq!(torn.count(), 0, "elements are torn");
+}
+
+fn a_shared_value_is_never_torn(ctx: &Context) -> Result<()> {
+    let value = Shared::<[u64; 32]>::new(ctx.team(), "value")?;
+    for round in 0..1000 {
+        value.put([3 * round + ctx.team().unit() as u64; 32])?;
+        assert_whole(&[value.get()?]);
+    }
+    Ok(())
+}
+
+/// Every unit writes and reads all elements at once, in each way that there is.
+fn race_on<const N: usize>(h: &ShareHandle<[u8; N]>, unit: usize, rounds: usize) -> Result<()> {
+    let all = Vec::from_iter(0..h.len());
+    for round in 0..rounds {
+        let values = vec![[(3 * round + unit) as u8; N]; h.len()];
+        let some = round % h.len();
+        match (round + unit) % 4 {
+            0 => h.put_range(.., &values)?,
+            1 => h.scatter(&all, &values)?,
+            2 => h.put_range_async(some.., &values[some..]).wait()?,
+            _ => h.put(some, values[0])?,
+        }
+        assert_whole(&match round % 3 {
+            0 => h.get_range(some..)?,
+            1 => h.gather(&all)?,
+            _ => h.gather_async(&all).wait()?,
+        });
+        assert_whole(&[h.get(some)?]);
+    }
+    Ok(())
+}
+
+fn wide_elements_are_never_torn(ctx: &Context) -> Result<()> {
+    let unit = ctx.team().unit();
+    let mut array = Array::<[u8; 3]>::new(ctx.team(), "array", 900)?;
+    array.share(ctx, |h| race_on(h, unit, 40))?;
+    assert_whole(array.local());
+
+    // The units open one block at different places, and must still agree on each element's lock.
+    let own = SharedArray::<[u8; 200]>::new_local(ctx.team(), 12)?;
+    let pointers = ctx.broadcast(0, [own.ptr(0)?, own.ptr(3)?, own.ptr(6)?])?;
+    race_on(&*SharedArray::open(ctx.team(), pointers[unit])?, unit, 200)?;
+    ctx.barrier()
+}
+
+/// An element is longer than a block of a transfer, and than an extent of a request.
+fn long_elements_are_never_torn(ctx: &Context) -> Result<()> {
+    let array = SharedArray::<[u8; 40_000]>::new(ctx.team(), "array", 3)?;
+    race_on(&array, ctx.team().unit(), 24)
 }
 
 fn polling_an_own_word_ends(ctx: &Context) -> Result<()> {
