@@ -95,7 +95,10 @@ pub fn exchange_and_add_back<const N: usize>(ctx: &Context, random: &mut Rng, mo
     for _ in 0..2 {
         let ([fresh_a, fresh_b], sum) = dash::exchange_while(ctx, [&mut a, &mut b], |[a, _]| dash::sum(ctx, a))?;
         assert_eq!(sum?, one.values.iter().sum());
-        assert!(cells.iter().all(|&cell| fresh_a[cell] == one.at(cell) && fresh_b.get(cell) == Some(other.at(cell))));
+        for &cell in &cells {
+            assert_eq!(fresh_a.get(cell), Some(one.at(cell)).filter(|_| !one.is_beyond_none(cell)));
+            assert_eq!((fresh_a.row(cell)[0], fresh_b[cell]), (one.at(cell), other.at(cell)));
+        }
         assert_eq!(fresh_a.bounds().iter().map(|bounds| bounds.len()).product::<usize>(), cells.len());
 
         let taps = [(); 3].map(|()| widths.map(|width| random.isize(-(width as isize)..=width as isize)));
@@ -297,6 +300,9 @@ fn nothing_crosses_an_open_border(ctx: &Context) -> Result<()> {
     assert_eq!(dash::collect(ctx, &fine)?, [1.0; 8]);
 
     let edge = if ctx.team().unit() == 0 { -1 } else { fine.block()[0].start as isize };
+    let fresh = fine.exchange(ctx)?;
+    let read = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| fresh[[edge]]));
+    assert_eq!(read.ok(), (edge >= 0).then_some(1.0));
     fine.add_back(ctx, |cells| cells[[edge]] += -0.0)?;
     let added = fine.add_back(ctx, |cells| cells[[edge]] += 1.0);
     fails_everywhere(ctx, added, invalid, &["\"fine\"", "cell [-1]", "Border::None"])?;

@@ -1,5 +1,6 @@
 //! The proof that a padded array's ghosts are fresh.
 
+use std::array::from_fn;
 use std::fmt::{self, Debug};
 use std::ops::{Deref, Index, Range};
 
@@ -8,10 +9,13 @@ use ndarray::{ArrayView, Dim, Dimension, IntoDimension};
 
 use super::window::Window;
 use super::{Padded, Taps};
+use crate::Border;
+use crate::pattern::{flatten, is_within};
 
 /// A [`Padded`] array just after an exchange: this unit's block and its ghosts, by global index. All methods are local.
 ///
-/// Indices are signed, as ghosts may lie before the array's start. An empty block has no ghosts.
+/// Indices are signed, as ghosts may lie before the array's start. An empty block has no ghosts. There is no cell
+/// beyond a [`Border::None`], though [`row`](Self::row) and [`view`](Self::view) show zeros there.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
@@ -35,11 +39,37 @@ pub struct Ghosted<'a, T: Element, const N: usize> {
     /// These are held by value, which saves loads on every access.
     window: Window<N>,
     cells: &'a [T],
+    /// The first index and the shape of the window, less what lies beyond a `Border::None`.
+    existing: ([isize; N], [usize; N]),
 }
 
 impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
     pub(super) fn new(array: &'a Padded<T, N>) -> Self {
-        Self { array, window: array.window, cells: &array.array.local()[..array.window.len()] }
+        let window = array.window;
+        let mut bounds = window.bounds();
+        for (axis, bounds) in bounds.iter_mut().enumerate() {
+            if matches!(array.borders[axis], Border::None) {
+                *bounds = bounds.start.max(0)..bounds.end.min(array.shape()[axis] as isize);
+            }
+        }
+        let existing = (bounds.each_ref().map(|range| range.start), bounds.each_ref().map(Range::len));
+        Self { array, window, cells: &array.array.local()[..window.len()], existing }
+    }
+
+    #[inline(always)]
+    fn find(&self, index: [isize; N]) -> Option<&'a T> {
+        let places_from = |first: [isize; N]| from_fn(|axis| index[axis].wrapping_sub(first[axis]) as usize);
+        let (first, shape) = self.existing;
+        is_within(places_from(first), shape)
+            .then(|| &self.cells[flatten(places_from(self.window.first), self.window.shape)])
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn refuse(array: &Padded<T, N>, index: [isize; N]) -> ! {
+        array.window.expect(index);
+        panic!("array {}: index {index:?} lies beyond a `Border::None`. Choose another border.", array.id())
     }
 
     /// The global indices of the block and its ghosts.
@@ -47,10 +77,10 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         self.window.bounds()
     }
 
-    /// The cell at `index`, or `None` outside the [`bounds`](Self::bounds).
+    /// The cell at `index`, or `None` outside the [`bounds`](Self::bounds) or beyond a [`Border::None`].
     #[inline(always)]
     pub fn get(&self, index: [isize; N]) -> Option<T> {
-        self.window.find(index).map(|(offset, _)| self.cells[offset])
+        self.find(index).copied()
     }
 
     /// The cells from `index` to the end of its row, ghosts included.
@@ -87,14 +117,17 @@ impl<T: Element, const N: usize> Deref for Ghosted<'_, T, N> {
     }
 }
 
-/// Panics outside the [`bounds`](Ghosted::bounds).
+/// Panics outside the [`bounds`](Ghosted::bounds), and beyond a [`Border::None`].
 impl<T: Element, const N: usize> Index<[isize; N]> for Ghosted<'_, T, N> {
     type Output = T;
 
     #[inline(always)]
     #[track_caller]
     fn index(&self, index: [isize; N]) -> &T {
-        &self.cells[self.window.expect(index).0]
+        match self.find(index) {
+            Some(cell) => cell,
+            None => Self::refuse(self.array, from_fn(|axis| index[axis])),
+        }
     }
 }
 

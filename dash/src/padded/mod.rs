@@ -68,7 +68,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// `id`.
     ///
     /// `pattern` gives each unit one block, which may be empty or narrower than the ghosts. A width may be as large as
-    /// the array's extent. Beyond a [`Border::None`] the ghosts are zero.
+    /// the array's extent.
     #[track_caller]
     pub fn new(
         team: &Team,
