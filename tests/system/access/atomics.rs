@@ -26,8 +26,13 @@ pub const CASES: &[Case] = &[
 /// An operation, and what it does serially.
 type Modelled<T> = (Op, fn(T, T) -> T);
 
-/// Each unit works on a stretch that the next unit owns, so its model needs no other.
-fn check<T: Element + Atomic + PartialEq + Debug>(ctx: &Context, ops: &[Modelled<T>], values: &[T]) -> Result<()> {
+/// Each unit works on a stretch that the next unit owns, so its model needs no other. `wraps` says whether a sum does.
+fn check<T: Element + Atomic + PartialEq + Debug>(
+    ctx: &Context,
+    ops: &[Modelled<T>],
+    wraps: fn(T, T) -> bool,
+    values: &[T],
+) -> Result<()> {
     const PART: usize = 5;
     let (team, mut rng) = (ctx.team(), Rng::with_seed(3));
     let array = SharedArray::<T>::new(team, "words", PART * team.size())?;
@@ -40,13 +45,20 @@ fn check<T: Element + Atomic + PartialEq + Debug>(ctx: &Context, ops: &[Modelled
             model[i] = serial(model[i], value);
         }
         let bulk = [(); PART].map(|()| draw().1);
-        array.accumulate(first..first + PART, op, &bulk)?;
+        let has_wrapped = op == Op::Add && (0..PART).any(|i| wraps(model[i], bulk[i]));
+        let outcome = array.accumulate(first..first + PART, op, &bulk);
+        assert_eq!(outcome.err().map(|error| error.kind()), has_wrapped.then_some(ErrorKind::Overflow));
         model = std::array::from_fn(|i| serial(model[i], bulk[i]));
         assert_eq!(array.get_range(first..first + PART)?, model, "{op:?} in bulk");
 
         let batch = [(); 7].map(|()| draw());
-        array.update(op, &batch.map(|(i, value)| (first + i, value)))?;
-        batch.into_iter().for_each(|(i, value)| model[i] = serial(model[i], value));
+        let outcome = array.update(op, &batch.map(|(i, value)| (first + i, value)));
+        let mut has_wrapped = false;
+        for (i, value) in batch {
+            has_wrapped |= op == Op::Add && wraps(model[i], value);
+            model[i] = serial(model[i], value);
+        }
+        assert_eq!(outcome.err().map(|error| error.kind()), has_wrapped.then_some(ErrorKind::Overflow));
         assert_eq!(array.get_range(first..first + PART)?, model, "{op:?} in a batch");
 
         // Fresh values, so that And and Min do not stay at the bottom.
@@ -74,7 +86,8 @@ fn integers_match_the_model(ctx: &Context) -> Result<()> {
                 (Op::Max, <$int>::max),
                 (Op::Replace, |_, b| b),
             ];
-            check(ctx, &ops, &[0, 1, 77, !0, !77, <$int>::MIN, <$int>::MAX, <$int>::MAX / 3])?;
+            let wraps = |a: $int, b| a.checked_add(b).is_none();
+            check(ctx, &ops, wraps, &[0, 1, 77, !0, !77, <$int>::MIN, <$int>::MAX, <$int>::MAX / 3])?;
         )*};
     }
     check!(u32, i32, u64, i64, usize, isize);
@@ -86,7 +99,7 @@ fn floats_match_the_model(ctx: &Context) -> Result<()> {
         ($($float:ty),*) => {$(
             let ops: [Modelled<$float>; 4] =
                 [(Op::Add, |a, b| a + b), (Op::Min, <$float>::min), (Op::Max, <$float>::max), (Op::Replace, |_, b| b)];
-            check(ctx, &ops, &[0.0, 0.1, -0.3, -7.5, 1e30, -1e30, <$float>::MIN_POSITIVE])?;
+            check(ctx, &ops, |_, _| false, &[0.0, 0.1, -0.3, -7.5, 1e30, -1e30, <$float>::MIN_POSITIVE])?;
         )*};
     }
     check!(f32, f64);
