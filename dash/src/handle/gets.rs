@@ -61,7 +61,8 @@ macro_rules! impl_gets {
 
             /// The elements at `indices`, fetched in batches from each owner. One-sided.
             ///
-            /// A small part on another node is fetched whole, once more elements are asked of it than it holds.
+            /// A small part on another node is fetched whole, once more elements are asked of it than it holds. While
+            /// units may write, that is done only for elements of 1, 2, 4 or 8 bytes.
             #[track_caller]
             pub fn gather(&self, indices: &[I]) -> Result<Vec<T>> {
                 let mut elements = vec![T::zeroed(); indices.len()];
