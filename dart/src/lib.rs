@@ -99,6 +99,7 @@ pub use {
     collective::plan::Plan,
     collective::witnesses::{Probe, Role, WitnessList, Witnesses},
     collective::workers::Workers,
+    machine::census::Bystander,
     mailbox::{
         outlet::{DirectLanes, Outlet},
         records,

@@ -13,6 +13,7 @@ mod clusters;
 mod collectives;
 mod concurrency;
 mod containers;
+mod deadlocks;
 mod failures;
 mod files;
 mod footprints;
@@ -73,6 +74,8 @@ const TOPICS: &[&[harness::Case]] = &[
     collectives::CASES,
     concurrency::CASES,
     containers::CASES,
+    deadlocks::found::CASES,
+    deadlocks::spared::CASES,
     failures::CASES,
     footprints::CASES,
     global_mutex::CASES,

@@ -1,4 +1,4 @@
-//! Deadlocks are reported, slow units are not errors, and silent ones end the job when a timeout is set.
+//! Stalls are reported, slow units are not errors, and silent ones end the job when a timeout is set.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use crate::harness::Case;
 use crate::support::{argument, pause};
 
 pub const CASES: &[Case] = &[
-    job!(deadlocks_are_reported),
+    job!(deadlocks_without_proof_are_reported),
     program!(deadlock),
     job!(a_slow_unit_is_awaited_asleep),
     program!(wait_for_a_slow_unit),
@@ -50,7 +50,7 @@ fn block_every_rayon_worker(ctx: &Context) -> Result<()> {
     pool.install(|| (0..2).into_par_iter().try_for_each(task))
 }
 
-fn deadlocks_are_reported(lane: &Lane) {
+fn deadlocks_without_proof_are_reported(lane: &Lane) {
     let job = lane.program("stalls::deadlock").ranks(2).env("DASH_STALL_REPORT", "300ms").env("DASH_TIMEOUT", "1500ms");
     let jobs = ["0", "1", "2"].map(|index| job.clone().arg(index).spawn());
     for (job, (_, mentions)) in jobs.into_iter().zip(DEADLOCKS) {
@@ -61,7 +61,9 @@ fn deadlocks_are_reported(lane: &Lane) {
     }
 }
 
+/// A thread that sleeps might yet do anything, so only the timeout can end the job.
 fn deadlock() -> Result<()> {
+    std::thread::spawn(|| pause(60_000));
     dash::run(|ctx| announce_start(ctx).and_then(|()| DEADLOCKS[argument(0)].0(ctx)))
 }
 

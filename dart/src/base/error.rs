@@ -49,7 +49,7 @@ kinds! {
     PeerLeft,
     /// A unit's process is gone. The survivors can `shrink` the team.
     PeerDied,
-    /// A wait outlasted `DASH_TIMEOUT`.
+    /// The job is deadlocked, or a wait outlasted `DASH_TIMEOUT`.
     Timeout,
     /// The context of an asynchronous call was dropped, or a service has stopped.
     Cancelled,

@@ -97,6 +97,6 @@ impl Enclosure<'_> {
         let args = [Arg::shown(self.label.0, self.id, &self.label.1)];
         let call = Call::of_phase(self.exit, &args);
         let turn = call.begin(ctx, true).map_err(Failure::Broken)?;
-        call.finish(ctx, Turn { standing: Standing::Leaving(self.id), ..turn }, local)
+        call.finish(ctx, Turn { standing: Standing::Apart, ..turn }, local)
     }
 }

@@ -13,6 +13,7 @@ use crate::waiting::wakers::Key;
 use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
+use crate::wire::request::Verb;
 
 impl Engine {
     /// Polls the transport once, and delivers its events. Returns whether the transport made progress.
@@ -65,6 +66,9 @@ impl Engine {
     }
 
     fn dispatch(&self, from: usize, message: Message, body: Packet, server: &mut Server) {
+        if !matches!(message, Message::Wave { .. }) {
+            self.outbox.ledger.note_arrival(from);
+        }
         message.cause().inspect(|cause| self.failures.news().hear_of(cause));
         let end = |calls, begun, cause: Option<Error>| Item::End(End { calls, begun, cause, since: self.clock.now() });
         match message {
@@ -92,6 +96,10 @@ impl Engine {
                 if self.scheduler.is_some() && request.verb.writes() {
                     self.note_write();
                 }
+                // Any other request ends in an answer, which is the asker's event.
+                if matches!(request.verb, Verb::Lock(_)) {
+                    self.wakers.note_event();
+                }
                 server.serve(self.owner(), from, request, body);
             }
             Message::Answer { id } => self.answered(from, id, body),
@@ -108,10 +116,7 @@ impl Engine {
             }
             Message::Alarm { team, cause } => self.report(|news| news.alarm(from, team, cause, self.clock.now())),
             Message::Desertion { enclosure, cause } => self.report(|news| news.desertion(from, enclosure, cause)),
-            Message::RollCall { key, enclosure } => {
-                let has_gone = u8::from(self.has_gone_from(enclosure));
-                self.outbox.send(from, &Message::Credit { digest: key.token, key }, &[&[has_gone]]);
-            }
+            Message::Wave { note } => self.hear_of_wave(from, note),
             Message::Left { cause } => {
                 self.report(|news| news.record(from, cause.map_or(Fate::Left, Fate::Failed), self.clock.now()));
             }

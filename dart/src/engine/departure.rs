@@ -5,7 +5,6 @@ use crate::base::error::{Error, ErrorKind};
 use crate::base::members::Members;
 use crate::base::mishap::Mishap;
 use crate::failure::news::News;
-use crate::waiting::wait::Standing;
 use crate::waiting::wakers::Wakers;
 use crate::wire::message::Message;
 
@@ -30,15 +29,6 @@ impl Engine {
         let error = error.clone().on_unit(self.site.me);
         self.failures.report(|news| news.note_breakdown(&error, self.clock.now()));
         self.depart(error.clone(), Some(error));
-    }
-
-    /// Answers a roll call: whether this unit has left `run`, or has a wait for the enclosure's exit registered in
-    /// `wakers`. A wait that has only just begun is not registered yet.
-    pub(super) fn has_gone_from(&self, enclosure: u64) -> bool {
-        self.failures.news().refusal().is_some()
-            || self
-                .wakers
-                .inspect(|mut waits| Iterator::any(&mut waits, |it| it.standing == Standing::Leaving(enclosure)))
     }
 
     /// From now on calls return `refusal`. Tells the units that may be waiting for this one. Only the first call counts.

@@ -3,6 +3,7 @@
 //!
 //! Whichever thread waits drives it, and the service thread does when none waits. No lock is held while waiting.
 
+mod deadlock;
 mod deliver;
 mod departure;
 pub(crate) mod pending;
@@ -69,6 +70,7 @@ pub(crate) struct Engine {
     /// Set once the system has refused a neighbour a read of this process's memory. Long data then goes in blocks.
     pub offers_are_forbidden: AtomicBool,
     watchdog: watchdog::Watchdog,
+    detector: deadlock::Detector,
 
     pub wakers: Wakers,
     tasks: Arc<Tasks>,
@@ -98,7 +100,8 @@ struct Driver {
 
 impl Engine {
     pub fn new(site: Site, transport: Arc<dyn Transport>, clock: Clock) -> Self {
-        let (heap, outbox) = (site.new_heap(), Arc::new(Outbox::new(transport, site.me, &site.nodes)));
+        let heap = site.new_heap();
+        let outbox = Arc::new(Outbox::new(transport, site.me, &site.nodes, site.survives_failures));
         Engine {
             clock,
             pool: Pool::new(site.threads),
@@ -113,6 +116,7 @@ impl Engine {
             acquaintances: Mutex::default(),
             offers_are_forbidden: false.into(),
             watchdog: watchdog::Watchdog::default(),
+            detector: deadlock::Detector::new(site.me, site.nodes.len()),
             wakers: Wakers::default(),
             tasks: Arc::default(),
             crew: Crew::default(),
@@ -244,11 +248,6 @@ impl Engine {
     pub fn wake_from_outside(&self, wake: impl FnOnce(&Wakers)) {
         wake(&self.wakers);
         self.transport().doorbell().ring(true);
-    }
-
-    /// Whether any asynchronous call is under way.
-    pub fn has_tasks(&self) -> bool {
-        self.tasks.any_unfinished()
     }
 
     /// Starts a protocol on this thread, and leaves the rest to whoever drives the engine.

@@ -14,7 +14,7 @@ use super::Engine;
 use super::rhythm::Rhythm;
 use super::watchdog::TICK;
 use crate::base::error::{Error, Result, error};
-use crate::machine::census::Known;
+use crate::machine::census::Presence;
 use crate::machine::cores;
 use crate::scheduler::baton::Runner;
 use crate::sync::bell::Bell;
@@ -76,7 +76,10 @@ impl Engine {
         let (signals, mut rhythm, mut stand_by) = (&self.service, Rhythm::default(), LONG_NAP);
         let (mut tasks_polled, mut requests) = (self.tasks.polls(), 0);
         let mut has_new_requests = || std::mem::replace(&mut requests, signals.requests.load(Relaxed)) != requests;
+        // This thread runs the program's code too, in asynchronous reductions, so it is no mere bystander.
+        let mut presence = self.proves_deadlocks().then(Presence::enter);
         while !signals.stop.load(Relaxed) {
+            self.note_fruitless_look(&mut presence);
             self.tick(self.clock.now());
             // Stand by while a thread of the program waits, or has just served requests: it is faster than this one
             // could be on the same core. Never under a scheduler, which must be free to run this thread at any point.
@@ -165,7 +168,6 @@ impl ServiceThread {
             Some(me) => me.baton.start_service(Box::new(serve)).map(Thread::Scheduled),
             None => {
                 let promptly = move || {
-                    let _known = Known::this_thread();
                     cores::ask_for_prompt_wake_ups();
                     serve();
                 };

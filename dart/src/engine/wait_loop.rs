@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::Engine;
 use super::watchdog::TICK;
+use crate::machine::census::Presence;
 use crate::machine::cores;
 use crate::profile::Profile;
 use crate::sync::clock::Moment;
@@ -87,6 +88,12 @@ struct Waiter<'a> {
     listed_at: Option<Moment>,
     /// Under a profile, when the wait began by its clock.
     profiled_since: Option<u64>,
+    /// When the clock was first read.
+    began_at: Option<Moment>,
+    /// Shows a wait that has lasted to the search for deadlocks.
+    presence: Option<Presence>,
+    /// The last poll had a real waker, and so has looked at everything that could end the wait.
+    has_looked: bool,
 }
 
 impl Waiter<'_> {
@@ -95,6 +102,9 @@ impl Waiter<'_> {
     #[inline(never)]
     fn pause(&mut self) -> &Waker {
         let engine = self.engine;
+        if std::mem::take(&mut self.has_looked) {
+            engine.note_fruitless_look(&mut self.presence);
+        }
         let has_slept = self.sleeps_next.take().map(|idle| self.sleep(idle));
         let moved = has_slept == Some(true) || engine.progress();
         if moved {
@@ -109,6 +119,9 @@ impl Waiter<'_> {
         }
         let now = engine.clock.now();
         engine.tick(now);
+        if self.presence.is_none() && now - *self.began_at.get_or_insert(now) >= TICK && engine.proves_deadlocks() {
+            self.presence = Some(Presence::enter());
+        }
         let idle = now - (*self.idle_since.get_or_insert(now)).max(engine.handed_over_at.get());
         let member = self.member.get_or_insert_with(|| {
             self.is_nested = !cfg!(dash_loom) && IS_MEMBER.replace(true);
@@ -132,6 +145,7 @@ impl Waiter<'_> {
     }
 
     fn waker(&mut self) -> &Waker {
+        self.has_looked = true;
         let (parker, waker) = self.parker.get_or_insert_with(|| {
             let parker = Parker::new(self.engine.outbox.transport.clone());
             (parker.clone(), parker.into())
@@ -201,19 +215,21 @@ impl Engine {
     }
 
     fn waiter(&self, manner: Manner) -> Waiter<'_> {
-        let (member, parker, sleeps_next, idle_since, yielded_at, listed_at) = Default::default();
         Waiter {
             engine: self,
             manner,
             turns: 0,
-            member,
+            member: None,
             is_nested: false,
-            parker,
-            sleeps_next,
-            idle_since,
-            yielded_at,
-            listed_at,
+            parker: None,
+            sleeps_next: None,
+            idle_since: None,
+            yielded_at: None,
+            listed_at: None,
             profiled_since: self.profile().map(Profile::now),
+            began_at: None,
+            presence: None,
+            has_looked: false,
         }
     }
 

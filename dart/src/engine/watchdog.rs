@@ -54,6 +54,7 @@ impl Engine {
     #[inline]
     pub fn tick(&self, now: Moment) {
         if self.watchdog.ticked_at.claim_every(TICK, now) && !self.is_in_model() {
+            self.watch_for_deadlock(now);
             self.wakers.tick();
             self.watch_for_stalls(now);
         }

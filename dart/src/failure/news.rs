@@ -176,6 +176,17 @@ impl News {
         cause.with_lineage(*self.last_own.insert(Lineage { root, is_echo, depth }))
     }
 
+    /// `error`, ranked behind every failure that this unit has heard of, as it may well follow from one.
+    pub fn rank_last(&self, error: Error) -> Error {
+        let lineage = Lineage { depth: self.depth + 1, ..error.lineage() };
+        error.with_lineage(lineage)
+    }
+
+    /// In rising order.
+    pub fn dead_units(&self) -> Vec<usize> {
+        self.fates.iter().filter(|(_, fate)| matches!(fate, Fate::Died)).map(|(&unit, _)| unit).collect()
+    }
+
     pub fn record(&mut self, unit: usize, fate: Fate, now: Moment) {
         if !matches!(fate, Fate::Left) {
             self.casualties.push((unit, now));

@@ -1,47 +1,178 @@
-//! Whether the program has started threads of its own. If not, a unit's main thread is the only one that acts for it.
+//! Whether any thread of this process could go on by itself.
+//!
+//! Each thread is one of three things. A [`Bystander`] never acts for the program. A thread in one of DASH's waits
+//! says so itself, through a [`Presence`]. Of any other the kernel is asked, and only an endless sleep that nothing
+//! outside the process can end counts as blocked. Whatever cannot be told counts as able to go on.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::threads::own_id;
+use super::proc::{self, Process};
+use super::threads::{BirthMark, own_id};
 
-/// The runtime's threads, MPI's, and those that run a unit's closure or wait for a simulation.
-static KNOWN: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+/// Once a thread was found at work, no census is taken for so long. A busy job then hardly pays for them.
+const REST: Duration = Duration::from_secs(1);
 
-/// The kernel's IDs of this process's threads. `None` if `/proc` cannot be read.
-pub(crate) fn all_threads() -> Option<Vec<u32>> {
-    std::fs::read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+/// Rises with each [`call_roll`].
+static ROLL_CALL: AtomicU64 = AtomicU64::new(1);
+static REGISTER: Mutex<Register> =
+    Mutex::new(Register { bystanders: Vec::new(), signals_of_mpi: 0, waits: BTreeMap::new(), waits_so_far: 0 });
+static FOUND_WORK_AT: Mutex<Option<Instant>> = Mutex::new(None);
+
+struct Register {
+    bystanders: Vec<u32>,
+    /// The signals for which MPI has set handlers, as a mask.
+    signals_of_mpi: u64,
+    /// By thread and by the wait's number. Where waits are nested, the thread is in the last.
+    waits: BTreeMap<(u32, u64), Arc<Answer>>,
+    waits_so_far: u64,
 }
 
-/// Whether some thread is not in `KNOWN`. Also `true` if the threads cannot be listed.
-pub(crate) fn has_unknown_threads() -> bool {
-    all_threads().is_none_or(|threads| threads.iter().any(|thread| !KNOWN.lock().contains(thread)))
+/// A waiting thread's latest word that it has looked, and found nothing to do.
+#[derive(Default)]
+struct Answer {
+    /// The roll call after which the look began; 0 before the first.
+    roll_call: AtomicU64,
+    /// How much had happened on the thread's unit by its end.
+    activity: AtomicU64,
 }
 
-/// Counts a thread as known until dropped.
-pub(crate) struct Known(u32);
+/// Marks a thread as one that can end none of the program's waits, until dropped. Such a thread may sleep and do I/O
+/// without hiding a deadlock.
+#[derive(Debug)]
+pub struct Bystander(u32);
 
-impl Known {
-    pub fn thread(id: u32) -> Self {
-        KNOWN.lock().push(id);
-        Known(id)
+impl Bystander {
+    pub(crate) fn thread(id: u32) -> Self {
+        REGISTER.lock().bystanders.push(id);
+        Bystander(id)
     }
 
+    /// Local.
     pub fn this_thread() -> Self {
         Self::thread(own_id())
     }
 
-    /// The threads that are not among `earlier`.
+    /// Runs `start`, and returns the threads that MPI has started in it. The program's other threads may start some
+    /// meanwhile, so MPI's are told by a mark that they inherit.
     #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
-    pub fn started_since(earlier: Option<Vec<u32>>) -> Vec<Self> {
-        let Some((earlier, now)) = earlier.zip(all_threads()) else { return Vec::new() };
-        now.into_iter().filter(|thread| !earlier.contains(thread)).map(Self::thread).collect()
+    pub(crate) fn of_mpi<R>(start: impl FnOnce() -> R) -> (R, Vec<Self>) {
+        let before = Process::read();
+        let mark = BirthMark::set();
+        let outcome = start();
+        drop(mark);
+        let Some((before, after)) = before.zip(Process::read()) else { return (outcome, Vec::new()) };
+        REGISTER.lock().signals_of_mpi |= after.caught_signals & !before.caught_signals;
+        let is_of_mpi = |thread: &u32| !before.threads.contains(thread) && proc::blocks(*thread, BirthMark::SIGNAL);
+        (outcome, after.threads.into_iter().filter(is_of_mpi).map(Self::thread).collect())
     }
 }
 
-impl Drop for Known {
+impl Drop for Bystander {
     fn drop(&mut self) {
-        let mut known = KNOWN.lock();
-        let place = known.iter().position(|&thread| thread == self.0).expect("it was added");
-        known.swap_remove(place);
+        let bystanders = &mut REGISTER.lock().bystanders;
+        let place = bystanders.iter().position(|&thread| thread == self.0).expect("it was added");
+        bystanders.swap_remove(place);
+    }
+}
+
+/// Lists this thread as waiting in DASH, until dropped.
+pub(crate) struct Presence {
+    place: (u32, u64),
+    answer: Arc<Answer>,
+    /// The latest roll call before the look that is now under way.
+    heard: u64,
+}
+
+impl Presence {
+    /// Call it before a look.
+    pub fn enter() -> Self {
+        let answer = Arc::<Answer>::default();
+        let mut register = REGISTER.lock();
+        register.waits_so_far += 1;
+        let place = (own_id(), register.waits_so_far);
+        register.waits.insert(place, answer.clone());
+        Presence { place, answer, heard: roll_call() }
+    }
+
+    /// The thread has looked at all that it waits for, since `enter` or the last such call, and has to wait on.
+    pub fn found_nothing(&mut self, activity: u64) {
+        self.answer.activity.store(activity, SeqCst);
+        self.answer.roll_call.store(self.heard, SeqCst);
+        self.heard = roll_call();
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        REGISTER.lock().waits.remove(&self.place);
+    }
+}
+
+/// Asks the waiting threads to look once more. Returns the number to pass to [`take`].
+pub(crate) fn call_roll() -> u64 {
+    ROLL_CALL.fetch_add(1, SeqCst) + 1
+}
+
+pub(crate) fn roll_call() -> u64 {
+    ROLL_CALL.load(SeqCst)
+}
+
+/// A fingerprint of the threads' states, if all are blocked and those in DASH have looked since `roll_call`. Between
+/// two equal fingerprints no thread has left its wait.
+pub(crate) fn take(roll_call: u64) -> Option<u64> {
+    if FOUND_WORK_AT.lock().is_some_and(|then| then.elapsed() < REST) {
+        return None;
+    }
+    let found_work = || {
+        *FOUND_WORK_AT.lock() = Some(Instant::now());
+        None
+    };
+    // Whoever has attached a debugger may change anything, or wants to look at the deadlock.
+    let Some(process) = Process::read().filter(|process| !process.is_traced) else { return found_work() };
+    // A handler may wake any thread, as in a server that waits to be told to stop.
+    let may_be_signalled = process.catches_signals_beyond(REGISTER.lock().signals_of_mpi);
+    let mut fingerprint = DefaultHasher::new();
+    for &thread in &process.threads {
+        let state = match role_of(thread, roll_call.max(1)) {
+            Role::Bystander => continue,
+            Role::HasLooked { wait, activity } => (wait, activity),
+            role => match proc::endless_sleep(thread).filter(|_| !may_be_signalled) {
+                Some(sleep) => (0, sleep),
+                None if role == Role::HasYetToLook => return None,
+                None => return found_work(),
+            },
+        };
+        (thread, state).hash(&mut fingerprint);
+    }
+    Some(fingerprint.finish())
+}
+
+#[derive(PartialEq)]
+enum Role {
+    Bystander,
+    HasLooked {
+        wait: u64,
+        activity: u64,
+    },
+    /// It sleeps, or its wait runs code of the program's, which may block in its turn.
+    HasYetToLook,
+    Outside,
+}
+
+fn role_of(thread: u32, roll_call: u64) -> Role {
+    let register = REGISTER.lock();
+    match register.waits.range((thread, 0)..=(thread, u64::MAX)).next_back() {
+        Some((&(_, wait), answer)) if answer.roll_call.load(SeqCst) >= roll_call => {
+            Role::HasLooked { wait, activity: answer.activity.load(SeqCst) }
+        }
+        Some(_) => Role::HasYetToLook,
+        None if register.bystanders.contains(&thread) => Role::Bystander,
+        None => Role::Outside,
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod expendable;
 pub(crate) mod launcher;
 pub(crate) mod peek;
 pub(crate) mod pool;
+mod proc;
 #[cfg(feature = "mpi")]
 pub(crate) mod signals;
 pub(crate) mod site;

@@ -3,13 +3,11 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use super::census::Known;
 use crate::base::notice::notice;
 use crate::memory::ulimit;
 
 thread_local! {
     static IN_ALGORITHM: Cell<bool> = const { Cell::new(false) };
-    static KNOWN: Cell<Option<Known>> = const { Cell::new(None) };
 }
 
 #[inline]
@@ -54,10 +52,7 @@ impl Pool {
     pub fn get(&self) -> Option<&rayon::ThreadPool> {
         let start = || {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
-            let start = |_| {
-                IN_ALGORITHM.set(true);
-                KNOWN.set(Some(Known::this_thread()));
-            };
+            let start = |_| IN_ALGORITHM.set(true);
             let pool = builder.thread_name(|n| format!("dash-worker-{n}")).start_handler(start).build();
             pool.inspect_err(|cause| {
                 // Rayon wraps the system's error.

@@ -105,3 +105,31 @@ impl Drop for SharedCore {
         }
     }
 }
+
+/// Marks the threads that this one starts, and theirs, until dropped. The mark is a blocked signal, which MPI's
+/// threads have no use for: a thread inherits its mask, and keeps it when it changes its name.
+pub(super) struct BirthMark {
+    mask_before: libc::sigset_t,
+}
+
+impl BirthMark {
+    pub const SIGNAL: i32 = libc::SIGWINCH;
+
+    pub fn set() -> Self {
+        // SAFETY: zeros are a valid `sigset_t`, and the calls touch only the two sets.
+        unsafe {
+            let (mut mark, mut mask_before) = (std::mem::zeroed(), std::mem::zeroed());
+            libc::sigemptyset(&raw mut mark);
+            libc::sigaddset(&raw mut mark, Self::SIGNAL);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const mark, &raw mut mask_before);
+            BirthMark { mask_before }
+        }
+    }
+}
+
+impl Drop for BirthMark {
+    fn drop(&mut self) {
+        // SAFETY: the call only reads the set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.mask_before, std::ptr::null_mut()) };
+    }
+}

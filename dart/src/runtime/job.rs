@@ -12,7 +12,7 @@ use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::engine::Engine;
 use crate::failure::news::Fate;
-use crate::machine::census::{self, Known};
+use crate::machine::census::Bystander;
 use crate::machine::launcher::note_lone_unit;
 use crate::stream::context::Context;
 use crate::sync::Relaxed;
@@ -30,9 +30,8 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     // A bad value is reported after start-up, so that all units hear of it.
     let wanted = settings.with_environment().ok().and_then(|(settings, _)| settings.thread_level);
     let wanted = wanted.unwrap_or(ThreadLevel::Multiple);
-    let earlier_threads = census::all_threads();
-    library::initialize(wanted)?;
-    let _threads_of_mpi = Known::started_since(earlier_threads);
+    let (initialized, _threads_of_mpi) = Bystander::of_mpi(|| library::initialize(wanted));
+    initialized?;
     let comm = Comm::of_world()?;
     let (me, units) = (comm.rank, comm.size);
     if units == 1 {
@@ -74,9 +73,8 @@ fn run_unit<R, E: From<Error> + Debug>(
     origin: Origin,
     main: impl FnOnce(&Context) -> Result<R, E>,
 ) -> crate::Result<(Ending<R, E>, Closing)> {
-    let earlier_threads = census::all_threads();
-    let (engine, cluster) = start_up(settings, comm)?;
-    let _threads_of_mpi = Known::started_since(earlier_threads);
+    let (started, _threads_of_mpi) = Bystander::of_mpi(|| start_up(settings, comm));
+    let (engine, cluster) = started?;
     PROCESS_IS_SINGLE.store(engine.site.thread_level == ThreadLevel::Single, Relaxed);
     let ending = live(&engine, origin, true, main);
     let closing = prepare_closing(engine, cluster, ending.first_cause.clone());

@@ -20,7 +20,6 @@ use crate::base::settings::ThreadLevel;
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, ServiceThread};
 use crate::failure::news::{Fate, Outlook, blame};
-use crate::machine::census::Known;
 use crate::profile::Stopwatch;
 use crate::stream::context::Context;
 use crate::stream::identity::Work;
@@ -69,7 +68,6 @@ pub(super) fn live<R, E: From<Error> + Debug>(
 ) -> Ending<R, E> {
     panics::start_recording();
     engine.settle_here();
-    let _known = Known::this_thread();
     let _main = Work::Main.enter();
     let was_single = UNIT_IS_SINGLE.replace(engine.site.thread_level == ThreadLevel::Single);
     let (world, service) = (Team::world(engine.clone()), ServiceThread::start(engine));

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::baton::{Baton, Runner, Turn};
-use crate::machine::census::Known;
 use crate::machine::threads::Core;
 use crate::sync::scheduler::Errand;
 
@@ -41,7 +40,7 @@ impl Spare {
     }
 
     fn live(self: Arc<Self>) {
-        let (mut bound_to, _known) = (None, Known::this_thread());
+        let mut bound_to = None;
         loop {
             self.turn.take();
             let (runner, core, work) = self.job.lock().take().expect("a turn comes with a job");

@@ -14,4 +14,3 @@ pub(crate) mod share;
 pub(crate) mod shared;
 mod tracker;
 mod until;
-mod writers;

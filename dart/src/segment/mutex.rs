@@ -161,6 +161,8 @@ impl GlobalMutex {
         if self.await_turn().inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {
             return Ok(());
         }
+        // After a deadlock, the poison is a mere symptom.
+        engine.admit(None)?;
         let mut cause = [0; CAUSE_WORDS];
         self.words.get_pieces([self.cause()], &mut cause)?;
         let error = blame(&decode(bytemuck::cast_slice(&cause))?, self.segment.team().members());

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use super::reach::Piece;
 use super::share::ShareAccess;
-use super::writers::Writers;
-use crate::base::error::{Result, error};
+use crate::base::error::Result;
 use crate::base::within::Within;
 use crate::engine::Manner;
 use crate::engine::watch::Watch;
 use crate::failure::news::Outlook;
+use crate::machine::census;
 use crate::memory::word::{Action, Atomic};
+use crate::sync::clock::Moment;
 use crate::waiting::wait::{Origin, Reliance, Standing, Wait};
 use crate::waiting::wakers::Key;
 
 impl<T: Atomic> ShareAccess<'_, T> {
-    /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does, or
-    /// if nobody is left to write.
+    /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does.
     #[doc(hidden)]
     #[track_caller]
     pub fn wait_until(&self, unit: usize, offset: usize, mut test: impl FnMut(T) -> bool) -> Result<T> {
@@ -28,8 +28,9 @@ impl<T: Atomic> ShareAccess<'_, T> {
         let wait = Wait { standing: Standing::Inside(Within::current().enclosure), owner, ..wait };
         let is_far = reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
         engine.check_thread()?;
-        let (mut watch, start) = (Watch::new(engine, wait, Key::NONE, None), engine.clock.now());
-        let (mut next_look, mut seen, mut writers) = (start, None, None);
+        let mut watch = Watch::new(engine, wait, Key::NONE, None);
+        let mut pace = Pace::new(engine.clock.now());
+        let mut seen = None;
         engine.wait_for(Manner::Polling, |waker| {
             // Under a scheduler, reload only after some write. A wait that cannot end then shows as a deadlock.
             let writes = engine.scheduler.as_ref().map(|scheduler| scheduler.writes().watch(waker));
@@ -37,40 +38,42 @@ impl<T: Atomic> ShareAccess<'_, T> {
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
-            } else if !is_far || writes.is_some() || engine.clock.now() >= next_look {
+            } else if !is_far || writes.is_some() || pace.is_due(engine.clock.now()) {
                 engine.step(wait.origin, Some(&reach.key.id))?;
-                let is_long = writes.is_none() && engine.clock.now() - start >= Writers::FROM;
-                let is_last_look = is_long && writers.get_or_insert_with(|| self.writers()).are_gone();
-                let value = self.act_after_step(unit, offset, Action::Load)?;
+                let load = || self.act_after_step(unit, offset, Action::Load);
+                let value = if is_far { engine.as_routine_request(load) } else { load() }?;
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
-                if is_last_look {
-                    engine.admit(Some(wait.team)).map_err(|error| error.at(wait))?;
-                    let error = error!(
-                        PeerLeft,
-                        "the condition does not hold (at {}), and nobody is left to change the word: all other units \
-                         have left `run` or the phase. Make the write before they leave.",
-                        wait.origin.at
-                    );
-                    return Poll::Ready(Err(error.at(wait)));
-                }
-                // Asking a far owner without pause would keep both units awake.
-                let now = engine.clock.now();
-                next_look = now + ((now - start) / 8).min(Duration::from_millis(20));
+                pace.pause(engine.clock.now());
                 seen = writes.zip(Some(value));
             }
             watch.poll(waker, || None, |_| Outlook::Clear).map_err(|error| error.at(wait))
         })
     }
+}
 
-    fn writers(&self) -> Writers<'_> {
-        let (reach, phase) = (&self.0.reach, self.0.tracker.phase);
-        let engine = reach.team.engine();
-        match reach.target.team {
-            Some(_) => Writers::new(engine, reach.team.members().world_units(), phase),
-            // A pointer to a local allocation can be opened through any team.
-            None => Writers::new(engine, 0..engine.site.nodes.len(), phase),
-        }
+/// When to ask a far owner again. Asking without pause would keep both units awake.
+struct Pace {
+    start: Moment,
+    next: Moment,
+    roll_call: u64,
+}
+
+impl Pace {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+    fn new(now: Moment) -> Self {
+        Pace { start: now, next: now, roll_call: census::roll_call() }
+    }
+
+    /// A roll call ends the pause, as the search for deadlocks takes the next poll for a fresh look.
+    fn is_due(&mut self, now: Moment) -> bool {
+        let roll_call = census::roll_call();
+        std::mem::replace(&mut self.roll_call, roll_call) != roll_call || now >= self.next
+    }
+
+    fn pause(&mut self, now: Moment) {
+        self.next = now + ((now - self.start) / 8).min(Self::LONGEST_PAUSE);
     }
 }

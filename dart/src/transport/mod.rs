@@ -7,6 +7,7 @@ mod frames;
 pub(crate) mod in_process;
 #[cfg(feature = "mpi")]
 mod inbox;
+mod ledger;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
 pub(crate) mod outbox;
@@ -84,7 +85,7 @@ pub(crate) trait Transport: Send + Sync {
         work();
     }
 
-    /// Prints the cause and ends the whole job, if it is a job of processes.
+    /// Prints the cause and ends the whole job, if it is a job of processes. Otherwise it returns.
     fn abort(&self, _cause: &Error) {}
 
     fn add_counts(&self, _counters: &mut Counters) {}

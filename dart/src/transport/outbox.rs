@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use smallvec::SmallVec;
 
 use super::Transport;
+use super::ledger::Ledger;
 use crate::base::counters::{Counters, Tallies, add_bytes_of_this_thread};
 use crate::sync::Relaxed;
 use crate::wire::codec::Field;
@@ -14,14 +15,16 @@ use crate::wire::message::Message;
 pub(crate) struct Outbox {
     pub transport: Arc<dyn Transport>,
     pub tallies: Tallies,
+    pub ledger: Ledger,
     /// For each unit on another node, whether this one has sent it anything.
     partners: Box<[Option<AtomicBool>]>,
 }
 
 impl Outbox {
-    pub fn new(transport: Arc<dyn Transport>, me: usize, nodes: &[u32]) -> Self {
+    pub fn new(transport: Arc<dyn Transport>, me: usize, nodes: &[u32], survives_deaths: bool) -> Self {
         let partners = nodes.iter().map(|&node| (node != nodes[me]).then(AtomicBool::default)).collect();
-        Outbox { transport, tallies: Tallies::default(), partners }
+        let ledger = Ledger::new(nodes.len(), survives_deaths);
+        Outbox { transport, tallies: Tallies::default(), ledger, partners }
     }
 
     /// Never waits. `body` follows the message.
@@ -29,6 +32,7 @@ impl Outbox {
         let head = message.encoded();
         let mut parts = SmallVec::<[&[u8]; 8]>::from_slice(&[&head]);
         parts.extend_from_slice(body);
+        self.ledger.note_departure(to);
         self.transport.send(to, &parts, matches!(message, Message::Request { .. }));
         let tally = self.tallies.shard(0);
         tally.messages.add(1);
@@ -40,6 +44,11 @@ impl Outbox {
             is_partner.store(true, Relaxed);
             tally.far_messages.add(1);
         }
+    }
+
+    /// For the search for deadlocks, whose own messages are no traffic of the program's.
+    pub fn send_uncounted(&self, to: usize, message: &Message) {
+        self.transport.send(to, &[&message.encoded()], false);
     }
 
     pub fn counters(&self) -> Counters {

@@ -7,7 +7,7 @@ use std::task::{Context, Wake, Waker};
 
 use super::wait::CURRENT_CALL;
 use crate::base::counters::without_bytes_of_this_thread;
-use crate::sync::{AtomicUsize, Mutex, Relaxed};
+use crate::sync::{Acquire, AtomicUsize, Mutex, Relaxed, Release};
 
 pub(crate) type Protocol = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -33,6 +33,8 @@ pub(crate) struct Tasks {
     /// The length of `ready`. A thread that adds to it runs the tasks next, or rings the doorbell.
     ready_count: AtomicUsize,
     unfinished: AtomicUsize,
+    /// How many are in `ready`, or have been taken from there and are being polled.
+    awake: std::sync::atomic::AtomicUsize,
     polls: std::sync::atomic::AtomicUsize,
 }
 
@@ -45,6 +47,11 @@ impl Tasks {
 
     pub fn any_unfinished(&self) -> bool {
         self.unfinished.load(Relaxed) > 0
+    }
+
+    /// Whether every task waits to be woken.
+    pub fn all_wait(&self) -> bool {
+        self.awake.load(Acquire) == 0
     }
 
     /// How often any task has been polled.
@@ -65,6 +72,7 @@ impl Tasks {
             let call = CURRENT_CALL.take();
             without_bytes_of_this_thread(|| _ = self.poll(task, protocol));
             CURRENT_CALL.set(call);
+            self.awake.fetch_sub(1, Release);
         }
         count > 0
     }
@@ -94,6 +102,7 @@ impl Wake for Task {
             State::Waiting(protocol) => {
                 drop(state);
                 if let Some(tasks) = self.tasks.upgrade() {
+                    tasks.awake.fetch_add(1, Relaxed);
                     let mut ready = tasks.ready.lock();
                     ready.push_back((self, protocol));
                     tasks.ready_count.store(ready.len(), Relaxed);

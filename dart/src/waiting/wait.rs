@@ -27,11 +27,10 @@ pub(crate) enum Reliance {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Standing {
     /// Outside any enclosure, or on the enclosure's own stream, where a failed unit's exit call meets it and fails it.
+    /// An enclosure's exit is apart too.
     Apart,
     /// In the enclosure with this ID. The wait ends if the unit that it waits for fails there.
     Inside(u64),
-    /// At the exit of the enclosure with this ID.
-    Leaving(u64),
 }
 
 /// An operation and the line of the program that called it.

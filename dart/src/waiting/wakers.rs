@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::wait::{Origin, Reliance, Standing, Wait};
+use super::wait::{Origin, Reliance, Wait};
 use crate::base::id::StreamKey;
 use crate::base::members::Members;
 use crate::sync::clock::Moment;
@@ -48,7 +48,6 @@ pub(crate) struct Lasting {
     origin: Origin,
     seq: u64,
     pub reliance: Reliance,
-    pub standing: Standing,
     pub from: Option<usize>,
     pub since: Moment,
     pub reported: bool,
@@ -56,9 +55,9 @@ pub(crate) struct Lasting {
 
 impl Lasting {
     pub fn new(wait: &Wait<'_>, from: Option<usize>, since: Moment) -> Self {
-        let Wait { origin, seq, reliance, standing, .. } = *wait;
+        let Wait { origin, seq, reliance, .. } = *wait;
         let (team, stream) = (wait.team.clone(), wait.stream.cloned());
-        Lasting { team, stream, origin, seq, reliance, standing, from, since, reported: false }
+        Lasting { team, stream, origin, seq, reliance, from, since, reported: false }
     }
 
     pub fn wait(&self) -> Wait<'_> {
@@ -85,6 +84,11 @@ struct Table {
     wanting_room: Vec<Waker>,
 }
 
+/// What the two kinds of change add to [`Wakers::changes`]. An event is something that a wait may be for. Routine, such
+/// as the clock's tick, goes on even in a deadlock, so it stays out of the lower half.
+const EVENT: u64 = 1;
+const ROUTINE: u64 = 1 << 32;
+
 #[derive(Default)]
 pub(crate) struct Wakers {
     table: Mutex<Table>,
@@ -101,7 +105,21 @@ impl Wakers {
         self.changes.load(Acquire)
     }
 
+    /// How many events there have been. It wraps around.
+    pub fn events(&self) -> u32 {
+        self.changes() as u32
+    }
+
+    /// Counts an event that wakes nobody.
+    pub fn note_event(&self) {
+        self.changes.fetch_add(EVENT, Release);
+    }
+
     pub fn enter(&self, key: Key, waker: Waker, lasting: Lasting) -> Ticket {
+        // A call may get from one wait to its next through shared memory alone, and leave no other trace.
+        if lasting.reliance != Reliance::Service {
+            self.note_event();
+        }
         let mut table = self.table.lock();
         table.issued += 1;
         let ticket = Ticket(key, table.issued);
@@ -134,7 +152,7 @@ impl Wakers {
     /// The key is only worked out if some wait has left a waker.
     #[inline]
     pub fn wake(&self, key: impl FnOnce() -> Key) {
-        self.changes.fetch_add(1, Release);
+        self.note_event();
         if self.has_entries.load(Relaxed) {
             let key = key();
             self.wake_among(key..=key, |_| true);
@@ -142,21 +160,23 @@ impl Wakers {
     }
 
     pub fn wake_group(&self, group: u64) {
-        self.changes.fetch_add(1, Release);
+        self.note_event();
         self.wake_among(Key { group, number: 0 }..=Key { group, number: u64::MAX }, |_| true);
     }
 
     pub fn wake_all(&self) {
+        self.note_event();
         self.wake_any(|_| true);
     }
 
     pub fn tick(&self) {
+        self.changes.fetch_add(ROUTINE, Release);
         self.wake_any(|entry| entry.is_timed);
     }
 
     #[inline]
     pub fn note_room(&self) {
-        self.changes.fetch_add(1, Release);
+        self.changes.fetch_add(ROUTINE, Release);
         if self.wants_room.load(Relaxed) {
             let mut table = self.table.lock();
             self.wants_room.store(false, Relaxed);
@@ -167,7 +187,6 @@ impl Wakers {
     }
 
     fn wake_any(&self, test: fn(&Entry) -> bool) {
-        self.changes.fetch_add(1, Release);
         self.wake_among(Key::NONE..=Key { group: u64::MAX, number: u64::MAX }, test);
     }
 

@@ -2,6 +2,7 @@
 
 use super::codec::{choice, record};
 use super::request::Request;
+use super::wave::WaveNote;
 use crate::base::error::Error;
 use crate::base::id::{DataKey, StreamKey};
 
@@ -29,7 +30,7 @@ pub(crate) enum Message {
         digest: u64,
         key: DataKey,
     },
-    /// The sender has taken in more bytes of a long transfer, or answers a roll call. It is dropped if nobody waits.
+    /// The sender has taken in more bytes of a long transfer. It is dropped if nobody waits.
     Credit {
         digest: u64,
         key: DataKey,
@@ -55,10 +56,9 @@ pub(crate) enum Message {
         enclosure: u64,
         cause: Option<Error>,
     },
-    /// Asks whether the receiver has left `run`, or waits at the enclosure's exit. The answer is one byte of `Credit`.
-    RollCall {
-        key: DataKey,
-        enclosure: u64,
+    /// Part of the search for a deadlock.
+    Wave {
+        note: WaveNote,
     },
     /// The sender has left `run`.
     Left {
@@ -103,7 +103,7 @@ choice!(Message {
     12 => Nudge { digest },
     13 => Answer { id },
     14 => Desertion { enclosure, cause },
-    15 => RollCall { key, enclosure },
+    15 => Wave { note },
 });
 
 impl Message {
@@ -147,6 +147,7 @@ mod tests {
     use crate::memory::word::{Action, Class, Op};
     use crate::wire::codec::Field;
     use crate::wire::request::{Target, Verb};
+    use crate::wire::wave::WaveId;
 
     fn samples() -> Vec<Message> {
         let stream = StreamKey { team: 9, scope: 3, space: Space::Context, id: ("né", 4).into() };
@@ -164,7 +165,9 @@ mod tests {
             Message::Poison { token: 1, from: 2, begun: 3, cause: cause.clone() },
             Message::Alarm { team: 1, cause: None },
             Message::Desertion { enclosure: 1, cause: Some(cause.clone()) },
-            Message::RollCall { key: DataKey { token: 4, seq: 5, tag: 6 }, enclosure: 1 },
+            Message::Wave {
+                note: WaveNote::Over { wave: WaveId { deaths: 1, number: 2 }, verdict: Some(cause.clone()) },
+            },
             Message::Left { cause: Some(cause) },
             Message::Request { request: Request { id: 1, target, width: 8, verb, pieces: 1, packed: 0 } },
             Message::Released { team: 1, generation: 2 },

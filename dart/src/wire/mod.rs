@@ -6,3 +6,4 @@ pub(crate) mod message;
 pub(crate) mod packet;
 pub(crate) mod payload;
 pub(crate) mod request;
+pub(crate) mod wave;

@@ -1,21 +1,18 @@
-//! A handled error harms nothing else, and a wait that cannot end is an error.
+//! A handled error harms nothing else.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use dash::{Array, Context, Error, ErrorKind, Result, Shared, SharedArray};
+use dash::{Array, Context, Error, ErrorKind, Result, Shared};
 use dash_system_tests::Lane;
 
 use super::{is_last, table, without_leaks};
-use crate::failures::{announce_start, assert_fails_soon};
 use crate::harness::Case;
-use crate::support::{argument, fails, on_threads, pause};
+use crate::support::{fails, on_threads, pause};
 
 pub const CASES: &[Case] = &[
     case!(another_context_is_left_alone, units = [2], hosts = ["1,2,1"], scheduled = [InProcess, InProcessNodes]),
     case!(calls_inside_a_failed_phase_end, units = [2, 3], hosts = ["1,2,1"]),
     case!(a_failed_query_leaves_the_table_whole, units = [2, 3, 5], hosts = ["1,2,1"]),
-    job!(nobody_is_left_to_write, on = [InProcess, OneHost, TwoHosts]),
-    program!(wait_for_nobody),
     job!(a_thread_of_the_last_unit_may_still_write),
     program!(wait_for_a_sibling),
 ];
@@ -85,31 +82,6 @@ fn a_failed_query_leaves_the_table_whole(ctx: &Context) -> Result<()> {
         let mut table = table(ctx, 100)?;
         // A context that is dropped without a word takes a second to be given up, so that comes once.
         [0, 2, 3, 4, 5, 6, 7].into_iter().try_for_each(|way| fail_a_query(ctx, &mut table, way))
-    })
-}
-
-fn nobody_is_left_to_write(lane: &Lane) {
-    for job in ["0", "1", "2"].map(|way| lane.program("threads::isolation::wait_for_nobody").ranks(4).arg(way).spawn())
-    {
-        assert_fails_soon(job).assert_stderr("nobody is left").assert_stderr("wait_until").assert_stderr(file!());
-    }
-}
-
-fn wait_for_nobody() -> Result<()> {
-    dash::run(|ctx| {
-        let team = ctx.team();
-        let (shared, local) = (SharedArray::<u32>::new(team, "shared", 4)?, SharedArray::<u32>::new_local(team, 1)?);
-        let mut array = Array::<u32>::new(team, "array", 4)?;
-        announce_start(ctx)?;
-        let wait = |wait: &dyn Fn() -> Result<u32>| match team.unit() {
-            0 => Err(fails(wait(), ErrorKind::PeerLeft, &[])),
-            _ => Ok(()),
-        };
-        match argument(0) {
-            0 => wait(&|| shared.wait_until(3, |word| word == 1)),
-            1 => wait(&|| local.wait_until(0, |word| word == 1)),
-            _ => array.share(ctx, |all| wait(&|| all.wait_until(3, |word| word == 1))),
-        }
     })
 }
 
