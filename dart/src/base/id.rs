@@ -93,6 +93,11 @@ impl fmt::Display for StreamKey {
     }
 }
 
+/// A stream's header exchanges have the multiples of this as their numbers (`seq`), and its exchanges among neighbours
+/// the numbers in between. So a unit that leaves out some of the latter, as after a failure, still meets the others in
+/// the next header exchange.
+pub(crate) const SEQ_STRIDE: u64 = 1 << 16;
+
 /// Names a message that follows a header exchange. The units agreed on `token` there, and it is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DataKey {

@@ -86,7 +86,7 @@ impl<'a> Call<'a> {
 
     /// The program's own call, for errors and the profile.
     #[inline(always)]
-    fn origin_in(&self, ctx: &Context) -> Origin {
+    pub(super) fn origin_in(&self, ctx: &Context) -> Origin {
         ctx.outer.get().unwrap_or(self.origin)
     }
 

@@ -11,7 +11,6 @@ use super::call::Call;
 use super::workers::Workers;
 use crate::stream::reduction::partial_results;
 use crate::stream::state::Stream;
-use crate::sync::Relaxed;
 
 /// A view of what other units contribute to a coming [`Call::reduce`].
 pub struct Lookout<'a> {
@@ -63,7 +62,7 @@ impl Workers<'_> {
         const { assert!(N > 0, "the first number is the one that is looked at") };
         let stream = &*self.ctx.stream;
         let signature = call.with_type::<[usize; N]>().signature(self.ctx);
-        let lookout = Lookout { stream, seq: stream.calls.load(Relaxed), signature };
+        let lookout = Lookout { stream, seq: stream.next_header(), signature };
         // `run` refuses collectives on this thread, and no other can have the context while it is borrowed here.
         self.run(|| work(&lookout))
     }

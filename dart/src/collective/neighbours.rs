@@ -1,4 +1,8 @@
 //! A collective among neighbours only, such as a halo exchange. Each message carries the header itself.
+//!
+//! A unit must send to each unit that it waits for, unless the call has had a header exchange. A neighbour that has
+//! failed, or makes another call, then finds a stray and refuses it (`matching/posts.rs`). A failure leaves the context
+//! working (`stream/setback.rs`).
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,14 +14,14 @@ use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use super::call::Call;
 use crate::base::error::{Error, Result, error};
 use crate::engine::Manner;
-use crate::failure::news::Outlook;
+use crate::matching::posts::Arrival;
 use crate::stream::cargo::RIDE_BYTES;
 use crate::stream::context::Context;
 use crate::stream::state::Turn;
-use crate::stream::tag;
 use crate::sync::{Acquire, Relaxed};
-use crate::waiting::wait::will_sleep;
+use crate::waiting::wait::Origin;
 use crate::wire::codec::{Field, damaged};
+use crate::wire::message::{Message, Post};
 use crate::wire::packet::Packet;
 
 /// Messages that have been sent, and the means to receive the neighbours'.
@@ -25,6 +29,8 @@ pub struct Posted<'a> {
     ctx: &'a Context,
     turn: Turn,
     signature: u64,
+    /// The cause of the setback that the signature includes.
+    setback: Option<Error>,
     /// A description of this unit's call. Each message carries it, so that the receiver alone can word a mismatch.
     words: Cow<'static, str>,
 }
@@ -40,7 +46,7 @@ impl Call<'_> {
             bytes = sends.iter().map(|(_, values)| size_of_val(*values)).sum::<usize>(), "started"
         );
         for &(unit, values) in sends {
-            ctx.team().check_unit("a neighbour", unit).map_err(|error| posted.abandon(error))?;
+            ctx.team().check_unit("a neighbour", unit).map_err(|error| posted.fail(error))?;
             posted.send(unit, cast_slice(values));
         }
         posted.leave_to_service();
@@ -52,24 +58,40 @@ impl<'a> Posted<'a> {
     #[inline]
     pub(super) fn begin(call: &Call<'_>, ctx: &'a Context, words: Cow<'static, str>) -> Result<Self> {
         let stream = &ctx.stream;
-        // The messages are keyed by the token, on which a context's first exchange agrees.
-        if stream.calls.load(Relaxed) == 0 {
+        if stream.is_header_due() {
             call.check(ctx, Ok(()))?;
         }
         let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(Acquire) == 0;
         stream.engine().wait_for(Manner::Polling, |_| if has_token() { Poll::Ready(()) } else { Poll::Pending });
-        Ok(Posted { ctx, turn: call.begin(ctx, true)?, signature: call.signature(ctx), words })
+        let turn = stream.begin_among_neighbours(call.origin_in(ctx))?;
+        if let Some(inbox) = stream.engine().posts.lock().inbox(stream.digest) {
+            inbox.begin(stream.token.load(Relaxed), turn.seq);
+        }
+        let (signature, setback) = stream.sign_post(call.signature(ctx));
+        Ok(Posted { ctx, turn, signature, setback, words })
+    }
+
+    fn world_unit(&self, unit: usize) -> usize {
+        self.ctx.team().members().world_unit(unit)
     }
 
     pub(super) fn send(&self, unit: usize, bytes: &[u8]) {
-        let (head, to) = ([self.signature, self.words.len() as u64], self.ctx.team().members().world_unit(unit));
-        self.ctx.stream.send_data(self.turn, tag::POST, to, &[cast_slice(&head), self.words.as_bytes(), bytes]);
+        let stream = &self.ctx.stream;
+        let post = Post {
+            digest: stream.digest,
+            token: stream.token.load(Relaxed),
+            seq: self.turn.seq,
+            signature: self.signature,
+            cause: self.setback.clone(),
+        };
+        let body = [&self.words.len().to_ne_bytes(), self.words.as_bytes(), bytes];
+        stream.engine().outbox.send(self.world_unit(unit), &Message::Post { post }, &body);
     }
 
     /// The most bytes that reach `unit` in one piece.
     pub(super) fn block_bytes(&self, unit: usize) -> usize {
         let site = &self.ctx.stream.engine().site;
-        let is_near = site.near.contains_key(&self.ctx.team().members().world_unit(unit));
+        let is_near = site.near.contains_key(&self.world_unit(unit));
         site.far_block_bytes().min(if is_near { RIDE_BYTES } else { usize::MAX })
     }
 
@@ -104,72 +126,125 @@ impl<'a> Posted<'a> {
         }
     }
 
-    /// Ends the context with `error`. A neighbour exchange has no all-reduce by which all units could agree on it.
+    /// Gives the exchange up because of this unit's own `error`, of which its neighbours hear. Returns the error for
+    /// the caller.
     #[cold]
-    pub fn abandon(&self, error: Error) -> Error {
+    pub fn fail(&self, error: Error) -> Error {
+        let me = self.ctx.stream.engine().site.me;
+        let Origin { op, at } = self.turn.origin;
+        self.give_up(error.at(format_args!("{} in {op} (at {at})", self.ctx.team().members().call(me))).on_unit(me))
+    }
+
+    #[cold]
+    fn give_up(&self, cause: Error) -> Error {
+        self.ctx.stream.note_setback(self.turn, &cause);
+        cause.at(self.ctx.stream.wait(self.turn))
+    }
+
+    /// Ends the context with `error`.
+    #[cold]
+    pub(super) fn abandon(&self, error: Error) -> Error {
         self.ctx.stream.abandon(self.turn, error)
     }
 
     /// Waits for what `unit` posted to this one.
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
-        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| self.abandon(error))?;
+        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| self.fail(error))?;
         let message = self.wait_for(unit);
         self.linger();
         message.map(|bytes| pod_collect_to_vec(&bytes))
     }
 
-    /// The next message from `unit`, if it has come.
+    /// The next message from `unit`, if it has come and is the right one.
     pub(super) fn take(&self, unit: usize) -> Result<Option<Packet>> {
-        let (stream, from) = (&self.ctx.stream, self.ctx.team().members().world_unit(unit));
-        let packet = stream.engine().parcels.lock().take(stream.data_key(self.turn, tag::POST), from);
-        packet.map(|packet| self.unpack(unit, packet)).transpose().map_err(|error| self.abandon(error))
+        let stream = &self.ctx.stream;
+        let mut posts = stream.engine().posts.lock();
+        let inbox = posts.inbox(stream.digest);
+        let packet = inbox.and_then(|inbox| inbox.take(self.turn.seq, self.world_unit(unit), self.signature));
+        drop(posts);
+        packet.map(|packet| self.without_words(packet)).transpose()
     }
 
     pub(super) fn wait_for(&self, unit: usize) -> Result<Packet> {
-        let (stream, turn) = (&self.ctx.stream, self.turn);
-        stream.engine().step(turn.origin, Some(self.ctx.id())).map_err(|error| self.abandon(error))?;
-        let (key, from) = (stream.data_key(turn, tag::POST), self.ctx.team().members().world_unit(unit));
-        let mut watch = stream.watch(turn, from);
-        let take = || stream.engine().parcels.lock().take(key, from).map(Ok);
-        let packet = stream.engine().block_on(poll_fn(|cx| {
-            // A header step from a unit in another collective may arrive in shared-memory flags, which wakes nobody.
-            // `Unsure` makes this wait look for one at each tick.
-            let stray_step = || match will_sleep(cx.waker()) && stream.any_step(turn.seq, &mut |_, _| true) {
-                true => Outlook::Lost(self.stray_step()),
-                false => Outlook::Unsure,
-            };
-            watch.poll(cx.waker(), take, |now| stream.data_obstacle(turn, now).or(stray_step))
+        let stream = &self.ctx.stream;
+        stream.engine().step(self.turn.origin, Some(self.ctx.id())).map_err(|error| self.abandon(error))?;
+        let mut watch = stream.watch(self.turn, self.world_unit(unit));
+        let received = stream.engine().block_on(poll_fn(|cx| {
+            watch.poll(cx.waker(), || self.look_for(unit).map(Ok), |now| stream.data_obstacle(self.turn, now))
         }));
-        packet.and_then(|packet| self.unpack(unit, packet)).map_err(|error| self.abandon(error))
+        match received.map_err(|error| self.abandon(error))? {
+            Received::Message(packet) => self.without_words(packet),
+            Received::Trouble(cause) => Err(self.give_up(cause)),
+            Received::Lost(error) => Err(error),
+        }
     }
 
-    fn unpack(&self, unit: usize, mut packet: Packet) -> Result<Packet> {
-        let mut body = &packet[..];
-        let (signature, len) = u64::read(&mut body).zip(u64::read(&mut body)).ok_or_else(damaged)?;
-        let words = body.split_off(..len as usize).ok_or_else(damaged)?;
-        if signature != self.signature {
-            let mut sides = [(self.ctx.team().unit(), self.words.clone()), (unit, String::from_utf8_lossy(words))];
-            sides.sort();
-            let [(a, first), (b, second)] = sides;
-            let second = if first == second { "it with another plan, element type or tag" } else { &second };
-            return Err(error!(
-                Mismatch,
-                "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same calls under one ID."
-            ));
+    fn look_for(&self, unit: usize) -> Option<Received> {
+        let stream = &self.ctx.stream;
+        let mut posts = stream.engine().posts.lock();
+        let inbox = posts.inbox(stream.digest)?;
+        if let Some(error) = inbox.lost(self.turn.seq) {
+            return Some(Received::Lost(error.clone()));
         }
-        packet.keep_last(body.len());
+        let from = self.world_unit(unit);
+        match inbox.take(self.turn.seq, from, self.signature) {
+            Some(packet) => Some(Received::Message(packet)),
+            None => inbox.wrong_message(self.turn.seq, from).map(|wrong| Received::Trouble(self.explain(unit, wrong))),
+        }
+    }
+
+    fn without_words(&self, mut packet: Packet) -> Result<Packet> {
+        let (_, bytes) = split_words(&packet).ok_or_else(|| self.abandon(damaged()))?;
+        packet.keep_last(bytes.len());
         Ok(packet)
     }
 
-    fn stray_step(&self) -> Error {
+    /// Why `unit` has sent the `wrong` message.
+    #[cold]
+    fn explain(&self, unit: usize, wrong: &Arrival) -> Error {
+        if let Some(cause) = wrong.post.cause.as_ref().or(self.setback.as_ref()) {
+            return cause.clone();
+        }
+        let me = self.ctx.team().unit();
+        let Some((words, _)) = split_words(&wrong.body) else {
+            return error!(
+                Mismatch,
+                "unit {me} called {} (at {}), but unit {unit} sent it nothing. All units must make the same calls under \
+                 one ID, with the same plan.",
+                self.words,
+                self.turn.origin.at
+            );
+        };
+        let mut sides = [(me, self.words.clone()), (unit, String::from_utf8_lossy(words))];
+        sides.sort();
+        let [(a, first), (b, second)] = sides;
+        let second = if first == second { "it with another plan, element type or tag" } else { &second };
         error!(
             Mismatch,
-            "unit {} called {} (at {}), but another unit made another call. Every unit must make the same calls under \
-             one ID.",
-            self.ctx.team().unit(),
-            self.words,
-            self.turn.origin.at
+            "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same calls under one ID."
         )
+    }
+}
+
+enum Received {
+    Message(Packet),
+    /// The neighbour has failed, or makes another call.
+    Trouble(Error),
+    /// A collective has failed while the exchange was under way, and all units know.
+    Lost(Error),
+}
+
+/// A message's description of its call, and the bytes after that.
+fn split_words(mut body: &[u8]) -> Option<(&[u8], &[u8])> {
+    let len = usize::read(&mut body)?;
+    body.split_at_checked(len)
+}
+
+impl Drop for Posted<'_> {
+    fn drop(&mut self) {
+        let stream = &self.ctx.stream;
+        let refusals = stream.engine().posts.lock().inbox(stream.digest).map(|inbox| inbox.end(self.turn.seq));
+        stream.send_refusals(refusals.unwrap_or_default());
     }
 }
 

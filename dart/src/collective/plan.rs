@@ -180,7 +180,7 @@ impl Plan {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let args = [Arg::number("plan", self.identity), Arg::of_type::<T>()];
         let posted = Posted::begin(&Call::new(op, &args), ctx, op.into())?;
-        valid.and_then(|()| self.check(ctx, lens)).map_err(|error| posted.abandon(error))?;
+        valid.and_then(|()| self.check(ctx, lens)).map_err(|error| posted.fail(error))?;
         Ok(posted)
     }
 

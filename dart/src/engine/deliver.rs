@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::schedule::Port;
 use crate::failure::news::{Fate, News, Poison};
 use crate::matching::names::{End, Item};
+use crate::matching::posts::Arrival;
 use crate::owner::serve::{Owner, Server};
 use crate::transport::Event;
 use crate::waiting::wakers::Key;
@@ -90,6 +91,14 @@ impl Engine {
             Message::Credit { digest, key } => {
                 self.parcels.lock().put_if_open(key, from, body);
                 self.wakers.wake(|| Key { group: digest, number: key.seq });
+            }
+            Message::Post { post } => {
+                let key = Key::call(post.digest, post.seq);
+                let refusal = self.posts.lock().arrive(Arrival { from, post, body });
+                if let Some((unit, refusal)) = refusal {
+                    self.outbox.send(unit, &refusal, &[]);
+                }
+                self.wakers.wake(|| key);
             }
             Message::Request { request } => {
                 self.service.note_request();

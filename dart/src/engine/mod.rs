@@ -32,6 +32,7 @@ use crate::machine::pool::Pool;
 use crate::machine::site::Site;
 use crate::matching::names::Names;
 use crate::matching::parcels::Parcels;
+use crate::matching::posts::Posts;
 use crate::matching::requests::Requests;
 use crate::matching::routes::Routes;
 use crate::memory::heap::Heap;
@@ -61,6 +62,7 @@ pub(crate) struct Engine {
 
     pub names: Mutex<Names>,
     pub parcels: Mutex<Parcels>,
+    pub posts: Mutex<Posts>,
     pub requests: Mutex<Requests>,
     pub routes: Routes,
     pub segments: Segments,
@@ -109,6 +111,7 @@ impl Engine {
             profile: site.settings.is_profiled().then(|| Profile::new(site.settings.timeline().is_some()).into()),
             names: Mutex::default(),
             parcels: Mutex::default(),
+            posts: Mutex::default(),
             requests: Mutex::default(),
             routes: Routes::default(),
             segments: Segments::new(site.me, heap.clone(), outbox.clone()),

@@ -44,11 +44,6 @@ impl Parcels {
         Some(packet)
     }
 
-    /// A unit whose packet with this key is waiting.
-    pub fn sender_of(&self, key: DataKey) -> Option<usize> {
-        Some(self.0.get(&key)?.front()?.0)
-    }
-
     /// Drops what is left of a stream that has ended.
     pub fn forget(&mut self, token: u64) {
         self.0.retain(|key, _| key.token != token);

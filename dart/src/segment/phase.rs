@@ -94,6 +94,6 @@ impl Phase<'_> {
         if matches!(entered, Err(Failure::Broken(_))) && ctx.stream.may_have_completed_elsewhere(turn) {
             self.in_doubt.store(true, SeqCst);
         }
-        entered.map(|()| turn.seq).map_err(Error::from)
+        entered.map(|()| turn.count()).map_err(Error::from)
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use super::cargo::{Cargo, Parts};
 use super::header::{Args, Verdict};
 use super::reduction::Reduction;
+use super::setback::{Setback, after};
 use super::state::{PanicGuard, Stream, Turn};
 use super::steps::{Flagged, Stamp};
 use super::tag;
@@ -58,14 +59,23 @@ impl Stream {
         cargo: &mut (impl Cargo + ?Sized),
     ) -> std::result::Result<(), Failure> {
         let token = if header.tag.is_some() { self.token.load(Relaxed) } else { self.proposal };
-        let own = Stamp { signature: if valid.is_ok() { header.signature } else { 0 }, token };
+        let setback = if header.tag.is_none() { self.setbacks.take() } else { None };
+        let signature = if valid.is_ok() { after(setback.as_ref(), header.signature) } else { 0 };
+        let own = Stamp { signature, token };
+        let has_excuse = valid.is_err() || setback.is_some();
+        if let Err(error) = &valid {
+            self.excuse(Some(error.clone()));
+        }
         let guard = PanicGuard(self, Some(turn.seq));
         let outcome = self.run_rounds(turn, header.tag, own, cargo).await;
         guard.disarm();
         let all = outcome.map_err(|error| Failure::Broken(self.abandon(turn, error)))?;
         self.token.store(all.token, Relaxed);
+        if has_excuse {
+            self.excuse(self.setbacks.get().map(|later| later.cause));
+        }
         if all.signature == 0 {
-            return Err(Box::pin(self.find_out(turn, header, valid.err())).await);
+            return Err(Box::pin(self.find_out(turn, header, valid.err(), setback)).await);
         }
         Ok(())
     }
@@ -121,13 +131,13 @@ impl Stream {
     /// Runs once all units know that the header exchange failed. A second exchange carries their calls and errors as
     /// text, so that all return the same error.
     #[cold]
-    async fn find_out(&self, turn: Turn, header: Header<'_>, failure: Option<Error>) -> Failure {
+    async fn find_out(&self, turn: Turn, header: Header<'_>, failure: Option<Error>, setback: Option<Setback>) -> Failure {
         let (members, me) = (self.team.members(), self.engine().site.me);
         let failure = failure.map(|error| match error.unit() {
             Some(_) => error.at(self.wait(turn)),
             None => error.at(format_args!("{}, {}", self.wait(turn), members.call(me))).on_unit(me),
         });
-        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, header.work_tag, failure);
+        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, header.work_tag, failure).after(setback);
         let mut verdicts = Reduction::in_any_order(verdict.encoded(), |mine: &mut Buffer, theirs: &[u8], _| {
             if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
                 *mine = a.merge(b).encoded();
@@ -136,7 +146,14 @@ impl Stream {
         let stamp = Stamp { signature: 1, token: self.token.load(Relaxed) };
         let outcome = self.run_rounds(turn, Some(tag::VERDICT), stamp, &mut verdicts).await;
         match outcome.and_then(|_| decode::<Verdict>(verdicts.result())) {
-            Ok(verdict) => Failure::Agreed { is_same_call: verdict.is_same_call(), error: verdict.error(&Place(self)) },
+            Ok(verdict) => {
+                let is_same_call = verdict.is_same_call();
+                let error = verdict.error(&Place(self));
+                if let Some(inbox) = self.engine().posts.lock().inbox(self.digest) {
+                    inbox.lose_exchanges_before(turn.seq, &error);
+                }
+                Failure::Agreed { error, is_same_call }
+            }
             Err(error) => Failure::Broken(self.abandon(turn, error)),
         }
     }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash};
 
+use super::setback::Setback;
 use crate::base::error::{Error, error};
 use crate::base::id::AllocId;
 use crate::waiting::wait::Origin;
@@ -128,8 +129,12 @@ pub(super) struct Verdict {
     first: Account,
     /// The lowest unit whose call differs from the first's.
     other: Option<Account>,
+    /// That of the lowest unit that has had one, and whether all have had the same.
+    setback: Option<Setback>,
+    setback_unit: usize,
+    setbacks_agree: bool,
 }
-record!(Verdict { failure, failed_unit, first, other });
+record!(Verdict { failure, failed_unit, first, other, setback, setback_unit, setbacks_agree });
 
 impl Verdict {
     pub fn new(
@@ -146,7 +151,14 @@ impl Verdict {
         };
         let (op, at) = (origin.op.to_owned(), origin.at.to_string());
         let first = Account { unit, signature, op, at, args, work_tag: work_tag.cloned() };
-        Verdict { failed_unit: if failure.is_some() { unit } else { usize::MAX }, failure, first, other: None }
+        let failed_unit = if failure.is_some() { unit } else { usize::MAX };
+        Verdict { failure, failed_unit, first, other: None, setback: None, setback_unit: usize::MAX, setbacks_agree: true }
+    }
+
+    /// For the verdict of one unit.
+    pub fn after(self, setback: Option<Setback>) -> Self {
+        let setback_unit = if setback.is_some() { self.first.unit } else { usize::MAX };
+        Verdict { setback, setback_unit, ..self }
     }
 
     /// The groups may interleave.
@@ -155,7 +167,16 @@ impl Verdict {
         let candidate = if b.first.signature != a.first.signature { Some(b.first) } else { b.other };
         let other = a.other.into_iter().chain(candidate).min_by_key(|account| account.unit);
         let failure = if a.failed_unit < b.failed_unit { a.failure } else { b.failure };
-        Verdict { failure, failed_unit: a.failed_unit.min(b.failed_unit), first: a.first, other }
+        let digest = |setback: &Option<Setback>| setback.as_ref().map(|setback| setback.digest);
+        Verdict {
+            failure,
+            failed_unit: a.failed_unit.min(b.failed_unit),
+            first: a.first,
+            other,
+            setbacks_agree: a.setbacks_agree && b.setbacks_agree && digest(&a.setback) == digest(&b.setback),
+            setback: if a.setback_unit < b.setback_unit { a.setback } else { b.setback },
+            setback_unit: a.setback_unit.min(b.setback_unit),
+        }
     }
 
     pub fn is_same_call(&self) -> bool {
@@ -166,6 +187,9 @@ impl Verdict {
     pub fn error(self, place: &dyn Display) -> Error {
         if let Some(failure) = self.failure {
             return failure;
+        }
+        if let Some(setback) = self.setback.filter(|_| !self.setbacks_agree) {
+            return setback.cause.at(format_args!("{} on {place}", self.first.op));
         }
         let (a, b) = (&self.first, self.other.as_ref().unwrap_or(&self.first));
         if a.work_tag != b.work_tag {

@@ -14,6 +14,7 @@ mod intake;
 mod offers;
 mod profiled;
 pub(crate) mod reduction;
+mod setback;
 pub(crate) mod shipment;
 pub(crate) mod state;
 mod steps;

@@ -9,10 +9,11 @@ use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use super::flags::{EDGE_BYTES, Turns};
+use super::setback::Setbacks;
 use super::team::Team;
 use super::unwaited::Unwaited;
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::base::id::{AllocId, DataKey, Space, StreamKey};
+use crate::base::id::{AllocId, DataKey, SEQ_STRIDE, Space, StreamKey};
 use crate::base::mishap::Mishap;
 use crate::base::schedule::{Edge, Port};
 use crate::base::within::Within;
@@ -33,10 +34,19 @@ use crate::wire::packet::Packet;
 #[derive(Clone, Copy)]
 pub(crate) struct Turn {
     pub origin: Origin,
+    /// See [`SEQ_STRIDE`].
     pub seq: u64,
     /// The call blocks, and no earlier one is under way.
     pub in_order: bool,
     pub standing: Standing,
+}
+
+impl Turn {
+    /// How many header exchanges the stream had before this one.
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.seq / SEQ_STRIDE
+    }
 }
 
 /// The shared-memory fast path of one edge. `flags` stays unset unless the peer shares memory with this unit.
@@ -79,11 +89,12 @@ pub(crate) struct Stream {
     pub proposal: u64,
     /// Identifies the stream on all units, and keys its data messages. It is 0 until the first header exchange.
     pub token: AtomicU64,
-    /// The number of collectives begun. Only the stream's owner writes it.
+    /// The number after that of the latest collective begun. Only the stream's owner writes it.
     pub calls: AtomicU64,
     /// Asynchronous collectives under way.
     pub pending: AtomicUsize,
     pub unwaited: Unwaited,
+    pub(super) setbacks: Setbacks,
     /// The memory of the flags that this unit hosts: those of its edges to higher units of its node.
     flags: Option<Arc<Block>>,
     pub(super) links: Box<[Link]>,
@@ -182,10 +193,14 @@ impl Stream {
             ended: OnceLock::new(),
             never_begun: u64::MAX.into(),
             unwaited: Unwaited::default(),
+            setbacks: Setbacks::default(),
             gate: Mutex::default(),
             edges_ended: 0.into(),
             closed: false.into(),
         };
+        if space == Space::Context {
+            engine.posts.lock().open(stream.digest);
+        }
         Ok((stream, Name { team: team.clone(), key }))
     }
 
@@ -201,7 +216,7 @@ impl Stream {
 
     /// A wait for any message of this collective from the world unit `from`.
     pub fn watch(&self, turn: Turn, from: usize) -> Watch<'_> {
-        Watch::new(self.engine(), self.wait(turn), Key { group: self.digest, number: turn.seq }, Some(from))
+        Watch::new(self.engine(), self.wait(turn), Key::call(self.digest, turn.seq), Some(from))
     }
 
     pub fn wait(&self, turn: Turn) -> Wait<'_> {
@@ -211,16 +226,40 @@ impl Stream {
         Wait { team, stream: Some(&self.key), origin, token, seq, reliance: Reliance::Team, standing, owner }
     }
 
-    /// Takes the next collective's number. Only the stream's owner calls it.
+    /// The number that the next header exchange will have.
+    #[inline(always)]
+    pub fn next_header(&self) -> u64 {
+        self.calls.load(Relaxed).next_multiple_of(SEQ_STRIDE)
+    }
+
+    /// Takes the number for a collective that starts with a header exchange. Only the stream's owner calls it.
     #[inline(always)]
     pub fn begin(&self, origin: Origin, blocks: bool) -> Result<Turn> {
+        self.begin_at(self.next_header(), origin, blocks)
+    }
+
+    /// Whether a header exchange must come before the next exchange among neighbours: as the stream's first call, which
+    /// settles the token, and whenever the numbers in between are used up.
+    #[inline]
+    pub fn is_header_due(&self) -> bool {
+        self.calls.load(Relaxed).is_multiple_of(SEQ_STRIDE)
+    }
+
+    /// As `begin`, for an exchange among neighbours.
+    #[inline]
+    pub fn begin_among_neighbours(&self, origin: Origin) -> Result<Turn> {
+        self.begin_at(self.calls.load(Relaxed), origin, true)
+    }
+
+    #[inline(always)]
+    fn begin_at(&self, seq: u64, origin: Origin, blocks: bool) -> Result<Turn> {
         let admitted = self.engine().step(origin, Some(&self.key.id));
-        let (seq, within) = (self.calls.load(Relaxed), Within::current());
+        let within = Within::current();
         let is_apart = within.enclosure == 0 || within.stream == self.proposal;
         let standing = if is_apart { Standing::Apart } else { Standing::Inside(within.enclosure) };
         let turn = Turn { origin, seq, in_order: blocks && self.pending.load(Acquire) == 0, standing };
         if let Err(error) = admitted.and_then(|()| self.check_start()) {
-            return Err(self.abandon(turn, error));
+            return Err(self.abandon(Turn { seq: self.calls.load(Relaxed), ..turn }, error));
         }
         self.calls.store(turn.seq + 1, Relaxed);
         self.engine().outbox.tallies.shard(self.proposal).collectives.add(1);
@@ -308,8 +347,16 @@ impl Stream {
         }
         send_ends(engine, &self.edges()[self.edges_ended.load(Relaxed)..], &self.key, (calls, begun), cause.as_ref());
         drop(gate);
+        self.close_inbox(cause.as_ref());
         if self.pending.load(Acquire) > 0 {
             engine.wake_from_outside(|wakers| wakers.wake_group(self.digest));
+        }
+    }
+
+    fn close_inbox(&self, cause: Option<&Error>) {
+        if self.key.space == Space::Context {
+            let refusals = self.engine().posts.lock().close(self.digest, cause);
+            self.send_refusals(refusals);
         }
     }
 
@@ -321,6 +368,8 @@ impl Stream {
         let is_tidy = self.ended.get().is_none() && self.pending.load(Acquire) == 0;
         if self.edges_ended.load(Relaxed) < self.links.len() {
             self.end(self.calls.load(Relaxed), cancelled(), false);
+        } else {
+            self.close_inbox(None);
         }
         let (engine, mut names) = (self.engine(), self.engine().names.lock());
         let refused = names.close(&self.key, self.edges(), self.flags.as_ref());

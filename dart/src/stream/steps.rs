@@ -8,13 +8,12 @@ use std::task::Poll;
 use super::cargo::Parts;
 use super::flags::{EDGE_BYTES, Slot};
 use super::state::{Stream, Turn};
-use super::tag;
 use crate::base::counters::add_bytes_of_this_thread;
-use crate::base::error::{Error, Result, error};
-use crate::base::id::Space;
+use crate::base::error::Result;
+use crate::base::id::{SEQ_STRIDE, Space};
 use crate::engine::spins;
 use crate::sync::Relaxed;
-use crate::waiting::wait::{Origin, will_sleep};
+use crate::waiting::wait::will_sleep;
 use crate::wire::codec::{Field, damaged};
 use crate::wire::message::Message;
 use crate::wire::packet::Packet;
@@ -48,19 +47,6 @@ fn split_head(body: &[u8]) -> Option<(Head, &[u8])> {
 }
 
 impl Stream {
-    /// The mismatch error if some unit began a neighbour exchange (`Call::post`) as this collective. That unit sends no
-    /// step, and may have no edge to this one, so only this side can notice.
-    fn stray_post(&self, turn: Turn) -> Option<Error> {
-        let (other, members) =
-            (self.engine().parcels.lock().sender_of(self.data_key(turn, tag::POST))?, self.team.members());
-        let (me, other, Origin { op, at }) = (members.me, members.call(other), turn.origin);
-        Some(error!(
-            Mismatch,
-            "unit {me} called {op} (at {at}), but {other} began an exchange among neighbours. Every unit must make the \
-             same calls under one ID."
-        ))
-    }
-
     /// Returns whether the step went by flags. If so it is added to `flagged`, which must go to `announce`.
     #[inline]
     pub(super) fn send_step(
@@ -119,7 +105,7 @@ impl Stream {
     fn slot(&self, edge: usize, is_upper: bool, seq: u64) -> Option<Slot<'_>> {
         let flags = self.links[edge].flags.get().filter(|_| self.ended.get().is_none())?;
         // SAFETY: flags are only used as atomic words. This unit has not ended the stream, and the caller keeps it so.
-        Some(Slot::new(unsafe { flags.as_words() }, is_upper, seq))
+        Some(Slot::new(unsafe { flags.as_words() }, is_upper, seq / SEQ_STRIDE))
     }
 
     #[inline]
@@ -134,7 +120,7 @@ impl Stream {
         let link = &self.links[edge];
         let slot = self.slot(edge, !link.is_upper, turn.seq)?;
         (0..spins()).take_while(|_| !slot.is_written()).for_each(|_| std::hint::spin_loop());
-        self.read_slot(slot).inspect(|_| link.turns.heard_in_order(turn.seq))
+        self.read_slot(slot).inspect(|_| link.turns.heard_in_order(turn.count()))
     }
 
     /// Follows `spin_for_step`: on a shared core it yields a few times, and then reads the flags again.
@@ -145,7 +131,7 @@ impl Stream {
             profile.note_blocked(time.as_nanos() as u64);
             profile.note_wait_for(self.edges()[edge].port.peer, time.as_nanos() as u64, turn.origin);
         }
-        self.read_slot(slot).inspect(|_| self.links[edge].turns.heard_in_order(turn.seq))
+        self.read_slot(slot).inspect(|_| self.links[edge].turns.heard_in_order(turn.count()))
     }
 
     /// The step, and whether it was sent in order.
@@ -187,12 +173,12 @@ impl Stream {
                     Some(self.read_mail(edge, mail))
                 })
             };
-            let stray_post = || will_sleep.then(|| self.stray_post(turn)).flatten().into();
-            watch.poll(cx.waker(), take, |now| self.obstacle(turn.seq, Some(port), now).or(stray_post))
+            let strays = || self.refuse_strays(turn).into();
+            watch.poll(cx.waker(), take, |now| self.obstacle(turn.seq, Some(port), now).or(strays))
         })
         .await?;
         if in_order && turn.in_order {
-            self.links[edge].turns.heard_in_order(turn.seq);
+            self.links[edge].turns.heard_in_order(turn.count());
         }
         Ok(step)
     }

@@ -11,7 +11,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::wait::{Origin, Reliance, Wait};
-use crate::base::id::StreamKey;
+use crate::base::id::{SEQ_STRIDE, StreamKey};
 use crate::base::members::Members;
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
@@ -29,6 +29,13 @@ impl Key {
     pub const NONE: Key = Key { group: 0, number: 0 };
     /// Another unit has let go of a segment.
     pub const RELEASE: Key = Key { group: 0, number: 1 };
+
+    /// Call number `seq` on a stream. An exchange among neighbours shares its key with the next header exchange, which
+    /// must look at the messages of those that it has left out.
+    #[inline]
+    pub fn call(digest: u64, seq: u64) -> Key {
+        Key { group: digest, number: seq.next_multiple_of(SEQ_STRIDE) }
+    }
 
     pub fn answer(request: u64) -> Key {
         Key { group: 1, number: request }

@@ -35,6 +35,10 @@ pub(crate) enum Message {
         digest: u64,
         key: DataKey,
     },
+    /// Part of an exchange among neighbours.
+    Post {
+        post: Post,
+    },
     /// Wakes a receiver that has stopped polling its shared-memory flags, where the sender has now left a step.
     Nudge {
         digest: u64,
@@ -104,6 +108,7 @@ choice!(Message {
     13 => Answer { id },
     14 => Desertion { enclosure, cause },
     15 => Wave { note },
+    16 => Post { post },
 });
 
 impl Message {
@@ -116,6 +121,24 @@ impl Message {
             _ => None,
         }
     }
+}
+
+/// The head of a message to a neighbour.
+#[derive(Debug)]
+pub(crate) struct Post {
+    /// Of the stream's key.
+    pub digest: u64,
+    pub token: u64,
+    pub seq: u64,
+    pub signature: u64,
+    /// An earlier failure on the sender, because of which the signatures may differ.
+    pub cause: Option<Error>,
+}
+record!(Post { digest, token, seq, signature, cause });
+
+impl Post {
+    /// In place of a signature: the sender has nothing more for the receiver in this exchange.
+    pub const REFUSAL: u64 = 0;
 }
 
 /// A unit's answer to a probe.
@@ -160,6 +183,7 @@ mod tests {
             Message::Close { stream, is_down: true, calls: 2, begun: 1, cause: Some(cause.clone()) },
             Message::Data { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
             Message::Credit { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
+            Message::Post { post: Post { digest: 3, token: 4, seq: 5, signature: 6, cause: Some(cause.clone()) } },
             Message::Nudge { digest: 3 },
             Message::Answer { id: 4 },
             Message::Poison { token: 1, from: 2, begun: 3, cause: cause.clone() },
@@ -193,7 +217,7 @@ mod tests {
 
         #[test]
         fn damaged_input_is_refused_or_read_exactly(
-            sample in 0..16usize,
+            sample in 0..17usize,
             edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..5),
             tail in prop::collection::vec(any::<u8>(), 0..40),
         ) {

@@ -220,15 +220,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
     ) -> Result<Posted<'c>> {
         let me = self.team.unit();
         if let Err(error) = fits {
-            // Neighbours that passed other arrays learn of it from the header, instead of waiting for ever.
-            if *ctx.team() == self.team {
-                let nothing = self.sends.iter().filter(|send| send.unit != me).map(|send| (send.unit, &own[..0]));
-                let posted = call.post(ctx, &nothing.collect::<Vec<_>>())?;
-                for receive in self.receives.iter().filter(|receive| receive.unit != me) {
-                    let _: Result<Vec<T>> = posted.receive(receive.unit);
-                }
-            }
-            return Err(error);
+            return Err(call.post::<T>(ctx, &[])?.fail(error));
         }
         self.packed.clear();
         let mut parts = Vec::with_capacity(self.sends.len());

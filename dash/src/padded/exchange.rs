@@ -109,7 +109,7 @@ impl<'c, T: Element> Round<'c, T> {
         let valid = ranges.iter().try_for_each(|range| range.check(ctx));
         valid
             .and_then(|()| fields.iter().try_for_each(|field| check_alike(fields[0], field)))
-            .map_err(|error| posted.abandon(error))?;
+            .map_err(|error| posted.fail(error))?;
         let mut peers = Vec::from_iter(fields.iter().flat_map(|field| field.plan.links.keys().copied()));
         peers.sort_unstable();
         peers.dedup();

@@ -1,0 +1,155 @@
+//! The messages of exchanges among neighbours, kept by context until their exchange takes them.
+//!
+//! A message that no exchange will take is a *stray*. Its sender is probably waiting for one in return, so each stray
+//! is answered with a *refusal*.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::base::error::Error;
+use crate::wire::message::{Message, Post};
+use crate::wire::packet::Packet;
+
+pub(crate) struct Arrival {
+    /// A unit of the world.
+    pub from: usize,
+    pub post: Post,
+    pub body: Packet,
+}
+
+/// The refusals that the caller must send, each with its world unit.
+pub(crate) type Refusals = Vec<(usize, Message)>;
+
+/// By the digest of the stream's key.
+#[derive(Default)]
+pub(crate) struct Posts(HashMap<u64, Inbox>);
+
+/// One open context's part.
+#[derive(Default)]
+pub(crate) struct Inbox {
+    arrivals: VecDeque<Arrival>,
+    /// The stream's token, from its first exchange among neighbours on.
+    token: u64,
+    /// The number after that of the latest exchange that has begun.
+    next: u64,
+    under_way: SmallVec<[UnderWay; 2]>,
+    /// Why this unit has left out some messages. Refusals carry it.
+    excuse: Option<Error>,
+}
+
+struct UnderWay {
+    seq: u64,
+    /// The error of a collective that has failed since the exchange began.
+    lost: Option<Error>,
+}
+
+impl Posts {
+    pub fn open(&mut self, digest: u64) {
+        self.0.insert(digest, Inbox::default());
+    }
+
+    /// `None` once the stream has ended.
+    pub fn inbox(&mut self, digest: u64) -> Option<&mut Inbox> {
+        self.0.get_mut(&digest)
+    }
+
+    pub fn close(&mut self, digest: u64, cause: Option<&Error>) -> Refusals {
+        let arrivals = self.0.remove(&digest).into_iter().flat_map(|inbox| inbox.arrivals);
+        arrivals.filter_map(|arrival| refuse(&arrival, cause)).collect()
+    }
+
+    /// Keeps the message, or returns the refusal for a stray.
+    pub fn arrive(&mut self, arrival: Arrival) -> Option<(usize, Message)> {
+        let Some(inbox) = self.inbox(arrival.post.digest) else { return refuse(&arrival, None) };
+        if inbox.is_past(&arrival.post) {
+            return refuse(&arrival, inbox.excuse.as_ref());
+        }
+        inbox.arrivals.push_back(arrival);
+        None
+    }
+}
+
+fn refuse(stray: &Arrival, cause: Option<&Error>) -> Option<(usize, Message)> {
+    let post = Post { signature: Post::REFUSAL, cause: cause.cloned(), ..stray.post };
+    (stray.post.signature != Post::REFUSAL).then_some((stray.from, Message::Post { post }))
+}
+
+impl Inbox {
+    /// Whether the message is for an exchange that is over here, or for an earlier use of the name.
+    fn is_past(&self, post: &Post) -> bool {
+        let is_under_way = self.under_way.iter().any(|exchange| exchange.seq == post.seq);
+        self.token != 0 && (post.token != self.token || post.seq < self.next && !is_under_way)
+    }
+
+    pub fn begin(&mut self, token: u64, seq: u64) {
+        self.token = token;
+        self.next = seq + 1;
+        self.under_way.push(UnderWay { seq, lost: None });
+    }
+
+    pub fn end(&mut self, seq: u64) -> Refusals {
+        self.under_way.retain(|exchange| exchange.seq != seq);
+        if self.arrivals.iter().any(|arrival| self.is_past(&arrival.post)) {
+            return self.refuse_if(Self::is_past);
+        }
+        Refusals::new()
+    }
+
+    pub fn set_excuse(&mut self, excuse: Option<Error>) {
+        self.excuse = excuse;
+    }
+
+    /// The oldest message of exchange `seq` from the world unit `from`, if it has the `signature`.
+    pub fn take(&mut self, seq: u64, from: usize, signature: u64) -> Option<Packet> {
+        let is_next = |arrival: &Arrival| (arrival.post.token, arrival.post.seq, arrival.from) == (self.token, seq, from);
+        let place = self.arrivals.iter().position(is_next)?;
+        if self.arrivals[place].post.signature != signature {
+            return None;
+        }
+        self.arrivals.remove(place).map(|arrival| arrival.body)
+    }
+
+    /// The message of exchange `seq` that `from` has sent in place of the one that is awaited.
+    pub fn wrong_message(&self, seq: u64, from: usize) -> Option<&Arrival> {
+        let mut arrivals = self.arrivals.iter();
+        arrivals.find(|arrival| (arrival.post.token, arrival.post.seq, arrival.from) == (self.token, seq, from))
+    }
+
+    pub fn lost(&self, seq: u64) -> Option<&Error> {
+        self.under_way.iter().find(|exchange| exchange.seq == seq)?.lost.as_ref()
+    }
+
+    /// Collective `seq` has failed. A unit that failed before it may not have sent what is under way, so that fails too.
+    pub fn lose_exchanges_before(&mut self, seq: u64, error: &Error) {
+        for exchange in self.under_way.iter_mut().filter(|exchange| exchange.seq < seq) {
+            exchange.lost.get_or_insert_with(|| error.clone());
+        }
+    }
+
+    /// For a unit that waits in collective `seq`: deals with the messages of exchanges that it has left out. If it has
+    /// an excuse it refuses them. Otherwise the units make different calls, and the error is one of the senders.
+    pub fn refuse_before(&mut self, token: u64, seq: u64) -> Result<Refusals, usize> {
+        let is_left_out = |inbox: &Inbox, post: &Post| post.token == token && (inbox.next..seq).contains(&post.seq);
+        let mut strays = self.arrivals.iter().filter(|arrival| is_left_out(self, &arrival.post));
+        match strays.next() {
+            None => Ok(Refusals::new()),
+            Some(stray) if self.excuse.is_none() && stray.post.cause.is_none() => Err(stray.from),
+            Some(_) => Ok(self.refuse_if(is_left_out)),
+        }
+    }
+
+    #[cold]
+    fn refuse_if(&mut self, is_stray: impl Fn(&Inbox, &Post) -> bool) -> Refusals {
+        let mut refusals = Refusals::new();
+        for arrival in std::mem::take(&mut self.arrivals) {
+            if is_stray(self, &arrival.post) {
+                refusals.extend(refuse(&arrival, self.excuse.as_ref().or(arrival.post.cause.as_ref())));
+            } else {
+                self.arrivals.push_back(arrival);
+            }
+        }
+        refusals
+    }
+}
