@@ -197,6 +197,15 @@ impl Engine {
         self.scheduler.as_ref().map_or(Ok(()), |scheduler| step(&**scheduler, origin, name))
     }
 
+    /// A scheduling point after a call. Without it the call and the program's next lines, which may touch plain
+    /// atomics, would be one step.
+    #[inline(always)]
+    pub fn after_call(&self) {
+        if let Some(scheduler) = &self.scheduler {
+            scheduler.after_call();
+        }
+    }
+
     /// Tells the scheduler, if any, of a one-sided write, so that it wakes the waits that poll a word.
     #[inline]
     pub fn note_write(&self) {
@@ -258,5 +267,6 @@ impl Engine {
         if self.tasks.spawn(protocol) {
             self.leave_to_service();
         }
+        self.after_call();
     }
 }

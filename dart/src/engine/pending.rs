@@ -122,6 +122,7 @@ impl<T> Pending<T> {
                     admitted.and_then(|()| engine.check_thread()).err().map(Err)
                 }
             };
+            engine.after_call();
             self.rest.take_if(|_| self.outcome.is_some());
         }
         self.rest.is_none()

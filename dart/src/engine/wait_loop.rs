@@ -208,6 +208,8 @@ impl Engine {
         let (mut waiter, mut waker) = (None, Waker::noop());
         loop {
             if let Poll::Ready(value) = poll(waker) {
+                drop(waiter);
+                self.after_call();
                 return value;
             }
             waker = waiter.get_or_insert_with(|| self.waiter(manner)).pause();

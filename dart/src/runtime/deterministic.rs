@@ -36,6 +36,7 @@ impl Simulation {
         let mut strategy = Strategy::new(seed);
         let deaths = strategy.deaths(self.deaths, self.units);
         let baton = Baton::new(strategy, self.step_limit);
+        baton.plan_faults(&self.faults);
         let world = World::new(self, Some(baton.clone()))?;
         let timeout = world.settings.timeout.filter(|timeout| *timeout <= LONGEST_TIMEOUT);
         let engines: Vec<_> = (0..self.units).map(|me| world.engine(me)).collect();

@@ -10,6 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::notice::notice;
 use crate::base::settings::Settings;
 use crate::machine::census::Bystander;
+use crate::scheduler::stage::Fault;
 use crate::stream::context::Context;
 use crate::waiting::wait::Origin;
 
@@ -39,6 +40,7 @@ pub struct Simulation {
     pub(super) nodes: usize,
     pub(super) shuffle: Option<u64>,
     pub(super) kills: Vec<(usize, u64)>,
+    pub(super) faults: Vec<Fault>,
     pub(super) settings: Settings,
     pub(super) has_read_environment: bool,
     pub(super) seed: Option<u64>,
@@ -55,6 +57,7 @@ impl Simulation {
             nodes: 1,
             shuffle,
             kills,
+            faults: Vec::new(),
             settings,
             has_read_environment,
             seed,
@@ -78,6 +81,23 @@ impl Simulation {
     /// Its calls then fail, and its result is left out.
     pub fn kill(mut self, unit: usize, after_collectives: u64) -> Self {
         self.kills.push((unit, after_collectives));
+        self
+    }
+
+    /// Lets a call of `unit` fail with what `error` returns, or panic if that does, once the unit has made
+    /// `after_calls`. The steps within an algorithm count as calls too, so a loop over `after_calls` tries a program's
+    /// handling of errors at every point. It needs a [`deterministic`](Self::deterministic) run or an
+    /// [exploration](Self::explore).
+    ///
+    /// ```
+    /// for after_calls in 0..3 {
+    ///     let simulation = dart::Simulation::new(2).fail(1, after_calls, || dart::Error::other("no luck"));
+    ///     let outcome = simulation.deterministic(7).run(|ctx| (0..3).try_for_each(|_| ctx.barrier()));
+    ///     assert!(outcome.unwrap_err().to_string().contains("no luck"));
+    /// }
+    /// ```
+    pub fn fail(mut self, unit: usize, after_calls: u64, error: fn() -> Error) -> Self {
+        self.faults.push(Fault { unit, after_calls, error });
         self
     }
 

@@ -41,10 +41,17 @@ impl<'a> World<'a> {
         if let Some((unit, _)) = plan.kills.iter().find(|(unit, _)| *unit >= units) {
             return Err(error!(InvalidArgument, "a simulation cannot kill unit {unit}. Name a unit below {units}."));
         }
-        if plan.deaths > 0 && scheduler.as_ref().is_none_or(|scheduler| scheduler.is_model()) {
+        if let Some(fault) = plan.faults.iter().find(|fault| fault.unit >= units) {
             return Err(error!(
                 InvalidArgument,
-                "`deaths` needs a seed. Call `deterministic` and `run`, or `explore`."
+                "a simulation has no unit {} to fail. Name one below {units}.", fault.unit
+            ));
+        }
+        let needs_seed = plan.deaths > 0 || !plan.faults.is_empty();
+        if needs_seed && scheduler.as_ref().is_none_or(|scheduler| scheduler.is_model()) {
+            return Err(error!(
+                InvalidArgument,
+                "`deaths` and `fail` need a seed. Call `deterministic` and `run`, or `explore`."
             ));
         }
         let mut settings = plan.clone().with_environment()?.settings;

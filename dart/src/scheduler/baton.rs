@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::stage::{Lane, Next, Stage, Status, Thread};
+use super::stage::{Fault, Lane, Next, Stage, Status, Thread};
 use super::strategy::Strategy;
 use super::trace::{Event, Who};
 use crate::base::error::{Error, Result, error};
@@ -100,6 +100,10 @@ impl Baton {
 
     pub fn at_step(&self, step: u64, errand: Errand) {
         self.stage.lock().appointments.push((step, errand));
+    }
+
+    pub fn plan_faults(&self, faults: &[Fault]) {
+        self.stage.lock().faults = faults.to_vec();
     }
 
     pub fn is_running(&self, unit: usize) -> bool {
@@ -230,6 +234,16 @@ impl Runner {
         Ok(())
     }
 
+    /// See [`Scheduler::after_call`].
+    pub fn after_call(&self) {
+        let mut stage = self.baton.stage.lock();
+        if stage.stopped_at.is_none() {
+            stage = self.pass(stage, Status::Ready);
+            stage.steps += 1;
+            stage.steps_after_calls += 1;
+        }
+    }
+
     /// A wait in `crate::thread`, until `wake` is called for the address or virtual time reaches `until`. It may return
     /// early. Such a wait cannot return an error, so in a run that has been stopped it unwinds.
     pub fn wait(&self, address: usize, until: Option<Duration>) {
@@ -286,7 +300,16 @@ impl Drop for Finish {
 
 impl Scheduler for Baton {
     fn step(&self, step: Step) -> Result<()> {
-        self.runner(&step)?.map_or(Ok(()), |me| me.step(step))
+        let Some(me) = self.runner(&step)? else { return Ok(()) };
+        me.step(step)?;
+        let fault = self.stage.lock().fault_for(me.place);
+        fault.map_or(Ok(()), |fault| Err((fault.error)()))
+    }
+
+    fn after_call(&self) {
+        if let Some(me) = Runner::current().filter(|me| std::ptr::eq(&*me.baton, self)) {
+            me.after_call();
+        }
     }
 
     fn note(&self, step: Step) {

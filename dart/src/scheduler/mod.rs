@@ -9,7 +9,7 @@ pub(crate) mod baton;
 #[cfg(loom)]
 pub(crate) mod model;
 mod spares;
-mod stage;
+pub(crate) mod stage;
 pub(crate) mod strategy;
 pub(crate) mod supervisor;
 mod trace;

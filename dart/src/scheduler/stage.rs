@@ -47,6 +47,15 @@ pub(super) enum Lane {
     Completion(u64),
 }
 
+/// A call that is to fail.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fault {
+    pub unit: usize,
+    /// How many of the unit's calls come first.
+    pub after_calls: u64,
+    pub error: fn() -> Error,
+}
+
 #[derive(Clone, Copy)]
 enum Actor {
     Thread(usize),
@@ -71,10 +80,13 @@ pub(super) struct Stage {
     lanes: BTreeMap<Lane, (Rank, VecDeque<Errand>)>,
     /// Errands that run as soon as `steps` reaches their number, such as a unit's death.
     pub appointments: Vec<(u64, Errand)>,
+    pub faults: Vec<Fault>,
     /// The thread with the baton.
     pub running: Option<usize>,
     /// Counts the program's calls and the errands.
     pub steps: u64,
+    /// Those of the steps that follow a call. They do not count towards the limit.
+    pub steps_after_calls: u64,
     pub turns: u64,
     pub now: Duration,
     moved_at: Duration,
@@ -101,8 +113,10 @@ impl Stage {
             live: Vec::new(),
             lanes: BTreeMap::new(),
             appointments: Vec::new(),
+            faults: Vec::new(),
             running: None,
             steps: 0,
+            steps_after_calls: 0,
             turns: 0,
             now: Duration::ZERO,
             moved_at: Duration::ZERO,
@@ -146,6 +160,17 @@ impl Stage {
         }
     }
 
+    /// Counts a call of `thread`, and returns the fault that strikes it.
+    pub fn fault_for(&mut self, thread: usize) -> Option<Fault> {
+        let unit = self.threads[thread].who?.unit;
+        let due = self.faults.iter().position(|fault| fault.unit == unit && fault.after_calls == 0);
+        let due = due.map(|place| self.faults.remove(place));
+        for fault in self.faults.iter_mut().filter(|fault| fault.unit == unit) {
+            fault.after_calls = fault.after_calls.saturating_sub(1);
+        }
+        due
+    }
+
     pub fn note_movement(&mut self) {
         (self.steps, self.moved_at) = (self.steps + 1, self.now);
     }
@@ -168,7 +193,7 @@ impl Stage {
 
     pub fn choose(&mut self) -> Next {
         loop {
-            if self.steps > self.step_limit && self.stopped_at.is_none() {
+            if self.steps - self.steps_after_calls > self.step_limit && self.stopped_at.is_none() {
                 self.stop(self.endless());
             }
             if let Some(place) = self.appointments.iter().position(|(step, _)| *step <= self.steps) {

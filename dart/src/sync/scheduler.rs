@@ -1,7 +1,7 @@
 //! What the runtime asks of a scheduler. In a deterministic run one takes the place of the operating system's.
 //!
-//! It runs one thread of the whole job at a time, and changes threads only in `step`, `give_way` and `sleep`. None of
-//! these is called under a lock of the runtime, so those locks are never contended and need no stand-in.
+//! It runs one thread of the whole job at a time, and changes threads only in `step`, `after_call` and `sleep`. None
+//! of these is called under a lock of the runtime, so those locks are never contended and need no stand-in.
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -35,6 +35,9 @@ impl Step {
 pub(crate) trait Scheduler: Send + Sync {
     /// This thread is about to make a call, and anything else may happen first. An error refuses the call.
     fn step(&self, step: Step) -> Result<()>;
+
+    /// This thread's call has taken effect, and anything else may happen before the program's next line.
+    fn after_call(&self) {}
 
     /// Records a call that cannot be refused.
     fn note(&self, _step: Step) {}

@@ -13,15 +13,35 @@ impl Birthplace {
         Birthplace(Runner::current().map_or_else(Weak::new, |me| Arc::downgrade(&me.baton)))
     }
 
-    /// Lets the scheduler switch threads, if this thread is in a simulation. If the mutex or channel was made in a
-    /// running simulation that does not know this thread, that simulation fails.
-    pub fn step(&self, step: Step) -> Option<Runner> {
+    /// Begins a call, before and after which the scheduler may switch threads, if this thread is in a simulation. If the
+    /// mutex or channel was made in a running simulation that does not know this thread, that simulation fails.
+    pub fn call(&self, step: Step) -> InCall {
         self.0.upgrade().inspect(|baton| drop(baton.runner(&step)));
-        Runner::current().inspect(|me| drop(me.step(step)))
+        InCall(Runner::current().inspect(|me| drop(me.step(step))))
     }
 }
 
-/// Wakes the threads of this one's simulation that wait on the address.
-pub(super) fn wake(address: usize) {
-    Runner::current().inspect(|me| me.baton.wake(address));
+/// A call under way, with its thread's part in a simulation. The call ends when this is dropped.
+#[must_use]
+pub(super) struct InCall(pub Option<Runner>);
+
+impl Drop for InCall {
+    fn drop(&mut self) {
+        if let Some(me) = &self.0 {
+            me.after_call();
+        }
+    }
+}
+
+/// When dropped, wakes the threads of this one's simulation that wait on the address, and lets them run. As a struct's
+/// last field, it follows the drop of the lock or sender that they wait for.
+pub(super) struct WakeOnDrop(pub usize);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        if let Some(me) = Runner::current() {
+            me.baton.wake(self.0);
+            me.after_call();
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvError, RecvTimeoutError, SendError, TryRecvError};
 use std::time::Duration;
 
-use super::birthplace::{Birthplace, wake};
+use super::birthplace::{Birthplace, WakeOnDrop};
 use crate::scheduler::baton::Runner;
 use crate::sync::scheduler::{Scheduler, Step};
 
@@ -18,7 +18,7 @@ use crate::sync::scheduler::{Scheduler, Step};
 /// ```
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let ((sender, receiver), birthplace) = (mpsc::channel(), Arc::new(Birthplace::here()));
-    (Sender { inner: sender, birthplace: birthplace.clone() }, Receiver { inner: receiver, birthplace })
+    (Sender::new(sender, &birthplace), Receiver { inner: receiver, birthplace })
 }
 
 /// As [`mpsc::Sender`].
@@ -26,6 +26,7 @@ pub struct Sender<T> {
     inner: mpsc::Sender<T>,
     /// In a simulation, the receiver sleeps on the address of this shared allocation.
     birthplace: Arc<Birthplace>,
+    receiver: WakeOnDrop,
 }
 
 /// As [`mpsc::Receiver`].
@@ -35,24 +36,24 @@ pub struct Receiver<T> {
 }
 
 impl<T> Sender<T> {
+    fn new(inner: mpsc::Sender<T>, birthplace: &Arc<Birthplace>) -> Self {
+        Sender { inner, birthplace: birthplace.clone(), receiver: WakeOnDrop(Arc::as_ptr(birthplace).addr()) }
+    }
+
     /// Never waits. It is an error if the receiver has been dropped.
     #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
-        self.birthplace.step(Step::here("Sender::send"));
-        wake(Arc::as_ptr(&self.birthplace).addr());
+        let call = self.birthplace.call(Step::here("Sender::send"));
+        if let Some(me) = &call.0 {
+            me.baton.wake(self.receiver.0);
+        }
         self.inner.send(value)
     }
 }
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        Sender { inner: self.inner.clone(), birthplace: self.birthplace.clone() }
-    }
-}
-
-impl<T> Drop for Sender<T> {
-    fn drop(&mut self) {
-        wake(Arc::as_ptr(&self.birthplace).addr());
+        Sender::new(self.inner.clone(), &self.birthplace)
     }
 }
 
@@ -66,8 +67,9 @@ impl<T> Receiver<T> {
     /// As [`recv`](Self::recv), but gives up after `timeout`.
     #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        match self.birthplace.step(Step::here("Receiver::recv_timeout")) {
-            Some(me) => self.wait(&me, me.baton.elapsed().checked_add(timeout)),
+        let call = self.birthplace.call(Step::here("Receiver::recv_timeout"));
+        match &call.0 {
+            Some(me) => self.wait(me, me.baton.elapsed().checked_add(timeout)),
             None => self.inner.recv_timeout(timeout),
         }
     }
@@ -75,7 +77,7 @@ impl<T> Receiver<T> {
     /// A value that has been sent already.
     #[track_caller]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        self.birthplace.step(Step::here("Receiver::try_recv"));
+        let _call = self.birthplace.call(Step::here("Receiver::try_recv"));
         self.inner.try_recv()
     }
 
@@ -87,8 +89,9 @@ impl<T> Receiver<T> {
     }
 
     fn receive(&self, step: Step) -> Result<T, RecvError> {
-        match self.birthplace.step(step) {
-            Some(me) => self.wait(&me, None).map_err(|_| RecvError),
+        let call = self.birthplace.call(step);
+        match &call.0 {
+            Some(me) => self.wait(me, None).map_err(|_| RecvError),
             None => self.inner.recv(),
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 
-use super::birthplace::{Birthplace, wake};
+use super::birthplace::{Birthplace, WakeOnDrop};
 use crate::sync::scheduler::Step;
 
 /// As [`std::sync::Mutex`]. For a lock across units, see [`GlobalMutex`](crate::GlobalMutex).
@@ -17,7 +17,7 @@ pub struct Mutex<T> {
 #[must_use = "the mutex is unlocked at once if this is dropped"]
 pub struct MutexGuard<'a, T> {
     inner: std::sync::MutexGuard<'a, T>,
-    address: usize,
+    _waiters: WakeOnDrop,
 }
 
 impl<T> Mutex<T> {
@@ -29,7 +29,8 @@ impl<T> Mutex<T> {
     /// Waits for the lock. It is an error if a thread panicked while it held it.
     #[track_caller]
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
-        let Some(me) = self.birthplace.step(Step::here("Mutex::lock")) else { return self.guard(self.inner.lock()) };
+        let call = self.birthplace.call(Step::here("Mutex::lock"));
+        let Some(me) = &call.0 else { return self.guard(self.inner.lock()) };
         loop {
             match self.inner.try_lock() {
                 Ok(guard) => return self.guard(Ok(guard)),
@@ -42,7 +43,7 @@ impl<T> Mutex<T> {
     /// Takes the lock if it is free.
     #[track_caller]
     pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
-        self.birthplace.step(Step::here("Mutex::try_lock"));
+        let _call = self.birthplace.call(Step::here("Mutex::try_lock"));
         match self.inner.try_lock() {
             Ok(guard) => Ok(self.guard(Ok(guard))?),
             Err(TryLockError::Poisoned(error)) => Ok(self.guard(Err(error))?),
@@ -65,7 +66,7 @@ impl<T> Mutex<T> {
     }
 
     fn guard<'a>(&self, locked: LockResult<std::sync::MutexGuard<'a, T>>) -> LockResult<MutexGuard<'a, T>> {
-        let wrap = |inner| MutexGuard { inner, address: self.address() };
+        let wrap = |inner| MutexGuard { inner, _waiters: WakeOnDrop(self.address()) };
         locked.map(wrap).map_err(|error| PoisonError::new(wrap(error.into_inner())))
     }
 }
@@ -93,13 +94,6 @@ impl<T> Deref for MutexGuard<'_, T> {
 impl<T> DerefMut for MutexGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.inner
-    }
-}
-
-impl<T> Drop for MutexGuard<'_, T> {
-    fn drop(&mut self) {
-        // The woken threads run only after this one's next step, and so after the unlock.
-        wake(self.address);
     }
 }
 

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread::{self, Builder, Thread};
 use std::{fmt, io};
 
+use super::birthplace::InCall;
 use crate::base::within::Within;
 use crate::scheduler::baton::Runner;
 use crate::sync::scheduler::{Scheduler, Step};
@@ -42,6 +43,7 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
+        let _call = InCall(Runner::current());
         self.try_spawn(Builder::new(), work).expect(NO_THREAD)
     }
 
@@ -70,6 +72,7 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
+    let _call = InCall(Runner::current());
     try_spawn(Builder::new(), work).expect(NO_THREAD)
 }
 

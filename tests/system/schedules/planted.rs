@@ -14,6 +14,7 @@ pub const CASES: &[Case] = &[
     job!(a_lost_update_between_units, on = [InProcess]),
     job!(a_lost_update_between_threads, on = [InProcess]),
     job!(workers_that_pair_different_queries, on = [InProcess]),
+    job!(a_counter_beside_a_queue, on = [InProcess]),
     job!(names_in_opposite_orders, on = [InProcess]),
     job!(a_second_death_during_recovery, on = [InProcess]),
     job!(the_variable_replays_a_failure, on = [InProcess]),
@@ -102,6 +103,24 @@ fn workers_that_pair_different_queries(_: &Lane) {
         on_threads(2, work).map(drop)
     };
     find_and_replay(Simulation::new(2), program, &["another query's answer", "find_if on (\"worker\", "]);
+}
+
+/// Only a switch between `recv` and the line after it shows this one.
+fn a_counter_beside_a_queue(_: &Lane) {
+    let program = |ctx: &Context, is_mended| {
+        let (sender, receiver) = thread::channel();
+        (0..2).try_for_each(|query| sender.send(query)).unwrap();
+        let receiver = thread::Mutex::new(receiver);
+        let counter = AtomicUsize::new(0);
+        let team = ctx.team();
+        let work = |_| {
+            let query: usize = receiver.lock().unwrap().recv().unwrap();
+            let ctx = team.context(if is_mended { query } else { counter.fetch_add(1, Relaxed) })?;
+            ensure(ctx.all_reduce(query, |a, b| a + b)? == 2 * query, "another query's answer")
+        };
+        on_threads(2, work).map(drop)
+    };
+    find_and_replay(Simulation::new(2), program, &["another query's answer", "Receiver::recv"]);
 }
 
 fn names_in_opposite_orders(_: &Lane) {
