@@ -232,11 +232,12 @@ fn different_arrays_are_noticed(ctx: &Context) -> Result<()> {
         let (wrong, side) = (Array::<u8>::new(team, "wrong", len)?, team.context(("side", len))?);
         halo.exchange(&side, &right)?;
         if team.unit() == 0 {
-            fails(halo.exchange(&side, &right), ErrorKind::Mismatch, &["Halo::exchange", "\"right\"", "\"wrong\""]);
+            fails(halo.exchange(&side, &right), kind, &["Halo::exchange", "unit 1", "\"wrong\""]);
         } else {
             fails(halo.exchange(&side, &wrong), kind, &[]);
         }
-        ctx.barrier()?;
+        halo.exchange(&side, &right)?;
+        side.barrier()?;
     }
     Ok(())
 }

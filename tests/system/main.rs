@@ -15,6 +15,7 @@ mod concurrency;
 mod containers;
 mod deadlocks;
 mod failures;
+mod faults;
 mod files;
 mod footprints;
 mod global_mutex;
@@ -77,6 +78,8 @@ const TOPICS: &[&[harness::Case]] = &[
     deadlocks::found::CASES,
     deadlocks::spared::CASES,
     failures::CASES,
+    faults::CASES,
+    faults::neighbours::CASES,
     footprints::CASES,
     global_mutex::CASES,
     grids::CASES,

@@ -14,7 +14,7 @@ use crate::failure::news::blame;
 use crate::stream::context::Context;
 use crate::stream::exchange::Failure;
 use crate::stream::header::{Arg, fingerprint};
-use crate::stream::state::Turn;
+use crate::stream::state::{Turn, decline_strays};
 use crate::waiting::wait::{Origin, Standing};
 use crate::wire::message::Message;
 
@@ -49,7 +49,18 @@ impl Enclosure<'_> {
     /// Collective. The outcome is an error if any unit brings a `failure`, or else an error in `local`.
     #[inline]
     pub fn leave(&self, failure: Option<Mishap>, local: Result<()>) -> Exit {
-        let Some(mishap) = failure else { return self.meet(local) };
+        let exit = match failure {
+            None => self.meet(local),
+            Some(mishap) => self.desert(mishap),
+        };
+        if exit.outcome.is_err() {
+            decline_strays(self.ctx.team().engine(), self.id);
+        }
+        exit
+    }
+
+    #[cold]
+    fn desert(&self, mishap: Mishap) -> Exit {
         let (engine, members) = (self.ctx.team().engine(), self.ctx.team().members());
         let tell = |cause| {
             let desertion = Message::Desertion { enclosure: self.id, cause };
@@ -96,7 +107,13 @@ impl Enclosure<'_> {
     fn try_exit(&self, ctx: &Context, local: Result<()>) -> std::result::Result<(), Failure> {
         let args = [Arg::shown(self.label.0, self.id, &self.label.1)];
         let call = Call::of_phase(self.exit, &args);
-        let turn = call.begin(ctx, true).map_err(Failure::Broken)?;
+        // A simulation may plant a panic here. Unwinding would skip the exit, at which the other units wait.
+        let begun = catch_unwind(AssertUnwindSafe(|| call.begin(ctx, true))).unwrap_or_else(|panic| {
+            let cause = ctx.team().engine().own_failure(Mishap::of_panic(&*panic));
+            ctx.fail(&cause);
+            Err(cause)
+        });
+        let turn = begun.map_err(Failure::Broken)?;
         call.finish(ctx, Turn { standing: Standing::Apart, ..turn }, local)
     }
 }

@@ -5,6 +5,7 @@
 //! working (`stream/setback.rs`).
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
 use std::task::Poll;
@@ -132,13 +133,10 @@ impl<'a> Posted<'a> {
     pub fn fail(&self, error: Error) -> Error {
         let me = self.ctx.stream.engine().site.me;
         let Origin { op, at } = self.turn.origin;
-        self.give_up(error.at(format_args!("{} in {op} (at {at})", self.ctx.team().members().call(me))).on_unit(me))
-    }
-
-    #[cold]
-    fn give_up(&self, cause: Error) -> Error {
+        let error = error.on_unit(me);
+        let cause = error.at(format_args!("{} in {op} (at {at})", self.ctx.team().members().call(me)));
         self.ctx.stream.note_setback(self.turn, &cause);
-        cause.at(self.ctx.stream.wait(self.turn))
+        error.at(self.ctx.stream.wait(self.turn))
     }
 
     /// Ends the context with `error`.
@@ -169,17 +167,31 @@ impl<'a> Posted<'a> {
         let stream = &self.ctx.stream;
         stream.engine().step(self.turn.origin, Some(self.ctx.id())).map_err(|error| self.abandon(error))?;
         let mut watch = stream.watch(self.turn, self.world_unit(unit));
-        let received = stream.engine().block_on(poll_fn(|cx| {
-            watch.poll(cx.waker(), || self.look_for(unit).map(Ok), |now| stream.data_obstacle(self.turn, now))
-        }));
+        let has_ended = Cell::new(false);
+        let mut ended_at = None;
+        let mut obstacle = |now| {
+            let outlook = stream.data_obstacle(self.turn, now);
+            if !has_ended.get() {
+                return outlook;
+            }
+            let since = *ended_at.get_or_insert(now);
+            let members = self.ctx.team().members();
+            outlook.or(|| stream.engine().failures.news().explain(self.world_unit(unit), since, members, now))
+        };
+        let look = || self.look_for(unit, &has_ended).map(Ok);
+        let received = stream.engine().block_on(poll_fn(|cx| watch.poll(cx.waker(), look, &mut obstacle)));
         match received.map_err(|error| self.abandon(error))? {
             Received::Message(packet) => self.without_words(packet),
-            Received::Trouble(cause) => Err(self.give_up(cause)),
+            Received::Trouble(cause) => {
+                stream.note_setback(self.turn, &cause);
+                Err(cause.at(stream.wait(self.turn)))
+            }
             Received::Lost(error) => Err(error),
         }
     }
 
-    fn look_for(&self, unit: usize) -> Option<Received> {
+    /// Sets `has_ended` if `unit` has dropped the context without a word. Its reason may yet follow.
+    fn look_for(&self, unit: usize, has_ended: &Cell<bool>) -> Option<Received> {
         let stream = &self.ctx.stream;
         let mut posts = stream.engine().posts.lock();
         let inbox = posts.inbox(stream.digest)?;
@@ -187,10 +199,12 @@ impl<'a> Posted<'a> {
             return Some(Received::Lost(error.clone()));
         }
         let from = self.world_unit(unit);
-        match inbox.take(self.turn.seq, from, self.signature) {
-            Some(packet) => Some(Received::Message(packet)),
-            None => inbox.wrong_message(self.turn.seq, from).map(|wrong| Received::Trouble(self.explain(unit, wrong))),
+        if let Some(packet) = inbox.take(self.turn.seq, from, self.signature) {
+            return Some(Received::Message(packet));
         }
+        let wrong = inbox.wrong_message(self.turn.seq, from)?;
+        has_ended.set(wrong.post.signature == Post::ENDED && wrong.post.cause.is_none());
+        (!has_ended.get()).then(|| Received::Trouble(self.explain(unit, wrong)))
     }
 
     fn without_words(&self, mut packet: Packet) -> Result<Packet> {

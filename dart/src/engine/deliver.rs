@@ -71,16 +71,20 @@ impl Engine {
             self.outbox.ledger.note_arrival(from);
         }
         message.cause().inspect(|cause| self.failures.news().hear_of(cause));
-        let end = |calls, begun, cause: Option<Error>| Item::End(End { calls, begun, cause, since: self.clock.now() });
+        let end = |calls, begun, cause: Option<Error>, opened_in| {
+            Item::End(End { calls, begun, cause, opened_in, since: self.clock.now() })
+        };
         match message {
             Message::Step { stream, is_down, seq, last } => {
-                let items = [Item::Step { seq, body }].into_iter().chain(last.then(|| end(seq + 1, seq + 1, None)));
+                let items = [Item::Step { seq, body }]
+                    .into_iter()
+                    .chain(last.map(|opened_in| end(seq + 1, seq + 1, None, opened_in)));
                 self.names.lock().arrive(stream.clone(), Port { peer: from, is_down }, items);
                 self.wakers.wake(|| Key { group: stream.digest(), number: seq });
             }
-            Message::Close { stream, is_down, calls, begun, cause } => {
+            Message::Close { stream, is_down, calls, begun, cause, opened_in } => {
                 let digest = stream.digest();
-                self.names.lock().arrive(stream, Port { peer: from, is_down }, [end(calls, begun, cause)]);
+                self.names.lock().arrive(stream, Port { peer: from, is_down }, [end(calls, begun, cause, opened_in)]);
                 self.wakers.wake_group(digest);
             }
             Message::Nudge { digest } => self.wakers.wake_group(digest),

@@ -36,7 +36,7 @@ impl Engine {
         // Send under the failures' lock, so that `Left` goes out before any message from a call that `refusal` fails.
         self.failures.report(|news: &mut News| {
             let is_news = cause.is_some() && news.first_failure().is_none();
-            if !news.close(refusal) {
+            if !news.close(refusal, cause.clone()) {
                 return;
             }
             // The first failure goes to all units, as does any departure in a job that survives deaths. Otherwise the

@@ -143,6 +143,8 @@ pub(crate) struct News {
     desertions: Vec<Desertion>,
     /// What calls return since this unit has left or broken down.
     refusal: Option<Error>,
+    /// The failure with which it has left.
+    departure: Option<Error>,
     /// Why and when this unit's runtime broke down, as after a timeout or a transport error.
     pub breakdown: Option<(Error, Moment)>,
     /// The first panic on this unit that ended a context.
@@ -245,10 +247,18 @@ impl News {
     }
 
     /// Returns false if the unit had closed before.
-    pub fn close(&mut self, refusal: Error) -> bool {
-        let is_first = self.refusal.is_none();
-        self.refusal.get_or_insert(refusal);
-        is_first
+    pub fn close(&mut self, refusal: Error, cause: Option<Error>) -> bool {
+        if self.refusal.is_some() {
+            return false;
+        }
+        self.refusal = Some(refusal);
+        self.departure = cause;
+        true
+    }
+
+    /// The failure of this unit that `error` follows from, if that is a call's refusal after the unit has failed.
+    pub fn departure_behind(&self, error: &Error) -> Option<&Error> {
+        self.departure.as_ref().filter(|_| self.refusal.as_ref().is_some_and(|refusal| refusal.kind() == error.kind()))
     }
 
     pub fn fate(&self, unit: usize) -> Option<&Fate> {

@@ -29,6 +29,8 @@ pub(crate) struct End {
     /// The fewest collectives that any unit had begun when it ended the stream, as far as the peer knows.
     pub begun: u64,
     pub cause: Option<Error>,
+    /// The enclosure in which the peer opened the stream, or 0.
+    pub opened_in: u64,
     pub since: Moment,
 }
 
@@ -195,13 +197,13 @@ impl Names {
         self.0.get(key)?.queues.iter().filter_map(|queue| Some(queue.end()?.begun)).min()
     }
 
-    /// Forgets the peers' ended streams in a scope that this unit has left without opening them. Returns the edges along
-    /// which the caller must send an `End` in return.
-    pub fn decline(&mut self, scope: u64) -> Vec<(StreamKey, Port)> {
+    /// Forgets the peers' ended streams that belong to an enclosure which this unit has left without opening them.
+    /// Returns the edges along which the caller must send an `End` in return.
+    pub fn decline(&mut self, enclosure: u64) -> Vec<(StreamKey, Port)> {
         let mut owed = Vec::new();
         self.0.retain(|key, name| {
-            for queue in name.queues.iter_mut().filter(|_| key.scope == scope && !name.open) {
-                while queue.ends > 0 {
+            for queue in name.queues.iter_mut().filter(|_| !name.open) {
+                while queue.end().is_some_and(|end| key.scope == enclosure || end.opened_in == enclosure) {
                     queue.drop_stream();
                     owed.push((key.clone(), queue.port));
                 }

@@ -22,9 +22,16 @@ pub(crate) struct Arrival {
 /// The refusals that the caller must send, each with its world unit.
 pub(crate) type Refusals = Vec<(usize, Message)>;
 
-/// By the digest of the stream's key.
+/// A neighbour is soon done with a stream that has failed here, so the causes of only so many are kept.
+const MOST_FAILED: usize = 256;
+
 #[derive(Default)]
-pub(crate) struct Posts(HashMap<u64, Inbox>);
+pub(crate) struct Posts {
+    /// By the digest of the stream's key.
+    inboxes: HashMap<u64, Inbox>,
+    /// The tokens of the latest streams that ended after a failure, each with its cause.
+    failed: VecDeque<(u64, Error)>,
+}
 
 /// One open context's part.
 #[derive(Default)]
@@ -47,33 +54,42 @@ struct UnderWay {
 
 impl Posts {
     pub fn open(&mut self, digest: u64) {
-        self.0.insert(digest, Inbox::default());
+        self.inboxes.insert(digest, Inbox::default());
     }
 
     /// `None` once the stream has ended.
     pub fn inbox(&mut self, digest: u64) -> Option<&mut Inbox> {
-        self.0.get_mut(&digest)
+        self.inboxes.get_mut(&digest)
     }
 
-    pub fn close(&mut self, digest: u64, cause: Option<&Error>) -> Refusals {
-        let arrivals = self.0.remove(&digest).into_iter().flat_map(|inbox| inbox.arrivals);
-        arrivals.filter_map(|arrival| refuse(&arrival, cause)).collect()
+    pub fn close(&mut self, digest: u64, token: u64, cause: Option<&Error>) -> Refusals {
+        let Some(inbox) = self.inboxes.remove(&digest) else { return Refusals::new() };
+        let cause = cause.or(inbox.excuse.as_ref());
+        if let Some(cause) = cause {
+            self.failed.truncate(MOST_FAILED - 1);
+            self.failed.push_front((token, cause.clone()));
+        }
+        inbox.arrivals.iter().filter_map(|arrival| refuse(arrival, Post::ENDED, cause)).collect()
     }
 
     /// Keeps the message, or returns the refusal for a stray.
     pub fn arrive(&mut self, arrival: Arrival) -> Option<(usize, Message)> {
-        let Some(inbox) = self.inbox(arrival.post.digest) else { return refuse(&arrival, None) };
+        if let Some((_, cause)) = self.failed.iter().find(|(token, _)| *token == arrival.post.token) {
+            return refuse(&arrival, Post::ENDED, Some(cause));
+        }
+        let Some(inbox) = self.inbox(arrival.post.digest) else { return refuse(&arrival, Post::ENDED, None) };
         if inbox.is_past(&arrival.post) {
-            return refuse(&arrival, inbox.excuse.as_ref());
+            let kind = if arrival.post.token == inbox.token { Post::REFUSAL } else { Post::ENDED };
+            return refuse(&arrival, kind, inbox.excuse.as_ref());
         }
         inbox.arrivals.push_back(arrival);
         None
     }
 }
 
-fn refuse(stray: &Arrival, cause: Option<&Error>) -> Option<(usize, Message)> {
-    let post = Post { signature: Post::REFUSAL, cause: cause.cloned(), ..stray.post };
-    (stray.post.signature != Post::REFUSAL).then_some((stray.from, Message::Post { post }))
+fn refuse(stray: &Arrival, kind: u64, cause: Option<&Error>) -> Option<(usize, Message)> {
+    let post = Post { signature: kind, cause: cause.cloned(), ..stray.post };
+    (!stray.post.is_refusal()).then_some((stray.from, Message::Post { post }))
 }
 
 impl Inbox {
@@ -103,7 +119,8 @@ impl Inbox {
 
     /// The oldest message of exchange `seq` from the world unit `from`, if it has the `signature`.
     pub fn take(&mut self, seq: u64, from: usize, signature: u64) -> Option<Packet> {
-        let is_next = |arrival: &Arrival| (arrival.post.token, arrival.post.seq, arrival.from) == (self.token, seq, from);
+        let is_next =
+            |arrival: &Arrival| (arrival.post.token, arrival.post.seq, arrival.from) == (self.token, seq, from);
         let place = self.arrivals.iter().position(is_next)?;
         if self.arrivals[place].post.signature != signature {
             return None;
@@ -145,7 +162,8 @@ impl Inbox {
         let mut refusals = Refusals::new();
         for arrival in std::mem::take(&mut self.arrivals) {
             if is_stray(self, &arrival.post) {
-                refusals.extend(refuse(&arrival, self.excuse.as_ref().or(arrival.post.cause.as_ref())));
+                let cause = self.excuse.as_ref().or(arrival.post.cause.as_ref());
+                refusals.extend(refuse(&arrival, Post::REFUSAL, cause));
             } else {
                 self.arrivals.push_back(arrival);
             }

@@ -131,13 +131,20 @@ impl Stream {
     /// Runs once all units know that the header exchange failed. A second exchange carries their calls and errors as
     /// text, so that all return the same error.
     #[cold]
-    async fn find_out(&self, turn: Turn, header: Header<'_>, failure: Option<Error>, setback: Option<Setback>) -> Failure {
+    async fn find_out(
+        &self,
+        turn: Turn,
+        header: Header<'_>,
+        failure: Option<Error>,
+        setback: Option<Setback>,
+    ) -> Failure {
         let (members, me) = (self.team.members(), self.engine().site.me);
         let failure = failure.map(|error| match error.unit() {
             Some(_) => error.at(self.wait(turn)),
             None => error.at(format_args!("{}, {}", self.wait(turn), members.call(me))).on_unit(me),
         });
-        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, header.work_tag, failure).after(setback);
+        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, header.work_tag, failure)
+            .after(setback);
         let mut verdicts = Reduction::in_any_order(verdict.encoded(), |mine: &mut Buffer, theirs: &[u8], _| {
             if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
                 *mine = a.merge(b).encoded();

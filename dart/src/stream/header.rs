@@ -152,7 +152,15 @@ impl Verdict {
         let (op, at) = (origin.op.to_owned(), origin.at.to_string());
         let first = Account { unit, signature, op, at, args, work_tag: work_tag.cloned() };
         let failed_unit = if failure.is_some() { unit } else { usize::MAX };
-        Verdict { failure, failed_unit, first, other: None, setback: None, setback_unit: usize::MAX, setbacks_agree: true }
+        Verdict {
+            failure,
+            failed_unit,
+            first,
+            other: None,
+            setback: None,
+            setback_unit: usize::MAX,
+            setbacks_agree: true,
+        }
     }
 
     /// For the verdict of one unit.

@@ -85,6 +85,8 @@ pub(crate) struct Stream {
     pub key: StreamKey,
     /// The hash of `key`, under which the stream's waits are woken.
     pub digest: u64,
+    /// The enclosure in which it was opened, or 0.
+    pub(super) opened_in: u64,
     /// This unit's candidate for `token`. That of the team's first unit wins.
     pub proposal: u64,
     /// Identifies the stream on all units, and keys its data messages. It is 0 until the first header exchange.
@@ -119,26 +121,36 @@ fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
     let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a tuple that names the work. In an item of `par_map`, use the item's `ctx.team()`.";
     let me = engine.site.me;
     let cause = Error::with_unit(ErrorKind::DuplicateId, Some(me), format!("{} {text}", members.call(me)));
-    (0..count).for_each(|_| send_ends(engine, &members.schedule.edges, key, (0, 0), Some(&cause)));
+    let ending = Ending { calls: 0, begun: 0, cause: Some(&cause), opened_in: Within::current().enclosure };
+    for edge in (0..count).flat_map(|_| &members.schedule.edges) {
+        ending.send(engine, key, edge.port);
+    }
     cause
 }
 
-fn send_ends(engine: &Engine, edges: &[Edge], stream: &StreamKey, (calls, begun): (u64, u64), cause: Option<&Error>) {
-    for Port { peer, is_down } in edges.iter().map(|edge| edge.port) {
-        engine.outbox.send(
-            peer,
-            &Message::Close { stream: stream.clone(), is_down, calls, begun, cause: cause.cloned() },
-            &[],
-        );
+/// What a stream's end markers say.
+struct Ending<'a> {
+    calls: u64,
+    begun: u64,
+    cause: Option<&'a Error>,
+    opened_in: u64,
+}
+
+impl Ending<'_> {
+    fn send(&self, engine: &Engine, stream: &StreamKey, Port { peer, is_down }: Port) {
+        let Ending { calls, begun, cause, opened_in } = *self;
+        let close = Message::Close { stream: stream.clone(), is_down, calls, begun, cause: cause.cloned(), opened_in };
+        engine.outbox.send(peer, &close, &[]);
     }
 }
 
-/// Call it once all units have left a failed work item. It answers with an `End` each stream in the item's `scope` that
-/// a peer has ended and this unit never opened, so that both can forget the name.
-pub(crate) fn decline_strays(engine: &Engine, scope: u64) {
+/// Call it once all units have left a failed enclosure. It answers with an `End` each stream of the enclosure that a
+/// peer has ended and this unit never opened, so that the name's next use meets the peer's next.
+pub(crate) fn decline_strays(engine: &Engine, enclosure: u64) {
+    let ending = Ending { calls: 0, begun: 0, cause: None, opened_in: 0 };
     let mut names = engine.names.lock();
-    for (stream, Port { peer, is_down }) in names.decline(scope) {
-        engine.outbox.send(peer, &Message::Close { stream, is_down, calls: 0, begun: 0, cause: None }, &[]);
+    for (stream, port) in names.decline(enclosure) {
+        ending.send(engine, &stream, port);
     }
 }
 
@@ -184,6 +196,7 @@ impl Stream {
             team: team.clone(),
             key: key.clone(),
             digest: key.digest(),
+            opened_in: Within::current().enclosure,
             proposal: engine.fresh_token(),
             token: 0.into(),
             calls: 0.into(),
@@ -331,11 +344,11 @@ impl Stream {
         let poisoned = news.as_ref().and_then(|news| news.fewest_begun(token));
         let begun = heard.into_iter().chain(poisoned).fold(self.calls.load(Relaxed), u64::min);
         self.never_begun.fetch_min(begun, Relaxed);
-        // After a breakdown, send the error that peers would derive from this unit's `Left` message, so that they
-        // report the same whichever arrives first.
-        let cause = is_failure.then(|| match news.as_ref().and_then(|news| news.breakdown.as_ref()) {
-            Some((own, _)) if own.kind() == error.kind() => blame(own, members),
-            _ => error.clone(),
+        // Once this unit has failed, send the error that peers would derive from its `Left` message, so that they report
+        // the same whichever arrives first.
+        let cause = is_failure.then(|| match news.as_ref().and_then(|news| news.departure_behind(&error)) {
+            Some(own) => blame(own, members),
+            None => error.clone(),
         });
         if self.ended.set(error).is_err() {
             return;
@@ -345,7 +358,10 @@ impl Stream {
             let poison = Message::Poison { token, from: calls, begun, cause };
             members.others().for_each(|unit| engine.outbox.send(unit, &poison, &[]));
         }
-        send_ends(engine, &self.edges()[self.edges_ended.load(Relaxed)..], &self.key, (calls, begun), cause.as_ref());
+        let ending = Ending { calls, begun, cause: cause.as_ref(), opened_in: self.opened_in };
+        for edge in &self.edges()[self.edges_ended.load(Relaxed)..] {
+            ending.send(engine, &self.key, edge.port);
+        }
         drop(gate);
         self.close_inbox(cause.as_ref());
         if self.pending.load(Acquire) > 0 {
@@ -355,7 +371,7 @@ impl Stream {
 
     fn close_inbox(&self, cause: Option<&Error>) {
         if self.key.space == Space::Context {
-            let refusals = self.engine().posts.lock().close(self.digest, cause);
+            let refusals = self.engine().posts.lock().close(self.digest, self.token.load(Relaxed), cause);
             self.send_refusals(refusals);
         }
     }

@@ -89,7 +89,12 @@ impl Stream {
     fn mail_step(&self, edge: usize, turn: Turn, stamp: Stamp, payload: &[&[u8]]) -> Result<()> {
         let head: Head = [self.links[edge].offset, turn.in_order.into(), stamp.signature, stamp.token];
         let (last, port) = (self.key.space == Space::Allocation, self.edges()[edge].port);
-        let message = Message::Step { stream: self.key.clone(), is_down: port.is_down, seq: turn.seq, last };
+        let message = Message::Step {
+            stream: self.key.clone(),
+            is_down: port.is_down,
+            seq: turn.seq,
+            last: last.then_some(self.opened_in),
+        };
         let mut body = Parts::from_slice(&[bytemuck::bytes_of(&head)]);
         body.extend_from_slice(payload);
         let _gate = self.gate.lock();

@@ -8,21 +8,22 @@ use crate::base::id::{DataKey, StreamKey};
 
 #[derive(Debug)]
 pub(crate) enum Message {
-    /// One round of a header exchange. With `last` it also ends the stream.
+    /// One round of a header exchange. With `last` it also ends the stream, and holds what `Close` has in `opened_in`.
     Step {
         stream: StreamKey,
         is_down: bool,
         seq: u64,
-        last: bool,
+        last: Option<u64>,
     },
     /// The sender ended the stream after `calls` collectives. `begun` is the fewest collectives that any unit had begun
-    /// when it ended the stream, as far as the sender knows.
+    /// when it ended the stream, as far as the sender knows. `opened_in` is the enclosure in which it began, or 0.
     Close {
         stream: StreamKey,
         is_down: bool,
         calls: u64,
         begun: u64,
         cause: Option<Error>,
+        opened_in: u64,
     },
     /// Data outside the header exchange. `digest` selects the waits to wake: it is the digest of the stream's key, or
     /// `key.token` for data that belongs to no stream.
@@ -93,7 +94,7 @@ pub(crate) enum Message {
 
 choice!(Message {
     0 => Step { stream, is_down, seq, last },
-    1 => Close { stream, is_down, calls, begun, cause },
+    1 => Close { stream, is_down, calls, begun, cause, opened_in },
     2 => Data { digest, key },
     3 => Poison { token, from, begun, cause },
     4 => Alarm { team, cause },
@@ -139,6 +140,12 @@ record!(Post { digest, token, seq, signature, cause });
 impl Post {
     /// In place of a signature: the sender has nothing more for the receiver in this exchange.
     pub const REFUSAL: u64 = 0;
+    /// Likewise, and the sender has ended the stream.
+    pub const ENDED: u64 = u64::MAX;
+
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.signature, Self::REFUSAL | Self::ENDED)
+    }
 }
 
 /// A unit's answer to a probe.
@@ -179,8 +186,8 @@ mod tests {
         let verb = Verb::Fetch(Action::Update(Class::Float, Op::Max, 5));
         let waits = vec![Waiting { call: 1, what: "barrier".into(), millis: 2 }];
         vec![
-            Message::Step { stream: stream.clone(), is_down: false, seq: 7, last: true },
-            Message::Close { stream, is_down: true, calls: 2, begun: 1, cause: Some(cause.clone()) },
+            Message::Step { stream: stream.clone(), is_down: false, seq: 7, last: Some(3) },
+            Message::Close { stream, is_down: true, calls: 2, begun: 1, cause: Some(cause.clone()), opened_in: 3 },
             Message::Data { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
             Message::Credit { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
             Message::Post { post: Post { digest: 3, token: 4, seq: 5, signature: 6, cause: Some(cause.clone()) } },

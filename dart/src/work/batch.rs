@@ -16,7 +16,6 @@ use crate::collective::call::Call;
 use crate::collective::enclosure::{Enclosure, Exit, enclosure_id};
 use crate::stream::context::{Context, Policy};
 use crate::stream::identity::Work;
-use crate::stream::state::decline_strays;
 use crate::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::thread::{Mutex, MutexGuard};
@@ -106,7 +105,6 @@ impl Seat<'_> {
         });
         let exit = enclosure.leave(Mishap::of_outcome(&outcome), Ok(()));
         if exit.outcome.is_err() {
-            decline_strays(batch.team.engine(), id);
             // A context that has ended here has ended on every unit, so all give the track's next item a new one.
             self.track.take_if(|ctx| ctx.stream.has_ended());
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
-use std::panic::resume_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::batch::{Batch, Seat, lock};
@@ -116,7 +116,11 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
         let first = start().map_err(|cause| no_thread(&cause));
         // If the system refuses a further thread, the others do its share.
         let _ = (1..batch.workers).filter(|_| first.is_ok()).try_for_each(|_| start());
-        call.check(ctx, first).inspect_err(|_| desk.relay.send(team.unit(), &Note::Quit {}, &[]))?;
+        let has_begun = catch_unwind(AssertUnwindSafe(|| call.check(ctx, first)));
+        if !matches!(has_begun, Ok(Ok(()))) {
+            desk.relay.send(team.unit(), &Note::Quit {}, &[]);
+        }
+        has_begun.unwrap_or_else(|panic| resume_unwind(panic))?;
         let outcome = enclosure.run(|| clients(&Service(desk.clone(), PhantomData)));
         let failure = Mishap::of_outcome(&outcome);
         desk.say_goodbye(failure.clone().map(|mishap| engine.failure_in(team.members(), mishap)));

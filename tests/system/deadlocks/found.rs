@@ -14,6 +14,8 @@ use crate::support::{argument, fails, on_threads};
 pub const CASES: &[Case] = &[
     job!(each_ends_with_its_lines, on = [InProcess, OneHost, TwoHosts]),
     program!(deadlock),
+    job!(one_that_follows_from_a_failure_gives_that, on = [InProcess, OneHost]),
+    program!(deadlock_after_a_failure),
     job!(the_single_thread_level_finds_them_too),
     job!(survivors_of_a_death_find_them_too, on = [InProcess]),
     program!(deadlock_after_a_death),
@@ -22,7 +24,7 @@ pub const CASES: &[Case] = &[
 type Scenario = (fn(&Context) -> Result<()>, &'static [&'static str]);
 
 /// Each with what its report must mention.
-const SCENARIOS: [Scenario; 14] = [
+const SCENARIOS: [Scenario; 13] = [
     (mistype_an_id, &["unit 0 waits in allocate", "\"pressure\"", "\"presure\"", "unmatched arrival"]),
     (allocate_on_one_unit, &["unit 0 waits in allocate", "unit 1 waits in barrier"]),
     (take_contexts_in_opposite_orders, &["\"first\"", "\"second\""]),
@@ -38,7 +40,6 @@ const SCENARIOS: [Scenario; 14] = [
     (wait_for_a_word_of_a_unit_that_left, &["unit 0 waits in wait_until", "unit 2 waits in the end of `run`"]),
     (wait_for_words_beside_an_idle_thread, &["unit 0 waits in wait_until", "unit 2 waits in wait_until"]),
     (block_on_a_lock_of_std, &["unit 0 waits in barrier", "unit 1 waits in no DASH call"]),
-    (wait_on_a_thread_of_std_in_a_failed_phase, &["unit 1 has failed in a phase", "no input"]),
     (mistype_an_id_beside_checkpoints, &["\"presure\""]),
 ];
 
@@ -62,6 +63,15 @@ fn each_ends_with_its_lines(lane: &Lane) {
 
 fn deadlock() -> Result<()> {
     run(SCENARIOS[argument(0)].0)
+}
+
+/// The failed unit's own error and the report both have the cause, and either may count as the first failure.
+fn one_that_follows_from_a_failure_gives_that(lane: &Lane) {
+    assert_fails_soon(job(lane, "deadlocks::found::deadlock_after_a_failure", 0).spawn()).assert_stderr("no input");
+}
+
+fn deadlock_after_a_failure() -> Result<()> {
+    run(wait_on_a_thread_of_std_in_a_failed_phase)
 }
 
 fn the_single_thread_level_finds_them_too(lane: &Lane) {

@@ -1,0 +1,291 @@
+//! A short program for each feature, with the points at which its own code may fail.
+
+use dash::{
+    Array, Border, Context, Distribution, GhostPlan, GlobalMutex, HashMap, List, Matrix, Op, Output, Padded, Pattern,
+    Result, Shared, SharedArray, SparseMatrix, Stencil,
+};
+
+use super::Points;
+
+pub type Feature = fn(&Context, &Points) -> Result<()>;
+
+macro_rules! features {
+    ($($name:ident),*) => { &[$((stringify!($name), $name as Feature)),*] };
+}
+
+pub const FEATURES: &[(&str, Feature)] = features![
+    collectives,
+    long_collectives,
+    asynchronous_calls,
+    teams,
+    algorithms,
+    redistribution,
+    sorting,
+    phases,
+    shared_memory,
+    items,
+    services,
+    mailboxes,
+    maps,
+    lists,
+    diagonal_products,
+    shifted_products,
+    ghost_plans,
+    padded_grids,
+    stencils,
+    matrices
+];
+
+const LEN: usize = 9;
+
+fn numbers(ctx: &Context, id: &str, distribution: Distribution) -> Result<Array<i64>> {
+    let mut array = Array::with_distribution(ctx.team(), id, LEN, distribution)?;
+    dash::generate(ctx, &mut array, |i| i as i64)?;
+    Ok(array)
+}
+
+fn collectives(ctx: &Context, at: &Points) -> Result<()> {
+    at.line()?;
+    assert_eq!(ctx.broadcast(2, ctx.team().unit())?, 2);
+    at.line()?;
+    assert_eq!(ctx.all_reduce(1, |a, b| at.closure(a + b))?, 3);
+    at.line()?;
+    assert_eq!(ctx.all_gather_varying(&[7u8])?, [[7]; 3]);
+    at.line()?;
+    assert_eq!(ctx.all_to_all(&[5u8; 3])?, [5; 3]);
+    at.line()
+}
+
+fn long_collectives(ctx: &Context, at: &Points) -> Result<()> {
+    let mut values = vec![[1u64; 4096]; 4];
+    at.line()?;
+    ctx.all_reduce_slice(&mut values, |a, _| at.closure(a))?;
+    at.line()?;
+    ctx.broadcast_slice(1, &mut values)?;
+    at.line()
+}
+
+fn asynchronous_calls(ctx: &Context, at: &Points) -> Result<()> {
+    let first = ctx.all_reduce_async(1, |a, b| a + b);
+    at.line()?;
+    let second = ctx.barrier_async();
+    at.line()?;
+    second.wait()?;
+    assert_eq!(first.wait()?, 3);
+    at.line()?;
+    ctx.team().spawn(|team| team.with_context("spawned", |ctx| ctx.barrier())).wait()
+}
+
+fn teams(ctx: &Context, at: &Points) -> Result<()> {
+    at.line()?;
+    let node = ctx.split_by_node()?;
+    at.line()?;
+    node.with_context("node", |ctx| ctx.barrier())?;
+    at.line()?;
+    ctx.barrier()
+}
+
+fn algorithms(ctx: &Context, at: &Points) -> Result<()> {
+    at.line()?;
+    let a = numbers(ctx, "a", Distribution::Blocked)?;
+    at.line()?;
+    let mut b = numbers(ctx, "b", Distribution::Blocked)?;
+    at.line()?;
+    assert_eq!(dash::find_if(ctx, &a, |&x| at.closure(x == 8))?, Some(8));
+    at.line()?;
+    dash::inclusive_scan(ctx, &a, &mut b, |a, b| at.closure(a + b))?;
+    at.line()?;
+    dash::zip(ctx, (&a, &mut b), |(a, b)| *b -= at.closure(a))?;
+    at.line()?;
+    assert_eq!(dash::sum(ctx, &b)?, 84);
+    at.line()
+}
+
+fn redistribution(ctx: &Context, at: &Points) -> Result<()> {
+    let a = numbers(ctx, "a", Distribution::Blocked)?;
+    let mut b = numbers(ctx, "b", Distribution::Cyclic)?;
+    at.line()?;
+    dash::transform(ctx, &a, &mut b, |x| at.closure(2 * x))?;
+    at.line()?;
+    assert_eq!(dash::collect(ctx, &b)?[8], 16);
+    at.line()
+}
+
+fn sorting(ctx: &Context, at: &Points) -> Result<()> {
+    let mut a = numbers(ctx, "a", Distribution::Blocked)?;
+    at.line()?;
+    dash::sort_by_key(ctx, &mut a, |&x| -x)?;
+    at.line()?;
+    assert_eq!(a.to_vec(ctx)?[0], 8);
+    Ok(())
+}
+
+fn phases(ctx: &Context, at: &Points) -> Result<()> {
+    let mut a = numbers(ctx, "a", Distribution::Blocked)?;
+    a.share(ctx, |a| {
+        at.line()?;
+        a.fetch_add(8, 1)?;
+        at.line()?;
+        a.put_async(ctx.team().unit(), 7).wait()?;
+        a.update(Op::Add, &[(4, 1), (7, 1)])?;
+        at.line()?;
+        ctx.barrier()?;
+        a.wait_until(8, |x| x == 11).map(drop)
+    })?;
+    at.line()?;
+    assert_eq!(a.read(ctx, |a| at.line().and_then(|()| a.get_range(7..)))?, [10, 11]);
+    Ok(())
+}
+
+fn shared_memory(ctx: &Context, at: &Points) -> Result<()> {
+    let count = Shared::<u64>::new(ctx.team(), "count")?;
+    at.line()?;
+    let words = SharedArray::<u64>::new(ctx.team(), "words", 3)?;
+    let mutex = GlobalMutex::new(ctx.team(), "mutex")?;
+    mutex.lock(|| {
+        at.line()?;
+        count.store(count.load()? + 1)
+    })?;
+    at.line()?;
+    words.put(2, 1)?;
+    count.wait_until(|count| count == 3)?;
+    ctx.barrier()
+}
+
+fn items(ctx: &Context, at: &Points) -> Result<()> {
+    dash::par_for_each(ctx, 0..3, |ctx, _| {
+        at.line()?;
+        let a = numbers(ctx, "a", Distribution::Blocked)?;
+        at.line()?;
+        dash::sum(ctx, &a).map(|sum| assert_eq!(sum, 36))
+    })
+}
+
+fn services(ctx: &Context, at: &Points) -> Result<()> {
+    let add_up = |ctx: &Context, &value: &u32| ctx.all_reduce(value, |a, b| a + b);
+    dash::serve(ctx, add_up, |service| {
+        at.line()?;
+        assert_eq!(service.ask(&2)?, 6);
+        at.line()
+    })
+}
+
+fn mailboxes(ctx: &Context, at: &Points) -> Result<()> {
+    let next = (ctx.team().unit() + 1) % 3;
+    let pass_on = |&left: &u32, mail: &mut dash::Mailer<'_, u32>| {
+        at.line()?;
+        if left > 0 { mail.send(next, &(left - 1)) } else { Ok(()) }
+    };
+    dash::mailbox(ctx, pass_on, |mail| {
+        at.line()?;
+        mail.send(next, &2)?;
+        mail.flush()?;
+        at.line()
+    })
+}
+
+fn maps(ctx: &Context, at: &Points) -> Result<()> {
+    let mut counts = HashMap::<u64, u32>::new(ctx.team(), "counts")?;
+    at.line()?;
+    counts.insert_or_combine(ctx, (0..4).map(|key| (key, 1)), |a, b| at.closure(a + b))?;
+    at.line()?;
+    assert_eq!(counts.get(ctx, [3, 4])?, [Some(3), None]);
+    at.line()
+}
+
+fn lists(ctx: &Context, at: &Points) -> Result<()> {
+    let mut list = List::<usize>::new(ctx.team(), "list")?;
+    list.local_mut().extend(0..2);
+    at.line()?;
+    list.migrate(ctx, |unit| at.closure(*unit))?;
+    at.line()?;
+    list.rebalance(ctx)?;
+    at.line()
+}
+
+fn products(ctx: &Context, at: &Points, shift: usize) -> Result<()> {
+    let x = numbers(ctx, "x", Distribution::Blocked)?;
+    let mut y = numbers(ctx, "y", Distribution::Blocked)?;
+    let entries = x.local_indices().map(|i| (i, (i + shift) % LEN, 2));
+    let matrix = SparseMatrix::from_triplets(ctx, "matrix", [LEN, LEN], entries)?;
+    for _ in 0..3 {
+        at.line()?;
+        matrix.multiply(ctx, &x, &mut y)?;
+    }
+    at.line()?;
+    assert_eq!(dash::sum(ctx, &y)?, 72);
+    Ok(())
+}
+
+/// No unit has a neighbour, so none notices in a product that another has failed.
+fn diagonal_products(ctx: &Context, at: &Points) -> Result<()> {
+    products(ctx, at, 0)
+}
+
+fn shifted_products(ctx: &Context, at: &Points) -> Result<()> {
+    products(ctx, at, 1)
+}
+
+/// Units 0 and 1 are neighbours. Unit 2 runs ahead, into an allocation.
+fn ghost_plans(ctx: &Context, at: &Points) -> Result<()> {
+    let wanted = [1, 0, 2][ctx.team().unit()];
+    let plan = GhostPlan::new(ctx, &Pattern::new([3], Distribution::Blocked, 3)?, [wanted])?;
+    let mut ghosts = vec![0; plan.ghost_len()];
+    let mut own = [1];
+    at.line()?;
+    plan.fetch(ctx, &own, &mut ghosts)?;
+    at.line()?;
+    plan.send_back(ctx, &mut own, &ghosts, |a, b| at.closure(a + b))?;
+    at.line()?;
+    plan.fetch_while(ctx, &own, &mut ghosts, || ctx.barrier())??;
+    assert!(ghosts.iter().all(|&ghost| ghost == 2));
+    at.line()?;
+    plan.fetch(ctx, &own, &mut ghosts)?;
+    Array::<u8>::new(ctx.team(), "later", 3).map(drop)
+}
+
+fn padded_grids(ctx: &Context, at: &Points) -> Result<()> {
+    let field = |id| Padded::<f64, 1>::new(ctx.team(), id, Pattern::balanced([LEN], 3)?, [1], Border::Fixed(1.0));
+    let mut u = field("u")?;
+    let mut next = field("next")?;
+    dash::fill(ctx, &mut u, 1.0)?;
+    at.line()?;
+    u.exchange(ctx)?;
+    at.line()?;
+    let around = u.exchange(ctx)?.taps([[-1], [1]]);
+    at.line()?;
+    dash::zip(ctx, (around, Output(&mut next)), |([west, east], next)| *next = west + east)?;
+    at.line()?;
+    next.add_back(ctx, |_| at.closure(()))?;
+    at.line()?;
+    assert_eq!(dash::sum(ctx, &next)?, 18.0);
+    Ok(())
+}
+
+fn stencils(ctx: &Context, at: &Points) -> Result<()> {
+    let a = numbers(ctx, "a", Distribution::Blocked)?;
+    let mut b = numbers(ctx, "b", Distribution::Blocked)?;
+    let mut stencil = Stencil::new(ctx, &a, [[-1], [1]], Border::Periodic)?;
+    for _ in 0..2 {
+        at.line()?;
+        stencil.apply(ctx, &a, &mut b, |[west, east], out| *out = at.closure(west + east))?;
+    }
+    at.line()?;
+    assert_eq!(dash::sum(ctx, &b)?, 72);
+    Ok(())
+}
+
+fn matrices(ctx: &Context, at: &Points) -> Result<()> {
+    let matrix = |id| Matrix::<f64>::new(ctx.team(), id, [3, 3]);
+    let mut a = matrix("a")?;
+    let mut b = matrix("b")?;
+    let mut c = matrix("c")?;
+    dash::fill(ctx, &mut a, 1.0)?;
+    at.line()?;
+    dash::transpose(ctx, &a, &mut b)?;
+    at.line()?;
+    dash::matmul(ctx, &a, &b, &mut c)?;
+    at.line()?;
+    assert_eq!(dash::sum(ctx, &c)?, 27.0);
+    Ok(())
+}
