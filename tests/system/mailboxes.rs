@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use dash::{Array, Context, Error, ErrorKind, HashMap, Mailer, Matrix, Result};
 use dash_system_tests::Lane;
 use fastrand::Rng;
+use rayon::prelude::*;
 
 use crate::harness::Case;
 use crate::seeded::{array_of, for_seeds, pattern};
@@ -26,6 +27,12 @@ pub const CASES: &[Case] = &[
     case!(mistakes_are_errors, units = [3]),
     job!(memory_is_bounded_under_skew),
     program!(flood_one_unit),
+    job!(flushed_answers_take_little_memory, on = [OneHost]),
+    program!(flush_each_answer),
+    job!(a_widening_cascade_takes_little_memory),
+    program!(double_at_each_step),
+    case!(a_body_may_wait_for_answers, units = [1, 3], hosts = ["2,2"], env = [TINY_BATCHES]),
+    job!(bodies_may_share_a_pool, on = [InProcess]),
 ];
 
 /// What a message makes its handler send: up to three messages, each to a unit, with one step fewer to go.
@@ -292,4 +299,97 @@ fn flood_one_unit() -> Result<()> {
         assert!(growth < 16 << 20, "unit {me} grew by {growth} bytes");
         outcome
     })
+}
+
+fn flushed_answers_take_little_memory(lane: &Lane) {
+    lane.program("mailboxes::flush_each_answer").ranks(2).run().assert_success();
+}
+
+fn flush_each_answer() -> Result<()> {
+    const QUESTIONS: u64 = 120_000;
+    dash::run(|ctx| {
+        let me = ctx.team().unit();
+        let mut sum = 0;
+        let handler = |&number: &u64, mail: &mut Mailer<u64>| {
+            sum += number;
+            if me == 1 { mail.send(0, &(2 * number)).and_then(|()| mail.flush()) } else { Ok(()) }
+        };
+        let ask = |mail: &mut Mailer<u64>| (0..QUESTIONS).filter(|_| me == 0).try_for_each(|n| mail.send(1, &n));
+        let (outcome, growth) = peak_growth(|| dash::mailbox(ctx, handler, ask));
+        assert_eq!(sum, QUESTIONS * (QUESTIONS - 1) / (1 + me as u64));
+        println!("unit {me} grew by {growth} bytes");
+        assert!(growth < 8 << 20, "unit {me} grew by {growth} bytes");
+        outcome
+    })
+}
+
+fn a_widening_cascade_takes_little_memory(lane: &Lane) {
+    lane.program("mailboxes::double_at_each_step").ranks(3).run().assert_success();
+}
+
+/// Each message causes two, and the last level alone has 256 MiB. Half of them go to unit 0.
+fn double_at_each_step() -> Result<()> {
+    const DEPTH: u32 = 20;
+    dash::run(|ctx| {
+        let me = ctx.team().unit();
+        let mut random = Rng::with_seed(me as u64);
+        let mut handled = 0u64;
+        let handler = |&[level, ..]: &[u32; 64], mail: &mut Mailer<[u32; 64]>| {
+            handled += 1;
+            let children = if level < DEPTH { 2 } else { 0 };
+            (0..children).try_for_each(|_| mail.send(random.usize(..4).saturating_sub(1), &[level + 1; 64]))
+        };
+        let plant = |mail: &mut Mailer<_>| if me == 0 { mail.send(0, &[0; 64]) } else { Ok(()) };
+        let (outcome, growth) = peak_growth(|| dash::mailbox(ctx, handler, plant));
+        outcome?;
+        assert_eq!(ctx.all_reduce(handled, |a, b| a + b)?, (2 << DEPTH) - 1);
+        println!("unit {me} grew by {growth} bytes");
+        assert!(growth < 16 << 20, "unit {me} grew by {growth} bytes");
+        Ok(())
+    })
+}
+
+/// Each body asks the next unit `count` questions at a time, and then waits outside the mailbox for the answers.
+pub fn ask_and_wait(ctx: &Context, rounds: usize, count: usize) -> Result<()> {
+    let me = ctx.team().unit();
+    let next = (me + 1) % ctx.team().size();
+    let (answered, answers) = dash::thread::channel();
+    let handler = move |&[asker, number]: &[usize; 2], mail: &mut Mailer<[usize; 2]>| match asker {
+        usize::MAX => answered.send(number).map_err(Error::other),
+        _ => mail.send(asker, &[usize::MAX, 3 * number]),
+    };
+    dash::mailbox(ctx, handler, |mail| {
+        for _ in 0..rounds {
+            (0..count).try_for_each(|number| mail.send(next, &[me, number]))?;
+            mail.flush()?;
+            let sum = (0..count).map(|_| answers.recv().map_err(Error::other)).sum::<Result<usize>>()?;
+            assert_eq!(sum, 3 * count * (count - 1) / 2);
+        }
+        Ok(())
+    })
+}
+
+fn a_body_may_wait_for_answers(ctx: &Context) -> Result<()> {
+    ask_and_wait(ctx, 50, 1)?;
+    // So many full batches that the thread that stands in leaves, and must come back.
+    ask_and_wait(ctx, 3, 400)
+}
+
+/// The pool's threads all block in one unit's sends, while the other units' bodies wait for the pool.
+fn bodies_may_share_a_pool(_: &Lane) {
+    const COUNT: usize = 300_000;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let handled = dash::run_in_process(3, |ctx| {
+        let mut handled = 0;
+        let count = |_: &[usize; 4], _: &mut Mailer<_>| {
+            handled += 1;
+            Ok(())
+        };
+        dash::mailbox(ctx, count, |mail| {
+            let send = |mail: &mut Mailer<_>, n: usize| mail.send(n % 3, &[n; 4]);
+            pool.install(|| (0..COUNT).into_par_iter().try_for_each_with(mail.clone(), send))
+        })?;
+        Ok(handled)
+    });
+    assert_eq!(handled.unwrap(), [COUNT; 3]);
 }

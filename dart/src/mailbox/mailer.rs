@@ -30,13 +30,13 @@ use crate::wire::payload::Payload;
 /// .unwrap();
 /// ```
 ///
-/// - **Handlers** run one at a time, on threads that are inside [`Mailer::send`] or at the end of the phase. So the
-///   body must not wait for a message, nor hold a lock that the handler takes while it sends. Neither closure may call
-///   a collective.
+/// - **Handlers** run one at a time, on threads that are inside [`Mailer::send`] or at the end of the phase. If the body
+///   stays away for some 0.2 s, a thread of the runtime stands in, so the body may wait for anything. But it must not
+///   hold a lock that the handler takes while it sends. Neither closure may call a collective.
 /// - **Order.** The messages from one of the body's mailers to one unit are handled in the order in which they were
 ///   sent.
-/// - **Memory** is bounded: a body waits while its receivers are behind. That also holds back what handlers send in
-///   answer, and in answer to that. Messages further down such a chain queue without a limit.
+/// - **Memory** is bounded: a body waits while its receivers are behind, and what handlers send is held back likewise.
+///   Messages that each cause several more are handled depth first, with a few batches for each level.
 /// - **Failure.** After an error or a panic in either closure, on any unit, sends start to fail and the rest of the
 ///   messages are dropped. That unit gets its own error or panic, and the others
 ///   [`PeerFailed`](crate::ErrorKind::PeerFailed). The context stays usable.

@@ -8,12 +8,15 @@
 //! | `records` | the messages in a batch |
 //! | `traffic` | finished batches, and the credit that lets them go |
 //! | `office` | waiting, running the handler, and failing |
+//! | `stand_in`, `alarm` | handling arrivals while the body waits for something else |
 //! | `phase` | the entry, and finding the end |
 
+mod alarm;
 pub(crate) mod mailer;
 mod office;
 pub(crate) mod outlet;
 mod phase;
 pub mod records;
 mod routes;
+mod stand_in;
 mod traffic;

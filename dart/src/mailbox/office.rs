@@ -1,17 +1,18 @@
 //! What the threads of one unit share in a mailbox phase.
 //!
-//! No thread is set aside for the handler. Whichever finishes a batch, or waits, handles what has arrived. One does so
-//! at a time, and after each batch it wakes those that wait, so that another takes over if it leaves.
+//! Whichever thread finishes a batch, or waits, handles what has arrived. One does so at a time, and after each batch it
+//! wakes those that wait, so that another takes over if it leaves.
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU64;
 
 use smallvec::SmallVec;
 
 use super::outlet::{Buffers, Outlet};
 use super::records;
 use super::routes::Routes;
-use super::traffic::{Arrival, STAGES, Ticket, Traffic, next_generation};
+use super::traffic::{Arrival, Ticket, Traffic};
 use crate::base::error::{Error, Result};
 use crate::base::mishap::Mishap;
 use crate::failure::news::blame;
@@ -34,7 +35,7 @@ pub(super) type Failure = std::thread::Result<Error>;
 #[derive(Default)]
 struct Shelves {
     /// The buffers of outlets that have been dropped, by stage.
-    returned: [Vec<Buffers>; STAGES],
+    returned: Vec<Vec<Buffers>>,
     /// How many outlets are alive.
     lent: usize,
 }
@@ -47,6 +48,8 @@ pub(super) struct Office<'a> {
     pub traffic: Mutex<Traffic>,
     shelves: Mutex<Shelves>,
     pub failure: Mutex<Option<Failure>>,
+    /// How many batches the body has filled.
+    pub full_batches: AtomicU64,
 }
 
 impl<'a> Office<'a> {
@@ -54,7 +57,16 @@ impl<'a> Office<'a> {
         let routes = Routes::new(stream.team.members(), stream.engine().site.far_block_bytes());
         stream.engine().parcels.lock().open(stream.data_key(turn, tag::CREDIT));
         let traffic = Mutex::new(Traffic::new(turn, routes.limits));
-        Office { stream, turn, routes, record_size, traffic, shelves: Mutex::default(), failure: Mutex::default() }
+        Office {
+            stream,
+            turn,
+            routes,
+            record_size,
+            traffic,
+            shelves: Mutex::default(),
+            failure: Mutex::default(),
+            full_batches: AtomicU64::new(0),
+        }
     }
 
     pub fn place(&self, error: Error) -> Error {
@@ -69,6 +81,9 @@ impl<'a> Office<'a> {
     pub fn lend_buffers(&self, stage: usize) -> Buffers {
         let mut shelves = self.shelves.lock();
         shelves.lent += 1;
+        if stage >= shelves.returned.len() {
+            shelves.returned.resize_with(stage + 1, Vec::new);
+        }
         shelves.returned[stage].pop().unwrap_or_else(|| vec![Vec::new(); self.routes.lanes.len()])
     }
 
@@ -82,11 +97,12 @@ impl<'a> Office<'a> {
         self.shelves.lock().lent > 0
     }
 
-    /// Finishes the batches that dropped outlets have left. Returns whether there were any.
-    pub fn post_returned(&self) -> bool {
-        let (mut shelves, mut has_posted) = (self.shelves.lock(), false);
-        for stage in 0..STAGES {
-            for buffers in &mut shelves.returned[stage] {
+    /// Finishes the batches that dropped outlets have left, from `first_stage` on. Returns whether there were any.
+    pub fn post_returned(&self, first_stage: usize) -> bool {
+        let mut shelves = self.shelves.lock();
+        let mut has_posted = false;
+        for (stage, returned) in shelves.returned.iter_mut().enumerate().skip(first_stage) {
+            for buffers in returned {
                 has_posted |= buffers.iter().any(|buffer| !buffer.is_empty());
                 self.post(stage, 0, buffers);
             }
@@ -153,10 +169,10 @@ impl<'a> Office<'a> {
             if let Err(error) = collected {
                 self.break_off(error);
             }
-            let Some(arrival) = arrival else { return };
+            let Some((arrival, stage_of_answers)) = arrival else { return };
             self.run(|| match arrival.relays {
                 true => self.relay(&arrival),
-                false => handle(&arrival.records, Outlet::new(self, next_generation(arrival.stage), None)),
+                false => handle(&arrival.records, Outlet::new(self, stage_of_answers, None)),
             });
             self.traffic.lock().finish(self.stream, arrival);
             self.wake();
@@ -215,8 +231,13 @@ impl<'a> Office<'a> {
         error
     }
 
-    fn wake(&self) {
-        self.stream.engine().wakers.wake(|| Key { group: self.stream.digest, number: self.turn.seq });
+    /// What arrivals and credit wake.
+    pub fn key(&self) -> Key {
+        Key { group: self.stream.digest, number: self.turn.seq }
+    }
+
+    pub fn wake(&self) {
+        self.stream.engine().wakers.wake(|| self.key());
     }
 }
 

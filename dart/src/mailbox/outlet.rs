@@ -7,6 +7,7 @@ use super::office::{Handle, Office};
 use super::records::{self, LEN_BYTES, LONGEST_MESSAGE};
 use super::routes::Hop;
 use crate::base::error::{Result, error};
+use crate::sync::Relaxed;
 
 /// One for each lane. A buffer has no capacity until it is needed.
 pub(super) type Buffers = Vec<Vec<u8>>;
@@ -103,6 +104,9 @@ impl<'a> Outlet<'a> {
             return Err(self.office.place(error));
         }
         if !self.buffers[lane].is_empty() {
+            if self.handle.is_some() {
+                self.office.full_batches.fetch_add(1, Relaxed);
+            }
             self.dispatch(lane..lane + 1)?;
         }
         let (buffer, capacity) = (&mut self.buffers[lane], self.office.routes.limits.batch_bytes.max(most));

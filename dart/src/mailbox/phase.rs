@@ -41,7 +41,7 @@ impl Call<'_> {
         let handler = Mutex::new(handler);
         let handle: Handle<'_> = &|records, outlet| handler.lock()(records, outlet);
         let office = Office::open(&ctx.stream, turn, record_size);
-        let value = office.run(|| body(Outlet::new(&office, 0, Some(handle))));
+        let value = office.with_stand_in(handle, || office.run(|| body(Outlet::new(&office, 0, Some(handle)))));
         office.end(handle).map(|()| value.expect("the body has not failed"))
     }
 }
@@ -81,7 +81,7 @@ impl Office<'_> {
     /// Handles arrivals and posts leftover batches. Afterwards the unit is idle, unless batches wait for credit.
     fn work(&self, handle: Handle<'_>) {
         self.handle_arrivals(handle, usize::MAX);
-        while self.post_returned() {
+        while self.post_returned(0) {
             self.handle_arrivals(handle, usize::MAX);
         }
         if self.has_lent_buffers() {

@@ -33,10 +33,17 @@ pub(super) struct Lane {
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     pub batch_bytes: usize,
-    /// So many batches of one stage may be on their way to one peer, or wait there.
-    pub window: u8,
-    /// A stage's arrivals are not handled while the backlogs of later stages hold this many bytes.
+    first_window: u32,
+    /// A stage is congested while its backlogs, and those of later stages, hold this many bytes.
     pub backlog_bytes: usize,
+}
+
+impl Limits {
+    /// So many batches of one stage may be on their way to one peer, or wait there. The stages of the body and of its
+    /// answers stream. Later ones open only in a cascade, where many have work at once.
+    pub fn window(&self, stage: usize) -> u32 {
+        if stage < 4 { self.first_window } else { 2 }
+    }
 }
 
 pub(super) struct Routes {
@@ -72,12 +79,12 @@ impl Routes {
         let direct_units = if is_direct { hops.len() } else { 0 };
         let most_lanes = nodes.iter().map(Vec::len).max().unwrap_or(1) + nodes.len() - 1;
         let batch_bytes = (UNFINISHED_BYTES / most_lanes).max(SHORTEST_BATCH).min(block_bytes).min(RIDE_BYTES);
-        let window = if most_lanes <= FEW_LANES { 8 } else { 4 };
+        let first_window = if most_lanes <= FEW_LANES { 8 } else { 4 };
         Routes {
             hops,
             lanes,
             direct_units,
-            limits: Limits { batch_bytes, window, backlog_bytes: batch_bytes * most_lanes },
+            limits: Limits { batch_bytes, first_window, backlog_bytes: batch_bytes * most_lanes },
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::memory::ulimit;
 /// As much as a main thread has, so that what runs there runs here.
 const STACK_BYTES: usize = 8 << 20;
 
-fn new_thread(name: &str) -> std::thread::Builder {
+pub(crate) fn new_thread(name: &str) -> std::thread::Builder {
     std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES)
 }
 

@@ -6,7 +6,7 @@ use dash_system_tests::Lane;
 use super::schedules;
 use crate::grids::exchange_and_add_back;
 use crate::harness::Case;
-use crate::mailboxes::{fail_midway, grow_trees, send_from_threads};
+use crate::mailboxes::{ask_and_wait, fail_midway, grow_trees, send_from_threads};
 use crate::meshes::exchange_ghosts;
 
 pub const CASES: &[Case] = &[
@@ -30,6 +30,8 @@ fn explore(share: u64, main: impl Fn(&Context) -> Result<()> + Sync) {
 fn a_phase_ends_when_all_is_handled(_: &Lane) {
     explore(8, |ctx| grow_trees(ctx, 1, 4));
     explore(1, |ctx| grow_trees(ctx, 12, 2));
+    explore(1, |ctx| grow_trees(ctx, 1, 8));
+    explore(1, |ctx| ask_and_wait(ctx, 2, 12));
     explore(1, |ctx| send_from_threads(ctx, 2, 6));
     explore(1, |ctx| exchange_and_add_back::<2>(ctx, &mut fastrand::Rng::with_seed(1), 6));
     explore(2, |ctx| exchange_ghosts(ctx, &mut fastrand::Rng::with_seed(1), 20));
