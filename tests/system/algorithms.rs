@@ -84,7 +84,7 @@ fn searches_match_serial(ctx: &Context) -> Result<()> {
         for wanted in [round.rng.u64(..100), 100] {
             let first = values.iter().position(|&x| x == wanted).map(|n| a.index(n));
             assert_eq!(dash::find(ctx, &view, wanted)?, first);
-            assert_eq!(dash::find_if_async(ctx, &view, |&x| x == wanted).wait()?, first);
+            assert_eq!(dash::find_if_async(ctx, &view, move |&x| x == wanted).wait()?, first);
             assert_eq!(dash::any_of(ctx, &view, |&x| x == wanted)?, first.is_some());
             assert_eq!(dash::none_of(ctx, &view, |&x| x == wanted)?, first.is_none());
             assert_eq!(dash::all_of(ctx, &view, |&x| x != wanted)?, first.is_none());
@@ -186,9 +186,10 @@ fn floats_have_a_total_order(ctx: &Context) -> Result<()> {
 fn a_search_stops_early_on_every_unit(ctx: &Context) -> Result<()> {
     let mut a = Array::<u8>::new(ctx.team(), "a", 2_000_000)?;
     dash::fill(ctx, &mut a.slice_mut(10..11), 1)?;
-    let (side, tested) = (ctx.team().context("side")?, AtomicUsize::new(0));
+    let (side, tested) = (ctx.team().context("side")?, std::sync::Arc::new(AtomicUsize::new(0)));
     let search = || {
-        dash::find_if_async(ctx, &a, |&x| {
+        let tested = tested.clone();
+        dash::find_if_async(ctx, &a, move |&x| {
             tested.fetch_add(1, Ordering::Relaxed);
             x == 1
         })
@@ -231,7 +232,7 @@ fn asynchronous_searches_finish_in_any_order(ctx: &Context) -> Result<()> {
     dash::generate(ctx, &mut a, |i| i)?;
     let contexts = (0..6).map(|n| ctx.team().context(("search", n))).collect::<Result<Vec<_>>>()?;
     let order = (0..6).map(|n| (n + 2 * ctx.team().unit()) % 6);
-    let pending: Vec<_> = order.map(|n| (n, dash::find_if_async(&contexts[n], &a, |&x| x > 10 * n))).collect();
+    let pending: Vec<_> = order.map(|n| (n, dash::find_if_async(&contexts[n], &a, move |&x| x > 10 * n))).collect();
     for (n, search) in pending.into_iter().rev() {
         assert_eq!(search.wait()?, Some(10 * n + 1));
     }

@@ -54,7 +54,7 @@ fn searches_start_in_any_order(ctx: &Context) -> Result<()> {
     let mut a = Array::<usize>::with_distribution(ctx.team(), "a", 100, dash::Distribution::Cyclic)?;
     dash::generate(ctx, &mut a, |i| i)?;
     let contexts = (0..12).map(|i| ctx.team().context(("search", i))).collect::<Result<Vec<_>>>()?;
-    let start = |i: usize| (10 * i, dash::find_if_async(&contexts[i], &a, |&x| x >= 10 * i));
+    let start = |i: usize| (10 * i, dash::find_if_async(&contexts[i], &a, move |&x| x >= 10 * i));
     for (wanted, search) in shuffled(ctx, 12).into_iter().map(start).collect::<Vec<_>>() {
         assert_eq!(search.wait()?, (wanted < 100).then_some(wanted));
     }

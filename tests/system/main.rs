@@ -158,6 +158,7 @@ const TOPICS: &[&[harness::Case]] = &[
     threads::items::CASES,
     threads::services::CASES,
     threads::tags::CASES,
+    threads::witnesses::CASES,
     #[cfg(feature = "tracing")]
     traces::CASES,
 ];

@@ -15,7 +15,7 @@ use crate::machine::pool::Inside;
 use crate::stream::context::Context;
 use crate::stream::exchange::Header;
 use crate::stream::header::Args;
-use crate::stream::identity::CallSites;
+use crate::stream::identity::{CallSites, Trust};
 use crate::stream::reduction::Combine;
 use crate::stream::state::{Stream, Turn};
 use crate::stream::tag;
@@ -31,11 +31,11 @@ impl WitnessList {
         if !self.are_wanted {
             return Ok(());
         }
-        let sites = ctx.call_sites();
-        if sites.has_failed(site) {
+        let trust = ctx.call_sites().note_call(site);
+        if trust == Trust::Lost {
             return Err(error!(Mismatch, "an earlier call at {site} met a different closure on another unit. {CURE}"));
         }
-        let wants_verdict = sites.note_call(site) || ctx.team().is_deterministic();
+        let wants_verdict = trust == Trust::New || ctx.team().is_deterministic();
         value.push(wants_verdict.into());
         value.extend_from_slice(&self.records);
         Ok(())

@@ -5,11 +5,12 @@
 
 use std::cell::Cell;
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::AtomicUsize;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::sync::{Acquire, Relaxed, Release};
+use crate::sync::Relaxed;
 
 /// For how many calls a line of the program is new.
 const NEW_FOR: u32 = 32;
@@ -50,31 +51,55 @@ impl Drop for Entered {
     }
 }
 
+type Site = &'static Location<'static>;
+
+/// How far a line of the program is trusted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trust {
+    /// It has made few calls.
+    New,
+    Settled,
+    /// One of its calls has met a different closure.
+    Lost,
+}
+
 /// The lines from which a unit has made calls whose answers are checked.
 #[derive(Default)]
 pub(crate) struct CallSites {
-    /// Calls so far, by the low bits of the line's number, so that no lock is needed. Counts stop at `NEW_FOR`.
-    calls: [AtomicU32; 32],
-    any_failed: AtomicBool,
-    failed: Mutex<Vec<&'static Location<'static>>>,
+    /// The calls of each so far, or `None` once it has failed.
+    calls: Mutex<HashMap<Site, Option<u32>>>,
+    /// The addresses of some settled lines, so that their calls take no lock. Only the lock's holder writes here.
+    settled: [AtomicUsize; 32],
 }
 
 impl CallSites {
-    /// Counts a call, and returns whether it is among the first from its line.
-    pub fn note_call(&self, site: &Location<'_>) -> bool {
-        let calls = &self.calls[site.line() as usize % self.calls.len()];
-        calls.load(Relaxed) < NEW_FOR && calls.fetch_add(1, Relaxed) < NEW_FOR
+    fn slot(&self, site: Site) -> &AtomicUsize {
+        &self.settled[site.line() as usize % self.settled.len()]
     }
 
-    pub fn fail(&self, site: &'static Location<'static>) {
-        let mut failed = self.failed.lock();
-        if !failed.contains(&site) {
-            failed.push(site);
+    /// Counts a call.
+    pub fn note_call(&self, site: Site) -> Trust {
+        let address = std::ptr::from_ref(site).addr();
+        if self.slot(site).load(Relaxed) == address {
+            return Trust::Settled;
         }
-        self.any_failed.store(true, Release);
+        let mut calls = self.calls.lock();
+        match calls.entry(site).or_insert(Some(0)) {
+            None => Trust::Lost,
+            Some(NEW_FOR) => {
+                self.slot(site).store(address, Relaxed);
+                Trust::Settled
+            }
+            Some(count) => {
+                *count += 1;
+                Trust::New
+            }
+        }
     }
 
-    pub fn has_failed(&self, site: &'static Location<'static>) -> bool {
-        self.any_failed.load(Acquire) && self.failed.lock().contains(&site)
+    pub fn fail(&self, site: Site) {
+        let mut calls = self.calls.lock();
+        calls.insert(site, None);
+        self.slot(site).store(0, Relaxed);
     }
 }

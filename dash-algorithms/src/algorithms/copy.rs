@@ -11,6 +11,7 @@ use crate::layout::{Layout, Stretches};
 use crate::local::split::Split;
 use crate::local::writer::write_spans;
 use crate::operand::{Input, Operand, batches};
+use crate::payload::witnesses::{Chooser, probe_of};
 use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
 use crate::rounds::window_for;
@@ -105,7 +106,14 @@ pub fn copy_if<T: Element>(
         }
     }
 
-    let kept = checked(ctx, &call, kept)?;
+    let value_of = |element: &T| Some(predicate(element).into());
+    let probe = probe_of(value_of);
+    let mut chooser = Chooser::new(ctx, &from, source, &probe);
+    if let Ok(kept) = &kept {
+        let are_own = from.layout.is_in_unit_order();
+        chooser.add_values(value_of, |_| !are_own || (1..from.layout.local_len()).contains(&kept.len()));
+    }
+    let kept = checked(ctx, &call.with_witnesses(&chooser.witnesses), kept)?;
     let packed = Stretches::new(call.scope(ctx, || ctx.all_gather(kept.len()))?, team.unit());
     let (count, room) = (packed.len(), to.layout.len());
     if count > room {

@@ -7,6 +7,7 @@ use crate::fallible::checked;
 use crate::local::kernels;
 use crate::local::split::Split;
 use crate::operand::Operand;
+use crate::payload::witnesses::{Chooser, probe_of};
 use crate::range::{Descriptor, GlobalRange};
 
 /// How many elements satisfy `predicate`. Collective.
@@ -34,8 +35,14 @@ pub fn count_if<R: GlobalRange>(
             &|a: usize, b| a + b,
         )
     });
+    let value_of = |element: &R::Item| Some(predicate(element).into());
+    let probe = probe_of(value_of);
+    let mut chooser = Chooser::new(ctx, &range, storage, &probe);
+    if let Ok(count) = local {
+        chooser.add_values(value_of, |_| 0 < count && count < range.layout.local_len());
+    }
     let args = [range.arg("range")];
-    Call::new("count_if", &args).reduce(ctx, local, |a, b| a + b)
+    Call::new("count_if", &args).with_witnesses(&chooser.witnesses).reduce(ctx, local, |a, b| a + b)
 }
 
 /// How many elements `bin_of` puts in each of `bins` bins, on every unit. Collective.
@@ -77,9 +84,15 @@ pub fn histogram<R: GlobalRange>(
             Ok(counts)
         })
     });
+    let value_of = |element: &R::Item| Some(bin_of(element) as u64);
+    let probe = probe_of(value_of);
+    let mut chooser = Chooser::new(ctx, &range, storage, &probe);
+    if let Ok(counts) = &local {
+        chooser.add_values(value_of, |bin| counts.get(bin as usize) != Some(&range.layout.local_len()));
+    }
     let args = [range.arg("range"), Arg::number("bins", bins as u64)];
     let call = Call::new("histogram", &args);
-    let mut counts = checked(ctx, &call, local)?;
+    let mut counts = checked(ctx, &call.with_witnesses(&chooser.witnesses), local)?;
     call.scope(ctx, || ctx.all_reduce_slice(&mut counts, |a, b| a + b))?;
     Ok(counts)
 }

@@ -7,11 +7,12 @@ use dart::{Call, Context, Result};
 
 use crate::argument::KeyType;
 use crate::local::kernels;
-use crate::local::split::Split;
+use crate::local::split::{Split, serially};
 use crate::number::Number;
 use crate::operand::Operand;
 use crate::ordered::{End, Ordered};
 use crate::payload::across_units;
+use crate::payload::witnesses::{Chooser, probe_with_pairs, tolerance_for};
 use crate::range::{Descriptor, Element, GlobalRange};
 
 /// The least number, or `None` if the range is empty. If there is a NaN, of either sign, the result is NaN, as in
@@ -103,7 +104,7 @@ pub fn min_element_by_key<R: GlobalRange, K: Ordered>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("min_element_by_key");
-    extreme::<false, _, _>(ctx, ("min_element_by_key", KeyType::of::<K>()), range, |element| key_for_min(&key(element)))
+    extreme_by_key::<false, _, _>(ctx, "min_element_by_key", range, key)
 }
 
 /// As [`max_element`], comparing `key` of each element. Collective. `key` may be called more than once on an element.
@@ -123,7 +124,7 @@ pub fn max_element_by_key<R: GlobalRange, K: Ordered>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("max_element_by_key");
-    extreme::<true, _, _>(ctx, ("max_element_by_key", KeyType::of::<K>()), range, |element| key_for_max(&key(element)))
+    extreme_by_key::<true, _, _>(ctx, "max_element_by_key", range, key)
 }
 
 /// The key by which a NaN is the least value.
@@ -146,6 +147,7 @@ struct Located<T> {
     element: T,
 }
 
+/// For a key that is not the program's, and so needs no witnesses.
 #[track_caller]
 fn extreme<const GREATEST: bool, R: GlobalRange, K: Ord + Copy>(
     ctx: &Context,
@@ -154,29 +156,63 @@ fn extreme<const GREATEST: bool, R: GlobalRange, K: Ord + Copy>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let (range, storage) = range.parts();
-    let order = |a: &R::Item, b: &R::Item| if GREATEST { key(b).cmp(&key(a)) } else { key(a).cmp(&key(b)) };
-    let first_best = |slice: &[R::Item]| kernels::extreme::<GREATEST, _, _>(slice, &key);
-    let local = range.check(ctx).map(|()| local_best(ctx, &range, storage, &first_best, &order));
+    let local = range.check(ctx).map(|()| best_of_this_unit::<GREATEST, _, _>(ctx, &range, storage, &key));
     let args = [range.arg("range"), key_type.arg()];
-    let best = across_units(ctx, &Call::new(name, &args), local, &|a, b| {
-        if order(&{ b.element }, &{ a.element }).then({ b.position }.cmp(&{ a.position })).is_lt() {
-            *a = *b;
-        }
-    })?;
+    let best = best_of_all::<GREATEST, _, _>(ctx, &Call::new(name, &args), local, &key)?;
     Ok(best.first().map(|best| (range.index(best.position), best.element)))
 }
 
-/// This unit's first element in `order`, if it has any.
-fn local_best<T: Element>(
+#[track_caller]
+fn extreme_by_key<const GREATEST: bool, R: GlobalRange, K: Ordered>(
+    ctx: &Context,
+    name: &'static str,
+    range: &R,
+    key_of: impl Fn(&R::Item) -> K + Sync,
+) -> Result<Option<(R::Index, R::Item)>> {
+    let (range, storage) = range.parts();
+    let key = |element: &R::Item| if GREATEST { key_for_max(&key_of(element)) } else { key_for_min(&key_of(element)) };
+    let local = range.check(ctx).map(|()| best_of_this_unit::<GREATEST, _, _>(ctx, &range, storage, &key));
+
+    // A key that is a number can travel itself. Of any other only the order can, in steps that no tolerance spans.
+    let probe = probe_with_pairs(|element| key_of(element).radix(), |a, b| Some((key(a).cmp(&key(b)) as u64) << 32));
+    let mut chooser = Chooser::new(ctx, &range, storage, &probe);
+    chooser.witnesses.tolerate(tolerance_for::<K>());
+    if let Ok([best]) = local.as_deref()
+        && chooser.witnesses.are_wanted()
+    {
+        let rank = range.layout.rank_of(best.position);
+        if serially(ctx, || key_of(&{ best.element }).radix().is_some()) {
+            chooser.add_samples();
+            chooser.add_with_neighbour(rank);
+        } else {
+            chooser.add_rivals(rank);
+        }
+    }
+    let key_type = KeyType::of::<K>();
+    let args = [range.arg("range"), key_type.arg()];
+    let call = Call::new(name, &args).with_witnesses(&chooser.witnesses);
+    let best = best_of_all::<GREATEST, _, _>(ctx, &call, local, &key)?;
+    Ok(best.first().map(|best| (range.index(best.position), best.element)))
+}
+
+/// `Less` if `a` is the better element.
+#[inline]
+fn order<const GREATEST: bool, T, K: Ord>(key: impl Fn(&T) -> K, a: &T, b: &T) -> Ordering {
+    if GREATEST { key(b).cmp(&key(a)) } else { key(a).cmp(&key(b)) }
+}
+
+/// This unit's first best element, if it has any.
+fn best_of_this_unit<const GREATEST: bool, T: Element, K: Ord + Copy>(
     ctx: &Context,
     range: &Descriptor<'_>,
     storage: &[T],
-    first_best: &(impl Fn(&[T]) -> Option<usize> + Sync),
-    order: &(impl Fn(&T, &T) -> Ordering + Sync),
+    key: &(impl Fn(&T) -> K + Sync),
 ) -> Vec<Located<T>> {
     fn better<'a, T>(order: impl Fn(&T, &T) -> Ordering, a: (usize, &'a T), later: (usize, &'a T)) -> (usize, &'a T) {
         if order(later.1, a.1).is_lt() { later } else { a }
     }
+    let order = |a: &T, b: &T| order::<GREATEST, _, _>(key, a, b);
+    let first_best = |slice: &[T]| kernels::extreme::<GREATEST, _, _>(slice, key);
     let (elements, len) = (Operand::own(range, storage), range.layout.local_len());
     let leaf = |ranks| {
         let bests = elements.slices(ranks).filter_map(|(rank, slice)| first_best(slice).map(|n| (rank + n, &slice[n])));
@@ -185,4 +221,19 @@ fn local_best<T: Element>(
     let join = |a: Option<_>, b| a.into_iter().chain(b).reduce(|a, b| better(order, a, b));
     let Some((rank, &element)) = Split::anywhere(ctx, len, len).fold(&leaf, &join) else { return Vec::new() };
     vec![Located { position: range.layout.run(rank).position, element }]
+}
+
+/// Collective.
+fn best_of_all<const GREATEST: bool, T: Element, K: Ord>(
+    ctx: &Context,
+    call: &Call<'_>,
+    local: Result<Vec<Located<T>>>,
+    key: &(impl Fn(&T) -> K + Sync),
+) -> Result<Vec<Located<T>>> {
+    across_units(ctx, call, local, &|a, b| {
+        let by_key = order::<GREATEST, _, _>(key, &{ b.element }, &{ a.element });
+        if by_key.then({ b.position }.cmp(&{ a.position })).is_lt() {
+            *a = *b;
+        }
+    })
 }

@@ -14,6 +14,7 @@ use crate::local::split::{LEAF, Split, serially};
 use crate::local::total::{Combine, Total};
 use crate::operand::Operand;
 use crate::payload::across_units;
+use crate::payload::witnesses::{Chooser, number_of, probe_with_pairs, tolerance_for};
 use crate::plan::Addressing;
 use crate::range::{Element, GlobalRange};
 use crate::redistribute::Mover;
@@ -73,7 +74,7 @@ pub fn transform_reduce<R: GlobalRange, U: Element>(
     op: impl Fn(U, U) -> U + Sync,
 ) -> dart::Result<U> {
     let _timed = ctx.stopwatch("transform_reduce");
-    fold::<_, _, Error>(ctx, "transform_reduce", range, &mut init, |element| Ok(map(element)), op)?;
+    fold::<_, _, Error>(ctx, "transform_reduce", range, &mut init, move |element| Ok(map(element)), op)?;
     Ok(init)
 }
 
@@ -138,7 +139,20 @@ fn fold<R: GlobalRange, U: Element, E: From<Error> + Debug + Send>(
             Ok(())
         },
     };
-    if let [all] = &reduction.run()?[..] {
+    let local = reduction.total_of_this_unit()?;
+
+    let value_of = |element: &R::Item| number_of(&map(element).ok()?);
+    let probe = probe_with_pairs(value_of, |a, b| number_of(&op(map(a).ok()?, map(b).ok()?)));
+    let mut chooser = Chooser::new(ctx, &range, storage, &probe);
+    chooser.witnesses.tolerate(tolerance_for::<U>());
+    if let Ok(own) = &local {
+        // Values that change the total are worth a search, unless `map` captures nothing that could tell queries apart.
+        let is_total = |value| range.layout.is_in_unit_order() && own.first().and_then(number_of) == Some(value);
+        chooser.add_values(value_of, |common| size_of_val(&map) > 0 && !is_total(common));
+        chooser.add_pairs();
+    }
+    let call = call.with_witnesses(&chooser.witnesses);
+    if let [all] = &announce(ctx, local, |local| across_units(ctx, &call, local, reduction.op))?[..] {
         serially(ctx, || *total = op(*total, *all));
     }
     Ok(())
@@ -187,8 +201,9 @@ struct Reduction<'a, U, E> {
 }
 
 impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
-    /// The total of all elements, or nothing if there are none. Collective.
-    fn run(&self) -> Result<Vec<U>, E> {
+    /// The total of this unit's stripe, or nothing if that is empty. Collective. All units have the outer error, and
+    /// only this one knows of the inner.
+    fn total_of_this_unit(&self) -> Result<Result<Vec<U>, E>, E> {
         let &Self { ctx, call, layout, op, push_elements, .. } = self;
         let local = if layout.is_in_unit_order() {
             self.in_tree(layout.local_len(), &|ranks, total| push_elements(ranks, total, op))
@@ -197,8 +212,7 @@ impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
         } else {
             Ok(call.scope(ctx, || self.stripe_from_segments())?)
         };
-        let local = local.map(|total| serially(ctx, || total.into_vec(op)));
-        announce(ctx, local, |local| across_units(ctx, call, local, op))
+        Ok(local.map(|total| serially(ctx, || total.into_vec(op))))
     }
 
     /// The total of what `push` makes of `0..len`, on the unit's threads.

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use dart::{Call, Context, Error, Pending, Result};
+use dart::{Call, Context, Error, Pending, Probe, Result};
 
 use crate::argument::Value;
 use crate::fallible::agree;
@@ -12,11 +12,14 @@ use crate::local::kernels;
 use crate::local::race::{Goal, NOT_FOUND, Scan, race};
 use crate::local::split::{Split, serially};
 use crate::operand::{Input, Operand, batches};
+use crate::payload::witnesses::{Chooser, probe_of};
 use crate::range::{Descriptor, Element, GlobalIndex, GlobalRange};
 
 /// The lowest index whose element satisfies `predicate`. Collective.
 ///
-/// The predicate should be pure: it may see an element twice, and elements after the match.
+/// The predicate should be pure: it may see an element twice, and elements after the match. On a thread of the program's
+/// own it also sees a few of other units' elements, unless the context is [tagged](Context::tagged). If it disagrees
+/// with their predicates on those, the call fails with a [`Mismatch`](dart::ErrorKind::Mismatch).
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -81,12 +84,14 @@ fn expect_equal_values<T: Element + PartialEq>(ctx: &Context, value: &T) -> Resu
 
 /// Does this unit's part of [`find_if`], and returns without waiting for the others. Collective.
 ///
+/// The call keeps `predicate`, to test it on the elements that other units send, which any thread may do.
+///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
 /// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
-/// let pending = [4, 5].map(|wanted| dash::find_if_async(ctx, &a, |&x| x == wanted));
+/// let pending = [4, 5].map(|wanted| dash::find_if_async(ctx, &a, move |&x| x == wanted));
 /// let [four, five] = pending;
 /// assert_eq!((five.wait()?, four.wait()?), (Some(4), Some(2)));
 /// # Ok(()) }).unwrap();
@@ -95,7 +100,7 @@ fn expect_equal_values<T: Element + PartialEq>(ctx: &Context, value: &T) -> Resu
 pub fn find_if_async<R: GlobalRange>(
     ctx: &Context,
     range: &R,
-    predicate: impl Fn(&R::Item) -> bool + Sync,
+    predicate: impl Fn(&R::Item) -> bool + Send + Sync + 'static,
 ) -> Pending<Option<R::Index>> {
     let _timed = ctx.stopwatch("find_if_async");
     let (range, storage) = range.parts();
@@ -105,7 +110,13 @@ pub fn find_if_async<R: GlobalRange>(
     let scan = |ranks| first_match(&elements, ranks, &predicate);
     let local = range.check(ctx).map(|()| race::<1>(ctx, &call, range.layout, Goal::First, &scan));
     let axes = [range.layout.origin(), range.layout.shape(), range.layout.steps()].map(<[usize]>::to_vec);
-    call.reduce_async(ctx, local, usize::min).map(move |position| {
+    let probe = probe_of(move |element| Some(predicate(element).into()));
+    let mut chooser = Chooser::new(ctx, &range, storage, &probe);
+    if let Ok(position) = local {
+        chooser.add_end_of_search(position);
+    }
+    let witnesses = chooser.witnesses.into_list();
+    call.reduce_async_with_witnesses(ctx, local, usize::min, witnesses, probe).map(move |position| {
         (position != NOT_FOUND).then(|| R::Index::at(axes.each_ref().map(Vec::as_slice), position))
     })
 }
@@ -146,7 +157,8 @@ pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
         });
         stop.map(|(rank, _)| rank)
     };
-    let first = first_position(ctx, &call, &range, Goal::First, &scan)?;
+    let probe = probe_of(|element| predicate(element).ok().map(u64::from));
+    let first = first_position(ctx, &call, (&range, storage), Goal::First, &scan, &probe)?;
     let failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
     let failure = failures.into_iter().find(|(position, _)| Some(*position) == first);
     agree(ctx, &call, failure.map_or(Ok(first.map(|position| range.index(position))), |(_, error)| Err(error)))
@@ -254,7 +266,9 @@ fn search<R: GlobalRange>(
     let args = [range.arg("range")];
     let elements = Operand::own(&range, storage);
     let scan = |ranks| first_match(&elements, ranks, &predicate);
-    Ok(first_position(ctx, &Call::new(name, &args), &range, goal, &scan)?.map(|position| range.index(position)))
+    let probe = probe_of(|element| Some(predicate(element).into()));
+    let first = first_position(ctx, &Call::new(name, &args), (&range, storage), goal, &scan, &probe)?;
+    Ok(first.map(|position| range.index(position)))
 }
 
 #[track_caller]
@@ -294,14 +308,19 @@ fn first_match<T: Element>(
     elements.slices(ranks).find_map(|(rank, slice)| Some(rank + kernels::position(slice, slice, |x, _| predicate(x))?))
 }
 
-fn first_position(
+fn first_position<T: Element>(
     ctx: &Context,
     call: &Call<'_>,
-    range: &Descriptor<'_>,
+    (range, storage): (&Descriptor<'_>, &[T]),
     goal: Goal,
     scan: Scan<'_>,
+    probe: Probe<'_>,
 ) -> Result<Option<usize>> {
     let local = range.check(ctx).map(|()| race::<1>(ctx, call, range.layout, goal, scan));
-    let position = call.reduce(ctx, local, usize::min)?;
+    let mut chooser = Chooser::new(ctx, range, storage, probe);
+    if let Ok(position) = local {
+        chooser.add_end_of_search(position);
+    }
+    let position = call.with_witnesses(&chooser.witnesses).reduce(ctx, local, usize::min)?;
     Ok((position != NOT_FOUND).then_some(position))
 }

@@ -1,6 +1,8 @@
 //! Values that ride along with a collective's header.
 
-use bytemuck::{Pod, Zeroable};
+pub(crate) mod witnesses;
+
+use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 use dart::{Call, Context, Result};
 
 use crate::local::total::{Combine, combine_last_two};
@@ -22,11 +24,22 @@ pub(crate) fn across_units<T: Pod>(
     if const { !is_large::<T>() } {
         return by_value(ctx, call, local, op);
     }
-    call.reduce_vec(ctx, local, |mut lower, mut upper| {
-        lower.append(&mut upper);
-        combine_last_two(&mut lower, op);
-        lower
-    })
+    // Witnesses can only follow a value of a known size, so a unit that has none sends zeros. The last byte tells.
+    let to_bytes = |values: Vec<T>| match values.first() {
+        Some(value) => [bytes_of(value), &[1]].concat(),
+        None => vec![0; size_of::<T>() + 1],
+    };
+    let from_bytes = |bytes: &[u8]| match bytes {
+        [value @ .., 1] => pod_collect_to_vec(value),
+        _ => Vec::new(),
+    };
+    let total = call.reduce_vec(ctx, local.map(to_bytes), |lower, upper| {
+        let mut values = from_bytes(&lower);
+        values.append(&mut from_bytes(&upper));
+        combine_last_two(&mut values, op);
+        to_bytes(values)
+    })?;
+    Ok(from_bytes(&total))
 }
 
 /// An `Option<T>` as plain data.

@@ -4,7 +4,7 @@
 use std::array::from_fn;
 use std::marker::PhantomData;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::geometry::Geometry;
 use crate::local::overwrite::{copy_past_cache, is_uncached};
@@ -33,6 +33,19 @@ pub trait Access: Sync + sealed::Sealed {
     type Cursor;
     /// Holds an open block's outputs. It need not be initialised.
     type Buffer;
+    /// A copy of what the closure would find at one position.
+    type Copied;
+    /// How many bytes [`save`](Self::save) writes.
+    const SAVED_BYTES: usize;
+
+    /// Appends what the closure would find at `places`, for another unit to [`load`](Self::load).
+    fn save(&mut self, places: &[usize], out: &mut Vec<u8>);
+
+    /// Takes from the front of `bytes` what `save` wrote.
+    fn load(bytes: &mut &[u8]) -> Self::Copied;
+
+    /// The item through which the closure sees a copy.
+    fn lend(copy: &mut Self::Copied) -> Self::Item<'_>;
 
     /// Whether this unit has exactly these places.
     fn has_shape(&self, shape: &[usize]) -> bool;
@@ -55,6 +68,10 @@ pub trait Access: Sync + sealed::Sealed {
     /// The thread drops a `Fence` before others may access the elements.
     #[inline(always)]
     unsafe fn close(&self, _block: &Block<'_>, _buffer: *mut Self::Buffer) {}
+}
+
+fn take<T: Pod>(bytes: &mut &[u8]) -> T {
+    pod_read_unaligned(bytes.split_off(..size_of::<T>()).expect("a witness holds all operands"))
 }
 
 /// A box of some storage, in which no two places share an element.
@@ -83,6 +100,14 @@ impl Strides {
 
     fn runs_on(&self, axis: usize) -> bool {
         (axis + 1..self.shape.len()).all(|axis| self.strides[axis - 1] == self.strides[axis] * self.shape[axis])
+    }
+
+    /// # Panics
+    /// Unless `places` lie in the box.
+    fn offset_of(&self, places: &[usize]) -> usize {
+        let is_inside = places.iter().zip(&self.shape).all(|(place, len)| place < len);
+        assert!(is_inside && !places.is_empty() && places.len() == self.shape.len(), "a place lies outside its box");
+        self.locate(&Block { places, axis: 0, len: 1 }).0
     }
 
     /// The offset of the block's first element, and how far apart the others are.
@@ -119,6 +144,23 @@ impl<T: Element, const K: usize> Access for ReadShifted<'_, T, K> {
     type Item<'a> = [T; K];
     type Cursor = ([*const T; K], usize);
     type Buffer = ();
+    type Copied = [T; K];
+    const SAVED_BYTES: usize = K * size_of::<T>();
+
+    fn save(&mut self, places: &[usize], out: &mut Vec<u8>) {
+        let offset = self.strides.offset_of(places);
+        for shift in self.shifts {
+            out.extend_from_slice(bytes_of(&self.storage[offset.wrapping_add_signed(shift)]));
+        }
+    }
+
+    fn load(bytes: &mut &[u8]) -> [T; K] {
+        from_fn(|_| take(bytes))
+    }
+
+    fn lend(copy: &mut [T; K]) -> [T; K] {
+        *copy
+    }
 
     fn has_shape(&self, shape: &[usize]) -> bool {
         self.strides.shape == shape
@@ -165,6 +207,20 @@ impl<T: Element> Access for Read<'_, T> {
     type Item<'a> = T;
     type Cursor = ([*const T; 1], usize);
     type Buffer = ();
+    type Copied = T;
+    const SAVED_BYTES: usize = size_of::<T>();
+
+    fn save(&mut self, places: &[usize], out: &mut Vec<u8>) {
+        self.0.save(places, out);
+    }
+
+    fn load(bytes: &mut &[u8]) -> T {
+        take(bytes)
+    }
+
+    fn lend(copy: &mut T) -> T {
+        *copy
+    }
 
     fn has_shape(&self, shape: &[usize]) -> bool {
         self.0.has_shape(shape)
@@ -212,6 +268,23 @@ impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
     type Item<'a> = &'a mut T;
     type Cursor = ();
     type Buffer = [T; BLOCK];
+    type Copied = T;
+    const SAVED_BYTES: usize = if KEEPS { size_of::<T>() } else { 0 };
+
+    fn save(&mut self, places: &[usize], out: &mut Vec<u8>) {
+        if KEEPS {
+            // SAFETY: the offset is one of the box, which lies in the storage, and `&mut self` excludes any writer.
+            out.extend_from_slice(bytes_of(unsafe { &*self.start.add(self.strides.offset_of(places)) }));
+        }
+    }
+
+    fn load(bytes: &mut &[u8]) -> T {
+        if KEEPS { take(bytes) } else { T::zeroed() }
+    }
+
+    fn lend(copy: &mut T) -> &mut T {
+        copy
+    }
 
     fn has_shape(&self, shape: &[usize]) -> bool {
         self.strides.shape == shape
@@ -273,6 +346,18 @@ impl<I> IndexAccess<I> {
     }
 }
 
+impl<I: GlobalIndex> IndexAccess<I> {
+    #[inline(always)]
+    fn index_at(&self, places: &[usize]) -> I {
+        let Geometry { local, walked, .. } = &self.0;
+        let mut index = [I::zeroed()];
+        let numbers: &mut [usize] = cast_slice_mut(&mut index);
+        numbers.iter_mut().zip(&local.axes).for_each(|(number, axis)| *number = axis.first);
+        walked.iter().zip(places).for_each(|(&axis, &place)| numbers[axis] = local.axes[axis].index(place));
+        index[0]
+    }
+}
+
 impl<I> sealed::Sealed for IndexAccess<I> {}
 
 impl<I: GlobalIndex> Access for IndexAccess<I> {
@@ -281,6 +366,20 @@ impl<I: GlobalIndex> Access for IndexAccess<I> {
     type Cursor = (I, usize);
     /// That number, for each place.
     type Buffer = [usize; BLOCK];
+    type Copied = I;
+    const SAVED_BYTES: usize = size_of::<I>();
+
+    fn save(&mut self, places: &[usize], out: &mut Vec<u8>) {
+        out.extend_from_slice(bytes_of(&self.index_at(places)));
+    }
+
+    fn load(bytes: &mut &[u8]) -> I {
+        take(bytes)
+    }
+
+    fn lend(copy: &mut I) -> I {
+        *copy
+    }
 
     fn has_shape(&self, shape: &[usize]) -> bool {
         self.0.local_shape() == shape
@@ -292,10 +391,9 @@ impl<I: GlobalIndex> Access for IndexAccess<I> {
 
     #[inline(always)]
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
-        let (Geometry { local, walked, .. }, mut first) = (&self.0, [I::zeroed()]);
-        let numbers: &mut [usize] = cast_slice_mut(&mut first);
-        numbers.iter_mut().zip(&local.axes).for_each(|(number, axis)| *number = axis.first);
-        walked.iter().zip(block.places).for_each(|(&axis, &place)| numbers[axis] = local.axes[axis].index(place));
+        let Geometry { local, walked, .. } = &self.0;
+        let first = [self.index_at(block.places)];
+        let numbers: &[usize] = cast_slice(&first);
         let (axis, along) = (walked[block.axis], local.axes[walked[block.axis]]);
         // SAFETY: the block fits the buffer, which is the caller's alone.
         let write = |(place, index)| unsafe { buffer.cast::<usize>().add(place).write(index) };
@@ -319,6 +417,22 @@ impl<A: Access, const K: usize> Access for [A; K] {
     type Item<'a> = [A::Item<'a>; K];
     type Cursor = [A::Cursor; K];
     type Buffer = [A::Buffer; K];
+    type Copied = [A::Copied; K];
+    const SAVED_BYTES: usize = K * A::SAVED_BYTES;
+
+    fn save(&mut self, places: &[usize], out: &mut Vec<u8>) {
+        for access in self {
+            access.save(places, out);
+        }
+    }
+
+    fn load(bytes: &mut &[u8]) -> Self::Copied {
+        from_fn(|_| A::load(bytes))
+    }
+
+    fn lend(copy: &mut Self::Copied) -> Self::Item<'_> {
+        copy.each_mut().map(A::lend)
+    }
 
     fn has_shape(&self, shape: &[usize]) -> bool {
         self.iter().all(|access| access.has_shape(shape))
@@ -358,6 +472,20 @@ macro_rules! tuple_access {
             type Item<'a> = ($($access::Item<'a>,)+);
             type Cursor = ($($access::Cursor,)+);
             type Buffer = ($($access::Buffer,)+);
+            type Copied = ($($access::Copied,)+);
+            const SAVED_BYTES: usize = 0 $(+ $access::SAVED_BYTES)+;
+
+            fn save(&mut self, places: &[usize], out: &mut Vec<u8>) {
+                $(self.$place.save(places, out);)+
+            }
+
+            fn load(bytes: &mut &[u8]) -> Self::Copied {
+                ($($access::load(bytes),)+)
+            }
+
+            fn lend(copy: &mut Self::Copied) -> Self::Item<'_> {
+                ($($access::lend(&mut copy.$place),)+)
+            }
 
             fn has_shape(&self, shape: &[usize]) -> bool {
                 $(self.$place.has_shape(shape))&&+

@@ -6,17 +6,20 @@
 pub mod access;
 mod geometry;
 mod operands;
+mod samples;
 mod sweep;
 
-use dart::{Arg, Call, Context, Result};
+use dart::{Arg, Call, Context, Result, Witnesses};
 pub use geometry::Geometry;
 pub use operands::{Indices, Members, Operands, Output, Sealed, indices};
 
 use self::access::Access;
+use self::samples::Samples;
 use self::sweep::Sweep;
 use crate::argument::Value;
 use crate::local::split::serially;
 use crate::payload::across_units;
+use crate::payload::witnesses::{number_of, tolerance_for};
 use crate::range::Element;
 
 /// What the closure of a [`zip`] over `Z` gets. [`Operands`] has the table.
@@ -56,6 +59,9 @@ pub fn zip<Z: Operands>(ctx: &Context, operands: Z, f: impl Fn(Items<'_, Z>) + S
 /// `op` must be associative and commutative, so no element travels on any pattern. The result's bits are as steady as
 /// those of [`sum`](crate::algorithms::sum). All units must pass the same `init`.
 ///
+/// On a thread of the program's own, `f` also runs on copies of a few positions of each unit, unless the context is
+/// [tagged](Context::tagged). That checks that all units mean the same by it.
+///
 /// ```
 /// dash::run_in_process(2, |ctx| {
 ///     let array = |id| dash::Array::<f64>::new(ctx.team(), id, 4);
@@ -83,8 +89,21 @@ pub fn zip_reduce<Z: Operands, U: Element>(
     let args = [members.args(), vec![Arg::of_type::<U>(), value.arg("initial value")]].concat();
     Call::new("zip_reduce", &args).check(ctx, members.check(ctx))?;
     drop(args);
-    let (shape, access) = (members.local_shape(), operands.into_access());
+    let (shape, positions) = (members.local_shape(), members.positions());
+    let mut access = operands.into_access();
+
+    let value_of = |mut saved: &[u8]| f(Z::Access::lend(&mut Z::Access::load(&mut saved)));
+    let probe = |first: &[u8], second: Option<&[u8]>| match second {
+        None => number_of(&value_of(first)),
+        Some(second) => number_of(&op(value_of(first), value_of(second))),
+    };
+    let mut witnesses = Witnesses::new(ctx, positions, Z::Access::SAVED_BYTES, &probe);
+    witnesses.tolerate(tolerance_for::<U>());
+    let samples = Samples::take(&mut access, &shape, &witnesses);
     let local = Sweep::new(&access, shape).reduce(ctx, &f, &op);
-    let all = across_units(ctx, &Call::new("zip_reduce", &[]), Ok(local), &|a, b| *a = op(*a, *b))?;
+    samples.add_to(ctx, &mut witnesses);
+
+    let call = Call::new("zip_reduce", &[]).with_witnesses(&witnesses);
+    let all = across_units(ctx, &call, Ok(local), &|a, b| *a = op(*a, *b))?;
     Ok(serially(ctx, || all.first().map_or(init, |&all| op(init, all))))
 }

@@ -116,6 +116,11 @@ impl<'a> Members<'a> {
         Ok(())
     }
 
+    /// The number of positions on all units.
+    pub(super) fn positions(&self) -> usize {
+        self.ranges.first().map_or(0, |(_, geometry)| geometry.shape.iter().product())
+    }
+
     pub(super) fn local_shape(&self) -> Vec<usize> {
         self.ranges.first().map_or(Vec::new(), |(_, geometry)| geometry.local_shape())
     }

@@ -1,10 +1,11 @@
-//! Threads as programs use them: work items, tags, services and futures, and that one's error is not another's.
+//! Threads as programs use them: work items, tags, witnesses, services and futures, and that one's error is not another's.
 
 pub mod futures;
 pub mod isolation;
 pub mod items;
 pub mod services;
 pub mod tags;
+pub mod witnesses;
 
 use dash::{Array, Context, Distribution, Result};
 
