@@ -32,6 +32,21 @@ pub fn as_items(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
     })
 }
 
+/// On a thread that is not the one of `run`, where only a tag spares a search its witnesses.
+pub fn on_a_worker(ctx: &Context, timer: Timer<'_>, len: usize, tag: Option<&str>) -> Result<()> {
+    let values = array(ctx, "values", len, |i| i as f64)?;
+    let mut worker = ctx.team().context("worker")?;
+    let work = |ctx: &Context, count| {
+        let tagged = tag.map(|tag| ctx.tagged(tag));
+        let ctx = tagged.as_deref().unwrap_or(ctx);
+        repeat(count, || search(ctx, &values, len - 1))
+    };
+    timer(&mut |count| {
+        let worker = &mut worker;
+        std::thread::scope(|scope| scope.spawn(move || work(worker, count)).join().expect("a panic ends the process"))
+    })
+}
+
 pub fn find_if_by_hand(job: &Job, timer: Timer<'_>, len: usize, at: usize) -> Result<()> {
     let (values, first) = (block(job, len, |i| i as f64), job.block(len).start);
     let (values, ways) = (&*values, [vector::position::<1>, vector::position::<2>, vector::position::<4>]);

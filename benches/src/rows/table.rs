@@ -39,6 +39,9 @@ pub fn algorithms() -> Vec<Row> {
         row("find_if_query", ["1,024 elements, as an item of `par_map`", "a long-lived context"],
             versus(|ctx, t| search::as_items(ctx, t, SMALL), dash(|ctx, t| search::find_if(ctx, t, SMALL, SMALL - 1))))
             .at_most(2.0),
+        row("find_if_checked", ["1,024 elements, untagged on a worker thread", "the same, under one tag"],
+            versus(|ctx, t| search::on_a_worker(ctx, t, SMALL, None),
+                dash(|ctx, t| search::on_a_worker(ctx, t, SMALL, Some("query"))))).at_most(1.3),
         row("find_if_threads", ["4 threads a rank, 1,024 elements", "a communicator a thread, test + yield"],
             find_in_threads()).at_most(0.4),
         row("find_if_crowded", ["4 ranks of 4 threads on the 2 cores", "the same"],
