@@ -22,6 +22,7 @@ use crate::layout::Stretches;
 use crate::local::split::{Split, serially};
 use crate::operand::Operand;
 use crate::ordered::Ordered;
+use crate::payload::witnesses::{Chooser, probe_with_pairs};
 use crate::range::{Descriptor, Element, GlobalRangeMut};
 use crate::redistribute::redistribute;
 use crate::workspace::Workspace;
@@ -134,7 +135,14 @@ fn sort_range<T: Element>(
         let packed = (span.len() < len).then(|| Workspace::new(len, range.id)).transpose()?;
         Ok((span, packed, Workspace::new(len, range.id)?))
     });
-    let (span, mut packed, mut spare) = checked(ctx, &call, buffers)?;
+    let (span, mut packed, mut spare) = {
+        let probe = probe_with_pairs(|_| None, |a, b| Some(order.compare(a, b, &Watch::default()) as u64));
+        let mut chooser = Chooser::new(ctx, &range, storage, &probe);
+        if check == Check::Result {
+            chooser.add_pairs();
+        }
+        checked(ctx, &call.with_witnesses(&chooser.witnesses), buffers)?
+    };
     let spare = spare.as_mut_slice();
 
     call.scope(ctx, || {

@@ -102,7 +102,7 @@ fn workers_that_pair_different_queries(_: &Lane) {
         };
         on_threads(2, work).map(drop)
     };
-    find_and_replay(Simulation::new(2), program, &["another query's answer", "find_if on (\"worker\", "]);
+    find_and_replay(Simulation::new(2), program, &["units pass different closures", "find_if on (\"worker\", "]);
 }
 
 /// Only a switch between `recv` and the line after it shows this one.

@@ -80,6 +80,15 @@ const QUERIES: &[Query] = &[
         },
         |q| LEN - 1 + q,
     ),
+    (
+        |ctx, a, q| {
+            let mut sorted = scratch(ctx, a)?;
+            dash::copy(ctx, a, &mut sorted)?;
+            dash::sort_by_key(ctx, &mut sorted, |&x| x.abs_diff(q))?;
+            Ok(dash::collect(ctx, &sorted.slice(..1))?[0])
+        },
+        |q| q,
+    ),
 ];
 
 fn scratch(ctx: &Context, like: &Array<usize>) -> Result<Array<usize>> {
