@@ -32,6 +32,8 @@ pub const CASES: &[Case] = &[
     job!(a_widening_cascade_takes_little_memory),
     program!(double_at_each_step),
     case!(a_body_may_wait_for_answers, units = [1, 3], hosts = ["2,2"], env = [TINY_BATCHES]),
+    job!(a_wait_for_no_answer_is_a_deadlock, on = [OneHost]),
+    program!(wait_for_no_answer),
     job!(bodies_may_share_a_pool, on = [InProcess]),
 ];
 
@@ -373,6 +375,21 @@ fn a_body_may_wait_for_answers(ctx: &Context) -> Result<()> {
     ask_and_wait(ctx, 50, 1)?;
     // So many full batches that the thread that stands in leaves, and must come back.
     ask_and_wait(ctx, 3, 400)
+}
+
+/// The thread that stands in for the body must not pass for a sign of life.
+fn a_wait_for_no_answer_is_a_deadlock(lane: &Lane) {
+    let outcome = lane.program("mailboxes::wait_for_no_answer").ranks(2).run();
+    outcome.assert_failure();
+    outcome.assert_stderr("deadlock: every thread");
+}
+
+fn wait_for_no_answer() -> Result<()> {
+    dash::run(|ctx| {
+        let (answered, answers) = dash::thread::channel();
+        let handler = move |&answer: &u8, _: &mut Mailer<u8>| answered.send(answer).map_err(Error::other);
+        dash::mailbox(ctx, handler, |_| answers.recv().map(drop).map_err(Error::other))
+    })
 }
 
 /// The pool's threads all block in one unit's sends, while the other units' bodies wait for the pool.

@@ -1,7 +1,9 @@
 //! The algorithms. All are collective, and a bad argument on any unit is an error on all, with no element changed.
 //!
-//! Ranges, needles, initial values and types are compared across units. Closures cannot be: all units must mean the
-//! same by them.
+//! Ranges, needles, initial values and types are compared across units. Closures cannot be. On the thread of `run`, in
+//! an item of `par_map` or `serve`, and on a [tagged](dart::Context::tagged) context they may differ by unit. Anywhere
+//! else, those of searches, reductions, scans and sorts are also called on a few elements of other units, and a different
+//! value there is a [`Mismatch`](dart::ErrorKind::Mismatch).
 //!
 //! The `try_` forms take closures that return a `Result`. A unit whose closure failed gets the error of its earliest
 //! failing element, and the others get [`PeerFailed`](dart::ErrorKind::PeerFailed) with that text. Elements that were

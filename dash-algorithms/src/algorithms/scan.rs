@@ -10,6 +10,7 @@ use crate::local::prefixes::{Carries, Ladder, Scanner, prepend, scan_slice};
 use crate::local::split::{Split, serially};
 use crate::local::total::combine_last_two;
 use crate::operand::{Operand, must_move};
+use crate::payload::witnesses::{Chooser, number_of, probe_with_pairs, tolerance_for};
 use crate::plan::Addressing;
 use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use crate::redistribute::{Mover, redistribute};
@@ -86,7 +87,11 @@ pub(super) fn scan<T: Element>(
     let (is_exclusive, value) = (init.is_some(), init.map_or(Value::of(&()), Value::of));
     let args = [input.arg("input"), output.arg("output"), value.arg("initial value")];
     let call = Call::new(name, &args);
-    call.check(ctx, input.check_with(ctx, &output))?;
+    let probe = probe_with_pairs(|_| None, |&a, &b| number_of(&op(a, b)));
+    let mut chooser = Chooser::new(ctx, &input, source, &probe);
+    chooser.witnesses.tolerate(tolerance_for::<T>());
+    chooser.add_pairs();
+    call.with_witnesses(&chooser.witnesses).check(ctx, input.check_with(ctx, &output))?;
     let (layout, units) = (output.layout, ctx.team().size());
     let scanner = Scanner {
         op: &|left, right| *left = op(*left, *right),

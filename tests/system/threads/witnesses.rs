@@ -89,6 +89,14 @@ const QUERIES: &[Query] = &[
         },
         |q| q,
     ),
+    (
+        |ctx, a, q| {
+            let mut running = scratch(ctx, a)?;
+            dash::inclusive_scan(ctx, a, &mut running, |x, y| x.max(y).min(q))?;
+            Ok(dash::collect(ctx, &running.slice(LEN - 1..))?[0])
+        },
+        |q| q,
+    ),
 ];
 
 fn scratch(ctx: &Context, like: &Array<usize>) -> Result<Array<usize>> {
@@ -363,7 +371,10 @@ fn no_mispaired_job_ends_well(_: &Lane) {
             work_off_a_queue(ctx, &numbers, QUERIES[seed % QUERIES.len()], shares_a_context, next, &wrong)
         });
         let error = job.expect_err(&format!("job {seed} ended well"));
-        assert!(error.to_string().contains("different closure"), "job {seed}: {error}");
+        // A sort may also be caught by its check of the result.
+        let names_the_cause =
+            ["different closure", "differs between units"].map(|text| error.to_string().contains(text));
+        assert!(names_the_cause.contains(&true), "job {seed}: {error}");
         wrong_answers.push(wrong.into_inner() as f64 / units as f64);
     }
     let mean = wrong_answers.iter().sum::<f64>() / JOBS as f64;
