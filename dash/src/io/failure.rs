@@ -6,6 +6,10 @@ use std::path::Path;
 
 use dart::{Error, ErrorKind};
 
+/// How much of the start and of the end of a long message is kept. The end has the cure.
+const HEAD_BYTES: usize = 480;
+const TAIL_BYTES: usize = 280;
+
 /// For `map_err`: "cannot `verb` `path`", with the cause and what to do about it.
 pub(super) fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 'a {
     move |cause| {
@@ -17,13 +21,13 @@ pub(super) fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) ->
             _ => "",
         };
         let message = format!("cannot {verb} {path:?}: {cause}.{cure}");
-        Error::from_io(cause, message)
+        Error::from_io(cause, shortened(message))
     }
 }
 
 /// A refusal of DASH's own, with the `cause` that the operating system would give.
 pub(super) fn refused(cause: Cause, message: String) -> Error {
-    Error::from_io(cause.into(), message)
+    Error::from_io(cause.into(), shortened(message))
 }
 
 pub(super) fn in_use(path: &Path) -> Error {
@@ -33,7 +37,27 @@ pub(super) fn in_use(path: &Path) -> Error {
 
 /// The file is not what it should be; `flaw` continues a sentence that starts with its name.
 pub(super) fn malformed(path: &Path, flaw: impl Display) -> Error {
-    Error::new(ErrorKind::Format, format!("{path:?} {flaw}."))
+    bad_format(format!("{path:?} {flaw}."))
+}
+
+/// A file does not hold what it should, or what the program asks for.
+pub(super) fn bad_format(message: String) -> Error {
+    Error::new(ErrorKind::Format, shortened(message))
+}
+
+/// The file that messages call `name` takes more memory to read than there is.
+pub(super) fn no_room(name: impl Display) -> Error {
+    let cure = "Use more units, or raise `ulimit -v` or `ulimit -d` if they are set.";
+    Error::new(ErrorKind::OutOfMemory, format!("there is not enough memory to read {name}. {cure}"))
+}
+
+/// Messages quote names and words from files, which can have any length.
+fn shortened(message: String) -> String {
+    if message.len() <= HEAD_BYTES + TAIL_BYTES {
+        return message;
+    }
+    let boundary = |at: usize| (0..=at).rfind(|&at| message.is_char_boundary(at)).unwrap_or(0);
+    format!("{} [...] {}", &message[..boundary(HEAD_BYTES)], &message[boundary(message.len() - TAIL_BYTES)..])
 }
 
 /// Prints a line on stderr in one write, so that other units' output cannot split it.

@@ -39,7 +39,7 @@ pub use self::hdf5::{Attribute, Attributes, Frame, Hdf5, Member, Series};
 pub use background::{Background, in_background};
 pub use checkpoint::{Checkpoint, Checkpoints, Snapshot};
 pub use info::ArrayInfo;
-pub use matrix_market::{MatrixMarket, Triplets};
+pub use matrix_market::{MatrixMarket, MatrixValue, Triplets};
 pub use npy::Npy;
 pub use progress::Progress;
 pub use types::Storable;

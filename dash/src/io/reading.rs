@@ -7,11 +7,12 @@ use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::GlobalRangeMut;
 
 use super::agree;
+use super::failure::bad_format;
 use super::progress::Pacing;
 use super::same_file::Copies;
 use super::tiles::Tile;
 use super::transfer::{Access, Share, Transfer};
-use super::types::{Conversion, Dtype, ElementType, Storable};
+use super::types::{Conversion, Dtype, ElementType, Packing, Storable};
 use crate::{Coordinates, NArray};
 
 /// The end of a range that was given without one.
@@ -93,6 +94,8 @@ pub(super) struct Source<'a> {
     pub shape: Vec<usize>,
     pub access: Access<'a>,
     pub copies: Option<Copies>,
+    /// Set if the stored numbers are not the meant ones.
+    pub packing: Option<Packing>,
 }
 
 /// One call that reads.
@@ -175,16 +178,24 @@ impl Reading<'_> {
 
     fn prepare(&self, wanted: &ElementType) -> Result<Prepared<'_>> {
         let name = &self.name;
-        let Source { dtype, mut shape, access, copies } = (self.open)()?;
+        let Source { dtype, mut shape, access, copies, packing } = (self.open)()?;
         let element = wanted.read_from(&dtype);
-        let conversion = Conversion::new(&dtype, &element, self.options.converts).map_err(|cure| {
-            unfit(format!("{name} holds elements of type {dtype}, but the array's are {wanted}. {cure}"))
+        if packing.as_ref().is_some_and(Packing::is_scaled) && !self.options.converts {
+            let cure =
+                "Call `converted()` for the values that it means, or `as_stored()` for the numbers that are stored.";
+            return Err(bad_format(format!("{name} is packed with `scale_factor` or `add_offset`. {cure}")));
+        }
+        let conversion = Conversion::new(&dtype, &element, self.options.converts);
+        let conversion = conversion.map(|conversion| conversion.unpacking(packing, &element)).map_err(|cure| {
+            bad_format(format!("{name} holds elements of type {dtype}, but the array's are {wanted}. {cure}"))
         })?;
         // A column-major file keeps its axes, since they say where each element is stored.
         let is_reshaped = self.is_flattened && access.is_column_major();
         if is_reshaped && self.options.part.is_some() {
             let cure = "Read all of it, or leave `flattened` out and give a range for each axis.";
-            return Err(unfit(format!("{name} is in Fortran order, so no part of it can be read flattened. {cure}")));
+            return Err(bad_format(format!(
+                "{name} is in Fortran order, so no part of it can be read flattened. {cure}"
+            )));
         }
         if self.is_flattened && !is_reshaped {
             shape = flattened(&shape, &element);
@@ -195,7 +206,7 @@ impl Reading<'_> {
             let name = self.name_of_part();
             let axes = &element.axes;
             let cure = format!("Use an array of {dtype}.");
-            return Err(unfit(format!(
+            return Err(bad_format(format!(
                 "{name} has shape {extent:?}, but for {wanted} it must end in {axes:?}. {cure}"
             )));
         };
@@ -234,7 +245,7 @@ impl Reading<'_> {
             return Ok(shape);
         }
         let cure = format!("Use an array of rank {}.", held.len());
-        Err(unfit(format!("{}, but the array has rank {rank}. {cure}", self.shape_in_words(prepared))))
+        Err(bad_format(format!("{}, but the array has rank {rank}. {cure}", self.shape_in_words(prepared))))
     }
 
     fn check_shape(&self, prepared: &Prepared<'_>, shape: &[usize], is_strict: bool) -> Result<()> {
@@ -246,7 +257,7 @@ impl Reading<'_> {
             return Ok(());
         }
         let cure = "Give the array that shape.";
-        Err(unfit(format!("{}, but the array has {shape:?}. {cure}", self.shape_in_words(prepared))))
+        Err(bad_format(format!("{}, but the array has {shape:?}. {cure}", self.shape_in_words(prepared))))
     }
 
     fn shape_in_words(&self, Prepared { element, shape, .. }: &Prepared<'_>) -> String {
@@ -264,8 +275,4 @@ fn flattened(shape: &[usize], element: &ElementType) -> Vec<usize> {
     let scalars = shape.iter().copied().fold(1, usize::saturating_mul);
     let width = element.width().max(1);
     if scalars.is_multiple_of(width) { element.shape_in_file(&[scalars / width]) } else { vec![scalars] }
-}
-
-fn unfit(message: String) -> Error {
-    Error::new(ErrorKind::Format, message)
 }

@@ -16,10 +16,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use dart::{Call, Context, Error, ErrorKind, Result, fingerprint};
+use dart::{Call, Context, Error, Result, fingerprint};
 
 use super::draft::{Draft, fresh_token};
-use super::failure::{cannot, in_use, refused};
+use super::failure::{bad_format, cannot, in_use, refused};
 use super::original::Version;
 use super::{agree, lookup, raw};
 
@@ -136,7 +136,7 @@ impl Copies {
 
 fn differs(name: &str) -> Error {
     let message = format!("{name} differs between units: they see different files, or it is being written. {SHARE_IT}");
-    Error::new(ErrorKind::Format, message)
+    bad_format(message)
 }
 
 /// For each of the `numbers`, whether all units have the same.

@@ -2,6 +2,7 @@
 
 pub(super) const NPY: &[u8] = b"\x93NUMPY";
 pub(super) const HDF5: &[u8] = b"\x89HDF\r\n\x1a\n";
+pub(super) const GZIP: &[u8] = b"\x1f\x8b";
 pub(super) const ZIP: &[u8] = b"PK";
 
 /// What a file that begins with `start` is and how to read it, continuing "it is ".
@@ -15,15 +16,16 @@ pub(super) fn identify(start: &[u8]) -> Option<&'static str> {
         (b"CDF\x02", NETCDF_3),
         (b"CDF\x05", NETCDF_3),
         (b"\x0e\x03\x13\x01", "an HDF4 file. Convert it with `h4toh5`"),
-        (b"\x1f\x8b", "compressed with gzip. Unpack it with `gunzip`"),
+        (GZIP, "compressed with gzip. Unpack it with `gunzip`"),
         (b"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it with `unzstd`"),
+        (b"BZh", "compressed with bzip2. Unpack it with `bunzip2`"),
+        (b"\xfd7zXZ", "compressed with xz. Unpack it with `unxz`"),
         (b"version http", "a pointer of Git LFS. Fetch the data with `git lfs pull`"),
     ];
     KNOWN.iter().find_map(|&(signature, words)| start.starts_with(signature).then_some(words))
 }
 
 /// Enough of the first bytes to identify the file.
-#[cfg(any(feature = "hdf5", feature = "npz"))]
 pub(super) fn start_of(file: &std::fs::File) -> std::io::Result<Vec<u8>> {
     let mut start = [0; 12];
     std::os::unix::fs::FileExt::read_at(file, &mut start, 0).map(|len| start[..len].to_vec())

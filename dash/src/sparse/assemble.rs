@@ -7,7 +7,7 @@ use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, finge
 use dash_algorithms::{Accumulator, Element, overflow, with_accumulator};
 use ndarray::LinalgScalar;
 
-use super::SparseMatrix;
+use super::{SparseMatrix, has_room};
 use crate::ghosts::{GhostPlan, check_units, too_many_to_number};
 use crate::pattern::{Distribution, Pattern};
 
@@ -18,6 +18,14 @@ struct Entry<T> {
     row: u32,
     column: usize,
     value: T,
+}
+
+/// What numbering a ghost column takes at most: its entry in a hash table that has just grown, and in three lists.
+const GHOST_BYTES: usize = 96;
+
+fn no_room() -> Error {
+    let cure = "Use more units, or raise `ulimit -v` or `ulimit -d` if they are set.";
+    Error::new(ErrorKind::OutOfMemory, format!("there is not enough memory for this unit's entries. {cure}"))
 }
 
 impl<T: Element + LinalgScalar> SparseMatrix<T> {
@@ -80,10 +88,17 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             let (parts, [row_pattern, column_pattern]) = sorted?;
             let mut starts =
                 Segment::with_args(ctx.team(), &id, Ok(row_pattern.local_len(me) + 1), &[Arg::of_type::<Self>()])?;
+            let check_room = |has_room: bool| {
+                call.check(ctx, if has_room { Ok(()) } else { Err(no_room().at(format_args!("matrix {id}"))) })
+            };
+            let counts = Vec::from_iter(parts.iter().map(|(unit, entries)| (*unit, [entries.len()])));
+            let count: usize = ctx.all_to_all_sparse::<usize>(&counts)?.iter().map(|(_, count)| count[0]).sum();
+            check_room(has_room(count, size_of::<Entry<T>>()))?;
             let arrived = ctx.all_to_all_sparse::<Entry<T>>(&parts)?;
             drop(parts);
 
             let entries = || arrived.iter().flat_map(|(_, entries)| entries);
+            check_room(has_room_to_sort(entries(), count, &column_pattern, me))?;
             let mut ghosts = GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
             let mut by_row = sort_by_row(entries(), std::mem::take(&mut ghosts.numbers), starts.local_mut());
             drop(arrived);
@@ -140,10 +155,28 @@ fn sort_by_owner<T>(
                 format!("the entry ({row}, {column}) is out of bounds. It must be within the shape, {shape:?}.");
             return Err(Error::new(ErrorKind::OutOfBounds, message));
         };
+        parts[unit].1.try_reserve(1).map_err(|_| no_room())?;
         parts[unit].1.push(Entry { row: offset as u32, column, value });
     }
     parts.retain(|(_, entries)| !entries.is_empty());
     Ok(parts)
+}
+
+/// Whether the memory suffices for the peak of assembly, at which each of the `count` entries also has its column's
+/// number, in a list that doubles, and its place in a row.
+fn has_room_to_sort<'a, T: Element>(
+    entries: impl Iterator<Item = &'a Entry<T>>,
+    count: usize,
+    columns: &Pattern<1>,
+    me: usize,
+) -> bool {
+    let fits = |ghosts: usize| {
+        let ghosts = ghosts.min(columns.len() - columns.local_len(me));
+        has_room(1, count * (2 * size_of::<u32>() + size_of::<(u32, T)>()) + ghosts * GHOST_BYTES)
+    };
+    let is_remote = |entry: &&Entry<T>| columns.locate([entry.column]).is_some_and(|(unit, _)| unit != me);
+    // Counting takes a pass, which the worst case mostly spares.
+    fits(count) || fits(entries.filter(is_remote).count())
 }
 
 /// Returns each entry's local column number and value, by row and otherwise in the given order. Leaves the end of each

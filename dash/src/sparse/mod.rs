@@ -2,6 +2,7 @@
 
 mod assemble;
 mod product;
+mod room;
 mod rows;
 
 use std::fmt::{self, Debug};
@@ -9,6 +10,7 @@ use std::sync::Mutex;
 
 use dart::{AllocId, Segment, Team};
 use dash_algorithms::Element;
+pub(crate) use room::{assembly_bytes, has_room};
 pub use rows::CompressedRows;
 
 use crate::ghosts::GhostPlan;

@@ -112,3 +112,11 @@ pub fn entries_of<T: Element>(ctx: &Context, matrix: &SparseMatrix<T>) -> Result
     all.sort_by_key(|&(row, column, _)| (row, column));
     Ok(all)
 }
+
+/// `bytes` as the program `gzip` compresses them. It needs a scratch `dir`.
+pub fn gzipped(dir: &Path, bytes: &[u8]) -> Vec<u8> {
+    std::fs::write(dir.join("plain"), bytes).unwrap();
+    let output = std::process::Command::new("gzip").arg("-c").arg(dir.join("plain")).output().unwrap();
+    assert!(output.status.success());
+    output.stdout
+}

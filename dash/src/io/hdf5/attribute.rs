@@ -10,8 +10,9 @@ use hdf5::{H5Type, Location};
 
 use super::datatype::{self, Plain};
 use crate::io::agree;
+use crate::io::failure::bad_format;
 use crate::io::info::ArrayInfo;
-use crate::io::types::{Bool, Conversion, Dtype, ElementType, Storable};
+use crate::io::types::{Bool, Conversion, Dtype, ElementType, Number, Storable, Value};
 
 /// An attribute must fit the 64 KiB of a record in its object's header, with its name and type.
 const MAX_BYTES: usize = 60_000;
@@ -39,6 +40,26 @@ impl Attribute {
     /// Its shape, which has no axes for a single value, and its type. Local.
     pub fn info(&self) -> &ArrayInfo {
         &self.info
+    }
+
+    /// One number of this kind, if `value` fits it.
+    pub(super) fn of_value(number: Number, value: Value) -> Option<Self> {
+        let mut bytes = vec![0; number.bytes()];
+        number.store(value, &mut bytes)?;
+        Some(Self { info: ArrayInfo { dtype: number.into(), shape: vec![1] }, contents: Contents::Bytes(bytes) })
+    }
+
+    /// Its numbers, which some programs write as text.
+    pub(super) fn numbers(&self) -> Option<Vec<Value>> {
+        match (&self.contents, &self.info.dtype) {
+            (Contents::Bytes(bytes), Dtype::Number { number, .. }) => {
+                Some(bytes.chunks(number.bytes()).map(|bytes| number.load(bytes)).collect())
+            }
+            (Contents::Texts(texts), _) => {
+                texts.iter().map(|text| text.trim().parse().ok().map(|real| Value::Float(real, 0.0))).collect()
+            }
+            _ => None,
+        }
     }
 
     fn of_elements<T: Storable>(mut shape: Vec<usize>, elements: &[T]) -> Self {
@@ -233,7 +254,7 @@ impl Attributes {
     }
 
     fn flawed(&self, name: &str, flaw: String) -> Error {
-        Error::new(ErrorKind::Format, format!("attribute {name:?} of {} {flaw}", self.owner))
+        bad_format(format!("attribute {name:?} of {} {flaw}", self.owner))
     }
 
     pub(super) fn insert(&mut self, name: impl Into<String>, value: impl Into<Attribute>) {
@@ -277,6 +298,16 @@ impl Attributes {
             owner,
             values: object.attr_names()?.into_iter().filter(opens).map(read).collect::<hdf5::Result<_>>()?,
         })
+    }
+
+    /// Those attributes of `object` that have one of these `names`.
+    pub(super) fn read_named(object: &Location, names: &[&str]) -> hdf5::Result<Self> {
+        let mut found = Self::default();
+        for name in object.attr_names()?.into_iter().filter(|name| names.contains(&name.as_str())) {
+            let value = Attribute::read(&object.attr(&name)?)?;
+            found.insert(name, value);
+        }
+        Ok(found)
     }
 
     /// Sets these attributes on `object`, replacing any of the same name.

@@ -24,19 +24,29 @@ use crate::io::types::{Dtype, Field, Number};
 /// h5py's names for the parts of a complex number.
 const PARTS: [&str; 2] = ["r", "i"];
 
+/// Types that nest records and arrays more deeply than this are not looked into.
+const MAX_NESTING: usize = 32;
+
 /// A type in memory that holds no pointers, so that any bytes of its size are an element.
 pub(super) struct Plain(Datatype);
 
 /// The type `stored` in this machine's byte order, and the HDF5 memory type through which to read it. That is `None` if
 /// no part of the type can be read as plain bytes.
 pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
+    describe_at(stored, 0)
+}
+
+fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<Plain>)> {
     let (id, bytes) = (stored.id(), stored.size());
+    if depth > MAX_NESTING {
+        return Ok((Dtype::Foreign(format!("type nested over {MAX_NESTING} deep"), Some(bytes)), None));
+    }
     // SAFETY: `stored` is borrowed, which keeps its ID valid.
     match sync(|| unsafe { H5Tget_class(id) }) {
         H5T_class_t::H5T_COMPOUND => {
             let (mut fields, mut members) = (Vec::new(), Vec::new());
             for (name, offset, member) in members_of(stored)? {
-                let (dtype, plain) = describe(&member)?;
+                let (dtype, plain) = describe_at(&member, depth + 1)?;
                 members.extend(plain.map(|plain| (name.clone(), offset, plain)));
                 fields.push(Field { name: name.to_string_lossy().into_owned(), offset, dtype });
             }
@@ -51,7 +61,7 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
                 h5check(H5Tget_array_dims2(id, extents.as_mut_ptr()))?;
                 from_id::<Datatype>(h5check(H5Tget_super(id))?).map(|inner| (inner, extents))
             })?;
-            let (dtype, plain) = describe(&inner)?;
+            let (dtype, plain) = describe_at(&inner, depth + 1)?;
             let dtype = extents.iter().rev().fold(dtype, |inner, &len| Dtype::Array(inner.into(), len as usize));
             Ok((dtype, plain.map(|plain| array(&plain, &extents)).transpose()?))
         }

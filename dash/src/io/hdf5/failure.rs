@@ -3,10 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use dart::{Error, ErrorKind};
+use dart::Error;
 
 use super::{placement, untyped};
-use crate::io::failure::{cannot, in_use, malformed, refused};
+use crate::io::failure::{bad_format, cannot, in_use, malformed, refused};
 use crate::io::signature;
 
 /// How many of a group's members an error lists.
@@ -55,7 +55,7 @@ pub(super) fn unreadable<'a>(path: &'a Path, name: &'a str) -> impl Fn(hdf5::Err
     move |cause| {
         of_the_system(&cause, "read", path).unwrap_or_else(|| {
             let words = if is_too_new(&cause) { too_new(&cause) } else { cause.to_string() };
-            Error::new(ErrorKind::Format, format!("cannot read {name}: {words}."))
+            bad_format(format!("cannot read {name}: {words}."))
         })
     }
 }
@@ -84,7 +84,7 @@ pub(super) fn absent<'a>(
         let near =
             group.filter(|it| it.name() != "/").map(|it| format!(", and {:?} holds {:?}", it.name(), some_of(&it)));
         let (root, near) = (some_of(file), near.unwrap_or_default());
-        Error::new(ErrorKind::Format, format!("there is no {name}: {flaw}. The file's root holds {root:?}{near}."))
+        bad_format(format!("there is no {name}: {flaw}. The file's root holds {root:?}{near}."))
     }
 }
 

@@ -9,6 +9,7 @@ use hdf5::dataset::{AttrCreationOrder, Layout};
 use hdf5::plist::AttributeCreate;
 use hdf5::{Dataset, Dataspace, File, IndexType, IterationOrder, LinkType, Location, LocationType, Result};
 
+use super::listing::descend;
 use super::untyped::{self, Values};
 
 /// The attributes that tie a dataset to its dimension scales, and a scale to its datasets.
@@ -96,8 +97,8 @@ fn references_to(file: &File, dataset: &Dataset) -> Result<BTreeMap<Vec<u8>, Opt
 fn edit_references(file: &File, edit: untyped::Edit<'_>) -> Result<()> {
     let root = file.loc_info()?.token;
     // Only an object with several names can be met twice.
-    let (mut waiting, mut met) = (vec![root], vec![root]);
-    while let Some(token) = waiting.pop() {
+    let (mut waiting, mut met) = (vec![(root, 0)], vec![root]);
+    while let Some((token, depth)) = waiting.pop() {
         let object = file.open_by_token(token)?;
         edit_object(&object, edit)?;
         if object.loc_type()? != LocationType::Group {
@@ -109,11 +110,12 @@ fn edit_references(file: &File, edit: untyped::Edit<'_>) -> Result<()> {
                 continue;
             }
             let member = group.loc_info_by_name(&name)?;
+            let depth = if member.loc_type == LocationType::Group { descend(depth)? } else { depth };
             if member.num_links == 1 {
-                waiting.push(member.token);
+                waiting.push((member.token, depth));
             } else if !met.contains(&member.token) {
                 met.push(member.token);
-                waiting.push(member.token);
+                waiting.push((member.token, depth));
             }
         }
     }

@@ -2,9 +2,11 @@
 
 mod attribute;
 mod chunks;
+mod conventions;
 mod dataset;
 mod datatype;
 mod edit;
+mod elsewhere;
 mod failure;
 mod legacy;
 mod listing;
@@ -19,10 +21,11 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
-use dart::{AllocId, Call, Context, Result};
+use dart::{AllocId, Arg, Call, Context, Result};
 use dash_algorithms::{GlobalRange, GlobalRangeMut};
 
 pub use self::attribute::{Attribute, Attributes};
+use self::conventions::Update;
 use self::dataset::{Destination, StorageOptions};
 use self::failure::{absent, unreadable};
 pub use self::listing::Member;
@@ -63,6 +66,7 @@ pub struct Hdf5<'a> {
     path: PathBuf,
     dataset: String,
     durable: bool,
+    is_as_stored: bool,
     reading: ReadOptions,
     stored: Option<ElementType>,
     storage: StorageOptions,
@@ -75,18 +79,40 @@ impl<'a> Hdf5<'a> {
     ///
     /// For attributes and lists it may also be a group, and `/` is the file itself.
     pub fn new(path: impl AsRef<Path>, dataset: impl Into<String>) -> Self {
-        Self::paced(path.as_ref(), dataset.into(), Pacing::default())
+        Self { is_as_stored: false, ..Self::paced(path.as_ref(), dataset.into(), Pacing::default()) }
     }
 
+    /// For a series, which gives back the very numbers that it was given.
     fn paced(path: &Path, dataset: String, pacing: Pacing<'a>) -> Self {
         let (reading, stored, storage, attributes) = Default::default();
-        Self { path: path.to_owned(), dataset, durable: true, reading, stored, storage, attributes, pacing }
+        Self {
+            path: path.to_owned(),
+            dataset,
+            durable: true,
+            is_as_stored: true,
+            reading,
+            stored,
+            storage,
+            attributes,
+            pacing,
+        }
     }
 
     /// Whether a write waits until the new file is on the disk before it replaces the old one. On by default. Turn it
     /// off only for scratch files: the crash of a host can then lose both. All units must choose the same. Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.durable = durable;
+        self
+    }
+
+    /// Takes the dataset's numbers as they are stored, whatever netCDF's attributes say. All units must choose the same.
+    /// Local.
+    ///
+    /// Without it, a read gives NaN for a `_FillValue` or `missing_value`, and applies `scale_factor` and `add_offset`
+    /// if it is [`converted`](Self::converted). A write then removes the packing of the dataset that it replaces.
+    #[allow(clippy::wrong_self_convention, reason = "it names an option, and converts nothing")]
+    pub fn as_stored(mut self) -> Self {
+        self.is_as_stored = true;
         self
     }
 
@@ -114,7 +140,7 @@ impl<'a> Hdf5<'a> {
     selection_options!();
     pacing_options!('a);
 
-    /// The whole dataset's shape and element type. Collective.
+    /// The whole dataset's shape, and the type of its elements as they are stored. Collective.
     #[track_caller]
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
@@ -266,6 +292,7 @@ impl<'a> Hdf5<'a> {
             agree::arg("file", &name),
             elements.arg(),
             agree::flag("option `durable`", self.durable),
+            self.as_stored_arg(),
             agree::arg("storage", &self.storage),
             self.attributes.arg(),
             self.pacing.arg(),
@@ -274,11 +301,20 @@ impl<'a> Hdf5<'a> {
             self.reading.check_whole(&name).and(self.storage.check(ctx, elements, &name)).and(self.attributes.check());
         agree::begin(ctx, &Call::new("Hdf5::write", &args), usable, || {
             let (what, chunking) = (format!("create dataset {:?}", self.dataset), self.storage.chunking(elements));
-            let plan = |file: &hdf5::File| Plan::new(file, &self.dataset, &elements.info(), chunking.is_none());
+            let plan = |file: &hdf5::File| {
+                let info = elements.info();
+                let plan = Plan::new(file, &self.dataset, &info, chunking.is_none())?;
+                let update = match plan {
+                    Plan::Add => Update::default(),
+                    _ => Update::new(&file.dataset(&self.dataset)?, &info.dtype, &self.attributes, self.is_as_stored)?,
+                };
+                Ok((plan, update))
+            };
             edit::replace(ctx, (&self.path, self.durable), (&what, plan), |edit| {
-                let made = edit.begun.map(|(transaction, plan)| {
+                let made = edit.begun.map(|(transaction, (plan, update))| {
                     let dataset = transaction.edit(&what, |file| {
                         let dataset = plan.carry_out(file, &self.dataset, elements, chunking.as_ref())?;
+                        update.apply(&dataset)?;
                         self.attributes.write(&dataset).map(|()| dataset)
                     });
                     dataset.map(|dataset| (transaction, dataset))
@@ -299,7 +335,7 @@ impl<'a> Hdf5<'a> {
     fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
         let open = Box::new(|| {
             let opened = Opened::new(ctx, &self.path, &self.dataset, &self.name())?;
-            opened.contents.into_source(ctx, (opened.file, opened.copies), &self.path, self.name())
+            opened.contents.into_source(ctx, (opened.file, opened.copies), &self.path, self.name(), self.is_as_stored)
         });
         Reading {
             op,
@@ -307,9 +343,13 @@ impl<'a> Hdf5<'a> {
             options: &self.reading,
             is_flattened: false,
             pacing: &self.pacing,
-            args: Vec::new(),
+            args: vec![self.as_stored_arg()],
             open,
         }
+    }
+
+    fn as_stored_arg(&self) -> Arg<'static> {
+        agree::flag("option `as_stored`", self.is_as_stored)
     }
 
     fn name(&self) -> String {

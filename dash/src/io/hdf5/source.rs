@@ -1,23 +1,21 @@
 //! Reading through the HDF5 library. Its calls are local: the serial library makes no MPI call, and since it is not
 //! thread-safe, the bindings hold one process-wide lock around each call. No unit waits for another under that lock.
 
-use std::collections::BTreeSet;
 use std::fs::File;
-use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use dart::{Call, Context, Result};
+use dart::{Context, Result};
 use hdf5::Dataset;
 
+use super::conventions::Conventions;
 use super::datatype::{self, Plain};
 use super::failure::{absent, unreadable, unusable_file, with_missing_filter};
 use super::transaction::Journal;
-use super::{listing, turns, untyped};
+use super::{elsewhere, listing, turns};
 use crate::io::failure::{cannot, in_use, malformed};
 use crate::io::info::ArrayInfo;
-use crate::io::lookup::{self, directory_of};
 use crate::io::reading::Source;
 use crate::io::same_file::{self, Copies};
 use crate::io::transfer::Access;
@@ -62,8 +60,6 @@ pub(super) struct Opened {
     dataset: Dataset,
     /// `None` if no array can take the elements.
     plain: Option<Plain>,
-    /// The files that a virtual dataset is made of.
-    source_names: BTreeSet<PathBuf>,
     pub info: ArrayInfo,
     storage: Storage,
 }
@@ -87,7 +83,7 @@ impl Opened {
             Ok((file, opened))
         })?;
         let opened = &found.contents;
-        same_file::compare(ctx, path, &(&opened.info, &opened.storage, &opened.source_names))?;
+        same_file::compare(ctx, path, &(&opened.info, &opened.storage))?;
         Ok(found)
     }
 
@@ -101,8 +97,7 @@ impl Opened {
             Some(offset) if is_native && is_here => Storage::Raw(offset),
             _ => Storage::Encoded(dataset.chunk().unwrap_or_else(|| vec![1; shape.len()])),
         };
-        let source_names = untyped::source_names(&dataset)?;
-        Ok(Self { dataset, plain, source_names, info: ArrayInfo { dtype, shape }, storage })
+        Ok(Self { dataset, plain, info: ArrayInfo { dtype, shape }, storage })
     }
 
     /// Collective.
@@ -112,9 +107,24 @@ impl Opened {
         (file, copies): (File, Option<Copies>),
         path: &'a Path,
         name: String,
+        is_as_stored: bool,
     ) -> Result<Source<'a>> {
-        self.check_source_files(ctx)?;
-        let Self { dataset, plain, info: ArrayInfo { dtype, shape }, storage, .. } = self;
+        let interpret = || {
+            let conventions = Conventions::of(&self.dataset)?;
+            conventions.check_is_variable("`info` gives its length")?;
+            if is_as_stored { Ok((self.info.dtype.clone(), None)) } else { conventions.interpret(&self.info.dtype) }
+        };
+        let (dtype, packing) = agree::all(ctx, interpret().map_err(unreadable(path, &name)))?;
+        let others = agree::all(ctx, elsewhere::other_files(&self.dataset, path, &name))?;
+        same_file::compare(ctx, path, &(&dtype, format!("{packing:?}"), others.len()))?;
+        let copies = match others.is_empty() {
+            true => copies,
+            false => {
+                let all = file.metadata().map(|about| [others, vec![about]].concat());
+                Copies::find(ctx, all.map_err(cannot("read", path)))?
+            }
+        };
+        let Self { dataset, plain, info: ArrayInfo { shape, .. }, storage } = self;
         let access = match storage {
             Storage::Raw(offset) => {
                 let read = move |at, out: &mut [u8]| file.read_exact_at(out, offset + at).map_err(cannot("read", path));
@@ -131,31 +141,6 @@ impl Opened {
                 }),
             ),
         };
-        Ok(Source { dtype, shape, access, copies })
-    }
-
-    /// The library reads fill values in place of a virtual dataset's source file that it cannot open, and says nothing.
-    /// So this fails if one unit cannot open a file that another sees. Collective.
-    fn check_source_files(&self, ctx: &Context) -> Result<()> {
-        if self.source_names.is_empty() {
-            return Ok(());
-        }
-        let holder = PathBuf::from(self.dataset.filename());
-        let open = |path: &Path| {
-            lookup::refresh(path);
-            File::open(path).map(drop)
-        };
-        let find = |name: &Path| open(&directory_of(&holder).join(name)).or_else(|cause| open(name).map_err(|_| cause));
-        let files = Vec::from_iter(self.source_names.iter().map(|name| (name, find(name))));
-        let is_missing =
-            |opened: &io::Result<()>| opened.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-        let seen = files.iter().map(|(_, opened)| u8::from(!is_missing(opened))).collect();
-        let exists = Call::new("source files", &[])
-            .reduce_vec(ctx, Ok(seen), |a, b| a.iter().zip(b).map(|(a, b)| a | b).collect())?;
-        let mut existing = files.into_iter().zip(exists).filter(|&(_, exists)| exists == 1);
-        agree::all(
-            ctx,
-            existing.try_for_each(|((path, opened), _)| opened.map_err(cannot("open the source file", path))),
-        )
+        Ok(Source { dtype, shape, access, copies, packing })
     }
 }

@@ -4,9 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeSet;
-use std::ffi::{CString, OsStr, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::ffi::{CString, c_void};
 
 use hdf5::dataset::Layout;
 use hdf5::plist::AttributeCreate;
@@ -15,7 +13,10 @@ use hdf5::{Attribute, Container, Dataset, Dataspace, Datatype, Location, Result,
 use hdf5_sys::h5a::{H5Acreate2, H5Aread, H5Awrite};
 use hdf5_sys::h5d::{H5Dread, H5Dwrite};
 use hdf5_sys::h5o::{H5Olink, H5Oopen};
-use hdf5_sys::h5p::{H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_filename};
+use hdf5_sys::h5p::{
+    H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_dsetname,
+    H5Pget_virtual_filename,
+};
 use hdf5_sys::h5r::{H5R_type_t, H5Rcreate, H5Rdereference2, H5Rget_region};
 use hdf5_sys::h5s::{H5S_ALL, H5Sget_simple_extent_npoints};
 use hdf5_sys::h5t::{
@@ -193,20 +194,28 @@ pub(super) fn region_in(dataset: &Dataset, reference: &[u8]) -> Result<Option<Da
     })
 }
 
-/// The files that `dataset` is made of, if it is virtual. The bindings' own list fails on most such datasets.
-pub(super) fn source_names(dataset: &Dataset) -> Result<BTreeSet<PathBuf>> {
-    let (properties, mut count, mut name) = (dataset.dcpl()?, 0, vec![0u8; libc::PATH_MAX as usize]);
+/// The names of the file and the dataset of each source of `dataset`, if it is virtual. The bindings' own list fails on
+/// most such datasets.
+pub(super) fn sources(dataset: &Dataset) -> Result<BTreeSet<(String, String)>> {
+    let properties = dataset.dcpl()?;
+    let mut count = 0;
     if properties.layout() == Layout::Virtual {
         // SAFETY: the ID is valid, and `count` is a place for the answer.
         sync(|| h5check(unsafe { H5Pget_virtual_count(properties.id(), &mut count) }))?;
     }
-    let name_of = |index| {
-        let (buffer, room) = (name.as_mut_ptr().cast(), name.len());
-        // SAFETY: the call writes at most `room` bytes to `buffer`.
-        let len = sync(|| h5check(unsafe { H5Pget_virtual_filename(properties.id(), index, buffer, room) }))?;
-        Ok(OsStr::from_bytes(&name[..room.min(len as usize)]).into())
+    let mut name = vec![0u8; libc::PATH_MAX as usize];
+    let mut name_of = |index, is_file: bool| -> Result<String> {
+        let (id, buffer, room) = (properties.id(), name.as_mut_ptr().cast(), name.len());
+        // SAFETY: either call writes at most `room` bytes to `buffer`.
+        let len = sync(|| unsafe {
+            h5check(match is_file {
+                true => H5Pget_virtual_filename(id, index, buffer, room),
+                false => H5Pget_virtual_dsetname(id, index, buffer, room),
+            })
+        })?;
+        Ok(String::from_utf8_lossy(&name[..room.min(len as usize)]).into_owned())
     };
-    (0..count).map(name_of).collect()
+    (0..count).map(|index| Ok((name_of(index, true)?, name_of(index, false)?))).collect()
 }
 
 /// The number of the first filter of `dataset` that the library cannot run.

@@ -1,24 +1,25 @@
-//! Sparse matrices in the coordinate format of Matrix Market.
+//! Sparse matrices in Matrix Market files.
 
+mod entry;
 mod header;
 mod lines;
 mod read;
+mod value;
 mod write;
 
-use std::fmt::Debug;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use dart::{AllocId, Arg, Call, Context, Result};
-use dash_algorithms::Number;
-use ndarray::LinalgScalar;
 
+pub use self::value::MatrixValue;
 use super::agree;
 use crate::SparseMatrix;
+use crate::sparse::assembly_bytes;
 
 /// A Matrix Market (`.mtx`) file with a sparse matrix, as the SuiteSparse collection and SciPy have them.
 ///
-/// Each unit reads and writes only its share of the lines. A bad line is an error on every unit, with its number.
+/// It reads the formats `coordinate` and `array`, with any field and symmetry, and plain or compressed with gzip. Each
+/// unit parses and writes only its share of the lines. A bad line is an error on every unit, with its number.
 ///
 /// ```
 /// use dash::io::MatrixMarket;
@@ -49,6 +50,7 @@ pub struct Triplets<T> {
     /// The numbers of rows and of columns.
     pub shape: [usize; 2],
     /// Row, column and value, counted from 0. Where the file has one triangle, the mirror images are among them.
+    /// The zeros of the format `array` are not.
     pub local: Vec<(usize, usize, T)>,
 }
 
@@ -76,13 +78,9 @@ impl MatrixMarket {
 
     /// Reads the file into a new matrix, as [`SparseMatrix::from_triplets`] makes it. Collective.
     #[track_caller]
-    pub fn read<T: Number + LinalgScalar + FromStr>(
-        &self,
-        ctx: &Context,
-        id: impl Into<AllocId>,
-    ) -> Result<SparseMatrix<T>> {
+    pub fn read<T: MatrixValue>(&self, ctx: &Context, id: impl Into<AllocId>) -> Result<SparseMatrix<T>> {
         Call::new("MatrixMarket::read", &[]).scope(ctx, || {
-            let Triplets { shape, local } = self.triplets(ctx)?;
+            let Triplets { shape, local } = self.read_triplets(ctx, assembly_bytes::<T>())?;
             SparseMatrix::from_triplets(ctx, id, shape, local).map_err(|error| error.at(self.name()))
         })
     }
@@ -90,19 +88,24 @@ impl MatrixMarket {
     /// Reads this unit's share of the lines, for a program that changes the entries or chooses the patterns.
     /// Collective.
     #[track_caller]
-    pub fn triplets<T: Number + LinalgScalar + FromStr>(&self, ctx: &Context) -> Result<Triplets<T>> {
+    pub fn triplets<T: MatrixValue>(&self, ctx: &Context) -> Result<Triplets<T>> {
+        self.read_triplets(ctx, 0)
+    }
+
+    #[track_caller]
+    fn read_triplets<T: MatrixValue>(&self, ctx: &Context, later_bytes: usize) -> Result<Triplets<T>> {
         let name = self.name();
         let args =
             [agree::arg("file", &name), Arg::of_type::<T>(), agree::flag("option `without_values`", self.is_pattern)];
         agree::begin(ctx, &Call::new("MatrixMarket::triplets", &args), Ok(()), || {
-            read::triplets(ctx, &self.path, self.is_pattern)
+            read::triplets(ctx, self, later_bytes)
         })
     }
 
-    /// Writes `matrix`, with values that read back exactly. The file is replaced as by
-    /// [`Npy::write`](super::Npy::write). Collective.
+    /// Writes `matrix`, with values that read back exactly, and with gzip if the name ends in `.gz`. The file is
+    /// replaced as by [`Npy::write`](super::Npy::write). Collective.
     #[track_caller]
-    pub fn write<T: Number + PartialEq + Debug>(&self, ctx: &Context, matrix: &SparseMatrix<T>) -> Result<()> {
+    pub fn write<T: MatrixValue>(&self, ctx: &Context, matrix: &SparseMatrix<T>) -> Result<()> {
         let name = self.name();
         let args = [
             agree::arg("file", &name),

@@ -2,10 +2,11 @@
 
 use std::io::Read;
 
-use dart::{Error, ErrorKind, Result};
+use dart::{Error, Result};
 
 use super::descr;
 use super::literal::{self, Literal};
+use crate::io::failure::bad_format;
 use crate::io::info::ArrayInfo;
 use crate::io::signature::{self, NPY};
 use crate::io::types::Dtype;
@@ -48,7 +49,7 @@ impl Header {
         name: &str,
         failed: impl Fn(std::io::Error) -> Error,
     ) -> Result<Self> {
-        let refuse = |flaw: String| Err(Error::new(ErrorKind::Format, format!("{name} {flaw}.")));
+        let refuse = |flaw: String| Err(bad_format(format!("{name} {flaw}.")));
         let mut bytes = Vec::new();
         file.by_ref().take(12).read_to_end(&mut bytes).map_err(&failed)?;
         let (text_start, text_len, is_utf8) = match bytes.strip_prefix(NPY) {

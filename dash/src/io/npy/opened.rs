@@ -65,6 +65,7 @@ impl Npy<'_> {
             dtype,
             shape,
             copies: opened.copies,
+            packing: None,
             access: Access::Flat { read, is_column_major, is_stream },
         };
         #[cfg(feature = "npz")]

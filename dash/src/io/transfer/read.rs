@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use dart::{Context, Error, ErrorKind, Result, fingerprint};
+use dart::{Context, Result, fingerprint};
 
 use super::exchange::Exchange;
 use super::share::{Portion, Share};
+use crate::io::failure::{bad_format, no_room};
 use crate::io::progress::Meter;
 use crate::io::same_file::Copies;
 use crate::io::strided::{Strided, dense_strides};
@@ -165,6 +166,8 @@ impl Transfer<'_> {
     /// The converted elements of a box of the file, in row-major order.
     fn read_tile<'b>(&mut self, tile: &Tile, buffers: &'b mut Buffers) -> Result<&'b [u8]> {
         let (bytes, Buffers { stored, scratch, .. }) = (self.conversion.from_bytes, &mut *buffers);
+        // A tile holds whole chunks, whose size the file has chosen.
+        stored.try_reserve_exact((tile.len() * bytes).saturating_sub(stored.len())).map_err(|_| no_room(self.name))?;
         stored.resize(tile.len() * bytes, 0);
         match &mut self.access {
             Access::Flat { is_column_major: false, .. } => {
@@ -193,7 +196,11 @@ impl Transfer<'_> {
     fn convert<'b>(&self, buffers: &'b mut Buffers, tile: &Tile, position: usize) -> Result<&'b [u8]> {
         self.conversion.apply(&buffers.stored, &mut buffers.converted).map_err(|misfit| {
             let (name, index, words) = (self.name, tile.index(position + misfit.element), misfit.words);
-            Error::new(ErrorKind::Format, format!("{name}, at index {index:?}: {words}. Use an array of a wider type."))
+            let cure = match self.conversion.unpacks() {
+                true => "Read it as `f64` with `converted()`, or call `as_stored()` for the numbers that are stored.",
+                false => "Use an array of a wider type.",
+            };
+            bad_format(format!("{name}, at index {index:?}: {words}. {cure}"))
         })
     }
 

@@ -1,7 +1,7 @@
 //! Turning scalars of one type into those of another: byte order, the order of fields, and on request their kinds.
 
 use super::number::Number::{self, F32, F64};
-use super::{Dtype, ElementType};
+use super::{Dtype, ElementType, Packing};
 
 /// A file may claim any size for its records, and a conversion holds at least one in memory.
 const MAX_ELEMENT_BYTES: usize = 64 << 20;
@@ -13,6 +13,8 @@ pub(in crate::io) struct Conversion {
     pub to_bytes: usize,
     /// `None` if the bytes stay as they are.
     steps: Option<Vec<Step>>,
+    /// If set, it takes the place of the steps, and yields this kind of number.
+    packing: Option<(Packing, Number)>,
 }
 
 /// Converts `count` numbers in a row, within each element.
@@ -37,7 +39,7 @@ pub(in crate::io) struct Misfit {
 
 impl Conversion {
     pub fn identity(bytes: usize) -> Self {
-        Self { from_bytes: bytes, to_bytes: bytes, steps: None }
+        Self { from_bytes: bytes, to_bytes: bytes, steps: None, packing: None }
     }
 
     /// Numbers change their kind, and fields are left out, only if `is_requested`. The error tells the user what to do.
@@ -51,25 +53,48 @@ impl Conversion {
             return Err("Call `converted()`, or use an array of the file's type.".into());
         }
         match from.bytes() {
-            Some(from_bytes @ 1..=MAX_ELEMENT_BYTES) => Ok(Self { from_bytes, to_bytes: to.bytes, steps: Some(steps) }),
+            Some(from_bytes @ 1..=MAX_ELEMENT_BYTES) => {
+                Ok(Self { from_bytes, to_bytes: to.bytes, steps: Some(steps), packing: None })
+            }
             _ => Err(format!("Only elements of 1 to {MAX_ELEMENT_BYTES} bytes are converted.")),
         }
     }
 
+    /// This conversion to `to`, of the values that the numbers mean.
+    pub fn unpacking(mut self, packing: Option<Packing>, to: &ElementType) -> Self {
+        if let Dtype::Number { number, .. } = to.dtype {
+            self.packing = packing.map(|packing| (packing, number));
+        }
+        self
+    }
+
+    pub fn unpacks(&self) -> bool {
+        self.packing.is_some()
+    }
+
     pub fn is_identity(&self) -> bool {
-        self.steps.is_none()
+        self.steps.is_none() && !self.unpacks()
     }
 
     pub fn can_fail(&self) -> bool {
-        self.steps.iter().flatten().any(|step| !step.to.1.holds_all(step.from.1))
+        match &self.packing {
+            Some((packing, wanted)) => !packing.always_fits(*wanted),
+            None => self.steps.iter().flatten().any(|step| !step.to.1.holds_all(step.from.1)),
+        }
     }
 
     /// `from` as elements of the new type: itself, or the contents of `buffer`.
     pub fn apply<'a>(&self, from: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8], Misfit> {
-        let Some(steps) = &self.steps else { return Ok(from) };
+        if self.is_identity() {
+            return Ok(from);
+        }
         // No step writes the padding, so that stays zero.
         buffer.resize(from.len() / self.from_bytes * self.to_bytes, 0);
-        for step in steps {
+        if let Some((packing, wanted)) = &self.packing {
+            packing.unpack(from, *wanted, buffer)?;
+            return Ok(buffer);
+        }
+        for step in self.steps.iter().flatten() {
             // With constants the compiler removes the choice of kinds from the loop.
             match (step.from.1, step.to.1, step.is_swapped) {
                 (F32, F64, false) => self.run(step, (F32, F64, false), from, buffer),

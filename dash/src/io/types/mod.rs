@@ -5,6 +5,7 @@ mod conversion;
 mod dtype;
 mod element;
 mod number;
+mod packing;
 mod record;
 mod storable;
 
@@ -13,5 +14,8 @@ pub(super) use conversion::Conversion;
 pub(super) use dtype::{Dtype, Field};
 pub(super) use element::ElementType;
 pub(super) use number::Number;
+#[cfg(feature = "hdf5")]
+pub(super) use number::Value;
+pub(super) use packing::Packing;
 pub use record::NamedField;
 pub use storable::{Description, Storable};

@@ -44,7 +44,7 @@ numbers! {
 
 /// Any number's value, without loss.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Value {
+pub(in crate::io) enum Value {
     Integer(i128),
     /// The real and the imaginary part.
     Float(f64, f64),
@@ -83,7 +83,7 @@ impl Number {
     }
 
     #[inline(always)]
-    pub(super) fn load(self, bytes: &[u8]) -> Value {
+    pub fn load(self, bytes: &[u8]) -> Value {
         use Value::{Float, Integer};
         match self {
             Self::Bool => Integer((bytes[0] != 0).into()),
@@ -105,7 +105,7 @@ impl Number {
 
     /// `None` if `value` does not fit. A float may be rounded, but not to infinity. All else must stay exact.
     #[inline(always)]
-    pub(super) fn store(self, value: Value, out: &mut [u8]) -> Option<()> {
+    pub fn store(self, value: Value, out: &mut [u8]) -> Option<()> {
         macro_rules! put {
             ($value:expr) => {
                 out.copy_from_slice(bytes_of(&$value))
@@ -142,6 +142,17 @@ impl Number {
             Self::F64 => fits(real).map(|()| put!(real))?,
         }
         Some(())
+    }
+}
+
+impl Value {
+    /// The real part, rounded if need be.
+    #[inline(always)]
+    pub fn real(self) -> f64 {
+        match self {
+            Self::Integer(integer) => integer as f64,
+            Self::Float(real, _) => real,
+        }
     }
 }
 
