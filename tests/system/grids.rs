@@ -274,11 +274,10 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
     fails_everywhere(ctx, dash::prolong(ctx, &mut coarse, &mut a, [1.0; 3]), invalid, &["need 1 ghosts"])?;
     assert!(dash::all_of(ctx, &out, |&x| x == 5.0)?);
 
-    // Each of these ends its context.
-    let used = |id: u32| team.context(id).and_then(|ctx| ctx.barrier().map(|()| ctx));
-    fails(dash::exchange(&used(1)?, [&mut a, &mut b]), invalid, &["\"a\"", "\"b\"", "one by one"]);
-    fails([&mut a, &mut b][me].exchange(&used(2)?), ErrorKind::Mismatch, &["\"a\"", "\"b\""]);
-    Ok(())
+    fails(dash::exchange(ctx, [&mut a, &mut b]), invalid, &["\"a\"", "\"b\"", "one by one"]);
+    fails([&mut a, &mut b][me].exchange(ctx), ErrorKind::Mismatch, &["\"a\"", "\"b\""]);
+    a.exchange(ctx)?;
+    ctx.barrier()
 }
 
 /// A line of `len` points and its coarser level.

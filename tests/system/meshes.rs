@@ -118,22 +118,21 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
     fails_everywhere(ctx, matrix([4, 4 + me], 0), ErrorKind::Mismatch, &["patterns"])?;
     fails_everywhere(ctx, matrix([1 << 40, 4], 0), ErrorKind::InvalidArgument, &["2^32"])?;
 
-    // Each of these ends its context. A context's first call is checked among all units, as any collective is.
-    let used = |id: u32| team.context(id).and_then(|ctx| ctx.barrier().map(|()| ctx));
+    // Both units are each other's neighbours, so they fail alike and the context goes on.
     let (a, plans) = (
         matrix([4, 4], 2 * me)?,
         [GhostPlan::new(ctx, &blocked(4, 2)?, [0, 3])?, GhostPlan::new(ctx, &blocked(4, 2)?, [0, 3])?],
     );
-    fails(plans[me].fetch(&used(1)?, &[0; 2], &mut [0]), ErrorKind::Mismatch, &["GhostPlan::fetch", "another plan"]);
+    fails(plans[me].fetch(ctx, &[0; 2], &mut [0]), ErrorKind::Mismatch, &["GhostPlan::fetch", "another plan"]);
     let mut ghosts = vec![5; 1 + me];
     fails(
-        plans[0].fetch(&used(2)?, &[0; 2], &mut ghosts),
+        plans[0].fetch(ctx, &[0; 2], &mut ghosts),
         ErrorKind::InvalidArgument,
         &["unit 1 passed 2 elements and 2 ghosts"],
     );
     let (x, mut y) = (Array::with_distribution(team, "x", 4, Distribution::Cyclic)?, Array::new(team, "y", 4)?);
     dash::fill(ctx, &mut y, 5.0)?;
-    fails(a.multiply(&used(3)?, &x, &mut y), ErrorKind::InvalidArgument, &["array \"x\"", "column_pattern"]);
+    fails(a.multiply(ctx, &x, &mut y), ErrorKind::InvalidArgument, &["array \"x\"", "column_pattern"]);
     assert_eq!((ghosts[0], y.local()), (5, &[5.0; 2][..]));
     Ok(())
 }

@@ -22,16 +22,17 @@ use crate::stream::state::Turn;
 use crate::sync::{Acquire, Relaxed};
 use crate::waiting::wait::Origin;
 use crate::wire::codec::{Field, damaged};
-use crate::wire::message::{Message, Post};
+use crate::wire::message::Message;
 use crate::wire::packet::Packet;
+use crate::wire::post::{Post, Setback};
 
 /// Messages that have been sent, and the means to receive the neighbours'.
 pub struct Posted<'a> {
     ctx: &'a Context,
     turn: Turn,
     signature: u64,
-    /// The cause of the setback that the signature includes.
-    setback: Option<Error>,
+    /// The signature includes it.
+    setback: Option<Setback>,
     /// A description of this unit's call. Each message carries it, so that the receiver alone can word a mismatch.
     words: Cow<'static, str>,
 }
@@ -83,7 +84,7 @@ impl<'a> Posted<'a> {
             token: stream.token.load(Relaxed),
             seq: self.turn.seq,
             signature: self.signature,
-            cause: self.setback.clone(),
+            setback: self.setback.clone(),
         };
         let body = [&self.words.len().to_ne_bytes(), self.words.as_bytes(), bytes];
         stream.engine().outbox.send(self.world_unit(unit), &Message::Post { post }, &body);
@@ -203,8 +204,12 @@ impl<'a> Posted<'a> {
             return Some(Received::Message(packet));
         }
         let wrong = inbox.wrong_message(self.turn.seq, from)?;
-        has_ended.set(wrong.post.signature == Post::ENDED && wrong.post.cause.is_none());
-        (!has_ended.get()).then(|| Received::Trouble(self.explain(unit, wrong)))
+        let failure = Setback::between(self.setback.as_ref(), wrong.post.setback.as_ref());
+        if let Some(failure) = failure {
+            return Some(Received::Trouble(failure.cause.clone()));
+        }
+        has_ended.set(wrong.post.signature == Post::ENDED);
+        (!has_ended.get()).then(|| Received::Trouble(self.mismatch(unit, wrong)))
     }
 
     fn without_words(&self, mut packet: Packet) -> Result<Packet> {
@@ -213,12 +218,9 @@ impl<'a> Posted<'a> {
         Ok(packet)
     }
 
-    /// Why `unit` has sent the `wrong` message.
+    /// The error if no failure explains why `unit` has sent the `wrong` message.
     #[cold]
-    fn explain(&self, unit: usize, wrong: &Arrival) -> Error {
-        if let Some(cause) = wrong.post.cause.as_ref().or(self.setback.as_ref()) {
-            return cause.clone();
-        }
+    fn mismatch(&self, unit: usize, wrong: &Arrival) -> Error {
         let me = self.ctx.team().unit();
         let Some((words, _)) = split_words(&wrong.body) else {
             return error!(

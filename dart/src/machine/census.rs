@@ -15,14 +15,17 @@ use parking_lot::Mutex;
 use super::proc::{self, Process};
 use super::threads::{BirthMark, own_id};
 
-/// Once a thread was found at work, no census is taken for so long. A busy job then hardly pays for them.
-const REST: Duration = Duration::from_secs(1);
+/// How long no census is taken after one has found a thread at work, or one that has yet to answer. So a busy job hardly
+/// pays for them, even with hundreds of units in one process.
+const REST_AFTER_WORK: Duration = Duration::from_secs(1);
+const REST_AFTER_SILENCE: Duration = Duration::from_millis(50);
 
 /// Rises with each [`call_roll`].
 static ROLL_CALL: AtomicU64 = AtomicU64::new(1);
 static REGISTER: Mutex<Register> =
     Mutex::new(Register { bystanders: Vec::new(), signals_of_mpi: 0, waits: BTreeMap::new(), waits_so_far: 0 });
-static FOUND_WORK_AT: Mutex<Option<Instant>> = Mutex::new(None);
+/// Whoever takes a census holds the lock.
+static RESTS_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
 
 struct Register {
     bystanders: Vec<u32>,
@@ -126,34 +129,38 @@ pub(crate) fn roll_call() -> u64 {
 /// A fingerprint of the threads' states, if all are blocked and those in DASH have looked since `roll_call`. Between
 /// two equal fingerprints no thread has left its wait.
 pub(crate) fn take(roll_call: u64) -> Option<u64> {
-    if FOUND_WORK_AT.lock().is_some_and(|then| then.elapsed() < REST) {
+    let mut rests_until = RESTS_UNTIL.try_lock()?;
+    if rests_until.is_some_and(|until| Instant::now() < until) {
         return None;
     }
-    let found_work = || {
-        *FOUND_WORK_AT.lock() = Some(Instant::now());
-        None
-    };
-    // Whoever has attached a debugger may change anything, or wants to look at the deadlock.
-    let Some(process) = Process::read().filter(|process| !process.is_traced) else { return found_work() };
-    // A handler may wake any thread, as in a server that waits to be told to stop.
-    let may_be_signalled = process.catches_signals_beyond(REGISTER.lock().signals_of_mpi);
-    let mut fingerprint = DefaultHasher::new();
-    for &thread in &process.threads {
-        let state = match role_of(thread, roll_call.max(1)) {
-            Role::Bystander => continue,
-            Role::HasLooked { wait, activity } => (wait, activity),
-            role => match proc::endless_sleep(thread).filter(|_| !may_be_signalled) {
-                Some(sleep) => (0, sleep),
-                None if role == Role::HasYetToLook => return None,
-                None => return found_work(),
-            },
-        };
-        (thread, state).hash(&mut fingerprint);
-    }
-    Some(fingerprint.finish())
+    count(roll_call).inspect_err(|&rest| *rests_until = Some(Instant::now() + rest)).ok()
 }
 
-#[derive(PartialEq)]
+/// The error says how long to rest.
+fn count(roll_call: u64) -> Result<u64, Duration> {
+    // Whoever has attached a debugger may change anything, or wants to look at the deadlock.
+    let process = Process::read().filter(|process| !process.is_traced).ok_or(REST_AFTER_WORK)?;
+    // A handler may wake any thread, as in a server that waits to be told to stop.
+    let may_be_signalled = process.catches_signals_beyond(REGISTER.lock().signals_of_mpi);
+    let sleep_of = |thread| proc::endless_sleep(thread).filter(|_| !may_be_signalled);
+    let mut fingerprint = DefaultHasher::new();
+    let mut all_have_answered = true;
+    for &thread in &process.threads {
+        match role_of(thread, roll_call.max(1)) {
+            Role::Bystander => (),
+            Role::HasLooked { wait, activity } => (thread, wait, activity).hash(&mut fingerprint),
+            // From the first such thread on, the question is only how long to rest.
+            Role::HasYetToLook if !all_have_answered => (),
+            Role::HasYetToLook => match sleep_of(thread) {
+                Some(sleep) => (thread, sleep).hash(&mut fingerprint),
+                None => all_have_answered = false,
+            },
+            Role::Outside => (thread, sleep_of(thread).ok_or(REST_AFTER_WORK)?).hash(&mut fingerprint),
+        }
+    }
+    if all_have_answered { Ok(fingerprint.finish()) } else { Err(REST_AFTER_SILENCE) }
+}
+
 enum Role {
     Bystander,
     HasLooked {

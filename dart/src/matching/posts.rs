@@ -9,8 +9,9 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::base::error::Error;
-use crate::wire::message::{Message, Post};
+use crate::wire::message::Message;
 use crate::wire::packet::Packet;
+use crate::wire::post::{Post, Setback};
 
 pub(crate) struct Arrival {
     /// A unit of the world.
@@ -30,7 +31,7 @@ pub(crate) struct Posts {
     /// By the digest of the stream's key.
     inboxes: HashMap<u64, Inbox>,
     /// The tokens of the latest streams that ended after a failure, each with its cause.
-    failed: VecDeque<(u64, Error)>,
+    failed: VecDeque<(u64, Setback)>,
 }
 
 /// One open context's part.
@@ -43,7 +44,7 @@ pub(crate) struct Inbox {
     next: u64,
     under_way: SmallVec<[UnderWay; 2]>,
     /// Why this unit has left out some messages. Refusals carry it.
-    excuse: Option<Error>,
+    excuse: Option<Setback>,
 }
 
 struct UnderWay {
@@ -64,18 +65,18 @@ impl Posts {
 
     pub fn close(&mut self, digest: u64, token: u64, cause: Option<&Error>) -> Refusals {
         let Some(inbox) = self.inboxes.remove(&digest) else { return Refusals::new() };
-        let cause = cause.or(inbox.excuse.as_ref());
-        if let Some(cause) = cause {
+        let excuse = cause.cloned().map(Setback::beyond_exchanges).or(inbox.excuse);
+        if let Some(excuse) = &excuse {
             self.failed.truncate(MOST_FAILED - 1);
-            self.failed.push_front((token, cause.clone()));
+            self.failed.push_front((token, excuse.clone()));
         }
-        inbox.arrivals.iter().filter_map(|arrival| refuse(arrival, Post::ENDED, cause)).collect()
+        inbox.arrivals.iter().filter_map(|arrival| refuse(arrival, Post::ENDED, excuse.as_ref())).collect()
     }
 
     /// Keeps the message, or returns the refusal for a stray.
     pub fn arrive(&mut self, arrival: Arrival) -> Option<(usize, Message)> {
-        if let Some((_, cause)) = self.failed.iter().find(|(token, _)| *token == arrival.post.token) {
-            return refuse(&arrival, Post::ENDED, Some(cause));
+        if let Some((_, excuse)) = self.failed.iter().find(|(token, _)| *token == arrival.post.token) {
+            return refuse(&arrival, Post::ENDED, Some(excuse));
         }
         let Some(inbox) = self.inbox(arrival.post.digest) else { return refuse(&arrival, Post::ENDED, None) };
         if inbox.is_past(&arrival.post) {
@@ -87,8 +88,8 @@ impl Posts {
     }
 }
 
-fn refuse(stray: &Arrival, kind: u64, cause: Option<&Error>) -> Option<(usize, Message)> {
-    let post = Post { signature: kind, cause: cause.cloned(), ..stray.post };
+fn refuse(stray: &Arrival, kind: u64, excuse: Option<&Setback>) -> Option<(usize, Message)> {
+    let post = Post { signature: kind, setback: excuse.cloned(), ..stray.post };
     (!stray.post.is_refusal()).then_some((stray.from, Message::Post { post }))
 }
 
@@ -113,15 +114,18 @@ impl Inbox {
         Refusals::new()
     }
 
-    pub fn set_excuse(&mut self, excuse: Option<Error>) {
+    pub fn set_excuse(&mut self, excuse: Option<Setback>) {
         self.excuse = excuse;
+    }
+
+    fn place_of_next(&self, seq: u64, from: usize) -> Option<usize> {
+        let wanted = (self.token, seq, from);
+        self.arrivals.iter().position(|arrival| (arrival.post.token, arrival.post.seq, arrival.from) == wanted)
     }
 
     /// The oldest message of exchange `seq` from the world unit `from`, if it has the `signature`.
     pub fn take(&mut self, seq: u64, from: usize, signature: u64) -> Option<Packet> {
-        let is_next =
-            |arrival: &Arrival| (arrival.post.token, arrival.post.seq, arrival.from) == (self.token, seq, from);
-        let place = self.arrivals.iter().position(is_next)?;
+        let place = self.place_of_next(seq, from)?;
         if self.arrivals[place].post.signature != signature {
             return None;
         }
@@ -130,8 +134,7 @@ impl Inbox {
 
     /// The message of exchange `seq` that `from` has sent in place of the one that is awaited.
     pub fn wrong_message(&self, seq: u64, from: usize) -> Option<&Arrival> {
-        let mut arrivals = self.arrivals.iter();
-        arrivals.find(|arrival| (arrival.post.token, arrival.post.seq, arrival.from) == (self.token, seq, from))
+        self.arrivals.get(self.place_of_next(seq, from)?)
     }
 
     pub fn lost(&self, seq: u64) -> Option<&Error> {
@@ -145,14 +148,16 @@ impl Inbox {
         }
     }
 
-    /// For a unit that waits in collective `seq`: deals with the messages of exchanges that it has left out. If it has
-    /// an excuse it refuses them. Otherwise the units make different calls, and the error is one of the senders.
+    /// For a unit that waits in collective `seq`: deals with the messages of exchanges that it has left out. If a
+    /// failure explains that, it refuses them. Otherwise the units make different calls, and the error is one of the senders.
     pub fn refuse_before(&mut self, token: u64, seq: u64) -> Result<Refusals, usize> {
         let is_left_out = |inbox: &Inbox, post: &Post| post.token == token && (inbox.next..seq).contains(&post.seq);
         let mut strays = self.arrivals.iter().filter(|arrival| is_left_out(self, &arrival.post));
         match strays.next() {
             None => Ok(Refusals::new()),
-            Some(stray) if self.excuse.is_none() && stray.post.cause.is_none() => Err(stray.from),
+            Some(stray) if Setback::between(self.excuse.as_ref(), stray.post.setback.as_ref()).is_none() => {
+                Err(stray.from)
+            }
             Some(_) => Ok(self.refuse_if(is_left_out)),
         }
     }
@@ -162,8 +167,7 @@ impl Inbox {
         let mut refusals = Refusals::new();
         for arrival in std::mem::take(&mut self.arrivals) {
             if is_stray(self, &arrival.post) {
-                let cause = self.excuse.as_ref().or(arrival.post.cause.as_ref());
-                refusals.extend(refuse(&arrival, Post::REFUSAL, cause));
+                refusals.extend(refuse(&arrival, Post::REFUSAL, self.excuse.as_ref()));
             } else {
                 self.arrivals.push_back(arrival);
             }

@@ -45,7 +45,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
     #[inline]
     #[track_caller]
     pub(super) fn new(access: &'a Access<'a, T, PLAIN>) -> Result<Self> {
-        access.reach.step("get")?;
+        let _call = access.reach.step("get")?;
         let far = Blocking::new(&access.reach, Origin::here("get"), Access::<T, PLAIN>::VERB, word_width::<T>());
         Ok(Gather {
             access,

@@ -129,7 +129,7 @@ impl GlobalMutex {
 
     #[track_caller]
     fn release(&self) -> Result<()> {
-        self.segment.reach.step_to_write("unlock")?;
+        let _call = self.segment.reach.step_to_write("unlock")?;
         match self.near() {
             Some(words) if words.serve_next() => self.tell_home(LockStep::Check),
             Some(_) => Ok(()),
@@ -154,7 +154,7 @@ impl GlobalMutex {
     #[track_caller]
     fn acquire(&self) -> Result<()> {
         let engine = self.segment.team().engine();
-        self.segment.reach.step("lock")?;
+        let _call = self.segment.reach.step("lock")?;
         let _timed = self.segment.team().stopwatch("lock");
         if self.near().is_some() { engine.check_thread() } else { engine.admit(None) }?;
         // A ticket that is given up would block all later ones, so a failed wait poisons the lock.

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::error::{Error, Result, error};
 use crate::base::id::StreamKey;
+use crate::engine::Engine;
 use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
 use crate::memory::heap::Block;
 use crate::memory::pins::Pin;
@@ -67,6 +68,19 @@ pub(super) struct Reach {
     is_scheduled: bool,
 }
 
+/// A one-sided call under way. In a deterministic run, other threads may go on when this is dropped.
+#[must_use]
+pub(crate) struct InCall<'a>(Option<&'a Engine>);
+
+impl Drop for InCall<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(engine) = self.0 {
+            engine.after_call();
+        }
+    }
+}
+
 impl Reach {
     pub fn new(team: &Team, key: StreamKey, target: Target, element_size: usize, mut parts: Box<[Part]>) -> Self {
         let is_scheduled = team.is_deterministic();
@@ -111,28 +125,29 @@ impl Reach {
         Some(Span::new(near.base().wrapping_add(offset * size), size))
     }
 
-    /// A scheduling point for deterministic runs, before each one-sided call that only reads.
+    /// Scheduling points for deterministic runs, around each one-sided call that only reads.
     #[inline(always)]
     #[track_caller]
-    pub fn step(&self, op: &'static str) -> Result<()> {
-        if self.is_scheduled { self.scheduled_step(op, false) } else { Ok(()) }
+    pub fn step(&self, op: &'static str) -> Result<InCall<'_>> {
+        if self.is_scheduled { self.scheduled_step(op, false) } else { Ok(InCall(None)) }
     }
 
     #[inline(always)]
     #[track_caller]
-    pub fn step_to_write(&self, op: &'static str) -> Result<()> {
-        if self.is_scheduled { self.scheduled_step(op, true) } else { Ok(()) }
+    pub fn step_to_write(&self, op: &'static str) -> Result<InCall<'_>> {
+        if self.is_scheduled { self.scheduled_step(op, true) } else { Ok(InCall(None)) }
     }
 
     #[cold]
     #[inline(never)]
     #[track_caller]
-    fn scheduled_step(&self, op: &'static str, writes: bool) -> Result<()> {
-        self.team.engine().step(Origin::here(op), Some(&self.key.id))?;
+    fn scheduled_step(&self, op: &'static str, writes: bool) -> Result<InCall<'_>> {
+        let engine = self.team.engine();
+        engine.step(Origin::here(op), Some(&self.key.id))?;
         if writes {
-            self.team.engine().note_write();
+            engine.note_write();
         }
-        Ok(())
+        Ok(InCall(Some(engine)))
     }
 
     /// Whether the scheduler wants this asynchronous call to take effect later, as it may on another network.

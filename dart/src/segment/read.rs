@@ -117,9 +117,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     fn get_slowly(&self, unit: usize, offset: usize) -> Result<T> {
         let near = self.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?;
         // A near get in a read phase needs no scheduling point: nobody writes, so the order cannot change its result.
-        if !PLAIN || near.is_none() {
-            self.reach.step("get")?;
-        }
+        let _call = if !PLAIN || near.is_none() { Some(self.reach.step("get")?) } else { None };
         if let Some(span) = near {
             // SAFETY: the span was just resolved, for one element.
             return Ok(unsafe { self.element(unit, offset, span) });
@@ -139,7 +137,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline]
     #[track_caller]
     pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
-        self.reach.step("get")?;
+        let _call = self.reach.step("get")?;
         let mut far = Blocking::new(&self.reach, Origin::here("get"), Self::VERB, word_width::<T>());
         let (out, mut place) = (cast_slice_mut::<T, u8>(out), 0);
         for piece in pieces {
@@ -163,9 +161,10 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         T: Send,
     {
         let origin = Origin::here("get");
-        if let Err(error) = self.reach.step("get_async") {
-            return Pending::ready(Err(error));
-        }
+        let _call = match self.reach.step("get_async") {
+            Ok(call) => call,
+            Err(error) => return Pending::ready(Err(error)),
+        };
         if !PLAIN && self.reach.is_delayed() {
             let (access, pieces) = (self.detach(), Vec::from_iter(pieces));
             return self.tracker.delay(&self.reach, Tell::HandleAndFlush, move || access.start_get(origin, pieces));

@@ -95,7 +95,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[inline(never)]
     #[track_caller]
     pub fn put_pieces(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Result<()> {
-        self.0.reach.step_to_write("put")?;
+        let _call = self.0.reach.step_to_write("put")?;
         let mut far = Blocking::new(&self.0.reach, Origin::here("put"), Verb::Put, word_width::<T>());
         let data = cast_slice(values);
         self.write(Verb::Put, pieces, data, |piece, place| far.add(piece, place, data, &mut []))?;
@@ -107,9 +107,10 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[track_caller]
     pub fn put_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Pending<()> {
         let (origin, Access { reach, tracker, .. }) = (Origin::here("put"), &self.0);
-        if let Err(error) = reach.step_to_write("put_async") {
-            return Pending::ready(Err(error));
-        }
+        let _call = match reach.step_to_write("put_async") {
+            Ok(call) => call,
+            Err(error) => return Pending::ready(Err(error)),
+        };
         if reach.is_delayed() {
             let (this, pieces, data) =
                 (ShareAccess(self.0.detach()), Vec::from_iter(pieces), cast_slice(values).to_vec());
@@ -135,7 +136,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[doc(hidden)]
     #[track_caller]
     pub fn flush(&self) -> Result<()> {
-        self.0.reach.step("flush")?;
+        let _call = self.0.reach.step("flush")?;
         let _timed = self.0.reach.team.stopwatch("flush");
         self.0.tracker.flush(self.0.reach.team.engine())
     }
@@ -213,7 +214,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(never)]
     #[track_caller]
     fn act_slowly(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        match action {
+        let _call = match action {
             Action::Load => self.0.reach.step("load"),
             Action::Update(_, Op::Add, _) => self.0.reach.step_to_write("fetch_add"),
             Action::Update(_, Op::Replace, _) => self.0.reach.step_to_write("store"),
@@ -279,7 +280,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub fn accumulate(&self, pieces: impl IntoIterator<Item = Piece>, op: Op, values: &[T]) -> Result<()> {
         self.check(op)?;
-        self.0.reach.step_to_write("accumulate")?;
+        let _call = self.0.reach.step_to_write("accumulate")?;
         let (verb, data) = (Verb::Accumulate(T::CLASS, op), cast_slice(values));
         let mut far = Blocking::new(&self.0.reach, Origin::here("accumulate"), verb, size_of::<T>());
         self.write(verb, pieces, data, |piece, place| far.add(piece, place, data, &mut []))?;
@@ -290,7 +291,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline]
     #[track_caller]
     pub fn update(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Result<()> {
-        self.0.reach.step_to_write("update")?;
+        let _call = self.0.reach.step_to_write("update")?;
         let verb = Verb::Accumulate(T::CLASS, op);
         let mut far = Blocking::new(&self.0.reach, Origin::here("update"), verb, size_of::<T>());
         self.update_near(op, updates, |unit, offset, value| far.add_word(unit, offset, bytes_of(&value)))?;
@@ -303,9 +304,10 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     pub fn update_async(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Pending<()> {
         let (origin, Access { reach, tracker, .. }) = (Origin::here("update"), &self.0);
-        if let Err(error) = reach.step_to_write("update_async") {
-            return Pending::ready(Err(error));
-        }
+        let _call = match reach.step_to_write("update_async") {
+            Ok(call) => call,
+            Err(error) => return Pending::ready(Err(error)),
+        };
         if reach.is_delayed() {
             let words =
                 Vec::from_iter(updates.into_iter().map(|(unit, offset, value)| (unit, offset, value.to_word())));

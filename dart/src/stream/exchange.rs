@@ -5,7 +5,7 @@ use std::fmt;
 use super::cargo::{Cargo, Parts};
 use super::header::{Args, Verdict};
 use super::reduction::Reduction;
-use super::setback::{Setback, after};
+use super::setback::after;
 use super::state::{PanicGuard, Stream, Turn};
 use super::steps::{Flagged, Stamp};
 use super::tag;
@@ -14,6 +14,7 @@ use crate::base::id::AllocId;
 use crate::machine::pool::Inside;
 use crate::sync::Relaxed;
 use crate::wire::codec::{Buffer, Field, damaged, decode};
+use crate::wire::post::Setback;
 
 /// How a header exchange failed.
 pub(crate) enum Failure {
@@ -59,12 +60,12 @@ impl Stream {
         cargo: &mut (impl Cargo + ?Sized),
     ) -> std::result::Result<(), Failure> {
         let token = if header.tag.is_some() { self.token.load(Relaxed) } else { self.proposal };
-        let setback = if header.tag.is_none() { self.setbacks.take() } else { None };
+        let setback = if header.tag.is_none() { self.setback.take() } else { None };
         let signature = if valid.is_ok() { after(setback.as_ref(), header.signature) } else { 0 };
         let own = Stamp { signature, token };
         let has_excuse = valid.is_err() || setback.is_some();
         if let Err(error) = &valid {
-            self.excuse(Some(error.clone()));
+            self.excuse(Some(Setback::beyond_exchanges(error.clone())));
         }
         let guard = PanicGuard(self, Some(turn.seq));
         let outcome = self.run_rounds(turn, header.tag, own, cargo).await;
@@ -72,7 +73,7 @@ impl Stream {
         let all = outcome.map_err(|error| Failure::Broken(self.abandon(turn, error)))?;
         self.token.store(all.token, Relaxed);
         if has_excuse {
-            self.excuse(self.setbacks.get().map(|later| later.cause));
+            self.excuse(self.setback.get());
         }
         if all.signature == 0 {
             return Err(Box::pin(self.find_out(turn, header, valid.err(), setback)).await);

@@ -1,13 +1,14 @@
 //! What units compare at the start of a collective, and what they tell each other if it differs.
 
+use std::cmp::{Reverse, max_by_key};
 use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash};
 
-use super::setback::Setback;
 use crate::base::error::{Error, error};
 use crate::base::id::AllocId;
 use crate::waiting::wait::Origin;
 use crate::wire::codec::record;
+use crate::wire::post::Setback;
 
 /// A hash that is the same on all units of a job, but may differ between releases. Local.
 #[inline]
@@ -129,7 +130,7 @@ pub(super) struct Verdict {
     first: Account,
     /// The lowest unit whose call differs from the first's.
     other: Option<Account>,
-    /// That of the lowest unit that has had one, and whether all have had the same.
+    /// The longest, from the lowest unit that has it, and whether all units have had the same.
     setback: Option<Setback>,
     setback_unit: usize,
     setbacks_agree: bool,
@@ -152,21 +153,12 @@ impl Verdict {
         let (op, at) = (origin.op.to_owned(), origin.at.to_string());
         let first = Account { unit, signature, op, at, args, work_tag: work_tag.cloned() };
         let failed_unit = if failure.is_some() { unit } else { usize::MAX };
-        Verdict {
-            failure,
-            failed_unit,
-            first,
-            other: None,
-            setback: None,
-            setback_unit: usize::MAX,
-            setbacks_agree: true,
-        }
+        Verdict { failure, failed_unit, first, other: None, setback: None, setback_unit: unit, setbacks_agree: true }
     }
 
     /// For the verdict of one unit.
     pub fn after(self, setback: Option<Setback>) -> Self {
-        let setback_unit = if setback.is_some() { self.first.unit } else { usize::MAX };
-        Verdict { setback, setback_unit, ..self }
+        Verdict { setback, ..self }
     }
 
     /// The groups may interleave.
@@ -175,15 +167,19 @@ impl Verdict {
         let candidate = if b.first.signature != a.first.signature { Some(b.first) } else { b.other };
         let other = a.other.into_iter().chain(candidate).min_by_key(|account| account.unit);
         let failure = if a.failed_unit < b.failed_unit { a.failure } else { b.failure };
-        let digest = |setback: &Option<Setback>| setback.as_ref().map(|setback| setback.digest);
+        let setbacks_agree = Setback::between(a.setback.as_ref(), b.setback.as_ref()).is_none();
+        let (setback, setback_unit) =
+            max_by_key((a.setback, a.setback_unit), (b.setback, b.setback_unit), |(setback, unit)| {
+                (setback.as_ref().map(|setback| setback.count), Reverse(*unit))
+            });
         Verdict {
             failure,
             failed_unit: a.failed_unit.min(b.failed_unit),
             first: a.first,
             other,
-            setbacks_agree: a.setbacks_agree && b.setbacks_agree && digest(&a.setback) == digest(&b.setback),
-            setback: if a.setback_unit < b.setback_unit { a.setback } else { b.setback },
-            setback_unit: a.setback_unit.min(b.setback_unit),
+            setback,
+            setback_unit,
+            setbacks_agree: a.setbacks_agree && b.setbacks_agree && setbacks_agree,
         }
     }
 

@@ -5,7 +5,7 @@
 //! context's next header exchange. Units that have failed alike thus go on together. Otherwise the cause spreads with
 //! each further exchange, and reaches all in that header exchange, after which the context works again.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicBool;
 
 use super::header::{OF_PHASE, fingerprint};
 use super::state::{Stream, Turn};
@@ -13,38 +13,31 @@ use crate::base::error::{Error, error};
 use crate::matching::posts::Refusals;
 use crate::sync::{Mutex, Relaxed};
 use crate::waiting::wait::Origin;
-use crate::wire::codec::record;
+use crate::wire::post::Setback;
 
-#[derive(Clone)]
-pub(super) struct Setback {
-    /// A hash of the numbers of the exchanges that have failed. It is not 0.
-    pub digest: u64,
-    /// Of the first of them.
-    pub cause: Error,
-}
-record!(Setback { digest, cause });
-
-/// A stream's setback since its last header exchange. Only the stream's owner changes it.
+/// Holds a stream's setback. Only the stream's owner changes it.
 #[derive(Default)]
-pub(super) struct Setbacks {
-    /// 0 while there is none, which spares a healthy context the lock.
-    digest: AtomicU64,
-    cause: Mutex<Option<Error>>,
+pub(super) struct SetbackCell {
+    /// Spares a healthy context the lock.
+    is_set: AtomicBool,
+    setback: Mutex<Option<Setback>>,
 }
 
-impl Setbacks {
+impl SetbackCell {
     #[inline]
     pub fn get(&self) -> Option<Setback> {
-        let digest = self.digest.load(Relaxed);
-        (digest != 0).then(|| Some(Setback { digest, cause: self.cause.lock().clone()? }))?
+        if self.is_set.load(Relaxed) { self.setback.lock().clone() } else { None }
     }
 
     #[inline]
     pub fn take(&self) -> Option<Setback> {
-        let setback = self.get()?;
-        self.digest.store(0, Relaxed);
-        *self.cause.lock() = None;
-        Some(setback)
+        self.get().inspect(|_| self.set(None))
+    }
+
+    #[cold]
+    fn set(&self, setback: Option<Setback>) {
+        self.is_set.store(setback.is_some(), Relaxed);
+        *self.setback.lock() = setback;
     }
 }
 
@@ -55,27 +48,27 @@ pub(super) fn after(setback: Option<&Setback>, signature: u64) -> u64 {
 }
 
 impl Stream {
-    /// The signature for the messages of an exchange among neighbours, and the cause of the setback that it includes.
+    /// The signature for the messages of an exchange among neighbours, and the setback that it includes.
     #[inline]
-    pub fn sign_post(&self, signature: u64) -> (u64, Option<Error>) {
-        let setback = self.setbacks.get();
-        (after(setback.as_ref(), signature), setback.map(|setback| setback.cause))
+    pub fn sign_post(&self, signature: u64) -> (u64, Option<Setback>) {
+        let setback = self.setback.get();
+        (after(setback.as_ref(), signature), setback)
     }
 
     /// The exchange among neighbours `turn` has failed on this unit.
     #[cold]
     pub fn note_setback(&self, turn: Turn, cause: &Error) {
-        let digest = fingerprint(&(self.setbacks.digest.load(Relaxed), turn.seq));
-        self.setbacks.digest.store(digest.max(1), Relaxed);
-        let first = self.setbacks.cause.lock().get_or_insert_with(|| cause.clone()).clone();
-        self.excuse(Some(first));
+        let (digest, count) = self.setback.get().map_or((0, 0), |earlier| (earlier.digest, earlier.count));
+        let setback = Setback { digest: fingerprint(&(digest, turn.seq)), count: count + 1, cause: cause.clone() };
+        self.setback.set(Some(setback.clone()));
+        self.excuse(Some(setback));
     }
 
     /// Sets what this unit tells neighbours that wait for a message which it will not send.
     #[cold]
-    pub(super) fn excuse(&self, cause: Option<Error>) {
+    pub(super) fn excuse(&self, excuse: Option<Setback>) {
         if let Some(inbox) = self.engine().posts.lock().inbox(self.digest) {
-            inbox.set_excuse(cause);
+            inbox.set_excuse(excuse);
         }
     }
 

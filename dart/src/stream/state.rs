@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use super::flags::{EDGE_BYTES, Turns};
-use super::setback::Setbacks;
+use super::setback::SetbackCell;
 use super::team::Team;
 use super::unwaited::Unwaited;
 use crate::base::error::{Error, ErrorKind, Result, error};
@@ -96,7 +96,7 @@ pub(crate) struct Stream {
     /// Asynchronous collectives under way.
     pub pending: AtomicUsize,
     pub unwaited: Unwaited,
-    pub(super) setbacks: Setbacks,
+    pub(super) setback: SetbackCell,
     /// The memory of the flags that this unit hosts: those of its edges to higher units of its node.
     flags: Option<Arc<Block>>,
     pub(super) links: Box<[Link]>,
@@ -206,7 +206,7 @@ impl Stream {
             ended: OnceLock::new(),
             never_begun: u64::MAX.into(),
             unwaited: Unwaited::default(),
-            setbacks: Setbacks::default(),
+            setback: SetbackCell::default(),
             gate: Mutex::default(),
             edges_ended: 0.into(),
             closed: false.into(),

@@ -1,6 +1,7 @@
 //! The head of every message. A body, where there is one, follows it.
 
 use super::codec::{choice, record};
+use super::post::Post;
 use super::request::Request;
 use super::wave::WaveNote;
 use crate::base::error::Error;
@@ -124,30 +125,6 @@ impl Message {
     }
 }
 
-/// The head of a message to a neighbour.
-#[derive(Debug)]
-pub(crate) struct Post {
-    /// Of the stream's key.
-    pub digest: u64,
-    pub token: u64,
-    pub seq: u64,
-    pub signature: u64,
-    /// An earlier failure on the sender, because of which the signatures may differ.
-    pub cause: Option<Error>,
-}
-record!(Post { digest, token, seq, signature, cause });
-
-impl Post {
-    /// In place of a signature: the sender has nothing more for the receiver in this exchange.
-    pub const REFUSAL: u64 = 0;
-    /// Likewise, and the sender has ended the stream.
-    pub const ENDED: u64 = u64::MAX;
-
-    pub fn is_refusal(&self) -> bool {
-        matches!(self.signature, Self::REFUSAL | Self::ENDED)
-    }
-}
-
 /// A unit's answer to a probe.
 #[derive(Clone, Debug)]
 pub(crate) struct Status {
@@ -176,6 +153,7 @@ mod tests {
     use crate::memory::table::SegmentId;
     use crate::memory::word::{Action, Class, Op};
     use crate::wire::codec::Field;
+    use crate::wire::post::Setback;
     use crate::wire::request::{Target, Verb};
     use crate::wire::wave::WaveId;
 
@@ -184,13 +162,14 @@ mod tests {
         let cause = Error::with_unit(ErrorKind::PeerFailed, Some(3), "boom");
         let target = Target { team: Some(1), segment: SegmentId { index: 2, generation: 3 } };
         let verb = Verb::Fetch(Action::Update(Class::Float, Op::Max, 5));
+        let setback = Setback::beyond_exchanges(cause.clone());
         let waits = vec![Waiting { call: 1, what: "barrier".into(), millis: 2 }];
         vec![
             Message::Step { stream: stream.clone(), is_down: false, seq: 7, last: Some(3) },
             Message::Close { stream, is_down: true, calls: 2, begun: 1, cause: Some(cause.clone()), opened_in: 3 },
             Message::Data { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
             Message::Credit { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
-            Message::Post { post: Post { digest: 3, token: 4, seq: 5, signature: 6, cause: Some(cause.clone()) } },
+            Message::Post { post: Post { digest: 3, token: 4, seq: 5, signature: 6, setback: Some(setback) } },
             Message::Nudge { digest: 3 },
             Message::Answer { id: 4 },
             Message::Poison { token: 1, from: 2, begun: 3, cause: cause.clone() },

@@ -5,5 +5,6 @@ mod errors;
 pub(crate) mod message;
 pub(crate) mod packet;
 pub(crate) mod payload;
+pub(crate) mod post;
 pub(crate) mod request;
 pub(crate) mod wave;

@@ -62,8 +62,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// call ends with a check among all units.
     #[track_caller]
     pub fn multiply(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let _timed = ctx.stopwatch("SparseMatrix::multiply");
-        with_accumulator!(T, multiply(ctx, self, x, y))
+        Call::new("SparseMatrix::multiply", &[]).scope(ctx, || with_accumulator!(T, multiply(ctx, self, x, y)))
     }
 
     /// Sets `y` to the transpose of this matrix times `x`, on one thread a unit. Otherwise as [`Self::multiply`].
@@ -71,8 +70,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// `x` has the row pattern, and `y` the column pattern.
     #[track_caller]
     pub fn multiply_transposed(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let _timed = ctx.stopwatch("SparseMatrix::multiply_transposed");
-        with_accumulator!(T, multiply_transposed(ctx, self, x, y))
+        let call = Call::new("SparseMatrix::multiply_transposed", &[]);
+        call.scope(ctx, || with_accumulator!(T, multiply_transposed(ctx, self, x, y)))
     }
 
     /// Lends `work` a value for each ghost, of `T` or of its accumulator.
@@ -121,7 +120,6 @@ fn verdict_and_sums<'a, T: Element, W: Accumulator<T>>(
     }
 }
 
-#[track_caller]
 fn multiply<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
     matrix: &SparseMatrix<T>,
@@ -156,7 +154,6 @@ fn multiply<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W
     sums?.finish(ctx, &Call::new(NAME, &[]), |offset| matrix.describe_product(&matrix.row_pattern, offset))
 }
 
-#[track_caller]
 fn multiply_transposed<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
     matrix: &SparseMatrix<T>,

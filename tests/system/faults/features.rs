@@ -1,16 +1,17 @@
 //! A short program for each feature, with the points at which its own code may fail.
 
+use dash::io::{Checkpoints, MatrixMarket, Npy, Snapshot};
 use dash::{
     Array, Border, Context, Distribution, GhostPlan, GlobalMutex, HashMap, List, Matrix, Op, Output, Padded, Pattern,
     Result, Shared, SharedArray, SparseMatrix, Stencil,
 };
 
-use super::Points;
+use super::{Points, scratch_file};
 
 pub type Feature = fn(&Context, &Points) -> Result<()>;
 
 macro_rules! features {
-    ($($name:ident),*) => { &[$((stringify!($name), $name as Feature)),*] };
+    ($($(#[$only:meta])? $name:ident),*) => { &[$($(#[$only])? (stringify!($name), $name as Feature)),*] };
 }
 
 pub const FEATURES: &[(&str, Feature)] = features![
@@ -33,7 +34,13 @@ pub const FEATURES: &[(&str, Feature)] = features![
     ghost_plans,
     padded_grids,
     stencils,
-    matrices
+    matrices,
+    #[cfg(feature = "fft")]
+    transforms,
+    files,
+    checkpoints,
+    #[cfg(feature = "hdf5")]
+    series
 ];
 
 const LEN: usize = 9;
@@ -203,17 +210,19 @@ fn lists(ctx: &Context, at: &Points) -> Result<()> {
     at.line()
 }
 
+/// Of floats, as a product of integers ends with a check among all units.
 fn products(ctx: &Context, at: &Points, shift: usize) -> Result<()> {
-    let x = numbers(ctx, "x", Distribution::Blocked)?;
-    let mut y = numbers(ctx, "y", Distribution::Blocked)?;
-    let entries = x.local_indices().map(|i| (i, (i + shift) % LEN, 2));
+    let mut x = Array::<f64>::new(ctx.team(), "x", LEN)?;
+    let mut y = Array::<f64>::new(ctx.team(), "y", LEN)?;
+    x.local_mut().fill(1.0);
+    let entries = x.local_indices().map(|i| (i, (i + shift) % LEN, 2.0));
     let matrix = SparseMatrix::from_triplets(ctx, "matrix", [LEN, LEN], entries)?;
     for _ in 0..3 {
         at.line()?;
         matrix.multiply(ctx, &x, &mut y)?;
     }
     at.line()?;
-    assert_eq!(dash::sum(ctx, &y)?, 72);
+    assert_eq!(dash::sum(ctx, &y)?, 18.0);
     Ok(())
 }
 
@@ -288,4 +297,47 @@ fn matrices(ctx: &Context, at: &Points) -> Result<()> {
     at.line()?;
     assert_eq!(dash::sum(ctx, &c)?, 27.0);
     Ok(())
+}
+
+#[cfg(feature = "fft")]
+fn transforms(ctx: &Context, at: &Points) -> Result<()> {
+    let mut fft = dash::RealFft::<f64, 2>::new(ctx.team(), [3, 4])?;
+    let mut u = Matrix::with_pattern(ctx.team(), "u", fft.pattern().clone())?;
+    let mut modes = Matrix::with_pattern(ctx.team(), "modes", fft.spectrum_pattern().clone())?;
+    at.line()?;
+    fft.forward(ctx, &u, &mut modes)?;
+    at.line()?;
+    fft.inverse(ctx, &modes, &mut u)
+}
+
+fn files(ctx: &Context, at: &Points) -> Result<()> {
+    let mut a = numbers(ctx, "a", Distribution::Cyclic)?;
+    let file = Npy::new(scratch_file("a.npy")).durable(false);
+    at.line()?;
+    file.write(ctx, &a)?;
+    at.line()?;
+    file.read_into(ctx, &mut a)?;
+    let matrix = SparseMatrix::from_triplets(ctx, "matrix", [3, 3], [(0, 1, 2.0)])?;
+    at.line()?;
+    MatrixMarket::new(scratch_file("a.mtx")).durable(false).write(ctx, &matrix)
+}
+
+fn checkpoints(ctx: &Context, at: &Points) -> Result<()> {
+    let mut a = numbers(ctx, "a", Distribution::Blocked)?;
+    let store = Checkpoints::new(scratch_file("saves"));
+    at.line()?;
+    store.save(ctx, Snapshot::new().array("a", &a))?;
+    at.line()?;
+    store.latest(ctx)?.expect("one was saved").read_into(ctx, "a", &mut a)
+}
+
+#[cfg(feature = "hdf5")]
+fn series(ctx: &Context, at: &Points) -> Result<()> {
+    let a = numbers(ctx, "a", Distribution::Blocked)?;
+    let series = dash::io::Series::new(scratch_file("run.h5")).durable(false);
+    dash::io::in_background(ctx, |background| {
+        at.line()?;
+        background.append(&series, dash::io::Frame::new(0, 0.0).field("a", &a))?;
+        at.line()
+    })
 }

@@ -5,12 +5,13 @@ mod features;
 pub mod neighbours;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use dash::{Array, Context, Error, Result, Simulation};
-use dash_system_tests::Lane;
+use dash_system_tests::{Lane, Scratch};
 use features::{FEATURES, Feature};
 
 use crate::harness::Case;
@@ -93,8 +94,19 @@ fn a_failed_phase_or_item_leaves_all_working(lane: &Lane) {
 
 /// The program prints a thousand panics, which are left out of a failure's report.
 fn judge(lane: &Lane, program: &str) {
-    let outcome = lane.program(program).env("RUST_BACKTRACE", "0").timeout(Duration::from_secs(600)).run();
+    let scratch = Scratch::new();
+    let outcome = lane
+        .program(program)
+        .arg(scratch.join("files"))
+        .env("RUST_BACKTRACE", "0")
+        .timeout(Duration::from_secs(600))
+        .run();
     assert!(outcome.succeeded(), "{}{}", outcome.stdout, outcome.stderr.lines().last().unwrap_or_default());
+}
+
+/// In a directory that is empty before each run.
+fn scratch_file(name: &str) -> PathBuf {
+    Path::new(&std::env::args().nth(1).expect("a directory")).join(name)
 }
 
 /// Calls `attempt` for each feature, kind, failing unit and point, until it says that no such point came.
@@ -103,7 +115,10 @@ fn for_each_fault(attempt: impl Fn(Feature, Kind, usize, u64) -> std::result::Re
     for (name, feature) in FEATURES {
         for (kind, unit) in [(Kind::Error, 1), (Kind::Panic, 2), (Kind::Error, 0)] {
             for point in 0.. {
-                match attempt(*feature, kind, unit, point) {
+                std::fs::create_dir(scratch_file(""))?;
+                let outcome = attempt(*feature, kind, unit, point);
+                std::fs::remove_dir_all(scratch_file(""))?;
+                match outcome {
                     Ok(true) => (),
                     Ok(false) if point == 0 => panic!("{name} has no point to fail at"),
                     Ok(false) => break,
@@ -131,14 +146,15 @@ fn run_to_the_end(
     has_struck: impl Fn() -> bool,
 ) -> std::result::Result<bool, String> {
     let errors = Mutex::new(Vec::new());
-    let outcome = simulation.run(|ctx| main(ctx).inspect_err(|error| errors.lock().unwrap().push(error.clone())));
+    let outcome =
+        simulation.run(|ctx| main(ctx).inspect_err(|error| errors.lock().unwrap().push(error.clone())));
     let mut errors = errors.into_inner().unwrap();
     match outcome {
         Ok(_) if has_struck() => return Err("the job has ended well".into()),
         Ok(_) => return Ok(false),
         Err(error) => errors.push(error),
     }
-    let is_wrong = |text: &String| !text.contains(CAUSE) || text.contains("deadlock");
+    let is_wrong = |text: &String| !text.contains(CAUSE) || text.contains("deadlock") || text.contains("(at dash");
     errors.iter().map(Error::to_string).find(is_wrong).map_or(Ok(true), Err)
 }
 
