@@ -142,3 +142,11 @@ fn shared_memory_that_outlives_its_owners_run_is_left_alone() {
     let (words, opened) = kept.unwrap().remove(0).unwrap();
     assert_eq!((words.access().get(1, 0).unwrap(), opened.access().get(0, 0).unwrap()), (7, 8));
 }
+
+/// The harness's own thread waits with a timeout, which must not count as a sign of life.
+#[test]
+fn a_deadlock_is_found_under_the_test_harness() {
+    let outcome = impatient(2).run(|ctx| ctx.team().context(("mistyped", ctx.team().unit()))?.barrier());
+    let error = outcome.unwrap_err().to_string();
+    assert!(error.contains("deadlock: every thread of the job waits"), "{error}");
+}

@@ -38,9 +38,9 @@ use crate::pattern::{Coordinates, Pattern};
 /// # dash::Result::Ok(())
 /// ```
 ///
-/// Every unit makes each exchange, but waits only for its neighbours. So, as with a [`Halo`](crate::Halo), a mistake in
-/// one ends the context: its neighbours get the error at once, and the other units from their next calls. Their
-/// outputs may be partly updated. A unit that waits for one whose plan lacks it stalls, with a report.
+/// Every unit makes each exchange, but waits only for its neighbours. So, as with a [`Halo`](crate::Halo), a unit's
+/// neighbours hear of its mistake at once, and their outputs may be partly updated. The other units get the error from a
+/// later call. Once all have had it, the context works again.
 #[derive(Clone)]
 pub struct GhostPlan<I = usize> {
     pub(crate) plan: Plan,

@@ -15,7 +15,7 @@ use crate::pattern::{flatten, indices};
 /// Refreshes the ghosts of several arrays, with one message to each neighbour. Collective among neighbours.
 ///
 /// The arrays have one pattern and the same widths; their borders may differ. A unit hears only from its neighbours, so
-/// arrays that do not fit end the context, with no element changed.
+/// arrays that do not fit are an error on those at once, with no element changed, and on the others in a later call.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
