@@ -1,5 +1,7 @@
 //! The heap, the segment table, and how much of them MPI gets to see.
 
+use std::ops::Range;
+
 use dash::{Array, Context, ErrorKind, Result, SharedArray};
 use dash_system_tests::Lane;
 
@@ -13,11 +15,47 @@ pub const CASES: &[Case] = &[
     case!(allocations_are_disjoint, units = [1, 2]),
     case!(pages_are_committed_only_if_asked, units = [2], env = [("DASH_HUGE_PAGES", "off")], on = [OneHost]),
     case!(huge_pages_are_zero_and_spare_the_node, units = [2], env = [("DASH_HUGE_PAGES", "on")], on = [OneHost]),
+    case!(a_core_file_gets_only_the_units_own_arrays, units = [4], on = [OneHost]),
     job!(a_small_dev_shm_is_enough, on = [OneHost], needs = namespaces),
     program!(use_256_mib),
     job!(long_reductions_reuse_their_buffers, on = [TwoHosts]),
     program!(reduce_80_then_800_mb),
 ];
+
+/// The addresses of the node's heaps that the kernel would write to this process's core file.
+fn heaps_in_core_file() -> Result<Vec<Range<usize>>> {
+    let mut dumped = Vec::new();
+    let mut heap = None;
+    for line in std::fs::read_to_string("/proc/self/smaps")?.lines() {
+        if line.contains("memfd:dash-heap") {
+            let mut bounds = line.split(['-', ' ']).map(|bound| usize::from_str_radix(bound, 16).unwrap());
+            heap = Some(bounds.next().unwrap()..bounds.next().unwrap());
+        } else if let Some(flags) = line.strip_prefix("VmFlags:") {
+            dumped.extend(heap.take().filter(|_| !flags.contains(" dd")));
+        }
+    }
+    Ok(dumped)
+}
+
+fn a_core_file_gets_only_the_units_own_arrays(ctx: &Context) -> Result<()> {
+    const MIB: usize = 1 << 20;
+    let team = ctx.team();
+    let dumped_mib = || Result::Ok(heaps_in_core_file()?.iter().map(|range| range.len()).sum::<usize>() / MIB);
+    // Other cases may have run in this job.
+    let before = dumped_mib()?;
+    // Small and large arrays take each other's place in turn.
+    for (round, len) in [100, 66 * MIB, 100, 3 * MIB, MIB, 66 * MIB].into_iter().enumerate() {
+        let array = Array::<u8>::new(team, round, len * team.size())?;
+        array.read(ctx, |h| (0..team.size()).try_for_each(|unit| h.get(unit * len).map(drop)))?;
+        let own = array.local().as_ptr_range();
+        let overlap =
+            |range: Range<usize>| range.end.min(own.end.addr()).saturating_sub(range.start.max(own.start.addr()));
+        assert_eq!(heaps_in_core_file()?.into_iter().map(overlap).sum::<usize>(), len);
+        assert!(dumped_mib()? <= before + len / MIB + 8, "{} MiB for {len} bytes", dumped_mib()?);
+    }
+    assert!(dumped_mib()? <= before + 8);
+    Ok(())
+}
 
 fn ids_are_reused(ctx: &Context) -> Result<()> {
     let mut anchor = Array::<u64>::new(ctx.team(), "anchor", 10)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::arenas::{Arenas, area_of};
 use super::buddy::order_of;
+use super::core_file::CoreFile;
 use super::huge_pages::HugePages;
 use super::ledger::Ledger;
 use super::limit::Bytes;
@@ -32,6 +33,7 @@ pub(crate) struct Heap {
 
 struct State {
     placer: Placer,
+    core_file: CoreFile,
     live_bytes: u64,
     /// How many arrays have been staggered.
     staggered: usize,
@@ -72,7 +74,8 @@ fn lead_of(number: usize, spare: usize, element_size: usize) -> usize {
 
 impl Heap {
     pub fn new(arenas: Arc<Arenas>, ledger: Ledger, has_window: bool, huge_pages: HugePages) -> Arc<Self> {
-        let state = Mutex::new(State { placer: Placer::new(has_window), live_bytes: 0, staggered: 0 });
+        let placer = Placer::new(has_window);
+        let state = Mutex::new(State { placer, core_file: CoreFile::default(), live_bytes: 0, staggered: 0 });
         Arc::new(Heap { arenas, ledger, huge_pages, state })
     }
 
@@ -98,7 +101,7 @@ impl Heap {
         let refuse = |cause: String| {
             error!(OutOfMemory, "cannot allocate {}: {cause} Ask for less, or use more nodes.", Bytes(len as u64))
         };
-        let State { placer, live_bytes, staggered } = &mut *self.state.lock();
+        let State { placer, core_file, live_bytes, staggered } = &mut *self.state.lock();
         let (live, limit) = (*live_bytes, self.ledger.limit());
         let Some(order) = order_of(len).filter(|_| live.saturating_add(len as u64) <= limit) else {
             return Err(refuse(format!("the node has {} of memory and {} in use.", Bytes(limit), Bytes(live))));
@@ -117,6 +120,7 @@ impl Heap {
         };
         let offset = start + lead as u64;
         let span = self.arenas.span(offset, len).expect("the arena is mapped and holds the block");
+        core_file.add(&self.arenas, start, lead + len);
         *live_bytes += len as u64;
         let (region, is_posted) = (placer.region(source, span), self.ledger.post(live, *live_bytes));
         Ok(Block { heap: self.clone(), offset, span, region, abandoned: false, source, lead, is_posted })
@@ -170,8 +174,11 @@ impl Drop for Block {
         self.region = None;
         // SAFETY: the block's owner is done with it, and the allocator does not have it back yet.
         unsafe { self.clear() };
-        let (len, State { placer, live_bytes, .. }) = (self.span.len(), &mut *self.heap.state.lock());
-        placer.give(self.source, self.offset - self.lead as u64, order_of(len).expect("it was allocated"));
+        let len = self.span.len();
+        let start = self.offset - self.lead as u64;
+        let State { placer, core_file, live_bytes, .. } = &mut *self.heap.state.lock();
+        core_file.remove(&self.heap.arenas, start, self.lead + len);
+        placer.give(self.source, start, order_of(len).expect("it was allocated"));
         *live_bytes -= len as u64;
         self.heap.ledger.post(*live_bytes + len as u64, *live_bytes);
     }

@@ -49,7 +49,20 @@ impl Mapping {
         if unsafe { libc::mmap(base, len, access, flags, fd, offset) } == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
+        mapping.show_in_core_files(mapping.span, false);
         Ok(mapping)
+    }
+
+    /// Says whether a core file gets `part`, which starts on a page. A crash would write all of a file's mapping, holes
+    /// and the neighbours' heaps included, so none is shown at first. Of private memory it writes only the pages in use.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn show_in_core_files(&self, part: Span, is_shown: bool) {
+        #[cfg(target_os = "linux")]
+        if self.file_offset.is_some() {
+            let advice = if is_shown { libc::MADV_DODUMP } else { libc::MADV_DONTDUMP };
+            // SAFETY: neither kind of advice changes any contents.
+            unsafe { libc::madvise(part.base().cast(), part.len(), advice) };
+        }
     }
 
     pub fn span(&self) -> Span {

@@ -4,6 +4,7 @@ pub(crate) mod arenas;
 mod buddy;
 pub(crate) mod budget;
 pub(crate) mod control;
+mod core_file;
 pub(crate) mod heap;
 pub(crate) mod huge_pages;
 pub(crate) mod ledger;
