@@ -50,6 +50,11 @@ impl Mpi {
         self.is_open_mpi() && self.major >= 5
     }
 
+    /// Whether its `MPI_Finalize` can hang even after a good run.
+    pub fn is_known_to_hang(&self) -> bool {
+        self.family == Family::Mpich && self.major == 4
+    }
+
     /// The value of `srun --mpi` that it speaks.
     pub fn slurm_plugin(&self) -> &'static str {
         if self.is_open_mpi() { "pmix" } else { "pmi2" }

@@ -10,14 +10,15 @@ use crate::harness::Case;
 pub const CASES: &[Case] = &[
     job!(the_manuals_batch_script_works, on = [TwoHosts], when = Lane::is_under_slurm),
     job!(mpirun_works_in_a_batch_job, on = [TwoHosts], when = Lane::is_under_slurm),
-    job!(a_wrong_plugin_is_never_silent, on = [TwoHosts], when = Lane::is_under_slurm),
+    job!(a_program_without_a_launcher_runs_in_a_slurm_job, on = [TwoHosts], when = Lane::is_under_slurm),
+    job!(a_wrong_plugin_is_an_error, on = [TwoHosts], when = Lane::is_under_slurm),
     job!(cpus_per_task_sizes_the_pool, on = [TwoHosts], when = Lane::is_under_slurm),
     job!(srun_returns_a_failure, on = [TwoHosts], when = Lane::is_under_slurm),
     job!(the_cures_for_a_tight_binding_work, on = [OneHost], needs = two_cores),
     program!(report),
 ];
 
-const LONE: &str = "each runs the program alone";
+const LONE: &str = "would run the program alone";
 const BOUND: &str = "is bound to";
 
 /// Says where it runs. An argument makes the last unit fail in that way.
@@ -86,8 +87,28 @@ fn mpirun_works_in_a_batch_job(lane: &Lane) {
     assert!(!outcome.stdout.contains(LONE), "{outcome}");
 }
 
+/// In an allocation, in a batch script that a step has submitted, and in the shell of `srun --pty`.
+fn a_program_without_a_launcher_runs_in_a_slurm_job(lane: &Lane) {
+    // Open MPI takes a process in a step for one of its ranks, and stops by itself.
+    let unless_open_mpi = if mpi(lane).is_open_mpi() { "env -u SLURM_NODELIST -u SLURM_JOBID" } else { "" };
+    let files = Scratch::new();
+    std::fs::write(files.join("job.sh"), format!("#!/bin/bash\n{unless_open_mpi} \"$@\"\n")).unwrap();
+    let submit =
+        "[ $SLURM_PROCID = 0 ] || exit 0; sbatch --wait --oversubscribe --output=output job.sh $0 && cat output";
+    let two = "--ntasks=2 --overcommit --nodes=1";
+    for line in [
+        format!("salloc {two} $0"),
+        format!("srun --mpi=none {two} bash -c '{submit}' $0"),
+        format!("script -qec \"srun --mpi=none {two} --pty bash job.sh $0\" /dev/null"),
+    ] {
+        let line = format!("cd {:?}; {line}", &*files);
+        let job = lane.program("clusters::report").through(["bash", "-c", &line]);
+        job.run().assert_success().assert_stdout("1 units on 1 nodes");
+    }
+}
+
 /// The manual's table says what each plug-in does to each MPI.
-fn a_wrong_plugin_is_never_silent(lane: &Lane) {
+fn a_wrong_plugin_is_an_error(lane: &Lane) {
     let start = format!("| {} |", mpi(lane));
     let row = include_str!("../../docs/clusters.md").lines().find_map(|line| line.strip_prefix(&start));
     let cells: Vec<_> = row.expect("a row for this MPI").split('|').map(str::trim).collect();
@@ -96,13 +117,13 @@ fn a_wrong_plugin_is_never_silent(lane: &Lane) {
         match cells[column] {
             "works" => drop(outcome.assert_success().assert_stdout("3 units on 2 nodes")),
             "fails" => assert!(!outcome.assert_failure().stdout.contains("units on"), "{outcome}"),
-            "alone" => {
-                outcome.assert_success().assert_stdout("1 units on 1 nodes");
+            "refused" => {
+                assert!(!outcome.assert_failure().stdout.contains("units on"), "{outcome}");
                 outcome.assert_stderr(&format!("`--mpi={}`", mpi(lane).slurm_plugin()));
             }
             other => panic!("the manual says {other:?}"),
         }
-        assert_eq!(outcome.stderr.matches(LONE).count(), usize::from(cells[column] == "alone"), "{outcome}");
+        assert_eq!(outcome.stderr.matches(LONE).count(), if cells[column] == "refused" { 3 } else { 0 }, "{outcome}");
     }
 }
 

@@ -24,7 +24,6 @@ pub const CASES: &[Case] = &[
     job!(one_bad_value_stops_every_unit, on = [OneHost]),
     job!(rma_that_cannot_be_had_is_an_error, on = [TwoHosts], when = is_open_mpi),
     job!(a_tight_binding_is_said_once, on = [OneHost]),
-    job!(a_foreign_launcher_is_noticed, on = [Alone]),
     program!(print_settings),
     program!(differ_in_block_size),
     program!(one_unit_wants_no_threads),
@@ -116,13 +115,6 @@ fn a_tight_binding_is_said_once(lane: &Lane) {
     let jobs = [true, false].map(|is_bound| lane.program("settings::print_settings").ranks(2).bound(is_bound).spawn());
     let notices = jobs.map(|job| job.finish().assert_success().stderr.matches("is bound to").count());
     assert_eq!(notices, [1, 0]);
-}
-
-fn a_foreign_launcher_is_noticed(lane: &Lane) {
-    let [size, rank] =
-        if is_open_mpi(lane) { ["PMI_SIZE", "PMI_RANK"] } else { ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"] };
-    let outcome = lane.program("settings::print_settings").env(size, "4").env(rank, "0").run();
-    outcome.assert_success().assert_stderr("4 ranks were started, but each runs the program alone");
 }
 
 fn units_agree_on_the_block_size(lane: &Lane) {

@@ -32,6 +32,8 @@ pub(crate) struct Settings {
     pub grace: Option<Duration>,
     pub report_leaks: Option<bool>,
     pub profile: Option<Profiling>,
+    pub allow_lone_ranks: Option<bool>,
+    pub allow_different_executables: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +74,10 @@ impl Settings {
                 "DASH_GRACE" => fill(&mut settings.grace, parse_time(&text)),
                 "DASH_REPORT_LEAKS" => fill(&mut settings.report_leaks, parse_switch(&text)),
                 "DASH_PROFILE" => fill(&mut settings.profile, parse_profiling(&value)),
+                "DASH_ALLOW_LONE_RANKS" => fill(&mut settings.allow_lone_ranks, parse_switch(&text)),
+                "DASH_ALLOW_DIFFERENT_EXECUTABLES" => {
+                    fill(&mut settings.allow_different_executables, parse_switch(&text))
+                }
                 SEED_VARIABLE => Ok(()),
                 _ => {
                     let known: Vec<_> = self.listed().into_iter().map(|(name, _)| name).collect();
@@ -152,6 +158,8 @@ impl Settings {
                 "DASH_PROFILE",
                 self.timeline().map_or_else(|| switch(self.is_profiled()), |path| path.display().to_string()),
             ),
+            ("DASH_ALLOW_LONE_RANKS", switch(self.allow_lone_ranks == Some(true))),
+            ("DASH_ALLOW_DIFFERENT_EXECUTABLES", switch(self.allow_different_executables == Some(true))),
         ]
     }
 }

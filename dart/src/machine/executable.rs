@@ -1,18 +1,33 @@
 //! A fingerprint of the running program, by which ranks notice that they run different builds.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::hash::{BuildHasher, Hasher};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
-/// Equal for copies of one build. It hashes the linker's build ID, a few bytes however large the program. Without a
-/// build ID it hashes the machine code, but no data and no debug information.
-pub(crate) fn fingerprint() -> u64 {
-    let (notes, code) = own_segments();
+/// Equal for copies of one build, stripped or not. It hashes the linker's build ID, a few bytes however large the
+/// program. Without a build ID it hashes the code and the data, but no debug information.
+pub(crate) fn fingerprint() -> io::Result<u64> {
+    let image = own_image();
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-    match notes.into_iter().find_map(build_id) {
-        Some(id) => hasher.write(id),
-        None => code.into_iter().for_each(|bytes| hasher.write(bytes)),
+    if let Some(id) = image.notes.into_iter().find_map(build_id) {
+        hasher.write(id);
+        return Ok(hasher.finish());
     }
-    hasher.finish()
+    // In memory the data has been relocated, and the code may hold a debugger's breakpoints.
+    let mut buffer = vec![0; 1 << 16];
+    for segment in image.segments {
+        let file = File::open(&image.path)?;
+        for start in segment.clone().step_by(buffer.len()) {
+            let len = buffer.len().min(segment.end - start);
+            file.read_exact_at(&mut buffer[..len], start as u64)?;
+            hasher.write(&buffer[..len]);
+        }
+    }
+    Ok(hasher.finish())
 }
 
 /// An ELF note is the length of a name, the length of a value and a type, then the two, each padded to 4 bytes.
@@ -29,47 +44,60 @@ fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// The notes, and the machine code.
-type Segments = (Vec<&'static [u8]>, Vec<&'static [u8]>);
+/// The executable or library that DASH is linked into.
+#[derive(Default)]
+struct Image {
+    path: PathBuf,
+    notes: Vec<&'static [u8]>,
+    /// The parts of the file that are loaded, without the ELF headers, which `strip` rewrites.
+    segments: Vec<Range<usize>>,
+}
 
-/// The ELF segments of the executable or library that DASH is linked into.
 #[cfg(target_os = "linux")]
-fn own_segments() -> Segments {
-    use std::ffi::{c_int, c_void};
+fn own_image() -> Image {
+    use std::ffi::{CStr, OsStr, c_int, c_void};
+    use std::os::unix::ffi::OsStrExt;
 
     unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid `object` with `dlpi_phnum` headers, and `found` points to the `Segments`
-        // below, which nothing else uses during the call.
-        let (base, headers, found) = unsafe {
-            let headers = std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
-            ((*object).dlpi_addr as usize, headers, &mut *found.cast::<Segments>())
-        };
-        let ranges = |kind, flags| {
-            let chosen = headers.iter().filter(move |header| header.p_type == kind && header.p_flags & flags == flags);
-            chosen.map(|header| {
-                let start = base.wrapping_add(header.p_vaddr as usize);
-                start..start + header.p_filesz as usize
-            })
-        };
-        let code = || ranges(libc::PT_LOAD, libc::PF_R | libc::PF_X);
-        if !code().any(|range| range.contains(&(fingerprint as *const ()).addr())) {
+        // SAFETY: the loader passes a valid `object`, and `found` points to the `Image` below, which nothing else uses
+        // during the call.
+        let (object, image) = unsafe { (&*object, &mut *found.cast::<Image>()) };
+        // SAFETY: the object has that many headers.
+        let headers = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        let address = |virtual_address: usize| (object.dlpi_addr as usize).wrapping_add(virtual_address);
+        let loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let holds_this_code = loaded.clone().any(|header| {
+            let start = address(header.p_vaddr as usize);
+            (start..start + header.p_filesz as usize).contains(&(fingerprint as *const ()).addr())
+        });
+        if !holds_this_code {
             return 0;
         }
-        // SAFETY: these segments are mapped and read-only for as long as this code is.
-        let bytes = |range: std::ops::Range<usize>| unsafe {
-            std::slice::from_raw_parts(std::ptr::with_exposed_provenance(range.start), range.len())
+        let headers_end = size_of::<libc::Elf64_Ehdr>() + size_of_val(headers);
+        for header in loaded {
+            let start = header.p_offset as usize;
+            image.segments.push(start.max(headers_end)..start + header.p_filesz as usize);
+        }
+        for header in headers.iter().filter(|header| header.p_type == libc::PT_NOTE) {
+            let start = std::ptr::with_exposed_provenance(address(header.p_vaddr as usize));
+            // SAFETY: the notes are mapped and read-only for as long as this code is.
+            image.notes.push(unsafe { std::slice::from_raw_parts(start, header.p_filesz as usize) });
+        }
+        // SAFETY: the name is a C string.
+        image.path = match unsafe { CStr::from_ptr(object.dlpi_name) }.to_bytes() {
+            [] => "/proc/self/exe".into(),
+            library => OsStr::from_bytes(library).into(),
         };
-        *found = (ranges(libc::PT_NOTE, libc::PF_R).map(bytes).collect(), code().map(bytes).collect());
         1
     }
 
-    let mut found = Segments::default();
-    // SAFETY: `visit` casts the pointer back to `Segments`, the type of `found`, and does not keep it.
+    let mut found = Image::default();
+    // SAFETY: `visit` casts the pointer back to `Image`, the type of `found`, and does not keep it.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
     found
 }
 
 #[cfg(not(target_os = "linux"))]
-fn own_segments() -> Segments {
-    Segments::default()
+fn own_image() -> Image {
+    Image::default()
 }

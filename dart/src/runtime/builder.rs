@@ -12,7 +12,10 @@ use crate::waiting::wait::Origin;
 /// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and ends MPI.
 ///
 /// Without `mpirun`, or without the `mpi` feature, there is one unit. A process can call it once. If any unit panics or
-/// returns an error, it fails on all; units that do not leave within `DASH_GRACE` are aborted.
+/// returns an error, it fails on all; units that do not leave within `DASH_GRACE` are aborted. It also fails, before
+/// `main` starts, if the ranks run different executables, or if each would run alone under another MPI's launcher.
+///
+/// MPI ends on the calling thread, and may take its time. After a failure, and on MPICH 4, it ends as the process exits.
 ///
 /// ```no_run
 /// fn main() -> dart::Result<()> {
@@ -89,6 +92,12 @@ impl Builder {
         grace: Duration,
         /// `DASH_REPORT_LEAKS`: whether shutdown lists the contexts and allocations that are still alive.
         report_leaks: bool,
+        /// `DASH_ALLOW_LONE_RANKS`: whether each rank may run the program alone, as a job of one unit, when a launcher
+        /// has started several that MPI does not connect. By default that is an error.
+        allow_lone_ranks: bool,
+        /// `DASH_ALLOW_DIFFERENT_EXECUTABLES`: whether the ranks may run different builds. By default that is an error,
+        /// because builds that differ in an element type or a closure give wrong results.
+        allow_different_executables: bool,
     }
 
     /// `DASH_PROFILE`: whether the end of `run` prints where the time went, by call site.
@@ -113,7 +122,7 @@ impl Builder {
         return super::job::run_whole(&self.settings, origin, main);
         #[cfg(not(feature = "mpi"))]
         {
-            crate::machine::launcher::note_lone_unit(None);
+            crate::machine::launcher::check_lone_unit(&self.settings.with_environment()?.0, None)?;
             crate::Simulation::new(1).settings(self).run_alone(origin, main)
         }
     }

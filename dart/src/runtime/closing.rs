@@ -1,186 +1,137 @@
-//! The end of a job, which is bounded whatever MPI does in its closing calls.
+//! The end of a job: the network closes, and then MPI.
 //!
-//! By now the units have agreed on the job's outcome, so these calls cannot change it. They run on an expendable
-//! thread. If they hang, crash or fail, `run` returns all the same, and as the process exits it *signs off*: it tells
-//! the launcher that the rank has finished, as `MPI_Finalize` would. Where no other thread may call MPI, `MPI_Finalize`
-//! is instead put off until the process exits, when a hang no longer holds up the program.
+//! After a good run MPI closes on the thread that started it, in its own time, and whatever goes wrong there fails the
+//! job. After a failure, and on the MPI that is known to hang, the time is limited. A thread that hangs in MPI can only
+//! be ended with its process, so there `MPI_Finalize` is put off until the process exits, when `main` has done its work.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::base::error::{Error, Result};
 use crate::base::notice::notice;
-use crate::base::settings::ThreadLevel;
-use crate::machine::exit::{Deadline, at_exit};
-use crate::machine::expendable::{CrashGuard, Expendable, Outcome};
-use crate::machine::signals::say;
+use crate::engine::Engine;
+use crate::failure::news::Fate;
+use crate::machine::deadline::{Deadline, say};
+use crate::machine::exit::{at_exit, exit_at_once, flush_c_streams, resume_exit};
+use crate::transport::cluster::Cluster;
+use crate::transport::mpi::finalize::{await_all_ranks, finalize, finalize_in_step, is_finalized, is_known_to_hang};
 use crate::transport::mpi::library;
 use crate::transport::mpi::sign_off::SignOff;
 
-/// MPI gets `DASH_GRACE` to close, but at least this long. After a failure it gets only this long.
+/// Where the time is limited, MPI gets `DASH_GRACE` for each step, but at least this long.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
-/// A launcher kills all ranks when one exits with a failure. The others need time to finish `main`, and to print why.
-const TIME_TO_PRINT: Duration = Duration::from_millis(300);
-/// How long another rank may go on polling the network after it has given up on closing.
+/// The unit that failed first exits this much earlier, so that the launcher reports its status as the job's.
+const HEAD_START: Duration = Duration::from_millis(300);
+/// The ranks' deadlines pass at almost the same time. None exits until all stand still, or the others would see it.
 const TIME_TO_STOP: Duration = Duration::from_millis(500);
-/// Limits on the sign-off and on the exit handlers, which may block on a lock that the halted thread holds. The
-/// handlers get `TIME_TO_EXIT` only if the exit status is 0.
-const TIME_TO_SIGN_OFF: Duration = Duration::from_secs(3);
+/// For the process's other exit handlers, which may need a lock that the hung call holds.
 const TIME_TO_EXIT: Duration = Duration::from_secs(30);
 
+/// Collective. It also hands the other units this one's last messages, without which they cannot leave. `cause` is the
+/// job's first failure.
+pub(super) fn close_network(engine: Arc<Engine>, cluster: &Cluster, cause: Option<&Error>) {
+    let site = &engine.site;
+    let is_dead = |unit: &usize| matches!(engine.failures.news().fate(*unit), Some(Fate::Died));
+    let dead: Vec<_> = site.near.keys().copied().filter(is_dead).collect();
+    cluster.flush_inbox(&dead, &engine.clock, site.settings.grace());
+    let patience = match cause {
+        Some(_) => site.settings.grace().max(LEAST_PATIENCE),
+        None => site.settings.timeout.unwrap_or(Duration::MAX),
+    };
+    let Err(error) = cluster.network.close(patience) else { return };
+    if cause.is_none() {
+        // No way is left to tell the other units, which would wait for ever.
+        notice(format_args!("ending the job: the network could not close on unit {}: {error}", site.me));
+        cluster.network.abort();
+    }
+    notice(format_args!("the network could not close on unit {}: {error}", site.me));
+    // Its heap is still attached to MPI's window.
+    std::mem::forget(engine);
+}
+
+/// What `run` needs to end MPI.
 pub(super) struct Closing {
     pub me: usize,
     pub units: usize,
-    pub thread_level: ThreadLevel,
     pub grace: Duration,
     /// The job's first failure.
     pub cause: Option<Error>,
-    /// MPI has yet to take some of this unit's messages, so others may still be waiting for them.
-    pub has_unsent: bool,
-    /// Collective: drains the network, and frees the window and the communicator.
-    pub close_network: Arc<dyn Fn() -> Result<()> + Send + Sync>,
-}
-
-/// What is left for the process's exit.
-enum Rest {
-    Nothing,
-    SignOff {
-        thread: Option<Expendable<Result<()>>>,
-        /// Until then other ranks may be closing the network, and would take this one's exit for a crash.
-        not_before: Instant,
-    },
-    Finalize,
 }
 
 impl Closing {
-    /// For `run_on`, whose program goes on to use MPI.
-    pub fn leave_mpi_running(self) {
-        let close = self.close_network.clone();
-        let thread = (self.thread_level == ThreadLevel::Multiple).then(|| Expendable::start(move || close()).ok());
-        match thread.flatten().map_or_else(|| self.close_here(), |thread| thread.wait(self.longest_wait())) {
-            Outcome::Returned(Ok(())) => (),
-            outcome => self.give_up(&outcome),
-        }
+    /// For [`close_network`], whose own limits do not cover MPI's blocking calls.
+    pub fn limit_failed_job(&self) -> Option<Deadline> {
+        let cause = self.cause.as_ref()?;
+        let text =
+            format!("dash: ending the job: MPI did not close on unit {}. The job had failed: {cause}\n", self.me);
+        Some(Deadline::set(self.patience().saturating_mul(2), 1, move || {
+            say(&text);
+            exit_at_once(1);
+        }))
     }
 
-    /// For `run`.
+    /// Collective, once the network has closed.
     pub fn end_mpi(self) {
-        let (began, sign_off, crash_guard) = (Instant::now(), SignOff::prepare(), CrashGuard::new());
-        let close = self.close_network.clone();
-        let has_closed = Arc::new(AtomicBool::new(false));
-        let noted = has_closed.clone();
-        let work = move || close().inspect(|()| noted.store(true, Relaxed)).and_then(|()| library::finalize());
-        let thread = (self.thread_level != ThreadLevel::Single).then(|| Expendable::start(work).ok()).flatten();
-        let outcome = thread.as_ref().map_or_else(|| self.close_here(), |thread| thread.wait(self.patience()));
-        let rest = match (outcome, thread) {
-            (Outcome::Returned(Ok(())), Some(_)) => Rest::Nothing,
-            (Outcome::Returned(Ok(())), None) => Rest::Finalize,
-            (outcome, thread) => {
-                self.give_up(&outcome);
-                library::give_up_closing();
-                sign_off.cut_off_mpi();
-                // MPI may yet crash, or touch the heap that is attached to its window.
-                std::mem::forget((crash_guard, self.close_network.clone()));
-                let time = if has_closed.load(Relaxed) {
-                    Duration::ZERO
-                } else {
-                    self.patience().saturating_add(TIME_TO_STOP)
-                };
-                Rest::SignOff { thread, not_before: began.checked_add(time).unwrap_or(began) }
-            }
-        };
-        if self.cause.is_some() || !matches!(rest, Rest::Nothing) {
-            let all_return_by = Instant::now().max(began + LEAST_PATIENCE);
-            // Replacing `close_network` keeps the exit hook from holding on to the engine and its memory.
-            let this = Closing { close_network: Arc::new(|| Ok(())), ..self };
-            at_exit(this.cause.is_some().into(), move |status| this.exit(status, all_return_by, rest, sign_off));
+        if self.cause.is_some() || is_known_to_hang() {
+            let likely_status = i32::from(self.cause.is_some());
+            at_exit(likely_status, move |status| self.exit(status));
+        } else if let Err(error) = finalize() {
+            self.abort(&error, 1);
         }
-    }
-
-    fn longest_wait(&self) -> Duration {
-        self.grace.max(LEAST_PATIENCE)
     }
 
     fn patience(&self) -> Duration {
-        if self.cause.is_some() { LEAST_PATIENCE } else { self.longest_wait() }
+        self.grace.max(LEAST_PATIENCE)
     }
 
-    /// Without a second thread, a call that hangs can only be ended with the process.
-    fn close_here(&self) -> Outcome<Result<()>> {
-        let cause = self.cause.as_ref().map(|cause| format!(" The job had failed: {cause}")).unwrap_or_default();
-        let text = format!("dash: ending the job: MPI did not close on unit {} within DASH_GRACE.{cause}\n", self.me);
-        let _deadline = Deadline::set(self.longest_wait(), 1, move || say(&text));
-        Outcome::Returned((self.close_network)())
+    fn exit(self, status: i32) {
+        // A launcher may kill all ranks when one exits with a failure, so they first get time to finish `main`. If the
+        // program has dealt with the failure, or there was none, that is all the time they need.
+        let has_failed = self.cause.is_some() && status != 0;
+        let time_for_others = if has_failed { self.patience() } else { Duration::MAX };
+        if let Err(error) = await_all_ranks(time_for_others).and_then(|()| self.finalize_in_time(status)) {
+            self.abort(&error, if status == 0 { 1 } else { status });
+        }
+        let is_first = self.units == 1 || self.cause.as_ref().and_then(Error::unit) == Some(self.me);
+        if has_failed && !is_first {
+            std::thread::sleep(HEAD_START);
+        }
     }
 
-    fn give_up(&self, outcome: &Outcome<Result<()>>) {
-        let (me, patience) = (self.me, self.patience());
-        let what = match outcome {
-            Outcome::Returned(Err(error)) => format!("MPI could not close on unit {me} ({error})"),
-            Outcome::Crashed => {
-                // MPI may have crashed holding `malloc`'s lock. Try an allocation under a deadline, or the program
-                // could hang in its next one.
-                let last_act = || say("dash: ending the job: MPI crashed as it closed, and left the heap locked.\n");
-                let _deadline = Deadline::set(TIME_TO_SIGN_OFF, 1, last_act);
-                drop(std::hint::black_box(Vec::<u8>::with_capacity(64 << 10)));
-                format!("MPI crashed as it closed on unit {me}")
+    /// To exit is not enough: MPICH's launcher may then leave the ranks of other hosts waiting for this one.
+    fn abort(&self, error: &Error, status: i32) -> ! {
+        notice(format_args!("ending the job: MPI could not close on unit {}: {error}", self.me));
+        library::abort(!is_finalized(), status)
+    }
+
+    fn finalize_in_time(&self, status: i32) -> Result<()> {
+        // In a good job the tools' hooks take their time, and only MPI's own part is limited.
+        let mut deadline = self.cause.is_some().then(|| self.limit_finalize(status));
+        if !is_known_to_hang() {
+            return finalize();
+        }
+        finalize_in_step(&mut || _ = deadline.get_or_insert_with(|| self.limit_finalize(status)))
+    }
+
+    fn limit_finalize(&self, status: i32) -> Deadline {
+        flush_c_streams();
+        let is_good = self.cause.is_none();
+        let sign_off = SignOff::prepare();
+        let text = format!("dash: MPI did not close on unit {} within DASH_GRACE; exiting without it.\n", self.me);
+        Deadline::set(self.patience(), status, move || {
+            if is_good && is_finalized() {
+                return;
             }
-            _ if self.cause.is_some() => format!("MPI did not close on unit {me} within {patience:?}"),
-            _ => format!("MPI did not close on unit {me} within DASH_GRACE ({patience:?})"),
-        };
-        if self.has_unsent && self.cause.is_none() {
-            notice(format_args!("ending the job: {what}, and other units may wait for its last messages."));
-            library::abort(false);
-        }
-        notice(format_args!("{what}. The program goes on, and its results and exit status are not affected."));
-    }
-
-    fn exit(self, status: i32, all_return_by: Instant, rest: Rest, sign_off: SignOff) {
-        if let Some(cause) = self.cause.as_ref().filter(|_| status != 0 && self.units > 1) {
-            // The unit that failed first exits first, so that the launcher reports its status as the job's.
-            let turn = if cause.unit() == Some(self.me) { 1 } else { 2 };
-            std::thread::sleep((all_return_by + turn * TIME_TO_PRINT).saturating_duration_since(Instant::now()));
-        }
-        match rest {
-            Rest::Nothing => (),
-            Rest::SignOff { thread, not_before } => {
-                std::thread::sleep(not_before.saturating_duration_since(Instant::now()));
-                thread.into_iter().for_each(Expendable::halt);
-                sign_off_and_exit(&sign_off, status);
-            }
-            Rest::Finalize => self.finalize_here(status, Arc::new(sign_off)),
-        }
-    }
-
-    fn finalize_here(&self, status: i32, sign_off: Arc<SignOff>) {
-        let text = format!("dash: MPI did not close on unit {}. The exit status is not affected.\n", self.me);
-        let deadline = || {
-            let (text, sign_off) = (text.clone(), sign_off.clone());
-            let last_act = move || {
-                say(&text);
+            say(&text);
+            std::thread::sleep(TIME_TO_STOP);
+            if let Some(sign_off) = &sign_off {
                 sign_off.send();
-            };
-            Deadline::set(self.patience(), status, last_act).or_on_crash()
-        };
-        // Unless the job has failed, the deadline starts only when all ranks are here, as their `main` may run on.
-        let early = (self.cause.is_some()).then(deadline);
-        let arrived = library::await_all_ranks();
-        let running = early.unwrap_or_else(deadline);
-        let finalized = arrived.and_then(|()| library::finalize());
-        drop(running);
-        if let Err(error) = finalized {
-            self.give_up(&Outcome::Returned(Err(error)));
-            sign_off_and_exit(&sign_off, status);
-        }
+            }
+            if is_good {
+                Deadline::extend(TIME_TO_EXIT);
+                resume_exit(status);
+            }
+            exit_at_once(status);
+        })
     }
-}
-
-/// The process's other exit handlers still run, but cannot hold it up or change its status.
-fn sign_off_and_exit(sign_off: &SignOff, status: i32) {
-    let deadline = Deadline::set(TIME_TO_SIGN_OFF, status, || ()).or_on_crash();
-    sign_off.send();
-    drop(deadline);
-    let time = if status == 0 { TIME_TO_EXIT } else { TIME_TO_SIGN_OFF };
-    std::mem::forget(Deadline::set(time, status, || ()).or_on_crash());
 }

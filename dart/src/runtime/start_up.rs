@@ -9,13 +9,14 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable};
 
 use super::neighbours::{HeapAddress, map_neighbours, new_heap};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::notice::notice;
 use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
 use crate::machine::cores::{self, Mask};
 use crate::machine::executable;
+use crate::machine::launcher::check_lone_unit;
 use crate::machine::site::Site;
 use crate::memory::arenas::Arenas;
 use crate::memory::budget::Budgets;
@@ -86,16 +87,38 @@ fn first_error(comm: &Comm, mine: Option<&Error>) -> Result<Option<Error>> {
     Ok(Some(Error::with_unit(error.kind(), Some(rank), format!("unit {rank}: {error}"))))
 }
 
-/// Types and operations are compared by name, so builds that differ in what a name means would go unnoticed.
-fn note_different_builds(comm: &Comm) -> Result<()> {
-    let builds = comm.all_gather(executable::fingerprint())?;
-    if let Some(unit) = builds.iter().position(|build| *build != builds[0]).filter(|_| comm.rank == 0) {
-        notice(format_args!(
-            "units 0 and {unit} run different executables. If these differ in an element type or a closure, results \
-             will be wrong without an error. Build once, and start that file or a copy of it on every host."
-        ));
+/// Collective. Types and operations are compared by name, so builds that differ in what a name means would go unnoticed.
+/// It needs no more than a few plain numbers, on whose format any two builds agree.
+fn check_executables(comm: &Comm, settings: &Settings) -> Result<()> {
+    // A rank that may not read its own executable brings 0, as do all ranks that run a copy with the same rights.
+    let builds = comm.all_gather(executable::fingerprint().unwrap_or(0))?;
+    let Some(unit) = builds.iter().position(|build| *build != builds[0]) else { return Ok(()) };
+    let choices = comm.all_gather(settings.allow_different_executables.map_or(0, |on| u8::from(on) + 1))?;
+    // As for the other shared settings, the lowest rank that has a value decides.
+    if choices.iter().find_map(|choice| choice.checked_sub(1)) == Some(1) {
+        return Ok(());
     }
-    Ok(())
+    let text = format!(
+        "units 0 and {unit} run different executables. Build once, and start that file or a copy of it on every host. \
+         If they are meant to differ, and agree in all element types and closures, set \
+         DASH_ALLOW_DIFFERENT_EXECUTABLES=on."
+    );
+    Err(Error::with_unit(ErrorKind::Mismatch, Some(unit), text))
+}
+
+/// Collective: this rank's settings and the warnings about them, or the reason why the job must not start.
+fn admit(comm: &Comm, settings: &Settings) -> Result<(Settings, Vec<String>)> {
+    let read = settings.with_environment();
+    if let Some(error) = first_error(comm, read.as_ref().err())? {
+        return Err(error);
+    }
+    let (settings, warnings) = read?;
+    // What counts is MPI's world: a program may well give `run_on` a communicator of one rank.
+    if library::is_alone() {
+        check_lone_unit(&settings, Some(&library::name()))?;
+    }
+    check_executables(comm, &settings)?;
+    Ok((settings, warnings))
 }
 
 /// The network's buffers are ordinary allocations, whose failure would abort the process.
@@ -114,7 +137,7 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
         _ if !has_far => "all units share memory".to_owned(),
         Some(true) if survives_failures() => {
             let text = "DASH_RMA is on, but in a fault-tolerant job RMA could read from a dead rank; unset it.";
-            return Err(Error::new(crate::ErrorKind::Setting, text));
+            return Err(Error::new(ErrorKind::Setting, text));
         }
         _ if survives_failures() => "RMA could read from a dead rank".to_owned(),
         None if !library::has_tested_rma() => format!("RMA is not known to work on {}", library::name()),
@@ -126,7 +149,7 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
             let Some(error) = first_error(comm, window.as_ref().err())? else { return window.map(Ok) };
             if settings.rma == Some(true) {
                 return Err(Error::with_unit(
-                    crate::ErrorKind::Setting,
+                    ErrorKind::Setting,
                     error.unit(),
                     format!("DASH_RMA is on, but this MPI makes no window; unset it. {error}"),
                 ));
@@ -144,13 +167,15 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
 
 /// Collective.
 pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, Arc<Cluster>)> {
-    note_different_builds(&comm)?;
-    let (me, read) = (comm.rank, settings.with_environment());
-    if let Some(error) = first_error(&comm, read.as_ref().err())? {
-        comm.free();
-        return Err(error);
-    }
-    let ((mut settings, warnings), (heap, address)) = (read?, new_heap());
+    let me = comm.rank;
+    let (mut settings, warnings) = match admit(&comm, settings) {
+        Ok(admitted) => admitted,
+        Err(error) => {
+            comm.free();
+            return Err(error);
+        }
+    };
+    let (heap, address) = new_heap();
     let (mask, (cores, quota)) = (cores::mask_of(0), cores::available());
     let cards = comm.all_gather(Card {
         first_on_node: comm.first_on_node()? as u64,

@@ -1,11 +1,12 @@
-//! A job ends soon, with the right status, and with the rest of `main` done, whatever MPI does as it closes.
+//! After a good run MPI closes in its own time, and a crash there fails the job. A failed job ends soon, with its cause
+//! and with the rest of `main` done, whatever MPI does.
 //!
 //! `TEST_REPEATS=200` runs the plain good job and the plain failed job that often.
 
 use std::time::{Duration, Instant};
 
 use dash::{Builder, Context, Error, Result};
-use dash_system_tests::{Job, Lane, Outcome};
+use dash_system_tests::{Job, Lane, Mpi, Outcome};
 
 use super::Spy;
 use crate::failures::{announce_start, assert_fails_soon};
@@ -16,26 +17,30 @@ use crate::support::{on_threads, pause};
 pub const CASES: &[Case] = &[
     job!(repeated_good_jobs_end, on = [TwoHosts]),
     job!(repeated_failed_jobs_end, on = [TwoHosts]),
-    job!(a_finalize_that_hangs_changes_nothing),
-    job!(a_finalize_that_hangs_on_one_rank_changes_nothing, on = [TwoHosts]),
-    job!(a_finalize_that_crashes_or_fails_changes_nothing, on = [OneHost]),
-    job!(the_single_thread_level_ends_alike, on = [OneHost]),
-    job!(other_closing_calls_may_hang_or_fail, on = [TwoHosts]),
+    job!(a_tools_hook_takes_its_time_on_the_first_thread),
+    job!(a_tool_that_wraps_finalize_takes_its_time, on = [OneHost]),
+    job!(a_finalize_that_crashes_or_fails_fails_the_job),
+    job!(a_network_that_cannot_close_fails_the_job, on = [TwoHosts]),
+    job!(the_known_hang_changes_nothing, when = is_known_to_hang),
+    job!(a_failed_job_ends_though_finalize_hangs),
+    job!(a_failed_job_ends_though_other_closing_calls_hang_or_fail, on = [TwoHosts]),
+    job!(the_rest_of_main_takes_its_time, on = [OneHost]),
+    job!(a_failed_job_does_not_wait_for_a_slow_main, on = [TwoHosts]),
     job!(a_failure_after_run_keeps_its_status, on = [OneHost]),
     job!(an_abort_that_hangs_or_returns_still_ends_the_job, on = [OneHost]),
-    job!(run_on_returns_though_mpi_does_not_close, on = [OneHost], when = |_| cfg!(feature = "mpi")),
+    job!(a_failed_run_on_returns_though_mpi_does_not_close, on = [OneHost], when = |_| cfg!(feature = "mpi")),
     program!(work_then_go_on),
     program!(fail_beside_a_sleeper),
     #[cfg(feature = "mpi")]
-    program!(run_on_then_go_on),
+    program!(fail_in_run_on_then_go_on),
 ];
 
 const PROGRAM: &str = "spy::endings::work_then_go_on";
 const CAUSE: &str = "the worker has had enough";
-const GAVE_UP: &str = "not affected";
+const GAVE_UP: &str = "exiting without it";
 
-/// `FAILURE` is `panic` or `error`, for a worker of the last unit. After `run`, unit 0 takes `SLOW` milliseconds more,
-/// and then exits with `STATUS`.
+/// `FAILURE` is `panic` or `error`, for a worker of the last unit. After `run`, unit 0 takes `SLOW` milliseconds more.
+/// Then all exit with `STATUS`, if that is set.
 fn work_then_go_on() -> Result<()> {
     let (failure, mut me) = (std::env::var("FAILURE").unwrap_or_default(), 0);
     let work = |ctx: &Context| {
@@ -51,8 +56,8 @@ fn work_then_go_on() -> Result<()> {
         if dash::is_threaded() { on_threads(2, |t| team.with_context(t, worker)).map(drop) } else { worker(ctx) }
     };
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| dash::run(work)));
-    let number = |name| std::env::var(name).ok().filter(|_| me == 0).and_then(|text| text.parse::<u16>().ok());
-    pause(number("SLOW").unwrap_or(0).into());
+    let number = |name| std::env::var(name).ok()?.parse::<u16>().ok();
+    pause(number("SLOW").filter(|_| me == 0).unwrap_or(0).into());
     // Without a newline this stays in the buffer until the process exits.
     print!("<unit {me} went on>");
     number("STATUS").inspect(|&status| std::process::exit(status.into()));
@@ -99,56 +104,99 @@ fn repeated_failed_jobs_end(lane: &Lane) {
     repeat("failed", || assert_ends_with_its_cause(lane.program(PROGRAM), 4, "panic"));
 }
 
+/// `DASH_GRACE` is shorter than the spy's pauses, so a limit that should not apply would cut them short.
 fn job_where<'a>(spy: &Spy, lane: &'a Lane, call: &str, does: &str) -> Job<'a> {
-    spy.watch(lane, PROGRAM).env("SPY_CALL", call).env("SPY_DOES", does).env("DASH_GRACE", "2")
+    spy.watch(lane, PROGRAM).env("SPY_CALL", call).env("SPY_DOES", does).env("DASH_GRACE", "1")
 }
 
-/// A good job whose first rank is at work long after the other has exited, and a failed one.
-#[track_caller]
-fn assert_both_end(job: Job<'_>) {
-    std::thread::scope(|scope| {
-        scope.spawn(|| assert_ends_well(job.clone().env("SLOW", "2000"), 2).assert_stderr(GAVE_UP).succeeded());
-        assert_ends_with_its_cause(job.clone(), 2, "error");
-    });
+/// Runs the jobs side by side.
+fn outcomes<const N: usize>(jobs: [Job<'_>; N]) -> [Outcome; N] {
+    jobs.map(|job| job.spawn()).map(|job| job.finish())
 }
 
-fn a_finalize_that_hangs_changes_nothing(lane: &Lane) {
-    assert_both_end(job_where(&Spy::build(), lane, "MPI_Finalize", "hang"));
-}
-
-fn a_finalize_that_hangs_on_one_rank_changes_nothing(lane: &Lane) {
+fn a_tools_hook_takes_its_time_on_the_first_thread(lane: &Lane) {
     let spy = Spy::build();
-    for (does, rank) in [("hang", "1"), ("linger", "1"), ("dawdle", "0")] {
-        assert_both_end(job_where(&spy, lane, "MPI_Finalize", does).env("SPY_RANK", rank));
+    let job = job_where(&spy, lane, "hook", "dawdle").env("SPY_RANK", "1");
+    for outcome in outcomes(["multiple", "single"].map(|level| job.clone().env("DASH_THREAD_LEVEL", level))) {
+        assert_all_went_on(outcome.assert_success(), 2);
+        outcome.assert_stdout("the hook of rank 0 ended on the first thread");
+        outcome.assert_stdout("the hook of rank 1 ended on the first thread");
     }
 }
 
-fn a_finalize_that_crashes_or_fails_changes_nothing(lane: &Lane) {
+fn a_tool_that_wraps_finalize_takes_its_time(lane: &Lane) {
     let spy = Spy::build();
-    ["crash", "fail"].into_iter().for_each(|does| assert_both_end(job_where(&spy, lane, "MPI_Finalize", does)));
+    let job = |does| job_where(&spy, lane, "MPI_Finalize", does).env("SPY_RANK", "1");
+    let [before, after] = outcomes(["dawdle", "linger"].map(job));
+    assert!(!before.assert_success().stderr.contains(GAVE_UP), "{before}");
+    after.assert_success().assert_stdout("rank 1 has lingered");
 }
 
-fn the_single_thread_level_ends_alike(lane: &Lane) {
+fn a_finalize_that_crashes_or_fails_fails_the_job(lane: &Lane) {
     let spy = Spy::build();
-    let job = |does| job_where(&spy, lane, "MPI_Finalize", does).env("DASH_THREAD_LEVEL", "single");
-    assert_both_end(job("hang").env("SPY_RANK", "1"));
-    assert_ends_well(job("crash"), 2).assert_stderr(GAVE_UP);
-    // The first rank outlasts DASH_GRACE, and that is no hang.
-    assert!(!assert_ends_well(job("nothing").env("SLOW", "3000"), 2).stderr.contains(GAVE_UP));
-    let stuck = job("hang").env("SPY_CALL", "MPI_Comm_free").env("FAILURE", "error");
-    assert_fails_soon(stuck.spawn()).assert_stderr(CAUSE);
+    let job = |(call, does)| job_where(&spy, lane, call, does).env("SPY_RANK", "1");
+    let [crashed, failed] = outcomes([("hook", "crash"), ("MPI_Finalize", "fail")].map(job));
+    crashed.assert_failure().assert_stdout("all units have started");
+    failed.assert_failure().assert_stderr("MPI_Finalize returned the error code");
 }
 
-fn other_closing_calls_may_hang_or_fail(lane: &Lane) {
+fn a_network_that_cannot_close_fails_the_job(lane: &Lane) {
+    let spy = Spy::build();
+    let job = job_where(&spy, lane, "MPI_Iallreduce", "fail").env("SPY_RANK", "1");
+    assert_fails_soon(job.spawn()).assert_stderr("could not close on unit 1: MPI_Iallreduce failed");
+}
+
+fn is_known_to_hang(lane: &Lane) -> bool {
+    lane.mpi().is_some_and(Mpi::is_known_to_hang)
+}
+
+/// As in the real hang, one rank stays in UCX while the others wait for it at the launcher's barrier.
+fn the_known_hang_changes_nothing(lane: &Lane) {
+    let spy = Spy::build();
+    let job = job_where(&spy, lane, "ucp_worker_destroy", "hang").env("SPY_RANK", "1");
+    let outcome = assert_ends_well(job.clone().env("SLOW", "2000"), 3);
+    outcome.assert_stderr(GAVE_UP).assert_stdout("the exit handler of rank 1 ran");
+    let outcome = job.env("STATUS", "7").run();
+    assert_eq!(outcome.assert_stderr(GAVE_UP).status.and_then(|status| status.code()), Some(7), "{outcome}");
+}
+
+fn a_failed_job_ends_though_finalize_hangs(lane: &Lane) {
+    let spy = Spy::build();
+    let job = job_where(&spy, lane, "MPI_Finalize", "hang");
+    assert_ends_with_its_cause(job.clone(), 2, "error").assert_stderr(GAVE_UP);
+    let job = job.env("SPY_RANK", "1").env("DASH_THREAD_LEVEL", "single");
+    assert_ends_with_its_cause(job, 2, "panic").assert_stderr(GAVE_UP);
+}
+
+fn a_failed_job_ends_though_other_closing_calls_hang_or_fail(lane: &Lane) {
     let spy = Spy::build();
     let (call, rma) = if has_windows(lane) { ("MPI_Win_free", "on") } else { ("MPI_Comm_free", "off") };
-    assert_both_end(job_where(&spy, lane, call, "hang").env("DASH_RMA", rma));
-    assert_both_end(job_where(&spy, lane, "MPI_Iallreduce", "fail").env("SPY_RANK", "1"));
+    let stuck = job_where(&spy, lane, call, "hang").env("DASH_RMA", rma).env("FAILURE", "error");
+    assert_fails_soon(stuck.spawn()).assert_stderr("MPI did not close").assert_stderr(CAUSE);
+    let job = job_where(&spy, lane, "MPI_Iallreduce", "fail").env("SPY_RANK", "1").env("DASH_GRACE", "2");
+    assert_fails_soon(job.env("FAILURE", "error").spawn()).assert_stderr(CAUSE);
+}
+
+/// The first rank outlasts `DASH_GRACE` after a good run, and after a failure that the program has dealt with.
+fn the_rest_of_main_takes_its_time(lane: &Lane) {
+    let good = lane.program(PROGRAM).ranks(2).env("DASH_GRACE", "1").env("SLOW", "3000");
+    let recovered = good.clone().env("FAILURE", "error").env("STATUS", "0");
+    for outcome in outcomes([good, recovered]) {
+        assert_all_went_on(outcome.assert_success(), 2);
+    }
+}
+
+fn a_failed_job_does_not_wait_for_a_slow_main(lane: &Lane) {
+    let job = lane.program(PROGRAM).ranks(2).env("DASH_GRACE", "1").env("SLOW", "60000").env("FAILURE", "error");
+    assert_fails_soon(job.spawn()).assert_stderr(CAUSE).assert_stderr("did not exit within DASH_GRACE");
 }
 
 fn a_failure_after_run_keeps_its_status(lane: &Lane) {
-    let outcome = job_where(&Spy::build(), lane, "MPI_Finalize", "hang").env("STATUS", "7").run();
-    assert_eq!(outcome.status.and_then(|status| status.code()), Some(7), "{outcome}");
+    let good = lane.program(PROGRAM).ranks(2).env("STATUS", "7");
+    let failed = good.clone().env("FAILURE", "error");
+    for outcome in outcomes([good, failed]) {
+        assert_eq!(outcome.status.and_then(|status| status.code()), Some(7), "{outcome}");
+    }
 }
 
 fn an_abort_that_hangs_or_returns_still_ends_the_job(lane: &Lane) {
@@ -171,17 +219,19 @@ fn fail_beside_a_sleeper() -> Result<()> {
     })
 }
 
-fn run_on_returns_though_mpi_does_not_close(lane: &Lane) {
+fn a_failed_run_on_returns_though_mpi_does_not_close(lane: &Lane) {
     let spy = Spy::build();
-    let job = job_where(&spy, lane, "MPI_Comm_free", "hang").env("TEST_PROGRAM", "spy::endings::run_on_then_go_on");
-    assert_ends_well(job, 2).assert_stderr(GAVE_UP);
+    let job = job_where(&spy, lane, "MPI_Iallreduce", "fail").env("SPY_RANK", "1");
+    let outcome = assert_ends_well(job.env("TEST_PROGRAM", "spy::endings::fail_in_run_on_then_go_on"), 2);
+    outcome.assert_stderr("could not close on unit 0: the other ranks did not close the network");
 }
 
 #[cfg(feature = "mpi")]
-fn run_on_then_go_on() -> Result<()> {
+fn fail_in_run_on_then_go_on() -> Result<()> {
     use dash::mpi::{self, traits::Communicator};
     let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Multiple).expect("the first start of MPI");
-    Builder::new().run_on(&universe.world(), announce_start)?;
+    let fail = |ctx: &Context| announce_start(ctx).and(Err::<(), _>(Error::other(CAUSE)));
+    assert!(Builder::new().run_on(&universe.world(), fail).is_err());
     print!("<unit {} went on>", universe.world().rank());
     Ok(())
 }

@@ -5,12 +5,14 @@
  *   SPY_PEEK=forbid|dawdle         reading another process's memory is not permitted, or starts a second late
  *   SPY_REGIONS                    print the size of each region that is attached to a window
  *   SPY_CALL=NAME, SPY_DOES=WHAT   that closing call does this in place of its work, on rank SPY_RANK or else on all:
- *                                  hang, crash, fail, dawdle (for 3 s, then work) or linger (work, then hang) */
+ *                                  hang, crash, fail, dawdle (for 3 s, then work) or linger (work, then take 3 s more).
+ *                                  NAME may be `hook`, for one on MPI_COMM_SELF, or `ucp_worker_destroy`, within
+ *                                  MPICH's MPI_Finalize */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <mpi.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,20 +59,45 @@ static int does(const char *call, const char *what) {
     return is_set("SPY_CALL", call) && is_set("SPY_DOES", what) && (!chosen || atoi(chosen) == rank);
 }
 
+/* A signal does not cut it short. */
+static void take_3_seconds(void) {
+    struct timespec left = {3, 0};
+    while (nanosleep(&left, &left)) continue;
+}
+
 /* Returns whether the call is to fail. */
 static int misbehave(const char *call) {
     while (does(call, "hang")) pause();
-    if (does(call, "crash")) raise(SIGSEGV);
-    if (does(call, "dawdle")) sleep(3);
+    if (does(call, "crash")) *(volatile int *)NULL = 0;
+    if (does(call, "dawdle")) take_3_seconds();
     return does(call, "fail");
 }
 
 static int linger(const char *call, int code) {
-    while (does(call, "linger")) pause();
+    if (does(call, "linger")) take_3_seconds(), printf("rank %d has lingered\n", rank), fflush(stdout);
     return code;
 }
 
 #define CLOSING(name, ...) (misbehave(#name) ? MPI_ERR_OTHER : linger(#name, P##name(__VA_ARGS__)))
+
+/* Where tracing tools write their files. */
+static int hook(MPI_Comm comm, int key, void *value, void *state) {
+    misbehave("hook");
+    const char *which = pthread_equal(pthread_self(), main_thread) ? "the first" : "another";
+    printf("the hook of rank %d ended on %s thread\n", rank, which);
+    fflush(stdout);
+    return MPI_SUCCESS;
+}
+
+static void exit_handler(void) {
+    printf("the exit handler of rank %d ran\n", rank);
+}
+
+void ucp_worker_destroy(void *worker) {
+    void (*destroy)(void *) = dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), "ucp_worker_destroy");
+    misbehave("ucp_worker_destroy");
+    destroy(worker);
+}
 
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
     main_thread = pthread_self();
@@ -78,6 +105,12 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
     if (getenv("SPY_FUNNELED")) required = MPI_THREAD_FUNNELED;
     int code = PMPI_Init_thread(argc, argv, required, provided);
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (is_set("SPY_CALL", "ucp_worker_destroy")) atexit(exit_handler);
+    if (is_set("SPY_CALL", "hook")) {
+        int key;
+        PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, hook, &key, NULL);
+        PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    }
     return code;
 }
 

@@ -12,7 +12,7 @@ use super::library;
 use super::operations::{Finished, Operations};
 use super::sequence::{Sequence, Trailer};
 use super::window::Window;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, error};
 use crate::sync::clock::{Clock, Moment};
 use crate::transport::Event;
 use crate::transport::frames::{Backlog, Frame};
@@ -46,6 +46,18 @@ enum Purpose {
 
 fn is_receive(purpose: &Purpose) -> bool {
     *purpose == Purpose::Receive
+}
+
+/// The time that `close` has taken, and may take.
+struct ClosingWait {
+    clock: Clock,
+    patience: Duration,
+}
+
+impl ClosingWait {
+    fn elapsed(&self) -> Duration {
+        self.clock.now() - Moment::default()
+    }
 }
 
 pub(super) struct Endpoint {
@@ -121,7 +133,7 @@ impl Endpoint {
         !self.backlogs.is_empty() || self.operations.labels().any(needs_help)
     }
 
-    pub fn has_unsent(&self) -> bool {
+    fn has_unsent(&self) -> bool {
         !self.backlogs.is_empty() || !self.operations.labels().all(is_receive)
     }
 
@@ -311,23 +323,24 @@ impl Endpoint {
         }
     }
 
-    /// Collective. Receives whatever is still on its way, which MPI demands before a communicator is freed.
-    pub fn close(mut self) -> Result<()> {
-        let clock = Clock::default();
+    /// Collective. Receives whatever is still on its way, which MPI demands before a communicator is freed. It fails if
+    /// the other ranks have not joined in after `patience`.
+    pub fn close(mut self, patience: Duration) -> Result<()> {
+        let wait = ClosingWait { clock: Clock::default(), patience };
         // A rank could die inside a collective here; such a job leaves its last messages to `MPI_Finalize`.
         if self.faults.is_some() {
-            while self.has_unsent() && clock.now() - Moment::default() < Duration::from_secs(1) {
-                self.poll(&clock, &mut Vec::new());
+            while self.has_unsent() && wait.elapsed() < Duration::from_secs(1) {
+                self.poll(&wait.clock, &mut Vec::new());
             }
             return Ok(());
         }
         // Once no rank has anything left to send, the balances can only fall to zero.
-        self.sum_until_zero(&clock, |endpoint| endpoint.backlogs.len() as i64)?;
-        self.sum_until_zero(&clock, |endpoint| {
+        self.sum_until_zero(&wait, |endpoint| endpoint.backlogs.len() as i64)?;
+        self.sum_until_zero(&wait, |endpoint| {
             endpoint.balance + endpoint.count(|purpose| matches!(purpose, Purpose::Get { .. })) as i64
         })?;
         while self.has_unsent() {
-            self.discard_arrivals(&clock)?;
+            self.discard_arrivals(&wait)?;
         }
         self.operations.cancel(is_receive);
         while self.count(is_receive) > 0 {
@@ -340,11 +353,11 @@ impl Endpoint {
         Ok(())
     }
 
-    fn sum_until_zero(&mut self, clock: &Clock, mine: impl Fn(&Self) -> i64) -> Result<()> {
+    fn sum_until_zero(&mut self, wait: &ClosingWait, mine: impl Fn(&Self) -> i64) -> Result<()> {
         loop {
             let mut sum = self.comm.start_sum(mine(self))?;
             let total = loop {
-                self.discard_arrivals(clock)?;
+                self.discard_arrivals(wait)?;
                 if let Some(buffer) = sum.test()? {
                     break bytemuck::pod_read_unaligned::<i64>(&buffer[8..]);
                 }
@@ -355,10 +368,12 @@ impl Endpoint {
         }
     }
 
-    fn discard_arrivals(&mut self, clock: &Clock) -> Result<()> {
-        library::check_not_given_up()?;
+    fn discard_arrivals(&mut self, wait: &ClosingWait) -> Result<()> {
+        if wait.elapsed() > wait.patience {
+            return Err(error!(Timeout, "the other ranks did not close the network within {:?}.", wait.patience));
+        }
         let mut events = Vec::new();
-        if !self.poll(clock, &mut events) {
+        if !self.poll(&wait.clock, &mut events) {
             std::thread::yield_now();
         }
         events.into_iter().try_for_each(|event| if let Event::Broke(error) = event { Err(error) } else { Ok(()) })

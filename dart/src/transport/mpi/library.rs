@@ -1,16 +1,18 @@
-//! Starting and ending the MPI library, and asking about it.
+//! Starting and aborting the MPI library, and asking about it.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::Communicator;
 use mpi::{Threading, ffi};
 
 use super::code::check;
-use super::comm::Operation;
 use crate::base::error::{Result, error};
 use crate::base::settings::ThreadLevel;
-use crate::machine::exit::Deadline;
+use crate::machine::deadline::Deadline;
+use crate::machine::exit::exit_at_once;
 
 /// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is not used.
 pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
@@ -36,62 +38,21 @@ pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
     check(code, "MPI_Init_thread")
 }
 
-/// An error would otherwise abort the job.
-fn return_errors() {
-    // SAFETY: MPI is running, and these are its own communicators.
-    unsafe {
-        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_WORLD, ffi::RSMPI_ERRORS_RETURN);
-        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_SELF, ffi::RSMPI_ERRORS_RETURN);
-    }
-}
-
-/// Collective: a barrier of the world that leaves the cores to the ranks that are still at work.
-pub(crate) fn await_all_ranks() -> Result<()> {
-    // Some ranks may be dead, and `finalize` waits for none.
-    if super::network::survives_failures() {
-        return Ok(());
-    }
-    return_errors();
-    // SAFETY: the network has closed, so no other thread of ours calls MPI.
-    let begin = |_, request| unsafe { ffi::MPI_Ibarrier(ffi::RSMPI_COMM_WORLD, request) };
-    let mut barrier = Operation::start(Default::default(), "MPI_Ibarrier", begin)?;
-    while barrier.test()?.is_none() {
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    Ok(())
-}
-
-/// Collective, after the network has closed. It may hang.
-pub(crate) fn finalize() -> Result<()> {
-    return_errors();
-    super::faults::skip_final_fence();
-    // Over TCP, MPICH 4 closes each connection with a handshake, then stops answering. A rank that is still polling
-    // lets a quicker one get that far, and then waits for it for ever. Starting together after a silence makes that rare.
-    if name().starts_with("MPICH Version: 4.") {
-        // SAFETY: every rank of the world is on its way here, and no other thread of ours calls MPI.
-        check(unsafe { ffi::MPI_Barrier(ffi::RSMPI_COMM_WORLD) }, "MPI_Barrier")?;
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    // SAFETY: no other thread of ours calls MPI once the network has closed.
-    match unsafe { ffi::MPI_Finalize() } {
-        0 => Ok(()),
-        // MPI can no longer be asked what the code means.
-        code => Err(error!(Transport, "MPI_Finalize returned the error code {code}")),
-    }
-}
-
 /// Ends the job with a failure. `MPI_Abort` can return, and can hang when a link is cut.
-pub(crate) fn abort(may_call_mpi: bool) -> ! {
+pub(crate) fn abort(may_call_mpi: bool, status: i32) -> ! {
     // MPICH's launcher drops what it has not yet forwarded of stderr, which has just been told the cause.
     std::thread::sleep(Duration::from_millis(200));
-    let _deadline = Deadline::set(Duration::from_secs(2), 1, || ());
-    // SAFETY: any thread that may call MPI may abort, and `_exit` runs no code of the process.
-    unsafe {
-        if may_call_mpi {
-            ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1);
-        }
-        libc::_exit(1)
+    let _deadline = Deadline::set(Duration::from_secs(2), status, move || exit_at_once(status));
+    if may_call_mpi {
+        // SAFETY: any thread that may call MPI may abort.
+        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status) };
     }
+    exit_at_once(status)
+}
+
+/// Whether MPI's world has this rank alone. A program that uses only MPI's sessions has no world.
+pub(crate) fn is_alone() -> bool {
+    mpi::environment::is_initialized() && SimpleCommunicator::world().size() == 1
 }
 
 pub(crate) fn thread_level() -> ThreadLevel {
@@ -119,15 +80,4 @@ pub(crate) fn has_tested_rma() -> bool {
 /// has arrived already takes it and never ends. So all but the libraries that are known to work probe first.
 pub(super) fn can_receive_ahead() -> bool {
     ["Open MPI", "MPICH Version: 4.0"].iter().any(|known| name().starts_with(known))
-}
-
-static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
-
-/// Stops the thread that is closing the network. If it polled on, Open MPI 5 would abort the job when a rank exits.
-pub(crate) fn give_up_closing() {
-    HAS_GIVEN_UP.store(true, SeqCst);
-}
-
-pub(super) fn check_not_given_up() -> Result<()> {
-    if HAS_GIVEN_UP.load(SeqCst) { Err(error!(Timeout, "the network did not close in time.")) } else { Ok(()) }
 }

@@ -5,6 +5,7 @@ mod code;
 pub(crate) mod comm;
 mod endpoint;
 mod faults;
+pub(crate) mod finalize;
 pub(crate) mod library;
 pub(crate) mod network;
 mod operations;
@@ -14,3 +15,6 @@ mod staging;
 pub(crate) mod window;
 
 pub use ::mpi as bindings;
+
+// Fails to compile if the bindings are left over from another MPI.
+include!(concat!(env!("OUT_DIR"), "/chosen_mpi.rs"));

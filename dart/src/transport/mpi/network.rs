@@ -68,10 +68,6 @@ impl Network {
         self.endpoint.lock().as_ref().is_none_or(|endpoint| endpoint.has_room(to))
     }
 
-    pub fn has_unsent(&self) -> bool {
-        self.with(|endpoint| endpoint.has_unsent())
-    }
-
     pub fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {
         self.in_use && self.may_call_mpi() && self.with(|endpoint| endpoint.poll(clock, events))
     }
@@ -113,14 +109,14 @@ impl Network {
         });
     }
 
-    /// Collective. Later calls do nothing.
-    pub fn close(&self) -> Result<()> {
+    /// Collective. It fails if the other ranks have not joined in after `patience`. Later calls do nothing.
+    pub fn close(&self, patience: Duration) -> Result<()> {
         let endpoint = self.endpoint.lock().take();
-        endpoint.map_or(Ok(()), Endpoint::close)
+        endpoint.map_or(Ok(()), |endpoint| endpoint.close(patience))
     }
 
     pub fn abort(&self) -> ! {
         let lock = self.endpoint.try_lock_for(Duration::from_secs(1));
-        library::abort(lock.is_some() && self.may_call_mpi())
+        library::abort(lock.is_some() && self.may_call_mpi(), 1)
     }
 }
