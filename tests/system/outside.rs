@@ -8,9 +8,12 @@ use std::sync::OnceLock;
 use dash_system_tests::{Lane, Scratch};
 
 use crate::harness::Case;
+use crate::settings::is_open_mpi;
 
 pub const CASES: &[Case] = &[
     job!(the_first_program_and_an_extension_run, on = [Alone, OneHost, TwoHosts]),
+    job!(a_change_of_mpi_stops_the_build, on = [Alone]),
+    job!(an_hdf5_of_another_mpi_stops_the_build, on = [Alone]),
     job!(the_first_program_needs_no_mpi, on = [InProcess]),
     job!(misuse_does_not_compile, on = [InProcess]),
 ];
@@ -22,6 +25,8 @@ struct UserCrate {
     /// Kept between runs, and shared by all MPIs so that the dependencies are built once.
     target: PathBuf,
     mpi: bool,
+    /// Takes the place of the lane's.
+    mpicc: Option<PathBuf>,
     _turn: File,
 }
 
@@ -42,13 +47,14 @@ impl UserCrate {
         std::fs::create_dir_all(target.parent().unwrap()).unwrap();
         let turn = File::create(target.with_extension("lock")).unwrap();
         turn.lock().unwrap();
-        Self { dir, target, mpi, _turn: turn }
+        Self { dir, target, mpi, mpicc: None, _turn: turn }
     }
 
     fn cargo(&self, args: &[&str]) -> Output {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(&*self.dir).args(args).arg("--offline");
         cargo.env("CARGO_TARGET_DIR", &self.target).env_remove("LD_LIBRARY_PATH");
+        cargo.envs(self.mpicc.iter().map(|mpicc| ("MPICC", mpicc)));
         if !self.mpi {
             // With this, any search for an MPI fails.
             cargo.env("MPI_PKG_CONFIG", "no-such-mpi");
@@ -65,7 +71,7 @@ impl UserCrate {
         let mut name = String::from("without-mpi");
         if self.mpi {
             name = std::env::var("MPICC").unwrap_or_default().replace('/', "-");
-            // mpi-sys does not notice a change of MPI.
+            // The cure for a change of MPI.
             self.cargo(&["clean", "--package", "mpi-sys"]);
         }
         ["outside", "extension"].map(|binary| {
@@ -77,11 +83,13 @@ impl UserCrate {
     }
 }
 
-fn the_first_program_and_an_extension_run(lane: &Lane) {
+fn programs_with_mpi() -> &'static [PathBuf; 2] {
     static PROGRAMS: OnceLock<[PathBuf; 2]> = OnceLock::new();
-    for (program, counts) in
-        PROGRAMS.get_or_init(|| UserCrate::new(true).programs()).iter().zip([&[1, 2, 3, 4][..], &[1, 3]])
-    {
+    PROGRAMS.get_or_init(|| UserCrate::new(true).programs())
+}
+
+fn the_first_program_and_an_extension_run(lane: &Lane) {
+    for (program, counts) in programs_with_mpi().iter().zip([&[1, 2, 3, 4][..], &[1, 3]]) {
         let jobs = counts.iter().filter(|&&n| lane.place().fits(n)).map(|&n| lane.job(program).ranks(n).spawn());
         for job in Vec::from_iter(jobs) {
             job.finish().assert_success();
@@ -89,9 +97,49 @@ fn the_first_program_and_an_extension_run(lane: &Lane) {
     }
 }
 
+/// Runs a line of shell in `dir`.
+fn shell(dir: &Path, line: &str) -> String {
+    let output = Command::new("sh").args(["-ec", line]).current_dir(dir).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn a_change_of_mpi_stops_the_build(_: &Lane) {
+    programs_with_mpi();
+    let other = Scratch::new();
+    std::fs::write(other.join("mpi.h"), "#define MPICH_NUMVERSION 90100300\n").unwrap();
+    shell(&other, r"printf '#!/bin/sh\necho cc -I%s -lmpi\n' $PWD >mpicc; chmod +x mpicc");
+    let user = UserCrate { mpicc: Some(other.join("mpicc")), ..UserCrate::new(true) };
+    let output = user.build("outside");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && stderr.contains("MPICH 9.1"), "{stderr}");
+    assert!(stderr.contains("`cargo clean --package mpi-sys`"), "{stderr}");
+}
+
+/// Installing a parallel HDF5 would change every other build on the machine. So the build script is run by itself, on a
+/// library that makes the call in which the real one aborts.
+fn an_hdf5_of_another_mpi_stops_the_build(lane: &Lane) {
+    let prefix = Scratch::new();
+    let source = "#include <mpi.h>\nint H5open(void) { return MPI_Comm_set_attr(MPI_COMM_SELF, 0, 0); }\n";
+    std::fs::write(prefix.join("hdf5.c"), source).unwrap();
+    shell(&prefix, "mkdir include lib; ${MPICC:-mpicc} -shared -fPIC hdf5.c -o lib/libhdf5.so");
+    shell(&prefix, &format!("env -u LD_LIBRARY_PATH rustc --edition 2024 '{CHECKOUT}/dash/build.rs'"));
+    let verdict = |family: &str, kind: &str| {
+        shell(&prefix, &format!("DEP_DASH_DART_FAMILY='{family}' DEP_HDF5_INCLUDE=$PWD/include {kind} ./build"))
+    };
+    let [same, other] = if is_open_mpi(lane) { ["Open MPI", "MPICH"] } else { ["MPICH", "Open MPI"] };
+    let refusal = verdict(other, "DEP_HDF5_HAVE_PARALLEL=1");
+    assert!(refusal.contains("cargo::error=") && refusal.contains("HDF5_DIR"), "{refusal}");
+    assert!(refusal.contains(&format!("is built for {same}, but DASH for {other}")), "{refusal}");
+    assert!(!verdict(same, "DEP_HDF5_HAVE_PARALLEL=1").contains("cargo::error="));
+    assert!(!verdict(other, "").contains("cargo::error="));
+}
+
 fn the_first_program_needs_no_mpi(lane: &Lane) {
     for program in UserCrate::new(false).programs() {
-        lane.job(program).run().assert_success();
+        lane.job(&program).run().assert_success();
+        let launched = lane.job(&program).env("PMI_SIZE", "2").env("PMI_RANK", "1").run();
+        launched.assert_failure().assert_stderr("rank 1 would run the program alone").assert_stderr("`mpi` feature");
     }
 }
 
