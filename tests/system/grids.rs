@@ -175,7 +175,7 @@ fn transfer<const K: usize>(ctx: &Context, random: &mut Rng) -> Result<()> {
     let mut target = coarse.array(ctx, "target", &halved, [0; 3])?;
     let mut read = indices(halved.shape()).flat_map(|at| taps(at.map(|i| i as isize)));
     let is_restrict_refused =
-        has_odd_period || K % 2 == 0 && (0..3).any(is_odd) || read.any(|(cell, _)| fine.is_beyond_none(cell));
+        has_odd_period || K.is_multiple_of(2) && (0..3).any(is_odd) || read.any(|(cell, _)| fine.is_beyond_none(cell));
 
     let restricted = dash::restrict(ctx, &mut on_fine, &mut target, weights);
     assert_eq!(restricted.err().map(|error| error.kind()), is_restrict_refused.then_some(ErrorKind::InvalidArgument));
