@@ -76,18 +76,26 @@ pub(super) fn claim(team: &Team, directory: &Directory) -> Result<Arc<Lease>> {
         newest_when_lost = Some(newest);
     }
 
-    let taken = Lease::take(&path, team.job_id()).map_err(cannot("write in", &directory.0))?;
-    let lease = Arc::new(taken.ok_or_else(|| of_another_job(&directory.0))?);
-    let scratches = directory.scratches()?;
-    if !is_held(&lease)? {
-        return Err(of_another_job(&directory.0));
-    }
+    let (lease, scratches) = loop {
+        let newest = directory.newest()?;
+        let taken = Lease::take(&path, team.job_id()).map_err(cannot("write in", &directory.0))?;
+        let lease = Arc::new(taken.ok_or_else(|| of_another_job(&directory.0))?);
+        let scratches = directory.scratches()?;
+        if is_held(&lease)? {
+            break (lease, scratches);
+        }
+        newest_when_lost.get_or_insert(newest);
+    };
     // Another team of this job may be saving.
     for scratch in scratches.iter().filter(|scratch| !Scratch::is_of(team.job_id(), scratch)) {
         let _ = directory.discard(scratch, team.job_id());
     }
     let newest = directory.newest()?;
-    if newest.is_some() && newest_when_lost.is_some_and(|known| known != newest) {
+    if let Some(known) = newest_when_lost
+        && newest.is_some()
+        && newest != known
+    {
+        claims.keep(&path, None, known);
         return Err(overtaken(&directory.0));
     }
     claims.keep(&path, Some(&lease), newest);
@@ -102,13 +110,14 @@ fn is_held(lease: &Lease) -> Result<bool> {
 pub(super) struct Turn<'a> {
     team: &'a Team,
     directory: &'a Directory,
-    job: Arc<Lease>,
+    /// The path of the job's lease.
+    job: PathBuf,
     save: Lease,
 }
 
 impl<'a> Turn<'a> {
     pub fn take(team: &'a Team, directory: &'a Directory) -> Result<Self> {
-        let job = claim(team, directory)?;
+        let job = claim(team, directory)?.path().to_owned();
         let path = directory.0.join(SAVE_LEASE);
         let start = dart::thread::now();
         loop {
@@ -137,10 +146,16 @@ impl<'a> Turn<'a> {
 
     /// Makes `scratch` the newest checkpoint and returns its number. Of the intact ones, `keep` stay.
     pub fn publish(self, scratch: Scratch, manifest: &str, keep: usize, damaged: &[u64]) -> Result<u64> {
-        self.confirm()?;
-        let published = self.directory.publish(scratch, manifest);
-        let number = published.or_else(|error| self.confirm().and(Err(error)))?;
-        self.team.unit_state::<Claims>().keep(self.job.path(), Some(&self.job), Some(number));
+        let job = self.confirm()?;
+        let number = match self.directory.publish(scratch, manifest) {
+            Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) && self.directory.0.exists() => {
+                // Only a successor removes the scratch directory.
+                return Err(of_another_job(&self.directory.0));
+            }
+            published => published?,
+        };
+        self.team.unit_state::<Claims>().keep(&self.job, Some(&job), Some(number));
+        drop(job);
         if let Err(error) = self.prune(keep, damaged) {
             notice(format_args!("checkpoint {number} is saved, but an old one remains: {error}"));
         }
@@ -157,14 +172,20 @@ impl<'a> Turn<'a> {
     }
 
     /// Fails if another job or team has taken a lease over, which can happen while this process is suspended.
-    fn confirm(&self) -> Result<()> {
-        if !is_held(&self.job)? {
+    fn confirm(&self) -> Result<Arc<Lease>> {
+        let known = self.team.unit_state::<Claims>().find(&self.job).and_then(|claim| claim.lease);
+        // The units of a job share its lease, so its file may also be gone because another of them has let go.
+        if let Some(lease) = known
+            && !is_held(&lease)?
+            && self.job.exists()
+        {
             return Err(of_another_job(&self.directory.0));
         }
+        let job = claim(self.team, self.directory)?;
         if !is_held(&self.save)? {
             return Err(of_another_team(&self.directory.0));
         }
-        Ok(())
+        Ok(job)
     }
 }
 
