@@ -5,8 +5,9 @@
 
 use std::fmt;
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use dart::thread::{self, Receiver, Sender};
 use dart::{Context, Error, ErrorKind, Result};
@@ -27,6 +28,9 @@ type Copies = Vec<(String, Frozen)>;
 /// The writes happen in the order of the calls. If one fails, those behind it are left out, so no checkpoint gets ahead
 /// of a lost frame. Its error is returned by the next call after that on all units, and again by this function. If `body`
 /// fails or panics for another reason before it has seen that error, the error is printed on stderr.
+///
+/// A `save`, `append` or `rewind` that `body` makes directly on `ctx` first waits for the writes under way. That `save`
+/// fails if one of them has lost a frame.
 ///
 /// At the single-thread level each call writes before it returns.
 ///
@@ -55,35 +59,45 @@ pub fn in_background<'env, R, E: From<Error>>(
 ) -> std::result::Result<R, E> {
     let own_ctx = ctx.team().context((ctx.id(), "background"))?;
     own_ctx.set_policy(ctx.policy());
-    let unseen = Unseen { failure: OnceLock::new(), is_printed: (ctx.team().unit() == 0).into() };
-    let (worker, (outcomes, finished)) = (Worker { ctx: own_ctx, unseen: Arc::new(unseen) }, thread::channel());
-    let (unseen, caller) = (worker.unseen.clone(), Location::caller());
+    let state = Arc::new(State::default());
+    state.is_printed.store(ctx.team().unit() == 0, SeqCst);
+    let _listed = Listed::new(ctx, &state);
+    let worker = Worker { ctx: own_ctx, state: state.clone() };
+    let (outcomes, finished) = thread::channel();
+    let caller = Location::caller();
     thread::scope(|scope| {
         let queue = if dart::is_threaded() {
-            let (queue, writes) = thread::channel();
-            // Sending an outcome fails, harmlessly, once the body has ended and dropped the receiver.
+            let (queue, tasks) = thread::channel();
             scope.spawn(move || {
-                writes.into_iter().for_each(|(write, copies)| drop(outcomes.send(worker.run(write, copies))))
+                for task in tasks {
+                    // Sending fails, harmlessly, once the body has ended and dropped the receiver.
+                    drop(outcomes.send(worker.run(task)));
+                }
             });
             Queue::Thread(queue)
         } else {
             Queue::Here(worker, outcomes)
         };
-        let mut background =
-            Background { ctx, queue, finished, under_way: 0, spare: Vec::new(), failure: None, unseen };
+        let mut background = Background { ctx, queue, finished, under_way: 0, spare: Vec::new(), failure: None, state };
         let value = body(&mut background)?;
         let _timed = ctx.stopwatch_at("the end of `in_background`", caller);
         Ok(background.wait().map(|()| value)?)
     })
 }
 
-/// The first error of a write. If no call has returned that error, unit 0 prints it on drop, also during a panic.
-struct Unseen {
+/// What the program's thread and the worker share.
+#[derive(Default)]
+struct State {
+    /// The first error of a write.
     failure: OnceLock<Error>,
+    /// If no call has returned that error, unit 0 prints it on drop, also during a panic.
     is_printed: AtomicBool,
+    has_lost_a_frame: AtomicBool,
+    /// The number of [`Task`]s that exist.
+    tasks: AtomicUsize,
 }
 
-impl Drop for Unseen {
+impl Drop for State {
     fn drop(&mut self) {
         // A peer's death is not printed, as every other call on the team reports it too.
         let failure = self.failure.get().filter(|error| error.kind() != ErrorKind::PeerDied);
@@ -93,24 +107,90 @@ impl Drop for Unseen {
     }
 }
 
+/// The calls of [`in_background`] that a unit is in, each with the address of its context.
+#[derive(Default)]
+struct Running(Mutex<Vec<(usize, Arc<State>)>>);
+
+impl Running {
+    fn lock(&self) -> MutexGuard<'_, Vec<(usize, Arc<State>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Keeps a call among the [`Running`] ones.
+struct Listed(Arc<Running>, Arc<State>);
+
+impl Listed {
+    fn new(ctx: &Context, state: &Arc<State>) -> Self {
+        let running = ctx.team().unit_state::<Running>();
+        running.lock().push((std::ptr::from_ref(ctx).addr(), state.clone()));
+        Self(running, state.clone())
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.0.lock().retain(|(_, state)| !Arc::ptr_eq(state, &self.1));
+    }
+}
+
+/// Waits for the writes that this unit has started on `ctx`, so that a direct one keeps its place in their order. Returns
+/// the error by which they have lost a frame, if they have.
+pub(super) fn catch_up(ctx: &Context) -> Option<Error> {
+    let mut running = ctx.team().unit_state::<Running>().lock().clone();
+    running.retain(|&(address, _)| address == std::ptr::from_ref(ctx).addr());
+    while running.iter().any(|(_, state)| state.tasks.load(SeqCst) > 0) {
+        thread::sleep(Duration::from_millis(1));
+    }
+    let (_, state) = running.iter().find(|(_, state)| state.has_lost_a_frame.load(SeqCst))?;
+    state.failure.get().cloned()
+}
+
+/// A write that is queued or under way.
+struct Task<'env> {
+    write: Write<'env>,
+    copies: Copies,
+    is_frame: bool,
+    counted: Counted,
+}
+
+/// Counts in [`State::tasks`] until it is dropped, as it also is if the worker panics.
+struct Counted(Arc<State>);
+
+impl Counted {
+    fn new(state: &Arc<State>) -> Self {
+        state.tasks.fetch_add(1, SeqCst);
+        Self(state.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.tasks.fetch_sub(1, SeqCst);
+    }
+}
+
 struct Worker {
     ctx: Context,
-    unseen: Arc<Unseen>,
+    state: Arc<State>,
 }
 
 impl Worker {
-    fn run(&self, write: Write<'_>, copies: Copies) -> (Option<Error>, Copies) {
-        let failure = &self.unseen.failure;
+    fn run(&self, task: Task<'_>) -> (Option<Error>, Copies) {
+        let Task { write, copies, is_frame, counted } = task;
+        let failure = &self.state.failure;
         let named = copies.iter().map(|(name, copy)| (name.clone(), copy.elements())).collect();
         if let Some(Err(error)) = failure.get().is_none().then(|| write(&self.ctx, named)) {
             failure.get_or_init(|| error.at("a write in the background"));
         }
+        self.state.has_lost_a_frame.fetch_or(is_frame && failure.get().is_some(), SeqCst);
+        drop(counted);
         (failure.get().cloned(), copies)
     }
 }
 
 enum Queue<'env> {
-    Thread(Sender<(Write<'env>, Copies)>),
+    Thread(Sender<Task<'env>>),
     Here(Worker, Sender<(Option<Error>, Copies)>),
 }
 
@@ -126,7 +206,7 @@ pub struct Background<'env> {
     /// The buffers of finished writes. New ones would cost a page fault for each page.
     spare: Vec<Vec<u8>>,
     failure: Option<Error>,
-    unseen: Arc<Unseen>,
+    state: Arc<State>,
 }
 
 impl<'env> Background<'env> {
@@ -137,7 +217,7 @@ impl<'env> Background<'env> {
         let copies = self.copy(&snapshot.arrays);
         store.begin_save(self.ctx, &snapshot, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
         let values = snapshot.values;
-        self.start("save, in the background", copies?, move |ctx, arrays| {
+        self.start("save, in the background", false, copies?, move |ctx, arrays| {
             store.save(ctx, Snapshot { arrays, values }).map(drop)
         });
         Ok(())
@@ -151,7 +231,7 @@ impl<'env> Background<'env> {
         let copies = self.copy(&frame.fields);
         series.begin_append(self.ctx, &frame, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
         let labels = frame.labels;
-        self.start("append, in the background", copies?, move |ctx, fields| {
+        self.start("append, in the background", true, copies?, move |ctx, fields| {
             series.append(ctx, super::Frame { labels, fields })
         });
         Ok(())
@@ -177,7 +257,7 @@ impl<'env> Background<'env> {
             (self.under_way, self.failure) = (self.under_way - 1, failure);
             self.spare.extend(copies.into_iter().map(|(_, copy)| copy.buffer));
         }
-        self.unseen.is_printed.fetch_and(self.failure.is_none(), Relaxed);
+        self.state.is_printed.fetch_and(self.failure.is_none(), SeqCst);
         self.failure.clone().map_or(Ok(()), Err)
     }
 
@@ -196,6 +276,7 @@ impl<'env> Background<'env> {
     fn start(
         &mut self,
         op: &'static str,
+        is_frame: bool,
         copies: Copies,
         write: impl FnOnce(&Context, Named<'_>) -> Result<()> + Send + 'env,
     ) {
@@ -204,10 +285,11 @@ impl<'env> Background<'env> {
             let _timed = ctx.stopwatch_at(op, caller);
             write(ctx, named)
         });
+        let task = Task { write, copies, is_frame, counted: Counted::new(&self.state) };
         // A send fails only if the thread has panicked, which the next wait shows.
         match &mut self.queue {
-            Queue::Thread(queue) => drop(queue.send((write, copies))),
-            Queue::Here(worker, outcomes) => drop(outcomes.send(worker.run(write, copies))),
+            Queue::Thread(queue) => drop(queue.send(task)),
+            Queue::Here(worker, outcomes) => drop(outcomes.send(worker.run(task))),
         }
         self.under_way += 1;
     }

@@ -13,10 +13,10 @@ use super::manifest::Manifest;
 use super::saved::Checkpoint;
 use super::snapshot::Snapshot;
 use super::verify::{Verdict, verify};
-use crate::io::agree;
 use crate::io::failure::{cannot, notice};
 use crate::io::npy::create::{Assurance, create};
 use crate::io::progress::{Pacing, pacing_options};
+use crate::io::{agree, background};
 
 /// How often `latest` starts again because another job has changed the series meanwhile.
 const MAX_RESTARTS: usize = 20;
@@ -103,7 +103,8 @@ impl<'a> Checkpoints<'a> {
     #[track_caller]
     pub fn save(&self, ctx: &Context, snapshot: Snapshot<'_>) -> Result<u64> {
         let leads = ctx.team().unit() == 0;
-        self.begin_save(ctx, &snapshot, Ok(()), || {
+        let has_its_frames = background::catch_up(ctx).map_or(Ok(()), Err);
+        self.begin_save(ctx, &snapshot, has_its_frames, || {
             let mut turn = None;
             let token = agree::first(ctx, || {
                 self.directory.create()?;
