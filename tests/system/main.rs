@@ -124,6 +124,14 @@ const TOPICS: &[&[harness::Case]] = &[
     #[cfg(feature = "hdf5")]
     files::series::CASES,
     #[cfg(feature = "hdf5")]
+    files::series::crashes::CASES,
+    #[cfg(feature = "hdf5")]
+    files::series::history::CASES,
+    #[cfg(feature = "hdf5")]
+    files::series::viewers::CASES,
+    #[cfg(feature = "hdf5")]
+    files::series::writers::CASES,
+    #[cfg(feature = "hdf5")]
     files::series_kills::CASES,
     #[cfg(feature = "fft")]
     files::transforms::CASES,

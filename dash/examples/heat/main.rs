@@ -50,6 +50,11 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
     #[cfg(feature = "hdf5")]
     series.iter().try_for_each(|series| series.claim(ctx))?;
     let done = start(ctx, options, store.as_ref(), &mut plate)?;
+    // The last run may have got beyond its checkpoint, and with another `--every`.
+    #[cfg(feature = "hdf5")]
+    if let Some(series) = series.as_ref().filter(|_| done > 0) {
+        series.rewind(ctx, done + 1)?;
+    }
 
     let edges = Border::computed(|[row, _]| if row < 0 { HOT } else { 0.0 });
     let mut stencil = Stencil::new(ctx, &plate, [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]], edges)?;

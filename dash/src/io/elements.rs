@@ -1,6 +1,7 @@
 //! An array or a view on its way to a file, whatever its element type and rank.
 
 use std::fmt::{self, Display};
+use std::ops::Range;
 
 use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
 use dash_algorithms::{Descriptor, GlobalRange, Layout};
@@ -15,6 +16,8 @@ pub(super) struct Elements<'a> {
     pub storage: &'a [u8],
     /// The storage holds the range's elements and nothing else.
     is_dense: bool,
+    /// If the elements are one field of the range's records: the type of those, and the field's offset in them.
+    record: Option<(ElementType, usize)>,
     pub element: ElementType,
     /// The type that the file gets. Its axes are those of `element`, or none are given.
     pub stored: ElementType,
@@ -23,7 +26,27 @@ pub(super) struct Elements<'a> {
 impl<'a> Elements<'a> {
     pub fn of<R: GlobalRange<Item: Storable>>(range: &'a R) -> Self {
         let ((about, storage), element) = (range.parts(), ElementType::of::<R::Item>());
-        Self { about, storage: bytemuck::cast_slice(storage), is_dense: false, stored: element.clone(), element }
+        let storage = bytemuck::cast_slice(storage);
+        Self { about, storage, is_dense: false, record: None, stored: element.clone(), element }
+    }
+
+    /// Each field of the elements with its name, or `None` unless they are records. [`Self::freeze`] a field to write it.
+    #[cfg(feature = "hdf5")]
+    pub fn members(&self) -> Option<Vec<(String, Self)>> {
+        let super::types::Dtype::Record { fields, .. } = &self.element.dtype else { return None };
+        let member = |field: &super::types::Field| {
+            let (scalar, axes) = field.dtype.innermost();
+            let bytes = scalar.bytes().expect("a Rust type has a size");
+            let element = ElementType { name: self.element.name, dtype: scalar.clone(), bytes, axes };
+            let record = Some((self.element.clone(), field.offset));
+            (field.name.clone(), Self { record, stored: element.clone(), element, ..self.clone() })
+        };
+        self.element.axes.is_empty().then(|| fields.iter().map(member).collect())
+    }
+
+    #[cfg(feature = "hdf5")]
+    pub fn is_member(&self) -> bool {
+        self.record.is_some()
     }
 
     pub fn stored_as(self, stored: Option<&ElementType>) -> Self {
@@ -40,9 +63,14 @@ impl<'a> Elements<'a> {
         self.element.shape_in_file(self.about.layout.shape())
     }
 
+    /// The size of one element in memory.
+    pub fn element_bytes(&self) -> usize {
+        self.element.width() * self.element.bytes
+    }
+
     /// The size of this unit's elements in memory.
     pub fn local_bytes(&self) -> usize {
-        self.about.layout.local_len() * self.element.width() * self.element.bytes
+        self.about.layout.local_len() * self.element_bytes()
     }
 
     pub fn stored_bytes(&self) -> u64 {
@@ -72,7 +100,36 @@ impl<'a> Elements<'a> {
     }
 
     pub fn share(&self) -> Share<'a> {
+        assert!(self.record.is_none(), "a field of records must be frozen first");
         Share::new(self.about.layout, &self.element, self.is_dense)
+    }
+
+    /// This unit's elements `ranks`: where they are stored, or a copy in `buffer` if they have gaps there.
+    #[cfg(feature = "hdf5")]
+    pub fn piece<'b>(&'b self, ranks: Range<usize>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        if self.record.is_none()
+            && let Some(span) = self.share().all().span(self.scalars(ranks.clone()), self.element.bytes)
+        {
+            return &self.storage[span];
+        }
+        buffer.clear();
+        self.pack(ranks, buffer);
+        buffer
+    }
+
+    /// Appends this unit's elements `ranks` to `dense`.
+    fn pack(&self, ranks: Range<usize>, dense: &mut Vec<u8>) {
+        let Some((record, offset)) = &self.record else {
+            return self.share().all().pack(self.scalars(ranks), self.element.bytes, self.storage, dense);
+        };
+        let bytes = self.element_bytes();
+        for place in Share::new(self.about.layout, record, self.is_dense).all().runs(ranks).flatten() {
+            dense.extend_from_slice(&self.storage[place * record.bytes + offset..][..bytes]);
+        }
+    }
+
+    fn scalars(&self, ranks: Range<usize>) -> Range<usize> {
+        ranks.start * self.element.width()..ranks.end * self.element.width()
     }
 
     /// Copies this unit's elements into `buffer`.
@@ -84,7 +141,7 @@ impl<'a> Elements<'a> {
             buffer = dash_algorithms::reserved(bytes, id)?;
         }
         buffer.clear();
-        self.share().all().pack(0..bytes / self.element.bytes, self.element.bytes, self.storage, &mut buffer);
+        self.pack(0..layout.local_len(), &mut buffer);
         let (element, stored) = (self.element.clone(), self.stored.clone());
         Ok(Frozen { team: team.clone(), id: id.clone(), fingerprint, layout: layout.boxed(), buffer, element, stored })
     }
@@ -112,6 +169,13 @@ impl Frozen {
     pub fn elements(&self) -> Elements<'_> {
         let Self { team, id, fingerprint, layout, buffer, element, stored } = self;
         let about = Descriptor { team, id, fingerprint: *fingerprint, layout: &**layout, error: None };
-        Elements { about, storage: buffer, is_dense: true, element: element.clone(), stored: stored.clone() }
+        Elements {
+            about,
+            storage: buffer,
+            is_dense: true,
+            record: None,
+            element: element.clone(),
+            stored: stored.clone(),
+        }
     }
 }

@@ -5,7 +5,7 @@
 //! if it changes, its holder is alive. No clocks are compared. On the holder's own host, `/proc` tells of its death.
 //!
 //! A holder that is suspended on another host looks dead and loses the lease. So ask [`Lease::is_held`] just before
-//! the step that it guards.
+//! the step that it guards, and see to it that a step which comes late all the same does no harm.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -101,9 +101,18 @@ impl Drop for Lease {
 
 /// The contents of a lease file: `OWNER BEAT PROCESS-TABLE PID`. `BEAT` is random, so each renewal changes the file.
 fn new_record(owner: u64) -> String {
+    format!("{:RECORD_BYTES$}\n", format!("{owner:016x} {:016x} {}", fresh_token(), this_process()))
+}
+
+/// `PROCESS-TABLE PID`, or nothing if there is no `/proc`.
+pub(super) fn this_process() -> String {
     let process = process_table().zip(fs::read_link("/proc/self").ok());
-    let process = process.map_or(String::new(), |(table, pid)| format!("{table} {}", pid.display()));
-    format!("{:RECORD_BYTES$}\n", format!("{owner:016x} {:016x} {process}", fresh_token()))
+    process.map_or(String::new(), |(table, pid)| format!("{table} {}", pid.display()))
+}
+
+/// Whether the `process` that [`this_process`] has described is known to be dead.
+pub(super) fn has_ended(process: &str) -> bool {
+    matches!(process_state(process), Some('X' | 'Z'))
 }
 
 fn owner_in(record: &str) -> Option<u64> {
@@ -120,10 +129,10 @@ fn process_table() -> Option<String> {
     Some(format!("{}/{}/{}", boot.trim(), me.dev(), me.uid()))
 }
 
-/// The state letter of the record's process, as `ps` shows it. `X` if the process is gone, and `None` if this process's
+/// The state letter of a process, as `ps` shows it. `X` if the process is gone, and `None` if this process's
 /// `/proc` cannot tell, as for another host.
-fn process_state(record: &str) -> Option<char> {
-    let mut words = record.split_whitespace().skip(2);
+fn process_state(process: &str) -> Option<char> {
+    let mut words = process.split_whitespace();
     let (table, pid) = (words.next()?, words.next()?.parse::<u32>().ok()?);
     if table != process_table()? {
         return None;
@@ -140,13 +149,13 @@ fn has_lapsed(path: &Path, record: &str) -> io::Result<bool> {
         return Ok(false);
     }
     let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
+    let process = record.splitn(3, ' ').nth(2).unwrap_or_default();
     loop {
-        let state = process_state(record);
-        if matches!(state, Some('T' | 't')) || read(path)?.as_deref() != Some(record) {
+        if matches!(process_state(process), Some('T' | 't')) || read(path)?.as_deref() != Some(record) {
             return Ok(false);
         }
         // A running process proves nothing: its ID may be reused, or this file a copy.
-        if matches!(state, Some('X' | 'Z')) || start.elapsed() > SILENCE {
+        if has_ended(process) || start.elapsed() > SILENCE {
             return Ok(true);
         }
         thread::sleep(pause);

@@ -35,7 +35,7 @@ mod transfer;
 pub(crate) mod types;
 
 #[cfg(feature = "hdf5")]
-pub use self::hdf5::{Attribute, Attributes, Frame, Hdf5, Member, Series};
+pub use self::hdf5::{Attribute, Attributes, CellShape, Frame, Hdf5, Member, Series};
 pub use background::{Background, in_background};
 pub use checkpoint::{Checkpoint, Checkpoints, Snapshot};
 pub use info::ArrayInfo;

@@ -19,6 +19,8 @@ pub const CASES: &[Case] = &[
     case!(an_error_is_never_lost, units = [3]),
     #[cfg(feature = "hdf5")]
     case!(no_checkpoint_passes_a_lost_frame, units = [2]),
+    #[cfg(feature = "hdf5")]
+    case!(direct_writes_wait_for_the_background, units = [2]),
     job!(under_many_schedules_and_deaths, on = [InProcess]),
     job!(an_unseen_error_is_printed, on = [OneHost]),
     program!(fail_twice),
@@ -113,6 +115,33 @@ fn no_checkpoint_passes_a_lost_frame(ctx: &Context) -> Result<()> {
         assert_fails(ctx, outcome, InvalidArgument, &["300 does not fit u8"])?;
         assert_eq!((series.frames(ctx)?.len(), store.latest(ctx)?.unwrap().value::<u64>("step")?), (2, 200));
         assert_numbered(&series.field(100, "a").read::<u8, 1, usize>(ctx, "again")?, |_| 100);
+        Ok(())
+    })
+}
+
+#[cfg(feature = "hdf5")]
+fn direct_writes_wait_for_the_background(ctx: &Context) -> Result<()> {
+    use dash::io::{Frame, Series};
+    in_scratch(ctx, |dir| {
+        let store = Checkpoints::new(dir.join("saves"));
+        let series = Series::new(dir.join("run.h5")).on_progress(|_| dash::thread::sleep(Duration::from_millis(50)));
+        let mut a = Array::<u64>::new(ctx.team(), "a", 50)?;
+        let outcome = in_background(ctx, |background| {
+            background.append(&series, Frame::new(1, 1.0).field("a", &a))?;
+            store.save(ctx, Snapshot::new().value("step", 1))?;
+            assert_eq!(series.frames(ctx)?, [(1, 1.0)]);
+
+            background.append(&series, Frame::new(2, 2.0).field("a", &a))?;
+            series.append(ctx, Frame::new(3, 3.0).field("a", &a))?;
+
+            dash::fill(ctx, &mut a, 300)?;
+            background.append(&series, Frame::new(4, 4.0).field_as::<u8>("a", &a))?;
+            let saved = store.save(ctx, Snapshot::new().value("step", 4));
+            assert_fails(ctx, saved, InvalidArgument, &["background", "300 does not fit u8"])
+        });
+        assert_fails(ctx, outcome, InvalidArgument, &["300 does not fit u8"])?;
+        assert_eq!(series.frames(ctx)?, [(1, 1.0), (2, 2.0), (3, 3.0)]);
+        assert_eq!(store.save(ctx, Snapshot::new())?, 2);
         Ok(())
     })
 }

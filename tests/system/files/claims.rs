@@ -10,7 +10,7 @@ use dash::io::{Checkpoints, Snapshot};
 use dash::{Array, Context, Result};
 use dash_system_tests::{Lane, Place, Scratch, Signal};
 
-use super::network::Lockless;
+use super::network::{Lockless, Preloaded};
 use super::support::*;
 use crate::harness::Case;
 
@@ -24,8 +24,10 @@ pub const CASES: &[Case] = &[
     case!(a_save_that_lost_its_turn_publishes_nothing, units = [2]),
     job!(a_job_that_was_overtaken_saves_no_more, on = [InProcess]),
     job!(a_successor_that_has_only_claimed_is_not_overruled, on = [InProcess]),
+    job!(a_job_that_wakes_up_anywhere_does_no_harm, on = [InProcess]),
     case!(latest_follows_a_team_that_is_saving, units = [2]),
     program!(save_and_stay),
+    program!(save_a_few),
 ];
 
 fn save(ctx: &Context, store: &Checkpoints, by: &str) -> Result<u64> {
@@ -97,7 +99,7 @@ fn heat_started_twice_resumes_nothing(lane: &Lane) {
 }
 
 /// Runs a job of its own, on another thread.
-fn other_job<R: Send>(body: impl Fn(&Context) -> Result<R> + Sync + Send) -> Result<R> {
+pub fn other_job<R: Send>(body: impl Fn(&Context) -> Result<R> + Sync + Send) -> Result<R> {
     std::thread::scope(|scope| scope.spawn(|| dash::run_in_process(2, body)).join().unwrap())
         .map(|mut all| all.remove(0))
 }
@@ -228,6 +230,67 @@ fn a_successor_that_has_only_claimed_is_not_overruled(_: &Lane) {
         newest(ctx, &dir)
     });
     assert_eq!(outcome.unwrap(), [(1, "before".into())]);
+}
+
+/// Runs a program, with a fresh directory and one more argument, once for each of its calls that change a file while it
+/// has the `lease`. Before that call the program pauses, its lease goes, and `take_over` runs. `check` runs after the
+/// program's end. Returns the number of such calls.
+pub fn at_every_pause<Left>(
+    lane: &Lane,
+    (program, argument): (&str, &str),
+    lease: &str,
+    take_over: impl Fn(&Path) -> Left,
+    check: impl Fn(&Path, Left),
+) -> usize {
+    let tools = Scratch::new();
+    let library = Preloaded::build("pausing.c");
+    let mut point = 0;
+    loop {
+        let dir = Scratch::new();
+        let resume = tools.join(format!("resume-{point}"));
+        let job = library.program(lane, program).arg(&*dir).arg(argument).env("TEST_PAUSE_AT", point.to_string());
+        let mut job = job.env("TEST_LEASE", dir.join(lease)).env("TEST_RESUME", &resume).spawn();
+        if !job.wait_until(|job| job.stdout().contains("paused")) {
+            job.finish().assert_success();
+            return point;
+        }
+        fs::remove_file(dir.join(lease)).unwrap();
+        let left = take_over(&dir);
+        fs::write(resume, "").unwrap();
+        job.finish().assert_success();
+        check(&dir, left);
+        point += 1;
+    }
+}
+
+/// Argument: a directory. It tries every save, whatever became of the one before.
+fn save_a_few() -> Result<()> {
+    let store = Checkpoints::new(std::env::args().nth(1).unwrap()).keep(1);
+    let outcome = dash::run_in_process(1, |ctx| {
+        store.claim(ctx)?;
+        for _ in 0..3 {
+            let _ = save(ctx, &store, "first");
+        }
+        Ok(())
+    });
+    match outcome {
+        Err(error) if error.io_kind() == Some(ResourceBusy) => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
+fn a_job_that_wakes_up_anywhere_does_no_harm(lane: &Lane) {
+    let take_over = |dir: &Path| {
+        let _ = fs::remove_file(dir.join(".saving"));
+        let store = Checkpoints::new(dir);
+        other_job(|ctx| Ok([save(ctx, &store, "second")?, save(ctx, &store, "second")?])).unwrap()
+    };
+    let check = |dir: &Path, numbers: [u64; 2]| {
+        assert_eq!(other_job(|ctx| newest(ctx, dir)).unwrap(), (numbers[1], "second".into()));
+        assert_eq!(names_in(dir), numbers.map(|number| format!("checkpoint-{number:08}")));
+    };
+    let points = at_every_pause(lane, ("files::claims::save_a_few", ""), ".claim", take_over, check);
+    assert!(points > 20, "only {points} points");
 }
 
 fn latest_follows_a_team_that_is_saving(ctx: &Context) -> Result<()> {

@@ -91,21 +91,21 @@ fn nothing_is_replaced_before_it_is_on_the_disk(lane: &Lane) {
 }
 
 /// Runs `program` with the ext4 `image` mounted on `dir/disk`, in a mount namespace of its own.
-fn with_mounted(dir: &Path, image: &str, program: &Path) -> Command {
+pub fn with_mounted(dir: &Path, image: &str, program: &Path) -> Command {
     let script = r#"cd "$0" && mkdir -p disk && mount -o loop "$1" disk && "$2""#;
     let mut command = Command::new("unshare");
     command.args(["--mount", "sh", "-c", script]).arg(dir).arg(image).arg(program);
     command
 }
 
-fn new_image(dir: &Path) -> bool {
+pub fn new_image(dir: &Path) -> bool {
     let mut mkfs = Command::new("mkfs.ext4");
     mkfs.args(["-q", "-b", "4096"]).arg(dir.join("live.img")).arg("24M");
     mkfs.output().is_ok_and(|output| output.status.success())
 }
 
 /// That takes root and a loop device. Without them, the order of the calls is all that can be tested.
-fn can_mount_an_image(_: &Lane) -> bool {
+pub fn can_mount_an_image(_: &Lane) -> bool {
     let dir = Scratch::new();
     new_image(&dir) && with_mounted(&dir, "live.img", Path::new("true")).output().is_ok_and(|it| it.status.success())
 }

@@ -93,7 +93,7 @@ assert np.array_equal(list(ours.values())[-1]['temperature'], np.load('out.npy')
     run(1, steps, "unbroken.h5").args(["--every", "10"]).run().assert_success();
     saving(run(2, steps, "run.h5"), &dir).run().assert_success();
     python("h5py", AS_UNBROKEN, &dir, &[&steps.to_string()]).unwrap();
-    python("vtkmodules", super::series::SCRIPT, &dir, &["with_vtk", "run.h5"]).unwrap();
+    super::series::viewers::in_vtk(&dir, &["counting", "run.h5"]).unwrap();
 }
 
 fn goes_on_without_a_rank(lane: &Lane) {

@@ -1,23 +1,29 @@
 //! Time series: what h5py and VTK see, restarts, refusals, and the cost of a frame.
 
+pub mod crashes;
+pub mod history;
+pub mod viewers;
+pub mod writers;
+
 use std::fs;
 use std::io::ErrorKind::{NotFound, ResourceBusy};
 use std::path::Path;
 
 use dash::ErrorKind::{Format, InvalidArgument, Mismatch};
 use dash::io::{Frame, Hdf5, Series};
-use dash::{Array, Complex, Context, Coordinates, Distribution, Element, Matrix, NArray, Result};
+use dash::{Array, Context, Distribution, Element, Matrix, NArray, Result};
 
+use self::viewers::in_vtk;
 use super::python::{h5py, python, vtk};
 use super::support::*;
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
     case!(h5py_reads_a_restarted_run, units = [1, 3], needs = h5py),
-    case!(vtk_reads_every_kind_of_field, units = [2], needs = vtk),
+    case!(vtk_reads_a_restarted_run, units = [2], needs = vtk),
     case!(bad_frames_and_rivals_are_refused, units = [2]),
     case!(a_late_frame_costs_no_more, units = [1], on = [InProcess]),
-    case!(format_1_reads_and_goes_on, units = [3]),
+    case!(format_1_reads_and_goes_on, units = [3], needs = vtk),
 ];
 
 pub const SCRIPT: &str = include_str!("series.py");
@@ -43,13 +49,14 @@ fn append(ctx: &Context, series: &Series, step: u64, time: f64, base: u8) -> Res
     series.append(ctx, frame.attribute("base", base).field_attribute("u", "units", "K"))
 }
 
-/// The second job repeats one step, and adds one before the others.
+/// The second job repeats a step.
 fn run_twice(ctx: &Context, path: &Path) -> Result<()> {
     let series = Series::new(path).attribute("title", "a <run> & more").geometry([1.0, -2.0], [0.5, 0.25]);
-    append(ctx, &series, 10, 1.0, 0).and_then(|()| append(ctx, &series, 20, 2.0, 1))?;
+    for (step, time, base) in [(5, 0.5, 3), (10, 1.0, 0), (20, 2.0, 1), (30, 3.0, 2)] {
+        append(ctx, &series, step, time, base)?;
+    }
     drop(series);
-    let series = Series::new(path).compressed(4).durable(true);
-    append(ctx, &series, 20, 2.5, 4).and_then(|()| append(ctx, &series, 5, 0.5, 3))
+    append(ctx, &Series::new(path).compressed(4), 20, 2.5, 4)
 }
 
 fn check_the_run(ctx: &Context, series: &Series) -> Result<()> {
@@ -75,35 +82,10 @@ fn h5py_reads_a_restarted_run(ctx: &Context) -> Result<()> {
     })
 }
 
-fn vtk_reads_every_kind_of_field(ctx: &Context) -> Result<()> {
-    fn of<T: Element, const N: usize>(
-        ctx: &Context,
-        shape: [usize; N],
-        value: fn(usize) -> T,
-    ) -> Result<NArray<T, N, impl Coordinates<N>>> {
-        let mut array =
-            zeroed(ctx, &format!("{shape:?} {}", std::any::type_name::<T>()), shape, Distribution::Blocked)?;
-        number(&mut array, value);
-        Ok(array)
-    }
+fn vtk_reads_a_restarted_run(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         run_twice(ctx, &dir.join("a <run> & ü.h5"))?;
-        let series = Series::new(dir.join("kinds.h5")).geometry([1.0, 2.0, 3.0], [0.5, 1e-7, 4.0]);
-        let (cube, flow) = (of(ctx, [2, 3, 4], |i| i as f64 - 9.0)?, of(ctx, [2, 3, 4, 3], |i| i as f32)?);
-        let (line, wave) = (of(ctx, [6], |i| 20 * i as u8)?, of(ctx, [6], |i| Complex::new(i as f64, 1.0))?);
-        for step in 0..3 {
-            let frame = Frame::new(step, 1e-9 * step as f64).field("cube", &cube).field("flow", &flow);
-            let frame = frame.field_as::<i8>("i8", &cube).field_as::<i16>("i16", &cube).field_as::<i32>("i32", &cube);
-            let frame = frame.field_as::<i64>("i64", &cube).field_as::<u16>("u16", &line).field_as::<u32>("u32", &line);
-            let frame = frame.field_as::<u64>("u64", &line).field("a line", &line).field("complex", &wave);
-            series.append(ctx, frame)?;
-            once(ctx, || if step == 1 { fs::remove_file(dir.join("kinds.xdmf")) } else { Ok(()) })?;
-        }
-        once(ctx, || {
-            ["a <run> & ü.h5", "kinds.h5"]
-                .iter()
-                .try_for_each(|name| python("vtkmodules", SCRIPT, dir, &["with_vtk", name]))
-        })
+        once(ctx, || in_vtk(dir, &["counting", "a <run> & ü.h5"]))
     })
 }
 
@@ -141,8 +123,8 @@ fn bad_frames_and_rivals_are_refused(ctx: &Context) -> Result<()> {
         );
         drop(series);
 
-        Hdf5::new(&path, "frames").attribute("dash_series_format", 2).write_attributes(ctx)?;
-        assert_fails(ctx, Series::new(&path).claim(ctx), Format, &["format 2", "later release"])?;
+        Hdf5::new(&path, "frames").attribute("dash_series_format", 3).write_attributes(ctx)?;
+        assert_fails(ctx, Series::new(&path).claim(ctx), Format, &["format 3", "later release"])?;
         Hdf5::new(dir.join("other.h5"), "frames/a").write(ctx, &a)?;
         assert_fails(ctx, Series::new(dir.join("other.h5")).claim(ctx), Format, &["no series"])?;
         once(ctx, || fs::write(&path, "precious"))?;
@@ -156,7 +138,7 @@ fn bad_frames_and_rivals_are_refused(ctx: &Context) -> Result<()> {
 
 fn a_late_frame_costs_no_more(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
-        let (series, a) = (Series::new(dir.join("run.h5")), Array::<u8>::new(ctx.team(), "a", 100)?);
+        let (series, a) = (Series::new(dir.join("run.h5")).durable(false), Array::<u8>::new(ctx.team(), "a", 100)?);
         let bytes_of_frames = |steps: std::ops::Range<u64>| {
             let (read, written) = bytes_moved();
             steps.into_iter().try_for_each(|step| series.append(ctx, Frame::new(step, step as f64).field("a", &a)))?;
@@ -178,19 +160,20 @@ fn format_1_reads_and_goes_on(ctx: &Context) -> Result<()> {
         let path = dir.join("run.h5");
         let copy = || once(ctx, || fs::read(fixtures.join("killed.h5")).and_then(|bytes| fs::write(&path, bytes)));
         copy()?;
+        check_the_run(ctx, &Series::new(&path))?;
         once(ctx, || {
+            fs::write(dir.join("run.xdmf"), fs::read(fixtures.join("run.xdmf"))?)?;
             assert!(Series::repair(&path).unwrap() && !Series::repair(&path).unwrap());
             assert!(fs::read(&path)? == fs::read(fixtures.join("run.h5"))?);
-            assert_eq!(fs::read_to_string(dir.join("run.xdmf"))?, fs::read_to_string(fixtures.join("run.xdmf"))?);
-            Ok(())
+            assert_eq!(names_in(dir), ["run.h5", "run.xdmf"]);
+            in_vtk(dir, &["counting", "run.h5"])
         })?;
         copy()?;
         let series = Series::new(&path);
-        if ctx.team().is_deterministic() {
-            assert_fails(ctx, series.frames(ctx), Format, &["Series::repair"])?;
-        }
         append(ctx, &series, 30, 3.0, 0)?;
         assert_eq!(series.frames(ctx)?[3], (30, 3.0));
+        assert_eq!(Hdf5::new(&path, "frames").attributes(ctx)?.value::<u32>("dash_series_format")?, 2);
+        once(ctx, || in_vtk(dir, &["counting", "run.h5"]))?;
         check_the_run(ctx, &series)
     })
 }

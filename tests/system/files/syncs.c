@@ -31,6 +31,13 @@ int fsync(int fd) {
     return status;
 }
 
+int fdatasync(int fd) {
+    int (*next)(int) = dlsym(RTLD_NEXT, "fdatasync");
+    int status = next(fd);
+    if (status == 0) note_file("sync", fd);
+    return status;
+}
+
 int rename(const char *from, const char *to) {
     int (*next)(const char *, const char *) = dlsym(RTLD_NEXT, "rename");
     note("rename", from, to);

@@ -10,6 +10,7 @@ mod elsewhere;
 mod failure;
 mod legacy;
 mod listing;
+mod opening;
 mod placement;
 mod series;
 mod source;
@@ -30,14 +31,14 @@ use self::dataset::{Destination, StorageOptions};
 use self::failure::{absent, unreadable};
 pub use self::listing::Member;
 use self::placement::Plan;
-pub use self::series::{Frame, Series};
+pub use self::series::{CellShape, Frame, Series};
 use self::source::Opened;
+use super::agree;
 use super::elements::Elements;
 use super::info::ArrayInfo;
 use super::progress::{Pacing, pacing_options};
 use super::reading::{ReadOptions, Reading, selection_options};
 use super::types::{ElementType, Storable};
-use super::{agree, same_file};
 use crate::{Coordinates, NArray};
 
 /// A dataset or a group in an HDF5 file. Making and configuring one is local and touches no file.
@@ -276,12 +277,11 @@ impl<'a> Hdf5<'a> {
     ) -> Result<R> {
         let (path, inner) = (&self.path, &self.dataset);
         agree::begin(ctx, &Call::new(op, &[agree::arg("file", &name)]), Ok(()), || {
-            let found = same_file::open(ctx, path, || {
-                let (file, in_library) = source::open_here(path)?;
-                let object = open(&in_library, inner).map_err(absent(&in_library, path, inner, name))?;
-                Ok((file, read(object).map_err(unreadable(path, name))?))
-            })?;
-            same_file::compare(ctx, path, &found.contents).map(|()| found.contents)
+            let look = |_: &_, in_library: &hdf5::File| {
+                let object = open(in_library, inner).map_err(absent(in_library, path, inner, name))?;
+                read(object).map_err(unreadable(path, name))
+            };
+            Ok(opening::open(ctx, path, look, |found| dart::fingerprint(found))?.contents)
         })
     }
 

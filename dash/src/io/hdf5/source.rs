@@ -4,47 +4,21 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::Duration;
 
 use dart::{Context, Result};
 use hdf5::Dataset;
 
 use super::conventions::Conventions;
 use super::datatype::{self, Plain};
-use super::failure::{absent, unreadable, unusable_file, with_missing_filter};
-use super::transaction::Journal;
-use super::{elsewhere, listing, turns};
-use crate::io::failure::{cannot, in_use, malformed};
+use super::failure::{absent, unreadable, with_missing_filter};
+use super::series::is_series;
+use super::{elsewhere, listing, opening};
+use crate::io::agree;
+use crate::io::failure::{cannot, malformed};
 use crate::io::info::ArrayInfo;
 use crate::io::reading::Source;
 use crate::io::same_file::{self, Copies};
 use crate::io::transfer::Access;
-use crate::io::{agree, raw};
-
-/// How long a reader waits for a writer to apply its journal.
-const LONGEST_COMMIT: Duration = Duration::from_secs(2);
-
-/// Opens the file at `path` both as plain bytes and in the library.
-pub(super) fn open_here(path: &Path) -> Result<(File, hdf5::File)> {
-    for _ in 0..same_file::MAX_REOPENINGS {
-        let (file, start) = (raw::open(path)?.0, dart::thread::now());
-        while Journal::find(&file).map_err(cannot("read", path))?.is_some() {
-            if dart::thread::now() - start > LONGEST_COMMIT {
-                // A writer that is alive may be waiting for the disk.
-                turns::check_no_series(path)?;
-                let cure = "Call `Series::repair` on it, or go on with the series";
-                return Err(malformed(path, format!("was left in the middle of a change by a killed job. {cure}")));
-            }
-            dart::thread::sleep(Duration::from_millis(1));
-        }
-        let in_library = hdf5::File::open(path).map_err(unusable_file(path))?;
-        // The library opens the file anew. An offset in a newer version would mean nothing in `file`.
-        if raw::is_current(&file, path) {
-            return Ok((file, in_library));
-        }
-    }
-    Err(in_use(path))
-}
 
 /// How a dataset's elements can be reached.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,16 +36,17 @@ pub(super) struct Opened {
     plain: Option<Plain>,
     pub info: ArrayInfo,
     storage: Storage,
+    /// Tells it from a dataset of the same name in a frame that has superseded its own.
+    address_in_series: Option<String>,
 }
 
 impl Opened {
     /// `name` is the dataset and file as messages give them. Collective.
     #[track_caller]
     pub fn new(ctx: &Context, path: &Path, dataset: &str, name: &str) -> Result<same_file::Opened<Self>> {
-        let found = same_file::open(ctx, path, || {
-            let (file, in_library) = open_here(path)?;
-            let found = in_library.dataset(dataset).map_err(absent(&in_library, path, dataset, name))?;
-            let opened = Self::describe(&in_library, found).map_err(unreadable(path, name))?;
+        let look = |file: &File, in_library: &hdf5::File| {
+            let found = in_library.dataset(dataset).map_err(absent(in_library, path, dataset, name))?;
+            let opened = Self::describe(in_library, found).map_err(unreadable(path, name))?;
             let len = file.metadata().map_err(cannot("read", path))?.len();
             if let Storage::Raw(offset) = opened.storage
                 && opened.info.bytes().and_then(|bytes| bytes.checked_add(offset)).is_none_or(|end| end > len)
@@ -80,11 +55,9 @@ impl Opened {
                 let flaw = format!("is truncated: {dataset:?} claims shape {shape:?}, but the file has {len} bytes");
                 return Err(malformed(path, flaw));
             }
-            Ok((file, opened))
-        })?;
-        let opened = &found.contents;
-        same_file::compare(ctx, path, &(&opened.info, &opened.storage))?;
-        Ok(found)
+            Ok(opened)
+        };
+        opening::open(ctx, path, look, |it| dart::fingerprint(&(&it.info, &it.storage, &it.address_in_series)))
     }
 
     fn describe(file: &hdf5::File, dataset: Dataset) -> hdf5::Result<Self> {
@@ -97,7 +70,9 @@ impl Opened {
             Some(offset) if is_native && is_here => Storage::Raw(offset),
             _ => Storage::Encoded(dataset.chunk().unwrap_or_else(|| vec![1; shape.len()])),
         };
-        Ok(Self { dataset, plain, info: ArrayInfo { dtype, shape }, storage })
+        // The bindings show an address only as text.
+        let address_in_series = if is_series(file) { Some(format!("{:?}", dataset.loc_info()?.token)) } else { None };
+        Ok(Self { dataset, plain, info: ArrayInfo { dtype, shape }, storage, address_in_series })
     }
 
     /// Collective.
@@ -124,7 +99,7 @@ impl Opened {
                 Copies::find(ctx, all.map_err(cannot("read", path)))?
             }
         };
-        let Self { dataset, plain, info: ArrayInfo { shape, .. }, storage } = self;
+        let Self { dataset, plain, info: ArrayInfo { shape, .. }, storage, .. } = self;
         let access = match storage {
             Storage::Raw(offset) => {
                 let read = move |at, out: &mut [u8]| file.read_exact_at(out, offset + at).map_err(cannot("read", path));

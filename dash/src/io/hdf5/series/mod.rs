@@ -1,29 +1,41 @@
 //! Frames of several fields in one HDF5 file.
 
+mod append;
+mod cell;
 mod frame;
+mod geometry;
+mod history;
 mod keeper;
 mod layout;
+mod scene;
+mod survey;
+mod takeover;
 mod xdmf;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use dart::{Arg, Call, Context, Error, ErrorKind, Result, fingerprint};
+use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
+pub use self::cell::CellShape;
 pub use self::frame::Frame;
-use self::keeper::Keeper;
-use self::layout::{Contents, Geometry, frame_path};
+use self::geometry::Geometry;
+use self::keeper::{Custody, Keeper, Settings};
+use self::layout::frame_path;
+pub(super) use self::layout::is_series;
+use self::survey::Survey;
 use super::attribute::{Attribute, Attributes};
-use super::dataset::{Destination, StorageOptions};
-use super::{Hdf5, source};
-use crate::io::agree;
+use super::dataset::StorageOptions;
+use super::{Hdf5, opening};
 use crate::io::progress::{Pacing, pacing_options};
+use crate::io::{agree, background};
 
 /// A time series in one HDF5 file, with the XDMF file that ParaView and VisIt open. Needs the feature `hdf5`.
 ///
-/// A frame costs the same however many came before. A kill at any moment loses no frame whose `append` has returned, and
-/// a restarted job goes on in the same file. From its first write until it is dropped, a series keeps other writers out
-/// of its file. Making and configuring one is local and touches no file; all units must configure it alike.
+/// A frame costs the same however many came before. Neither a kill nor a crash of a host loses a frame whose `append` has
+/// returned, and a restarted job goes on in the same file. From its first write until it is dropped, a series keeps other
+/// writers out of its file; any thread may read it meanwhile. Making and configuring one is local and touches no file; all
+/// units must configure it alike.
 ///
 /// ```
 /// use dash::io::{Frame, Series};
@@ -46,104 +58,120 @@ use crate::io::progress::{Pacing, pacing_options};
 #[derive(Debug)]
 #[must_use = "no file is touched until `append`"]
 pub struct Series<'a> {
-    path: PathBuf,
-    durable: bool,
-    storage: StorageOptions,
-    geometry: Geometry,
-    attributes: Attributes,
+    settings: Settings,
     pacing: Pacing<'a>,
-    /// Only unit 0 has one. A call takes it out and puts it back, so the mutex is not held during collectives.
-    keeper: Mutex<Option<Keeper>>,
+    /// Only unit 0 uses it. A call takes it out and puts it back, so the mutex is not held during collectives.
+    custody: Mutex<Custody>,
 }
 
 impl<'a> Series<'a> {
-    /// The series in the file at `path`. Its XDMF file has the same name with the extension `xdmf`. Local.
+    /// The series in the file at `path`. Local.
+    ///
+    /// The XDMF file of `run.h5` is `run.xdmf`, or `run.h5.xdmf` if that is another's.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        let (storage, geometry, attributes, pacing, keeper) = Default::default();
-        Self { path: path.as_ref().to_owned(), durable: false, storage, geometry, attributes, pacing, keeper }
+        let settings = Settings {
+            path: path.as_ref().to_owned(),
+            durable: true,
+            storage: StorageOptions::default(),
+            geometry: Geometry::default(),
+            attributes: Attributes::default(),
+        };
+        Self { settings, pacing: Pacing::default(), custody: Mutex::default() }
     }
 
-    /// Whether `append` waits until the frame is on the disk, so that the file also survives a power cut or the crash of a
-    /// host. Off by default. Local.
+    /// Whether `append` waits until the frame is on the disk. On by default. Without it the file still survives a kill,
+    /// but a power cut or the crash of a host can cost all its frames. Local.
     pub fn durable(mut self, durable: bool) -> Self {
-        self.durable = durable;
+        self.settings.durable = durable;
         self
     }
 
     /// Compresses the fields as [`Hdf5::compressed`] does. Local.
     pub fn compressed(mut self, level: u8) -> Self {
-        self.storage.level = Some(level);
+        self.settings.storage.level = Some(level);
         self
     }
 
-    /// Where viewers put the first element of a field with `N` axes, and how far apart its elements are. The last axis
-    /// is x. By default the file keeps what it has, and a new one has 0 and 1. Local.
+    /// Where viewers put the first element of an array with `N` axes, and how far apart its elements are, in the frames
+    /// from now on. The last axis is x. By default the file keeps what it has, and a new one has 0 and 1. Local.
+    ///
+    /// [`Frame::field_geometry`] places one field elsewhere.
     pub fn geometry<const N: usize>(mut self, origin: [f64; N], spacing: [f64; N]) -> Self {
-        self.geometry = Geometry { origin: origin.into(), spacing: spacing.into() };
+        self.settings.geometry = Geometry { origin: origin.into(), spacing: spacing.into() };
         self
     }
 
-    /// Adds an attribute that the first write gives to the file. Local.
+    /// Adds an attribute that the file gets with the first change to its frames. Local.
     pub fn attribute(mut self, name: impl Into<String>, value: impl Into<Attribute>) -> Self {
-        self.attributes.insert(name, value);
+        self.settings.attributes.insert(name, value);
         self
     }
 
     pacing_options!('a);
 
-    /// Makes or repairs the file, sets its attributes and reserves it, as the first `append` does. Collective.
+    /// Makes or repairs the file and reserves it, as the first `append` does. Collective.
     ///
     /// Call it at the start, so that a bad path or a job that was started twice shows before the first frame is due.
+    /// A file that has no frames also gets its attributes.
     #[track_caller]
     pub fn claim(&self, ctx: &Context) -> Result<()> {
         self.begin(ctx, "Series::claim", None, Ok(()), || {
-            agree::first(ctx, || self.take_keeper().map(|keeper| *self.keeper() = Some(keeper)).map(|()| 0)).map(drop)
+            self.on_unit_0(ctx, |keeper| keeper.label_if_empty(&self.settings))
         })
     }
 
-    /// Adds `frame`, in place of one with the same step. Collective.
+    /// Adds `frame`. Its step is beyond the last frame's, and its time is not before that frame's. Collective.
+    ///
+    /// A restarted job may also repeat a step. The series then goes on from there, as after [`Self::rewind`]. Any other
+    /// step is refused, since it would mix two runs.
     ///
     /// If it fails, the file keeps the frames that it had, unless the error says that the frame is stored.
     #[track_caller]
     pub fn append(&self, ctx: &Context, frame: Frame<'_>) -> Result<()> {
+        background::catch_up(ctx);
         self.begin_append(ctx, &frame, Ok(()), || {
-            let mut keeper = None;
-            let outcome = self.write(ctx, &frame, &mut keeper);
-            // Without a keeper the next call starts from what is in the file.
-            if let Some(keeper) = keeper.filter(|keeper| outcome.is_ok() || keeper.is_sound()) {
-                *self.keeper() = Some(keeper);
-            }
-            outcome
+            let survey = Survey::of(ctx, &frame)?;
+            self.with_custody(ctx, |custody| {
+                append::append(ctx, &self.settings, &self.pacing, (&frame, &survey), custody)
+            })
         })
     }
 
-    /// Unit 0 moves its keeper from `self.keeper` to `keeper`, for the caller to put back even if this fails.
-    fn write(&self, ctx: &Context, frame: &Frame<'_>, keeper: &mut Option<Keeper>) -> Result<()> {
-        let mut new = None;
-        agree::first(ctx, || {
-            new = Some(keeper.insert(self.take_keeper()?).begin_frame(frame, &self.storage)?);
-            Ok(0)
-        })?;
-        let destination = Destination { path: &self.path, name: &self.path, durable: self.durable };
-        let mut meter = self.pacing.meter(frame.fields.iter().map(|(_, field)| field.stored_bytes()).sum());
-        for (number, (_, field)) in frame.fields.iter().enumerate() {
-            let made = new.as_ref().map(|new| (&new.transaction, &new.datasets[number]));
-            destination.fill(ctx, made, (field, self.storage.chunking(field).as_ref()), &mut meter)?;
-        }
-        let commit = || {
-            let (keeper, new) = keeper.as_mut().zip(new).expect("unit 0 began the frame");
-            keeper.commit_frame(new, frame, self.durable).map(|()| 0)
-        };
-        agree::first(ctx, commit).map(drop)
+    /// Takes the frames from `step` on out of the series, so that a run can go on with any steps from there. They stay in
+    /// the file, in a new group within `/dash_superseded`. It claims the file as [`Self::claim`] does. Collective.
+    ///
+    /// ```
+    /// use dash::io::{Frame, Series};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let path = dir.path().join("run.h5");
+    /// dash::run_in_process(2, |ctx| {
+    ///     let series = Series::new(&path);
+    ///     for step in [10, 20, 30] {
+    ///         series.append(ctx, Frame::new(step, step as f64))?;
+    ///     }
+    ///     series.rewind(ctx, 11)?; // on resuming from a checkpoint of step 10
+    ///     series.append(ctx, Frame::new(15, 15.0))?;
+    ///     assert_eq!(series.frames(ctx)?, [(10, 10.0), (15, 15.0)]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn rewind(&self, ctx: &Context, step: u64) -> Result<()> {
+        background::catch_up(ctx);
+        self.begin(ctx, "Series::rewind", Some(Arg::number("step", step)), Ok(()), || {
+            self.on_unit_0(ctx, |keeper| keeper.rewind(&self.settings, step))
+        })
     }
 
     /// The step and the time of each frame, by rising step. It writes nothing. Collective.
     #[track_caller]
     pub fn frames(&self, ctx: &Context) -> Result<Vec<(u64, f64)>> {
-        let name = format!("{:?}", self.path);
+        let path = &self.settings.path;
+        let name = format!("{path:?}");
         let read = || {
-            let contents = Contents::read(&source::open_here(&self.path)?.1, &self.path)?.unwrap_or_default();
-            Ok(contents.frames.iter().map(|(&step, frame)| [step, frame.time.to_bits()]).collect())
+            let (_, (times, _)) = opening::look_into(path, |_, file| layout::read_times(file, path))?;
+            Ok(times.into_iter().map(|(step, time)| [step, time.to_bits()]).collect())
         };
         // One unit reads, as another job may be adding frames.
         let mine = if ctx.team().unit() == 0 { read() } else { Ok(Vec::new()) };
@@ -154,20 +182,19 @@ impl<'a> Series<'a> {
 
     /// The group of one frame, to read its attributes or to list its fields. Local.
     pub fn frame(&self, step: u64) -> Hdf5<'a> {
-        Hdf5::paced(&self.path, frame_path(step), self.pacing.clone())
+        Hdf5::paced(&self.settings.path, frame_path(step), self.pacing.clone())
     }
 
     /// One field of a frame, to read it. Local.
     pub fn field(&self, step: u64, name: &str) -> Hdf5<'a> {
-        Hdf5::paced(&self.path, format!("{}/{name}", frame_path(step)), self.pacing.clone())
+        Hdf5::paced(&self.settings.path, format!("{}/{name}", frame_path(step)), self.pacing.clone())
     }
 
     /// Finishes the frame that a kill broke off in its last moment, and writes the XDMF file anew. Tells whether there was
     /// such a frame. A job that goes on with the series does this by itself. Local: it needs no `run`.
     pub fn repair(path: impl AsRef<Path>) -> Result<bool> {
         check_name(path.as_ref())?;
-        let (mut keeper, was_repaired) = Keeper::take(path.as_ref(), false)?;
-        keeper.describe().map(|()| was_repaired)
+        Keeper::repair(path.as_ref())
     }
 
     /// Runs `steps` once the units agree on the frame, and all are `ready`.
@@ -179,7 +206,7 @@ impl<'a> Series<'a> {
         ready: Result<()>,
         steps: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let usable = ready.and_then(|()| frame.check(ctx, &self.storage));
+        let usable = ready.and_then(|()| frame.check(ctx, &self.settings.storage));
         self.begin(ctx, "Series::append", Some(Arg::shown("frame", frame.fingerprint(), frame)), usable, steps)
     }
 
@@ -188,21 +215,22 @@ impl<'a> Series<'a> {
         &self,
         ctx: &Context,
         op: &'static str,
-        frame: Option<Arg<'_>>,
+        subject: Option<Arg<'_>>,
         usable: Result<()>,
         steps: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let (name, geometry) = (format!("{:?}", self.path), format!("{:?}", self.geometry));
+        let Settings { path, durable, storage, geometry, attributes } = &self.settings;
+        let name = format!("{path:?}");
         let options = [
-            agree::flag("option `durable`", self.durable),
-            agree::arg("storage", &self.storage),
-            Arg::shown("geometry", fingerprint(&self.geometry), &geometry),
-            self.attributes.arg(),
+            agree::flag("option `durable`", *durable),
+            agree::arg("storage", storage),
+            agree::arg("geometry", geometry),
+            attributes.arg(),
             self.pacing.arg(),
         ];
-        let args = Vec::from_iter([agree::arg("file", &name)].into_iter().chain(frame).chain(options));
-        let usable = usable.and_then(|()| check_name(&self.path)).and_then(|()| match self.geometry.is_valid() {
-            true => self.attributes.check(),
+        let args = Vec::from_iter([agree::arg("file", &name)].into_iter().chain(subject).chain(options));
+        let usable = usable.and_then(|()| check_name(path)).and_then(|()| match geometry.is_valid() {
+            true => attributes.check(),
             false => {
                 Err(invalid(format!("{name} cannot have the {geometry}. Use finite numbers, and spacings above 0.")))
             }
@@ -210,19 +238,30 @@ impl<'a> Series<'a> {
         agree::begin(ctx, &Call::new(op, &args), usable, steps)
     }
 
-    fn take_keeper(&self) -> Result<Keeper> {
-        let held = self.keeper().take();
-        held.map_or_else(
-            || {
-                let mut keeper = Keeper::take(&self.path, true)?.0;
-                keeper.label(&self.attributes, &self.geometry, self.durable).map(|()| keeper)
-            },
-            Ok,
-        )
+    /// Claims the file, and runs `change` on unit 0. Collective.
+    #[track_caller]
+    fn on_unit_0(&self, ctx: &Context, change: impl FnOnce(&mut Keeper) -> Result<()>) -> Result<()> {
+        self.with_custody(ctx, |custody| agree::first(ctx, || change(custody.keeper()).map(|()| 0)).map(drop))
     }
 
-    fn keeper(&self) -> MutexGuard<'_, Option<Keeper>> {
-        self.keeper.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Claims the file, and runs the collective `steps`. Collective.
+    #[track_caller]
+    fn with_custody(&self, ctx: &Context, steps: impl FnOnce(&mut Custody) -> Result<()>) -> Result<()> {
+        // The units of one process may share a `Series`.
+        let mut custody = if ctx.team().unit() == 0 { std::mem::take(&mut *self.custody()) } else { Custody::None };
+        let outcome = custody.acquire(ctx, &self.settings).and_then(|()| steps(&mut custody));
+        if outcome.is_err() {
+            custody.review();
+        }
+        // A call that another thread's has turned away must not undo what that one puts back.
+        if !matches!(custody, Custody::None) {
+            *self.custody() = custody;
+        }
+        outcome
+    }
+
+    fn custody(&self) -> MutexGuard<'_, Custody> {
+        self.custody.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

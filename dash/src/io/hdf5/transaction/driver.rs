@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_int, c_uint, c_ulong, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -12,12 +12,13 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use hdf5::plist::FileAccess;
 use hdf5::sync::sync;
 use hdf5::{File, Result, from_id, h5check};
-use hdf5_sys::h5f::{H5F_ACC_RDWR, H5F_ACC_TRUNC, H5Fcreate, H5Fopen};
+use hdf5_sys::h5f::{H5F_ACC_RDONLY, H5F_ACC_RDWR, H5F_ACC_TRUNC, H5Fcreate, H5Fopen};
 use hdf5_sys::h5fd::H5FDregister;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::{H5P_DEFAULT, H5Pset_driver};
 
 use super::overlay::Overlay;
+use crate::io::raw;
 
 pub(super) type Shared = Arc<Mutex<Overlay>>;
 
@@ -26,7 +27,7 @@ pub(super) fn lock(overlay: &Shared) -> MutexGuard<'_, Overlay> {
 }
 
 thread_local! {
-    /// Hands the overlay from [`open`] to `open_handle`. It is unset later, so opening an external link's target fails.
+    /// Hands the overlay from [`open`] to `open_handle`. It is unset when the library opens a link's target.
     static OPENING: RefCell<Option<Shared>> = const { RefCell::new(None) };
 }
 
@@ -41,8 +42,9 @@ struct Table {
     close_degree: c_int,
     /// From `terminate` to `dxpl_free`.
     properties: [usize; 11],
-    open: extern "C" fn(*const c_char, c_uint, hid_t, u64) -> Option<Box<Handle>>,
+    open: unsafe extern "C" fn(*const c_char, c_uint, hid_t, u64) -> Option<Box<Handle>>,
     close: extern "C" fn(Box<Handle>) -> c_int,
+    /// Without it no two handles count as the same file, so none shares a cache.
     compare: usize,
     query: extern "C" fn(Option<&Handle>, &mut c_ulong) -> c_int,
     get_type_map: extern "C" fn(&Handle, &mut [c_int; 7]) -> c_int,
@@ -66,8 +68,19 @@ struct Handle {
     overlay: Shared,
 }
 
-extern "C" fn open_handle(_: *const c_char, _: c_uint, _: hid_t, _: u64) -> Option<Box<Handle>> {
-    OPENING.with_borrow(Clone::clone).map(|overlay| Box::new(Handle { header: Default::default(), overlay }))
+/// # Safety
+///
+/// `name` is a C string.
+unsafe extern "C" fn open_handle(name: *const c_char, flags: c_uint, _: hid_t, _: u64) -> Option<Box<Handle>> {
+    // SAFETY: the caller guarantees a C string, and the borrow does not outlive this call.
+    let name = OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes());
+    let overlay = match OPENING.with_borrow(Clone::clone) {
+        Some(overlay) => overlay,
+        // A transaction must not follow an external link, as it covers one file only.
+        None if flags & H5F_ACC_RDWR != 0 => return None,
+        None => Arc::new(Mutex::new(Overlay::new(raw::open(name.as_ref()).ok()?.0).ok()?)),
+    };
+    Some(Box::new(Handle { header: Default::default(), overlay }))
 }
 
 extern "C" fn close(_: Box<Handle>) -> c_int {
@@ -164,17 +177,25 @@ fn driver() -> Result<hid_t> {
     sync(|| h5check(*DRIVER.get_or_init(|| unsafe { H5FDregister((&raw const table).byte_add(skipped).cast()) })))
 }
 
-/// Opens `overlay` for writing, as a new file if it is empty. `name` is only for the library's messages.
-pub(super) fn open(overlay: &Shared, name: &Path, access: &FileAccess) -> Result<File> {
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    Read,
+    /// An empty file becomes a new HDF5 file.
+    Write,
+}
+
+/// `name` is only for the library's messages, and the place from which it follows external links.
+pub(super) fn open(overlay: &Shared, name: &Path, access: &FileAccess, mode: Mode) -> Result<File> {
     let name = CString::new(name.as_os_str().as_bytes()).map_err(|cause| cause.to_string())?;
     let (driver, is_empty) = (driver()?, lock(overlay).len == 0);
     OPENING.set(Some(overlay.clone()));
     // SAFETY: the IDs are valid, the name ends with a zero, and the file's ID is new, so its handle owns it.
     let file = sync(|| unsafe {
         h5check(H5Pset_driver(access.id(), driver, std::ptr::null()))?;
-        from_id(h5check(match is_empty {
-            true => H5Fcreate(name.as_ptr(), H5F_ACC_TRUNC, H5P_DEFAULT, access.id()),
-            false => H5Fopen(name.as_ptr(), H5F_ACC_RDWR, access.id()),
+        from_id(h5check(match mode {
+            Mode::Read => H5Fopen(name.as_ptr(), H5F_ACC_RDONLY, access.id()),
+            Mode::Write if is_empty => H5Fcreate(name.as_ptr(), H5F_ACC_TRUNC, H5P_DEFAULT, access.id()),
+            Mode::Write => H5Fopen(name.as_ptr(), H5F_ACC_RDWR, access.id()),
         })?)
     });
     OPENING.set(None);

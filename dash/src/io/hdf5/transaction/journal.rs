@@ -16,8 +16,20 @@ pub(super) struct Patch {
     pub bytes: Vec<u8>,
 }
 
+/// Makes the changes in `bytes`, which were read from the offset `at`.
+pub(super) fn overlay(patches: &[Patch], at: u64, bytes: &mut [u8]) {
+    for patch in patches {
+        let start = at.max(patch.at);
+        let end = (at + bytes.len() as u64).min(patch.at + patch.bytes.len() as u64);
+        if start < end {
+            let new = &patch.bytes[(start - patch.at) as usize..(end - patch.at) as usize];
+            bytes[(start - at) as usize..][..new.len()].copy_from_slice(new);
+        }
+    }
+}
+
 #[derive(Debug, PartialEq)]
-pub(in crate::io::hdf5) struct Journal {
+pub(super) struct Journal {
     /// Where the journal starts in the file, which is also the file's length once the journal is applied.
     pub(super) offset: u64,
     pub(super) patches: Vec<Patch>,
@@ -74,7 +86,7 @@ impl Journal {
     pub fn apply(&self, file: &File, durable: bool) -> io::Result<()> {
         self.patches.iter().try_for_each(|patch| file.write_all_at(&patch.bytes, patch.at))?;
         if durable {
-            file.sync_all()?;
+            file.sync_data()?;
         }
         file.set_len(self.offset)
     }

@@ -4,9 +4,11 @@
 //! Here it writes through an overlay. What it adds goes straight behind the file's old end, where no reader looks. What it
 //! changes is held back, appended as a journal, and only then carried out.
 
+pub(super) mod claim;
 mod driver;
 mod journal;
 mod overlay;
+pub(super) mod snapshot;
 
 use std::fs::File;
 use std::io;
@@ -16,14 +18,14 @@ use std::sync::{Arc, Mutex};
 
 use dart::{Error, Result};
 use hdf5::plist::FileAccess;
+use hdf5::sync::sync;
 
-use self::driver::lock;
-pub(super) use self::journal::Journal;
+use self::claim::Claim;
+use self::driver::{Mode, lock};
+use self::journal::Journal;
 use self::overlay::Overlay;
 use super::failure::unusable_file;
-use super::turns;
 use crate::io::failure::{cannot, refused};
-use crate::io::lease::Lease;
 use crate::io::sys;
 
 /// A set of changes to one file. Dropping it without `commit` abandons them.
@@ -48,29 +50,31 @@ impl Drop for Abandonment {
 impl Transaction {
     /// On a file that others may read, and that must survive a kill. New groups get the format of HDF5 1.8, which stays
     /// fast with many members.
-    pub fn in_place(file: File, name: &Path, claim: Arc<Lease>) -> Result<Self> {
-        let transaction = Self::open(file, name, u64::MAX, FileAccess::build().libver_v18().finish())?;
-        let mut overlay = lock(&transaction.overlay);
+    pub fn in_place(file: File, name: &Path, claim: Arc<Claim>) -> Result<Self> {
+        let mut overlay = Overlay::new(file).map_err(cannot("write", name))?;
+        overlay.intent = Some(claim.announce()?);
         overlay.claim = Some(claim);
-        check_claim(&overlay, name)?;
-        // A killed transaction may have left bytes behind the end.
-        (overlay.frontier, overlay.len, overlay.undo) = (overlay.end, overlay.end, Some(overlay.end));
-        overlay.file.set_len(overlay.end).map_err(cannot("write", name))?;
+        let len = overlay.len;
+        let transaction = Self::open(overlay, name, FileAccess::build().libver_v18().finish())?;
+        let mut overlay = lock(&transaction.overlay);
+        // A transaction that broke off may have left space behind the end. Its units may yet write there.
+        overlay.end = overlay.end.max(len);
+        overlay.frontier = overlay.end;
+        overlay.undo = Some(overlay.end);
         drop(overlay);
         Ok(transaction)
     }
 
     /// On a file that nobody else uses, and that is thrown away if this fails. It may be empty.
     pub fn on_draft(file: File, name: &Path) -> Result<Self> {
-        Self::open(file, name, 0, FileAccess::try_new())
+        let mut overlay = Overlay::new(file).map_err(cannot("write", name))?;
+        overlay.frontier = 0;
+        Self::open(overlay, name, FileAccess::try_new())
     }
 
-    fn open(file: File, name: &Path, frontier: u64, access: hdf5::Result<FileAccess>) -> Result<Self> {
-        let len = file.metadata().map_err(cannot("write", name))?.len();
-        let overlay =
-            Overlay { file, frontier, end: 0, len, patches: Vec::new(), failure: None, undo: None, claim: None };
+    fn open(overlay: Overlay, name: &Path, access: hdf5::Result<FileAccess>) -> Result<Self> {
         let overlay = Arc::new(Mutex::new(overlay));
-        let opened = access.and_then(|access| driver::open(&overlay, name, &access));
+        let opened = access.and_then(|access| driver::open(&overlay, name, &access, Mode::Write));
         take_failure(&overlay, name)?;
         let file = opened.map_err(unusable_file(name))?;
         Ok(Self { abandonment: Abandonment(Some(overlay.clone())), file, overlay, name: name.to_owned() })
@@ -85,8 +89,8 @@ impl Transaction {
 
     /// Reserves disk space from `offset` to the end of what the library has allocated, for other units to write to.
     pub fn reserve(&self, offset: u64) -> Result<()> {
+        self.announce()?;
         let overlay = lock(&self.overlay);
-        check_claim(&overlay, &self.name)?;
         if offset < overlay.frontier {
             let cause = "it reuses its free space, so a kill could damage it. Use a new file";
             return Err(refusal("add a frame", &self.name)(cause.into()));
@@ -94,9 +98,22 @@ impl Transaction {
         sys::reserve(&overlay.file, offset..overlay.end).map_err(cannot("write", &self.name))
     }
 
+    /// Gives the intent up until the next change, so that a successor need not copy the file. Call it while the units
+    /// fill reserved space.
+    pub fn pause(&self) {
+        lock(&self.overlay).intent = None;
+    }
+
+    /// Fails if the claim is lost. Call it before the library reads again after a pause, in which a successor may have
+    /// changed the file.
+    pub fn announce(&self) -> Result<()> {
+        lock(&self.overlay).announce();
+        take_failure(&self.overlay, &self.name)
+    }
+
     /// All of the library's objects in the file must have been dropped.
     pub fn commit(self, durable: bool) -> Result<()> {
-        check_claim(&lock(&self.overlay), &self.name)?;
+        self.announce()?;
         let Self { mut abandonment, file, overlay, name } = self;
         abandonment.0 = None;
         let closed = file.close();
@@ -108,14 +125,17 @@ impl Transaction {
 }
 
 fn finish(overlay: &mut Overlay, durable: bool) -> io::Result<()> {
-    let (file, patches) = (&overlay.file, std::mem::take(&mut overlay.patches));
-    let sync = || if durable { file.sync_all() } else { Ok(()) };
+    let patches = std::mem::take(&mut overlay.patches);
+    let file = &overlay.file;
+    let flush = || if durable { file.sync_data() } else { Ok(()) };
     file.set_len(overlay.end)?;
-    sync()?;
+    flush()?;
     if !patches.is_empty() {
         let journal = Journal { offset: overlay.end, patches };
-        file.write_all_at(&journal.encode()?, journal.offset)?;
-        sync()?;
+        let record = journal.encode()?;
+        // This write changes what readers see. Those of this process hold the library's lock while they look.
+        sync(|| file.write_all_at(&record, journal.offset))?;
+        flush()?;
         // The journal is complete, so a failure must no longer truncate the file: `repair` can finish the change.
         overlay.undo = None;
         journal.apply(file, durable)?;
@@ -125,15 +145,15 @@ fn finish(overlay: &mut Overlay, durable: bool) -> io::Result<()> {
     sys::close(file.try_clone()?)
 }
 
-fn check_claim(overlay: &Overlay, name: &Path) -> Result<()> {
-    overlay.is_claimed().map_err(cannot("write", name))?.then_some(()).ok_or_else(|| turns::of_a_series(name))
-}
-
 fn take_failure(overlay: &driver::Shared, name: &Path) -> Result<()> {
+    let overlay = lock(overlay);
+    if let Some(refusal) = &overlay.refusal {
+        return Err(refusal.clone());
+    }
     // Copy the error: it must stay in the overlay, where it blocks all further writes to the file.
     let copy =
         |cause: &io::Error| cause.raw_os_error().map_or_else(|| cause.kind().into(), io::Error::from_raw_os_error);
-    lock(overlay).failure.as_ref().map_or(Ok(()), |cause| Err(cannot("write", name)(copy(cause))))
+    overlay.failure.as_ref().map_or(Ok(()), |cause| Err(cannot("write", name)(copy(cause))))
 }
 
 /// For `map_err`: the library will not do `what` in the file `name`.
@@ -171,7 +191,7 @@ mod tests {
         };
         let draft = Transaction::on_draft(open(&path), &path).unwrap();
         draft.commit(false).unwrap();
-        let claim = Arc::new(turns::claim_for_series(&path).unwrap());
+        let claim = Arc::new(Claim::take(&path).unwrap());
         let mut damaged_without_repair = 0;
         for number in 0..60 {
             let (before, transaction) =
@@ -190,6 +210,8 @@ mod tests {
                 killed.write_all_at(&journal.encode().unwrap(), journal.offset).unwrap();
                 journal.patches[..done].iter().for_each(|patch| killed.write_all_at(&patch.bytes, patch.at).unwrap());
                 damaged_without_repair += usize::from(number > 0 && !groups(&copy).is_ok_and(|found| found >= number));
+                let count = |file: Result<hdf5::File>| Ok(file?.group("all").unwrap().groups().unwrap().len());
+                assert_eq!(snapshot::read(&killed, &copy, count).unwrap().0, number + 1);
                 assert!(repair(&killed, &copy).unwrap());
                 assert_eq!(groups(&copy).unwrap(), number + 1);
             }
@@ -200,15 +222,31 @@ mod tests {
         let before = std::fs::read(&path).unwrap();
         add_group(&Transaction::in_place(open(&path), &path, claim.clone()).unwrap(), 60);
         assert!(std::fs::read(&path).unwrap() == before, "a dropped transaction leaves nothing");
+    }
 
-        // Another job takes over from a suspended one, and adds to the file.
-        let suspended = Transaction::in_place(open(&path), &path, claim.clone()).unwrap();
-        add_group(&suspended, 60);
-        std::fs::remove_file(claim.path()).unwrap();
-        let rival = Transaction::in_place(open(&path), &path, turns::claim_for_series(&path).unwrap().into()).unwrap();
-        (60..62).for_each(|number| add_group(&rival, number));
-        rival.commit(false).unwrap();
-        assert_eq!(suspended.commit(false).unwrap_err().io_kind(), Some(io::ErrorKind::ResourceBusy));
-        assert_eq!(groups(&path).unwrap(), 62);
+    #[test]
+    fn a_reader_that_a_commit_overtakes_looks_again() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("a.h5");
+        let file = File::options().read(true).write(true).create_new(true).open(&path).unwrap();
+        Transaction::on_draft(file.try_clone().unwrap(), &path).unwrap().commit(false).unwrap();
+        let claim = Arc::new(Claim::take(&path).unwrap());
+        let add = |number| {
+            let transaction = Transaction::in_place(file.try_clone().unwrap(), &path, claim.clone()).unwrap();
+            add_group(&transaction, number);
+            transaction.commit(false).unwrap();
+        };
+        add(0);
+        let looks = std::cell::Cell::new(0);
+        let found = snapshot::read(&file, &path, |opened| {
+            let all = opened?.group("all").unwrap();
+            looks.set(looks.get() + 1);
+            // The library's lock is reentrant, so this acts as another process would.
+            if looks.get() < 20 {
+                add(looks.get());
+            }
+            Ok(all.member_names().map(|names| names.len()).ok())
+        });
+        assert_eq!(found.unwrap().0, Some(20));
     }
 }

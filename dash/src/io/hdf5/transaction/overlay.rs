@@ -5,8 +5,10 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::journal::Patch;
-use crate::io::lease::Lease;
+use dart::Error;
+
+use super::claim::{Claim, Intent};
+use super::journal::{self, Patch};
 
 pub(super) struct Overlay {
     pub file: File,
@@ -23,13 +25,43 @@ pub(super) struct Overlay {
     pub failure: Option<io::Error>,
     /// The length to which dropping cuts the file back.
     pub undo: Option<u64>,
-    /// The lease on the file. A suspended writer may have lost it to another, whose additions it must not cut off.
-    pub claim: Option<Arc<Lease>>,
+    /// `None` for a draft, and for a reader.
+    pub claim: Option<Arc<Claim>>,
+    /// Kept from the first change to the file until the units fill it.
+    pub intent: Option<Intent>,
+    /// Why there can be no intent. `failure` is then set too.
+    pub refusal: Option<Error>,
 }
 
 impl Overlay {
-    pub fn is_claimed(&self) -> io::Result<bool> {
-        self.claim.as_ref().map_or(Ok(true), |claim| claim.is_held())
+    /// One that changes nothing in `file`.
+    pub fn new(file: File) -> io::Result<Self> {
+        let len = file.metadata()?.len();
+        Ok(Self {
+            file,
+            frontier: u64::MAX,
+            end: 0,
+            len,
+            patches: Vec::new(),
+            failure: None,
+            undo: None,
+            claim: None,
+            intent: None,
+            refusal: None,
+        })
+    }
+
+    /// Whether the file may be changed now. It makes an intent if one is needed.
+    pub fn announce(&mut self) -> bool {
+        let Some(claim) = self.claim.as_ref().filter(|_| self.intent.is_none()) else { return true };
+        match claim.announce() {
+            Ok(intent) => self.intent = Some(intent),
+            Err(error) => {
+                self.refusal = Some(error);
+                self.failure.get_or_insert(io::ErrorKind::ResourceBusy.into());
+            }
+        }
+        self.intent.is_some()
     }
 
     /// Reads from `at` with the patches applied. `out` must be zeroed, for bytes past the file's
@@ -47,20 +79,14 @@ impl Overlay {
                 }
             }
         }
-        for patch in &self.patches {
-            let (start, end) = (at.max(patch.at), (at + out.len() as u64).min(patch.at + patch.bytes.len() as u64));
-            if start < end {
-                let bytes = &patch.bytes[(start - patch.at) as usize..(end - patch.at) as usize];
-                out[(start - at) as usize..][..bytes.len()].copy_from_slice(bytes);
-            }
-        }
+        journal::overlay(&self.patches, at, out);
         true
     }
 
     pub fn write(&mut self, at: u64, bytes: &[u8]) {
         self.len = self.len.max(at + bytes.len() as u64);
         let (old, new) = bytes.split_at(self.frontier.saturating_sub(at).min(bytes.len() as u64) as usize);
-        if self.failure.is_none() {
+        if self.failure.is_none() && !new.is_empty() && self.announce() {
             self.failure = self.file.write_all_at(new, at + old.len() as u64).err();
         }
         let held = if self.failure.is_some() { bytes } else { old };
@@ -79,8 +105,11 @@ impl Overlay {
 
 impl Drop for Overlay {
     fn drop(&mut self) {
-        // If this fails, the extra bytes lie past the end that the file declares, and the next
-        // transaction cuts them off.
-        let _ = self.undo.filter(|_| self.is_claimed().unwrap_or(false)).map(|len| self.file.set_len(len));
+        if let Some(len) = self.undo
+            && self.announce()
+        {
+            // If this fails, the extra bytes lie past the end that the file declares, and only waste space.
+            let _ = self.file.set_len(len);
+        }
     }
 }
