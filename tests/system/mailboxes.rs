@@ -319,7 +319,6 @@ fn flush_each_answer() -> Result<()> {
         let ask = |mail: &mut Mailer<u64>| (0..QUESTIONS).filter(|_| me == 0).try_for_each(|n| mail.send(1, &n));
         let (outcome, growth) = peak_growth(|| dash::mailbox(ctx, handler, ask));
         assert_eq!(sum, QUESTIONS * (QUESTIONS - 1) / (1 + me as u64));
-        println!("unit {me} grew by {growth} bytes");
         assert!(growth < 8 << 20, "unit {me} grew by {growth} bytes");
         outcome
     })
@@ -345,7 +344,6 @@ fn double_at_each_step() -> Result<()> {
         let (outcome, growth) = peak_growth(|| dash::mailbox(ctx, handler, plant));
         outcome?;
         assert_eq!(ctx.all_reduce(handled, |a, b| a + b)?, (2 << DEPTH) - 1);
-        println!("unit {me} grew by {growth} bytes");
         assert!(growth < 16 << 20, "unit {me} grew by {growth} bytes");
         Ok(())
     })

@@ -124,7 +124,7 @@ fn a_panic_on_a_witness_is_a_mismatch(ctx: &Context) -> Result<()> {
     let numbers = numbers(ctx, Distribution::Balanced)?;
     let own: HashSet<usize> = numbers.local().iter().copied().collect();
     on_a_worker(ctx, |ctx| {
-        let count = dash::count_if(ctx, &numbers, |x| own.get(x).expect("it is not mine") % 2 == 0);
+        let count = dash::count_if(ctx, &numbers, |x| *own.get(x).expect("it is not mine") > 7);
         fails_everywhere(ctx, count, ErrorKind::Mismatch, &[DIFFERENT, "panics (it is not mine)"])
     })
 }
@@ -217,7 +217,7 @@ fn equal_closures_raise_no_alarm(ctx: &Context) -> Result<()> {
         // These compute NaNs, and must give the bits that unchecked calls do.
         let root = |ctx: &Context| dash::transform_reduce(ctx, &view, 0.0, |x| (x - limit).sqrt(), f64::max);
         assert_eq!(root(ctx)?.to_bits(), root(&ctx.tagged("root"))?.to_bits());
-        let pair = |ctx: &Context| dash::transform_reduce(ctx, &view, [0.0; 2], |&x| [x / x, limit], |_, last| last);
+        let pair = |ctx: &Context| dash::transform_reduce(ctx, &view, [0.0; 2], |&x| [x.sqrt(), limit], |_, last| last);
         assert_eq!(pair(ctx)?.map(f64::to_bits), pair(&ctx.tagged("pair"))?.map(f64::to_bits));
         let least = |ctx: &Context| dash::min_element_by_key(ctx, &view, |x| (x - limit).ln());
         assert_eq!(least(ctx)?.map(|best| best.0), least(&ctx.tagged("least"))?.map(|best| best.0));
