@@ -102,6 +102,8 @@ const TOPICS: &[&[harness::Case]] = &[
     files::background::CASES,
     files::checkpoints::CASES,
     files::claims::CASES,
+    #[cfg(feature = "hdf5")]
+    files::conventions::CASES,
     files::crashes::CASES,
     files::elastic::CASES,
     files::failures::CASES,
@@ -113,6 +115,7 @@ const TOPICS: &[&[harness::Case]] = &[
     files::kills::CASES,
     #[cfg(feature = "hdf5")]
     files::labels::CASES,
+    files::limits::CASES,
     files::matrix_market::CASES,
     files::network::CASES,
     files::npy::CASES,

@@ -146,8 +146,7 @@ fn run_to_the_end(
     has_struck: impl Fn() -> bool,
 ) -> std::result::Result<bool, String> {
     let errors = Mutex::new(Vec::new());
-    let outcome =
-        simulation.run(|ctx| main(ctx).inspect_err(|error| errors.lock().unwrap().push(error.clone())));
+    let outcome = simulation.run(|ctx| main(ctx).inspect_err(|error| errors.lock().unwrap().push(error.clone())));
     let mut errors = errors.into_inner().unwrap();
     match outcome {
         Ok(_) if has_struck() => return Err("the job has ended well".into()),

@@ -4,6 +4,8 @@ pub mod arguments;
 pub mod background;
 pub mod checkpoints;
 pub mod claims;
+#[cfg(feature = "hdf5")]
+pub mod conventions;
 pub mod crashes;
 pub mod elastic;
 pub mod failures;
@@ -15,6 +17,7 @@ pub mod heat;
 pub mod kills;
 #[cfg(feature = "hdf5")]
 pub mod labels;
+pub mod limits;
 pub mod matrix_market;
 pub mod network;
 pub mod npy;
