@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 use dart::{Call, Context, Error, Result, fingerprint};
 
-use super::draft::fresh_token;
+use super::draft::{Draft, fresh_token};
 use super::failure::{bad_format, cannot, in_use, refused};
 use super::original::Version;
 use super::{agree, lookup, raw};
@@ -31,9 +31,8 @@ const SHARE_IT: &str =
 
 /// Checks that all units may write in place to `target`, which need not exist yet. Collective.
 #[track_caller]
-#[cfg(feature = "hdf5")]
 pub(super) fn prove(ctx: &Context, target: &Path) -> Result<()> {
-    let witness = super::draft::Draft::new(ctx, target)?;
+    let witness = Draft::new(ctx, target)?;
     let seen = agree::first(ctx, || witness.create(None).map(|_| 0).map_err(cannot("write", target)))
         .and_then(|_| check_witness(ctx, witness.path(), target));
     drop(witness);

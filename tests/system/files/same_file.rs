@@ -106,6 +106,8 @@ fn nothing_is_written_in_two_places(ctx: &Context) -> Result<()> {
             refuse(Npy::new("a.npy").write(ctx, &array))?;
             refuse(MatrixMarket::new("a.mtx").write(ctx, &matrix))?;
             // In the rest, only unit 0 would touch the disk.
+            refuse(Checkpoints::new("saves").claim(ctx))?;
+            refuse(Checkpoints::new("saves").save(ctx, Snapshot::new().value("step", 1)).map(drop))?;
             #[cfg(feature = "hdf5")]
             {
                 refuse(dash::io::Hdf5::new("a.h5", "plain").compressed(1).write(ctx, &array))?;

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use super::claim::{self, Turn};
-use super::directory::{Directory, Scratch, array_file};
+use super::directory::{Directory, MANIFEST, Scratch, array_file};
 use super::manifest::Manifest;
 use super::saved::Checkpoint;
 use super::snapshot::Snapshot;
@@ -16,7 +16,7 @@ use super::verify::{Verdict, verify};
 use crate::io::failure::{cannot, notice};
 use crate::io::npy::create::{Assurance, create};
 use crate::io::progress::{Pacing, pacing_options};
-use crate::io::{agree, background};
+use crate::io::{agree, background, same_file};
 
 /// How often `latest` starts again because another job has changed the series meanwhile.
 const MAX_RESTARTS: usize = 20;
@@ -92,7 +92,8 @@ impl<'a> Checkpoints<'a> {
         let name = self.name();
         agree::begin(ctx, &Call::new("Checkpoints::claim", &[agree::arg("directory", &name)]), Ok(()), || {
             let take = || self.directory.create().and_then(|()| claim::claim(ctx.team(), &self.directory));
-            agree::first(ctx, || take().map(|_| 0)).map(drop)
+            agree::first(ctx, || take().map(|_| 0))?;
+            same_file::prove(ctx, &self.directory.0.join(MANIFEST))
         })
     }
 
@@ -211,6 +212,7 @@ impl<'a> Checkpoints<'a> {
     }
 
     fn write(&self, ctx: &Context, scratch: &Path, snapshot: &Snapshot<'_>) -> Result<Manifest> {
+        same_file::check_witness(ctx, scratch, &self.directory.0)?;
         let mut meter = self.pacing.meter(snapshot.arrays.iter().map(|(_, array)| array.stored_bytes()).sum());
         let mut manifest = Manifest { values: snapshot.values(), ..Manifest::default() };
         for (name, array) in &snapshot.arrays {
