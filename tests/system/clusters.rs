@@ -92,19 +92,21 @@ fn a_program_without_a_launcher_runs_in_a_slurm_job(lane: &Lane) {
     // Open MPI takes a process in a step for one of its ranks, and stops by itself.
     let unless_open_mpi = if mpi(lane).is_open_mpi() { "env -u SLURM_NODELIST -u SLURM_JOBID" } else { "" };
     let files = Scratch::new();
-    std::fs::write(files.join("job.sh"), format!("#!/bin/bash\n{unless_open_mpi} \"$@\"\n")).unwrap();
-    let submit =
-        "[ $SLURM_PROCID = 0 ] || exit 0; sbatch --wait --oversubscribe --output=output job.sh $0 && cat output";
-    let two = "--ntasks=2 --overcommit --nodes=1";
-    for line in [
-        format!("salloc {two} $0"),
-        format!("srun --mpi=none {two} bash -c '{submit}' $0"),
-        format!("script -qec \"srun --mpi=none {two} --pty bash job.sh $0\" /dev/null"),
-    ] {
+    // Only the first task has the terminal; the shells of the others read nothing, and end.
+    let first_only = "[ $SLURM_PROCID = 0 ] || exit 0";
+    let script = format!("#!/bin/bash\n{first_only}\necho step of $SLURM_STEP_NUM_TASKS\n{unless_open_mpi} $1\n");
+    std::fs::write(files.join("job.sh"), script).unwrap();
+    let run = |line: String| {
         let line = format!("cd {:?}; {line}", &*files);
-        let job = lane.program("clusters::report").through(["bash", "-c", &line]);
-        job.run().assert_success().assert_stdout("1 units on 1 nodes");
-    }
+        let outcome = lane.program("clusters::report").through(["bash", "-c", &line]).run();
+        outcome.assert_success().assert_stdout("1 units on 1 nodes");
+        outcome
+    };
+    let two = "--ntasks=2 --overcommit --nodes=1";
+    let submit = "sbatch --wait --oversubscribe --output=output job.sh $0 && cat output";
+    run(format!("salloc {two} $0"));
+    run(format!("srun --mpi=none {two} bash -c '{first_only}; {submit}' $0")).assert_stdout("step of 2");
+    run(format!("script -qec \"srun --mpi=none {two} --pty bash job.sh $0\" /dev/null")).assert_stdout("step of 2");
 }
 
 /// The manual's table says what each plug-in does to each MPI.
