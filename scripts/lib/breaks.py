@@ -87,10 +87,14 @@ def declared_in(listing):
     return {path.split("::")[-1] for path in paths if FREE_ITEM.fullmatch(path)}
 
 
-def implements_hidden_trait(line, public_names):
-    """The listing has the implementations of our private and hidden traits, which no program may name."""
-    found = re.search(r"impl (?:dart|dash|dash_algorithms)::(\w+) for ", without_generics(line))
-    return found is not None and found[1] not in public_names
+def is_unseen(line, public_names):
+    """No program may name our private and hidden traits, or call `Drop::drop`, but the listing has them."""
+    found = re.search(r"impl (\S+) for ", without_generics(line))
+    if found is None:
+        return False
+    trait = found[1]
+    is_hidden = FREE_ITEM.fullmatch(trait) and trait.split("::")[-1] not in public_names
+    return is_hidden or trait == "core::ops::drop::Drop"
 
 
 def break_of_finding(text):
@@ -156,7 +160,7 @@ def main(changes, old, new, check, file=None):
             return "cargo-semver-checks has failed without a finding"
     else:
         lost = [change for line, change in old_items.items() if line not in new_items]
-        breaks = [change for change in lost if not implements_hidden_trait(change.text, old_names)]
+        breaks = [change for change in lost if not is_unseen(change.text, old_names)]
     unlisted = [change for change in breaks if not changelog.lists(change)]
     for change in unlisted:
         wanted = " and ".join(f"`{'::'.join(name)}`" for name in change.names)
