@@ -32,7 +32,7 @@ const IN_A_ROW: usize = 1 + 512;
 /// [`Mismatch`](dart::ErrorKind::Mismatch).
 ///
 /// Elements are grouped pairwise, so sums of floats are accurate on any pattern. Any stretch of them may be combined
-/// first: if its sum could overflow, use `wrapping_add`.
+/// first, so add integers with [`sum`](crate::algorithms::sum), which is exact or an error.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
