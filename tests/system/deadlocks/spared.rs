@@ -96,11 +96,13 @@ fn pass_a_baton_down_short_lived_threads() {
         if Instant::now() < until {
             std::thread::sleep(Duration::from_millis(1));
             std::thread::spawn(move || pass(until, done));
+        } else {
+            done.send(()).unwrap();
         }
     }
     let (done, receiver) = mpsc::channel();
     pass(Instant::now() + LONG, done);
-    receiver.recv().expect_err("the last thread drops the sender");
+    receiver.recv().unwrap();
 }
 
 fn wait_for_a_signal() {
