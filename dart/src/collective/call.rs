@@ -11,10 +11,11 @@ use crate::base::error::Result;
 use crate::engine::pending::Pending;
 use crate::stream::cargo::Cargo;
 use crate::stream::context::Context;
+use crate::stream::ending::PanicGuard;
 use crate::stream::exchange::{Failure, Header};
 use crate::stream::header::{Arg, Args, OF_PHASE, describe, signature, with_work_tag};
 use crate::stream::reduction::{Combine, Reduction};
-use crate::stream::state::{PanicGuard, Stream, Turn, UnderWay};
+use crate::stream::state::{Stream, Turn, UnderWay};
 use crate::waiting::wait::Origin;
 use crate::wire::codec::Buffer;
 

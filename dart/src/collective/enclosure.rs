@@ -12,9 +12,10 @@ use crate::base::mishap::Mishap;
 use crate::base::within::Within;
 use crate::failure::news::blame;
 use crate::stream::context::Context;
+use crate::stream::ending::decline_strays;
 use crate::stream::exchange::Failure;
 use crate::stream::header::{Arg, fingerprint};
-use crate::stream::state::{Turn, decline_strays};
+use crate::stream::state::Turn;
 use crate::waiting::wait::{Origin, Standing};
 use crate::wire::message::Message;
 

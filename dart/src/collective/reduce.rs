@@ -12,9 +12,9 @@ use crate::engine::pending::Pending;
 use crate::machine::pool::Inside;
 use crate::stream::cargo::RIDE_BYTES;
 use crate::stream::context::Context;
+use crate::stream::ending::PanicGuard;
 use crate::stream::header::Arg;
 use crate::stream::reduction::{Fold, InPlace, concatenate};
-use crate::stream::state::PanicGuard;
 use crate::wire::codec::Buffer;
 
 /// A slice up to this size rides on the header exchange however the ranks are placed.

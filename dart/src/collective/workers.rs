@@ -2,7 +2,7 @@
 
 use crate::machine::pool::Inside;
 use crate::stream::context::{Context, Policy};
-use crate::stream::state::PanicGuard;
+use crate::stream::ending::PanicGuard;
 
 /// Below this many elements, waking the pool costs more than it saves on a cheap closure.
 const PARALLEL_FROM: usize = 1 << 17;

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::cargo::{Cargo, Parts};
+use super::ending::PanicGuard;
 use super::header::{Args, Verdict};
 use super::reduction::Reduction;
 use super::setback::after;
-use super::state::{PanicGuard, Stream, Turn};
+use super::state::{Stream, Turn};
 use super::steps::{Flagged, Stamp};
 use super::tag;
 use crate::base::error::{Error, Result};

@@ -6,6 +6,7 @@
 pub(crate) mod cargo;
 pub(crate) mod channel;
 pub(crate) mod context;
+pub(crate) mod ending;
 pub(crate) mod exchange;
 mod flags;
 pub(crate) mod header;

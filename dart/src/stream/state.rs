@@ -1,25 +1,23 @@
 //! A *stream* is one use of a name on this unit: a context's collectives, or an allocation's single one.
-//!
-//! It numbers its collectives, and sends one end marker (`End`) along each edge of the team's schedule when it closes
-//! or fails. That tells the peers which collectives will never come, and why.
+//! It numbers its collectives. `ending.rs` has how it closes or fails.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
+use super::ending::announce_duplicates;
 use super::flags::{EDGE_BYTES, Turns};
 use super::setback::SetbackCell;
 use super::team::Team;
 use super::unwaited::Unwaited;
-use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::base::id::{AllocId, DataKey, SEQ_STRIDE, Space, StreamKey};
-use crate::base::mishap::Mishap;
-use crate::base::schedule::{Edge, Port};
+use crate::base::schedule::Edge;
 use crate::base::within::Within;
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, Manner};
-use crate::failure::news::{Outlook, blame};
+use crate::failure::news::Outlook;
 use crate::machine::pool;
 use crate::memory::heap::Block;
 use crate::memory::span::Span;
@@ -98,60 +96,18 @@ pub(crate) struct Stream {
     pub unwaited: Unwaited,
     pub(super) setback: SetbackCell,
     /// The memory of the flags that this unit hosts: those of its edges to higher units of its node.
-    flags: Option<Arc<Block>>,
+    pub(super) flags: Option<Arc<Block>>,
     pub(super) links: Box<[Link]>,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the `End`.
     pub(super) ended: OnceLock<Error>,
     /// Set when the stream ends: some unit never began the collective with this number, so no unit completes that one
     /// or a later one.
-    never_begun: AtomicU64,
+    pub(super) never_begun: AtomicU64,
     /// Held while sending a step, while a task reads flags, and while ending the stream.
     pub(super) gate: Mutex<()>,
     /// How many edges, from the first, have already had their `End` with an allocation's step.
     pub(super) edges_ended: AtomicUsize,
-    closed: AtomicBool,
-}
-
-pub(super) fn cancelled() -> Error {
-    error!(Cancelled, "the context was dropped first. Keep it in a variable until its calls have completed.")
-}
-
-fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
-    let (engine, members) = (team.engine(), team.members());
-    let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a tuple that names the work. In an item of `par_map`, use the item's `ctx.team()`.";
-    let me = engine.site.me;
-    let cause = Error::with_unit(ErrorKind::DuplicateId, Some(me), format!("{} {text}", members.call(me)));
-    let ending = Ending { calls: 0, begun: 0, cause: Some(&cause), opened_in: Within::current().enclosure };
-    for edge in (0..count).flat_map(|_| &members.schedule.edges) {
-        ending.send(engine, key, edge.port);
-    }
-    cause
-}
-
-/// What a stream's end markers say.
-struct Ending<'a> {
-    calls: u64,
-    begun: u64,
-    cause: Option<&'a Error>,
-    opened_in: u64,
-}
-
-impl Ending<'_> {
-    fn send(&self, engine: &Engine, stream: &StreamKey, Port { peer, is_down }: Port) {
-        let Ending { calls, begun, cause, opened_in } = *self;
-        let close = Message::Close { stream: stream.clone(), is_down, calls, begun, cause: cause.cloned(), opened_in };
-        engine.outbox.send(peer, &close, &[]);
-    }
-}
-
-/// Call it once all units have left a failed enclosure. It answers with an `End` each stream of the enclosure that a
-/// peer has ended and this unit never opened, so that the name's next use meets the peer's next.
-pub(crate) fn decline_strays(engine: &Engine, enclosure: u64) {
-    let ending = Ending { calls: 0, begun: 0, cause: None, opened_in: 0 };
-    let mut names = engine.names.lock();
-    for (stream, port) in names.decline(enclosure) {
-        ending.send(engine, &stream, port);
-    }
+    pub(super) closed: AtomicBool,
 }
 
 impl Stream {
@@ -302,114 +258,6 @@ impl Stream {
         }
     }
 
-    #[inline]
-    pub fn has_ended(&self) -> bool {
-        self.ended.get().is_some()
-    }
-
-    #[inline]
-    pub fn check_not_ended(&self) -> Result<()> {
-        self.ended.get().cloned().map_or(Ok(()), Err)
-    }
-
-    /// Whether another unit may have completed a collective that was abandoned on this one.
-    pub fn may_have_completed_elsewhere(&self, turn: Turn) -> bool {
-        turn.seq < self.never_begun.load(Relaxed)
-    }
-
-    /// Gives up a collective, and with it the stream. Returns the error for the caller.
-    #[cold]
-    pub fn abandon(&self, turn: Turn, error: Error) -> Error {
-        self.end(turn.seq, error.clone(), true);
-        error.at(self.wait(turn))
-    }
-
-    /// Ends the stream on all units because this unit's own code failed. Collectives fail from number `from` on.
-    #[cold]
-    pub fn fail(&self, from: u64, cause: &Error) {
-        self.end(from, blame(cause, self.team.members()), true);
-    }
-
-    #[cold]
-    pub fn fail_by_panic(&self, from: u64) {
-        let cause = self.engine().own_failure(Mishap::of_unwinding());
-        self.engine().failures.news().first_panic.get_or_insert_with(|| cause.clone());
-        self.fail(from, &cause);
-    }
-
-    fn end(&self, calls: u64, error: Error, is_failure: bool) {
-        let (engine, members, token) = (self.engine(), self.team.members(), self.token.load(Relaxed));
-        let heard = is_failure.then(|| engine.names.lock().fewest_begun(&self.key)).flatten();
-        let (gate, news) = (self.gate.lock(), engine.failures.any_news());
-        let poisoned = news.as_ref().and_then(|news| news.fewest_begun(token));
-        let begun = heard.into_iter().chain(poisoned).fold(self.calls.load(Relaxed), u64::min);
-        self.never_begun.fetch_min(begun, Relaxed);
-        // Once this unit has failed, send the error that peers would derive from its `Left` message, so that they report
-        // the same whichever arrives first.
-        let cause = is_failure.then(|| match news.as_ref().and_then(|news| news.departure_behind(&error)) {
-            Some(own) => blame(own, members),
-            None => error.clone(),
-        });
-        if self.ended.set(error).is_err() {
-            return;
-        }
-        let is_news = is_failure && token != 0 && !news.is_some_and(|news| news.is_common_knowledge(token, members));
-        if let Some(cause) = cause.clone().filter(|_| is_news) {
-            let poison = Message::Poison { token, from: calls, begun, cause };
-            members.others().for_each(|unit| engine.outbox.send(unit, &poison, &[]));
-        }
-        let ending = Ending { calls, begun, cause: cause.as_ref(), opened_in: self.opened_in };
-        for edge in &self.edges()[self.edges_ended.load(Relaxed)..] {
-            ending.send(engine, &self.key, edge.port);
-        }
-        drop(gate);
-        self.close_inbox(cause.as_ref());
-        if self.pending.load(Acquire) > 0 {
-            engine.wake_from_outside(|wakers| wakers.wake_group(self.digest));
-        }
-    }
-
-    fn close_inbox(&self, cause: Option<&Error>) {
-        if self.key.space == Space::Context {
-            let refusals = self.engine().posts.lock().close(self.digest, self.token.load(Relaxed), cause);
-            self.send_refusals(refusals);
-        }
-    }
-
-    /// Ends the stream. Collectives under way are cancelled.
-    pub fn close(&self) {
-        if self.closed.swap(true, Relaxed) {
-            return;
-        }
-        let is_tidy = self.ended.get().is_none() && self.pending.load(Acquire) == 0;
-        if self.edges_ended.load(Relaxed) < self.links.len() {
-            self.end(self.calls.load(Relaxed), cancelled(), false);
-        } else {
-            self.close_inbox(None);
-        }
-        let (engine, mut names) = (self.engine(), self.engine().names.lock());
-        let refused = names.close(&self.key, self.edges(), self.flags.as_ref());
-        if refused > 0 {
-            announce_duplicates(&self.team, &self.key, refused);
-        }
-        drop(names);
-        if let token @ 1.. = self.token.load(Relaxed)
-            && !is_tidy
-        {
-            engine.parcels.lock().forget(token);
-            engine.failures.news().forget(token);
-        }
-    }
-
-    /// Why collective `seq` cannot finish, as far as the peers' `End`s tell.
-    pub fn obstacle(&self, seq: u64, awaited: Option<Port>, now: Moment) -> Outlook {
-        let Some((unit, end)) = self.engine().names.lock().ended(&self.key, seq, awaited) else {
-            return Outlook::Clear;
-        };
-        let unexplained = || self.engine().failures.news().explain(unit, end.since, self.team.members(), now);
-        end.cause.clone().map_or_else(unexplained, Outlook::Lost)
-    }
-
     pub fn data_key(&self, turn: Turn, tag: u8) -> DataKey {
         DataKey { token: self.token.load(Relaxed), seq: turn.seq, tag }
     }
@@ -431,12 +279,6 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
 /// Counts an asynchronous collective as under way.
 pub(crate) struct UnderWay(pub Arc<Stream>);
 
@@ -450,23 +292,5 @@ impl UnderWay {
 impl Drop for UnderWay {
     fn drop(&mut self) {
         self.0.pending.fetch_sub(1, Release);
-    }
-}
-
-/// Fails the stream if the program's code panics in the middle of collective number `.1`, or else before the next.
-pub(crate) struct PanicGuard<'a>(pub &'a Stream, pub Option<u64>);
-
-impl PanicGuard<'_> {
-    #[inline]
-    pub fn disarm(self) {
-        std::mem::forget(self);
-    }
-}
-
-impl Drop for PanicGuard<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.0.fail_by_panic(self.1.unwrap_or_else(|| self.0.calls.load(Relaxed)));
-        }
     }
 }

@@ -5,7 +5,8 @@
 
 use std::sync::atomic::AtomicU64;
 
-use super::state::{Stream, Turn, cancelled};
+use super::ending::cancelled;
+use super::state::{Stream, Turn};
 use crate::base::error::Result;
 use crate::sync::Relaxed;
 use crate::waiting::wait::wait_mark;
