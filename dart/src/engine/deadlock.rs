@@ -38,12 +38,20 @@ struct State {
     /// The waiting threads must have looked since this one.
     roll_call: u64,
     has_had_verdict: bool,
+    has_stopped: bool,
 }
 
 impl Detector {
     pub fn new(me: usize, units: usize) -> Self {
         let waves = Waves::new(me, units);
-        let state = State { waves, activity: 0, quiet_since: Moment::default(), roll_call: 0, has_had_verdict: false };
+        let state = State {
+            waves,
+            activity: 0,
+            quiet_since: Moment::default(),
+            roll_call: 0,
+            has_had_verdict: false,
+            has_stopped: false,
+        };
         Detector { state: Mutex::new(state), routine_requests_begun: 0.into(), routine_requests_done: 0.into() }
     }
 }
@@ -88,7 +96,7 @@ impl Engine {
         if std::mem::replace(&mut state.activity, activity) != activity {
             state.quiet_since = now;
         }
-        if now - state.quiet_since < QUIET {
+        if state.has_stopped || now - state.quiet_since < QUIET {
             return;
         }
         let dead = self.failures.any_news().map(|news| news.dead_units()).unwrap_or_default();
@@ -100,6 +108,11 @@ impl Engine {
         state.roll_call = census::call_roll();
         let actions = state.waves.join(standstill, |findings| self.failures.news().rank_last(report(findings)));
         self.act(&mut state, actions);
+    }
+
+    /// For when all units have left `run`. What they still do has long timers of its own.
+    pub fn stop_watching_for_deadlock(&self) {
+        self.detector.state.lock().has_stopped = true;
     }
 
     pub(super) fn hear_of_wave(&self, from: usize, note: WaveNote) {

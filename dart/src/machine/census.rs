@@ -22,13 +22,20 @@ const REST_AFTER_SILENCE: Duration = Duration::from_millis(50);
 
 /// Rises with each [`call_roll`].
 static ROLL_CALL: AtomicU64 = AtomicU64::new(1);
-static REGISTER: Mutex<Register> =
-    Mutex::new(Register { bystanders: Vec::new(), signals_of_mpi: 0, waits: BTreeMap::new(), waits_so_far: 0 });
+static REGISTER: Mutex<Register> = Mutex::new(Register {
+    bystanders: Vec::new(),
+    tests: 0,
+    signals_of_mpi: 0,
+    waits: BTreeMap::new(),
+    waits_so_far: 0,
+});
 /// Whoever takes a census holds the lock.
 static RESTS_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
 
 struct Register {
     bystanders: Vec<u32>,
+    /// How many [`TestHarness`]es there are.
+    tests: usize,
     /// The signals for which MPI has set handlers, as a mask.
     signals_of_mpi: u64,
     /// By thread and by the wait's number. Where waits are nested, the thread is in the last.
@@ -51,7 +58,7 @@ struct Answer {
 pub struct Bystander(u32);
 
 impl Bystander {
-    pub(crate) fn thread(id: u32) -> Self {
+    fn thread(id: u32) -> Self {
         REGISTER.lock().bystanders.push(id);
         Bystander(id)
     }
@@ -81,6 +88,26 @@ impl Drop for Bystander {
         let bystanders = &mut REGISTER.lock().bystanders;
         let place = bystanders.iter().position(|&thread| thread == self.0).expect("it was added");
         bystanders.swap_remove(place);
+    }
+}
+
+/// Says that the process's first thread is that of Rust's test harness, until dropped. It waits for the tests with a
+/// timeout, after which it only says that one is slow. So that wait counts as endless.
+pub(crate) struct TestHarness(());
+
+impl TestHarness {
+    /// Cargo keeps test programs in `deps`, and the harness runs each test on a thread with its name.
+    pub fn if_this_is_a_test() -> Option<Self> {
+        let is_in_deps = std::env::current_exe().ok()?.parent()?.ends_with("deps");
+        let is_test = is_in_deps && std::thread::current().name()? != "main";
+        REGISTER.lock().tests += usize::from(is_test);
+        is_test.then(|| TestHarness(()))
+    }
+}
+
+impl Drop for TestHarness {
+    fn drop(&mut self) {
+        REGISTER.lock().tests -= 1;
     }
 }
 
@@ -142,7 +169,8 @@ fn count(roll_call: u64) -> Result<u64, Duration> {
     let process = Process::read().filter(|process| !process.is_traced).ok_or(REST_AFTER_WORK)?;
     // A handler may wake any thread, as in a server that waits to be told to stop.
     let may_be_signalled = process.catches_signals_beyond(REGISTER.lock().signals_of_mpi);
-    let sleep_of = |thread| proc::endless_sleep(thread).filter(|_| !may_be_signalled);
+    let harness = (REGISTER.lock().tests > 0).then(std::process::id);
+    let sleep_of = |thread| proc::endless_sleep(thread, Some(thread) == harness).filter(|_| !may_be_signalled);
     let mut fingerprint = DefaultHasher::new();
     let mut all_have_answered = true;
     for &thread in &process.threads {

@@ -2,9 +2,8 @@
 
 use std::fs;
 
-/// Faults, which no waiting thread causes; the C library's own two; the file size limit, which the runtime catches; and
-/// the hang-up, which UCX catches as soon as it is loaded.
-const SIGNALS_THAT_WAKE_NOBODY: [i32; 11] = [
+/// Faults, which no waiting thread causes; the C library's own two; and the file size limit, which the runtime catches.
+const SIGNALS_THAT_WAKE_NOBODY: [i32; 10] = [
     libc::SIGILL,
     libc::SIGTRAP,
     libc::SIGABRT,
@@ -15,7 +14,6 @@ const SIGNALS_THAT_WAKE_NOBODY: [i32; 11] = [
     32,
     33,
     libc::SIGXFSZ,
-    libc::SIGHUP,
 ];
 
 pub(super) struct Process {
@@ -45,7 +43,10 @@ impl Process {
     /// Whether a signal from outside could run a handler, other than one of the mask `known`.
     pub fn catches_signals_beyond(&self, known: u64) -> bool {
         let harmless = SIGNALS_THAT_WAKE_NOBODY.into_iter().fold(known, |mask, signal| mask | bit_of(signal));
-        self.caught_signals & !harmless != 0
+        let caught = self.caught_signals & !harmless;
+        // UCX catches the hang-up as soon as it is loaded, even if MPI never starts.
+        let is_of_ucx = caught == bit_of(libc::SIGHUP) && memory_map().is_some_and(|map| map.contains("/libucs."));
+        caught != 0 && !is_of_ucx
     }
 }
 
@@ -59,9 +60,9 @@ pub(super) fn blocks(thread: u32, signal: i32) -> bool {
 
 /// If only another thread of this process can wake `thread`: how often it has left its core. That is how it waits for
 /// a lock, a channel or another thread. While the number stays the same, it has not run.
-pub(super) fn endless_sleep(thread: u32) -> Option<u64> {
+pub(super) fn endless_sleep(thread: u32, ignores_timeout: bool) -> Option<u64> {
     let call = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).ok()?;
-    if !is_endless_futex_wait(&call, is_private_memory)? {
+    if !is_endless_futex_wait(&call, ignores_timeout, is_private_memory)? {
         return None;
     }
     // A stopped thread shows the same call.
@@ -71,14 +72,18 @@ pub(super) fn endless_sleep(thread: u32) -> Option<u64> {
 
 /// `call` has the system call's number, and then its arguments in hexadecimal.
 #[cfg(target_os = "linux")]
-fn is_endless_futex_wait(call: &str, is_private_memory: impl Fn(u64) -> Option<bool>) -> Option<bool> {
+fn is_endless_futex_wait(
+    call: &str,
+    ignores_timeout: bool,
+    is_private_memory: impl Fn(u64) -> Option<bool>,
+) -> Option<bool> {
     let mut words = call.split_whitespace();
     let number: libc::c_long = words.next()?.parse().ok()?;
     let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
     let [address, operation, _expected, timeout] = [argument()?, argument()?, argument()?, argument()?];
     let operation = operation as i32;
     let is_wait = matches!(operation & libc::FUTEX_CMD_MASK, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET);
-    if number != libc::SYS_futex || !is_wait || timeout != 0 {
+    if number != libc::SYS_futex || !is_wait || (timeout != 0 && !ignores_timeout) {
         return Some(false);
     }
     // `pthread_join` waits without the flag, but on memory that no other process sees.
@@ -86,14 +91,21 @@ fn is_endless_futex_wait(call: &str, is_private_memory: impl Fn(u64) -> Option<b
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_endless_futex_wait(_call: &str, _is_private_memory: impl Fn(u64) -> Option<bool>) -> Option<bool> {
+fn is_endless_futex_wait(
+    _call: &str,
+    _ignores_timeout: bool,
+    _is_private_memory: impl Fn(u64) -> Option<bool>,
+) -> Option<bool> {
     None
 }
 
-fn is_private_memory(address: u64) -> Option<bool> {
+fn memory_map() -> Option<String> {
     // The names of mapped files need not be text.
-    let maps = fs::read("/proc/self/maps").ok()?;
-    for line in String::from_utf8_lossy(&maps).lines() {
+    Some(String::from_utf8_lossy(&fs::read("/proc/self/maps").ok()?).into_owned())
+}
+
+fn is_private_memory(address: u64) -> Option<bool> {
+    for line in memory_map()?.lines() {
         let mut words = line.split(' ');
         let (start, end) = words.next()?.split_once('-')?;
         if (u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?).contains(&address) {
@@ -145,7 +157,7 @@ fn only_an_untimed_wait_that_no_other_process_can_end_is_endless() {
         ("running".to_owned(), false),
         ("-1 0x7f 0x7f".to_owned(), false),
     ] {
-        let verdict = is_endless_futex_wait(&call, |address| Some(address == 0x10));
+        let verdict = is_endless_futex_wait(&call, false, |address| Some(address == 0x10));
         assert_eq!(verdict == Some(true), is_endless, "{call}");
     }
 }

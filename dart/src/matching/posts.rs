@@ -38,9 +38,9 @@ pub(crate) struct Posts {
 #[derive(Default)]
 pub(crate) struct Inbox {
     arrivals: VecDeque<Arrival>,
-    /// The stream's token, from its first exchange among neighbours on.
+    /// The stream's token, once `next` is set.
     token: u64,
-    /// The number after that of the latest exchange that has begun.
+    /// Exchanges with lower numbers have begun, or never will.
     next: u64,
     under_way: SmallVec<[UnderWay; 2]>,
     /// Why this unit has left out some messages. Refusals carry it.
@@ -141,11 +141,15 @@ impl Inbox {
         self.under_way.iter().find(|exchange| exchange.seq == seq)?.lost.as_ref()
     }
 
-    /// Collective `seq` has failed. A unit that failed before it may not have sent what is under way, so that fails too.
-    pub fn lose_exchanges_before(&mut self, seq: u64, error: &Error) {
+    /// Collective `seq` has failed on all units, which settles all exchanges before it. Their messages are dropped, and
+    /// those under way fail too, as a unit that failed may not have sent for them.
+    pub fn lose_exchanges_before(&mut self, token: u64, seq: u64, error: &Error) {
         for exchange in self.under_way.iter_mut().filter(|exchange| exchange.seq < seq) {
             exchange.lost.get_or_insert_with(|| error.clone());
         }
+        self.token = token;
+        self.next = self.next.max(seq);
+        self.arrivals.retain(|arrival| arrival.post.token != token || arrival.post.seq > seq);
     }
 
     /// For a unit that waits in collective `seq`: deals with the messages of exchanges that it has left out. If a

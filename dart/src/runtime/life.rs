@@ -144,6 +144,7 @@ pub(super) fn leave(
     let farewell = Farewell { world, origin, bounded, own: cause.clone(), failed_at: Cell::new(None) };
     let first_cause =
         if engine.site.survives_failures { farewell.with_each(cause) } else { farewell.along_edges(cause) };
+    engine.stop_watching_for_deadlock();
     // Lets pending asynchronous calls fail with the error that `depart` has set.
     engine.progress();
     if engine.site.settings.report_leaks == Some(true) {

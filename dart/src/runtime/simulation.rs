@@ -9,7 +9,7 @@ use super::world::World;
 use crate::base::error::{Error, Result};
 use crate::base::notice::notice;
 use crate::base::settings::Settings;
-use crate::machine::census::Bystander;
+use crate::machine::census::TestHarness;
 use crate::scheduler::stage::Fault;
 use crate::stream::context::Context;
 use crate::waiting::wait::Origin;
@@ -146,8 +146,7 @@ impl Simulation {
                 .map_err(|error| if run.record.verdict.is_some() { run.record.report(&error) } else { error });
         }
         let world = World::new(self, None)?;
-        // The harness wakes after a minute to say that a test is slow. That is no reason to let a deadlock last.
-        let _harness = is_cargo_test().then(|| Bystander::thread(std::process::id()));
+        let _harness = TestHarness::if_this_is_a_test();
         let unit = |me| live(&world.engine(me), origin, false, &main);
         let endings =
             std::thread::scope(|s| join(Vec::from_iter((0..self.units).map(|me| spawn_unit(s, me, move || unit(me))))));
@@ -176,12 +175,6 @@ impl Simulation {
             .outcome
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
-}
-
-/// Whether this thread runs a `#[test]`. Cargo keeps those programs in `deps`, and their threads have the tests' names.
-fn is_cargo_test() -> bool {
-    let is_in_deps = std::env::current_exe().is_ok_and(|path| path.parent().is_some_and(|dir| dir.ends_with("deps")));
-    is_in_deps && std::thread::current().name().is_some_and(|name| name != "main")
 }
 
 pub(super) fn spawn_unit<'scope, R: Send + 'scope>(

@@ -159,7 +159,7 @@ impl Stream {
                 let is_same_call = verdict.is_same_call();
                 let error = verdict.error(&Place(self));
                 if let Some(inbox) = self.engine().posts.lock().inbox(self.digest) {
-                    inbox.lose_exchanges_before(turn.seq, &error);
+                    inbox.lose_exchanges_before(stamp.token, turn.seq, &error);
                 }
                 Failure::Agreed { error, is_same_call }
             }

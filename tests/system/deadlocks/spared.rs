@@ -19,6 +19,8 @@ use crate::support::argument;
 pub const CASES: &[Case] = &[
     job!(a_slow_unit_is_spared, on = [InProcess, OneHost, TwoHosts]),
     program!(be_slow),
+    job!(a_main_thread_is_not_taken_for_a_test_harness, on = [InProcess]),
+    program!(feed_a_simulation_late),
     job!(a_suspended_rank_is_spared),
     job!(a_rank_in_a_debugger_is_spared, on = [OneHost]),
     program!(work_until_disturbed),
@@ -171,6 +173,21 @@ fn write_a_word_late(ctx: &Context) -> Result<()> {
     }
     flag.wait_until(|word| word == 1)?;
     ctx.barrier()
+}
+
+fn a_main_thread_is_not_taken_for_a_test_harness(lane: &Lane) {
+    lane.program("deadlocks::spared::feed_a_simulation_late").run().assert_success();
+}
+
+/// This program lies in `deps` and names its thread, as a `#[test]` does.
+fn feed_a_simulation_late() -> Result<()> {
+    let (sender, receiver) = mpsc::channel();
+    let receiver = std::sync::Mutex::new(receiver);
+    let simulate = move || dash::run_in_process(1, |_| receiver.lock().unwrap().recv().map_err(dash::Error::other));
+    let simulation = std::thread::Builder::new().name("simulation".into()).spawn(simulate)?;
+    std::thread::sleep(LONG);
+    sender.send(()).unwrap();
+    simulation.join().unwrap().map(drop)
 }
 
 /// Starts a job that works for some seconds, and lets `hold` keep one of its ranks from running.

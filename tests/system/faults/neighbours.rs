@@ -1,16 +1,17 @@
 //! Mistakes in exchanges among neighbours, of which only some units hear at once.
 
-use dash::{Context, Distribution, ErrorKind, GhostPlan, Pattern, Result, Simulation};
+use dash::{Array, Context, Distribution, Error, ErrorKind, GhostPlan, Pattern, Result, Simulation};
 use dash_system_tests::Lane;
 
 use crate::harness::Case;
-use crate::support::{fails, fails_everywhere};
+use crate::support::{fails, fails_everywhere, pause};
 
 pub const CASES: &[Case] = &[
     case!(another_plan_is_an_error, units = [3], hosts = ["1,1,1"]),
     case!(a_wrong_slice_reaches_all_and_the_context_goes_on, units = [2, 5], hosts = ["1,2,1"]),
     case!(a_common_mistake_leaves_no_trace, units = [1, 3]),
     case!(no_exchange_pairs_up_wrongly_after_a_failure, units = [4]),
+    case!(messages_to_a_failed_unit_are_forgotten, units = [4]),
     job!(all_hold_in_any_order, on = [InProcess]),
     case!(exchanges_outlast_their_numbers, units = [2], on = [InProcess, OneHost]),
 ];
@@ -82,12 +83,31 @@ fn no_exchange_pairs_up_wrongly_after_a_failure(ctx: &Context) -> Result<()> {
     fetch(ctx, &plan, 5)
 }
 
+/// Unit 2 comes last to the end of the phase, and so does not wait there while its neighbours' messages lie unread.
+fn messages_to_a_failed_unit_are_forgotten(ctx: &Context) -> Result<()> {
+    let me = ctx.team().unit();
+    let ring = plan(ctx, [(me + 1) % 4])?;
+    let array = Array::<u8>::new(ctx.team(), "array", 4)?;
+    let outcome = array.read(ctx, |_| {
+        if me % 2 == 1 {
+            return fetch(ctx, &ring, 1);
+        }
+        pause(50 * me as u64);
+        Err(Error::other("no input"))
+    });
+    assert!(outcome.unwrap_err().to_string().contains("no input"));
+    pause(if me == 2 { 0 } else { 100 });
+    ctx.barrier()?;
+    fetch(ctx, &ring, 2)
+}
+
 fn all_hold_in_any_order(_: &Lane) {
     let explore = |units, main: fn(&Context) -> Result<()>| Simulation::new(units).nodes(2).explore(100, main).unwrap();
     explore(3, another_plan_is_an_error);
     explore(4, a_wrong_slice_reaches_all_and_the_context_goes_on);
     explore(3, a_common_mistake_leaves_no_trace);
     explore(4, no_exchange_pairs_up_wrongly_after_a_failure);
+    explore(4, messages_to_a_failed_unit_are_forgotten);
 }
 
 /// There are 65,535 numbers between two collectives of all units.
