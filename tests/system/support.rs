@@ -1,8 +1,9 @@
 //! Small tools for test bodies.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::FileExt;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -85,9 +86,26 @@ pub fn status_bytes(name: &str) -> usize {
 
 /// What `work` returns, and by how many bytes the process's memory rose at most meanwhile.
 pub fn peak_growth<R>(work: impl FnOnce() -> R) -> (R, usize) {
+    static CODE_IS_MAPPED: Once = Once::new();
+    CODE_IS_MAPPED.call_once(|| map_own_code().unwrap());
     // Sets the peak to what is in use now.
     std::fs::write("/proc/self/clear_refs", "5").unwrap();
     let before = status_bytes("VmHWM");
     let outcome = work();
     (outcome, status_bytes("VmHWM").saturating_sub(before))
+}
+
+/// Code counts as the process's memory from when it first runs, and the kernel may map megabytes around it.
+fn map_own_code() -> std::io::Result<()> {
+    let executable = std::env::current_exe()?;
+    let memory = std::fs::File::open("/proc/self/mem")?;
+    let maps = std::fs::read_to_string("/proc/self/maps")?;
+    for line in maps.lines().filter(|line| line.contains(" r-xp ") && line.ends_with(&*executable.to_string_lossy())) {
+        let mut addresses = line.split(['-', ' ']).map(|text| u64::from_str_radix(text, 16).expect("an address"));
+        let (start, end) = (addresses.next().unwrap(), addresses.next().unwrap());
+        for page in (start..end).step_by(4096) {
+            memory.read_exact_at(&mut [0], page)?;
+        }
+    }
+    Ok(())
 }
