@@ -37,7 +37,7 @@ impl<'a> Elements<'a> {
         let member = |field: &super::types::Field| {
             let (scalar, axes) = field.dtype.innermost();
             let bytes = scalar.bytes().expect("a Rust type has a size");
-            let element = ElementType { name: self.element.name, dtype: scalar.clone(), bytes, axes };
+            let element = ElementType { dtype: scalar.clone(), bytes, axes, ..self.element };
             let record = Some((self.element.clone(), field.offset));
             (field.name.clone(), Self { record, stored: element.clone(), element, ..self.clone() })
         };

@@ -61,6 +61,9 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
         assert_eq!(meant("kept")?, "[272.0, 272.0, 272.0, 272.0]");
         dataset("rescaled").attribute("scale_factor", 0.5).write(ctx, &integers)?;
         assert_eq!(meant("rescaled")?, "[4.0, 4.0, 4.0, 4.0]");
+        dash::fill(ctx, &mut integers, 200)?;
+        dataset("ranged").attribute("scale_factor", 0.5).write(ctx, &integers)?;
+        assert_eq!(meant("ranged")?, "[100.0, 100.0, 100.0, 100.0]");
 
         assert_eq!(dataset("x").info(ctx)?.shape(), [4]);
         assert_fails(ctx, floats("x"), Format, &["dimension without a variable"])?;

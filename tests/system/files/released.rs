@@ -1,18 +1,20 @@
 //! Files that the second release wrote. They stand for those that users have, and are never regenerated.
 
 use std::fmt::Debug;
+use std::num::Wrapping;
 use std::path::{Path, PathBuf};
 
 use dash::bytemuck::{Pod, Zeroable};
 use dash::io::{Checkpoints, MatrixMarket, Npy};
 use dash::{Array, Bool, Complex, Context, Element, Matrix, Result, f16};
 
-use super::support::{assert_numbered, entries_of};
+use super::support::{assert_numbered, entries_of, in_scratch, once};
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
     case!(typed_files_read_whole, units = [2]),
     case!(opaque_bytes_read_whole, units = [2]),
+    case!(wrapping_integers_were_opaque_too, units = [2]),
     case!(matrices_read_whole, units = [2]),
 ];
 
@@ -108,6 +110,25 @@ fn opaque_bytes_read_whole(ctx: &Context) -> Result<()> {
     assert_eq!(list.len(), 5);
     assert_numbered(&list, marker);
     Ok(())
+}
+
+/// Their files differ from that of the 128-bit integers only in the size and the number of elements.
+fn wrapping_integers_were_opaque_too(ctx: &Context) -> Result<()> {
+    in_scratch(ctx, |dir| {
+        once(ctx, || {
+            let mut bytes = std::fs::read(fixture("wide.npy"))?;
+            for (old, new) in [(&b"V16'"[..], &b"V8' "[..]), (b"(2, 3", b"(2, 6")] {
+                let start = bytes.windows(old.len()).position(|text| text == old).expect("it is in the header");
+                bytes[start..start + new.len()].copy_from_slice(new);
+            }
+            std::fs::write(dir.join("halves.npy"), bytes)
+        })?;
+        let file = Npy::new(dir.join("halves.npy"));
+        let halves: Matrix<Wrapping<u64>> = file.read(ctx, "halves")?;
+        assert_numbered(&halves, |i| Wrapping((wide(i / 2) >> (64 * (i % 2))) as u64));
+        assert!(file.read::<u64, 2, [usize; 2]>(ctx, "plain").is_err());
+        Ok(())
+    })
 }
 
 fn matrices_read_whole(ctx: &Context) -> Result<()> {

@@ -23,6 +23,7 @@ pub const CASES: &[Case] = &[
     case!(vtk_reads_a_restarted_run, units = [2], needs = vtk),
     case!(bad_frames_and_rivals_are_refused, units = [2]),
     case!(a_late_frame_costs_no_more, units = [1], on = [InProcess]),
+    case!(a_new_geometry_leaves_old_frames_in_place, units = [2], on = [InProcess, OneHost]),
     case!(format_1_reads_and_goes_on, units = [3], needs = vtk),
 ];
 
@@ -175,5 +176,37 @@ fn format_1_reads_and_goes_on(ctx: &Context) -> Result<()> {
         assert_eq!(Hdf5::new(&path, "frames").attributes(ctx)?.value::<u32>("dash_series_format")?, 2);
         once(ctx, || in_vtk(dir, &["counting", "run.h5"]))?;
         check_the_run(ctx, &series)
+    })
+}
+
+fn a_new_geometry_leaves_old_frames_in_place(ctx: &Context) -> Result<()> {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/series-format-1");
+    in_scratch(ctx, |dir| {
+        let path = dir.join("run.h5");
+        once(ctx, || fs::read(fixtures.join("run.h5")).and_then(|bytes| fs::write(&path, bytes)))?;
+        let origin_of = |dataset: &str| Hdf5::new(&path, dataset).attributes(ctx)?.values::<f64>("dash_origin");
+        let u = Matrix::<f64>::new(ctx.team(), "u", [3, 4])?;
+        let series = Series::new(&path).geometry([7.0, 8.0], [1.0, 1.0]);
+        series.append(ctx, Frame::new(30, 3.0).field("u", &u))?;
+        assert_eq!(origin_of("frames/0000000005/u")?, [1.0, -2.0]);
+        assert_eq!(origin_of("frames/0000000030/u")?, [7.0, 8.0]);
+        drop(series);
+        ctx.barrier()?;
+
+        // Without its two lines of ours, the XDMF file is the user's.
+        let xdmf = dir.join("run.xdmf");
+        let text = fs::read_to_string(&xdmf)?;
+        let edited: String =
+            text.split_inclusive('\n').filter(|it| !it.contains("DASH") && !it.contains("dash_series")).collect();
+        ctx.barrier()?;
+        once(ctx, || fs::write(&xdmf, &edited))?;
+
+        let afresh = Series::new(&path);
+        afresh.rewind(ctx, 0)?;
+        afresh.append(ctx, Frame::new(0, 0.0).field("u", &u))?;
+        assert_eq!(origin_of("frames/0000000000/u")?, [0.0, 0.0]);
+        assert_eq!(origin_of("dash_superseded/0001/0000000005/u")?, [1.0, -2.0]);
+        assert_eq!(fs::read_to_string(&xdmf)?, edited);
+        Ok(())
     })
 }

@@ -131,7 +131,9 @@ impl Update {
             let is_given = |name: &&str| given.get(name).is_some();
             update.stale = match changes_type {
                 true => MEANING.into(),
-                false if [SCALE, OFFSET, UNSIGNED].iter().any(is_given) => vec![SCALE, OFFSET],
+                false if [SCALE, OFFSET, UNSIGNED].iter().any(is_given) => {
+                    vec![SCALE, OFFSET, UNSIGNED, RANGE, MIN, MAX]
+                }
                 false => {
                     let cure = "Call `as_stored()` if the array is packed likewise, or set `scale_factor` anew";
                     return Err(

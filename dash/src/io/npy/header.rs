@@ -151,7 +151,7 @@ mod tests {
             file.truncate(cut);
             if let Ok(header) = decode(&file) {
                 prop_assert!(header.offset + header.info().bytes().unwrap_or(0) <= file.len() as u64);
-                let wanted = ElementType { name: "Ours", bytes: 12, dtype: record("a"), axes: Vec::new() };
+                let wanted = ElementType { name: "Ours", bytes: 12, dtype: record("a"), axes: Vec::new(), was_opaque: false };
                 if let Ok(conversion) = Conversion::new(&header.dtype, &wanted, true) {
                     let (element, mut buffer) = (vec![0; conversion.from_bytes], Vec::new());
                     prop_assert_eq!(conversion.apply(&element, &mut buffer).unwrap().len(), 12);

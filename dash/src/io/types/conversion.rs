@@ -142,7 +142,7 @@ impl Step {
 /// size. In 0.1.0 that was all but the integers, `f32` and `f64`. A complex number also reads as a pair of floats.
 fn has_the_same_bytes(from: &Dtype, to: &ElementType) -> bool {
     match (from, &to.dtype) {
-        (Dtype::Opaque(_), Dtype::Number { number, .. }) if "iuf".contains(number.letter()) => {
+        (Dtype::Opaque(_), Dtype::Number { number, .. }) if "iuf".contains(number.letter()) && !to.was_opaque => {
             (from, *number) == (&Dtype::Opaque(2), Number::F16)
         }
         (&Dtype::Opaque(bytes), _) => bytes == to.bytes,
@@ -219,7 +219,7 @@ mod tests {
         let from =
             record(6, &[("b", 0, swapped.clone()), ("extra", 4, Number::U8.into()), ("a", 5, Number::I8.into())]);
         let dtype = record(6, &[("a", 0, Number::U8.into()), ("b", 2, swapped.native())]);
-        let to = ElementType { name: "Ours", bytes: 6, dtype, axes: Vec::new() };
+        let to = ElementType { name: "Ours", bytes: 6, dtype, axes: Vec::new(), was_opaque: false };
         assert!(Conversion::new(&from, &to, false).unwrap_err().contains("converted()"));
 
         let (conversion, mut buffer) = (Conversion::new(&from, &to, true).unwrap(), Vec::new());

@@ -17,6 +17,8 @@ pub(in crate::io) struct ElementType {
     pub bytes: usize,
     /// The extents of the axes that follow the array's own.
     pub axes: Vec<usize>,
+    /// See [`Storable::WAS_OPAQUE`].
+    pub was_opaque: bool,
 }
 
 impl ElementType {
@@ -24,7 +26,7 @@ impl ElementType {
         let described = T::describe().0;
         let (scalar, axes) = described.innermost();
         let bytes = scalar.bytes().expect("a Rust type has a size");
-        Self { name: type_name::<T>(), dtype: scalar.clone(), bytes, axes }
+        Self { name: type_name::<T>(), dtype: scalar.clone(), bytes, axes, was_opaque: T::WAS_OPAQUE }
     }
 
     /// The number of scalars in an element.

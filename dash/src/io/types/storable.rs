@@ -57,6 +57,10 @@ use super::{Bool, Dtype, Field, Number};
     note = "in a generic function, add the bound `dash::io::Storable`"
 )]
 pub trait Storable: Element {
+    /// Releases before 0.2 wrote it as opaque bytes, though it is described as a plain number.
+    #[doc(hidden)]
+    const WAS_OPAQUE: bool = false;
+
     /// Local.
     #[doc(hidden)]
     fn describe() -> Description;
@@ -73,6 +77,8 @@ impl<T: Storable, const N: usize> Storable for [T; N] {
 }
 
 impl<T: Storable> Storable for Wrapping<T> {
+    const WAS_OPAQUE: bool = true;
+
     fn describe() -> Description {
         T::describe()
     }

@@ -68,6 +68,12 @@ impl History {
         self.frames.insert(step, frame);
     }
 
+    pub fn place(&mut self, step: u64, field: &str, geometry: Geometry) {
+        if let Some(stored) = self.frames.get_mut(&step).and_then(|frame| frame.fields.get_mut(field)) {
+            stored.notes.geometry = Some(geometry);
+        }
+    }
+
     /// Forgets the frames from `step` on.
     pub fn truncate(&mut self, step: u64) {
         if !self.frames.split_off(&step).is_empty() {

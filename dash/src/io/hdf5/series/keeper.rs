@@ -255,19 +255,26 @@ impl Keeper {
         new: Option<(Group, Summary)>,
     ) -> Result<Option<String>> {
         let (group, summary) = new.unzip();
-        let geometry = self.geometry(settings).clone();
         let superseded = self.contents.history.steps_from(step);
+        let rewinds_all =
+            group.is_none() && !superseded.is_empty() && superseded.len() == self.contents.history.frames().len();
+        let geometry = if rewinds_all { &settings.geometry } else { self.geometry(settings) }.clone();
+        let displaced = self.displaced_by(&geometry);
         // Frames of format 1 have no lists of their axes yet.
         let older = self.contents.history.frames().range(..if self.is_labelled { 0 } else { step });
-        let axes = self.missing_axes(older.map(|(_, frame)| frame).chain(&summary), &geometry);
+        let geometry_of_older = if displaced.is_empty() { &geometry } else { &self.contents.geometry };
+        let axes = self.missing_axes(older.map(|(_, frame)| frame).chain(&summary), geometry_of_older);
 
         transaction.announce()?;
         let set_aside = transaction.edit("change the series", |file| {
             // Moved in, so that it is closed before the commit.
             let group = group;
+            for (step, field, geometry) in &displaced {
+                layout::place(file, *step, field, geometry)?;
+            }
             let set_aside = if superseded.is_empty() { None } else { Some(layout::set_aside(file, &superseded)?) };
-            if !self.is_labelled {
-                layout::label(file, &settings.attributes, &settings.geometry)?;
+            if !self.is_labelled || geometry != self.contents.geometry {
+                layout::label(file, &settings.attributes, &geometry)?;
             }
             for axis in axes.values() {
                 layout::store_axis(file, axis)?;
@@ -282,11 +289,28 @@ impl Keeper {
         self.is_labelled = true;
         self.contents.geometry = geometry;
         self.contents.axes.extend(axes.into_keys());
+        for (step, field, geometry) in displaced {
+            self.contents.history.place(step, &field, geometry);
+        }
         self.contents.history.truncate(step);
         if let Some(summary) = summary {
             self.contents.history.push(step, summary);
         }
         Ok(set_aside)
+    }
+
+    /// The fields that would move if the series got `geometry`, each with its step and its present geometry. Those of
+    /// format 1 would, as they have none of their own.
+    fn displaced_by(&self, geometry: &Geometry) -> Vec<(u64, String, Geometry)> {
+        let present = &self.contents.geometry;
+        let mut displaced = Vec::new();
+        if present.rank() > 0 && present != geometry {
+            for (&step, frame) in self.contents.history.frames() {
+                let fields = scene::placed_by_series(frame, present);
+                displaced.extend(fields.into_iter().map(|(field, geometry)| (step, field, geometry)));
+            }
+        }
+        displaced
     }
 
     /// The axes whose points `frames` need listed and the file does not list, by their paths.

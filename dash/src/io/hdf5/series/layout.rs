@@ -172,7 +172,7 @@ pub(super) fn add_notes(labels: &mut Attributes, notes: &Notes) {
     }
 }
 
-/// Makes the file a series of today's format, with these attributes, and with this geometry if it has axes.
+/// Makes the file a series of today's format, with these attributes, and with this geometry, or none if it has no axes.
 pub(super) fn label(file: &File, attributes: &Attributes, geometry: &Geometry) -> hdf5::Result<()> {
     let mut labels = Attributes::default();
     labels.insert(FORMAT_NUMBER, FORMAT);
@@ -181,8 +181,19 @@ pub(super) fn label(file: &File, attributes: &Attributes, geometry: &Geometry) -
         labels.insert(SPACING, &geometry.spacing[..]);
     }
     let frames = ensure_group(file, FRAMES)?;
+    if geometry.rank() == 0 && frames.attr(ORIGIN).is_ok() {
+        frames.delete_attr(ORIGIN)?;
+        frames.delete_attr(SPACING)?;
+    }
     labels.write(&frames)?;
     attributes.write(file)
+}
+
+/// Gives a stored field a geometry of its own.
+pub(super) fn place(file: &File, step: u64, field: &str, geometry: &Geometry) -> hdf5::Result<()> {
+    let mut labels = Attributes::default();
+    add_notes(&mut labels, &Notes { geometry: Some(geometry.clone()), ..Notes::default() });
+    labels.write(&*file.dataset(&format!("{}/{field}", frame_path(step)))?)
 }
 
 pub(super) fn store_axis(file: &File, axis: &Axis) -> hdf5::Result<()> {

@@ -46,10 +46,7 @@ pub(super) fn grids<'a>(frame: &'a Summary, of_series: &Geometry) -> Vec<OnGrid<
     let mut grids = Vec::<OnGrid>::new();
     for item in items_in(frame, "") {
         let shape = item.shape();
-        let geometry = item.stored.notes.geometry.clone().unwrap_or_else(|| {
-            let has_field = |wanted: &[usize]| items_in(frame, "").any(|other| other.shape() == wanted);
-            of_series.with_rank(of_series.axes_in_space(shape, has_field))
-        });
+        let geometry = item.stored.notes.geometry.clone().unwrap_or_else(|| inherited(frame, shape, of_series));
         let Some(grid) = Grid::new(shape, &geometry).filter(|_| !shape.contains(&0)) else { continue };
         let rank = geometry.rank();
         match grids.iter_mut().find(|other| other.grid == grid && other.rank == rank) {
@@ -58,6 +55,18 @@ pub(super) fn grids<'a>(frame: &'a Summary, of_series: &Geometry) -> Vec<OnGrid<
         }
     }
     grids
+}
+
+/// The geometry of a field of `shape` that has none of its own, as in format 1.
+fn inherited(frame: &Summary, shape: &[usize], of_series: &Geometry) -> Geometry {
+    let has_field = |wanted: &[usize]| items_in(frame, "").any(|other| other.shape() == wanted);
+    of_series.with_rank(of_series.axes_in_space(shape, has_field))
+}
+
+/// The fields on grids that lie where `of_series` puts them, each with that geometry.
+pub(super) fn placed_by_series(frame: &Summary, of_series: &Geometry) -> Vec<(String, Geometry)> {
+    let unplaced = items_in(frame, "").filter(|item| item.stored.notes.geometry.is_none());
+    unplaced.map(|item| (item.path.to_owned(), inherited(frame, item.shape(), of_series))).collect()
 }
 
 /// Particles, or the nodes of a mesh.

@@ -13,6 +13,8 @@ pub(super) const TAIL: &str = "</Grid>\n</Domain>\n</Xdmf>\n";
 pub(super) const NO_FRAMES: &str = "<Grid Name=\"frame\" GridType=\"Collection\" CollectionType=\"Spatial\"/>\n";
 const AS_F64: &str = "NumberType=\"Float\" Precision=\"8\"";
 
+const FRAME: &str = "<Grid Name=\"frame\" GridType=\"Collection\" CollectionType=\"Spatial\">\n";
+
 /// Whether a reference `FILE:DATASET` can hold `name`. Readers cut it at the colon and trim it, and XML has no escape for
 /// most control characters.
 pub(in crate::io::hdf5::series) fn can_refer_to(name: &str) -> bool {
@@ -37,8 +39,9 @@ impl Text {
 
     /// Whether a file that begins with `start` was written for this series.
     pub fn is_own(&self, start: &str) -> bool {
-        // Beside format 1 it has no signature.
+        // Beside format 1 it has no signature, and starts no frame as today's does.
         let frames = start.strip_prefix(PROLOGUE).and_then(|rest| rest.strip_prefix(OPENING));
+        let frames = frames.filter(|frames| !frames.starts_with(FRAME));
         let reference = format!(">{}:/frames/", escaped(&self.series));
         start.contains(&self.signature()) || frames.is_some_and(|frames| frames == TAIL || frames.contains(&reference))
     }
@@ -46,7 +49,7 @@ impl Text {
     /// Every frame is a collection, even of one block or none: VTK takes the first frame's type and extent for all.
     pub fn frame(&self, step: u64, frame: &Summary, contents: &Contents) -> String {
         let blocks = Blocks { series: &self.series, step };
-        let mut text = "<Grid Name=\"frame\" GridType=\"Collection\" CollectionType=\"Spatial\">\n".to_owned();
+        let mut text = FRAME.to_owned();
         text += &format!("<Time Value=\"{:?}\"/>\n", frame.time);
         for grid in scene::grids(frame, &contents.geometry) {
             text.extend(blocks.grid(&grid, contents));
