@@ -63,7 +63,9 @@ mod chosen {
         }
         let major = defined("OMPI_MAJOR_VERSION")?;
         let minor = defined("OMPI_MINOR_VERSION")?;
-        Some(Mpi { family: "Open MPI", version: format!("{}.{}", major.1, minor.1), macros: vec![major, minor] })
+        let release = defined("OMPI_RELEASE_VERSION")?;
+        let version = format!("{}.{}.{}", major.1, minor.1, release.1);
+        Some(Mpi { family: "Open MPI", version, macros: vec![major, minor, release] })
     }
 
     /// The bindings of another family lack the macros. Each has a stand-in, which the import hides if it can.

@@ -201,6 +201,6 @@ impl<I> GhostPlan<I> {
 
 impl<I> Debug for GhostPlan<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GhostPlan").field("own_len", &self.own_len()).field("ghost_len", &self.ghost_len()).finish()
+        f.debug_struct("GhostPlan").field("identity", &self.plan.identity()).finish_non_exhaustive()
     }
 }

@@ -214,6 +214,6 @@ impl<T: Element> GlobalRangeMut for List<T> {
 
 impl<T> Debug for List<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("List").field("id", self.name.id()).field("local_len", &self.elements.len()).finish()
+        f.debug_struct("List").field("id", self.name.id()).finish_non_exhaustive()
     }
 }

@@ -135,6 +135,11 @@ impl Plan {
         Ok(Plan { team: ctx.team().clone(), identity, neighbours, own_len, ghost_len })
     }
 
+    /// The same on all units, and for no other plan.
+    pub fn identity(&self) -> u64 {
+        self.identity
+    }
+
     /// The number of elements that this unit owns.
     pub fn own_len(&self) -> usize {
         self.own_len

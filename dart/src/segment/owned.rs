@@ -191,6 +191,6 @@ impl<T> Drop for Segment<T> {
 
 impl<T> Debug for Segment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Segment").field("id", &self.reach.key.id).field("team", &self.reach.team).finish()
+        f.debug_struct("Segment").field("id", &self.reach.key.id).field("team", &self.reach.team.name()).finish()
     }
 }

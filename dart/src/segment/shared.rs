@@ -169,6 +169,6 @@ fn local_id(owner: usize) -> AllocId {
 
 impl<T> fmt::Debug for SharedSegment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedSegment").field("id", &self.reach.key.id).field("team", &self.reach.team).finish()
+        f.debug_struct("SharedSegment").field("id", &self.reach.key.id).field("team", &self.reach.team.name()).finish()
     }
 }

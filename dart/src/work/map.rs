@@ -18,7 +18,8 @@ use crate::waiting::wait::Origin;
 /// Collective: every unit passes the same items, in any order.
 ///
 /// Units compare the items by their `Debug` text, and other items are a [`Mismatch`](crate::ErrorKind::Mismatch). If the
-/// units' orders are equal the items start in that order, and otherwise in one that follows from their text.
+/// units' orders are equal the items start in that order, and otherwise in one that follows from their text. So the
+/// text must tell different items apart, as a derived `Debug` does.
 ///
 /// `work` gets a context that meets the same item on every other unit, whichever threads take it. It may run any
 /// collective, allocate, and call `par_map` in turn. The IDs that it gives through that context's

@@ -14,7 +14,7 @@ pub use geometry::Geometry;
 pub use operands::{Indices, Members, Operands, Output, Sealed, indices};
 
 use self::access::Access;
-use self::samples::Samples;
+use self::samples::{Positions, Samples};
 use self::sweep::Sweep;
 use crate::argument::Value;
 use crate::local::split::serially;
@@ -100,8 +100,13 @@ pub fn zip_reduce<Z: Operands, U: Element>(
     let mut witnesses = Witnesses::new(ctx, positions, Z::Access::SAVED_BYTES, &probe);
     witnesses.tolerate(tolerance_for::<U>());
     let samples = Samples::take(&mut access, &shape, &witnesses);
-    let local = Sweep::new(&access, shape).reduce(ctx, &f, &op);
+    let local = Sweep::new(&access, shape.clone()).reduce(ctx, &f, &op);
     samples.add_to(ctx, &mut witnesses);
+    // Values that change the total are worth a search, unless `f` captures nothing that could tell queries apart.
+    if witnesses.are_wanted() && size_of_val(&f) > 0 {
+        let positions = Positions::new(&mut access, &shape);
+        positions.add_change(ctx, &mut witnesses, &probe, local.first().and_then(number_of));
+    }
 
     let call = Call::new("zip_reduce", &[]).with_witnesses(&witnesses);
     let all = across_units(ctx, &call, Ok(local), &|a, b| *a = op(*a, *b))?;

@@ -178,7 +178,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
 
 impl<K, V> fmt::Debug for HashMap<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HashMap").field("id", self.name.id()).field("local_len", &self.table.len()).finish()
+        f.debug_struct("HashMap").field("id", self.name.id()).finish_non_exhaustive()
     }
 }
 

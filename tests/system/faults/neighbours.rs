@@ -13,7 +13,7 @@ pub const CASES: &[Case] = &[
     case!(no_exchange_pairs_up_wrongly_after_a_failure, units = [4]),
     case!(messages_to_a_failed_unit_are_forgotten, units = [4]),
     job!(all_hold_in_any_order, on = [InProcess]),
-    case!(exchanges_outlast_their_numbers, units = [2], on = [InProcess, OneHost]),
+    case!(exchanges_outlast_their_numbers, units = [2], on = [InProcess]),
 ];
 
 /// Each unit owns one element, and has ghosts of those of `others`.

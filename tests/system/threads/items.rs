@@ -12,6 +12,7 @@ use crate::harness::Case;
 use crate::support::{fails, fails_everywhere, on_threads, pause};
 
 pub const CASES: &[Case] = &[
+    case!(containers_are_the_same_items_whatever_they_hold, units = [2]),
     case!(a_thousand_queries_are_right, units = [1, 3], hosts = ["1,2,1"]),
     case!(items_allocate_and_nest, units = [1, 3], hosts = ["1,2,1"]),
     case!(items_pass_a_slow_one, units = [2]),
@@ -206,4 +207,13 @@ fn map_on_one_thread() -> Result<()> {
         let service = dash::serve(ctx, |_, _: &u8| Ok(()), |_| Ok(()));
         fails_everywhere(ctx, service, ErrorKind::WrongThread, &["serve", "single-thread"])
     })
+}
+
+fn containers_are_the_same_items_whatever_they_hold(ctx: &Context) -> Result<()> {
+    let mut electrons = dash::List::<u8>::new(ctx.team(), "electrons")?;
+    let mut ions = dash::List::<u8>::new(ctx.team(), "ions")?;
+    electrons.local_mut().resize(3 * ctx.team().unit(), 0);
+    dash::par_for_each(ctx, [&mut electrons, &mut ions], |ctx, list| list.commit(ctx))?;
+    assert_eq!([electrons.len(), ions.len()], [3, 0]);
+    Ok(())
 }

@@ -69,6 +69,8 @@ const QUERIES: &[Query] = &[
         |ctx, a, q| dash::zip_reduce(ctx, (a, dash::indices(a)), 0, |(x, i)| (x + i) / 2 + q, usize::max),
         |q| LEN - 1 + q,
     ),
+    (|ctx, a, q| dash::zip_reduce(ctx, a, 0, |x| if x == q { x + 1 } else { 0 }, |x, y| x + y), |q| q + 1),
+    (|ctx, a, q| dash::zip_reduce(ctx, a, 0, |x| usize::from(x < q), |x, y| x + y), |q| q),
     (|ctx, a, q| dash::copy_if(ctx, a, &mut scratch(ctx, a)?, |&x| x < q), |q| q),
     (
         |ctx, a, q| {
