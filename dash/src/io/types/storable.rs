@@ -12,7 +12,7 @@ use super::{Bool, Dtype, Field, Number};
 ///
 /// | Type | In a file |
 /// |---|---|
-/// | an integer, a float, [`f16`], [`Bool`], a [`Complex`] float | that number |
+/// | an integer, a float, [`f16`](struct@f16), [`Bool`], a [`Complex`] float | that number |
 /// | a struct whose fields [`record!`](crate::record) has named | a record |
 /// | `[T; K]` | `T`, with a last axis of extent `K` |
 /// | `Wrapping<T>` | `T` |
