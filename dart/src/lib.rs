@@ -19,49 +19,44 @@
 
 // Each layer uses only those above it in this list.
 
-// Basics.
+// Errors, names and settings.
 mod base;
+
+// What wraps the kernel.
+mod sys;
+
+// Locks, atomics and the clock, which a loom model replaces.
 mod sync;
 
-// Shared memory.
+// The heap that the units of a node share.
 mod memory;
 
-// Cores, limits and launchers.
-mod machine;
-
-// What runs the threads of a deterministic simulation, and what the program's own threads see of it.
-mod scheduler;
+// Threads, and the scheduler that runs them in a deterministic simulation.
 pub mod thread;
 
-// Messages.
-mod wire;
-
-// What carries them.
+// Messages, and what carries them.
 mod transport;
-
-// Wakers and tasks.
-mod waiting;
 
 // Where the time goes.
 mod profile;
 
-// What a message can be about. Each part has its own lock.
-mod failure;
-mod matching;
-mod owner;
-
-// The wiring of all these, and the threads that drive it.
+// Waiting, matching messages to calls, serving requests, and failures.
 mod engine;
 
-// Collectives in the order of their names.
-mod stream;
-
-// What programs call.
+// Teams, contexts, and the calls that all their units make.
 mod collective;
-mod mailbox;
-mod runtime;
+
+// Global memory.
 mod segment;
+
+// Work items, services and mailboxes.
 mod work;
+
+// Start-up and shutdown.
+mod runtime;
+
+// Jobs in one process.
+mod sim;
 
 pub use base::counters::Counters;
 pub use base::error::{Error, ErrorKind, Result};
@@ -69,25 +64,25 @@ pub use base::id::AllocId;
 pub use base::settings::ThreadLevel;
 pub use bytemuck::{self, Pod};
 pub use collective::call::Call;
+pub use collective::stream::context::{Context, Policy, Tagged};
+pub use collective::stream::header::{Arg, fingerprint};
+pub use collective::stream::team::Team;
 pub use engine::pending::Pending;
-pub use machine::site::{AccessPath, JobInfo};
-pub use mailbox::mailer::{Mailer, mailbox};
+pub use engine::site::{AccessPath, JobInfo};
 pub use memory::word::{Atomic, Integer, Op};
 pub use runtime::builder::{Builder, is_threaded, run};
-pub use runtime::simulation::{Simulation, run_in_process};
 pub use segment::mutex::GlobalMutex;
 pub use segment::owned::Segment;
 pub use segment::pointer::GlobalPtr;
 pub use segment::reach::Piece;
 pub use segment::read::ReadAccess;
 pub use segment::share::ShareAccess;
-pub use stream::context::{Context, Policy, Tagged};
-pub use stream::header::{Arg, fingerprint};
-pub use stream::team::Team;
+pub use sim::simulation::{Simulation, run_in_process};
 /// The `mpi` crate, in the version that [`Builder::run_on`] takes.
 #[cfg(feature = "mpi")]
 pub use transport::mpi::bindings as mpi;
-pub use wire::payload::Payload;
+pub use transport::wire::payload::Payload;
+pub use work::mailbox::mailer::{Mailer, mailbox};
 pub use work::map::{par_for_each, par_map};
 pub use work::service::{Service, serve};
 
@@ -99,11 +94,11 @@ pub use {
     collective::plan::Plan,
     collective::witnesses::{Probe, Role, WitnessList, Witnesses},
     collective::workers::Workers,
-    machine::census::Bystander,
-    mailbox::{
+    profile::Stopwatch,
+    segment::{gather::Gather, shared::SharedSegment},
+    sys::census::Bystander,
+    work::mailbox::{
         outlet::{DirectLanes, Outlet},
         records,
     },
-    profile::Stopwatch,
-    segment::{gather::Gather, shared::SharedSegment},
 };

@@ -1,177 +1,136 @@
-//! The whole-system tests: a module a topic, each with a list of `CASES`. `harness::case` shows how to add one.
+//! The whole-system tests. The folders follow those of the sources. Each holds a module a topic, with a list of
+//! `CASES`. `harness::case` shows how to add one.
 
 #[macro_use]
 mod harness;
 
-mod access;
 mod algorithms;
-mod arguments;
-mod asynchronous;
-mod bad_input;
-mod causes;
-mod clusters;
-mod collectives;
-mod concurrency;
+mod collective;
 mod containers;
-mod deadlocks;
-mod failures;
-mod faults;
-mod files;
-mod footprints;
-mod global_mutex;
-mod grids;
-mod halos;
-mod handles;
-mod info;
-mod integers;
-#[cfg(feature = "mpi")]
-mod interop;
-mod lanes;
-mod lifetimes;
-mod limits;
-mod lists;
-mod mailboxes;
-mod maps;
-mod matching;
-mod matrices;
+mod engine;
+mod io;
 mod memory;
-mod meshes;
-mod mixed;
-mod numbers;
-mod outside;
-mod pressure;
-mod profiles;
-mod random;
-mod samples;
-mod scaling;
-mod schedules;
-mod seeded;
-mod settings;
-mod soak;
-mod sorting;
-mod spy;
-mod stalls;
-mod start_up;
+mod profile;
+mod programs;
+mod runtime;
+mod segment;
+mod sim;
 mod support;
-mod teams;
-mod threads;
-#[cfg(feature = "tracing")]
-mod traces;
-mod workloads;
-mod zips;
+mod transport;
+mod work;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.
-    access::atomics::CASES,
-    access::pointers::CASES,
-    access::races::CASES,
-    access::transfers::CASES,
-    algorithms::CASES,
-    arguments::CASES,
-    asynchronous::CASES,
-    bad_input::CASES,
-    causes::CASES,
-    clusters::CASES,
-    collectives::CASES,
-    concurrency::CASES,
-    containers::CASES,
-    deadlocks::found::CASES,
-    deadlocks::spared::CASES,
-    failures::CASES,
-    faults::CASES,
-    faults::neighbours::CASES,
-    footprints::CASES,
-    global_mutex::CASES,
-    grids::CASES,
-    halos::CASES,
-    handles::CASES,
-    info::CASES,
-    integers::CASES,
-    lists::CASES,
-    mailboxes::CASES,
-    maps::CASES,
-    matrices::CASES,
-    meshes::CASES,
-    numbers::CASES,
-    sorting::CASES,
-    workloads::CASES,
-    zips::CASES,
-    #[cfg(feature = "mpi")]
-    interop::CASES,
-    files::arguments::CASES,
-    files::background::CASES,
-    files::checkpoints::CASES,
-    files::claims::CASES,
-    #[cfg(feature = "hdf5")]
-    files::conventions::CASES,
-    files::crashes::CASES,
-    files::elastic::CASES,
-    files::failures::CASES,
-    #[cfg(feature = "hdf5")]
-    files::hdf5::CASES,
-    #[cfg(feature = "hdf5")]
-    files::hdf5_edits::CASES,
-    files::heat::CASES,
-    files::kills::CASES,
-    #[cfg(feature = "hdf5")]
-    files::labels::CASES,
-    files::limits::CASES,
-    files::matrix_market::CASES,
-    files::network::CASES,
-    files::npy::CASES,
-    #[cfg(feature = "hdf5")]
-    files::parts::CASES,
-    files::released::CASES,
-    files::replacing::CASES,
-    files::same_file::CASES,
-    #[cfg(feature = "hdf5")]
-    files::series::CASES,
-    #[cfg(feature = "hdf5")]
-    files::series::crashes::CASES,
-    #[cfg(feature = "hdf5")]
-    files::series::history::CASES,
-    #[cfg(feature = "hdf5")]
-    files::series::viewers::CASES,
-    #[cfg(feature = "hdf5")]
-    files::series::writers::CASES,
-    #[cfg(feature = "hdf5")]
-    files::series_kills::CASES,
+    algorithms::basic::CASES,
+    algorithms::footprints::CASES,
+    algorithms::integers::CASES,
+    algorithms::numbers::CASES,
+    algorithms::sorting::CASES,
+    algorithms::zips::CASES,
+    collective::arguments::CASES,
+    collective::asynchronous::CASES,
+    collective::bad_input::CASES,
+    collective::calls::CASES,
+    collective::scaling::CASES,
+    collective::teams::CASES,
+    containers::arrays::CASES,
+    containers::grids::CASES,
+    containers::halos::CASES,
+    containers::handles::CASES,
+    containers::lists::CASES,
+    containers::maps::CASES,
+    containers::matrices::CASES,
+    containers::meshes::CASES,
     #[cfg(feature = "fft")]
-    files::transforms::CASES,
-    files::types::CASES,
-    files::unreadable::CASES,
-    lanes::CASES,
-    lifetimes::CASES,
-    limits::CASES,
-    matching::CASES,
-    memory::CASES,
-    mixed::CASES,
-    outside::CASES,
-    pressure::CASES,
-    profiles::CASES,
-    random::CASES,
-    scaling::CASES,
-    schedules::mailboxes::CASES,
-    schedules::planted::CASES,
-    schedules::rules::CASES,
-    schedules::threads::CASES,
-    schedules::work::CASES,
-    settings::CASES,
-    soak::CASES,
-    spy::CASES,
-    spy::endings::CASES,
-    spy::peeks::CASES,
-    stalls::CASES,
-    start_up::CASES,
-    teams::CASES,
-    threads::futures::CASES,
-    threads::isolation::CASES,
-    threads::items::CASES,
-    threads::services::CASES,
-    threads::tags::CASES,
-    threads::witnesses::CASES,
+    containers::transforms::CASES,
+    engine::causes::CASES,
+    engine::deadlocks::found::CASES,
+    engine::deadlocks::spared::CASES,
+    engine::failures::CASES,
+    engine::lifetimes::CASES,
+    engine::matching::CASES,
+    engine::stalls::CASES,
+    io::arguments::CASES,
+    io::background::CASES,
+    io::checkpoints::CASES,
+    io::claims::CASES,
+    #[cfg(feature = "hdf5")]
+    io::conventions::CASES,
+    io::crashes::CASES,
+    io::elastic::CASES,
+    io::failures::CASES,
+    #[cfg(feature = "hdf5")]
+    io::hdf5::CASES,
+    #[cfg(feature = "hdf5")]
+    io::hdf5_edits::CASES,
+    io::heat::CASES,
+    io::kills::CASES,
+    #[cfg(feature = "hdf5")]
+    io::labels::CASES,
+    io::limits::CASES,
+    io::matrix_market::CASES,
+    io::network::CASES,
+    io::npy::CASES,
+    #[cfg(feature = "hdf5")]
+    io::parts::CASES,
+    io::released::CASES,
+    io::replacing::CASES,
+    io::same_file::CASES,
+    #[cfg(feature = "hdf5")]
+    io::series::CASES,
+    #[cfg(feature = "hdf5")]
+    io::series::crashes::CASES,
+    #[cfg(feature = "hdf5")]
+    io::series::history::CASES,
+    #[cfg(feature = "hdf5")]
+    io::series::viewers::CASES,
+    #[cfg(feature = "hdf5")]
+    io::series::writers::CASES,
+    #[cfg(feature = "hdf5")]
+    io::series_kills::CASES,
+    io::types::CASES,
+    io::unreadable::CASES,
+    memory::heap::CASES,
+    memory::limits::CASES,
+    profile::tables::CASES,
     #[cfg(feature = "tracing")]
-    traces::CASES,
+    profile::traces::CASES,
+    programs::concurrency::CASES,
+    programs::faults::CASES,
+    programs::faults::neighbours::CASES,
+    programs::info::CASES,
+    programs::mixed::CASES,
+    programs::outside::CASES,
+    programs::random::CASES,
+    programs::soak::CASES,
+    programs::workloads::CASES,
+    runtime::clusters::CASES,
+    #[cfg(feature = "mpi")]
+    runtime::interop::CASES,
+    runtime::lanes::CASES,
+    runtime::settings::CASES,
+    runtime::start_up::CASES,
+    segment::access::atomics::CASES,
+    segment::access::pointers::CASES,
+    segment::access::races::CASES,
+    segment::access::transfers::CASES,
+    segment::global_mutex::CASES,
+    sim::mailboxes::CASES,
+    sim::planted::CASES,
+    sim::rules::CASES,
+    sim::threads::CASES,
+    sim::work::CASES,
+    transport::pressure::CASES,
+    transport::spy::CASES,
+    transport::spy::endings::CASES,
+    transport::spy::peeks::CASES,
+    work::mailboxes::CASES,
+    work::threads::futures::CASES,
+    work::threads::isolation::CASES,
+    work::threads::items::CASES,
+    work::threads::services::CASES,
+    work::threads::tags::CASES,
+    work::threads::witnesses::CASES,
 ];
 
 fn main() -> dash::Result<std::process::ExitCode> {

@@ -11,4 +11,5 @@ pub(crate) mod schedule;
 pub(crate) mod settings;
 pub(crate) mod topology;
 pub(crate) mod unit_state;
+pub(crate) mod wait;
 pub(crate) mod within;

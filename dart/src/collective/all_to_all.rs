@@ -7,10 +7,10 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use super::call::Call;
 use super::delivery::{Parts, TINY_BYTES, cut, one_for_each};
 use crate::base::error::{Result, error};
-use crate::stream::context::Context;
-use crate::stream::header::Arg;
-use crate::stream::reduction::concatenate;
-use crate::wire::codec::Buffer;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::Arg;
+use crate::collective::stream::reduction::concatenate;
+use crate::transport::wire::codec::Buffer;
 
 impl Context {
     /// Collective: cuts `values` into one equal part for each unit, and returns the parts meant for this one, in unit order.

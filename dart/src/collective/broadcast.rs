@@ -6,12 +6,12 @@ use super::call::{Call, LINGER_FROM};
 use crate::base::error::Result;
 use crate::base::members::Members;
 use crate::base::schedule::Edge;
-use crate::stream::cargo::{Cargo, Parts, RIDE_BYTES};
-use crate::stream::channel::Channel;
-use crate::stream::context::Context;
-use crate::stream::header::Arg;
-use crate::stream::state::Turn;
-use crate::wire::packet::Packet;
+use crate::collective::stream::cargo::{Cargo, Parts, RIDE_BYTES};
+use crate::collective::stream::channel::Channel;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::Arg;
+use crate::collective::stream::state::Turn;
+use crate::transport::wire::packet::Packet;
 
 /// A long slice is passed on in stretches, so that the levels of the tree work at the same time.
 const STRETCH_BYTES: usize = 240 << 10;

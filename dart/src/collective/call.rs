@@ -8,16 +8,16 @@ use bytemuck::{Pod, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned
 
 use super::witnesses::{WitnessList, Witnesses};
 use crate::base::error::Result;
+use crate::base::wait::Origin;
+use crate::collective::stream::cargo::Cargo;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::ending::PanicGuard;
+use crate::collective::stream::exchange::{Failure, Header};
+use crate::collective::stream::header::{Arg, Args, OF_PHASE, describe, signature, with_work_tag};
+use crate::collective::stream::reduction::{Combine, Reduction};
+use crate::collective::stream::state::{Stream, Turn, UnderWay};
 use crate::engine::pending::Pending;
-use crate::stream::cargo::Cargo;
-use crate::stream::context::Context;
-use crate::stream::ending::PanicGuard;
-use crate::stream::exchange::{Failure, Header};
-use crate::stream::header::{Arg, Args, OF_PHASE, describe, signature, with_work_tag};
-use crate::stream::reduction::{Combine, Reduction};
-use crate::stream::state::{Stream, Turn, UnderWay};
-use crate::waiting::wait::Origin;
-use crate::wire::codec::Buffer;
+use crate::transport::wire::codec::Buffer;
 
 /// A shorter step leaves without further help from its sender.
 pub(super) const LINGER_FROM: usize = 2048;

@@ -11,15 +11,15 @@ use std::panic::Location;
 
 use super::witnesses::{Contradiction, Probe, WitnessList};
 use crate::base::error::{Error, Result, error};
-use crate::machine::pool::Inside;
-use crate::stream::context::Context;
-use crate::stream::exchange::Header;
-use crate::stream::header::Args;
-use crate::stream::identity::{CallSites, Trust};
-use crate::stream::reduction::Combine;
-use crate::stream::state::{Stream, Turn};
-use crate::stream::tag;
-use crate::wire::codec::Buffer;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::exchange::Header;
+use crate::collective::stream::header::Args;
+use crate::collective::stream::identity::{CallSites, Trust};
+use crate::collective::stream::reduction::Combine;
+use crate::collective::stream::state::{Stream, Turn};
+use crate::collective::stream::tag;
+use crate::thread::pool::Inside;
+use crate::transport::wire::codec::Buffer;
 
 const CURE: &str = "Earlier answers may be wrong. Threads that take their work from a queue meet with different work: use \
                     `par_map`, or name the work with `ctx.tagged(..)`, which also lets a closure differ by unit.";

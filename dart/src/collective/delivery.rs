@@ -5,11 +5,11 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::call::{Call, LINGER_FROM};
 use crate::base::error::{Result, error};
-use crate::stream::channel::Channel;
-use crate::stream::context::Context;
-use crate::stream::shipment::{Arrival, EVERYONE, Shipment};
-use crate::stream::state::Turn;
-use crate::wire::codec::damaged;
+use crate::collective::stream::channel::Channel;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::shipment::{Arrival, EVERYONE, Shipment};
+use crate::collective::stream::state::Turn;
+use crate::transport::wire::codec::damaged;
 
 /// Up to this total over all units, concatenating everything on every unit is quicker than addressing each part.
 pub(super) const TINY_BYTES: usize = 96;

@@ -9,15 +9,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::call::Call;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::mishap::Mishap;
+use crate::base::wait::{Origin, Standing};
 use crate::base::within::Within;
-use crate::failure::news::blame;
-use crate::stream::context::Context;
-use crate::stream::ending::decline_strays;
-use crate::stream::exchange::Failure;
-use crate::stream::header::{Arg, fingerprint};
-use crate::stream::state::Turn;
-use crate::waiting::wait::{Origin, Standing};
-use crate::wire::message::Message;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::ending::decline_strays;
+use crate::collective::stream::exchange::Failure;
+use crate::collective::stream::header::{Arg, fingerprint};
+use crate::collective::stream::state::Turn;
+use crate::engine::failure::news::blame;
+use crate::transport::wire::message::Message;
 
 pub(crate) struct Enclosure<'a> {
     pub ctx: &'a Context,

@@ -8,10 +8,10 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use super::call::Call;
 use super::delivery::{Delivery, Parts, TINY_BYTES};
 use crate::base::error::Result;
-use crate::stream::context::Context;
-use crate::stream::header::Arg;
-use crate::stream::reduction::concatenate;
-use crate::wire::codec::Buffer;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::Arg;
+use crate::collective::stream::reduction::concatenate;
+use crate::transport::wire::codec::Buffer;
 
 impl Context {
     /// Collective: every unit's value, in unit order.

@@ -9,8 +9,8 @@ use bytemuck::pod_read_unaligned;
 
 use super::call::Call;
 use super::workers::Workers;
-use crate::stream::reduction::partial_results;
-use crate::stream::state::Stream;
+use crate::collective::stream::reduction::partial_results;
+use crate::collective::stream::state::Stream;
 
 /// A view of what other units contribute to a coming [`Call::reduce`].
 pub struct Lookout<'a> {

@@ -14,6 +14,7 @@ mod reduce;
 mod scatter;
 mod shrink;
 mod split;
+pub(crate) mod stream;
 mod stripes;
 pub(crate) mod witnesses;
 pub(crate) mod workers;

@@ -14,17 +14,17 @@ use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 
 use super::call::Call;
 use crate::base::error::{Error, Result, error};
+use crate::base::wait::Origin;
+use crate::collective::stream::cargo::RIDE_BYTES;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::state::Turn;
 use crate::engine::Manner;
-use crate::matching::posts::Arrival;
-use crate::stream::cargo::RIDE_BYTES;
-use crate::stream::context::Context;
-use crate::stream::state::Turn;
+use crate::engine::matching::posts::Arrival;
 use crate::sync::{Acquire, Relaxed};
-use crate::waiting::wait::Origin;
-use crate::wire::codec::{Field, damaged};
-use crate::wire::message::Message;
-use crate::wire::packet::Packet;
-use crate::wire::post::{Post, Setback};
+use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::packet::Packet;
+use crate::transport::wire::post::{Post, Setback};
 
 /// Messages that have been sent, and the means to receive the neighbours'.
 pub struct Posted<'a> {

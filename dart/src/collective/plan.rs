@@ -11,13 +11,13 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_read_unaligned};
 use super::call::Call;
 use super::neighbours::Posted;
 use crate::base::error::{Result, error};
+use crate::collective::stream::context::Context;
+use crate::collective::stream::ending::PanicGuard;
+use crate::collective::stream::header::{Arg, fingerprint};
+use crate::collective::stream::team::Team;
 use crate::memory::span::Span;
-use crate::stream::context::Context;
-use crate::stream::ending::PanicGuard;
-use crate::stream::header::{Arg, fingerprint};
-use crate::stream::team::Team;
 use crate::sync::Relaxed;
-use crate::wire::codec::damaged;
+use crate::transport::wire::codec::damaged;
 
 /// Packing from a part of more than `CACHED_BYTES` prefetches `PACK_AHEAD` elements ahead.
 const CACHED_BYTES: usize = 1 << 20;

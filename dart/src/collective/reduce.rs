@@ -8,14 +8,14 @@ use super::call::{Call, LINGER_FROM, in_unit_order};
 use super::stripes::reduce_in_stripes;
 use crate::base::error::Result;
 use crate::base::schedule::{groups_around, halves};
+use crate::collective::stream::cargo::RIDE_BYTES;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::ending::PanicGuard;
+use crate::collective::stream::header::Arg;
+use crate::collective::stream::reduction::{Fold, InPlace, concatenate};
 use crate::engine::pending::Pending;
-use crate::machine::pool::Inside;
-use crate::stream::cargo::RIDE_BYTES;
-use crate::stream::context::Context;
-use crate::stream::ending::PanicGuard;
-use crate::stream::header::Arg;
-use crate::stream::reduction::{Fold, InPlace, concatenate};
-use crate::wire::codec::Buffer;
+use crate::thread::pool::Inside;
+use crate::transport::wire::codec::Buffer;
 
 /// A slice up to this size rides on the header exchange however the ranks are placed.
 const SHORT_BYTES: usize = 256;

@@ -7,8 +7,8 @@ use bytemuck::Pod;
 use super::call::Call;
 use super::delivery::{Delivery, Parts, cut, one_for_each};
 use crate::base::error::Result;
-use crate::stream::context::Context;
-use crate::stream::header::Arg;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::Arg;
 
 impl Context {
     /// Collective: unit k gets `values[k]` of `root`. The other units' slices are ignored.

@@ -3,9 +3,9 @@
 use super::call::Call;
 use crate::base::error::{Result, error};
 use crate::base::members::Members;
-use crate::stream::context::Context;
-use crate::stream::header::{Arg, fingerprint};
-use crate::stream::team::Team;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::{Arg, fingerprint};
+use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
 
 impl Context {

@@ -11,9 +11,9 @@ use std::ops::Range;
 
 use crate::base::error::Result;
 use crate::base::schedule::Leg;
-use crate::stream::channel::Channel;
-use crate::stream::reduction::Fold;
-use crate::stream::state::{Stream, Turn};
+use crate::collective::stream::channel::Channel;
+use crate::collective::stream::reduction::Fold;
+use crate::collective::stream::state::{Stream, Turn};
 
 /// The partial results of a stripe take about this much memory.
 const STRIPE_BYTES: usize = 4 << 20;

@@ -10,9 +10,9 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 
 use crate::base::panics;
-use crate::stream::context::Context;
+use crate::collective::stream::context::Context;
 use crate::sync::clock::Clock;
-use crate::wire::codec::Buffer;
+use crate::transport::wire::codec::Buffer;
 
 /// How many witnesses of one role travel, if they fit `ROLE_BYTES`. Two always do.
 const PER_ROLE: usize = 12;

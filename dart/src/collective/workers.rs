@@ -1,8 +1,8 @@
 //! Where an algorithm's local work runs.
 
-use crate::machine::pool::Inside;
-use crate::stream::context::{Context, Policy};
-use crate::stream::ending::PanicGuard;
+use crate::collective::stream::context::{Context, Policy};
+use crate::collective::stream::ending::PanicGuard;
+use crate::thread::pool::Inside;
 
 /// Below this many elements, waking the pool costs more than it saves on a cheap closure.
 const PARALLEL_FROM: usize = 1 << 17;

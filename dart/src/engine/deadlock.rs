@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use super::Engine;
 use crate::base::error::{Error, error};
 use crate::base::notice::notice;
-use crate::failure::stalls::describe;
-use crate::failure::waves::{Actions, Standstill, Waves};
-use crate::machine::census::{self, Presence};
+use crate::engine::failure::stalls::describe;
+use crate::engine::failure::waves::{Actions, Standstill, Waves};
 use crate::sync::clock::Moment;
-use crate::wire::message::Message;
-use crate::wire::wave::{Finding, WaveNote};
+use crate::sys::census::{self, Presence};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::wave::{Finding, WaveNote};
 
 /// A unit joins a wave only after so long without an event. Every timer that can end a wait is shorter, apart from
 /// those that end the job.

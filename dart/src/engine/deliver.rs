@@ -5,16 +5,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Driver, Engine, service};
 use crate::base::error::{Error, Result};
 use crate::base::schedule::Port;
-use crate::failure::news::{Fate, News, Poison};
-use crate::matching::names::{End, Item};
-use crate::matching::posts::Arrival;
-use crate::owner::serve::{Owner, Server};
+use crate::engine::failure::news::{Fate, News, Poison};
+use crate::engine::matching::names::{End, Item};
+use crate::engine::matching::posts::Arrival;
+use crate::engine::owner::serve::{Owner, Server};
+use crate::engine::waiting::wakers::Key;
 use crate::transport::Event;
-use crate::waiting::wakers::Key;
-use crate::wire::codec::{Field, damaged};
-use crate::wire::message::Message;
-use crate::wire::packet::Packet;
-use crate::wire::request::Verb;
+use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::packet::Packet;
+use crate::transport::wire::request::Verb;
 
 impl Engine {
     /// Polls the transport once, and delivers its events. Returns whether the transport made progress.

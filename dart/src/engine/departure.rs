@@ -4,9 +4,9 @@ use super::Engine;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::members::Members;
 use crate::base::mishap::Mishap;
-use crate::failure::news::News;
-use crate::waiting::wakers::Wakers;
-use crate::wire::message::Message;
+use crate::engine::failure::news::News;
+use crate::engine::waiting::wakers::Wakers;
+use crate::transport::wire::message::Message;
 
 impl Engine {
     /// The cause with which this unit's own panic or error is announced.

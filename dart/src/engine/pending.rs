@@ -9,8 +9,8 @@ use std::task::{self, Poll, Waker};
 use super::{Engine, Manner};
 use crate::base::error::Result;
 use crate::base::mishap::Mishap;
-use crate::waiting::promise::Promise;
-use crate::waiting::wait::{Origin, note_wait};
+use crate::base::wait::{Origin, note_wait};
+use crate::engine::waiting::promise::Promise;
 
 /// Polls for the outcome, and yields it once. The flag is true if the caller blocks until it is ready.
 type Take<T> = Box<dyn FnMut(&Waker, bool) -> Poll<Result<T>> + Send>;

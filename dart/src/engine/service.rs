@@ -14,11 +14,11 @@ use super::Engine;
 use super::rhythm::Rhythm;
 use super::watchdog::TICK;
 use crate::base::error::{Error, Result, error};
-use crate::machine::census::Presence;
-use crate::machine::cores;
-use crate::scheduler::baton::Runner;
 use crate::sync::bell::Bell;
 use crate::sync::{Acquire, AtomicBool, Relaxed, Release, SeqCst, fence};
+use crate::sys::census::Presence;
+use crate::sys::cores;
+use crate::thread::scheduler::baton::Runner;
 
 /// A nap of this length or more is spent on the doorbell, so that `leave_to_service` can end it.
 const LONG_NAP: Duration = Duration::from_micros(250);

@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use super::Engine;
 use super::watchdog::TICK;
-use crate::machine::census::Presence;
-use crate::machine::cores;
+use crate::base::wait::note_wait;
+use crate::engine::waiting::crew::Member;
+use crate::engine::waiting::parker::Parker;
 use crate::profile::Profile;
 use crate::sync::clock::Moment;
-use crate::waiting::crew::Member;
-use crate::waiting::parker::Parker;
-use crate::waiting::wait::note_wait;
+use crate::sys::census::Presence;
+use crate::sys::cores;
 
 /// How long a thread polls in vain before it sleeps: on a core of its own, and on a shared one.
 const SPIN_ALONE: Duration = Duration::from_millis(50);

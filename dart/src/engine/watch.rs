@@ -6,10 +6,10 @@ use std::task::{Poll, Waker};
 use super::Engine;
 use crate::base::error::Result;
 use crate::base::members::Members;
-use crate::failure::news::Outlook;
+use crate::base::wait::{Reliance, Wait, will_sleep};
+use crate::engine::failure::news::Outlook;
+use crate::engine::waiting::wakers::{Key, Lasting, Ticket};
 use crate::sync::clock::Moment;
-use crate::waiting::wait::{Reliance, Wait, will_sleep};
-use crate::waiting::wakers::{Key, Lasting, Ticket};
 
 pub(crate) struct Watch<'a> {
     engine: &'a Engine,

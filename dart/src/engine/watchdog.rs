@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::Engine;
 use crate::base::error::{ErrorKind, error};
 use crate::base::notice::notice;
-use crate::failure::stalls::{MOST_LINES, Probe, describe};
+use crate::engine::failure::stalls::{MOST_LINES, Probe, describe};
+use crate::engine::waiting::wakers::Lasting;
 use crate::sync::Mutex;
 use crate::sync::clock::{Moment, SharedMoment};
-use crate::waiting::wakers::Lasting;
-use crate::wire::message::{Message, Status, Waiting};
+use crate::transport::wire::message::{Message, Status, Waiting};
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
 const TIME_TO_ANSWER: Duration = Duration::from_millis(700);

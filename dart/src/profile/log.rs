@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::waiting::wait::Origin;
+use crate::base::wait::Origin;
 
 /// The limit on events in a unit's timeline. Later calls still count in the table.
 pub(super) const MOST_EVENTS: usize = 200_000;

@@ -14,7 +14,7 @@ use std::fmt;
 use self::log::Logs;
 use self::ticks::Ticks;
 use crate::base::counters::bytes_of_this_thread;
-use crate::waiting::wait::{CURRENT_CALL, Origin};
+use crate::base::wait::{CURRENT_CALL, Origin};
 
 thread_local! {
     /// The nanoseconds for which this thread has been blocked under a profile.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Profile, timeline};
-use crate::wire::codec::record;
+use crate::transport::wire::codec::record;
 
 pub(crate) struct Report {
     pub(super) sites: Vec<Site>,

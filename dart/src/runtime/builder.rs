@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::base::error::Error;
 use crate::base::settings::{Profiling, Settings, ThreadLevel};
+use crate::base::wait::Origin;
+use crate::collective::stream::context::Context;
 use crate::memory::ulimit;
-use crate::stream::context::Context;
-use crate::waiting::wait::Origin;
 
 /// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and ends MPI.
 ///
@@ -48,7 +48,7 @@ pub fn is_threaded() -> bool {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    pub(super) settings: Settings,
+    pub(crate) settings: Settings,
 }
 
 macro_rules! setters {
@@ -122,7 +122,7 @@ impl Builder {
         return super::job::run_whole(&self.settings, origin, main);
         #[cfg(not(feature = "mpi"))]
         {
-            crate::machine::launcher::check_lone_unit(&self.settings.with_environment()?.0, None)?;
+            crate::sys::launcher::check_lone_unit(&self.settings.with_environment()?.0, None)?;
             crate::Simulation::new(1).settings(self).run_alone(origin, main)
         }
     }

@@ -10,14 +10,14 @@ use super::start_up::start_up;
 use crate::base::error::Error;
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
+use crate::base::wait::Origin;
+use crate::collective::stream::context::Context;
 use crate::engine::Engine;
-use crate::machine::census::Bystander;
-use crate::stream::context::Context;
 use crate::sync::Relaxed;
+use crate::sys::census::Bystander;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
-use crate::waiting::wait::Origin;
 
 /// Starts and ends MPI around a unit's life.
 pub(super) fn run_whole<R, E: From<Error> + Debug>(

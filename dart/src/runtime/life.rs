@@ -17,21 +17,21 @@ use crate::base::mishap::Mishap;
 use crate::base::notice::notice;
 use crate::base::panics;
 use crate::base::settings::ThreadLevel;
+use crate::base::wait::{Origin, Reliance, Wait};
+use crate::collective::stream::context::Context;
+use crate::collective::stream::identity::Work;
+use crate::collective::stream::team::Team;
+use crate::engine::failure::news::{Fate, Outlook, blame};
+use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, ServiceThread};
-use crate::failure::news::{Fate, Outlook, blame};
 use crate::profile::Stopwatch;
-use crate::stream::context::Context;
-use crate::stream::identity::Work;
-use crate::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::sync::clock::Moment;
 use crate::sync::scheduler::Step;
-use crate::waiting::wait::{Origin, Reliance, Wait};
-use crate::waiting::wakers::Key;
-use crate::wire::codec::{Field, decode};
-use crate::wire::message::Message;
-use crate::wire::packet::Packet;
+use crate::transport::wire::codec::{Field, decode};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::packet::Packet;
 
 /// How much longer the other units wait before they abort, so that the failed unit ends the job and prints the cause.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -39,16 +39,16 @@ const HEAD_START: Duration = Duration::from_secs(1);
 const FAREWELL: DataKey = DataKey { token: 2, seq: 0, tag: 0 };
 
 /// Whether the thread level is `Single`: for the whole process in an MPI job, and by thread for in-process units.
-pub(super) static PROCESS_IS_SINGLE: AtomicBool = AtomicBool::new(false);
+pub(crate) static PROCESS_IS_SINGLE: AtomicBool = AtomicBool::new(false);
 thread_local! {
     static UNIT_IS_SINGLE: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(super) fn is_threaded() -> bool {
+pub(crate) fn is_threaded() -> bool {
     !PROCESS_IS_SINGLE.load(Relaxed) && !UNIT_IS_SINGLE.get()
 }
 
-pub(super) struct Ending<R, E> {
+pub(crate) struct Ending<R, E> {
     pub outcome: std::thread::Result<std::result::Result<R, E>>,
     /// This unit's failure.
     #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
@@ -60,7 +60,7 @@ pub(super) struct Ending<R, E> {
 }
 
 /// `bounded`: after a failure, abort the job unless all units leave within the grace period.
-pub(super) fn live<R, E: From<Error> + Debug>(
+pub(crate) fn live<R, E: From<Error> + Debug>(
     engine: &Arc<Engine>,
     origin: Origin,
     bounded: bool,
@@ -126,7 +126,7 @@ fn earlier(a: Option<Error>, b: Option<Error>) -> Option<Error> {
 }
 
 /// Announces this unit's end, waits for all others', and returns the job's first failure.
-pub(super) fn leave(
+pub(crate) fn leave(
     world: &Team,
     origin: Origin,
     bounded: bool,

@@ -17,17 +17,17 @@ use std::time::Duration;
 
 use crate::base::id::DataKey;
 use crate::base::notice::notice;
+use crate::base::wait::{Origin, Reliance, Wait};
+use crate::collective::stream::team::Team;
+use crate::engine::failure::news::{Fate, Outlook};
+use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
-use crate::failure::news::{Fate, Outlook};
 use crate::profile::report::Report;
 use crate::profile::table::Table;
 use crate::profile::{Profile, timeline};
-use crate::stream::team::Team;
-use crate::waiting::wait::{Origin, Reliance, Wait};
-use crate::waiting::wakers::Key;
-use crate::wire::codec::{Field, decode};
-use crate::wire::message::Message;
-use crate::wire::packet::Packet;
+use crate::transport::wire::codec::{Field, decode};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::packet::Packet;
 
 /// No stream or team has this token.
 const KEY: DataKey = DataKey { token: 2, seq: 1, tag: 0 };

@@ -14,22 +14,22 @@ use crate::base::notice::notice;
 use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
-use crate::machine::cores::{self, Mask};
-use crate::machine::executable;
-use crate::machine::launcher::check_lone_unit;
-use crate::machine::site::Site;
+use crate::engine::site::Site;
 use crate::memory::arenas::Arenas;
 use crate::memory::budget::Budgets;
 use crate::memory::limit::{Bytes, Limits, own_limits};
 use crate::memory::mapping::Mapping;
 use crate::memory::ulimit;
 use crate::sync::clock::Clock;
+use crate::sys::cores::{self, Mask};
+use crate::sys::executable;
+use crate::sys::launcher::check_lone_unit;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
 use crate::transport::mpi::network::{Network, survives_failures};
 use crate::transport::mpi::window::Window;
-use crate::wire::codec::{Field, decode};
+use crate::transport::wire::codec::{Field, decode};
 
 /// What each rank tells all others.
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -9,21 +9,21 @@ use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 use super::reach::{Part, Reach};
 use crate::base::error::{Error, Result, error};
 use crate::base::id::{AllocId, Space};
+use crate::base::wait::{Origin, Reliance, Wait};
+use crate::collective::stream::exchange::Header;
+use crate::collective::stream::header::{Arg, Args, signature};
+use crate::collective::stream::reduction::{Reduction, concatenate};
+use crate::collective::stream::state::{Name, Stream, Turn};
+use crate::collective::stream::tag;
+use crate::collective::stream::team::Team;
+use crate::engine::failure::news::Outlook;
+use crate::engine::owner::segments::Served;
+use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
-use crate::failure::news::Outlook;
 use crate::memory::heap::Block;
 use crate::memory::table::SegmentId;
-use crate::owner::segments::Served;
-use crate::stream::exchange::Header;
-use crate::stream::header::{Arg, Args, signature};
-use crate::stream::reduction::{Reduction, concatenate};
-use crate::stream::state::{Name, Stream, Turn};
-use crate::stream::tag;
-use crate::stream::team::Team;
-use crate::waiting::wait::{Origin, Reliance, Wait};
-use crate::waiting::wakers::Key;
-use crate::wire::codec::Buffer;
-use crate::wire::request::Target;
+use crate::transport::wire::codec::Buffer;
+use crate::transport::wire::request::Target;
 
 /// How long a unit that lacks memory or an ID waits for other units to release segments. It can be short: all units
 /// have reached the allocation by then, so their earlier releases are already on the way.

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, VecDeque};
 use super::reach::{Piece, Reach};
 use super::requests::Asked;
 use crate::base::error::Result;
-use crate::matching::requests::{Convoy, SMALL_PUT_BYTES};
-use crate::matching::routes::Route;
+use crate::base::wait::{Origin, Reliance};
+use crate::engine::matching::requests::{Convoy, SMALL_PUT_BYTES};
+use crate::engine::matching::routes::Route;
+use crate::engine::waiting::promise::Promise;
 use crate::sync::clock::Moment;
-use crate::waiting::promise::Promise;
-use crate::waiting::wait::{Origin, Reliance};
-use crate::wire::codec::damaged;
-use crate::wire::request::{Extent, Verb};
+use crate::transport::wire::codec::damaged;
+use crate::transport::wire::request::{Extent, Verb};
 
 const BATCHES_UNDER_WAY: usize = 6;
 /// Below this many bytes, a get is as fast by request as by RMA.

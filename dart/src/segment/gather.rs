@@ -10,8 +10,8 @@ use super::far::Blocking;
 use super::reach::Piece;
 use super::read::Access;
 use crate::base::error::Result;
+use crate::base::wait::Origin;
 use crate::memory::span::{Span, word_width};
-use crate::waiting::wait::Origin;
 
 /// What one gather may spend on copies of whole parts.
 const COPY_BYTES: usize = 8 << 20;

@@ -12,16 +12,16 @@ use super::shared::SharedSegment;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::AllocId;
 use crate::base::mishap::Mishap;
+use crate::base::wait::{Origin, Reliance, will_sleep};
+use crate::collective::stream::header::Arg;
+use crate::collective::stream::team::Team;
 use crate::engine::Manner;
-use crate::failure::news::{Outlook, blame};
+use crate::engine::failure::news::{Outlook, blame};
+use crate::engine::owner::locks::{NOW_SERVING, POISONED, WORDS, Words};
 use crate::memory::word::Op;
-use crate::owner::locks::{NOW_SERVING, POISONED, WORDS, Words};
-use crate::stream::header::Arg;
-use crate::stream::team::Team;
-use crate::waiting::wait::{Origin, Reliance, will_sleep};
-use crate::wire::codec::{Field, decode};
-use crate::wire::message::Message;
-use crate::wire::request::{LockStep, Request, Verb};
+use crate::transport::wire::codec::{Field, decode};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::request::{LockStep, Request, Verb};
 
 /// The index of the word that the first unit to poison the lock sets. It then writes its error in the next words.
 const CAUSE_CLAIMED: usize = WORDS;

@@ -17,14 +17,14 @@ use super::read::{Access, ReadAccess};
 use super::share::ShareAccess;
 use crate::base::error::{Error, Result};
 use crate::base::id::AllocId;
+use crate::base::wait::Origin;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::{Arg, Args, describe};
+use crate::collective::stream::state::Name;
+use crate::collective::stream::team::Team;
 use crate::engine::pending::Pending;
 use crate::memory::heap::Block;
 use crate::memory::span::word_width;
-use crate::stream::context::Context;
-use crate::stream::header::{Arg, Args, describe};
-use crate::stream::state::Name;
-use crate::stream::team::Team;
-use crate::waiting::wait::Origin;
 
 /// Global memory: one collective allocation, of which each unit holds a part. It starts as zeros.
 ///

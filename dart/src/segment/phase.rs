@@ -10,13 +10,13 @@ use super::tracker::Tracker;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::mishap::Mishap;
 use crate::base::panics;
+use crate::base::wait::Origin;
 use crate::collective::call::Call;
 use crate::collective::enclosure::{Enclosure, enclosure_id};
-use crate::stream::context::Context;
-use crate::stream::exchange::Failure;
-use crate::stream::header::{Arg, fingerprint};
+use crate::collective::stream::context::Context;
+use crate::collective::stream::exchange::Failure;
+use crate::collective::stream::header::{Arg, fingerprint};
 use crate::sync::{Relaxed, SeqCst};
-use crate::waiting::wait::Origin;
 
 pub(super) struct Phase<'a> {
     pub ctx: &'a Context,

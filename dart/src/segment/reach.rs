@@ -5,15 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::error::{Error, Result, error};
 use crate::base::id::StreamKey;
+use crate::base::wait::{Origin, Reliance, Wait};
+use crate::collective::stream::team::Team;
 use crate::engine::Engine;
+use crate::engine::owner::seqlock::{Seqlocks, is_wide};
 use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
 use crate::memory::heap::Block;
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
-use crate::owner::seqlock::{Seqlocks, is_wide};
-use crate::stream::team::Team;
-use crate::waiting::wait::{Origin, Reliance, Wait};
-use crate::wire::request::Target;
+use crate::transport::wire::request::Target;
 
 /// A run of elements in one unit's part of a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

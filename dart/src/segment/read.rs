@@ -14,13 +14,13 @@ use super::reach::{Piece, Reach};
 use super::requests::ask;
 use super::tracker::{Started, Tell, Tracker};
 use crate::base::error::Result;
+use crate::base::wait::{Origin, Reliance};
+use crate::engine::owner::seqlock::is_wide;
 use crate::engine::pending::Pending;
 use crate::memory::span::{Span, word_width};
-use crate::owner::seqlock::is_wide;
 use crate::sync::{Acquire, SeqCst};
-use crate::waiting::wait::{Origin, Reliance};
-use crate::wire::codec::damaged;
-use crate::wire::request::{Extent, Verb};
+use crate::transport::wire::codec::damaged;
+use crate::transport::wire::request::{Extent, Verb};
 
 /// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile; without, all accesses are
 /// atomic words of `T`'s width, under the sequence locks if an element has several.

@@ -5,15 +5,15 @@ use std::task::{Poll, Waker};
 
 use crate::base::counters::add_bytes_of_this_thread;
 use crate::base::error::{Error, Result};
+use crate::base::wait::Wait;
 use crate::engine::Engine;
+use crate::engine::failure::news::Outlook;
+use crate::engine::matching::requests::Convoy;
+use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
-use crate::failure::news::Outlook;
-use crate::matching::requests::Convoy;
-use crate::waiting::wait::Wait;
-use crate::waiting::wakers::Key;
-use crate::wire::codec::{Field, damaged};
-use crate::wire::packet::Packet;
-use crate::wire::request::{Extent, Request, Target, Verb};
+use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::packet::Packet;
+use crate::transport::wire::request::{Extent, Request, Target, Verb};
 
 /// A request that has been made. It must be answered or given up.
 #[must_use]

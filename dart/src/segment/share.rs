@@ -13,14 +13,14 @@ use super::read::Access;
 use super::requests::ask;
 use super::tracker::{Started, Tell};
 use crate::base::error::{Error, Result, error};
+use crate::base::wait::{Origin, Reliance};
+use crate::engine::owner::seqlock::is_wide;
 use crate::engine::pending::Pending;
 use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
-use crate::owner::seqlock::is_wide;
 use crate::sync::{Release, SeqCst};
-use crate::waiting::wait::{Origin, Reliance};
-use crate::wire::codec::decode;
-use crate::wire::request::{Extent, Verb};
+use crate::transport::wire::codec::decode;
+use crate::transport::wire::request::{Extent, Verb};
 
 /// Lets any thread get, put and update any element of a segment. All calls are one-sided, and complete on return unless
 /// they are asynchronous. Each element is read and written whole, whatever its size.

@@ -16,14 +16,14 @@ use super::share::ShareAccess;
 use super::tracker::Tracker;
 use crate::base::error::Result;
 use crate::base::id::{AllocId, Space};
+use crate::base::wait::{Origin, Reliance, Wait};
+use crate::collective::stream::header::Arg;
+use crate::collective::stream::state::Name;
+use crate::collective::stream::team::Team;
+use crate::engine::owner::segments::stale;
 use crate::memory::pins::{Pin, Placement};
-use crate::owner::segments::stale;
-use crate::stream::header::Arg;
-use crate::stream::state::Name;
-use crate::stream::team::Team;
-use crate::waiting::wait::{Origin, Reliance, Wait};
-use crate::wire::codec::decode;
-use crate::wire::request::{Target, Verb};
+use crate::transport::wire::codec::decode;
+use crate::transport::wire::request::{Target, Verb};
 
 /// Zeroed memory that any thread of any unit may get, put and update at any time.
 ///

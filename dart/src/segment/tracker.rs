@@ -8,12 +8,12 @@ use std::task::{Poll, Waker};
 use super::far::Traffic;
 use super::reach::Reach;
 use crate::base::error::{Error, Result};
+use crate::base::wait::will_sleep;
+use crate::engine::matching::requests::Convoy;
 use crate::engine::pending::Pending;
+use crate::engine::waiting::promise::Promise;
 use crate::engine::{Engine, Manner};
-use crate::matching::requests::Convoy;
 use crate::sync::Mutex;
-use crate::waiting::promise::Promise;
-use crate::waiting::wait::will_sleep;
 
 #[derive(Default)]
 pub(super) struct Tracker {

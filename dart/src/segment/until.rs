@@ -6,15 +6,15 @@ use std::time::Duration;
 use super::reach::Piece;
 use super::share::ShareAccess;
 use crate::base::error::Result;
+use crate::base::wait::{Origin, Reliance, Standing, Wait};
 use crate::base::within::Within;
 use crate::engine::Manner;
+use crate::engine::failure::news::Outlook;
+use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
-use crate::failure::news::Outlook;
-use crate::machine::census;
 use crate::memory::word::{Action, Atomic};
 use crate::sync::clock::Moment;
-use crate::waiting::wait::{Origin, Reliance, Standing, Wait};
-use crate::waiting::wakers::Key;
+use crate::sys::census;
 
 impl<T: Atomic> ShareAccess<'_, T> {
     /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does.

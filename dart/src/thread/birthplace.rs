@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use crate::scheduler::baton::{Baton, Runner};
 use crate::sync::scheduler::{Scheduler, Step};
+use crate::thread::scheduler::baton::{Baton, Runner};
 
 #[derive(Clone)]
 pub(super) struct Birthplace(Weak<Baton>);

@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, RecvError, RecvTimeoutError, SendError, TryRecvError
 use std::time::Duration;
 
 use super::birthplace::{Birthplace, WakeOnDrop};
-use crate::scheduler::baton::Runner;
 use crate::sync::scheduler::{Scheduler, Step};
+use crate::thread::scheduler::baton::Runner;
 
 /// As [`std::sync::mpsc::channel`].
 ///

@@ -24,6 +24,8 @@
 mod birthplace;
 mod channel;
 mod mutex;
+pub(crate) mod pool;
+pub(crate) mod scheduler;
 mod spawn;
 
 use std::time::{Duration, Instant};
@@ -33,8 +35,8 @@ pub use mutex::{Mutex, MutexGuard};
 pub(crate) use spawn::try_spawn;
 pub use spawn::{JoinHandle, Scope, ScopedJoinHandle, scope, spawn};
 
-use crate::scheduler::baton::Runner;
 use crate::sync::scheduler::{Scheduler, Step};
+use crate::thread::scheduler::baton::Runner;
 
 /// As [`std::thread::sleep`]. In a simulation the time is virtual.
 #[track_caller]

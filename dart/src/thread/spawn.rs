@@ -7,8 +7,8 @@ use std::{fmt, io};
 
 use super::birthplace::InCall;
 use crate::base::within::Within;
-use crate::scheduler::baton::Runner;
 use crate::sync::scheduler::{Scheduler, Step};
+use crate::thread::scheduler::baton::Runner;
 
 const NO_THREAD: &str = "cannot start a thread";
 

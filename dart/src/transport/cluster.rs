@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::Arc;
 
-use super::inbox::Inbox;
 use super::mpi::network::Network;
 use super::{Event, Transport};
 use crate::base::counters::Counters;
@@ -13,6 +12,7 @@ use crate::memory::arenas::Arenas;
 use crate::memory::placer::Region;
 use crate::sync::bell::Doorbell;
 use crate::sync::clock::Clock;
+use crate::transport::shm::inbox::Inbox;
 
 pub(crate) struct Cluster {
     inbox: Inbox,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 /// One frame of a message: `len` bytes from offset `start` of the concatenated `parts`.
-pub(super) struct Frame<'a> {
+pub(crate) struct Frame<'a> {
     parts: &'a [&'a [u8]],
     start: usize,
     pub len: usize,
@@ -31,7 +31,7 @@ impl<'a> Frame<'a> {
 
 /// The unsent frames for one peer, oldest first. `emit` sends a frame, or returns false if there is no room.
 #[derive(Default)]
-pub(super) struct Backlog(VecDeque<(Vec<u8>, bool)>);
+pub(crate) struct Backlog(VecDeque<(Vec<u8>, bool)>);
 
 impl Backlog {
     pub fn is_empty(&self) -> bool {

@@ -5,25 +5,20 @@ pub(crate) mod cluster;
 #[cfg(feature = "mpi")]
 mod frames;
 pub(crate) mod in_process;
-#[cfg(feature = "mpi")]
-mod inbox;
 mod ledger;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
 pub(crate) mod outbox;
-#[cfg(feature = "mpi")]
-mod porch;
 #[cfg(any(feature = "mpi", all(test, dash_loom)))]
-mod ring;
-#[cfg(any(feature = "mpi", all(test, dash_loom)))]
-mod slots;
+mod shm;
+pub(crate) mod wire;
 
 use crate::base::counters::Counters;
 use crate::base::error::Error;
 use crate::memory::placer::Region;
 use crate::sync::bell::Doorbell;
 use crate::sync::clock::Clock;
-use crate::wire::packet::Packet;
+use crate::transport::wire::packet::Packet;
 
 #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
 pub(crate) enum Event {

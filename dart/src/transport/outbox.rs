@@ -9,8 +9,8 @@ use super::Transport;
 use super::ledger::Ledger;
 use crate::base::counters::{Counters, Tallies, add_bytes_of_this_thread};
 use crate::sync::Relaxed;
-use crate::wire::codec::Field;
-use crate::wire::message::Message;
+use crate::transport::wire::codec::Field;
+use crate::transport::wire::message::Message;
 
 pub(crate) struct Outbox {
     pub transport: Arc<dyn Transport>,

@@ -12,14 +12,14 @@ use std::sync::PoisonError;
 use crate::base::error::{Error, Result};
 use crate::base::id::AllocId;
 use crate::base::mishap::Mishap;
+use crate::base::wait::Origin;
 use crate::collective::call::Call;
 use crate::collective::enclosure::{Enclosure, Exit, enclosure_id};
-use crate::stream::context::{Context, Policy};
-use crate::stream::identity::Work;
-use crate::stream::team::Team;
+use crate::collective::stream::context::{Context, Policy};
+use crate::collective::stream::identity::Work;
+use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::thread::{Mutex, MutexGuard};
-use crate::waiting::wait::Origin;
 
 /// Tracks for each worker, so that many later items can overtake a slow one before its track is needed again.
 const TRACKS_PER_WORKER: usize = 16;

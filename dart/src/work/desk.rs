@@ -7,11 +7,11 @@ use foldhash::HashMap;
 
 use super::relay::{Note, Relay};
 use crate::base::error::{Error, Result, error};
+use crate::base::wait::{Origin, Reliance, Wait};
+use crate::engine::failure::news::Outlook;
+use crate::engine::waiting::wakers::{Key, Wakers};
 use crate::engine::watch::Watch;
-use crate::failure::news::Outlook;
 use crate::sync::Mutex;
-use crate::waiting::wait::{Origin, Reliance, Wait};
-use crate::waiting::wakers::{Key, Wakers};
 
 /// The most questions, and bytes of them, that a unit may have sent and unanswered. Later ones wait in the backlog.
 const MOST_OUT: usize = 64;

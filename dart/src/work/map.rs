@@ -8,11 +8,11 @@ use super::batch::{Batch, lock};
 use super::{new_thread, order};
 use crate::base::error::{Error, Result, error};
 use crate::base::panics;
+use crate::base::wait::Origin;
 use crate::collective::call::Call;
-use crate::stream::context::Context;
-use crate::stream::header::Arg;
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::Arg;
 use crate::thread::{self, Mutex};
-use crate::waiting::wait::Origin;
 
 /// Runs `work` on each item, on [`ctx.workers()`](Context::workers) threads, and returns the results in the items' order.
 /// Collective: every unit passes the same items, in any order.

@@ -2,6 +2,7 @@
 
 mod batch;
 mod desk;
+pub(crate) mod mailbox;
 pub(crate) mod map;
 mod order;
 mod relay;

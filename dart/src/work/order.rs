@@ -9,7 +9,7 @@ use foldhash::quality::FixedState;
 
 use crate::base::error::{Error, Result, error};
 use crate::collective::call::Call;
-use crate::stream::context::Context;
+use crate::collective::stream::context::Context;
 
 /// The most characters of an item that an error shows.
 const SHOWN: usize = 200;

@@ -6,15 +6,15 @@ use std::task::Poll;
 
 use crate::base::error::{Error, Result};
 use crate::base::id::{DataKey, StreamKey};
+use crate::base::wait::{Origin, Reliance, Wait};
+use crate::collective::stream::team::Team;
 use crate::engine::Manner;
+use crate::engine::failure::news::Outlook;
+use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
-use crate::failure::news::Outlook;
-use crate::stream::team::Team;
-use crate::waiting::wait::{Origin, Reliance, Wait};
-use crate::waiting::wakers::Key;
-use crate::wire::codec::{Field, choice, damaged};
-use crate::wire::message::Message;
-use crate::wire::packet::Packet;
+use crate::transport::wire::codec::{Field, choice, damaged};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::packet::Packet;
 
 const CHILDREN: usize = 4;
 

@@ -13,17 +13,17 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::DataKey;
 use crate::base::mishap::Mishap;
 use crate::base::panics;
+use crate::base::wait::Origin;
 use crate::base::within::Within;
 use crate::collective::call::Call;
 use crate::collective::enclosure::{Enclosure, enclosure_id};
+use crate::collective::stream::context::Context;
+use crate::collective::stream::header::{Arg, fingerprint};
+use crate::engine::failure::news::blame;
 use crate::engine::pending::Pending;
-use crate::failure::news::blame;
-use crate::stream::context::Context;
-use crate::stream::header::{Arg, fingerprint};
 use crate::thread::{self, Mutex};
-use crate::waiting::wait::Origin;
-use crate::wire::packet::Packet;
-use crate::wire::payload::Payload;
+use crate::transport::wire::packet::Packet;
+use crate::transport::wire::payload::Payload;
 
 /// The way to ask a running service; see [`serve`]. Clones are handles to one service, for any thread or task.
 pub struct Service<Q: ?Sized, A>(Arc<Desk<A>>, PhantomData<fn(&Q)>);

@@ -14,12 +14,12 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::{new_thread, no_thread, threads_are_off};
 use crate::base::error::{Result, error};
 use crate::base::mishap::Mishap;
+use crate::base::wait::Origin;
 use crate::base::within::Within;
+use crate::collective::stream::team::Team;
 use crate::engine::pending::Pending;
-use crate::stream::team::Team;
+use crate::engine::waiting::promise::Promise;
 use crate::thread::try_spawn;
-use crate::waiting::promise::Promise;
-use crate::waiting::wait::Origin;
 
 /// A thread that gets no further work for so long ends.
 const LONGEST_REST: Duration = Duration::from_secs(1);

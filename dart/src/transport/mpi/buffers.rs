@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::staging::Staging;
-use crate::wire::codec::Buffer;
-use crate::wire::packet::Packet;
+use crate::transport::wire::codec::Buffer;
+use crate::transport::wire::packet::Packet;
 
 /// Buffers for each direction. More are made only to replace those that stalled peers or failed operations hold.
 const BUFFERS: usize = 7;

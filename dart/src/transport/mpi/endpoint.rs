@@ -16,7 +16,7 @@ use crate::base::error::{Error, Result, error};
 use crate::sync::clock::{Clock, Moment};
 use crate::transport::Event;
 use crate::transport::frames::{Backlog, Frame};
-use crate::wire::codec::damaged;
+use crate::transport::wire::codec::damaged;
 
 const RECEIVES_AHEAD: usize = 3;
 /// The most send buffers that one peer may hold, so that a slow one cannot take them all.

@@ -11,8 +11,8 @@ use mpi::{Threading, ffi};
 use super::code::check;
 use crate::base::error::{Result, error};
 use crate::base::settings::ThreadLevel;
-use crate::machine::deadline::Deadline;
-use crate::machine::exit::exit_at_once;
+use crate::sys::deadline::Deadline;
+use crate::sys::exit::exit_at_once;
 
 /// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is not used.
 pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {

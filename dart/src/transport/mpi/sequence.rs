@@ -1,6 +1,6 @@
 //! The order of one peer's frames. MPI matches them in order, but a short one may be complete before a long one.
 
-use crate::wire::packet::Packet;
+use crate::transport::wire::packet::Packet;
 
 /// Ends each frame: its number, and in the lowest bit whether the message goes on.
 pub(super) type Trailer = [u8; 4];

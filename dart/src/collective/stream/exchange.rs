@@ -1,0 +1,169 @@
+//! The all-reduce of a header with which every collective starts.
+
+use std::fmt;
+
+use super::cargo::{Cargo, Parts};
+use super::ending::PanicGuard;
+use super::header::{Args, Verdict};
+use super::reduction::Reduction;
+use super::setback::after;
+use super::state::{Stream, Turn};
+use super::steps::{Flagged, Stamp};
+use super::tag;
+use crate::base::error::{Error, Result};
+use crate::base::id::AllocId;
+use crate::sync::Relaxed;
+use crate::thread::pool::Inside;
+use crate::transport::wire::codec::{Buffer, Field, damaged, decode};
+use crate::transport::wire::post::Setback;
+
+/// How a header exchange failed.
+pub(crate) enum Failure {
+    /// All units have this error, and the stream goes on.
+    Agreed { error: Error, is_same_call: bool },
+    /// The stream has ended, and other units may have got further.
+    Broken(Error),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let (Failure::Agreed { error, .. } | Failure::Broken(error)) = failure;
+        error
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Header<'a> {
+    pub signature: u64,
+    pub args: Args<'a>,
+    /// From [`Context::tagged`](crate::Context::tagged). The signature includes it.
+    pub work_tag: Option<&'a AllocId>,
+    /// `None` for a collective's first exchange; a further one travels as data with this tag.
+    pub tag: Option<u8>,
+}
+
+struct Place<'a>(&'a Stream);
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of team {:?}", self.0.key, self.0.team.name())
+    }
+}
+
+impl Stream {
+    /// Moves the cargo, if all units make the same call and none brings an error.
+    #[inline]
+    pub async fn exchange(
+        &self,
+        turn: Turn,
+        header: Header<'_>,
+        valid: Result<()>,
+        cargo: &mut (impl Cargo + ?Sized),
+    ) -> std::result::Result<(), Failure> {
+        let token = if header.tag.is_some() { self.token.load(Relaxed) } else { self.proposal };
+        let setback = if header.tag.is_none() { self.setback.take() } else { None };
+        let signature = if valid.is_ok() { after(setback.as_ref(), header.signature) } else { 0 };
+        let own = Stamp { signature, token };
+        let has_excuse = valid.is_err() || setback.is_some();
+        if let Err(error) = &valid {
+            self.excuse(Some(Setback::beyond_exchanges(error.clone())));
+        }
+        let guard = PanicGuard(self, Some(turn.seq));
+        let outcome = self.run_rounds(turn, header.tag, own, cargo).await;
+        guard.disarm();
+        let all = outcome.map_err(|error| Failure::Broken(self.abandon(turn, error)))?;
+        self.token.store(all.token, Relaxed);
+        if has_excuse {
+            self.excuse(self.setback.get());
+        }
+        if all.signature == 0 {
+            return Err(Box::pin(self.find_out(turn, header, valid.err(), setback)).await);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    async fn run_rounds(
+        &self,
+        turn: Turn,
+        tag: Option<u8>,
+        mut known: Stamp,
+        cargo: &mut (impl Cargo + ?Sized),
+    ) -> Result<Stamp> {
+        let schedule = &self.team.members().schedule;
+        for round in &schedule.rounds {
+            let (mut by_flags, mut flagged) = (tag.is_none(), Flagged::default());
+            for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
+                let payload = if edge.speaks && known.signature != 0 { cargo.load(edge) } else { Parts::new() };
+                match tag {
+                    None => by_flags &= self.send_step(place, turn, known, &payload, &mut flagged)?,
+                    Some(tag) => self.send_tagged_step(place, turn, tag, known, &payload),
+                }
+            }
+            for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
+                let quick = by_flags.then(|| self.spin_for_step(place, turn)).flatten();
+                if flagged.steps > 0 {
+                    self.announce(std::mem::take(&mut flagged), round.clone(), turn);
+                }
+                // Boxing the slow paths keeps this future small, which speeds up the path through shared-memory flags.
+                let mut step = match (tag, quick.or_else(|| by_flags.then(|| self.yield_for_step(place, turn))?)) {
+                    (_, Some(step)) => step,
+                    (Some(tag), None) => Box::pin(self.receive_tagged_step(place, turn, tag)).await?,
+                    (None, None) => Box::pin(self.receive_step(place, turn)).await?,
+                };
+                if !edge.listens {
+                    continue;
+                }
+                if edge.peer_is_lower {
+                    known.token = step.stamp.token;
+                }
+                if known.signature != 0 && known.signature == step.stamp.signature {
+                    // `unload` may run the program's operation. Refuse collectives in it: they would overtake this one.
+                    let _inside = Inside::enter();
+                    let is_last = !schedule.edges[place + 1..].iter().any(|later| later.listens);
+                    cargo.unload(edge, &mut step.payload, is_last).ok_or_else(damaged)?;
+                } else {
+                    known.signature = 0;
+                }
+            }
+        }
+        Ok(known)
+    }
+
+    /// Runs once all units know that the header exchange failed. A second exchange carries their calls and errors as
+    /// text, so that all return the same error.
+    #[cold]
+    async fn find_out(
+        &self,
+        turn: Turn,
+        header: Header<'_>,
+        failure: Option<Error>,
+        setback: Option<Setback>,
+    ) -> Failure {
+        let (members, me) = (self.team.members(), self.engine().site.me);
+        let failure = failure.map(|error| match error.unit() {
+            Some(_) => error.at(self.wait(turn)),
+            None => error.at(format_args!("{}, {}", self.wait(turn), members.call(me))).on_unit(me),
+        });
+        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, header.work_tag, failure)
+            .after(setback);
+        let mut verdicts = Reduction::in_any_order(verdict.encoded(), |mine: &mut Buffer, theirs: &[u8], _| {
+            if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
+                *mine = a.merge(b).encoded();
+            }
+        });
+        let stamp = Stamp { signature: 1, token: self.token.load(Relaxed) };
+        let outcome = self.run_rounds(turn, Some(tag::VERDICT), stamp, &mut verdicts).await;
+        match outcome.and_then(|_| decode::<Verdict>(verdicts.result())) {
+            Ok(verdict) => {
+                let is_same_call = verdict.is_same_call();
+                let error = verdict.error(&Place(self));
+                if let Some(inbox) = self.engine().posts.lock().inbox(self.digest) {
+                    inbox.lose_exchanges_before(stamp.token, turn.seq, &error);
+                }
+                Failure::Agreed { error, is_same_call }
+            }
+            Err(error) => Failure::Broken(self.abandon(turn, error)),
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! A *stream* is one use of a name on this unit: a context's collectives, or an allocation's single one.
+//! It numbers its collectives. `ending.rs` has how it closes or fails.
+
+use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+
+use super::ending::announce_duplicates;
+use super::flags::{EDGE_BYTES, Turns};
+use super::setback::SetbackCell;
+use super::team::Team;
+use super::unwaited::Unwaited;
+use crate::base::error::{Error, Result, error};
+use crate::base::id::{AllocId, DataKey, SEQ_STRIDE, Space, StreamKey};
+use crate::base::schedule::Edge;
+use crate::base::wait::{Origin, Reliance, Standing, Wait};
+use crate::base::within::Within;
+use crate::engine::failure::news::Outlook;
+use crate::engine::waiting::wakers::Key;
+use crate::engine::watch::Watch;
+use crate::engine::{Engine, Manner};
+use crate::memory::heap::Block;
+use crate::memory::span::Span;
+use crate::sync::clock::Moment;
+use crate::sync::{Acquire, Mutex, Relaxed, Release};
+use crate::thread::pool;
+use crate::transport::wire::message::Message;
+use crate::transport::wire::packet::Packet;
+
+/// One collective on a stream.
+#[derive(Clone, Copy)]
+pub(crate) struct Turn {
+    pub origin: Origin,
+    /// See [`SEQ_STRIDE`].
+    pub seq: u64,
+    /// The call blocks, and no earlier one is under way.
+    pub in_order: bool,
+    pub standing: Standing,
+}
+
+impl Turn {
+    /// How many header exchanges the stream had before this one.
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.seq / SEQ_STRIDE
+    }
+}
+
+/// The shared-memory fast path of one edge. `flags` stays unset unless the peer shares memory with this unit.
+pub(super) struct Link {
+    pub flags: OnceLock<Span>,
+    /// The flags' offset in this unit's heap, or 0 if this unit does not host them.
+    pub offset: u64,
+    pub is_upper: bool,
+    pub turns: Turns,
+}
+
+/// Keeps a name taken on this unit.
+pub(crate) struct Name {
+    team: Team,
+    key: StreamKey,
+}
+
+impl Name {
+    /// For an allocation that is this unit's alone, so that reports of what is alive list it.
+    pub fn of_local(team: &Team, number: u16) -> Self {
+        let id = ("local to unit", team.engine().site.me, number).into();
+        let key = team.key(Space::Allocation, id);
+        team.engine().names.lock().hold_name(key.clone());
+        Name { team: team.clone(), key }
+    }
+}
+
+impl Drop for Name {
+    fn drop(&mut self) {
+        self.team.engine().names.lock().release_name(&self.key);
+    }
+}
+
+pub(crate) struct Stream {
+    pub team: Team,
+    pub key: StreamKey,
+    /// The hash of `key`, under which the stream's waits are woken.
+    pub digest: u64,
+    /// The enclosure in which it was opened, or 0.
+    pub(super) opened_in: u64,
+    /// This unit's candidate for `token`. That of the team's first unit wins.
+    pub proposal: u64,
+    /// Identifies the stream on all units, and keys its data messages. It is 0 until the first header exchange.
+    pub token: AtomicU64,
+    /// The number after that of the latest collective begun. Only the stream's owner writes it.
+    pub calls: AtomicU64,
+    /// Asynchronous collectives under way.
+    pub pending: AtomicUsize,
+    pub unwaited: Unwaited,
+    pub(super) setback: SetbackCell,
+    /// The memory of the flags that this unit hosts: those of its edges to higher units of its node.
+    pub(super) flags: Option<Arc<Block>>,
+    pub(super) links: Box<[Link]>,
+    /// What calls return once the stream has ended. Set under the gate, so that no step follows the `End`.
+    pub(super) ended: OnceLock<Error>,
+    /// Set when the stream ends: some unit never began the collective with this number, so no unit completes that one
+    /// or a later one.
+    pub(super) never_begun: AtomicU64,
+    /// Held while sending a step, while a task reads flags, and while ending the stream.
+    pub(super) gate: Mutex<()>,
+    /// How many edges, from the first, have already had their `End` with an allocation's step.
+    pub(super) edges_ended: AtomicUsize,
+    pub(super) closed: AtomicBool,
+}
+
+impl Stream {
+    /// Takes the name and begins a stream on it, without waiting for other units. Fails if the name is in use here.
+    pub fn open(team: &Team, space: Space, id: AllocId) -> Result<(Stream, Name)> {
+        let (engine, members) = (team.engine(), team.members());
+        let key = team.key(space, id);
+        let place = |error: Error| error.at(format_args!("{key} on team {:?}", members.name));
+        engine.admit(None).map_err(place)?;
+        if team.state.destroyed.load(Relaxed) {
+            return Err(place(error!(InvalidArgument, "the team has been destroyed. Split a new one.")));
+        }
+        let (mut names, edges) = (engine.names.lock(), &members.schedule.edges);
+        if let Err(announce_now) = names.open(&key, edges) {
+            return Err(place(announce_duplicates(team, &key, announce_now.into())));
+        }
+        drop(names);
+        let is_host = |edge: &Edge| {
+            space == Space::Context
+                && !cfg!(dash_loom)
+                && !edge.peer_is_lower
+                && engine.site.near.contains_key(&edge.port.peer)
+        };
+        let (hosted, mut start) = (edges.iter().filter(|edge| is_host(edge)).count(), 0);
+        let flags = (hosted > 0).then(|| engine.heap.allocate_control(hosted * EDGE_BYTES).ok()).flatten();
+        let link = |edge: &Edge| {
+            let block = flags.as_ref().filter(|_| is_host(edge));
+            let start = block.map_or(0, |_| {
+                start += EDGE_BYTES;
+                start - EDGE_BYTES
+            });
+            Link {
+                flags: block
+                    .and_then(|block| block.span.part(start, EDGE_BYTES))
+                    .map_or_else(OnceLock::new, OnceLock::from),
+                offset: block.map_or(0, |block| block.offset + start as u64),
+                is_upper: edge.peer_is_lower,
+                turns: Turns::default(),
+            }
+        };
+        let stream = Stream {
+            team: team.clone(),
+            key: key.clone(),
+            digest: key.digest(),
+            opened_in: Within::current().enclosure,
+            proposal: engine.fresh_token(),
+            token: 0.into(),
+            calls: 0.into(),
+            pending: 0.into(),
+            links: edges.iter().map(link).collect(),
+            flags: flags.map(Arc::new),
+            ended: OnceLock::new(),
+            never_begun: u64::MAX.into(),
+            unwaited: Unwaited::default(),
+            setback: SetbackCell::default(),
+            gate: Mutex::default(),
+            edges_ended: 0.into(),
+            closed: false.into(),
+        };
+        if space == Space::Context {
+            engine.posts.lock().open(stream.digest);
+        }
+        Ok((stream, Name { team: team.clone(), key }))
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Engine {
+        self.team.engine()
+    }
+
+    #[inline]
+    pub fn edges(&self) -> &[Edge] {
+        &self.team.members().schedule.edges
+    }
+
+    /// A wait for any message of this collective from the world unit `from`.
+    pub fn watch(&self, turn: Turn, from: usize) -> Watch<'_> {
+        Watch::new(self.engine(), self.wait(turn), Key::call(self.digest, turn.seq), Some(from))
+    }
+
+    pub fn wait(&self, turn: Turn) -> Wait<'_> {
+        let (team, token) = (self.team.members(), self.token.load(Relaxed));
+        let Turn { origin, seq, standing, .. } = turn;
+        let owner = self.key.scope;
+        Wait { team, stream: Some(&self.key), origin, token, seq, reliance: Reliance::Team, standing, owner }
+    }
+
+    /// The number that the next header exchange will have.
+    #[inline(always)]
+    pub fn next_header(&self) -> u64 {
+        self.calls.load(Relaxed).next_multiple_of(SEQ_STRIDE)
+    }
+
+    /// Takes the number for a collective that starts with a header exchange. Only the stream's owner calls it.
+    #[inline(always)]
+    pub fn begin(&self, origin: Origin, blocks: bool) -> Result<Turn> {
+        self.begin_at(self.next_header(), origin, blocks)
+    }
+
+    /// Whether a header exchange must come before the next exchange among neighbours: as the stream's first call, which
+    /// settles the token, and whenever the numbers in between are used up.
+    #[inline]
+    pub fn is_header_due(&self) -> bool {
+        self.calls.load(Relaxed).is_multiple_of(SEQ_STRIDE)
+    }
+
+    /// As `begin`, for an exchange among neighbours.
+    #[inline]
+    pub fn begin_among_neighbours(&self, origin: Origin) -> Result<Turn> {
+        self.begin_at(self.calls.load(Relaxed), origin, true)
+    }
+
+    #[inline(always)]
+    fn begin_at(&self, seq: u64, origin: Origin, blocks: bool) -> Result<Turn> {
+        let admitted = self.engine().step(origin, Some(&self.key.id));
+        let within = Within::current();
+        let is_apart = within.enclosure == 0 || within.stream == self.proposal;
+        let standing = if is_apart { Standing::Apart } else { Standing::Inside(within.enclosure) };
+        let turn = Turn { origin, seq, in_order: blocks && self.pending.load(Acquire) == 0, standing };
+        if let Err(error) = admitted.and_then(|()| self.check_start()) {
+            return Err(self.abandon(Turn { seq: self.calls.load(Relaxed), ..turn }, error));
+        }
+        self.calls.store(turn.seq + 1, Relaxed);
+        self.engine().outbox.tallies.shard(self.proposal).collectives.add(1);
+        Ok(turn)
+    }
+
+    #[inline]
+    fn check_start(&self) -> Result<()> {
+        self.check_not_ended()?;
+        if pool::in_algorithm() {
+            return Err(error!(
+                WrongThread,
+                "a collective was called inside an algorithm's closure, a reduction's operation or a mailbox phase. \
+                 Call it before or after."
+            ));
+        }
+        self.engine().fuse.iter().for_each(|fuse| fuse(self.engine()));
+        self.engine().admit(Some(self.team.members()))
+    }
+
+    /// Waits for the asynchronous collectives under way. Only the stream's owner calls it.
+    #[inline]
+    pub fn await_pending(&self) {
+        if self.pending.load(Acquire) > 0 {
+            let is_over = || self.pending.load(Acquire) == 0 || self.engine().check_thread().is_err();
+            self.engine().wait_for(Manner::Polling, |_| if is_over() { Poll::Ready(()) } else { Poll::Pending });
+        }
+    }
+
+    pub fn data_key(&self, turn: Turn, tag: u8) -> DataKey {
+        DataKey { token: self.token.load(Relaxed), seq: turn.seq, tag }
+    }
+
+    /// Why data that follows a header exchange will not come.
+    pub fn data_obstacle(&self, turn: Turn, now: Moment) -> Outlook {
+        Outlook::from(self.ended.get().cloned()).or(|| self.obstacle(turn.seq, None, now))
+    }
+
+    /// `to` is a unit of the world.
+    pub fn send_data(&self, turn: Turn, tag: u8, to: usize, body: &[&[u8]]) {
+        self.engine().outbox.send(to, &Message::Data { digest: self.digest, key: self.data_key(turn, tag) }, body);
+    }
+
+    pub async fn receive_data(&self, turn: Turn, tag: u8, from: usize) -> Result<Packet> {
+        let (key, mut watch) = (self.data_key(turn, tag), self.watch(turn, from));
+        let take = || self.engine().parcels.lock().take(key, from).map(Ok);
+        poll_fn(|cx| watch.poll(cx.waker(), take, |now| self.data_obstacle(turn, now))).await
+    }
+}
+
+/// Counts an asynchronous collective as under way.
+pub(crate) struct UnderWay(pub Arc<Stream>);
+
+impl UnderWay {
+    pub fn new(stream: &Arc<Stream>) -> Self {
+        stream.pending.fetch_add(1, Relaxed);
+        UnderWay(stream.clone())
+    }
+}
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        self.0.pending.fetch_sub(1, Release);
+    }
+}

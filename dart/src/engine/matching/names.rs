@@ -1,0 +1,232 @@
+//! Matching by name.
+//!
+//! A name can be used again and again, and each use is a stream. Every stream sends one `End` along each of its edges,
+//! and messages between two units keep their order. So the items from a peer, up to the first `End`, belong to this
+//! unit's current or next stream: the n-th meets the n-th, with no counter that would have to be kept for ever.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::base::error::Error;
+use crate::base::id::StreamKey;
+use crate::base::schedule::{Edge, Port};
+use crate::memory::heap::Block;
+use crate::sync::clock::Moment;
+use crate::transport::wire::packet::Packet;
+
+pub(crate) enum Item {
+    Step { seq: u64, body: Packet },
+    End(End),
+}
+
+/// The marker that a peer has ended its stream. The peer's collectives from number `calls` on will not come.
+#[derive(Clone)]
+pub(crate) struct End {
+    pub calls: u64,
+    /// The fewest collectives that any unit had begun when it ended the stream, as far as the peer knows.
+    pub begun: u64,
+    pub cause: Option<Error>,
+    /// The enclosure in which the peer opened the stream, or 0.
+    pub opened_in: u64,
+    pub since: Moment,
+}
+
+#[derive(Default)]
+struct Queue {
+    port: Port,
+    items: VecDeque<Item>,
+    /// How many of the items are ends.
+    ends: usize,
+    /// One entry for each stream that has ended here but not yet at the peer. It keeps alive the shared-memory flags
+    /// that the peer may still read. While there is one, arrivals belong to an ended stream and are dropped.
+    outlived: VecDeque<Option<Arc<Block>>>,
+}
+
+impl Queue {
+    fn end(&self) -> Option<&End> {
+        self.items
+            .iter()
+            .take_while(|_| self.ends > 0)
+            .find_map(|item| if let Item::End(end) = item { Some(end) } else { None })
+    }
+
+    /// Drops the items of the peer's oldest stream. Returns whether its `End` was among them.
+    fn drop_stream(&mut self) -> bool {
+        let has_ended = std::iter::from_fn(|| self.items.pop_front()).any(|item| matches!(item, Item::End(_)));
+        self.ends -= usize::from(has_ended);
+        has_ended
+    }
+
+    fn step(&self, seq: u64) -> Option<usize> {
+        let stream =
+            self.items.iter().map_while(|item| if let Item::Step { seq, .. } = item { Some(*seq) } else { None });
+        stream.into_iter().position(|found| found == seq)
+    }
+}
+
+#[derive(Default)]
+struct Name {
+    /// A stream is sending and receiving.
+    open: bool,
+    /// The name is taken. An allocation keeps it long after its exchange.
+    held: bool,
+    /// Attempts to open the name while it was open. Each counts as a failed stream, whose `End` must be sent after that
+    /// of the open one.
+    refused: usize,
+    queues: Vec<Queue>,
+}
+
+impl Name {
+    fn queue(&mut self, port: Port) -> &mut Queue {
+        let place = self.queues.iter().position(|queue| queue.port == port).unwrap_or_else(|| {
+            self.queues.push(Queue { port, ..Queue::default() });
+            self.queues.len() - 1
+        });
+        &mut self.queues[place]
+    }
+
+    fn end_stream(&mut self, edges: &[Edge], flags: Option<&Arc<Block>>) {
+        for edge in edges {
+            let queue = self.queue(edge.port);
+            if !queue.drop_stream() {
+                queue.outlived.push_back(flags.cloned());
+            }
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.open && !self.held && self.queues.iter().all(|queue| queue.items.is_empty() && queue.outlived.is_empty())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Names(HashMap<StreamKey, Name>);
+
+impl Names {
+    fn edit<R>(&mut self, key: StreamKey, edit: impl FnOnce(&mut Name) -> R) -> R {
+        let mut entry = match self.0.entry(key) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => entry.insert_entry(Name::default()),
+        };
+        let outcome = edit(entry.get_mut());
+        if entry.get().is_idle() {
+            entry.remove();
+        }
+        outcome
+    }
+
+    pub(crate) fn arrive(&mut self, key: StreamKey, from: Port, items: impl IntoIterator<Item = Item>) {
+        self.edit(key, |name| {
+            let queue = name.queue(from);
+            for item in items {
+                if queue.outlived.is_empty() {
+                    queue.ends += usize::from(matches!(item, Item::End(_)));
+                    queue.items.push_back(item);
+                } else if matches!(item, Item::End(_)) {
+                    queue.outlived.pop_front();
+                }
+            }
+        });
+    }
+
+    /// Begins a stream. If the name is taken, this use counts as a stream that failed at once. With `Err(true)` the
+    /// caller must send its `End`s now; with `Err(false)` they are due after `close`.
+    pub fn open(&mut self, key: &StreamKey, edges: &[Edge]) -> Result<(), bool> {
+        self.edit(key.clone(), |name| {
+            if name.open {
+                name.refused += 1;
+                return Err(false);
+            }
+            if name.held {
+                name.end_stream(edges, None);
+                return Err(true);
+            }
+            (name.open, name.held) = (true, true);
+            Ok(())
+        })
+    }
+
+    /// Ends the open stream. Returns the number of refused uses that the caller must announce now.
+    pub fn close(&mut self, key: &StreamKey, edges: &[Edge], flags: Option<&Arc<Block>>) -> usize {
+        self.edit(key.clone(), |name| {
+            name.open = false;
+            name.end_stream(edges, flags);
+            (0..name.refused).for_each(|_| name.end_stream(edges, None));
+            std::mem::take(&mut name.refused)
+        })
+    }
+
+    pub fn hold_name(&mut self, key: StreamKey) {
+        self.edit(key, |name| name.held = true);
+    }
+
+    pub fn release_name(&mut self, key: &StreamKey) {
+        self.edit(key.clone(), |name| name.held = false);
+    }
+
+    pub fn take(&mut self, key: &StreamKey, from: Port, seq: u64) -> Option<Packet> {
+        let queue = self.0.get_mut(key)?.queue(from);
+        match queue.items.remove(queue.step(seq)?) {
+            Some(Item::Step { body, .. }) => Some(body),
+            _ => None,
+        }
+    }
+
+    /// The steps of collective `seq` that are here.
+    pub fn peek(&self, key: &StreamKey, seq: u64) -> impl Iterator<Item = &[u8]> {
+        self.0.get(key).into_iter().flat_map(|name| &name.queues).filter_map(move |queue| {
+            match &queue.items[queue.step(seq)?] {
+                Item::Step { body, .. } => Some(&body[..]),
+                Item::End(_) => None,
+            }
+        })
+    }
+
+    /// A peer whose stream ended without collective `seq`, or without the step awaited from it.
+    pub fn ended(&self, key: &StreamKey, seq: u64, awaited: Option<Port>) -> Option<(usize, End)> {
+        let ends = self.0.get(key)?.queues.iter().filter_map(|queue| Some((queue.port, queue.end()?)));
+        let early = ends.filter(|(port, end)| end.calls <= seq || awaited == Some(*port));
+        early.max_by_key(|(_, end)| end.cause.is_some()).map(|(port, end)| (port.peer, end.clone()))
+    }
+
+    /// The fewest collectives that a unit is known to have begun on the open stream before it ended it.
+    pub fn fewest_begun(&self, key: &StreamKey) -> Option<u64> {
+        self.0.get(key)?.queues.iter().filter_map(|queue| Some(queue.end()?.begun)).min()
+    }
+
+    /// Forgets the peers' ended streams that belong to an enclosure which this unit has left without opening them.
+    /// Returns the edges along which the caller must send an `End` in return.
+    pub fn decline(&mut self, enclosure: u64) -> Vec<(StreamKey, Port)> {
+        let mut owed = Vec::new();
+        self.0.retain(|key, name| {
+            for queue in name.queues.iter_mut().filter(|_| !name.open) {
+                while queue.end().is_some_and(|end| key.scope == enclosure || end.opened_in == enclosure) {
+                    queue.drop_stream();
+                    owed.push((key.clone(), queue.port));
+                }
+            }
+            !name.is_idle()
+        });
+        owed
+    }
+
+    #[cfg(all(test, not(dash_loom)))]
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = &StreamKey> {
+        self.0.iter().filter(|(_, name)| name.held).map(|(key, _)| key)
+    }
+
+    /// The names on which a step has arrived that no call has taken, with a sender.
+    pub(crate) fn unmatched(&self) -> impl Iterator<Item = (&StreamKey, usize)> {
+        self.0.iter().filter_map(|(key, name)| {
+            let has_step = |queue: &&Queue| queue.items.iter().any(|item| matches!(item, Item::Step { .. }));
+            Some((key, name.queues.iter().find(has_step)?.port.peer))
+        })
+    }
+}

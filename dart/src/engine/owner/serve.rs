@@ -1,0 +1,151 @@
+//! Serving other units' one-sided requests.
+//!
+//! A long answer is only made when it can leave, so that many slow readers do not fill this unit's memory with copies.
+#![allow(unsafe_code)]
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::access::{NO_ERROR, access, access_wide};
+use super::locks::{Locks, Words};
+use super::segments::{Segments, stale};
+use super::seqlock::{Seqlocks, is_wide};
+use crate::base::error::{Error, Result};
+use crate::base::members::WORLD;
+use crate::engine::failure::news::Failures;
+use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
+use crate::memory::pins::Pin;
+use crate::memory::span::Span;
+use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::message::Message;
+use crate::transport::wire::packet::Packet;
+use crate::transport::wire::request::{Extent, Request, Verb};
+
+/// A shorter answer may queue: the asker's credit bounds their number.
+const LONG_ANSWER_BYTES: usize = 4 << 10;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    pub segments: &'a Segments,
+    pub failures: &'a Failures,
+}
+
+#[derive(Default)]
+pub(crate) struct Server {
+    /// For each asker, in order, from the first request whose answer found no room.
+    deferred: BTreeMap<usize, VecDeque<(Request, Packet)>>,
+    locks: Locks,
+}
+
+impl Server {
+    pub fn serve(&mut self, owner: Owner<'_>, from: usize, request: Request, body: Packet) {
+        if let Verb::Lock(step) = request.verb {
+            let words = owner.memory_of(request).and_then(|(memory, _)| {
+                // SAFETY: only a mutex sends this verb, and its segment is shared as atomic words of this width.
+                unsafe { Words::new(memory) }.ok_or_else(damaged)
+            });
+            return self.locks.serve(
+                words,
+                request.target,
+                step,
+                (from, request.id),
+                |(to, id), outcome| match outcome {
+                    Ok(serving) => owner.answer(to, id, &[NO_ERROR, &serving.to_ne_bytes()]),
+                    Err(error) => owner.answer(to, id, &[&Some(error).encoded()]),
+                },
+            );
+        }
+        if self.deferred.contains_key(&from) || !owner.try_to_serve(from, request, &body) {
+            self.deferred.entry(from).or_default().push_back((request, body));
+        }
+    }
+
+    pub fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    /// Retries the deferred requests. Call it after the transport has made progress, which may have made room.
+    pub fn resume(&mut self, owner: Owner<'_>) {
+        self.deferred.retain(|&from, queue| {
+            while queue.front().is_some_and(|(request, body)| owner.try_to_serve(from, *request, body)) {
+                queue.pop_front();
+            }
+            !queue.is_empty()
+        });
+    }
+}
+
+impl Owner<'_> {
+    fn answer(self, to: usize, id: u64, body: &[&[u8]]) {
+        if id != 0 {
+            self.segments.outbox.send(to, &Message::Answer { id }, body);
+        }
+    }
+
+    fn try_to_serve(self, from: usize, request: Request, body: &[u8]) -> bool {
+        let extents = body.chunks_exact(size_of::<Extent>()).map(bytemuck::pod_read_unaligned::<Extent>);
+        let is_long = request.answer_bytes(extents, body.len()) > LONG_ANSWER_BYTES;
+        if is_long && !self.segments.outbox.transport.has_room(from) {
+            return false;
+        }
+        let answer = |body: &[&[u8]]| self.answer(from, request.id, body);
+        if let Err(error) = self.carry_out(request, body, &answer) {
+            answer(&[&Some(error).encoded()]);
+        }
+        true
+    }
+
+    fn carry_out(self, request: Request, body: &[u8], answer: &dyn Fn(&[&[u8]])) -> Result<()> {
+        if request.target.team.is_some() {
+            // SAFETY: the sender holds an access of the kind that its verb needs, and the block is neither reused nor
+            // touched in another way until the sender has given that up, or for ever if that is in doubt.
+            return unsafe { self.access(self.memory_of(request)?, request, body, answer) };
+        }
+        let arenas = &self.segments.heap.arenas;
+        let pin = Pin::new(arenas, request.target.segment).ok_or_else(|| stale(self.segments.me))?;
+        if request.verb == Verb::Describe {
+            answer(&[NO_ERROR, &pin.placement.encoded()]);
+            return Ok(());
+        }
+        let memory = arenas.span(pin.placement.offset, pin.placement.bytes as usize)?;
+        // SAFETY: the pin keeps the block, which is only ever accessed by atomic words.
+        unsafe { self.access((memory, pin.placement.element_size as usize), request, body, answer) }
+    }
+
+    /// # Safety
+    /// `memory` is the request's block of this unit's heap, and meets the contract of [`access`].
+    unsafe fn access(
+        self,
+        (memory, element_size): (Span, usize),
+        request: Request,
+        body: &[u8],
+        answer: &dyn Fn(&[&[u8]]),
+    ) -> Result<()> {
+        if !is_wide(element_size) || request.verb == Verb::Read {
+            // SAFETY: the caller guarantees this function's contract.
+            return unsafe { access(memory, request, body, answer) };
+        }
+        let table = self.segments.heap.arenas.span(SEQLOCKS_OFFSET, SEQLOCKS_BYTES)?;
+        // SAFETY: the table is this unit's own, and so is the block. Near units reach wide elements through it too.
+        unsafe {
+            let locks = Seqlocks::new(table, request.target.segment, element_size);
+            access_wide((memory, element_size), locks, request, body, answer)
+        }
+    }
+
+    /// This unit's part of a collective segment, and the size of its elements.
+    fn memory_of(self, request: Request) -> Result<(Span, usize)> {
+        let team = request.target.team.ok_or_else(damaged)?;
+        let directory = self.segments.directory(team);
+        let segment = request.target.segment;
+        let memory =
+            directory.and_then(|team| team.table.look_up(segment, |served| (served.span, served.element_size)));
+        memory.ok_or_else(|| self.casualty_in(team).unwrap_or_else(|| stale(self.segments.me)))
+    }
+
+    /// The failure or death of a member of the team, if any. It can make this unit leave a phase and drop the array
+    /// before the others, whose requests should then report that cause and not a stale pointer.
+    fn casualty_in(self, team: u64) -> Option<Error> {
+        let directory = self.segments.directory(team).or_else(|| self.segments.directory(WORLD))?;
+        self.failures.news().casualty(&directory.members).map(|(error, _)| error)
+    }
+}

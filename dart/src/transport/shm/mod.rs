@@ -1,0 +1,8 @@
+//! Messages between the processes of one node, through shared memory.
+
+#[cfg(feature = "mpi")]
+pub(super) mod inbox;
+#[cfg(feature = "mpi")]
+mod porch;
+mod ring;
+mod slots;

@@ -1,0 +1,8 @@
+//! The collective algorithms.
+
+pub mod basic;
+pub mod footprints;
+pub mod integers;
+pub mod numbers;
+pub mod sorting;
+pub mod zips;

@@ -1,0 +1,8 @@
+//! Teams, and the calls that all their units make.
+
+pub mod arguments;
+pub mod asynchronous;
+pub mod bad_input;
+pub mod calls;
+pub mod scaling;
+pub mod teams;

@@ -1,0 +1,12 @@
+//! The containers of the `dash` crate, and what works on them as a whole.
+
+pub mod arrays;
+pub mod grids;
+pub mod halos;
+pub mod handles;
+pub mod lists;
+pub mod maps;
+pub mod matrices;
+pub mod meshes;
+#[cfg(feature = "fft")]
+pub mod transforms;

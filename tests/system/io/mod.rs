@@ -1,0 +1,37 @@
+//! Files, checkpoints, and jobs that outlive a unit.
+
+pub mod arguments;
+pub mod background;
+pub mod checkpoints;
+pub mod claims;
+#[cfg(feature = "hdf5")]
+pub mod conventions;
+pub mod crashes;
+pub mod elastic;
+pub mod failures;
+#[cfg(feature = "hdf5")]
+pub mod hdf5;
+#[cfg(feature = "hdf5")]
+pub mod hdf5_edits;
+pub mod heat;
+pub mod kills;
+#[cfg(feature = "hdf5")]
+pub mod labels;
+pub mod limits;
+pub mod matrix_market;
+pub mod network;
+pub mod npy;
+#[cfg(feature = "hdf5")]
+pub mod parts;
+pub mod python;
+pub mod released;
+pub mod replacing;
+pub mod same_file;
+#[cfg(feature = "hdf5")]
+pub mod series;
+#[cfg(feature = "hdf5")]
+pub mod series_kills;
+pub mod support;
+pub mod types;
+pub mod unreadable;
+pub mod views;

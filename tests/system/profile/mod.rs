@@ -1,0 +1,5 @@
+//! What a program can observe of its own run.
+
+pub mod tables;
+#[cfg(feature = "tracing")]
+pub mod traces;

@@ -1,0 +1,4 @@
+//! One-sided calls on global memory.
+
+pub mod access;
+pub mod global_mutex;

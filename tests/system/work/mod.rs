@@ -1,0 +1,4 @@
+//! Threads, work items, services and mailboxes.
+
+pub mod mailboxes;
+pub mod threads;
