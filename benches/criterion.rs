@@ -1,7 +1,7 @@
 //! DASH's side of the two-rank rows under criterion, to tell whether a change made one slower.
 //!
-//! Criterion chooses its iteration counts from the clock, so ranks that each ran it would fall out of
-//! step. Only rank 0 does, and announces each row and each count to the others.
+//! Criterion chooses its iteration counts from the clock, so ranks that each ran it would fall out
+//! of step. Only rank 0 does, and announces each row and each count to the others.
 
 use criterion::{Criterion, SamplingMode};
 use dash::{Context, Result};
@@ -25,12 +25,21 @@ fn main() -> Result<()> {
     for row in rows::all().filter(|row| row.place == Place::OneHost(2) && row.target.is_some()) {
         for case in row.cases {
             if let Method::InTurn(Side::Dash(ours), _) = case.method {
-                benchmarks.push((format!("{}/{}", row.name, case.name).trim_end_matches('/').to_owned(), ours));
+                benchmarks.push((
+                    format!("{}/{}", row.name, case.name)
+                        .trim_end_matches('/')
+                        .to_owned(),
+                    ours,
+                ));
             }
         }
     }
     let job = Job::start(Threading::Multiple);
-    if job.rank() == 0 { lead(&job, &benchmarks) } else { follow(&job, &benchmarks) }
+    if job.rank() == 0 {
+        lead(&job, &benchmarks)
+    } else {
+        follow(&job, &benchmarks)
+    }
 }
 
 fn lead(job: &Job, benchmarks: &[(String, Benchmark<Context>)]) -> Result<()> {
@@ -42,9 +51,13 @@ fn lead(job: &Job, benchmarks: &[(String, Benchmark<Context>)]) -> Result<()> {
                 // The row checks its results even if criterion's filter skips it.
                 in_step(job, work, announce(job, 1))?;
                 let mut group = criterion.benchmark_group(name);
-                group.sampling_mode(SamplingMode::Flat).bench_function("dash", |bencher| {
-                    bencher.iter_custom(|count| in_step(job, work, announce(job, count)).expect(name));
-                });
+                group
+                    .sampling_mode(SamplingMode::Flat)
+                    .bench_function("dash", |bencher| {
+                        bencher.iter_custom(|count| {
+                            in_step(job, work, announce(job, count)).expect(name)
+                        });
+                    });
                 announce(job, END);
                 Ok(())
             })
@@ -56,10 +69,15 @@ fn lead(job: &Job, benchmarks: &[(String, Benchmark<Context>)]) -> Result<()> {
 }
 
 fn follow(job: &Job, benchmarks: &[(String, Benchmark<Context>)]) -> Result<()> {
-    let messages = || std::iter::repeat_with(|| announce(job, END)).take_while(|&message| message != END);
+    let messages =
+        || std::iter::repeat_with(|| announce(job, END)).take_while(|&message| message != END);
     for number in messages() {
         let (_, ours) = &benchmarks[number as usize - 1];
-        job.dash(|ctx| ours(ctx, &mut |work| messages().try_for_each(|count| in_step(job, work, count).map(drop))))?;
+        job.dash(|ctx| {
+            ours(ctx, &mut |work| {
+                messages().try_for_each(|count| in_step(job, work, count).map(drop))
+            })
+        })?;
     }
     Ok(())
 }

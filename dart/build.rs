@@ -1,7 +1,8 @@
 //! Stops a build that would keep an MPI which is no longer the chosen one.
 //!
-//! The crate `mpi-sys` looks for MPI once, and does not notice when `MPICC` changes. So this script looks again, and
-//! writes an assertion that the bindings have the version of the `mpi.h` that it finds.
+//! The crate `mpi-sys` looks for MPI once, and does not notice when `MPICC` changes. So this script
+//! looks again, and writes an assertion that the bindings have the version of the `mpi.h` that it
+//! finds.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -13,10 +14,17 @@ fn main() {
 mod chosen {
     use std::path::{Path, PathBuf};
 
-    /// What chooses an MPI, and what changes when a module or an environment brings another `mpicc`. `PATH` is left out:
-    /// an editor's and a terminal's often differ, and each would then rebuild what the other has built.
-    const VARIABLES: [&str; 6] =
-        ["MPICC", "MPI_PKG_CONFIG", "CRAY_MPICH_DIR", "LOADEDMODULES", "SPACK_LOADED_HASHES", "CONDA_PREFIX"];
+    /// What chooses an MPI, and what changes when a module or an environment brings another
+    /// `mpicc`. `PATH` is left out: an editor's and a terminal's often differ, and each would then
+    /// rebuild what the other has built.
+    const VARIABLES: [&str; 6] = [
+        "MPICC",
+        "MPI_PKG_CONFIG",
+        "CRAY_MPICH_DIR",
+        "LOADEDMODULES",
+        "SPACK_LOADED_HASHES",
+        "CONDA_PREFIX",
+    ];
 
     struct Mpi {
         /// The MPI whose binary interface it has.
@@ -44,35 +52,52 @@ mod chosen {
 
     fn find_header() -> Option<PathBuf> {
         let library = build_probe_mpi::probe().ok()?;
-        library.include_paths.iter().map(|directory| directory.join("mpi.h")).find(|header| header.exists())
+        library
+            .include_paths
+            .iter()
+            .map(|directory| directory.join("mpi.h"))
+            .find(|header| header.exists())
     }
 
     /// `None` for an MPI that derives from neither Open MPI nor MPICH.
     fn identify(header: &Path) -> Option<Mpi> {
         let text = std::fs::read_to_string(header).ok()?;
         let defined = |name: &'static str| {
-            let value = text.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                ["#define", defined, value] if defined == name => value.parse::<u32>().ok(),
-                _ => None,
-            });
+            let value =
+                text.lines().find_map(
+                    |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                        ["#define", defined, value] if defined == name => value.parse::<u32>().ok(),
+                        _ => None,
+                    },
+                );
             Some((name, value?))
         };
         if let Some(number) = defined("MPICH_NUMVERSION") {
             let version = format!("{}.{}", number.1 / 10_000_000, number.1 / 100_000 % 100);
-            return Some(Mpi { family: "MPICH", version, macros: vec![number] });
+            return Some(Mpi {
+                family: "MPICH",
+                version,
+                macros: vec![number],
+            });
         }
         let major = defined("OMPI_MAJOR_VERSION")?;
         let minor = defined("OMPI_MINOR_VERSION")?;
         let release = defined("OMPI_RELEASE_VERSION")?;
         let version = format!("{}.{}.{}", major.1, minor.1, release.1);
-        Some(Mpi { family: "Open MPI", version, macros: vec![major, minor, release] })
+        Some(Mpi {
+            family: "Open MPI",
+            version,
+            macros: vec![major, minor, release],
+        })
     }
 
-    /// The bindings of another family lack the macros. Each has a stand-in, which the import hides if it can.
+    /// The bindings of another family lack the macros. Each has a stand-in, which the import hides
+    /// if it can.
     fn assertion(mpi: &Mpi, header: &Path) -> String {
         let message = format!(
-            "the crate mpi-sys was built for another MPI than the one that is chosen now, which is {} {} ({}). Run \
-             `cargo clean --package mpi-sys`, with `--release` for a release build, and build again.",
+            "the crate mpi-sys was built for another MPI than the one that is chosen now, which \
+             is {} {} ({}). Run `cargo clean --package mpi-sys`, with `--release` for a release \
+             build, and build again.",
             mpi.family,
             mpi.version,
             header.display()
@@ -84,8 +109,8 @@ mod chosen {
             is_chosen += &format!(" && {name} == {value}");
         }
         format!(
-            "#[allow(unused, clippy::all)]\nconst _: () = {{\n{stand_ins}{{\nuse ::mpi::ffi::*;\n\
-             assert!({is_chosen}, \"{{}}\", {message:?});\n}}\n}};\n"
+            "#[allow(unused, clippy::all)]\nconst _: () = {{\n{stand_ins}{{\nuse \
+             ::mpi::ffi::*;\nassert!({is_chosen}, \"{{}}\", {message:?});\n}}\n}};\n"
         )
     }
 }

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use dash_system_tests::{Lane, Place};
 
-const USAGE: &str = "usage: launch [--slurm] [--megabits RATE] one-host|two-hosts RANKS PROGRAM [ARGS]
+const USAGE: &str = "usage: launch [--slurm] [--megabits RATE] one-host|two-hosts RANKS PROGRAM \
+                     [ARGS]
        launch [--slurm] [--megabits RATE] many-hosts PLACEMENT PROGRAM [ARGS]
 A PLACEMENT gives each host's ranks: 3,1,2 or 3,2,2:round-robin. RATE slows every host's link.
 With --slurm, the hosts get a Slurm and srun starts the ranks.";
@@ -12,18 +13,33 @@ With --slurm, the hosts get a Slurm and srun starts the ranks.";
 fn launch(args: &[String]) -> Result<bool, String> {
     let under_slurm = args.first().is_some_and(|flag| flag == "--slurm");
     let args = &args[usize::from(under_slurm)..];
-    let open = if under_slurm { Lane::open_under_slurm } else { Lane::open };
+    let open = if under_slurm {
+        Lane::open_under_slurm
+    } else {
+        Lane::open
+    };
     let (megabits, args) = match args {
-        [flag, rate, rest @ ..] if flag == "--megabits" => (Some(rate.parse().map_err(|_| USAGE)?), rest),
+        [flag, rate, rest @ ..] if flag == "--megabits" => {
+            (Some(rate.parse().map_err(|_| USAGE)?), rest)
+        }
         _ => (None, args),
     };
-    let [place, ranks, program, rest @ ..] = args else { return Err(USAGE.into()) };
-    let lane = match Place::ALL.into_iter().find(|known| known.has_launcher() && known.name() == place).ok_or(USAGE)? {
+    let [place, ranks, program, rest @ ..] = args else {
+        return Err(USAGE.into());
+    };
+    let lane = match Place::ALL
+        .into_iter()
+        .find(|known| known.has_launcher() && known.name() == place)
+        .ok_or(USAGE)?
+    {
         Place::OneHost if megabits.is_some() => return Err("one host has no link to slow".into()),
         Place::ManyHosts => open(Place::OneHost)?.on_hosts(ranks)?,
         place => open(place)?,
     };
-    let ranks = lane.placement().map_or_else(|| ranks.parse().map_err(|_| USAGE), |placed| Ok(placed.ranks()))?;
+    let ranks = lane.placement().map_or_else(
+        || ranks.parse().map_err(|_| USAGE),
+        |placed| Ok(placed.ranks()),
+    )?;
     if let (Some(megabits), Some(hosts)) = (megabits, lane.hosts()) {
         hosts.slow_links(megabits)?;
     }
@@ -33,6 +49,8 @@ fn launch(args: &[String]) -> Result<bool, String> {
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let succeeded = launch(&args).inspect_err(|why| eprintln!("launch: {why}")).unwrap_or(false);
+    let succeeded = launch(&args)
+        .inspect_err(|why| eprintln!("launch: {why}"))
+        .unwrap_or(false);
     ExitCode::from(u8::from(!succeeded))
 }

@@ -24,15 +24,21 @@ const ROW_BUDGET: Duration = Duration::from_secs(16);
 /// With `other_build`, the baseline is DASH's side in that `ratios` program.
 pub fn measure(row: &Row, other_build: Option<&Path>) -> Result<Figure> {
     let program = std::env::current_exe()?;
-    let start = |program: &Path, side| Launched::start(row.place, program, &["--serve", side, row.name], false);
+    let start = |program: &Path, side| {
+        Launched::start(row.place, program, &["--serve", side, row.name], false)
+    };
     let Method::InTurn(_, baseline) = &row.cases[0].method else {
         if other_build.is_some() {
-            return Err(Error::other(format!("{} has no turns to share with another build", row.name)));
+            return Err(Error::other(format!(
+                "{} has no turns to share with another build",
+                row.name
+            )));
         }
         // A job for each case, or memory that one has freed would hide what the next takes.
         return worst(row, |case| {
             let mut job = start(&program, "ours")?;
-            let figure = Figure::parse(&job.ask(&case.name)?).ok_or_else(|| Error::other("a rank sent no figure"));
+            let figure = Figure::parse(&job.ask(&case.name)?)
+                .ok_or_else(|| Error::other("a rank sent no figure"));
             job.finish().and(figure)
         });
     };
@@ -42,13 +48,18 @@ pub fn measure(row: &Row, other_build: Option<&Path>) -> Result<Figure> {
     ours.await_ranks()?;
     let mut baseline = match (other_build, baseline) {
         (Some(other), _) => start(other, "ours")?,
-        (None, &Side::Peer(peer, benchmark)) => {
-            Launched::start(row.place, &program.with_file_name(format!("peer-{peer}")), &[benchmark], true)?
-        }
+        (None, &Side::Peer(peer, benchmark)) => Launched::start(
+            row.place,
+            &program.with_file_name(format!("peer-{peer}")),
+            &[benchmark],
+            true,
+        )?,
         (None, _) => start(&program, "baseline")?,
     };
     let budget = CASE_BUDGET.min(ROW_BUDGET / row.cases.len() as u32);
-    let figure = worst(row, |case| in_turn([&mut ours, &mut baseline], case, row.count, budget))?;
+    let figure = worst(row, |case| {
+        in_turn([&mut ours, &mut baseline], case, row.count, budget)
+    })?;
     ours.finish().and(baseline.finish()).map(|()| figure)
 }
 
@@ -61,19 +72,35 @@ fn worst(row: &Row, mut measure: impl FnMut(&Case) -> Result<Figure>) -> Result<
         }
         figures.push(figure);
     }
-    Ok(figures.into_iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio)).expect("a row has a case"))
+    Ok(figures
+        .into_iter()
+        .max_by(|a, b| a.ratio.total_cmp(&b.ratio))
+        .expect("a row has a case"))
 }
 
-fn in_turn(mut sides: [&mut Launched; 2], case: &Case, count: Count, budget: Duration) -> Result<Figure> {
-    sides.iter_mut().try_for_each(|side| side.ask(&case.name).map(drop))?;
+fn in_turn(
+    mut sides: [&mut Launched; 2],
+    case: &Case,
+    count: Count,
+    budget: Duration,
+) -> Result<Figure> {
+    sides
+        .iter_mut()
+        .try_for_each(|side| side.ask(&case.name).map(drop))?;
     let counts = [warm_up(sides[0], count)?, warm_up(sides[1], count)?];
-    let mut seconds = |side: usize| sides[side].time(counts[side]).map(|time| time.as_secs_f64() / counts[side] as f64);
+    let mut seconds = |side: usize| {
+        sides[side]
+            .time(counts[side])
+            .map(|time| time.as_secs_f64() / counts[side] as f64)
+    };
 
     let (start, mut pairs) = (Instant::now(), Vec::new());
     while pairs.len() < FEWEST_PAIRS || (pairs.len() < MOST_PAIRS && start.elapsed() < budget) {
         pairs.push((seconds(0)?, seconds(1)?));
     }
-    sides.iter_mut().try_for_each(|side| side.ask(0).map(drop))?;
+    sides
+        .iter_mut()
+        .try_for_each(|side| side.ask(0).map(drop))?;
     Ok(Figure::of_seconds(&pairs))
 }
 

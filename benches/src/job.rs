@@ -32,12 +32,26 @@ impl Job {
         }));
 
         let allowed = sched_getaffinity(None).expect("the CPU mask");
-        let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).take(CORES).collect();
-        assert_eq!(cores.len(), CORES, "the benchmarks need {CORES} cores: launch with `--bind-to none`");
+        let cores: Vec<_> = (0..CpuSet::MAX_CPU)
+            .filter(|&core| allowed.is_set(core))
+            .take(CORES)
+            .collect();
+        assert_eq!(
+            cores.len(),
+            CORES,
+            "the benchmarks need {CORES} cores: launch with `--bind-to none`"
+        );
 
         let (universe, granted) = mpi::initialize_with_threading(level).expect("MPI starts once");
-        assert!(granted >= level, "this benchmark needs the thread level {level:?}");
-        let job = Job { world: universe.world(), cores, _universe: universe };
+        assert!(
+            granted >= level,
+            "this benchmark needs the thread level {level:?}"
+        );
+        let job = Job {
+            world: universe.world(),
+            cores,
+            _universe: universe,
+        };
         if job.size() == CORES {
             bind(&job.cores[job.rank()..][..1]);
         } else {
@@ -68,7 +82,9 @@ impl Job {
     /// A rayon pool on all the job's cores, for the baselines that use one process.
     pub(crate) fn pool(&self) -> rayon::ThreadPool {
         let cores = self.cores.clone();
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(CORES).start_handler(move |_| bind(&cores));
+        let builder = rayon::ThreadPoolBuilder::new()
+            .num_threads(CORES)
+            .start_handler(move |_| bind(&cores));
         builder.build().expect("a rayon pool")
     }
 
@@ -79,9 +95,14 @@ impl Job {
         result
     }
 
-    /// Runs `work` on rank 0 while the others sleep; a blocking call would spin on a core that it needs.
+    /// Runs `work` on rank 0 while the others sleep; a blocking call would spin on a core that it
+    /// needs.
     pub(crate) fn alone(&self, work: impl FnOnce() -> Result<Duration>) -> Result<Duration> {
-        let result = if self.rank() == 0 { work() } else { Ok(Duration::ZERO) };
+        let result = if self.rank() == 0 {
+            work()
+        } else {
+            Ok(Duration::ZERO)
+        };
         let mut barrier = self.world.immediate_barrier();
         while let Err(pending) = barrier.test() {
             barrier = pending;

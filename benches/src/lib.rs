@@ -1,7 +1,8 @@
-//! DASH timed beside hand-written MPI. `scripts/bench` runs it; `docs/performance.md` gives the method.
+//! DASH timed beside hand-written MPI. `scripts/bench` runs it; `docs/performance.md` gives the
+//! method.
 //!
-//! MPI's thread level belongs to a process, so each side of a row is a job of its own. [`driver`] starts both and
-//! gives them turns; their ranks run [`serve`].
+//! MPI's thread level belongs to a process, so each side of a row is a job of its own. [`driver`]
+//! starts both and gives them turns; their ranks run [`serve`].
 
 pub mod driver;
 mod figure;

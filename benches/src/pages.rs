@@ -24,8 +24,15 @@ impl<T: Pod> Pages<T> {
         let start = mapping.as_ptr().align_offset(HUGE_PAGE);
         // A system that refuses gives DASH none either.
         let _ = mapping.advise_range(Advice::HugePage, start, size / HUGE_PAGE * HUGE_PAGE);
-        let mut pages = Pages { mapping, bytes: start..start + size, element: PhantomData };
-        pages.iter_mut().enumerate().for_each(|(i, element)| *element = value(i));
+        let mut pages = Pages {
+            mapping,
+            bytes: start..start + size,
+            element: PhantomData,
+        };
+        pages
+            .iter_mut()
+            .enumerate()
+            .for_each(|(i, element)| *element = value(i));
         pages
     }
 }

@@ -16,14 +16,21 @@ pub fn allocate_and_free_window(node: &SimpleCommunicator, words: usize) {
     // the window is initialised when it is freed.
     unsafe {
         let (bytes, info) = (8 * words as ffi::MPI_Aint, ffi::RSMPI_INFO_NULL);
-        ffi::MPI_Win_allocate_shared(bytes, 8, info, node.as_raw(), (&raw mut base).cast(), window.as_mut_ptr());
+        ffi::MPI_Win_allocate_shared(
+            bytes,
+            8,
+            info,
+            node.as_raw(),
+            (&raw mut base).cast(),
+            window.as_mut_ptr(),
+        );
         assert!(!base.is_null());
         ffi::MPI_Win_free(window.as_mut_ptr());
     }
 }
 
-/// MPI's collectives on doubles, with nothing around the call: the `mpi` crate asks for the communicator's size in
-/// some, and has no `MPI_IN_PLACE`.
+/// MPI's collectives on doubles, with nothing around the call: the `mpi` crate asks for the
+/// communicator's size in some, and has no `MPI_IN_PLACE`.
 pub struct Direct<'a> {
     world: &'a SimpleCommunicator,
     ranks: usize,
@@ -32,36 +39,92 @@ pub struct Direct<'a> {
 
 impl<'a> Direct<'a> {
     pub fn new(world: &'a SimpleCommunicator) -> Self {
-        let is_open_mpi = mpi::environment::library_version().is_ok_and(|version| version.contains("Open MPI"));
+        let is_open_mpi =
+            mpi::environment::library_version().is_ok_and(|version| version.contains("Open MPI"));
         // The macro's value in Open MPI, and in MPICH and its descendants.
         let in_place = std::ptr::without_provenance(if is_open_mpi { 1 } else { usize::MAX });
-        Direct { world, ranks: world.size() as usize, in_place }
+        Direct {
+            world,
+            ranks: world.size() as usize,
+            in_place,
+        }
     }
 
     pub fn sum_in_place(&self, values: &mut [f64]) {
-        let (len, values, world) = (count(values.len()), values.as_mut_ptr().cast(), self.world.as_raw());
+        let (len, values, world) = (
+            count(values.len()),
+            values.as_mut_ptr().cast(),
+            self.world.as_raw(),
+        );
         // SAFETY: the buffer holds `len` doubles, and the call is over when it returns.
-        unsafe { ffi::MPI_Allreduce(self.in_place, values, len, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM, world) };
+        unsafe {
+            ffi::MPI_Allreduce(
+                self.in_place,
+                values,
+                len,
+                ffi::RSMPI_DOUBLE,
+                ffi::RSMPI_SUM,
+                world,
+            )
+        };
     }
 
     pub fn broadcast(&self, root: usize, values: &mut [f64]) {
         let (len, values) = (count(values.len()), values.as_mut_ptr().cast());
         // SAFETY: the buffer holds `len` doubles, and the call is over when it returns.
-        unsafe { ffi::MPI_Bcast(values, len, ffi::RSMPI_DOUBLE, count(root), self.world.as_raw()) };
+        unsafe {
+            ffi::MPI_Bcast(
+                values,
+                len,
+                ffi::RSMPI_DOUBLE,
+                count(root),
+                self.world.as_raw(),
+            )
+        };
     }
 
     pub fn all_gather(&self, mine: &[f64], all: &mut [f64]) {
         assert_eq!(all.len(), self.ranks * mine.len());
-        let (len, mine, all) = (count(mine.len()), mine.as_ptr().cast(), all.as_mut_ptr().cast());
-        // SAFETY: `mine` holds `len` doubles and `all` as many for each rank. The call is over when it returns.
-        unsafe { ffi::MPI_Allgather(mine, len, ffi::RSMPI_DOUBLE, all, len, ffi::RSMPI_DOUBLE, self.world.as_raw()) };
+        let (len, mine, all) = (
+            count(mine.len()),
+            mine.as_ptr().cast(),
+            all.as_mut_ptr().cast(),
+        );
+        // SAFETY: `mine` holds `len` doubles and `all` as many for each rank. The call is over when
+        // it returns.
+        unsafe {
+            ffi::MPI_Allgather(
+                mine,
+                len,
+                ffi::RSMPI_DOUBLE,
+                all,
+                len,
+                ffi::RSMPI_DOUBLE,
+                self.world.as_raw(),
+            )
+        };
     }
 
     pub fn all_to_all(&self, send: &[f64], receive: &mut [f64]) {
         assert_eq!(send.len(), receive.len());
-        let (len, send, into) = (count(send.len() / self.ranks), send.as_ptr().cast(), receive.as_mut_ptr().cast());
-        // SAFETY: both buffers hold `len` doubles for each rank, and the call is over when it returns.
-        unsafe { ffi::MPI_Alltoall(send, len, ffi::RSMPI_DOUBLE, into, len, ffi::RSMPI_DOUBLE, self.world.as_raw()) };
+        let (len, send, into) = (
+            count(send.len() / self.ranks),
+            send.as_ptr().cast(),
+            receive.as_mut_ptr().cast(),
+        );
+        // SAFETY: both buffers hold `len` doubles for each rank, and the call is over when it
+        // returns.
+        unsafe {
+            ffi::MPI_Alltoall(
+                send,
+                len,
+                ffi::RSMPI_DOUBLE,
+                into,
+                len,
+                ffi::RSMPI_DOUBLE,
+                self.world.as_raw(),
+            )
+        };
     }
 }
 
@@ -77,7 +140,10 @@ unsafe impl Send for ThreadCommunicator {}
 
 impl ThreadCommunicator {
     pub fn duplicate(world: &SimpleCommunicator) -> Self {
-        assert_eq!(mpi::environment::threading_support(), mpi::Threading::Multiple);
+        assert_eq!(
+            mpi::environment::threading_support(),
+            mpi::Threading::Multiple
+        );
         Self(world.duplicate())
     }
 
@@ -86,7 +152,8 @@ impl ThreadCommunicator {
     }
 }
 
-/// Runs `kernel` compiled for AVX2 if the CPU has it, as DASH does its own. Mark the closure `#[inline(always)]`.
+/// Runs `kernel` compiled for AVX2 if the CPU has it, as DASH does its own. Mark the closure
+/// `#[inline(always)]`.
 #[inline(always)]
 pub fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
@@ -101,8 +168,9 @@ pub fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
 
-/// Fills `out`, which must be whole cache lines, with `line(0)`, `line(1)` and so on. If the CPU has AVX2 the stores are
-/// non-temporal, and so do not load the lines first. Mark the closure `#[inline(always)]`.
+/// Fills `out`, which must be whole cache lines, with `line(0)`, `line(1)` and so on. If the CPU
+/// has AVX2 the stores are non-temporal, and so do not load the lines first. Mark the closure
+/// `#[inline(always)]`.
 #[inline(always)]
 pub fn store_lines(out: &mut [f64], line: impl Fn(usize) -> [f64; 8]) {
     assert!(out.as_ptr().addr().is_multiple_of(64) && out.len().is_multiple_of(8));
@@ -113,8 +181,12 @@ pub fn store_lines(out: &mut [f64], line: impl Fn(usize) -> [f64; 8]) {
         #[target_feature(enable = "avx2")]
         fn stream(out: &mut [[f64; 8]], line: impl Fn(usize) -> [f64; 8]) {
             for (number, target) in out.iter_mut().enumerate() {
-                for (half, values) in target.chunks_mut(4).zip(dash::bytemuck::cast::<_, [__m256d; 2]>(line(number))) {
-                    // SAFETY: `half` is 32 aligned bytes. Nothing reads it before the fence: a panic ends the process.
+                for (half, values) in target
+                    .chunks_mut(4)
+                    .zip(dash::bytemuck::cast::<_, [__m256d; 2]>(line(number)))
+                {
+                    // SAFETY: `half` is 32 aligned bytes. Nothing reads it before the fence: a
+                    // panic ends the process.
                     unsafe { _mm256_stream_pd(half.as_mut_ptr(), values) };
                 }
             }
@@ -123,5 +195,7 @@ pub fn store_lines(out: &mut [f64], line: impl Fn(usize) -> [f64; 8]) {
         // SAFETY: the CPU has AVX2.
         return unsafe { stream(out, line) };
     }
-    out.iter_mut().enumerate().for_each(|(number, target)| *target = line(number));
+    out.iter_mut()
+        .enumerate()
+        .for_each(|(number, target)| *target = line(number));
 }

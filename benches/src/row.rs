@@ -6,7 +6,8 @@ use crate::figure::Figure;
 use crate::job::Job;
 use crate::timing::Timer;
 
-/// A benchmark that needs an `On`: it prepares its data, hands its work to the timer, and checks its results.
+/// A benchmark that needs an `On`: it prepares its data, hands its work to the timer, and checks
+/// its results.
 pub type Benchmark<On> = Box<dyn Fn(&On, Timer<'_>) -> Result<()>>;
 
 /// A named comparison. Its result is that of its worst case.
@@ -83,17 +84,33 @@ pub enum Side {
 impl Row {
     /// Keeps the cases whose names have all the parts of `filter`.
     pub fn only(mut self, filter: &str) -> Result<Self> {
-        let known = self.cases.iter().map(|case| &case.name[..]).collect::<Vec<_>>().join(" ");
-        self.cases.retain(|case| filter.split('/').all(|wanted| case.name.split('/').any(|part| part == wanted)));
+        let known = self
+            .cases
+            .iter()
+            .map(|case| &case.name[..])
+            .collect::<Vec<_>>()
+            .join(" ");
+        self.cases.retain(|case| {
+            filter
+                .split('/')
+                .all(|wanted| case.name.split('/').any(|part| part == wanted))
+        });
         if self.cases.is_empty() {
-            return Err(Error::other(format!("{} has no case {filter:?}; its cases are [{known}]", self.name)));
+            return Err(Error::other(format!(
+                "{} has no case {filter:?}; its cases are [{known}]",
+                self.name
+            )));
         }
         Ok(self)
     }
 
     /// The C program that it is compared with, if any.
     pub fn peer(&self) -> Option<&'static str> {
-        if let Method::InTurn(_, Side::Peer(program, _)) = self.cases[0].method { Some(program) } else { None }
+        if let Method::InTurn(_, Side::Peer(program, _)) = self.cases[0].method {
+            Some(program)
+        } else {
+            None
+        }
     }
 
     /// Whether its ratio is that of two sides' times.

@@ -1,6 +1,7 @@
 //! A rank's end of the talk with the driver, which `peers/peer.h` also speaks.
 //!
-//! Every rank connects and sends its process ID. It then answers each line of the driver with one of its own:
+//! Every rank connects and sends its process ID. It then answers each line of the driver with one
+//! of its own:
 //!
 //! | The driver sends | The rank | and answers |
 //! |---|---|---|
@@ -27,7 +28,10 @@ impl Line {
     }
 
     pub fn send(&mut self, message: impl std::fmt::Display) -> Result<()> {
-        Ok(self.0.get_mut().write_all(format!("{message}\n").as_bytes())?)
+        Ok(self
+            .0
+            .get_mut()
+            .write_all(format!("{message}\n").as_bytes())?)
     }
 
     /// `None` once the other end has closed.
@@ -36,7 +40,10 @@ impl Line {
     }
 
     pub fn receive_number(&mut self) -> Result<u64> {
-        self.receive()?.ok_or_else(|| Error::other("the other end has gone"))?.parse().map_err(Error::other)
+        self.receive()?
+            .ok_or_else(|| Error::other("the other end has gone"))?
+            .parse()
+            .map_err(Error::other)
     }
 }
 
@@ -53,7 +60,9 @@ pub fn serve(row: &Row, is_ours: bool, socket: &str) -> Result<()> {
 }
 
 fn side(case: &Case, is_ours: bool) -> Option<&Side> {
-    let Method::InTurn(ours, baseline) = &case.method else { return None };
+    let Method::InTurn(ours, baseline) = &case.method else {
+        return None;
+    };
     Some(if is_ours { ours } else { baseline })
 }
 
@@ -76,9 +85,10 @@ fn obey(job: &Job, row: &Row, is_ours: bool, socket: &str) -> Result<()> {
         };
         match side(case, is_ours) {
             Some(Side::Dash(benchmark)) => job.dash(|ctx| benchmark(ctx, timer))?,
-            Some(Side::Profiled(benchmark)) => {
-                job.builder().profile(true).run_on(&job.world, |ctx| benchmark(ctx, timer))?
-            }
+            Some(Side::Profiled(benchmark)) => job
+                .builder()
+                .profile(true)
+                .run_on(&job.world, |ctx| benchmark(ctx, timer))?,
             Some(Side::Mpi(benchmark) | Side::Threads(_, benchmark)) => benchmark(job, timer)?,
             _ => return Err(Error::other("a peer is a program of its own")),
         }

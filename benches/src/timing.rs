@@ -11,7 +11,8 @@ use crate::job::Job;
 /// Runs an operation the given number of times, and returns the time of the part that counts.
 pub type Work<'a> = &'a mut dyn FnMut(u64) -> Result<Duration>;
 
-/// What a benchmark hands its work to, once its data is ready. The benchmark checks its results afterwards.
+/// What a benchmark hands its work to, once its data is ready. The benchmark checks its results
+/// afterwards.
 pub type Timer<'a> = &'a mut dyn FnMut(Work<'_>) -> Result<()>;
 
 /// The time of `count` calls.
@@ -27,11 +28,17 @@ pub(crate) fn repeat(count: u64, mut operation: impl FnMut() -> Result<()>) -> R
 pub fn in_step(job: &Job, work: Work<'_>, count: u64) -> Result<Duration> {
     job.world.barrier();
     let nanos = work(count)?.as_nanos() as u64;
-    Ok(Duration::from_nanos(job.all_reduce(nanos, SystemOperation::max())))
+    Ok(Duration::from_nanos(
+        job.all_reduce(nanos, SystemOperation::max()),
+    ))
 }
 
 /// Of several ways to do one job, the one that is fastest on this machine; all ranks choose alike.
-pub(crate) fn fastest<W: Copy>(job: &Job, ways: &[W], mut work: impl FnMut(W, u64) -> Result<Duration>) -> Result<W> {
+pub(crate) fn fastest<W: Copy>(
+    job: &Job,
+    ways: &[W],
+    mut work: impl FnMut(W, u64) -> Result<Duration>,
+) -> Result<W> {
     const TRIALS: usize = 7;
     const TRIAL: Duration = Duration::from_millis(3);
 
@@ -46,7 +53,11 @@ pub(crate) fn fastest<W: Copy>(job: &Job, ways: &[W], mut work: impl FnMut(W, u6
             seconds.push(time(way, count)?.as_secs_f64());
         }
     }
-    let best = seconds.into_iter().map(median).zip(ways).min_by(|a, b| a.0.total_cmp(&b.0));
+    let best = seconds
+        .into_iter()
+        .map(median)
+        .zip(ways)
+        .min_by(|a, b| a.0.total_cmp(&b.0));
     Ok(*best.expect("at least one way").1)
 }
 

@@ -1,7 +1,7 @@
 //! The baselines' inner loops. They share no code with DASH's, but run with the same CPU features.
 //!
-//! A loop with `STREAMS` reads that many stretches side by side. How many the memory system serves best differs between
-//! machines, so the baselines try several.
+//! A loop with `STREAMS` reads that many stretches side by side. How many the memory system serves
+//! best differs between machines, so the baselines try several.
 
 use std::array::from_fn;
 
@@ -18,7 +18,10 @@ const WINDOW: usize = 1 << 16;
 /// Folds `values` in `LANES` independent lanes, and then the lanes.
 #[inline(always)]
 fn fold<const STREAMS: usize, T: Copy>(values: &[T], start: T, op: impl Fn(T, T) -> T) -> T {
-    let (lines, steps) = (values.as_chunks::<LANES>().0, values.len() / LANES / STREAMS);
+    let (lines, steps) = (
+        values.as_chunks::<LANES>().0,
+        values.len() / LANES / STREAMS,
+    );
     let streams: [_; STREAMS] = from_fn(|stream| &lines[stream * steps..][..steps]);
     let mut lanes = [start; LANES];
     for step in 0..steps {
@@ -28,7 +31,10 @@ fn fold<const STREAMS: usize, T: Copy>(values: &[T], start: T, op: impl Fn(T, T)
             }
         }
     }
-    lanes.iter().chain(&values[steps * STREAMS * LANES..]).fold(start, |all, &value| op(all, value))
+    lanes
+        .iter()
+        .chain(&values[steps * STREAMS * LANES..])
+        .fold(start, |all, &value| op(all, value))
 }
 
 pub fn sum<const STREAMS: usize>(values: &[f64]) -> f64 {
@@ -46,7 +52,8 @@ pub fn wrapping_sum<const STREAMS: usize>(words: &[u64]) -> u64 {
     )
 }
 
-/// The least value, and its first offset. It notes only the window, and searches that one at the end.
+/// The least value, and its first offset. It notes only the window, and searches that one at the
+/// end.
 pub fn least<const STREAMS: usize>(values: &[f64]) -> (f64, usize) {
     let mut best = (f64::INFINITY, 0);
     for (number, window) in values.chunks(WINDOW).enumerate() {
@@ -58,17 +65,27 @@ pub fn least<const STREAMS: usize>(values: &[f64]) -> (f64, usize) {
             best = (least, number * WINDOW);
         }
     }
-    (best.0, best.1 + position::<1>(&values[best.1..], best.0).unwrap_or(0))
+    (
+        best.0,
+        best.1 + position::<1>(&values[best.1..], best.0).unwrap_or(0),
+    )
 }
 
 /// The first offset of `wanted`.
 pub fn position<const STREAMS: usize>(values: &[f64], wanted: f64) -> Option<usize> {
-    values.chunks(WINDOW).enumerate().find_map(|(number, window)| {
-        let clear = clear_prefix::<STREAMS>(window, wanted);
-        let rest = &window[clear..];
-        let offset = if STREAMS > 1 { position::<1>(rest, wanted) } else { rest.iter().position(|&x| x == wanted) };
-        Some(number * WINDOW + clear + offset?)
-    })
+    values
+        .chunks(WINDOW)
+        .enumerate()
+        .find_map(|(number, window)| {
+            let clear = clear_prefix::<STREAMS>(window, wanted);
+            let rest = &window[clear..];
+            let offset = if STREAMS > 1 {
+                position::<1>(rest, wanted)
+            } else {
+                rest.iter().position(|&x| x == wanted)
+            };
+            Some(number * WINDOW + clear + offset?)
+        })
 }
 
 /// The length of a prefix that lacks `wanted`.
@@ -76,7 +93,10 @@ fn clear_prefix<const STREAMS: usize>(values: &[f64], wanted: f64) -> usize {
     with_avx2(
         #[inline(always)]
         || {
-            let (chunks, steps) = (values.as_chunks::<CHUNK>().0, values.len() / CHUNK / STREAMS);
+            let (chunks, steps) = (
+                values.as_chunks::<CHUNK>().0,
+                values.len() / CHUNK / STREAMS,
+            );
             let streams: [_; STREAMS] = from_fn(|stream| &chunks[stream * steps..][..steps]);
             for step in 0..steps {
                 for stream in streams {

@@ -1,11 +1,13 @@
-//! DART, the runtime under DASH: teams, contexts, collectives and global memory that any thread may use.
+//! DART, the runtime under DASH: teams, contexts, collectives and global memory that any thread may
+//! use.
 //!
-//! Every collective is matched across units by a name that the program gives, never by the order of arrival. Most programs
-//! want the `dash` crate, which offers the global memory as arrays, adds algorithms, and re-exports what they need from
-//! here.
+//! Every collective is matched across units by a name that the program gives, never by the order of
+//! arrival. Most programs want the `dash` crate, which offers the global memory as arrays, adds
+//! algorithms, and re-exports what they need from here.
 //!
 //! ```
-//! let sums = dart::run_in_process(4, |ctx| ctx.all_reduce(ctx.team().unit(), |a, b| a + b)).unwrap();
+//! let sums =
+//!     dart::run_in_process(4, |ctx| ctx.all_reduce(ctx.team().unit(), |a, b| a + b)).unwrap();
 //! assert_eq!(sums, [6; 4]);
 //! ```
 //!

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::task::{self, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use dart::{Arg, Builder, Call, Error, ErrorKind, GlobalMutex, Segment, SharedSegment, Simulation, ThreadLevel};
+use dart::{
+    Arg, Builder, Call, Error, ErrorKind, GlobalMutex, Segment, SharedSegment, Simulation,
+    ThreadLevel,
+};
 
 /// A hang becomes a `Timeout`.
 fn impatient(units: usize) -> Simulation {
@@ -34,7 +37,8 @@ fn a_call_cannot_pose_as_the_entry_of_a_phase() {
         let mut segment = Segment::<u64>::new(ctx.team(), "words", 1)?;
         let outcome = match ctx.team().unit() {
             0 => segment.share(ctx, |all| all.put(1, 0, 7)),
-            _ => Call::new("share", &[Arg::number("array", segment.fingerprint())]).check(ctx, Ok(())),
+            _ => Call::new("share", &[Arg::number("array", segment.fingerprint())])
+                .check(ctx, Ok(())),
         };
         Ok((outcome.err().map(|error| error.kind()), segment.local()[0]))
     });
@@ -64,13 +68,24 @@ fn a_barrier_learns_that_a_distant_neighbour_has_posted() {
         ctx.barrier()?;
         let outcome = match ctx.team().unit() {
             0 => ctx.barrier(),
-            3 => Call::new("halo", &[]).post(ctx, &[(0, &[1u8])]).and_then(|posted| posted.receive::<u8>(0)).map(drop),
+            3 => Call::new("halo", &[])
+                .post(ctx, &[(0, &[1u8])])
+                .and_then(|posted| posted.receive::<u8>(0))
+                .map(drop),
             _ => Call::new("halo", &[]).post::<u8>(ctx, &[]).map(drop),
         };
         other.barrier()?;
         Ok(outcome.err().map(|error| error.kind()))
     });
-    assert_eq!(kinds.unwrap(), [Some(ErrorKind::Mismatch), None, None, Some(ErrorKind::Mismatch)]);
+    assert_eq!(
+        kinds.unwrap(),
+        [
+            Some(ErrorKind::Mismatch),
+            None,
+            None,
+            Some(ErrorKind::Mismatch)
+        ]
+    );
 }
 
 #[test]
@@ -82,7 +97,10 @@ fn a_lone_thread_that_only_tests_learns_of_a_dropped_context() {
         if ctx.team().unit() == 0 {
             let (mut pending, start) = (other.barrier_async(), Instant::now());
             while !pending.test() {
-                assert!(start.elapsed() < Duration::from_secs(20), "the call never ends");
+                assert!(
+                    start.elapsed() < Duration::from_secs(20),
+                    "the call never ends"
+                );
                 std::thread::sleep(Duration::from_millis(1));
             }
             kind = pending.wait().err().map(|error| error.kind());
@@ -104,10 +122,17 @@ fn a_waker_that_panics_harms_no_other_call() {
     let outcome = impatient(2).run(|ctx| {
         let other = ctx.team().context("other")?;
         if ctx.team().unit() == 1 {
-            return ctx.barrier().and_then(|()| other.barrier()).and_then(|()| ctx.barrier());
+            return ctx
+                .barrier()
+                .and_then(|()| other.barrier())
+                .and_then(|()| ctx.barrier());
         }
         let (mut pending, waker) = (other.barrier_async(), Waker::from(Arc::new(Faulty)));
-        assert!(Pin::new(&mut pending).poll(&mut task::Context::from_waker(&waker)).is_pending());
+        assert!(
+            Pin::new(&mut pending)
+                .poll(&mut task::Context::from_waker(&waker))
+                .is_pending()
+        );
         ctx.barrier()?;
         pending.wait()?;
         ctx.barrier()
@@ -140,13 +165,26 @@ fn shared_memory_that_outlives_its_owners_run_is_left_alone() {
         Ok((ctx.team().unit() == 0).then_some((words, opened)))
     });
     let (words, opened) = kept.unwrap().remove(0).unwrap();
-    assert_eq!((words.access().get(1, 0).unwrap(), opened.access().get(0, 0).unwrap()), (7, 8));
+    assert_eq!(
+        (
+            words.access().get(1, 0).unwrap(),
+            opened.access().get(0, 0).unwrap()
+        ),
+        (7, 8)
+    );
 }
 
 /// The harness's own thread waits with a timeout, which must not count as a sign of life.
 #[test]
 fn a_deadlock_is_found_under_the_test_harness() {
-    let outcome = impatient(2).run(|ctx| ctx.team().context(("mistyped", ctx.team().unit()))?.barrier());
+    let outcome = impatient(2).run(|ctx| {
+        ctx.team()
+            .context(("mistyped", ctx.team().unit()))?
+            .barrier()
+    });
     let error = outcome.unwrap_err().to_string();
-    assert!(error.contains("deadlock: every thread of the job waits"), "{error}");
+    assert!(
+        error.contains("deadlock: every thread of the job waits"),
+        "{error}"
+    );
 }

@@ -11,7 +11,8 @@ const SHOWN: usize = 16;
 
 /// A value that all units must pass alike, bit for bit.
 ///
-/// Elements need not be `Debug`, so numbers and arrays of them are recognised by name, and the rest is shown as bytes.
+/// Elements need not be `Debug`, so numbers and arrays of them are recognised by name, and the rest
+/// is shown as bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Value<'a> {
     type_name: &'static str,
@@ -21,7 +22,10 @@ pub struct Value<'a> {
 impl<'a> Value<'a> {
     /// Local.
     pub fn of<T: Pod>(value: &'a T) -> Self {
-        Self { type_name: type_name::<T>(), bytes: bytes_of(value) }
+        Self {
+            type_name: type_name::<T>(),
+            bytes: bytes_of(value),
+        }
     }
 
     /// A hash of the bits. Local.
@@ -35,11 +39,20 @@ impl<'a> Value<'a> {
     }
 
     fn write_as<N: Pod + Debug>(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let numbers: Vec<N> = self.bytes.chunks(size_of::<N>()).take(SHOWN).map(pod_read_unaligned).collect();
+        let numbers: Vec<N> = self
+            .bytes
+            .chunks(size_of::<N>())
+            .take(SHOWN)
+            .map(pod_read_unaligned)
+            .collect();
         match &numbers[..] {
             [number] => write!(f, "{number:?}"),
             _ if self.bytes.len() <= SHOWN * size_of::<N>() => write!(f, "{numbers:?}"),
-            _ => write!(f, "{numbers:?} and more, with hash {:x}", self.fingerprint()),
+            _ => write!(
+                f,
+                "{numbers:?} and more, with hash {:x}",
+                self.fingerprint()
+            ),
         }
     }
 }
@@ -82,8 +95,15 @@ mod tests {
     #[test]
     fn values_read_as_they_were_written() {
         assert_eq!(Value::of(&-3i16).to_string(), "-3");
-        assert_eq!(Value::of(&[[0.5f32, -0.0]; 2]).to_string(), "[0.5, -0.0, 0.5, -0.0]");
-        assert!(Value::of(&Wrapping([1u8, 2])).to_string().ends_with("with the bytes [1, 2]"));
+        assert_eq!(
+            Value::of(&[[0.5f32, -0.0]; 2]).to_string(),
+            "[0.5, -0.0, 0.5, -0.0]"
+        );
+        assert!(
+            Value::of(&Wrapping([1u8, 2]))
+                .to_string()
+                .ends_with("with the bytes [1, 2]")
+        );
         let mut long = [0u64; 100];
         let before = Value::of(&long).to_string();
         long[99] = 1;

@@ -12,12 +12,17 @@ pub fn zeroed<T: Element>(len: usize, id: &AllocId) -> Result<Vec<T>> {
 /// An empty buffer with room for `len` elements, or an error as for [`zeroed`]. Local.
 pub fn reserved<T>(len: usize, id: &AllocId) -> Result<Vec<T>> {
     let mut buffer = Vec::new();
-    buffer.try_reserve_exact(len).map(|()| buffer).map_err(|_| no_room::<T>(len, id))
+    buffer
+        .try_reserve_exact(len)
+        .map(|()| buffer)
+        .map_err(|_| no_room::<T>(len, id))
 }
 
 /// `buffer` followed by `more`, or an error where `extend` would abort.
 pub(crate) fn extended<T: Element>(mut buffer: Vec<T>, more: &[T], id: &AllocId) -> Result<Vec<T>> {
-    buffer.try_reserve(more.len()).map_err(|_| no_room::<T>(buffer.len() + more.len(), id))?;
+    buffer
+        .try_reserve(more.len())
+        .map_err(|_| no_room::<T>(buffer.len() + more.len(), id))?;
     buffer.extend_from_slice(more);
     Ok(buffer)
 }
@@ -25,8 +30,8 @@ pub(crate) fn extended<T: Element>(mut buffer: Vec<T>, more: &[T], id: &AllocId)
 #[cold]
 pub(crate) fn no_room<T>(len: usize, id: &AllocId) -> Error {
     let message = format!(
-        "array {id}: there is no memory for a local buffer of {len} elements of {} bytes. Work on less at a time or on \
-         more units, or raise `ulimit -v` or `ulimit -d` if they are set.",
+        "array {id}: there is no memory for a local buffer of {len} elements of {} bytes. Work on \
+         less at a time or on more units, or raise `ulimit -v` or `ulimit -d` if they are set.",
         size_of::<T>()
     );
     Error::new(ErrorKind::OutOfMemory, message)

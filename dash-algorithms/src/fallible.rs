@@ -4,8 +4,8 @@ use std::fmt::Debug;
 
 use dart::{Call, Context, Error, ErrorKind};
 
-/// Runs `step`, a collective, on the outcome of a user's closure. A unit whose closure failed gets its own error back,
-/// and the others get its text.
+/// Runs `step`, a collective, on the outcome of a user's closure. A unit whose closure failed gets
+/// its own error back, and the others get its text.
 pub(crate) fn announce<A, B, E: From<Error> + Debug>(
     ctx: &Context,
     local: Result<A, E>,
@@ -14,7 +14,8 @@ pub(crate) fn announce<A, B, E: From<Error> + Debug>(
     match local {
         Ok(value) => Ok(step(Ok(value))?),
         Err(error) => {
-            // `step` can only return this error's text or a lower unit's. The caller is better served by its own `E`.
+            // `step` can only return this error's text or a lower unit's. The caller is better
+            // served by its own `E`.
             let _ = step(Err(closure_failed(ctx, &error)));
             Err(error)
         }
@@ -22,12 +23,20 @@ pub(crate) fn announce<A, B, E: From<Error> + Debug>(
 }
 
 /// Returns `local` if no unit's closure failed. Collective.
-pub(crate) fn agree<A, E: From<Error> + Debug>(ctx: &Context, call: &Call<'_>, local: Result<A, E>) -> Result<A, E> {
+pub(crate) fn agree<A, E: From<Error> + Debug>(
+    ctx: &Context,
+    call: &Call<'_>,
+    local: Result<A, E>,
+) -> Result<A, E> {
     announce(ctx, local, |local| checked(ctx, call, local))
 }
 
 /// Returns `local` if it is `Ok` on every unit. Collective.
-pub(crate) fn checked<A>(ctx: &Context, call: &Call<'_>, local: dart::Result<A>) -> dart::Result<A> {
+pub(crate) fn checked<A>(
+    ctx: &Context,
+    call: &Call<'_>,
+    local: dart::Result<A>,
+) -> dart::Result<A> {
     call.check(ctx, local.as_ref().map(drop).map_err(Error::clone))?;
     local
 }
@@ -40,7 +49,8 @@ fn closure_failed(ctx: &Context, error: &dyn Debug) -> Error {
     )
 }
 
-/// Whether an algorithm that writes must end with a second collective, to share its closure's outcome.
+/// Whether an algorithm that writes must end with a second collective, to share its closure's
+/// outcome.
 #[derive(Clone, Copy)]
 pub(crate) enum Closure {
     Infallible,

@@ -41,14 +41,16 @@ pub trait Layout: Display + Sync {
     /// The number of elements on this unit.
     fn local_len(&self) -> usize;
 
-    /// The rest of the run that holds `position < len()`: elements of one unit that are consecutive both in position
-    /// and in storage. It passes the end of a row only if no unit's rows are cut.
+    /// The rest of the run that holds `position < len()`: elements of one unit that are consecutive
+    /// both in position and in storage. It passes the end of a row only if no unit's rows are cut.
     fn locate(&self, position: usize) -> Piece;
 
-    /// The rest of the run that holds this unit's element `rank < local_len()`. It ends where [`Self::locate`] says.
+    /// The rest of the run that holds this unit's element `rank < local_len()`. It ends where
+    /// [`Self::locate`] says.
     fn run(&self, rank: usize) -> Run;
 
-    /// The offsets from element `rank < local_len()` on that have no gap. A span covers one or more runs.
+    /// The offsets from element `rank < local_len()` on that have no gap. A span covers one or more
+    /// runs.
     fn span(&self, rank: usize) -> Range<usize>;
 
     /// How many of this unit's elements come before `position <= len()`.
@@ -57,13 +59,14 @@ pub trait Layout: Display + Sync {
     /// Whether each unit's elements all come before those of the next unit. The same on every unit.
     fn is_in_unit_order(&self) -> bool;
 
-    /// For a cyclic layout with one axis, how many positions apart a unit's elements are. Its runs are single elements,
-    /// so the algorithms take strides instead. The same on every unit.
+    /// For a cyclic layout with one axis, how many positions apart a unit's elements are. Its runs
+    /// are single elements, so the algorithms take strides instead. The same on every unit.
     fn cycle(&self) -> Option<usize> {
         None
     }
 
-    /// A hash that two layouts share only if they give every position the same owner. The same on every unit.
+    /// A hash that two layouts share only if they give every position the same owner. The same on
+    /// every unit.
     fn owners(&self) -> u64;
 
     /// A copy that borrows nothing.
@@ -123,13 +126,20 @@ impl Stretches {
             len += length;
             starts.push(len);
         }
-        Self { mine: starts[unit]..starts[unit + 1], starts, shape: [len] }
+        Self {
+            mine: starts[unit]..starts[unit + 1],
+            starts,
+            shape: [len],
+        }
     }
 
     /// `len` elements in blocks of `ceil(len / units)`. Local.
     pub(crate) fn blocked(len: usize, units: usize, unit: usize) -> Self {
         let block = len.div_ceil(units);
-        Self::new((0..units).map(|u| len.saturating_sub(u * block).min(block)), unit)
+        Self::new(
+            (0..units).map(|u| len.saturating_sub(u * block).min(block)),
+            unit,
+        )
     }
 }
 
@@ -147,9 +157,17 @@ impl Layout for Stretches {
     }
 
     fn local_box(&self) -> LocalBox {
-        let axis =
-            LocalAxis { len: self.mine.len(), stride: 1, first: self.mine.start, step: 1, ..LocalAxis::default() };
-        LocalBox { offset: 0, axes: vec![axis] }
+        let axis = LocalAxis {
+            len: self.mine.len(),
+            stride: 1,
+            first: self.mine.start,
+            step: 1,
+            ..LocalAxis::default()
+        };
+        LocalBox {
+            offset: 0,
+            axes: vec![axis],
+        }
     }
 
     fn local_len(&self) -> usize {
@@ -158,11 +176,19 @@ impl Layout for Stretches {
 
     fn locate(&self, position: usize) -> Piece {
         let unit = self.starts.partition_point(|&start| start <= position) - 1;
-        Piece { unit, offset: position - self.starts[unit], len: self.starts[unit + 1] - position }
+        Piece {
+            unit,
+            offset: position - self.starts[unit],
+            len: self.starts[unit + 1] - position,
+        }
     }
 
     fn run(&self, rank: usize) -> Run {
-        Run { position: self.mine.start + rank, offset: rank, len: self.mine.len() - rank }
+        Run {
+            position: self.mine.start + rank,
+            offset: rank,
+            len: self.mine.len() - rank,
+        }
     }
 
     fn span(&self, rank: usize) -> Range<usize> {

@@ -1,8 +1,10 @@
-//! Collective algorithms over distributed ranges. Use them through the `dash` crate, which re-exports them.
+//! Collective algorithms over distributed ranges. Use them through the `dash` crate, which
+//! re-exports them.
 //!
-//! An algorithm takes a [`dart::Context`] and one or more [`GlobalRange`]s. Every unit of the context's team calls
-//! it with the same ranges, from whichever thread holds the context. Each unit works on its own elements, on
-//! several threads if the context's policy allows, so closures are `Fn + Sync` and run in no fixed order.
+//! An algorithm takes a [`dart::Context`] and one or more [`GlobalRange`]s. Every unit of the
+//! context's team calls it with the same ranges, from whichever thread holds the context. Each unit
+//! works on its own elements, on several threads if the context's policy allows, so closures are
+//! `Fn + Sync` and run in no fixed order.
 
 pub mod algorithms;
 mod argument;
@@ -29,13 +31,15 @@ pub use number::Number;
 pub use ordered::Ordered;
 pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 
-// What `dash` builds its containers from. It may change in any release, so `dash` asks for this exact version.
+// What `dash` builds its containers from. It may change in any release, so `dash` asks for this
+// exact version.
 #[doc(hidden)]
 pub use {
     argument::Value,
     buffer::{reserved, zeroed},
     integer::{
-        Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits, never_overflows, overflow,
+        Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits,
+        never_overflows, overflow,
     },
     layout::{Layout, Run, Stretches},
     local::simd::{prefetch, widest},

@@ -22,25 +22,45 @@ impl LocalAxis {
     #[inline]
     pub fn index(&self, place: usize) -> usize {
         let (block, skipped) = self.block;
-        self.first + place * self.step + if self.gap == 0 { 0 } else { (place + skipped) / block * self.gap }
+        self.first
+            + place * self.step
+            + if self.gap == 0 {
+                0
+            } else {
+                (place + skipped) / block * self.gap
+            }
     }
 
     /// How many places from `place` on have indices that rise by the step alone.
     #[inline]
     pub(crate) fn run(&self, place: usize) -> usize {
         let (block, skipped) = self.block;
-        (self.len - place).min(if self.gap == 0 { usize::MAX } else { block - (place + skipped) % block })
+        (self.len - place).min(if self.gap == 0 {
+            usize::MAX
+        } else {
+            block - (place + skipped) % block
+        })
     }
 
     /// The indices from `place` on, without a division for each.
     #[inline]
     pub(crate) fn indices(self, place: usize) -> impl Iterator<Item = usize> {
         let (block, skipped) = self.block;
-        let (mut index, mut left) =
-            (self.index(place), if self.gap == 0 { 0 } else { block - (place + skipped) % block });
+        let (mut index, mut left) = (
+            self.index(place),
+            if self.gap == 0 {
+                0
+            } else {
+                block - (place + skipped) % block
+            },
+        );
         std::iter::repeat_with(move || {
             left = left.wrapping_sub(1);
-            let rise = if left == 0 { self.step + self.gap } else { self.step };
+            let rise = if left == 0 {
+                self.step + self.gap
+            } else {
+                self.step
+            };
             left = if left == 0 { block } else { left };
             index = index.wrapping_add(rise);
             index.wrapping_sub(rise)
@@ -61,13 +81,19 @@ impl LocalBox {
     /// Fills `indices` with those of the elements from `rank` on, one number for each axis.
     #[inline]
     pub(crate) fn fill_indices<const N: usize>(&self, mut rank: usize, indices: &mut [[usize; N]]) {
-        let axes: &[LocalAxis; N] = self.axes[..].try_into().expect("an index has a number for each axis");
+        let axes: &[LocalAxis; N] = self.axes[..]
+            .try_into()
+            .expect("an index has a number for each axis");
         let mut places = [0; N];
         for axis in (0..N).rev() {
             (rank, places[axis]) = (rank / axes[axis].len, rank % axes[axis].len);
         }
-        let (mut index, last) = (std::array::from_fn(|axis| axes[axis].index(places[axis])), axes[N - 1]);
-        // With short rows, it is faster to go down each column in turn for as long as the other axes stand still.
+        let (mut index, last) = (
+            std::array::from_fn(|axis| axes[axis].index(places[axis])),
+            axes[N - 1],
+        );
+        // With short rows, it is faster to go down each column in turn for as long as the other
+        // axes stand still.
         if N > 1
             && last.len * 4 <= indices.len()
             && places[N - 1] + indices.len() <= (axes[N - 2].len - places[N - 2]) * last.len
@@ -84,14 +110,20 @@ impl LocalBox {
         }
         let (mut rest, mut along) = (indices, last.indices(places[N - 1]));
         while !rest.is_empty() {
-            let row = rest.split_off_mut(..rest.len().min(last.len - places[N - 1])).expect("measured");
+            let row = rest
+                .split_off_mut(..rest.len().min(last.len - places[N - 1]))
+                .expect("measured");
             for (slot, last) in row.iter_mut().zip(&mut along) {
                 *slot = index;
                 slot[N - 1] = last;
             }
             (places[N - 1], along) = (0, last.indices(0));
             for axis in (0..N - 1).rev() {
-                places[axis] = if places[axis] + 1 < axes[axis].len { places[axis] + 1 } else { 0 };
+                places[axis] = if places[axis] + 1 < axes[axis].len {
+                    places[axis] + 1
+                } else {
+                    0
+                };
                 index[axis] = axes[axis].index(places[axis]);
                 if places[axis] > 0 {
                     break;

@@ -23,7 +23,10 @@ enum Places<'a> {
 
 impl<'a, T: Element> Operand<'a, T> {
     pub(crate) fn own(range: &Descriptor<'a>, storage: &'a [T]) -> Self {
-        Self { places: Places::Offsets(range.layout), data: storage }
+        Self {
+            places: Places::Offsets(range.layout),
+            data: storage,
+        }
     }
 
     /// The first elements of `ranks`, as many as are contiguous; at least one.
@@ -39,7 +42,10 @@ impl<'a, T: Element> Operand<'a, T> {
     /// The elements `ranks` as slices, each with the rank of its first.
     pub(crate) fn slices(&self, mut ranks: Range<usize>) -> impl Iterator<Item = (usize, &[T])> {
         std::iter::from_fn(move || {
-            let (rank, slice) = (ranks.start, (!ranks.is_empty()).then(|| self.head(ranks.clone()))?);
+            let (rank, slice) = (
+                ranks.start,
+                (!ranks.is_empty()).then(|| self.head(ranks.clone()))?,
+            );
             ranks.start += slice.len();
             Some((rank, slice))
         })
@@ -84,13 +90,25 @@ pub(crate) struct Input<'a, T> {
 pub(crate) type Travel<'a> = Option<(&'a dyn Layout, usize)>;
 
 impl<'a, T: Element> Input<'a, T> {
-    pub(crate) fn new(ctx: &Context, (range, storage): (&Descriptor<'a>, &'a [T]), to: &'a dyn Layout) -> Self {
-        let mover = must_move(ctx, range.layout, to).then(|| Mover::new(ctx, Addressing::Offsets, Addressing::Slots));
-        Self { from: range.layout, storage, to, mover, fetched: Vec::new() }
+    pub(crate) fn new(
+        ctx: &Context,
+        (range, storage): (&Descriptor<'a>, &'a [T]),
+        to: &'a dyn Layout,
+    ) -> Self {
+        let mover = must_move(ctx, range.layout, to)
+            .then(|| Mover::new(ctx, Addressing::Offsets, Addressing::Slots));
+        Self {
+            from: range.layout,
+            storage,
+            to,
+            mover,
+            fetched: Vec::new(),
+        }
     }
 
-    /// The input `second`, to be paired with the elements of `first`, after checking both. Only a unit that finds an
-    /// error runs a collective here. It meets the others' next one, so the algorithm must go on to one under `call`.
+    /// The input `second`, to be paired with the elements of `first`, after checking both. Only a
+    /// unit that finds an error runs a collective here. It meets the others' next one, so the
+    /// algorithm must go on to one under `call`.
     pub(crate) fn paired(
         ctx: &Context,
         call: &Call<'_>,
@@ -108,18 +126,35 @@ impl<'a, T: Element> Input<'a, T> {
     }
 
     /// The elements of `batch`. Collective if they travel.
-    pub(crate) fn fetch<'b>(&'b mut self, ctx: &Context, call: &Call<'_>, batch: &'b Batch) -> Result<Operand<'b, T>> {
+    pub(crate) fn fetch<'b>(
+        &'b mut self,
+        ctx: &Context,
+        call: &Call<'_>,
+        batch: &'b Batch,
+    ) -> Result<Operand<'b, T>> {
         let Some((mover, round)) = self.mover.as_mut().zip(batch.round) else {
-            return Ok(Operand { places: Places::Offsets(self.from), data: self.storage });
+            return Ok(Operand {
+                places: Places::Offsets(self.from),
+                data: self.storage,
+            });
         };
         self.fetched.resize(batch.len(), T::zeroed());
-        mover.run(ctx, call, round, (self.from, self.storage), (self.to, &mut self.fetched))?;
-        Ok(Operand { places: Places::Slots(batch), data: &self.fetched })
+        mover.run(
+            ctx,
+            call,
+            round,
+            (self.from, self.storage),
+            (self.to, &mut self.fetched),
+        )?;
+        Ok(Operand {
+            places: Places::Slots(batch),
+            data: &self.fetched,
+        })
     }
 }
 
-/// This unit's elements of `layout` in batches: a single one, unless an input travels. Only then is it collective, and
-/// every unit gets as many.
+/// This unit's elements of `layout` in batches: a single one, unless an input travels. Only then is
+/// it collective, and every unit gets as many.
 pub(crate) fn batches<'a>(
     ctx: &Context,
     call: &Call<'_>,
@@ -129,9 +164,23 @@ pub(crate) fn batches<'a>(
     let travelling = || inputs.iter().flatten();
     let in_rounds = |size| {
         let layouts: Vec<_> = travelling().map(|input| input.0).chain([layout]).collect();
-        Rounds::balanced(ctx, call, &layouts, window_for(size) / (layouts.len() - 1).min(window_for(size)))
+        Rounds::balanced(
+            ctx,
+            call,
+            &layouts,
+            window_for(size) / (layouts.len() - 1).min(window_for(size)),
+        )
     };
-    let rounds = travelling().map(|input| input.1).max().map(in_rounds).transpose()?;
+    let rounds = travelling()
+        .map(|input| input.1)
+        .max()
+        .map(in_rounds)
+        .transpose()?;
     let all = rounds.is_none().then(|| Batch::all(layout));
-    Ok(all.into_iter().chain(rounds.into_iter().flatten().map(move |round| Batch::of(round, layout))))
+    Ok(all.into_iter().chain(
+        rounds
+            .into_iter()
+            .flatten()
+            .map(move |round| Batch::of(round, layout)),
+    ))
 }

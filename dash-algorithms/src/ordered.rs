@@ -4,32 +4,40 @@ use std::cmp::Reverse;
 
 /// A type with a total order, for sorting and for extremes.
 ///
-/// Floats are ordered `-inf < -0 < 0 < inf`, and all NaNs are equal, whatever their sign. As in NumPy, a sort puts them
-/// last, also under [`Reverse`], and a NaN is both the least and the greatest element.
+/// Floats are ordered `-inf < -0 < 0 < inf`, and all NaNs are equal, whatever their sign. As in
+/// NumPy, a sort puts them last, also under [`Reverse`], and a NaN is both the least and the
+/// greatest element.
 ///
-/// Arrays and tuples are ordered lexicographically. Give your own element type a key to use it without the `_by_key`
-/// forms:
+/// Arrays and tuples are ordered lexicographically. Give your own element type a key to use it
+/// without the `_by_key` forms:
 ///
 /// ```
 /// use dash::Ordered;
 ///
-/// struct Particle { energy: f64 }
+/// struct Particle {
+///     energy: f64,
+/// }
 /// impl Ordered for Particle {
 ///     type Key = <f64 as Ordered>::Key;
-///     fn key(&self) -> Self::Key { self.energy.key() }
+///     fn key(&self) -> Self::Key {
+///         self.energy.key()
+///     }
 /// }
 /// assert!(Particle { energy: -0.0 }.key() < Particle { energy: 0.0 }.key());
 /// ```
-#[diagnostic::on_unimplemented(note = "use the `_by_key` form of the algorithm, or implement `Ordered` for `{Self}`")]
+#[diagnostic::on_unimplemented(
+    note = "use the `_by_key` form of the algorithm, or implement `Ordered` for `{Self}`"
+)]
 pub trait Ordered {
-    /// What is compared: `Self`, another type's key, or a tuple or an array of keys. The keys of floats keep the rule
-    /// for NaNs.
+    /// What is compared: `Self`, another type's key, or a tuple or an array of keys. The keys of
+    /// floats keep the rule for NaNs.
     type Key: Ordered + Ord + Copy + Send + Sync;
 
     /// This value's place in the order.
     fn key(&self) -> Self::Key;
 
-    /// An integer that orders exactly as the key does, for radix sorts. A type has one for all values or for none.
+    /// An integer that orders exactly as the key does, for radix sorts. A type has one for all
+    /// values or for none.
     #[inline]
     fn radix(&self) -> Option<u64> {
         None
@@ -63,7 +71,11 @@ pub enum End {
 impl End {
     #[inline]
     fn opposite(self) -> Self {
-        if self == End::First { End::Last } else { End::First }
+        if self == End::First {
+            End::Last
+        } else {
+            End::First
+        }
     }
 }
 
@@ -92,7 +104,8 @@ own_key!(i64 => |x| Some(x.abs_diff(Self::MIN)));
 own_key!(isize => |x| (x as i64).radix());
 own_key!(u128, i128 => |_x| None);
 
-/// The key of a float. The integer is signed, because AVX2 compares only those, and its two extremes stand for NaN.
+/// The key of a float. The integer is signed, because AVX2 compares only those, and its two
+/// extremes stand for NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FloatKey<T>(T);
 
@@ -219,17 +232,35 @@ mod tests {
 
     /// Any bits, or one of the values at which orders go wrong.
     fn float() -> impl Strategy<Value = f64> {
-        let special = vec![f64::NAN, -f64::NAN, f64::from_bits(u64::MAX), f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0];
-        prop_oneof![any::<u64>().prop_map(f64::from_bits), prop::sample::select(special)]
+        let special = vec![
+            f64::NAN,
+            -f64::NAN,
+            f64::from_bits(u64::MAX),
+            f64::INFINITY,
+            f64::NEG_INFINITY,
+            0.0,
+            -0.0,
+        ];
+        prop_oneof![
+            any::<u64>().prop_map(f64::from_bits),
+            prop::sample::select(special)
+        ]
     }
 
     /// `numbers` is the order of the two if neither is a NaN.
     fn with_nans_last(x: f64, y: f64, numbers: Ordering) -> Ordering {
-        if x.is_nan() || y.is_nan() { x.is_nan().cmp(&y.is_nan()) } else { numbers }
+        if x.is_nan() || y.is_nan() {
+            x.is_nan().cmp(&y.is_nan())
+        } else {
+            numbers
+        }
     }
 
     fn by_key_and_radix<T: Ordered>(x: T, y: T) -> [Ordering; 2] {
-        [x.key().cmp(&y.key()), x.radix().unwrap().cmp(&y.radix().unwrap())]
+        [
+            x.key().cmp(&y.key()),
+            x.radix().unwrap().cmp(&y.radix().unwrap()),
+        ]
     }
 
     proptest! {

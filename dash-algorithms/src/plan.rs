@@ -1,4 +1,5 @@
-//! One side of one round of a redistribution: which of this unit's elements go to, or come from, which unit.
+//! One side of one round of a redistribution: which of this unit's elements go to, or come from,
+//! which unit.
 
 use std::ops::Range;
 
@@ -23,7 +24,8 @@ struct Stride {
     step: usize,
 }
 
-/// This unit's elements, by the unit that holds the same positions in the other layout, and in order of position.
+/// This unit's elements, by the unit that holds the same positions in the other layout, and in
+/// order of position.
 pub(crate) struct Plan {
     me: usize,
     strides: Vec<Vec<Stride>>,
@@ -32,7 +34,11 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(me: usize, units: usize, addressing: Addressing) -> Self {
-        Self { me, strides: vec![Vec::new(); units], addressing }
+        Self {
+            me,
+            strides: vec![Vec::new(); units],
+            addressing,
+        }
     }
 
     /// Plans the positions of `round`.
@@ -43,11 +49,19 @@ impl Plan {
             slots += ranks.len();
             while !ranks.is_empty() {
                 let run = ours.run(ranks.start);
-                let start = if self.addressing == Addressing::Slots { slots - ranks.len() } else { run.offset };
+                let start = if self.addressing == Addressing::Slots {
+                    slots - ranks.len()
+                } else {
+                    run.offset
+                };
                 if let (None, Some(step)) = cycles {
                     let len = run.len.min(ranks.len());
                     for n in 0..len.min(step) {
-                        let stride = Stride { start: start + n, len: (len - n).div_ceil(step), step };
+                        let stride = Stride {
+                            start: start + n,
+                            len: (len - n).div_ceil(step),
+                            step,
+                        };
                         self.strides[theirs.locate(run.position + n).unit].push(stride);
                     }
                     ranks.start += len;
@@ -61,7 +75,11 @@ impl Plan {
                 });
                 match self.strides[piece.unit].last_mut() {
                     Some(last) if last.start + last.len == start => last.len += len,
-                    _ => self.strides[piece.unit].push(Stride { start, len, step: 1 }),
+                    _ => self.strides[piece.unit].push(Stride {
+                        start,
+                        len,
+                        step: 1,
+                    }),
                 }
                 ranks.start += len;
             }
@@ -69,8 +87,15 @@ impl Plan {
     }
 
     /// What to send to each other unit. Elements with gaps between them are packed into `buffer`.
-    pub(crate) fn sends<'a, T: Element>(&self, source: &'a [T], buffer: &'a mut Vec<T>) -> Vec<(usize, &'a [T])> {
-        let mut sends: Vec<_> = self.direct().map(|(unit, offsets)| (unit, &source[offsets])).collect();
+    pub(crate) fn sends<'a, T: Element>(
+        &self,
+        source: &'a [T],
+        buffer: &'a mut Vec<T>,
+    ) -> Vec<(usize, &'a [T])> {
+        let mut sends: Vec<_> = self
+            .direct()
+            .map(|(unit, offsets)| (unit, &source[offsets]))
+            .collect();
         for (unit, strides, packed) in self.buffered(buffer) {
             copy(source, strides, packed, &[whole(packed)]);
             sends.push((unit, packed));
@@ -78,17 +103,23 @@ impl Plan {
         sends
     }
 
-    /// Where to receive from each other unit. What lands in `buffer` must then be [unpacked](Self::unpack).
+    /// Where to receive from each other unit. What lands in `buffer` must then be
+    /// [unpacked](Self::unpack).
     pub(crate) fn receives<'a, T: Element>(
         &self,
         mut target: &'a mut [T],
         buffer: &'a mut Vec<T>,
     ) -> Vec<(usize, &'a mut [T])> {
-        let mut receives: Vec<_> = self.buffered(buffer).map(|(unit, _, room)| (unit, room)).collect();
+        let mut receives: Vec<_> = self
+            .buffered(buffer)
+            .map(|(unit, _, room)| (unit, room))
+            .collect();
         let mut direct: Vec<_> = self.direct().collect();
         direct.sort_unstable_by_key(|(_, offsets)| offsets.start);
         for (unit, offsets) in direct.into_iter().rev() {
-            let tail = target.split_off_mut(offsets.start..).expect("the units' offsets are disjoint");
+            let tail = target
+                .split_off_mut(offsets.start..)
+                .expect("the units' offsets are disjoint");
             receives.push((unit, &mut tail[..offsets.len()]));
         }
         receives
@@ -102,7 +133,12 @@ impl Plan {
 
     /// Copies the elements that stay on this unit.
     pub(crate) fn copy_own<T: Element>(&self, source: &[T], incoming: &Self, target: &mut [T]) {
-        copy(source, &self.strides[self.me], target, &incoming.strides[self.me]);
+        copy(
+            source,
+            &self.strides[self.me],
+            target,
+            &incoming.strides[self.me],
+        );
     }
 
     fn peers(&self) -> impl Iterator<Item = (usize, &[Stride])> + Clone {
@@ -112,7 +148,8 @@ impl Plan {
 
     /// The peers whose elements travel straight from or to the storage.
     fn direct(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
-        self.peers().filter_map(|(unit, strides)| Some((unit, contiguous(strides)?)))
+        self.peers()
+            .filter_map(|(unit, strides)| Some((unit, contiguous(strides)?)))
     }
 
     /// The other peers, each with its part of `buffer`.
@@ -120,29 +157,54 @@ impl Plan {
         &self,
         buffer: &'a mut Vec<T>,
     ) -> impl Iterator<Item = (usize, &[Stride], &'a mut [T])> {
-        let peers = self.peers().filter(|(_, strides)| contiguous(strides).is_none());
+        let peers = self
+            .peers()
+            .filter(|(_, strides)| contiguous(strides).is_none());
         let total = |strides: &[Stride]| strides.iter().map(|stride| stride.len).sum::<usize>();
-        buffer.resize(peers.clone().map(|(_, strides)| total(strides)).sum(), T::zeroed());
+        buffer.resize(
+            peers.clone().map(|(_, strides)| total(strides)).sum(),
+            T::zeroed(),
+        );
         let mut rest = &mut buffer[..];
-        peers.map(move |(unit, strides)| (unit, strides, rest.split_off_mut(..total(strides)).expect("sized above")))
+        peers.map(move |(unit, strides)| {
+            (
+                unit,
+                strides,
+                rest.split_off_mut(..total(strides)).expect("sized above"),
+            )
+        })
     }
 }
 
 fn contiguous(strides: &[Stride]) -> Option<Range<usize>> {
     match *strides {
-        [Stride { start, len, step: 1 }] => Some(start..start + len),
+        [
+            Stride {
+                start,
+                len,
+                step: 1,
+            },
+        ] => Some(start..start + len),
         _ => None,
     }
 }
 
 fn whole<T>(elements: &[T]) -> Stride {
-    Stride { start: 0, len: elements.len(), step: 1 }
+    Stride {
+        start: 0,
+        len: elements.len(),
+        step: 1,
+    }
 }
 
 /// Copies between two lists of strides that have the same total length.
 fn copy<T: Copy>(source: &[T], from: &[Stride], target: &mut [T], to: &[Stride]) {
     let mut strides = from.iter();
-    let mut from = Stride { start: 0, len: 0, step: 1 };
+    let mut from = Stride {
+        start: 0,
+        len: 0,
+        step: 1,
+    };
     for mut to in to.iter().copied() {
         while to.len > 0 {
             if from.len == 0 {
@@ -152,7 +214,9 @@ fn copy<T: Copy>(source: &[T], from: &[Stride], target: &mut [T], to: &[Stride])
             if len > 1 && from.step == 1 && to.step == 1 {
                 target[to.start..][..len].copy_from_slice(&source[from.start..][..len]);
             } else {
-                (0..len).for_each(|n| target[to.start + n * to.step] = source[from.start + n * from.step]);
+                (0..len).for_each(|n| {
+                    target[to.start + n * to.step] = source[from.start + n * from.step]
+                });
             }
             for stride in [&mut from, &mut to] {
                 (stride.start, stride.len) = (stride.start + len * stride.step, stride.len - len);

@@ -10,12 +10,13 @@ use crate::local_box::LocalBox;
 
 /// What an array can hold: plain data that any thread may touch. Every such type has it already.
 ///
-/// That covers numbers, arrays of them, and `#[repr(C)]` structs without padding that derive [`Pod`]. It leaves out
-/// `bool`, `char`, enums and tuples: store an integer, an array or a struct.
+/// That covers numbers, arrays of them, and `#[repr(C)]` structs without padding that derive
+/// [`Pod`]. It leaves out `bool`, `char`, enums and tuples: store an integer, an array or a struct.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not plain data, so it cannot be an element",
     note = "use `u8` for a `bool`, and an array or a struct for a tuple",
-    note = "a struct needs `#[repr(C)]`, no padding, and `#[derive(Clone, Copy, Pod, Zeroable)]` from `dash::bytemuck`"
+    note = "a struct needs `#[repr(C)]`, no padding, and `#[derive(Clone, Copy, Pod, Zeroable)]` \
+            from `dash::bytemuck`"
 )]
 pub trait Element: Pod + Send + Sync {}
 
@@ -87,7 +88,9 @@ impl<const N: usize> GlobalIndex for [usize; N] {
     #[inline(always)]
     fn with(mut self, axis: usize, number: usize) -> Self {
         // Without an index that varies, so that it can stay in registers.
-        self.iter_mut().enumerate().for_each(|(n, old)| *old = if n == axis { number } else { *old });
+        self.iter_mut()
+            .enumerate()
+            .for_each(|(n, old)| *old = if n == axis { number } else { *old });
         self
     }
 
@@ -98,15 +101,16 @@ impl<const N: usize> GlobalIndex for [usize; N] {
 
 /// An array, or a view of one, that the algorithms can read.
 ///
-/// Use it as a bound, to write one function for arrays and views. To implement it, see `dash::plumbing`.
+/// Use it as a bound, to write one function for arrays and views. To implement it, see
+/// `dash::plumbing`.
 pub trait GlobalRange {
     /// The element type.
     type Item: Element;
     /// What searches return and `generate` receives.
     type Index: GlobalIndex;
 
-    /// The description of the range, and this unit's storage. That may hold more than the range's elements:
-    /// [`Descriptor::runs`] picks those out. Local.
+    /// The description of the range, and this unit's storage. That may hold more than the range's
+    /// elements: [`Descriptor::runs`] picks those out. Local.
     fn parts(&self) -> (Descriptor<'_>, &[Self::Item]);
 }
 
@@ -121,10 +125,14 @@ pub trait GlobalRangeMut: GlobalRange {
         false
     }
 
-    /// Replaces the elements with `len` zeros, spread evenly. After an error it is as it was. Collective.
+    /// Replaces the elements with `len` zeros, spread evenly. After an error it is as it was.
+    /// Collective.
     #[doc(hidden)]
     fn resize(&mut self, _ctx: &Context, len: usize) -> Result<()> {
-        let message = format!("{} cannot take the length {len}. Use a list.", self.parts().0);
+        let message = format!(
+            "{} cannot take the length {len}. Use a list.",
+            self.parts().0
+        );
         Err(Error::new(ErrorKind::InvalidArgument, message))
     }
 }
@@ -163,7 +171,8 @@ impl<R: GlobalRangeMut> GlobalRangeMut for &mut R {
 
 /// Everything about a range but its elements. Its methods are local.
 ///
-/// A *position* counts the elements of the whole range in row-major order, from 0. `dash::plumbing` has examples.
+/// A *position* counts the elements of the whole range in row-major order, from 0. `dash::plumbing`
+/// has examples.
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
     /// The team that holds the array.
@@ -178,7 +187,8 @@ pub struct Descriptor<'a> {
     /// Where the elements are.
     #[doc(hidden)]
     pub layout: &'a dyn Layout,
-    /// Why the selection is unusable. It waits here so that a collective can report it on every unit.
+    /// Why the selection is unusable. It waits here so that a collective can report it on every
+    /// unit.
     #[doc(hidden)]
     pub error: Option<&'a Error>,
 }
@@ -199,52 +209,75 @@ impl Descriptor<'_> {
         self.layout.shape()
     }
 
-    /// This unit's elements in rising order, as slices of consecutive positions, each with its first position.
+    /// This unit's elements in rising order, as slices of consecutive positions, each with its
+    /// first position.
     ///
     /// # Panics
     /// If `storage` is shorter than the one that came with this descriptor.
     pub fn runs<'s, T>(&self, storage: &'s [T]) -> impl Iterator<Item = (usize, &'s [T])> {
-        self.layout.runs(0..self.layout.local_len()).map(|run| (run.position, &storage[run.offset..][..run.len]))
+        self.layout
+            .runs(0..self.layout.local_len())
+            .map(|run| (run.position, &storage[run.offset..][..run.len]))
     }
 
     /// As [`Self::runs`], for writing.
-    pub fn runs_mut<'s, T>(&self, mut storage: &'s mut [T]) -> impl Iterator<Item = (usize, &'s mut [T])> {
+    pub fn runs_mut<'s, T>(
+        &self,
+        mut storage: &'s mut [T],
+    ) -> impl Iterator<Item = (usize, &'s mut [T])> {
         let mut passed = 0;
-        self.layout.runs(0..self.layout.local_len()).map(move |run| {
-            let (elements, rest) = std::mem::take(&mut storage)[run.offset - passed..].split_at_mut(run.len);
-            (storage, passed) = (rest, run.offset + run.len);
-            (run.position, elements)
-        })
+        self.layout
+            .runs(0..self.layout.local_len())
+            .map(move |run| {
+                let (elements, rest) =
+                    std::mem::take(&mut storage)[run.offset - passed..].split_at_mut(run.len);
+                (storage, passed) = (rest, run.offset + run.len);
+                (run.position, elements)
+            })
     }
 
-    /// The range as an argument of a [`Call`](dart::Call), so that units that pass different ones get an error.
+    /// The range as an argument of a [`Call`](dart::Call), so that units that pass different ones
+    /// get an error.
     pub fn arg(&self, name: &'static str) -> Arg<'_> {
         Arg::shown(name, self.fingerprint, self)
     }
 
     /// The array's own index of the element at `position`. `I` is the range's index type.
     pub fn index<I: GlobalIndex>(&self, position: usize) -> I {
-        I::at([self.layout.origin(), self.layout.shape(), self.layout.steps()], position)
+        I::at(
+            [
+                self.layout.origin(),
+                self.layout.shape(),
+                self.layout.steps(),
+            ],
+            position,
+        )
     }
 
-    /// Whether the range can be used with `ctx`. Hand the result to the collective's first step, so that all units
-    /// hear of an error.
+    /// Whether the range can be used with `ctx`. Hand the result to the collective's first step, so
+    /// that all units hear of an error.
     pub fn check(&self, ctx: &Context) -> Result<()> {
         ctx.expect_team(self.team, self.id)?;
         self.error.map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    /// As [`Self::check`] for both ranges, whose shapes must also be equal but for axes of extent 1.
+    /// As [`Self::check`] for both ranges, whose shapes must also be equal but for axes of extent
+    /// 1.
     #[doc(hidden)]
     pub fn check_with(&self, ctx: &Context, other: &Descriptor<'_>) -> Result<()> {
         self.check(ctx)?;
         other.check(ctx)?;
         let (ours, theirs) = (self.layout.shape(), other.layout.shape());
-        if ours.iter().filter(|&&n| n != 1).eq(theirs.iter().filter(|&&n| n != 1)) {
+        if ours
+            .iter()
+            .filter(|&&n| n != 1)
+            .eq(theirs.iter().filter(|&&n| n != 1))
+        {
             return Ok(());
         }
         let message = format!(
-            "{self} has shape {ours:?}, but {other} has shape {theirs:?}. Pass ranges of one shape, or slice the larger."
+            "{self} has shape {ours:?}, but {other} has shape {theirs:?}. Pass ranges of one \
+             shape, or slice the larger."
         );
         Err(Error::new(ErrorKind::InvalidArgument, message))
     }

@@ -7,8 +7,9 @@ use crate::plan::{Addressing, Plan};
 use crate::range::Element;
 use crate::rounds::{Round, Rounds, window_for};
 
-/// Copies each position that both layouts have from `source`, laid out as `from`, to `target`, laid out as `to`.
-/// Collective; every unit must describe the same two layouts, so check the header first.
+/// Copies each position that both layouts have from `source`, laid out as `from`, to `target`, laid
+/// out as `to`. Collective; every unit must describe the same two layouts, so check the header
+/// first.
 pub fn redistribute<T: Element>(
     ctx: &Context,
     call: &Call<'_>,
@@ -39,7 +40,12 @@ pub(crate) struct Mover<T> {
 impl<T: Element> Mover<T> {
     pub(crate) fn new(ctx: &Context, source: Addressing, target: Addressing) -> Self {
         let plan = |addressing| Plan::new(ctx.team().unit(), ctx.team().size(), addressing);
-        Self { outgoing: plan(source), incoming: plan(target), packed: Vec::new(), arrived: Vec::new() }
+        Self {
+            outgoing: plan(source),
+            incoming: plan(target),
+            packed: Vec::new(),
+            arrived: Vec::new(),
+        }
     }
 
     /// Copies the positions of `round`. Collective.
@@ -54,7 +60,11 @@ impl<T: Element> Mover<T> {
         self.outgoing.make(from, to, round);
         self.incoming.make(to, from, round);
         let sends = self.outgoing.sends(source, &mut self.packed);
-        call.exchange(ctx, &sends, &mut self.incoming.receives(target, &mut self.arrived))?;
+        call.exchange(
+            ctx,
+            &sends,
+            &mut self.incoming.receives(target, &mut self.arrived),
+        )?;
         self.incoming.unpack(&mut self.arrived, target);
         self.outgoing.copy_own(source, &self.incoming, target);
         Ok(())
@@ -69,7 +79,10 @@ mod tests {
     #[test]
     fn stretches_locate_their_elements() {
         let layout = Stretches::new([2, 0, 3], 2);
-        assert_eq!((layout.len(), layout.local_len(), layout.locate(3).offset), (5, 3, 1));
+        assert_eq!(
+            (layout.len(), layout.local_len(), layout.locate(3).offset),
+            (5, 3, 1)
+        );
     }
 
     #[test]
@@ -79,7 +92,14 @@ mod tests {
             let (from, to) = (Stretches::new([4, 0], unit), Stretches::blocked(4, 2, unit));
             let source: &[u8] = if unit == 0 { &[1, 2, 3, 4] } else { &[] };
             let mut target = [0; 2];
-            redistribute(ctx, &Call::new("spread", &[]), &from, source, &to, &mut target)?;
+            redistribute(
+                ctx,
+                &Call::new("spread", &[]),
+                &from,
+                source,
+                &to,
+                &mut target,
+            )?;
             Ok(target)
         });
         assert_eq!(parts.unwrap(), [[1, 2], [3, 4]]);

@@ -1,7 +1,7 @@
 //! Cuts work that moves elements into rounds, so that its buffers stay small on any layout.
 //!
-//! The positions are cut into one *stripe* a unit, as a blocked array's are, and each round takes a *window* of every
-//! stripe. That keeps all units busy on blocked and on cyclic layouts alike.
+//! The positions are cut into one *stripe* a unit, as a blocked array's are, and each round takes a
+//! *window* of every stripe. That keeps all units busy on blocked and on cyclic layouts alike.
 
 use std::ops::Range;
 
@@ -28,17 +28,32 @@ pub(crate) struct Rounds {
 impl Rounds {
     /// Rounds over the positions `0..len`. Local.
     pub(crate) fn new(len: usize, units: usize, window: usize) -> Self {
-        Self { rest: Round::whole(len, units), window }
+        Self {
+            rest: Round::whole(len, units),
+            window,
+        }
     }
 
-    /// Rounds over the positions that all `layouts` have, in which no unit holds much more than `window` elements of
-    /// any. The windows are narrower than that where they fall on few units. Collective.
-    pub(crate) fn balanced(ctx: &Context, call: &Call<'_>, layouts: &[&dyn Layout], window: usize) -> Result<Self> {
-        let (len, units) = (layouts.iter().map(|layout| layout.len()).min().unwrap_or(0), ctx.team().size());
+    /// Rounds over the positions that all `layouts` have, in which no unit holds much more than
+    /// `window` elements of any. The windows are narrower than that where they fall on few units.
+    /// Collective.
+    pub(crate) fn balanced(
+        ctx: &Context,
+        call: &Call<'_>,
+        layouts: &[&dyn Layout],
+        window: usize,
+    ) -> Result<Self> {
+        let (len, units) = (
+            layouts.iter().map(|layout| layout.len()).min().unwrap_or(0),
+            ctx.team().size(),
+        );
         let (mut rounds, limit) = (Self::new(len, units, window), 2 * window);
         while rounds.window > 1 && len.min(units * rounds.window) > limit {
-            let load = |round: Round, layout| round.ranks(layout).map(|ranks| ranks.len()).sum::<usize>();
-            let loads = rounds.clone().flat_map(|round| layouts.iter().map(move |&layout| load(round, layout)));
+            let load =
+                |round: Round, layout| round.ranks(layout).map(|ranks| ranks.len()).sum::<usize>();
+            let loads = rounds
+                .clone()
+                .flat_map(|round| layouts.iter().map(move |&layout| load(round, layout)));
             let heaviest = call.reduce(ctx, Ok(loads.max().unwrap_or(0)), usize::max)?;
             if heaviest <= limit {
                 break;
@@ -53,7 +68,10 @@ impl Iterator for Rounds {
     type Item = Round;
 
     fn next(&mut self) -> Option<Round> {
-        let round = Round { end: self.rest.end.min(self.rest.start + self.window), ..self.rest };
+        let round = Round {
+            end: self.rest.end.min(self.rest.start + self.window),
+            ..self.rest
+        };
         self.rest.start = round.end;
         (round.start < round.end).then_some(round)
     }
@@ -73,7 +91,13 @@ impl Round {
     /// One round for all of the positions `0..len`.
     pub(crate) fn whole(len: usize, units: usize) -> Self {
         let stripe = len.div_ceil(units);
-        Self { len, units, stripe, start: 0, end: stripe }
+        Self {
+            len,
+            units,
+            stripe,
+            start: 0,
+            end: stripe,
+        }
     }
 
     /// The positions that the round takes from the stripe of `unit`.
@@ -87,7 +111,8 @@ impl Round {
 
     /// This unit's elements in each window.
     pub(crate) fn ranks(self, layout: &dyn Layout) -> impl Iterator<Item = Range<usize>> {
-        self.windows().map(|window| layout.rank_of(window.start)..layout.rank_of(window.end))
+        self.windows()
+            .map(|window| layout.rank_of(window.start)..layout.rank_of(window.end))
     }
 }
 
@@ -102,11 +127,22 @@ pub(crate) struct Batch {
 
 impl Batch {
     pub(crate) fn all(layout: &dyn Layout) -> Self {
-        Self { len: layout.local_len(), jumps: Vec::new(), round: None }
+        Self {
+            len: layout.local_len(),
+            jumps: Vec::new(),
+            round: None,
+        }
     }
 
     pub(crate) fn of(round: Round, layout: &dyn Layout) -> Self {
-        let (mut batch, mut next) = (Self { len: 0, jumps: Vec::new(), round: Some(round) }, 0);
+        let (mut batch, mut next) = (
+            Self {
+                len: 0,
+                jumps: Vec::new(),
+                round: Some(round),
+            },
+            0,
+        );
         for ranks in round.ranks(layout).filter(|ranks| !ranks.is_empty()) {
             if ranks.start != next {
                 batch.jumps.push((batch.len, ranks.start));
@@ -134,7 +170,9 @@ impl Batch {
     pub(crate) fn ranks(&self, mut slots: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         std::iter::from_fn(move || {
             let rank = (!slots.is_empty()).then(|| self.rank(slots.start))?;
-            let next_jump = self.jumps.get(self.jumps.partition_point(|jump| jump.0 <= slots.start));
+            let next_jump = self
+                .jumps
+                .get(self.jumps.partition_point(|jump| jump.0 <= slots.start));
             let len = next_jump.map_or(slots.end, |jump| jump.0.min(slots.end)) - slots.start;
             slots.start += len;
             Some(rank..rank + len)

@@ -1,8 +1,9 @@
 //! Keeps element order in reductions and scans.
 //!
-//! A *segment* is some elements of one unit that are consecutive in position. Each unit folds each of its segments to
-//! one total. Where the units interleave, the totals travel to their stripe's unit, which can tell from the layout in
-//! which order they belong. So a block-cyclic array moves one value a block.
+//! A *segment* is some elements of one unit that are consecutive in position. Each unit folds each
+//! of its segments to one total. Where the units interleave, the totals travel to their stripe's
+//! unit, which can tell from the layout in which order they belong. So a block-cyclic array moves
+//! one value a block.
 
 use std::ops::Range;
 
@@ -16,13 +17,14 @@ use crate::rounds::Round;
 /// One list for each block of this unit, or for each unit.
 pub(crate) type Lists<T> = Vec<Vec<T>>;
 
-/// The most elements in a segment, on a unit with `share` elements. A scan adds up a segment serially, so short ones
-/// round better. They grow only to keep the list of segments small.
+/// The most elements in a segment, on a unit with `share` elements. A scan adds up a segment
+/// serially, so short ones round better. They grow only to keep the list of segments small.
 fn longest(share: usize) -> usize {
     (share >> 16).max(512)
 }
 
-/// How many positions a task for a thread covers. Few elements make short tasks, in case that they are costly.
+/// How many positions a task for a thread covers. Few elements make short tasks, in case that they
+/// are costly.
 fn task_len(share: usize) -> usize {
     (share / 32).clamp(1, LEAF.max(longest(share)))
 }
@@ -31,7 +33,10 @@ fn task_len(share: usize) -> usize {
 pub(crate) fn typical_len(layout: &dyn Layout, units: usize) -> usize {
     let (longest, mut position, mut segments) = (longest(layout.len().div_ceil(units)), 0, 0);
     while position < layout.len() && segments < 64 {
-        (position, segments) = (position + layout.locate(position).len.min(longest), segments + 1);
+        (position, segments) = (
+            position + layout.locate(position).len.min(longest),
+            segments + 1,
+        );
     }
     (position / segments.max(1)).max(1)
 }
@@ -55,8 +60,18 @@ impl<'a> Segments<'a> {
     /// For a layout in unit order, where the elements of `unit` are a stripe of their own.
     pub(crate) fn in_order(layout: &'a dyn Layout, unit: usize) -> Self {
         let share = layout.local_len();
-        let blocks = cut(0..share, task_len(share)).map(|ranks| Block { ranks, stripe: unit }).collect();
-        Self { layout, blocks, round: None, share }
+        let blocks = cut(0..share, task_len(share))
+            .map(|ranks| Block {
+                ranks,
+                stripe: unit,
+            })
+            .collect();
+        Self {
+            layout,
+            blocks,
+            round: None,
+            share,
+        }
     }
 
     /// The segments in the windows of `round`, for any layout.
@@ -64,13 +79,22 @@ impl<'a> Segments<'a> {
         let (share, mut blocks) = (round.window(0).len(), Vec::new());
         for (stripe, (window, mut ranks)) in round.windows().zip(round.ranks(layout)).enumerate() {
             while !ranks.is_empty() {
-                let next_cut = (layout.run(ranks.start).position - window.start + 1).next_multiple_of(task_len(share));
+                let next_cut = (layout.run(ranks.start).position - window.start + 1)
+                    .next_multiple_of(task_len(share));
                 let end = layout.rank_of(window.end.min(window.start + next_cut));
-                blocks.push(Block { ranks: ranks.start..end, stripe });
+                blocks.push(Block {
+                    ranks: ranks.start..end,
+                    stripe,
+                });
                 ranks.start = end;
             }
         }
-        Self { layout, blocks, round: Some(round), share }
+        Self {
+            layout,
+            blocks,
+            round: Some(round),
+            share,
+        }
     }
 
     /// The ranks of each segment of a block.
@@ -78,7 +102,11 @@ impl<'a> Segments<'a> {
         let mut ranks = self.blocks[block].ranks.clone();
         std::iter::from_fn(move || {
             let start = (!ranks.is_empty()).then_some(ranks.start)?;
-            let consecutive = if self.round.is_some() { self.layout.run(start).len } else { usize::MAX };
+            let consecutive = if self.round.is_some() {
+                self.layout.run(start).len
+            } else {
+                usize::MAX
+            };
             ranks.start += consecutive.min(ranks.len()).min(longest(self.share));
             Some(start..ranks.start)
         })
@@ -89,8 +117,13 @@ impl<'a> Segments<'a> {
         Split::fixed(ctx, self.blocks.len(), 1).among(elements)
     }
 
-    /// Sends each block's values to its stripe's unit, and returns those of this unit's stripe, by sender. Collective.
-    pub(crate) fn send_to_stripes<T: Pod>(&self, ctx: &Context, values: Lists<T>) -> Result<Lists<T>> {
+    /// Sends each block's values to its stripe's unit, and returns those of this unit's stripe, by
+    /// sender. Collective.
+    pub(crate) fn send_to_stripes<T: Pod>(
+        &self,
+        ctx: &Context,
+        values: Lists<T>,
+    ) -> Result<Lists<T>> {
         let mut sends = vec![Vec::new(); ctx.team().size()];
         for (block, values) in self.blocks.iter().zip(values) {
             sends[block.stripe].extend(values);
@@ -98,7 +131,8 @@ impl<'a> Segments<'a> {
         ctx.all_to_all_varying(&sends)
     }
 
-    /// Sends each unit its list of `answers`, and deals those that arrive to the blocks, `count` to each. Collective.
+    /// Sends each unit its list of `answers`, and deals those that arrive to the blocks, `count` to
+    /// each. Collective.
     pub(crate) fn fetch_from_stripes<T: Pod>(
         &self,
         ctx: &Context,
@@ -109,18 +143,35 @@ impl<'a> Segments<'a> {
         drop(answers);
         let mut unread: Vec<&[T]> = arrived.iter().map(Vec::as_slice).collect();
         let take = |(number, block): (usize, &Block)| {
-            unread[block.stripe].split_off(..count(number)).expect("a stripe answers for every segment").to_vec()
+            unread[block.stripe]
+                .split_off(..count(number))
+                .expect("a stripe answers for every segment")
+                .to_vec()
         };
         Ok(self.blocks.iter().enumerate().map(take).collect())
     }
 
-    /// Visits what [`Self::send_to_stripes`] gave to `unit`, in order of position and with each value's sender.
-    pub(crate) fn visit_stripe<T>(&self, unit: usize, stripe: &Lists<T>, mut visit: impl FnMut(usize, &T)) {
+    /// Visits what [`Self::send_to_stripes`] gave to `unit`, in order of position and with each
+    /// value's sender.
+    pub(crate) fn visit_stripe<T>(
+        &self,
+        unit: usize,
+        stripe: &Lists<T>,
+        mut visit: impl FnMut(usize, &T),
+    ) {
         let mut senders: Vec<_> = stripe.iter().map(|values| values.iter()).collect();
-        for mut task in cut(self.round.map_or(0..0, |round| round.window(unit)), task_len(self.share)) {
+        for mut task in cut(
+            self.round.map_or(0..0, |round| round.window(unit)),
+            task_len(self.share),
+        ) {
             while !task.is_empty() {
                 let piece = self.layout.locate(task.start);
-                visit(piece.unit, senders[piece.unit].next().expect("the owner sent a value for each segment"));
+                visit(
+                    piece.unit,
+                    senders[piece.unit]
+                        .next()
+                        .expect("the owner sent a value for each segment"),
+                );
                 task.start += piece.len.min(longest(self.share));
             }
         }
@@ -128,5 +179,8 @@ impl<'a> Segments<'a> {
 }
 
 fn cut(whole: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    whole.clone().step_by(len).map(move |start| start..whole.end.min(start + len))
+    whole
+        .clone()
+        .step_by(len)
+        .map(move |start| start..whole.end.min(start + len))
 }

@@ -8,7 +8,8 @@ use crate::range::Element;
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Zeroed elements. A large buffer asks for huge pages: faulting in small ones would take a fifth of a sort's time.
+/// Zeroed elements. A large buffer asks for huge pages: faulting in small ones would take a fifth
+/// of a sort's time.
 #[derive(Debug)]
 pub enum Workspace<T> {
     /// On the heap.

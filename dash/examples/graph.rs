@@ -1,7 +1,8 @@
 //! A breadth-first search and the connected components of an undirected graph.
 //!
-//! `graph FILE.mtx [SOURCE]`, where each entry of the file is an edge; or `graph rmat:SCALE [SOURCE]`, for a random
-//! graph with 2^SCALE vertices and 16 times as many edges.
+//! `graph FILE.mtx [SOURCE]`, where each entry of the file is an edge; or
+//! `graph rmat:SCALE [SOURCE]`, for a random graph with 2^SCALE vertices and 16 times as many
+//! edges.
 
 mod common;
 
@@ -27,18 +28,28 @@ fn main() -> Result<()> {
                 .map(|file| (file.shape[0].max(file.shape[1]), file.local))?,
         };
         let source = args.next_or(0, "a vertex as SOURCE", |&source| source < vertices)?;
-        let both_ways = edges.into_iter().flat_map(|(a, b, one)| [(a, b, one), (b, a, one)]);
+        let both_ways = edges
+            .into_iter()
+            .flat_map(|(a, b, one)| [(a, b, one), (b, a, one)]);
         let graph = Graph::from_triplets(ctx, "graph", [vertices; 2], both_ways)?;
 
         let (distances, labels) = (search(ctx, &graph, source)?, components(ctx, &graph)?);
-        let finite = distances.local().iter().filter(|&&distance| distance != UNREACHED);
+        let finite = distances
+            .local()
+            .iter()
+            .filter(|&&distance| distance != UNREACHED);
         let reached = ctx.all_reduce(finite.clone().count(), |a, b| a + b)?;
         let depth = ctx.all_reduce(finite.clone().max().copied().unwrap_or(0), usize::max)?;
         let level_sum = ctx.all_reduce(finite.sum::<usize>(), |a, b| a + b)?;
-        let roots = labels.local_indices().zip(labels.local()).filter(|&(vertex, &label)| label == vertex);
+        let roots = labels
+            .local_indices()
+            .zip(labels.local())
+            .filter(|&(vertex, &label)| label == vertex);
         let components = ctx.all_reduce(roots.count(), |a, b| a + b)?;
         if ctx.team().unit() == 0 {
-            println!("reached {reached}\ndepth {depth}\nlevel_sum {level_sum}\ncomponents {components}");
+            println!(
+                "reached {reached}\ndepth {depth}\nlevel_sum {level_sum}\ncomponents {components}"
+            );
         }
         let label = labels.gather(ctx, (source < vertices).then_some(source))?;
         verify(
@@ -50,9 +61,17 @@ fn main() -> Result<()> {
 
 /// Each vertex's distance from `source`.
 fn search(ctx: &Context, graph: &Graph, source: usize) -> Result<Array<usize>> {
-    let (mut distances, rows) = (Array::new(ctx.team(), "distances", graph.shape()[0])?, graph.local_rows());
-    dash::generate(ctx, &mut distances, |vertex| if vertex == source { 0 } else { UNREACHED })?;
-    let (mut frontier, mut is_told) = (Vec::from_iter(distances.local_offset(source)), vec![false; rows.shape[1]]);
+    let (mut distances, rows) = (
+        Array::new(ctx.team(), "distances", graph.shape()[0])?,
+        graph.local_rows(),
+    );
+    dash::generate(ctx, &mut distances, |vertex| {
+        if vertex == source { 0 } else { UNREACHED }
+    })?;
+    let (mut frontier, mut is_told) = (
+        Vec::from_iter(distances.local_offset(source)),
+        vec![false; rows.shape[1]],
+    );
     let mut level = 0;
     while ctx.all_reduce(frontier.len(), |a, b| a + b)? > 0 {
         // In this order the rows are read from front to back.
@@ -86,7 +105,10 @@ fn search(ctx: &Context, graph: &Graph, source: usize) -> Result<Array<usize>> {
 
 /// Labels each vertex with the least of its component, in O(log vertices) rounds.
 fn components(ctx: &Context, graph: &Graph) -> Result<Array<usize>> {
-    let (mut labels, rows) = (Array::new(ctx.team(), "labels", graph.shape()[0])?, graph.local_rows());
+    let (mut labels, rows) = (
+        Array::new(ctx.team(), "labels", graph.shape()[0])?,
+        graph.local_rows(),
+    );
     dash::generate(ctx, &mut labels, |vertex| vertex)?;
     let anywhere = |is_so: bool| ctx.all_reduce(u8::from(is_so), u8::max).map(|any| any == 1);
     loop {
@@ -94,9 +116,17 @@ fn components(ctx: &Context, graph: &Graph) -> Result<Array<usize>> {
         known.resize(rows.shape[1], 0);
         let (own, ghosts) = known.split_at_mut(rows.shape[0]);
         graph.ghost_plan().fetch(ctx, own, ghosts)?;
-        // Each label is a root. It is hooked to the least label that one of its vertices has as a neighbour.
-        let least = |vertex| rows.row(vertex).map(|(next, _)| known[next]).min().filter(|&least| least < known[vertex]);
-        let hooks = Vec::from_iter((0..rows.shape[0]).filter_map(|vertex| Some((known[vertex], least(vertex)?))));
+        // Each label is a root. It is hooked to the least label that one of its vertices has as a
+        // neighbour.
+        let least = |vertex| {
+            rows.row(vertex)
+                .map(|(next, _)| known[next])
+                .min()
+                .filter(|&least| least < known[vertex])
+        };
+        let hooks = Vec::from_iter(
+            (0..rows.shape[0]).filter_map(|vertex| Some((known[vertex], least(vertex)?))),
+        );
         if !anywhere(!hooks.is_empty())? {
             return Ok(labels);
         }
@@ -113,12 +143,18 @@ fn components(ctx: &Context, graph: &Graph) -> Result<Array<usize>> {
 
 /// This unit's share of the edges. The graph does not depend on the number of units.
 fn rmat(ctx: &Context, scale: usize) -> Vec<(usize, usize, f32)> {
-    let [first, end] = [0, 1].map(|step| (16 << scale) * (ctx.team().unit() + step) / ctx.team().size());
+    let [first, end] =
+        [0, 1].map(|step| (16 << scale) * (ctx.team().unit() + step) / ctx.team().size());
     let mut random = Random::new(314_159_265, (first * scale) as u64);
     let mut edge = || {
-        let quadrants = (0..scale).map(|_| random.draw()).map(|x| [0.57, 0.76, 0.95].partition_point(|&sum| sum < x));
-        let ends = quadrants.fold([0, 0], |[a, b]: [usize; 2], quadrant| [2 * a + quadrant / 2, 2 * b + quadrant % 2]);
-        // The low vertices have most edges. An odd factor spreads them over the units, and leaves vertex 0 in place.
+        let quadrants = (0..scale)
+            .map(|_| random.draw())
+            .map(|x| [0.57, 0.76, 0.95].partition_point(|&sum| sum < x));
+        let ends = quadrants.fold([0, 0], |[a, b]: [usize; 2], quadrant| {
+            [2 * a + quadrant / 2, 2 * b + quadrant % 2]
+        });
+        // The low vertices have most edges. An odd factor spreads them over the units, and leaves
+        // vertex 0 in place.
         let [a, b] = ends.map(|vertex| vertex * 0x9e37_79b1 % (1 << scale));
         (a, b, 1.0)
     };

@@ -1,4 +1,5 @@
-//! CG of the NAS Parallel Benchmarks: an eigenvalue of a sparse matrix, checked against the published one.
+//! CG of the NAS Parallel Benchmarks: an eigenvalue of a sparse matrix, checked against the
+//! published one.
 //!
 //! `npb_cg [S|W|A]`
 
@@ -19,9 +20,24 @@ struct Class {
 }
 
 const CLASSES: [Class; 3] = [
-    Class { n: 1400, nonzer: 7, shift: 10.0, zeta: 8.5971775078648 },
-    Class { n: 7000, nonzer: 8, shift: 12.0, zeta: 10.362595087124 },
-    Class { n: 14000, nonzer: 11, shift: 20.0, zeta: 17.130235054029 },
+    Class {
+        n: 1400,
+        nonzer: 7,
+        shift: 10.0,
+        zeta: 8.5971775078648,
+    },
+    Class {
+        n: 7000,
+        nonzer: 8,
+        shift: 12.0,
+        zeta: 10.362595087124,
+    },
+    Class {
+        n: 14000,
+        nonzer: 11,
+        shift: 20.0,
+        zeta: 17.130235054029,
+    },
 ];
 
 fn main() -> Result<()> {
@@ -41,9 +57,15 @@ fn main() -> Result<()> {
         }
 
         if ctx.team().unit() == 0 {
-            println!("zeta {zeta:.15e}\nseconds {:.4}", start.elapsed().as_secs_f64());
+            println!(
+                "zeta {zeta:.15e}\nseconds {:.4}",
+                start.elapsed().as_secs_f64()
+            );
         }
-        verify((zeta / class.zeta - 1.0).abs() <= 1e-10, &format!("zeta is {}", class.zeta))
+        verify(
+            (zeta / class.zeta - 1.0).abs() <= 1e-10,
+            &format!("zeta is {}", class.zeta),
+        )
     })
 }
 
@@ -57,23 +79,40 @@ fn solve(ctx: &Context, a: &SparseMatrix<f64>, x: &Array<f64>) -> Result<Array<f
     for _ in 0..25 {
         a.multiply(ctx, &p, &mut q)?;
         let alpha = rho / dash::dot(ctx, &p, &q)?;
-        z.local_mut().iter_mut().zip(p.local()).for_each(|(z, p)| *z += alpha * p);
-        r.local_mut().iter_mut().zip(q.local()).for_each(|(r, q)| *r -= alpha * q);
+        z.local_mut()
+            .iter_mut()
+            .zip(p.local())
+            .for_each(|(z, p)| *z += alpha * p);
+        r.local_mut()
+            .iter_mut()
+            .zip(q.local())
+            .for_each(|(r, q)| *r -= alpha * q);
         let previous = std::mem::replace(&mut rho, dash::dot(ctx, &r, &r)?);
         let beta = rho / previous;
-        p.local_mut().iter_mut().zip(r.local()).for_each(|(p, r)| *p = r + beta * *p);
+        p.local_mut()
+            .iter_mut()
+            .zip(r.local())
+            .for_each(|(p, r)| *p = r + beta * *p);
     }
     Ok(z)
 }
 
 /// The terms that add up to A, in the rows that this unit holds of `x`.
-fn local_triplets(&Class { n, nonzer, shift, .. }: &Class, x: &Array<f64>) -> Vec<(usize, usize, f64)> {
+fn local_triplets(
+    &Class {
+        n, nonzer, shift, ..
+    }: &Class,
+    x: &Array<f64>,
+) -> Vec<(usize, usize, f64)> {
     let mut triplets = Vec::from_iter(x.local_indices().map(|i| (i, i, 0.1 - shift)));
     let mut random = Random::new(314_159_265, 1);
     for i in 0..n {
         let mut v = BTreeMap::new();
         while v.len() < nonzer {
-            let (value, position) = (random.draw(), (n.next_power_of_two() as f64 * random.draw()) as usize);
+            let (value, position) = (
+                random.draw(),
+                (n.next_power_of_two() as f64 * random.draw()) as usize,
+            );
             if position < n {
                 v.entry(position).or_insert(value);
             }
@@ -82,7 +121,10 @@ fn local_triplets(&Class { n, nonzer, shift, .. }: &Class, x: &Array<f64>) -> Ve
 
         let weight = 0.1f64.powf(i as f64 / n as f64);
         for (&row, left) in v.iter().filter(|&(&row, _)| x.local_offset(row).is_some()) {
-            triplets.extend(v.iter().map(|(&column, right)| (row, column, weight * left * right)));
+            triplets.extend(
+                v.iter()
+                    .map(|(&column, right)| (row, column, weight * left * right)),
+            );
         }
     }
     triplets

@@ -27,13 +27,19 @@ fn main() -> Result<()> {
         let start = Instant::now();
         let mut tallies = Array::new(ctx.team(), "tallies", (1 << log_pairs) / BATCH)?;
         dash::generate(ctx, &mut tallies, tally)?;
-        let [sx, sy, pairs] = dash::reduce(ctx, &tallies, [0.0; 3], |a, b| [a[0] + b[0], a[1] + b[1], a[2] + b[2]])?;
+        let [sx, sy, pairs] = dash::reduce(ctx, &tallies, [0.0; 3], |a, b| {
+            [a[0] + b[0], a[1] + b[1], a[2] + b[2]]
+        })?;
 
         if ctx.team().unit() == 0 {
-            println!("sx {sx:.15e}\nsy {sy:.15e}\npairs {pairs}\nseconds {:.4}", start.elapsed().as_secs_f64());
+            println!(
+                "sx {sx:.15e}\nsy {sy:.15e}\npairs {pairs}\nseconds {:.4}",
+                start.elapsed().as_secs_f64()
+            );
         }
         let is_close = |ours: f64, theirs: f64| (ours / theirs - 1.0).abs() <= 1e-8;
-        let matches = is_close(sx, published[0]) && is_close(sy, published[1]) && pairs == published[2];
+        let matches =
+            is_close(sx, published[0]) && is_close(sy, published[1]) && pairs == published[2];
         verify(matches, &format!("sx, sy and pairs are {published:?}"))
     })
 }

@@ -1,4 +1,5 @@
-//! IS of the NAS Parallel Benchmarks: ten sorts of integer keys, checked against the published ranks.
+//! IS of the NAS Parallel Benchmarks: ten sorts of integer keys, checked against the published
+//! ranks.
 //!
 //! `npb_is [S|W|A]`
 
@@ -53,7 +54,11 @@ fn main() -> Result<()> {
         let mut ranks = Vec::new();
         for t in 1..=10 {
             dash::fill(ctx, &mut keys.slice_mut(t..=t), t as u32)?;
-            dash::fill(ctx, &mut keys.slice_mut(t + 10..=t + 10), class.key_limit - t as u32)?;
+            dash::fill(
+                ctx,
+                &mut keys.slice_mut(t + 10..=t + 10),
+                class.key_limit - t as u32,
+            )?;
             dash::copy(ctx, &keys, &mut sorted)?;
             dash::sort(ctx, &mut sorted)?;
 
@@ -62,14 +67,20 @@ fn main() -> Result<()> {
                 ranks.push(dash::find_if(ctx, &sorted, |&key| key >= probe)?.unwrap_or(class.keys));
             }
             let published = (class.ranks)(t);
-            verify(ranks == published, &format!("the ranks in round {t} are {published:?}, not {ranks:?}"))?;
+            verify(
+                ranks == published,
+                &format!("the ranks in round {t} are {published:?}, not {ranks:?}"),
+            )?;
         }
         let seconds = start.elapsed().as_secs_f64();
 
         let is_sorted = is_sorted(ctx, &sorted)?;
         if ctx.team().unit() == 0 {
             let ranks: Vec<_> = ranks.iter().map(usize::to_string).collect();
-            println!("ranks {}\nsorted {is_sorted}\nseconds {seconds:.4}", ranks.join(" "));
+            println!(
+                "ranks {}\nsorted {is_sorted}\nseconds {seconds:.4}",
+                ranks.join(" ")
+            );
         }
         verify(is_sorted, "the keys are in order")
     })
@@ -78,7 +89,12 @@ fn main() -> Result<()> {
 /// For a blocked array, where it is enough to look at each part and at the ends of all parts.
 fn is_sorted(ctx: &Context, keys: &Array<u32>) -> Result<bool> {
     let local = keys.local();
-    let ends: Vec<u32> = local.first().into_iter().chain(local.last()).copied().collect();
+    let ends: Vec<u32> = local
+        .first()
+        .into_iter()
+        .chain(local.last())
+        .copied()
+        .collect();
     let unsorted_parts = ctx.all_reduce(usize::from(!local.is_sorted()), |a, b| a + b)?;
     Ok(unsorted_parts == 0 && ctx.all_gather_varying(&ends)?.concat().is_sorted())
 }

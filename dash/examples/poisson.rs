@@ -1,5 +1,5 @@
-//! Geometric multigrid for -laplace(u) = 3 pi^2 sin(pi x) sin(pi y) sin(pi z) on the unit cube, with u = 0 on its
-//! faces.
+//! Geometric multigrid for -laplace(u) = 3 pi^2 sin(pi x) sin(pi y) sin(pi z) on the unit cube,
+//! with u = 0 on its faces.
 //!
 //! `poisson N`, with N = 2^k - 1 inner points along each axis.
 
@@ -10,7 +10,15 @@ use std::f64::consts::PI;
 use common::{Args, verify};
 use dash::{Border, Context, Output, Padded, Pattern, Result};
 
-const STAR: [[isize; 3]; 7] = [[0, 0, 0], [-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0], [0, 0, -1], [0, 0, 1]];
+const STAR: [[isize; 3]; 7] = [
+    [0, 0, 0],
+    [-1, 0, 0],
+    [1, 0, 0],
+    [0, -1, 0],
+    [0, 1, 0],
+    [0, 0, -1],
+    [0, 0, 1],
+];
 
 /// One grid: its solution, its right-hand side times h^2, and a spare array.
 struct Level {
@@ -21,18 +29,37 @@ struct Level {
 
 fn main() -> Result<()> {
     dash::run(|ctx| {
-        let n = Args::new("poisson N")?
-            .next_or(63, "a number 2^k - 1", |&n: &usize| n > 0 && n & n.wrapping_add(1) == 0)?;
+        let n = Args::new("poisson N")?.next_or(63, "a number 2^k - 1", |&n: &usize| {
+            n > 0 && n & n.wrapping_add(1) == 0
+        })?;
         let (mut levels, mut pattern) = (Vec::new(), Pattern::balanced([n; 3], ctx.team().size())?);
         while !pattern.is_empty() {
-            let grid =
-                |name| Padded::new(ctx.team(), (name, levels.len()), pattern.clone(), [1; 3], Border::Fixed(0.0));
-            levels.push(Level { u: grid("u")?, f: grid("f")?, spare: grid("spare")? });
+            let grid = |name| {
+                Padded::new(
+                    ctx.team(),
+                    (name, levels.len()),
+                    pattern.clone(),
+                    [1; 3],
+                    Border::Fixed(0.0),
+                )
+            };
+            levels.push(Level {
+                u: grid("u")?,
+                f: grid("f")?,
+                spare: grid("spare")?,
+            });
             pattern = pattern.coarsened()?;
         }
         let h = 1.0 / (n + 1) as f64;
-        let exact = |index: [usize; 3]| index.map(|i| (PI * h * (i + 1) as f64).sin()).iter().product::<f64>();
-        dash::generate(ctx, &mut levels[0].f, |index| 3.0 * (PI * h).powi(2) * exact(index))?;
+        let exact = |index: [usize; 3]| {
+            index
+                .map(|i| (PI * h * (i + 1) as f64).sin())
+                .iter()
+                .product::<f64>()
+        };
+        dash::generate(ctx, &mut levels[0].f, |index| {
+            3.0 * (PI * h).powi(2) * exact(index)
+        })?;
 
         let (goal, mut cycles) = (1e-10 * dash::reproducible_norm(ctx, &levels[0].f)?, 0);
         while dash::reproducible_norm(ctx, levels[0].residual(ctx)?)? > goal {
@@ -42,24 +69,44 @@ fn main() -> Result<()> {
         }
 
         let u = &levels[0].u;
-        let error = dash::zip_reduce(ctx, (dash::indices(u), u), 0.0, |(index, u)| (u - exact(index)).abs(), f64::max)?;
+        let error = dash::zip_reduce(
+            ctx,
+            (dash::indices(u), u),
+            0.0,
+            |(index, u)| (u - exact(index)).abs(),
+            f64::max,
+        )?;
         if ctx.team().unit() == 0 {
             println!("cycles {cycles}\nerror {error:.15e}");
         }
         let expected = (PI * h / 2.0 / (PI * h / 2.0).sin()).powi(2) - 1.0;
-        verify((error / expected - 1.0).abs() <= 1e-4, &format!("the error is {expected:e}"))
+        verify(
+            (error / expected - 1.0).abs() <= 1e-4,
+            &format!("the error is {expected:e}"),
+        )
     })
 }
 
 fn v_cycle(ctx: &Context, levels: &mut [Level]) -> Result<()> {
-    let [fine, coarser @ ..] = levels else { return Ok(()) };
+    let [fine, coarser @ ..] = levels else {
+        return Ok(());
+    };
     if coarser.is_empty() {
         return fine.relax(ctx, 1.0);
     }
     (0..2).try_for_each(|_| fine.relax(ctx, 6.0 / 7.0))?;
-    dash::restrict(ctx, fine.residual(ctx)?, &mut coarser[0].f, [0.25, 0.5, 0.25])?;
+    dash::restrict(
+        ctx,
+        fine.residual(ctx)?,
+        &mut coarser[0].f,
+        [0.25, 0.5, 0.25],
+    )?;
     // The coarse h^2 is four times the fine one.
-    dash::zip(ctx, (&mut coarser[0].f, Output(&mut coarser[0].u)), |(f, u)| (*f, *u) = (4.0 * *f, 0.0))?;
+    dash::zip(
+        ctx,
+        (&mut coarser[0].f, Output(&mut coarser[0].u)),
+        |(f, u)| (*f, *u) = (4.0 * *f, 0.0),
+    )?;
     v_cycle(ctx, coarser)?;
     dash::prolong(ctx, &mut coarser[0].u, &mut fine.u, [0.5, 1.0, 0.5])?;
     (0..2).try_for_each(|_| fine.relax(ctx, 6.0 / 7.0))
@@ -72,14 +119,24 @@ fn defect([centre, a, b, c, d, e, g]: [f64; 7], f: f64) -> f64 {
 impl Level {
     /// A weighted Jacobi sweep.
     fn relax(&mut self, ctx: &Context, weight: f64) -> Result<()> {
-        let operands = (self.u.exchange(ctx)?.taps(STAR), &self.f, Output(&mut self.spare));
-        dash::zip(ctx, operands, |(u, f, next)| *next = u[0] + weight / 6.0 * defect(u, f))?;
+        let operands = (
+            self.u.exchange(ctx)?.taps(STAR),
+            &self.f,
+            Output(&mut self.spare),
+        );
+        dash::zip(ctx, operands, |(u, f, next)| {
+            *next = u[0] + weight / 6.0 * defect(u, f)
+        })?;
         std::mem::swap(&mut self.u, &mut self.spare);
         Ok(())
     }
 
     fn residual(&mut self, ctx: &Context) -> Result<&mut Padded<f64, 3>> {
-        let operands = (self.u.exchange(ctx)?.taps(STAR), &self.f, Output(&mut self.spare));
+        let operands = (
+            self.u.exchange(ctx)?.taps(STAR),
+            &self.f,
+            Output(&mut self.spare),
+        );
         dash::zip(ctx, operands, |(u, f, residual)| *residual = defect(u, f))?;
         Ok(&mut self.spare)
     }

@@ -1,4 +1,5 @@
-//! RandomAccess of the HPC Challenge: XOR updates all over a table, checked against a serial replay.
+//! RandomAccess of the HPC Challenge: XOR updates all over a table, checked against a serial
+//! replay.
 //!
 //! `random_access [LOG2_SIZE]`
 
@@ -14,7 +15,9 @@ const LOOK_AHEAD: usize = 1024;
 
 fn main() -> Result<()> {
     dash::run(|ctx| {
-        let log_size = Args::new("random_access [LOG2_SIZE]")?.next_or(22, "0 to 48", |&bits: &u32| bits <= 48)?;
+        let log_size =
+            Args::new("random_access [LOG2_SIZE]")?
+                .next_or(22, "0 to 48", |&bits: &u32| bits <= 48)?;
         let (size, team) = (1usize << log_size, ctx.team());
         let slot = |value: u64| value as usize & (size - 1);
         let mut table = Array::<u64>::new(team, "table", size)?;
@@ -26,7 +29,9 @@ fn main() -> Result<()> {
         ctx.barrier()?;
         let start = Instant::now();
         table.share(ctx, |table| {
-            let mut stream = stream_after(mine.start).take(mine.len()).map(|value| (slot(value), value));
+            let mut stream = stream_after(mine.start)
+                .take(mine.len())
+                .map(|value| (slot(value), value));
             let mut batch = Vec::with_capacity(LOOK_AHEAD);
             (0..mine.len().div_ceil(LOOK_AHEAD)).try_for_each(|_| {
                 batch.clear();
@@ -36,7 +41,10 @@ fn main() -> Result<()> {
         })?;
         let seconds = start.elapsed().as_secs_f64();
 
-        let weighted = table.local_indices().zip(table.local()).map(|(i, word)| word.wrapping_mul(2 * i as u64 + 1));
+        let weighted = table
+            .local_indices()
+            .zip(table.local())
+            .map(|(i, word)| word.wrapping_mul(2 * i as u64 + 1));
         let checksum = ctx.all_reduce(weighted.fold(0, u64::wrapping_add), u64::wrapping_add)?;
 
         // Each unit replays the whole stream on its own part, which undoes every update.
@@ -45,11 +53,18 @@ fn main() -> Result<()> {
                 table.local_mut()[offset] ^= value;
             }
         }
-        let errors = table.local_indices().zip(table.local()).filter(|&(i, &word)| word != i as u64).count();
+        let errors = table
+            .local_indices()
+            .zip(table.local())
+            .filter(|&(i, &word)| word != i as u64)
+            .count();
         let errors = ctx.all_reduce(errors, |a, b| a + b)?;
 
         if team.unit() == 0 {
-            println!("errors {errors}\nchecksum {checksum}\ngups {:.4}", updates as f64 / seconds / 1e9);
+            println!(
+                "errors {errors}\nchecksum {checksum}\ngups {:.4}",
+                updates as f64 / seconds / 1e9
+            );
         }
         verify(errors == 0, "the table equals the serial replay")
     })
@@ -58,9 +73,18 @@ fn main() -> Result<()> {
 /// a(k + 1), a(k + 2) and so on, where a(k) is x^k modulo x^64 + x^2 + x + 1 over GF(2).
 fn stream_after(k: usize) -> impl Iterator<Item = u64> {
     let times_x = |a: u64| a << 1 ^ if a >> 63 == 1 { 7 } else { 0 };
-    let square =
-        |a: u64| (0..64).rev().fold(0, |product, bit| times_x(product) ^ if a >> bit & 1 == 1 { a } else { 0 });
-    let mut a = (0..usize::BITS).rev().fold(1, |a, bit| if k >> bit & 1 == 1 { times_x(square(a)) } else { square(a) });
+    let square = |a: u64| {
+        (0..64).rev().fold(0, |product, bit| {
+            times_x(product) ^ if a >> bit & 1 == 1 { a } else { 0 }
+        })
+    };
+    let mut a = (0..usize::BITS).rev().fold(1, |a, bit| {
+        if k >> bit & 1 == 1 {
+            times_x(square(a))
+        } else {
+            square(a)
+        }
+    });
     std::iter::repeat_with(move || {
         a = times_x(a);
         a

@@ -20,13 +20,21 @@ fn main() -> Result<()> {
         let n = args.next_or(512, "a size of at least 1", |&n: &usize| n > 0)?;
         let steps: usize = args.next_or(100, "a number of steps", |_| true)?;
         let pattern = Pattern::balanced([n, n], ctx.team().size())?;
-        let field = |id| Padded::<f64, 2>::new(ctx.team(), id, pattern.clone(), [1, 1], Border::Periodic);
+        let field =
+            |id| Padded::<f64, 2>::new(ctx.team(), id, pattern.clone(), [1, 1], Border::Periodic);
         // The height above the level at rest, and the momenta to the east and to the south.
-        let (mut now, mut next) = ([field("h")?, field("p")?, field("q")?], [field("h'")?, field("p'")?, field("q'")?]);
+        let (mut now, mut next) = (
+            [field("h")?, field("p")?, field("q")?],
+            [field("h'")?, field("p'")?, field("q'")?],
+        );
         let mut depth = field("depth")?;
         let place = |index: [usize; 2]| index.map(|i| i as f64 / n as f64);
         dash::generate(ctx, &mut depth, |index| {
-            1.0 + 0.5 * place(index).map(|x| (TAU * x).sin()).iter().product::<f64>()
+            1.0 + 0.5
+                * place(index)
+                    .map(|x| (TAU * x).sin())
+                    .iter()
+                    .product::<f64>()
         })?;
         dash::generate(ctx, &mut now[0], |index| {
             0.1 * (-100.0 * place(index).map(|x| (x - 0.4).powi(2)).iter().sum::<f64>()).exp()
@@ -40,7 +48,8 @@ fn main() -> Result<()> {
                 (inputs, depth.taps(CROSS), next.each_mut().map(Output)),
                 |([h, p, q], depth, [h2, p2, q2])| {
                     let mean = |[n, s, w, e]: [f64; 4]| 0.25 * (n + s + w + e);
-                    // The speed at which each neighbour's water crosses towards the south or the east.
+                    // The speed at which each neighbour's water crosses towards the south or the
+                    // east.
                     let [n, s, w, e] = [
                         q[0] / (h[0] + depth[0]),
                         q[1] / (h[1] + depth[1]),
@@ -49,14 +58,21 @@ fn main() -> Result<()> {
                     ];
                     let column = mean(h) + mean(depth);
                     *h2 = mean(h) - RATIO * (p[3] - p[2] + q[1] - q[0]);
-                    *p2 = mean(p) - RATIO * (p[3] * e - p[2] * w + p[1] * s - p[0] * n + column * (h[3] - h[2]));
-                    *q2 = mean(q) - RATIO * (q[3] * e - q[2] * w + q[1] * s - q[0] * n + column * (h[1] - h[0]));
+                    *p2 = mean(p)
+                        - RATIO
+                            * (p[3] * e - p[2] * w + p[1] * s - p[0] * n + column * (h[3] - h[2]));
+                    *q2 = mean(q)
+                        - RATIO
+                            * (q[3] * e - q[2] * w + q[1] * s - q[0] * n + column * (h[1] - h[0]));
                 },
             )?;
             std::mem::swap(&mut now, &mut next);
         }
 
-        let checksum = now.iter().map(|field| dash::reproducible_dot(ctx, field, field)).sum::<Result<f64>>()?;
+        let checksum = now
+            .iter()
+            .map(|field| dash::reproducible_dot(ctx, field, field))
+            .sum::<Result<f64>>()?;
         if ctx.team().unit() == 0 {
             println!("checksum {checksum:.16e}");
         }

@@ -9,7 +9,16 @@ use std::time::Instant;
 use common::{Args, verify};
 use dash::{Border, Matrix, Result, Stencil};
 
-const STAR: [[isize; 2]; 8] = [[1, 0], [-1, 0], [0, 1], [0, -1], [2, 0], [-2, 0], [0, 2], [0, -2]];
+const STAR: [[isize; 2]; 8] = [
+    [1, 0],
+    [-1, 0],
+    [0, 1],
+    [0, -1],
+    [2, 0],
+    [-2, 0],
+    [0, 2],
+    [0, -2],
+];
 
 fn main() -> Result<()> {
     dash::run(|ctx| {
@@ -25,9 +34,14 @@ fn main() -> Result<()> {
 
         let start = Instant::now();
         for _ in 0..=iterations {
-            star.apply(ctx, &input, &mut output, |[s1, n1, e1, w1, s2, n2, e2, w2], out| {
-                *out += (s1 - n1 + e1 - w1) / 4.0 + (s2 - n2 + e2 - w2) / 8.0;
-            })?;
+            star.apply(
+                ctx,
+                &input,
+                &mut output,
+                |[s1, n1, e1, w1, s2, n2, e2, w2], out| {
+                    *out += (s1 - n1 + e1 - w1) / 4.0 + (s2 - n2 + e2 - w2) / 8.0;
+                },
+            )?;
             dash::for_each(ctx, &mut input, |x| *x += 1.0)?;
         }
         let seconds = start.elapsed().as_secs_f64();
@@ -36,8 +50,14 @@ fn main() -> Result<()> {
         let interior = output.slice([2..n - 2, 2..n - 2]);
         let errors = dash::count_if(ctx, &interior, |&x| x != 2.0 * sweeps)?;
         if ctx.team().unit() == 0 {
-            println!("errors {errors}\nmcells_per_s {:.1}", sweeps * interior.len() as f64 / seconds / 1e6);
+            println!(
+                "errors {errors}\nmcells_per_s {:.1}",
+                sweeps * interior.len() as f64 / seconds / 1e6
+            );
         }
-        verify(errors == 0, &format!("every interior point is {}", 2.0 * sweeps))
+        verify(
+            errors == 0,
+            &format!("every interior point is {}", 2.0 * sweeps),
+        )
     })
 }

@@ -28,7 +28,11 @@ fn main() -> Result<()> {
         let seconds = start.elapsed().as_secs_f64();
 
         let expected = |[i, j]: [usize; 2]| (n * i + j) as f64 * (t + 1.0) + t * (t + 1.0) / 2.0;
-        let errors = b.local_indices().zip(b.local()).filter(|&(index, &b)| b != expected(index)).count();
+        let errors = b
+            .local_indices()
+            .zip(b.local())
+            .filter(|&(index, &b)| b != expected(index))
+            .count();
         let errors = ctx.all_reduce(errors, |a, b| a + b)?;
         if ctx.team().unit() == 0 {
             // As published, a sweep counts as one read and one write of the matrix.

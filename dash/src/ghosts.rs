@@ -7,11 +7,12 @@ use dash_algorithms::Element;
 
 use crate::pattern::{Coordinates, Pattern};
 
-/// An exchange between neighbours that is worked out once, from the global indices that each unit needs.
+/// An exchange between neighbours that is worked out once, from the global indices that each unit
+/// needs.
 ///
-/// It numbers what a unit needs: first its own elements, by their offsets, and then its *ghosts*, one for each distinct
-/// index that another unit owns. The values stay with the caller, in any two slices, so a plan serves any number of
-/// arrays, element types and threads.
+/// It numbers what a unit needs: first its own elements, by their offsets, and then its *ghosts*,
+/// one for each distinct index that another unit owns. The values stay with the caller, in any two
+/// slices, so a plan serves any number of arrays, element types and threads.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -25,11 +26,17 @@ use crate::pattern::{Coordinates, Pattern};
 ///     values.resize(plan.own_len() + plan.ghost_len(), 0.0);
 ///     let (own, ghosts) = values.split_at_mut(plan.own_len());
 ///     plan.fetch(ctx, own, ghosts)?;
-///     let at_ends: Vec<f64> = plan.local_numbers().iter().map(|&n| values[n as usize]).collect();
+///     let at_ends: Vec<f64> = plan
+///         .local_numbers()
+///         .iter()
+///         .map(|&n| values[n as usize])
+///         .collect();
 ///     assert_eq!(at_ends, edges.map(|vertex| vertex as f64));
 ///
 ///     let mut degrees = vec![0; values.len()];
-///     plan.local_numbers().iter().for_each(|&n| degrees[n as usize] += 1);
+///     plan.local_numbers()
+///         .iter()
+///         .for_each(|&n| degrees[n as usize] += 1);
 ///     let (own, ghosts) = degrees.split_at_mut(plan.own_len());
 ///     plan.send_back(ctx, own, ghosts, |a, b| a + b)?;
 ///     assert_eq!(own, [[1, 1, 1], [1, 2, 2]][ctx.team().unit()]);
@@ -38,9 +45,10 @@ use crate::pattern::{Coordinates, Pattern};
 /// # dash::Result::Ok(())
 /// ```
 ///
-/// Every unit makes each exchange, but waits only for its neighbours. So, as with a [`Halo`](crate::Halo), a unit's
-/// neighbours hear of its mistake at once, and their outputs may be partly updated. The other units get the error from a
-/// later call. Once all have had it, the context works again.
+/// Every unit makes each exchange, but waits only for its neighbours. So, as with a
+/// [`Halo`](crate::Halo), a unit's neighbours hear of its mistake at once, and their outputs may be
+/// partly updated. The other units get the error from a later call. Once all have had it, the
+/// context works again.
 #[derive(Clone)]
 pub struct GhostPlan<I = usize> {
     pub(crate) plan: Plan,
@@ -56,46 +64,76 @@ struct Numbering {
 }
 
 pub(crate) fn too_many_to_number(unit: usize) -> Error {
-    let message = format!("unit {unit} would have 2^32 or more elements and ghosts to number. Use more units.");
+    let message = format!(
+        "unit {unit} would have 2^32 or more elements and ghosts to number. Use more units."
+    );
     Error::new(ErrorKind::InvalidArgument, message)
 }
 
 pub(crate) fn check_units<const N: usize>(ctx: &Context, pattern: &Pattern<N>) -> Result<()> {
     let (units, size) = (pattern.units(), ctx.team().size());
-    let message = || format!("the pattern is for {units} units, but the team has {size}. Make it for this team.");
-    if units <= size { Ok(()) } else { Err(Error::new(ErrorKind::InvalidArgument, message())) }
+    let message = || {
+        format!("the pattern is for {units} units, but the team has {size}. Make it for this team.")
+    };
+    if units <= size {
+        Ok(())
+    } else {
+        Err(Error::new(ErrorKind::InvalidArgument, message()))
+    }
 }
 
 impl Numbering {
-    fn new<const N: usize>(pattern: &Pattern<N>, me: usize, indices: impl Iterator<Item = [usize; N]>) -> Result<Self> {
+    fn new<const N: usize>(
+        pattern: &Pattern<N>,
+        me: usize,
+        indices: impl Iterator<Item = [usize; N]>,
+    ) -> Result<Self> {
         let own_len = pattern.local_len(me);
         let narrow = |number: usize| u32::try_from(number).map_err(|_| too_many_to_number(me));
         narrow(own_len)?;
         // Ghosts are first numbered as they turn up.
-        let (mut numbers, mut seen) =
-            (Vec::with_capacity(indices.size_hint().0.min(1 << 24)), foldhash::HashMap::default());
+        let (mut numbers, mut seen) = (
+            Vec::with_capacity(indices.size_hint().0.min(1 << 24)),
+            foldhash::HashMap::default(),
+        );
         for index in indices {
             let (unit, offset) = pattern.locate(index).ok_or_else(|| {
-                let message =
-                    format!("index {index:?} is out of bounds. It must be within the shape, {:?}.", pattern.shape());
+                let message = format!(
+                    "index {index:?} is out of bounds. It must be within the shape, {:?}.",
+                    pattern.shape()
+                );
                 Error::new(ErrorKind::OutOfBounds, message)
             })?;
             let next = own_len + seen.len();
-            numbers.push(narrow(if unit == me { offset } else { *seen.entry((unit, offset)).or_insert(next) })?);
+            numbers.push(narrow(if unit == me {
+                offset
+            } else {
+                *seen.entry((unit, offset)).or_insert(next)
+            })?);
         }
         let mut ghosts = Vec::from_iter(seen);
         ghosts.sort_unstable();
         let mut renumbered = vec![0; ghosts.len()];
-        ghosts.iter().zip(own_len..).for_each(|((_, first), number)| renumbered[first - own_len] = number as u32);
-        for number in numbers.iter_mut().filter(|number| **number as usize >= own_len) {
+        ghosts
+            .iter()
+            .zip(own_len..)
+            .for_each(|((_, first), number)| renumbered[first - own_len] = number as u32);
+        for number in numbers
+            .iter_mut()
+            .filter(|number| **number as usize >= own_len)
+        {
             *number = renumbered[*number as usize - own_len];
         }
-        Ok(Self { numbers, ghosts: ghosts.into_iter().map(|(place, _)| place).collect() })
+        Ok(Self {
+            numbers,
+            ghosts: ghosts.into_iter().map(|(place, _)| place).collect(),
+        })
     }
 }
 
 impl<I> GhostPlan<I> {
-    /// Plans for arrays with `pattern`. Each unit brings its own `indices`, in any order and with repeats. Collective.
+    /// Plans for arrays with `pattern`. Each unit brings its own `indices`, in any order and with
+    /// repeats. Collective.
     ///
     /// A unit's elements and ghosts must be fewer than 2^32.
     #[track_caller]
@@ -108,24 +146,39 @@ impl<I> GhostPlan<I> {
         I: Coordinates<N>,
     {
         let _timed = ctx.stopwatch("GhostPlan::new");
-        let (args, me) = ([Arg::shown("pattern", pattern.fingerprint(), pattern)], ctx.team().unit());
+        let (args, me) = (
+            [Arg::shown("pattern", pattern.fingerprint(), pattern)],
+            ctx.team().unit(),
+        );
         let call = Call::new("GhostPlan::new", &args);
         call.scope(ctx, || {
             let indices = indices.into_iter().map(I::to_array);
-            let numbering = check_units(ctx, pattern).and_then(|()| Numbering::new(pattern, me, indices));
+            let numbering =
+                check_units(ctx, pattern).and_then(|()| Numbering::new(pattern, me, indices));
             call.check(ctx, numbering.as_ref().map(drop).map_err(Error::clone))?;
             let Numbering { numbers, ghosts } = numbering?;
-            let offsets = |ghosts: &[(usize, usize)]| ghosts.iter().map(|&(_, offset)| offset as u32).collect();
-            let wanted =
-                Vec::from_iter(ghosts.chunk_by(|a, b| a.0 == b.0).map(|ghosts| (ghosts[0].0, offsets(ghosts))));
-            let indices =
-                ghosts.iter().map(|&(unit, offset)| pattern.global_index(unit, offset).expect("it was located"));
+            let offsets = |ghosts: &[(usize, usize)]| {
+                ghosts.iter().map(|&(_, offset)| offset as u32).collect()
+            };
+            let wanted = Vec::from_iter(
+                ghosts
+                    .chunk_by(|a, b| a.0 == b.0)
+                    .map(|ghosts| (ghosts[0].0, offsets(ghosts))),
+            );
+            let indices = ghosts
+                .iter()
+                .map(|&(unit, offset)| pattern.global_index(unit, offset).expect("it was located"));
             let ghost_indices = indices.map(I::from_array).collect();
-            Ok(Self { plan: Plan::new(ctx, pattern.local_len(me), &wanted)?, numbers, ghost_indices })
+            Ok(Self {
+                plan: Plan::new(ctx, pattern.local_len(me), &wanted)?,
+                numbers,
+                ghost_indices,
+            })
         })
     }
 
-    /// The number of elements that this unit owns, and so the local number of its first ghost. Local.
+    /// The number of elements that this unit owns, and so the local number of its first ghost.
+    /// Local.
     pub fn own_len(&self) -> usize {
         self.plan.own_len()
     }
@@ -140,7 +193,8 @@ impl<I> GhostPlan<I> {
         &self.numbers
     }
 
-    /// The global index of each ghost. They are ordered by owner, and then as the owner stores them. Local.
+    /// The global index of each ghost. They are ordered by owner, and then as the owner stores
+    /// them. Local.
     pub fn ghost_indices(&self) -> &[I] {
         &self.ghost_indices
     }
@@ -162,12 +216,17 @@ impl<I> GhostPlan<I> {
         work: impl FnOnce() -> R,
     ) -> Result<R> {
         let timed = ctx.stopwatch("GhostPlan::fetch_while");
-        self.plan.fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), || timed.lend(work))
+        self.plan
+            .fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), || {
+                timed.lend(work)
+            })
     }
 
-    /// Sends each ghost to its owner, where the element becomes `combine(element, ghost)`. Collective among neighbours.
+    /// Sends each ghost to its owner, where the element becomes `combine(element, ghost)`.
+    /// Collective among neighbours.
     ///
-    /// An element meets its ghosts in the order of their units, so a sum has the same bits in every run.
+    /// An element meets its ghosts in the order of their units, so a sum has the same bits in every
+    /// run.
     #[track_caller]
     pub fn send_back<T: Element>(
         &self,
@@ -178,11 +237,19 @@ impl<I> GhostPlan<I> {
     ) -> Result<()> {
         let _timed = ctx.stopwatch("GhostPlan::send_back");
         let no_work = None::<fn(&mut [T])>;
-        self.plan.send_back(("GhostPlan::send_back", Ok(())), ctx, (own, ghosts), combine, no_work).map(drop)
+        self.plan
+            .send_back(
+                ("GhostPlan::send_back", Ok(())),
+                ctx,
+                (own, ghosts),
+                combine,
+                no_work,
+            )
+            .map(drop)
     }
 
-    /// As [`Self::send_back`], and runs `work` on `own` while the ghosts travel. They are combined after it.
-    /// Collective among neighbours.
+    /// As [`Self::send_back`], and runs `work` on `own` while the ghosts travel. They are combined
+    /// after it. Collective among neighbours.
     #[track_caller]
     pub fn send_back_while<T: Element, R>(
         &self,
@@ -194,13 +261,21 @@ impl<I> GhostPlan<I> {
     ) -> Result<R> {
         let timed = ctx.stopwatch("GhostPlan::send_back_while");
         let work = |own: &mut [T]| timed.lend(|| work(own));
-        let value = self.plan.send_back(("GhostPlan::send_back", Ok(())), ctx, (own, ghosts), combine, Some(work))?;
+        let value = self.plan.send_back(
+            ("GhostPlan::send_back", Ok(())),
+            ctx,
+            (own, ghosts),
+            combine,
+            Some(work),
+        )?;
         Ok(value.expect("there was work"))
     }
 }
 
 impl<I> Debug for GhostPlan<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GhostPlan").field("identity", &self.plan.identity()).finish_non_exhaustive()
+        f.debug_struct("GhostPlan")
+            .field("identity", &self.plan.identity())
+            .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,8 @@
 //! Distributed arrays and algorithms that any thread may call.
 //!
-//! Every collective is matched across units by a name, never by the order of calls. An allocation is matched by its
-//! ID, and everything else by the [`Context`] that it runs on, so threads with their own names never interfere.
+//! Every collective is matched across units by a name, never by the order of calls. An allocation
+//! is matched by its ID, and everything else by the [`Context`] that it runs on, so threads with
+//! their own names never interfere.
 //!
 //! ```
 //! use dash::{Array, Distribution};
@@ -9,19 +10,25 @@
 //! // `dash::run` does the same with one unit for each MPI rank.
 //! dash::run_in_process(4, |ctx| {
 //!     let team = ctx.team();
-//!     let mut table = Array::<u64>::with_distribution(team, "table", 10_000, Distribution::BlockCyclic(64))?;
+//!     let mut table =
+//!         Array::<u64>::with_distribution(team, "table", 10_000, Distribution::BlockCyclic(64))?;
 //!     dash::generate(ctx, &mut table, |i| 3 * i as u64)?;
 //!
 //!     // Each query runs on some thread of every unit, and meets itself on the others.
-//!     let hits = dash::par_map(ctx, [30, 3000], |ctx, least| dash::find_if(ctx, &table, |&x| x >= least))?;
-//!     assert_eq!(hits.into_iter().collect::<dash::Result<Vec<_>>>()?, [Some(10), Some(1000)]);
+//!     let hits = dash::par_map(ctx, [30, 3000], |ctx, least| {
+//!         dash::find_if(ctx, &table, |&x| x >= least)
+//!     })?;
+//!     assert_eq!(
+//!         hits.into_iter().collect::<dash::Result<Vec<_>>>()?,
+//!         [Some(10), Some(1000)]
+//!     );
 //!     Ok(())
 //! })?;
 //! # dash::Result::Ok(())
 //! ```
 //!
-//! Each item says whether it is *local* (involves no other unit), *one-sided* (reaches other units without their help)
-//! or *collective* (every unit of the team must call it).
+//! Each item says whether it is *local* (involves no other unit), *one-sided* (reaches other units
+//! without their help) or *collective* (every unit of the team must call it).
 //!
 //! # Cargo features
 //!
@@ -33,7 +40,8 @@
 //! | `npz` | off | `io::Npy::member`, which reads the arrays of `.npz` files |
 //! | `tracing` | off | spans and events under the target `dash` |
 //!
-//! The items of `mpi` and `hdf5` need system libraries, so build their docs locally: `cargo doc --all-features`.
+//! The items of `mpi` and `hdf5` need system libraries, so build their docs locally:
+//! `cargo doc --all-features`.
 
 mod array;
 #[cfg(feature = "fft")]
@@ -56,9 +64,10 @@ pub use array::{Array, IndexMailer, Matrix, NArray, View, ViewMut};
 #[cfg(feature = "mpi")]
 pub use dart::mpi;
 pub use dart::{
-    AccessPath, AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex, GlobalPtr, Integer,
-    JobInfo, Mailer, Op, Payload, Pending, Pod, Policy, Result, Service, Simulation, Tagged, Team, ThreadLevel,
-    bytemuck, is_threaded, mailbox, par_for_each, par_map, run, run_in_process, serve, thread,
+    AccessPath, AllocId, Atomic, Builder, Context, Counters, Error, ErrorKind, GlobalMutex,
+    GlobalPtr, Integer, JobInfo, Mailer, Op, Payload, Pending, Pod, Policy, Result, Service,
+    Simulation, Tagged, Team, ThreadLevel, bytemuck, is_threaded, mailbox, par_for_each, par_map,
+    run, run_in_process, serve, thread,
 };
 pub use dash_algorithms::algorithms::*;
 pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Number, Ordered};
@@ -74,7 +83,9 @@ pub use list::List;
 pub use map::{AsKey, HashMap, Key, KeyMailer, MapSnapshot};
 pub use ndarray;
 pub use num_complex::Complex;
-pub use padded::{Deposit, Ghosted, Padded, RoundedDeposit, Taps, exchange, exchange_while, prolong, restrict};
+pub use padded::{
+    Deposit, Ghosted, Padded, RoundedDeposit, Taps, exchange, exchange_while, prolong, restrict,
+};
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use random::Random;
 pub use shared::{Shared, SharedArray};

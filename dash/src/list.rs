@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, Team, Workers};
-use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, Stretches, redistribute, zeroed};
+use dash_algorithms::{
+    Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, Stretches, redistribute, zeroed,
+};
 
 /// A `Vec` on each unit, which the algorithms see as one range, in unit order.
 ///
-/// The algorithms need every unit's length. So after changing any, call [`commit`](Self::commit); they fail on all
-/// units, and say so, if that was forgotten.
+/// The algorithms need every unit's length. So after changing any, call [`commit`](Self::commit);
+/// they fail on all units, and say so, if that was forgotten.
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
@@ -24,7 +26,10 @@ use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, 
 ///     particles.commit(ctx)?;
 ///     assert_eq!((particles.len(), dash::sum(ctx, &particles)?), (3, 5.5));
 ///     particles.rebalance(ctx)?;
-///     assert_eq!(particles.local(), [[0.5], [2.25], [2.75]][ctx.team().unit()]);
+///     assert_eq!(
+///         particles.local(),
+///         [[0.5], [2.25], [2.75]][ctx.team().unit()]
+///     );
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())
@@ -45,10 +50,21 @@ impl<T: Element> List<T> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let name = Segment::with_args(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
         let empty = Stretches::new(vec![0; team.size()], team.unit());
-        let message =
-            format!("list {}: its length has changed on unit {}. Call `commit` first.", name.id(), team.unit());
-        let uncommitted = (empty.clone(), Error::new(ErrorKind::InvalidArgument, message));
-        Ok(Self { name, elements: Vec::new(), committed: empty, uncommitted })
+        let message = format!(
+            "list {}: its length has changed on unit {}. Call `commit` first.",
+            name.id(),
+            team.unit()
+        );
+        let uncommitted = (
+            empty.clone(),
+            Error::new(ErrorKind::InvalidArgument, message),
+        );
+        Ok(Self {
+            name,
+            elements: Vec::new(),
+            committed: empty,
+            uncommitted,
+        })
     }
 
     /// The team that holds the list. Local.
@@ -90,13 +106,19 @@ impl<T: Element> List<T> {
 
     /// Moves each element to the unit that `destination` names, and commits. Collective.
     ///
-    /// `destination` may change the element first, so that one pass both moves a particle and places it.
+    /// `destination` may change the element first, so that one pass both moves a particle and
+    /// places it.
     ///
-    /// A unit then holds the elements that stayed, and after them those that came, by sender; each group keeps its
-    /// order. It sends one message to each destination, and O(log units) more. After an error no element has moved.
-    /// A unit gives back its memory once it uses less than half.
+    /// A unit then holds the elements that stayed, and after them those that came, by sender; each
+    /// group keeps its order. It sends one message to each destination, and O(log units) more.
+    /// After an error no element has moved. A unit gives back its memory once it uses less than
+    /// half.
     #[track_caller]
-    pub fn migrate(&mut self, ctx: &Context, mut destination: impl FnMut(&mut T) -> usize + Send) -> Result<()> {
+    pub fn migrate(
+        &mut self,
+        ctx: &Context,
+        mut destination: impl FnMut(&mut T) -> usize + Send,
+    ) -> Result<()> {
         let _timed = ctx.stopwatch("List::migrate");
         let (me, units, elements) = (self.team().unit(), self.team().size(), &mut self.elements);
         let (mut leaving, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<T>>::new());
@@ -120,7 +142,10 @@ impl<T: Element> List<T> {
         self.collective("List::migrate", ctx, valid, |elements, _| {
             let arrived = ctx.all_to_all_sparse::<T>(&Vec::from_iter(parts))?;
             let mut kept = leaving.first().copied().unwrap_or(elements.len());
-            for (gap, end) in leaving.iter().zip(leaving.iter().skip(1).chain([&elements.len()])) {
+            for (gap, end) in leaving
+                .iter()
+                .zip(leaving.iter().skip(1).chain([&elements.len()]))
+            {
                 elements.copy_within(gap + 1..*end, kept);
                 kept += end - (gap + 1);
             }
@@ -128,8 +153,8 @@ impl<T: Element> List<T> {
             for (_, part) in arrived {
                 elements.extend(part);
             }
-            // Or each unit that a swarm has passed through would keep room for all of it. A quarter more than is
-            // needed spares a list of steady length from growing again at once.
+            // Or each unit that a swarm has passed through would keep room for all of it. A quarter
+            // more than is needed spares a list of steady length from growing again at once.
             if elements.len() < elements.capacity() / 2 {
                 elements.shrink_to(elements.len() + elements.len() / 4);
             }
@@ -137,7 +162,8 @@ impl<T: Element> List<T> {
         })
     }
 
-    /// Moves elements until the units' lengths differ by at most 1, and commits. The order stays. Collective.
+    /// Moves elements until the units' lengths differ by at most 1, and commits. The order stays.
+    /// Collective.
     #[track_caller]
     pub fn rebalance(&mut self, ctx: &Context) -> Result<()> {
         let _timed = ctx.stopwatch("List::rebalance");
@@ -145,7 +171,10 @@ impl<T: Element> List<T> {
         self.collective("List::rebalance", ctx, Ok(()), |elements, call| {
             let (me, units) = (ctx.team().unit(), ctx.team().size());
             let old = Stretches::new(ctx.all_gather(elements.len())?, me);
-            let new = Stretches::new((0..units).map(|unit| (old.len() + units - 1 - unit) / units), me);
+            let new = Stretches::new(
+                (0..units).map(|unit| (old.len() + units - 1 - unit) / units),
+                me,
+            );
             let balanced = zeroed(new.local_len(), &id);
             call.check(ctx, balanced.as_ref().map(drop).map_err(Error::clone))?;
             let mut balanced = balanced?;
@@ -166,10 +195,14 @@ impl<T: Element> List<T> {
     ) -> Result<()> {
         let args = [Arg::shown("list", self.name.fingerprint(), self.name.id())];
         let call = Call::new(op, &args);
-        call.check(ctx, ctx.expect_team(self.name.team(), self.name.id()).and(valid))?;
+        call.check(
+            ctx,
+            ctx.expect_team(self.name.team(), self.name.id()).and(valid),
+        )?;
         call.scope(ctx, || {
             steps(&mut self.elements, &call)?;
-            self.committed = Stretches::new(ctx.all_gather(self.elements.len())?, ctx.team().unit());
+            self.committed =
+                Stretches::new(ctx.all_gather(self.elements.len())?, ctx.team().unit());
             Ok(())
         })
     }
@@ -181,9 +214,18 @@ fn describe<'a>(
     uncommitted: &'a (Stretches, Error),
     len: usize,
 ) -> Descriptor<'a> {
-    let (layout, error) =
-        if len == committed.local_len() { (committed, None) } else { (&uncommitted.0, Some(&uncommitted.1)) };
-    Descriptor { team: name.team(), id: name.id(), fingerprint: name.fingerprint(), layout, error }
+    let (layout, error) = if len == committed.local_len() {
+        (committed, None)
+    } else {
+        (&uncommitted.0, Some(&uncommitted.1))
+    };
+    Descriptor {
+        team: name.team(),
+        id: name.id(),
+        fingerprint: name.fingerprint(),
+        layout,
+        error,
+    }
 }
 
 impl<T: Element> GlobalRange for List<T> {
@@ -191,13 +233,29 @@ impl<T: Element> GlobalRange for List<T> {
     type Index = usize;
 
     fn parts(&self) -> (Descriptor<'_>, &[T]) {
-        (describe(&self.name, &self.committed, &self.uncommitted, self.elements.len()), &self.elements)
+        (
+            describe(
+                &self.name,
+                &self.committed,
+                &self.uncommitted,
+                self.elements.len(),
+            ),
+            &self.elements,
+        )
     }
 }
 
 impl<T: Element> GlobalRangeMut for List<T> {
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [T]) {
-        (describe(&self.name, &self.committed, &self.uncommitted, self.elements.len()), &mut self.elements)
+        (
+            describe(
+                &self.name,
+                &self.committed,
+                &self.uncommitted,
+                self.elements.len(),
+            ),
+            &mut self.elements,
+        )
     }
 
     fn is_resizable(&self) -> bool {
@@ -206,14 +264,21 @@ impl<T: Element> GlobalRangeMut for List<T> {
 
     fn resize(&mut self, ctx: &Context, len: usize) -> Result<()> {
         let units = self.team().size();
-        let zeros = zeroed(len / units + usize::from(self.team().unit() < len % units), self.id());
+        let zeros = zeroed(
+            len / units + usize::from(self.team().unit() < len % units),
+            self.id(),
+        );
         let valid = zeros.as_ref().map(drop).map_err(Error::clone);
-        self.collective("List::resize", ctx, valid, |elements, _| zeros.map(|zeros| *elements = zeros))
+        self.collective("List::resize", ctx, valid, |elements, _| {
+            zeros.map(|zeros| *elements = zeros)
+        })
     }
 }
 
 impl<T> Debug for List<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("List").field("id", self.name.id()).finish_non_exhaustive()
+        f.debug_struct("List")
+            .field("id", self.name.id())
+            .finish_non_exhaustive()
     }
 }

@@ -2,16 +2,19 @@
 
 use rand_philox::Philox;
 
-/// A stream of random numbers for one index, from the counter-based generator Philox4x32-10. All methods are local.
+/// A stream of random numbers for one index, from the counter-based generator Philox4x32-10. All
+/// methods are local.
 ///
-/// Making one costs nothing, so each element or particle makes its own. A simulation then has the same numbers on any
-/// number of units and threads, and in every release.
+/// Making one costs nothing, so each element or particle makes its own. A simulation then has the
+/// same numbers on any number of units and threads, and in every release.
 ///
 /// ```
 /// let noise = [1, 3].map(|units| {
 ///     dash::run_in_process(units, |ctx| {
 ///         let mut a = dash::Matrix::<f64>::new(ctx.team(), "a", [4, 5])?;
-///         dash::generate(ctx, &mut a, |[i, j]| dash::Random::new(42, 5 * i + j).normal())?;
+///         dash::generate(ctx, &mut a, |[i, j]| {
+///             dash::Random::new(42, 5 * i + j).normal()
+///         })?;
 ///         a.to_vec(ctx)
 ///     })
 /// });
@@ -28,10 +31,14 @@ impl Random {
         Self::at_step(seed, index, 0)
     }
 
-    /// Another stream of `index` under `seed` for each time step. One overlaps the next after 2^33 numbers. Local.
+    /// Another stream of `index` under `seed` for each time step. One overlaps the next after 2^33
+    /// numbers. Local.
     #[inline]
     pub fn at_step(seed: u64, index: usize, step: u32) -> Self {
-        Self(Philox::new([seed as u32, (seed >> 32) as u32], (index as u128) << 64 | u128::from(step) << 32))
+        Self(Philox::new(
+            [seed as u32, (seed >> 32) as u32],
+            (index as u128) << 64 | u128::from(step) << 32,
+        ))
     }
 
     /// The next 64 random bits.
@@ -46,7 +53,8 @@ impl Random {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// The next number of the standard normal distribution. Its last bits are those of the system's `ln` and `cos`.
+    /// The next number of the standard normal distribution. Its last bits are those of the system's
+    /// `ln` and `cos`.
     #[inline]
     pub fn normal(&mut self) -> f64 {
         (-2.0 * (1.0 - self.uniform()).ln()).sqrt() * (std::f64::consts::TAU * self.uniform()).cos()
@@ -60,17 +68,28 @@ mod tests {
     #[test]
     fn the_stream_of_zeros_is_the_published_one() {
         let mut zero = Random::new(0, 0);
-        assert_eq!([zero.bits(), zero.bits()], [0xe169_c58d_6627_e8d5, 0x9b00_dbd8_bc57_ac4c]);
+        assert_eq!(
+            [zero.bits(), zero.bits()],
+            [0xe169_c58d_6627_e8d5, 0x9b00_dbd8_bc57_ac4c]
+        );
     }
 
-    /// Users' results depend on where the seed, the index and the step go, so that must never change. The values come
-    /// from Philox4x32-10 written out in Python, with the key `[seed, seed >> 32]` and the counter
-    /// `[block, step, index, index >> 32]` in words of 32 bits.
+    /// Users' results depend on where the seed, the index and the step go, so that must never
+    /// change. The values come from Philox4x32-10 written out in Python, with the key
+    /// `[seed, seed >> 32]` and the counter `[block, step, index, index >> 32]` in words of 32
+    /// bits.
     #[test]
     fn a_stream_is_the_same_in_every_release() {
         let mut random = Random::at_step(0x0123_4567_89ab_cdef, 0x5_0000_0007, 1_234_567);
         let bits = [random.bits(), random.bits(), random.bits()];
-        assert_eq!(bits, [0x2bef_c61f_cf02_9fa8, 0x151b_1316_cb98_6232, 0x6aee_8d9e_c242_4d02]);
+        assert_eq!(
+            bits,
+            [
+                0x2bef_c61f_cf02_9fa8,
+                0x151b_1316_cb98_6232,
+                0x6aee_8d9e_c242_4d02
+            ]
+        );
         assert_eq!(random.uniform(), 0.4948182833846957);
         assert!((random.normal() - 0.8678728865856755).abs() < 1e-14);
     }
@@ -78,9 +97,21 @@ mod tests {
     #[test]
     fn streams_differ_and_have_the_right_moments() {
         let first = |seed, index, step| Random::at_step(seed, index, step).bits();
-        assert!([first(1, 0, 0), first(0, 1, 0), first(0, 0, 0)].iter().all(|&other| other != first(0, 0, 1)));
-        let mean = |draw: fn(Random) -> f64| (0..100_000).map(|index| draw(Random::new(7, index))).sum::<f64>() / 1e5;
-        assert!((mean(|mut it| it.uniform()) - 0.5).abs() < 0.005 && mean(|mut it| it.normal()).abs() < 0.015);
+        assert!(
+            [first(1, 0, 0), first(0, 1, 0), first(0, 0, 0)]
+                .iter()
+                .all(|&other| other != first(0, 0, 1))
+        );
+        let mean = |draw: fn(Random) -> f64| {
+            (0..100_000)
+                .map(|index| draw(Random::new(7, index)))
+                .sum::<f64>()
+                / 1e5
+        };
+        assert!(
+            (mean(|mut it| it.uniform()) - 0.5).abs() < 0.005
+                && mean(|mut it| it.normal()).abs() < 0.015
+        );
         assert!((mean(|mut it| it.normal().powi(2)) - 1.0).abs() < 0.02);
     }
 }

@@ -11,21 +11,28 @@ fn count(ctx: &Context, add: impl Fn(&Shared<u64>) -> Result<()>) -> Result<()> 
     let counter = Shared::new(ctx.team(), "counter")?;
     add(&counter)?;
     ctx.barrier()?;
-    assert!(ctx.team().unit() == 1 || counter.load()? == 2, "an update was lost");
+    assert!(
+        ctx.team().unit() == 1 || counter.load()? == 2,
+        "an update was lost"
+    );
     Ok(())
 }
 
 #[test]
 fn loom_fetch_add_loses_nothing() {
     for nodes in [1, 2] {
-        model(nodes, |ctx| count(ctx, |counter| counter.fetch_add(1).map(drop)));
+        model(nodes, |ctx| {
+            count(ctx, |counter| counter.fetch_add(1).map(drop))
+        });
     }
 }
 
 #[test]
 #[should_panic = "an update was lost"]
 fn loom_finds_a_lost_update() {
-    model(1, |ctx| count(ctx, |counter| counter.store(counter.load()? + 1)));
+    model(1, |ctx| {
+        count(ctx, |counter| counter.store(counter.load()? + 1))
+    });
 }
 
 #[test]
@@ -35,7 +42,9 @@ fn loom_a_mutex_excludes() {
     builder.check(|| {
         let guarded = |ctx: &Context| {
             let mutex = GlobalMutex::new(ctx.team(), "mutex")?;
-            count(ctx, |counter| mutex.lock(|| counter.store(counter.load()? + 1)))
+            count(ctx, |counter| {
+                mutex.lock(|| counter.store(counter.load()? + 1))
+            })
         };
         Simulation::new(2).nodes(2).run_in_loom(guarded).unwrap();
     });
@@ -70,12 +79,20 @@ fn loom_finds_a_missing_flush() {
 #[test]
 #[should_panic = "deadlock"]
 fn loom_finds_a_deadlock() {
-    model(1, |ctx| ctx.team().context(("mistyped", ctx.team().unit()))?.barrier());
+    model(1, |ctx| {
+        ctx.team()
+            .context(("mistyped", ctx.team().unit()))?
+            .barrier()
+    });
 }
 
 #[test]
 fn loom_leaves_other_simulations_alone() {
-    assert_eq!(dash::run_in_process(3, |ctx| ctx.all_reduce(1, |a, b| a + b)).unwrap(), [3; 3]);
-    let outcome = Simulation::new(2).explore(10, |ctx| ctx.team().context(ctx.team().unit())?.barrier());
+    assert_eq!(
+        dash::run_in_process(3, |ctx| ctx.all_reduce(1, |a, b| a + b)).unwrap(),
+        [3; 3]
+    );
+    let outcome =
+        Simulation::new(2).explore(10, |ctx| ctx.team().context(ctx.team().unit())?.barrier());
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Timeout);
 }

@@ -29,10 +29,19 @@ impl<'a> Job<'a> {
     pub(super) fn new(executable: &Path, lane: &'a Lane) -> Self {
         let (line, timeout) = (vec![executable.into()], Duration::from_secs(90));
         let ranks = lane.placement().map_or(1, Placement::ranks);
-        Self { lane, ranks, own_launcher: Vec::new(), launcher_args: Vec::new(), line, env: Vec::new(), timeout }
+        Self {
+            lane,
+            ranks,
+            own_launcher: Vec::new(),
+            launcher_args: Vec::new(),
+            line,
+            env: Vec::new(),
+            timeout,
+        }
     }
 
-    /// The number of ranks, by default 1 or those of the lane's placement. A lane without mpirun always starts one process.
+    /// The number of ranks, by default 1 or those of the lane's placement. A lane without mpirun
+    /// always starts one process.
     pub fn ranks(mut self, ranks: usize) -> Self {
         self.ranks = ranks;
         self
@@ -43,7 +52,8 @@ impl<'a> Job<'a> {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.line.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self.line
+            .extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
     }
 
@@ -55,11 +65,13 @@ impl<'a> Job<'a> {
 
     /// Further flags for mpirun, or under Slurm for srun.
     pub fn launcher_args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.launcher_args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self.launcher_args
+            .extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
     }
 
-    /// Binds each rank to one hardware thread, or leaves it all of them, in the words of the lane's launcher.
+    /// Binds each rank to one hardware thread, or leaves it all of them, in the words of the lane's
+    /// launcher.
     pub fn bound(self, is_bound: bool) -> Self {
         let is_intel = self.lane.mpi().is_some_and(Mpi::is_intel);
         match (self.lane.is_under_slurm(), is_bound) {
@@ -67,13 +79,19 @@ impl<'a> Job<'a> {
             (_, true) if is_intel => self.env("I_MPI_PIN", "on").env("I_MPI_PIN_DOMAIN", "1"),
             (_, false) if is_intel => self.env("I_MPI_PIN", "off"),
             (true, false) => self.launcher_args(["--cpu-bind=none"]),
-            (false, _) => self.launcher_args(["--bind-to", if is_bound { "hwthread" } else { "none" }]),
+            (false, _) => {
+                self.launcher_args(["--bind-to", if is_bound { "hwthread" } else { "none" }])
+            }
         }
     }
 
-    /// Starts the program with this command line, such as a user's own `srun` or `sbatch`, on the lane's first host.
+    /// Starts the program with this command line, such as a user's own `srun` or `sbatch`, on the
+    /// lane's first host.
     pub fn through(mut self, launcher: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.own_launcher = launcher.into_iter().map(|arg| arg.as_ref().into()).collect();
+        self.own_launcher = launcher
+            .into_iter()
+            .map(|arg| arg.as_ref().into())
+            .collect();
         self
     }
 
@@ -105,7 +123,11 @@ impl<'a> Job<'a> {
 
     /// Starts the job, to watch it or to disturb it.
     pub fn spawn(&self) -> Running {
-        Running::start(self.command(), self.lane.place().has_launcher(), self.timeout)
+        Running::start(
+            self.command(),
+            self.lane.place().has_launcher(),
+            self.timeout,
+        )
     }
 
     /// Runs the job to its end. Panics if that takes longer than the timeout.

@@ -21,15 +21,23 @@ pub enum Place {
     Alone,
     /// Under mpirun.
     OneHost,
-    /// Under mpirun, with the first half of the ranks (rounded up) on one host and the rest on another.
+    /// Under mpirun, with the first half of the ranks (rounded up) on one host and the rest on
+    /// another.
     TwoHosts,
-    /// Under mpirun, on the hosts that a test asks for with [`Lane::on_hosts`]; until then, on three.
+    /// Under mpirun, on the hosts that a test asks for with [`Lane::on_hosts`]; until then, on
+    /// three.
     ManyHosts,
 }
 
 impl Place {
-    pub const ALL: [Self; 6] =
-        [Self::InProcess, Self::InProcessNodes, Self::Alone, Self::OneHost, Self::TwoHosts, Self::ManyHosts];
+    pub const ALL: [Self; 6] = [
+        Self::InProcess,
+        Self::InProcessNodes,
+        Self::Alone,
+        Self::OneHost,
+        Self::TwoHosts,
+        Self::ManyHosts,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -86,33 +94,61 @@ impl Lane {
     /// Sets the lane up, or says why it cannot run here.
     pub fn open(place: Place) -> Result<Self, String> {
         let mpi = place.needs_mpi().then(Mpi::detect).transpose()?;
-        let private = place == Place::OneHost && mpi.as_ref().is_some_and(Mpi::needs_private_network);
-        let lane = Self { place, mpi, slurm: None, hosts: None, placement: None };
-        if private || place.spans_hosts() { lane.isolated() } else { Ok(lane) }
+        let private =
+            place == Place::OneHost && mpi.as_ref().is_some_and(Mpi::needs_private_network);
+        let lane = Self {
+            place,
+            mpi,
+            slurm: None,
+            hosts: None,
+            placement: None,
+        };
+        if private || place.spans_hosts() {
+            lane.isolated()
+        } else {
+            Ok(lane)
+        }
     }
 
     /// The lane with `srun` in the place of mpirun, and a Slurm of its own.
     pub fn open_under_slurm(place: Place) -> Result<Self, String> {
         let hosts = Hosts::new(place.hosts())?;
         let (mpi, slurm) = (Some(Mpi::detect()?), Some(Slurm::start(&hosts, None)?));
-        Ok(Self { place, mpi, slurm, hosts: Some(hosts), placement: None })
+        Ok(Self {
+            place,
+            mpi,
+            slurm,
+            hosts: Some(hosts),
+            placement: None,
+        })
     }
 
-    /// This lane's MPI on new hosts, with the ranks of every job where `placement` says: see [`Placement`].
+    /// This lane's MPI on new hosts, with the ranks of every job where `placement` says: see
+    /// [`Placement`].
     pub fn on_hosts(&self, placement: &str) -> Result<Self, String> {
         self.mpi().ok_or("hosts need a lane with MPI")?;
         self.on_new_hosts(Place::ManyHosts, Some(placement.parse()?))
     }
 
-    /// The same lane on hosts of its own, for a test that damages them or looks at their `/dev/shm`.
+    /// The same lane on hosts of its own, for a test that damages them or looks at their
+    /// `/dev/shm`.
     pub fn isolated(&self) -> Result<Self, String> {
         self.on_new_hosts(self.place, self.placement.clone())
     }
 
     fn on_new_hosts(&self, place: Place, placement: Option<Placement>) -> Result<Self, String> {
         let hosts = Hosts::new(placement.as_ref().map_or(place.hosts(), Placement::hosts))?;
-        let slurm = self.is_under_slurm().then(|| Slurm::start(&hosts, placement.as_ref())).transpose()?;
-        Ok(Self { place, mpi: self.mpi.clone(), slurm, hosts: Some(hosts), placement })
+        let slurm = self
+            .is_under_slurm()
+            .then(|| Slurm::start(&hosts, placement.as_ref()))
+            .transpose()?;
+        Ok(Self {
+            place,
+            mpi: self.mpi.clone(),
+            slurm,
+            hosts: Some(hosts),
+            placement,
+        })
     }
 
     pub fn is_under_slurm(&self) -> bool {
@@ -152,7 +188,8 @@ impl Lane {
 
     /// A job of a `program!` of the running test binary, by its `module::function` name.
     pub fn program(&self, name: &str) -> Job<'_> {
-        self.quick_job(std::env::current_exe().expect("the test binary's path")).env("TEST_PROGRAM", name)
+        self.quick_job(std::env::current_exe().expect("the test binary's path"))
+            .env("TEST_PROGRAM", name)
     }
 
     /// A job of one of `dash`'s examples.
@@ -167,16 +204,21 @@ impl Lane {
         self.quick_job(built(name))
     }
 
-    /// A command that runs `program` where the lane's jobs start, and keeps their traffic on its network.
+    /// A command that runs `program` where the lane's jobs start, and keeps their traffic on its
+    /// network.
     pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.hosts().map_or_else(|| Command::new(&program), |hosts| hosts.enter(0));
+        let mut command = self
+            .hosts()
+            .map_or_else(|| Command::new(&program), |hosts| hosts.enter(0));
         command.args(self.hosts().map(|_| program));
         keep_traffic_on(&mut command, self.interface());
         if self.place.spans_hosts() {
             // UCX would find that the hosts can share memory.
             command.env("UCX_TLS", "tcp,self");
         }
-        self.slurm.iter().for_each(|slurm| slurm.direct(&mut command));
+        self.slurm
+            .iter()
+            .for_each(|slurm| slurm.direct(&mut command));
         command
     }
 
@@ -184,9 +226,20 @@ impl Lane {
     pub(super) fn launcher(&self, ranks: usize) -> Command {
         let mpi = self.mpi().expect("a lane with MPI");
         let hosts = self.hosts().filter(|_| self.place.spans_hosts());
-        let placement = self.placement.clone().unwrap_or(Placement::even(ranks, hosts.map_or(1, Hosts::count)));
-        assert_eq!(ranks, placement.ranks(), "the lane's placement decides the number of ranks");
-        let mut command = self.command(if self.is_under_slurm() { Path::new("srun") } else { mpi.mpirun() });
+        let placement = self
+            .placement
+            .clone()
+            .unwrap_or(Placement::even(ranks, hosts.map_or(1, Hosts::count)));
+        assert_eq!(
+            ranks,
+            placement.ranks(),
+            "the lane's placement decides the number of ranks"
+        );
+        let mut command = self.command(if self.is_under_slurm() {
+            Path::new("srun")
+        } else {
+            mpi.mpirun()
+        });
         match (&self.slurm, hosts) {
             (Some(slurm), _) => slurm.add_srun_flags(&mut command, mpi.slurm_plugin(), &placement),
             (None, Some(hosts)) => mpi.add_flags_for_hosts(&mut command, hosts, &placement),
@@ -199,9 +252,12 @@ impl Lane {
         if self.hosts.is_some() { LINK } else { LOOPBACK }
     }
 
-    /// Open MPI spends up to a second of each start on probing libfabric, only to reject it for want of hardware.
+    /// Open MPI spends up to a second of each start on probing libfabric, only to reject it for
+    /// want of hardware.
     fn quick_job(&self, executable: impl AsRef<Path>) -> Job<'_> {
-        self.job(executable).env("OMPI_MCA_btl", "^ofi,openib").env("OMPI_MCA_mtl", "^ofi,psm,psm2")
+        self.job(executable)
+            .env("OMPI_MCA_btl", "^ofi,openib")
+            .env("OMPI_MCA_mtl", "^ofi,psm,psm2")
     }
 }
 
@@ -218,7 +274,15 @@ impl std::fmt::Display for Lane {
 #[track_caller]
 fn built(relative: &str) -> PathBuf {
     let exe = std::env::current_exe().expect("the test binary's path");
-    let path = exe.ancestors().nth(2).expect("a test binary lives in PROFILE/deps").join(relative);
-    assert!(path.exists(), "{} is not built: use scripts/test, or `cargo build --bins --examples`", path.display());
+    let path = exe
+        .ancestors()
+        .nth(2)
+        .expect("a test binary lives in PROFILE/deps")
+        .join(relative);
+    assert!(
+        path.exists(),
+        "{} is not built: use scripts/test, or `cargo build --bins --examples`",
+        path.display()
+    );
     path
 }

@@ -13,7 +13,8 @@ enum Family {
     Intel,
 }
 
-/// The MPI whose launcher is `$MPIRUN`, or else `mpirun`. It must be the one that the programs were built with.
+/// The MPI whose launcher is `$MPIRUN`, or else `mpirun`. It must be the one that the programs were
+/// built with.
 #[derive(Clone, Debug)]
 pub struct Mpi {
     mpirun: PathBuf,
@@ -28,12 +29,26 @@ impl Mpi {
         let output = Command::new(&mpirun).arg("--version").output();
         let output = output.map_err(|error| format!("cannot run {}: {error}", mpirun.display()))?;
         let text = String::from_utf8_lossy(&output.stdout);
-        let signs = [("Open MPI", OpenMpi), ("OpenRTE", OpenMpi), ("Intel(R) MPI", Intel), ("HYDRA", Mpich)];
+        let signs = [
+            ("Open MPI", OpenMpi),
+            ("OpenRTE", OpenMpi),
+            ("Intel(R) MPI", Intel),
+            ("HYDRA", Mpich),
+        ];
         let family = signs.into_iter().find(|(sign, _)| text.contains(sign));
-        let major = text.split_whitespace().find_map(|word| word.split_once('.')?.0.parse().ok());
+        let major = text
+            .split_whitespace()
+            .find_map(|word| word.split_once('.')?.0.parse().ok());
         match (family, major) {
-            (Some((_, family)), Some(major)) => Ok(Self { mpirun, family, major }),
-            _ => Err(format!("{} is not Open MPI's, MPICH's or Intel MPI's: {text}", mpirun.display())),
+            (Some((_, family)), Some(major)) => Ok(Self {
+                mpirun,
+                family,
+                major,
+            }),
+            _ => Err(format!(
+                "{} is not Open MPI's, MPICH's or Intel MPI's: {text}",
+                mpirun.display()
+            )),
         }
     }
 
@@ -69,21 +84,33 @@ impl Mpi {
         &self.mpirun
     }
 
-    /// Adds mpirun's flags for ranks on the host where it runs, whose network device is `interface`.
+    /// Adds mpirun's flags for ranks on the host where it runs, whose network device is
+    /// `interface`.
     pub(super) fn add_flags(&self, command: &mut Command, ranks: usize, interface: &str) {
         command.args(["-n", &ranks.to_string()]);
         if self.is_open_mpi() {
             command.arg("--oversubscribe");
-            command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
+            command.envs([
+                ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+                ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ]);
         } else {
             command.args(["-iface", interface]);
         }
     }
 
-    /// The same for ranks on several hosts. They go unbound, as all hosts would bind their first rank to one core.
-    pub(super) fn add_flags_for_hosts(&self, command: &mut Command, hosts: &Hosts, placement: &Placement) {
+    /// The same for ranks on several hosts. They go unbound, as all hosts would bind their first
+    /// rank to one core.
+    pub(super) fn add_flags_for_hosts(
+        &self,
+        command: &mut Command,
+        hosts: &Hosts,
+        placement: &Placement,
+    ) {
         self.add_flags(command, placement.ranks(), LINK);
-        let turns = placement.turns().map(|(host, ranks)| format!("{}:{ranks}", name(host)));
+        let turns = placement
+            .turns()
+            .map(|(host, ranks)| format!("{}:{ranks}", name(host)));
         match self.family {
             Family::OpenMpi => {
                 let file = hosts.file_with(placement.host_of_each_rank().into_iter().map(name));
@@ -93,11 +120,18 @@ impl Mpi {
                 command.env("PRTE_MCA_hwloc_default_binding_policy", "none");
                 command.args(["--mca", "plm_rsh_agent"])
             }
-            Family::Mpich => {
-                command.args(["-hosts", &Vec::from_iter(turns).join(","), "-launcher", "rsh", "-launcher-exec"])
-            }
+            Family::Mpich => command.args([
+                "-hosts",
+                &Vec::from_iter(turns).join(","),
+                "-launcher",
+                "rsh",
+                "-launcher-exec",
+            ]),
             Family::Intel => {
-                command.env("I_MPI_PIN", "off").arg("-machinefile").arg(hosts.file_with(turns));
+                command
+                    .env("I_MPI_PIN", "off")
+                    .arg("-machinefile")
+                    .arg(hosts.file_with(turns));
                 command.args(["-bootstrap", "rsh", "-bootstrap-exec"])
             }
         };
@@ -116,11 +150,23 @@ impl std::fmt::Display for Mpi {
     }
 }
 
-pub(super) const LOOPBACK: &str = if cfg!(target_os = "linux") { "lo" } else { "lo0" };
+pub(super) const LOOPBACK: &str = if cfg!(target_os = "linux") {
+    "lo"
+} else {
+    "lo0"
+};
 
 pub(super) fn keep_traffic_on(command: &mut Command, interface: &str) {
-    let open_mpi = ["OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include", "PRTE_MCA_prte_if_include"];
-    for variable in open_mpi.into_iter().chain(["UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE"]) {
+    let open_mpi = [
+        "OMPI_MCA_oob_tcp_if_include",
+        "OMPI_MCA_btl_tcp_if_include",
+        "PRTE_MCA_prte_if_include",
+    ];
+    for variable in
+        open_mpi
+            .into_iter()
+            .chain(["UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE"])
+    {
         command.env(variable, interface);
     }
 }

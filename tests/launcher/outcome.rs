@@ -46,8 +46,14 @@ impl Outcome {
 
 impl std::fmt::Display for Outcome {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let status = self.status.map_or("still running".into(), |status| status.to_string());
+        let status = self
+            .status
+            .map_or("still running".into(), |status| status.to_string());
         let (stdout, stderr) = (self.stdout.trim_end(), self.stderr.trim_end());
-        write!(f, "--- {status} after {:.1?}\n--- stdout\n{stdout}\n--- stderr\n{stderr}", self.elapsed)
+        write!(
+            f,
+            "--- {status} after {:.1?}\n--- stdout\n{stdout}\n--- stderr\n{stderr}",
+            self.elapsed
+        )
     }
 }

@@ -8,7 +8,9 @@ const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RAN
 
 /// For a rank: its number, before MPI has started.
 pub fn launcher_rank() -> Option<usize> {
-    RANK_VARIABLES.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+    RANK_VARIABLES
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,12 +35,25 @@ pub(super) fn marked(mark: &str) -> Vec<Process> {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let environment = std::fs::read(entry.path().join("environ")).ok()?;
         let environment = String::from_utf8_lossy(&environment);
-        environment.split('\0').find(|&variable| variable == wanted)?;
-        let value = |name| environment.split('\0').find_map(|variable| variable.strip_prefix(name)?.strip_prefix('='));
-        let rank = RANK_VARIABLES.into_iter().find_map(|name| value(name)?.parse().ok());
+        environment
+            .split('\0')
+            .find(|&variable| variable == wanted)?;
+        let value = |name| {
+            environment
+                .split('\0')
+                .find_map(|variable| variable.strip_prefix(name)?.strip_prefix('='))
+        };
+        let rank = RANK_VARIABLES
+            .into_iter()
+            .find_map(|name| value(name)?.parse().ok());
         Some(Process { pid, rank })
     };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(inspect).collect()
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(inspect)
+        .collect()
 }
 
 pub(super) fn send(pid: u32, signal: Signal) {

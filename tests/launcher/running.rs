@@ -25,9 +25,21 @@ impl Running {
         let (mark, files) = (unique_name(), Scratch::new());
         let log = |name| File::create(files.join(name)).expect("a log file");
         command.env(MARK, &mark).env("TMPDIR", &*files);
-        command.stdin(Stdio::null()).stdout(log("stdout")).stderr(log("stderr"));
-        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
-        Self { child, under_mpirun, mark, files, started: Instant::now(), timeout }
+        command
+            .stdin(Stdio::null())
+            .stdout(log("stdout"))
+            .stderr(log("stderr"));
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+        Self {
+            child,
+            under_mpirun,
+            mark,
+            files,
+            started: Instant::now(),
+            timeout,
+        }
     }
 
     /// What the job has printed so far.
@@ -56,22 +68,29 @@ impl Running {
     /// Waits until `text` is on stdout or stderr, and panics if it never is.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) {
-        let found = self.wait_until(|job| job.stdout().contains(text) || job.stderr().contains(text));
+        let found =
+            self.wait_until(|job| job.stdout().contains(text) || job.stderr().contains(text));
         assert!(found, "the job never printed {text:?}\n{}", self.outcome());
     }
 
-    /// The process ID of a live rank, or of the program of a job without mpirun, whatever children it has.
+    /// The process ID of a live rank, or of the program of a job without mpirun, whatever children
+    /// it has.
     pub fn pid_of(&self, rank: usize) -> Option<u32> {
-        let found = process::marked(&self.mark).into_iter().find(|process| match self.under_mpirun {
-            true => process.rank == Some(rank),
-            false => rank == 0 && process.pid == self.child.id(),
-        });
+        let found =
+            process::marked(&self.mark)
+                .into_iter()
+                .find(|process| match self.under_mpirun {
+                    true => process.rank == Some(rank),
+                    false => rank == 0 && process.pid == self.child.id(),
+                });
         found.map(|process| process.pid)
     }
 
     /// Signals one rank. False if it is not running.
     pub fn signal(&self, rank: usize, signal: Signal) -> bool {
-        self.pid_of(rank).map(|pid| process::send(pid, signal)).is_some()
+        self.pid_of(rank)
+            .map(|pid| process::send(pid, signal))
+            .is_some()
     }
 
     /// Waits for the end. Panics if that takes longer than the timeout.
@@ -94,7 +113,13 @@ impl Running {
     /// The state of the job now.
     pub fn outcome(&mut self) -> Outcome {
         let (status, elapsed) = (self.status(), self.started.elapsed());
-        Outcome { status, stdout: self.stdout(), stderr: self.stderr(), elapsed, left_running: 0 }
+        Outcome {
+            status,
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+            elapsed,
+            left_running: 0,
+        }
     }
 
     fn status(&mut self) -> Option<ExitStatus> {
@@ -102,7 +127,8 @@ impl Running {
     }
 
     fn log(&self, name: &str) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.files.join(name)).expect("a log file")).into_owned()
+        String::from_utf8_lossy(&std::fs::read(self.files.join(name)).expect("a log file"))
+            .into_owned()
     }
 }
 
@@ -116,6 +142,8 @@ impl Drop for Running {
             let _ = self.child.kill();
             let _ = self.child.wait();
         }
-        process::marked(&self.mark).iter().for_each(|process| process::send(process.pid, Signal::Kill));
+        process::marked(&self.mark)
+            .iter()
+            .for_each(|process| process::send(process.pid, Signal::Kill));
     }
 }

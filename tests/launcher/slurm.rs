@@ -1,4 +1,5 @@
-//! A real Slurm whose nodes are the test hosts. It asks for no credentials, so it must stay in their private network.
+//! A real Slurm whose nodes are the test hosts. It asks for no credentials, so it must stay in
+//! their private network.
 
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -22,12 +23,21 @@ pub(super) struct Slurm {
 }
 
 impl Slurm {
-    /// Starts it and waits until every node takes jobs. A `placement` sizes the nodes so that its ranks fill them.
+    /// Starts it and waits until every node takes jobs. A `placement` sizes the nodes so that its
+    /// ranks fill them.
     pub fn start(hosts: &Hosts, placement: Option<&Placement>) -> Result<Self, String> {
-        let mut slurm =
-            Self { keepers: Vec::new(), mark: unique_name(), files: Scratch::new(), overcommits: placement.is_none() };
-        let room = placement.map_or(vec![1; hosts.count()], |placement| placement.counts().into());
-        slurm.configure(&room).map_err(|error| format!("cannot configure Slurm: {error}"))?;
+        let mut slurm = Self {
+            keepers: Vec::new(),
+            mark: unique_name(),
+            files: Scratch::new(),
+            overcommits: placement.is_none(),
+        };
+        let room = placement.map_or(vec![1; hosts.count()], |placement| {
+            placement.counts().into()
+        });
+        slurm
+            .configure(&room)
+            .map_err(|error| format!("cannot configure Slurm: {error}"))?;
         slurm.start_daemon(hosts, 0, "slurmctld")?;
         (0..hosts.count()).try_for_each(|host| slurm.start_daemon(hosts, host, "slurmd"))?;
         slurm.await_nodes(hosts)?;
@@ -37,20 +47,37 @@ impl Slurm {
     /// Points Slurm's commands at this cluster.
     pub fn direct(&self, command: &mut Command) {
         // Inside a job of another Slurm, they would take themselves for its steps.
-        for (variable, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SLURM_")) {
+        for (variable, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SLURM_"))
+        {
             command.env_remove(variable);
         }
         command.env("SLURM_CONF", self.configuration());
     }
 
-    /// The flags for a job of the tests. Every rank may use all cores, and may share them with others.
+    /// The flags for a job of the tests. Every rank may use all cores, and may share them with
+    /// others.
     pub fn add_srun_flags(&self, command: &mut Command, plugin: &str, placement: &Placement) {
         command.args(["--mpi", plugin, "--kill-on-bad-exit", "--cpu-bind=none"]);
         command.args(self.overcommits.then_some("--overcommit"));
         // With `arbitrary`, MPICH 4 would take each rank for a node.
-        command.args(["--distribution", if placement.is_round_robin() { "cyclic" } else { "block" }]);
-        command.args(["--nodelist", &Vec::from_iter((0..placement.hosts()).map(name)).join(",")]);
-        let counts = [("nodes", placement.hosts()), ("ntasks", placement.ranks()), ("cpus-per-task", cores())];
+        command.args([
+            "--distribution",
+            if placement.is_round_robin() {
+                "cyclic"
+            } else {
+                "block"
+            },
+        ]);
+        command.args([
+            "--nodelist",
+            &Vec::from_iter((0..placement.hosts()).map(name)).join(","),
+        ]);
+        let counts = [
+            ("nodes", placement.hosts()),
+            ("ntasks", placement.ranks()),
+            ("cpus-per-task", cores()),
+        ];
         command.args(counts.map(|(flag, count)| format!("--{flag}={count}")));
     }
 
@@ -62,12 +89,13 @@ impl Slurm {
     fn configure(&self, room: &[usize]) -> std::io::Result<()> {
         let (files, controller) = (self.files.display(), name(0));
         let mut text = format!(
-            "ClusterName=dash\nSlurmctldHost={controller}\nAuthType=auth/none\nCredType=cred/none\nMailProg=/bin/true\n\
-             ProctrackType=proctrack/pgid\nTaskPlugin=task/affinity\n\
-             SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nSlurmdParameters=config_overrides\n\
-             StateSaveLocation={files}\nSlurmctldPidFile={files}/slurmctld.pid\n\
-             SlurmdSpoolDir={files}/%n\nSlurmdPidFile={files}/%n/slurmd.pid\nTmpFS={files}/%n\n\
-             PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE:16\n"
+            "ClusterName=dash\nSlurmctldHost={controller}\nAuthType=auth/none\nCredType=cred/none\\
+             nMailProg=/bin/true\nProctrackType=proctrack/pgid\nTaskPlugin=task/affinity\\
+             nSelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\\
+             nSlurmdParameters=config_overrides\nStateSaveLocation={files}\\
+             nSlurmctldPidFile={files}/slurmctld.pid\nSlurmdSpoolDir={files}/%n\\
+             nSlurmdPidFile={files}/%n/slurmd.pid\nTmpFS={files}/%n\nPartitionName=all Nodes=ALL \
+             Default=YES OverSubscribe=FORCE:16\n"
         );
         for (host, ranks) in room.iter().enumerate() {
             let (node, cpus) = (name(host), ranks * cores());
@@ -83,10 +111,19 @@ impl Slurm {
     fn start_daemon(&mut self, hosts: &Hosts, host: usize, daemon: &str) -> Result<(), String> {
         let mut command = hosts.enter(host);
         let script = format!("{daemon} -D >>\"$0\" 2>&1 & read -r _; kill $!");
-        command.args(["sh", "-c", &script]).arg(self.files.join("log"));
+        command
+            .args(["sh", "-c", &script])
+            .arg(self.files.join("log"));
         self.direct(&mut command);
-        command.env(MARK, &self.mark).env("PATH", system_path()).stdin(Stdio::piped());
-        self.keepers.push(command.spawn().map_err(|error| format!("cannot start {daemon}: {error}"))?);
+        command
+            .env(MARK, &self.mark)
+            .env("PATH", system_path())
+            .stdin(Stdio::piped());
+        self.keepers.push(
+            command
+                .spawn()
+                .map_err(|error| format!("cannot start {daemon}: {error}"))?,
+        );
         Ok(())
     }
 
@@ -101,7 +138,9 @@ impl Slurm {
             } else if output.status.code() == Some(127) || Instant::now() > deadline {
                 let log = std::fs::read_to_string(self.files.join("log")).unwrap_or_default();
                 let cause = String::from_utf8_lossy(&output.stderr);
-                return Err(format!("Slurm needs slurmctld, slurmd, its clients and root: {cause}{log}"));
+                return Err(format!(
+                    "Slurm needs slurmctld, slurmd, its clients and root: {cause}{log}"
+                ));
             }
             std::thread::sleep(Duration::from_millis(100));
         }
@@ -114,7 +153,9 @@ fn cores() -> usize {
 
 impl Drop for Slurm {
     fn drop(&mut self) {
-        process::marked(&self.mark).iter().for_each(|process| process::send(process.pid, Signal::Kill));
+        process::marked(&self.mark)
+            .iter()
+            .for_each(|process| process::send(process.pid, Signal::Kill));
         for keeper in &mut self.keepers {
             let _ = keeper.wait();
         }

@@ -1,5 +1,5 @@
-//! The whole-system tests. The folders follow those of the sources. Each holds a module a topic, with a list of
-//! `CASES`. `harness::case` shows how to add one.
+//! The whole-system tests. The folders follow those of the sources. Each holds a module a topic,
+//! with a list of `CASES`. `harness::case` shows how to add one.
 
 #[macro_use]
 mod harness;

@@ -25,13 +25,22 @@ pub struct Buckets<T> {
 impl<T: Pod + Equivalence> Buckets<T> {
     pub fn new(room: usize) -> Self {
         let buffer = || Pages::new(RANKS * room, |_| T::zeroed());
-        Buckets { room, outgoing: buffer(), incoming: buffer(), sent: [0; RANKS], received: [0; RANKS] }
+        Buckets {
+            room,
+            outgoing: buffer(),
+            incoming: buffer(),
+            sent: [0; RANKS],
+            received: [0; RANKS],
+        }
     }
 
     /// Replaces what the buckets hold by (rank, value) pairs.
     #[inline(always)]
     pub fn fill(&mut self, values: impl Iterator<Item = (usize, T)>) {
-        let (mut ends, outgoing) = (self.starts().map(|start| start as usize), &mut *self.outgoing);
+        let (mut ends, outgoing) = (
+            self.starts().map(|start| start as usize),
+            &mut *self.outgoing,
+        );
         values.for_each(|(rank, value)| {
             outgoing[ends[rank]] = value;
             ends[rank] += 1;
@@ -39,18 +48,32 @@ impl<T: Pod + Equivalence> Buckets<T> {
         self.sent = std::array::from_fn(|rank| (ends[rank] - rank * self.room) as i32);
     }
 
-    /// Fills each bucket with the answers to what its rank has sent to `questions`, and exchanges them.
+    /// Fills each bucket with the answers to what its rank has sent to `questions`, and exchanges
+    /// them.
     #[inline(always)]
-    pub fn answer<Q: Pod + Equivalence>(&mut self, job: &Job, questions: &Buckets<Q>, answer: impl Fn(Q) -> T) {
-        for (bucket, asked) in self.outgoing.chunks_mut(self.room).zip(questions.arrivals(job)) {
-            bucket.iter_mut().zip(asked).for_each(|(slot, &question)| *slot = answer(question));
+    pub fn answer<Q: Pod + Equivalence>(
+        &mut self,
+        job: &Job,
+        questions: &Buckets<Q>,
+        answer: impl Fn(Q) -> T,
+    ) {
+        for (bucket, asked) in self
+            .outgoing
+            .chunks_mut(self.room)
+            .zip(questions.arrivals(job))
+        {
+            bucket
+                .iter_mut()
+                .zip(asked)
+                .for_each(|(slot, &question)| *slot = answer(question));
         }
         (self.sent, self.received) = (questions.received, questions.sent);
         self.exchange_values(job);
     }
 
     pub fn exchange(&mut self, job: &Job) {
-        job.world.all_to_all_into(&self.sent[..], &mut self.received[..]);
+        job.world
+            .all_to_all_into(&self.sent[..], &mut self.received[..]);
         self.exchange_values(job);
     }
 
@@ -67,7 +90,11 @@ impl<T: Pod + Equivalence> Buckets<T> {
     /// What each rank has sent to this one.
     pub fn arrivals(&self, job: &Job) -> [&[T]; RANKS] {
         std::array::from_fn(|rank| {
-            let buffer = if rank == job.rank() { &self.outgoing } else { &self.incoming };
+            let buffer = if rank == job.rank() {
+                &self.outgoing
+            } else {
+                &self.incoming
+            };
             &buffer[rank * self.room..][..self.received[rank] as usize]
         })
     }

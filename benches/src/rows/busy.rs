@@ -14,7 +14,8 @@ use crate::timing::{Timer, repeat, spin_for};
 /// From one get's answer to the next get.
 const PAUSE: Duration = Duration::from_micros(100);
 
-/// How long the owner computes in a batch. Both sides know it, so no message need tell the owner to stop.
+/// How long the owner computes in a batch. Both sides know it, so no message need tell the owner to
+/// stop.
 const WINDOW: Duration = Duration::from_millis(50);
 
 /// Steps of a dependent chain, which take about 1 ms at 3.5 GHz.
@@ -23,7 +24,9 @@ const TASK_STEPS: u64 = 700_000;
 /// A fixed amount of work: a task that watched the clock would not notice a stolen core.
 #[inline(never)]
 fn task(number: u64) -> u64 {
-    black_box((0..TASK_STEPS).fold(black_box(number), |x, _| (x ^ x >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+    black_box((0..TASK_STEPS).fold(black_box(number), |x, _| {
+        (x ^ x >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }));
     number
 }
 
@@ -41,7 +44,11 @@ pub fn get(ctx: &Context, timer: Timer<'_>) -> Result<()> {
             while gets == 0 || start.elapsed() < WINDOW {
                 spin_for(PAUSE);
                 let index = SMALL + gets % SMALL;
-                waited += repeat(1, || values.get(index).map(|value| assert_eq!(value, index as u64)))?;
+                waited += repeat(1, || {
+                    values
+                        .get(index)
+                        .map(|value| assert_eq!(value, index as u64))
+                })?;
                 gets += 1;
             }
             Ok(waited.mul_f64(count as f64 / gets as f64))
@@ -63,7 +70,8 @@ pub fn farm(ctx: &Context, timer: Timer<'_>) -> Result<()> {
             {
                 done += task(number + 1);
             }
-            ctx.all_reduce(done, |a, b| a + b).map(|done| assert_eq!(done, count * (count + 1) / 2))
+            ctx.all_reduce(done, |a, b| a + b)
+                .map(|done| assert_eq!(done, count * (count + 1) / 2))
         })
     })
 }
@@ -72,8 +80,14 @@ pub fn farm_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     timer(&mut |count| {
         job.world.barrier();
         repeat(1, || {
-            let done: u64 = job.block(count as usize).map(|number| task(number as u64 + 1)).sum();
-            assert_eq!(job.all_reduce(done, SystemOperation::sum()), count * (count + 1) / 2);
+            let done: u64 = job
+                .block(count as usize)
+                .map(|number| task(number as u64 + 1))
+                .sum();
+            assert_eq!(
+                job.all_reduce(done, SystemOperation::sum()),
+                count * (count + 1) / 2
+            );
             Ok(())
         })
     })

@@ -14,7 +14,10 @@ use crate::timing::{Timer, repeat};
 pub fn alloc(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     timer(&mut |count| {
         repeat(count, || {
-            assert_eq!(black_box(Array::<u64>::new(ctx.team(), "scratch", SMALL)?).len(), SMALL);
+            assert_eq!(
+                black_box(Array::<u64>::new(ctx.team(), "scratch", SMALL)?).len(),
+                SMALL
+            );
             Ok(())
         })
     })
@@ -45,7 +48,12 @@ pub fn barrier_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
 
 pub fn all_reduce(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     let units = ctx.team().size() as u64;
-    timer(&mut |count| repeat(count, || ctx.all_reduce(1u64, |a, b| a + b).map(|sum| assert_eq!(sum, units))))
+    timer(&mut |count| {
+        repeat(count, || {
+            ctx.all_reduce(1u64, |a, b| a + b)
+                .map(|sum| assert_eq!(sum, units))
+        })
+    })
 }
 
 pub fn all_reduce_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {

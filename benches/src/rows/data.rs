@@ -12,11 +12,21 @@ pub const LARGE: usize = 1 << 25;
 pub const SMALL: usize = 1024;
 
 /// The sizes of a sweep, in 8-byte words.
-pub const SIZES: [(&str, usize); 5] =
-    [("8B", 1), ("1KiB", 128), ("32KiB", 4096), ("1MiB", 1 << 17), ("16MiB", 1 << 21)];
+pub const SIZES: [(&str, usize); 5] = [
+    ("8B", 1),
+    ("1KiB", 128),
+    ("32KiB", 4096),
+    ("1MiB", 1 << 17),
+    ("16MiB", 1 << 21),
+];
 
 /// A blocked array of `value(i)`, with every page touched.
-pub fn array<T: Pod + Send + Sync>(ctx: &Context, id: &str, len: usize, value: fn(usize) -> T) -> Result<Array<T>> {
+pub fn array<T: Pod + Send + Sync>(
+    ctx: &Context,
+    id: &str,
+    len: usize,
+    value: fn(usize) -> T,
+) -> Result<Array<T>> {
     let mut array = Array::new(ctx.team(), id, len)?;
     dash::generate(ctx, &mut array, value)?;
     Ok(array)

@@ -17,6 +17,12 @@ pub fn schedule(_: &Job) -> Result<Figure> {
         hits.load().map(|hits| assert_eq!(hits, 3))
     };
     let start = Instant::now();
-    Simulation::new(3).nodes(2).explore(SCHEDULES.into(), count)?;
-    Ok(Figure::new((start.elapsed() / SCHEDULES).as_secs_f64() * 1e6, LIMIT_MICROS, "us"))
+    Simulation::new(3)
+        .nodes(2)
+        .explore(SCHEDULES.into(), count)?;
+    Ok(Figure::new(
+        (start.elapsed() / SCHEDULES).as_secs_f64() * 1e6,
+        LIMIT_MICROS,
+        "us",
+    ))
 }

@@ -16,26 +16,41 @@ const SHAPE: [usize; 3] = [256, 256, 128];
 const MODE: [usize; 3] = [200, 3, 77];
 
 fn wave(index: [usize; 3]) -> Complex<f64> {
-    let turns: f64 = (0..3).map(|axis| (MODE[axis] * index[axis] % SHAPE[axis]) as f64 / SHAPE[axis] as f64).sum();
+    let turns: f64 = (0..3)
+        .map(|axis| (MODE[axis] * index[axis] % SHAPE[axis]) as f64 / SHAPE[axis] as f64)
+        .sum();
     Complex::cis(std::f64::consts::TAU * turns)
 }
 
 fn check(index: [usize; 3], value: Complex<f64>) {
-    assert!((value - if index == MODE { SHAPE.iter().product::<usize>() as f64 } else { 0.0 }).norm() < 1e-6);
+    assert!(
+        (value
+            - if index == MODE {
+                SHAPE.iter().product::<usize>() as f64
+            } else {
+                0.0
+            })
+        .norm()
+            < 1e-6
+    );
 }
 
 pub fn forward(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     let mut fft = Fft::new(ctx.team(), SHAPE)?;
     let mut input = NArray::with_pattern(ctx.team(), "input", fft.pattern().clone())?;
-    let mut spectrum = NArray::with_pattern(ctx.team(), "spectrum", fft.spectrum_pattern().clone())?;
+    let mut spectrum =
+        NArray::with_pattern(ctx.team(), "spectrum", fft.spectrum_pattern().clone())?;
     dash::generate(ctx, &mut input, wave)?;
     timer(&mut |count| repeat(count, || fft.forward(ctx, &input, &mut spectrum)))?;
-    spectrum.local_indices().zip(spectrum.local()).for_each(|(index, &value)| check(index, value));
+    spectrum
+        .local_indices()
+        .zip(spectrum.local())
+        .for_each(|(index, &value)| check(index, value));
     Ok(())
 }
 
-/// Transforms the columns of `rows`, each of which has `width` elements, 16 at a time. Their copies are not a power of
-/// two apart, which would make them compete in the cache.
+/// Transforms the columns of `rows`, each of which has `width` elements, 16 at a time. Their copies
+/// are not a power of two apart, which would make them compete in the cache.
 fn transform_columns(
     kernel: &Arc<dyn rustfft::Fft<f64>>,
     rows: &mut [Complex<f64>],
@@ -46,9 +61,14 @@ fn transform_columns(
     let (lines, scratch) = scratch.split_at_mut(16 * (len + 4));
     for first in (0..width).step_by(16) {
         for (row, cells) in rows.chunks(width).enumerate() {
-            cells[first..][..16].iter().enumerate().for_each(|(column, &cell)| lines[column * (len + 4) + row] = cell);
+            cells[first..][..16]
+                .iter()
+                .enumerate()
+                .for_each(|(column, &cell)| lines[column * (len + 4) + row] = cell);
         }
-        lines.chunks_mut(len + 4).for_each(|line| kernel.process_with_scratch(&mut line[..len], scratch));
+        lines
+            .chunks_mut(len + 4)
+            .for_each(|line| kernel.process_with_scratch(&mut line[..len], scratch));
         for (row, cells) in rows.chunks_mut(width).enumerate() {
             cells[first..][..16]
                 .iter_mut()
@@ -61,11 +81,20 @@ fn transform_columns(
 pub fn forward_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let ([nz, ny, nx], planes, rows) = (SHAPE, job.block(SHAPE[0]), job.block(SHAPE[1]));
     let (len, share, mut planner) = (planes.len() * ny * nx, rows.len() * nx, FftPlanner::new());
-    let input = Pages::new(len, |offset| wave([planes.start + offset / (ny * nx), offset / nx % ny, offset % nx]));
+    let input = Pages::new(len, |offset| {
+        wave([
+            planes.start + offset / (ny * nx),
+            offset / nx % ny,
+            offset % nx,
+        ])
+    });
     let [mut packed, mut spectrum] = [(); 2].map(|()| Pages::new(len, |_| Complex::ZERO));
     let [along_z, along_y, along_x] = SHAPE.map(|len| planner.plan_fft_forward(len));
-    let (mut plane, mut scratch, mpi) =
-        (vec![Complex::ZERO; ny * nx], vec![Complex::ZERO; 20 * nz], Direct::new(&job.world));
+    let (mut plane, mut scratch, mpi) = (
+        vec![Complex::ZERO; ny * nx],
+        vec![Complex::ZERO; 20 * nz],
+        Direct::new(&job.world),
+    );
     timer(&mut |count| {
         repeat(count, || {
             for (number, cells) in input.chunks(ny * nx).enumerate() {
@@ -81,9 +110,15 @@ pub fn forward_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
             Ok(())
         })
     })?;
-    spectrum
-        .iter()
-        .enumerate()
-        .for_each(|(offset, &value)| check([offset / share, rows.start + offset % share / nx, offset % nx], value));
+    spectrum.iter().enumerate().for_each(|(offset, &value)| {
+        check(
+            [
+                offset / share,
+                rows.start + offset % share / nx,
+                offset % nx,
+            ],
+            value,
+        )
+    });
     Ok(())
 }

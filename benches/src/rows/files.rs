@@ -1,6 +1,7 @@
 //! Writing and reading a 1 GiB array, and writing a series of frames, in the temporary directory.
 //!
-//! Reads come from the page cache. Writes wait for the disk, as DASH's do by default, and so do their baselines.
+//! Reads come from the page cache. Writes wait for the disk, as DASH's do by default, and so do
+//! their baselines.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -61,9 +62,17 @@ impl Drop for Scratch {
 }
 
 pub fn write(ctx: &Context, timer: Timer<'_>) -> Result<()> {
-    let (words, file) =
-        (array(ctx, "words", WORDS, |i| i as u64)?, Scratch::new(ctx.broadcast(0, std::process::id())?, "npy"));
-    timer(&mut |count| file.time_writes((count, WORDS), || ctx.barrier(), || Npy::new(&file.0).write(ctx, &words)))
+    let (words, file) = (
+        array(ctx, "words", WORDS, |i| i as u64)?,
+        Scratch::new(ctx.broadcast(0, std::process::id())?, "npy"),
+    );
+    timer(&mut |count| {
+        file.time_writes(
+            (count, WORDS),
+            || ctx.barrier(),
+            || Npy::new(&file.0).write(ctx, &words),
+        )
+    })
 }
 
 pub fn read(ctx: &Context, timer: Timer<'_>) -> Result<()> {
@@ -72,16 +81,28 @@ pub fn read(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     Npy::new(&file.0).write(ctx, &words)?;
     words.local_mut().fill(0);
     timer(&mut |count| repeat(count, || Npy::new(&file.0).read_into(ctx, &mut words)))?;
-    assert!(words.local_indices().zip(words.local()).all(|(i, &word)| word == i as u64));
+    assert!(
+        words
+            .local_indices()
+            .zip(words.local())
+            .all(|(i, &word)| word == i as u64)
+    );
     Ok(())
 }
 
 fn plain_file(job: &Job) -> Scratch {
-    Scratch::new(job.all_reduce(std::process::id(), SystemOperation::min()), "raw")
+    Scratch::new(
+        job.all_reduce(std::process::id(), SystemOperation::min()),
+        "raw",
+    )
 }
 
 fn create(job: &Job, path: &Path, words: usize) -> Result<File> {
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
     if job.rank() == 0 {
         // Not every file system can.
         let _ = fallocate(&file, FallocateFlags::empty(), 0, 8 * words as u64);
@@ -112,30 +133,47 @@ pub fn write_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
         job.world.barrier();
         Ok(())
     };
-    timer(&mut |count| file.time_writes((count, WORDS), barrier, || write_block(job, &file.0, &words)))
+    timer(&mut |count| {
+        file.time_writes((count, WORDS), barrier, || {
+            write_block(job, &file.0, &words)
+        })
+    })
 }
 
 pub fn read_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (mut words, file, mine) = (block(job, WORDS, |i| i as u64), plain_file(job), job.block(WORDS));
+    let (mut words, file, mine) = (
+        block(job, WORDS, |i| i as u64),
+        plain_file(job),
+        job.block(WORDS),
+    );
     write_block(job, &file.0, &words)?;
     words.fill(0);
-    let mut read = || Ok(File::open(&file.0)?.read_exact_at(cast_slice_mut(&mut words), 8 * mine.start as u64)?);
+    let mut read =
+        || {
+            Ok(File::open(&file.0)?
+                .read_exact_at(cast_slice_mut(&mut words), 8 * mine.start as u64)?)
+        };
     timer(&mut |count| repeat(count, &mut read))?;
     assert!(mine.zip(&*words).all(|(i, &word)| word == i as u64));
     Ok(())
 }
 
 pub fn series(ctx: &Context, timer: Timer<'_>) -> Result<()> {
-    let (words, file) =
-        (array(ctx, "words", FRAME_WORDS, |i| i as u64)?, Scratch::new(ctx.broadcast(0, std::process::id())?, "h5"));
+    let (words, file) = (
+        array(ctx, "words", FRAME_WORDS, |i| i as u64)?,
+        Scratch::new(ctx.broadcast(0, std::process::id())?, "h5"),
+    );
     let write = || {
         let series = Series::new(&file.0);
-        (0..FRAMES as u64).try_for_each(|step| series.append(ctx, Frame::new(step, step as f64).field("words", &words)))
+        (0..FRAMES as u64).try_for_each(|step| {
+            series.append(ctx, Frame::new(step, step as f64).field("words", &words))
+        })
     };
     timer(&mut |count| file.time_writes((count, FRAMES * FRAME_WORDS), || ctx.barrier(), write))
 }
 
-/// One open file, allocated ahead. Each rank syncs each frame, and none waits for another between frames.
+/// One open file, allocated ahead. Each rank syncs each frame, and none waits for another between
+/// frames.
 pub fn series_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (words, file) = (block(job, FRAME_WORDS, |i| i as u64), plain_file(job));
     let barrier = || {
@@ -145,7 +183,10 @@ pub fn series_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let write = || {
         let file = create(job, &file.0, FRAMES * FRAME_WORDS)?;
         for frame in 0..FRAMES {
-            file.write_all_at(cast_slice(&words), 8 * (frame * FRAME_WORDS + job.block(FRAME_WORDS).start) as u64)?;
+            file.write_all_at(
+                cast_slice(&words),
+                8 * (frame * FRAME_WORDS + job.block(FRAME_WORDS).start) as u64,
+            )?;
             file.sync_all()?;
         }
         sync_name(job)

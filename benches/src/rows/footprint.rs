@@ -32,7 +32,9 @@ pub const LAYOUTS: [(&str, [Distribution; 2]); 4] = [
 pub type OfLength = fn(&Context, Timer<'_>, usize) -> Result<()>;
 
 pub fn array_memory(job: &Job, times: usize) -> Result<Figure> {
-    memory(job, times * SIZE, |ctx, len| array(ctx, "values", len, random))
+    memory(job, times * SIZE, |ctx, len| {
+        array(ctx, "values", len, random)
+    })
 }
 
 pub fn sort_memory(job: &Job, times: usize) -> Result<Figure> {
@@ -44,24 +46,38 @@ pub fn sort_memory(job: &Job, times: usize) -> Result<Figure> {
     })
 }
 
-fn memory(job: &Job, len: usize, make: fn(&Context, usize) -> Result<Array<u64>>) -> Result<Figure> {
+fn memory(
+    job: &Job,
+    len: usize,
+    make: fn(&Context, usize) -> Result<Array<u64>>,
+) -> Result<Figure> {
     let (made, bytes) = job.dash(|ctx| Ok(peak(job, || make(ctx, len))))?;
     let data = (8 * made?.len()) as f64;
-    assert!(bytes >= 0.99 * data, "the count of committed memory misses the array itself");
+    assert!(
+        bytes >= 0.99 * data,
+        "the count of committed memory misses the array itself"
+    );
     Ok(Figure::new(bytes / MIB, data / MIB, "MiB"))
 }
 
 pub fn small_array_memory(job: &Job, len: usize) -> Result<Figure> {
     let (made, bytes) = job.dash(|ctx| Ok(peak(job, || array(ctx, "values", len, random))))?;
-    Ok(Figure::new(bytes / MIB, 1.05 * (8 * made?.len()) as f64 / MIB + 1.0, "MiB"))
+    Ok(Figure::new(
+        bytes / MIB,
+        1.05 * (8 * made?.len()) as f64 / MIB + 1.0,
+        "MiB",
+    ))
 }
 
 /// A unit has 46 MiB of each array, so a copy of its share would show.
 pub fn algorithm_memory(job: &Job, layouts: [Distribution; 2]) -> Result<Figure> {
     let bytes = job.dash(|ctx| {
-        let [a, b] = [0, 1].map(|n| Array::<u64>::with_distribution(ctx.team(), ("array", n), SIZE, layouts[n]));
-        let [wide, tall] = [(0, [3000, SIZE / 3000]), (1, [SIZE / 3000, 3000])]
-            .map(|(n, shape)| Matrix::<u64>::with_distribution(ctx.team(), ("matrix", n), shape, [layouts[n]; 2]));
+        let [a, b] = [0, 1]
+            .map(|n| Array::<u64>::with_distribution(ctx.team(), ("array", n), SIZE, layouts[n]));
+        let [wide, tall] =
+            [(0, [3000, SIZE / 3000]), (1, [SIZE / 3000, 3000])].map(|(n, shape)| {
+                Matrix::<u64>::with_distribution(ctx.team(), ("matrix", n), shape, [layouts[n]; 2])
+            });
         let (mut a, mut b, mut wide, mut tall) = (a?, b?, wide?, tall?);
         dash::generate(ctx, &mut a, |i| i as u64)?;
         dash::fill(ctx, &mut b, 1)?;
@@ -73,21 +89,36 @@ pub fn algorithm_memory(job: &Job, layouts: [Distribution; 2]) -> Result<Figure>
             dash::transpose(ctx, &wide, &mut tall)
         });
         outcome?;
-        assert!(tall.local_indices().zip(tall.local()).all(|([_, i], &value)| value == i as u64));
+        assert!(
+            tall.local_indices()
+                .zip(tall.local())
+                .all(|([_, i], &value)| value == i as u64)
+        );
         Ok(bytes)
     })?;
-    Ok(Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
+    Ok(Figure::new(
+        bytes / MIB / job.size() as f64,
+        LIMIT_MIB,
+        "MiB",
+    ))
 }
 
 /// Half of the elements match.
 pub fn copy_if_memory(job: &Job) -> Result<Figure> {
     let bytes = job.dash(|ctx| {
-        let (a, mut b) = (array(ctx, "a", SIZE, |i| i as u64)?, array(ctx, "b", SIZE, |_| 1)?);
+        let (a, mut b) = (
+            array(ctx, "a", SIZE, |i| i as u64)?,
+            array(ctx, "b", SIZE, |_| 1)?,
+        );
         let (count, bytes) = peak(job, || dash::copy_if(ctx, &a, &mut b, |x| x % 2 == 0));
         assert_eq!(count?, SIZE / 2);
         Ok(bytes)
     })?;
-    Ok(Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
+    Ok(Figure::new(
+        bytes / MIB / job.size() as f64,
+        LIMIT_MIB,
+        "MiB",
+    ))
 }
 
 /// `a` counts from 0.
@@ -109,27 +140,42 @@ pub fn team_memory(job: &Job) -> Result<Figure> {
     const TEAMS: usize = 1000;
     const LIMIT_KIB: f64 = 32.0;
     let bytes = job.dash(|ctx| {
-        let (teams, bytes) = peak(job, || (0..TEAMS).map(|_| ctx.split(0, 0)).collect::<Result<Vec<_>>>());
+        let (teams, bytes) = peak(job, || {
+            (0..TEAMS)
+                .map(|_| ctx.split(0, 0))
+                .collect::<Result<Vec<_>>>()
+        });
         assert!(teams?.iter().all(|team| team.size() == job.size()));
         Ok(bytes)
     })?;
-    Ok(Figure::new(bytes / 1024.0 / (TEAMS * job.size()) as f64, LIMIT_KIB, "KiB"))
+    Ok(Figure::new(
+        bytes / 1024.0 / (TEAMS * job.size()) as f64,
+        LIMIT_KIB,
+        "KiB",
+    ))
 }
 
 pub fn idle_memory(job: &Job) -> Result<Figure> {
-    let (idled, bytes) = peak(job, || job.dash(|ctx| idle(ctx, Duration::from_millis(200))));
+    let (idled, bytes) = peak(job, || {
+        job.dash(|ctx| idle(ctx, Duration::from_millis(200)))
+    });
     idled.map(|_| Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
 }
 
 pub fn idle_cpu(job: &Job) -> Result<Figure> {
     const LIMIT_PERCENT: f64 = 2.0;
     let percent = job.dash(|ctx| idle(ctx, Duration::from_secs(2)))?;
-    Ok(Figure::new(job.all_reduce(percent, SystemOperation::max()), LIMIT_PERCENT, "%"))
+    Ok(Figure::new(
+        job.all_reduce(percent, SystemOperation::max()),
+        LIMIT_PERCENT,
+        "%",
+    ))
 }
 
 /// Leaves a runtime that has done some work alone; returns the percentage of a core that it took.
 fn idle(ctx: &Context, time: Duration) -> Result<f64> {
-    let used = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).expect("a positive time");
+    let used =
+        || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).expect("a positive time");
     assert_eq!(dash::sum(ctx, &array(ctx, "ones", 1024, |_| 1u64)?)?, 1024);
     let (start, before) = (Instant::now(), used());
     std::thread::sleep(time);
@@ -140,8 +186,10 @@ fn idle(ctx: &Context, time: Duration) -> Result<f64> {
 pub fn growth(job: &Job, benchmark: OfLength, runs: usize) -> Result<Figure> {
     let seconds = |len| {
         let mut times = Vec::new();
-        let timer: Timer<'_> =
-            &mut |work| (0..runs).try_for_each(|_| in_step(job, work, 1).map(|time| times.push(time.as_secs_f64())));
+        let timer: Timer<'_> = &mut |work| {
+            (0..runs)
+                .try_for_each(|_| in_step(job, work, 1).map(|time| times.push(time.as_secs_f64())))
+        };
         job.dash(|ctx| benchmark(ctx, timer, len))?;
         Result::Ok(median(times))
     };

@@ -21,11 +21,17 @@ fn offsets(owner: usize, count: usize) -> Vec<u32> {
 }
 
 fn indices(rank: usize, count: usize) -> impl Iterator<Item = usize> {
-    offsets(1 - rank, count).into_iter().map(move |offset| (1 - rank) * EACH + offset as usize)
+    offsets(1 - rank, count)
+        .into_iter()
+        .map(move |offset| (1 - rank) * EACH + offset as usize)
 }
 
 fn check(rank: usize, ghosts: &[f64]) {
-    assert!(indices(rank, ghosts.len()).map(|index| index as f64).eq(ghosts.iter().copied()));
+    assert!(
+        indices(rank, ghosts.len())
+            .map(|index| index as f64)
+            .eq(ghosts.iter().copied())
+    );
 }
 
 pub fn fetch(ctx: &Context, timer: Timer<'_>, count: usize) -> Result<()> {
@@ -38,12 +44,18 @@ pub fn fetch(ctx: &Context, timer: Timer<'_>, count: usize) -> Result<()> {
 }
 
 pub fn fetch_by_hand(job: &Job, timer: Timer<'_>, count: usize) -> Result<()> {
-    let (values, lent) = (block(job, RANKS * EACH, |i| i as f64), offsets(job.rank(), count));
+    let (values, lent) = (
+        block(job, RANKS * EACH, |i| i as f64),
+        offsets(job.rank(), count),
+    );
     let (values, mut packed, mut ghosts) = (&*values, vec![0.0; count], vec![0.0; count]);
     let other = job.world.process_at_rank(1 - job.rank() as i32);
     timer(&mut |count| {
         repeat(count, || {
-            packed.iter_mut().zip(&lent).for_each(|(slot, &offset)| *slot = values[offset as usize]);
+            packed
+                .iter_mut()
+                .zip(&lent)
+                .for_each(|(slot, &offset)| *slot = values[offset as usize]);
             send_receive_into(&packed[..], &other, &mut ghosts[..], &other);
             Ok(())
         })

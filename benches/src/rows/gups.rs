@@ -21,7 +21,10 @@ struct Stream {
 
 impl Stream {
     fn new(rank: usize) -> Self {
-        Stream { random: fastrand::Rng::with_seed(rank as u64), drawn: 0 }
+        Stream {
+            random: fastrand::Rng::with_seed(rank as u64),
+            drawn: 0,
+        }
     }
 
     fn round(&mut self) -> impl Iterator<Item = (usize, u64)> {
@@ -35,7 +38,12 @@ impl Stream {
     /// Over all ranks this XORs to zero, unless an update was lost or doubled.
     fn residue(&self, table: &[u64], first: usize) -> u64 {
         // An update's low bits are its index, so one that strayed shows.
-        assert!(table.iter().zip(first..).all(|(&word, i)| [0, i].contains(&(word as usize % LARGE))));
+        assert!(
+            table
+                .iter()
+                .zip(first..)
+                .all(|(&word, i)| [0, i].contains(&(word as usize % LARGE)))
+        );
         table.iter().fold(self.drawn, |all, word| all ^ word)
     }
 }
@@ -55,14 +63,22 @@ pub fn gups(ctx: &Context, timer: Timer<'_>) -> Result<()> {
                 },
                 |mail| {
                     (0..count).try_for_each(|_| {
-                        stream.round().try_for_each(|(index, word)| mail.send(index, &word))?;
+                        stream
+                            .round()
+                            .try_for_each(|(index, word)| mail.send(index, &word))?;
                         mail.flush()
                     })
                 },
             )
         })
     })?;
-    assert_eq!(ctx.all_reduce(stream.residue(table.local(), unit * LARGE / units), |a, b| a ^ b)?, 0);
+    assert_eq!(
+        ctx.all_reduce(
+            stream.residue(table.local(), unit * LARGE / units),
+            |a, b| a ^ b
+        )?,
+        0
+    );
     Ok(())
 }
 
@@ -84,31 +100,50 @@ pub fn gups_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let (mut sent, mut received) = (vec![0i32; ranks], vec![0i32; ranks]);
 
     let (me, other) = (job.rank(), job.world.process_at_rank(1 - job.rank() as i32));
-    let mut apply = |words: &[u64]| words.iter().for_each(|&word| table[word as usize & offset_mask] ^= word);
-    time_fastest(job, timer, &[Exchange::AllToAll, Exchange::OneMessage], |exchange| {
-        sent.fill(0);
-        for (index, word) in stream.round() {
-            let owner = index >> owner_shift;
-            outgoing[owner * ROUND + sent[owner] as usize] = word;
-            sent[owner] += 1;
-        }
-        match exchange {
-            Exchange::AllToAll => {
-                job.world.all_to_all_into(&sent, &mut received);
-                job.world.all_to_all_varcount_into(
-                    &Partition::new(&outgoing, &sent[..], &starts[..]),
-                    &mut PartitionMut::new(&mut incoming, &received[..], &starts[..]),
-                );
-                incoming.chunks(ROUND).zip(&received).for_each(|(bucket, &len)| apply(&bucket[..len as usize]));
+    let mut apply = |words: &[u64]| {
+        words
+            .iter()
+            .for_each(|&word| table[word as usize & offset_mask] ^= word)
+    };
+    time_fastest(
+        job,
+        timer,
+        &[Exchange::AllToAll, Exchange::OneMessage],
+        |exchange| {
+            sent.fill(0);
+            for (index, word) in stream.round() {
+                let owner = index >> owner_shift;
+                outgoing[owner * ROUND + sent[owner] as usize] = word;
+                sent[owner] += 1;
             }
-            Exchange::OneMessage => {
-                let bucket = |rank: usize| &outgoing[rank * ROUND..][..sent[rank] as usize];
-                let status = send_receive_into(bucket(1 - me), &other, &mut incoming[..], &other);
-                apply(bucket(me));
-                apply(&incoming[..status.count(u64::equivalent_datatype()) as usize]);
+            match exchange {
+                Exchange::AllToAll => {
+                    job.world.all_to_all_into(&sent, &mut received);
+                    job.world.all_to_all_varcount_into(
+                        &Partition::new(&outgoing, &sent[..], &starts[..]),
+                        &mut PartitionMut::new(&mut incoming, &received[..], &starts[..]),
+                    );
+                    incoming
+                        .chunks(ROUND)
+                        .zip(&received)
+                        .for_each(|(bucket, &len)| apply(&bucket[..len as usize]));
+                }
+                Exchange::OneMessage => {
+                    let bucket = |rank: usize| &outgoing[rank * ROUND..][..sent[rank] as usize];
+                    let status =
+                        send_receive_into(bucket(1 - me), &other, &mut incoming[..], &other);
+                    apply(bucket(me));
+                    apply(&incoming[..status.count(u64::equivalent_datatype()) as usize]);
+                }
             }
-        }
-    })?;
-    assert_eq!(job.all_reduce(stream.residue(table, job.block(LARGE).start), SystemOperation::bitwise_xor()), 0);
+        },
+    )?;
+    assert_eq!(
+        job.all_reduce(
+            stream.residue(table, job.block(LARGE).start),
+            SystemOperation::bitwise_xor()
+        ),
+        0
+    );
     Ok(())
 }

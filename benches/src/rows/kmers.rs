@@ -12,13 +12,18 @@ const KEYS: usize = 4_000_000;
 const DISTINCT: usize = 1_000_000;
 
 fn keys(rank: usize) -> Vec<u64> {
-    (rank * KEYS..(rank + 1) * KEYS).map(|i| random(random(i) as usize % DISTINCT)).collect()
+    (rank * KEYS..(rank + 1) * KEYS)
+        .map(|i| random(random(i) as usize % DISTINCT))
+        .collect()
 }
 
 /// Over all ranks this adds up to zero, unless a key was lost or doubled.
 fn residue<'a>(keys: &[u64], counts: impl Iterator<Item = (&'a u64, &'a u64)>) -> u64 {
-    let counted = counts.map(|(key, &count)| key.wrapping_mul(count)).fold(0, u64::wrapping_add);
-    keys.iter().fold(counted, |rest, &key| rest.wrapping_sub(key))
+    let counted = counts
+        .map(|(key, &count)| key.wrapping_mul(count))
+        .fold(0, u64::wrapping_add);
+    keys.iter()
+        .fold(counted, |rest, &key| rest.wrapping_sub(key))
 }
 
 pub fn count(ctx: &Context, timer: Timer<'_>) -> Result<()> {
@@ -34,21 +39,38 @@ pub fn count(ctx: &Context, timer: Timer<'_>) -> Result<()> {
             )
         })
     })?;
-    assert_eq!(ctx.all_reduce(residue(&keys, last.expect("it has run").local()), u64::wrapping_add)?, 0);
+    assert_eq!(
+        ctx.all_reduce(
+            residue(&keys, last.expect("it has run").local()),
+            u64::wrapping_add
+        )?,
+        0
+    );
     Ok(())
 }
 
 pub fn count_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (keys, mut buckets, mut counts) = (keys(job.rank()), Buckets::new(KEYS), foldhash::HashMap::default());
+    let (keys, mut buckets, mut counts) = (
+        keys(job.rank()),
+        Buckets::new(KEYS),
+        foldhash::HashMap::default(),
+    );
     let owner = |key: u64| ((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize * RANKS) >> 32;
     time_fastest(job, timer, &ROUNDS, |round| {
         counts = Default::default();
         for keys in keys.chunks(round) {
             buckets.fill(keys.iter().map(|&key| (owner(key), key)));
             buckets.exchange(job);
-            buckets.arrivals(job).into_iter().flatten().for_each(|&key| *counts.entry(key).or_insert(0u64) += 1);
+            buckets
+                .arrivals(job)
+                .into_iter()
+                .flatten()
+                .for_each(|&key| *counts.entry(key).or_insert(0u64) += 1);
         }
     })?;
-    assert_eq!(job.all_reduce(residue(&keys, counts.iter()), SystemOperation::sum()), 0);
+    assert_eq!(
+        job.all_reduce(residue(&keys, counts.iter()), SystemOperation::sum()),
+        0
+    );
     Ok(())
 }

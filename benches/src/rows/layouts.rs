@@ -1,4 +1,5 @@
-//! Algorithms on awkward shapes and distributions, and other costs that are compared with DASH's own usual case.
+//! Algorithms on awkward shapes and distributions, and other costs that are compared with DASH's
+//! own usual case.
 
 use dash::Distribution::{self, Blocked, Cyclic};
 use dash::{Border, Context, Matrix, Result, Stencil};
@@ -36,11 +37,22 @@ pub enum Operation {
     ReproducibleNorm,
 }
 
-pub fn run(ctx: &Context, timer: Timer<'_>, operation: Operation, (row, distribution): Layout) -> Result<()> {
-    let array = |id| Matrix::<f64>::with_distribution(ctx.team(), id, [SIDE * SIDE / row, row], distribution);
+pub fn run(
+    ctx: &Context,
+    timer: Timer<'_>,
+    operation: Operation,
+    (row, distribution): Layout,
+) -> Result<()> {
+    let array = |id| {
+        Matrix::<f64>::with_distribution(ctx.team(), id, [SIDE * SIDE / row, row], distribution)
+    };
     let (mut a, mut b, len, mut total) = (array("a")?, array("b")?, (SIDE * SIDE) as f64, 0.0);
     dash::fill(ctx, &mut a, 1.0)?;
-    let taps = if matches!(operation, Operation::Stencil) { [[-1, 0], [1, 0], [0, -1], [0, 1]] } else { [[0; 2]; 4] };
+    let taps = if matches!(operation, Operation::Stencil) {
+        [[-1, 0], [1, 0], [0, -1], [0, 1]]
+    } else {
+        [[0; 2]; 4]
+    };
     let mut stencil = Stencil::new(ctx, &a, taps, Border::Periodic)?;
     timer(&mut |count| {
         repeat(count, || match operation {
@@ -49,23 +61,41 @@ pub fn run(ctx: &Context, timer: Timer<'_>, operation: Operation, (row, distribu
             Operation::Sum => dash::sum(ctx, &a).map(|sum| total = sum),
             Operation::Copy => dash::copy(ctx, &a, &mut b),
             Operation::Scan => dash::inclusive_scan(ctx, &a, &mut b, |x, y| x + y),
-            Operation::Stencil => stencil.apply(ctx, &a, &mut b, |[n, s, w, e], out| *out = 0.25 * (n + s + w + e)),
-            Operation::ZipReduce => dash::zip_reduce(ctx, &a, 0.0, |x| x * x, |x, y| x + y).map(|sum| total = sum),
+            Operation::Stencil => stencil.apply(ctx, &a, &mut b, |[n, s, w, e], out| {
+                *out = 0.25 * (n + s + w + e)
+            }),
+            Operation::ZipReduce => {
+                dash::zip_reduce(ctx, &a, 0.0, |x| x * x, |x, y| x + y).map(|sum| total = sum)
+            }
             Operation::Dot => dash::dot(ctx, &a, &a).map(|sum| total = sum),
-            Operation::ReproducibleDot => dash::reproducible_dot(ctx, &a, &a).map(|sum| total = sum),
+            Operation::ReproducibleDot => {
+                dash::reproducible_dot(ctx, &a, &a).map(|sum| total = sum)
+            }
             Operation::Norm => dash::norm(ctx, &a).map(|norm| total = norm * norm),
-            Operation::ReproducibleNorm => dash::reproducible_norm(ctx, &a).map(|norm| total = norm * norm),
+            Operation::ReproducibleNorm => {
+                dash::reproducible_norm(ctx, &a).map(|norm| total = norm * norm)
+            }
         })
     })?;
     let counts_up = matches!(operation, Operation::Generate | Operation::Scan);
-    assert_eq!(total + dash::sum(ctx, &b)?, if counts_up { len * (len + 1.0) / 2.0 } else { len });
+    assert_eq!(
+        total + dash::sum(ctx, &b)?,
+        if counts_up {
+            len * (len + 1.0) / 2.0
+        } else {
+            len
+        }
+    );
     Ok(())
 }
 
 const DEPTH: usize = 1_000_000;
 
 pub fn long_matmul(ctx: &Context, timer: Timer<'_>) -> Result<()> {
-    let (mut a, mut b) = (Matrix::<f64>::new(ctx.team(), "a", [4, DEPTH])?, Matrix::new(ctx.team(), "b", [DEPTH, 4])?);
+    let (mut a, mut b) = (
+        Matrix::<f64>::new(ctx.team(), "a", [4, DEPTH])?,
+        Matrix::new(ctx.team(), "b", [DEPTH, 4])?,
+    );
     let mut c = Matrix::new(ctx.team(), "c", [4, 4])?;
     dash::fill(ctx, &mut a, 1.0)?;
     dash::fill(ctx, &mut b, 1.0)?;

@@ -35,9 +35,11 @@ pub fn matmul(ctx: &Context, timer: Timer<'_>) -> Result<()> {
 }
 
 pub fn matmul_in_one_process(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let matrix = |value: fn([usize; 2]) -> f64| Pages::new(SIDE * SIDE, |n| value([n / SIDE, n % SIDE]));
+    let matrix =
+        |value: fn([usize; 2]) -> f64| Pages::new(SIDE * SIDE, |n| value([n / SIDE, n % SIDE]));
     let (a, b, mut result, pool) = (matrix(left), matrix(right), matrix(|_| 0.0), job.pool());
-    let [a, b] = [&a, &b].map(|values| ArrayView2::from_shape([SIDE; 2], values).expect("a square"));
+    let [a, b] =
+        [&a, &b].map(|values| ArrayView2::from_shape([SIDE; 2], values).expect("a square"));
     let mut c = ArrayViewMut2::from_shape([SIDE; 2], &mut result).expect("a square");
     let (a_top, a_bottom) = a.split_at(Axis(0), SIDE / 2);
     let mut multiply = || {

@@ -1,4 +1,5 @@
-//! Every row. `table.rs` lists them with their targets; the other modules hold the two sides of each.
+//! Every row. `table.rs` lists them with their targets; the other modules hold the two sides of
+//! each.
 
 mod bfs;
 mod buckets;
@@ -35,9 +36,15 @@ use crate::row::Row;
 
 /// The rows in the order of the table.
 pub fn all() -> impl Iterator<Item = Row> {
-    [table::algorithms(), table::programs(), table::one_node(), table::two_hosts(), table::memory_and_growth()]
-        .into_iter()
-        .flatten()
+    [
+        table::algorithms(),
+        table::programs(),
+        table::one_node(),
+        table::two_hosts(),
+        table::memory_and_growth(),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// The row that `NAME` or `NAME:CASE` means.
@@ -45,6 +52,10 @@ pub fn find(name: &str) -> Result<Row> {
     if let Some((name, cases)) = name.split_once(':') {
         return find(name)?.only(cases);
     }
-    let unknown = || Error::other(format!("no row is named {name:?}; `scripts/bench --list` shows them"));
+    let unknown = || {
+        Error::other(format!(
+            "no row is named {name:?}; `scripts/bench --list` shows them"
+        ))
+    };
     all().find(|row| row.name == name).ok_or_else(unknown)
 }

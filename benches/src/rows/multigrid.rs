@@ -10,7 +10,15 @@ use crate::raw::with_avx2;
 use crate::timing::{Timer, repeat};
 
 const SIDE: usize = 255;
-const STAR: [[isize; 3]; 7] = [[0, 0, 0], [-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0], [0, 0, -1], [0, 0, 1]];
+const STAR: [[isize; 3]; 7] = [
+    [0, 0, 0],
+    [-1, 0, 0],
+    [1, 0, 0],
+    [0, -1, 0],
+    [0, 1, 0],
+    [0, 0, -1],
+    [0, 0, 1],
+];
 const WEIGHT: f64 = 6.0 / 7.0;
 
 /// With a right-hand side of ones, each cycle cuts the largest residual by more than this.
@@ -29,9 +37,16 @@ fn defect([centre, a, b, c, d, e, g]: [f64; 7], f: f64) -> f64 {
 /// The solution, the right-hand side times h^2, and a spare grid.
 type Level<G> = [G; 3];
 
-fn sweep(ctx: &Context, [u, f, spare]: &mut Level<Padded<f64, 3>>, keep: f64, weight: f64) -> Result<()> {
+fn sweep(
+    ctx: &Context,
+    [u, f, spare]: &mut Level<Padded<f64, 3>>,
+    keep: f64,
+    weight: f64,
+) -> Result<()> {
     let operands = (u.exchange(ctx)?.taps(STAR), &*f, Output(spare));
-    dash::zip(ctx, operands, |(u, f, out)| *out = keep * u[0] + weight * defect(u, f))
+    dash::zip(ctx, operands, |(u, f, out)| {
+        *out = keep * u[0] + weight * defect(u, f)
+    })
 }
 
 fn relax(ctx: &Context, level: &mut Level<Padded<f64, 3>>, weight: f64) -> Result<()> {
@@ -39,7 +54,9 @@ fn relax(ctx: &Context, level: &mut Level<Padded<f64, 3>>, weight: f64) -> Resul
 }
 
 fn v_cycle(ctx: &Context, levels: &mut [Level<Padded<f64, 3>>]) -> Result<()> {
-    let [fine, coarser @ ..] = levels else { return Ok(()) };
+    let [fine, coarser @ ..] = levels else {
+        return Ok(());
+    };
     if coarser.is_empty() {
         return relax(ctx, fine, 1.0);
     }
@@ -53,9 +70,21 @@ fn v_cycle(ctx: &Context, levels: &mut [Level<Padded<f64, 3>>]) -> Result<()> {
 }
 
 pub fn cycles(ctx: &Context, timer: Timer<'_>) -> Result<()> {
-    let (mut levels, mut pattern, mut cycles) = (Vec::new(), Pattern::balanced([SIDE; 3], ctx.team().size())?, 0);
+    let (mut levels, mut pattern, mut cycles) = (
+        Vec::new(),
+        Pattern::balanced([SIDE; 3], ctx.team().size())?,
+        0,
+    );
     while !pattern.is_empty() {
-        let grid = |name| Padded::new(ctx.team(), (name, levels.len()), pattern.clone(), [1; 3], Border::Fixed(0.0));
+        let grid = |name| {
+            Padded::new(
+                ctx.team(),
+                (name, levels.len()),
+                pattern.clone(),
+                [1; 3],
+                Border::Fixed(0.0),
+            )
+        };
         levels.push([grid("u")?, grid("f")?, grid("spare")?]);
         pattern = pattern.coarsened()?;
     }
@@ -65,7 +94,10 @@ pub fn cycles(ctx: &Context, timer: Timer<'_>) -> Result<()> {
         repeat(count, || v_cycle(ctx, &mut levels))
     })?;
     sweep(ctx, &mut levels[0], 0.0, 1.0)?;
-    check(dash::zip_reduce(ctx, &levels[0][2], 0.0, f64::abs, f64::max)?, cycles);
+    check(
+        dash::zip_reduce(ctx, &levels[0][2], 0.0, f64::abs, f64::max)?,
+        cycles,
+    );
     Ok(())
 }
 
@@ -84,7 +116,8 @@ impl Slabs {
     /// Where each own row starts, with the places of its plane and of itself.
     fn rows(&self) -> impl Iterator<Item = (usize, [usize; 2])> + use<> {
         let (row, side) = (self.row(), self.side);
-        (1..=self.planes.len()).flat_map(move |k| (1..=side).map(move |j| ((k * row + j) * row + 1, [k, j])))
+        (1..=self.planes.len())
+            .flat_map(move |k| (1..=side).map(move |j| ((k * row + j) * row + 1, [k, j])))
     }
 
     fn exchange(&mut self, job: &Job, grid: usize) {
@@ -94,11 +127,26 @@ impl Slabs {
 
     fn sweep(&mut self, job: &Job, keep: f64, weight: f64) {
         self.exchange(job, 0);
-        let (row, side, rows, [u, f, spare]) = (self.row(), self.side, self.rows(), &mut self.grids);
+        let (row, side, rows, [u, f, spare]) =
+            (self.row(), self.side, self.rows(), &mut self.grids);
         let (u, f, spare) = (&**u, &**f, &mut **spare);
         for (start, _) in rows {
-            let taps = [start, start - row * row, start + row * row, start - row, start + row, start - 1, start + 1];
-            sweep_row(taps.map(|tap| &u[tap..]), &f[start..], &mut spare[start..][..side], keep, weight);
+            let taps = [
+                start,
+                start - row * row,
+                start + row * row,
+                start - row,
+                start + row,
+                start - 1,
+                start + 1,
+            ];
+            sweep_row(
+                taps.map(|tap| &u[tap..]),
+                &f[start..],
+                &mut spare[start..][..side],
+                keep,
+                weight,
+            );
         }
     }
 
@@ -118,8 +166,13 @@ impl Slabs {
                 #[inline(always)]
                 || {
                     sums.fill(0.0);
-                    for (plane, weight) in [(centre - row * row, 1.0), (centre, 2.0), (centre + row * row, 1.0)] {
-                        let [a, b, c] = [plane - row, plane, plane + row].map(|start| &fine[start..][..row]);
+                    for (plane, weight) in [
+                        (centre - row * row, 1.0),
+                        (centre, 2.0),
+                        (centre + row * row, 1.0),
+                    ] {
+                        let [a, b, c] =
+                            [plane - row, plane, plane + row].map(|start| &fine[start..][..row]);
                         sums.iter_mut()
                             .zip(a)
                             .zip(b)
@@ -127,9 +180,9 @@ impl Slabs {
                             .for_each(|(((sum, a), b), c)| *sum += weight * (a + 2.0 * b + c));
                     }
                     let sums = &sums[..2 * out.len() + 2];
-                    out.iter_mut()
-                        .enumerate()
-                        .for_each(|(i, out)| *out = (sums[2 * i + 1] + 2.0 * sums[2 * i + 2] + sums[2 * i + 3]) / 64.0);
+                    out.iter_mut().enumerate().for_each(|(i, out)| {
+                        *out = (sums[2 * i + 1] + 2.0 * sums[2 * i + 2] + sums[2 * i + 3]) / 64.0
+                    });
                 },
             );
         }
@@ -140,9 +193,13 @@ impl Slabs {
         let (row, cells, mut sums) = (coarse.row(), &*coarse.grids[0], vec![0.0; coarse.row()]);
         for (start, [k, j]) in self.rows() {
             let k = self.planes.start + k - 2 * coarse.planes.start;
-            let [a, b, c, d] =
-                [[k / 2, j / 2], [k / 2, j.div_ceil(2)], [k.div_ceil(2), j / 2], [k.div_ceil(2), j.div_ceil(2)]]
-                    .map(|[k, j]| &cells[(k * row + j) * row..][..row]);
+            let [a, b, c, d] = [
+                [k / 2, j / 2],
+                [k / 2, j.div_ceil(2)],
+                [k.div_ceil(2), j / 2],
+                [k.div_ceil(2), j.div_ceil(2)],
+            ]
+            .map(|[k, j]| &cells[(k * row + j) * row..][..row]);
             let out = &mut self.grids[0][start..][..self.side];
             with_avx2(
                 #[inline(always)]
@@ -171,9 +228,18 @@ fn sweep_row(taps: [&[f64]; 7], f: &[f64], out: &mut [f64], keep: f64, weight: f
         || {
             let len = out.len();
             let ([u, a, b, c, d, e, g], f) = (taps, &f[..len]);
-            let [u, a, b, c, d, e, g] = [&u[..len], &a[..len], &b[..len], &c[..len], &d[..len], &e[..len], &g[..len]];
+            let [u, a, b, c, d, e, g] = [
+                &u[..len],
+                &a[..len],
+                &b[..len],
+                &c[..len],
+                &d[..len],
+                &e[..len],
+                &g[..len],
+            ];
             for i in 0..len {
-                out[i] = keep * u[i] + weight * defect([u[i], a[i], b[i], c[i], d[i], e[i], g[i]], f[i]);
+                out[i] =
+                    keep * u[i] + weight * defect([u[i], a[i], b[i], c[i], d[i], e[i], g[i]], f[i]);
             }
         },
     );
@@ -196,9 +262,16 @@ fn v_cycle_by_hand(job: &Job, levels: &mut [Slabs]) {
 pub fn cycles_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let level = |side: usize| {
         let planes = job.block(side);
-        Slabs { grids: [(); 3].map(|()| Pages::new((planes.len() + 2) * (side + 2).pow(2), |_| 0.0)), side, planes }
+        Slabs {
+            grids: [(); 3].map(|()| Pages::new((planes.len() + 2) * (side + 2).pow(2), |_| 0.0)),
+            side,
+            planes,
+        }
     };
-    let (mut levels, mut cycles) = (Vec::from_iter((0..=SIDE.ilog2()).map(|depth| level(SIDE >> depth))), 0);
+    let (mut levels, mut cycles) = (
+        Vec::from_iter((0..=SIDE.ilog2()).map(|depth| level(SIDE >> depth))),
+        0,
+    );
     levels[0].grids[1].fill(1.0);
     timer(&mut |count| {
         cycles += count;
@@ -208,7 +281,15 @@ pub fn cycles_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
         })
     })?;
     levels[0].sweep(job, 0.0, 1.0);
-    let residuals = levels[0].rows().flat_map(|(start, _)| &levels[0].grids[2][start..][..SIDE]);
-    check(job.all_reduce(residuals.fold(0.0, |most: f64, it| most.max(it.abs())), SystemOperation::max()), cycles);
+    let residuals = levels[0]
+        .rows()
+        .flat_map(|(start, _)| &levels[0].grids[2][start..][..SIDE]);
+    check(
+        job.all_reduce(
+            residuals.fold(0.0, |most: f64, it| most.max(it.abs())),
+            SystemOperation::max(),
+        ),
+        cycles,
+    );
     Ok(())
 }

@@ -27,7 +27,11 @@ pub enum Callers {
 
 impl Callers {
     fn count(self, ctx: &Context, count: u64) -> u64 {
-        if self == Callers::Both || ctx.team().unit() == 0 { count } else { 0 }
+        if self == Callers::Both || ctx.team().unit() == 0 {
+            count
+        } else {
+            0
+        }
     }
 }
 
@@ -37,7 +41,8 @@ pub fn get(ctx: &Context, timer: Timer<'_>, callers: Callers) -> Result<()> {
     let mut values = Array::<u64>::with_distribution(ctx.team(), "values", LARGE, distribution)?;
     dash::generate(ctx, &mut values, |i| i as u64)?;
     let mut theirs = (0..).filter(|i| i / 100 % 2 != ctx.team().unit());
-    let indices: [usize; VISITED] = black_box(std::array::from_fn(|_| theirs.next().expect("endless")));
+    let indices: [usize; VISITED] =
+        black_box(std::array::from_fn(|_| theirs.next().expect("endless")));
 
     timer(&mut |count| {
         let count = callers.count(ctx, count) as usize;
@@ -53,7 +58,10 @@ pub fn get(ctx: &Context, timer: Timer<'_>, callers: Callers) -> Result<()> {
 }
 
 pub fn ping_pong(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (is_first, other) = (job.rank() == 0, job.world.process_at_rank(1 - job.rank() as i32));
+    let (is_first, other) = (
+        job.rank() == 0,
+        job.world.process_at_rank(1 - job.rank() as i32),
+    );
     timer(&mut |count| {
         repeat(count, || {
             if is_first {
@@ -91,13 +99,18 @@ pub fn copy(ctx: &Context, timer: Timer<'_>, callers: Callers, len: usize) -> Re
     timer(&mut |count| {
         let count = callers.count(ctx, count);
         values.read(ctx, |values| {
-            time_copies(count, &mut buffer, first, |buffer| values.get_range_into(first..first + len, buffer))
+            time_copies(count, &mut buffer, first, |buffer| {
+                values.get_range_into(first..first + len, buffer)
+            })
         })
     })
 }
 
 pub fn memcpy(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (values, mut buffer) = (block(job, 2 * COPIED, |i| i as u64), Pages::new(COPIED, |_| 0));
+    let (values, mut buffer) = (
+        block(job, 2 * COPIED, |i| i as u64),
+        Pages::new(COPIED, |_| 0),
+    );
     timer(&mut |count| {
         time_copies(count, &mut buffer, job.rank() * COPIED, |buffer| {
             buffer.copy_from_slice(&values);
@@ -108,7 +121,10 @@ pub fn memcpy(job: &Job, timer: Timer<'_>) -> Result<()> {
 
 /// Rank 1 sends its `len` words again and again, or each time that rank 0 asks.
 pub fn send_and_receive(job: &Job, timer: Timer<'_>, len: usize, on_request: bool) -> Result<()> {
-    let (mut values, other) = (block(job, 2 * len, |i| i as u64), job.world.process_at_rank(1 - job.rank() as i32));
+    let (mut values, other) = (
+        block(job, 2 * len, |i| i as u64),
+        job.world.process_at_rank(1 - job.rank() as i32),
+    );
     let values = &mut *values;
     timer(&mut |count| {
         if job.rank() == 0 {
@@ -139,6 +155,11 @@ fn time_copies(
     }
     buffer.fill(u64::MAX);
     let time = repeat(count, || copy(black_box(&mut *buffer)))?;
-    assert!(buffer.iter().zip(first as u64..).all(|(&word, expected)| word == expected));
+    assert!(
+        buffer
+            .iter()
+            .zip(first as u64..)
+            .all(|(&word, expected)| word == expected)
+    );
     Ok(time)
 }

@@ -32,7 +32,12 @@ fn particles_of(rows: std::ops::Range<usize>) -> impl Iterator<Item = Particle> 
 fn corners(&[position, _]: &Particle) -> [([isize; 2], f64); 4] {
     let [i, j] = position.map(|x| x as isize);
     let (y, x) = (position[0] - i as f64, position[1] - j as f64);
-    [([i, j], (1.0 - y) * (1.0 - x)), ([i, j + 1], (1.0 - y) * x), ([i + 1, j], y * (1.0 - x)), ([i + 1, j + 1], y * x)]
+    [
+        ([i, j], (1.0 - y) * (1.0 - x)),
+        ([i, j + 1], (1.0 - y) * x),
+        ([i + 1, j], y * (1.0 - x)),
+        ([i + 1, j + 1], y * x),
+    ]
 }
 
 #[inline(always)]
@@ -45,10 +50,25 @@ fn push(particle: &mut Particle, field: impl Fn([isize; 2]) -> [f64; 2]) {
     let [position, mut velocity] = *particle;
     for (point, weight) in corners(particle) {
         let force = field(point);
-        velocity = [velocity[0] + weight * force[0], velocity[1] + weight * force[1]];
+        velocity = [
+            velocity[0] + weight * force[0],
+            velocity[1] + weight * force[1],
+        ];
     }
-    let wrapped = |x: f64| if (0.0..SIDE as f64).contains(&x) { x } else { x.rem_euclid(SIDE as f64) % SIDE as f64 };
-    *particle = [[wrapped(position[0] + velocity[0]), wrapped(position[1] + velocity[1])], velocity];
+    let wrapped = |x: f64| {
+        if (0.0..SIDE as f64).contains(&x) {
+            x
+        } else {
+            x.rem_euclid(SIDE as f64) % SIDE as f64
+        }
+    };
+    *particle = [
+        [
+            wrapped(position[0] + velocity[0]),
+            wrapped(position[1] + velocity[1]),
+        ],
+        velocity,
+    ];
 }
 
 fn check(charge: f64, count: usize) {
@@ -57,31 +77,55 @@ fn check(charge: f64, count: usize) {
 
 pub fn steps(ctx: &Context, timer: Timer<'_>, is_reproducible: bool) -> Result<()> {
     let pattern = Pattern::balanced([SIDE; 2], ctx.team().size())?;
-    let mut density = Padded::<f64, 2>::new(ctx.team(), "density", pattern.clone(), [1, 1], Border::Periodic)?;
-    let mut field = Padded::<[f64; 2], 2>::new(ctx.team(), "field", pattern.clone(), [1, 1], Border::Periodic)?;
+    let mut density = Padded::<f64, 2>::new(
+        ctx.team(),
+        "density",
+        pattern.clone(),
+        [1, 1],
+        Border::Periodic,
+    )?;
+    let mut field = Padded::<[f64; 2], 2>::new(
+        ctx.team(),
+        "field",
+        pattern.clone(),
+        [1, 1],
+        Border::Periodic,
+    )?;
     let mut particles = List::new(ctx.team(), "particles")?;
-    particles.local_mut().extend(particles_of(density.block()[0].clone()));
+    particles
+        .local_mut()
+        .extend(particles_of(density.block()[0].clone()));
     timer(&mut |count| {
         repeat(count, || {
             dash::fill(ctx, &mut density, 0.0)?;
             match is_reproducible {
                 false => density.add_back(ctx, |cells| {
                     for particle in particles.local() {
-                        corners(particle).into_iter().for_each(|(point, weight)| cells[point] += weight);
+                        corners(particle)
+                            .into_iter()
+                            .for_each(|(point, weight)| cells[point] += weight);
                     }
                 }),
                 true => density.reproducible_add_back(ctx, 1e3, |cells| {
                     for particle in particles.local() {
-                        corners(particle).into_iter().for_each(|(point, weight)| cells.add(point, weight));
+                        corners(particle)
+                            .into_iter()
+                            .for_each(|(point, weight)| cells.add(point, weight));
                     }
                 }),
             }?;
-            let around = density.exchange(ctx)?.taps([[-1, 0], [1, 0], [0, -1], [0, 1]]);
-            dash::zip(ctx, (around, Output(&mut field)), |(around, field)| *field = field_of(around))?;
+            let around = density
+                .exchange(ctx)?
+                .taps([[-1, 0], [1, 0], [0, -1], [0, 1]]);
+            dash::zip(ctx, (around, Output(&mut field)), |(around, field)| {
+                *field = field_of(around)
+            })?;
             let field = field.exchange(ctx)?;
             particles.migrate(ctx, |particle| {
                 push(particle, |point| field[point]);
-                field.owner(particle[0].map(|x| x as usize)).unwrap_or(usize::MAX)
+                field
+                    .owner(particle[0].map(|x| x as usize))
+                    .unwrap_or(usize::MAX)
             })
         })
     })?;
@@ -90,28 +134,55 @@ pub fn steps(ctx: &Context, timer: Timer<'_>, is_reproducible: bool) -> Result<(
 }
 
 pub fn steps_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (rows, other) = (job.block(SIDE), job.world.process_at_rank(1 - job.rank() as i32));
+    let (rows, other) = (
+        job.block(SIDE),
+        job.world.process_at_rank(1 - job.rank() as i32),
+    );
     let (len, own) = ((rows.len() + 2) * ROW, rows.start as f64..rows.end as f64);
     let (mut density, mut field) = (Pages::new(len, |_| 0.0), Pages::new(len, |_| [0.0; 2]));
-    let (density, field, mut particles) = (&mut *density, &mut *field, Vec::from_iter(particles_of(rows.clone())));
-    let (mut leaving, mut arriving, mut layer) =
-        (Vec::<Particle>::new(), vec![0.0; 4 * particles.len()], vec![0.0; ROW]);
-    let offset = |[i, j]: [isize; 2]| ((i + 1 - rows.start as isize) * ROW as isize + j + 1) as usize;
+    let (density, field, mut particles) = (
+        &mut *density,
+        &mut *field,
+        Vec::from_iter(particles_of(rows.clone())),
+    );
+    let (mut leaving, mut arriving, mut layer) = (
+        Vec::<Particle>::new(),
+        vec![0.0; 4 * particles.len()],
+        vec![0.0; ROW],
+    );
+    let offset =
+        |[i, j]: [isize; 2]| ((i + 1 - rows.start as isize) * ROW as isize + j + 1) as usize;
     timer(&mut |count| {
         repeat(count, || {
             density.fill(0.0);
             for particle in &particles {
-                corners(particle).into_iter().for_each(|(point, weight)| density[offset(point)] += weight);
+                corners(particle)
+                    .into_iter()
+                    .for_each(|(point, weight)| density[offset(point)] += weight);
             }
             // Particles reach only the ghosts after the block.
             send_receive_into(&density[len - ROW..], &other, &mut layer[..], &other);
-            density[ROW..].iter_mut().zip(&layer).for_each(|(cell, ghost)| *cell += ghost);
-            density.chunks_mut(ROW).for_each(|row| row[1] += row[ROW - 1]);
+            density[ROW..]
+                .iter_mut()
+                .zip(&layer)
+                .for_each(|(cell, ghost)| *cell += ghost);
+            density
+                .chunks_mut(ROW)
+                .for_each(|row| row[1] += row[ROW - 1]);
             wrap_rows::<1>(density, ROW);
             exchange_layers(job, density, ROW, true);
-            for (three, out) in density.windows(3 * ROW).step_by(ROW).zip(field[ROW..].chunks_mut(ROW)) {
+            for (three, out) in density
+                .windows(3 * ROW)
+                .step_by(ROW)
+                .zip(field[ROW..].chunks_mut(ROW))
+            {
                 (1..=SIDE).for_each(|j| {
-                    out[j] = field_of([three[j], three[2 * ROW + j], three[ROW + j - 1], three[ROW + j + 1]])
+                    out[j] = field_of([
+                        three[j],
+                        three[2 * ROW + j],
+                        three[ROW + j - 1],
+                        three[ROW + j + 1],
+                    ])
                 });
             }
             wrap_rows::<2>(cast_slice_mut(field), ROW);
@@ -124,12 +195,27 @@ pub fn steps_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
                     false
                 }
             });
-            let status = send_receive_into(cast_slice::<_, f64>(&leaving), &other, &mut arriving[..], &other);
-            particles.extend_from_slice(cast_slice(&arriving[..status.count(f64::equivalent_datatype()) as usize]));
+            let status = send_receive_into(
+                cast_slice::<_, f64>(&leaving),
+                &other,
+                &mut arriving[..],
+                &other,
+            );
+            particles.extend_from_slice(cast_slice(
+                &arriving[..status.count(f64::equivalent_datatype()) as usize],
+            ));
             Ok(())
         })
     })?;
-    let charge: f64 = density.chunks(ROW).skip(1).take(rows.len()).flat_map(|row| &row[1..=SIDE]).sum();
-    check(job.all_reduce(charge, SystemOperation::sum()), job.all_reduce(particles.len(), SystemOperation::sum()));
+    let charge: f64 = density
+        .chunks(ROW)
+        .skip(1)
+        .take(rows.len())
+        .flat_map(|row| &row[1..=SIDE])
+        .sum();
+    check(
+        job.all_reduce(charge, SystemOperation::sum()),
+        job.all_reduce(particles.len(), SystemOperation::sum()),
+    );
     Ok(())
 }

@@ -27,7 +27,9 @@ pub fn as_items(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
     let values = array(ctx, "values", len, |i| i as f64)?;
     timer(&mut |count| {
         let start = Instant::now();
-        dash::par_map(ctx, 0..count, |ctx, _| search(ctx, &values, len - 1))?.into_iter().collect::<Result<()>>()?;
+        dash::par_map(ctx, 0..count, |ctx, _| search(ctx, &values, len - 1))?
+            .into_iter()
+            .collect::<Result<()>>()?;
         Ok(start.elapsed())
     })
 }
@@ -43,21 +45,33 @@ pub fn on_a_worker(ctx: &Context, timer: Timer<'_>, len: usize, tag: Option<&str
     };
     timer(&mut |count| {
         let worker = &mut worker;
-        std::thread::scope(|scope| scope.spawn(move || work(worker, count)).join().expect("a panic ends the process"))
+        std::thread::scope(|scope| {
+            scope
+                .spawn(move || work(worker, count))
+                .join()
+                .expect("a panic ends the process")
+        })
     })
 }
 
 pub fn find_if_by_hand(job: &Job, timer: Timer<'_>, len: usize, at: usize) -> Result<()> {
     let (values, first) = (block(job, len, |i| i as f64), job.block(len).start);
-    let (values, ways) = (&*values, [vector::position::<1>, vector::position::<2>, vector::position::<4>]);
+    let (values, ways) = (
+        &*values,
+        [
+            vector::position::<1>,
+            vector::position::<2>,
+            vector::position::<4>,
+        ],
+    );
     time_fastest(job, timer, &ways, |position| {
         let mine = index(first, position(values, black_box(at as f64)));
         assert_eq!(job.all_reduce(mine, SystemOperation::min()), at as u64);
     })
 }
 
-/// Each of the two ranks sends the other its result, which is both the signal to stop and the reduction. Rank 1 looks
-/// for it between stretches.
+/// Each of the two ranks sends the other its result, which is both the signal to stop and the
+/// reduction. Rank 1 looks for it between stretches.
 pub fn find_if_with_stop_signal(job: &Job, timer: Timer<'_>, len: usize, at: usize) -> Result<()> {
     let (values, first) = (block(job, len, |i| i as f64), job.block(len).start);
     let (values, other) = (&*values, job.world.process_at_rank(1 - job.rank() as i32));
@@ -65,7 +79,9 @@ pub fn find_if_with_stop_signal(job: &Job, timer: Timer<'_>, len: usize, at: usi
         let (wanted, mut mine, theirs) = (black_box(at as f64), NOT_FOUND, &mut 0);
         let mut stretches = values.chunks(stretch).zip((first..).step_by(stretch));
         let mut search_on = || {
-            let Some((values, first)) = stretches.next() else { return Some(NOT_FOUND) };
+            let Some((values, first)) = stretches.next() else {
+                return Some(NOT_FOUND);
+            };
             vector::position::<1>(values, wanted).map(|offset| (first + offset) as u64)
         };
         let is_sent = mpi::request::scope(|scope| {
@@ -77,13 +93,18 @@ pub fn find_if_with_stop_signal(job: &Job, timer: Timer<'_>, len: usize, at: usi
                     signal.wait_without_status();
                     return true;
                 }
-                let Err(pending) = signal.test() else { return false };
+                let Err(pending) = signal.test() else {
+                    return false;
+                };
                 signal = pending;
             }
         });
         if !is_sent {
             if *theirs > first as u64 {
-                mine = std::iter::repeat_with(search_on).flatten().next().unwrap_or(NOT_FOUND);
+                mine = std::iter::repeat_with(search_on)
+                    .flatten()
+                    .next()
+                    .unwrap_or(NOT_FOUND);
             }
             other.send(&mine);
         }
@@ -93,17 +114,24 @@ pub fn find_if_with_stop_signal(job: &Job, timer: Timer<'_>, len: usize, at: usi
 
 pub fn threads(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
     let values = array(ctx, "values", len, |i| i as f64)?;
-    let mut contexts = (0..THREADS).map(|t| ctx.team().context(("searcher", t))).collect::<Result<Vec<_>>>()?;
+    let mut contexts = (0..THREADS)
+        .map(|t| ctx.team().context(("searcher", t)))
+        .collect::<Result<Vec<_>>>()?;
     timer(&mut |count| on_threads(&mut contexts, count, |ctx| search(ctx, &values, len - 1)))
 }
 
 pub fn threads_by_hand(job: &Job, timer: Timer<'_>, len: usize) -> Result<()> {
     let (values, first) = (block(job, len, |i| i as f64), job.block(len).start);
-    let mut communicators: Vec<_> = (0..THREADS).map(|_| ThreadCommunicator::duplicate(&job.world)).collect();
+    let mut communicators: Vec<_> = (0..THREADS)
+        .map(|_| ThreadCommunicator::duplicate(&job.world))
+        .collect();
     let values = &*values;
     let mut work = |min: fn(&SimpleCommunicator, u64) -> u64, count| {
         on_threads(&mut communicators, count, |communicator| {
-            let mine = index(first, vector::position::<1>(values, black_box((len - 1) as f64)));
+            let mine = index(
+                first,
+                vector::position::<1>(values, black_box((len - 1) as f64)),
+            );
             assert_eq!(min(communicator.get(), mine), len as u64 - 1);
             Ok(())
         })
@@ -125,7 +153,12 @@ fn index(first: usize, offset: Option<usize>) -> u64 {
 fn min_by_all_reduce(communicator: &SimpleCommunicator, value: u64) -> u64 {
     let mut least = 0;
     mpi::request::scope(|scope| {
-        wait_with_yield(communicator.immediate_all_reduce_into(scope, &value, &mut least, SystemOperation::min()));
+        wait_with_yield(communicator.immediate_all_reduce_into(
+            scope,
+            &value,
+            &mut least,
+            SystemOperation::min(),
+        ));
     });
     least
 }
@@ -153,12 +186,20 @@ fn wait_with_yield<'a, S: Scope<'a>>(mut request: Request<'a, u64, S>) {
 }
 
 /// The time until one thread for each state has run `operation` `count` times.
-fn on_threads<S: Send>(states: &mut [S], count: u64, operation: impl Fn(&S) -> Result<()> + Sync) -> Result<Duration> {
+fn on_threads<S: Send>(
+    states: &mut [S],
+    count: u64,
+    operation: impl Fn(&S) -> Result<()> + Sync,
+) -> Result<Duration> {
     let (start, operation) = (Instant::now(), &operation);
     std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            states.iter_mut().map(|state| scope.spawn(move || repeat(count, || operation(state)))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("a panic ends the process").map(drop))
+        let threads: Vec<_> = states
+            .iter_mut()
+            .map(|state| scope.spawn(move || repeat(count, || operation(state))))
+            .collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().expect("a panic ends the process").map(drop))
     })?;
     Ok(start.elapsed())
 }

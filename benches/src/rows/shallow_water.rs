@@ -29,8 +29,12 @@ fn check(water: f64, motion: f64) {
 #[inline(always)]
 fn advance([h, p, q]: [[f64; 4]; 3], depth: [f64; 4]) -> [f64; 3] {
     let mean = |[n, s, w, e]: [f64; 4]| 0.25 * (n + s + w + e);
-    let [n, s, w, e] =
-        [q[0] / (h[0] + depth[0]), q[1] / (h[1] + depth[1]), p[2] / (h[2] + depth[2]), p[3] / (h[3] + depth[3])];
+    let [n, s, w, e] = [
+        q[0] / (h[0] + depth[0]),
+        q[1] / (h[1] + depth[1]),
+        p[2] / (h[2] + depth[2]),
+        p[3] / (h[3] + depth[3]),
+    ];
     let column = mean(h) + mean(depth);
     [
         mean(h) - 0.15 * (p[3] - p[2] + q[1] - q[0]),
@@ -41,8 +45,12 @@ fn advance([h, p, q]: [[f64; 4]; 3], depth: [f64; 4]) -> [f64; 3] {
 
 pub fn steps(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     let pattern = Pattern::balanced([SIDE; 2], ctx.team().size())?;
-    let field = |id| Padded::<f64, 2>::new(ctx.team(), id, pattern.clone(), [1, 1], Border::Periodic);
-    let (mut now, mut next) = ([field("h")?, field("p")?, field("q")?], [field("h'")?, field("p'")?, field("q'")?]);
+    let field =
+        |id| Padded::<f64, 2>::new(ctx.team(), id, pattern.clone(), [1, 1], Border::Periodic);
+    let (mut now, mut next) = (
+        [field("h")?, field("p")?, field("q")?],
+        [field("h'")?, field("p'")?, field("q'")?],
+    );
     let mut depth = field("depth")?;
     dash::generate(ctx, &mut depth, depth_at)?;
     dash::generate(ctx, &mut now[0], height_at)?;
@@ -51,7 +59,9 @@ pub fn steps(ctx: &Context, timer: Timer<'_>) -> Result<()> {
         repeat(count, || {
             let inputs = dash::exchange(ctx, now.each_mut())?.map(|field| field.taps(CROSS));
             let operands = (inputs, depth.taps(CROSS), next.each_mut().map(Output));
-            dash::zip(ctx, operands, |(now, depth, [h, p, q])| [*h, *p, *q] = advance(now, depth))?;
+            dash::zip(ctx, operands, |(now, depth, [h, p, q])| {
+                [*h, *p, *q] = advance(now, depth)
+            })?;
             std::mem::swap(&mut now, &mut next);
             Ok(())
         })
@@ -62,18 +72,38 @@ pub fn steps(ctx: &Context, timer: Timer<'_>) -> Result<()> {
 
 pub fn steps_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let rows = job.block(SIDE);
-    let index = |offset: usize| [(rows.start + offset / ROW + SIDE - 1) % SIDE, (offset % ROW + SIDE - 1) % SIDE];
-    // Each field starts at another place in its page, so that their streams do not meet in the cache.
-    let field = |number: usize, value: fn([usize; 2]) -> f64| {
-        Pages::new(72 * number + (rows.len() + 2) * ROW, |offset| value(index(offset.saturating_sub(72 * number))))
+    let index = |offset: usize| {
+        [
+            (rows.start + offset / ROW + SIDE - 1) % SIDE,
+            (offset % ROW + SIDE - 1) % SIDE,
+        ]
     };
-    let mut fields = [height_at, |_| 0.0, |_| 0.0, |_| 0.0, |_| 0.0, |_| 0.0, depth_at]
-        .into_iter()
+    // Each field starts at another place in its page, so that their streams do not meet in the
+    // cache.
+    let field = |number: usize, value: fn([usize; 2]) -> f64| {
+        Pages::new(72 * number + (rows.len() + 2) * ROW, |offset| {
+            value(index(offset.saturating_sub(72 * number)))
+        })
+    };
+    let mut fields = [
+        height_at,
+        |_| 0.0,
+        |_| 0.0,
+        |_| 0.0,
+        |_| 0.0,
+        |_| 0.0,
+        depth_at,
+    ]
+    .into_iter()
+    .enumerate()
+    .map(|(n, value)| field(n, value))
+    .collect::<Vec<_>>();
+    let mut slabs = fields
+        .iter_mut()
         .enumerate()
-        .map(|(n, value)| field(n, value))
-        .collect::<Vec<_>>();
-    let mut slabs = fields.iter_mut().enumerate().map(|(number, field)| &mut field[72 * number..]);
-    let [mut now, mut next] = [(); 2].map(|()| [(); 3].map(|()| slabs.next().expect("there are seven")));
+        .map(|(number, field)| &mut field[72 * number..]);
+    let [mut now, mut next] =
+        [(); 2].map(|()| [(); 3].map(|()| slabs.next().expect("there are seven")));
     let depth = &*slabs.next().expect("there are seven");
     timer(&mut |count| {
         repeat(count, || {
@@ -83,15 +113,27 @@ pub fn steps_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
             }
             for start in (1..=rows.len()).map(|row| row * ROW + 1) {
                 let [h, p, q] = next.each_mut().map(|field| &mut field[start..][..SIDE]);
-                advance_row([now[0], now[1], now[2], depth].map(|field| &field[start - ROW..]), h, p, q);
+                advance_row(
+                    [now[0], now[1], now[2], depth].map(|field| &field[start - ROW..]),
+                    h,
+                    p,
+                    q,
+                );
             }
             std::mem::swap(&mut now, &mut next);
             Ok(())
         })
     })?;
     let total = |field: &[f64], power| {
-        let cells = field.chunks(ROW).skip(1).take(rows.len()).flat_map(|row| &row[1..=SIDE]);
-        job.all_reduce(cells.map(|cell| cell.powi(power)).sum::<f64>(), SystemOperation::sum())
+        let cells = field
+            .chunks(ROW)
+            .skip(1)
+            .take(rows.len())
+            .flat_map(|row| &row[1..=SIDE]);
+        job.all_reduce(
+            cells.map(|cell| cell.powi(power)).sum::<f64>(),
+            SystemOperation::sum(),
+        )
     };
     check(total(now[0], 1), total(now[1], 2));
     Ok(())
@@ -109,16 +151,24 @@ fn advance_row(inputs: [&[f64]; 4], h: &mut [f64], p: &mut [f64], q: &mut [f64])
 fn advance_cells(inputs: [&[f64]; 4], h: &mut [f64], p: &mut [f64], q: &mut [f64]) {
     let inputs = inputs.map(|field| &field[..2 * ROW + SIDE]);
     let [h, p, q] = [h, p, q].map(|row| &mut row[..SIDE]);
-    // The results of a stretch go to the stack first, which shows the compiler that they overlap no input.
+    // The results of a stretch go to the stack first, which shows the compiler that they overlap no
+    // input.
     for start in (0..SIDE).step_by(64) {
         let mut results = [[0.0; 64]; 3];
         for n in 0..64 {
             let taps = |field: &[f64]| {
                 let cells = &field[start..][..2 * ROW + 64];
-                [cells[n], cells[2 * ROW + n], cells[ROW - 1 + n], cells[ROW + 1 + n]]
+                [
+                    cells[n],
+                    cells[2 * ROW + n],
+                    cells[ROW - 1 + n],
+                    cells[ROW + 1 + n],
+                ]
             };
-            [results[0][n], results[1][n], results[2][n]] =
-                advance([taps(inputs[0]), taps(inputs[1]), taps(inputs[2])], taps(inputs[3]));
+            [results[0][n], results[1][n], results[2][n]] = advance(
+                [taps(inputs[0]), taps(inputs[1]), taps(inputs[2])],
+                taps(inputs[3]),
+            );
         }
         for (row, results) in [&mut *h, &mut *p, &mut *q].into_iter().zip(&results) {
             row[start..][..64].copy_from_slice(results);

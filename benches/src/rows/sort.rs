@@ -14,7 +14,8 @@ pub const KEYS: usize = 1 << 24;
 
 /// The same for every order of the same keys.
 fn checksum(keys: &[u64]) -> u64 {
-    keys.iter().fold(0, |sum, &key| sum.wrapping_add(random(key as usize)))
+    keys.iter()
+        .fold(0, |sum, &key| sum.wrapping_add(random(key as usize)))
 }
 
 pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
@@ -30,16 +31,29 @@ pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
     })?;
 
     let mine = keys.local();
-    assert!(mine.is_sorted() && ctx.all_gather([mine[0], mine[mine.len() - 1]])?.as_flattened().is_sorted());
+    assert!(
+        mine.is_sorted()
+            && ctx
+                .all_gather([mine[0], mine[mine.len() - 1]])?
+                .as_flattened()
+                .is_sorted()
+    );
     assert_eq!(ctx.all_reduce(checksum(mine), u64::wrapping_add)?, before);
     Ok(())
 }
 
 pub fn sort_with_rayon(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (mut keys, pool) = (Pages::new(if job.rank() == 0 { KEYS } else { 0 }, random), job.pool());
+    let (mut keys, pool) = (
+        Pages::new(if job.rank() == 0 { KEYS } else { 0 }, random),
+        job.pool(),
+    );
     let before = checksum(&keys);
     let mut once = || {
-        pool.install(|| keys.par_iter_mut().enumerate().for_each(|(i, key)| *key = random(i)));
+        pool.install(|| {
+            keys.par_iter_mut()
+                .enumerate()
+                .for_each(|(i, key)| *key = random(i))
+        });
         let start = Instant::now();
         pool.install(|| keys.par_sort_unstable());
         start.elapsed()

@@ -14,8 +14,12 @@ const STEPS: usize = 25;
 /// The entries of a row. The matrix is diagonally dominant, so the steps converge.
 fn row(rows: usize, i: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
     let side = rows.isqrt() as isize;
-    let columns = [-side - 1, -side, -1, 0, 1, side, side + 1].map(|step| i.wrapping_add_signed(step));
-    columns.into_iter().filter(move |&j| j < rows).map(move |j| (j, if j == i { 7.0 } else { -1.0 }))
+    let columns =
+        [-side - 1, -side, -1, 0, 1, side, side + 1].map(|step| i.wrapping_add_signed(step));
+    columns
+        .into_iter()
+        .filter(move |&j| j < rows)
+        .map(move |j| (j, if j == i { 7.0 } else { -1.0 }))
 }
 
 /// The right-hand side for which the solution is all ones.
@@ -31,14 +35,18 @@ fn check(x: &[f64]) {
 #[inline(always)]
 fn local_dot(a: &[f64], b: &[f64]) -> f64 {
     let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
-    a.iter().zip(b).for_each(|(a, b)| (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]));
+    a.iter()
+        .zip(b)
+        .for_each(|(a, b)| (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]));
     sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
 }
 
 pub fn solve(ctx: &Context, timer: Timer<'_>, rows: usize) -> Result<()> {
     let vector = |name| Array::<f64>::new(ctx.team(), name, rows);
     let (mut x, mut r, mut p, mut q) = (vector("x")?, vector("r")?, vector("p")?, vector("q")?);
-    let triplets = x.local_indices().flat_map(|i| row(rows, i).map(move |(j, value)| (i, j, value)));
+    let triplets = x
+        .local_indices()
+        .flat_map(|i| row(rows, i).map(move |(j, value)| (i, j, value)));
     let a = SparseMatrix::from_triplets(ctx, "a", [rows; 2], triplets)?;
     let b = Vec::from_iter(x.local_indices().map(|i| row_sum(rows, i)));
     timer(&mut |count| {
@@ -50,11 +58,20 @@ pub fn solve(ctx: &Context, timer: Timer<'_>, rows: usize) -> Result<()> {
             for _ in 0..STEPS {
                 a.multiply(ctx, &p, &mut q)?;
                 let alpha = rho / dash::dot(ctx, &p, &q)?;
-                x.local_mut().iter_mut().zip(p.local()).for_each(|(x, p)| *x += alpha * p);
-                r.local_mut().iter_mut().zip(q.local()).for_each(|(r, q)| *r -= alpha * q);
+                x.local_mut()
+                    .iter_mut()
+                    .zip(p.local())
+                    .for_each(|(x, p)| *x += alpha * p);
+                r.local_mut()
+                    .iter_mut()
+                    .zip(q.local())
+                    .for_each(|(r, q)| *r -= alpha * q);
                 let previous = std::mem::replace(&mut rho, dash::dot(ctx, &r, &r)?);
                 let beta = rho / previous;
-                p.local_mut().iter_mut().zip(r.local()).for_each(|(p, r)| *p = r + beta * *p);
+                p.local_mut()
+                    .iter_mut()
+                    .zip(r.local())
+                    .for_each(|(p, r)| *p = r + beta * *p);
             }
             Ok(())
         })
@@ -79,8 +96,15 @@ struct ByHand {
 
 impl ByHand {
     fn new(job: &Job, rows: usize) -> Self {
-        let (mine, other) = (job.block(rows), job.world.process_at_rank(1 - job.rank() as i32));
-        let needed = mine.clone().flat_map(|i| row(rows, i)).map(|(j, _)| j).filter(|j| !mine.contains(j));
+        let (mine, other) = (
+            job.block(rows),
+            job.world.process_at_rank(1 - job.rank() as i32),
+        );
+        let needed = mine
+            .clone()
+            .flat_map(|i| row(rows, i))
+            .map(|(j, _)| j)
+            .filter(|j| !mine.contains(j));
         let needed = Vec::from_iter(std::collections::BTreeSet::from_iter(needed));
         let (wanted, _) = mpi::request::scope(|scope| {
             let sent = other.immediate_send(scope, &needed[..]);
@@ -89,23 +113,52 @@ impl ByHand {
         let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
         for i in mine.clone() {
             for (j, value) in row(rows, i) {
-                columns
-                    .push(needed.binary_search(&j).map_or_else(|_| j - mine.start, |ghost| mine.len() + ghost) as u32);
+                columns.push(
+                    needed
+                        .binary_search(&j)
+                        .map_or_else(|_| j - mine.start, |ghost| mine.len() + ghost)
+                        as u32,
+                );
                 values.push(value);
             }
             starts.push(columns.len() as u32);
         }
         let (len, edge) = (mine.len(), wanted.len());
-        let (inner, outer) = if job.rank() == 0 { (0..len - edge, len - edge..len) } else { (edge..len, 0..edge) };
+        let (inner, outer) = if job.rank() == 0 {
+            (0..len - edge, len - edge..len)
+        } else {
+            (edge..len, 0..edge)
+        };
         let lent = wanted.iter().map(|&j| (j - mine.start) as u32).collect();
-        ByHand { starts, columns, values, inner, outer, lent, packed: vec![0.0; edge], ghosts: vec![0.0; needed.len()] }
+        ByHand {
+            starts,
+            columns,
+            values,
+            inner,
+            outer,
+            lent,
+            packed: vec![0.0; edge],
+            ghosts: vec![0.0; needed.len()],
+        }
     }
 
     /// `p` has room for the ghosts. The inner rows overlap the exchange.
     fn multiply(&mut self, job: &Job, p: &mut [f64], q: &mut [f64]) {
-        let ByHand { starts, columns, values, inner, outer, lent, packed, ghosts } = self;
+        let ByHand {
+            starts,
+            columns,
+            values,
+            inner,
+            outer,
+            lent,
+            packed,
+            ghosts,
+        } = self;
         let multiply_rows = |rows: &std::ops::Range<usize>, p: &[f64], q: &mut [f64]| {
-            for (q, ends) in q[rows.clone()].iter_mut().zip(starts[rows.start..].windows(2)) {
+            for (q, ends) in q[rows.clone()]
+                .iter_mut()
+                .zip(starts[rows.start..].windows(2))
+            {
                 let entries = ends[0] as usize..ends[1] as usize;
                 *q = columns[entries.clone()]
                     .iter()
@@ -115,10 +168,15 @@ impl ByHand {
             }
         };
         let other = job.world.process_at_rank(1 - job.rank() as i32);
-        packed.iter_mut().zip(&*lent).for_each(|(slot, &offset)| *slot = p[offset as usize]);
+        packed
+            .iter_mut()
+            .zip(&*lent)
+            .for_each(|(slot, &offset)| *slot = p[offset as usize]);
         mpi::request::scope(|scope| {
-            let (received, sent) =
-                (other.immediate_receive_into(scope, &mut ghosts[..]), other.immediate_send(scope, &packed[..]));
+            let (received, sent) = (
+                other.immediate_receive_into(scope, &mut ghosts[..]),
+                other.immediate_send(scope, &packed[..]),
+            );
             multiply_rows(inner, p, q);
             (received.wait(), sent.wait())
         });
@@ -128,7 +186,10 @@ impl ByHand {
 }
 
 pub fn solve_by_hand(job: &Job, timer: Timer<'_>, rows: usize) -> Result<()> {
-    let (mut a, b) = (ByHand::new(job, rows), Vec::from_iter(job.block(rows).map(|i| row_sum(rows, i))));
+    let (mut a, b) = (
+        ByHand::new(job, rows),
+        Vec::from_iter(job.block(rows).map(|i| row_sum(rows, i))),
+    );
     let (len, [mut x, mut r, mut q]) = (b.len(), [(); 3].map(|()| vec![0.0; b.len()]));
     let mut p = vec![0.0; len + a.ghosts.len()];
     let dot = |a: &[f64], b: &[f64]| {

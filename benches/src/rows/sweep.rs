@@ -24,29 +24,41 @@ pub const KINDS: [(&str, Kind); 4] = [
 
 /// `len` is MPI's count: in an all-gather or an all-to-all, what one rank gets from one other.
 pub fn collective(ctx: &Context, timer: Timer<'_>, kind: Kind, len: usize) -> Result<()> {
-    time(timer, kind, len, [ctx.team().unit(), ctx.team().size()], |root, send, receive| match kind {
-        Kind::AllReduce => ctx.all_reduce_slice(receive, |a, b| a + b),
-        Kind::Broadcast => ctx.broadcast_slice(root, receive),
-        Kind::AllGather => ctx.all_gather_into(send, receive),
-        Kind::AllToAll => ctx.all_to_all_into(send, receive),
-    })
+    time(
+        timer,
+        kind,
+        len,
+        [ctx.team().unit(), ctx.team().size()],
+        |root, send, receive| match kind {
+            Kind::AllReduce => ctx.all_reduce_slice(receive, |a, b| a + b),
+            Kind::Broadcast => ctx.broadcast_slice(root, receive),
+            Kind::AllGather => ctx.all_gather_into(send, receive),
+            Kind::AllToAll => ctx.all_to_all_into(send, receive),
+        },
+    )
 }
 
 pub fn collective_by_hand(job: &Job, timer: Timer<'_>, kind: Kind, len: usize) -> Result<()> {
     let mpi = Direct::new(&job.world);
-    time(timer, kind, len, [job.rank(), job.size()], |root, send, receive| {
-        match kind {
-            Kind::AllReduce => mpi.sum_in_place(receive),
-            Kind::Broadcast => mpi.broadcast(root, receive),
-            Kind::AllGather => mpi.all_gather(send, receive),
-            Kind::AllToAll => mpi.all_to_all(send, receive),
-        }
-        Ok(())
-    })
+    time(
+        timer,
+        kind,
+        len,
+        [job.rank(), job.size()],
+        |root, send, receive| {
+            match kind {
+                Kind::AllReduce => mpi.sum_in_place(receive),
+                Kind::Broadcast => mpi.broadcast(root, receive),
+                Kind::AllGather => mpi.all_gather(send, receive),
+                Kind::AllToAll => mpi.all_to_all(send, receive),
+            }
+            Ok(())
+        },
+    )
 }
 
-/// The root of a broadcast rotates. From one root MPI's calls would run ahead of the receiver, and the loop would time
-/// the gap between two broadcasts and not the completion of one.
+/// The root of a broadcast rotates. From one root MPI's calls would run ahead of the receiver, and
+/// the loop would time the gap between two broadcasts and not the completion of one.
 fn time(
     timer: Timer<'_>,
     kind: Kind,
@@ -59,7 +71,10 @@ fn time(
         Kind::AllGather => (1, ranks),
         Kind::AllToAll => (ranks, ranks),
     };
-    let (mut send, mut receive) = (Pages::new(sent * len, |_| 1.0), Pages::new(received * len, |_| 1.0));
+    let (mut send, mut receive) = (
+        Pages::new(sent * len, |_| 1.0),
+        Pages::new(received * len, |_| 1.0),
+    );
     let (send, receive) = (&mut *send, &mut *receive);
     let (mut round, mut root) = (0, 0);
 
@@ -79,7 +94,8 @@ fn time(
                 Kind::AllReduce => receive[i] == (0..ranks).map(|rank| value(rank, i)).sum(),
                 Kind::Broadcast => receive[i] == value(root, i),
                 Kind::AllGather => (0..ranks).all(|rank| receive[rank * len + i] == value(rank, i)),
-                Kind::AllToAll => (0..ranks).all(|rank| receive[rank * len + i] == value(rank, me * len + i)),
+                Kind::AllToAll =>
+                    (0..ranks).all(|rank| receive[rank * len + i] == value(rank, me * len + i)),
             });
         }
         Ok(())

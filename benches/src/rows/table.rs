@@ -10,8 +10,9 @@ use super::one_sided::COPIED;
 use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
-    bfs, busy, collective, exploration, fft, files, footprint, ghosts, gups, indexed, kmers, layouts, matmul,
-    multigrid, one_sided, particles, search, shallow_water, sort, sparse_cg, stencil, streaming, sweep, waiting,
+    bfs, busy, collective, exploration, fft, files, footprint, ghosts, gups, indexed, kmers,
+    layouts, matmul, multigrid, one_sided, particles, search, shallow_water, sort, sparse_cg,
+    stencil, streaming, sweep, waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
@@ -265,21 +266,35 @@ pub fn memory_and_growth() -> Vec<Row> {
     ]
 }
 
-fn awkward(operations: &[(&str, Operation)], layouts: &[(&str, layouts::Layout)]) -> Vec<(String, Method)> {
-    let case = |&(name, operation): &(&str, Operation), &(shape, layout): &(&str, layouts::Layout)| {
-        let on = |layout| move |ctx: &Context, t: Timer<'_>| layouts::run(ctx, t, operation, layout);
-        (format!("{name}/{shape}"), versus(on(layout), dash(on(SQUARE))))
+fn awkward(
+    operations: &[(&str, Operation)],
+    layouts: &[(&str, layouts::Layout)],
+) -> Vec<(String, Method)> {
+    let case = |&(name, operation): &(&str, Operation),
+                &(shape, layout): &(&str, layouts::Layout)| {
+        let on =
+            |layout| move |ctx: &Context, t: Timer<'_>| layouts::run(ctx, t, operation, layout);
+        (
+            format!("{name}/{shape}"),
+            versus(on(layout), dash(on(SQUARE))),
+        )
     };
-    operations.iter().flat_map(|operation| layouts.iter().map(move |layout| case(operation, layout))).collect()
+    operations
+        .iter()
+        .flat_map(|operation| layouts.iter().map(move |layout| case(operation, layout)))
+        .collect()
 }
 
 fn instead_of(ours: Operation, usual: Operation) -> Method {
-    let run = |operation| move |ctx: &Context, t: Timer<'_>| layouts::run(ctx, t, operation, SQUARE);
+    let run =
+        |operation| move |ctx: &Context, t: Timer<'_>| layouts::run(ctx, t, operation, SQUARE);
     versus(run(ours), dash(run(usual)))
 }
 
 fn collectives() -> impl Iterator<Item = (String, Method)> {
-    let sizes = |(name, kind)| SIZES.map(|(size, len)| (format!("{name}/{size}"), one_collective(kind, len)));
+    let sizes = |(name, kind)| {
+        SIZES.map(|(size, len)| (format!("{name}/{size}"), one_collective(kind, len)))
+    };
     KINDS.into_iter().flat_map(sizes)
 }
 
@@ -297,8 +312,22 @@ fn worst(
     [ours, baseline]: [&'static str; 2],
     cases: impl IntoIterator<Item = (impl Into<String>, Method)>,
 ) -> Row {
-    let cases = cases.into_iter().map(|(name, method)| Case { name: name.into(), method }).collect();
-    Row { name, target: None, ours, baseline, place: OneHost(2), count: AtLeast(1), cases }
+    let cases = cases
+        .into_iter()
+        .map(|(name, method)| Case {
+            name: name.into(),
+            method,
+        })
+        .collect();
+    Row {
+        name,
+        target: None,
+        ours,
+        baseline,
+        place: OneHost(2),
+        count: AtLeast(1),
+        cases,
+    }
 }
 
 fn versus(ours: impl Fn(&Context, Timer<'_>) -> Result<()> + 'static, baseline: Side) -> Method {
@@ -327,7 +356,10 @@ fn rayon(benchmark: impl Fn(&Job, Timer<'_>) -> Result<()> + 'static) -> Side {
 
 impl Row {
     fn at_most(self, ratio: f64) -> Row {
-        Row { target: Some(ratio), ..self }
+        Row {
+            target: Some(ratio),
+            ..self
+        }
     }
 
     fn on(self, place: Place) -> Row {

@@ -97,7 +97,12 @@ impl Tallies {
     }
 
     pub fn total(&self) -> Counters {
-        let sum = |count: fn(&Tally) -> &Count| self.0.iter().map(|tally| count(tally).0.load(Relaxed)).sum();
+        let sum = |count: fn(&Tally) -> &Count| {
+            self.0
+                .iter()
+                .map(|tally| count(tally).0.load(Relaxed))
+                .sum()
+        };
         Counters {
             collectives: sum(|t| &t.collectives),
             messages_sent: sum(|t| &t.messages),

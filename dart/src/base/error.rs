@@ -69,7 +69,8 @@ kinds! {
     Overflow,
 }
 
-/// What happened, where, and what to do about it. `Debug` prints the message, so it reads well when `main` returns it.
+/// What happened, where, and what to do about it. `Debug` prints the message, so it reads well when
+/// `main` returns it.
 ///
 /// ```
 /// let error = dart::run_in_process(2, |ctx| ctx.broadcast(7, 1u8)).unwrap_err();
@@ -89,7 +90,8 @@ struct Details {
 
 #[derive(Clone)]
 pub(crate) enum Source {
-    // `AssertUnwindSafe` holds because the error is never mutated, so a panic cannot leave it inconsistent.
+    // `AssertUnwindSafe` holds because the error is never mutated, so a panic cannot leave it
+    // inconsistent.
     Io(Arc<AssertUnwindSafe<io::Error>>),
     /// Another unit's failure.
     Cause(Error),
@@ -100,17 +102,21 @@ pub(crate) enum Source {
 pub(crate) struct Lineage {
     /// Identifies the original error, and is inherited by all that derive from it.
     pub root: u64,
-    /// The unit that announced this failure was only passing on an error that another unit had caused.
+    /// The unit that announced this failure was only passing on an error that another unit had
+    /// caused.
     pub is_echo: bool,
-    /// A logical clock: greater than that of each failure that the unit had heard of when it failed.
+    /// A logical clock: greater than that of each failure that the unit had heard of when it
+    /// failed.
     pub depth: u32,
 }
 
-/// Set if another unit failed first: that unit, and the `Lineage::root` of each error whose text is left to it.
+/// Set if another unit failed first: that unit, and the `Lineage::root` of each error whose text is
+/// left to it.
 static TOLD_ELSEWHERE: OnceLock<(usize, Vec<u64>)> = OnceLock::new();
 
 thread_local! {
-    /// `Some` while [`Error::print`] runs. The inner value is the first `Error` that has been formatted meanwhile.
+    /// `Some` while [`Error::print`] runs. The inner value is the first `Error` that has been
+    /// formatted meanwhile.
     static PRINTED: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
 }
 
@@ -118,7 +124,11 @@ impl Error {
     /// An error of the given kind. Local.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let lineage = Lineage { root: RandomState::new().hash_one(()), is_echo: false, depth: 0 };
+        let lineage = Lineage {
+            root: RandomState::new().hash_one(()),
+            is_echo: false,
+            depth: 0,
+        };
         Self::from_parts(kind, None, message.into(), lineage, None)
     }
 
@@ -127,7 +137,8 @@ impl Error {
         Self::quoting(ErrorKind::Other, format_args!("{error}"))
     }
 
-    /// For the crates above: as [`Error::new`], but an error of ours that `message` prints becomes the source.
+    /// For the crates above: as [`Error::new`], but an error of ours that `message` prints becomes
+    /// the source.
     #[doc(hidden)]
     #[cold]
     pub fn quoting(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
@@ -155,8 +166,8 @@ impl Error {
         self.0.unit
     }
 
-    /// The kind of the operating system's error behind this one, on whichever unit that struck. Local.
-    /// [`source`](std::error::Error::source) leads to the error itself.
+    /// The kind of the operating system's error behind this one, on whichever unit that struck.
+    /// Local. [`source`](std::error::Error::source) leads to the error itself.
     ///
     /// ```
     /// let error = dart::Error::from(std::fs::File::open("no such file").unwrap_err());
@@ -169,13 +180,27 @@ impl Error {
         }
     }
 
-    /// An error about `unit`, such as its panic. Several places may build the same one, so its lineage root is a hash
-    /// of the unit and the message, not a random number.
+    /// An error about `unit`, such as its panic. Several places may build the same one, so its
+    /// lineage root is a hash of the unit and the message, not a random number.
     #[cold]
-    pub(crate) fn with_unit(kind: ErrorKind, unit: Option<usize>, message: impl Into<String>) -> Self {
+    pub(crate) fn with_unit(
+        kind: ErrorKind,
+        unit: Option<usize>,
+        message: impl Into<String>,
+    ) -> Self {
         let message = message.into();
         let root = foldhash::quality::FixedState::default().hash_one((unit, &message));
-        Self::from_parts(kind, unit, message, Lineage { root, is_echo: false, depth: 0 }, None)
+        Self::from_parts(
+            kind,
+            unit,
+            message,
+            Lineage {
+                root,
+                is_echo: false,
+                depth: 0,
+            },
+            None,
+        )
     }
 
     pub(crate) fn from_parts(
@@ -185,7 +210,13 @@ impl Error {
         lineage: Lineage,
         source: Option<Source>,
     ) -> Self {
-        Error(Arc::new(Details { kind, unit, message, lineage, source }))
+        Error(Arc::new(Details {
+            kind,
+            unit,
+            message,
+            lineage,
+            source,
+        }))
     }
 
     fn with(mut self, change: impl FnOnce(&mut Details)) -> Self {
@@ -218,16 +249,24 @@ impl Error {
     #[doc(hidden)]
     #[cold]
     pub fn at(&self, place: impl fmt::Display) -> Self {
-        self.clone().with(|details| details.message = format!("{place}: {}", details.message))
+        self.clone()
+            .with(|details| details.message = format!("{place}: {}", details.message))
     }
 
     /// An error that has this one as its source and root.
     pub(crate) fn caused(&self, kind: ErrorKind, unit: Option<usize>, message: String) -> Self {
-        Self::from_parts(kind, unit, message, self.lineage(), Some(Source::Cause(self.clone())))
+        Self::from_parts(
+            kind,
+            unit,
+            message,
+            self.lineage(),
+            Some(Source::Cause(self.clone())),
+        )
     }
 
-    /// Runs `text`, which formats an error of the program's own type, and also returns the first `Error` formatted on
-    /// the way. The type is opaque, so this is the only way to find the `Error` that it wraps.
+    /// Runs `text`, which formats an error of the program's own type, and also returns the first
+    /// `Error` formatted on the way. The type is opaque, so this is the only way to find the
+    /// `Error` that it wraps.
     pub(crate) fn print(text: impl FnOnce() -> String) -> (String, Option<Error>) {
         struct Restore(Option<Option<Error>>);
         impl Drop for Restore {
@@ -235,9 +274,16 @@ impl Error {
                 let _ = PRINTED.try_with(|printed| printed.replace(self.0.take()));
             }
         }
-        let _outer = Restore(PRINTED.try_with(|printed| printed.replace(Some(None))).unwrap_or_default());
+        let _outer = Restore(
+            PRINTED
+                .try_with(|printed| printed.replace(Some(None)))
+                .unwrap_or_default(),
+        );
         let text = text();
-        (text, PRINTED.try_with(RefCell::take).ok().flatten().flatten())
+        (
+            text,
+            PRINTED.try_with(RefCell::take).ok().flatten().flatten(),
+        )
     }
 
     fn note_printed(&self) {
@@ -252,20 +298,34 @@ impl Error {
 
     /// The error with which the chain of causes began.
     fn innermost(&self) -> &Error {
-        if let Some(Source::Cause(cause)) = self.direct_source() { cause.innermost() } else { self }
+        if let Some(Source::Cause(cause)) = self.direct_source() {
+            cause.innermost()
+        } else {
+            self
+        }
     }
 
-    /// Shortens the `Debug` form of errors that stem from this failure of `unit`, so that a job prints its first cause
-    /// once. All units often find one mistake, so this unit's `own` failure is shortened too if it says nothing new.
+    /// Shortens the `Debug` form of errors that stem from this failure of `unit`, so that a job
+    /// prints its first cause once. All units often find one mistake, so this unit's `own` failure
+    /// is shortened too if it says nothing new.
     #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     pub(crate) fn mark_as_told_elsewhere(&self, unit: usize, own: Option<&Error>) {
         let says_nothing_new = |own: &&Error| {
             let (ours, theirs) = (own.innermost(), self.innermost().message());
-            // An error of the program's own type has no lineage, so `unit`'s report of one is matched by its text.
-            ours.message() == theirs || ours.unit() == Some(unit) && ours.message().ends_with(theirs)
+            // An error of the program's own type has no lineage, so `unit`'s report of one is
+            // matched by its text.
+            ours.message() == theirs
+                || ours.unit() == Some(unit) && ours.message().ends_with(theirs)
         };
         let repeat = own.filter(says_nothing_new);
-        let _ = TOLD_ELSEWHERE.set((unit, repeat.into_iter().chain([self]).map(|told| told.lineage().root).collect()));
+        let _ = TOLD_ELSEWHERE.set((
+            unit,
+            repeat
+                .into_iter()
+                .chain([self])
+                .map(|told| told.lineage().root)
+                .collect(),
+        ));
     }
 }
 
@@ -278,15 +338,21 @@ impl fmt::Display for Error {
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match TOLD_ELSEWHERE.get().filter(|(_, roots)| roots.contains(&self.lineage().root)) {
-            Some((unit, _)) => write!(f, "stopped because unit {unit} failed; that unit prints the cause"),
+        match TOLD_ELSEWHERE
+            .get()
+            .filter(|(_, roots)| roots.contains(&self.lineage().root))
+        {
+            Some((unit, _)) => write!(
+                f,
+                "stopped because unit {unit} failed; that unit prints the cause"
+            ),
             None => fmt::Display::fmt(self, f),
         }
     }
 }
 
-/// The source is the operating system's error, or the failure of the unit that a call depended on. The message is
-/// complete without it.
+/// The source is the operating system's error, or the failure of the unit that a call depended on.
+/// The message is complete without it.
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         Some(match self.0.source.as_ref()? {

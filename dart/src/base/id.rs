@@ -46,7 +46,9 @@ macro_rules! from_plain {
         }
     )*};
 }
-from_plain!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, &str, String, &String, &AllocId);
+from_plain!(
+    u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, &str, String, &String, &AllocId
+);
 
 macro_rules! from_tuple {
     ($($part:ident $index:tt),*) => {
@@ -73,7 +75,8 @@ pub(crate) enum Space {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StreamKey {
     pub team: u64,
-    /// Keeps one work item's names apart from all others. 0 for the names that the whole program shares.
+    /// Keeps one work item's names apart from all others. 0 for the names that the whole program
+    /// shares.
     pub scope: u64,
     pub space: Space,
     pub id: AllocId,
@@ -88,17 +91,22 @@ impl StreamKey {
 
 impl fmt::Display for StreamKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let space = if self.space == Space::Context { "context" } else { "allocation" };
+        let space = if self.space == Space::Context {
+            "context"
+        } else {
+            "allocation"
+        };
         write!(f, "{space} {}", self.id)
     }
 }
 
-/// A stream's header exchanges have the multiples of this as their numbers (`seq`), and its exchanges among neighbours
-/// the numbers in between. So a unit that leaves out some of the latter, as after a failure, still meets the others in
-/// the next header exchange.
+/// A stream's header exchanges have the multiples of this as their numbers (`seq`), and its
+/// exchanges among neighbours the numbers in between. So a unit that leaves out some of the latter,
+/// as after a failure, still meets the others in the next header exchange.
 pub(crate) const SEQ_STRIDE: u64 = 1 << 16;
 
-/// Names a message that follows a header exchange. The units agreed on `token` there, and it is never reused.
+/// Names a message that follows a header exchange. The units agreed on `token` there, and it is
+/// never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DataKey {
     pub token: u64,

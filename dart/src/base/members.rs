@@ -18,10 +18,18 @@ pub(crate) struct Members {
 }
 
 impl Members {
-    /// `world` gives each member's number in the world team, and `nodes` the node of each world unit.
+    /// `world` gives each member's number in the world team, and `nodes` the node of each world
+    /// unit.
     pub fn new(id: u64, name: String, me: usize, world: Box<[u32]>, nodes: &[u32]) -> Self {
         let topology = Topology::new(me, world.iter().map(|&unit| nodes[unit as usize]));
-        Members { id, name, me, schedule: Schedule::new(me, &topology, &world), topology, world }
+        Members {
+            id,
+            name,
+            me,
+            schedule: Schedule::new(me, &topology, &world),
+            topology,
+            world,
+        }
     }
 
     #[inline]
@@ -40,7 +48,8 @@ impl Members {
 
     /// The other members, by their numbers in the world team.
     pub fn others(&self) -> impl Iterator<Item = usize> {
-        self.world_units().filter(|&unit| unit != self.world_unit(self.me))
+        self.world_units()
+            .filter(|&unit| unit != self.world_unit(self.me))
     }
 
     pub fn unit_of(&self, world_unit: usize) -> Option<usize> {

@@ -1,4 +1,5 @@
-//! A panic or an error of the program's own, on its way to becoming a cause that other units hear of.
+//! A panic or an error of the program's own, on its way to becoming a cause that other units hear
+//! of.
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -15,10 +16,12 @@ pub(crate) struct Mishap {
 }
 
 impl Mishap {
-    /// Catches a panic in the error's `Debug`, since the other units must still hear of the failure.
+    /// Catches a panic in the error's `Debug`, since the other units must still hear of the
+    /// failure.
     pub fn of_error(error: &dyn Debug) -> Self {
         let printed = catch_unwind(AssertUnwindSafe(|| Error::print(|| format!("{error:?}"))));
-        let (text, inner) = printed.unwrap_or_else(|_| ("an error that cannot be printed".to_owned(), None));
+        let (text, inner) =
+            printed.unwrap_or_else(|_| ("an error that cannot be printed".to_owned(), None));
         Mishap { text, inner }
     }
 

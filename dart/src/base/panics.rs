@@ -8,7 +8,8 @@ thread_local! {
     static LATEST: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-/// Chains a hook that notes each panic's text: a `Drop` that runs while unwinding has no other way to see it.
+/// Chains a hook that notes each panic's text: a `Drop` that runs while unwinding has no other way
+/// to see it.
 pub(crate) fn start_recording() {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -21,7 +22,10 @@ pub(crate) fn start_recording() {
 }
 
 pub(crate) fn text(payload: &(dyn Any + Send)) -> String {
-    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    let text = payload
+        .downcast_ref::<&str>()
+        .copied()
+        .or_else(|| payload.downcast_ref::<String>().map(String::as_str));
     text.unwrap_or("a panic without a message").to_owned()
 }
 
@@ -31,5 +35,9 @@ pub(crate) fn remember(payload: &(dyn Any + Send)) {
 
 /// The text of the panic that this thread is unwinding from.
 pub(crate) fn current() -> String {
-    LATEST.try_with(|latest| latest.borrow().clone()).ok().flatten().unwrap_or_else(|| "a panic".to_owned())
+    LATEST
+        .try_with(|latest| latest.borrow().clone())
+        .ok()
+        .flatten()
+        .unwrap_or_else(|| "a panic".to_owned())
 }

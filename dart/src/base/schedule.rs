@@ -1,10 +1,12 @@
 //! Whom a unit meets in a header exchange, and in what order.
 //!
-//! There are three legs. The units of a node exchange among themselves; then the nodes' leaders do, over the network;
-//! then each leader hands the result down a tree. A team on one node, or with one unit on each, needs only one leg.
+//! There are three legs. The units of a node exchange among themselves; then the nodes' leaders do,
+//! over the network; then each leader hands the result down a tree. A team on one node, or with one
+//! unit on each, needs only one leg.
 //!
-//! In the first two legs the participants are halved again and again. From the smallest groups up, each swaps what its
-//! half knows with one of the other half. That takes ceil(log2 n) rounds for any n.
+//! In the first two legs the participants are halved again and again. From the smallest groups up,
+//! each swaps what its half knows with one of the other half. That takes ceil(log2 n) rounds for
+//! any n.
 
 use std::ops::Range;
 
@@ -39,7 +41,8 @@ pub(crate) struct Edge {
     /// `listens`: this unit needs the peer's partial result. `speaks`: the peer needs this unit's.
     pub listens: bool,
     pub speaks: bool,
-    /// The halves of the group that this unit and the peer represent, as places. In `Down`, a child's is its subtree.
+    /// The halves of the group that this unit and the peer represent, as places. In `Down`, a
+    /// child's is its subtree.
     pub own: Range<usize>,
     pub theirs: Range<usize>,
     peer_place: usize,
@@ -61,19 +64,28 @@ pub(crate) fn halves(group: &Range<usize>) -> [Range<usize>; 2] {
 
 /// The groups of two or more, out of `count` places, that hold `place`: the largest first.
 pub(crate) fn groups_around(place: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
-    let inner = move |group: &Range<usize>| halves(group).into_iter().find(|half| half.contains(&place));
+    let inner =
+        move |group: &Range<usize>| halves(group).into_iter().find(|half| half.contains(&place));
     std::iter::successors(Some(0..count), inner).take_while(|group| group.len() > 1)
 }
 
 /// The place in the other half to which `place` listens.
 fn partner(place: usize, group: &Range<usize>) -> usize {
     let [lower, _] = halves(group);
-    if place < lower.end { place + lower.len() } else { (place - lower.len()).min(lower.end - 1) }
+    if place < lower.end {
+        place + lower.len()
+    } else {
+        (place - lower.len()).min(lower.end - 1)
+    }
 }
 
 impl Schedule {
     pub fn new(me: usize, topology: &Topology, world: &[u32]) -> Self {
-        let mut builder = Builder { schedule: Schedule::default(), me, world };
+        let mut builder = Builder {
+            schedule: Schedule::default(),
+            me,
+            world,
+        };
         let place = topology.place_of(me).expect("a unit is on its own node");
         builder.add_swaps(Leg::Node, &topology.neighbours, place);
         if place == 0 {
@@ -93,11 +105,31 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn edge(&self, leg: Leg, units: &[usize], peer_place: usize, own: &Range<usize>, theirs: &Range<usize>) -> Edge {
+    fn edge(
+        &self,
+        leg: Leg,
+        units: &[usize],
+        peer_place: usize,
+        own: &Range<usize>,
+        theirs: &Range<usize>,
+    ) -> Edge {
         let unit = units[peer_place];
-        let port = Port { peer: self.world[unit] as usize, is_down: leg == Leg::Down };
+        let port = Port {
+            peer: self.world[unit] as usize,
+            is_down: leg == Leg::Down,
+        };
         let (own, theirs) = (own.clone(), theirs.clone());
-        Edge { port, unit, leg, peer_is_lower: unit < self.me, listens: false, speaks: false, own, theirs, peer_place }
+        Edge {
+            port,
+            unit,
+            leg,
+            peer_is_lower: unit < self.me,
+            listens: false,
+            speaks: false,
+            own,
+            theirs,
+            peer_place,
+        }
     }
 
     fn add_round(&mut self, edges: Vec<Edge>) {
@@ -107,9 +139,16 @@ impl Builder<'_> {
     }
 
     fn add_swaps(&mut self, leg: Leg, units: &[usize], place: usize) {
-        for group in Vec::from_iter(groups_around(place, units.len())).into_iter().rev() {
+        for group in Vec::from_iter(groups_around(place, units.len()))
+            .into_iter()
+            .rev()
+        {
             let [lower, upper] = halves(&group);
-            let (own, theirs) = if lower.contains(&place) { (lower, upper) } else { (upper, lower) };
+            let (own, theirs) = if lower.contains(&place) {
+                (lower, upper)
+            } else {
+                (upper, lower)
+            };
             let (first, last) = (partner(place, &group), theirs.end - 1);
             // In uneven halves the last of the upper half also listens to the last of the lower.
             let second = Some(last).filter(|&last| last != first && partner(last, &group) == place);
@@ -122,14 +161,21 @@ impl Builder<'_> {
         }
     }
 
-    /// The tree of the `Down` leg: in each group, the first place sends to the first place of the upper half.
+    /// The tree of the `Down` leg: in each group, the first place sends to the first place of the
+    /// upper half.
     fn add_tree(&mut self, units: &[usize], place: usize) {
         let (mut parent, mut children) = (Vec::new(), Vec::new());
         for [lower, upper] in groups_around(place, units.len()).map(|group| halves(&group)) {
             if place == upper.start {
-                parent.push(Edge { listens: true, ..self.edge(Leg::Down, units, lower.start, &upper, &lower) });
+                parent.push(Edge {
+                    listens: true,
+                    ..self.edge(Leg::Down, units, lower.start, &upper, &lower)
+                });
             } else if place == lower.start {
-                children.push(Edge { speaks: true, ..self.edge(Leg::Down, units, upper.start, &lower, &upper) });
+                children.push(Edge {
+                    speaks: true,
+                    ..self.edge(Leg::Down, units, upper.start, &lower, &upper)
+                });
             }
         }
         self.add_round(parent);
@@ -138,14 +184,23 @@ impl Builder<'_> {
 }
 
 impl Edge {
-    /// Whether cargo that this unit holds for unit `to` must cross this edge. There is one route to each receiver.
+    /// Whether cargo that this unit holds for unit `to` must cross this edge. There is one route to
+    /// each receiver.
     pub fn leads_to(&self, to: usize, topology: &Topology) -> bool {
         let (mut place, count) = match self.leg {
-            Leg::Node => (topology.place_of(to).unwrap_or(0), topology.neighbours.len()),
+            Leg::Node => (
+                topology.place_of(to).unwrap_or(0),
+                topology.neighbours.len(),
+            ),
             Leg::Network => (topology.node_of(to), topology.leaders.len()),
-            Leg::Down => return topology.place_of(to).is_some_and(|place| self.theirs.contains(&place)),
+            Leg::Down => {
+                return topology
+                    .place_of(to)
+                    .is_some_and(|place| self.theirs.contains(&place));
+            }
         };
-        // Follow `to`'s partners back from the last round to this one, to find the place that must hold the cargo next.
+        // Follow `to`'s partners back from the last round to this one, to find the place that must
+        // hold the cargo next.
         let size = self.own.len() + self.theirs.len();
         for group in groups_around(self.peer_place, count).take_while(|group| group.len() > size) {
             let middle = halves(&group)[1].start;
@@ -156,14 +211,20 @@ impl Edge {
         place == self.peer_place
     }
 
-    /// Whether a broadcast from unit `from` crosses this edge: (towards the peer, towards this unit).
+    /// Whether a broadcast from unit `from` crosses this edge: (towards the peer, towards this
+    /// unit).
     pub fn spreads(&self, from: usize, topology: &Topology) -> (bool, bool) {
         let is_among = |places: &Range<usize>| match self.leg {
-            Leg::Node => topology.place_of(from).is_some_and(|place| places.contains(&place)),
+            Leg::Node => topology
+                .place_of(from)
+                .is_some_and(|place| places.contains(&place)),
             Leg::Network => places.contains(&topology.node_of(from)),
             Leg::Down => topology.node_of(from) != topology.node,
         };
-        (self.speaks && is_among(&self.own), self.listens && is_among(&self.theirs))
+        (
+            self.speaks && is_among(&self.own),
+            self.listens && is_among(&self.theirs),
+        )
     }
 }
 
@@ -180,7 +241,11 @@ mod tests {
                 let mut random = fastrand::Rng::with_seed((units * 100 + nodes).into());
                 let blocks = (0..units).map(|unit| unit * nodes / units).collect();
                 let dealt = (0..units).map(|unit| unit % nodes).collect();
-                [blocks, dealt, Vec::from_iter((0..units).map(|_| random.u32(..nodes)))]
+                [
+                    blocks,
+                    dealt,
+                    Vec::from_iter((0..units).map(|_| random.u32(..nodes))),
+                ]
             })
         });
         placements.map(|labels| {
@@ -197,12 +262,27 @@ mod tests {
     /// The number of the peer's round that has this edge, and the edge as the peer sees it.
     fn other_end<'a>(team: &'a [Unit], me: usize, edge: &Edge) -> (usize, &'a Edge) {
         let schedule = &team[edge.unit].1;
-        let place = schedule.edges.iter().position(|back| back.unit == me && back.leg == edge.leg).unwrap();
-        (schedule.rounds.iter().position(|round| round.contains(&place)).unwrap(), &schedule.edges[place])
+        let place = schedule
+            .edges
+            .iter()
+            .position(|back| back.unit == me && back.leg == edge.leg)
+            .unwrap();
+        (
+            schedule
+                .rounds
+                .iter()
+                .position(|round| round.contains(&place))
+                .unwrap(),
+            &schedule.edges[place],
+        )
     }
 
     fn edges_from(team: &[Unit], unit: usize, round: usize) -> &[Edge] {
-        team[unit].1.rounds.get(round).map_or(&[], |round| &team[unit].1.edges[round.start..])
+        team[unit]
+            .1
+            .rounds
+            .get(round)
+            .map_or(&[], |round| &team[unit].1.edges[round.start..])
     }
 
     #[test]
@@ -212,11 +292,24 @@ mod tests {
                 for edge in &schedule.edges {
                     let (_, back) = other_end(&team, me, edge);
                     assert_eq!((edge.speaks, edge.listens), (back.listens, back.speaks));
-                    assert_eq!(edge.leg == Leg::Network, topology.node_of(edge.unit) != topology.node);
+                    assert_eq!(
+                        edge.leg == Leg::Network,
+                        topology.node_of(edge.unit) != topology.node
+                    );
                 }
-                let far = schedule.edges.iter().filter(|edge| edge.leg == Leg::Network).count() as u32;
+                let far = schedule
+                    .edges
+                    .iter()
+                    .filter(|edge| edge.leg == Leg::Network)
+                    .count() as u32;
                 let most = 2 * topology.leaders.len().next_power_of_two().ilog2();
-                assert!(far <= if topology.leaders.contains(&me) { most } else { 0 });
+                assert!(
+                    far <= if topology.leaders.contains(&me) {
+                        most
+                    } else {
+                        0
+                    }
+                );
             }
         }
     }
@@ -224,7 +317,9 @@ mod tests {
     #[test]
     fn whatever_is_addressed_arrives_and_whatever_is_spread_arrives_once() {
         for team in teams() {
-            for (from, to) in (0..team.len()).flat_map(|from| (0..team.len()).map(move |to| (from, to))) {
+            for (from, to) in
+                (0..team.len()).flat_map(|from| (0..team.len()).map(move |to| (from, to)))
+            {
                 let (mut holder, mut round) = (from, 0);
                 while let Some(edge) = edges_from(&team, holder, round)
                     .iter()
@@ -235,9 +330,18 @@ mod tests {
                 assert_eq!(holder, to);
 
                 let (topology, schedule) = &team[to];
-                let inwards: Vec<_> = schedule.edges.iter().filter(|edge| edge.spreads(from, topology).1).collect();
+                let inwards: Vec<_> = schedule
+                    .edges
+                    .iter()
+                    .filter(|edge| edge.spreads(from, topology).1)
+                    .collect();
                 assert_eq!(inwards.len(), usize::from(from != to));
-                assert!(inwards.iter().all(|edge| other_end(&team, to, edge).1.spreads(from, &team[edge.unit].0).0));
+                assert!(inwards.iter().all(|edge| {
+                    other_end(&team, to, edge)
+                        .1
+                        .spreads(from, &team[edge.unit].0)
+                        .0
+                }));
             }
         }
     }

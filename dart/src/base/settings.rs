@@ -50,19 +50,28 @@ pub(crate) const SEED_VARIABLE: &str = "DASH_SEED";
 const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 impl Settings {
-    /// Fills what the builder left open from the environment. Also returns a warning for each unknown name.
+    /// Fills what the builder left open from the environment. Also returns a warning for each
+    /// unknown name.
     pub fn with_environment(&self) -> Result<(Settings, Vec<String>)> {
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         self.with_variables(std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))))
     }
 
-    fn with_variables(&self, variables: impl Iterator<Item = (String, String)>) -> Result<(Settings, Vec<String>)> {
+    fn with_variables(
+        &self,
+        variables: impl Iterator<Item = (String, String)>,
+    ) -> Result<(Settings, Vec<String>)> {
         let mut settings = self.clone();
         let mut warnings = Vec::new();
-        for (name, value) in variables.filter(|(name, value)| name.starts_with("DASH_") && !value.trim().is_empty()) {
+        for (name, value) in
+            variables.filter(|(name, value)| name.starts_with("DASH_") && !value.trim().is_empty())
+        {
             let text = value.trim().to_ascii_lowercase();
             let outcome = match name.as_str() {
-                "DASH_THREADS" => fill(&mut settings.threads, text.parse().map_err(|_| "a whole number, such as 4")),
+                "DASH_THREADS" => fill(
+                    &mut settings.threads,
+                    text.parse().map_err(|_| "a whole number, such as 4"),
+                ),
                 "DASH_THREAD_LEVEL" => fill(&mut settings.thread_level, parse_level(&text)),
                 "DASH_BLOCK_BYTES" => fill(&mut settings.block_bytes, parse_size(&text)),
                 "DASH_RMA" => fill(&mut settings.rma, parse_switch(&text)),
@@ -74,18 +83,26 @@ impl Settings {
                 "DASH_GRACE" => fill(&mut settings.grace, parse_time(&text)),
                 "DASH_REPORT_LEAKS" => fill(&mut settings.report_leaks, parse_switch(&text)),
                 "DASH_PROFILE" => fill(&mut settings.profile, parse_profiling(&value)),
-                "DASH_ALLOW_LONE_RANKS" => fill(&mut settings.allow_lone_ranks, parse_switch(&text)),
-                "DASH_ALLOW_DIFFERENT_EXECUTABLES" => {
-                    fill(&mut settings.allow_different_executables, parse_switch(&text))
+                "DASH_ALLOW_LONE_RANKS" => {
+                    fill(&mut settings.allow_lone_ranks, parse_switch(&text))
                 }
+                "DASH_ALLOW_DIFFERENT_EXECUTABLES" => fill(
+                    &mut settings.allow_different_executables,
+                    parse_switch(&text),
+                ),
                 SEED_VARIABLE => Ok(()),
                 _ => {
                     let known: Vec<_> = self.listed().into_iter().map(|(name, _)| name).collect();
-                    warnings.push(format!("{name} is not a setting and is ignored; there are {}", known.join(", ")));
+                    warnings.push(format!(
+                        "{name} is not a setting and is ignored; there are {}",
+                        known.join(", ")
+                    ));
                     Ok(())
                 }
             };
-            outcome.map_err(|expected| error!(Setting, "{name} is {value:?}, but must be {expected}."))?;
+            outcome.map_err(|expected| {
+                error!(Setting, "{name} is {value:?}, but must be {expected}.")
+            })?;
         }
         settings.check()?;
         Ok((settings, warnings))
@@ -93,14 +110,29 @@ impl Settings {
 
     fn check(&self) -> Result<()> {
         if self.threads == Some(0) {
-            return Err(error!(Setting, "DASH_THREADS (`threads`) is 0, but must be at least 1."));
+            return Err(error!(
+                Setting,
+                "DASH_THREADS (`threads`) is 0, but must be at least 1."
+            ));
         }
-        if let Some(bytes) = self.block_bytes.filter(|bytes| !(1..=MAX_BLOCK_BYTES).contains(bytes)) {
-            return Err(error!(Setting, "DASH_BLOCK_BYTES (`block_bytes`) is {bytes}, but must be from 1 to 1 GiB."));
+        if let Some(bytes) = self
+            .block_bytes
+            .filter(|bytes| !(1..=MAX_BLOCK_BYTES).contains(bytes))
+        {
+            return Err(error!(
+                Setting,
+                "DASH_BLOCK_BYTES (`block_bytes`) is {bytes}, but must be from 1 to 1 GiB."
+            ));
         }
-        for (name, time) in [("DASH_STALL_REPORT", self.stall_report), ("DASH_TIMEOUT", self.timeout)] {
+        for (name, time) in [
+            ("DASH_STALL_REPORT", self.stall_report),
+            ("DASH_TIMEOUT", self.timeout),
+        ] {
             if time == Some(Duration::ZERO) {
-                return Err(error!(Setting, "{name} is 0, but must be a longer time; unset it for the default."));
+                return Err(error!(
+                    Setting,
+                    "{name} is 0, but must be a longer time; unset it for the default."
+                ));
             }
         }
         Ok(())
@@ -114,7 +146,11 @@ impl Settings {
     /// `share` is the unit's share of the cores.
     pub fn pool_threads(&self, level: ThreadLevel, share: usize) -> usize {
         let share = share - usize::from(self.has_service_core(level, share));
-        if level == ThreadLevel::Single { 1 } else { self.threads.unwrap_or(share).max(1) }
+        if level == ThreadLevel::Single {
+            1
+        } else {
+            self.threads.unwrap_or(share).max(1)
+        }
     }
 
     /// Whether the service thread is to have a core, and the unit can spare one.
@@ -131,11 +167,17 @@ impl Settings {
     }
 
     pub fn is_profiled(&self) -> bool {
-        self.profile.as_ref().is_some_and(|profile| *profile != Profiling::Off)
+        self.profile
+            .as_ref()
+            .is_some_and(|profile| *profile != Profiling::Off)
     }
 
     pub fn timeline(&self) -> Option<&Path> {
-        if let Some(Profiling::Timeline(path)) = &self.profile { Some(path) } else { None }
+        if let Some(Profiling::Timeline(path)) = &self.profile {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     /// Each variable with the value in force.
@@ -143,23 +185,45 @@ impl Settings {
         let switch = |on: bool| if on { "on" } else { "off" }.to_owned();
         let auto = || "automatic".to_owned();
         vec![
-            ("DASH_THREADS", self.threads.map_or_else(auto, |n| n.to_string())),
-            ("DASH_THREAD_LEVEL", format!("{:?}", self.thread_level.unwrap_or(ThreadLevel::Multiple)).to_lowercase()),
+            (
+                "DASH_THREADS",
+                self.threads.map_or_else(auto, |n| n.to_string()),
+            ),
+            (
+                "DASH_THREAD_LEVEL",
+                format!("{:?}", self.thread_level.unwrap_or(ThreadLevel::Multiple)).to_lowercase(),
+            ),
             ("DASH_BLOCK_BYTES", self.block_bytes().to_string()),
             ("DASH_RMA", self.rma.map_or_else(auto, switch)),
-            ("DASH_SHARED_MEMORY", switch(self.shared_memory != Some(false))),
+            (
+                "DASH_SHARED_MEMORY",
+                switch(self.shared_memory != Some(false)),
+            ),
             ("DASH_HUGE_PAGES", self.huge_pages.map_or_else(auto, switch)),
             ("DASH_SERVICE_CORE", switch(self.service_core == Some(true))),
             ("DASH_STALL_REPORT", format!("{:?}", self.stall_report())),
-            ("DASH_TIMEOUT", self.timeout.map_or("none".to_owned(), |time| format!("{time:?}"))),
+            (
+                "DASH_TIMEOUT",
+                self.timeout
+                    .map_or("none".to_owned(), |time| format!("{time:?}")),
+            ),
             ("DASH_GRACE", format!("{:?}", self.grace())),
             ("DASH_REPORT_LEAKS", switch(self.report_leaks == Some(true))),
             (
                 "DASH_PROFILE",
-                self.timeline().map_or_else(|| switch(self.is_profiled()), |path| path.display().to_string()),
+                self.timeline().map_or_else(
+                    || switch(self.is_profiled()),
+                    |path| path.display().to_string(),
+                ),
             ),
-            ("DASH_ALLOW_LONE_RANKS", switch(self.allow_lone_ranks == Some(true))),
-            ("DASH_ALLOW_DIFFERENT_EXECUTABLES", switch(self.allow_different_executables == Some(true))),
+            (
+                "DASH_ALLOW_LONE_RANKS",
+                switch(self.allow_lone_ranks == Some(true)),
+            ),
+            (
+                "DASH_ALLOW_DIFFERENT_EXECUTABLES",
+                switch(self.allow_different_executables == Some(true)),
+            ),
         ]
     }
 }
@@ -199,8 +263,17 @@ fn parse_level(text: &str) -> Parsed<ThreadLevel> {
 }
 
 fn number_and_unit(text: &str) -> Option<(f64, &str)> {
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
-    Some((number.trim().replace('_', "").parse().ok().filter(|n| *n >= 0.0)?, unit))
+    let (number, unit) =
+        text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
+    Some((
+        number
+            .trim()
+            .replace('_', "")
+            .parse()
+            .ok()
+            .filter(|n| *n >= 0.0)?,
+        unit,
+    ))
 }
 
 /// Every suffix is a power of 1024, even `kb`, as in MPI's own settings.
@@ -215,7 +288,9 @@ fn parse_size(text: &str) -> Parsed<usize> {
         };
         Some(number * f64::from(1 << shift)).filter(|bytes| bytes.fract() == 0.0)
     });
-    bytes.map(|bytes| bytes as usize).ok_or("a whole number of bytes, such as 65536, `64k`, `64 KiB` or `1M`")
+    bytes
+        .map(|bytes| bytes as usize)
+        .ok_or("a whole number of bytes, such as 65536, `64k`, `64 KiB` or `1M`")
 }
 
 fn parse_time(text: &str) -> Parsed<Duration> {
@@ -242,11 +317,36 @@ mod tests {
 
     #[test]
     fn sizes_and_times_read_as_typed() {
-        for (text, bytes) in [("7", 7), ("64k", 65536), (" 64 KiB", 65536), ("1M", 1 << 20), ("1.5kB", 1536)] {
-            assert_eq!(read(Settings::default(), "DASH_BLOCK_BYTES", text).unwrap().0.block_bytes(), bytes);
+        for (text, bytes) in [
+            ("7", 7),
+            ("64k", 65536),
+            (" 64 KiB", 65536),
+            ("1M", 1 << 20),
+            ("1.5kB", 1536),
+        ] {
+            assert_eq!(
+                read(Settings::default(), "DASH_BLOCK_BYTES", text)
+                    .unwrap()
+                    .0
+                    .block_bytes(),
+                bytes
+            );
         }
-        for (text, millis) in [("2", 2000), ("0.5s", 500), ("250 ms", 250), ("2min", 120_000)] {
-            assert_eq!(read(Settings::default(), "DASH_TIMEOUT", text).unwrap().0.timeout.unwrap().as_millis(), millis);
+        for (text, millis) in [
+            ("2", 2000),
+            ("0.5s", 500),
+            ("250 ms", 250),
+            ("2min", 120_000),
+        ] {
+            assert_eq!(
+                read(Settings::default(), "DASH_TIMEOUT", text)
+                    .unwrap()
+                    .0
+                    .timeout
+                    .unwrap()
+                    .as_millis(),
+                millis
+            );
         }
     }
 
@@ -254,7 +354,12 @@ mod tests {
     fn a_bad_value_names_its_variable() {
         for (name, _) in Settings::default().listed() {
             for text in ["lots", "-1", "1e999", "3 parsecs"] {
-                assert!(read(Settings::default(), name, text).unwrap_err().to_string().contains(name));
+                assert!(
+                    read(Settings::default(), name, text)
+                        .unwrap_err()
+                        .to_string()
+                        .contains(name)
+                );
             }
         }
         assert!(read(Settings::default(), "DASH_BLOCK_BYTES", "0").is_err());
@@ -262,8 +367,14 @@ mod tests {
 
     #[test]
     fn the_builder_wins_and_unknown_names_warn() {
-        let built = Settings { threads: Some(3), ..Settings::default() };
-        assert_eq!(read(built.clone(), "DASH_THREADS", "5").unwrap().0.threads, Some(3));
+        let built = Settings {
+            threads: Some(3),
+            ..Settings::default()
+        };
+        assert_eq!(
+            read(built.clone(), "DASH_THREADS", "5").unwrap().0.threads,
+            Some(3)
+        );
         assert!(read(built, "DASH_THREDS", "5").unwrap().1[0].contains("DASH_THREDS"));
     }
 }

@@ -11,14 +11,16 @@ pub(crate) struct Topology {
     /// This unit's node, and the units on it in order.
     pub node: usize,
     pub neighbours: Vec<usize>,
-    /// The greatest number of separate runs of consecutive units on one node. It is 1 if ranks are placed in blocks.
+    /// The greatest number of separate runs of consecutive units on one node. It is 1 if ranks are
+    /// placed in blocks.
     pub most_runs: usize,
 }
 
 impl Topology {
     /// `labels` has one number for each unit. Units with equal labels share a node.
     pub fn new(me: usize, labels: impl Iterator<Item = u32>) -> Self {
-        let (mut numbers, mut leaders, mut runs, mut previous) = (HashMap::default(), Vec::new(), Vec::new(), None);
+        let (mut numbers, mut leaders, mut runs, mut previous) =
+            (HashMap::default(), Vec::new(), Vec::new(), None);
         let number = |(unit, label)| {
             let node = *numbers.entry(label).or_insert_with(|| {
                 leaders.push(unit);
@@ -29,7 +31,9 @@ impl Topology {
             node as u32
         };
         let nodes: Box<[u32]> = labels.enumerate().map(number).collect();
-        let neighbours = (0..nodes.len()).filter(|&unit| nodes[unit] == nodes[me]).collect();
+        let neighbours = (0..nodes.len())
+            .filter(|&unit| nodes[unit] == nodes[me])
+            .collect();
         Topology {
             node: nodes[me] as usize,
             most_runs: runs.into_iter().max().unwrap_or(1),

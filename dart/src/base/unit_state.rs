@@ -11,11 +11,14 @@ pub(crate) struct UnitState(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
 impl UnitState {
     pub fn get<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        values.iter().find_map(|value| value.clone().downcast().ok()).unwrap_or_else(|| {
-            let value = Arc::new(T::default());
-            values.push(value.clone());
-            value
-        })
+        values
+            .iter()
+            .find_map(|value| value.clone().downcast().ok())
+            .unwrap_or_else(|| {
+                let value = Arc::new(T::default());
+                values.push(value.clone());
+                value
+            })
     }
 
     pub fn clear(&self) {

@@ -1,4 +1,5 @@
-//! The description of a wait: which call it is in, for errors and stall reports, and which failures end it.
+//! The description of a wait: which call it is in, for errors and stall reports, and which failures
+//! end it.
 
 use std::cell::Cell;
 use std::fmt;
@@ -13,21 +14,24 @@ use crate::base::members::Members;
 pub(crate) enum Reliance {
     /// The failure of any member of the team ends it, and so does the awaited unit's leaving `run`.
     Team,
-    /// As `Team`, but waiting for work is normal here, so the watchdog never reports it or times it out.
+    /// As `Team`, but waiting for work is normal here, so the watchdog never reports it or times it
+    /// out.
     Idle,
-    /// Of other units' fates only the awaited unit's death ends it: one that has failed or left still serves requests.
+    /// Of other units' fates only the awaited unit's death ends it: one that has failed or left
+    /// still serves requests.
     Service,
     /// No failure ends it. The caller checks for failures itself.
     Nobody,
-    /// As `Nobody`, but the caller stands in a queue of any length, so the watchdog never reports it or times it out.
+    /// As `Nobody`, but the caller stands in a queue of any length, so the watchdog never reports
+    /// it or times it out.
     Queue,
 }
 
 /// Where a call stands with regard to [enclosures](crate::base::within).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Standing {
-    /// Outside any enclosure, or on the enclosure's own stream, where a failed unit's exit call meets it and fails it.
-    /// An enclosure's exit is apart too.
+    /// Outside any enclosure, or on the enclosure's own stream, where a failed unit's exit call
+    /// meets it and fails it. An enclosure's exit is apart too.
     Apart,
     /// In the enclosure with this ID. The wait ends if the unit that it waits for fails there.
     Inside(u64),
@@ -44,7 +48,10 @@ impl Origin {
     #[inline]
     #[track_caller]
     pub fn here(op: &'static str) -> Self {
-        Origin { op, at: Location::caller() }
+        Origin {
+            op,
+            at: Location::caller(),
+        }
     }
 }
 
@@ -64,8 +71,22 @@ pub(crate) struct Wait<'a> {
 
 impl<'a> Wait<'a> {
     /// A wait that is not part of a stream of collectives.
-    pub fn outside(team: &'a Arc<Members>, stream: Option<&'a StreamKey>, origin: Origin, reliance: Reliance) -> Self {
-        Wait { team, stream, origin, token: 0, seq: 0, reliance, standing: Standing::Apart, owner: 0 }
+    pub fn outside(
+        team: &'a Arc<Members>,
+        stream: Option<&'a StreamKey>,
+        origin: Origin,
+        reliance: Reliance,
+    ) -> Self {
+        Wait {
+            team,
+            stream,
+            origin,
+            token: 0,
+            seq: 0,
+            reliance,
+            standing: Standing::Apart,
+            owner: 0,
+        }
     }
 }
 
@@ -73,13 +94,18 @@ impl<'a> Wait<'a> {
 impl fmt::Display for Wait<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.stream {
-            Some(stream) => write!(f, "{} on {stream} of team {:?}", self.origin.op, self.team.name),
+            Some(stream) => write!(
+                f,
+                "{} on {stream} of team {:?}",
+                self.origin.op, self.team.name
+            ),
             None => write!(f, "{} on team {:?}", self.origin.op, self.team.name),
         }
     }
 }
 
-/// A thread that spins polls with the no-op waker, which has no data. Waits leave a waker only for those who will sleep.
+/// A thread that spins polls with the no-op waker, which has no data. Waits leave a waker only for
+/// those who will sleep.
 #[inline]
 pub(crate) fn will_sleep(waker: &std::task::Waker) -> bool {
     !waker.data().is_null()

@@ -13,20 +13,25 @@ use crate::collective::stream::reduction::concatenate;
 use crate::transport::wire::codec::Buffer;
 
 impl Context {
-    /// Collective: cuts `values` into one equal part for each unit, and returns the parts meant for this one, in unit order.
+    /// Collective: cuts `values` into one equal part for each unit, and returns the parts meant for
+    /// this one, in unit order.
     ///
     /// ```
-    /// let all = dart::run_in_process(2, |ctx| ctx.all_to_all(&[ctx.team().unit(), 10 + ctx.team().unit()]));
+    /// let all = dart::run_in_process(2, |ctx| {
+    ///     ctx.all_to_all(&[ctx.team().unit(), 10 + ctx.team().unit()])
+    /// });
     /// assert_eq!(all.unwrap(), [[0, 1], [10, 11]]);
     /// ```
     #[track_caller]
     pub fn all_to_all<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
         let _timed = self.stopwatch("all_to_all");
         let mut received = bytemuck::zeroed_vec(values.len());
-        self.all_to_all_into(values, &mut received).map(|()| received)
+        self.all_to_all_into(values, &mut received)
+            .map(|()| received)
     }
 
-    /// Collective: [`all_to_all`](Self::all_to_all) into a slice of the same length, as `MPI_Alltoall` does.
+    /// Collective: [`all_to_all`](Self::all_to_all) into a slice of the same length, as
+    /// `MPI_Alltoall` does.
     #[track_caller]
     pub fn all_to_all_into<T: Pod>(&self, send: &[T], receive: &mut [T]) -> Result<()> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
@@ -53,21 +58,24 @@ impl Context {
             return Call::new("all_to_all", &args).combine(self, value, &mut concatenate, keep);
         }
         let parts = Parts::Addressed(cut(send, repeat_n(len / units, units)));
-        Call::new("all_to_all", &args).ship(self, valid, parts, |delivery| delivery.into_slice(receive))
+        Call::new("all_to_all", &args)
+            .ship(self, valid, parts, |delivery| delivery.into_slice(receive))
     }
 
-    /// Collective: sends `parts[k]`, of any length, to unit k, and returns what each unit sent to this one.
+    /// Collective: sends `parts[k]`, of any length, to unit k, and returns what each unit sent to
+    /// this one.
     #[track_caller]
     pub fn all_to_all_varying<T: Pod>(&self, parts: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
         let _timed = self.stopwatch("all_to_all_varying");
         let (args, valid) = ([Arg::of_type::<T>()], self.check_one_for_each(parts.len()));
         let parts = Parts::Addressed(one_for_each(parts.iter().map(AsRef::as_ref)));
-        Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| delivery.into_one_for_each())
+        Call::new("all_to_all_varying", &args)
+            .ship(self, valid, parts, |delivery| delivery.into_one_for_each())
     }
 
-    /// Collective: cuts `send` into parts of `counts` elements, one for each unit, as `MPI_Alltoallv` does. It lays the
-    /// parts for this unit end to end in `receive`, and returns their lengths. It need not be told them: `receive` is
-    /// resized, and keeps its capacity.
+    /// Collective: cuts `send` into parts of `counts` elements, one for each unit, as
+    /// `MPI_Alltoallv` does. It lays the parts for this unit end to end in `receive`, and returns
+    /// their lengths. It need not be told them: `receive` is resized, and keeps its capacity.
     ///
     /// ```
     /// let all = dart::run_in_process(2, |ctx| {
@@ -75,7 +83,10 @@ impl Context {
     ///     let counts = ctx.all_to_all_varying_into(&[1u8, 2, 3], &[1, 2], &mut received)?;
     ///     Ok((received, counts))
     /// });
-    /// assert_eq!(all.unwrap(), [(vec![1, 1], vec![1, 1]), (vec![2, 3, 2, 3], vec![2, 2])]);
+    /// assert_eq!(
+    ///     all.unwrap(),
+    ///     [(vec![1, 1], vec![1, 1]), (vec![2, 3, 2, 3], vec![2, 2])]
+    /// );
     /// ```
     #[track_caller]
     pub fn all_to_all_varying_into<T: Pod>(
@@ -87,27 +98,48 @@ impl Context {
         let _timed = self.stopwatch("all_to_all_varying_into");
         let (args, valid) = ([Arg::of_type::<T>()], self.check_counts(counts, send.len()));
         let parts = Parts::Addressed(cut(send, counts.iter().copied()));
-        Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| delivery.into_resized(receive))
+        Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| {
+            delivery.into_resized(receive)
+        })
     }
 
-    /// Collective: sends each part to the unit named with it, and returns the parts for this one with their senders. No
-    /// unit need know who sends to it. Beyond the parts themselves it costs O(log units) messages.
+    /// Collective: sends each part to the unit named with it, and returns the parts for this one
+    /// with their senders. No unit need know who sends to it. Beyond the parts themselves it costs
+    /// O(log units) messages.
     ///
-    /// The result is ordered by sender, and each sender's parts as it listed them. Empty parts arrive too.
+    /// The result is ordered by sender, and each sender's parts as it listed them. Empty parts
+    /// arrive too.
     ///
     /// ```
     /// let all = dart::run_in_process(3, |ctx| {
-    ///     let parts = if ctx.team().unit() == 2 { vec![(0, vec![7u8, 8])] } else { vec![] };
+    ///     let parts = if ctx.team().unit() == 2 {
+    ///         vec![(0, vec![7u8, 8])]
+    ///     } else {
+    ///         vec![]
+    ///     };
     ///     ctx.all_to_all_sparse(&parts)
     /// });
     /// assert_eq!(all.unwrap(), [vec![(2, vec![7, 8])], vec![], vec![]]);
     /// ```
     #[track_caller]
-    pub fn all_to_all_sparse<T: Pod>(&self, parts: &[(usize, impl AsRef<[T]>)]) -> Result<Vec<(usize, Vec<T>)>> {
+    pub fn all_to_all_sparse<T: Pod>(
+        &self,
+        parts: &[(usize, impl AsRef<[T]>)],
+    ) -> Result<Vec<(usize, Vec<T>)>> {
         let _timed = self.stopwatch("all_to_all_sparse");
-        let valid = parts.iter().try_for_each(|(unit, _)| self.team().check_unit("a destination", *unit));
-        let parts = Parts::Addressed(parts.iter().map(|(unit, values)| (*unit, cast_slice(values.as_ref()))));
-        Call::new("all_to_all_sparse", &[Arg::of_type::<T>()])
-            .ship(self, valid, parts, |delivery| delivery.into_vectors())
+        let valid = parts
+            .iter()
+            .try_for_each(|(unit, _)| self.team().check_unit("a destination", *unit));
+        let parts = Parts::Addressed(
+            parts
+                .iter()
+                .map(|(unit, values)| (*unit, cast_slice(values.as_ref()))),
+        );
+        Call::new("all_to_all_sparse", &[Arg::of_type::<T>()]).ship(
+            self,
+            valid,
+            parts,
+            |delivery| delivery.into_vectors(),
+        )
     }
 }

@@ -22,17 +22,25 @@ use crate::transport::wire::codec::Buffer;
 /// A shorter step leaves without further help from its sender.
 pub(super) const LINGER_FROM: usize = 2048;
 
-/// One collective call: its name, the arguments that all units must pass alike, and the caller's line.
+/// One collective call: its name, the arguments that all units must pass alike, and the caller's
+/// line.
 ///
-/// Each method takes this unit's contribution as a `Result`. If any unit brings an error, all return the lowest such
-/// unit's, and the context stays usable.
+/// Each method takes this unit's contribution as a `Result`. If any unit brings an error, all
+/// return the lowest such unit's, and the context stays usable.
 ///
 /// ```
 /// use dart::{Arg, Call};
 /// dart::run_in_process(2, |ctx| {
 ///     let mine = ctx.team().unit() as u64;
-///     assert_eq!(Call::new("total", &[]).reduce(ctx, Ok(mine), |a, b| a + b)?, 1);
-///     assert!(Call::new("resize", &[Arg::number("length", mine)]).check(ctx, Ok(())).is_err());
+///     assert_eq!(
+///         Call::new("total", &[]).reduce(ctx, Ok(mine), |a, b| a + b)?,
+///         1
+///     );
+///     assert!(
+///         Call::new("resize", &[Arg::number("length", mine)])
+///             .check(ctx, Ok(()))
+///             .is_err()
+///     );
 ///     Ok(())
 /// })
 /// .unwrap();
@@ -46,7 +54,9 @@ pub struct Call<'a> {
 }
 
 #[inline]
-pub(crate) fn in_unit_order<T: Pod>(mut op: impl FnMut(T, T) -> T) -> impl FnMut(&mut Buffer, &[u8], bool) {
+pub(crate) fn in_unit_order<T: Pod>(
+    mut op: impl FnMut(T, T) -> T,
+) -> impl FnMut(&mut Buffer, &[u8], bool) {
     move |mine, theirs, is_lower| {
         let (a, b) = (pod_read_unaligned(mine), pod_read_unaligned(theirs));
         mine.copy_from_slice(bytes_of(&if is_lower { op(b, a) } else { op(a, b) }));
@@ -60,8 +70,8 @@ fn unpack(local: Result<Buffer>) -> (Buffer, Result<()>) {
 }
 
 impl<'a> Call<'a> {
-    /// A call named `op`. Errors and the profile give the line that calls this, so mark the functions in between
-    /// `#[track_caller]`. Local.
+    /// A call named `op`. Errors and the profile give the line that calls this, so mark the
+    /// functions in between `#[track_caller]`. Local.
     #[inline]
     #[track_caller]
     pub fn new(op: &'static str, args: &'a [Arg<'a>]) -> Self {
@@ -70,19 +80,32 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn at(origin: Origin, args: &'a [Arg<'a>]) -> Self {
-        Call { origin, args, signature: signature(origin.op, args), witnesses: None }
+        Call {
+            origin,
+            args,
+            signature: signature(origin.op, args),
+            witnesses: None,
+        }
     }
 
     pub(crate) fn of_phase(origin: Origin, args: &'a [Arg<'a>]) -> Self {
-        Call { origin, args, signature: signature(origin.op, args) | OF_PHASE, witnesses: None }
+        Call {
+            origin,
+            args,
+            signature: signature(origin.op, args) | OF_PHASE,
+            witnesses: None,
+        }
     }
 
-    /// This call, with an answer that `witnesses` check. They ride on its [`check`](Self::check) or reduction, whose
-    /// value must have one size on all units. Local.
+    /// This call, with an answer that `witnesses` check. They ride on its [`check`](Self::check) or
+    /// reduction, whose value must have one size on all units. Local.
     #[doc(hidden)]
     #[inline]
     pub fn with_witnesses(&self, witnesses: &'a Witnesses<'a>) -> Self {
-        Call { witnesses: Some(witnesses), ..*self }
+        Call {
+            witnesses: Some(witnesses),
+            ..*self
+        }
     }
 
     /// The program's own call, for errors and the profile.
@@ -115,7 +138,12 @@ impl<'a> Call<'a> {
 
     /// The header exchange of a call that has begun, without a payload.
     #[inline]
-    pub(crate) fn finish(&self, ctx: &Context, turn: Turn, valid: Result<()>) -> std::result::Result<(), Failure> {
+    pub(crate) fn finish(
+        &self,
+        ctx: &Context,
+        turn: Turn,
+        valid: Result<()>,
+    ) -> std::result::Result<(), Failure> {
         self.finish_with(ctx, turn, valid, &mut ())
     }
 
@@ -134,13 +162,25 @@ impl<'a> Call<'a> {
         .entered();
         let _timed = ctx.stream.engine().stopwatch(turn.origin);
         let (args, work_tag) = (Args::Borrowed(self.args), ctx.work_tag.as_ref());
-        let header = Header { signature: self.signature(ctx), args, work_tag, tag: None };
-        ctx.stream.engine().block_on(ctx.stream.exchange(turn, header, valid, cargo))
+        let header = Header {
+            signature: self.signature(ctx),
+            args,
+            work_tag,
+            tag: None,
+        };
+        ctx.stream
+            .engine()
+            .block_on(ctx.stream.exchange(turn, header, valid, cargo))
     }
 
     /// The header exchange. Long data may follow under the turn that it returns.
     #[inline]
-    pub(crate) fn carry(&self, ctx: &Context, valid: Result<()>, cargo: &mut dyn Cargo) -> Result<Turn> {
+    pub(crate) fn carry(
+        &self,
+        ctx: &Context,
+        valid: Result<()>,
+        cargo: &mut dyn Cargo,
+    ) -> Result<Turn> {
         let turn = self.begin(ctx, true)?;
         self.finish_with(ctx, turn, valid, cargo)?;
         Ok(turn)
@@ -159,12 +199,15 @@ impl<'a> Call<'a> {
             return self.combine_payloads(ctx, local, combine, |_, result| Ok(read(result)));
         };
         let (value_bytes, local) = self.attach(ctx, local, list);
-        let mut fold =
-            |mine: &mut Buffer, theirs: &[u8], is_lower| list.fold(value_bytes, combine, mine, theirs, is_lower);
+        let mut fold = |mine: &mut Buffer, theirs: &[u8], is_lower| {
+            list.fold(value_bytes, combine, mine, theirs, is_lower)
+        };
         self.combine_payloads(ctx, local, &mut fold, |turn, result| {
             let (value, trailer) = result.split_at(value_bytes);
             if !trailer.is_empty() {
-                ctx.stream.engine().block_on(list.examine(&ctx.stream, turn, trailer, probe))?;
+                ctx.stream
+                    .engine()
+                    .block_on(list.examine(&ctx.stream, turn, trailer, probe))?;
             }
             Ok(read(value))
         })
@@ -189,10 +232,22 @@ impl<'a> Call<'a> {
 
     /// The size of this unit's value, and the value with its witnesses.
     #[inline]
-    fn attach(&self, ctx: &Context, mut local: Result<Buffer>, witnesses: &WitnessList) -> (usize, Result<Buffer>) {
-        let Ok(value) = &mut local else { return (0, local) };
+    fn attach(
+        &self,
+        ctx: &Context,
+        mut local: Result<Buffer>,
+        witnesses: &WitnessList,
+    ) -> (usize, Result<Buffer>) {
+        let Ok(value) = &mut local else {
+            return (0, local);
+        };
         let value_bytes = value.len();
-        (value_bytes, witnesses.attach(ctx, self.origin_in(ctx).at, value).and(local))
+        (
+            value_bytes,
+            witnesses
+                .attach(ctx, self.origin_in(ctx).at, value)
+                .and(local),
+        )
     }
 
     /// Collective: succeeds if all units make this call and none brings an error.
@@ -204,18 +259,29 @@ impl<'a> Call<'a> {
         self.carry(ctx, local, &mut ()).map(drop)
     }
 
-    /// Collective: as [`check`](Self::check), and combines the units' values in unit order. `op` must be associative. Only
-    /// the size of `T` is compared, unless the arguments include [`Arg::of_type`].
+    /// Collective: as [`check`](Self::check), and combines the units' values in unit order. `op`
+    /// must be associative. Only the size of `T` is compared, unless the arguments include
+    /// [`Arg::of_type`].
     #[inline]
-    pub fn reduce<T: Pod>(&self, ctx: &Context, local: Result<T>, op: impl FnMut(T, T) -> T) -> Result<T> {
+    pub fn reduce<T: Pod>(
+        &self,
+        ctx: &Context,
+        local: Result<T>,
+        op: impl FnMut(T, T) -> T,
+    ) -> Result<T> {
         let value = local.map(|value| Buffer::from_slice(bytes_of(&value)));
-        self.with_type::<T>().combine(ctx, value, &mut in_unit_order(op), pod_read_unaligned)
+        self.with_type::<T>()
+            .combine(ctx, value, &mut in_unit_order(op), pod_read_unaligned)
     }
 
-    /// Payloads of different sizes must never meet, even if the caller left the type out of the arguments.
+    /// Payloads of different sizes must never meet, even if the caller left the type out of the
+    /// arguments.
     #[inline]
     pub(super) fn with_type<T>(&self) -> Self {
-        Call { signature: self.signature.wrapping_add(size_of::<T>() as u64).max(1), ..*self }
+        Call {
+            signature: self.signature.wrapping_add(size_of::<T>() as u64).max(1),
+            ..*self
+        }
     }
 
     /// Collective: combines vectors of any lengths; `op` gets the lower units' first.
@@ -231,10 +297,12 @@ impl<'a> Call<'a> {
             *mine = Buffer::from_slice(cast_slice(&if is_lower { op(b, a) } else { op(a, b) }));
         };
         let payload = local.map(|values| Buffer::from_slice(cast_slice(&values)));
-        self.with_type::<T>().combine(ctx, payload, &mut combine, pod_collect_to_vec)
+        self.with_type::<T>()
+            .combine(ctx, payload, &mut combine, pod_collect_to_vec)
     }
 
-    /// Collective: [`reduce`](Self::reduce) without waiting. It also matches the blocking form on other units.
+    /// Collective: [`reduce`](Self::reduce) without waiting. It also matches the blocking form on
+    /// other units.
     #[doc(hidden)]
     pub fn reduce_async<T: Pod + Send>(
         &self,
@@ -244,11 +312,12 @@ impl<'a> Call<'a> {
     ) -> Pending<T> {
         let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
         let read = |_, _, result: Buffer| ready(Ok(pod_read_unaligned(&result)));
-        self.with_type::<T>().start(ctx, payload, Box::new(in_unit_order(op)), read)
+        self.with_type::<T>()
+            .start(ctx, payload, Box::new(in_unit_order(op)), read)
     }
 
-    /// Collective: [`reduce_async`](Self::reduce_async), with an answer that `witnesses` check. `probe` is the one that
-    /// they were made with, and runs on whichever thread finishes the call.
+    /// Collective: [`reduce_async`](Self::reduce_async), with an answer that `witnesses` check.
+    /// `probe` is the one that they were made with, and runs on whichever thread finishes the call.
     #[doc(hidden)]
     pub fn reduce_async_with_witnesses<T: Pod + Send>(
         &self,
@@ -273,7 +342,8 @@ impl<'a> Call<'a> {
             list.examine(&stream, turn, trailer, &probe).await?;
             Ok(pod_read_unaligned(value))
         };
-        self.with_type::<T>().start(ctx, payload, Box::new(fold), read)
+        self.with_type::<T>()
+            .start(ctx, payload, Box::new(fold), read)
     }
 
     /// Starts a reduction as a task, whose outcome is what `read` makes of the result.
@@ -293,22 +363,40 @@ impl<'a> Call<'a> {
             target: "dash", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
             bytes = local.as_ref().map_or(0, |payload| payload.len()), "started"
         );
-        let (stream, signature, args) = (UnderWay::new(&ctx.stream), self.signature(ctx), describe(self.args));
+        let (stream, signature, args) = (
+            UnderWay::new(&ctx.stream),
+            self.signature(ctx),
+            describe(self.args),
+        );
         let (work_tag, owner) = (ctx.work_tag.clone(), ctx.stream.clone());
         ctx.stream.unwaited.note_start(turn);
         let pending = Pending::spawn(ctx.team().engine(), async move {
             let stream = stream;
-            let header = Header { signature, args: Args::Kept(&args), work_tag: work_tag.as_ref(), tag: None };
+            let header = Header {
+                signature,
+                args: Args::Kept(&args),
+                work_tag: work_tag.as_ref(),
+                tag: None,
+            };
             let (value, valid) = unpack(local);
             let mut reduction = Reduction::in_unit_order(stream.0.team.members(), value, combine);
-            stream.0.exchange(turn, header, valid, &mut reduction).await?;
-            read(stream.0.clone(), turn, Buffer::from_slice(reduction.result())).await
+            stream
+                .0
+                .exchange(turn, header, valid, &mut reduction)
+                .await?;
+            read(
+                stream.0.clone(),
+                turn,
+                Buffer::from_slice(reduction.result()),
+            )
+            .await
         });
         pending.unless(move || owner.check_cancelled(turn))
     }
 
-    /// Runs the steps of a larger collective. Errors and the profile then give them this call's name and line, and a panic
-    /// among them fails the context on all units. Local: it compares nothing, so make one of the steps a `check`.
+    /// Runs the steps of a larger collective. Errors and the profile then give them this call's
+    /// name and line, and a panic among them fails the context on all units. Local: it compares
+    /// nothing, so make one of the steps a `check`.
     #[inline]
     pub fn scope<R>(&self, ctx: &Context, steps: impl FnOnce() -> R) -> R {
         struct Restore<'a>(&'a Context, Option<Origin>);

@@ -1,11 +1,13 @@
 //! A reduction whose answer is checked by [witnesses](super::witnesses).
 //!
-//! A unit whose work is not identified appends a *trailer* to its value: one byte, and its witnesses. Each step of the
-//! exchange joins the trailers, and each unit tests the result. Where all units' work is identified there is no trailer.
+//! A unit whose work is not identified appends a *trailer* to its value: one byte, and its
+//! witnesses. Each step of the exchange joins the trailers, and each unit tests the result. Where
+//! all units' work is identified there is no trailer.
 //!
-//! Only the unit that finds a contradiction knows of it. So the byte may ask for a second exchange, after which all
-//! return one error. That doubles a short call's time, so only the first calls from a line ask for it, which is where a
-//! mispairing nearly always shows. A later contradiction ends the context, which tells the others at their next call.
+//! Only the unit that finds a contradiction knows of it. So the byte may ask for a second exchange,
+//! after which all return one error. That doubles a short call's time, so only the first calls from
+//! a line ask for it, which is where a mispairing nearly always shows. A later contradiction ends
+//! the context, which tells the others at their next call.
 
 use std::panic::Location;
 
@@ -21,19 +23,28 @@ use crate::collective::stream::tag;
 use crate::thread::pool::Inside;
 use crate::transport::wire::codec::Buffer;
 
-const CURE: &str = "Earlier answers may be wrong. Threads that take their work from a queue meet with different work: use \
-                    `par_map`, or name the work with `ctx.tagged(..)`, which also lets a closure differ by unit.";
+const CURE: &str = "Earlier answers may be wrong. Threads that take their work from a queue meet \
+                    with different work: use `par_map`, or name the work with `ctx.tagged(..)`, \
+                    which also lets a closure differ by unit.";
 
 impl WitnessList {
     /// Appends this unit's trailer, if it has one, to its `value` for a call from `site`.
     #[inline]
-    pub(super) fn attach(&self, ctx: &Context, site: &'static Location<'static>, value: &mut Buffer) -> Result<()> {
+    pub(super) fn attach(
+        &self,
+        ctx: &Context,
+        site: &'static Location<'static>,
+        value: &mut Buffer,
+    ) -> Result<()> {
         if !self.are_wanted {
             return Ok(());
         }
         let trust = ctx.call_sites().note_call(site);
         if trust == Trust::Lost {
-            return Err(error!(Mismatch, "an earlier call at {site} met a different closure on another unit. {CURE}"));
+            return Err(error!(
+                Mismatch,
+                "an earlier call at {site} met a different closure on another unit. {CURE}"
+            ));
         }
         let wants_verdict = trust == Trust::New || ctx.team().is_deterministic();
         value.push(wants_verdict.into());
@@ -41,7 +52,8 @@ impl WitnessList {
         Ok(())
     }
 
-    /// Folds another group's payload into this one's. Both start with a value of `value_bytes`, which `combine` folds.
+    /// Folds another group's payload into this one's. Both start with a value of `value_bytes`,
+    /// which `combine` folds.
     #[inline]
     pub(super) fn fold(
         &self,
@@ -67,19 +79,34 @@ impl WitnessList {
         }
     }
 
-    /// Tests the `trailer` of a finished exchange, and returns an error if the units' closures differ.
-    pub(super) async fn examine(&self, stream: &Stream, turn: Turn, trailer: &[u8], probe: Probe<'_>) -> Result<()> {
-        let [wants_verdict, records @ ..] = trailer else { return Ok(()) };
+    /// Tests the `trailer` of a finished exchange, and returns an error if the units' closures
+    /// differ.
+    pub(super) async fn examine(
+        &self,
+        stream: &Stream,
+        turn: Turn,
+        trailer: &[u8],
+        probe: Probe<'_>,
+    ) -> Result<()> {
+        let [wants_verdict, records @ ..] = trailer else {
+            return Ok(());
+        };
         let contradiction = {
             let _inside = Inside::enter();
             self.test(records, probe, &stream.engine().clock)
         };
-        let verdict = contradiction.map_or(Ok(()), |contradiction| Err(condemn(stream, turn, contradiction)));
+        let verdict = contradiction.map_or(Ok(()), |contradiction| {
+            Err(condemn(stream, turn, contradiction))
+        });
         if *wants_verdict == 0 {
             return verdict.map_err(|error| stream.abandon(turn, error));
         }
-        let header =
-            Header { signature: 1, args: Args::Borrowed(&[]), work_tag: None, tag: Some(tag::SECOND_EXCHANGE) };
+        let header = Header {
+            signature: 1,
+            args: Args::Borrowed(&[]),
+            work_tag: None,
+            tag: Some(tag::SECOND_EXCHANGE),
+        };
         Ok(Box::pin(stream.exchange(turn, header, verdict, &mut ())).await?)
     }
 }
@@ -96,6 +123,7 @@ fn condemn(stream: &Stream, turn: Turn, Contradiction { unit, panic }: Contradic
     let me = stream.team.unit();
     error!(
         Mismatch,
-        "units pass different closures at {site}: for an element of unit {unit}, that of unit {me} {finding}. {CURE}"
+        "units pass different closures at {site}: for an element of unit {unit}, that of unit \
+         {me} {finding}. {CURE}"
     )
 }

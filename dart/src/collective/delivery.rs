@@ -1,5 +1,5 @@
-//! The common part of the collectives that only move data. Short parts travel in the header exchange, and long ones
-//! follow it.
+//! The common part of the collectives that only move data. Short parts travel in the header
+//! exchange, and long ones follow it.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
@@ -11,11 +11,12 @@ use crate::collective::stream::shipment::{Arrival, EVERYONE, Shipment};
 use crate::collective::stream::state::Turn;
 use crate::transport::wire::codec::damaged;
 
-/// Up to this total over all units, concatenating everything on every unit is quicker than addressing each part.
+/// Up to this total over all units, concatenating everything on every unit is quicker than
+/// addressing each part.
 pub(super) const TINY_BYTES: usize = 96;
 
-/// A call on which all units have agreed. Every unit must then call one `into_` method, even if it receives nothing,
-/// because that also sends its long parts.
+/// A call on which all units have agreed. Every unit must then call one `into_` method, even if it
+/// receives nothing, because that also sends its long parts.
 pub(super) struct Delivery<'a, 'own> {
     ctx: &'a Context,
     turn: Turn,
@@ -55,11 +56,17 @@ impl Call<'_> {
             Parts::Addressed(parts) => parts.for_each(|(unit, bytes)| shipment.add(unit, bytes)),
         }
         let turn = self.carry(ctx, valid, &mut shipment)?;
-        receive(Delivery { ctx, turn, arrivals: shipment.arrivals(), shipment: &shipment, is_for_everyone })
+        receive(Delivery {
+            ctx,
+            turn,
+            arrivals: shipment.arrivals(),
+            shipment: &shipment,
+            is_for_everyone,
+        })
     }
 
-    /// Collective: each slice of `sends` lands in the slice that its unit lists for this one in `receives`. A unit appears
-    /// at most once in each list, and empty slices may be left out.
+    /// Collective: each slice of `sends` lands in the slice that its unit lists for this one in
+    /// `receives`. A unit appears at most once in each list, and empty slices may be left out.
     #[doc(hidden)]
     pub fn exchange<T: Pod>(
         &self,
@@ -67,25 +74,50 @@ impl Call<'_> {
         sends: &[(usize, &[T])],
         receives: &mut [(usize, &mut [T])],
     ) -> Result<()> {
-        let mut units = sends.iter().map(|send| send.0).chain(receives.iter().map(|receive| receive.0));
+        let mut units = sends
+            .iter()
+            .map(|send| send.0)
+            .chain(receives.iter().map(|receive| receive.0));
         let valid = units.try_for_each(|unit| ctx.team().check_unit("a peer", unit));
-        let parts =
-            sends.iter().map(|&(unit, values)| (unit, cast_slice(values))).filter(|(_, bytes)| !bytes.is_empty());
-        let mut rooms: Vec<_> =
-            receives.iter_mut().map(|(unit, values)| (*unit, cast_slice_mut::<T, u8>(values))).collect();
+        let parts = sends
+            .iter()
+            .map(|&(unit, values)| (unit, cast_slice(values)))
+            .filter(|(_, bytes)| !bytes.is_empty());
+        let mut rooms: Vec<_> = receives
+            .iter_mut()
+            .map(|(unit, values)| (*unit, cast_slice_mut::<T, u8>(values)))
+            .collect();
         rooms.retain(|(_, room)| !room.is_empty());
         rooms.sort_by_key(|(unit, _)| *unit);
-        self.with_type::<T>().ship(ctx, valid, Parts::Addressed(parts), |delivery| delivery.into_rooms(rooms))
+        self.with_type::<T>()
+            .ship(ctx, valid, Parts::Addressed(parts), |delivery| {
+                delivery.into_rooms(rooms)
+            })
     }
 }
 
 impl Delivery<'_, '_> {
     fn into_rooms(self, rooms: Vec<(usize, &mut [u8])>) -> Result<()> {
-        let sent = |place| self.arrivals.get(place).map(|arrival: &Arrival<'_>| (arrival.from, arrival.len));
-        let expected = |place| rooms.get(place).map(|(unit, room): &(usize, &mut [u8])| (*unit, room.len()));
+        let sent = |place| {
+            self.arrivals
+                .get(place)
+                .map(|arrival: &Arrival<'_>| (arrival.from, arrival.len))
+        };
+        let expected = |place| {
+            rooms
+                .get(place)
+                .map(|(unit, room): &(usize, &mut [u8])| (*unit, room.len()))
+        };
         if let Some(place) = (0..=rooms.len()).find(|&place| sent(place) != expected(place)) {
-            let (unit, _) = sent(place).into_iter().chain(expected(place)).min().expect("they differ");
-            let error = error!(Mismatch, "unit {unit} sent another number of elements than this unit expects.");
+            let (unit, _) = sent(place)
+                .into_iter()
+                .chain(expected(place))
+                .min()
+                .expect("they differ");
+            let error = error!(
+                Mismatch,
+                "unit {unit} sent another number of elements than this unit expects."
+            );
             return Err(self.ctx.stream.abandon(self.turn, error));
         }
         self.fill(&mut rooms.into_iter().map(|(_, room)| room))
@@ -94,14 +126,21 @@ impl Delivery<'_, '_> {
     /// Lays the arrivals end to end. `values` has just the room for them.
     pub fn into_slice<T: Pod>(self, values: &mut [T]) -> Result<()> {
         let mut rest = cast_slice_mut::<T, u8>(values);
-        self.fill(&mut self.arrivals.iter().map_while(|arrival| rest.split_off_mut(..arrival.len)))
+        self.fill(
+            &mut self
+                .arrivals
+                .iter()
+                .map_while(|arrival| rest.split_off_mut(..arrival.len)),
+        )
     }
 
     /// Lays the arrivals end to end in `values`, and returns each unit's number of elements.
     pub fn into_resized<T: Pod>(self, values: &mut Vec<T>) -> Result<Vec<usize>> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let mut counts = vec![0; self.ctx.team().size()];
-        self.arrivals.iter().for_each(|arrival| counts[arrival.from] += arrival.len / size_of::<T>());
+        self.arrivals
+            .iter()
+            .for_each(|arrival| counts[arrival.from] += arrival.len / size_of::<T>());
         values.resize(counts.iter().sum(), T::zeroed());
         self.into_slice(values).map(|()| counts)
     }
@@ -109,7 +148,12 @@ impl Delivery<'_, '_> {
     /// Each arrival, with its sender.
     pub fn into_vectors<T: Pod>(self) -> Result<Vec<(usize, Vec<T>)>> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let vector = |arrival: &Arrival<'_>| (arrival.from, bytemuck::zeroed_vec(arrival.len / size_of::<T>()));
+        let vector = |arrival: &Arrival<'_>| {
+            (
+                arrival.from,
+                bytemuck::zeroed_vec(arrival.len / size_of::<T>()),
+            )
+        };
         let mut vectors: Vec<(usize, Vec<T>)> = self.arrivals.iter().map(vector).collect();
         self.fill(&mut vectors.iter_mut().map(|(_, values)| cast_slice_mut(values)))?;
         Ok(vectors)
@@ -118,16 +162,22 @@ impl Delivery<'_, '_> {
     /// What each unit has sent, which may be nothing.
     pub fn into_one_for_each<T: Pod>(self) -> Result<Vec<Vec<T>>> {
         let mut all = vec![Vec::new(); self.ctx.team().size()];
-        self.into_vectors()?.into_iter().for_each(|(unit, values)| all[unit] = values);
+        self.into_vectors()?
+            .into_iter()
+            .for_each(|(unit, values)| all[unit] = values);
         Ok(all)
     }
 
     /// Copies each arrival into its buffer in `rooms`, and sends this unit's long parts.
     fn fill(&self, rooms: &mut dyn Iterator<Item = &mut [u8]>) -> Result<()> {
-        let (stream, mut awaited, mut own, mut total) = (&self.ctx.stream, Vec::new(), Vec::new(), 0);
+        let (stream, mut awaited, mut own, mut total) =
+            (&self.ctx.stream, Vec::new(), Vec::new(), 0);
         for arrival in &self.arrivals {
             let room = rooms.next().filter(|room| room.len() == arrival.len);
-            match (room.ok_or_else(|| stream.abandon(self.turn, damaged()))?, arrival.bytes) {
+            match (
+                room.ok_or_else(|| stream.abandon(self.turn, damaged()))?,
+                arrival.bytes,
+            ) {
                 (room, Some(bytes)) if arrival.rides => room.copy_from_slice(bytes),
                 (room, Some(bytes)) => own.push((room, bytes)),
                 (room, None) => awaited.push((arrival.from, room)),
@@ -142,31 +192,55 @@ impl Delivery<'_, '_> {
             stream.engine().linger();
         }
         // Copy this unit's long parts for itself last, so that no peer waits for the copy.
-        own.into_iter().for_each(|(room, bytes)| room.copy_from_slice(bytes));
+        own.into_iter()
+            .for_each(|(room, bytes)| room.copy_from_slice(bytes));
         Ok(())
     }
 
-    async fn follow(&self, sends: &[(usize, &[u8])], mut awaited: Vec<(usize, &mut [u8])>) -> Result<()> {
+    async fn follow(
+        &self,
+        sends: &[(usize, &[u8])],
+        mut awaited: Vec<(usize, &mut [u8])>,
+    ) -> Result<()> {
         let (stream, members) = (&self.ctx.stream, self.ctx.team().members());
         if !self.is_for_everyone {
-            return Channel::open(stream, self.turn, 1, members.size() - 1).copy(sends, &mut awaited).await;
+            return Channel::open(stream, self.turn, 1, members.size() - 1)
+                .copy(sends, &mut awaited)
+                .await;
         }
-        // A long part for all units is forwarded along the edges that its label took in the header exchange.
+        // A long part for all units is forwarded along the edges that its label took in the header
+        // exchange.
         let mut channel = Channel::open(stream, self.turn, 1, 2);
-        let mut held: Vec<(usize, &[u8])> = sends.iter().map(|(_, bytes)| (members.me, *bytes)).collect();
-        for round in members.schedule.rounds.iter().map(|round| &members.schedule.edges[round.clone()]) {
+        let mut held: Vec<(usize, &[u8])> = sends
+            .iter()
+            .map(|(_, bytes)| (members.me, *bytes))
+            .collect();
+        for round in members
+            .schedule
+            .rounds
+            .iter()
+            .map(|round| &members.schedule.edges[round.clone()])
+        {
             let (mut sends, mut rooms, mut origins) = (Vec::new(), Vec::new(), Vec::new());
             for edge in round {
                 let spreads = |origin: usize| edge.spreads(origin, &members.topology);
-                sends
-                    .extend(held.iter().filter(|(origin, _)| spreads(*origin).0).map(|(_, bytes)| (edge.unit, *bytes)));
+                sends.extend(
+                    held.iter()
+                        .filter(|(origin, _)| spreads(*origin).0)
+                        .map(|(_, bytes)| (edge.unit, *bytes)),
+                );
                 for (origin, room) in awaited.extract_if(.., |(origin, _)| spreads(*origin).1) {
                     origins.push(origin);
                     rooms.push((edge.unit, room));
                 }
             }
             channel.copy(&sends, &mut rooms).await?;
-            held.extend(origins.into_iter().zip(rooms).map(|(origin, (_, room))| (origin, &*room)));
+            held.extend(
+                origins
+                    .into_iter()
+                    .zip(rooms)
+                    .map(|(origin, (_, room))| (origin, &*room)),
+            );
             held.sort_by_key(|(origin, _)| *origin);
         }
         Ok(())
@@ -177,7 +251,10 @@ impl Context {
     pub(super) fn check_one_for_each(&self, parts: usize) -> Result<()> {
         let units = self.team().size();
         if parts != units {
-            return Err(error!(InvalidArgument, "{parts} parts were given for {units} units. Pass one for each unit."));
+            return Err(error!(
+                InvalidArgument,
+                "{parts} parts were given for {units} units. Pass one for each unit."
+            ));
         }
         Ok(())
     }
@@ -188,7 +265,8 @@ impl Context {
         if count.checked_mul(units) != Some(len) {
             return Err(error!(
                 InvalidArgument,
-                "`{name}` has {len} elements, but there are {units} units with {count} each. Give it that length."
+                "`{name}` has {len} elements, but there are {units} units with {count} each. Give \
+                 it that length."
             ));
         }
         Ok(())
@@ -220,5 +298,8 @@ pub(super) fn cut<T: Pod>(
 pub(super) fn one_for_each<'a, T: Pod>(
     parts: impl Iterator<Item = &'a [T]>,
 ) -> impl Iterator<Item = (usize, &'a [u8])> {
-    parts.map(cast_slice).enumerate().filter(|(_, bytes)| !bytes.is_empty())
+    parts
+        .map(cast_slice)
+        .enumerate()
+        .filter(|(_, bytes)| !bytes.is_empty())
 }

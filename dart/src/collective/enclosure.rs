@@ -1,8 +1,10 @@
-//! A stretch of the program that all units leave together: a phase, a work item, or the clients of a service.
+//! A stretch of the program that all units leave together: a phase, a work item, or the clients of
+//! a service.
 //!
-//! A unit that fails inside *deserts*. It tells the others, which ends their waits for it in that enclosure and no other
-//! waits. Then it goes to the exit, and repeats it until all are there. Each repeat meets the collective that the others
-//! are in, and fails it. So nobody hangs, and the context's calls stay in step.
+//! A unit that fails inside *deserts*. It tells the others, which ends their waits for it in that
+//! enclosure and no other waits. Then it goes to the exit, and repeats it until all are there. Each
+//! repeat meets the collective that the others are in, and fails it. So nobody hangs, and the
+//! context's calls stay in step.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -34,7 +36,8 @@ pub(crate) struct Exit {
     pub is_together: bool,
 }
 
-/// The ID of enclosure number `place` under `parent`, a stream's token or a batch's ID. It is odd, and so never 0.
+/// The ID of enclosure number `place` under `parent`, a stream's token or a batch's ID. It is odd,
+/// and so never 0.
 #[inline]
 pub(crate) fn enclosure_id(parent: u64, place: u64) -> u64 {
     fingerprint(&(parent, place)) | 1
@@ -43,11 +46,16 @@ pub(crate) fn enclosure_id(parent: u64, place: u64) -> u64 {
 impl Enclosure<'_> {
     #[inline]
     pub fn run<R>(&self, body: impl FnOnce() -> R) -> std::thread::Result<R> {
-        let _entered = Within { enclosure: self.id, stream: self.ctx.stream.proposal }.enter();
+        let _entered = Within {
+            enclosure: self.id,
+            stream: self.ctx.stream.proposal,
+        }
+        .enter();
         catch_unwind(AssertUnwindSafe(body))
     }
 
-    /// Collective. The outcome is an error if any unit brings a `failure`, or else an error in `local`.
+    /// Collective. The outcome is an error if any unit brings a `failure`, or else an error in
+    /// `local`.
     #[inline]
     pub fn leave(&self, failure: Option<Mishap>, local: Result<()>) -> Exit {
         let exit = match failure {
@@ -64,8 +72,13 @@ impl Enclosure<'_> {
     fn desert(&self, mishap: Mishap) -> Exit {
         let (engine, members) = (self.ctx.team().engine(), self.ctx.team().members());
         let tell = |cause| {
-            let desertion = Message::Desertion { enclosure: self.id, cause };
-            members.others().for_each(|unit| engine.outbox.send(unit, &desertion, &[]));
+            let desertion = Message::Desertion {
+                enclosure: self.id,
+                cause,
+            };
+            members
+                .others()
+                .for_each(|unit| engine.outbox.send(unit, &desertion, &[]));
         };
         let cause = engine.failure_in(members, mishap);
         tell(Some(cause.clone()));
@@ -81,7 +94,10 @@ impl Enclosure<'_> {
         loop {
             match self.try_exit(self.ctx, local.clone()) {
                 Ok(()) => break,
-                Err(Failure::Agreed { error, is_same_call }) => {
+                Err(Failure::Agreed {
+                    error,
+                    is_same_call,
+                }) => {
                     first_error.get_or_insert(error);
                     if is_same_call {
                         break;
@@ -90,31 +106,51 @@ impl Enclosure<'_> {
                 Err(Failure::Broken(error)) => return self.meet_elsewhere(error),
             }
         }
-        Exit { outcome: first_error.map_or(Ok(()), Err), is_together: true }
+        Exit {
+            outcome: first_error.map_or(Ok(()), Err),
+            is_together: true,
+        }
     }
 
-    /// Meets on a new context, because the enclosure's own has ended, as after a panic in an algorithm's closure. No
-    /// other call was under way beside the exit, so no unit can have completed the exit, and all come here.
+    /// Meets on a new context, because the enclosure's own has ended, as after a panic in an
+    /// algorithm's closure. No other call was under way beside the exit, so no unit can have
+    /// completed the exit, and all come here.
     #[cold]
     fn meet_elsewhere(&self, error: Error) -> Exit {
         // Enclosure IDs are odd, so this even scope cannot clash with one.
         let team = self.ctx.team().in_scope(self.id ^ 1);
-        let is_whole = error.kind() != ErrorKind::PeerDied && team.engine().admit(Some(team.members())).is_ok();
-        let meet = || Context::new(&team, self.ctx.id().clone()).is_ok_and(|ctx| self.try_exit(&ctx, Ok(())).is_ok());
-        Exit { is_together: is_whole && meet(), outcome: Err(error) }
+        let is_whole = error.kind() != ErrorKind::PeerDied
+            && team.engine().admit(Some(team.members())).is_ok();
+        let meet = || {
+            Context::new(&team, self.ctx.id().clone())
+                .is_ok_and(|ctx| self.try_exit(&ctx, Ok(())).is_ok())
+        };
+        Exit {
+            is_together: is_whole && meet(),
+            outcome: Err(error),
+        }
     }
 
     #[inline]
     fn try_exit(&self, ctx: &Context, local: Result<()>) -> std::result::Result<(), Failure> {
         let args = [Arg::shown(self.label.0, self.id, &self.label.1)];
         let call = Call::of_phase(self.exit, &args);
-        // A simulation may plant a panic here. Unwinding would skip the exit, at which the other units wait.
-        let begun = catch_unwind(AssertUnwindSafe(|| call.begin(ctx, true))).unwrap_or_else(|panic| {
-            let cause = ctx.team().engine().own_failure(Mishap::of_panic(&*panic));
-            ctx.fail(&cause);
-            Err(cause)
-        });
+        // A simulation may plant a panic here. Unwinding would skip the exit, at which the other
+        // units wait.
+        let begun =
+            catch_unwind(AssertUnwindSafe(|| call.begin(ctx, true))).unwrap_or_else(|panic| {
+                let cause = ctx.team().engine().own_failure(Mishap::of_panic(&*panic));
+                ctx.fail(&cause);
+                Err(cause)
+            });
         let turn = begun.map_err(Failure::Broken)?;
-        call.finish(ctx, Turn { standing: Standing::Apart, ..turn }, local)
+        call.finish(
+            ctx,
+            Turn {
+                standing: Standing::Apart,
+                ..turn
+            },
+            local,
+        )
     }
 }

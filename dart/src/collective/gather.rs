@@ -28,23 +28,40 @@ impl Context {
 
     pub(super) fn gather_values<T: Pod>(&self, call: Call<'_>, local: Result<T>) -> Result<Vec<T>> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let (mine, mut all) =
-            (local.as_ref().map_or(&[][..], slice::from_ref), bytemuck::zeroed_vec(self.team().size()));
+        let (mine, mut all) = (
+            local.as_ref().map_or(&[][..], slice::from_ref),
+            bytemuck::zeroed_vec(self.team().size()),
+        );
         let valid = local.as_ref().map(drop).map_err(Clone::clone);
         self.gather_alike(call, valid, mine, &mut all).map(|()| all)
     }
 
-    /// Gathers `mine` from every unit into `all`. The arguments of `call` must ensure that the lengths are equal.
+    /// Gathers `mine` from every unit into `all`. The arguments of `call` must ensure that the
+    /// lengths are equal.
     #[inline]
-    fn gather_alike<T: Pod>(&self, call: Call<'_>, valid: Result<()>, mine: &[T], all: &mut [T]) -> Result<()> {
+    fn gather_alike<T: Pod>(
+        &self,
+        call: Call<'_>,
+        valid: Result<()>,
+        mine: &[T],
+        all: &mut [T],
+    ) -> Result<()> {
         if size_of_val(all) > TINY_BYTES || valid.is_err() {
-            return call.ship(self, valid, Parts::for_everyone(mine), |delivery| delivery.into_slice(all));
+            return call.ship(self, valid, Parts::for_everyone(mine), |delivery| {
+                delivery.into_slice(all)
+            });
         }
         let keep = |joined: &[u8]| cast_slice_mut(all).copy_from_slice(joined);
-        call.combine(self, Ok(Buffer::from_slice(cast_slice(mine))), &mut concatenate, keep)
+        call.combine(
+            self,
+            Ok(Buffer::from_slice(cast_slice(mine))),
+            &mut concatenate,
+            keep,
+        )
     }
 
-    /// Collective: fills `all` with every unit's `mine`, in unit order, as `MPI_Allgather` does. All pass equal lengths.
+    /// Collective: fills `all` with every unit's `mine`, in unit order, as `MPI_Allgather` does.
+    /// All pass equal lengths.
     ///
     /// ```
     /// dart::run_in_process(2, |ctx| {
@@ -58,7 +75,10 @@ impl Context {
     #[track_caller]
     pub fn all_gather_into<T: Pod>(&self, mine: &[T], all: &mut [T]) -> Result<()> {
         let _timed = self.stopwatch("all_gather_into");
-        let args = [Arg::of_type::<T>(), Arg::number("length", mine.len() as u64)];
+        let args = [
+            Arg::of_type::<T>(),
+            Arg::number("length", mine.len() as u64),
+        ];
         let valid = self.check_len("all", all.len(), mine.len());
         self.gather_alike(Call::new("all_gather_into", &args), valid, mine, all)
     }
@@ -68,12 +88,17 @@ impl Context {
     pub fn all_gather_varying<T: Pod>(&self, values: &[T]) -> Result<Vec<Vec<T>>> {
         let _timed = self.stopwatch("all_gather_varying");
         let args = [Arg::of_type::<T>()];
-        Call::new("all_gather_varying", &args)
-            .ship(self, Ok(()), Parts::for_everyone(values), |all| all.into_one_for_each())
+        Call::new("all_gather_varying", &args).ship(
+            self,
+            Ok(()),
+            Parts::for_everyone(values),
+            |all| all.into_one_for_each(),
+        )
     }
 
-    /// Collective: lays every unit's `mine`, of any length, end to end in `all`, and returns their lengths. Unlike
-    /// `MPI_Allgatherv` it need not be told them: `all` is resized, and keeps its capacity.
+    /// Collective: lays every unit's `mine`, of any length, end to end in `all`, and returns their
+    /// lengths. Unlike `MPI_Allgatherv` it need not be told them: `all` is resized, and keeps its
+    /// capacity.
     ///
     /// ```
     /// dart::run_in_process(3, |ctx| {
@@ -85,11 +110,19 @@ impl Context {
     /// .unwrap();
     /// ```
     #[track_caller]
-    pub fn all_gather_varying_into<T: Pod>(&self, mine: &[T], all: &mut Vec<T>) -> Result<Vec<usize>> {
+    pub fn all_gather_varying_into<T: Pod>(
+        &self,
+        mine: &[T],
+        all: &mut Vec<T>,
+    ) -> Result<Vec<usize>> {
         let _timed = self.stopwatch("all_gather_varying_into");
         let args = [Arg::of_type::<T>()];
-        Call::new("all_gather_varying", &args)
-            .ship(self, Ok(()), Parts::for_everyone(mine), |each| each.into_resized(all))
+        Call::new("all_gather_varying", &args).ship(
+            self,
+            Ok(()),
+            Parts::for_everyone(mine),
+            |each| each.into_resized(all),
+        )
     }
 
     /// Collective: as [`all_gather`](Self::all_gather), with the result on `root` alone.
@@ -97,9 +130,12 @@ impl Context {
     pub fn gather<T: Pod>(&self, root: usize, value: T) -> Result<Option<Vec<T>>> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let _timed = self.stopwatch("gather");
-        let mut all = (root == self.team().unit()).then(|| bytemuck::zeroed_vec(self.team().size()));
+        let mut all =
+            (root == self.team().unit()).then(|| bytemuck::zeroed_vec(self.team().size()));
         let room = all.as_deref_mut().unwrap_or_default();
-        self.send_to_root("gather", root, &[value], None, |delivery| delivery.into_slice::<T>(room))?;
+        self.send_to_root("gather", root, &[value], None, |delivery| {
+            delivery.into_slice::<T>(room)
+        })?;
         Ok(all)
     }
 
@@ -107,27 +143,39 @@ impl Context {
     #[track_caller]
     pub fn gather_into<T: Pod>(&self, root: usize, mine: &[T], all: &mut [T]) -> Result<()> {
         let _timed = self.stopwatch("gather_into");
-        self.send_to_root("gather_into", root, mine, Some(all.len()), |delivery| delivery.into_slice(all))
-    }
-
-    /// Collective: as [`all_gather_varying`](Self::all_gather_varying), with the result on `root` alone.
-    #[track_caller]
-    pub fn gather_varying<T: Pod>(&self, root: usize, values: &[T]) -> Result<Option<Vec<Vec<T>>>> {
-        let _timed = self.stopwatch("gather_varying");
-        self.send_to_root("gather_varying", root, values, None, |delivery| match root == self.team().unit() {
-            true => delivery.into_one_for_each().map(Some),
-            false => delivery.into_slice::<T>(&mut []).map(|()| None),
+        self.send_to_root("gather_into", root, mine, Some(all.len()), |delivery| {
+            delivery.into_slice(all)
         })
     }
 
-    /// Collective: as [`all_gather_varying_into`](Self::all_gather_varying_into), but only `root` uses its `all` and gets
-    /// the lengths.
+    /// Collective: as [`all_gather_varying`](Self::all_gather_varying), with the result on `root`
+    /// alone.
     #[track_caller]
-    pub fn gather_varying_into<T: Pod>(&self, root: usize, mine: &[T], all: &mut Vec<T>) -> Result<Option<Vec<usize>>> {
+    pub fn gather_varying<T: Pod>(&self, root: usize, values: &[T]) -> Result<Option<Vec<Vec<T>>>> {
+        let _timed = self.stopwatch("gather_varying");
+        self.send_to_root("gather_varying", root, values, None, |delivery| {
+            match root == self.team().unit() {
+                true => delivery.into_one_for_each().map(Some),
+                false => delivery.into_slice::<T>(&mut []).map(|()| None),
+            }
+        })
+    }
+
+    /// Collective: as [`all_gather_varying_into`](Self::all_gather_varying_into), but only `root`
+    /// uses its `all` and gets the lengths.
+    #[track_caller]
+    pub fn gather_varying_into<T: Pod>(
+        &self,
+        root: usize,
+        mine: &[T],
+        all: &mut Vec<T>,
+    ) -> Result<Option<Vec<usize>>> {
         let _timed = self.stopwatch("gather_varying_into");
-        self.send_to_root("gather_varying", root, mine, None, |delivery| match root == self.team().unit() {
-            true => delivery.into_resized(all).map(Some),
-            false => delivery.into_slice::<T>(&mut []).map(|()| None),
+        self.send_to_root("gather_varying", root, mine, None, |delivery| {
+            match root == self.team().unit() {
+                true => delivery.into_resized(all).map(Some),
+                false => delivery.into_slice::<T>(&mut []).map(|()| None),
+            }
         })
     }
 
@@ -141,7 +189,11 @@ impl Context {
         room: Option<usize>,
         receive: impl FnOnce(Delivery<'_, '_>) -> Result<R>,
     ) -> Result<R> {
-        let args = [Arg::of_type::<T>(), Arg::number("root", root as u64), Arg::number("length", mine.len() as u64)];
+        let args = [
+            Arg::of_type::<T>(),
+            Arg::number("root", root as u64),
+            Arg::number("length", mine.len() as u64),
+        ];
         let own_room = room.filter(|_| root == self.team().unit());
         let valid = self
             .team()

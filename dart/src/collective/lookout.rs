@@ -1,7 +1,8 @@
 //! Lets a search stop early, with no message of its own.
 //!
-//! A unit that has finished enters the reduction, and its partial results reach the units that it meets there. One that
-//! stops for such a result must hand it on as its own, so that it also reaches the units of its node.
+//! A unit that has finished enters the reduction, and its partial results reach the units that it
+//! meets there. One that stops for such a result must hand it on as its own, so that it also
+//! reaches the units of its node.
 
 use std::fmt;
 
@@ -20,20 +21,23 @@ pub struct Lookout<'a> {
 }
 
 impl Workers<'_> {
-    /// As [`run`](Self::run), with a lookout for the context's next collective. That is the reduction of `call` over `N`
-    /// numbers. Local.
+    /// As [`run`](Self::run), with a lookout for the context's next collective. That is the
+    /// reduction of `call` over `N` numbers. Local.
     ///
     /// ```
     /// dart::run_in_process(1, |ctx| {
     ///     let (workers, call) = (dart::Workers::of(ctx, 0), dart::Call::new("search", &[]));
-    ///     assert_eq!(workers.run_with_lookout::<1, _>(&call, |lookout| lookout.least()), None);
+    ///     assert_eq!(
+    ///         workers.run_with_lookout::<1, _>(&call, |lookout| lookout.least()),
+    ///         None
+    ///     );
     ///     Ok(())
     /// })
     /// .unwrap();
     /// ```
     ///
-    /// The lookout reads memory that the peers rewrite once this unit has gone on to later collectives. So it cannot
-    /// leave the closure:
+    /// The lookout reads memory that the peers rewrite once this unit has gone on to later
+    /// collectives. So it cannot leave the closure:
     ///
     /// ```compile_fail
     /// dart::run_in_process(1, |ctx| {
@@ -62,8 +66,13 @@ impl Workers<'_> {
         const { assert!(N > 0, "the first number is the one that is looked at") };
         let stream = &*self.ctx.stream;
         let signature = call.with_type::<[usize; N]>().signature(self.ctx);
-        let lookout = Lookout { stream, seq: stream.next_header(), signature };
-        // `run` refuses collectives on this thread, and no other can have the context while it is borrowed here.
+        let lookout = Lookout {
+            stream,
+            seq: stream.next_header(),
+            signature,
+        };
+        // `run` refuses collectives on this thread, and no other can have the context while it is
+        // borrowed here.
         self.run(|| work(&lookout))
     }
 }
@@ -79,7 +88,8 @@ impl Lookout<'_> {
         self.stream.any_step(self.seq, &mut |signature, payload| {
             if signature == self.signature {
                 let results = partial_results(self.stream.team.members(), payload);
-                let firsts = results.filter_map(|result| result.get(..size_of::<usize>()).map(pod_read_unaligned));
+                let firsts = results
+                    .filter_map(|result| result.get(..size_of::<usize>()).map(pod_read_unaligned));
                 least = firsts.chain(least).min();
             }
             false
@@ -90,6 +100,8 @@ impl Lookout<'_> {
 
 impl fmt::Debug for Lookout<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lookout").field("context", &self.stream.key.id).finish()
+        f.debug_struct("Lookout")
+            .field("context", &self.stream.key.id)
+            .finish()
     }
 }

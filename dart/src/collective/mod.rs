@@ -1,4 +1,5 @@
-//! The collectives of a context. Those that combine values do so in unit order, with the same bits on every unit.
+//! The collectives of a context. Those that combine values do so in unit order, with the same bits
+//! on every unit.
 
 mod all_to_all;
 mod broadcast;

@@ -1,8 +1,9 @@
-//! A collective among neighbours only, such as a halo exchange. Each message carries the header itself.
+//! A collective among neighbours only, such as a halo exchange. Each message carries the header
+//! itself.
 //!
-//! A unit must send to each unit that it waits for, unless the call has had a header exchange. A neighbour that has
-//! failed, or makes another call, then finds a stray and refuses it (`matching/posts.rs`). A failure leaves the context
-//! working (`stream/setback.rs`).
+//! A unit must send to each unit that it waits for, unless the call has had a header exchange. A
+//! neighbour that has failed, or makes another call, then finds a stray and refuses it
+//! (`matching/posts.rs`). A failure leaves the context working (`stream/setback.rs`).
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -33,14 +34,20 @@ pub struct Posted<'a> {
     signature: u64,
     /// The signature includes it.
     setback: Option<Setback>,
-    /// A description of this unit's call. Each message carries it, so that the receiver alone can word a mismatch.
+    /// A description of this unit's call. Each message carries it, so that the receiver alone can
+    /// word a mismatch.
     words: Cow<'static, str>,
 }
 
 impl Call<'_> {
-    /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even with nothing to send.
+    /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even
+    /// with nothing to send.
     #[doc(hidden)]
-    pub fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>> {
+    pub fn post<'c, T: Pod>(
+        &self,
+        ctx: &'c Context,
+        sends: &[(usize, &[T])],
+    ) -> Result<Posted<'c>> {
         let posted = Posted::begin(self, ctx, self.in_words(ctx).into())?;
         #[cfg(feature = "tracing")]
         tracing::debug!(
@@ -48,7 +55,9 @@ impl Call<'_> {
             bytes = sends.iter().map(|(_, values)| size_of_val(*values)).sum::<usize>(), "started"
         );
         for &(unit, values) in sends {
-            ctx.team().check_unit("a neighbour", unit).map_err(|error| posted.fail(error))?;
+            ctx.team()
+                .check_unit("a neighbour", unit)
+                .map_err(|error| posted.fail(error))?;
             posted.send(unit, cast_slice(values));
         }
         posted.leave_to_service();
@@ -58,19 +67,35 @@ impl Call<'_> {
 
 impl<'a> Posted<'a> {
     #[inline]
-    pub(super) fn begin(call: &Call<'_>, ctx: &'a Context, words: Cow<'static, str>) -> Result<Self> {
+    pub(super) fn begin(
+        call: &Call<'_>,
+        ctx: &'a Context,
+        words: Cow<'static, str>,
+    ) -> Result<Self> {
         let stream = &ctx.stream;
         if stream.is_header_due() {
             call.check(ctx, Ok(()))?;
         }
         let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(Acquire) == 0;
-        stream.engine().wait_for(Manner::Polling, |_| if has_token() { Poll::Ready(()) } else { Poll::Pending });
+        stream.engine().wait_for(Manner::Polling, |_| {
+            if has_token() {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        });
         let turn = stream.begin_among_neighbours(call.origin_in(ctx))?;
         if let Some(inbox) = stream.engine().posts.lock().inbox(stream.digest) {
             inbox.begin(stream.token.load(Relaxed), turn.seq);
         }
         let (signature, setback) = stream.sign_post(call.signature(ctx));
-        Ok(Posted { ctx, turn, signature, setback, words })
+        Ok(Posted {
+            ctx,
+            turn,
+            signature,
+            setback,
+            words,
+        })
     }
 
     fn world_unit(&self, unit: usize) -> usize {
@@ -86,15 +111,23 @@ impl<'a> Posted<'a> {
             signature: self.signature,
             setback: self.setback.clone(),
         };
-        let body = [&self.words.len().to_ne_bytes(), self.words.as_bytes(), bytes];
-        stream.engine().outbox.send(self.world_unit(unit), &Message::Post { post }, &body);
+        let body = [
+            &self.words.len().to_ne_bytes(),
+            self.words.as_bytes(),
+            bytes,
+        ];
+        stream
+            .engine()
+            .outbox
+            .send(self.world_unit(unit), &Message::Post { post }, &body);
     }
 
     /// The most bytes that reach `unit` in one piece.
     pub(super) fn block_bytes(&self, unit: usize) -> usize {
         let site = &self.ctx.stream.engine().site;
         let is_near = site.near.contains_key(&self.world_unit(unit));
-        site.far_block_bytes().min(if is_near { RIDE_BYTES } else { usize::MAX })
+        site.far_block_bytes()
+            .min(if is_near { RIDE_BYTES } else { usize::MAX })
     }
 
     /// Sends `bytes` to a unit of the team, which takes them with [`Self::receive_blocks`].
@@ -109,7 +142,9 @@ impl<'a> Posted<'a> {
     pub fn receive_blocks(&self, unit: usize, mut room: &mut [u8]) -> Result<()> {
         loop {
             let block = self.wait_for(unit)?;
-            room.split_off_mut(..block.len()).ok_or_else(|| self.abandon(damaged()))?.copy_from_slice(&block);
+            room.split_off_mut(..block.len())
+                .ok_or_else(|| self.abandon(damaged()))?
+                .copy_from_slice(&block);
             if room.is_empty() {
                 return Ok(());
             }
@@ -121,21 +156,25 @@ impl<'a> Posted<'a> {
         self.ctx.stream.engine().linger();
     }
 
-    /// Leaves unfinished sends to the service thread. For a caller that may compute before it receives.
+    /// Leaves unfinished sends to the service thread. For a caller that may compute before it
+    /// receives.
     pub fn leave_to_service(&self) {
         if self.ctx.stream.engine().transport().is_busy() {
             self.ctx.stream.engine().leave_to_service();
         }
     }
 
-    /// Gives the exchange up because of this unit's own `error`, of which its neighbours hear. Returns the error for
-    /// the caller.
+    /// Gives the exchange up because of this unit's own `error`, of which its neighbours hear.
+    /// Returns the error for the caller.
     #[cold]
     pub fn fail(&self, error: Error) -> Error {
         let me = self.ctx.stream.engine().site.me;
         let Origin { op, at } = self.turn.origin;
         let error = error.on_unit(me);
-        let cause = error.at(format_args!("{} in {op} (at {at})", self.ctx.team().members().call(me)));
+        let cause = error.at(format_args!(
+            "{} in {op} (at {at})",
+            self.ctx.team().members().call(me)
+        ));
         self.ctx.stream.note_setback(self.turn, &cause);
         error.at(self.ctx.stream.wait(self.turn))
     }
@@ -148,7 +187,10 @@ impl<'a> Posted<'a> {
 
     /// Waits for what `unit` posted to this one.
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
-        self.ctx.team().check_unit("a neighbour", unit).map_err(|error| self.fail(error))?;
+        self.ctx
+            .team()
+            .check_unit("a neighbour", unit)
+            .map_err(|error| self.fail(error))?;
         let message = self.wait_for(unit);
         self.linger();
         message.map(|bytes| pod_collect_to_vec(&bytes))
@@ -159,14 +201,18 @@ impl<'a> Posted<'a> {
         let stream = &self.ctx.stream;
         let mut posts = stream.engine().posts.lock();
         let inbox = posts.inbox(stream.digest);
-        let packet = inbox.and_then(|inbox| inbox.take(self.turn.seq, self.world_unit(unit), self.signature));
+        let packet = inbox
+            .and_then(|inbox| inbox.take(self.turn.seq, self.world_unit(unit), self.signature));
         drop(posts);
         packet.map(|packet| self.without_words(packet)).transpose()
     }
 
     pub(super) fn wait_for(&self, unit: usize) -> Result<Packet> {
         let stream = &self.ctx.stream;
-        stream.engine().step(self.turn.origin, Some(self.ctx.id())).map_err(|error| self.abandon(error))?;
+        stream
+            .engine()
+            .step(self.turn.origin, Some(self.ctx.id()))
+            .map_err(|error| self.abandon(error))?;
         let mut watch = stream.watch(self.turn, self.world_unit(unit));
         let has_ended = Cell::new(false);
         let mut ended_at = None;
@@ -177,10 +223,18 @@ impl<'a> Posted<'a> {
             }
             let since = *ended_at.get_or_insert(now);
             let members = self.ctx.team().members();
-            outlook.or(|| stream.engine().failures.news().explain(self.world_unit(unit), since, members, now))
+            outlook.or(|| {
+                stream
+                    .engine()
+                    .failures
+                    .news()
+                    .explain(self.world_unit(unit), since, members, now)
+            })
         };
         let look = || self.look_for(unit, &has_ended).map(Ok);
-        let received = stream.engine().block_on(poll_fn(|cx| watch.poll(cx.waker(), look, &mut obstacle)));
+        let received = stream
+            .engine()
+            .block_on(poll_fn(|cx| watch.poll(cx.waker(), look, &mut obstacle)));
         match received.map_err(|error| self.abandon(error))? {
             Received::Message(packet) => self.without_words(packet),
             Received::Trouble(cause) => {
@@ -191,7 +245,8 @@ impl<'a> Posted<'a> {
         }
     }
 
-    /// Sets `has_ended` if `unit` has dropped the context without a word. Its reason may yet follow.
+    /// Sets `has_ended` if `unit` has dropped the context without a word. Its reason may yet
+    /// follow.
     fn look_for(&self, unit: usize, has_ended: &Cell<bool>) -> Option<Received> {
         let stream = &self.ctx.stream;
         let mut posts = stream.engine().posts.lock();
@@ -225,19 +280,27 @@ impl<'a> Posted<'a> {
         let Some((words, _)) = split_words(&wrong.body) else {
             return error!(
                 Mismatch,
-                "unit {me} called {} (at {}), but unit {unit} sent it nothing. All units must make the same calls under \
-                 one ID, with the same plan.",
+                "unit {me} called {} (at {}), but unit {unit} sent it nothing. All units must \
+                 make the same calls under one ID, with the same plan.",
                 self.words,
                 self.turn.origin.at
             );
         };
-        let mut sides = [(me, self.words.clone()), (unit, String::from_utf8_lossy(words))];
+        let mut sides = [
+            (me, self.words.clone()),
+            (unit, String::from_utf8_lossy(words)),
+        ];
         sides.sort();
         let [(a, first), (b, second)] = sides;
-        let second = if first == second { "it with another plan, element type or tag" } else { &second };
+        let second = if first == second {
+            "it with another plan, element type or tag"
+        } else {
+            &second
+        };
         error!(
             Mismatch,
-            "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same calls under one ID."
+            "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same \
+             calls under one ID."
         )
     }
 }
@@ -259,7 +322,12 @@ fn split_words(mut body: &[u8]) -> Option<(&[u8], &[u8])> {
 impl Drop for Posted<'_> {
     fn drop(&mut self) {
         let stream = &self.ctx.stream;
-        let refusals = stream.engine().posts.lock().inbox(stream.digest).map(|inbox| inbox.end(self.turn.seq));
+        let refusals = stream
+            .engine()
+            .posts
+            .lock()
+            .inbox(stream.digest)
+            .map(|inbox| inbox.end(self.turn.seq));
         stream.send_refusals(refusals.unwrap_or_default());
     }
 }

@@ -1,7 +1,9 @@
-//! A fixed exchange among neighbours: each unit keeps copies, its *ghosts*, of some elements of the others.
+//! A fixed exchange among neighbours: each unit keeps copies, its *ghosts*, of some elements of the
+//! others.
 //!
-//! Two units are neighbours if either has ghosts of the other. In each exchange both send, if only an empty message.
-//! So neither gets more than one exchange ahead, and a wrong call is noticed on both sides.
+//! Two units are neighbours if either has ghosts of the other. In each exchange both send, if only
+//! an empty message. So neither gets more than one exchange ahead, and a wrong call is noticed on
+//! both sides.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -70,16 +72,28 @@ impl<T: Pod> Flow<T> for Forwards<'_, T> {
             return &own[first as usize..=last as usize];
         }
         // Offsets that are far apart defeat the CPU's own prefetcher.
-        let ahead = neighbour.lent.get(elements.start + PACK_AHEAD..).unwrap_or_default();
-        let (front, back) =
-            offsets.split_at(if size_of_val(own) > CACHED_BYTES { offsets.len().min(ahead.len()) } else { 0 });
+        let ahead = neighbour
+            .lent
+            .get(elements.start + PACK_AHEAD..)
+            .unwrap_or_default();
+        let (front, back) = offsets.split_at(if size_of_val(own) > CACHED_BYTES {
+            offsets.len().min(ahead.len())
+        } else {
+            0
+        });
         self.packed.clear();
         self.packed.reserve(offsets.len());
-        self.packed.extend(front.iter().zip(ahead).map(|(&offset, &ahead)| {
-            Span::new(own.as_ptr().wrapping_add(ahead as usize).cast_mut().cast(), 0).prefetch();
-            own[offset as usize]
-        }));
-        self.packed.extend(back.iter().map(|&offset| own[offset as usize]));
+        self.packed
+            .extend(front.iter().zip(ahead).map(|(&offset, &ahead)| {
+                Span::new(
+                    own.as_ptr().wrapping_add(ahead as usize).cast_mut().cast(),
+                    0,
+                )
+                .prefetch();
+                own[offset as usize]
+            }));
+        self.packed
+            .extend(back.iter().map(|&offset| own[offset as usize]));
         &self.packed
     }
 
@@ -104,14 +118,18 @@ impl<T: Pod, F: FnMut(T, T) -> T> Flow<T> for Backwards<'_, T, F> {
     }
 
     fn unpack(&mut self, neighbour: &Neighbour, elements: Range<usize>, bytes: &[u8]) {
-        for (&offset, value) in neighbour.lent[elements].iter().zip(bytes.chunks_exact(size_of::<T>())) {
+        for (&offset, value) in neighbour.lent[elements]
+            .iter()
+            .zip(bytes.chunks_exact(size_of::<T>()))
+        {
             let element = &mut self.own[offset as usize];
             *element = (self.combine)(*element, pod_read_unaligned(value));
         }
     }
 }
 
-/// How far the receiving has come. It goes in unit order, so that the order of arrival decides nothing.
+/// How far the receiving has come. It goes in unit order, so that the order of arrival decides
+/// nothing.
 #[derive(Default)]
 struct Cursor {
     neighbour: usize,
@@ -119,7 +137,8 @@ struct Cursor {
 }
 
 impl Plan {
-    /// Collective. `wanted` has, in unit order, other units with the rising offsets of this unit's ghosts there.
+    /// Collective. `wanted` has, in unit order, other units with the rising offsets of this unit's
+    /// ghosts there.
     #[track_caller]
     pub fn new(ctx: &Context, own_len: usize, wanted: &[(usize, Vec<u32>)]) -> Result<Self> {
         let (mut neighbours, mut ghost_len) = (BTreeMap::<usize, Neighbour>::new(), 0);
@@ -130,9 +149,21 @@ impl Plan {
             neighbours.entry(*unit).or_default().ghosts = ghost_len..ghost_len + offsets.len();
             ghost_len += offsets.len();
         }
-        let neighbours = neighbours.into_iter().map(|(unit, neighbour)| Neighbour { unit, ..neighbour }).collect();
-        let identity = fingerprint(&(ctx.stream.token.load(Relaxed), ctx.stream.calls.load(Relaxed)));
-        Ok(Plan { team: ctx.team().clone(), identity, neighbours, own_len, ghost_len })
+        let neighbours = neighbours
+            .into_iter()
+            .map(|(unit, neighbour)| Neighbour { unit, ..neighbour })
+            .collect();
+        let identity = fingerprint(&(
+            ctx.stream.token.load(Relaxed),
+            ctx.stream.calls.load(Relaxed),
+        ));
+        Ok(Plan {
+            team: ctx.team().clone(),
+            identity,
+            neighbours,
+            own_len,
+            ghost_len,
+        })
     }
 
     /// The same on all units, and for no other plan.
@@ -145,7 +176,8 @@ impl Plan {
         self.own_len
     }
 
-    /// Collective among neighbours: fills `ghosts` from the owners' `own`. `work` runs while they travel.
+    /// Collective among neighbours: fills `ghosts` from the owners' `own`. `work` runs while they
+    /// travel.
     #[track_caller]
     pub fn fetch<T: Pod, R>(
         &self,
@@ -155,11 +187,21 @@ impl Plan {
         work: impl FnOnce() -> R,
     ) -> Result<R> {
         let posted = self.begin::<T>(op, ctx, valid, [own.len(), ghosts.len()])?;
-        self.exchange(ctx, &posted, &mut Forwards { own, ghosts, packed: Vec::new() }, true, |_| work())
+        self.exchange(
+            ctx,
+            &posted,
+            &mut Forwards {
+                own,
+                ghosts,
+                packed: Vec::new(),
+            },
+            true,
+            |_| work(),
+        )
     }
 
-    /// Collective among neighbours: each owner combines its element with every ghost of it, in unit order. If there is
-    /// `work`, it runs first, while they travel.
+    /// Collective among neighbours: each owner combines its element with every ghost of it, in unit
+    /// order. If there is `work`, it runs first, while they travel.
     #[track_caller]
     pub fn send_back<T: Pod, R>(
         &self,
@@ -170,8 +212,14 @@ impl Plan {
         work: Option<impl FnOnce(&mut [T]) -> R>,
     ) -> Result<Option<R>> {
         let posted = self.begin::<T>(op, ctx, valid, [own.len(), ghosts.len()])?;
-        let flow = &mut Backwards { own, ghosts, combine };
-        self.exchange(ctx, &posted, flow, work.is_none(), |flow| work.map(|work| work(flow.own)))
+        let flow = &mut Backwards {
+            own,
+            ghosts,
+            combine,
+        };
+        self.exchange(ctx, &posted, flow, work.is_none(), |flow| {
+            work.map(|work| work(flow.own))
+        })
     }
 
     #[track_caller]
@@ -185,27 +233,40 @@ impl Plan {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let args = [Arg::number("plan", self.identity), Arg::of_type::<T>()];
         let posted = Posted::begin(&Call::new(op, &args), ctx, op.into())?;
-        valid.and_then(|()| self.check(ctx, lens)).map_err(|error| posted.fail(error))?;
+        valid
+            .and_then(|()| self.check(ctx, lens))
+            .map_err(|error| posted.fail(error))?;
         Ok(posted)
     }
 
     fn check(&self, ctx: &Context, [own, ghosts]: [usize; 2]) -> Result<()> {
-        let Plan { team, own_len, ghost_len, .. } = self;
+        let Plan {
+            team,
+            own_len,
+            ghost_len,
+            ..
+        } = self;
         if ctx.team() != team {
-            return Err(error!(WrongTeam, "the plan belongs to team {:?}. Use a context of that team.", team.name()));
+            return Err(error!(
+                WrongTeam,
+                "the plan belongs to team {:?}. Use a context of that team.",
+                team.name()
+            ));
         }
         if [own, ghosts] != [*own_len, *ghost_len] {
             return Err(error!(
                 InvalidArgument,
-                "unit {} passed {own} elements and {ghosts} ghosts, but its plan has {own_len} and {ghost_len}. \
-                 Pass the local part of an array with the plan's pattern, and a slice of `ghost_len()` elements.",
+                "unit {} passed {own} elements and {ghosts} ghosts, but its plan has {own_len} \
+                 and {ghost_len}. Pass the local part of an array with the plan's pattern, and a \
+                 slice of `ghost_len()` elements.",
                 team.unit()
             ));
         }
         Ok(())
     }
 
-    /// With `may_unpack_early`, blocks that have come are taken in between sends, while they are in the cache.
+    /// With `may_unpack_early`, blocks that have come are taken in between sends, while they are in
+    /// the cache.
     #[inline]
     fn exchange<T: Pod, F: Flow<T>, R>(
         &self,
@@ -215,15 +276,28 @@ impl Plan {
         may_unpack_early: bool,
         work: impl FnOnce(&mut F) -> R,
     ) -> Result<R> {
-        let (engine, guard, mut cursor) = (ctx.stream.engine(), PanicGuard(&ctx.stream, None), Cursor::default());
+        let (engine, guard, mut cursor) = (
+            ctx.stream.engine(),
+            PanicGuard(&ctx.stream, None),
+            Cursor::default(),
+        );
         for neighbour in &self.neighbours {
-            let (len, block) = (F::lengths(neighbour).0, (posted.block_bytes(neighbour.unit) / size_of::<T>()).max(1));
+            let (len, block) = (
+                F::lengths(neighbour).0,
+                (posted.block_bytes(neighbour.unit) / size_of::<T>()).max(1),
+            );
             for start in (0..len.max(1)).step_by(block) {
                 if start > 0 {
                     engine.progress();
-                    while may_unpack_early && self.receive_block(posted, flow, &mut cursor, false)? {}
+                    while may_unpack_early
+                        && self.receive_block(posted, flow, &mut cursor, false)?
+                    {
+                    }
                 }
-                posted.send(neighbour.unit, cast_slice(flow.pack(neighbour, start..len.min(start + block))));
+                posted.send(
+                    neighbour.unit,
+                    cast_slice(flow.pack(neighbour, start..len.min(start + block))),
+                );
             }
         }
         posted.leave_to_service();
@@ -242,18 +316,33 @@ impl Plan {
         at: &mut Cursor,
         waits: bool,
     ) -> Result<bool> {
-        let Some(neighbour) = self.neighbours.get(at.neighbour) else { return Ok(false) };
-        let block = if waits { Some(posted.wait_for(neighbour.unit)?) } else { posted.take(neighbour.unit)? };
+        let Some(neighbour) = self.neighbours.get(at.neighbour) else {
+            return Ok(false);
+        };
+        let block = if waits {
+            Some(posted.wait_for(neighbour.unit)?)
+        } else {
+            posted.take(neighbour.unit)?
+        };
         let Some(block) = block else { return Ok(false) };
-        let (end, len) = (at.element + block.len() / size_of::<T>(), F::lengths(neighbour).1);
+        let (end, len) = (
+            at.element + block.len() / size_of::<T>(),
+            F::lengths(neighbour).1,
+        );
         if end > len {
             return Err(posted.abandon(damaged()));
         }
         flow.unpack(neighbour, at.element..end, &block);
         *at = if end == len {
-            Cursor { neighbour: at.neighbour + 1, element: 0 }
+            Cursor {
+                neighbour: at.neighbour + 1,
+                element: 0,
+            }
         } else {
-            Cursor { element: end, ..*at }
+            Cursor {
+                element: end,
+                ..*at
+            }
         };
         Ok(true)
     }

@@ -35,8 +35,8 @@ impl Context {
         Call::new("barrier", &[]).reduce_async(self, Ok(()), |(), ()| ())
     }
 
-    /// Collective: combines the units' values in unit order. `op` must be associative, and need not commute. Every unit
-    /// gets the same bits.
+    /// Collective: combines the units' values in unit order. `op` must be associative, and need not
+    /// commute. Every unit gets the same bits.
     ///
     /// ```
     /// let sums = dart::run_in_process(3, |ctx| ctx.all_reduce(ctx.team().unit() + 1, |a, b| a + b));
@@ -48,20 +48,33 @@ impl Context {
         Call::new("all_reduce", &[Arg::of_type::<T>()]).reduce(self, Ok(value), op)
     }
 
-    /// Collective: [`all_reduce`](Self::all_reduce) without waiting. `op` may run on another thread.
+    /// Collective: [`all_reduce`](Self::all_reduce) without waiting. `op` may run on another
+    /// thread.
     #[track_caller]
-    pub fn all_reduce_async<T: Pod + Send>(&self, value: T, op: impl Fn(T, T) -> T + Send + 'static) -> Pending<T> {
+    pub fn all_reduce_async<T: Pod + Send>(
+        &self,
+        value: T,
+        op: impl Fn(T, T) -> T + Send + 'static,
+    ) -> Pending<T> {
         let _timed = self.stopwatch("all_reduce_async");
         Call::new("all_reduce", &[Arg::of_type::<T>()]).reduce_async(self, Ok(value), op)
     }
 
     /// Collective: as [`all_reduce`](Self::all_reduce), with the result on `root` alone.
     #[track_caller]
-    pub fn reduce<T: Pod>(&self, root: usize, value: T, op: impl Fn(T, T) -> T) -> Result<Option<T>> {
+    pub fn reduce<T: Pod>(
+        &self,
+        root: usize,
+        value: T,
+        op: impl Fn(T, T) -> T,
+    ) -> Result<Option<T>> {
         let _timed = self.stopwatch("reduce");
         let local = self.team().check_unit("the root", root).map(|()| value);
-        let result =
-            Call::new("reduce", &[Arg::of_type::<T>(), Arg::number("root", root as u64)]).reduce(self, local, op)?;
+        let result = Call::new(
+            "reduce",
+            &[Arg::of_type::<T>(), Arg::number("root", root as u64)],
+        )
+        .reduce(self, local, op)?;
         Ok((root == self.team().unit()).then_some(result))
     }
 
@@ -74,7 +87,9 @@ impl Context {
     #[track_caller]
     pub fn scan<T: Pod>(&self, value: T, op: impl Fn(T, T) -> T) -> Result<T> {
         let _timed = self.stopwatch("scan");
-        Ok(self.prefix("scan", value, &op)?.map_or(value, |below| op(below, value)))
+        Ok(self
+            .prefix("scan", value, &op)?
+            .map_or(value, |below| op(below, value)))
     }
 
     /// Collective: combines the values of the units below this one; `None` on unit 0.
@@ -85,17 +100,27 @@ impl Context {
     }
 
     #[track_caller]
-    fn prefix<T: Pod>(&self, name: &'static str, value: T, op: &impl Fn(T, T) -> T) -> Result<Option<T>> {
-        let (args, value, members) =
-            ([Arg::of_type::<T>()], Ok(Buffer::from_slice(bytes_of(&value))), self.team().members());
+    fn prefix<T: Pod>(
+        &self,
+        name: &'static str,
+        value: T,
+        op: &impl Fn(T, T) -> T,
+    ) -> Result<Option<T>> {
+        let (args, value, members) = (
+            [Arg::of_type::<T>()],
+            Ok(Buffer::from_slice(bytes_of(&value))),
+            self.team().members(),
+        );
         let (call, mut below) = (Call::new(name, &args), None);
-        let mut add_lower = |lower: T| below = Some(below.map_or(lower, |nearer| op(lower, nearer)));
+        let mut add_lower =
+            |lower: T| below = Some(below.map_or(lower, |nearer| op(lower, nearer)));
         if members.topology.has_two_levels() && size_of::<T>() > 0 {
-            // A two-level schedule does not bring a unit the partial results of the units below it. So gather all
-            // values, and combine them here in the grouping that one level would use.
+            // A two-level schedule does not bring a unit the partial results of the units below it.
+            // So gather all values, and combine them here in the grouping that one level would use.
             let all: Vec<T> = call.combine(self, value, &mut concatenate, pod_collect_to_vec)?;
             let (guard, _inside) = (PanicGuard(&self.stream, None), Inside::enter());
-            let groups = Vec::from_iter(groups_around(members.me, all.len()).map(|group| halves(&group)));
+            let groups =
+                Vec::from_iter(groups_around(members.me, all.len()).map(|group| halves(&group)));
             groups
                 .into_iter()
                 .rev()
@@ -116,8 +141,9 @@ impl Context {
         Ok(below.or_else(|| (members.me > 0).then(T::zeroed)))
     }
 
-    /// Collective: [`all_reduce`](Self::all_reduce) of each element, in place. A long slice travels in blocks,
-    /// and how the units' values are grouped then depends on the block, so equal columns of floats may round differently.
+    /// Collective: [`all_reduce`](Self::all_reduce) of each element, in place. A long slice travels
+    /// in blocks, and how the units' values are grouped then depends on the block, so equal columns
+    /// of floats may round differently.
     ///
     /// ```
     /// dart::run_in_process(2, |ctx| {
@@ -131,7 +157,10 @@ impl Context {
     #[track_caller]
     pub fn all_reduce_slice<T: Pod>(&self, values: &mut [T], op: impl Fn(T, T) -> T) -> Result<()> {
         let _timed = self.stopwatch("all_reduce_slice");
-        let args = [Arg::of_type::<T>(), Arg::number("length", values.len() as u64)];
+        let args = [
+            Arg::of_type::<T>(),
+            Arg::number("length", values.len() as u64),
+        ];
         self.reduce_elements(
             Call::new("all_reduce_slice", &args),
             None,
@@ -141,11 +170,21 @@ impl Context {
         )
     }
 
-    /// Collective: as [`all_reduce_slice`](Self::all_reduce_slice), but only the slice of `root` changes.
+    /// Collective: as [`all_reduce_slice`](Self::all_reduce_slice), but only the slice of `root`
+    /// changes.
     #[track_caller]
-    pub fn reduce_slice<T: Pod>(&self, root: usize, values: &mut [T], op: impl Fn(T, T) -> T) -> Result<()> {
+    pub fn reduce_slice<T: Pod>(
+        &self,
+        root: usize,
+        values: &mut [T],
+        op: impl Fn(T, T) -> T,
+    ) -> Result<()> {
         let _timed = self.stopwatch("reduce_slice");
-        let args = [Arg::of_type::<T>(), Arg::number("length", values.len() as u64), Arg::number("root", root as u64)];
+        let args = [
+            Arg::of_type::<T>(),
+            Arg::number("length", values.len() as u64),
+            Arg::number("root", root as u64),
+        ];
         self.reduce_elements(
             Call::new("reduce_slice", &args),
             Some(root),
@@ -169,20 +208,54 @@ impl Context {
         if team.size() == 1 {
             return call.check(self, valid);
         }
-        // If a node's ranks are not consecutive, their values cannot be combined there, so a step carries several.
-        let runs = if members.topology.most_runs > 1 { team.size() / 2 } else { 1 };
-        if bytes.len() > (RIDE_BYTES / runs).max(SHORT_BYTES).min(engine.site.settings.block_bytes()) {
+        // If a node's ranks are not consecutive, their values cannot be combined there, so a step
+        // carries several.
+        let runs = if members.topology.most_runs > 1 {
+            team.size() / 2
+        } else {
+            1
+        };
+        if bytes.len()
+            > (RIDE_BYTES / runs)
+                .max(SHORT_BYTES)
+                .min(engine.site.settings.block_bytes())
+        {
             let turn = call.carry(self, valid, &mut ())?;
             let (guard, _inside) = (PanicGuard(&self.stream, Some(turn.seq)), Inside::enter());
-            engine.block_on(reduce_in_stripes(&self.stream, turn, root, bytes, size, fold))?;
+            engine.block_on(reduce_in_stripes(
+                &self.stream,
+                turn,
+                root,
+                bytes,
+                size,
+                fold,
+            ))?;
             guard.disarm();
-        } else if members.topology.has_two_levels() || root.is_some_and(|root| root != team.unit()) {
+        } else if members.topology.has_two_levels() || root.is_some_and(|root| root != team.unit())
+        {
             let value = valid.map(|()| Buffer::from_slice(bytes));
-            let wanted = if root.is_none_or(|root| root == team.unit()) { bytes.len() } else { 0 };
+            let wanted = if root.is_none_or(|root| root == team.unit()) {
+                bytes.len()
+            } else {
+                0
+            };
             let keep = |result: &[u8]| bytes[..wanted].copy_from_slice(&result[..wanted]);
-            return call.combine(self, value, &mut |a, b, is_lower| fold(a, b, is_lower), keep);
+            return call.combine(
+                self,
+                value,
+                &mut |a, b, is_lower| fold(a, b, is_lower),
+                keep,
+            );
         } else {
-            call.carry(self, valid, &mut InPlace { values: bytes, partial: None, fold })?;
+            call.carry(
+                self,
+                valid,
+                &mut InPlace {
+                    values: bytes,
+                    partial: None,
+                    fold,
+                },
+            )?;
         }
         if bytes.len() > LINGER_FROM {
             engine.linger();
@@ -204,9 +277,21 @@ fn fold<T: Pod>(op: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8], bool) {
     const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
     #[inline(always)]
     fn each<T: Pod>(mine: &mut [u8], theirs: &[u8], op: impl Fn(T, T) -> T) {
-        for (mine, theirs) in mine.chunks_exact_mut(size_of::<T>()).zip(theirs.chunks_exact(size_of::<T>())) {
-            mine.copy_from_slice(cast_slice(&[op(pod_read_unaligned(mine), pod_read_unaligned(theirs))]));
+        for (mine, theirs) in mine
+            .chunks_exact_mut(size_of::<T>())
+            .zip(theirs.chunks_exact(size_of::<T>()))
+        {
+            mine.copy_from_slice(cast_slice(&[op(
+                pod_read_unaligned(mine),
+                pod_read_unaligned(theirs),
+            )]));
         }
     }
-    move |mine, theirs, is_lower| if is_lower { each(mine, theirs, |a, b| op(b, a)) } else { each(mine, theirs, &op) }
+    move |mine, theirs, is_lower| {
+        if is_lower {
+            each(mine, theirs, |a, b| op(b, a))
+        } else {
+            each(mine, theirs, &op)
+        }
+    }
 }

@@ -9,19 +9,26 @@ use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
 
 impl Context {
-    /// Collective: a new team of the units that pass the same `color`, ordered by `key` and then by their present order.
+    /// Collective: a new team of the units that pass the same `color`, ordered by `key` and then by
+    /// their present order.
     ///
     /// ```
     /// let sums = dart::run_in_process(4, |ctx| {
     ///     let unit = ctx.team().unit();
-    ///     ctx.split(unit % 2, 0)?.context("pair")?.all_reduce(unit, |a, b| a + b)
+    ///     ctx.split(unit % 2, 0)?
+    ///         .context("pair")?
+    ///         .all_reduce(unit, |a, b| a + b)
     /// });
     /// assert_eq!(sums.unwrap(), [2, 4, 2, 4]);
     /// ```
     #[track_caller]
     pub fn split(&self, color: usize, key: usize) -> Result<Team> {
         let _timed = self.stopwatch("split");
-        self.split_as(Call::new("split", &[]), Ok((color, key)), &color.to_string())
+        self.split_as(
+            Call::new("split", &[]),
+            Ok((color, key)),
+            &color.to_string(),
+        )
     }
 
     /// Collective: a new team of the units on this unit's node.
@@ -29,7 +36,11 @@ impl Context {
     pub fn split_by_node(&self) -> Result<Team> {
         let _timed = self.stopwatch("split_by_node");
         let node = self.team().node_of(self.team().unit()).unwrap_or_default();
-        self.split_as(Call::new("split_by_node", &[]), Ok((node, 0)), &format!("node {node}"))
+        self.split_as(
+            Call::new("split_by_node", &[]),
+            Ok((node, 0)),
+            &format!("node {node}"),
+        )
     }
 
     /// Collective: a new team of the listed units, in that order; `None` on the others.
@@ -39,17 +50,27 @@ impl Context {
         let (team, mut seen) = (self.team(), std::collections::BTreeSet::new());
         let valid = units.iter().try_for_each(|&unit| {
             team.check_unit("an entry of the list", unit)?;
-            seen.insert(unit)
-                .then_some(())
-                .ok_or_else(|| error!(InvalidArgument, "unit {unit} is listed twice. List it once."))
+            seen.insert(unit).then_some(()).ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "unit {unit} is listed twice. List it once."
+                )
+            })
         });
-        let (place, shown) = (units.iter().position(|&unit| unit == team.unit()), format!("{units:?}"));
+        let (place, shown) = (
+            units.iter().position(|&unit| unit == team.unit()),
+            format!("{units:?}"),
+        );
         let args = [Arg::shown("list", fingerprint(&units), &shown)];
         let choice = valid.map(|()| (usize::from(place.is_some()), place.unwrap_or_default()));
-        Ok(Some(self.split_as(Call::new("split_by_list", &args), choice, "list")?).filter(|_| place.is_some()))
+        Ok(
+            Some(self.split_as(Call::new("split_by_list", &args), choice, "list")?)
+                .filter(|_| place.is_some()),
+        )
     }
 
-    /// Collective: lays the units out row by row, and returns the teams of this unit's row and of its column.
+    /// Collective: lays the units out row by row, and returns the teams of this unit's row and of
+    /// its column.
     #[track_caller]
     pub fn split_grid(&self, rows: usize, columns: usize) -> Result<(Team, Team)> {
         let _timed = self.stopwatch("split_grid");
@@ -61,8 +82,14 @@ impl Context {
                 "{units} units do not fill a grid of {rows} x {columns}. The product must match."
             )),
         };
-        let args = [Arg::number("number of rows", rows as u64), Arg::number("number of columns", columns as u64)];
-        let (call, (row, column)) = (Call::new("split_grid", &args), place.clone().unwrap_or_default());
+        let args = [
+            Arg::number("number of rows", rows as u64),
+            Arg::number("number of columns", columns as u64),
+        ];
+        let (call, (row, column)) = (
+            Call::new("split_grid", &args),
+            place.clone().unwrap_or_default(),
+        );
         Ok((
             self.split_as(call, place, &format!("row {row}"))?,
             self.split_as(call, Ok((column, row)), &format!("column {column}"))?,
@@ -70,35 +97,57 @@ impl Context {
     }
 
     /// `choice` is (colour, key).
-    fn split_as(&self, call: Call<'_>, choice: Result<(usize, usize)>, label: &str) -> Result<Team> {
+    fn split_as(
+        &self,
+        call: Call<'_>,
+        choice: Result<(usize, usize)>,
+        label: &str,
+    ) -> Result<Team> {
         let (team, engine) = (self.team(), self.team().engine());
-        let all =
-            self.gather_values(call, choice.map(|(color, key)| [color as u64, key as u64, engine.fresh_token()]))?;
-        let mut units: Vec<_> = (0..team.size()).filter(|&unit| all[unit][0] == all[team.unit()][0]).collect();
+        let all = self.gather_values(
+            call,
+            choice.map(|(color, key)| [color as u64, key as u64, engine.fresh_token()]),
+        )?;
+        let mut units: Vec<_> = (0..team.size())
+            .filter(|&unit| all[unit][0] == all[team.unit()][0])
+            .collect();
         units.sort_by_key(|&unit| all[unit][1]);
-        let me = units.iter().position(|&unit| unit == team.unit()).expect("a unit has its own colour");
-        let world = units.iter().map(|&unit| team.members().world_unit(unit) as u32).collect();
+        let me = units
+            .iter()
+            .position(|&unit| unit == team.unit())
+            .expect("a unit has its own colour");
+        let world = units
+            .iter()
+            .map(|&unit| team.members().world_unit(unit) as u32)
+            .collect();
         let name = format!("{}/{label}", team.name());
         let members = Members::new(all[units[0]][2], name, me, world, &engine.site.nodes);
         Ok(Team::new(engine.clone(), members).in_scope(team.scope))
     }
 
-    /// Collective: checks that this is the team's last context and that it has no allocation left, on any unit, and then
-    /// refuses new ones. If something is alive, the error names it and the team stays as it was.
+    /// Collective: checks that this is the team's last context and that it has no allocation left,
+    /// on any unit, and then refuses new ones. If something is alive, the error names it and the
+    /// team stays as it was.
     ///
     /// Merely dropping a team is fine too; this call is for finding leaks.
     #[track_caller]
     pub fn destroy_team(self) -> Result<()> {
         let team = self.team();
         let names = team.engine().names.lock();
-        let others = names.held().filter(|key| key.team == team.members().id && **key != self.stream.key);
+        let others = names
+            .held()
+            .filter(|key| key.team == team.members().id && **key != self.stream.key);
         let mut alive: Vec<_> = others.map(ToString::to_string).collect();
         drop(names);
         alive.sort();
         let local = if alive.is_empty() {
             Ok(())
         } else {
-            Err(error!(StillAlive, "still alive: {}. Drop them first.", alive.join(", ")))
+            Err(error!(
+                StillAlive,
+                "still alive: {}. Drop them first.",
+                alive.join(", ")
+            ))
         };
         Call::new("destroy_team", &[]).check(&self, local)?;
         team.state.destroyed.store(true, Relaxed);

@@ -1,11 +1,13 @@
 //! The element-wise reduction of a long slice, a stripe at a time.
 //!
-//! Where nodes have several units, these first fold their stripes into their leader's, up a tree. The leaders, or else all
-//! units, then pair off in rounds. Each pair swaps halves of what is left, so that each ends with the result of one
-//! piece, and the same rounds in reverse hand the pieces out. Last the result goes down the nodes' trees.
+//! Where nodes have several units, these first fold their stripes into their leader's, up a tree.
+//! The leaders, or else all units, then pair off in rounds. Each pair swaps halves of what is left,
+//! so that each ends with the result of one piece, and the same rounds in reverse hand the pieces
+//! out. Last the result goes down the nodes' trees.
 //!
-//! Only the values of consecutive units may be folded. So a unit holds one partial result for each run of consecutive
-//! units that it stands for: one if ranks are placed in blocks. The grouping is fixed, and so are the bits.
+//! Only the values of consecutive units may be folded. So a unit holds one partial result for each
+//! run of consecutive units that it stands for: one if ranks are placed in blocks. The grouping is
+//! fixed, and so are the bits.
 
 use std::ops::Range;
 
@@ -30,7 +32,8 @@ pub(super) async fn reduce_in_stripes(
     let members = stream.team.members();
     let mut channel = Channel::open(stream, turn, size, 2);
     let (plan, mut copy) = (Plan::new(stream, root), Vec::new());
-    for stripe in bytes.chunks_mut((STRIPE_BYTES / members.topology.most_runs / size).max(1) * size) {
+    for stripe in bytes.chunks_mut((STRIPE_BYTES / members.topology.most_runs / size).max(1) * size)
+    {
         let own = if root.is_none_or(|root| root == members.me) {
             stripe
         } else {
@@ -38,8 +41,19 @@ pub(super) async fn reduce_in_stripes(
             copy.extend_from_slice(stripe);
             &mut copy
         };
-        let runs = vec![Run { units: members.me..members.me + 1, bytes: None }];
-        Stripe { own, runs, size, fold, channel: &mut channel }.reduce(&plan).await?;
+        let runs = vec![Run {
+            units: members.me..members.me + 1,
+            bytes: None,
+        }];
+        Stripe {
+            own,
+            runs,
+            size,
+            fold,
+            channel: &mut channel,
+        }
+        .reduce(&plan)
+        .await?;
     }
     Ok(())
 }
@@ -64,7 +78,8 @@ struct Swap {
 struct Plan {
     /// The units whose stripes this one folds in first, each with whether it needs the result.
     children: Vec<(Meeting, bool)>,
-    /// The unit that takes this one's stripe, and whether the result must come back. With a parent there are no swaps.
+    /// The unit that takes this one's stripe, and whether the result must come back. With a parent
+    /// there are no swaps.
     parent: Option<(usize, bool)>,
     swaps: Vec<Swap>,
 }
@@ -84,14 +99,27 @@ impl Plan {
     fn new(stream: &Stream, root: Option<usize>) -> Self {
         let (members, mut plan) = (stream.team.members(), Plan::default());
         let topology = &members.topology;
-        let is_wanted = |runs: &[Range<usize>]| root.is_none_or(|root| runs.iter().any(|run| run.contains(&root)));
+        let is_wanted = |runs: &[Range<usize>]| {
+            root.is_none_or(|root| runs.iter().any(|run| run.contains(&root)))
+        };
         // From the smallest subtree up.
-        for edge in stream.edges().iter().rev().filter(|edge| edge.leg == Leg::Down) {
+        for edge in stream
+            .edges()
+            .iter()
+            .rev()
+            .filter(|edge| edge.leg == Leg::Down)
+        {
             let below = if edge.speaks { &edge.theirs } else { &edge.own };
             let runs = runs_of(topology.neighbours[below.clone()].iter().copied());
             let is_wanted = is_wanted(&runs);
             match edge.speaks {
-                true => plan.children.push((Meeting { unit: edge.unit, runs }, is_wanted)),
+                true => plan.children.push((
+                    Meeting {
+                        unit: edge.unit,
+                        runs,
+                    },
+                    is_wanted,
+                )),
                 false => plan.parent = Some((edge.unit, is_wanted)),
             }
         }
@@ -99,20 +127,44 @@ impl Plan {
             return plan;
         }
         let by_node = topology.has_two_levels();
-        let place_of = |unit| if by_node { topology.node_of(unit) } else { unit };
+        let place_of = |unit| {
+            if by_node {
+                topology.node_of(unit)
+            } else {
+                unit
+            }
+        };
         let meet = |place: usize, places: Range<usize>| Meeting {
-            unit: if by_node { topology.leaders[place] } else { place },
+            unit: if by_node {
+                topology.leaders[place]
+            } else {
+                place
+            },
             runs: if by_node {
                 runs_of((0..members.size()).filter(|&unit| places.contains(&place_of(unit))))
             } else {
                 vec![places]
             },
         };
-        // Recursive halving needs a power of two of participants, the *seats*. A *place* is a node if there are two
-        // levels, and else a unit. Each of the first `shared` seats has two places, the second a child of the first.
-        let (place, count) = (place_of(members.me), if by_node { topology.leaders.len() } else { members.size() });
+        // Recursive halving needs a power of two of participants, the *seats*. A *place* is a node
+        // if there are two levels, and else a unit. Each of the first `shared` seats has two
+        // places, the second a child of the first.
+        let (place, count) = (
+            place_of(members.me),
+            if by_node {
+                topology.leaders.len()
+            } else {
+                members.size()
+            },
+        );
         let (seats, shared) = (1 << count.ilog2(), count - (1 << count.ilog2()));
-        let seat_of = |place: usize| if place < 2 * shared { place / 2 } else { place - shared };
+        let seat_of = |place: usize| {
+            if place < 2 * shared {
+                place / 2
+            } else {
+                place - shared
+            }
+        };
         let first_at = |seat: usize| seat + seat.min(shared);
         if place < 2 * shared {
             let second = meet(place | 1, place | 1..(place | 1) + 1);
@@ -125,11 +177,17 @@ impl Plan {
         }
         let (seat, root_seat) = (seat_of(place), root.map(|root| seat_of(place_of(root))));
         for distance in (0..usize::ilog2(seats)).map(|round| 1 << round) {
-            let (other, needs) =
-                (seat ^ distance, |seat: usize| root_seat.is_none_or(|root| root / distance == seat / distance));
+            let (other, needs) = (seat ^ distance, |seat: usize| {
+                root_seat.is_none_or(|root| root / distance == seat / distance)
+            });
             let group = other / distance * distance;
             let with = meet(first_at(other), first_at(group)..first_at(group + distance));
-            plan.swaps.push(Swap { with, keeps_upper: other < seat, takes: needs(seat), gives: needs(other) });
+            plan.swaps.push(Swap {
+                with,
+                keeps_upper: other < seat,
+                takes: needs(seat),
+                gives: needs(other),
+            });
         }
         plan
     }
@@ -157,51 +215,101 @@ impl Stripe<'_, '_> {
             self.swap(child, whole.clone(), 0..0).await?;
         }
         if let Some((parent, is_wanted)) = plan.parent {
-            self.swap(&Meeting { unit: parent, runs: Vec::new() }, 0..0, whole.clone()).await?;
-            self.channel.copy(&[], &mut [(parent, &mut *self.own)][..usize::from(is_wanted)]).await?;
+            self.swap(
+                &Meeting {
+                    unit: parent,
+                    runs: Vec::new(),
+                },
+                0..0,
+                whole.clone(),
+            )
+            .await?;
+            self.channel
+                .copy(
+                    &[],
+                    &mut [(parent, &mut *self.own)][..usize::from(is_wanted)],
+                )
+                .await?;
         }
         let (mut kept, mut halves) = (whole, Vec::new());
         for swap in &plan.swaps {
             let middle = kept.start + kept.len() / self.size / 2 * self.size;
             let (lower, upper) = (kept.start..middle, middle..kept.end);
             let given;
-            (kept, given) = if swap.keeps_upper { (upper, lower) } else { (lower, upper) };
+            (kept, given) = if swap.keeps_upper {
+                (upper, lower)
+            } else {
+                (lower, upper)
+            };
             self.swap(&swap.with, kept.clone(), given.clone()).await?;
             halves.push((kept.clone(), given));
         }
         for (swap, (kept, given)) in plan.swaps.iter().zip(halves).rev() {
             let (kept, given) = two_parts(self.own, kept, given);
             let (sends, mut rooms) = ([(swap.with.unit, &*kept)], [(swap.with.unit, given)]);
-            self.channel.copy(&sends[..usize::from(swap.gives)], &mut rooms[..usize::from(swap.takes)]).await?;
+            self.channel
+                .copy(
+                    &sends[..usize::from(swap.gives)],
+                    &mut rooms[..usize::from(swap.takes)],
+                )
+                .await?;
         }
-        let children = plan.children.iter().rev().filter(|(_, is_wanted)| *is_wanted);
-        self.channel.copy(&Vec::from_iter(children.map(|(child, _)| (child.unit, &*self.own))), &mut []).await
+        let children = plan
+            .children
+            .iter()
+            .rev()
+            .filter(|(_, is_wanted)| *is_wanted);
+        self.channel
+            .copy(
+                &Vec::from_iter(children.map(|(child, _)| (child.unit, &*self.own))),
+                &mut [],
+            )
+            .await
     }
 
-    /// Sends the `given` part of each partial result, and takes in the `kept` part of the partner's.
-    async fn swap(&mut self, with: &Meeting, kept: Range<usize>, given: Range<usize>) -> Result<()> {
+    /// Sends the `given` part of each partial result, and takes in the `kept` part of the
+    /// partner's.
+    async fn swap(
+        &mut self,
+        with: &Meeting,
+        kept: Range<usize>,
+        given: Range<usize>,
+    ) -> Result<()> {
         let len = self.own.len();
-        // A run that is not adjacent to one of this unit's gets a partial result of its own. The others are folded in as
-        // they arrive: into the run below, if there is one.
+        // A run that is not adjacent to one of this unit's gets a partial result of its own. The
+        // others are folded in as they arrive: into the run below, if there is one.
         let (held, mut targets) = (self.runs.len(), Vec::new());
         for theirs in &with.runs {
-            let find = |is_adjacent: &dyn Fn(&Run) -> bool| self.runs[..held].iter().position(is_adjacent);
+            let find =
+                |is_adjacent: &dyn Fn(&Run) -> bool| self.runs[..held].iter().position(is_adjacent);
             let below = find(&|run| run.units.end == theirs.start).map(|run| (run, Some(false)));
             targets.push(
-                below.or_else(|| Some((find(&|run| run.units.start == theirs.end)?, Some(true)))).unwrap_or_else(
-                    || {
-                        self.runs.push(Run { units: theirs.clone(), bytes: Some(vec![0; len]) });
+                below
+                    .or_else(|| Some((find(&|run| run.units.start == theirs.end)?, Some(true))))
+                    .unwrap_or_else(|| {
+                        self.runs.push(Run {
+                            units: theirs.clone(),
+                            bytes: Some(vec![0; len]),
+                        });
                         (self.runs.len() - 1, None)
-                    },
-                ),
+                    }),
             );
         }
         let mut own = Some(&mut *self.own);
-        let buffers =
-            self.runs.iter_mut().map(|run| run.bytes.as_deref_mut().or_else(|| own.take()).expect("one run is own"));
-        let (mut rooms, sends): (Vec<_>, Vec<_>) =
-            buffers.map(|bytes| two_parts(bytes, kept.clone(), given.clone())).unzip();
-        let sends: Vec<_> = sends.into_iter().take(held).map(|bytes| (with.unit, &*bytes)).collect();
+        let buffers = self.runs.iter_mut().map(|run| {
+            run.bytes
+                .as_deref_mut()
+                .or_else(|| own.take())
+                .expect("one run is own")
+        });
+        let (mut rooms, sends): (Vec<_>, Vec<_>) = buffers
+            .map(|bytes| two_parts(bytes, kept.clone(), given.clone()))
+            .unzip();
+        let sends: Vec<_> = sends
+            .into_iter()
+            .take(held)
+            .map(|bytes| (with.unit, &*bytes))
+            .collect();
         let mut sink = |place: usize, offset: usize, bytes: &[u8]| {
             let room = &mut rooms[targets[place].0][offset..][..bytes.len()];
             match targets[place].1 {
@@ -209,7 +317,13 @@ impl Stripe<'_, '_> {
                 None => room.copy_from_slice(bytes),
             }
         };
-        self.channel.feed(&sends, smallvec::smallvec![(with.unit, kept.len()); with.runs.len()], &mut sink).await?;
+        self.channel
+            .feed(
+                &sends,
+                smallvec::smallvec![(with.unit, kept.len()); with.runs.len()],
+                &mut sink,
+            )
+            .await?;
         for (theirs, (run, _)) in with.runs.iter().zip(targets) {
             let units = &mut self.runs[run].units;
             *units = units.start.min(theirs.start)..units.end.max(theirs.end);
@@ -240,7 +354,13 @@ impl Stripe<'_, '_> {
 }
 
 /// Borrows two ranges of `bytes`, which must not overlap.
-fn two_parts(bytes: &mut [u8], first: Range<usize>, second: Range<usize>) -> (&mut [u8], &mut [u8]) {
-    let [first, second] = bytes.get_disjoint_mut([first, second]).expect("they do not overlap");
+fn two_parts(
+    bytes: &mut [u8],
+    first: Range<usize>,
+    second: Range<usize>,
+) -> (&mut [u8], &mut [u8]) {
+    let [first, second] = bytes
+        .get_disjoint_mut([first, second])
+        .expect("they do not overlap");
     (first, second)
 }

@@ -1,7 +1,7 @@
 //! Elements that travel with a reduction, each with the value that its owner's closure gives it.
 //!
-//! Closures cannot be compared, but their values can. This module chooses nothing and sends nothing: the algorithms
-//! choose the elements, and [`checked`](super::checked) sends them.
+//! Closures cannot be compared, but their values can. This module chooses nothing and sends
+//! nothing: the algorithms choose the elements, and [`checked`](super::checked) sends them.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,14 +17,15 @@ use crate::transport::wire::codec::Buffer;
 /// How many witnesses of one role travel, if they fit `ROLE_BYTES`. Two always do.
 const PER_ROLE: usize = 12;
 const ROLE_BYTES: usize = 8 << 10;
-/// A deterministic simulation tests every element of a range up to this size, counting each one's [`Head`].
+/// A deterministic simulation tests every element of a range up to this size, counting each one's
+/// [`Head`].
 const EXHAUSTIVE_BYTES: usize = 4 << 20;
 /// How often, and for how long at most, a closure that contradicts a witness is asked again.
 const REPEATS: usize = 1024;
 const TIME_TO_REPEAT: Duration = Duration::from_millis(200);
 
-/// Applies the program's closures to the bytes of one element, or of a [`Role::Pair`]. `None` says nothing about them,
-/// as when they return an error.
+/// Applies the program's closures to the bytes of one element, or of a [`Role::Pair`]. `None` says
+/// nothing about them, as when they return an error.
 pub type Probe<'a> = &'a (dyn Fn(&[u8], Option<&[u8]>) -> Option<u64> + Sync);
 
 /// Why an element is a witness. Where there are too many, each role keeps its share.
@@ -76,7 +77,8 @@ pub(super) struct Contradiction {
 pub struct WitnessList {
     unit: u32,
     element_bytes: usize,
-    /// False if the call's work is identified. The unit then brings none, but still tests any that arrive.
+    /// False if the call's work is identified. The unit then brings none, but still tests any that
+    /// arrive.
     pub(super) are_wanted: bool,
     /// The most that travel for each role, or `None` for all.
     per_role: Option<usize>,
@@ -97,7 +99,8 @@ impl<'a> Witnesses<'a> {
     pub fn new(ctx: &Context, len: usize, element_bytes: usize, probe: Probe<'a>) -> Self {
         let team = ctx.team();
         let record_bytes = size_of::<Head>() + element_bytes;
-        let is_exhaustive = team.is_deterministic() && len.saturating_mul(record_bytes) <= EXHAUSTIVE_BYTES;
+        let is_exhaustive =
+            team.is_deterministic() && len.saturating_mul(record_bytes) <= EXHAUSTIVE_BYTES;
         let list = WitnessList {
             unit: team.unit() as u32,
             element_bytes,
@@ -133,7 +136,8 @@ impl<'a> Witnesses<'a> {
         self.list.tolerance = tolerance;
     }
 
-    /// Adds an element, and returns its value. It is left out if the closure has no steady value for it.
+    /// Adds an element, and returns its value. It is left out if the closure has no steady value
+    /// for it.
     pub fn add(&mut self, role: Role, position: usize, element: &[u8]) -> Option<u64> {
         self.add_record(role, position, element, None)
     }
@@ -143,12 +147,31 @@ impl<'a> Witnesses<'a> {
         self.add_record(Role::Pair, position, first, Some(second));
     }
 
-    fn add_record(&mut self, role: Role, position: usize, first: &[u8], second: Option<&[u8]>) -> Option<u64> {
-        // The call itself may never have shown the closure these arguments, so a panic here is not the program's.
-        let steady_value = || (self.probe)(first, second).filter(|&value| (self.probe)(first, second) == Some(value));
+    fn add_record(
+        &mut self,
+        role: Role,
+        position: usize,
+        first: &[u8],
+        second: Option<&[u8]>,
+    ) -> Option<u64> {
+        // The call itself may never have shown the closure these arguments, so a panic here is not
+        // the program's.
+        let steady_value = || {
+            (self.probe)(first, second).filter(|&value| (self.probe)(first, second) == Some(value))
+        };
         let value = catch_unwind(AssertUnwindSafe(steady_value)).ok()??;
-        let head = Head { role: role as u8, unit: self.list.unit, position: position as u64, value };
-        Record { head, first, second }.write(&mut self.list.records);
+        let head = Head {
+            role: role as u8,
+            unit: self.list.unit,
+            position: position as u64,
+            value,
+        };
+        Record {
+            head,
+            first,
+            second,
+        }
+        .write(&mut self.list.records);
         Some(value)
     }
 
@@ -164,15 +187,25 @@ impl WitnessList {
         std::iter::from_fn(move || {
             let head: Head = pod_read_unaligned(records.split_off(..size_of::<Head>())?);
             let first = records.split_off(..element_bytes)?;
-            let second = if head.role == Role::Pair as u8 { Some(records.split_off(..element_bytes)?) } else { None };
-            Some(Record { head, first, second })
+            let second = if head.role == Role::Pair as u8 {
+                Some(records.split_off(..element_bytes)?)
+            } else {
+                None
+            };
+            Some(Record {
+                head,
+                first,
+                second,
+            })
         })
     }
 
-    /// Keeps the records from `start` on few, whatever the number of units. Those that stay of each role are spread
-    /// evenly, from its lowest position to its highest.
+    /// Keeps the records from `start` on few, whatever the number of units. Those that stay of each
+    /// role are spread evenly, from its lowest position to its highest.
     pub(super) fn thin_out(&self, payload: &mut Buffer, start: usize) {
-        let Some(per_role) = self.per_role else { return };
+        let Some(per_role) = self.per_role else {
+            return;
+        };
         if payload.len() - start <= 3 * per_role * (size_of::<Head>() + self.element_bytes) {
             return;
         }
@@ -189,21 +222,34 @@ impl WitnessList {
     }
 
     /// Tests the other units' `records` with this unit's closure.
-    pub(super) fn test(&self, records: &[u8], probe: Probe<'_>, clock: &Clock) -> Option<Contradiction> {
-        for record in self.read(records).filter(|record| record.head.unit != self.unit) {
+    pub(super) fn test(
+        &self,
+        records: &[u8],
+        probe: Probe<'_>,
+        clock: &Clock,
+    ) -> Option<Contradiction> {
+        for record in self
+            .read(records)
+            .filter(|record| record.head.unit != self.unit)
+        {
             let unit = record.head.unit as usize;
             match catch_unwind(AssertUnwindSafe(|| self.contradicts(&record, probe, clock))) {
                 Ok(Some(false)) => (),
                 Ok(Some(true)) => return Some(Contradiction { unit, panic: None }),
                 Ok(None) => return None,
-                Err(panic) => return Some(Contradiction { unit, panic: Some(panics::text(&*panic)) }),
+                Err(panic) => {
+                    return Some(Contradiction {
+                        unit,
+                        panic: Some(panics::text(&*panic)),
+                    });
+                }
             }
         }
         None
     }
 
-    /// `None` if the closure disagrees with itself too, as one does that draws random numbers or keeps count. Then its
-    /// values prove nothing.
+    /// `None` if the closure disagrees with itself too, as one does that draws random numbers or
+    /// keeps count. Then its values prove nothing.
     fn contradicts(&self, record: &Record<'_>, probe: Probe<'_>, clock: &Clock) -> Option<bool> {
         let own_value = || probe(record.first, record.second);
         let value = own_value();
@@ -225,7 +271,9 @@ impl WitnessList {
 
 impl fmt::Debug for WitnessList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WitnessList").field("len", &self.read(&self.records).count()).finish_non_exhaustive()
+        f.debug_struct("WitnessList")
+            .field("len", &self.read(&self.records).count())
+            .finish_non_exhaustive()
     }
 }
 
@@ -249,7 +297,10 @@ fn thinning_keeps_both_ends_of_each_role() {
         let list = witnesses.into_list();
         let mut payload = list.records.clone();
         list.thin_out(&mut payload, 0);
-        let kept: Vec<_> = list.read(&payload).map(|record| (record.head.position, record.first[0])).collect();
+        let kept: Vec<_> = list
+            .read(&payload)
+            .map(|record| (record.head.position, record.first[0]))
+            .collect();
         assert_eq!(kept, [(0, 1), (999, 1), (77, 4), (5, 2), (1004, 2)]);
         Ok(())
     })

@@ -25,8 +25,8 @@ pub struct Workers<'a> {
 }
 
 impl<'a> Workers<'a> {
-    /// Chooses by the context's policy. A rayon worker always works alone: while it waited for the pool it would run other
-    /// tasks, and could bury this collective under another.
+    /// Chooses by the context's policy. A rayon worker always works alone: while it waited for the
+    /// pool it would run other tasks, and could bury this collective under another.
     #[inline]
     pub fn of(ctx: &'a Context, elements: usize) -> Self {
         let wanted = match ctx.policy() {
@@ -34,8 +34,9 @@ impl<'a> Workers<'a> {
             Policy::Sequential => false,
             Policy::Parallel => elements > 1,
         };
-        let pool =
-            (wanted && rayon::current_thread_index().is_none()).then(|| ctx.team().engine().pool.get()).flatten();
+        let pool = (wanted && rayon::current_thread_index().is_none())
+            .then(|| ctx.team().engine().pool.get())
+            .flatten();
         Workers { ctx, pool }
     }
 
@@ -61,7 +62,9 @@ impl<'a> Workers<'a> {
 }
 
 fn install(pool: &rayon::ThreadPool, work: &mut (dyn FnMut() + Send)) {
-    if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pool.install(work))) {
+    if let Err(panic) =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pool.install(work)))
+    {
         // The panic hook recorded the message on a pool thread, so record it on this one too.
         crate::base::panics::remember(&*panic);
         std::panic::resume_unwind(panic);

@@ -1,5 +1,5 @@
-//! This unit's part in the search for a deadlock: finding that it stands still, and acting on the verdict.
-//! `failure/waves.rs` has the proof.
+//! This unit's part in the search for a deadlock: finding that it stands still, and acting on the
+//! verdict. `failure/waves.rs` has the proof.
 
 use std::fmt::Write;
 use std::hash::{BuildHasher, Hash};
@@ -18,8 +18,8 @@ use crate::sys::census::{self, Presence};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::wave::{Finding, WaveNote};
 
-/// A unit joins a wave only after so long without an event. Every timer that can end a wait is shorter, apart from
-/// those that end the job.
+/// A unit joins a wave only after so long without an event. Every timer that can end a wait is
+/// shorter, apart from those that end the job.
 const QUIET: Duration = Duration::from_millis(1500);
 /// A unit tells of so many of its waits, and of as many unmatched arrivals.
 const MOST_OF_A_UNIT: usize = 4;
@@ -52,7 +52,11 @@ impl Detector {
             has_had_verdict: false,
             has_stopped: false,
         };
-        Detector { state: Mutex::new(state), routine_requests_begun: 0.into(), routine_requests_done: 0.into() }
+        Detector {
+            state: Mutex::new(state),
+            routine_requests_begun: 0.into(),
+            routine_requests_done: 0.into(),
+        }
     }
 }
 
@@ -62,7 +66,8 @@ impl Engine {
         !self.never_spins()
     }
 
-    /// Runs `ask`, which makes one request that a wait repeats for as long as it lasts. Its answer is no sign of life.
+    /// Runs `ask`, which makes one request that a wait repeats for as long as it lasts. Its answer
+    /// is no sign of life.
     pub fn as_routine_request<R>(&self, ask: impl FnOnce() -> R) -> R {
         self.detector.routine_requests_begun.fetch_add(1, SeqCst);
         let answer = ask();
@@ -70,12 +75,14 @@ impl Engine {
         answer
     }
 
-    /// A number that changes whenever something happens on this unit. `None` while something is happening.
+    /// A number that changes whenever something happens on this unit. `None` while something is
+    /// happening.
     fn activity(&self) -> Option<u64> {
         let answers = self.detector.routine_requests_done.load(SeqCst);
         let all_tasks_wait = self.tasks.all_wait();
         let events = self.wakers.events();
-        let is_at_rest = all_tasks_wait && self.detector.routine_requests_begun.load(SeqCst) == answers;
+        let is_at_rest =
+            all_tasks_wait && self.detector.routine_requests_begun.load(SeqCst) == answers;
         is_at_rest.then(|| events.wrapping_sub(answers).into())
     }
 
@@ -91,22 +98,34 @@ impl Engine {
 
     /// Joins the wave that is due, if this unit stands still.
     pub(super) fn watch_for_deadlock(&self, now: Moment) {
-        let Some(activity) = self.activity().filter(|_| self.proves_deadlocks()) else { return };
-        let Some(mut state) = self.detector.state.try_lock() else { return };
+        let Some(activity) = self.activity().filter(|_| self.proves_deadlocks()) else {
+            return;
+        };
+        let Some(mut state) = self.detector.state.try_lock() else {
+            return;
+        };
         if std::mem::replace(&mut state.activity, activity) != activity {
             state.quiet_since = now;
         }
         if state.has_stopped || now - state.quiet_since < QUIET {
             return;
         }
-        let dead = self.failures.any_news().map(|news| news.dead_units()).unwrap_or_default();
+        let dead = self
+            .failures
+            .any_news()
+            .map(|news| news.dead_units())
+            .unwrap_or_default();
         state.waves.leave_out(&dead);
         if !state.waves.is_due() {
             return;
         }
-        let Some(standstill) = self.standstill(&state, &dead) else { return };
+        let Some(standstill) = self.standstill(&state, &dead) else {
+            return;
+        };
         state.roll_call = census::call_roll();
-        let actions = state.waves.join(standstill, |findings| self.failures.news().rank_last(report(findings)));
+        let actions = state.waves.join(standstill, |findings| {
+            self.failures.news().rank_last(report(findings))
+        });
         self.act(&mut state, actions);
     }
 
@@ -123,7 +142,8 @@ impl Engine {
 
     fn standstill(&self, state: &State, dead: &[usize]) -> Option<Standstill> {
         let threads = census::take(state.roll_call)?;
-        // Within a delivery a request may have been taken in and not yet answered, which would hide another message.
+        // Within a delivery a request may have been taken in and not yet answered, which would hide
+        // another message.
         let driver = self.driver.try_lock()?;
         let balance = self.outbox.ledger.balance(dead);
         let is_still = !self.transport().is_busy() && self.activity() == Some(state.activity);
@@ -136,7 +156,8 @@ impl Engine {
     }
 
     fn act(&self, state: &mut State, actions: Actions) {
-        // This unit first, so that its calls fail with the report and not with what other units make of it.
+        // This unit first, so that its calls fail with the report and not with what other units
+        // make of it.
         if let Some(verdict) = actions.verdict {
             self.obey(state, verdict);
         }
@@ -151,9 +172,16 @@ impl Engine {
         }
         // The first verdict has failed every DASH call, so what still waits is beyond our reach.
         if state.waves.is_root() {
-            let first = self.failures.news().breakdown.clone().map_or(verdict, |(first, _)| first);
+            let first = self
+                .failures
+                .news()
+                .breakdown
+                .clone()
+                .map_or(verdict, |(first, _)| first);
             self.transport().abort(&first);
-            notice(format_args!("{first}\nA thread cannot be ended, so the process is."));
+            notice(format_args!(
+                "{first}\nA thread cannot be ended, so the process is."
+            ));
             std::process::exit(101);
         }
     }
@@ -162,25 +190,51 @@ impl Engine {
     fn findings(&self) -> Vec<Finding> {
         let now = self.clock.now();
         let me = self.site.me;
-        let finding =
-            |kind, what: String| Finding { kind, lines: vec![format!("unit {me} {what}")], lines_left_out: 0 };
-        let mut waits: Vec<_> = self.wakers.inspect(|waits| waits.map(|wait| wait.clone()).collect());
+        let finding = |kind, what: String| Finding {
+            kind,
+            lines: vec![format!("unit {me} {what}")],
+            lines_left_out: 0,
+        };
+        let mut waits: Vec<_> = self
+            .wakers
+            .inspect(|waits| waits.map(|wait| wait.clone()).collect());
         waits.sort_by_key(|wait| wait.since);
         let mut findings = Vec::new();
         for lasting in waits.iter().take(MOST_OF_A_UNIT) {
             let wait = lasting.wait();
             let kind = hash((wait.to_string(), wait.origin.at));
-            findings.push(finding(kind, format!("waits {}", describe(lasting, now).what)));
+            findings.push(finding(
+                kind,
+                format!("waits {}", describe(lasting, now).what),
+            ));
         }
         if waits.is_empty() {
-            findings.push(finding(0, "waits in no DASH call, but for a lock, a channel or a thread".into()));
+            findings.push(finding(
+                0,
+                "waits in no DASH call, but for a lock, a channel or a thread".into(),
+            ));
         }
         for (key, from) in self.names.lock().unmatched().take(MOST_OF_A_UNIT) {
-            findings.push(finding(hash(key), format!("has an unmatched arrival: {key} from unit {from}")));
+            findings.push(finding(
+                hash(key),
+                format!("has an unmatched arrival: {key} from unit {from}"),
+            ));
         }
-        for (unit, cause) in self.failures.news().deserters().into_iter().take(MOST_OF_A_UNIT) {
-            let line = format!("unit {unit} has failed in a phase or a work item, and waits at its end: {cause}");
-            findings.push(Finding { kind: hash(&line), lines: vec![line], lines_left_out: 0 });
+        for (unit, cause) in self
+            .failures
+            .news()
+            .deserters()
+            .into_iter()
+            .take(MOST_OF_A_UNIT)
+        {
+            let line = format!(
+                "unit {unit} has failed in a phase or a work item, and waits at its end: {cause}"
+            );
+            findings.push(Finding {
+                kind: hash(&line),
+                lines: vec![line],
+                lines_left_out: 0,
+            });
         }
         findings
     }
@@ -202,7 +256,8 @@ fn report(findings: &[Finding]) -> Error {
     }
     error!(
         Timeout,
-        "deadlock: every thread of the job waits, and no message is on its way.{lines}\nLook for a mistyped ID, a call \
-         that only some units make, calls or locks in opposite orders, or a write that nobody makes."
+        "deadlock: every thread of the job waits, and no message is on its way.{lines}\nLook for \
+         a mistyped ID, a call that only some units make, calls or locks in opposite orders, or a \
+         write that nobody makes."
     )
 }

@@ -1,4 +1,5 @@
-//! Delivery: hands each event from the transport to the part of the engine that it is for, and wakes its waiters.
+//! Delivery: hands each event from the transport to the part of the engine that it is for, and
+//! wakes its waiters.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -17,13 +18,15 @@ use crate::transport::wire::packet::Packet;
 use crate::transport::wire::request::Verb;
 
 impl Engine {
-    /// Polls the transport once, and delivers its events. Returns whether the transport made progress.
+    /// Polls the transport once, and delivers its events. Returns whether the transport made
+    /// progress.
     pub(super) fn deliver_arrivals(&self, Driver { events, server }: &mut Driver) -> bool {
         let moved = self.transport().poll(&self.clock, events);
         if !moved && events.is_empty() {
             return false;
         }
-        // An uncaught panic would end the service thread, or unwind through an unrelated call that drives the engine.
+        // An uncaught panic would end the service thread, or unwind through an unrelated call that
+        // drives the engine.
         let guarded = |work: &mut dyn FnMut() -> Result<()>| {
             let outcome = catch_unwind(AssertUnwindSafe(work));
             if let Err(error) = outcome.unwrap_or_else(|panic| Err(service::panicked(&*panic))) {
@@ -32,7 +35,11 @@ impl Engine {
         };
         for event in events.drain(..) {
             let mut event = Some(event);
-            guarded(&mut || event.take().map_or(Ok(()), |event| self.deliver(event, server)));
+            guarded(&mut || {
+                event
+                    .take()
+                    .map_or(Ok(()), |event| self.deliver(event, server))
+            });
         }
         if server.has_deferred() {
             guarded(&mut || {
@@ -45,7 +52,10 @@ impl Engine {
     }
 
     fn owner(&self) -> Owner<'_> {
-        Owner { segments: &self.segments, failures: &self.failures }
+        Owner {
+            segments: &self.segments,
+            failures: &self.failures,
+        }
     }
 
     fn deliver(&self, event: Event, server: &mut Server) -> Result<()> {
@@ -56,7 +66,11 @@ impl Engine {
                 packet.keep_last(body.len());
                 self.dispatch(from, message, packet, server);
             }
-            Event::Fetched { from, request, packet } => self.answered(from, request, packet),
+            Event::Fetched {
+                from,
+                request,
+                packet,
+            } => self.answered(from, request, packet),
             Event::Died(unit) => {
                 self.report(|news| news.record(unit, Fate::Died, self.clock.now()));
                 self.requests.lock().forget_dead(unit);
@@ -70,31 +84,74 @@ impl Engine {
         if !matches!(message, Message::Wave { .. }) {
             self.outbox.ledger.note_arrival(from);
         }
-        message.cause().inspect(|cause| self.failures.news().hear_of(cause));
+        message
+            .cause()
+            .inspect(|cause| self.failures.news().hear_of(cause));
         let end = |calls, begun, cause: Option<Error>, opened_in| {
-            Item::End(End { calls, begun, cause, opened_in, since: self.clock.now() })
+            Item::End(End {
+                calls,
+                begun,
+                cause,
+                opened_in,
+                since: self.clock.now(),
+            })
         };
         match message {
-            Message::Step { stream, is_down, seq, last } => {
+            Message::Step {
+                stream,
+                is_down,
+                seq,
+                last,
+            } => {
                 let items = [Item::Step { seq, body }]
                     .into_iter()
                     .chain(last.map(|opened_in| end(seq + 1, seq + 1, None, opened_in)));
-                self.names.lock().arrive(stream.clone(), Port { peer: from, is_down }, items);
-                self.wakers.wake(|| Key { group: stream.digest(), number: seq });
+                self.names.lock().arrive(
+                    stream.clone(),
+                    Port {
+                        peer: from,
+                        is_down,
+                    },
+                    items,
+                );
+                self.wakers.wake(|| Key {
+                    group: stream.digest(),
+                    number: seq,
+                });
             }
-            Message::Close { stream, is_down, calls, begun, cause, opened_in } => {
+            Message::Close {
+                stream,
+                is_down,
+                calls,
+                begun,
+                cause,
+                opened_in,
+            } => {
                 let digest = stream.digest();
-                self.names.lock().arrive(stream, Port { peer: from, is_down }, [end(calls, begun, cause, opened_in)]);
+                self.names.lock().arrive(
+                    stream,
+                    Port {
+                        peer: from,
+                        is_down,
+                    },
+                    [end(calls, begun, cause, opened_in)],
+                );
                 self.wakers.wake_group(digest);
             }
             Message::Nudge { digest } => self.wakers.wake_group(digest),
             Message::Data { digest, key } => {
                 self.parcels.lock().put(key, from, body);
-                self.wakers.wake(|| Key { group: digest, number: key.seq });
+                self.wakers.wake(|| Key {
+                    group: digest,
+                    number: key.seq,
+                });
             }
             Message::Credit { digest, key } => {
                 self.parcels.lock().put_if_open(key, from, body);
-                self.wakers.wake(|| Key { group: digest, number: key.seq });
+                self.wakers.wake(|| Key {
+                    group: digest,
+                    number: key.seq,
+                });
             }
             Message::Post { post } => {
                 let key = Key::call(post.digest, post.seq);
@@ -124,16 +181,44 @@ impl Engine {
                 self.segments.all_released(team, generation);
                 self.wakers.wake(|| Key::RELEASE);
             }
-            Message::Poison { token, from, begun, cause } => {
-                self.report(|news| news.poison(Poison { token, from, begun, cause }));
+            Message::Poison {
+                token,
+                from,
+                begun,
+                cause,
+            } => {
+                self.report(|news| {
+                    news.poison(Poison {
+                        token,
+                        from,
+                        begun,
+                        cause,
+                    })
+                });
             }
-            Message::Alarm { team, cause } => self.report(|news| news.alarm(from, team, cause, self.clock.now())),
-            Message::Desertion { enclosure, cause } => self.report(|news| news.desertion(from, enclosure, cause)),
+            Message::Alarm { team, cause } => {
+                self.report(|news| news.alarm(from, team, cause, self.clock.now()))
+            }
+            Message::Desertion { enclosure, cause } => {
+                self.report(|news| news.desertion(from, enclosure, cause))
+            }
             Message::Wave { note } => self.hear_of_wave(from, note),
             Message::Left { cause } => {
-                self.report(|news| news.record(from, cause.map_or(Fate::Left, Fate::Failed), self.clock.now()));
+                self.report(|news| {
+                    news.record(
+                        from,
+                        cause.map_or(Fate::Left, Fate::Failed),
+                        self.clock.now(),
+                    )
+                });
             }
-            Message::Probe {} => self.outbox.send(from, &Message::Status { status: self.status() }, &[]),
+            Message::Probe {} => self.outbox.send(
+                from,
+                &Message::Status {
+                    status: self.status(),
+                },
+                &[],
+            ),
             Message::Status { status } => self.watchdog.hear(from, status),
         }
     }

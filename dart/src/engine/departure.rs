@@ -14,38 +14,66 @@ impl Engine {
         self.failures.news().own_cause(self.site.me, mishap)
     }
 
-    /// The cause to announce for a failure in `team`. After a death it is that death, which the others can recover from.
+    /// The cause to announce for a failure in `team`. After a death it is that death, which the
+    /// others can recover from.
     pub fn failure_in(&self, team: &Members, mishap: Mishap) -> Error {
-        let death = self.admit(Some(team)).err().filter(|error| error.kind() == ErrorKind::PeerDied);
+        let death = self
+            .admit(Some(team))
+            .err()
+            .filter(|error| error.kind() == ErrorKind::PeerDied);
         // Another unit's report of the death can arrive before the transport's own.
-        let is_of_member = |error: &Error| error.unit().is_some_and(|unit| team.unit_of(unit).is_some());
-        let hearsay =
-            || mishap.inner.clone().filter(|error| error.kind() == ErrorKind::PeerDied && is_of_member(error));
-        death.or_else(hearsay).unwrap_or_else(|| self.own_failure(mishap))
+        let is_of_member = |error: &Error| {
+            error
+                .unit()
+                .is_some_and(|unit| team.unit_of(unit).is_some())
+        };
+        let hearsay = || {
+            mishap
+                .inner
+                .clone()
+                .filter(|error| error.kind() == ErrorKind::PeerDied && is_of_member(error))
+        };
+        death
+            .or_else(hearsay)
+            .unwrap_or_else(|| self.own_failure(mishap))
     }
 
     /// The runtime cannot go on: calls on this unit return `error`, and the others learn of it.
     pub fn break_down(&self, error: &Error) {
         let error = error.clone().on_unit(self.site.me);
-        self.failures.report(|news| news.note_breakdown(&error, self.clock.now()));
+        self.failures
+            .report(|news| news.note_breakdown(&error, self.clock.now()));
         self.depart(error.clone(), Some(error));
     }
 
-    /// From now on calls return `refusal`. Tells the units that may be waiting for this one. Only the first call counts.
+    /// From now on calls return `refusal`. Tells the units that may be waiting for this one. Only
+    /// the first call counts.
     pub fn depart(&self, refusal: Error, cause: Option<Error>) {
-        // Send under the failures' lock, so that `Left` goes out before any message from a call that `refusal` fails.
+        // Send under the failures' lock, so that `Left` goes out before any message from a call
+        // that `refusal` fails.
         self.failures.report(|news: &mut News| {
             let is_news = cause.is_some() && news.first_failure().is_none();
             if !news.close(refusal, cause.clone()) {
                 return;
             }
-            // The first failure goes to all units, as does any departure in a job that survives deaths. Otherwise the
-            // news spreads along the edges of the calls concerned, at O(log P) messages a unit.
+            // The first failure goes to all units, as does any departure in a job that survives
+            // deaths. Otherwise the news spreads along the edges of the calls concerned, at O(log
+            // P) messages a unit.
             let audience: Vec<_> = match is_news || self.site.survives_failures {
-                true => (0..self.site.nodes.len()).filter(|&unit| unit != self.site.me).collect(),
+                true => (0..self.site.nodes.len())
+                    .filter(|&unit| unit != self.site.me)
+                    .collect(),
                 false => self.acquaintances.lock().iter().copied().collect(),
             };
-            audience.into_iter().for_each(|unit| self.outbox.send(unit, &Message::Left { cause: cause.clone() }, &[]));
+            audience.into_iter().for_each(|unit| {
+                self.outbox.send(
+                    unit,
+                    &Message::Left {
+                        cause: cause.clone(),
+                    },
+                    &[],
+                )
+            });
         });
         self.wake_from_outside(Wakers::wake_all);
     }

@@ -1,7 +1,8 @@
-//! A unit's engine. It wires the parts together: it takes messages from the transport, hands each to the part that it is
-//! for, and wakes whoever waits for it.
+//! A unit's engine. It wires the parts together: it takes messages from the transport, hands each
+//! to the part that it is for, and wakes whoever waits for it.
 //!
-//! Whichever thread waits drives it, and the service thread does when none waits. No lock is held while waiting.
+//! Whichever thread waits drives it, and the service thread does when none waits. No lock is held
+//! while waiting.
 
 mod deadlock;
 mod deliver;
@@ -74,7 +75,8 @@ pub(crate) struct Engine {
     pub failures: Failures,
     /// The units that share an edge with this one, in any team.
     pub acquaintances: Mutex<BTreeSet<usize>>,
-    /// Set once the system has refused a neighbour a read of this process's memory. Long data then goes in blocks.
+    /// Set once the system has refused a neighbour a read of this process's memory. Long data then
+    /// goes in blocks.
     pub offers_are_forbidden: AtomicBool,
     watchdog: watchdog::Watchdog,
     detector: deadlock::Detector,
@@ -82,8 +84,9 @@ pub(crate) struct Engine {
     pub wakers: Wakers,
     tasks: Arc<Tasks>,
     crew: Crew,
-    /// When a thread whose wait had just begun last went to sleep. Waiting threads count their idle time from here at
-    /// the earliest, so that the one that polls the transport stays alert for the sleeper's message.
+    /// When a thread whose wait had just begun last went to sleep. Waiting threads count their idle
+    /// time from here at the earliest, so that the one that polls the transport stays alert for the
+    /// sleeper's message.
     handed_over_at: SharedMoment,
     /// Held by the one thread that is polling the transport and delivering its events.
     driver: Mutex<Driver>,
@@ -108,12 +111,20 @@ struct Driver {
 impl Engine {
     pub fn new(site: Site, transport: Arc<dyn Transport>, clock: Clock) -> Self {
         let heap = site.new_heap();
-        let outbox = Arc::new(Outbox::new(transport, site.me, &site.nodes, site.survives_failures));
+        let outbox = Arc::new(Outbox::new(
+            transport,
+            site.me,
+            &site.nodes,
+            site.survives_failures,
+        ));
         Engine {
             clock,
             pool: Pool::new(site.threads),
             unit_state: UnitState::default(),
-            profile: site.settings.is_profiled().then(|| Profile::new(site.settings.timeline().is_some()).into()),
+            profile: site
+                .settings
+                .is_profiled()
+                .then(|| Profile::new(site.settings.timeline().is_some()).into()),
             names: Mutex::default(),
             parcels: Mutex::default(),
             posts: Mutex::default(),
@@ -162,7 +173,10 @@ impl Engine {
     }
 
     pub fn counters(&self) -> Counters {
-        Counters { heap_bytes: self.heap.live_bytes(), ..self.outbox.counters() }
+        Counters {
+            heap_bytes: self.heap.live_bytes(),
+            ..self.outbox.counters()
+        }
     }
 
     /// Whether the unit runs at the single-thread level, where there is no service thread.
@@ -177,33 +191,46 @@ impl Engine {
         }
     }
 
-    /// Whether sleeps are a model's or a scheduler's. Spinning would then only keep the other threads from running.
+    /// Whether sleeps are a model's or a scheduler's. Spinning would then only keep the other
+    /// threads from running.
     #[inline]
     fn never_spins(&self) -> bool {
         cfg!(dash_loom) || self.scheduler.is_some()
     }
 
     fn is_in_model(&self) -> bool {
-        self.scheduler.as_ref().is_some_and(|scheduler| scheduler.is_model())
+        self.scheduler
+            .as_ref()
+            .is_some_and(|scheduler| scheduler.is_model())
     }
 
     pub fn can_start_threads(&self) -> bool {
         !self.is_single_threaded() && !self.is_in_model()
     }
 
-    /// A scheduling point, before each call that the program makes. In a deterministic run the scheduler may run other
-    /// threads first, or refuse the call. Otherwise it does nothing.
+    /// A scheduling point, before each call that the program makes. In a deterministic run the
+    /// scheduler may run other threads first, or refuse the call. Otherwise it does nothing.
     #[inline(always)]
     pub fn step(&self, origin: Origin, name: Option<&AllocId>) -> Result<()> {
         #[cold]
-        fn step(scheduler: &dyn Scheduler, Origin { op, at }: Origin, name: Option<&AllocId>) -> Result<()> {
-            scheduler.step(Step { op, name: name.cloned(), at })
+        fn step(
+            scheduler: &dyn Scheduler,
+            Origin { op, at }: Origin,
+            name: Option<&AllocId>,
+        ) -> Result<()> {
+            scheduler.step(Step {
+                op,
+                name: name.cloned(),
+                at,
+            })
         }
-        self.scheduler.as_ref().map_or(Ok(()), |scheduler| step(&**scheduler, origin, name))
+        self.scheduler
+            .as_ref()
+            .map_or(Ok(()), |scheduler| step(&**scheduler, origin, name))
     }
 
-    /// A scheduling point after a call. Without it the call and the program's next lines, which may touch plain
-    /// atomics, would be one step.
+    /// A scheduling point after a call. Without it the call and the program's next lines, which may
+    /// touch plain atomics, would be one step.
     #[inline(always)]
     pub fn after_call(&self) {
         if let Some(scheduler) = &self.scheduler {
@@ -211,57 +238,68 @@ impl Engine {
         }
     }
 
-    /// Tells the scheduler, if any, of a one-sided write, so that it wakes the waits that poll a word.
+    /// Tells the scheduler, if any, of a one-sided write, so that it wakes the waits that poll a
+    /// word.
     #[inline]
     pub fn note_write(&self) {
-        self.scheduler.iter().for_each(|scheduler| scheduler.writes().note());
+        self.scheduler
+            .iter()
+            .for_each(|scheduler| scheduler.writes().note());
     }
 
     #[inline]
     pub fn check_thread(&self) -> Result<()> {
-        if self.home.get().is_some_and(|home| *home != std::thread::current().id()) {
+        if self
+            .home
+            .get()
+            .is_some_and(|home| *home != std::thread::current().id())
+        {
             return Err(error!(
                 WrongThread,
-                "unit {} runs at the single-thread level, so only the thread that called `run` may communicate. \
-                 Check `dash::is_threaded()`, or start with the `multiple` thread level.",
+                "unit {} runs at the single-thread level, so only the thread that called `run` \
+                 may communicate. Check `dash::is_threaded()`, or start with the `multiple` \
+                 thread level.",
                 self.site.me
             ));
         }
         Ok(())
     }
 
-    /// Fails if a new call cannot start: on the wrong thread, after this unit has left or broken down, or after a
-    /// member of `team` has failed or died.
+    /// Fails if a new call cannot start: on the wrong thread, after this unit has left or broken
+    /// down, or after a member of `team` has failed or died.
     #[inline]
     pub fn admit(&self, team: Option<&Members>) -> Result<()> {
         self.check_thread()?;
-        self.failures.any_news().map_or(Ok(()), |news| news.admit(team))
+        self.failures
+            .any_news()
+            .map_or(Ok(()), |news| news.admit(team))
     }
 
-    /// Delivers what has arrived, unless another thread is at it, and runs the tasks that are ready. Returns whether
-    /// this thread moved anything.
+    /// Delivers what has arrived, unless another thread is at it, and runs the tasks that are
+    /// ready. Returns whether this thread moved anything.
     #[inline]
     pub fn progress(&self) -> bool {
-        self.try_progress().unwrap_or_else(|| self.tasks.run_ready())
+        self.try_progress()
+            .unwrap_or_else(|| self.tasks.run_ready())
     }
 
-    /// Like `progress`, but returns `None` if another thread is delivering. That thread may have polled too early to
-    /// see the latest arrival.
+    /// Like `progress`, but returns `None` if another thread is delivering. That thread may have
+    /// polled too early to see the latest arrival.
     #[inline]
     fn try_progress(&self) -> Option<bool> {
         let moved = self.deliver_arrivals(&mut *self.driver.try_lock()?);
         Some(self.tasks.run_ready() | moved)
     }
 
-    /// Like `progress`, but waits for the driver's lock. A thread must poll for itself before it sleeps, as one that is
-    /// already delivering may have missed the latest arrival.
+    /// Like `progress`, but waits for the driver's lock. A thread must poll for itself before it
+    /// sleeps, as one that is already delivering may have missed the latest arrival.
     fn progress_surely(&self) -> bool {
         let moved = self.deliver_arrivals(&mut self.driver.lock());
         self.tasks.run_ready() | moved
     }
 
-    /// Runs `wake` and rings the doorbell, so that some thread runs the tasks that became ready. For callers that may
-    /// not drive the engine afterwards.
+    /// Runs `wake` and rings the doorbell, so that some thread runs the tasks that became ready.
+    /// For callers that may not drive the engine afterwards.
     pub fn wake_from_outside(&self, wake: impl FnOnce(&Wakers)) {
         wake(&self.wakers);
         self.transport().doorbell().ring(true);

@@ -12,10 +12,12 @@ use crate::base::mishap::Mishap;
 use crate::base::wait::{Origin, note_wait};
 use crate::engine::waiting::promise::Promise;
 
-/// Polls for the outcome, and yields it once. The flag is true if the caller blocks until it is ready.
+/// Polls for the outcome, and yields it once. The flag is true if the caller blocks until it is
+/// ready.
 type Take<T> = Box<dyn FnMut(&Waker, bool) -> Poll<Result<T>> + Send>;
 
-/// A call under way: [`test`](Self::test) it, [`wait`](Self::wait) for it, or `.await` it, on any thread and in any order.
+/// A call under way: [`test`](Self::test) it, [`wait`](Self::wait) for it, or `.await` it, on any
+/// thread and in any order.
 ///
 /// The call owns its buffers and goes on if the handle is dropped.
 ///
@@ -44,12 +46,14 @@ impl Engine {
         let engine = self.clone();
         self.spawn(Box::pin(async move {
             let mut protocol = pin!(protocol);
-            // A reduction's operation runs on whichever thread drives the engine. Catch its panic, so that it fails
-            // this call and not the one that the thread is in.
+            // A reduction's operation runs on whichever thread drives the engine. Catch its panic,
+            // so that it fails this call and not the one that the thread is in.
             let outcome = std::future::poll_fn(|cx| {
                 promise
                     .while_running(|| catch_unwind(AssertUnwindSafe(|| protocol.as_mut().poll(cx))))
-                    .unwrap_or_else(|panic| Poll::Ready(Err(engine.own_failure(Mishap::of_panic(&*panic)))))
+                    .unwrap_or_else(|panic| {
+                        Poll::Ready(Err(engine.own_failure(Mishap::of_panic(&*panic))))
+                    })
             });
             let outcome = outcome.await;
             promise.keep(outcome);
@@ -60,13 +64,20 @@ impl Engine {
 impl Pending<()> {
     /// One of any number of handles for one outcome.
     pub(crate) fn sharing(engine: &Arc<Engine>, promise: Promise<()>) -> Self {
-        let take = move |waker: &Waker, blocks| promise.poll(waker, blocks, |outcome| outcome.clone());
-        Pending { outcome: None, rest: Some((engine.clone(), Box::new(take))) }
+        let take =
+            move |waker: &Waker, blocks| promise.poll(waker, blocks, |outcome| outcome.clone());
+        Pending {
+            outcome: None,
+            rest: Some((engine.clone(), Box::new(take))),
+        }
     }
 }
 
 impl<T: Send + 'static> Pending<T> {
-    pub(crate) fn spawn(engine: &Arc<Engine>, protocol: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+    pub(crate) fn spawn(
+        engine: &Arc<Engine>,
+        protocol: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Self {
         let promise = Promise::new();
         engine.spawn_for(promise.clone(), protocol);
         Self::of(engine, promise)
@@ -74,13 +85,18 @@ impl<T: Send + 'static> Pending<T> {
 
     pub(crate) fn of(engine: &Arc<Engine>, promise: Promise<T>) -> Self {
         let take = move |waker: &Waker, blocks| promise.poll(waker, blocks, Option::take);
-        Pending { outcome: None, rest: Some((engine.clone(), Box::new(take))) }
+        Pending {
+            outcome: None,
+            rest: Some((engine.clone(), Box::new(take))),
+        }
     }
 
-    /// Calls `veto` when the outcome is taken. If that returns an error, the error replaces the outcome.
+    /// Calls `veto` when the outcome is taken. If that returns an error, the error replaces the
+    /// outcome.
     pub(crate) fn unless(mut self, veto: impl Fn() -> Result<()> + Send + 'static) -> Self {
         self.rest = self.rest.map(|(engine, mut take)| {
-            let take = move |waker: &Waker, blocks| take(waker, blocks).map(|outcome| veto().and(outcome));
+            let take =
+                move |waker: &Waker, blocks| take(waker, blocks).map(|outcome| veto().and(outcome));
             (engine, Box::new(take) as Take<T>)
         });
         self
@@ -89,13 +105,20 @@ impl<T: Send + 'static> Pending<T> {
     /// A handle whose outcome is `change` of this one's. Local.
     pub fn map<U>(self, change: impl FnOnce(T) -> U + Send + 'static) -> Pending<U> {
         let Some((engine, mut take)) = self.rest else {
-            return Pending { outcome: self.outcome.map(|outcome| outcome.map(change)), rest: None };
+            return Pending {
+                outcome: self.outcome.map(|outcome| outcome.map(change)),
+                rest: None,
+            };
         };
         let mut change = Some(change);
         let take = move |waker: &Waker, blocks| {
-            take(waker, blocks).map_ok(|value| change.take().expect("an outcome is taken once")(value))
+            take(waker, blocks)
+                .map_ok(|value| change.take().expect("an outcome is taken once")(value))
         };
-        Pending { outcome: None, rest: Some((engine, Box::new(take))) }
+        Pending {
+            outcome: None,
+            rest: Some((engine, Box::new(take))),
+        }
     }
 }
 
@@ -103,14 +126,18 @@ impl<T> Pending<T> {
     /// For the crates above: a handle that is already complete.
     #[doc(hidden)]
     pub fn ready(outcome: Result<T>) -> Self {
-        Pending { outcome: Some(outcome), rest: None }
+        Pending {
+            outcome: Some(outcome),
+            rest: None,
+        }
     }
 
     fn advance(&mut self, origin: Origin, waker: &Waker) -> bool {
         if let Some((engine, take)) = &mut self.rest {
             note_wait();
             let admitted = engine.step(origin, None);
-            // There is no service thread to run the timers, and a program that only tests never enters the wait loop.
+            // There is no service thread to run the timers, and a program that only tests never
+            // enters the wait loop.
             if engine.is_single_threaded() {
                 engine.tick(engine.clock.now());
             }
@@ -118,7 +145,10 @@ impl<T> Pending<T> {
             self.outcome = match take(waker, false) {
                 Poll::Ready(outcome) => Some(outcome),
                 Poll::Pending => {
-                    engine.scheduler.iter().for_each(|scheduler| scheduler.give_way());
+                    engine
+                        .scheduler
+                        .iter()
+                        .for_each(|scheduler| scheduler.give_way());
                     admitted.and_then(|()| engine.check_thread()).err().map(Err)
                 }
             };
@@ -137,7 +167,9 @@ impl<T> Pending<T> {
     /// Waits for the outcome.
     #[track_caller]
     pub fn wait(self) -> Result<T> {
-        let Some((engine, mut take)) = self.rest else { return self.outcome.expect("the handle was awaited before") };
+        let Some((engine, mut take)) = self.rest else {
+            return self.outcome.expect("the handle was awaited before");
+        };
         let origin = Origin::here("Pending::wait");
         engine.step(origin, None)?;
         let _timed = engine.stopwatch(origin);
@@ -157,7 +189,11 @@ impl<T> Future for Pending<T> {
             return Poll::Ready(self.outcome.take().expect("polled after completion"));
         }
         // Without a service thread only polling makes progress.
-        if self.rest.as_ref().is_some_and(|(engine, _)| engine.is_single_threaded()) {
+        if self
+            .rest
+            .as_ref()
+            .is_some_and(|(engine, _)| engine.is_single_threaded())
+        {
             std::thread::yield_now();
             cx.waker().wake_by_ref();
         }
@@ -167,6 +203,8 @@ impl<T> Future for Pending<T> {
 
 impl<T> fmt::Debug for Pending<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pending").field("complete", &self.rest.is_none()).finish()
+        f.debug_struct("Pending")
+            .field("complete", &self.rest.is_none())
+            .finish()
     }
 }

@@ -1,8 +1,10 @@
-//! How long the service thread naps between polls. Messages from other nodes wake nobody, so it must guess.
+//! How long the service thread naps between polls. Messages from other nodes wake nobody, so it
+//! must guess.
 //!
-//! Each wake-up takes time from the thread that computes, from 3 us on bare metal to 30 us in a virtual machine. Each nap
-//! keeps an asker waiting for half its length. With requests `gap` apart, the sum of the two is least for naps of
-//! sqrt(2 * cost * gap). And the part of a gap in which no recent request has come is slept through in one piece.
+//! Each wake-up takes time from the thread that computes, from 3 us on bare metal to 30 us in a
+//! virtual machine. Each nap keeps an asker waiting for half its length. With requests `gap` apart,
+//! the sum of the two is least for naps of sqrt(2 * cost * gap). And the part of a gap in which no
+//! recent request has come is slept through in one piece.
 
 use std::time::Duration;
 
@@ -14,11 +16,13 @@ const LONGEST_NAP: Duration = Duration::from_millis(10);
 /// Caps the part of a gap that is slept through in one piece.
 const LONGEST_QUIET: Duration = Duration::from_millis(4);
 const FIRST_COST: Duration = Duration::from_micros(5);
-/// Caps the estimated cost of a wake-up. A thread that wakes later than this was waiting for its core.
+/// Caps the estimated cost of a wake-up. A thread that wakes later than this was waiting for its
+/// core.
 const HIGHEST_COST: Duration = Duration::from_micros(50);
 
 pub(super) struct Rhythm {
-    /// The estimated cost of one wake-up: a moving average of how much longer naps last than was asked.
+    /// The estimated cost of one wake-up: a moving average of how much longer naps last than was
+    /// asked.
     cost: Duration,
     /// A moving average of the time from one piece of work to the next.
     gap: Duration,
@@ -32,21 +36,33 @@ pub(super) struct Rhythm {
 impl Default for Rhythm {
     fn default() -> Self {
         let (quiet, worked_at, looked_at) = Default::default();
-        Rhythm { cost: FIRST_COST, gap: SHORTEST_NAP, quiet, worked_at, looked_at }
+        Rhythm {
+            cost: FIRST_COST,
+            gap: SHORTEST_NAP,
+            quiet,
+            worked_at,
+            looked_at,
+        }
     }
 }
 
 impl Rhythm {
-    /// The nap straight after work: the shortest recent quiet time, less a margin. The more the recent ones differ, the
-    /// likelier the next is to be shorter than all of them, so the margin grows with their spread.
+    /// The nap straight after work: the shortest recent quiet time, less a margin. The more the
+    /// recent ones differ, the likelier the next is to be shorter than all of them, so the margin
+    /// grows with their spread.
     fn first_nap(&self) -> Duration {
-        let [shortest, longest] = [Ord::min, Ord::max].map(|pick| self.quiet.into_iter().fold(self.quiet[0], pick));
+        let [shortest, longest] =
+            [Ord::min, Ord::max].map(|pick| self.quiet.into_iter().fold(self.quiet[0], pick));
         shortest.saturating_sub((longest - shortest) / 4)
     }
 
     pub fn note_nap(&mut self, asked: Duration, lasted: Duration) {
         if let Some(excess) = lasted.checked_sub(asked) {
-            self.cost = (7 * self.cost + excess.min(2 * self.cost).clamp(FIRST_COST / 4, HIGHEST_COST)) / 8;
+            self.cost = (7 * self.cost
+                + excess
+                    .min(2 * self.cost)
+                    .clamp(FIRST_COST / 4, HIGHEST_COST))
+                / 8;
         }
     }
 
@@ -56,9 +72,11 @@ impl Rhythm {
         if gap < SHORTEST_NAP {
             return;
         }
-        // The gap is known to be quiet only up to the last empty poll. If the first poll found work, that tells
-        // nothing, so shorten the first nap by a quarter at most.
-        let quiet = gap.saturating_sub(now - self.looked_at + self.cost).max(self.first_nap() * 3 / 4);
+        // The gap is known to be quiet only up to the last empty poll. If the first poll found
+        // work, that tells nothing, so shorten the first nap by a quarter at most.
+        let quiet = gap
+            .saturating_sub(now - self.looked_at + self.cost)
+            .max(self.first_nap() * 3 / 4);
         self.quiet.rotate_right(1);
         self.quiet[0] = quiet.min(LONGEST_QUIET);
         self.gap = (3 * self.gap + gap.min(3 * self.gap)) / 4;
@@ -71,8 +89,13 @@ impl Rhythm {
     pub fn next_nap(&self, now: Moment) -> Duration {
         let (idle, first) = (now - self.worked_at, self.first_nap());
         let uncertain = self.gap.max(idle).saturating_sub(first);
-        let balanced = Duration::from_secs_f64((2.0 * self.cost.as_secs_f64() * uncertain.as_secs_f64()).sqrt());
-        balanced.max(first.saturating_sub(idle)).max(idle / 32).clamp(SHORTEST_NAP, LONGEST_NAP)
+        let balanced = Duration::from_secs_f64(
+            (2.0 * self.cost.as_secs_f64() * uncertain.as_secs_f64()).sqrt(),
+        );
+        balanced
+            .max(first.saturating_sub(idle))
+            .max(idle / 32)
+            .clamp(SHORTEST_NAP, LONGEST_NAP)
     }
 }
 
@@ -82,7 +105,11 @@ mod tests {
 
     /// The owner's loss as a share of the time, and an asker's mean wait in microseconds.
     fn serve(cost: u64, mut pause: impl FnMut() -> u64) -> (f64, f64) {
-        let (mut rhythm, mut now, cost) = (Rhythm::default(), Moment::default(), Duration::from_micros(cost));
+        let (mut rhythm, mut now, cost) = (
+            Rhythm::default(),
+            Moment::default(),
+            Duration::from_micros(cost),
+        );
         let (mut wake_ups, mut waited) = (0, Duration::ZERO);
         for _ in 0..1000 {
             let due = now + Duration::from_micros(pause());
@@ -95,13 +122,20 @@ mod tests {
             waited += now - due;
             rhythm.note_work(now);
         }
-        ((cost * wake_ups).div_duration_f64(now - Moment::default()), waited.as_secs_f64() * 1e3)
+        (
+            (cost * wake_ups).div_duration_f64(now - Moment::default()),
+            waited.as_secs_f64() * 1e3,
+        )
     }
 
     #[test]
     fn neither_the_owner_nor_the_asker_loses_a_tenth() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for (loss, wait) in [serve(30, || 1000), serve(3, || 1000), serve(3, || rng.u64(..2000))] {
+        for (loss, wait) in [
+            serve(30, || 1000),
+            serve(3, || 1000),
+            serve(3, || rng.u64(..2000)),
+        ] {
             assert!(loss < 0.1 && wait < 100.0, "{loss} {wait}");
         }
     }

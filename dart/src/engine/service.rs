@@ -1,8 +1,8 @@
 //! The service thread: it drives the engine while the program's own threads compute.
 //!
-//! It often shares their core. If it spun there it would halve their speed, and if it yielded it would lose a whole time
-//! slice. A thread that wakes from a timed sleep runs at once. So it naps, for as long as the rhythm of its work says.
-//! In a long nap it also listens to the doorbell.
+//! It often shares their core. If it spun there it would halve their speed, and if it yielded it
+//! would lose a whole time slice. A thread that wakes from a timed sleep runs at once. So it naps,
+//! for as long as the rhythm of its work says. In a long nap it also listens to the doorbell.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -44,7 +44,8 @@ impl Signals {
     /// Only for the thread that holds the driver's lock, as the increment is not atomic.
     #[inline]
     pub fn note_request(&self) {
-        self.requests.store(self.requests.load(Relaxed) + 1, Relaxed);
+        self.requests
+            .store(self.requests.load(Relaxed) + 1, Relaxed);
     }
 
     #[inline]
@@ -55,10 +56,12 @@ impl Signals {
 }
 
 impl Engine {
-    /// Tells the service thread of work, such as a task or an unfinished send, that the caller will not poll for.
+    /// Tells the service thread of work, such as a task or an unfinished send, that the caller will
+    /// not poll for.
     pub fn leave_to_service(&self) {
         self.service.note_work();
-        // Pairs with the fence in `arm`: either the thread sees the work, or this sees that it must be woken.
+        // Pairs with the fence in `arm`: either the thread sees the work, or this sees that it must
+        // be woken.
         fence(SeqCst);
         if self.service.sleeps_long.load(Relaxed) {
             self.transport().doorbell().ring(true);
@@ -75,15 +78,19 @@ impl Engine {
     pub(crate) fn serve(&self) {
         let (signals, mut rhythm, mut stand_by) = (&self.service, Rhythm::default(), LONG_NAP);
         let (mut tasks_polled, mut requests) = (self.tasks.polls(), 0);
-        let mut has_new_requests = || std::mem::replace(&mut requests, signals.requests.load(Relaxed)) != requests;
-        // This thread runs the program's code too, in asynchronous reductions, so it is no mere bystander.
+        let mut has_new_requests =
+            || std::mem::replace(&mut requests, signals.requests.load(Relaxed)) != requests;
+        // This thread runs the program's code too, in asynchronous reductions, so it is no mere
+        // bystander.
         let mut presence = self.proves_deadlocks().then(Presence::enter);
         while !signals.stop.load(Relaxed) {
             self.note_fruitless_look(&mut presence);
             self.tick(self.clock.now());
-            // Stand by while a thread of the program waits, or has just served requests: it is faster than this one
-            // could be on the same core. Never under a scheduler, which must be free to run this thread at any point.
-            let stands_by = (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch();
+            // Stand by while a thread of the program waits, or has just served requests: it is
+            // faster than this one could be on the same core. Never under a scheduler, which must
+            // be free to run this thread at any point.
+            let stands_by =
+                (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch();
             if stands_by && self.scheduler.is_none() {
                 signals.nap.nap(stand_by);
                 stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
@@ -93,7 +100,8 @@ impl Engine {
                 self.tick(self.clock.now());
             }
             let (now, polls) = (self.clock.now(), self.tasks.polls());
-            let has_run_tasks = std::mem::replace(&mut tasks_polled, polls) != polls && self.tasks.any_unfinished();
+            let has_run_tasks =
+                std::mem::replace(&mut tasks_polled, polls) != polls && self.tasks.any_unfinished();
             if signals.has_work.swap(false, Acquire) | has_new_requests() | has_run_tasks {
                 rhythm.note_work(now);
             } else {
@@ -115,27 +123,41 @@ impl Engine {
     /// Whether anything moved, or `None` if another thread is delivering.
     fn look(&self) -> Option<bool> {
         // Open MPI may report at its next call what it has found in this one.
-        let moved = self.try_progress()? || self.transport().has_network() && self.try_progress()?;
+        let moved =
+            self.try_progress()? || self.transport().has_network() && self.try_progress()?;
         if moved && self.transport().is_busy() {
             self.service.note_work();
         }
         Some(moved)
     }
 
-    /// Polls once more, and then sleeps on the doorbell. Returns true, without sleeping, if that poll found work.
+    /// Polls once more, and then sleeps on the doorbell. Returns true, without sleeping, if that
+    /// poll found work.
     fn sleep_long(&self, nap: Duration) -> bool {
         let (signals, transport) = (&self.service, self.transport());
         signals.sleeps_long.store(true, Relaxed);
         // Any message may be the one that a task waits for.
         let doorbell = transport.doorbell();
-        let armed = if self.tasks.any_unfinished() { doorbell.any.arm() } else { doorbell.urgent.arm() };
+        let armed = if self.tasks.any_unfinished() {
+            doorbell.any.arm()
+        } else {
+            doorbell.urgent.arm()
+        };
         let moved = self.try_progress();
         match moved {
             // The thread that is delivering may have missed an arrival.
             None => signals.nap.nap(LONG_NAP),
             Some(false) if !signals.has_work.load(Relaxed) && !signals.stop.load(Relaxed) => {
-                let longest = if self.scheduler.is_some() { TICK } else { LONGEST_SLEEP };
-                armed.sleep(if transport.has_network() || transport.is_busy() { nap } else { longest });
+                let longest = if self.scheduler.is_some() {
+                    TICK
+                } else {
+                    LONGEST_SLEEP
+                };
+                armed.sleep(if transport.has_network() || transport.is_busy() {
+                    nap
+                } else {
+                    longest
+                });
             }
             Some(_) => (),
         }
@@ -145,7 +167,11 @@ impl Engine {
 }
 
 pub(super) fn panicked(payload: &(dyn Any + Send)) -> Error {
-    error!(Transport, "the runtime panicked while serving other units: {}", crate::base::panics::text(payload))
+    error!(
+        Transport,
+        "the runtime panicked while serving other units: {}",
+        crate::base::panics::text(payload)
+    )
 }
 
 /// Stops the thread on drop.
@@ -165,18 +191,28 @@ impl ServiceThread {
             }
         };
         let start = || match Runner::current().filter(|_| engine.scheduler.is_some()) {
-            Some(me) => me.baton.start_service(Box::new(serve)).map(Thread::Scheduled),
+            Some(me) => me
+                .baton
+                .start_service(Box::new(serve))
+                .map(Thread::Scheduled),
             None => {
                 let promptly = move || {
                     cores::ask_for_prompt_wake_ups();
                     serve();
                 };
-                std::thread::Builder::new().name("dash-service".into()).spawn(promptly).map(Thread::Free)
+                std::thread::Builder::new()
+                    .name("dash-service".into())
+                    .spawn(promptly)
+                    .map(Thread::Free)
             }
         };
         let thread = engine.can_start_threads().then(start);
         let thread = thread.transpose().map_err(|cause| {
-            error!(Transport, "cannot start the service thread: {}", crate::memory::ulimit::explain(&cause))
+            error!(
+                Transport,
+                "cannot start the service thread: {}",
+                crate::memory::ulimit::explain(&cause)
+            )
         })?;
         Ok(ServiceThread(engine.clone(), thread))
     }
@@ -187,7 +223,9 @@ impl Drop for ServiceThread {
         self.0.stop_service();
         match self.1.take() {
             Some(Thread::Free(thread)) => drop(thread.join()),
-            Some(Thread::Scheduled(thread)) => Runner::current().into_iter().for_each(|me| me.join(&thread)),
+            Some(Thread::Scheduled(thread)) => Runner::current()
+                .into_iter()
+                .for_each(|me| me.join(&thread)),
             None => (),
         }
     }

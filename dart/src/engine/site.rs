@@ -37,7 +37,8 @@ pub(crate) struct Site {
     pub cores: usize,
     pub threads: usize,
     pub has_service_core: bool,
-    /// Whether this unit prints the job's one notice that the launcher's binding leaves threads short of cores.
+    /// Whether this unit prints the job's one notice that the launcher's binding leaves threads
+    /// short of cores.
     pub reports_binding: bool,
 }
 
@@ -45,31 +46,51 @@ impl Site {
     /// This unit's heap.
     pub fn new_heap(&self) -> Arc<Heap> {
         let arenas = self.near[&self.me].clone();
-        let huge_pages = HugePages::choose(self.settings.huge_pages, arenas.is_shared(), self.threads);
-        Heap::new(arenas, Ledger::new(self.me, &self.memory, &self.near), self.rma.is_ok(), huge_pages)
+        let huge_pages =
+            HugePages::choose(self.settings.huge_pages, arenas.is_shared(), self.threads);
+        Heap::new(
+            arenas,
+            Ledger::new(self.me, &self.memory, &self.near),
+            self.rma.is_ok(),
+            huge_pages,
+        )
     }
 
-    /// The most bytes of a long transfer that cross the network as one message: few enough to stay in cache between
-    /// copies. Open MPI sends up to 64 KiB over TCP without waiting for the receiver. Other MPIs wait for it from a few
-    /// KiB on, so they do better with fewer, larger messages.
+    /// The most bytes of a long transfer that cross the network as one message: few enough to stay
+    /// in cache between copies. Open MPI sends up to 64 KiB over TCP without waiting for the
+    /// receiver. Other MPIs wait for it from a few KiB on, so they do better with fewer, larger
+    /// messages.
     #[inline]
     pub fn far_block_bytes(&self) -> usize {
-        self.settings.block_bytes().min(if self.is_open_mpi { 60 << 10 } else { 240 << 10 })
+        self.settings.block_bytes().min(if self.is_open_mpi {
+            60 << 10
+        } else {
+            240 << 10
+        })
     }
 
     /// Bytes of `owner`'s heap, or `None` if they must be reached by messages.
     #[inline]
     pub fn map(&self, owner: usize, offset: u64, len: usize) -> Option<Span> {
-        self.near.get(&owner)?.span(offset, len).inspect_err(|cause| self.note_unmapped(owner, cause)).ok()
+        self.near
+            .get(&owner)?
+            .span(offset, len)
+            .inspect_err(|cause| self.note_unmapped(owner, cause))
+            .ok()
     }
 
     /// Prints the notice once for the whole node, guarded by a word in the first near unit's heap.
     #[cold]
     fn note_unmapped(&self, owner: usize, cause: &std::io::Error) {
-        let said = self.near.values().next().and_then(|first| Posted::SaidUnmapped.of(first));
+        let said = self
+            .near
+            .values()
+            .next()
+            .and_then(|first| Posted::SaidUnmapped.of(first));
         if said.is_none_or(|said| said.swap(1, Relaxed) == 0) {
             notice(format_args!(
-                "unit {} cannot map some of unit {owner}'s arrays, so it uses messages for them, which is slower: {}",
+                "unit {} cannot map some of unit {owner}'s arrays, so it uses messages for them, \
+                 which is slower: {}",
                 self.me,
                 ulimit::explain(cause)
             ));
@@ -80,11 +101,18 @@ impl Site {
         if self.near.contains_key(&unit) {
             return AccessPath::Memory;
         }
-        let place =
-            if self.nodes[unit] == self.nodes[self.me] { "shared memory is off" } else { "it is on another node" };
+        let place = if self.nodes[unit] == self.nodes[self.me] {
+            "shared memory is off"
+        } else {
+            "it is on another node"
+        };
         match &self.rma {
-            Ok(()) => AccessPath::Rma { reason: place.to_owned() },
-            Err(why) => AccessPath::Messages { reason: format!("{place}; {why}") },
+            Ok(()) => AccessPath::Rma {
+                reason: place.to_owned(),
+            },
+            Err(why) => AccessPath::Messages {
+                reason: format!("{place}; {why}"),
+            },
         }
     }
 }
@@ -155,7 +183,11 @@ impl From<&Site> for JobInfo {
             threads: site.threads,
             block_bytes: site.settings.block_bytes(),
             memory_bytes: site.memory.least(),
-            own_memory_bytes: site.memory.of(site.me).next().map_or(0, |budget| budget.limit.bytes),
+            own_memory_bytes: site
+                .memory
+                .of(site.me)
+                .next()
+                .map_or(0, |budget| budget.limit.bytes),
             survives_failures: site.survives_failures,
             settings: site.settings.listed(),
         }

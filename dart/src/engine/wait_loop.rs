@@ -1,7 +1,7 @@
 //! How a thread blocks: it drives the engine and polls, and in the end leaves its waker and sleeps.
 //!
-//! While it has a core to itself, it spins for a long time, as MPI does, because waking costs microseconds. On a shared
-//! core it yields at every turn and soon sleeps.
+//! While it has a core to itself, it spins for a long time, as MPI does, because waking costs
+//! microseconds. On a shared core it yields at every turn and soon sleeps.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -22,8 +22,8 @@ use crate::sys::cores;
 /// How long a thread polls in vain before it sleeps: on a core of its own, and on a shared one.
 const SPIN_ALONE: Duration = Duration::from_millis(50);
 const SPIN_SHARED: Duration = Duration::from_micros(500);
-/// A thread with a core of its own reads the clock once in `TURNS_PER_READING` polls. It yields every `YIELD_EVERY`, to
-/// find out whether the core is still its own.
+/// A thread with a core of its own reads the clock once in `TURNS_PER_READING` polls. It yields
+/// every `YIELD_EVERY`, to find out whether the core is still its own.
 const TURNS_PER_READING: u32 = 16;
 const YIELD_EVERY: Duration = Duration::from_micros(25);
 /// A yield that was quicker has not given the core to another thread.
@@ -31,7 +31,8 @@ const SWITCH: Duration = Duration::from_micros(3);
 /// The network wakes nobody, so this is the longest that a sleeper can be late for it.
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-/// Bounds a parked thread's sleep, as the thread that polls for it may be held up in the program's own code.
+/// Bounds a parked thread's sleep, as the thread that polls for it may be held up in the program's
+/// own code.
 const LONGEST_PARK: Duration = Duration::from_secs(1);
 /// How long `linger` polls for unfinished sends before it leaves them to the service thread.
 const LINGER: Duration = Duration::from_micros(500);
@@ -39,7 +40,8 @@ const LINGER: Duration = Duration::from_micros(500);
 thread_local! {
     /// One bit for each of the last 16 yields, set if that yield let another thread run.
     static SWITCHES: Cell<u16> = const { Cell::new(0) };
-    /// This thread has joined the `Crew` of waiting threads, so any further wait on it is nested in that one.
+    /// This thread has joined the `Crew` of waiting threads, so any further wait on it is nested in
+    /// that one.
     static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -49,10 +51,15 @@ fn shares_core() -> bool {
     SWITCHES.get().count_ones() >= 2
 }
 
-/// How often to poll a word before driving the engine. On a shared core, spinning only delays the thread we wait for.
+/// How often to poll a word before driving the engine. On a shared core, spinning only delays the
+/// thread we wait for.
 #[inline]
 pub(crate) fn spins() -> u32 {
-    if cfg!(dash_loom) || shares_core() { 4 } else { 64 }
+    if cfg!(dash_loom) || shares_core() {
+        4
+    } else {
+        64
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,15 +83,17 @@ struct Waiter<'a> {
     manner: Manner,
     turns: u32,
     member: Option<Member<'a>>,
-    /// An outer wait on this thread counts as polling the transport, but cannot while this one runs. So this one must
-    /// never park.
+    /// An outer wait on this thread counts as polling the transport, but cannot while this one
+    /// runs. So this one must never park.
     is_nested: bool,
     parker: Option<(Arc<Parker>, Waker)>,
-    /// Set when the next poll gets a real waker, after which the thread sleeps. It holds the time spent idle.
+    /// Set when the next poll gets a real waker, after which the thread sleeps. It holds the time
+    /// spent idle.
     sleeps_next: Option<Duration>,
     idle_since: Option<Moment>,
     yielded_at: Option<Moment>,
-    /// When the wait last registered its waker, which shows it to the watchdog; at first, when it began.
+    /// When the wait last registered its waker, which shows it to the watchdog; at first, when it
+    /// began.
     listed_at: Option<Moment>,
     /// Under a profile, when the wait began by its clock.
     profiled_since: Option<u64>,
@@ -97,8 +106,8 @@ struct Waiter<'a> {
 }
 
 impl Waiter<'_> {
-    /// Runs between two polls: drives the engine, and spins, yields or sleeps. Returns the waker for the next poll,
-    /// which is the no-op one unless the wait is to register itself.
+    /// Runs between two polls: drives the engine, and spins, yields or sleeps. Returns the waker
+    /// for the next poll, which is the no-op one unless the wait is to register itself.
     #[inline(never)]
     fn pause(&mut self) -> &Waker {
         let engine = self.engine;
@@ -112,14 +121,20 @@ impl Waiter<'_> {
         }
         self.turns += 1;
         let is_crowded = self.manner == Manner::Patient || shares_core() && self.turns > 1;
-        if !(engine.never_spins() || is_crowded || has_slept.is_some() || self.turns.is_multiple_of(TURNS_PER_READING))
+        if !(engine.never_spins()
+            || is_crowded
+            || has_slept.is_some()
+            || self.turns.is_multiple_of(TURNS_PER_READING))
         {
             std::hint::spin_loop();
             return Waker::noop();
         }
         let now = engine.clock.now();
         engine.tick(now);
-        if self.presence.is_none() && now - *self.began_at.get_or_insert(now) >= TICK && engine.proves_deadlocks() {
+        if self.presence.is_none()
+            && now - *self.began_at.get_or_insert(now) >= TICK
+            && engine.proves_deadlocks()
+        {
             self.presence = Some(Presence::enter());
         }
         let idle = now - (*self.idle_since.get_or_insert(now)).max(engine.handed_over_at.get());
@@ -127,16 +142,29 @@ impl Waiter<'_> {
             self.is_nested = !cfg!(dash_loom) && IS_MEMBER.replace(true);
             engine.crew.join()
         });
-        let patience = if shares_core() { SPIN_SHARED } else { SPIN_ALONE };
-        if !moved && (engine.never_spins() || idle >= patience || !member.spin(self.manner.most_spinners())) {
+        let patience = if shares_core() {
+            SPIN_SHARED
+        } else {
+            SPIN_ALONE
+        };
+        if !moved
+            && (engine.never_spins()
+                || idle >= patience
+                || !member.spin(self.manner.most_spinners()))
+        {
             self.sleeps_next = Some(idle);
             return self.waker();
         }
-        if !moved && (is_crowded || SWITCHES.get() != 0 || now - *self.yielded_at.get_or_insert(now) >= YIELD_EVERY) {
+        if !moved
+            && (is_crowded
+                || SWITCHES.get() != 0
+                || now - *self.yielded_at.get_or_insert(now) >= YIELD_EVERY)
+        {
             self.yielded_at = Some(now);
             engine.yield_core(now);
         }
-        // Other calls' traffic may keep this thread awake for ever. The watchdog must know of its wait all the same.
+        // Other calls' traffic may keep this thread awake for ever. The watchdog must know of its
+        // wait all the same.
         if now - *self.listed_at.get_or_insert(now) >= SPIN_ALONE {
             self.listed_at = Some(now);
             return self.waker();
@@ -154,15 +182,18 @@ impl Waiter<'_> {
         waker
     }
 
-    /// Parks the thread, or sleeps on the doorbell if this thread must poll the transport. Returns true, without
-    /// sleeping, if a last poll found work.
+    /// Parks the thread, or sleeps on the doorbell if this thread must poll the transport. Returns
+    /// true, without sleeping, if a last poll found work.
     fn sleep(&mut self, idle: Duration) -> bool {
-        let (Some(member), Some((parker, _)), engine) = (&mut self.member, &self.parker, self.engine) else {
+        let (Some(member), Some((parker, _)), engine) =
+            (&mut self.member, &self.parker, self.engine)
+        else {
             return false;
         };
         member.stop_spinning();
         if !self.is_nested && self.manner != Manner::Polling {
-            // A wait that has just begun expects its message soon, so the thread that polls for it must not nap.
+            // A wait that has just begun expects its message soon, so the thread that polls for it
+            // must not nap.
             let is_fresh = idle < SPIN_SHARED;
             if is_fresh {
                 engine.handed_over_at.set(engine.clock.now());
@@ -179,9 +210,16 @@ impl Waiter<'_> {
         let (transport, mut moved) = (engine.transport(), false);
         parker.watch_door(|| {
             moved = engine.progress_surely();
-            let must_poll = self.manner == Manner::Polling || transport.has_network() || transport.is_busy();
+            let must_poll =
+                self.manner == Manner::Polling || transport.has_network() || transport.is_busy();
             // Oversleeping adds a sixteenth to the wait at most.
-            (!moved).then(|| if must_poll { (idle / 16).clamp(SHORTEST_NAP, LONGEST_NAP) } else { TICK / 2 })
+            (!moved).then(|| {
+                if must_poll {
+                    (idle / 16).clamp(SHORTEST_NAP, LONGEST_NAP)
+                } else {
+                    TICK / 2
+                }
+            })
         });
         moved
     }
@@ -200,8 +238,8 @@ impl Drop for Waiter<'_> {
 }
 
 impl Engine {
-    /// Drives the engine until `poll` is ready. `poll` gets the no-op waker while the thread spins, and a real one
-    /// before it sleeps.
+    /// Drives the engine until `poll` is ready. `poll` gets the no-op waker while the thread spins,
+    /// and a real one before it sleeps.
     #[inline]
     pub fn wait_for<T>(&self, manner: Manner, mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
         note_wait();
@@ -239,7 +277,8 @@ impl Engine {
     fn yield_core(&self, now: Moment) -> Duration {
         std::thread::yield_now();
         let time = self.clock.now() - now;
-        let has_switched = time > SWITCH && (time > 2 * SWITCH && shares_core() || cores::has_lost_core());
+        let has_switched =
+            time > SWITCH && (time > 2 * SWITCH && shares_core() || cores::has_lost_core());
         SWITCHES.set(SWITCHES.get() << 1 | u16::from(has_switched));
         time
     }
@@ -247,18 +286,23 @@ impl Engine {
     /// On a shared core, lets the other threads run a few times before a wait begins in earnest.
     #[inline]
     pub fn give_way_until(&self, is_done: impl Fn() -> bool) -> Duration {
-        (0..4).take_while(|_| shares_core() && !is_done()).map(|_| self.yield_core(self.clock.now())).sum()
+        (0..4)
+            .take_while(|_| shares_core() && !is_done())
+            .map(|_| self.yield_core(self.clock.now()))
+            .sum()
     }
 
     /// Runs a protocol to its end on this thread.
     #[inline(always)]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let mut future = pin!(future);
-        self.wait_for(Manner::Eager, |waker| future.as_mut().poll(&mut Context::from_waker(waker)))
+        self.wait_for(Manner::Eager, |waker| {
+            future.as_mut().poll(&mut Context::from_waker(waker))
+        })
     }
 
-    /// MPI moves a long message only while its sender polls. So a call that has sent one stays until that has gone, and
-    /// hands it to the service thread if that takes long.
+    /// MPI moves a long message only while its sender polls. So a call that has sent one stays
+    /// until that has gone, and hands it to the service thread if that takes long.
     pub fn linger(&self) {
         let mut since = None;
         while self.transport().is_busy() && !cfg!(dash_loom) {

@@ -1,5 +1,5 @@
-//! The watchdog for long waits. After the stall time it reports who waits for what, and after the timeout it fails the
-//! unit.
+//! The watchdog for long waits. After the stall time it reports who waits for what, and after the
+//! timeout it fails the unit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -30,7 +30,10 @@ pub(super) struct Watchdog {
 impl Watchdog {
     pub fn hear(&self, from: usize, status: Status) {
         if let Some(probe) = &mut *self.probe.lock() {
-            probe.answers.entry(from).and_modify(|answer| *answer = Some(status));
+            probe
+                .answers
+                .entry(from)
+                .and_modify(|answer| *answer = Some(status));
         }
     }
 }
@@ -40,17 +43,30 @@ impl Engine {
     pub(super) fn status(&self) -> Status {
         let now = self.clock.now();
         let waits = self.wakers.inspect(|waits| {
-            let mut waits: Vec<_> = waits.filter(|wait| now - wait.since >= REPORT_FROM).collect();
+            let mut waits: Vec<_> = waits
+                .filter(|wait| now - wait.since >= REPORT_FROM)
+                .collect();
             waits.sort_by_key(|wait| wait.since);
-            waits.iter().take(MOST_WAITS).map(|wait| describe(wait, now)).collect()
+            waits
+                .iter()
+                .take(MOST_WAITS)
+                .map(|wait| describe(wait, now))
+                .collect()
         });
         let names = self.names.lock();
-        let unmatched: BTreeSet<_> =
-            names.unmatched().take(MOST_WAITS).map(|(key, from)| format!("{key} from unit {from}")).collect();
-        Status { waits, unmatched: unmatched.into_iter().take(MOST_LINES).collect() }
+        let unmatched: BTreeSet<_> = names
+            .unmatched()
+            .take(MOST_WAITS)
+            .map(|(key, from)| format!("{key} from unit {from}"))
+            .collect();
+        Status {
+            waits,
+            unmatched: unmatched.into_iter().take(MOST_LINES).collect(),
+        }
     }
 
-    /// Ten times a second, wakes the waits whose outcome depends on time. The caller drives the engine next.
+    /// Ten times a second, wakes the waits whose outcome depends on time. The caller drives the
+    /// engine next.
     #[inline]
     pub fn tick(&self, now: Moment) {
         if self.watchdog.ticked_at.claim_every(TICK, now) && !self.is_in_model() {
@@ -62,9 +78,16 @@ impl Engine {
 
     fn watch_for_stalls(&self, now: Moment) {
         let settings = &self.site.settings;
-        if let Some((error, since)) = self.failures.any_news().and_then(|news| news.breakdown.clone()) {
-            // The program has not left `run` long after its timeout, so it may never do so. End the job from here.
-            if now - since > settings.grace().saturating_mul(2) && error.kind() == ErrorKind::Timeout {
+        if let Some((error, since)) = self
+            .failures
+            .any_news()
+            .and_then(|news| news.breakdown.clone())
+        {
+            // The program has not left `run` long after its timeout, so it may never do so. End the
+            // job from here.
+            if now - since > settings.grace().saturating_mul(2)
+                && error.kind() == ErrorKind::Timeout
+            {
                 self.transport().abort(&error);
             }
             return;
@@ -74,34 +97,67 @@ impl Engine {
             *slot = self.start_probe(now);
             return;
         }
-        let is_over =
-            |probe: &mut Probe| probe.answers.values().all(Option::is_some) || now - probe.since >= TIME_TO_ANSWER;
-        let Some(probe) = slot.take_if(is_over) else { return };
+        let is_over = |probe: &mut Probe| {
+            probe.answers.values().all(Option::is_some) || now - probe.since >= TIME_TO_ANSWER
+        };
+        let Some(probe) = slot.take_if(is_over) else {
+            return;
+        };
         drop(slot);
         let report = probe.report(self.site.me, &self.failures.news().deserters());
         if probe.is_fatal {
             return self.break_down(&error!(Timeout, "DASH_TIMEOUT ran out: {report}"));
         }
         // One report serves the job: leave it to a lower unit that has stalled too.
-        let has_stalled = |wait: &Waiting| Duration::from_millis(wait.millis) >= settings.stall_report() / 2;
-        let mut lower = probe.answers.range(..self.site.me).filter_map(|(_, answer)| answer.as_ref());
+        let has_stalled =
+            |wait: &Waiting| Duration::from_millis(wait.millis) >= settings.stall_report() / 2;
+        let mut lower = probe
+            .answers
+            .range(..self.site.me)
+            .filter_map(|(_, answer)| answer.as_ref());
         if !lower.any(|status| status.waits.iter().any(has_stalled)) {
-            notice(format_args!("{report} The job goes on; set DASH_TIMEOUT to end such waits."));
+            notice(format_args!(
+                "{report} The job goes on; set DASH_TIMEOUT to end such waits."
+            ));
         }
     }
 
     fn start_probe(&self, now: Moment) -> Option<Probe> {
         let settings = &self.site.settings;
-        let is_fatal = |wait: &Lasting| settings.timeout.is_some_and(|timeout| now - wait.since >= timeout);
-        let is_due = |wait: &Lasting| is_fatal(wait) || !wait.reported && now - wait.since >= settings.stall_report();
-        let lasting =
-            self.wakers.inspect(|waits| waits.filter(|wait| is_due(wait)).min_by_key(|wait| wait.since).cloned())?;
-        self.wakers
-            .inspect(|waits| waits.for_each(|wait| wait.reported |= now - wait.since >= settings.stall_report() / 2));
-        let mut answers: BTreeMap<_, _> =
-            lasting.team.others().take(MOST_UNITS).chain(lasting.from).map(|unit| (unit, None)).collect();
-        answers.keys().for_each(|&unit| self.outbox.send(unit, &Message::Probe {}, &[]));
+        let is_fatal = |wait: &Lasting| {
+            settings
+                .timeout
+                .is_some_and(|timeout| now - wait.since >= timeout)
+        };
+        let is_due = |wait: &Lasting| {
+            is_fatal(wait) || !wait.reported && now - wait.since >= settings.stall_report()
+        };
+        let lasting = self.wakers.inspect(|waits| {
+            waits
+                .filter(|wait| is_due(wait))
+                .min_by_key(|wait| wait.since)
+                .cloned()
+        })?;
+        self.wakers.inspect(|waits| {
+            waits.for_each(|wait| wait.reported |= now - wait.since >= settings.stall_report() / 2)
+        });
+        let mut answers: BTreeMap<_, _> = lasting
+            .team
+            .others()
+            .take(MOST_UNITS)
+            .chain(lasting.from)
+            .map(|unit| (unit, None))
+            .collect();
+        answers
+            .keys()
+            .for_each(|&unit| self.outbox.send(unit, &Message::Probe {}, &[]));
         answers.insert(self.site.me, Some(self.status()));
-        Some(Probe { wait: describe(&lasting, now), is_fatal: is_fatal(&lasting), lasting, since: now, answers })
+        Some(Probe {
+            wait: describe(&lasting, now),
+            is_fatal: is_fatal(&lasting),
+            lasting,
+            since: now,
+            answers,
+        })
     }
 }

@@ -1,7 +1,8 @@
 //! One unit's heap as this process sees it.
 //!
-//! Area 0 of the file is the control area. Area `k > 0` is an arena that covers the offsets from `CONTROL << (k - 1)`
-//! up to twice that, so an offset alone tells a neighbour what to map: no directory is shared.
+//! Area 0 of the file is the control area. Area `k > 0` is an arena that covers the offsets from
+//! `CONTROL << (k - 1)` up to twice that, so an offset alone tells a neighbour what to map: no
+//! directory is shared.
 
 use std::fs::File;
 use std::io;
@@ -18,7 +19,9 @@ pub(crate) const CONTROL_BYTES: u64 = 16 << 20;
 pub(crate) const AREAS: usize = 25;
 
 pub(crate) fn area_of(offset: u64) -> usize {
-    (offset / CONTROL_BYTES).checked_ilog2().map_or(0, |log| log as usize + 1)
+    (offset / CONTROL_BYTES)
+        .checked_ilog2()
+        .map_or(0, |log| log as usize + 1)
 }
 
 pub(crate) fn extent(area: usize) -> Range<u64> {
@@ -42,8 +45,16 @@ pub(crate) struct Arenas {
 
 impl Arenas {
     pub fn new(file: Option<File>) -> Self {
-        let (mapped, refused) = ([const { OnceLock::new() }; AREAS], [const { OnceLock::new() }; AREAS]);
-        Arenas { file, mapped, refused, lowest_private: AREAS.into() }
+        let (mapped, refused) = (
+            [const { OnceLock::new() }; AREAS],
+            [const { OnceLock::new() }; AREAS],
+        );
+        Arenas {
+            file,
+            mapped,
+            refused,
+            lowest_private: AREAS.into(),
+        }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -54,12 +65,13 @@ impl Arenas {
         self.file.as_ref()
     }
 
-    /// Extends the file to cover an area, and maps it. Only the heap's owner calls it, from one thread at a time. An
-    /// arena that `ulimit -f` keeps out of the file is private memory: the neighbours find the file too short for it,
-    /// and use messages.
+    /// Extends the file to cover an area, and maps it. Only the heap's owner calls it, from one
+    /// thread at a time. An arena that `ulimit -f` keeps out of the file is private memory: the
+    /// neighbours find the file too short for it, and use messages.
     pub fn grow_to(&self, area: usize) -> io::Result<&Mapping> {
         let end = extent(area).end;
-        let fits = area < self.lowest_private.load(Relaxed) && Ulimit::FileSize.get().is_none_or(|most| end <= most);
+        let fits = area < self.lowest_private.load(Relaxed)
+            && Ulimit::FileSize.get().is_none_or(|most| end <= most);
         match &self.file {
             Some(file) if file.metadata()?.len() >= end => self.map(area, Some(file)),
             Some(file) if fits => file.set_len(end).and_then(|()| self.map(area, Some(file))),
@@ -73,7 +85,13 @@ impl Arenas {
 
     /// Maps an area on first use. It then stays mapped as long as `self` lives.
     pub fn area(&self, area: usize) -> io::Result<&Mapping> {
-        match (self.mapped.get(area).ok_or(io::ErrorKind::InvalidInput)?.get(), &self.file) {
+        match (
+            self.mapped
+                .get(area)
+                .ok_or(io::ErrorKind::InvalidInput)?
+                .get(),
+            &self.file,
+        ) {
             (Some(mapping), _) => Ok(mapping),
             (None, Some(file)) => self.map_for_neighbour(area, file),
             (None, None) => self.map(area, None),
@@ -89,11 +107,16 @@ impl Arenas {
             if file.metadata()?.len() < extent(area).end {
                 return Err(io::Error::from_raw_os_error(libc::EFBIG));
             }
-            // Leave address space for this process's own memory. Messages can replace a neighbour's mapping.
+            // Leave address space for this process's own memory. Messages can replace a neighbour's
+            // mapping.
             ulimit::check_address_space(|limit| len_of(area) + (8 * len_of(area)).min(limit / 2))?;
             self.map(area, Some(file))
         };
-        attempt().inspect_err(|error| _ = error.raw_os_error().map(|number| self.refused[area].set(number)))
+        attempt().inspect_err(|error| {
+            _ = error
+                .raw_os_error()
+                .map(|number| self.refused[area].set(number))
+        })
     }
 
     fn map(&self, area: usize, file: Option<&File>) -> io::Result<&Mapping> {
@@ -106,7 +129,10 @@ impl Arenas {
             return Ok(Span::EMPTY);
         }
         let area = area_of(offset);
-        let span = self.area(area)?.span().part((offset - extent(area).start) as usize, len);
+        let span = self
+            .area(area)?
+            .span()
+            .part((offset - extent(area).start) as usize, len);
         span.ok_or(io::ErrorKind::InvalidInput.into())
     }
 }

@@ -1,4 +1,5 @@
-//! A buddy allocator over offsets. Its lists live outside the arenas, so it commits none of their pages.
+//! A buddy allocator over offsets. Its lists live outside the arenas, so it commits none of their
+//! pages.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,8 @@ pub(crate) fn order_of(len: usize) -> Option<u32> {
 pub(crate) struct Buddy {
     /// As (order, offset): the first at or above an order is the smallest that fits, lowest first.
     free: BTreeSet<(u32, u64)>,
-    /// The block freed last, left unmerged so that a loop that allocates and frees one size does not split each time.
+    /// The block freed last, left unmerged so that a loop that allocates and frees one size does
+    /// not split each time.
     recent: Option<(u32, u64)>,
 }
 
@@ -26,7 +28,10 @@ pub(crate) fn arena_order(area: usize) -> u32 {
 impl Buddy {
     /// An allocator of one block, which is aligned to its size.
     pub fn over(offset: u64, order: u32) -> Self {
-        Buddy { free: [(order, offset)].into(), recent: None }
+        Buddy {
+            free: [(order, offset)].into(),
+            recent: None,
+        }
     }
 
     pub fn add_arena(&mut self, area: usize) {
@@ -40,7 +45,8 @@ impl Buddy {
         }
         let (found, offset) = *self.free.range((order, 0)..).next()?;
         self.free.remove(&(found, offset));
-        self.free.extend((order..found).map(|half| (half, offset + (1 << half))));
+        self.free
+            .extend((order..found).map(|half| (half, offset + (1 << half))));
         Some(offset)
     }
 
@@ -50,7 +56,9 @@ impl Buddy {
     }
 
     fn merge(&mut self, block: Option<(u32, u64)>) {
-        let Some((mut order, mut offset)) = block else { return };
+        let Some((mut order, mut offset)) = block else {
+            return;
+        };
         // This stops at a whole arena, whose buddy would start at offset 0.
         while self.free.remove(&(order, offset ^ (1 << order))) {
             offset &= !(1 << order);
@@ -63,6 +71,8 @@ impl Buddy {
     pub fn is_coalesced(&mut self) -> bool {
         let recent = self.recent.take();
         self.merge(recent);
-        self.free.iter().all(|&(order, offset)| order == arena_order(super::arenas::area_of(offset)))
+        self.free
+            .iter()
+            .all(|&(order, offset)| order == arena_order(super::arenas::area_of(offset)))
     }
 }

@@ -1,4 +1,5 @@
-//! The job's memory limits, and which units share each. An allocation that exceeds one by itself is refused.
+//! The job's memory limits, and which units share each. An allocation that exceeds one by itself is
+//! refused.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,7 +20,11 @@ pub(crate) struct Budget {
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the units of node {}", self.node)?;
-        if self.limit.cgroup == 0 { Ok(()) } else { write!(f, " in unit {}'s cgroup", self.units[0]) }
+        if self.limit.cgroup == 0 {
+            Ok(())
+        } else {
+            write!(f, " in unit {}'s cgroup", self.units[0])
+        }
     }
 }
 
@@ -37,7 +42,12 @@ impl Budgets {
                 sharers.entry((equal[0], node)).or_default().push(unit);
             }
         }
-        Budgets { all: sharers.into_iter().map(|((limit, node), units)| Budget { node, limit, units }).collect() }
+        Budgets {
+            all: sharers
+                .into_iter()
+                .map(|((limit, node), units)| Budget { node, limit, units })
+                .collect(),
+        }
     }
 
     /// Nodes that have `bytes` each.
@@ -52,7 +62,9 @@ impl Budgets {
 
     /// The budgets that `unit` counts against, the smallest first.
     pub fn of(&self, unit: usize) -> impl Iterator<Item = &Budget> {
-        self.all.iter().filter(move |budget| budget.units.contains(&unit))
+        self.all
+            .iter()
+            .filter(move |budget| budget.units.contains(&unit))
     }
 
     /// Refuses an allocation whose parts, as (unit, bytes), exceed a budget all by themselves.
@@ -68,7 +80,8 @@ impl Budgets {
             }
             Err(error!(
                 OutOfMemory,
-                "{budget} ask for {} together, but it has {} of memory. Ask for less, or use more nodes.",
+                "{budget} ask for {} together, but it has {} of memory. Ask for less, or use more \
+                 nodes.",
                 Bytes(total),
                 Bytes(budget.limit.bytes)
             ))
@@ -78,10 +91,34 @@ impl Budgets {
 
 #[test]
 fn a_task_limit_and_the_job_limit_above_it_both_count() {
-    let job = Limit { bytes: 250, cgroup: 1 };
-    let budgets = Budgets::new(&[0, 0, 0, 1], |unit| [Limit { bytes: 100, cgroup: 2 + unit as u64 }, job, job]);
-    let check = |parts: [u64; 4]| budgets.check(|| parts.into_iter().enumerate()).map_err(|error| error.to_string());
+    let job = Limit {
+        bytes: 250,
+        cgroup: 1,
+    };
+    let budgets = Budgets::new(&[0, 0, 0, 1], |unit| {
+        [
+            Limit {
+                bytes: 100,
+                cgroup: 2 + unit as u64,
+            },
+            job,
+            job,
+        ]
+    });
+    let check = |parts: [u64; 4]| {
+        budgets
+            .check(|| parts.into_iter().enumerate())
+            .map_err(|error| error.to_string())
+    };
     assert_eq!(check([100, 100, 50, 100]), Ok(()));
-    assert!(check([0, 101, 0, 0]).unwrap_err().contains("node 0 in unit 1's cgroup"));
-    assert!(check([100, 100, 51, 0]).unwrap_err().contains("251 bytes together"));
+    assert!(
+        check([0, 101, 0, 0])
+            .unwrap_err()
+            .contains("node 0 in unit 1's cgroup")
+    );
+    assert!(
+        check([100, 100, 51, 0])
+            .unwrap_err()
+            .contains("251 bytes together")
+    );
 }

@@ -1,5 +1,5 @@
-//! The last part of a unit's control area: words that the units of a node post for each other, and a reserve of
-//! small blocks that every neighbour has mapped.
+//! The last part of a unit's control area: words that the units of a node post for each other, and
+//! a reserve of small blocks that every neighbour has mapped.
 #![allow(unsafe_code)]
 
 use super::arenas::{Arenas, CONTROL_BYTES};

@@ -17,8 +17,9 @@ use crate::sync::Mutex;
 /// From this size a freed block's pages return to the system. It is a multiple of every page size.
 const GIVE_BACK_FROM: usize = 1 << 20;
 
-/// Blocks of a page or more would all start on one, so a loop over many arrays would crowd a few sets of the CPU's
-/// caches. So arrays start at these many places in turn, each this many bytes after the one before.
+/// Blocks of a page or more would all start on one, so a loop over many arrays would crowd a few
+/// sets of the CPU's caches. So arrays start at these many places in turn, each this many bytes
+/// after the one before.
 const STARTS: usize = 14;
 const STAGGER: usize = 4096 + 9 * 64;
 /// A smaller array is too short to be worth it.
@@ -41,13 +42,14 @@ struct State {
 
 /// Zeroed bytes of a heap. Freed on drop.
 ///
-/// They are aligned to 64 or to their rounded size, whichever is more (up to a page). An array's are aligned only to
-/// 64, and for any element of its size.
+/// They are aligned to 64 or to their rounded size, whichever is more (up to a page). An array's
+/// are aligned only to 64, and for any element of its size.
 pub(crate) struct Block {
     heap: Arc<Heap>,
     pub offset: u64,
     pub span: Span,
-    /// What must be attached to the window for far units to read the block. `None` without a window.
+    /// What must be attached to the window for far units to read the block. `None` without a
+    /// window.
     pub region: Option<Region>,
     /// Other units may still touch the block, so it is never reused.
     pub abandoned: bool,
@@ -65,7 +67,8 @@ enum Purpose {
     Array { element_size: usize },
 }
 
-/// How far into its buddy block the `number`-th array starts, if the block has `spare` bytes more than it needs.
+/// How far into its buddy block the `number`-th array starts, if the block has `spare` bytes more
+/// than it needs.
 fn lead_of(number: usize, spare: usize, element_size: usize) -> usize {
     // A type's alignment is a power of two that divides its size.
     let alignment = (1 << element_size.trailing_zeros()).max(64);
@@ -73,10 +76,25 @@ fn lead_of(number: usize, spare: usize, element_size: usize) -> usize {
 }
 
 impl Heap {
-    pub fn new(arenas: Arc<Arenas>, ledger: Ledger, has_window: bool, huge_pages: HugePages) -> Arc<Self> {
+    pub fn new(
+        arenas: Arc<Arenas>,
+        ledger: Ledger,
+        has_window: bool,
+        huge_pages: HugePages,
+    ) -> Arc<Self> {
         let placer = Placer::new(has_window);
-        let state = Mutex::new(State { placer, core_file: CoreFile::default(), live_bytes: 0, staggered: 0 });
-        Arc::new(Heap { arenas, ledger, huge_pages, state })
+        let state = Mutex::new(State {
+            placer,
+            core_file: CoreFile::default(),
+            live_bytes: 0,
+            staggered: 0,
+        });
+        Arc::new(Heap {
+            arenas,
+            ledger,
+            huge_pages,
+            state,
+        })
     }
 
     pub fn live_bytes(&self) -> u64 {
@@ -87,7 +105,8 @@ impl Heap {
         self.take(len, Purpose::Plain).inspect(Block::confirm)
     }
 
-    /// A block for an array that other units may yet refuse. [`Block::confirm`] follows if they do not.
+    /// A block for an array that other units may yet refuse. [`Block::confirm`] follows if they do
+    /// not.
     pub fn set_aside(self: &Arc<Self>, len: usize, element_size: usize) -> Result<Block> {
         self.take(len, Purpose::Array { element_size })
     }
@@ -99,12 +118,25 @@ impl Heap {
 
     fn take(self: &Arc<Self>, len: usize, purpose: Purpose) -> Result<Block> {
         let refuse = |cause: String| {
-            error!(OutOfMemory, "cannot allocate {}: {cause} Ask for less, or use more nodes.", Bytes(len as u64))
+            error!(
+                OutOfMemory,
+                "cannot allocate {}: {cause} Ask for less, or use more nodes.",
+                Bytes(len as u64)
+            )
         };
-        let State { placer, core_file, live_bytes, staggered } = &mut *self.state.lock();
+        let State {
+            placer,
+            core_file,
+            live_bytes,
+            staggered,
+        } = &mut *self.state.lock();
         let (live, limit) = (*live_bytes, self.ledger.limit());
         let Some(order) = order_of(len).filter(|_| live.saturating_add(len as u64) <= limit) else {
-            return Err(refuse(format!("the node has {} of memory and {} in use.", Bytes(limit), Bytes(live))));
+            return Err(refuse(format!(
+                "the node has {} of memory and {} in use.",
+                Bytes(limit),
+                Bytes(live)
+            )));
         };
         let placed = match purpose {
             Purpose::Control => placer.take_from_reserve(&self.arenas, order),
@@ -119,11 +151,26 @@ impl Heap {
             _ => 0,
         };
         let offset = start + lead as u64;
-        let span = self.arenas.span(offset, len).expect("the arena is mapped and holds the block");
+        let span = self
+            .arenas
+            .span(offset, len)
+            .expect("the arena is mapped and holds the block");
         core_file.add(&self.arenas, start, lead + len);
         *live_bytes += len as u64;
-        let (region, is_posted) = (placer.region(source, span), self.ledger.post(live, *live_bytes));
-        Ok(Block { heap: self.clone(), offset, span, region, abandoned: false, source, lead, is_posted })
+        let (region, is_posted) = (
+            placer.region(source, span),
+            self.ledger.post(live, *live_bytes),
+        );
+        Ok(Block {
+            heap: self.clone(),
+            offset,
+            span,
+            region,
+            abandoned: false,
+            source,
+            lead,
+            is_posted,
+        })
     }
 }
 
@@ -136,30 +183,43 @@ impl Block {
         }
     }
 
-    /// This may commit the block's pages, which takes a while. It does so only while there is room for all units of the
-    /// node to do the same, because arrays that are sparsely used may well exceed its memory.
+    /// This may commit the block's pages, which takes a while. It does so only while there is room
+    /// for all units of the node to do the same, because arrays that are sparsely used may well
+    /// exceed its memory.
     pub fn ask_for_huge_pages(&self) {
-        self.heap.huge_pages.apply(self.with_lead(), || self.heap.ledger.has_room(self.heap.live_bytes()));
+        self.heap.huge_pages.apply(self.with_lead(), || {
+            self.heap.ledger.has_room(self.heap.live_bytes())
+        });
     }
 
     /// From the start of the buddy block, which is on a page if the block is as large as one.
     fn with_lead(&self) -> Span {
-        Span::new(self.span.base().wrapping_sub(self.lead), self.lead + self.span.len())
+        Span::new(
+            self.span.base().wrapping_sub(self.lead),
+            self.lead + self.span.len(),
+        )
     }
 
     /// # Safety
     /// Nobody uses the block any more.
     unsafe fn clear(&self) {
         let (arenas, len, whole) = (&self.heap.arenas, self.span.len(), self.with_lead());
-        let mapping = || arenas.area(area_of(self.offset)).expect("the arena is mapped");
-        // SAFETY: the caller guarantees that nobody uses the block. Its buddy block is a power of two, so it also
-        // covers the lead and the length, rounded up to `GIVE_BACK_FROM`.
+        let mapping = || {
+            arenas
+                .area(area_of(self.offset))
+                .expect("the arena is mapped")
+        };
+        // SAFETY: the caller guarantees that nobody uses the block. Its buddy block is a power of
+        // two, so it also covers the lead and the length, rounded up to `GIVE_BACK_FROM`.
         unsafe {
             match self.source {
                 _ if len < GIVE_BACK_FROM => self.span.base().write_bytes(0, len),
                 // A slab stays attached, and the network may have registered its pages.
                 Source::Slab(_) => mapping().zero_in_place(self.span, arenas.file()),
-                _ => mapping().give_back(Span::new(whole.base(), whole.len().next_multiple_of(GIVE_BACK_FROM))),
+                _ => mapping().give_back(Span::new(
+                    whole.base(),
+                    whole.len().next_multiple_of(GIVE_BACK_FROM),
+                )),
             }
         }
     }
@@ -176,7 +236,12 @@ impl Drop for Block {
         unsafe { self.clear() };
         let len = self.span.len();
         let start = self.offset - self.lead as u64;
-        let State { placer, core_file, live_bytes, .. } = &mut *self.heap.state.lock();
+        let State {
+            placer,
+            core_file,
+            live_bytes,
+            ..
+        } = &mut *self.heap.state.lock();
         core_file.remove(&self.heap.arenas, start, self.lead + len);
         placer.give(self.source, start, order_of(len).expect("it was allocated"));
         *live_bytes -= len as u64;
@@ -195,13 +260,21 @@ mod tests {
 
     fn heap_with(arenas: Arenas, has_window: bool) -> Arc<Heap> {
         let arenas = Arc::new(arenas);
-        let ledger = Ledger::new(0, &Budgets::uniform(&[0], 1 << 30), &[(0, arenas.clone())].into());
+        let ledger = Ledger::new(
+            0,
+            &Budgets::uniform(&[0], 1 << 30),
+            &[(0, arenas.clone())].into(),
+        );
         Heap::new(arenas, ledger, has_window, HugePages::Advised)
     }
 
     fn assert_disjoint(blocks: &mut [Block]) {
         blocks.sort_by_key(|block| block.offset);
-        assert!(blocks.windows(2).all(|pair| pair[0].offset + pair[0].span.len() as u64 <= pair[1].offset));
+        assert!(
+            blocks
+                .windows(2)
+                .all(|pair| pair[0].offset + pair[0].span.len() as u64 <= pair[1].offset)
+        );
     }
 
     fn assert_empty(heap: &Heap) {
@@ -215,9 +288,17 @@ mod tests {
         let heap = heap();
         let mut blocks = vec![heap.allocate(12).unwrap(), heap.allocate(12).unwrap()];
         std::thread::scope(|s| {
-            let sizes = || (1..=257).map(|len| heap.allocate(len).unwrap()).collect::<Vec<_>>();
+            let sizes = || {
+                (1..=257)
+                    .map(|len| heap.allocate(len).unwrap())
+                    .collect::<Vec<_>>()
+            };
             let threads: Vec<_> = (0..8).map(|_| s.spawn(sizes)).collect();
-            blocks.extend(threads.into_iter().flat_map(|thread| thread.join().unwrap()));
+            blocks.extend(
+                threads
+                    .into_iter()
+                    .flat_map(|thread| thread.join().unwrap()),
+            );
         });
         blocks.push(heap.allocate(17 << 20).unwrap());
         assert_disjoint(&mut blocks);
@@ -244,7 +325,11 @@ mod tests {
     fn arrays_start_on_different_lines_of_a_page() {
         let heap = heap();
         let blocks = [(); 7].map(|()| heap.set_aside(600 << 10, 8).unwrap());
-        let lines = std::collections::BTreeSet::from(blocks.each_ref().map(|block| block.span.base().addr() % 4096));
+        let lines = std::collections::BTreeSet::from(
+            blocks
+                .each_ref()
+                .map(|block| block.span.base().addr() % 4096),
+        );
         assert!(lines.len() == 7 && lines.iter().all(|line| line % 64 == 0));
     }
 
@@ -256,13 +341,21 @@ mod tests {
             let element_size = [1, 24, 256, 4096, 3 << 12][random.usize(..5)];
             // Near the sizes at which a block is full, and at which its pages are given back.
             let near = [32 << 10, 1 << 20, 2 << 20, 3 << 20][random.usize(..4)];
-            let len = (near - [0, 100, random.usize(..20_000)][random.usize(..3)]) / element_size * element_size;
+            let len = (near - [0, 100, random.usize(..20_000)][random.usize(..3)]) / element_size
+                * element_size;
             let block = heap.set_aside(len, element_size).unwrap();
-            assert_eq!(block.span.base().addr() % (1 << element_size.trailing_zeros()).max(64), 0);
+            assert_eq!(
+                block.span.base().addr() % (1 << element_size.trailing_zeros()).max(64),
+                0
+            );
             assert!(block.with_lead().len() <= len.next_power_of_two());
             // SAFETY: the block is ours.
             let bytes = unsafe { block.span.as_mut_slice::<u8>() };
-            assert!(bytes.chunks(4096).all(|page| *page == [0; 4096][..page.len()]));
+            assert!(
+                bytes
+                    .chunks(4096)
+                    .all(|page| *page == [0; 4096][..page.len()])
+            );
             bytes.fill(7);
             blocks.push(block);
             if blocks.len() > 4 {
@@ -278,18 +371,34 @@ mod tests {
     #[test]
     fn blocks_of_slabs_lie_in_their_regions_and_come_back_zero() {
         for file in [None, Some(crate::memory::mapping::nameless_file().unwrap())] {
-            let (heap, mut random) = (heap_with(Arenas::new(file), true), fastrand::Rng::with_seed(1));
+            let (heap, mut random) = (
+                heap_with(Arenas::new(file), true),
+                fastrand::Rng::with_seed(1),
+            );
             let mut blocks = Vec::new();
             for _ in 0..60 {
                 let most = 1 << random.u32(20..25);
                 let block = heap.set_aside(random.usize(1..most), 1).unwrap();
                 let region = **block.region.as_ref().unwrap();
-                assert!(region.part(block.span.base().addr() - region.base().addr(), block.span.len()).is_some());
+                assert!(
+                    region
+                        .part(
+                            block.span.base().addr() - region.base().addr(),
+                            block.span.len()
+                        )
+                        .is_some()
+                );
                 // SAFETY: the block is ours.
                 let bytes = unsafe { block.span.as_mut_slice::<u8>() };
-                assert!(bytes.chunks(4096).all(|page| *page == [0; 4096][..page.len()]));
+                assert!(
+                    bytes
+                        .chunks(4096)
+                        .all(|page| *page == [0; 4096][..page.len()])
+                );
                 let len = bytes.len();
-                [0, len - 1, random.usize(..len), random.usize(..len)].into_iter().for_each(|place| bytes[place] = 7);
+                [0, len - 1, random.usize(..len), random.usize(..len)]
+                    .into_iter()
+                    .for_each(|place| bytes[place] = 7);
                 blocks.push(block);
                 if blocks.len() > 8 {
                     blocks.swap_remove(random.usize(..8));
@@ -318,7 +427,11 @@ mod tests {
             let mut blocks = threads.map(|thread| thread.join().unwrap());
             assert_disjoint(&mut blocks);
             // SAFETY: the blocks are ours.
-            assert!(blocks.iter().all(|block| unsafe { block.span.as_slice::<u8>() }.iter().all(|&byte| byte == 1)));
+            assert!(blocks.iter().all(|block| {
+                unsafe { block.span.as_slice::<u8>() }
+                    .iter()
+                    .all(|&byte| byte == 1)
+            }));
             drop(blocks);
             assert_empty(&heap);
         });

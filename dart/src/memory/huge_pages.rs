@@ -1,7 +1,8 @@
 //! Huge pages under large blocks.
 //!
-//! Most systems give them to private memory alone, where a program's `Vec`s live. Shared arenas get them only by asking
-//! for a collapse, which Linux offers from 6.1 on, and which commits the pages at once.
+//! Most systems give them to private memory alone, where a program's `Vec`s live. Shared arenas get
+//! them only by asking for a collapse, which Linux offers from 6.1 on, and which commits the pages
+//! at once.
 #![allow(unsafe_code)]
 
 #[cfg(target_os = "linux")]
@@ -22,11 +23,15 @@ impl HugePages {
             let modes = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
             modes.is_ok_and(|modes| !modes.contains("[never]"))
         };
-        // Pages must be left to the first touch if the threads that use them can sit on different sockets.
-        let placement_matters = || threads > 1 && std::path::Path::new("/sys/devices/system/node/node1").exists();
+        // Pages must be left to the first touch if the threads that use them can sit on different
+        // sockets.
+        let placement_matters =
+            || threads > 1 && std::path::Path::new("/sys/devices/system/node/node1").exists();
         match setting {
             Some(false) => HugePages::Off,
-            _ if is_shared && setting.unwrap_or_else(|| system_offers_them() && !placement_matters()) => {
+            _ if is_shared
+                && setting.unwrap_or_else(|| system_offers_them() && !placement_matters()) =>
+            {
                 HugePages::Collapsed
             }
             _ => HugePages::Advised,
@@ -46,11 +51,16 @@ impl HugePages {
                 unsafe { libc::madvise(block.base().wrapping_add(start).cast(), len, advice) == 0 }
             };
             advise(0, len, libc::MADV_HUGEPAGE);
-            // The kernel refuses to collapse a range in which no page is committed, so commit one first.
-            let collapse =
-                |start| advise(start, 1, libc::MADV_POPULATE_WRITE) && advise(start, HUGE_PAGE, MADV_COLLAPSE);
+            // The kernel refuses to collapse a range in which no page is committed, so commit one
+            // first.
+            let collapse = |start| {
+                advise(start, 1, libc::MADV_POPULATE_WRITE)
+                    && advise(start, HUGE_PAGE, MADV_COLLAPSE)
+            };
             // After one refusal the rest would be refused too.
-            let _ = self == HugePages::Collapsed && has_room() && (0..len).step_by(HUGE_PAGE).all(collapse);
+            let _ = self == HugePages::Collapsed
+                && has_room()
+                && (0..len).step_by(HUGE_PAGE).all(collapse);
         }
     }
 }
@@ -59,6 +69,12 @@ impl HugePages {
 #[test]
 fn the_setting_wins_and_private_memory_is_never_committed_early() {
     assert_eq!(HugePages::choose(Some(false), true, 1), HugePages::Off);
-    assert_eq!(HugePages::choose(Some(true), true, 64), HugePages::Collapsed);
-    assert_eq!([None, Some(true)].map(|setting| HugePages::choose(setting, false, 1)), [HugePages::Advised; 2]);
+    assert_eq!(
+        HugePages::choose(Some(true), true, 64),
+        HugePages::Collapsed
+    );
+    assert_eq!(
+        [None, Some(true)].map(|setting| HugePages::choose(setting, false, 1)),
+        [HugePages::Advised; 2]
+    );
 }

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
 
-/// The memory of a node or of a cgroup. The processes of a node that report equal limits share that memory.
+/// The memory of a node or of a cgroup. The processes of a node that report equal limits share that
+/// memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Limit {
@@ -22,12 +23,28 @@ pub(crate) type Limits = [Limit; 3];
 /// The node's memory with its swap, and the limits of this process's cgroup and of those above it.
 pub(crate) fn own_limits() -> Limits {
     let meminfo = read_to_string("/proc/meminfo").unwrap_or_default();
-    let kib =
-        |name: &str| meminfo.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
-    let node = kib("MemTotal:").map_or(1 << 46, |total: u64| (total + kib("SwapTotal:").unwrap_or(0)) << 10);
-    let mut limits = vec![Limit { bytes: node, cgroup: 0 }];
+    let kib = |name: &str| {
+        meminfo.lines().find_map(|line| {
+            line.strip_prefix(name)?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        })
+    };
+    let node = kib("MemTotal:").map_or(1 << 46, |total: u64| {
+        (total + kib("SwapTotal:").unwrap_or(0)) << 10
+    });
+    let mut limits = vec![Limit {
+        bytes: node,
+        cgroup: 0,
+    }];
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    for limit in groups.lines().filter_map(cgroup_limits).flat_map(|limits| limits.into_iter().rev()) {
+    for limit in groups
+        .lines()
+        .filter_map(cgroup_limits)
+        .flat_map(|limits| limits.into_iter().rev())
+    {
         // An inner cgroup holds fewer processes, so it matters only if its limit is lower.
         if limit.bytes < limits[0].bytes {
             limits.insert(0, limit);
@@ -46,8 +63,15 @@ fn cgroup_limits(line: &str) -> Option<Vec<Limit>> {
     };
     let limit = |group: &Path| {
         let directory = format!("{root}{}", group.display());
-        let bytes = read_to_string(format!("{directory}/{file}")).ok()?.trim().parse().ok()?;
-        Some(Limit { bytes, cgroup: metadata(directory).ok()?.ino() })
+        let bytes = read_to_string(format!("{directory}/{file}"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()?;
+        Some(Limit {
+            bytes,
+            cgroup: metadata(directory).ok()?.ino(),
+        })
     };
     Some(Path::new(path).ancestors().filter_map(limit).collect())
 }
@@ -66,7 +90,11 @@ impl fmt::Display for Bytes {
             0 => write!(f, "{} bytes", self.0),
             power => {
                 let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize - 1];
-                write!(f, "{:.1} {unit}", self.0 as f64 / 1024f64.powi(power as i32))
+                write!(
+                    f,
+                    "{:.1} {unit}",
+                    self.0 as f64 / 1024f64.powi(power as i32)
+                )
             }
         }
     }

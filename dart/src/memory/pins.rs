@@ -1,7 +1,9 @@
-//! The directory of a unit's non-collective allocations, which other units may open while the owner drops them.
+//! The directory of a unit's non-collective allocations, which other units may open while the owner
+//! drops them.
 //!
-//! It lies in the control area. An entry's first word holds its generation and the number of pins. The owner closes
-//! an entry by clearing the generation, and frees the block once the pins are gone.
+//! It lies in the control area. An entry's first word holds its generation and the number of pins.
+//! The owner closes an entry by clearing the generation, and frees the block once the pins are
+//! gone.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -36,13 +38,18 @@ impl<'a> Entry<'a> {
 
     /// For the owner, on an entry that is closed and has no pins.
     pub fn open(&self, generation: u32, placement: Placement) {
-        for (word, value) in self.0[1..].iter().zip([placement.offset, placement.bytes, placement.element_size]) {
+        for (word, value) in
+            self.0[1..]
+                .iter()
+                .zip([placement.offset, placement.bytes, placement.element_size])
+        {
             word.store(value, Relaxed);
         }
         self.0[0].store(u64::from(generation) << 32, Release);
     }
 
-    /// Refuses further pins. `Relaxed` is enough, as the block is reused only after `is_free`, which acquires.
+    /// Refuses further pins. `Relaxed` is enough, as the block is reused only after `is_free`,
+    /// which acquires.
     pub fn close(&self) {
         self.0[0].fetch_and(PINS, Relaxed);
     }
@@ -52,10 +59,20 @@ impl<'a> Entry<'a> {
     }
 
     fn pin(&self, generation: u32) -> Option<Placement> {
-        let is_live = |state: u64| generation != 0 && state >> 32 == u64::from(generation) && state & PINS != PINS;
-        self.0[0].fetch_update(Acquire, Relaxed, |state| is_live(state).then_some(state + 1)).ok()?;
+        let is_live = |state: u64| {
+            generation != 0 && state >> 32 == u64::from(generation) && state & PINS != PINS
+        };
+        self.0[0]
+            .fetch_update(Acquire, Relaxed, |state| {
+                is_live(state).then_some(state + 1)
+            })
+            .ok()?;
         let [offset, bytes, element_size] = [1, 2, 3].map(|word| self.0[word].load(Relaxed));
-        Some(Placement { offset, bytes, element_size })
+        Some(Placement {
+            offset,
+            bytes,
+            element_size,
+        })
     }
 
     fn unpin(&self) {
@@ -74,7 +91,11 @@ impl Pin {
     /// `None` if the allocation is gone.
     pub fn new(arenas: &Arc<Arenas>, id: SegmentId) -> Option<Pin> {
         let placement = Entry::of(arenas, id).ok()?.pin(id.generation)?;
-        Some(Pin { arenas: arenas.clone(), id, placement })
+        Some(Pin {
+            arenas: arenas.clone(),
+            id,
+            placement,
+        })
     }
 }
 
@@ -90,8 +111,15 @@ impl Drop for Pin {
 #[test]
 fn loom_a_pinned_block_is_not_reused() {
     crate::sync::model(3, || {
-        let placed = |offset| Placement { offset, bytes: offset, element_size: 1 };
-        let shared = Arc::new(([0; ENTRY_WORDS].map(AtomicU64::new), crate::sync::Plain::new(1)));
+        let placed = |offset| Placement {
+            offset,
+            bytes: offset,
+            element_size: 1,
+        };
+        let shared = Arc::new((
+            [0; ENTRY_WORDS].map(AtomicU64::new),
+            crate::sync::Plain::new(1),
+        ));
         Entry(&shared.0).open(1, placed(1));
         let visitor = loom::thread::spawn({
             let shared = shared.clone();
@@ -115,8 +143,15 @@ fn loom_a_pinned_block_is_not_reused() {
 #[test]
 fn loom_a_pin_sees_the_block_as_it_was_opened() {
     crate::sync::model(3, || {
-        let placement = Placement { offset: 7, bytes: 8, element_size: 1 };
-        let shared = Arc::new(([0; ENTRY_WORDS].map(AtomicU64::new), crate::sync::Plain::new(0)));
+        let placement = Placement {
+            offset: 7,
+            bytes: 8,
+            element_size: 1,
+        };
+        let shared = Arc::new((
+            [0; ENTRY_WORDS].map(AtomicU64::new),
+            crate::sync::Plain::new(0),
+        ));
         let owner = loom::thread::spawn({
             let shared = shared.clone();
             move || {

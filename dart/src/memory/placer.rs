@@ -1,7 +1,8 @@
 //! Where in a heap a block goes, and which region of it MPI is shown for that block.
 //!
-//! A network may pin all that is attached to the window, and MPI allows only a few dozen attachments. So a large block
-//! is a region of its own, exactly as long as it is, and small blocks share slabs, which double in size.
+//! A network may pin all that is attached to the window, and MPI allows only a few dozen
+//! attachments. So a large block is a region of its own, exactly as long as it is, and small blocks
+//! share slabs, which double in size.
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use super::ulimit;
 const LARGEST_IN_SLAB: u32 = 25;
 const FIRST_SLAB_ORDER: u32 = 24;
 
-/// Memory to attach to the window in one piece. Once its last holder has gone it is due to be detached.
+/// Memory to attach to the window in one piece. Once its last holder has gone it is due to be
+/// detached.
 pub(crate) type Region = Arc<Span>;
 
 /// The allocator to which a block goes back.
@@ -46,22 +48,39 @@ type Placed = Result<(u64, Source), String>;
 impl Placer {
     pub fn new(has_window: bool) -> Self {
         let reserve = Buddy::over(RESERVE_OFFSET, RESERVE_ORDER);
-        Placer { arenas: Buddy::default(), in_use: [false; AREAS], slabs: has_window.then(Vec::new), reserve }
+        Placer {
+            arenas: Buddy::default(),
+            in_use: [false; AREAS],
+            slabs: has_window.then(Vec::new),
+            reserve,
+        }
     }
 
     pub fn take(&mut self, arenas: &Arenas, order: u32) -> Placed {
         let Some(slabs) = self.slabs.as_mut().filter(|_| order <= LARGEST_IN_SLAB) else {
             return Ok((self.take_from_arenas(arenas, order)?, Source::Arenas));
         };
-        let take = |(place, slab): (usize, &mut Slab)| Some((slab.buddy.take(order)?, Source::Slab(place)));
+        let take = |(place, slab): (usize, &mut Slab)| {
+            Some((slab.buddy.take(order)?, Source::Slab(place)))
+        };
         if let Some(placed) = slabs.iter_mut().enumerate().find_map(take) {
             return Ok(placed);
         }
         let so_far: usize = slabs.iter().map(|slab| slab.region.len()).sum();
-        let slab_order = so_far.checked_ilog2().unwrap_or(FIRST_SLAB_ORDER).max(order);
+        let slab_order = so_far
+            .checked_ilog2()
+            .unwrap_or(FIRST_SLAB_ORDER)
+            .max(order);
         let offset = self.take_from_arenas(arenas, slab_order)?;
-        let region = Arc::new(arenas.span(offset, 1 << slab_order).expect("the arena is mapped and holds the slab"));
-        self.slabs.get_or_insert_default().push(Slab { buddy: Buddy::over(offset, slab_order), region });
+        let region = Arc::new(
+            arenas
+                .span(offset, 1 << slab_order)
+                .expect("the arena is mapped and holds the slab"),
+        );
+        self.slabs.get_or_insert_default().push(Slab {
+            buddy: Buddy::over(offset, slab_order),
+            region,
+        });
         self.take(arenas, order)
     }
 
@@ -81,9 +100,9 @@ impl Placer {
             let area = (1..AREAS).find(|&area| !self.in_use[area] && arena_order(area) >= order);
             let area = area.ok_or("every arena is full.")?;
             let size = Bytes(1 << arena_order(area));
-            arenas
-                .grow_to(area)
-                .map_err(|cause| format!("mapping {size} for it failed: {}", ulimit::explain(&cause)))?;
+            arenas.grow_to(area).map_err(|cause| {
+                format!("mapping {size} for it failed: {}", ulimit::explain(&cause))
+            })?;
             self.in_use[area] = true;
             self.arenas.add_arena(area);
         }
@@ -102,7 +121,9 @@ impl Placer {
     pub fn give(&mut self, source: Source, offset: u64, order: u32) {
         let buddy = match source {
             Source::Arenas => &mut self.arenas,
-            Source::Slab(place) => &mut self.slabs.as_mut().expect("the block came from one")[place].buddy,
+            Source::Slab(place) => {
+                &mut self.slabs.as_mut().expect("the block came from one")[place].buddy
+            }
             Source::Reserve => &mut self.reserve,
         };
         buddy.give(offset, order);

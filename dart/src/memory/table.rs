@@ -33,13 +33,20 @@ pub(crate) struct Table<E> {
 impl<E: Send + Sync + 'static> Table<E> {
     #[cfg(not(dash_loom))]
     pub fn new() -> Self {
-        Table { pages: (0..SLOTS.div_ceil(PAGE_SLOTS)).map(|_| OnceLock::new()).collect() }
+        Table {
+            pages: (0..SLOTS.div_ceil(PAGE_SLOTS))
+                .map(|_| OnceLock::new())
+                .collect(),
+        }
     }
 
     /// Loom would not see that a `OnceLock` orders the making of a page.
     #[cfg(dash_loom)]
     pub fn new() -> Self {
-        Table { pages: [Self::new_page().into()].into(), collector: crossbeam_epoch::Collector::new() }
+        Table {
+            pages: [Self::new_page().into()].into(),
+            collector: crossbeam_epoch::Collector::new(),
+        }
     }
 
     fn new_page() -> Page<E> {
@@ -48,7 +55,10 @@ impl<E: Send + Sync + 'static> Table<E> {
 
     fn slot(&self, id: SegmentId) -> Option<&Slot<E>> {
         let index = usize::from(id.index);
-        self.pages.get(index / PAGE_SLOTS)?.get()?.get(index % PAGE_SLOTS)
+        self.pages
+            .get(index / PAGE_SLOTS)?
+            .get()?
+            .get(index % PAGE_SLOTS)
     }
 
     fn pin(&self) -> Guard {
@@ -68,11 +78,15 @@ impl<E: Send + Sync + 'static> Table<E> {
 
     /// Leaves a later generation in place.
     pub fn remove(&self, id: SegmentId) {
-        let (Some(slot), guard) = (self.slot(id), self.pin()) else { return };
+        let (Some(slot), guard) = (self.slot(id), self.pin()) else {
+            return;
+        };
         let entry = slot.load(Acquire, &guard);
         // SAFETY: the guard keeps the entry alive.
         if unsafe { entry.as_ref() }.is_some_and(|(generation, _)| *generation == id.generation)
-            && slot.compare_exchange(entry, Shared::null(), AcqRel, Acquire, &guard).is_ok()
+            && slot
+                .compare_exchange(entry, Shared::null(), AcqRel, Acquire, &guard)
+                .is_ok()
         {
             Self::retire(entry, &guard);
         }
@@ -80,7 +94,8 @@ impl<E: Send + Sync + 'static> Table<E> {
 
     fn retire(entry: Shared<'_, (u32, E)>, guard: &Guard) {
         if !entry.is_null() {
-            // SAFETY: this thread unlinked the entry, so only threads that are already pinned can see it.
+            // SAFETY: this thread unlinked the entry, so only threads that are already pinned can
+            // see it.
             unsafe { guard.defer_destroy(entry) };
         }
     }
@@ -96,15 +111,20 @@ impl<E: Send + Sync + 'static> Table<E> {
 
 impl<E> Drop for Table<E> {
     fn drop(&mut self) {
-        for slot in self.pages.iter_mut().filter_map(OnceLock::get_mut).flatten() {
+        for slot in self
+            .pages
+            .iter_mut()
+            .filter_map(OnceLock::get_mut)
+            .flatten()
+        {
             // SAFETY: `&mut self` rules out readers.
             drop(unsafe { std::mem::replace(slot, Atomic::null()).try_into_owned() });
         }
     }
 }
 
-/// Hands out segment IDs. Of a team's pools only the first unit's is used; each unit also has one for its
-/// non-collective allocations.
+/// Hands out segment IDs. Of a team's pools only the first unit's is used; each unit also has one
+/// for its non-collective allocations.
 pub(crate) struct IdPool(Mutex<Pool>);
 
 struct Pool {
@@ -116,7 +136,11 @@ struct Pool {
 impl IdPool {
     /// Pools start at different generations, so that one team refuses the pointers of another.
     pub fn new(first_generation: u32) -> Self {
-        IdPool(Mutex::new(Pool { returned: Vec::new(), unused_from: 0, generation: first_generation }))
+        IdPool(Mutex::new(Pool {
+            returned: Vec::new(),
+            unused_from: 0,
+            generation: first_generation,
+        }))
     }
 
     /// Generation 0 is never given: it marks the null pointer.
@@ -129,7 +153,10 @@ impl IdPool {
         }
         let index = pool.returned.pop()?;
         pool.generation = pool.generation.checked_add(1).unwrap_or(1);
-        Some(SegmentId { index, generation: pool.generation })
+        Some(SegmentId {
+            index,
+            generation: pool.generation,
+        })
     }
 
     pub fn give(&self, id: SegmentId) {
@@ -160,13 +187,17 @@ mod models {
         crate::sync::model(2, move || {
             let (table, pool) = (Arc::new(Table::new()), IdPool::new(0));
             let old = pool.take().unwrap();
-            let new = SegmentId { generation: old.generation + 1, ..old };
+            let new = SegmentId {
+                generation: old.generation + 1,
+                ..old
+            };
             table.insert(old, Entry(UnsafeCell::new(old.generation)));
             let reader = loom::thread::spawn({
                 let (table, id) = (table.clone(), if wants_new { new } else { old });
                 move || {
                     // SAFETY: loom checks the access.
-                    let seen = table.look_up(id, |entry: &Entry| entry.0.with(|value| unsafe { *value }));
+                    let seen =
+                        table.look_up(id, |entry: &Entry| entry.0.with(|value| unsafe { *value }));
                     assert!(seen.is_none_or(|generation| generation == id.generation));
                 }
             });

@@ -25,7 +25,10 @@ impl Ulimit {
             Ulimit::OpenFiles => libc::RLIMIT_NOFILE,
             Ulimit::Processes => libc::RLIMIT_NPROC,
         };
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        let mut limit = libc::rlimit {
+            rlim_cur: libc::RLIM_INFINITY,
+            rlim_max: 0,
+        };
         // SAFETY: the pointer is to an `rlimit`.
         unsafe { libc::getrlimit(resource, &mut limit) };
         (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as _)
@@ -54,40 +57,60 @@ pub(crate) fn advice(error: &io::Error) -> Option<String> {
         libc::EAGAIN => &[Ulimit::Processes, Ulimit::AddressSpace, Ulimit::Data],
         _ => return None,
     };
-    let limits: Vec<_> = suspects.iter().filter_map(|limit| limit.describe()).collect();
+    let limits: Vec<_> = suspects
+        .iter()
+        .filter_map(|limit| limit.describe())
+        .collect();
     (!limits.is_empty()).then(|| format!("Raise {}.", limits.join(" or ")))
 }
 
 /// The error as the end of a sentence, followed by the [`advice`] for it.
 pub(crate) fn explain(error: &io::Error) -> String {
-    advice(error).map_or_else(|| format!("{error}."), |advice| format!("{error}. {advice}"))
+    advice(error).map_or_else(
+        || format!("{error}."),
+        |advice| format!("{error}. {advice}"),
+    )
 }
 
 /// Fails as `mmap` would if `ulimit -v` leaves fewer bytes than `needed` returns for that limit.
 pub(super) fn check_address_space(needed: impl FnOnce(u64) -> u64) -> io::Result<()> {
-    Ulimit::AddressSpace.get().map_or(Ok(()), |limit| check_room(limit, 0, needed(limit)))
+    Ulimit::AddressSpace
+        .get()
+        .map_or(Ok(()), |limit| check_room(limit, 0, needed(limit)))
 }
 
-/// Fails as `mmap` would if `ulimit -d`, which counts private memory, leaves fewer than `needed` bytes.
+/// Fails as `mmap` would if `ulimit -d`, which counts private memory, leaves fewer than `needed`
+/// bytes.
 pub(super) fn check_data(needed: u64) -> io::Result<()> {
-    Ulimit::Data.get().map_or(Ok(()), |limit| check_room(limit, 5, needed))
+    Ulimit::Data
+        .get()
+        .map_or(Ok(()), |limit| check_room(limit, 5, needed))
 }
 
 /// `column` is that of `/proc/self/statm` which counts the pages in use.
 fn check_room(limit: u64, column: usize, needed: u64) -> io::Result<()> {
     let sizes = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    let pages: u64 = sizes.split(' ').nth(column).and_then(|pages| pages.parse().ok()).unwrap_or(0);
+    let pages: u64 = sizes
+        .split(' ')
+        .nth(column)
+        .and_then(|pages| pages.parse().ok())
+        .unwrap_or(0);
     // SAFETY: `sysconf` takes no pointers.
     let used = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-    if used + needed <= limit { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ENOMEM)) }
+    if used + needed <= limit {
+        Ok(())
+    } else {
+        Err(io::Error::from_raw_os_error(libc::ENOMEM))
+    }
 }
 
-/// A write past `ulimit -f` kills the process, unless the signal is handled: then the write fails. A handler of the
-/// program's own is left in place.
+/// A write past `ulimit -f` kills the process, unless the signal is handled: then the write fails.
+/// A handler of the program's own is left in place.
 pub(crate) fn survive_file_size_limit() {
     extern "C" fn say_once(_: libc::c_int) {
         static SAID: AtomicBool = AtomicBool::new(false);
-        let text = "dash: a file cannot grow past `ulimit -f`, so a write has failed. Raise that limit.\n";
+        let text =
+            "dash: a file cannot grow past `ulimit -f`, so a write has failed. Raise that limit.\n";
         // Stderr may be that file, and raise the signal again.
         if !SAID.swap(true, Relaxed) {
             // SAFETY: the text has that length, and a handler may call `write`.

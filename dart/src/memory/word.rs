@@ -1,5 +1,5 @@
-//! Atomic operations on one word. Units that map the word, and its owner when it serves a request, all use these CPU
-//! atomics, so their updates are atomic with respect to each other.
+//! Atomic operations on one word. Units that map the word, and its owner when it serves a request,
+//! all use these CPU atomics, so their updates are atomic with respect to each other.
 #![allow(unsafe_code)]
 
 use std::cmp::Ordering::{self, Greater, Less};
@@ -14,8 +14,9 @@ use crate::base::error::{Error, error};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
-    /// The sum. Integers wrap around, as those of `std::sync::atomic` do. A call that returns the old value leaves it
-    /// to its caller to notice. A batch returns none, so it fails with [`Overflow`](crate::ErrorKind::Overflow).
+    /// The sum. Integers wrap around, as those of `std::sync::atomic` do. A call that returns the
+    /// old value leaves it to its caller to notice. A batch returns none, so it fails with
+    /// [`Overflow`](crate::ErrorKind::Overflow).
     Add,
     /// The smaller. A NaN of either sign wins, as in NumPy's `minimum`, and -0 is less than 0.
     Min,
@@ -32,9 +33,18 @@ pub enum Op {
 }
 
 impl Op {
-    pub(crate) const ALL: [Op; 7] = [Op::Add, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor, Op::Replace];
+    pub(crate) const ALL: [Op; 7] = [
+        Op::Add,
+        Op::Min,
+        Op::Max,
+        Op::And,
+        Op::Or,
+        Op::Xor,
+        Op::Replace,
+    ];
 
-    /// For the crates above: what an update makes of a plain value, or `None` if a sum of integers does not fit.
+    /// For the crates above: what an update makes of a plain value, or `None` if a sum of integers
+    /// does not fit.
     #[doc(hidden)]
     #[inline(always)]
     pub fn checked_apply<T: Atomic>(self, old: T, value: T) -> Option<T> {
@@ -154,12 +164,14 @@ pub(crate) enum Action {
 }
 
 /// # Safety
-/// `word` is mapped, 4 or 8 bytes long and aligned to that, and all concurrent accesses are atomic at that width.
+/// `word` is mapped, 4 or 8 bytes long and aligned to that, and all concurrent accesses are atomic
+/// at that width.
 #[inline(always)]
 pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
     macro_rules! on {
         ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
-            // SAFETY: the caller guarantees a mapped, aligned word of this width that is only accessed atomically.
+            // SAFETY: the caller guarantees a mapped, aligned word of this width that is only
+            // accessed atomically.
             let cell = unsafe { &*word.base().cast::<$atomic>() };
             let either = |outcome: Result<$unsigned, $unsigned>| outcome.unwrap_or_else(|old| old);
             match action {
@@ -177,15 +189,17 @@ pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
                     };
                     match op {
                         Op::Add if class == Class::Float => {
-                            either(cell.fetch_update(SeqCst, SeqCst, |old| Some((float(old) + float(value)).to_bits())))
+                            either(cell.fetch_update(SeqCst, SeqCst, |old| {
+                                Some((float(old) + float(value)).to_bits())
+                            }))
                         }
                         Op::Add => cell.fetch_add(value, SeqCst),
-                        Op::Min => {
-                            either(cell.fetch_update(SeqCst, SeqCst, |old| displaces(old, Less).then_some(value)))
-                        }
-                        Op::Max => {
-                            either(cell.fetch_update(SeqCst, SeqCst, |old| displaces(old, Greater).then_some(value)))
-                        }
+                        Op::Min => either(cell.fetch_update(SeqCst, SeqCst, |old| {
+                            displaces(old, Less).then_some(value)
+                        })),
+                        Op::Max => either(cell.fetch_update(SeqCst, SeqCst, |old| {
+                            displaces(old, Greater).then_some(value)
+                        })),
                         Op::And => cell.fetch_and(value, SeqCst),
                         Op::Or => cell.fetch_or(value, SeqCst),
                         Op::Xor => cell.fetch_xor(value, SeqCst),
@@ -195,10 +209,15 @@ pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
             }
         }};
     }
-    if word.len() == 8 { on!(AtomicU64, u64, i64, f64) } else { on!(AtomicU32, u32, i32, f32).into() }
+    if word.len() == 8 {
+        on!(AtomicU64, u64, i64, f64)
+    } else {
+        on!(AtomicU32, u32, i32, f32).into()
+    }
 }
 
-/// An update of a batch, which drops the old value. Returns whether a sum of integers has wrapped around.
+/// An update of a batch, which drops the old value. Returns whether a sum of integers has wrapped
+/// around.
 ///
 /// # Safety
 /// As for [`apply`].
@@ -220,18 +239,33 @@ pub(crate) unsafe fn update(word: Span, class: Class, op: Op, value: u64) -> boo
     }
 }
 
-/// Updates each word of `words` with its counterpart in `values`. Returns whether any sum has wrapped around.
+/// Updates each word of `words` with its counterpart in `values`. Returns whether any sum has
+/// wrapped around.
 ///
 /// # Safety
-/// `words` is mapped and aligned to `width`, which is 4 or 8, and all concurrent accesses are atomic at that width.
+/// `words` is mapped and aligned to `width`, which is 4 or 8, and all concurrent accesses are
+/// atomic at that width.
 #[inline]
 #[must_use]
-pub(crate) unsafe fn accumulate(words: Span, width: usize, class: Class, op: Op, values: &[u8]) -> bool {
+pub(crate) unsafe fn accumulate(
+    words: Span,
+    width: usize,
+    class: Class,
+    op: Op,
+    values: &[u8],
+) -> bool {
     let mut has_wrapped = false;
     for (place, value) in values.chunks_exact(width).enumerate() {
-        let word = words.part(place * width, width).expect("as many words as values");
-        let value = if width == 8 { pod_read_unaligned(value) } else { pod_read_unaligned::<u32>(value).into() };
-        // SAFETY: `word` is one word of `words`, which the caller guarantees to be aligned and accessed atomically.
+        let word = words
+            .part(place * width, width)
+            .expect("as many words as values");
+        let value = if width == 8 {
+            pod_read_unaligned(value)
+        } else {
+            pod_read_unaligned::<u32>(value).into()
+        };
+        // SAFETY: `word` is one word of `words`, which the caller guarantees to be aligned and
+        // accessed atomically.
         has_wrapped |= unsafe { update(word, class, op, value) };
     }
     has_wrapped
@@ -242,7 +276,7 @@ pub(crate) unsafe fn accumulate(words: Span, width: usize, class: Class, op: Op,
 pub(crate) fn overflow() -> Error {
     error!(
         Overflow,
-        "a sum does not fit the elements' type and has wrapped around, and other updates of the batch may be missing. \
-         Use wider elements, or wrap around on purpose with `fetch_add`."
+        "a sum does not fit the elements' type and has wrapped around, and other updates of the \
+         batch may be missing. Use wider elements, or wrap around on purpose with `fetch_add`."
     )
 }

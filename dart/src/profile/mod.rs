@@ -1,7 +1,8 @@
 //! Where a unit's time goes, by call site.
 //!
-//! Each call of the program's starts a [`Stopwatch`]. Calls that the library makes inside it are part of it, and start
-//! none. Every thread adds its readings to a log of its own, and at the end of `run` one unit collects them all.
+//! Each call of the program's starts a [`Stopwatch`]. Calls that the library makes inside it are
+//! part of it, and start none. Every thread adds its readings to a log of its own, and at the end
+//! of `run` one unit collects them all.
 
 mod log;
 pub(crate) mod report;
@@ -28,7 +29,10 @@ pub(crate) struct Profile {
 
 impl Profile {
     pub fn new(has_timeline: bool) -> Self {
-        Profile { ticks: Ticks::start(), logs: Logs::new(has_timeline) }
+        Profile {
+            ticks: Ticks::start(),
+            logs: Logs::new(has_timeline),
+        }
     }
 
     /// Nanoseconds since the unit started.
@@ -42,10 +46,15 @@ impl Profile {
         WAITING.set(WAITING.get() + nanos);
     }
 
-    /// A wait for `unit` of the world has ended. It belongs to this thread's call, or else to `origin`.
+    /// A wait for `unit` of the world has ended. It belongs to this thread's call, or else to
+    /// `origin`.
     pub fn note_wait_for(&self, unit: usize, nanos: u64, origin: Origin) {
         self.logs.with_own(|log| {
-            *log.site(CURRENT_CALL.get().unwrap_or(origin)).1.waited_for.entry(unit).or_default() += nanos
+            *log.site(CURRENT_CALL.get().unwrap_or(origin))
+                .1
+                .waited_for
+                .entry(unit)
+                .or_default() += nanos
         });
     }
 }
@@ -68,7 +77,11 @@ impl<'a> Stopwatch<'a> {
     /// For a call. It does nothing inside another.
     #[inline(always)]
     pub(crate) fn of_call(profile: Option<&'a Profile>, origin: Origin) -> Self {
-        Stopwatch(profile.filter(|_| CURRENT_CALL.get().is_none()).map(|profile| Running::new(profile, origin, true)))
+        Stopwatch(
+            profile
+                .filter(|_| CURRENT_CALL.get().is_none())
+                .map(|profile| Running::new(profile, origin, true)),
+        )
     }
 
     /// For a stretch of the program, whose calls are also listed by themselves.
@@ -113,8 +126,13 @@ impl<'a> Running<'a> {
         if self.is_call {
             CURRENT_CALL.set(None);
         }
-        let (bytes, waiting) = (bytes_of_this_thread() - self.bytes, WAITING.get() - self.waiting);
-        self.profile.logs.with_own(|log| log.add(self.origin, self.start, [1, bytes, ticks, waiting]));
+        let (bytes, waiting) = (
+            bytes_of_this_thread() - self.bytes,
+            WAITING.get() - self.waiting,
+        );
+        self.profile
+            .logs
+            .with_own(|log| log.add(self.origin, self.start, [1, bytes, ticks, waiting]));
     }
 }
 
@@ -129,6 +147,8 @@ impl Drop for Stopwatch<'_> {
 
 impl fmt::Debug for Stopwatch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Stopwatch").field(&self.0.as_ref().map(|running| running.origin)).finish()
+        f.debug_tuple("Stopwatch")
+            .field(&self.0.as_ref().map(|running| running.origin))
+            .finish()
     }
 }

@@ -1,4 +1,5 @@
-//! One unit's profile, as it is sent to the collector: the unit that prints the table and writes the timeline.
+//! One unit's profile, as it is sent to the collector: the unit that prints the table and writes
+//! the timeline.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,11 @@ pub(crate) struct Report {
     /// The calls that the timeline had no room for.
     pub events_left_out: u64,
 }
-record!(Report { sites, timeline, events_left_out });
+record!(Report {
+    sites,
+    timeline,
+    events_left_out
+});
 
 pub(super) struct Site {
     pub op: String,
@@ -22,7 +27,12 @@ pub(super) struct Site {
     pub figures: Vec<u64>,
     pub waits: Vec<WaitFor>,
 }
-record!(Site { op, at, figures, waits });
+record!(Site {
+    op,
+    at,
+    figures,
+    waits
+});
 
 pub(super) struct WaitFor {
     pub unit: usize,
@@ -39,21 +49,38 @@ impl Profile {
         for (thread, log) in self.logs.all.lock().iter().enumerate() {
             let log = log.lock();
             for (origin, totals) in &log.sites {
-                let (figures, waits) = sites.entry((origin.op, origin.at.file(), origin.at.line())).or_default();
-                figures.iter_mut().zip(totals.figures).for_each(|(sum, figure)| *sum += figure);
-                totals.waited_for.iter().for_each(|(&unit, nanos)| *waits.entry(unit).or_default() += nanos);
+                let (figures, waits) = sites
+                    .entry((origin.op, origin.at.file(), origin.at.line()))
+                    .or_default();
+                figures
+                    .iter_mut()
+                    .zip(totals.figures)
+                    .for_each(|(sum, figure)| *sum += figure);
+                totals
+                    .waited_for
+                    .iter()
+                    .for_each(|(&unit, nanos)| *waits.entry(unit).or_default() += nanos);
             }
             let calls: u64 = log.sites.iter().map(|(_, totals)| totals.figures[0]).sum();
             events_left_out += calls - log.events.len() as u64;
             timeline::add_thread(&mut timeline, (unit, thread), &log, &to_nanos, shift);
         }
-        let sites = sites.into_iter().map(|((op, file, line), ([calls, bytes, ticks, waiting], waits))| Site {
-            op: op.into(),
-            at: format!("{file}:{line}"),
-            // Nested waits are counted twice, so cap the waiting at the call's time.
-            figures: vec![calls, bytes, to_nanos(ticks), waiting.min(to_nanos(ticks))],
-            waits: waits.into_iter().map(|(unit, nanos)| WaitFor { unit, nanos }).collect(),
-        });
-        Report { sites: sites.collect(), timeline: timeline.into_bytes(), events_left_out }
+        let sites = sites.into_iter().map(
+            |((op, file, line), ([calls, bytes, ticks, waiting], waits))| Site {
+                op: op.into(),
+                at: format!("{file}:{line}"),
+                // Nested waits are counted twice, so cap the waiting at the call's time.
+                figures: vec![calls, bytes, to_nanos(ticks), waiting.min(to_nanos(ticks))],
+                waits: waits
+                    .into_iter()
+                    .map(|(unit, nanos)| WaitFor { unit, nanos })
+                    .collect(),
+            },
+        );
+        Report {
+            sites: sites.collect(),
+            timeline: timeline.into_bytes(),
+            events_left_out,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The clock of the stopwatches. Reading the system clock twice would add a fifth to the time of a small collective.
+//! The clock of the stopwatches. Reading the system clock twice would add a fifth to the time of a
+//! small collective.
 #![allow(unsafe_code)]
 
 use std::time::Instant;
@@ -11,8 +12,14 @@ pub(super) struct Ticks {
 
 impl Ticks {
     pub fn start() -> Self {
-        let ticks = Ticks { start: Instant::now(), first: 0 };
-        Ticks { first: ticks.now(), ..ticks }
+        let ticks = Ticks {
+            start: Instant::now(),
+            first: 0,
+        };
+        Ticks {
+            first: ticks.now(),
+            ..ticks
+        }
     }
 
     /// Ticks since the start.

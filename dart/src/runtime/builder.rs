@@ -9,13 +9,16 @@ use crate::base::wait::Origin;
 use crate::collective::stream::context::Context;
 use crate::memory::ulimit;
 
-/// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and ends MPI.
+/// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and
+/// ends MPI.
 ///
-/// Without `mpirun`, or without the `mpi` feature, there is one unit. A process can call it once. If any unit panics or
-/// returns an error, it fails on all; units that do not leave within `DASH_GRACE` are aborted. It also fails, before
-/// `main` starts, if the ranks run different executables, or if each would run alone under another MPI's launcher.
+/// Without `mpirun`, or without the `mpi` feature, there is one unit. A process can call it once.
+/// If any unit panics or returns an error, it fails on all; units that do not leave within
+/// `DASH_GRACE` are aborted. It also fails, before `main` starts, if the ranks run different
+/// executables, or if each would run alone under another MPI's launcher.
 ///
-/// MPI ends on the calling thread, and may take its time. After a failure, and on MPICH 4, it ends as the process exits.
+/// MPI ends on the calling thread, and may take its time. After a failure, and on MPICH 4, it ends
+/// as the process exits.
 ///
 /// ```no_run
 /// fn main() -> dart::Result<()> {
@@ -34,7 +37,13 @@ pub fn run<R, E: From<Error> + Debug>(main: impl FnOnce(&Context) -> Result<R, E
 ///
 /// ```
 /// let single = dart::Builder::new().thread_level(dart::ThreadLevel::Single);
-/// assert_eq!(dart::Simulation::new(1).settings(single).run(|_| Ok(dart::is_threaded())).unwrap(), [false]);
+/// assert_eq!(
+///     dart::Simulation::new(1)
+///         .settings(single)
+///         .run(|_| Ok(dart::is_threaded()))
+///         .unwrap(),
+///     [false]
+/// );
 /// ```
 pub fn is_threaded() -> bool {
     super::life::is_threaded()
@@ -43,7 +52,11 @@ pub fn is_threaded() -> bool {
 /// Settings for [`run`]. What is not set here is read from the `DASH_*` variables.
 ///
 /// ```no_run
-/// dart::Builder::new().threads(4).timeout(std::time::Duration::from_secs(600)).run(|ctx| ctx.barrier()).unwrap();
+/// dart::Builder::new()
+///     .threads(4)
+///     .timeout(std::time::Duration::from_secs(600))
+///     .run(|ctx| ctx.barrier())
+///     .unwrap();
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -79,24 +92,29 @@ impl Builder {
         rma: bool,
         /// `DASH_SHARED_MEMORY`: whether the units of a node map each other's memory.
         shared_memory: bool,
-        /// `DASH_HUGE_PAGES`: whether large arrays get huge pages, which commits their memory when they are allocated.
+        /// `DASH_HUGE_PAGES`: whether large arrays get huge pages, which commits their memory when
+        /// they are allocated.
         huge_pages: bool,
-        /// `DASH_SERVICE_CORE`: whether the service thread polls all the time, on a core that local work then leaves to
-        /// it.
+        /// `DASH_SERVICE_CORE`: whether the service thread polls all the time, on a core that local
+        /// work then leaves to it.
         service_core: bool,
         /// `DASH_STALL_REPORT`: how long a call waits before the unit prints who waits for what.
         stall_report: Duration,
         /// `DASH_TIMEOUT`: how long a call waits before the job fails. By default for ever.
         timeout: Duration,
-        /// `DASH_GRACE`: how long the other units get to leave `run` after a failure, before the job is aborted.
+        /// `DASH_GRACE`: how long the other units get to leave `run` after a failure, before the
+        /// job is aborted.
         grace: Duration,
-        /// `DASH_REPORT_LEAKS`: whether shutdown lists the contexts and allocations that are still alive.
+        /// `DASH_REPORT_LEAKS`: whether shutdown lists the contexts and allocations that are still
+        /// alive.
         report_leaks: bool,
-        /// `DASH_ALLOW_LONE_RANKS`: whether each rank may run the program alone, as a job of one unit, when a launcher
-        /// has started several that MPI does not connect. By default that is an error.
+        /// `DASH_ALLOW_LONE_RANKS`: whether each rank may run the program alone, as a job of one
+        /// unit, when a launcher has started several that MPI does not connect. By default that is
+        /// an error.
         allow_lone_ranks: bool,
-        /// `DASH_ALLOW_DIFFERENT_EXECUTABLES`: whether the ranks may run different builds. By default that is an error,
-        /// because builds that differ in an element type or a closure give wrong results.
+        /// `DASH_ALLOW_DIFFERENT_EXECUTABLES`: whether the ranks may run different builds. By
+        /// default that is an error, because builds that differ in an element type or a closure
+        /// give wrong results.
         allow_different_executables: bool,
     }
 
@@ -106,7 +124,8 @@ impl Builder {
         self
     }
 
-    /// `DASH_PROFILE=FILE.json`: as `profile(true)`, and also writes a timeline that Perfetto opens.
+    /// `DASH_PROFILE=FILE.json`: as `profile(true)`, and also writes a timeline that Perfetto
+    /// opens.
     pub fn timeline(mut self, path: impl Into<std::path::PathBuf>) -> Self {
         self.settings.profile = Some(Profiling::Timeline(path.into()));
         self
@@ -114,7 +133,10 @@ impl Builder {
 
     /// As [`run`], with these settings.
     #[track_caller]
-    pub fn run<R, E: From<Error> + Debug>(self, main: impl FnOnce(&Context) -> Result<R, E>) -> Result<R, E> {
+    pub fn run<R, E: From<Error> + Debug>(
+        self,
+        main: impl FnOnce(&Context) -> Result<R, E>,
+    ) -> Result<R, E> {
         let origin = Origin::here("the end of `run`");
         // Before MPI starts, since the files that it creates may exceed `ulimit -f` too.
         ulimit::survive_file_size_limit();
@@ -123,19 +145,25 @@ impl Builder {
         #[cfg(not(feature = "mpi"))]
         {
             crate::sys::launcher::check_lone_unit(&self.settings.with_environment()?.0, None)?;
-            crate::Simulation::new(1).settings(self).run_alone(origin, main)
+            crate::Simulation::new(1)
+                .settings(self)
+                .run_alone(origin, main)
         }
     }
 
-    /// Collective over `communicator`: runs `main` inside an MPI program that starts and ends MPI itself. DASH uses a
-    /// duplicate of the communicator, so the program's own messages are safe. It may be called more than once.
+    /// Collective over `communicator`: runs `main` inside an MPI program that starts and ends MPI
+    /// itself. DASH uses a duplicate of the communicator, so the program's own messages are safe.
+    /// It may be called more than once.
     ///
     /// At the serialized level, wrap MPI calls made inside `main` in
     /// [`Team::exclusive_mpi`](crate::Team::exclusive_mpi).
     ///
     /// ```no_run
-    /// let (universe, _) = dart::mpi::initialize_with_threading(dart::mpi::Threading::Multiple).unwrap();
-    /// dart::Builder::new().run_on(&universe.world(), |ctx| ctx.barrier()).unwrap();
+    /// let (universe, _) =
+    ///     dart::mpi::initialize_with_threading(dart::mpi::Threading::Multiple).unwrap();
+    /// dart::Builder::new()
+    ///     .run_on(&universe.world(), |ctx| ctx.barrier())
+    ///     .unwrap();
     /// ```
     #[cfg(feature = "mpi")]
     #[track_caller]
@@ -146,6 +174,11 @@ impl Builder {
     ) -> Result<R, E> {
         ulimit::survive_file_size_limit();
         let comm = crate::transport::mpi::comm::Comm::duplicate(communicator)?;
-        super::job::run_inside(&self.settings, comm, Origin::here("the end of `run_on`"), main)
+        super::job::run_inside(
+            &self.settings,
+            comm,
+            Origin::here("the end of `run_on`"),
+            main,
+        )
     }
 }

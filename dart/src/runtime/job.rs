@@ -26,12 +26,19 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     main: impl FnOnce(&Context) -> Result<R, E>,
 ) -> Result<R, E> {
     // A bad value is reported after start-up, so that all units hear of it.
-    let own_settings = settings.with_environment().map_or_else(|_| settings.clone(), |(settings, _)| settings);
+    let own_settings = settings
+        .with_environment()
+        .map_or_else(|_| settings.clone(), |(settings, _)| settings);
     let wanted = own_settings.thread_level.unwrap_or(ThreadLevel::Multiple);
     let (initialized, _threads_of_mpi) = Bystander::of_mpi(|| library::initialize(wanted));
     initialized?;
     let comm = Comm::of_world()?;
-    let mut closing = Closing { me: comm.rank, units: comm.size, grace: own_settings.grace(), cause: None };
+    let mut closing = Closing {
+        me: comm.rank,
+        units: comm.size,
+        grace: own_settings.grace(),
+        cause: None,
+    };
     let ending = match start_unit(settings, comm) {
         Ok(unit) => {
             let ending = live(&unit.engine, origin, true, main);
@@ -46,12 +53,22 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
             Err(error)
         }
     };
-    let own = ending.as_ref().ok().and_then(|ending| ending.cause.as_ref());
-    match closing.cause.as_ref().and_then(|cause| Some((cause, cause.unit()?))) {
+    let own = ending
+        .as_ref()
+        .ok()
+        .and_then(|ending| ending.cause.as_ref());
+    match closing
+        .cause
+        .as_ref()
+        .and_then(|cause| Some((cause, cause.unit()?)))
+    {
         Some((cause, unit)) if unit != closing.me => cause.mark_as_told_elsewhere(unit, own),
-        // The launcher may kill the other units before they name this one, and a panic's text names no unit.
+        // The launcher may kill the other units before they name this one, and a panic's text names
+        // no unit.
         Some((_, me)) if closing.units > 1 => {
-            notice(format_args!("unit {me} failed first; its error or panic is the cause"));
+            notice(format_args!(
+                "unit {me} failed first; its error or panic is the cause"
+            ));
         }
         _ => (),
     }
@@ -83,11 +100,17 @@ fn start_unit(settings: &Settings, comm: Comm) -> crate::Result<Unit> {
     let (started, _threads_of_mpi) = Bystander::of_mpi(|| start_up(settings, comm));
     let (engine, cluster) = started?;
     PROCESS_IS_SINGLE.store(engine.site.thread_level == ThreadLevel::Single, Relaxed);
-    Ok(Unit { engine, cluster, _threads_of_mpi })
+    Ok(Unit {
+        engine,
+        cluster,
+        _threads_of_mpi,
+    })
 }
 
 /// Resumes a panic only now that the network has closed, so that unwinding cannot block in it.
 fn conclude<R, E: From<Error>>(ending: Ending<R, E>) -> Result<R, E> {
-    let value = ending.outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
+    let value = ending
+        .outcome
+        .unwrap_or_else(|panic| resume_unwind(panic))?;
     ending.blame.map_or(Ok(value), |error| Err(error.into()))
 }

@@ -1,4 +1,5 @@
-//! One unit's life, on either transport: run the closure, then serve the others until all have left.
+//! One unit's life, on either transport: run the closure, then serve the others until all have
+//! left.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -33,12 +34,18 @@ use crate::transport::wire::codec::{Field, decode};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 
-/// How much longer the other units wait before they abort, so that the failed unit ends the job and prints the cause.
+/// How much longer the other units wait before they abort, so that the failed unit ends the job and
+/// prints the cause.
 const HEAD_START: Duration = Duration::from_secs(1);
 /// Keys the last exchange. No stream or team has this token.
-const FAREWELL: DataKey = DataKey { token: 2, seq: 0, tag: 0 };
+const FAREWELL: DataKey = DataKey {
+    token: 2,
+    seq: 0,
+    tag: 0,
+};
 
-/// Whether the thread level is `Single`: for the whole process in an MPI job, and by thread for in-process units.
+/// Whether the thread level is `Single`: for the whole process in an MPI job, and by thread for
+/// in-process units.
 pub(crate) static PROCESS_IS_SINGLE: AtomicBool = AtomicBool::new(false);
 thread_local! {
     static UNIT_IS_SINGLE: Cell<bool> = const { Cell::new(false) };
@@ -71,33 +78,74 @@ pub(crate) fn live<R, E: From<Error> + Debug>(
     let _main = Work::Main.enter();
     let was_single = UNIT_IS_SINGLE.replace(engine.site.thread_level == ThreadLevel::Single);
     let (world, service) = (Team::world(engine.clone()), ServiceThread::start(engine));
-    // The context outlives the closure, so that the other units hear of this unit's failure before its end marker.
-    let ctx = service.as_ref().map_err(Error::clone).and_then(|_| Context::new(&world, "main".into()));
-    let timed = Stopwatch::of_region(engine.profile(), Origin { op: "run", ..origin });
-    let outcome = catch_unwind(AssertUnwindSafe(|| call_apart(main, ctx.as_ref().map_err(Error::clone)?)));
+    // The context outlives the closure, so that the other units hear of this unit's failure before
+    // its end marker.
+    let ctx = service
+        .as_ref()
+        .map_err(Error::clone)
+        .and_then(|_| Context::new(&world, "main".into()));
+    let timed = Stopwatch::of_region(
+        engine.profile(),
+        Origin {
+            op: "run",
+            ..origin
+        },
+    );
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        call_apart(main, ctx.as_ref().map_err(Error::clone)?)
+    }));
     drop(timed);
     let cause = match &outcome {
         Ok(Ok(_)) => None,
         Ok(Err(error)) => Some(engine.own_failure(Mishap::of_error(error))),
         Err(panic) => Some(cause_of_panic(engine, &**panic)),
     };
-    engine.scheduler.iter().for_each(|scheduler| scheduler.note(Step { op: origin.op, name: None, at: origin.at }));
+    engine.scheduler.iter().for_each(|scheduler| {
+        scheduler.note(Step {
+            op: origin.op,
+            name: None,
+            at: origin.at,
+        })
+    });
     let timed = engine.stopwatch(origin);
     let first_cause = leave(&world, origin, bounded, cause.clone(), ctx.ok());
     drop(timed);
-    // A unit that a simulation has killed gets here too, but its calls are refused with `PeerDied`, not `ShutDown`.
-    let has_left = || engine.failures.news().refusal().is_some_and(|refusal| refusal.kind() == ErrorKind::ShutDown);
-    if let Some(profile) = engine.profile().filter(|_| first_cause.is_none() && has_left()) {
-        Collection { world: &world, profile, origin }.run();
+    // A unit that a simulation has killed gets here too, but its calls are refused with `PeerDied`,
+    // not `ShutDown`.
+    let has_left = || {
+        engine
+            .failures
+            .news()
+            .refusal()
+            .is_some_and(|refusal| refusal.kind() == ErrorKind::ShutDown)
+    };
+    if let Some(profile) = engine
+        .profile()
+        .filter(|_| first_cause.is_none() && has_left())
+    {
+        Collection {
+            world: &world,
+            profile,
+            origin,
+        }
+        .run();
     }
     drop(service);
     engine.unit_state.clear();
     UNIT_IS_SINGLE.set(was_single);
-    Ending { outcome, cause, blame: first_cause.as_ref().map(|cause| blame(cause, world.members())), first_cause }
+    Ending {
+        outcome,
+        cause,
+        blame: first_cause
+            .as_ref()
+            .map(|cause| blame(cause, world.members())),
+        first_cause,
+    }
 }
 
-/// Keeps the program's closure a function of its own, so that `perf` and debuggers show its name. The compiler inlines
-/// a closure of any size into its only caller, but not into two callers that are both cold.
+/// Keeps the program's closure a function of its own, so that `perf` and debuggers show its name.
+/// The compiler inlines a closure of any size into its only caller, but not into two callers that
+/// are both cold.
 #[inline(never)]
 fn call_apart<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
     #[cold]
@@ -110,19 +158,31 @@ fn call_apart<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
     fn called<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
         main(ctx)
     }
-    if black_box(true) { called(main, ctx) } else { never_called(main, ctx) }
+    if black_box(true) {
+        called(main, ctx)
+    } else {
+        never_called(main, ctx)
+    }
 }
 
-/// If the panic only passes on another thread's, as from `join().unwrap()` or a scope, report that thread's instead.
+/// If the panic only passes on another thread's, as from `join().unwrap()` or a scope, report that
+/// thread's instead.
 fn cause_of_panic(engine: &Engine, panic: &(dyn Any + Send)) -> Error {
-    let (text, earlier) = (panics::text(panic), engine.failures.news().first_panic.clone());
+    let (text, earlier) = (
+        panics::text(panic),
+        engine.failures.news().first_panic.clone(),
+    );
     let is_echo = text.contains("Any { .. }") || text.contains("a scoped thread panicked");
-    earlier.filter(|_| is_echo).unwrap_or_else(|| engine.own_failure(Mishap::of_panic(panic)))
+    earlier
+        .filter(|_| is_echo)
+        .unwrap_or_else(|| engine.own_failure(Mishap::of_panic(panic)))
 }
 
 /// Of two causes, the one that did not follow from the other; else the lower unit's.
 fn earlier(a: Option<Error>, b: Option<Error>) -> Option<Error> {
-    a.into_iter().chain(b).min_by_key(|cause| (cause.lineage().is_echo, cause.lineage().depth, cause.unit()))
+    a.into_iter()
+        .chain(b)
+        .min_by_key(|cause| (cause.lineage().is_echo, cause.lineage().depth, cause.unit()))
 }
 
 /// Announces this unit's end, waits for all others', and returns the job's first failure.
@@ -137,21 +197,42 @@ pub(crate) fn leave(
     let breakdown = engine.failures.news().breakdown.clone();
     let cause = breakdown.map(|(error, _)| error).or(cause);
     engine.depart(
-        error!(ShutDown, "`run` has ended on unit {}. Finish all calls inside it.", engine.site.me),
+        error!(
+            ShutDown,
+            "`run` has ended on unit {}. Finish all calls inside it.", engine.site.me
+        ),
         cause.clone(),
     );
     drop(ctx);
-    let farewell = Farewell { world, origin, bounded, own: cause.clone(), failed_at: Cell::new(None) };
-    let first_cause =
-        if engine.site.survives_failures { farewell.with_each(cause) } else { farewell.along_edges(cause) };
+    let farewell = Farewell {
+        world,
+        origin,
+        bounded,
+        own: cause.clone(),
+        failed_at: Cell::new(None),
+    };
+    let first_cause = if engine.site.survives_failures {
+        farewell.with_each(cause)
+    } else {
+        farewell.along_edges(cause)
+    };
     engine.stop_watching_for_deadlock();
     // Lets pending asynchronous calls fail with the error that `depart` has set.
     engine.progress();
     if engine.site.settings.report_leaks == Some(true) {
-        let mut leaked: Vec<_> = engine.names.lock().held().map(ToString::to_string).collect();
+        let mut leaked: Vec<_> = engine
+            .names
+            .lock()
+            .held()
+            .map(ToString::to_string)
+            .collect();
         leaked.sort();
         if !leaked.is_empty() {
-            notice(format_args!("unit {} leaked at shutdown: {}", engine.site.me, leaked.join(", ")));
+            notice(format_args!(
+                "unit {} leaked at shutdown: {}",
+                engine.site.me,
+                leaked.join(", ")
+            ));
         }
     }
     first_cause
@@ -169,40 +250,91 @@ impl Farewell<'_> {
     /// An all-reduce of the causes.
     fn along_edges(&self, mut cause: Option<Error>) -> Option<Error> {
         let (engine, members) = (self.world.engine(), self.world.members());
-        let (schedule, message) = (&members.schedule, Message::Data { digest: FAREWELL.token, key: FAREWELL });
-        for round in schedule.rounds.iter().map(|round| &schedule.edges[round.clone()]) {
-            round.iter().for_each(|edge| engine.outbox.send(edge.port.peer, &message, &[&cause.encoded()]));
+        let (schedule, message) = (
+            &members.schedule,
+            Message::Data {
+                digest: FAREWELL.token,
+                key: FAREWELL,
+            },
+        );
+        for round in schedule
+            .rounds
+            .iter()
+            .map(|round| &schedule.edges[round.clone()])
+        {
+            round.iter().for_each(|edge| {
+                engine
+                    .outbox
+                    .send(edge.port.peer, &message, &[&cause.encoded()])
+            });
             for edge in round {
-                let packet: Packet = self.wait(edge.port.peer, || engine.parcels.lock().take(FAREWELL, edge.port.peer));
+                let packet: Packet = self.wait(edge.port.peer, || {
+                    engine.parcels.lock().take(FAREWELL, edge.port.peer)
+                });
                 let theirs = decode(&packet).unwrap_or_else(Some);
-                cause = if edge.listens { earlier(cause, theirs) } else { cause };
+                cause = if edge.listens {
+                    earlier(cause, theirs)
+                } else {
+                    cause
+                };
             }
         }
         cause
     }
 
-    /// For jobs that survive deaths. No edge can be relied on there, so every unit has sent `Left` to all others.
+    /// For jobs that survive deaths. No edge can be relied on there, so every unit has sent `Left`
+    /// to all others.
     fn with_each(&self, cause: Option<Error>) -> Option<Error> {
         let cause_of = |unit| {
-            let cause_in = |fate: &Fate| if let Fate::Failed(cause) = fate { Some(cause.clone()) } else { None };
-            self.wait(unit, || self.world.engine().failures.news().fate(unit).map(cause_in))
+            let cause_in = |fate: &Fate| {
+                if let Fate::Failed(cause) = fate {
+                    Some(cause.clone())
+                } else {
+                    None
+                }
+            };
+            self.wait(unit, || {
+                self.world.engine().failures.news().fate(unit).map(cause_in)
+            })
         };
-        self.world.members().others().map(cause_of).fold(cause, earlier)
+        self.world
+            .members()
+            .others()
+            .map(cause_of)
+            .fold(cause, earlier)
     }
 
     fn wait<T>(&self, from: usize, take: impl Fn() -> Option<T>) -> T {
-        let (engine, wait) =
-            (self.world.engine(), Wait::outside(self.world.members(), None, self.origin, Reliance::Nobody));
-        let mut watch = Watch::new(engine, wait, Key::token(FAREWELL.token, FAREWELL.seq), Some(from));
+        let (engine, wait) = (
+            self.world.engine(),
+            Wait::outside(self.world.members(), None, self.origin, Reliance::Nobody),
+        );
+        let mut watch = Watch::new(
+            engine,
+            wait,
+            Key::token(FAREWELL.token, FAREWELL.seq),
+            Some(from),
+        );
         let watch_the_time = |now| {
             let news = engine.failures.news();
-            let own = self.own.as_ref().or(news.breakdown.as_ref().map(|(error, _)| error));
-            let known = news.failures().cloned().map(Some).fold(own.cloned(), earlier);
+            let own = self
+                .own
+                .as_ref()
+                .or(news.breakdown.as_ref().map(|(error, _)| error));
+            let known = news
+                .failures()
+                .cloned()
+                .map(Some)
+                .fold(own.cloned(), earlier);
             drop(news);
-            known.filter(|_| self.bounded).inspect(|cause| self.abort_if_late(cause, now));
+            known
+                .filter(|_| self.bounded)
+                .inspect(|cause| self.abort_if_late(cause, now));
             Outlook::Unsure
         };
-        let taken = engine.block_on(poll_fn(|cx| watch.poll(cx.waker(), || take().map(Ok), watch_the_time)));
+        let taken = engine.block_on(poll_fn(|cx| {
+            watch.poll(cx.waker(), || take().map(Ok), watch_the_time)
+        }));
         taken.expect("a wait that relies on nobody does not fail")
     }
 
@@ -210,10 +342,18 @@ impl Farewell<'_> {
         let engine = self.world.engine();
         let since = self.failed_at.get().unwrap_or(now);
         self.failed_at.set(Some(since));
-        let head_start = if cause.unit() == Some(engine.site.me) { Duration::ZERO } else { HEAD_START };
+        let head_start = if cause.unit() == Some(engine.site.me) {
+            Duration::ZERO
+        } else {
+            HEAD_START
+        };
         if now - since > engine.site.settings.grace().saturating_add(head_start) {
             // The hook has printed a panic's text already.
-            let shown = if cause.message().starts_with("panic: ") { "a panic, shown above" } else { cause.message() };
+            let shown = if cause.message().starts_with("panic: ") {
+                "a panic, shown above"
+            } else {
+                cause.message()
+            };
             let unit = cause.unit().unwrap_or_default();
             engine.transport().abort(&error!(
                 PeerFailed,

@@ -16,8 +16,8 @@ use crate::memory::mapping::nameless_file;
 use crate::memory::ulimit;
 use crate::transport::mpi::comm::Comm;
 
-const ONE_CONTAINER: &str = "Start a node's ranks in one container, or let their containers share namespaces \
-                             (Apptainer: `--sharens`; Charliecloud: `--join`).";
+const ONE_CONTAINER: &str = "Start a node's ranks in one container, or let their containers share \
+                             namespaces (Apptainer: `--sharens`; Charliecloud: `--join`).";
 
 /// Where the others find a rank's heap.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -34,7 +34,13 @@ pub(super) struct HeapAddress {
 pub(super) fn new_heap() -> (io::Result<Arenas>, HeapAddress) {
     let namespace = |kind| metadata(format!("/proc/self/ns/{kind}")).map_or(0, |link| link.ino());
     let (user_namespace, pid_namespace) = (namespace("user"), namespace("pid"));
-    let mut address = HeapAddress { pid: std::process::id(), fd: -1, inode: 0, user_namespace, pid_namespace };
+    let mut address = HeapAddress {
+        pid: std::process::id(),
+        fd: -1,
+        inode: 0,
+        user_namespace,
+        pid_namespace,
+    };
     let heap = nameless_file().and_then(|file| {
         let (fd, inode) = (file.as_raw_fd(), file.metadata()?.ino());
         let arenas = Arenas::new(Some(file));
@@ -57,17 +63,27 @@ fn open_heap(address: &HeapAddress) -> io::Result<Arc<Arenas>> {
 }
 
 /// Why `unit`'s heap could not be made or opened, and the cure.
-fn diagnose(error: &io::Error, unit: usize, theirs: &HeapAddress, mine: &HeapAddress) -> (String, String) {
+fn diagnose(
+    error: &io::Error,
+    unit: usize,
+    theirs: &HeapAddress,
+    mine: &HeapAddress,
+) -> (String, String) {
     let differ = |a, b| a != b && a != 0 && b != 0;
-    let apart = |kind| (format!("unit {unit} runs in another {kind} namespace"), ONE_CONTAINER.to_owned());
+    let apart = |kind| {
+        (
+            format!("unit {unit} runs in another {kind} namespace"),
+            ONE_CONTAINER.to_owned(),
+        )
+    };
     let cause = format!("unit {unit}'s memory: {error}");
     match ulimit::advice(error) {
         Some(cure) => (cause, cure),
         None if differ(theirs.user_namespace, mine.user_namespace) => apart("user"),
         None if differ(theirs.pid_namespace, mine.pid_namespace) => apart("PID"),
         None => {
-            let cure = "Run a node's ranks as one user, with /proc mounted, from an executable that is readable and \
-                        has no set-ID bit or capabilities.";
+            let cure = "Run a node's ranks as one user, with /proc mounted, from an executable \
+                        that is readable and has no set-ID bit or capabilities.";
             (cause, cure.to_owned())
         }
     }
@@ -81,17 +97,36 @@ pub(super) fn map_neighbours(
     own_failure: Option<&io::Error>,
 ) -> Result<BTreeMap<usize, Arc<Arenas>>> {
     let me = comm.rank;
-    let node: Vec<_> = (0..comm.size).filter(|&unit| nodes[unit] == nodes[me]).collect();
-    let explain = |error: &io::Error, unit: usize| diagnose(error, unit, &addresses[unit], &addresses[me]);
-    let open = |&unit: &usize| open_heap(&addresses[unit]).map(|heap| (unit, heap)).map_err(|e| explain(&e, unit));
+    let node: Vec<_> = (0..comm.size)
+        .filter(|&unit| nodes[unit] == nodes[me])
+        .collect();
+    let explain =
+        |error: &io::Error, unit: usize| diagnose(error, unit, &addresses[unit], &addresses[me]);
+    let open = |&unit: &usize| {
+        open_heap(&addresses[unit])
+            .map(|heap| (unit, heap))
+            .map_err(|e| explain(&e, unit))
+    };
     // A unit that has no heap knows why, and is left to say so.
-    let others = node.iter().filter(|&&unit| unit != me && addresses[unit].fd >= 0);
-    let heaps = own_failure.map_or_else(|| others.map(open).collect(), |error| Err(explain(error, me)));
+    let others = node
+        .iter()
+        .filter(|&&unit| unit != me && addresses[unit].fd >= 0);
+    let heaps = own_failure.map_or_else(
+        || others.map(open).collect(),
+        |error| Err(explain(error, me)),
+    );
     let failed = comm.all_gather(u8::from(heaps.is_err() && node.len() > 1))?;
-    if let (Err((cause, cure)), true) = (&heaps, failed.iter().position(|&failed| failed == 1) == Some(me)) {
+    if let (Err((cause, cure)), true) = (
+        &heaps,
+        failed.iter().position(|&failed| failed == 1) == Some(me),
+    ) {
         notice(format_args!(
-            "unit {me} cannot share memory with its node ({cause}), so the node uses messages, which is slower. {cure}"
+            "unit {me} cannot share memory with its node ({cause}), so the node uses messages, \
+             which is slower. {cure}"
         ));
     }
-    Ok(heaps.ok().filter(|_| node.iter().all(|&unit| failed[unit] == 0)).unwrap_or_default())
+    Ok(heaps
+        .ok()
+        .filter(|_| node.iter().all(|&unit| failed[unit] == 0))
+        .unwrap_or_default())
 }

@@ -43,70 +43,111 @@ struct Card {
     is_bound: u32,
     has_warnings: u32,
     has_profile: u64,
-    /// The settings that all units must share, each as its value plus one, or 0 if this rank has none.
+    /// The settings that all units must share, each as its value plus one, or 0 if this rank has
+    /// none.
     shared: [u64; 6],
     mask: Mask,
 }
 
 fn shared_values(settings: &Settings) -> [u64; 6] {
-    let millis = |time: Option<Duration>| time.map(|time| time.as_millis().clamp(1, 1 << 50) as u64);
+    let millis =
+        |time: Option<Duration>| time.map(|time| time.as_millis().clamp(1, 1 << 50) as u64);
     let (block, rma, shared) = (
         settings.block_bytes.map(|bytes| bytes as u64),
         settings.rma.map(u64::from),
         settings.shared_memory.map(u64::from),
     );
-    [block, rma, shared, millis(settings.stall_report), millis(settings.timeout), millis(settings.grace)]
-        .map(|value| value.map_or(0, |value| value + 1))
+    [
+        block,
+        rma,
+        shared,
+        millis(settings.stall_report),
+        millis(settings.timeout),
+        millis(settings.grace),
+    ]
+    .map(|value| value.map_or(0, |value| value + 1))
 }
 
 /// The lowest rank that has a value decides: launchers do not pass variables on to every host.
 fn adopt_shared_values(settings: &mut Settings, cards: &[Card]) {
-    let value = |place: usize| cards.iter().find_map(|card| card.shared[place].checked_sub(1));
+    let value = |place: usize| {
+        cards
+            .iter()
+            .find_map(|card| card.shared[place].checked_sub(1))
+    };
     settings.block_bytes = value(0).map(|bytes| bytes as usize);
     [settings.rma, settings.shared_memory] = [1, 2].map(|place| value(place).map(|on| on == 1));
     [settings.stall_report, settings.timeout, settings.grace] =
         [3, 4, 5].map(|place| value(place).map(Duration::from_millis));
 }
 
-/// Collective: `rank`'s `DASH_PROFILE`. All units must share it too, but it may hold a path, which a `Card` cannot.
+/// Collective: `rank`'s `DASH_PROFILE`. All units must share it too, but it may hold a path, which
+/// a `Card` cannot.
 fn profiling_of(rank: usize, comm: &Comm, settings: &Settings) -> Result<Profiling> {
-    let path = settings.timeline().map_or(&[][..], |path| path.as_os_str().as_bytes());
-    Ok(match &comm.broadcast(rank, [&[settings.is_profiled().into()], path].concat())?[..] {
-        [1] => Profiling::Table,
-        [1, path @ ..] => Profiling::Timeline(OsStr::from_bytes(path).into()),
-        _ => Profiling::Off,
-    })
+    let path = settings
+        .timeline()
+        .map_or(&[][..], |path| path.as_os_str().as_bytes());
+    Ok(
+        match &comm.broadcast(rank, [&[settings.is_profiled().into()], path].concat())?[..] {
+            [1] => Profiling::Table,
+            [1, path @ ..] => Profiling::Timeline(OsStr::from_bytes(path).into()),
+            _ => Profiling::Off,
+        },
+    )
 }
 
 /// Collective: the error of the lowest rank that has one, on all ranks.
 fn first_error(comm: &Comm, mine: Option<&Error>) -> Result<Option<Error>> {
-    let Some(rank) = comm.all_gather(u8::from(mine.is_some()))?.iter().position(|&failed| failed == 1) else {
+    let Some(rank) = comm
+        .all_gather(u8::from(mine.is_some()))?
+        .iter()
+        .position(|&failed| failed == 1)
+    else {
         return Ok(None);
     };
-    let error: Error = decode(&comm.broadcast(rank, mine.map(|error| error.encoded().to_vec()).unwrap_or_default())?)?;
-    Ok(Some(Error::with_unit(error.kind(), Some(rank), format!("unit {rank}: {error}"))))
+    let error: Error = decode(
+        &comm.broadcast(
+            rank,
+            mine.map(|error| error.encoded().to_vec())
+                .unwrap_or_default(),
+        )?,
+    )?;
+    Ok(Some(Error::with_unit(
+        error.kind(),
+        Some(rank),
+        format!("unit {rank}: {error}"),
+    )))
 }
 
-/// Collective. Types and operations are compared by name, so builds that differ in what a name means would go unnoticed.
-/// It needs no more than a few plain numbers, on whose format any two builds agree.
+/// Collective. Types and operations are compared by name, so builds that differ in what a name
+/// means would go unnoticed. It needs no more than a few plain numbers, on whose format any two
+/// builds agree.
 fn check_executables(comm: &Comm, settings: &Settings) -> Result<()> {
-    // A rank that may not read its own executable brings 0, as do all ranks that run a copy with the same rights.
+    // A rank that may not read its own executable brings 0, as do all ranks that run a copy with
+    // the same rights.
     let builds = comm.all_gather(executable::fingerprint().unwrap_or(0))?;
-    let Some(unit) = builds.iter().position(|build| *build != builds[0]) else { return Ok(()) };
-    let choices = comm.all_gather(settings.allow_different_executables.map_or(0, |on| u8::from(on) + 1))?;
+    let Some(unit) = builds.iter().position(|build| *build != builds[0]) else {
+        return Ok(());
+    };
+    let choices = comm.all_gather(
+        settings
+            .allow_different_executables
+            .map_or(0, |on| u8::from(on) + 1),
+    )?;
     // As for the other shared settings, the lowest rank that has a value decides.
     if choices.iter().find_map(|choice| choice.checked_sub(1)) == Some(1) {
         return Ok(());
     }
     let text = format!(
-        "units 0 and {unit} run different executables. Build once, and start that file or a copy of it on every host. \
-         If they are meant to differ, and agree in all element types and closures, set \
-         DASH_ALLOW_DIFFERENT_EXECUTABLES=on."
+        "units 0 and {unit} run different executables. Build once, and start that file or a copy \
+         of it on every host. If they are meant to differ, and agree in all element types and \
+         closures, set DASH_ALLOW_DIFFERENT_EXECUTABLES=on."
     );
     Err(Error::with_unit(ErrorKind::Mismatch, Some(unit), text))
 }
 
-/// Collective: this rank's settings and the warnings about them, or the reason why the job must not start.
+/// Collective: this rank's settings and the warnings about them, or the reason why the job must not
+/// start.
 fn admit(comm: &Comm, settings: &Settings) -> Result<(Settings, Vec<String>)> {
     let read = settings.with_environment();
     if let Some(error) = first_error(comm, read.as_ref().err())? {
@@ -126,27 +167,39 @@ fn check_room_for_buffers(settings: &Settings) -> Result<()> {
     let bytes = 16 * settings.block_bytes();
     Mapping::new(None, 0, bytes).map(drop).map_err(|cause| {
         let (bytes, cause) = (Bytes(bytes as u64), ulimit::explain(&cause));
-        error!(OutOfMemory, "no room for {bytes} of buffers: {cause} A lower DASH_BLOCK_BYTES needs less.")
+        error!(
+            OutOfMemory,
+            "no room for {bytes} of buffers: {cause} A lower DASH_BLOCK_BYTES needs less."
+        )
     })
 }
 
 /// Collective: the window, or why there is none.
-fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::result::Result<Window, String>> {
+fn open_window(
+    comm: &Comm,
+    settings: &Settings,
+    has_far: bool,
+) -> Result<std::result::Result<Window, String>> {
     let reason = match settings.rma {
         Some(false) => "DASH_RMA is off".to_owned(),
         _ if !has_far => "all units share memory".to_owned(),
         Some(true) if survives_failures() => {
-            let text = "DASH_RMA is on, but in a fault-tolerant job RMA could read from a dead rank; unset it.";
+            let text = "DASH_RMA is on, but in a fault-tolerant job RMA could read from a dead \
+                        rank; unset it.";
             return Err(Error::new(ErrorKind::Setting, text));
         }
         _ if survives_failures() => "RMA could read from a dead rank".to_owned(),
-        None if !library::has_tested_rma() => format!("RMA is not known to work on {}", library::name()),
+        None if !library::has_tested_rma() => {
+            format!("RMA is not known to work on {}", library::name())
+        }
         None if settings.timeout.is_some() && library::name().starts_with("Open MPI") => {
             "DASH_TIMEOUT is set, and Open MPI's RMA can block for ever on a silent rank".to_owned()
         }
         _ => {
             let window = Window::new(comm);
-            let Some(error) = first_error(comm, window.as_ref().err())? else { return window.map(Ok) };
+            let Some(error) = first_error(comm, window.as_ref().err())? else {
+                return window.map(Ok);
+            };
             if settings.rma == Some(true) {
                 return Err(Error::with_unit(
                     ErrorKind::Setting,
@@ -156,7 +209,8 @@ fn open_window(comm: &Comm, settings: &Settings, has_far: bool) -> Result<std::r
             }
             if comm.rank == 0 {
                 notice(format_args!(
-                    "far reads use messages, as this MPI makes no window; DASH_RMA=off skips the attempt. {error}"
+                    "far reads use messages, as this MPI makes no window; DASH_RMA=off skips the \
+                     attempt. {error}"
                 ));
             }
             "this MPI could not make a window".to_owned()
@@ -182,14 +236,19 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         job_id: new_job_id(),
         heap: address,
         limits: own_limits(),
-        is_bound: (cores::count(&mask) < cores::count(&cores::mask_of(std::os::unix::process::parent_id()))).into(),
+        is_bound: (cores::count(&mask)
+            < cores::count(&cores::mask_of(std::os::unix::process::parent_id())))
+        .into(),
         has_warnings: (!warnings.is_empty()).into(),
         has_profile: settings.profile.is_some().into(),
         shared: shared_values(&settings),
         mask,
     })?;
     let is_first = |test: fn(&Card) -> bool| cards.iter().position(test) == Some(me);
-    warnings.iter().filter(|_| is_first(|card| card.has_warnings == 1)).for_each(notice);
+    warnings
+        .iter()
+        .filter(|_| is_first(|card| card.has_warnings == 1))
+        .for_each(notice);
     adopt_shared_values(&mut settings, &cards);
     if let Some(error) = first_error(&comm, check_room_for_buffers(&settings).err().as_ref())? {
         comm.free();
@@ -199,13 +258,22 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         settings.profile = Some(profiling_of(rank, &comm, &settings)?);
     }
 
-    let firsts: Vec<_> = (0..comm.size as u64).filter(|&unit| cards[unit as usize].first_on_node == unit).collect();
-    let nodes: Vec<_> =
-        cards.iter().map(|card| firsts.partition_point(|&first| first < card.first_on_node) as u32).collect();
+    let firsts: Vec<_> = (0..comm.size as u64)
+        .filter(|&unit| cards[unit as usize].first_on_node == unit)
+        .collect();
+    let nodes: Vec<_> = cards
+        .iter()
+        .map(|card| firsts.partition_point(|&first| first < card.first_on_node) as u32)
+        .collect();
     let mut near = if settings.shared_memory == Some(false) {
         BTreeMap::new()
     } else {
-        map_neighbours(&comm, &Vec::from_iter(cards.iter().map(|card| card.heap)), &nodes, heap.as_ref().err())?
+        map_neighbours(
+            &comm,
+            &Vec::from_iter(cards.iter().map(|card| card.heap)),
+            &nodes,
+            heap.as_ref().err(),
+        )?
     };
     near.insert(me, Arc::new(heap.unwrap_or_else(|_| Arenas::new(None))));
     let has_far = near.len() < comm.size;
@@ -218,11 +286,13 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
     let thread_level = library::thread_level().min(wanted);
     if me == 0 && thread_level == ThreadLevel::Single && wanted != thread_level {
         notice(
-            "MPI allows one thread only, so units serve each other only inside DASH calls. Start MPI with MPI_THREAD_MULTIPLE.",
+            "MPI allows one thread only, so units serve each other only inside DASH calls. Start \
+             MPI with MPI_THREAD_MULTIPLE.",
         );
     }
-    let overlaps =
-        |unit: &usize| nodes[*unit] == nodes[me] && cards[*unit].mask.iter().zip(mask).any(|(a, b)| a & b != 0);
+    let overlaps = |unit: &usize| {
+        nodes[*unit] == nodes[me] && cards[*unit].mask.iter().zip(mask).any(|(a, b)| a & b != 0)
+    };
     let sharers = (0..comm.size).filter(overlaps).count().max(1);
     let home = (thread_level == ThreadLevel::Single).then(|| std::thread::current().id());
     let network = Network::new(comm, settings.block_bytes(), window, home, has_far);
@@ -246,8 +316,14 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         settings,
     };
     if me == 0 && site.settings.service_core == Some(true) && !site.has_service_core {
-        notice("DASH_SERVICE_CORE is ignored: a unit needs two cores and the `multiple` or `serialized` thread level.");
+        notice(
+            "DASH_SERVICE_CORE is ignored: a unit needs two cores and the `multiple` or \
+             `serialized` thread level.",
+        );
     }
     cores::note_threads(&site, site.threads);
-    Ok((Arc::new(Engine::new(site, cluster.clone(), Clock::default())), cluster))
+    Ok((
+        Arc::new(Engine::new(site, cluster.clone(), Clock::default())),
+        cluster,
+    ))
 }

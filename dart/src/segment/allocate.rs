@@ -1,4 +1,5 @@
-//! Collective allocation: a local allocation, and one exchange of offsets in which the first unit hands out the ID.
+//! Collective allocation: a local allocation, and one exchange of offsets in which the first unit
+//! hands out the ID.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -25,8 +26,9 @@ use crate::memory::table::SegmentId;
 use crate::transport::wire::codec::Buffer;
 use crate::transport::wire::request::Target;
 
-/// How long a unit that lacks memory or an ID waits for other units to release segments. It can be short: all units
-/// have reached the allocation by then, so their earlier releases are already on the way.
+/// How long a unit that lacks memory or an ID waits for other units to release segments. It can be
+/// short: all units have reached the allocation by then, so their earlier releases are already on
+/// the way.
 const TIME_FOR_RELEASES: Duration = Duration::from_millis(500);
 
 /// What each unit tells the others.
@@ -36,7 +38,8 @@ struct Offer {
     offset: u64,
     len: usize,
     address: u64,
-    /// The element size and whether the segment is shared. Memory safety rests on them, so a hash is not enough.
+    /// The element size and whether the segment is shared. Memory safety rests on them, so a hash
+    /// is not enough.
     shape: u64,
     /// The segment's ID, from the first unit.
     generation: u32,
@@ -55,28 +58,54 @@ struct Reserve<'a> {
 impl Reserve<'_> {
     fn offer(&mut self, len: usize, element_size: usize, shape: u64) -> Result<Offer> {
         let engine = self.team.engine();
-        let overflow =
-            || error!(OutOfMemory, "{len} elements of {element_size} bytes overflow the address space. Ask for fewer.");
+        let overflow = || {
+            error!(
+                OutOfMemory,
+                "{len} elements of {element_size} bytes overflow the address space. Ask for fewer."
+            )
+        };
         let bytes = len.checked_mul(element_size).ok_or_else(overflow)?;
         let block = match &mut self.block {
             Some(block) => block,
             empty => empty.insert(engine.heap.set_aside(bytes, element_size)?),
         };
         if self.team.unit() == 0 && self.id.is_none() {
-            let exhausted =
-                || error!(Exhausted, "all 65,536 segment IDs of the team are live. Drop some arrays on every unit.");
+            let exhausted = || {
+                error!(
+                    Exhausted,
+                    "all 65,536 segment IDs of the team are live. Drop some arrays on every unit."
+                )
+            };
             self.id = Some(self.team.state.directory.ids.take().ok_or_else(exhausted)?);
         }
-        let is_exposed = block.region.as_ref().is_some_and(|region| engine.transport().expose(region));
-        let address = if is_exposed { block.span.base().addr() as u64 } else { 0 };
+        let is_exposed = block
+            .region
+            .as_ref()
+            .is_some_and(|region| engine.transport().expose(region));
+        let address = if is_exposed {
+            block.span.base().addr() as u64
+        } else {
+            0
+        };
         let (generation, index) = self.id.map_or((0, 0), |id| (id.generation, id.index));
-        Ok(Offer { offset: block.offset, len, address, shape, generation, index, wants_retry: 0 })
+        Ok(Offer {
+            offset: block.offset,
+            len,
+            address,
+            shape,
+            generation,
+            index,
+            wants_retry: 0,
+        })
     }
 }
 
 impl Drop for Reserve<'_> {
     fn drop(&mut self) {
-        self.id.take().into_iter().for_each(|id| self.team.state.directory.ids.give(id));
+        self.id
+            .take()
+            .into_iter()
+            .for_each(|id| self.team.state.directory.ids.give(id));
     }
 }
 
@@ -100,8 +129,15 @@ pub(super) struct Allocated {
 /// The element type, then the caller's arguments.
 pub(super) fn with_type<'a, T>(args: &[Arg<'a>]) -> smallvec::SmallVec<[Arg<'a>; 6]> {
     const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-    const { assert!(align_of::<T>() <= 4096, "elements must not need more than a page's alignment") };
-    std::iter::once(Arg::of_type::<T>()).chain(args.iter().copied()).collect()
+    const {
+        assert!(
+            align_of::<T>() <= 4096,
+            "elements must not need more than a page's alignment"
+        )
+    };
+    std::iter::once(Arg::of_type::<T>())
+        .chain(args.iter().copied())
+        .collect()
 }
 
 impl Allocation {
@@ -114,10 +150,22 @@ impl Allocation {
         args: &[Arg<'_>],
         is_shared: bool,
     ) -> Result<Self> {
-        let origin = Origin::here(if is_shared { "allocate shared" } else { "allocate" });
+        let origin = Origin::here(if is_shared {
+            "allocate shared"
+        } else {
+            "allocate"
+        });
         let (stream, name) = Stream::open(team, Space::Allocation, id)?;
         let turn = stream.begin(origin, false)?;
-        Ok(Allocation { stream, name, turn, signature: signature(origin.op, args), len, element_size, is_shared })
+        Ok(Allocation {
+            stream,
+            name,
+            turn,
+            signature: signature(origin.op, args),
+            len,
+            element_size,
+            is_shared,
+        })
     }
 
     pub fn wait(self, args: &[Arg<'_>]) -> Result<Allocated> {
@@ -133,72 +181,148 @@ impl Allocation {
             target: "dash", unit = team.unit(), id = %self.stream.key.id, op = self.turn.origin.op,
             bytes = self.len.as_ref().map_or(0, |len| len.saturating_mul(self.element_size))
         );
-        let mut reserve = Reserve { team, block: None, id: None };
+        let mut reserve = Reserve {
+            team,
+            block: None,
+            id: None,
+        };
         let shape = (self.element_size as u64) << 1 | u64::from(self.is_shared);
         let mut offer = || reserve.offer(self.len.clone()?, self.element_size, shape);
-        let may_retry = |error: Error| match self.len.is_ok() && engine.segments.has_pending_releases() {
-            true => Ok(Offer { wants_retry: 1, ..Offer::zeroed() }),
-            false => Err(error),
-        };
+        let may_retry =
+            |error: Error| match self.len.is_ok() && engine.segments.has_pending_releases() {
+                true => Ok(Offer {
+                    wants_retry: 1,
+                    ..Offer::zeroed()
+                }),
+                false => Err(error),
+            };
         let mut offers = self.gather(args, None, offer().or_else(may_retry)).await?;
         if offers.iter().any(|offer| offer.wants_retry != 0) {
-            let (start, wait) =
-                (engine.clock.now(), Wait { reliance: Reliance::Nobody, ..self.stream.wait(self.turn) });
+            let (start, wait) = (
+                engine.clock.now(),
+                Wait {
+                    reliance: Reliance::Nobody,
+                    ..self.stream.wait(self.turn)
+                },
+            );
             let mut watch = Watch::new(engine, wait, Key::RELEASE, None);
-            let mut retry =
-                || Some(offer()).filter(|offer| offer.is_ok() || engine.clock.now().is_past(start, TIME_FOR_RELEASES));
+            let mut retry = || {
+                Some(offer()).filter(|offer| {
+                    offer.is_ok() || engine.clock.now().is_past(start, TIME_FOR_RELEASES)
+                })
+            };
             let again = poll_fn(move |cx| watch.poll(cx.waker(), &mut retry, |_| Outlook::Unsure));
-            offers = self.gather(args, Some(tag::SECOND_EXCHANGE), again.await).await?;
+            offers = self
+                .gather(args, Some(tag::SECOND_EXCHANGE), again.await)
+                .await?;
         }
         if offers.iter().any(|offer| offer.shape != shape) {
-            let error =
-                error!(Mismatch, "units disagree on the element type or the kind of allocation. Pass the same.");
+            let error = error!(
+                Mismatch,
+                "units disagree on the element type or the kind of allocation. Pass the same."
+            );
             return Err(error.at(self.stream.wait(self.turn)));
         }
-        self.check_nodes(&offers).map_err(|error| error.at(self.stream.wait(self.turn)))?;
-        let (mut block, _) = (reserve.block.take().expect("this unit made an offer"), reserve.id.take());
+        self.check_nodes(&offers)
+            .map_err(|error| error.at(self.stream.wait(self.turn)))?;
+        let (mut block, _) = (
+            reserve.block.take().expect("this unit made an offer"),
+            reserve.id.take(),
+        );
         drop(reserve);
         block.confirm();
         let reach = Arc::new(self.reach(&offers));
         let handle = self.is_shared.then(|| Arc::downgrade(&reach) as _);
-        team.state
-            .directory
-            .table
-            .insert(reach.target.segment, Served { span: block.span, element_size: self.element_size, handle });
-        // Wait until every unit has inserted the segment in its table. A shared segment has no phase entry to keep
-        // requests from arriving sooner. If this exchange fails, others may be using the block, so it is never reused.
+        team.state.directory.table.insert(
+            reach.target.segment,
+            Served {
+                span: block.span,
+                element_size: self.element_size,
+                handle,
+            },
+        );
+        // Wait until every unit has inserted the segment in its table. A shared segment has no
+        // phase entry to keep requests from arriving sooner. If this exchange fails, others may be
+        // using the block, so it is never reused.
         if self.is_shared {
             block.abandoned = true;
-            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(())).await?;
+            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(()))
+                .await?;
             block.abandoned = false;
         }
         self.stream.close();
-        Ok(Allocated { reach, block, name: self.name })
+        Ok(Allocated {
+            reach,
+            block,
+            name: self.name,
+        })
     }
 
-    async fn gather<T: Pod>(&self, args: Args<'_>, tag: Option<u8>, mine: Result<T>) -> Result<Vec<Offer>> {
-        let value = mine.as_ref().map(|mine| Buffer::from_slice(bytes_of(mine))).unwrap_or_default();
+    async fn gather<T: Pod>(
+        &self,
+        args: Args<'_>,
+        tag: Option<u8>,
+        mine: Result<T>,
+    ) -> Result<Vec<Offer>> {
+        let value = mine
+            .as_ref()
+            .map(|mine| Buffer::from_slice(bytes_of(mine)))
+            .unwrap_or_default();
         let mut all = Reduction::in_unit_order(self.stream.team.members(), value, concatenate);
-        let header = Header { signature: self.signature, args, work_tag: None, tag };
-        self.stream.exchange(self.turn, header, mine.map(drop), &mut all).await?;
+        let header = Header {
+            signature: self.signature,
+            args,
+            work_tag: None,
+            tag,
+        };
+        self.stream
+            .exchange(self.turn, header, mine.map(drop), &mut all)
+            .await?;
         Ok(pod_collect_to_vec(all.result()))
     }
 
-    /// Each unit's share may fit while their node's total does not. All units reach the same result.
+    /// Each unit's share may fit while their node's total does not. All units reach the same
+    /// result.
     fn check_nodes(&self, offers: &[Offer]) -> Result<()> {
-        let (team, bytes) = (&self.stream.team, |offer: &Offer| (offer.len * self.element_size) as u64);
-        team.engine().site.memory.check(|| team.members().world_units().zip(offers.iter().map(bytes)))
+        let (team, bytes) = (&self.stream.team, |offer: &Offer| {
+            (offer.len * self.element_size) as u64
+        });
+        team.engine()
+            .site
+            .memory
+            .check(|| team.members().world_units().zip(offers.iter().map(bytes)))
     }
 
     fn reach(&self, offers: &[Offer]) -> Reach {
         let (team, site) = (&self.stream.team, &self.stream.engine().site);
         let part = |(offer, owner): (&Offer, usize)| {
             let near = site.map(owner, offer.offset, offer.len * self.element_size);
-            Part { near, len: offer.len, direct_len: 0, owner, skip: 0, address: offer.address }
+            Part {
+                near,
+                len: offer.len,
+                direct_len: 0,
+                owner,
+                skip: 0,
+                address: offer.address,
+            }
         };
-        let segment = SegmentId { index: offers[0].index, generation: offers[0].generation };
-        let (target, parts) =
-            (Target { team: Some(team.members().id), segment }, offers.iter().zip(team.members().world_units()));
-        Reach::new(team, self.stream.key.clone(), target, self.element_size, parts.map(part).collect())
+        let segment = SegmentId {
+            index: offers[0].index,
+            generation: offers[0].generation,
+        };
+        let (target, parts) = (
+            Target {
+                team: Some(team.members().id),
+                segment,
+            },
+            offers.iter().zip(team.members().world_units()),
+        );
+        Reach::new(
+            team,
+            self.stream.key.clone(),
+            target,
+            self.element_size,
+            parts.map(part).collect(),
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! One-sided calls on units whose memory is not mapped: batches of requests, a few under way at a time.
+//! One-sided calls on units whose memory is not mapped: batches of requests, a few under way at a
+//! time.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -17,7 +18,8 @@ const BATCHES_UNDER_WAY: usize = 6;
 /// Below this many bytes, a get is as fast by request as by RMA.
 const RMA_FROM: usize = 1024;
 
-/// The largest element, in bytes, for a packed request: one that names each element by a 4-byte index, not an extent.
+/// The largest element, in bytes, for a packed request: one that names each element by a 4-byte
+/// index, not an extent.
 const PACKED_UP_TO: usize = 256;
 
 /// Extents, or single elements, of one part that travel together.
@@ -40,8 +42,8 @@ impl Batch {
     }
 }
 
-/// The requests of one call to units whose memory is not mapped. Each batch moves from `filling`, which has one for
-/// each part, through `full` to `under_way`.
+/// The requests of one call to units whose memory is not mapped. Each batch moves from `filling`,
+/// which has one for each part, through `full` to `under_way`.
 pub(super) struct Traffic<W: AsRef<Reach>> {
     pub reach: W,
     origin: Origin,
@@ -50,7 +52,8 @@ pub(super) struct Traffic<W: AsRef<Reach>> {
     filling: BTreeMap<usize, Batch>,
     full: VecDeque<Batch>,
     under_way: VecDeque<(Asked, Batch)>,
-    /// Set by the first batch that could go either by RMA or by request. Later such batches take the same route.
+    /// Set by the first batch that could go either by RMA or by request. Later such batches take
+    /// the same route.
     trial: Option<Trial>,
     /// Lets later small puts join this one.
     pub convoy: Option<Convoy>,
@@ -86,16 +89,22 @@ impl<W: AsRef<Reach>> Traffic<W> {
         }
     }
 
-    /// Adds the front of a resolved piece, of which `done` bytes have been added. For a get the piece belongs at `place`
-    /// in the output; otherwise it comes from there in `data`. Returns the new `done`.
+    /// Adds the front of a resolved piece, of which `done` bytes have been added. For a get the
+    /// piece belongs at `place` in the output; otherwise it comes from there in `data`. Returns the
+    /// new `done`.
     #[inline]
     fn add_some(&mut self, piece: Piece, done: usize, place: usize, data: &[u8]) -> usize {
         let reach = self.reach.as_ref();
         let indivisible = self.indivisible_bytes();
         let block = (self.block_bytes() / indivisible).max(1) * indivisible;
         let start = reach.parts[piece.unit].skip + piece.offset * reach.element_size + done;
-        let batch = self.filling.entry(piece.unit).or_insert_with(|| Batch { part: piece.unit, ..Batch::default() });
-        let len = (piece.len * reach.element_size - done).min(Extent::MAX_BYTES).min(block - batch.bytes);
+        let batch = self.filling.entry(piece.unit).or_insert_with(|| Batch {
+            part: piece.unit,
+            ..Batch::default()
+        });
+        let len = (piece.len * reach.element_size - done)
+            .min(Extent::MAX_BYTES)
+            .min(block - batch.bytes);
         batch.extents.push(Extent::new(start, len));
         batch.bytes += len;
         match self.verb {
@@ -116,11 +125,21 @@ impl<W: AsRef<Reach>> Traffic<W> {
         part.skip == 0 && part.len <= u32::MAX as usize && reach.element_size <= PACKED_UP_TO
     }
 
-    /// Adds one resolved element to a packed batch. A call that does so adds no pieces of that part.
+    /// Adds one resolved element to a packed batch. A call that does so adds no pieces of that
+    /// part.
     #[inline(always)]
-    fn pack(&mut self, unit: usize, offset: usize, bytes: usize, add_rest: impl FnOnce(&mut Batch)) {
+    fn pack(
+        &mut self,
+        unit: usize,
+        offset: usize,
+        bytes: usize,
+        add_rest: impl FnOnce(&mut Batch),
+    ) {
         let block = self.block_bytes();
-        let batch = self.filling.entry(unit).or_insert_with(|| Batch { part: unit, ..Batch::default() });
+        let batch = self.filling.entry(unit).or_insert_with(|| Batch {
+            part: unit,
+            ..Batch::default()
+        });
         batch.data.extend_from_slice(&(offset as u32).to_ne_bytes());
         add_rest(batch);
         batch.bytes += bytes;
@@ -129,24 +148,45 @@ impl<W: AsRef<Reach>> Traffic<W> {
         }
     }
 
-    /// Adds one bounds-checked element to be updated, without sending anything. This is the hot path of bulk updates.
+    /// Adds one bounds-checked element to be updated, without sending anything. This is the hot
+    /// path of bulk updates.
     #[inline(always)]
     pub fn plan_word(&mut self, unit: usize, offset: usize, word: &[u8]) {
         match self.packs(unit) {
-            true => self.pack(unit, offset, size_of::<u32>() + word.len(), |batch| batch.data.extend_from_slice(word)),
-            false => self.plan(Piece { unit, offset, len: 1 }, 0, word),
+            true => self.pack(unit, offset, size_of::<u32>() + word.len(), |batch| {
+                batch.data.extend_from_slice(word)
+            }),
+            false => self.plan(
+                Piece {
+                    unit,
+                    offset,
+                    len: 1,
+                },
+                0,
+                word,
+            ),
         }
     }
 
     #[inline]
     fn block_bytes(&self) -> usize {
-        self.reach.as_ref().team.engine().site.far_block_bytes().next_multiple_of(8)
+        self.reach
+            .as_ref()
+            .team
+            .engine()
+            .site
+            .far_block_bytes()
+            .next_multiple_of(8)
     }
 
     /// The owner gets and puts an element whole only if one request names all of it.
     #[inline]
     fn indivisible_bytes(&self) -> usize {
-        if self.verb == Verb::Read { 1 } else { self.reach.as_ref().element_size }
+        if self.verb == Verb::Read {
+            1
+        } else {
+            self.reach.as_ref().element_size
+        }
     }
 
     #[cold]
@@ -170,17 +210,26 @@ impl<W: AsRef<Reach>> Traffic<W> {
     /// The one batch of a small put.
     fn small_put(&self) -> Option<&Batch> {
         let is_alone = self.verb == Verb::Put && self.filling.len() == 1 && self.full.is_empty();
-        self.filling.values().next().filter(|batch| is_alone && batch.bytes <= SMALL_PUT_BYTES)
+        self.filling
+            .values()
+            .next()
+            .filter(|batch| is_alone && batch.bytes <= SMALL_PUT_BYTES)
     }
 
     pub fn is_small_put(&self) -> bool {
         self.small_put().is_some()
     }
 
-    /// Adds a small put to an earlier one that waits for credit, if there is one. Returns the outcome of both.
+    /// Adds a small put to an earlier one that waits for credit, if there is one. Returns the
+    /// outcome of both.
     pub fn join_convoy(&self, tracker: usize) -> Option<Promise<()>> {
         let (batch, reach) = (self.small_put()?, self.reach.as_ref());
-        reach.team.engine().requests.lock().join(reach.parts[batch.part].owner, tracker, &batch.extents, &batch.data)
+        reach.team.engine().requests.lock().join(
+            reach.parts[batch.part].owner,
+            tracker,
+            &batch.extents,
+            &batch.data,
+        )
     }
 
     fn route(&mut self, batch: &Batch) -> Route {
@@ -188,13 +237,18 @@ impl<W: AsRef<Reach>> Traffic<W> {
         let engine = reach.team.engine();
         let is_contiguous = || {
             !batch.extents.is_empty()
-                && batch.extents.windows(2).all(|pair| pair[0].offset() + pair[0].len() == pair[1].offset())
+                && batch
+                    .extents
+                    .windows(2)
+                    .all(|pair| pair[0].offset() + pair[0].len() == pair[1].offset())
         };
         if self.verb != Verb::Read || reach.parts[batch.part].address == 0 || !is_contiguous() {
             return Route::Request;
         }
         // Without a service thread, a computing owner answers no request. RMA may not need it to.
-        if engine.site.settings.rma == Some(true) || batch.bytes >= RMA_FROM && engine.is_single_threaded() {
+        if engine.site.settings.rma == Some(true)
+            || batch.bytes >= RMA_FROM && engine.is_single_threaded()
+        {
             return Route::Rma;
         }
         if batch.bytes < RMA_FROM {
@@ -215,19 +269,43 @@ impl<W: AsRef<Reach>> Traffic<W> {
         let reach = self.reach.as_ref();
         let (engine, part) = (reach.team.engine(), &reach.parts[batch.part]);
         let address = || part.address + batch.extents[0].offset() as u64;
-        let fetched =
-            (route == Route::Rma).then(|| Asked::by_rma(engine, part.owner, address(), batch.bytes)).flatten();
+        let fetched = (route == Route::Rma)
+            .then(|| Asked::by_rma(engine, part.owner, address(), batch.bytes))
+            .flatten();
         let asked = fetched.unwrap_or_else(|| {
             let body = (&batch.extents[..], &std::mem::take(&mut batch.data)[..]);
-            let sizes = (self.width, if batch.extents.is_empty() { reach.element_size as u16 } else { 0 });
-            Asked::by_request(engine, part.owner, reach.target, sizes, self.verb, body, self.convoy.take())
+            let sizes = (
+                self.width,
+                if batch.extents.is_empty() {
+                    reach.element_size as u16
+                } else {
+                    0
+                },
+            );
+            Asked::by_request(
+                engine,
+                part.owner,
+                reach.target,
+                sizes,
+                self.verb,
+                body,
+                self.convoy.take(),
+            )
         });
         self.under_way.push_back((asked, batch));
     }
 
     async fn land(&mut self, out: &mut [u8]) -> Result<()> {
-        let (reach, Some((asked, batch))) = (self.reach.as_ref(), self.under_way.pop_front()) else { return Ok(()) };
-        let packet = asked.answer(reach.team.engine(), reach.wait(self.origin, Reliance::Service)).await?;
+        let (reach, Some((asked, batch))) = (self.reach.as_ref(), self.under_way.pop_front())
+        else {
+            return Ok(());
+        };
+        let packet = asked
+            .answer(
+                reach.team.engine(),
+                reach.wait(self.origin, Reliance::Service),
+            )
+            .await?;
         let mut data = &packet[..];
         if batch.extents.is_empty() {
             // Constant sizes make the copies single moves.
@@ -238,7 +316,8 @@ impl<W: AsRef<Reach>> Traffic<W> {
             };
         }
         for (extent, &place) in batch.extents.iter().zip(&batch.places) {
-            out[place..][..extent.len()].copy_from_slice(data.split_off(..extent.len()).ok_or_else(damaged)?);
+            out[place..][..extent.len()]
+                .copy_from_slice(data.split_off(..extent.len()).ok_or_else(damaged)?);
         }
         Ok(())
     }
@@ -254,11 +333,14 @@ impl<W: AsRef<Reach>> Traffic<W> {
         Ok(())
     }
 
-    /// Sends the rest, and waits for every answer even after an error: no request may outlive its phase.
+    /// Sends the rest, and waits for every answer even after an error: no request may outlive its
+    /// phase.
     pub async fn finish(&mut self, out: &mut [u8]) -> Result<()> {
         let mut outcome = self.launch_full(out).await;
         if outcome.is_ok() {
-            std::mem::take(&mut self.filling).into_values().for_each(|batch| self.launch(batch));
+            std::mem::take(&mut self.filling)
+                .into_values()
+                .for_each(|batch| self.launch(batch));
         }
         while !self.under_way.is_empty() {
             outcome = outcome.and(self.land(out).await);
@@ -270,7 +352,10 @@ impl<W: AsRef<Reach>> Traffic<W> {
 #[inline(always)]
 fn unpack(elements: &[u8], size: usize, places: &[usize], out: &mut [u8]) -> Result<()> {
     let elements = elements.get(..places.len() * size).ok_or_else(damaged)?;
-    elements.chunks_exact(size).zip(places).for_each(|(element, &place)| out[place..][..size].copy_from_slice(element));
+    elements
+        .chunks_exact(size)
+        .zip(places)
+        .for_each(|(element, &place)| out[place..][..size].copy_from_slice(element));
     Ok(())
 }
 
@@ -299,18 +384,40 @@ impl<'a> Blocking<'a> {
     #[inline(always)]
     pub fn add_word(&mut self, unit: usize, offset: usize, word: &[u8]) -> Result<()> {
         self.0.plan_word(unit, offset, word);
-        if self.0.full.is_empty() { Ok(()) } else { self.send_full(&mut []) }
+        if self.0.full.is_empty() {
+            Ok(())
+        } else {
+            self.send_full(&mut [])
+        }
     }
 
     /// Adds a get of one resolved element, which belongs at `place`.
     #[inline(always)]
-    pub fn add_element(&mut self, unit: usize, offset: usize, place: usize, out: &mut [u8]) -> Result<()> {
+    pub fn add_element(
+        &mut self,
+        unit: usize,
+        offset: usize,
+        place: usize,
+        out: &mut [u8],
+    ) -> Result<()> {
         if !self.0.full.is_empty() {
             self.send_full(out)?;
         }
         match self.0.packs(unit) {
-            true => self.0.pack(unit, offset, self.0.reach.element_size.max(4), |batch| batch.places.push(place)),
-            false => self.0.plan(Piece { unit, offset, len: 1 }, place, &[]),
+            true => self
+                .0
+                .pack(unit, offset, self.0.reach.element_size.max(4), |batch| {
+                    batch.places.push(place)
+                }),
+            false => self.0.plan(
+                Piece {
+                    unit,
+                    offset,
+                    len: 1,
+                },
+                place,
+                &[],
+            ),
         }
         Ok(())
     }
@@ -324,7 +431,11 @@ impl<'a> Blocking<'a> {
 
     #[inline]
     pub fn finish(&mut self, out: &mut [u8]) -> Result<()> {
-        if self.0.is_empty() { Ok(()) } else { self.finish_far(out) }
+        if self.0.is_empty() {
+            Ok(())
+        } else {
+            self.finish_far(out)
+        }
     }
 
     fn finish_far(&mut self, out: &mut [u8]) -> Result<()> {
@@ -332,15 +443,26 @@ impl<'a> Blocking<'a> {
         let _timed = engine.stopwatch(self.0.origin);
         engine.block_on(self.0.finish(out))?;
         // An asynchronous read is not timed: it waits for whoever drives the engine.
-        if let Some(Trial { route, batch_bytes, bytes, since }) = self.0.trial.take() {
-            engine.routes.record(batch_bytes, route, bytes, engine.clock.now() - since);
+        if let Some(Trial {
+            route,
+            batch_bytes,
+            bytes,
+            since,
+        }) = self.0.trial.take()
+        {
+            engine
+                .routes
+                .record(batch_bytes, route, bytes, engine.clock.now() - since);
         }
         Ok(())
     }
 
     #[cold]
     fn discard(&mut self) {
-        self.0.under_way.iter_mut().for_each(|(_, batch)| batch.places.clear());
+        self.0
+            .under_way
+            .iter_mut()
+            .for_each(|(_, batch)| batch.places.clear());
         (self.0.filling, self.0.full) = Default::default();
         while !self.0.under_way.is_empty() {
             let engine = self.0.reach.team.engine();

@@ -15,12 +15,13 @@ use crate::memory::span::{Span, word_width};
 
 /// What one gather may spend on copies of whole parts.
 const COPY_BYTES: usize = 8 << 20;
-/// Elements are read in runs of this many, those in mapped or copied parts first and without a branch, so that their
-/// cache misses overlap.
+/// Elements are read in runs of this many, those in mapped or copied parts first and without a
+/// branch, so that their cache misses overlap.
 const STRETCH: usize = 256;
 /// A shorter gather does not pay for a table of the parts.
 const SHORT: usize = 16;
-/// To avoid a branch, a far element is first read from a dummy buffer of this size. Larger types skip that fast path.
+/// To avoid a branch, a far element is first read from a dummy buffer of this size. Larger types
+/// skip that fast path.
 const STAND_IN_BYTES: usize = 256;
 
 /// One gather. Far elements travel in batches, and reach the output when those return.
@@ -29,8 +30,9 @@ const STAND_IN_BYTES: usize = 256;
 pub struct Gather<'a, T, const PLAIN: bool> {
     access: &'a Access<'a, T, PLAIN>,
     far: Blocking<'a>,
-    /// For each unit, its part if that is mapped, a local copy of it, or else an empty span. The list itself is empty
-    /// while the gather is too short to pay for it, and for elements that need locks.
+    /// For each unit, its part if that is mapped, a local copy of it, or else an empty span. The
+    /// list itself is empty while the gather is too short to pay for it, and for elements that need
+    /// locks.
     at_hand: Vec<Span>,
     /// For each unit in `at_hand`, the elements that it has been asked for.
     asked: Vec<usize>,
@@ -46,7 +48,12 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
     #[track_caller]
     pub(super) fn new(access: &'a Access<'a, T, PLAIN>) -> Result<Self> {
         let _call = access.reach.step("get")?;
-        let far = Blocking::new(&access.reach, Origin::here("get"), Access::<T, PLAIN>::VERB, word_width::<T>());
+        let far = Blocking::new(
+            &access.reach,
+            Origin::here("get"),
+            Access::<T, PLAIN>::VERB,
+            word_width::<T>(),
+        );
         Ok(Gather {
             access,
             far,
@@ -59,8 +66,9 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         })
     }
 
-    /// Gets the elements at `indices`, which `locate` turns into units and offsets. They belong at the end of `output`,
-    /// after those of the earlier calls. Far ones may arrive only in a later call.
+    /// Gets the elements at `indices`, which `locate` turns into units and offsets. They belong at
+    /// the end of `output`, after those of the earlier calls. Far ones may arrive only in a later
+    /// call.
     #[inline]
     pub fn extend<I: Copy>(
         &mut self,
@@ -71,7 +79,10 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         let parts = &self.access.reach.parts;
         let has_fast_path = size_of::<T>() <= STAND_IN_BYTES && !Access::<T, PLAIN>::NEEDS_LOCKS;
         if has_fast_path && self.at_hand.is_empty() && output.len() >= parts.len().max(SHORT) {
-            self.at_hand = parts.iter().map(|part| part.near.unwrap_or(Span::EMPTY)).collect();
+            self.at_hand = parts
+                .iter()
+                .map(|part| part.near.unwrap_or(Span::EMPTY))
+                .collect();
             self.asked = vec![0; parts.len()];
             self.is_all_at_hand = parts.iter().all(|part| part.near.is_some());
         }
@@ -91,7 +102,15 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             }
             for place in places[..count].iter().map(|&place| usize::from(place)) {
                 let (unit, offset) = locate(indices[place]);
-                self.ask(Piece { unit, offset, len: 1 }, start + place, output)?;
+                self.ask(
+                    Piece {
+                        unit,
+                        offset,
+                        len: 1,
+                    },
+                    start + place,
+                    output,
+                )?;
             }
         }
         Ok(())
@@ -99,14 +118,27 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
 
     /// Returns false at the first element that is not at hand.
     #[inline(always)]
-    fn take_all<I: Copy>(&self, indices: &[I], locate: impl Fn(I) -> (usize, usize), output: &mut [T]) -> bool {
+    fn take_all<I: Copy>(
+        &self,
+        indices: &[I],
+        locate: impl Fn(I) -> (usize, usize),
+        output: &mut [T],
+    ) -> bool {
         let at_hand = &self.at_hand[..];
         indices.iter().zip(output).all(|(&index, element)| {
             let (unit, offset) = locate(index);
-            let span = at_hand.get(unit).filter(|part| offset < part.len() / size_of::<T>());
-            let span = span.map(|part| Span::new(part.base().wrapping_add(offset * size_of::<T>()), size_of::<T>()));
+            let span = at_hand
+                .get(unit)
+                .filter(|part| offset < part.len() / size_of::<T>());
+            let span = span.map(|part| {
+                Span::new(
+                    part.base().wrapping_add(offset * size_of::<T>()),
+                    size_of::<T>(),
+                )
+            });
             // SAFETY: this is one element of a near part, or of this gather's own copy.
-            span.map(|span| *element = unsafe { Access::<T, PLAIN>::element_without_locks(span) }).is_some()
+            span.map(|span| *element = unsafe { Access::<T, PLAIN>::element_without_locks(span) })
+                .is_some()
         })
     }
 
@@ -124,15 +156,19 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         let mut addresses = [stand_in; STRETCH];
         for ((&index, address), ask) in indices.iter().zip(&mut addresses).zip(ask) {
             let (unit, offset) = locate(index);
-            let element = at_hand[unit].base().wrapping_add(offset.wrapping_mul(size_of::<T>()));
+            let element = at_hand[unit]
+                .base()
+                .wrapping_add(offset.wrapping_mul(size_of::<T>()));
             *ask = offset >= at_hand[unit].len() / size_of::<T>();
             *address = select_unpredictable(*ask, stand_in, element);
             Span::new(*address, size_of::<T>()).prefetch();
         }
         for (element, &address) in output.iter_mut().zip(&addresses[..indices.len()]) {
-            // SAFETY: the address is that of an in-bounds element of a near part or of this gather's copy, or else of
-            // `stand_in`, which `extend` has checked to be large enough.
-            *element = unsafe { Access::<T, PLAIN>::element_without_locks(Span::new(address, size_of::<T>())) };
+            // SAFETY: the address is that of an in-bounds element of a near part or of this
+            // gather's copy, or else of `stand_in`, which `extend` has checked to be large enough.
+            *element = unsafe {
+                Access::<T, PLAIN>::element_without_locks(Span::new(address, size_of::<T>()))
+            };
         }
     }
 
@@ -150,7 +186,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
                 self.copy_part(unit)?;
             }
         }
-        self.far.add_element(unit, offset, place * size_of::<T>(), cast_slice_mut(output))
+        self.far
+            .add_element(unit, offset, place * size_of::<T>(), cast_slice_mut(output))
     }
 
     #[cold]
@@ -160,7 +197,14 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         if self.copied_bytes + bytes <= COPY_BYTES && align_of::<T>() <= align_of::<u64>() {
             let mut words = vec![0u64; bytes.div_ceil(8)];
             let room = &mut cast_slice_mut::<u64, u8>(&mut words)[..bytes];
-            self.access.get_pieces([Piece { unit, offset: 0, len }], cast_slice_mut(room))?;
+            self.access.get_pieces(
+                [Piece {
+                    unit,
+                    offset: 0,
+                    len,
+                }],
+                cast_slice_mut(room),
+            )?;
             self.at_hand[unit] = Span::new(words.as_mut_ptr().cast(), bytes);
             self.copies.push(words);
             self.copied_bytes += bytes;
@@ -179,6 +223,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
 
 impl<T, const PLAIN: bool> fmt::Debug for Gather<'_, T, PLAIN> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Gather").field(&self.access.reach.key.id).finish()
+        f.debug_tuple("Gather")
+            .field(&self.access.reach.key.id)
+            .finish()
     }
 }

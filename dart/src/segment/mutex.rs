@@ -1,4 +1,5 @@
-//! A global mutex: a ticket lock in the memory of one unit, its *home*. `owner/locks.rs` has the home's side.
+//! A global mutex: a ticket lock in the memory of one unit, its *home*. `owner/locks.rs` has the
+//! home's side.
 #![allow(unsafe_code)]
 
 use std::fmt::Debug;
@@ -23,7 +24,8 @@ use crate::transport::wire::codec::{Field, decode};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::request::{LockStep, Request, Verb};
 
-/// The index of the word that the first unit to poison the lock sets. It then writes its error in the next words.
+/// The index of the word that the first unit to poison the lock sets. It then writes its error in
+/// the next words.
 const CAUSE_CLAIMED: usize = WORDS;
 const CAUSE_WORDS: usize = 128;
 
@@ -53,18 +55,35 @@ impl GlobalMutex {
         Self::with_home(team, id, 0)
     }
 
-    /// Collective, matched by `id`; any thread. The lock lives on unit `home`, whose node takes it without a message.
-    /// Spread busy locks over the units, or put each beside what it guards.
+    /// Collective, matched by `id`; any thread. The lock lives on unit `home`, whose node takes it
+    /// without a message. Spread busy locks over the units, or put each beside what it guards.
     #[track_caller]
     pub fn with_home(team: &Team, id: impl Into<AllocId>, home: usize) -> Result<Self> {
-        let len = if team.unit() == home { CAUSE_CLAIMED + 1 + CAUSE_WORDS } else { 0 };
-        let args = [Arg::shown("kind of allocation", 0, &"a mutex"), Arg::number("home", home as u64)];
-        let segment = SharedSegment::new(team, id, team.check_unit("the home", home).map(|()| len), &args)?;
-        Ok(GlobalMutex { words: segment.access(), segment, home })
+        let len = if team.unit() == home {
+            CAUSE_CLAIMED + 1 + CAUSE_WORDS
+        } else {
+            0
+        };
+        let args = [
+            Arg::shown("kind of allocation", 0, &"a mutex"),
+            Arg::number("home", home as u64),
+        ];
+        let segment = SharedSegment::new(
+            team,
+            id,
+            team.check_unit("the home", home).map(|()| len),
+            &args,
+        )?;
+        Ok(GlobalMutex {
+            words: segment.access(),
+            segment,
+            home,
+        })
     }
 
-    /// One-sided; any thread. Runs `work` with the lock held. If it panics or returns an error, what the lock guards may
-    /// be half changed, so all other calls of `lock` fail with its message.
+    /// One-sided; any thread. Runs `work` with the lock held. If it panics or returns an error,
+    /// what the lock guards may be half changed, so all other calls of `lock` fail with its
+    /// message.
     #[track_caller]
     pub fn lock<R, E: From<Error> + Debug>(
         &self,
@@ -93,35 +112,67 @@ impl GlobalMutex {
     }
 
     fn cause(&self) -> Piece {
-        Piece { unit: self.home, offset: CAUSE_CLAIMED + 1, len: CAUSE_WORDS }
+        Piece {
+            unit: self.home,
+            offset: CAUSE_CLAIMED + 1,
+            len: CAUSE_WORDS,
+        }
     }
 
     /// Returns the word `NOW_SERVING`, once it is this thread's turn or the lock is poisoned.
     #[track_caller]
     fn await_turn(&self) -> Result<u64> {
         let reach = &self.segment.reach;
-        let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("lock"), Reliance::Team));
+        let (engine, wait) = (
+            reach.team.engine(),
+            reach.wait(Origin::here("lock"), Reliance::Team),
+        );
         let ticket = self.near().map(|words| (words, words.draw()));
         let step = ticket.map_or(LockStep::Take, |(_, ticket)| LockStep::Await(ticket));
-        // Without a service thread, a home that is computing answers no request, so a neighbour must keep polling.
-        let manner = if ticket.is_some() && engine.is_single_threaded() { Manner::Polling } else { Manner::Patient };
+        // Without a service thread, a home that is computing answers no request, so a neighbour
+        // must keep polling.
+        let manner = if ticket.is_some() && engine.is_single_threaded() {
+            Manner::Polling
+        } else {
+            Manner::Patient
+        };
         let mut queued = None;
         let outcome = engine.wait_for(manner, |waker| {
             if manner == Manner::Polling {
-                engine.scheduler.iter().for_each(|scheduler| _ = scheduler.writes().watch(waker));
+                engine
+                    .scheduler
+                    .iter()
+                    .for_each(|scheduler| _ = scheduler.writes().watch(waker));
             }
             if let Some(serving) = ticket.and_then(|(words, ticket)| words.admits(ticket)) {
                 return Poll::Ready(Ok(serving));
             }
-            // A unit that maps the lock polls it directly, and queues at the home only when it is about to sleep.
+            // A unit that maps the lock polls it directly, and queues at the home only when it is
+            // about to sleep.
             if queued.is_none() && (ticket.is_none() || will_sleep(waker)) {
                 let home = reach.parts[self.home].owner;
-                let asked = Asked::by_request(engine, home, reach.target, (8, 0), Verb::Lock(step), (&[], &[]), None);
+                let asked = Asked::by_request(
+                    engine,
+                    home,
+                    reach.target,
+                    (8, 0),
+                    Verb::Lock(step),
+                    (&[], &[]),
+                    None,
+                );
                 queued = Some((asked.watch_for_anyone(engine, wait), asked));
             }
-            let Some((watch, asked)) = &mut queued else { return Poll::Pending };
-            let outlook = if ticket.is_some() { Outlook::Unsure } else { Outlook::Clear };
-            asked.poll(engine, watch, waker, outlook).map(|answer| decode(&answer?))
+            let Some((watch, asked)) = &mut queued else {
+                return Poll::Pending;
+            };
+            let outlook = if ticket.is_some() {
+                Outlook::Unsure
+            } else {
+                Outlook::Clear
+            };
+            asked
+                .poll(engine, watch, waker, outlook)
+                .map(|answer| decode(&answer?))
         });
         queued.inspect(|(_, asked)| asked.give_up(engine));
         outcome.map_err(|error| error.at(wait))
@@ -144,9 +195,24 @@ impl GlobalMutex {
         // Without a service thread, only the answer shows that MPI has sent the request.
         if engine.is_single_threaded() && self.near().is_none() {
             let wait = reach.wait(Origin::here("unlock"), Reliance::Service);
-            return ask(engine, wait, home, reach.target, Verb::Lock(step), (None, 8)).map(drop);
+            return ask(
+                engine,
+                wait,
+                home,
+                reach.target,
+                Verb::Lock(step),
+                (None, 8),
+            )
+            .map(drop);
         }
-        let request = Request { id: 0, target: reach.target, width: 8, verb: Verb::Lock(step), pieces: 0, packed: 0 };
+        let request = Request {
+            id: 0,
+            target: reach.target,
+            width: 8,
+            verb: Verb::Lock(step),
+            pieces: 0,
+            packed: 0,
+        };
         engine.outbox.send(home, &Message::Request { request }, &[]);
         Ok(())
     }
@@ -156,32 +222,55 @@ impl GlobalMutex {
         let engine = self.segment.team().engine();
         let _call = self.segment.reach.step("lock")?;
         let _timed = self.segment.team().stopwatch("lock");
-        if self.near().is_some() { engine.check_thread() } else { engine.admit(None) }?;
+        if self.near().is_some() {
+            engine.check_thread()
+        } else {
+            engine.admit(None)
+        }?;
         // A ticket that is given up would block all later ones, so a failed wait poisons the lock.
-        if self.await_turn().inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {
+        if self
+            .await_turn()
+            .inspect_err(|error| self.poison(error.message()))?
+            & POISONED
+            == 0
+        {
             return Ok(());
         }
         // After a deadlock, the poison is a mere symptom.
         engine.admit(None)?;
         let mut cause = [0; CAUSE_WORDS];
         self.words.get_pieces([self.cause()], &mut cause)?;
-        let error = blame(&decode(bytemuck::cast_slice(&cause))?, self.segment.team().members());
+        let error = blame(
+            &decode(bytemuck::cast_slice(&cause))?,
+            self.segment.team().members(),
+        );
         Err(error.at(format_args!("mutex {} is poisoned", self.segment.id())))
     }
 
-    /// Makes all waiting and later calls of `lock` fail with `text`. It does nothing after a death, and ignores its own
-    /// errors: the waiters notice a dead unit or an unreachable home by themselves.
+    /// Makes all waiting and later calls of `lock` fail with `text`. It does nothing after a death,
+    /// and ignores its own errors: the waiters notice a dead unit or an unreachable home by
+    /// themselves.
     fn poison(&self, text: &str) {
         let team = self.segment.team();
-        let cause = team.engine().failure_in(team.members(), text.chars().take(240).collect::<String>().into());
+        let cause = team.engine().failure_in(
+            team.members(),
+            text.chars().take(240).collect::<String>().into(),
+        );
         if cause.kind() == ErrorKind::PeerDied {
             return;
         }
         let mut cause = cause.encoded();
         cause.resize(CAUSE_WORDS * 8, 0);
-        if self.words.fetch(self.home, CAUSE_CLAIMED, Op::Replace, 1).is_ok_and(|claimed| claimed == 0) {
-            let written = self.words.put_pieces([self.cause()], &bytemuck::pod_collect_to_vec(&cause));
-            let poisoned = written.and_then(|()| self.words.fetch(self.home, NOW_SERVING, Op::Or, POISONED));
+        if self
+            .words
+            .fetch(self.home, CAUSE_CLAIMED, Op::Replace, 1)
+            .is_ok_and(|claimed| claimed == 0)
+        {
+            let written = self
+                .words
+                .put_pieces([self.cause()], &bytemuck::pod_collect_to_vec(&cause));
+            let poisoned =
+                written.and_then(|()| self.words.fetch(self.home, NOW_SERVING, Op::Or, POISONED));
             let _ = poisoned.and_then(|_| self.tell_home(LockStep::Check));
         }
     }

@@ -1,7 +1,8 @@
 //! A segment whose parts belong to their units, except during a phase.
 //!
-//! If a phase's entry or exit breaks off, other units may still touch this unit's block. The block is then never written
-//! plainly or reused, and the local part moves to private memory before it changes.
+//! If a phase's entry or exit breaks off, other units may still touch this unit's block. The block
+//! is then never written plainly or reused, and the local part moves to private memory before it
+//! changes.
 #![allow(unsafe_code)]
 
 use std::fmt::{self, Debug};
@@ -28,8 +29,9 @@ use crate::memory::span::word_width;
 
 /// Global memory: one collective allocation, of which each unit holds a part. It starts as zeros.
 ///
-/// Outside a phase a unit touches only its own part. In a [`read`](Self::read) phase anyone may get any element, and in a
-/// [`share`](Self::share) phase also put and update it. Dropping a segment frees this unit's part, and waits for nobody.
+/// Outside a phase a unit touches only its own part. In a [`read`](Self::read) phase anyone may get
+/// any element, and in a [`share`](Self::share) phase also put and update it. Dropping a segment
+/// frees this unit's part, and waits for nobody.
 ///
 /// ```
 /// use dart::{Op, Segment};
@@ -56,7 +58,8 @@ pub struct Segment<T> {
 }
 
 impl<T: Pod> Segment<T> {
-    /// Allocates `len` elements on this unit; the others may ask for other lengths. Collective, matched by `id`; any thread.
+    /// Allocates `len` elements on this unit; the others may ask for other lengths. Collective,
+    /// matched by `id`; any thread.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>, len: usize) -> Result<Self> {
         Self::with_args(team, id, Ok(len), &[])
@@ -65,28 +68,52 @@ impl<T: Pod> Segment<T> {
     /// As `new`, but this unit may bring a reason to refuse, and all must agree on `args`.
     #[doc(hidden)]
     #[track_caller]
-    pub fn with_args(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
+    pub fn with_args(
+        team: &Team,
+        id: impl Into<AllocId>,
+        len: Result<usize>,
+        args: &[Arg<'_>],
+    ) -> Result<Self> {
         let args = with_type::<T>(args);
-        Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false)?.wait(&args).map(Self::from_parts)
+        Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false)?
+            .wait(&args)
+            .map(Self::from_parts)
     }
 
     /// Collective: `with_args` without waiting.
     #[doc(hidden)]
     #[track_caller]
-    pub fn new_async(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Pending<Self>
+    pub fn new_async(
+        team: &Team,
+        id: impl Into<AllocId>,
+        len: Result<usize>,
+        args: &[Arg<'_>],
+    ) -> Pending<Self>
     where
         T: Send,
     {
         let args = with_type::<T>(args);
-        let (allocation, args) =
-            (Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false), describe(&args));
-        Pending::spawn(team.engine(), async move { allocation?.finish(Args::Kept(&args)).await }).map(Self::from_parts)
+        let (allocation, args) = (
+            Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false),
+            describe(&args),
+        );
+        Pending::spawn(team.engine(), async move {
+            allocation?.finish(Args::Kept(&args)).await
+        })
+        .map(Self::from_parts)
     }
 
     /// It can take long, so it runs on the caller's thread, never in the engine.
     fn from_parts(Allocated { reach, block, name }: Allocated) -> Self {
         block.ask_for_huge_pages();
-        Segment { fingerprint: reach.fingerprint(), reach, block, in_doubt: false.into(), private: None, _name: name }
+        Segment {
+            fingerprint: reach.fingerprint(),
+            reach,
+            block,
+            in_doubt: false.into(),
+            private: None,
+            _name: name,
+        }
     }
 
     /// The team that allocated it. Local.
@@ -116,16 +143,22 @@ impl<T: Pod> Segment<T> {
     /// This unit's part. Local.
     #[inline]
     pub fn local(&self) -> &[T] {
-        // SAFETY: others write only during `share`, which borrows `self` mutably and moves to `private` if in doubt.
-        self.private.as_deref().unwrap_or_else(|| unsafe { self.block.span.as_slice() })
+        // SAFETY: others write only during `share`, which borrows `self` mutably and moves to
+        // `private` if in doubt.
+        self.private
+            .as_deref()
+            .unwrap_or_else(|| unsafe { self.block.span.as_slice() })
     }
 
     /// This unit's part, for writing. Local.
     #[inline]
     pub fn local_mut(&mut self) -> &mut [T] {
         self.withdraw_if_in_doubt();
-        // SAFETY: no phase is open here, so none is anywhere, or else the part has moved to `private`.
-        self.private.as_deref_mut().unwrap_or_else(|| unsafe { self.block.span.as_mut_slice() })
+        // SAFETY: no phase is open here, so none is anywhere, or else the part has moved to
+        // `private`.
+        self.private
+            .as_deref_mut()
+            .unwrap_or_else(|| unsafe { self.block.span.as_mut_slice() })
     }
 
     #[inline]
@@ -138,12 +171,18 @@ impl<T: Pod> Segment<T> {
     #[cold]
     fn withdraw(&mut self) {
         let mut copy = vec![T::zeroed(); self.block.span.len() / size_of::<T>()];
-        // SAFETY: a unit that is still in a phase either only reads, or uses atomic words of this width.
-        unsafe { self.block.span.load_words(word_width::<T>(), bytemuck::cast_slice_mut(&mut copy)) };
+        // SAFETY: a unit that is still in a phase either only reads, or uses atomic words of this
+        // width.
+        unsafe {
+            self.block
+                .span
+                .load_words(word_width::<T>(), bytemuck::cast_slice_mut(&mut copy))
+        };
         self.private = Some(copy);
     }
 
-    /// Collective: a phase in which anyone may get and nobody writes. An error on one unit is an error on all.
+    /// Collective: a phase in which anyone may get and nobody writes. An error on one unit is an
+    /// error on all.
     #[track_caller]
     pub fn read<R, E: From<Error> + Debug>(
         &self,
@@ -152,14 +191,25 @@ impl<T: Pod> Segment<T> {
     ) -> std::result::Result<R, E> {
         // Until the part has moved, the block holds the data and nobody writes it.
         let is_barred = self.private.is_some();
-        let phase =
-            Phase { ctx, reach: &self.reach, in_doubt: &self.in_doubt, is_barred, origin: Origin::here("read") };
-        // SAFETY: every unit has entered this phase of this segment, and keeps its shared borrow until all have left, or
-        // never writes its block again. The access cannot leave the closure.
-        phase.run(|tracker| body(ReadAccess(unsafe { Access::new(self.reach.clone(), tracker) })))
+        let phase = Phase {
+            ctx,
+            reach: &self.reach,
+            in_doubt: &self.in_doubt,
+            is_barred,
+            origin: Origin::here("read"),
+        };
+        // SAFETY: every unit has entered this phase of this segment, and keeps its shared borrow
+        // until all have left, or never writes its block again. The access cannot leave the
+        // closure.
+        phase.run(|tracker| {
+            body(ReadAccess(unsafe {
+                Access::new(self.reach.clone(), tracker)
+            }))
+        })
     }
 
-    /// Collective: a phase in which anyone may get, put and update. An error on one unit is an error on all.
+    /// Collective: a phase in which anyone may get, put and update. An error on one unit is an
+    /// error on all.
     #[track_caller]
     pub fn share<R, E: From<Error> + Debug>(
         &mut self,
@@ -173,11 +223,20 @@ impl<T: Pod> Segment<T> {
             }
         }
         let (is_barred, this) = (*self.in_doubt.get_mut(), Withdraw(self));
-        let phase =
-            Phase { ctx, reach: &this.0.reach, in_doubt: &this.0.in_doubt, is_barred, origin: Origin::here("share") };
-        // SAFETY: every unit has entered this phase of this segment, and has no plain slice until all have left, or never
-        // has one of its block again. The access cannot leave the closure.
-        phase.run(|tracker| body(ShareAccess(unsafe { Access::new(this.0.reach.clone(), tracker) })))
+        let phase = Phase {
+            ctx,
+            reach: &this.0.reach,
+            in_doubt: &this.0.in_doubt,
+            is_barred,
+            origin: Origin::here("share"),
+        };
+        // SAFETY: every unit has entered this phase of this segment, and has no plain slice until
+        // all have left, or never has one of its block again. The access cannot leave the closure.
+        phase.run(|tracker| {
+            body(ShareAccess(unsafe {
+                Access::new(this.0.reach.clone(), tracker)
+            }))
+        })
     }
 }
 
@@ -185,12 +244,17 @@ impl<T> Drop for Segment<T> {
     fn drop(&mut self) {
         self.block.abandoned = *self.in_doubt.get_mut();
         let team = &self.reach.team;
-        team.engine().segments.release(&team.state.directory, self.reach.target.segment, None);
+        team.engine()
+            .segments
+            .release(&team.state.directory, self.reach.target.segment, None);
     }
 }
 
 impl<T> Debug for Segment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Segment").field("id", &self.reach.key.id).field("team", &self.reach.team.name()).finish()
+        f.debug_struct("Segment")
+            .field("id", &self.reach.key.id)
+            .field("team", &self.reach.team.name())
+            .finish()
     }
 }

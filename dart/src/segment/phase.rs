@@ -1,4 +1,5 @@
-//! Entering and leaving a phase, which is an [enclosure](crate::collective::enclosure) with a collective entry.
+//! Entering and leaving a phase, which is an [enclosure](crate::collective::enclosure) with a
+//! collective entry.
 
 use std::fmt::Debug;
 use std::panic::resume_unwind;
@@ -23,13 +24,14 @@ pub(super) struct Phase<'a> {
     pub reach: &'a Reach,
     /// Set if other units may still be in the phase when this one is out of it.
     pub in_doubt: &'a AtomicBool,
-    /// An earlier phase broke off, and units left in it would make this one unsafe or its data stale. The entry fails.
+    /// An earlier phase broke off, and units left in it would make this one unsafe or its data
+    /// stale. The entry fails.
     pub is_barred: bool,
     pub origin: Origin,
 }
 
-/// Sets `in_doubt` unless it is forgotten: when the exit breaks off, or when the entry or the exit unwinds, as a
-/// panicking `tracing` subscriber can make them.
+/// Sets `in_doubt` unless it is forgotten: when the exit breaks off, or when the entry or the exit
+/// unwinds, as a panicking `tracing` subscriber can make them.
 struct Doubt<'a>(&'a AtomicBool);
 
 impl Drop for Doubt<'_> {
@@ -53,13 +55,28 @@ impl Phase<'_> {
         let entry = self.enter();
         std::mem::forget(doubt);
         let (ctx, entry, doubt) = (self.ctx, entry?, Doubt(self.in_doubt));
-        let (id, exit) =
-            (enclosure_id(ctx.stream.token.load(Relaxed), entry), Origin { op: "the end of a phase", ..self.origin });
-        let (enclosure, tracker) =
-            (Enclosure { ctx, id, label: ("phase", entry), exit }, Arc::new(Tracker::of_phase(id)));
+        let (id, exit) = (
+            enclosure_id(ctx.stream.token.load(Relaxed), entry),
+            Origin {
+                op: "the end of a phase",
+                ..self.origin
+            },
+        );
+        let (enclosure, tracker) = (
+            Enclosure {
+                ctx,
+                id,
+                label: ("phase", entry),
+                exit,
+            },
+            Arc::new(Tracker::of_phase(id)),
+        );
         let outcome = enclosure.run(|| body(tracker.clone()));
         let _timed = ctx.team().engine().stopwatch(exit);
-        let exit = enclosure.leave(Mishap::of_outcome(&outcome), tracker.flush(ctx.team().engine()));
+        let exit = enclosure.leave(
+            Mishap::of_outcome(&outcome),
+            tracker.flush(ctx.team().engine()),
+        );
         if exit.is_together {
             std::mem::forget(doubt);
         }
@@ -68,7 +85,8 @@ impl Phase<'_> {
             resume_unwind(panic)
         });
         match exit.outcome {
-            // Survivors that heard of a death sooner have left and freed their parts, so the body's error may be a symptom.
+            // Survivors that heard of a death sooner have left and freed their parts, so the body's
+            // error may be a symptom.
             Err(death) if death.kind() == ErrorKind::PeerDied => Err(death.into()),
             exit => outcome.and_then(|value| Ok(exit.map(|()| value)?)),
         }
@@ -81,17 +99,21 @@ impl Phase<'_> {
         if self.is_barred {
             valid = Err(error!(
                 PeerFailed,
-                "{} was in a phase when a unit failed. Only its local part can still be used.", reach.key
+                "{} was in a phase when a unit failed. Only its local part can still be used.",
+                reach.key
             ));
         }
         let args = [Arg::shown("array", reach.fingerprint(), &reach.key.id)];
         let call = Call::of_phase(self.origin, &args);
-        // Finish the asynchronous collectives first. One could end the stream on some units after others have entered.
+        // Finish the asynchronous collectives first. One could end the stream on some units after
+        // others have entered.
         ctx.stream.await_pending();
         let turn = call.begin(ctx, true)?;
         reach.team.engine().transport().publish();
         let entered = call.finish(ctx, turn, valid);
-        if matches!(entered, Err(Failure::Broken(_))) && ctx.stream.may_have_completed_elsewhere(turn) {
+        if matches!(entered, Err(Failure::Broken(_)))
+            && ctx.stream.may_have_completed_elsewhere(turn)
+        {
             self.in_doubt.store(true, SeqCst);
         }
         entered.map(|()| turn.count()).map_err(Error::from)

@@ -8,9 +8,11 @@ use crate::memory::table::SegmentId;
 
 const IS_LOCAL: u32 = 1 << 31;
 
-/// The address of an element of shared memory, valid on every unit. It is plain data, so it can be sent and stored.
+/// The address of an element of shared memory, valid on every unit. It is plain data, so it can be
+/// sent and stored.
 ///
-/// Opening it checks its generation: a pointer to freed memory is refused. All zeroes is the null pointer.
+/// Opening it checks its generation: a pointer to freed memory is refused. All zeroes is the null
+/// pointer.
 #[repr(C)]
 pub struct GlobalPtr<T> {
     /// The owner's number in the world team, with `IS_LOCAL` set for a non-collective allocation.
@@ -23,7 +25,8 @@ pub struct GlobalPtr<T> {
 
 // SAFETY: the fields are integers without padding.
 unsafe impl<T> bytemuck::Zeroable for GlobalPtr<T> {}
-// SAFETY: the fields are integers without padding, and any bits are valid: a pointer is checked when it is opened.
+// SAFETY: the fields are integers without padding, and any bits are valid: a pointer is checked
+// when it is opened.
 unsafe impl<T: 'static> bytemuck::Pod for GlobalPtr<T> {}
 
 impl<T> GlobalPtr<T> {
@@ -56,7 +59,10 @@ impl<T> GlobalPtr<T> {
     }
 
     pub(super) fn segment(self) -> SegmentId {
-        SegmentId { index: (self.place >> 48) as u16, generation: self.generation }
+        SegmentId {
+            index: (self.place >> 48) as u16,
+            generation: self.generation,
+        }
     }
 
     pub(super) fn offset(self) -> usize {

@@ -1,4 +1,5 @@
-//! How this unit reaches each part of a segment: through mapped memory (*near*), or by messages to its owner (*far*).
+//! How this unit reaches each part of a segment: through mapped memory (*near*), or by messages to
+//! its owner (*far*).
 #![allow(unsafe_code)]
 
 use std::sync::{Arc, OnceLock};
@@ -32,8 +33,8 @@ pub(super) struct Part {
     pub near: Option<Span>,
     /// In elements.
     pub len: usize,
-    /// Calls on one element go straight to the memory below this offset: `len`, or 0 if the part is far or a scheduler
-    /// must come first. [`Reach::new`] sets it.
+    /// Calls on one element go straight to the memory below this offset: `len`, or 0 if the part is
+    /// far or a scheduler must come first. [`Reach::new`] sets it.
     pub direct_len: usize,
     /// In the world team.
     pub owner: usize,
@@ -60,7 +61,8 @@ pub(super) struct Reach {
     pub target: Target,
     pub element_size: usize,
     pub parts: Box<[Part]>,
-    /// If the elements are wide, the table of locks of each part's owner; it is empty for a far part.
+    /// If the elements are wide, the table of locks of each part's owner; it is empty for a far
+    /// part.
     seqlocks: Box<[Span]>,
     /// Unset where phases keep the parts alive, and where the owner checks each request.
     pub hold: OnceLock<Hold>,
@@ -68,7 +70,8 @@ pub(super) struct Reach {
     is_scheduled: bool,
 }
 
-/// A one-sided call under way. In a deterministic run, other threads may go on when this is dropped.
+/// A one-sided call under way. In a deterministic run, other threads may go on when this is
+/// dropped.
 #[must_use]
 pub(crate) struct InCall<'a>(Option<&'a Engine>);
 
@@ -82,19 +85,32 @@ impl Drop for InCall<'_> {
 }
 
 impl Reach {
-    pub fn new(team: &Team, key: StreamKey, target: Target, element_size: usize, mut parts: Box<[Part]>) -> Self {
+    pub fn new(
+        team: &Team,
+        key: StreamKey,
+        target: Target,
+        element_size: usize,
+        mut parts: Box<[Part]>,
+    ) -> Self {
         let is_scheduled = team.is_deterministic();
         let mut seqlocks = Vec::new();
         if is_wide(element_size) {
             for part in &mut parts {
-                let table = team.engine().site.map(part.owner, SEQLOCKS_OFFSET, SEQLOCKS_BYTES);
+                let table = team
+                    .engine()
+                    .site
+                    .map(part.owner, SEQLOCKS_OFFSET, SEQLOCKS_BYTES);
                 part.near = table.and(part.near);
                 seqlocks.push(table.unwrap_or(Span::EMPTY));
             }
         }
-        parts
-            .iter_mut()
-            .for_each(|part| part.direct_len = if part.near.is_none() || is_scheduled { 0 } else { part.len });
+        parts.iter_mut().for_each(|part| {
+            part.direct_len = if part.near.is_none() || is_scheduled {
+                0
+            } else {
+                part.len
+            }
+        });
         Reach {
             team: team.clone(),
             key,
@@ -107,7 +123,8 @@ impl Reach {
         }
     }
 
-    /// For a near part of wide elements of `size` bytes: its locks, and the place in its block of the one at `offset`.
+    /// For a near part of wide elements of `size` bytes: its locks, and the place in its block of
+    /// the one at `offset`.
     #[inline(always)]
     pub fn seqlocks(&self, unit: usize, offset: usize, size: usize) -> (Seqlocks<'_>, usize) {
         // SAFETY: `new` took the table from the part's owner, and the team keeps it mapped.
@@ -115,11 +132,15 @@ impl Reach {
         (locks, self.parts[unit].skip / size + offset)
     }
 
-    /// The fast path: the memory of one element, if it is near and in bounds and there is no scheduler. After `None`
-    /// the caller falls back to `step` and `resolve`. `size` must be the element size.
+    /// The fast path: the memory of one element, if it is near and in bounds and there is no
+    /// scheduler. After `None` the caller falls back to `step` and `resolve`. `size` must be the
+    /// element size.
     #[inline(always)]
     pub fn direct(&self, unit: usize, offset: usize, size: usize) -> Option<Span> {
-        let part = self.parts.get(unit).filter(|part| offset < part.direct_len)?;
+        let part = self
+            .parts
+            .get(unit)
+            .filter(|part| offset < part.direct_len)?;
         // SAFETY: only a near part has a `direct_len`.
         let near = unsafe { part.near.unwrap_unchecked() };
         Some(Span::new(near.base().wrapping_add(offset * size), size))
@@ -129,13 +150,21 @@ impl Reach {
     #[inline(always)]
     #[track_caller]
     pub fn step(&self, op: &'static str) -> Result<InCall<'_>> {
-        if self.is_scheduled { self.scheduled_step(op, false) } else { Ok(InCall(None)) }
+        if self.is_scheduled {
+            self.scheduled_step(op, false)
+        } else {
+            Ok(InCall(None))
+        }
     }
 
     #[inline(always)]
     #[track_caller]
     pub fn step_to_write(&self, op: &'static str) -> Result<InCall<'_>> {
-        if self.is_scheduled { self.scheduled_step(op, true) } else { Ok(InCall(None)) }
+        if self.is_scheduled {
+            self.scheduled_step(op, true)
+        } else {
+            Ok(InCall(None))
+        }
     }
 
     #[cold]
@@ -150,10 +179,17 @@ impl Reach {
         Ok(InCall(Some(engine)))
     }
 
-    /// Whether the scheduler wants this asynchronous call to take effect later, as it may on another network.
+    /// Whether the scheduler wants this asynchronous call to take effect later, as it may on
+    /// another network.
     #[inline]
     pub fn is_delayed(&self) -> bool {
-        self.is_scheduled && self.team.engine().scheduler.as_ref().is_some_and(|scheduler| scheduler.delays_call())
+        self.is_scheduled
+            && self
+                .team
+                .engine()
+                .scheduler
+                .as_ref()
+                .is_some_and(|scheduler| scheduler.delays_call())
     }
 
     /// Checks a piece's bounds. Returns its memory if the part is near, and `None` if it is far.
@@ -161,7 +197,12 @@ impl Reach {
     pub fn resolve(&self, piece: Piece, size: usize) -> Result<Option<Span>> {
         match self.parts.get(piece.unit) {
             Some(part) if piece.offset <= part.len && piece.len <= part.len - piece.offset => {
-                Ok(part.near.map(|span| Span::new(span.base().wrapping_add(piece.offset * size), piece.len * size)))
+                Ok(part.near.map(|span| {
+                    Span::new(
+                        span.base().wrapping_add(piece.offset * size),
+                        piece.len * size,
+                    )
+                }))
             }
             _ => Err(self.out_of_bounds(piece.unit, piece.offset, piece.len)),
         }
@@ -172,7 +213,9 @@ impl Reach {
         let held = self.parts.get(unit).map_or(0, |part| part.len);
         error!(
             OutOfBounds,
-            "{}: {len} element(s) from offset {offset} of unit {unit} were asked for, but it holds {held}.", self.key
+            "{}: {len} element(s) from offset {offset} of unit {unit} were asked for, but it \
+             holds {held}.",
+            self.key
         )
     }
 
@@ -180,7 +223,8 @@ impl Reach {
     pub fn unequal_lengths(&self) -> Error {
         error!(
             InvalidArgument,
-            "{}: the buffer and the places differ in length. Pass one value for each place.", self.key
+            "{}: the buffer and the places differ in length. Pass one value for each place.",
+            self.key
         )
     }
 
@@ -192,10 +236,16 @@ impl Reach {
 impl Drop for Reach {
     fn drop(&mut self) {
         match self.hold.take() {
-            Some(Hold::Collective(block)) => {
-                self.team.engine().segments.release(&self.team.state.directory, self.target.segment, Some(block))
-            }
-            Some(Hold::Local(block)) => self.team.engine().segments.close_local(Some((self.target.segment, block))),
+            Some(Hold::Collective(block)) => self.team.engine().segments.release(
+                &self.team.state.directory,
+                self.target.segment,
+                Some(block),
+            ),
+            Some(Hold::Local(block)) => self
+                .team
+                .engine()
+                .segments
+                .close_local(Some((self.target.segment, block))),
             _ => (),
         }
     }

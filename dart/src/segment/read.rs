@@ -22,8 +22,9 @@ use crate::sync::{Acquire, SeqCst};
 use crate::transport::wire::codec::damaged;
 use crate::transport::wire::request::{Extent, Verb};
 
-/// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile; without, all accesses are
-/// atomic words of `T`'s width, under the sequence locks if an element has several.
+/// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile;
+/// without, all accesses are atomic words of `T`'s width, under the sequence locks if an element
+/// has several.
 pub(super) struct Access<'a, T, const PLAIN: bool> {
     pub reach: Arc<Reach>,
     pub tracker: Arc<Tracker>,
@@ -35,16 +36,24 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     pub const NEEDS_LOCKS: bool = !PLAIN && is_wide(size_of::<T>());
 
     /// # Safety
-    /// During `'a`, on every unit: with `PLAIN` nobody writes to the parts, and without it every access is by atomic
-    /// words of `word_width::<T>()`. The reach's elements have `T`'s size.
+    /// During `'a`, on every unit: with `PLAIN` nobody writes to the parts, and without it every
+    /// access is by atomic words of `word_width::<T>()`. The reach's elements have `T`'s size.
     pub unsafe fn new(reach: Arc<Reach>, tracker: Arc<Tracker>) -> Self {
-        Access { reach, tracker, period: PhantomData }
+        Access {
+            reach,
+            tracker,
+            period: PhantomData,
+        }
     }
 
-    /// A copy without the lifetime, for a call that the scheduler delays. The call must be registered with the tracker,
-    /// which keeps the phase from ending before it has run.
+    /// A copy without the lifetime, for a call that the scheduler delays. The call must be
+    /// registered with the tracker, which keeps the phase from ending before it has run.
     pub fn detach(&self) -> Access<'static, T, PLAIN> {
-        Access { reach: self.reach.clone(), tracker: self.tracker.clone(), period: PhantomData }
+        Access {
+            reach: self.reach.clone(),
+            tracker: self.tracker.clone(),
+            period: PhantomData,
+        }
     }
 
     /// # Safety
@@ -54,10 +63,12 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         if const { Self::NEEDS_LOCKS } {
             let (locks, place) = self.reach.seqlocks(unit, offset, size_of::<T>());
             follow_earlier_atomics();
-            // SAFETY: the caller guarantees that the span lies there, and every access to wide elements uses the locks.
+            // SAFETY: the caller guarantees that the span lies there, and every access to wide
+            // elements uses the locks.
             unsafe { locks.load(place, span, out) }
         } else {
-            // SAFETY: the caller guarantees that the span lies in the reach, and is as long as `out`.
+            // SAFETY: the caller guarantees that the span lies in the reach, and is as long as
+            // `out`.
             unsafe { Self::copy_without_locks(span, out) }
         }
     }
@@ -66,8 +77,8 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     /// `span` is a piece of this reach, as long as `out`.
     #[inline(always)]
     unsafe fn copy_without_locks(span: Span, out: &mut [u8]) {
-        // SAFETY: the caller guarantees that the span lies in the reach. By the contract of `new`, nobody writes it if
-        // `PLAIN`, and otherwise all accesses are atomic words of this width.
+        // SAFETY: the caller guarantees that the span lies in the reach. By the contract of `new`,
+        // nobody writes it if `PLAIN`, and otherwise all accesses are atomic words of this width.
         unsafe {
             if !PLAIN {
                 follow_earlier_atomics();
@@ -85,7 +96,9 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
-        let Some(span) = self.reach.direct(unit, offset, size_of::<T>()) else { return self.get_slowly(unit, offset) };
+        let Some(span) = self.reach.direct(unit, offset, size_of::<T>()) else {
+            return self.get_slowly(unit, offset);
+        };
         // SAFETY: the span was just resolved, for one element.
         Ok(unsafe { self.element(unit, offset, span) })
     }
@@ -107,7 +120,8 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(always)]
     pub unsafe fn element_without_locks(span: Span) -> T {
         let mut value = T::zeroed();
-        // SAFETY: the caller guarantees that `span` is one element of the reach, so it is as long as `value`.
+        // SAFETY: the caller guarantees that `span` is one element of the reach, so it is as long
+        // as `value`.
         unsafe { Self::copy_without_locks(span, bytemuck::bytes_of_mut(&mut value)) };
         value
     }
@@ -115,9 +129,21 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(never)]
     #[track_caller]
     fn get_slowly(&self, unit: usize, offset: usize) -> Result<T> {
-        let near = self.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?;
-        // A near get in a read phase needs no scheduling point: nobody writes, so the order cannot change its result.
-        let _call = if !PLAIN || near.is_none() { Some(self.reach.step("get")?) } else { None };
+        let near = self.reach.resolve(
+            Piece {
+                unit,
+                offset,
+                len: 1,
+            },
+            size_of::<T>(),
+        )?;
+        // A near get in a read phase needs no scheduling point: nobody writes, so the order cannot
+        // change its result.
+        let _call = if !PLAIN || near.is_none() {
+            Some(self.reach.step("get")?)
+        } else {
+            None
+        };
         if let Some(span) = near {
             // SAFETY: the span was just resolved, for one element.
             return Ok(unsafe { self.element(unit, offset, span) });
@@ -126,24 +152,49 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         let engine = reach.team.engine();
         // One small element needs no batch.
         if size_of::<T>() <= 256 && engine.site.settings.rma != Some(true) {
-            let extent = Some(Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()));
+            let extent = Some(Extent::new(
+                part.skip + offset * size_of::<T>(),
+                size_of::<T>(),
+            ));
             let wait = reach.wait(Origin::here("get"), Reliance::Service);
-            let answer = ask(engine, wait, part.owner, reach.target, Self::VERB, (extent, word_width::<T>()))?;
+            let answer = ask(
+                engine,
+                wait,
+                part.owner,
+                reach.target,
+                Self::VERB,
+                (extent, word_width::<T>()),
+            )?;
             return bytemuck::try_pod_read_unaligned(&answer).map_err(|_| damaged());
         }
-        self.get_pieces([Piece { unit, offset, len: 1 }], &mut value).map(|()| value[0])
+        self.get_pieces(
+            [Piece {
+                unit,
+                offset,
+                len: 1,
+            }],
+            &mut value,
+        )
+        .map(|()| value[0])
     }
 
     #[inline]
     #[track_caller]
     pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
         let _call = self.reach.step("get")?;
-        let mut far = Blocking::new(&self.reach, Origin::here("get"), Self::VERB, word_width::<T>());
+        let mut far = Blocking::new(
+            &self.reach,
+            Origin::here("get"),
+            Self::VERB,
+            word_width::<T>(),
+        );
         let (out, mut place) = (cast_slice_mut::<T, u8>(out), 0);
         for piece in pieces {
             let near = self.reach.resolve(piece, size_of::<T>())?;
             let end = place + piece.len * size_of::<T>();
-            let room = out.get_mut(place..end).ok_or_else(|| self.reach.unequal_lengths())?;
+            let room = out
+                .get_mut(place..end)
+                .ok_or_else(|| self.reach.unequal_lengths())?;
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
                 Some(span) => unsafe { self.copy(piece.unit, piece.offset, span, room) },
@@ -152,7 +203,11 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
             place = end;
         }
         far.finish(out)?;
-        if place == out.len() { Ok(()) } else { Err(self.reach.unequal_lengths()) }
+        if place == out.len() {
+            Ok(())
+        } else {
+            Err(self.reach.unequal_lengths())
+        }
     }
 
     #[track_caller]
@@ -167,7 +222,11 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         };
         if !PLAIN && self.reach.is_delayed() {
             let (access, pieces) = (self.detach(), Vec::from_iter(pieces));
-            return self.tracker.delay(&self.reach, Tell::HandleAndFlush, move || access.start_get(origin, pieces));
+            return self
+                .tracker
+                .delay(&self.reach, Tell::HandleAndFlush, move || {
+                    access.start_get(origin, pieces)
+                });
         }
         match self.start_get(origin, pieces) {
             Ok((far, values)) => self.tracker.spawn(far, values, Tell::HandleAndFlush),
@@ -176,16 +235,27 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     }
 
     /// Gets the near pieces, and plans the far ones.
-    fn start_get(&self, origin: Origin, pieces: impl IntoIterator<Item = Piece>) -> Result<Started<T>> {
-        let (mut far, mut values) =
-            (Traffic::new(self.reach.clone(), origin, Self::VERB, word_width::<T>()), Vec::new());
+    fn start_get(
+        &self,
+        origin: Origin,
+        pieces: impl IntoIterator<Item = Piece>,
+    ) -> Result<Started<T>> {
+        let (mut far, mut values) = (
+            Traffic::new(self.reach.clone(), origin, Self::VERB, word_width::<T>()),
+            Vec::new(),
+        );
         for piece in pieces {
             let (near, start) = (self.reach.resolve(piece, size_of::<T>())?, values.len());
             values.resize(start + piece.len, T::zeroed());
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
                 Some(span) => unsafe {
-                    self.copy(piece.unit, piece.offset, span, cast_slice_mut(&mut values[start..]))
+                    self.copy(
+                        piece.unit,
+                        piece.offset,
+                        span,
+                        cast_slice_mut(&mut values[start..]),
+                    )
                 },
                 None => far.plan(piece, start * size_of::<T>(), &[]),
             }
@@ -194,8 +264,8 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     }
 }
 
-/// Keeps the loads of a get behind this thread's earlier atomic updates. A put ends with a fence of its own, and on
-/// x86 so does every update.
+/// Keeps the loads of a get behind this thread's earlier atomic updates. A put ends with a fence of
+/// its own, and on x86 so does every update.
 #[inline(always)]
 fn follow_earlier_atomics() {
     if !cfg!(target_arch = "x86_64") {
@@ -203,7 +273,8 @@ fn follow_earlier_atomics() {
     }
 }
 
-/// Lets any thread get any element of a segment during a [`read`](crate::Segment::read) phase. All calls are one-sided.
+/// Lets any thread get any element of a segment during a [`read`](crate::Segment::read) phase. All
+/// calls are one-sided.
 pub struct ReadAccess<'a, T>(pub(super) Access<'a, T, true>);
 
 impl<T: Pod> ReadAccess<'_, T> {
@@ -231,7 +302,8 @@ impl<T: Pod> ReadAccess<'_, T> {
         self.0.get_pieces_async(pieces)
     }
 
-    /// Lends `work` a gather of many single elements. It cannot forget that, so no request outlives the phase.
+    /// Lends `work` a gather of many single elements. It cannot forget that, so no request outlives
+    /// the phase.
     #[doc(hidden)]
     #[inline]
     #[track_caller]
@@ -243,13 +315,21 @@ impl<T: Pod> ReadAccess<'_, T> {
     #[doc(hidden)]
     #[inline]
     pub fn near(&self, unit: usize) -> Option<&[T]> {
-        // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are aligned for `T`.
-        self.0.reach.parts.get(unit)?.near.map(|span| unsafe { span.as_slice() })
+        // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are
+        // aligned for `T`.
+        self.0
+            .reach
+            .parts
+            .get(unit)?
+            .near
+            .map(|span| unsafe { span.as_slice() })
     }
 }
 
 impl<T> fmt::Debug for ReadAccess<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ReadAccess").field(&self.0.reach.key.id).finish()
+        f.debug_tuple("ReadAccess")
+            .field(&self.0.reach.key.id)
+            .finish()
     }
 }

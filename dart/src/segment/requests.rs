@@ -32,28 +32,46 @@ impl Asked {
         body: (&[Extent], &[u8]),
         convoy: Option<Convoy>,
     ) -> Self {
-        let request = Request { id: engine.fresh_token(), target, width: width as u8, verb, pieces: 0, packed };
+        let request = Request {
+            id: engine.fresh_token(),
+            target,
+            width: width as u8,
+            verb,
+            pieces: 0,
+            packed,
+        };
         #[cfg(feature = "tracing")]
         tracing::trace!(
             target: "dash", unit = engine.site.me, to = owner, op = ?verb,
             bytes = body.1.len() + request.answer_bytes(body.0.iter().copied(), body.1.len()), "request"
         );
         if engine.profile().is_some() {
-            add_bytes_of_this_thread(request.answer_bytes(body.0.iter().copied(), body.1.len()) as u64);
+            add_bytes_of_this_thread(
+                request.answer_bytes(body.0.iter().copied(), body.1.len()) as u64
+            );
         }
-        engine.requests.lock().submit(&engine.outbox, owner, request, body, convoy);
-        Asked { id: request.id, owner }
+        engine
+            .requests
+            .lock()
+            .submit(&engine.outbox, owner, request, body, convoy);
+        Asked {
+            id: request.id,
+            owner,
+        }
     }
 
     /// Starts a one-sided MPI get. Returns `None` if the transport cannot start one just now.
     pub fn by_rma(engine: &Engine, owner: usize, address: u64, len: usize) -> Option<Self> {
         let (id, mut requests) = (engine.fresh_token(), engine.requests.lock());
-        engine.transport().start_get(owner, address, len, id).then(|| {
-            requests.expect(id);
-            engine.outbox.tallies.shard(id).rma_gets.add(1);
-            add_bytes_of_this_thread(len as u64);
-            Asked { id, owner }
-        })
+        engine
+            .transport()
+            .start_get(owner, address, len, id)
+            .then(|| {
+                requests.expect(id);
+                engine.outbox.tallies.shard(id).rma_gets.add(1);
+                add_bytes_of_this_thread(len as u64);
+                Asked { id, owner }
+            })
     }
 
     /// A wait that depends on the whole team and not just on the owner, as that for a mutex does.
@@ -69,7 +87,11 @@ impl Asked {
         waker: &Waker,
         outlook: Outlook,
     ) -> Poll<Result<Packet>> {
-        let answer = std::task::ready!(watch.poll(waker, || engine.requests.lock().take(self.id).map(Ok), |_| outlook));
+        let answer = std::task::ready!(watch.poll(
+            waker,
+            || engine.requests.lock().take(self.id).map(Ok),
+            |_| outlook
+        ));
         let mut packet = answer.inspect_err(|_| self.give_up(engine))?;
         let mut data = &packet[..];
         if let Some(refusal) = Option::<Error>::read(&mut data).ok_or_else(damaged)? {
@@ -102,7 +124,15 @@ pub(super) fn ask(
 ) -> Result<Packet> {
     let _timed = engine.stopwatch(wait.origin);
     let outcome = engine.admit(None).and_then(|()| {
-        let asked = Asked::by_request(engine, owner, target, (width, 0), verb, (extent.as_slice(), &[]), None);
+        let asked = Asked::by_request(
+            engine,
+            owner,
+            target,
+            (width, 0),
+            verb,
+            (extent.as_slice(), &[]),
+            None,
+        );
         engine.block_on(asked.answer(engine, wait))
     });
     outcome.map_err(|error| error.at(wait))

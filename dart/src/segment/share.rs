@@ -22,8 +22,9 @@ use crate::sync::{Release, SeqCst};
 use crate::transport::wire::codec::decode;
 use crate::transport::wire::request::{Extent, Verb};
 
-/// Lets any thread get, put and update any element of a segment. All calls are one-sided, and complete on return unless
-/// they are asynchronous. Each element is read and written whole, whatever its size.
+/// Lets any thread get, put and update any element of a segment. All calls are one-sided, and
+/// complete on return unless they are asynchronous. Each element is read and written whole,
+/// whatever its size.
 pub struct ShareAccess<'a, T>(pub(super) Access<'a, T, false>);
 
 impl<T: Pod> ShareAccess<'_, T> {
@@ -55,7 +56,10 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[doc(hidden)]
     #[inline]
     #[track_caller]
-    pub fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, false>) -> Result<R>) -> Result<R> {
+    pub fn gather<R>(
+        &self,
+        work: impl FnOnce(&mut Gather<'_, T, false>) -> Result<R>,
+    ) -> Result<R> {
         work(&mut Gather::new(&self.0)?)
     }
 
@@ -64,11 +68,28 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[track_caller]
     pub fn put(&self, unit: usize, offset: usize, value: T) -> Result<()> {
         let Some(span) = self.0.reach.direct(unit, offset, size_of::<T>()) else {
-            return self.put_pieces([Piece { unit, offset, len: 1 }], &[value]);
+            return self.put_pieces(
+                [Piece {
+                    unit,
+                    offset,
+                    len: 1,
+                }],
+                &[value],
+            );
         };
         fence(Release);
         // SAFETY: the span was just resolved, for that element.
-        unsafe { self.store(Piece { unit, offset, len: 1 }, span, bytes_of(&value)) };
+        unsafe {
+            self.store(
+                Piece {
+                    unit,
+                    offset,
+                    len: 1,
+                },
+                span,
+                bytes_of(&value),
+            )
+        };
         complete_stores();
         Ok(())
     }
@@ -77,11 +98,14 @@ impl<T: Pod> ShareAccess<'_, T> {
     /// `span` is the memory of `piece`, and as long as `data`.
     #[inline(always)]
     unsafe fn store(&self, piece: Piece, span: Span, data: &[u8]) {
-        // SAFETY: the caller guarantees that the span lies in the reach. There all accesses are atomic words of this
-        // width, and those to wide elements use the locks.
+        // SAFETY: the caller guarantees that the span lies in the reach. There all accesses are
+        // atomic words of this width, and those to wide elements use the locks.
         unsafe {
             if const { is_wide(size_of::<T>()) } {
-                let (locks, place) = self.0.reach.seqlocks(piece.unit, piece.offset, size_of::<T>());
+                let (locks, place) =
+                    self.0
+                        .reach
+                        .seqlocks(piece.unit, piece.offset, size_of::<T>());
                 locks.store(place, span, data);
             } else if piece.len == 1 {
                 span.store_words(word_width::<T>(), data);
@@ -96,25 +120,43 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[track_caller]
     pub fn put_pieces(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Result<()> {
         let _call = self.0.reach.step_to_write("put")?;
-        let mut far = Blocking::new(&self.0.reach, Origin::here("put"), Verb::Put, word_width::<T>());
+        let mut far = Blocking::new(
+            &self.0.reach,
+            Origin::here("put"),
+            Verb::Put,
+            word_width::<T>(),
+        );
         let data = cast_slice(values);
-        self.write(Verb::Put, pieces, data, |piece, place| far.add(piece, place, data, &mut []))?;
+        self.write(Verb::Put, pieces, data, |piece, place| {
+            far.add(piece, place, data, &mut [])
+        })?;
         far.finish(&mut [])
     }
 
     /// [`put_pieces`](Self::put_pieces) without waiting. It copies `values`.
     #[doc(hidden)]
     #[track_caller]
-    pub fn put_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Pending<()> {
+    pub fn put_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        values: &[T],
+    ) -> Pending<()> {
         let (origin, Access { reach, tracker, .. }) = (Origin::here("put"), &self.0);
         let _call = match reach.step_to_write("put_async") {
             Ok(call) => call,
             Err(error) => return Pending::ready(Err(error)),
         };
         if reach.is_delayed() {
-            let (this, pieces, data) =
-                (ShareAccess(self.0.detach()), Vec::from_iter(pieces), cast_slice(values).to_vec());
-            return tracker.delay(reach, Tell::HandleAndFlush, move || this.start_put(origin, pieces, &data)).map(drop);
+            let (this, pieces, data) = (
+                ShareAccess(self.0.detach()),
+                Vec::from_iter(pieces),
+                cast_slice(values).to_vec(),
+            );
+            return tracker
+                .delay(reach, Tell::HandleAndFlush, move || {
+                    this.start_put(origin, pieces, &data)
+                })
+                .map(drop);
         }
         match self.start_put(origin, pieces, cast_slice(values)) {
             Ok((far, _)) => tracker.spawn_put(far),
@@ -123,7 +165,12 @@ impl<T: Pod> ShareAccess<'_, T> {
     }
 
     #[inline]
-    fn start_put(&self, origin: Origin, pieces: impl IntoIterator<Item = Piece>, data: &[u8]) -> Result<Started<u8>> {
+    fn start_put(
+        &self,
+        origin: Origin,
+        pieces: impl IntoIterator<Item = Piece>,
+        data: &[u8],
+    ) -> Result<Started<u8>> {
         let mut far = Traffic::new(self.0.reach.clone(), origin, Verb::Put, word_width::<T>());
         self.write(Verb::Put, pieces, data, |piece, place| {
             far.plan(piece, place, data);
@@ -132,7 +179,8 @@ impl<T: Pod> ShareAccess<'_, T> {
         Ok((far, Vec::new()))
     }
 
-    /// Waits for the asynchronous calls made through this access, and returns the first error among them.
+    /// Waits for the asynchronous calls made through this access, and returns the first error among
+    /// them.
     #[doc(hidden)]
     #[track_caller]
     pub fn flush(&self) -> Result<()> {
@@ -141,7 +189,8 @@ impl<T: Pod> ShareAccess<'_, T> {
         self.0.tracker.flush(self.0.reach.team.engine())
     }
 
-    /// Puts or accumulates the near pieces, and hands the far ones to `far` with their places in `data`.
+    /// Puts or accumulates the near pieces, and hands the far ones to `far` with their places in
+    /// `data`.
     #[inline(always)]
     fn write(
         &self,
@@ -155,9 +204,12 @@ impl<T: Pod> ShareAccess<'_, T> {
         fence(Release);
         for piece in pieces {
             let near = reach.resolve(piece, size_of::<T>())?;
-            let bytes = data.get(place..place + piece.len * size_of::<T>()).ok_or_else(|| reach.unequal_lengths())?;
+            let bytes = data
+                .get(place..place + piece.len * size_of::<T>())
+                .ok_or_else(|| reach.unequal_lengths())?;
             match (near, verb) {
-                // SAFETY: all accesses are atomic words of this width, and only `Atomic` types accumulate.
+                // SAFETY: all accesses are atomic words of this width, and only `Atomic` types
+                // accumulate.
                 (Some(span), Verb::Accumulate(class, op)) => unsafe {
                     has_wrapped |= word::accumulate(span, size_of::<T>(), class, op, bytes)
                 },
@@ -171,7 +223,11 @@ impl<T: Pod> ShareAccess<'_, T> {
         if has_wrapped {
             return Err(self.overflow());
         }
-        if place == data.len() { Ok(()) } else { Err(reach.unequal_lengths()) }
+        if place == data.len() {
+            Ok(())
+        } else {
+            Err(reach.unequal_lengths())
+        }
     }
 
     #[cold]
@@ -180,8 +236,9 @@ impl<T: Pod> ShareAccess<'_, T> {
     }
 }
 
-/// Makes this thread's puts to near parts complete. Without it they could wait in the CPU's store buffer while later
-/// gets go ahead, so two units that each put a flag and get the other's could both miss it.
+/// Makes this thread's puts to near parts complete. Without it they could wait in the CPU's store
+/// buffer while later gets go ahead, so two units that each put a flag and get the other's could
+/// both miss it.
 #[inline(always)]
 fn complete_stores() {
     fence(SeqCst);
@@ -205,7 +262,8 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     fn act(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
         match self.0.reach.direct(unit, offset, size_of::<T>()) {
-            // SAFETY: the span is one element of one word, and all accesses are atomic at that width.
+            // SAFETY: the span is one element of one word, and all accesses are atomic at that
+            // width.
             Some(span) => Ok(T::from_word(unsafe { word::apply(span, action) })),
             None => self.act_slowly(unit, offset, action),
         }
@@ -226,8 +284,16 @@ impl<T: Atomic> ShareAccess<'_, T> {
 
     #[track_caller]
     pub(super) fn act_after_step(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        if let Some(span) = self.0.reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())? {
-            // SAFETY: the span is one element, an `Atomic` type is one word, and all accesses are atomic at that width.
+        if let Some(span) = self.0.reach.resolve(
+            Piece {
+                unit,
+                offset,
+                len: 1,
+            },
+            size_of::<T>(),
+        )? {
+            // SAFETY: the span is one element, an `Atomic` type is one word, and all accesses are
+            // atomic at that width.
             return Ok(T::from_word(unsafe { word::apply(span, action) }));
         }
         let (reach, part) = (&self.0.reach, &self.0.reach.parts[unit]);
@@ -261,7 +327,8 @@ impl<T: Atomic> ShareAccess<'_, T> {
         self.act(unit, offset, Action::Update(T::CLASS, op, value.to_word()))
     }
 
-    /// Stores `new` if the element has the bits of `current`. Returns the old value: as `Ok` if it was replaced.
+    /// Stores `new` if the element has the bits of `current`. Returns the old value: as `Ok` if it
+    /// was replaced.
     #[inline(always)]
     #[track_caller]
     pub fn compare_exchange(
@@ -271,49 +338,93 @@ impl<T: Atomic> ShareAccess<'_, T> {
         current: T,
         new: T,
     ) -> Result<std::result::Result<T, T>> {
-        let old = self.act(unit, offset, Action::CompareExchange { current: current.to_word(), new: new.to_word() })?;
-        Ok(if old.to_word() == current.to_word() { Ok(old) } else { Err(old) })
+        let old = self.act(
+            unit,
+            offset,
+            Action::CompareExchange {
+                current: current.to_word(),
+                new: new.to_word(),
+            },
+        )?;
+        Ok(if old.to_word() == current.to_word() {
+            Ok(old)
+        } else {
+            Err(old)
+        })
     }
 
     /// Updates each element of the pieces, atomically, with its counterpart in `values`.
     #[doc(hidden)]
     #[track_caller]
-    pub fn accumulate(&self, pieces: impl IntoIterator<Item = Piece>, op: Op, values: &[T]) -> Result<()> {
+    pub fn accumulate(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        op: Op,
+        values: &[T],
+    ) -> Result<()> {
         self.check(op)?;
         let _call = self.0.reach.step_to_write("accumulate")?;
         let (verb, data) = (Verb::Accumulate(T::CLASS, op), cast_slice(values));
-        let mut far = Blocking::new(&self.0.reach, Origin::here("accumulate"), verb, size_of::<T>());
-        self.write(verb, pieces, data, |piece, place| far.add(piece, place, data, &mut []))?;
+        let mut far = Blocking::new(
+            &self.0.reach,
+            Origin::here("accumulate"),
+            verb,
+            size_of::<T>(),
+        );
+        self.write(verb, pieces, data, |piece, place| {
+            far.add(piece, place, data, &mut [])
+        })?;
         far.finish(&mut [])
     }
 
-    /// Applies many (unit, offset, value) updates, each atomically. After an error, some may have been applied.
+    /// Applies many (unit, offset, value) updates, each atomically. After an error, some may have
+    /// been applied.
     #[inline]
     #[track_caller]
-    pub fn update(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Result<()> {
+    pub fn update(
+        &self,
+        op: Op,
+        updates: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Result<()> {
         let _call = self.0.reach.step_to_write("update")?;
         let verb = Verb::Accumulate(T::CLASS, op);
         let mut far = Blocking::new(&self.0.reach, Origin::here("update"), verb, size_of::<T>());
-        self.update_near(op, updates, |unit, offset, value| far.add_word(unit, offset, bytes_of(&value)))?;
+        self.update_near(op, updates, |unit, offset, value| {
+            far.add_word(unit, offset, bytes_of(&value))
+        })?;
         far.finish(&mut [])
     }
 
-    /// [`update`](Self::update) without waiting for other nodes. Only the handle tells of a failure.
+    /// [`update`](Self::update) without waiting for other nodes. Only the handle tells of a
+    /// failure.
     #[doc(hidden)]
     #[inline]
     #[track_caller]
-    pub fn update_async(&self, op: Op, updates: impl IntoIterator<Item = (usize, usize, T)>) -> Pending<()> {
+    pub fn update_async(
+        &self,
+        op: Op,
+        updates: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Pending<()> {
         let (origin, Access { reach, tracker, .. }) = (Origin::here("update"), &self.0);
         let _call = match reach.step_to_write("update_async") {
             Ok(call) => call,
             Err(error) => return Pending::ready(Err(error)),
         };
         if reach.is_delayed() {
-            let words =
-                Vec::from_iter(updates.into_iter().map(|(unit, offset, value)| (unit, offset, value.to_word())));
-            let updates = words.into_iter().map(|(unit, offset, word)| (unit, offset, T::from_word(word)));
+            let words = Vec::from_iter(
+                updates
+                    .into_iter()
+                    .map(|(unit, offset, value)| (unit, offset, value.to_word())),
+            );
+            let updates = words
+                .into_iter()
+                .map(|(unit, offset, word)| (unit, offset, T::from_word(word)));
             let this = ShareAccess(self.0.detach());
-            return tracker.delay(reach, Tell::Handle, move || this.start_update(origin, op, updates)).map(drop);
+            return tracker
+                .delay(reach, Tell::Handle, move || {
+                    this.start_update(origin, op, updates)
+                })
+                .map(drop);
         }
         match self.start_update(origin, op, updates) {
             Ok((far, none)) => tracker.spawn(far, none, Tell::Handle).map(drop),
@@ -328,7 +439,12 @@ impl<T: Atomic> ShareAccess<'_, T> {
         op: Op,
         updates: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Started<u8>> {
-        let mut far = Traffic::new(self.0.reach.clone(), origin, Verb::Accumulate(T::CLASS, op), size_of::<T>());
+        let mut far = Traffic::new(
+            self.0.reach.clone(),
+            origin,
+            Verb::Accumulate(T::CLASS, op),
+            size_of::<T>(),
+        );
         self.update_near(op, updates, |unit, offset, value| {
             far.plan_word(unit, offset, bytes_of(&value));
             Ok(())
@@ -347,31 +463,49 @@ impl<T: Atomic> ShareAccess<'_, T> {
         self.check(op)?;
         let reach = &*self.0.reach;
         let mut has_wrapped = false;
-        // SAFETY: each address is one resolved element of one word, and all accesses are atomic at that width.
+        // SAFETY: each address is one resolved element of one word, and all accesses are atomic at
+        // that width.
         let mut apply = |(address, value): (*mut u8, T)| unsafe {
-            has_wrapped |= word::update(Span::new(address, size_of::<T>()), T::CLASS, op, value.to_word());
+            has_wrapped |= word::update(
+                Span::new(address, size_of::<T>()),
+                T::CLASS,
+                op,
+                value.to_word(),
+            );
         };
         let (mut queue, mut count) = ([(std::ptr::null_mut(), T::zeroed()); PREFETCH_DISTANCE], 0);
         for (unit, offset, value) in updates {
-            let piece = Piece { unit, offset, len: 1 };
+            let piece = Piece {
+                unit,
+                offset,
+                len: 1,
+            };
             let Some(span) = reach.resolve(piece, size_of::<T>())? else {
                 far(unit, offset, value)?;
                 continue;
             };
             span.prefetch();
-            let due = std::mem::replace(&mut queue[count % PREFETCH_DISTANCE], (span.base(), value));
+            let due =
+                std::mem::replace(&mut queue[count % PREFETCH_DISTANCE], (span.base(), value));
             if count >= PREFETCH_DISTANCE {
                 apply(due);
             }
             count += 1;
         }
-        (count.saturating_sub(PREFETCH_DISTANCE)..count).for_each(|place| apply(queue[place % PREFETCH_DISTANCE]));
-        if has_wrapped { Err(self.overflow()) } else { Ok(()) }
+        (count.saturating_sub(PREFETCH_DISTANCE)..count)
+            .for_each(|place| apply(queue[place % PREFETCH_DISTANCE]));
+        if has_wrapped {
+            Err(self.overflow())
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl<T> fmt::Debug for ShareAccess<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ShareAccess").field(&self.0.reach.key.id).finish()
+        f.debug_tuple("ShareAccess")
+            .field(&self.0.reach.key.id)
+            .finish()
     }
 }

@@ -40,8 +40,8 @@ use crate::transport::wire::request::{Target, Verb};
 /// .unwrap();
 /// ```
 pub struct SharedSegment<T> {
-    /// `None` if the segment was opened from a pointer. It must be dropped before `reach`, whose drop frees a local
-    /// allocation's number, and so this name, for reuse.
+    /// `None` if the segment was opened from a pointer. It must be dropped before `reach`, whose
+    /// drop frees a local allocation's number, and so this name, for reuse.
     name: Option<Name>,
     pub(super) reach: Arc<Reach>,
     tracker: Arc<Tracker>,
@@ -51,48 +51,106 @@ pub struct SharedSegment<T> {
 impl<T: Pod> SharedSegment<T> {
     /// Collective, as `Segment::with_args`. The memory lives until every unit has dropped it.
     #[track_caller]
-    pub fn new(team: &Team, id: impl Into<AllocId>, len: Result<usize>, args: &[Arg<'_>]) -> Result<Self> {
+    pub fn new(
+        team: &Team,
+        id: impl Into<AllocId>,
+        len: Result<usize>,
+        args: &[Arg<'_>],
+    ) -> Result<Self> {
         let args = with_type::<T>(args);
         let Allocated { reach, block, name } =
             Allocation::begin(team, id.into(), len, size_of::<T>(), &args, true)?.wait(&args)?;
         block.ask_for_huge_pages();
         let _ = reach.hold.set(Hold::Collective(block));
-        Ok(SharedSegment { reach, tracker: Arc::default(), name: Some(name), element: PhantomData })
+        Ok(SharedSegment {
+            reach,
+            tracker: Arc::default(),
+            name: Some(name),
+            element: PhantomData,
+        })
     }
 
     /// Local: one part, on this unit, that others reach by its pointers until it is dropped.
     pub fn new_local(team: &Team, len: usize) -> Result<Self> {
         let (engine, _) = (team.engine(), with_type::<T>(&[]));
         engine.admit(None)?;
-        let (segment, block) = engine.segments.allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
-        let part = Part { near: Some(block.span), len, direct_len: 0, owner: engine.site.me, skip: 0, address: 0 };
-        let (id, target) = (local_id(engine.site.me), Target { team: None, segment });
+        let (segment, block) = engine
+            .segments
+            .allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
+        let part = Part {
+            near: Some(block.span),
+            len,
+            direct_len: 0,
+            owner: engine.site.me,
+            skip: 0,
+            address: 0,
+        };
+        let (id, target) = (
+            local_id(engine.site.me),
+            Target {
+                team: None,
+                segment,
+            },
+        );
         let name = Some(Name::of_local(team, segment.index));
-        Ok(SharedSegment { name, ..Self::of_part(team, id, target, part, Some(Hold::Local(block))) })
+        Ok(SharedSegment {
+            name,
+            ..Self::of_part(team, id, target, part, Some(Hold::Local(block)))
+        })
     }
 
-    /// One-sided: the elements from `ptr` to the end of its owner's part. A pointer into a collective allocation can be
-    /// opened while this unit holds that allocation.
+    /// One-sided: the elements from `ptr` to the end of its owner's part. A pointer into a
+    /// collective allocation can be opened while this unit holds that allocation.
     #[track_caller]
     pub fn open(team: &Team, ptr: GlobalPtr<T>) -> Result<Self> {
-        let (engine, owner, segment, _) = (team.engine(), ptr.owner(), ptr.segment(), with_type::<T>(&[]));
+        let (engine, owner, segment, _) = (
+            team.engine(),
+            ptr.owner(),
+            ptr.segment(),
+            with_type::<T>(&[]),
+        );
         engine.step(Origin::here("open"), None)?;
         let stale = || stale(owner).at(format_args!("{ptr:?}"));
-        let unit = team.members().unit_of(owner).filter(|_| !ptr.is_null()).ok_or_else(stale)?;
+        let unit = team
+            .members()
+            .unit_of(owner)
+            .filter(|_| !ptr.is_null())
+            .ok_or_else(stale)?;
         let (id, target, whole, element_size, hold) = if ptr.is_local() {
-            let target = Target { team: None, segment };
+            let target = Target {
+                team: None,
+                segment,
+            };
             let (near, placement, hold) = match engine.site.near.get(&owner) {
                 Some(arenas) => {
                     let pin = Pin::new(arenas, segment).ok_or_else(stale)?;
                     (
-                        engine.site.map(owner, pin.placement.offset, pin.placement.bytes as usize),
+                        engine
+                            .site
+                            .map(owner, pin.placement.offset, pin.placement.bytes as usize),
                         pin.placement,
                         Some(Hold::Pin(pin)),
                     )
                 }
                 None => {
-                    let wait = Wait::outside(team.members(), None, Origin::here("open"), Reliance::Service);
-                    (None, decode::<Placement>(&ask(engine, wait, owner, target, Verb::Describe, (None, 1))?)?, None)
+                    let wait = Wait::outside(
+                        team.members(),
+                        None,
+                        Origin::here("open"),
+                        Reliance::Service,
+                    );
+                    (
+                        None,
+                        decode::<Placement>(&ask(
+                            engine,
+                            wait,
+                            owner,
+                            target,
+                            Verb::Describe,
+                            (None, 1),
+                        )?)?,
+                        None,
+                    )
                 }
             };
             let whole = Part {
@@ -103,19 +161,50 @@ impl<T: Pod> SharedSegment<T> {
                 skip: 0,
                 address: 0,
             };
-            (local_id(owner), target, whole, placement.element_size as usize, hold)
+            (
+                local_id(owner),
+                target,
+                whole,
+                placement.element_size as usize,
+                hold,
+            )
         } else {
-            let handle =
-                team.state.directory.table.look_up(segment, |served| served.handle.as_ref()?.upgrade()).flatten();
-            // A reach without a hold is of an allocation that may yet fail, after which other units free their parts.
+            let handle = team
+                .state
+                .directory
+                .table
+                .look_up(segment, |served| served.handle.as_ref()?.upgrade())
+                .flatten();
+            // A reach without a hold is of an allocation that may yet fail, after which other units
+            // free their parts.
             let reach = handle.and_then(|handle| handle.downcast::<Reach>().ok());
-            let reach = reach.filter(|reach| reach.hold.get().is_some()).ok_or_else(stale)?;
-            (reach.key.id.clone(), reach.target, reach.parts[unit], reach.element_size, Some(Hold::Reach(reach)))
+            let reach = reach
+                .filter(|reach| reach.hold.get().is_some())
+                .ok_or_else(stale)?;
+            (
+                reach.key.id.clone(),
+                reach.target,
+                reach.parts[unit],
+                reach.element_size,
+                Some(Hold::Reach(reach)),
+            )
         };
-        // Refuse another element size: it could mean atomic words of another width on the same memory.
-        let len = whole.len.checked_sub(ptr.offset()).filter(|_| element_size == size_of::<T>()).ok_or_else(stale)?;
+        // Refuse another element size: it could mean atomic words of another width on the same
+        // memory.
+        let len = whole
+            .len
+            .checked_sub(ptr.offset())
+            .filter(|_| element_size == size_of::<T>())
+            .ok_or_else(stale)?;
         let skip = ptr.offset() * element_size;
-        let part = Part { near: whole.near.and_then(|span| span.part(skip, len * element_size)), len, skip, ..whole };
+        let part = Part {
+            near: whole
+                .near
+                .and_then(|span| span.part(skip, len * element_size)),
+            len,
+            skip,
+            ..whole
+        };
         Ok(Self::of_part(team, id, target, part, hold))
     }
 
@@ -123,20 +212,38 @@ impl<T: Pod> SharedSegment<T> {
         let key = team.key(Space::Allocation, id);
         let mut reach = Reach::new(team, key, target, size_of::<T>(), [part].into());
         reach.hold = hold.map_or_else(OnceLock::new, OnceLock::from);
-        SharedSegment { reach: Arc::new(reach), tracker: Arc::default(), name: None, element: PhantomData }
+        SharedSegment {
+            reach: Arc::new(reach),
+            tracker: Arc::default(),
+            name: None,
+            element: PhantomData,
+        }
     }
 
     /// The one-sided calls. The access keeps the memory alive by itself.
     pub fn access(&self) -> ShareAccess<'static, T> {
-        // SAFETY: no plain slice of such a segment ever exists, and the reach's hold keeps its near parts from reuse.
+        // SAFETY: no plain slice of such a segment ever exists, and the reach's hold keeps its near
+        // parts from reuse.
         ShareAccess(unsafe { Access::new(self.reach.clone(), self.tracker.clone()) })
     }
 
     /// A pointer to an element, or to the end of a part.
     pub fn ptr(&self, unit: usize, offset: usize) -> Result<GlobalPtr<T>> {
-        self.reach.resolve(Piece { unit, offset, len: 0 }, size_of::<T>())?;
+        self.reach.resolve(
+            Piece {
+                unit,
+                offset,
+                len: 0,
+            },
+            size_of::<T>(),
+        )?;
         let (part, target) = (&self.reach.parts[unit], self.reach.target);
-        Ok(GlobalPtr::new(part.owner, target.team.is_none(), target.segment, part.skip / size_of::<T>() + offset))
+        Ok(GlobalPtr::new(
+            part.owner,
+            target.team.is_none(),
+            target.segment,
+            part.skip / size_of::<T>() + offset,
+        ))
     }
 
     /// The owner of a local or an opened segment, whose only part is addressed as unit 0.
@@ -169,6 +276,9 @@ fn local_id(owner: usize) -> AllocId {
 
 impl<T> fmt::Debug for SharedSegment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SharedSegment").field("id", &self.reach.key.id).field("team", &self.reach.team.name()).finish()
+        f.debug_struct("SharedSegment")
+            .field("id", &self.reach.key.id)
+            .field("team", &self.reach.team.name())
+            .finish()
     }
 }

@@ -1,4 +1,5 @@
-//! The asynchronous calls made through one access, so that a flush or a phase's exit can complete them.
+//! The asynchronous calls made through one access, so that a flush or a phase's exit can complete
+//! them.
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
@@ -45,7 +46,10 @@ pub(super) type Started<T> = (Traffic<Arc<Reach>>, Vec<T>);
 
 impl Tracker {
     pub fn of_phase(phase: u64) -> Self {
-        Tracker { phase, ..Tracker::default() }
+        Tracker {
+            phase,
+            ..Tracker::default()
+        }
     }
 
     /// Lets the scheduler choose when `start` runs.
@@ -56,15 +60,27 @@ impl Tracker {
         tell: Tell,
         start: impl FnOnce() -> Result<Started<T>> + Send + 'static,
     ) -> Pending<Vec<T>> {
-        let (engine, started, tracker, number) = (reach.team.engine(), Promise::new(), self.clone(), self.begin());
+        let (engine, started, tracker, number) = (
+            reach.team.engine(),
+            Promise::new(),
+            self.clone(),
+            self.begin(),
+        );
         let (unit, promise) = (engine.clone(), started.clone());
-        engine.scheduler.as_ref().expect("only a scheduler delays a call").complete(Box::new(move || {
-            // A unit that has died writes nothing more.
-            let refusal = unit.failures.any_news().and_then(|news| news.refusal().cloned());
-            let outcome = refusal.map_or_else(start, Err);
-            unit.note_write();
-            unit.wake_from_outside(|_| promise.keep(outcome));
-        }));
+        engine
+            .scheduler
+            .as_ref()
+            .expect("only a scheduler delays a call")
+            .complete(Box::new(move || {
+                // A unit that has died writes nothing more.
+                let refusal = unit
+                    .failures
+                    .any_news()
+                    .and_then(|news| news.refusal().cloned());
+                let outcome = refusal.map_or_else(start, Err);
+                unit.note_write();
+                unit.wake_from_outside(|_| promise.keep(outcome));
+            }));
         Pending::spawn(engine, async move {
             let started = poll_fn(|cx| started.poll(cx.waker(), false, Option::take)).await;
             let (traffic, values) = started.inspect_err(|_| tracker.end(number, None))?;
@@ -82,22 +98,38 @@ impl Tracker {
         if traffic.is_empty() {
             return Pending::ready(Ok(values));
         }
-        Pending::spawn(&traffic.reach.team.engine().clone(), self.track(traffic, values, tell))
+        Pending::spawn(
+            &traffic.reach.team.engine().clone(),
+            self.track(traffic, values, tell),
+        )
     }
 
-    /// Small puts that must wait for credit travel as one request, so that a long run of them takes little memory.
+    /// Small puts that must wait for credit travel as one request, so that a long run of them takes
+    /// little memory.
     pub fn spawn_put(self: &Arc<Self>, mut traffic: Traffic<Arc<Reach>>) -> Pending<()> {
         if !traffic.is_small_put() {
-            return self.spawn::<u8>(traffic, Vec::new(), Tell::HandleAndFlush).map(drop);
+            return self
+                .spawn::<u8>(traffic, Vec::new(), Tell::HandleAndFlush)
+                .map(drop);
         }
-        let (engine, tracker) = (traffic.reach.team.engine().clone(), Arc::as_ptr(self).addr());
-        let outcome = engine.admit(None).ok().and_then(|()| traffic.join_convoy(tracker)).unwrap_or_else(|| {
-            let outcome = Promise::new();
-            traffic.convoy = Some(Convoy { tracker, outcome: outcome.clone() });
-            let put = self.track::<u8>(traffic, Vec::new(), Tell::HandleAndFlush);
-            engine.spawn_for(outcome.clone(), async { put.await.map(drop) });
-            outcome
-        });
+        let (engine, tracker) = (
+            traffic.reach.team.engine().clone(),
+            Arc::as_ptr(self).addr(),
+        );
+        let outcome = engine
+            .admit(None)
+            .ok()
+            .and_then(|()| traffic.join_convoy(tracker))
+            .unwrap_or_else(|| {
+                let outcome = Promise::new();
+                traffic.convoy = Some(Convoy {
+                    tracker,
+                    outcome: outcome.clone(),
+                });
+                let put = self.track::<u8>(traffic, Vec::new(), Tell::HandleAndFlush);
+                engine.spawn_for(outcome.clone(), async { put.await.map(drop) });
+                outcome
+            });
         Pending::sharing(&engine, outcome)
     }
 
@@ -126,7 +158,13 @@ impl Tracker {
         tell: Tell,
     ) -> Result<Vec<T>> {
         let outcome = traffic.finish(bytemuck::cast_slice_mut(&mut values)).await;
-        self.end(number, outcome.clone().err().filter(|_| tell == Tell::HandleAndFlush));
+        self.end(
+            number,
+            outcome
+                .clone()
+                .err()
+                .filter(|_| tell == Tell::HandleAndFlush),
+        );
         outcome.map(|()| values)
     }
 
@@ -139,18 +177,26 @@ impl Tracker {
         flushes.into_iter().for_each(Waker::wake);
     }
 
-    /// Waits for the calls started so far. Later ones do not count: another thread may never stop making them.
+    /// Waits for the calls started so far. Later ones do not count: another thread may never stop
+    /// making them.
     pub fn flush(&self, engine: &Engine) -> Result<()> {
         let started = self.calls.lock().started;
         engine.wait_for(Manner::Eager, |waker| {
             let mut calls = self.calls.lock();
-            if calls.under_way.first().is_none_or(|&oldest| oldest >= started) {
+            if calls
+                .under_way
+                .first()
+                .is_none_or(|&oldest| oldest >= started)
+            {
                 return Poll::Ready(calls.error.take().map_or(Ok(()), Err));
             }
             if will_sleep(waker) && !calls.flushes.iter().any(|known| known.will_wake(waker)) {
                 calls.flushes.push(waker.clone());
             }
-            engine.check_thread().err().map_or(Poll::Pending, |error| Poll::Ready(Err(error)))
+            engine
+                .check_thread()
+                .err()
+                .map_or(Poll::Pending, |error| Poll::Ready(Err(error)))
         })
     }
 }

@@ -17,23 +17,53 @@ use crate::sync::clock::Moment;
 use crate::sys::census;
 
 impl<T: Atomic> ShareAccess<'_, T> {
-    /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the team does.
+    /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the
+    /// team does.
     #[doc(hidden)]
     #[track_caller]
-    pub fn wait_until(&self, unit: usize, offset: usize, mut test: impl FnMut(T) -> bool) -> Result<T> {
+    pub fn wait_until(
+        &self,
+        unit: usize,
+        offset: usize,
+        mut test: impl FnMut(T) -> bool,
+    ) -> Result<T> {
         let reach = &self.0.reach;
-        let (engine, wait) = (reach.team.engine(), reach.wait(Origin::here("wait_until"), Reliance::Team));
+        let (engine, wait) = (
+            reach.team.engine(),
+            reach.wait(Origin::here("wait_until"), Reliance::Team),
+        );
         let _timed = engine.stopwatch(wait.origin);
-        let owner = if self.0.tracker.phase == 0 { reach.key.scope } else { self.0.tracker.phase };
-        let wait = Wait { standing: Standing::Inside(Within::current().enclosure), owner, ..wait };
-        let is_far = reach.resolve(Piece { unit, offset, len: 1 }, size_of::<T>())?.is_none();
+        let owner = if self.0.tracker.phase == 0 {
+            reach.key.scope
+        } else {
+            self.0.tracker.phase
+        };
+        let wait = Wait {
+            standing: Standing::Inside(Within::current().enclosure),
+            owner,
+            ..wait
+        };
+        let is_far = reach
+            .resolve(
+                Piece {
+                    unit,
+                    offset,
+                    len: 1,
+                },
+                size_of::<T>(),
+            )?
+            .is_none();
         engine.check_thread()?;
         let mut watch = Watch::new(engine, wait, Key::NONE, None);
         let mut pace = Pace::new(engine.clock.now());
         let mut seen = None;
         engine.wait_for(Manner::Polling, |waker| {
-            // Under a scheduler, reload only after some write. A wait that cannot end then shows as a deadlock.
-            let writes = engine.scheduler.as_ref().map(|scheduler| scheduler.writes().watch(waker));
+            // Under a scheduler, reload only after some write. A wait that cannot end then shows as
+            // a deadlock.
+            let writes = engine
+                .scheduler
+                .as_ref()
+                .map(|scheduler| scheduler.writes().watch(waker));
             if let Some((_, value)) = seen.filter(|(then, _)| writes == Some(*then)) {
                 if test(value) {
                     return Poll::Ready(Ok(value));
@@ -41,14 +71,20 @@ impl<T: Atomic> ShareAccess<'_, T> {
             } else if !is_far || writes.is_some() || pace.is_due(engine.clock.now()) {
                 engine.step(wait.origin, Some(&reach.key.id))?;
                 let load = || self.act_after_step(unit, offset, Action::Load);
-                let value = if is_far { engine.as_routine_request(load) } else { load() }?;
+                let value = if is_far {
+                    engine.as_routine_request(load)
+                } else {
+                    load()
+                }?;
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
                 pace.pause(engine.clock.now());
                 seen = writes.zip(Some(value));
             }
-            watch.poll(waker, || None, |_| Outlook::Clear).map_err(|error| error.at(wait))
+            watch
+                .poll(waker, || None, |_| Outlook::Clear)
+                .map_err(|error| error.at(wait))
         })
     }
 }
@@ -64,10 +100,15 @@ impl Pace {
     const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
     fn new(now: Moment) -> Self {
-        Pace { start: now, next: now, roll_call: census::roll_call() }
+        Pace {
+            start: now,
+            next: now,
+            roll_call: census::roll_call(),
+        }
     }
 
-    /// A roll call ends the pause, as the search for deadlocks takes the next poll for a fresh look.
+    /// A roll call ends the pause, as the search for deadlocks takes the next poll for a fresh
+    /// look.
     fn is_due(&mut self, now: Moment) -> bool {
         let roll_call = census::roll_call();
         std::mem::replace(&mut self.roll_call, roll_call) != roll_call || now >= self.next

@@ -26,7 +26,8 @@ pub(super) struct Run<R> {
 }
 
 impl Simulation {
-    /// Returns `Err` only if the simulation is set up wrongly. The program's own failure is in `Run::outcome`.
+    /// Returns `Err` only if the simulation is set up wrongly. The program's own failure is in
+    /// `Run::outcome`.
     pub(super) fn run_schedule<R: Send>(
         &self,
         seed: u64,
@@ -38,10 +39,17 @@ impl Simulation {
         let baton = Baton::new(strategy, self.step_limit);
         baton.plan_faults(&self.faults);
         let world = World::new(self, Some(baton.clone()))?;
-        let timeout = world.settings.timeout.filter(|timeout| *timeout <= LONGEST_TIMEOUT);
+        let timeout = world
+            .settings
+            .timeout
+            .filter(|timeout| *timeout <= LONGEST_TIMEOUT);
         let engines: Vec<_> = (0..self.units).map(|me| world.engine(me)).collect();
         for (step, unit) in deaths {
-            let (judge, fabric, engine) = (Arc::downgrade(&baton), world.fabric.clone(), engines[unit].clone());
+            let (judge, fabric, engine) = (
+                Arc::downgrade(&baton),
+                world.fabric.clone(),
+                engines[unit].clone(),
+            );
             let kill = move || {
                 if let Some(baton) = judge.upgrade().filter(|baton| baton.is_running(unit)) {
                     baton.note_death(unit);
@@ -56,15 +64,34 @@ impl Simulation {
             let start = |(me, engine)| {
                 let runner = baton.enlist(me);
                 spawn_unit(scope, me, move || {
-                    let main =
-                        |ctx: &_| runner.watch_for_panic(|| main(ctx)).inspect_err(|_| runner.note_failure(None));
+                    let main = |ctx: &_| {
+                        runner
+                            .watch_for_panic(|| main(ctx))
+                            .inspect_err(|_| runner.note_failure(None))
+                    };
                     runner.clone().run(|| live(engine, origin, false, main))
                 })
             };
-            let (threads, engines) = (engines.iter().enumerate().map(start).collect(), engines.clone());
-            let break_down = move |verdict| engines.iter().for_each(|engine| engine.break_down(&verdict));
-            (baton.supervise(timeout.unwrap_or_default() + LONGEST_TIMER, break_down), join(threads))
+            let (threads, engines) = (
+                engines.iter().enumerate().map(start).collect(),
+                engines.clone(),
+            );
+            let break_down = move |verdict| {
+                engines
+                    .iter()
+                    .for_each(|engine| engine.break_down(&verdict))
+            };
+            (
+                baton.supervise(timeout.unwrap_or_default() + LONGEST_TIMER, break_down),
+                join(threads),
+            )
         });
-        Ok(Run { outcome: record.verdict.clone().map_or_else(|| world.results(endings), Err), record })
+        Ok(Run {
+            outcome: record
+                .verdict
+                .clone()
+                .map_or_else(|| world.results(endings), Err),
+            record,
+        })
     }
 }

@@ -14,26 +14,37 @@ use crate::thread::scheduler::strategy::seed_for;
 const FIRST_STEPS: u64 = 64;
 
 impl Simulation {
-    /// Runs `main` under `schedules` [deterministic](Self::deterministic) schedules, and returns the first failure,
-    /// with its seed and its last steps.
+    /// Runs `main` under `schedules` [deterministic](Self::deterministic) schedules, and returns
+    /// the first failure, with its seed and its last steps.
     ///
-    /// The schedules are the same each time; a seed given to `deterministic` chooses others. With the variable
-    /// `DASH_SEED`, only the schedule that it names runs.
+    /// The schedules are the same each time; a seed given to `deterministic` chooses others. With
+    /// the variable `DASH_SEED`, only the schedule that it names runs.
     ///
     /// ```
-    /// dart::Simulation::new(3).nodes(2).explore(20, |ctx| {
-    ///     assert_eq!(ctx.all_reduce(1, |a, b| a + b)?, 3);
-    ///     Ok(())
-    /// })
-    /// .unwrap();
+    /// dart::Simulation::new(3)
+    ///     .nodes(2)
+    ///     .explore(20, |ctx| {
+    ///         assert_eq!(ctx.all_reduce(1, |a, b| a + b)?, 3);
+    ///         Ok(())
+    ///     })
+    ///     .unwrap();
     /// ```
     #[track_caller]
-    pub fn explore(&self, schedules: u64, main: impl Fn(&Context) -> Result<()> + Sync) -> Result<()> {
-        self.try_schedules(schedules, Origin::here("the end of `explore`"), &main, |_| Ok(()))
+    pub fn explore(
+        &self,
+        schedules: u64,
+        main: impl Fn(&Context) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.try_schedules(
+            schedules,
+            Origin::here("the end of `explore`"),
+            &main,
+            |_| Ok(()),
+        )
     }
 
-    /// As [`explore`](Self::explore), and also with each of `other_unit_counts`. Every surviving unit of every run must
-    /// return the same value, which this returns.
+    /// As [`explore`](Self::explore), and also with each of `other_unit_counts`. Every surviving
+    /// unit of every run must return the same value, which this returns.
     ///
     /// ```
     /// let total = dart::Simulation::new(2).same_result(20, &[1, 5], |ctx| {
@@ -50,21 +61,33 @@ impl Simulation {
         main: impl Fn(&Context) -> Result<R> + Sync,
     ) -> Result<R> {
         let origin = Origin::here("the end of `same_result`");
-        // The reference run. It is made even under `DASH_SEED`, since the replayed run is compared with it.
+        // The reference run. It is made even under `DASH_SEED`, since the replayed run is compared
+        // with it.
         let first_seed = seed_for(self.first_index(), FIRST_STEPS);
         let first = self.run_schedule(first_seed, origin, &main)?;
-        let expected = first.outcome.map_err(|error| first.record.report(&error))?.into_iter().next();
-        let expected = expected.ok_or_else(|| error!(InvalidArgument, "no unit survives. Kill fewer."))?;
+        let expected = first
+            .outcome
+            .map_err(|error| first.record.report(&error))?
+            .into_iter()
+            .next();
+        let expected =
+            expected.ok_or_else(|| error!(InvalidArgument, "no unit survives. Kill fewer."))?;
         for &units in [self.units].iter().chain(other_unit_counts) {
-            let compare = |results: Vec<R>| match results.iter().find(|result| **result != expected) {
+            let compare = |results: Vec<R>| match results.iter().find(|result| **result != expected)
+            {
                 None => Ok(()),
                 Some(other) => Err(error!(
                     Mismatch,
-                    "a unit returned {other:?}, but the first of {} units returned {expected:?} with seed {first_seed}.",
+                    "a unit returned {other:?}, but the first of {} units returned {expected:?} \
+                     with seed {first_seed}.",
                     self.units
                 )),
             };
-            let outcome = Simulation { units, ..self.clone() }.try_schedules(schedules, origin, &main, compare);
+            let outcome = Simulation {
+                units,
+                ..self.clone()
+            }
+            .try_schedules(schedules, origin, &main, compare);
             outcome.map_err(|error| error.at(format_args!("on {units} unit(s)")))?;
         }
         Ok(expected)
@@ -83,14 +106,28 @@ impl Simulation {
         check: impl Fn(Vec<R>) -> Result<()>,
     ) -> Result<()> {
         if schedules == 0 {
-            return Err(error!(InvalidArgument, "an exploration of 0 schedules would check nothing. Ask for more."));
+            return Err(error!(
+                InvalidArgument,
+                "an exploration of 0 schedules would check nothing. Ask for more."
+            ));
         }
-        let (plan, replay, mut steps) = (self.clone().with_environment()?, seed_to_replay()?, FIRST_STEPS);
+        let (plan, replay, mut steps) = (
+            self.clone().with_environment()?,
+            seed_to_replay()?,
+            FIRST_STEPS,
+        );
         for index in 0..if replay.is_some() { 1 } else { schedules } {
-            let seed = replay.unwrap_or_else(|| seed_for(self.first_index().wrapping_add(index), steps));
+            let seed =
+                replay.unwrap_or_else(|| seed_for(self.first_index().wrapping_add(index), steps));
             let run = plan.run_schedule(seed, origin, main)?;
-            run.outcome.and_then(&check).map_err(|error| run.record.report(&error))?;
-            steps = if index == 0 { run.record.steps } else { (3 * steps + run.record.steps) / 4 };
+            run.outcome
+                .and_then(&check)
+                .map_err(|error| run.record.report(&error))?;
+            steps = if index == 0 {
+                run.record.steps
+            } else {
+                (3 * steps + run.record.steps) / 4
+            };
         }
         Ok(())
     }
@@ -102,9 +139,15 @@ fn seed_to_replay() -> Result<Option<u64>> {
     if text.trim().is_empty() {
         return Ok(None);
     }
-    let refusal =
-        |_| error!(Setting, "{SEED_VARIABLE} is {text:?}, but must be the whole number that a failure printed.");
+    let refusal = |_| {
+        error!(
+            Setting,
+            "{SEED_VARIABLE} is {text:?}, but must be the whole number that a failure printed."
+        )
+    };
     let seed = text.trim().parse().map_err(refusal)?;
-    notice(format_args!("{SEED_VARIABLE} is set, so this exploration runs seed {seed} alone."));
+    notice(format_args!(
+        "{SEED_VARIABLE} is set, so this exploration runs seed {seed} alone."
+    ));
     Ok(Some(seed))
 }

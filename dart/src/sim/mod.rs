@@ -1,4 +1,5 @@
-//! Whole jobs in one process, with a thread for each unit: run freely, under a seeded scheduler, or inside loom.
+//! Whole jobs in one process, with a thread for each unit: run freely, under a seeded scheduler, or
+//! inside loom.
 
 mod deterministic;
 mod exploration;

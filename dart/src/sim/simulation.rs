@@ -14,23 +14,35 @@ use crate::runtime::life::live;
 use crate::sys::census::TestHarness;
 use crate::thread::scheduler::stage::Fault;
 
-/// Runs `main` on `units` threads of this process, each as one unit, and returns their results. It needs no MPI.
+/// Runs `main` on `units` threads of this process, each as one unit, and returns their results. It
+/// needs no MPI.
 ///
-/// If a unit panics or returns an error, the job's first such failure is returned. Unlike [`run`](crate::run) it has a
-/// fixed error type, so that tests need no annotations; wrap others with [`Error::other`].
+/// If a unit panics or returns an error, the job's first such failure is returned. Unlike
+/// [`run`](crate::run) it has a fixed error type, so that tests need no annotations; wrap others
+/// with [`Error::other`].
 ///
 /// ```
-/// assert_eq!(dart::run_in_process(3, |ctx| ctx.all_reduce(1, |a, b| a + b)).unwrap(), [3, 3, 3]);
+/// assert_eq!(
+///     dart::run_in_process(3, |ctx| ctx.all_reduce(1, |a, b| a + b)).unwrap(),
+///     [3, 3, 3]
+/// );
 /// ```
 #[track_caller]
-pub fn run_in_process<R: Send>(units: usize, main: impl Fn(&Context) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub fn run_in_process<R: Send>(
+    units: usize,
+    main: impl Fn(&Context) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     Simulation::new(units).run(main)
 }
 
-/// [`run_in_process`] with pretended nodes, a hostile network, dying units or a seeded schedule, for tests.
+/// [`run_in_process`] with pretended nodes, a hostile network, dying units or a seeded schedule,
+/// for tests.
 ///
 /// ```
-/// let nodes = dart::Simulation::new(4).nodes(2).shuffle(7).run(|ctx| Ok(ctx.split_by_node()?.size()));
+/// let nodes = dart::Simulation::new(4)
+///     .nodes(2)
+///     .shuffle(7)
+///     .run(|ctx| Ok(ctx.split_by_node()?.size()));
 /// assert_eq!(nodes.unwrap(), [2, 2, 2, 2]);
 /// ```
 #[derive(Clone, Debug)]
@@ -71,10 +83,14 @@ impl Simulation {
         Simulation { nodes, ..self }
     }
 
-    /// Delays messages at random, so that those of different senders overtake each other. The delays are real, so runs
-    /// with one seed differ. A [`deterministic`](Self::deterministic) run ignores it, and does better.
+    /// Delays messages at random, so that those of different senders overtake each other. The
+    /// delays are real, so runs with one seed differ. A [`deterministic`](Self::deterministic) run
+    /// ignores it, and does better.
     pub fn shuffle(self, seed: u64) -> Self {
-        Simulation { shuffle: Some(seed), ..self }
+        Simulation {
+            shuffle: Some(seed),
+            ..self
+        }
     }
 
     /// Lets `unit` die when it has begun `after_collectives` collectives.
@@ -84,55 +100,78 @@ impl Simulation {
         self
     }
 
-    /// Lets a call of `unit` fail with what `error` returns, or panic if that does, once the unit has made
-    /// `after_calls`. The steps within an algorithm count as calls too, so a loop over `after_calls` tries a program's
-    /// handling of errors at every point. It needs a [`deterministic`](Self::deterministic) run or an
-    /// [exploration](Self::explore).
+    /// Lets a call of `unit` fail with what `error` returns, or panic if that does, once the unit
+    /// has made `after_calls`. The steps within an algorithm count as calls too, so a loop over
+    /// `after_calls` tries a program's handling of errors at every point. It needs a
+    /// [`deterministic`](Self::deterministic) run or an [exploration](Self::explore).
     ///
     /// ```
     /// for after_calls in 0..3 {
-    ///     let simulation = dart::Simulation::new(2).fail(1, after_calls, || dart::Error::other("no luck"));
-    ///     let outcome = simulation.deterministic(7).run(|ctx| (0..3).try_for_each(|_| ctx.barrier()));
+    ///     let simulation =
+    ///         dart::Simulation::new(2).fail(1, after_calls, || dart::Error::other("no luck"));
+    ///     let outcome = simulation
+    ///         .deterministic(7)
+    ///         .run(|ctx| (0..3).try_for_each(|_| ctx.barrier()));
     ///     assert!(outcome.unwrap_err().to_string().contains("no luck"));
     /// }
     /// ```
     pub fn fail(mut self, unit: usize, after_calls: u64, error: fn() -> Error) -> Self {
-        self.faults.push(Fault { unit, after_calls, error });
+        self.faults.push(Fault {
+            unit,
+            after_calls,
+            error,
+        });
         self
     }
 
     /// Takes the builder's settings.
     pub fn settings(self, builder: Builder) -> Self {
-        Simulation { settings: builder.settings, ..self }
+        Simulation {
+            settings: builder.settings,
+            ..self
+        }
     }
 
-    /// Runs one thread at a time, in virtual time. The seed decides the order of threads, messages and asynchronous
-    /// calls, so one seed always gives one outcome. The program takes its threads, locks and sleeps from
-    /// [`thread`](crate::thread).
+    /// Runs one thread at a time, in virtual time. The seed decides the order of threads, messages
+    /// and asynchronous calls, so one seed always gives one outcome. The program takes its threads,
+    /// locks and sleeps from [`thread`](crate::thread).
     ///
-    /// A deadlock is an [`ErrorKind::Timeout`](crate::ErrorKind), at once. A thread that the simulation does not know,
-    /// or that blocks where the simulation cannot see, is an [`ErrorKind::WrongThread`](crate::ErrorKind).
+    /// A deadlock is an [`ErrorKind::Timeout`](crate::ErrorKind), at once. A thread that the
+    /// simulation does not know, or that blocks where the simulation cannot see, is an
+    /// [`ErrorKind::WrongThread`](crate::ErrorKind).
     ///
     /// ```
     /// let deadlock = dart::Simulation::new(2).deterministic(7).run(|ctx| {
-    ///     ctx.team().context(("mistyped", ctx.team().unit()))?.barrier()
+    ///     ctx.team()
+    ///         .context(("mistyped", ctx.team().unit()))?
+    ///         .barrier()
     /// });
     /// assert!(deadlock.unwrap_err().to_string().contains("deadlock"));
     /// ```
     pub fn deterministic(self, seed: u64) -> Self {
-        Simulation { seed: Some(seed), ..self }
+        Simulation {
+            seed: Some(seed),
+            ..self
+        }
     }
 
-    /// Lets the seed kill up to `most` units, never all, each at any step. Their results are left out. It needs a
-    /// [`deterministic`](Self::deterministic) run or an [exploration](Self::explore).
+    /// Lets the seed kill up to `most` units, never all, each at any step. Their results are left
+    /// out. It needs a [`deterministic`](Self::deterministic) run or an
+    /// [exploration](Self::explore).
     pub fn deaths(self, most: usize) -> Self {
-        Simulation { deaths: most, ..self }
+        Simulation {
+            deaths: most,
+            ..self
+        }
     }
 
-    /// A deterministic run fails after `steps` calls and messages, on the assumption that it polls for ever. The
-    /// default is 2,000,000.
+    /// A deterministic run fails after `steps` calls and messages, on the assumption that it polls
+    /// for ever. The default is 2,000,000.
     pub fn step_limit(self, steps: u64) -> Self {
-        Simulation { step_limit: steps, ..self }
+        Simulation {
+            step_limit: steps,
+            ..self
+        }
     }
 
     /// Runs `main` on each unit, and returns the survivors' results.
@@ -141,15 +180,22 @@ impl Simulation {
         let origin = Origin::here("the end of `run`");
         if let Some(seed) = self.seed {
             let run = self.run_schedule(seed, origin, &main)?;
-            return run
-                .outcome
-                .map_err(|error| if run.record.verdict.is_some() { run.record.report(&error) } else { error });
+            return run.outcome.map_err(|error| {
+                if run.record.verdict.is_some() {
+                    run.record.report(&error)
+                } else {
+                    error
+                }
+            });
         }
         let world = World::new(self, None)?;
         let _harness = TestHarness::if_this_is_a_test();
         let unit = |me| live(&world.engine(me), origin, false, &main);
-        let endings =
-            std::thread::scope(|s| join(Vec::from_iter((0..self.units).map(|me| spawn_unit(s, me, move || unit(me))))));
+        let endings = std::thread::scope(|s| {
+            join(Vec::from_iter(
+                (0..self.units).map(|me| spawn_unit(s, me, move || unit(me))),
+            ))
+        });
         world.results(endings)
     }
 
@@ -161,7 +207,11 @@ impl Simulation {
         let (settings, warnings) = self.settings.with_environment()?;
         static WARNED: std::sync::Once = std::sync::Once::new();
         WARNED.call_once(|| warnings.iter().for_each(notice));
-        Ok(Simulation { settings, has_read_environment: true, ..self })
+        Ok(Simulation {
+            settings,
+            has_read_environment: true,
+            ..self
+        })
     }
 
     /// What `run` does where there is no MPI: one unit, on the calling thread.
@@ -182,10 +232,21 @@ pub(super) fn spawn_unit<'scope, R: Send + 'scope>(
     me: usize,
     work: impl FnOnce() -> R + Send + 'scope,
 ) -> ScopedJoinHandle<'scope, R> {
-    let builder = std::thread::Builder::new().name(format!("unit-{me}")).stack_size(8 << 20);
-    builder.spawn_scoped(scope, work).expect("cannot start a unit's thread")
+    let builder = std::thread::Builder::new()
+        .name(format!("unit-{me}"))
+        .stack_size(8 << 20);
+    builder
+        .spawn_scoped(scope, work)
+        .expect("cannot start a unit's thread")
 }
 
 pub(super) fn join<R>(threads: Vec<ScopedJoinHandle<'_, R>>) -> Vec<R> {
-    threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    threads
+        .into_iter()
+        .map(|thread| {
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+        .collect()
 }

@@ -36,10 +36,16 @@ impl<'a> World<'a> {
     pub fn new(plan: &'a Simulation, scheduler: Option<Arc<dyn Scheduler>>) -> Result<Self> {
         let (units, nodes) = (plan.units, plan.nodes);
         if units == 0 || nodes == 0 {
-            return Err(error!(InvalidArgument, "a simulation needs a unit and a node, but has {units} and {nodes}."));
+            return Err(error!(
+                InvalidArgument,
+                "a simulation needs a unit and a node, but has {units} and {nodes}."
+            ));
         }
         if let Some((unit, _)) = plan.kills.iter().find(|(unit, _)| *unit >= units) {
-            return Err(error!(InvalidArgument, "a simulation cannot kill unit {unit}. Name a unit below {units}."));
+            return Err(error!(
+                InvalidArgument,
+                "a simulation cannot kill unit {unit}. Name a unit below {units}."
+            ));
         }
         if let Some(fault) = plan.faults.iter().find(|fault| fault.unit >= units) {
             return Err(error!(
@@ -48,7 +54,11 @@ impl<'a> World<'a> {
             ));
         }
         let needs_seed = plan.deaths > 0 || !plan.faults.is_empty();
-        if needs_seed && scheduler.as_ref().is_none_or(|scheduler| scheduler.is_model()) {
+        if needs_seed
+            && scheduler
+                .as_ref()
+                .is_none_or(|scheduler| scheduler.is_model())
+        {
             return Err(error!(
                 InvalidArgument,
                 "`deaths` and `fail` need a seed. Call `deterministic` and `run`, or `explore`."
@@ -58,7 +68,8 @@ impl<'a> World<'a> {
         if scheduler.is_some() {
             // No scheduler sees the pool's threads.
             (settings.threads, settings.service_core) = (Some(1), Some(false));
-            // A scheduled run's time is virtual, and an exploration would print a profile for each schedule.
+            // A scheduled run's time is virtual, and an exploration would print a profile for each
+            // schedule.
             settings.profile = None;
         }
         crate::memory::ulimit::survive_file_size_limit();
@@ -66,38 +77,72 @@ impl<'a> World<'a> {
         let (memory_bytes, cores) = *MACHINE.get_or_init(|| (memory_limit(), cores::available()));
         let heaps = (0..units).map(|_| Arc::new(Arenas::new(None))).collect();
         let fabric = Fabric::new(units, plan.shuffle, scheduler.clone());
-        Ok(World { job_id: new_job_id(), plan, settings, heaps, fabric, scheduler, memory_bytes, cores })
+        Ok(World {
+            job_id: new_job_id(),
+            plan,
+            settings,
+            heaps,
+            fabric,
+            scheduler,
+            memory_bytes,
+            cores,
+        })
     }
 
     /// The survivors' results, or the job's first failure.
     pub fn results<R>(&self, endings: Vec<Ending<R, Error>>) -> Result<Vec<R>> {
-        let survivors: Vec<_> =
-            endings.into_iter().enumerate().filter(|(unit, _)| !self.fabric.is_dead(*unit)).collect();
+        let survivors: Vec<_> = endings
+            .into_iter()
+            .enumerate()
+            .filter(|(unit, _)| !self.fabric.is_dead(*unit))
+            .collect();
         if let Some((_, ending)) = survivors.iter().find(|(_, ending)| ending.blame.is_some()) {
-            let culprit =
-                survivors.iter().find(|(unit, _)| Some(*unit) == ending.first_cause.as_ref().and_then(Error::unit));
-            let own_error = culprit.and_then(|(_, ending)| ending.outcome.as_ref().ok()?.as_ref().err());
-            return Err(own_error.or(ending.blame.as_ref()).expect("found above").clone());
+            let culprit = survivors
+                .iter()
+                .find(|(unit, _)| Some(*unit) == ending.first_cause.as_ref().and_then(Error::unit));
+            let own_error =
+                culprit.and_then(|(_, ending)| ending.outcome.as_ref().ok()?.as_ref().err());
+            return Err(own_error
+                .or(ending.blame.as_ref())
+                .expect("found above")
+                .clone());
         }
         survivors
             .into_iter()
-            .map(|(_, ending)| ending.outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .map(|(_, ending)| {
+                ending
+                    .outcome
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     }
 
     pub fn engine(&self, me: usize) -> Arc<Engine> {
-        self.engine_on(me, Arc::new(InProcess { fabric: self.fabric.clone(), me }))
+        self.engine_on(
+            me,
+            Arc::new(InProcess {
+                fabric: self.fabric.clone(),
+                me,
+            }),
+        )
     }
 
     fn engine_on(&self, me: usize, transport: Arc<dyn Transport>) -> Arc<Engine> {
         let (units, settings) = (self.plan.units, &self.settings);
-        let nodes: Vec<_> = (0..units).map(|unit| (unit * self.plan.nodes.min(units) / units) as u32).collect();
-        let is_near = |unit: &usize| *unit == me || nodes[*unit] == nodes[me] && settings.shared_memory != Some(false);
+        let nodes: Vec<_> = (0..units)
+            .map(|unit| (unit * self.plan.nodes.min(units) / units) as u32)
+            .collect();
+        let is_near = |unit: &usize| {
+            *unit == me || nodes[*unit] == nodes[me] && settings.shared_memory != Some(false)
+        };
         let thread_level = settings.thread_level.unwrap_or(ThreadLevel::Multiple);
         let site = Site {
             job_id: self.job_id,
             me,
-            near: (0..units).filter(is_near).map(|unit| (unit, self.heaps[unit].clone())).collect(),
+            near: (0..units)
+                .filter(is_near)
+                .map(|unit| (unit, self.heaps[unit].clone()))
+                .collect(),
             pid: None,
             memory: Budgets::uniform(&nodes, self.memory_bytes),
             nodes,
@@ -112,15 +157,27 @@ impl<'a> World<'a> {
             has_service_core: settings.has_service_core(thread_level, self.cores.1 / units),
             reports_binding: false,
         };
-        let clock = self.scheduler.clone().map_or_else(Clock::default, |it| Clock::without_stops(move || it.elapsed()));
+        let clock = self.scheduler.clone().map_or_else(Clock::default, |it| {
+            Clock::without_stops(move || it.elapsed())
+        });
         let mut engine = Engine::new(site, transport, clock);
         engine.scheduler = self.scheduler.clone();
-        if let Some(last) = self.plan.kills.iter().filter(|(unit, _)| *unit == me).map(|(_, after)| *after).min() {
+        if let Some(last) = self
+            .plan
+            .kills
+            .iter()
+            .filter(|(unit, _)| *unit == me)
+            .map(|(_, after)| *after)
+            .min()
+        {
             let (fabric, begun) = (self.fabric.clone(), AtomicU64::new(0));
             engine.fuse = Some(Box::new(move |engine| {
                 if begun.fetch_add(1, Relaxed) >= last {
                     fabric.kill(me);
-                    engine.scheduler.iter().for_each(|scheduler| scheduler.note_death(me));
+                    engine
+                        .scheduler
+                        .iter()
+                        .for_each(|scheduler| scheduler.note_death(me));
                     engine.depart(killed(), None);
                 }
             }));
@@ -167,8 +224,18 @@ mod tests {
         let plan = Simulation::new(2);
         let world = World::new(&plan, None).unwrap();
         let unit = |me| {
-            let faulty = PanicsOnServiceThread(InProcess { fabric: world.fabric.clone(), me }, std::sync::Once::new());
-            let engine = if me == 0 { world.engine_on(me, Arc::new(faulty)) } else { world.engine(me) };
+            let faulty = PanicsOnServiceThread(
+                InProcess {
+                    fabric: world.fabric.clone(),
+                    me,
+                },
+                std::sync::Once::new(),
+            );
+            let engine = if me == 0 {
+                world.engine_on(me, Arc::new(faulty))
+            } else {
+                world.engine(me)
+            };
             let main = |ctx: &Context| {
                 while me == 0 && engine.admit(None).is_ok() {
                     std::thread::yield_now();
@@ -176,11 +243,24 @@ mod tests {
                 Result::Ok(ctx.barrier().unwrap_err())
             };
             // The panic can come before the unit has its first context.
-            live(&engine, Origin::here("test"), false, main).outcome.unwrap().unwrap_or_else(|error| error)
+            live(&engine, Origin::here("test"), false, main)
+                .outcome
+                .unwrap()
+                .unwrap_or_else(|error| error)
         };
-        let errors =
-            std::thread::scope(|s| [0, 1].map(|me| s.spawn(move || unit(me))).map(|unit| unit.join().unwrap()));
-        assert_eq!(errors.each_ref().map(Error::kind), [ErrorKind::Transport, ErrorKind::PeerFailed]);
-        assert!(errors.iter().all(|error| error.to_string().contains("a bug in the transport")));
+        let errors = std::thread::scope(|s| {
+            [0, 1]
+                .map(|me| s.spawn(move || unit(me)))
+                .map(|unit| unit.join().unwrap())
+        });
+        assert_eq!(
+            errors.each_ref().map(Error::kind),
+            [ErrorKind::Transport, ErrorKind::PeerFailed]
+        );
+        assert!(
+            errors
+                .iter()
+                .all(|error| error.to_string().contains("a bug in the transport"))
+        );
     }
 }

@@ -1,7 +1,8 @@
 //! Sleeping until there is work, without missing any.
 //!
-//! A sleeper arms the bell, looks for work once more, and then sleeps. Whoever brings work stores it, and then rings.
-//! Both have a full fence between their two steps, so either the sleeper sees the work or the ringer sees the bell armed.
+//! A sleeper arms the bell, looks for work once more, and then sleeps. Whoever brings work stores
+//! it, and then rings. Both have a full fence between their two steps, so either the sleeper sees
+//! the work or the ringer sees the bell armed.
 
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use super::{Relaxed, SeqCst, fence};
 /// The word's lowest bit. The others count the rings that found it set.
 const ARMED: u32 = 1;
 
-/// Any number of threads may sleep on it, and a ring wakes all. All zeroes is a bell that nobody has armed.
+/// Any number of threads may sleep on it, and a ring wakes all. All zeroes is a bell that nobody
+/// has armed.
 #[derive(Default)]
 #[repr(transparent)]
 pub(crate) struct Bell(Futex);
@@ -32,16 +34,27 @@ impl Bell {
     pub fn ring(&self) {
         fence(SeqCst);
         let state = self.0.word.load(Relaxed);
-        if state & ARMED != 0 && self.0.word.compare_exchange(state, state.wrapping_add(1), Relaxed, Relaxed).is_ok() {
+        if state & ARMED != 0
+            && self
+                .0
+                .word
+                .compare_exchange(state, state.wrapping_add(1), Relaxed, Relaxed)
+                .is_ok()
+        {
             self.0.wake_all();
         }
     }
 }
 
 impl Bell {
-    /// Sleeps for `time`, unless the bell rings meanwhile. A ring just before the call is missed, so keep it short.
+    /// Sleeps for `time`, unless the bell rings meanwhile. A ring just before the call is missed,
+    /// so keep it short.
     pub fn nap(&self, time: Duration) {
-        if cfg!(dash_loom) { super::yield_now() } else { self.arm().sleep(time) }
+        if cfg!(dash_loom) {
+            super::yield_now()
+        } else {
+            self.arm().sleep(time)
+        }
     }
 }
 
@@ -52,7 +65,8 @@ impl Armed<'_> {
     }
 }
 
-/// The bells by which a unit is woken. Where its neighbours are processes, they lie in memory that these map.
+/// The bells by which a unit is woken. Where its neighbours are processes, they lie in memory that
+/// these map.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Doorbell {

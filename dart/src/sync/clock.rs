@@ -1,4 +1,5 @@
-//! A unit's one clock. Time in which the process was stopped does not count, so a suspended job does not time out.
+//! A unit's one clock. Time in which the process was stopped does not count, so a suspended job
+//! does not time out.
 
 use std::ops::{Add, Sub};
 use std::sync::atomic::AtomicU64;
@@ -6,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::{Acquire, Relaxed, Release};
 
-/// While anything waits, the clock is read ten times a second or more. So a gap between readings counts for this long
-/// at most, and the rest as time in which the process was stopped.
+/// While anything waits, the clock is read ten times a second or more. So a gap between readings
+/// counts for this long at most, and the rest as time in which the process was stopped.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 /// How often a reading is recorded.
 const RECORD_EVERY: Duration = Duration::from_millis(10);
@@ -17,7 +18,8 @@ const RECORD_EVERY: Duration = Duration::from_millis(10);
 pub(crate) struct Moment(u64);
 
 impl Moment {
-    /// Whether this is `period` or more after `start`. A model has no time: there every period has passed.
+    /// Whether this is `period` or more after `start`. A model has no time: there every period has
+    /// passed.
     pub fn is_past(self, start: Moment, period: Duration) -> bool {
         cfg!(dash_loom) || self - start >= period
     }
@@ -35,7 +37,10 @@ impl Add<Duration> for Moment {
     type Output = Moment;
 
     fn add(self, period: Duration) -> Moment {
-        Moment(self.0.saturating_add(period.as_nanos().try_into().unwrap_or(u64::MAX)))
+        Moment(
+            self.0
+                .saturating_add(period.as_nanos().try_into().unwrap_or(u64::MAX)),
+        )
     }
 }
 
@@ -56,7 +61,11 @@ impl SharedMoment {
     #[inline]
     pub fn claim_every(&self, period: Duration, now: Moment) -> bool {
         let last = self.get();
-        now - last >= period && self.0.compare_exchange(last.0, now.0, Relaxed, Relaxed).is_ok()
+        now - last >= period
+            && self
+                .0
+                .compare_exchange(last.0, now.0, Relaxed, Relaxed)
+                .is_ok()
     }
 }
 
@@ -64,7 +73,8 @@ pub(crate) struct Clock {
     /// The time since some start, stops included.
     source: Box<dyn Fn() -> Duration + Send + Sync>,
     longest_gap: Duration,
-    /// A recent reading of the source, and the time left out before it, in nanoseconds. The lock guards their change.
+    /// A recent reading of the source, and the time left out before it, in nanoseconds. The lock
+    /// guards their change.
     recorded: AtomicU64,
     stopped: AtomicU64,
     recording: parking_lot::Mutex<()>,
@@ -73,19 +83,34 @@ pub(crate) struct Clock {
 impl Default for Clock {
     fn default() -> Self {
         let start = Instant::now();
-        Clock::new(move || if cfg!(dash_loom) { Duration::ZERO } else { start.elapsed() })
+        Clock::new(move || {
+            if cfg!(dash_loom) {
+                Duration::ZERO
+            } else {
+                start.elapsed()
+            }
+        })
     }
 }
 
 impl Clock {
     pub fn new(source: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         let (recorded, stopped, recording) = Default::default();
-        Clock { source: Box::new(source), longest_gap: LONGEST_GAP, recorded, stopped, recording }
+        Clock {
+            source: Box::new(source),
+            longest_gap: LONGEST_GAP,
+            recorded,
+            stopped,
+            recording,
+        }
     }
 
     /// For virtual time, whose jumps are no stops.
     pub fn without_stops(source: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        Clock { longest_gap: Duration::MAX, ..Clock::new(source) }
+        Clock {
+            longest_gap: Duration::MAX,
+            ..Clock::new(source)
+        }
     }
 
     #[inline]
@@ -93,15 +118,20 @@ impl Clock {
         // In this order, a stop between any two of the reads shows as a gap.
         let (recorded, stopped) = (self.recorded.load(Acquire), self.stopped.load(Relaxed));
         let raw = (self.source)().as_nanos() as u64;
-        if Moment(raw) - Moment(recorded) < RECORD_EVERY { Moment(raw - stopped) } else { self.record() }
+        if Moment(raw) - Moment(recorded) < RECORD_EVERY {
+            Moment(raw - stopped)
+        } else {
+            self.record()
+        }
     }
 
     #[cold]
     fn record(&self) -> Moment {
         let _recording = self.recording.lock();
         let raw = (self.source)().as_nanos() as u64;
-        let excess =
-            (Moment(raw) - Moment(self.recorded.load(Relaxed))).saturating_sub(self.longest_gap).as_nanos() as u64;
+        let excess = (Moment(raw) - Moment(self.recorded.load(Relaxed)))
+            .saturating_sub(self.longest_gap)
+            .as_nanos() as u64;
         let stopped = self.stopped.fetch_add(excess, Relaxed) + excess;
         self.recorded.store(raw, Release);
         Moment(raw - stopped)
@@ -115,9 +145,19 @@ fn a_stop_counts_as_a_short_gap() {
     let source = millis.clone();
     let clock = Clock::new(move || Duration::from_millis(source.load(Relaxed)));
     let mut before = clock.now();
-    for (gap, counted) in [(1, 1), (99, 99), (400, 400), (3_600_000, 500), (7, 7), (100, 100)] {
+    for (gap, counted) in [
+        (1, 1),
+        (99, 99),
+        (400, 400),
+        (3_600_000, 500),
+        (7, 7),
+        (100, 100),
+    ] {
         millis.fetch_add(gap, Relaxed);
         let now = clock.now();
-        assert_eq!(now - std::mem::replace(&mut before, now), Duration::from_millis(counted));
+        assert_eq!(
+            now - std::mem::replace(&mut before, now),
+            Duration::from_millis(counted)
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The one way in which a thread of the runtime sleeps: until a word changes, or a time has passed.
 //!
-//! A scheduler or a model replaces this system call. In a model a sleep has no time limit, so a lost wake-up is a
-//! deadlock.
+//! A scheduler or a model replaces this system call. In a model a sleep has no time limit, so a
+//! lost wake-up is a deadlock.
 #![allow(unsafe_code)]
 
 use std::time::Duration;
@@ -24,13 +24,18 @@ impl Futex {
     pub fn wait(&self, expected: u32, at_most: Duration) {
         match scheduler::current() {
             None => self.wait_in_system(expected, at_most),
-            Some(scheduler) if self.word.load(Relaxed) == expected => scheduler.sleep(self.address(), at_most),
+            Some(scheduler) if self.word.load(Relaxed) == expected => {
+                scheduler.sleep(self.address(), at_most)
+            }
             Some(_) => (),
         }
     }
 
     pub fn wake_all(&self) {
-        scheduler::current().map_or_else(|| self.wake_in_system(), |scheduler| scheduler.wake(self.address()));
+        scheduler::current().map_or_else(
+            || self.wake_in_system(),
+            |scheduler| scheduler.wake(self.address()),
+        );
     }
 
     fn address(&self) -> usize {
@@ -41,14 +46,32 @@ impl Futex {
 #[cfg(all(target_os = "linux", not(dash_loom)))]
 impl Futex {
     fn wait_in_system(&self, expected: u32, at_most: Duration) {
-        let limit = libc::timespec { tv_sec: at_most.as_secs() as _, tv_nsec: at_most.subsec_nanos() as _ };
+        let limit = libc::timespec {
+            tv_sec: at_most.as_secs() as _,
+            tv_nsec: at_most.subsec_nanos() as _,
+        };
         // SAFETY: the word and the limit outlive the call.
-        unsafe { libc::syscall(libc::SYS_futex, self.word.as_ptr(), libc::FUTEX_WAIT, expected, &raw const limit) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_futex,
+                self.word.as_ptr(),
+                libc::FUTEX_WAIT,
+                expected,
+                &raw const limit,
+            )
+        };
     }
 
     fn wake_in_system(&self) {
         // SAFETY: the word outlives the call.
-        unsafe { libc::syscall(libc::SYS_futex, self.word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_futex,
+                self.word.as_ptr(),
+                libc::FUTEX_WAKE,
+                i32::MAX,
+            )
+        };
     }
 }
 

@@ -1,4 +1,5 @@
-//! Every lock, atomic, sleep and clock of a protocol comes from here, so that a model checks the code that ships.
+//! Every lock, atomic, sleep and clock of a protocol comes from here, so that a model checks the
+//! code that ships.
 
 pub(crate) mod bell;
 pub(crate) mod bulk;

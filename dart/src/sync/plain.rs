@@ -1,7 +1,8 @@
 //! Ordinary memory in a model.
 #![allow(unsafe_code)]
 
-/// Stands in for data that a protocol guards. Loom fails the model if two accesses to it are not ordered.
+/// Stands in for data that a protocol guards. Loom fails the model if two accesses to it are not
+/// ordered.
 pub(crate) struct Plain(loom::cell::UnsafeCell<u64>);
 
 // SAFETY: a model runs one thread at a time.

@@ -1,7 +1,9 @@
-//! What the runtime asks of a scheduler. In a deterministic run one takes the place of the operating system's.
+//! What the runtime asks of a scheduler. In a deterministic run one takes the place of the
+//! operating system's.
 //!
-//! It runs one thread of the whole job at a time, and changes threads only in `step`, `after_call` and `sleep`. None
-//! of these is called under a lock of the runtime, so those locks are never contended and need no stand-in.
+//! It runs one thread of the whole job at a time, and changes threads only in `step`, `after_call`
+//! and `sleep`. None of these is called under a lock of the runtime, so those locks are never
+//! contended and need no stand-in.
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -28,15 +30,21 @@ pub(crate) struct Step {
 impl Step {
     #[track_caller]
     pub fn here(op: &'static str) -> Self {
-        Step { op, name: None, at: Location::caller() }
+        Step {
+            op,
+            name: None,
+            at: Location::caller(),
+        }
     }
 }
 
 pub(crate) trait Scheduler: Send + Sync {
-    /// This thread is about to make a call, and anything else may happen first. An error refuses the call.
+    /// This thread is about to make a call, and anything else may happen first. An error refuses
+    /// the call.
     fn step(&self, step: Step) -> Result<()>;
 
-    /// This thread's call has taken effect, and anything else may happen before the program's next line.
+    /// This thread's call has taken effect, and anything else may happen before the program's next
+    /// line.
     fn after_call(&self) {}
 
     /// Records a call that cannot be refused.
@@ -84,10 +92,13 @@ pub(crate) fn current() -> Option<Arc<dyn Scheduler>> {
 }
 
 pub(crate) fn set_current(scheduler: Option<Arc<dyn Scheduler>>) {
-    drop(ManuallyDrop::into_inner(CURRENT.replace(ManuallyDrop::new(scheduler))));
+    drop(ManuallyDrop::into_inner(
+        CURRENT.replace(ManuallyDrop::new(scheduler)),
+    ));
 }
 
-/// Counts the job's one-sided writes. A wait for a word then looks after each, where a real one would poll.
+/// Counts the job's one-sided writes. A wait for a word then looks after each, where a real one
+/// would poll.
 #[derive(Default)]
 pub(crate) struct Writes(parking_lot::Mutex<(u64, Vec<Waker>)>);
 

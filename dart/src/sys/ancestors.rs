@@ -7,7 +7,10 @@ pub(super) struct Ancestor {
 
 /// The parent, its parent, and so on.
 pub(super) fn all() -> impl Iterator<Item = Ancestor> {
-    std::iter::successors(Ancestor::find(std::os::unix::process::parent_id()), Ancestor::parent)
+    std::iter::successors(
+        Ancestor::find(std::os::unix::process::parent_id()),
+        Ancestor::parent,
+    )
 }
 
 fn read(pid: u32, file: &str) -> Option<String> {
@@ -17,7 +20,10 @@ fn read(pid: u32, file: &str) -> Option<String> {
 
 impl Ancestor {
     fn find(pid: u32) -> Option<Self> {
-        Some(Ancestor { pid, environment: read(pid, "environ")? })
+        Some(Ancestor {
+            pid,
+            environment: read(pid, "environ")?,
+        })
     }
 
     fn parent(&self) -> Option<Self> {
@@ -28,14 +34,18 @@ impl Ancestor {
 
     /// The value that it had when the process started.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.environment.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+        self.environment
+            .split('\0')
+            .find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// Whether it runs DASH, or is some other MPI program.
     pub fn is_rank(&self) -> bool {
         let mapped = read(self.pid, "maps").unwrap_or_default();
         // A preloaded profiler brings MPI into every process, a shell included.
-        let may_be_preloaded = self.variable("LD_PRELOAD").is_some_and(|libraries| !libraries.is_empty());
+        let may_be_preloaded = self
+            .variable("LD_PRELOAD")
+            .is_some_and(|libraries| !libraries.is_empty());
         mapped.contains("/memfd:dash-heap") || mapped.contains("/libmpi") && !may_be_preloaded
     }
 

@@ -1,8 +1,9 @@
 //! Whether any thread of this process could go on by itself.
 //!
-//! Each thread is one of three things. A [`Bystander`] never acts for the program. A thread in one of DASH's waits
-//! says so itself, through a [`Presence`]. Of any other the kernel is asked, and only an endless sleep that nothing
-//! outside the process can end counts as blocked. Whatever cannot be told counts as able to go on.
+//! Each thread is one of three things. A [`Bystander`] never acts for the program. A thread in one
+//! of DASH's waits says so itself, through a [`Presence`]. Of any other the kernel is asked, and
+//! only an endless sleep that nothing outside the process can end counts as blocked. Whatever
+//! cannot be told counts as able to go on.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,8 +16,8 @@ use parking_lot::Mutex;
 use super::proc::{self, Process};
 use super::threads::{BirthMark, own_id};
 
-/// How long no census is taken after one has found a thread at work, or one that has yet to answer. So a busy job hardly
-/// pays for them, even with hundreds of units in one process.
+/// How long no census is taken after one has found a thread at work, or one that has yet to answer.
+/// So a busy job hardly pays for them, even with hundreds of units in one process.
 const REST_AFTER_WORK: Duration = Duration::from_secs(1);
 const REST_AFTER_SILENCE: Duration = Duration::from_millis(50);
 
@@ -52,8 +53,8 @@ struct Answer {
     activity: AtomicU64,
 }
 
-/// Marks a thread as one that can end none of the program's waits, until dropped. Such a thread may sleep and do I/O
-/// without hiding a deadlock.
+/// Marks a thread as one that can end none of the program's waits, until dropped. Such a thread may
+/// sleep and do I/O without hiding a deadlock.
 #[derive(Debug)]
 pub struct Bystander(u32);
 
@@ -68,35 +69,52 @@ impl Bystander {
         Self::thread(own_id())
     }
 
-    /// Runs `start`, and returns the threads that MPI has started in it. The program's other threads may start some
-    /// meanwhile, so MPI's are told by a mark that they inherit.
+    /// Runs `start`, and returns the threads that MPI has started in it. The program's other
+    /// threads may start some meanwhile, so MPI's are told by a mark that they inherit.
     #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
     pub(crate) fn of_mpi<R>(start: impl FnOnce() -> R) -> (R, Vec<Self>) {
         let before = Process::read();
         let mark = BirthMark::set();
         let outcome = start();
         drop(mark);
-        let Some((before, after)) = before.zip(Process::read()) else { return (outcome, Vec::new()) };
+        let Some((before, after)) = before.zip(Process::read()) else {
+            return (outcome, Vec::new());
+        };
         REGISTER.lock().signals_of_mpi |= after.caught_signals & !before.caught_signals;
-        let is_of_mpi = |thread: &u32| !before.threads.contains(thread) && proc::blocks(*thread, BirthMark::SIGNAL);
-        (outcome, after.threads.into_iter().filter(is_of_mpi).map(Self::thread).collect())
+        let is_of_mpi = |thread: &u32| {
+            !before.threads.contains(thread) && proc::blocks(*thread, BirthMark::SIGNAL)
+        };
+        (
+            outcome,
+            after
+                .threads
+                .into_iter()
+                .filter(is_of_mpi)
+                .map(Self::thread)
+                .collect(),
+        )
     }
 }
 
 impl Drop for Bystander {
     fn drop(&mut self) {
         let bystanders = &mut REGISTER.lock().bystanders;
-        let place = bystanders.iter().position(|&thread| thread == self.0).expect("it was added");
+        let place = bystanders
+            .iter()
+            .position(|&thread| thread == self.0)
+            .expect("it was added");
         bystanders.swap_remove(place);
     }
 }
 
-/// Says that the process's first thread is that of Rust's test harness, until dropped. It waits for the tests with a
-/// timeout, after which it only says that one is slow. So that wait counts as endless.
+/// Says that the process's first thread is that of Rust's test harness, until dropped. It waits for
+/// the tests with a timeout, after which it only says that one is slow. So that wait counts as
+/// endless.
 pub(crate) struct TestHarness(());
 
 impl TestHarness {
-    /// Cargo keeps test programs in `deps`, and the harness runs each test on a thread with its name.
+    /// Cargo keeps test programs in `deps`, and the harness runs each test on a thread with its
+    /// name.
     pub fn if_this_is_a_test() -> Option<Self> {
         let is_in_deps = std::env::current_exe().ok()?.parent()?.ends_with("deps");
         let is_test = is_in_deps && std::thread::current().name()? != "main";
@@ -127,10 +145,15 @@ impl Presence {
         register.waits_so_far += 1;
         let place = (own_id(), register.waits_so_far);
         register.waits.insert(place, answer.clone());
-        Presence { place, answer, heard: roll_call() }
+        Presence {
+            place,
+            answer,
+            heard: roll_call(),
+        }
     }
 
-    /// The thread has looked at all that it waits for, since `enter` or the last such call, and has to wait on.
+    /// The thread has looked at all that it waits for, since `enter` or the last such call, and has
+    /// to wait on.
     pub fn found_nothing(&mut self, activity: u64) {
         self.answer.activity.store(activity, SeqCst);
         self.answer.roll_call.store(self.heard, SeqCst);
@@ -153,24 +176,29 @@ pub(crate) fn roll_call() -> u64 {
     ROLL_CALL.load(SeqCst)
 }
 
-/// A fingerprint of the threads' states, if all are blocked and those in DASH have looked since `roll_call`. Between
-/// two equal fingerprints no thread has left its wait.
+/// A fingerprint of the threads' states, if all are blocked and those in DASH have looked since
+/// `roll_call`. Between two equal fingerprints no thread has left its wait.
 pub(crate) fn take(roll_call: u64) -> Option<u64> {
     let mut rests_until = RESTS_UNTIL.try_lock()?;
     if rests_until.is_some_and(|until| Instant::now() < until) {
         return None;
     }
-    count(roll_call).inspect_err(|&rest| *rests_until = Some(Instant::now() + rest)).ok()
+    count(roll_call)
+        .inspect_err(|&rest| *rests_until = Some(Instant::now() + rest))
+        .ok()
 }
 
 /// The error says how long to rest.
 fn count(roll_call: u64) -> Result<u64, Duration> {
     // Whoever has attached a debugger may change anything, or wants to look at the deadlock.
-    let process = Process::read().filter(|process| !process.is_traced).ok_or(REST_AFTER_WORK)?;
+    let process = Process::read()
+        .filter(|process| !process.is_traced)
+        .ok_or(REST_AFTER_WORK)?;
     // A handler may wake any thread, as in a server that waits to be told to stop.
     let may_be_signalled = process.catches_signals_beyond(REGISTER.lock().signals_of_mpi);
     let harness = (REGISTER.lock().tests > 0).then(std::process::id);
-    let sleep_of = |thread| proc::endless_sleep(thread, Some(thread) == harness).filter(|_| !may_be_signalled);
+    let sleep_of =
+        |thread| proc::endless_sleep(thread, Some(thread) == harness).filter(|_| !may_be_signalled);
     let mut fingerprint = DefaultHasher::new();
     let mut all_have_answered = true;
     for &thread in &process.threads {
@@ -183,10 +211,16 @@ fn count(roll_call: u64) -> Result<u64, Duration> {
                 Some(sleep) => (thread, sleep).hash(&mut fingerprint),
                 None => all_have_answered = false,
             },
-            Role::Outside => (thread, sleep_of(thread).ok_or(REST_AFTER_WORK)?).hash(&mut fingerprint),
+            Role::Outside => {
+                (thread, sleep_of(thread).ok_or(REST_AFTER_WORK)?).hash(&mut fingerprint)
+            }
         }
     }
-    if all_have_answered { Ok(fingerprint.finish()) } else { Err(REST_AFTER_SILENCE) }
+    if all_have_answered {
+        Ok(fingerprint.finish())
+    } else {
+        Err(REST_AFTER_SILENCE)
+    }
 }
 
 enum Role {
@@ -202,9 +236,16 @@ enum Role {
 
 fn role_of(thread: u32, roll_call: u64) -> Role {
     let register = REGISTER.lock();
-    match register.waits.range((thread, 0)..=(thread, u64::MAX)).next_back() {
+    match register
+        .waits
+        .range((thread, 0)..=(thread, u64::MAX))
+        .next_back()
+    {
         Some((&(_, wait), answer)) if answer.roll_call.load(SeqCst) >= roll_call => {
-            Role::HasLooked { wait, activity: answer.activity.load(SeqCst) }
+            Role::HasLooked {
+                wait,
+                activity: answer.activity.load(SeqCst),
+            }
         }
         Some(_) => Role::HasYetToLook,
         None if register.bystanders.contains(&thread) => Role::Bystander,

@@ -17,7 +17,11 @@ pub(crate) fn mask_of(pid: u32) -> Mask {
     #[cfg(target_os = "linux")]
     // SAFETY: the buffer has the size that is passed.
     unsafe {
-        libc::sched_getaffinity(pid as libc::pid_t, size_of::<Mask>(), mask.as_mut_ptr().cast())
+        libc::sched_getaffinity(
+            pid as libc::pid_t,
+            size_of::<Mask>(),
+            mask.as_mut_ptr().cast(),
+        )
     };
     mask
 }
@@ -37,7 +41,8 @@ pub(crate) fn note_threads(site: &Site, threads: usize) {
     if site.reports_binding && threads > site.cores {
         SAID.call_once(|| {
             notice(format_args!(
-                "unit {} is bound to {} core(s) but runs {threads} or more threads, which must share them. {}",
+                "unit {} is bound to {} core(s) but runs {threads} or more threads, which must \
+                 share them. {}",
                 site.me,
                 site.cores,
                 super::launcher::binding_advice(&site.library)
@@ -46,8 +51,8 @@ pub(crate) fn note_threads(site: &Site, threads: usize) {
     }
 }
 
-/// Warns if more live threads have made a context than the unit has cores. The count leaves out one, since the thread
-/// that called `run` mostly waits for the others.
+/// Warns if more live threads have made a context than the unit has cores. The count leaves out
+/// one, since the thread that called `run` mostly waits for the others.
 pub(crate) fn note_calling_thread(site: &Site) {
     static CALLERS: AtomicUsize = AtomicUsize::new(0);
     struct Caller(usize);
@@ -64,24 +69,31 @@ pub(crate) fn note_calling_thread(site: &Site) {
     }
 }
 
-/// Asks the kernel to end this thread's naps on time, and to run it at once then, even on a busy core.
+/// Asks the kernel to end this thread's naps on time, and to run it at once then, even on a busy
+/// core.
 pub(crate) fn ask_for_prompt_wake_ups() {
     #[cfg(target_os = "linux")]
-    // SAFETY: the attributes are plain numbers, of the size that is passed. A kernel that refuses changes nothing.
+    // SAFETY: the attributes are plain numbers, of the size that is passed. A kernel that refuses
+    // changes nothing.
     unsafe {
         libc::prctl(libc::PR_SET_TIMERSLACK, 1usize);
-        let (mut attributes, size) = (std::mem::zeroed::<libc::sched_attr>(), size_of::<libc::sched_attr>());
+        let (mut attributes, size) = (
+            std::mem::zeroed::<libc::sched_attr>(),
+            size_of::<libc::sched_attr>(),
+        );
         if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
             && attributes.sched_policy == libc::SCHED_OTHER as u32
         {
-            // From Linux 6.12, a thread with a shorter time slice pre-empts one with a longer. This is the shortest.
+            // From Linux 6.12, a thread with a shorter time slice pre-empts one with a longer. This
+            // is the shortest.
             attributes.sched_runtime = 100_000;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }
 }
 
-/// Whether this thread has been pre-empted since its last call of this function. Always `true` outside Linux.
+/// Whether this thread has been pre-empted since its last call of this function. Always `true`
+/// outside Linux.
 pub(crate) fn has_lost_core() -> bool {
     #[cfg(target_os = "linux")]
     {

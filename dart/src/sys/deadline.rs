@@ -1,4 +1,5 @@
-//! A limit on the time that a thread spends in a C library, which can only be enforced by ending the process.
+//! A limit on the time that a thread spends in a C library, which can only be enforced by ending
+//! the process.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -19,8 +20,8 @@ static STATUS: AtomicI32 = AtomicI32::new(1);
 /// Null, or a box that belongs to whoever swaps it out.
 static LAST_ACT: AtomicPtr<LastAct> = AtomicPtr::new(null_mut());
 
-/// Interrupts its thread unless it is dropped in time. It uses `SIGALRM`, even if the program ignores or blocks that
-/// signal. Only one may exist at a time.
+/// Interrupts its thread unless it is dropped in time. It uses `SIGALRM`, even if the program
+/// ignores or blocks that signal. Only one may exist at a time.
 pub(crate) struct Deadline {
     earlier_action: libc::sigaction,
     earlier_mask: libc::sigset_t,
@@ -29,14 +30,14 @@ pub(crate) struct Deadline {
 }
 
 impl Deadline {
-    /// `last_act` runs in a signal handler on this thread. It ends the process, or returns to let the thread go on
-    /// without a limit. Should it hang, the process ends with `status`.
+    /// `last_act` runs in a signal handler on this thread. It ends the process, or returns to let
+    /// the thread go on without a limit. Should it hang, the process ends with `status`.
     pub fn set(time: Duration, status: i32, last_act: impl Fn() + Send + 'static) -> Self {
         THREAD.store(this_thread(), SeqCst);
         STATUS.store(status, SeqCst);
         LAST_ACT.store(Box::into_raw(Box::new(Box::new(last_act))), SeqCst);
-        // SAFETY: zeros are a valid `sigaction` and an empty `sigset_t`, and the handler has the type that goes with
-        // these flags.
+        // SAFETY: zeros are a valid `sigaction` and an empty `sigset_t`, and the handler has the
+        // type that goes with these flags.
         unsafe {
             let mut action: libc::sigaction = zeroed();
             action.sa_sigaction = expire as *const () as libc::sighandler_t;
@@ -48,7 +49,11 @@ impl Deadline {
             let mut earlier_mask = zeroed();
             libc::sigaddset(&mut alarm, libc::SIGALRM);
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &alarm, &mut earlier_mask);
-            Deadline { earlier_action, earlier_mask, earlier_alarm: ring_after(time) }
+            Deadline {
+                earlier_action,
+                earlier_mask,
+                earlier_alarm: ring_after(time),
+            }
         }
     }
 
@@ -60,13 +65,18 @@ impl Deadline {
 
 impl Drop for Deadline {
     fn drop(&mut self) {
-        // SAFETY: the action and the mask came from the system. The pointer is null or from `Box::into_raw`, and the
-        // swap leaves no other owner.
+        // SAFETY: the action and the mask came from the system. The pointer is null or from
+        // `Box::into_raw`, and the swap leaves no other owner.
         unsafe {
             libc::alarm(self.earlier_alarm);
             libc::sigaction(libc::SIGALRM, &self.earlier_action, null_mut());
             libc::pthread_sigmask(libc::SIG_SETMASK, &self.earlier_mask, null_mut());
-            drop(LAST_ACT.swap(null_mut(), SeqCst).as_mut().map(|act| Box::from_raw(act)));
+            drop(
+                LAST_ACT
+                    .swap(null_mut(), SeqCst)
+                    .as_mut()
+                    .map(|act| Box::from_raw(act)),
+            );
         }
     }
 }
@@ -83,14 +93,16 @@ fn this_thread() -> usize {
 }
 
 extern "C" fn expire(_: c_int) {
-    // The kernel may pick any thread, but the one that is late must stand still during the last act.
+    // The kernel may pick any thread, but the one that is late must stand still during the last
+    // act.
     let late = THREAD.load(SeqCst);
     if late != this_thread() {
         // SAFETY: a thread lives as long as its deadline.
         unsafe { libc::pthread_kill(late as libc::pthread_t, libc::SIGALRM) };
         return;
     }
-    // SAFETY: the pointer is null or from `Box::into_raw`, and after the swap nobody else can free it.
+    // SAFETY: the pointer is null or from `Box::into_raw`, and after the swap nobody else can free
+    // it.
     let Some(last_act) = (unsafe { LAST_ACT.swap(null_mut(), SeqCst).as_ref() }) else {
         exit_at_once(STATUS.load(SeqCst));
     };

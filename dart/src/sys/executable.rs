@@ -8,8 +8,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-/// Equal for copies of one build, stripped or not. It hashes the linker's build ID, a few bytes however large the
-/// program. Without a build ID it hashes the code and the data, but no debug information.
+/// Equal for copies of one build, stripped or not. It hashes the linker's build ID, a few bytes
+/// however large the program. Without a build ID it hashes the code and the data, but no debug
+/// information.
 pub(crate) fn fingerprint() -> io::Result<u64> {
     let image = own_image();
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
@@ -30,7 +31,8 @@ pub(crate) fn fingerprint() -> io::Result<u64> {
     Ok(hasher.finish())
 }
 
-/// An ELF note is the length of a name, the length of a value and a type, then the two, each padded to 4 bytes.
+/// An ELF note is the length of a name, the length of a value and a type, then the two, each padded
+/// to 4 bytes.
 fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
     const GNU_BUILD_ID: u32 = 3;
     loop {
@@ -58,14 +60,22 @@ fn own_image() -> Image {
     use std::ffi::{CStr, OsStr, c_int, c_void};
     use std::os::unix::ffi::OsStrExt;
 
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid `object`, and `found` points to the `Image` below, which nothing else uses
-        // during the call.
+    unsafe extern "C" fn visit(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        found: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid `object`, and `found` points to the `Image` below,
+        // which nothing else uses during the call.
         let (object, image) = unsafe { (&*object, &mut *found.cast::<Image>()) };
         // SAFETY: the object has that many headers.
-        let headers = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-        let address = |virtual_address: usize| (object.dlpi_addr as usize).wrapping_add(virtual_address);
-        let loaded = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let headers =
+            unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        let address =
+            |virtual_address: usize| (object.dlpi_addr as usize).wrapping_add(virtual_address);
+        let loaded = headers
+            .iter()
+            .filter(|header| header.p_type == libc::PT_LOAD);
         let holds_this_code = loaded.clone().any(|header| {
             let start = address(header.p_vaddr as usize);
             (start..start + header.p_filesz as usize).contains(&(fingerprint as *const ()).addr())
@@ -76,12 +86,19 @@ fn own_image() -> Image {
         let headers_end = size_of::<libc::Elf64_Ehdr>() + size_of_val(headers);
         for header in loaded {
             let start = header.p_offset as usize;
-            image.segments.push(start.max(headers_end)..start + header.p_filesz as usize);
+            image
+                .segments
+                .push(start.max(headers_end)..start + header.p_filesz as usize);
         }
-        for header in headers.iter().filter(|header| header.p_type == libc::PT_NOTE) {
+        for header in headers
+            .iter()
+            .filter(|header| header.p_type == libc::PT_NOTE)
+        {
             let start = std::ptr::with_exposed_provenance(address(header.p_vaddr as usize));
             // SAFETY: the notes are mapped and read-only for as long as this code is.
-            image.notes.push(unsafe { std::slice::from_raw_parts(start, header.p_filesz as usize) });
+            image
+                .notes
+                .push(unsafe { std::slice::from_raw_parts(start, header.p_filesz as usize) });
         }
         // SAFETY: the name is a C string.
         image.path = match unsafe { CStr::from_ptr(object.dlpi_name) }.to_bytes() {

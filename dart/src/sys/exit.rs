@@ -3,8 +3,8 @@
 
 use parking_lot::Mutex;
 
-/// Runs `work` with the exit status once `main` is over and its output is flushed. Only glibc reports the status;
-/// elsewhere `work` gets `guess`. Call this at most once in a process.
+/// Runs `work` with the exit status once `main` is over and its output is flushed. Only glibc
+/// reports the status; elsewhere `work` gets `guess`. Call this at most once in a process.
 pub(crate) fn at_exit(guess: i32, work: impl FnOnce(i32) + Send + 'static) {
     type Work = Box<dyn FnOnce(Option<i32>) + Send>;
     static WORK: Mutex<Option<Work>> = Mutex::new(None);
@@ -54,8 +54,8 @@ pub(crate) fn exit_at_once(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// For an exit hook that cannot return: goes on with the other hooks, which may have files to complete. Only glibc
-/// lets a hook call `exit`.
+/// For an exit hook that cannot return: goes on with the other hooks, which may have files to
+/// complete. Only glibc lets a hook call `exit`.
 pub(crate) fn resume_exit(status: i32) -> ! {
     if cfg!(target_env = "gnu") {
         // SAFETY: this thread is the one that is exiting.

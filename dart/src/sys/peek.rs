@@ -7,8 +7,14 @@ use std::io;
 #[cfg(target_os = "linux")]
 pub(crate) fn read(pid: u32, mut address: usize, mut room: &mut [u8]) -> io::Result<()> {
     while !room.is_empty() {
-        let local = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() };
-        let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address), iov_len: room.len() };
+        let local = libc::iovec {
+            iov_base: room.as_mut_ptr().cast(),
+            iov_len: room.len(),
+        };
+        let remote = libc::iovec {
+            iov_base: std::ptr::without_provenance_mut(address),
+            iov_len: room.len(),
+        };
         // SAFETY: the kernel writes only to `room`, and checks the other address itself.
         match unsafe { libc::process_vm_readv(pid as libc::pid_t, &local, 1, &remote, 1, 0) } {
             ..=0 => return Err(io::Error::last_os_error()),

@@ -13,8 +13,9 @@ impl Birthplace {
         Birthplace(Runner::current().map_or_else(Weak::new, |me| Arc::downgrade(&me.baton)))
     }
 
-    /// Begins a call, before and after which the scheduler may switch threads, if this thread is in a simulation. If the
-    /// mutex or channel was made in a running simulation that does not know this thread, that simulation fails.
+    /// Begins a call, before and after which the scheduler may switch threads, if this thread is in
+    /// a simulation. If the mutex or channel was made in a running simulation that does not know
+    /// this thread, that simulation fails.
     pub fn call(&self, step: Step) -> InCall {
         self.0.upgrade().inspect(|baton| drop(baton.runner(&step)));
         InCall(Runner::current().inspect(|me| drop(me.step(step))))
@@ -33,8 +34,8 @@ impl Drop for InCall {
     }
 }
 
-/// When dropped, wakes the threads of this one's simulation that wait on the address, and lets them run. As a struct's
-/// last field, it follows the drop of the lock or sender that they wait for.
+/// When dropped, wakes the threads of this one's simulation that wait on the address, and lets them
+/// run. As a struct's last field, it follows the drop of the lock or sender that they wait for.
 pub(super) struct WakeOnDrop(pub usize);
 
 impl Drop for WakeOnDrop {

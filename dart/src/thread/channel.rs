@@ -18,7 +18,13 @@ use crate::thread::scheduler::baton::Runner;
 /// ```
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let ((sender, receiver), birthplace) = (mpsc::channel(), Arc::new(Birthplace::here()));
-    (Sender::new(sender, &birthplace), Receiver { inner: receiver, birthplace })
+    (
+        Sender::new(sender, &birthplace),
+        Receiver {
+            inner: receiver,
+            birthplace,
+        },
+    )
 }
 
 /// As [`mpsc::Sender`].
@@ -37,7 +43,11 @@ pub struct Receiver<T> {
 
 impl<T> Sender<T> {
     fn new(inner: mpsc::Sender<T>, birthplace: &Arc<Birthplace>) -> Self {
-        Sender { inner, birthplace: birthplace.clone(), receiver: WakeOnDrop(Arc::as_ptr(birthplace).addr()) }
+        Sender {
+            inner,
+            birthplace: birthplace.clone(),
+            receiver: WakeOnDrop(Arc::as_ptr(birthplace).addr()),
+        }
     }
 
     /// Never waits. It is an error if the receiver has been dropped.

@@ -1,6 +1,8 @@
-//! Threads, a mutex, a channel and time that a [deterministic simulation](crate::Simulation::deterministic) can see.
+//! Threads, a mutex, a channel and time that a [deterministic
+//! simulation](crate::Simulation::deterministic) can see.
 //!
-//! Outside such a simulation they are those of `std`, so one program serves for tests and production. All are local.
+//! Outside such a simulation they are those of `std`, so one program serves for tests and
+//! production. All are local.
 //!
 //! ```
 //! use dart::thread;
@@ -41,7 +43,9 @@ use crate::thread::scheduler::baton::Runner;
 /// As [`std::thread::sleep`]. In a simulation the time is virtual.
 #[track_caller]
 pub fn sleep(time: Duration) {
-    let Some(me) = Runner::current() else { return std::thread::sleep(time) };
+    let Some(me) = Runner::current() else {
+        return std::thread::sleep(time);
+    };
     let _ = me.step(Step::here("sleep"));
     let until = me.baton.elapsed().saturating_add(time);
     while me.baton.elapsed() < until {
@@ -49,16 +53,19 @@ pub fn sleep(time: Duration) {
     }
 }
 
-/// As [`std::thread::yield_now`].
-/// Call it in any loop that polls a plain atomic: in a simulation, no other thread would run otherwise.
+/// As [`std::thread::yield_now`]. Call it in any loop that polls a plain atomic: in a simulation,
+/// no other thread would run otherwise.
 #[track_caller]
 pub fn yield_now() {
-    let Some(me) = Runner::current() else { return std::thread::yield_now() };
+    let Some(me) = Runner::current() else {
+        return std::thread::yield_now();
+    };
     me.baton.give_way();
     let _ = me.step(Step::here("yield_now"));
 }
 
-/// As [`Instant::now`]. In a simulation the time is virtual, so subtract two readings and do not call `elapsed`.
+/// As [`Instant::now`]. In a simulation the time is virtual, so subtract two readings and do not
+/// call `elapsed`.
 pub fn now() -> Instant {
     Runner::current().map_or_else(Instant::now, |me| me.baton.now())
 }

@@ -23,14 +23,19 @@ pub struct MutexGuard<'a, T> {
 impl<T> Mutex<T> {
     /// An unlocked mutex.
     pub fn new(value: T) -> Self {
-        Mutex { inner: value.into(), birthplace: Birthplace::here() }
+        Mutex {
+            inner: value.into(),
+            birthplace: Birthplace::here(),
+        }
     }
 
     /// Waits for the lock. It is an error if a thread panicked while it held it.
     #[track_caller]
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
         let call = self.birthplace.call(Step::here("Mutex::lock"));
-        let Some(me) = &call.0 else { return self.guard(self.inner.lock()) };
+        let Some(me) = &call.0 else {
+            return self.guard(self.inner.lock());
+        };
         loop {
             match self.inner.try_lock() {
                 Ok(guard) => return self.guard(Ok(guard)),
@@ -65,9 +70,17 @@ impl<T> Mutex<T> {
         std::ptr::from_ref(self).addr()
     }
 
-    fn guard<'a>(&self, locked: LockResult<std::sync::MutexGuard<'a, T>>) -> LockResult<MutexGuard<'a, T>> {
-        let wrap = |inner| MutexGuard { inner, _waiters: WakeOnDrop(self.address()) };
-        locked.map(wrap).map_err(|error| PoisonError::new(wrap(error.into_inner())))
+    fn guard<'a>(
+        &self,
+        locked: LockResult<std::sync::MutexGuard<'a, T>>,
+    ) -> LockResult<MutexGuard<'a, T>> {
+        let wrap = |inner| MutexGuard {
+            inner,
+            _waiters: WakeOnDrop(self.address()),
+        };
+        locked
+            .map(wrap)
+            .map_err(|error| PoisonError::new(wrap(error.into_inner())))
     }
 }
 

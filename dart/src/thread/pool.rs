@@ -24,7 +24,8 @@ impl Inside {
         Inside(IN_ALGORITHM.replace(true))
     }
 
-    /// Clears the mark until dropped. Loom's threads share one real thread, so the others would otherwise see it.
+    /// Clears the mark until dropped. Loom's threads share one real thread, so the others would
+    /// otherwise see it.
     #[cfg(loom)]
     pub fn suspend() -> Self {
         Inside(IN_ALGORITHM.replace(false))
@@ -45,7 +46,10 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(threads: usize) -> Self {
-        Pool { threads, pool: OnceLock::new() }
+        Pool {
+            threads,
+            pool: OnceLock::new(),
+        }
     }
 
     /// Starts the threads on first use. `None` if the unit works alone.
@@ -53,16 +57,23 @@ impl Pool {
         let start = || {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
             let start = |_| IN_ALGORITHM.set(true);
-            let pool = builder.thread_name(|n| format!("dash-worker-{n}")).start_handler(start).build();
+            let pool = builder
+                .thread_name(|n| format!("dash-worker-{n}"))
+                .start_handler(start)
+                .build();
             pool.inspect_err(|cause| {
                 // Rayon wraps the system's error.
                 let cause = std::error::Error::source(cause)
                     .and_then(|cause| cause.downcast_ref())
                     .map_or_else(|| format!("{cause}."), ulimit::explain);
-                notice(format_args!("local work stays on one thread: {cause} A lower DASH_THREADS needs fewer."))
+                notice(format_args!(
+                    "local work stays on one thread: {cause} A lower DASH_THREADS needs fewer."
+                ))
             })
             .ok()
         };
-        (self.threads > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten()
+        (self.threads > 1)
+            .then(|| self.pool.get_or_init(start).as_ref())
+            .flatten()
     }
 }

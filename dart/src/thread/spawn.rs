@@ -12,8 +12,8 @@ use crate::thread::scheduler::baton::Runner;
 
 const NO_THREAD: &str = "cannot start a thread";
 
-/// As [`std::thread::scope`]. Inside a phase or a work item its threads count as inside too, so their calls fail if
-/// another unit fails there.
+/// As [`std::thread::scope`]. Inside a phase or a work item its threads count as inside too, so
+/// their calls fail if another unit fails there.
 #[track_caller]
 pub fn scope<'env, F, T>(work: F) -> T
 where
@@ -21,10 +21,14 @@ where
 {
     let end = Step::here("the end of `scope`");
     thread::scope(|inner| {
-        // SAFETY: `Scope` is `repr(transparent)` over std's `Scope`, so the two have the same layout.
+        // SAFETY: `Scope` is `repr(transparent)` over std's `Scope`, so the two have the same
+        // layout.
         let scope = unsafe { &*std::ptr::from_ref(inner).cast::<Scope<'_, 'env>>() };
-        let Some(me) = Runner::current() else { return work(scope) };
-        // Join through the scheduler, even after a panic. Std's join would block with the baton, so no child could run.
+        let Some(me) = Runner::current() else {
+            return work(scope);
+        };
+        // Join through the scheduler, even after a panic. Std's join would block with the baton, so
+        // no child could run.
         let outcome = catch_unwind(AssertUnwindSafe(|| me.watch_for_panic(|| work(scope))));
         me.join_scope(scope.address(), end);
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
@@ -47,7 +51,11 @@ impl<'scope> Scope<'scope, '_> {
         self.try_spawn(Builder::new(), work).expect(NO_THREAD)
     }
 
-    pub(crate) fn try_spawn<F, T>(&'scope self, builder: Builder, work: F) -> io::Result<ScopedJoinHandle<'scope, T>>
+    pub(crate) fn try_spawn<F, T>(
+        &'scope self,
+        builder: Builder,
+        work: F,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>>
     where
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
@@ -82,7 +90,10 @@ where
     T: Send + 'static,
 {
     let child = Child::of_this_thread(0);
-    Ok(JoinHandle { inner: child.started(builder.spawn(child.wrap(work)))?, child })
+    Ok(JoinHandle {
+        inner: child.started(builder.spawn(child.wrap(work)))?,
+        child,
+    })
 }
 
 /// A new thread's part in its parent's simulation, if there is one.

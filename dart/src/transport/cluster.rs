@@ -21,10 +21,14 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub fn new(me: usize, node: &[(usize, Arc<Arenas>)], network: Network) -> io::Result<Self> {
-        Ok(Cluster { inbox: Inbox::new(me, node)?, network })
+        Ok(Cluster {
+            inbox: Inbox::new(me, node)?,
+            network,
+        })
     }
 
-    /// Sends the backlogs for the live neighbours. It gives up after `patience`, as they may have stopped reading.
+    /// Sends the backlogs for the live neighbours. It gives up after `patience`, as they may have
+    /// stopped reading.
     pub fn flush_inbox(&self, dead: &[usize], clock: &Clock, patience: std::time::Duration) {
         let start = clock.now();
         while self.inbox.owes(dead) && clock.now() - start < patience {
@@ -42,7 +46,9 @@ impl Transport for Cluster {
     }
 
     fn has_room(&self, to: usize) -> bool {
-        self.inbox.has_room(to).unwrap_or_else(|| self.network.has_room(to))
+        self.inbox
+            .has_room(to)
+            .unwrap_or_else(|| self.network.has_room(to))
     }
 
     fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {

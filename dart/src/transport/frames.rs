@@ -24,12 +24,15 @@ impl<'a> Frame<'a> {
 
     pub fn copy_to(&self, mut out: &mut [u8]) {
         for slice in self.slices() {
-            out.split_off_mut(..slice.len()).expect("the frame fits").copy_from_slice(slice);
+            out.split_off_mut(..slice.len())
+                .expect("the frame fits")
+                .copy_from_slice(slice);
         }
     }
 }
 
-/// The unsent frames for one peer, oldest first. `emit` sends a frame, or returns false if there is no room.
+/// The unsent frames for one peer, oldest first. `emit` sends a frame, or returns false if there is
+/// no room.
 #[derive(Default)]
 pub(crate) struct Backlog(VecDeque<(Vec<u8>, bool)>);
 
@@ -38,13 +41,24 @@ impl Backlog {
         self.0.is_empty()
     }
 
-    pub fn send(&mut self, parts: &[&[u8]], max_frame: usize, mut emit: impl FnMut(&Frame<'_>) -> bool) {
+    pub fn send(
+        &mut self,
+        parts: &[&[u8]],
+        max_frame: usize,
+        mut emit: impl FnMut(&Frame<'_>) -> bool,
+    ) {
         let total: usize = parts.iter().map(|part| part.len()).sum();
         for start in (0..total).step_by(max_frame) {
-            let frame = Frame { parts, start, len: max_frame.min(total - start), more: start + max_frame < total };
+            let frame = Frame {
+                parts,
+                start,
+                len: max_frame.min(total - start),
+                more: start + max_frame < total,
+            };
             self.flush(&mut emit);
             if !(self.is_empty() && emit(&frame)) {
-                self.0.push_back((frame.slices().collect::<Vec<_>>().concat(), frame.more));
+                self.0
+                    .push_back((frame.slices().collect::<Vec<_>>().concat(), frame.more));
             }
         }
     }
@@ -53,7 +67,12 @@ impl Backlog {
     pub fn flush(&mut self, mut emit: impl FnMut(&Frame<'_>) -> bool) -> bool {
         let before = self.0.len();
         while let Some((bytes, more)) = self.0.front()
-            && emit(&Frame { parts: &[bytes], start: 0, len: bytes.len(), more: *more })
+            && emit(&Frame {
+                parts: &[bytes],
+                start: 0,
+                len: bytes.len(),
+                more: *more,
+            })
         {
             self.0.pop_front();
         }

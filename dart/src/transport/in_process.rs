@@ -42,10 +42,24 @@ pub(crate) struct Fabric {
 }
 
 impl Fabric {
-    pub fn new(units: usize, shuffle: Option<u64>, scheduler: Option<Arc<dyn Scheduler>>) -> Arc<Self> {
-        let mut seeds = shuffle.filter(|_| scheduler.is_none()).map(fastrand::Rng::with_seed);
-        let mut queue = || Queue { delays: seeds.as_mut().map(fastrand::Rng::fork), ..Queue::default() };
-        let units = (0..units).map(|_| Unit { queue: Mutex::new(queue()), ..Unit::default() }).collect();
+    pub fn new(
+        units: usize,
+        shuffle: Option<u64>,
+        scheduler: Option<Arc<dyn Scheduler>>,
+    ) -> Arc<Self> {
+        let mut seeds = shuffle
+            .filter(|_| scheduler.is_none())
+            .map(fastrand::Rng::with_seed);
+        let mut queue = || Queue {
+            delays: seeds.as_mut().map(fastrand::Rng::fork),
+            ..Queue::default()
+        };
+        let units = (0..units)
+            .map(|_| Unit {
+                queue: Mutex::new(queue()),
+                ..Unit::default()
+            })
+            .collect();
         Arc::new(Fabric { units, scheduler })
     }
 
@@ -58,7 +72,8 @@ impl Fabric {
         if !self.units[unit].is_dead.swap(true, SeqCst) {
             for other in (0..self.units.len()).filter(|&other| other != unit) {
                 self.push(unit, other, Event::Died(unit), true);
-                // The killed unit's thread keeps running. Tell it that the others died, so that it waits for none.
+                // The killed unit's thread keeps running. Tell it that the others died, so that it
+                // waits for none.
                 self.push(other, unit, Event::Died(other), true);
             }
         }
@@ -71,7 +86,9 @@ impl Fabric {
     }
 
     fn push(self: &Arc<Self>, from: usize, to: usize, event: Event, is_urgent: bool) {
-        let Some(scheduler) = &self.scheduler else { return self.arrive(from, to, event, is_urgent) };
+        let Some(scheduler) = &self.scheduler else {
+            return self.arrive(from, to, event, is_urgent);
+        };
         let fabric = self.clone();
         let arrive = move || {
             if matches!(event, Event::Died(_)) || !fabric.units[from].is_cut_off.load(SeqCst) {
@@ -83,8 +100,16 @@ impl Fabric {
 
     fn arrive(&self, from: usize, to: usize, event: Event, is_urgent: bool) {
         let mut queue = self.units[to].queue.lock();
-        let micros = queue.delays.as_mut().map_or(0, |rng| if rng.u8(..4) == 0 { rng.u64(..400) } else { 0 });
-        queue.letters.push_back(Letter { from, event, delay: Duration::from_micros(micros), due: None });
+        let micros = queue
+            .delays
+            .as_mut()
+            .map_or(0, |rng| if rng.u8(..4) == 0 { rng.u64(..400) } else { 0 });
+        queue.letters.push_back(Letter {
+            from,
+            event,
+            delay: Duration::from_micros(micros),
+            due: None,
+        });
         drop(queue);
         self.units[to].doorbell.ring(is_urgent);
     }
@@ -98,7 +123,15 @@ pub(crate) struct InProcess {
 impl Transport for InProcess {
     fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool) {
         if !self.fabric.is_dead(self.me) && !self.fabric.is_dead(to) {
-            self.fabric.push(self.me, to, Event::Message { from: self.me, packet: parts.concat().into() }, is_urgent);
+            self.fabric.push(
+                self.me,
+                to,
+                Event::Message {
+                    from: self.me,
+                    packet: parts.concat().into(),
+                },
+                is_urgent,
+            );
         }
     }
 

@@ -2,16 +2,20 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// The messages that this unit has sent, less those that it has taken in. Over all units that is the number in flight.
+/// The messages that this unit has sent, less those that it has taken in. Over all units that is
+/// the number in flight.
 pub(crate) struct Ledger {
-    /// One balance in all; or, where units may die, one for each peer, as what went to the dead never arrives.
+    /// One balance in all; or, where units may die, one for each peer, as what went to the dead
+    /// never arrives.
     balances: Box<[AtomicU64]>,
 }
 
 impl Ledger {
     pub fn new(units: usize, survives_deaths: bool) -> Self {
         let len = if survives_deaths { units } else { 1 };
-        Ledger { balances: (0..len).map(|_| AtomicU64::new(0)).collect() }
+        Ledger {
+            balances: (0..len).map(|_| AtomicU64::new(0)).collect(),
+        }
     }
 
     #[inline]
@@ -32,6 +36,8 @@ impl Ledger {
     /// With the units that are not `dead`. It wraps around.
     pub fn balance(&self, dead: &[usize]) -> u64 {
         let living = (0..self.balances.len()).filter(|peer| !dead.contains(peer));
-        living.fold(0, |sum, peer| sum.wrapping_add(self.balances[peer].load(SeqCst)))
+        living.fold(0, |sum, peer| {
+            sum.wrapping_add(self.balances[peer].load(SeqCst))
+        })
     }
 }

@@ -38,17 +38,18 @@ pub(crate) enum Event {
 
 /// Units are those of the world team. No method waits for another unit.
 pub(crate) trait Transport: Send + Sync {
-    /// Sends the parts as one message, which may be to this unit. A failure comes back through `poll`. An urgent message
-    /// also wakes the receiver's service thread.
+    /// Sends the parts as one message, which may be to this unit. A failure comes back through
+    /// `poll`. An urgent message also wakes the receiver's service thread.
     fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool);
 
-    /// Whether a long message would leave now, and not be copied into a queue. If not, ask again after a `poll` that
-    /// returns true.
+    /// Whether a long message would leave now, and not be copied into a queue. If not, ask again
+    /// after a `poll` that returns true.
     fn has_room(&self, _to: usize) -> bool {
         true
     }
 
-    /// Pushes pending work along and reports what arrived. Returns whether anything moved. One thread at a time.
+    /// Pushes pending work along and reports what arrived. Returns whether anything moved. One
+    /// thread at a time.
     fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool;
 
     /// Rings for each arrival from this node.
@@ -70,7 +71,8 @@ pub(crate) trait Transport: Send + Sync {
     /// Makes this unit's stores visible to such fetches.
     fn publish(&self) {}
 
-    /// Starts to fetch exposed memory without the owner's help. Returns false if that is not possible just now.
+    /// Starts to fetch exposed memory without the owner's help. Returns false if that is not
+    /// possible just now.
     fn start_get(&self, _from: usize, _address: u64, _len: usize, _request: u64) -> bool {
         false
     }

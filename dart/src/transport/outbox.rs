@@ -21,10 +21,23 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(transport: Arc<dyn Transport>, me: usize, nodes: &[u32], survives_deaths: bool) -> Self {
-        let partners = nodes.iter().map(|&node| (node != nodes[me]).then(AtomicBool::default)).collect();
+    pub fn new(
+        transport: Arc<dyn Transport>,
+        me: usize,
+        nodes: &[u32],
+        survives_deaths: bool,
+    ) -> Self {
+        let partners = nodes
+            .iter()
+            .map(|&node| (node != nodes[me]).then(AtomicBool::default))
+            .collect();
         let ledger = Ledger::new(nodes.len(), survives_deaths);
-        Outbox { transport, tallies: Tallies::default(), ledger, partners }
+        Outbox {
+            transport,
+            tallies: Tallies::default(),
+            ledger,
+            partners,
+        }
     }
 
     /// Never waits. `body` follows the message.
@@ -33,13 +46,18 @@ impl Outbox {
         let mut parts = SmallVec::<[&[u8]; 8]>::from_slice(&[&head]);
         parts.extend_from_slice(body);
         self.ledger.note_departure(to);
-        self.transport.send(to, &parts, matches!(message, Message::Request { .. }));
+        self.transport
+            .send(to, &parts, matches!(message, Message::Request { .. }));
         let tally = self.tallies.shard(0);
         tally.messages.add(1);
         let bytes = parts.iter().map(|part| part.len() as u64).sum();
         tally.bytes.add(bytes);
         // An answer counts for the unit that asked.
-        add_bytes_of_this_thread(if matches!(message, Message::Answer { .. }) { 0 } else { bytes });
+        add_bytes_of_this_thread(if matches!(message, Message::Answer { .. }) {
+            0
+        } else {
+            bytes
+        });
         if let Some(is_partner) = &self.partners[to] {
             is_partner.store(true, Relaxed);
             tally.far_messages.add(1);
@@ -52,8 +70,16 @@ impl Outbox {
     }
 
     pub fn counters(&self) -> Counters {
-        let far_partners = self.partners.iter().flatten().filter(|is_partner| is_partner.load(Relaxed)).count() as u64;
-        let mut counters = Counters { far_partners, ..self.tallies.total() };
+        let far_partners = self
+            .partners
+            .iter()
+            .flatten()
+            .filter(|is_partner| is_partner.load(Relaxed))
+            .count() as u64;
+        let mut counters = Counters {
+            far_partners,
+            ..self.tallies.total()
+        };
         self.transport.add_counts(&mut counters);
         counters
     }

@@ -1,10 +1,12 @@
 //! Work items that start in one order on every unit, each on a context that its place decides.
 //!
-//! No number of workers can deadlock: the lowest unfinished item has a worker on every unit, or is the next to get one.
+//! No number of workers can deadlock: the lowest unfinished item has a worker on every unit, or is
+//! the next to get one.
 //!
-//! A new context for each item would cost several times a small collective. So items take turns on a few *tracks*:
-//! item `i` runs on track `i % tracks`, once the item before it there has ended. An item is an enclosure, whose exit
-//! keeps its calls from meeting the next one's, and gives all units one verdict.
+//! A new context for each item would cost several times a small collective. So items take turns on
+//! a few *tracks*: item `i` runs on track `i % tracks`, once the item before it there has ended. An
+//! item is an enclosure, whose exit keeps its calls from meeting the next one's, and gives all
+//! units one verdict.
 
 use std::fmt::Debug;
 use std::sync::PoisonError;
@@ -21,7 +23,8 @@ use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::thread::{Mutex, MutexGuard};
 
-/// Tracks for each worker, so that many later items can overtake a slow one before its track is needed again.
+/// Tracks for each worker, so that many later items can overtake a slow one before its track is
+/// needed again.
 const TRACKS_PER_WORKER: usize = 16;
 const MOST_TRACKS: usize = 1024;
 
@@ -52,20 +55,40 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Batch {
-    /// Collective. `digest` is that of the items, and not 0. If it is an error on any unit, the call fails on all.
-    pub fn open(ctx: &Context, call: Call<'_>, origin: Origin, digest: Result<u64>, most_items: usize) -> Result<Self> {
+    /// Collective. `digest` is that of the items, and not 0. If it is an error on any unit, the
+    /// call fails on all.
+    pub fn open(
+        ctx: &Context,
+        call: Call<'_>,
+        origin: Origin,
+        digest: Result<u64>,
+        most_items: usize,
+    ) -> Result<Self> {
         let local = digest.map(|digest| [ctx.workers() as u64, digest]);
-        let [busiest, digest] =
-            call.reduce(ctx, local, |a, b| [a[0].max(b[0]), if a[1] == b[1] { a[1] } else { 0 }])?;
+        let [busiest, digest] = call.reduce(ctx, local, |a, b| {
+            [a[0].max(b[0]), if a[1] == b[1] { a[1] } else { 0 }]
+        })?;
         let busiest = busiest as usize;
-        let tracks = if busiest == 1 { 1 } else { busiest.saturating_mul(TRACKS_PER_WORKER).min(MOST_TRACKS) };
+        let tracks = if busiest == 1 {
+            1
+        } else {
+            busiest.saturating_mul(TRACKS_PER_WORKER).min(MOST_TRACKS)
+        };
         let tracks = tracks.min(most_items.max(1));
-        let (workers, last_call) = (ctx.workers().min(tracks), ctx.stream.calls.load(Relaxed) - 1);
+        let (workers, last_call) = (
+            ctx.workers().min(tracks),
+            ctx.stream.calls.load(Relaxed) - 1,
+        );
         Ok(Batch {
             // Enclosure IDs are odd, so this even scope cannot clash with an item's.
-            team: ctx.team().in_scope(enclosure_id(ctx.stream.token.load(Relaxed), last_call) ^ 1),
+            team: ctx
+                .team()
+                .in_scope(enclosure_id(ctx.stream.token.load(Relaxed), last_call) ^ 1),
             name: ctx.id().clone(),
-            exit: Origin { op: "the end of an item", ..origin },
+            exit: Origin {
+                op: "the end of an item",
+                ..origin
+            },
             policy: ctx.policy(),
             workers,
             has_equal_items: digest != 0,
@@ -81,7 +104,11 @@ impl Batch {
 
     /// Waits for the item's track. Seats must be taken in the order of their places.
     pub fn seat(&self, place: usize) -> Seat<'_> {
-        Seat { batch: self, place, track: lock(&self.tracks[place % self.tracks.len()]) }
+        Seat {
+            batch: self,
+            place,
+            track: lock(&self.tracks[place % self.tracks.len()]),
+        }
     }
 }
 
@@ -95,27 +122,46 @@ impl Seat<'_> {
         let id = enclosure_id(batch.id(), place);
         let ctx = match self.context() {
             Ok(ctx) => ctx,
-            Err(error) => return (Ok(Err(error.clone().into())), Exit { outcome: Err(error), is_together: false }),
+            Err(error) => {
+                return (
+                    Ok(Err(error.clone().into())),
+                    Exit {
+                        outcome: Err(error),
+                        is_together: false,
+                    },
+                );
+            }
         };
         ctx.reset(id, batch.policy, batch.inner_workers);
-        let enclosure = Enclosure { ctx, id, label: ("item", place), exit: batch.exit };
+        let enclosure = Enclosure {
+            ctx,
+            id,
+            label: ("item", place),
+            exit: batch.exit,
+        };
         let outcome = enclosure.run(|| {
             let _item = Work::Item(id).enter();
             work(ctx)
         });
         let exit = enclosure.leave(Mishap::of_outcome(&outcome), Ok(()));
         if exit.outcome.is_err() {
-            // A context that has ended here has ended on every unit, so all give the track's next item a new one.
+            // A context that has ended here has ended on every unit, so all give the track's next
+            // item a new one.
             self.track.take_if(|ctx| ctx.stream.has_ended());
         }
         (outcome, exit)
     }
 
     fn context(&mut self) -> Result<&mut Context> {
-        let Batch { team, name, tracks, .. } = self.batch;
+        let Batch {
+            team, name, tracks, ..
+        } = self.batch;
         match &mut *self.track {
             Some(ctx) => Ok(ctx),
-            empty => Ok(empty.insert(Context::new(team, (name, "track", self.place % tracks.len()).into())?)),
+            empty => Ok(empty.insert(Context::new(
+                team,
+                (name, "track", self.place % tracks.len()).into(),
+            )?)),
         }
     }
 }

@@ -13,7 +13,8 @@ use crate::engine::waiting::wakers::{Key, Wakers};
 use crate::engine::watch::Watch;
 use crate::sync::Mutex;
 
-/// The most questions, and bytes of them, that a unit may have sent and unanswered. Later ones wait in the backlog.
+/// The most questions, and bytes of them, that a unit may have sent and unanswered. Later ones wait
+/// in the backlog.
 const MOST_OUT: usize = 64;
 const MOST_BYTES: usize = 1 << 20;
 
@@ -43,23 +44,41 @@ enum Goodbye {
 impl<A> Desk<A> {
     pub fn new(relay: Relay) -> Self {
         let (backlog, out, bytes_out, answers, refusal) = Default::default();
-        Desk { relay, state: Mutex::new(State { backlog, out, bytes_out, answers, refusal, goodbye: Goodbye::NotYet }) }
+        Desk {
+            relay,
+            state: Mutex::new(State {
+                backlog,
+                out,
+                bytes_out,
+                answers,
+                refusal,
+                goodbye: Goodbye::NotYet,
+            }),
+        }
     }
 
     fn wait(&self, origin: Origin) -> Wait<'_> {
         // Every question gets an answer from the workers, which watch for failures.
-        Wait::outside(self.relay.team.members(), Some(&self.relay.name), origin, Reliance::Nobody)
+        Wait::outside(
+            self.relay.team.members(),
+            Some(&self.relay.name),
+            origin,
+            Reliance::Nobody,
+        )
     }
 
     /// Returns the question's number.
     pub fn ask(&self, origin: Origin, question: &[u8]) -> Result<u64> {
         let engine = self.relay.team.engine();
         let place = |error: Error| error.at(self.wait(origin));
-        engine.step(origin, Some(&self.relay.name.id)).map_err(place)?;
+        engine
+            .step(origin, Some(&self.relay.name.id))
+            .map_err(place)?;
         if question.len() > MOST_BYTES {
             return Err(place(error!(
                 InvalidArgument,
-                "the question has {} bytes, and the limit is {MOST_BYTES}. Put the data in an array, and ask with its place.",
+                "the question has {} bytes, and the limit is {MOST_BYTES}. Put the data in an \
+                 array, and ask with its place.",
                 question.len()
             )));
         }
@@ -71,8 +90,20 @@ impl<A> Desk<A> {
     }
 
     pub async fn answer(&self, origin: Origin, number: u64) -> Result<A> {
-        let mut watch = Watch::new(self.relay.team.engine(), self.wait(origin), Key::answer(number), None);
-        poll_fn(|cx| watch.poll(cx.waker(), || self.state.lock().answers.remove(&number), |_| Outlook::Clear)).await
+        let mut watch = Watch::new(
+            self.relay.team.engine(),
+            self.wait(origin),
+            Key::answer(number),
+            None,
+        );
+        poll_fn(|cx| {
+            watch.poll(
+                cx.waker(),
+                || self.state.lock().answers.remove(&number),
+                |_| Outlook::Clear,
+            )
+        })
+        .await
     }
 
     fn send_backlog(&self, state: &mut State<A>) {
@@ -87,7 +118,13 @@ impl<A> Desk<A> {
         if let Goodbye::Due(cause) = &mut state.goodbye
             && state.backlog.is_empty()
         {
-            self.relay.send(0, &Note::Goodbye { cause: cause.take() }, &[]);
+            self.relay.send(
+                0,
+                &Note::Goodbye {
+                    cause: cause.take(),
+                },
+                &[],
+            );
             state.goodbye = Goodbye::Said;
         }
     }
@@ -95,7 +132,9 @@ impl<A> Desk<A> {
     /// Keeps the answer if the question is this unit's.
     pub fn deliver(&self, number: u64, answer: Result<A>) {
         let mut state = self.state.lock();
-        let Some(bytes) = state.out.remove(&number) else { return };
+        let Some(bytes) = state.out.remove(&number) else {
+            return;
+        };
         state.bytes_out -= bytes;
         state.answers.insert(number, answer);
         self.send_backlog(&mut state);
@@ -105,10 +144,16 @@ impl<A> Desk<A> {
         engine.progress();
     }
 
-    /// This unit's clients have ended; with a `cause`, they have failed. What they have asked is still answered.
+    /// This unit's clients have ended; with a `cause`, they have failed. What they have asked is
+    /// still answered.
     pub fn say_goodbye(&self, cause: Option<Error>) {
         let mut state = self.state.lock();
-        let stopped = || error!(Cancelled, "the service has stopped. Ask before the closure of `serve` returns.");
+        let stopped = || {
+            error!(
+                Cancelled,
+                "the service has stopped. Ask before the closure of `serve` returns."
+            )
+        };
         state.refusal.get_or_insert_with(stopped);
         if matches!(state.goodbye, Goodbye::NotYet) {
             state.goodbye = Goodbye::Due(cause);
@@ -116,13 +161,24 @@ impl<A> Desk<A> {
         }
     }
 
-    /// Fails the questions that have not been sent, and all later ones. With `is_lost`, those that have been sent too.
+    /// Fails the questions that have not been sent, and all later ones. With `is_lost`, those that
+    /// have been sent too.
     pub fn close(&self, error: &Error, is_lost: bool) {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         state.refusal.get_or_insert_with(|| error.clone());
-        state.answers.extend(state.backlog.drain(..).map(|(number, _)| (number, Err(error.clone()))));
-        state.answers.extend(state.out.extract_if(|_, _| is_lost).map(|(number, _)| (number, Err(error.clone()))));
+        state.answers.extend(
+            state
+                .backlog
+                .drain(..)
+                .map(|(number, _)| (number, Err(error.clone()))),
+        );
+        state.answers.extend(
+            state
+                .out
+                .extract_if(|_, _| is_lost)
+                .map(|(number, _)| (number, Err(error.clone()))),
+        );
         self.send_backlog(state);
         drop(guard);
         self.relay.team.engine().wake_from_outside(Wakers::wake_all);

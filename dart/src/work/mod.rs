@@ -1,4 +1,5 @@
-//! Threads that the runtime runs for the program: over a list of items, over questions as they come, or one at a time.
+//! Threads that the runtime runs for the program: over a list of items, over questions as they
+//! come, or one at a time.
 
 mod batch;
 mod desk;
@@ -16,17 +17,23 @@ use crate::memory::ulimit;
 const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) fn new_thread(name: &str) -> std::thread::Builder {
-    std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES)
+    std::thread::Builder::new()
+        .name(name.into())
+        .stack_size(STACK_BYTES)
 }
 
 fn no_thread(cause: &std::io::Error) -> Error {
-    error!(Exhausted, "cannot start a thread: {}", ulimit::explain(cause))
+    error!(
+        Exhausted,
+        "cannot start a thread: {}",
+        ulimit::explain(cause)
+    )
 }
 
 fn threads_are_off(op: &str) -> Error {
     error!(
         WrongThread,
-        "`{op}` needs threads, which the single-thread level and loom models do not allow. Check `dash::is_threaded()`, \
-         or start with the `multiple` thread level."
+        "`{op}` needs threads, which the single-thread level and loom models do not allow. Check \
+         `dash::is_threaded()`, or start with the `multiple` thread level."
     )
 }

@@ -38,7 +38,11 @@ pub(super) fn digest(items: &[impl Debug]) -> u64 {
 ///
 /// Fails on all units unless all have the same items.
 #[cold]
-pub(super) fn agree_on_order(ctx: &Context, call: &Call<'_>, items: &[impl Debug]) -> Result<Vec<usize>> {
+pub(super) fn agree_on_order(
+    ctx: &Context,
+    call: &Call<'_>,
+    items: &[impl Debug],
+) -> Result<Vec<usize>> {
     let hashes: Vec<u64> = items.chunks(1).map(digest).collect();
     let mut sorted: Vec<usize> = (0..items.len()).collect();
     sorted.sort_by_key(|&index| hashes[index]);
@@ -50,7 +54,10 @@ pub(super) fn agree_on_order(ctx: &Context, call: &Call<'_>, items: &[impl Debug
         while unmatched.next_if(|&hash| hash < hashes[index]).is_some() {}
         unmatched.next_if_eq(&hashes[index]).is_none()
     });
-    call.check(ctx, surplus.map_or(Ok(()), |&index| Err(other_items(ctx, &items[index]))))?;
+    call.check(
+        ctx,
+        surplus.map_or(Ok(()), |&index| Err(other_items(ctx, &items[index]))),
+    )?;
     Ok(sorted)
 }
 
@@ -58,8 +65,9 @@ fn other_items(ctx: &Context, item: &impl Debug) -> Error {
     let text: String = format!("{item:?}").chars().take(SHOWN).collect();
     error!(
         Mismatch,
-        "units pass different items: unit {} has {text}, which unit 0 lacks or has less often. Every unit must pass the \
-         same items, in any order. For data that differs by unit, pass indices and look it up in the closure.",
+        "units pass different items: unit {} has {text}, which unit 0 lacks or has less often. \
+         Every unit must pass the same items, in any order. For data that differs by unit, pass \
+         indices and look it up in the closure.",
         ctx.team().unit()
     )
 }

@@ -1,6 +1,8 @@
-//! Putting a service's questions in one order. All go to the team's first unit, and from there down a tree.
+//! Putting a service's questions in one order. All go to the team's first unit, and from there down
+//! a tree.
 //!
-//! Each unit says goodbye to the first unit once, after its last question. After the last goodbye a stop goes down.
+//! Each unit says goodbye to the first unit once, after its last question. After the last goodbye a
+//! stop goes down.
 
 use std::task::Poll;
 
@@ -42,8 +44,18 @@ pub(super) struct Relay {
 
 impl Relay {
     pub fn send(&self, unit: usize, note: &Note, question: &[u8]) {
-        let (engine, message) = (self.team.engine(), Message::Data { digest: self.key.token, key: self.key });
-        engine.outbox.send(self.team.members().world_unit(unit), &message, &[&note.encoded(), question]);
+        let (engine, message) = (
+            self.team.engine(),
+            Message::Data {
+                digest: self.key.token,
+                key: self.key,
+            },
+        );
+        engine.outbox.send(
+            self.team.members().world_unit(unit),
+            &message,
+            &[&note.encoded(), question],
+        );
         if engine.transport().is_busy() {
             engine.leave_to_service();
         }
@@ -51,18 +63,37 @@ impl Relay {
 
     pub fn pass_down(&self, note: &Note, question: &[u8]) {
         let first = CHILDREN * self.team.unit() + 1;
-        (first..self.team.size().min(first + CHILDREN)).for_each(|child| self.send(child, note, question));
+        (first..self.team.size().min(first + CHILDREN))
+            .for_each(|child| self.send(child, note, question));
     }
 
     /// Waits for as long as it takes. One thread at a time calls it.
     pub fn receive(&self, origin: Origin) -> Result<(Note, Packet)> {
         let (engine, members) = (self.team.engine(), self.team.members());
         let wait = Wait::outside(members, Some(&self.name), origin, Reliance::Idle);
-        let parent = members.me.checked_sub(1).map(|before| members.world_unit(before / CHILDREN));
-        let mut watch = Watch::new(engine, wait, Key::token(self.key.token, self.key.seq), parent);
-        let take = || engine.parcels.lock().open(self.key).pop_front().map(|(_, packet)| Ok(packet));
-        let poll = |waker: &_| -> Poll<Result<Packet>> { watch.poll(waker, take, |_| Outlook::Clear) };
-        let mut packet = engine.wait_for(Manner::Patient, poll).map_err(|error| error.at(wait))?;
+        let parent = members
+            .me
+            .checked_sub(1)
+            .map(|before| members.world_unit(before / CHILDREN));
+        let mut watch = Watch::new(
+            engine,
+            wait,
+            Key::token(self.key.token, self.key.seq),
+            parent,
+        );
+        let take = || {
+            engine
+                .parcels
+                .lock()
+                .open(self.key)
+                .pop_front()
+                .map(|(_, packet)| Ok(packet))
+        };
+        let poll =
+            |waker: &_| -> Poll<Result<Packet>> { watch.poll(waker, take, |_| Outlook::Clear) };
+        let mut packet = engine
+            .wait_for(Manner::Patient, poll)
+            .map_err(|error| error.at(wait))?;
         let mut question = &packet[..];
         let note = Note::read(&mut question).ok_or_else(damaged)?;
         packet.keep_last(question.len());

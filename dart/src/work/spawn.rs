@@ -1,6 +1,7 @@
 //! Any blocking code as a future, on a thread of its own.
 //!
-//! A pool with a fixed size could fill up with calls whose partners wait in the other units' queues. So no work is queued.
+//! A pool with a fixed size could fill up with calls whose partners wait in the other units'
+//! queues. So no work is queued.
 
 use std::collections::VecDeque;
 use std::io;
@@ -24,7 +25,8 @@ use crate::thread::try_spawn;
 /// A thread that gets no further work for so long ends.
 const LONGEST_REST: Duration = Duration::from_secs(1);
 const THREAD_NAME: &str = "dash-spawned";
-/// A thread takes four of the 65,530 mappings that Linux allows by default, and running out of them can abort the process.
+/// A thread takes four of the 65,530 mappings that Linux allows by default, and running out of them
+/// can abort the process.
 const MOST_AT_ONCE: usize = 8192;
 
 static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
@@ -38,7 +40,8 @@ impl Permit {
         if others >= MOST_AT_ONCE {
             return Err(error!(
                 Exhausted,
-                "Team::spawn: {MOST_AT_ONCE} calls are under way. Wait for some, or use `par_map` or `serve`."
+                "Team::spawn: {MOST_AT_ONCE} calls are under way. Wait for some, or use `par_map` \
+                 or `serve`."
             ));
         }
         Ok(permit)
@@ -52,19 +55,22 @@ impl Drop for Permit {
 }
 
 impl Team {
-    /// Runs `work` on another thread, and returns a handle to wait for or to `.await`. Local; any thread.
+    /// Runs `work` on another thread, and returns a handle to wait for or to `.await`. Local; any
+    /// thread.
     ///
-    /// It is the asynchronous form of every call: `work` gets this team, and may block in collectives, algorithms,
-    /// allocations and one-sided calls. Each has a thread for as long as it runs, so they can be started in any order.
-    /// A panic becomes an error. It fails at the single-thread level, if the system refuses a thread, or if the process has
-    /// 8,192 under way.
+    /// It is the asynchronous form of every call: `work` gets this team, and may block in
+    /// collectives, algorithms, allocations and one-sided calls. Each has a thread for as long as
+    /// it runs, so they can be started in any order. A panic becomes an error. It fails at the
+    /// single-thread level, if the system refuses a thread, or if the process has 8,192 under way.
     ///
     /// ```
     /// dart::run_in_process(2, |ctx| {
     ///     let mut roots = [0, 1];
     ///     roots.rotate_left(ctx.team().unit());
     ///     let pending = roots.map(|root| {
-    ///         ctx.team().spawn(move |team| team.with_context(("from", root), |ctx| ctx.broadcast(root, team.unit())))
+    ///         ctx.team().spawn(move |team| {
+    ///             team.with_context(("from", root), |ctx| ctx.broadcast(root, team.unit()))
+    ///         })
     ///     });
     ///     assert_eq!(pending.map(|pending| pending.wait().unwrap()), roots);
     ///     Ok(())
@@ -72,11 +78,19 @@ impl Team {
     /// .unwrap();
     /// ```
     #[track_caller]
-    pub fn spawn<R: Send + 'static>(&self, work: impl FnOnce(&Team) -> Result<R> + Send + 'static) -> Pending<R> {
+    pub fn spawn<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Team) -> Result<R> + Send + 'static,
+    ) -> Pending<R> {
         let promise = Promise::new();
-        let started =
-            self.engine().step(Origin::here("Team::spawn"), None).and_then(|()| self.start(promise.clone(), work));
-        started.map_or_else(|error| Pending::ready(Err(error)), |()| Pending::of(self.engine(), promise))
+        let started = self
+            .engine()
+            .step(Origin::here("Team::spawn"), None)
+            .and_then(|()| self.start(promise.clone(), work));
+        started.map_or_else(
+            |error| Pending::ready(Err(error)),
+            |()| Pending::of(self.engine(), promise),
+        )
     }
 
     fn start<R: Send + 'static>(
@@ -90,12 +104,15 @@ impl Team {
         }
         engine.admit(None)?;
         let (team, within, permit) = (self.clone(), Within::current(), Permit::take()?);
-        let job = move || {
-            let _entered = within.enter();
-            let outcome = catch_unwind(AssertUnwindSafe(|| work(&team)));
-            drop(permit);
-            promise.keep(outcome.unwrap_or_else(|panic| Err(team.engine().own_failure(Mishap::of_panic(&*panic)))));
-        };
+        let job =
+            move || {
+                let _entered = within.enter();
+                let outcome = catch_unwind(AssertUnwindSafe(|| work(&team)));
+                drop(permit);
+                promise.keep(outcome.unwrap_or_else(|panic| {
+                    Err(team.engine().own_failure(Mishap::of_panic(&*panic)))
+                }));
+            };
         // A deterministic run reuses no threads, as its scheduler would wait for an idle one.
         let started = match self.is_deterministic() {
             true => try_spawn(new_thread(THREAD_NAME), job).map(drop),
@@ -114,7 +131,8 @@ struct Resting {
     has_job: Condvar,
 }
 
-/// `threads` counts the idle threads. `jobs` is never longer, so no job waits for another to finish.
+/// `threads` counts the idle threads. `jobs` is never longer, so no job waits for another to
+/// finish.
 #[derive(Default)]
 struct State {
     threads: usize,
@@ -130,7 +148,9 @@ impl Resting {
             return Ok(());
         }
         drop(state);
-        new_thread(THREAD_NAME).spawn(move || self.live(job)).map(drop)
+        new_thread(THREAD_NAME)
+            .spawn(move || self.live(job))
+            .map(drop)
     }
 
     fn live(&self, first: Job) {
@@ -138,9 +158,12 @@ impl Resting {
         let mut state = self.state.lock();
         loop {
             state.threads += 1;
-            self.has_job.wait_while_for(&mut state, |state| state.jobs.is_empty(), LONGEST_REST);
+            self.has_job
+                .wait_while_for(&mut state, |state| state.jobs.is_empty(), LONGEST_REST);
             state.threads -= 1;
-            let Some(job) = state.jobs.pop_front() else { return };
+            let Some(job) = state.jobs.pop_front() else {
+                return;
+            };
             MutexGuard::unlocked(&mut state, job);
         }
     }

@@ -16,14 +16,16 @@ use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
 use crate::rounds::window_for;
 
-/// Copies `source` to `target`, which has the same shape and any pattern. Collective; the buffers are bounded.
+/// Copies `source` to `target`, which has the same shape and any pattern. Collective; the buffers
+/// are bounded.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
 /// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
-/// let mut cyclic = dash::Array::with_distribution(ctx.team(), "cyclic", 3, dash::Distribution::Cyclic)?;
+/// let mut cyclic =
+///     dash::Array::with_distribution(ctx.team(), "cyclic", 3, dash::Distribution::Cyclic)?;
 /// dash::copy(ctx, &a.slice(2..), &mut cyclic)?;
 /// assert_eq!(cyclic.to_vec(ctx)?, [4, 1, 5]);
 /// # Ok(()) }).unwrap();
@@ -50,11 +52,11 @@ pub fn copy<T: Element>(
     Ok(())
 }
 
-/// Copies the elements that satisfy `predicate`, in order, to the start of `target`, and returns how many they are.
-/// Collective.
+/// Copies the elements that satisfy `predicate`, in order, to the start of `target`, and returns
+/// how many they are. Collective.
 ///
-/// The rest of `target` is left alone. If it is too short, that is an error and nothing is written. Each unit buffers
-/// the matches in its share of the source.
+/// The rest of `target` is left alone. If it is too short, that is an error and nothing is written.
+/// Each unit buffers the matches in its share of the source.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -81,16 +83,23 @@ pub fn copy_if<T: Element>(
 
     let team = ctx.team();
     let blocked = Stretches::blocked(from.layout.len(), team.size(), team.unit());
-    let in_order = if from.layout.is_in_unit_order() { from.layout } else { &blocked };
+    let in_order = if from.layout.is_in_unit_order() {
+        from.layout
+    } else {
+        &blocked
+    };
     let (mut input, mut kept) = (Input::new(ctx, (&from, source), in_order), Ok(Vec::new()));
     for batch in batches(ctx, &call, in_order, &[input.travel()])? {
         let source = input.fetch(ctx, &call, &batch)?;
-        // Threads keep their matches apart until a window is done, so a window bounds what is held twice.
+        // Threads keep their matches apart until a window is done, so a window bounds what is held
+        // twice.
         let window = 4 * window_for(size_of::<T>());
         for start in (0..batch.len()).step_by(window) {
             let leaf = |slots: Range<usize>| {
                 let mut matches = Vec::new();
-                let slices = batch.ranks(start + slots.start..start + slots.end).flat_map(|ranks| source.slices(ranks));
+                let slices = batch
+                    .ranks(start + slots.start..start + slots.end)
+                    .flat_map(|ranks| source.slices(ranks));
                 for (_, slice) in slices {
                     matches.extend(slice.iter().filter(|element| predicate(element)));
                 }
@@ -102,7 +111,11 @@ pub fn copy_if<T: Element>(
                 a
             });
             // A unit that runs out of memory goes on, as the others need its part in the batches.
-            kept = kept.and_then(|kept| leaves.iter().try_fold(kept, |kept, more| extended(kept, more, from.id)));
+            kept = kept.and_then(|kept| {
+                leaves
+                    .iter()
+                    .try_fold(kept, |kept, more| extended(kept, more, from.id))
+            });
         }
     }
 
@@ -111,14 +124,17 @@ pub fn copy_if<T: Element>(
     let mut chooser = Chooser::new(ctx, &from, source, &probe);
     if let Ok(kept) = &kept {
         let are_own = from.layout.is_in_unit_order();
-        chooser.add_values(value_of, |_| !are_own || (1..from.layout.local_len()).contains(&kept.len()));
+        chooser.add_values(value_of, |_| {
+            !are_own || (1..from.layout.local_len()).contains(&kept.len())
+        });
     }
     let kept = checked(ctx, &call.with_witnesses(&chooser.witnesses), kept)?;
     let packed = Stretches::new(call.scope(ctx, || ctx.all_gather(kept.len()))?, team.unit());
     let (count, room) = (packed.len(), to.layout.len());
     if count > room {
         let message = format!(
-            "copy_if: {count} elements of {from} match, but {to} holds only {room}. Size the target with count_if."
+            "copy_if: {count} elements of {from} match, but {to} holds only {room}. Size the \
+             target with count_if."
         );
         return Err(Error::new(ErrorKind::OutOfBounds, message));
     }
@@ -142,7 +158,13 @@ pub fn collect<R: GlobalRange>(ctx: &Context, range: &R) -> Result<Vec<R::Item>>
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("collect", &args);
-    let mut all = checked(ctx, &call, range.check(ctx).and_then(|()| zeroed(range.layout.len(), range.id)))?;
+    let mut all = checked(
+        ctx,
+        &call,
+        range
+            .check(ctx)
+            .and_then(|()| zeroed(range.layout.len(), range.id)),
+    )?;
     gather(ctx, &call, &range, storage, 0, &mut all)?;
     call.scope(ctx, || ctx.broadcast_slice(0, &mut all))?;
     Ok(all)
@@ -161,7 +183,11 @@ pub fn collect<R: GlobalRange>(ctx: &Context, range: &R) -> Result<Vec<R::Item>>
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn collect_on<R: GlobalRange>(ctx: &Context, range: &R, root: usize) -> Result<Option<Vec<R::Item>>> {
+pub fn collect_on<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    root: usize,
+) -> Result<Option<Vec<R::Item>>> {
     let _timed = ctx.stopwatch("collect_on");
     let (range, storage) = range.parts();
     let args = [range.arg("range"), Arg::number("root", root as u64)];
@@ -187,6 +213,14 @@ fn gather<T: Element>(
     root: usize,
     all: &mut [T],
 ) -> Result<()> {
-    let lengths = (0..ctx.team().size()).map(|unit| if unit == root { range.layout.len() } else { 0 });
-    redistribute(ctx, call, range.layout, storage, &Stretches::new(lengths, ctx.team().unit()), all)
+    let lengths =
+        (0..ctx.team().size()).map(|unit| if unit == root { range.layout.len() } else { 0 });
+    redistribute(
+        ctx,
+        call,
+        range.layout,
+        storage,
+        &Stretches::new(lengths, ctx.team().unit()),
+        all,
+    )
 }

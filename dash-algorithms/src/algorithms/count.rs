@@ -31,7 +31,12 @@ pub fn count_if<R: GlobalRange>(
     let local = range.check(ctx).map(|()| {
         let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
         Split::anywhere(ctx, len, len).fold(
-            &|ranks| elements.slices(ranks).map(|(_, slice)| kernels::count(slice, &predicate)).sum(),
+            &|ranks| {
+                elements
+                    .slices(ranks)
+                    .map(|(_, slice)| kernels::count(slice, &predicate))
+                    .sum()
+            },
             &|a: usize, b| a + b,
         )
     });
@@ -42,7 +47,9 @@ pub fn count_if<R: GlobalRange>(
         chooser.add_values(value_of, |_| 0 < count && count < range.layout.local_len());
     }
     let args = [range.arg("range")];
-    Call::new("count_if", &args).with_witnesses(&chooser.witnesses).reduce(ctx, local, |a, b| a + b)
+    Call::new("count_if", &args)
+        .with_witnesses(&chooser.witnesses)
+        .reduce(ctx, local, |a, b| a + b)
 }
 
 /// How many elements `bin_of` puts in each of `bins` bins, on every unit. Collective.
@@ -72,23 +79,30 @@ pub fn histogram<R: GlobalRange>(
             let mut counts = zeroed::<usize>(bins, range.id)?;
             for (rank, slice) in elements.slices(ranks) {
                 for (offset, bin) in slice.iter().map(&bin_of).enumerate() {
-                    *counts.get_mut(bin).ok_or_else(|| no_such_bin::<R>(&range, rank + offset, bin, bins))? += 1;
+                    *counts
+                        .get_mut(bin)
+                        .ok_or_else(|| no_such_bin::<R>(&range, rank + offset, bin, bins))? += 1;
                 }
             }
             Ok(counts)
         };
         // A leaf must count far more elements than it has bins to clear and to merge.
-        Split::fixed(ctx, len, (len / 64).max(bins.saturating_mul(16)).max(1)).fold(&leaf, &|a: Result<Vec<_>>, b| {
-            let mut counts = a?;
-            counts.iter_mut().zip(b?).for_each(|(a, b)| *a += b);
-            Ok(counts)
-        })
+        Split::fixed(ctx, len, (len / 64).max(bins.saturating_mul(16)).max(1)).fold(
+            &leaf,
+            &|a: Result<Vec<_>>, b| {
+                let mut counts = a?;
+                counts.iter_mut().zip(b?).for_each(|(a, b)| *a += b);
+                Ok(counts)
+            },
+        )
     });
     let value_of = |element: &R::Item| Some(bin_of(element) as u64);
     let probe = probe_of(value_of);
     let mut chooser = Chooser::new(ctx, &range, storage, &probe);
     if let Ok(counts) = &local {
-        chooser.add_values(value_of, |bin| counts.get(bin as usize) != Some(&range.layout.local_len()));
+        chooser.add_values(value_of, |bin| {
+            counts.get(bin as usize) != Some(&range.layout.local_len())
+        });
     }
     let args = [range.arg("range"), Arg::number("bins", bins as u64)];
     let call = Call::new("histogram", &args);
@@ -98,11 +112,16 @@ pub fn histogram<R: GlobalRange>(
 }
 
 #[cold]
-fn no_such_bin<R: GlobalRange>(range: &Descriptor<'_>, rank: usize, bin: usize, bins: usize) -> Error {
+fn no_such_bin<R: GlobalRange>(
+    range: &Descriptor<'_>,
+    rank: usize,
+    bin: usize,
+    bins: usize,
+) -> Error {
     let index: R::Index = range.index(range.layout.run(rank).position);
     let message = format!(
-        "{range}: element {index:?} falls in bin {bin}, but there are {bins} bins. \
-         Clamp the bin number, or ask for more bins."
+        "{range}: element {index:?} falls in bin {bin}, but there are {bins} bins. Clamp the bin \
+         number, or ask for more bins."
     );
     Error::new(ErrorKind::OutOfBounds, message)
 }

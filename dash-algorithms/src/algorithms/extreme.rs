@@ -15,8 +15,8 @@ use crate::payload::across_units;
 use crate::payload::witnesses::{Chooser, probe_with_pairs, tolerance_for};
 use crate::range::{Descriptor, Element, GlobalRange};
 
-/// The least number, or `None` if the range is empty. If there is a NaN, of either sign, the result is NaN, as in
-/// NumPy. Collective.
+/// The least number, or `None` if the range is empty. If there is a NaN, of either sign, the result
+/// is NaN, as in NumPy. Collective.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -48,14 +48,16 @@ pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Opt
 #[track_caller]
 pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
     let _timed = ctx.stopwatch("max");
-    let greatest = extreme::<true, _, _>(ctx, ("max", KeyType::of::<R::Item>()), range, key_for_max)?;
+    let greatest =
+        extreme::<true, _, _>(ctx, ("max", KeyType::of::<R::Item>()), range, key_for_max)?;
     Ok(greatest.map(|(_, number)| number))
 }
 
 /// The index and the value of the least element, or `None` if the range is empty. Collective.
 ///
-/// A tie goes to the lowest index. If there are NaNs, of either sign, the result is the first of them, as in NumPy's
-/// `argmin`. To pass over them, give [`min_element_by_key`] the key `(x.is_nan(), x)`.
+/// A tie goes to the lowest index. If there are NaNs, of either sign, the result is the first of
+/// them, as in NumPy's `argmin`. To pass over them, give [`min_element_by_key`] the key
+/// `(x.is_nan(), x)`.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -66,12 +68,21 @@ pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Opt
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
+pub fn min_element<R: GlobalRange<Item: Ordered>>(
+    ctx: &Context,
+    range: &R,
+) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("min_element");
-    extreme::<false, _, _>(ctx, ("min_element", KeyType::of::<R::Item>()), range, key_for_min)
+    extreme::<false, _, _>(
+        ctx,
+        ("min_element", KeyType::of::<R::Item>()),
+        range,
+        key_for_min,
+    )
 }
 
-/// As [`min_element`], for the greatest. Collective. A tie still goes to the lowest index, and the first NaN wins.
+/// As [`min_element`], for the greatest. Collective. A tie still goes to the lowest index, and the
+/// first NaN wins.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -82,19 +93,31 @@ pub fn min_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> R
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn max_element<R: GlobalRange<Item: Ordered>>(ctx: &Context, range: &R) -> Result<Option<(R::Index, R::Item)>> {
+pub fn max_element<R: GlobalRange<Item: Ordered>>(
+    ctx: &Context,
+    range: &R,
+) -> Result<Option<(R::Index, R::Item)>> {
     let _timed = ctx.stopwatch("max_element");
-    extreme::<true, _, _>(ctx, ("max_element", KeyType::of::<R::Item>()), range, key_for_max)
+    extreme::<true, _, _>(
+        ctx,
+        ("max_element", KeyType::of::<R::Item>()),
+        range,
+        key_for_max,
+    )
 }
 
-/// As [`min_element`], comparing `key` of each element. Collective. `key` may be called more than once on an element.
+/// As [`min_element`], comparing `key` of each element. Collective. `key` may be called more than
+/// once on an element.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
 /// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
-/// assert_eq!(dash::min_element_by_key(ctx, &a, |&x| (f64::from(x) - 3.9).abs())?, Some((2, 4)));
+/// assert_eq!(
+///     dash::min_element_by_key(ctx, &a, |&x| (f64::from(x) - 3.9).abs())?,
+///     Some((2, 4))
+/// );
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
@@ -107,7 +130,8 @@ pub fn min_element_by_key<R: GlobalRange, K: Ordered>(
     extreme_by_key::<false, _, _>(ctx, "min_element_by_key", range, key)
 }
 
-/// As [`max_element`], comparing `key` of each element. Collective. `key` may be called more than once on an element.
+/// As [`max_element`], comparing `key` of each element. Collective. `key` may be called more than
+/// once on an element.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -156,10 +180,14 @@ fn extreme<const GREATEST: bool, R: GlobalRange, K: Ord + Copy>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let (range, storage) = range.parts();
-    let local = range.check(ctx).map(|()| best_of_this_unit::<GREATEST, _, _>(ctx, &range, storage, &key));
+    let local = range
+        .check(ctx)
+        .map(|()| best_of_this_unit::<GREATEST, _, _>(ctx, &range, storage, &key));
     let args = [range.arg("range"), key_type.arg()];
     let best = best_of_all::<GREATEST, _, _>(ctx, &Call::new(name, &args), local, &key)?;
-    Ok(best.first().map(|best| (range.index(best.position), best.element)))
+    Ok(best
+        .first()
+        .map(|best| (range.index(best.position), best.element)))
 }
 
 #[track_caller]
@@ -170,11 +198,23 @@ fn extreme_by_key<const GREATEST: bool, R: GlobalRange, K: Ordered>(
     key_of: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
     let (range, storage) = range.parts();
-    let key = |element: &R::Item| if GREATEST { key_for_max(&key_of(element)) } else { key_for_min(&key_of(element)) };
-    let local = range.check(ctx).map(|()| best_of_this_unit::<GREATEST, _, _>(ctx, &range, storage, &key));
+    let key = |element: &R::Item| {
+        if GREATEST {
+            key_for_max(&key_of(element))
+        } else {
+            key_for_min(&key_of(element))
+        }
+    };
+    let local = range
+        .check(ctx)
+        .map(|()| best_of_this_unit::<GREATEST, _, _>(ctx, &range, storage, &key));
 
-    // A key that is a number can travel itself. Of any other only the order can, in steps that no tolerance spans.
-    let probe = probe_with_pairs(|element| key_of(element).radix(), |a, b| Some((key(a).cmp(&key(b)) as u64) << 32));
+    // A key that is a number can travel itself. Of any other only the order can, in steps that no
+    // tolerance spans.
+    let probe = probe_with_pairs(
+        |element| key_of(element).radix(),
+        |a, b| Some((key(a).cmp(&key(b)) as u64) << 32),
+    );
     let mut chooser = Chooser::new(ctx, &range, storage, &probe);
     chooser.witnesses.tolerate(tolerance_for::<K>());
     if let Ok([best]) = local.as_deref()
@@ -192,13 +232,19 @@ fn extreme_by_key<const GREATEST: bool, R: GlobalRange, K: Ordered>(
     let args = [range.arg("range"), key_type.arg()];
     let call = Call::new(name, &args).with_witnesses(&chooser.witnesses);
     let best = best_of_all::<GREATEST, _, _>(ctx, &call, local, &key)?;
-    Ok(best.first().map(|best| (range.index(best.position), best.element)))
+    Ok(best
+        .first()
+        .map(|best| (range.index(best.position), best.element)))
 }
 
 /// `Less` if `a` is the better element.
 #[inline]
 fn order<const GREATEST: bool, T, K: Ord>(key: impl Fn(&T) -> K, a: &T, b: &T) -> Ordering {
-    if GREATEST { key(b).cmp(&key(a)) } else { key(a).cmp(&key(b)) }
+    if GREATEST {
+        key(b).cmp(&key(a))
+    } else {
+        key(a).cmp(&key(b))
+    }
 }
 
 /// This unit's first best element, if it has any.
@@ -208,19 +254,34 @@ fn best_of_this_unit<const GREATEST: bool, T: Element, K: Ord + Copy>(
     storage: &[T],
     key: &(impl Fn(&T) -> K + Sync),
 ) -> Vec<Located<T>> {
-    fn better<'a, T>(order: impl Fn(&T, &T) -> Ordering, a: (usize, &'a T), later: (usize, &'a T)) -> (usize, &'a T) {
-        if order(later.1, a.1).is_lt() { later } else { a }
+    fn better<'a, T>(
+        order: impl Fn(&T, &T) -> Ordering,
+        a: (usize, &'a T),
+        later: (usize, &'a T),
+    ) -> (usize, &'a T) {
+        if order(later.1, a.1).is_lt() {
+            later
+        } else {
+            a
+        }
     }
     let order = |a: &T, b: &T| order::<GREATEST, _, _>(key, a, b);
     let first_best = |slice: &[T]| kernels::extreme::<GREATEST, _, _>(slice, key);
     let (elements, len) = (Operand::own(range, storage), range.layout.local_len());
     let leaf = |ranks| {
-        let bests = elements.slices(ranks).filter_map(|(rank, slice)| first_best(slice).map(|n| (rank + n, &slice[n])));
+        let bests = elements
+            .slices(ranks)
+            .filter_map(|(rank, slice)| first_best(slice).map(|n| (rank + n, &slice[n])));
         bests.reduce(|a, b| better(order, a, b))
     };
     let join = |a: Option<_>, b| a.into_iter().chain(b).reduce(|a, b| better(order, a, b));
-    let Some((rank, &element)) = Split::anywhere(ctx, len, len).fold(&leaf, &join) else { return Vec::new() };
-    vec![Located { position: range.layout.run(rank).position, element }]
+    let Some((rank, &element)) = Split::anywhere(ctx, len, len).fold(&leaf, &join) else {
+        return Vec::new();
+    };
+    vec![Located {
+        position: range.layout.run(rank).position,
+        element,
+    }]
 }
 
 /// Collective.

@@ -14,7 +14,8 @@ use crate::range::{GlobalIndex, GlobalRangeMut};
 const LONG_RUN: usize = 16;
 const INDICES_AT_ONCE: usize = 256;
 
-/// Sets every element to `value`. Collective. Units may pass different values: each writes its own to its elements.
+/// Sets every element to `value`. Collective. Units may pass different values: each writes its own
+/// to its elements.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -52,10 +53,15 @@ pub fn generate<R: GlobalRangeMut>(
     f: impl Fn(R::Index) -> R::Item + Sync,
 ) -> dart::Result<()> {
     let _timed = ctx.stopwatch("generate");
-    visit_indexed(ctx, ("generate", Closure::Infallible), range, |index, element| {
-        *element = f(index);
-        Ok(())
-    })
+    visit_indexed(
+        ctx,
+        ("generate", Closure::Infallible),
+        range,
+        |index, element| {
+            *element = f(index);
+            Ok(())
+        },
+    )
 }
 
 /// [`generate`] with a closure that may fail. Collective; an error on one unit is an error on all.
@@ -77,7 +83,12 @@ pub fn try_generate<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     f: impl Fn(R::Index) -> Result<R::Item, E> + Sync,
 ) -> Result<(), E> {
     let _timed = ctx.stopwatch("try_generate");
-    visit_indexed(ctx, ("try_generate", Closure::Fallible), range, |index, element| f(index).map(|new| *element = new))
+    visit_indexed(
+        ctx,
+        ("try_generate", Closure::Fallible),
+        range,
+        |index, element| f(index).map(|new| *element = new),
+    )
 }
 
 /// Calls `f` on every element. Collective.
@@ -92,7 +103,11 @@ pub fn try_generate<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn for_each<R: GlobalRangeMut>(ctx: &Context, range: &mut R, f: impl Fn(&mut R::Item) + Sync) -> dart::Result<()> {
+pub fn for_each<R: GlobalRangeMut>(
+    ctx: &Context,
+    range: &mut R,
+    f: impl Fn(&mut R::Item) + Sync,
+) -> dart::Result<()> {
     let _timed = ctx.stopwatch("for_each");
     visit(ctx, ("for_each", Closure::Infallible), range, |element| {
         f(element);
@@ -107,8 +122,19 @@ pub fn for_each<R: GlobalRangeMut>(ctx: &Context, range: &mut R, f: impl Fn(&mut
 /// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
 /// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
-/// let check = |x: &mut i32| if *x == 5 { Err(dash::Error::other("too large")) } else { Ok(()) };
-/// assert!(dash::try_for_each(ctx, &mut a, check).unwrap_err().to_string().contains("too large"));
+/// let check = |x: &mut i32| {
+///     if *x == 5 {
+///         Err(dash::Error::other("too large"))
+///     } else {
+///         Ok(())
+///     }
+/// };
+/// assert!(
+///     dash::try_for_each(ctx, &mut a, check)
+///         .unwrap_err()
+///         .to_string()
+///         .contains("too large")
+/// );
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
@@ -139,13 +165,19 @@ pub fn for_each_indexed<R: GlobalRangeMut>(
     f: impl Fn(R::Index, &mut R::Item) + Sync,
 ) -> dart::Result<()> {
     let _timed = ctx.stopwatch("for_each_indexed");
-    visit_indexed(ctx, ("for_each_indexed", Closure::Infallible), range, |index, element| {
-        f(index, element);
-        Ok(())
-    })
+    visit_indexed(
+        ctx,
+        ("for_each_indexed", Closure::Infallible),
+        range,
+        |index, element| {
+            f(index, element);
+            Ok(())
+        },
+    )
 }
 
-/// [`for_each_indexed`] with a closure that may fail. Collective; an error on one unit is an error on all.
+/// [`for_each_indexed`] with a closure that may fail. Collective; an error on one unit is an error
+/// on all.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -153,7 +185,9 @@ pub fn for_each_indexed<R: GlobalRangeMut>(
 /// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
 /// let other = dash::Array::from_local(ctx, "other", [1; 4])?;
-/// other.read(ctx, |h| dash::try_for_each_indexed(ctx, &mut a, |i, x| h.get(i).map(|y| *x += y)))?;
+/// other.read(ctx, |h| {
+///     dash::try_for_each_indexed(ctx, &mut a, |i, x| h.get(i).map(|y| *x += y))
+/// })?;
 /// assert_eq!(a.to_vec(ctx)?, [4, 2, 5, 2, 6]);
 /// # Ok(()) }).unwrap();
 /// ```
@@ -204,8 +238,14 @@ fn visit_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     let outcome = write_spans(ctx, range.layout, storage, &|mut ranks, mut elements| {
         let (mut first, mut indices) = ([R::Index::zeroed()], Vec::new());
         while !ranks.is_empty() {
-            let len = ranks.len().min(if has_long_runs { last.run(ranks.start % last.len) } else { INDICES_AT_ONCE });
-            let elements = elements.split_off_mut(..len).expect("an element for each rank");
+            let len = ranks.len().min(if has_long_runs {
+                last.run(ranks.start % last.len)
+            } else {
+                INDICES_AT_ONCE
+            });
+            let elements = elements
+                .split_off_mut(..len)
+                .expect("an element for each rank");
             if has_long_runs {
                 R::Index::fill_from(&local, ranks.start, &mut first);
                 let [first] = first;
@@ -216,7 +256,10 @@ fn visit_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
             } else {
                 indices.resize(len, R::Index::zeroed());
                 R::Index::fill_from(&local, ranks.start, &mut indices);
-                elements.iter_mut().zip(&indices).try_for_each(|(element, &index)| f(index, element))?;
+                elements
+                    .iter_mut()
+                    .zip(&indices)
+                    .try_for_each(|(element, &index)| f(index, element))?;
             }
             ranks.start += len;
         }

@@ -1,13 +1,16 @@
-//! The algorithms. All are collective, and a bad argument on any unit is an error on all, with no element changed.
+//! The algorithms. All are collective, and a bad argument on any unit is an error on all, with no
+//! element changed.
 //!
-//! Ranges, needles, initial values and types are compared across units. Closures cannot be. On the thread of `run`, in
-//! an item of `par_map` or `serve`, and on a [tagged](dart::Context::tagged) context they may differ by unit. Anywhere
-//! else, those of searches, reductions, scans and sorts are also called on a few elements of other units, and a different
-//! value there is a [`Mismatch`](dart::ErrorKind::Mismatch).
+//! Ranges, needles, initial values and types are compared across units. Closures cannot be. On the
+//! thread of `run`, in an item of `par_map` or `serve`, and on a [tagged](dart::Context::tagged)
+//! context they may differ by unit. Anywhere else, those of searches, reductions, scans and sorts
+//! are also called on a few elements of other units, and a different value there is a
+//! [`Mismatch`](dart::ErrorKind::Mismatch).
 //!
-//! The `try_` forms take closures that return a `Result`. A unit whose closure failed gets the error of its earliest
-//! failing element, and the others get [`PeerFailed`](dart::ErrorKind::PeerFailed) with that text. Elements that were
-//! written before the failure stay written.
+//! The `try_` forms take closures that return a `Result`. A unit whose closure failed gets the
+//! error of its earliest failing element, and the others get
+//! [`PeerFailed`](dart::ErrorKind::PeerFailed) with that text. Elements that were written before
+//! the failure stay written.
 
 mod copy;
 mod count;
@@ -25,13 +28,17 @@ mod transform;
 pub use copy::{collect, collect_on, copy, copy_if};
 pub use count::{count_if, histogram};
 pub use extreme::{max, max_element, max_element_by_key, min, min_element, min_element_by_key};
-pub use fill::{fill, for_each, for_each_indexed, generate, try_for_each, try_for_each_indexed, try_generate};
+pub use fill::{
+    fill, for_each, for_each_indexed, generate, try_for_each, try_for_each_indexed, try_generate,
+};
 pub use norm::norm;
 pub use reduce::{reduce, transform_reduce, try_transform_reduce};
 pub use reproducible::{reproducible_dot, reproducible_norm, reproducible_sum};
 pub use running_sum::{exclusive_sum, inclusive_sum};
 pub use scan::{exclusive_scan, inclusive_scan};
-pub use search::{all_of, any_of, equal, find, find_if, find_if_async, mismatch, none_of, try_find_if};
+pub use search::{
+    all_of, any_of, equal, find, find_if, find_if_async, mismatch, none_of, try_find_if,
+};
 pub use sum::{Float, conjugate_dot, dot, sum};
 pub use transform::{transform, transform2, try_transform, try_transform2, try_zip_with, zip_with};
 

@@ -12,8 +12,8 @@ use crate::range::{Descriptor, GlobalRange};
 
 /// The exact sum of all elements, rounded once. Collective.
 ///
-/// Its bits depend on nothing but the elements: not on their order, the pattern, or the number of units or threads.
-/// It is slower than [`sum`](super::sum()). A sum of exactly zero is `+0.0`.
+/// Its bits depend on nothing but the elements: not on their order, the pattern, or the number of
+/// units or threads. It is slower than [`sum`](super::sum()). A sum of exactly zero is `+0.0`.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -52,16 +52,28 @@ pub fn reproducible_dot<T: Float>(
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new("reproducible_dot", &args);
-    let (left, mut right) = (Operand::own(&a, a_storage), Input::paired(ctx, &call, &a, (&b, b_storage))?);
+    let (left, mut right) = (
+        Operand::own(&a, a_storage),
+        Input::paired(ctx, &call, &a, (&b, b_storage))?,
+    );
     let mut total = ExactSum::of(std::iter::empty());
     for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
         let right = right.fetch(ctx, &call, &batch)?;
         let leaf = |slots| {
-            let pairs = batch.ranks(slots).flat_map(|ranks| left.pairs(&right, ranks));
-            ExactSum::of(pairs.flat_map(|(_, a, b)| a.iter().zip(b)).map(|(&a, &b)| a.into() * b.into()))
+            let pairs = batch
+                .ranks(slots)
+                .flat_map(|ranks| left.pairs(&right, ranks));
+            ExactSum::of(
+                pairs
+                    .flat_map(|(_, a, b)| a.iter().zip(b))
+                    .map(|(&a, &b)| a.into() * b.into()),
+            )
         };
-        total =
-            total.join(Split::fixed(ctx, batch.len(), LEAF).among(a.layout.local_len()).fold(&leaf, &ExactSum::join));
+        total = total.join(
+            Split::fixed(ctx, batch.len(), LEAF)
+                .among(a.layout.local_len())
+                .fold(&leaf, &ExactSum::join),
+        );
     }
     call.reduce(ctx, Ok(total), ExactSum::join).map(rounded)
 }
@@ -81,7 +93,9 @@ pub fn reproducible_norm<R: GlobalRange<Item: Float>>(ctx: &Context, range: &R) 
     let _timed = ctx.stopwatch("reproducible_norm");
     let mut scale = 1.0;
     loop {
-        let squares = exact_sum("reproducible_norm", ctx, range.parts(), |x| (x * scale) * (x * scale))?;
+        let squares = exact_sum("reproducible_norm", ctx, range.parts(), |x| {
+            (x * scale) * (x * scale)
+        })?;
         // Only squares that leave the safe range take a second pass.
         match squares.round(Rounding::NearestEven) {
             sum if scale == 1.0 && sum < LEAST_SAFE => scale = UP,
@@ -101,7 +115,14 @@ fn exact_sum<T: Float>(
     let local = range.check(ctx).map(|()| {
         let elements = Operand::own(&range, storage);
         Split::fixed(ctx, range.layout.local_len(), LEAF).fold(
-            &|ranks| ExactSum::of(elements.slices(ranks).flat_map(|(_, slice)| slice).map(|&x| term(x.into()))),
+            &|ranks| {
+                ExactSum::of(
+                    elements
+                        .slices(ranks)
+                        .flat_map(|(_, slice)| slice)
+                        .map(|&x| term(x.into())),
+                )
+            },
             &ExactSum::join,
         )
     });
@@ -109,5 +130,9 @@ fn exact_sum<T: Float>(
 }
 
 fn rounded<T: Float>(total: ExactSum) -> T {
-    T::narrow(total.round(if size_of::<T>() == size_of::<f64>() { Rounding::NearestEven } else { Rounding::Odd }))
+    T::narrow(total.round(if size_of::<T>() == size_of::<f64>() {
+        Rounding::NearestEven
+    } else {
+        Rounding::Odd
+    }))
 }

@@ -17,14 +17,15 @@ use crate::redistribute::{Mover, redistribute};
 use crate::rounds::{Round, Rounds, window_for};
 use crate::segments::{Lists, Segments, typical_len};
 
-/// Sets each element of `output` to the reduction of `input` up to and including the matching element. Collective.
+/// Sets each element of `output` to the reduction of `input` up to and including the matching
+/// element. Collective.
 ///
-/// `op` must be associative but need not commute. The ranges need the same shape, and more than one axis is scanned in
-/// row-major order. Buffers are bounded on any pattern.
+/// `op` must be associative but need not commute. The ranges need the same shape, and more than one
+/// axis is scanned in row-major order. Buffers are bounded on any pattern.
 ///
-/// Running sums of floats that are not negative never fall, and their error does not build up as a plain loop's does.
-/// For that, `op` is called up to four times an element. To add integers, use [`inclusive_sum`](super::inclusive_sum),
-/// which checks for overflow.
+/// Running sums of floats that are not negative never fall, and their error does not build up as a
+/// plain loop's does. For that, `op` is called up to four times an element. To add integers, use
+/// [`inclusive_sum`](super::inclusive_sum), which checks for overflow.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -47,9 +48,9 @@ pub fn inclusive_scan<T: Element>(
     scan("inclusive_scan", ctx, input, output, None, op)
 }
 
-/// Sets each element of `output` to the reduction of `init` and of `input` before the matching element. Collective;
-/// otherwise as [`inclusive_scan`]. An `init` whose bits differ between units is a
-/// [`Mismatch`](dart::ErrorKind::Mismatch).
+/// Sets each element of `output` to the reduction of `init` and of `input` before the matching
+/// element. Collective; otherwise as [`inclusive_scan`]. An `init` whose bits differ between units
+/// is a [`Mismatch`](dart::ErrorKind::Mismatch).
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -85,13 +86,18 @@ pub(super) fn scan<T: Element>(
 ) -> Result<()> {
     let ((input, source), (output, target)) = (input.parts(), output.parts_mut());
     let (is_exclusive, value) = (init.is_some(), init.map_or(Value::of(&()), Value::of));
-    let args = [input.arg("input"), output.arg("output"), value.arg("initial value")];
+    let args = [
+        input.arg("input"),
+        output.arg("output"),
+        value.arg("initial value"),
+    ];
     let call = Call::new(name, &args);
     let probe = probe_with_pairs(|_| None, |&a, &b| number_of(&op(a, b)));
     let mut chooser = Chooser::new(ctx, &input, source, &probe);
     chooser.witnesses.tolerate(tolerance_for::<T>());
     chooser.add_pairs();
-    call.with_witnesses(&chooser.witnesses).check(ctx, input.check_with(ctx, &output))?;
+    call.with_witnesses(&chooser.witnesses)
+        .check(ctx, input.check_with(ctx, &output))?;
     let (layout, units) = (output.layout, ctx.team().size());
     let scanner = Scanner {
         op: &|left, right| *left = op(*left, *right),
@@ -100,8 +106,14 @@ pub(super) fn scan<T: Element>(
         is_exclusive,
         elements: layout.local_len(),
     };
-    let scan = Scan { ctx, call: &call, scanner, init };
-    let has_few_segments = || layout.len() / units / typical_len(layout, units) <= 2 * window_for(size_of::<T>());
+    let scan = Scan {
+        ctx,
+        call: &call,
+        scanner,
+        init,
+    };
+    let has_few_segments =
+        || layout.len() / units / typical_len(layout, units) <= 2 * window_for(size_of::<T>());
     call.scope(ctx, || {
         if layout.is_in_unit_order() || layout.cycle().is_none() && has_few_segments() {
             scan.in_place((&input, source), (layout, target))
@@ -125,7 +137,9 @@ impl<T: Element> Scan<'_, T> {
         (input, source): (&Descriptor<'_>, &[T]),
         (layout, target): (&dyn Layout, &mut [T]),
     ) -> Result<()> {
-        let Self { ctx, call, scanner, .. } = self;
+        let Self {
+            ctx, call, scanner, ..
+        } = self;
         let source = if must_move(ctx, input.layout, layout) {
             redistribute(ctx, call, input.layout, source, layout, target)?;
             None
@@ -145,22 +159,46 @@ impl<T: Element> Scan<'_, T> {
             let stripe = segments.send_to_stripes(ctx, totals)?;
             let mut answers = Carries::new(stripe.len());
             serially(ctx, || {
-                segments
-                    .visit_stripe(unit, &stripe, |sender, total| ladder.climb(total, &mut answers, sender, scanner.op));
+                segments.visit_stripe(unit, &stripe, |sender, total| {
+                    ladder.climb(total, &mut answers, sender, scanner.op)
+                });
             });
-            let counts = segments.fetch_from_stripes(ctx, answers.counts, |block| segments.of_block(block).count())?;
-            let in_block = |block: usize| counts[block].iter().map(|&count| usize::from(count)).sum();
-            Carries { values: segments.fetch_from_stripes(ctx, answers.values, in_block)?, counts }
+            let counts = segments.fetch_from_stripes(ctx, answers.counts, |block| {
+                segments.of_block(block).count()
+            })?;
+            let in_block =
+                |block: usize| counts[block].iter().map(|&count| usize::from(count)).sum();
+            Carries {
+                values: segments.fetch_from_stripes(ctx, answers.values, in_block)?,
+                counts,
+            }
         };
-        scanner.add_carries(ctx, &segments, &carries, &self.before_stripes(ladder)?, target);
+        scanner.add_carries(
+            ctx,
+            &segments,
+            &carries,
+            &self.before_stripes(ladder)?,
+            target,
+        );
         Ok(())
     }
 
-    /// The elements travel to their stripe's unit and back, in rounds. Their owners add what precedes the stripe.
-    fn in_stripes(&self, (from, source): (&dyn Layout, &[T]), (to, target): (&dyn Layout, &mut [T])) -> Result<()> {
-        let Self { ctx, call, scanner, .. } = self;
+    /// The elements travel to their stripe's unit and back, in rounds. Their owners add what
+    /// precedes the stripe.
+    fn in_stripes(
+        &self,
+        (from, source): (&dyn Layout, &[T]),
+        (to, target): (&dyn Layout, &mut [T]),
+    ) -> Result<()> {
+        let Self {
+            ctx, call, scanner, ..
+        } = self;
         let (unit, units) = (ctx.team().unit(), ctx.team().size());
-        let (stripes, mut ladder, mut window) = (Stretches::blocked(to.len(), units, unit), Ladder::new(), Vec::new());
+        let (stripes, mut ladder, mut window) = (
+            Stretches::blocked(to.len(), units, unit),
+            Ladder::new(),
+            Vec::new(),
+        );
         let mut there = Mover::new(ctx, Addressing::Offsets, Addressing::Slots);
         let mut back = Mover::new(ctx, Addressing::Slots, Addressing::Offsets);
         for round in Rounds::balanced(ctx, call, &[from, to], window_for(size_of::<T>()))? {
@@ -174,21 +212,37 @@ impl<T: Element> Scan<'_, T> {
             back.run(ctx, call, round, (&stripes, &window), (to, target))?;
         }
         let whole = Round::whole(to.len(), units);
-        for ((positions, ranks), before) in whole.windows().zip(whole.ranks(to)).zip(self.before_stripes(ladder)?) {
-            let first = (!ranks.is_empty() && to.run(ranks.start).position == positions.start).then_some(ranks.start);
+        for ((positions, ranks), before) in whole
+            .windows()
+            .zip(whole.ranks(to))
+            .zip(self.before_stripes(ladder)?)
+        {
+            let first = (!ranks.is_empty() && to.run(ranks.start).position == positions.start)
+                .then_some(ranks.start);
             let split = Split::anywhere(ctx, ranks.len(), to.local_len());
-            let Ok(()) = split.write(target, &|n| to.span(ranks.start + n).start, &|items, mut part| {
-                let ranks = ranks.start + items.start..ranks.start + items.end;
-                scanner.carry_into(&mut part, to.spans(ranks.clone()), before.iter(), first == Some(ranks.start));
-                Ok::<_, Infallible>(())
-            });
+            let Ok(()) = split.write(
+                target,
+                &|n| to.span(ranks.start + n).start,
+                &|items, mut part| {
+                    let ranks = ranks.start + items.start..ranks.start + items.end;
+                    scanner.carry_into(
+                        &mut part,
+                        to.spans(ranks.clone()),
+                        before.iter(),
+                        first == Some(ranks.start),
+                    );
+                    Ok::<_, Infallible>(())
+                },
+            );
         }
         Ok(())
     }
 
-    /// For each stripe, the reduction of `init` and the stripes before it, if there is any. Collective.
+    /// For each stripe, the reduction of `init` and the stripes before it, if there is any.
+    /// Collective.
     ///
-    /// Each must be the very value with which the stripe before ends, so they are combined one by one, not in a tree.
+    /// Each must be the very value with which the stripe before ends, so they are combined one by
+    /// one, not in a tree.
     fn before_stripes(&self, ours: Ladder<T>) -> Result<Lists<T>> {
         let (ctx, op) = (self.ctx, self.scanner.op);
         let mut stripes = ctx.all_gather_varying(&serially(ctx, || ours.into_total(op)))?;

@@ -17,9 +17,10 @@ use crate::range::{Descriptor, Element, GlobalIndex, GlobalRange};
 
 /// The lowest index whose element satisfies `predicate`. Collective.
 ///
-/// The predicate should be pure: it may see an element twice, and elements after the match. On a thread of the program's
-/// own it also sees a few of other units' elements, unless the context is [tagged](Context::tagged). If it disagrees
-/// with their predicates on those, the call fails with a [`Mismatch`](dart::ErrorKind::Mismatch).
+/// The predicate should be pure: it may see an element twice, and elements after the match. On a
+/// thread of the program's own it also sees a few of other units' elements, unless the context is
+/// [tagged](Context::tagged). If it disagrees with their predicates on those, the call fails with a
+/// [`Mismatch`](dart::ErrorKind::Mismatch).
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -42,7 +43,8 @@ pub fn find_if<R: GlobalRange>(
 
 /// The lowest index whose element `== value`. Collective.
 ///
-/// If the units' values are not `==` to each other, that is a [`Mismatch`](dart::ErrorKind::Mismatch) on all.
+/// If the units' values are not `==` to each other, that is a
+/// [`Mismatch`](dart::ErrorKind::Mismatch) on all.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -53,18 +55,30 @@ pub fn find_if<R: GlobalRange>(
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn find<R: GlobalRange<Item: PartialEq>>(ctx: &Context, range: &R, value: R::Item) -> Result<Option<R::Index>> {
+pub fn find<R: GlobalRange<Item: PartialEq>>(
+    ctx: &Context,
+    range: &R,
+    value: R::Item,
+) -> Result<Option<R::Index>> {
     let _timed = ctx.stopwatch("find");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("find", &args);
     let elements = Operand::own(&range, storage);
     let scan = |ranks| first_match(&elements, ranks, &|element: &R::Item| *element == value);
-    // Equal values may have different bits, as 0.0 and -0.0 do, so the value cannot be a header argument. Its hash is
-    // reduced with the position instead. If the hashes differ that gives 0, and the values are compared with `==`.
+    // Equal values may have different bits, as 0.0 and -0.0 do, so the value cannot be a header
+    // argument. Its hash is reduced with the position instead. If the hashes differ that gives 0,
+    // and the values are compared with `==`.
     let hash = Value::of(&value).fingerprint() as usize | 1;
-    let local = range.check(ctx).map(|()| [race::<2>(ctx, &call, range.layout, Goal::First, &scan), hash]);
-    let [position, hash] = call.reduce(ctx, local, |a, b| [a[0].min(b[0]), if a[1] == b[1] { a[1] } else { 0 }])?;
+    let local = range.check(ctx).map(|()| {
+        [
+            race::<2>(ctx, &call, range.layout, Goal::First, &scan),
+            hash,
+        ]
+    });
+    let [position, hash] = call.reduce(ctx, local, |a, b| {
+        [a[0].min(b[0]), if a[1] == b[1] { a[1] } else { 0 }]
+    })?;
     if hash == 0 {
         call.scope(ctx, || expect_equal_values(ctx, &value))?;
     }
@@ -77,14 +91,17 @@ fn expect_equal_values<T: Element + PartialEq>(ctx: &Context, value: &T) -> Resu
     let mut first = std::slice::from_ref(value).to_vec();
     ctx.broadcast_slice(0, &mut first)?;
     let finds_nothing = |value: &T| value.ne(value);
-    let is_alike = serially(ctx, || first[0] == *value || finds_nothing(&first[0]) && finds_nothing(value));
+    let is_alike = serially(ctx, || {
+        first[0] == *value || finds_nothing(&first[0]) && finds_nothing(value)
+    });
     let value = Value::of(if is_alike { &first[0] } else { value });
     Call::new("find", &[value.arg("value")]).check(ctx, Ok(()))
 }
 
 /// Does this unit's part of [`find_if`], and returns without waiting for the others. Collective.
 ///
-/// The call keeps `predicate`, to test it on the elements that other units send, which any thread may do.
+/// The call keeps `predicate`, to test it on the elements that other units send, which any thread
+/// may do.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -108,29 +125,45 @@ pub fn find_if_async<R: GlobalRange>(
     let call = Call::new("find_if_async", &args);
     let elements = Operand::own(&range, storage);
     let scan = |ranks| first_match(&elements, ranks, &predicate);
-    let local = range.check(ctx).map(|()| race::<1>(ctx, &call, range.layout, Goal::First, &scan));
-    let axes = [range.layout.origin(), range.layout.shape(), range.layout.steps()].map(<[usize]>::to_vec);
+    let local = range
+        .check(ctx)
+        .map(|()| race::<1>(ctx, &call, range.layout, Goal::First, &scan));
+    let axes = [
+        range.layout.origin(),
+        range.layout.shape(),
+        range.layout.steps(),
+    ]
+    .map(<[usize]>::to_vec);
     let probe = probe_of(move |element| Some(predicate(element).into()));
     let mut chooser = Chooser::new(ctx, &range, storage, &probe);
     if let Ok(position) = local {
         chooser.add_end_of_search(position);
     }
     let witnesses = chooser.witnesses.into_list();
-    call.reduce_async_with_witnesses(ctx, local, usize::min, witnesses, probe).map(move |position| {
-        (position != NOT_FOUND).then(|| R::Index::at(axes.each_ref().map(Vec::as_slice), position))
-    })
+    call.reduce_async_with_witnesses(ctx, local, usize::min, witnesses, probe)
+        .map(move |position| {
+            (position != NOT_FOUND)
+                .then(|| R::Index::at(axes.each_ref().map(Vec::as_slice), position))
+        })
 }
 
 /// [`find_if`] with a predicate that may fail. Collective.
 ///
-/// As in a serial loop, an error counts only if it comes before the first match. Then it is an error on every unit.
+/// As in a serial loop, an error counts only if it comes before the first match. Then it is an
+/// error on every unit.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
 /// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
-/// let is_four = |&x: &i32| if x == 5 { Err(dash::Error::other("five")) } else { Ok(x == 4) };
+/// let is_four = |&x: &i32| {
+///     if x == 5 {
+///         Err(dash::Error::other("five"))
+///     } else {
+///         Ok(x == 4)
+///     }
+/// };
 /// assert_eq!(dash::try_find_if(ctx, &a, is_four)?, Some(2));
 /// assert!(dash::try_find_if(ctx, &a.slice(3..), is_four).is_err());
 /// # Ok(()) }).unwrap();
@@ -148,10 +181,15 @@ pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
     let elements = Operand::own(&range, storage);
     let failures = Mutex::new(Vec::new());
     let scan = |ranks| {
-        let mut ranked = elements.slices(ranks).flat_map(|(rank, slice)| (rank..).zip(slice));
+        let mut ranked = elements
+            .slices(ranks)
+            .flat_map(|(rank, slice)| (rank..).zip(slice));
         let stop = ranked.find(|&(rank, element)| {
             predicate(element).unwrap_or_else(|error| {
-                failures.lock().unwrap_or_else(PoisonError::into_inner).push((range.layout.run(rank).position, error));
+                failures
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push((range.layout.run(rank).position, error));
                 true
             })
         });
@@ -159,9 +197,20 @@ pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
     };
     let probe = probe_of(|element| predicate(element).ok().map(u64::from));
     let first = first_position(ctx, &call, (&range, storage), Goal::First, &scan, &probe)?;
-    let failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let failure = failures.into_iter().find(|(position, _)| Some(*position) == first);
-    agree(ctx, &call, failure.map_or(Ok(first.map(|position| range.index(position))), |(_, error)| Err(error)))
+    let failures = failures
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner);
+    let failure = failures
+        .into_iter()
+        .find(|(position, _)| Some(*position) == first);
+    agree(
+        ctx,
+        &call,
+        failure.map_or(
+            Ok(first.map(|position| range.index(position))),
+            |(_, error)| Err(error),
+        ),
+    )
 }
 
 /// Whether some element satisfies `predicate`. Collective; it stops early as [`find_if`] does.
@@ -175,7 +224,11 @@ pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn any_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+pub fn any_of<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> bool + Sync,
+) -> Result<bool> {
     let _timed = ctx.stopwatch("any_of");
     Ok(search(ctx, "any_of", Goal::Any, range, predicate)?.is_some())
 }
@@ -191,9 +244,16 @@ pub fn any_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::I
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn all_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+pub fn all_of<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> bool + Sync,
+) -> Result<bool> {
     let _timed = ctx.stopwatch("all_of");
-    Ok(search(ctx, "all_of", Goal::Any, range, move |element| !predicate(element))?.is_none())
+    Ok(search(ctx, "all_of", Goal::Any, range, move |element| {
+        !predicate(element)
+    })?
+    .is_none())
 }
 
 /// Whether no element satisfies `predicate`. Collective.
@@ -207,14 +267,19 @@ pub fn all_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::I
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn none_of<R: GlobalRange>(ctx: &Context, range: &R, predicate: impl Fn(&R::Item) -> bool + Sync) -> Result<bool> {
+pub fn none_of<R: GlobalRange>(
+    ctx: &Context,
+    range: &R,
+    predicate: impl Fn(&R::Item) -> bool + Sync,
+) -> Result<bool> {
     let _timed = ctx.stopwatch("none_of");
     Ok(search(ctx, "none_of", Goal::Any, range, predicate)?.is_none())
 }
 
 /// The lowest index of `a` whose element is `!=` the matching one of `b`. Collective.
 ///
-/// The ranges need the same shape. If their patterns differ, all of `b` travels, through bounded buffers.
+/// The ranges need the same shape. If their patterns differ, all of `b` travels, through bounded
+/// buffers.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -267,12 +332,25 @@ fn search<R: GlobalRange>(
     let elements = Operand::own(&range, storage);
     let scan = |ranks| first_match(&elements, ranks, &predicate);
     let probe = probe_of(|element| Some(predicate(element).into()));
-    let first = first_position(ctx, &Call::new(name, &args), (&range, storage), goal, &scan, &probe)?;
+    let first = first_position(
+        ctx,
+        &Call::new(name, &args),
+        (&range, storage),
+        goal,
+        &scan,
+        &probe,
+    )?;
     Ok(first.map(|position| range.index(position)))
 }
 
 #[track_caller]
-fn compare<A, B>(ctx: &Context, name: &'static str, goal: Goal, a: &A, b: &B) -> Result<Option<A::Index>>
+fn compare<A, B>(
+    ctx: &Context,
+    name: &'static str,
+    goal: Goal,
+    a: &A,
+    b: &B,
+) -> Result<Option<A::Index>>
 where
     A: GlobalRange<Item: PartialEq<B::Item>>,
     B: GlobalRange,
@@ -280,12 +358,16 @@ where
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new(name, &args);
-    let (left, mut right) = (Operand::own(&a, a_storage), Input::paired(ctx, &call, &a, (&b, b_storage))?);
+    let (left, mut right) = (
+        Operand::own(&a, a_storage),
+        Input::paired(ctx, &call, &a, (&b, b_storage))?,
+    );
     let mut first = NOT_FOUND;
     for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
         let right = right.fetch(ctx, &call, &batch)?;
         let scan = |ranks| {
-            left.pairs(&right, ranks).find_map(|(rank, a, b)| Some(rank + kernels::position(a, b, |a, b| a != b)?))
+            left.pairs(&right, ranks)
+                .find_map(|(rank, a, b)| Some(rank + kernels::position(a, b, |a, b| a != b)?))
         };
         let found = if batch.round.is_none() {
             race::<1>(ctx, &call, a.layout, goal, &scan)
@@ -305,7 +387,9 @@ fn first_match<T: Element>(
     ranks: Range<usize>,
     predicate: &impl Fn(&T) -> bool,
 ) -> Option<usize> {
-    elements.slices(ranks).find_map(|(rank, slice)| Some(rank + kernels::position(slice, slice, |x, _| predicate(x))?))
+    elements.slices(ranks).find_map(|(rank, slice)| {
+        Some(rank + kernels::position(slice, slice, |x, _| predicate(x))?)
+    })
 }
 
 fn first_position<T: Element>(
@@ -316,11 +400,15 @@ fn first_position<T: Element>(
     scan: Scan<'_>,
     probe: Probe<'_>,
 ) -> Result<Option<usize>> {
-    let local = range.check(ctx).map(|()| race::<1>(ctx, call, range.layout, goal, scan));
+    let local = range
+        .check(ctx)
+        .map(|()| race::<1>(ctx, call, range.layout, goal, scan));
     let mut chooser = Chooser::new(ctx, range, storage, probe);
     if let Ok(position) = local {
         chooser.add_end_of_search(position);
     }
-    let position = call.with_witnesses(&chooser.witnesses).reduce(ctx, local, usize::min)?;
+    let position = call
+        .with_witnesses(&chooser.witnesses)
+        .reduce(ctx, local, usize::min)?;
     Ok((position != NOT_FOUND).then_some(position))
 }

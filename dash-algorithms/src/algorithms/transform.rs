@@ -1,6 +1,7 @@
 //! Element-wise operations on two or three ranges.
 //!
-//! The output's owners do the work. An input that is laid out differently is brought to them in batches.
+//! The output's owners do the work. An input that is laid out differently is brought to them in
+//! batches.
 
 use std::fmt::Debug;
 
@@ -14,7 +15,8 @@ use crate::range::{GlobalRange, GlobalRangeMut};
 
 /// Sets each element of `output` to `f` of the matching element of `input`. Collective.
 ///
-/// The ranges need the same shape. If their patterns differ, the input travels, through bounded buffers.
+/// The ranges need the same shape. If their patterns differ, the input travels, through bounded
+/// buffers.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -34,10 +36,16 @@ pub fn transform<A: GlobalRange, O: GlobalRangeMut>(
     f: impl Fn(&A::Item) -> O::Item + Sync,
 ) -> dart::Result<()> {
     let _timed = ctx.stopwatch("transform");
-    unary::<true, _, _, _>(ctx, ("transform", Closure::Infallible), input, output, |out, a| {
-        *out = f(a);
-        Ok(())
-    })
+    unary::<true, _, _, _>(
+        ctx,
+        ("transform", Closure::Infallible),
+        input,
+        output,
+        |out, a| {
+            *out = f(a);
+            Ok(())
+        },
+    )
 }
 
 /// [`transform`] with a closure that may fail. Collective; an error on one unit is an error on all.
@@ -48,7 +56,9 @@ pub fn transform<A: GlobalRange, O: GlobalRangeMut>(
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
 /// let mut bytes = dash::Array::<u8>::new(ctx.team(), "bytes", 5)?;
-/// dash::try_transform(ctx, &a, &mut bytes, |&x| u8::try_from(x).map_err(dash::Error::other))?;
+/// dash::try_transform(ctx, &a, &mut bytes, |&x| {
+///     u8::try_from(x).map_err(dash::Error::other)
+/// })?;
 /// assert_eq!(bytes.to_vec(ctx)?, [3, 1, 4, 1, 5]);
 /// # Ok(()) }).unwrap();
 /// ```
@@ -60,13 +70,17 @@ pub fn try_transform<A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug +
     f: impl Fn(&A::Item) -> Result<O::Item, E> + Sync,
 ) -> Result<(), E> {
     let _timed = ctx.stopwatch("try_transform");
-    unary::<false, _, _, _>(ctx, ("try_transform", Closure::Fallible), input, output, |out, a| {
-        f(a).map(|new| *out = new)
-    })
+    unary::<false, _, _, _>(
+        ctx,
+        ("try_transform", Closure::Fallible),
+        input,
+        output,
+        |out, a| f(a).map(|new| *out = new),
+    )
 }
 
-/// Updates each element of `target` in place from the matching element of `other`. Collective; shapes and patterns
-/// are as for [`transform`].
+/// Updates each element of `target` in place from the matching element of `other`. Collective;
+/// shapes and patterns are as for [`transform`].
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -86,10 +100,16 @@ pub fn zip_with<O: GlobalRangeMut, A: GlobalRange>(
     f: impl Fn(&mut O::Item, &A::Item) + Sync,
 ) -> dart::Result<()> {
     let _timed = ctx.stopwatch("zip_with");
-    unary::<false, _, _, _>(ctx, ("zip_with", Closure::Infallible), other, target, |out, a| {
-        f(out, a);
-        Ok(())
-    })
+    unary::<false, _, _, _>(
+        ctx,
+        ("zip_with", Closure::Infallible),
+        other,
+        target,
+        |out, a| {
+            f(out, a);
+            Ok(())
+        },
+    )
 }
 
 /// [`zip_with`] with a closure that may fail. Collective; an error on one unit is an error on all.
@@ -100,7 +120,11 @@ pub fn zip_with<O: GlobalRangeMut, A: GlobalRange>(
 /// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
 /// let zeros = dash::Array::<i32>::new(ctx.team(), "zeros", 5)?;
-/// let divide = |x: &mut i32, y: &i32| x.checked_div(*y).map(|q| *x = q).ok_or_else(|| dash::Error::other("by 0"));
+/// let divide = |x: &mut i32, y: &i32| {
+///     x.checked_div(*y)
+///         .map(|q| *x = q)
+///         .ok_or_else(|| dash::Error::other("by 0"))
+/// };
 /// assert!(dash::try_zip_with(ctx, &mut a, &zeros, divide).is_err());
 /// # Ok(()) }).unwrap();
 /// ```
@@ -115,8 +139,8 @@ pub fn try_zip_with<O: GlobalRangeMut, A: GlobalRange, E: From<Error> + Debug + 
     unary::<false, _, _, _>(ctx, ("try_zip_with", Closure::Fallible), other, target, f)
 }
 
-/// Sets each element of `output` to `f` of the matching elements of `a` and `b`. Collective; shapes and patterns are
-/// as for [`transform`].
+/// Sets each element of `output` to `f` of the matching elements of `a` and `b`. Collective; shapes
+/// and patterns are as for [`transform`].
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -124,7 +148,9 @@ pub fn try_zip_with<O: GlobalRangeMut, A: GlobalRange, E: From<Error> + Debug + 
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
 /// let mut steps = dash::Array::<i32>::new(ctx.team(), "steps", 4)?;
-/// dash::transform2(ctx, &a.slice(1..), &a.slice(..4), &mut steps, |next, x| next - x)?;
+/// dash::transform2(ctx, &a.slice(1..), &a.slice(..4), &mut steps, |next, x| {
+///     next - x
+/// })?;
 /// assert_eq!(steps.to_vec(ctx)?, [-2, 3, -3, 4]);
 /// # Ok(()) }).unwrap();
 /// ```
@@ -137,10 +163,18 @@ pub fn transform2<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut>(
     f: impl Fn(&A::Item, &B::Item) -> O::Item + Sync,
 ) -> dart::Result<()> {
     let _timed = ctx.stopwatch("transform2");
-    binary(ctx, ("transform2", Closure::Infallible), a, b, output, |a, b| Ok(f(a, b)))
+    binary(
+        ctx,
+        ("transform2", Closure::Infallible),
+        a,
+        b,
+        output,
+        |a, b| Ok(f(a, b)),
+    )
 }
 
-/// [`transform2`] with a closure that may fail. Collective; an error on one unit is an error on all.
+/// [`transform2`] with a closure that may fail. Collective; an error on one unit is an error on
+/// all.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -148,12 +182,19 @@ pub fn transform2<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut>(
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
 /// let mut squares = dash::Array::<i32>::new(ctx.team(), "squares", 5)?;
-/// dash::try_transform2(ctx, &a, &a, &mut squares, |x, &y| x.checked_mul(y).ok_or_else(|| dash::Error::other("big")))?;
+/// dash::try_transform2(ctx, &a, &a, &mut squares, |x, &y| {
+///     x.checked_mul(y).ok_or_else(|| dash::Error::other("big"))
+/// })?;
 /// assert_eq!(squares.to_vec(ctx)?, [9, 1, 16, 1, 25]);
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn try_transform2<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug + Send>(
+pub fn try_transform2<
+    A: GlobalRange,
+    B: GlobalRange,
+    O: GlobalRangeMut,
+    E: From<Error> + Debug + Send,
+>(
     ctx: &Context,
     a: &A,
     b: &B,
@@ -178,8 +219,10 @@ fn unary<const REPLACES: bool, A: GlobalRange, O: GlobalRangeMut, E: From<Error>
     let call = Call::new(name, &args);
     call.check(ctx, input.check_with(ctx, &output))?;
     let is_uncached = is_uncached::<O::Item>(output.layout.local_len());
-    let (mut input, mut writer) =
-        (Input::new(ctx, (&input, source), output.layout), Writer::new(output.layout, target));
+    let (mut input, mut writer) = (
+        Input::new(ctx, (&input, source), output.layout),
+        Writer::new(output.layout, target),
+    );
     for batch in batches(ctx, &call, output.layout, &[input.travel()])? {
         let input = input.fetch(ctx, &call, &batch)?;
         writer.write(ctx, &batch, &|ranks, out| {
@@ -208,13 +251,25 @@ fn binary<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut, E: From<Error> + De
     output: &mut O,
     f: impl Fn(&A::Item, &B::Item) -> Result<O::Item, E> + Sync,
 ) -> Result<(), E> {
-    let ((a, a_storage), (b, b_storage), (output, target)) = (a.parts(), b.parts(), output.parts_mut());
-    let args = [a.arg("first input"), b.arg("second input"), output.arg("output")];
+    let ((a, a_storage), (b, b_storage), (output, target)) =
+        (a.parts(), b.parts(), output.parts_mut());
+    let args = [
+        a.arg("first input"),
+        b.arg("second input"),
+        output.arg("output"),
+    ];
     let call = Call::new(name, &args);
-    call.check(ctx, a.check_with(ctx, &output).and_then(|()| b.check_with(ctx, &output)))?;
-    let (mut a, mut b) =
-        (Input::new(ctx, (&a, a_storage), output.layout), Input::new(ctx, (&b, b_storage), output.layout));
-    let bypass_cache = matches!(closure, Closure::Infallible) && is_uncached::<O::Item>(output.layout.local_len());
+    call.check(
+        ctx,
+        a.check_with(ctx, &output)
+            .and_then(|()| b.check_with(ctx, &output)),
+    )?;
+    let (mut a, mut b) = (
+        Input::new(ctx, (&a, a_storage), output.layout),
+        Input::new(ctx, (&b, b_storage), output.layout),
+    );
+    let bypass_cache =
+        matches!(closure, Closure::Infallible) && is_uncached::<O::Item>(output.layout.local_len());
     let mut writer = Writer::new(output.layout, target);
     for batch in batches(ctx, &call, output.layout, &[a.travel(), b.travel()])? {
         let (a, b) = (a.fetch(ctx, &call, &batch)?, b.fetch(ctx, &call, &batch)?);

@@ -11,7 +11,8 @@ use super::wide::Wide;
 use super::{Accumulator, kernels};
 use crate::range::Element;
 
-/// A sum or a product of integers `T`, in `WORDS` words. It has two `PARTS` if `T` is complex, and else one.
+/// A sum or a product of integers `T`, in `WORDS` words. It has two `PARTS` if `T` is complex, and
+/// else one.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Exact<T, const WORDS: usize, const PARTS: usize>([Wide<WORDS>; PARTS], PhantomData<T>);
@@ -32,7 +33,9 @@ impl<T: Element, const WORDS: usize, const PARTS: usize> Exact<T, WORDS, PARTS> 
 impl<T: Element, const WORDS: usize, const PARTS: usize> From<T> for Exact<T, WORDS, PARTS> {
     #[inline(always)]
     fn from(value: T) -> Self {
-        let Kind { bytes, is_signed, .. } = Self::kind();
+        let Kind {
+            bytes, is_signed, ..
+        } = Self::kind();
         let mut exact = Self::zeroed();
         for (part, bytes) in exact.0.iter_mut().zip(bytes_of(&value).chunks_exact(bytes)) {
             *part = Wide::from_bytes(bytes, is_signed);
@@ -46,9 +49,14 @@ impl<T: Element, const WORDS: usize, const PARTS: usize> Accumulator<T> for Exac
 
     #[inline(always)]
     fn narrow(&self) -> Option<T> {
-        let Kind { bytes, is_signed, .. } = Self::kind();
+        let Kind {
+            bytes, is_signed, ..
+        } = Self::kind();
         let mut value = T::zeroed();
-        let mut parts = self.0.iter().zip(bytes_of_mut(&mut value).chunks_exact_mut(bytes));
+        let mut parts = self
+            .0
+            .iter()
+            .zip(bytes_of_mut(&mut value).chunks_exact_mut(bytes));
         let fits = parts.all(|(part, bytes)| part.to_bytes(bytes, is_signed));
         fits.then_some(value)
     }
@@ -109,8 +117,13 @@ mod tests {
     use super::*;
     use crate::with_accumulator;
 
-    fn dot_in<T: Element, W: Accumulator<T> + Zero + Mul<Output = W>>(pairs: &[(T, T)]) -> Option<T> {
-        pairs.iter().fold(W::zero(), |sum, &(a, b)| sum + W::from(a) * W::from(b)).narrow()
+    fn dot_in<T: Element, W: Accumulator<T> + Zero + Mul<Output = W>>(
+        pairs: &[(T, T)],
+    ) -> Option<T> {
+        pairs
+            .iter()
+            .fold(W::zero(), |sum, &(a, b)| sum + W::from(a) * W::from(b))
+            .narrow()
     }
 
     fn dot<T: Element + Zero + Mul<Output = T>>(pairs: &[(T, T)]) -> Option<T> {
@@ -119,10 +132,21 @@ mod tests {
 
     #[test]
     fn the_largest_products_cancel() {
-        assert_eq!(dot(&[(i128::MIN, i128::MAX), (i128::MAX, i128::MAX), (1, 0)]), Some(-i128::MAX));
+        assert_eq!(
+            dot(&[(i128::MIN, i128::MAX), (i128::MAX, i128::MAX), (1, 0)]),
+            Some(-i128::MAX)
+        );
         let huge = [(i64::MIN, i64::MIN); 4];
         assert_eq!(dot(&huge), None, "it is 2^128");
-        assert_eq!(dot(&[&huge[..], &[(i64::MIN, i64::MAX); 4], &[(i64::MIN, 4), (3, 5)]].concat()), Some(15));
+        assert_eq!(
+            dot(&[
+                &huge[..],
+                &[(i64::MIN, i64::MAX); 4],
+                &[(i64::MIN, 4), (3, 5)]
+            ]
+            .concat()),
+            Some(15)
+        );
         assert_eq!(dot(&[(u128::MAX, 1)]), Some(u128::MAX));
         assert_eq!(dot(&[(u128::MAX, u128::MAX)]), None);
     }
@@ -130,7 +154,8 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(3), ..Default::default() })]
 
-        /// Shifting by a random count gives numbers of all sizes, so that some results fit and some do not.
+        /// Shifting by a random count gives numbers of all sizes, so that some results fit and some
+        /// do not.
         #[test]
         fn results_are_those_of_checked_arithmetic(bits: [u128; 3], shifts: [u32; 3]) {
             macro_rules! check {

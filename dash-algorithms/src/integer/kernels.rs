@@ -1,7 +1,8 @@
 //! Vector loops over integers.
 //!
-//! A sum or a dot product wraps in its lanes, and notes the magnitudes of its elements on the way. If those show that
-//! nothing has wrapped, the result stands. The loops take bytes, so that they are compiled once, here.
+//! A sum or a dot product wraps in its lanes, and notes the magnitudes of its elements on the way.
+//! If those show that nothing has wrapped, the result stands. The loops take bytes, so that they
+//! are compiled once, here.
 
 use bytemuck::cast_slice;
 
@@ -9,11 +10,13 @@ use super::kind::Kind;
 use crate::local::simd::widest;
 use crate::range::Element;
 
-/// The most elements in one sum. So many 16-bit terms fit a 32-bit lane, and so many 51-bit terms a 64-bit one.
+/// The most elements in one sum. So many 16-bit terms fit a 32-bit lane, and so many 51-bit terms a
+/// 64-bit one.
 pub(crate) const QUICK_LEN: usize = 1 << LEN_BITS;
 const LEN_BITS: u32 = 12;
 
-/// Evaluates `$body` with `$integer` as the type of a `$kind`, and `$lane` as the type in which it is added.
+/// Evaluates `$body` with `$integer` as the type of a `$kind`, and `$lane` as the type in which it
+/// is added.
 macro_rules! by_kind {
     ($kind:expr, |$integer:ident, $lane:ident| $body:expr) => {
         by_kind!($kind, $integer, $lane, $body;
@@ -38,7 +41,11 @@ fn bits_of(magnitudes: impl Into<u128>) -> u32 {
 }
 
 /// The sum of at most [`QUICK_LEN`] elements, unless they are too large for this loop, or complex.
-#[allow(clippy::unnecessary_cast, clippy::useless_conversion, reason = "the code serves all integer types")]
+#[allow(
+    clippy::unnecessary_cast,
+    clippy::useless_conversion,
+    reason = "the code serves all integer types"
+)]
 pub(super) fn sum(kind: Kind, elements: &[u8]) -> Option<i64> {
     if kind.is_complex {
         return None;
@@ -50,13 +57,18 @@ pub(super) fn sum(kind: Kind, elements: &[u8]) -> Option<i64> {
             sum = sum.wrapping_add(x as Lane);
             magnitudes |= x.abs_diff(0);
         }
-        let is_exact = Integer::BITS + LEN_BITS < Lane::BITS || bits_of(magnitudes) + LEN_BITS < Lane::BITS;
+        let is_exact =
+            Integer::BITS + LEN_BITS < Lane::BITS || bits_of(magnitudes) + LEN_BITS < Lane::BITS;
         is_exact.then_some(i64::from(sum))
     })
 }
 
 /// As [`sum`], for the products of two equally long slices.
-#[allow(clippy::unnecessary_cast, clippy::useless_conversion, reason = "the code serves all integer types")]
+#[allow(
+    clippy::unnecessary_cast,
+    clippy::useless_conversion,
+    reason = "the code serves all integer types"
+)]
 pub(super) fn dot(kind: Kind, a: &[u8], b: &[u8]) -> Option<i64> {
     if kind.is_complex {
         return None;
@@ -65,7 +77,10 @@ pub(super) fn dot(kind: Kind, a: &[u8], b: &[u8]) -> Option<i64> {
         let mut sum: Lane = 0;
         let mut a_magnitudes = 0;
         let mut b_magnitudes = 0;
-        for (&a, &b) in cast_slice::<u8, Integer>(a).iter().zip(cast_slice::<u8, Integer>(b)) {
+        for (&a, &b) in cast_slice::<u8, Integer>(a)
+            .iter()
+            .zip(cast_slice::<u8, Integer>(b))
+        {
             sum = sum.wrapping_add((a as Lane).wrapping_mul(b as Lane));
             a_magnitudes |= a.abs_diff(0);
             b_magnitudes |= b.abs_diff(0);
@@ -76,16 +91,23 @@ pub(super) fn dot(kind: Kind, a: &[u8], b: &[u8]) -> Option<i64> {
     })
 }
 
-/// A number `bits` for which all magnitudes are below 2^`bits`. It is 0, at no cost, unless `T` has integers. Local.
+/// A number `bits` for which all magnitudes are below 2^`bits`. It is 0, at no cost, unless `T` has
+/// integers. Local.
 #[inline]
 pub fn magnitude_bits<T: Element>(elements: &[T]) -> u32 {
-    Kind::of::<T>().map_or(0, |kind| bits_of_parts(kind, cast_slice(elements)) + u32::from(kind.is_complex))
+    Kind::of::<T>().map_or(0, |kind| {
+        bits_of_parts(kind, cast_slice(elements)) + u32::from(kind.is_complex)
+    })
 }
 
 fn bits_of_parts(kind: Kind, parts: &[u8]) -> u32 {
     by_kind!(kind, |Integer, Lane| {
         let parts = cast_slice::<u8, Integer>(parts);
-        bits_of(parts.iter().fold(0, |magnitudes, x| magnitudes | x.abs_diff(0)))
+        bits_of(
+            parts
+                .iter()
+                .fold(0, |magnitudes, x| magnitudes | x.abs_diff(0)),
+        )
     })
 }
 

@@ -14,7 +14,8 @@ pub(super) struct Kind {
 }
 
 impl Kind {
-    /// An optimised build makes a constant of this. The tests of the size leave any other little to compare.
+    /// An optimised build makes a constant of this. The tests of the size leave any other little to
+    /// compare.
     #[inline(always)]
     pub(super) fn of<T: 'static>() -> Option<Self> {
         macro_rules! find {
@@ -51,14 +52,17 @@ pub fn has_integers<T: 'static>() -> bool {
     Kind::of::<T>().is_some()
 }
 
-/// Whether sums and products whose magnitudes stay below 2^`bits` may be formed in `T` itself. Local.
+/// Whether sums and products whose magnitudes stay below 2^`bits` may be formed in `T` itself.
+/// Local.
 #[inline]
 pub fn never_overflows<T: 'static>(bits: u32) -> bool {
     // A complex product subtracts, which can overflow unsigned parts of any size.
-    Kind::of::<T>().is_none_or(|kind| !kind.is_complex && bits <= kind.bits() - u32::from(kind.is_signed))
+    Kind::of::<T>()
+        .is_none_or(|kind| !kind.is_complex && bits <= kind.bits() - u32::from(kind.is_signed))
 }
 
-/// Whether the accumulator of `T` holds the sum of an element and another that is scaled by less than 2^`bits`. Local.
+/// Whether the accumulator of `T` holds the sum of an element and another that is scaled by less
+/// than 2^`bits`. Local.
 #[inline]
 pub fn can_be_exact<T: 'static>(bits: u32) -> bool {
     Kind::of::<T>().is_none_or(|kind| bits <= kind.bits() + 60)

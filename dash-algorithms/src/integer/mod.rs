@@ -1,8 +1,9 @@
 //! Sums and products of integers that are exact or an error, in every build profile.
 //!
-//! A partial sum may overflow though the whole does not, and which partial sums there are depends on the layout. So a
-//! loop that adds is written once, for elements `T` and an [`Accumulator`] `W`. For integers `W` is so wide that no
-//! partial sum overflows, and only the result must fit `T`. For any other type `W` is `T`.
+//! A partial sum may overflow though the whole does not, and which partial sums there are depends
+//! on the layout. So a loop that adds is written once, for elements `T` and an [`Accumulator`] `W`.
+//! For integers `W` is so wide that no partial sum overflows, and only the result must fit `T`. For
+//! any other type `W` is `T`.
 //!
 //! The public bounds only promise `+` and `*`, so integers are recognised by type.
 
@@ -52,9 +53,11 @@ impl<T: Element> Accumulator<T> for T {
     }
 }
 
-/// Calls `function::<T, W>(..)`, where `W` is the [`Accumulator`] of `T`. Any further generic arguments follow those.
+/// Calls `function::<T, W>(..)`, where `W` is the [`Accumulator`] of `T`. Any further generic
+/// arguments follow those.
 ///
-/// An [`Exact`] has room for 2^63 products. The tests of the size keep the arms of other sizes from being compiled.
+/// An [`Exact`] has room for 2^63 products. The tests of the size keep the arms of other sizes from
+/// being compiled.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_accumulator {
@@ -79,7 +82,8 @@ macro_rules! with_accumulator {
 #[cold]
 pub fn overflow<T>(result: impl Display) -> Error {
     let message = format!(
-        "{result} does not fit `{}`. Use a wider element type, or wrap around on purpose with `std::num::Wrapping`.",
+        "{result} does not fit `{}`. Use a wider element type, or wrap around on purpose with \
+         `std::num::Wrapping`.",
         type_name::<T>()
     );
     Error::new(ErrorKind::Overflow, message)

@@ -20,7 +20,10 @@ impl<'a, T: Element, W: Accumulator<T>> Sums<'a, T, W> {
     #[inline]
     pub fn new(target: &'a mut [T], id: &AllocId) -> Result<Self> {
         if !W::IS_WIDE {
-            return Ok(Self { target, wide: Vec::new() });
+            return Ok(Self {
+                target,
+                wide: Vec::new(),
+            });
         }
         let mut wide = reserved(target.len(), id)?;
         wide.extend(target.iter().map(|&element| W::from(element)));
@@ -30,18 +33,30 @@ impl<'a, T: Element, W: Accumulator<T>> Sums<'a, T, W> {
     /// One for each element of the target. Local.
     #[inline]
     pub fn as_mut_slice(&mut self) -> &mut [W] {
-        if W::IS_WIDE { &mut self.wide } else { cast_slice_mut(self.target) }
+        if W::IS_WIDE {
+            &mut self.wide
+        } else {
+            cast_slice_mut(self.target)
+        }
     }
 
-    /// Leaves the sums in the target if all fit, on all units. `describe` names the sum at an offset, for the error.
-    /// Collective if `T` has integers, and else local.
+    /// Leaves the sums in the target if all fit, on all units. `describe` names the sum at an
+    /// offset, for the error. Collective if `T` has integers, and else local.
     #[inline]
-    pub fn finish(self, ctx: &Context, call: &Call<'_>, describe: impl FnOnce(usize) -> String) -> Result<()> {
+    pub fn finish(
+        self,
+        ctx: &Context,
+        call: &Call<'_>,
+        describe: impl FnOnce(usize) -> String,
+    ) -> Result<()> {
         if !has_integers::<T>() {
             return Ok(());
         }
         let too_large = self.wide.iter().position(|sum| sum.narrow().is_none());
-        call.check(ctx, too_large.map_or(Ok(()), |offset| Err(overflow::<T>(describe(offset)))))?;
+        call.check(
+            ctx,
+            too_large.map_or(Ok(()), |offset| Err(overflow::<T>(describe(offset)))),
+        )?;
         for (element, sum) in self.target.iter_mut().zip(self.wide) {
             *element = sum.narrow().expect("all sums fit");
         }

@@ -4,7 +4,8 @@ use std::ops::{Add, Mul, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
-/// An integer in two's complement, with the least significant word first. Its arithmetic wraps, so give it enough.
+/// An integer in two's complement, with the least significant word first. Its arithmetic wraps, so
+/// give it enough.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(transparent)]
 pub(super) struct Wide<const WORDS: usize>([u64; WORDS]);
@@ -19,7 +20,11 @@ impl<const WORDS: usize> Wide<WORDS> {
         let unsigned = u128::from_ne_bytes(padded);
         let signed = (unsigned << unused).cast_signed() >> unused;
 
-        let low = if is_signed { signed.cast_unsigned() } else { unsigned };
+        let low = if is_signed {
+            signed.cast_unsigned()
+        } else {
+            unsigned
+        };
         let sign = if is_signed { (signed >> 127) as u64 } else { 0 };
         let mut words = [sign; WORDS];
         words[0] = low as u64;
@@ -27,7 +32,8 @@ impl<const WORDS: usize> Wide<WORDS> {
         Self(words)
     }
 
-    /// Writes the value as a primitive integer of as many native `bytes`, and returns whether it fits.
+    /// Writes the value as a primitive integer of as many native `bytes`, and returns whether it
+    /// fits.
     #[inline(always)]
     pub(super) fn to_bytes(self, bytes: &mut [u8], is_signed: bool) -> bool {
         let low = u128::from(self.0[1]) << 64 | u128::from(self.0[0]);
@@ -49,7 +55,11 @@ impl<const WORDS: usize> Wide<WORDS> {
 /// Where the `len` least significant bytes of a `u128` lie.
 #[inline(always)]
 fn low_bytes(len: usize) -> std::ops::Range<usize> {
-    if cfg!(target_endian = "little") { 0..len } else { 16 - len..16 }
+    if cfg!(target_endian = "little") {
+        0..len
+    } else {
+        16 - len..16
+    }
 }
 
 impl<const WORDS: usize> Add for Wide<WORDS> {
@@ -79,7 +89,9 @@ impl<const WORDS: usize> Mul for Wide<WORDS> {
         for i in 0..WORDS {
             let mut carry = 0;
             for j in 0..WORDS - i {
-                let sum = u128::from(self.0[i]) * u128::from(other.0[j]) + u128::from(product[i + j]) + carry;
+                let sum = u128::from(self.0[i]) * u128::from(other.0[j])
+                    + u128::from(product[i + j])
+                    + carry;
                 product[i + j] = sum as u64;
                 carry = sum >> 64;
             }

@@ -41,7 +41,8 @@ impl ExactSum {
                 return;
             }
             let is_normal = u64::from(exponent != 0);
-            let magnitude = (bits & ((1 << FRACTION_BITS) - 1) | is_normal << FRACTION_BITS).cast_signed();
+            let magnitude =
+                (bits & ((1 << FRACTION_BITS) - 1) | is_normal << FRACTION_BITS).cast_signed();
             let sign = bits.cast_signed() >> 63;
             let shift = (exponent - is_normal) as usize;
             wide[shift / DIGIT_BITS] +=
@@ -63,21 +64,31 @@ impl ExactSum {
         let mut carry = 0;
         for digit in 0..DIGITS {
             carry += wide(digit);
-            self.digits[digit] = if digit + 1 < DIGITS { i64::from(carry as u32) } else { carry as i64 };
+            self.digits[digit] = if digit + 1 < DIGITS {
+                i64::from(carry as u32)
+            } else {
+                carry as i64
+            };
             carry >>= DIGIT_BITS;
         }
     }
 
     pub(crate) fn round(mut self, rounding: Rounding) -> f64 {
         if self.not_finite != 0.0 {
-            return if self.not_finite.is_nan() { f64::NAN } else { self.not_finite };
+            return if self.not_finite.is_nan() {
+                f64::NAN
+            } else {
+                self.not_finite
+            };
         }
         let signed = self.digits;
         let is_negative = signed[DIGITS - 1] < 0;
         if is_negative {
             self.carry(|digit| -i128::from(signed[digit]));
         }
-        let Some(top) = self.digits.iter().rposition(|&digit| digit != 0) else { return 0.0 };
+        let Some(top) = self.digits.iter().rposition(|&digit| digit != 0) else {
+            return 0.0;
+        };
         let bit = |n: usize| (self.digits[n / DIGIT_BITS] >> (n % DIGIT_BITS)).cast_unsigned() & 1;
         let highest = top * DIGIT_BITS + self.digits[top].ilog2() as usize;
         let lost = highest.saturating_sub(FRACTION_BITS);
@@ -88,8 +99,11 @@ impl ExactSum {
             Rounding::NearestEven => kept + (half & (below_half | kept & 1)),
             Rounding::Odd => kept | half | below_half,
         };
-        // The leading bit of the significand adds 1 to the exponent field, and a carry out of it adds another.
-        let magnitude = f64::from_bits((((lost as u64) << FRACTION_BITS) + rounded).min(f64::INFINITY.to_bits()));
+        // The leading bit of the significand adds 1 to the exponent field, and a carry out of it
+        // adds another.
+        let magnitude = f64::from_bits(
+            (((lost as u64) << FRACTION_BITS) + rounded).min(f64::INFINITY.to_bits()),
+        );
         if is_negative { -magnitude } else { magnitude }
     }
 }
@@ -106,17 +120,26 @@ mod tests {
 
     #[test]
     fn extremes_neither_overflow_nor_vanish() {
-        assert_eq!(sum(&[f64::MAX, f64::MAX, 5e-324, -f64::MAX, -f64::MAX]), 5e-324);
+        assert_eq!(
+            sum(&[f64::MAX, f64::MAX, 5e-324, -f64::MAX, -f64::MAX]),
+            5e-324
+        );
         assert_eq!(sum(&[-f64::MAX, -f64::MAX]), f64::NEG_INFINITY);
         assert_eq!(sum(&[1.0, f64::INFINITY]), f64::INFINITY);
-        assert_eq!(sum(&[f64::NEG_INFINITY, f64::INFINITY]).to_bits(), f64::NAN.to_bits());
+        assert_eq!(
+            sum(&[f64::NEG_INFINITY, f64::INFINITY]).to_bits(),
+            f64::NAN.to_bits()
+        );
         assert_eq!(sum(&[]), 0.0);
     }
 
     #[test]
     fn rounding_to_f32_happens_once() {
         let just_above_a_tie = [1.0, 0.5f64.powi(24), 0.5f64.powi(100)];
-        assert_eq!(ExactSum::of(just_above_a_tie.into_iter()).round(Rounding::Odd) as f32, 1.0 + f32::EPSILON);
+        assert_eq!(
+            ExactSum::of(just_above_a_tie.into_iter()).round(Rounding::Odd) as f32,
+            1.0 + f32::EPSILON
+        );
     }
 
     proptest! {

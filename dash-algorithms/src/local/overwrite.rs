@@ -1,7 +1,8 @@
 //! Replacing elements without reading them.
 //!
-//! An ordinary store first loads its cache line, which is a quarter of the traffic of `c = a + b`. A non-temporal one
-//! does not, but it leaves nothing in the cache, so it pays only for an output that would not stay there anyway.
+//! An ordinary store first loads its cache line, which is a quarter of the traffic of `c = a + b`.
+//! A non-temporal one does not, but it leaves nothing in the cache, so it pays only for an output
+//! that would not stay there anyway.
 
 #![allow(unsafe_code)]
 
@@ -23,9 +24,11 @@ pub(crate) fn is_uncached<T>(len: usize) -> bool {
     len.saturating_mul(size_of::<T>()) >= UNCACHED_BYTES
 }
 
-/// Calls `fill` on the pieces of `out` in order, with the offset of each. Mark the closure `#[inline(always)]`.
+/// Calls `fill` on the pieces of `out` in order, with the offset of each. Mark the closure
+/// `#[inline(always)]`.
 ///
-/// With `bypass_cache` a piece may be a temporary without the old values, which is discarded if `fill` fails.
+/// With `bypass_cache` a piece may be a temporary without the old values, which is discarded if
+/// `fill` fails.
 #[inline]
 pub(crate) fn overwrite<T: Pod, E>(
     out: &mut [T],
@@ -41,7 +44,10 @@ pub(crate) fn overwrite<T: Pod, E>(
     if const { !cfg!(target_arch = "x86_64") || !CACHE_LINE.is_multiple_of(size_of::<T>()) } {
         return plainly(0, out);
     }
-    let (each, start) = (CACHE_LINE / size_of::<T>(), out.as_ptr().align_offset(CACHE_LINE));
+    let (each, start) = (
+        CACHE_LINE / size_of::<T>(),
+        out.as_ptr().align_offset(CACHE_LINE),
+    );
     let lines = out.len().saturating_sub(start) / each;
     if !bypass_cache || lines < FEWEST_LINES {
         return plainly(0, out);
@@ -55,8 +61,12 @@ pub(crate) fn overwrite<T: Pod, E>(
             let _fence = Fence;
             for (number, target) in cast_slice_mut::<T, Line>(middle).iter_mut().enumerate() {
                 let mut line = [Line::zeroed()];
-                fill(start + number * (CACHE_LINE / size_of::<T>()), cast_slice_mut(&mut line))?;
-                // SAFETY: the loop visits each line once, and `fill` cannot reach it. The fence ends the loop on every path.
+                fill(
+                    start + number * (CACHE_LINE / size_of::<T>()),
+                    cast_slice_mut(&mut line),
+                )?;
+                // SAFETY: the loop visits each line once, and `fill` cannot reach it. The fence
+                // ends the loop on every path.
                 unsafe { store_past_cache(target, line[0]) };
             }
             Ok(())
@@ -71,7 +81,10 @@ pub(crate) fn overwrite<T: Pod, E>(
 #[inline(always)]
 unsafe fn store_past_cache(target: &mut Line, line: Line) {
     #[cfg(target_arch = "x86_64")]
-    for (target, part) in cast_slice_mut(&mut target.0).iter_mut().zip(bytemuck::cast::<_, [_; 4]>(line)) {
+    for (target, part) in cast_slice_mut(&mut target.0)
+        .iter_mut()
+        .zip(bytemuck::cast::<_, [_; 4]>(line))
+    {
         // SAFETY: every x86-64 CPU has SSE2, the reference is aligned, and the caller fences.
         unsafe { std::arch::x86_64::_mm_stream_si128(target, part) };
     }
@@ -85,12 +98,13 @@ unsafe fn store_past_cache(target: &mut Line, line: Line) {
 ///
 /// # Safety
 ///
-/// `target` is aligned, valid for writing `values.len()` elements, and does not overlap `values`. This thread must drop
-/// a `Fence` before anything else accesses those elements.
+/// `target` is aligned, valid for writing `values.len()` elements, and does not overlap `values`.
+/// This thread must drop a `Fence` before anything else accesses those elements.
 #[inline(always)]
 pub(crate) unsafe fn copy_past_cache<T: Pod>(values: &[T], target: *mut T) {
-    // SAFETY: the caller guarantees that `target` has room, and fences afterwards. Every x86-64 CPU has SSE2. The words
-    // are 8-aligned as the elements are, and `head` brings the pairs to a 16-byte boundary.
+    // SAFETY: the caller guarantees that `target` has room, and fences afterwards. Every x86-64 CPU
+    // has SSE2. The words are 8-aligned as the elements are, and `head` brings the pairs to a
+    // 16-byte boundary.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if const { align_of::<T>() >= 8 } {
@@ -105,7 +119,9 @@ pub(crate) unsafe fn copy_past_cache<T: Pod>(values: &[T], target: *mut T) {
                     _mm_loadu_si128(pair.as_ptr().cast()),
                 );
             }
-            return tail.iter().for_each(|&word| _mm_stream_si64(target.add(words.len() - 1), word));
+            return tail
+                .iter()
+                .for_each(|&word| _mm_stream_si64(target.add(words.len() - 1), word));
         }
         target.copy_from_nonoverlapping(values.as_ptr(), values.len());
     }
@@ -133,12 +149,25 @@ mod tests {
         for (skip, len) in [(0, 0), (1, 100), (0, 40_000), (1, 40_001), (7, 39_990)] {
             let mut all = vec![T::zeroed(); skip + len + 9];
             let fill = |offset, piece: &mut [T]| {
-                piece.iter_mut().zip(offset..).for_each(|(element, i)| *element = value(i));
+                piece
+                    .iter_mut()
+                    .zip(offset..)
+                    .for_each(|(element, i)| *element = value(i));
                 Ok::<_, ()>(())
             };
             assert_eq!(overwrite(&mut all[skip..][..len], true, fill), Ok(()));
-            let expected = |i: usize| if (skip..skip + len).contains(&i) { value(i - skip) } else { T::zeroed() };
-            assert!(all.iter().enumerate().all(|(i, element)| *element == expected(i)));
+            let expected = |i: usize| {
+                if (skip..skip + len).contains(&i) {
+                    value(i - skip)
+                } else {
+                    T::zeroed()
+                }
+            };
+            assert!(
+                all.iter()
+                    .enumerate()
+                    .all(|(i, element)| *element == expected(i))
+            );
         }
     }
 

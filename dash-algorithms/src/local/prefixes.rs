@@ -1,12 +1,12 @@
 //! A unit's part of a scan.
 //!
-//! Each segment is scanned on its own. Then its *carries* are put in front of every element, from the inside out:
-//! `stripes + (groups + (segments + prefix))`, with the totals of the earlier segments in its group, of the earlier
-//! groups in its stripe, and of the earlier stripes.
+//! Each segment is scanned on its own. Then its *carries* are put in front of every element, from
+//! the inside out: `stripes + (groups + (segments + prefix))`, with the totals of the earlier
+//! segments in its group, of the earlier groups in its stripe, and of the earlier stripes.
 //!
-//! Every total is the very value with which its part ends, and rounding is monotonic, so a sum of floats that are not
-//! negative never falls. Adding the carries up first would be cheaper, and would lose that. No chain of additions is
-//! long, so rounding errors do not build up.
+//! Every total is the very value with which its part ends, and rounding is monotonic, so a sum of
+//! floats that are not negative never falls. Adding the carries up first would be cheaper, and
+//! would lose that. No chain of additions is long, so rounding errors do not build up.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -27,7 +27,12 @@ const GROUP: usize = 512;
 
 /// Scans `slice` in place, going on from `total`.
 #[inline]
-pub(crate) fn scan_slice<T: Copy>(total: &mut T, slice: &mut [T], is_exclusive: bool, op: impl Fn(T, T) -> T) {
+pub(crate) fn scan_slice<T: Copy>(
+    total: &mut T,
+    slice: &mut [T],
+    is_exclusive: bool,
+    op: impl Fn(T, T) -> T,
+) {
     let mut before = *total;
     for element in slice {
         let after = op(before, *element);
@@ -58,24 +63,37 @@ pub(crate) struct Carries<T> {
 
 impl<T: Clone> Carries<T> {
     pub(crate) fn new(lists: usize) -> Self {
-        Self { counts: vec![Vec::new(); lists], values: vec![Vec::new(); lists] }
+        Self {
+            counts: vec![Vec::new(); lists],
+            values: vec![Vec::new(); lists],
+        }
     }
 }
 
 /// The running totals of a stripe, which are the carries of its next segment.
 pub(crate) struct Ladder<T> {
-    /// The total of the whole groups so far, if any, and then that of the group that has begun, if any.
+    /// The total of the whole groups so far, if any, and then that of the group that has begun, if
+    /// any.
     totals: Vec<T>,
     segments: usize,
 }
 
 impl<T: Copy> Ladder<T> {
     pub(crate) fn new() -> Self {
-        Self { totals: Vec::new(), segments: 0 }
+        Self {
+            totals: Vec::new(),
+            segments: 0,
+        }
     }
 
     /// Adds the next segment's carries to one list of `carries`, and steps over its `total`.
-    pub(crate) fn climb(&mut self, total: &T, carries: &mut Carries<T>, list: usize, op: Combine<'_, T>) {
+    pub(crate) fn climb(
+        &mut self,
+        total: &T,
+        carries: &mut Carries<T>,
+        list: usize,
+        op: Combine<'_, T>,
+    ) {
         carries.counts[list].push(self.totals.len() as u8);
         carries.values[list].extend_from_slice(&self.totals);
         self.totals.extend_from_slice(from_ref(total));
@@ -92,7 +110,9 @@ impl<T: Copy> Ladder<T> {
     pub(crate) fn climb_all(&mut self, totals: &Lists<T>, op: Combine<'_, T>) -> Carries<T> {
         let mut carries = Carries::new(totals.len());
         for (block, totals) in totals.iter().enumerate() {
-            totals.iter().for_each(|total| self.climb(total, &mut carries, block, op));
+            totals
+                .iter()
+                .for_each(|total| self.climb(total, &mut carries, block, op));
         }
         carries
     }
@@ -118,8 +138,8 @@ pub(crate) struct Scanner<'a, T> {
 }
 
 impl<T: Element> Scanner<'_, T> {
-    /// Scans each segment of `source`, or else of `target`, into `target`, and returns their totals by block. An
-    /// exclusive scan has no value yet for a segment's first element.
+    /// Scans each segment of `source`, or else of `target`, into `target`, and returns their totals
+    /// by block. An exclusive scan has no value yet for a segment's first element.
     pub(crate) fn scan_segments(
         &self,
         ctx: &Context,
@@ -143,7 +163,10 @@ impl<T: Element> Scanner<'_, T> {
             }
             by_block[block].get_or_init(|| totals);
         });
-        by_block.into_iter().map(|totals| totals.into_inner().expect("every block was scanned")).collect()
+        by_block
+            .into_iter()
+            .map(|totals| totals.into_inner().expect("every block was scanned"))
+            .collect()
     }
 
     /// Puts each segment's `carries`, and what comes before its stripe, in front of its elements.
@@ -156,16 +179,27 @@ impl<T: Element> Scanner<'_, T> {
         target: &mut [T],
     ) {
         self.for_each_block(ctx, segments, target, &|block, part| {
-            let (mut values, outermost) = (&carries.values[block][..], &before_stripes[segments.blocks[block].stripe]);
+            let (mut values, outermost) = (
+                &carries.values[block][..],
+                &before_stripes[segments.blocks[block].stripe],
+            );
             for (ranks, &count) in segments.of_block(block).zip(&carries.counts[block]) {
-                let own = values.split_off(..usize::from(count)).expect("the counts describe the values");
-                self.carry_into(part, segments.layout.spans(ranks), own.iter().rev().chain(outermost), true);
+                let own = values
+                    .split_off(..usize::from(count))
+                    .expect("the counts describe the values");
+                self.carry_into(
+                    part,
+                    segments.layout.spans(ranks),
+                    own.iter().rev().chain(outermost),
+                    true,
+                );
             }
         });
     }
 
-    /// Combines `carries`, the innermost first, into the elements in `spans`. `is_beginning` says that the first
-    /// element starts a scanned run: in an exclusive scan it has no value yet, and takes the innermost carry.
+    /// Combines `carries`, the innermost first, into the elements in `spans`. `is_beginning` says
+    /// that the first element starts a scanned run: in an exclusive scan it has no value yet, and
+    /// takes the innermost carry.
     pub(crate) fn carry_into<'c>(
         &self,
         part: &mut Part<'_, T>,
@@ -177,7 +211,8 @@ impl<T: Element> Scanner<'_, T> {
         for span in spans {
             let slice = part.at(span);
             for carry in carries.clone() {
-                let (first, rest) = slice.split_at_mut(usize::from(std::mem::take(&mut lacks_first)));
+                let (first, rest) =
+                    slice.split_at_mut(usize::from(std::mem::take(&mut lacks_first)));
                 first.copy_from_slice(&from_ref(carry)[..first.len()]);
                 (self.prepend)(carry, rest);
             }
@@ -191,10 +226,18 @@ impl<T: Element> Scanner<'_, T> {
         target: &mut [T],
         body: &(impl Fn(usize, &mut Part<'_, T>) + Sync),
     ) {
-        let offset_of = |block: usize| segments.layout.span(segments.blocks[block].ranks.start).start;
-        let Ok(()) = segments.split(ctx, self.elements).write(target, &offset_of, &|blocks, mut part| {
-            blocks.for_each(|block| body(block, &mut part));
-            Ok::<_, Infallible>(())
-        });
+        let offset_of = |block: usize| {
+            segments
+                .layout
+                .span(segments.blocks[block].ranks.start)
+                .start
+        };
+        let Ok(()) =
+            segments
+                .split(ctx, self.elements)
+                .write(target, &offset_of, &|blocks, mut part| {
+                    blocks.for_each(|block| body(block, &mut part));
+                    Ok::<_, Infallible>(())
+                });
     }
 }

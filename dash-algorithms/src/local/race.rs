@@ -1,8 +1,8 @@
 //! A unit's part of a search.
 //!
-//! Threads claim chunks in rising order. A thread stops when its next chunk lies beyond a match of this unit, or
-//! beyond one that another unit has already handed to the coming reduction. Every chunk before the lowest match is
-//! therefore searched, whatever the timing.
+//! Threads claim chunks in rising order. A thread stops when its next chunk lies beyond a match of
+//! this unit, or beyond one that another unit has already handed to the coming reduction. Every
+//! chunk before the lowest match is therefore searched, whatever the timing.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
@@ -16,7 +16,8 @@ use crate::layout::Layout;
 /// Greater than every position, so that the least of the units' answers is the first match.
 pub(crate) const NOT_FOUND: usize = usize::MAX;
 
-/// Above this many elements, a search on one thread can afford short first steps, with more checks on other units.
+/// Above this many elements, a search on one thread can afford short first steps, with more checks
+/// on other units.
 const LONG: usize = 16 * LEAF;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,8 +31,9 @@ pub(crate) enum Goal {
 /// Returns the lowest matching rank among the given ones.
 pub(crate) type Scan<'a> = &'a (dyn Fn(Range<usize>) -> Option<usize> + Sync);
 
-/// Searches this unit's elements, and returns the position that it must contribute to the reduction of `call`, or
-/// `NOT_FOUND`. That reduction must be the next collective, over `N` numbers with the position first.
+/// Searches this unit's elements, and returns the position that it must contribute to the reduction
+/// of `call`, or `NOT_FOUND`. That reduction must be the next collective, over `N` numbers with the
+/// position first.
 pub(crate) fn race<const N: usize>(
     ctx: &Context,
     call: &Call<'_>,
@@ -43,10 +45,18 @@ pub(crate) fn race<const N: usize>(
     let position_of = |rank| layout.run(rank).position;
     let workers = Workers::of(ctx, len);
     let is_parallel = workers.is_parallel();
-    let chunk = if is_parallel { (len / 256).clamp(1, LEAF) } else { LEAF };
-    // A long search on one thread starts with short steps, to notice another unit's early match soon. The steps then
-    // grow, so that it seldom stops to check.
-    let (first_step, last_step) = if !is_parallel && len > LONG { (LEAF / 32, 4 * LEAF) } else { (chunk, chunk) };
+    let chunk = if is_parallel {
+        (len / 256).clamp(1, LEAF)
+    } else {
+        LEAF
+    };
+    // A long search on one thread starts with short steps, to notice another unit's early match
+    // soon. The steps then grow, so that it seldom stops to check.
+    let (first_step, last_step) = if !is_parallel && len > LONG {
+        (LEAF / 32, 4 * LEAF)
+    } else {
+        (chunk, chunk)
+    };
 
     // Short ranges and early matches never wake a thread or look at another unit.
     let early = serially(ctx, || scan(0..len.min(first_step)));
@@ -63,8 +73,15 @@ pub(crate) fn race<const N: usize>(
             if start >= len.min(best.load(Relaxed)) {
                 return;
             }
-            let useful_below = if goal == Goal::First { position_of(start) } else { NOT_FOUND };
-            if lookout.least().is_some_and(|found| heard.fetch_min(found, Relaxed).min(found) < useful_below) {
+            let useful_below = if goal == Goal::First {
+                position_of(start)
+            } else {
+                NOT_FOUND
+            };
+            if lookout
+                .least()
+                .is_some_and(|found| heard.fetch_min(found, Relaxed).min(found) < useful_below)
+            {
                 return;
             }
             if let Some(rank) = scan(start..len.min(start + step)) {
@@ -74,17 +91,29 @@ pub(crate) fn race<const N: usize>(
         }
     };
     workers.run_with_lookout::<N, _>(call, |lookout| {
-        let threads = if is_parallel { rayon::current_num_threads() } else { 1 };
+        let threads = if is_parallel {
+            rayon::current_num_threads()
+        } else {
+            1
+        };
         on_threads(threads, &|| search(lookout));
     });
     let best = best.into_inner();
-    // Another unit's match is handed on, so that it also stops the units that only hear from this one.
-    heard.into_inner().min(if best == NOT_FOUND { NOT_FOUND } else { position_of(best) })
+    // Another unit's match is handed on, so that it also stops the units that only hear from this
+    // one.
+    heard.into_inner().min(if best == NOT_FOUND {
+        NOT_FOUND
+    } else {
+        position_of(best)
+    })
 }
 
 fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
     if threads <= 1 {
         return work();
     }
-    rayon::join(|| on_threads(threads / 2, work), || on_threads(threads - threads / 2, work));
+    rayon::join(
+        || on_threads(threads / 2, work),
+        || on_threads(threads - threads / 2, work),
+    );
 }

@@ -4,7 +4,8 @@
 
 /// Runs `kernel`, compiled for the widest vectors on offer. Mark the closure `#[inline(always)]`.
 ///
-/// The result does not depend on the width, because Rust neither reorders nor fuses float operations.
+/// The result does not depend on the width, because Rust neither reorders nor fuses float
+/// operations.
 #[inline(always)]
 pub fn widest<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(all(target_arch = "x86_64", not(target_feature = "avx2")))]
@@ -39,6 +40,7 @@ pub fn prefetch<T>(place: *const T, bytes: usize) {
 pub(crate) fn prefetch_all<T>(start: *const T, len: usize) {
     // Large elements would push each other out of the cache before they are used.
     if const { size_of::<T>() <= CACHE_LINE } {
-        (0..(len * size_of::<T>()).div_ceil(CACHE_LINE)).for_each(|line| prefetch(start, line * CACHE_LINE));
+        (0..(len * size_of::<T>()).div_ceil(CACHE_LINE))
+            .for_each(|line| prefetch(start, line * CACHE_LINE));
     }
 }

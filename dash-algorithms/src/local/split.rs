@@ -1,8 +1,8 @@
 //! Divides local work among a unit's threads.
 //!
-//! Work is cut into leaves and combined along a binary tree whose shape depends only on the length and the leaf size.
-//! Threads decide who computes a node, never what it holds. Leaves are called through `dyn`, so that this code is not
-//! compiled again for each closure.
+//! Work is cut into leaves and combined along a binary tree whose shape depends only on the length
+//! and the leaf size. Threads decide who computes a node, never what it holds. Leaves are called
+//! through `dyn`, so that this code is not compiled again for each closure.
 
 use std::ops::Range;
 
@@ -25,16 +25,26 @@ pub(crate) struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
-    /// For results that do not depend on where the cuts fall. The items are some of the `elements` that the call works
-    /// on. Without threads there is a single leaf.
+    /// For results that do not depend on where the cuts fall. The items are some of the `elements`
+    /// that the call works on. Without threads there is a single leaf.
     pub(crate) fn anywhere(ctx: &'a Context, len: usize, elements: usize) -> Self {
-        let leaf = if Workers::of(ctx, elements).is_parallel() { (len / 256).clamp(1, 4 * LEAF) } else { len.max(1) };
+        let leaf = if Workers::of(ctx, elements).is_parallel() {
+            (len / 256).clamp(1, 4 * LEAF)
+        } else {
+            len.max(1)
+        };
         Self::fixed(ctx, len, leaf).among(elements)
     }
 
-    /// Leaves of a given size, for results that depend on where the cuts fall, such as sums of floats.
+    /// Leaves of a given size, for results that depend on where the cuts fall, such as sums of
+    /// floats.
     pub(crate) fn fixed(ctx: &'a Context, len: usize, leaf: usize) -> Self {
-        Self { ctx, elements: len, len, leaf }
+        Self {
+            ctx,
+            elements: len,
+            len,
+            leaf,
+        }
     }
 
     /// Says how many `elements` the whole call works on, if that is not the number of items.
@@ -44,13 +54,15 @@ impl<'a> Split<'a> {
 
     /// Joins the leaves' results in order. With no items, `leaf` gets one empty range.
     ///
-    /// Every level of the tree holds results on a thread's stack, so they must not hold elements by value.
+    /// Every level of the tree holds results on a thread's stack, so they must not hold elements by
+    /// value.
     pub(crate) fn fold<A: Send>(self, leaf: Leaf<'_, A>, join: Join<'_, A>) -> A {
         let (workers, tree, items) = self.plan();
         workers.run(|| tree.fold(items, leaf, join))
     }
 
-    /// Gives each leaf the part of `storage` from `offset_of` its first item on. Returns the first error in order.
+    /// Gives each leaf the part of `storage` from `offset_of` its first item on. Returns the first
+    /// error in order.
     pub(crate) fn write<T: Send, E: Send>(
         self,
         storage: &mut [T],
@@ -58,12 +70,32 @@ impl<'a> Split<'a> {
         leaf: WritingLeaf<'_, T, E>,
     ) -> Result<(), E> {
         let (workers, tree, items) = self.plan();
-        workers.run(|| tree.write(items, Part { base: 0, data: storage }, offset_of, leaf))
+        workers.run(|| {
+            tree.write(
+                items,
+                Part {
+                    base: 0,
+                    data: storage,
+                },
+                offset_of,
+                leaf,
+            )
+        })
     }
 
     fn plan(&self) -> (Workers<'a>, Tree, Range<usize>) {
-        let workers = Workers::of(self.ctx, if self.len > self.leaf { self.elements } else { 0 });
-        let tree = Tree { leaf: self.leaf, parallel: workers.is_parallel() };
+        let workers = Workers::of(
+            self.ctx,
+            if self.len > self.leaf {
+                self.elements
+            } else {
+                0
+            },
+        );
+        let tree = Tree {
+            leaf: self.leaf,
+            parallel: workers.is_parallel(),
+        };
         (workers, tree, 0..self.len)
     }
 }
@@ -101,11 +133,16 @@ impl Tree {
     }
 
     fn fold<A: Send>(self, items: Range<usize>, leaf: Leaf<'_, A>, join: Join<'_, A>) -> A {
-        let Some((left, right)) = self.halves(&items) else { return leaf(items) };
+        let Some((left, right)) = self.halves(&items) else {
+            return leaf(items);
+        };
         let (mut a, mut b) = (None, None);
-        self.both(&mut || a = Some(self.fold(left.clone(), leaf, join)), &mut || {
-            b = Some(self.fold(right.clone(), leaf, join));
-        });
+        self.both(
+            &mut || a = Some(self.fold(left.clone(), leaf, join)),
+            &mut || {
+                b = Some(self.fold(right.clone(), leaf, join));
+            },
+        );
         a.zip(b).map(|(a, b)| join(a, b)).expect("both halves ran")
     }
 
@@ -116,13 +153,26 @@ impl Tree {
         offset_of: &(dyn Fn(usize) -> usize + Sync),
         leaf: WritingLeaf<'_, T, E>,
     ) -> Result<(), E> {
-        let Some((left, right)) = self.halves(&items) else { return leaf(items, part) };
+        let Some((left, right)) = self.halves(&items) else {
+            return leaf(items, part);
+        };
         let (base, middle) = (part.base, offset_of(right.start));
         let (low, high) = part.data.split_at_mut(middle - base);
         let (mut a, mut b) = (Ok(()), Ok(()));
-        self.both(&mut || a = self.write(left.clone(), Part { base, data: low }, offset_of, leaf), &mut || {
-            b = self.write(right.clone(), Part { base: middle, data: high }, offset_of, leaf);
-        });
+        self.both(
+            &mut || a = self.write(left.clone(), Part { base, data: low }, offset_of, leaf),
+            &mut || {
+                b = self.write(
+                    right.clone(),
+                    Part {
+                        base: middle,
+                        data: high,
+                    },
+                    offset_of,
+                    leaf,
+                );
+            },
+        );
         a.and(b)
     }
 

@@ -1,10 +1,12 @@
 //! Running totals whose rounding error and stack use do not grow with the number of values.
 
-/// An associative operation that updates its left operand in place. Values may be large, and an unoptimised build
-/// copies them at every call and return, so they stay on the heap and only this one frame takes them by value.
+/// An associative operation that updates its left operand in place. Values may be large, and an
+/// unoptimised build copies them at every call and return, so they stay on the heap and only this
+/// one frame takes them by value.
 pub(crate) type Combine<'a, T> = &'a (dyn Fn(&mut T, &T) + Sync);
 
-/// Combines values in order, but pairwise: like a binary counter, it keeps one partial result for each power of two.
+/// Combines values in order, but pairwise: like a binary counter, it keeps one partial result for
+/// each power of two.
 pub(crate) struct Total<T> {
     /// The partial results in order, starting with that of the earliest values.
     partials: Vec<T>,
@@ -13,13 +15,20 @@ pub(crate) struct Total<T> {
 
 impl<T: Copy> Total<T> {
     pub(crate) fn new() -> Self {
-        Self { partials: Vec::new(), count: 0 }
+        Self {
+            partials: Vec::new(),
+            count: 0,
+        }
     }
 
     #[inline]
     pub(crate) fn push(&mut self, value: &T, op: Combine<'_, T>) {
         self.count += 1;
-        if let Some(last) = self.partials.last_mut().filter(|_| self.count.is_multiple_of(2)) {
+        if let Some(last) = self
+            .partials
+            .last_mut()
+            .filter(|_| self.count.is_multiple_of(2))
+        {
             op(last, value);
             (1..self.count.trailing_zeros()).for_each(|_| combine_last_two(&mut self.partials, op));
         } else {
@@ -29,7 +38,10 @@ impl<T: Copy> Total<T> {
 
     /// Pushes all of `later` as one value.
     pub(crate) fn append(&mut self, mut later: Self, op: Combine<'_, T>) {
-        later.settle(op).iter().for_each(|value| self.push(value, op));
+        later
+            .settle(op)
+            .iter()
+            .for_each(|value| self.push(value, op));
     }
 
     /// The total of two halves.

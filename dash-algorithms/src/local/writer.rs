@@ -23,7 +23,8 @@ pub(crate) fn write_spans<T: Send, E: Send>(
     writer.outcome()
 }
 
-/// Writes batch by batch. Batches do not come in order of rank, so after an error it goes on with the earlier elements.
+/// Writes batch by batch. Batches do not come in order of rank, so after an error it goes on with
+/// the earlier elements.
 pub(crate) struct Writer<'a, T, E> {
     layout: &'a dyn Layout,
     storage: &'a mut [T],
@@ -33,23 +34,39 @@ pub(crate) struct Writer<'a, T, E> {
 
 impl<'a, T: Send, E: Send> Writer<'a, T, E> {
     pub(crate) fn new(layout: &'a dyn Layout, storage: &'a mut [T]) -> Self {
-        Self { layout, storage, failure: None }
+        Self {
+            layout,
+            storage,
+            failure: None,
+        }
     }
 
     pub(crate) fn write(&mut self, ctx: &Context, batch: &Batch, body: Body<'_, T, E>) {
-        let (layout, failed_at) = (self.layout, self.failure.as_ref().map_or(usize::MAX, |failure| failure.0));
+        let (layout, failed_at) = (
+            self.layout,
+            self.failure
+                .as_ref()
+                .map_or(usize::MAX, |failure| failure.0),
+        );
         let split = Split::anywhere(ctx, batch.len(), layout.local_len());
-        let outcome = split.write(self.storage, &|slot| layout.span(batch.rank(slot)).start, &|slots, mut part| {
-            for ranks in batch.ranks(slots).take_while(|ranks| ranks.start < failed_at) {
-                let mut rank = ranks.start;
-                for span in layout.spans(ranks) {
-                    let len = span.len();
-                    body(rank..rank + len, part.at(span)).map_err(|error| (rank, error))?;
-                    rank += len;
+        let outcome = split.write(
+            self.storage,
+            &|slot| layout.span(batch.rank(slot)).start,
+            &|slots, mut part| {
+                for ranks in batch
+                    .ranks(slots)
+                    .take_while(|ranks| ranks.start < failed_at)
+                {
+                    let mut rank = ranks.start;
+                    for span in layout.spans(ranks) {
+                        let len = span.len();
+                        body(rank..rank + len, part.at(span)).map_err(|error| (rank, error))?;
+                        rank += len;
+                    }
                 }
-            }
-            Ok(())
-        });
+                Ok(())
+            },
+        );
         self.failure = outcome.err().or(self.failure.take());
     }
 

@@ -1,8 +1,8 @@
 //! Choosing the elements by which other units test that their closures are this unit's.
 //!
-//! The most telling ones lie on the two sides of a change in the closure's value: a predicate with another threshold, or
-//! one that looks for another key, disagrees on one of them. They are chosen after the call's own work, so that a closure
-//! with side effects cannot change the call's result.
+//! The most telling ones lie on the two sides of a change in the closure's value: a predicate with
+//! another threshold, or one that looks for another key, disagrees on one of them. They are chosen
+//! after the call's own work, so that a closure with side effects cannot change the call's result.
 
 use std::any::type_name;
 use std::ops::Range;
@@ -23,7 +23,9 @@ use crate::range::{Descriptor, Element};
 const PAIRS: usize = 4;
 
 /// The [`Probe`] of a closure that takes one element.
-pub(crate) fn probe_of<T: Pod>(one: impl Fn(&T) -> Option<u64>) -> impl Fn(&[u8], Option<&[u8]>) -> Option<u64> {
+pub(crate) fn probe_of<T: Pod>(
+    one: impl Fn(&T) -> Option<u64>,
+) -> impl Fn(&[u8], Option<&[u8]>) -> Option<u64> {
     move |element, _| with_element(element, &one)
 }
 
@@ -34,7 +36,9 @@ pub(crate) fn probe_with_pairs<T: Pod>(
 ) -> impl Fn(&[u8], Option<&[u8]>) -> Option<u64> {
     move |first, second| match second {
         None => with_element(first, &one),
-        Some(second) => with_element(first, |first| with_element(second, |second| two(first, second))),
+        Some(second) => with_element(first, |first| {
+            with_element(second, |second| two(first, second))
+        }),
     }
 }
 
@@ -50,22 +54,25 @@ fn with_element<T: Pod, R>(bytes: &[u8], read: impl FnOnce(&T) -> R) -> R {
     }
 }
 
-/// The number that stands for a closure's value. Those of close floats are close, and all NaNs have one.
+/// The number that stands for a closure's value. Those of close floats are close, and all NaNs have
+/// one.
 #[inline]
 pub(crate) fn number_of<U: Pod>(value: &U) -> Option<u64> {
     let bytes = bytes_of(value);
     match type_name::<U>() {
         "f64" => pod_read_unaligned::<f64>(bytes).radix(),
         "f32" => pod_read_unaligned::<f32>(bytes).radix(),
-        _ if size_of::<U>() <= size_of::<u64>() => {
-            Some(bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
-        }
+        _ if size_of::<U>() <= size_of::<u64>() => Some(
+            bytes
+                .iter()
+                .fold(0, |number, &byte| number << 8 | u64::from(byte)),
+        ),
         _ => Some(fingerprint(&bytes)),
     }
 }
 
-/// By how many units in the last place a closure's values may differ between units. Floats do when two machines' `exp`
-/// round differently, or when a closure adds up a hash map.
+/// By how many units in the last place a closure's values may differ between units. Floats do when
+/// two machines' `exp` round differently, or when a closure adds up a hash map.
 #[inline]
 pub(crate) fn tolerance_for<U>() -> u64 {
     match type_name::<U>() {
@@ -75,7 +82,8 @@ pub(crate) fn tolerance_for<U>() -> u64 {
     }
 }
 
-/// Numbers below `len`, spread evenly from the first to the last: at most `most`, or all for `None`.
+/// Numbers below `len`, spread evenly from the first to the last: at most `most`, or all for
+/// `None`.
 ///
 /// A short range gets few, as its closure may be costly.
 pub(crate) fn spread(len: usize, most: Option<usize>) -> impl Iterator<Item = usize> {
@@ -88,7 +96,8 @@ pub(crate) fn most_pairs(witnesses: &Witnesses<'_>) -> Option<usize> {
     witnesses.per_role().map(|most| most.min(PAIRS))
 }
 
-/// Chooses among this unit's elements of a range. Its methods are local, and do nothing if the work is identified.
+/// Chooses among this unit's elements of a range. Its methods are local, and do nothing if the work
+/// is identified.
 pub(crate) struct Chooser<'a, 'p, T> {
     ctx: &'a Context,
     range: Descriptor<'a>,
@@ -114,18 +123,37 @@ impl<T: Element> Elements<'_, T> {
     }
 
     fn add_pair(&self, witnesses: &mut Witnesses<'_>, first: usize, second: usize) {
-        witnesses.add_pair(self.layout.run(second).position, self.bytes(first), self.bytes(second));
+        witnesses.add_pair(
+            self.layout.run(second).position,
+            self.bytes(first),
+            self.bytes(second),
+        );
     }
 }
 
 impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
     #[inline]
-    pub(crate) fn new(ctx: &'a Context, range: &Descriptor<'a>, storage: &'a [T], probe: Probe<'p>) -> Self {
+    pub(crate) fn new(
+        ctx: &'a Context,
+        range: &Descriptor<'a>,
+        storage: &'a [T],
+        probe: Probe<'p>,
+    ) -> Self {
         let witnesses = Witnesses::new(ctx, range.layout.len(), size_of::<T>(), probe);
-        Self { ctx, range: *range, elements: Elements { layout: range.layout, storage }, probe, witnesses }
+        Self {
+            ctx,
+            range: *range,
+            elements: Elements {
+                layout: range.layout,
+                storage,
+            },
+            probe,
+            witnesses,
+        }
     }
 
-    /// Runs `choose` with the number of this unit's elements, if witnesses are wanted and it has any.
+    /// Runs `choose` with the number of this unit's elements, if witnesses are wanted and it has
+    /// any.
     #[inline]
     fn choose<R: Send>(
         &mut self,
@@ -139,17 +167,33 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
         (len > 0).then(|| serially(self.ctx, || choose(elements, witnesses, len)))
     }
 
-    /// For a search that has stopped at `position`, which may be another unit's: the match if it is this unit's, and the
-    /// last element before it.
+    /// For a search that has stopped at `position`, which may be another unit's: the match if it is
+    /// this unit's, and the last element before it.
     #[inline]
     pub(crate) fn add_end_of_search(&mut self, position: usize) {
         self.witnesses.keep_ends_only();
         self.choose(|elements, witnesses, len| {
-            let end = if position == NOT_FOUND { len } else { elements.layout.rank_of(position) };
+            let end = if position == NOT_FOUND {
+                len
+            } else {
+                elements.layout.rank_of(position)
+            };
             let has_match = end < len && elements.layout.run(end).position == position;
-            let start = if witnesses.per_role().is_some() { end.saturating_sub(1) } else { 0 };
+            let start = if witnesses.per_role().is_some() {
+                end.saturating_sub(1)
+            } else {
+                0
+            };
             for rank in start..end {
-                elements.add(witnesses, if has_match { Role::Before } else { Role::Sample }, rank);
+                elements.add(
+                    witnesses,
+                    if has_match {
+                        Role::Before
+                    } else {
+                        Role::Sample
+                    },
+                    rank,
+                );
             }
             if has_match {
                 elements.add(witnesses, Role::Match, end);
@@ -159,19 +203,24 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
 
     /// Evenly spread samples, and two neighbours whose values differ.
     ///
-    /// If the samples all have one value, `may_differ` is asked whether any other element could have another. Only then
-    /// does it take a pass with `value_of`, which gives what the probe does.
+    /// If the samples all have one value, `may_differ` is asked whether any other element could
+    /// have another. Only then does it take a pass with `value_of`, which gives what the probe
+    /// does.
     #[inline]
     pub(crate) fn add_values(
         &mut self,
         value_of: impl Fn(&T) -> Option<u64> + Sync,
         may_differ: impl FnOnce(u64) -> bool,
     ) {
-        let Some(common) = self.add_samples().filter(|&common| may_differ(common)) else { return };
+        let Some(common) = self.add_samples().filter(|&common| may_differ(common)) else {
+            return;
+        };
         let operand = Operand::own(&self.range, self.elements.storage);
         let differs = |element: &T, _: &T| value_of(element) != Some(common);
         let first_other = |ranks: Range<usize>| {
-            operand.slices(ranks).find_map(|(rank, slice)| Some(rank + kernels::position(slice, slice, differs)?))
+            operand
+                .slices(ranks)
+                .find_map(|(rank, slice)| Some(rank + kernels::position(slice, slice, differs)?))
         };
         let len = self.range.layout.local_len();
         if let Some(rank) = Split::anywhere(self.ctx, len, len).fold(&first_other, &Option::or) {
@@ -179,7 +228,8 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
         }
     }
 
-    /// Evenly spread samples. If two differ, it adds a change between them, and otherwise returns their common value.
+    /// Evenly spread samples. If two differ, it adds a change between them, and otherwise returns
+    /// their common value.
     pub(crate) fn add_samples(&mut self) -> Option<u64> {
         enum Samples {
             Enough,
@@ -189,15 +239,23 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
         let probe = self.probe;
         let samples = self.choose(|elements, witnesses, len| {
             let ranks = spread(len, witnesses.per_role());
-            let values: Vec<_> = ranks.map(|rank| (rank, elements.add(witnesses, Role::Sample, rank))).collect();
-            let Some(first) = values[0].1.filter(|_| values.len() < len) else { return Samples::Enough };
+            let values: Vec<_> = ranks
+                .map(|rank| (rank, elements.add(witnesses, Role::Sample, rank)))
+                .collect();
+            let Some(first) = values[0].1.filter(|_| values.len() < len) else {
+                return Samples::Enough;
+            };
             let Some(other) = values.iter().position(|&(_, value)| value != Some(first)) else {
                 return Samples::AllHave(first);
             };
             let (mut same, mut different) = (values[other - 1].0, values[other].0);
             while different - same > 1 {
                 let middle = same.midpoint(different);
-                if probe(elements.bytes(middle), None) == Some(first) { same = middle } else { different = middle }
+                if probe(elements.bytes(middle), None) == Some(first) {
+                    same = middle
+                } else {
+                    different = middle
+                }
             }
             Samples::ChangeAt(different)
         });
@@ -246,10 +304,16 @@ mod tests {
 
     #[test]
     fn samples_include_both_ends() {
-        assert_eq!(Vec::from_iter(spread(1001, Some(5))), [0, 250, 500, 750, 1000]);
+        assert_eq!(
+            Vec::from_iter(spread(1001, Some(5))),
+            [0, 250, 500, 750, 1000]
+        );
         assert_eq!(Vec::from_iter(spread(7, Some(12))), [0, 6]);
         assert_eq!(Vec::from_iter(spread(3, None)), [0, 1, 2]);
-        assert_eq!((spread(1, Some(12)).count(), spread(0, Some(12)).count()), (1, 0));
+        assert_eq!(
+            (spread(1, Some(12)).count(), spread(0, Some(12)).count()),
+            (1, 0)
+        );
     }
 
     #[test]

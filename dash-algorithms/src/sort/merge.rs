@@ -8,11 +8,13 @@ use crate::payload::is_large;
 
 /// Below this a merge is not worth a second thread.
 const TASK: usize = 1 << 15;
-/// The standard library's stable sort takes a buffer as long as its input, so it gets no more than this.
+/// The standard library's stable sort takes a buffer as long as its input, so it gets no more than
+/// this.
 const RUN_BYTES: usize = 1 << 20;
 
-/// Merges the runs `bounds[i]..bounds[i + 1]` of `runs` pairwise, back and forth between the two slices. Returns
-/// whether the result is in `spare`. If `watch` notes a failure, that slice still has all elements, unsorted.
+/// Merges the runs `bounds[i]..bounds[i + 1]` of `runs` pairwise, back and forth between the two
+/// slices. Returns whether the result is in `spare`. If `watch` notes a failure, that slice still
+/// has all elements, unsorted.
 pub(super) fn merge_runs<T: Copy + Send + Sync>(
     runs: &mut [T],
     spare: &mut [T],
@@ -29,7 +31,10 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
         }
         for pair in bounds.windows(3).step_by(2) {
             let (left, right) = (&from[pair[0]..pair[1]], &from[pair[1]..pair[2]]);
-            if watch.attempt(|| merge(left, right, &mut to[pair[0]..pair[2]], parallel, less)).is_none() {
+            if watch
+                .attempt(|| merge(left, right, &mut to[pair[0]..pair[2]], parallel, less))
+                .is_none()
+            {
                 return moved;
             }
         }
@@ -39,7 +44,8 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
     moved
 }
 
-/// A stable sort that needs little memory beyond `spare`. If `watch` notes a failure, `data` keeps all its elements.
+/// A stable sort that needs little memory beyond `spare`. If `watch` notes a failure, `data` keeps
+/// all its elements.
 pub(super) fn sort_stably<T: Copy + Send + Sync>(
     data: &mut [T],
     spare: &mut [T],
@@ -50,7 +56,9 @@ pub(super) fn sort_stably<T: Copy + Send + Sync>(
     watch.attempt(|| data.chunks_mut(run).for_each(|run| run.sort_by(compare)));
     if data.len() > run {
         let bounds = (0..data.len()).step_by(run).chain([data.len()]).collect();
-        if merge_runs(data, spare, bounds, false, watch, &|a, b| compare(a, b).is_lt()) {
+        if merge_runs(data, spare, bounds, false, watch, &|a, b| {
+            compare(a, b).is_lt()
+        }) {
             data.copy_from_slice(spare);
         }
     }
@@ -68,12 +76,30 @@ fn merge<T: Copy + Send + Sync>(
     let ((a0, a1), (b0, b1)) = (a.split_at(from_a), b.split_at(half - from_a));
     let (out0, out1) = out.split_at_mut(half);
     if parallel && half >= TASK {
-        rayon::join(|| merge(a0, b0, out0, true, less), || merge(a1, b1, out1, true, less));
+        rayon::join(
+            || merge(a0, b0, out0, true, less),
+            || merge(a1, b1, out1, true, less),
+        );
         return;
     }
-    // Each step of a merge waits for the one before it, so two merges in one loop run in the time of one.
-    let (mut low, mut high) =
-        (Merge { a: a0, b: b0, out: out0, i: 0, j: 0 }, Merge { a: a1, b: b1, out: out1, i: 0, j: 0 });
+    // Each step of a merge waits for the one before it, so two merges in one loop run in the time
+    // of one.
+    let (mut low, mut high) = (
+        Merge {
+            a: a0,
+            b: b0,
+            out: out0,
+            i: 0,
+            j: 0,
+        },
+        Merge {
+            a: a1,
+            b: b1,
+            out: out1,
+            i: 0,
+            j: 0,
+        },
+    );
     while low.has_both() && high.has_both() {
         low.step(less);
         high.step(less);
@@ -87,7 +113,11 @@ fn share_of_first<T>(a: &[T], b: &[T], count: usize, less: &impl Fn(&T, &T) -> b
     let (mut low, mut high) = (count.saturating_sub(b.len()), count.min(a.len()));
     while low < high {
         let middle = low.midpoint(high);
-        if less(&b[count - middle - 1], &a[middle]) { high = middle } else { low = middle + 1 }
+        if less(&b[count - middle - 1], &a[middle]) {
+            high = middle
+        } else {
+            low = middle + 1
+        }
     }
     low
 }
@@ -127,7 +157,11 @@ impl<T: Copy> Merge<'_, T> {
         while self.has_both() {
             self.step(less);
         }
-        let rest = if self.i < self.a.len() { &self.a[self.i..] } else { &self.b[self.j..] };
+        let rest = if self.i < self.a.len() {
+            &self.a[self.i..]
+        } else {
+            &self.b[self.j..]
+        };
         self.out[self.i + self.j..].copy_from_slice(rest);
     }
 }

@@ -29,9 +29,9 @@ use crate::workspace::Workspace;
 
 /// Sorts a range in rising order, row-major if it has several axes. Collective.
 ///
-/// All NaNs come last, as in NumPy; [`Ordered`] gives the whole order. Every unit does an equal share of the work
-/// whatever the keys are, and needs a buffer as large as its part of the range (two, for a view with gaps such as a
-/// column).
+/// All NaNs come last, as in NumPy; [`Ordered`] gives the whole order. Every unit does an equal
+/// share of the work whatever the keys are, and needs a buffer as large as its part of the range
+/// (two, for a view with gaps such as a column).
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
@@ -46,13 +46,19 @@ use crate::workspace::Workspace;
 #[track_caller]
 pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, range: &mut R) -> Result<()> {
     let _timed = ctx.stopwatch("sort");
-    sort_range(("sort", KeyType::of::<R::Item>()), ctx, range.parts_mut(), &ByKey::<_, false>(itself), Check::Cuts)
+    sort_range(
+        ("sort", KeyType::of::<R::Item>()),
+        ctx,
+        range.parts_mut(),
+        &ByKey::<_, false>(itself),
+        Check::Cuts,
+    )
 }
 
 /// Sorts a range by `key`, as [`sort`] does. Elements with equal keys end in any order. Collective.
 ///
-/// Integer and float keys take a radix sort, so this is faster than [`sort_by`]. A key that panics, or changes
-/// between calls, is handled as there.
+/// Integer and float keys take a radix sort, so this is faster than [`sort_by`]. A key that panics,
+/// or changes between calls, is handled as there.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -71,14 +77,22 @@ pub fn sort_by_key<R: GlobalRangeMut, K: Ordered>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
     let _timed = ctx.stopwatch("sort_by_key");
-    sort_range(("sort_by_key", KeyType::of::<K>()), ctx, range.parts_mut(), &ByKey::<_, false>(key), Check::Result)
+    sort_range(
+        ("sort_by_key", KeyType::of::<K>()),
+        ctx,
+        range.parts_mut(),
+        &ByKey::<_, false>(key),
+        Check::Result,
+    )
 }
 
-/// Sorts a range by `compare`, as [`sort`] does. Elements that compare equal end in any order. Collective.
+/// Sorts a range by `compare`, as [`sort`] does. Elements that compare equal end in any order.
+/// Collective.
 ///
-/// The result is checked. If it is out of order, because `compare` is not one total order on all units, the call fails
-/// on all with [`InvalidArgument`](dart::ErrorKind::InvalidArgument). Then, and after a panic in `compare`, the range
-/// still holds all its elements. The standard library's sort may notice first, and print a panic that is caught here.
+/// The result is checked. If it is out of order, because `compare` is not one total order on all
+/// units, the call fails on all with [`InvalidArgument`](dart::ErrorKind::InvalidArgument). Then,
+/// and after a panic in `compare`, the range still holds all its elements. The standard library's
+/// sort may notice first, and print a panic that is caught here.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -132,11 +146,16 @@ fn sort_range<T: Element>(
     let (layout, len) = (range.layout, range.layout.local_len());
     let buffers = range.check(ctx).and_then(|()| {
         let span = layout.spans(0..len).next().unwrap_or(0..0);
-        let packed = (span.len() < len).then(|| Workspace::new(len, range.id)).transpose()?;
+        let packed = (span.len() < len)
+            .then(|| Workspace::new(len, range.id))
+            .transpose()?;
         Ok((span, packed, Workspace::new(len, range.id)?))
     });
     let (span, mut packed, mut spare) = {
-        let probe = probe_with_pairs(|_| None, |a, b| Some(order.compare(a, b, &Watch::default()) as u64));
+        let probe = probe_with_pairs(
+            |_| None,
+            |a, b| Some(order.compare(a, b, &Watch::default()) as u64),
+        );
         let mut chooser = Chooser::new(ctx, &range, storage, &probe);
         if check == Check::Result {
             chooser.add_pairs();
@@ -148,32 +167,59 @@ fn sort_range<T: Element>(
     call.scope(ctx, || {
         let lengths = ctx.all_gather(len)?;
         let has_gaps = packed.is_some();
-        // The sort breaks ties by unit. For stability, first move the elements so that units hold rising positions.
+        // The sort breaks ties by unit. For stability, first move the elements so that units hold
+        // rising positions.
         if order.is_stable() && !layout.is_in_unit_order() {
             let stretches = Stretches::new(lengths.iter().copied(), ctx.team().unit());
             redistribute(ctx, &call, layout, storage, &stretches, spare)?;
-            packed.as_mut().map_or_else(|| &mut storage[span.clone()], Workspace::as_mut_slice).copy_from_slice(spare);
+            packed
+                .as_mut()
+                .map_or_else(|| &mut storage[span.clone()], Workspace::as_mut_slice)
+                .copy_from_slice(spare);
         } else if let Some(packed) = &mut packed {
             Operand::own(&range, storage).copy_to(0, packed.as_mut_slice());
         }
-        let data = packed.as_mut().map_or_else(|| &mut storage[span], Workspace::as_mut_slice);
-        let sort = Sort { ctx, call: &call, range: &range, order, watch: Watch::default() };
-        let mut buffers = Buffers { full: &mut *data, free: &mut *spare, is_swapped: false };
+        let data = packed
+            .as_mut()
+            .map_or_else(|| &mut storage[span], Workspace::as_mut_slice);
+        let sort = Sort {
+            ctx,
+            call: &call,
+            range: &range,
+            order,
+            watch: Watch::default(),
+        };
+        let mut buffers = Buffers {
+            full: &mut *data,
+            free: &mut *spare,
+            is_swapped: false,
+        };
         let outcome = sort.run(&mut buffers, &lengths, check);
 
-        let (in_spare, must_move) = (buffers.is_swapped, outcome.is_ok() && !layout.is_in_unit_order());
+        let (in_spare, must_move) = (
+            buffers.is_swapped,
+            outcome.is_ok() && !layout.is_in_unit_order(),
+        );
         match (in_spare, has_gaps || must_move) {
             (true, false) => data.copy_from_slice(spare),
             (false, true) => spare.copy_from_slice(data),
             _ => (),
         }
         if must_move {
-            return redistribute(ctx, &call, &Stretches::new(lengths, ctx.team().unit()), spare, layout, storage);
+            return redistribute(
+                ctx,
+                &call,
+                &Stretches::new(lengths, ctx.team().unit()),
+                spare,
+                layout,
+                storage,
+            );
         }
         if has_gaps {
             let mut rest = &*spare;
             for span in layout.spans(0..len) {
-                storage[span.clone()].copy_from_slice(rest.split_off(..span.len()).expect("the spans hold `len`"));
+                storage[span.clone()]
+                    .copy_from_slice(rest.split_off(..span.len()).expect("the spans hold `len`"));
             }
         }
         if let Some(panic) = sort.watch.take_panic() {
@@ -215,11 +261,13 @@ impl<T: Element> Sort<'_, T> {
         let (order, watch) = (self.order, &self.watch);
         let workers = Workers::of(self.ctx, buffers.full.len());
         let parallel = workers.is_parallel();
-        let have_moved = workers.run(|| sort_local(buffers.full, buffers.free, parallel, order, watch));
+        let have_moved =
+            workers.run(|| sort_local(buffers.full, buffers.free, parallel, order, watch));
         buffers.swap_if(have_moved);
         if lengths.len() > 1 {
             let bounds = self.exchange(buffers, lengths)?;
-            let have_moved = workers.run(|| order.merge(buffers.full, buffers.free, bounds, parallel, watch));
+            let have_moved =
+                workers.run(|| order.merge(buffers.full, buffers.free, bounds, parallel, watch));
             buffers.swap_if(have_moved);
         }
         if check == Check::Result {
@@ -228,36 +276,58 @@ impl<T: Element> Sort<'_, T> {
         self.agree()
     }
 
-    /// Sends every element to the unit where it belongs. Returns the bounds of the runs that arrive. Collective.
+    /// Sends every element to the unit where it belongs. Returns the bounds of the runs that
+    /// arrive. Collective.
     fn exchange(&self, buffers: &mut Buffers<'_, T>, lengths: &[usize]) -> Result<Vec<usize>> {
         let (ctx, sorted, watch) = (self.ctx, &*buffers.full, &self.watch);
-        let search = Search { ctx, sorted, order: self.order, watch, agree: &|| self.agree() };
+        let search = Search {
+            ctx,
+            sorted,
+            order: self.order,
+            watch,
+            agree: &|| self.agree(),
+        };
         let cuts = search.find_cuts(&bounds_of(lengths))?;
-        let counts: Vec<usize> = cuts.windows(2).map(|cut| cut[1].saturating_sub(cut[0])).collect();
+        let counts: Vec<usize> = cuts
+            .windows(2)
+            .map(|cut| cut[1].saturating_sub(cut[0]))
+            .collect();
         let sent: usize = counts.iter().sum();
         let counts = relay::swap_numbers(ctx, &counts)?;
         watch.expect(cuts.is_sorted() && sent == sorted.len() && sent == counts.iter().sum());
         self.agree()?;
 
-        let sends = cuts.windows(2).map(|cut| &sorted[cut[0]..cut[1]]).enumerate();
+        let sends = cuts
+            .windows(2)
+            .map(|cut| &sorted[cut[0]..cut[1]])
+            .enumerate();
         let sends: Vec<_> = sends.filter(|(_, run)| !run.is_empty()).collect();
         let mut room = &mut *buffers.free;
-        let receives = counts.iter().map(|&count| room.split_off_mut(..count).expect("the cuts are exact")).enumerate();
+        let receives = counts
+            .iter()
+            .map(|&count| room.split_off_mut(..count).expect("the cuts are exact"))
+            .enumerate();
         let mut receives: Vec<_> = receives.filter(|(_, run)| !run.is_empty()).collect();
         self.call.exchange(ctx, &sends, &mut receives)?;
         buffers.swap_if(true);
         Ok(bounds_of(&counts))
     }
 
-    /// Notes a failure in `watch` unless this unit's elements are sorted and follow the previous unit's. Collective.
+    /// Notes a failure in `watch` unless this unit's elements are sorted and follow the previous
+    /// unit's. Collective.
     fn check_result(&self, sorted: &[T], lengths: &[usize]) -> Result<()> {
         let (order, watch, len) = (self.order, &self.watch, sorted.len());
-        let check = |elements: &[T]| _ = watch.attempt(|| watch.expect(order.is_sorted(elements, watch)));
-        Split::anywhere(self.ctx, len, len)
-            .fold(&|items| check(&sorted[items.start..len.min(items.end + 1)]), &|(), ()| ());
+        let check =
+            |elements: &[T]| _ = watch.attempt(|| watch.expect(order.is_sorted(elements, watch)));
+        Split::anywhere(self.ctx, len, len).fold(
+            &|items| check(&sorted[items.start..len.min(items.end + 1)]),
+            &|(), ()| (),
+        );
 
         let (me, has_elements) = (self.ctx.team().unit(), |unit: &usize| lengths[*unit] > 0);
-        let next = (me + 1..lengths.len()).find(has_elements).filter(|_| len > 0);
+        let next = (me + 1..lengths.len())
+            .find(has_elements)
+            .filter(|_| len > 0);
         let previous = (0..me).rfind(has_elements).filter(|_| len > 0);
         let last = next.map(|next| (next, &sorted[len - 1..]));
         let posted = self.call.post(self.ctx, last.as_slice())?;

@@ -1,4 +1,5 @@
-//! An order, with the local kernels compiled for it. The rest of the sort is compiled once for each element type.
+//! An order, with the local kernels compiled for it. The rest of the sort is compiled once for each
+//! element type.
 
 use std::cmp::Ordering;
 
@@ -20,21 +21,36 @@ pub(super) trait Order<T: Element>: Sync {
     /// As [`Self::sort`], moving the elements as it goes.
     fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch);
 
-    /// Sorts `data`, with a `spare` slice of the same length. If `watch` notes a failure, `data` keeps all its
-    /// elements.
+    /// Sorts `data`, with a `spare` slice of the same length. If `watch` notes a failure, `data`
+    /// keeps all its elements.
     fn sort(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
         if const { size_of::<T>() <= BULKY } {
             return self.sort_directly(data, spare, watch);
         }
         let mut indices = Vec::from_iter(0..data.len());
-        watch.attempt(|| indices.sort_unstable_by(|&a, &b| self.compare(&data[a], &data[b], watch).then(a.cmp(&b))));
-        spare.iter_mut().zip(indices).for_each(|(slot, index)| *slot = data[index]);
+        watch.attempt(|| {
+            indices
+                .sort_unstable_by(|&a, &b| self.compare(&data[a], &data[b], watch).then(a.cmp(&b)))
+        });
+        spare
+            .iter_mut()
+            .zip(indices)
+            .for_each(|(slot, index)| *slot = data[index]);
         data.copy_from_slice(spare);
     }
 
     /// See [`merge::merge_runs`].
-    fn merge(&self, runs: &mut [T], spare: &mut [T], bounds: Vec<usize>, parallel: bool, watch: &Watch) -> bool {
-        merge::merge_runs(runs, spare, bounds, parallel, watch, &|a, b| self.compare(a, b, watch).is_lt())
+    fn merge(
+        &self,
+        runs: &mut [T],
+        spare: &mut [T],
+        bounds: Vec<usize>,
+        parallel: bool,
+        watch: &Watch,
+    ) -> bool {
+        merge::merge_runs(runs, spare, bounds, parallel, watch, &|a, b| {
+            self.compare(a, b, watch).is_lt()
+        })
     }
 
     /// Runs the program's code, so call it inside `Watch::attempt`, which catches its panics.
@@ -59,7 +75,9 @@ fn sort_by_comparison<const STABLE: bool, T: Element>(
 
 pub(super) struct ByKey<F, const STABLE: bool>(pub(super) F);
 
-impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T> for ByKey<F, STABLE> {
+impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T>
+    for ByKey<F, STABLE>
+{
     fn is_stable(&self) -> bool {
         STABLE
     }
@@ -71,7 +89,11 @@ impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T>
 
     fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
         let radix = |element: &T| watch.program(|| self.0(element).radix());
-        if watch.attempt(|| data.first().and_then(radix)).flatten().is_some() {
+        if watch
+            .attempt(|| data.first().and_then(radix))
+            .flatten()
+            .is_some()
+        {
             let key = |element: &T| radix(element).unwrap_or(0);
             let fallback = |data: &mut [T], spare: &mut [T]| {
                 sort_by_comparison::<STABLE, T>(data, spare, watch, |a, b| key(a).cmp(&key(b)));
@@ -85,7 +107,9 @@ impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T>
 
 pub(super) struct ByComparison<F, const STABLE: bool>(pub(super) F);
 
-impl<T: Element, F: Fn(&T, &T) -> Ordering + Sync, const STABLE: bool> Order<T> for ByComparison<F, STABLE> {
+impl<T: Element, F: Fn(&T, &T) -> Ordering + Sync, const STABLE: bool> Order<T>
+    for ByComparison<F, STABLE>
+{
     fn is_stable(&self) -> bool {
         STABLE
     }

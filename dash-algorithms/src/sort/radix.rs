@@ -1,8 +1,8 @@
 //! A local sort by integer key, most significant digit first.
 //!
-//! The first pass cuts the input into buckets that fit the cache. The next has about as many buckets as elements,
-//! which leaves so little disorder that one insertion sort finishes it. Digits are taken from the span of the keys at
-//! hand, so narrow or clustered keys waste no pass.
+//! The first pass cuts the input into buckets that fit the cache. The next has about as many
+//! buckets as elements, which leaves so little disorder that one insertion sort finishes it. Digits
+//! are taken from the span of the keys at hand, so narrow or clustered keys waste no pass.
 
 use super::watch::Watch;
 use crate::local::simd::{CACHE_LINE, prefetch, widest};
@@ -15,15 +15,17 @@ const CACHED: usize = 1 << 15;
 const WIDE_BITS: u32 = 11;
 /// The largest bucket left to the insertion sort.
 const INSERTED: usize = 24;
-/// Keys that so many passes have not separated, or that one pass leaves mostly together, are too skewed for digits.
+/// Keys that so many passes have not separated, or that one pass leaves mostly together, are too
+/// skewed for digits.
 const PASSES: u32 = 4;
 
 type Fallback<'a, T> = &'a dyn Fn(&mut [T], &mut [T]);
 
-/// Sorts `data` by `key`, with a `spare` slice of the same length. If `key` panics or changes between calls, `watch`
-/// notes it, and `data` keeps all its elements.
+/// Sorts `data` by `key`, with a `spare` slice of the same length. If `key` panics or changes
+/// between calls, `watch` notes it, and `data` keeps all its elements.
 ///
-/// Where digits do not pay, `fallback` does the same by comparison. If that is stable, so is the whole.
+/// Where digits do not pay, `fallback` does the same by comparison. If that is stable, so is the
+/// whole.
 pub(super) fn sort<T: Copy>(
     data: &mut [T],
     spare: &mut [T],
@@ -48,7 +50,8 @@ fn sort_between<T: Copy>(
 ) {
     let len = from.len();
     let by_digits = || {
-        let digit = (len >= FEW && passes > 0 && u32::try_from(len).is_ok()).then(|| Digit::spanning(from, key))??;
+        let digit = (len >= FEW && passes > 0 && u32::try_from(len).is_ok())
+            .then(|| Digit::spanning(from, key))??;
         let scattered = scatter(from, to, digit, key);
         watch.expect(scattered.is_some());
         Some((digit, scattered?))
@@ -62,19 +65,40 @@ fn sort_between<T: Copy>(
     };
     if digit.shift > 0 && len > CACHED {
         for bucket in buckets(&ends) {
-            let passes = if bucket.len() > len / 4 * 3 { 0 } else { passes - 1 };
-            sort_between(&mut to[bucket.clone()], &mut from[bucket], !moved, passes, watch, key, fallback);
+            let passes = if bucket.len() > len / 4 * 3 {
+                0
+            } else {
+                passes - 1
+            };
+            sort_between(
+                &mut to[bucket.clone()],
+                &mut from[bucket],
+                !moved,
+                passes,
+                watch,
+                key,
+                fallback,
+            );
         }
         return;
     }
     if digit.shift > 0 {
         if largest > INSERTED {
             for bucket in buckets(&ends).filter(|bucket| bucket.len() > INSERTED) {
-                sort_between(&mut to[bucket.clone()], &mut from[bucket], false, passes - 1, watch, key, fallback);
+                sort_between(
+                    &mut to[bucket.clone()],
+                    &mut from[bucket],
+                    false,
+                    passes - 1,
+                    watch,
+                    key,
+                    fallback,
+                );
             }
             from.copy_from_slice(to);
         }
-        // `finish` holds elements in locals, so a panic in it can lose some. Restore them from `from`.
+        // `finish` holds elements in locals, so a panic in it can lose some. Restore them from
+        // `from`.
         if watch.attempt(|| finish(to, key)).is_none() {
             to.copy_from_slice(from);
         }
@@ -107,9 +131,17 @@ impl Digit {
         );
         let span_bits = (most - least).checked_ilog2()? + 1;
         let len_bits = data.len().ilog2() + 1;
-        let bits = if data.len() <= CACHED { len_bits } else { (len_bits - 12).min(WIDE_BITS) };
+        let bits = if data.len() <= CACHED {
+            len_bits
+        } else {
+            (len_bits - 12).min(WIDE_BITS)
+        };
         let shift = span_bits.saturating_sub(bits);
-        Some(Self { least, shift, buckets: ((most - least) >> shift) as usize + 1 })
+        Some(Self {
+            least,
+            shift,
+            buckets: ((most - least) >> shift) as usize + 1,
+        })
     }
 
     #[inline]
@@ -118,12 +150,18 @@ impl Digit {
     }
 }
 
-/// Copies `from` into `to` in order of digit. Returns the end of each bucket and the size of the largest, or `None` if
-/// a key changed, so that `to` may lack elements.
-fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) -> u64) -> Option<(Vec<u32>, usize)> {
+/// Copies `from` into `to` in order of digit. Returns the end of each bucket and the size of the
+/// largest, or `None` if a key changed, so that `to` may lack elements.
+fn scatter<T: Copy>(
+    from: &[T],
+    to: &mut [T],
+    digit: Digit,
+    key: &impl Fn(&T) -> u64,
+) -> Option<(Vec<u32>, usize)> {
     let mut next = vec![0u32; digit.buckets];
     if from.len() <= CACHED {
-        // With as many buckets as elements, it is cheaper to keep the digits than to check the buckets.
+        // With as many buckets as elements, it is cheaper to keep the digits than to check the
+        // buckets.
         let mut digits = vec![0u16; from.len()];
         for ((element, kept), target) in from.iter().zip(&mut digits).zip(&*to) {
             // The CPU cannot foresee the order in which `place` will write.
@@ -133,7 +171,11 @@ fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) ->
             *kept = bucket as u16;
         }
         let largest = counts_to_starts(&mut next);
-        place::<false, _>(from.iter().zip(digits.iter().map(|&bucket| bucket.into())), to, &mut next)?;
+        place::<false, _>(
+            from.iter().zip(digits.iter().map(|&bucket| bucket.into())),
+            to,
+            &mut next,
+        )?;
         return Some((next, largest));
     }
     for element in from {
@@ -141,7 +183,11 @@ fn scatter<T: Copy>(from: &[T], to: &mut [T], digit: Digit, key: &impl Fn(&T) ->
     }
     let largest = counts_to_starts(&mut next);
     let later_starts = next[1..].to_vec();
-    place::<true, _>(from.iter().map(|element| (element, digit.of(key(element)))), to, &mut next)?;
+    place::<true, _>(
+        from.iter().map(|element| (element, digit.of(key(element)))),
+        to,
+        &mut next,
+    )?;
     next.starts_with(&later_starts).then_some((next, largest))
 }
 
@@ -155,8 +201,8 @@ fn counts_to_starts(counts: &mut [u32]) -> usize {
     largest as usize
 }
 
-/// Puts each element at the `next` place of its bucket. `IS_WIDE` says that the buckets are long, and more than the CPU
-/// can follow by itself.
+/// Puts each element at the `next` place of its bucket. `IS_WIDE` says that the buckets are long,
+/// and more than the CPU can follow by itself.
 #[inline]
 fn place<'a, const IS_WIDE: bool, T: Copy + 'a>(
     elements: impl Iterator<Item = (&'a T, usize)>,
@@ -176,14 +222,19 @@ fn place<'a, const IS_WIDE: bool, T: Copy + 'a>(
 }
 
 fn buckets(ends: &[u32]) -> impl Iterator<Item = std::ops::Range<usize>> {
-    ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end as usize)..end as usize))
+    ends.iter().scan(0, |start, &end| {
+        Some(std::mem::replace(start, end as usize)..end as usize)
+    })
 }
 
 /// An insertion sort whose first two steps take no branch, as few elements need more.
 fn finish<T: Copy>(data: &mut [T], key: &impl Fn(&T) -> u64) {
     let ordered = |a: T, b: T| {
         let swap = key(&b) < key(&a);
-        (std::hint::select_unpredictable(swap, b, a), std::hint::select_unpredictable(swap, a, b))
+        (
+            std::hint::select_unpredictable(swap, b, a),
+            std::hint::select_unpredictable(swap, a, b),
+        )
     };
     let (mut second, mut top) = ordered(data[0], data[1]);
     for i in 2..data.len() {

@@ -15,7 +15,8 @@ use crate::ordered::Ordered;
 use crate::range::{Descriptor, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
 
-/// As [`sort_by_key`](super::sort_by_key), but elements with equal keys keep their order. Collective.
+/// As [`sort_by_key`](super::sort_by_key), but elements with equal keys keep their order.
+/// Collective.
 ///
 /// So the result does not depend on the distribution, nor on the number of units.
 ///
@@ -37,7 +38,13 @@ pub fn stable_sort_by_key<R: GlobalRangeMut, K: Ordered>(
 ) -> Result<()> {
     let _timed = ctx.stopwatch("stable_sort_by_key");
     let call = ("stable_sort_by_key", KeyType::of::<K>());
-    sort_range(call, ctx, range.parts_mut(), &ByKey::<_, true>(key), Check::Result)
+    sort_range(
+        call,
+        ctx,
+        range.parts_mut(),
+        &ByKey::<_, true>(key),
+        Check::Result,
+    )
 }
 
 /// As [`sort_by`](super::sort_by), but elements that compare equal keep their order. Collective.
@@ -60,13 +67,19 @@ pub fn stable_sort_by<R: GlobalRangeMut>(
 ) -> Result<()> {
     let _timed = ctx.stopwatch("stable_sort_by");
     let call = ("stable_sort_by", KeyType::of::<R::Item>());
-    sort_range(call, ctx, range.parts_mut(), &ByComparison::<_, true>(compare), Check::Result)
+    sort_range(
+        call,
+        ctx,
+        range.parts_mut(),
+        &ByComparison::<_, true>(compare),
+        Check::Result,
+    )
 }
 
 /// Fills `order` with the indices of `range`, from that of the least element on. Collective.
 ///
-/// Equal elements come in the order of their indices. The two ranges have one shape, and any distributions. A unit
-/// needs two buffers with an element and eight bytes for each of its own.
+/// Equal elements come in the order of their indices. The two ranges have one shape, and any
+/// distributions. A unit needs two buffers with an element and eight bytes for each of its own.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -129,21 +142,45 @@ fn argsort_named<R: GlobalRange, K: Ordered>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
     let ((range, source), (order, target)) = (range.parts(), order.parts_mut());
-    let (args, len) = ([range.arg("range"), order.arg("order")], range.layout.local_len());
+    let (args, len) = (
+        [range.arg("range"), order.arg("order")],
+        range.layout.local_len(),
+    );
     let call = Call::new(name, &args);
-    let buffers = range.check_with(ctx, &order).and_then(|()| Ok((zeroed(len, range.id)?, zeroed(len, range.id)?)));
+    let buffers = range
+        .check_with(ctx, &order)
+        .and_then(|()| Ok((zeroed(len, range.id)?, zeroed(len, range.id)?)));
     let (mut elements, mut pairs): (_, Vec<Placed<R::Item>>) = checked(ctx, &call, buffers)?;
     call.scope(ctx, || {
         let stretches = Stretches::new(ctx.all_gather(len)?, ctx.team().unit());
         redistribute(ctx, &call, range.layout, source, &stretches, &mut elements)?;
-        for ((pair, element), position) in pairs.iter_mut().zip(elements).zip(stretches.run(0).position..) {
+        for ((pair, element), position) in pairs
+            .iter_mut()
+            .zip(elements)
+            .zip(stretches.run(0).position..)
+        {
             *pair = Placed { element, position };
         }
         let by_element = ByKey::<_, true>(|pair: &Placed<R::Item>| key(&{ pair.element }));
-        let parts = (Descriptor { layout: &stretches, ..range }, &mut pairs[..]);
-        sort_range((name, KeyType::of::<K>()), ctx, parts, &by_element, Check::Result)?;
+        let parts = (
+            Descriptor {
+                layout: &stretches,
+                ..range
+            },
+            &mut pairs[..],
+        );
+        sort_range(
+            (name, KeyType::of::<K>()),
+            ctx,
+            parts,
+            &by_element,
+            Check::Result,
+        )?;
         let mut indices = checked(ctx, &call, zeroed(len, range.id))?;
-        indices.iter_mut().zip(pairs).for_each(|(index, pair)| *index = range.index(pair.position));
+        indices
+            .iter_mut()
+            .zip(pairs)
+            .for_each(|(index, pair)| *index = range.index(pair.position));
         redistribute(ctx, &call, &stretches, &indices, order.layout, target)
     })
 }

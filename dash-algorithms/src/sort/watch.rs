@@ -1,9 +1,9 @@
 //! Keeps a sort whole when the program's key or comparison panics, or contradicts itself.
 //!
-//! Unwinding would leave elements half moved, and would break off an exchange on other units. So each step that calls
-//! the program runs under a [`Watch`], and has a way to pass the elements on without it. After the first *trouble*, a
-//! panic or a contradiction, those steps are skipped and the units tell each other. A panic resumes only when all
-//! elements are back in the range.
+//! Unwinding would leave elements half moved, and would break off an exchange on other units. So
+//! each step that calls the program runs under a [`Watch`], and has a way to pass the elements on
+//! without it. After the first *trouble*, a panic or a contradiction, those steps are skipped and
+//! the units tell each other. A panic resumes only when all elements are back in the range.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,19 +20,23 @@ type Panic = Box<dyn Any + Send>;
 #[derive(Default)]
 pub(super) struct Watch {
     has_trouble: AtomicBool,
-    /// Tells the program's panics from the standard sorts', which panic on an order that is not total.
+    /// Tells the program's panics from the standard sorts', which panic on an order that is not
+    /// total.
     program_panicked: AtomicBool,
     panic: Mutex<Option<Panic>>,
 }
 
 impl Watch {
-    /// Runs `step` and catches its panic. Returns `None` if it panics, or without running it after earlier trouble.
+    /// Runs `step` and catches its panic. Returns `None` if it panics, or without running it after
+    /// earlier trouble.
     #[inline]
     pub(super) fn attempt<R>(&self, step: impl FnOnce() -> R) -> Option<R> {
         if self.has_trouble.load(Relaxed) {
             return None;
         }
-        catch_unwind(AssertUnwindSafe(step)).map_err(|panic| self.note_panic(panic)).ok()
+        catch_unwind(AssertUnwindSafe(step))
+            .map_err(|panic| self.note_panic(panic))
+            .ok()
     }
 
     /// Runs the program's own `code`, within an attempt.
@@ -50,7 +54,8 @@ impl Watch {
         result
     }
 
-    /// `holds` is a condition that any total order satisfies. Notes trouble if it is false, and returns it.
+    /// `holds` is a condition that any total order satisfies. Notes trouble if it is false, and
+    /// returns it.
     pub(super) fn expect(&self, holds: bool) -> bool {
         if !holds {
             self.has_trouble.store(true, Relaxed);
@@ -62,7 +67,10 @@ impl Watch {
     fn note_panic(&self, panic: Panic) {
         self.has_trouble.store(true, Relaxed);
         if self.program_panicked.load(Relaxed) {
-            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+            self.panic
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get_or_insert(panic);
         }
     }
 
@@ -73,21 +81,28 @@ impl Watch {
         }
         let Some(panic) = &*self.panic.lock().unwrap_or_else(PoisonError::into_inner) else {
             let message = format!(
-                "{range} cannot be sorted: the key or comparison is not a total order, changes between calls, or \
-                 differs between units. The range still holds all its elements. Sort floats by key, and \
-                 pass the same pure closure on every unit."
+                "{range} cannot be sorted: the key or comparison is not a total order, changes \
+                 between calls, or differs between units. The range still holds all its elements. \
+                 Sort floats by key, and pass the same pure closure on every unit."
             );
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         };
-        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        let text = panic
+            .downcast_ref::<&str>()
+            .copied()
+            .or(panic.downcast_ref::<String>().map(String::as_str));
         let message = format!(
-            "{range} cannot be sorted: the key or comparison panicked: {}. The range still holds all its elements.",
+            "{range} cannot be sorted: the key or comparison panicked: {}. The range still holds \
+             all its elements.",
             text.unwrap_or("no message")
         );
         Err(Error::new(ErrorKind::PeerFailed, message))
     }
 
     pub(super) fn take_panic(&self) -> Option<Panic> {
-        self.panic.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.panic
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
     }
 }

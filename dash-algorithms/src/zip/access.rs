@@ -50,28 +50,37 @@ pub trait Access: Sync + sealed::Sealed {
     /// Whether this unit has exactly these places.
     fn has_shape(&self, shape: &[usize]) -> bool;
 
-    /// Whether a block along the last axis may run on into the following rows, along the axes from `axis` on.
+    /// Whether a block along the last axis may run on into the following rows, along the axes from
+    /// `axis` on.
     fn runs_on(&self, axis: usize) -> bool;
 
     /// # Safety
-    /// The block lies within the shape, or runs on where it may, and has at most [`BLOCK`] elements. Nobody else has
-    /// any of them open, and `buffer` is this block's alone.
+    /// The block lies within the shape, or runs on where it may, and has at most [`BLOCK`]
+    /// elements. Nobody else has any of them open, and `buffer` is this block's alone.
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor;
 
     /// # Safety
-    /// `cursor` and `buffer` are an open block's, which has more than `place` elements. Each item is taken once, and is
-    /// gone before the block is closed.
-    unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a>;
+    /// `cursor` and `buffer` are an open block's, which has more than `place` elements. Each item
+    /// is taken once, and is gone before the block is closed.
+    unsafe fn item<'a>(
+        cursor: &Self::Cursor,
+        buffer: *mut Self::Buffer,
+        place: usize,
+    ) -> Self::Item<'a>;
 
     /// # Safety
-    /// The block is open, with this buffer, and every one of its items has been taken, which initialises the buffer.
-    /// The thread drops a `Fence` before others may access the elements.
+    /// The block is open, with this buffer, and every one of its items has been taken, which
+    /// initialises the buffer. The thread drops a `Fence` before others may access the elements.
     #[inline(always)]
     unsafe fn close(&self, _block: &Block<'_>, _buffer: *mut Self::Buffer) {}
 }
 
 fn take<T: Pod>(bytes: &mut &[u8]) -> T {
-    pod_read_unaligned(bytes.split_off(..size_of::<T>()).expect("a witness holds all operands"))
+    pod_read_unaligned(
+        bytes
+            .split_off(..size_of::<T>())
+            .expect("a witness holds all operands"),
+    )
 }
 
 /// A box of some storage, in which no two places share an element.
@@ -86,28 +95,56 @@ impl Strides {
     /// Unless the box, moved by each of `shifts`, lies within `len` elements.
     fn new(geometry: &Geometry, len: usize, shifts: &[isize]) -> Self {
         let (offset, shape) = (geometry.local.offset, geometry.local_shape());
-        let strides = Vec::from_iter(geometry.walked.iter().map(|&axis| geometry.local.axes[axis].stride));
-        let reach = shape.iter().zip(&strides).rev().try_fold(0usize, |reach, (&len, &stride)| {
-            reach.checked_add(len.checked_sub(1)?.checked_mul(stride)?).filter(|_| len == 1 || stride > reach)
-        });
-        let fits = |&shift: &isize| Some(offset.checked_add_signed(shift)?.checked_add(reach?)? < len);
+        let strides = Vec::from_iter(
+            geometry
+                .walked
+                .iter()
+                .map(|&axis| geometry.local.axes[axis].stride),
+        );
+        let reach = shape
+            .iter()
+            .zip(&strides)
+            .rev()
+            .try_fold(0usize, |reach, (&len, &stride)| {
+                reach
+                    .checked_add(len.checked_sub(1)?.checked_mul(stride)?)
+                    .filter(|_| len == 1 || stride > reach)
+            });
+        let fits =
+            |&shift: &isize| Some(offset.checked_add_signed(shift)?.checked_add(reach?)? < len);
         assert!(
             shape.is_empty() || shifts.iter().all(|shift| fits(shift) == Some(true)),
             "a layout exceeds its storage"
         );
-        Self { offset, shape, strides }
+        Self {
+            offset,
+            shape,
+            strides,
+        }
     }
 
     fn runs_on(&self, axis: usize) -> bool {
-        (axis + 1..self.shape.len()).all(|axis| self.strides[axis - 1] == self.strides[axis] * self.shape[axis])
+        (axis + 1..self.shape.len())
+            .all(|axis| self.strides[axis - 1] == self.strides[axis] * self.shape[axis])
     }
 
     /// # Panics
     /// Unless `places` lie in the box.
     fn offset_of(&self, places: &[usize]) -> usize {
-        let is_inside = places.iter().zip(&self.shape).all(|(place, len)| place < len);
-        assert!(is_inside && !places.is_empty() && places.len() == self.shape.len(), "a place lies outside its box");
-        self.locate(&Block { places, axis: 0, len: 1 }).0
+        let is_inside = places
+            .iter()
+            .zip(&self.shape)
+            .all(|(place, len)| place < len);
+        assert!(
+            is_inside && !places.is_empty() && places.len() == self.shape.len(),
+            "a place lies outside its box"
+        );
+        self.locate(&Block {
+            places,
+            axis: 0,
+            len: 1,
+        })
+        .0
     }
 
     /// The offset of the block's first element, and how far apart the others are.
@@ -118,7 +155,11 @@ impl Strides {
             ([i], [a]) => i * a,
             ([i, j], [a, b]) => i * a + j * b,
             ([i, j, k], [a, b, c]) => i * a + j * b + k * c,
-            (places, strides) => places.iter().zip(strides).map(|(place, stride)| place * stride).sum(),
+            (places, strides) => places
+                .iter()
+                .zip(strides)
+                .map(|(place, stride)| place * stride)
+                .sum(),
         };
         (self.offset + steps, self.strides[block.axis])
     }
@@ -134,7 +175,11 @@ pub struct ReadShifted<'a, T, const K: usize> {
 impl<'a, T, const K: usize> ReadShifted<'a, T, K> {
     /// Local. `shifts` count elements of the storage.
     pub fn new(storage: &'a [T], geometry: &Geometry, shifts: [isize; K]) -> Self {
-        Self { storage, strides: Strides::new(geometry, storage.len(), &shifts), shifts }
+        Self {
+            storage,
+            strides: Strides::new(geometry, storage.len(), &shifts),
+            shifts,
+        }
     }
 }
 
@@ -182,7 +227,11 @@ impl<T: Element, const K: usize> Access for ReadShifted<'_, T, K> {
     }
 
     #[inline(always)]
-    unsafe fn item<'a>((starts, stride): &Self::Cursor, _: *mut (), place: usize) -> Self::Item<'a> {
+    unsafe fn item<'a>(
+        (starts, stride): &Self::Cursor,
+        _: *mut (),
+        place: usize,
+    ) -> Self::Item<'a> {
         let mut values = [T::zeroed(); K];
         for k in 0..K {
             // SAFETY: the place is in the box, which lies in the storage with every shift.
@@ -232,18 +281,21 @@ impl<T: Element> Access for Read<'_, T> {
 
     #[inline(always)]
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut ()) -> Self::Cursor {
-        // SAFETY: this only forwards to the inner `ReadShifted`, whose `open` has the same contract.
+        // SAFETY: this only forwards to the inner `ReadShifted`, whose `open` has the same
+        // contract.
         unsafe { self.0.open(block, buffer) }
     }
 
     #[inline(always)]
     unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut (), place: usize) -> Self::Item<'a> {
-        // SAFETY: the caller guarantees that `place` lies in an open block, whose cursor the inner `open` made.
+        // SAFETY: the caller guarantees that `place` lies in an open block, whose cursor the inner
+        // `open` made.
         unsafe { ReadShifted::item(cursor, buffer, place)[0] }
     }
 }
 
-/// Writes the element at each position. Unless it `KEEPS` the old value, the closure starts from zero.
+/// Writes the element at each position. Unless it `KEEPS` the old value, the closure starts from
+/// zero.
 pub struct Write<'a, T, const KEEPS: bool> {
     start: *mut T,
     strides: Strides,
@@ -258,7 +310,12 @@ impl<'a, T, const KEEPS: bool> Write<'a, T, KEEPS> {
     pub(super) fn new(storage: &'a mut [T], geometry: &Geometry) -> Self {
         let strides = Strides::new(geometry, storage.len(), &[0]);
         let bypasses_cache = !KEEPS && is_uncached::<T>(strides.shape.iter().product());
-        Self { start: storage.as_mut_ptr(), strides, bypasses_cache, storage: PhantomData }
+        Self {
+            start: storage.as_mut_ptr(),
+            strides,
+            bypasses_cache,
+            storage: PhantomData,
+        }
     }
 }
 
@@ -273,8 +330,11 @@ impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
 
     fn save(&mut self, places: &[usize], out: &mut Vec<u8>) {
         if KEEPS {
-            // SAFETY: the offset is one of the box, which lies in the storage, and `&mut self` excludes any writer.
-            out.extend_from_slice(bytes_of(unsafe { &*self.start.add(self.strides.offset_of(places)) }));
+            // SAFETY: the offset is one of the box, which lies in the storage, and `&mut self`
+            // excludes any writer.
+            out.extend_from_slice(bytes_of(unsafe {
+                &*self.start.add(self.strides.offset_of(places))
+            }));
         }
     }
 
@@ -297,14 +357,22 @@ impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
     #[inline(always)]
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
         let ((offset, stride), buffer) = (self.strides.locate(block), buffer.cast::<T>());
-        // SAFETY: the block lies in the storage and fits the buffer, and both are the caller's alone.
+        // SAFETY: the block lies in the storage and fits the buffer, and both are the caller's
+        // alone.
         unsafe {
             match stride {
-                // The lines then arrive while the closure computes, and `close` does not wait for them.
-                1 if !KEEPS && !self.bypasses_cache => prefetch_all(self.start.add(offset), block.len),
+                // The lines then arrive while the closure computes, and `close` does not wait for
+                // them.
+                1 if !KEEPS && !self.bypasses_cache => {
+                    prefetch_all(self.start.add(offset), block.len)
+                }
                 _ if !KEEPS => (),
                 1 => buffer.copy_from_nonoverlapping(self.start.add(offset), block.len),
-                _ => (0..block.len).for_each(|place| buffer.add(place).write(*self.start.add(offset + place * stride))),
+                _ => (0..block.len).for_each(|place| {
+                    buffer
+                        .add(place)
+                        .write(*self.start.add(offset + place * stride))
+                }),
             }
         }
     }
@@ -324,14 +392,20 @@ impl<T: Element, const KEEPS: bool> Access for Write<'_, T, KEEPS> {
     #[inline(always)]
     unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
         let (offset, stride) = self.strides.locate(block);
-        // SAFETY: the block is open, so it lies in the storage and is the caller's alone. Taking the items has
-        // initialised the buffer, and the caller fences.
+        // SAFETY: the block is open, so it lies in the storage and is the caller's alone. Taking
+        // the items has initialised the buffer, and the caller fences.
         unsafe {
-            let (values, start) = (std::slice::from_raw_parts(buffer.cast::<T>(), block.len), self.start.add(offset));
+            let (values, start) = (
+                std::slice::from_raw_parts(buffer.cast::<T>(), block.len),
+                self.start.add(offset),
+            );
             match stride {
                 1 if self.bypasses_cache => copy_past_cache(values, start),
                 1 => start.copy_from_nonoverlapping(values.as_ptr(), values.len()),
-                _ => values.iter().enumerate().for_each(|(place, &value)| start.add(place * stride).write(value)),
+                _ => values
+                    .iter()
+                    .enumerate()
+                    .for_each(|(place, &value)| start.add(place * stride).write(value)),
             }
         }
     }
@@ -352,8 +426,14 @@ impl<I: GlobalIndex> IndexAccess<I> {
         let Geometry { local, walked, .. } = &self.0;
         let mut index = [I::zeroed()];
         let numbers: &mut [usize] = cast_slice_mut(&mut index);
-        numbers.iter_mut().zip(&local.axes).for_each(|(number, axis)| *number = axis.first);
-        walked.iter().zip(places).for_each(|(&axis, &place)| numbers[axis] = local.axes[axis].index(place));
+        numbers
+            .iter_mut()
+            .zip(&local.axes)
+            .for_each(|(number, axis)| *number = axis.first);
+        walked
+            .iter()
+            .zip(places)
+            .for_each(|(&axis, &place)| numbers[axis] = local.axes[axis].index(place));
         index[0]
     }
 }
@@ -398,14 +478,22 @@ impl<I: GlobalIndex> Access for IndexAccess<I> {
         // SAFETY: the block fits the buffer, which is the caller's alone.
         let write = |(place, index)| unsafe { buffer.cast::<usize>().add(place).write(index) };
         match along.gap {
-            0 => (0..block.len).map(|place| (place, numbers[axis] + place * along.step)).for_each(write),
-            _ => (0..block.len).zip(along.indices(block.places[block.axis])).for_each(write),
+            0 => (0..block.len)
+                .map(|place| (place, numbers[axis] + place * along.step))
+                .for_each(write),
+            _ => (0..block.len)
+                .zip(along.indices(block.places[block.axis]))
+                .for_each(write),
         }
         (first[0], axis)
     }
 
     #[inline(always)]
-    unsafe fn item<'a>(&(first, axis): &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
+    unsafe fn item<'a>(
+        &(first, axis): &Self::Cursor,
+        buffer: *mut Self::Buffer,
+        place: usize,
+    ) -> Self::Item<'a> {
         // SAFETY: `open` has written this place.
         first.with(axis, unsafe { buffer.cast::<usize>().add(place).read() })
     }
@@ -444,13 +532,19 @@ impl<A: Access, const K: usize> Access for [A; K] {
 
     #[inline(always)]
     unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
-        // SAFETY: the block is valid for every operand, and each gets its own element of the caller's buffer.
+        // SAFETY: the block is valid for every operand, and each gets its own element of the
+        // caller's buffer.
         from_fn(|k| unsafe { self[k].open(block, buffer.cast::<A::Buffer>().add(k)) })
     }
 
     #[inline(always)]
-    unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
-        // SAFETY: operand `k` gets the cursor and buffer of its own open block, and its item is taken once.
+    unsafe fn item<'a>(
+        cursor: &Self::Cursor,
+        buffer: *mut Self::Buffer,
+        place: usize,
+    ) -> Self::Item<'a> {
+        // SAFETY: operand `k` gets the cursor and buffer of its own open block, and its item is
+        // taken once.
         from_fn(
             #[inline(always)]
             |k| unsafe { A::item(&cursor[k], buffer.cast::<A::Buffer>().add(k), place) },
@@ -459,7 +553,8 @@ impl<A: Access, const K: usize> Access for [A; K] {
 
     #[inline(always)]
     unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
-        // SAFETY: each operand's block is open with this element of the buffer, and its items have been taken.
+        // SAFETY: each operand's block is open with this element of the buffer, and its items have
+        // been taken.
         (0..K).for_each(|k| unsafe { self[k].close(block, buffer.cast::<A::Buffer>().add(k)) });
     }
 }
@@ -497,19 +592,22 @@ macro_rules! tuple_access {
 
             #[inline(always)]
             unsafe fn open(&self, block: &Block<'_>, buffer: *mut Self::Buffer) -> Self::Cursor {
-                // SAFETY: the block is valid for every operand, and each gets its own field of the caller's buffer.
+                // SAFETY: the block is valid for every operand, and each gets its own field of the
+                // caller's buffer.
                 unsafe { ($(self.$place.open(block, &raw mut (*buffer).$place),)+) }
             }
 
             #[inline(always)]
             unsafe fn item<'a>(cursor: &Self::Cursor, buffer: *mut Self::Buffer, place: usize) -> Self::Item<'a> {
-                // SAFETY: each operand gets the cursor and buffer of its own open block, and its item is taken once.
+                // SAFETY: each operand gets the cursor and buffer of its own open block, and its
+                // item is taken once.
                 unsafe { ($($access::item(&cursor.$place, &raw mut (*buffer).$place, place),)+) }
             }
 
             #[inline(always)]
             unsafe fn close(&self, block: &Block<'_>, buffer: *mut Self::Buffer) {
-                // SAFETY: each operand's block is open with this field of the buffer, and its items have been taken.
+                // SAFETY: each operand's block is open with this field of the buffer, and its items
+                // have been taken.
                 unsafe { $(self.$place.close(block, &raw mut (*buffer).$place);)+ }
             }
         }

@@ -1,7 +1,8 @@
 //! One loop over any number of ranges.
 //!
-//! The compiler vectorises a loop over many arrays only if it knows that the outputs alias nothing. So the loop goes
-//! over a *block* of elements along one axis, and its outputs go to a buffer that is copied to the arrays afterwards.
+//! The compiler vectorises a loop over many arrays only if it knows that the outputs alias nothing.
+//! So the loop goes over a *block* of elements along one axis, and its outputs go to a buffer that
+//! is copied to the arrays afterwards.
 
 pub mod access;
 mod geometry;
@@ -27,18 +28,23 @@ pub type Items<'a, Z> = <<Z as Operands>::Access as Access>::Item<'a>;
 
 /// Calls `f` at each position of some ranges, with what each has there. Collective.
 ///
-/// The [`Operands`] need the same shape, and each unit must hold the same positions of all: nothing travels. The loop
-/// is vectorised if the compiler inlines `f`, so mark a long closure `#[inline(always)]`.
+/// The [`Operands`] need the same shape, and each unit must hold the same positions of all: nothing
+/// travels. The loop is vectorised if the compiler inlines `f`, so mark a long closure
+/// `#[inline(always)]`.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
 ///     let array = |id| dash::Array::<f64>::new(ctx.team(), id, 3);
 ///     let (mut x, mut v, mut mass) = (array("x")?, array("v")?, array("mass")?);
 ///     dash::fill(ctx, &mut mass, 2.0)?;
-///     dash::zip(ctx, (dash::indices(&x), &mass, &mut v, &mut x), |(i, mass, v, x)| {
-///         *v += i as f64 / mass;
-///         *x += 4.0 * *v;
-///     })?;
+///     dash::zip(
+///         ctx,
+///         (dash::indices(&x), &mass, &mut v, &mut x),
+///         |(i, mass, v, x)| {
+///             *v += i as f64 / mass;
+///             *x += 4.0 * *v;
+///         },
+///     )?;
 ///     assert_eq!(x.to_vec(ctx)?, [0.0, 2.0, 4.0]);
 ///     Ok(())
 /// })?;
@@ -56,11 +62,12 @@ pub fn zip<Z: Operands>(ctx: &Context, operands: Z, f: impl Fn(Items<'_, Z>) + S
 
 /// As [`zip`], and combines `init` with all that `f` returns. Collective.
 ///
-/// `op` must be associative and commutative, so no element travels on any pattern. The result's bits are as steady as
-/// those of [`sum`](crate::algorithms::sum). All units must pass the same `init`.
+/// `op` must be associative and commutative, so no element travels on any pattern. The result's
+/// bits are as steady as those of [`sum`](crate::algorithms::sum). All units must pass the same
+/// `init`.
 ///
-/// On a thread of the program's own, `f` also runs on copies of a few positions of each unit, unless the context is
-/// [tagged](Context::tagged). That checks that all units mean the same by it.
+/// On a thread of the program's own, `f` also runs on copies of a few positions of each unit,
+/// unless the context is [tagged](Context::tagged). That checks that all units mean the same by it.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -71,7 +78,10 @@ pub fn zip<Z: Operands>(ctx: &Context, operands: Z, f: impl Fn(Items<'_, Z>) + S
 ///         *r -= 0.5 * q;
 ///         *r * *r
 ///     };
-///     assert_eq!(dash::zip_reduce(ctx, (&mut r, &q), 0.0, update, |a, b| a + b)?, 9.0);
+///     assert_eq!(
+///         dash::zip_reduce(ctx, (&mut r, &q), 0.0, update, |a, b| a + b)?,
+///         9.0
+///     );
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())
@@ -86,7 +96,11 @@ pub fn zip_reduce<Z: Operands, U: Element>(
 ) -> Result<U> {
     let _timed = ctx.stopwatch("zip_reduce");
     let (members, value) = (Members::of(&operands), Value::of(&init));
-    let args = [members.args(), vec![Arg::of_type::<U>(), value.arg("initial value")]].concat();
+    let args = [
+        members.args(),
+        vec![Arg::of_type::<U>(), value.arg("initial value")],
+    ]
+    .concat();
     Call::new("zip_reduce", &args).check(ctx, members.check(ctx))?;
     drop(args);
     let (shape, positions) = (members.local_shape(), members.positions());
@@ -102,13 +116,21 @@ pub fn zip_reduce<Z: Operands, U: Element>(
     let samples = Samples::take(&mut access, &shape, &witnesses);
     let local = Sweep::new(&access, shape.clone()).reduce(ctx, &f, &op);
     samples.add_to(ctx, &mut witnesses);
-    // Values that change the total are worth a search, unless `f` captures nothing that could tell queries apart.
+    // Values that change the total are worth a search, unless `f` captures nothing that could tell
+    // queries apart.
     if witnesses.are_wanted() && size_of_val(&f) > 0 {
         let positions = Positions::new(&mut access, &shape);
-        positions.add_change(ctx, &mut witnesses, &probe, local.first().and_then(number_of));
+        positions.add_change(
+            ctx,
+            &mut witnesses,
+            &probe,
+            local.first().and_then(number_of),
+        );
     }
 
     let call = Call::new("zip_reduce", &[]).with_witnesses(&witnesses);
     let all = across_units(ctx, &call, Ok(local), &|a, b| *a = op(*a, *b))?;
-    Ok(serially(ctx, || all.first().map_or(init, |&all| op(init, all))))
+    Ok(serially(ctx, || {
+        all.first().map_or(init, |&all| op(init, all))
+    }))
 }

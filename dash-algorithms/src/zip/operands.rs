@@ -47,7 +47,8 @@ impl<O: Operands, const K: usize> Sealed for [O; K] {}
 /// The ranges among some operands, in order, and what else all units must pass alike.
 #[derive(Debug, Default)]
 pub struct Members<'a> {
-    /// Each range with its geometry. An `indices` operand has no descriptor here, and its identity is in `indexed`.
+    /// Each range with its geometry. An `indices` operand has no descriptor here, and its identity
+    /// is in `indexed`.
     ranges: Vec<(Option<Descriptor<'a>>, Geometry)>,
     indexed: Vec<&'a Identity>,
     values: Vec<(&'static str, u64, Shown<'a>)>,
@@ -89,40 +90,76 @@ impl<'a> Members<'a> {
     }
 
     pub(super) fn args(&self) -> Vec<Arg<'_>> {
-        let ranges = self.ranges.iter().flat_map(|(range, _)| range).map(|range| range.arg("operand"));
-        let indexed = self.indexed.iter().map(|range| Arg::shown("the indices of", range.fingerprint, &range.id));
+        let ranges = self
+            .ranges
+            .iter()
+            .flat_map(|(range, _)| range)
+            .map(|range| range.arg("operand"));
+        let indexed = self
+            .indexed
+            .iter()
+            .map(|range| Arg::shown("the indices of", range.fingerprint, &range.id));
         ranges
             .chain(indexed)
-            .chain(self.values.iter().map(|(name, hash, value)| Arg::shown(name, *hash, value)))
+            .chain(
+                self.values
+                    .iter()
+                    .map(|(name, hash, value)| Arg::shown(name, *hash, value)),
+            )
             .collect()
     }
 
     pub(super) fn check(&self, ctx: &Context) -> Result<()> {
-        self.ranges.iter().flat_map(|(range, _)| range).try_for_each(|range| range.check(ctx))?;
-        for Identity { team, id, error, .. } in &self.indexed {
+        self.ranges
+            .iter()
+            .flat_map(|(range, _)| range)
+            .try_for_each(|range| range.check(ctx))?;
+        for Identity {
+            team, id, error, ..
+        } in &self.indexed
+        {
             ctx.expect_team(team, id)?;
             error.clone().map_or(Ok(()), Err)?;
         }
-        let name = |range: &Option<Descriptor<'_>>| range.map_or("the range of `indices`".into(), |it| it.to_string());
+        let name = |range: &Option<Descriptor<'_>>| {
+            range.map_or("the range of `indices`".into(), |it| it.to_string())
+        };
         for pair in self.ranges.windows(2) {
-            let [(a, ours), (b, theirs)] = pair else { continue };
-            let flaw = match (ours.shape == theirs.shape, ours.positions == theirs.positions) {
-                (true, true) => continue,
-                (true, false) => "are spread differently. Allocate them with one pattern, or `copy` one first".into(),
-                _ => format!("have the extents {:?} and {:?}. Slice the larger", ours.shape, theirs.shape),
+            let [(a, ours), (b, theirs)] = pair else {
+                continue;
             };
-            return Err(Error::new(ErrorKind::InvalidArgument, format!("{} and {} {flaw}.", name(a), name(b))));
+            let flaw = match (
+                ours.shape == theirs.shape,
+                ours.positions == theirs.positions,
+            ) {
+                (true, true) => continue,
+                (true, false) => "are spread differently. Allocate them with one pattern, or \
+                                  `copy` one first"
+                    .into(),
+                _ => format!(
+                    "have the extents {:?} and {:?}. Slice the larger",
+                    ours.shape, theirs.shape
+                ),
+            };
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format!("{} and {} {flaw}.", name(a), name(b)),
+            ));
         }
         Ok(())
     }
 
     /// The number of positions on all units.
     pub(super) fn positions(&self) -> usize {
-        self.ranges.first().map_or(0, |(_, geometry)| geometry.shape.iter().product())
+        self.ranges
+            .first()
+            .map_or(0, |(_, geometry)| geometry.shape.iter().product())
     }
 
     pub(super) fn local_shape(&self) -> Vec<usize> {
-        self.ranges.first().map_or(Vec::new(), |(_, geometry)| geometry.local_shape())
+        self.ranges
+            .first()
+            .map_or(Vec::new(), |(_, geometry)| geometry.local_shape())
     }
 }
 
@@ -152,13 +189,17 @@ impl<'a, R: GlobalRangeMut> Operands for &'a mut R {
     }
 }
 
-/// An operand of a [`zip`](super::zip) whose old values are not wanted: the closure finds zeros. Not reading them is
-/// faster, the more so for an array that exceeds the cache.
+/// An operand of a [`zip`](super::zip) whose old values are not wanted: the closure finds zeros.
+/// Not reading them is faster, the more so for an array that exceeds the cache.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
 ///     let mut squares = dash::Array::<usize>::new(ctx.team(), "squares", 4)?;
-///     dash::zip(ctx, (dash::indices(&squares), dash::Output(&mut squares)), |(i, square)| *square = i * i)?;
+///     dash::zip(
+///         ctx,
+///         (dash::indices(&squares), dash::Output(&mut squares)),
+///         |(i, square)| *square = i * i,
+///     )?;
 ///     assert_eq!(squares.to_vec(ctx)?, [0, 1, 4, 9]);
 ///     Ok(())
 /// })?;
@@ -184,12 +225,24 @@ impl<'a, R: GlobalRangeMut> Operands for Output<'a, R> {
 #[derive(Clone, Debug)]
 pub struct Indices<I>(Geometry, Identity, PhantomData<I>);
 
-/// An operand of a [`zip`](super::zip), which has an example: each element's index in `range`'s array. Local.
+/// An operand of a [`zip`](super::zip), which has an example: each element's index in `range`'s
+/// array. Local.
 ///
 /// It does not borrow `range`, so a later operand may write there.
 pub fn indices<R: GlobalRange>(range: &R) -> Indices<R::Index> {
-    let Descriptor { team, id, fingerprint, layout, error } = range.parts().0;
-    let identity = Identity { team: team.clone(), id: id.clone(), fingerprint, error: error.cloned() };
+    let Descriptor {
+        team,
+        id,
+        fingerprint,
+        layout,
+        error,
+    } = range.parts().0;
+    let identity = Identity {
+        team: team.clone(),
+        id: id.clone(),
+        fingerprint,
+        error: error.cloned(),
+    };
     Indices(Geometry::of(layout), identity, PhantomData)
 }
 

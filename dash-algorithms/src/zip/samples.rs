@@ -18,7 +18,11 @@ impl Samples {
             return Samples(Vec::new());
         }
         let mut positions = Positions::new(access, shape);
-        Samples(spread(positions.len(), witnesses.per_role()).map(|rank| positions.copy(rank).to_vec()).collect())
+        Samples(
+            spread(positions.len(), witnesses.per_role())
+                .map(|rank| positions.copy(rank).to_vec())
+                .collect(),
+        )
     }
 
     pub fn add_to(self, ctx: &Context, witnesses: &mut Witnesses<'_>) {
@@ -26,7 +30,8 @@ impl Samples {
         if samples.is_empty() {
             return;
         }
-        // Positions only serve to spread the witnesses that are kept, so any that rise with the unit will do.
+        // Positions only serve to spread the witnesses that are kept, so any that rise with the
+        // unit will do.
         let first = ctx.team().unit() * samples.len();
         serially(ctx, || {
             for (n, sample) in samples.iter().enumerate() {
@@ -49,11 +54,20 @@ pub(super) struct Positions<'a, A> {
 
 impl<'a, A: Access> Positions<'a, A> {
     pub fn new(access: &'a mut A, shape: &'a [usize]) -> Self {
-        Positions { access, shape, places: vec![0; shape.len()], saved: Vec::new() }
+        Positions {
+            access,
+            shape,
+            places: vec![0; shape.len()],
+            saved: Vec::new(),
+        }
     }
 
     fn len(&self) -> usize {
-        if self.shape.is_empty() { 0 } else { self.shape.iter().product() }
+        if self.shape.is_empty() {
+            0
+        } else {
+            self.shape.iter().product()
+        }
     }
 
     fn copy(&mut self, mut rank: usize) -> &[u8] {
@@ -66,14 +80,25 @@ impl<'a, A: Access> Positions<'a, A> {
         &self.saved
     }
 
-    /// Adds two neighbours whose values differ, as samples alone would miss a rare key or a threshold. `total` is what
-    /// this unit has reduced its values to. It runs after the zip, and any operands will do as witnesses, so it takes
-    /// those that the zip has left.
-    pub fn add_change(mut self, ctx: &Context, witnesses: &mut Witnesses<'_>, probe: Probe<'_>, total: Option<u64>) {
+    /// Adds two neighbours whose values differ, as samples alone would miss a rare key or a
+    /// threshold. `total` is what this unit has reduced its values to. It runs after the zip, and
+    /// any operands will do as witnesses, so it takes those that the zip has left.
+    pub fn add_change(
+        mut self,
+        ctx: &Context,
+        witnesses: &mut Witnesses<'_>,
+        probe: Probe<'_>,
+        total: Option<u64>,
+    ) {
         // With `None` every position is a sample already.
-        let Some(samples) = witnesses.per_role().filter(|_| self.len() > 0) else { return };
-        // The zip may never have shown the closure these operands, so a panic here is not the program's.
-        let Ok(Some(change)) = catch_unwind(AssertUnwindSafe(|| self.find_change(samples, probe, total))) else {
+        let Some(samples) = witnesses.per_role().filter(|_| self.len() > 0) else {
+            return;
+        };
+        // The zip may never have shown the closure these operands, so a panic here is not the
+        // program's.
+        let Ok(Some(change)) =
+            catch_unwind(AssertUnwindSafe(|| self.find_change(samples, probe, total)))
+        else {
             return;
         };
         let [before, after] = [change - 1, change].map(|rank| self.copy(rank).to_vec());
@@ -85,17 +110,31 @@ impl<'a, A: Access> Positions<'a, A> {
     }
 
     /// A position whose value differs from that of the one before it.
-    fn find_change(&mut self, samples: usize, probe: Probe<'_>, total: Option<u64>) -> Option<usize> {
+    fn find_change(
+        &mut self,
+        samples: usize,
+        probe: Probe<'_>,
+        total: Option<u64>,
+    ) -> Option<usize> {
         let len = self.len();
         let mut value_at = |rank| probe(self.copy(rank), None);
         let first = value_at(0);
-        let Some(mut different) = spread(len, Some(samples)).find(|&rank| value_at(rank) != first) else {
-            return if total == first { None } else { (1..len).find(|&rank| value_at(rank) != first) };
+        let Some(mut different) = spread(len, Some(samples)).find(|&rank| value_at(rank) != first)
+        else {
+            return if total == first {
+                None
+            } else {
+                (1..len).find(|&rank| value_at(rank) != first)
+            };
         };
         let mut same = 0;
         while different - same > 1 {
             let middle = same.midpoint(different);
-            if value_at(middle) == first { same = middle } else { different = middle }
+            if value_at(middle) == first {
+                same = middle
+            } else {
+                different = middle
+            }
         }
         Some(different)
     }

@@ -15,7 +15,11 @@ pub struct Bar {
 
 impl Bar {
     pub fn new(team: &dash::Team, label: &'static str) -> Self {
-        Self { label, visible: team.unit() == 0 && at_a_terminal(), percent: AtomicU64::new(NOT_SHOWN) }
+        Self {
+            label,
+            visible: team.unit() == 0 && at_a_terminal(),
+            percent: AtomicU64::new(NOT_SHOWN),
+        }
     }
 
     pub fn show(&self, done: u64, total: u64) {
@@ -45,12 +49,22 @@ fn at_a_terminal() -> bool {
     let mut terminal = std::io::stderr().is_terminal();
     let mut process = std::os::unix::process::parent_id().to_string();
     while let Ok(status) = fs::read_to_string(format!("/proc/{process}/status")) {
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or("").trim();
-        if !LAUNCHERS.iter().any(|launcher| field("Name:").starts_with(launcher)) {
+        let field = |name| {
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .unwrap_or("")
+                .trim()
+        };
+        if !LAUNCHERS
+            .iter()
+            .any(|launcher| field("Name:").starts_with(launcher))
+        {
             break;
         }
-        terminal = fs::read_link(format!("/proc/{process}/fd/2"))
-            .is_ok_and(|target| target.starts_with("/dev/pts") || target.to_string_lossy().starts_with("/dev/tty"));
+        terminal = fs::read_link(format!("/proc/{process}/fd/2")).is_ok_and(|target| {
+            target.starts_with("/dev/pts") || target.to_string_lossy().starts_with("/dev/tty")
+        });
         process = field("PPid:").to_owned();
     }
     terminal

@@ -1,4 +1,5 @@
-//! What the examples share: reading arguments, checking results, a progress bar, and the NAS generator.
+//! What the examples share: reading arguments, checking results, a progress bar, and the NAS
+//! generator.
 #![allow(dead_code, reason = "each example uses a part")]
 
 pub mod bar;
@@ -9,7 +10,8 @@ use std::str::FromStr;
 
 use dash::{Error, ErrorKind, Result};
 
-/// The command line of an example whose arguments are positional, and optional from the last one back.
+/// The command line of an example whose arguments are positional, and optional from the last one
+/// back.
 pub struct Args {
     usage: &'static str,
     rest: std::vec::IntoIter<String>,
@@ -18,44 +20,84 @@ pub struct Args {
 impl Args {
     /// `usage` is the program's name and one word for each argument.
     pub fn new(usage: &'static str) -> Result<Self> {
-        let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
-        let args = Self { usage, rest: words.into_iter() };
-        if args.rest.len() < usage.split(' ').count() { Ok(args) } else { Err(args.refuse("too many arguments")) }
+        let words: Vec<String> = std::env::args_os()
+            .skip(1)
+            .map(|word| word.to_string_lossy().into())
+            .collect();
+        let args = Self {
+            usage,
+            rest: words.into_iter(),
+        };
+        if args.rest.len() < usage.split(' ').count() {
+            Ok(args)
+        } else {
+            Err(args.refuse("too many arguments"))
+        }
     }
 
     /// The next argument, which must pass `is_valid`, described as `expected`.
-    pub fn next_or<T: FromStr>(&mut self, default: T, expected: &str, is_valid: impl Fn(&T) -> bool) -> Result<T> {
-        let Some(word) = self.rest.next() else { return Ok(default) };
-        word.parse().ok().filter(is_valid).ok_or_else(|| self.refuse(&format!("expected {expected}, not {word:?}")))
+    pub fn next_or<T: FromStr>(
+        &mut self,
+        default: T,
+        expected: &str,
+        is_valid: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        let Some(word) = self.rest.next() else {
+            return Ok(default);
+        };
+        word.parse()
+            .ok()
+            .filter(is_valid)
+            .ok_or_else(|| self.refuse(&format!("expected {expected}, not {word:?}")))
     }
 
     /// The next argument, which must be there, described as `expected`.
     pub fn required(&mut self, expected: &str) -> Result<String> {
-        self.rest.next().ok_or_else(|| self.refuse(&format!("name {expected}")))
+        self.rest
+            .next()
+            .ok_or_else(|| self.refuse(&format!("name {expected}")))
     }
 
     /// The next argument, if it names a file: it ends in `.npy` or exists, and is no number.
     pub fn file(&mut self) -> Option<PathBuf> {
-        let word = self.rest.as_slice().first().filter(|word| word.parse::<f64>().is_err())?;
-        let path = Some(PathBuf::from(word)).filter(|path| word.ends_with(".npy") || path.exists())?;
+        let word = self
+            .rest
+            .as_slice()
+            .first()
+            .filter(|word| word.parse::<f64>().is_err())?;
+        let path =
+            Some(PathBuf::from(word)).filter(|path| word.ends_with(".npy") || path.exists())?;
         self.rest.next().and(Some(path))
     }
 
     /// The next argument as a NAS problem class, which chooses one of three values.
     pub fn class<T>(&mut self, [s, w, a]: [T; 3]) -> Result<T> {
-        Ok(match self.next_or('S', "the class S, W or A", |&class| "SWAswa".contains(class))? {
-            'S' | 's' => s,
-            'W' | 'w' => w,
-            _ => a,
-        })
+        Ok(
+            match self.next_or('S', "the class S, W or A", |&class| {
+                "SWAswa".contains(class)
+            })? {
+                'S' | 's' => s,
+                'W' | 'w' => w,
+                _ => a,
+            },
+        )
     }
 
     pub fn refuse(&self, why: &str) -> Error {
-        Error::new(ErrorKind::InvalidArgument, format!("{why}. Usage: {}", self.usage))
+        Error::new(
+            ErrorKind::InvalidArgument,
+            format!("{why}. Usage: {}", self.usage),
+        )
     }
 }
 
 /// Fails, and so makes the program exit non-zero, unless `holds`.
 pub fn verify(holds: bool, claim: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::other(format!("verification failed: expected that {claim}"))) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::other(format!(
+            "verification failed: expected that {claim}"
+        )))
+    }
 }

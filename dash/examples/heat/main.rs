@@ -1,7 +1,9 @@
-//! Heat spreads over a square plate from a hot edge and a hot disc. The result has the same bytes on any number of
-//! ranks, however often the run is stopped and resumed, and even if it loses ranks on the way.
+//! Heat spreads over a square plate from a hot edge and a hot disc. The result has the same bytes
+//! on any number of ranks, however often the run is stopped and resumed, and even if it loses ranks
+//! on the way.
 //!
-//! `heat --size N --steps N [--checkpoint DIR] [--series FILE.h5] [--every K] [--output FILE.npy] [--png FILE]`
+//! `heat --size N --steps N [--checkpoint DIR] [--series FILE.h5] [--every K] [--output FILE.npy]
+//! [--png FILE]`
 
 #[path = "../common/bar.rs"]
 mod bar;
@@ -46,7 +48,10 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
     // A job that was started twice stops here, before it resumes the other's state.
     store.iter().try_for_each(|store| store.claim(ctx))?;
     #[cfg(feature = "hdf5")]
-    let series = options.series.as_ref().map(|path| Series::new(path).geometry([0.0; 2], [1.0 / size as f64; 2]));
+    let series = options
+        .series
+        .as_ref()
+        .map(|path| Series::new(path).geometry([0.0; 2], [1.0 / size as f64; 2]));
     #[cfg(feature = "hdf5")]
     series.iter().try_for_each(|series| series.claim(ctx))?;
     let done = start(ctx, options, store.as_ref(), &mut plate)?;
@@ -57,13 +62,23 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
     }
 
     let edges = Border::computed(|[row, _]| if row < 0 { HOT } else { 0.0 });
-    let mut stencil = Stencil::new(ctx, &plate, [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]], edges)?;
+    let mut stencil = Stencil::new(
+        ctx,
+        &plate,
+        [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]],
+        edges,
+    )?;
     let bar = Bar::new(team, "solving");
     in_background(ctx, |background| {
         for step in done + 1..=options.steps {
-            stencil.apply(ctx, &plate, &mut next, |[here, up, down, left, right], out| {
-                *out = here + DIFFUSION * (up + down + left + right - 4.0 * here);
-            })?;
+            stencil.apply(
+                ctx,
+                &plate,
+                &mut next,
+                |[here, up, down, left, right], out| {
+                    *out = here + DIFFUSION * (up + down + left + right - 4.0 * here);
+                },
+            )?;
             std::mem::swap(&mut plate, &mut next);
             // The frame goes first, so a run that resumes from the checkpoint has it.
             #[cfg(feature = "hdf5")]
@@ -72,7 +87,10 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
                 background.append(series, Frame::new(step, time).field("temperature", &plate))?;
             }
             if let Some(store) = store.as_ref().filter(|_| step % options.every == 0) {
-                background.save(store, Snapshot::new().array("plate", &plate).value("step", step))?;
+                background.save(
+                    store,
+                    Snapshot::new().array("plate", &plate).value("step", step),
+                )?;
             }
             bar.show(step, options.steps);
         }
@@ -83,16 +101,26 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
 }
 
 /// Sets the plate up, and returns how many steps it has behind it.
-fn start(ctx: &Context, options: &Options, store: Option<&Checkpoints>, plate: &mut Matrix<f64>) -> Result<u64> {
+fn start(
+    ctx: &Context,
+    options: &Options,
+    store: Option<&Checkpoints>,
+    plate: &mut Matrix<f64>,
+) -> Result<u64> {
     let Some(saved) = store.map_or(Ok(None), |store| store.latest(ctx))? else {
         let n = options.size;
-        let in_disc = |i: usize, j: usize| (3 * i).abs_diff(2 * n).pow(2) + (3 * j).abs_diff(n).pow(2) < (n / 2).pow(2);
+        let in_disc = |i: usize, j: usize| {
+            (3 * i).abs_diff(2 * n).pow(2) + (3 * j).abs_diff(n).pow(2) < (n / 2).pow(2)
+        };
         dash::generate(ctx, plate, |[i, j]| if in_disc(i, j) { HOT } else { 0.0 })?;
         return Ok(0);
     };
     let step = saved.value("step")?;
     if step > options.steps {
-        let message = format!("{:?} is already at step {step}. --steps is the total, so raise it.", saved.path());
+        let message = format!(
+            "{:?} is already at step {step}. --steps is the total, so raise it.",
+            saved.path()
+        );
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
     saved.read_into(ctx, "plate", plate)?;
@@ -106,14 +134,20 @@ fn report(ctx: &Context, options: &Options, plate: &Matrix<f64>) -> Result<()> {
     let team = ctx.team();
     if let Some(path) = &options.output {
         let bar = Bar::new(team, "writing");
-        Npy::new(path).on_progress(|bytes| bar.show(bytes.done, bytes.total)).write(ctx, plate)?;
+        Npy::new(path)
+            .on_progress(|bytes| bar.show(bytes.done, bytes.total))
+            .write(ctx, plate)?;
     }
     if let Some(path) = &options.png {
         picture::save(ctx, plate, HOT, path)?;
     }
     let mean = dash::reproducible_sum(ctx, plate)? / plate.len() as f64;
     if team.unit() == 0 {
-        println!("units {}\nsteps {}\nmean {mean:.15e}", team.size(), options.steps);
+        println!(
+            "units {}\nsteps {}\nmean {mean:.15e}",
+            team.size(),
+            options.steps
+        );
     }
     Ok(())
 }

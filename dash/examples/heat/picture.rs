@@ -15,10 +15,16 @@ pub fn save(ctx: &Context, plate: &Matrix<f64>, hottest: f64, path: &Path) -> Re
         if ctx.team().unit() != 0 {
             return Ok(());
         }
-        let points: Vec<_> =
-            (0..side * side).map(|pixel| [pixel / side, pixel % side].map(|i| i * size / side)).collect();
-        let pixels: Vec<u8> = plate.gather(&points)?.into_iter().flat_map(|heat| colour(heat / hottest)).collect();
-        write(path, side as u32, &pixels).map_err(|cause| Error::other(format!("cannot write {path:?}: {cause}")))
+        let points: Vec<_> = (0..side * side)
+            .map(|pixel| [pixel / side, pixel % side].map(|i| i * size / side))
+            .collect();
+        let pixels: Vec<u8> = plate
+            .gather(&points)?
+            .into_iter()
+            .flat_map(|heat| colour(heat / hottest))
+            .collect();
+        write(path, side as u32, &pixels)
+            .map_err(|cause| Error::other(format!("cannot write {path:?}: {cause}")))
     })
 }
 

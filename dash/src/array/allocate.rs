@@ -2,30 +2,35 @@
 
 use std::fmt::{self, Display};
 
-use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint};
+use dart::{
+    AllocId, Arg, Call, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint,
+};
 use dash_algorithms::Element;
 
 use super::container::{Array, NArray};
 use crate::pattern::{Axis, Coordinates, Distribution, Pattern};
 
 impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
-    /// Allocates a zeroed array that is blocked on every axis. Collective, from any thread: calls are matched by `id`.
+    /// Allocates a zeroed array that is blocked on every axis. Collective, from any thread: calls
+    /// are matched by `id`.
     ///
-    /// `shape` is the length of an [`Array`], else one extent an axis. It is an error on every unit if `id` is still in
-    /// use, if the units disagree on an argument or on `T`, or if the array does not fit in memory.
+    /// `shape` is the length of an [`Array`], else one extent an axis. It is an error on every unit
+    /// if `id` is still in use, if the units disagree on an argument or on `T`, or if the array
+    /// does not fit in memory.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>, shape: I) -> Result<Self> {
         Self::with_distribution(team, id, shape, [Distribution::Blocked; N])
     }
 
-    /// As [`Self::new`], with one distribution for all axes or one for each, over a balanced grid of units.
-    /// Collective.
+    /// As [`Self::new`], with one distribution for all axes or one for each, over a balanced grid
+    /// of units. Collective.
     ///
     /// ```
     /// use dash::Distribution::{Cyclic, Whole};
     ///
     /// dash::run_in_process(2, |ctx| {
-    ///     let rows = dash::Matrix::<f32>::with_distribution(ctx.team(), "rows", [6, 5], [Cyclic, Whole])?;
+    ///     let rows =
+    ///         dash::Matrix::<f32>::with_distribution(ctx.team(), "rows", [6, 5], [Cyclic, Whole])?;
     ///     assert_eq!(rows.local_shape(), [3, 5]);
     ///     let dealt = dash::Matrix::<f32>::with_distribution(ctx.team(), "dealt", [6, 5], Cyclic)?;
     ///     assert_eq!(dealt.pattern().axes()[1].distribution(), Some(Cyclic));
@@ -40,14 +45,23 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         shape: I,
         distribution: impl Into<[Distribution; N]>,
     ) -> Result<Self> {
-        Self::allocate(team, id.into(), Request::distributed(team, shape.to_array(), distribution.into()))
+        Self::allocate(
+            team,
+            id.into(),
+            Request::distributed(team, shape.to_array(), distribution.into()),
+        )
     }
 
-    /// As [`Self::new`], with any pattern whose grid has at most as many units as the team. Collective.
+    /// As [`Self::new`], with any pattern whose grid has at most as many units as the team.
+    /// Collective.
     ///
     /// ```
     /// dash::run_in_process(4, |ctx| {
-    ///     let a = dash::Matrix::<f32>::with_pattern(ctx.team(), "a", dash::Pattern::tiled([7, 5], [3, 2], 4)?)?;
+    ///     let a = dash::Matrix::<f32>::with_pattern(
+    ///         ctx.team(),
+    ///         "a",
+    ///         dash::Pattern::tiled([7, 5], [3, 2], 4)?,
+    ///     )?;
     ///     let b = dash::Matrix::<u8>::with_pattern(ctx.team(), "b", a.pattern().clone())?;
     ///     assert_eq!(b.local().len(), [12, 8, 9, 6][ctx.team().unit()]);
     ///     Ok(())
@@ -59,11 +73,16 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         Self::allocate(team, id.into(), Request::of(pattern))
     }
 
-    /// Starts [`Self::new`] and returns at once. Collective; one thread may keep many IDs in flight in any order.
+    /// Starts [`Self::new`] and returns at once. Collective; one thread may keep many IDs in flight
+    /// in any order.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
-    ///     let ids = if ctx.team().unit() == 0 { ["x", "y"] } else { ["y", "x"] };
+    ///     let ids = if ctx.team().unit() == 0 {
+    ///         ["x", "y"]
+    ///     } else {
+    ///         ["y", "x"]
+    ///     };
     ///     for pending in ids.map(|id| dash::Array::<u8>::new_async(ctx.team(), id, 10)) {
     ///         assert_eq!(pending.wait()?.len(), 10);
     ///     }
@@ -84,12 +103,20 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         shape: I,
         distribution: impl Into<[Distribution; N]>,
     ) -> Pending<Self> {
-        Self::allocate_async(team, id.into(), Request::distributed(team, shape.to_array(), distribution.into()))
+        Self::allocate_async(
+            team,
+            id.into(),
+            Request::distributed(team, shape.to_array(), distribution.into()),
+        )
     }
 
     /// Starts [`Self::with_pattern`] and returns at once. Collective.
     #[track_caller]
-    pub fn with_pattern_async(team: &Team, id: impl Into<AllocId>, pattern: Pattern<N>) -> Pending<Self> {
+    pub fn with_pattern_async(
+        team: &Team,
+        id: impl Into<AllocId>,
+        pattern: Pattern<N>,
+    ) -> Pending<Self> {
         Self::allocate_async(team, id.into(), Request::of(pattern))
     }
 
@@ -102,18 +129,30 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     #[track_caller]
     fn allocate_async(team: &Team, id: AllocId, request: Request<N>) -> Pending<Self> {
         let pending = Segment::new_async(team, &id, request.local_len(team), &request.args());
-        pending.map(|segment| Self::assemble(segment, request.pattern.expect("a bad pattern fails the allocation")))
+        pending.map(|segment| {
+            Self::assemble(
+                segment,
+                request.pattern.expect("a bad pattern fails the allocation"),
+            )
+        })
     }
 }
 
 impl<T: Element> Array<T> {
-    /// Allocates a zeroed, irregular array in which this unit holds `local_len` elements. Collective.
+    /// Allocates a zeroed, irregular array in which this unit holds `local_len` elements.
+    /// Collective.
     #[track_caller]
     pub fn with_local_len(ctx: &Context, id: impl Into<AllocId>, local_len: usize) -> Result<Self> {
         let _timed = ctx.stopwatch("Array::with_local_len");
         let id = id.into();
-        let sizes = under_one_id("Array::with_local_len", ctx, &id, || ctx.all_gather(local_len))?;
-        Self::with_pattern(ctx.team(), id, Pattern::from_axes([Axis::irregular(&sizes)?])?)
+        let sizes = under_one_id("Array::with_local_len", ctx, &id, || {
+            ctx.all_gather(local_len)
+        })?;
+        Self::with_pattern(
+            ctx.team(),
+            id,
+            Pattern::from_axes([Axis::irregular(&sizes)?])?,
+        )
     }
 
     /// Joins each unit's `elements`, in unit order, into an irregular array. Collective.
@@ -128,7 +167,11 @@ impl<T: Element> Array<T> {
     /// # dash::Result::Ok(())
     /// ```
     #[track_caller]
-    pub fn from_local(ctx: &Context, id: impl Into<AllocId>, elements: impl AsRef<[T]>) -> Result<Self> {
+    pub fn from_local(
+        ctx: &Context,
+        id: impl Into<AllocId>,
+        elements: impl AsRef<[T]>,
+    ) -> Result<Self> {
         let _timed = ctx.stopwatch("Array::from_local");
         let mut array = Self::with_local_len(ctx, id, elements.as_ref().len())?;
         array.local_mut().copy_from_slice(elements.as_ref());
@@ -136,7 +179,8 @@ impl<T: Element> Array<T> {
     }
 }
 
-/// Runs `steps` once the units of `ctx` agree on `id`. Allocations under different IDs would wait for each other.
+/// Runs `steps` once the units of `ctx` agree on `id`. Allocations under different IDs would wait
+/// for each other.
 #[track_caller]
 pub(crate) fn under_one_id<R>(
     op: &'static str,
@@ -150,19 +194,30 @@ pub(crate) fn under_one_id<R>(
     call.scope(ctx, steps)
 }
 
-/// What this unit asks for. A bad pattern still goes through the collective, so that every unit hears of it.
+/// What this unit asks for. A bad pattern still goes through the collective, so that every unit
+/// hears of it.
 pub(crate) struct Request<const N: usize> {
     shape: Shape<N>,
     pub(crate) pattern: Result<Pattern<N>>,
 }
 
 impl<const N: usize> Request<N> {
-    pub(crate) fn distributed(team: &Team, shape: [usize; N], distribution: [Distribution; N]) -> Self {
-        Self { shape: Shape(shape), pattern: Pattern::new(shape, distribution, team.size()) }
+    pub(crate) fn distributed(
+        team: &Team,
+        shape: [usize; N],
+        distribution: [Distribution; N],
+    ) -> Self {
+        Self {
+            shape: Shape(shape),
+            pattern: Pattern::new(shape, distribution, team.size()),
+        }
     }
 
     pub(crate) fn of(pattern: Pattern<N>) -> Self {
-        Self { shape: Shape(pattern.shape()), pattern: Ok(pattern) }
+        Self {
+            shape: Shape(pattern.shape()),
+            pattern: Ok(pattern),
+        }
     }
 
     pub(crate) fn local_len(&self, team: &Team) -> Result<usize> {
@@ -170,7 +225,10 @@ impl<const N: usize> Request<N> {
             Ok(pattern) if pattern.units() <= team.size() => Ok(pattern.local_len(team.unit())),
             Ok(pattern) => {
                 let (needed, size) = (pattern.units(), team.size());
-                let cause = format!("the pattern is for {needed} units, but the team has {size}. Make it for {size}.");
+                let cause = format!(
+                    "the pattern is for {needed} units, but the team has {size}. Make it for \
+                     {size}."
+                );
                 Err(Error::new(ErrorKind::InvalidArgument, cause))
             }
             Err(error) => Err(error.clone()),
@@ -183,7 +241,10 @@ impl<const N: usize> Request<N> {
             _ => Arg::shown("shape", fingerprint(&self.shape.0), &self.shape),
         };
         match &self.pattern {
-            Ok(pattern) => [shape, Arg::shown("distribution", pattern.fingerprint(), pattern)],
+            Ok(pattern) => [
+                shape,
+                Arg::shown("distribution", pattern.fingerprint(), pattern),
+            ],
             Err(error) => [shape, Arg::shown("distribution", 0, error)],
         }
     }

@@ -27,7 +27,8 @@ use crate::pattern::{Coordinates, Pattern, Selection};
 /// ```
 pub type Array<T> = NArray<T, 1, usize>;
 
-/// A distributed array with two axes, indexed by `[row, column]`. Its methods are those of [`NArray`].
+/// A distributed array with two axes, indexed by `[row, column]`. Its methods are those of
+/// [`NArray`].
 ///
 /// ```
 /// dash::run_in_process(4, |ctx| {
@@ -42,9 +43,9 @@ pub type Matrix<T> = NArray<T, 2>;
 
 /// A distributed array with `N` axes and index type `I`.
 ///
-/// Outside a phase each unit touches only its own part, as a plain slice. The phases [`read`](Self::read) and
-/// [`share`](Self::share) open the whole array to every unit. Any thread may use an array, and dropping one waits for
-/// nobody.
+/// Outside a phase each unit touches only its own part, as a plain slice. The phases
+/// [`read`](Self::read) and [`share`](Self::share) open the whole array to every unit. Any thread
+/// may use an array, and dropping one waits for nobody.
 ///
 /// ```
 /// use dash::NArray;
@@ -71,9 +72,18 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     }
 
     /// With padding, only for the inside of a [`Padded`](crate::Padded) array.
-    pub(crate) fn assemble_padded(segment: Segment<T>, pattern: Pattern<N>, padding: [usize; N]) -> Self {
+    pub(crate) fn assemble_padded(
+        segment: Segment<T>,
+        pattern: Pattern<N>,
+        padding: [usize; N],
+    ) -> Self {
         let selection = Selection::padded(pattern, padding, segment.team().unit());
-        Self { label: Label::of(&segment), segment, selection, index: PhantomData }
+        Self {
+            label: Label::of(&segment),
+            segment,
+            selection,
+            index: PhantomData,
+        }
     }
 
     /// The team that holds the array. Local.
@@ -108,7 +118,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 
     /// The unit that holds `index`, or `None` if it is out of range. Local.
     pub fn owner(&self, index: I) -> Option<usize> {
-        self.pattern().locate(index.to_array()).map(|(unit, _)| unit)
+        self.pattern()
+            .locate(index.to_array())
+            .map(|(unit, _)| unit)
     }
 
     /// This unit's elements, in row-major order. Local.
@@ -130,7 +142,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 
     /// The global index of `self.local()[offset]`, or `None` if there is no such element. Local.
     pub fn global_index(&self, offset: usize) -> Option<I> {
-        self.pattern().global_index(self.team().unit(), offset).map(I::from_array)
+        self.pattern()
+            .global_index(self.team().unit(), offset)
+            .map(I::from_array)
     }
 
     /// Where `index` is in [`Self::local`], or `None` if this unit does not hold it. Local.
@@ -139,7 +153,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         (unit == self.team().unit()).then_some(offset)
     }
 
-    /// The global index of each element of [`Self::local`]. Local. The iterator does not borrow the array.
+    /// The global index of each element of [`Self::local`]. Local. The iterator does not borrow the
+    /// array.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
@@ -153,26 +168,35 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// # dash::Result::Ok(())
     /// ```
     pub fn local_indices(&self) -> impl ExactSizeIterator<Item = I> + Clone + use<T, N, I> {
-        self.pattern().clone().into_indices(self.team().unit()).map(I::from_array)
+        self.pattern()
+            .clone()
+            .into_indices(self.team().unit())
+            .map(I::from_array)
     }
 
     /// Runs `body` while every unit may read the whole array and none may write it. Collective.
     ///
-    /// Entering and leaving synchronise the team. If `body` fails on one unit, the call fails on all.
-    /// See [`ReadHandle`] for an example.
+    /// Entering and leaving synchronise the team. If `body` fails on one unit, the call fails on
+    /// all. See [`ReadHandle`] for an example.
     #[track_caller]
     pub fn read<R, E: From<Error> + Debug>(
         &self,
         ctx: &Context,
         body: impl FnOnce(&ReadHandle<'_, T, N, I>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
-        self.segment.read(ctx, |access| body(&ReadHandle::new(access, self.pattern().clone(), self.id().clone())))
+        self.segment.read(ctx, |access| {
+            body(&ReadHandle::new(
+                access,
+                self.pattern().clone(),
+                self.id().clone(),
+            ))
+        })
     }
 
     /// Runs `body` while every unit may read, write and update the whole array. Collective.
     ///
-    /// Entering and leaving synchronise the team, and leaving completes all operations. If `body` fails on one unit,
-    /// the call fails on all. See [`ShareHandle`] for an example.
+    /// Entering and leaving synchronise the team, and leaving completes all operations. If `body`
+    /// fails on one unit, the call fails on all. See [`ShareHandle`] for an example.
     #[track_caller]
     pub fn share<R, E: From<Error> + Debug>(
         &mut self,
@@ -180,10 +204,12 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         body: impl FnOnce(&ShareHandle<'_, T, N, I>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         let (pattern, id) = (self.pattern().clone(), self.id().clone());
-        self.segment.share(ctx, |access| body(&ShareHandle::new(access, pattern, id)))
+        self.segment
+            .share(ctx, |access| body(&ShareHandle::new(access, pattern, id)))
     }
 
-    /// The whole array in row-major order, on every unit. Collective; the same as [`collect`](crate::collect).
+    /// The whole array in row-major order, on every unit. Collective; the same as
+    /// [`collect`](crate::collect).
     #[track_caller]
     pub fn to_vec(&self, ctx: &Context) -> Result<Vec<T>> {
         let _timed = ctx.stopwatch("NArray::to_vec");
@@ -198,12 +224,14 @@ where
 {
     /// This unit's part as an `ndarray` view, for up to six axes. Local.
     pub fn local_view(&self) -> ArrayView<'_, T, Dim<[usize; N]>> {
-        ArrayView::from_shape(self.local_shape(), self.local()).expect("the pattern sized the storage")
+        ArrayView::from_shape(self.local_shape(), self.local())
+            .expect("the pattern sized the storage")
     }
 
     /// This unit's part as a mutable `ndarray` view, for up to six axes. Local.
     pub fn local_view_mut(&mut self) -> ArrayViewMut<'_, T, Dim<[usize; N]>> {
-        ArrayViewMut::from_shape(self.local_shape(), self.local_mut()).expect("the pattern sized the storage")
+        ArrayViewMut::from_shape(self.local_shape(), self.local_mut())
+            .expect("the pattern sized the storage")
     }
 }
 
@@ -212,13 +240,19 @@ impl<T: Element, const N: usize, I: Coordinates<N>> GlobalRange for NArray<T, N,
     type Index = I;
 
     fn parts(&self) -> (Descriptor<'_>, &[T]) {
-        (self.label.describe(&self.selection, None), self.segment.local())
+        (
+            self.label.describe(&self.selection, None),
+            self.segment.local(),
+        )
     }
 }
 
 impl<T: Element, const N: usize, I: Coordinates<N>> GlobalRangeMut for NArray<T, N, I> {
     fn parts_mut(&mut self) -> (Descriptor<'_>, &mut [T]) {
-        (self.label.describe(&self.selection, None), self.segment.local_mut())
+        (
+            self.label.describe(&self.selection, None),
+            self.segment.local_mut(),
+        )
     }
 }
 

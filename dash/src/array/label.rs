@@ -5,7 +5,8 @@ use dash_algorithms::{Descriptor, Element, Layout};
 
 use crate::pattern::Selection;
 
-/// A copy of the segment's identity, so that it can be borrowed while the segment's elements are being written.
+/// A copy of the segment's identity, so that it can be borrowed while the segment's elements are
+/// being written.
 #[derive(Debug)]
 pub(super) struct Label {
     pub(super) team: Team,
@@ -15,7 +16,11 @@ pub(super) struct Label {
 
 impl Label {
     pub(super) fn of<T: Element>(segment: &Segment<T>) -> Self {
-        Self { team: segment.team().clone(), id: segment.id().clone(), fingerprint: segment.fingerprint() }
+        Self {
+            team: segment.team().clone(),
+            id: segment.id().clone(),
+            fingerprint: segment.fingerprint(),
+        }
     }
 
     pub(super) fn describe<'a, const N: usize>(
@@ -24,6 +29,12 @@ impl Label {
         error: Option<&'a Error>,
     ) -> Descriptor<'a> {
         let fingerprint = self.fingerprint.rotate_left(1) ^ selection.owners();
-        Descriptor { team: &self.team, id: &self.id, fingerprint, layout: selection, error }
+        Descriptor {
+            team: &self.team,
+            id: &self.id,
+            fingerprint,
+            layout: selection,
+            error,
+        }
     }
 }

@@ -10,26 +10,29 @@ use super::container::NArray;
 use crate::handle::Locator;
 use crate::pattern::{Blocks, Coordinates};
 
-/// A local part of more bytes than this does not stay in a core's own cache, so its elements are prefetched.
+/// A local part of more bytes than this does not stay in a core's own cache, so its elements are
+/// prefetched.
 const CACHED_BYTES: usize = 512 << 10;
 /// How many messages ahead an element is prefetched.
 const LOOK_AHEAD: usize = 32;
 /// How many indices a gather takes from its iterator at a time.
 const INDICES_AT_ONCE: usize = 2048;
 
-/// Sends messages to the elements of an array during its [`mailbox`](NArray::mailbox) phase, which has an example. Give
-/// each further thread a clone.
+/// Sends messages to the elements of an array during its [`mailbox`](NArray::mailbox) phase, which
+/// has an example. Give each further thread a clone.
 pub struct IndexMailer<'a, M: ?Sized, const N: usize = 1, I = usize> {
     outlet: Outlet<'a>,
     locator: &'a Locator<N>,
-    /// The fast path for locating an index. With `is_wide` it locates none, as `send` writes four-byte offsets.
+    /// The fast path for locating an index. With `is_wide` it locates none, as `send` writes
+    /// four-byte offsets.
     blocks: Blocks,
     /// Offsets travel as eight bytes, not four.
     is_wide: bool,
     message: PhantomData<fn(&M, I)>,
 }
 
-/// The fast path of a send. Returns false, having done nothing, if the message must take the slow one.
+/// The fast path of a send. Returns false, having done nothing, if the message must take the slow
+/// one.
 #[inline(always)]
 fn try_send<M: Payload + ?Sized, const N: usize>(
     blocks: Blocks,
@@ -38,7 +41,11 @@ fn try_send<M: Payload + ?Sized, const N: usize>(
     message: &M,
 ) -> bool {
     blocks.locate(index).is_some_and(|(unit, offset)| {
-        lanes.try_push(unit, M::SIZE.is_some(), [&(offset as u32).to_le_bytes(), message.payload_bytes()])
+        lanes.try_push(
+            unit,
+            M::SIZE.is_some(),
+            [&(offset as u32).to_le_bytes(), message.payload_bytes()],
+        )
     })
 }
 
@@ -46,8 +53,17 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
     /// Adds a message for the element at `index` to its owner's batch. One-sided.
     #[inline(always)]
     pub fn send(&mut self, index: I, message: &M) -> Result<()> {
-        let is_done = try_send(self.blocks, &mut self.outlet.direct_lanes(), index.to_array(), message);
-        if is_done { Ok(()) } else { self.send_slowly(index, message) }
+        let is_done = try_send(
+            self.blocks,
+            &mut self.outlet.direct_lanes(),
+            index.to_array(),
+            message,
+        );
+        if is_done {
+            Ok(())
+        } else {
+            self.send_slowly(index, message)
+        }
     }
 
     /// Faster than a loop of `send`, which must load the lanes' address anew after each store.
@@ -58,19 +74,29 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
     {
         loop {
             let (blocks, mut lanes) = (self.blocks, self.outlet.direct_lanes());
-            let slow = messages.find(|(index, message)| !try_send(blocks, &mut lanes, index.to_array(), message));
-            let Some((index, message)) = slow else { return Ok(()) };
+            let slow = messages
+                .find(|(index, message)| !try_send(blocks, &mut lanes, index.to_array(), message));
+            let Some((index, message)) = slow else {
+                return Ok(());
+            };
             self.send_slowly(index, &message)?;
         }
     }
 
     #[inline(never)]
     fn send_slowly(&mut self, index: I, message: &M) -> Result<()> {
-        let (unit, offset) = self.blocks.locate(index.to_array()).map_or_else(|| self.locator.place(index), Ok)?;
+        let (unit, offset) = self
+            .blocks
+            .locate(index.to_array())
+            .map_or_else(|| self.locator.place(index), Ok)?;
         let (is_sized, message) = (M::SIZE.is_some(), message.payload_bytes());
         match self.is_wide {
-            false => self.outlet.push(unit, is_sized, [&(offset as u32).to_le_bytes(), message]),
-            true => self.outlet.push(unit, is_sized, [&(offset as u64).to_le_bytes(), message]),
+            false => self
+                .outlet
+                .push(unit, is_sized, [&(offset as u32).to_le_bytes(), message]),
+            true => self
+                .outlet
+                .push(unit, is_sized, [&(offset as u64).to_le_bytes(), message]),
         }
     }
 
@@ -82,13 +108,18 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
 
 impl<M: ?Sized, const N: usize, I> Clone for IndexMailer<'_, M, N, I> {
     fn clone(&self) -> Self {
-        Self { outlet: self.outlet.clone(), ..*self }
+        Self {
+            outlet: self.outlet.clone(),
+            ..*self
+        }
     }
 }
 
 impl<M: ?Sized, const N: usize, I> Debug for IndexMailer<'_, M, N, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("IndexMailer").field("id", &format_args!("{}", self.locator.id)).finish_non_exhaustive()
+        f.debug_struct("IndexMailer")
+            .field("id", &format_args!("{}", self.locator.id))
+            .finish_non_exhaustive()
     }
 }
 
@@ -107,7 +138,9 @@ fn deliver<const WIDTH: usize, T, M: Payload + ?Sized>(
     let (start, is_cached) = (part.as_ptr(), size_of_val(part) <= CACHED_BYTES);
     let mut handle_one = |record: &[u8]| {
         let offset = offset_of(record);
-        M::with_payload(&record[WIDTH..], |message| handle(&mut part[offset], offset, message))
+        M::with_payload(&record[WIDTH..], |message| {
+            handle(&mut part[offset], offset, message)
+        })
     };
     let Some(size) = M::SIZE.map(|size| WIDTH + size) else {
         return records::split(batch, None).try_for_each(handle_one);
@@ -129,7 +162,8 @@ fn deliver<const WIDTH: usize, T, M: Payload + ?Sized>(
 impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// A [`mailbox`](crate::mailbox) phase whose messages go to elements. Collective.
     ///
-    /// The owner calls `handler` with the element, its offset in [`Self::local`], the message and a mailer.
+    /// The owner calls `handler` with the element, its offset in [`Self::local`], the message and a
+    /// mailer.
     ///
     /// ```
     /// dash::run_in_process(3, |ctx| {
@@ -141,7 +175,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     ///         |seen, offset, &(), mail| {
     ///             let is_new = std::mem::replace(seen, 1) == 0;
     ///             let next = [2, 3].map(|factor| factor * numbers[offset]);
-    ///             next.into_iter().filter(|&n| is_new && n < 10).try_for_each(|n| mail.send(n, &()))
+    ///             next.into_iter()
+    ///                 .filter(|&n| is_new && n < 10)
+    ///                 .try_for_each(|n| mail.send(n, &()))
     ///         },
     ///         |mail| mail.send(1, &()),
     ///     )?;
@@ -171,33 +207,62 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     ) -> Result<R> {
         let (valid, name) = (self.parts().0.check(ctx), std::any::type_name::<M>());
         let (range, locator) = (self.label.describe(&self.selection, None), &self.locator());
-        let args = [range.arg("array"), Arg::shown("message type", fingerprint(&(name, M::SIZE)), &name)];
+        let args = [
+            range.arg("array"),
+            Arg::shown("message type", fingerprint(&(name, M::SIZE)), &name),
+        ];
         let is_long = |len: usize| len > u32::MAX as usize;
-        let is_wide = is_long(self.len()) && (0..self.team().size()).any(|u| is_long(self.pattern().local_len(u)));
-        let blocks = if is_wide { Blocks::default() } else { Blocks::of(self.pattern()) };
+        let is_wide = is_long(self.len())
+            && (0..self.team().size()).any(|u| is_long(self.pattern().local_len(u)));
+        let blocks = if is_wide {
+            Blocks::default()
+        } else {
+            Blocks::of(self.pattern())
+        };
         let part = self.segment.local_mut();
         let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
-            let mut mailer = IndexMailer { outlet, locator, blocks, is_wide, message: PhantomData };
-            let handle = |element: &mut T, offset, message: &M| handler(element, offset, message, &mut mailer);
-            if is_wide { deliver::<8, T, M>(batch, part, handle) } else { deliver::<4, T, M>(batch, part, handle) }
+            let mut mailer = IndexMailer {
+                outlet,
+                locator,
+                blocks,
+                is_wide,
+                message: PhantomData,
+            };
+            let handle = |element: &mut T, offset, message: &M| {
+                handler(element, offset, message, &mut mailer)
+            };
+            if is_wide {
+                deliver::<8, T, M>(batch, part, handle)
+            } else {
+                deliver::<4, T, M>(batch, part, handle)
+            }
         };
         let record_size = M::SIZE.map(|size| size + if is_wide { 8 } else { 4 });
         Call::new(op, &args).mailbox(ctx, valid, record_size, handle_batch, |outlet| {
-            body(&mut IndexMailer { outlet, locator, blocks, is_wide, message: PhantomData })
+            body(&mut IndexMailer {
+                outlet,
+                locator,
+                blocks,
+                is_wide,
+                message: PhantomData,
+            })
         })
     }
 
     /// Has the owner of each index call `apply` with the element and the value. Collective.
     ///
-    /// Each unit brings its own `updates`, of any length, and they take bounded memory on their way. One unit's updates
-    /// are applied in order, and those of different units in any. `apply` needs no atomics, so elements and values may
-    /// be any plain data. A bad index fails the call on all units, with some updates applied.
+    /// Each unit brings its own `updates`, of any length, and they take bounded memory on their
+    /// way. One unit's updates are applied in order, and those of different units in any. `apply`
+    /// needs no atomics, so elements and values may be any plain data. A bad index fails the call
+    /// on all units, with some updates applied.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
     ///     let mut bins = dash::Array::<u64>::new(ctx.team(), "bins", 3)?;
     ///     let samples = 0..3000 * ctx.team().unit();
-    ///     bins.update(ctx, samples.map(|sample| (sample % 3, ())), |bin, ()| *bin += 1)?;
+    ///     bins.update(ctx, samples.map(|sample| (sample % 3, ())), |bin, ()| {
+    ///         *bin += 1
+    ///     })?;
     ///     bins.update(ctx, [(2, 5000)], |bin, least| *bin = least.max(*bin))?;
     ///     assert_eq!(bins.to_vec(ctx)?, [1000, 1000, 5000]);
     ///     Ok(())
@@ -216,13 +281,16 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
             apply(element, *value);
             Ok(())
         };
-        self.mailbox_named("update", ctx, handler, |mail| mail.send_all(updates.into_iter()))
+        self.mailbox_named("update", ctx, handler, |mail| {
+            mail.send_all(updates.into_iter())
+        })
     }
 
     /// The elements at `indices`, of which each unit brings any number. Collective.
     ///
-    /// It is a [`read`](Self::read) phase of one [`gather`](crate::ReadHandle::gather) that needs no list of the
-    /// indices. To fetch the same indices again and again, make a [`GhostPlan`](crate::GhostPlan).
+    /// It is a [`read`](Self::read) phase of one [`gather`](crate::ReadHandle::gather) that needs
+    /// no list of the indices. To fetch the same indices again and again, make a
+    /// [`GhostPlan`](crate::GhostPlan).
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
@@ -255,6 +323,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     }
 
     fn locator(&self) -> Locator<N> {
-        Locator { pattern: self.pattern().clone(), id: self.id().clone() }
+        Locator {
+            pattern: self.pattern().clone(),
+            id: self.id().clone(),
+        }
     }
 }

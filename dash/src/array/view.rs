@@ -13,15 +13,19 @@ use crate::pattern::{Coordinates, Region, Selection};
 
 /// A box of an array, for reading.
 ///
-/// Making a view is local and cannot fail: one that is out of bounds is empty, and the algorithm that gets it returns
-/// the error on every unit. Algorithms report the array's own indices, not ones counted from the view's start.
+/// Making a view is local and cannot fail: one that is out of bounds is empty, and the algorithm
+/// that gets it returns the error on every unit. Algorithms report the array's own indices, not
+/// ones counted from the view's start.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
 ///     let mut a = dash::Array::<u32>::new(ctx.team(), "a", 10)?;
 ///     dash::generate(ctx, &mut a, |i| i as u32 % 5)?;
 ///     assert_eq!(dash::find(ctx, &a.slice(5..), 2)?, Some(7));
-///     assert_eq!(dash::sum(ctx, &a.slice(5..11)).unwrap_err().kind(), dash::ErrorKind::OutOfBounds);
+///     assert_eq!(
+///         dash::sum(ctx, &a.slice(5..11)).unwrap_err().kind(),
+///         dash::ErrorKind::OutOfBounds
+///     );
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())
@@ -66,17 +70,32 @@ impl<'a, const N: usize> Cutout<'a, N> {
 
     fn of(label: &'a Label, outer: &Selection<N>, selection: Result<Selection<N>, Error>) -> Self {
         match selection {
-            Ok(selection) => Self { label, selection, error: None },
-            Err(error) => Self { label, selection: outer.emptied(), error: Some(error) },
+            Ok(selection) => Self {
+                label,
+                selection,
+                error: None,
+            },
+            Err(error) => Self {
+                label,
+                selection: outer.emptied(),
+                error: Some(error),
+            },
         }
     }
 
     fn narrow(&self, region: &impl Region<N>) -> Self {
-        if self.error.is_some() { self.clone() } else { Self::new(self.label, &self.selection, region) }
+        if self.error.is_some() {
+            self.clone()
+        } else {
+            Self::new(self.label, &self.selection, region)
+        }
     }
 
     fn thin(&self, steps: [usize; N]) -> Self {
-        let selection = self.error.clone().map_or_else(|| self.selection.thinned(steps, &self.label.id), Err);
+        let selection = self
+            .error
+            .clone()
+            .map_or_else(|| self.selection.thinned(steps, &self.label.id), Err);
         Self::of(self.label, &self.selection, selection)
     }
 
@@ -85,26 +104,39 @@ impl<'a, const N: usize> Cutout<'a, N> {
     }
 
     fn local_slice(&self, axis: ndarray::AxisDescription) -> Slice {
-        let (places, step) = (self.selection.local.range(axis.axis.index()), self.selection.steps[axis.axis.index()]);
-        Slice::from(places.start..places.start + (places.len() * step).saturating_sub(step - 1)).step_by(step as isize)
+        let (places, step) = (
+            self.selection.local.range(axis.axis.index()),
+            self.selection.steps[axis.axis.index()],
+        );
+        Slice::from(places.start..places.start + (places.len() * step).saturating_sub(step - 1))
+            .step_by(step as isize)
     }
 }
 
 impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// A view of `region`, such as `5..` or `(0..2, 4..)`. Local.
     pub fn slice(&self, region: impl Region<N>) -> View<'_, T, N, I> {
-        View { cutout: Cutout::new(&self.label, &self.selection, &region), storage: self.local(), index: PhantomData }
+        View {
+            cutout: Cutout::new(&self.label, &self.selection, &region),
+            storage: self.local(),
+            index: PhantomData,
+        }
     }
 
     /// A mutable view of `region`. Local.
     pub fn slice_mut(&mut self, region: impl Region<N>) -> ViewMut<'_, T, N, I> {
         let cutout = Cutout::new(&self.label, &self.selection, &region);
-        ViewMut { cutout, storage: self.segment.local_mut(), index: PhantomData }
+        ViewMut {
+            cutout,
+            storage: self.segment.local_mut(),
+            index: PhantomData,
+        }
     }
 }
 
 impl<T: Element> Matrix<T> {
-    /// A view of one row. Local. Algorithms pair it with any other row, column or `Array` of its length.
+    /// A view of one row. Local. Algorithms pair it with any other row, column or `Array` of its
+    /// length.
     pub fn row(&self, row: usize) -> View<'_, T, 2, [usize; 2]> {
         self.slice((row..=row, ..))
     }
@@ -114,7 +146,8 @@ impl<T: Element> Matrix<T> {
         self.slice_mut((row..=row, ..))
     }
 
-    /// A view of one column. Local. Algorithms pair it with any other row, column or `Array` of its length.
+    /// A view of one column. Local. Algorithms pair it with any other row, column or `Array` of its
+    /// length.
     pub fn column(&self, column: usize) -> View<'_, T, 2, [usize; 2]> {
         self.slice((.., column..=column))
     }
@@ -128,13 +161,18 @@ impl<T: Element> Matrix<T> {
 impl<'a, T: Element, const N: usize, I: Coordinates<N>> View<'a, T, N, I> {
     /// A view of `region`, which counts from this view's start. Local.
     pub fn slice(&self, region: impl Region<N>) -> View<'a, T, N, I> {
-        View { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
+        View {
+            cutout: self.cutout.narrow(&region),
+            storage: self.storage,
+            index: PhantomData,
+        }
     }
 
-    /// A view of the first element, and of those that are a multiple of `steps` from it on each axis. Local.
+    /// A view of the first element, and of those that are a multiple of `steps` from it on each
+    /// axis. Local.
     ///
-    /// An axis with a step above 1 must give each unit one block. On the last axis such a step is fast only in a
-    /// [`zip`](crate::zip).
+    /// An axis with a step above 1 must give each unit one block. On the last axis such a step is
+    /// fast only in a [`zip`](crate::zip).
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
@@ -147,7 +185,11 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> View<'a, T, N, I> {
     /// # dash::Result::Ok(())
     /// ```
     pub fn step_by(&self, steps: I) -> View<'a, T, N, I> {
-        View { cutout: self.cutout.thin(steps.to_array()), storage: self.storage, index: PhantomData }
+        View {
+            cutout: self.cutout.thin(steps.to_array()),
+            storage: self.storage,
+            index: PhantomData,
+        }
     }
 
     pub(crate) fn selection(&self) -> &Selection<N> {
@@ -158,17 +200,28 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> View<'a, T, N, I> {
 impl<T: Element, const N: usize, I: Coordinates<N>> ViewMut<'_, T, N, I> {
     /// A view of `region`, which counts from this view's start. Local.
     pub fn slice(&self, region: impl Region<N>) -> View<'_, T, N, I> {
-        View { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
+        View {
+            cutout: self.cutout.narrow(&region),
+            storage: self.storage,
+            index: PhantomData,
+        }
     }
 
     /// A mutable view of `region`, which counts from this view's start. Local.
     pub fn slice_mut(&mut self, region: impl Region<N>) -> ViewMut<'_, T, N, I> {
-        ViewMut { cutout: self.cutout.narrow(&region), storage: self.storage, index: PhantomData }
+        ViewMut {
+            cutout: self.cutout.narrow(&region),
+            storage: self.storage,
+            index: PhantomData,
+        }
     }
 
     /// As [`View::step_by`]. Local.
     pub fn step_by(self, steps: I) -> Self {
-        ViewMut { cutout: self.cutout.thin(steps.to_array()), ..self }
+        ViewMut {
+            cutout: self.cutout.thin(steps.to_array()),
+            ..self
+        }
     }
 
     /// This unit's share as a mutable `ndarray` view, for up to six axes. Local.

@@ -26,17 +26,22 @@ pub(super) struct Scratch<T> {
 
 impl<T: FftFloat> Scratch<T> {
     pub fn new() -> Self {
-        Self { lines: Vec::new(), kernel: Vec::new() }
+        Self {
+            lines: Vec::new(),
+            kernel: Vec::new(),
+        }
     }
 
     pub fn for_kernel(&mut self, len: usize) -> &mut [Complex<T>] {
         grown(&mut self.kernel, len)
     }
 
-    /// Transforms each slab of `data` along its first axis, whose places are `width` elements apart.
+    /// Transforms each slab of `data` along its first axis, whose places are `width` elements
+    /// apart.
     pub fn transform(&mut self, kernel: &Kernel<T>, data: &mut [Complex<T>], width: usize) {
         if width == 1 {
-            return kernel.process_with_scratch(data, self.for_kernel(kernel.get_inplace_scratch_len()));
+            return kernel
+                .process_with_scratch(data, self.for_kernel(kernel.get_inplace_scratch_len()));
         }
         for slab in data.chunks_mut(kernel.len() * width) {
             self.transform_columns(kernel, &mut Vec::from_iter(slab.chunks_mut(width)));
@@ -63,8 +68,10 @@ impl<T: FftFloat> Scratch<T> {
                     .for_each(|(slot, &value)| *slot = value);
             }
             for line in lines.chunks_exact_mut(len + LINE_GAP) {
-                kernel
-                    .process_with_scratch(&mut line[..len], grown(&mut self.kernel, kernel.get_inplace_scratch_len()));
+                kernel.process_with_scratch(
+                    &mut line[..len],
+                    grown(&mut self.kernel, kernel.get_inplace_scratch_len()),
+                );
             }
             for (place, row) in rows.iter_mut().enumerate() {
                 lines[place..]
@@ -82,27 +89,42 @@ fn grown<T: FftFloat>(buffer: &mut Vec<Complex<T>>, len: usize) -> &mut [Complex
     &mut buffer[..len]
 }
 
-/// Calls `work` on stretches of whole slabs of `data`, each with the number of its first, on the unit's threads.
+/// Calls `work` on stretches of whole slabs of `data`, each with the number of its first, on the
+/// unit's threads.
 pub(super) fn for_slabs<T: FftFloat, E: Send>(
     ctx: &Context,
     data: &mut [E],
     slab_len: usize,
     work: impl Fn(&mut Scratch<T>, usize, &mut [E]) + Sync,
 ) {
-    let (workers, slabs) = (Workers::of(ctx, data.len()), (TASK / slab_len.max(1)).max(1));
+    let (workers, slabs) = (
+        Workers::of(ctx, data.len()),
+        (TASK / slab_len.max(1)).max(1),
+    );
     let (is_parallel, len) = (workers.is_parallel(), (slabs * slab_len).max(1));
-    let work = |scratch: &mut Scratch<T>, (task, data): (usize, &mut [E])| work(scratch, task * slabs, data);
+    let work = |scratch: &mut Scratch<T>, (task, data): (usize, &mut [E])| {
+        work(scratch, task * slabs, data)
+    };
     workers.run(|| match is_parallel {
-        true => data.par_chunks_mut(len).enumerate().for_each_init(Scratch::new, work),
+        true => data
+            .par_chunks_mut(len)
+            .enumerate()
+            .for_each_init(Scratch::new, work),
         false => {
             let mut scratch = Scratch::new();
-            data.chunks_mut(len).enumerate().for_each(|task| work(&mut scratch, task));
+            data.chunks_mut(len)
+                .enumerate()
+                .for_each(|task| work(&mut scratch, task));
         }
     });
 }
 
 /// Transforms `data` along its very first axis. Threads share out the columns.
-pub(super) fn transform_first_axis<T: FftFloat>(ctx: &Context, kernel: &Kernel<T>, data: &mut [Complex<T>]) {
+pub(super) fn transform_first_axis<T: FftFloat>(
+    ctx: &Context,
+    kernel: &Kernel<T>,
+    data: &mut [Complex<T>],
+) {
     let (workers, width) = (Workers::of(ctx, data.len()), data.len() / kernel.len());
     let is_parallel = workers.is_parallel();
     workers.run(|| {
@@ -111,11 +133,18 @@ pub(super) fn transform_first_axis<T: FftFloat>(ctx: &Context, kernel: &Kernel<T
         } else if !is_parallel || width <= SIDE_BY_SIDE {
             return Scratch::new().transform(kernel, data, width);
         }
-        let share = width.div_ceil(rayon::current_num_threads()).next_multiple_of(SIDE_BY_SIDE);
+        let share = width
+            .div_ceil(rayon::current_num_threads())
+            .next_multiple_of(SIDE_BY_SIDE);
         let mut shares = Vec::from_iter((0..width.div_ceil(share)).map(|_| Vec::new()));
         for row in data.chunks_mut(width) {
-            shares.iter_mut().zip(row.chunks_mut(share)).for_each(|(rows, part)| rows.push(part));
+            shares
+                .iter_mut()
+                .zip(row.chunks_mut(share))
+                .for_each(|(rows, part)| rows.push(part));
         }
-        shares.into_par_iter().for_each(|mut rows| Scratch::new().transform_columns(kernel, &mut rows));
+        shares
+            .into_par_iter()
+            .for_each(|mut rows| Scratch::new().transform_columns(kernel, &mut rows));
     });
 }

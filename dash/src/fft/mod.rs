@@ -1,7 +1,7 @@
 //! Fourier transforms of arrays with two or more axes.
 //!
-//! A transform goes from the last axis to the first. Each is transformed where every unit holds it whole. Before one
-//! that is split, the elements move so that the axis after it is split instead.
+//! A transform goes from the last axis to the first. Each is transformed where every unit holds it
+//! whole. Before one that is split, the elements move so that the axis after it is split instead.
 
 mod complex;
 mod lines;

@@ -13,8 +13,9 @@ use super::lines::{Scratch, for_slabs};
 use super::stages::{Direction, Stages, default_grid, first_pattern};
 use crate::{NArray, Pattern};
 
-/// As [`Fft`](super::Fft) for real arrays, as NumPy's `rfftn` and `irfftn`: of a last axis of `n`, the spectrum keeps
-/// the first `n / 2 + 1` indices. The plan holds a unit's part of the spectrum up to twice.
+/// As [`Fft`](super::Fft) for real arrays, as NumPy's `rfftn` and `irfftn`: of a last axis of `n`,
+/// the spectrum keeps the first `n / 2 + 1` indices. The plan holds a unit's part of the spectrum
+/// up to twice.
 ///
 /// ```
 /// use dash::{Complex, Matrix, RealFft};
@@ -22,12 +23,15 @@ use crate::{NArray, Pattern};
 /// dash::run_in_process(2, |ctx| {
 ///     let mut fft = RealFft::<f64, 2>::new(ctx.team(), [4, 6])?;
 ///     let mut field = Matrix::with_pattern(ctx.team(), "field", fft.pattern().clone())?;
-///     let mut spectrum = Matrix::with_pattern(ctx.team(), "spectrum", fft.spectrum_pattern().clone())?;
+///     let mut spectrum =
+///         Matrix::with_pattern(ctx.team(), "spectrum", fft.spectrum_pattern().clone())?;
 ///     dash::generate(ctx, &mut field, |[i, j]| (i + j) as f64)?;
 ///     fft.forward(ctx, &field, &mut spectrum)?;
 ///     assert_eq!(spectrum.shape(), [4, 4]);
 ///     // Only the mean is kept.
-///     dash::for_each_indexed(ctx, &mut spectrum, |k, z| *z = if k == [0, 0] { *z } else { Complex::ZERO })?;
+///     dash::for_each_indexed(ctx, &mut spectrum, |k, z| {
+///         *z = if k == [0, 0] { *z } else { Complex::ZERO }
+///     })?;
 ///     fft.inverse(ctx, &spectrum, &mut field)?;
 ///     assert!(dash::all_of(ctx, &field, |x| (x - 4.0).abs() < 1e-12)?);
 ///     Ok(())
@@ -51,11 +55,23 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
 
     /// As [`Fft::with_grid`](super::Fft::with_grid). Local.
     pub fn with_grid(team: &Team, shape: [usize; N], grid: [usize; N]) -> Result<Self> {
-        let (pattern, mut halved, mut planner) = (first_pattern(team, shape, grid)?, shape, RealFftPlanner::new());
+        let (pattern, mut halved, mut planner) = (
+            first_pattern(team, shape, grid)?,
+            shape,
+            RealFftPlanner::new(),
+        );
         halved[N - 1] = shape[N - 1] / 2 + 1;
         let stages = Stages::new(team, first_pattern(team, halved, grid)?, N - 1)?;
-        let (to_complex, to_real) = (planner.plan_fft_forward(shape[N - 1]), planner.plan_fft_inverse(shape[N - 1]));
-        Ok(Self { pattern, stages, to_complex, to_real })
+        let (to_complex, to_real) = (
+            planner.plan_fft_forward(shape[N - 1]),
+            planner.plan_fft_inverse(shape[N - 1]),
+        );
+        Ok(Self {
+            pattern,
+            stages,
+            to_complex,
+            to_real,
+        })
     }
 
     /// The pattern of a real array. Local.
@@ -68,28 +84,60 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
         self.stages.last()
     }
 
-    /// Sets `spectrum` to the transform of `input`, with a negative exponent and unscaled. Collective.
+    /// Sets `spectrum` to the transform of `input`, with a negative exponent and unscaled.
+    /// Collective.
     #[track_caller]
-    pub fn forward(&mut self, ctx: &Context, input: &NArray<T, N>, spectrum: &mut NArray<Complex<T>, N>) -> Result<()> {
+    pub fn forward(
+        &mut self,
+        ctx: &Context,
+        input: &NArray<T, N>,
+        spectrum: &mut NArray<Complex<T>, N>,
+    ) -> Result<()> {
         let _timed = ctx.stopwatch("RealFft::forward");
-        let (op, patterns) = ("RealFft::forward", [self.pattern.clone(), self.stages.last().clone()]);
-        self.stages.agree(op, ctx, (input, spectrum), patterns, (Direction::Forward, false))?;
+        let (op, patterns) = (
+            "RealFft::forward",
+            [self.pattern.clone(), self.stages.last().clone()],
+        );
+        self.stages.agree(
+            op,
+            ctx,
+            (input, spectrum),
+            patterns,
+            (Direction::Forward, false),
+        )?;
         let (input, kernel) = (input.local(), &*self.to_complex);
         let load = |scratch: &mut Scratch<T>, first: usize, slabs: &mut [Complex<T>]| {
-            let (rows, mut copy) =
-                (input.chunks(kernel.len()).skip(first / kernel.complex_len()), kernel.make_input_vec());
+            let (rows, mut copy) = (
+                input
+                    .chunks(kernel.len())
+                    .skip(first / kernel.complex_len()),
+                kernel.make_input_vec(),
+            );
             for (row, out) in rows.zip(slabs.chunks_mut(kernel.complex_len())) {
                 // The kernel overwrites its input.
                 copy.copy_from_slice(row);
                 kernel
-                    .process_with_scratch(&mut copy, out, scratch.for_kernel(kernel.get_scratch_len()))
+                    .process_with_scratch(
+                        &mut copy,
+                        out,
+                        scratch.for_kernel(kernel.get_scratch_len()),
+                    )
                     .expect("the lengths fit");
             }
         };
-        self.stages.run(op, ctx, Direction::Forward, &load, Some(spectrum.local_mut())).map(drop)
+        self.stages
+            .run(
+                op,
+                ctx,
+                Direction::Forward,
+                &load,
+                Some(spectrum.local_mut()),
+            )
+            .map(drop)
     }
 
-    /// Undoes [`Self::forward`]. What no real array's spectrum could have is ignored, as NumPy does. Collective.
+    /// Undoes [`Self::forward`]. What no real array's spectrum could have is ignored, as NumPy
+    /// does. Collective.
     #[track_caller]
     pub fn inverse(
         &mut self,
@@ -98,22 +146,51 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
         output: &mut NArray<T, N>,
     ) -> Result<()> {
         let _timed = ctx.stopwatch("RealFft::inverse");
-        let (op, patterns) = ("RealFft::inverse", [self.stages.last().clone(), self.pattern.clone()]);
-        self.stages.agree(op, ctx, (spectrum, output), patterns, (Direction::Inverse, true))?;
+        let (op, patterns) = (
+            "RealFft::inverse",
+            [self.stages.last().clone(), self.pattern.clone()],
+        );
+        self.stages.agree(
+            op,
+            ctx,
+            (spectrum, output),
+            patterns,
+            (Direction::Inverse, true),
+        )?;
         let (spectrum, len, kernel) = (spectrum.local(), output.len(), &*self.to_real);
-        let load = |_: &mut _, first, slabs: &mut [Complex<T>]| copy_divided(&spectrum[first..], slabs, len);
+        let load = |_: &mut _, first, slabs: &mut [Complex<T>]| {
+            copy_divided(&spectrum[first..], slabs, len)
+        };
         let halves = &*self.stages.run(op, ctx, Direction::Inverse, &load, None)?;
-        for_slabs(ctx, output.local_mut(), kernel.len(), |scratch, first, rows| {
-            let mut copy = kernel.make_input_vec();
-            for (half, out) in halves.chunks(copy.len()).skip(first).zip(rows.chunks_mut(kernel.len())) {
-                copy.copy_from_slice(half);
-                copy[0].im = T::zero();
-                copy[if kernel.len() % 2 == 0 { kernel.len() / 2 } else { 0 }].im = T::zero();
-                kernel
-                    .process_with_scratch(&mut copy, out, scratch.for_kernel(kernel.get_scratch_len()))
-                    .expect("the lengths fit");
-            }
-        });
+        for_slabs(
+            ctx,
+            output.local_mut(),
+            kernel.len(),
+            |scratch, first, rows| {
+                let mut copy = kernel.make_input_vec();
+                for (half, out) in halves
+                    .chunks(copy.len())
+                    .skip(first)
+                    .zip(rows.chunks_mut(kernel.len()))
+                {
+                    copy.copy_from_slice(half);
+                    copy[0].im = T::zero();
+                    copy[if kernel.len() % 2 == 0 {
+                        kernel.len() / 2
+                    } else {
+                        0
+                    }]
+                    .im = T::zero();
+                    kernel
+                        .process_with_scratch(
+                            &mut copy,
+                            out,
+                            scratch.for_kernel(kernel.get_scratch_len()),
+                        )
+                        .expect("the lengths fit");
+                }
+            },
+        );
         Ok(())
     }
 }

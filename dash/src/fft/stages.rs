@@ -26,7 +26,8 @@ struct Stage<const N: usize> {
     axes: Range<usize>,
 }
 
-/// Fills a stretch of slabs, which starts at an element with this offset, just before it is transformed.
+/// Fills a stretch of slabs, which starts at an element with this offset, just before it is
+/// transformed.
 pub(super) type Load<'a, T> = &'a (dyn Fn(&mut Scratch<T>, usize, &mut [Complex<T>]) + Sync);
 
 pub(super) struct Stages<T, const N: usize> {
@@ -41,22 +42,38 @@ pub(super) struct Stages<T, const N: usize> {
 
 /// Slabs if each unit gets one at both ends of the transform, and else pencils.
 pub(super) fn default_grid<const N: usize>(shape: [usize; N], units: usize) -> [usize; N] {
-    let split_axes = if units <= shape[0].min(shape[1]) { 1 } else { 2.min(N - 1) };
+    let split_axes = if units <= shape[0].min(shape[1]) {
+        1
+    } else {
+        2.min(N - 1)
+    };
     let factors = balanced_grid(units, split_axes);
     from_fn(|axis| factors.get(axis).copied().unwrap_or(1))
 }
 
 /// The pattern of an array that is to be transformed.
-pub(super) fn first_pattern<const N: usize>(team: &Team, shape: [usize; N], grid: [usize; N]) -> Result<Pattern<N>> {
+pub(super) fn first_pattern<const N: usize>(
+    team: &Team,
+    shape: [usize; N],
+    grid: [usize; N],
+) -> Result<Pattern<N>> {
     const { assert!(N >= 2, "a distributed transform needs at least two axes") };
     let pattern = Pattern::with_grid(shape, Distribution::Balanced, grid)?;
     // The planners abort if their tables, of a few numbers for each point of an axis, find no room.
-    std::hint::black_box(reserved::<[f64; 8]>(shape.into_iter().max().unwrap_or(0), &"FFT tables".into())?);
+    std::hint::black_box(reserved::<[f64; 8]>(
+        shape.into_iter().max().unwrap_or(0),
+        &"FFT tables".into(),
+    )?);
     let flaw = match () {
         () if pattern.is_empty() => format!("the shape {shape:?} has no element to transform."),
-        () if grid[N - 1] > 1 => format!("the unit grid {grid:?} splits the last axis. Give that one unit."),
+        () if grid[N - 1] > 1 => {
+            format!("the unit grid {grid:?} splits the last axis. Give that one unit.")
+        }
         () if pattern.units() > team.size() => {
-            format!("the unit grid {grid:?} needs more than the team's {}.", team.size())
+            format!(
+                "the unit grid {grid:?} needs more than the team's {}.",
+                team.size()
+            )
         }
         () => return Ok(pattern),
     };
@@ -67,7 +84,10 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
     /// Plans to transform the first `axes` axes.
     pub fn new(team: &Team, first: Pattern<N>, axes: usize) -> Result<Self> {
         let (shape, mut grid, mut planner) = (first.shape(), first.grid(), FftPlanner::new());
-        let mut stages = vec![Stage { pattern: first, axes: axes..axes }];
+        let mut stages = vec![Stage {
+            pattern: first,
+            axes: axes..axes,
+        }];
         for axis in (0..axes).rev() {
             if grid[axis] > 1 {
                 grid.swap(axis, axis + 1);
@@ -78,8 +98,16 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
             }
             stages.last_mut().expect("there is a first").axes.start = axis;
         }
-        let kernels = [shape.map(|len| planner.plan_fft_forward(len)), shape.map(|len| planner.plan_fft_inverse(len))];
-        Ok(Self { team: team.clone(), stages, kernels, buffers: [(); 2].map(|()| Workspace::Small(Vec::new())) })
+        let kernels = [
+            shape.map(|len| planner.plan_fft_forward(len)),
+            shape.map(|len| planner.plan_fft_inverse(len)),
+        ];
+        Ok(Self {
+            team: team.clone(),
+            stages,
+            kernels,
+            buffers: [(); 2].map(|()| Workspace::Small(Vec::new())),
+        })
     }
 
     pub fn first(&self) -> &Pattern<N> {
@@ -90,8 +118,9 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         &self.stages[self.stages.len() - 1].pattern
     }
 
-    /// Checks on all units that the arrays have these patterns, and sizes the buffers. The last stage works in the
-    /// caller's output, so it needs a buffer only with `buffers_last`. Collective.
+    /// Checks on all units that the arrays have these patterns, and sizes the buffers. The last
+    /// stage works in the caller's output, so it needs a buffer only with `buffers_last`.
+    /// Collective.
     #[track_caller]
     pub fn agree<A: Element, B: Element>(
         &mut self,
@@ -102,28 +131,45 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         (direction, buffers_last): (Direction, bool),
     ) -> Result<()> {
         let (from, to) = (input.parts().0, output.parts().0);
-        let mut valid = from.check(ctx).and(to.check(ctx)).and(ctx.expect_team(&self.team, &"the transform".into()));
+        let mut valid = from
+            .check(ctx)
+            .and(to.check(ctx))
+            .and(ctx.expect_team(&self.team, &"the transform".into()));
         let mut cures = ["pattern", "spectrum_pattern"];
         cures.rotate_left(usize::from(direction == Direction::Inverse));
-        for (((id, has), needs), cure) in
-            [(from.id, input.pattern()), (to.id, output.pattern())].into_iter().zip(patterns).zip(cures)
+        for (((id, has), needs), cure) in [(from.id, input.pattern()), (to.id, output.pattern())]
+            .into_iter()
+            .zip(patterns)
+            .zip(cures)
         {
             let message = || {
                 format!(
-                    "array {id} is {:?}, {has}, but must be {:?}, {needs}. Allocate it with the transform's `{cure}`.",
+                    "array {id} is {:?}, {has}, but must be {:?}, {needs}. Allocate it with the \
+                     transform's `{cure}`.",
                     has.shape(),
                     needs.shape()
                 )
             };
             valid = valid.and_then(|()| {
-                if *has == needs { Ok(()) } else { Err(Error::new(ErrorKind::InvalidArgument, message())) }
+                if *has == needs {
+                    Ok(())
+                } else {
+                    Err(Error::new(ErrorKind::InvalidArgument, message()))
+                }
             });
         }
         let order = self.order(direction);
-        for (turn, &stage) in order[..order.len() - usize::from(!buffers_last)].iter().enumerate() {
-            let (len, buffer) = (self.stages[stage].pattern.local_len(self.team.unit()), &mut self.buffers[turn % 2]);
+        for (turn, &stage) in order[..order.len() - usize::from(!buffers_last)]
+            .iter()
+            .enumerate()
+        {
+            let (len, buffer) = (
+                self.stages[stage].pattern.local_len(self.team.unit()),
+                &mut self.buffers[turn % 2],
+            );
             if buffer.as_mut_slice().len() < len {
-                valid = valid.and_then(|()| Workspace::new(len, from.id).map(|longer| *buffer = longer));
+                valid = valid
+                    .and_then(|()| Workspace::new(len, from.id).map(|longer| *buffer = longer));
             }
         }
         Call::new(op, &[from.arg("input"), to.arg("output")]).check(ctx, valid)
@@ -131,11 +177,15 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
 
     fn order(&self, direction: Direction) -> Vec<usize> {
         let stages = 0..self.stages.len();
-        if direction == Direction::Forward { stages.collect() } else { stages.rev().collect() }
+        if direction == Direction::Forward {
+            stages.collect()
+        } else {
+            stages.rev().collect()
+        }
     }
 
-    /// Transforms what `load` gives. The result is in `output` or, without one, in the buffer that is returned.
-    /// Collective.
+    /// Transforms what `load` gives. The result is in `output` or, without one, in the buffer that
+    /// is returned. Collective.
     #[track_caller]
     pub fn run<'a>(
         &'a mut self,
@@ -146,17 +196,24 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         mut output: Option<&'a mut [Complex<T>]>,
     ) -> Result<&'a mut [Complex<T>]> {
         let (order, unit, call) = (self.order(direction), self.team.unit(), Call::new(op, &[]));
-        let (kernels, [mut next, mut other]) =
-            (&self.kernels[direction as usize], self.buffers.each_mut().map(Workspace::as_mut_slice));
+        let (kernels, [mut next, mut other]) = (
+            &self.kernels[direction as usize],
+            self.buffers.each_mut().map(Workspace::as_mut_slice),
+        );
         let mut previous: Option<&Pattern<N>> = None;
         call.scope(ctx, || {
             for (turn, stage) in order.iter().map(|&stage| &self.stages[stage]).enumerate() {
                 next = output.take_if(|_| turn + 1 == order.len()).unwrap_or(next);
                 let data = &mut next[..stage.pattern.local_len(unit)];
                 if let Some(from) = previous {
-                    rearrange(ctx, &call, (from, other), (&stage.pattern, data), from_fn(|axis| axis), |from, to| {
-                        *to = *from
-                    })?;
+                    rearrange(
+                        ctx,
+                        &call,
+                        (from, other),
+                        (&stage.pattern, data),
+                        from_fn(|axis| axis),
+                        |from, to| *to = *from,
+                    )?;
                 }
                 stage.transform(ctx, kernels, data, previous.is_none().then_some(load));
                 (previous, next, other) = (Some(&stage.pattern), other, next);
@@ -175,15 +232,17 @@ impl<const N: usize> Stage<N> {
         data: &mut [Complex<T>],
         load: Option<Load<'_, T>>,
     ) {
-        let (shape, inner) = (self.pattern.local_shape(ctx.team().unit()), self.axes.start.max(1)..self.axes.end);
+        let (shape, inner) = (
+            self.pattern.local_shape(ctx.team().unit()),
+            self.axes.start.max(1)..self.axes.end,
+        );
         let slab_len = shape[inner.start.min(N - 1)..].iter().product();
         if load.is_some() || !inner.is_empty() {
             for_slabs(ctx, data, slab_len, |scratch, first, slabs| {
                 load.inspect(|load| load(scratch, first * slab_len, slabs));
-                inner
-                    .clone()
-                    .rev()
-                    .for_each(|axis| scratch.transform(&kernels[axis], slabs, shape[axis + 1..].iter().product()));
+                inner.clone().rev().for_each(|axis| {
+                    scratch.transform(&kernels[axis], slabs, shape[axis + 1..].iter().product())
+                });
             });
         }
         if self.axes.contains(&0) {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use dash_algorithms::Value;
 
-/// What a [`Padded`](crate::Padded) array, a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil) finds
-/// beyond both ends of an axis.
+/// What a [`Padded`](crate::Padded) array, a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil)
+/// finds beyond both ends of an axis.
 ///
-/// Pass one border for all axes, or an array with one for each. Where a corner lies beyond several edges, `None` wins,
-/// and then the lowest axis that is `Fixed` or `Computed`.
+/// Pass one border for all axes, or an array with one for each. Where a corner lies beyond several
+/// edges, `None` wins, and then the lowest axis that is `Fixed` or `Computed`.
 ///
 /// ```
 /// use dash::{Border, Halo, Matrix};
@@ -34,13 +34,15 @@ pub enum Border<T, const N: usize> {
     Mirror,
     /// One value, which all units must pass alike.
     Fixed(T),
-    /// A function of the global index, called anew at each exchange. Make it with [`Border::computed`].
+    /// A function of the global index, called anew at each exchange. Make it with
+    /// [`Border::computed`].
     #[non_exhaustive]
     Computed(#[doc(hidden)] Arc<dyn Fn([isize; N]) -> T + Send + Sync>),
 }
 
 impl<T, const N: usize> Border<T, N> {
-    /// A border whose cells are `value(index)`, with periodic and mirrored axes already folded into the array. Local.
+    /// A border whose cells are `value(index)`, with periodic and mirrored axes already folded into
+    /// the array. Local.
     pub fn computed(value: impl Fn([isize; N]) -> T + Send + Sync + 'static) -> Self {
         Self::Computed(Arc::new(value))
     }
@@ -59,10 +61,15 @@ impl<T, const N: usize> Border<T, N> {
     where
         T: bytemuck::Pod,
     {
-        if let Self::Fixed(value) = self { Some(Value::of(value)) } else { None }
+        if let Self::Fixed(value) = self {
+            Some(Value::of(value))
+        } else {
+            None
+        }
     }
 
-    /// The index inside `0..extent` whose element stands at `index`, which is at most `extent` beyond either end.
+    /// The index inside `0..extent` whose element stands at `index`, which is at most `extent`
+    /// beyond either end.
     pub(crate) fn fold(&self, index: isize, extent: usize) -> Option<usize> {
         let extent = extent as isize;
         let folded = match self {

@@ -16,9 +16,9 @@ use crate::{Coordinates, NArray, Pattern};
 
 /// Copies of the cells that surround this unit's part of an array.
 ///
-/// One halo serves every array of the same team and pattern. It works on every distribution, with blocks that are
-/// empty or narrower than the halo too; a width may be as large as the array's extent on that axis. To update every
-/// point by one formula, use a [`Stencil`](crate::Stencil).
+/// One halo serves every array of the same team and pattern. It works on every distribution, with
+/// blocks that are empty or narrower than the halo too; a width may be as large as the array's
+/// extent on that axis. To update every point by one formula, use a [`Stencil`](crate::Stencil).
 ///
 /// ```
 /// use dash::{Border, Halo, Matrix};
@@ -58,18 +58,27 @@ pub(super) struct Reach<T, const N: usize> {
 
 impl<T, const N: usize> Reach<T, N> {
     fn fingerprint(&self) -> u64 {
-        fingerprint(&(self.widths, self.borders.each_ref().map(Border::name), self.corners))
+        fingerprint(&(
+            self.widths,
+            self.borders.each_ref().map(Border::name),
+            self.corners,
+        ))
     }
 }
 
 impl<T, const N: usize> Display for Reach<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let corners = if self.corners { "with" } else { "without" };
-        write!(f, "widths {:?}, borders {:?}, {corners} corners", self.widths, self.borders)
+        write!(
+            f,
+            "widths {:?}, borders {:?}, {corners} corners",
+            self.widths, self.borders
+        )
     }
 }
 
-/// All that the units agreed on when they made a halo, so that an exchange notices if they take different ones.
+/// All that the units agreed on when they made a halo, so that an exchange notices if they take
+/// different ones.
 pub(super) struct Identity {
     hash: u64,
     words: String,
@@ -80,8 +89,13 @@ impl Identity {
     const LONGEST: usize = 96;
 
     fn of(words: String, hash: u64) -> Self {
-        let short = words.get(..Self::LONGEST).map(|start| format!("{start}... with hash {hash:x}"));
-        Self { hash, words: short.unwrap_or(words) }
+        let short = words
+            .get(..Self::LONGEST)
+            .map(|start| format!("{start}... with hash {hash:x}"));
+        Self {
+            hash,
+            words: short.unwrap_or(words),
+        }
     }
 
     pub(super) fn arg(&self) -> Arg<'_> {
@@ -90,7 +104,8 @@ impl Identity {
 }
 
 impl<T: Element, const N: usize> Halo<T, N> {
-    /// A halo of `widths[axis]` cells on both sides, with corners, for arrays laid out as `like`. Collective.
+    /// A halo of `widths[axis]` cells on both sides, with corners, for arrays laid out as `like`.
+    /// Collective.
     #[track_caller]
     pub fn new(
         ctx: &Context,
@@ -99,10 +114,21 @@ impl<T: Element, const N: usize> Halo<T, N> {
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
         let _timed = ctx.stopwatch("Halo::new");
-        Self::agree("Halo::new", ctx, like, Reach { widths, borders: borders.into(), corners: true }, &[])
+        Self::agree(
+            "Halo::new",
+            ctx,
+            like,
+            Reach {
+                widths,
+                borders: borders.into(),
+                corners: true,
+            },
+            &[],
+        )
     }
 
-    /// As [`Halo::new`], but only with the cells straight across a face, which takes fewer messages. Collective.
+    /// As [`Halo::new`], but only with the cells straight across a face, which takes fewer
+    /// messages. Collective.
     #[track_caller]
     pub fn without_corners(
         ctx: &Context,
@@ -111,7 +137,17 @@ impl<T: Element, const N: usize> Halo<T, N> {
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
         let _timed = ctx.stopwatch("Halo::without_corners");
-        Self::agree("Halo::without_corners", ctx, like, Reach { widths, borders: borders.into(), corners: false }, &[])
+        Self::agree(
+            "Halo::without_corners",
+            ctx,
+            like,
+            Reach {
+                widths,
+                borders: borders.into(),
+                corners: false,
+            },
+            &[],
+        )
     }
 
     /// Refreshes the halo from `array`. Collective, but a unit waits only for its neighbours.
@@ -153,10 +189,14 @@ impl<T: Element, const N: usize> Halo<T, N> {
         taps: &[[isize; N]],
     ) -> Result<Self> {
         let range = like.parts().0;
-        let room = range.check(ctx).and_then(|()| make_room(&range, like.pattern(), &reach));
+        let room = range
+            .check(ctx)
+            .and_then(|()| make_room(&range, like.pattern(), &reach));
         let local = room.as_ref().map(|_| ()).map_err(Error::clone);
         let values = reach.borders.iter().filter_map(Border::fixed_value);
-        let (values, hashes): (Vec<_>, Vec<_>) = values.map(|value| (value.to_string(), value.fingerprint())).unzip();
+        let (values, hashes): (Vec<_>, Vec<_>) = values
+            .map(|value| (value.to_string(), value.fingerprint()))
+            .unzip();
         let (listed, fixed) = (format!("{taps:?}"), values.join(" and "));
         let args = [
             range.arg("array"),
@@ -165,10 +205,20 @@ impl<T: Element, const N: usize> Halo<T, N> {
             Arg::shown("fixed borders' values", fingerprint(&hashes), &fixed),
         ];
         Call::new(op, &args).check(ctx, local)?;
-        let cells =
-            if taps.is_empty() { reach.to_string() } else { format!("taps {listed}, borders {:?}", reach.borders) };
-        let words = if fixed.is_empty() { cells } else { format!("fixed at {fixed}, {cells}") };
-        let identity = Arc::new(Identity::of(words, fingerprint(&(reach.fingerprint(), taps, hashes))));
+        let cells = if taps.is_empty() {
+            reach.to_string()
+        } else {
+            format!("taps {listed}, borders {:?}", reach.borders)
+        };
+        let words = if fixed.is_empty() {
+            cells
+        } else {
+            format!("fixed at {fixed}, {cells}")
+        };
+        let identity = Arc::new(Identity::of(
+            words,
+            fingerprint(&(reach.fingerprint(), taps, hashes)),
+        ));
         let (me, frame, mut ghosts) = room?;
 
         let planner = Planner::new(like.pattern(), me, &frame, &reach.borders, reach.corners);
@@ -177,7 +227,11 @@ impl<T: Element, const N: usize> Halo<T, N> {
             Border::Fixed(value) => ghosts[cell.offset] = value,
             _ => computed.push(cell),
         });
-        let (sends, receives, last_axis_is_split) = (planner.sends(), planner.receives(), planner.last_axis_is_split());
+        let (sends, receives, last_axis_is_split) = (
+            planner.sends(),
+            planner.receives(),
+            planner.last_axis_is_split(),
+        );
         let (team, pattern) = (range.team.clone(), like.pattern().clone());
         Ok(Self {
             team,
@@ -195,16 +249,30 @@ impl<T: Element, const N: usize> Halo<T, N> {
     }
 
     /// Whether the halo was made for arrays like this one.
-    pub(super) fn fits(&self, ctx: &Context, range: &Descriptor<'_>, pattern: &Pattern<N>) -> Result<()> {
+    pub(super) fn fits(
+        &self,
+        ctx: &Context,
+        range: &Descriptor<'_>,
+        pattern: &Pattern<N>,
+    ) -> Result<()> {
         range.check(ctx)?;
         if *range.team == self.team && *pattern == self.pattern {
             return Ok(());
         }
-        let describe =
-            |pattern: &Pattern<N>, team: &Team| format!("{:?}, {pattern}, on team {:?}", pattern.shape(), team.name());
-        let (ours, theirs) = (describe(&self.pattern, &self.team), describe(pattern, range.team));
+        let describe = |pattern: &Pattern<N>, team: &Team| {
+            format!(
+                "{:?}, {pattern}, on team {:?}",
+                pattern.shape(),
+                team.name()
+            )
+        };
+        let (ours, theirs) = (
+            describe(&self.pattern, &self.team),
+            describe(pattern, range.team),
+        );
         let message = format!(
-            "array {} is {theirs}, but the halo was made for {ours}. Allocate the arrays with one pattern.",
+            "array {} is {theirs}, but the halo was made for {ours}. Allocate the arrays with one \
+             pattern.",
             range.id
         );
         Err(Error::new(ErrorKind::InvalidArgument, message))
@@ -234,11 +302,18 @@ impl<T: Element, const N: usize> Halo<T, N> {
             }
             parts.push((send.unit, start..self.packed.len()));
         }
-        let (mine, theirs): (Vec<_>, Vec<_>) =
-            parts.into_iter().map(|(unit, part)| (unit, &self.packed[part])).partition(|&(unit, _)| unit == me);
+        let (mine, theirs): (Vec<_>, Vec<_>) = parts
+            .into_iter()
+            .map(|(unit, part)| (unit, &self.packed[part]))
+            .partition(|&(unit, _)| unit == me);
         let posted = call.post(ctx, &theirs)?;
 
-        for (receive, (_, cells)) in self.receives.iter().filter(|receive| receive.unit == me).zip(mine) {
+        for (receive, (_, cells)) in self
+            .receives
+            .iter()
+            .filter(|receive| receive.unit == me)
+            .zip(mine)
+        {
             unpack(cells, &receive.ranges, &mut self.ghosts);
         }
         if !self.computed.is_empty() {
@@ -255,7 +330,11 @@ impl<T: Element, const N: usize> Halo<T, N> {
 
     /// Waits for the neighbours' cells.
     pub(super) fn finish(&mut self, posted: Posted<'_>) -> Result<()> {
-        for receive in self.receives.iter().filter(|receive| receive.unit != self.team.unit()) {
+        for receive in self
+            .receives
+            .iter()
+            .filter(|receive| receive.unit != self.team.unit())
+        {
             let cells: Vec<T> = posted.receive(receive.unit)?;
             unpack(&cells, &receive.ranges, &mut self.ghosts);
         }
@@ -270,22 +349,39 @@ fn make_room<T: Element, const N: usize>(
     reach: &Reach<T, N>,
 ) -> Result<([usize; N], Frame<N>, Vec<T>)> {
     let (id, shape) = (range.id, pattern.shape());
-    if let Some(axis) = (0..N).find(|&axis| reach.widths[axis] > shape[axis]).filter(|_| !pattern.is_empty()) {
+    if let Some(axis) = (0..N)
+        .find(|&axis| reach.widths[axis] > shape[axis])
+        .filter(|_| !pattern.is_empty())
+    {
         let (width, extent) = (reach.widths[axis], shape[axis]);
         let message = format!(
-            "array {id}: a halo of width {width} on axis {axis} is wider than the array, whose extent there is \
-             {extent}. Use a width of at most {extent}."
+            "array {id}: a halo of width {width} on axis {axis} is wider than the array, whose \
+             extent there is {extent}. Use a width of at most {extent}."
         );
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
     let me = pattern.parts_of(range.team.unit());
-    let widths = if pattern.is_empty() { [0; N] } else { reach.widths };
-    let frame = Frame::new(from_fn(|axis| line_of(pattern, axis, me[axis], widths[axis])));
-    let ghosts = frame.as_ref().and_then(|frame| bytemuck::try_zeroed_vec(frame.ghosts).ok());
-    frame.zip(ghosts).map(|(frame, ghosts)| (me, frame, ghosts)).ok_or_else(|| {
-        let message = format!("array {id}: no memory for a halo of {reach}. Use a narrower halo, or larger blocks.");
-        Error::new(ErrorKind::OutOfMemory, message)
-    })
+    let widths = if pattern.is_empty() {
+        [0; N]
+    } else {
+        reach.widths
+    };
+    let frame = Frame::new(from_fn(|axis| {
+        line_of(pattern, axis, me[axis], widths[axis])
+    }));
+    let ghosts = frame
+        .as_ref()
+        .and_then(|frame| bytemuck::try_zeroed_vec(frame.ghosts).ok());
+    frame
+        .zip(ghosts)
+        .map(|(frame, ghosts)| (me, frame, ghosts))
+        .ok_or_else(|| {
+            let message = format!(
+                "array {id}: no memory for a halo of {reach}. Use a narrower halo, or larger \
+                 blocks."
+            );
+            Error::new(ErrorKind::OutOfMemory, message)
+        })
 }
 
 fn unpack<T: Copy>(mut cells: &[T], ranges: &[Range<usize>], ghosts: &mut [T]) {
@@ -305,29 +401,38 @@ impl<T, const N: usize> fmt::Debug for Halo<T, N> {
     }
 }
 
-/// A unit's own cells and its freshly exchanged [`Halo`], by global index. See there for an example.
+/// A unit's own cells and its freshly exchanged [`Halo`], by global index. See there for an
+/// example.
 pub struct HaloView<'a, T, const N: usize> {
     halo: &'a Halo<T, N>,
     own: &'a [T],
-    /// The first index and the shape of this unit's cells, if they are one block. Otherwise the shape is zero.
+    /// The first index and the shape of this unit's cells, if they are one block. Otherwise the
+    /// shape is zero.
     first: [isize; N],
     shape: [usize; N],
 }
 
 impl<'a, T: Element, const N: usize> HaloView<'a, T, N> {
     fn new(halo: &'a Halo<T, N>, own: &'a [T]) -> Self {
-        let block = halo
-            .frame
-            .lines
-            .each_ref()
-            .map(|line| if let [run] = line.runs[..] { (run.global, run.len) } else { (0, 0) });
-        Self { halo, own, first: block.map(|(first, _)| first as isize), shape: block.map(|(_, len)| len) }
+        let block = halo.frame.lines.each_ref().map(|line| {
+            if let [run] = line.runs[..] {
+                (run.global, run.len)
+            } else {
+                (0, 0)
+            }
+        });
+        Self {
+            halo,
+            own,
+            first: block.map(|(first, _)| first as isize),
+            shape: block.map(|(_, len)| len),
+        }
     }
 }
 
 impl<T: Element, const N: usize> HaloView<'_, T, N> {
-    /// The cell at `index`, which may lie beyond the array, or `None` if it is neither this unit's nor in its halo.
-    /// Local.
+    /// The cell at `index`, which may lie beyond the array, or `None` if it is neither this unit's
+    /// nor in its halo. Local.
     #[inline(always)]
     pub fn get(&self, index: [isize; N]) -> Option<T> {
         let places = from_fn(|axis| index[axis].wrapping_sub(self.first[axis]) as usize);
@@ -340,7 +445,13 @@ impl<T: Element, const N: usize> HaloView<'_, T, N> {
 
     #[inline(never)]
     fn find(&self, index: [isize; N]) -> Option<T> {
-        let Halo { frame, reach, pattern, ghosts, .. } = self.halo;
+        let Halo {
+            frame,
+            reach,
+            pattern,
+            ghosts,
+            ..
+        } = self.halo;
         let (mut places, mut ghost_axes) = ([0; N], 0);
         for axis in 0..N {
             places[axis] = frame.lines[axis].find(index[axis])?;

@@ -1,8 +1,9 @@
 //! Where a unit keeps its own cells and its ghost cells.
 //!
-//! On each axis a unit holds some runs of indices, and each run has `width` ghosts before it and after it. A *place*
-//! numbers the own indices first and then the ghosts, run by run. A cell whose places are all own lives in the array.
-//! Any other lives in the slab of its first ghost axis, so every row is two slices: own places and ghost places.
+//! On each axis a unit holds some runs of indices, and each run has `width` ghosts before it and
+//! after it. A *place* numbers the own indices first and then the ghosts, run by run. A cell whose
+//! places are all own lives in the array. Any other lives in the slab of its first ghost axis, so
+//! every row is two slices: own places and ghost places.
 
 use std::ops::Range;
 
@@ -29,7 +30,11 @@ impl Line {
         for range in held.filter(|range| !range.is_empty()) {
             match runs.last_mut() {
                 Some(last) if last.global + last.len == range.start => last.len += range.len(),
-                _ => runs.push(Run { global: range.start, local: own, len: range.len() }),
+                _ => runs.push(Run {
+                    global: range.start,
+                    local: own,
+                    len: range.len(),
+                }),
             }
             own += range.len();
         }
@@ -43,7 +48,8 @@ impl Line {
     /// The run that holds an own place.
     #[inline]
     pub fn run_of(&self, place: usize) -> usize {
-        self.runs.partition_point(|run| run.local + run.len <= place)
+        self.runs
+            .partition_point(|run| run.local + run.len <= place)
     }
 
     /// The place `step` indices from the start of a run, and at most `width` outside it.
@@ -66,17 +72,26 @@ impl Line {
         };
         let run = self.runs[ghost / (2 * self.width)];
         let side = (ghost % (2 * self.width)) as isize - self.width as isize;
-        (if side < 0 { run.global } else { run.global + run.len }) as isize + side
+        (if side < 0 {
+            run.global
+        } else {
+            run.global + run.len
+        }) as isize
+            + side
     }
 
     /// A place for a global index: the own one, if there is one.
     #[inline]
     pub fn find(&self, index: isize) -> Option<usize> {
-        let next = self.runs.partition_point(|run| (run.global + run.len) as isize <= index);
+        let next = self
+            .runs
+            .partition_point(|run| (run.global + run.len) as isize <= index);
         [next, next.wrapping_sub(1)].into_iter().find_map(|number| {
             let (run, width) = (self.runs.get(number)?, self.width as isize);
             let step = index.checked_sub(run.global as isize)?;
-            (-width..run.len as isize + width).contains(&step).then(|| self.place(number, step))
+            (-width..run.len as isize + width)
+                .contains(&step)
+                .then(|| self.place(number, step))
         })
     }
 }
@@ -100,9 +115,15 @@ pub(super) struct Frame<const N: usize> {
 impl<const N: usize> Frame<N> {
     /// `None` if the number of ghosts overflows `usize`.
     pub fn new(lines: [Line; N]) -> Option<Self> {
-        let mut frame = Self { lines, slabs: [0; N], ghosts: 0 };
+        let mut frame = Self {
+            lines,
+            slabs: [0; N],
+            ghosts: 0,
+        };
         for slab in 0..N {
-            let cells = (0..N).try_fold(1, |cells, axis| frame.slab_extent(slab, axis).checked_mul(cells))?;
+            let cells = (0..N).try_fold(1, |cells, axis| {
+                frame.slab_extent(slab, axis).checked_mul(cells)
+            })?;
             frame.slabs[slab] = frame.ghosts;
             frame.ghosts = frame.ghosts.checked_add(cells)?;
         }
@@ -121,24 +142,35 @@ impl<const N: usize> Frame<N> {
         if let Some(slab) = slab {
             places[slab] -= self.lines[slab].own;
         }
-        let offset = (0..N).fold(0, |offset, axis| offset * self.slab_extent(slab.unwrap_or(N), axis) + places[axis]);
-        slab.map_or(Cell::Own(offset), |slab| Cell::Ghost(self.slabs[slab] + offset))
+        let offset = (0..N).fold(0, |offset, axis| {
+            offset * self.slab_extent(slab.unwrap_or(N), axis) + places[axis]
+        });
+        slab.map_or(Cell::Own(offset), |slab| {
+            Cell::Ghost(self.slabs[slab] + offset)
+        })
     }
 
-    /// The cells from the own places on, and from the ghost places on, of the row through `places`, whose last entry is
-    /// ignored. Each comes with the distance to the next row's.
+    /// The cells from the own places on, and from the ghost places on, of the row through `places`,
+    /// whose last entry is ignored. Each comes with the distance to the next row's.
     #[inline]
-    pub fn row<'a, T>(&self, mut places: [usize; N], own: &'a [T], ghosts: &'a [T]) -> [(&'a [T], usize); 2] {
+    pub fn row<'a, T>(
+        &self,
+        mut places: [usize; N],
+        own: &'a [T],
+        ghosts: &'a [T],
+    ) -> [(&'a [T], usize); 2] {
         let last = &self.lines[N - 1];
         places[N - 1] = 0;
         match self.cell(places) {
             Cell::Own(offset) => {
                 let beside = self.slabs[N - 1] + offset / last.own * last.ghosts();
-                [(&own[offset..], last.own), (&ghosts[beside..], last.ghosts())]
+                [
+                    (&own[offset..], last.own),
+                    (&ghosts[beside..], last.ghosts()),
+                ]
             }
-            Cell::Ghost(offset) => {
-                [offset, offset + last.own].map(|start| (&ghosts[start..], last.own + last.ghosts()))
-            }
+            Cell::Ghost(offset) => [offset, offset + last.own]
+                .map(|start| (&ghosts[start..], last.own + last.ghosts())),
         }
     }
 }

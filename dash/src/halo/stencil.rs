@@ -14,8 +14,8 @@ use crate::{Coordinates, NArray};
 
 /// `K` offsets, the *taps*, with the halo that they need.
 ///
-/// The formula is written once. It runs over whole rows, so that the compiler vectorises it: first on the interior
-/// while the halo travels, then on the rest.
+/// The formula is written once. It runs over whole rows, so that the compiler vectorises it: first
+/// on the interior while the halo travels, then on the rest.
 ///
 /// ```
 /// use dash::{Border, Matrix, Stencil};
@@ -23,9 +23,16 @@ use crate::{Coordinates, NArray};
 /// dash::run_in_process(4, |ctx| {
 ///     let mut now = Matrix::<f64>::new(ctx.team(), "now", [8, 8])?;
 ///     let mut next = Matrix::<f64>::new(ctx.team(), "next", [8, 8])?;
-///     let mut jacobi = Stencil::new(ctx, &now, [[-1, 0], [1, 0], [0, -1], [0, 1]], Border::Fixed(1.0))?;
+///     let mut jacobi = Stencil::new(
+///         ctx,
+///         &now,
+///         [[-1, 0], [1, 0], [0, -1], [0, 1]],
+///         Border::Fixed(1.0),
+///     )?;
 ///     for _ in 0..200 {
-///         jacobi.apply(ctx, &now, &mut next, |[n, s, w, e], out| *out = (n + s + w + e) / 4.0)?;
+///         jacobi.apply(ctx, &now, &mut next, |[n, s, w, e], out| {
+///             *out = (n + s + w + e) / 4.0
+///         })?;
 ///         std::mem::swap(&mut now, &mut next);
 ///     }
 ///     assert!(dash::all_of(ctx, &now, |&x| x > 0.999)?);
@@ -41,7 +48,8 @@ pub struct Stencil<T, const N: usize, const K: usize> {
 }
 
 impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
-    /// A stencil for arrays laid out as `like`. Its halo has corners only if a tap is diagonal. Collective.
+    /// A stencil for arrays laid out as `like`. Its halo has corners only if a tap is diagonal.
+    /// Collective.
     #[track_caller]
     pub fn new(
         ctx: &Context,
@@ -51,21 +59,42 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
     ) -> Result<Self> {
         let _timed = ctx.stopwatch("Stencil::new");
         let (borders, shape) = (borders.into(), like.pattern().shape());
-        let before: [usize; N] = from_fn(|axis| taps.iter().fold(0, |least, tap| tap[axis].min(least)).unsigned_abs());
-        let after: [usize; N] = from_fn(|axis| taps.iter().fold(0, |most, tap| tap[axis].max(most)).unsigned_abs());
+        let before: [usize; N] = from_fn(|axis| {
+            taps.iter()
+                .fold(0, |least, tap| tap[axis].min(least))
+                .unsigned_abs()
+        });
+        let after: [usize; N] = from_fn(|axis| {
+            taps.iter()
+                .fold(0, |most, tap| tap[axis].max(most))
+                .unsigned_abs()
+        });
         let domain = from_fn(|axis| match borders[axis] {
             Border::None => before[axis]..shape[axis].saturating_sub(after[axis]),
             _ => 0..shape[axis],
         });
         let widths = from_fn(|axis| before[axis].max(after[axis]));
-        let corners = taps.iter().any(|tap| tap.iter().filter(|&&step| step != 0).count() > 1);
-        let halo = Halo::agree("Stencil::new", ctx, like, Reach { widths, borders, corners }, &taps)?;
+        let corners = taps
+            .iter()
+            .any(|tap| tap.iter().filter(|&&step| step != 0).count() > 1);
+        let halo = Halo::agree(
+            "Stencil::new",
+            ctx,
+            like,
+            Reach {
+                widths,
+                borders,
+                corners,
+            },
+            &taps,
+        )?;
         Ok(Self { halo, taps, domain })
     }
 
-    /// Calls `update` at each point with the values of `input` at the taps, in their order, and that point of `output`.
-    /// Collective, but a unit waits only for its neighbours. So if one unit passes a wrong array, others may have updated
-    /// points of `output` by the time that they learn of it, in this call or a later one.
+    /// Calls `update` at each point with the values of `input` at the taps, in their order, and
+    /// that point of `output`. Collective, but a unit waits only for its neighbours. So if one unit
+    /// passes a wrong array, others may have updated points of `output` by the time that they learn
+    /// of it, in this call or a later one.
     #[track_caller]
     pub fn apply<U: Element>(
         &mut self,
@@ -75,7 +104,9 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         update: impl Fn([T; K], &mut U) + Sync,
     ) -> Result<()> {
         let _timed = ctx.stopwatch("Stencil::apply");
-        self.apply_indexed(ctx, input, output, move |_, values, out| update(values, out))
+        self.apply_indexed(ctx, input, output, move |_, values, out| {
+            update(values, out)
+        })
     }
 
     /// As [`Stencil::apply`], and `update` is also given the point's global index. Collective.
@@ -111,9 +142,34 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         out: &mut [U],
         update: &(impl Fn([usize; N], [T; K], &mut U) + Sync),
     ) {
-        let Self { halo: Halo { frame, ghosts, last_axis_is_split, .. }, taps, domain } = self;
-        let sweep = Sweep { frame, own, ghosts, taps, domain, ends_wait: *last_axis_is_split, points };
-        let workers = Workers::of(ctx, if points == Points::Interior { out.len() } else { ghosts.len() });
+        let Self {
+            halo:
+                Halo {
+                    frame,
+                    ghosts,
+                    last_axis_is_split,
+                    ..
+                },
+            taps,
+            domain,
+        } = self;
+        let sweep = Sweep {
+            frame,
+            own,
+            ghosts,
+            taps,
+            domain,
+            ends_wait: *last_axis_is_split,
+            points,
+        };
+        let workers = Workers::of(
+            ctx,
+            if points == Points::Interior {
+                out.len()
+            } else {
+                ghosts.len()
+            },
+        );
         let parallel = workers.is_parallel();
         workers.run(|| sweep.run(0, out, parallel, update));
     }
@@ -121,6 +177,9 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
 
 impl<T, const N: usize, const K: usize> fmt::Debug for Stencil<T, N, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stencil").field("taps", &self.taps).field("halo", &self.halo).finish()
+        f.debug_struct("Stencil")
+            .field("taps", &self.taps)
+            .field("halo", &self.halo)
+            .finish()
     }
 }

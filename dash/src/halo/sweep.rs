@@ -10,9 +10,9 @@ use crate::pattern::unflatten;
 const TASK: usize = 1 << 14;
 /// Shorter rows are updated column by column.
 const SHORT_ROW: usize = 32;
-/// On huge pages a point of the input and of the output share the low bits of their addresses, and some CPUs then hold
-/// each load until the store before it is done. So if the input has `HUGE_PAGE` bytes or more, the output is updated in
-/// a copy, `STAGED_BYTES` at a time.
+/// On huge pages a point of the input and of the output share the low bits of their addresses, and
+/// some CPUs then hold each load until the store before it is done. So if the input has `HUGE_PAGE`
+/// bytes or more, the output is updated in a copy, `STAGED_BYTES` at a time.
 const HUGE_PAGE: usize = 2 << 20;
 const STAGED_BYTES: usize = 8 << 10;
 
@@ -31,7 +31,8 @@ pub(super) struct Sweep<'a, T, const N: usize, const K: usize> {
     pub taps: &'a [[isize; N]; K],
     /// The global indices that are updated at all.
     pub domain: &'a [Range<usize>; N],
-    /// Whether the ends of rows wait for other units. If not, they are done while their row is in the cache.
+    /// Whether the ends of rows wait for other units. If not, they are done while their row is in
+    /// the cache.
     pub ends_wait: bool,
     pub points: Points,
 }
@@ -48,26 +49,37 @@ impl<T: Copy + Sync, const N: usize, const K: usize> Sweep<'_, T, N, K> {
         if parallel && out.len() >= 2 * TASK {
             let half = out.len() / 2;
             let (low, high) = out.split_at_mut(half);
-            rayon::join(|| self.run(start, low, true, update), || self.run(start + half, high, true, update));
+            rayon::join(
+                || self.run(start, low, true, update),
+                || self.run(start + half, high, true, update),
+            );
             return;
         }
         let shape: [usize; N] = from_fn(|axis| self.frame.lines[axis].own);
-        let (mut done, mut stage, most) = (0, Vec::new(), (STAGED_BYTES / size_of::<U>().max(1)).max(1));
+        let (mut done, mut stage, most) =
+            (0, Vec::new(), (STAGED_BYTES / size_of::<U>().max(1)).max(1));
         while done < out.len() {
             let places = unflatten(start + done, shape);
             let rows = self.alike_rows(places, (out.len() - done).min(most) / shape[N - 1]);
             let len = if rows > 1 {
                 rows * shape[N - 1]
             } else {
-                (shape[N - 1] - places[N - 1]).min(out.len() - done).min(most)
+                (shape[N - 1] - places[N - 1])
+                    .min(out.len() - done)
+                    .min(most)
             };
-            self.row(places, rows, (&mut out[done..done + len], &mut stage), update);
+            self.row(
+                places,
+                rows,
+                (&mut out[done..done + len], &mut stage),
+                update,
+            );
             done += len;
         }
     }
 
-    /// How many of up to `most` short rows from `places` on can be updated column by column, as all their taps are
-    /// equally far from those of the row before. At least 1.
+    /// How many of up to `most` short rows from `places` on can be updated column by column, as all
+    /// their taps are equally far from those of the row before. At least 1.
     fn alike_rows(&self, places: [usize; N], most: usize) -> usize {
         if N == 1 || places[N - 1] > 0 || self.frame.lines[N - 1].own >= SHORT_ROW {
             return 1;
@@ -75,12 +87,16 @@ impl<T: Copy + Sync, const N: usize, const K: usize> Sweep<'_, T, N, K> {
         let line = &self.frame.lines[N - 2];
         let run = line.runs[line.run_of(places[N - 2])];
         let step = places[N - 2] - run.local;
-        let inner = if step >= line.width { run.len.saturating_sub(line.width + step) } else { 0 };
+        let inner = if step >= line.width {
+            run.len.saturating_sub(line.width + step)
+        } else {
+            0
+        };
         inner.min(most).max(1)
     }
 
-    /// Updates part of a row from `places` on, or `count` whole ones that are alike. It holds elements by value, so it
-    /// stays out of the recursion's frames.
+    /// Updates part of a row from `places` on, or `count` whole ones that are alike. It holds
+    /// elements by value, so it stays out of the recursion's frames.
     #[inline(never)]
     fn row<U: Copy>(
         &self,
@@ -112,38 +128,78 @@ impl<T: Copy + Sync, const N: usize, const K: usize> Sweep<'_, T, N, K> {
         let is_staged = middle_now && size_of_val(self.own) >= HUGE_PAGE;
         stage.clear();
         stage.extend_from_slice(if is_staged { target } else { &[] });
-        let out = if is_staged { &mut stage[..] } else { &mut *target };
+        let out = if is_staged {
+            &mut stage[..]
+        } else {
+            &mut *target
+        };
         let rows = tapped.map(|places| self.frame.row(places, self.own, self.ghosts));
         let (line, domain, first) = (&lines[N - 1], &self.domain[N - 1], places[N - 1]);
         for (number, run) in line.runs.iter().enumerate().skip(line.run_of(first)) {
-            let Some(limit) = (first + out.len() / count).checked_sub(run.local) else { break };
+            let Some(limit) = (first + out.len() / count).checked_sub(run.local) else {
+                break;
+            };
             // All of these count steps from the start of the run.
-            let end = run.len.min(limit).min(domain.end.saturating_sub(run.global));
-            let start = first.saturating_sub(run.local).max(domain.start.saturating_sub(run.global)).min(end);
+            let end = run
+                .len
+                .min(limit)
+                .min(domain.end.saturating_sub(run.global));
+            let start = first
+                .saturating_sub(run.local)
+                .max(domain.start.saturating_sub(run.global))
+                .min(end);
             let middle_start = line.width.clamp(start, end);
             let middle_end = run.len.saturating_sub(line.width).clamp(middle_start, end);
             if middle_now && middle_start < middle_end && count == 1 {
                 let place = run.local + middle_start;
-                let inputs = from_fn(|k| &rows[k][0].0[place.wrapping_add_signed(self.taps[k][N - 1])..]);
+                let inputs =
+                    from_fn(|k| &rows[k][0].0[place.wrapping_add_signed(self.taps[k][N - 1])..]);
                 index[N - 1] = run.global + middle_start;
-                stream(index, inputs, &mut out[place - first..][..middle_end - middle_start], update);
+                stream(
+                    index,
+                    inputs,
+                    &mut out[place - first..][..middle_end - middle_start],
+                    update,
+                );
             }
-            let middle = (middle_start..middle_end).take(if middle_now && count > 1 { usize::MAX } else { 0 });
-            for step in (start..middle_start).chain(middle_end..end).filter(|_| ends_now).chain(middle) {
+            let middle = (middle_start..middle_end).take(if middle_now && count > 1 {
+                usize::MAX
+            } else {
+                0
+            });
+            for step in (start..middle_start)
+                .chain(middle_end..end)
+                .filter(|_| ends_now)
+                .chain(middle)
+            {
                 let inputs = from_fn(|k| {
                     let place = line.place(number, step as isize + self.taps[k][N - 1]);
                     let (cells, stride) = rows[k][usize::from(place >= line.own)];
-                    (&cells[if place < line.own { place } else { place - line.own }..], stride)
+                    (
+                        &cells[if place < line.own {
+                            place
+                        } else {
+                            place - line.own
+                        }..],
+                        stride,
+                    )
                 });
                 index[N - 1] = run.global + step;
-                column(index, inputs, (&mut out[run.local + step - first..], line.own), count, update);
+                column(
+                    index,
+                    inputs,
+                    (&mut out[run.local + step - first..], line.own),
+                    count,
+                    update,
+                );
             }
         }
         target[..stage.len()].copy_from_slice(stage);
     }
 }
 
-/// Updates `count` points, one below the other. Each slice comes with how far apart its elements are.
+/// Updates `count` points, one below the other. Each slice comes with how far apart its elements
+/// are.
 #[inline(always)]
 fn column<T: Copy, U, const N: usize, const K: usize>(
     mut index: [usize; N],
@@ -153,12 +209,17 @@ fn column<T: Copy, U, const N: usize, const K: usize>(
     update: &impl Fn([usize; N], [T; K], &mut U),
 ) {
     for row in 0..count {
-        update(index, from_fn(|k| inputs[k].0[row * inputs[k].1]), &mut out[row * stride]);
+        update(
+            index,
+            from_fn(|k| inputs[k].0[row * inputs[k].1]),
+            &mut out[row * stride],
+        );
         index[N.saturating_sub(2)] += 1;
     }
 }
 
-/// The inner loop. As a function of its own it knows that `out` aliases no input, and so vectorises.
+/// The inner loop. As a function of its own it knows that `out` aliases no input, and so
+/// vectorises.
 #[inline(never)]
 fn stream<T: Copy, U, const N: usize, const K: usize>(
     first: [usize; N],

@@ -27,15 +27,19 @@ pub struct Aggregator<'a, T: Element, const N: usize = 1, I = usize> {
 impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, N, I> {
     /// Runs `body` with an aggregator that applies `op`. One-sided; each thread makes its own.
     ///
-    /// Every update that was pushed is complete on return, even if `body` returns an error. In a long stream, updates
-    /// of one element are combined first, so floats add up in no fixed order. Where all units take part,
-    /// [`update`](crate::NArray::update) needs no atomics. A sum of integers that wraps around is an error, as in
-    /// [`ShareHandle::update`].
+    /// Every update that was pushed is complete on return, even if `body` returns an error. In a
+    /// long stream, updates of one element are combined first, so floats add up in no fixed order.
+    /// Where all units take part, [`update`](crate::NArray::update) needs no atomics. A sum of
+    /// integers that wraps around is an error, as in [`ShareHandle::update`].
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
     ///     let mut counts = dash::Array::<u64>::new(ctx.team(), "counts", 3)?;
-    ///     counts.share(ctx, |h| h.aggregate(dash::Op::Add, |ones| (0..3000).try_for_each(|i| ones.push(i % 3, 1))))?;
+    ///     counts.share(ctx, |h| {
+    ///         h.aggregate(dash::Op::Add, |ones| {
+    ///             (0..3000).try_for_each(|i| ones.push(i % 3, 1))
+    ///         })
+    ///     })?;
     ///     assert_eq!(counts.to_vec(ctx)?, [2000; 3]);
     ///     Ok(())
     /// })?;
@@ -47,13 +51,20 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
         op: Op,
         body: impl FnOnce(&mut Aggregator<'_, T, N, I>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
-        // A closure, because a guard's `Drop` could neither wait for the last batch nor report its failure.
+        // A closure, because a guard's `Drop` could neither wait for the last batch nor report its
+        // failure.
         let mut combiner = Combiner::new(self.len());
         if op == Op::Replace || self.access.check(op).is_err() {
             combiner.pause(usize::MAX);
         }
-        let mut aggregator =
-            Aggregator { handle: self, op, combiner, held: Vec::new(), limit: DEFAULT_LIMIT, sent: None };
+        let mut aggregator = Aggregator {
+            handle: self,
+            op,
+            combiner,
+            held: Vec::new(),
+            limit: DEFAULT_LIMIT,
+            sent: None,
+        };
         let (result, flushed) = (body(&mut aggregator), aggregator.flush());
         let value = result?;
         flushed?;
@@ -75,50 +86,75 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
         if self.combiner.is_due() {
             self.review();
         }
-        let Some(update) = self.combiner.add(self.op, flatten(index, shape), value) else { return Ok(()) };
+        let Some(update) = self.combiner.add(self.op, flatten(index, shape), value) else {
+            return Ok(());
+        };
         self.hold(update);
-        if self.held.len() < self.limit { Ok(()) } else { self.send() }
+        if self.held.len() < self.limit {
+            Ok(())
+        } else {
+            self.send()
+        }
     }
 
     #[inline(always)]
     fn hold(&mut self, (position, value): (usize, T)) {
-        let piece = self.handle.pattern().piece(unflatten(position, self.handle.shape()));
+        let piece = self
+            .handle
+            .pattern()
+            .piece(unflatten(position, self.handle.shape()));
         self.held.push((piece.unit, piece.offset, value));
     }
 
     #[cold]
     fn review(&mut self) {
-        self.combiner.review().into_iter().for_each(|update| self.hold(update));
+        self.combiner
+            .review()
+            .into_iter()
+            .for_each(|update| self.hold(update));
     }
 
     #[inline(never)]
     fn send(&mut self) -> Result<()> {
-        // Batches in flight could overtake each other, and `Replace` must apply in order, so wait for each.
+        // Batches in flight could overtake each other, and `Replace` must apply in order, so wait
+        // for each.
         if self.op == Op::Replace {
             return self.flush();
         }
-        let batch = self.handle.access.update_async(self.op, self.held.drain(..));
+        let batch = self
+            .handle
+            .access
+            .update_async(self.op, self.held.drain(..));
         self.sent.replace(batch).map_or(Ok(()), Pending::wait)
     }
 
     /// Applies the updates that are held back. One-sided; complete on return.
     #[track_caller]
     pub fn flush(&mut self) -> Result<()> {
-        self.combiner.drain().into_iter().for_each(|update| self.hold(update));
+        self.combiner
+            .drain()
+            .into_iter()
+            .for_each(|update| self.hold(update));
         let last = self.handle.access.update(self.op, self.held.drain(..));
         self.sent.take().map_or(Ok(()), Pending::wait).and(last)
     }
 
-    /// Sets how many updates make a batch; the default is 1,024. Local. With many nodes, more is faster. From
-    /// then on no update is held back beyond its batch, so none are combined.
+    /// Sets how many updates make a batch; the default is 1,024. Local. With many nodes, more is
+    /// faster. From then on no update is held back beyond its batch, so none are combined.
     pub fn set_batch_len(&mut self, updates: usize) {
-        self.combiner.pause(usize::MAX).into_iter().for_each(|update| self.hold(update));
+        self.combiner
+            .pause(usize::MAX)
+            .into_iter()
+            .for_each(|update| self.hold(update));
         self.limit = updates;
     }
 }
 
 impl<T: Element, const N: usize, I> Debug for Aggregator<'_, T, N, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Aggregator").field("op", &self.op).field("held", &self.held.len()).finish_non_exhaustive()
+        f.debug_struct("Aggregator")
+            .field("op", &self.op)
+            .field("held", &self.held.len())
+            .finish_non_exhaustive()
     }
 }

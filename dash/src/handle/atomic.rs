@@ -22,7 +22,8 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
         self.swap(index, value).map(drop)
     }
 
-    /// Applies `op` with `value` to the element at `index` atomically, and returns what it held. One-sided.
+    /// Applies `op` with `value` to the element at `index` atomically, and returns what it held.
+    /// One-sided.
     #[inline(always)]
     #[track_caller]
     pub fn fetch(&self, index: I, op: Op, value: T) -> Result<T> {
@@ -37,15 +38,16 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
         self.fetch(index, Op::Replace, value)
     }
 
-    /// Adds `value`, and returns what the element held. One-sided and atomic. Integers wrap around, as in `std`.
+    /// Adds `value`, and returns what the element held. One-sided and atomic. Integers wrap around,
+    /// as in `std`.
     #[inline]
     #[track_caller]
     pub fn fetch_add(&self, index: I, value: T) -> Result<T> {
         self.fetch(index, Op::Add, value)
     }
 
-    /// Lowers the element to `value` if it is greater, and returns what it held. One-sided and atomic.
-    /// A NaN on either side leaves a NaN.
+    /// Lowers the element to `value` if it is greater, and returns what it held. One-sided and
+    /// atomic. A NaN on either side leaves a NaN.
     #[inline]
     #[track_caller]
     pub fn fetch_min(&self, index: I, value: T) -> Result<T> {
@@ -74,24 +76,36 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     /// ```
     #[inline]
     #[track_caller]
-    pub fn compare_exchange(&self, index: I, current: T, new: T) -> Result<std::result::Result<T, T>> {
+    pub fn compare_exchange(
+        &self,
+        index: I,
+        current: T,
+        new: T,
+    ) -> Result<std::result::Result<T, T>> {
         let (unit, offset) = self.locator.place(index)?;
         self.access.compare_exchange(unit, offset, current, new)
     }
 
-    /// Applies `op` with each of `values` to its element of `region`. One-sided; atomic for each element.
+    /// Applies `op` with each of `values` to its element of `region`. One-sided; atomic for each
+    /// element.
     ///
     /// It fails on overflow, as [`Self::update`] does.
     #[track_caller]
     pub fn accumulate(&self, region: impl Region<N>, op: Op, values: &[T]) -> Result<()> {
-        self.access.accumulate(self.locator.pieces(self.locator.bounds(&region)?, values.len())?, op, values)
+        self.access.accumulate(
+            self.locator
+                .pieces(self.locator.bounds(&region)?, values.len())?,
+            op,
+            values,
+        )
     }
 
-    /// Applies `op` with each value to the element at its index, in one batch to each owner. One-sided; atomic for
-    /// each element, and indices may repeat.
+    /// Applies `op` with each value to the element at its index, in one batch to each owner.
+    /// One-sided; atomic for each element, and indices may repeat.
     ///
-    /// If an addition wraps an integer around, the call fails with [`Overflow`](crate::ErrorKind::Overflow). The element
-    /// keeps the wrapped sum, and other updates may be missing.
+    /// If an addition wraps an integer around, the call fails with
+    /// [`Overflow`](crate::ErrorKind::Overflow). The element keeps the wrapped sum, and other
+    /// updates may be missing.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
@@ -104,8 +118,15 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
     /// ```
     #[track_caller]
     pub fn update(&self, op: Op, updates: &[(I, T)]) -> Result<()> {
-        let pieces = self.locator.elements(updates.iter().map(|&(index, _)| index))?;
-        self.access.update(op, pieces.zip(updates).map(|(piece, &(_, value))| (piece.unit, piece.offset, value)))
+        let pieces = self
+            .locator
+            .elements(updates.iter().map(|&(index, _)| index))?;
+        self.access.update(
+            op,
+            pieces
+                .zip(updates)
+                .map(|(piece, &(_, value))| (piece.unit, piece.offset, value)),
+        )
     }
 
     /// Waits until the element at `index` satisfies `condition`, and returns that value. One-sided.

@@ -6,13 +6,15 @@ use dart::{Atomic, Op};
 const MOST_SLOTS: usize = 1 << 16;
 /// A shorter stream does not pay for the table.
 const FIRST_PAUSE: usize = 4096;
-/// When too few updates combine, the table pauses for this many updates for each slot before it is tried again.
+/// When too few updates combine, the table pauses for this many updates for each slot before it is
+/// tried again.
 const PAUSE_PER_SLOT: usize = 64;
 /// Another unit may be waiting for an update, so none is held for ever.
 const REVIEWS_PER_DRAIN: usize = 16;
 const VACANT: usize = usize::MAX;
 
-/// A direct-mapped table of updates by row-major position. It is used only while most updates find their slot.
+/// A direct-mapped table of updates by row-major position. It is used only while most updates find
+/// their slot.
 pub(super) struct Combiner<T> {
     /// Empty while the combiner pauses.
     slots: Vec<(usize, T)>,
@@ -29,7 +31,14 @@ impl<T: Atomic> Combiner<T> {
     /// For an array of `len` elements.
     pub(super) fn new(len: usize) -> Self {
         let slot_count = len.min(MOST_SLOTS).next_power_of_two();
-        Self { slots: Vec::new(), slot_count, occupied: Vec::new(), countdown: FIRST_PAUSE, misses: 0, reviews: 0 }
+        Self {
+            slots: Vec::new(),
+            slot_count,
+            occupied: Vec::new(),
+            countdown: FIRST_PAUSE,
+            misses: 0,
+            reviews: 0,
+        }
     }
 
     /// Returns an update that must now be applied: this one, or one that it has displaced.
@@ -37,8 +46,11 @@ impl<T: Atomic> Combiner<T> {
     pub(super) fn add(&mut self, op: Op, position: usize, value: T) -> Option<(usize, T)> {
         self.countdown = self.countdown.saturating_sub(1);
         let place = position & (self.slot_count - 1);
-        let Some(slot) = self.slots.get_mut(place) else { return Some((position, value)) };
-        // Updates whose sum does not fit stay apart, as the element itself may bring it back into range.
+        let Some(slot) = self.slots.get_mut(place) else {
+            return Some((position, value));
+        };
+        // Updates whose sum does not fit stay apart, as the element itself may bring it back into
+        // range.
         if slot.0 == position
             && let Some(combined) = op.checked_apply(slot.1, value)
         {
@@ -59,8 +71,8 @@ impl<T: Atomic> Combiner<T> {
         self.countdown == 0
     }
 
-    /// Call it when `is_due`. It ends a pause, or begins one if over three quarters of the updates missed the table.
-    /// Returns the updates that must now be applied.
+    /// Call it when `is_due`. It ends a pause, or begins one if over three quarters of the updates
+    /// missed the table. Returns the updates that must now be applied.
     #[cold]
     pub(super) fn review(&mut self) -> Vec<(usize, T)> {
         // Filling the slots then takes at most half a period's updates.
@@ -71,7 +83,11 @@ impl<T: Atomic> Combiner<T> {
         } else if std::mem::take(&mut self.misses) > period / 4 * 3 {
             return self.pause(PAUSE_PER_SLOT * self.slot_count);
         }
-        if self.reviews.is_multiple_of(REVIEWS_PER_DRAIN) { self.drain() } else { Vec::new() }
+        if self.reviews.is_multiple_of(REVIEWS_PER_DRAIN) {
+            self.drain()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Stops combining for the next `updates` updates. Returns those that the table held.
@@ -82,7 +98,8 @@ impl<T: Atomic> Combiner<T> {
     }
 
     pub(super) fn drain(&mut self) -> Vec<(usize, T)> {
-        let take = |place: u32| std::mem::replace(&mut self.slots[place as usize], (VACANT, T::zeroed()));
+        let take =
+            |place: u32| std::mem::replace(&mut self.slots[place as usize], (VACANT, T::zeroed()));
         self.occupied.drain(..).map(take).collect()
     }
 }

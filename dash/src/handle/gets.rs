@@ -27,7 +27,10 @@ macro_rules! impl_gets {
             /// The unit that holds `index`, or `None` if it is out of range. Local.
             #[inline]
             pub fn owner(&self, index: I) -> Option<usize> {
-                self.locator.pattern.locate(index.to_array()).map(|(unit, _)| unit)
+                self.locator
+                    .pattern
+                    .locate(index.to_array())
+                    .map(|(unit, _)| unit)
             }
 
             /// The element at `index`. One-sided.
@@ -43,26 +46,37 @@ macro_rules! impl_gets {
             pub fn get_range(&self, region: impl Region<N>) -> Result<Vec<T>> {
                 let bounds = self.locator.bounds(&region)?;
                 let mut elements = dash_algorithms::zeroed(bounds.len(), &self.locator.id)?;
-                self.access.get_pieces(self.locator.pieces(bounds, elements.len())?, &mut elements)?;
+                self.access
+                    .get_pieces(self.locator.pieces(bounds, elements.len())?, &mut elements)?;
                 Ok(elements)
             }
 
             /// Copies `region` into `buffer`, which must be exactly as long. One-sided.
             #[track_caller]
             pub fn get_range_into(&self, region: impl Region<N>, buffer: &mut [T]) -> Result<()> {
-                self.access.get_pieces(self.locator.pieces(self.locator.bounds(&region)?, buffer.len())?, buffer)
+                self.access.get_pieces(
+                    self.locator
+                        .pieces(self.locator.bounds(&region)?, buffer.len())?,
+                    buffer,
+                )
             }
 
-            /// Fills `buffer` with every `stride`th element from `start` on, in row-major order. One-sided.
+            /// Fills `buffer` with every `stride`th element from `start` on, in row-major order.
+            /// One-sided.
             #[track_caller]
             pub fn get_strided(&self, start: I, stride: usize, buffer: &mut [T]) -> Result<()> {
-                self.access.get_pieces(self.locator.strided(start.to_array(), stride, buffer.len())?, buffer)
+                self.access.get_pieces(
+                    self.locator
+                        .strided(start.to_array(), stride, buffer.len())?,
+                    buffer,
+                )
             }
 
             /// The elements at `indices`, fetched in batches from each owner. One-sided.
             ///
-            /// A small part on another node is fetched whole, once more elements are asked of it than it holds. While
-            /// units may write, that is done only for elements of 1, 2, 4 or 8 bytes.
+            /// A small part on another node is fetched whole, once more elements are asked of it
+            /// than it holds. While units may write, that is done only for elements of 1, 2, 4 or 8
+            /// bytes.
             #[track_caller]
             pub fn gather(&self, indices: &[I]) -> Result<Vec<T>> {
                 let mut elements = vec![T::zeroed(); indices.len()];
@@ -84,7 +98,10 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn get_async(&self, index: I) -> Pending<T> {
                 match self.locator.element(index) {
-                    Ok(piece) => self.access.get_pieces_async([piece]).map(|elements| elements[0]),
+                    Ok(piece) => self
+                        .access
+                        .get_pieces_async([piece])
+                        .map(|elements| elements[0]),
                     Err(error) => Pending::ready(Err(error)),
                 }
             }
@@ -93,7 +110,9 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn get_range_async(&self, region: impl Region<N>) -> Pending<Vec<T>> {
                 match self.locator.bounds(&region) {
-                    Ok(bounds) => self.access.get_pieces_async(bounds.pieces(self.pattern(), 0..bounds.len())),
+                    Ok(bounds) => self
+                        .access
+                        .get_pieces_async(bounds.pieces(self.pattern(), 0..bounds.len())),
                     Err(error) => Pending::ready(Err(error)),
                 }
             }

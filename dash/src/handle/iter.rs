@@ -34,10 +34,22 @@ pub struct Iter<'a, T: Element, const N: usize = 1> {
 }
 
 impl<'a, T: Element, const N: usize> Iter<'a, T, N> {
-    pub(super) fn new(access: &'a ReadAccess<'a, T>, pattern: &'a Pattern<N>, bounds: Result<Bounds<N>>) -> Self {
+    pub(super) fn new(
+        access: &'a ReadAccess<'a, T>,
+        pattern: &'a Pattern<N>,
+        bounds: Result<Bounds<N>>,
+    ) -> Self {
         let bad_range = bounds.as_ref().err().cloned();
         let bounds = bounds.unwrap_or(Bounds::whole([0; N]));
-        Self { access, pattern, bounds, unfetched: 0..bounds.len(), block: Vec::new(), next: 0, bad_range }
+        Self {
+            access,
+            pattern,
+            bounds,
+            unfetched: 0..bounds.len(),
+            block: Vec::new(),
+            next: 0,
+            bad_range,
+        }
     }
 
     /// Fetches the next block and returns its first element.
@@ -47,11 +59,15 @@ impl<'a, T: Element, const N: usize> Iter<'a, T, N> {
             return self.bad_range.take().map(Err);
         }
         let start = self.unfetched.start;
-        let len = self.unfetched.len().min(BLOCK_BYTES.div_ceil(size_of::<T>()));
+        let len = self
+            .unfetched
+            .len()
+            .min(BLOCK_BYTES.div_ceil(size_of::<T>()));
         self.block.resize(len, T::zeroed());
-        if let Err(error) =
-            self.access.get_pieces(self.bounds.pieces(self.pattern, start..start + len), &mut self.block)
-        {
+        if let Err(error) = self.access.get_pieces(
+            self.bounds.pieces(self.pattern, start..start + len),
+            &mut self.block,
+        ) {
             self.unfetched = 0..0;
             self.block.clear();
             return Some(Err(error));
@@ -67,14 +83,19 @@ impl<T: Element, const N: usize> Iterator for Iter<'_, T, N> {
 
     #[inline]
     fn next(&mut self) -> Option<Result<T>> {
-        let Some(&element) = self.block.get(self.next) else { return self.fetch() };
+        let Some(&element) = self.block.get(self.next) else {
+            return self.fetch();
+        };
         self.next += 1;
         Some(Ok(element))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         let fetched = self.block.len().saturating_sub(self.next);
-        (fetched, Some(fetched + self.unfetched.len() + usize::from(self.bad_range.is_some())))
+        (
+            fetched,
+            Some(fetched + self.unfetched.len() + usize::from(self.bad_range.is_some())),
+        )
     }
 }
 
@@ -82,6 +103,9 @@ impl<T: Element, const N: usize> FusedIterator for Iter<'_, T, N> {}
 
 impl<T: Element, const N: usize> Debug for Iter<'_, T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Iter").field("bounds", &self.bounds).field("unfetched", &self.unfetched).finish_non_exhaustive()
+        f.debug_struct("Iter")
+            .field("bounds", &self.bounds)
+            .field("unfetched", &self.unfetched)
+            .finish_non_exhaustive()
     }
 }

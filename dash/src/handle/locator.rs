@@ -14,23 +14,33 @@ impl<const N: usize> Locator<N> {
     /// The unit and the offset of `index`.
     #[inline(always)]
     pub(crate) fn place(&self, index: impl Coordinates<N>) -> Result<(usize, usize)> {
-        self.pattern.locate(index.to_array()).ok_or_else(|| self.out_of_bounds(index.to_array()))
+        self.pattern
+            .locate(index.to_array())
+            .ok_or_else(|| self.out_of_bounds(index.to_array()))
     }
 
     /// The single element at `index`.
     #[inline]
     pub(super) fn element(&self, index: impl Coordinates<N>) -> Result<Piece> {
-        self.place(index).map(|(unit, offset)| Piece { unit, offset, len: 1 })
+        self.place(index).map(|(unit, offset)| Piece {
+            unit,
+            offset,
+            len: 1,
+        })
     }
 
-    /// The elements at `indices`. All are checked before the first is returned, so a bad one leaves no half-done work.
+    /// The elements at `indices`. All are checked before the first is returned, so a bad one leaves
+    /// no half-done work.
     #[inline]
     pub(super) fn elements<I: Coordinates<N>>(
         &self,
         indices: impl Iterator<Item = I> + Clone,
     ) -> Result<impl Iterator<Item = Piece> + Clone> {
         self.check_all(indices.clone())?;
-        Ok(indices.map(|index| Piece { len: 1, ..self.pattern.piece(index.to_array()) }))
+        Ok(indices.map(|index| Piece {
+            len: 1,
+            ..self.pattern.piece(index.to_array())
+        }))
     }
 
     #[inline]
@@ -52,9 +62,11 @@ impl<const N: usize> Locator<N> {
         self.check_all(indices.iter().copied())?;
         // Two loops, so that neither has the other's branch.
         match Blocks::of(&self.pattern) {
-            blocks if blocks.is_usable() => {
-                gather.extend(indices, move |index| blocks.divide(index.to_array()[0]), output)
-            }
+            blocks if blocks.is_usable() => gather.extend(
+                indices,
+                move |index| blocks.divide(index.to_array()[0]),
+                output,
+            ),
             _ => gather.extend(
                 indices,
                 #[inline(always)]
@@ -72,7 +84,11 @@ impl<const N: usize> Locator<N> {
     }
 
     /// The pieces of a region that is to fill, or be filled from, a buffer of `len` elements.
-    pub(super) fn pieces(&self, bounds: Bounds<N>, len: usize) -> Result<impl Iterator<Item = Piece> + Clone> {
+    pub(super) fn pieces(
+        &self,
+        bounds: Bounds<N>,
+        len: usize,
+    ) -> Result<impl Iterator<Item = Piece> + Clone> {
         self.expect_len(bounds.len(), len)?;
         Ok(bounds.pieces(&self.pattern, 0..len))
     }
@@ -91,14 +107,17 @@ impl<const N: usize> Locator<N> {
             first = flatten(start, whole.shape);
             if first.saturating_add(stride.saturating_mul(count - 1)) >= whole.len() {
                 let message = format!(
-                    "array {}: {count} elements {stride} apart from index {start:?} pass the end of the shape {:?}. \
-                     Use fewer, or a smaller stride.",
+                    "array {}: {count} elements {stride} apart from index {start:?} pass the end \
+                     of the shape {:?}. Use fewer, or a smaller stride.",
                     self.id, whole.shape
                 );
                 return Err(Error::new(ErrorKind::OutOfBounds, message));
             }
         }
-        Ok((0..count).map(move |step| Piece { len: 1, ..whole.piece(&self.pattern, first + step * stride) }))
+        Ok((0..count).map(move |step| Piece {
+            len: 1,
+            ..whole.piece(&self.pattern, first + step * stride)
+        }))
     }
 
     pub(super) fn expect_len(&self, selected: usize, buffer: usize) -> Result<()> {
@@ -106,7 +125,8 @@ impl<const N: usize> Locator<N> {
             return Ok(());
         }
         let message = format!(
-            "array {}: {selected} elements are selected, but the buffer holds {buffer}. Make the two equal.",
+            "array {}: {selected} elements are selected, but the buffer holds {buffer}. Make the \
+             two equal.",
             self.id
         );
         Err(Error::new(ErrorKind::InvalidArgument, message))
@@ -117,9 +137,15 @@ impl<const N: usize> Locator<N> {
         let (id, shape) = (&self.id, self.pattern.shape());
         let message = match (&index[..], &shape[..]) {
             ([index], [len]) => {
-                format!("array {id}: index {index} is out of bounds. It must be below the length, {len}.")
+                format!(
+                    "array {id}: index {index} is out of bounds. It must be below the length, \
+                     {len}."
+                )
             }
-            _ => format!("array {id}: index {index:?} is out of bounds. It must be within the shape, {shape:?}."),
+            _ => format!(
+                "array {id}: index {index:?} is out of bounds. It must be within the shape, \
+                 {shape:?}."
+            ),
         };
         Error::new(ErrorKind::OutOfBounds, message)
     }

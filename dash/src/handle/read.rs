@@ -10,7 +10,8 @@ use super::iter::Iter;
 use super::locator::Locator;
 use crate::pattern::{Coordinates, Pattern, Region};
 
-/// Reads any element of an array during [`read`](crate::NArray::read). Any number of threads may use it at once.
+/// Reads any element of an array during [`read`](crate::NArray::read). Any number of threads may
+/// use it at once.
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
@@ -35,7 +36,11 @@ impl_gets!(ReadHandle);
 
 impl<'a, T: Element, const N: usize, I: Coordinates<N>> ReadHandle<'a, T, N, I> {
     pub(crate) fn new(access: ReadAccess<'a, T>, pattern: Pattern<N>, id: AllocId) -> Self {
-        Self { access, locator: Locator { pattern, id }, index: PhantomData }
+        Self {
+            access,
+            locator: Locator { pattern, id },
+            index: PhantomData,
+        }
     }
 
     /// All elements in row-major order, fetched a block at a time. One-sided.
@@ -45,6 +50,10 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> ReadHandle<'a, T, N, I> 
 
     /// The elements of `region` in row-major order, fetched a block at a time. One-sided.
     pub fn iter_range(&self, region: impl Region<N>) -> Iter<'_, T, N> {
-        Iter::new(&self.access, &self.locator.pattern, self.locator.bounds(&region))
+        Iter::new(
+            &self.access,
+            &self.locator.pattern,
+            self.locator.bounds(&region),
+        )
     }
 }

@@ -1,7 +1,8 @@
 //! Writing copies of arrays on another thread, while the program goes on.
 //!
-//! A write is queued only after a collective on the program's context has agreed on it. So every unit's thread gets the
-//! same writes in the same order, and can finish them whatever its program does next.
+//! A write is queued only after a collective on the program's context has agreed on it. So every
+//! unit's thread gets the same writes in the same order, and can finish them whatever its program
+//! does next.
 
 use std::fmt;
 use std::panic::Location;
@@ -23,14 +24,16 @@ type Named<'a> = Vec<(String, Elements<'a>)>;
 type Write<'env> = Box<dyn FnOnce(&Context, Named<'_>) -> Result<()> + Send + 'env>;
 type Copies = Vec<(String, Frozen)>;
 
-/// Runs `body`, whose writes through the [`Background`] go on beside it, and waits for them. Collective.
+/// Runs `body`, whose writes through the [`Background`] go on beside it, and waits for them.
+/// Collective.
 ///
-/// The writes happen in the order of the calls. If one fails, those behind it are left out, so no checkpoint gets ahead
-/// of a lost frame. Its error is returned by the next call after that on all units, and again by this function. If `body`
-/// fails or panics for another reason before it has seen that error, the error is printed on stderr.
+/// The writes happen in the order of the calls. If one fails, those behind it are left out, so no
+/// checkpoint gets ahead of a lost frame. Its error is returned by the next call after that on all
+/// units, and again by this function. If `body` fails or panics for another reason before it has
+/// seen that error, the error is printed on stderr.
 ///
-/// A `save`, `append` or `rewind` that `body` makes directly on `ctx` first waits for the writes under way. That `save`
-/// fails if one of them has lost a frame.
+/// A `save`, `append` or `rewind` that `body` makes directly on `ctx` first waits for the writes
+/// under way. That `save` fails if one of them has lost a frame.
 ///
 /// At the single-thread level each call writes before it returns.
 ///
@@ -43,7 +46,10 @@ type Copies = Vec<(String, Frozen)>;
 ///     in_background(ctx, |background| {
 ///         for step in 1..=3 {
 ///             dash::fill(ctx, &mut state, step)?;
-///             background.save(&store, Snapshot::new().array("state", &state).value("step", step))?;
+///             background.save(
+///                 &store,
+///                 Snapshot::new().array("state", &state).value("step", step),
+///             )?;
 ///         }
 ///         dash::Result::Ok(()) // names the type of the error
 ///     })?;
@@ -62,7 +68,10 @@ pub fn in_background<'env, R, E: From<Error>>(
     let state = Arc::new(State::default());
     state.is_printed.store(ctx.team().unit() == 0, SeqCst);
     let _listed = Listed::new(ctx, &state);
-    let worker = Worker { ctx: own_ctx, state: state.clone() };
+    let worker = Worker {
+        ctx: own_ctx,
+        state: state.clone(),
+    };
     let (outcomes, finished) = thread::channel();
     let caller = Location::caller();
     thread::scope(|scope| {
@@ -78,7 +87,15 @@ pub fn in_background<'env, R, E: From<Error>>(
         } else {
             Queue::Here(worker, outcomes)
         };
-        let mut background = Background { ctx, queue, finished, under_way: 0, spare: Vec::new(), failure: None, state };
+        let mut background = Background {
+            ctx,
+            queue,
+            finished,
+            under_way: 0,
+            spare: Vec::new(),
+            failure: None,
+            state,
+        };
         let value = body(&mut background)?;
         let _timed = ctx.stopwatch_at("the end of `in_background`", caller);
         Ok(background.wait().map(|()| value)?)
@@ -100,9 +117,14 @@ struct State {
 impl Drop for State {
     fn drop(&mut self) {
         // A peer's death is not printed, as every other call on the team reports it too.
-        let failure = self.failure.get().filter(|error| error.kind() != ErrorKind::PeerDied);
+        let failure = self
+            .failure
+            .get()
+            .filter(|error| error.kind() != ErrorKind::PeerDied);
         if let Some(error) = failure.filter(|_| *self.is_printed.get_mut()) {
-            notice(format_args!("a write in the background failed too: {error}"));
+            notice(format_args!(
+                "a write in the background failed too: {error}"
+            ));
         }
     }
 }
@@ -123,26 +145,35 @@ struct Listed(Arc<Running>, Arc<State>);
 impl Listed {
     fn new(ctx: &Context, state: &Arc<State>) -> Self {
         let running = ctx.team().unit_state::<Running>();
-        running.lock().push((std::ptr::from_ref(ctx).addr(), state.clone()));
+        running
+            .lock()
+            .push((std::ptr::from_ref(ctx).addr(), state.clone()));
         Self(running, state.clone())
     }
 }
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        self.0.lock().retain(|(_, state)| !Arc::ptr_eq(state, &self.1));
+        self.0
+            .lock()
+            .retain(|(_, state)| !Arc::ptr_eq(state, &self.1));
     }
 }
 
-/// Waits for the writes that this unit has started on `ctx`, so that a direct one keeps its place in their order. Returns
-/// the error by which they have lost a frame, if they have.
+/// Waits for the writes that this unit has started on `ctx`, so that a direct one keeps its place
+/// in their order. Returns the error by which they have lost a frame, if they have.
 pub(super) fn catch_up(ctx: &Context) -> Option<Error> {
     let mut running = ctx.team().unit_state::<Running>().lock().clone();
     running.retain(|&(address, _)| address == std::ptr::from_ref(ctx).addr());
-    while running.iter().any(|(_, state)| state.tasks.load(SeqCst) > 0) {
+    while running
+        .iter()
+        .any(|(_, state)| state.tasks.load(SeqCst) > 0)
+    {
         thread::sleep(Duration::from_millis(1));
     }
-    let (_, state) = running.iter().find(|(_, state)| state.has_lost_a_frame.load(SeqCst))?;
+    let (_, state) = running
+        .iter()
+        .find(|(_, state)| state.has_lost_a_frame.load(SeqCst))?;
     state.failure.get().cloned()
 }
 
@@ -177,13 +208,23 @@ struct Worker {
 
 impl Worker {
     fn run(&self, task: Task<'_>) -> (Option<Error>, Copies) {
-        let Task { write, copies, is_frame, counted } = task;
+        let Task {
+            write,
+            copies,
+            is_frame,
+            counted,
+        } = task;
         let failure = &self.state.failure;
-        let named = copies.iter().map(|(name, copy)| (name.clone(), copy.elements())).collect();
+        let named = copies
+            .iter()
+            .map(|(name, copy)| (name.clone(), copy.elements()))
+            .collect();
         if let Some(Err(error)) = failure.get().is_none().then(|| write(&self.ctx, named)) {
             failure.get_or_init(|| error.at("a write in the background"));
         }
-        self.state.has_lost_a_frame.fetch_or(is_frame && failure.get().is_some(), SeqCst);
+        self.state
+            .has_lost_a_frame
+            .fetch_or(is_frame && failure.get().is_some(), SeqCst);
         drop(counted);
         (failure.get().cloned(), copies)
     }
@@ -196,8 +237,8 @@ enum Queue<'env> {
 
 /// Takes writes, inside [`in_background`]. Its methods are collective on that function's context.
 ///
-/// Each copies this unit's elements and returns, so the arrays may change at once. Up to two writes are under way, each
-/// with its copy; a third waits for the first.
+/// Each copies this unit's elements and returns, so the arrays may change at once. Up to two writes
+/// are under way, each with its copy; a third waits for the first.
 pub struct Background<'env> {
     ctx: &'env Context,
     queue: Queue<'env>,
@@ -215,49 +256,77 @@ impl<'env> Background<'env> {
     pub fn save(&mut self, store: &'env Checkpoints<'_>, snapshot: Snapshot<'_>) -> Result<()> {
         let _timed = self.ctx.stopwatch("Background::save");
         let copies = self.copy(&snapshot.arrays);
-        store.begin_save(self.ctx, &snapshot, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
+        store.begin_save(
+            self.ctx,
+            &snapshot,
+            copies.as_ref().map(drop).map_err(Clone::clone),
+            || Ok(()),
+        )?;
         let values = snapshot.values;
-        self.start("save, in the background", false, copies?, move |ctx, arrays| {
-            store.save(ctx, Snapshot { arrays, values }).map(drop)
-        });
+        self.start(
+            "save, in the background",
+            false,
+            copies?,
+            move |ctx, arrays| store.save(ctx, Snapshot { arrays, values }).map(drop),
+        );
         Ok(())
     }
 
     /// Starts [`Series::append`](super::Series::append). Needs the feature `hdf5`. Collective.
     #[cfg(feature = "hdf5")]
     #[track_caller]
-    pub fn append(&mut self, series: &'env super::Series<'_>, frame: super::Frame<'_>) -> Result<()> {
+    pub fn append(
+        &mut self,
+        series: &'env super::Series<'_>,
+        frame: super::Frame<'_>,
+    ) -> Result<()> {
         let _timed = self.ctx.stopwatch("Background::append");
         let copies = self.copy(&frame.fields);
-        series.begin_append(self.ctx, &frame, copies.as_ref().map(drop).map_err(Clone::clone), || Ok(()))?;
+        series.begin_append(
+            self.ctx,
+            &frame,
+            copies.as_ref().map(drop).map_err(Clone::clone),
+            || Ok(()),
+        )?;
         let labels = frame.labels;
-        self.start("append, in the background", true, copies?, move |ctx, fields| {
-            series.append(ctx, super::Frame { labels, fields })
-        });
+        self.start(
+            "append, in the background",
+            true,
+            copies?,
+            move |ctx, fields| series.append(ctx, super::Frame { labels, fields }),
+        );
         Ok(())
     }
 
-    /// Waits until all writes so far are done, and returns the error of one that failed. Collective.
+    /// Waits until all writes so far are done, and returns the error of one that failed.
+    /// Collective.
     #[track_caller]
     pub fn wait(&mut self) -> Result<()> {
         let _timed = self.ctx.stopwatch("Background::wait");
         self.collect(0)
     }
 
-    /// Collects the outcomes and buffers of finished writes, and waits until at most `most` writes are under way.
+    /// Collects the outcomes and buffers of finished writes, and waits until at most `most` writes
+    /// are under way.
     fn collect(&mut self, most: usize) -> Result<()> {
         while self.under_way > 0 {
             let (failure, copies) = match self.under_way > most {
-                true => self.finished.recv().map_err(|_| Error::other("a write in the background panicked."))?,
+                true => self
+                    .finished
+                    .recv()
+                    .map_err(|_| Error::other("a write in the background panicked."))?,
                 false => match self.finished.try_recv() {
                     Ok(outcome) => outcome,
                     Err(_) => break,
                 },
             };
             (self.under_way, self.failure) = (self.under_way - 1, failure);
-            self.spare.extend(copies.into_iter().map(|(_, copy)| copy.buffer));
+            self.spare
+                .extend(copies.into_iter().map(|(_, copy)| copy.buffer));
         }
-        self.state.is_printed.fetch_and(self.failure.is_none(), SeqCst);
+        self.state
+            .is_printed
+            .fetch_and(self.failure.is_none(), SeqCst);
         self.failure.clone().map_or(Ok(()), Err)
     }
 
@@ -265,9 +334,17 @@ impl<'env> Background<'env> {
         self.collect(MOST_UNDER_WAY - 1)?;
         let copy = |(name, elements): &(String, Elements<'_>)| {
             let bytes = elements.local_bytes();
-            let closest = (0..self.spare.len()).min_by_key(|&n| self.spare[n].capacity().abs_diff(bytes));
+            let closest =
+                (0..self.spare.len()).min_by_key(|&n| self.spare[n].capacity().abs_diff(bytes));
             elements.check(self.ctx)?;
-            Ok((name.clone(), elements.freeze(closest.map(|n| self.spare.swap_remove(n)).unwrap_or_default())?))
+            Ok((
+                name.clone(),
+                elements.freeze(
+                    closest
+                        .map(|n| self.spare.swap_remove(n))
+                        .unwrap_or_default(),
+                )?,
+            ))
         };
         arrays.iter().map(copy).collect()
     }
@@ -285,7 +362,12 @@ impl<'env> Background<'env> {
             let _timed = ctx.stopwatch_at(op, caller);
             write(ctx, named)
         });
-        let task = Task { write, copies, is_frame, counted: Counted::new(&self.state) };
+        let task = Task {
+            write,
+            copies,
+            is_frame,
+            counted: Counted::new(&self.state),
+        };
         // A send fails only if the thread has panicked, which the next wait shows.
         match &mut self.queue {
             Queue::Thread(queue) => drop(queue.send(task)),
@@ -297,6 +379,8 @@ impl<'env> Background<'env> {
 
 impl fmt::Debug for Background<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Background").field("under_way", &self.under_way).finish_non_exhaustive()
+        f.debug_struct("Background")
+            .field("under_way", &self.under_way)
+            .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
 //! The CRC-32 of a file, computed from pieces in any order on any unit.
 //!
-//! A CRC is linear: that of a file is the XOR of its pieces' CRCs, each advanced past the bytes that follow it. So the
-//! result is zlib's CRC-32 of the whole file, however the file was divided.
+//! A CRC is linear: that of a file is the XOR of its pieces' CRCs, each advanced past the bytes
+//! that follow it. So the result is zlib's CRC-32 of the whole file, however the file was divided.
 
 use std::fs::File;
 use std::ops::Range;
@@ -26,7 +26,10 @@ pub(super) struct Seal {
 pub(super) fn contribution(piece: &[u8], offset: u64, file_len: u64) -> u32 {
     let mut crc = Hasher::new();
     crc.update(piece);
-    crc.combine(&Hasher::new_with_initial_len(0, file_len - offset - piece.len() as u64));
+    crc.combine(&Hasher::new_with_initial_len(
+        0,
+        file_len - offset - piece.len() as u64,
+    ));
     crc.finalize()
 }
 
@@ -44,7 +47,8 @@ pub(super) fn of_share(
     let step = |window: Tile| {
         let offset = window.start[0] as u64;
         buffer.resize(window.len(), 0);
-        file.read_exact_at(&mut buffer, bytes.start + offset).map_err(cannot("read", path))?;
+        file.read_exact_at(&mut buffer, bytes.start + offset)
+            .map_err(cannot("read", path))?;
         crc ^= contribution(&buffer, offset, len);
         Ok(buffer.len())
     };

@@ -16,7 +16,8 @@ pub(super) struct Elements<'a> {
     pub storage: &'a [u8],
     /// The storage holds the range's elements and nothing else.
     is_dense: bool,
-    /// If the elements are one field of the range's records: the type of those, and the field's offset in them.
+    /// If the elements are one field of the range's records: the type of those, and the field's
+    /// offset in them.
     record: Option<(ElementType, usize)>,
     pub element: ElementType,
     /// The type that the file gets. Its axes are those of `element`, or none are given.
@@ -27,21 +28,47 @@ impl<'a> Elements<'a> {
     pub fn of<R: GlobalRange<Item: Storable>>(range: &'a R) -> Self {
         let ((about, storage), element) = (range.parts(), ElementType::of::<R::Item>());
         let storage = bytemuck::cast_slice(storage);
-        Self { about, storage, is_dense: false, record: None, stored: element.clone(), element }
+        Self {
+            about,
+            storage,
+            is_dense: false,
+            record: None,
+            stored: element.clone(),
+            element,
+        }
     }
 
-    /// Each field of the elements with its name, or `None` unless they are records. [`Self::freeze`] a field to write it.
+    /// Each field of the elements with its name, or `None` unless they are records.
+    /// [`Self::freeze`] a field to write it.
     #[cfg(feature = "hdf5")]
     pub fn members(&self) -> Option<Vec<(String, Self)>> {
-        let super::types::Dtype::Record { fields, .. } = &self.element.dtype else { return None };
+        let super::types::Dtype::Record { fields, .. } = &self.element.dtype else {
+            return None;
+        };
         let member = |field: &super::types::Field| {
             let (scalar, axes) = field.dtype.innermost();
             let bytes = scalar.bytes().expect("a Rust type has a size");
-            let element = ElementType { dtype: scalar.clone(), bytes, axes, ..self.element };
+            let element = ElementType {
+                dtype: scalar.clone(),
+                bytes,
+                axes,
+                ..self.element
+            };
             let record = Some((self.element.clone(), field.offset));
-            (field.name.clone(), Self { record, stored: element.clone(), element, ..self.clone() })
+            (
+                field.name.clone(),
+                Self {
+                    record,
+                    stored: element.clone(),
+                    element,
+                    ..self.clone()
+                },
+            )
         };
-        self.element.axes.is_empty().then(|| fields.iter().map(member).collect())
+        self.element
+            .axes
+            .is_empty()
+            .then(|| fields.iter().map(member).collect())
     }
 
     #[cfg(feature = "hdf5")]
@@ -50,12 +77,18 @@ impl<'a> Elements<'a> {
     }
 
     pub fn stored_as(self, stored: Option<&ElementType>) -> Self {
-        Self { stored: stored.cloned().unwrap_or(self.stored), ..self }
+        Self {
+            stored: stored.cloned().unwrap_or(self.stored),
+            ..self
+        }
     }
 
     /// What the file will hold.
     pub fn info(&self) -> ArrayInfo {
-        ArrayInfo { dtype: self.stored.dtype.clone(), shape: self.shape() }
+        ArrayInfo {
+            dtype: self.stored.dtype.clone(),
+            shape: self.shape(),
+        }
     }
 
     /// The shape in the file, which includes the axes of an element.
@@ -87,28 +120,49 @@ impl<'a> Elements<'a> {
     }
 
     pub fn check(&self, ctx: &Context) -> Result<()> {
-        self.about.check(ctx).and_then(|()| self.conversion().map(drop))
+        self.about
+            .check(ctx)
+            .and_then(|()| self.conversion().map(drop))
     }
 
     pub fn conversion(&self) -> Result<Conversion> {
-        let Self { about, element, stored, .. } = self;
+        let Self {
+            about,
+            element,
+            stored,
+            ..
+        } = self;
         let has_its_axes = stored.axes.is_empty() || stored.axes == element.axes;
-        Conversion::new(&element.dtype, stored, true).ok().filter(|_| has_its_axes).ok_or_else(|| {
-            let cure = "Only numbers convert to numbers, and records to records with the same or fewer fields.";
-            Error::new(ErrorKind::InvalidArgument, format!("{about} of {element} cannot be stored as {stored}. {cure}"))
-        })
+        Conversion::new(&element.dtype, stored, true)
+            .ok()
+            .filter(|_| has_its_axes)
+            .ok_or_else(|| {
+                let cure = "Only numbers convert to numbers, and records to records with the same \
+                            or fewer fields.";
+                Error::new(
+                    ErrorKind::InvalidArgument,
+                    format!("{about} of {element} cannot be stored as {stored}. {cure}"),
+                )
+            })
     }
 
     pub fn share(&self) -> Share<'a> {
-        assert!(self.record.is_none(), "a field of records must be frozen first");
+        assert!(
+            self.record.is_none(),
+            "a field of records must be frozen first"
+        );
         Share::new(self.about.layout, &self.element, self.is_dense)
     }
 
-    /// This unit's elements `ranks`: where they are stored, or a copy in `buffer` if they have gaps there.
+    /// This unit's elements `ranks`: where they are stored, or a copy in `buffer` if they have gaps
+    /// there.
     #[cfg(feature = "hdf5")]
     pub fn piece<'b>(&'b self, ranks: Range<usize>, buffer: &'b mut Vec<u8>) -> &'b [u8] {
         if self.record.is_none()
-            && let Some(span) = self.share().all().span(self.scalars(ranks.clone()), self.element.bytes)
+            && let Some(span) = self
+                .share()
+                .all()
+                .span(self.scalars(ranks.clone()), self.element.bytes)
         {
             return &self.storage[span];
         }
@@ -120,10 +174,19 @@ impl<'a> Elements<'a> {
     /// Appends this unit's elements `ranks` to `dense`.
     fn pack(&self, ranks: Range<usize>, dense: &mut Vec<u8>) {
         let Some((record, offset)) = &self.record else {
-            return self.share().all().pack(self.scalars(ranks), self.element.bytes, self.storage, dense);
+            return self.share().all().pack(
+                self.scalars(ranks),
+                self.element.bytes,
+                self.storage,
+                dense,
+            );
         };
         let bytes = self.element_bytes();
-        for place in Share::new(self.about.layout, record, self.is_dense).all().runs(ranks).flatten() {
+        for place in Share::new(self.about.layout, record, self.is_dense)
+            .all()
+            .runs(ranks)
+            .flatten()
+        {
             dense.extend_from_slice(&self.storage[place * record.bytes + offset..][..bytes]);
         }
     }
@@ -134,7 +197,13 @@ impl<'a> Elements<'a> {
 
     /// Copies this unit's elements into `buffer`.
     pub fn freeze(&self, mut buffer: Vec<u8>) -> Result<Frozen> {
-        let Descriptor { team, id, fingerprint, layout, .. } = self.about;
+        let Descriptor {
+            team,
+            id,
+            fingerprint,
+            layout,
+            ..
+        } = self.about;
         let bytes = self.local_bytes();
         if buffer.capacity() < bytes {
             drop(buffer);
@@ -143,14 +212,26 @@ impl<'a> Elements<'a> {
         buffer.clear();
         self.pack(0..layout.local_len(), &mut buffer);
         let (element, stored) = (self.element.clone(), self.stored.clone());
-        Ok(Frozen { team: team.clone(), id: id.clone(), fingerprint, layout: layout.boxed(), buffer, element, stored })
+        Ok(Frozen {
+            team: team.clone(),
+            id: id.clone(),
+            fingerprint,
+            layout: layout.boxed(),
+            buffer,
+            element,
+            stored,
+        })
     }
 }
 
 impl Display for Elements<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.about.fmt(f)?;
-        if self.stored.dtype == self.element.dtype { Ok(()) } else { write!(f, " as {}", self.stored) }
+        if self.stored.dtype == self.element.dtype {
+            Ok(())
+        } else {
+            write!(f, " as {}", self.stored)
+        }
     }
 }
 
@@ -167,8 +248,22 @@ pub(super) struct Frozen {
 
 impl Frozen {
     pub fn elements(&self) -> Elements<'_> {
-        let Self { team, id, fingerprint, layout, buffer, element, stored } = self;
-        let about = Descriptor { team, id, fingerprint: *fingerprint, layout: &**layout, error: None };
+        let Self {
+            team,
+            id,
+            fingerprint,
+            layout,
+            buffer,
+            element,
+            stored,
+        } = self;
+        let about = Descriptor {
+            team,
+            id,
+            fingerprint: *fingerprint,
+            layout: &**layout,
+            error: None,
+        };
         Elements {
             about,
             storage: buffer,

@@ -14,10 +14,16 @@ const TAIL_BYTES: usize = 280;
 pub(super) fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 'a {
     move |cause| {
         let cure = match cause.kind() {
-            Cause::UnexpectedEof => return malformed(path, "is truncated: it ended before all its data was read"),
+            Cause::UnexpectedEof => {
+                return malformed(path, "is truncated: it ended before all its data was read");
+            }
             Cause::NotFound => " Check the path; every unit must see the same file system.",
-            Cause::StorageFull | Cause::QuotaExceeded | Cause::FileTooLarge => " Free some space or write elsewhere.",
-            Cause::PermissionDenied | Cause::ReadOnlyFilesystem => " Check the permissions of it and its directory.",
+            Cause::StorageFull | Cause::QuotaExceeded | Cause::FileTooLarge => {
+                " Free some space or write elsewhere."
+            }
+            Cause::PermissionDenied | Cause::ReadOnlyFilesystem => {
+                " Check the permissions of it and its directory."
+            }
             _ => "",
         };
         let message = format!("cannot {verb} {path:?}: {cause}.{cure}");
@@ -32,7 +38,10 @@ pub(super) fn refused(cause: Cause, message: String) -> Error {
 
 pub(super) fn in_use(path: &Path) -> Error {
     let cure = "Close it there first, or use another file.";
-    refused(Cause::ResourceBusy, format!("{path:?} is open for writing, in this program or another. {cure}"))
+    refused(
+        Cause::ResourceBusy,
+        format!("{path:?} is open for writing, in this program or another. {cure}"),
+    )
 }
 
 /// The file is not what it should be; `flaw` continues a sentence that starts with its name.
@@ -48,7 +57,10 @@ pub(super) fn bad_format(message: String) -> Error {
 /// The file that messages call `name` takes more memory to read than there is.
 pub(super) fn no_room(name: impl Display) -> Error {
     let cure = "Use more units, or raise `ulimit -v` or `ulimit -d` if they are set.";
-    Error::new(ErrorKind::OutOfMemory, format!("there is not enough memory to read {name}. {cure}"))
+    Error::new(
+        ErrorKind::OutOfMemory,
+        format!("there is not enough memory to read {name}. {cure}"),
+    )
 }
 
 /// Messages quote names and words from files, which can have any length.
@@ -56,8 +68,16 @@ fn shortened(message: String) -> String {
     if message.len() <= HEAD_BYTES + TAIL_BYTES {
         return message;
     }
-    let boundary = |at: usize| (0..=at).rfind(|&at| message.is_char_boundary(at)).unwrap_or(0);
-    format!("{} [...] {}", &message[..boundary(HEAD_BYTES)], &message[boundary(message.len() - TAIL_BYTES)..])
+    let boundary = |at: usize| {
+        (0..=at)
+            .rfind(|&at| message.is_char_boundary(at))
+            .unwrap_or(0)
+    };
+    format!(
+        "{} [...] {}",
+        &message[..boundary(HEAD_BYTES)],
+        &message[boundary(message.len() - TAIL_BYTES)..]
+    )
 }
 
 /// Prints a line on stderr in one write, so that other units' output cannot split it.

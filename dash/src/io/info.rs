@@ -30,8 +30,8 @@ impl ArrayInfo {
         &self.shape
     }
 
-    /// Whether the elements can be read into an array of `T` without `converted()`. For `[f64; 3]` the last axis must
-    /// have extent 3.
+    /// Whether the elements can be read into an array of `T` without `converted()`. For `[f64; 3]`
+    /// the last axis must have extent 3.
     pub fn holds<T: Storable>(&self) -> bool {
         let wanted = ElementType::of::<T>().read_from(&self.dtype);
         self.shape.ends_with(&wanted.axes) && Conversion::new(&self.dtype, &wanted, false).is_ok()
@@ -48,6 +48,8 @@ impl ArrayInfo {
         if self.shape.contains(&0) {
             return Some(0);
         }
-        self.shape.iter().try_fold(element, |bytes, &extent| bytes.checked_mul(extent as u64))
+        self.shape
+            .iter()
+            .try_fold(element, |bytes, &extent| bytes.checked_mul(extent as u64))
     }
 }

@@ -1,6 +1,7 @@
 //! Seeing names that another host has just made or replaced.
 //!
-//! The client of a network file system remembers what a name led to, and also that it led nowhere, for up to a minute.
+//! The client of a network file system remembers what a name led to, and also that it led nowhere,
+//! for up to a minute.
 
 use std::fs;
 use std::path::Path;
@@ -19,7 +20,8 @@ fn refresh_within(path: &Path, links_left: &mut usize) {
     if fs::read_dir(directory).is_err() && path.parent().is_some_and(|parent| parent == directory) {
         refresh_within(directory, links_left);
     }
-    // FUSE looks a cached name up again only when asked to create it. This always fails, as `/` cannot be hard-linked.
+    // FUSE looks a cached name up again only when asked to create it. This always fails, as `/`
+    // cannot be hard-linked.
     let _ = fs::hard_link("/", path);
     if *links_left > 0
         && let Ok(target) = fs::read_link(path)
@@ -30,5 +32,7 @@ fn refresh_within(path: &Path, links_left: &mut usize) {
 }
 
 pub(super) fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }

@@ -1,11 +1,12 @@
-//! Arrays in files: NumPy's [`Npy`], HDF5 datasets and time series (feature `hdf5`) and [`Checkpoints`]; and
-//! sparse matrices in [`MatrixMarket`] files.
+//! Arrays in files: NumPy's [`Npy`], HDF5 datasets and time series (feature `hdf5`) and
+//! [`Checkpoints`]; and sparse matrices in [`MatrixMarket`] files.
 //!
-//! Reading and writing are collective, work from any thread and for any distribution, and need a file system that
-//! all units share. Each unit moves its share of the bytes through a few bounded buffers. A failure on any unit is the
-//! same error on all of them, and the context stays usable.
+//! Reading and writing are collective, work from any thread and for any distribution, and need a
+//! file system that all units share. Each unit moves its share of the bytes through a few bounded
+//! buffers. A failure on any unit is the same error on all of them, and the context stays usable.
 //!
-//! The manual is `docs/files.md`, `docs/hdf5.md`, `docs/series.md` and `docs/checkpoints.md` in the repository.
+//! The manual is `docs/files.md`, `docs/hdf5.md`, `docs/series.md` and `docs/checkpoints.md` in the
+//! repository.
 
 mod agree;
 mod background;

@@ -1,7 +1,7 @@
 //! Dividing a file among its writers by whole pages.
 //!
-//! An NFS client may write back a whole page of which it changed a part, and so undo what another host wrote there.
-//! Lustre passes a lock on such a page to and fro.
+//! An NFS client may write back a whole page of which it changed a part, and so undo what another
+//! host wrote there. Lustre passes a lock on such a page to and fro.
 
 use std::ops::Range;
 
@@ -10,29 +10,46 @@ const PAGE_BYTES: u64 = 64 << 10;
 
 /// The bytes of `data` that `unit` of `units` writes, in windows of at most `limit` bytes.
 ///
-/// Unit 0 gets the first and the last page, which may also hold the header or other records that it wrote.
-pub(super) fn windows(data: Range<u64>, unit: usize, units: usize, limit: u64) -> impl Iterator<Item = Range<u64>> {
+/// Unit 0 gets the first and the last page, which may also hold the header or other records that it
+/// wrote.
+pub(super) fn windows(
+    data: Range<u64>,
+    unit: usize,
+    units: usize,
+    limit: u64,
+) -> impl Iterator<Item = Range<u64>> {
     let (first, last) = (data.start / PAGE_BYTES, data.end / PAGE_BYTES);
     let tail = data.start.max(last * PAGE_BYTES);
     let cut = |unit: usize| {
         let page = first + ((last - first) * unit as u64).div_ceil(units as u64);
         (page * PAGE_BYTES).clamp(data.start, tail)
     };
-    let shares = [Some(cut(unit)..cut(unit + 1)), (unit == 0).then_some(tail..data.end)];
-    shares.into_iter().flatten().flat_map(move |Range { mut start, end }| {
-        std::iter::from_fn(move || {
-            let window = (start < end).then(|| start..end.min((start - start % limit).saturating_add(limit)))?;
-            start = window.end;
-            Some(window)
+    let shares = [
+        Some(cut(unit)..cut(unit + 1)),
+        (unit == 0).then_some(tail..data.end),
+    ];
+    shares
+        .into_iter()
+        .flatten()
+        .flat_map(move |Range { mut start, end }| {
+            std::iter::from_fn(move || {
+                let window = (start < end)
+                    .then(|| start..end.min((start - start % limit).saturating_add(limit)))?;
+                start = window.end;
+                Some(window)
+            })
         })
-    })
 }
 
-/// For units that fill a file one after the other, each from its place in `starts` on: how many of `unit`'s first bytes
-/// lie on a page that an earlier unit begins, and which unit that is. The first unit starts at 0.
+/// For units that fill a file one after the other, each from its place in `starts` on: how many of
+/// `unit`'s first bytes lie on a page that an earlier unit begins, and which unit that is. The
+/// first unit starts at 0.
 pub(super) fn shared_head(starts: &[u64], unit: usize) -> (usize, usize) {
     let (start, page) = (starts[unit], starts[unit] / PAGE_BYTES * PAGE_BYTES);
-    ((start.next_multiple_of(PAGE_BYTES) - start) as usize, starts.partition_point(|&start| start <= page) - 1)
+    (
+        (start.next_multiple_of(PAGE_BYTES) - start) as usize,
+        starts.partition_point(|&start| start <= page) - 1,
+    )
 }
 
 #[cfg(test)]

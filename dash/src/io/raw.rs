@@ -10,13 +10,16 @@ use dart::Result;
 use super::failure::{cannot, malformed};
 use super::{checksum, lookup, sys};
 
-/// Opens a regular file and gives its length. Other kinds are refused first, as opening a named pipe would block.
+/// Opens a regular file and gives its length. Other kinds are refused first, as opening a named
+/// pipe would block.
 pub(super) fn open(path: &Path) -> Result<(File, u64)> {
     lookup::refresh(path);
     if !fs::metadata(path).map_err(cannot("open", path))?.is_file() {
         return Err(malformed(path, "is not a regular file"));
     }
-    File::open(path).and_then(|file| file.metadata().map(|about| (file, about.len()))).map_err(cannot("open", path))
+    File::open(path)
+        .and_then(|file| file.metadata().map(|about| (file, about.len())))
+        .map_err(cannot("open", path))
 }
 
 #[cfg(feature = "hdf5")]
@@ -35,7 +38,8 @@ pub(super) struct RawWriter<'a> {
     file: File,
     /// The file's final name, for messages.
     name: &'a Path,
-    /// If a checksum is wanted: the file's final length, and what this unit's writes add to its CRC-32.
+    /// If a checksum is wanted: the file's final length, and what this unit's writes add to its
+    /// CRC-32.
     seal: Option<(u64, u32)>,
 }
 
@@ -43,8 +47,15 @@ impl<'a> RawWriter<'a> {
     /// Opens a file that its maker has closed: only then does NFS show other hosts what is in it.
     pub fn open(path: &Path, name: &'a Path, sealed_len: Option<u64>) -> Result<Self> {
         lookup::refresh(path);
-        let file = File::options().write(true).open(path).map_err(cannot("write", name))?;
-        Ok(Self { file, name, seal: sealed_len.map(|len| (len, 0)) })
+        let file = File::options()
+            .write(true)
+            .open(path)
+            .map_err(cannot("write", name))?;
+        Ok(Self {
+            file,
+            name,
+            seal: sealed_len.map(|len| (len, 0)),
+        })
     }
 
     /// Writes `bytes`, starting at the file's byte `at`.
@@ -52,13 +63,22 @@ impl<'a> RawWriter<'a> {
         if let Some((len, crc)) = &mut self.seal {
             *crc ^= checksum::contribution(bytes, at, *len);
         }
-        self.file.write_all_at(bytes, at).map_err(cannot("write", self.name))
+        self.file
+            .write_all_at(bytes, at)
+            .map_err(cannot("write", self.name))
     }
 
-    /// Closes the file, after flushing it to the disk if `durable`, and returns this unit's part of the CRC-32.
+    /// Closes the file, after flushing it to the disk if `durable`, and returns this unit's part of
+    /// the CRC-32.
     pub fn finish(self, durable: bool) -> Result<u32> {
-        let flushed: io::Result<()> = if durable { self.file.sync_all() } else { Ok(()) };
-        flushed.and_then(|()| sys::close(self.file)).map_err(cannot("write", self.name))?;
+        let flushed: io::Result<()> = if durable {
+            self.file.sync_all()
+        } else {
+            Ok(())
+        };
+        flushed
+            .and_then(|()| sys::close(self.file))
+            .map_err(cannot("write", self.name))?;
         Ok(self.seal.map_or(0, |(_, crc)| crc))
     }
 }

@@ -1,4 +1,5 @@
-//! The part of reading that all formats share: the options, the checks that the file fits the array, and the steps.
+//! The part of reading that all formats share: the options, the checks that the file fits the
+//! array, and the steps.
 
 use std::fmt::{self, Display};
 use std::ops::Range;
@@ -26,31 +27,41 @@ pub(super) struct ReadOptions {
 
 impl Display for ReadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let part = self.part.as_ref().map_or("all".into(), |part| format!("{part:?}"));
-        write!(f, "{}{}", part.replace(&OPEN_END.to_string(), ""), if self.converts { ", converted" } else { "" })
+        let part = self
+            .part
+            .as_ref()
+            .map_or("all".into(), |part| format!("{part:?}"));
+        write!(
+            f,
+            "{}{}",
+            part.replace(&OPEN_END.to_string(), ""),
+            if self.converts { ", converted" } else { "" }
+        )
     }
 }
 
 /// The builder methods of a type with the fields `reading` and `stored`.
 macro_rules! selection_options {
     () => {
-        /// Reads only a box, such as `(7..=7, .., ..)`, at the cost of that box. The array need not have the box's axes
-        /// of extent 1, so a plane fits a matrix. Writing is then refused. All units must choose the same. Local.
+        /// Reads only a box, such as `(7..=7, .., ..)`, at the cost of that box. The array need not
+        /// have the box's axes of extent 1, so a plane fits a matrix. Writing is then refused. All
+        /// units must choose the same. Local.
         pub fn part<const N: usize>(mut self, region: impl $crate::Region<N>) -> Self {
             self.reading.part = Some(region.ranges([$crate::io::reading::OPEN_END; N]).into());
             self
         }
 
-        /// Lets a read convert numbers to the array's type, and leave out fields that its struct lacks. Floats are
-        /// rounded; any other change of a value is an error, which leaves the array untouched. All units must choose the
-        /// same. Local.
+        /// Lets a read convert numbers to the array's type, and leave out fields that its struct
+        /// lacks. Floats are rounded; any other change of a value is an error, which leaves the
+        /// array untouched. All units must choose the same. Local.
         pub fn converted(mut self) -> Self {
             self.reading.converts = true;
             self
         }
 
-        /// Makes a write convert the elements to `S`, by the rules of [`converted`](Self::converted). For elements
-        /// such as `[f64; 3]` it may be `f32` or `[f32; 3]`. All units must choose the same. Local.
+        /// Makes a write convert the elements to `S`, by the rules of
+        /// [`converted`](Self::converted). For elements such as `[f64; 3]` it may be `f32` or
+        /// `[f32; 3]`. All units must choose the same. Local.
         pub fn stored_as<S: $crate::io::Storable>(mut self) -> Self {
             self.stored = Some($crate::io::types::ElementType::of::<S>());
             self
@@ -60,29 +71,46 @@ macro_rules! selection_options {
 pub(super) use selection_options;
 
 impl ReadOptions {
-    /// Refuses a write if `part` is set: it would replace the whole array, where the program may have meant the part.
+    /// Refuses a write if `part` is set: it would replace the whole array, where the program may
+    /// have meant the part.
     pub fn check_whole(&self, name: &str) -> Result<()> {
         let cure = "To write a box of an array as a whole, pass a view to `write_range`.";
         match self.part {
-            Some(_) => Err(Error::new(ErrorKind::InvalidArgument, format!("cannot write a part of {name}. {cure}"))),
+            Some(_) => Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format!("cannot write a part of {name}. {cure}"),
+            )),
             None => Ok(()),
         }
     }
 
     /// The box to read. The part may leave out the last `element_axes`, which belong to an element.
     fn region(&self, name: &str, shape: &[usize], element_axes: usize) -> Result<Tile> {
-        let Some(mut part) = self.part.clone() else { return Ok(Tile::whole(shape)) };
+        let Some(mut part) = self.part.clone() else {
+            return Ok(Tile::whole(shape));
+        };
         if part.len() + element_axes == shape.len() {
             part.resize(shape.len(), 0..OPEN_END);
         }
-        let close =
-            |(range, &len): (&Range<usize>, &usize)| range.start..if range.end == OPEN_END { len } else { range.end };
+        let close = |(range, &len): (&Range<usize>, &usize)| {
+            range.start..if range.end == OPEN_END {
+                len
+            } else {
+                range.end
+            }
+        };
         let ranges = Vec::from_iter(part.iter().zip(shape).map(close));
-        if part.len() == shape.len() && ranges.iter().zip(shape).all(|(it, &len)| it.start <= it.end && it.end <= len) {
+        if part.len() == shape.len()
+            && ranges
+                .iter()
+                .zip(shape)
+                .all(|(it, &len)| it.start <= it.end && it.end <= len)
+        {
             return Ok(Tile::of(ranges));
         }
         let cure = "Give one range for each axis, with start <= end <= extent.";
-        let message = format!("{name} has shape {shape:?}, so the part {self} is out of bounds. {cure}");
+        let message =
+            format!("{name} has shape {shape:?}, so the part {self} is out of bounds. {cure}");
         Err(Error::new(ErrorKind::OutOfBounds, message))
     }
 }
@@ -130,17 +158,26 @@ impl Reading<'_> {
         ctx: &Context,
         id: AllocId,
     ) -> Result<NArray<T, N, I>> {
-        agree::begin(ctx, &Call::new(self.op, &self.args(agree::new_array::<T, N>(&id))), Ok(()), || {
-            let mut prepared = self.prepare(&ElementType::of::<T>())?;
-            let shape = self.shape_with_rank(&prepared, N, self.options.part.is_some())?;
-            let mut array = NArray::new(ctx.team(), &id, I::from_array(std::array::from_fn(|axis| shape[axis])))?;
-            self.check_data(ctx, &mut prepared, false)?;
-            self.fill(ctx, prepared, &mut array).map(|()| array)
-        })
+        agree::begin(
+            ctx,
+            &Call::new(self.op, &self.args(agree::new_array::<T, N>(&id))),
+            Ok(()),
+            || {
+                let mut prepared = self.prepare(&ElementType::of::<T>())?;
+                let shape = self.shape_with_rank(&prepared, N, self.options.part.is_some())?;
+                let mut array = NArray::new(
+                    ctx.team(),
+                    &id,
+                    I::from_array(std::array::from_fn(|axis| shape[axis])),
+                )?;
+                self.check_data(ctx, &mut prepared, false)?;
+                self.fill(ctx, prepared, &mut array).map(|()| array)
+            },
+        )
     }
 
-    /// Axes of extent 1 are ignored when shapes are compared, unless `is_strict` and the whole file is read. A list
-    /// takes the file's length. Collective.
+    /// Axes of extent 1 are ignored when shapes are compared, unless `is_strict` and the whole file
+    /// is read. A list takes the file's length. Collective.
     #[track_caller]
     pub fn fill_range<R: GlobalRangeMut<Item: Storable>>(
         &self,
@@ -155,8 +192,11 @@ impl Reading<'_> {
         let args = self.args([Arg::shown("array", about.fingerprint, &label)]);
         agree::begin(ctx, &Call::new(self.op, &args), usable, || {
             let mut prepared = self.prepare(&ElementType::of::<R::Item>())?;
-            let shape =
-                if range.is_resizable() { self.shape_with_rank(&prepared, 1, true)? } else { old_shape.clone() };
+            let shape = if range.is_resizable() {
+                self.shape_with_rank(&prepared, 1, true)?
+            } else {
+                old_shape.clone()
+            };
             self.check_shape(&prepared, &shape, is_strict && self.options.part.is_none())?;
             self.check_data(ctx, &mut prepared, true)?;
             if shape != old_shape {
@@ -178,17 +218,29 @@ impl Reading<'_> {
 
     fn prepare(&self, wanted: &ElementType) -> Result<Prepared<'_>> {
         let name = &self.name;
-        let Source { dtype, mut shape, access, copies, packing } = (self.open)()?;
+        let Source {
+            dtype,
+            mut shape,
+            access,
+            copies,
+            packing,
+        } = (self.open)()?;
         let element = wanted.read_from(&dtype);
         if packing.as_ref().is_some_and(Packing::is_scaled) && !self.options.converts {
-            let cure =
-                "Call `converted()` for the values that it means, or `as_stored()` for the numbers that are stored.";
-            return Err(bad_format(format!("{name} is packed with `scale_factor` or `add_offset`. {cure}")));
+            let cure = "Call `converted()` for the values that it means, or `as_stored()` for the \
+                        numbers that are stored.";
+            return Err(bad_format(format!(
+                "{name} is packed with `scale_factor` or `add_offset`. {cure}"
+            )));
         }
         let conversion = Conversion::new(&dtype, &element, self.options.converts);
-        let conversion = conversion.map(|conversion| conversion.unpacking(packing, &element)).map_err(|cure| {
-            bad_format(format!("{name} holds elements of type {dtype}, but the array's are {wanted}. {cure}"))
-        })?;
+        let conversion = conversion
+            .map(|conversion| conversion.unpacking(packing, &element))
+            .map_err(|cure| {
+                bad_format(format!(
+                    "{name} holds elements of type {dtype}, but the array's are {wanted}. {cure}"
+                ))
+            })?;
         // A column-major file keeps its axes, since they say where each element is stored.
         let is_reshaped = self.is_flattened && access.is_column_major();
         if is_reshaped && self.options.part.is_some() {
@@ -201,7 +253,11 @@ impl Reading<'_> {
             shape = flattened(&shape, &element);
         }
         let region = self.options.region(name, &shape, element.axes.len())?;
-        let extent = if is_reshaped { flattened(&shape, &element) } else { region.extent.clone() };
+        let extent = if is_reshaped {
+            flattened(&shape, &element)
+        } else {
+            region.extent.clone()
+        };
         let Some(outer) = extent.strip_suffix(&element.axes[..]) else {
             let name = self.name_of_part();
             let axes = &element.axes;
@@ -210,63 +266,121 @@ impl Reading<'_> {
                 "{name} has shape {extent:?}, but for {wanted} it must end in {axes:?}. {cure}"
             )));
         };
-        let transfer = Transfer { name, shape, region, is_reshaped, conversion, access };
-        Ok(Prepared { transfer, copies, shape: outer.to_vec(), element })
+        let transfer = Transfer {
+            name,
+            shape,
+            region,
+            is_reshaped,
+            conversion,
+            access,
+        };
+        Ok(Prepared {
+            transfer,
+            copies,
+            shape: outer.to_vec(),
+            element,
+        })
     }
 
-    /// Reads the data once without storing it, if the units have copies, or if a value might not fit an array that
-    /// `has_values` to lose.
-    fn check_data(&self, ctx: &Context, prepared: &mut Prepared<'_>, has_values: bool) -> Result<()> {
+    /// Reads the data once without storing it, if the units have copies, or if a value might not
+    /// fit an array that `has_values` to lose.
+    fn check_data(
+        &self,
+        ctx: &Context,
+        prepared: &mut Prepared<'_>,
+        has_values: bool,
+    ) -> Result<()> {
         let pacing = self.pacing.without_reports();
         let transfer = &mut prepared.transfer;
         match &prepared.copies {
             Some(copies) => transfer.compare_copies(ctx, copies, &mut pacing.meter(0)),
-            None if has_values && transfer.conversion.can_fail() => transfer.check_values(ctx, &mut pacing.meter(0)),
+            None if has_values && transfer.conversion.can_fail() => {
+                transfer.check_values(ctx, &mut pacing.meter(0))
+            }
             None => Ok(()),
         }
     }
 
-    fn fill(&self, ctx: &Context, mut prepared: Prepared<'_>, range: &mut impl GlobalRangeMut) -> Result<()> {
+    fn fill(
+        &self,
+        ctx: &Context,
+        mut prepared: Prepared<'_>,
+        range: &mut impl GlobalRangeMut,
+    ) -> Result<()> {
         let (about, storage) = range.parts_mut();
         let share = Share::new(about.layout, &prepared.element, false);
-        let mut meter = self.pacing.meter((share.layout.len() * share.element_bytes) as u64);
-        prepared.transfer.fill(ctx, share, bytemuck::cast_slice_mut(storage), &mut meter)
+        let mut meter = self
+            .pacing
+            .meter((share.layout.len() * share.element_bytes) as u64);
+        prepared
+            .transfer
+            .fill(ctx, share, bytemuck::cast_slice_mut(storage), &mut meter)
     }
 
-    /// Fits the shape that is read to `rank` axes. If `is_squeezable`, axes of extent 1 are dropped, first ones first.
-    fn shape_with_rank(&self, prepared: &Prepared<'_>, rank: usize, is_squeezable: bool) -> Result<Vec<usize>> {
+    /// Fits the shape that is read to `rank` axes. If `is_squeezable`, axes of extent 1 are
+    /// dropped, first ones first.
+    fn shape_with_rank(
+        &self,
+        prepared: &Prepared<'_>,
+        rank: usize,
+        is_squeezable: bool,
+    ) -> Result<Vec<usize>> {
         let held = &prepared.shape;
         // A scalar has no axes; it is read as one element.
-        let mut shape = if held.is_empty() { vec![1; rank] } else { held.to_vec() };
-        while let Some(axis) = shape.iter().position(|&len| len == 1).filter(|_| is_squeezable && shape.len() > rank) {
+        let mut shape = if held.is_empty() {
+            vec![1; rank]
+        } else {
+            held.to_vec()
+        };
+        while let Some(axis) = shape
+            .iter()
+            .position(|&len| len == 1)
+            .filter(|_| is_squeezable && shape.len() > rank)
+        {
             shape.remove(axis);
         }
         if shape.len() == rank {
             return Ok(shape);
         }
         let cure = format!("Use an array of rank {}.", held.len());
-        Err(bad_format(format!("{}, but the array has rank {rank}. {cure}", self.shape_in_words(prepared))))
+        Err(bad_format(format!(
+            "{}, but the array has rank {rank}. {cure}",
+            self.shape_in_words(prepared)
+        )))
     }
 
     fn check_shape(&self, prepared: &Prepared<'_>, shape: &[usize], is_strict: bool) -> Result<()> {
         let fits = match is_strict {
             true => self.shape_with_rank(prepared, shape.len(), false)? == shape,
-            false => prepared.shape.iter().filter(|&&len| len != 1).eq(shape.iter().filter(|&&len| len != 1)),
+            false => prepared
+                .shape
+                .iter()
+                .filter(|&&len| len != 1)
+                .eq(shape.iter().filter(|&&len| len != 1)),
         };
         if fits {
             return Ok(());
         }
         let cure = "Give the array that shape.";
-        Err(bad_format(format!("{}, but the array has {shape:?}. {cure}", self.shape_in_words(prepared))))
+        Err(bad_format(format!(
+            "{}, but the array has {shape:?}. {cure}",
+            self.shape_in_words(prepared)
+        )))
     }
 
     fn shape_in_words(&self, Prepared { element, shape, .. }: &Prepared<'_>) -> String {
-        let counted = if element.axes.is_empty() { String::new() } else { format!(" in elements of {element}") };
+        let counted = if element.axes.is_empty() {
+            String::new()
+        } else {
+            format!(" in elements of {element}")
+        };
         format!("{} has shape {shape:?}{counted}", self.name_of_part())
     }
 
     fn name_of_part(&self) -> String {
-        self.options.part.as_ref().map_or(self.name.clone(), |_| format!("the part {} of {}", self.options, self.name))
+        self.options.part.as_ref().map_or(self.name.clone(), |_| {
+            format!("the part {} of {}", self.options, self.name)
+        })
     }
 }
 
@@ -274,5 +388,9 @@ impl Reading<'_> {
 fn flattened(shape: &[usize], element: &ElementType) -> Vec<usize> {
     let scalars = shape.iter().copied().fold(1, usize::saturating_mul);
     let width = element.width().max(1);
-    if scalars.is_multiple_of(width) { element.shape_in_file(&[scalars / width]) } else { vec![scalars] }
+    if scalars.is_multiple_of(width) {
+        element.shape_in_file(&[scalars / width])
+    } else {
+        vec![scalars]
+    }
 }

@@ -1,12 +1,14 @@
 //! Proving that one name leads all units to the same file.
 //!
-//! It need not: working directories can differ, and each host may have a disk of its own at that path.
+//! It need not: working directories can differ, and each host may have a disk of its own at that
+//! path.
 //!
-//! Before *writing*, unit 0 makes a *witness*, an entry with a random name beside the file, and every unit looks for it.
-//! A draft is its own witness.
+//! Before *writing*, unit 0 makes a *witness*, an entry with a random name beside the file, and
+//! every unit looks for it. A draft is its own witness.
 //!
-//! *Reading* must work where nothing can be written, so the units compare what the system tells them of the file. If
-//! that differs they have [`Copies`], as when input is staged to each host. Those count only once their data is equal.
+//! *Reading* must work where nothing can be written, so the units compare what the system tells
+//! them of the file. If that differs they have [`Copies`], as when input is staged to each host.
+//! Those count only once their data is equal.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
@@ -26,15 +28,20 @@ use super::{agree, lookup, raw};
 /// How many times to try opening a file that writers keep replacing.
 pub(super) const MAX_REOPENINGS: usize = 100;
 
-const SHARE_IT: &str =
-    "Use a file system that all units share. A relative path starts at each unit's own working directory.";
+const SHARE_IT: &str = "Use a file system that all units share. A relative path starts at each \
+                        unit's own working directory.";
 
 /// Checks that all units may write in place to `target`, which need not exist yet. Collective.
 #[track_caller]
 pub(super) fn prove(ctx: &Context, target: &Path) -> Result<()> {
     let witness = Draft::new(ctx, target)?;
-    let seen = agree::first(ctx, || witness.create(None).map(|_| 0).map_err(cannot("write", target)))
-        .and_then(|_| check_witness(ctx, witness.path(), target));
+    let seen = agree::first(ctx, || {
+        witness
+            .create(None)
+            .map(|_| 0)
+            .map_err(cannot("write", target))
+    })
+    .and_then(|_| check_witness(ctx, witness.path(), target));
     drop(witness);
     // No unit goes on while the witness is still there.
     seen.and_then(|()| ctx.barrier())
@@ -44,13 +51,18 @@ pub(super) fn prove(ctx: &Context, target: &Path) -> Result<()> {
 #[track_caller]
 pub(super) fn check_witness(ctx: &Context, witness: &Path, target: &Path) -> Result<()> {
     lookup::refresh(witness);
-    let seen = fs::metadata(witness).map(drop).map_err(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => {
-            let flaw = "that name leads to another place on this unit than on unit 0";
-            refused(cause.kind(), format!("cannot write {target:?}: {flaw}. {SHARE_IT}"))
-        }
-        _ => cannot("write", target)(cause),
-    });
+    let seen = fs::metadata(witness)
+        .map(drop)
+        .map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => {
+                let flaw = "that name leads to another place on this unit than on unit 0";
+                refused(
+                    cause.kind(),
+                    format!("cannot write {target:?}: {flaw}. {SHARE_IT}"),
+                )
+            }
+            _ => cannot("write", target)(cause),
+        });
     agree::all(ctx, seen)
 }
 
@@ -63,19 +75,32 @@ pub(super) struct Opened<R> {
     pub copies: Option<Copies>,
 }
 
-/// Runs `open` until no unit has a version of the file at `path` that a writer has replaced meanwhile. Collective.
+/// Runs `open` until no unit has a version of the file at `path` that a writer has replaced
+/// meanwhile. Collective.
 #[track_caller]
-pub(super) fn open<R>(ctx: &Context, path: &Path, open: impl Fn() -> Result<(File, R)>) -> Result<Opened<R>> {
+pub(super) fn open<R>(
+    ctx: &Context,
+    path: &Path,
+    open: impl Fn() -> Result<(File, R)>,
+) -> Result<Opened<R>> {
     for _ in 0..MAX_REOPENINGS {
         let opened = open();
         let about = match &opened {
-            Ok((file, _)) => file.metadata().map(|about| vec![about]).map_err(cannot("open", path)),
+            Ok((file, _)) => file
+                .metadata()
+                .map(|about| vec![about])
+                .map_err(cannot("open", path)),
             Err(error) => Err(error.clone()),
         };
         let copies = Copies::find(ctx, about)?;
         let (file, contents) = opened?;
-        if copies.is_none() || ctx.all_reduce(u8::from(raw::is_current(&file, path)), u8::min)? == 1 {
-            return Ok(Opened { file, contents, copies });
+        if copies.is_none() || ctx.all_reduce(u8::from(raw::is_current(&file, path)), u8::min)? == 1
+        {
+            return Ok(Opened {
+                file,
+                contents,
+                copies,
+            });
         }
     }
     Err(in_use(path))
@@ -85,7 +110,11 @@ pub(super) fn open<R>(ctx: &Context, path: &Path, open: impl Fn() -> Result<(Fil
 #[track_caller]
 pub(super) fn compare(ctx: &Context, path: &Path, description: &impl Hash) -> Result<()> {
     let [is_alike] = are_alike(ctx, Ok([fingerprint(description)]))?;
-    if is_alike { Ok(()) } else { Err(differs(&format!("{path:?}"))) }
+    if is_alike {
+        Ok(())
+    } else {
+        Err(differs(&format!("{path:?}")))
+    }
 }
 
 /// Which units have which of several files of one name.
@@ -100,11 +129,17 @@ impl Copies {
     #[track_caller]
     pub fn find(ctx: &Context, files: Result<Vec<Metadata>>) -> Result<Option<Self>> {
         static KERNEL: LazyLock<u64> = LazyLock::new(|| {
-            fs::read("/proc/sys/kernel/random/boot_id").map_or_else(|_| fresh_token(), |id| fingerprint(&id))
+            fs::read("/proc/sys/kernel/random/boot_id")
+                .map_or_else(|_| fresh_token(), |id| fingerprint(&id))
         });
         let identity = files.map(|files| {
-            // Unlike the time of the last write, that of the last change cannot be set, and so is not copied.
-            let stamps = Vec::from_iter(files.iter().map(|file| (Version::of(file), file.ctime(), file.ctime_nsec())));
+            // Unlike the time of the last write, that of the last change cannot be set, and so is
+            // not copied.
+            let stamps = Vec::from_iter(
+                files
+                    .iter()
+                    .map(|file| (Version::of(file), file.ctime(), file.ctime_nsec())),
+            );
             let devices = Vec::from_iter(files.iter().map(Metadata::dev));
             [fingerprint(&stamps), fingerprint(&devices), *KERNEL]
         });
@@ -113,36 +148,54 @@ impl Copies {
         if has_one_stamp && (has_one_device || !has_one_kernel) {
             return Ok(None);
         }
-        Ok(Some(Self { copy_of: ctx.all_gather(fingerprint(&identity?))?, unit: ctx.team().unit() }))
+        Ok(Some(Self {
+            copy_of: ctx.all_gather(fingerprint(&identity?))?,
+            unit: ctx.team().unit(),
+        }))
     }
 
-    /// This unit's place among those that have its copy, and their number. They share the work of reading it.
+    /// This unit's place among those that have its copy, and their number. They share the work of
+    /// reading it.
     pub fn sharers(&self) -> (usize, usize) {
-        let count = |units: &[u64]| units.iter().filter(|&&copy| copy == self.copy_of[self.unit]).count();
+        let count = |units: &[u64]| {
+            units
+                .iter()
+                .filter(|&&copy| copy == self.copy_of[self.unit])
+                .count()
+        };
         (count(&self.copy_of[..self.unit]), count(&self.copy_of))
     }
 
-    /// Checks that the XOR of its sharers' `digest`s is the same for each copy of `name`. Collective.
+    /// Checks that the XOR of its sharers' `digest`s is the same for each copy of `name`.
+    /// Collective.
     #[track_caller]
     pub fn compare(&self, ctx: &Context, name: &str, digest: u64) -> Result<()> {
         let mut totals = BTreeMap::<u64, u64>::new();
         for (&copy, digest) in self.copy_of.iter().zip(ctx.all_gather(digest)?) {
             *totals.entry(copy).or_default() ^= digest;
         }
-        if totals.values().min() == totals.values().max() { Ok(()) } else { Err(differs(name)) }
+        if totals.values().min() == totals.values().max() {
+            Ok(())
+        } else {
+            Err(differs(name))
+        }
     }
 }
 
 fn differs(name: &str) -> Error {
-    let message = format!("{name} differs between units: they see different files, or it is being written. {SHARE_IT}");
+    let message = format!(
+        "{name} differs between units: they see different files, or it is being written. \
+         {SHARE_IT}"
+    );
     bad_format(message)
 }
 
 /// For each of the `numbers`, whether all units have the same.
 #[track_caller]
 fn are_alike<const N: usize>(ctx: &Context, numbers: Result<[u64; N]>) -> Result<[bool; N]> {
-    let widen =
-        |a: [[u64; 2]; N], b: [[u64; 2]; N]| std::array::from_fn(|n| [a[n][0].min(b[n][0]), a[n][1].max(b[n][1])]);
+    let widen = |a: [[u64; 2]; N], b: [[u64; 2]; N]| {
+        std::array::from_fn(|n| [a[n][0].min(b[n][0]), a[n][1].max(b[n][1])])
+    };
     let ranges = numbers.map(|numbers| numbers.map(|number| [number; 2]));
     let ranges = Call::new("file comparison", &[]).reduce(ctx, ranges, widen)?;
     Ok(ranges.map(|[least, greatest]| least == greatest))

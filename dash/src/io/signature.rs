@@ -7,22 +7,37 @@ pub(super) const ZIP: &[u8] = b"PK";
 
 /// What a file that begins with `start` is and how to read it, continuing "it is ".
 pub(super) fn identify(start: &[u8]) -> Option<&'static str> {
-    const NETCDF_3: &str = "a netCDF-3 file. Convert it with `nccopy -k nc4`, and read that with `Hdf5`";
+    const NETCDF_3: &str =
+        "a netCDF-3 file. Convert it with `nccopy -k nc4`, and read that with `Hdf5`";
     const KNOWN: &[(&[u8], &str)] = &[
         (NPY, "a .npy file. Read it with `Npy`"),
-        (ZIP, "a zip or .npz archive. Choose an array in it with `Npy::member` (feature `npz`)"),
+        (
+            ZIP,
+            "a zip or .npz archive. Choose an array in it with `Npy::member` (feature `npz`)",
+        ),
         (HDF5, "an HDF5 file. Read it with `Hdf5`"),
         (b"CDF\x01", NETCDF_3),
         (b"CDF\x02", NETCDF_3),
         (b"CDF\x05", NETCDF_3),
-        (b"\x0e\x03\x13\x01", "an HDF4 file. Convert it with `h4toh5`"),
+        (
+            b"\x0e\x03\x13\x01",
+            "an HDF4 file. Convert it with `h4toh5`",
+        ),
         (GZIP, "compressed with gzip. Unpack it with `gunzip`"),
-        (b"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it with `unzstd`"),
+        (
+            b"\x28\xb5\x2f\xfd",
+            "compressed with zstd. Unpack it with `unzstd`",
+        ),
         (b"BZh", "compressed with bzip2. Unpack it with `bunzip2`"),
         (b"\xfd7zXZ", "compressed with xz. Unpack it with `unxz`"),
-        (b"version http", "a pointer of Git LFS. Fetch the data with `git lfs pull`"),
+        (
+            b"version http",
+            "a pointer of Git LFS. Fetch the data with `git lfs pull`",
+        ),
     ];
-    KNOWN.iter().find_map(|&(signature, words)| start.starts_with(signature).then_some(words))
+    KNOWN
+        .iter()
+        .find_map(|&(signature, words)| start.starts_with(signature).then_some(words))
 }
 
 /// Enough of the first bytes to identify the file.

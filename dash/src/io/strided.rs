@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use super::tiles::Tile;
 
-/// A box of elements in some storage. The methods' `elements` ranges number them in row-major order.
+/// A box of elements in some storage. The methods' `elements` ranges number them in row-major
+/// order.
 #[derive(Clone, Debug)]
 pub(super) struct Strided {
     offset: usize,
-    /// The length and the stride of each axis. Axes that follow each other without a gap are one. There is at least one.
+    /// The length and the stride of each axis. Axes that follow each other without a gap are one.
+    /// There is at least one.
     axes: Vec<(usize, usize)>,
 }
 
@@ -21,7 +23,14 @@ impl Strided {
                 _ => joined.push((len, stride)),
             }
         }
-        Self { offset, axes: if joined.is_empty() { vec![(1, 1)] } else { joined } }
+        Self {
+            offset,
+            axes: if joined.is_empty() {
+                vec![(1, 1)]
+            } else {
+                joined
+            },
+        }
     }
 
     /// A `tile` of a row-major array of `shape`.
@@ -31,8 +40,16 @@ impl Strided {
 
     /// A `tile` of an array that starts at `offset`.
     pub fn of_tile_with(tile: &Tile, strides: &[usize], offset: usize) -> Self {
-        let corner: usize = tile.start.iter().zip(strides).map(|(start, stride)| start * stride).sum();
-        Self::new(offset + corner, tile.extent.iter().copied().zip(strides.iter().copied()))
+        let corner: usize = tile
+            .start
+            .iter()
+            .zip(strides)
+            .map(|(start, stride)| start * stride)
+            .sum();
+        Self::new(
+            offset + corner,
+            tile.extent.iter().copied().zip(strides.iter().copied()),
+        )
     }
 
     fn step(&self) -> usize {
@@ -42,7 +59,10 @@ impl Strided {
     /// The first offset and the length of each row that `elements` touch.
     fn rows(&self, mut elements: Range<usize>) -> impl Iterator<Item = (usize, usize)> + Clone {
         std::iter::from_fn(move || {
-            let (mut rest, mut offset) = ((!elements.is_empty()).then_some(elements.start)?, self.offset);
+            let (mut rest, mut offset) = (
+                (!elements.is_empty()).then_some(elements.start)?,
+                self.offset,
+            );
             for &(len, stride) in self.axes.iter().rev() {
                 (rest, offset) = (rest / len, offset + rest % len * stride);
             }
@@ -69,7 +89,13 @@ impl Strided {
     }
 
     /// Appends `elements` to `dense`.
-    pub fn pack(&self, elements: Range<usize>, element_bytes: usize, storage: &[u8], dense: &mut Vec<u8>) {
+    pub fn pack(
+        &self,
+        elements: Range<usize>,
+        element_bytes: usize,
+        storage: &[u8],
+        dense: &mut Vec<u8>,
+    ) {
         dense.reserve(elements.len() * element_bytes);
         for (offset, len) in self.rows(elements) {
             let (row, start) = (&storage[offset * element_bytes..], dense.len());
@@ -77,15 +103,29 @@ impl Strided {
                 dense.extend_from_slice(&row[..len * element_bytes]);
             } else {
                 dense.resize(start + len * element_bytes, 0);
-                copy_with_steps(len, element_bytes, (row, self.step()), (&mut dense[start..], 1));
+                copy_with_steps(
+                    len,
+                    element_bytes,
+                    (row, self.step()),
+                    (&mut dense[start..], 1),
+                );
             }
         }
     }
 
     /// Sets `elements` from `dense`.
-    pub fn unpack(&self, elements: Range<usize>, element_bytes: usize, mut dense: &[u8], storage: &mut [u8]) {
+    pub fn unpack(
+        &self,
+        elements: Range<usize>,
+        element_bytes: usize,
+        mut dense: &[u8],
+        storage: &mut [u8],
+    ) {
         for (offset, len) in self.rows(elements) {
-            let (row, from) = (&mut storage[offset * element_bytes..], dense.split_off(..len * element_bytes));
+            let (row, from) = (
+                &mut storage[offset * element_bytes..],
+                dense.split_off(..len * element_bytes),
+            );
             let from = from.expect("`dense` holds the elements");
             match self.step() {
                 1 => row[..from.len()].copy_from_slice(from),
@@ -97,14 +137,22 @@ impl Strided {
 
 /// The strides of a row-major array.
 pub(super) fn dense_strides(shape: &[usize]) -> Vec<usize> {
-    (1..=shape.len()).map(|axis| shape[axis..].iter().copied().fold(1, usize::saturating_mul)).collect()
+    (1..=shape.len())
+        .map(|axis| shape[axis..].iter().copied().fold(1, usize::saturating_mul))
+        .collect()
 }
 
 fn copy_with_steps(len: usize, element_bytes: usize, from: (&[u8], usize), to: (&mut [u8], usize)) {
     #[inline(always)]
-    fn copy(len: usize, bytes: usize, (from, from_step): (&[u8], usize), (to, to_step): (&mut [u8], usize)) {
+    fn copy(
+        len: usize,
+        bytes: usize,
+        (from, from_step): (&[u8], usize),
+        (to, to_step): (&mut [u8], usize),
+    ) {
         for n in 0..len {
-            to[n * to_step * bytes..][..bytes].copy_from_slice(&from[n * from_step * bytes..][..bytes]);
+            to[n * to_step * bytes..][..bytes]
+                .copy_from_slice(&from[n * from_step * bytes..][..bytes]);
         }
     }
     // With a constant size each copy is one instruction.

@@ -11,25 +11,41 @@ pub(super) struct Tile {
 
 impl Tile {
     pub fn whole(shape: &[usize]) -> Self {
-        Self { start: vec![0; shape.len()], extent: shape.to_vec() }
+        Self {
+            start: vec![0; shape.len()],
+            extent: shape.to_vec(),
+        }
     }
 
     pub fn of(ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
-        let (start, extent) = ranges.into_iter().map(|range| (range.start, range.len())).unzip();
+        let (start, extent) = ranges
+            .into_iter()
+            .map(|range| (range.start, range.len()))
+            .unzip();
         Self { start, extent }
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        self.start.iter().zip(&self.extent).map(|(&start, &len)| start..start + len)
+        self.start
+            .iter()
+            .zip(&self.extent)
+            .map(|(&start, &len)| start..start + len)
     }
 
     pub fn len(&self) -> usize {
-        if self.extent.contains(&0) { 0 } else { self.extent.iter().product() }
+        if self.extent.contains(&0) {
+            0
+        } else {
+            self.extent.iter().product()
+        }
     }
 
     /// The same box of the transposed array.
     pub fn reversed(&self) -> Self {
-        Self { start: reversed(&self.start), extent: reversed(&self.extent) }
+        Self {
+            start: reversed(&self.start),
+            extent: reversed(&self.extent),
+        }
     }
 
     /// The array's index of the box's element at the row-major `position`.
@@ -41,12 +57,23 @@ impl Tile {
         index
     }
 
-    /// This box, which lies in `outer`, relative to the corner of `outer`. The result has the axes of `shape`, which is
-    /// the extent of `outer` with axes of extent 1 added or removed.
+    /// This box, which lies in `outer`, relative to the corner of `outer`. The result has the axes
+    /// of `shape`, which is the extent of `outer` with axes of extent 1 added or removed.
     pub fn within(&self, outer: &Tile, shape: &[usize]) -> Self {
-        let mut long = self.ranges().zip(outer.ranges()).filter(|(_, outer)| outer.len() != 1);
-        let mut next = || long.next().map_or(0..1, |(own, outer)| own.start - outer.start..own.end - outer.start);
-        Self::of(shape.iter().map(|&extent| if extent == 1 { 0..1 } else { next() }))
+        let mut long = self
+            .ranges()
+            .zip(outer.ranges())
+            .filter(|(_, outer)| outer.len() != 1);
+        let mut next = || {
+            long.next().map_or(0..1, |(own, outer)| {
+                own.start - outer.start..own.end - outer.start
+            })
+        };
+        Self::of(
+            shape
+                .iter()
+                .map(|&extent| if extent == 1 { 0..1 } else { next() }),
+        )
     }
 }
 
@@ -64,12 +91,27 @@ pub(super) struct Tiling {
 }
 
 impl Tiling {
-    /// A `grain` is the shape of a box that must not be split, such as an HDF5 chunk. Tiles are made of whole grains,
-    /// grow along the last axis first, and have at most `budget` elements unless one grain is larger.
+    /// A `grain` is the shape of a box that must not be split, such as an HDF5 chunk. Tiles are
+    /// made of whole grains, grow along the last axis first, and have at most `budget` elements
+    /// unless one grain is larger.
     pub fn of_grains(region: &Tile, grain: &[usize], budget: usize) -> Self {
-        let frame = Tile::of(region.ranges().zip(grain).map(|(it, &grain)| it.start - it.start % grain.max(1)..it.end));
-        let extent = frame.extent.iter().zip(grain).map(|(&extent, &grain)| grain.min(extent).max(1)).collect();
-        let mut tiling = Self { frame, region: region.clone(), extent };
+        let frame = Tile::of(
+            region
+                .ranges()
+                .zip(grain)
+                .map(|(it, &grain)| it.start - it.start % grain.max(1)..it.end),
+        );
+        let extent = frame
+            .extent
+            .iter()
+            .zip(grain)
+            .map(|(&extent, &grain)| grain.min(extent).max(1))
+            .collect();
+        let mut tiling = Self {
+            frame,
+            region: region.clone(),
+            extent,
+        };
         while tiling.grow((0..grain.len()).rev(), budget) {}
         tiling
     }
@@ -79,8 +121,8 @@ impl Tiling {
         Self::of_grains(region, &vec![1; region.extent.len()], budget)
     }
 
-    /// Tiles that are long both in column-major and in row-major order, so that neither side of a transposition
-    /// moves single elements.
+    /// Tiles that are long both in column-major and in row-major order, so that neither side of a
+    /// transposition moves single elements.
     pub fn for_transposing(region: &Tile, budget: usize) -> Self {
         let (mut tiling, axes) = (Self::of_rows(region, 1), 0..region.extent.len());
         while tiling.grow(axes.clone(), budget) | tiling.grow(axes.clone().rev(), budget) {}
@@ -89,7 +131,9 @@ impl Tiling {
 
     /// Doubles the first of `axes` that the tile does not span, if the budget allows.
     fn grow(&mut self, mut axes: impl Iterator<Item = usize>, budget: usize) -> bool {
-        let Some(axis) = axes.find(|&axis| self.extent[axis] < self.frame.extent[axis]) else { return false };
+        let Some(axis) = axes.find(|&axis| self.extent[axis] < self.frame.extent[axis]) else {
+            return false;
+        };
         let mut grown = self.extent.clone();
         grown[axis] = grown[axis].saturating_mul(2).min(self.frame.extent[axis]);
         let fits = grown.iter().copied().fold(1, usize::saturating_mul) <= budget;
@@ -99,16 +143,33 @@ impl Tiling {
         fits
     }
 
-    /// The tiles that `unit` of `units` handles: neighbours in row-major order, so a blocked array's are mostly local.
+    /// The tiles that `unit` of `units` handles: neighbours in row-major order, so a blocked
+    /// array's are mostly local.
     pub fn share(&self, unit: usize, units: usize) -> impl Iterator<Item = Tile> {
-        let counts = self.frame.extent.iter().zip(&self.extent).map(|(all, one)| all.div_ceil(*one));
+        let counts = self
+            .frame
+            .extent
+            .iter()
+            .zip(&self.extent)
+            .map(|(all, one)| all.div_ceil(*one));
         let grid = Tile::whole(&Vec::from_iter(counts));
-        let total = if self.region.len() == 0 { 0 } else { grid.len() };
+        let total = if self.region.len() == 0 {
+            0
+        } else {
+            grid.len()
+        };
         (total * unit / units..total * (unit + 1) / units).map(move |number| {
-            Tile::of(grid.index(number).into_iter().zip(self.region.ranges()).enumerate().map(|(axis, (n, region))| {
-                let start = self.frame.start[axis] + n * self.extent[axis];
-                start.max(region.start)..region.end.min(start.saturating_add(self.extent[axis]))
-            }))
+            Tile::of(
+                grid.index(number)
+                    .into_iter()
+                    .zip(self.region.ranges())
+                    .enumerate()
+                    .map(|(axis, (n, region))| {
+                        let start = self.frame.start[axis] + n * self.extent[axis];
+                        start.max(region.start)
+                            ..region.end.min(start.saturating_add(self.extent[axis]))
+                    }),
+            )
         })
     }
 }

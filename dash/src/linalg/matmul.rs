@@ -1,15 +1,16 @@
 //! Matrix multiplication by SUMMA.
 //!
-//! `c` stays where it is. For each panel of the inner dimension a unit fetches its rows of `a` and its columns of `b`,
-//! and adds their product. One-sided gets stand in for SUMMA's broadcasts, so the three distributions need not match
-//! and no unit waits for another between panels.
+//! `c` stays where it is. For each panel of the inner dimension a unit fetches its rows of `a` and
+//! its columns of `b`, and adds their product. One-sided gets stand in for SUMMA's broadcasts, so
+//! the three distributions need not match and no unit waits for another between panels.
 
 use std::ops::{Mul, Range};
 
 use bytemuck::cast_slice_mut;
 use dart::{AllocId, Call, Context, Error, ErrorKind, Piece, Result, Workers};
 use dash_algorithms::{
-    Accumulator, Element, GlobalRange, GlobalRangeMut, Sums, magnitude_bits, never_overflows, with_accumulator,
+    Accumulator, Element, GlobalRange, GlobalRangeMut, Sums, magnitude_bits, never_overflows,
+    with_accumulator,
 };
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, LinalgScalar};
@@ -19,18 +20,20 @@ use crate::{Matrix, Pattern};
 
 /// The depth that the GEMM kernel packs at once, so panels cost it no further pass over `c`.
 const PANEL: usize = 256;
-/// A product with at most so many elements costs little on every unit, and gives the units too little to share.
+/// A product with at most so many elements costs little on every unit, and gives the units too
+/// little to share.
 const SMALL_PRODUCT: usize = 1 << 14;
 const LONG_PANEL_BYTES: usize = 256 << 10;
 
 /// Sets `c` to the matrix product of `a` and `b`, whatever their distributions. Collective.
 ///
-/// `f32` and `f64` use the `matrixmultiply` kernels through `ndarray`. Beyond the matrices, a unit holds two panels of
-/// 256 elements for each of its rows and columns of `c`. If `c` is small, the inner axis long and `b` on no fewer units
-/// than `c`, the units share that axis instead.
+/// `f32` and `f64` use the `matrixmultiply` kernels through `ndarray`. Beyond the matrices, a unit
+/// holds two panels of 256 elements for each of its rows and columns of `c`. If `c` is small, the
+/// inner axis long and `b` on no fewer units than `c`, the units share that axis instead.
 ///
-/// Integers are exact or an error, as in [`sum`](crate::sum), and after that error `c` is as it was. If the largest
-/// elements could overflow, a unit also holds a copy of its part of `c` in wider integers.
+/// Integers are exact or an error, as in [`sum`](crate::sum), and after that error `c` is as it
+/// was. If the largest elements could overflow, a unit also holds a copy of its part of `c` in
+/// wider integers.
 ///
 /// ```
 /// use dash::Matrix;
@@ -46,37 +49,53 @@ const LONG_PANEL_BYTES: usize = 256 << 10;
 /// # dash::Result::Ok(())
 /// ```
 #[track_caller]
-pub fn matmul<T: Element + LinalgScalar>(ctx: &Context, a: &Matrix<T>, b: &Matrix<T>, c: &mut Matrix<T>) -> Result<()> {
+pub fn matmul<T: Element + LinalgScalar>(
+    ctx: &Context,
+    a: &Matrix<T>,
+    b: &Matrix<T>,
+    c: &mut Matrix<T>,
+) -> Result<()> {
     let _timed = ctx.stopwatch("matmul");
     let ([m, depth], [inner, n], of_c) = (a.shape(), b.shape(), c.pattern().clone());
     let (left, right, (product, target)) = (a.parts().0, b.parts().0, c.parts_mut());
     let args = [left.arg("a"), right.arg("b"), product.arg("c")];
     let call = Call::new("matmul", &args);
-    let fits = [&left, &right, &product].into_iter().try_for_each(|range| range.check(ctx)).and_then(|()| {
-        if depth == inner && of_c.shape() == [m, n] {
-            return Ok(());
-        }
-        let message = format!(
-            "array {} of shape [{m}, {depth}] times array {} of shape [{inner}, {n}] does not give array {} of shape \
-             {:?}. The shapes must be [m, k], [k, n] and [m, n].",
-            left.id,
-            right.id,
-            product.id,
-            of_c.shape()
-        );
-        Err(Error::new(ErrorKind::InvalidArgument, message))
-    });
+    let fits = [&left, &right, &product]
+        .into_iter()
+        .try_for_each(|range| range.check(ctx))
+        .and_then(|()| {
+            if depth == inner && of_c.shape() == [m, n] {
+                return Ok(());
+            }
+            let message = format!(
+                "array {} of shape [{m}, {depth}] times array {} of shape [{inner}, {n}] does not \
+                 give array {} of shape {:?}. The shapes must be [m, k], [k, n] and [m, n].",
+                left.id,
+                right.id,
+                product.id,
+                of_c.shape()
+            );
+            Err(Error::new(ErrorKind::InvalidArgument, message))
+        });
     let own_bits = fits.map(|()| [magnitude_bits(a.local()), magnitude_bits(b.local())]);
     let [a_bits, b_bits] = call.reduce(ctx, own_bits, |x, y| [x[0].max(y[0]), x[1].max(y[1])])?;
     if depth == 0 {
         target.fill(T::zero());
         return Ok(());
     }
-    let product = Product { call: &call, a, b, id: product.id, pattern: &of_c };
+    let product = Product {
+        call: &call,
+        a,
+        b,
+        id: product.id,
+        pattern: &of_c,
+    };
     if never_overflows::<T>(a_bits + b_bits + depth.next_power_of_two().ilog2()) {
         call.scope(ctx, || multiply_in::<T, T>(ctx, product, target))
     } else {
-        call.scope(ctx, || with_accumulator!(T, multiply_in(ctx, product, target)))
+        call.scope(ctx, || {
+            with_accumulator!(T, multiply_in(ctx, product, target))
+        })
     }
 }
 
@@ -92,7 +111,13 @@ struct Product<'a, T: Element> {
 
 fn multiply_in<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
-    Product { call, a, b, id, pattern }: Product<'_, T>,
+    Product {
+        call,
+        a,
+        b,
+        id,
+        pattern,
+    }: Product<'_, T>,
     c: &mut [T],
 ) -> Result<()> {
     let sums = Sums::<T, W>::new(c, id);
@@ -103,14 +128,20 @@ fn multiply_in<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output 
 
     let [_, depth] = a.shape();
     let is_small = pattern.len() <= SMALL_PRODUCT && depth >= PANEL.max(pattern.len());
-    let holders = |pattern: &Pattern<2>| (0..pattern.units()).filter(|&unit| pattern.local_len(unit) > 0).count();
+    let holders = |pattern: &Pattern<2>| {
+        (0..pattern.units())
+            .filter(|&unit| pattern.local_len(unit) > 0)
+            .count()
+    };
     if is_small && holders(b.pattern()) >= holders(pattern) {
         multiply_where_b_is(ctx, a, b, (pattern, sums.as_mut_slice()))?;
     } else {
         multiply_where_c_is(ctx, a, b, (pattern, sums.as_mut_slice()))?;
     }
     sums.finish(ctx, call, |offset| {
-        let index = pattern.global_index(ctx.team().unit(), offset).expect("the unit holds the element");
+        let index = pattern
+            .global_index(ctx.team().unit(), offset)
+            .expect("the unit holds the element");
         format!("array {id}: element {index:?} of the product")
     })
 }
@@ -123,32 +154,45 @@ fn multiply_where_c_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul
 ) -> Result<()> {
     let unit = ctx.team().unit();
     let me = of_c.parts_of(unit);
-    let [rows, columns]: [Vec<_>; 2] = [0, 1].map(|axis| of_c.axes()[axis].runs(me[axis]).collect());
+    let [rows, columns]: [Vec<_>; 2] =
+        [0, 1].map(|axis| of_c.axes()[axis].runs(me[axis]).collect());
     let [height, width] = of_c.local_shape(unit);
     let [_, depth] = a.shape();
     let needed = if c.is_empty() { 0 } else { depth };
-    let mut panels = (0..needed).step_by(PANEL).map(|start| start..depth.min(start + PANEL));
+    let mut panels = (0..needed)
+        .step_by(PANEL)
+        .map(|start| start..depth.min(start + PANEL));
 
     a.segment.read(ctx, |from_a| {
         b.segment.read(ctx, |from_b| {
             let fetch = |panel: Range<usize>| {
                 let inner = std::slice::from_ref(&panel);
                 let left = from_a.get_pieces_async(pieces(a.pattern(), &rows, inner));
-                (left, from_b.get_pieces_async(pieces(b.pattern(), inner, &columns)), panel.clone())
+                (
+                    left,
+                    from_b.get_pieces_async(pieces(b.pattern(), inner, &columns)),
+                    panel.clone(),
+                )
             };
             let mut next = panels.next().map(fetch);
             while let Some((left, right, panel)) = next {
                 let (left, right) = (left.wait()?, right.wait()?);
                 next = panels.next().map(fetch);
-                add_product(ctx, [height, panel.len(), width], [&left, &right], panel.start > 0, c);
+                add_product(
+                    ctx,
+                    [height, panel.len(), width],
+                    [&left, &right],
+                    panel.start > 0,
+                    c,
+                );
             }
             Ok(())
         })
     })
 }
 
-/// For a small product of a long inner axis. Each unit multiplies its own part of `b`, and the units add up their
-/// results.
+/// For a small product of a long inner axis. Each unit multiplies its own part of `b`, and the
+/// units add up their results.
 fn multiply_where_b_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
     a: &Matrix<T>,
@@ -168,9 +212,18 @@ fn multiply_where_b_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul
                 place += run.len();
             }
             left.resize(m * (end - start), T::zeroed());
-            from_a.get_pieces(pieces(a.pattern(), std::slice::from_ref(&all_rows), &inner), &mut left)?;
+            from_a.get_pieces(
+                pieces(a.pattern(), std::slice::from_ref(&all_rows), &inner),
+                &mut left,
+            )?;
             let right = &b.local()[start * width..end * width];
-            add_product(ctx, [m, end - start, width], [&left, right], true, &mut partial);
+            add_product(
+                ctx,
+                [m, end - start, width],
+                [&left, right],
+                true,
+                &mut partial,
+            );
         }
         Result::Ok(())
     })?;
@@ -179,8 +232,13 @@ fn multiply_where_b_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul
         (0..m).for_each(|row| product[row * n + column] = partial[row * width + place]);
     }
     ctx.all_reduce_slice(&mut product, |a, b| a + b)?;
-    let own = of_c.clone().into_indices(unit).map(|[row, column]| product[row * n + column]);
-    c.iter_mut().zip(own).for_each(|(slot, value)| *slot = value);
+    let own = of_c
+        .clone()
+        .into_indices(unit)
+        .map(|[row, column]| product[row * n + column]);
+    c.iter_mut()
+        .zip(own)
+        .for_each(|(slot, value)| *slot = value);
     Ok(())
 }
 
@@ -197,7 +255,11 @@ fn add_product<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output 
     let workers = Workers::of(ctx, m * n);
     let is_parallel = workers.is_parallel();
     workers.run(|| {
-        let threads = if is_parallel { rayon::current_num_threads() } else { 1 };
+        let threads = if is_parallel {
+            rayon::current_num_threads()
+        } else {
+            1
+        };
         if const { W::IS_WIDE } {
             if !adds {
                 c.fill(W::zero());
@@ -206,8 +268,11 @@ fn add_product<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output 
             on_threads(threads, a, b, c, &add_wide_product);
         } else {
             let keep = if adds { T::one() } else { T::zero() };
-            let c = ArrayViewMut2::from_shape((m, n), cast_slice_mut::<W, T>(c)).expect("the local shape");
-            on_threads(threads, a, b, c, &|a, b, mut c| general_mat_mul(T::one(), &a, &b, keep, &mut c));
+            let c = ArrayViewMut2::from_shape((m, n), cast_slice_mut::<W, T>(c))
+                .expect("the local shape");
+            on_threads(threads, a, b, c, &|a, b, mut c| {
+                general_mat_mul(T::one(), &a, &b, keep, &mut c)
+            });
         }
     });
 }
@@ -235,9 +300,11 @@ fn pieces(pattern: &Pattern<2>, rows: &[Range<usize>], columns: &[Range<usize>])
                 let len = piece.len.min(run.len());
                 run.start += len;
                 match pieces.last_mut() {
-                    Some(Piece { unit, offset, len: before })
-                        if (*unit, *offset + *before) == (piece.unit, piece.offset) =>
-                    {
+                    Some(Piece {
+                        unit,
+                        offset,
+                        len: before,
+                    }) if (*unit, *offset + *before) == (piece.unit, piece.offset) => {
                         *before += len;
                     }
                     _ => pieces.push(Piece { len, ..piece }),
@@ -262,7 +329,13 @@ fn on_threads<T: Element, W: Element>(
         return multiply(a, b, c);
     }
     let (c0, c1) = c.split_at(axis, cut);
-    let ((a0, a1), (b0, b1)) =
-        if axis == Axis(0) { (a.split_at(axis, cut), (b, b)) } else { ((a, a), b.split_at(axis, cut)) };
-    rayon::join(|| on_threads(half, a0, b0, c0, multiply), || on_threads(threads - half, a1, b1, c1, multiply));
+    let ((a0, a1), (b0, b1)) = if axis == Axis(0) {
+        (a.split_at(axis, cut), (b, b))
+    } else {
+        ((a, a), b.split_at(axis, cut))
+    };
+    rayon::join(
+        || on_threads(half, a0, b0, c0, multiply),
+        || on_threads(threads - half, a1, b1, c1, multiply),
+    );
 }

@@ -50,8 +50,8 @@ pub fn transpose_with<T: Element, U: Element>(
     run("transpose_with", ctx, a, b, [1, 0], update)
 }
 
-/// Copies `a` to `b`, whose axis `k` is axis `axes[k]` of `a`, as NumPy's `transpose` does. The two may have any
-/// distributions. Collective; the buffers are bounded.
+/// Copies `a` to `b`, whose axis `k` is axis `axes[k]` of `a`, as NumPy's `transpose` does. The two
+/// may have any distributions. Collective; the buffers are bounded.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -86,22 +86,35 @@ fn run<T: Element, U: Element, const N: usize>(
 ) -> Result<()> {
     let (of_a, of_b, listed) = (a.pattern(), b.pattern().clone(), format!("{axes:?}"));
     let ((from, source), (to, target)) = (a.parts(), b.parts_mut());
-    let args = [from.arg("a"), to.arg("b"), Arg::shown("axes", fingerprint(&axes), &listed)];
+    let args = [
+        from.arg("a"),
+        to.arg("b"),
+        Arg::shown("axes", fingerprint(&axes), &listed),
+    ];
     let call = Call::new(op, &args);
     let fits = from.check(ctx).and_then(|()| to.check(ctx)).and_then(|()| {
-        let message = match (0..N).all(|axis| axes.contains(&axis)).then(|| axes.map(|axis| of_a.shape()[axis])) {
+        let message = match (0..N)
+            .all(|axis| axes.contains(&axis))
+            .then(|| axes.map(|axis| of_a.shape()[axis]))
+        {
             Some(needed) if needed == of_b.shape() => return Ok(()),
             Some(needed) => {
                 let (ours, theirs) = (of_a.shape(), of_b.shape());
                 format!(
-                    "array {} has shape {ours:?}, but array {} has shape {theirs:?}. Give it {needed:?}.",
+                    "array {} has shape {ours:?}, but array {} has shape {theirs:?}. Give it \
+                     {needed:?}.",
                     from.id, to.id
                 )
             }
-            None => format!("{listed} is no order of the axes. List each of 0 to {} once.", N - 1),
+            None => format!(
+                "{listed} is no order of the axes. List each of 0 to {} once.",
+                N - 1
+            ),
         };
         Err(Error::new(ErrorKind::InvalidArgument, message))
     });
     call.check(ctx, fits)?;
-    call.scope(ctx, || rearrange(ctx, &call, (of_a, source), (&of_b, target), axes, update))
+    call.scope(ctx, || {
+        rearrange(ctx, &call, (of_a, source), (&of_b, target), axes, update)
+    })
 }

@@ -9,10 +9,11 @@ use num_complex::Complex;
 
 /// A key of a [`HashMap`](crate::HashMap). Two keys are equal if their bytes are.
 ///
-/// Integers, arrays of plain data, `String` and `Vec<u8>` are keys. In an array of floats, -0 counts as 0 and all
-/// NaNs as one, and the map keeps the key in that form.
+/// Integers, arrays of plain data, `String` and `Vec<u8>` are keys. In an array of floats, -0
+/// counts as 0 and all NaNs as one, and the map keeps the key in that form.
 ///
-/// Any plain struct can be a key. If it has floats, add `0.0` to each as you make it, which turns -0 into 0.
+/// Any plain struct can be a key. If it has floats, add `0.0` to each as you make it, which turns
+/// -0 into 0.
 ///
 /// ```
 /// use dash::bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
@@ -50,8 +51,8 @@ pub trait Key: Send + Sync + 'static {
     }
 }
 
-/// What may be passed for a key of type `K`: the key, a reference to it, or a `&str` or `&[u8]` for its owned form.
-/// The trait is sealed.
+/// What may be passed for a key of type `K`: the key, a reference to it, or a `&str` or `&[u8]` for
+/// its owned form. The trait is sealed.
 pub trait AsKey<K>: sealed::Sealed<K> {
     /// The bytes of the key that this stands for. Local.
     #[doc(hidden)]
@@ -116,7 +117,11 @@ impl Key for Vec<u8> {
 }
 
 impl<T: Pod + Send + Sync, const N: usize> Key for [T; N] {
-    const FIXED_LEN: Option<usize> = if size_of::<Self>() > 0 { Some(size_of::<Self>()) } else { None };
+    const FIXED_LEN: Option<usize> = if size_of::<Self>() > 0 {
+        Some(size_of::<Self>())
+    } else {
+        None
+    };
 
     fn as_bytes(&self) -> &[u8] {
         bytes_of(self)
@@ -134,22 +139,29 @@ impl<T: Pod + Send + Sync, const N: usize> Key for [T; N] {
         } else if is_array_of::<Self, f32>() || is_array_of::<Self, Complex<f32>>() {
             with_each(bytes, |x: f32| if x.is_nan() { f32::NAN } else { x + 0.0 })
         } else if is_array_of::<Self, f16>() {
-            with_each(bytes, |x: f16| if x.is_nan() { f16::NAN } else { x + f16::ZERO })
+            with_each(
+                bytes,
+                |x: f16| if x.is_nan() { f16::NAN } else { x + f16::ZERO },
+            )
         } else {
             Cow::Borrowed(bytes)
         }
     }
 }
 
-/// Whether `A` is an array of `T`, or of such arrays. The bound of an array's elements says nothing of floats, and only
-/// a type's name shows what lies under any number of levels. An optimised build makes a constant of this.
+/// Whether `A` is an array of `T`, or of such arrays. The bound of an array's elements says nothing
+/// of floats, and only a type's name shows what lies under any number of levels. An optimised build
+/// makes a constant of this.
 #[inline(always)]
 fn is_array_of<A, T>() -> bool {
     let mut name = type_name::<A>().as_bytes();
     while let [b'[', inner @ ..] = name {
         name = inner;
     }
-    matches!(name.strip_prefix(type_name::<T>().as_bytes()), Some([b';', ..]))
+    matches!(
+        name.strip_prefix(type_name::<T>().as_bytes()),
+        Some([b';', ..])
+    )
 }
 
 /// `bytes` with each float in its `canonical` form. They are copied only if that changes any.
@@ -159,7 +171,8 @@ fn with_each<F: Pod>(bytes: &[u8], canonical: impl Fn(F) -> F) -> Cow<'_, [u8]> 
     for (place, old) in bytes.chunks_exact(size_of::<F>()).enumerate() {
         let new = canonical(pod_read_unaligned(old));
         if bytes_of(&new) != old {
-            result.to_mut()[place * size_of::<F>()..][..size_of::<F>()].copy_from_slice(bytes_of(&new));
+            result.to_mut()[place * size_of::<F>()..][..size_of::<F>()]
+                .copy_from_slice(bytes_of(&new));
         }
     }
     result

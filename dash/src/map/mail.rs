@@ -15,8 +15,8 @@ use super::{AsKey, HashMap, Key, owner, records};
 /// The entries of this many updates are prefetched before the first is applied.
 const LOOK_AHEAD: usize = 32;
 
-/// Sends updates to a map during its [`mailbox`](HashMap::mailbox), which has an example. Give each further thread a
-/// clone.
+/// Sends updates to a map during its [`mailbox`](HashMap::mailbox), which has an example. Give each
+/// further thread a clone.
 pub struct KeyMailer<'a, K, U> {
     outlet: Outlet<'a>,
     units: usize,
@@ -28,13 +28,20 @@ impl<K: Key, U: Pod> KeyMailer<'_, K, U> {
     #[inline(always)]
     pub fn send(&mut self, key: impl AsKey<K>, update: U) -> Result<()> {
         let key = &*key.key_bytes();
-        self.outlet.push(owner(key, self.units), K::FIXED_LEN.is_some(), [key, bytes_of(&update)])
+        self.outlet.push(
+            owner(key, self.units),
+            K::FIXED_LEN.is_some(),
+            [key, bytes_of(&update)],
+        )
     }
 }
 
 impl<K, U> Clone for KeyMailer<'_, K, U> {
     fn clone(&self) -> Self {
-        Self { outlet: self.outlet.clone(), ..*self }
+        Self {
+            outlet: self.outlet.clone(),
+            ..*self
+        }
     }
 }
 
@@ -45,10 +52,11 @@ impl<K, U> fmt::Debug for KeyMailer<'_, K, U> {
 }
 
 impl<K: Key, V: Element> HashMap<K, V> {
-    /// Runs `body`, whose threads send any number of updates. A key's value becomes `apply(old, update)`, on its owner.
-    /// Collective.
+    /// Runs `body`, whose threads send any number of updates. A key's value becomes
+    /// `apply(old, update)`, on its owner. Collective.
     ///
-    /// It is a [`mailbox`](crate::mailbox) phase, and has its order, its bounded memory and its way to fail.
+    /// It is a [`mailbox`](crate::mailbox) phase, and has its order, its bounded memory and its way
+    /// to fail.
     ///
     /// ```
     /// dash::run_in_process(2, |ctx| {
@@ -60,7 +68,9 @@ impl<K: Key, V: Element> HashMap<K, V> {
     ///                 let mut counts = counts.clone();
     ///                 s.spawn(move || (0..keys).try_for_each(|key| counts.send(key, ())))
     ///             });
-    ///             threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    ///             threads
+    ///                 .into_iter()
+    ///                 .try_for_each(|thread| thread.join().unwrap())
     ///         })
     ///     })?;
     ///     assert_eq!(counts.get(ctx, [9, 19, 20])?, [Some(4), Some(2), None]);
@@ -76,16 +86,33 @@ impl<K: Key, V: Element> HashMap<K, V> {
         body: impl FnOnce(&mut KeyMailer<'_, K, U>) -> Result<R>,
     ) -> Result<R> {
         let _timed = ctx.stopwatch("HashMap::mailbox");
-        let Self { name, table, hasher } = self;
+        let Self {
+            name,
+            table,
+            hasher,
+        } = self;
         let handle_batch = |batch: &[u8], _: Outlet<'_>| {
             apply_batch(batch, table, hasher, &mut apply);
             Ok(())
         };
-        let args = [Arg::shown("map", name.fingerprint(), name.id()), Arg::of_type::<U>()];
+        let args = [
+            Arg::shown("map", name.fingerprint(), name.id()),
+            Arg::of_type::<U>(),
+        ];
         let (valid, units) = (ctx.expect_team(name.team(), name.id()), ctx.team().size());
-        Call::new("HashMap::mailbox", &args).mailbox(ctx, valid, record_size::<K, U>(), handle_batch, |outlet| {
-            body(&mut KeyMailer { outlet, units, entry: PhantomData })
-        })
+        Call::new("HashMap::mailbox", &args).mailbox(
+            ctx,
+            valid,
+            record_size::<K, U>(),
+            handle_batch,
+            |outlet| {
+                body(&mut KeyMailer {
+                    outlet,
+                    units,
+                    entry: PhantomData,
+                })
+            },
+        )
     }
 }
 
@@ -101,14 +128,18 @@ fn apply_batch<K: Key, V: Element, U: Pod>(
     hasher: &SeedableRandomState,
     apply: &mut impl FnMut(Option<V>, U) -> V,
 ) {
-    let mut updates = dart::records::split(batch, record_size::<K, U>()).map(records::key_and_value::<U>);
+    let mut updates =
+        dart::records::split(batch, record_size::<K, U>()).map(records::key_and_value::<U>);
     let (mut ahead, mut hashes) = (updates.clone(), [0; LOOK_AHEAD]);
     loop {
         let mut count = 0;
         for (hash, (key, _)) in hashes.iter_mut().zip(&mut ahead) {
             (*hash, count) = (hasher.hash_one(key), count + 1);
-            // The first entry whose hash tag matches is nearly always the right one, and finding it does not load it.
-            table.find(*hash, |_| true).inspect(|&entry| prefetch(entry, 0));
+            // The first entry whose hash tag matches is nearly always the right one, and finding it
+            // does not load it.
+            table
+                .find(*hash, |_| true)
+                .inspect(|&entry| prefetch(entry, 0));
         }
         for (&hash, (key, update)) in hashes[..count].iter().zip(&mut updates) {
             match table.find_mut(hash, |(other, _)| other.as_bytes() == key) {

@@ -21,17 +21,21 @@ pub use snapshot::MapSnapshot;
 
 /// A distributed hash map that grows as needed.
 ///
-/// Its operations are collective and batched: every unit brings its own batch, which may be empty, and each key
-/// travels to the one unit that owns it. Batches take effect as if applied one after another in unit order. Many
-/// threads may look up at once, each on its own context. Many may also write at once, in a [`mailbox`](Self::mailbox),
-/// and a unit looks keys up alone in a [`snapshot`](Self::snapshot).
+/// Its operations are collective and batched: every unit brings its own batch, which may be empty,
+/// and each key travels to the one unit that owns it. Batches take effect as if applied one after
+/// another in unit order. Many threads may look up at once, each on its own context. Many may also
+/// write at once, in a [`mailbox`](Self::mailbox), and a unit looks keys up alone in a
+/// [`snapshot`](Self::snapshot).
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
 ///     let mut counts = dash::HashMap::<String, u64>::new(ctx.team(), "counts")?;
 ///     let words = "to be or not to be".split(' ');
 ///     counts.insert_or_combine(ctx, words.map(|word| (word, 1)), |a, b| a + b)?;
-///     assert_eq!(counts.get(ctx, ["be", "or", "question"])?, [Some(6), Some(3), None]);
+///     assert_eq!(
+///         counts.get(ctx, ["be", "or", "question"])?,
+///         [Some(6), Some(3), None]
+///     );
 ///     assert_eq!(counts.len(ctx)?, 4);
 ///     assert_eq!(counts.id(), &"counts".into());
 ///     Ok(())
@@ -51,8 +55,16 @@ impl<K: Key, V: Element> HashMap<K, V> {
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
         let name = Segment::with_args(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
         // The hasher decides the order of the local entries.
-        let hasher = if team.is_deterministic() { SeedableRandomState::fixed() } else { SeedableRandomState::random() };
-        Ok(Self { name, table: HashTable::new(), hasher })
+        let hasher = if team.is_deterministic() {
+            SeedableRandomState::fixed()
+        } else {
+            SeedableRandomState::random()
+        };
+        Ok(Self {
+            name,
+            table: HashTable::new(),
+            hasher,
+        })
     }
 
     /// The team that holds the map. Local.
@@ -84,7 +96,9 @@ impl<K: Key, V: Element> HashMap<K, V> {
     #[track_caller]
     pub fn len(&self, ctx: &Context) -> Result<usize> {
         let _timed = ctx.stopwatch("HashMap::len");
-        collective("HashMap::len", ctx, &self.name, || ctx.all_reduce(self.table.len(), |a, b| a + b))
+        collective("HashMap::len", ctx, &self.name, || {
+            ctx.all_reduce(self.table.len(), |a, b| a + b)
+        })
     }
 
     /// Whether no unit has an entry. Collective.
@@ -96,7 +110,11 @@ impl<K: Key, V: Element> HashMap<K, V> {
 
     /// Inserts `entries`, replacing earlier values. Collective.
     #[track_caller]
-    pub fn insert(&mut self, ctx: &Context, entries: impl IntoIterator<Item = (impl AsKey<K>, V)>) -> Result<()> {
+    pub fn insert(
+        &mut self,
+        ctx: &Context,
+        entries: impl IntoIterator<Item = (impl AsKey<K>, V)>,
+    ) -> Result<()> {
         let _timed = ctx.stopwatch("HashMap::insert");
         collective("HashMap::insert", ctx, &self.name, || {
             let mut batches = vec![Vec::new(); ctx.team().size()];
@@ -110,8 +128,9 @@ impl<K: Key, V: Element> HashMap<K, V> {
 
     /// Inserts `entries`; where a key is present its value becomes `combine(old, new)`. Collective.
     ///
-    /// `combine` must be associative, since a unit combines its own duplicates before it sends them. A batch therefore
-    /// takes memory only for its distinct keys, and a frequent key does not flood its owner.
+    /// `combine` must be associative, since a unit combines its own duplicates before it sends
+    /// them. A batch therefore takes memory only for its distinct keys, and a frequent key does not
+    /// flood its owner.
     #[track_caller]
     pub fn insert_or_combine(
         &mut self,
@@ -126,9 +145,14 @@ impl<K: Key, V: Element> HashMap<K, V> {
             let mut seen = HashTable::<(usize, usize, usize)>::new();
             for (key, value) in entries {
                 let key = &*key.key_bytes();
-                let key_at = |&(unit, start, end): &(usize, usize, usize)| &batches[unit][start..end];
+                let key_at =
+                    |&(unit, start, end): &(usize, usize, usize)| &batches[unit][start..end];
                 let rehash = |place: &_| self.hasher.hash_one(key_at(place));
-                match seen.entry(self.hasher.hash_one(key), |place| key_at(place) == key, rehash) {
+                match seen.entry(
+                    self.hasher.hash_one(key),
+                    |place| key_at(place) == key,
+                    rehash,
+                ) {
                     Entry::Occupied(entry) => {
                         let &(unit, _, end) = entry.get();
                         let old = &mut batches[unit][end..end + size_of::<V>()];
@@ -148,29 +172,44 @@ impl<K: Key, V: Element> HashMap<K, V> {
 
     /// The value of each of `keys`. Collective.
     #[track_caller]
-    pub fn get(&self, ctx: &Context, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
+    pub fn get(
+        &self,
+        ctx: &Context,
+        keys: impl IntoIterator<Item = impl AsKey<K>>,
+    ) -> Result<Vec<Option<V>>> {
         let _timed = ctx.stopwatch("HashMap::get");
         collective("HashMap::get", ctx, &self.name, || {
             ask(ctx, keys, |key| {
-                self.table.find(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key).map(|&(_, value)| value)
+                self.table
+                    .find(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key)
+                    .map(|&(_, value)| value)
             })
         })
     }
 
     /// Removes `keys` and returns their values, each to the first who asks. Collective.
     #[track_caller]
-    pub fn remove(&mut self, ctx: &Context, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
+    pub fn remove(
+        &mut self,
+        ctx: &Context,
+        keys: impl IntoIterator<Item = impl AsKey<K>>,
+    ) -> Result<Vec<Option<V>>> {
         let _timed = ctx.stopwatch("HashMap::remove");
         let values = collective("HashMap::remove", ctx, &self.name, || {
             ask(ctx, keys, |key| {
-                let entry = self.table.find_entry(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key).ok()?;
+                let entry = self
+                    .table
+                    .find_entry(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key)
+                    .ok()?;
                 let ((_, value), _) = entry.remove();
                 Some(value)
             })
         });
         // Shrinking only a table that is mostly empty keeps its cost within that of the removals.
         if self.table.len() < self.table.capacity() / 8 {
-            self.table.shrink_to(2 * self.table.len(), |(key, _)| self.hasher.hash_one(key.as_bytes()));
+            self.table.shrink_to(2 * self.table.len(), |(key, _)| {
+                self.hasher.hash_one(key.as_bytes())
+            });
         }
         values
     }
@@ -178,7 +217,9 @@ impl<K: Key, V: Element> HashMap<K, V> {
 
 impl<K, V> fmt::Debug for HashMap<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HashMap").field("id", self.name.id()).finish_non_exhaustive()
+        f.debug_struct("HashMap")
+            .field("id", self.name.id())
+            .finish_non_exhaustive()
     }
 }
 
@@ -189,7 +230,12 @@ fn owner(key: &[u8], units: usize) -> usize {
 
 /// Runs `steps` once the units agree on the operation and the map.
 #[track_caller]
-fn collective<R>(op: &'static str, ctx: &Context, name: &Segment<u8>, steps: impl FnOnce() -> Result<R>) -> Result<R> {
+fn collective<R>(
+    op: &'static str,
+    ctx: &Context,
+    name: &Segment<u8>,
+    steps: impl FnOnce() -> Result<R>,
+) -> Result<R> {
     let args = [Arg::shown("map", name.fingerprint(), name.id())];
     let call = Call::new(op, &args);
     call.check(ctx, ctx.expect_team(name.team(), name.id()))?;
@@ -209,7 +255,11 @@ fn deliver<K: Key, V: Element>(
     Workers::of(ctx, 0).run(|| {
         for (key, value) in arrived.iter().flat_map(|batch| records::read::<V>(batch)) {
             table
-                .entry(hasher.hash_one(key), |(k, _)| k.as_bytes() == key, |(k, _)| hasher.hash_one(k.as_bytes()))
+                .entry(
+                    hasher.hash_one(key),
+                    |(k, _)| k.as_bytes() == key,
+                    |(k, _)| hasher.hash_one(k.as_bytes()),
+                )
                 .and_modify(|(_, old)| *old = combine(*old, value))
                 .or_insert_with(|| (K::from_bytes(key), value));
         }
@@ -240,12 +290,18 @@ fn ask<K, V: Pod>(
         }
         replies
     };
-    let replies: Vec<Vec<u8>> = ctx.all_to_all_varying(&batches)?.into_iter().map(reply).collect();
+    let replies: Vec<Vec<u8>> = ctx
+        .all_to_all_varying(&batches)?
+        .into_iter()
+        .map(reply)
+        .collect();
     let replies: Vec<Vec<u8>> = ctx.all_to_all_varying(&replies)?;
     let mut unread: Vec<&[u8]> = replies.iter().map(Vec::as_slice).collect();
     let next_reply = |unit: usize| {
         let found = *unread[unit].split_off_first()? == 1;
-        found.then(|| unread[unit].split_off(..size_of::<V>()))?.map(pod_read_unaligned)
+        found
+            .then(|| unread[unit].split_off(..size_of::<V>()))?
+            .map(pod_read_unaligned)
     };
     Ok(owners.into_iter().map(next_reply).collect())
 }

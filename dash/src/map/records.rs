@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
-/// Appends a record with its length, and returns the offset of its key. The value follows the key directly.
+/// Appends a record with its length, and returns the offset of its key. The value follows the key
+/// directly.
 #[inline]
 pub(super) fn push<V: Pod>(batch: &mut Vec<u8>, key: &[u8], value: V) -> usize {
     dart::records::encode_len(key.len() + size_of::<V>(), |digit| batch.push(digit));

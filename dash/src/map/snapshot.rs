@@ -1,7 +1,8 @@
 //! A copy of a map in global memory, where one unit can look keys up without the others.
 //!
-//! Each unit's part is a directory and then its [`records`], sorted by bucket. The directory has the byte at which each
-//! bucket starts, and one more for the end. A look-up gets two words of it, and then the words of that bucket.
+//! Each unit's part is a directory and then its [`records`], sorted by bucket. The directory has
+//! the byte at which each bucket starts, and one more for the end. A look-up gets two words of it,
+//! and then the words of that bucket.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -18,9 +19,11 @@ const ENTRIES_PER_BUCKET: usize = 4;
 const BATCH_LEN: usize = 1 << 15;
 const WORD: usize = size_of::<u64>();
 
-/// A map's entries as they were at one moment, for look-ups that any thread makes alone, at any time.
+/// A map's entries as they were at one moment, for look-ups that any thread makes alone, at any
+/// time.
 ///
-/// It takes about as much memory as the keys and values. That lives until every unit has dropped its snapshot.
+/// It takes about as much memory as the keys and values. That lives until every unit has dropped
+/// its snapshot.
 ///
 /// ```
 /// dash::run_in_process(3, |ctx| {
@@ -48,18 +51,32 @@ fn bucket_of(key: &[u8], buckets: usize) -> usize {
 }
 
 impl<K: Key, V: Element> HashMap<K, V> {
-    /// Copies the entries into a [`MapSnapshot`] named `id`. Later changes to the map do not show there. Collective.
+    /// Copies the entries into a [`MapSnapshot`] named `id`. Later changes to the map do not show
+    /// there. Collective.
     #[track_caller]
     pub fn snapshot(&self, ctx: &Context, id: impl Into<AllocId>) -> Result<MapSnapshot<K, V>> {
         let _timed = ctx.stopwatch("HashMap::snapshot");
         let id = id.into();
         collective("HashMap::snapshot", ctx, &self.name, || {
-            let most = under_one_id("HashMap::snapshot", ctx, &id, || ctx.all_reduce(self.table.len(), usize::max))?;
+            let most = under_one_id("HashMap::snapshot", ctx, &id, || {
+                ctx.all_reduce(self.table.len(), usize::max)
+            })?;
             let buckets = (most / ENTRIES_PER_BUCKET).next_power_of_two();
             let part = self.lay_out(buckets);
             let words = SharedSegment::new(ctx.team(), id, Ok(part.len()), &[])?;
-            words.access().put_pieces([Piece { unit: ctx.team().unit(), offset: 0, len: part.len() }], &part)?;
-            ctx.barrier().map(|()| MapSnapshot { words, buckets, entry: PhantomData })
+            words.access().put_pieces(
+                [Piece {
+                    unit: ctx.team().unit(),
+                    offset: 0,
+                    len: part.len(),
+                }],
+                &part,
+            )?;
+            ctx.barrier().map(|()| MapSnapshot {
+                words,
+                buckets,
+                entry: PhantomData,
+            })
         })
     }
 
@@ -109,7 +126,11 @@ impl<K: Key, V: Element> MapSnapshot<K, V> {
     #[track_caller]
     fn look_up(&self, keys: &[impl AsKey<K>], values: &mut Vec<Option<V>>) -> Result<()> {
         let (access, units) = (self.words.access(), self.words.team().size());
-        let entry_of = |key: &[u8]| Piece { unit: owner(key, units), offset: bucket_of(key, self.buckets), len: 2 };
+        let entry_of = |key: &[u8]| Piece {
+            unit: owner(key, units),
+            offset: bucket_of(key, self.buckets),
+            len: 2,
+        };
         let mut pieces = Vec::from_iter(keys.iter().map(|key| entry_of(&key.key_bytes())));
         let mut bounds = vec![[0u64; 2]; keys.len()];
         access.get_pieces(pieces.iter().copied(), cast_slice_mut(&mut bounds))?;
@@ -121,10 +142,17 @@ impl<K: Key, V: Element> MapSnapshot<K, V> {
         access.get_pieces(pieces.iter().copied(), &mut words)?;
         let mut rest: &[u8] = cast_slice(&words);
         for ((key, piece), [start, end]) in keys.iter().zip(pieces).zip(bounds) {
-            let fetched = rest.split_off(..piece.len * WORD).expect("the pieces add up to the words");
-            let mut entries = records::read(&fetched[start as usize % WORD..][..(end - start) as usize]);
+            let fetched = rest
+                .split_off(..piece.len * WORD)
+                .expect("the pieces add up to the words");
+            let mut entries =
+                records::read(&fetched[start as usize % WORD..][..(end - start) as usize]);
             let key = &*key.key_bytes();
-            values.push(entries.find(|(other, _)| *other == key).map(|(_, value)| value));
+            values.push(
+                entries
+                    .find(|(other, _)| *other == key)
+                    .map(|(_, value)| value),
+            );
         }
         Ok(())
     }
@@ -132,6 +160,8 @@ impl<K: Key, V: Element> MapSnapshot<K, V> {
 
 impl<K, V> fmt::Debug for MapSnapshot<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MapSnapshot").field("id", self.words.id()).finish_non_exhaustive()
+        f.debug_struct("MapSnapshot")
+            .field("id", self.words.id())
+            .finish_non_exhaustive()
     }
 }

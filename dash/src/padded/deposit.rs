@@ -7,7 +7,9 @@ use std::ops::{Add, Index, IndexMut, Range};
 
 use bytemuck::bytes_of;
 use dart::{Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Accumulator, Element, GlobalRange, Value, has_integers, overflow, with_accumulator};
+use dash_algorithms::{
+    Accumulator, Element, GlobalRange, Value, has_integers, overflow, with_accumulator,
+};
 use ndarray::{ArrayViewMut, Dim, Dimension, IntoDimension};
 
 use super::Padded;
@@ -15,7 +17,8 @@ use super::exchange::{Direction, Round};
 use super::window::Window;
 use crate::Border;
 
-/// This unit's block and its zeroed ghosts, by global index, during [`Padded::add_back`]. All methods are local.
+/// This unit's block and its zeroed ghosts, by global index, during [`Padded::add_back`]. All
+/// methods are local.
 ///
 /// Indexing panics outside the [`bounds`](Self::bounds).
 pub struct Deposit<'a, T, const N: usize> {
@@ -90,8 +93,8 @@ impl<const N: usize> RoundedDeposit<'_, N> {
     }
 }
 
-/// Rounds terms to multiples of one power of two. Sums of those are exact while they are small enough, and so do not
-/// depend on their order.
+/// Rounds terms to multiples of one power of two. Sums of those are exact while they are small
+/// enough, and so do not depend on their order.
 #[derive(Clone, Copy, Debug)]
 struct Rounder {
     bound: f64,
@@ -103,13 +106,18 @@ struct Rounder {
 impl Rounder {
     fn new(bound: f64) -> Result<Self> {
         if !(1e-290..=1e290).contains(&bound) {
-            let message = format!("the bound of a sum is {bound}. It must be from 1e-290 to 1e290.");
+            let message =
+                format!("the bound of a sum is {bound}. It must be from 1e-290 to 1e290.");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
         const EXPONENT: u64 = 0x7ff << 52;
-        // Let p be the bound rounded down to a power of two. A term plus 6 p then lies between 4 p and 8 p, where
-        // floats are p / 2^50 apart.
-        Ok(Self { bound, shift: 6.0 * f64::from_bits(bound.to_bits() & EXPONENT), is_within_bound: true })
+        // Let p be the bound rounded down to a power of two. A term plus 6 p then lies between 4 p
+        // and 8 p, where floats are p / 2^50 apart.
+        Ok(Self {
+            bound,
+            shift: 6.0 * f64::from_bits(bound.to_bits() & EXPONENT),
+            is_within_bound: true,
+        })
     }
 
     #[inline(always)]
@@ -118,7 +126,8 @@ impl Rounder {
         self.is_within_bound &= (term.abs() <= self.bound) & self.admits(*sum);
     }
 
-    /// Rounding can take a sum past a tight bound. Two sums within twice the bound still add up exactly.
+    /// Rounding can take a sum past a tight bound. Two sums within twice the bound still add up
+    /// exactly.
     #[inline(always)]
     fn admits(self, sum: f64) -> bool {
         sum.abs() <= 2.0 * self.bound
@@ -126,22 +135,24 @@ impl Rounder {
 }
 
 impl<T: Element, const N: usize> Padded<T, N> {
-    /// Zeroes the ghosts, runs `deposit`, and adds each ghost to the cell that it stands for. Collective among
-    /// neighbours.
+    /// Zeroes the ghosts, runs `deposit`, and adds each ghost to the cell that it stands for.
+    /// Collective among neighbours.
     ///
-    /// A cell gets its ghosts in the order of their units, so sums have the same bits in every run on as many units.
-    /// A fixed or computed border absorbs what is added beyond it.
+    /// A cell gets its ghosts in the order of their units, so sums have the same bits in every run
+    /// on as many units. A fixed or computed border absorbs what is added beyond it.
     ///
-    /// The call fails on all units if anything was added beyond a [`Border::None`], or if the sum of a cell and its
-    /// ghosts does not fit an integer type. The cells are then partly updated. So with such a border or type the call
-    /// ends with a check among all units. The `+=` in `deposit` is the program's own, and follows Rust's rules.
+    /// The call fails on all units if anything was added beyond a [`Border::None`], or if the sum
+    /// of a cell and its ghosts does not fit an integer type. The cells are then partly updated. So
+    /// with such a border or type the call ends with a check among all units. The `+=` in `deposit`
+    /// is the program's own, and follows Rust's rules.
     ///
     /// ```
     /// use dash::{Border, Padded, Pattern};
     ///
     /// dash::run_in_process(2, |ctx| {
     ///     let pattern = Pattern::balanced([4], 2)?;
-    ///     let mut charge = Padded::<f64, 1>::new(ctx.team(), "charge", pattern, [1], Border::Periodic)?;
+    ///     let mut charge =
+    ///         Padded::<f64, 1>::new(ctx.team(), "charge", pattern, [1], Border::Periodic)?;
     ///     let x = [1.25f64, 3.5][ctx.team().unit()];
     ///     charge.add_back(ctx, |cells| {
     ///         cells[[x as isize]] += 1.0 - x.fract();
@@ -153,7 +164,11 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// # dash::Result::Ok(())
     /// ```
     #[track_caller]
-    pub fn add_back<R>(&mut self, ctx: &Context, deposit: impl FnOnce(&mut Deposit<'_, T, N>) -> R) -> Result<R>
+    pub fn add_back<R>(
+        &mut self,
+        ctx: &Context,
+        deposit: impl FnOnce(&mut Deposit<'_, T, N>) -> R,
+    ) -> Result<R>
     where
         T: Add<Output = T>,
     {
@@ -162,9 +177,17 @@ impl<T: Element, const N: usize> Padded<T, N> {
         let call = Call::new("add_back", &[]);
         let value = call.scope(ctx, || deposit(&mut self.with_zeroed_ghosts()));
         let too_large = with_accumulator!(T, add_to_owners::<N>(self, round))?;
-        if has_integers::<T>() || self.borders.iter().any(|border| matches!(border, Border::None)) {
+        if has_integers::<T>()
+            || self
+                .borders
+                .iter()
+                .any(|border| matches!(border, Border::None))
+        {
             let fits = too_large.map_or(Ok(()), |index| {
-                Err(overflow::<T>(format_args!("array {}: the sum of cell {index:?} and its ghosts", self.id())))
+                Err(overflow::<T>(format_args!(
+                    "array {}: the sum of cell {index:?} and its ghosts",
+                    self.id()
+                )))
             });
             call.check(ctx, self.check_nothing_is_lost().and(fits))?;
         }
@@ -189,8 +212,9 @@ impl<T: Element, const N: usize> Padded<T, N> {
         }
         let Some(offset) = lost else { return Ok(()) };
         let message = format!(
-            "array {}: something was added to cell {:?}, beyond a `Border::None`, and would be lost. Choose \
-             `Border::Periodic` or `Border::Mirror` to keep it, or `Border::Fixed` to absorb it.",
+            "array {}: something was added to cell {:?}, beyond a `Border::None`, and would be \
+             lost. Choose `Border::Periodic` or `Border::Mirror` to keep it, or `Border::Fixed` \
+             to absorb it.",
             self.id(),
             self.window.index_of(offset)
         );
@@ -198,15 +222,27 @@ impl<T: Element, const N: usize> Padded<T, N> {
     }
 
     fn with_zeroed_ghosts(&mut self) -> Deposit<'_, T, N> {
-        let Self { array, window, plan, has_border_values, .. } = self;
+        let Self {
+            array,
+            window,
+            plan,
+            has_border_values,
+            ..
+        } = self;
         let (stored, storage) = (array.selection.stored, array.local_mut());
-        for cells in
-            plan.links.values().flat_map(|link| &link.ghosts).chain(plan.outside.iter().map(|(cells, _)| cells))
+        for cells in plan
+            .links
+            .values()
+            .flat_map(|link| &link.ghosts)
+            .chain(plan.outside.iter().map(|(cells, _)| cells))
         {
             cells.for_each_row(stored, |row| storage[row].fill(T::zeroed()));
         }
         *has_border_values = false;
-        Deposit { window: *window, cells: &mut storage[..window.len()] }
+        Deposit {
+            window: *window,
+            cells: &mut storage[..window.len()],
+        }
     }
 
     fn send_back(&mut self, mut round: Round<'_, T>, merge: impl Fn(&mut T, T)) -> Result<()> {
@@ -216,19 +252,25 @@ impl<T: Element, const N: usize> Padded<T, N> {
     }
 }
 
-/// Adds each ghost to its owner's cell. Returns the first of this unit's cells whose sum does not fit `T`.
+/// Adds each ghost to its owner's cell. Returns the first of this unit's cells whose sum does not
+/// fit `T`.
 fn add_to_owners<T: Element, W: Accumulator<T> + Add<Output = W>, const N: usize>(
     array: &mut Padded<T, N>,
     round: Round<'_, T>,
 ) -> Result<Option<[isize; N]>> {
-    // A later ghost may bring a sum back into range. Until then it is set aside, by offset, and its cell starts anew.
+    // A later ghost may bring a sum back into range. Until then it is set aside, by offset, and its
+    // cell starts anew.
     let set_aside = RefCell::new(BTreeMap::<usize, W>::new());
     let start = array.array.local().as_ptr().addr();
     array.send_back(round, |cell, ghost| {
         let sum = W::from(*cell) + W::from(ghost);
         *cell = sum.narrow().unwrap_or_else(|| {
             let offset = (std::ptr::from_mut(cell).addr() - start) / size_of::<T>();
-            set_aside.borrow_mut().entry(offset).and_modify(|earlier| *earlier = *earlier + sum).or_insert(sum);
+            set_aside
+                .borrow_mut()
+                .entry(offset)
+                .and_modify(|earlier| *earlier = *earlier + sum)
+                .or_insert(sum);
             T::zeroed()
         });
     })?;
@@ -243,21 +285,31 @@ fn add_to_owners<T: Element, W: Accumulator<T> + Add<Output = W>, const N: usize
 }
 
 impl<const N: usize> Padded<f64, N> {
-    /// As [`Self::add_back`], with the same bits on any number of units and in any order of the terms. Collective.
+    /// As [`Self::add_back`], with the same bits on any number of units and in any order of the
+    /// terms. Collective.
     ///
-    /// Each term, and each cell's old value, is rounded to about `bound / 2^50`, which makes all additions exact.
-    /// `bound` is at least the sum of the magnitudes in any one cell, and the same on all units. If a term is found
-    /// beyond it, or a sum beyond twice as much, the call fails on all, and leaves sums that may not be reproducible.
+    /// Each term, and each cell's old value, is rounded to about `bound / 2^50`, which makes all
+    /// additions exact. `bound` is at least the sum of the magnitudes in any one cell, and the same
+    /// on all units. If a term is found beyond it, or a sum beyond twice as much, the call fails on
+    /// all, and leaves sums that may not be reproducible.
     ///
     /// ```
     /// use dash::{Border, Padded, Pattern};
     ///
     /// let sums = [1, 3].map(|units| {
     ///     dash::run_in_process(units, |ctx| {
-    ///         let mut a = Padded::new(ctx.team(), "a", Pattern::balanced([3], units)?, [1], Border::Periodic)?;
+    ///         let mut a = Padded::new(
+    ///             ctx.team(),
+    ///             "a",
+    ///             Pattern::balanced([3], units)?,
+    ///             [1],
+    ///             Border::Periodic,
+    ///         )?;
     ///         let [block] = a.block();
     ///         a.reproducible_add_back(ctx, 1.0, |cells| {
-    ///             block.for_each(|i| (-1..=1).for_each(|step| cells.add([i as isize + step], 0.1 * (i + 1) as f64)))
+    ///             block.for_each(|i| {
+    ///                 (-1..=1).for_each(|step| cells.add([i as isize + step], 0.1 * (i + 1) as f64))
+    ///             })
     ///         })?;
     ///         dash::collect(ctx, &a)
     ///     })
@@ -276,10 +328,18 @@ impl<const N: usize> Padded<f64, N> {
         let (shown, rounder) = (Value::of(&bound), Rounder::new(bound));
         let args = [shown.arg("bound")];
         let call = Call::new("reproducible_add_back", &args);
-        call.check(ctx, self.parts().0.check(ctx).and(rounder.clone().map(drop)))?;
+        call.check(
+            ctx,
+            self.parts().0.check(ctx).and(rounder.clone().map(drop)),
+        )?;
         let mut rounder = rounder?;
         call.scope(ctx, || {
-            let round = Round::begin("reproducible_add_back", ctx, &mut [self], Direction::ToOwners)?;
+            let round = Round::begin(
+                "reproducible_add_back",
+                ctx,
+                &mut [self],
+                Direction::ToOwners,
+            )?;
             let cells = self.with_zeroed_ghosts();
             cells.cells.iter_mut().for_each(|cell| {
                 let old = std::mem::take(cell);
@@ -293,11 +353,19 @@ impl<const N: usize> Padded<f64, N> {
                 is_within_bound.set(is_within_bound.get() & rounder.admits(*cell));
             })?;
             let message = || {
-                format!("array {}: a sum exceeds the bound {bound}, or is not a number. Raise the bound.", self.id())
+                format!(
+                    "array {}: a sum exceeds the bound {bound}, or is not a number. Raise the \
+                     bound.",
+                    self.id()
+                )
             };
-            let verdict =
-                if is_within_bound.get() { Ok(()) } else { Err(Error::new(ErrorKind::InvalidArgument, message())) };
-            call.check(ctx, verdict.and(self.check_nothing_is_lost())).map(|()| value)
+            let verdict = if is_within_bound.get() {
+                Ok(())
+            } else {
+                Err(Error::new(ErrorKind::InvalidArgument, message()))
+            };
+            call.check(ctx, verdict.and(self.check_nothing_is_lost()))
+                .map(|()| value)
         })
     }
 }

@@ -12,21 +12,28 @@ use super::{Ghosted, Padded};
 use crate::Border;
 use crate::pattern::{flatten, indices};
 
-/// Refreshes the ghosts of several arrays, with one message to each neighbour. Collective among neighbours.
+/// Refreshes the ghosts of several arrays, with one message to each neighbour. Collective among
+/// neighbours.
 ///
-/// The arrays have one pattern and the same widths; their borders may differ. A unit hears only from its neighbours, so
-/// arrays that do not fit are an error on those at once, with no element changed, and on the others in a later call.
+/// The arrays have one pattern and the same widths; their borders may differ. A unit hears only
+/// from its neighbours, so arrays that do not fit are an error on those at once, with no element
+/// changed, and on the others in a later call.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
 ///
 /// dash::run_in_process(2, |ctx| {
-///     let field = |id, border| Padded::<i32, 1>::new(ctx.team(), id, Pattern::balanced([4], 2)?, [1], border);
+///     let field = |id, border| {
+///         Padded::<i32, 1>::new(ctx.team(), id, Pattern::balanced([4], 2)?, [1], border)
+///     };
 ///     let (mut a, mut b) = (field("a", Border::Periodic)?, field("b", Border::Fixed(9))?);
 ///     dash::generate(ctx, &mut a, |[i]| i as i32)?;
 ///     let [a, b] = dash::exchange(ctx, [&mut a, &mut b])?;
 ///     if ctx.team().unit() == 0 {
-///         assert_eq!((a.row([-1]), b.row([-1])), (&[3, 0, 1, 2][..], &[9, 0, 0, 0][..]));
+///         assert_eq!(
+///             (a.row([-1]), b.row([-1])),
+///             (&[3, 0, 1, 2][..], &[9, 0, 0, 0][..])
+///         );
 ///     }
 ///     Ok(())
 /// })?;
@@ -41,14 +48,20 @@ pub fn exchange<'a, T: Element, const N: usize, const K: usize>(
     Ok(exchange_while(ctx, fields, |_| ())?.0)
 }
 
-/// As [`exchange`], and runs `work` on the arrays, without their ghosts, while those travel. Collective among
-/// neighbours.
+/// As [`exchange`], and runs `work` on the arrays, without their ghosts, while those travel.
+/// Collective among neighbours.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
 ///
 /// dash::run_in_process(2, |ctx| {
-///     let mut a = Padded::<i32, 1>::new(ctx.team(), "a", Pattern::balanced([6], 2)?, [1], Border::Mirror)?;
+///     let mut a = Padded::<i32, 1>::new(
+///         ctx.team(),
+///         "a",
+///         Pattern::balanced([6], 2)?,
+///         [1],
+///         Border::Mirror,
+///     )?;
 ///     dash::fill(ctx, &mut a, 1)?;
 ///     let ([a], inner) = dash::exchange_while(ctx, [&mut a], |[a]| a.local_view().sum())?;
 ///     let bounds = a.bounds()[0].clone();
@@ -68,7 +81,9 @@ pub fn exchange_while<'a, T: Element, const N: usize, const K: usize, R>(
     let mut round = Round::begin("exchange", ctx, &mut fields, Direction::ToGhosts)?;
     round.send(&fields);
     fields.iter_mut().for_each(|field| field.fill_outside(ctx));
-    let value = Call::new("exchange", &[]).scope(ctx, || timed.lend(|| work(fields.each_ref().map(|field| &**field))));
+    let value = Call::new("exchange", &[]).scope(ctx, || {
+        timed.lend(|| work(fields.each_ref().map(|field| &**field)))
+    });
     round.receive(&mut fields, &|ghost, cell| *ghost = cell)?;
     Ok((fields.map(|field| Ghosted::new(field)), value))
 }
@@ -82,7 +97,11 @@ pub(super) enum Direction {
 impl Direction {
     /// The cells that leave along a link, and those for which cells arrive.
     fn ends<const N: usize>(self, link: &Link<N>) -> [&[Cells<N>]; 2] {
-        if self == Self::ToGhosts { [&link.lent, &link.ghosts] } else { [&link.ghosts, &link.lent] }
+        if self == Self::ToGhosts {
+            [&link.lent, &link.ghosts]
+        } else {
+            [&link.ghosts, &link.lent]
+        }
     }
 }
 
@@ -104,16 +123,32 @@ impl<'c, T: Element> Round<'c, T> {
         direction: Direction,
     ) -> Result<Self> {
         let ranges = Vec::from_iter(fields.iter().map(|field| field.parts().0));
-        let posted =
-            Call::new(op, &Vec::from_iter(ranges.iter().map(|range| range.arg("array")))).post::<T>(ctx, &[])?;
+        let posted = Call::new(
+            op,
+            &Vec::from_iter(ranges.iter().map(|range| range.arg("array"))),
+        )
+        .post::<T>(ctx, &[])?;
         let valid = ranges.iter().try_for_each(|range| range.check(ctx));
         valid
-            .and_then(|()| fields.iter().try_for_each(|field| check_alike(fields[0], field)))
+            .and_then(|()| {
+                fields
+                    .iter()
+                    .try_for_each(|field| check_alike(fields[0], field))
+            })
             .map_err(|error| posted.fail(error))?;
-        let mut peers = Vec::from_iter(fields.iter().flat_map(|field| field.plan.links.keys().copied()));
+        let mut peers = Vec::from_iter(
+            fields
+                .iter()
+                .flat_map(|field| field.plan.links.keys().copied()),
+        );
         peers.sort_unstable();
         peers.dedup();
-        Ok(Self { posted, direction, peers, packed: std::mem::take(&mut fields[0].packed) })
+        Ok(Self {
+            posted,
+            direction,
+            peers,
+            packed: std::mem::take(&mut fields[0].packed),
+        })
     }
 
     pub fn send<const N: usize>(&mut self, fields: &[&mut Padded<T, N>]) {
@@ -135,19 +170,37 @@ impl<'c, T: Element> Round<'c, T> {
             if peer == fields[0].team().unit() {
                 pack(fields, peer, self.direction, &mut self.packed);
             } else {
-                let links = fields.iter().filter_map(|field| field.plan.links.get(&peer));
-                self.packed
-                    .resize(links.flat_map(|link| self.direction.ends(link)[1]).map(Cells::len).sum(), T::zeroed());
-                self.posted.receive_blocks(peer, cast_slice_mut(&mut self.packed))?;
+                let links = fields
+                    .iter()
+                    .filter_map(|field| field.plan.links.get(&peer));
+                self.packed.resize(
+                    links
+                        .flat_map(|link| self.direction.ends(link)[1])
+                        .map(Cells::len)
+                        .sum(),
+                    T::zeroed(),
+                );
+                self.posted
+                    .receive_blocks(peer, cast_slice_mut(&mut self.packed))?;
             }
             let mut rest = &self.packed[..];
             for Padded { array, plan, .. } in fields.iter_mut().map(|field| &mut **field) {
                 let (stored, storage) = (array.selection.stored, array.local_mut());
-                for cells in plan.links.get(&peer).map_or(&[][..], |link| self.direction.ends(link)[1]) {
+                for cells in plan
+                    .links
+                    .get(&peer)
+                    .map_or(&[][..], |link| self.direction.ends(link)[1])
+                {
                     cells.for_each_row(stored, |row| {
-                        match rest.split_off(..row.len()).expect("the boxes were measured") {
+                        match rest
+                            .split_off(..row.len())
+                            .expect("the boxes were measured")
+                        {
                             [one] => merge(&mut storage[row.start], *one),
-                            many => storage[row].iter_mut().zip(many).for_each(|(cell, &value)| merge(cell, value)),
+                            many => storage[row]
+                                .iter_mut()
+                                .zip(many)
+                                .for_each(|(cell, &value)| merge(cell, value)),
                         }
                     });
                 }
@@ -168,23 +221,44 @@ fn pack<T: Element, const N: usize>(
     packed.clear();
     for field in fields {
         let storage = field.array.local();
-        for cells in field.plan.links.get(&peer).map_or(&[][..], |link| direction.ends(link)[0]) {
-            cells.for_each_row(field.array.selection.stored, |row: Range<usize>| match &storage[row] {
-                [one] => packed.push(*one),
-                many => packed.extend_from_slice(many),
-            });
+        for cells in field
+            .plan
+            .links
+            .get(&peer)
+            .map_or(&[][..], |link| direction.ends(link)[0])
+        {
+            cells.for_each_row(
+                field.array.selection.stored,
+                |row: Range<usize>| match &storage[row] {
+                    [one] => packed.push(*one),
+                    many => packed.extend_from_slice(many),
+                },
+            );
         }
     }
 }
 
-fn check_alike<T: Element, const N: usize>(first: &Padded<T, N>, other: &Padded<T, N>) -> Result<()> {
+fn check_alike<T: Element, const N: usize>(
+    first: &Padded<T, N>,
+    other: &Padded<T, N>,
+) -> Result<()> {
     if first.pattern() == other.pattern() && first.widths() == other.widths() {
         return Ok(());
     }
     let describe = |it: &Padded<T, N>| {
-        format!("array {} is {:?}, {}, with widths {:?}", it.id(), it.shape(), it.pattern(), it.widths())
+        format!(
+            "array {} is {:?}, {}, with widths {:?}",
+            it.id(),
+            it.shape(),
+            it.pattern(),
+            it.widths()
+        )
     };
-    let message = format!("{}, but {}. Exchange them one by one.", describe(first), describe(other));
+    let message = format!(
+        "{}, but {}. Exchange them one by one.",
+        describe(first),
+        describe(other)
+    );
     Err(Error::new(ErrorKind::InvalidArgument, message))
 }
 
@@ -198,8 +272,17 @@ impl<T: Element, const N: usize> Padded<T, N> {
 
     /// An exchange in which empty blocks get ghosts too, where their parts on all axes `want` them.
     #[track_caller]
-    pub(super) fn exchange_for(&mut self, ctx: &Context, want: impl Fn(usize, usize) -> bool) -> Result<()> {
-        let special = Plan::new(&self.array.selection, self.team().unit(), &self.borders, want);
+    pub(super) fn exchange_for(
+        &mut self,
+        ctx: &Context,
+        want: impl Fn(usize, usize) -> bool,
+    ) -> Result<()> {
+        let special = Plan::new(
+            &self.array.selection,
+            self.team().unit(),
+            &self.borders,
+            want,
+        );
         let usual = std::mem::replace(&mut self.plan, special);
         self.has_border_values = false;
         let outcome = self.exchange(ctx).map(drop);
@@ -208,15 +291,25 @@ impl<T: Element, const N: usize> Padded<T, N> {
     }
 
     fn fill_outside(&mut self, ctx: &Context) {
-        let Self { array, borders, window, plan, has_border_values, .. } = self;
+        let Self {
+            array,
+            borders,
+            window,
+            plan,
+            has_border_values,
+            ..
+        } = self;
         let (shape, stored, storage) = (array.shape(), array.selection.stored, array.local_mut());
         for (cells, axis) in &plan.outside {
             match &borders[*axis] {
                 Border::Computed(value) => Workers::of(ctx, 0).run(|| {
                     for within in indices(cells.shape) {
                         let places: [usize; N] = from_fn(|k| cells.origin[k] + within[k]);
-                        let folded =
-                            |k: usize, index| borders[k].fold(index, shape[k]).map_or(index, |index| index as isize);
+                        let folded = |k: usize, index| {
+                            borders[k]
+                                .fold(index, shape[k])
+                                .map_or(index, |index| index as isize)
+                        };
                         storage[flatten(places, stored)] =
                             value(from_fn(|k| folded(k, window.first[k] + places[k] as isize)));
                     }

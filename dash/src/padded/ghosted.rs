@@ -12,21 +12,32 @@ use super::{Padded, Taps};
 use crate::Border;
 use crate::pattern::{flatten, is_within};
 
-/// A [`Padded`] array just after an exchange: this unit's block and its ghosts, by global index. All methods are local.
+/// A [`Padded`] array just after an exchange: this unit's block and its ghosts, by global index.
+/// All methods are local.
 ///
-/// Indices are signed, as ghosts may lie before the array's start. An empty block has no ghosts. There is no cell
-/// beyond a [`Border::None`], though [`row`](Self::row) and [`view`](Self::view) show zeros there.
+/// Indices are signed, as ghosts may lie before the array's start. An empty block has no ghosts.
+/// There is no cell beyond a [`Border::None`], though [`row`](Self::row) and [`view`](Self::view)
+/// show zeros there.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
 ///
 /// dash::run_in_process(2, |ctx| {
-///     let mut a = Padded::<usize, 2>::new(ctx.team(), "a", Pattern::balanced([4, 2], 2)?, [1, 1], Border::Periodic)?;
+///     let mut a = Padded::<usize, 2>::new(
+///         ctx.team(),
+///         "a",
+///         Pattern::balanced([4, 2], 2)?,
+///         [1, 1],
+///         Border::Periodic,
+///     )?;
 ///     dash::generate(ctx, &mut a, |[i, j]| 10 * i + j)?;
 ///     let a = a.exchange(ctx)?;
 ///     if ctx.team().unit() == 0 {
 ///         assert_eq!((a.block(), a.bounds()), ([0..2, 0..2], [-1..3, -1..3]));
-///         assert_eq!((a[[-1, 0]], a.view()[[0, 1]], a.get([3, 0])), (30, 30, None));
+///         assert_eq!(
+///             (a[[-1, 0]], a.view()[[0, 1]], a.get([3, 0])),
+///             (30, 30, None)
+///         );
 ///         assert_eq!(a.row([2, -1]), [21, 20, 21, 20]);
 ///     }
 ///     Ok(())
@@ -52,13 +63,22 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
                 *bounds = bounds.start.max(0)..bounds.end.min(array.shape()[axis] as isize);
             }
         }
-        let existing = (bounds.each_ref().map(|range| range.start), bounds.each_ref().map(Range::len));
-        Self { array, window, cells: &array.array.local()[..window.len()], existing }
+        let existing = (
+            bounds.each_ref().map(|range| range.start),
+            bounds.each_ref().map(Range::len),
+        );
+        Self {
+            array,
+            window,
+            cells: &array.array.local()[..window.len()],
+            existing,
+        }
     }
 
     #[inline(always)]
     fn find(&self, index: [isize; N]) -> Option<&'a T> {
-        let places_from = |first: [isize; N]| from_fn(|axis| index[axis].wrapping_sub(first[axis]) as usize);
+        let places_from =
+            |first: [isize; N]| from_fn(|axis| index[axis].wrapping_sub(first[axis]) as usize);
         let (first, shape) = self.existing;
         is_within(places_from(first), shape)
             .then(|| &self.cells[flatten(places_from(self.window.first), self.window.shape)])
@@ -69,7 +89,10 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
     #[track_caller]
     fn refuse(array: &Padded<T, N>, index: [isize; N]) -> ! {
         array.window.expect(index);
-        panic!("array {}: index {index:?} lies beyond a `Border::None`. Choose another border.", array.id())
+        panic!(
+            "array {}: index {index:?} lies beyond a `Border::None`. Choose another border.",
+            array.id()
+        )
     }
 
     /// The global indices of the block and its ghosts.
@@ -77,7 +100,8 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         self.window.bounds()
     }
 
-    /// The cell at `index`, or `None` outside the [`bounds`](Self::bounds) or beyond a [`Border::None`].
+    /// The cell at `index`, or `None` outside the [`bounds`](Self::bounds) or beyond a
+    /// [`Border::None`].
     #[inline(always)]
     pub fn get(&self, index: [isize; N]) -> Option<T> {
         self.find(index).copied()
@@ -94,7 +118,8 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         &self.cells[offset..][..len]
     }
 
-    /// The block and its ghosts as one `ndarray` view, which starts where the [`bounds`](Self::bounds) do.
+    /// The block and its ghosts as one `ndarray` view, which starts where the
+    /// [`bounds`](Self::bounds) do.
     pub fn view(&self) -> ArrayView<'a, T, Dim<[usize; N]>>
     where
         [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
@@ -103,7 +128,8 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         ArrayView::from_shape(self.window.shape, self.cells).expect("the window sized the cells")
     }
 
-    /// An operand of a [`zip`](crate::zip) that gives the cells at these distances from each position.
+    /// An operand of a [`zip`](crate::zip) that gives the cells at these distances from each
+    /// position.
     pub fn taps<const K: usize>(&self, taps: [[isize; N]; K]) -> Taps<'a, T, N, K> {
         Taps::new(self.array, taps)
     }

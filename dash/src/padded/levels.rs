@@ -1,12 +1,14 @@
 //! Restriction and prolongation between a grid and its coarsened form.
 //!
-//! Both apply one list of weights along every axis. So a row of the result is a weighted sum of a few whole rows, which
-//! is then thinned or spread out along the last axis.
+//! Both apply one list of weights along every axis. So a row of the result is a weighted sum of a
+//! few whole rows, which is then thinned or spread out along the last axis.
 
 use std::ops::Mul;
 
 use dart::{Call, Context, Result, Workers};
-use dash_algorithms::{Accumulator, Element, Sums, magnitude_bits, never_overflows, widest, with_accumulator};
+use dash_algorithms::{
+    Accumulator, Element, Sums, magnitude_bits, never_overflows, widest, with_accumulator,
+};
 use ndarray::LinalgScalar;
 use num_traits::Zero;
 use rayon::prelude::*;
@@ -16,13 +18,16 @@ use super::transfer::{Direction, Transfer};
 use super::window::Window;
 use crate::pattern::flatten;
 
-/// Sets each point of `coarse` to a weighted sum of `fine` around it, after refreshing `fine`'s ghosts. Collective.
+/// Sets each point of `coarse` to a weighted sum of `fine` around it, after refreshing `fine`'s
+/// ghosts. Collective.
 ///
-/// `coarse` has the [`coarsened`](crate::Pattern::coarsened) pattern of `fine`; it may also keep some axes as they are.
-/// Along each coarsened axis, coarse point `j` takes `weights[k]` of fine point `2 j + 1 - K / 2 + k`, so `fine` needs
-/// `K / 2` ghosts. The bits of the result do not depend on the number of units. Integers are exact or an error, as in [`sum`](crate::sum).
+/// `coarse` has the [`coarsened`](crate::Pattern::coarsened) pattern of `fine`; it may also keep
+/// some axes as they are. Along each coarsened axis, coarse point `j` takes `weights[k]` of fine
+/// point `2 j + 1 - K / 2 + k`, so `fine` needs `K / 2` ghosts. The bits of the result do not
+/// depend on the number of units. Integers are exact or an error, as in [`sum`](crate::sum).
 ///
-/// The call fails on all units, with no point changed, if part of the grid would be lost or read as zeros:
+/// The call fails on all units, with no point changed, if part of the grid would be lost or read as
+/// zeros:
 /// - a weight other than zero falls beyond a [`Border::None`](crate::Border::None);
 /// - an axis of odd extent is coarsened, and it is periodic or the number of weights is even;
 /// - an axis is coarsened to nothing.
@@ -36,13 +41,28 @@ use crate::pattern::flatten;
 /// use dash::{Border, Padded, Pattern};
 ///
 /// dash::run_in_process(4, |ctx| {
-///     let mut fine = Padded::new(ctx.team(), "fine", Pattern::balanced([7], 4)?, [1], Border::Fixed(0.0))?;
-///     let mut coarse = Padded::new(ctx.team(), "coarse", fine.pattern().coarsened()?, [1], Border::Fixed(0.0))?;
+///     let mut fine = Padded::new(
+///         ctx.team(),
+///         "fine",
+///         Pattern::balanced([7], 4)?,
+///         [1],
+///         Border::Fixed(0.0),
+///     )?;
+///     let mut coarse = Padded::new(
+///         ctx.team(),
+///         "coarse",
+///         fine.pattern().coarsened()?,
+///         [1],
+///         Border::Fixed(0.0),
+///     )?;
 ///     dash::generate(ctx, &mut fine, |[i]| i as f64)?;
 ///     dash::restrict(ctx, &mut fine, &mut coarse, [0.25, 0.5, 0.25])?;
 ///     assert_eq!(dash::collect(ctx, &coarse)?, [1.0, 3.0, 5.0]);
 ///     dash::prolong(ctx, &mut coarse, &mut fine, [-0.5, -1.0, -0.5])?;
-///     assert_eq!(dash::collect(ctx, &fine)?, [-0.5, 0.0, 0.0, 0.0, 0.0, 0.0, 3.5]);
+///     assert_eq!(
+///         dash::collect(ctx, &fine)?,
+///         [-0.5, 0.0, 0.0, 0.0, 0.0, 0.0, 3.5]
+///     );
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())
@@ -69,9 +89,10 @@ pub fn restrict<T: Element + LinalgScalar, const N: usize, const K: usize>(
 
 /// Adds to `fine` what `coarse` spreads onto it, after refreshing `coarse`'s ghosts. Collective.
 ///
-/// Away from the borders it is the transpose of [`restrict`], which has the weights and an example: along each
-/// coarsened axis, fine point `2 j + 1 - K / 2 + k` gains `weights[k]` of coarse point `j`. `coarse` needs one ghost
-/// for up to five weights. It fails as `restrict` does, but takes an odd extent that is not periodic with any weights.
+/// Away from the borders it is the transpose of [`restrict`], which has the weights and an example:
+/// along each coarsened axis, fine point `2 j + 1 - K / 2 + k` gains `weights[k]` of coarse point
+/// `j`. `coarse` needs one ghost for up to five weights. It fails as `restrict` does, but takes an
+/// odd extent that is not periodic with any weights.
 #[track_caller]
 pub fn prolong<T: Element + LinalgScalar, const N: usize, const K: usize>(
     ctx: &Context,
@@ -84,9 +105,12 @@ pub fn prolong<T: Element + LinalgScalar, const N: usize, const K: usize>(
     if coarse.pattern().is_empty() {
         return Ok(());
     }
-    let has_cells = |of: &Padded<T, N>, axis: usize, part| of.pattern().axes()[axis].len_of(part) > 0;
-    let mut parts = (0..N).flat_map(|axis| (0..fine.pattern().grid()[axis]).map(move |part| (axis, part)));
-    let is_usual = parts.all(|(axis, part)| has_cells(fine, axis, part) == has_cells(coarse, axis, part));
+    let has_cells =
+        |of: &Padded<T, N>, axis: usize, part| of.pattern().axes()[axis].len_of(part) > 0;
+    let mut parts =
+        (0..N).flat_map(|axis| (0..fine.pattern().grid()[axis]).map(move |part| (axis, part)));
+    let is_usual =
+        parts.all(|(axis, part)| has_cells(fine, axis, part) == has_cells(coarse, axis, part));
     let call = Call::new("prolong", &[]);
     call.scope(ctx, || {
         if is_usual {
@@ -128,7 +152,9 @@ fn restrict_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const
             *cell = weighted(&weights, &sums[2 * n..][..K]);
         }
     };
-    accumulate(ctx, call, coarse, |target| sweep(ctx, fine, target, is_halved, &terms, &finish))
+    accumulate(ctx, call, coarse, |target| {
+        sweep(ctx, fine, target, is_halved, &terms, &finish)
+    })
 }
 
 fn prolong_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const K: usize>(
@@ -141,7 +167,8 @@ fn prolong_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const 
     let is_halved = transfer.is_halved;
     let weights = transfer.weights.map(W::from);
     let twice = Transfer::<T, N, K>::twice_coarse;
-    let taps = move |i: usize| Transfer::<T, N, K>::coarse_taps(i).map(move |(j, k)| (j, weights[k]));
+    let taps =
+        move |i: usize| Transfer::<T, N, K>::coarse_taps(i).map(move |(j, k)| (j, weights[k]));
     let terms = |i: usize, terms: &mut Vec<(isize, W)>| terms.extend(taps(i));
     let finish = |i: usize, sums: &[W], first: isize, row: &mut [W]| {
         if !is_halved[N - 1] {
@@ -152,23 +179,36 @@ fn prolong_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const 
         }
         let (head, rest) = row.split_at_mut(twice(i) as usize % 2);
         let (i_of_pairs, (pairs, tail)) = (i + head.len(), rest.as_chunks_mut::<2>());
-        for (cell, i) in head.iter_mut().zip(i..).chain(tail.iter_mut().zip(i_of_pairs + 2 * pairs.len()..)) {
-            *cell = *cell + taps(i).fold(W::zero(), |total, (j, weight)| total + weight * sums[(j - first) as usize]);
+        for (cell, i) in head
+            .iter_mut()
+            .zip(i..)
+            .chain(tail.iter_mut().zip(i_of_pairs + 2 * pairs.len()..))
+        {
+            *cell = *cell
+                + taps(i).fold(W::zero(), |total, (j, weight)| {
+                    total + weight * sums[(j - first) as usize]
+                });
         }
         if !pairs.is_empty() {
             let back = (K - 1) / 2;
-            let sums = &sums[(twice(i_of_pairs) / 2 - first) as usize - back..][..pairs.len() + back];
+            let sums =
+                &sums[(twice(i_of_pairs) / 2 - first) as usize - back..][..pairs.len() + back];
             for (n, pair) in pairs.iter_mut().enumerate() {
                 let mut totals = [W::zero(); 2];
-                (0..K).for_each(|k| totals[k % 2] = totals[k % 2] + weights[k] * sums[n + back - k / 2]);
+                (0..K).for_each(|k| {
+                    totals[k % 2] = totals[k % 2] + weights[k] * sums[n + back - k / 2]
+                });
                 *pair = [pair[0] + totals[0], pair[1] + totals[1]];
             }
         }
     };
-    accumulate(ctx, call, fine, |target| sweep(ctx, coarse, target, is_halved, &terms, &finish))
+    accumulate(ctx, call, fine, |target| {
+        sweep(ctx, coarse, target, is_halved, &terms, &finish)
+    })
 }
 
-/// Lends `work` the cells of `target` as accumulators, and keeps what it leaves if that fits on all units.
+/// Lends `work` the cells of `target` as accumulators, and keeps what it leaves if that fits on all
+/// units.
 fn accumulate<T: Element, W: Accumulator<T>, const N: usize>(
     ctx: &Context,
     call: &Call<'_>,
@@ -184,22 +224,31 @@ fn accumulate<T: Element, W: Accumulator<T>, const N: usize>(
         Err(error) => return call.check(ctx, Err(error)),
     };
     work((window, sums.as_mut_slice()));
-    sums.finish(ctx, call, |offset| format!("array {id}: the weighted sum at {:?}", window.index_of(offset)))
+    sums.finish(ctx, call, |offset| {
+        format!(
+            "array {id}: the weighted sum at {:?}",
+            window.index_of(offset)
+        )
+    })
 }
 
 #[inline(always)]
 fn weighted<W: Copy + Zero + Mul<Output = W>>(weights: &[W], values: &[W]) -> W {
-    weights.iter().zip(values).fold(W::zero(), |total, (&weight, &value)| total + weight * value)
+    weights
+        .iter()
+        .zip(values)
+        .fold(W::zero(), |total, (&weight, &value)| total + weight * value)
 }
 
 /// The places of a row of the source, and its weight.
 type Weighted<T, const N: usize> = ([usize; N], T);
 
-/// Adds the indices and weights, along a halved axis of the source, that an index of the target takes.
+/// Adds the indices and weights, along a halved axis of the source, that an index of the target
+/// takes.
 type Terms<'a, T> = &'a (dyn Fn(usize, &mut Vec<(isize, T)>) + Sync);
 
-/// For each row of `target`'s block, sums up the rows of `source` that it takes. `finish` gets the row's first index on
-/// the last axis, the sums, the index of the first sum, and the row.
+/// For each row of `target`'s block, sums up the rows of `source` that it takes. `finish` gets the
+/// row's first index on the last axis, the sums, the index of the first sum, and the row.
 fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
     ctx: &Context,
     source: &Padded<T, N>,
@@ -208,12 +257,19 @@ fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
     terms: Terms<'_, W>,
     finish: &(impl Fn(usize, &[W], isize, &mut [W]) + Sync),
 ) {
-    let (first, stored, cells) = (source.window.first, source.array.selection.stored, source.array.local());
+    let (first, stored, cells) = (
+        source.window.first,
+        source.array.selection.stored,
+        source.array.local(),
+    );
     let len = stored[N - 1];
     let one = W::from(T::one());
     let scratch = || (vec![W::zero(); len], Vec::new(), Vec::new());
-    let update = |(sums, rows, along): &mut (Vec<W>, Vec<Weighted<W, N>>, Vec<_>), (number, row): (usize, &mut [W])| {
-        let Some((index, own)) = window.own_row(number) else { return };
+    let update = |(sums, rows, along): &mut (Vec<W>, Vec<Weighted<W, N>>, Vec<_>),
+                  (number, row): (usize, &mut [W])| {
+        let Some((index, own)) = window.own_row(number) else {
+            return;
+        };
         rows.clear();
         rows.push(([0; N], one));
         for axis in 0..N - 1 {
@@ -224,7 +280,9 @@ fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
                 along.push((index[axis] as isize, one))
             }
             let before = rows.len();
-            for (row, &(index, factor)) in (0..before).flat_map(|row| along.iter().map(move |term| (row, term))) {
+            for (row, &(index, factor)) in
+                (0..before).flat_map(|row| along.iter().map(move |term| (row, term)))
+            {
                 let (mut places, weight) = rows[row];
                 places[axis] = (index - first[axis]) as usize;
                 rows.push((places, weight * factor));
@@ -234,7 +292,12 @@ fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
         widest(
             #[inline(always)]
             || {
-                sum_rows(sums, rows.iter().map(|&(places, weight)| (&cells[flatten(places, stored)..][..len], weight)));
+                sum_rows(
+                    sums,
+                    rows.iter().map(|&(places, weight)| {
+                        (&cells[flatten(places, stored)..][..len], weight)
+                    }),
+                );
                 finish(index[N - 1], sums, first[N - 1], &mut row[own]);
             },
         );
@@ -242,17 +305,26 @@ fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
     let workers = Workers::of(ctx, window.len().max(cells.len()));
     let is_parallel = workers.is_parallel();
     workers.run(|| match is_parallel {
-        true => target.par_chunks_mut(window.row_len()).enumerate().for_each_init(scratch, update),
+        true => target
+            .par_chunks_mut(window.row_len())
+            .enumerate()
+            .for_each_init(scratch, update),
         false => {
             let mut scratch = scratch();
-            target.chunks_mut(window.row_len()).enumerate().for_each(|row| update(&mut scratch, row));
+            target
+                .chunks_mut(window.row_len())
+                .enumerate()
+                .for_each(|row| update(&mut scratch, row));
         }
     });
 }
 
 /// Takes three rows at a time, which spares most passes over the sums.
 #[inline(always)]
-fn sum_rows<'a, T: Element, W: Weighable<T>>(sums: &mut [W], mut rows: impl Iterator<Item = (&'a [T], W)>) {
+fn sum_rows<'a, T: Element, W: Weighable<T>>(
+    sums: &mut [W],
+    mut rows: impl Iterator<Item = (&'a [T], W)>,
+) {
     sums.fill(W::zero());
     while let Some((a, wa)) = rows.next() {
         match (rows.next(), rows.next()) {

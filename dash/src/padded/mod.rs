@@ -30,28 +30,37 @@ use crate::{Border, NArray, View, ViewMut};
 
 /// An array whose units each store one block, and ghosts around it, in one allocation.
 ///
-/// The algorithms take it as any array, and see only the blocks. The ghosts are reached only through the [`Ghosted`]
-/// that an [`exchange`](Self::exchange) returns. That borrows the array, so ghosts that a write has made stale do not
-/// compile.
+/// The algorithms take it as any array, and see only the blocks. The ghosts are reached only
+/// through the [`Ghosted`] that an [`exchange`](Self::exchange) returns. That borrows the array, so
+/// ghosts that a write has made stale do not compile.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
 ///
 /// dash::run_in_process(4, |ctx| {
 ///     let pattern = Pattern::balanced([6, 6], ctx.team().size())?;
-///     let mut u = Padded::<f64, 2>::new(ctx.team(), "u", pattern.clone(), [1, 1], Border::Periodic)?;
+///     let mut u =
+///         Padded::<f64, 2>::new(ctx.team(), "u", pattern.clone(), [1, 1], Border::Periodic)?;
 ///     let mut slope = dash::Matrix::<f64>::with_pattern(ctx.team(), "slope", pattern)?;
 ///     dash::generate(ctx, &mut u, |[_, j]| j as f64)?;
 ///
 ///     let u = u.exchange(ctx)?;
-///     dash::zip(ctx, (u.taps([[0, -1], [0, 1]]), &mut slope), |([west, east], slope)| *slope = (east - west) / 2.0)?;
-///     assert_eq!(dash::collect(ctx, &slope.row(0))?, [-2.0, 1.0, 1.0, 1.0, 1.0, -2.0]);
+///     dash::zip(
+///         ctx,
+///         (u.taps([[0, -1], [0, 1]]), &mut slope),
+///         |([west, east], slope)| *slope = (east - west) / 2.0,
+///     )?;
+///     assert_eq!(
+///         dash::collect(ctx, &slope.row(0))?,
+///         [-2.0, 1.0, 1.0, 1.0, 1.0, -2.0]
+///     );
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())
 /// ```
 pub struct Padded<T: Element, const N: usize> {
-    /// Its storage and its selection include the padding, so its own methods for the local part do not apply.
+    /// Its storage and its selection include the padding, so its own methods for the local part do
+    /// not apply.
     pub(crate) array: NArray<T, N>,
     borders: [Border<T, N>; N],
     unit: usize,
@@ -64,11 +73,11 @@ pub struct Padded<T: Element, const N: usize> {
 }
 
 impl<T: Element, const N: usize> Padded<T, N> {
-    /// A zeroed array with `widths[axis]` ghosts on both sides of each block, corners included. Collective, matched by
-    /// `id`.
+    /// A zeroed array with `widths[axis]` ghosts on both sides of each block, corners included.
+    /// Collective, matched by `id`.
     ///
-    /// `pattern` gives each unit one block, which may be empty or narrower than the ghosts. A width may be as large as
-    /// the array's extent.
+    /// `pattern` gives each unit one block, which may be empty or narrower than the ghosts. A width
+    /// may be as large as the array's extent.
     #[track_caller]
     pub fn new(
         team: &Team,
@@ -79,17 +88,37 @@ impl<T: Element, const N: usize> Padded<T, N> {
     ) -> Result<Self> {
         let (borders, request) = (borders.into(), Request::of(pattern.clone()));
         let values = Vec::from_iter(borders.iter().filter_map(Border::fixed_value));
-        let shown =
-            values.iter().fold(format!("widths {widths:?}, borders {borders:?}"), |text, it| format!("{text}, {it}"));
-        let hash = fingerprint(&(&shown, Vec::from_iter(values.iter().map(|value| value.fingerprint()))));
+        let shown = values.iter().fold(
+            format!("widths {widths:?}, borders {borders:?}"),
+            |text, it| format!("{text}, {it}"),
+        );
+        let hash = fingerprint(&(
+            &shown,
+            Vec::from_iter(values.iter().map(|value| value.fingerprint())),
+        ));
         let [shape, distribution] = request.args();
-        let len = request.local_len(team).and_then(|_| stored_len(&pattern, widths, team.unit()));
-        let segment = Segment::with_args(team, id, len, &[shape, distribution, Arg::shown("padding", hash, &shown)])?;
+        let len = request
+            .local_len(team)
+            .and_then(|_| stored_len(&pattern, widths, team.unit()));
+        let segment = Segment::with_args(
+            team,
+            id,
+            len,
+            &[shape, distribution, Arg::shown("padding", hash, &shown)],
+        )?;
         let array = NArray::assemble_padded(segment, pattern, widths);
         let has_cells = |axis: usize, part| array.pattern().axes()[axis].len_of(part) > 0;
         let plan = Plan::new(&array.selection, team.unit(), &borders, has_cells);
         let window = Window::new(array.pattern().block_of(team.unit()), widths);
-        Ok(Self { array, borders, unit: team.unit(), window, plan, has_border_values: false, packed: Vec::new() })
+        Ok(Self {
+            array,
+            borders,
+            unit: team.unit(),
+            window,
+            plan,
+            has_border_values: false,
+            packed: Vec::new(),
+        })
     }
 
     /// The team that holds the array. Local.
@@ -125,7 +154,11 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// The unit that holds `index`, or `None` if it is out of range. Local.
     #[inline(always)]
     pub fn owner(&self, index: [usize; N]) -> Option<usize> {
-        if self.window.owns(index) { Some(self.unit) } else { self.other_owner(from_fn(|axis| index[axis])) }
+        if self.window.owns(index) {
+            Some(self.unit)
+        } else {
+            self.other_owner(from_fn(|axis| index[axis]))
+        }
     }
 
     #[inline(never)]
@@ -146,27 +179,55 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// Each row of this unit's block, with the global index of its first element. Local.
     pub fn rows(&self) -> impl Iterator<Item = ([usize; N], &[T])> {
         let rows = self.array.local().chunks(self.window.row_len()).enumerate();
-        rows.filter_map(|(number, row)| self.window.own_row(number).map(|(index, cells)| (index, &row[cells])))
+        rows.filter_map(|(number, row)| {
+            self.window
+                .own_row(number)
+                .map(|(index, cells)| (index, &row[cells]))
+        })
     }
 
     /// As [`Self::rows`], for writing. Local.
     pub fn rows_mut(&mut self) -> impl Iterator<Item = ([usize; N], &mut [T])> {
-        let (window, rows) = (self.window, self.array.local_mut().chunks_mut(self.window.row_len()).enumerate());
-        rows.filter_map(move |(number, row)| window.own_row(number).map(|(index, cells)| (index, &mut row[cells])))
+        let (window, rows) = (
+            self.window,
+            self.array
+                .local_mut()
+                .chunks_mut(self.window.row_len())
+                .enumerate(),
+        );
+        rows.filter_map(move |(number, row)| {
+            window
+                .own_row(number)
+                .map(|(index, cells)| (index, &mut row[cells]))
+        })
     }
 }
 
-fn stored_len<const N: usize>(pattern: &Pattern<N>, widths: [usize; N], unit: usize) -> Result<usize> {
-    pattern.axes().iter().try_for_each(|axis| axis.check_blocks())?;
+fn stored_len<const N: usize>(
+    pattern: &Pattern<N>,
+    widths: [usize; N],
+    unit: usize,
+) -> Result<usize> {
+    pattern
+        .axes()
+        .iter()
+        .try_for_each(|axis| axis.check_blocks())?;
     let shape = pattern.shape();
     if let Some(axis) = (0..N).find(|&axis| widths[axis] > shape[axis].max(1)) {
         let (width, extent) = (widths[axis], shape[axis]);
-        let message =
-            format!("{width} ghosts on axis {axis} are more than the array's extent there. Use at most {extent}.");
+        let message = format!(
+            "{width} ghosts on axis {axis} are more than the array's extent there. Use at most \
+             {extent}."
+        );
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
-    let stored: [usize; N] = from_fn(|axis| pattern.local_shape(unit)[axis].saturating_add(2 * widths[axis]));
-    Ok(if unit < pattern.units() { stored.into_iter().fold(1, usize::saturating_mul) } else { 0 })
+    let stored: [usize; N] =
+        from_fn(|axis| pattern.local_shape(unit)[axis].saturating_add(2 * widths[axis]));
+    Ok(if unit < pattern.units() {
+        stored.into_iter().fold(1, usize::saturating_mul)
+    } else {
+        0
+    })
 }
 
 impl<T: Element, const N: usize> Padded<T, N>
@@ -177,7 +238,9 @@ where
     /// This unit's block, without ghosts, as an `ndarray` view. Local.
     pub fn local_view(&self) -> ArrayView<'_, T, Dim<[usize; N]>> {
         let mut view = self.array.local_view();
-        view.slice_each_axis_inplace(|axis| self.array.selection.local.range(axis.axis.index()).into());
+        view.slice_each_axis_inplace(|axis| {
+            self.array.selection.local.range(axis.axis.index()).into()
+        });
         view
     }
 

@@ -20,7 +20,13 @@ pub(super) struct Window<const N: usize> {
 impl<const N: usize> Window<N> {
     pub fn new(block: [Range<usize>; N], widths: [usize; N]) -> Self {
         let is_empty = block.iter().any(Range::is_empty);
-        let shape = from_fn(|axis| if is_empty { 0 } else { block[axis].len() + 2 * widths[axis] });
+        let shape = from_fn(|axis| {
+            if is_empty {
+                0
+            } else {
+                block[axis].len() + 2 * widths[axis]
+            }
+        });
         Self {
             first: from_fn(|axis| block[axis].start as isize - widths[axis] as isize),
             shape,
@@ -39,14 +45,22 @@ impl<const N: usize> Window<N> {
 
     #[inline(always)]
     pub fn owns(&self, index: [usize; N]) -> bool {
-        is_within(from_fn(|axis| index[axis].wrapping_sub(self.block[0][axis])), self.block[1])
+        is_within(
+            from_fn(|axis| index[axis].wrapping_sub(self.block[0][axis])),
+            self.block[1],
+        )
     }
 
     /// Where the cell at a global index is stored, and how many follow from it in its row.
     #[inline(always)]
     pub fn find(&self, index: [isize; N]) -> Option<(usize, usize)> {
         let places = from_fn(|axis| index[axis].wrapping_sub(self.first[axis]) as usize);
-        is_within(places, self.shape).then(|| (flatten(places, self.shape), self.shape[N - 1] - places[N - 1]))
+        is_within(places, self.shape).then(|| {
+            (
+                flatten(places, self.shape),
+                self.shape[N - 1] - places[N - 1],
+            )
+        })
     }
 
     /// The global index of the cell that is stored at `offset`.
@@ -68,7 +82,10 @@ impl<const N: usize> Window<N> {
     #[inline(never)]
     #[track_caller]
     fn refuse(&self, index: [isize; N]) -> ! {
-        panic!("index {index:?} lies outside this unit's block and ghosts, {:?}", self.bounds())
+        panic!(
+            "index {index:?} lies outside this unit's block and ghosts, {:?}",
+            self.bounds()
+        )
     }
 
     /// Never 0, so that the storage can be cut by it.
@@ -76,16 +93,26 @@ impl<const N: usize> Window<N> {
         self.shape[N - 1].max(1)
     }
 
-    /// If the storage's row with this number goes through the block: the index at which it enters, and its cells there.
+    /// If the storage's row with this number goes through the block: the index at which it enters,
+    /// and its cells there.
     #[inline]
     pub fn own_row(&self, mut number: usize) -> Option<([usize; N], Range<usize>)> {
         let mut places = self.widths;
         for axis in (0..N - 1).rev() {
-            (number, places[axis]) = (number.checked_div(self.shape[axis])?, number % self.shape[axis]);
+            (number, places[axis]) = (
+                number.checked_div(self.shape[axis])?,
+                number % self.shape[axis],
+            );
         }
-        let is_own =
-            (0..N).all(|axis| places[axis] >= self.widths[axis] && places[axis] + self.widths[axis] < self.shape[axis]);
+        let is_own = (0..N).all(|axis| {
+            places[axis] >= self.widths[axis] && places[axis] + self.widths[axis] < self.shape[axis]
+        });
         let index = from_fn(|axis| places[axis].wrapping_add_signed(self.first[axis]));
-        is_own.then(|| (index, self.widths[N - 1]..self.shape[N - 1] - self.widths[N - 1]))
+        is_own.then(|| {
+            (
+                index,
+                self.widths[N - 1]..self.shape[N - 1] - self.widths[N - 1],
+            )
+        })
     }
 }

@@ -14,7 +14,8 @@ use super::divisor::Divisor;
 /// ```
 /// use dash::{Distribution, Pattern};
 ///
-/// let picture = |distribution| Pattern::new([7], distribution, 3).map(|pattern| pattern.picture());
+/// let picture =
+///     |distribution| Pattern::new([7], distribution, 3).map(|pattern| pattern.picture());
 /// assert_eq!(picture(Distribution::Blocked)?, "0 0 0 1 1 1 2\n");
 /// assert_eq!(picture(Distribution::Balanced)?, "0 0 0 1 1 2 2\n");
 /// assert_eq!(picture(Distribution::Cyclic)?, "0 1 2 0 1 2 0\n");
@@ -33,7 +34,8 @@ pub enum Distribution {
     BlockCyclic(usize),
     /// The axis is not split.
     Whole,
-    /// Consecutive indices, in blocks whose lengths differ by at most 1. The longer ones come first.
+    /// Consecutive indices, in blocks whose lengths differ by at most 1. The longer ones come
+    /// first.
     Balanced,
 }
 
@@ -44,8 +46,8 @@ impl<const N: usize> From<Distribution> for [Distribution; N] {
     }
 }
 
-/// One axis of a [`Pattern`](crate::Pattern): `len` indices split into `parts`, one for each step of the unit grid
-/// along this axis. All methods are local.
+/// One axis of a [`Pattern`](crate::Pattern): `len` indices split into `parts`, one for each step
+/// of the unit grid along this axis. All methods are local.
 ///
 /// ```
 /// use dash::{Axis, Distribution};
@@ -92,17 +94,32 @@ impl Axis {
     /// An axis of `len` indices dealt out to `parts` parts.
     pub fn new(len: usize, distribution: Distribution, parts: usize) -> Result<Self> {
         if len > MAX_LEN {
-            return Err(invalid(format!("the length {len} overflows the address space. Ask for fewer elements.")));
+            return Err(invalid(format!(
+                "the length {len} overflows the address space. Ask for fewer elements."
+            )));
         }
-        if parts == 0 || parts > if distribution == Distribution::Balanced { 1 << 31 } else { MAX_LEN } {
-            return Err(invalid(format!("an axis cannot be split among {parts} units. Give it at least one.")));
+        if parts == 0
+            || parts
+                > if distribution == Distribution::Balanced {
+                    1 << 31
+                } else {
+                    MAX_LEN
+                }
+        {
+            return Err(invalid(format!(
+                "an axis cannot be split among {parts} units. Give it at least one."
+            )));
         }
         let block = match distribution {
             Distribution::BlockCyclic(0) => {
-                return Err(invalid("the block size is 0. Use a block size of at least 1.".into()));
+                return Err(invalid(
+                    "the block size is 0. Use a block size of at least 1.".into(),
+                ));
             }
             Distribution::Whole if parts > 1 => {
-                return Err(invalid(format!("a Whole axis cannot be split among {parts} units. Give it one.")));
+                return Err(invalid(format!(
+                    "a Whole axis cannot be split among {parts} units. Give it one."
+                )));
             }
             Distribution::Cyclic if parts > 1 => 1,
             Distribution::BlockCyclic(block) if parts > 1 => block.min(len),
@@ -111,10 +128,23 @@ impl Axis {
         let is_blocked = block.saturating_mul(parts) >= len;
         let (parts, block) = (Divisor::new(parts), Divisor::new(block.max(1)));
         let (share, longer) = parts.div_rem(len);
-        // If at most the last part is short, `Balanced` has the blocks of `Blocked`, and needs no table.
-        let needs_starts = distribution == Distribution::Balanced && (1..parts.get() - 1).contains(&longer);
-        let starts = needs_starts.then(|| (0..=parts.get()).map(|part| part * share + part.min(longer)).collect());
-        Ok(Self { len, parts, block, is_blocked, distribution: Some(distribution), starts })
+        // If at most the last part is short, `Balanced` has the blocks of `Blocked`, and needs no
+        // table.
+        let needs_starts =
+            distribution == Distribution::Balanced && (1..parts.get() - 1).contains(&longer);
+        let starts = needs_starts.then(|| {
+            (0..=parts.get())
+                .map(|part| part * share + part.min(longer))
+                .collect()
+        });
+        Ok(Self {
+            len,
+            parts,
+            block,
+            is_blocked,
+            distribution: Some(distribution),
+            starts,
+        })
     }
 
     /// An axis whose parts hold `sizes` consecutive indices each.
@@ -125,11 +155,15 @@ impl Axis {
             len
         });
         let starts = Some(std::iter::once(0).chain(ends).collect());
-        Ok(Self { distribution: None, starts, ..Self::new(len, Distribution::Blocked, sizes.len())? })
+        Ok(Self {
+            distribution: None,
+            starts,
+            ..Self::new(len, Distribution::Blocked, sizes.len())?
+        })
     }
 
-    /// The axis of the next coarser grid: half as long, rounded down, with index `j` where `2 j + 1` is here. Parts may
-    /// end up empty.
+    /// The axis of the next coarser grid: half as long, rounded down, with index `j` where
+    /// `2 j + 1` is here. Parts may end up empty.
     ///
     /// ```
     /// let coarse = dash::Axis::irregular(&[3, 1, 1, 2])?.coarsened()?;
@@ -140,11 +174,13 @@ impl Axis {
     pub fn coarsened(&self) -> Result<Self> {
         self.check_blocks()?;
         let blocks = (0..self.parts()).map(|part| self.block_of(part));
-        Self::irregular(&Vec::from_iter(blocks.map(|block| block.end / 2 - block.start / 2)))
+        Self::irregular(&Vec::from_iter(
+            blocks.map(|block| block.end / 2 - block.start / 2),
+        ))
     }
 
-    /// An axis of `len` indices, which is twice as many or one more, whose [`coarsened`](Self::coarsened) form has the
-    /// parts of this one.
+    /// An axis of `len` indices, which is twice as many or one more, whose
+    /// [`coarsened`](Self::coarsened) form has the parts of this one.
     pub fn refined(&self, len: usize) -> Result<Self> {
         if len / 2 != self.len {
             let twice = self.len.saturating_mul(2);
@@ -153,20 +189,31 @@ impl Axis {
                 self.len
             )));
         }
-        let last = (0..self.parts()).rfind(|&part| self.len_of(part) > 0).unwrap_or(0);
+        let last = (0..self.parts())
+            .rfind(|&part| self.len_of(part) > 0)
+            .unwrap_or(0);
         self.check_blocks()?;
-        Self::irregular(&Vec::from_iter(
-            (0..self.parts()).map(|part| 2 * self.len_of(part) + usize::from(part == last) * (len % 2)),
-        ))
+        Self::irregular(&Vec::from_iter((0..self.parts()).map(|part| {
+            2 * self.len_of(part) + usize::from(part == last) * (len % 2)
+        })))
     }
 
     /// Fails unless each part is one block.
     pub(crate) fn check_blocks(&self) -> Result<()> {
-        let message = || format!("an axis that is {self} gives a unit several blocks. Use `Blocked` or `Balanced`.");
-        if self.is_contiguous() { Ok(()) } else { Err(invalid(message())) }
+        let message = || {
+            format!(
+                "an axis that is {self} gives a unit several blocks. Use `Blocked` or `Balanced`."
+            )
+        };
+        if self.is_contiguous() {
+            Ok(())
+        } else {
+            Err(invalid(message()))
+        }
     }
 
-    /// The indices of `part`, on an axis whose parts are one block each. An empty one lies between its neighbours.
+    /// The indices of `part`, on an axis whose parts are one block each. An empty one lies between
+    /// its neighbours.
     pub(crate) fn block_of(&self, part: usize) -> Range<usize> {
         let start = |part: usize| match &self.starts {
             Some(starts) => starts[part.min(self.parts())],
@@ -177,12 +224,31 @@ impl Axis {
 
     /// How a part's indices follow each other from its `offset` on, for `len` of them.
     pub(super) fn local_axis(&self, part: usize, offset: usize, len: usize) -> LocalAxis {
-        let first = if len > 0 { self.run_at(part, offset) } else { 0..0 };
-        let (block, axis) = (self.block.get(), LocalAxis { len, first: first.start, step: 1, ..LocalAxis::default() });
+        let first = if len > 0 {
+            self.run_at(part, offset)
+        } else {
+            0..0
+        };
+        let (block, axis) = (
+            self.block.get(),
+            LocalAxis {
+                len,
+                first: first.start,
+                step: 1,
+                ..LocalAxis::default()
+            },
+        );
         match block {
             _ if first.len() >= len => axis,
-            1 => LocalAxis { step: self.parts(), ..axis },
-            _ => LocalAxis { gap: (self.parts() - 1) * block, block: (block, block - first.len()), ..axis },
+            1 => LocalAxis {
+                step: self.parts(),
+                ..axis
+            },
+            _ => LocalAxis {
+                gap: (self.parts() - 1) * block,
+                block: (block, block - first.len()),
+                ..axis
+            },
         }
     }
 
@@ -216,7 +282,11 @@ impl Axis {
     /// How many indices `part` holds; 0 if there is no such part.
     #[inline]
     pub fn len_of(&self, part: usize) -> usize {
-        if part < self.parts() { self.count_below(part, self.len) } else { 0 }
+        if part < self.parts() {
+            self.count_below(part, self.len)
+        } else {
+            0
+        }
     }
 
     /// The part that holds `index`, or `None` if it is out of range.
@@ -244,12 +314,24 @@ impl Axis {
     pub(crate) fn locate(&self, index: usize) -> Spot {
         if let Some(starts) = &self.starts {
             let part = irregular_part(starts, index);
-            return Spot { part, offset: index - starts[part], run: starts[part + 1] - index };
+            return Spot {
+                part,
+                offset: index - starts[part],
+                run: starts[part + 1] - index,
+            };
         }
         let (block, within) = self.block.div_rem(index);
         // A blocked axis never leaves the first cycle, and so saves the second division.
-        let (cycle, part) = if self.is_blocked { (0, block) } else { self.parts.div_rem(block) };
-        Spot { part, offset: cycle * self.block.get() + within, run: (self.block.get() - within).min(self.len - index) }
+        let (cycle, part) = if self.is_blocked {
+            (0, block)
+        } else {
+            self.parts.div_rem(block)
+        };
+        Spot {
+            part,
+            offset: cycle * self.block.get() + within,
+            run: (self.block.get() - within).min(self.len - index),
+        }
     }
 
     /// The rest of the run that starts at `offset < len_of(part)`.
@@ -271,7 +353,8 @@ impl Axis {
         }
         let (block, within) = self.block.div_rem(index);
         let (cycle, current) = self.parts.div_rem(block);
-        (cycle + usize::from(part < current)) * self.block.get() + if part == current { within } else { 0 }
+        (cycle + usize::from(part < current)) * self.block.get()
+            + if part == current { within } else { 0 }
     }
 
     /// The number of parts, if the indices are dealt out one at a time and more than once around.
@@ -282,13 +365,18 @@ impl Axis {
     /// Whether the part never falls while the index goes through `indices`.
     pub(crate) fn is_in_order(&self, indices: Range<usize>) -> bool {
         let cycle = |index| self.parts.div_rem(self.block.div_rem(index).0).0;
-        self.starts.is_some() || indices.is_empty() || cycle(indices.start) == cycle(indices.end - 1)
+        self.starts.is_some()
+            || indices.is_empty()
+            || cycle(indices.start) == cycle(indices.end - 1)
     }
 }
 
 impl fmt::Debug for Axis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Axis").field("len", &self.len).field("split", &format_args!("{self}")).finish()
+        f.debug_struct("Axis")
+            .field("len", &self.len)
+            .field("split", &format_args!("{self}"))
+            .finish()
     }
 }
 
@@ -298,8 +386,18 @@ impl Display for Axis {
         match self.distribution {
             Some(distribution) => write!(f, "{distribution:?} over {}", self.parts()),
             None => {
-                let sizes: Vec<_> = (0..self.parts().min(SHOWN)).map(|part| self.len_of(part)).collect();
-                write!(f, "irregular {sizes:?}{}", if self.parts() > SHOWN { " and more" } else { "" })
+                let sizes: Vec<_> = (0..self.parts().min(SHOWN))
+                    .map(|part| self.len_of(part))
+                    .collect();
+                write!(
+                    f,
+                    "irregular {sizes:?}{}",
+                    if self.parts() > SHOWN {
+                        " and more"
+                    } else {
+                        ""
+                    }
+                )
             }
         }
     }

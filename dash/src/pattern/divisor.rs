@@ -11,7 +11,11 @@ pub(super) struct Divisor {
 impl Divisor {
     pub(super) fn new(value: usize) -> Self {
         let shift = value.next_power_of_two().trailing_zeros();
-        Self { value, magic: (1u128 << (63 + shift)).div_ceil(value as u128) as u64, shift }
+        Self {
+            value,
+            magic: (1u128 << (63 + shift)).div_ceil(value as u128) as u64,
+            shift,
+        }
     }
 
     #[inline]

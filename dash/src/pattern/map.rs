@@ -11,15 +11,19 @@ use super::grid;
 
 /// The map from an array's indices to units and offsets. All methods are local.
 ///
-/// The units form a grid, numbered in row-major order, and each axis of the array is split along the same axis of the
-/// grid. A unit stores its elements as one row-major block. Units beyond the grid hold nothing.
+/// The units form a grid, numbered in row-major order, and each axis of the array is split along
+/// the same axis of the grid. A unit stores its elements as one row-major block. Units beyond the
+/// grid hold nothing.
 ///
 /// ```
 /// use dash::Pattern;
 ///
 /// let pattern = Pattern::tiled([7, 5], [3, 2], 4)?;
 /// assert_eq!(pattern.grid(), [2, 2]);
-/// assert_eq!(format!("{:?}", pattern.axes()[0]), "Axis { len: 7, split: BlockCyclic(3) over 2 }");
+/// assert_eq!(
+///     format!("{:?}", pattern.axes()[0]),
+///     "Axis { len: 7, split: BlockCyclic(3) over 2 }"
+/// );
 /// assert_eq!(pattern.local_shape(1), [4, 2]);
 /// assert_eq!(pattern.locate([6, 2]), Some((1, 6)));
 /// assert_eq!(pattern.global_index(1, 6), Some([6, 2]));
@@ -32,18 +36,30 @@ pub struct Pattern<const N: usize> {
 }
 
 impl<const N: usize> Pattern<N> {
-    /// Spreads `shape` over `units`, which form a balanced grid along the axes that are not `Whole`.
-    pub fn new(shape: [usize; N], distribution: impl Into<[Distribution; N]>, units: usize) -> Result<Self> {
+    /// Spreads `shape` over `units`, which form a balanced grid along the axes that are not
+    /// `Whole`.
+    pub fn new(
+        shape: [usize; N],
+        distribution: impl Into<[Distribution; N]>,
+        units: usize,
+    ) -> Result<Self> {
         let distribution = distribution.into();
         let is_split = distribution.map(|axis| axis != Distribution::Whole);
-        let mut factors = grid::balanced(units, is_split.iter().filter(|&&split| split).count()).into_iter();
-        Self::with_grid(shape, distribution, is_split.map(|split| split.then(|| factors.next()).flatten().unwrap_or(1)))
+        let mut factors =
+            grid::balanced(units, is_split.iter().filter(|&&split| split).count()).into_iter();
+        Self::with_grid(
+            shape,
+            distribution,
+            is_split.map(|split| split.then(|| factors.next()).flatten().unwrap_or(1)),
+        )
     }
 
-    /// Spreads `shape` over `units` in [`Balanced`](Distribution::Balanced) blocks, on the unit grid that suits it.
+    /// Spreads `shape` over `units` in [`Balanced`](Distribution::Balanced) blocks, on the unit
+    /// grid that suits it.
     ///
-    /// That grid leaves the fewest units idle. Then it has the least work for the busiest one, where each cell at a cut
-    /// counts twice. Of equal grids it takes the one that keeps the rows longest.
+    /// That grid leaves the fewest units idle. Then it has the least work for the busiest one,
+    /// where each cell at a cut counts twice. Of equal grids it takes the one that keeps the rows
+    /// longest.
     ///
     /// ```
     /// use dash::Pattern;
@@ -59,8 +75,9 @@ impl<const N: usize> Pattern<N> {
 
     /// The pattern of the next coarser grid, with each axis [`coarsened`](Axis::coarsened).
     ///
-    /// So each coarse point stays with the fine point at its place, as [`restrict`](crate::restrict) needs. An axis of
-    /// one point stays as it is while another is longer. After the grid of one point comes an empty one.
+    /// So each coarse point stays with the fine point at its place, as
+    /// [`restrict`](crate::restrict) needs. An axis of one point stays as it is while another is
+    /// longer. After the grid of one point comes an empty one.
     ///
     /// ```
     /// let mut pattern = dash::Pattern::balanced([8, 2], 2)?;
@@ -73,26 +90,38 @@ impl<const N: usize> Pattern<N> {
     /// # dash::Result::Ok(())
     /// ```
     pub fn coarsened(&self) -> Result<Self> {
-        Self::try_from_axes(
-            self.axes
-                .each_ref()
-                .map(|axis| if axis.len() == 1 && self.len() > 1 { Ok(axis.clone()) } else { axis.coarsened() }),
-        )
+        Self::try_from_axes(self.axes.each_ref().map(|axis| {
+            if axis.len() == 1 && self.len() > 1 {
+                Ok(axis.clone())
+            } else {
+                axis.coarsened()
+            }
+        }))
     }
 
-    /// The pattern of a finer grid of `shape`, with each axis [`refined`](Axis::refined). An axis of one point may
-    /// stay so.
+    /// The pattern of a finer grid of `shape`, with each axis [`refined`](Axis::refined). An axis
+    /// of one point may stay so.
     pub fn refined(&self, shape: [usize; N]) -> Result<Self> {
         Self::try_from_axes(from_fn(|n| {
             let axis = &self.axes[n];
-            if axis.len() == 1 && shape[n] == 1 { Ok(axis.clone()) } else { axis.refined(shape[n]) }
+            if axis.len() == 1 && shape[n] == 1 {
+                Ok(axis.clone())
+            } else {
+                axis.refined(shape[n])
+            }
         }))
     }
 
     /// Spreads `shape` over a given grid of units.
-    pub fn with_grid(shape: [usize; N], distribution: impl Into<[Distribution; N]>, grid: [usize; N]) -> Result<Self> {
+    pub fn with_grid(
+        shape: [usize; N],
+        distribution: impl Into<[Distribution; N]>,
+        grid: [usize; N],
+    ) -> Result<Self> {
         let distribution = distribution.into();
-        Self::try_from_axes(from_fn(|axis| Axis::new(shape[axis], distribution[axis], grid[axis])))
+        Self::try_from_axes(from_fn(|axis| {
+            Axis::new(shape[axis], distribution[axis], grid[axis])
+        }))
     }
 
     fn try_from_axes(axes: [Result<Axis>; N]) -> Result<Self> {
@@ -111,14 +140,26 @@ impl<const N: usize> Pattern<N> {
     pub fn from_axes(axes: [Axis; N]) -> Result<Self> {
         const { assert!(N > 0, "an array needs at least one axis") };
         // Empty axes count as 1, so that no product of some of the extents can overflow either.
-        let fits = |extents: [usize; N]| extents.iter().fold(1usize, |n, &m| n.saturating_mul(m.max(1))) <= MAX_LEN;
-        let pattern = Self { fingerprint: dart::fingerprint(&axes), axes };
+        let fits = |extents: [usize; N]| {
+            extents
+                .iter()
+                .fold(1usize, |n, &m| n.saturating_mul(m.max(1)))
+                <= MAX_LEN
+        };
+        let pattern = Self {
+            fingerprint: dart::fingerprint(&axes),
+            axes,
+        };
         let (shape, grid) = (pattern.shape(), pattern.grid());
         if !fits(shape) {
-            return Err(invalid(format!("the shape {shape:?} overflows the address space. Ask for fewer elements.")));
+            return Err(invalid(format!(
+                "the shape {shape:?} overflows the address space. Ask for fewer elements."
+            )));
         }
         if !fits(grid) {
-            return Err(invalid(format!("the unit grid {grid:?} overflows. Its product must be the number of units.")));
+            return Err(invalid(format!(
+                "the unit grid {grid:?} overflows. Its product must be the number of units."
+            )));
         }
         Ok(pattern)
     }
@@ -160,7 +201,8 @@ impl<const N: usize> Pattern<N> {
         (unit < self.units()).then(|| unflatten(unit, self.grid()))
     }
 
-    /// As `coordinates_of`, but a unit beyond the grid stands past the end of every axis, where a part holds nothing.
+    /// As `coordinates_of`, but a unit beyond the grid stands past the end of every axis, where a
+    /// part holds nothing.
     pub(crate) fn parts_of(&self, unit: usize) -> [usize; N] {
         self.coordinates_of(unit).unwrap_or(self.grid())
     }
@@ -172,7 +214,9 @@ impl<const N: usize> Pattern<N> {
 
     /// The shape of the block that `unit` stores.
     pub fn local_shape(&self, unit: usize) -> [usize; N] {
-        self.coordinates_of(unit).map_or([0; N], |parts| from_fn(|axis| self.axes[axis].len_of(parts[axis])))
+        self.coordinates_of(unit).map_or([0; N], |parts| {
+            from_fn(|axis| self.axes[axis].len_of(parts[axis]))
+        })
     }
 
     /// The indices that `unit` holds, in a pattern whose parts are one block each.
@@ -198,25 +242,40 @@ impl<const N: usize> Pattern<N> {
 
     /// The index of the element at `offset` on `unit`, if there is one.
     pub fn global_index(&self, unit: usize, offset: usize) -> Option<[usize; N]> {
-        let parts = self.coordinates_of(unit).filter(|_| offset < self.local_len(unit))?;
+        let parts = self
+            .coordinates_of(unit)
+            .filter(|_| offset < self.local_len(unit))?;
         let local = unflatten(offset, self.local_shape(unit));
-        Some(from_fn(|axis| self.axes[axis].run_at(parts[axis], local[axis]).start))
+        Some(from_fn(|axis| {
+            self.axes[axis].run_at(parts[axis], local[axis]).start
+        }))
     }
 
     /// The indices of the elements of `unit`, in the order in which it stores them.
-    pub(crate) fn into_indices(self, unit: usize) -> impl ExactSizeIterator<Item = [usize; N]> + Clone + use<N> {
-        let (parts, shape) = (self.coordinates_of(unit).unwrap_or([0; N]), self.local_shape(unit));
+    pub(crate) fn into_indices(
+        self,
+        unit: usize,
+    ) -> impl ExactSizeIterator<Item = [usize; N]> + Clone + use<N> {
+        let (parts, shape) = (
+            self.coordinates_of(unit).unwrap_or([0; N]),
+            self.local_shape(unit),
+        );
         (0..self.local_len(unit)).map(move |offset| {
             let local = unflatten(offset, shape);
             from_fn(|axis| self.axes[axis].run_at(parts[axis], local[axis]).start)
         })
     }
 
-    /// The elements from `index` on, which must be in range, that share its row, its unit and its run.
+    /// The elements from `index` on, which must be in range, that share its row, its unit and its
+    /// run.
     #[inline(always)]
     pub(crate) fn piece(&self, index: [usize; N]) -> Piece {
         let first = self.axes[0].locate(index[0]);
-        let mut piece = Piece { unit: first.part, offset: first.offset, len: first.run };
+        let mut piece = Piece {
+            unit: first.part,
+            offset: first.offset,
+            len: first.run,
+        };
         for (axis, &index) in self.axes.iter().zip(&index).skip(1) {
             let spot = axis.locate(index);
             piece.unit = piece.unit * axis.parts() + spot.part;
@@ -239,7 +298,10 @@ impl<const N: usize> fmt::Debug for Pattern<N> {
 
 impl<const N: usize> Display for Pattern<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.axes.iter().enumerate().try_for_each(|(n, axis)| write!(f, "{}{axis}", if n > 0 { " x " } else { "" }))
+        self.axes
+            .iter()
+            .enumerate()
+            .try_for_each(|(n, axis)| write!(f, "{}{axis}", if n > 0 { " x " } else { "" }))
     }
 }
 

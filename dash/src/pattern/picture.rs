@@ -8,7 +8,8 @@ const MAX_COLUMNS: usize = 40;
 impl<const N: usize> Pattern<N> {
     /// Draws the owner of each element. Local.
     ///
-    /// It shows the last two axes, at index 0 of any others, and cuts off after 24 rows and 40 columns.
+    /// It shows the last two axes, at index 0 of any others, and cuts off after 24 rows and 40
+    /// columns.
     ///
     /// ```
     /// let picture = dash::Pattern::tiled([3, 5], [2, 2], 4)?.picture();
@@ -20,7 +21,10 @@ impl<const N: usize> Pattern<N> {
             return String::new();
         }
         let row_axis = N.checked_sub(2);
-        let (rows, columns) = (row_axis.map_or(1, |axis| self.shape()[axis]), self.shape()[N - 1]);
+        let (rows, columns) = (
+            row_axis.map_or(1, |axis| self.shape()[axis]),
+            self.shape()[N - 1],
+        );
         let width = (self.units() - 1).to_string().len();
         let mut picture = String::new();
         let mut index = [0; N];
@@ -33,7 +37,11 @@ impl<const N: usize> Pattern<N> {
                 format!("{:width$}", self.piece(index).unit)
             });
             picture += &owners.collect::<Vec<_>>().join(" ");
-            picture += if columns > MAX_COLUMNS { " ...\n" } else { "\n" };
+            picture += if columns > MAX_COLUMNS {
+                " ...\n"
+            } else {
+                "\n"
+            };
         }
         picture + if rows > MAX_ROWS { "...\n" } else { "" }
     }

@@ -2,15 +2,17 @@
 
 use std::array::from_fn;
 use std::fmt::{self, Display};
-use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+use std::ops::{
+    Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive,
+};
 
 use dart::{AllocId, Error, ErrorKind, Piece, Result};
 use dash_algorithms::GlobalIndex;
 
 use super::map::{Pattern, unflatten};
 
-/// The index type of an array with `N` axes: `usize` for an [`Array`](crate::Array), else `[usize; N]`.
-/// The trait is sealed.
+/// The index type of an array with `N` axes: `usize` for an [`Array`](crate::Array), else
+/// `[usize; N]`. The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not the index of an array with {N} axes",
     note = "the index type is `usize` for an `Array`, and else `[usize; {N}]`",
@@ -48,8 +50,8 @@ impl<const N: usize> Coordinates<N> for [usize; N] {
     }
 }
 
-/// A box of indices: a range such as `5..` for one axis, and `[0..2, 4..8]` or `(.., 4..8)` for more.
-/// The trait is sealed.
+/// A box of indices: a range such as `5..` for one axis, and `[0..2, 4..8]` or `(.., 4..8)` for
+/// more. The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a region of an array with {N} axes",
     note = "give a range of `usize` for each axis, such as `5..`, `[0..2, 4..8]` or `(.., 3..=3)`"
@@ -91,7 +93,13 @@ macro_rules! range_regions {
     )*};
 }
 
-range_regions!(Range<usize>, RangeFrom<usize>, RangeInclusive<usize>, RangeTo<usize>, RangeToInclusive<usize>);
+range_regions!(
+    Range<usize>,
+    RangeFrom<usize>,
+    RangeInclusive<usize>,
+    RangeTo<usize>,
+    RangeToInclusive<usize>
+);
 
 impl<const N: usize> Region<N> for RangeFull {
     fn ranges(&self, shape: [usize; N]) -> [Range<usize>; N] {
@@ -130,21 +138,31 @@ pub(crate) struct Bounds<const N: usize> {
 
 impl<const N: usize> Bounds<N> {
     pub(crate) fn whole(shape: [usize; N]) -> Self {
-        Self { origin: [0; N], shape }
+        Self {
+            origin: [0; N],
+            shape,
+        }
     }
 
     /// The part of this box that `region` names, counting from this box's origin.
     pub(crate) fn select(&self, region: &impl Region<N>, id: &AllocId) -> Result<Self> {
         let ranges = region.ranges(self.shape);
-        if ranges.iter().zip(self.shape).any(|(range, len)| range.start > range.end || range.end > len) {
+        if ranges
+            .iter()
+            .zip(self.shape)
+            .any(|(range, len)| range.start > range.end || range.end > len)
+        {
             let message = format!(
-                "array {id}: the range {ranges:?} is out of bounds for the shape {:?}. \
-                 Each axis needs start <= end <= extent.",
+                "array {id}: the range {ranges:?} is out of bounds for the shape {:?}. Each axis \
+                 needs start <= end <= extent.",
                 self.shape
             );
             return Err(Error::new(ErrorKind::OutOfBounds, message));
         }
-        Ok(Self { origin: from_fn(|axis| self.origin[axis] + ranges[axis].start), shape: ranges.map(|r| r.len()) })
+        Ok(Self {
+            origin: from_fn(|axis| self.origin[axis] + ranges[axis].start),
+            shape: ranges.map(|r| r.len()),
+        })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -160,7 +178,10 @@ impl<const N: usize> Bounds<N> {
     pub(crate) fn piece(&self, pattern: &Pattern<N>, position: usize) -> Piece {
         let within = unflatten(position, self.shape);
         let piece = pattern.piece(from_fn(|axis| self.origin[axis] + within[axis]));
-        Piece { len: piece.len.min(self.shape[N - 1] - within[N - 1]), ..piece }
+        Piece {
+            len: piece.len.min(self.shape[N - 1] - within[N - 1]),
+            ..piece
+        }
     }
 
     /// Where the elements at `positions` are, in order.

@@ -19,10 +19,17 @@ fn axis() -> impl Strategy<Value = (Axis, Vec<usize>)> {
             5 => (Distribution::BlockCyclic(usize::MAX), usize::MAX),
             block => (Distribution::BlockCyclic(block), block),
         };
-        (Axis::new(len, distribution, parts).unwrap(), (0..len).map(|index| index / block % parts).collect())
+        (
+            Axis::new(len, distribution, parts).unwrap(),
+            (0..len).map(|index| index / block % parts).collect(),
+        )
     });
     let irregular = prop::collection::vec(0..5usize, 1..4).prop_map(|sizes| {
-        let parts = sizes.iter().enumerate().flat_map(|(part, &size)| vec![part; size]).collect();
+        let parts = sizes
+            .iter()
+            .enumerate()
+            .flat_map(|(part, &size)| vec![part; size])
+            .collect();
         (Axis::irregular(&sizes).unwrap(), parts)
     });
     prop_oneof![3 => regular, 1 => irregular]
@@ -44,7 +51,10 @@ impl<const N: usize> Model<N> {
             filled[unit] += 1;
             (index, unit, filled[unit] - 1)
         });
-        Self { elements: elements.collect(), pattern }
+        Self {
+            elements: elements.collect(),
+            pattern,
+        }
     }
 
     fn check_pattern(&self) {
@@ -54,10 +64,18 @@ impl<const N: usize> Model<N> {
         }
         assert_eq!(self.pattern.locate(self.pattern.shape()), None);
         for unit in 0..=self.pattern.units() {
-            let indices: Vec<_> = self.elements.iter().filter(|e| e.1 == unit).map(|e| e.0).collect();
+            let indices: Vec<_> = self
+                .elements
+                .iter()
+                .filter(|e| e.1 == unit)
+                .map(|e| e.0)
+                .collect();
             assert_eq!(self.pattern.local_len(unit), indices.len());
             assert_eq!(self.pattern.global_index(unit, indices.len()), None);
-            assert_eq!(self.pattern.clone().into_indices(unit).collect::<Vec<_>>(), indices);
+            assert_eq!(
+                self.pattern.clone().into_indices(unit).collect::<Vec<_>>(),
+                indices
+            );
             let coordinates = self.pattern.coordinates_of(unit);
             assert_eq!(
                 coordinates.and_then(|at| self.pattern.unit_at(at)),
@@ -68,29 +86,60 @@ impl<const N: usize> Model<N> {
 
     fn check_selection(&self, cuts: [(usize, usize); N]) {
         let origin: [usize; N] = from_fn(|n| cuts[n].0 % (self.pattern.shape()[n] / 2 + 1));
-        let bounds = Bounds { origin, shape: from_fn(|n| cuts[n].1.min(self.pattern.shape()[n] - origin[n])) };
+        let bounds = Bounds {
+            origin,
+            shape: from_fn(|n| cuts[n].1.min(self.pattern.shape()[n] - origin[n])),
+        };
         let inside = |index: [usize; N]| (0..N).all(|n| bounds.range(n).contains(&index[n]));
-        let places: Vec<_> = self.elements.iter().filter(|e| inside(e.0)).map(|e| (e.1, e.2)).collect();
+        let places: Vec<_> = self
+            .elements
+            .iter()
+            .filter(|e| inside(e.0))
+            .map(|e| (e.1, e.2))
+            .collect();
         let pieces = bounds.pieces(&self.pattern, 0..bounds.len());
-        assert!(pieces.flat_map(|p| (0..p.len).map(move |n| (p.unit, p.offset + n))).eq(places.iter().copied()));
+        assert!(
+            pieces
+                .flat_map(|p| (0..p.len).map(move |n| (p.unit, p.offset + n)))
+                .eq(places.iter().copied())
+        );
 
         for unit in 0..=self.pattern.units() {
             let layout: &dyn Layout = &Selection::new(self.pattern.clone(), bounds, unit);
-            let ours: Vec<_> = (0..places.len()).filter(|&p| places[p].0 == unit).map(|p| (p, places[p].1)).collect();
-            assert_eq!((layout.len(), layout.local_len()), (places.len(), ours.len()));
+            let ours: Vec<_> = (0..places.len())
+                .filter(|&p| places[p].0 == unit)
+                .map(|p| (p, places[p].1))
+                .collect();
+            assert_eq!(
+                (layout.len(), layout.local_len()),
+                (places.len(), ours.len())
+            );
             assert!(!layout.is_in_unit_order() || places.is_sorted());
             for position in 0..=places.len() {
-                assert_eq!(layout.rank_of(position), ours.partition_point(|&(ours, _)| ours < position));
+                assert_eq!(
+                    layout.rank_of(position),
+                    ours.partition_point(|&(ours, _)| ours < position)
+                );
             }
             if let Some(cycle) = layout.cycle() {
-                assert!(ours.windows(2).all(|pair| pair[1] == (pair[0].0 + cycle, pair[0].1 + 1)));
+                assert!(
+                    ours.windows(2)
+                        .all(|pair| pair[1] == (pair[0].0 + cycle, pair[0].1 + 1))
+                );
             }
             for rank in 0..ours.len() {
                 let run = layout.run(rank);
                 assert_eq!(layout.locate(run.position).len, run.len);
-                assert!((0..run.len).map(|n| (run.position + n, run.offset + n)).eq(ours[rank..][..run.len].to_vec()));
+                assert!(
+                    (0..run.len)
+                        .map(|n| (run.position + n, run.offset + n))
+                        .eq(ours[rank..][..run.len].to_vec())
+                );
                 let span = layout.span(rank);
-                assert!(span.len() >= run.len && ours[rank..][..span.len()].iter().map(|e| e.1).eq(span));
+                assert!(
+                    span.len() >= run.len
+                        && ours[rank..][..span.len()].iter().map(|e| e.1).eq(span)
+                );
             }
         }
     }
@@ -157,7 +206,15 @@ fn default_grids_are_balanced() {
     assert_eq!(grid::balanced(7, 2), [7, 1]);
     assert_eq!(grid::balanced(8, 3), [2, 2, 2]);
     assert_eq!(grid::balanced(100_000, 3), [50, 50, 40]);
-    let rows_whole = Pattern::new([4, 4, 4], [Distribution::Whole, Distribution::Cyclic, Distribution::Blocked], 6);
+    let rows_whole = Pattern::new(
+        [4, 4, 4],
+        [
+            Distribution::Whole,
+            Distribution::Cyclic,
+            Distribution::Blocked,
+        ],
+        6,
+    );
     assert_eq!(rows_whole.unwrap().grid(), [1, 3, 2]);
 }
 
@@ -167,7 +224,9 @@ fn blocked_selections_are_known_to_be_in_unit_order() {
         let pattern = Pattern::new([8, 8], [Distribution::Blocked; 2], 4).unwrap();
         Selection::new(pattern, Bounds { origin, shape }, 0).is_in_unit_order()
     };
-    assert!(is_in_order([3, 0], [1, 8]) && is_in_order([0, 4], [8, 4]) && !is_in_order([0, 0], [8, 8]));
+    assert!(
+        is_in_order([3, 0], [1, 8]) && is_in_order([0, 4], [8, 4]) && !is_in_order([0, 0], [8, 8])
+    );
 }
 
 #[test]

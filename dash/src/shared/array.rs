@@ -10,10 +10,11 @@ use crate::array::Request;
 use crate::handle::ShareHandle;
 use crate::pattern::{Distribution, Pattern};
 
-/// An array that any thread of any unit may read, write and update at any time, through the methods of
-/// [`ShareHandle`]. In return there are no local slices.
+/// An array that any thread of any unit may read, write and update at any time, through the methods
+/// of [`ShareHandle`]. In return there are no local slices.
 ///
-/// Dropping it waits for nobody. A collective one stays usable by the other units until they drop theirs.
+/// Dropping it waits for nobody. A collective one stays usable by the other units until they drop
+/// theirs.
 ///
 /// ```
 /// let tickets = dash::run_in_process(3, |ctx| {
@@ -31,7 +32,8 @@ pub struct SharedArray<T: Element> {
 }
 
 impl<T: Element> SharedArray<T> {
-    /// Allocates `len` zeroed elements, blocked. Collective, from any thread: calls are matched by `id`.
+    /// Allocates `len` zeroed elements, blocked. Collective, from any thread: calls are matched by
+    /// `id`.
     ///
     /// It fails as [`Array::new`](crate::NArray::new) does.
     #[track_caller]
@@ -74,7 +76,8 @@ impl<T: Element> SharedArray<T> {
         Self::of_one_part(SharedSegment::new_local(team, len)?)
     }
 
-    /// The elements from `ptr` to the end of its owner's part, as an array that starts at index 0. One-sided.
+    /// The elements from `ptr` to the end of its owner's part, as an array that starts at index 0.
+    /// One-sided.
     ///
     /// A pointer to an array that is gone gives [`StalePointer`](crate::ErrorKind::StalePointer).
     #[track_caller]
@@ -82,7 +85,8 @@ impl<T: Element> SharedArray<T> {
         Self::of_one_part(SharedSegment::open(team, ptr)?)
     }
 
-    /// A pointer to the element at `index`. It is plain data, to be sent or stored for [`Self::open`]. Local.
+    /// A pointer to the element at `index`. It is plain data, to be sent or stored for
+    /// [`Self::open`]. Local.
     pub fn ptr(&self, index: usize) -> Result<GlobalPtr<T>> {
         let (unit, offset) = self.handle.locator.place(index)?;
         self.segment.ptr(unit, offset)
@@ -92,7 +96,9 @@ impl<T: Element> SharedArray<T> {
     ///
     /// Prefer this to the pattern, in which a local or opened array has the single unit 0.
     pub fn owner(&self, index: usize) -> Option<usize> {
-        self.handle.owner(index).map(|unit| self.segment.owner().unwrap_or(unit))
+        self.handle
+            .owner(index)
+            .map(|unit| self.segment.owner().unwrap_or(unit))
     }
 
     /// The team that may use the array. Local.
@@ -111,7 +117,10 @@ impl<T: Element> SharedArray<T> {
     }
 
     fn assemble(segment: SharedSegment<T>, pattern: Pattern<1>) -> Self {
-        Self { handle: ShareHandle::new(segment.access(), pattern, segment.id().clone()), segment }
+        Self {
+            handle: ShareHandle::new(segment.access(), pattern, segment.id().clone()),
+            segment,
+        }
     }
 }
 

@@ -101,14 +101,15 @@ impl<T: Element + Atomic> Shared<T> {
         self.0.swap(0, value)
     }
 
-    /// Adds `value`, and returns the old value. One-sided and atomic. Integers wrap around, as in `std`.
+    /// Adds `value`, and returns the old value. One-sided and atomic. Integers wrap around, as in
+    /// `std`.
     #[track_caller]
     pub fn fetch_add(&self, value: T) -> Result<T> {
         self.0.fetch_add(0, value)
     }
 
-    /// Lowers the value to `value` if it is greater, and returns the old value. One-sided and atomic.
-    /// A NaN on either side leaves a NaN.
+    /// Lowers the value to `value` if it is greater, and returns the old value. One-sided and
+    /// atomic. A NaN on either side leaves a NaN.
     #[track_caller]
     pub fn fetch_min(&self, value: T) -> Result<T> {
         self.0.fetch_min(0, value)
@@ -158,6 +159,8 @@ impl<T: Element + Integer> Shared<T> {
 
 impl<T: Element> Debug for Shared<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Shared").field("id", &format_args!("{}", self.0.id())).finish_non_exhaustive()
+        f.debug_struct("Shared")
+            .field("id", &format_args!("{}", self.0.id()))
+            .finish_non_exhaustive()
     }
 }

@@ -20,20 +20,25 @@ struct Entry<T> {
     value: T,
 }
 
-/// What numbering a ghost column takes at most: its entry in a hash table that has just grown, and in three lists.
+/// What numbering a ghost column takes at most: its entry in a hash table that has just grown, and
+/// in three lists.
 const GHOST_BYTES: usize = 96;
 
 fn no_room() -> Error {
     let cure = "Use more units, or raise `ulimit -v` or `ulimit -d` if they are set.";
-    Error::new(ErrorKind::OutOfMemory, format!("there is not enough memory for this unit's entries. {cure}"))
+    Error::new(
+        ErrorKind::OutOfMemory,
+        format!("there is not enough memory for this unit's entries. {cure}"),
+    )
 }
 
 impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// Assembles a matrix of `shape` from (row, column, value) triplets. Collective.
     ///
-    /// Each unit brings any triplets, in any order. Those for one place are added up: in unit order, and each unit's as
-    /// it lists them. A sum of integers is exact or an error, as in [`sum`](crate::sum). Rows and columns are spread as
-    /// the elements of [`Array::new`](crate::NArray::new) are.
+    /// Each unit brings any triplets, in any order. Those for one place are added up: in unit
+    /// order, and each unit's as it lists them. A sum of integers is exact or an error, as in
+    /// [`sum`](crate::sum). Rows and columns are spread as the elements of
+    /// [`Array::new`](crate::NArray::new) are.
     #[track_caller]
     pub fn from_triplets(
         ctx: &Context,
@@ -42,11 +47,18 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
         let _timed = ctx.stopwatch("SparseMatrix::from_triplets");
-        let [rows, columns] = shape.map(|len| Pattern::new([len], Distribution::Blocked, ctx.team().size()));
-        Self::assemble(ctx, id.into(), rows.and_then(|rows| Ok([rows, columns?])), triplets.into_iter())
+        let [rows, columns] =
+            shape.map(|len| Pattern::new([len], Distribution::Blocked, ctx.team().size()));
+        Self::assemble(
+            ctx,
+            id.into(),
+            rows.and_then(|rows| Ok([rows, columns?])),
+            triplets.into_iter(),
+        )
     }
 
-    /// As [`Self::from_triplets`], with given patterns for the rows and for the columns. Collective.
+    /// As [`Self::from_triplets`], with given patterns for the rows and for the columns.
+    /// Collective.
     ///
     /// ```
     /// use dash::{Axis, Pattern, SparseMatrix};
@@ -77,40 +89,83 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         patterns: Result<[Pattern<1>; 2]>,
         triplets: impl Iterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
-        let shown = patterns.as_ref().map_or(String::new(), |[rows, columns]| format!("{rows} by {columns}"));
+        let shown = patterns.as_ref().map_or(String::new(), |[rows, columns]| {
+            format!("{rows} by {columns}")
+        });
         let hash = fingerprint(&patterns.as_ref().ok());
-        let args = [Arg::shown("ID", fingerprint(&id), &id), Arg::shown("patterns", hash, &shown), Arg::of_type::<T>()];
-        let (call, me) = (Call::new("SparseMatrix::from_triplets", &args), ctx.team().unit());
+        let args = [
+            Arg::shown("ID", fingerprint(&id), &id),
+            Arg::shown("patterns", hash, &shown),
+            Arg::of_type::<T>(),
+        ];
+        let (call, me) = (
+            Call::new("SparseMatrix::from_triplets", &args),
+            ctx.team().unit(),
+        );
         call.scope(ctx, || {
-            let sorted = patterns.and_then(|patterns| Ok((sort_by_owner(ctx, &patterns, triplets)?, patterns)));
+            let sorted = patterns
+                .and_then(|patterns| Ok((sort_by_owner(ctx, &patterns, triplets)?, patterns)));
             let sorted = sorted.map_err(|error| error.at(format_args!("matrix {id}")));
             call.check(ctx, sorted.as_ref().map(drop).map_err(Error::clone))?;
             let (parts, [row_pattern, column_pattern]) = sorted?;
-            let mut starts =
-                Segment::with_args(ctx.team(), &id, Ok(row_pattern.local_len(me) + 1), &[Arg::of_type::<Self>()])?;
+            let mut starts = Segment::with_args(
+                ctx.team(),
+                &id,
+                Ok(row_pattern.local_len(me) + 1),
+                &[Arg::of_type::<Self>()],
+            )?;
             let check_room = |has_room: bool| {
-                call.check(ctx, if has_room { Ok(()) } else { Err(no_room().at(format_args!("matrix {id}"))) })
+                call.check(
+                    ctx,
+                    if has_room {
+                        Ok(())
+                    } else {
+                        Err(no_room().at(format_args!("matrix {id}")))
+                    },
+                )
             };
-            let counts = Vec::from_iter(parts.iter().map(|(unit, entries)| (*unit, [entries.len()])));
-            let count: usize = ctx.all_to_all_sparse::<usize>(&counts)?.iter().map(|(_, count)| count[0]).sum();
+            let counts =
+                Vec::from_iter(parts.iter().map(|(unit, entries)| (*unit, [entries.len()])));
+            let count: usize = ctx
+                .all_to_all_sparse::<usize>(&counts)?
+                .iter()
+                .map(|(_, count)| count[0])
+                .sum();
             check_room(has_room(count, size_of::<Entry<T>>()))?;
             let arrived = ctx.all_to_all_sparse::<Entry<T>>(&parts)?;
             drop(parts);
 
             let entries = || arrived.iter().flat_map(|(_, entries)| entries);
             check_room(has_room_to_sort(entries(), count, &column_pattern, me))?;
-            let mut ghosts = GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
-            let mut by_row = sort_by_row(entries(), std::mem::take(&mut ghosts.numbers), starts.local_mut());
+            let mut ghosts =
+                GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
+            let mut by_row = sort_by_row(
+                entries(),
+                std::mem::take(&mut ghosts.numbers),
+                starts.local_mut(),
+            );
             drop(arrived);
-            let Compressed { columns, values, too_large } =
-                with_accumulator!(T, compress(&mut by_row, starts.local_mut()));
+            let Compressed {
+                columns,
+                values,
+                too_large,
+            } = with_accumulator!(T, compress(&mut by_row, starts.local_mut()));
             let has_ghost = |ends: &[usize]| {
-                columns[ends[0]..ends[1]].last().is_some_and(|&last| last as usize >= ghosts.own_len())
+                columns[ends[0]..ends[1]]
+                    .last()
+                    .is_some_and(|&last| last as usize >= ghosts.own_len())
             };
-            let boundary =
-                starts.local().windows(2).zip(0..).filter(|(ends, _)| has_ghost(ends)).map(|(_, row)| row).collect();
+            let boundary = starts
+                .local()
+                .windows(2)
+                .zip(0..)
+                .filter(|(ends, _)| has_ghost(ends))
+                .map(|(_, row)| row)
+                .collect();
 
-            let first_column = column_pattern.global_index(me, 0).filter(|_| column_pattern.axes()[0].is_contiguous());
+            let first_column = column_pattern
+                .global_index(me, 0)
+                .filter(|_| column_pattern.axes()[0].is_contiguous());
             let (first_column, scratch) = (first_column.map(|[first]| first), Default::default());
             let mut matrix = Self {
                 starts,
@@ -124,7 +179,9 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
                 ghosts,
                 scratch,
             };
-            let own_nonzeros = too_large.map_or(Ok(matrix.values.len()), |entry| Err(matrix.overflow_at(entry)));
+            let own_nonzeros = too_large.map_or(Ok(matrix.values.len()), |entry| {
+                Err(matrix.overflow_at(entry))
+            });
             matrix.nonzeros = call.reduce(ctx, own_nonzeros, |a, b| a + b)?;
             Ok(matrix)
         })
@@ -132,8 +189,14 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
 
     #[cold]
     fn overflow_at(&self, entry: usize) -> Error {
-        let (row, column, _) = self.local_triplets().nth(entry).expect("the unit holds the entry");
-        overflow::<T>(format_args!("matrix {}: the sum of the triplets for ({row}, {column})", self.id()))
+        let (row, column, _) = self
+            .local_triplets()
+            .nth(entry)
+            .expect("the unit holds the entry");
+        overflow::<T>(format_args!(
+            "matrix {}: the sum of the triplets for ({row}, {column})",
+            self.id()
+        ))
     }
 }
 
@@ -151,19 +214,25 @@ fn sort_by_owner<T>(
     for (row, column, value) in triplets {
         let Some((unit, offset)) = rows.locate([row]).filter(|_| column < columns.len()) else {
             let shape = [rows.len(), columns.len()];
-            let message =
-                format!("the entry ({row}, {column}) is out of bounds. It must be within the shape, {shape:?}.");
+            let message = format!(
+                "the entry ({row}, {column}) is out of bounds. It must be within the shape, \
+                 {shape:?}."
+            );
             return Err(Error::new(ErrorKind::OutOfBounds, message));
         };
         parts[unit].1.try_reserve(1).map_err(|_| no_room())?;
-        parts[unit].1.push(Entry { row: offset as u32, column, value });
+        parts[unit].1.push(Entry {
+            row: offset as u32,
+            column,
+            value,
+        });
     }
     parts.retain(|(_, entries)| !entries.is_empty());
     Ok(parts)
 }
 
-/// Whether the memory suffices for the peak of assembly, at which each of the `count` entries also has its column's
-/// number, in a list that doubles, and its place in a row.
+/// Whether the memory suffices for the peak of assembly, at which each of the `count` entries also
+/// has its column's number, in a list that doubles, and its place in a row.
 fn has_room_to_sort<'a, T: Element>(
     entries: impl Iterator<Item = &'a Entry<T>>,
     count: usize,
@@ -172,21 +241,30 @@ fn has_room_to_sort<'a, T: Element>(
 ) -> bool {
     let fits = |ghosts: usize| {
         let ghosts = ghosts.min(columns.len() - columns.local_len(me));
-        has_room(1, count * (2 * size_of::<u32>() + size_of::<(u32, T)>()) + ghosts * GHOST_BYTES)
+        has_room(
+            1,
+            count * (2 * size_of::<u32>() + size_of::<(u32, T)>()) + ghosts * GHOST_BYTES,
+        )
     };
-    let is_remote = |entry: &&Entry<T>| columns.locate([entry.column]).is_some_and(|(unit, _)| unit != me);
+    let is_remote = |entry: &&Entry<T>| {
+        columns
+            .locate([entry.column])
+            .is_some_and(|(unit, _)| unit != me)
+    };
     // Counting takes a pass, which the worst case mostly spares.
     fits(count) || fits(entries.filter(is_remote).count())
 }
 
-/// Returns each entry's local column number and value, by row and otherwise in the given order. Leaves the end of each
-/// row in `ends`, which starts as zeros.
+/// Returns each entry's local column number and value, by row and otherwise in the given order.
+/// Leaves the end of each row in `ends`, which starts as zeros.
 fn sort_by_row<'a, T: Element>(
     entries: impl Iterator<Item = &'a Entry<T>> + Clone,
     numbers: Vec<u32>,
     ends: &mut [usize],
 ) -> Vec<(u32, T)> {
-    entries.clone().for_each(|entry| ends[entry.row as usize + 1] += 1);
+    entries
+        .clone()
+        .for_each(|entry| ends[entry.row as usize + 1] += 1);
     (1..ends.len()).for_each(|row| ends[row] += ends[row - 1]);
     let mut by_row = vec![(0, T::zeroed()); numbers.len()];
     for (entry, number) in entries.zip(numbers) {
@@ -221,7 +299,10 @@ fn compress<T: Element, W: Accumulator<T> + Add<Output = W>>(
         entries.sort_by_key(|&(number, _)| number);
         for repeats in entries.chunk_by(|a, b| a.0 == b.0) {
             let (column, first) = repeats[0];
-            let sum = repeats[1..].iter().fold(W::from(first), |sum, &(_, value)| sum + W::from(value)).narrow();
+            let sum = repeats[1..]
+                .iter()
+                .fold(W::from(first), |sum, &(_, value)| sum + W::from(value))
+                .narrow();
             if sum.is_none() {
                 too_large.get_or_insert(values.len());
             }
@@ -231,5 +312,9 @@ fn compress<T: Element, W: Accumulator<T> + Add<Output = W>>(
     }
     columns.shrink_to_fit();
     values.shrink_to_fit();
-    Compressed { columns, values, too_large }
+    Compressed {
+        columns,
+        values,
+        too_large,
+    }
 }

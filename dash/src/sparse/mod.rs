@@ -18,21 +18,27 @@ use crate::pattern::Pattern;
 
 /// A sparse matrix in compressed rows. Each unit holds whole rows.
 ///
-/// The [`row_pattern`](Self::row_pattern) says who holds which row, and so which element of a product. The
-/// [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix multiplies. A unit numbers its
-/// columns as a [`GhostPlan`] does: those that it owns, and then its ghosts. A product works on the first while the
-/// ghosts travel.
+/// The [`row_pattern`](Self::row_pattern) says who holds which row, and so which element of a
+/// product. The [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix
+/// multiplies. A unit numbers its columns as a [`GhostPlan`] does: those that it owns, and then its
+/// ghosts. A product works on the first while the ghosts travel.
 ///
 /// ```
 /// use dash::{Array, SparseMatrix};
 ///
 /// dash::run_in_process(2, |ctx| {
 ///     // Any unit may bring any entry, and those for one place are added up.
-///     let triplets = [vec![(0, 0, 1.0), (2, 1, 5.0)], vec![(0, 0, 1.0), (0, 3, 4.0)]];
+///     let triplets = [
+///         vec![(0, 0, 1.0), (2, 1, 5.0)],
+///         vec![(0, 0, 1.0), (0, 3, 4.0)],
+///     ];
 ///     let a = SparseMatrix::from_triplets(ctx, "a", [3, 4], triplets[ctx.team().unit()].clone())?;
 ///     assert_eq!((a.shape(), a.nonzeros()), ([3, 4], 3));
 ///
-///     let (mut x, mut y) = (Array::new(ctx.team(), "x", 4)?, Array::new(ctx.team(), "y", 3)?);
+///     let (mut x, mut y) = (
+///         Array::new(ctx.team(), "x", 4)?,
+///         Array::new(ctx.team(), "y", 3)?,
+///     );
 ///     dash::fill(ctx, &mut x, 1.0)?;
 ///     a.multiply(ctx, &x, &mut y)?;
 ///     assert_eq!(y.to_vec(ctx)?, [6.0, 0.0, 5.0]);
@@ -43,8 +49,8 @@ use crate::pattern::Pattern;
 /// # dash::Result::Ok(())
 /// ```
 pub struct SparseMatrix<T: Element> {
-    /// Where each local row's entries start, and then their number. It is a segment so that it also claims the ID, and
-    /// refuses more rows than the memory can hold.
+    /// Where each local row's entries start, and then their number. It is a segment so that it also
+    /// claims the ID, and refuses more rows than the memory can hold.
     starts: Segment<usize>,
     columns: Vec<u32>,
     values: Vec<T>,
@@ -101,7 +107,10 @@ impl<T: Element> SparseMatrix<T> {
     pub fn local_rows(&self) -> CompressedRows<'_, T> {
         let starts = self.starts.local();
         CompressedRows {
-            shape: [starts.len() - 1, self.ghosts.own_len() + self.ghosts.ghost_len()],
+            shape: [
+                starts.len() - 1,
+                self.ghosts.own_len() + self.ghosts.ghost_len(),
+            ],
             starts,
             columns: &self.columns,
             values: &self.values,
@@ -117,15 +126,25 @@ impl<T: Element> SparseMatrix<T> {
         match (number.checked_sub(self.ghosts.own_len()), self.first_column) {
             (Some(ghost), _) => self.ghosts.ghost_indices()[ghost],
             (None, Some(first)) => first + number,
-            (None, None) => self.column_pattern.global_index(self.team().unit(), number).expect("the unit owns it")[0],
+            (None, None) => self
+                .column_pattern
+                .global_index(self.team().unit(), number)
+                .expect("the unit owns it")[0],
         }
     }
 
-    /// The global row, the global column and the value of each entry that this unit holds, row by row. Local.
+    /// The global row, the global column and the value of each entry that this unit holds, row by
+    /// row. Local.
     pub fn local_triplets(&self) -> impl Iterator<Item = (usize, usize, T)> + Clone {
-        let rows = self.row_pattern.clone().into_indices(self.team().unit()).enumerate();
+        let rows = self
+            .row_pattern
+            .clone()
+            .into_indices(self.team().unit())
+            .enumerate();
         rows.flat_map(move |(offset, [row])| {
-            self.local_rows().row(offset).map(move |(number, value)| (row, self.global_column(number), value))
+            self.local_rows()
+                .row(offset)
+                .map(move |(number, value)| (row, self.global_column(number), value))
         })
     }
 

@@ -1,6 +1,7 @@
 //! Whether a matrix fits the memory, asked before steps whose allocations would abort the process.
 
-/// The memory that assembly takes for each triplet, at the least: a copy with its place, on the way to its owner.
+/// The memory that assembly takes for each triplet, at the least: a copy with its place, on the way
+/// to its owner.
 pub(crate) fn assembly_bytes<T>() -> usize {
     size_of::<u32>() + size_of::<usize>() + size_of::<T>()
 }

@@ -1,16 +1,22 @@
 //! A unit's rows of a sparse matrix.
 
-/// A unit's rows of a [`SparseMatrix`](crate::SparseMatrix) in the usual CSR arrays, which other crates take without a
-/// copy. Columns have the local numbers of the matrix's [`ghost_plan`](crate::SparseMatrix::ghost_plan).
+/// A unit's rows of a [`SparseMatrix`](crate::SparseMatrix) in the usual CSR arrays, which other
+/// crates take without a copy. Columns have the local numbers of the matrix's
+/// [`ghost_plan`](crate::SparseMatrix::ghost_plan).
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
-///     let ring = (0..4).flat_map(|i| [(i, i, 1.0), (i, (i + 1) % 4, 0.5)]).filter(|_| ctx.team().unit() == 0);
+///     let ring = (0..4)
+///         .flat_map(|i| [(i, i, 1.0), (i, (i + 1) % 4, 0.5)])
+///         .filter(|_| ctx.team().unit() == 0);
 ///     let a = dash::SparseMatrix::from_triplets(ctx, "a", [4, 4], ring)?;
 ///     let rows = a.local_rows();
 ///     let view = sprs::CsMatViewI::new(rows.shape.into(), rows.starts, rows.columns, rows.values);
 ///     // Two columns of its own, and one ghost.
-///     assert_eq!(view.to_dense().into_raw_vec_and_offset().0, [1.0, 0.5, 0.0, 0.0, 1.0, 0.5]);
+///     assert_eq!(
+///         view.to_dense().into_raw_vec_and_offset().0,
+///         [1.0, 0.5, 0.0, 0.0, 1.0, 0.5]
+///     );
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())

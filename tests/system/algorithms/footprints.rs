@@ -11,8 +11,16 @@ use crate::harness::Case;
 use crate::support::peak_growth;
 
 pub const CASES: &[Case] = &[
-    case!(large_elements_fit_a_threads_stack, units = [1, 3], env = [("DASH_THREADS", "3")]),
-    case!(batches_give_what_one_pass_would, units = [3], env = [("DASH_THREADS", "3")]),
+    case!(
+        large_elements_fit_a_threads_stack,
+        units = [1, 3],
+        env = [("DASH_THREADS", "3")]
+    ),
+    case!(
+        batches_give_what_one_pass_would,
+        units = [3],
+        env = [("DASH_THREADS", "3")]
+    ),
     case!(the_earliest_error_wins_across_batches, units = [2]),
     job!(buffers_are_bounded, on = [OneHost]),
     program!(watch_the_peak),
@@ -62,35 +70,56 @@ fn triangle(n: usize) -> u64 {
 }
 
 fn holds<const N: usize>(a: &Array<Wide<N>>, expected: impl Fn(usize) -> u64) -> bool {
-    a.local_indices().zip(a.local()).all(|(i, x)| x.0[0] == expected(i))
+    a.local_indices()
+        .zip(a.local())
+        .all(|(i, x)| x.0[0] == expected(i))
 }
 
 /// Says whether its result is right.
 type Step<'a, const N: usize> = &'a dyn Fn(&mut Array<Wide<N>>) -> Result<bool>;
 
 /// Runs the algorithms on `a`, which counts from 0, and on `b`, which is as long.
-fn reduce_and_move<const N: usize>(ctx: &Context, a: &Array<Wide<N>>, b: &mut Array<Wide<N>>) -> Result<()> {
+fn reduce_and_move<const N: usize>(
+    ctx: &Context,
+    a: &Array<Wide<N>>,
+    b: &mut Array<Wide<N>>,
+) -> Result<()> {
     let len = a.len();
     // A closure each, so that this frame holds no element.
     let steps: [Step<'_, N>; 12] = [
         &|_| Ok(dash::reduce(ctx, a, Wide::of(0), Add::add)?.0[0] == triangle(len)),
-        &|_| Ok(dash::transform_reduce(ctx, a, Wide::<N>::of(1), |&x| x, |_, last| last)?.0[0] == len as u64 - 1),
+        &|_| {
+            Ok(
+                dash::transform_reduce(ctx, a, Wide::<N>::of(1), |&x| x, |_, last| last)?.0[0]
+                    == len as u64 - 1,
+            )
+        },
         &|_| Ok(dash::sum(ctx, a)?.0[0] == triangle(len)),
         &|_| Ok(dash::max_element_by_key(ctx, a, |x| x.0[0])?.is_some_and(|best| best.0 == len - 1)),
         &|_| Ok(dash::find(ctx, a, Wide::of(len - 2))? == Some(len - 2)),
         &|b| dash::inclusive_scan(ctx, a, b, Add::add).map(|()| holds(b, |i| triangle(i + 1))),
-        &|b| dash::exclusive_scan(ctx, a, b, Wide::of(5), Add::add).map(|()| holds(b, |i| 5 + triangle(i))),
+        &|b| {
+            dash::exclusive_scan(ctx, a, b, Wide::of(5), Add::add)
+                .map(|()| holds(b, |i| 5 + triangle(i)))
+        },
         &|b| Ok(dash::copy_if(ctx, a, b, |x| x.0[0] % 16 == 1)? == (len + 14) / 16),
         &|b| dash::copy(ctx, a, b).and_then(|()| dash::equal(ctx, a, b)),
         &|b| Ok(dash::dot(ctx, a, b)?.0[0] == (0..len as u64).map(|i| i * i).sum()),
         &|b| dash::transform2(ctx, a, a, b, |&x, &y| x + y).map(|()| holds(b, |i| 2 * i as u64)),
         &|b| {
-            dash::zip_with(ctx, b, a, |y, x| y.0[0] = x.0[0] + u64::from(x.0[0] > len as u64 / 3))?;
+            dash::zip_with(ctx, b, a, |y, x| {
+                y.0[0] = x.0[0] + u64::from(x.0[0] > len as u64 / 3)
+            })?;
             Ok(dash::mismatch(ctx, a, b)? == Some(len / 3 + 1))
         },
     ];
     for (number, step) in steps.iter().enumerate() {
-        assert!(step(b)?, "step {number} from {} to {}", a.pattern(), b.pattern());
+        assert!(
+            step(b)?,
+            "step {number} from {} to {}",
+            a.pattern(),
+            b.pattern()
+        );
     }
     Ok(())
 }
@@ -102,7 +131,12 @@ fn on_pairs<const N: usize>(
     body: impl Fn(&Array<Wide<N>>, &mut Array<Wide<N>>) -> Result<()>,
 ) -> Result<()> {
     // With the last, all windows of a round fall on one unit.
-    let distributions = [Blocked, Cyclic, BlockCyclic(3), BlockCyclic(len / ctx.team().size().pow(2))];
+    let distributions = [
+        Blocked,
+        Cyclic,
+        BlockCyclic(3),
+        BlockCyclic(len / ctx.team().size().pow(2)),
+    ];
     for (n, distribution) in distributions.into_iter().enumerate() {
         ctx.set_policy([Policy::Parallel, Policy::Sequential][n / 2]);
         let mut a = Array::with_distribution(ctx.team(), "a", len, distribution)?;
@@ -131,18 +165,31 @@ fn large_elements_fit_a_threads_stack(ctx: &Context) -> Result<()> {
         dash::for_each_indexed(ctx, &mut arrays, |i, x| x[WORDS - 1] = (i as u64 + 5) % 16)?;
         assert!(dash::min_element(ctx, &arrays)?.is_some_and(|best| best.0 == 11));
         dash::sort(ctx, &mut arrays)?;
-        assert!(arrays.local_indices().zip(arrays.local()).all(|(i, x)| x[WORDS - 1] == i as u64));
+        assert!(
+            arrays
+                .local_indices()
+                .zip(arrays.local())
+                .all(|(i, x)| x[WORDS - 1] == i as u64)
+        );
 
         let mut tall = Matrix::<Wide<WORDS>>::new(ctx.team(), "tall", [30, 2])?;
         let mut flat = Matrix::<Wide<WORDS>>::new(ctx.team(), "flat", [2, 30])?;
         dash::generate(ctx, &mut tall, |[i, j]| Wide::of(10 * i + j))?;
         dash::transpose(ctx, &tall, &mut flat)?;
-        assert!(flat.local_indices().zip(flat.local()).all(|([j, i], x)| x.0[0] == (10 * i + j) as u64));
+        assert!(
+            flat.local_indices()
+                .zip(flat.local())
+                .all(|([j, i], x)| x.0[0] == (10 * i + j) as u64)
+        );
         Ok(())
     };
     // The stack that Rust gives a new thread.
     std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(2 << 20).spawn_scoped(scope, work).unwrap().join()
+        std::thread::Builder::new()
+            .stack_size(2 << 20)
+            .spawn_scoped(scope, work)
+            .unwrap()
+            .join()
     })
     .unwrap()
 }
@@ -156,7 +203,9 @@ fn batches_give_what_one_pass_would(ctx: &Context) -> Result<()> {
 fn the_earliest_error_wins_across_batches(ctx: &Context) -> Result<()> {
     const LEN: usize = 4800;
     let check = |x: &Wide<512>| match x.0[0] as usize {
-        i if (LEN / 2 - 12..LEN / 2 + 12).contains(&i) => Err(Error::other(format!("element {i}."))),
+        i if (LEN / 2 - 12..LEN / 2 + 12).contains(&i) => {
+            Err(Error::other(format!("element {i}.")))
+        }
         _ => Ok(*x),
     };
     for (distribution, earliest) in [(Cyclic, [2388, 2389]), (BlockCyclic(2), [2388, 2390])] {
@@ -165,15 +214,25 @@ fn the_earliest_error_wins_across_batches(ctx: &Context) -> Result<()> {
         dash::generate(ctx, &mut a, Wide::of)?;
         dash::generate(ctx, &mut blocked, Wide::of)?;
         let reduced = dash::try_transform_reduce(ctx, &a, Wide::of(0), check, Add::add).map(drop);
-        for error in [reduced, dash::try_transform(ctx, &blocked, &mut a, check)].map(Result::unwrap_err) {
-            assert!(error.to_string().contains(&format!("element {}.", earliest[ctx.team().unit()])), "{error}");
+        for error in
+            [reduced, dash::try_transform(ctx, &blocked, &mut a, check)].map(Result::unwrap_err)
+        {
+            assert!(
+                error
+                    .to_string()
+                    .contains(&format!("element {}.", earliest[ctx.team().unit()])),
+                "{error}"
+            );
         }
     }
     Ok(())
 }
 
 fn buffers_are_bounded(lane: &Lane) {
-    lane.program("algorithms::footprints::watch_the_peak").ranks(2).run().assert_success();
+    lane.program("algorithms::footprints::watch_the_peak")
+        .ranks(2)
+        .run()
+        .assert_success();
 }
 
 /// Each unit has 32 MiB of each array, so a copy of its share would show.
@@ -182,7 +241,12 @@ fn watch_the_peak() -> Result<()> {
         on_pairs::<128>(ctx, 1 << 16, |a, b| {
             let (outcome, added) = peak_growth(|| reduce_and_move(ctx, a, b));
             outcome?;
-            assert!(added <= 16 << 20, "{added} bytes more from {} to {}", a.pattern(), b.pattern());
+            assert!(
+                added <= 16 << 20,
+                "{added} bytes more from {} to {}",
+                a.pattern(),
+                b.pattern()
+            );
             Ok(())
         })
     })

@@ -5,7 +5,9 @@ use std::num::Wrapping;
 
 use dash::Distribution::{Blocked, Cyclic};
 use dash::ErrorKind::Overflow;
-use dash::{Array, Border, Complex, Context, Matrix, Number, Op, Padded, Pattern, Result, SparseMatrix};
+use dash::{
+    Array, Border, Complex, Context, Matrix, Number, Op, Padded, Pattern, Result, SparseMatrix,
+};
 use fastrand::Rng;
 use num_traits::PrimInt;
 
@@ -17,20 +19,35 @@ pub const CASES: &[Case] = &[
     case!(sums_that_do_not_fit_are_errors, units = [1, 3]),
     case!(partial_sums_may_overflow, units = [1, 2]),
     case!(sums_agree_with_wide_loops, units = [3]),
-    case!(dense_products_are_exact_or_errors, units = [1, 4], env = [("DASH_THREADS", "2")]),
+    case!(
+        dense_products_are_exact_or_errors,
+        units = [1, 4],
+        env = [("DASH_THREADS", "2")]
+    ),
     case!(sparse_matrices_are_exact_or_errors, units = [2]),
     case!(levels_are_exact_or_errors, units = [1, 3]),
     case!(deposits_are_exact_or_errors, units = [3]),
     case!(a_batch_of_atomics_reports_overflow, units = [2]),
 ];
 
-/// Checks a call's `outcome` against `exact` results: the same numbers if all fit `T`, and else an error on all units.
-/// Returns whether they fit.
+/// Checks a call's `outcome` against `exact` results: the same numbers if all fit `T`, and else an
+/// error on all units. Returns whether they fit.
 #[track_caller]
-fn expect<T: PrimInt + Debug>(ctx: &Context, outcome: Result<Vec<T>>, exact: &[i128]) -> Result<bool> {
-    match exact.iter().map(|&number| T::from(number)).collect::<Option<Vec<T>>>() {
+fn expect<T: PrimInt + Debug>(
+    ctx: &Context,
+    outcome: Result<Vec<T>>,
+    exact: &[i128],
+) -> Result<bool> {
+    match exact
+        .iter()
+        .map(|&number| T::from(number))
+        .collect::<Option<Vec<T>>>()
+    {
         Some(expected) => assert_eq!(outcome?, expected),
-        None => return fails_everywhere(ctx, outcome, Overflow, &[std::any::type_name::<T>()]).map(|()| false),
+        None => {
+            return fails_everywhere(ctx, outcome, Overflow, &[std::any::type_name::<T>()])
+                .map(|()| false);
+        }
     }
     Ok(true)
 }
@@ -38,13 +55,33 @@ fn expect<T: PrimInt + Debug>(ctx: &Context, outcome: Result<Vec<T>>, exact: &[i
 fn sums_that_do_not_fit_are_errors(ctx: &Context) -> Result<()> {
     let mut ones = Array::<u8>::new(ctx.team(), "ones", 1000)?;
     dash::fill(ctx, &mut ones, 1)?;
-    fails_everywhere(ctx, dash::sum(ctx, &ones), Overflow, &["\"ones\"", "`u8`", "wider"])?;
-    fails_everywhere(ctx, dash::dot(ctx, &ones, &ones), Overflow, &["\"ones\"", "dot product"])?;
+    fails_everywhere(
+        ctx,
+        dash::sum(ctx, &ones),
+        Overflow,
+        &["\"ones\"", "`u8`", "wider"],
+    )?;
+    fails_everywhere(
+        ctx,
+        dash::dot(ctx, &ones, &ones),
+        Overflow,
+        &["\"ones\"", "dot product"],
+    )?;
     assert_eq!(dash::sum(ctx, &ones.slice(..255))?, 255);
 
     let mut sums = Array::<u8>::with_distribution(ctx.team(), "sums", 1000, Cyclic)?;
-    fails_everywhere(ctx, dash::inclusive_sum(ctx, &ones, &mut sums), Overflow, &["\"sums\"", "at 255"])?;
-    fails_everywhere(ctx, dash::exclusive_sum(ctx, &ones, &mut sums), Overflow, &["\"sums\"", "at 256"])?;
+    fails_everywhere(
+        ctx,
+        dash::inclusive_sum(ctx, &ones, &mut sums),
+        Overflow,
+        &["\"sums\"", "at 255"],
+    )?;
+    fails_everywhere(
+        ctx,
+        dash::exclusive_sum(ctx, &ones, &mut sums),
+        Overflow,
+        &["\"sums\"", "at 256"],
+    )?;
     dash::exclusive_sum(ctx, &ones.slice(..256), &mut sums.slice_mut(..256))?;
 
     let mut wrapping = Array::new(ctx.team(), "wrapping", 1000)?;
@@ -53,8 +90,14 @@ fn sums_that_do_not_fit_are_errors(ctx: &Context) -> Result<()> {
 
     let mut complex = Array::new(ctx.team(), "complex", 1000)?;
     dash::fill(ctx, &mut complex, Complex::<i16>::new(1, -40))?;
-    assert_eq!(dash::sum(ctx, &complex.slice(..800))?, Complex::new(800, -32_000));
-    assert_eq!(dash::dot(ctx, &complex.slice(..2), &complex.slice(998..))?, Complex::new(-3198, -160));
+    assert_eq!(
+        dash::sum(ctx, &complex.slice(..800))?,
+        Complex::new(800, -32_000)
+    );
+    assert_eq!(
+        dash::dot(ctx, &complex.slice(..2), &complex.slice(998..))?,
+        Complex::new(-3198, -160)
+    );
     fails_everywhere(ctx, dash::sum(ctx, &complex), Overflow, &["Complex<i16>"])
 }
 
@@ -81,12 +124,21 @@ fn partial_sums_may_overflow(ctx: &Context) -> Result<()> {
 
 /// Numbers of at most `bits` bits, of both signs if `T` has them.
 fn numbers<T: PrimInt>(random: &mut Rng, len: usize, bits: u32) -> Vec<T> {
-    let least = if T::min_value().is_zero() { 0 } else { -1 << bits };
-    (0..len).map(|_| T::from(random.i128(least..1 << bits)).unwrap()).collect()
+    let least = if T::min_value().is_zero() {
+        0
+    } else {
+        -1 << bits
+    };
+    (0..len)
+        .map(|_| T::from(random.i128(least..1 << bits)).unwrap())
+        .collect()
 }
 
 fn wide<T: PrimInt>(numbers: &[T]) -> Vec<i128> {
-    numbers.iter().map(|number| number.to_i128().unwrap()).collect()
+    numbers
+        .iter()
+        .map(|number| number.to_i128().unwrap())
+        .collect()
 }
 
 fn sums_agree_with_wide_loops(ctx: &Context) -> Result<()> {
@@ -105,10 +157,22 @@ fn sums_agree_with_wide_loops(ctx: &Context) -> Result<()> {
         }
         let dot = wide(&x).iter().zip(wide(&y)).map(|(x, y)| x * y).sum();
 
-        expect(ctx, dash::sum(ctx, &a).map(|sum| vec![sum]), &running[len..])?;
+        expect(
+            ctx,
+            dash::sum(ctx, &a).map(|sum| vec![sum]),
+            &running[len..],
+        )?;
         expect(ctx, dash::dot(ctx, &a, &b).map(|sum| vec![sum]), &[dot])?;
-        expect(ctx, dash::inclusive_sum(ctx, &a, &mut b).and_then(|()| b.to_vec(ctx)), &running[1..])?;
-        expect(ctx, dash::exclusive_sum(ctx, &a, &mut b).and_then(|()| b.to_vec(ctx)), &running[..len])?;
+        expect(
+            ctx,
+            dash::inclusive_sum(ctx, &a, &mut b).and_then(|()| b.to_vec(ctx)),
+            &running[1..],
+        )?;
+        expect(
+            ctx,
+            dash::exclusive_sum(ctx, &a, &mut b).and_then(|()| b.to_vec(ctx)),
+            &running[..len],
+        )?;
         Ok(())
     }
     for_seeds(ctx, 12, |random| {
@@ -130,13 +194,22 @@ fn dense_products_are_exact_or_errors(ctx: &Context) -> Result<()> {
             let y = numbers::<i16>(random, k * n, bits);
             let a: Matrix<i16> = array_of(ctx, "a", pattern(ctx, random, [m, k]), &x)?;
             let b: Matrix<i16> = array_of(ctx, "b", pattern(ctx, random, [k, n]), &y)?;
-            let mut c: Matrix<i16> = array_of(ctx, "c", pattern(ctx, random, [m, n]), &vec![7; m * n])?;
+            let mut c: Matrix<i16> =
+                array_of(ctx, "c", pattern(ctx, random, [m, n]), &vec![7; m * n])?;
             let (x, y) = (wide(&x), wide(&y));
-            let exact =
-                Vec::from_iter((0..m * n).map(|at| (0..k).map(|l| x[at / n * k + l] * y[l * n + at % n]).sum()));
+            let exact = Vec::from_iter(
+                (0..m * n).map(|at| (0..k).map(|l| x[at / n * k + l] * y[l * n + at % n]).sum()),
+            );
 
-            let fits = expect(ctx, dash::matmul(ctx, &a, &b, &mut c).and_then(|()| c.to_vec(ctx)), &exact)?;
-            assert!(fits || c.to_vec(ctx)? == vec![7; m * n], "an error changes nothing");
+            let fits = expect(
+                ctx,
+                dash::matmul(ctx, &a, &b, &mut c).and_then(|()| c.to_vec(ctx)),
+                &exact,
+            )?;
+            assert!(
+                fits || c.to_vec(ctx)? == vec![7; m * n],
+                "an error changes nothing"
+            );
             outcomes.push(fits);
         }
         assert_eq!(outcomes, [true, true, false]);
@@ -144,7 +217,11 @@ fn dense_products_are_exact_or_errors(ctx: &Context) -> Result<()> {
 
     // The product fits, but not the sum of either panel.
     let new = |id, shape| Matrix::<i8>::new(ctx.team(), id, shape);
-    let (mut row, mut column, mut product) = (new("row", [1, 259])?, new("column", [259, 1])?, new("product", [1, 1])?);
+    let (mut row, mut column, mut product) = (
+        new("row", [1, 259])?,
+        new("column", [259, 1])?,
+        new("product", [1, 1])?,
+    );
     dash::fill(ctx, &mut row.slice_mut((.., 254..)), 100)?;
     dash::generate(ctx, &mut column, |[k, _]| if k < 256 { -1 } else { 1 })?;
     dash::matmul(ctx, &row, &column, &mut product)?;
@@ -155,9 +232,17 @@ fn dense_products_are_exact_or_errors(ctx: &Context) -> Result<()> {
 fn sparse_matrices_are_exact_or_errors(ctx: &Context) -> Result<()> {
     let me = ctx.team().unit();
     let too_large = SparseMatrix::from_triplets(ctx, "a", [2, 2], [(1, 0, [200u8, 100][me])]);
-    fails_everywhere(ctx, too_large, Overflow, &["matrix \"a\"", "(1, 0)", "`u8`"])?;
+    fails_everywhere(
+        ctx,
+        too_large,
+        Overflow,
+        &["matrix \"a\"", "(1, 0)", "`u8`"],
+    )?;
     let cancelling = SparseMatrix::from_triplets(ctx, "a", [2, 2], [(1, 0, [100i8, -90][me]); 3])?;
-    assert_eq!(Vec::from_iter(cancelling.local_triplets()), [vec![], vec![(1, 0, 30)]][me]);
+    assert_eq!(
+        Vec::from_iter(cancelling.local_triplets()),
+        [vec![], vec![(1, 0, 30)]][me]
+    );
 
     // Each unit's own column overflows, and the other's brings the sum back.
     let a = SparseMatrix::from_triplets(ctx, "b", [2, 2], [(me, me, 100i8), (me, 1 - me, -99)])?;
@@ -171,7 +256,12 @@ fn sparse_matrices_are_exact_or_errors(ctx: &Context) -> Result<()> {
 
         // The product is [-49, 150], so only unit 1 sees it overflow.
         x.local_mut()[0] = [50, 51][me];
-        fails_everywhere(ctx, multiply(&a, ctx, &x, &mut y), Overflow, &["matrix \"b\"", "element 1"])?;
+        fails_everywhere(
+            ctx,
+            multiply(&a, ctx, &x, &mut y),
+            Overflow,
+            &["matrix \"b\"", "element 1"],
+        )?;
         assert_eq!(y.to_vec(ctx)?, [50, 50]);
     }
     Ok(())
@@ -179,7 +269,13 @@ fn sparse_matrices_are_exact_or_errors(ctx: &Context) -> Result<()> {
 
 fn levels_are_exact_or_errors(ctx: &Context) -> Result<()> {
     let pattern = Pattern::balanced([4, 6], ctx.team().size())?;
-    let mut coarse = Padded::<i8, 2>::new(ctx.team(), "coarse", pattern.coarsened()?, [1, 1], Border::Periodic)?;
+    let mut coarse = Padded::<i8, 2>::new(
+        ctx.team(),
+        "coarse",
+        pattern.coarsened()?,
+        [1, 1],
+        Border::Periodic,
+    )?;
     let mut fine = Padded::<i8, 2>::new(ctx.team(), "fine", pattern, [1, 1], Border::Periodic)?;
 
     // Two rows add up to 240 and to -238, and two columns then to 2.
@@ -191,17 +287,33 @@ fn levels_are_exact_or_errors(ctx: &Context) -> Result<()> {
     assert_eq!(before, [122, -117].repeat(12));
 
     dash::fill(ctx, &mut coarse.slice_mut([1.., 2..]), 6)?;
-    fails_everywhere(ctx, dash::prolong(ctx, &mut coarse, &mut fine, [1, 1]), Overflow, &["\"fine\"", "[2, 4]"])?;
+    fails_everywhere(
+        ctx,
+        dash::prolong(ctx, &mut coarse, &mut fine, [1, 1]),
+        Overflow,
+        &["\"fine\"", "[2, 4]"],
+    )?;
     assert_eq!(dash::collect(ctx, &fine)?, before);
     dash::fill(ctx, &mut fine.slice_mut([0..2, 4..6]), 32)?;
-    fails_everywhere(ctx, dash::restrict(ctx, &mut fine, &mut coarse, [1, 1]), Overflow, &["\"coarse\"", "[0, 2]"])?;
+    fails_everywhere(
+        ctx,
+        dash::restrict(ctx, &mut fine, &mut coarse, [1, 1]),
+        Overflow,
+        &["\"coarse\"", "[0, 2]"],
+    )?;
     assert_eq!(dash::collect(ctx, &coarse)?, [2, 2, 2, 2, 2, 6]);
     Ok(())
 }
 
 fn deposits_are_exact_or_errors(ctx: &Context) -> Result<()> {
     let me = ctx.team().unit();
-    let mut a = Padded::<i8, 1>::new(ctx.team(), "a", Pattern::balanced([3], 3)?, [1], Border::Periodic)?;
+    let mut a = Padded::<i8, 1>::new(
+        ctx.team(),
+        "a",
+        Pattern::balanced([3], 3)?,
+        [1],
+        Border::Periodic,
+    )?;
     // Cell 1 gets unit 0's ghost first, which overflows.
     a.add_back(ctx, |cells| cells[[1]] += [100, 100, -90][me])?;
     assert_eq!(dash::collect(ctx, &a)?, [0, 110, 0]);
@@ -215,11 +327,21 @@ fn a_batch_of_atomics_reports_overflow(ctx: &Context) -> Result<()> {
     counts.share(ctx, |h| {
         h.store(theirs, u32::MAX - 1)?;
         h.update(Op::Add, &[(theirs, 1)])?;
-        fails(h.update(Op::Add, &[(theirs, 1)]), Overflow, &["\"counts\"", "wrapped around"]);
+        fails(
+            h.update(Op::Add, &[(theirs, 1)]),
+            Overflow,
+            &["\"counts\"", "wrapped around"],
+        );
         h.store(theirs, u32::MAX)?;
-        fails(h.accumulate(theirs..=theirs, Op::Add, &[1]), Overflow, &["\"counts\""]);
+        fails(
+            h.accumulate(theirs..=theirs, Op::Add, &[1]),
+            Overflow,
+            &["\"counts\""],
+        );
         // These would overflow as the aggregator combines them.
-        let stream = h.aggregate(Op::Add, |sums| (0..20_000).try_for_each(|n| sums.push(theirs, (n / 10_000) << 20)));
+        let stream = h.aggregate(Op::Add, |sums| {
+            (0..20_000).try_for_each(|n| sums.push(theirs, (n / 10_000) << 20))
+        });
         fails(stream, Overflow, &["\"counts\""]);
 
         h.store(theirs, u32::MAX)?;
@@ -229,8 +351,20 @@ fn a_batch_of_atomics_reports_overflow(ctx: &Context) -> Result<()> {
 
     let mut signed = Array::<i64>::new(ctx.team(), "signed", 2)?;
     signed.share(ctx, |h| {
-        h.update(Op::Add, &[(theirs, -1), (theirs, i64::MAX), (theirs, i64::MIN), (theirs, i64::MIN + 2)])?;
-        fails(h.update(Op::Add, &[(theirs, -1)]), Overflow, &["\"signed\""]);
+        h.update(
+            Op::Add,
+            &[
+                (theirs, -1),
+                (theirs, i64::MAX),
+                (theirs, i64::MIN),
+                (theirs, i64::MIN + 2),
+            ],
+        )?;
+        fails(
+            h.update(Op::Add, &[(theirs, -1)]),
+            Overflow,
+            &["\"signed\""],
+        );
         Ok(())
     })
 }

@@ -3,7 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use dash::{Array, Builder, Context, Distribution, ErrorKind, Matrix, Pattern, Policy, Result, Simulation};
+use dash::{
+    Array, Builder, Context, Distribution, ErrorKind, Matrix, Pattern, Policy, Result, Simulation,
+};
 use dash_system_tests::Lane;
 use fastrand::Rng;
 
@@ -20,13 +22,32 @@ pub const CASES: &[Case] = &[
     case!(large_arrays_sort, units = [2]),
     case!(block_cyclic_sort, units = [3]),
     case!(floats_sort_with_nans_last, units = [3]),
-    case!(equal_and_skewed_keys_stay_balanced, units = [4], on = [InProcess]),
+    case!(
+        equal_and_skewed_keys_stay_balanced,
+        units = [4],
+        on = [InProcess]
+    ),
     case!(a_bad_range_is_refused, units = [3]),
     case!(a_broken_comparison_loses_nothing, units = [4]),
-    case!(a_changing_key_is_an_error_and_loses_nothing, units = [1, 3], env = [("DASH_THREADS", "3")]),
-    case!(a_key_that_lies_once_loses_nothing, units = [1, 3], env = [("DASH_THREADS", "3")]),
-    case!(a_panic_loses_nothing, units = [1, 3], env = [("DASH_THREADS", "3")]),
-    job!(the_search_for_cuts_sends_less_than_the_keys, on = [InProcess]),
+    case!(
+        a_changing_key_is_an_error_and_loses_nothing,
+        units = [1, 3],
+        env = [("DASH_THREADS", "3")]
+    ),
+    case!(
+        a_key_that_lies_once_loses_nothing,
+        units = [1, 3],
+        env = [("DASH_THREADS", "3")]
+    ),
+    case!(
+        a_panic_loses_nothing,
+        units = [1, 3],
+        env = [("DASH_THREADS", "3")]
+    ),
+    job!(
+        the_search_for_cuts_sends_less_than_the_keys,
+        on = [InProcess]
+    ),
 ];
 
 fn keys(random: &mut Rng, kind: u8, len: usize) -> Vec<u64> {
@@ -49,13 +70,20 @@ fn ranges_sort_as_slices_do(ctx: &Context) -> Result<()> {
         let mut values = keys(random, kind, len);
         let mut a: Array<u64> = array_of(ctx, "a", pattern(ctx, random, [len]), &values)?;
         let start = random.usize(..=len);
-        let range = if random.bool() { 0..len } else { start..random.usize(start..=len) };
+        let range = if random.bool() {
+            0..len
+        } else {
+            start..random.usize(start..=len)
+        };
         let (ours, serial) = (&mut a.slice_mut(range.clone()), &mut values[range]);
         match random.u8(..4) {
             0 => dash::sort(ctx, ours).map(|()| serial.sort())?,
-            1 => dash::sort_by(ctx, ours, |x, y| y.cmp(x)).map(|()| serial.sort_by(|x, y| y.cmp(x)))?,
-            2 => dash::sort_by_key(ctx, ours, |&x| x as i64).map(|()| serial.sort_by_key(|&x| x as i64))?,
-            _ => dash::sort_by_key(ctx, ours, |&x| (x % 5, x)).map(|()| serial.sort_by_key(|&x| (x % 5, x)))?,
+            1 => dash::sort_by(ctx, ours, |x, y| y.cmp(x))
+                .map(|()| serial.sort_by(|x, y| y.cmp(x)))?,
+            2 => dash::sort_by_key(ctx, ours, |&x| x as i64)
+                .map(|()| serial.sort_by_key(|&x| x as i64))?,
+            _ => dash::sort_by_key(ctx, ours, |&x| (x % 5, x))
+                .map(|()| serial.sort_by_key(|&x| (x % 5, x)))?,
         }
         assert_eq!(a.to_vec(ctx)?, values);
         Ok(())
@@ -74,22 +102,31 @@ fn blocks_of_a_matrix_sort_row_major(ctx: &Context) -> Result<()> {
         let [top, left] = shape.map(|extent| random.usize(..extent));
         dash::sort(ctx, &mut a.slice_mut([top.., left..]))?;
 
-        let inside: Vec<_> =
-            indices(shape).filter(|&[i, j]| i >= top && j >= left).map(|i| position_of(i, shape)).collect();
+        let inside: Vec<_> = indices(shape)
+            .filter(|&[i, j]| i >= top && j >= left)
+            .map(|i| position_of(i, shape))
+            .collect();
         let mut sorted: Vec<_> = inside.iter().map(|&place| values[place]).collect();
         sorted.sort();
-        inside.iter().zip(sorted).for_each(|(&place, value)| values[place] = value);
+        inside
+            .iter()
+            .zip(sorted)
+            .for_each(|(&place, value)| values[place] = value);
         assert_eq!(a.to_vec(ctx)?, values);
         Ok(())
     })
 }
 
-/// Large enough for the radix sort's wide pass, the mapped buffer and the parallel merge. The elements are wider than
-/// their keys, so one that is lost or doubled shows.
+/// Large enough for the radix sort's wide pass, the mapped buffer and the parallel merge. The
+/// elements are wider than their keys, so one that is lost or doubled shows.
 fn large_arrays_sort(ctx: &Context) -> Result<()> {
     const LEN: usize = 270_000;
     for kind in [0, 2, 4, 5, 6, 7] {
-        ctx.set_policy(if kind % 4 == 0 { Policy::Parallel } else { Policy::Sequential });
+        ctx.set_policy(if kind % 4 == 0 {
+            Policy::Parallel
+        } else {
+            Policy::Sequential
+        });
         let keys = keys(&mut Rng::with_seed(1), kind, LEN);
         let mut a = Array::<[u64; 2]>::new(ctx.team(), "a", LEN)?;
         dash::generate(ctx, &mut a, |i| [keys[i], i as u64])?;
@@ -98,7 +135,10 @@ fn large_arrays_sort(ctx: &Context) -> Result<()> {
         let (sorted, mut seen) = (a.to_vec(ctx)?, vec![false; LEN]);
         assert!(sorted.is_sorted_by_key(|pair| pair[0]), "kind {kind}");
         for [key, i] in sorted {
-            assert!(key == keys[i as usize] && !std::mem::replace(&mut seen[i as usize], true), "kind {kind}");
+            assert!(
+                key == keys[i as usize] && !std::mem::replace(&mut seen[i as usize], true),
+                "kind {kind}"
+            );
         }
     }
     Ok(())
@@ -115,7 +155,17 @@ fn block_cyclic_sort(ctx: &Context) -> Result<()> {
 }
 
 fn floats_sort_with_nans_last(ctx: &Context) -> Result<()> {
-    let special = [f64::NAN, 0.0, -0.0, f64::INFINITY, -f64::NAN, 1.5, f64::NEG_INFINITY, -2.0, 5e-324];
+    let special = [
+        f64::NAN,
+        0.0,
+        -0.0,
+        f64::INFINITY,
+        -f64::NAN,
+        1.5,
+        f64::NEG_INFINITY,
+        -2.0,
+        5e-324,
+    ];
     let mut a = Array::<f64>::new(ctx.team(), "a", 2000)?;
     dash::generate(ctx, &mut a, |i| special[i % special.len()])?;
     let mut values = a.to_vec(ctx)?;
@@ -125,16 +175,24 @@ fn floats_sort_with_nans_last(ctx: &Context) -> Result<()> {
     // NaNs are equal, so their signs come in any order, but they keep their bits.
     let numbers = values.iter().filter(|x| !x.is_nan()).count();
     sorted[numbers..].sort_by(f64::total_cmp);
-    assert!(sorted.iter().zip(values).all(|(ours, serial)| ours.to_bits() == serial.to_bits()));
+    assert!(
+        sorted
+            .iter()
+            .zip(values)
+            .all(|(ours, serial)| ours.to_bits() == serial.to_bits())
+    );
     Ok(())
 }
 
-/// Counts each unit's comparisons. A unit that received all the equal keys would merge four times its share.
+/// Counts each unit's comparisons. A unit that received all the equal keys would merge four times
+/// its share.
 fn equal_and_skewed_keys_stay_balanced(ctx: &Context) -> Result<()> {
     const SHARE: usize = 5000;
     for distinct in [0, 10] {
         let mut a = Array::<usize>::new(ctx.team(), "a", 4 * SHARE)?;
-        dash::generate(ctx, &mut a, |i| (i % SHARE).saturating_sub(SHARE - 1 - distinct))?;
+        dash::generate(ctx, &mut a, |i| {
+            (i % SHARE).saturating_sub(SHARE - 1 - distinct)
+        })?;
         let comparisons = AtomicUsize::new(0);
         dash::sort_by(ctx, &mut a, |x, y| {
             comparisons.fetch_add(1, Relaxed);
@@ -150,8 +208,18 @@ fn equal_and_skewed_keys_stay_balanced(ctx: &Context) -> Result<()> {
 fn a_bad_range_is_refused(ctx: &Context) -> Result<()> {
     let mut a = Array::<usize>::new(ctx.team(), "keys", 9)?;
     dash::generate(ctx, &mut a, |i| 9 - i)?;
-    fails_everywhere(ctx, dash::sort(ctx, &mut a.slice_mut(2..10)), ErrorKind::OutOfBounds, &["keys"])?;
-    fails_everywhere(ctx, dash::sort(ctx, &mut a.slice_mut(ctx.team().unit()..)), ErrorKind::Mismatch, &["keys"])?;
+    fails_everywhere(
+        ctx,
+        dash::sort(ctx, &mut a.slice_mut(2..10)),
+        ErrorKind::OutOfBounds,
+        &["keys"],
+    )?;
+    fails_everywhere(
+        ctx,
+        dash::sort(ctx, &mut a.slice_mut(ctx.team().unit()..)),
+        ErrorKind::Mismatch,
+        &["keys"],
+    )?;
     assert_eq!(a.to_vec(ctx)?, [9, 8, 7, 6, 5, 4, 3, 2, 1]);
     Ok(())
 }
@@ -173,28 +241,61 @@ fn a_broken_comparison_loses_nothing(ctx: &Context) -> Result<()> {
     })
 }
 
-/// Gives `sort` a range of distinct numbers on each kind of layout, and checks that they are all there afterwards. It
-/// is called again, on a new context, for as long as it returns true on some unit.
+/// Gives `sort` a range of distinct numbers on each kind of layout, and checks that they are all
+/// there afterwards. It is called again, on a new context, for as long as it returns true on some
+/// unit.
 fn keeps_all_elements(
     ctx: &Context,
     rows: usize,
     sort: impl Fn(&Context, usize, &mut dash::ViewMut<'_, u64, 2, [usize; 2]>) -> Result<bool>,
 ) -> Result<()> {
     // In unit order; interleaved; and with gaps, on the unit's threads.
-    for (distribution, width) in [(Distribution::Blocked, 1), (Distribution::Cyclic, 1), (Distribution::Blocked, 2)] {
-        let mut a = Matrix::with_distribution(ctx.team(), "a", [rows, width], [distribution, Distribution::Whole])?;
+    for (distribution, width) in [
+        (Distribution::Blocked, 1),
+        (Distribution::Cyclic, 1),
+        (Distribution::Blocked, 2),
+    ] {
+        let mut a = Matrix::with_distribution(
+            ctx.team(),
+            "a",
+            [rows, width],
+            [distribution, Distribution::Whole],
+        )?;
         for attempt in 0.. {
             // The small numbers share one bucket, which the radix sort takes again.
-            let key = |i: usize| if i.is_multiple_of(32) { i as u64 } else { (i as u64).wrapping_mul(SCRAMBLE) };
+            let key = |i: usize| {
+                if i.is_multiple_of(32) {
+                    i as u64
+                } else {
+                    (i as u64).wrapping_mul(SCRAMBLE)
+                }
+            };
             dash::generate(ctx, &mut a, |[i, j]| key(i * width + j))?;
             let checksum = |a: &Matrix<u64>| {
-                let hash = |&x: &u64| (x ^ x >> 29).wrapping_mul(SCRAMBLE).rotate_left(31).wrapping_mul(SCRAMBLE);
-                ctx.all_reduce(a.local().iter().map(hash).fold(0, u64::wrapping_add), u64::wrapping_add)
+                let hash = |&x: &u64| {
+                    (x ^ x >> 29)
+                        .wrapping_mul(SCRAMBLE)
+                        .rotate_left(31)
+                        .wrapping_mul(SCRAMBLE)
+                };
+                ctx.all_reduce(
+                    a.local().iter().map(hash).fold(0, u64::wrapping_add),
+                    u64::wrapping_add,
+                )
             };
             let (before, side) = (checksum(&a)?, ctx.team().context("sorting")?);
-            side.set_policy(if width == 2 { Policy::Parallel } else { Policy::Sequential });
+            side.set_policy(if width == 2 {
+                Policy::Parallel
+            } else {
+                Policy::Sequential
+            });
             let goes_on = sort(&side, attempt, &mut a.column_mut(0))?;
-            assert_eq!(checksum(&a)?, before, "attempt {attempt} on {}", a.pattern());
+            assert_eq!(
+                checksum(&a)?,
+                before,
+                "attempt {attempt} on {}",
+                a.pattern()
+            );
             if ctx.all_reduce(u8::from(goes_on), u8::max)? == 0 {
                 break;
             }
@@ -216,14 +317,20 @@ fn a_changing_key_is_an_error_and_loses_nothing(ctx: &Context) -> Result<()> {
                 1 => dash::sort_by_key(side, range, |_| noise() % 50),
                 _ => dash::sort_by(side, range, |_, _| noise().cmp(&noise())),
             };
-            fails_everywhere(side, sorted, ErrorKind::InvalidArgument, &["total order", "still holds"])?;
+            fails_everywhere(
+                side,
+                sorted,
+                ErrorKind::InvalidArgument,
+                &["total order", "still holds"],
+            )?;
             Ok(attempt < 2 && rows <= 3000)
         })?;
     }
     Ok(())
 }
 
-/// The calls of a key at which to strike, one for each attempt: some in every stage of a sort of 1500 elements.
+/// The calls of a key at which to strike, one for each attempt: some in every stage of a sort of
+/// 1500 elements.
 fn call_to_strike(attempt: usize) -> usize {
     attempt * attempt * 23
 }
@@ -231,7 +338,13 @@ fn call_to_strike(attempt: usize) -> usize {
 fn a_key_that_lies_once_loses_nothing(ctx: &Context) -> Result<()> {
     keeps_all_elements(ctx, 1500, |side, attempt, range| {
         let calls = AtomicUsize::new(0);
-        let key = |&x: &u64| if calls.fetch_add(1, Relaxed) == call_to_strike(attempt) { !x } else { x };
+        let key = |&x: &u64| {
+            if calls.fetch_add(1, Relaxed) == call_to_strike(attempt) {
+                !x
+            } else {
+                x
+            }
+        };
         match dash::sort_by_key(side, range, key) {
             Ok(()) => assert!(dash::collect(side, range)?.is_sorted()),
             failed => fails_everywhere(side, failed, ErrorKind::InvalidArgument, &["total order"])?,
@@ -252,7 +365,10 @@ fn a_panic_loses_nothing(ctx: &Context) -> Result<()> {
             x
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| dash::sort_by_key(side, range, key)));
-        let has_struck = ctx.all_reduce(u8::from(calls.load(Relaxed) > call_to_strike(attempt)), u8::max)? == 1;
+        let has_struck = ctx.all_reduce(
+            u8::from(calls.load(Relaxed) > call_to_strike(attempt)),
+            u8::max,
+        )? == 1;
         match outcome {
             Ok(sorted) if !has_struck => sorted?,
             Ok(sorted) => {
@@ -265,7 +381,8 @@ fn a_panic_loses_nothing(ctx: &Context) -> Result<()> {
     })
 }
 
-/// All that a unit sends beyond the bytes of its keys counts as the search, the headers of the keys' messages too.
+/// All that a unit sends beyond the bytes of its keys counts as the search, the headers of the
+/// keys' messages too.
 fn the_search_for_cuts_sends_less_than_the_keys(_: &Lane) {
     const KEYS: usize = 16_384;
     for (units, kind) in [(2, 0), (16, 1), (16, 4), (16, 5), (67, 0), (256, 0)] {
@@ -278,15 +395,33 @@ fn the_search_for_cuts_sends_less_than_the_keys(_: &Lane) {
             let after = ctx.team().counters();
 
             let (first, last) = (a.local()[0], a.local()[KEYS - 1]);
-            assert!(a.local().is_sorted() && ctx.all_gather([first, last])?.as_flattened().is_sorted());
+            assert!(
+                a.local().is_sorted() && ctx.all_gather([first, last])?.as_flattened().is_sorted()
+            );
             // Only keys outside the unit's final range are sure to have left it.
-            let moved = ours.iter().filter(|key| !(first..=last).contains(key)).count();
-            Ok([after.bytes_sent - before.bytes_sent - 8 * moved as u64, after.messages_sent - before.messages_sent])
+            let moved = ours
+                .iter()
+                .filter(|key| !(first..=last).contains(key))
+                .count();
+            Ok([
+                after.bytes_sent - before.bytes_sent - 8 * moved as u64,
+                after.messages_sent - before.messages_sent,
+            ])
         };
-        let sent = Simulation::new(units).nodes(units).settings(Builder::new().threads(1)).run(each_unit).unwrap();
+        let sent = Simulation::new(units)
+            .nodes(units)
+            .settings(Builder::new().threads(1))
+            .run(each_unit)
+            .unwrap();
         let [bytes, messages] = [0, 1].map(|n| sent.iter().map(|unit| unit[n]).max().unwrap());
-        assert!(bytes < 8 * KEYS as u64, "{bytes} bytes of search on {units} units, for keys of kind {kind}");
+        assert!(
+            bytes < 8 * KEYS as u64,
+            "{bytes} bytes of search on {units} units, for keys of kind {kind}"
+        );
         let most = units as u64 + 40 * u64::from(units.next_power_of_two().ilog2());
-        assert!(messages < most, "{messages} messages on {units} units, for keys of kind {kind}");
+        assert!(
+            messages < most,
+            "{messages} messages on {units} units, for keys of kind {kind}"
+        );
     }
 }

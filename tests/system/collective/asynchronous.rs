@@ -13,7 +13,11 @@ pub const CASES: &[Case] = &[
     case!(reductions_start_in_any_order, units = [1, 3]),
     case!(searches_start_in_any_order, units = [1, 3]),
     case!(a_barrier_is_pending_until_all_arrive, units = [3]),
-    case!(futures_are_woken, units = [1, 2, 3], scheduled = [InProcess, InProcessNodes]),
+    case!(
+        futures_are_woken,
+        units = [1, 2, 3],
+        scheduled = [InProcess, InProcessNodes]
+    ),
     case!(dropped_handles_still_take_part, units = [3]),
     case!(a_mismatch_reaches_the_handles, units = [2]),
     case!(an_operation_may_wait_for_a_get, units = [2, 3]),
@@ -27,7 +31,12 @@ fn shuffled(ctx: &Context, count: usize) -> Vec<usize> {
 }
 
 fn allocations_start_in_any_order(ctx: &Context) -> Result<()> {
-    let start = |i: usize| (i, Array::<usize>::new_async(ctx.team(), ("async", i), 10 + i));
+    let start = |i: usize| {
+        (
+            i,
+            Array::<usize>::new_async(ctx.team(), ("async", i), 10 + i),
+        )
+    };
     let mut pending: Vec<_> = shuffled(ctx, 40).into_iter().map(start).collect();
     pending.sort_by_key(|&(i, _)| i);
     for (i, allocation) in pending {
@@ -39,10 +48,14 @@ fn allocations_start_in_any_order(ctx: &Context) -> Result<()> {
 }
 
 fn reductions_start_in_any_order(ctx: &Context) -> Result<()> {
-    let contexts = (0..20).map(|i| ctx.team().context(("async", i))).collect::<Result<Vec<_>>>()?;
+    let contexts = (0..20)
+        .map(|i| ctx.team().context(("async", i)))
+        .collect::<Result<Vec<_>>>()?;
     let mut pending = Vec::new();
     for i in shuffled(ctx, 20) {
-        pending.extend([i, 100 + i].map(|value| (value, contexts[i].all_reduce_async(value, |a, b| a + b))));
+        pending.extend(
+            [i, 100 + i].map(|value| (value, contexts[i].all_reduce_async(value, |a, b| a + b))),
+        );
     }
     for (value, reduction) in pending.into_iter().rev() {
         assert_eq!(reduction.wait()?, value * ctx.team().size());
@@ -51,10 +64,18 @@ fn reductions_start_in_any_order(ctx: &Context) -> Result<()> {
 }
 
 fn searches_start_in_any_order(ctx: &Context) -> Result<()> {
-    let mut a = Array::<usize>::with_distribution(ctx.team(), "a", 100, dash::Distribution::Cyclic)?;
+    let mut a =
+        Array::<usize>::with_distribution(ctx.team(), "a", 100, dash::Distribution::Cyclic)?;
     dash::generate(ctx, &mut a, |i| i)?;
-    let contexts = (0..12).map(|i| ctx.team().context(("search", i))).collect::<Result<Vec<_>>>()?;
-    let start = |i: usize| (10 * i, dash::find_if_async(&contexts[i], &a, move |&x| x >= 10 * i));
+    let contexts = (0..12)
+        .map(|i| ctx.team().context(("search", i)))
+        .collect::<Result<Vec<_>>>()?;
+    let start = |i: usize| {
+        (
+            10 * i,
+            dash::find_if_async(&contexts[i], &a, move |&x| x >= 10 * i),
+        )
+    };
     for (wanted, search) in shuffled(ctx, 12).into_iter().map(start).collect::<Vec<_>>() {
         assert_eq!(search.wait()?, (wanted < 100).then_some(wanted));
     }
@@ -82,7 +103,10 @@ fn futures_are_woken(ctx: &Context) -> Result<()> {
     pause(20 * me as u64);
     let mut a = block_on(Array::<usize>::new_async(ctx.team(), "future", 30))?;
     pause(20 * me as u64);
-    assert_eq!(block_on(ctx.all_reduce_async(me, usize::max))?, ctx.team().size() - 1);
+    assert_eq!(
+        block_on(ctx.all_reduce_async(me, usize::max))?,
+        ctx.team().size() - 1
+    );
     dash::generate(ctx, &mut a, |i| i)?;
     assert_eq!(a.read(ctx, |h| block_on(h.get_async(29)))?, 29);
     block_on(ctx.barrier_async())
@@ -102,7 +126,12 @@ fn dropped_handles_still_take_part(ctx: &Context) -> Result<()> {
 
 fn a_mismatch_reaches_the_handles(ctx: &Context) -> Result<()> {
     let pending = Array::<u8>::new_async(ctx.team(), "uneven", 1010 + ctx.team().unit());
-    fails_everywhere(ctx, pending.wait(), ErrorKind::Mismatch, &["uneven", "1010", "1011"])
+    fails_everywhere(
+        ctx,
+        pending.wait(),
+        ErrorKind::Mismatch,
+        &["uneven", "1010", "1011"],
+    )
 }
 
 /// The operation runs on whichever thread drives the engine, which must go on delivering meanwhile.
@@ -114,8 +143,17 @@ fn an_operation_may_wait_for_a_get(ctx: &Context) -> Result<()> {
     for late in 0..size {
         pause(if me == late { 30 } else { 0 });
         let table = table.clone();
-        let add = move |a, b| a + b + table.get_async((me + 1) % size).wait().expect("the get succeeds");
-        assert_eq!(ctx.all_reduce_async(1, add).wait()?, size + 100 * (size - 1));
+        let add = move |a, b| {
+            a + b
+                + table
+                    .get_async((me + 1) % size)
+                    .wait()
+                    .expect("the get succeeds")
+        };
+        assert_eq!(
+            ctx.all_reduce_async(1, add).wait()?,
+            size + 100 * (size - 1)
+        );
     }
     ctx.barrier()
 }

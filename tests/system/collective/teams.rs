@@ -27,14 +27,23 @@ fn members(team: &Team, world: &Team) -> Result<Vec<usize>> {
     for outsider in (0..=world.size()).filter(|unit| !heard.contains(unit)) {
         assert_eq!(world.translate(outsider, team), None);
     }
-    assert_eq!((heard[team.unit()], heard.len()), (world.unit(), team.size()));
+    assert_eq!(
+        (heard[team.unit()], heard.len()),
+        (world.unit(), team.size())
+    );
     Ok(heard)
 }
 
 fn split_orders_by_key(ctx: &Context) -> Result<()> {
     let world = ctx.team();
-    let alike: Vec<usize> = (0..world.size()).filter(|unit| unit % 2 == world.unit() % 2).collect();
-    assert_eq!(members(&ctx.split(world.unit() % 2, 0)?, world)?, alike, "ties keep the old order");
+    let alike: Vec<usize> = (0..world.size())
+        .filter(|unit| unit % 2 == world.unit() % 2)
+        .collect();
+    assert_eq!(
+        members(&ctx.split(world.unit() % 2, 0)?, world)?,
+        alike,
+        "ties keep the old order"
+    );
     let reversed = ctx.split(usize::MAX - world.unit() % 2, usize::MAX - world.unit())?;
     assert!(members(&reversed, world)?.iter().eq(alike.iter().rev()));
     Ok(())
@@ -42,7 +51,9 @@ fn split_orders_by_key(ctx: &Context) -> Result<()> {
 
 fn split_by_node(ctx: &Context) -> Result<()> {
     let world = ctx.team();
-    let near: Vec<usize> = (0..world.size()).filter(|&u| world.node_of(u) == world.node_of(world.unit())).collect();
+    let near: Vec<usize> = (0..world.size())
+        .filter(|&u| world.node_of(u) == world.node_of(world.unit()))
+        .collect();
     let node = ctx.split_by_node()?;
     assert_eq!(members(&node, world)?, near);
     assert_eq!(world.node_units(), near);
@@ -63,9 +74,21 @@ fn split_by_list(ctx: &Context) -> Result<()> {
 fn bad_splits_are_refused(ctx: &Context) -> Result<()> {
     assert!(ctx.split_by_list(&[0, 4]).is_err());
     assert!(ctx.split_by_list(&[1, 1]).is_err());
-    fails(ctx.split_by_list(&[ctx.team().unit()]), ErrorKind::Mismatch, &[]);
-    fails(ctx.split_grid(3, 2), ErrorKind::InvalidArgument, &["3", "2", "4"]);
-    fails(ctx.split_grid(usize::MAX, 2), ErrorKind::InvalidArgument, &[]);
+    fails(
+        ctx.split_by_list(&[ctx.team().unit()]),
+        ErrorKind::Mismatch,
+        &[],
+    );
+    fails(
+        ctx.split_grid(3, 2),
+        ErrorKind::InvalidArgument,
+        &["3", "2", "4"],
+    );
+    fails(
+        ctx.split_grid(usize::MAX, 2),
+        ErrorKind::InvalidArgument,
+        &[],
+    );
     fails(ctx.split_grid(0, 0), ErrorKind::InvalidArgument, &[]);
     ctx.barrier()
 }
@@ -77,17 +100,28 @@ fn siblings_use_one_id_at_once(ctx: &Context) -> Result<()> {
     for round in 0..200 {
         let mut a = Array::<usize>::new(&half, "same", 10)?;
         dash::fill(&ctx, &mut a, 2 * round + color)?;
-        assert_eq!(a.read(&ctx, |h| h.get(9 * (1 - half.unit())))?, 2 * round + color);
+        assert_eq!(
+            a.read(&ctx, |h| h.get(9 * (1 - half.unit())))?,
+            2 * round + color
+        );
     }
     Ok(())
 }
 
 fn a_hundred_rows_and_columns(ctx: &Context) -> Result<()> {
     let me = ctx.team().unit();
-    let grids = (0..50).map(|_| ctx.split_grid(2, 2)).collect::<Result<Vec<_>>>()?;
+    let grids = (0..50)
+        .map(|_| ctx.split_grid(2, 2))
+        .collect::<Result<Vec<_>>>()?;
     for (row, column) in grids.iter().rev() {
-        assert_eq!(row.context("sum")?.all_reduce(me, |a, b| a + b)?, [1, 5][me / 2]);
-        assert_eq!(column.context("sum")?.all_reduce(me, |a, b| a + b)?, [2, 4][me % 2]);
+        assert_eq!(
+            row.context("sum")?.all_reduce(me, |a, b| a + b)?,
+            [1, 5][me / 2]
+        );
+        assert_eq!(
+            column.context("sum")?.all_reduce(me, |a, b| a + b)?,
+            [2, 4][me % 2]
+        );
     }
     Ok(())
 }
@@ -119,8 +153,16 @@ fn teams_nest(ctx: &Context) -> Result<()> {
 fn an_array_of_another_team_is_refused(ctx: &Context) -> Result<()> {
     let twin = ctx.split(0, 0)?;
     let mut a = Array::<u64>::new(&twin, "foreign", 8)?;
-    fails(dash::fill(ctx, &mut a, 1), ErrorKind::WrongTeam, &["foreign"]);
-    fails(a.share(ctx, |h| h.put(0, 1)), ErrorKind::WrongTeam, &["foreign"]);
+    fails(
+        dash::fill(ctx, &mut a, 1),
+        ErrorKind::WrongTeam,
+        &["foreign"],
+    );
+    fails(
+        a.share(ctx, |h| h.put(0, 1)),
+        ErrorKind::WrongTeam,
+        &["foreign"],
+    );
     assert_eq!(dash::sum(&twin.context("own")?, &a)?, 0);
     ctx.barrier()
 }

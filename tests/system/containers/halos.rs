@@ -14,12 +14,24 @@ use crate::support::{fails, fails_everywhere};
 pub const CASES: &[Case] = &[
     case!(random_halos_and_stencils, units = [1, 2, 3, 4]),
     case!(random_halos_on_many_units, units = [12], on = [InProcess]),
-    case!(fixed_halo, units = [8], on = [InProcess, InProcessNodes, OneHost]),
+    case!(
+        fixed_halo,
+        units = [8],
+        on = [InProcess, InProcessNodes, OneHost]
+    ),
     case!(periodic_corners, units = [4]),
     case!(own_neighbour, units = [2, 4]),
-    case!(long_rows_are_shared_among_threads, units = [1], on = [InProcess]),
+    case!(
+        long_rows_are_shared_among_threads,
+        units = [1],
+        on = [InProcess]
+    ),
     case!(long_rows_are_shared_among_threads, units = [2]),
-    case!(large_arrays_of_any_row_length, units = [2, 4], on = [InProcess]),
+    case!(
+        large_arrays_of_any_row_length,
+        units = [2, 4],
+        on = [InProcess]
+    ),
     case!(only_neighbours_take_part, units = [4]),
     case!(bad_halos_are_refused, units = [1, 4]),
     case!(different_taps_and_values_are_refused, units = [2]),
@@ -46,7 +58,11 @@ impl<const N: usize> Model<N> {
             3 => Border::computed(beyond_the_edge),
             _ => Border::Periodic,
         });
-        Self { shape, values: indices(shape).map(|_| random.i64(1..1 << 20)).collect(), borders }
+        Self {
+            shape,
+            values: indices(shape).map(|_| random.i64(1..1 << 20)).collect(),
+            borders,
+        }
     }
 
     fn at(&self, mut index: [isize; N]) -> Option<i64> {
@@ -85,25 +101,47 @@ fn random_halos_on_many_units(ctx: &Context) -> Result<()> {
     random_halos_and_stencils(ctx)
 }
 
-/// Reads every index in and around the array: each has the model's value if it is within reach, and else none.
+/// Reads every index in and around the array: each has the model's value if it is within reach, and
+/// else none.
 fn check_halo<const N: usize>(ctx: &Context, random: &mut Rng, limit: usize) -> Result<()> {
     let shape: [usize; N] = from_fn(|_| random.usize(1..=limit));
-    let (mut model, pattern, corners) = (Model::new(random, shape), pattern(ctx, random, shape), random.bool());
+    let (mut model, pattern, corners) = (
+        Model::new(random, shape),
+        pattern(ctx, random, shape),
+        random.bool(),
+    );
     let widths = shape.map(|extent| random.usize(..=extent.min(3)));
     let mut a: NArray<i64, N> = array_of(ctx, "a", pattern.clone(), &model.values)?;
     let borders = model.borders.clone();
-    let mut halo =
-        if corners { Halo::new(ctx, &a, widths, borders) } else { Halo::without_corners(ctx, &a, widths, borders) }?;
+    let mut halo = if corners {
+        Halo::new(ctx, &a, widths, borders)
+    } else {
+        Halo::without_corners(ctx, &a, widths, borders)
+    }?;
 
-    let me = pattern.coordinates_of(ctx.team().unit()).unwrap_or(pattern.grid());
-    let distance =
-        |axis: usize, i: isize| pattern.axes()[axis].runs(me[axis]).flatten().map(|own| i.abs_diff(own as isize)).min();
+    let me = pattern
+        .coordinates_of(ctx.team().unit())
+        .unwrap_or(pattern.grid());
+    let distance = |axis: usize, i: isize| {
+        pattern.axes()[axis]
+            .runs(me[axis])
+            .flatten()
+            .map(|own| i.abs_diff(own as isize))
+            .min()
+    };
     for _ in 0..2 {
         let cells = halo.exchange(ctx, &a)?;
-        for index in indices(shape.map(|extent| extent + 8)).map(|index| index.map(|i| i as isize - 4)) {
-            let is_near = (0..N).all(|axis| distance(axis, index[axis]).is_some_and(|steps| steps <= widths[axis]));
-            let is_kept =
-                is_near && (corners || (0..N).filter(|&axis| distance(axis, index[axis]) > Some(0)).count() <= 1);
+        for index in
+            indices(shape.map(|extent| extent + 8)).map(|index| index.map(|i| i as isize - 4))
+        {
+            let is_near = (0..N)
+                .all(|axis| distance(axis, index[axis]).is_some_and(|steps| steps <= widths[axis]));
+            let is_kept = is_near
+                && (corners
+                    || (0..N)
+                        .filter(|&axis| distance(axis, index[axis]) > Some(0))
+                        .count()
+                        <= 1);
             assert_eq!(
                 cells.get(index),
                 is_kept.then(|| model.at(index)).flatten(),
@@ -111,23 +149,42 @@ fn check_halo<const N: usize>(ctx: &Context, random: &mut Rng, limit: usize) -> 
                 halo = cells
             );
         }
-        a.local_mut().iter_mut().chain(&mut model.values).for_each(|value| *value *= 3);
+        a.local_mut()
+            .iter_mut()
+            .chain(&mut model.values)
+            .for_each(|value| *value *= 3);
     }
     Ok(())
 }
 
 fn check_stencil<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N]) -> Result<()> {
-    let (model, pattern, is_star) = (Model::new(random, shape), pattern(ctx, random, shape), random.bool());
+    let (model, pattern, is_star) = (
+        Model::new(random, shape),
+        pattern(ctx, random, shape),
+        random.bool(),
+    );
     let taps: [[isize; N]; 3] = from_fn(|_| {
-        let (arm, reach) = (random.usize(..N), shape.map(|extent| extent.min(3) as isize));
-        from_fn(|axis| if is_star && axis != arm { 0 } else { random.isize(-reach[axis]..=reach[axis]) })
+        let (arm, reach) = (
+            random.usize(..N),
+            shape.map(|extent| extent.min(3) as isize),
+        );
+        from_fn(|axis| {
+            if is_star && axis != arm {
+                0
+            } else {
+                random.isize(-reach[axis]..=reach[axis])
+            }
+        })
     });
     let input: NArray<i64, N> = array_of(ctx, "in", pattern.clone(), &model.values)?;
     let mut output: NArray<i64, N> = array_of(ctx, "out", pattern, &model.values)?;
     // Adding shows a point that is updated twice.
-    let formula = |index, [a, b, c]: [i64; 3]| a + 5 * b - 11 * c + position_of(index, shape) as i64;
+    let formula =
+        |index, [a, b, c]: [i64; 3]| a + 5 * b - 11 * c + position_of(index, shape) as i64;
     let mut stencil = Stencil::new(ctx, &input, taps, model.borders.clone())?;
-    stencil.apply_indexed(ctx, &input, &mut output, |index, values, out| *out += formula(index, values))?;
+    stencil.apply_indexed(ctx, &input, &mut output, |index, values, out| {
+        *out += formula(index, values)
+    })?;
 
     let expected = indices(shape).zip(&model.values).map(|(index, old)| {
         match taps.map(|tap| model.at(from_fn(|axis| index[axis] as isize + tap[axis]))) {
@@ -135,7 +192,11 @@ fn check_stencil<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize;
             _ => *old,
         }
     });
-    assert!(output.to_vec(ctx)?.into_iter().eq(expected), "{stencil:?} on {shape:?}, {}", input.pattern());
+    assert!(
+        output.to_vec(ctx)?.into_iter().eq(expected),
+        "{stencil:?} on {shape:?}, {}",
+        input.pattern()
+    );
     Ok(())
 }
 
@@ -151,7 +212,9 @@ fn fixed_halo(ctx: &Context) -> Result<()> {
     dash::fill(ctx, &mut a, 1)?;
     let mut halo = Halo::new(ctx, &a, [1, 1, 1], Border::Fixed(-1))?;
     let cells = halo.exchange(ctx, &a)?;
-    let around = indices([6; 3]).filter_map(|index| cells.get(index.map(|i| i as isize - 1))).collect::<Vec<_>>();
+    let around = indices([6; 3])
+        .filter_map(|index| cells.get(index.map(|i| i as isize - 1)))
+        .collect::<Vec<_>>();
     let count = |value| around.iter().filter(|&&cell| cell == value).count();
     assert_eq!((count(-1), count(1) - a.local().len()), (37, 19));
     Ok(())
@@ -163,19 +226,29 @@ fn periodic_corners(ctx: &Context) -> Result<()> {
     let mut halo = Halo::new(ctx, &a, [1, 1], Border::Periodic)?;
     let cells = halo.exchange(ctx, &a)?;
     if ctx.team().unit() == 0 {
-        assert_eq!([[-1, -1], [-1, 2], [2, -1], [2, 2]].map(|index| cells.get(index)), [33, 32, 23, 22].map(Some));
+        assert_eq!(
+            [[-1, -1], [-1, 2], [2, -1], [2, 2]].map(|index| cells.get(index)),
+            [33, 32, 23, 22].map(Some)
+        );
     }
     Ok(())
 }
 
 fn own_neighbour(ctx: &Context) -> Result<()> {
-    let mut a = NArray::<usize, 3>::with_distribution(ctx.team(), "a", [4, 4, 4], [Blocked, Whole, Whole])?;
+    let mut a =
+        NArray::<usize, 3>::with_distribution(ctx.team(), "a", [4, 4, 4], [Blocked, Whole, Whole])?;
     dash::generate(ctx, &mut a, |[i, j, k]| 100 * i + 10 * j + k)?;
     let mut halo = Halo::new(ctx, &a, [0, 0, 1], Border::Periodic)?;
     let cells = halo.exchange(ctx, &a)?;
     for [i, j, _] in a.local_indices() {
-        assert_eq!(cells.get([i as isize, j as isize, -1]), Some(100 * i + 10 * j + 3));
-        assert_eq!(cells.get([i as isize, j as isize, 4]), Some(100 * i + 10 * j));
+        assert_eq!(
+            cells.get([i as isize, j as isize, -1]),
+            Some(100 * i + 10 * j + 3)
+        );
+        assert_eq!(
+            cells.get([i as isize, j as isize, 4]),
+            Some(100 * i + 10 * j)
+        );
     }
     Ok(())
 }
@@ -186,7 +259,10 @@ fn only_neighbours_take_part(ctx: &Context) -> Result<()> {
     dash::generate(ctx, &mut a, |i| i)?;
     let mut halo = Halo::new(ctx, &a, [1], Border::None)?;
     let unit = ctx.team().unit();
-    let ends = ctx.split_by_list(&[0, 3])?.map(|team| team.context("ends")).transpose()?;
+    let ends = ctx
+        .split_by_list(&[0, 3])?
+        .map(|team| team.context("ends"))
+        .transpose()?;
     if unit == 3 {
         ends.as_ref().unwrap().barrier()?;
     }
@@ -194,7 +270,10 @@ fn only_neighbours_take_part(ctx: &Context) -> Result<()> {
     if unit == 0 {
         ends.as_ref().unwrap().barrier()?;
     }
-    assert_eq!((overlapped, cells.get([2 * unit as isize + 2])), (2 * unit, (unit < 3).then_some(2 * unit + 2)));
+    assert_eq!(
+        (overlapped, cells.get([2 * unit as isize + 2])),
+        (2 * unit, (unit < 3).then_some(2 * unit + 2))
+    );
     Ok(())
 }
 
@@ -202,7 +281,12 @@ fn bad_halos_are_refused(ctx: &Context) -> Result<()> {
     let a = Matrix::<u8>::new(ctx.team(), "grid", [4, 6])?;
     let mut other = Matrix::<u8>::new(ctx.team(), "other", [6, 4])?;
     let says = ["grid", "width 5 on axis 0", "at most 4"];
-    fails_everywhere(ctx, Halo::new(ctx, &a, [5, 1], Border::Periodic), ErrorKind::InvalidArgument, &says)?;
+    fails_everywhere(
+        ctx,
+        Halo::new(ctx, &a, [5, 1], Border::Periodic),
+        ErrorKind::InvalidArgument,
+        &says,
+    )?;
     let far = Stencil::new(ctx, &a, [[0, isize::MIN]], Border::None);
     fails_everywhere(ctx, far, ErrorKind::InvalidArgument, &["axis 1"])?;
     if ctx.team().size() > 1 {
@@ -212,16 +296,29 @@ fn bad_halos_are_refused(ctx: &Context) -> Result<()> {
 
     let mut stencil = Stencil::new(ctx, &a, [[1, 1]], Border::Periodic)?;
     let result = stencil.apply(ctx, &a, &mut other, |_, out| *out = 1);
-    fails_everywhere(ctx, result, ErrorKind::InvalidArgument, &["other", "[6, 4]", "[4, 6]"])?;
+    fails_everywhere(
+        ctx,
+        result,
+        ErrorKind::InvalidArgument,
+        &["other", "[6, 4]", "[4, 6]"],
+    )?;
     assert_eq!(dash::sum(ctx, &other)?, 0);
     Ok(())
 }
 
 fn different_taps_and_values_are_refused(ctx: &Context) -> Result<()> {
-    let (a, sign) = (Array::<i8>::new(ctx.team(), "a", 4)?, [-1, 1][ctx.team().unit()]);
+    let (a, sign) = (
+        Array::<i8>::new(ctx.team(), "a", 4)?,
+        [-1, 1][ctx.team().unit()],
+    );
     let taps = Stencil::new(ctx, &a, [[sign]], Border::Periodic);
     fails_everywhere(ctx, taps, ErrorKind::Mismatch, &["taps", "[[-1]]", "[[1]]"])?;
-    fails_everywhere(ctx, Halo::new(ctx, &a, [1], Border::Fixed(sign as i8)), ErrorKind::Mismatch, &["fixed"])
+    fails_everywhere(
+        ctx,
+        Halo::new(ctx, &a, [1], Border::Fixed(sign as i8)),
+        ErrorKind::Mismatch,
+        &["fixed"],
+    )
 }
 
 /// Unit 1 passes another array of the halo's pattern, and then one of another pattern.
@@ -229,10 +326,17 @@ fn different_arrays_are_noticed(ctx: &Context) -> Result<()> {
     let (team, right) = (ctx.team(), Array::<u8>::new(ctx.team(), "right", 4)?);
     let mut halo = Halo::new(ctx, &right, [1], Border::None)?;
     for (len, kind) in [(4, ErrorKind::Mismatch), (6, ErrorKind::InvalidArgument)] {
-        let (wrong, side) = (Array::<u8>::new(team, "wrong", len)?, team.context(("side", len))?);
+        let (wrong, side) = (
+            Array::<u8>::new(team, "wrong", len)?,
+            team.context(("side", len))?,
+        );
         halo.exchange(&side, &right)?;
         if team.unit() == 0 {
-            fails(halo.exchange(&side, &right), kind, &["Halo::exchange", "unit 1", "\"wrong\""]);
+            fails(
+                halo.exchange(&side, &right),
+                kind,
+                &["Halo::exchange", "unit 1", "\"wrong\""],
+            );
         } else {
             fails(halo.exchange(&side, &wrong), kind, &[]);
         }
@@ -245,8 +349,10 @@ fn different_arrays_are_noticed(ctx: &Context) -> Result<()> {
 /// Short rows are updated column by column, and a large output through a copy.
 fn large_arrays_of_any_row_length(ctx: &Context) -> Result<()> {
     for shape @ [rows, columns] in [[400_000, 3], [500, 2500]] {
-        let (mut a, mut b) =
-            (Matrix::<usize>::new(ctx.team(), "a", shape)?, Matrix::<usize>::new(ctx.team(), "b", shape)?);
+        let (mut a, mut b) = (
+            Matrix::<usize>::new(ctx.team(), "a", shape)?,
+            Matrix::<usize>::new(ctx.team(), "b", shape)?,
+        );
         dash::generate(ctx, &mut a, |[i, j]| i * columns + j)?;
         dash::fill(ctx, &mut b, 1)?;
         let mut stencil = Stencil::new(ctx, &a, [[-1, 1], [2, 0]], Border::Periodic)?;

@@ -23,8 +23,11 @@ fn gets_and_puts_match_serial(ctx: &Context) -> Result<()> {
         let all: Vec<_> = (0..len).map(|n| [n / shape[1], n % shape[1]]).collect();
 
         let region = shape.map(|len| rng.usize(0..=len / 2)..rng.usize(len / 2..=len));
-        let boxed: Vec<_> =
-            all.iter().copied().filter(|[i, j]| region[0].contains(i) && region[1].contains(j)).collect();
+        let boxed: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|[i, j]| region[0].contains(i) && region[1].contains(j))
+            .collect();
         let (start, stride) = (rng.usize(..len), rng.usize(1..5));
         let strided: Vec<_> = all[start..].iter().copied().step_by(stride).collect();
         let mut picked = all.clone();
@@ -39,7 +42,13 @@ fn gets_and_puts_match_serial(ctx: &Context) -> Result<()> {
             };
             indices.iter().map(&mut draw).collect()
         };
-        let values = [write(&all), write(&boxed), write(&strided), write(&picked), write(&picked[..1])];
+        let values = [
+            write(&all),
+            write(&boxed),
+            write(&strided),
+            write(&picked),
+            write(&picked[..1]),
+        ];
         m.share(ctx, |h| {
             if team.unit() == seed as usize % team.size() {
                 h.put_range_async(.., &values[0]).wait()?;
@@ -52,12 +61,21 @@ fn gets_and_puts_match_serial(ctx: &Context) -> Result<()> {
             Result::Ok(())
         })?;
 
-        let at = |indices: &[[usize; 2]]| Vec::from_iter(indices.iter().map(|&i| serial[position_of(i, shape)]));
+        let at = |indices: &[[usize; 2]]| {
+            Vec::from_iter(indices.iter().map(|&i| serial[position_of(i, shape)]))
+        };
         m.read(ctx, |h| {
-            let pending = (h.get_async(all[start]), h.get_range_async(region.clone()), h.gather_async(&picked));
+            let pending = (
+                h.get_async(all[start]),
+                h.get_range_async(region.clone()),
+                h.gather_async(&picked),
+            );
             assert_eq!(h.get(all[start])?, serial[start]);
             assert_eq!(h.get_range(region.clone())?, at(&boxed));
-            assert_eq!(h.iter_range(region.clone()).collect::<Result<Vec<_>>>()?, at(&boxed));
+            assert_eq!(
+                h.iter_range(region.clone()).collect::<Result<Vec<_>>>()?,
+                at(&boxed)
+            );
             assert_eq!(h.gather(&picked)?, at(&picked));
             let mut buffer = vec![0; strided.len()];
             h.get_strided(all[start], stride, &mut buffer)?;
@@ -85,11 +103,32 @@ fn each_atomic_does_its_operation(ctx: &Context) -> Result<()> {
     let mut a = Array::<i64>::with_distribution(ctx.team(), "a", 6, Distribution::Cyclic)?;
     a.share(ctx, |h| {
         h.store(theirs, 12)?;
-        let old = [h.fetch_add(theirs, 1)?, h.fetch_and(theirs, 7)?, h.fetch_or(theirs, 9)?, h.fetch_xor(theirs, 6)?];
+        let old = [
+            h.fetch_add(theirs, 1)?,
+            h.fetch_and(theirs, 7)?,
+            h.fetch_or(theirs, 9)?,
+            h.fetch_xor(theirs, 6)?,
+        ];
         assert_eq!(old, [12, 13, 5, 13]);
-        assert_eq!([h.fetch_min(theirs, -3)?, h.fetch_max(theirs, 2)?, h.swap(theirs, 4)?], [11, -3, 2]);
-        assert_eq!([h.compare_exchange(theirs, 0, 1)?, h.compare_exchange(theirs, 4, 99)?], [Err(4), Ok(4)]);
-        assert_eq!([h.load(theirs)?, h.wait_until(ours, |x| x == 99)?], [99, 99]);
+        assert_eq!(
+            [
+                h.fetch_min(theirs, -3)?,
+                h.fetch_max(theirs, 2)?,
+                h.swap(theirs, 4)?
+            ],
+            [11, -3, 2]
+        );
+        assert_eq!(
+            [
+                h.compare_exchange(theirs, 0, 1)?,
+                h.compare_exchange(theirs, 4, 99)?
+            ],
+            [Err(4), Ok(4)]
+        );
+        assert_eq!(
+            [h.load(theirs)?, h.wait_until(ours, |x| x == 99)?],
+            [99, 99]
+        );
         h.accumulate(2.., Op::Add, &[1, 2, 3, 4])?;
         h.update(Op::Add, &[(5, 10), (2, 100), (5, 10)])
     })?;
@@ -101,19 +140,55 @@ fn a_bad_index_changes_nothing(ctx: &Context) -> Result<()> {
     let mut a = Array::<u32>::new(ctx.team(), "cells", 10)?;
     a.share(ctx, |h| {
         assert_fails(h.put(10, 1), ErrorKind::OutOfBounds, &["cells", "index 10"]);
-        assert_fails(h.fetch_add(usize::MAX, 1), ErrorKind::OutOfBounds, &["cells"]);
-        assert_fails(h.put_range(8..11, &[1; 3]), ErrorKind::OutOfBounds, &["8..11"]);
-        assert_fails(h.put_range(0..3, &[1; 4]), ErrorKind::InvalidArgument, &["3", "4"]);
-        assert_fails(h.put_strided(1, 3, &[1; 4]), ErrorKind::OutOfBounds, &["cells"]);
-        assert_fails(h.put_strided(1, usize::MAX, &[1; 3]), ErrorKind::OutOfBounds, &["cells"]);
-        assert_fails(h.scatter(&[0, 9, 10], &[1; 3]), ErrorKind::OutOfBounds, &["index 10"]);
-        assert_fails(h.update(Op::Add, &[(0, 1), (10, 1)]), ErrorKind::OutOfBounds, &["index 10"]);
-        assert_fails(h.put_async(10, 1).wait(), ErrorKind::OutOfBounds, &["index 10"]);
+        assert_fails(
+            h.fetch_add(usize::MAX, 1),
+            ErrorKind::OutOfBounds,
+            &["cells"],
+        );
+        assert_fails(
+            h.put_range(8..11, &[1; 3]),
+            ErrorKind::OutOfBounds,
+            &["8..11"],
+        );
+        assert_fails(
+            h.put_range(0..3, &[1; 4]),
+            ErrorKind::InvalidArgument,
+            &["3", "4"],
+        );
+        assert_fails(
+            h.put_strided(1, 3, &[1; 4]),
+            ErrorKind::OutOfBounds,
+            &["cells"],
+        );
+        assert_fails(
+            h.put_strided(1, usize::MAX, &[1; 3]),
+            ErrorKind::OutOfBounds,
+            &["cells"],
+        );
+        assert_fails(
+            h.scatter(&[0, 9, 10], &[1; 3]),
+            ErrorKind::OutOfBounds,
+            &["index 10"],
+        );
+        assert_fails(
+            h.update(Op::Add, &[(0, 1), (10, 1)]),
+            ErrorKind::OutOfBounds,
+            &["index 10"],
+        );
+        assert_fails(
+            h.put_async(10, 1).wait(),
+            ErrorKind::OutOfBounds,
+            &["index 10"],
+        );
         h.flush()
     })?;
     a.read(ctx, |h| {
         assert_fails(h.get(10), ErrorKind::OutOfBounds, &["cells"]);
-        assert_fails(h.iter_range(..11).collect::<Result<Vec<_>>>(), ErrorKind::OutOfBounds, &["0..11"]);
+        assert_fails(
+            h.iter_range(..11).collect::<Result<Vec<_>>>(),
+            ErrorKind::OutOfBounds,
+            &["0..11"],
+        );
         assert_eq!(h.get_range(..)?, [0; 10]);
         Ok(())
     })

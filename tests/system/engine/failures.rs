@@ -10,8 +10,16 @@ use crate::harness::Case;
 use crate::support::{argument, fails, on_threads, pause};
 
 pub const CASES: &[Case] = &[
-    case!(a_handled_failure_reaches_the_others, units = [2, 3], env = [("DASH_THREADS", "3")]),
-    case!(a_dropped_context_is_named, units = [2, 3], scheduled = [InProcess, InProcessNodes]),
+    case!(
+        a_handled_failure_reaches_the_others,
+        units = [2, 3],
+        env = [("DASH_THREADS", "3")]
+    ),
+    case!(
+        a_dropped_context_is_named,
+        units = [2, 3],
+        scheduled = [InProcess, InProcessNodes]
+    ),
     job!(an_unhandled_failure_ends_the_job),
     program!(fail_unhandled),
     job!(a_workers_error_outlives_its_context),
@@ -67,20 +75,30 @@ fn provoke(ctx: &Context, (site, panics): (Site, bool)) -> Result<()> {
             let outcome = dash::thread::scope(|scope| scope.spawn(work).join());
             outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         }
-        Site::Closure => dash::generate(ctx, &mut a, |_| u64::from(strike().is_ok())).and_then(|()| ctx.barrier()),
+        Site::Closure => dash::generate(ctx, &mut a, |_| u64::from(strike().is_ok()))
+            .and_then(|()| ctx.barrier()),
         Site::PoolThread => {
             let mut long = Array::<u64>::new(team, "long", 1000)?;
             ctx.set_policy(Policy::Parallel);
-            let is_pool = || std::thread::current().name().is_some_and(|name| name.starts_with("dash-worker"));
+            let is_pool = || {
+                std::thread::current()
+                    .name()
+                    .is_some_and(|name| name.starts_with("dash-worker"))
+            };
             let once = std::sync::atomic::AtomicBool::new(true);
             let is_due = || is_pool() && once.swap(false, std::sync::atomic::Ordering::Relaxed);
-            dash::generate(ctx, &mut long, |_| u64::from(is_due() && strike().is_ok())).and_then(|()| ctx.barrier())
+            dash::generate(ctx, &mut long, |_| u64::from(is_due() && strike().is_ok()))
+                .and_then(|()| ctx.barrier())
         }
         Site::Phase => a.share(ctx, |h| h.fetch_add(0, 1).and_then(|_| strike())),
         Site::Mutex => {
             let mutex = GlobalMutex::new(team, "lock")?;
             if guilty {
-                mutex.lock(|| ctx.barrier().inspect(|()| pause(20)).and_then(|()| strike()))
+                mutex.lock(|| {
+                    ctx.barrier()
+                        .inspect(|()| pause(20))
+                        .and_then(|()| strike())
+                })
             } else {
                 ctx.barrier().and_then(|()| mutex.lock(|| Ok(())))
             }
@@ -92,12 +110,22 @@ fn a_handled_failure_reaches_the_others(ctx: &Context) -> Result<()> {
     let culprit = ctx.team().size() - 1;
     for failure in FAILURES {
         let (team, started) = (ctx.split(0, 0)?, Instant::now());
-        let outcome = catch_unwind(AssertUnwindSafe(|| team.with_context("doomed", |ctx| provoke(ctx, failure))));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            team.with_context("doomed", |ctx| provoke(ctx, failure))
+        }));
         if team.unit() != culprit {
             let says = [CAUSE, &format!("unit {culprit}")];
-            let error = fails(outcome.expect("only the culprit panics"), ErrorKind::PeerFailed, &says);
+            let error = fails(
+                outcome.expect("only the culprit panics"),
+                ErrorKind::PeerFailed,
+                &says,
+            );
             assert_eq!(error.unit(), Some(culprit), "{failure:?}");
-            assert!(started.elapsed() < Duration::from_secs(2), "{failure:?} took {:?}", started.elapsed());
+            assert!(
+                started.elapsed() < Duration::from_secs(2),
+                "{failure:?} took {:?}",
+                started.elapsed()
+            );
         }
         ctx.barrier()?;
     }
@@ -110,7 +138,11 @@ fn a_dropped_context_is_named(ctx: &Context) -> Result<()> {
     if ctx.team().unit() == 1 {
         drop(inner);
     } else {
-        fails(inner.all_reduce(1, |a, b| a + b), ErrorKind::PeerLeft, &["unit 1", "deserted", "all_reduce"]);
+        fails(
+            inner.all_reduce(1, |a, b| a + b),
+            ErrorKind::PeerLeft,
+            &["unit 1", "deserted", "all_reduce"],
+        );
     }
     ctx.barrier()
 }
@@ -130,16 +162,27 @@ pub fn assert_fails_soon(mut job: Running) -> dash_system_tests::Outcome {
     job.wait_for("all units have started");
     let started = Instant::now();
     let outcome = job.finish();
-    assert!(started.elapsed() < Duration::from_secs(10) && outcome.left_running == 0, "{outcome}");
+    assert!(
+        started.elapsed() < Duration::from_secs(10) && outcome.left_running == 0,
+        "{outcome}"
+    );
     outcome.assert_failure();
     outcome
 }
 
 fn an_unhandled_failure_ends_the_job(lane: &Lane) {
     let judge = |index: usize| {
-        let job = lane.program("engine::failures::fail_unhandled").ranks(3).env("DASH_THREADS", "2");
+        let job = lane
+            .program("engine::failures::fail_unhandled")
+            .ranks(3)
+            .env("DASH_THREADS", "2");
         let outcome = assert_fails_soon(job.arg(index.to_string()).spawn());
-        assert_eq!(outcome.stderr.matches(CAUSE).count(), 1, "{:?}\n{outcome}", FAILURES[index]);
+        assert_eq!(
+            outcome.stderr.matches(CAUSE).count(),
+            1,
+            "{:?}\n{outcome}",
+            FAILURES[index]
+        );
         outcome.assert_stderr("unit 2");
     };
     let judge_share = |t: usize| {
@@ -154,8 +197,12 @@ fn fail_unhandled() -> Result<()> {
 }
 
 fn a_workers_error_outlives_its_context(lane: &Lane) {
-    assert_fails_soon(lane.program("engine::failures::fail_on_a_plain_worker").ranks(2).spawn())
-        .assert_stdout("unit 0 was told");
+    assert_fails_soon(
+        lane.program("engine::failures::fail_on_a_plain_worker")
+            .ranks(2)
+            .spawn(),
+    )
+    .assert_stdout("unit 0 was told");
 }
 
 /// `?` drops the worker's context without a word. The reason follows when its unit leaves `run`.
@@ -177,7 +224,11 @@ fn fail_on_a_plain_worker() -> Result<()> {
 }
 
 fn leaving_run_is_named(lane: &Lane) {
-    let outcome = assert_fails_soon(lane.program("engine::failures::leave_early").ranks(3).spawn());
+    let outcome = assert_fails_soon(
+        lane.program("engine::failures::leave_early")
+            .ranks(3)
+            .spawn(),
+    );
     outcome.assert_stderr("unit 2").assert_stderr("\"orphan\"");
 }
 
@@ -187,12 +238,19 @@ fn leave_early() -> Result<()> {
         if ctx.team().unit() == 2 {
             return Ok(());
         }
-        Err(fails(Array::<u8>::new(ctx.team(), "orphan", 9), ErrorKind::PeerLeft, &["unit 2", "orphan", "alloc"]))
+        Err(fails(
+            Array::<u8>::new(ctx.team(), "orphan", 9),
+            ErrorKind::PeerLeft,
+            &["unit 2", "orphan", "alloc"],
+        ))
     })
 }
 
 fn a_unit_that_ignores_a_failure_is_aborted(lane: &Lane) {
-    let job = lane.program("engine::failures::fail_beside_a_sleeper").ranks(2).env("DASH_GRACE", "300ms");
+    let job = lane
+        .program("engine::failures::fail_beside_a_sleeper")
+        .ranks(2)
+        .env("DASH_GRACE", "300ms");
     assert_fails_soon(job.spawn()).assert_stderr(CAUSE);
 }
 
@@ -207,11 +265,16 @@ fn fail_beside_a_sleeper() -> Result<()> {
 }
 
 fn shutdown_races_calls_in_flight(lane: &Lane) {
-    let [clean, failing] =
-        ["0", "1"].map(|fail| lane.program("engine::failures::leave_threads_running").ranks(3).arg(fail).spawn());
+    let [clean, failing] = ["0", "1"].map(|fail| {
+        lane.program("engine::failures::leave_threads_running")
+            .ranks(3)
+            .arg(fail)
+            .spawn()
+    });
     clean.finish().assert_success();
     let outcome = assert_fails_soon(failing);
-    let crashed = ["egmentation", "Bus error", "double free", "panicked"].map(|sign| outcome.stderr.contains(sign));
+    let crashed = ["egmentation", "Bus error", "double free", "panicked"]
+        .map(|sign| outcome.stderr.contains(sign));
     assert_eq!(crashed, [false; 4], "{}", outcome.assert_stderr(CAUSE));
 }
 
@@ -231,12 +294,24 @@ fn leave_threads_running() -> Result<()> {
             }));
         }
         pause(100 + 3 * ctx.team().unit() as u64);
-        if argument(0) == 1 && ctx.team().unit() == 1 { Err(Error::other(CAUSE)) } else { Ok(()) }
+        if argument(0) == 1 && ctx.team().unit() == 1 {
+            Err(Error::other(CAUSE))
+        } else {
+            Ok(())
+        }
     });
     for thread in threads {
-        let error = thread.join().expect("no panic").expect_err("the loop has no other end");
+        let error = thread
+            .join()
+            .expect("no panic")
+            .expect_err("the loop has no other end");
         // A unit that has left frees its arrays, even under another's put.
-        let expected = [ErrorKind::ShutDown, ErrorKind::PeerLeft, ErrorKind::PeerFailed, ErrorKind::StalePointer];
+        let expected = [
+            ErrorKind::ShutDown,
+            ErrorKind::PeerLeft,
+            ErrorKind::PeerFailed,
+            ErrorKind::StalePointer,
+        ];
         assert!(expected.contains(&error.kind()), "{error}");
     }
     result

@@ -25,7 +25,10 @@ fn contexts_and_arrays_outlive_their_team(ctx: &Context) -> Result<()> {
     dash::fill(&inner, &mut a, 2)?;
     assert_eq!(a.read(&inner, |h| h.get(8))?, 2);
     assert_eq!(inner.team().name(), name);
-    assert_eq!(dash::sum(&inner, &Array::<u64>::new(inner.team(), "b", 9)?)?, 0);
+    assert_eq!(
+        dash::sum(&inner, &Array::<u64>::new(inner.team(), "b", 9)?)?,
+        0
+    );
     Ok(())
 }
 
@@ -34,10 +37,20 @@ fn destroy_names_what_is_alive(ctx: &Context) -> Result<()> {
     let array = Array::<u64>::new(&team, "ballast", 9)?;
     let context = team.context("straggler")?;
     // One unit's leftovers are enough to stop all.
-    let leftovers =
-        (team.unit() + 1 == team.size()).then_some((array, context, SharedArray::<u8>::new_local(&team, 1)?));
-    fails(team.context("destroy")?.destroy_team(), ErrorKind::StillAlive, &["ballast", "straggler", "local to unit"]);
-    assert_eq!(team.context("intact")?.all_reduce(1, |a, b| a + b)?, team.size());
+    let leftovers = (team.unit() + 1 == team.size()).then_some((
+        array,
+        context,
+        SharedArray::<u8>::new_local(&team, 1)?,
+    ));
+    fails(
+        team.context("destroy")?.destroy_team(),
+        ErrorKind::StillAlive,
+        &["ballast", "straggler", "local to unit"],
+    );
+    assert_eq!(
+        team.context("intact")?.all_reduce(1, |a, b| a + b)?,
+        team.size()
+    );
     drop(leftovers);
     team.context("destroy")?.destroy_team()?;
     assert!(Array::<u64>::new(&team, "late", 9).is_err());
@@ -55,13 +68,21 @@ fn units_drop_in_any_order_on_any_thread(ctx: &Context) -> Result<()> {
         }
         things.push(Box::new(team));
         order.shuffle(&mut things);
-        dash::thread::scope(|scope| things.into_iter().for_each(|thing| drop(scope.spawn(move || drop(thing)))));
+        dash::thread::scope(|scope| {
+            things
+                .into_iter()
+                .for_each(|thing| drop(scope.spawn(move || drop(thing))))
+        });
     }
     // A context's flags stay until this unit has heard that its peers have dropped theirs.
     ctx.barrier()?;
     let is_back = || ctx.team().counters().heap_bytes <= before;
     (0..1000).take_while(|_| !is_back()).for_each(|_| pause(10));
-    assert!(is_back(), "the heap grew from {before} to {} bytes", ctx.team().counters().heap_bytes);
+    assert!(
+        is_back(),
+        "the heap grew from {before} to {} bytes",
+        ctx.team().counters().heap_bytes
+    );
     Ok(())
 }
 
@@ -82,7 +103,10 @@ fn dropping_a_context_settles_its_pending_work(ctx: &Context) -> Result<()> {
 }
 
 fn things_outlive_run(lane: &Lane) {
-    lane.program("engine::lifetimes::use_things_after_run").ranks(2).run().assert_success();
+    lane.program("engine::lifetimes::use_things_after_run")
+        .ranks(2)
+        .run()
+        .assert_success();
 }
 
 fn use_things_after_run() -> Result<()> {
@@ -95,14 +119,21 @@ fn use_things_after_run() -> Result<()> {
     a.local_mut().fill(8);
     fails(ctx.barrier(), ErrorKind::ShutDown, &[]);
     fails(a.read(&ctx, |h| h.get(0)), ErrorKind::ShutDown, &[]);
-    fails(Array::<u64>::new(ctx.team(), "late", 1), ErrorKind::ShutDown, &[]);
+    fails(
+        Array::<u64>::new(ctx.team(), "late", 1),
+        ErrorKind::ShutDown,
+        &[],
+    );
     Ok(())
 }
 
 fn leaks_are_listed_when_asked(lane: &Lane) {
     let job = lane.program("engine::lifetimes::leak").ranks(2);
     let quiet = job.run();
-    assert!(!quiet.assert_success().stderr.contains("forgotten"), "{quiet}");
+    assert!(
+        !quiet.assert_success().stderr.contains("forgotten"),
+        "{quiet}"
+    );
     let asked = job.env("DASH_REPORT_LEAKS", "on").run();
     asked
         .assert_success()

@@ -14,7 +14,11 @@ pub const CASES: &[Case] = &[
     case!(cyclic_search_finds_the_lowest_index, units = [4]),
     case!(integer_ids_match_by_value, units = [2]),
     case!(a_dropped_id_is_free_again, units = [1, 3]),
-    case!(collectives_run_on_rayon_workers, units = [1, 2], scheduled = []),
+    case!(
+        collectives_run_on_rayon_workers,
+        units = [1, 2],
+        scheduled = []
+    ),
     case!(a_collective_inside_a_closure_is_refused, units = [1, 2]),
     case!(float_reductions_agree_to_the_bit, units = [3, 4]),
     case!(eight_threads_allocate_fill_search_and_drop, units = [4]),
@@ -36,8 +40,11 @@ fn crossed_collectives(ctx: &Context) -> Result<()> {
 fn staggered_allocations(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     let allocate = |i: usize| Array::<u32>::new(team, ("staggered", i), 10 + i);
-    let mut arrays =
-        if team.unit() == 0 { (0..4).map(allocate).collect::<Result<_>>()? } else { on_threads(4, allocate)? };
+    let mut arrays = if team.unit() == 0 {
+        (0..4).map(allocate).collect::<Result<_>>()?
+    } else {
+        on_threads(4, allocate)?
+    };
     for (i, array) in arrays.iter_mut().enumerate() {
         dash::fill(ctx, array, 1)?;
         assert_eq!(dash::sum(ctx, array)?, 10 + i as u32);
@@ -54,7 +61,11 @@ fn cyclic_search_finds_the_lowest_index(ctx: &Context) -> Result<()> {
 
 fn integer_ids_match_by_value(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let mut a = if team.unit() == 0 { Array::<u8>::new(team, 7u8, 4)? } else { Array::new(team, 7i64, 4)? };
+    let mut a = if team.unit() == 0 {
+        Array::<u8>::new(team, 7u8, 4)?
+    } else {
+        Array::new(team, 7i64, 4)?
+    };
     let mut b = Array::<u8>::new(team, "7", 4)?;
     dash::fill(ctx, &mut a, 1)?;
     dash::fill(ctx, &mut b, 2)?;
@@ -75,14 +86,23 @@ fn a_dropped_id_is_free_again(ctx: &Context) -> Result<()> {
 
 fn collectives_run_on_rayon_workers(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().expect("a pool");
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(4)
+        .build()
+        .expect("a pool");
     let task = |t: usize| {
         let ctx = team.context(("task", t))?;
         let mut a = Array::<usize>::new(team, ("task", t), 1 << 18)?;
         dash::fill(&ctx, &mut a, t)?;
         dash::sum(&ctx, &a)
     };
-    let sums: Vec<usize> = pool.install(|| (0..4).into_par_iter().with_max_len(1).map(task).collect::<Result<_>>())?;
+    let sums: Vec<usize> = pool.install(|| {
+        (0..4)
+            .into_par_iter()
+            .with_max_len(1)
+            .map(task)
+            .collect::<Result<_>>()
+    })?;
     assert_eq!(sums, [0, 1 << 18, 2 << 18, 3 << 18]);
     Ok(())
 }
@@ -91,7 +111,11 @@ fn a_collective_inside_a_closure_is_refused(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     let mut a = Array::<u8>::new(team, "a", team.size())?;
     dash::generate(ctx, &mut a, |_| {
-        fails(Array::<u8>::new(team, "inner", 1), ErrorKind::WrongThread, &["inside"]);
+        fails(
+            Array::<u8>::new(team, "inner", 1),
+            ErrorKind::WrongThread,
+            &["inside"],
+        );
         1
     })?;
     assert_eq!(dash::sum(ctx, &a)? as usize, team.size());
@@ -100,10 +124,15 @@ fn a_collective_inside_a_closure_is_refused(ctx: &Context) -> Result<()> {
 
 fn float_reductions_agree_to_the_bit(ctx: &Context) -> Result<()> {
     let mut a = Array::<f64>::new(ctx.team(), "a", 1 << 19)?;
-    dash::generate(ctx, &mut a, |i| (i as f64).sin() * 10f64.powi(i as i32 % 17))?;
+    dash::generate(ctx, &mut a, |i| {
+        (i as f64).sin() * 10f64.powi(i as i32 % 17)
+    })?;
     let first = dash::sum(ctx, &a)?.to_bits();
     for _ in 0..5 {
-        assert_eq!(ctx.all_gather(dash::sum(ctx, &a)?.to_bits())?, vec![first; ctx.team().size()]);
+        assert_eq!(
+            ctx.all_gather(dash::sum(ctx, &a)?.to_bits())?,
+            vec![first; ctx.team().size()]
+        );
     }
     Ok(())
 }
@@ -122,14 +151,26 @@ fn eight_threads_allocate_fill_search_and_drop(ctx: &Context) -> Result<()> {
         };
         for round in 0..1000 {
             let (len, block) = (work.usize(1..500), work.usize(1..9));
-            let distribution = [Distribution::Blocked, Distribution::Cyclic, Distribution::BlockCyclic(block)];
+            let distribution = [
+                Distribution::Blocked,
+                Distribution::Cyclic,
+                Distribution::BlockCyclic(block),
+            ];
             let (base, wanted) = (1000 * (8 * round + t), work.usize(..len + 10));
             dawdle();
-            let mut a = Array::<usize>::with_distribution(team, ("stress", t), len, distribution[round % 3])?;
+            let mut a = Array::<usize>::with_distribution(
+                team,
+                ("stress", t),
+                len,
+                distribution[round % 3],
+            )?;
             dawdle();
             dash::generate(&ctx, &mut a, |i| base + i)?;
             dawdle();
-            assert_eq!(dash::find_if(&ctx, &a, |&x| x >= base + wanted)?, (wanted < len).then_some(wanted));
+            assert_eq!(
+                dash::find_if(&ctx, &a, |&x| x >= base + wanted)?,
+                (wanted < len).then_some(wanted)
+            );
             dawdle();
         }
         Ok(())

@@ -51,7 +51,17 @@ impl Case {
             Body::Program(_) => &[],
         };
         let scheduled = &[Place::InProcessNodes];
-        Self { path, body, units: &[], hosts: &[], env: &[], on, scheduled, when: |_| true, needs: |_| Ok(()) }
+        Self {
+            path,
+            body,
+            units: &[],
+            hosts: &[],
+            env: &[],
+            on,
+            scheduled,
+            when: |_| true,
+            needs: |_| Ok(()),
+        }
     }
 
     /// Whether it has anything to run in that place.
@@ -70,7 +80,9 @@ impl Case {
 
     /// `topic::function`.
     pub fn name(&self) -> &'static str {
-        self.path.split_once("::").map_or(self.path, |(_, name)| name)
+        self.path
+            .split_once("::")
+            .map_or(self.path, |(_, name)| name)
     }
 }
 

@@ -12,7 +12,8 @@ use super::options::{Options, USAGE};
 use super::tally::Tally;
 use super::worker::{IN_PROCESS, ON_MPI, passed_line};
 
-/// Cases with the same units and environment share a job, as starting one takes longer than most cases.
+/// Cases with the same units and environment share a job, as starting one takes longer than most
+/// cases.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Batch {
     units: Units,
@@ -31,14 +32,19 @@ pub fn main(cases: &[Case]) -> ExitCode {
         eprintln!("{USAGE}");
         return ExitCode::from(2);
     };
-    let selected = cases.iter().filter(|case| !case.on.is_empty() && options.selects(case.name()));
+    let selected = cases
+        .iter()
+        .filter(|case| !case.on.is_empty() && options.selects(case.name()));
     if options.list {
         selected.for_each(|case| println!("{}: test", case.name()));
         return ExitCode::SUCCESS;
     }
     let mut tally = Tally::default();
     for &place in &options.places {
-        let here: Vec<&Case> = selected.clone().filter(|case| case.runs_in(place)).collect();
+        let here: Vec<&Case> = selected
+            .clone()
+            .filter(|case| case.runs_in(place))
+            .collect();
         if here.is_empty() {
             continue;
         }
@@ -54,19 +60,32 @@ fn open(place: Place, under_slurm: bool) -> Result<Lane, String> {
     if place.needs_mpi() && !cfg!(feature = "mpi") {
         return Err("this build lacks the feature `mpi`".into());
     }
-    if under_slurm { Lane::open_under_slurm(place) } else { Lane::open(place) }
+    if under_slurm {
+        Lane::open_under_slurm(place)
+    } else {
+        Lane::open(place)
+    }
 }
 
 fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {
     let mut can_run = |case: &Case| {
-        (case.needs)(lane).inspect_err(|why| tally.lane_cannot_run(&format!("{lane}, {}", case.name()), why)).is_ok()
+        (case.needs)(lane)
+            .inspect_err(|why| tally.lane_cannot_run(&format!("{lane}, {}", case.name()), why))
+            .is_ok()
     };
-    let cases: Vec<_> = cases.iter().filter(|case| (case.when)(lane) && can_run(case)).collect();
+    let cases: Vec<_> = cases
+        .iter()
+        .filter(|case| (case.when)(lane) && can_run(case))
+        .collect();
     let mut batches = BTreeMap::<Batch, Vec<&str>>::new();
     for case in &cases {
         for units in units_of(case, lane.place()) {
             batches
-                .entry(Batch { units, env: case.env, is_scheduled: case.is_scheduled_in(lane.place()) })
+                .entry(Batch {
+                    units,
+                    env: case.env,
+                    is_scheduled: case.is_scheduled_in(lane.place()),
+                })
                 .or_default()
                 .push(case.name());
         }
@@ -89,7 +108,9 @@ fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {
         }
     }
     for case in cases {
-        let Body::Judge(judge) = case.body else { continue };
+        let Body::Judge(judge) = case.body else {
+            continue;
+        };
         let (label, started) = (format!("{} [{lane}]", case.name()), Instant::now());
         match catch_unwind(AssertUnwindSafe(|| judge(lane))) {
             Ok(()) => tally.pass(&label, started.elapsed()),
@@ -101,7 +122,13 @@ fn run_lane(lane: &Lane, cases: &[&Case], tally: &mut Tally) {
 fn units_of(case: &Case, place: Place) -> Vec<Units> {
     match place {
         Place::ManyHosts => case.hosts.iter().copied().map(Units::Placed).collect(),
-        _ => case.units.iter().copied().filter(|&units| place.fits(units)).map(Units::Count).collect(),
+        _ => case
+            .units
+            .iter()
+            .copied()
+            .filter(|&units| place.fits(units))
+            .map(Units::Count)
+            .collect(),
     }
 }
 
@@ -117,7 +144,11 @@ impl std::fmt::Display for Units {
 impl Batch {
     /// Runs cases until one fails, and returns how many have a result.
     fn run(&self, lane: &Lane, names: &[&str], tally: &mut Tally) -> usize {
-        let env: String = self.env.iter().map(|(name, value)| format!(", {name}={value}")).collect();
+        let env: String = self
+            .env
+            .iter()
+            .map(|(name, value)| format!(", {name}={value}"))
+            .collect();
         let label = |name: &str| format!("{name} [{lane}, {}{env}]", self.units);
         let mut job = self.job(lane).args(names).spawn();
         for (done, name) in names.iter().enumerate() {
@@ -138,14 +169,24 @@ impl Batch {
 
     fn job<'a>(&self, lane: &'a Lane) -> Job<'a> {
         let job = match (self.units, lane.place()) {
-            (Units::Count(units), Place::InProcess) => lane.program(IN_PROCESS).arg(units.to_string()).arg("1"),
-            (Units::Count(units), Place::InProcessNodes) => lane.program(IN_PROCESS).arg(units.to_string()).arg("2"),
+            (Units::Count(units), Place::InProcess) => {
+                lane.program(IN_PROCESS).arg(units.to_string()).arg("1")
+            }
+            (Units::Count(units), Place::InProcessNodes) => {
+                lane.program(IN_PROCESS).arg(units.to_string()).arg("2")
+            }
             (Units::Count(units), _) => lane.program(ON_MPI).ranks(units),
             (Units::Placed(_), _) => lane.program(ON_MPI),
         };
-        let job = if self.is_scheduled { job } else { job.env("TEST_SCHEDULE", "none") };
+        let job = if self.is_scheduled {
+            job
+        } else {
+            job.env("TEST_SCHEDULE", "none")
+        };
         // Hides this machine's HDF5 plug-ins, as some cases check what is said when one is missing.
         let job = job.env("HDF5_PLUGIN_PRELOAD", "::");
-        self.env.iter().fold(job, |job, (name, value)| job.env(name, value))
+        self.env
+            .iter()
+            .fold(job, |job, (name, value)| job.env(name, value))
     }
 }

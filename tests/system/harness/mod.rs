@@ -1,6 +1,7 @@
 //! Runs the same test bodies in every lane.
 //!
-//! The binary is its own worker: the driver starts it again, under mpirun or not, for each batch of cases.
+//! The binary is its own worker: the driver starts it again, under mpirun or not, for each batch of
+//! cases.
 
 #[macro_use]
 mod case;

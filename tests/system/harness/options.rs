@@ -26,7 +26,9 @@ impl Options {
                 "--slurm" => options.slurm = true,
                 "--lane" => {
                     let name = args.next()?;
-                    options.places.push(Place::ALL.into_iter().find(|place| place.name() == name)?);
+                    options
+                        .places
+                        .push(Place::ALL.into_iter().find(|place| place.name() == name)?);
                 }
                 "--skip" => options.skips.push(args.next()?),
                 // `cargo test` hands these to every test binary.
@@ -37,14 +39,21 @@ impl Options {
             }
         }
         if options.places.is_empty() {
-            options.places.extend(Place::ALL.into_iter().filter(|place| cfg!(feature = "mpi") || !place.needs_mpi()));
+            options.places.extend(
+                Place::ALL
+                    .into_iter()
+                    .filter(|place| cfg!(feature = "mpi") || !place.needs_mpi()),
+            );
         }
-        options.places.retain(|place| place.has_launcher() || !options.slurm);
+        options
+            .places
+            .retain(|place| place.has_launcher() || !options.slurm);
         Some(options)
     }
 
     pub fn selects(&self, name: &str) -> bool {
         let matches = |text: &String| name.contains(text);
-        (self.filters.is_empty() || self.filters.iter().any(matches)) && !self.skips.iter().any(matches)
+        (self.filters.is_empty() || self.filters.iter().any(matches))
+            && !self.skips.iter().any(matches)
     }
 }

@@ -31,8 +31,12 @@ impl Tally {
     }
 
     pub fn close(self) -> ExitCode {
-        self.skipped_lanes.iter().for_each(|lane| println!("*** NOT RUN: lane {lane}"));
-        self.failed.iter().for_each(|label| println!("failed: {label}"));
+        self.skipped_lanes
+            .iter()
+            .for_each(|lane| println!("*** NOT RUN: lane {lane}"));
+        self.failed
+            .iter()
+            .for_each(|label| println!("failed: {label}"));
         println!("{} passed, {} failed", self.passed, self.failed.len());
         ExitCode::from(u8::from(!self.failed.is_empty()))
     }

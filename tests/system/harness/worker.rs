@@ -5,7 +5,8 @@ use dash::{Context, Simulation};
 use super::case::{Body, Case};
 use crate::support::scheduled;
 
-/// The programs that run the cases named by their arguments. `IN_PROCESS` takes the unit and node counts first.
+/// The programs that run the cases named by their arguments. `IN_PROCESS` takes the unit and node
+/// counts first.
 pub const ON_MPI: &str = "cases";
 pub const IN_PROCESS: &str = "cases-in-process";
 
@@ -20,8 +21,8 @@ pub fn main(cases: &[Case], program: &str) -> dash::Result<()> {
         ON_MPI => dash::run(|ctx| run_cases(ctx, cases, &args)),
         IN_PROCESS => {
             let [units, nodes] = [0, 1].map(|i| args[i].parse().expect("a count"));
-            let survivors =
-                scheduled(Simulation::new(units).nodes(nodes), 0).run(|ctx| run_cases(ctx, cases, &args[2..]))?;
+            let survivors = scheduled(Simulation::new(units).nodes(nodes), 0)
+                .run(|ctx| run_cases(ctx, cases, &args[2..]))?;
             assert_eq!(survivors.len(), units);
             Ok(())
         }
@@ -34,7 +35,9 @@ pub fn main(cases: &[Case], program: &str) -> dash::Result<()> {
 
 fn run_cases(ctx: &Context, cases: &[Case], names: &[String]) -> dash::Result<()> {
     for name in names {
-        let Body::EveryUnit(body) = find(cases, name) else { panic!("{name} is not a case") };
+        let Body::EveryUnit(body) = find(cases, name) else {
+            panic!("{name} is not a case")
+        };
         ctx.team().with_context(("case", name.as_str()), body)?;
         ctx.barrier()?;
         if ctx.team().unit() == 0 {
@@ -47,5 +50,9 @@ fn run_cases(ctx: &Context, cases: &[Case], names: &[String]) -> dash::Result<()
 }
 
 fn find(cases: &[Case], name: &str) -> Body {
-    cases.iter().find(|case| case.name() == name).unwrap_or_else(|| panic!("nothing is named {name}")).body
+    cases
+        .iter()
+        .find(|case| case.name() == name)
+        .unwrap_or_else(|| panic!("nothing is named {name}"))
+        .body
 }

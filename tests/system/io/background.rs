@@ -14,7 +14,11 @@ use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
     case!(saves_are_those_of_their_moment, units = [1, 3]),
-    case!(saves_are_those_of_their_moment, units = [2], env = [("DASH_THREAD_LEVEL", "single")]),
+    case!(
+        saves_are_those_of_their_moment,
+        units = [2],
+        env = [("DASH_THREAD_LEVEL", "single")]
+    ),
     case!(the_program_goes_on_meanwhile, units = [2]),
     case!(an_error_is_never_lost, units = [3]),
     #[cfg(feature = "hdf5")]
@@ -33,7 +37,12 @@ fn saves_are_those_of_their_moment(ctx: &Context) -> Result<()> {
         in_background(ctx, |background| {
             (1..=4).try_for_each(|step| {
                 dash::generate(ctx, &mut grid, |[i, j]| 100 * step + (9 * i + j) as u64)?;
-                background.save(&store, Snapshot::new().array("grid", &grid).range("row", &grid.row(1)))?;
+                background.save(
+                    &store,
+                    Snapshot::new()
+                        .array("grid", &grid)
+                        .range("row", &grid.row(1)),
+                )?;
                 dash::fill(ctx, &mut grid, 0)
             })
         })?;
@@ -41,7 +50,12 @@ fn saves_are_those_of_their_moment(ctx: &Context) -> Result<()> {
             for (name, expected) in [("grid", 0..54), ("row", 9..18)] {
                 let file = dash::io::Npy::new(dir.join(format!("checkpoint-{step:08}/{name}.npy")));
                 let saved: Array<u64> = file.flattened().read(ctx, "saved")?;
-                assert!(saved.to_vec(ctx)?.into_iter().eq(expected.map(|i| 100 * step + i)));
+                assert!(
+                    saved
+                        .to_vec(ctx)?
+                        .into_iter()
+                        .eq(expected.map(|i| 100 * step + i))
+                );
             }
         }
         Ok(())
@@ -50,7 +64,10 @@ fn saves_are_those_of_their_moment(ctx: &Context) -> Result<()> {
 
 fn the_program_goes_on_meanwhile(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
-        let (may_finish, a) = (AtomicBool::new(false), Array::<u8>::new(ctx.team(), "a", 10)?);
+        let (may_finish, a) = (
+            AtomicBool::new(false),
+            Array::<u8>::new(ctx.team(), "a", 10)?,
+        );
         let store = Checkpoints::new(dir).on_progress(|_| {
             while !may_finish.load(SeqCst) {
                 dash::thread::sleep(Duration::from_millis(1));
@@ -70,14 +87,26 @@ fn the_program_goes_on_meanwhile(ctx: &Context) -> Result<()> {
 fn an_error_is_never_lost(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         once(ctx, || fs::write(dir.join("file"), ""))?;
-        let (good, bad) = (Checkpoints::new(dir.join("good")), Checkpoints::new(dir.join("file/bad")));
+        let (good, bad) = (
+            Checkpoints::new(dir.join("good")),
+            Checkpoints::new(dir.join("file/bad")),
+        );
         let words = ["background", "file/bad"];
-        assert_fails(ctx, in_background(ctx, |background| background.save(&bad, Snapshot::new())), Io, &words)?;
+        assert_fails(
+            ctx,
+            in_background(ctx, |background| background.save(&bad, Snapshot::new())),
+            Io,
+            &words,
+        )?;
         let ignoring_errors = in_background(ctx, |background| {
-            let outcomes =
-                [&good, &bad, &good, &good, &good].map(|store| background.save(store, Snapshot::new()).is_ok());
+            let outcomes = [&good, &bad, &good, &good, &good]
+                .map(|store| background.save(store, Snapshot::new()).is_ok());
             assert!(outcomes[1] && !outcomes[3] && !outcomes[4], "{outcomes:?}");
-            assert!(ctx.all_gather(outcomes.map(u8::from))?.iter().all(|other| *other == outcomes.map(u8::from)));
+            assert!(
+                ctx.all_gather(outcomes.map(u8::from))?
+                    .iter()
+                    .all(|other| *other == outcomes.map(u8::from))
+            );
             Ok(())
         });
         assert_fails(ctx, ignoring_errors, Io, &words)?;
@@ -91,7 +120,12 @@ fn an_error_is_never_lost(ctx: &Context) -> Result<()> {
                 Mismatch,
                 &["a = 0"],
             )?;
-            assert_fails(ctx, background.save(&good, Snapshot::new().value("a b", 1)), InvalidArgument, &["a b"])?;
+            assert_fails(
+                ctx,
+                background.save(&good, Snapshot::new().value("a b", 1)),
+                InvalidArgument,
+                &["a b"],
+            )?;
             background.save(&good, Snapshot::new())
         })?;
         assert_eq!(good.latest(ctx)?.unwrap().number(), 2);
@@ -103,7 +137,10 @@ fn an_error_is_never_lost(ctx: &Context) -> Result<()> {
 fn no_checkpoint_passes_a_lost_frame(ctx: &Context) -> Result<()> {
     use dash::io::{Frame, Series};
     in_scratch(ctx, |dir| {
-        let (store, series) = (Checkpoints::new(dir.join("saves")), Series::new(dir.join("run.h5")));
+        let (store, series) = (
+            Checkpoints::new(dir.join("saves")),
+            Series::new(dir.join("run.h5")),
+        );
         let mut a = Array::<u64>::new(ctx.team(), "a", 50)?;
         let outcome = in_background(ctx, |background| {
             [100, 200, 300, 0].into_iter().try_for_each(|step| {
@@ -113,8 +150,17 @@ fn no_checkpoint_passes_a_lost_frame(ctx: &Context) -> Result<()> {
             })
         });
         assert_fails(ctx, outcome, InvalidArgument, &["300 does not fit u8"])?;
-        assert_eq!((series.frames(ctx)?.len(), store.latest(ctx)?.unwrap().value::<u64>("step")?), (2, 200));
-        assert_numbered(&series.field(100, "a").read::<u8, 1, usize>(ctx, "again")?, |_| 100);
+        assert_eq!(
+            (
+                series.frames(ctx)?.len(),
+                store.latest(ctx)?.unwrap().value::<u64>("step")?
+            ),
+            (2, 200)
+        );
+        assert_numbered(
+            &series.field(100, "a").read::<u8, 1, usize>(ctx, "again")?,
+            |_| 100,
+        );
         Ok(())
     })
 }
@@ -124,7 +170,8 @@ fn direct_writes_wait_for_the_background(ctx: &Context) -> Result<()> {
     use dash::io::{Frame, Series};
     in_scratch(ctx, |dir| {
         let store = Checkpoints::new(dir.join("saves"));
-        let series = Series::new(dir.join("run.h5")).on_progress(|_| dash::thread::sleep(Duration::from_millis(50)));
+        let series = Series::new(dir.join("run.h5"))
+            .on_progress(|_| dash::thread::sleep(Duration::from_millis(50)));
         let mut a = Array::<u64>::new(ctx.team(), "a", 50)?;
         let outcome = in_background(ctx, |background| {
             background.append(&series, Frame::new(1, 1.0).field("a", &a))?;
@@ -137,7 +184,12 @@ fn direct_writes_wait_for_the_background(ctx: &Context) -> Result<()> {
             dash::fill(ctx, &mut a, 300)?;
             background.append(&series, Frame::new(4, 4.0).field_as::<u8>("a", &a))?;
             let saved = store.save(ctx, Snapshot::new().value("step", 4));
-            assert_fails(ctx, saved, InvalidArgument, &["background", "300 does not fit u8"])
+            assert_fails(
+                ctx,
+                saved,
+                InvalidArgument,
+                &["background", "300 does not fit u8"],
+            )
         });
         assert_fails(ctx, outcome, InvalidArgument, &["300 does not fit u8"])?;
         assert_eq!(series.frames(ctx)?, [(1, 1.0), (2, 2.0), (3, 3.0)]);
@@ -147,24 +199,39 @@ fn direct_writes_wait_for_the_background(ctx: &Context) -> Result<()> {
 }
 
 fn under_many_schedules_and_deaths(_: &Lane) {
-    Simulation::new(3).nodes(2).explore(15, an_error_is_never_lost).unwrap();
+    Simulation::new(3)
+        .nodes(2)
+        .explore(15, an_error_is_never_lost)
+        .unwrap();
     for seed in 0..40 {
         let dir = Scratch::new();
         let save_steps = |ctx: &Context| {
-            let (store, a) = (Checkpoints::new(&*dir), Array::<u8>::new(ctx.team(), "a", 10)?);
+            let (store, a) = (
+                Checkpoints::new(&*dir),
+                Array::<u8>::new(ctx.team(), "a", 10)?,
+            );
             in_background(ctx, |background| {
-                (0..3).try_for_each(|step| background.save(&store, Snapshot::new().array("a", &a).value("step", step)))
+                (0..3).try_for_each(|step| {
+                    background.save(&store, Snapshot::new().array("a", &a).value("step", step))
+                })
             })?;
             store.latest(ctx)?.unwrap().value::<u32>("step")
         };
-        let survivors = Simulation::new(3).nodes(2).deterministic(seed).kill(seed as usize % 3, seed).run(|ctx| {
-            match ctx.team().with_context("first", save_steps) {
-                Err(error) if error.kind() == PeerDied => ctx.team().shrink()?.with_context("again", save_steps),
+        let survivors = Simulation::new(3)
+            .nodes(2)
+            .deterministic(seed)
+            .kill(seed as usize % 3, seed)
+            .run(|ctx| match ctx.team().with_context("first", save_steps) {
+                Err(error) if error.kind() == PeerDied => {
+                    ctx.team().shrink()?.with_context("again", save_steps)
+                }
                 outcome => outcome,
-            }
-        });
+            });
         let steps = survivors.unwrap();
-        assert!(steps.iter().all(|&step| step == 2) && (seed > 30 || steps.len() == 2), "seed {seed}: {steps:?}");
+        assert!(
+            steps.iter().all(|&step| step == 2) && (seed > 30 || steps.len() == 2),
+            "seed {seed}: {steps:?}"
+        );
     }
 }
 
@@ -180,11 +247,17 @@ fn fail_twice() -> Result<()> {
 }
 
 fn an_unseen_error_is_printed(lane: &Lane) {
-    for (args, level, words) in
-        [(&[][..], "multiple", "diverged"), (&[], "single", "diverged"), (&["panic"], "multiple", "panicked")]
-    {
-        let outcome =
-            lane.program("io::background::fail_twice").ranks(2).args(args).env("DASH_THREAD_LEVEL", level).run();
+    for (args, level, words) in [
+        (&[][..], "multiple", "diverged"),
+        (&[], "single", "diverged"),
+        (&["panic"], "multiple", "panicked"),
+    ] {
+        let outcome = lane
+            .program("io::background::fail_twice")
+            .ranks(2)
+            .args(args)
+            .env("DASH_THREAD_LEVEL", level)
+            .run();
         outcome
             .assert_failure()
             .assert_stderr(words)

@@ -21,7 +21,10 @@ pub const CASES: &[Case] = &[
 
 /// Every kind of float, NaNs with payloads among them.
 fn any_bits(i: usize) -> f64 {
-    f64::from_bits((i as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) | if i.is_multiple_of(5) { 0x7ff << 52 } else { 0 })
+    f64::from_bits(
+        (i as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            | if i.is_multiple_of(5) { 0x7ff << 52 } else { 0 },
+    )
 }
 
 fn restores_on_any_team_and_distribution(ctx: &Context) -> Result<()> {
@@ -32,7 +35,10 @@ fn restores_on_any_team_and_distribution(ctx: &Context) -> Result<()> {
         for (round, saved_as) in (1..).zip(DISTRIBUTIONS) {
             let mut grid = zeroed(ctx, "grid", [23, 17], saved_as)?;
             number(&mut grid, any_bits);
-            let snapshot = Snapshot::new().array("grid", &grid).array("empty", &empty).value("time", 0.1 + 0.2);
+            let snapshot = Snapshot::new()
+                .array("grid", &grid)
+                .array("empty", &empty)
+                .value("time", 0.1 + 0.2);
             assert_eq!(store.save(ctx, snapshot)?, round);
 
             // Teams of three and of one restore at once.
@@ -46,7 +52,10 @@ fn restores_on_any_team_and_distribution(ctx: &Context) -> Result<()> {
                 assert_numbered(&again, any_bits);
             }
         }
-        assert_eq!(names_in(&dir.join("not/yet/made")), [".claim", "checkpoint-00000002", "checkpoint-00000003"]);
+        assert_eq!(
+            names_in(&dir.join("not/yet/made")),
+            [".claim", "checkpoint-00000002", "checkpoint-00000003"]
+        );
         Ok(())
     })
 }
@@ -82,11 +91,20 @@ fn damage_falls_back_to_the_one_before(ctx: &Context) -> Result<()> {
             once(ctx, || harm(&dir.join(&newest)))?;
             let saved = store.latest(ctx)?.unwrap();
             assert_eq!((saved.number(), saved.skipped().len()), (1, count));
-            assert!(saved.skipped()[0].to_string().contains(&newest), "{:?}", saved.skipped());
+            assert!(
+                saved.skipped()[0].to_string().contains(&newest),
+                "{:?}",
+                saved.skipped()
+            );
             assert_numbered(&saved.read::<u32, 1, usize>(ctx, "a", "a")?, |_| 1);
         }
         once(ctx, || flip(&dir.join("checkpoint-00000001/a.npy"), 500))?;
-        assert_fails(ctx, store.latest(ctx), Format, &["every checkpoint", "checkpoint-00000008"])
+        assert_fails(
+            ctx,
+            store.latest(ctx),
+            Format,
+            &["every checkpoint", "checkpoint-00000008"],
+        )
     })
 }
 
@@ -98,9 +116,20 @@ fn a_damaged_one_does_not_push_out_a_good_one(ctx: &Context) -> Result<()> {
         once(ctx, || flip(&dir.join("checkpoint-00000002/a.npy"), 500))?;
         store.latest(ctx)?;
         save_filled(ctx, &store, 3)?;
-        assert_eq!(names_in(dir), [".claim", "checkpoint-00000001", "checkpoint-00000002", "checkpoint-00000003"]);
+        assert_eq!(
+            names_in(dir),
+            [
+                ".claim",
+                "checkpoint-00000001",
+                "checkpoint-00000002",
+                "checkpoint-00000003"
+            ]
+        );
         save_filled(ctx, &store, 4)?;
-        assert_eq!(names_in(dir), [".claim", "checkpoint-00000003", "checkpoint-00000004"]);
+        assert_eq!(
+            names_in(dir),
+            [".claim", "checkpoint-00000003", "checkpoint-00000004"]
+        );
         Ok(())
     })
 }
@@ -108,8 +137,9 @@ fn a_damaged_one_does_not_push_out_a_good_one(ctx: &Context) -> Result<()> {
 fn pruning_removes_only_checkpoints(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         let (saves, archive) = (dir.join("saves"), dir.join("archive"));
-        let (store, numbered) =
-            (Checkpoints::new(&saves).keep(1), |number| saves.join(format!("checkpoint-{number:08}")));
+        let (store, numbered) = (Checkpoints::new(&saves).keep(1), |number| {
+            saves.join(format!("checkpoint-{number:08}"))
+        });
         save_filled(ctx, &store, 1)?;
         once(ctx, || {
             fs::rename(numbered(1), &archive)?;
@@ -120,7 +150,13 @@ fn pruning_removes_only_checkpoints(ctx: &Context) -> Result<()> {
             fs::create_dir(saves.join("checkpoint-1"))
         })?;
         assert_eq!(save_filled(ctx, &store, 2)?, 4);
-        let left = [".claim", "checkpoint-00000002", "checkpoint-00000003", "checkpoint-00000004", "checkpoint-1"];
+        let left = [
+            ".claim",
+            "checkpoint-00000002",
+            "checkpoint-00000003",
+            "checkpoint-00000004",
+            "checkpoint-1",
+        ];
         assert_eq!(names_in(&saves), left);
         assert_eq!(names_in(&archive), ["a.npy", "manifest"]);
         Ok(())
@@ -131,21 +167,66 @@ fn bad_requests_are_refused(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         let (store, new) = (Checkpoints::new(dir), Snapshot::new);
         let mut array = Array::<u32>::new(ctx.team(), "a", 10)?;
-        assert_fails(ctx, store.save(ctx, new().array("../a", &array)), InvalidArgument, &["../a"])?;
-        assert_fails(ctx, store.save(ctx, new().array("a", &array).value("a", 1)), InvalidArgument, &["two parts"])?;
-        assert_fails(ctx, store.save(ctx, new().value("a", "x".repeat(1 << 20))), InvalidArgument, &["too long"])?;
-        assert_fails(ctx, store.save(ctx, new().value("step", ctx.team().unit())), Mismatch, &["step = 0"])?;
-        assert_fails(ctx, Checkpoints::new(dir).keep(0).save(ctx, new()), InvalidArgument, &["keep"])?;
+        assert_fails(
+            ctx,
+            store.save(ctx, new().array("../a", &array)),
+            InvalidArgument,
+            &["../a"],
+        )?;
+        assert_fails(
+            ctx,
+            store.save(ctx, new().array("a", &array).value("a", 1)),
+            InvalidArgument,
+            &["two parts"],
+        )?;
+        assert_fails(
+            ctx,
+            store.save(ctx, new().value("a", "x".repeat(1 << 20))),
+            InvalidArgument,
+            &["too long"],
+        )?;
+        assert_fails(
+            ctx,
+            store.save(ctx, new().value("step", ctx.team().unit())),
+            Mismatch,
+            &["step = 0"],
+        )?;
+        assert_fails(
+            ctx,
+            Checkpoints::new(dir).keep(0).save(ctx, new()),
+            InvalidArgument,
+            &["keep"],
+        )?;
         assert!(names_in(dir).is_empty());
 
         save_filled(ctx, &store, 1)?;
         let saved = store.latest(ctx)?.unwrap();
-        assert_fails(ctx, saved.read_into(ctx, "b", &mut array), Format, &["no array \"b\"", "[\"a\"]"])?;
-        assert_fails(ctx, saved.read_into(ctx, "a", &mut array), Format, &["[1000]", "[10]"])?;
-        assert_fails(ctx, saved.value::<u8>("step"), Format, &["no value \"step\""])?;
+        assert_fails(
+            ctx,
+            saved.read_into(ctx, "b", &mut array),
+            Format,
+            &["no array \"b\"", "[\"a\"]"],
+        )?;
+        assert_fails(
+            ctx,
+            saved.read_into(ctx, "a", &mut array),
+            Format,
+            &["[1000]", "[10]"],
+        )?;
+        assert_fails(
+            ctx,
+            saved.value::<u8>("step"),
+            Format,
+            &["no value \"step\""],
+        )?;
 
         save_filled(ctx, &store, 2)?;
-        once(ctx, || fs::write(dir.join("checkpoint-00000002/manifest"), "dash-checkpoint 2\nend 2f5c0a2a\n"))?;
+        once(ctx, || {
+            fs::write(
+                dir.join("checkpoint-00000002/manifest"),
+                "dash-checkpoint 2\nend 2f5c0a2a\n",
+            )
+        })?;
         assert_fails(ctx, store.latest(ctx), Format, &["format 2"])
     })
 }

@@ -15,7 +15,10 @@ use super::support::*;
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
-    job!(a_second_job_is_refused_until_the_first_is_killed, on = [InProcess, OneHost, TwoHosts]),
+    job!(
+        a_second_job_is_refused_until_the_first_is_killed,
+        on = [InProcess, OneHost, TwoHosts]
+    ),
     job!(heat_started_twice_resumes_nothing, on = [OneHost]),
     job!(jobs_of_one_process_save_in_turn_only, on = [InProcess]),
     job!(a_copied_claim_lapses, on = [InProcess]),
@@ -23,7 +26,10 @@ pub const CASES: &[Case] = &[
     case!(a_save_during_another_is_refused, units = [2]),
     case!(a_save_that_lost_its_turn_publishes_nothing, units = [2]),
     job!(a_job_that_was_overtaken_saves_no_more, on = [InProcess]),
-    job!(a_successor_that_has_only_claimed_is_not_overruled, on = [InProcess]),
+    job!(
+        a_successor_that_has_only_claimed_is_not_overruled,
+        on = [InProcess]
+    ),
     job!(a_job_that_wakes_up_anywhere_does_no_harm, on = [InProcess]),
     case!(latest_follows_a_team_that_is_saving, units = [2]),
     program!(save_and_stay),
@@ -31,7 +37,12 @@ pub const CASES: &[Case] = &[
 ];
 
 fn save(ctx: &Context, store: &Checkpoints, by: &str) -> Result<u64> {
-    store.save(ctx, Snapshot::new().array("a", &Array::<u8>::new(ctx.team(), by, 100)?).value("by", by))
+    store.save(
+        ctx,
+        Snapshot::new()
+            .array("a", &Array::<u8>::new(ctx.team(), by, 100)?)
+            .value("by", by),
+    )
 }
 
 fn newest(ctx: &Context, dir: &Path) -> Result<(u64, String)> {
@@ -45,13 +56,17 @@ fn await_file(path: &Path) {
     }
 }
 
-/// Arguments: a directory, the job's name, and the lane. The job named `first` saves again when told, and never ends.
+/// Arguments: a directory, the job's name, and the lane. The job named `first` saves again when
+/// told, and never ends.
 fn save_and_stay() -> Result<()> {
     let args: Vec<String> = std::env::args().collect();
     let (dir, name) = (Path::new(&args[1]), &args[2]);
     let body = |ctx: &Context| {
         for signal in ["again", "never"] {
-            println!("saved {} .", save(ctx, &Checkpoints::new(dir.join("saves")), name)?);
+            println!(
+                "saved {} .",
+                save(ctx, &Checkpoints::new(dir.join("saves")), name)?
+            );
             if name != "first" {
                 break;
             }
@@ -59,20 +74,39 @@ fn save_and_stay() -> Result<()> {
         }
         Ok(())
     };
-    if args[3] == "in-process" { dash::run_in_process(2, body).map(drop) } else { dash::run(body) }
+    if args[3] == "in-process" {
+        dash::run_in_process(2, body).map(drop)
+    } else {
+        dash::run(body)
+    }
 }
 
 fn a_second_job_is_refused_until_the_first_is_killed(lane: &Lane) {
     let (dir, library) = (Scratch::new(), Lockless::build());
-    let job =
-        |name| library.program(lane, "io::claims::save_and_stay").ranks(2).arg(&*dir).args([name, lane.place().name()]);
-    let restored = || dash::run_in_process(1, |ctx| newest(ctx, &dir.join("saves"))).unwrap().remove(0);
+    let job = |name| {
+        library
+            .program(lane, "io::claims::save_and_stay")
+            .ranks(2)
+            .arg(&*dir)
+            .args([name, lane.place().name()])
+    };
+    let restored = || {
+        dash::run_in_process(1, |ctx| newest(ctx, &dir.join("saves")))
+            .unwrap()
+            .remove(0)
+    };
     let mut first = job("first").spawn();
     first.wait_for("saved 1 .");
-    job("second").run().assert_failure().assert_stderr("another running job");
+    job("second")
+        .run()
+        .assert_failure()
+        .assert_stderr("another running job");
     if lane.place() == Place::InProcess {
         assert!(first.signal(0, Signal::Stop));
-        job("second").run().assert_failure().assert_stderr("another running job");
+        job("second")
+            .run()
+            .assert_failure()
+            .assert_stderr("another running job");
         assert!(first.signal(0, Signal::Continue));
     }
     assert_eq!(restored(), (1, "first".into()));
@@ -84,23 +118,43 @@ fn a_second_job_is_refused_until_the_first_is_killed(lane: &Lane) {
     assert!(dir.join("saves/.claim").exists());
     job("third").run().assert_success();
     assert_eq!(restored(), (3, "third".into()));
-    assert_eq!(names_in(&dir.join("saves")), ["checkpoint-00000002", "checkpoint-00000003"]);
+    assert_eq!(
+        names_in(&dir.join("saves")),
+        ["checkpoint-00000002", "checkpoint-00000003"]
+    );
 }
 
 fn heat_started_twice_resumes_nothing(lane: &Lane) {
     let dir = Scratch::new();
     let outcomes = dash::run_in_process(1, |ctx| {
         let plate = dash::Matrix::<f64>::new(ctx.team(), "plate", [8, 8])?;
-        Checkpoints::new(&*dir).save(ctx, Snapshot::new().array("plate", &plate).value("step", 1))?;
-        Ok(lane.example("heat").ranks(2).args(["--size", "8", "--steps", "2", "--checkpoint"]).arg(&*dir).run())
+        Checkpoints::new(&*dir)
+            .save(ctx, Snapshot::new().array("plate", &plate).value("step", 1))?;
+        Ok(lane
+            .example("heat")
+            .ranks(2)
+            .args(["--size", "8", "--steps", "2", "--checkpoint"])
+            .arg(&*dir)
+            .run())
     });
-    assert!(!outcomes.unwrap()[0].assert_failure().assert_stderr("another running job").stdout.contains("resumed_at"));
+    assert!(
+        !outcomes.unwrap()[0]
+            .assert_failure()
+            .assert_stderr("another running job")
+            .stdout
+            .contains("resumed_at")
+    );
 }
 
 /// Runs a job of its own, on another thread.
 pub fn other_job<R: Send>(body: impl Fn(&Context) -> Result<R> + Sync + Send) -> Result<R> {
-    std::thread::scope(|scope| scope.spawn(|| dash::run_in_process(2, body)).join().unwrap())
-        .map(|mut all| all.remove(0))
+    std::thread::scope(|scope| {
+        scope
+            .spawn(|| dash::run_in_process(2, body))
+            .join()
+            .unwrap()
+    })
+    .map(|mut all| all.remove(0))
 }
 
 fn jobs_of_one_process_save_in_turn_only(_: &Lane) {
@@ -108,16 +162,34 @@ fn jobs_of_one_process_save_in_turn_only(_: &Lane) {
     let store = Checkpoints::new(&*dir);
     let first = dash::run_in_process(1, |ctx| {
         store.claim(ctx)?;
-        other_job(|ctx| assert_refused(ctx, save(ctx, &store, "second"), ResourceBusy, &["another running job"]))?;
+        other_job(|ctx| {
+            assert_refused(
+                ctx,
+                save(ctx, &store, "second"),
+                ResourceBusy,
+                &["another running job"],
+            )
+        })?;
         save(ctx, &store, "first")
     });
     assert_eq!(first.unwrap(), [1]);
-    assert!(dash::run_in_process(2, |ctx| save(ctx, &store, "failing").and(ctx.broadcast(9, 0u8))).is_err());
-    assert_eq!(names_in(&dir), ["checkpoint-00000001", "checkpoint-00000002"]);
-    assert_eq!(other_job(|ctx| save(ctx, &Checkpoints::new(&*dir), "last")).unwrap(), 3);
+    assert!(
+        dash::run_in_process(2, |ctx| save(ctx, &store, "failing")
+            .and(ctx.broadcast(9, 0u8)))
+        .is_err()
+    );
+    assert_eq!(
+        names_in(&dir),
+        ["checkpoint-00000001", "checkpoint-00000002"]
+    );
+    assert_eq!(
+        other_job(|ctx| save(ctx, &Checkpoints::new(&*dir), "last")).unwrap(),
+        3
+    );
 }
 
-/// Nobody renews the copy, and `/proc` cannot settle it: just as when a job on another host was killed.
+/// Nobody renews the copy, and `/proc` cannot settle it: just as when a job on another host was
+/// killed.
 fn a_copied_claim_lapses(_: &Lane) {
     let (dir, copy) = (Scratch::new(), Scratch::new());
     let saved = dash::run_in_process(1, |ctx| {
@@ -132,8 +204,11 @@ fn a_copied_claim_lapses(_: &Lane) {
 fn teams_and_stores_of_one_job_save_in_turn(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         let (me, saves) = (ctx.team().unit(), dir.join("saves"));
-        let (store, second, alone) =
-            (Checkpoints::new(&saves), Checkpoints::new(dir.join("./saves")), ctx.split(me, 0)?.context("alone")?);
+        let (store, second, alone) = (
+            Checkpoints::new(&saves),
+            Checkpoints::new(dir.join("./saves")),
+            ctx.split(me, 0)?.context("alone")?,
+        );
         store.claim(&alone)?;
         for (number, unit) in (1..).zip([0, 1, 0, 1]) {
             ctx.barrier()?;
@@ -206,7 +281,12 @@ fn a_job_that_was_overtaken_saves_no_more(_: &Lane) {
         fs::remove_file(dir.join(".claim"))?;
         other_job(|ctx| save(ctx, &store, "second"))?;
         for _ in 0..2 {
-            assert_refused(ctx, save(ctx, &store, "first"), ResourceBusy, &["lost its claim"])?;
+            assert_refused(
+                ctx,
+                save(ctx, &store, "first"),
+                ResourceBusy,
+                &["lost its claim"],
+            )?;
         }
         newest(ctx, &dir)
     });
@@ -219,7 +299,8 @@ fn a_successor_that_has_only_claimed_is_not_overruled(_: &Lane) {
     let take_over = |_| {
         fs::remove_file(dir.join(".claim")).unwrap();
         other_job(|ctx| Checkpoints::new(&*dir).claim(ctx)).unwrap();
-        // Without its scratch directory the first job cannot publish, even if it has already confirmed its leases.
+        // Without its scratch directory the first job cannot publish, even if it has already
+        // confirmed its leases.
         assert_eq!(names_in(&dir), [".saving", "checkpoint-00000001"]);
     };
     let outcome = dash::run_in_process(1, |ctx| {
@@ -231,9 +312,9 @@ fn a_successor_that_has_only_claimed_is_not_overruled(_: &Lane) {
     assert_eq!(outcome.unwrap(), [(1, "before".into())]);
 }
 
-/// Runs a program, with a fresh directory and one more argument, once for each of its calls that change a file while it
-/// has the `lease`. Before that call the program pauses, its lease goes, and `take_over` runs. `check` runs after the
-/// program's end. Returns the number of such calls.
+/// Runs a program, with a fresh directory and one more argument, once for each of its calls that
+/// change a file while it has the `lease`. Before that call the program pauses, its lease goes, and
+/// `take_over` runs. `check` runs after the program's end. Returns the number of such calls.
 pub fn at_every_pause<Left>(
     lane: &Lane,
     (program, argument): (&str, &str),
@@ -247,8 +328,15 @@ pub fn at_every_pause<Left>(
     loop {
         let dir = Scratch::new();
         let resume = tools.join(format!("resume-{point}"));
-        let job = library.program(lane, program).arg(&*dir).arg(argument).env("TEST_PAUSE_AT", point.to_string());
-        let mut job = job.env("TEST_LEASE", dir.join(lease)).env("TEST_RESUME", &resume).spawn();
+        let job = library
+            .program(lane, program)
+            .arg(&*dir)
+            .arg(argument)
+            .env("TEST_PAUSE_AT", point.to_string());
+        let mut job = job
+            .env("TEST_LEASE", dir.join(lease))
+            .env("TEST_RESUME", &resume)
+            .spawn();
         if !job.wait_until(|job| job.stdout().contains("paused")) {
             job.finish().assert_success();
             return point;
@@ -285,17 +373,32 @@ fn a_job_that_wakes_up_anywhere_does_no_harm(lane: &Lane) {
         other_job(|ctx| Ok([save(ctx, &store, "second")?, save(ctx, &store, "second")?])).unwrap()
     };
     let check = |dir: &Path, numbers: [u64; 2]| {
-        assert_eq!(other_job(|ctx| newest(ctx, dir)).unwrap(), (numbers[1], "second".into()));
-        assert_eq!(names_in(dir), numbers.map(|number| format!("checkpoint-{number:08}")));
+        assert_eq!(
+            other_job(|ctx| newest(ctx, dir)).unwrap(),
+            (numbers[1], "second".into())
+        );
+        assert_eq!(
+            names_in(dir),
+            numbers.map(|number| format!("checkpoint-{number:08}"))
+        );
     };
-    let points = at_every_pause(lane, ("io::claims::save_a_few", ""), ".claim", take_over, check);
+    let points = at_every_pause(
+        lane,
+        ("io::claims::save_a_few", ""),
+        ".claim",
+        take_over,
+        check,
+    );
     assert!(points > 20, "only {points} points");
 }
 
 fn latest_follows_a_team_that_is_saving(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         let (me, saves) = (ctx.team().unit(), dir.join("saves"));
-        let (store, alone) = (Checkpoints::new(&saves).keep(1), ctx.split(me, 0)?.context("alone")?);
+        let (store, alone) = (
+            Checkpoints::new(&saves).keep(1),
+            ctx.split(me, 0)?.context("alone")?,
+        );
         let array = Array::<u8>::new(ctx.team(), "a", 10)?;
         store.save(ctx, Snapshot::new().array("a", &array).array("b", &array))?;
         if me == 0 {
@@ -311,7 +414,10 @@ fn latest_follows_a_team_that_is_saving(ctx: &Context) -> Result<()> {
                 await_file(&dir.join("pruned"));
             }
         };
-        let saved = Checkpoints::new(&saves).on_progress(pause).latest(&alone)?.unwrap();
+        let saved = Checkpoints::new(&saves)
+            .on_progress(pause)
+            .latest(&alone)?
+            .unwrap();
         assert_eq!((saved.number(), saved.skipped().len()), (2, 0));
         Ok(())
     })

@@ -13,7 +13,11 @@ use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
     case!(packing_is_applied_or_refused, units = [2], needs = h5py),
-    case!(data_that_is_not_there_is_an_error, units = [2], needs = h5py),
+    case!(
+        data_that_is_not_there_is_an_error,
+        units = [2],
+        needs = h5py
+    ),
 ];
 
 const SCRIPT: &str = include_str!("conventions.py");
@@ -28,14 +32,26 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
         once(ctx, || python("h5py", SCRIPT, dir, &["write"]))?;
         let dataset = |name: &str| Hdf5::new(dir.join("a.nc"), name).durable(false);
         // As text, since NaN equals nothing.
-        let meant = |name| values::<f64>(ctx, dataset(name).converted()).map(|values| format!("{values:?}"));
+        let meant = |name| {
+            values::<f64>(ctx, dataset(name).converted()).map(|values| format!("{values:?}"))
+        };
         let floats = |name| values::<f32>(ctx, dataset(name)).map(|values| format!("{values:?}"));
         for name in ["packed", "chunked", "ranged", "ranged-unpacked"] {
             assert_eq!(meant(name)?, "[295.0, NaN, 270.0, 269.0]", "{name}");
             assert_eq!(values::<i16>(ctx, dataset(name).as_stored())?, STORED);
-            assert_fails(ctx, values::<i16>(ctx, dataset(name)), Format, &["packed", "converted()", "as_stored()"])?;
+            assert_fails(
+                ctx,
+                values::<i16>(ctx, dataset(name)),
+                Format,
+                &["packed", "converted()", "as_stored()"],
+            )?;
         }
-        assert_fails(ctx, meant("odd"), Format, &["`scale_factor` is not one finite number"])?;
+        assert_fails(
+            ctx,
+            meant("odd"),
+            Format,
+            &["`scale_factor` is not one finite number"],
+        )?;
         assert_eq!(floats("marked")?, "[1.0, NaN, 3.0, NaN]");
         assert_eq!(floats("unwritten")?, "[1.0, NaN, 3.0, NaN]");
         assert_eq!(floats("labelled")?, "[1.0, 9.96921e36, 3.0, -1.0]");
@@ -45,10 +61,19 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
         let mut integers = Array::<i16>::new(ctx.team(), "integers", 4)?;
         dash::fill(ctx, &mut integers, 8)?;
         let words = ["index [1]", "-999 marks a missing value", "as_stored()"];
-        assert_fails(ctx, dataset("counts").read_into(ctx, &mut integers), Format, &words)?;
+        assert_fails(
+            ctx,
+            dataset("counts").read_into(ctx, &mut integers),
+            Format,
+            &words,
+        )?;
         assert_numbered(&integers, |_| 8);
         assert_eq!(values::<i16>(ctx, dataset("whole-counts"))?, STORED);
-        let own = if ctx.team().unit() == 0 { dataset("counts").as_stored() } else { dataset("counts") };
+        let own = if ctx.team().unit() == 0 {
+            dataset("counts").as_stored()
+        } else {
+            dataset("counts")
+        };
         assert_fails(ctx, values::<i16>(ctx, own), Mismatch, &["as_stored"])?;
 
         let mut sevens = Array::<f32>::new(ctx.team(), "sevens", 4)?;
@@ -56,18 +81,32 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
         dataset("retyped").write(ctx, &sevens)?;
         assert_eq!(floats("retyped")?, "[7.0, 7.0, 7.0, 7.0]");
         dataset("counts").write(ctx, &sevens)?;
-        assert_refused(ctx, dataset("kept").write(ctx, &integers), InvalidInput, &["packed", "as_stored()"])?;
+        assert_refused(
+            ctx,
+            dataset("kept").write(ctx, &integers),
+            InvalidInput,
+            &["packed", "as_stored()"],
+        )?;
         dataset("kept").as_stored().write(ctx, &integers)?;
         assert_eq!(meant("kept")?, "[272.0, 272.0, 272.0, 272.0]");
-        dataset("rescaled").attribute("scale_factor", 0.5).write(ctx, &integers)?;
+        dataset("rescaled")
+            .attribute("scale_factor", 0.5)
+            .write(ctx, &integers)?;
         assert_eq!(meant("rescaled")?, "[4.0, 4.0, 4.0, 4.0]");
         dash::fill(ctx, &mut integers, 200)?;
-        dataset("ranged").attribute("scale_factor", 0.5).write(ctx, &integers)?;
+        dataset("ranged")
+            .attribute("scale_factor", 0.5)
+            .write(ctx, &integers)?;
         assert_eq!(meant("ranged")?, "[100.0, 100.0, 100.0, 100.0]");
 
         assert_eq!(dataset("x").info(ctx)?.shape(), [4]);
         assert_fails(ctx, floats("x"), Format, &["dimension without a variable"])?;
-        assert_refused(ctx, dataset("x").write(ctx, &sevens), InvalidInput, &["dimension without a variable"])?;
+        assert_refused(
+            ctx,
+            dataset("x").write(ctx, &sevens),
+            InvalidInput,
+            &["dimension without a variable"],
+        )?;
         once(ctx, || python("h5py", SCRIPT, dir, &["check"]))
     })
 }
@@ -82,12 +121,18 @@ fn data_that_is_not_there_is_an_error(ctx: &Context) -> Result<()> {
         assert_eq!(read("outside")?, STORED[..3]);
         assert_refused(ctx, read("no-file"), NotFound, &["gone.h5"])?;
         assert_refused(ctx, read("no-inner"), NotFound, &["gone.h5"])?;
-        assert_fails(ctx, read("no-dataset"), Format, &["\"gone\"", "source.h5", "missing"])?;
+        assert_fails(
+            ctx,
+            read("no-dataset"),
+            Format,
+            &["\"gone\"", "source.h5", "missing"],
+        )?;
         assert_fails(ctx, read("short"), Format, &["short.bin", "truncated"])?;
         assert_fails(ctx, read("itself"), Format, &["its own source", "16 deep"])?;
         assert_fails(ctx, read("ring"), Format, &["its own source", "16 deep"])?;
 
-        // One file, whose source is another for each unit. Units of one process would share the library's open files.
+        // One file, whose source is another for each unit. Units of one process would share the
+        // library's open files.
         if ctx.broadcast(0, std::process::id())? == ctx.broadcast(1, std::process::id())? {
             return Ok(());
         }

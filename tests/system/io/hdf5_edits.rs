@@ -1,4 +1,5 @@
-//! Writing a dataset changes nothing else, in its file or in another, and never a file that a writer holds.
+//! Writing a dataset changes nothing else, in its file or in another, and never a file that a
+//! writer holds.
 
 use std::fs;
 use std::io::ErrorKind::{InvalidInput, NotFound, ResourceBusy};
@@ -18,7 +19,11 @@ use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
     case!(only_the_named_dataset_changes, units = [2], needs = h5py),
-    case!(a_file_that_h5py_writes_is_refused, units = [2], needs = h5py),
+    case!(
+        a_file_that_h5py_writes_is_refused,
+        units = [2],
+        needs = h5py
+    ),
     case!(a_writer_without_a_lock_is_noticed, units = [2]),
     case!(rewriting_does_not_grow_the_file, units = [1]),
     job!(teams_share_a_file_without_flock),
@@ -52,12 +57,26 @@ fn only_the_named_dataset_changes(ctx: &Context) -> Result<()> {
             ("axis", "dimension scales"),
         ];
         for (name, words) in refusals {
-            assert_refused(ctx, dataset(name).write(ctx, &array), InvalidInput, &[name, "a.h5", words])?;
+            assert_refused(
+                ctx,
+                dataset(name).write(ctx, &array),
+                InvalidInput,
+                &[name, "a.h5", words],
+            )?;
         }
         assert!(fs::read(dir.join("a.h5"))? == bytes && names_in(dir) == names);
         reading_a_virtual_dataset_needs_its_sources(ctx, dir)?;
 
-        for name in ["far", "soft", "hard", "renamed", "virtual", "outside", "shortcut/x", "longer"] {
+        for name in [
+            "far",
+            "soft",
+            "hard",
+            "renamed",
+            "virtual",
+            "outside",
+            "shortcut/x",
+            "longer",
+        ] {
             dataset(name).write(ctx, &array)?;
         }
         for name in ["alike", "typed", "packed", "unwritten"] {
@@ -73,16 +92,30 @@ fn reading_a_virtual_dataset_needs_its_sources(ctx: &Context, dir: &Path) -> Res
     let read = || Hdf5::new("a.h5", "virtual").read::<i32, 1, usize>(ctx, "virtual");
     assert_numbered(&working_in(dir, read)?, |i| i as i32);
     let apart = dir.join("apart");
-    once(ctx, || fs::create_dir(&apart).and_then(|()| fs::copy(dir.join("a.h5"), apart.join("a.h5")).map(drop)))?;
+    once(ctx, || {
+        fs::create_dir(&apart)
+            .and_then(|()| fs::copy(dir.join("a.h5"), apart.join("a.h5")).map(drop))
+    })?;
     let outcome = working_in(if ctx.team().unit() == 1 { &apart } else { dir }, read);
     assert_refused(ctx, outcome, NotFound, &["unit 1", "b.h5"])
 }
 
 fn h5py_holding(dir: &Path, how: &str) -> Child {
     let mut command = Command::new(python_with("h5py").unwrap());
-    command.args(["-c", SCRIPT, "hold", how]).current_dir(dir).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command
+        .args(["-c", SCRIPT, "hold", how])
+        .current_dir(dir)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut child = command.spawn().unwrap();
-    assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "open");
+    assert_eq!(
+        BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap(),
+        "open"
+    );
     child
 }
 
@@ -97,12 +130,20 @@ fn a_file_that_h5py_writes_is_refused(ctx: &Context) -> Result<()> {
                 written?;
             } else {
                 assert_refused(ctx, written, ResourceBusy, &["held.h5", "open for writing"])?;
-                assert_refused(ctx, dataset(how).info(ctx), ResourceBusy, &["held.h5", "open for writing"])?;
+                assert_refused(
+                    ctx,
+                    dataset(how).info(ctx),
+                    ResourceBusy,
+                    &["held.h5", "open for writing"],
+                )?;
             }
             assert!(holder.is_none_or(|mut holder| holder.wait().unwrap().success()));
         }
         for theirs in ["writer", "swmr"] {
-            assert_numbered(&dataset(theirs).read::<i32, 1, usize>(ctx, "theirs")?, |i| i as i32);
+            assert_numbered(
+                &dataset(theirs).read::<i32, 1, usize>(ctx, "theirs")?,
+                |i| i as i32,
+            );
         }
         assert_eq!(names_in(dir), ["held.h5"]);
         Ok(())
@@ -115,10 +156,20 @@ fn a_writer_without_a_lock_is_noticed(ctx: &Context) -> Result<()> {
         Hdf5::new(&path, "a").write(ctx, &array)?;
         let append = |_| {
             if leads {
-                fs::File::options().append(true).open(&path).unwrap().write_all(b"theirs").unwrap();
+                fs::File::options()
+                    .append(true)
+                    .open(&path)
+                    .unwrap()
+                    .write_all(b"theirs")
+                    .unwrap();
             }
         };
-        assert_refused(ctx, Hdf5::new(&path, "b").on_progress(append).write(ctx, &array), ResourceBusy, &["a.h5"])?;
+        assert_refused(
+            ctx,
+            Hdf5::new(&path, "b").on_progress(append).write(ctx, &array),
+            ResourceBusy,
+            &["a.h5"],
+        )?;
         assert!(fs::read(&path)?.ends_with(b"theirs"));
         Ok(())
     })
@@ -127,7 +178,8 @@ fn a_writer_without_a_lock_is_noticed(ctx: &Context) -> Result<()> {
 fn rewriting_does_not_grow_the_file(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         for len in [100_000, 100_000, 100_001, 100_002, 100_003] {
-            Hdf5::new(dir.join("a.h5"), "a").write(ctx, &Array::<u8>::new(ctx.team(), "a", len)?)?;
+            Hdf5::new(dir.join("a.h5"), "a")
+                .write(ctx, &Array::<u8>::new(ctx.team(), "a", len)?)?;
             assert!(fs::metadata(dir.join("a.h5"))?.len() < 120_000);
         }
         Ok(())
@@ -137,14 +189,18 @@ fn rewriting_does_not_grow_the_file(ctx: &Context) -> Result<()> {
 fn write_from_every_unit() -> Result<()> {
     dash::run(|ctx| {
         in_scratch(ctx, |dir| {
-            let (me, dataset) =
-                (ctx.team().unit(), |unit, round| Hdf5::new(dir.join("a.h5"), format!("{unit}/{round}")));
+            let (me, dataset) = (ctx.team().unit(), |unit, round| {
+                Hdf5::new(dir.join("a.h5"), format!("{unit}/{round}"))
+            });
             let alone = ctx.split(me, 0)?.context("alone")?;
             let array = six(&alone)?;
             (0..15).try_for_each(|round| dataset(me, round).write(&alone, &array))?;
             ctx.barrier()?;
             for round in 0..15 {
-                assert_numbered(&dataset(me, round).read::<i32, 1, usize>(&alone, "again")?, |i| 100 + i as i32);
+                assert_numbered(
+                    &dataset(me, round).read::<i32, 1, usize>(&alone, "again")?,
+                    |i| 100 + i as i32,
+                );
             }
             assert_eq!(names_in(dir), ["a.h5"]);
             Ok(())
@@ -153,5 +209,9 @@ fn write_from_every_unit() -> Result<()> {
 }
 
 fn teams_share_a_file_without_flock(lane: &Lane) {
-    Lockless::build().program(lane, "io::hdf5_edits::write_from_every_unit").ranks(4).run().assert_success();
+    Lockless::build()
+        .program(lane, "io::hdf5_edits::write_from_every_unit")
+        .ranks(4)
+        .run()
+        .assert_success();
 }

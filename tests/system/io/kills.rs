@@ -28,14 +28,28 @@ fn element(step: u64, i: usize) -> u64 {
 fn save_steps(ctx: &Context, dir: &Path, mut saved: impl FnMut(u64) -> bool) -> Result<()> {
     // With only one kept, pruning too early would leave none.
     let store = Checkpoints::new(dir).keep(1).buffer_bytes(512);
-    let mut step = store.latest(ctx)?.map_or(Ok(0), |saved| saved.value("step"))?;
-    let mut arrays = [zeroed(ctx, "a", [LEN], Distribution::Blocked)?, zeroed(ctx, "b", [LEN], Distribution::Cyclic)?];
+    let mut step = store
+        .latest(ctx)?
+        .map_or(Ok(0), |saved| saved.value("step"))?;
+    let mut arrays = [
+        zeroed(ctx, "a", [LEN], Distribution::Blocked)?,
+        zeroed(ctx, "b", [LEN], Distribution::Cyclic)?,
+    ];
     loop {
         step += 1;
         for array in &mut arrays {
-            array.local_indices().zip(array.local_mut()).for_each(|([i], x)| *x = element(step, i));
+            array
+                .local_indices()
+                .zip(array.local_mut())
+                .for_each(|([i], x)| *x = element(step, i));
         }
-        store.save(ctx, Snapshot::new().array("a", &arrays[0]).array("b", &arrays[1]).value("step", step))?;
+        store.save(
+            ctx,
+            Snapshot::new()
+                .array("a", &arrays[0])
+                .array("b", &arrays[1])
+                .value("step", step),
+        )?;
         if !saved(step) {
             return Ok(());
         }
@@ -45,12 +59,19 @@ fn save_steps(ctx: &Context, dir: &Path, mut saved: impl FnMut(u64) -> bool) -> 
 /// The step of the newest checkpoint, which must be whole; 0 if there is none.
 fn restored_step(dir: &Path) -> u64 {
     let steps = dash::run_in_process(2, |ctx| {
-        let Some(saved) = Checkpoints::new(dir).latest(ctx)? else { return Ok(0) };
+        let Some(saved) = Checkpoints::new(dir).latest(ctx)? else {
+            return Ok(0);
+        };
         assert!(saved.skipped().is_empty(), "{:?}", saved.skipped());
         let step = saved.value("step")?;
         for name in ["a", "b"] {
             let array: NArray<u64, 1> = saved.read(ctx, name, name)?;
-            assert!(array.to_vec(ctx)?.into_iter().eq((0..LEN).map(|i| element(step, i))));
+            assert!(
+                array
+                    .to_vec(ctx)?
+                    .into_iter()
+                    .eq((0..LEN).map(|i| element(step, i)))
+            );
         }
         Ok(step)
     });
@@ -65,8 +86,9 @@ fn a_unit_dies_at_every_collective_of_a_save(_: &Lane) {
                 completed.fetch_max(step, Ordering::Relaxed);
                 step < 2
             };
-            let survivors =
-                scheduled(Simulation::new(3), point).kill(victim, point).run(|ctx| match save_steps(ctx, &dir, note) {
+            let survivors = scheduled(Simulation::new(3), point)
+                .kill(victim, point)
+                .run(|ctx| match save_steps(ctx, &dir, note) {
                     Err(error) if error.kind() == ErrorKind::PeerDied => Ok(()),
                     outcome => outcome,
                 });
@@ -93,23 +115,48 @@ fn save_for_ever() -> Result<()> {
             true
         })
     };
-    if args[2] == "in-process" { dash::run_in_process(3, body).map(drop) } else { dash::run(body) }
+    if args[2] == "in-process" {
+        dash::run_in_process(3, body).map(drop)
+    } else {
+        dash::run(body)
+    }
 }
 
 fn sigkill_during_saves(lane: &Lane) {
     // An MPI job takes seconds to start and end; a single process takes milliseconds.
-    let (kills, ranks) = if lane.place() == Place::InProcess { (40, 1) } else { (2, 3) };
+    let (kills, ranks) = if lane.place() == Place::InProcess {
+        (40, 1)
+    } else {
+        (2, 3)
+    };
     let dir = Scratch::new();
     for kill in 0..kills {
-        let mut job = lane.program("io::kills::save_for_ever").ranks(3).arg(&*dir).arg(lane.place().name()).spawn();
+        let mut job = lane
+            .program("io::kills::save_for_ever")
+            .ranks(3)
+            .arg(&*dir)
+            .arg(lane.place().name())
+            .spawn();
         job.wait_for("saved");
         std::thread::sleep(Duration::from_micros(317 * kill as u64));
-        assert!(job.signal(2 * kill % ranks, Signal::Kill), "the rank is not running\n{}", job.outcome());
+        assert!(
+            job.signal(2 * kill % ranks, Signal::Kill),
+            "the rank is not running\n{}",
+            job.outcome()
+        );
         let outcome = job.finish();
-        let announced =
-            outcome.stdout.lines().filter_map(|line| line.strip_prefix("saved ")?.strip_suffix(" .")?.parse().ok());
+        let announced = outcome.stdout.lines().filter_map(|line| {
+            line.strip_prefix("saved ")?
+                .strip_suffix(" .")?
+                .parse()
+                .ok()
+        });
         assert!(restored_step(&dir) >= announced.max().unwrap(), "{outcome}");
     }
     dash::run_in_process(2, |ctx| save_steps(ctx, &dir, |_| false)).unwrap();
-    assert_eq!(names_in(&dir).len(), 1, "a save clears away what killed ones left");
+    assert_eq!(
+        names_in(&dir).len(),
+        1,
+        "a save clears away what killed ones left"
+    );
 }

@@ -17,7 +17,11 @@ pub const CASES: &[Case] = &[
     program!(read_a_vast_matrix),
     program!(assemble_vast_matrices),
     #[cfg(feature = "hdf5")]
-    job!(deep_nesting_is_refused, on = [InProcess], needs = super::python::h5py),
+    job!(
+        deep_nesting_is_refused,
+        on = [InProcess],
+        needs = super::python::h5py
+    ),
     #[cfg(feature = "hdf5")]
     program!(walk_a_deep_file),
 ];
@@ -26,8 +30,15 @@ pub const CASES: &[Case] = &[
 fn assert_short<T: Debug>(outcome: Result<T>, words: &str) {
     let error = outcome.unwrap_err();
     let message = error.to_string();
-    assert!(message.len() < 1000, "{} bytes: {message:.1000}", message.len());
-    assert!(error.kind() == Format && message.contains(words), "{message}");
+    assert!(
+        message.len() < 1000,
+        "{} bytes: {message:.1000}",
+        message.len()
+    );
+    assert!(
+        error.kind() == Format && message.contains(words),
+        "{message}"
+    );
 }
 
 fn messages_are_short(ctx: &Context) -> Result<()> {
@@ -35,17 +46,27 @@ fn messages_are_short(ctx: &Context) -> Result<()> {
         let path = dir.join("a");
         let long = "é".repeat(250_000);
         for word in ["coordinate", "real", "general"] {
-            let banner = "%%MatrixMarket matrix coordinate real general\n1 1 0\n".replace(word, &long);
+            let banner =
+                "%%MatrixMarket matrix coordinate real general\n1 1 0\n".replace(word, &long);
             once(ctx, || fs::write(&path, banner))?;
             assert_short(MatrixMarket::new(&path).read::<f64>(ctx, "a"), "line 1");
         }
 
-        let text = format!("{{'descr': [('{long}', '<f8')], 'fortran_order': False, 'shape': (1,)}}\n");
-        let header = [b"\x93NUMPY\x03\x00", &(text.len() as u32).to_le_bytes()[..], text.as_bytes()].concat();
+        let text =
+            format!("{{'descr': [('{long}', '<f8')], 'fortran_order': False, 'shape': (1,)}}\n");
+        let header = [
+            b"\x93NUMPY\x03\x00",
+            &(text.len() as u32).to_le_bytes()[..],
+            text.as_bytes(),
+        ]
+        .concat();
         once(ctx, || fs::write(&path, &header))?;
         assert_short(Npy::new(&path).info(ctx), "0 bytes follow");
         once(ctx, || fs::write(&path, [&header[..], &[0; 8]].concat()))?;
-        assert_short(Npy::new(&path).read::<f64, 1, usize>(ctx, "a"), "dash::record!");
+        assert_short(
+            Npy::new(&path).read::<f64, 1, usize>(ctx, "a"),
+            "dash::record!",
+        );
 
         let store = Checkpoints::new(dir.join("saves"));
         store.save(ctx, Snapshot::new().value("note", &long[..100_000]))?;
@@ -54,7 +75,9 @@ fn messages_are_short(ctx: &Context) -> Result<()> {
         #[cfg(feature = "hdf5")]
         {
             let at = |name: &str| dash::io::Hdf5::new(dir.join("a.h5"), name).durable(false);
-            let group = (0..20).fold(at(&long[..9000]), |group, n| group.attribute(format!("{n:900}"), n));
+            let group = (0..20).fold(at(&long[..9000]), |group, n| {
+                group.attribute(format!("{n:900}"), n)
+            });
             group.write_attributes(ctx)?;
             assert_short(at("absent").info(ctx), "there is no dataset");
             assert_short(group.attributes(ctx)?.value::<u8>("absent"), "\"absent\"");
@@ -66,13 +89,22 @@ fn messages_are_short(ctx: &Context) -> Result<()> {
 /// Runs `program` in `dir`, under that `ulimit`.
 fn run_under(lane: &Lane, limit: &str, program: &str, dir: &Scratch) {
     let script = format!("ulimit {limit} && cd \"$1\" && exec \"$0\"");
-    let job = lane.job("sh").args(["-c", &script]).arg(std::env::current_exe().unwrap()).arg(&**dir);
-    job.env("TEST_PROGRAM", format!("io::limits::{program}")).run().assert_success();
+    let job = lane
+        .job("sh")
+        .args(["-c", &script])
+        .arg(std::env::current_exe().unwrap())
+        .arg(&**dir);
+    job.env("TEST_PROGRAM", format!("io::limits::{program}"))
+        .run()
+        .assert_success();
 }
 
 fn too_large_a_matrix_is_an_error(lane: &Lane) {
     let dir = Scratch::new();
-    let header = gzipped(&dir, b"%%MatrixMarket matrix coordinate real general\n9 9 60000000\n");
+    let header = gzipped(
+        &dir,
+        b"%%MatrixMarket matrix coordinate real general\n9 9 60000000\n",
+    );
     let million = gzipped(&dir, "1 2 3\n".repeat(1_000_000).as_bytes());
     fs::write(dir.join("a.mtx.gz"), [header, million.repeat(60)].concat()).unwrap();
     run_under(lane, "-v 2097152", "read_a_vast_matrix", &dir);
@@ -82,7 +114,12 @@ fn too_large_a_matrix_is_an_error(lane: &Lane) {
 fn read_a_vast_matrix() -> Result<()> {
     let outcomes = dash::run_in_process(1, |ctx| {
         let words = ["60000000 entries", "a.mtx.gz", "more units"];
-        assert_fails(ctx, MatrixMarket::new("a.mtx.gz").read::<f64>(ctx, "a"), OutOfMemory, &words)
+        assert_fails(
+            ctx,
+            MatrixMarket::new("a.mtx.gz").read::<f64>(ctx, "a"),
+            OutOfMemory,
+            &words,
+        )
     });
     outcomes.map(drop)
 }
@@ -132,10 +169,18 @@ fn walk_a_deep_file() -> Result<()> {
         let at = |name: &str| dash::io::Hdf5::new("a.h5", name);
         assert_eq!(at("fair").list(ctx)?.len(), 200);
         assert_short(at("/").list(ctx), "over 256 deep");
-        assert_short(at("nested").read::<u8, 1, usize>(ctx, "nested"), "over 32 deep");
+        assert_short(
+            at("nested").read::<u8, 1, usize>(ctx, "nested"),
+            "over 32 deep",
+        );
         // Replacing a dataset looks everywhere for references to it.
         let array = dash::Array::<u8>::new(ctx.team(), "a", 3)?;
-        assert_refused(ctx, at("x").write(ctx, &array), std::io::ErrorKind::InvalidInput, &["over 256 deep"])?;
+        assert_refused(
+            ctx,
+            at("x").write(ctx, &array),
+            std::io::ErrorKind::InvalidInput,
+            &["over 256 deep"],
+        )?;
         at("y").write(ctx, &array)
     });
     outcomes.map(drop)

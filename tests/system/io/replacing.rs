@@ -15,7 +15,11 @@ use super::views::unprivileged;
 use crate::harness::Case;
 
 pub const CASES: &[Case] = &[
-    case!(access_is_inherited_and_other_names_are_left, units = [2], needs = numpy),
+    case!(
+        access_is_inherited_and_other_names_are_left,
+        units = [2],
+        needs = numpy
+    ),
     case!(a_protected_or_locked_file_is_refused, units = [2]),
     case!(readers_never_mix_two_versions, units = [3]),
 ];
@@ -23,15 +27,23 @@ pub const CASES: &[Case] = &[
 type Write = fn(&Context, &Path, &Array<u8>, &(dyn Fn(Progress) + Sync)) -> Result<()>;
 
 const FORMATS: &[(&str, Write)] = &[
-    ("a.npy", |ctx, path, array, report| Npy::new(path).on_progress(report).write(ctx, array)),
+    ("a.npy", |ctx, path, array, report| {
+        Npy::new(path).on_progress(report).write(ctx, array)
+    }),
     #[cfg(feature = "hdf5")]
-    ("a.h5", |ctx, path, array, report| dash::io::Hdf5::new(path, "a").on_progress(report).write(ctx, array)),
+    ("a.h5", |ctx, path, array, report| {
+        dash::io::Hdf5::new(path, "a")
+            .on_progress(report)
+            .write(ctx, array)
+    }),
 ];
 
-/// Gives user 4242 the right to read, where the file system has access lists and attributes; or checks that it is so.
+/// Gives user 4242 the right to read, where the file system has access lists and attributes; or
+/// checks that it is so.
 const ATTRIBUTES: &str = "
 import errno, os, struct, sys
-entries = [(1, 6, -1), (2, 4, 4242 if os.stat(sys.argv[2]).st_uid == 4242 else os.getuid()), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+entries = [(1, 6, -1), (2, 4, 4242 if os.stat(sys.argv[2]).st_uid == 4242 else os.getuid()), (4, \
+                          0, -1), (16, 4, -1), (32, 0, -1)]
 acl = struct.pack('<I', 2) + b''.join(struct.pack('<HHi', *entry) for entry in entries)
 for name, value in ('user.origin', b'run 7'), ('system.posix_acl_access', acl):
     try:
@@ -43,7 +55,11 @@ for name, value in ('user.origin', b'run 7'), ('system.posix_acl_access', acl):
 ";
 
 fn access_is_inherited_and_other_names_are_left(ctx: &Context) -> Result<()> {
-    let access = |path: &Path| fs::metadata(path).map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
+    let access = |path: &Path| {
+        fs::metadata(path)
+            .map(|file| (file.uid(), file.gid(), file.mode()))
+            .unwrap()
+    };
     for (name, write) in FORMATS {
         in_scratch(ctx, |dir| {
             let (path, backup, link) = (dir.join(name), dir.join("backup"), dir.join("link"));
@@ -60,7 +76,10 @@ fn access_is_inherited_and_other_names_are_left(ctx: &Context) -> Result<()> {
             array.local_mut().fill(7);
             let leads = ctx.team().unit() == 0;
             let the_draft_is_as_private = |_| {
-                let drafts: Vec<_> = names_in(dir).into_iter().filter(|name| name.ends_with(".partial")).collect();
+                let drafts: Vec<_> = names_in(dir)
+                    .into_iter()
+                    .filter(|name| name.ends_with(".partial"))
+                    .collect();
                 assert!(!leads || access(&dir.join(&drafts[0])) == before);
             };
             write(ctx, &link, &array, &the_draft_is_as_private)?;
@@ -76,7 +95,10 @@ fn access_is_inherited_and_other_names_are_left(ctx: &Context) -> Result<()> {
 fn locked(path: &Path, how: libc::c_int) -> File {
     let file = File::open(path).unwrap();
     // SAFETY: the descriptor is open, and the call touches no memory.
-    assert_eq!(unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&file), how) }, 0);
+    assert_eq!(
+        unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&file), how) },
+        0
+    );
     file
 }
 
@@ -92,11 +114,25 @@ fn a_protected_or_locked_file_is_refused(ctx: &Context) -> Result<()> {
             let bytes = fs::read(&path)?;
             array.local_mut().fill(7);
 
-            once(ctx, || fs::set_permissions(&path, Permissions::from_mode(0o444)))?;
-            assert_refused(ctx, unprivileged(|| write(ctx, &path, &array, &drop)), PermissionDenied, &[name])?;
-            once(ctx, || fs::set_permissions(&path, Permissions::from_mode(0o644)))?;
+            once(ctx, || {
+                fs::set_permissions(&path, Permissions::from_mode(0o444))
+            })?;
+            assert_refused(
+                ctx,
+                unprivileged(|| write(ctx, &path, &array, &drop)),
+                PermissionDenied,
+                &[name],
+            )?;
+            once(ctx, || {
+                fs::set_permissions(&path, Permissions::from_mode(0o644))
+            })?;
             let writer = holder(libc::LOCK_EX)?;
-            assert_refused(ctx, write(ctx, &path, &array, &drop), ResourceBusy, &[name, "open for writing"])?;
+            assert_refused(
+                ctx,
+                write(ctx, &path, &array, &drop),
+                ResourceBusy,
+                &[name, "open for writing"],
+            )?;
             assert!(fs::read(&path)? == bytes && names_in(dir) == [*name]);
             drop(writer);
 
@@ -126,7 +162,11 @@ fn readers_never_mix_two_versions(ctx: &Context) -> Result<()> {
         let versions = dash::thread::scope(|scope| {
             let writer = (ctx.team().unit() == 0).then(|| {
                 scope.spawn(|| {
-                    for version in [1, 0].into_iter().cycle().take_while(|_| !done.load(Ordering::Relaxed)) {
+                    for version in [1, 0]
+                        .into_iter()
+                        .cycle()
+                        .take_while(|_| !done.load(Ordering::Relaxed))
+                    {
                         replace(version).unwrap();
                         dash::thread::sleep(std::time::Duration::from_micros(500));
                     }
@@ -142,7 +182,12 @@ fn readers_never_mix_two_versions(ctx: &Context) -> Result<()> {
             writer.into_iter().for_each(|writer| writer.join().unwrap());
             versions
         })?;
-        assert!(versions.iter().all(|seen| seen.iter().all(|&version| version == seen[0])), "{versions:?}");
+        assert!(
+            versions
+                .iter()
+                .all(|seen| seen.iter().all(|&version| version == seen[0])),
+            "{versions:?}"
+        );
         Ok(())
     })
 }

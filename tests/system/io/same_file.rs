@@ -26,16 +26,27 @@ fn write_all(ctx: &Context, dir: &Path, odd: usize) -> Result<()> {
     let value = |i| if i == odd { 2 } else { 1 };
     let mut array = Array::<u32>::new(ctx.team(), "array", LEN)?;
     dash::generate(ctx, &mut array, value)?;
-    Npy::new(dir.join("a.npy")).durable(false).write(ctx, &array)?;
+    Npy::new(dir.join("a.npy"))
+        .durable(false)
+        .write(ctx, &array)?;
     #[cfg(feature = "hdf5")]
     {
         let dataset = |name| dash::io::Hdf5::new(dir.join("a.h5"), name).durable(false);
         dataset("plain").write(ctx, &array)?;
         dataset("chunked").chunks([64]).write(ctx, &array)?;
     }
-    let matrix = SparseMatrix::from_triplets(ctx, "matrix", [LEN; 2], array.local_indices().map(|i| (i, i, value(i))))?;
-    MatrixMarket::new(dir.join("a.mtx")).durable(false).write(ctx, &matrix)?;
-    Checkpoints::new(dir.join("saves")).save(ctx, Snapshot::new().array("a", &array)).map(drop)
+    let matrix = SparseMatrix::from_triplets(
+        ctx,
+        "matrix",
+        [LEN; 2],
+        array.local_indices().map(|i| (i, i, value(i))),
+    )?;
+    MatrixMarket::new(dir.join("a.mtx"))
+        .durable(false)
+        .write(ctx, &matrix)?;
+    Checkpoints::new(dir.join("saves"))
+        .save(ctx, Snapshot::new().array("a", &array))
+        .map(drop)
 }
 
 type Read = fn(&Context, &mut Array<u32>) -> Result<()>;
@@ -46,18 +57,36 @@ const READS: &[Read] = &[
     #[cfg(feature = "hdf5")]
     |ctx, array| dash::io::Hdf5::new("a.h5", "plain").read_into(ctx, array),
     #[cfg(feature = "hdf5")]
-    |ctx, array| dash::io::Hdf5::new("a.h5", "chunked").buffer_bytes(300).read_into(ctx, array),
+    |ctx, array| {
+        dash::io::Hdf5::new("a.h5", "chunked")
+            .buffer_bytes(300)
+            .read_into(ctx, array)
+    },
     |ctx, array| {
         let matrix = MatrixMarket::new("a.mtx").read::<u32>(ctx, "matrix")?;
-        array.local_mut().copy_from_slice(matrix.local_rows().values);
+        array
+            .local_mut()
+            .copy_from_slice(matrix.local_rows().values);
         Ok(())
     },
-    |ctx, array| Checkpoints::new("saves").latest(ctx)?.unwrap().read_into(ctx, "a", array),
+    |ctx, array| {
+        Checkpoints::new("saves")
+            .latest(ctx)?
+            .unwrap()
+            .read_into(ctx, "a", array)
+    },
 ];
 
 /// Runs `body` in `dir/here`, but in `dir/there` on unit 1.
 fn apart(ctx: &Context, dir: &Path, body: impl FnOnce() -> Result<()>) -> Result<()> {
-    working_in(&dir.join(if ctx.team().unit() == 1 { "there" } else { "here" }), body)
+    working_in(
+        &dir.join(if ctx.team().unit() == 1 {
+            "there"
+        } else {
+            "here"
+        }),
+        body,
+    )
 }
 
 fn different_files_are_not_mixed(ctx: &Context) -> Result<()> {
@@ -67,9 +96,18 @@ fn different_files_are_not_mixed(ctx: &Context) -> Result<()> {
         // They differ in one element, which the odd unit does or does not read.
         for odd in [0, LEN / 2, LEN - 1] {
             write_all(ctx, &dir.join(format!("there-{odd}")), odd)?;
-            once(ctx, || fs::rename(dir.join(format!("there-{odd}")), dir.join("there")))?;
+            once(ctx, || {
+                fs::rename(dir.join(format!("there-{odd}")), dir.join("there"))
+            })?;
             for read in READS {
-                apart(ctx, dir, || assert_fails(ctx, read(ctx, &mut array), Format, &["differs between units"]))?;
+                apart(ctx, dir, || {
+                    assert_fails(
+                        ctx,
+                        read(ctx, &mut array),
+                        Format,
+                        &["differs between units"],
+                    )
+                })?;
             }
             once(ctx, || fs::remove_dir_all(dir.join("there")))?;
         }
@@ -98,20 +136,39 @@ fn nothing_is_written_in_two_places(ctx: &Context) -> Result<()> {
         let array = Array::<u32>::new(ctx.team(), "a", LEN)?;
         let matrix = SparseMatrix::from_triplets(ctx, "matrix", [2, 2], [(0, 0, 1.0)])?;
         apart(ctx, dir, || {
-            let files =
-                || Vec::from_iter(names_in(Path::new(".")).into_iter().map(|name| (fs::read(&name).ok(), name)));
+            let files = || {
+                Vec::from_iter(
+                    names_in(Path::new("."))
+                        .into_iter()
+                        .map(|name| (fs::read(&name).ok(), name)),
+                )
+            };
             let before = files();
             ctx.barrier()?;
-            let refuse = |outcome: Result<()>| assert_refused(ctx, outcome, NotFound, &["unit 1", "working directory"]);
+            let refuse = |outcome: Result<()>| {
+                assert_refused(ctx, outcome, NotFound, &["unit 1", "working directory"])
+            };
             refuse(Npy::new("a.npy").write(ctx, &array))?;
             refuse(MatrixMarket::new("a.mtx").write(ctx, &matrix))?;
             // In the rest, only unit 0 would touch the disk.
             refuse(Checkpoints::new("saves").claim(ctx))?;
-            refuse(Checkpoints::new("saves").save(ctx, Snapshot::new().value("step", 1)).map(drop))?;
+            refuse(
+                Checkpoints::new("saves")
+                    .save(ctx, Snapshot::new().value("step", 1))
+                    .map(drop),
+            )?;
             #[cfg(feature = "hdf5")]
             {
-                refuse(dash::io::Hdf5::new("a.h5", "plain").compressed(1).write(ctx, &array))?;
-                refuse(dash::io::Hdf5::new("a.h5", "/").attribute("title", "new").write_attributes(ctx))?;
+                refuse(
+                    dash::io::Hdf5::new("a.h5", "plain")
+                        .compressed(1)
+                        .write(ctx, &array),
+                )?;
+                refuse(
+                    dash::io::Hdf5::new("a.h5", "/")
+                        .attribute("title", "new")
+                        .write_attributes(ctx),
+                )?;
             }
             assert!(files() == before);
             Ok(())

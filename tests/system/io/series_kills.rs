@@ -16,17 +16,42 @@ use crate::support::scheduled;
 
 pub const CASES: &[Case] = &[
     job!(a_unit_dies_at_every_collective, on = [InProcess]),
-    job!(sigkill_at_random, on = [InProcess, OneHost, TwoHosts], needs = h5py),
+    job!(
+        sigkill_at_random,
+        on = [InProcess, OneHost, TwoHosts],
+        needs = h5py
+    ),
     program!(append_for_ever),
 ];
 
 /// Goes on from `first` until `appended` returns false.
-fn append_steps(ctx: &Context, series: &Series, first: u64, mut appended: impl FnMut(u64) -> bool) -> Result<()> {
+fn append_steps(
+    ctx: &Context,
+    series: &Series,
+    first: u64,
+    mut appended: impl FnMut(u64) -> bool,
+) -> Result<()> {
     for step in first.. {
         let base = (step + first) as u8;
-        let u = counting(ctx, "u", ([300], Distribution::Blocked), (|i| i as u32, base))?;
-        let v = counting(ctx, "v", ([9, 9], Distribution::Cyclic), (|i| i as u32, base))?;
-        series.append(ctx, Frame::new(step, step as f64).field("u", &u).field("v", &v).attribute("base", base))?;
+        let u = counting(
+            ctx,
+            "u",
+            ([300], Distribution::Blocked),
+            (|i| i as u32, base),
+        )?;
+        let v = counting(
+            ctx,
+            "v",
+            ([9, 9], Distribution::Cyclic),
+            (|i| i as u32, base),
+        )?;
+        series.append(
+            ctx,
+            Frame::new(step, step as f64)
+                .field("u", &u)
+                .field("v", &v)
+                .attribute("base", base),
+        )?;
         if !appended(step) {
             break;
         }
@@ -40,12 +65,23 @@ fn a_unit_dies_at_every_collective(_: &Lane) {
             let (dir, finished) = (Scratch::new(), AtomicU64::new(0));
             let series = || Series::new(dir.join("run.h5"));
             let note = |step| finished.fetch_max(step + 1, Ordering::Relaxed) < 2 && step < 1;
-            let survivors = scheduled(Simulation::new(3), point).kill(victim, point).run(|ctx| {
-                match append_steps(ctx, &if is_compressed { series().compressed(1) } else { series() }, 0, note) {
-                    Err(error) if error.kind() == ErrorKind::PeerDied => Ok(()),
-                    outcome => outcome,
-                }
-            });
+            let survivors = scheduled(Simulation::new(3), point)
+                .kill(victim, point)
+                .run(|ctx| {
+                    match append_steps(
+                        ctx,
+                        &if is_compressed {
+                            series().compressed(1)
+                        } else {
+                            series()
+                        },
+                        0,
+                        note,
+                    ) {
+                        Err(error) if error.kind() == ErrorKind::PeerDied => Ok(()),
+                        outcome => outcome,
+                    }
+                });
             let check = |ctx: &Context| {
                 let series = series();
                 let frames = series.claim(ctx).and_then(|()| series.frames(ctx))?;
@@ -55,8 +91,14 @@ fn a_unit_dies_at_every_collective(_: &Lane) {
                 }
                 Ok(frames.len() as u64)
             };
-            let (found, finished) = (dash::run_in_process(1, check).unwrap()[0], finished.into_inner());
-            assert!((finished..=finished + 1).contains(&found), "unit {victim} at {point}: {found}, {finished}");
+            let (found, finished) = (
+                dash::run_in_process(1, check).unwrap()[0],
+                finished.into_inner(),
+            );
+            assert!(
+                (finished..=finished + 1).contains(&found),
+                "unit {victim} at {point}: {found}, {finished}"
+            );
             if survivors.unwrap().len() == 3 {
                 assert!(point > 20 && found == 2, "only {point} points");
                 break;
@@ -71,20 +113,33 @@ fn append_for_ever() -> Result<()> {
         let series = Series::new(&args[1]);
         series.claim(ctx)?;
         // As after a checkpoint, some steps are repeated.
-        append_steps(ctx, &series, (series.frames(ctx)?.len() as u64).saturating_sub(3), |step| {
-            if ctx.team().unit() == 0 {
-                println!("appended {step} .");
-            }
-            true
-        })
+        append_steps(
+            ctx,
+            &series,
+            (series.frames(ctx)?.len() as u64).saturating_sub(3),
+            |step| {
+                if ctx.team().unit() == 0 {
+                    println!("appended {step} .");
+                }
+                true
+            },
+        )
     };
-    if args[2] == "in-process" { dash::run_in_process(1, body).map(drop) } else { dash::run(body) }
+    if args[2] == "in-process" {
+        dash::run_in_process(1, body).map(drop)
+    } else {
+        dash::run(body)
+    }
 }
 
 /// `TEST_REPEATS` raises the number of kills.
 fn sigkill_at_random(lane: &Lane) {
     // An MPI job takes seconds to start and end; a single process takes milliseconds.
-    let (kills, ranks) = if lane.place() == Place::InProcess { (40, 1) } else { (2, 3) };
+    let (kills, ranks) = if lane.place() == Place::InProcess {
+        (40, 1)
+    } else {
+        (2, 3)
+    };
     let kills = std::env::var("TEST_REPEATS").map_or(kills, |text| text.parse().unwrap());
     let (dir, mut rng, mut repairs) = (Scratch::new(), fastrand::Rng::with_seed(1), 0);
     for kill in 0..kills {
@@ -94,11 +149,22 @@ fn sigkill_at_random(lane: &Lane) {
         let mut job = program.arg(&path).arg(lane.place().name()).spawn();
         job.wait_for("appended");
         std::thread::sleep(Duration::from_micros(rng.u64(..3000)));
-        assert!(job.signal(2 * kill % ranks, Signal::Kill), "the rank is not running\n{}", job.outcome());
+        assert!(
+            job.signal(2 * kill % ranks, Signal::Kill),
+            "the rank is not running\n{}",
+            job.outcome()
+        );
         let output = job.finish().stdout;
-        let announced =
-            output.lines().filter_map(|line| line.strip_prefix("appended ")?.strip_suffix(" .")?.parse::<u64>().ok());
-        repairs += usize::from(keep_a_copy(&path, &dir.join(format!("killed-{kill}-{}.h5", announced.max().unwrap()))));
+        let announced = output.lines().filter_map(|line| {
+            line.strip_prefix("appended ")?
+                .strip_suffix(" .")?
+                .parse::<u64>()
+                .ok()
+        });
+        repairs += usize::from(keep_a_copy(
+            &path,
+            &dir.join(format!("killed-{kill}-{}.h5", announced.max().unwrap())),
+        ));
     }
     python("h5py", SCRIPT, &dir, &["after_kills"]).unwrap();
     if std::env::var_os("TEST_REPEATS").is_some() {
@@ -106,7 +172,8 @@ fn sigkill_at_random(lane: &Lane) {
     }
 }
 
-/// The series itself stays as the kill left it, for the next job. Only a copy that ends with a journal is repaired.
+/// The series itself stays as the kill left it, for the next job. Only a copy that ends with a
+/// journal is repaired.
 fn keep_a_copy(path: &Path, copy: &Path) -> bool {
     let bytes = fs::read(path).unwrap();
     fs::write(copy, &bytes).unwrap();

@@ -26,16 +26,31 @@ const REGION: &str = "a \"region\"\\\n";
 
 fn solve(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let dawdle = || std::thread::sleep(Duration::from_millis(if team.unit() == SLOW_UNIT { 150 } else { 0 }));
+    let dawdle = || {
+        std::thread::sleep(Duration::from_millis(if team.unit() == SLOW_UNIT {
+            150
+        } else {
+            0
+        }))
+    };
     let a = Array::<u64>::new(team, "a", 4000)?;
-    let mut ring = Padded::<u8, 1>::new(team, "ring", Pattern::balanced([40], 4)?, [1], Border::Periodic)?;
+    let mut ring = Padded::<u8, 1>::new(
+        team,
+        "ring",
+        Pattern::balanced([40], 4)?,
+        [1],
+        Border::Periodic,
+    )?;
     for _ in 0..STEPS {
         team.region(REGION, dawdle);
         dash::sum(ctx, &a)?;
     }
     for _ in 0..STEPS {
         dawdle();
-        dash::exchange_while(ctx, [&mut ring], |_| dash::fill(ctx, &mut Array::<u8>::new(team, "b", 0)?, 0))?.1?;
+        dash::exchange_while(ctx, [&mut ring], |_| {
+            dash::fill(ctx, &mut Array::<u8>::new(team, "b", 0)?, 0)
+        })?
+        .1?;
     }
     for _ in 0..STEPS {
         dawdle();
@@ -60,17 +75,25 @@ fn with_a_slow_unit() -> Result<()> {
 }
 
 fn job(lane: &Lane) -> Job<'_> {
-    lane.program("profile::tables::with_a_slow_unit").ranks(4).arg(lane.place().name()).env("DASH_THREADS", "2")
+    lane.program("profile::tables::with_a_slow_unit")
+        .ranks(4)
+        .arg(lane.place().name())
+        .env("DASH_THREADS", "2")
 }
 
 /// The columns of the only row whose call is `op`.
 #[track_caller]
 fn row<'a>(table: &'a str, op: &str) -> Vec<Vec<&'a str>> {
     let rows = Vec::from_iter(
-        table.lines().filter(|line| line.contains(&format!("| {op} at tests/system/profile/tables.rs:"))),
+        table
+            .lines()
+            .filter(|line| line.contains(&format!("| {op} at tests/system/profile/tables.rs:"))),
     );
     assert_eq!(rows.len(), 1, "{op} in\n{table}");
-    rows[0].split('|').map(|column| column.split_whitespace().collect()).collect()
+    rows[0]
+        .split('|')
+        .map(|column| column.split_whitespace().collect())
+        .collect()
 }
 
 const CHECK_THE_TIMELINE: &str = r#"
@@ -92,25 +115,42 @@ fn a_slow_unit_is_named(lane: &Lane) {
     assert_eq!(table.matches("profile of 4 units").count(), 1, "{table}");
     for op in ["sum", "Padded::exchange"] {
         let row = row(table, op);
-        assert_eq!((&row[0][..], &row[4][..2.min(row[4].len())]), (&["5"; 3][..], &["unit", "3"][..]), "{table}");
-        assert!(row[3][2].ends_with("ms") || row[3][2].ends_with('s') && row[3][2].contains('.'), "{table}");
+        assert_eq!(
+            (&row[0][..], &row[4][..2.min(row[4].len())]),
+            (&["5"; 3][..], &["unit", "3"][..]),
+            "{table}"
+        );
+        assert!(
+            row[3][2].ends_with("ms") || row[3][2].ends_with('s') && row[3][2].contains('.'),
+            "{table}"
+        );
     }
     assert!(table.contains("the others waited for unit 3"), "{table}");
     assert_eq!(row(table, "find_if")[0], ["20"; 3]);
     assert_eq!(row(table, "fill")[0], ["5"; 3]);
     assert_eq!(row(table, &REGION.escape_debug().to_string())[0], ["5"; 3]);
-    assert!(row(table, "broadcast_slice")[1][2].ends_with('M'), "{table}");
+    assert!(
+        row(table, "broadcast_slice")[1][2].ends_with('M'),
+        "{table}"
+    );
     if lane.place() != Place::OneHost {
         assert!(row(table, "get")[1][0].ends_with('k'), "{table}");
     }
-    assert!(!table.contains("src/"), "a line of the library is listed:\n{table}");
+    assert!(
+        !table.contains("src/"),
+        "a line of the library is listed:\n{table}"
+    );
     python("json", CHECK_THE_TIMELINE, &dir, &[]).unwrap();
 }
 
 fn it_is_a_shared_setting_and_off_by_default(lane: &Lane) {
     assert!(!job(lane).run().assert_success().stderr.contains("profile"));
     let only_on_rank_2 = r#"[ $RANK != 2 ] || export DASH_PROFILE=/dev/null/a.json; exec "$0""#;
-    let job = crate::runtime::start_up::through_shell(lane, only_on_rank_2, "profile::tables::with_a_slow_unit");
+    let job = crate::runtime::start_up::through_shell(
+        lane,
+        only_on_rank_2,
+        "profile::tables::with_a_slow_unit",
+    );
     let outcome = job.ranks(4).env("DASH_THREADS", "2").run();
     outcome
         .assert_success()
@@ -122,13 +162,26 @@ fn doing_nothing() -> Result<()> {
     dash::run(announce_start)
 }
 
-/// Opening a named pipe holds unit 0 up until somebody reads it, and the others wait for their turn meanwhile.
+/// Opening a named pipe holds unit 0 up until somebody reads it, and the others wait for their turn
+/// meanwhile.
 fn a_slow_timeline_file_is_no_stall(lane: &Lane) {
     let dir = Scratch::new();
     let pipe = dir.join("slow.json");
-    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    let job = lane.program("profile::tables::doing_nothing").ranks(2).env("DASH_PROFILE", &pipe);
-    let mut job = job.env("DASH_STALL_REPORT", "1s").env("DASH_TIMEOUT", "2s").spawn();
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(&pipe)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let job = lane
+        .program("profile::tables::doing_nothing")
+        .ranks(2)
+        .env("DASH_PROFILE", &pipe);
+    let mut job = job
+        .env("DASH_STALL_REPORT", "1s")
+        .env("DASH_TIMEOUT", "2s")
+        .spawn();
     job.wait_for("all units have started");
     let reader = std::thread::spawn(move || {
         std::thread::sleep(Duration::from_secs(3));
@@ -142,26 +195,49 @@ fn a_slow_timeline_file_is_no_stall(lane: &Lane) {
 
 fn failures_and_deaths_stay_as_they_are(_: &Lane) {
     let profiled = || Simulation::new(3).settings(dash::Builder::new().profile(true));
-    let one_leaves = profiled().run(|ctx| if ctx.team().unit() == 0 { Ok(()) } else { ctx.barrier() });
+    let one_leaves = profiled().run(|ctx| {
+        if ctx.team().unit() == 0 {
+            Ok(())
+        } else {
+            ctx.barrier()
+        }
+    });
     assert!(one_leaves.unwrap_err().to_string().contains("unit 0"));
 
     let dir = Scratch::new();
     let settings = dash::Builder::new().timeline(dir.join("a.json"));
     let survivors = profiled().settings(settings).kill(0, 0).run(|ctx| {
         assert!(ctx.barrier().is_err());
-        if ctx.team().unit() == 0 { Ok(()) } else { ctx.team().shrink().map(drop) }
+        if ctx.team().unit() == 0 {
+            Ok(())
+        } else {
+            ctx.team().shrink().map(drop)
+        }
     });
     let timeline = std::fs::read_to_string(dir.join("a.json")).unwrap();
-    assert!(survivors.unwrap().len() == 2 && timeline.contains("unit 2") && !timeline.contains("unit 0"), "{timeline}");
+    assert!(
+        survivors.unwrap().len() == 2
+            && timeline.contains("unit 2")
+            && !timeline.contains("unit 0"),
+        "{timeline}"
+    );
 }
 
 fn a_full_timeline_keeps_its_outer_slices(_: &Lane) {
     let dir = Scratch::new();
     let simulation = Simulation::new(1).settings(dash::Builder::new().timeline(dir.join("a.json")));
-    let steps = |ctx: &Context| (0..210_000).try_for_each(|_| ctx.team().region("inner", || Result::Ok(())));
-    simulation.run(|ctx| ctx.team().region("outer", || steps(ctx))).unwrap();
+    let steps = |ctx: &Context| {
+        (0..210_000).try_for_each(|_| ctx.team().region("inner", || Result::Ok(())))
+    };
+    simulation
+        .run(|ctx| ctx.team().region("outer", || steps(ctx)))
+        .unwrap();
     let timeline = std::fs::read_to_string(dir.join("a.json")).unwrap();
-    let slices = |name: &str| timeline.matches(&format!(r#""name":"{name}","ts""#)).count();
+    let slices = |name: &str| {
+        timeline
+            .matches(&format!(r#""name":"{name}","ts""#))
+            .count()
+    };
     assert!((200_000..210_000).contains(&slices("inner")));
     assert_eq!([slices("outer"), slices("run")], [1, 1]);
 }

@@ -18,7 +18,9 @@ fn threads_run_every_kind_of_operation(ctx: &Context) -> Result<()> {
     in_scratch(ctx, |dir| {
         on_threads(4, |t| {
             let (ctx, store) = (team.context(t)?, Checkpoints::new(dir.join(t.to_string())));
-            (0..3).try_for_each(|_| matrices(&ctx, t, &input).and_then(|()| sequences(&ctx, t, &store)))
+            (0..3).try_for_each(|_| {
+                matrices(&ctx, t, &input).and_then(|()| sequences(&ctx, t, &store))
+            })
         })
         .map(drop)
     })
@@ -31,7 +33,12 @@ fn cell(i: usize, j: usize) -> i64 {
 fn matrices(ctx: &Context, t: usize, input: &Matrix<i64>) -> Result<()> {
     let mut out = Matrix::<i64>::new(ctx.team(), ("out", t), [SIDE; 2])?;
     let expect = |out: &Matrix<i64>, value: &dyn Fn(usize, usize) -> i64| {
-        out.to_vec(ctx).map(|all| assert!(all.into_iter().eq((0..SIDE * SIDE).map(|k| value(k / SIDE, k % SIDE)))))
+        out.to_vec(ctx).map(|all| {
+            assert!(
+                all.into_iter()
+                    .eq((0..SIDE * SIDE).map(|k| value(k / SIDE, k % SIDE)))
+            )
+        })
     };
     let mut shift = Stencil::new(ctx, input, [[t as isize, 1]], Border::Periodic)?;
     shift.apply(ctx, input, &mut out, |[value], out| *out = value)?;
@@ -39,7 +46,9 @@ fn matrices(ctx: &Context, t: usize, input: &Matrix<i64>) -> Result<()> {
     dash::transpose(ctx, input, &mut out)?;
     expect(&out, &|i, j| cell(j, i))?;
     dash::matmul(ctx, input, input, &mut out)?;
-    expect(&out, &|i, j| (0..SIDE).map(|k| cell(i, k) * cell(k, j)).sum())
+    expect(&out, &|i, j| {
+        (0..SIDE).map(|k| cell(i, k) * cell(k, j)).sum()
+    })
 }
 
 fn sequences(ctx: &Context, t: usize, store: &Checkpoints<'_>) -> Result<()> {
@@ -50,12 +59,23 @@ fn sequences(ctx: &Context, t: usize, store: &Checkpoints<'_>) -> Result<()> {
     dash::inclusive_scan(ctx, &ones, &mut sums, |a, b| a + b)?;
     dash::sort_by(ctx, &mut sums, |a, b| b.cmp(a))?;
     store.save(ctx, Snapshot::new().array("sums", &sums))?;
-    store.latest(ctx)?.expect("just saved").read_into(ctx, "sums", &mut ones)?;
+    store
+        .latest(ctx)?
+        .expect("just saved")
+        .read_into(ctx, "sums", &mut ones)?;
     assert!(ones.to_vec(ctx)?.into_iter().eq((1..=len).rev()));
-    assert_eq!(dash::copy_if(ctx, &sums, &mut ones, |&sum| sum % 2 == 0)?, len / 2);
+    assert_eq!(
+        dash::copy_if(ctx, &sums, &mut ones, |&sum| sum % 2 == 0)?,
+        len / 2
+    );
 
     let mut map = HashMap::<usize, usize>::new(team, ("map", t))?;
-    map.insert_or_combine(ctx, sums.local().iter().map(|&sum| (sum % 2, 1)), |a, b| a + b)?;
-    assert_eq!(map.get(ctx, [0, 1])?, [Some(len / 2), Some(len.div_ceil(2))]);
+    map.insert_or_combine(ctx, sums.local().iter().map(|&sum| (sum % 2, 1)), |a, b| {
+        a + b
+    })?;
+    assert_eq!(
+        map.get(ctx, [0, 1])?,
+        [Some(len / 2), Some(len.div_ceil(2))]
+    );
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! One program that uses most of DASH at once, from several threads, on hosts with uneven numbers of ranks.
+//! One program that uses most of DASH at once, from several threads, on hosts with uneven numbers
+//! of ranks.
 
 use dash::{Array, Border, Context, Distribution, GlobalMutex, Matrix, Op, Result, Stencil};
 
@@ -12,8 +13,15 @@ pub const CASES: &[Case] = &[case!(
     on = [InProcess, InProcessNodes]
 )];
 
-const PARTS: [fn(&Context) -> Result<()>; 7] =
-    [small_collectives, long_collectives, phases, atomics_and_a_mutex, halos, sort, teams];
+const PARTS: [fn(&Context) -> Result<()>; 7] = [
+    small_collectives,
+    long_collectives,
+    phases,
+    atomics_and_a_mutex,
+    halos,
+    sort,
+    teams,
+];
 
 fn agrees_with_serial_results(ctx: &Context) -> Result<()> {
     let team = ctx.team();
@@ -34,7 +42,8 @@ fn values(unit: usize, len: usize) -> Vec<u64> {
     (0..len).map(|index| value(unit, index)).collect()
 }
 
-/// Composes two maps `x -> ax + b`. It does not commute, so it shows operands that were taken host by host.
+/// Composes two maps `x -> ax + b`. It does not commute, so it shows operands that were taken host
+/// by host.
 fn compose([a, b]: [u64; 2], [c, d]: [u64; 2]) -> [u64; 2] {
     [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
 }
@@ -55,10 +64,16 @@ fn small_collectives(ctx: &Context) -> Result<()> {
         assert_eq!(ctx.reduce(root, mine, compose)?, all.filter(|_| me == root));
         assert_eq!(ctx.exclusive_scan(mine, compose)?, composed(me, root));
         assert_eq!(ctx.broadcast(root, mine)?, map_of(root, root));
-        assert_eq!(ctx.gather(root, value(root, me))?, (me == root).then(|| values(root, units)));
+        assert_eq!(
+            ctx.gather(root, value(root, me))?,
+            (me == root).then(|| values(root, units))
+        );
         assert_eq!(ctx.scatter(root, &values(me, units))?, value(root, me));
     }
-    assert_eq!(ctx.all_to_all(&values(me, units))?, Vec::from_iter((0..units).map(|unit| value(unit, me))));
+    assert_eq!(
+        ctx.all_to_all(&values(me, units))?,
+        Vec::from_iter((0..units).map(|unit| value(unit, me)))
+    );
     Ok(())
 }
 
@@ -69,7 +84,10 @@ fn long_collectives(ctx: &Context) -> Result<()> {
         let root = (units - 1 + 2 * round) % units;
         let mut maps = Vec::from_iter((0..len).map(|index| map_of(me, index)));
         ctx.all_reduce_slice(&mut maps, compose)?;
-        assert!((0..len).all(|index| Some(maps[index]) == composed(units, index)), "all_reduce of {len}");
+        assert!(
+            (0..len).all(|index| Some(maps[index]) == composed(units, index)),
+            "all_reduce of {len}"
+        );
         let mut news = values(me, 2 * len);
         ctx.broadcast_slice(root, &mut news)?;
         assert!(news == values(root, 2 * len), "broadcast of {len}");
@@ -78,10 +96,22 @@ fn long_collectives(ctx: &Context) -> Result<()> {
         let part = |from: usize, to: usize| values(from * units + to, from * len / units / 4);
         let from_all = |to| Vec::from_iter((0..units).map(|from| part(from, to)));
         let to_all = Vec::from_iter((0..units).map(|to| part(me, to)));
-        assert!(ctx.all_gather_varying(&to_all[0])? == from_all(0), "all_gather of {len}");
-        assert!(ctx.gather_varying(root, &to_all[0])? == (me == root).then(|| from_all(0)), "gather of {len}");
-        assert!(ctx.scatter_varying(root, &to_all)? == part(root, me), "scatter of {len}");
-        assert!(ctx.all_to_all_varying(&to_all)? == from_all(me), "all_to_all of {len}");
+        assert!(
+            ctx.all_gather_varying(&to_all[0])? == from_all(0),
+            "all_gather of {len}"
+        );
+        assert!(
+            ctx.gather_varying(root, &to_all[0])? == (me == root).then(|| from_all(0)),
+            "gather of {len}"
+        );
+        assert!(
+            ctx.scatter_varying(root, &to_all)? == part(root, me),
+            "scatter of {len}"
+        );
+        assert!(
+            ctx.all_to_all_varying(&to_all)? == from_all(me),
+            "all_to_all of {len}"
+        );
     }
     Ok(())
 }
@@ -90,12 +120,21 @@ fn long_collectives(ctx: &Context) -> Result<()> {
 fn phases(ctx: &Context) -> Result<()> {
     const EACH: usize = 5000;
     let (me, units) = (ctx.team().unit(), ctx.team().size());
-    let mut array =
-        Array::<u64>::with_distribution(ctx.team(), "phases", units * EACH, Distribution::BlockCyclic(700))?;
+    let mut array = Array::<u64>::with_distribution(
+        ctx.team(),
+        "phases",
+        units * EACH,
+        Distribution::BlockCyclic(700),
+    )?;
     for round in 0..3 {
-        array.share(ctx, |h| h.put_range(me * EACH..(me + 1) * EACH, &values(me + round, EACH)))?;
+        array.share(ctx, |h| {
+            h.put_range(me * EACH..(me + 1) * EACH, &values(me + round, EACH))
+        })?;
         let serial = Vec::from_iter((0..units).flat_map(|unit| values(unit + round, EACH)));
-        assert!(array.read(ctx, |h| h.get_range(..))? == serial, "round {round}");
+        assert!(
+            array.read(ctx, |h| h.get_range(..))? == serial,
+            "round {round}"
+        );
         assert_eq!(dash::sum(ctx, &array)?, serial.iter().sum());
     }
     Ok(())
@@ -106,7 +145,8 @@ fn atomics_and_a_mutex(ctx: &Context) -> Result<()> {
     let (team, units) = (ctx.team(), ctx.team().size());
     let (tickets, guarded, turns) = (units, 2 * units - 1, (2 * TURNS * units) as u64);
     let mutex = GlobalMutex::new(team, "mutex")?;
-    let mut counters = Array::<u64>::with_distribution(team, "counters", 2 * units, Distribution::Cyclic)?;
+    let mut counters =
+        Array::<u64>::with_distribution(team, "counters", 2 * units, Distribution::Cyclic)?;
     let one_on_each_unit = Vec::from_iter((0..units).map(|unit| (unit, 1)));
     let drawn = counters.share(ctx, |h| {
         let turn = |_| {
@@ -119,7 +159,13 @@ fn atomics_and_a_mutex(ctx: &Context) -> Result<()> {
     let mut drawn = ctx.all_gather_varying(&drawn.concat())?.concat();
     drawn.sort_unstable();
     assert_eq!(drawn, Vec::from_iter(0..turns));
-    let serial = (0..2 * units).map(|index| if index <= tickets || index == guarded { turns } else { 0 });
+    let serial = (0..2 * units).map(|index| {
+        if index <= tickets || index == guarded {
+            turns
+        } else {
+            0
+        }
+    });
     assert_eq!(counters.to_vec(ctx)?, Vec::from_iter(serial));
     Ok(())
 }
@@ -136,11 +182,15 @@ fn halos(ctx: &Context) -> Result<()> {
     for _ in 0..10 {
         stencil.apply(ctx, &now, &mut next, |taps, out| *out = update(taps))?;
         std::mem::swap(&mut now, &mut next);
-        let wrap = |at: usize, step: isize, extent: usize| (at + extent).wrapping_add_signed(step) % extent;
+        let wrap = |at: usize, step: isize, extent: usize| {
+            (at + extent).wrapping_add_signed(step) % extent
+        };
         let tap = |at: usize, [i, j]: [isize; 2]| {
             serial[wrap(at / columns, i, rows) * columns + wrap(at % columns, j, columns)]
         };
-        serial = (0..rows * columns).map(|at| update(TAPS.map(|offset| tap(at, offset)))).collect();
+        serial = (0..rows * columns)
+            .map(|at| update(TAPS.map(|offset| tap(at, offset))))
+            .collect();
     }
     assert_eq!(dash::collect(ctx, &now)?, serial);
     Ok(())
@@ -161,8 +211,10 @@ fn sort(ctx: &Context) -> Result<()> {
 fn teams(ctx: &Context) -> Result<()> {
     let (world, me) = (ctx.team(), ctx.team().unit());
     let alike = Vec::from_iter((0..world.size()).rev().filter(|unit| unit % 2 == me % 2));
-    for (team, members) in [(ctx.split_by_node()?, world.node_units()), (ctx.split(me % 2, world.size() - me)?, alike)]
-    {
+    for (team, members) in [
+        (ctx.split_by_node()?, world.node_units()),
+        (ctx.split(me % 2, world.size() - me)?, alike),
+    ] {
         let ctx = team.context("members")?;
         assert_eq!(ctx.all_gather(me)?, members);
         let mut maps = vec![map_of(me, 0); 3000];

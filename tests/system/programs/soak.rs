@@ -23,17 +23,43 @@ struct Gauge {
 
 const GAUGES: [Gauge; 5] = [
     // The allocators' high-water marks still creep up when a program is larger than all before it.
-    Gauge { name: "resident_kib", read: |_| status("VmRSS:"), slack: 2048 },
-    Gauge { name: "heap_kib", read: |ctx| Ok(ctx.team().counters().heap_bytes / 1024), slack: 0 },
-    Gauge { name: "descriptors", read: |_| Ok(fs::read_dir("/proc/self/fd")?.count() as u64), slack: 0 },
+    Gauge {
+        name: "resident_kib",
+        read: |_| status("VmRSS:"),
+        slack: 2048,
+    },
+    Gauge {
+        name: "heap_kib",
+        read: |ctx| Ok(ctx.team().counters().heap_bytes / 1024),
+        slack: 0,
+    },
+    Gauge {
+        name: "descriptors",
+        read: |_| Ok(fs::read_dir("/proc/self/fd")?.count() as u64),
+        slack: 0,
+    },
     // The C library caches the stacks and malloc arenas of ended threads.
-    Gauge { name: "mappings", read: |_| Ok(fs::read_to_string("/proc/self/maps")?.lines().count() as u64), slack: 8 },
-    Gauge { name: "threads", read: |_| status("Threads:"), slack: 0 },
+    Gauge {
+        name: "mappings",
+        read: |_| Ok(fs::read_to_string("/proc/self/maps")?.lines().count() as u64),
+        slack: 8,
+    },
+    Gauge {
+        name: "threads",
+        read: |_| status("Threads:"),
+        slack: 0,
+    },
 ];
 
 fn status(field: &str) -> Result<u64> {
     let text = fs::read_to_string("/proc/self/status")?;
-    let number = text.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
+    let number = text.lines().find_map(|line| {
+        line.strip_prefix(field)?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    });
     number.ok_or_else(|| Error::other(format!("/proc/self/status lacks {field}")))
 }
 
@@ -41,7 +67,10 @@ fn status(field: &str) -> Result<u64> {
 fn readings(ctx: &Context) -> Result<Vec<Vec<u64>>> {
     // Lets joined threads vanish and releases arrive.
     std::thread::sleep(Duration::from_millis(100));
-    GAUGES.iter().map(|gauge| ctx.all_gather((gauge.read)(ctx)?)).collect()
+    GAUGES
+        .iter()
+        .map(|gauge| ctx.all_gather((gauge.read)(ctx)?))
+        .collect()
 }
 
 fn soak() -> Result<()> {
@@ -57,8 +86,15 @@ fn soak() -> Result<()> {
             }
             let now = readings(ctx)?;
             if ctx.team().unit() == 0 {
-                let shown = GAUGES.iter().zip(&now).map(|(gauge, units)| format!(" {} {units:?}", gauge.name));
-                println!("{:.0?} programs {seed}{}", period * number, shown.collect::<String>());
+                let shown = GAUGES
+                    .iter()
+                    .zip(&now)
+                    .map(|(gauge, units)| format!(" {} {units:?}", gauge.name));
+                println!(
+                    "{:.0?} programs {seed}{}",
+                    period * number,
+                    shown.collect::<String>()
+                );
             }
             history.push(now);
         }
@@ -71,7 +107,9 @@ fn judge(history: &[Vec<Vec<u64>>], unit: usize) -> Result<()> {
         let series: Vec<_> = history.iter().map(|period| period[i][unit]).collect();
         let (warm, later) = series.split_at(WARM_UP);
         if later.iter().max().copied() > warm.iter().max().map(|most| most + slack) {
-            return Err(Error::other(format!("{name} grows on unit {unit}: {series:?}")));
+            return Err(Error::other(format!(
+                "{name} grows on unit {unit}: {series:?}"
+            )));
         }
     }
     Ok(())

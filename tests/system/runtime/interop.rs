@@ -19,7 +19,12 @@ const LEVELS: [(Threading, ThreadLevel); 3] = [
 ];
 
 fn runs_beside_the_programs_traffic(lane: &Lane) {
-    let jobs = ["0", "1", "2"].map(|level| lane.program("runtime::interop::own_mpi").ranks(4).arg(level).spawn());
+    let jobs = ["0", "1", "2"].map(|level| {
+        lane.program("runtime::interop::own_mpi")
+            .ranks(4)
+            .arg(level)
+            .spawn()
+    });
     for job in jobs {
         job.finish().assert_success();
     }
@@ -32,17 +37,25 @@ fn own_mpi() -> Result<()> {
     // This message waits through both runs, and DASH must not take it.
     let letter = 100 + world.rank();
     mpi::request::scope(|scope| {
-        let sending = world.process_at_rank((world.rank() + 1) % 4).immediate_send(scope, &letter);
+        let sending = world
+            .process_at_rank((world.rank() + 1) % 4)
+            .immediate_send(scope, &letter);
         let sending = mpi::request::WaitGuard::from(sending);
         Builder::new().run_on(&world, |ctx| {
             assert_eq!(ctx.team().info().thread_level, level);
             mix(ctx, &world)
         })?;
-        let half = world.split_by_color(Color::with_value(world.rank() % 2)).expect("a colour was given");
+        let half = world
+            .split_by_color(Color::with_value(world.rank() % 2))
+            .expect("a colour was given");
         Builder::new().run_on(&half, |ctx| mix(ctx, &half))?;
-        // Across hosts, MPICH 5.0.2 never matches so old a message to a receive from any source, even in plain C.
+        // Across hosts, MPICH 5.0.2 never matches so old a message to a receive from any source,
+        // even in plain C.
         let sender = (world.rank() + 3) % 4;
-        assert_eq!(world.process_at_rank(sender).receive::<i32>().0, 100 + sender);
+        assert_eq!(
+            world.process_at_rank(sender).receive::<i32>().0,
+            100 + sender
+        );
         drop(sending);
         Result::Ok(())
     })?;
@@ -62,7 +75,9 @@ fn mix(ctx: &Context, communicator: &SimpleCommunicator) -> Result<()> {
         a.share(ctx, |h| h.fetch_add((team.unit() + 1) % team.size(), 1))?;
         let ours = dash::sum(ctx, &a)?;
         let mut theirs = 0;
-        team.exclusive_mpi(|| communicator.all_reduce_into(&a.local()[0], &mut theirs, SystemOperation::sum()));
+        team.exclusive_mpi(|| {
+            communicator.all_reduce_into(&a.local()[0], &mut theirs, SystemOperation::sum())
+        });
         assert_eq!((ours, theirs), (round * size, round * size));
     }
     Ok(())

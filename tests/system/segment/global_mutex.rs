@@ -13,19 +13,26 @@ pub const CASES: &[Case] = &[
         hosts = ["1,1,1"],
         scheduled = [InProcess, InProcessNodes]
     ),
-    case!(a_greedy_unit_starves_nobody, units = [3], scheduled = [InProcess, InProcessNodes]),
+    case!(
+        a_greedy_unit_starves_nobody,
+        units = [3],
+        scheduled = [InProcess, InProcessNodes]
+    ),
 ];
 
 fn guards_a_plain_counter(ctx: &Context) -> Result<()> {
     let mutex = GlobalMutex::new(ctx.team(), "lock")?;
     let mut counter = Array::<u64>::new(ctx.team(), "counter", 1)?;
     let increment = |h: &dash::ShareHandle<'_, u64>| mutex.lock(|| h.put(0, h.get(0)? + 1));
-    counter.share(ctx, |h| on_threads(4, |_| (0..500).try_for_each(|_| increment(h))))?;
+    counter.share(ctx, |h| {
+        on_threads(4, |_| (0..500).try_for_each(|_| increment(h)))
+    })?;
     assert_eq!(dash::sum(ctx, &counter)?, 6000);
     Ok(())
 }
 
-/// Unit 0 takes the lock again at once. An unfair lock would serve it ahead of the units that have long been waiting.
+/// Unit 0 takes the lock again at once. An unfair lock would serve it ahead of the units that have
+/// long been waiting.
 fn a_greedy_unit_starves_nobody(ctx: &Context) -> Result<()> {
     let mutex = GlobalMutex::new(ctx.team(), "lock")?;
     let mut served = Array::<u64>::new(ctx.team(), "served", 1)?;
@@ -34,12 +41,20 @@ fn a_greedy_unit_starves_nobody(ctx: &Context) -> Result<()> {
             ctx.barrier()?;
             return mutex.lock(|| h.put(0, h.get(0)? + 1));
         }
-        // Nothing shows when the others have queued, so they get time, and more if that was too little.
+        // Nothing shows when the others have queued, so they get time, and more if that was too
+        // little.
         mutex.lock(|| ctx.barrier().map(|()| pause(100)))?;
         let mut turns = 1;
-        while mutex.lock(|| h.get(0).inspect(|&served| pause(if served < 2 { 500 } else { 0 })))? < 2 {
+        while mutex.lock(|| {
+            h.get(0)
+                .inspect(|&served| pause(if served < 2 { 500 } else { 0 }))
+        })? < 2
+        {
             turns += 1;
-            assert!(turns < 10, "unit 0 has had {turns} turns, and others wait for their first");
+            assert!(
+                turns < 10,
+                "unit 0 has had {turns} turns, and others wait for their first"
+            );
         }
         Ok(())
     })
@@ -47,8 +62,18 @@ fn a_greedy_unit_starves_nobody(ctx: &Context) -> Result<()> {
 
 fn lives_on_any_unit_and_queues_its_waiters(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    fails_everywhere(ctx, GlobalMutex::with_home(team, "nowhere", 3), ErrorKind::OutOfBounds, &["home"])?;
-    fails_everywhere(ctx, GlobalMutex::with_home(team, "split", team.unit()), ErrorKind::Mismatch, &["home"])?;
+    fails_everywhere(
+        ctx,
+        GlobalMutex::with_home(team, "nowhere", 3),
+        ErrorKind::OutOfBounds,
+        &["home"],
+    )?;
+    fails_everywhere(
+        ctx,
+        GlobalMutex::with_home(team, "split", team.unit()),
+        ErrorKind::Mismatch,
+        &["home"],
+    )?;
     let mutex = GlobalMutex::with_home(team, "lock", 2)?;
     let before = team.counters().far_requests;
     let hold = || {
@@ -56,7 +81,12 @@ fn lives_on_any_unit_and_queues_its_waiters(ctx: &Context) -> Result<()> {
         Result::Ok(())
     };
     on_threads(8, |_| (0..5).try_for_each(|_| mutex.lock(hold)))?;
-    // A waiter asks once to be told of its turn, even a neighbour before it sleeps. One that polled would ask again.
-    assert!(team.counters().far_requests - before <= 8 * 5, "{:?}", team.counters());
+    // A waiter asks once to be told of its turn, even a neighbour before it sleeps. One that polled
+    // would ask again.
+    assert!(
+        team.counters().far_requests - before <= 8 * 5,
+        "{:?}",
+        team.counters()
+    );
     ctx.barrier()
 }

@@ -9,13 +9,19 @@ use dash_system_tests::Lane;
 
 use crate::harness::Case;
 
-pub const CASES: &[Case] = &[case!(behave_as_std_does, units = [2]), job!(under_many_schedules, on = [InProcess])];
+pub const CASES: &[Case] = &[
+    case!(behave_as_std_does, units = [2]),
+    job!(under_many_schedules, on = [InProcess]),
+];
 
 fn behave_as_std_does(ctx: &Context) -> Result<()> {
     let (team, total, (sender, receiver)) = (ctx.team(), thread::Mutex::new(0), thread::channel());
     assert_eq!(receiver.try_recv(), Err(TryRecvError::Empty));
     let (start, patience) = (thread::now(), Duration::from_millis(2));
-    assert_eq!(receiver.recv_timeout(patience), Err(RecvTimeoutError::Timeout));
+    assert_eq!(
+        receiver.recv_timeout(patience),
+        Err(RecvTimeoutError::Timeout)
+    );
     thread::sleep(patience);
     assert!(thread::now() - start >= 2 * patience);
 
@@ -23,7 +29,11 @@ fn behave_as_std_does(ctx: &Context) -> Result<()> {
         for t in 1..=3 {
             let (sender, total) = (sender.clone(), &total);
             scope.spawn(move || {
-                let sum = team.context(("worker", t)).unwrap().all_reduce(t, |a, b| a + b).unwrap();
+                let sum = team
+                    .context(("worker", t))
+                    .unwrap()
+                    .all_reduce(t, |a, b| a + b)
+                    .unwrap();
                 let mut total = total.lock().unwrap();
                 let before = *total;
                 thread::yield_now();
@@ -43,5 +53,8 @@ fn behave_as_std_does(ctx: &Context) -> Result<()> {
 }
 
 fn under_many_schedules(_: &Lane) {
-    Simulation::new(2).nodes(2).explore(200, behave_as_std_does).unwrap();
+    Simulation::new(2)
+        .nodes(2)
+        .explore(200, behave_as_std_does)
+        .unwrap();
 }

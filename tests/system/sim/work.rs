@@ -18,7 +18,10 @@ pub const CASES: &[Case] = &[
 #[track_caller]
 fn explore(main: impl Fn(&Context) -> Result<()> + Sync) {
     for (units, nodes) in [(3, 1), (3, 2), (6, 3)] {
-        Simulation::new(units).nodes(nodes).explore(schedules() * 3 / units as u64, &main).unwrap();
+        Simulation::new(units)
+            .nodes(nodes)
+            .explore(schedules() * 3 / units as u64, &main)
+            .unwrap();
     }
 }
 
@@ -26,7 +29,11 @@ fn items_are_right(_: &Lane) {
     explore(items::items_allocate_and_nest);
     explore(|ctx| {
         ctx.set_workers(1 + ctx.team().unit() % 2);
-        items::fail_every_other_item(ctx, &table(ctx, 20)?, &Vec::from_iter(0..items::LEFT_ALONE.len()))
+        items::fail_every_other_item(
+            ctx,
+            &table(ctx, 20)?,
+            &Vec::from_iter(0..items::LEFT_ALONE.len()),
+        )
     });
 }
 
@@ -69,6 +76,10 @@ fn a_death_ends_every_wait(_: &Lane) {
                 }
             }
         };
-        Simulation::new(4).nodes(2).deaths(2).explore(2 * schedules(), recover).unwrap();
+        Simulation::new(4)
+            .nodes(2)
+            .deaths(2)
+            .explore(2 * schedules(), recover)
+            .unwrap();
     }
 }

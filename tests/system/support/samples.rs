@@ -1,4 +1,5 @@
-//! Seeded random arrays, each with a serial copy to compare against. Every unit draws the same ones.
+//! Seeded random arrays, each with a serial copy to compare against. Every unit draws the same
+//! ones.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -36,10 +37,22 @@ impl<const N: usize> Sample<N> {
     pub fn expect(&self, ctx: &Context, expected: impl IntoIterator<Item = u64>) -> Result<()> {
         let (mut whole, expected) = (self.whole.clone(), Vec::from_iter(expected));
         assert_eq!(expected.len(), self.positions.len());
-        self.positions.iter().zip(expected).for_each(|(&position, value)| whole[position] = value);
-        let ours: Vec<_> =
-            self.array.local_indices().map(|index| whole[position_of(index, self.array.shape())]).collect();
-        assert!(self.array.local() == ours, "{:?} of {:?}, {:?}", self.region, self.array, ctx.policy());
+        self.positions
+            .iter()
+            .zip(expected)
+            .for_each(|(&position, value)| whole[position] = value);
+        let ours: Vec<_> = self
+            .array
+            .local_indices()
+            .map(|index| whole[position_of(index, self.array.shape())])
+            .collect();
+        assert!(
+            self.array.local() == ours,
+            "{:?} of {:?}, {:?}",
+            self.region,
+            self.array,
+            ctx.policy()
+        );
         Ok(())
     }
 }
@@ -50,19 +63,40 @@ pub struct Round<'a, const N: usize> {
     pub rng: fastrand::Rng,
     shape: [usize; N],
     made: usize,
-    /// The last sample's pattern and box, which the next often shares so that the aligned paths run too.
+    /// The last sample's pattern and box, which the next often shares so that the aligned paths run
+    /// too.
     last: Option<(Pattern<N>, [Range<usize>; N])>,
 }
 
 /// Runs `body` on empty, tiny and larger shapes, with and without threads.
-pub fn rounds<const N: usize>(ctx: &Context, body: fn(&Context, &mut Round<'_, N>) -> Result<()>) -> Result<()> {
+pub fn rounds<const N: usize>(
+    ctx: &Context,
+    body: fn(&Context, &mut Round<'_, N>) -> Result<()>,
+) -> Result<()> {
     let policy = ctx.policy();
-    let longest: &[usize] = if N == 1 { &[0, 1, 3, 9, 40, 40, 300, 2000] } else { &[1, 3, 6, 12, 12, 40] };
+    let longest: &[usize] = if N == 1 {
+        &[0, 1, 3, 9, 40, 40, 300, 2000]
+    } else {
+        &[1, 3, 6, 12, 12, 40]
+    };
     for (round, &longest) in longest.repeat(2).iter().enumerate() {
         let mut rng = fastrand::Rng::with_seed((1000 * ctx.team().size() + 100 * N + round) as u64);
-        ctx.set_policy(if rng.bool() { Policy::Parallel } else { Policy::Sequential });
+        ctx.set_policy(if rng.bool() {
+            Policy::Parallel
+        } else {
+            Policy::Sequential
+        });
         let shape = from_fn(|_| rng.usize(longest / 2..=longest));
-        body(ctx, &mut Round { ctx, rng, shape, made: 0, last: None })?;
+        body(
+            ctx,
+            &mut Round {
+                ctx,
+                rng,
+                shape,
+                made: 0,
+                last: None,
+            },
+        )?;
     }
     ctx.set_policy(policy);
     Ok(())
@@ -83,7 +117,12 @@ impl<const N: usize> Round<'_, N> {
         for (index, element) in array.local_indices().zip(array.local_mut()) {
             *element = whole[position_of(index, shape)];
         }
-        let is_inside = |&position: &usize| index_at(position, shape).iter().zip(&region).all(|(i, r)| r.contains(i));
+        let is_inside = |&position: &usize| {
+            index_at(position, shape)
+                .iter()
+                .zip(&region)
+                .all(|(i, r)| r.contains(i))
+        };
         let positions: Vec<_> = (0..whole.len()).filter(is_inside).collect();
         Ok(Sample {
             values: positions.iter().map(|&position| whole[position]).collect(),
@@ -101,28 +140,49 @@ impl<const N: usize> Round<'_, N> {
             start..start + len
         });
         let shape = from_fn(|axis| region[axis].end + self.rng.usize(0..=margin));
-        Ok((pattern(&mut self.rng, shape, self.ctx.team().size())?, region))
+        Ok((
+            pattern(&mut self.rng, shape, self.ctx.team().size())?,
+            region,
+        ))
     }
 }
 
 /// Any kind of axis on any grid of `units`, and now and then of fewer.
-pub fn pattern<const N: usize>(rng: &mut fastrand::Rng, shape: [usize; N], mut units: usize) -> Result<Pattern<N>> {
+pub fn pattern<const N: usize>(
+    rng: &mut fastrand::Rng,
+    shape: [usize; N],
+    mut units: usize,
+) -> Result<Pattern<N>> {
     if rng.u8(..5) == 0 {
         units = rng.usize(1..=units);
     }
     let mut axes = Vec::new();
     for (axis, len) in shape.into_iter().enumerate() {
-        let factors: Vec<_> = (1..=units).filter(|&factor| units.is_multiple_of(factor)).collect();
-        let parts = if axis + 1 == N { units } else { factors[rng.usize(..factors.len())] };
+        let factors: Vec<_> = (1..=units)
+            .filter(|&factor| units.is_multiple_of(factor))
+            .collect();
+        let parts = if axis + 1 == N {
+            units
+        } else {
+            factors[rng.usize(..factors.len())]
+        };
         units /= parts;
         axes.push(match rng.u8(0..4) {
             0 => Axis::new(len, Distribution::Blocked, parts)?,
             1 => Axis::new(len, Distribution::Cyclic, parts)?,
             2 => Axis::new(len, Distribution::BlockCyclic(rng.usize(2..9)), parts)?,
             _ => {
-                let mut cuts: Vec<_> = (1..parts).map(|_| rng.usize(0..=len)).chain([0, len]).collect();
+                let mut cuts: Vec<_> = (1..parts)
+                    .map(|_| rng.usize(0..=len))
+                    .chain([0, len])
+                    .collect();
                 cuts.sort_unstable();
-                Axis::irregular(&cuts.windows(2).map(|cut| cut[1] - cut[0]).collect::<Vec<_>>())?
+                Axis::irregular(
+                    &cuts
+                        .windows(2)
+                        .map(|cut| cut[1] - cut[0])
+                        .collect::<Vec<_>>(),
+                )?
             }
         });
     }

@@ -1,4 +1,5 @@
-//! Random arrays for property tests. Every unit draws the same numbers, so all build the same arrays.
+//! Random arrays for property tests. Every unit draws the same numbers, so all build the same
+//! arrays.
 
 use std::array::from_fn;
 
@@ -7,7 +8,8 @@ use fastrand::Rng;
 
 use crate::support::samples::{self, position_of};
 
-/// Runs `body` once for each seed, every fourth time on the unit's threads, and names the seed that fails.
+/// Runs `body` once for each seed, every fourth time on the unit's threads, and names the seed that
+/// fails.
 pub fn for_seeds(ctx: &Context, seeds: u64, body: impl Fn(&mut Rng) -> Result<()>) -> Result<()> {
     struct Report(u64);
     impl Drop for Report {
@@ -19,7 +21,11 @@ pub fn for_seeds(ctx: &Context, seeds: u64, body: impl Fn(&mut Rng) -> Result<()
     }
     for seed in 0..seeds {
         let _report = Report(seed);
-        ctx.set_policy(if seed % 4 == 3 { Policy::Parallel } else { Policy::Auto });
+        ctx.set_policy(if seed % 4 == 3 {
+            Policy::Parallel
+        } else {
+            Policy::Auto
+        });
         body(&mut Rng::with_seed(seed)).inspect_err(|_| eprintln!("failing seed: {seed}"))?;
     }
     Ok(())
@@ -30,7 +36,11 @@ pub fn pattern<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N
 }
 
 /// A pattern that gives each unit one block, or none.
-pub fn block_pattern<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N]) -> Pattern<N> {
+pub fn block_pattern<const N: usize>(
+    ctx: &Context,
+    random: &mut Rng,
+    shape: [usize; N],
+) -> Pattern<N> {
     let any = pattern(ctx, random, shape);
     let axes = any.axes().each_ref().map(|axis| match axis.distribution() {
         None | Some(Distribution::Blocked) => axis.clone(),
@@ -48,7 +58,10 @@ pub fn array_of<T: Element, const N: usize, I: Coordinates<N>>(
 ) -> Result<NArray<T, N, I>> {
     let mut array = NArray::with_pattern(ctx.team(), id, pattern.clone())?;
     for (offset, slot) in array.local_mut().iter_mut().enumerate() {
-        *slot = values[position_of(pattern.global_index(ctx.team().unit(), offset).unwrap(), pattern.shape())];
+        *slot = values[position_of(
+            pattern.global_index(ctx.team().unit(), offset).unwrap(),
+            pattern.shape(),
+        )];
     }
     Ok(array)
 }
@@ -56,5 +69,6 @@ pub fn array_of<T: Element, const N: usize, I: Coordinates<N>>(
 /// Every index below `shape`, in row-major order.
 pub fn indices<const N: usize>(shape: [usize; N]) -> impl Iterator<Item = [usize; N]> {
     let stride = move |axis: usize| shape[axis + 1..].iter().product::<usize>();
-    (0..shape.iter().product()).map(move |position: usize| from_fn(|axis| position / stride(axis) % shape[axis]))
+    (0..shape.iter().product())
+        .map(move |position: usize| from_fn(|axis| position / stride(axis) % shape[axis]))
 }

@@ -12,16 +12,25 @@ const EACH: usize = 100;
 pub fn print() -> Result<usize> {
     print_header("Messages, on the worst unit");
     let worst = |placement: Placement, count: fn(&Context) -> Result<u64>, limit: u64| {
-        let worst =
-            placement.simulation().run(|world| count(&placement.context(world)?))?.into_iter().max().unwrap_or(0);
+        let worst = placement
+            .simulation()
+            .run(|world| count(&placement.context(world)?))?
+            .into_iter()
+            .max()
+            .unwrap_or(0);
         Ok((worst.to_string(), worst <= limit))
     };
     // A migration has three collectives: its check, its exchange and its commit.
     let each_collective = |placement: Placement| 2 * u64::from(placement.units.ilog2());
-    Ok(print_lines("fetching ghosts of 4 neighbours", |placement| worst(placement, fetch, NEIGHBOURS))?
-        + print_lines("migrating to 4 neighbours", |placement| {
-            worst(placement, migrate, NEIGHBOURS + 3 * each_collective(placement))
-        })?)
+    Ok(print_lines("fetching ghosts of 4 neighbours", |placement| {
+        worst(placement, fetch, NEIGHBOURS)
+    })? + print_lines("migrating to 4 neighbours", |placement| {
+        worst(
+            placement,
+            migrate,
+            NEIGHBOURS + 3 * each_collective(placement),
+        )
+    })?)
 }
 
 fn neighbours(ctx: &Context) -> [usize; NEIGHBOURS as usize] {
@@ -35,7 +44,9 @@ fn fetch(ctx: &Context) -> Result<u64> {
     let plan = GhostPlan::new(
         ctx,
         values.pattern(),
-        neighbours(ctx).into_iter().flat_map(|unit| unit * EACH..unit * EACH + 10),
+        neighbours(ctx)
+            .into_iter()
+            .flat_map(|unit| unit * EACH..unit * EACH + 10),
     )?;
     let mut ghosts = vec![0; plan.ghost_len()];
     let [messages, _] = sent_by(ctx, || plan.fetch(ctx, values.local(), &mut ghosts))?;
@@ -47,6 +58,9 @@ fn migrate(ctx: &Context) -> Result<u64> {
     let mut list = List::new(ctx.team(), "list")?;
     list.local_mut().extend(neighbours(ctx).repeat(EACH));
     let [messages, _] = sent_by(ctx, || list.migrate(ctx, |unit| *unit))?;
-    assert_eq!(list.local(), [ctx.team().unit(); NEIGHBOURS as usize * EACH]);
+    assert_eq!(
+        list.local(),
+        [ctx.team().unit(); NEIGHBOURS as usize * EACH]
+    );
     Ok(messages)
 }

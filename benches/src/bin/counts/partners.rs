@@ -10,11 +10,23 @@ const LENGTHS: [usize; 3] = [1, 2049, 1 << 16];
 /// Returns the number of misses.
 pub fn print() -> Result<usize> {
     print_header("Network partners, on the worst node");
-    print_lines("barriers, all-reduces and broadcasts together", |placement| {
-        let counts = placement.simulation().run(|world| partners(&placement.context(world)?))?;
-        let worst: u64 = counts.chunks(placement.per_node).map(|node| node.iter().sum()).max().unwrap_or(0);
-        Ok((worst.to_string(), worst <= 2 * u64::from(placement.nodes().ilog2()) + 2))
-    })
+    print_lines(
+        "barriers, all-reduces and broadcasts together",
+        |placement| {
+            let counts = placement
+                .simulation()
+                .run(|world| partners(&placement.context(world)?))?;
+            let worst: u64 = counts
+                .chunks(placement.per_node)
+                .map(|node| node.iter().sum())
+                .max()
+                .unwrap_or(0);
+            Ok((
+                worst.to_string(),
+                worst <= 2 * u64::from(placement.nodes().ilog2()) + 2,
+            ))
+        },
+    )
 }
 
 /// Since the start of the job, so the making of the team counts too.

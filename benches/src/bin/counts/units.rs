@@ -23,11 +23,31 @@ struct Operation {
 }
 
 const OPERATIONS: [Operation; 5] = [
-    Operation { name: "barrier", per_doubling: Some(2), run: |ctx| sent_by(ctx, || ctx.barrier()) },
-    Operation { name: "all-reduce", per_doubling: Some(2), run: all_reduce },
-    Operation { name: "allocate and drop", per_doubling: Some(4), run: allocate },
-    Operation { name: "halo exchange", per_doubling: None, run: halo },
-    Operation { name: "sort", per_doubling: None, run: sort },
+    Operation {
+        name: "barrier",
+        per_doubling: Some(2),
+        run: |ctx| sent_by(ctx, || ctx.barrier()),
+    },
+    Operation {
+        name: "all-reduce",
+        per_doubling: Some(2),
+        run: all_reduce,
+    },
+    Operation {
+        name: "allocate and drop",
+        per_doubling: Some(4),
+        run: allocate,
+    },
+    Operation {
+        name: "halo exchange",
+        per_doubling: None,
+        run: halo,
+    },
+    Operation {
+        name: "sort",
+        per_doubling: None,
+        run: sort,
+    },
 ];
 
 pub fn sent_by(ctx: &Context, operation: impl FnOnce() -> Result<()>) -> Result<Sent> {
@@ -36,32 +56,56 @@ pub fn sent_by(ctx: &Context, operation: impl FnOnce() -> Result<()>) -> Result<
     operation()?;
     let after = ctx.team().counters();
     ctx.barrier()?;
-    Ok([after.messages_sent - before.messages_sent, after.bytes_sent - before.bytes_sent])
+    Ok([
+        after.messages_sent - before.messages_sent,
+        after.bytes_sent - before.bytes_sent,
+    ])
 }
 
 fn all_reduce(ctx: &Context) -> Result<Sent> {
-    sent_by(ctx, || ctx.all_reduce(1, |a, b| a + b).map(|sum: usize| assert_eq!(sum, ctx.team().size())))
+    sent_by(ctx, || {
+        ctx.all_reduce(1, |a, b| a + b)
+            .map(|sum: usize| assert_eq!(sum, ctx.team().size()))
+    })
 }
 
 fn allocate(ctx: &Context) -> Result<Sent> {
-    sent_by(ctx, || Array::<u64>::new(ctx.team(), "scratch", 128 * ctx.team().size()).map(drop))
+    sent_by(ctx, || {
+        Array::<u64>::new(ctx.team(), "scratch", 128 * ctx.team().size()).map(drop)
+    })
 }
 
 fn halo(ctx: &Context) -> Result<Sent> {
     let doublings = ctx.team().size().ilog2();
-    let shape = [TILE_SIDE << doublings.div_ceil(2), TILE_SIDE << (doublings / 2)];
-    let (mut grid, mut next) =
-        (Matrix::<f64>::new(ctx.team(), "grid", shape)?, Matrix::new(ctx.team(), "next", shape)?);
+    let shape = [
+        TILE_SIDE << doublings.div_ceil(2),
+        TILE_SIDE << (doublings / 2),
+    ];
+    let (mut grid, mut next) = (
+        Matrix::<f64>::new(ctx.team(), "grid", shape)?,
+        Matrix::new(ctx.team(), "next", shape)?,
+    );
     dash::fill(ctx, &mut grid, 1.0)?;
-    let mut step = Stencil::new(ctx, &grid, [[-1, 0], [1, 0], [0, -1], [0, 1]], Border::Periodic)?;
-    let sent = sent_by(ctx, || step.apply(ctx, &grid, &mut next, |around, out: &mut f64| *out = around.iter().sum()))?;
+    let mut step = Stencil::new(
+        ctx,
+        &grid,
+        [[-1, 0], [1, 0], [0, -1], [0, 1]],
+        Border::Periodic,
+    )?;
+    let sent = sent_by(ctx, || {
+        step.apply(ctx, &grid, &mut next, |around, out: &mut f64| {
+            *out = around.iter().sum()
+        })
+    })?;
     assert!(next.local().iter().all(|&sum| sum == 4.0));
     Ok(sent)
 }
 
 fn sort(ctx: &Context) -> Result<Sent> {
     let mut keys = Array::<u64>::new(ctx.team(), "keys", KEYS_A_UNIT * ctx.team().size())?;
-    dash::generate(ctx, &mut keys, |i| fastrand::Rng::with_seed(i as u64).u64(..))?;
+    dash::generate(ctx, &mut keys, |i| {
+        fastrand::Rng::with_seed(i as u64).u64(..)
+    })?;
     let sent = sent_by(ctx, || dash::sort(ctx, &mut keys))?;
     assert!(keys.local().is_sorted());
     Ok(sent)
@@ -70,22 +114,47 @@ fn sort(ctx: &Context) -> Result<Sent> {
 /// The most messages and bytes of any unit, and a unit's mean share of the peak of Rust's heap.
 fn count(operation: &Operation, units: usize) -> Result<[u64; 3]> {
     HEAP.reset_peak_usage();
-    let sent = Simulation::new(units).nodes(units).settings(Builder::new().threads(1)).run(operation.run)?;
-    let [messages, bytes] = [0, 1].map(|kind| sent.iter().map(|unit| unit[kind]).max().unwrap_or(0));
-    let limit = operation.per_doubling.map_or(u64::MAX, |each| each * u64::from(units.ilog2()));
-    assert!(messages <= limit, "{} sends {messages} messages on one of {units} units", operation.name);
+    let sent = Simulation::new(units)
+        .nodes(units)
+        .settings(Builder::new().threads(1))
+        .run(operation.run)?;
+    let [messages, bytes] =
+        [0, 1].map(|kind| sent.iter().map(|unit| unit[kind]).max().unwrap_or(0));
+    let limit = operation
+        .per_doubling
+        .map_or(u64::MAX, |each| each * u64::from(units.ilog2()));
+    assert!(
+        messages <= limit,
+        "{} sends {messages} messages on one of {units} units",
+        operation.name
+    );
     Ok([messages, bytes, (HEAP.peak_usage() / units / 1024) as u64])
 }
 
 /// Panics if a small collective sends more than O(log P) messages.
 pub fn print() -> Result<()> {
-    println!("| Operation | One unit's |{}", UNITS.map(|units| format!(" P = {units} |")).concat());
+    println!(
+        "| Operation | One unit's |{}",
+        UNITS.map(|units| format!(" P = {units} |")).concat()
+    );
     println!("|---|---|{}", "--:|".repeat(UNITS.len()));
     for operation in &OPERATIONS {
-        let counts = UNITS.iter().map(|&units| count(operation, units)).collect::<Result<Vec<_>>>()?;
-        for (kind, what) in ["messages", "bytes sent", "KiB of heap"].into_iter().enumerate() {
-            let cells: String = counts.iter().map(|count| format!(" {} |", count[kind])).collect();
-            println!("| {} | {what} |{cells}", if kind == 0 { operation.name } else { "" });
+        let counts = UNITS
+            .iter()
+            .map(|&units| count(operation, units))
+            .collect::<Result<Vec<_>>>()?;
+        for (kind, what) in ["messages", "bytes sent", "KiB of heap"]
+            .into_iter()
+            .enumerate()
+        {
+            let cells: String = counts
+                .iter()
+                .map(|count| format!(" {} |", count[kind]))
+                .collect();
+            println!(
+                "| {} | {what} |{cells}",
+                if kind == 0 { operation.name } else { "" }
+            );
         }
     }
     Ok(())

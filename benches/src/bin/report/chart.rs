@@ -1,4 +1,5 @@
-//! The timed rows as bars on a logarithmic scale, which start where DASH and the baseline are equal.
+//! The timed rows as bars on a logarithmic scale, which start where DASH and the baseline are
+//! equal.
 
 use crate::results::Run;
 
@@ -29,7 +30,11 @@ fn rectangle([left, right]: [f64; 2], y: f64, height: f64, colour: &str) -> Stri
 }
 
 pub fn draw(run: &Run) -> String {
-    let timed: Vec<_> = run.results.iter().filter(|result| result.row.is_timed()).collect();
+    let timed: Vec<_> = run
+        .results
+        .iter()
+        .filter(|result| result.row.is_timed())
+        .collect();
     let bars = LINE * timed.len() as f64;
     let height = TOP + bars + 30.0;
     let mut parts = vec![
@@ -41,20 +46,45 @@ pub fn draw(run: &Run) -> String {
             WIDTH / 2.0,
             24.0,
             "middle",
-            format!("DASH's time over the baseline's on {}: left of 1 is faster", run.mpi),
+            format!(
+                "DASH's time over the baseline's on {}: left of 1 is faster",
+                run.mpi
+            ),
         ),
-        text(WIDTH / 2.0, 44.0, "middle", "A black mark is the target; an orange bar misses it"),
+        text(
+            WIDTH / 2.0,
+            44.0,
+            "middle",
+            "A black mark is the target; an orange bar misses it",
+        ),
     ];
     for tick in [0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0] {
-        parts.push(rectangle([x(tick); 2], TOP, bars, if tick == 1.0 { "#777" } else { "#ddd" }));
+        parts.push(rectangle(
+            [x(tick); 2],
+            TOP,
+            bars,
+            if tick == 1.0 { "#777" } else { "#ddd" },
+        ));
         parts.push(text(x(tick), TOP + bars + 18.0, "middle", tick));
     }
     for (line, result) in timed.iter().enumerate() {
         let y = TOP + LINE * line as f64;
         let colour = if result.is_missed() { MISSED } else { MET };
         parts.push(text(LEFT - 12.0, y + 14.0, "end", result.row.name));
-        parts.push(rectangle([x(1.0), x(result.ratio)], y + 4.0, LINE - 8.0, colour));
-        let mark = |target| rectangle([x(target) - 1.0, x(target) + 1.0], y + 1.0, LINE - 2.0, "black");
+        parts.push(rectangle(
+            [x(1.0), x(result.ratio)],
+            y + 4.0,
+            LINE - 8.0,
+            colour,
+        ));
+        let mark = |target| {
+            rectangle(
+                [x(target) - 1.0, x(target) + 1.0],
+                y + 1.0,
+                LINE - 2.0,
+                "black",
+            )
+        };
         parts.extend(result.row.target.map(mark));
         parts.push(text(RIGHT + 8.0, y + 14.0, "start", result.ratio));
     }

@@ -22,8 +22,13 @@ impl Run {
     pub fn parse(text: &str) -> Result<Self> {
         let mut lines = text.lines();
         let mpi = lines.next().unwrap_or_default().into();
-        let parse = |line| Measured::parse(line).ok_or_else(|| Error::other(format!("not a result: {line:?}")));
-        Ok(Run { mpi, results: lines.map(parse).collect::<Result<_>>()? })
+        let parse = |line| {
+            Measured::parse(line).ok_or_else(|| Error::other(format!("not a result: {line:?}")))
+        };
+        Ok(Run {
+            mpi,
+            results: lines.map(parse).collect::<Result<_>>()?,
+        })
     }
 
     pub fn find(&self, name: &str) -> Option<&Measured> {
@@ -33,9 +38,15 @@ impl Run {
 
 impl Measured {
     fn parse(line: &str) -> Option<Self> {
-        let [name, ratio, ours, baseline, unit] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let [name, ratio, ours, baseline, unit] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         let figures = format!("{ours} / {baseline} {unit}");
-        Some(Measured { row: rows::find(name).ok()?, ratio: ratio.parse().ok()?, figures })
+        Some(Measured {
+            row: rows::find(name).ok()?,
+            ratio: ratio.parse().ok()?,
+            figures,
+        })
     }
 
     pub fn is_missed(&self) -> bool {

@@ -1,7 +1,8 @@
 //! The long data of one call, after its header exchange. Both sides know its lengths.
 //!
-//! Between two units it is one run of bytes, cut into blocks. The receiver credits what it has taken in, and the sender
-//! keeps within a window, so a fast sender cannot fill a slow receiver's memory.
+//! Between two units it is one run of bytes, cut into blocks. The receiver credits what it has
+//! taken in, and the sender keeps within a window, so a fast sender cannot fill a slow receiver's
+//! memory.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
@@ -33,7 +34,8 @@ struct Peer {
     owed: usize,
     /// Bytes that the current transfer still expects from this peer.
     due: usize,
-    /// For each run of bytes that the present transfer awaits: its place in the list, and how much of it has come.
+    /// For each run of bytes that the present transfer awaits: its place in the list, and how much
+    /// of it has come.
     inflows: VecDeque<(usize, usize)>,
 }
 
@@ -53,48 +55,108 @@ pub(crate) struct Channel<'a> {
 }
 
 impl<'a> Channel<'a> {
-    /// Blocks hold whole elements. At most `fan_in` units send to any one at a time. All units must pass the same
-    /// `element_size` and `fan_in`, from which both ends work out the block size.
+    /// Blocks hold whole elements. At most `fan_in` units send to any one at a time. All units must
+    /// pass the same `element_size` and `fan_in`, from which both ends work out the block size.
     pub fn open(stream: &'a Stream, turn: Turn, element_size: usize, fan_in: usize) -> Self {
-        Channel { stream, turn, element_size, fan_in, peers: BTreeMap::new() }
+        Channel {
+            stream,
+            turn,
+            element_size,
+            fan_in,
+            peers: BTreeMap::new(),
+        }
     }
 
     fn peer(&mut self, unit: usize) -> (usize, &mut Peer) {
-        let (site, unit) = (&self.stream.engine().site, self.stream.team.members().world_unit(unit));
+        let (site, unit) = (
+            &self.stream.engine().site,
+            self.stream.team.members().world_unit(unit),
+        );
         let share = (INFLOW_BYTES / WINDOW_BLOCKS / self.fan_in.max(1)).max(SMALLEST_BLOCK_BYTES);
-        let most =
-            site.far_block_bytes().min(share).min(if site.near.contains_key(&unit) { RIDE_BYTES } else { share });
+        let most = site
+            .far_block_bytes()
+            .min(share)
+            .min(if site.near.contains_key(&unit) {
+                RIDE_BYTES
+            } else {
+                share
+            });
         let block = (most / self.element_size).max(1) * self.element_size;
-        (unit, self.peers.entry(unit).or_insert_with(|| Peer { block, ..Peer::default() }))
+        (
+            unit,
+            self.peers.entry(unit).or_insert_with(|| Peer {
+                block,
+                ..Peer::default()
+            }),
+        )
     }
 
-    /// Sends each slice to its unit, and fills each slice from its unit. Those of one unit go in the order of the list.
-    pub async fn copy(&mut self, sends: &[(usize, &[u8])], rooms: &mut [(usize, &mut [u8])]) -> Result<()> {
+    /// Sends each slice to its unit, and fills each slice from its unit. Those of one unit go in
+    /// the order of the list.
+    pub async fn copy(
+        &mut self,
+        sends: &[(usize, &[u8])],
+        rooms: &mut [(usize, &mut [u8])],
+    ) -> Result<()> {
         let receives = Runs::from_iter(rooms.iter().map(|(unit, room)| (*unit, room.len())));
         self.transfer(sends, receives, Intake::Rooms(rooms)).await
     }
 
     /// As `copy`, but hands whole elements to `sink`.
-    pub async fn feed(&mut self, sends: &[(usize, &[u8])], receives: Runs, sink: &mut Sink<'_>) -> Result<()> {
-        self.transfer(sends, receives, Intake::Sink { sink, element_size: self.element_size }).await
+    pub async fn feed(
+        &mut self,
+        sends: &[(usize, &[u8])],
+        receives: Runs,
+        sink: &mut Sink<'_>,
+    ) -> Result<()> {
+        self.transfer(
+            sends,
+            receives,
+            Intake::Sink {
+                sink,
+                element_size: self.element_size,
+            },
+        )
+        .await
     }
 
     /// Neither list may name this unit. An error ends the stream.
-    async fn transfer(&mut self, sends: &[(usize, &[u8])], receives: Runs, intake: Intake<'_, '_>) -> Result<()> {
+    async fn transfer(
+        &mut self,
+        sends: &[(usize, &[u8])],
+        receives: Runs,
+        intake: Intake<'_, '_>,
+    ) -> Result<()> {
         #[cfg(feature = "tracing")]
         let _span = tracing::debug_span!(
             target: "dash", "transfer", unit = self.stream.team.unit(), id = %self.stream.key.id, op = self.turn.origin.op,
             bytes = sends.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
         )
         .entered();
-        self.run(sends, receives, intake).await.map_err(|error| self.stream.abandon(self.turn, error))
+        self.run(sends, receives, intake)
+            .await
+            .map_err(|error| self.stream.abandon(self.turn, error))
     }
 
-    async fn run(&mut self, sends: &[(usize, &[u8])], mut receives: Runs, mut intake: Intake<'_, '_>) -> Result<()> {
-        let gone = self.stream.swap_offers(self.turn, sends, &mut receives, &mut intake).await?;
+    async fn run(
+        &mut self,
+        sends: &[(usize, &[u8])],
+        mut receives: Runs,
+        mut intake: Intake<'_, '_>,
+    ) -> Result<()> {
+        let gone = self
+            .stream
+            .swap_offers(self.turn, sends, &mut receives, &mut intake)
+            .await?;
         let mut outflows = BTreeMap::<usize, VecDeque<&[u8]>>::new();
-        for &(unit, bytes) in sends.iter().filter(|(unit, bytes)| !bytes.is_empty() && !gone.contains(unit)) {
-            outflows.entry(self.peer(unit).0).or_default().push_back(bytes);
+        for &(unit, bytes) in sends
+            .iter()
+            .filter(|(unit, bytes)| !bytes.is_empty() && !gone.contains(unit))
+        {
+            outflows
+                .entry(self.peer(unit).0)
+                .or_default()
+                .push_back(bytes);
         }
         // Each unit starts with its next neighbour, so that they do not all crowd unit 0.
         let later = outflows.split_off(&self.stream.engine().site.me);
@@ -108,7 +170,11 @@ impl<'a> Channel<'a> {
         if self.peers.is_empty() {
             return Ok(());
         }
-        self.stream.engine().parcels.lock().open(self.stream.data_key(self.turn, tag::CREDIT));
+        self.stream
+            .engine()
+            .parcels
+            .lock()
+            .open(self.stream.data_key(self.turn, tag::CREDIT));
         let mut arrived = Vec::new();
         loop {
             let has_sent = self.send_blocks(&mut outflows);
@@ -130,10 +196,12 @@ impl<'a> Channel<'a> {
     }
 
     fn may_send(&self, to: usize) -> bool {
-        self.peers[&to].uncredited < self.peers[&to].window() && self.stream.engine().transport().has_room(to)
+        self.peers[&to].uncredited < self.peers[&to].window()
+            && self.stream.engine().transport().has_room(to)
     }
 
-    /// Sends one block to each of the first `OUTFLOWS_AT_ONCE` peers whose window has room. Returns whether any went.
+    /// Sends one block to each of the first `OUTFLOWS_AT_ONCE` peers whose window has room. Returns
+    /// whether any went.
     fn send_blocks(&mut self, outflows: &mut VecDeque<(usize, VecDeque<&[u8]>)>) -> bool {
         let mut has_sent = false;
         for place in (0..outflows.len().min(OUTFLOWS_AT_ONCE)).rev() {
@@ -167,7 +235,10 @@ impl<'a> Channel<'a> {
         let mut parcels = self.stream.engine().parcels.lock();
         for (from, credit) in parcels.open(key(tag::CREDIT)).drain(..) {
             let peer = self.peers.get_mut(&from).ok_or_else(damaged)?;
-            peer.uncredited = peer.uncredited.checked_sub(decode(&credit)?).ok_or_else(damaged)?;
+            peer.uncredited = peer
+                .uncredited
+                .checked_sub(decode(&credit)?)
+                .ok_or_else(damaged)?;
         }
         let blocks = parcels.open(key(tag::BLOCK));
         for _ in 0..blocks.len() {
@@ -189,7 +260,11 @@ impl<'a> Channel<'a> {
         arrived: &mut Vec<(usize, Packet)>,
     ) -> Result<()> {
         let (stream, turn) = (self.stream, self.turn);
-        let sender = self.peers.iter().find(|(_, peer)| peer.due > 0).map(|(&unit, _)| unit);
+        let sender = self
+            .peers
+            .iter()
+            .find(|(_, peer)| peer.due > 0)
+            .map(|(&unit, _)| unit);
         let mut watch = stream.watch(turn, sender.unwrap_or_else(|| outflows[0].0));
         poll_fn(|cx| {
             if will_sleep(cx.waker()) && !outflows.is_empty() {
@@ -198,7 +273,10 @@ impl<'a> Channel<'a> {
             let take = || match self.collect(arrived) {
                 Ok(())
                     if arrived.is_empty()
-                        && !outflows.iter().take(OUTFLOWS_AT_ONCE).any(|(to, _)| self.may_send(*to)) =>
+                        && !outflows
+                            .iter()
+                            .take(OUTFLOWS_AT_ONCE)
+                            .any(|(to, _)| self.may_send(*to)) =>
                 {
                     None
                 }
@@ -209,11 +287,19 @@ impl<'a> Channel<'a> {
         .await
     }
 
-    fn take_in(&mut self, from: usize, mut block: &[u8], receives: &Runs, intake: &mut Intake<'_, '_>) {
+    fn take_in(
+        &mut self,
+        from: usize,
+        mut block: &[u8],
+        receives: &Runs,
+        intake: &mut Intake<'_, '_>,
+    ) {
         let peer = self.peers.get_mut(&from).expect("it was added");
         peer.owed += block.len();
         while let Some((place, done)) = peer.inflows.front_mut().filter(|_| !block.is_empty()) {
-            let bytes = block.split_off(..block.len().min(receives[*place].1 - *done)).expect("measured");
+            let bytes = block
+                .split_off(..block.len().min(receives[*place].1 - *done))
+                .expect("measured");
             intake.put(*place, *done, bytes);
             *done += bytes.len();
             if *done == receives[*place].1 {
@@ -221,9 +307,15 @@ impl<'a> Channel<'a> {
             }
         }
         if peer.owed >= peer.window() / 2 {
-            let credit =
-                Message::Credit { digest: self.stream.digest, key: self.stream.data_key(self.turn, tag::CREDIT) };
-            self.stream.engine().outbox.send(from, &credit, &[&std::mem::take(&mut peer.owed).to_ne_bytes()]);
+            let credit = Message::Credit {
+                digest: self.stream.digest,
+                key: self.stream.data_key(self.turn, tag::CREDIT),
+            };
+            self.stream.engine().outbox.send(
+                from,
+                &credit,
+                &[&std::mem::take(&mut peer.owed).to_ne_bytes()],
+            );
         }
     }
 }
@@ -234,6 +326,8 @@ impl Drop for Channel<'_> {
             return;
         }
         let mut parcels = self.stream.engine().parcels.lock();
-        [tag::CREDIT, tag::BLOCK].into_iter().for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
+        [tag::CREDIT, tag::BLOCK]
+            .into_iter()
+            .for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
     }
 }

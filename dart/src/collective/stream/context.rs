@@ -30,16 +30,19 @@ pub enum Policy {
 
 /// A named, ordered stream of collectives on a team.
 ///
-/// The n-th collective on a context meets the n-th on the context of the same name on every other unit, whatever other
-/// threads do. A context can move to another thread but not be shared, so give each thread its own. Dropping it waits for
-/// nobody, and cancels its unfinished asynchronous calls.
+/// The n-th collective on a context meets the n-th on the context of the same name on every other
+/// unit, whatever other threads do. A context can move to another thread but not be shared, so give
+/// each thread its own. Dropping it waits for nobody, and cancels its unfinished asynchronous
+/// calls.
 ///
 /// ```
 /// dart::run_in_process(2, |ctx| {
 ///     let team = ctx.team();
 ///     std::thread::scope(|s| {
 ///         let work = move |t: u32| team.context(("worker", t))?.all_reduce(t, |a, b| a + b);
-///         let sums = [1, 2].map(|t| s.spawn(move || work(t))).map(|thread| thread.join().unwrap().unwrap());
+///         let sums = [1, 2]
+///             .map(|t| s.spawn(move || work(t)))
+///             .map(|thread| thread.join().unwrap().unwrap());
 ///         assert_eq!(sums, [2, 4]);
 ///     });
 ///     Ok(())
@@ -48,7 +51,8 @@ pub enum Policy {
 /// ```
 pub struct Context {
     pub(crate) stream: Arc<Stream>,
-    /// Set by `Call::scope`: the program's own call, whose name and line the collectives inside it report.
+    /// Set by `Call::scope`: the program's own call, whose name and line the collectives inside it
+    /// report.
     pub(crate) outer: Cell<Option<Origin>>,
     /// The stream's team. In a work item this handle carries the item's scope.
     team: Team,
@@ -64,7 +68,8 @@ pub struct Context {
     name: Option<Name>,
 }
 
-/// A context whose collectives also compare a tag. [`Context::tagged`] makes it; use it wherever a `&Context` is wanted.
+/// A context whose collectives also compare a tag. [`Context::tagged`] makes it; use it wherever a
+/// `&Context` is wanted.
 #[derive(Debug)]
 pub struct Tagged<'a>(Context, PhantomData<&'a Context>);
 
@@ -81,19 +86,23 @@ impl Team {
     #[track_caller]
     pub fn context(&self, id: impl Into<AllocId>) -> Result<Context> {
         let id = id.into();
-        self.engine().step(Origin::here("Team::context"), Some(&id))?;
+        self.engine()
+            .step(Origin::here("Team::context"), Some(&id))?;
         Context::new(self, id)
     }
 
-    /// Runs `work` with a new context. If it returns an error, the calls that other units make on the context fail at
-    /// once with its text, which merely dropping a context cannot tell them. Local.
+    /// Runs `work` with a new context. If it returns an error, the calls that other units make on
+    /// the context fail at once with its text, which merely dropping a context cannot tell them.
+    /// Local.
     ///
     /// ```
     /// let errors = dart::run_in_process(2, |ctx| {
-    ///     let outcome = ctx.team().with_context("job", |job| match job.team().unit() {
-    ///         0 => job.barrier(),
-    ///         _ => Err(dart::Error::other("no input")),
-    ///     });
+    ///     let outcome = ctx
+    ///         .team()
+    ///         .with_context("job", |job| match job.team().unit() {
+    ///             0 => job.barrier(),
+    ///             _ => Err(dart::Error::other("no input")),
+    ///         });
     ///     Ok(outcome.unwrap_err().to_string())
     /// });
     /// assert!(errors.unwrap()[0].contains("unit 1 failed: no input"));
@@ -105,7 +114,13 @@ impl Team {
         work: impl FnOnce(&Context) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         let ctx = self.context(id)?;
-        work(&ctx).inspect_err(|error| ctx.fail(&self.engine().failure_in(self.members(), Mishap::of_error(error))))
+        work(&ctx).inspect_err(|error| {
+            ctx.fail(
+                &self
+                    .engine()
+                    .failure_in(self.members(), Mishap::of_error(error)),
+            )
+        })
     }
 }
 
@@ -135,7 +150,8 @@ impl Context {
         self.workers.set(Some(workers));
     }
 
-    /// Whether a call on this context, from this thread, is known to meet the same work on every unit.
+    /// Whether a call on this context, from this thread, is known to meet the same work on every
+    /// unit.
     #[inline]
     pub(crate) fn is_identified(&self) -> bool {
         match Work::current() {
@@ -148,19 +164,24 @@ impl Context {
     }
 
     pub(crate) fn call_sites(&self) -> &CallSites {
-        self.call_sites.get_or_init(|| self.team.engine().unit_state.get())
+        self.call_sites
+            .get_or_init(|| self.team.engine().unit_state.get())
     }
 
     /// This context, with a tag that says what work its calls belong to. Local.
     ///
-    /// Closures cannot be compared, but tags can. If threads that take their work from a queue meet with different work,
-    /// all get an [`ErrorKind::Mismatch`](crate::ErrorKind) that shows both tags, and the context goes on. The closures
-    /// of a tagged search or reduction are not tested against other units' elements, so they may differ by unit.
+    /// Closures cannot be compared, but tags can. If threads that take their work from a queue meet
+    /// with different work, all get an [`ErrorKind::Mismatch`](crate::ErrorKind) that shows both
+    /// tags, and the context goes on. The closures of a tagged search or reduction are not tested
+    /// against other units' elements, so they may differ by unit.
     ///
     /// ```
     /// dart::run_in_process(2, |ctx| {
     ///     assert_eq!(ctx.tagged(("query", 7)).all_reduce(1, |a, b| a + b)?, 2);
-    ///     let error = ctx.tagged(("query", ctx.team().unit())).barrier().unwrap_err();
+    ///     let error = ctx
+    ///         .tagged(("query", ctx.team().unit()))
+    ///         .barrier()
+    ///         .unwrap_err();
     ///     assert_eq!(error.kind(), dart::ErrorKind::Mismatch);
     ///     Ok(())
     /// })
@@ -211,13 +232,23 @@ impl Context {
         self.policy.set(policy);
     }
 
-    /// How many items [`par_map`](crate::par_map) or [`serve`](crate::serve) runs at a time on this unit. Local.
+    /// How many items [`par_map`](crate::par_map) or [`serve`](crate::serve) runs at a time on this
+    /// unit. Local.
     ///
-    /// By default it is `DASH_THREADS`; 2 in a deterministic simulation; and 1 inside an item that has others beside it.
+    /// By default it is `DASH_THREADS`; 2 in a deterministic simulation; and 1 inside an item that
+    /// has others beside it.
     pub fn workers(&self) -> usize {
         let engine = self.team.engine();
-        let default = if engine.scheduler.is_some() { 2 } else { engine.site.threads };
-        if engine.can_start_threads() { self.workers.get().unwrap_or(default).max(1) } else { 1 }
+        let default = if engine.scheduler.is_some() {
+            2
+        } else {
+            engine.site.threads
+        };
+        if engine.can_start_threads() {
+            self.workers.get().unwrap_or(default).max(1)
+        } else {
+            1
+        }
     }
 
     /// Sets the number of [`workers`](Self::workers); 0 counts as 1. Local: units may differ.
@@ -232,7 +263,8 @@ impl Context {
         if team != self.team() {
             return Err(error!(
                 WrongTeam,
-                "{id} belongs to team {:?}, but the context belongs to team {:?}. Use a context of the array's own team.",
+                "{id} belongs to team {:?}, but the context belongs to team {:?}. Use a context \
+                 of the array's own team.",
                 team.name(),
                 self.team().name()
             ));
@@ -256,6 +288,9 @@ impl Drop for Context {
 
 impl Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("id", self.id()).field("team", self.team()).finish()
+        f.debug_struct("Context")
+            .field("id", self.id())
+            .field("team", self.team())
+            .finish()
     }
 }

@@ -1,5 +1,5 @@
-//! How a stream ends. It sends one end marker (`End`) along each edge of the team's schedule when it closes or fails.
-//! That tells the peers which collectives will never come, and why.
+//! How a stream ends. It sends one end marker (`End`) along each edge of the team's schedule when
+//! it closes or fails. That tells the peers which collectives will never come, and why.
 
 use super::state::{Stream, Turn};
 use super::team::Team;
@@ -15,15 +15,28 @@ use crate::sync::{Acquire, Relaxed};
 use crate::transport::wire::message::Message;
 
 pub(super) fn cancelled() -> Error {
-    error!(Cancelled, "the context was dropped first. Keep it in a variable until its calls have completed.")
+    error!(
+        Cancelled,
+        "the context was dropped first. Keep it in a variable until its calls have completed."
+    )
 }
 
 pub(super) fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
     let (engine, members) = (team.engine(), team.members());
-    let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a tuple that names the work. In an item of `par_map`, use the item's `ctx.team()`.";
+    let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a \
+                tuple that names the work. In an item of `par_map`, use the item's `ctx.team()`.";
     let me = engine.site.me;
-    let cause = Error::with_unit(ErrorKind::DuplicateId, Some(me), format!("{} {text}", members.call(me)));
-    let marker = Marker { calls: 0, begun: 0, cause: Some(&cause), opened_in: Within::current().enclosure };
+    let cause = Error::with_unit(
+        ErrorKind::DuplicateId,
+        Some(me),
+        format!("{} {text}", members.call(me)),
+    );
+    let marker = Marker {
+        calls: 0,
+        begun: 0,
+        cause: Some(&cause),
+        opened_in: Within::current().enclosure,
+    };
     for edge in (0..count).flat_map(|_| &members.schedule.edges) {
         marker.send(engine, key, edge.port);
     }
@@ -40,16 +53,34 @@ struct Marker<'a> {
 
 impl Marker<'_> {
     fn send(&self, engine: &Engine, stream: &StreamKey, Port { peer, is_down }: Port) {
-        let Marker { calls, begun, cause, opened_in } = *self;
-        let close = Message::Close { stream: stream.clone(), is_down, calls, begun, cause: cause.cloned(), opened_in };
+        let Marker {
+            calls,
+            begun,
+            cause,
+            opened_in,
+        } = *self;
+        let close = Message::Close {
+            stream: stream.clone(),
+            is_down,
+            calls,
+            begun,
+            cause: cause.cloned(),
+            opened_in,
+        };
         engine.outbox.send(peer, &close, &[]);
     }
 }
 
-/// Call it once all units have left a failed enclosure. It answers with an `End` each stream of the enclosure that a
-/// peer has ended and this unit never opened, so that the name's next use meets the peer's next.
+/// Call it once all units have left a failed enclosure. It answers with an `End` each stream of the
+/// enclosure that a peer has ended and this unit never opened, so that the name's next use meets
+/// the peer's next.
 pub(crate) fn decline_strays(engine: &Engine, enclosure: u64) {
-    let marker = Marker { calls: 0, begun: 0, cause: None, opened_in: 0 };
+    let marker = Marker {
+        calls: 0,
+        begun: 0,
+        cause: None,
+        opened_in: 0,
+    };
     let mut names = engine.names.lock();
     for (stream, port) in names.decline(enclosure) {
         marker.send(engine, &stream, port);
@@ -79,7 +110,8 @@ impl Stream {
         error.at(self.wait(turn))
     }
 
-    /// Ends the stream on all units because this unit's own code failed. Collectives fail from number `from` on.
+    /// Ends the stream on all units because this unit's own code failed. Collectives fail from
+    /// number `from` on.
     #[cold]
     pub fn fail(&self, from: u64, cause: &Error) {
         self.end(from, blame(cause, self.team.members()), true);
@@ -88,32 +120,58 @@ impl Stream {
     #[cold]
     pub fn fail_by_panic(&self, from: u64) {
         let cause = self.engine().own_failure(Mishap::of_unwinding());
-        self.engine().failures.news().first_panic.get_or_insert_with(|| cause.clone());
+        self.engine()
+            .failures
+            .news()
+            .first_panic
+            .get_or_insert_with(|| cause.clone());
         self.fail(from, &cause);
     }
 
     fn end(&self, calls: u64, error: Error, is_failure: bool) {
-        let (engine, members, token) = (self.engine(), self.team.members(), self.token.load(Relaxed));
-        let heard = is_failure.then(|| engine.names.lock().fewest_begun(&self.key)).flatten();
+        let (engine, members, token) =
+            (self.engine(), self.team.members(), self.token.load(Relaxed));
+        let heard = is_failure
+            .then(|| engine.names.lock().fewest_begun(&self.key))
+            .flatten();
         let (gate, news) = (self.gate.lock(), engine.failures.any_news());
         let poisoned = news.as_ref().and_then(|news| news.fewest_begun(token));
-        let begun = heard.into_iter().chain(poisoned).fold(self.calls.load(Relaxed), u64::min);
+        let begun = heard
+            .into_iter()
+            .chain(poisoned)
+            .fold(self.calls.load(Relaxed), u64::min);
         self.never_begun.fetch_min(begun, Relaxed);
-        // Once this unit has failed, send the error that peers would derive from its `Left` message, so that they report
-        // the same whichever arrives first.
-        let cause = is_failure.then(|| match news.as_ref().and_then(|news| news.departure_behind(&error)) {
-            Some(own) => blame(own, members),
-            None => error.clone(),
+        // Once this unit has failed, send the error that peers would derive from its `Left`
+        // message, so that they report the same whichever arrives first.
+        let cause = is_failure.then(|| {
+            match news.as_ref().and_then(|news| news.departure_behind(&error)) {
+                Some(own) => blame(own, members),
+                None => error.clone(),
+            }
         });
         if self.ended.set(error).is_err() {
             return;
         }
-        let is_news = is_failure && token != 0 && !news.is_some_and(|news| news.is_common_knowledge(token, members));
+        let is_news = is_failure
+            && token != 0
+            && !news.is_some_and(|news| news.is_common_knowledge(token, members));
         if let Some(cause) = cause.clone().filter(|_| is_news) {
-            let poison = Message::Poison { token, from: calls, begun, cause };
-            members.others().for_each(|unit| engine.outbox.send(unit, &poison, &[]));
+            let poison = Message::Poison {
+                token,
+                from: calls,
+                begun,
+                cause,
+            };
+            members
+                .others()
+                .for_each(|unit| engine.outbox.send(unit, &poison, &[]));
         }
-        let marker = Marker { calls, begun, cause: cause.as_ref(), opened_in: self.opened_in };
+        let marker = Marker {
+            calls,
+            begun,
+            cause: cause.as_ref(),
+            opened_in: self.opened_in,
+        };
         for edge in &self.edges()[self.edges_ended.load(Relaxed)..] {
             marker.send(engine, &self.key, edge.port);
         }
@@ -126,7 +184,11 @@ impl Stream {
 
     fn close_inbox(&self, cause: Option<&Error>) {
         if self.key.space == Space::Context {
-            let refusals = self.engine().posts.lock().close(self.digest, self.token.load(Relaxed), cause);
+            let refusals =
+                self.engine()
+                    .posts
+                    .lock()
+                    .close(self.digest, self.token.load(Relaxed), cause);
             self.send_refusals(refusals);
         }
     }
@@ -161,7 +223,12 @@ impl Stream {
         let Some((unit, end)) = self.engine().names.lock().ended(&self.key, seq, awaited) else {
             return Outlook::Clear;
         };
-        let unexplained = || self.engine().failures.news().explain(unit, end.since, self.team.members(), now);
+        let unexplained = || {
+            self.engine()
+                .failures
+                .news()
+                .explain(unit, end.since, self.team.members(), now)
+        };
         end.cause.clone().map_or_else(unexplained, Outlook::Lost)
     }
 }
@@ -172,7 +239,8 @@ impl Drop for Stream {
     }
 }
 
-/// Fails the stream if the program's code panics in the middle of collective number `.1`, or else before the next.
+/// Fails the stream if the program's code panics in the middle of collective number `.1`, or else
+/// before the next.
 pub(crate) struct PanicGuard<'a>(pub &'a Stream, pub Option<u64>);
 
 impl PanicGuard<'_> {
@@ -185,7 +253,8 @@ impl PanicGuard<'_> {
 impl Drop for PanicGuard<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.0.fail_by_panic(self.1.unwrap_or_else(|| self.0.calls.load(Relaxed)));
+            self.0
+                .fail_by_panic(self.1.unwrap_or_else(|| self.0.calls.load(Relaxed)));
         }
     }
 }

@@ -60,9 +60,21 @@ impl Stream {
         valid: Result<()>,
         cargo: &mut (impl Cargo + ?Sized),
     ) -> std::result::Result<(), Failure> {
-        let token = if header.tag.is_some() { self.token.load(Relaxed) } else { self.proposal };
-        let setback = if header.tag.is_none() { self.setback.take() } else { None };
-        let signature = if valid.is_ok() { after(setback.as_ref(), header.signature) } else { 0 };
+        let token = if header.tag.is_some() {
+            self.token.load(Relaxed)
+        } else {
+            self.proposal
+        };
+        let setback = if header.tag.is_none() {
+            self.setback.take()
+        } else {
+            None
+        };
+        let signature = if valid.is_ok() {
+            after(setback.as_ref(), header.signature)
+        } else {
+            0
+        };
         let own = Stamp { signature, token };
         let has_excuse = valid.is_err() || setback.is_some();
         if let Err(error) = &valid {
@@ -94,9 +106,15 @@ impl Stream {
         for round in &schedule.rounds {
             let (mut by_flags, mut flagged) = (tag.is_none(), Flagged::default());
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
-                let payload = if edge.speaks && known.signature != 0 { cargo.load(edge) } else { Parts::new() };
+                let payload = if edge.speaks && known.signature != 0 {
+                    cargo.load(edge)
+                } else {
+                    Parts::new()
+                };
                 match tag {
-                    None => by_flags &= self.send_step(place, turn, known, &payload, &mut flagged)?,
+                    None => {
+                        by_flags &= self.send_step(place, turn, known, &payload, &mut flagged)?
+                    }
                     Some(tag) => self.send_tagged_step(place, turn, tag, known, &payload),
                 }
             }
@@ -105,10 +123,16 @@ impl Stream {
                 if flagged.steps > 0 {
                     self.announce(std::mem::take(&mut flagged), round.clone(), turn);
                 }
-                // Boxing the slow paths keeps this future small, which speeds up the path through shared-memory flags.
-                let mut step = match (tag, quick.or_else(|| by_flags.then(|| self.yield_for_step(place, turn))?)) {
+                // Boxing the slow paths keeps this future small, which speeds up the path through
+                // shared-memory flags.
+                let mut step = match (
+                    tag,
+                    quick.or_else(|| by_flags.then(|| self.yield_for_step(place, turn))?),
+                ) {
                     (_, Some(step)) => step,
-                    (Some(tag), None) => Box::pin(self.receive_tagged_step(place, turn, tag)).await?,
+                    (Some(tag), None) => {
+                        Box::pin(self.receive_tagged_step(place, turn, tag)).await?
+                    }
                     (None, None) => Box::pin(self.receive_step(place, turn)).await?,
                 };
                 if !edge.listens {
@@ -118,10 +142,15 @@ impl Stream {
                     known.token = step.stamp.token;
                 }
                 if known.signature != 0 && known.signature == step.stamp.signature {
-                    // `unload` may run the program's operation. Refuse collectives in it: they would overtake this one.
+                    // `unload` may run the program's operation. Refuse collectives in it: they
+                    // would overtake this one.
                     let _inside = Inside::enter();
-                    let is_last = !schedule.edges[place + 1..].iter().any(|later| later.listens);
-                    cargo.unload(edge, &mut step.payload, is_last).ok_or_else(damaged)?;
+                    let is_last = !schedule.edges[place + 1..]
+                        .iter()
+                        .any(|later| later.listens);
+                    cargo
+                        .unload(edge, &mut step.payload, is_last)
+                        .ok_or_else(damaged)?;
                 } else {
                     known.signature = 0;
                 }
@@ -130,8 +159,8 @@ impl Stream {
         Ok(known)
     }
 
-    /// Runs once all units know that the header exchange failed. A second exchange carries their calls and errors as
-    /// text, so that all return the same error.
+    /// Runs once all units know that the header exchange failed. A second exchange carries their
+    /// calls and errors as text, so that all return the same error.
     #[cold]
     async fn find_out(
         &self,
@@ -143,17 +172,32 @@ impl Stream {
         let (members, me) = (self.team.members(), self.engine().site.me);
         let failure = failure.map(|error| match error.unit() {
             Some(_) => error.at(self.wait(turn)),
-            None => error.at(format_args!("{}, {}", self.wait(turn), members.call(me))).on_unit(me),
+            None => error
+                .at(format_args!("{}, {}", self.wait(turn), members.call(me)))
+                .on_unit(me),
         });
-        let verdict = Verdict::new(members.me, turn.origin, header.signature, header.args, header.work_tag, failure)
-            .after(setback);
-        let mut verdicts = Reduction::in_any_order(verdict.encoded(), |mine: &mut Buffer, theirs: &[u8], _| {
-            if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
-                *mine = a.merge(b).encoded();
-            }
-        });
-        let stamp = Stamp { signature: 1, token: self.token.load(Relaxed) };
-        let outcome = self.run_rounds(turn, Some(tag::VERDICT), stamp, &mut verdicts).await;
+        let verdict = Verdict::new(
+            members.me,
+            turn.origin,
+            header.signature,
+            header.args,
+            header.work_tag,
+            failure,
+        )
+        .after(setback);
+        let mut verdicts =
+            Reduction::in_any_order(verdict.encoded(), |mine: &mut Buffer, theirs: &[u8], _| {
+                if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
+                    *mine = a.merge(b).encoded();
+                }
+            });
+        let stamp = Stamp {
+            signature: 1,
+            token: self.token.load(Relaxed),
+        };
+        let outcome = self
+            .run_rounds(turn, Some(tag::VERDICT), stamp, &mut verdicts)
+            .await;
         match outcome.and_then(|_| decode::<Verdict>(verdicts.result())) {
             Ok(verdict) => {
                 let is_same_call = verdict.is_same_call();
@@ -161,7 +205,10 @@ impl Stream {
                 if let Some(inbox) = self.engine().posts.lock().inbox(self.digest) {
                     inbox.lose_exchanges_before(stamp.token, turn.seq, &error);
                 }
-                Failure::Agreed { error, is_same_call }
+                Failure::Agreed {
+                    error,
+                    is_same_call,
+                }
             }
             Err(error) => Failure::Broken(self.abandon(turn, error)),
         }

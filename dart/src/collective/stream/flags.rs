@@ -1,24 +1,27 @@
-//! The fast path of a header exchange between two units of a node. Both write their steps to *flags*, which are slots
-//! in the lower unit's memory, and poll there instead of sending messages.
+//! The fast path of a header exchange between two units of a node. Both write their steps to
+//! *flags*, which are slots in the lower unit's memory, and poll there instead of sending messages.
 //!
-//! Each unit has two slots, for even and odd collectives. A slot may be rewritten once the peer has sent a later step
-//! *in order*, that is, with no earlier call under way: the peer has then finished reading the slot. Until then, steps
-//! go as messages.
+//! Each unit has two slots, for even and odd collectives. A slot may be rewritten once the peer has
+//! sent a later step *in order*, that is, with no earlier call under way: the peer has then
+//! finished reading the slot. Until then, steps go as messages.
 //!
-//! The heads of the two units' slots share a cache line, so the unit that writes second has the other's step at once. A
-//! reader that stops polling says so in another line, which is seldom written, and the writer then sends it a message.
+//! The heads of the two units' slots share a cache line, so the unit that writes second has the
+//! other's step at once. A reader that stops polling says so in another line, which is seldom
+//! written, and the writer then sends it a message.
 #![allow(unsafe_code)]
 
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, bulk, fence};
 use crate::transport::wire::codec::Buffer;
 
-/// A slot's head: its tag, the signature, and the start of the payload. The rest of that is the slot's tail.
+/// A slot's head: its tag, the signature, and the start of the payload. The rest of that is the
+/// slot's tail.
 const HEAD_WORDS: usize = if cfg!(dash_loom) { 2 } else { 4 };
 const TAIL_WORDS: usize = if cfg!(dash_loom) { 1 } else { 248 };
 const SLOT_WORDS: usize = HEAD_WORDS + TAIL_WORDS;
 const FRONT_BYTES: usize = (HEAD_WORDS - 2) * 8;
 const PAYLOAD_BYTES: usize = (SLOT_WORDS - 2) * 8;
-/// For even or for odd collectives: the two heads, the two tails, and a line for the readers' marks.
+/// For even or for odd collectives: the two heads, the two tails, and a line for the readers'
+/// marks.
 const PAIR_WORDS: usize = 2 * (HEAD_WORDS + SLOT_WORDS);
 pub(super) const EDGE_BYTES: usize = 2 * PAIR_WORDS * 8;
 /// A tag holds the payload's length, and above that the collective's number plus one.
@@ -37,10 +40,16 @@ pub(super) struct Slot<'a> {
 impl<'a> Slot<'a> {
     #[inline]
     pub fn new(words: &'a [AtomicU64], is_upper: bool, seq: u64) -> Self {
-        let (heads, tails) = words.as_chunks::<PAIR_WORDS>().0[seq as usize & 1].split_at(2 * HEAD_WORDS);
+        let (heads, tails) =
+            words.as_chunks::<PAIR_WORDS>().0[seq as usize & 1].split_at(2 * HEAD_WORDS);
         let side = usize::from(is_upper);
         let asleep = &tails[2 * TAIL_WORDS + side];
-        Slot { head: &heads.as_chunks().0[side], tail: &tails.as_chunks().0[side], asleep, seq }
+        Slot {
+            head: &heads.as_chunks().0[side],
+            tail: &tails.as_chunks().0[side],
+            asleep,
+            seq,
+        }
     }
 
     #[inline]
@@ -48,8 +57,9 @@ impl<'a> Slot<'a> {
         self.head[0].load(Relaxed) >> SEQ_SHIFT == self.seq + 1
     }
 
-    /// Asks the writer for a wake-up message. The reader must read the slot once more afterwards. The fence pairs with
-    /// that in `has_sleeper`, so either the reader sees the step or the writer sees the mark.
+    /// Asks the writer for a wake-up message. The reader must read the slot once more afterwards.
+    /// The fence pairs with that in `has_sleeper`, so either the reader sees the step or the writer
+    /// sees the mark.
     pub fn mark_asleep(&self) {
         self.asleep.fetch_max(self.seq + 1, Relaxed);
         fence(SeqCst);
@@ -76,14 +86,15 @@ impl<'a> Slot<'a> {
         let mut payload = Buffer::from_buf_and_len(front, len.min(FRONT_BYTES));
         if len > FRONT_BYTES {
             payload.reserve_exact(len - FRONT_BYTES);
-            // SAFETY: the tag shows that the writer is done, and it waits for a later step before it writes here again.
+            // SAFETY: the tag shows that the writer is done, and it waits for a later step before
+            // it writes here again.
             unsafe { bulk::append(self.tail, len - FRONT_BYTES, &mut payload) };
         }
         Some((self.head[1].load(Relaxed), payload))
     }
 
-    /// Writes the payload, but not the tag that publishes it. The tail goes first: a polling reader takes the head's
-    /// cache line away after each store to it.
+    /// Writes the payload, but not the tag that publishes it. The tail goes first: a polling reader
+    /// takes the head's cache line away after each store to it.
     ///
     /// # Safety
     /// The reader has finished with the slot's last step.
@@ -99,8 +110,8 @@ impl<'a> Slot<'a> {
             }
             done += part.len();
             if !late.is_empty() {
-                // SAFETY: the caller guarantees that the reader has finished with the last step, and the reader leaves
-                // the tail alone until it sees the new tag.
+                // SAFETY: the caller guarantees that the reader has finished with the last step,
+                // and the reader leaves the tail alone until it sees the new tag.
                 unsafe { bulk::store(self.tail, done - late.len() - FRONT_BYTES, late) };
             }
         }
@@ -109,13 +120,15 @@ impl<'a> Slot<'a> {
     }
 }
 
-/// Tracks when this unit may reuse its two slots on one edge. Only the thread in a blocking call uses it.
+/// Tracks when this unit may reuse its two slots on one edge. Only the thread in a blocking call
+/// uses it.
 #[derive(Default)]
 pub(super) struct Turns {
-    /// The last collective written to each slot. Both start at 0, so no slot is used until the peer has finished
-    /// collective 0, which tells it where the slots are.
+    /// The last collective written to each slot. Both start at 0, so no slot is used until the peer
+    /// has finished collective 0, which tells it where the slots are.
     written: [std::sync::atomic::AtomicU64; 2],
-    /// The latest collective whose step the peer sent in order. A slot is free if this exceeds its `written`.
+    /// The latest collective whose step the peer sent in order. A slot is free if this exceeds its
+    /// `written`.
     heard: std::sync::atomic::AtomicU64,
 }
 
@@ -125,18 +138,21 @@ impl Turns {
         self.heard.store(seq, Relaxed);
     }
 
-    /// Writes a step to the slot, or returns false if it must go as a message. After a write the caller must check
-    /// `has_sleeper`, and wake the reader if so.
+    /// Writes a step to the slot, or returns false if it must go as a message. After a write the
+    /// caller must check `has_sleeper`, and wake the reader if so.
     #[inline]
     pub fn write(&self, slot: Slot<'_>, signature: u64, parts: &[&[u8]]) -> bool {
-        let (written, len) = (&self.written[slot.seq as usize & 1], parts.iter().map(|part| part.len()).sum::<usize>());
+        let (written, len) = (
+            &self.written[slot.seq as usize & 1],
+            parts.iter().map(|part| part.len()).sum::<usize>(),
+        );
         if len > PAYLOAD_BYTES || self.heard.load(Relaxed) <= written.load(Relaxed) {
             return false;
         }
         written.store(slot.seq, Relaxed);
         if len > 0 {
-            // SAFETY: `heard` exceeds `written`, so the peer has sent a later step in order, and has therefore finished
-            // reading this slot.
+            // SAFETY: `heard` exceeds `written`, so the peer has sent a later step in order, and
+            // has therefore finished reading this slot.
             unsafe { slot.fill(parts) };
         }
         slot.head[1].store(signature, Relaxed);
@@ -156,8 +172,16 @@ mod models {
         crate::sync::model(2, || {
             let memory = Arc::new([0; EDGE_BYTES / 8].map(AtomicU64::new));
             let unit = move |is_upper: bool| {
-                let (turns, payload) = (Turns::default(), |is_upper: bool, seq: u64| [is_upper.into(), seq as u8]);
-                let write = |seq| turns.write(Slot::new(&*memory, is_upper, seq), seq, &[&payload(is_upper, seq)]);
+                let (turns, payload) = (Turns::default(), |is_upper: bool, seq: u64| {
+                    [is_upper.into(), seq as u8]
+                });
+                let write = |seq| {
+                    turns.write(
+                        Slot::new(&*memory, is_upper, seq),
+                        seq,
+                        &[&payload(is_upper, seq)],
+                    )
+                };
                 assert!(!write(1));
                 turns.heard_in_order(1);
                 for seq in 2..5 {

@@ -1,7 +1,9 @@
-//! Whether a call's work is known to be the same on all units, and what a unit remembers of the calls whose work is not.
+//! Whether a call's work is known to be the same on all units, and what a unit remembers of the
+//! calls whose work is not.
 //!
-//! The thread that called `run` follows the program's own order, and the items of a batch are matched by their places.
-//! Any other thread may have taken its work from a queue, in an order that differs from unit to unit.
+//! The thread that called `run` follows the program's own order, and the items of a batch are
+//! matched by their places. Any other thread may have taken its work from a queue, in an order that
+//! differs from unit to unit.
 
 use std::cell::Cell;
 use std::panic::Location;
@@ -68,7 +70,8 @@ pub(crate) enum Trust {
 pub(crate) struct CallSites {
     /// The calls of each so far, or `None` once it has failed.
     calls: Mutex<HashMap<Site, Option<u32>>>,
-    /// The addresses of some settled lines, so that their calls take no lock. Only the lock's holder writes here.
+    /// The addresses of some settled lines, so that their calls take no lock. Only the lock's
+    /// holder writes here.
     settled: [AtomicUsize; 32],
 }
 

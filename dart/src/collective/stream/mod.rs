@@ -1,7 +1,8 @@
-//! The protocol under every collective. A stream is one use of a name. Each of its calls starts with a header exchange,
-//! on which short data rides; long data follows through a channel.
+//! The protocol under every collective. A stream is one use of a name. Each of its calls starts
+//! with a header exchange, on which short data rides; long data follows through a channel.
 //!
-//! Each protocol is one `async fn`. A blocking call polls it on its own stack; an asynchronous call makes it a task.
+//! Each protocol is one `async fn`. A blocking call polls it on its own stack; an asynchronous call
+//! makes it a task.
 
 pub(crate) mod cargo;
 pub(crate) mod channel;

@@ -1,8 +1,10 @@
-//! Long data between the processes of a node, in one copy: the sender offers its addresses, and the receiver reads there.
+//! Long data between the processes of a node, in one copy: the sender offers its addresses, and the
+//! receiver reads there.
 //!
-//! The sender waits for the reply. If it must give up sooner, its bytes may change under the reader. So an offer names a
-//! ticket in shared memory, which the sender clears before it returns, and which the reader checks after it has read.
-//! What cannot be read, for that reason or any other, goes in blocks.
+//! The sender waits for the reply. If it must give up sooner, its bytes may change under the
+//! reader. So an offer names a ticket in shared memory, which the sender clears before it returns,
+//! and which the reader checks after it has read. What cannot be read, for that reason or any
+//! other, goes in blocks.
 #![allow(unsafe_code)]
 
 use std::io::ErrorKind::{PermissionDenied, Unsupported};
@@ -29,8 +31,8 @@ pub(crate) const OFFER_FROM: usize = 24 << 10;
 /// What is read at a time for a sink. It stays in cache until it is used.
 const CHUNK_BYTES: usize = 128 << 10;
 
-/// The head of an offer message. The address and the length of each run of bytes follow it. An empty message in its
-/// place says that the data will come in blocks.
+/// The head of an offer message. The address and the length of each run of bytes follow it. An
+/// empty message in its place says that the data will come in blocks.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Offer {
@@ -48,8 +50,8 @@ const FORBIDDEN: u8 = 2;
 struct Ticket(Block, Offer);
 
 fn word(span: &Span) -> &AtomicU64 {
-    // SAFETY: a ticket is one aligned word in a heap that stays mapped. Another process may reuse it at any time, which
-    // can only change the number that is loaded.
+    // SAFETY: a ticket is one aligned word in a heap that stays mapped. Another process may reuse
+    // it at any time, which can only change the number that is loaded.
     unsafe { &span.as_words()[0] }
 }
 
@@ -59,7 +61,8 @@ impl Drop for Ticket {
     }
 }
 
-/// Clears the ticket, after which the sender may change its bytes. The fence pairs with that in `has_stood`.
+/// Clears the ticket, after which the sender may change its bytes. The fence pairs with that in
+/// `has_stood`.
 fn withdraw(ticket: &AtomicU64) {
     ticket.store(0, Relaxed);
     fence(SeqCst);
@@ -74,32 +77,44 @@ fn has_stood(ticket: &AtomicU64, value: u64) -> bool {
 type Units = SmallVec<[usize; 4]>;
 
 impl Stream {
-    /// The units of this node whose `runs` total at least `OFFER_FROM` bytes, in the order of the list.
+    /// The units of this node whose `runs` total at least `OFFER_FROM` bytes, in the order of the
+    /// list.
     fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> Units {
         let (members, site) = (self.team.members(), &self.engine().site);
         let mut totals = SmallVec::<[(usize, usize); 4]>::new();
-        for (unit, len) in
-            runs.filter(|(unit, _)| site.pid.is_some() && site.near.contains_key(&members.world_unit(*unit)))
-        {
+        for (unit, len) in runs.filter(|(unit, _)| {
+            site.pid.is_some() && site.near.contains_key(&members.world_unit(*unit))
+        }) {
             match totals.iter_mut().rfind(|(other, _)| *other == unit) {
                 Some((_, total)) => *total += len,
                 None => totals.push((unit, len)),
             }
         }
-        totals.into_iter().filter(|(_, total)| *total >= OFFER_FROM).map(|(unit, _)| unit).collect()
+        totals
+            .into_iter()
+            .filter(|(_, total)| *total >= OFFER_FROM)
+            .map(|(unit, _)| unit)
+            .collect()
     }
 
     fn new_ticket(&self) -> Option<Ticket> {
         let engine = self.engine();
-        let pid = engine.site.pid.filter(|_| !engine.offers_are_forbidden.load(Relaxed))?;
+        let pid = engine
+            .site
+            .pid
+            .filter(|_| !engine.offers_are_forbidden.load(Relaxed))?;
         let (block, ticket_value) = (engine.heap.allocate_control(8).ok()?, engine.fresh_token());
         word(&block.span).store(ticket_value, Relaxed);
-        let offer = Offer { pid: pid.into(), ticket_offset: block.offset, ticket_value };
+        let offer = Offer {
+            pid: pid.into(),
+            ticket_offset: block.offset,
+            ticket_value,
+        };
         Some(Ticket(block, offer))
     }
 
-    /// Moves by direct reads whatever can go that way. Sets the length of each run received to 0, and returns the units
-    /// that have read their `sends`. The caller moves the rest in blocks.
+    /// Moves by direct reads whatever can go that way. Sets the length of each run received to 0,
+    /// and returns the units that have read their `sends`. The caller moves the rest in blocks.
     pub(super) async fn swap_offers(
         &self,
         turn: Turn,
@@ -109,13 +124,21 @@ impl Stream {
     ) -> Result<Units> {
         let (members, mut gone) = (self.team.members(), Units::new());
         let readers = self.neighbours_in(sends.iter().map(|(unit, bytes)| (*unit, bytes.len())));
-        let runs_for = |reader| sends.iter().filter(move |(unit, _)| *unit == reader).map(|(_, bytes)| *bytes);
+        let runs_for = |reader| {
+            sends
+                .iter()
+                .filter(move |(unit, _)| *unit == reader)
+                .map(|(_, bytes)| *bytes)
+        };
         let ticket = (!readers.is_empty()).then(|| self.new_ticket()).flatten();
         for &reader in &readers {
-            let runs: SmallVec<[[usize; 2]; 2]> =
-                runs_for(reader).map(|run| [run.as_ptr().expose_provenance(), run.len()]).collect();
-            let body: Parts<'_> =
-                ticket.iter().flat_map(|ticket| [bytes_of(&ticket.1), bytemuck::cast_slice(&runs)]).collect();
+            let runs: SmallVec<[[usize; 2]; 2]> = runs_for(reader)
+                .map(|run| [run.as_ptr().expose_provenance(), run.len()])
+                .collect();
+            let body: Parts<'_> = ticket
+                .iter()
+                .flat_map(|ticket| [bytes_of(&ticket.1), bytemuck::cast_slice(&runs)])
+                .collect();
             self.send_data(turn, tag::OFFER, members.world_unit(reader), &body);
         }
         let mut senders = self.neighbours_in(receives.iter().copied());
@@ -125,14 +148,28 @@ impl Stream {
             let from = members.world_unit(sender);
             let offer = self.receive_data(turn, tag::OFFER, from).await?;
             if !offer.is_empty() {
-                let runs = receives.iter().enumerate().filter(|(_, (unit, _))| *unit == sender);
-                let reply = self.take_offer(from, &offer, &mut runs.map(|(place, (_, len))| (place, *len)), intake)?;
+                let runs = receives
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, (unit, _))| *unit == sender);
+                let reply = self.take_offer(
+                    from,
+                    &offer,
+                    &mut runs.map(|(place, (_, len))| (place, *len)),
+                    intake,
+                )?;
                 self.send_data(turn, tag::REPLY, from, &[&[reply]]);
-                receives.iter_mut().filter(|(unit, _)| *unit == sender && reply == TAKEN).for_each(|(_, len)| *len = 0);
+                receives
+                    .iter_mut()
+                    .filter(|(unit, _)| *unit == sender && reply == TAKEN)
+                    .for_each(|(_, len)| *len = 0);
             }
         }
         for &reader in readers.iter().filter(|_| ticket.is_some()) {
-            match self.receive_data(turn, tag::REPLY, members.world_unit(reader)).await?[..] {
+            match self
+                .receive_data(turn, tag::REPLY, members.world_unit(reader))
+                .await?[..]
+            {
                 [TAKEN] => {
                     let bytes = runs_for(reader).map(|run| run.len() as u64).sum();
                     self.engine().outbox.tallies.shard(0).bytes.add(bytes);
@@ -154,10 +191,16 @@ impl Stream {
         runs: &mut dyn Iterator<Item = (usize, usize)>,
         intake: &mut Intake<'_, '_>,
     ) -> Result<u8> {
-        let (offer, sources) = body.split_at_checked(size_of::<Offer>()).ok_or_else(damaged)?;
+        let (offer, sources) = body
+            .split_at_checked(size_of::<Offer>())
+            .ok_or_else(damaged)?;
         let offer: Offer = pod_read_unaligned(offer);
-        let Ok(ticket) = self.engine().site.near[&from].span(offer.ticket_offset, 8) else { return Ok(DECLINED) };
-        let mut sources = sources.chunks_exact(size_of::<[usize; 2]>()).map(pod_read_unaligned::<[usize; 2]>);
+        let Ok(ticket) = self.engine().site.near[&from].span(offer.ticket_offset, 8) else {
+            return Ok(DECLINED);
+        };
+        let mut sources = sources
+            .chunks_exact(size_of::<[usize; 2]>())
+            .map(pod_read_unaligned::<[usize; 2]>);
         let ([mut address, mut left], mut chunk, mut has_fed) = ([0, 0], Vec::new(), false);
         for (place, len) in runs {
             let mut done = 0;
@@ -178,9 +221,14 @@ impl Stream {
                     _ if !has_stood(word(&ticket), offer.ticket_value) => return Ok(DECLINED),
                     Ok(()) => (),
                     Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => return Ok(DECLINED),
-                    // Falling back to blocks would give the sink the bytes read so far a second time.
-                    Err(cause) if has_fed => return Err(error!(Transport, "cannot read unit {from}'s data: {cause}")),
-                    Err(cause) if matches!(cause.kind(), PermissionDenied | Unsupported) => return Ok(FORBIDDEN),
+                    // Falling back to blocks would give the sink the bytes read so far a second
+                    // time.
+                    Err(cause) if has_fed => {
+                        return Err(error!(Transport, "cannot read unit {from}'s data: {cause}"));
+                    }
+                    Err(cause) if matches!(cause.kind(), PermissionDenied | Unsupported) => {
+                        return Ok(FORBIDDEN);
+                    }
                     Err(_) => return Ok(DECLINED),
                 }
                 if let Intake::Sink { sink, .. } = intake {
@@ -197,8 +245,9 @@ impl Stream {
     fn stop_offering(&self) {
         if !self.engine().offers_are_forbidden.swap(true, Relaxed) && self.engine().site.me == 0 {
             notice(
-                "the system does not let ranks read each other's memory, so long collectives within a node copy their \
-                 data twice. To allow it, set the sysctl kernel.yama.ptrace_scope to 0, or give the container SYS_PTRACE.",
+                "the system does not let ranks read each other's memory, so long collectives \
+                 within a node copy their data twice. To allow it, set the sysctl \
+                 kernel.yama.ptrace_scope to 0, or give the container SYS_PTRACE.",
             );
         }
     }

@@ -8,8 +8,9 @@ use crate::base::wait::Origin;
 use crate::profile::Stopwatch;
 
 impl Team {
-    /// Runs `work`, which the profile of `DASH_PROFILE` then lists under `name`, with the bytes and the waiting of the calls
-    /// that this thread makes inside it. Local; any thread. Regions may nest, and cost next to nothing without a profile.
+    /// Runs `work`, which the profile of `DASH_PROFILE` then lists under `name`, with the bytes and
+    /// the waiting of the calls that this thread makes inside it. Local; any thread. Regions may
+    /// nest, and cost next to nothing without a profile.
     ///
     /// ```
     /// dart::run_in_process(2, |ctx| ctx.team().region("set-up", || ctx.barrier())).unwrap();
@@ -29,7 +30,8 @@ impl Team {
 }
 
 impl Context {
-    /// For the crates above: makes all that follows, until the result is dropped, one call in the profile. Local.
+    /// For the crates above: makes all that follows, until the result is dropped, one call in the
+    /// profile. Local.
     #[doc(hidden)]
     #[inline(always)]
     #[track_caller]
@@ -37,7 +39,8 @@ impl Context {
         self.team().stopwatch(op)
     }
 
-    /// As `stopwatch`, for work that the program started `at` a line that is not on this thread's stack. Local.
+    /// As `stopwatch`, for work that the program started `at` a line that is not on this thread's
+    /// stack. Local.
     #[doc(hidden)]
     pub fn stopwatch_at(&self, op: &'static str, at: &'static Location<'static>) -> Stopwatch<'_> {
         self.team().engine().stopwatch(Origin { op, at })

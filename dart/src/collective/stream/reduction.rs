@@ -1,8 +1,9 @@
 //! Payloads that are combined at each step of a header exchange.
 //!
-//! Values are grouped by one tree, in which the team is halved again and again. So a result's bits depend on the number
-//! of units, and not on their nodes. Where the schedule has one level it follows that tree, and a step carries one
-//! value. Where it has two, a step carries the values of all whole subtrees that its sender stands for.
+//! Values are grouped by one tree, in which the team is halved again and again. So a result's bits
+//! depend on the number of units, and not on their nodes. Where the schedule has one level it
+//! follows that tree, and a step carries one value. Where it has two, a step carries the values of
+//! all whole subtrees that its sender stands for.
 
 use std::ops::Range;
 
@@ -12,7 +13,8 @@ use crate::base::schedule::{Edge, Leg, groups_around, halves};
 use crate::transport::wire::codec::Buffer;
 use crate::transport::wire::packet::Packet;
 
-/// Folds another group's value into this one's. The flag says that the other group's units are the lower ones.
+/// Folds another group's value into this one's. The flag says that the other group's units are the
+/// lower ones.
 pub(crate) trait Combine: FnMut(&mut Buffer, &[u8], bool) {}
 impl<F: FnMut(&mut Buffer, &[u8], bool) + ?Sized> Combine for F {}
 
@@ -46,26 +48,45 @@ impl<F: Combine> Reduction<F> {
             return Self::in_any_order(value, combine);
         }
         let label = [team.me, team.me + 1, value.len()].map(|number| number as u64);
-        Reduction { combine, value: Buffer::new(), subtrees: vec![Subtree { label, value }], units: team.size() }
+        Reduction {
+            combine,
+            value: Buffer::new(),
+            subtrees: vec![Subtree { label, value }],
+            units: team.size(),
+        }
     }
 
     /// For a `combine` whose result does not depend on the order or the grouping.
     #[inline]
     pub fn in_any_order(value: Buffer, combine: F) -> Self {
-        Reduction { combine, value, subtrees: Vec::new(), units: 0 }
+        Reduction {
+            combine,
+            value,
+            subtrees: Vec::new(),
+            units: 0,
+        }
     }
 
     #[inline]
     pub fn result(&self) -> &[u8] {
-        self.subtrees.first().map_or(&self.value, |whole| &whole.value)
+        self.subtrees
+            .first()
+            .map_or(&self.value, |whole| &whole.value)
     }
 
     fn add_subtrees(&mut self, edge: &Edge, mut payload: &[u8]) -> Option<()> {
-        let mut all = if edge.leg == Leg::Down { Vec::new() } else { self.subtrees.split_off(0) };
+        let mut all = if edge.leg == Leg::Down {
+            Vec::new()
+        } else {
+            self.subtrees.split_off(0)
+        };
         self.subtrees.clear();
         while !payload.is_empty() {
             let (label, value) = next_subtree(&mut payload)?;
-            all.push(Subtree { label, value: Buffer::from_slice(value) });
+            all.push(Subtree {
+                label,
+                value: Buffer::from_slice(value),
+            });
         }
         all.sort_by_key(|subtree| subtree.label[0]);
         for mut upper in all {
@@ -75,8 +96,10 @@ impl<F: Combine> Reduction<F> {
             };
             while let Some(mut lower) = self.subtrees.pop_if(|lower| is_sibling(lower, &upper)) {
                 (self.combine)(&mut lower.value, &upper.value, false);
-                upper =
-                    Subtree { label: [lower.label[0], upper.label[1], lower.value.len() as u64], value: lower.value };
+                upper = Subtree {
+                    label: [lower.label[0], upper.label[1], lower.value.len() as u64],
+                    value: lower.value,
+                };
             }
             self.subtrees.push(upper);
         }
@@ -90,7 +113,10 @@ fn next_subtree<'a>(payload: &mut &'a [u8]) -> Option<(Label, &'a [u8])> {
 }
 
 /// The partial results in a step of a reduction in unit order.
-pub(crate) fn partial_results<'a>(team: &Members, mut payload: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+pub(crate) fn partial_results<'a>(
+    team: &Members,
+    mut payload: &'a [u8],
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let has_subtrees = team.topology.has_two_levels();
     std::iter::from_fn(move || match has_subtrees {
         true => next_subtree(&mut payload).map(|(_, value)| value),
@@ -109,7 +135,10 @@ impl<F: Combine> Cargo for Reduction<F> {
         if self.subtrees.is_empty() {
             return Parts::from_slice(&[&self.value]);
         }
-        self.subtrees.iter().flat_map(|subtree| [bytemuck::bytes_of(&subtree.label), &subtree.value]).collect()
+        self.subtrees
+            .iter()
+            .flat_map(|subtree| [bytemuck::bytes_of(&subtree.label), &subtree.value])
+            .collect()
     }
 
     #[inline]
@@ -123,10 +152,12 @@ impl<F: Combine> Cargo for Reduction<F> {
     }
 }
 
-/// Folds the second run of elements into the first. The flag says that the second is the lower units'.
+/// Folds the second run of elements into the first. The flag says that the second is the lower
+/// units'.
 pub(crate) type Fold<'a> = dyn Fn(&mut [u8], &[u8], bool) + 'a;
 
-/// A reduction of slices on a schedule of one level, whose last fold is made in the caller's own slice.
+/// A reduction of slices on a schedule of one level, whose last fold is made in the caller's own
+/// slice.
 pub(crate) struct InPlace<'a> {
     pub values: &'a mut [u8],
     pub partial: Option<Vec<u8>>,
@@ -145,7 +176,9 @@ impl Cargo for InPlace<'_> {
 
     fn unload(&mut self, edge: &Edge, payload: &mut Packet, is_last: bool) -> Option<()> {
         let target = if is_last {
-            self.partial.take().inspect(|partial| self.values.copy_from_slice(partial));
+            self.partial
+                .take()
+                .inspect(|partial| self.values.copy_from_slice(partial));
             &mut *self.values
         } else {
             self.partial.get_or_insert_with(|| self.values.to_vec())

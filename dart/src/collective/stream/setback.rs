@@ -1,9 +1,10 @@
 //! What a failed exchange among neighbours leaves behind.
 //!
-//! Only the units concerned hear of such a failure at once, and they wait for nobody, as the others may be far ahead.
-//! So that no later call pairs up wrongly, they fold the failure into the signatures of all their calls, up to the
-//! context's next header exchange. Units that have failed alike thus go on together. Otherwise the cause spreads with
-//! each further exchange, and reaches all in that header exchange, after which the context works again.
+//! Only the units concerned hear of such a failure at once, and they wait for nobody, as the others
+//! may be far ahead. So that no later call pairs up wrongly, they fold the failure into the
+//! signatures of all their calls, up to the context's next header exchange. Units that have failed
+//! alike thus go on together. Otherwise the cause spreads with each further exchange, and reaches
+//! all in that header exchange, after which the context works again.
 
 use std::sync::atomic::AtomicBool;
 
@@ -26,7 +27,11 @@ pub(super) struct SetbackCell {
 impl SetbackCell {
     #[inline]
     pub fn get(&self) -> Option<Setback> {
-        if self.is_set.load(Relaxed) { self.setback.lock().clone() } else { None }
+        if self.is_set.load(Relaxed) {
+            self.setback.lock().clone()
+        } else {
+            None
+        }
     }
 
     #[inline]
@@ -44,11 +49,14 @@ impl SetbackCell {
 /// The signature of a call on a unit that may have had a setback.
 #[inline]
 pub(super) fn after(setback: Option<&Setback>, signature: u64) -> u64 {
-    setback.map_or(signature, |it| signature & OF_PHASE | (fingerprint(&(signature, it.digest)) >> 2).max(1))
+    setback.map_or(signature, |it| {
+        signature & OF_PHASE | (fingerprint(&(signature, it.digest)) >> 2).max(1)
+    })
 }
 
 impl Stream {
-    /// The signature for the messages of an exchange among neighbours, and the setback that it includes.
+    /// The signature for the messages of an exchange among neighbours, and the setback that it
+    /// includes.
     #[inline]
     pub fn sign_post(&self, signature: u64) -> (u64, Option<Setback>) {
         let setback = self.setback.get();
@@ -58,8 +66,15 @@ impl Stream {
     /// The exchange among neighbours `turn` has failed on this unit.
     #[cold]
     pub fn note_setback(&self, turn: Turn, cause: &Error) {
-        let (digest, count) = self.setback.get().map_or((0, 0), |earlier| (earlier.digest, earlier.count));
-        let setback = Setback { digest: fingerprint(&(digest, turn.seq)), count: count + 1, cause: cause.clone() };
+        let (digest, count) = self
+            .setback
+            .get()
+            .map_or((0, 0), |earlier| (earlier.digest, earlier.count));
+        let setback = Setback {
+            digest: fingerprint(&(digest, turn.seq)),
+            count: count + 1,
+            cause: cause.clone(),
+        };
         self.setback.set(Some(setback.clone()));
         self.excuse(Some(setback));
     }
@@ -72,19 +87,24 @@ impl Stream {
         }
     }
 
-    /// For a unit that waits in the header exchange `turn`. A unit that began an exchange among neighbours instead
-    /// sends no step, and may have no edge to this one, so only this side can notice. Returns the error if that is a
-    /// mistake, and not the result of a failure.
+    /// For a unit that waits in the header exchange `turn`. A unit that began an exchange among
+    /// neighbours instead sends no step, and may have no edge to this one, so only this side can
+    /// notice. Returns the error if that is a mistake, and not the result of a failure.
     pub(super) fn refuse_strays(&self, turn: Turn) -> Option<Error> {
         let token = self.token.load(Relaxed);
-        let refused = self.engine().posts.lock().inbox(self.digest)?.refuse_before(token, turn.seq);
+        let refused = self
+            .engine()
+            .posts
+            .lock()
+            .inbox(self.digest)?
+            .refuse_before(token, turn.seq);
         let other = refused.map(|refusals| self.send_refusals(refusals)).err()?;
         let members = self.team.members();
         let Origin { op, at } = turn.origin;
         Some(error!(
             Mismatch,
-            "unit {} called {op} (at {at}), but {} began an exchange among neighbours. Every unit must make the same \
-             calls under one ID.",
+            "unit {} called {op} (at {at}), but {} began an exchange among neighbours. Every unit \
+             must make the same calls under one ID.",
             members.me,
             members.call(other)
         ))

@@ -1,7 +1,9 @@
-//! Payloads that a header exchange forwards unchanged. A *consignment* is one unit's bytes for another, or for all.
+//! Payloads that a header exchange forwards unchanged. A *consignment* is one unit's bytes for
+//! another, or for all.
 //!
-//! A consignment crosses only the edges that lead to its receiver, so the O(log P) steps of a header exchange carry them
-//! all. Of a long one only the label travels this way, to tell the receiver what will follow the exchange.
+//! A consignment crosses only the edges that lead to its receiver, so the O(log P) steps of a
+//! header exchange carry them all. Of a long one only the label travels this way, to tell the
+//! receiver what will follow the exchange.
 
 use std::ops::Range;
 
@@ -15,7 +17,8 @@ use crate::transport::wire::packet::Packet;
 
 /// The receiver of a consignment for all units. A label has 24 bits for a unit.
 pub(crate) const EVERYONE: usize = (1 << 24) - 1;
-/// In a label's length field: the bytes follow the exchange, and the real length is in the label's second word.
+/// In a label's length field: the bytes follow the exchange, and the real length is in the label's
+/// second word.
 const FOLLOWS: u64 = 0xffff;
 /// A consignment of up to this many bytes travels in the steps, however large the team.
 const ALWAYS_RIDES: usize = 256;
@@ -28,7 +31,8 @@ enum Content<'a> {
 }
 
 struct Consignment<'a> {
-    /// The sender, the receiver and the length or `FOLLOWS`, in 24, 24 and 16 bits; then the full length.
+    /// The sender, the receiver and the length or `FOLLOWS`, in 24, 24 and 16 bits; then the full
+    /// length.
     label: [u64; 2],
     content: Content<'a>,
     has_left: bool,
@@ -65,7 +69,8 @@ impl Consignment<'_> {
 pub(crate) struct Arrival<'a> {
     pub from: usize,
     pub len: usize,
-    /// `None` if the bytes follow the exchange. Those that this unit sent to itself are always here.
+    /// `None` if the bytes follow the exchange. Those that this unit sent to itself are always
+    /// here.
     pub bytes: Option<&'a [u8]>,
     pub rides: bool,
 }
@@ -81,25 +86,51 @@ impl<'a> Shipment<'a> {
     /// Up to `sharers` consignments may have to share a step.
     #[inline]
     pub fn new(team: &'a Members, sharers: usize) -> Self {
-        let room = if team.topology.leaders.len() == 1 { OFFER_FROM - 1 } else { RIDE_BYTES };
+        let room = if team.topology.leaders.len() == 1 {
+            OFFER_FROM - 1
+        } else {
+            RIDE_BYTES
+        };
         let most_riding = (room / sharers.max(1)).max(ALWAYS_RIDES);
-        Shipment { team, most_riding, consignments: SmallVec::new(), held: SmallVec::new() }
+        Shipment {
+            team,
+            most_riding,
+            consignments: SmallVec::new(),
+            held: SmallVec::new(),
+        }
     }
 
     #[inline]
     pub fn add(&mut self, to: usize, bytes: &'a [u8]) {
-        let short_len = if bytes.len() <= self.most_riding { bytes.len() as u64 } else { FOLLOWS };
-        let label = [(self.team.me as u64) << 40 | (to as u64) << 16 | short_len, bytes.len() as u64];
-        self.consignments.push(Consignment { label, content: Content::Own(bytes), has_left: false });
+        let short_len = if bytes.len() <= self.most_riding {
+            bytes.len() as u64
+        } else {
+            FOLLOWS
+        };
+        let label = [
+            (self.team.me as u64) << 40 | (to as u64) << 16 | short_len,
+            bytes.len() as u64,
+        ];
+        self.consignments.push(Consignment {
+            label,
+            content: Content::Own(bytes),
+            has_left: false,
+        });
     }
 
     /// After the exchange: by sender, and each sender's in the order in which it added them.
     pub fn arrivals(&self) -> SmallVec<[Arrival<'_>; 4]> {
-        let is_here = |consignment: &&Consignment<'_>| [self.team.me, EVERYONE].contains(&consignment.to());
+        let is_here =
+            |consignment: &&Consignment<'_>| [self.team.me, EVERYONE].contains(&consignment.to());
         let mut arrivals = SmallVec::<[_; 4]>::new();
         for consignment in self.consignments.iter().filter(is_here) {
             let (from, len, rides) = (consignment.from(), consignment.len(), consignment.rides());
-            arrivals.push(Arrival { from, len, bytes: consignment.bytes(&self.held), rides });
+            arrivals.push(Arrival {
+                from,
+                len,
+                bytes: consignment.bytes(&self.held),
+                rides,
+            });
         }
         arrivals.sort_by_key(|arrival| arrival.from);
         arrivals
@@ -107,17 +138,22 @@ impl<'a> Shipment<'a> {
 
     /// What this unit has sent or passed on, or will.
     pub fn sent_bytes(&self) -> usize {
-        self.consignments.iter().filter(|consignment| consignment.to() != self.team.me).map(Consignment::len).sum()
+        self.consignments
+            .iter()
+            .filter(|consignment| consignment.to() != self.team.me)
+            .map(Consignment::len)
+            .sum()
     }
 
     /// This unit's consignments that others have yet to get, with their receivers.
     pub fn following(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
-        self.consignments.iter().filter(|own| !own.rides() && own.to() != self.team.me).filter_map(|own| {
-            match own.content {
+        self.consignments
+            .iter()
+            .filter(|own| !own.rides() && own.to() != self.team.me)
+            .filter_map(|own| match own.content {
                 Content::Own(bytes) => Some((own.to(), bytes)),
                 _ => None,
-            }
-        })
+            })
     }
 }
 
@@ -129,7 +165,11 @@ impl Cargo for Shipment<'_> {
 
     fn load(&mut self, edge: &Edge) -> Parts<'_> {
         let (topology, mut parts) = (&self.team.topology, Parts::new());
-        for consignment in self.consignments.iter_mut().filter(|consignment| !consignment.has_left) {
+        for consignment in self
+            .consignments
+            .iter_mut()
+            .filter(|consignment| !consignment.has_left)
+        {
             let crosses = match consignment.to() {
                 EVERYONE => edge.spreads(consignment.from(), topology).0,
                 to => {
@@ -138,7 +178,10 @@ impl Cargo for Shipment<'_> {
                 }
             };
             let consignment = &*consignment;
-            match consignment.bytes(&self.held).filter(|_| consignment.rides()) {
+            match consignment
+                .bytes(&self.held)
+                .filter(|_| consignment.rides())
+            {
                 _ if !crosses => (),
                 Some(bytes) => parts.extend([bytemuck::bytes_of(&consignment.label[0]), bytes]),
                 None => parts.push(bytemuck::bytes_of(&consignment.label)),
@@ -152,13 +195,26 @@ impl Cargo for Shipment<'_> {
         while !rest.is_empty() {
             let first: u64 = bytemuck::pod_read_unaligned(rest.split_off(..8)?);
             let (len, content) = match first & FOLLOWS {
-                FOLLOWS => (bytemuck::pod_read_unaligned(rest.split_off(..8)?), Content::Follows),
+                FOLLOWS => (
+                    bytemuck::pod_read_unaligned(rest.split_off(..8)?),
+                    Content::Follows,
+                ),
                 len => {
                     let start = payload.len() - rest.len();
-                    (len, Content::Held(self.held.len(), start..start + rest.split_off(..len as usize)?.len()))
+                    (
+                        len,
+                        Content::Held(
+                            self.held.len(),
+                            start..start + rest.split_off(..len as usize)?.len(),
+                        ),
+                    )
                 }
             };
-            self.consignments.push(Consignment { label: [first, len], content, has_left: false });
+            self.consignments.push(Consignment {
+                label: [first, len],
+                content,
+                has_left: false,
+            });
         }
         self.held.push(std::mem::take(payload));
         Some(())

@@ -1,5 +1,5 @@
-//! A *stream* is one use of a name on this unit: a context's collectives, or an allocation's single one.
-//! It numbers its collectives. `ending.rs` has how it closes or fails.
+//! A *stream* is one use of a name on this unit: a context's collectives, or an allocation's single
+//! one. It numbers its collectives. `ending.rs` has how it closes or fails.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -47,7 +47,8 @@ impl Turn {
     }
 }
 
-/// The shared-memory fast path of one edge. `flags` stays unset unless the peer shares memory with this unit.
+/// The shared-memory fast path of one edge. `flags` stays unset unless the peer shares memory with
+/// this unit.
 pub(super) struct Link {
     pub flags: OnceLock<Span>,
     /// The flags' offset in this unit's heap, or 0 if this unit does not host them.
@@ -68,7 +69,10 @@ impl Name {
         let id = ("local to unit", team.engine().site.me, number).into();
         let key = team.key(Space::Allocation, id);
         team.engine().names.lock().hold_name(key.clone());
-        Name { team: team.clone(), key }
+        Name {
+            team: team.clone(),
+            key,
+        }
     }
 }
 
@@ -87,7 +91,8 @@ pub(crate) struct Stream {
     pub(super) opened_in: u64,
     /// This unit's candidate for `token`. That of the team's first unit wins.
     pub proposal: u64,
-    /// Identifies the stream on all units, and keys its data messages. It is 0 until the first header exchange.
+    /// Identifies the stream on all units, and keys its data messages. It is 0 until the first
+    /// header exchange.
     pub token: AtomicU64,
     /// The number after that of the latest collective begun. Only the stream's owner writes it.
     pub calls: AtomicU64,
@@ -95,13 +100,15 @@ pub(crate) struct Stream {
     pub pending: AtomicUsize,
     pub unwaited: Unwaited,
     pub(super) setback: SetbackCell,
-    /// The memory of the flags that this unit hosts: those of its edges to higher units of its node.
+    /// The memory of the flags that this unit hosts: those of its edges to higher units of its
+    /// node.
     pub(super) flags: Option<Arc<Block>>,
     pub(super) links: Box<[Link]>,
-    /// What calls return once the stream has ended. Set under the gate, so that no step follows the `End`.
+    /// What calls return once the stream has ended. Set under the gate, so that no step follows the
+    /// `End`.
     pub(super) ended: OnceLock<Error>,
-    /// Set when the stream ends: some unit never began the collective with this number, so no unit completes that one
-    /// or a later one.
+    /// Set when the stream ends: some unit never began the collective with this number, so no unit
+    /// completes that one or a later one.
     pub(super) never_begun: AtomicU64,
     /// Held while sending a step, while a task reads flags, and while ending the stream.
     pub(super) gate: Mutex<()>,
@@ -111,14 +118,18 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    /// Takes the name and begins a stream on it, without waiting for other units. Fails if the name is in use here.
+    /// Takes the name and begins a stream on it, without waiting for other units. Fails if the name
+    /// is in use here.
     pub fn open(team: &Team, space: Space, id: AllocId) -> Result<(Stream, Name)> {
         let (engine, members) = (team.engine(), team.members());
         let key = team.key(space, id);
         let place = |error: Error| error.at(format_args!("{key} on team {:?}", members.name));
         engine.admit(None).map_err(place)?;
         if team.state.destroyed.load(Relaxed) {
-            return Err(place(error!(InvalidArgument, "the team has been destroyed. Split a new one.")));
+            return Err(place(error!(
+                InvalidArgument,
+                "the team has been destroyed. Split a new one."
+            )));
         }
         let (mut names, edges) = (engine.names.lock(), &members.schedule.edges);
         if let Err(announce_now) = names.open(&key, edges) {
@@ -132,7 +143,9 @@ impl Stream {
                 && engine.site.near.contains_key(&edge.port.peer)
         };
         let (hosted, mut start) = (edges.iter().filter(|edge| is_host(edge)).count(), 0);
-        let flags = (hosted > 0).then(|| engine.heap.allocate_control(hosted * EDGE_BYTES).ok()).flatten();
+        let flags = (hosted > 0)
+            .then(|| engine.heap.allocate_control(hosted * EDGE_BYTES).ok())
+            .flatten();
         let link = |edge: &Edge| {
             let block = flags.as_ref().filter(|_| is_host(edge));
             let start = block.map_or(0, |_| {
@@ -170,7 +183,13 @@ impl Stream {
         if space == Space::Context {
             engine.posts.lock().open(stream.digest);
         }
-        Ok((stream, Name { team: team.clone(), key }))
+        Ok((
+            stream,
+            Name {
+                team: team.clone(),
+                key,
+            },
+        ))
     }
 
     #[inline]
@@ -185,14 +204,33 @@ impl Stream {
 
     /// A wait for any message of this collective from the world unit `from`.
     pub fn watch(&self, turn: Turn, from: usize) -> Watch<'_> {
-        Watch::new(self.engine(), self.wait(turn), Key::call(self.digest, turn.seq), Some(from))
+        Watch::new(
+            self.engine(),
+            self.wait(turn),
+            Key::call(self.digest, turn.seq),
+            Some(from),
+        )
     }
 
     pub fn wait(&self, turn: Turn) -> Wait<'_> {
         let (team, token) = (self.team.members(), self.token.load(Relaxed));
-        let Turn { origin, seq, standing, .. } = turn;
+        let Turn {
+            origin,
+            seq,
+            standing,
+            ..
+        } = turn;
         let owner = self.key.scope;
-        Wait { team, stream: Some(&self.key), origin, token, seq, reliance: Reliance::Team, standing, owner }
+        Wait {
+            team,
+            stream: Some(&self.key),
+            origin,
+            token,
+            seq,
+            reliance: Reliance::Team,
+            standing,
+            owner,
+        }
     }
 
     /// The number that the next header exchange will have.
@@ -201,14 +239,16 @@ impl Stream {
         self.calls.load(Relaxed).next_multiple_of(SEQ_STRIDE)
     }
 
-    /// Takes the number for a collective that starts with a header exchange. Only the stream's owner calls it.
+    /// Takes the number for a collective that starts with a header exchange. Only the stream's
+    /// owner calls it.
     #[inline(always)]
     pub fn begin(&self, origin: Origin, blocks: bool) -> Result<Turn> {
         self.begin_at(self.next_header(), origin, blocks)
     }
 
-    /// Whether a header exchange must come before the next exchange among neighbours: as the stream's first call, which
-    /// settles the token, and whenever the numbers in between are used up.
+    /// Whether a header exchange must come before the next exchange among neighbours: as the
+    /// stream's first call, which settles the token, and whenever the numbers in between are used
+    /// up.
     #[inline]
     pub fn is_header_due(&self) -> bool {
         self.calls.load(Relaxed).is_multiple_of(SEQ_STRIDE)
@@ -225,13 +265,33 @@ impl Stream {
         let admitted = self.engine().step(origin, Some(&self.key.id));
         let within = Within::current();
         let is_apart = within.enclosure == 0 || within.stream == self.proposal;
-        let standing = if is_apart { Standing::Apart } else { Standing::Inside(within.enclosure) };
-        let turn = Turn { origin, seq, in_order: blocks && self.pending.load(Acquire) == 0, standing };
+        let standing = if is_apart {
+            Standing::Apart
+        } else {
+            Standing::Inside(within.enclosure)
+        };
+        let turn = Turn {
+            origin,
+            seq,
+            in_order: blocks && self.pending.load(Acquire) == 0,
+            standing,
+        };
         if let Err(error) = admitted.and_then(|()| self.check_start()) {
-            return Err(self.abandon(Turn { seq: self.calls.load(Relaxed), ..turn }, error));
+            return Err(self.abandon(
+                Turn {
+                    seq: self.calls.load(Relaxed),
+                    ..turn
+                },
+                error,
+            ));
         }
         self.calls.store(turn.seq + 1, Relaxed);
-        self.engine().outbox.tallies.shard(self.proposal).collectives.add(1);
+        self.engine()
+            .outbox
+            .tallies
+            .shard(self.proposal)
+            .collectives
+            .add(1);
         Ok(turn)
     }
 
@@ -241,11 +301,14 @@ impl Stream {
         if pool::in_algorithm() {
             return Err(error!(
                 WrongThread,
-                "a collective was called inside an algorithm's closure, a reduction's operation or a mailbox phase. \
-                 Call it before or after."
+                "a collective was called inside an algorithm's closure, a reduction's operation \
+                 or a mailbox phase. Call it before or after."
             ));
         }
-        self.engine().fuse.iter().for_each(|fuse| fuse(self.engine()));
+        self.engine()
+            .fuse
+            .iter()
+            .for_each(|fuse| fuse(self.engine()));
         self.engine().admit(Some(self.team.members()))
     }
 
@@ -253,13 +316,24 @@ impl Stream {
     #[inline]
     pub fn await_pending(&self) {
         if self.pending.load(Acquire) > 0 {
-            let is_over = || self.pending.load(Acquire) == 0 || self.engine().check_thread().is_err();
-            self.engine().wait_for(Manner::Polling, |_| if is_over() { Poll::Ready(()) } else { Poll::Pending });
+            let is_over =
+                || self.pending.load(Acquire) == 0 || self.engine().check_thread().is_err();
+            self.engine().wait_for(Manner::Polling, |_| {
+                if is_over() {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                }
+            });
         }
     }
 
     pub fn data_key(&self, turn: Turn, tag: u8) -> DataKey {
-        DataKey { token: self.token.load(Relaxed), seq: turn.seq, tag }
+        DataKey {
+            token: self.token.load(Relaxed),
+            seq: turn.seq,
+            tag,
+        }
     }
 
     /// Why data that follows a header exchange will not come.
@@ -269,7 +343,14 @@ impl Stream {
 
     /// `to` is a unit of the world.
     pub fn send_data(&self, turn: Turn, tag: u8, to: usize, body: &[&[u8]]) {
-        self.engine().outbox.send(to, &Message::Data { digest: self.digest, key: self.data_key(turn, tag) }, body);
+        self.engine().outbox.send(
+            to,
+            &Message::Data {
+                digest: self.digest,
+                key: self.data_key(turn, tag),
+            },
+            body,
+        );
     }
 
     pub async fn receive_data(&self, turn: Turn, tag: u8, from: usize) -> Result<Packet> {

@@ -1,4 +1,5 @@
-//! The steps of a header exchange on their way along a stream's edges: by flags where that is possible, else by message.
+//! The steps of a header exchange on their way along a stream's edges: by flags where that is
+//! possible, else by message.
 #![allow(unsafe_code)]
 
 use std::future::poll_fn;
@@ -23,7 +24,8 @@ use crate::transport::wire::packet::Packet;
 pub(super) struct Stamp {
     /// 0 once units are found to disagree, or one brings an error.
     pub signature: u64,
-    /// The token proposed by the group's first unit. Flags do not carry it: collective 0 has settled it.
+    /// The token proposed by the group's first unit. Flags do not carry it: collective 0 has
+    /// settled it.
     pub token: u64,
 }
 
@@ -39,15 +41,18 @@ pub(super) struct Flagged {
     bytes: u64,
 }
 
-/// How a step that goes as a message starts: where the edge's flags are, whether it is in order, and the stamp.
+/// How a step that goes as a message starts: where the edge's flags are, whether it is in order,
+/// and the stamp.
 type Head = [u64; 4];
 
 fn split_head(body: &[u8]) -> Option<(Head, &[u8])> {
-    body.split_at_checked(size_of::<Head>()).map(|(head, rest)| (bytemuck::pod_read_unaligned(head), rest))
+    body.split_at_checked(size_of::<Head>())
+        .map(|(head, rest)| (bytemuck::pod_read_unaligned(head), rest))
 }
 
 impl Stream {
-    /// Returns whether the step went by flags. If so it is added to `flagged`, which must go to `announce`.
+    /// Returns whether the step went by flags. If so it is added to `flagged`, which must go to
+    /// `announce`.
     #[inline]
     pub(super) fn send_step(
         &self,
@@ -58,7 +63,10 @@ impl Stream {
         flagged: &mut Flagged,
     ) -> Result<bool> {
         let link = &self.links[edge];
-        let slot = turn.in_order.then(|| self.slot(edge, link.is_upper, turn.seq)).flatten();
+        let slot = turn
+            .in_order
+            .then(|| self.slot(edge, link.is_upper, turn.seq))
+            .flatten();
         if !slot.is_some_and(|slot| link.turns.write(slot, stamp.signature, payload)) {
             return self.mail_step(edge, turn, stamp, payload).map(|()| false);
         }
@@ -67,8 +75,9 @@ impl Stream {
         Ok(true)
     }
 
-    /// Adds the steps to the counters, and wakes their readers that sleep. Both stall until the steps' stores have left
-    /// this core, so the caller first polls for the peers' steps, which hides that delay.
+    /// Adds the steps to the counters, and wakes their readers that sleep. Both stall until the
+    /// steps' stores have left this core, so the caller first polls for the peers' steps, which
+    /// hides that delay.
     #[inline]
     pub(super) fn announce(&self, flagged: Flagged, edges: Range<usize>, turn: Turn) {
         let tally = self.engine().outbox.tallies.shard(self.proposal);
@@ -76,18 +85,30 @@ impl Stream {
         tally.bytes.add(flagged.bytes);
         add_bytes_of_this_thread(flagged.bytes);
         let is_asleep = |edge: &usize| {
-            self.slot(*edge, self.links[*edge].is_upper, turn.seq).is_some_and(|slot| slot.has_sleeper())
+            self.slot(*edge, self.links[*edge].is_upper, turn.seq)
+                .is_some_and(|slot| slot.has_sleeper())
         };
         edges.filter(is_asleep).for_each(|edge| self.nudge(edge));
     }
 
     #[cold]
     fn nudge(&self, edge: usize) {
-        self.engine().outbox.send(self.edges()[edge].port.peer, &Message::Nudge { digest: self.digest }, &[]);
+        self.engine().outbox.send(
+            self.edges()[edge].port.peer,
+            &Message::Nudge {
+                digest: self.digest,
+            },
+            &[],
+        );
     }
 
     fn mail_step(&self, edge: usize, turn: Turn, stamp: Stamp, payload: &[&[u8]]) -> Result<()> {
-        let head: Head = [self.links[edge].offset, turn.in_order.into(), stamp.signature, stamp.token];
+        let head: Head = [
+            self.links[edge].offset,
+            turn.in_order.into(),
+            stamp.signature,
+            stamp.token,
+        ];
         let (last, port) = (self.key.space == Space::Allocation, self.edges()[edge].port);
         let message = Message::Step {
             stream: self.key.clone(),
@@ -104,39 +125,64 @@ impl Stream {
         Ok(())
     }
 
-    /// An edge's flags are freed once both its units have ended the stream. So the caller must keep this unit from
-    /// ending it while the slot is in use: by holding the gate, or by being the stream's owner with no task under way.
+    /// An edge's flags are freed once both its units have ended the stream. So the caller must keep
+    /// this unit from ending it while the slot is in use: by holding the gate, or by being the
+    /// stream's owner with no task under way.
     #[inline]
     fn slot(&self, edge: usize, is_upper: bool, seq: u64) -> Option<Slot<'_>> {
-        let flags = self.links[edge].flags.get().filter(|_| self.ended.get().is_none())?;
-        // SAFETY: flags are only used as atomic words. This unit has not ended the stream, and the caller keeps it so.
-        Some(Slot::new(unsafe { flags.as_words() }, is_upper, seq / SEQ_STRIDE))
+        let flags = self.links[edge]
+            .flags
+            .get()
+            .filter(|_| self.ended.get().is_none())?;
+        // SAFETY: flags are only used as atomic words. This unit has not ended the stream, and the
+        // caller keeps it so.
+        Some(Slot::new(
+            unsafe { flags.as_words() },
+            is_upper,
+            seq / SEQ_STRIDE,
+        ))
     }
 
     #[inline]
     fn read_slot(&self, slot: Slot<'_>) -> Option<Step> {
         let (signature, payload) = slot.read()?;
-        Some(Step { stamp: Stamp { signature, token: self.token.load(Relaxed) }, payload: payload.into() })
+        Some(Step {
+            stamp: Stamp {
+                signature,
+                token: self.token.load(Relaxed),
+            },
+            payload: payload.into(),
+        })
     }
 
-    /// Spins briefly for the peer's step in the flags. For a blocking call whose own step went by flags.
+    /// Spins briefly for the peer's step in the flags. For a blocking call whose own step went by
+    /// flags.
     #[inline]
     pub(super) fn spin_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
         let link = &self.links[edge];
         let slot = self.slot(edge, !link.is_upper, turn.seq)?;
-        (0..spins()).take_while(|_| !slot.is_written()).for_each(|_| std::hint::spin_loop());
-        self.read_slot(slot).inspect(|_| link.turns.heard_in_order(turn.count()))
+        (0..spins())
+            .take_while(|_| !slot.is_written())
+            .for_each(|_| std::hint::spin_loop());
+        self.read_slot(slot)
+            .inspect(|_| link.turns.heard_in_order(turn.count()))
     }
 
-    /// Follows `spin_for_step`: on a shared core it yields a few times, and then reads the flags again.
+    /// Follows `spin_for_step`: on a shared core it yields a few times, and then reads the flags
+    /// again.
     pub(super) fn yield_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
         let slot = self.slot(edge, !self.links[edge].is_upper, turn.seq)?;
         let time = self.engine().give_way_until(|| slot.is_written());
         if let Some(profile) = self.engine().profile().filter(|_| !time.is_zero()) {
             profile.note_blocked(time.as_nanos() as u64);
-            profile.note_wait_for(self.edges()[edge].port.peer, time.as_nanos() as u64, turn.origin);
+            profile.note_wait_for(
+                self.edges()[edge].port.peer,
+                time.as_nanos() as u64,
+                turn.origin,
+            );
         }
-        self.read_slot(slot).inspect(|_| self.links[edge].turns.heard_in_order(turn.count()))
+        self.read_slot(slot)
+            .inspect(|_| self.links[edge].turns.heard_in_order(turn.count()))
     }
 
     /// The step, and whether it was sent in order.
@@ -151,13 +197,25 @@ impl Stream {
     }
 
     fn read_mail(&self, edge: usize, mut payload: Packet) -> Result<(Step, bool)> {
-        let ([flags, in_order, signature, token], rest) = split_head(&payload).ok_or_else(damaged)?;
+        let ([flags, in_order, signature, token], rest) =
+            split_head(&payload).ok_or_else(damaged)?;
         payload.keep_last(rest.len());
         if flags != 0 && self.links[edge].flags.get().is_none() {
-            let heap = self.engine().site.near.get(&self.edges()[edge].port.peer).ok_or_else(damaged)?;
+            let heap = self
+                .engine()
+                .site
+                .near
+                .get(&self.edges()[edge].port.peer)
+                .ok_or_else(damaged)?;
             let _ = self.links[edge].flags.set(heap.span(flags, EDGE_BYTES)?);
         }
-        Ok((Step { stamp: Stamp { signature, token }, payload }, in_order == 1))
+        Ok((
+            Step {
+                stamp: Stamp { signature, token },
+                payload,
+            },
+            in_order == 1,
+        ))
     }
 
     pub(super) async fn receive_step(&self, edge: usize, turn: Turn) -> Result<Step> {
@@ -165,8 +223,12 @@ impl Stream {
         let mut watch = self.watch(turn, port.peer);
         let (step, in_order) = poll_fn(|cx| {
             let will_sleep = will_sleep(cx.waker());
-            // Writing flags does not raise `Wakers::changes`, so a spinning `watch` would never look at them.
-            if let Some(step) = (!will_sleep).then(|| self.read_flags(edge, turn, false)).flatten() {
+            // Writing flags does not raise `Wakers::changes`, so a spinning `watch` would never
+            // look at them.
+            if let Some(step) = (!will_sleep)
+                .then(|| self.read_flags(edge, turn, false))
+                .flatten()
+            {
                 return Poll::Ready(Ok(step));
             }
             let take = || {
@@ -179,7 +241,9 @@ impl Stream {
                 })
             };
             let strays = || self.refuse_strays(turn).into();
-            watch.poll(cx.waker(), take, |now| self.obstacle(turn.seq, Some(port), now).or(strays))
+            watch.poll(cx.waker(), take, |now| {
+                self.obstacle(turn.seq, Some(port), now).or(strays)
+            })
         })
         .await?;
         if in_order && turn.in_order {
@@ -193,7 +257,9 @@ impl Stream {
         let _gate = self.gate.lock();
         let flags = |edge: usize| self.slot(edge, !self.links[edge].is_upper, seq)?.read();
         self.ended.get().is_none()
-            && ((0..self.links.len()).filter_map(flags).any(|(signature, payload)| test(signature, &payload))
+            && ((0..self.links.len())
+                .filter_map(flags)
+                .any(|(signature, payload)| test(signature, &payload))
                 || self
                     .engine()
                     .names
@@ -203,19 +269,40 @@ impl Stream {
                     .any(|(head, rest)| test(head[2], rest)))
     }
 
-    /// Sends a step of a call's second or later exchange. It travels as a data message under `tag`, never by flags.
-    pub(super) fn send_tagged_step(&self, edge: usize, turn: Turn, tag: u8, stamp: Stamp, payload: &[&[u8]]) {
+    /// Sends a step of a call's second or later exchange. It travels as a data message under `tag`,
+    /// never by flags.
+    pub(super) fn send_tagged_step(
+        &self,
+        edge: usize,
+        turn: Turn,
+        tag: u8,
+        stamp: Stamp,
+        payload: &[&[u8]],
+    ) {
         let signature = stamp.signature.to_ne_bytes();
         let mut body = Parts::from_slice(&[&signature]);
         body.extend_from_slice(payload);
         self.send_data(turn, tag, self.edges()[edge].port.peer, &body);
     }
 
-    pub(super) async fn receive_tagged_step(&self, edge: usize, turn: Turn, tag: u8) -> Result<Step> {
-        let mut payload = self.receive_data(turn, tag, self.edges()[edge].port.peer).await?;
+    pub(super) async fn receive_tagged_step(
+        &self,
+        edge: usize,
+        turn: Turn,
+        tag: u8,
+    ) -> Result<Step> {
+        let mut payload = self
+            .receive_data(turn, tag, self.edges()[edge].port.peer)
+            .await?;
         let mut rest = &payload[..];
         let signature = u64::read(&mut rest).ok_or_else(damaged)?;
         payload.keep_last(rest.len());
-        Ok(Step { stamp: Stamp { signature, token: self.token.load(Relaxed) }, payload })
+        Ok(Step {
+            stamp: Stamp {
+                signature,
+                token: self.token.load(Relaxed),
+            },
+            payload,
+        })
     }
 }

@@ -12,7 +12,8 @@ use crate::engine::Engine;
 use crate::engine::owner::segments::Directory;
 use crate::engine::site::{AccessPath, JobInfo};
 
-/// A set of units. Clones are handles to one team, which lives until its last handle, context and array are gone.
+/// A set of units. Clones are handles to one team, which lives until its last handle, context and
+/// array are gone.
 ///
 /// Any thread may call any method. All are local unless they say otherwise.
 ///
@@ -37,24 +38,50 @@ pub(crate) struct TeamState {
 
 impl Team {
     pub(crate) fn new(engine: Arc<Engine>, members: Members) -> Self {
-        engine.acquaintances.lock().extend(members.schedule.edges.iter().map(|edge| edge.port.peer));
+        engine
+            .acquaintances
+            .lock()
+            .extend(members.schedule.edges.iter().map(|edge| edge.port.peer));
         let members = Arc::new(members);
         let directory = engine.segments.add_team(&members);
-        let state = TeamState { engine, members, directory, destroyed: false.into(), shrinks: 0.into() };
-        Team { state: Arc::new(state), scope: 0 }
+        let state = TeamState {
+            engine,
+            members,
+            directory,
+            destroyed: false.into(),
+            shrinks: 0.into(),
+        };
+        Team {
+            state: Arc::new(state),
+            scope: 0,
+        }
     }
 
     pub(crate) fn in_scope(&self, scope: u64) -> Self {
-        Team { state: self.state.clone(), scope }
+        Team {
+            state: self.state.clone(),
+            scope,
+        }
     }
 
     pub(crate) fn key(&self, space: Space, id: AllocId) -> StreamKey {
-        StreamKey { team: self.members().id, scope: self.scope, space, id }
+        StreamKey {
+            team: self.members().id,
+            scope: self.scope,
+            space,
+            id,
+        }
     }
 
     pub(crate) fn world(engine: Arc<Engine>) -> Self {
         let nodes = &engine.site.nodes;
-        let members = Members::new(WORLD, "world".into(), engine.site.me, (0..nodes.len() as u32).collect(), nodes);
+        let members = Members::new(
+            WORLD,
+            "world".into(),
+            engine.site.me,
+            (0..nodes.len() as u32).collect(),
+            nodes,
+        );
         Team::new(engine, members)
     }
 
@@ -70,7 +97,11 @@ impl Team {
 
     pub(crate) fn check_unit(&self, role: &str, unit: usize) -> Result<()> {
         if unit >= self.size() {
-            return Err(error!(OutOfBounds, "{role} is unit {unit}, but the team has units 0 to {}.", self.size() - 1));
+            return Err(error!(
+                OutOfBounds,
+                "{role} is unit {unit}, but the team has units 0 to {}.",
+                self.size() - 1
+            ));
         }
         Ok(())
     }
@@ -101,14 +132,17 @@ impl Team {
         other.members().unit_of(self.world_unit(unit)?)
     }
 
-    /// The node of `unit`, if the team has such a unit. Nodes are numbered from 0 over the whole job.
+    /// The node of `unit`, if the team has such a unit. Nodes are numbered from 0 over the whole
+    /// job.
     pub fn node_of(&self, unit: usize) -> Option<usize> {
         Some(self.engine().site.nodes[self.world_unit(unit)?] as usize)
     }
 
     /// The units on this unit's node, itself included.
     pub fn node_units(&self) -> Vec<usize> {
-        (0..self.size()).filter(|&unit| self.node_of(unit) == self.node_of(self.unit())).collect()
+        (0..self.size())
+            .filter(|&unit| self.node_of(unit) == self.node_of(self.unit()))
+            .collect()
     }
 
     /// How one-sided calls reach `unit`, if the team has such a unit.
@@ -144,11 +178,14 @@ impl Team {
         self.engine().counters()
     }
 
-    /// Runs the program's own MPI calls while DASH makes none, as [`ThreadLevel::Serialized`](crate::ThreadLevel)
-    /// demands. Other nodes are not served meanwhile, so call it after a barrier, and call nothing of DASH inside.
+    /// Runs the program's own MPI calls while DASH makes none, as
+    /// [`ThreadLevel::Serialized`](crate::ThreadLevel) demands. Other nodes are not served
+    /// meanwhile, so call it after a barrier, and call nothing of DASH inside.
     pub fn exclusive_mpi<R>(&self, work: impl FnOnce() -> R) -> R {
         let (mut work, mut outcome) = (Some(work), None);
-        self.engine().transport().exclusively(&mut || outcome = work.take().map(|work| work()));
+        self.engine()
+            .transport()
+            .exclusively(&mut || outcome = work.take().map(|work| work()));
         outcome.expect("the transport runs the work once")
     }
 }

@@ -1,7 +1,9 @@
-//! Cancelling the asynchronous calls of a context that is dropped without a wait, as a temporary is.
+//! Cancelling the asynchronous calls of a context that is dropped without a wait, as a temporary
+//! is.
 //!
-//! The last unit to start such a call finds the others' steps and completes it at once, while the first cannot. So that
-//! all units get the same outcome, the call counts as cancelled even where it has completed.
+//! The last unit to start such a call finds the others' steps and completes it at once, while the
+//! first cannot. So that all units get the same outcome, the call counts as cancelled even where it
+//! has completed.
 
 use std::sync::atomic::AtomicU64;
 
@@ -31,9 +33,14 @@ impl Unwaited {
 }
 
 impl Stream {
-    /// Called when the context is dropped. Cancels the calls that this thread has started since its last wait.
+    /// Called when the context is dropped. Cancels the calls that this thread has started since its
+    /// last wait.
     pub fn cancel_unwaited(&self) {
-        let Unwaited { mark, first, cancelled } = &self.unwaited;
+        let Unwaited {
+            mark,
+            first,
+            cancelled,
+        } = &self.unwaited;
         if mark.load(Relaxed) == wait_mark() && self.team.size() > 1 {
             cancelled.store(first.load(Relaxed) + 1, Relaxed);
         }
@@ -41,6 +48,10 @@ impl Stream {
 
     pub fn check_cancelled(&self, turn: Turn) -> Result<()> {
         let is_cancelled = (1..=turn.seq + 1).contains(&self.unwaited.cancelled.load(Relaxed));
-        if is_cancelled { Err(cancelled().at(self.wait(turn))) } else { Ok(()) }
+        if is_cancelled {
+            Err(cancelled().at(self.wait(turn)))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -12,13 +12,15 @@ use crate::sync::{Acquire, AtomicBool, Mutex, MutexGuard, Release};
 
 /// A unit may fail just after its part in a collective. The others get this long to finish theirs.
 const TIME_TO_FINISH: Duration = Duration::from_millis(400);
-/// A context that is dropped by `?` cannot say why. Its unit gets this long to leave `run` with the reason.
+/// A context that is dropped by `?` cannot say why. Its unit gets this long to leave `run` with the
+/// reason.
 const TIME_TO_EXPLAIN: Duration = Duration::from_millis(1000);
-/// Bounds the list of poisons, as one that arrives after its stream has closed is never removed. Dropping the oldest is
-/// safe: the failure also spreads by the stream's end markers.
+/// Bounds the list of poisons, as one that arrives after its stream has closed is never removed.
+/// Dropping the oldest is safe: the failure also spreads by the stream's end markers.
 const MOST_POISONS: usize = 1024;
 
-/// How another unit has gone. The error in `Failed` is a *cause*: it names the failed unit, with its own message.
+/// How another unit has gone. The error in `Failed` is a *cause*: it names the failed unit, with
+/// its own message.
 pub(crate) enum Fate {
     Left,
     Failed(Error),
@@ -30,8 +32,14 @@ pub(crate) fn blame(cause: &Error, team: &Members) -> Error {
     if cause.kind() == ErrorKind::PeerDied {
         return cause.clone();
     }
-    let unit = cause.unit().map_or("a unit".to_owned(), |unit| team.call(unit));
-    let kind = if cause.kind() == ErrorKind::Timeout { ErrorKind::Timeout } else { ErrorKind::PeerFailed };
+    let unit = cause
+        .unit()
+        .map_or("a unit".to_owned(), |unit| team.call(unit));
+    let kind = if cause.kind() == ErrorKind::Timeout {
+        ErrorKind::Timeout
+    } else {
+        ErrorKind::PeerFailed
+    };
     cause.caused(kind, cause.unit(), format!("{unit} failed: {cause}"))
 }
 
@@ -39,8 +47,14 @@ impl Fate {
     fn error(&self, unit: usize, team: &Members) -> Error {
         let (kind, text) = match self {
             Fate::Failed(cause) => return blame(cause, team),
-            Fate::Left => (ErrorKind::PeerLeft, "left `run` without making this call. Every unit must make it."),
-            Fate::Died => (ErrorKind::PeerDied, "has died. The survivors can `shrink` the team and go on."),
+            Fate::Left => (
+                ErrorKind::PeerLeft,
+                "left `run` without making this call. Every unit must make it.",
+            ),
+            Fate::Died => (
+                ErrorKind::PeerDied,
+                "has died. The survivors can `shrink` the team and go on.",
+            ),
         };
         Error::with_unit(kind, Some(unit), format!("{} {text}", team.call(unit)))
     }
@@ -59,7 +73,9 @@ impl Outlook {
     pub fn or(self, other: impl FnOnce() -> Outlook) -> Outlook {
         match self {
             Outlook::Lost(_) => self,
-            _ => Some(other()).filter(|other| !matches!(other, Outlook::Clear)).unwrap_or(self),
+            _ => Some(other())
+                .filter(|other| !matches!(other, Outlook::Clear))
+                .unwrap_or(self),
         }
     }
 }
@@ -87,7 +103,8 @@ impl Failures {
         let mut news = self.news.lock();
         self.has_news.store(true, Release);
         let outcome = change(&mut news);
-        // Clear the flag once nothing is left, so that a job that has recovered stops taking the lock.
+        // Clear the flag once nothing is left, so that a job that has recovered stops taking the
+        // lock.
         self.has_news.store(!news.is_quiet(), Release);
         outcome
     }
@@ -98,8 +115,8 @@ impl Failures {
     }
 }
 
-/// A notice that the collectives of the stream with `token` fail from number `from` on. Some unit had begun only
-/// `begun` collectives when it ended the stream.
+/// A notice that the collectives of the stream with `token` fail from number `from` on. Some unit
+/// had begun only `begun` collectives when it ended the stream.
 pub(crate) struct Poison {
     pub token: u64,
     pub from: u64,
@@ -115,7 +132,8 @@ struct Alarm {
     since: Moment,
 }
 
-/// A unit has failed in an enclosure (a phase, a work item or a service's clients), and waits at its exit.
+/// A unit has failed in an enclosure (a phase, a work item or a service's clients), and waits at
+/// its exit.
 struct Desertion {
     unit: usize,
     enclosure: u64,
@@ -123,11 +141,15 @@ struct Desertion {
 }
 
 impl Desertion {
-    /// Whether `wait` belongs to the enclosure and depends on the failed unit. That unit's earlier messages arrived
-    /// before this notice, so no more will come. Waits for other units end as the failure spreads along the edges.
+    /// Whether `wait` belongs to the enclosure and depends on the failed unit. That unit's earlier
+    /// messages arrived before this notice, so no more will come. Waits for other units end as the
+    /// failure spreads along the edges.
     fn ends(&self, wait: &Wait<'_>, from: Option<usize>) -> bool {
         (wait.standing == Standing::Inside(self.enclosure) || wait.owner == self.enclosure)
-            && from.map_or_else(|| wait.team.unit_of(self.unit).is_some(), |from| from == self.unit)
+            && from.map_or_else(
+                || wait.team.unit_of(self.unit).is_some(),
+                |from| from == self.unit,
+            )
     }
 }
 
@@ -149,16 +171,22 @@ pub(crate) struct News {
     pub breakdown: Option<(Error, Moment)>,
     /// The first panic on this unit that ended a context.
     pub first_panic: Option<Error>,
-    /// A logical clock: the greatest `Lineage::depth` among the failures that this unit has heard of.
+    /// A logical clock: the greatest `Lineage::depth` among the failures that this unit has heard
+    /// of.
     depth: u32,
-    /// The lineage of this unit's latest failure. A phase, a context and `run` may each announce the same failure as it
-    /// unwinds, and all must give it the same depth.
+    /// The lineage of this unit's latest failure. A phase, a context and `run` may each announce
+    /// the same failure as it unwinds, and all must give it the same depth.
     last_own: Option<Lineage>,
 }
 
 impl News {
     fn is_quiet(&self) -> bool {
-        let lengths = [self.fates.len(), self.poisons.len(), self.alarms.len(), self.desertions.len()];
+        let lengths = [
+            self.fates.len(),
+            self.poisons.len(),
+            self.alarms.len(),
+            self.desertions.len(),
+        ];
         lengths == [0; 4] && self.refusal.is_none() && self.breakdown.is_none()
     }
 
@@ -174,19 +202,34 @@ impl News {
         };
         let root = cause.lineage().root;
         let is_echo = inner.is_some_and(|inner| inner.unit().is_some_and(|unit| unit != me));
-        let depth = self.last_own.filter(|last| last.root == root).map_or(self.depth + 1, |last| last.depth);
-        cause.with_lineage(*self.last_own.insert(Lineage { root, is_echo, depth }))
+        let depth = self
+            .last_own
+            .filter(|last| last.root == root)
+            .map_or(self.depth + 1, |last| last.depth);
+        cause.with_lineage(*self.last_own.insert(Lineage {
+            root,
+            is_echo,
+            depth,
+        }))
     }
 
-    /// `error`, ranked behind every failure that this unit has heard of, as it may well follow from one.
+    /// `error`, ranked behind every failure that this unit has heard of, as it may well follow from
+    /// one.
     pub fn rank_last(&self, error: Error) -> Error {
-        let lineage = Lineage { depth: self.depth + 1, ..error.lineage() };
+        let lineage = Lineage {
+            depth: self.depth + 1,
+            ..error.lineage()
+        };
         error.with_lineage(lineage)
     }
 
     /// In rising order.
     pub fn dead_units(&self) -> Vec<usize> {
-        self.fates.iter().filter(|(_, fate)| matches!(fate, Fate::Died)).map(|(&unit, _)| unit).collect()
+        self.fates
+            .iter()
+            .filter(|(_, fate)| matches!(fate, Fate::Died))
+            .map(|(&unit, _)| unit)
+            .collect()
     }
 
     pub fn record(&mut self, unit: usize, fate: Fate, now: Moment) {
@@ -200,17 +243,24 @@ impl News {
     }
 
     pub fn note_recovery(&mut self, survivors: &Members) {
-        self.unrecovered.retain(|&unit| survivors.unit_of(unit).is_some());
+        self.unrecovered
+            .retain(|&unit| survivors.unit_of(unit).is_some());
     }
 
-    /// The error for the oldest death that no `shrink` has dealt with. Even outside `team`, it explains why a member
-    /// gives up on its calls.
+    /// The error for the oldest death that no `shrink` has dealt with. Even outside `team`, it
+    /// explains why a member gives up on its calls.
     fn recent_death(&self, team: &Members) -> Option<Error> {
-        self.unrecovered.first().map(|&unit| Fate::Died.error(unit, team))
+        self.unrecovered
+            .first()
+            .map(|&unit| Fate::Died.error(unit, team))
     }
 
     pub fn poison(&mut self, new: Poison) {
-        if self.poisons.iter().any(|old| old.token == new.token && old.from <= new.from && old.begun <= new.begun) {
+        if self
+            .poisons
+            .iter()
+            .any(|old| old.token == new.token && old.from <= new.from && old.begun <= new.begun)
+        {
             return;
         }
         if self.poisons.len() == MOST_POISONS {
@@ -221,21 +271,39 @@ impl News {
 
     /// The fewest collectives that a unit is known to have begun on the stream before it ended it.
     pub fn fewest_begun(&self, token: u64) -> Option<u64> {
-        self.poisons.iter().filter(|poison| poison.token == token).map(|poison| poison.begun).min()
+        self.poisons
+            .iter()
+            .filter(|poison| poison.token == token)
+            .map(|poison| poison.begun)
+            .min()
     }
 
     pub fn alarm(&mut self, unit: usize, team: u64, cause: Option<Error>, now: Moment) {
-        self.alarms.retain(|alarm| (alarm.unit, alarm.team) != (unit, team));
-        self.alarms.extend(cause.map(|cause| Alarm { unit, team, cause, since: now }));
+        self.alarms
+            .retain(|alarm| (alarm.unit, alarm.team) != (unit, team));
+        self.alarms.extend(cause.map(|cause| Alarm {
+            unit,
+            team,
+            cause,
+            since: now,
+        }));
     }
 
     pub fn desertion(&mut self, unit: usize, enclosure: u64, cause: Option<Error>) {
-        self.desertions.retain(|desertion| (desertion.unit, desertion.enclosure) != (unit, enclosure));
-        self.desertions.extend(cause.map(|cause| Desertion { unit, enclosure, cause }));
+        self.desertions
+            .retain(|desertion| (desertion.unit, desertion.enclosure) != (unit, enclosure));
+        self.desertions.extend(cause.map(|cause| Desertion {
+            unit,
+            enclosure,
+            cause,
+        }));
     }
 
     pub fn deserters(&self) -> Vec<(usize, Error)> {
-        self.desertions.iter().map(|desertion| (desertion.unit, desertion.cause.clone())).collect()
+        self.desertions
+            .iter()
+            .map(|desertion| (desertion.unit, desertion.cause.clone()))
+            .collect()
     }
 
     pub fn forget(&mut self, token: u64) {
@@ -256,9 +324,14 @@ impl News {
         true
     }
 
-    /// The failure of this unit that `error` follows from, if that is a call's refusal after the unit has failed.
+    /// The failure of this unit that `error` follows from, if that is a call's refusal after the
+    /// unit has failed.
     pub fn departure_behind(&self, error: &Error) -> Option<&Error> {
-        self.departure.as_ref().filter(|_| self.refusal.as_ref().is_some_and(|refusal| refusal.kind() == error.kind()))
+        self.departure.as_ref().filter(|_| {
+            self.refusal
+                .as_ref()
+                .is_some_and(|refusal| refusal.kind() == error.kind())
+        })
     }
 
     pub fn fate(&self, unit: usize) -> Option<&Fate> {
@@ -271,9 +344,13 @@ impl News {
 
     /// The causes that other units left with, in the order of the news.
     pub fn failures(&self) -> impl Iterator<Item = &Error> {
-        self.casualties
-            .iter()
-            .filter_map(|(unit, _)| if let Fate::Failed(cause) = &self.fates[unit] { Some(cause) } else { None })
+        self.casualties.iter().filter_map(|(unit, _)| {
+            if let Fate::Failed(cause) = &self.fates[unit] {
+                Some(cause)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn first_failure(&self) -> Option<&Error> {
@@ -286,16 +363,28 @@ impl News {
     }
 
     pub fn casualty(&self, team: &Members) -> Option<(Error, Moment)> {
-        let (unit, since) = self.casualties.iter().find(|(unit, _)| team.unit_of(*unit).is_some())?;
+        let (unit, since) = self
+            .casualties
+            .iter()
+            .find(|(unit, _)| team.unit_of(*unit).is_some())?;
         Some((self.fates[unit].error(*unit, team), *since))
     }
 
     pub fn admit(&self, team: Option<&Members>) -> Result<()> {
-        self.refusal.clone().or_else(|| Some(self.casualty(team?)?.0)).map_or(Ok(()), Err)
+        self.refusal
+            .clone()
+            .or_else(|| Some(self.casualty(team?)?.0))
+            .map_or(Ok(()), Err)
     }
 
     /// Whether `wait`, which began at `since`, can still get its message from `from`.
-    pub fn outlook(&self, wait: &Wait<'_>, from: Option<usize>, since: Moment, now: Moment) -> Outlook {
+    pub fn outlook(
+        &self,
+        wait: &Wait<'_>,
+        from: Option<usize>,
+        since: Moment,
+        now: Moment,
+    ) -> Outlook {
         let team = wait.team;
         if matches!(wait.reliance, Reliance::Nobody | Reliance::Queue) {
             return Outlook::Clear;
@@ -309,25 +398,53 @@ impl News {
             let death = fate.filter(|(_, fate)| matches!(fate, Fate::Died));
             return death.map(|(unit, fate)| fate.error(unit, team)).into();
         }
-        if let Some(poison) = self.poisons.iter().find(|poison| poison.token == wait.token && poison.from <= wait.seq) {
+        if let Some(poison) = self
+            .poisons
+            .iter()
+            .find(|poison| poison.token == wait.token && poison.from <= wait.seq)
+        {
             return Outlook::Lost(poison.cause.clone());
         }
-        if let Some(desertion) = self.desertions.iter().find(|desertion| desertion.ends(wait, from)) {
+        if let Some(desertion) = self
+            .desertions
+            .iter()
+            .find(|desertion| desertion.ends(wait, from))
+        {
             return Outlook::Lost(blame(&desertion.cause, team));
         }
         let casualty = self.casualty(team);
         if let Some((unit, fate)) = fate {
-            return Outlook::Lost(casualty.map_or_else(|| fate.error(unit, team), |(error, _)| error));
+            return Outlook::Lost(
+                casualty.map_or_else(|| fate.error(unit, team), |(error, _)| error),
+            );
         }
-        let after =
-            |since, period, error| if now.is_past(since, period) { Outlook::Lost(error) } else { Outlook::Unsure };
-        casualty.map_or(Outlook::Clear, |(error, since)| after(since, TIME_TO_FINISH, error)).or(|| {
-            let blocks = |alarm: &&Alarm| team.unit_of(alarm.unit).is_some();
-            let Some(alarm) = self.alarms.iter().find(blocks) else { return Outlook::Clear };
-            // The sender may have called `shrink` before it knew who died. If this unit knows, name the death.
-            let death = self.recent_death(team).filter(|_| alarm.cause.unit().is_none());
-            after(since.max(alarm.since), TIME_TO_EXPLAIN, death.unwrap_or_else(|| blame(&alarm.cause, team)))
-        })
+        let after = |since, period, error| {
+            if now.is_past(since, period) {
+                Outlook::Lost(error)
+            } else {
+                Outlook::Unsure
+            }
+        };
+        casualty
+            .map_or(Outlook::Clear, |(error, since)| {
+                after(since, TIME_TO_FINISH, error)
+            })
+            .or(|| {
+                let blocks = |alarm: &&Alarm| team.unit_of(alarm.unit).is_some();
+                let Some(alarm) = self.alarms.iter().find(blocks) else {
+                    return Outlook::Clear;
+                };
+                // The sender may have called `shrink` before it knew who died. If this unit knows,
+                // name the death.
+                let death = self
+                    .recent_death(team)
+                    .filter(|_| alarm.cause.unit().is_none());
+                after(
+                    since.max(alarm.since),
+                    TIME_TO_EXPLAIN,
+                    death.unwrap_or_else(|| blame(&alarm.cause, team)),
+                )
+            })
     }
 
     /// Why `unit` will not make a call, having ended its stream at `since` without saying why.
@@ -339,8 +456,15 @@ impl News {
         if !now.is_past(since, TIME_TO_EXPLAIN) {
             return Outlook::Unsure;
         }
-        let text = "dropped this context without making this call. Every unit must make the same calls on it.";
-        let dropped = || Error::with_unit(ErrorKind::PeerLeft, Some(unit), format!("{} {text}", team.call(unit)));
+        let text = "dropped this context without making this call. Every unit must make the same \
+                    calls on it.";
+        let dropped = || {
+            Error::with_unit(
+                ErrorKind::PeerLeft,
+                Some(unit),
+                format!("{} {text}", team.call(unit)),
+            )
+        };
         Outlook::Lost(self.recent_death(team).unwrap_or_else(dropped))
     }
 }
@@ -350,7 +474,12 @@ impl News {
 fn unclaimed_poison_does_not_pile_up() {
     let mut news = News::default();
     for token in (1..=3 * MOST_POISONS as u64).flat_map(|token| [token; 2]) {
-        news.poison(Poison { token, from: 0, begun: 0, cause: Error::other("late") });
+        news.poison(Poison {
+            token,
+            from: 0,
+            begun: 0,
+            cause: Error::other("late"),
+        });
     }
     let newest = 2 * MOST_POISONS as u64 + 1..=3 * MOST_POISONS as u64;
     assert!(news.poisons.iter().map(|poison| poison.token).eq(newest));

@@ -1,14 +1,16 @@
 //! The proof of a deadlock, by waves over a tree of the living units.
 //!
-//! A unit joins a wave when all its threads wait and its children have joined. So one unit at work holds the wave up,
-//! and the others send nothing more. The root starts the next wave when it has joined itself.
+//! A unit joins a wave when all its threads wait and its children have joined. So one unit at work
+//! holds the wave up, and the others send nothing more. The root starts the next wave when it has
+//! joined itself.
 //!
-//! A unit brings its ledger's balance, and says whether anything has happened on it since the wave before. Before it
-//! joins, each of its waiting threads has looked once more at what it waits for. A wave is *calm* if nothing has
-//! happened on any unit, and the balances add up to 0. Two calm waves in a row prove a deadlock:
+//! A unit brings its ledger's balance, and says whether anything has happened on it since the wave
+//! before. Before it joins, each of its waiting threads has looked once more at what it waits for.
+//! A wave is *calm* if nothing has happened on any unit, and the balances add up to 0. Two calm
+//! waves in a row prove a deadlock:
 //!
-//! - No unit did anything between its parts in the three waves. So once the first of them was over, no message was on
-//!   its way, and nobody wrote to shared memory any more.
+//! - No unit did anything between its parts in the three waves. So once the first of them was over,
+//!   no message was on its way, and nobody wrote to shared memory any more.
 //! - The looks between the second wave and the third came later than that, and all were in vain.
 
 use std::collections::BTreeMap;
@@ -71,30 +73,62 @@ impl Waves {
     /// Starts afresh, on another tree, if more units have died.
     pub fn leave_out(&mut self, dead: &[usize]) {
         if dead != self.dead {
-            let wave = WaveId { deaths: foldhash::quality::FixedState::default().hash_one(dead), number: 0 };
+            let wave = WaveId {
+                deaths: foldhash::quality::FixedState::default().hash_one(dead),
+                number: 0,
+            };
             let heard = std::mem::take(&mut self.heard);
-            *self = Waves { dead: dead.to_vec(), wave, heard, ..Waves::new(self.me, self.units) };
+            *self = Waves {
+                dead: dead.to_vec(),
+                wave,
+                heard,
+                ..Waves::new(self.me, self.units)
+            };
         }
     }
 
     /// Whether the wave waits for this unit.
     pub fn is_due(&self) -> bool {
-        let has_joined = |child| self.heard.get(&child).is_some_and(|(wave, _)| *wave == self.wave);
+        let has_joined = |child| {
+            self.heard
+                .get(&child)
+                .is_some_and(|(wave, _)| *wave == self.wave)
+        };
         !self.has_joined && self.children().all(has_joined)
     }
 
     /// Joins the wave that is due. If that proves a deadlock, `report` words the verdict.
     pub fn join(&mut self, own: Standstill, report: impl FnOnce(&[Finding]) -> Error) -> Actions {
         let is_unchanged = self.last_fingerprint.replace(own.fingerprint) == Some(own.fingerprint);
-        let mut survey = Survey { balance: 0, is_unchanged: true, findings: Vec::new() };
-        add(&mut survey, Survey { balance: own.balance, is_unchanged, findings: own.findings });
+        let mut survey = Survey {
+            balance: 0,
+            is_unchanged: true,
+            findings: Vec::new(),
+        };
+        add(
+            &mut survey,
+            Survey {
+                balance: own.balance,
+                is_unchanged,
+                findings: own.findings,
+            },
+        );
         for child in self.children().collect::<Vec<_>>() {
             let (_, theirs) = self.heard.remove(&child).expect("the wave is due");
             add(&mut survey, theirs);
         }
         if let Some(parent) = self.parent() {
             self.has_joined = true;
-            return Actions { sends: vec![(parent, WaveNote::Joined { wave: self.wave, survey })], verdict: None };
+            return Actions {
+                sends: vec![(
+                    parent,
+                    WaveNote::Joined {
+                        wave: self.wave,
+                        survey,
+                    },
+                )],
+                verdict: None,
+            };
         }
         let is_calm = survey.is_unchanged && survey.balance == 0;
         self.calm_waves = if is_calm { self.calm_waves + 1 } else { 0 };
@@ -114,13 +148,19 @@ impl Waves {
     }
 
     fn end_wave(&mut self, verdict: Option<Error>) -> Actions {
-        let note = WaveNote::Over { wave: self.wave, verdict: verdict.clone() };
+        let note = WaveNote::Over {
+            wave: self.wave,
+            verdict: verdict.clone(),
+        };
         self.wave.number += 1;
         self.has_joined = false;
         if verdict.is_some() {
             self.last_fingerprint = None;
         }
-        Actions { sends: self.children().map(|child| (child, note.clone())).collect(), verdict }
+        Actions {
+            sends: self.children().map(|child| (child, note.clone())).collect(),
+            verdict,
+        }
     }
 
     pub fn is_root(&self) -> bool {
@@ -133,11 +173,15 @@ impl Waves {
     }
 
     fn unit_at(&self, place: usize) -> usize {
-        self.dead.iter().fold(place, |unit, &dead| unit + usize::from(dead <= unit))
+        self.dead
+            .iter()
+            .fold(place, |unit, &dead| unit + usize::from(dead <= unit))
     }
 
     fn parent(&self) -> Option<usize> {
-        self.place().checked_sub(1).map(|before| self.unit_at(before / CHILDREN))
+        self.place()
+            .checked_sub(1)
+            .map(|before| self.unit_at(before / CHILDREN))
     }
 
     fn children(&self) -> impl Iterator<Item = usize> {
@@ -151,10 +195,19 @@ fn add(sum: &mut Survey, other: Survey) {
     sum.balance = sum.balance.wrapping_add(other.balance);
     sum.is_unchanged &= other.is_unchanged;
     for finding in other.findings {
-        if let Some(known) = sum.findings.iter_mut().find(|known| known.kind == finding.kind) {
-            let new_lines: Vec<_> = finding.lines.into_iter().filter(|line| !known.lines.contains(line)).collect();
+        if let Some(known) = sum
+            .findings
+            .iter_mut()
+            .find(|known| known.kind == finding.kind)
+        {
+            let new_lines: Vec<_> = finding
+                .lines
+                .into_iter()
+                .filter(|line| !known.lines.contains(line))
+                .collect();
             known.lines.extend(new_lines);
-            known.lines_left_out += finding.lines_left_out + known.lines.len().saturating_sub(MOST_LINES_ALIKE);
+            known.lines_left_out +=
+                finding.lines_left_out + known.lines.len().saturating_sub(MOST_LINES_ALIKE);
             known.lines.truncate(MOST_LINES_ALIKE);
         } else if sum.findings.len() < MOST_FINDINGS {
             sum.findings.push(finding);

@@ -1,8 +1,9 @@
 //! Matching by name.
 //!
-//! A name can be used again and again, and each use is a stream. Every stream sends one `End` along each of its edges,
-//! and messages between two units keep their order. So the items from a peer, up to the first `End`, belong to this
-//! unit's current or next stream: the n-th meets the n-th, with no counter that would have to be kept for ever.
+//! A name can be used again and again, and each use is a stream. Every stream sends one `End` along
+//! each of its edges, and messages between two units keep their order. So the items from a peer, up
+//! to the first `End`, belong to this unit's current or next stream: the n-th meets the n-th, with
+//! no counter that would have to be kept for ever.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -22,11 +23,13 @@ pub(crate) enum Item {
     End(End),
 }
 
-/// The marker that a peer has ended its stream. The peer's collectives from number `calls` on will not come.
+/// The marker that a peer has ended its stream. The peer's collectives from number `calls` on will
+/// not come.
 #[derive(Clone)]
 pub(crate) struct End {
     pub calls: u64,
-    /// The fewest collectives that any unit had begun when it ended the stream, as far as the peer knows.
+    /// The fewest collectives that any unit had begun when it ended the stream, as far as the peer
+    /// knows.
     pub begun: u64,
     pub cause: Option<Error>,
     /// The enclosure in which the peer opened the stream, or 0.
@@ -40,8 +43,9 @@ struct Queue {
     items: VecDeque<Item>,
     /// How many of the items are ends.
     ends: usize,
-    /// One entry for each stream that has ended here but not yet at the peer. It keeps alive the shared-memory flags
-    /// that the peer may still read. While there is one, arrivals belong to an ended stream and are dropped.
+    /// One entry for each stream that has ended here but not yet at the peer. It keeps alive the
+    /// shared-memory flags that the peer may still read. While there is one, arrivals belong to an
+    /// ended stream and are dropped.
     outlived: VecDeque<Option<Arc<Block>>>,
 }
 
@@ -50,19 +54,31 @@ impl Queue {
         self.items
             .iter()
             .take_while(|_| self.ends > 0)
-            .find_map(|item| if let Item::End(end) = item { Some(end) } else { None })
+            .find_map(|item| {
+                if let Item::End(end) = item {
+                    Some(end)
+                } else {
+                    None
+                }
+            })
     }
 
     /// Drops the items of the peer's oldest stream. Returns whether its `End` was among them.
     fn drop_stream(&mut self) -> bool {
-        let has_ended = std::iter::from_fn(|| self.items.pop_front()).any(|item| matches!(item, Item::End(_)));
+        let has_ended =
+            std::iter::from_fn(|| self.items.pop_front()).any(|item| matches!(item, Item::End(_)));
         self.ends -= usize::from(has_ended);
         has_ended
     }
 
     fn step(&self, seq: u64) -> Option<usize> {
-        let stream =
-            self.items.iter().map_while(|item| if let Item::Step { seq, .. } = item { Some(*seq) } else { None });
+        let stream = self.items.iter().map_while(|item| {
+            if let Item::Step { seq, .. } = item {
+                Some(*seq)
+            } else {
+                None
+            }
+        });
         stream.into_iter().position(|found| found == seq)
     }
 }
@@ -73,18 +89,25 @@ struct Name {
     open: bool,
     /// The name is taken. An allocation keeps it long after its exchange.
     held: bool,
-    /// Attempts to open the name while it was open. Each counts as a failed stream, whose `End` must be sent after that
-    /// of the open one.
+    /// Attempts to open the name while it was open. Each counts as a failed stream, whose `End`
+    /// must be sent after that of the open one.
     refused: usize,
     queues: Vec<Queue>,
 }
 
 impl Name {
     fn queue(&mut self, port: Port) -> &mut Queue {
-        let place = self.queues.iter().position(|queue| queue.port == port).unwrap_or_else(|| {
-            self.queues.push(Queue { port, ..Queue::default() });
-            self.queues.len() - 1
-        });
+        let place = self
+            .queues
+            .iter()
+            .position(|queue| queue.port == port)
+            .unwrap_or_else(|| {
+                self.queues.push(Queue {
+                    port,
+                    ..Queue::default()
+                });
+                self.queues.len() - 1
+            });
         &mut self.queues[place]
     }
 
@@ -98,7 +121,12 @@ impl Name {
     }
 
     fn is_idle(&self) -> bool {
-        !self.open && !self.held && self.queues.iter().all(|queue| queue.items.is_empty() && queue.outlived.is_empty())
+        !self.open
+            && !self.held
+            && self
+                .queues
+                .iter()
+                .all(|queue| queue.items.is_empty() && queue.outlived.is_empty())
     }
 }
 
@@ -118,7 +146,12 @@ impl Names {
         outcome
     }
 
-    pub(crate) fn arrive(&mut self, key: StreamKey, from: Port, items: impl IntoIterator<Item = Item>) {
+    pub(crate) fn arrive(
+        &mut self,
+        key: StreamKey,
+        from: Port,
+        items: impl IntoIterator<Item = Item>,
+    ) {
         self.edit(key, |name| {
             let queue = name.queue(from);
             for item in items {
@@ -132,8 +165,9 @@ impl Names {
         });
     }
 
-    /// Begins a stream. If the name is taken, this use counts as a stream that failed at once. With `Err(true)` the
-    /// caller must send its `End`s now; with `Err(false)` they are due after `close`.
+    /// Begins a stream. If the name is taken, this use counts as a stream that failed at once. With
+    /// `Err(true)` the caller must send its `End`s now; with `Err(false)` they are due after
+    /// `close`.
     pub fn open(&mut self, key: &StreamKey, edges: &[Edge]) -> Result<(), bool> {
         self.edit(key.clone(), |name| {
             if name.open {
@@ -177,33 +211,51 @@ impl Names {
 
     /// The steps of collective `seq` that are here.
     pub fn peek(&self, key: &StreamKey, seq: u64) -> impl Iterator<Item = &[u8]> {
-        self.0.get(key).into_iter().flat_map(|name| &name.queues).filter_map(move |queue| {
-            match &queue.items[queue.step(seq)?] {
+        self.0
+            .get(key)
+            .into_iter()
+            .flat_map(|name| &name.queues)
+            .filter_map(move |queue| match &queue.items[queue.step(seq)?] {
                 Item::Step { body, .. } => Some(&body[..]),
                 Item::End(_) => None,
-            }
-        })
+            })
     }
 
     /// A peer whose stream ended without collective `seq`, or without the step awaited from it.
     pub fn ended(&self, key: &StreamKey, seq: u64, awaited: Option<Port>) -> Option<(usize, End)> {
-        let ends = self.0.get(key)?.queues.iter().filter_map(|queue| Some((queue.port, queue.end()?)));
+        let ends = self
+            .0
+            .get(key)?
+            .queues
+            .iter()
+            .filter_map(|queue| Some((queue.port, queue.end()?)));
         let early = ends.filter(|(port, end)| end.calls <= seq || awaited == Some(*port));
-        early.max_by_key(|(_, end)| end.cause.is_some()).map(|(port, end)| (port.peer, end.clone()))
+        early
+            .max_by_key(|(_, end)| end.cause.is_some())
+            .map(|(port, end)| (port.peer, end.clone()))
     }
 
-    /// The fewest collectives that a unit is known to have begun on the open stream before it ended it.
+    /// The fewest collectives that a unit is known to have begun on the open stream before it ended
+    /// it.
     pub fn fewest_begun(&self, key: &StreamKey) -> Option<u64> {
-        self.0.get(key)?.queues.iter().filter_map(|queue| Some(queue.end()?.begun)).min()
+        self.0
+            .get(key)?
+            .queues
+            .iter()
+            .filter_map(|queue| Some(queue.end()?.begun))
+            .min()
     }
 
-    /// Forgets the peers' ended streams that belong to an enclosure which this unit has left without opening them.
-    /// Returns the edges along which the caller must send an `End` in return.
+    /// Forgets the peers' ended streams that belong to an enclosure which this unit has left
+    /// without opening them. Returns the edges along which the caller must send an `End` in return.
     pub fn decline(&mut self, enclosure: u64) -> Vec<(StreamKey, Port)> {
         let mut owed = Vec::new();
         self.0.retain(|key, name| {
             for queue in name.queues.iter_mut().filter(|_| !name.open) {
-                while queue.end().is_some_and(|end| key.scope == enclosure || end.opened_in == enclosure) {
+                while queue
+                    .end()
+                    .is_some_and(|end| key.scope == enclosure || end.opened_in == enclosure)
+                {
                     queue.drop_stream();
                     owed.push((key.clone(), queue.port));
                 }
@@ -219,13 +271,21 @@ impl Names {
     }
 
     pub fn held(&self) -> impl Iterator<Item = &StreamKey> {
-        self.0.iter().filter(|(_, name)| name.held).map(|(key, _)| key)
+        self.0
+            .iter()
+            .filter(|(_, name)| name.held)
+            .map(|(key, _)| key)
     }
 
     /// The names on which a step has arrived that no call has taken, with a sender.
     pub(crate) fn unmatched(&self) -> impl Iterator<Item = (&StreamKey, usize)> {
         self.0.iter().filter_map(|(key, name)| {
-            let has_step = |queue: &&Queue| queue.items.iter().any(|item| matches!(item, Item::Step { .. }));
+            let has_step = |queue: &&Queue| {
+                queue
+                    .items
+                    .iter()
+                    .any(|item| matches!(item, Item::Step { .. }))
+            };
             Some((key, name.queues.iter().find(has_step)?.port.peer))
         })
     }

@@ -19,9 +19,12 @@ impl Parcels {
         self.0.entry(key).or_default().push_back((from, packet));
     }
 
-    /// For a message that may come after its call has ended. It is kept only between `open` and `close`.
+    /// For a message that may come after its call has ended. It is kept only between `open` and
+    /// `close`.
     pub fn put_if_open(&mut self, key: DataKey, from: usize, packet: Packet) {
-        self.0.entry(key).and_modify(|arrivals| arrivals.push_back((from, packet)));
+        self.0
+            .entry(key)
+            .and_modify(|arrivals| arrivals.push_back((from, packet)));
     }
 
     /// Returns what has arrived. The key keeps its entry until `close`.
@@ -35,8 +38,13 @@ impl Parcels {
 
     /// The oldest packet from one sender.
     pub fn take(&mut self, key: DataKey, from: usize) -> Option<Packet> {
-        let Entry::Occupied(mut arrivals) = self.0.entry(key) else { return None };
-        let place = arrivals.get().iter().position(|(sender, _)| *sender == from)?;
+        let Entry::Occupied(mut arrivals) = self.0.entry(key) else {
+            return None;
+        };
+        let place = arrivals
+            .get()
+            .iter()
+            .position(|(sender, _)| *sender == from)?;
         let (_, packet) = arrivals.get_mut().remove(place)?;
         if arrivals.get().is_empty() {
             arrivals.remove();

@@ -1,7 +1,7 @@
 //! The messages of exchanges among neighbours, kept by context until their exchange takes them.
 //!
-//! A message that no exchange will take is a *stray*. Its sender is probably waiting for one in return, so each stray
-//! is answered with a *refusal*.
+//! A message that no exchange will take is a *stray*. Its sender is probably waiting for one in
+//! return, so each stray is answered with a *refusal*.
 
 use std::collections::VecDeque;
 
@@ -23,7 +23,8 @@ pub(crate) struct Arrival {
 /// The refusals that the caller must send, each with its world unit.
 pub(crate) type Refusals = Vec<(usize, Message)>;
 
-/// A neighbour is soon done with a stream that has failed here, so the causes of only so many are kept.
+/// A neighbour is soon done with a stream that has failed here, so the causes of only so many are
+/// kept.
 const MOST_FAILED: usize = 256;
 
 #[derive(Default)]
@@ -64,23 +65,42 @@ impl Posts {
     }
 
     pub fn close(&mut self, digest: u64, token: u64, cause: Option<&Error>) -> Refusals {
-        let Some(inbox) = self.inboxes.remove(&digest) else { return Refusals::new() };
-        let excuse = cause.cloned().map(Setback::beyond_exchanges).or(inbox.excuse);
+        let Some(inbox) = self.inboxes.remove(&digest) else {
+            return Refusals::new();
+        };
+        let excuse = cause
+            .cloned()
+            .map(Setback::beyond_exchanges)
+            .or(inbox.excuse);
         if let Some(excuse) = &excuse {
             self.failed.truncate(MOST_FAILED - 1);
             self.failed.push_front((token, excuse.clone()));
         }
-        inbox.arrivals.iter().filter_map(|arrival| refuse(arrival, Post::ENDED, excuse.as_ref())).collect()
+        inbox
+            .arrivals
+            .iter()
+            .filter_map(|arrival| refuse(arrival, Post::ENDED, excuse.as_ref()))
+            .collect()
     }
 
     /// Keeps the message, or returns the refusal for a stray.
     pub fn arrive(&mut self, arrival: Arrival) -> Option<(usize, Message)> {
-        if let Some((_, excuse)) = self.failed.iter().find(|(token, _)| *token == arrival.post.token) {
+        if let Some((_, excuse)) = self
+            .failed
+            .iter()
+            .find(|(token, _)| *token == arrival.post.token)
+        {
             return refuse(&arrival, Post::ENDED, Some(excuse));
         }
-        let Some(inbox) = self.inbox(arrival.post.digest) else { return refuse(&arrival, Post::ENDED, None) };
+        let Some(inbox) = self.inbox(arrival.post.digest) else {
+            return refuse(&arrival, Post::ENDED, None);
+        };
         if inbox.is_past(&arrival.post) {
-            let kind = if arrival.post.token == inbox.token { Post::REFUSAL } else { Post::ENDED };
+            let kind = if arrival.post.token == inbox.token {
+                Post::REFUSAL
+            } else {
+                Post::ENDED
+            };
             return refuse(&arrival, kind, inbox.excuse.as_ref());
         }
         inbox.arrivals.push_back(arrival);
@@ -89,14 +109,21 @@ impl Posts {
 }
 
 fn refuse(stray: &Arrival, kind: u64, excuse: Option<&Setback>) -> Option<(usize, Message)> {
-    let post = Post { signature: kind, setback: excuse.cloned(), ..stray.post };
+    let post = Post {
+        signature: kind,
+        setback: excuse.cloned(),
+        ..stray.post
+    };
     (!stray.post.is_refusal()).then_some((stray.from, Message::Post { post }))
 }
 
 impl Inbox {
     /// Whether the message is for an exchange that is over here, or for an earlier use of the name.
     fn is_past(&self, post: &Post) -> bool {
-        let is_under_way = self.under_way.iter().any(|exchange| exchange.seq == post.seq);
+        let is_under_way = self
+            .under_way
+            .iter()
+            .any(|exchange| exchange.seq == post.seq);
         self.token != 0 && (post.token != self.token || post.seq < self.next && !is_under_way)
     }
 
@@ -108,7 +135,11 @@ impl Inbox {
 
     pub fn end(&mut self, seq: u64) -> Refusals {
         self.under_way.retain(|exchange| exchange.seq != seq);
-        if self.arrivals.iter().any(|arrival| self.is_past(&arrival.post)) {
+        if self
+            .arrivals
+            .iter()
+            .any(|arrival| self.is_past(&arrival.post))
+        {
             return self.refuse_if(Self::is_past);
         }
         Refusals::new()
@@ -120,7 +151,9 @@ impl Inbox {
 
     fn place_of_next(&self, seq: u64, from: usize) -> Option<usize> {
         let wanted = (self.token, seq, from);
-        self.arrivals.iter().position(|arrival| (arrival.post.token, arrival.post.seq, arrival.from) == wanted)
+        self.arrivals
+            .iter()
+            .position(|arrival| (arrival.post.token, arrival.post.seq, arrival.from) == wanted)
     }
 
     /// The oldest message of exchange `seq` from the world unit `from`, if it has the `signature`.
@@ -138,28 +171,47 @@ impl Inbox {
     }
 
     pub fn lost(&self, seq: u64) -> Option<&Error> {
-        self.under_way.iter().find(|exchange| exchange.seq == seq)?.lost.as_ref()
+        self.under_way
+            .iter()
+            .find(|exchange| exchange.seq == seq)?
+            .lost
+            .as_ref()
     }
 
-    /// Collective `seq` has failed on all units, which settles all exchanges before it. Their messages are dropped, and
-    /// those under way fail too, as a unit that failed may not have sent for them.
+    /// Collective `seq` has failed on all units, which settles all exchanges before it. Their
+    /// messages are dropped, and those under way fail too, as a unit that failed may not have sent
+    /// for them.
     pub fn lose_exchanges_before(&mut self, token: u64, seq: u64, error: &Error) {
-        for exchange in self.under_way.iter_mut().filter(|exchange| exchange.seq < seq) {
+        for exchange in self
+            .under_way
+            .iter_mut()
+            .filter(|exchange| exchange.seq < seq)
+        {
             exchange.lost.get_or_insert_with(|| error.clone());
         }
         self.token = token;
         self.next = self.next.max(seq);
-        self.arrivals.retain(|arrival| arrival.post.token != token || arrival.post.seq > seq);
+        self.arrivals
+            .retain(|arrival| arrival.post.token != token || arrival.post.seq > seq);
     }
 
-    /// For a unit that waits in collective `seq`: deals with the messages of exchanges that it has left out. If a
-    /// failure explains that, it refuses them. Otherwise the units make different calls, and the error is one of the senders.
+    /// For a unit that waits in collective `seq`: deals with the messages of exchanges that it has
+    /// left out. If a failure explains that, it refuses them. Otherwise the units make different
+    /// calls, and the error is one of the senders.
     pub fn refuse_before(&mut self, token: u64, seq: u64) -> Result<Refusals, usize> {
-        let is_left_out = |inbox: &Inbox, post: &Post| post.token == token && (inbox.next..seq).contains(&post.seq);
-        let mut strays = self.arrivals.iter().filter(|arrival| is_left_out(self, &arrival.post));
+        let is_left_out = |inbox: &Inbox, post: &Post| {
+            post.token == token && (inbox.next..seq).contains(&post.seq)
+        };
+        let mut strays = self
+            .arrivals
+            .iter()
+            .filter(|arrival| is_left_out(self, &arrival.post));
         match strays.next() {
             None => Ok(Refusals::new()),
-            Some(stray) if Setback::between(self.excuse.as_ref(), stray.post.setback.as_ref()).is_none() => {
+            Some(stray)
+                if Setback::between(self.excuse.as_ref(), stray.post.setback.as_ref())
+                    .is_none() =>
+            {
                 Err(stray.from)
             }
             Some(_) => Ok(self.refuse_if(is_left_out)),

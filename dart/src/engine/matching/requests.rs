@@ -1,7 +1,8 @@
 //! This unit's one-sided requests and their answers.
 //!
-//! Each owner has a credit: only so many requests, and so many bytes there and back, may await its answers. Later
-//! requests queue here, in order, and each answer lets some go. So a unit's demands on another's memory are bounded.
+//! Each owner has a credit: only so many requests, and so many bytes there and back, may await its
+//! answers. Later requests queue here, in order, and each answer lets some go. So a unit's demands
+//! on another's memory are bounded.
 
 use std::collections::VecDeque;
 
@@ -16,14 +17,16 @@ use crate::transport::wire::request::{Extent, Request, Verb};
 
 const MOST_REQUESTS: usize = if cfg!(dash_loom) { 1 } else { 32 };
 const MOST_BYTES: usize = 4 << 20;
-/// Queued puts of up to `SMALL_PUT_BYTES` merge into one request, a *convoy*, until it holds `CONVOY_BYTES`.
+/// Queued puts of up to `SMALL_PUT_BYTES` merge into one request, a *convoy*, until it holds
+/// `CONVOY_BYTES`.
 pub(crate) const SMALL_PUT_BYTES: usize = 256;
 const CONVOY_BYTES: usize = 16 << 10;
 
 /// Lets small asynchronous puts join a queued one, and share its outcome.
 #[derive(Clone)]
 pub(crate) struct Convoy {
-    /// The address of the put's `Tracker`. Only puts of one tracker merge, so that its flush waits for all of them.
+    /// The address of the put's `Tracker`. Only puts of one tracker merge, so that its flush waits
+    /// for all of them.
     pub tracker: usize,
     pub outcome: Promise<()>,
 }
@@ -49,7 +52,9 @@ impl Account {
     }
 
     fn charge(&mut self, request: Request, extents: &[Extent], data: &[u8]) {
-        let bytes = size_of_val(extents) + data.len() + request.answer_bytes(extents.iter().copied(), data.len());
+        let bytes = size_of_val(extents)
+            + data.len()
+            + request.answer_bytes(extents.iter().copied(), data.len());
         self.unanswered.push_back((request.id, bytes));
         self.bytes += bytes;
     }
@@ -57,8 +62,15 @@ impl Account {
 
 fn send(outbox: &Outbox, to: usize, request: Request, extents: &[Extent], data: &[u8]) {
     outbox.tallies.shard(request.id).far_requests.add(1);
-    let request = Request { pieces: extents.len() as u32, ..request };
-    outbox.send(to, &Message::Request { request }, &[cast_slice(extents), data]);
+    let request = Request {
+        pieces: extents.len() as u32,
+        ..request
+    };
+    outbox.send(
+        to,
+        &Message::Request { request },
+        &[cast_slice(extents), data],
+    );
 }
 
 #[derive(Default)]
@@ -69,7 +81,8 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    /// Keeps the answer with this ID when it arrives. An RMA get calls it directly, as it sends no request.
+    /// Keeps the answer with this ID when it arrives. An RMA get calls it directly, as it sends no
+    /// request.
     pub fn expect(&mut self, id: u64) {
         self.answers.insert(id, None);
     }
@@ -84,8 +97,8 @@ impl Requests {
         convoy: Option<Convoy>,
     ) {
         self.expect(request.id);
-        // Lock requests bypass the credit. A waiter's answer comes only with its turn, so waiters could use up the
-        // credit that the lock's holder needs in order to finish.
+        // Lock requests bypass the credit. A waiter's answer comes only with its turn, so waiters
+        // could use up the credit that the lock's holder needs in order to finish.
         if matches!(request.verb, Verb::Lock(_)) {
             return send(outbox, to, request, extents, data);
         }
@@ -94,15 +107,30 @@ impl Requests {
             account.charge(request, extents, data);
             send(outbox, to, request, extents, data);
         } else {
-            account.queue.push_back(Queued { request, extents: extents.to_vec(), data: data.to_vec(), convoy });
+            account.queue.push_back(Queued {
+                request,
+                extents: extents.to_vec(),
+                data: data.to_vec(),
+                convoy,
+            });
         }
     }
 
-    /// Adds a small put to the convoy at the end of the owner's queue, if there is one with room. Returns its outcome.
-    pub fn join(&mut self, to: usize, tracker: usize, extents: &[Extent], data: &[u8]) -> Option<Promise<()>> {
+    /// Adds a small put to the convoy at the end of the owner's queue, if there is one with room.
+    /// Returns its outcome.
+    pub fn join(
+        &mut self,
+        to: usize,
+        tracker: usize,
+        extents: &[Extent],
+        data: &[u8],
+    ) -> Option<Promise<()>> {
         let last = self.accounts.get_mut(&to)?.queue.back_mut()?;
         let is_wanted = self.answers.contains_key(&last.request.id);
-        let convoy = last.convoy.as_ref().filter(|convoy| convoy.tracker == tracker && is_wanted)?;
+        let convoy = last
+            .convoy
+            .as_ref()
+            .filter(|convoy| convoy.tracker == tracker && is_wanted)?;
         (last.data.len() < CONVOY_BYTES).then(|| {
             last.extents.extend_from_slice(extents);
             last.data.extend_from_slice(data);
@@ -111,12 +139,30 @@ impl Requests {
     }
 
     pub fn arrive(&mut self, outbox: &Outbox, from: usize, id: u64, answer: Packet) {
-        self.answers.entry(id).and_modify(|slot| *slot = Some(answer));
-        let Some(account) = self.accounts.get_mut(&from) else { return };
-        let Some(place) = account.unanswered.iter().position(|(other, _)| *other == id) else { return };
-        account.bytes -= account.unanswered.remove(place).map_or(0, |(_, bytes)| bytes);
+        self.answers
+            .entry(id)
+            .and_modify(|slot| *slot = Some(answer));
+        let Some(account) = self.accounts.get_mut(&from) else {
+            return;
+        };
+        let Some(place) = account
+            .unanswered
+            .iter()
+            .position(|(other, _)| *other == id)
+        else {
+            return;
+        };
+        account.bytes -= account
+            .unanswered
+            .remove(place)
+            .map_or(0, |(_, bytes)| bytes);
         while account.has_credit()
-            && let Some(Queued { request, extents, data, .. }) = account.queue.pop_front()
+            && let Some(Queued {
+                request,
+                extents,
+                data,
+                ..
+            }) = account.queue.pop_front()
         {
             if self.answers.contains_key(&request.id) {
                 account.charge(request, &extents, &data);

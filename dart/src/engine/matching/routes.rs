@@ -1,5 +1,5 @@
-//! Whether a far read goes by MPI's one-sided get or as a request. Which is faster depends on the MPI, the network and
-//! the size, so both are timed as the program runs.
+//! Whether a far read goes by MPI's one-sided get or as a request. Which is faster depends on the
+//! MPI, the network and the size, so both are timed as the program runs.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 /// How many times each route is timed before either is preferred.
 const TRIALS: u32 = 3;
-/// After the trials, one read in this many takes the slower route, in case it has become the faster.
+/// After the trials, one read in this many takes the slower route, in case it has become the
+/// faster.
 const RETRY_EVERY: u32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,7 +27,11 @@ struct SizeClass {
 
 impl SizeClass {
     fn faster(&self) -> Route {
-        if self.costs[Route::Rma as usize] < self.costs[Route::Request as usize] { Route::Rma } else { Route::Request }
+        if self.costs[Route::Rma as usize] < self.costs[Route::Request as usize] {
+            Route::Rma
+        } else {
+            Route::Request
+        }
     }
 }
 
@@ -46,8 +51,10 @@ impl Routes {
 
     pub fn record(&self, batch_bytes: usize, route: Route, bytes: usize, time: Duration) {
         let class = &mut self.0.lock()[batch_bytes.ilog2() as usize];
-        let (sample, is_usual) =
-            (time.as_nanos() as f32 / bytes as f32, class.timed >= 2 * TRIALS && class.faster() == route);
+        let (sample, is_usual) = (
+            time.as_nanos() as f32 / bytes as f32,
+            class.timed >= 2 * TRIALS && class.faster() == route,
+        );
         let cost = &mut class.costs[route as usize];
         *cost = match is_usual {
             // One read that was held up must not change the choice, but many must.
@@ -66,7 +73,12 @@ fn the_faster_route_wins_and_a_change_is_noticed() {
     let by_rma = |reads: usize, micros: [u64; 2]| {
         let read = |_: &usize| {
             let route = routes.choose(4096);
-            routes.record(4096, route, 4096, Duration::from_micros(micros[route as usize]));
+            routes.record(
+                4096,
+                route,
+                4096,
+                Duration::from_micros(micros[route as usize]),
+            );
             route == Route::Rma
         };
         (0..reads).filter(read).count()

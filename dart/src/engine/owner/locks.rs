@@ -1,9 +1,11 @@
-//! The home of a mutex: a ticket lock in its memory, and the queue of those who cannot watch that memory.
+//! The home of a mutex: a ticket lock in its memory, and the queue of those who cannot watch that
+//! memory.
 //!
-//! Neighbours draw and serve tickets with their own atomics. A far or sleeping waiter sends one request, which is answered
-//! when its turn comes. The home posts the first queued ticket and then looks at the ticket being served; a neighbour
-//! serves the next ticket and then looks at what is posted. Each has a full fence between its two steps, so one
-//! of them sees that the queue must move.
+//! Neighbours draw and serve tickets with their own atomics. A far or sleeping waiter sends one
+//! request, which is answered when its turn comes. The home posts the first queued ticket and then
+//! looks at the ticket being served; a neighbour serves the next ticket and then looks at what is
+//! posted. Each has a full fence between its two steps, so one of them sees that the queue must
+//! move.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -31,7 +33,8 @@ impl Words<'_> {
     /// # Safety
     /// The memory is a segment of atomic 64-bit words, which outlives the result.
     pub unsafe fn new(memory: Span) -> Option<Self> {
-        // SAFETY: the caller guarantees that the memory holds only atomic 64-bit words, and outlives the result.
+        // SAFETY: the caller guarantees that the memory holds only atomic 64-bit words, and
+        // outlives the result.
         Some(Words(unsafe { memory.part(0, WORDS * 8)?.as_words() }))
     }
 
@@ -48,7 +51,10 @@ impl Words<'_> {
     pub fn serve_next(self) -> bool {
         let serving = self.0[NOW_SERVING].fetch_add(1, SeqCst) + 1;
         fence(SeqCst);
-        self.0[FIRST_QUEUED].load(Relaxed).checked_sub(1).is_some_and(|first| first <= serving)
+        self.0[FIRST_QUEUED]
+            .load(Relaxed)
+            .checked_sub(1)
+            .is_some_and(|first| first <= serving)
     }
 }
 
@@ -68,11 +74,17 @@ impl Locks {
         asker: Asker,
         mut answer: impl FnMut(Asker, Result<u64>),
     ) {
-        let mut queue = self.0.remove(&(target.team, target.segment)).unwrap_or_default();
+        let mut queue = self
+            .0
+            .remove(&(target.team, target.segment))
+            .unwrap_or_default();
         let words = match words {
             Ok(words) => words,
             Err(error) => {
-                return queue.into_values().chain([asker]).for_each(|asker| answer(asker, Err(error.clone())));
+                return queue
+                    .into_values()
+                    .chain([asker])
+                    .for_each(|asker| answer(asker, Err(error.clone())));
             }
         };
         match step {
@@ -84,8 +96,12 @@ impl Locks {
         loop {
             words.0[FIRST_QUEUED].store(queue.keys().next().map_or(0, |first| first + 1), Relaxed);
             fence(SeqCst);
-            let Some(first) = queue.first_entry() else { break };
-            let Some(serving) = words.admits(*first.key()) else { break };
+            let Some(first) = queue.first_entry() else {
+                break;
+            };
+            let Some(serving) = words.admits(*first.key()) else {
+                break;
+            };
             answer(first.remove(), Ok(serving));
         }
         if matches!(step, LockStep::End | LockStep::Check) {
@@ -108,9 +124,18 @@ fn loom_a_queued_ticket_is_served_when_a_neighbour_unlocks() {
             move || Words(&*words).serve_next()
         });
         let (mut locks, mut granted) = (Locks::default(), Vec::new());
-        let target = Target { team: Some(1), segment: SegmentId { index: 0, generation: 1 } };
-        let mut serve =
-            |step, id| locks.serve(Ok(Words(&*words)), target, step, (1, id), |(_, id), _| granted.push(id));
+        let target = Target {
+            team: Some(1),
+            segment: SegmentId {
+                index: 0,
+                generation: 1,
+            },
+        };
+        let mut serve = |step, id| {
+            locks.serve(Ok(Words(&*words)), target, step, (1, id), |(_, id), _| {
+                granted.push(id)
+            })
+        };
         serve(LockStep::Take, 7);
         if neighbour.join().unwrap() {
             serve(LockStep::Check, 0);

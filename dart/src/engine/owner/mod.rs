@@ -1,4 +1,5 @@
-//! What a unit does as the owner of memory: it keeps the directory of its segments, and serves requests for them.
+//! What a unit does as the owner of memory: it keeps the directory of its segments, and serves
+//! requests for them.
 
 mod access;
 pub(crate) mod locks;

@@ -1,7 +1,8 @@
 //! The segments that a unit serves, and when their memory and IDs may be reused.
 //!
-//! Each unit reports that it has dropped a segment up a binary tree over the team. Once the root has heard from all,
-//! the ID is free. For a shared segment, whose memory was kept until then, a `Free` message goes back down.
+//! Each unit reports that it has dropped a segment up a binary tree over the team. Once the root
+//! has heard from all, the ID is free. For a shared segment, whose memory was kept until then, a
+//! `Free` message goes back down.
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
@@ -18,7 +19,8 @@ use crate::sync::Mutex;
 use crate::transport::outbox::Outbox;
 use crate::transport::wire::message::Message;
 
-/// A segment's entry in the table. It owns neither memory nor ID, because the epoch collector may drop it late.
+/// A segment's entry in the table. It owns neither memory nor ID, because the epoch collector may
+/// drop it late.
 pub(crate) struct Served {
     pub span: Span,
     pub element_size: usize,
@@ -35,7 +37,8 @@ pub(crate) struct Directory {
 impl Directory {
     fn children(&self) -> impl Iterator<Item = usize> {
         let members = &self.members;
-        (2 * members.me + 1..members.size().min(2 * members.me + 3)).map(|unit| members.world_unit(unit))
+        (2 * members.me + 1..members.size().min(2 * members.me + 3))
+            .map(|unit| members.world_unit(unit))
     }
 }
 
@@ -67,8 +70,8 @@ pub(crate) struct Segments {
 pub(crate) fn stale(owner: usize) -> Error {
     error!(
         StalePointer,
-        "the memory on unit {owner} has been freed, or belongs to another team or element type. Keep an allocation alive \
-         while its pointers are in use."
+        "the memory on unit {owner} has been freed, or belongs to another team or element type. \
+         Keep an allocation alive while its pointers are in use."
     )
 }
 
@@ -91,7 +94,11 @@ impl Segments {
 
     pub fn add_team(&self, members: &Arc<Members>) -> Arc<Directory> {
         let ids = IdPool::new(first_generation(members.id));
-        let directory = Arc::new(Directory { members: members.clone(), table: Table::new(), ids });
+        let directory = Arc::new(Directory {
+            members: members.clone(),
+            table: Table::new(),
+            ids,
+        });
         let mut directories = self.directories.lock();
         directories.retain(|_, directory| directory.strong_count() > 0);
         directories.insert(members.id, Arc::downgrade(&directory));
@@ -104,27 +111,41 @@ impl Segments {
 
     /// Whether this unit has dropped segments that others still hold.
     pub fn has_pending_releases(&self) -> bool {
-        self.releases.lock().values().any(|release| release.own.is_some())
+        self.releases
+            .lock()
+            .values()
+            .any(|release| release.own.is_some())
     }
 }
 
-/// Handles that outlive `run` on other units may still use these blocks, so they must not be cleared.
+/// Handles that outlive `run` on other units may still use these blocks, so they must not be
+/// cleared.
 impl Drop for Segments {
     fn drop(&mut self) {
         let (mut releases, mut closing) = (self.releases.lock(), self.closing.lock());
-        let kept = releases.values_mut().filter_map(|release| release.own.as_mut()?.kept.as_mut());
-        kept.chain(closing.iter_mut().map(|(_, block)| block)).for_each(|block| block.abandoned = true);
+        let kept = releases
+            .values_mut()
+            .filter_map(|release| release.own.as_mut()?.kept.as_mut());
+        kept.chain(closing.iter_mut().map(|(_, block)| block))
+            .for_each(|block| block.abandoned = true);
     }
 }
 
 impl Segments {
-    /// Announces that this unit has dropped the segment. With `kept`, it is served until all units have.
+    /// Announces that this unit has dropped the segment. With `kept`, it is served until all units
+    /// have.
     pub fn release(&self, directory: &Arc<Directory>, id: SegmentId, kept: Option<Block>) {
         if kept.is_none() {
             directory.table.remove(id);
         }
-        let own = OwnRelease { directory: directory.clone(), id, kept };
-        self.advance_release(directory.members.id, id.generation, |release| release.own = Some(own));
+        let own = OwnRelease {
+            directory: directory.clone(),
+            id,
+            kept,
+        };
+        self.advance_release(directory.members.id, id.generation, |release| {
+            release.own = Some(own)
+        });
     }
 
     pub fn child_released(&self, team: u64, generation: u32) {
@@ -135,7 +156,10 @@ impl Segments {
         let mut releases = self.releases.lock();
         let release = releases.entry((team, generation)).or_default();
         change(release);
-        let Some(own) = release.own.as_ref().filter(|own| release.children_done == own.directory.children().count())
+        let Some(own) = release
+            .own
+            .as_ref()
+            .filter(|own| release.children_done == own.directory.children().count())
         else {
             return;
         };
@@ -144,7 +168,11 @@ impl Segments {
             drop(releases);
             return self.all_released(team, generation);
         }
-        self.outbox.send(members.world_unit((members.me - 1) / 2), &Message::Released { team, generation }, &[]);
+        self.outbox.send(
+            members.world_unit((members.me - 1) / 2),
+            &Message::Released { team, generation },
+            &[],
+        );
         if own.kept.is_none() {
             releases.remove(&(team, generation));
         }
@@ -152,10 +180,20 @@ impl Segments {
 
     pub fn all_released(&self, team: u64, generation: u32) {
         let release = self.releases.lock().remove(&(team, generation));
-        let Some(OwnRelease { directory, id, kept }) = release.and_then(|release| release.own) else { return };
+        let Some(OwnRelease {
+            directory,
+            id,
+            kept,
+        }) = release.and_then(|release| release.own)
+        else {
+            return;
+        };
         if kept.is_some() {
             directory.table.remove(id);
-            directory.children().for_each(|child| self.outbox.send(child, &Message::Free { team, generation }, &[]));
+            directory.children().for_each(|child| {
+                self.outbox
+                    .send(child, &Message::Free { team, generation }, &[])
+            });
         }
         if directory.members.me == 0 {
             directory.ids.give(id);
@@ -170,19 +208,27 @@ impl Segments {
         let id = self.local_ids.take().ok_or_else(|| {
             error!(
                 Exhausted,
-                "unit {} has 65,536 live local allocations. Drop some, or make fewer, larger ones.", self.me
+                "unit {} has 65,536 live local allocations. Drop some, or make fewer, larger ones.",
+                self.me
             )
         })?;
-        let placement = Placement { offset: block.offset, bytes: bytes as u64, element_size: element_size as u64 };
+        let placement = Placement {
+            offset: block.offset,
+            bytes: bytes as u64,
+            element_size: element_size as u64,
+        };
         pins::Entry::of(&self.heap.arenas, id)?.open(id.generation, placement);
         Ok((id, block))
     }
 
     /// Frees this allocation, and those dropped earlier, as far as no unit has them pinned.
     pub fn close_local(&self, allocation: Option<(SegmentId, Block)>) {
-        let entry = |id| pins::Entry::of(&self.heap.arenas, id).expect("it was mapped to open the entry");
+        let entry =
+            |id| pins::Entry::of(&self.heap.arenas, id).expect("it was mapped to open the entry");
         let mut closing = self.closing.lock();
         closing.extend(allocation.inspect(|(id, _)| entry(*id).close()));
-        closing.extract_if(.., |(id, _)| entry(*id).is_free()).for_each(|(id, _)| self.local_ids.give(id));
+        closing
+            .extract_if(.., |(id, _)| entry(*id).is_free())
+            .for_each(|(id, _)| self.local_ids.give(id));
     }
 }

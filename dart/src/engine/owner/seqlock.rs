@@ -1,9 +1,10 @@
-//! Gets and puts of whole elements that are *wide*: longer than the atomic word through which they are shared.
+//! Gets and puts of whole elements that are *wide*: longer than the atomic word through which they
+//! are shared.
 //!
-//! Each unit's control area has a table of sequence locks, which near units and the owner's server all use. Runs of a
-//! block's elements are dealt to the locks by their place. A writer holds the lock while it copies a run. A reader
-//! copies without it, and keeps the copy if the lock was free and unchanged meanwhile. Otherwise it takes the lock
-//! too, so that busy writers cannot starve it.
+//! Each unit's control area has a table of sequence locks, which near units and the owner's server
+//! all use. Runs of a block's elements are dealt to the locks by their place. A writer holds the
+//! lock while it copies a run. A reader copies without it, and keeps the copy if the lock was free
+//! and unchanged meanwhile. Otherwise it takes the lock too, so that busy writers cannot starve it.
 //!
 //! A holder only copies: it takes no other lock, and neither waits nor runs the program's code.
 #![allow(unsafe_code)]
@@ -35,7 +36,8 @@ pub(crate) const fn is_wide(size: usize) -> bool {
     size > width_for(size)
 }
 
-/// The upper half of the word is the ID of the process that holds the lock, or 0. The lower half counts the releases.
+/// The upper half of the word is the ID of the process that holds the lock, or 0. The lower half
+/// counts the releases.
 #[derive(Clone, Copy)]
 struct Seqlock<'a>(&'a AtomicU64);
 
@@ -46,7 +48,8 @@ impl Seqlock<'_> {
         let before = self.0.load(Acquire);
         if holder(before) == 0 {
             copy();
-            // If `copy` saw a store of a later holder, this pairs with the fence in `hold`, so the word has changed.
+            // If `copy` saw a store of a later holder, this pairs with the fence in `hold`, so the
+            // word has changed.
             fence(Acquire);
             if self.0.load(Relaxed) == before {
                 return;
@@ -69,15 +72,26 @@ impl Seqlock<'_> {
         loop {
             let word = self.0.load(Relaxed);
             attempts = attempts.wrapping_add(1);
-            // In a job that survives deaths, a holder that was killed would otherwise stop its node for ever.
-            if holder(word) == 0 || attempts.is_multiple_of(YIELDS_PER_CHECK) && has_died(holder(word)) {
+            // In a job that survives deaths, a holder that was killed would otherwise stop its node
+            // for ever.
+            if holder(word) == 0
+                || attempts.is_multiple_of(YIELDS_PER_CHECK) && has_died(holder(word))
+            {
                 let releases = word as u32;
                 let held = u64::from(*PROCESS_ID) << 32 | u64::from(releases);
-                if self.0.compare_exchange(word, held, Acquire, Relaxed).is_ok() {
+                if self
+                    .0
+                    .compare_exchange(word, held, Acquire, Relaxed)
+                    .is_ok()
+                {
                     return releases;
                 }
             }
-            if attempts > SPINS { yield_now() } else { std::hint::spin_loop() }
+            if attempts > SPINS {
+                yield_now()
+            } else {
+                std::hint::spin_loop()
+            }
         }
     }
 }
@@ -90,14 +104,19 @@ fn holder(word: u64) -> u32 {
 /// Processes share memory only if they see each other in `/proc`.
 #[cold]
 fn has_died(process: u32) -> bool {
-    process != *PROCESS_ID && matches!(Path::new(&format!("/proc/{process}")).try_exists(), Ok(false))
+    process != *PROCESS_ID
+        && matches!(
+            Path::new(&format!("/proc/{process}")).try_exists(),
+            Ok(false)
+        )
 }
 
 /// The locks of one unit's block of a segment.
 #[derive(Clone, Copy)]
 pub(crate) struct Seqlocks<'a> {
     table: &'a [AtomicU64],
-    /// The lock of the block's first run. It differs by segment, so that their first elements do not all share one.
+    /// The lock of the block's first run. It differs by segment, so that their first elements do
+    /// not all share one.
     first: usize,
     element_size: usize,
 }
@@ -107,21 +126,28 @@ impl Seqlocks<'_> {
     /// `table` is the table of locks in the control area of the block's owner, and stays mapped.
     #[inline(always)]
     pub unsafe fn new(table: Span, segment: SegmentId, element_size: usize) -> Self {
-        // SAFETY: the caller guarantees that the table is mapped, and it is only used as these words.
+        // SAFETY: the caller guarantees that the table is mapped, and it is only used as these
+        // words.
         let table = unsafe { table.as_words() };
         // The stride is odd, and near the golden section of the table.
-        Self { table, first: usize::from(segment.index) * 633, element_size }
+        Self {
+            table,
+            first: usize::from(segment.index) * 633,
+            element_size,
+        }
     }
 
     /// Copies whole elements to `out`, each as one put has left it.
     ///
     /// # Safety
-    /// `elements` is mapped and starts at element `place` of the block. All its accesses go through these locks.
+    /// `elements` is mapped and starts at element `place` of the block. All its accesses go through
+    /// these locks.
     #[inline(always)]
     pub unsafe fn load(self, place: usize, elements: Span, out: &mut [u8]) {
         self.for_each_run(place, elements, |lock, start, run| {
             let room = &mut out[start..][..run.len()];
-            // SAFETY: the run is whole elements, so it is aligned to their width, at which `store` writes atomically.
+            // SAFETY: the run is whole elements, so it is aligned to their width, at which `store`
+            // writes atomically.
             lock.read(|| unsafe { run.load_words(width_for(self.element_size), room) });
         });
     }
@@ -134,14 +160,21 @@ impl Seqlocks<'_> {
     pub unsafe fn store(self, place: usize, elements: Span, data: &[u8]) {
         self.for_each_run(place, elements, |lock, start, run| {
             let data = &data[start..][..run.len()];
-            // SAFETY: the run is whole elements, so it is aligned to their width, at which `load` reads atomically.
+            // SAFETY: the run is whole elements, so it is aligned to their width, at which `load`
+            // reads atomically.
             lock.hold(|| unsafe { run.store_words(width_for(self.element_size), data) });
         });
     }
 
-    /// Shows `visit` the share of each run in `elements`, with its lock and with the number of bytes before it.
+    /// Shows `visit` the share of each run in `elements`, with its lock and with the number of
+    /// bytes before it.
     #[inline(always)]
-    fn for_each_run(self, mut place: usize, elements: Span, mut visit: impl FnMut(Seqlock<'_>, usize, Span)) {
+    fn for_each_run(
+        self,
+        mut place: usize,
+        elements: Span,
+        mut visit: impl FnMut(Seqlock<'_>, usize, Span),
+    ) {
         let shift = (RUN_BYTES / self.element_size).max(1).ilog2();
         let mut start = 0;
         while start < elements.len() {
@@ -149,7 +182,13 @@ impl Seqlocks<'_> {
             let next_place = (number + 1) << shift;
             let len = ((next_place - place) * self.element_size).min(elements.len() - start);
             let lock = Seqlock(&self.table[(self.first + number) % LOCKS * WORDS_PER_LOCK]);
-            visit(lock, start, elements.part(start, len).expect("the run ends within the elements"));
+            visit(
+                lock,
+                start,
+                elements
+                    .part(start, len)
+                    .expect("the run ends within the elements"),
+            );
             place = next_place;
             start += len;
         }

@@ -1,6 +1,7 @@
 //! Serving other units' one-sided requests.
 //!
-//! A long answer is only made when it can leave, so that many slow readers do not fill this unit's memory with copies.
+//! A long answer is only made when it can leave, so that many slow readers do not fill this unit's
+//! memory with copies.
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, VecDeque};
@@ -40,7 +41,8 @@ impl Server {
     pub fn serve(&mut self, owner: Owner<'_>, from: usize, request: Request, body: Packet) {
         if let Verb::Lock(step) = request.verb {
             let words = owner.memory_of(request).and_then(|(memory, _)| {
-                // SAFETY: only a mutex sends this verb, and its segment is shared as atomic words of this width.
+                // SAFETY: only a mutex sends this verb, and its segment is shared as atomic words
+                // of this width.
                 unsafe { Words::new(memory) }.ok_or_else(damaged)
             });
             return self.locks.serve(
@@ -55,7 +57,10 @@ impl Server {
             );
         }
         if self.deferred.contains_key(&from) || !owner.try_to_serve(from, request, &body) {
-            self.deferred.entry(from).or_default().push_back((request, body));
+            self.deferred
+                .entry(from)
+                .or_default()
+                .push_back((request, body));
         }
     }
 
@@ -63,10 +68,14 @@ impl Server {
         !self.deferred.is_empty()
     }
 
-    /// Retries the deferred requests. Call it after the transport has made progress, which may have made room.
+    /// Retries the deferred requests. Call it after the transport has made progress, which may have
+    /// made room.
     pub fn resume(&mut self, owner: Owner<'_>) {
         self.deferred.retain(|&from, queue| {
-            while queue.front().is_some_and(|(request, body)| owner.try_to_serve(from, *request, body)) {
+            while queue
+                .front()
+                .is_some_and(|(request, body)| owner.try_to_serve(from, *request, body))
+            {
                 queue.pop_front();
             }
             !queue.is_empty()
@@ -82,7 +91,9 @@ impl Owner<'_> {
     }
 
     fn try_to_serve(self, from: usize, request: Request, body: &[u8]) -> bool {
-        let extents = body.chunks_exact(size_of::<Extent>()).map(bytemuck::pod_read_unaligned::<Extent>);
+        let extents = body
+            .chunks_exact(size_of::<Extent>())
+            .map(bytemuck::pod_read_unaligned::<Extent>);
         let is_long = request.answer_bytes(extents, body.len()) > LONG_ANSWER_BYTES;
         if is_long && !self.segments.outbox.transport.has_room(from) {
             return false;
@@ -96,19 +107,28 @@ impl Owner<'_> {
 
     fn carry_out(self, request: Request, body: &[u8], answer: &dyn Fn(&[&[u8]])) -> Result<()> {
         if request.target.team.is_some() {
-            // SAFETY: the sender holds an access of the kind that its verb needs, and the block is neither reused nor
-            // touched in another way until the sender has given that up, or for ever if that is in doubt.
+            // SAFETY: the sender holds an access of the kind that its verb needs, and the block is
+            // neither reused nor touched in another way until the sender has given that up, or for
+            // ever if that is in doubt.
             return unsafe { self.access(self.memory_of(request)?, request, body, answer) };
         }
         let arenas = &self.segments.heap.arenas;
-        let pin = Pin::new(arenas, request.target.segment).ok_or_else(|| stale(self.segments.me))?;
+        let pin =
+            Pin::new(arenas, request.target.segment).ok_or_else(|| stale(self.segments.me))?;
         if request.verb == Verb::Describe {
             answer(&[NO_ERROR, &pin.placement.encoded()]);
             return Ok(());
         }
         let memory = arenas.span(pin.placement.offset, pin.placement.bytes as usize)?;
         // SAFETY: the pin keeps the block, which is only ever accessed by atomic words.
-        unsafe { self.access((memory, pin.placement.element_size as usize), request, body, answer) }
+        unsafe {
+            self.access(
+                (memory, pin.placement.element_size as usize),
+                request,
+                body,
+                answer,
+            )
+        }
     }
 
     /// # Safety
@@ -124,8 +144,13 @@ impl Owner<'_> {
             // SAFETY: the caller guarantees this function's contract.
             return unsafe { access(memory, request, body, answer) };
         }
-        let table = self.segments.heap.arenas.span(SEQLOCKS_OFFSET, SEQLOCKS_BYTES)?;
-        // SAFETY: the table is this unit's own, and so is the block. Near units reach wide elements through it too.
+        let table = self
+            .segments
+            .heap
+            .arenas
+            .span(SEQLOCKS_OFFSET, SEQLOCKS_BYTES)?;
+        // SAFETY: the table is this unit's own, and so is the block. Near units reach wide elements
+        // through it too.
         unsafe {
             let locks = Seqlocks::new(table, request.target.segment, element_size);
             access_wide((memory, element_size), locks, request, body, answer)
@@ -137,15 +162,27 @@ impl Owner<'_> {
         let team = request.target.team.ok_or_else(damaged)?;
         let directory = self.segments.directory(team);
         let segment = request.target.segment;
-        let memory =
-            directory.and_then(|team| team.table.look_up(segment, |served| (served.span, served.element_size)));
-        memory.ok_or_else(|| self.casualty_in(team).unwrap_or_else(|| stale(self.segments.me)))
+        let memory = directory.and_then(|team| {
+            team.table
+                .look_up(segment, |served| (served.span, served.element_size))
+        });
+        memory.ok_or_else(|| {
+            self.casualty_in(team)
+                .unwrap_or_else(|| stale(self.segments.me))
+        })
     }
 
-    /// The failure or death of a member of the team, if any. It can make this unit leave a phase and drop the array
-    /// before the others, whose requests should then report that cause and not a stale pointer.
+    /// The failure or death of a member of the team, if any. It can make this unit leave a phase
+    /// and drop the array before the others, whose requests should then report that cause and not a
+    /// stale pointer.
     fn casualty_in(self, team: u64) -> Option<Error> {
-        let directory = self.segments.directory(team).or_else(|| self.segments.directory(WORLD))?;
-        self.failures.news().casualty(&directory.members).map(|(error, _)| error)
+        let directory = self
+            .segments
+            .directory(team)
+            .or_else(|| self.segments.directory(WORLD))?;
+        self.failures
+            .news()
+            .casualty(&directory.members)
+            .map(|(error, _)| error)
     }
 }

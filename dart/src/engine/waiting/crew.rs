@@ -1,8 +1,9 @@
-//! The threads of a unit that are waiting. One is enough to take in messages, so the others may sleep until woken.
+//! The threads of a unit that are waiting. One is enough to take in messages, so the others may
+//! sleep until woken.
 //!
-//! A thread is *on watch* while it polls the transport or sleeps on the doorbell. A *parked* one waits only for its
-//! waker. Invariant: while any thread is parked, another is on watch. The last to leave the watch wakes a parked one to
-//! take over.
+//! A thread is *on watch* while it polls the transport or sleeps on the doorbell. A *parked* one
+//! waits only for its waker. Invariant: while any thread is parked, another is on watch. The last
+//! to leave the watch wakes a parked one to take over.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -32,10 +33,14 @@ pub(crate) struct Member<'a> {
 impl Crew {
     pub fn join(&self) -> Member<'_> {
         self.0.lock().on_watch += 1;
-        Member { crew: self, is_spinning: false }
+        Member {
+            crew: self,
+            is_spinning: false,
+        }
     }
 
-    /// Whether any thread is on watch. It never blocks: if the lock is taken, some thread is in a wait.
+    /// Whether any thread is on watch. It never blocks: if the lock is taken, some thread is in a
+    /// wait.
     pub fn is_on_watch(&self) -> bool {
         self.0.try_lock().is_none_or(|roster| roster.on_watch > 0)
     }
@@ -58,8 +63,9 @@ impl Member<'_> {
         }
     }
 
-    /// Parks this thread, or returns false if it is the only one on watch. If no other thread spins, it first calls
-    /// `rouse`, with which the caller can wake those that sleep on the doorbell.
+    /// Parks this thread, or returns false if it is the only one on watch. If no other thread
+    /// spins, it first calls `rouse`, with which the caller can wake those that sleep on the
+    /// doorbell.
     pub fn try_park(&self, parker: &Arc<Parker>, at_most: Duration, rouse: impl FnOnce()) -> bool {
         let mut roster = self.crew.0.lock();
         if roster.on_watch == 1 {
@@ -74,8 +80,13 @@ impl Member<'_> {
         }
         parker.park(at_most);
         let mut roster = self.crew.0.lock();
-        // If this thread is no longer listed, a leaving thread has handed it the watch, and `on_watch` counts it.
-        if let Some(place) = roster.parked.iter().position(|other| Arc::ptr_eq(other, parker)) {
+        // If this thread is no longer listed, a leaving thread has handed it the watch, and
+        // `on_watch` counts it.
+        if let Some(place) = roster
+            .parked
+            .iter()
+            .position(|other| Arc::ptr_eq(other, parker))
+        {
             roster.parked.remove(place);
             roster.on_watch += 1;
         }
@@ -87,8 +98,13 @@ impl Drop for Member<'_> {
     fn drop(&mut self) {
         let mut roster = self.crew.0.lock();
         roster.spinning -= usize::from(self.is_spinning);
-        // The last thread on watch hands over to the one parked last, which is likely to wait longest.
-        let relief = if roster.on_watch == 1 { roster.parked.pop_back() } else { None };
+        // The last thread on watch hands over to the one parked last, which is likely to wait
+        // longest.
+        let relief = if roster.on_watch == 1 {
+            roster.parked.pop_back()
+        } else {
+            None
+        };
         roster.on_watch -= usize::from(relief.is_none());
         drop(roster);
         relief.into_iter().for_each(Wake::wake);

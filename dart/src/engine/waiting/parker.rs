@@ -19,10 +19,16 @@ pub(crate) struct Parker {
 impl Parker {
     pub fn new(transport: Arc<dyn Transport>) -> Arc<Self> {
         let (woken, is_at_door) = Default::default();
-        Arc::new(Parker { woken, bell: Bell::default(), is_at_door, transport })
+        Arc::new(Parker {
+            woken,
+            bell: Bell::default(),
+            is_at_door,
+            transport,
+        })
     }
 
-    /// Forgets earlier wake-ups. Call it before each poll: any later wake-up then ends or prevents the next sleep.
+    /// Forgets earlier wake-ups. Call it before each poll: any later wake-up then ends or prevents
+    /// the next sleep.
     pub fn reset(&self) {
         self.woken.swap(false, Acquire);
     }
@@ -35,7 +41,8 @@ impl Parker {
         }
     }
 
-    /// Sleeps until this thread is woken or a message arrives. `last_look` returns how long, or `None` if it found work.
+    /// Sleeps until this thread is woken or a message arrives. `last_look` returns how long, or
+    /// `None` if it found work.
     pub fn watch_door(&self, last_look: impl FnOnce() -> Option<Duration>) {
         self.is_at_door.store(true, Relaxed);
         let armed = self.transport.doorbell().any.arm();

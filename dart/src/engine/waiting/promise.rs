@@ -23,10 +23,15 @@ struct State<T> {
 
 impl<T> Promise<T> {
     pub fn new() -> Self {
-        Promise(Arc::new(Mutex::new(State { outcome: None, wakers: SmallVec::new(), runner: None })))
+        Promise(Arc::new(Mutex::new(State {
+            outcome: None,
+            wakers: SmallVec::new(),
+            runner: None,
+        })))
     }
 
-    /// Runs one poll of the task and records the thread, so that a wait for the task from inside it can be refused.
+    /// Runs one poll of the task and records the thread, so that a wait for the task from inside it
+    /// can be refused.
     pub fn while_running<R>(&self, poll: impl FnOnce() -> R) -> R {
         self.0.lock().runner = Some(std::thread::current().id());
         let outcome = poll();
@@ -39,8 +44,11 @@ impl<T> Promise<T> {
         state.outcome = Some(outcome);
         let wakers = std::mem::take(&mut state.wakers);
         drop(state);
-        // The panic of a program's waker must not unwind through another call, which may be a phase's exit.
-        wakers.into_iter().for_each(|waker| drop(catch_unwind(AssertUnwindSafe(|| waker.wake()))));
+        // The panic of a program's waker must not unwind through another call, which may be a
+        // phase's exit.
+        wakers
+            .into_iter()
+            .for_each(|waker| drop(catch_unwind(AssertUnwindSafe(|| waker.wake()))));
     }
 
     /// `get` takes or copies the outcome. `blocks` says that the caller will not return without it.
@@ -58,11 +66,13 @@ impl<T> Promise<T> {
         if blocks && pool::in_algorithm() && state.runner == Some(std::thread::current().id()) {
             return Poll::Ready(Err(error!(
                 WrongThread,
-                "a reduction's operation waits for a call whose own operation is waiting on this thread. Wait for it \
-                 before or after."
+                "a reduction's operation waits for a call whose own operation is waiting on this \
+                 thread. Wait for it before or after."
             )));
         }
-        if (!blocks || will_sleep(waker)) && !state.wakers.iter().any(|known| known.will_wake(waker)) {
+        if (!blocks || will_sleep(waker))
+            && !state.wakers.iter().any(|known| known.will_wake(waker))
+        {
             state.wakers.push(waker.clone());
         }
         Poll::Pending

@@ -1,4 +1,5 @@
-//! The asynchronous calls under way. A task is polled only after it was woken, by whichever thread drives the engine.
+//! The asynchronous calls under way. A task is polled only after it was woken, by whichever thread
+//! drives the engine.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -20,7 +21,8 @@ struct Task {
 enum State {
     Waiting(Protocol),
     Queued,
-    /// Being polled. The state's lock is not held meanwhile, so a reduction's operation in the task may itself wait.
+    /// Being polled. The state's lock is not held meanwhile, so a reduction's operation in the task
+    /// may itself wait.
     Running {
         is_woken: bool,
     },
@@ -39,10 +41,17 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
-    /// Makes `protocol` a task, and polls it at once on this thread. Returns whether it is still unfinished.
+    /// Makes `protocol` a task, and polls it at once on this thread. Returns whether it is still
+    /// unfinished.
     pub fn spawn(self: &Arc<Self>, protocol: Protocol) -> bool {
         self.unfinished.fetch_add(1, Relaxed);
-        self.poll(Arc::new(Task { state: Mutex::new(State::Queued), tasks: Arc::downgrade(self) }), protocol)
+        self.poll(
+            Arc::new(Task {
+                state: Mutex::new(State::Queued),
+                tasks: Arc::downgrade(self),
+            }),
+            protocol,
+        )
     }
 
     pub fn any_unfinished(&self) -> bool {
@@ -65,7 +74,9 @@ impl Tasks {
         let count = self.ready_count.load(Relaxed);
         for _ in 0..count {
             let mut ready = self.ready.lock();
-            let Some((task, protocol)) = ready.pop_front() else { break };
+            let Some((task, protocol)) = ready.pop_front() else {
+                break;
+            };
             self.ready_count.store(ready.len(), Relaxed);
             drop(ready);
             // The task is no part of the call in which this thread happens to wait.
@@ -81,7 +92,11 @@ impl Tasks {
         let waker = Waker::from(task.clone());
         self.polls.fetch_add(1, Relaxed);
         *task.state.lock() = State::Running { is_woken: false };
-        while protocol.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+        while protocol
+            .as_mut()
+            .poll(&mut Context::from_waker(&waker))
+            .is_pending()
+        {
             let mut state = task.state.lock();
             if matches!(*state, State::Running { is_woken: false }) {
                 *state = State::Waiting(protocol);

@@ -1,7 +1,9 @@
-//! The waits that no longer poll. Each leaves a waker under its key, and an arrival wakes that key alone.
+//! The waits that no longer poll. Each leaves a waker under its key, and an arrival wakes that key
+//! alone.
 //!
-//! A wait registers here first and then looks for its message. The delivering thread stores the message first and then
-//! wakes the key. The lock on the message's store orders the two, so no wake-up is lost.
+//! A wait registers here first and then looks for its message. The delivering thread stores the
+//! message first and then wakes the key. The lock on the message's store orders the two, so no
+//! wake-up is lost.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -26,24 +28,39 @@ pub(crate) struct Key {
 
 impl Key {
     /// For waits that only news of a failure, or time, can end.
-    pub const NONE: Key = Key { group: 0, number: 0 };
+    pub const NONE: Key = Key {
+        group: 0,
+        number: 0,
+    };
     /// Another unit has let go of a segment.
-    pub const RELEASE: Key = Key { group: 0, number: 1 };
+    pub const RELEASE: Key = Key {
+        group: 0,
+        number: 1,
+    };
 
-    /// Call number `seq` on a stream. An exchange among neighbours shares its key with the next header exchange, which
-    /// must look at the messages of those that it has left out.
+    /// Call number `seq` on a stream. An exchange among neighbours shares its key with the next
+    /// header exchange, which must look at the messages of those that it has left out.
     #[inline]
     pub fn call(digest: u64, seq: u64) -> Key {
-        Key { group: digest, number: seq.next_multiple_of(SEQ_STRIDE) }
+        Key {
+            group: digest,
+            number: seq.next_multiple_of(SEQ_STRIDE),
+        }
     }
 
     pub fn answer(request: u64) -> Key {
-        Key { group: 1, number: request }
+        Key {
+            group: 1,
+            number: request,
+        }
     }
 
     /// Whatever is sent under a token that belongs to no stream.
     pub fn token(token: u64, seq: u64) -> Key {
-        Key { group: token, number: seq }
+        Key {
+            group: token,
+            number: seq,
+        }
     }
 }
 
@@ -62,13 +79,30 @@ pub(crate) struct Lasting {
 
 impl Lasting {
     pub fn new(wait: &Wait<'_>, from: Option<usize>, since: Moment) -> Self {
-        let Wait { origin, seq, reliance, .. } = *wait;
+        let Wait {
+            origin,
+            seq,
+            reliance,
+            ..
+        } = *wait;
         let (team, stream) = (wait.team.clone(), wait.stream.cloned());
-        Lasting { team, stream, origin, seq, reliance, from, since, reported: false }
+        Lasting {
+            team,
+            stream,
+            origin,
+            seq,
+            reliance,
+            from,
+            since,
+            reported: false,
+        }
     }
 
     pub fn wait(&self) -> Wait<'_> {
-        Wait { seq: self.seq, ..Wait::outside(&self.team, self.stream.as_ref(), self.origin, self.reliance) }
+        Wait {
+            seq: self.seq,
+            ..Wait::outside(&self.team, self.stream.as_ref(), self.origin, self.reliance)
+        }
     }
 }
 
@@ -91,8 +125,9 @@ struct Table {
     wanting_room: Vec<Waker>,
 }
 
-/// What the two kinds of change add to [`Wakers::changes`]. An event is something that a wait may be for. Routine, such
-/// as the clock's tick, goes on even in a deadlock, so it stays out of the lower half.
+/// What the two kinds of change add to [`Wakers::changes`]. An event is something that a wait may
+/// be for. Routine, such as the clock's tick, goes on even in a deadlock, so it stays out of the
+/// lower half.
 const EVENT: u64 = 1;
 const ROUTINE: u64 = 1 << 32;
 
@@ -106,7 +141,8 @@ pub(crate) struct Wakers {
 }
 
 impl Wakers {
-    /// A counter that rises before every wake-up. A spinning wait need not look for its message until it changes.
+    /// A counter that rises before every wake-up. A spinning wait need not look for its message
+    /// until it changes.
     #[inline]
     pub fn changes(&self) -> u64 {
         self.changes.load(Acquire)
@@ -123,14 +159,22 @@ impl Wakers {
     }
 
     pub fn enter(&self, key: Key, waker: Waker, lasting: Lasting) -> Ticket {
-        // A call may get from one wait to its next through shared memory alone, and leave no other trace.
+        // A call may get from one wait to its next through shared memory alone, and leave no other
+        // trace.
         if lasting.reliance != Reliance::Service {
             self.note_event();
         }
         let mut table = self.table.lock();
         table.issued += 1;
         let ticket = Ticket(key, table.issued);
-        table.entries.insert(ticket, Entry { waker, lasting, is_timed: false });
+        table.entries.insert(
+            ticket,
+            Entry {
+                waker,
+                lasting,
+                is_timed: false,
+            },
+        );
         self.has_entries.store(true, Relaxed);
         ticket
     }
@@ -140,17 +184,26 @@ impl Wakers {
         let entry = table.entries.remove(&ticket);
         self.has_entries.store(!table.entries.is_empty(), Relaxed);
         drop(table);
-        // Drop outside the lock: a task's last waker owns the task, whose own drop may take this lock.
+        // Drop outside the lock: a task's last waker owns the task, whose own drop may take this
+        // lock.
         drop(entry);
     }
 
     pub fn wake_at_each_tick(&self, ticket: Ticket) {
-        self.table.lock().entries.entry(ticket).and_modify(|entry| entry.is_timed = true);
+        self.table
+            .lock()
+            .entries
+            .entry(ticket)
+            .and_modify(|entry| entry.is_timed = true);
     }
 
     pub fn wake_when_there_is_room(&self, waker: &Waker) {
         let mut table = self.table.lock();
-        if !table.wanting_room.iter().any(|known| known.will_wake(waker)) {
+        if !table
+            .wanting_room
+            .iter()
+            .any(|known| known.will_wake(waker))
+        {
             table.wanting_room.push(waker.clone());
         }
         self.wants_room.store(true, Relaxed);
@@ -168,7 +221,13 @@ impl Wakers {
 
     pub fn wake_group(&self, group: u64) {
         self.note_event();
-        self.wake_among(Key { group, number: 0 }..=Key { group, number: u64::MAX }, |_| true);
+        self.wake_among(
+            Key { group, number: 0 }..=Key {
+                group,
+                number: u64::MAX,
+            },
+            |_| true,
+        );
     }
 
     pub fn wake_all(&self) {
@@ -194,14 +253,24 @@ impl Wakers {
     }
 
     fn wake_any(&self, test: fn(&Entry) -> bool) {
-        self.wake_among(Key::NONE..=Key { group: u64::MAX, number: u64::MAX }, test);
+        self.wake_among(
+            Key::NONE..=Key {
+                group: u64::MAX,
+                number: u64::MAX,
+            },
+            test,
+        );
     }
 
     fn wake_among(&self, keys: RangeInclusive<Key>, test: fn(&Entry) -> bool) {
         let table = self.table.lock();
-        let entries = table.entries.range(Ticket(*keys.start(), 0)..=Ticket(*keys.end(), u64::MAX));
-        let wakers: SmallVec<[Waker; 2]> =
-            entries.filter(|(_, entry)| test(entry)).map(|(_, entry)| entry.waker.clone()).collect();
+        let entries = table
+            .entries
+            .range(Ticket(*keys.start(), 0)..=Ticket(*keys.end(), u64::MAX));
+        let wakers: SmallVec<[Waker; 2]> = entries
+            .filter(|(_, entry)| test(entry))
+            .map(|(_, entry)| entry.waker.clone())
+            .collect();
         drop(table);
         wakers.into_iter().for_each(Waker::wake);
     }

@@ -1,4 +1,5 @@
-//! Passing the baton, which is the right to run: the side of the scheduler that the job's threads call.
+//! Passing the baton, which is the right to run: the side of the scheduler that the job's threads
+//! call.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -16,7 +17,8 @@ use crate::base::panics;
 use crate::sync::scheduler::{Errand, Scheduler, Step, Writes, set_current};
 use crate::sys::threads;
 
-/// Once a run is stopped, its calls fail. A program that still goes on for this many steps is unwound by a panic.
+/// Once a run is stopped, its calls fail. A program that still goes on for this many steps is
+/// unwound by a panic.
 const STEPS_TO_LEAVE: u64 = 10_000;
 /// The made-up address on which joins sleep. It is woken whenever a thread ends.
 const A_THREAD_ENDS: usize = 1;
@@ -32,7 +34,11 @@ impl Turn {
     }
 
     pub fn take(&self) {
-        let given = self.1.wait_while(self.0.lock().expect("nothing panics under it"), |given| !*given);
+        let given = self
+            .1
+            .wait_while(self.0.lock().expect("nothing panics under it"), |given| {
+                !*given
+            });
         *given.expect("nothing panics under it") = false;
     }
 }
@@ -59,7 +65,8 @@ pub(super) struct Finish(Runner);
 thread_local! {
     /// Has no destructor, so that the destructors of the program's thread-locals can still use it.
     static ME: RefCell<ManuallyDrop<Option<Runner>>> = const { RefCell::new(ManuallyDrop::new(None)) };
-    /// Set first, and so destroyed last: the thread's result and its other thread-locals are dropped under the baton.
+    /// Set first, and so destroyed last: the thread's result and its other thread-locals are
+    /// dropped under the baton.
     static FINISH: Cell<Option<Finish>> = const { Cell::new(None) };
 }
 
@@ -88,14 +95,39 @@ impl Baton {
     }
 
     /// A service thread has no `unit`.
-    pub(super) fn enlist_with(self: &Arc<Self>, unit: Option<usize>, scope: usize, turn: Arc<Turn>) -> Runner {
+    pub(super) fn enlist_with(
+        self: &Arc<Self>,
+        unit: Option<usize>,
+        scope: usize,
+        turn: Arc<Turn>,
+    ) -> Runner {
         let mut stage = self.stage.lock();
-        let number = |unit| stage.threads.iter().rev().find_map(|it| it.who.filter(|who| who.unit == unit));
-        let who = unit.map(|unit| Who { unit, thread: number(unit).map_or(0, |last| last.thread + 1) });
+        let number = |unit| {
+            stage
+                .threads
+                .iter()
+                .rev()
+                .find_map(|it| it.who.filter(|who| who.unit == unit))
+        };
+        let who = unit.map(|unit| Who {
+            unit,
+            thread: number(unit).map_or(0, |last| last.thread + 1),
+        });
         let (place, rank) = (stage.threads.len(), stage.strategy.new_rank());
-        stage.threads.push(Thread { who, scope, status: Status::Ready, rank, turn, last_step: None, system_id: 0 });
+        stage.threads.push(Thread {
+            who,
+            scope,
+            status: Status::Ready,
+            rank,
+            turn,
+            last_step: None,
+            system_id: 0,
+        });
         stage.live.push(place);
-        Runner { baton: self.clone(), place }
+        Runner {
+            baton: self.clone(),
+            place,
+        }
     }
 
     pub fn at_step(&self, step: u64, errand: Errand) {
@@ -107,10 +139,14 @@ impl Baton {
     }
 
     pub fn is_running(&self, unit: usize) -> bool {
-        self.stage.lock().live_threads().any(|thread| thread.who == Some(Who { unit, thread: 0 }))
+        self.stage
+            .lock()
+            .live_threads()
+            .any(|thread| thread.who == Some(Who { unit, thread: 0 }))
     }
 
-    /// This thread's runner, or `None` once the run is over. A call from an unknown thread stops the run with an error.
+    /// This thread's runner, or `None` once the run is over. A call from an unknown thread stops
+    /// the run with an error.
     pub fn runner(&self, what: impl std::fmt::Display) -> Result<Option<Runner>> {
         if let Some(me) = Runner::current().filter(|me| std::ptr::eq(&*me.baton, self)) {
             return Ok(Some(me));
@@ -121,8 +157,8 @@ impl Baton {
         }
         let objection = error!(
             WrongThread,
-            "{what} came from a thread that the deterministic simulation does not know. Start threads with \
-             `dash::thread::scope` or `dash::thread::spawn`, not with std or rayon."
+            "{what} came from a thread that the deterministic simulation does not know. Start \
+             threads with `dash::thread::scope` or `dash::thread::spawn`, not with std or rayon."
         );
         stage.stop(objection.clone());
         Err(objection)
@@ -143,7 +179,9 @@ impl Runner {
 
     /// For a thread that this one is about to start.
     pub fn child(&self, scope: usize) -> Runner {
-        let unit = self.baton.stage.lock().threads[self.place].who.map(|who| who.unit);
+        let unit = self.baton.stage.lock().threads[self.place]
+            .who
+            .map(|who| who.unit);
         self.baton.enlist_with(unit, scope, Arc::default())
     }
 
@@ -180,7 +218,10 @@ impl Runner {
     /// Ends the trace, unless the failure is that of a killed unit.
     pub fn note_failure(&self, panic: Option<String>) {
         let mut stage = self.baton.stage.lock();
-        if let Some(who) = stage.threads[self.place].who.filter(|who| !stage.dead_units.contains(&who.unit)) {
+        if let Some(who) = stage.threads[self.place]
+            .who
+            .filter(|who| !stage.dead_units.contains(&who.unit))
+        {
             stage.trace.add(Event::Failure(who));
             stage.trace.close();
             stage.first_panic = stage.first_panic.take().or(panic.map(|text| (who, text)));
@@ -188,10 +229,15 @@ impl Runner {
     }
 
     /// Lets the seed choose, and returns when this thread is chosen.
-    fn pass<'a>(&'a self, mut stage: MutexGuard<'a, Stage>, status: Status) -> MutexGuard<'a, Stage> {
+    fn pass<'a>(
+        &'a self,
+        mut stage: MutexGuard<'a, Stage>,
+        status: Status,
+    ) -> MutexGuard<'a, Stage> {
         stage.threads[self.place].status = status;
         let mut successor = None;
-        // Another thread holds the baton only if the supervisor took it from this one (`Status::Astray`).
+        // Another thread holds the baton only if the supervisor took it from this one
+        // (`Status::Astray`).
         if *stage.running.get_or_insert(self.place) == self.place {
             stage.running = loop {
                 match stage.choose() {
@@ -218,10 +264,15 @@ impl Runner {
         let mut stage = self.baton.stage.lock();
         stage.threads[self.place].last_step = Some(step.clone());
         let mut stage = self.pass(stage, Status::Ready);
-        let is_dead = stage.threads[self.place].who.is_some_and(|who| stage.dead_units.contains(&who.unit));
+        let is_dead = stage.threads[self.place]
+            .who
+            .is_some_and(|who| stage.dead_units.contains(&who.unit));
         if let Some(stopped_at) = stage.stopped_at {
             stage.note_movement();
-            let (verdict, is_overdue) = (stage.verdict.clone(), stage.steps > stopped_at + STEPS_TO_LEAVE);
+            let (verdict, is_overdue) = (
+                stage.verdict.clone(),
+                stage.steps > stopped_at + STEPS_TO_LEAVE,
+            );
             drop(stage);
             unwind_if(is_overdue);
             return verdict.map_or(Ok(()), Err);
@@ -244,18 +295,34 @@ impl Runner {
         }
     }
 
-    /// A wait in `crate::thread`, until `wake` is called for the address or virtual time reaches `until`. It may return
-    /// early. Such a wait cannot return an error, so in a run that has been stopped it unwinds.
+    /// A wait in `crate::thread`, until `wake` is called for the address or virtual time reaches
+    /// `until`. It may return early. Such a wait cannot return an error, so in a run that has been
+    /// stopped it unwinds.
     pub fn wait(&self, address: usize, until: Option<Duration>) {
         let is_stopped = self.baton.stage.lock().stopped_at.is_some();
         unwind_if(is_stopped);
-        self.pass(self.baton.stage.lock(), Status::Asleep { address, until, is_nap: false }).note_movement();
+        self.pass(
+            self.baton.stage.lock(),
+            Status::Asleep {
+                address,
+                until,
+                is_nap: false,
+            },
+        )
+        .note_movement();
     }
 
     fn wait_for_threads(&self, are_done: impl Fn(&Stage) -> bool) {
         let mut stage = self.baton.stage.lock();
         while !are_done(&stage) {
-            stage = self.pass(stage, Status::Asleep { address: A_THREAD_ENDS, until: None, is_nap: false });
+            stage = self.pass(
+                stage,
+                Status::Asleep {
+                    address: A_THREAD_ENDS,
+                    until: None,
+                    is_nap: false,
+                },
+            );
         }
     }
 
@@ -294,13 +361,17 @@ impl Drop for Finish {
             baton.is_over.notify_one();
         }
         set_current(None);
-        drop(ManuallyDrop::into_inner(ME.replace(ManuallyDrop::new(None))));
+        drop(ManuallyDrop::into_inner(
+            ME.replace(ManuallyDrop::new(None)),
+        ));
     }
 }
 
 impl Scheduler for Baton {
     fn step(&self, step: Step) -> Result<()> {
-        let Some(me) = self.runner(&step)? else { return Ok(()) };
+        let Some(me) = self.runner(&step)? else {
+            return Ok(());
+        };
         me.step(step)?;
         let fault = self.stage.lock().fault_for(me.place);
         fault.map_or(Ok(()), |fault| Err((fault.error)()))
@@ -332,7 +403,9 @@ impl Scheduler for Baton {
 
     fn give_way(&self) {
         if let Ok(Some(me)) = self.runner("a poll") {
-            let Stage { strategy, threads, .. } = &mut *self.stage.lock();
+            let Stage {
+                strategy, threads, ..
+            } = &mut *self.stage.lock();
             strategy.demote(&mut threads[me.place].rank);
         }
     }
@@ -341,12 +414,21 @@ impl Scheduler for Baton {
         if let Some(me) = Runner::current() {
             let stage = self.stage.lock();
             let until = Some(stage.now.saturating_add(at_most));
-            drop(me.pass(stage, Status::Asleep { address, until, is_nap: true }));
+            drop(me.pass(
+                stage,
+                Status::Asleep {
+                    address,
+                    until,
+                    is_nap: true,
+                },
+            ));
         }
     }
 
     fn wake(&self, address: usize) {
-        self.stage.lock().wake_if(|sleeps_on, _| sleeps_on == address);
+        self.stage
+            .lock()
+            .wake_if(|sleeps_on, _| sleeps_on == address);
     }
 
     fn deliver(&self, from: usize, to: usize, errand: Errand) {
@@ -360,7 +442,10 @@ impl Scheduler for Baton {
     fn complete(&self, errand: Errand) {
         let (stage, this) = (self.stage.lock(), self.this.clone());
         let caller = stage.running.map(|place| &stage.threads[place]);
-        let (call, lane) = (caller.and_then(|it| it.who.zip(it.last_step.clone())), Lane::Completion(stage.steps));
+        let (call, lane) = (
+            caller.and_then(|it| it.who.zip(it.last_step.clone())),
+            Lane::Completion(stage.steps),
+        );
         drop(stage);
         let traced = move || {
             if let Some((baton, (who, step))) = this.upgrade().zip(call) {

@@ -1,8 +1,9 @@
 //! The scheduler for a program's own loom model, in which loom chooses.
 //!
-//! Loom's threads are coroutines on one real thread, and change only at loom's own operations. So each stretch between
-//! two calls or sleeps starts with an update of one atomic of loom's. All stretches then conflict, and loom tries them
-//! in every order. A model has few threads, so whoever has sent messages also does the work of the service threads.
+//! Loom's threads are coroutines on one real thread, and change only at loom's own operations. So
+//! each stretch between two calls or sleeps starts with an update of one atomic of loom's. All
+//! stretches then conflict, and loom tries them in every order. A model has few threads, so whoever
+//! has sent messages also does the work of the service threads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -18,7 +19,8 @@ use crate::sync::SeqCst;
 use crate::sync::scheduler::{Errand, Scheduler, Step, Writes, set_current};
 use crate::thread::pool::Inside;
 
-/// Each reading advances the clock by this much, so that timers expire at once and no wait depends on time.
+/// Each reading advances the clock by this much, so that timers expire at once and no wait depends
+/// on time.
 const JUMP: Duration = Duration::from_secs(10);
 
 /// Drives every unit's engine once, and returns whether anything moved.
@@ -38,7 +40,8 @@ struct State {
     /// Asynchronous calls take effect as late as they can: when a thread waits.
     completions: Vec<Errand>,
     now: Duration,
-    /// The text of loom's panic, once it has given up on the run. Loom must not be called after that.
+    /// The text of loom's panic, once it has given up on the run. Loom must not be called after
+    /// that.
     verdict: Option<String>,
 }
 
@@ -48,7 +51,12 @@ pub(crate) struct Running(Arc<Model>);
 impl Model {
     pub fn new() -> Arc<Self> {
         let (order, state, writes) = Default::default();
-        Arc::new(Model { order, real_thread: std::thread::current().id(), state, writes })
+        Arc::new(Model {
+            order,
+            real_thread: std::thread::current().id(),
+            state,
+            writes,
+        })
     }
 
     pub fn start(self: &Arc<Self>, service: impl Fn() -> bool + Send + Sync + 'static) -> Running {
@@ -79,8 +87,15 @@ impl Model {
 
     /// The runtime catches a unit's panics, but loom's must reach loom.
     fn unwind_if_stopped(&self) {
-        let verdict = self.state.lock().verdict.clone().filter(|_| !std::thread::panicking());
-        verdict.into_iter().for_each(|text| resume_unwind(Box::new(text)));
+        let verdict = self
+            .state
+            .lock()
+            .verdict
+            .clone()
+            .filter(|_| !std::thread::panicking());
+        verdict
+            .into_iter()
+            .for_each(|text| resume_unwind(Box::new(text)));
     }
 
     fn let_loom_choose(&self) {
@@ -101,7 +116,10 @@ impl Drop for Running {
 impl Scheduler for Model {
     fn step(&self, step: Step) -> Result<()> {
         if std::thread::current().id() != self.real_thread {
-            return Err(error!(WrongThread, "{step} came from a thread that loom does not know. Use `loom::thread`."));
+            return Err(error!(
+                WrongThread,
+                "{step} came from a thread that loom does not know. Use `loom::thread`."
+            ));
         }
         self.settle();
         self.let_loom_choose();
@@ -124,7 +142,13 @@ impl Scheduler for Model {
     fn sleep(&self, address: usize, _at_most: Duration) {
         self.unwind_if_stopped();
         let me = loom::thread::current();
-        let is_asleep = || self.state.lock().sleepers.iter().any(|(_, thread)| thread.id() == me.id());
+        let is_asleep = || {
+            self.state
+                .lock()
+                .sleepers
+                .iter()
+                .any(|(_, thread)| thread.id() == me.id())
+        };
         self.state.lock().sleepers.push((address, me.clone()));
         self.settle();
         if is_asleep() && !self.state.lock().completions.is_empty() {
@@ -137,12 +161,18 @@ impl Scheduler for Model {
             self.switch(loom::thread::park);
             self.let_loom_choose();
         }
-        self.state.lock().sleepers.retain(|(_, thread)| thread.id() != me.id());
+        self.state
+            .lock()
+            .sleepers
+            .retain(|(_, thread)| thread.id() != me.id());
     }
 
     fn wake(&self, address: usize) {
         let mut state = self.state.lock();
-        let woken: Vec<_> = state.sleepers.extract_if(.., |(sleeps_on, _)| *sleeps_on == address).collect();
+        let woken: Vec<_> = state
+            .sleepers
+            .extract_if(.., |(sleeps_on, _)| *sleeps_on == address)
+            .collect();
         if state.verdict.is_none() {
             woken.iter().for_each(|(_, thread)| thread.unpark());
         }

@@ -1,4 +1,5 @@
-//! Service threads are kept from run to run, as starting and ending threads is a third of a short run.
+//! Service threads are kept from run to run, as starting and ending threads is a third of a short
+//! run.
 //!
 //! The program's threads are always new, so that no thread-local of theirs outlives its run.
 
@@ -35,7 +36,9 @@ impl Spare {
     fn start() -> std::io::Result<Arc<Self>> {
         let spare = Arc::<Spare>::default();
         let own = spare.clone();
-        std::thread::Builder::new().name("dash-service".into()).spawn(move || own.live())?;
+        std::thread::Builder::new()
+            .name("dash-service".into())
+            .spawn(move || own.live())?;
         Ok(spare)
     }
 

@@ -20,10 +20,12 @@ pub(super) enum Status {
     Asleep {
         address: usize,
         until: Option<Duration>,
-        /// A timed sleep of the runtime, not of the program. Its expiry is no progress, so it cannot hide a deadlock.
+        /// A timed sleep of the runtime, not of the program. Its expiry is no progress, so it
+        /// cannot hide a deadlock.
         is_nap: bool,
     },
-    /// The thread blocks or spins outside the scheduler, so the supervisor has taken the baton from it.
+    /// The thread blocks or spins outside the scheduler, so the supervisor has taken the baton from
+    /// it.
     Astray,
     Finished,
 }
@@ -40,7 +42,8 @@ pub(super) struct Thread {
     pub system_id: u32,
 }
 
-/// A queue of errands that run in order: the messages from one unit to another, or an asynchronous call's effect.
+/// A queue of errands that run in order: the messages from one unit to another, or an asynchronous
+/// call's effect.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
     Link { from: usize, to: usize },
@@ -71,8 +74,8 @@ pub(super) enum Next {
 pub(super) struct Stage {
     pub strategy: Strategy,
     step_limit: u64,
-    /// If all threads wait and the program has made no step for this long, no timer of the runtime will end a wait, so
-    /// the run is deadlocked.
+    /// If all threads wait and the program has made no step for this long, no timer of the runtime
+    /// will end a wait, so the run is deadlocked.
     pub longest_quiet: Duration,
     pub threads: Vec<Thread>,
     /// The places in `threads` of those that have not finished.
@@ -92,13 +95,15 @@ pub(super) struct Stage {
     moved_at: Duration,
     pub dead_units: Vec<usize>,
     pub trace: Trace,
-    /// An error that the scheduler itself found, such as a deadlock. It is returned in place of the program's results.
+    /// An error that the scheduler itself found, such as a deadlock. It is returned in place of the
+    /// program's results.
     pub verdict: Option<Error>,
     /// Makes every call on every unit fail with the verdict.
     pub break_down: Option<Box<dyn FnOnce(Error) + Send>>,
     /// The step at which `stop` scheduled `break_down`.
     pub stopped_at: Option<u64>,
-    /// While set, virtual time does not jump as long as a thread is `Astray`, since that thread may come back.
+    /// While set, virtual time does not jump as long as a thread is `Astray`, since that thread may
+    /// come back.
     pub awaits_strays: bool,
     pub first_panic: Option<(Who, String)>,
 }
@@ -139,7 +144,11 @@ impl Stage {
     }
 
     pub fn queue(&mut self, lane: Lane, errand: Errand) {
-        self.lanes.entry(lane).or_insert_with(|| (self.strategy.new_rank(), VecDeque::new())).1.push_back(errand);
+        self.lanes
+            .entry(lane)
+            .or_insert_with(|| (self.strategy.new_rank(), VecDeque::new()))
+            .1
+            .push_back(errand);
     }
 
     pub fn wake_if(&mut self, test: impl Fn(usize, Option<Duration>) -> bool) {
@@ -163,7 +172,10 @@ impl Stage {
     /// Counts a call of `thread`, and returns the fault that strikes it.
     pub fn fault_for(&mut self, thread: usize) -> Option<Fault> {
         let unit = self.threads[thread].who?.unit;
-        let due = self.faults.iter().position(|fault| fault.unit == unit && fault.after_calls == 0);
+        let due = self
+            .faults
+            .iter()
+            .position(|fault| fault.unit == unit && fault.after_calls == 0);
         let due = due.map(|place| self.faults.remove(place));
         for fault in self.faults.iter_mut().filter(|fault| fault.unit == unit) {
             fault.after_calls = fault.after_calls.saturating_sub(1);
@@ -196,7 +208,11 @@ impl Stage {
             if self.steps - self.steps_after_calls > self.step_limit && self.stopped_at.is_none() {
                 self.stop(self.endless());
             }
-            if let Some(place) = self.appointments.iter().position(|(step, _)| *step <= self.steps) {
+            if let Some(place) = self
+                .appointments
+                .iter()
+                .position(|(step, _)| *step <= self.steps)
+            {
                 return Next::Errand(self.appointments.remove(place).1);
             }
             let now = self.now.saturating_add(TURN_TIME);
@@ -218,8 +234,16 @@ impl Stage {
             let thread = rest.nth(place - std::mem::replace(&mut next, place + 1))?;
             (thread.status == Status::Ready).then_some((Actor::Thread(place), &mut thread.rank))
         });
-        let lanes = self.lanes.iter_mut().map(|(lane, (rank, _))| (Actor::Lane(*lane), rank));
-        self.strategy.pick(self.steps, &mut threads.chain(lanes).collect::<smallvec::SmallVec<[_; 16]>>())
+        let lanes = self
+            .lanes
+            .iter_mut()
+            .map(|(lane, (rank, _))| (Actor::Lane(*lane), rank));
+        self.strategy.pick(
+            self.steps,
+            &mut threads
+                .chain(lanes)
+                .collect::<smallvec::SmallVec<[_; 16]>>(),
+        )
     }
 
     fn take_errand(&mut self, lane: Lane) -> Errand {
@@ -232,21 +256,26 @@ impl Stage {
         errand
     }
 
-    /// Called when nothing is ready: jumps to the next timer, or stops the run as deadlocked. Returns false if there is
-    /// nothing left to choose.
+    /// Called when nothing is ready: jumps to the next timer, or stops the run as deadlocked.
+    /// Returns false if there is nothing left to choose.
     fn pass_time(&mut self) -> bool {
-        if self.live.is_empty() || self.awaits_strays && self.live_threads().any(|it| it.status == Status::Astray) {
+        if self.live.is_empty()
+            || self.awaits_strays && self.live_threads().any(|it| it.status == Status::Astray)
+        {
             return false;
         }
         let timers = || {
-            self.live_threads().filter_map(|thread| match thread.status {
-                Status::Asleep { until, is_nap, .. } => Some((until?, is_nap)),
-                _ => None,
-            })
+            self.live_threads()
+                .filter_map(|thread| match thread.status {
+                    Status::Asleep { until, is_nap, .. } => Some((until?, is_nap)),
+                    _ => None,
+                })
         };
         let will_move = timers().any(|(_, is_nap)| !is_nap);
         match timers().map(|(until, _)| until).min() {
-            Some(next) if will_move || next - self.moved_at <= self.longest_quiet => self.now = next,
+            Some(next) if will_move || next - self.moved_at <= self.longest_quiet => {
+                self.now = next
+            }
             _ if self.stopped_at.is_some() => return false,
             _ => self.stop(self.deadlock()),
         }
@@ -256,8 +285,8 @@ impl Stage {
     fn deadlock(&self) -> Error {
         error!(
             Timeout,
-            "deadlock: every thread waits, and nothing is on its way.{}\nLook for a mistyped ID, calls in opposite orders \
-             on one thread, or a write that nobody makes.",
+            "deadlock: every thread waits, and nothing is on its way.{}\nLook for a mistyped ID, \
+             calls in opposite orders on one thread, or a write that nobody makes.",
             self.whereabouts("waits in")
         )
     }
@@ -265,8 +294,8 @@ impl Stage {
     fn endless(&self) -> Error {
         error!(
             Timeout,
-            "the run has not ended after {} steps.{}\nLook for a loop that polls for ever. If the program just needs more, \
-             raise `Simulation::step_limit`.",
+            "the run has not ended after {} steps.{}\nLook for a loop that polls for ever. If the \
+             program just needs more, raise `Simulation::step_limit`.",
             self.step_limit,
             self.whereabouts("was last in")
         )
@@ -274,7 +303,10 @@ impl Stage {
 
     fn whereabouts(&self, verb: &str) -> String {
         let mut text = String::new();
-        for (who, step) in self.live_threads().filter_map(|thread| thread.who.zip(thread.last_step.as_ref())) {
+        for (who, step) in self
+            .live_threads()
+            .filter_map(|thread| thread.who.zip(thread.last_step.as_ref()))
+        {
             let _ = write!(text, "\n  {who} {verb} {step}");
         }
         if let Some((who, panic)) = &self.first_panic {

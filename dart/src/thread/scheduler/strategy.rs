@@ -1,15 +1,17 @@
 //! How a seed picks who goes next.
 //!
-//! A uniform random choice at each step almost never holds one thread back for long, and most races need that. So every
-//! actor (a thread, or a lane of errands) has a priority, and the highest that is ready goes. Seeds differ in when
-//! priorities change:
+//! A uniform random choice at each step almost never holds one thread back for long, and most races
+//! need that. So every actor (a thread, or a lane of errands) has a priority, and the highest that
+//! is ready goes. Seeds differ in when priorities change:
 //!
-//! - At a few steps drawn beforehand, whoever is next drops to the bottom. This is PCT (Burckhardt and others, 2010).
-//! - An actor draws anew after each of its steps, as in partial order sampling (Yuan, Yang and Gu, 2018).
+//! - At a few steps drawn beforehand, whoever is next drops to the bottom. This is PCT (Burckhardt
+//!   and others, 2010).
+//! - An actor draws anew after each of its steps, as in partial order sampling (Yuan, Yang and Gu,
+//!   2018).
 //! - All draw anew at each step, which is the fair coin.
 //!
-//! PCT must know about how many steps a run has. The seed's lowest four bits say that, so that an exploration can learn
-//! it from earlier runs, and one number still replays a run.
+//! PCT must know about how many steps a run has. The seed's lowest four bits say that, so that an
+//! exploration can learn it from earlier runs, and one number still replays a run.
 
 use fastrand::Rng;
 
@@ -62,12 +64,23 @@ impl Strategy {
             4..7 => Style::DrawAfterStep,
             _ => Style::Coin,
         };
-        Strategy { seed, patience: 1 << rng.u32(6..=13), rng, style, horizon, turns: 0 }
+        Strategy {
+            seed,
+            patience: 1 << rng.u32(6..=13),
+            rng,
+            style,
+            horizon,
+            turns: 0,
+        }
     }
 
     /// Up to `most` of the units, but never all, each with the step at which it dies.
     pub fn deaths(&mut self, most: usize, units: usize) -> Vec<(u64, usize)> {
-        let (mut victims, rng, mut deaths) = (Vec::from_iter(0..units), &mut self.rng, Vec::<(u64, usize)>::new());
+        let (mut victims, rng, mut deaths) = (
+            Vec::from_iter(0..units),
+            &mut self.rng,
+            Vec::<(u64, usize)>::new(),
+        );
         while deaths.len() < most.min(units.saturating_sub(1)) && rng.u8(..8) > 0 {
             // Recovery is where second deaths do harm, so most follow soon.
             let step = match deaths.last() {
@@ -82,13 +95,17 @@ impl Strategy {
         deaths
     }
 
-    /// Delays three in four asynchronous calls. The rest take the path of a real run, which packs small puts together.
+    /// Delays three in four asynchronous calls. The rest take the path of a real run, which packs
+    /// small puts together.
     pub(super) fn delays_call(&mut self) -> bool {
         self.rng.u8(..4) > 0
     }
 
     pub(super) fn new_rank(&mut self) -> Rank {
-        Rank { priority: self.rng.i64(0..TOP), passed_over: 0 }
+        Rank {
+            priority: self.rng.i64(0..TOP),
+            passed_over: 0,
+        }
     }
 
     pub(super) fn demote(&mut self, rank: &mut Rank) {

@@ -22,8 +22,17 @@ impl fmt::Display for Who {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name.as_ref().map_or(String::new(), |name| format!(" on {name}"));
-        write!(f, "{}{name} at {}:{}", self.op, self.at.file(), self.at.line())
+        let name = self
+            .name
+            .as_ref()
+            .map_or(String::new(), |name| format!(" on {name}"));
+        write!(
+            f,
+            "{}{name} at {}:{}",
+            self.op,
+            self.at.file(),
+            self.at.line()
+        )
     }
 }
 
@@ -39,7 +48,8 @@ pub(super) enum Event {
 pub(super) struct Trace {
     /// Each with how often it happened in a row.
     events: VecDeque<(Event, u64)>,
-    /// Set at the first failure, so that its aftermath does not push the steps that led to it out of the trace.
+    /// Set at the first failure, so that its aftermath does not push the steps that led to it out
+    /// of the trace.
     is_closed: bool,
 }
 
@@ -49,7 +59,8 @@ impl Trace {
             _ if self.is_closed => (),
             Some((last, times)) if *last == event => *times += 1,
             _ => {
-                self.events.drain(..(self.events.len() + 1).saturating_sub(MOST_LINES));
+                self.events
+                    .drain(..(self.events.len() + 1).saturating_sub(MOST_LINES));
                 self.events.push_back((event, 1));
             }
         }

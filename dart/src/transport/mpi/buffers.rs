@@ -9,7 +9,8 @@ use super::staging::Staging;
 use crate::transport::wire::codec::Buffer;
 use crate::transport::wire::packet::Packet;
 
-/// Buffers for each direction. More are made only to replace those that stalled peers or failed operations hold.
+/// Buffers for each direction. More are made only to replace those that stalled peers or failed
+/// operations hold.
 const BUFFERS: usize = 7;
 /// A packet of this size keeps its buffer, if others are left; a smaller one is copied out.
 const LEND_FROM: usize = 8 << 10;
@@ -17,8 +18,8 @@ const LEND_FROM: usize = 8 << 10;
 pub(super) struct Shelf {
     /// Those that were returned. The last is still in cache.
     used: Arc<Mutex<Vec<Staging>>>,
-    /// Buffers yet to be allocated. All are made before any is reused, so the set that MPI sees is independent of
-    /// timing.
+    /// Buffers yet to be allocated. All are made before any is reused, so the set that MPI sees is
+    /// independent of timing.
     unmade: usize,
     pub made: usize,
     buffer_bytes: usize,
@@ -26,7 +27,12 @@ pub(super) struct Shelf {
 
 impl Shelf {
     pub fn new(buffer_bytes: usize) -> Self {
-        Shelf { used: Arc::default(), unmade: BUFFERS, made: 0, buffer_bytes }
+        Shelf {
+            used: Arc::default(),
+            unmade: BUFFERS,
+            made: 0,
+            buffer_bytes,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -53,10 +59,15 @@ impl Shelf {
         self.unmade += count;
     }
 
-    /// Makes a packet of the buffer's first `len` bytes. A long one borrows the buffer, if `spare` others remain.
+    /// Makes a packet of the buffer's first `len` bytes. A long one borrows the buffer, if `spare`
+    /// others remain.
     pub fn packet(&self, buffer: Staging, len: usize, spare: usize) -> Packet {
         if len >= LEND_FROM && self.len() >= spare {
-            return Packet::lent(Box::new(Lent { buffer, len, used: self.used.clone() }));
+            return Packet::lent(Box::new(Lent {
+                buffer,
+                len,
+                used: self.used.clone(),
+            }));
         }
         let copy = Buffer::from_slice(&buffer[..len]);
         self.give(buffer);

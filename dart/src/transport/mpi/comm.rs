@@ -20,7 +20,8 @@ pub(crate) struct Comm {
     pub size: usize,
 }
 
-// SAFETY: MPI handles are not tied to a thread; the network's lock and home thread enforce the thread level.
+// SAFETY: MPI handles are not tied to a thread; the network's lock and home thread enforce the
+// thread level.
 unsafe impl Send for Comm {}
 
 /// An MPI operation under way, with the buffer that MPI holds until it is done.
@@ -29,7 +30,8 @@ pub(super) struct Operation {
     buffer: Staging,
 }
 
-// SAFETY: an MPI request is not tied to a thread; the network's lock and home thread enforce the thread level.
+// SAFETY: an MPI request is not tied to a thread; the network's lock and home thread enforce the
+// thread level.
 unsafe impl Send for Operation {}
 
 impl Operation {
@@ -54,7 +56,10 @@ impl Operation {
     pub fn test(&mut self) -> Result<Option<Staging>> {
         let mut done = 0;
         // SAFETY: the request is ours.
-        check(unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) }, "MPI_Test")?;
+        check(
+            unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) },
+            "MPI_Test",
+        )?;
         Ok((done != 0).then(|| std::mem::take(&mut self.buffer)))
     }
 }
@@ -77,10 +82,17 @@ impl Comm {
         let raw = unsafe {
             let mut raw = ffi::RSMPI_COMM_NULL;
             check(ffi::MPI_Comm_dup(parent.as_raw(), &mut raw), "MPI_Comm_dup")?;
-            check(ffi::MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN), "MPI_Comm_set_errhandler")?;
+            check(
+                ffi::MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN),
+                "MPI_Comm_set_errhandler",
+            )?;
             raw
         };
-        Ok(Comm { raw, rank: parent.rank() as usize, size: parent.size() as usize })
+        Ok(Comm {
+            raw,
+            rank: parent.rank() as usize,
+            size: parent.size() as usize,
+        })
     }
 
     /// The lowest rank that can share memory with this one.
@@ -93,7 +105,10 @@ impl Comm {
                 ffi::MPI_Comm_split_type(self.raw, shared, 0, ffi::RSMPI_INFO_NULL, &mut node),
                 "MPI_Comm_split_type",
             )?;
-            check(ffi::MPI_Bcast((&raw mut first).cast(), 1, ffi::RSMPI_UINT64_T, 0, node), "MPI_Bcast")?;
+            check(
+                ffi::MPI_Bcast((&raw mut first).cast(), 1, ffi::RSMPI_UINT64_T, 0, node),
+                "MPI_Bcast",
+            )?;
             ffi::MPI_Comm_free(&mut node);
         }
         Ok(first as usize)
@@ -104,7 +119,15 @@ impl Comm {
         // SAFETY: the buffers hold one `T`, and one for each rank.
         let code = unsafe {
             let bytes = ffi::RSMPI_UINT8_T;
-            ffi::MPI_Allgather((&raw const mine).cast(), len, bytes, all.as_mut_ptr().cast(), len, bytes, self.raw)
+            ffi::MPI_Allgather(
+                (&raw const mine).cast(),
+                len,
+                bytes,
+                all.as_mut_ptr().cast(),
+                len,
+                bytes,
+                self.raw,
+            )
         };
         check(code, "MPI_Allgather").map(|()| all)
     }
@@ -114,31 +137,47 @@ impl Comm {
         bytes.resize(self.all_gather(bytes.len())?[root], 0);
         let (base, len) = (bytes.as_mut_ptr().cast(), bytes.len() as c_int);
         // SAFETY: the buffer has that length on every rank.
-        check(unsafe { ffi::MPI_Bcast(base, len, ffi::RSMPI_UINT8_T, root as c_int, self.raw) }, "MPI_Bcast")?;
+        check(
+            unsafe { ffi::MPI_Bcast(base, len, ffi::RSMPI_UINT8_T, root as c_int, self.raw) },
+            "MPI_Bcast",
+        )?;
         Ok(bytes)
     }
 
     /// Starts to add up `value` over all ranks. The sum will be the buffer's second half.
     pub(super) fn start_sum(&self, value: i64) -> Result<Operation> {
-        // SAFETY: the operation owns the buffer, which holds two `i64`s and is aligned as `malloc` aligns.
-        Operation::start(bytemuck::bytes_of(&[value, 0]).to_vec().into(), "MPI_Iallreduce", |base, request| unsafe {
-            ffi::MPI_Iallreduce(
-                base.cast(),
-                base.add(8).cast(),
-                1,
-                ffi::RSMPI_INT64_T,
-                ffi::RSMPI_SUM,
-                self.raw,
-                request,
-            )
-        })
+        // SAFETY: the operation owns the buffer, which holds two `i64`s and is aligned as `malloc`
+        // aligns.
+        Operation::start(
+            bytemuck::bytes_of(&[value, 0]).to_vec().into(),
+            "MPI_Iallreduce",
+            |base, request| unsafe {
+                ffi::MPI_Iallreduce(
+                    base.cast(),
+                    base.add(8).cast(),
+                    1,
+                    ffi::RSMPI_INT64_T,
+                    ffi::RSMPI_SUM,
+                    self.raw,
+                    request,
+                )
+            },
+        )
     }
 
     pub(super) fn send(&self, buffer: Staging, len: usize, to: usize) -> Result<Operation> {
         assert!(len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
         Operation::start(buffer, "MPI_Isend", |base, request| unsafe {
-            ffi::MPI_Isend(base.cast(), len as c_int, ffi::RSMPI_UINT8_T, to as c_int, TAG, self.raw, request)
+            ffi::MPI_Isend(
+                base.cast(),
+                len as c_int,
+                ffi::RSMPI_UINT8_T,
+                to as c_int,
+                TAG,
+                self.raw,
+                request,
+            )
         })
     }
 
@@ -146,8 +185,15 @@ impl Comm {
     pub(super) fn probe(&self) -> Result<bool> {
         let mut found = 0;
         // SAFETY: the communicator is live.
-        let code =
-            unsafe { ffi::MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, TAG, self.raw, &mut found, ffi::RSMPI_STATUS_IGNORE) };
+        let code = unsafe {
+            ffi::MPI_Iprobe(
+                ffi::RSMPI_ANY_SOURCE,
+                TAG,
+                self.raw,
+                &mut found,
+                ffi::RSMPI_STATUS_IGNORE,
+            )
+        };
         check(code, "MPI_Iprobe").map(|()| found != 0)
     }
 
@@ -156,22 +202,43 @@ impl Comm {
         let len = buffer.len() as c_int;
         // SAFETY: the operation owns the buffer, which is that long.
         Operation::start(buffer, "MPI_Irecv", |base, request| unsafe {
-            ffi::MPI_Irecv(base.cast(), len, ffi::RSMPI_UINT8_T, ffi::RSMPI_ANY_SOURCE, TAG, self.raw, request)
+            ffi::MPI_Irecv(
+                base.cast(),
+                len,
+                ffi::RSMPI_UINT8_T,
+                ffi::RSMPI_ANY_SOURCE,
+                TAG,
+                self.raw,
+                request,
+            )
         })
     }
 
     /// Receives a message that has arrived, if there is one. Only then is `buffer` called.
-    pub(super) fn receive_arrived(&self, buffer: impl FnOnce() -> Staging) -> Result<Option<Operation>> {
+    pub(super) fn receive_arrived(
+        &self,
+        buffer: impl FnOnce() -> Staging,
+    ) -> Result<Option<Operation>> {
         let mut found = 0;
         // SAFETY: the communicator is live, and the operation owns the buffer, which is that long.
         unsafe {
             let (mut message, ignored) = (ffi::RSMPI_MESSAGE_NULL, ffi::RSMPI_STATUS_IGNORE);
-            let code = ffi::MPI_Improbe(ffi::RSMPI_ANY_SOURCE, TAG, self.raw, &mut found, &mut message, ignored);
+            let code = ffi::MPI_Improbe(
+                ffi::RSMPI_ANY_SOURCE,
+                TAG,
+                self.raw,
+                &mut found,
+                &mut message,
+                ignored,
+            );
             check(code, "MPI_Improbe")?;
-            let Some(buffer) = (found != 0).then(buffer) else { return Ok(None) };
+            let Some(buffer) = (found != 0).then(buffer) else {
+                return Ok(None);
+            };
             let len = buffer.len() as c_int;
-            let begin =
-                |base: *mut u8, request| ffi::MPI_Imrecv(base.cast(), len, ffi::RSMPI_UINT8_T, &mut message, request);
+            let begin = |base: *mut u8, request| {
+                ffi::MPI_Imrecv(base.cast(), len, ffi::RSMPI_UINT8_T, &mut message, request)
+            };
             Operation::start(buffer, "MPI_Imrecv", begin).map(Some)
         }
     }

@@ -1,4 +1,5 @@
-//! Point-to-point traffic. Receives are posted ahead where that works, and one test covers all that is under way.
+//! Point-to-point traffic. Receives are posted ahead where that works, and one test covers all that
+//! is under way.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -27,8 +28,8 @@ const BUFFERS_RESERVED: usize = 2;
 const HEAD_ROOM: usize = 1024;
 /// Every MPI sends a frame of this size at once, with no further help from its sender.
 const EAGER_BYTES: usize = 4096;
-/// While only receives are under way, a poll tests just the oldest, which usually ends first. All are tested this
-/// often, in case its message is long or its sender has stalled.
+/// While only receives are under way, a poll tests just the oldest, which usually ends first. All
+/// are tested this often, in case its message is long or its sender has stalled.
 const TEST_ALL_EVERY: Duration = Duration::from_micros(200);
 /// How often to look for dead ranks, and for traffic that stalled peers hold up.
 const CHECK_EVERY: Duration = Duration::from_millis(5);
@@ -40,8 +41,15 @@ const TIME_TO_BLAME: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Receive,
-    Send { to: usize, is_eager: bool },
-    Get { from: usize, request: u64, len: usize },
+    Send {
+        to: usize,
+        is_eager: bool,
+    },
+    Get {
+        from: usize,
+        request: u64,
+        len: usize,
+    },
 }
 
 fn is_receive(purpose: &Purpose) -> bool {
@@ -95,8 +103,8 @@ impl Endpoint {
         Endpoint {
             comm,
             frame_bytes,
-            // A death marks every posted receive from any source as failed, also one that then takes a live rank's
-            // message. That message would be lost.
+            // A death marks every posted receive from any source as failed, also one that then
+            // takes a live rank's message. That message would be lost.
             receives_ahead: library::can_receive_ahead() && faults.is_none(),
             operations: Operations::new(),
             ended: Vec::new(),
@@ -123,13 +131,20 @@ impl Endpoint {
     }
 
     fn count(&self, test: impl Fn(&Purpose) -> bool) -> usize {
-        self.operations.labels().filter(|purpose| test(purpose)).count()
+        self.operations
+            .labels()
+            .filter(|purpose| test(purpose))
+            .count()
     }
 
     /// Whether anything is under way that needs this unit to poll.
     pub fn is_busy(&self) -> bool {
-        let needs_help =
-            |purpose: &Purpose| !matches!(purpose, Purpose::Receive | Purpose::Send { is_eager: true, .. });
+        let needs_help = |purpose: &Purpose| {
+            !matches!(
+                purpose,
+                Purpose::Receive | Purpose::Send { is_eager: true, .. }
+            )
+        };
         !self.backlogs.is_empty() || self.operations.labels().any(needs_help)
     }
 
@@ -147,7 +162,8 @@ impl Endpoint {
 
     fn has_buffer_for(&self, to: usize) -> bool {
         let held = self.held_by(to);
-        held < BUFFERS_PER_PEER && self.for_sends.len() > if held > 0 { BUFFERS_RESERVED } else { 0 }
+        held < BUFFERS_PER_PEER
+            && self.for_sends.len() > if held > 0 { BUFFERS_RESERVED } else { 0 }
     }
 
     pub fn has_room(&self, to: usize) -> bool {
@@ -155,15 +171,35 @@ impl Endpoint {
     }
 
     fn emit(&mut self, to: usize, frame: &Frame<'_>) -> bool {
-        let Some(mut buffer) = self.has_buffer_for(to).then(|| self.for_sends.take()).flatten() else { return false };
-        let trailer = self.sequences.entry(to).or_default().next_trailer(frame.more);
+        let Some(mut buffer) = self
+            .has_buffer_for(to)
+            .then(|| self.for_sends.take())
+            .flatten()
+        else {
+            return false;
+        };
+        let trailer = self
+            .sequences
+            .entry(to)
+            .or_default()
+            .next_trailer(frame.more);
         frame.copy_to(&mut buffer);
         buffer[frame.len..][..trailer.len()].copy_from_slice(&trailer);
         self.balance += 1;
         // Most sends end at once, and then no poll need look at them.
-        match self.comm.send(buffer, frame.len + trailer.len(), to).and_then(|mut send| Ok((send.test()?, send))) {
+        match self
+            .comm
+            .send(buffer, frame.len + trailer.len(), to)
+            .and_then(|mut send| Ok((send.test()?, send)))
+        {
             Ok((Some(buffer), _)) => self.for_sends.give(buffer),
-            Ok((None, send)) => self.operations.add(Purpose::Send { to, is_eager: frame.len <= EAGER_BYTES }, send),
+            Ok((None, send)) => self.operations.add(
+                Purpose::Send {
+                    to,
+                    is_eager: frame.len <= EAGER_BYTES,
+                },
+                send,
+            ),
             Err(error) => {
                 self.errors.push(error);
                 self.for_sends.replace(1);
@@ -182,7 +218,9 @@ impl Endpoint {
         }
         let mut backlog = self.backlogs.remove(&to).unwrap_or_default();
         self.moved |= !backlog.is_empty();
-        backlog.send(parts, self.frame_bytes, |frame| may_call_mpi && self.emit(to, frame));
+        backlog.send(parts, self.frame_bytes, |frame| {
+            may_call_mpi && self.emit(to, frame)
+        });
         if !backlog.is_empty() {
             self.backlogs.insert(to, backlog);
         }
@@ -194,13 +232,24 @@ impl Endpoint {
     }
 
     pub fn start_get(&mut self, from: usize, address: u64, len: usize, request: u64) -> bool {
-        let has_buffer = self.for_receives.len() > self.receives_missing() && len < self.frame_bytes;
-        let (Some(window), true) = (&self.window, has_buffer) else { return false };
+        let has_buffer =
+            self.for_receives.len() > self.receives_missing() && len < self.frame_bytes;
+        let (Some(window), true) = (&self.window, has_buffer) else {
+            return false;
+        };
         let mut buffer = self.for_receives.take().expect("counted");
-        // The leading 0 is the "no error" byte of an answer, so the packet reads like the answer to a request.
+        // The leading 0 is the "no error" byte of an answer, so the packet reads like the answer to
+        // a request.
         buffer[0] = 0;
         match window.get(buffer, 1, len, from, address) {
-            Ok(get) => self.operations.add(Purpose::Get { from, request, len: len + 1 }, get),
+            Ok(get) => self.operations.add(
+                Purpose::Get {
+                    from,
+                    request,
+                    len: len + 1,
+                },
+                get,
+            ),
             Err(error) => self.errors.push(error),
         }
         true
@@ -241,8 +290,14 @@ impl Endpoint {
                 (_, None) => self.for_receives.replace(1),
                 (Purpose::Receive, Some(finished)) => self.take_in(finished),
                 (Purpose::Get { from, request, len }, Some(finished)) => {
-                    let packet = self.for_receives.packet(finished.buffer, len, self.receives_missing());
-                    self.events.push(Event::Fetched { from, request, packet });
+                    let packet =
+                        self.for_receives
+                            .packet(finished.buffer, len, self.receives_missing());
+                    self.events.push(Event::Fetched {
+                        from,
+                        request,
+                        packet,
+                    });
                 }
             }
         }
@@ -250,18 +305,26 @@ impl Endpoint {
     }
 
     fn take_in(&mut self, Finished { buffer, from, len }: Finished) {
-        let Some((frame, &trailer)) = buffer[..len].split_last_chunk() else { return self.errors.push(damaged()) };
+        let Some((frame, &trailer)) = buffer[..len].split_last_chunk() else {
+            return self.errors.push(damaged());
+        };
         let len = frame.len();
-        let frame = self.for_receives.packet(buffer, len, self.receives_missing());
+        let frame = self
+            .for_receives
+            .packet(buffer, len, self.receives_missing());
         self.balance -= 1;
         let deliver = |packet| self.events.push(Event::Message { from, packet });
-        self.sequences.entry(from).or_default().arrive(trailer, frame, deliver);
+        self.sequences
+            .entry(from)
+            .or_default()
+            .arrive(trailer, frame, deliver);
     }
 
     pub fn poll(&mut self, clock: &Clock, events: &mut Vec<Event>) -> bool {
         (0..self.receives_missing()).all(|_| self.post_receive());
         let now = clock.now();
-        let oldest_only = now - self.all_tested_at < TEST_ALL_EVERY && self.operations.labels().all(is_receive);
+        let oldest_only =
+            now - self.all_tested_at < TEST_ALL_EVERY && self.operations.labels().all(is_receive);
         if !oldest_only {
             self.all_tested_at = now;
         }
@@ -283,14 +346,25 @@ impl Endpoint {
         std::mem::take(&mut self.moved)
     }
 
-    /// Adds a buffer to a shelf that has held up traffic for `STALLED_AFTER`. A peer that stops in the middle of a long
-    /// message would otherwise keep the buffers for ever.
+    /// Adds a buffer to a shelf that has held up traffic for `STALLED_AFTER`. A peer that stops in
+    /// the middle of a long message would otherwise keep the buffers for ever.
     fn relieve_starvation(&mut self, now: Moment) {
         // A message that a probe can see has found every posted receive taken.
-        let is_unmatched = self.comm.probe().inspect_err(|error| self.errors.push(error.clone())).unwrap_or(false);
-        let is_starved = [self.for_sends.len() == 0, is_unmatched && !self.post_receive()];
+        let is_unmatched = self
+            .comm
+            .probe()
+            .inspect_err(|error| self.errors.push(error.clone()))
+            .unwrap_or(false);
+        let is_starved = [
+            self.for_sends.len() == 0,
+            is_unmatched && !self.post_receive(),
+        ];
         let shelves = [&mut self.for_sends, &mut self.for_receives];
-        for ((shelf, since), is_starved) in shelves.into_iter().zip(&mut self.starved_since).zip(is_starved) {
+        for ((shelf, since), is_starved) in shelves
+            .into_iter()
+            .zip(&mut self.starved_since)
+            .zip(is_starved)
+        {
             *since = is_starved.then(|| since.unwrap_or(now));
             if since.is_some_and(|since| now - since >= STALLED_AFTER) {
                 shelf.replace(1);
@@ -301,13 +375,23 @@ impl Endpoint {
 
     fn report_errors(&mut self, now: Moment) {
         let errors = std::mem::take(&mut self.errors);
-        let Some(faults) = self.faults else { return self.events.extend(errors.into_iter().map(Event::Broke)) };
+        let Some(faults) = self.faults else {
+            return self.events.extend(errors.into_iter().map(Event::Broke));
+        };
         // With fault tolerance an error means that a peer has died, and MPI soon says which.
-        faults.dead_ranks(&self.comm).into_iter().for_each(|rank| self.bury(rank));
+        faults
+            .dead_ranks(&self.comm)
+            .into_iter()
+            .for_each(|rank| self.bury(rank));
         // If nobody has died, a message may be lost, and its receiver would wait for ever.
-        let first = self.unexplained.take().or_else(|| Some((errors.into_iter().next()?, now)));
+        let first = self
+            .unexplained
+            .take()
+            .or_else(|| Some((errors.into_iter().next()?, now)));
         match first.filter(|_| self.dead.is_empty()) {
-            Some((error, since)) if now - since > TIME_TO_BLAME => self.events.push(Event::Broke(error)),
+            Some((error, since)) if now - since > TIME_TO_BLAME => {
+                self.events.push(Event::Broke(error))
+            }
             first => self.unexplained = first,
         }
     }
@@ -316,18 +400,24 @@ impl Endpoint {
         if !self.dead.contains(&rank) {
             self.dead.push(rank);
             self.backlogs.remove(&rank);
-            let lost = self.operations.abandon(|purpose| matches!(purpose, Purpose::Send { to, .. } if *to == rank));
+            let lost = self
+                .operations
+                .abandon(|purpose| matches!(purpose, Purpose::Send { to, .. } if *to == rank));
             self.for_sends.replace(lost);
             self.events.push(Event::Died(rank));
             self.moved = true;
         }
     }
 
-    /// Collective. Receives whatever is still on its way, which MPI demands before a communicator is freed. It fails if
-    /// the other ranks have not joined in after `patience`.
+    /// Collective. Receives whatever is still on its way, which MPI demands before a communicator
+    /// is freed. It fails if the other ranks have not joined in after `patience`.
     pub fn close(mut self, patience: Duration) -> Result<()> {
-        let wait = ClosingWait { clock: Clock::default(), patience };
-        // A rank could die inside a collective here; such a job leaves its last messages to `MPI_Finalize`.
+        let wait = ClosingWait {
+            clock: Clock::default(),
+            patience,
+        };
+        // A rank could die inside a collective here; such a job leaves its last messages to
+        // `MPI_Finalize`.
         if self.faults.is_some() {
             while self.has_unsent() && wait.elapsed() < Duration::from_secs(1) {
                 self.poll(&wait.clock, &mut Vec::new());
@@ -337,7 +427,8 @@ impl Endpoint {
         // Once no rank has anything left to send, the balances can only fall to zero.
         self.sum_until_zero(&wait, |endpoint| endpoint.backlogs.len() as i64)?;
         self.sum_until_zero(&wait, |endpoint| {
-            endpoint.balance + endpoint.count(|purpose| matches!(purpose, Purpose::Get { .. })) as i64
+            endpoint.balance
+                + endpoint.count(|purpose| matches!(purpose, Purpose::Get { .. })) as i64
         })?;
         while self.has_unsent() {
             self.discard_arrivals(&wait)?;
@@ -370,12 +461,21 @@ impl Endpoint {
 
     fn discard_arrivals(&mut self, wait: &ClosingWait) -> Result<()> {
         if wait.elapsed() > wait.patience {
-            return Err(error!(Timeout, "the other ranks did not close the network within {:?}.", wait.patience));
+            return Err(error!(
+                Timeout,
+                "the other ranks did not close the network within {:?}.", wait.patience
+            ));
         }
         let mut events = Vec::new();
         if !self.poll(&wait.clock, &mut events) {
             std::thread::yield_now();
         }
-        events.into_iter().try_for_each(|event| if let Event::Broke(error) = event { Err(error) } else { Ok(()) })
+        events.into_iter().try_for_each(|event| {
+            if let Event::Broke(error) = event {
+                Err(error)
+            } else {
+                Ok(())
+            }
+        })
     }
 }

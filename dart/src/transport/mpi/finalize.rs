@@ -13,8 +13,8 @@ use super::{faults, library, network};
 use crate::base::error::{Result, error};
 use crate::sync::clock::Clock;
 
-/// Over TCP, MPICH 4 closes each connection with a handshake, then stops answering. A rank that is still polling lets a
-/// quicker one get that far, and then waits for it for ever.
+/// Over TCP, MPICH 4 closes each connection with a handshake, then stops answering. A rank that is
+/// still polling lets a quicker one get that far, and then waits for it for ever.
 pub(crate) fn is_known_to_hang() -> bool {
     library::name().starts_with("MPICH Version: 4.") && !library::is_alone()
 }
@@ -42,7 +42,10 @@ pub(crate) fn await_all_ranks(patience: Duration) -> Result<()> {
     let start = clock.now();
     while barrier.test()?.is_none() {
         if clock.now() - start > patience {
-            return Err(error!(Timeout, "the other ranks did not exit within DASH_GRACE ({patience:?})."));
+            return Err(error!(
+                Timeout,
+                "the other ranks did not exit within DASH_GRACE ({patience:?})."
+            ));
         }
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -56,34 +59,49 @@ pub(crate) fn finalize() -> Result<()> {
     match unsafe { ffi::MPI_Finalize() } {
         0 => Ok(()),
         // MPI can no longer be asked what the code means.
-        code => Err(error!(Transport, "MPI_Finalize returned the error code {code}. See what MPI has printed.")),
+        code => Err(error!(
+            Transport,
+            "MPI_Finalize returned the error code {code}. See what MPI has printed."
+        )),
     }
 }
 
-/// As [`finalize`], for the MPI that [`is_known_to_hang`]. It calls `before_hang` once the hooks of all ranks are done,
-/// which MPICH runs before those on `MPI_COMM_WORLD`.
+/// As [`finalize`], for the MPI that [`is_known_to_hang`]. It calls `before_hang` once the hooks of
+/// all ranks are done, which MPICH runs before those on `MPI_COMM_WORLD`.
 pub(crate) fn finalize_in_step(mut before_hang: &mut dyn FnMut()) -> Result<()> {
-    unsafe extern "C" fn hook(world: ffi::MPI_Comm, _: c_int, before_hang: *mut c_void, _: *mut c_void) -> c_int {
+    unsafe extern "C" fn hook(
+        world: ffi::MPI_Comm,
+        _: c_int,
+        before_hang: *mut c_void,
+        _: *mut c_void,
+    ) -> c_int {
         // SAFETY: a hook may still use the world, and all ranks come here.
         let code = unsafe { ffi::MPI_Barrier(world) };
         // Starting together after a silence makes the hang rare.
         std::thread::sleep(Duration::from_millis(100));
-        // SAFETY: the attribute points to the argument below, whose function is waiting for this call.
+        // SAFETY: the attribute points to the argument below, whose function is waiting for this
+        // call.
         unsafe { (*before_hang.cast::<&mut dyn FnMut()>())() };
         code
     }
 
     let mut key = 0;
-    // SAFETY: MPICH takes null for "do not copy". Only `MPI_Finalize` calls the hook, while `before_hang` lives.
+    // SAFETY: MPICH takes null for "do not copy". Only `MPI_Finalize` calls the hook, while
+    // `before_hang` lives.
     unsafe {
-        check(ffi::MPI_Comm_create_keyval(None, Some(hook), &mut key, null_mut()), "MPI_Comm_create_keyval")?;
-        let code = ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_WORLD, key, (&raw mut before_hang).cast());
+        check(
+            ffi::MPI_Comm_create_keyval(None, Some(hook), &mut key, null_mut()),
+            "MPI_Comm_create_keyval",
+        )?;
+        let code =
+            ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_WORLD, key, (&raw mut before_hang).cast());
         check(code, "MPI_Comm_set_attr")?;
     }
     finalize()
 }
 
-/// Whether MPI's own part of `MPI_Finalize` is over. A tool that wraps the call may be at work still.
+/// Whether MPI's own part of `MPI_Finalize` is over. A tool that wraps the call may be at work
+/// still.
 pub(crate) fn is_finalized() -> bool {
     let mut flag = 0;
     // SAFETY: this call is allowed at any time, and only reads a flag.

@@ -14,15 +14,16 @@ use crate::base::settings::ThreadLevel;
 use crate::sys::deadline::Deadline;
 use crate::sys::exit::exit_at_once;
 
-/// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is not used.
+/// Calls `MPI_Init_thread`. The `mpi` crate's `Universe` would finalize while unwinding, so it is
+/// not used.
 pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
     // Two threads may come here at once, as two tests of one binary do.
     static CLAIMED: AtomicBool = AtomicBool::new(false);
     if CLAIMED.swap(true, SeqCst) || mpi::environment::is_initialized() {
         return Err(error!(
             InvalidArgument,
-            "MPI has been started before, and a process can do that only once. Call `run` once; inside an MPI program \
-             use `Builder::run_on`, and in tests `run_in_process`."
+            "MPI has been started before, and a process can do that only once. Call `run` once; \
+             inside an MPI program use `Builder::run_on`, and in tests `run_in_process`."
         ));
     }
     let mut provided = 0;
@@ -33,14 +34,20 @@ pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
             ThreadLevel::Serialized => ffi::RSMPI_THREAD_SERIALIZED,
             ThreadLevel::Multiple => ffi::RSMPI_THREAD_MULTIPLE,
         };
-        ffi::MPI_Init_thread(std::ptr::null_mut(), std::ptr::null_mut(), required, &mut provided)
+        ffi::MPI_Init_thread(
+            std::ptr::null_mut(),
+            std::ptr::null_mut(),
+            required,
+            &mut provided,
+        )
     };
     check(code, "MPI_Init_thread")
 }
 
 /// Ends the job with a failure. `MPI_Abort` can return, and can hang when a link is cut.
 pub(crate) fn abort(may_call_mpi: bool, status: i32) -> ! {
-    // MPICH's launcher drops what it has not yet forwarded of stderr, which has just been told the cause.
+    // MPICH's launcher drops what it has not yet forwarded of stderr, which has just been told the
+    // cause.
     std::thread::sleep(Duration::from_millis(200));
     let _deadline = Deadline::set(Duration::from_secs(2), status, move || exit_at_once(status));
     if may_call_mpi {
@@ -66,18 +73,32 @@ pub(crate) fn thread_level() -> ThreadLevel {
 /// Such as "Open MPI v4.1.4" or "MPICH Version: 4.0.2".
 pub(crate) fn name() -> String {
     let version = mpi::environment::library_version().unwrap_or_default();
-    version.split([',', '\n', '\0']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+    version
+        .split([',', '\n', '\0'])
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Whether our tests have seen dynamic windows work across hosts on this MPI.
 pub(crate) fn has_tested_rma() -> bool {
     let name = name();
-    let major = name.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
-    matches!((name.split(' ').next(), major), (Some("Open"), Some(5)) | (Some("MPICH"), Some(4 | 5)))
+    let major = name
+        .split(|c: char| !c.is_ascii_digit())
+        .find_map(|digits| digits.parse::<u32>().ok());
+    matches!(
+        (name.split(' ').next(), major),
+        (Some("Open"), Some(5)) | (Some("MPICH"), Some(4 | 5))
+    )
 }
 
-/// Whether a receive from any rank may be posted before its message is known. On MPICH 5.0 over UCX, one whose message
-/// has arrived already takes it and never ends. So all but the libraries that are known to work probe first.
+/// Whether a receive from any rank may be posted before its message is known. On MPICH 5.0 over
+/// UCX, one whose message has arrived already takes it and never ends. So all but the libraries
+/// that are known to work probe first.
 pub(super) fn can_receive_ahead() -> bool {
-    ["Open MPI", "MPICH Version: 4.0"].iter().any(|known| name().starts_with(known))
+    ["Open MPI", "MPICH Version: 4.0"]
+        .iter()
+        .any(|known| name().starts_with(known))
 }

@@ -37,7 +37,13 @@ pub(crate) fn survives_failures() -> bool {
 }
 
 impl Network {
-    pub fn new(comm: Comm, block_bytes: usize, window: Option<Window>, home: Option<ThreadId>, has_far: bool) -> Self {
+    pub fn new(
+        comm: Comm,
+        block_bytes: usize,
+        window: Option<Window>,
+        home: Option<ThreadId>,
+        has_far: bool,
+    ) -> Self {
         Network {
             has_window: window.is_some(),
             endpoint: Mutex::new(Some(Endpoint::new(comm, block_bytes, window))),
@@ -49,15 +55,19 @@ impl Network {
     }
 
     fn may_call_mpi(&self) -> bool {
-        self.home.is_none_or(|home| home == std::thread::current().id())
+        self.home
+            .is_none_or(|home| home == std::thread::current().id())
     }
 
     fn with<R: Default>(&self, work: impl FnOnce(&mut Endpoint) -> R) -> R {
-        self.endpoint.lock().as_mut().map_or_else(R::default, |endpoint| {
-            let outcome = work(endpoint);
-            self.busy.store(endpoint.is_busy(), Relaxed);
-            outcome
-        })
+        self.endpoint
+            .lock()
+            .as_mut()
+            .map_or_else(R::default, |endpoint| {
+                let outcome = work(endpoint);
+                self.busy.store(endpoint.is_busy(), Relaxed);
+                outcome
+            })
     }
 
     pub fn send(&self, to: usize, parts: &[&[u8]]) {
@@ -65,7 +75,10 @@ impl Network {
     }
 
     pub fn has_room(&self, to: usize) -> bool {
-        self.endpoint.lock().as_ref().is_none_or(|endpoint| endpoint.has_room(to))
+        self.endpoint
+            .lock()
+            .as_ref()
+            .is_none_or(|endpoint| endpoint.has_room(to))
     }
 
     pub fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {
@@ -77,24 +90,33 @@ impl Network {
     }
 
     pub fn expose(&self, region: &Region) -> bool {
-        let attach = |endpoint: &mut Endpoint| endpoint.window.as_mut().map(|window| window.attach(region));
-        let outcome = (self.has_window && self.may_call_mpi()).then(|| self.with(attach)).flatten();
+        let attach =
+            |endpoint: &mut Endpoint| endpoint.window.as_mut().map(|window| window.attach(region));
+        let outcome = (self.has_window && self.may_call_mpi())
+            .then(|| self.with(attach))
+            .flatten();
         if let Some(Err(error)) = &outcome
             && !self.attach_failed.swap(true, Relaxed)
         {
-            notice(format_args!("{error} Far reads of this array use messages; DASH_RMA=off makes all do so."));
+            notice(format_args!(
+                "{error} Far reads of this array use messages; DASH_RMA=off makes all do so."
+            ));
         }
         matches!(outcome, Some(Ok(())))
     }
 
     pub fn publish(&self) {
         if self.has_window && self.may_call_mpi() {
-            self.with(|endpoint| endpoint.note(endpoint.window.as_ref().map_or(Ok(()), Window::sync)));
+            self.with(|endpoint| {
+                endpoint.note(endpoint.window.as_ref().map_or(Ok(()), Window::sync))
+            });
         }
     }
 
     pub fn start_get(&self, from: usize, address: u64, len: usize, request: u64) -> bool {
-        self.has_window && self.may_call_mpi() && self.with(|endpoint| endpoint.start_get(from, address, len, request))
+        self.has_window
+            && self.may_call_mpi()
+            && self.with(|endpoint| endpoint.start_get(from, address, len, request))
     }
 
     pub fn exclusively(&self, work: &mut dyn FnMut()) {
@@ -109,7 +131,8 @@ impl Network {
         });
     }
 
-    /// Collective. It fails if the other ranks have not joined in after `patience`. Later calls do nothing.
+    /// Collective. It fails if the other ranks have not joined in after `patience`. Later calls do
+    /// nothing.
     pub fn close(&self, patience: Duration) -> Result<()> {
         let endpoint = self.endpoint.lock().take();
         endpoint.map_or(Ok(()), |endpoint| endpoint.close(patience))

@@ -12,14 +12,16 @@ use crate::base::error::Result;
 
 /// Each operation has a label, which says what it is for.
 pub(super) struct Operations<L> {
-    /// `requests[i]` belongs to `entries[i]`, which holds its label and the buffer that MPI is using.
+    /// `requests[i]` belongs to `entries[i]`, which holds its label and the buffer that MPI is
+    /// using.
     requests: Vec<ffi::MPI_Request>,
     entries: Vec<(L, Staging)>,
     places: Vec<c_int>,
     statuses: Vec<ffi::MPI_Status>,
 }
 
-// SAFETY: MPI requests are not tied to a thread; the network's lock and home thread enforce the thread level.
+// SAFETY: MPI requests are not tied to a thread; the network's lock and home thread enforce the
+// thread level.
 unsafe impl<L: Send> Send for Operations<L> {}
 
 /// What a finished operation leaves. The sender and the length are those of a receive.
@@ -31,7 +33,12 @@ pub(super) struct Finished {
 
 impl<L> Operations<L> {
     pub fn new() -> Self {
-        Operations { requests: Vec::new(), entries: Vec::new(), places: Vec::new(), statuses: Vec::new() }
+        Operations {
+            requests: Vec::new(),
+            entries: Vec::new(),
+            places: Vec::new(),
+            statuses: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, label: L, operation: Operation) {
@@ -44,9 +51,9 @@ impl<L> Operations<L> {
         self.entries.iter().map(|(label, _)| label)
     }
 
-    /// Removes the operations that have ended, and adds them to `ended`: with `None` if they failed.
-    /// With `oldest_only` it uses `MPI_Test` on the oldest alone. Open MPI then reports a message in the very call that
-    /// receives it, and not in the next.
+    /// Removes the operations that have ended, and adds them to `ended`: with `None` if they
+    /// failed. With `oldest_only` it uses `MPI_Test` on the oldest alone. Open MPI then reports a
+    /// message in the very call that receives it, and not in the next.
     pub fn test(
         &mut self,
         oldest_only: bool,
@@ -66,7 +73,13 @@ impl<L> Operations<L> {
                 (code, "MPI_Test")
             } else {
                 (
-                    ffi::MPI_Testsome(len as c_int, self.requests.as_mut_ptr(), &mut count, places, statuses),
+                    ffi::MPI_Testsome(
+                        len as c_int,
+                        self.requests.as_mut_ptr(),
+                        &mut count,
+                        places,
+                        statuses,
+                    ),
                     "MPI_Testsome",
                 )
             }
@@ -76,7 +89,10 @@ impl<L> Operations<L> {
         }
         // SAFETY: a constant of the library.
         let null = unsafe { ffi::RSMPI_REQUEST_NULL };
-        let (reported, first) = (&self.places[..count.clamp(0, len as c_int) as usize], ended.len());
+        let (reported, first) = (
+            &self.places[..count.clamp(0, len as c_int) as usize],
+            ended.len(),
+        );
         // After a rank's death, a receive from any source is reported but stays under way.
         for place in (0..len).rev() {
             if self.requests[place] != null {
@@ -84,7 +100,10 @@ impl<L> Operations<L> {
             }
             self.requests.remove(place);
             let (label, buffer) = self.entries.remove(place);
-            let status = reported.iter().position(|&other| other as usize == place).map(|at| &self.statuses[at]);
+            let status = reported
+                .iter()
+                .position(|&other| other as usize == place)
+                .map(|at| &self.statuses[at]);
             let Some(status) = status.filter(|status| code == 0 || status.MPI_ERROR == 0) else {
                 // A failed operation's buffer may yet be touched.
                 std::mem::forget(buffer);
@@ -96,16 +115,38 @@ impl<L> Operations<L> {
                 // SAFETY: MPI has filled in the status.
                 unsafe { ffi::MPI_Get_count(status, ffi::RSMPI_UINT8_T, &mut len) };
             }
-            ended.push((label, Some(Finished { buffer, from: status.MPI_SOURCE as usize, len: len as usize })));
+            ended.push((
+                label,
+                Some(Finished {
+                    buffer,
+                    from: status.MPI_SOURCE as usize,
+                    len: len as usize,
+                }),
+            ));
         }
         ended[first..].reverse();
-        let causes = self.statuses.iter().take(reported.len()).map(|status| status.MPI_ERROR);
-        check(causes.filter(|_| code != 0).find(|&cause| cause != 0).unwrap_or(code), call)
+        let causes = self
+            .statuses
+            .iter()
+            .take(reported.len())
+            .map(|status| status.MPI_ERROR);
+        check(
+            causes
+                .filter(|_| code != 0)
+                .find(|&cause| cause != 0)
+                .unwrap_or(code),
+            call,
+        )
     }
 
     /// For receives that nothing has matched, or ever will.
     pub fn cancel(&mut self, test: fn(&L) -> bool) {
-        for (request, _) in self.requests.iter_mut().zip(&self.entries).filter(|(_, (label, _))| test(label)) {
+        for (request, _) in self
+            .requests
+            .iter_mut()
+            .zip(&self.entries)
+            .filter(|(_, (label, _))| test(label))
+        {
             // SAFETY: the request is ours. It stays listed until a test finds it ended.
             unsafe { ffi::MPI_Cancel(request) };
         }

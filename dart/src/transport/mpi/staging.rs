@@ -11,8 +11,9 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    /// Zeroes that start in the middle of a page. Many arrays start at a page's beginning, and on some AMD processors
-    /// `memcpy` is several times slower if its target lies a few bytes further into a page than its source.
+    /// Zeroes that start in the middle of a page. Many arrays start at a page's beginning, and on
+    /// some AMD processors `memcpy` is several times slower if its target lies a few bytes further
+    /// into a page than its source.
     pub fn new(len: usize) -> Self {
         let mut bytes = vec![0; len + PAGE];
         let start = (PAGE / 2).wrapping_sub(bytes.as_ptr().addr()) % PAGE;

@@ -19,11 +19,13 @@ const MOST_REGIONS: usize = 32;
 
 pub(crate) struct Window {
     raw: ffi::MPI_Win,
-    /// Dropping a block may not call MPI, so its region is detached here, once it is found to be gone.
+    /// Dropping a block may not call MPI, so its region is detached here, once it is found to be
+    /// gone.
     attached: RefCell<Vec<(Weak<Span>, Span)>>,
 }
 
-// SAFETY: an MPI window is not tied to a thread; the network's lock and home thread enforce the thread level.
+// SAFETY: an MPI window is not tied to a thread; the network's lock and home thread enforce the
+// thread level.
 unsafe impl Send for Window {}
 
 impl Window {
@@ -32,10 +34,22 @@ impl Window {
         // SAFETY: the communicator is live, and `raw` is set before it is used.
         unsafe {
             let mut raw = ffi::RSMPI_WIN_NULL;
-            check(ffi::MPI_Win_create_dynamic(ffi::RSMPI_INFO_NULL, comm.raw, &mut raw), "MPI_Win_create_dynamic")?;
-            check(ffi::MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN), "MPI_Win_set_errhandler")?;
-            check(ffi::MPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw), "MPI_Win_lock_all")?;
-            Ok(Window { raw, attached: RefCell::default() })
+            check(
+                ffi::MPI_Win_create_dynamic(ffi::RSMPI_INFO_NULL, comm.raw, &mut raw),
+                "MPI_Win_create_dynamic",
+            )?;
+            check(
+                ffi::MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN),
+                "MPI_Win_set_errhandler",
+            )?;
+            check(
+                ffi::MPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw),
+                "MPI_Win_lock_all",
+            )?;
+            Ok(Window {
+                raw,
+                attached: RefCell::default(),
+            })
         }
     }
 
@@ -44,20 +58,33 @@ impl Window {
         // A new region may lie where an old one did.
         self.detach_dropped();
         let attached = self.attached.get_mut();
-        if attached.iter().any(|(known, _)| known.as_ptr() == Arc::as_ptr(region)) {
+        if attached
+            .iter()
+            .any(|(known, _)| known.as_ptr() == Arc::as_ptr(region))
+        {
             return Ok(());
         }
         if attached.len() == MOST_REGIONS {
-            return Err(error!(Exhausted, "MPI's window has room for no more than {MOST_REGIONS} large arrays."));
+            return Err(error!(
+                Exhausted,
+                "MPI's window has room for no more than {MOST_REGIONS} large arrays."
+            ));
         }
         // SAFETY: the runtime keeps its heap until the network has closed.
-        check(unsafe { ffi::MPI_Win_attach(self.raw, region.base().cast(), region.len() as _) }, "MPI_Win_attach")?;
+        check(
+            unsafe { ffi::MPI_Win_attach(self.raw, region.base().cast(), region.len() as _) },
+            "MPI_Win_attach",
+        )?;
         attached.push((Arc::downgrade(region), **region));
         Ok(())
     }
 
     fn detach_dropped(&self) {
-        for (_, span) in self.attached.borrow_mut().extract_if(.., |(region, _)| region.strong_count() == 0) {
+        for (_, span) in self
+            .attached
+            .borrow_mut()
+            .extract_if(.., |(region, _)| region.strong_count() == 0)
+        {
             // SAFETY: it is attached, and no unit reads a block that its owner has freed.
             unsafe { ffi::MPI_Win_detach(self.raw, span.base().cast()) };
         }
@@ -74,12 +101,29 @@ impl Window {
     }
 
     /// Fetches into `buffer`, after its first `skip` bytes.
-    pub(super) fn get(&self, buffer: Staging, skip: usize, len: usize, from: usize, address: u64) -> Result<Operation> {
+    pub(super) fn get(
+        &self,
+        buffer: Staging,
+        skip: usize,
+        len: usize,
+        from: usize,
+        address: u64,
+    ) -> Result<Operation> {
         assert!(skip + len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
         Operation::start(buffer, "MPI_Rget", |base, request| unsafe {
             let (len, bytes) = (len as c_int, ffi::RSMPI_UINT8_T);
-            ffi::MPI_Rget(base.add(skip).cast(), len, bytes, from as c_int, address as _, len, bytes, self.raw, request)
+            ffi::MPI_Rget(
+                base.add(skip).cast(),
+                len,
+                bytes,
+                from as c_int,
+                address as _,
+                len,
+                bytes,
+                self.raw,
+                request,
+            )
         })
     }
 

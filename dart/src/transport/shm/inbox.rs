@@ -1,4 +1,5 @@
-//! Messages between the processes of one node, and from a unit to itself, through rings in the receivers' memory.
+//! Messages between the processes of one node, and from a unit to itself, through rings in the
+//! receivers' memory.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -41,7 +42,8 @@ pub(crate) struct Inbox {
     own: usize,
     /// The message being put together from each neighbour.
     partial: Mutex<Vec<Buffer>>,
-    /// Replaces the doorbell in shared memory on systems other than Linux, where a bell is more than a futex word.
+    /// Replaces the doorbell in shared memory on systems other than Linux, where a bell is more
+    /// than a futex word.
     private_doorbell: Option<Doorbell>,
 }
 
@@ -50,12 +52,23 @@ impl Inbox {
     pub fn new(me: usize, node: &[(usize, Arc<Arenas>)]) -> io::Result<Self> {
         let neighbour = |(unit, arenas): &(usize, _)| {
             let (outgoing, has_backlog) = Default::default();
-            Porch::new(arenas, node.len()).map(|porch| Neighbour { unit: *unit, porch, outgoing, has_backlog })
+            Porch::new(arenas, node.len()).map(|porch| Neighbour {
+                unit: *unit,
+                porch,
+                outgoing,
+                has_backlog,
+            })
         };
-        assert!(cfg!(target_os = "linux") || node.len() == 1, "only Linux shares memory");
+        assert!(
+            cfg!(target_os = "linux") || node.len() == 1,
+            "only Linux shares memory"
+        );
         Ok(Inbox {
             neighbours: node.iter().map(neighbour).collect::<io::Result<_>>()?,
-            own: node.iter().position(|(unit, _)| *unit == me).expect("a unit is on its own node"),
+            own: node
+                .iter()
+                .position(|(unit, _)| *unit == me)
+                .expect("a unit is on its own node"),
             partial: Mutex::new(vec![Buffer::new(); node.len()]),
             private_doorbell: (!cfg!(target_os = "linux")).then(Doorbell::default),
         })
@@ -66,29 +79,45 @@ impl Inbox {
     }
 
     fn doorbell_of<'a>(&'a self, neighbour: &'a Neighbour) -> &'a Doorbell {
-        self.private_doorbell.as_ref().unwrap_or_else(|| neighbour.porch.doorbell())
+        self.private_doorbell
+            .as_ref()
+            .unwrap_or_else(|| neighbour.porch.doorbell())
     }
 
     fn find(&self, unit: usize) -> Option<&Neighbour> {
-        Some(&self.neighbours[self.neighbours.binary_search_by_key(&unit, |neighbour| neighbour.unit).ok()?])
+        Some(
+            &self.neighbours[self
+                .neighbours
+                .binary_search_by_key(&unit, |neighbour| neighbour.unit)
+                .ok()?],
+        )
     }
 
     /// Returns false if `to` is no neighbour.
     pub fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool) -> bool {
-        let Some(neighbour) = self.find(to) else { return false };
+        let Some(neighbour) = self.find(to) else {
+            return false;
+        };
         let len = parts.iter().map(|part| part.len()).sum();
         let fits_slot = (SLOT_FROM..=SLOT_BYTES).contains(&len);
-        let slot = fits_slot.then(|| self.neighbours[self.own].porch.fill_slot(parts, len)).flatten();
+        let slot = fits_slot
+            .then(|| self.neighbours[self.own].porch.fill_slot(parts, len))
+            .flatten();
         let notice = slot.map(|slot| ([IN_SLOT, slot as u8], len.to_ne_bytes()));
         let notice = notice.as_ref().map(|(head, len)| [&head[..], len]);
         let ring = neighbour.porch.ring(self.own);
         let mut outgoing = neighbour.outgoing.lock();
         let Outgoing { backlog, writer } = &mut *outgoing;
-        backlog.send(notice.as_ref().map_or(parts, |notice| notice), ring.max_frame().min(32 << 10), |frame| {
-            // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
-            unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) }
-        });
-        // Only `poll` clears `has_backlog`, and it then reports progress, which wakes those that wait for room.
+        backlog.send(
+            notice.as_ref().map_or(parts, |notice| notice),
+            ring.max_frame().min(32 << 10),
+            |frame| {
+                // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
+                unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) }
+            },
+        );
+        // Only `poll` clears `has_backlog`, and it then reports progress, which wakes those that
+        // wait for room.
         let is_full = !backlog.is_empty();
         if is_full {
             neighbour.has_backlog.store(true, Relaxed);
@@ -105,8 +134,9 @@ impl Inbox {
         let (ring, mut outgoing) = (neighbour.porch.ring(self.own), neighbour.outgoing.lock());
         let Outgoing { backlog, writer } = &mut *outgoing;
         // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
-        let moved =
-            backlog.flush(|frame: &Frame<'_>| unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) });
+        let moved = backlog.flush(|frame: &Frame<'_>| unsafe {
+            ring.push(frame.slices(), (frame.len, frame.more), writer)
+        });
         let is_empty = backlog.is_empty();
         neighbour.has_backlog.store(!is_empty, Relaxed);
         drop(outgoing);
@@ -118,24 +148,41 @@ impl Inbox {
 
     pub fn poll(&self, events: &mut Vec<Event>) -> bool {
         let (mut moved, own) = (false, &self.neighbours[self.own].porch);
-        for (place, (neighbour, partial)) in self.neighbours.iter().zip(self.partial.lock().iter_mut()).enumerate() {
+        for (place, (neighbour, partial)) in self
+            .neighbours
+            .iter()
+            .zip(self.partial.lock().iter_mut())
+            .enumerate()
+        {
             moved |= neighbour.has_backlog.load(Relaxed) && self.flush(neighbour);
             // Bounded, so that one busy sender cannot hold up the others.
             for _ in 0..64 {
                 // SAFETY: only this unit pops from its rings, and `self.partial` is locked.
-                let Some(more) = (unsafe { own.ring(place).pop(partial) }) else { break };
+                let Some(more) = (unsafe { own.ring(place).pop(partial) }) else {
+                    break;
+                };
                 moved = true;
                 if more {
                     continue;
                 }
-                let packet = match partial.split_first_chunk().map(|(head, len)| (*head, len.try_into())) {
+                let packet = match partial
+                    .split_first_chunk()
+                    .map(|(head, len)| (*head, len.try_into()))
+                {
                     Some(([IN_SLOT, slot], Ok(len))) => {
                         partial.clear();
-                        Packet::lent(Box::new(neighbour.porch.borrow_slot(slot.into(), usize::from_ne_bytes(len))))
+                        Packet::lent(Box::new(
+                            neighbour
+                                .porch
+                                .borrow_slot(slot.into(), usize::from_ne_bytes(len)),
+                        ))
                     }
                     _ => std::mem::take(partial).into(),
                 };
-                events.push(Event::Message { from: neighbour.unit, packet });
+                events.push(Event::Message {
+                    from: neighbour.unit,
+                    packet,
+                });
             }
         }
         moved
@@ -148,6 +195,8 @@ impl Inbox {
 
     /// Whether a neighbour that is not among `dead` has yet to be sent something.
     pub fn owes(&self, dead: &[usize]) -> bool {
-        self.neighbours.iter().any(|neighbour| neighbour.has_backlog.load(Relaxed) && !dead.contains(&neighbour.unit))
+        self.neighbours
+            .iter()
+            .any(|neighbour| neighbour.has_backlog.load(Relaxed) && !dead.contains(&neighbour.unit))
     }
 }

@@ -1,5 +1,6 @@
-//! The *porch*: the part of a unit's shared control area that carries messages within the node. It holds the unit's
-//! doorbell, a ring from each neighbour, and the slots in which the unit leaves long messages for them to read.
+//! The *porch*: the part of a unit's shared control area that carries messages within the node. It
+//! holds the unit's doorbell, a ring from each neighbour, and the slots in which the unit leaves
+//! long messages for them to read.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -32,14 +33,19 @@ pub(super) struct Porch {
 impl Porch {
     /// With a ring for each of `units`.
     pub fn new(arenas: &Arc<Arenas>, units: usize) -> io::Result<Arc<Self>> {
-        let ring_bytes = HEAD_WORDS * 8 + (ALL_RINGS_BYTES / units.next_power_of_two()).min(256 << 10);
+        let ring_bytes =
+            HEAD_WORDS * 8 + (ALL_RINGS_BYTES / units.next_power_of_two()).min(256 << 10);
         let len = RINGS_OFFSET + units * ring_bytes;
         if (DIRECTORY_BYTES + len) as u64 > WORDS_OFFSET {
             return Err(io::Error::other(format!(
                 "{units} units are too many for one node. Set DASH_SHARED_MEMORY=off."
             )));
         }
-        Ok(Arc::new(Porch { span: arenas.span(DIRECTORY_BYTES as u64, len)?, ring_bytes, _mapped: arenas.clone() }))
+        Ok(Arc::new(Porch {
+            span: arenas.span(DIRECTORY_BYTES as u64, len)?,
+            ring_bytes,
+            _mapped: arenas.clone(),
+        }))
     }
 
     #[inline]
@@ -51,13 +57,17 @@ impl Porch {
     #[inline]
     pub fn ring(&self, sender: usize) -> Ring<'_> {
         // SAFETY: these bytes are only used as a ring, and `self` keeps them mapped.
-        Ring::new(unsafe { self.part(RINGS_OFFSET + sender * self.ring_bytes, self.ring_bytes).as_words() })
+        Ring::new(unsafe {
+            self.part(RINGS_OFFSET + sender * self.ring_bytes, self.ring_bytes)
+                .as_words()
+        })
     }
 
     #[inline]
     pub fn doorbell(&self) -> &Doorbell {
-        // SAFETY: only Linux shares memory, where a doorbell is two atomic words that start as zero. Elsewhere no other
-        // process maps these bytes, and zeroes are not used as one: see `Inbox::new`. `self` keeps them mapped.
+        // SAFETY: only Linux shares memory, where a doorbell is two atomic words that start as
+        // zero. Elsewhere no other process maps these bytes, and zeroes are not used as one: see
+        // `Inbox::new`. `self` keeps them mapped.
         unsafe { &*self.part(0, size_of::<Doorbell>()).base().cast() }
     }
 
@@ -71,20 +81,31 @@ impl Porch {
         let slot = self.states().claim()?;
         // SAFETY: nobody else touches a slot between its claim and the frame that names it.
         let mut room = unsafe { self.slot(slot, len).as_mut_slice::<u8>() };
-        parts.iter().for_each(|part| room.split_off_mut(..part.len()).expect("measured").copy_from_slice(part));
+        parts.iter().for_each(|part| {
+            room.split_off_mut(..part.len())
+                .expect("measured")
+                .copy_from_slice(part)
+        });
         Some(slot)
     }
 
     /// A message ends where a cache line does, so that a block at its end is aligned.
     fn slot(&self, slot: usize, len: usize) -> Span {
         assert!(slot < SLOTS && len <= SLOT_BYTES);
-        self.part(SLOTS_OFFSET + slot * SLOT_BYTES + len.next_multiple_of(64) - len, len)
+        self.part(
+            SLOTS_OFFSET + slot * SLOT_BYTES + len.next_multiple_of(64) - len,
+            len,
+        )
     }
 
-    /// The message in a slot, which is freed on drop. Only the unit that the owner sent the slot's number to may call
-    /// it, and only once for each message.
+    /// The message in a slot, which is freed on drop. Only the unit that the owner sent the slot's
+    /// number to may call it, and only once for each message.
     pub fn borrow_slot(self: &Arc<Self>, slot: usize, len: usize) -> BorrowedSlot {
-        BorrowedSlot { span: self.slot(slot, len), porch: self.clone(), slot }
+        BorrowedSlot {
+            span: self.slot(slot, len),
+            porch: self.clone(),
+            slot,
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! A queue of frames from one process to another, in shared memory. Two atomic counts hand the frames over.
+//! A queue of frames from one process to another, in shared memory. Two atomic counts hand the
+//! frames over.
 //!
 //! Each pair of neighbours has its own ring, so a writer that is killed halfway blocks nobody else.
 #![allow(unsafe_code)]
@@ -10,7 +11,8 @@ use crate::transport::wire::codec::Buffer;
 const SPACING: usize = if cfg!(dash_loom) { 1 } else { 16 };
 pub(super) const HEAD_WORDS: usize = 2 * SPACING;
 
-/// The writer's copies of the two counts. The reader touches both originals, so loading either would miss the cache.
+/// The writer's copies of the two counts. The reader touches both originals, so loading either
+/// would miss the cache.
 #[derive(Default)]
 pub(super) struct Writer {
     written: u64,
@@ -28,7 +30,11 @@ impl<'a> Ring<'a> {
     /// `words` start as zero: the head, then a power of two of data words.
     #[inline]
     pub fn new(words: &'a [AtomicU64]) -> Self {
-        Ring { written: &words[0], read: &words[SPACING], data: &words[HEAD_WORDS..] }
+        Ring {
+            written: &words[0],
+            read: &words[SPACING],
+            data: &words[HEAD_WORDS..],
+        }
     }
 
     /// Frames are small enough for the reader to work on one while the writer fills the next.
@@ -40,8 +46,8 @@ impl<'a> Ring<'a> {
         position as usize & (self.data.len() - 1)
     }
 
-    /// Pushes the `len` bytes of `slices` as one frame, or returns false if there is no room yet. `more` says that the
-    /// message goes on in the next frame.
+    /// Pushes the `len` bytes of `slices` as one frame, or returns false if there is no room yet.
+    /// `more` says that the message goes on in the next frame.
     ///
     /// # Safety
     /// Every push to this ring is given the same `writer`, which no other ring is.
@@ -62,10 +68,12 @@ impl<'a> Ring<'a> {
         self.data[self.word(start)].store((len as u64) << 1 | u64::from(more), Relaxed);
         let (mut offset, mut left, bytes) = (8 * self.word(start + 1), len, 8 * self.data.len());
         for slice in slices {
-            left = left.checked_sub(slice.len()).expect("the slices have `len` bytes");
+            left = left
+                .checked_sub(slice.len())
+                .expect("the slices have `len` bytes");
             let (first, wrapped) = slice.split_at(slice.len().min(bytes - offset));
-            // SAFETY: the frame fits, so the reader has left these words, and it comes back only after `written` has
-            // passed them. `writer` is borrowed, so there is no other push.
+            // SAFETY: the frame fits, so the reader has left these words, and it comes back only
+            // after `written` has passed them. `writer` is borrowed, so there is no other push.
             unsafe {
                 bulk::store(self.data, offset, first);
                 if !wrapped.is_empty() {
@@ -118,7 +126,13 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
                 let (ring, mut writer) = (Ring::new(&*words), Writer::default());
                 for frame in FRAMES {
                     // SAFETY: this is the ring's only writer.
-                    while !unsafe { ring.push(frame.chunks(5), (frame.len(), frame.len() == 8), &mut writer) } {
+                    while !unsafe {
+                        ring.push(
+                            frame.chunks(5),
+                            (frame.len(), frame.len() == 8),
+                            &mut writer,
+                        )
+                    } {
                         loom::thread::yield_now();
                     }
                 }
@@ -139,8 +153,9 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
     });
 }
 
-/// Loom never lets a load see a store that comes later in its run, so atomic words cannot show a writer that overtakes
-/// the reader. A plain cell stands in for the frame here, and loom reports any access that is not ordered.
+/// Loom never lets a load see a store that comes later in its run, so atomic words cannot show a
+/// writer that overtakes the reader. A plain cell stands in for the frame here, and loom reports
+/// any access that is not ordered.
 #[cfg(all(test, dash_loom))]
 #[test]
 fn loom_a_frame_is_overwritten_only_after_it_was_read() {
@@ -149,7 +164,9 @@ fn loom_a_frame_is_overwritten_only_after_it_was_read() {
         let shared = std::sync::Arc::new(([0; HEAD_WORDS + 2].map(AtomicU64::new), Plain::new(1)));
         let mut writer = Writer::default();
         // SAFETY: this is the ring's only writer.
-        let mut push = || unsafe { Ring::new(&shared.0).push([&b"8 bytes."[..]].into_iter(), (8, false), &mut writer) };
+        let mut push = || unsafe {
+            Ring::new(&shared.0).push([&b"8 bytes."[..]].into_iter(), (8, false), &mut writer)
+        };
         assert!(push());
         let reader = loom::thread::spawn({
             let shared = shared.clone();

@@ -1,7 +1,9 @@
-//! Long messages within a node. The sender copies one into a slot of its own memory, and the receiver reads it there.
+//! Long messages within a node. The sender copies one into a slot of its own memory, and the
+//! receiver reads it there.
 //!
-//! A slot has one word: 0 while it is free. The sender sets it, fills the slot and names it in a ring, which orders the
-//! filling before the reading. The receiver clears the word when it has finished.
+//! A slot has one word: 0 while it is free. The sender sets it, fills the slot and names it in a
+//! ring, which orders the filling before the reading. The receiver clears the word when it has
+//! finished.
 
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 

@@ -78,7 +78,12 @@ macro_rules! choice {
 }
 pub(crate) use {choice, record};
 
-record!(StreamKey { team, scope, space, id });
+record!(StreamKey {
+    team,
+    scope,
+    space,
+    id
+});
 record!(DataKey { token, seq, tag });
 record!(SegmentId { index, generation });
 choice!(Space { 0 => Context {}, 1 => Allocation {} });
@@ -88,7 +93,9 @@ impl Field for bool {
         out.push(u8::from(*self));
     }
     fn read(input: &mut &[u8]) -> Option<Self> {
-        u8::read(input).filter(|byte| *byte < 2).map(|byte| byte == 1)
+        u8::read(input)
+            .filter(|byte| *byte < 2)
+            .map(|byte| byte == 1)
     }
 }
 
@@ -98,7 +105,11 @@ impl<T: Field> Field for Option<T> {
         self.iter().for_each(|value| value.write(out));
     }
     fn read(input: &mut &[u8]) -> Option<Self> {
-        if bool::read(input)? { T::read(input).map(Some) } else { Some(None) }
+        if bool::read(input)? {
+            T::read(input).map(Some)
+        } else {
+            Some(None)
+        }
     }
 }
 
@@ -142,7 +153,10 @@ impl Field for AllocId {
 
 #[cold]
 pub(crate) fn damaged() -> Error {
-    Error::new(ErrorKind::Transport, "a damaged message arrived. Check that all ranks run the same executable.")
+    Error::new(
+        ErrorKind::Transport,
+        "a damaged message arrived. Check that all ranks run the same executable.",
+    )
 }
 
 /// Reads a value that a peer wrote.

@@ -10,7 +10,8 @@ use crate::base::error::{Error, ErrorKind, Lineage, Source};
 /// Longer chains of sources are cut, so that a damaged message cannot exhaust the stack.
 const MOST_SOURCES: usize = 8;
 
-/// Numbers the kinds of I/O errors that have no OS error code, since `io::ErrorKind` has no stable numbering.
+/// Numbers the kinds of I/O errors that have no OS error code, since `io::ErrorKind` has no stable
+/// numbering.
 const IO_KINDS: &[io::ErrorKind] = {
     use io::ErrorKind::*;
     &[
@@ -61,7 +62,11 @@ const CAUSE: u8 = 1;
 const OS_ERROR: u8 = 2;
 const OTHER_IO_ERROR: u8 = 3;
 
-record!(Lineage { root, is_echo, depth });
+record!(Lineage {
+    root,
+    is_echo,
+    depth
+});
 
 impl Field for Error {
     fn write(&self, out: &mut Buffer) {
@@ -88,7 +93,13 @@ fn write(error: &Error, sources: usize, out: &mut Buffer) {
                 number.cast_unsigned().write(out);
             }
             None => {
-                out.extend([OTHER_IO_ERROR, IO_KINDS.iter().position(|&kind| kind == error.kind()).unwrap_or(0) as u8]);
+                out.extend([
+                    OTHER_IO_ERROR,
+                    IO_KINDS
+                        .iter()
+                        .position(|&kind| kind == error.kind())
+                        .unwrap_or(0) as u8,
+                ]);
                 write_text(&error.to_string(), out);
             }
         },
@@ -98,13 +109,22 @@ fn write(error: &Error, sources: usize, out: &mut Buffer) {
 
 fn read(sources: usize, input: &mut &[u8]) -> Option<Error> {
     let kind = *ErrorKind::ALL.get(usize::from(u8::read(input)?))?;
-    let (unit, message, lineage) = (Field::read(input)?, Field::read(input)?, Field::read(input)?);
+    let (unit, message, lineage) = (
+        Field::read(input)?,
+        Field::read(input)?,
+        Field::read(input)?,
+    );
     let of_io = |error| Some(Source::Io(Arc::new(AssertUnwindSafe(error))));
     let source = match u8::read(input)? {
         NO_SOURCE => None,
         CAUSE => Some(Source::Cause(read(sources.checked_sub(1)?, input)?)),
-        OS_ERROR => of_io(io::Error::from_raw_os_error(u32::read(input)?.cast_signed())),
-        OTHER_IO_ERROR => of_io(io::Error::new(*IO_KINDS.get(usize::from(u8::read(input)?))?, String::read(input)?)),
+        OS_ERROR => of_io(io::Error::from_raw_os_error(
+            u32::read(input)?.cast_signed(),
+        )),
+        OTHER_IO_ERROR => of_io(io::Error::new(
+            *IO_KINDS.get(usize::from(u8::read(input)?))?,
+            String::read(input)?,
+        )),
         _ => return None,
     };
     Some(Error::from_parts(kind, unit, message, lineage, source))

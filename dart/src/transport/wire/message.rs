@@ -9,15 +9,17 @@ use crate::base::id::{DataKey, StreamKey};
 
 #[derive(Debug)]
 pub(crate) enum Message {
-    /// One round of a header exchange. With `last` it also ends the stream, and holds what `Close` has in `opened_in`.
+    /// One round of a header exchange. With `last` it also ends the stream, and holds what `Close`
+    /// has in `opened_in`.
     Step {
         stream: StreamKey,
         is_down: bool,
         seq: u64,
         last: Option<u64>,
     },
-    /// The sender ended the stream after `calls` collectives. `begun` is the fewest collectives that any unit had begun
-    /// when it ended the stream, as far as the sender knows. `opened_in` is the enclosure in which it began, or 0.
+    /// The sender ended the stream after `calls` collectives. `begun` is the fewest collectives
+    /// that any unit had begun when it ended the stream, as far as the sender knows. `opened_in` is
+    /// the enclosure in which it began, or 0.
     Close {
         stream: StreamKey,
         is_down: bool,
@@ -26,8 +28,8 @@ pub(crate) enum Message {
         cause: Option<Error>,
         opened_in: u64,
     },
-    /// Data outside the header exchange. `digest` selects the waits to wake: it is the digest of the stream's key, or
-    /// `key.token` for data that belongs to no stream.
+    /// Data outside the header exchange. `digest` selects the waits to wake: it is the digest of
+    /// the stream's key, or `key.token` for data that belongs to no stream.
     Data {
         digest: u64,
         key: DataKey,
@@ -41,11 +43,13 @@ pub(crate) enum Message {
     Post {
         post: Post,
     },
-    /// Wakes a receiver that has stopped polling its shared-memory flags, where the sender has now left a step.
+    /// Wakes a receiver that has stopped polling its shared-memory flags, where the sender has now
+    /// left a step.
     Nudge {
         digest: u64,
     },
-    /// The collectives of the stream with this token fail from number `from` on. `begun` is as in `Close`.
+    /// The collectives of the stream with this token fail from number `from` on. `begun` is as in
+    /// `Close`.
     Poison {
         token: u64,
         from: u64,
@@ -57,7 +61,8 @@ pub(crate) enum Message {
         team: u64,
         cause: Option<Error>,
     },
-    /// The sender has failed in an enclosure, and waits at its exit; without a cause, it no longer does.
+    /// The sender has failed in an enclosure, and waits at its exit; without a cause, it no longer
+    /// does.
     Desertion {
         enclosure: u64,
         cause: Option<Error>,
@@ -117,7 +122,9 @@ impl Message {
     /// The failure that this message announces, if any.
     pub fn cause(&self) -> Option<&Error> {
         match self {
-            Message::Close { cause, .. } | Message::Alarm { cause, .. } | Message::Left { cause } => cause.as_ref(),
+            Message::Close { cause, .. }
+            | Message::Alarm { cause, .. }
+            | Message::Left { cause } => cause.as_ref(),
             Message::Desertion { cause, .. } => cause.as_ref(),
             Message::Poison { cause, .. } => Some(cause),
             _ => None,
@@ -158,32 +165,118 @@ mod tests {
     use crate::transport::wire::wave::WaveId;
 
     fn samples() -> Vec<Message> {
-        let stream = StreamKey { team: 9, scope: 3, space: Space::Context, id: ("né", 4).into() };
+        let stream = StreamKey {
+            team: 9,
+            scope: 3,
+            space: Space::Context,
+            id: ("né", 4).into(),
+        };
         let cause = Error::with_unit(ErrorKind::PeerFailed, Some(3), "boom");
-        let target = Target { team: Some(1), segment: SegmentId { index: 2, generation: 3 } };
+        let target = Target {
+            team: Some(1),
+            segment: SegmentId {
+                index: 2,
+                generation: 3,
+            },
+        };
         let verb = Verb::Fetch(Action::Update(Class::Float, Op::Max, 5));
         let setback = Setback::beyond_exchanges(cause.clone());
-        let waits = vec![Waiting { call: 1, what: "barrier".into(), millis: 2 }];
+        let waits = vec![Waiting {
+            call: 1,
+            what: "barrier".into(),
+            millis: 2,
+        }];
         vec![
-            Message::Step { stream: stream.clone(), is_down: false, seq: 7, last: Some(3) },
-            Message::Close { stream, is_down: true, calls: 2, begun: 1, cause: Some(cause.clone()), opened_in: 3 },
-            Message::Data { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
-            Message::Credit { digest: 3, key: DataKey { token: 4, seq: 5, tag: 6 } },
-            Message::Post { post: Post { digest: 3, token: 4, seq: 5, signature: 6, setback: Some(setback) } },
+            Message::Step {
+                stream: stream.clone(),
+                is_down: false,
+                seq: 7,
+                last: Some(3),
+            },
+            Message::Close {
+                stream,
+                is_down: true,
+                calls: 2,
+                begun: 1,
+                cause: Some(cause.clone()),
+                opened_in: 3,
+            },
+            Message::Data {
+                digest: 3,
+                key: DataKey {
+                    token: 4,
+                    seq: 5,
+                    tag: 6,
+                },
+            },
+            Message::Credit {
+                digest: 3,
+                key: DataKey {
+                    token: 4,
+                    seq: 5,
+                    tag: 6,
+                },
+            },
+            Message::Post {
+                post: Post {
+                    digest: 3,
+                    token: 4,
+                    seq: 5,
+                    signature: 6,
+                    setback: Some(setback),
+                },
+            },
             Message::Nudge { digest: 3 },
             Message::Answer { id: 4 },
-            Message::Poison { token: 1, from: 2, begun: 3, cause: cause.clone() },
-            Message::Alarm { team: 1, cause: None },
-            Message::Desertion { enclosure: 1, cause: Some(cause.clone()) },
+            Message::Poison {
+                token: 1,
+                from: 2,
+                begun: 3,
+                cause: cause.clone(),
+            },
+            Message::Alarm {
+                team: 1,
+                cause: None,
+            },
+            Message::Desertion {
+                enclosure: 1,
+                cause: Some(cause.clone()),
+            },
             Message::Wave {
-                note: WaveNote::Over { wave: WaveId { deaths: 1, number: 2 }, verdict: Some(cause.clone()) },
+                note: WaveNote::Over {
+                    wave: WaveId {
+                        deaths: 1,
+                        number: 2,
+                    },
+                    verdict: Some(cause.clone()),
+                },
             },
             Message::Left { cause: Some(cause) },
-            Message::Request { request: Request { id: 1, target, width: 8, verb, pieces: 1, packed: 0 } },
-            Message::Released { team: 1, generation: 2 },
-            Message::Free { team: 1, generation: 2 },
+            Message::Request {
+                request: Request {
+                    id: 1,
+                    target,
+                    width: 8,
+                    verb,
+                    pieces: 1,
+                    packed: 0,
+                },
+            },
+            Message::Released {
+                team: 1,
+                generation: 2,
+            },
+            Message::Free {
+                team: 1,
+                generation: 2,
+            },
             Message::Probe {},
-            Message::Status { status: Status { waits, unmatched: vec!["x".into()] } },
+            Message::Status {
+                status: Status {
+                    waits,
+                    unmatched: vec!["x".into()],
+                },
+            },
         ]
     }
 
@@ -191,7 +284,10 @@ mod tests {
     fn messages_round_trip_and_no_prefix_is_accepted() {
         for message in samples() {
             let bytes = message.encoded();
-            assert_eq!(format!("{:?}", Message::read(&mut &bytes[..]).unwrap()), format!("{message:?}"));
+            assert_eq!(
+                format!("{:?}", Message::read(&mut &bytes[..]).unwrap()),
+                format!("{message:?}")
+            );
             assert!((0..bytes.len()).all(|len| Message::read(&mut &bytes[..len]).is_none()));
         }
     }

@@ -1,4 +1,5 @@
-//! What units send to each other. All units run one binary on one kind of CPU, so numbers travel in native order.
+//! What units send to each other. All units run one binary on one kind of CPU, so numbers travel in
+//! native order.
 
 pub(crate) mod codec;
 mod errors;

@@ -22,7 +22,10 @@ pub(crate) struct Packet {
 impl Packet {
     #[cfg(feature = "mpi")]
     pub fn lent(loan: Loan) -> Self {
-        Packet { store: Store::Lent(loan), start: 0 }
+        Packet {
+            store: Store::Lent(loan),
+            start: 0,
+        }
     }
 
     /// Drops all but the last `len` bytes.
@@ -42,7 +45,10 @@ impl Default for Packet {
 impl From<Buffer> for Packet {
     #[inline]
     fn from(bytes: Buffer) -> Self {
-        Packet { store: Store::Owned(bytes), start: 0 }
+        Packet {
+            store: Store::Owned(bytes),
+            start: 0,
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
-/// A message for a [`mailbox`](crate::mailbox), or a question for a [`Service`](crate::Service): plain data, a slice of
-/// plain data, or `str`.
+/// A message for a [`mailbox`](crate::mailbox), or a question for a [`Service`](crate::Service):
+/// plain data, a slice of plain data, or `str`.
 pub trait Payload: Bytes {}
 
 impl<P: Bytes + ?Sized> Payload for P {}

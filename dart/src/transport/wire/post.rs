@@ -13,7 +13,13 @@ pub(crate) struct Post {
     /// The sender's. It may be why the signatures differ, or why this is a refusal.
     pub setback: Option<Setback>,
 }
-record!(Post { digest, token, seq, signature, setback });
+record!(Post {
+    digest,
+    token,
+    seq,
+    signature,
+    setback
+});
 
 impl Post {
     /// In place of a signature: the sender has nothing more for the receiver in this exchange.
@@ -26,7 +32,8 @@ impl Post {
     }
 }
 
-/// The exchanges among neighbours that have failed on a unit since the stream's last header exchange.
+/// The exchanges among neighbours that have failed on a unit since the stream's last header
+/// exchange.
 #[derive(Clone, Debug)]
 pub(crate) struct Setback {
     /// A hash of their numbers.
@@ -35,17 +42,32 @@ pub(crate) struct Setback {
     /// Of the latest.
     pub cause: Error,
 }
-record!(Setback { digest, count, cause });
+record!(Setback {
+    digest,
+    count,
+    cause
+});
 
 impl Setback {
-    /// For a failure outside these exchanges, because of which a unit leaves them out. It outranks any other.
+    /// For a failure outside these exchanges, because of which a unit leaves them out. It outranks
+    /// any other.
     pub fn beyond_exchanges(cause: Error) -> Self {
-        Setback { digest: 0, count: u64::MAX, cause }
+        Setback {
+            digest: 0,
+            count: u64::MAX,
+            cause,
+        }
     }
 
     /// The failure that sets two units apart. `None` if they have failed alike, or not at all.
-    pub fn between<'a>(mine: Option<&'a Setback>, theirs: Option<&'a Setback>) -> Option<&'a Setback> {
+    pub fn between<'a>(
+        mine: Option<&'a Setback>,
+        theirs: Option<&'a Setback>,
+    ) -> Option<&'a Setback> {
         let are_alike = mine.map(|setback| setback.digest) == theirs.map(|setback| setback.digest);
-        mine.into_iter().chain(theirs).max_by_key(|setback| setback.count).filter(|_| !are_alike)
+        mine.into_iter()
+            .chain(theirs)
+            .max_by_key(|setback| setback.count)
+            .filter(|_| !are_alike)
     }
 }

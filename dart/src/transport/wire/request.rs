@@ -19,11 +19,22 @@ pub(crate) struct Request {
     /// The size of an element if the body is packed, or else 0.
     pub packed: u16,
 }
-record!(Request { id, target, width, verb, pieces, packed });
+record!(Request {
+    id,
+    target,
+    width,
+    verb,
+    pieces,
+    packed
+});
 
 impl Request {
     /// The bytes of elements that a body with these parts asks for.
-    pub fn answer_bytes(&self, extents: impl Iterator<Item = Extent>, packed_bytes: usize) -> usize {
+    pub fn answer_bytes(
+        &self,
+        extents: impl Iterator<Item = Extent>,
+        packed_bytes: usize,
+    ) -> usize {
         match (self.verb, self.packed) {
             (Verb::Read | Verb::Get, 0) => extents.map(Extent::len).sum(),
             (Verb::Read | Verb::Get, size) => packed_bytes / size_of::<u32>() * usize::from(size),
@@ -39,7 +50,11 @@ pub(crate) struct Target {
     pub segment: SegmentId,
 }
 record!(Target { team, segment });
-record!(Placement { offset, bytes, element_size });
+record!(Placement {
+    offset,
+    bytes,
+    element_size
+});
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Verb {
@@ -56,12 +71,15 @@ pub(crate) enum Verb {
 
 impl Verb {
     pub fn writes(self) -> bool {
-        !matches!(self, Verb::Read | Verb::Get | Verb::Describe | Verb::Fetch(Action::Load))
+        !matches!(
+            self,
+            Verb::Read | Verb::Get | Verb::Describe | Verb::Fetch(Action::Load)
+        )
     }
 }
 
-/// A request to a mutex's home, the unit whose memory holds the ticket lock. `Take` and `Await` are answered when the
-/// ticket is served, with the value of the lock's `NOW_SERVING` word.
+/// A request to a mutex's home, the unit whose memory holds the ticket lock. `Take` and `Await` are
+/// answered when the ticket is served, with the value of the lock's `NOW_SERVING` word.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LockStep {
     /// Draws a ticket.
@@ -70,7 +88,8 @@ pub(crate) enum LockStep {
     Await(u64),
     /// Unlocks, which serves the next ticket.
     End,
-    /// The sender has changed `NOW_SERVING` itself, so the home must check whether a queued waiter can be answered.
+    /// The sender has changed `NOW_SERVING` itself, so the home must check whether a queued waiter
+    /// can be answered.
     Check,
 }
 choice!(LockStep { 0 => Take {}, 1 => Await { ticket: 0 }, 2 => End {}, 3 => Check {} });

@@ -16,7 +16,10 @@ pub(crate) enum WaveNote {
     /// Up the tree: the sender and all below it have joined the wave.
     Joined { wave: WaveId, survey: Survey },
     /// Down the tree: all units have joined it. With a `verdict`, it has proved a deadlock.
-    Over { wave: WaveId, verdict: Option<Error> },
+    Over {
+        wave: WaveId,
+        verdict: Option<Error>,
+    },
 }
 choice!(WaveNote { 0 => Joined { wave, survey }, 1 => Over { wave, verdict } });
 
@@ -29,7 +32,11 @@ pub(crate) struct Survey {
     pub is_unchanged: bool,
     pub findings: Vec<Finding>,
 }
-record!(Survey { balance, is_unchanged, findings });
+record!(Survey {
+    balance,
+    is_unchanged,
+    findings
+});
 
 /// Lines for the report that say the same of different units.
 #[derive(Clone, Debug)]
@@ -39,4 +46,8 @@ pub(crate) struct Finding {
     pub lines: Vec<String>,
     pub lines_left_out: usize,
 }
-record!(Finding { kind, lines, lines_left_out });
+record!(Finding {
+    kind,
+    lines,
+    lines_left_out
+});

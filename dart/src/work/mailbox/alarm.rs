@@ -1,4 +1,5 @@
-//! A call at each tick of the engine, to code that borrows from a thread that may be blocked anywhere.
+//! A call at each tick of the engine, to code that borrows from a thread that may be blocked
+//! anywhere.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -39,15 +40,28 @@ impl Drop for Armed<'_> {
     }
 }
 
-/// Runs `work`. Meanwhile, whichever thread drives the engine calls `ring` at each tick, and now and then in between.
-/// `ring` must not wait. `idle` describes the call, and must be one that the watchdog leaves alone.
-pub(super) fn with_alarm<R>(engine: &Engine, idle: &Wait<'_>, ring: Ring<'_>, work: impl FnOnce() -> R) -> R {
-    // SAFETY: only the lifetime changes. The reference is used under the alarm's lock alone, and `Armed` removes it
-    // under that lock before this function returns or unwinds.
+/// Runs `work`. Meanwhile, whichever thread drives the engine calls `ring` at each tick, and now
+/// and then in between. `ring` must not wait. `idle` describes the call, and must be one that the
+/// watchdog leaves alone.
+pub(super) fn with_alarm<R>(
+    engine: &Engine,
+    idle: &Wait<'_>,
+    ring: Ring<'_>,
+    work: impl FnOnce() -> R,
+) -> R {
+    // SAFETY: only the lifetime changes. The reference is used under the alarm's lock alone, and
+    // `Armed` removes it under that lock before this function returns or unwinds.
     let ring = unsafe { std::mem::transmute::<Ring<'_>, Ring<'static>>(ring) };
-    let mut armed = Armed { engine, alarm: Arc::new(Alarm(Mutex::new(Some(ring)))), ticket: None };
-    let ticket =
-        engine.wakers.enter(Key::NONE, armed.alarm.clone().into(), Lasting::new(idle, None, engine.clock.now()));
+    let mut armed = Armed {
+        engine,
+        alarm: Arc::new(Alarm(Mutex::new(Some(ring)))),
+        ticket: None,
+    };
+    let ticket = engine.wakers.enter(
+        Key::NONE,
+        armed.alarm.clone().into(),
+        Lasting::new(idle, None, engine.clock.now()),
+    );
     armed.ticket = Some(ticket);
     engine.wakers.wake_at_each_tick(ticket);
     work()

@@ -11,9 +11,11 @@ use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
 use crate::transport::wire::payload::Payload;
 
-/// Runs `body`, which sends messages, and calls `handler` for each message that comes to this unit. Collective.
+/// Runs `body`, which sends messages, and calls `handler` for each message that comes to this unit.
+/// Collective.
 ///
-/// It returns when every unit's body has, and every message has been handled, those that handlers sent included.
+/// It returns when every unit's body has, and every message has been handled, those that handlers
+/// sent included.
 ///
 /// ```
 /// dart::run_in_process(3, |ctx| {
@@ -21,7 +23,11 @@ use crate::transport::wire::payload::Payload;
 ///     let (next, mut visits) = ((ctx.team().unit() + 1) % 3, 0);
 ///     let pass_on = |&count: &u32, mail: &mut dart::Mailer<u32>| {
 ///         visits += 1;
-///         if count > 1 { mail.send(next, &(count - 1)) } else { Ok(()) }
+///         if count > 1 {
+///             mail.send(next, &(count - 1))
+///         } else {
+///             Ok(())
+///         }
 ///     };
 ///     dart::mailbox(ctx, pass_on, |mail| mail.send(next, &10))?;
 ///     assert_eq!(visits, 10);
@@ -30,15 +36,17 @@ use crate::transport::wire::payload::Payload;
 /// .unwrap();
 /// ```
 ///
-/// - **Handlers** run one at a time, on threads that are inside [`Mailer::send`] or at the end of the phase. If the body
-///   stays away for some 0.2 s, a thread of the runtime stands in, so the body may wait for anything. But it must not
-///   hold a lock that the handler takes while it sends. Neither closure may call a collective.
-/// - **Order.** The messages from one of the body's mailers to one unit are handled in the order in which they were
-///   sent.
-/// - **Memory** is bounded: a body waits while its receivers are behind, and what handlers send is held back likewise.
-///   Messages that each cause several more are handled depth first, with a few batches for each level.
-/// - **Failure.** After an error or a panic in either closure, on any unit, sends start to fail and the rest of the
-///   messages are dropped. That unit gets its own error or panic, and the others
+/// - **Handlers** run one at a time, on threads that are inside [`Mailer::send`] or at the end of
+///   the phase. If the body stays away for some 0.2 s, a thread of the runtime stands in, so the
+///   body may wait for anything. But it must not hold a lock that the handler takes while it sends.
+///   Neither closure may call a collective.
+/// - **Order.** The messages from one of the body's mailers to one unit are handled in the order in
+///   which they were sent.
+/// - **Memory** is bounded: a body waits while its receivers are behind, and what handlers send is
+///   held back likewise. Messages that each cause several more are handled depth first, with a few
+///   batches for each level.
+/// - **Failure.** After an error or a panic in either closure, on any unit, sends start to fail and
+///   the rest of the messages are dropped. That unit gets its own error or panic, and the others
 ///   [`PeerFailed`](crate::ErrorKind::PeerFailed). The context stays usable.
 #[track_caller]
 pub fn mailbox<M: Payload + ?Sized, R>(
@@ -46,15 +54,27 @@ pub fn mailbox<M: Payload + ?Sized, R>(
     mut handler: impl FnMut(&M, &mut Mailer<'_, M>) -> Result<()> + Send,
     body: impl FnOnce(&mut Mailer<'_, M>) -> Result<R>,
 ) -> Result<R> {
-    const { assert!(!matches!(M::SIZE, Some(0)), "messages must not be zero-sized") };
+    const {
+        assert!(
+            !matches!(M::SIZE, Some(0)),
+            "messages must not be zero-sized"
+        )
+    };
     let _timed = ctx.stopwatch("mailbox");
     let name = std::any::type_name::<M>();
     let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
         let mut mailer = Mailer::new(outlet);
-        records::split(batch, M::SIZE).try_for_each(|bytes| M::with_payload(bytes, |it| handler(it, &mut mailer)))
+        records::split(batch, M::SIZE)
+            .try_for_each(|bytes| M::with_payload(bytes, |it| handler(it, &mut mailer)))
     };
-    let args = [Arg::shown("message type", fingerprint(&(name, M::SIZE)), &name)];
-    Call::new("mailbox", &args).mailbox(ctx, Ok(()), M::SIZE, handle_batch, |outlet| body(&mut Mailer::new(outlet)))
+    let args = [Arg::shown(
+        "message type",
+        fingerprint(&(name, M::SIZE)),
+        &name,
+    )];
+    Call::new("mailbox", &args).mailbox(ctx, Ok(()), M::SIZE, handle_batch, |outlet| {
+        body(&mut Mailer::new(outlet))
+    })
 }
 
 /// Sends messages during a [`mailbox`] phase. Give each further thread a clone.
@@ -71,7 +91,9 @@ pub fn mailbox<M: Payload + ?Sized, R>(
 ///                     let mut mail = mail.clone();
 ///                     s.spawn(move || (0..2).try_for_each(|unit| mail.send(unit, word)))
 ///                 });
-///                 threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+///                 threads
+///                     .into_iter()
+///                     .try_for_each(|thread| thread.join().unwrap())
 ///             })
 ///         },
 ///     )?;
@@ -87,23 +109,34 @@ pub struct Mailer<'a, M: ?Sized> {
 
 impl<'a, M: Payload + ?Sized> Mailer<'a, M> {
     fn new(outlet: Outlet<'a>) -> Self {
-        Mailer { outlet, message: PhantomData }
+        Mailer {
+            outlet,
+            message: PhantomData,
+        }
     }
 
     /// Adds a message of at most 1 MiB to the batch for `unit`, which may be this one. One-sided.
     #[inline(always)]
     pub fn send(&mut self, unit: usize, message: &M) -> Result<()> {
-        let is_done = self.outlet.direct_lanes().try_push(unit, M::SIZE.is_some(), [message.payload_bytes()]);
-        if is_done { Ok(()) } else { self.send_slowly(unit, message) }
+        let is_done =
+            self.outlet
+                .direct_lanes()
+                .try_push(unit, M::SIZE.is_some(), [message.payload_bytes()]);
+        if is_done {
+            Ok(())
+        } else {
+            self.send_slowly(unit, message)
+        }
     }
 
     #[inline(never)]
     fn send_slowly(&mut self, unit: usize, message: &M) -> Result<()> {
-        self.outlet.push(unit, M::SIZE.is_some(), [message.payload_bytes()])
+        self.outlet
+            .push(unit, M::SIZE.is_some(), [message.payload_bytes()])
     }
 
-    /// Sends this mailer's batches although they are not full. In the body it also handles what has arrived.
-    /// One-sided. The end of the phase needs no flush.
+    /// Sends this mailer's batches although they are not full. In the body it also handles what has
+    /// arrived. One-sided. The end of the phase needs no flush.
     pub fn flush(&mut self) -> Result<()> {
         self.outlet.flush()
     }
@@ -111,7 +144,10 @@ impl<'a, M: Payload + ?Sized> Mailer<'a, M> {
 
 impl<M: ?Sized> Clone for Mailer<'_, M> {
     fn clone(&self) -> Self {
-        Mailer { outlet: self.outlet.clone(), message: PhantomData }
+        Mailer {
+            outlet: self.outlet.clone(),
+            message: PhantomData,
+        }
     }
 }
 

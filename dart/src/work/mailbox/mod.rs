@@ -1,4 +1,5 @@
-//! The mailbox phase: small messages from any thread to any unit, in batches, until all have been handled.
+//! The mailbox phase: small messages from any thread to any unit, in batches, until all have been
+//! handled.
 //!
 //! | Module | Job |
 //! |---|---|

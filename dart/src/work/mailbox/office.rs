@@ -1,7 +1,7 @@
 //! What the threads of one unit share in a mailbox phase.
 //!
-//! Whichever thread finishes a batch, or waits, handles what has arrived. One does so at a time, and after each batch it
-//! wakes those that wait, so that another takes over if it leaves.
+//! Whichever thread finishes a batch, or waits, handles what has arrived. One does so at a time,
+//! and after each batch it wakes those that wait, so that another takes over if it leaves.
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,7 +23,8 @@ use crate::sync::Mutex;
 use crate::thread::pool::Inside;
 use crate::transport::wire::codec::{Field, damaged};
 
-/// The most batches that a sending thread handles in a row, so that a flood of arrivals cannot starve the body.
+/// The most batches that a sending thread handles in a row, so that a flood of arrivals cannot
+/// starve the body.
 const BETWEEN_SENDS: usize = 32;
 
 /// Runs the program's handler on a batch's records.
@@ -54,8 +55,15 @@ pub(super) struct Office<'a> {
 
 impl<'a> Office<'a> {
     pub fn open(stream: &'a Stream, turn: Turn, record_size: Option<usize>) -> Self {
-        let routes = Routes::new(stream.team.members(), stream.engine().site.far_block_bytes());
-        stream.engine().parcels.lock().open(stream.data_key(turn, tag::CREDIT));
+        let routes = Routes::new(
+            stream.team.members(),
+            stream.engine().site.far_block_bytes(),
+        );
+        stream
+            .engine()
+            .parcels
+            .lock()
+            .open(stream.data_key(turn, tag::CREDIT));
         let traffic = Mutex::new(Traffic::new(turn, routes.limits));
         Office {
             stream,
@@ -75,7 +83,10 @@ impl<'a> Office<'a> {
 
     #[cold]
     pub fn refuse_unit(&self, unit: usize) -> Result<()> {
-        self.stream.team.check_unit("a message's destination", unit).map_err(|error| self.place(error))
+        self.stream
+            .team
+            .check_unit("a message's destination", unit)
+            .map_err(|error| self.place(error))
     }
 
     pub fn lend_buffers(&self, stage: usize) -> Buffers {
@@ -84,7 +95,9 @@ impl<'a> Office<'a> {
         if stage >= shelves.returned.len() {
             shelves.returned.resize_with(stage + 1, Vec::new);
         }
-        shelves.returned[stage].pop().unwrap_or_else(|| vec![Vec::new(); self.routes.lanes.len()])
+        shelves.returned[stage]
+            .pop()
+            .unwrap_or_else(|| vec![Vec::new(); self.routes.lanes.len()])
     }
 
     pub fn return_buffers(&self, stage: usize, buffers: Buffers) {
@@ -97,7 +110,8 @@ impl<'a> Office<'a> {
         self.shelves.lock().lent > 0
     }
 
-    /// Finishes the batches that dropped outlets have left, from `first_stage` on. Returns whether there were any.
+    /// Finishes the batches that dropped outlets have left, from `first_stage` on. Returns whether
+    /// there were any.
     pub fn post_returned(&self, first_stage: usize) -> bool {
         let mut shelves = self.shelves.lock();
         let mut has_posted = false;
@@ -110,14 +124,24 @@ impl<'a> Office<'a> {
         has_posted
     }
 
-    fn post(&self, stage: usize, first_lane: usize, buffers: &mut [Vec<u8>]) -> SmallVec<[Ticket; 2]> {
+    fn post(
+        &self,
+        stage: usize,
+        first_lane: usize,
+        buffers: &mut [Vec<u8>],
+    ) -> SmallVec<[Ticket; 2]> {
         let mut traffic = self.traffic.lock();
-        let batches = self.routes.lanes[first_lane..].iter().zip(buffers).filter(|(_, records)| !records.is_empty());
-        batches.filter_map(|(&lane, records)| traffic.post(self.stream, lane, stage, records)).collect()
+        let batches = self.routes.lanes[first_lane..]
+            .iter()
+            .zip(buffers)
+            .filter(|(_, records)| !records.is_empty());
+        batches
+            .filter_map(|(&lane, records)| traffic.post(self.stream, lane, stage, records))
+            .collect()
     }
 
-    /// Posts `buffers` as the batches of the lanes from `first_lane` on. With `handle`, it also handles arrivals and
-    /// waits until the batches have been sent.
+    /// Posts `buffers` as the batches of the lanes from `first_lane` on. With `handle`, it also
+    /// handles arrivals and waits until the batches have been sent.
     pub fn dispatch(
         &self,
         stage: usize,
@@ -149,14 +173,21 @@ impl<'a> Office<'a> {
     pub fn check(&self) -> Result<()> {
         let cause = self.traffic.lock().cause.clone();
         let stopped = cause.map(|cause| self.place(blame(&cause, self.stream.team.members())));
-        self.stream.check_not_ended().map_err(|error| self.place(error)).and(stopped.map_or(Ok(()), Err))
+        self.stream
+            .check_not_ended()
+            .map_err(|error| self.place(error))
+            .and(stopped.map_or(Ok(()), Err))
     }
 
     /// Waits until `is_done`. `peer` is the world unit on which that depends.
     pub fn wait(&self, peer: usize, mut is_done: impl FnMut() -> bool) -> Result<()> {
         let mut watch = self.stream.watch(self.turn, peer);
         let outcome = self.stream.engine().block_on(poll_fn(|cx| {
-            watch.poll(cx.waker(), || is_done().then_some(Ok(())), |now| self.stream.data_obstacle(self.turn, now))
+            watch.poll(
+                cx.waker(),
+                || is_done().then_some(Ok(())),
+                |now| self.stream.data_obstacle(self.turn, now),
+            )
         }));
         outcome.map_err(|error| self.break_off(error))
     }
@@ -169,7 +200,9 @@ impl<'a> Office<'a> {
             if let Err(error) = collected {
                 self.break_off(error);
             }
-            let Some((arrival, stage_of_answers)) = arrival else { return };
+            let Some((arrival, stage_of_answers)) = arrival else {
+                return;
+            };
             self.run(|| match arrival.relays {
                 true => self.relay(&arrival),
                 false => handle(&arrival.records, Outlet::new(self, stage_of_answers, None)),
@@ -181,10 +214,20 @@ impl<'a> Office<'a> {
     }
 
     fn relay(&self, arrival: &Arrival) -> Result<()> {
-        let (mut outlet, mut rest) = (Outlet::new(self, arrival.stage + 1, None), &arrival.records[..]);
+        let (mut outlet, mut rest) = (
+            Outlet::new(self, arrival.stage + 1, None),
+            &arrival.records[..],
+        );
         while let Some(place) = u16::read(&mut rest) {
             let record = records::take(&mut rest, self.record_size).ok_or_else(damaged)?;
-            let unit = self.stream.team.members().topology.neighbours.get(usize::from(place)).ok_or_else(damaged)?;
+            let unit = self
+                .stream
+                .team
+                .members()
+                .topology
+                .neighbours
+                .get(usize::from(place))
+                .ok_or_else(damaged)?;
             outlet.push(*unit, self.record_size.is_some(), [record])?;
         }
         Ok(())
@@ -192,7 +235,8 @@ impl<'a> Office<'a> {
 
     /// Runs the program's code. If that fails, so does the phase.
     pub fn run<R>(&self, code: impl FnOnce() -> Result<R>) -> Option<R> {
-        // Refuse collectives here. A unit waiting in one would handle no messages, so the others might never join it.
+        // Refuse collectives here. A unit waiting in one would handle no messages, so the others
+        // might never join it.
         let inside = Inside::enter();
         let outcome = catch_unwind(AssertUnwindSafe(code));
         drop(inside);
@@ -211,7 +255,12 @@ impl<'a> Office<'a> {
         let mut traffic = self.traffic.lock();
         let is_first = traffic.cause.is_none() && !self.stream.has_ended();
         if is_first {
-            traffic.announce(self.stream, self.stream.engine().failure_in(self.stream.team.members(), mishap));
+            traffic.announce(
+                self.stream,
+                self.stream
+                    .engine()
+                    .failure_in(self.stream.team.members(), mishap),
+            );
         }
         drop(traffic);
         if is_first {
@@ -233,7 +282,10 @@ impl<'a> Office<'a> {
 
     /// What arrivals and credit wake.
     pub fn key(&self) -> Key {
-        Key { group: self.stream.digest, number: self.turn.seq }
+        Key {
+            group: self.stream.digest,
+            number: self.turn.seq,
+        }
     }
 
     pub fn wake(&self) {
@@ -244,6 +296,8 @@ impl<'a> Office<'a> {
 impl Drop for Office<'_> {
     fn drop(&mut self) {
         let mut parcels = self.stream.engine().parcels.lock();
-        [tag::CREDIT, tag::BATCH].into_iter().for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
+        [tag::CREDIT, tag::BATCH]
+            .into_iter()
+            .for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
     }
 }

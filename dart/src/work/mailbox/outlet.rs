@@ -18,7 +18,8 @@ pub struct Outlet<'a> {
     /// The body's outlets wait for credit, and handle arrivals meanwhile. A handler's do neither.
     handle: Option<Handle<'a>>,
     hops: &'a [Hop],
-    /// `unit` is its own lane, with no relay, if it is below this. A copy of `Routes::direct_units`.
+    /// `unit` is its own lane, with no relay, if it is below this. A copy of
+    /// `Routes::direct_units`.
     direct_units: usize,
     stage: usize,
     buffers: Buffers,
@@ -29,10 +30,13 @@ pub struct Outlet<'a> {
 #[inline(always)]
 unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
     let (start, mut len) = (buffer.as_mut_ptr(), buffer.len());
-    // SAFETY: the caller guarantees the capacity, and every byte up to the new length is written before `set_len`.
+    // SAFETY: the caller guarantees the capacity, and every byte up to the new length is written
+    // before `set_len`.
     unsafe {
         for part in parts {
-            start.add(len).copy_from_nonoverlapping(part.as_ptr(), part.len());
+            start
+                .add(len)
+                .copy_from_nonoverlapping(part.as_ptr(), part.len());
             len += part.len();
         }
         buffer.set_len(len);
@@ -44,12 +48,23 @@ unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
 pub struct DirectLanes<'a>(&'a mut [Vec<u8>]);
 
 impl DirectLanes<'_> {
-    /// The fast path of [`Outlet::push`], short enough to inline in the program's loop. Returns false, having done
-    /// nothing, if the caller must use `push`.
+    /// The fast path of [`Outlet::push`], short enough to inline in the program's loop. Returns
+    /// false, having done nothing, if the caller must use `push`.
     #[inline(always)]
-    pub fn try_push<const N: usize>(&mut self, unit: usize, is_sized: bool, parts: [&[u8]; N]) -> bool {
+    pub fn try_push<const N: usize>(
+        &mut self,
+        unit: usize,
+        is_sized: bool,
+        parts: [&[u8]; N],
+    ) -> bool {
         let len: usize = parts.iter().map(|part| part.len()).sum();
-        let Some(buffer) = self.0.get_mut(unit).filter(|_| is_sized && len <= LONGEST_MESSAGE) else { return false };
+        let Some(buffer) = self
+            .0
+            .get_mut(unit)
+            .filter(|_| is_sized && len <= LONGEST_MESSAGE)
+        else {
+            return false;
+        };
         let has_room = buffer.capacity() - buffer.len() >= len;
         if has_room {
             // SAFETY: `has_room` says that the spare capacity holds all the parts.
@@ -62,27 +77,45 @@ impl DirectLanes<'_> {
 impl<'a> Outlet<'a> {
     pub(super) fn new(office: &'a Office<'a>, stage: usize, handle: Option<Handle<'a>>) -> Self {
         let (hops, direct_units) = (&office.routes.hops, office.routes.direct_units);
-        Outlet { office, handle, hops, direct_units, stage, buffers: office.lend_buffers(stage) }
+        Outlet {
+            office,
+            handle,
+            hops,
+            direct_units,
+            stage,
+            buffers: office.lend_buffers(stage),
+        }
     }
 
-    /// The lanes that [`DirectLanes::try_push`] fills. A loop that holds on to them keeps their address in a register.
+    /// The lanes that [`DirectLanes::try_push`] fills. A loop that holds on to them keeps their
+    /// address in a register.
     #[inline(always)]
     pub fn direct_lanes(&mut self) -> DirectLanes<'_> {
-        // SAFETY: an outlet has a buffer for each lane, and there are no fewer lanes than direct units.
+        // SAFETY: an outlet has a buffer for each lane, and there are no fewer lanes than direct
+        // units.
         DirectLanes(unsafe { self.buffers.get_unchecked_mut(..self.direct_units) })
     }
 
-    /// Sends one record, made of `parts`, to `unit`. `is_sized` says that the phase was given the size of all records.
+    /// Sends one record, made of `parts`, to `unit`. `is_sized` says that the phase was given the
+    /// size of all records.
     #[inline(always)]
-    pub fn push<const N: usize>(&mut self, unit: usize, is_sized: bool, parts: [&[u8]; N]) -> Result<()> {
-        let Some(&hop) = self.hops.get(unit) else { return self.office.refuse_unit(unit) };
+    pub fn push<const N: usize>(
+        &mut self,
+        unit: usize,
+        is_sized: bool,
+        parts: [&[u8]; N],
+    ) -> Result<()> {
+        let Some(&hop) = self.hops.get(unit) else {
+            return self.office.refuse_unit(unit);
+        };
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let most = size_of::<u16>() + if is_sized { 0 } else { LEN_BYTES } + len;
         let mut buffer = &mut self.buffers[hop.lane as usize];
         if buffer.capacity() - buffer.len() < most || len > LONGEST_MESSAGE {
             buffer = self.make_room(hop.lane as usize, len, most)?;
         }
-        // Always write the receiver's place, to avoid a branch. On a lane with no relay the record overwrites it.
+        // Always write the receiver's place, to avoid a branch. On a lane with no relay the record
+        // overwrites it.
         let start = buffer.len();
         // SAFETY: there is room for `most` bytes, and no more are added.
         unsafe {
@@ -100,7 +133,10 @@ impl<'a> Outlet<'a> {
     #[inline(never)]
     fn make_room(&mut self, lane: usize, len: usize, most: usize) -> Result<&mut Vec<u8>> {
         if len > LONGEST_MESSAGE {
-            let error = error!(InvalidArgument, "a message has {len} bytes, and the limit is 1 MiB. Send it in parts.");
+            let error = error!(
+                InvalidArgument,
+                "a message has {len} bytes, and the limit is 1 MiB. Send it in parts."
+            );
             return Err(self.office.place(error));
         }
         if !self.buffers[lane].is_empty() {
@@ -109,7 +145,10 @@ impl<'a> Outlet<'a> {
             }
             self.dispatch(lane..lane + 1)?;
         }
-        let (buffer, capacity) = (&mut self.buffers[lane], self.office.routes.limits.batch_bytes.max(most));
+        let (buffer, capacity) = (
+            &mut self.buffers[lane],
+            self.office.routes.limits.batch_bytes.max(most),
+        );
         if buffer.capacity() != capacity {
             *buffer = Vec::with_capacity(capacity);
         }
@@ -117,7 +156,12 @@ impl<'a> Outlet<'a> {
     }
 
     fn dispatch(&mut self, lanes: std::ops::Range<usize>) -> Result<()> {
-        self.office.dispatch(self.stage, lanes.start, &mut self.buffers[lanes], self.handle)
+        self.office.dispatch(
+            self.stage,
+            lanes.start,
+            &mut self.buffers[lanes],
+            self.handle,
+        )
     }
 
     /// As [`Mailer::flush`](crate::Mailer::flush).
@@ -132,16 +176,21 @@ impl Clone for Outlet<'_> {
     }
 }
 
-/// A drop may not wait, so the next outlet goes on with these batches, or the end of the phase sends them.
+/// A drop may not wait, so the next outlet goes on with these batches, or the end of the phase
+/// sends them.
 impl Drop for Outlet<'_> {
     fn drop(&mut self) {
-        self.office.return_buffers(self.stage, std::mem::take(&mut self.buffers));
+        self.office
+            .return_buffers(self.stage, std::mem::take(&mut self.buffers));
     }
 }
 
 impl fmt::Debug for Outlet<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let held: usize = self.buffers.iter().map(Vec::len).sum();
-        f.debug_struct("Outlet").field("context", &self.office.stream.key.id).field("held_bytes", &held).finish()
+        f.debug_struct("Outlet")
+            .field("context", &self.office.stream.key.id)
+            .field("held_bytes", &held)
+            .finish()
     }
 }

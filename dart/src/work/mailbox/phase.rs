@@ -1,9 +1,9 @@
 //! A mailbox phase from its entry to its end.
 //!
-//! The end is found by *waves*. A unit joins one when its body has returned and it has nothing left to do, and brings
-//! the batches that it has sent less those that it has handled. It does not count a batch whose sender had joined
-//! already. If the sum is 0, all that was sent before the wave was handled before it, so nothing could wake a unit
-//! after.
+//! The end is found by *waves*. A unit joins one when its body has returned and it has nothing left
+//! to do, and brings the batches that it has sent less those that it has handled. It does not count
+//! a batch whose sender had joined already. If the sum is 0, all that was sent before the wave was
+//! handled before it, so nothing could wake a unit after.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -26,7 +26,8 @@ use crate::transport::wire::codec::Buffer;
 
 impl Call<'_> {
     /// Collective: the untyped form of [`mailbox`](crate::mailbox). `handler` gets a batch of
-    /// [`records`](crate::records) at a time. The call's arguments must settle `record_size`, which is not 0.
+    /// [`records`](crate::records) at a time. The call's arguments must settle `record_size`, which
+    /// is not 0.
     #[doc(hidden)]
     pub fn mailbox<R>(
         &self,
@@ -41,8 +42,12 @@ impl Call<'_> {
         let handler = Mutex::new(handler);
         let handle: Handle<'_> = &|records, outlet| handler.lock()(records, outlet);
         let office = Office::open(&ctx.stream, turn, record_size);
-        let value = office.with_stand_in(handle, || office.run(|| body(Outlet::new(&office, 0, Some(handle)))));
-        office.end(handle).map(|()| value.expect("the body has not failed"))
+        let value = office.with_stand_in(handle, || {
+            office.run(|| body(Outlet::new(&office, 0, Some(handle))))
+        });
+        office
+            .end(handle)
+            .map(|()| value.expect("the body has not failed"))
     }
 }
 
@@ -53,7 +58,8 @@ impl Office<'_> {
         let failure = self.failure.lock().take();
         match failure {
             Some(Err(panic)) => {
-                // The panic hook may have recorded the message on another thread, so record it on this one too.
+                // The panic hook may have recorded the message on another thread, so record it on
+                // this one too.
                 panics::remember(&*panic);
                 std::panic::resume_unwind(panic)
             }
@@ -63,7 +69,9 @@ impl Office<'_> {
     }
 
     fn drain(&self, handle: Handle<'_>) -> Result<()> {
-        self.stream.check_not_ended().map_err(|error| self.place(error))?;
+        self.stream
+            .check_not_ended()
+            .map_err(|error| self.place(error))?;
         loop {
             self.work(handle);
             let creditor = self.traffic.lock().creditor();
@@ -78,30 +86,46 @@ impl Office<'_> {
         }
     }
 
-    /// Handles arrivals and posts leftover batches. Afterwards the unit is idle, unless batches wait for credit.
+    /// Handles arrivals and posts leftover batches. Afterwards the unit is idle, unless batches
+    /// wait for credit.
     fn work(&self, handle: Handle<'_>) {
         self.handle_arrivals(handle, usize::MAX);
         while self.post_returned(0) {
             self.handle_arrivals(handle, usize::MAX);
         }
         if self.has_lent_buffers() {
-            let text = "a mailer was leaked with its messages. Drop each before the closure that got it returns.";
+            let text = "a mailer was leaked with its messages. Drop each before the closure that \
+                        got it returns.";
             self.run(|| Err::<(), _>(self.place(error!(InvalidArgument, "{text}"))));
         }
     }
 
-    /// Joins the next wave, and returns its sum: the batches of the whole team that were sent but not yet handled.
+    /// Joins the next wave, and returns its sum: the batches of the whole team that were sent but
+    /// not yet handled.
     fn wave(&self, handle: Handle<'_>) -> Result<u64> {
         let (engine, balance) = (self.stream.engine(), self.traffic.lock().join_wave());
-        let mut sum = Reduction::in_any_order(Buffer::from_slice(bytes_of(&balance)), in_unit_order(u64::wrapping_add));
-        let header = Header { signature: 1, args: Args::Borrowed(&[]), work_tag: None, tag: Some(tag::WAVE) };
+        let mut sum = Reduction::in_any_order(
+            Buffer::from_slice(bytes_of(&balance)),
+            in_unit_order(u64::wrapping_add),
+        );
+        let header = Header {
+            signature: 1,
+            args: Args::Borrowed(&[]),
+            work_tag: None,
+            tag: Some(tag::WAVE),
+        };
         {
-            let (mut exchange, mut seen) = (pin!(self.stream.exchange(self.turn, header, Ok(()), &mut sum)), None);
+            let (mut exchange, mut seen) = (
+                pin!(self.stream.exchange(self.turn, header, Ok(()), &mut sum)),
+                None,
+            );
             engine.block_on(poll_fn(|cx| {
-                // Poll the exchange first. It registers the waker under the key that arriving batches wake too.
+                // Poll the exchange first. It registers the waker under the key that arriving
+                // batches wake too.
                 let outcome = exchange.as_mut().poll(cx);
                 let changes = Some(engine.wakers.changes());
-                if outcome.is_pending() && (std::mem::replace(&mut seen, changes) != changes || will_sleep(cx.waker()))
+                if outcome.is_pending()
+                    && (std::mem::replace(&mut seen, changes) != changes || will_sleep(cx.waker()))
                 {
                     self.work(handle);
                 }

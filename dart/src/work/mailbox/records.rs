@@ -1,4 +1,5 @@
-//! Records laid end to end. Where their sizes differ, each starts with its own, at seven bits a byte.
+//! Records laid end to end. Where their sizes differ, each starts with its own, at seven bits a
+//! byte.
 
 const MORE: u8 = 0x80;
 
@@ -23,7 +24,9 @@ pub fn take<'a>(batch: &mut &'a [u8], size: Option<usize>) -> Option<&'a [u8]> {
         Some(size) => size,
         None => {
             let digits = batch.split_off(..=batch.iter().position(|&digit| digit < MORE)?)?;
-            digits.iter().rfold(0, |len, &digit| len << 7 | usize::from(digit & !MORE))
+            digits
+                .iter()
+                .rfold(0, |len, &digit| len << 7 | usize::from(digit & !MORE))
         }
     };
     batch.split_off(..len)

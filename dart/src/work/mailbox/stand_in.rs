@@ -1,11 +1,12 @@
 //! A thread that handles arrivals while the body does not.
 //!
-//! A body that sends handles arrivals on the way. One that waits for something else, such as a pool whose threads are
-//! all blocked in another unit's sends, would leave them, and their senders would wait for credit for ever.
+//! A body that sends handles arrivals on the way. One that waits for something else, such as a pool
+//! whose threads are all blocked in another unit's sends, would leave them, and their senders would
+//! wait for credit for ever.
 //!
-//! A thread for every phase would cost more than a short phase does, and would fight a busy body for its core. So the
-//! stand-in starts only when the body has filled no batch for a whole tick of the engine, and leaves when the body is busy
-//! again.
+//! A thread for every phase would cost more than a short phase does, and would fight a busy body
+//! for its core. So the stand-in starts only when the body has filled no batch for a whole tick of
+//! the engine, and leaves when the body is busy again.
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -19,8 +20,8 @@ use crate::sync::{Acquire, Relaxed, Release};
 use crate::thread;
 use crate::work::new_thread;
 
-/// How many batches the body must fill before the first stand-in leaves. Each later one stays four times as long, so a
-/// body that sends and waits by turns loses only a few ticks.
+/// How many batches the body must fill before the first stand-in leaves. Each later one stays four
+/// times as long, so a body that sends and waits by turns loses only a few ticks.
 const FIRST_STAY: u64 = 64;
 
 struct StandIn<'a> {
@@ -56,7 +57,9 @@ impl Office<'_> {
             };
             // If the system refuses the thread, the next tick tries again.
             let ring = || {
-                if stand_in.is_needed() && scope.try_spawn(new_thread("dash-mailbox"), serve).is_err() {
+                if stand_in.is_needed()
+                    && scope.try_spawn(new_thread("dash-mailbox"), serve).is_err()
+                {
                     stand_in.is_on_duty.store(false, Release);
                 }
             };
@@ -68,7 +71,10 @@ impl Office<'_> {
 
 impl StandIn<'_> {
     fn idle_wait(&self) -> Wait<'_> {
-        Wait { reliance: Reliance::Idle, ..self.office.stream.wait(self.office.turn) }
+        Wait {
+            reliance: Reliance::Idle,
+            ..self.office.stream.wait(self.office.turn)
+        }
     }
 
     /// For each tick. If it returns true, the caller must start [`serve`](Self::serve).
@@ -82,10 +88,14 @@ impl StandIn<'_> {
         let stay = self.next_stay.load(Relaxed);
         self.next_stay.store(stay.saturating_mul(4), Relaxed);
         let start = office.full_batches.load(Relaxed);
-        let is_relieved = || self.body_has_returned.load(Acquire) || office.full_batches.load(Relaxed) - start >= stay;
+        let is_relieved = || {
+            self.body_has_returned.load(Acquire)
+                || office.full_batches.load(Relaxed) - start >= stay
+        };
         let work = || {
             office.handle_arrivals(handle, usize::MAX);
-            // Someone may wait for the handlers' answers. The body's own batches are its to send, as it waits for credit.
+            // Someone may wait for the handlers' answers. The body's own batches are its to send,
+            // as it waits for credit.
             while !is_relieved() && office.post_returned(1) {
                 office.handle_arrivals(handle, usize::MAX);
             }
@@ -94,8 +104,12 @@ impl StandIn<'_> {
         let engine = office.stream.engine();
         let mut watch = Watch::new(engine, self.idle_wait(), office.key(), None);
         let obstacle = |now| office.stream.data_obstacle(office.turn, now);
-        // After an error the phase cannot go on, as the body will find out, so no other stand-in follows.
-        if engine.wait_for(Manner::Patient, |waker| watch.poll(waker, work, obstacle)).is_ok() {
+        // After an error the phase cannot go on, as the body will find out, so no other stand-in
+        // follows.
+        if engine
+            .wait_for(Manner::Patient, |waker| watch.poll(waker, work, obstacle))
+            .is_ok()
+        {
             self.is_on_duty.store(false, Release);
         }
     }

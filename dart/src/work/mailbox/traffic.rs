@@ -1,14 +1,17 @@
 //! A unit's finished batches: those that wait for credit, and those that wait for the handler.
 //!
-//! A handler cannot wait for room, as two units might then wait for each other. So memory is bounded by holding
-//! *arrivals* back. Each batch has a *stage*, and each stage has its own credit. The body's batches have stage 0, and a
-//! relay adds one. A stage is *congested* if its backlog and those of all later stages are together over a limit.
+//! A handler cannot wait for room, as two units might then wait for each other. So memory is
+//! bounded by holding *arrivals* back. Each batch has a *stage*, and each stage has its own credit.
+//! The body's batches have stage 0, and a relay adds one. A stage is *congested* if its backlog and
+//! those of all later stages are together over a limit.
 //!
-//! - An arrival waits while a later stage is congested, which withholds its sender's credit. The job's latest stage
-//!   waits for nothing, so all drain.
-//! - A handler sends into the first even stage from 2 on that is not congested. So no stage's backlog grows far beyond
-//!   the limit, and a new stage opens only when messages cause more than they replace.
-//! - The latest stage is handled first. A widening cascade thus goes depth first, with at most one stage for each level.
+//! - An arrival waits while a later stage is congested, which withholds its sender's credit. The
+//!   job's latest stage waits for nothing, so all drain.
+//! - A handler sends into the first even stage from 2 on that is not congested. So no stage's
+//!   backlog grows far beyond the limit, and a new stage opens only when messages cause more than
+//!   they replace.
+//! - The latest stage is handled first. A widening cascade thus goes depth first, with at most one
+//!   stage for each level.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -30,7 +33,8 @@ struct Head {
     /// The batch's stage, or `FAILURE` if it holds an encoded error in place of records.
     stage: u32,
     relays: u32,
-    /// How many of the receiver's batches of that stage the sender has handled since it last said so.
+    /// How many of the receiver's batches of that stage the sender has handled since it last said
+    /// so.
     credit: u32,
 }
 
@@ -99,14 +103,21 @@ pub(super) struct Traffic {
     /// Some thread has taken an arrival, and not finished it.
     is_handling: bool,
     tally: Tally,
-    /// Once set, nothing more is sent or handled. Of several causes the lowest unit's stays, so that all report the
-    /// same.
+    /// Once set, nothing more is sent or handled. Of several causes the lowest unit's stays, so
+    /// that all report the same.
     pub cause: Option<Error>,
 }
 
 impl Traffic {
     pub fn new(turn: Turn, limits: Limits) -> Self {
-        Traffic { turn, limits, stages: Vec::new(), is_handling: false, tally: Tally::default(), cause: None }
+        Traffic {
+            turn,
+            limits,
+            stages: Vec::new(),
+            is_handling: false,
+            tally: Tally::default(),
+            cause: None,
+        }
     }
 
     fn stage(&mut self, stage: usize) -> &mut Stage {
@@ -120,8 +131,15 @@ impl Traffic {
         self.stage(stage).accounts.entry(peer).or_default()
     }
 
-    /// Empties `records` into one batch. If that must wait for credit, returns its place in the backlog.
-    pub fn post(&mut self, stream: &Stream, lane: Lane, stage: usize, records: &mut Vec<u8>) -> Option<Ticket> {
+    /// Empties `records` into one batch. If that must wait for credit, returns its place in the
+    /// backlog.
+    pub fn post(
+        &mut self,
+        stream: &Stream,
+        lane: Lane,
+        stage: usize,
+        records: &mut Vec<u8>,
+    ) -> Option<Ticket> {
         if self.cause.is_some() {
             records.clear();
             return None;
@@ -130,30 +148,56 @@ impl Traffic {
             self.send(stream, lane, stage, records);
             return None;
         }
-        let Stage { accounts, backlog_bytes, .. } = self.stage(stage);
+        let Stage {
+            accounts,
+            backlog_bytes,
+            ..
+        } = self.stage(stage);
         let account = accounts.entry(lane.peer).or_default();
         match account.backlog.back_mut() {
             // A flushed batch may hold one message, and would keep a whole buffer waiting for it.
-            Some((_, last)) if last.capacity() - last.len() >= records.len() => last.append(records),
+            Some((_, last)) if last.capacity() - last.len() >= records.len() => {
+                last.append(records)
+            }
             _ => {
                 *backlog_bytes += records.capacity();
                 account.backlog.push_back((lane, std::mem::take(records)));
             }
         }
-        Some(Ticket { peer: lane.peer, stage, number: account.departed + account.backlog.len() as u64 })
+        Some(Ticket {
+            peer: lane.peer,
+            stage,
+            number: account.departed + account.backlog.len() as u64,
+        })
     }
 
-    fn send(&mut self, stream: &Stream, Lane { peer, relays }: Lane, stage: usize, records: &mut Vec<u8>) {
+    fn send(
+        &mut self,
+        stream: &Stream,
+        Lane { peer, relays }: Lane,
+        stage: usize,
+        records: &mut Vec<u8>,
+    ) {
         let waves = self.tally.waves;
         self.tally.sent += 1;
         let account = self.account(stage, peer);
         account.uncredited += 1;
         if peer == stream.engine().site.me {
             let records = std::mem::take(records).into();
-            return self.stage(stage).inbox.push_back(Arrival { from: peer, waves, stage, relays, records });
+            return self.stage(stage).inbox.push_back(Arrival {
+                from: peer,
+                waves,
+                stage,
+                relays,
+                records,
+            });
         }
-        let head =
-            Head { waves, stage: stage as u32, relays: relays.into(), credit: std::mem::take(&mut account.owed) };
+        let head = Head {
+            waves,
+            stage: stage as u32,
+            relays: relays.into(),
+            credit: std::mem::take(&mut account.owed),
+        };
         stream.send_data(self.turn, tag::BATCH, peer, &[bytes_of(&head), records]);
         records.clear();
     }
@@ -162,36 +206,56 @@ impl Traffic {
         self.account(stage, peer).uncredited -= credit;
         for _ in 0..credit {
             let account = self.account(stage, peer);
-            let Some((lane, mut records)) = account.backlog.pop_front() else { break };
+            let Some((lane, mut records)) = account.backlog.pop_front() else {
+                break;
+            };
             account.departed += 1;
             self.stage(stage).backlog_bytes -= records.capacity();
             self.send(stream, lane, stage, &mut records);
         }
     }
 
-    pub fn has_left(&self, Ticket { peer, stage, number }: Ticket) -> bool {
+    pub fn has_left(
+        &self,
+        Ticket {
+            peer,
+            stage,
+            number,
+        }: Ticket,
+    ) -> bool {
         self.cause.is_some() || self.stages[stage].accounts[&peer].departed >= number
     }
 
     /// A peer whose credit some batch waits for.
     pub fn creditor(&self) -> Option<usize> {
         let accounts = self.stages.iter().flat_map(|stage| &stage.accounts);
-        accounts.filter(|(_, account)| !account.backlog.is_empty()).map(|(&peer, _)| peer).min()
+        accounts
+            .filter(|(_, account)| !account.backlog.is_empty())
+            .map(|(&peer, _)| peer)
+            .min()
     }
 
     /// Takes in what the engine has delivered.
     pub fn collect(&mut self, stream: &Stream) -> Result<()> {
         let mut parcels = stream.engine().parcels.lock();
-        let [credits, batches] =
-            [tag::CREDIT, tag::BATCH].map(|tag| std::mem::take(parcels.open(stream.data_key(self.turn, tag))));
+        let [credits, batches] = [tag::CREDIT, tag::BATCH]
+            .map(|tag| std::mem::take(parcels.open(stream.data_key(self.turn, tag))));
         drop(parcels);
         for (from, credit) in credits {
-            let [stage, credit]: [u32; 2] = try_pod_read_unaligned(&credit).map_err(|_| damaged())?;
+            let [stage, credit]: [u32; 2] =
+                try_pod_read_unaligned(&credit).map_err(|_| damaged())?;
             self.take_credit(stream, stage as usize, from, credit);
         }
         for (from, mut records) in batches {
-            let (head, rest) = records.split_at_checked(size_of::<Head>()).ok_or_else(damaged)?;
-            let Head { waves, stage, relays, credit } = pod_read_unaligned(head);
+            let (head, rest) = records
+                .split_at_checked(size_of::<Head>())
+                .ok_or_else(damaged)?;
+            let Head {
+                waves,
+                stage,
+                relays,
+                credit,
+            } = pod_read_unaligned(head);
             records.keep_last(rest.len());
             if stage == FAILURE {
                 self.stop(decode(&records)?);
@@ -202,7 +266,13 @@ impl Traffic {
             }
             let stage = stage as usize;
             self.take_credit(stream, stage, from, credit);
-            self.stage(stage).inbox.push_back(Arrival { from, waves, stage, relays: relays != 0, records });
+            self.stage(stage).inbox.push_back(Arrival {
+                from,
+                waves,
+                stage,
+                relays: relays != 0,
+                records,
+            });
         }
         Ok(())
     }
@@ -217,19 +287,28 @@ impl Traffic {
         self.stages.iter().rposition(is_congested).unwrap_or(0)
     }
 
-    /// An arrival that may be handled now, and the stage for what its handler sends. No other is given out until it has
-    /// been [finished](Self::finish).
+    /// An arrival that may be handled now, and the stage for what its handler sends. No other is
+    /// given out until it has been [finished](Self::finish).
     pub fn next_arrival(&mut self) -> Option<(Arrival, usize)> {
         if self.is_handling {
             return None;
         }
         let congestion = self.congestion();
-        let arrival = self.stages[congestion..].iter_mut().rev().find_map(|stage| stage.inbox.pop_front())?;
+        let arrival = self.stages[congestion..]
+            .iter_mut()
+            .rev()
+            .find_map(|stage| stage.inbox.pop_front())?;
         self.is_handling = true;
         Some((arrival, (congestion + 1).next_multiple_of(2)))
     }
 
-    pub fn finish(&mut self, stream: &Stream, Arrival { from, waves, stage, .. }: Arrival) {
+    pub fn finish(
+        &mut self,
+        stream: &Stream,
+        Arrival {
+            from, waves, stage, ..
+        }: Arrival,
+    ) {
         self.is_handling = false;
         self.tally.note_handled(waves);
         if from == stream.engine().site.me {
@@ -240,14 +319,25 @@ impl Traffic {
         account.owed += 1;
         if account.owed >= half_window {
             let credit = [stage as u32, std::mem::take(&mut account.owed)];
-            let message = Message::Credit { digest: stream.digest, key: stream.data_key(self.turn, tag::CREDIT) };
-            stream.engine().outbox.send(from, &message, &[bytes_of(&credit)]);
+            let message = Message::Credit {
+                digest: stream.digest,
+                key: stream.data_key(self.turn, tag::CREDIT),
+            };
+            stream
+                .engine()
+                .outbox
+                .send(from, &message, &[bytes_of(&credit)]);
         }
     }
 
     /// Records a failure, and drops the batches that wait for credit or for the handler.
     pub fn stop(&mut self, cause: Error) {
-        self.cause = self.cause.take().into_iter().chain([cause]).min_by_key(Error::unit);
+        self.cause = self
+            .cause
+            .take()
+            .into_iter()
+            .chain([cause])
+            .min_by_key(Error::unit);
         for stage in &mut self.stages {
             stage.backlog_bytes = 0;
             for account in stage.accounts.values_mut() {
@@ -259,9 +349,14 @@ impl Traffic {
         }
     }
 
-    /// Stops all units. The news counts as a batch, so the phase cannot end before each has heard it.
+    /// Stops all units. The news counts as a batch, so the phase cannot end before each has heard
+    /// it.
     pub fn announce(&mut self, stream: &Stream, cause: Error) {
-        let head = Head { waves: self.tally.waves, stage: FAILURE, ..Head::zeroed() };
+        let head = Head {
+            waves: self.tally.waves,
+            stage: FAILURE,
+            ..Head::zeroed()
+        };
         let text = cause.encoded();
         for unit in stream.team.members().others() {
             stream.send_data(self.turn, tag::BATCH, unit, &[bytes_of(&head), &text]);
@@ -272,8 +367,18 @@ impl Traffic {
 
     /// Returns the batches sent, less those handled whose senders had not joined this wave.
     pub fn join_wave(&mut self) -> u64 {
-        let Tally { waves, sent, handled, handled_early } = self.tally;
-        self.tally = Tally { waves: waves.wrapping_add(1), sent, handled: handled + handled_early, handled_early: 0 };
+        let Tally {
+            waves,
+            sent,
+            handled,
+            handled_early,
+        } = self.tally;
+        self.tally = Tally {
+            waves: waves.wrapping_add(1),
+            sent,
+            handled: handled + handled_early,
+            handled_early: 0,
+        };
         sent.wrapping_sub(handled)
     }
 }

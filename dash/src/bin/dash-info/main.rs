@@ -1,4 +1,5 @@
-//! `dash-info [--sweep]`: what DASH finds when it starts under this launcher, and how fast its paths are.
+//! `dash-info [--sweep]`: what DASH finds when it starts under this launcher, and how fast its
+//! paths are.
 
 mod cliff;
 mod overview;
@@ -10,7 +11,8 @@ use std::process::ExitCode;
 
 const USAGE: &str = "usage: mpirun [FLAGS] dash-info [--sweep]
 
-Prints the MPI and its thread level, the nodes and cores, the path to each peer, and the limits and settings.
+Prints the MPI and its thread level, the nodes and cores, the path to each peer, and the limits \
+                     and settings.
   --sweep  also times transfers of 8 bytes to 4 MiB on each kind of path, and flags cliffs";
 
 fn main() -> dash::Result<ExitCode> {

@@ -9,5 +9,8 @@ pub fn bytes(count: u64) -> String {
 
 #[test]
 fn picks_the_largest_unit_that_fits() {
-    assert_eq!([0, 1023, 1024, 1536, 4 << 20].map(bytes), ["0 B", "1023 B", "1 KiB", "1.5 KiB", "4 MiB"]);
+    assert_eq!(
+        [0, 1023, 1024, 1536, 4 << 20].map(bytes),
+        ["0 B", "1023 B", "1 KiB", "1.5 KiB", "4 MiB"]
+    );
 }

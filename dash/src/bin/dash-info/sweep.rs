@@ -1,4 +1,5 @@
-//! Latency and bandwidth from unit 0 to one peer, size by size, in the manner of the OSU benchmarks.
+//! Latency and bandwidth from unit 0 to one peer, size by size, in the manner of the OSU
+//! benchmarks.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -13,7 +14,8 @@ use crate::sizes::bytes;
 const DOUBLINGS: std::ops::RangeInclusive<u32> = 0..=19;
 const LARGEST: usize = 1 << *DOUBLINGS.end();
 
-/// The gets in flight at once when measuring bandwidth, unless they would pass `WINDOW_WORDS` together.
+/// The gets in flight at once when measuring bandwidth, unless they would pass `WINDOW_WORDS`
+/// together.
 const WINDOW: usize = 64;
 const WINDOW_WORDS: usize = 4 * LARGEST;
 
@@ -30,41 +32,73 @@ pub fn peers(ctx: &Context) -> Result<Vec<usize>> {
 /// Collective; the lines are complete on unit 0.
 pub fn measure(ctx: &Context, peer: usize) -> Result<Vec<String>> {
     let team = ctx.team();
-    let mut array = Array::<u64>::with_local_len(ctx, ("sweep", peer), if team.unit() == peer { LARGEST } else { 0 })?;
-    let sizes: Vec<usize> = DOUBLINGS.map(|power| 1 << power).filter(|_| team.unit() == 0).collect();
+    let mut array = Array::<u64>::with_local_len(
+        ctx,
+        ("sweep", peer),
+        if team.unit() == peer { LARGEST } else { 0 },
+    )?;
+    let sizes: Vec<usize> = DOUBLINGS
+        .map(|power| 1 << power)
+        .filter(|_| team.unit() == 0)
+        .collect();
     let (sent, mut received): (Vec<u64>, _) = ((1..=LARGEST as u64).collect(), vec![0; LARGEST]);
 
-    let puts = array.share(ctx, |h| series(&sizes, |words| h.put_range(..words, &sent[..words])))?;
-    let gets =
-        array.read(ctx, |h| series(&sizes, |words| h.get_range_into(..words, black_box(&mut received[..words]))))?;
+    let puts = array.share(ctx, |h| {
+        series(&sizes, |words| h.put_range(..words, &sent[..words]))
+    })?;
+    let gets = array.read(ctx, |h| {
+        series(&sizes, |words| {
+            h.get_range_into(..words, black_box(&mut received[..words]))
+        })
+    })?;
     if team.unit() == 0 && received != sent {
-        return Err(Error::other(format!("unit {peer} returned other data than it was sent")));
+        return Err(Error::other(format!(
+            "unit {peer} returned other data than it was sent"
+        )));
     }
     let window = |words: usize| WINDOW.min(WINDOW_WORDS / words);
     let windows = array.read(ctx, |h| {
         series(&sizes, |words| {
-            let in_flight: Vec<Pending<_>> = (0..window(words)).map(|_| h.get_range_async(..words)).collect();
-            in_flight.into_iter().try_for_each(|get| get.wait().map(|words| drop(black_box(words))))
+            let in_flight: Vec<Pending<_>> = (0..window(words))
+                .map(|_| h.get_range_async(..words))
+                .collect();
+            in_flight
+                .into_iter()
+                .try_for_each(|get| get.wait().map(|words| drop(black_box(words))))
         })
     })?;
 
     let mut lines = vec![
-        format!("\nsweep from unit 0 to unit {peer}: {}", path_to(team, peer)),
-        format!("{:>10} {:>12} {:>12} {:>12}", "size", "get (us)", "put (us)", "get (MB/s)"),
+        format!(
+            "\nsweep from unit 0 to unit {peer}: {}",
+            path_to(team, peer)
+        ),
+        format!(
+            "{:>10} {:>12} {:>12} {:>12}",
+            "size", "get (us)", "put (us)", "get (MB/s)"
+        ),
     ];
     for (i, &words) in sizes.iter().enumerate() {
         let [get, put, all] = [&gets, &puts, &windows].map(|series| micros(series[i]));
-        // A few gets in flight usually win, but within a node their own buffers cost more than they gain.
+        // A few gets in flight usually win, but within a node their own buffers cost more than they
+        // gain.
         let bandwidth = (8 * words) as f64 / get.min(all / window(words) as f64);
-        lines.push(format!("{:>10} {get:>12.3} {put:>12.3} {bandwidth:>12.1}", bytes(8 * words as u64)));
+        lines.push(format!(
+            "{:>10} {get:>12.3} {put:>12.3} {bandwidth:>12.1}",
+            bytes(8 * words as u64)
+        ));
     }
     lines.extend(verdict(ctx, peer, [("get", &gets), ("put", &puts)]));
     Ok(lines)
 }
 
 fn verdict(ctx: &Context, peer: usize, curves: [(&str, &[Sample]); 2]) -> Vec<String> {
-    let (same_node, block_bytes) = (ctx.team().node_of(peer) == ctx.team().node_of(0), ctx.team().info().block_bytes);
-    let point = |sample: Sample| format!("{:.1} us at {}", micros(sample), bytes(sample.bytes as u64));
+    let (same_node, block_bytes) = (
+        ctx.team().node_of(peer) == ctx.team().node_of(0),
+        ctx.team().info().block_bytes,
+    );
+    let point =
+        |sample: Sample| format!("{:.1} us at {}", micros(sample), bytes(sample.bytes as u64));
     let mut lines = Vec::new();
     for (operation, curve) in curves {
         for cliff in cliff::find(curve) {
@@ -73,10 +107,19 @@ fn verdict(ctx: &Context, peer: usize, curves: [(&str, &[Sample]); 2]) -> Vec<St
                 point(cliff.before),
                 point(cliff.after)
             ));
-            lines.extend(cliff.causes(same_node, block_bytes).iter().map(|cause| format!("  - {cause}")));
+            lines.extend(
+                cliff
+                    .causes(same_node, block_bytes)
+                    .iter()
+                    .map(|cause| format!("  - {cause}")),
+            );
         }
     }
-    if lines.is_empty() { vec!["no cliff".into()] } else { lines }
+    if lines.is_empty() {
+        vec!["no cliff".into()]
+    } else {
+        lines
+    }
 }
 
 fn micros(sample: Sample) -> f64 {
@@ -84,7 +127,15 @@ fn micros(sample: Sample) -> f64 {
 }
 
 fn series(sizes: &[usize], mut transfer: impl FnMut(usize) -> Result<()>) -> Result<Vec<Sample>> {
-    sizes.iter().map(|&words| Ok(Sample { bytes: 8 * words, latency: latency(|| transfer(words))? })).collect()
+    sizes
+        .iter()
+        .map(|&words| {
+            Ok(Sample {
+                bytes: 8 * words,
+                latency: latency(|| transfer(words))?,
+            })
+        })
+        .collect()
 }
 
 /// The best of a few batches: whatever else runs on the machine can only add time.
@@ -95,7 +146,9 @@ fn latency(mut transfer: impl FnMut() -> Result<()>) -> Result<Duration> {
 
     let mut batch = |count: u32| {
         let start = Instant::now();
-        (0..count).try_for_each(|_| transfer()).map(|()| start.elapsed())
+        (0..count)
+            .try_for_each(|_| transfer())
+            .map(|()| start.elapsed())
     };
     let start = Instant::now();
     batch(1)?;

@@ -1,9 +1,12 @@
-//! Who may save to a directory. One job holds a lease on it, the *claim*, until the job ends. Each save takes a second
-//! lease, so that only one of the job's teams saves at a time. Only a team's unit 0 takes leases.
+//! Who may save to a directory. One job holds a lease on it, the *claim*, until the job ends. Each
+//! save takes a second lease, so that only one of the job's teams saves at a time. Only a team's
+//! unit 0 takes leases.
 //!
-//! A job that is suspended can lose its leases at any point, and wake up later. Three rules keep it harmless:
+//! A job that is suspended can lose its leases at any point, and wake up later. Three rules keep it
+//! harmless:
 //! - Its successor first removes its scratch directory, so it has nothing left to publish.
-//! - It removes only what it listed before it last found its leases intact, which cannot be the successor's.
+//! - It removes only what it listed before it last found its leases intact, which cannot be the
+//!   successor's.
 //! - It takes the claim back only if nobody has saved meanwhile.
 
 use std::collections::VecDeque;
@@ -23,7 +26,8 @@ const JOB_LEASE: &str = ".claim";
 const SAVE_LEASE: &str = ".saving";
 /// Each claim needs a thread to renew it, so a unit keeps only this many: those that it used last.
 const MAX_CLAIMS: usize = 32;
-/// In a job that survives deaths, how long a save waits for the lease of an earlier save, whose unit may be dying.
+/// In a job that survives deaths, how long a save waits for the lease of an earlier save, whose
+/// unit may be dying.
 const LONGEST_DEATH: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -52,7 +56,11 @@ impl Claims {
     fn keep(&self, path: &Path, lease: Option<&Arc<Lease>>, newest: Option<u64>) {
         let mut claims = self.lock();
         claims.retain(|other| other.path != path);
-        claims.push_back(Claim { path: path.to_owned(), lease: lease.cloned(), newest });
+        claims.push_back(Claim {
+            path: path.to_owned(),
+            lease: lease.cloned(),
+            newest,
+        });
         if claims.len() > MAX_CLAIMS {
             claims.pop_front();
         }
@@ -62,7 +70,8 @@ impl Claims {
 /// Claims `directory` for the job of `team`, unless it has done so.
 pub(super) fn claim(team: &Team, directory: &Directory) -> Result<Arc<Lease>> {
     let claims = team.unit_state::<Claims>();
-    let path = std::path::absolute(directory.0.join(JOB_LEASE)).map_err(cannot("write in", &directory.0))?;
+    let path = std::path::absolute(directory.0.join(JOB_LEASE))
+        .map_err(cannot("write in", &directory.0))?;
     let mut newest_when_lost = None;
     if let Some(Claim { lease, newest, .. }) = claims.find(&path) {
         if let Some(lease) = lease
@@ -71,7 +80,8 @@ pub(super) fn claim(team: &Team, directory: &Directory) -> Result<Arc<Lease>> {
             claims.keep(&path, Some(&lease), newest);
             return Ok(lease);
         }
-        // The directory was removed and made anew, or another job took over while this one was suspended.
+        // The directory was removed and made anew, or another job took over while this one was
+        // suspended.
         claims.keep(&path, None, newest);
         newest_when_lost = Some(newest);
     }
@@ -87,7 +97,10 @@ pub(super) fn claim(team: &Team, directory: &Directory) -> Result<Arc<Lease>> {
         newest_when_lost.get_or_insert(newest);
     };
     // Another team of this job may be saving.
-    for scratch in scratches.iter().filter(|scratch| !Scratch::is_of(team.job_id(), scratch)) {
+    for scratch in scratches
+        .iter()
+        .filter(|scratch| !Scratch::is_of(team.job_id(), scratch))
+    {
         let _ = directory.discard(scratch, team.job_id());
     }
     let newest = directory.newest()?;
@@ -122,8 +135,17 @@ impl<'a> Turn<'a> {
         let start = dart::thread::now();
         loop {
             match Lease::take(&path, fresh_token()).map_err(cannot("write in", &directory.0))? {
-                Some(save) => return Ok(Self { team, directory, job, save }),
-                None if team.info().survives_failures && dart::thread::now() - start < LONGEST_DEATH => {
+                Some(save) => {
+                    return Ok(Self {
+                        team,
+                        directory,
+                        job,
+                        save,
+                    });
+                }
+                None if team.info().survives_failures
+                    && dart::thread::now() - start < LONGEST_DEATH =>
+                {
                     dart::thread::sleep(Duration::from_millis(1));
                 }
                 None => return Err(of_another_team(&directory.0)),
@@ -144,20 +166,34 @@ impl<'a> Turn<'a> {
         Ok(scratch.token)
     }
 
-    /// Makes `scratch` the newest checkpoint and returns its number. Of the intact ones, `keep` stay.
-    pub fn publish(self, scratch: Scratch, manifest: &str, keep: usize, damaged: &[u64]) -> Result<u64> {
+    /// Makes `scratch` the newest checkpoint and returns its number. Of the intact ones, `keep`
+    /// stay.
+    pub fn publish(
+        self,
+        scratch: Scratch,
+        manifest: &str,
+        keep: usize,
+        damaged: &[u64],
+    ) -> Result<u64> {
         let job = self.confirm()?;
         let number = match self.directory.publish(scratch, manifest) {
-            Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) && self.directory.0.exists() => {
+            Err(error)
+                if error.io_kind() == Some(io::ErrorKind::NotFound)
+                    && self.directory.0.exists() =>
+            {
                 // Only a successor removes the scratch directory.
                 return Err(of_another_job(&self.directory.0));
             }
             published => published?,
         };
-        self.team.unit_state::<Claims>().keep(&self.job, Some(&job), Some(number));
+        self.team
+            .unit_state::<Claims>()
+            .keep(&self.job, Some(&job), Some(number));
         drop(job);
         if let Err(error) = self.prune(keep, damaged) {
-            notice(format_args!("checkpoint {number} is saved, but an old one remains: {error}"));
+            notice(format_args!(
+                "checkpoint {number} is saved, but an old one remains: {error}"
+            ));
         }
         Ok(number)
     }
@@ -171,10 +207,16 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    /// Fails if another job or team has taken a lease over, which can happen while this process is suspended.
+    /// Fails if another job or team has taken a lease over, which can happen while this process is
+    /// suspended.
     fn confirm(&self) -> Result<Arc<Lease>> {
-        let known = self.team.unit_state::<Claims>().find(&self.job).and_then(|claim| claim.lease);
-        // The units of a job share its lease, so its file may also be gone because another of them has let go.
+        let known = self
+            .team
+            .unit_state::<Claims>()
+            .find(&self.job)
+            .and_then(|claim| claim.lease);
+        // The units of a job share its lease, so its file may also be gone because another of them
+        // has let go.
         if let Some(lease) = known
             && !is_held(&lease)?
             && self.job.exists()
@@ -191,15 +233,18 @@ impl<'a> Turn<'a> {
 
 fn overtaken(directory: &Path) -> Error {
     let message = format!(
-        "this job has lost its claim on {directory:?}, and another has saved checkpoints there since. Start it again to \
-         resume from those, or save to another directory."
+        "this job has lost its claim on {directory:?}, and another has saved checkpoints there \
+         since. Start it again to resume from those, or save to another directory."
     );
     refused(io::ErrorKind::ResourceBusy, message)
 }
 
 fn of_another_job(directory: &Path) -> Error {
     let cure = "Give each job a directory of its own, or let the other end first.";
-    refused(io::ErrorKind::ResourceBusy, format!("another running job saves checkpoints in {directory:?}. {cure}"))
+    refused(
+        io::ErrorKind::ResourceBusy,
+        format!("another running job saves checkpoints in {directory:?}. {cure}"),
+    )
 }
 
 fn of_another_team(directory: &Path) -> Error {

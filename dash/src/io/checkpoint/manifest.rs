@@ -1,4 +1,5 @@
-//! The manifest: the text file that lists a checkpoint's contents. `docs/checkpoints.md` defines the format.
+//! The manifest: the text file that lists a checkpoint's contents. `docs/checkpoints.md` defines
+//! the format.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -26,7 +27,9 @@ pub(super) enum Unreadable {
 pub(super) fn is_valid_name(name: &str) -> bool {
     (1..=100).contains(&name.len())
         && !name.starts_with('.')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
 impl Manifest {
@@ -36,7 +39,11 @@ impl Manifest {
             let _ = writeln!(text, "array {name} {len} {crc:08x}");
         }
         for (name, value) in &self.values {
-            let _ = writeln!(text, "value {name} {}", value.replace('%', "%25").replace('\n', "%0A"));
+            let _ = writeln!(
+                text,
+                "value {name} {}",
+                value.replace('%', "%25").replace('\n', "%0A")
+            );
         }
         sealed(&text)
     }
@@ -48,26 +55,42 @@ impl Manifest {
             return Err(Unreadable::Damaged("fails its checksum"));
         }
         let mut lines = body.split_terminator('\n');
-        match lines.next().and_then(|line| line.strip_prefix("dash-checkpoint ")?.parse().ok()) {
+        match lines
+            .next()
+            .and_then(|line| line.strip_prefix("dash-checkpoint ")?.parse().ok())
+        {
             Some(FORMAT) => {}
             Some(other) => return Err(Unreadable::Format(other)),
             None => return Err(Unreadable::Damaged("is not a checkpoint's manifest")),
         }
         let mut manifest = Self::default();
-        lines.try_for_each(|line| manifest.add(line)).ok_or(Unreadable::Damaged("has a malformed line"))?;
+        lines
+            .try_for_each(|line| manifest.add(line))
+            .ok_or(Unreadable::Damaged("has a malformed line"))?;
         Ok(manifest)
     }
 
     fn add(&mut self, line: &str) -> Option<()> {
         let (keyword, rest) = line.split_once(' ')?;
-        let (name, rest) = rest.split_once(' ').filter(|(name, _)| is_valid_name(name))?;
+        let (name, rest) = rest
+            .split_once(' ')
+            .filter(|(name, _)| is_valid_name(name))?;
         let fresh = match keyword {
             "array" => {
                 let (len, crc) = rest.split_once(' ')?;
-                let seal = Seal { len: len.parse().ok()?, crc: u32::from_str_radix(crc, 16).ok()? };
+                let seal = Seal {
+                    len: len.parse().ok()?,
+                    crc: u32::from_str_radix(crc, 16).ok()?,
+                };
                 self.arrays.insert(name.to_owned(), seal).is_none()
             }
-            "value" => self.values.insert(name.to_owned(), rest.replace("%0A", "\n").replace("%25", "%")).is_none(),
+            "value" => self
+                .values
+                .insert(
+                    name.to_owned(),
+                    rest.replace("%0A", "\n").replace("%25", "%"),
+                )
+                .is_none(),
             _ => false,
         };
         fresh.then_some(())
@@ -85,8 +108,18 @@ mod tests {
     use super::*;
 
     fn manifest(value: &str) -> Manifest {
-        let arrays = [("grid".to_owned(), Seal { len: 928, crc: 0xbeef })].into();
-        Manifest { arrays, values: [("note".to_owned(), value.to_owned())].into() }
+        let arrays = [(
+            "grid".to_owned(),
+            Seal {
+                len: 928,
+                crc: 0xbeef,
+            },
+        )]
+        .into();
+        Manifest {
+            arrays,
+            values: [("note".to_owned(), value.to_owned())].into(),
+        }
     }
 
     proptest! {
@@ -102,18 +135,33 @@ mod tests {
         for bit in 0..8 * good.len() {
             let mut bad = good.clone();
             bad[bit / 8] ^= 1 << (bit % 8);
-            assert!(matches!(Manifest::decode(&bad), Err(Unreadable::Damaged(_))), "bit {bit}");
-            assert!(matches!(Manifest::decode(&good[..bit / 8]), Err(Unreadable::Damaged(_))), "cut {}", bit / 8);
+            assert!(
+                matches!(Manifest::decode(&bad), Err(Unreadable::Damaged(_))),
+                "bit {bit}"
+            );
+            assert!(
+                matches!(
+                    Manifest::decode(&good[..bit / 8]),
+                    Err(Unreadable::Damaged(_))
+                ),
+                "cut {}",
+                bit / 8
+            );
         }
     }
 
     #[test]
     fn a_later_format_is_not_damage() {
-        assert_eq!(Manifest::decode(sealed("dash-checkpoint 2\nnews\n").as_bytes()), Err(Unreadable::Format(2)));
+        assert_eq!(
+            Manifest::decode(sealed("dash-checkpoint 2\nnews\n").as_bytes()),
+            Err(Unreadable::Format(2))
+        );
     }
 
     #[test]
     fn a_name_cannot_leave_the_directory() {
-        assert!(Manifest::decode(sealed("dash-checkpoint 1\narray ../a 1 0\n").as_bytes()).is_err());
+        assert!(
+            Manifest::decode(sealed("dash-checkpoint 1\narray ../a 1 0\n").as_bytes()).is_err()
+        );
     }
 }

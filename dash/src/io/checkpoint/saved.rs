@@ -16,7 +16,8 @@ use crate::io::types::Storable;
 use crate::io::{agree, info::ArrayInfo, npy::Npy};
 use crate::{Coordinates, NArray};
 
-/// One checkpoint whose checksums have been verified, from [`Checkpoints::latest`](super::Checkpoints::latest).
+/// One checkpoint whose checksums have been verified, from
+/// [`Checkpoints::latest`](super::Checkpoints::latest).
 ///
 /// ```
 /// use dash::io::{Checkpoints, Snapshot};
@@ -58,7 +59,12 @@ impl<'a> Checkpoint<'a> {
     /// The value saved as `name`. Local.
     pub fn value<V: FromStr>(&self, name: &str) -> Result<V> {
         let text = self.part("value", &self.manifest.values, name)?;
-        let misfit = |_| malformed(&self.path, format!("has {name} = {text:?}, which is no {}", type_name::<V>()));
+        let misfit = |_| {
+            malformed(
+                &self.path,
+                format!("has {name} = {text:?}, which is no {}", type_name::<V>()),
+            )
+        };
         text.parse().map_err(misfit)
     }
 
@@ -81,7 +87,8 @@ impl<'a> Checkpoint<'a> {
         self.file(ctx, name)?.read(ctx, id)
     }
 
-    /// Restores the array saved as `name` into one of its shape and type, on any team and distribution. Collective.
+    /// Restores the array saved as `name` into one of its shape and type, on any team and
+    /// distribution. Collective.
     #[track_caller]
     pub fn read_into<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
@@ -93,7 +100,8 @@ impl<'a> Checkpoint<'a> {
         self.file(ctx, name)?.read_into(ctx, array)
     }
 
-    /// As [`Self::read_into`], for a view, a padded array or a list. A list takes the saved length. Collective.
+    /// As [`Self::read_into`], for a view, a padded array or a list. A list takes the saved length.
+    /// Collective.
     #[track_caller]
     pub fn read_into_range(
         &self,
@@ -108,13 +116,27 @@ impl<'a> Checkpoint<'a> {
     #[track_caller]
     fn file(&self, ctx: &Context, name: &str) -> Result<Npy<'a>> {
         let path = format!("{:?}", self.path);
-        let args = [agree::arg("checkpoint", &path), agree::arg("name of the array", &name)];
-        Call::new("Checkpoint::read", &args).check(ctx, self.part("array", &self.manifest.arrays, name).map(drop))?;
-        Ok(Npy::paced(array_file(&self.path, name), self.pacing.clone()))
+        let args = [
+            agree::arg("checkpoint", &path),
+            agree::arg("name of the array", &name),
+        ];
+        Call::new("Checkpoint::read", &args).check(
+            ctx,
+            self.part("array", &self.manifest.arrays, name).map(drop),
+        )?;
+        Ok(Npy::paced(
+            array_file(&self.path, name),
+            self.pacing.clone(),
+        ))
     }
 
     fn part<'p, P>(&self, kind: &str, parts: &'p BTreeMap<String, P>, name: &str) -> Result<&'p P> {
-        let missing = || malformed(&self.path, format!("has no {kind} {name:?}; its {kind}s are {:?}", parts.keys()));
+        let missing = || {
+            malformed(
+                &self.path,
+                format!("has no {kind} {name:?}; its {kind}s are {:?}", parts.keys()),
+            )
+        };
         parts.get(name).ok_or_else(missing)
     }
 }

@@ -11,15 +11,20 @@ use crate::io::elements::Elements;
 use crate::io::types::Storable;
 use crate::{Coordinates, NArray};
 
-/// The named arrays and values of one checkpoint, for [`Checkpoints::save`](super::Checkpoints::save).
+/// The named arrays and values of one checkpoint, for
+/// [`Checkpoints::save`](super::Checkpoints::save).
 ///
-/// It borrows the arrays and copies nothing. A name has up to 100 ASCII letters, digits, `_`, `-` and `.`, and does
-/// not start with a dot. All units must list the same arrays in the same order, and the same values.
+/// It borrows the arrays and copies nothing. A name has up to 100 ASCII letters, digits, `_`, `-`
+/// and `.`, and does not start with a dot. All units must list the same arrays in the same order,
+/// and the same values.
 ///
 /// ```
 /// # dash::run_in_process(1, |ctx| {
 /// let grid = dash::Matrix::<f64>::new(ctx.team(), "grid", [8, 8])?;
-/// let snapshot = dash::io::Snapshot::new().array("grid", &grid).value("step", 12).value("time", 0.25);
+/// let snapshot = dash::io::Snapshot::new()
+///     .array("grid", &grid)
+///     .value("step", 12)
+///     .value("time", 0.25);
 /// # Ok(()) })?;
 /// # dash::Result::Ok(())
 /// ```
@@ -46,7 +51,11 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Adds a view, a padded array or a list. It is saved as an array of its shape. Local.
-    pub fn range(mut self, name: impl Into<String>, range: &'a impl GlobalRange<Item: Storable>) -> Self {
+    pub fn range(
+        mut self,
+        name: impl Into<String>,
+        range: &'a impl GlobalRange<Item: Storable>,
+    ) -> Self {
         self.arrays.push((name.into(), Elements::of(range)));
         self
     }
@@ -63,38 +72,69 @@ impl<'a> Snapshot<'a> {
 
     /// Equal on units that mean the same snapshot.
     pub(super) fn fingerprint(&self) -> u64 {
-        let arrays: Vec<_> = self.arrays.iter().map(|(name, array)| (name, array.fingerprint())).collect();
+        let arrays: Vec<_> = self
+            .arrays
+            .iter()
+            .map(|(name, array)| (name, array.fingerprint()))
+            .collect();
         dart::fingerprint(&(arrays, self.values()))
     }
 
     pub(super) fn check(&self, ctx: &Context) -> Result<()> {
         let refuse = |message: String| Err(Error::new(ErrorKind::InvalidArgument, message));
         let mut seen = BTreeSet::new();
-        for name in self.arrays.iter().map(|(name, _)| name).chain(self.values.iter().map(|(name, _)| name)) {
+        for name in self
+            .arrays
+            .iter()
+            .map(|(name, _)| name)
+            .chain(self.values.iter().map(|(name, _)| name))
+        {
             if !is_valid_name(name) {
                 return refuse(format!(
-                    "{name:?} cannot name a part of a checkpoint. Use 1 to 100 ASCII letters, digits, '_', '-' and \
-                     '.', with no dot in front."
+                    "{name:?} cannot name a part of a checkpoint. Use 1 to 100 ASCII letters, \
+                     digits, '_', '-' and '.', with no dot in front."
                 ));
             }
             if !seen.insert(name) {
-                return refuse(format!("the snapshot has two parts named {name:?}. Rename one."));
+                return refuse(format!(
+                    "the snapshot has two parts named {name:?}. Rename one."
+                ));
             }
         }
         // An upper bound: escaping at most triples a value, and no line needs 200 bytes besides.
-        let bytes = 200 * (seen.len() + 1) + self.values.iter().map(|(_, text)| 3 * text.len()).sum::<usize>();
+        let bytes = 200 * (seen.len() + 1)
+            + self
+                .values
+                .iter()
+                .map(|(_, text)| 3 * text.len())
+                .sum::<usize>();
         if bytes > manifest::MAX_BYTES {
-            return refuse("the snapshot has too many parts or too long values. Keep bulk data in arrays.".into());
+            return refuse(
+                "the snapshot has too many parts or too long values. Keep bulk data in arrays."
+                    .into(),
+            );
         }
-        self.arrays.iter().try_for_each(|(_, array)| array.check(ctx))
+        self.arrays
+            .iter()
+            .try_for_each(|(_, array)| array.check(ctx))
     }
 }
 
 impl Display for Snapshot<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let arrays = self.arrays.iter().map(|(name, array)| format!("{name} = {array}"));
-        let values = self.values.iter().map(|(name, text)| format!("{name} = {text:.40}"));
-        write!(f, "{{{}}}", arrays.chain(values).collect::<Vec<_>>().join(", "))
+        let arrays = self
+            .arrays
+            .iter()
+            .map(|(name, array)| format!("{name} = {array}"));
+        let values = self
+            .values
+            .iter()
+            .map(|(name, text)| format!("{name} = {text:.40}"));
+        write!(
+            f,
+            "{{{}}}",
+            arrays.chain(values).collect::<Vec<_>>().join(", ")
+        )
     }
 }
 

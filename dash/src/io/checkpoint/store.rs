@@ -21,9 +21,11 @@ use crate::io::{agree, background, same_file};
 /// How often `latest` starts again because another job has changed the series meanwhile.
 const MAX_RESTARTS: usize = 20;
 
-/// A series of checkpoints in one directory. One job may save to it, and any number may restore from it.
+/// A series of checkpoints in one directory. One job may save to it, and any number may restore
+/// from it.
 ///
-/// Whenever a process is killed or the power fails, the last checkpoint whose `save` returned can still be restored.
+/// Whenever a process is killed or the power fails, the last checkpoint whose `save` returned can
+/// still be restored.
 ///
 /// ```
 /// use dash::io::{Checkpoints, Snapshot};
@@ -38,7 +40,10 @@ const MAX_RESTARTS: usize = 20;
 ///     }
 ///     for step in done + 1..=total {
 ///         counts.local_mut().iter_mut().for_each(|count| *count += 1);
-///         store.save(ctx, Snapshot::new().array("counts", &counts).value("step", step))?;
+///         store.save(
+///             ctx,
+///             Snapshot::new().array("counts", &counts).value("step", step),
+///         )?;
 ///     }
 ///     Ok((done, dash::sum(ctx, &counts)?))
 /// };
@@ -52,18 +57,26 @@ pub struct Checkpoints<'a> {
     directory: Directory,
     keep: usize,
     pacing: Pacing<'a>,
-    /// The numbers of the checkpoints that `latest` found damaged. Pruning must not keep them in place of intact ones.
+    /// The numbers of the checkpoints that `latest` found damaged. Pruning must not keep them in
+    /// place of intact ones.
     damaged: Mutex<Vec<u64>>,
 }
 
 impl<'a> Checkpoints<'a> {
-    /// The series in `directory`, which all units must spell alike. The first `save` creates it. Local.
+    /// The series in `directory`, which all units must spell alike. The first `save` creates it.
+    /// Local.
     pub fn new(directory: impl AsRef<Path>) -> Self {
         let directory = Directory(directory.as_ref().to_owned());
-        Self { directory, keep: 2, pacing: Pacing::default(), damaged: Mutex::default() }
+        Self {
+            directory,
+            keep: 2,
+            pacing: Pacing::default(),
+            damaged: Mutex::default(),
+        }
     }
 
-    /// How many checkpoints `save` leaves: 2 by default, and at least 1. All units must choose the same. Local.
+    /// How many checkpoints `save` leaves: 2 by default, and at least 1. All units must choose the
+    /// same. Local.
     pub fn keep(mut self, count: usize) -> Self {
         self.keep = count;
         self
@@ -71,10 +84,12 @@ impl<'a> Checkpoints<'a> {
 
     pacing_options!('a);
 
-    /// Makes the directory and reserves it for this job until its `run` ends, as the first `save` does. Collective.
+    /// Makes the directory and reserves it for this job until its `run` ends, as the first `save`
+    /// does. Collective.
     ///
-    /// Call it before [`latest`](Self::latest), so that a job that was started twice is refused before it resumes the
-    /// other's state. The error's `io_kind` is then `ResourceBusy`. The claim of a killed job lapses.
+    /// Call it before [`latest`](Self::latest), so that a job that was started twice is refused
+    /// before it resumes the other's state. The error's `io_kind` is then `ResourceBusy`. The claim
+    /// of a killed job lapses.
     ///
     /// ```
     /// use dash::io::Checkpoints;
@@ -90,17 +105,27 @@ impl<'a> Checkpoints<'a> {
     #[track_caller]
     pub fn claim(&self, ctx: &Context) -> Result<()> {
         let name = self.name();
-        agree::begin(ctx, &Call::new("Checkpoints::claim", &[agree::arg("directory", &name)]), Ok(()), || {
-            let take = || self.directory.create().and_then(|()| claim::claim(ctx.team(), &self.directory));
-            agree::first(ctx, || take().map(|_| 0))?;
-            same_file::prove(ctx, &self.directory.0.join(MANIFEST))
-        })
+        agree::begin(
+            ctx,
+            &Call::new("Checkpoints::claim", &[agree::arg("directory", &name)]),
+            Ok(()),
+            || {
+                let take = || {
+                    self.directory
+                        .create()
+                        .and_then(|()| claim::claim(ctx.team(), &self.directory))
+                };
+                agree::first(ctx, || take().map(|_| 0))?;
+                same_file::prove(ctx, &self.directory.0.join(MANIFEST))
+            },
+        )
     }
 
-    /// Adds a checkpoint, removes the oldest beyond [`keep`](Self::keep), and returns the new one's number.
-    /// Collective. On return it is on the disk.
+    /// Adds a checkpoint, removes the oldest beyond [`keep`](Self::keep), and returns the new one's
+    /// number. Collective. On return it is on the disk.
     ///
-    /// It is refused if another job has [claimed](Self::claim) the directory, or another team is saving to it.
+    /// It is refused if another job has [claimed](Self::claim) the directory, or another team is
+    /// saving to it.
     #[track_caller]
     pub fn save(&self, ctx: &Context, snapshot: Snapshot<'_>) -> Result<u64> {
         let leads = ctx.team().unit() == 0;
@@ -112,7 +137,10 @@ impl<'a> Checkpoints<'a> {
                 let taken = Turn::take(ctx.team(), &self.directory)?;
                 taken.begin().inspect(|_| turn = Some(taken))
             })?;
-            let scratch = Scratch { job: ctx.team().job_id(), token };
+            let scratch = Scratch {
+                job: ctx.team().job_id(),
+                token,
+            };
             let path = self.directory.scratch(scratch);
             let published = self.write(ctx, &path, &snapshot).and_then(|manifest| {
                 agree::first(ctx, || {
@@ -139,50 +167,78 @@ impl<'a> Checkpoints<'a> {
         ready: Result<()>,
         steps: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let (name, contents) = (self.name(), Arg::shown("snapshot", snapshot.fingerprint(), snapshot));
+        let (name, contents) = (
+            self.name(),
+            Arg::shown("snapshot", snapshot.fingerprint(), snapshot),
+        );
         let keep = Arg::number("number to keep", self.keep as u64);
-        let args = [agree::arg("directory", &name), contents, keep, self.pacing.arg()];
+        let args = [
+            agree::arg("directory", &name),
+            contents,
+            keep,
+            self.pacing.arg(),
+        ];
         let usable = match self.keep {
-            0 => {
-                Err(Error::new(ErrorKind::InvalidArgument, "`keep(0)` would delete every checkpoint. Keep 1 or more."))
-            }
+            0 => Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "`keep(0)` would delete every checkpoint. Keep 1 or more.",
+            )),
             _ => snapshot.check(ctx),
         };
-        agree::begin(ctx, &Call::new("Checkpoints::save", &args), ready.and(usable), steps)
+        agree::begin(
+            ctx,
+            &Call::new("Checkpoints::save", &args),
+            ready.and(usable),
+            steps,
+        )
     }
 
     /// The newest checkpoint that is intact, or `None` if none was ever saved. Collective.
     ///
     /// It reads every byte to verify it. Newer ones that are damaged are reported on stderr and in
-    /// [`Checkpoint::skipped`]. If all are damaged it is an error, so that a job never silently starts afresh.
-    /// A checkpoint that some unit cannot read is an `Io` error too, and no older one is tried.
+    /// [`Checkpoint::skipped`]. If all are damaged it is an error, so that a job never silently
+    /// starts afresh. A checkpoint that some unit cannot read is an `Io` error too, and no older
+    /// one is tried.
     #[track_caller]
     pub fn latest(&self, ctx: &Context) -> Result<Option<Checkpoint<'a>>> {
         let name = self.name();
         let args = [agree::arg("directory", &name), self.pacing.arg()];
-        agree::begin(ctx, &Call::new("Checkpoints::latest", &args), Ok(()), || {
-            let mut numbers = self.list(ctx)?;
-            for _ in 0..MAX_RESTARTS {
-                match self.newest_intact(ctx, &numbers) {
-                    // A job that is saving here may have removed the checkpoint in favour of a newer one.
-                    Err(error) if error.kind() == ErrorKind::Io => match self.list(ctx)? {
-                        now if now == numbers || now.is_empty() => return Err(error),
-                        now => numbers = now,
-                    },
-                    outcome => return outcome,
+        agree::begin(
+            ctx,
+            &Call::new("Checkpoints::latest", &args),
+            Ok(()),
+            || {
+                let mut numbers = self.list(ctx)?;
+                for _ in 0..MAX_RESTARTS {
+                    match self.newest_intact(ctx, &numbers) {
+                        // A job that is saving here may have removed the checkpoint in favour of a
+                        // newer one.
+                        Err(error) if error.kind() == ErrorKind::Io => match self.list(ctx)? {
+                            now if now == numbers || now.is_empty() => return Err(error),
+                            now => numbers = now,
+                        },
+                        outcome => return outcome,
+                    }
                 }
-            }
-            self.newest_intact(ctx, &numbers)
-        })
+                self.newest_intact(ctx, &numbers)
+            },
+        )
     }
 
     /// The checkpoint numbers that any unit sees, newest first. A union, so that a stale listing on
     /// one host hides none.
     #[track_caller]
     fn list(&self, ctx: &Context) -> Result<Vec<u64>> {
-        Call::new("checkpoint list", &[]).reduce_vec(ctx, self.directory.numbers(), |lower, upper| {
-            BTreeSet::from_iter(lower.into_iter().chain(upper)).into_iter().rev().collect()
-        })
+        Call::new("checkpoint list", &[]).reduce_vec(
+            ctx,
+            self.directory.numbers(),
+            |lower, upper| {
+                BTreeSet::from_iter(lower.into_iter().chain(upper))
+                    .into_iter()
+                    .rev()
+                    .collect()
+            },
+        )
     }
 
     #[track_caller]
@@ -193,9 +249,17 @@ impl<'a> Checkpoints<'a> {
             match verify(ctx, &path, &self.pacing)? {
                 Verdict::Intact(manifest) => {
                     for damage in skipped.iter().filter(|_| ctx.team().unit() == 0) {
-                        notice(format_args!("using checkpoint {number}, since a newer one is damaged: {damage}"));
+                        notice(format_args!(
+                            "using checkpoint {number}, since a newer one is damaged: {damage}"
+                        ));
                     }
-                    return Ok(Some(Checkpoint { number, path, manifest, skipped, pacing: self.pacing.clone() }));
+                    return Ok(Some(Checkpoint {
+                        number,
+                        path,
+                        manifest,
+                        skipped,
+                        pacing: self.pacing.clone(),
+                    }));
                 }
                 Verdict::Damaged(damage) => {
                     self.damaged().push(number);
@@ -203,8 +267,13 @@ impl<'a> Checkpoints<'a> {
                 }
             }
         }
-        let Some(newest) = skipped.first() else { return Ok(None) };
-        let (name, cure) = (self.name(), "Restore the directory from a backup, or remove it to start afresh.");
+        let Some(newest) = skipped.first() else {
+            return Ok(None);
+        };
+        let (name, cure) = (
+            self.name(),
+            "Restore the directory from a backup, or remove it to start afresh.",
+        );
         Err(Error::new(
             ErrorKind::Format,
             format!("every checkpoint in {name} is damaged. The newest: {newest} {cure}"),
@@ -213,12 +282,28 @@ impl<'a> Checkpoints<'a> {
 
     fn write(&self, ctx: &Context, scratch: &Path, snapshot: &Snapshot<'_>) -> Result<Manifest> {
         same_file::check_witness(ctx, scratch, &self.directory.0)?;
-        let mut meter = self.pacing.meter(snapshot.arrays.iter().map(|(_, array)| array.stored_bytes()).sum());
-        let mut manifest = Manifest { values: snapshot.values(), ..Manifest::default() };
+        let mut meter = self.pacing.meter(
+            snapshot
+                .arrays
+                .iter()
+                .map(|(_, array)| array.stored_bytes())
+                .sum(),
+        );
+        let mut manifest = Manifest {
+            values: snapshot.values(),
+            ..Manifest::default()
+        };
         for (name, array) in &snapshot.arrays {
             let path = array_file(scratch, name);
             let make = || File::create_new(&path).map_err(cannot("write", &path));
-            let seal = create(ctx, (&path, &path), make, array, Assurance::Sealed, &mut meter)?;
+            let seal = create(
+                ctx,
+                (&path, &path),
+                make,
+                array,
+                Assurance::Sealed,
+                &mut meter,
+            )?;
             manifest.arrays.insert(name.clone(), seal);
         }
         Ok(manifest)

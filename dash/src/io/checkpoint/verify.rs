@@ -1,7 +1,8 @@
 //! Checking a whole checkpoint before any of it is used, so that a damaged one touches no array.
 //!
-//! Falling back to an older checkpoint discards work, so only a flaw that every unit sees is damage. A unit that
-//! cannot read, or that sees something else than the others, makes the call fail.
+//! Falling back to an older checkpoint discards work, so only a flaw that every unit sees is
+//! damage. A unit that cannot read, or that sees something else than the others, makes the call
+//! fail.
 
 use std::fs;
 use std::io::{self, Read};
@@ -24,7 +25,8 @@ pub(super) enum Verdict<T> {
     Damaged(Error),
 }
 
-/// Judges the checkpoint at `path`. An error means that no older one should be tried either. Collective.
+/// Judges the checkpoint at `path`. An error means that no older one should be tried either.
+/// Collective.
 #[track_caller]
 pub(super) fn verify(ctx: &Context, path: &Path, pacing: &Pacing) -> Result<Verdict<Manifest>> {
     let file = path.join(MANIFEST);
@@ -34,11 +36,22 @@ pub(super) fn verify(ctx: &Context, path: &Path, pacing: &Pacing) -> Result<Verd
     };
     same_file::compare(ctx, &file, &manifest)?;
     // Falling back would silently discard a later release's work.
-    let manifest = manifest
-        .map_err(|format| malformed(path, format!("is in checkpoint format {format}. Use a later release of DASH")))?;
-    let mut meter = pacing.meter(manifest.arrays.values().fold(0, |total, seal| seal.len.saturating_add(total)));
+    let manifest = manifest.map_err(|format| {
+        malformed(
+            path,
+            format!("is in checkpoint format {format}. Use a later release of DASH"),
+        )
+    })?;
+    let mut meter = pacing.meter(
+        manifest
+            .arrays
+            .values()
+            .fold(0, |total, seal| seal.len.saturating_add(total)),
+    );
     for (name, &seal) in &manifest.arrays {
-        if let Verdict::Damaged(damage) = check_file(ctx, &array_file(path, name), seal, &mut meter)? {
+        if let Verdict::Damaged(damage) =
+            check_file(ctx, &array_file(path, name), seal, &mut meter)?
+        {
             return Ok(Verdict::Damaged(damage));
         }
     }
@@ -56,18 +69,22 @@ fn judge<T>(ctx: &Context, path: &Path, found: Result<T>) -> Result<Verdict<T>> 
     match Call::new("checkpoint verdict", &[]).reduce(ctx, flawed, |a: usize, b| a + b)? {
         0 => found.map(Verdict::Intact),
         all if all == ctx.team().size() => match agree::all(ctx, found) {
-            Err(damage) if matches!(damage.kind(), ErrorKind::Io | ErrorKind::Format) => Ok(Verdict::Damaged(damage)),
+            Err(damage) if matches!(damage.kind(), ErrorKind::Io | ErrorKind::Format) => {
+                Ok(Verdict::Damaged(damage))
+            }
             outcome => outcome.map(Verdict::Intact),
         },
         _ => agree::all(ctx, found.map_err(|flaw| seen_by_some(&flaw))).map(Verdict::Intact),
     }
 }
 
-/// Whether `error` shows that the file at `path` is damaged or gone, and not just that this unit cannot access it.
+/// Whether `error` shows that the file at `path` is damaged or gone, and not just that this unit
+/// cannot access it.
 fn is_flaw(error: &Error, path: &Path) -> bool {
     let is_unlisted = || {
-        fs::read_dir(directory_of(path))
-            .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(|entry| entry.path() != path)))
+        fs::read_dir(directory_of(path)).is_ok_and(|mut entries| {
+            entries.all(|entry| entry.is_ok_and(|entry| entry.path() != path))
+        })
     };
     match error.io_kind() {
         Some(io::ErrorKind::NotFound) => is_unlisted(),
@@ -77,14 +94,23 @@ fn is_flaw(error: &Error, path: &Path) -> bool {
 }
 
 fn seen_by_some(flaw: &Error) -> Error {
-    let message = format!("{flaw} Other units see it differently, so check this unit's access to the file system.");
-    refused(flaw.io_kind().unwrap_or(io::ErrorKind::InvalidData), message)
+    let message = format!(
+        "{flaw} Other units see it differently, so check this unit's access to the file system."
+    );
+    refused(
+        flaw.io_kind().unwrap_or(io::ErrorKind::InvalidData),
+        message,
+    )
 }
 
 /// The manifest, or the number of its unknown format.
 fn read_manifest(path: &Path) -> Result<std::result::Result<Manifest, u32>> {
     let mut bytes = Vec::new();
-    raw::open(path)?.0.take(manifest::MAX_BYTES as u64).read_to_end(&mut bytes).map_err(cannot("read", path))?;
+    raw::open(path)?
+        .0
+        .take(manifest::MAX_BYTES as u64)
+        .read_to_end(&mut bytes)
+        .map_err(cannot("read", path))?;
     match Manifest::decode(&bytes) {
         Ok(manifest) => Ok(Ok(manifest)),
         Err(Unreadable::Format(format)) => Ok(Err(format)),
@@ -96,7 +122,10 @@ fn read_manifest(path: &Path) -> Result<std::result::Result<Manifest, u32>> {
 fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Result<Verdict<()>> {
     let opened = raw::open(path).and_then(|(file, len)| match len == seal.len {
         true => Ok(file),
-        false => Err(malformed(path, format!("has {len} bytes, but was saved with {}", seal.len))),
+        false => Err(malformed(
+            path,
+            format!("has {len} bytes, but was saved with {}", seal.len),
+        )),
     });
     let file = match judge(ctx, path, opened)? {
         Verdict::Intact(file) => file,
@@ -108,8 +137,8 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
     if crc == seal.crc {
         return Ok(Verdict::Intact(()));
     }
-    // Only one unit read each byte, so its host may be at fault. Each unit rereads the share of the unit half the team
-    // away, which is likely on another host.
+    // Only one unit read each byte, so its host may be at fault. Each unit rereads the share of the
+    // unit half the team away, which is likely on another host.
     let other = (unit + units / 2) % units;
     let again = checksum::of_share(
         ctx,
@@ -122,9 +151,16 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
         Ok(())
     } else {
         let cure = "Check both units' access to the file system.";
-        let message = format!("{path:?} reads differently on unit {unit} and on unit {other}. {cure}");
+        let message =
+            format!("{path:?} reads differently on unit {unit} and on unit {other}. {cure}");
         Err(refused(io::ErrorKind::InvalidData, message))
     };
     agree::all(ctx, agreed)?;
-    Ok(Verdict::Damaged(malformed(path, format!("has checksum {crc:08x}, but was saved with {:08x}", seal.crc))))
+    Ok(Verdict::Damaged(malformed(
+        path,
+        format!(
+            "has checksum {crc:08x}, but was saved with {:08x}",
+            seal.crc
+        ),
+    )))
 }

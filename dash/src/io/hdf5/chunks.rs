@@ -1,5 +1,5 @@
-//! Writing a chunked dataset. All units cut and compress chunks. Only the HDF5 library can place them in the file, so
-//! unit 0 stores them.
+//! Writing a chunked dataset. All units cut and compress chunks. Only the HDF5 library can place
+//! them in the file, so unit 0 stores them.
 
 use std::io::Write;
 
@@ -34,7 +34,12 @@ pub(super) fn write(
     meter: &mut Meter,
 ) -> Result<()> {
     let (team, share, conversion) = (ctx.team(), elements.share(), elements.conversion()?);
-    let budget = share.survey(ctx, meter.buffer_len(conversion.from_bytes.max(conversion.to_bytes)))?.portion_len;
+    let budget = share
+        .survey(
+            ctx,
+            meter.buffer_len(conversion.from_bytes.max(conversion.to_bytes)),
+        )?
+        .portion_len;
     let tiling = Tiling::of_grains(&Tile::whole(share.layout.shape()), &chunking.shape, budget);
     let (mut exchange, mut converted) = (Exchange::new(share), Vec::new());
     let tiles_of = |unit| tiling.share(unit, team.size());
@@ -44,18 +49,24 @@ pub(super) fn write(
         let (mut outcome, mut records) = (Ok(0), Vec::new());
         if let Some(tile) = tiles[team.unit()].as_ref().filter(|_| is_sound) {
             let bytes = conversion.apply(bytes, &mut converted);
-            outcome =
-                bytes.map_err(|it| transfer::misfit(&elements.about, tile.index(it.element), &it.words)).map(|bytes| {
+            outcome = bytes
+                .map_err(|it| transfer::misfit(&elements.about, tile.index(it.element), &it.words))
+                .map(|bytes| {
                     records = chunking.encode_all(ctx, tile, bytes);
                     bytes.len()
                 });
         }
         for wave in 0..team.size().div_ceil(SENDERS_AT_ONCE) {
-            let parts = records.iter().filter(|_| team.unit() / SENDERS_AT_ONCE == wave).map(|record| (0, record));
+            let parts = records
+                .iter()
+                .filter(|_| team.unit() / SENDERS_AT_ONCE == wave)
+                .map(|record| (0, record));
             for (_, record) in ctx.all_to_all_sparse(&Vec::from_iter(parts))? {
                 let (origin, bytes) = record.split_at(8 * chunking.shape.len());
                 if is_sound {
-                    outcome = outcome.and_then(|len| store(&bytemuck::pod_collect_to_vec(origin), bytes).map(|()| len));
+                    outcome = outcome.and_then(|len| {
+                        store(&bytemuck::pod_collect_to_vec(origin), bytes).map(|()| len)
+                    });
                 }
             }
         }
@@ -71,12 +82,20 @@ impl Chunking {
         let workers = Workers::of(ctx, elements.len());
         let is_parallel = workers.is_parallel();
         workers.run(|| {
-            if is_parallel { chunks.par_iter().map(encode).collect() } else { chunks.iter().map(encode).collect() }
+            if is_parallel {
+                chunks.par_iter().map(encode).collect()
+            } else {
+                chunks.iter().map(encode).collect()
+            }
         })
     }
 
     fn encode(&self, chunk: &Tile, tile: &Tile, elements: &[u8]) -> Vec<u8> {
-        let (size, len, mut bytes) = (elements.len() / tile.len(), self.shape.iter().product::<usize>(), Vec::new());
+        let (size, len, mut bytes) = (
+            elements.len() / tile.len(),
+            self.shape.iter().product::<usize>(),
+            Vec::new(),
+        );
         Strided::of_tile(&chunk.within(tile, &tile.extent), &tile.extent).pack(
             0..chunk.len(),
             size,
@@ -93,16 +112,26 @@ impl Chunking {
                 &mut bytes,
             );
         }
-        let mut record = Vec::from_iter(chunk.start.iter().flat_map(|&index| (index as u64).to_ne_bytes()));
+        let mut record = Vec::from_iter(
+            chunk
+                .start
+                .iter()
+                .flat_map(|&index| (index as u64).to_ne_bytes()),
+        );
         let Some(level) = self.level else {
             record.extend(bytes);
             return record;
         };
-        // HDF5's `shuffle` filter: byte 0 of every element, then byte 1, and so on. Neighbouring elements mostly share
-        // their high bytes, so this compresses better.
+        // HDF5's `shuffle` filter: byte 0 of every element, then byte 1, and so on. Neighbouring
+        // elements mostly share their high bytes, so this compresses better.
         let mut shuffled = Vec::with_capacity(bytes.len());
-        (0..size).for_each(|byte| shuffled.extend(bytes.chunks_exact(size).map(|element| element[byte])));
+        (0..size).for_each(|byte| {
+            shuffled.extend(bytes.chunks_exact(size).map(|element| element[byte]))
+        });
         let mut encoder = ZlibEncoder::new(record, Compression::new(level.into()));
-        encoder.write_all(&shuffled).and_then(|()| encoder.finish()).expect("a `Vec` takes any bytes")
+        encoder
+            .write_all(&shuffled)
+            .and_then(|()| encoder.finish())
+            .expect("a `Vec` takes any bytes")
     }
 }

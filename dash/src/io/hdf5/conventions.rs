@@ -1,4 +1,5 @@
-//! The attributes by which netCDF and the CF conventions say that a dataset's numbers are not the meant ones.
+//! The attributes by which netCDF and the CF conventions say that a dataset's numbers are not the
+//! meant ones.
 
 use hdf5::{Dataset, Result};
 
@@ -37,24 +38,39 @@ pub(super) struct Update {
 
 impl Conventions {
     pub fn of(dataset: &Dataset) -> Result<Self> {
-        let attributes = Attributes::read_named(dataset, &[&MEANING[..], &OF_NETCDF, &[NAME]].concat())?;
+        let attributes =
+            Attributes::read_named(dataset, &[&MEANING[..], &OF_NETCDF, &[NAME]].concat())?;
         let is_netcdf = OF_NETCDF.iter().any(|name| attributes.get(name).is_some())
             || dataset.file()?.attr("_NCProperties").is_ok();
-        Ok(Self { attributes, is_netcdf })
+        Ok(Self {
+            attributes,
+            is_netcdf,
+        })
     }
 
-    /// netCDF keeps a dimension that has no variable as a dataset, of which only the length means anything.
+    /// netCDF keeps a dimension that has no variable as a dataset, of which only the length means
+    /// anything.
     pub fn check_is_variable(&self, cure: &str) -> Result<()> {
-        match self.attributes.text(NAME).is_ok_and(|name| name.starts_with(NAME_OF_A_DIMENSION)) {
-            true => Err(format!("it is a netCDF dimension without a variable, and has no data. {cure}").into()),
+        match self
+            .attributes
+            .text(NAME)
+            .is_ok_and(|name| name.starts_with(NAME_OF_A_DIMENSION))
+        {
+            true => Err(format!(
+                "it is a netCDF dimension without a variable, and has no data. {cure}"
+            )
+            .into()),
             false => Ok(()),
         }
     }
 
     /// The type that numbers of `dtype` are meant to have, and their packing if they have any.
     pub fn interpret(&self, dtype: &Dtype) -> Result<(Dtype, Option<Packing>)> {
-        let Some(written) = real_number(dtype) else { return Ok((dtype.clone(), None)) };
-        let unsigned = Number::with_letter('u', written.bytes()).filter(|_| self.is_unsigned(written));
+        let Some(written) = real_number(dtype) else {
+            return Ok((dtype.clone(), None));
+        };
+        let unsigned =
+            Number::with_letter('u', written.bytes()).filter(|_| self.is_unsigned(written));
         let stored = unsigned.unwrap_or(written);
         let everything = f64::NEG_INFINITY..=f64::INFINITY;
         let mut packing = Packing {
@@ -71,23 +87,33 @@ impl Conventions {
         }
         // A NaN already means what it should.
         marks.retain(|mark| !mark.real().is_nan());
-        packing.marks.extend(marks.iter().filter_map(|&mark| bytes_of(written, mark).or(bytes_of(stored, mark))));
+        packing.marks.extend(
+            marks
+                .iter()
+                .filter_map(|&mark| bytes_of(written, mark).or(bytes_of(stored, mark))),
+        );
         packing.marks.sort_unstable();
 
         // Elsewhere these names may be mere labels.
         if self.is_netcdf || packing.is_scaled() {
             let limit = |name: &str, place: usize| {
                 // Many packed files give their limits as unpacked values, which shows in the type.
-                self.attributes.get(name).filter(|limits| limits.info().dtype == *dtype || !packing.is_scaled())?;
+                self.attributes
+                    .get(name)
+                    .filter(|limits| limits.info().dtype == *dtype || !packing.is_scaled())?;
                 let limit = *self.numbers(name).get(place)?;
-                let as_stored = bytes_of(written, limit).map_or(limit, |bytes| stored.load(&bytes[..stored.bytes()]));
+                let as_stored = bytes_of(written, limit)
+                    .map_or(limit, |bytes| stored.load(&bytes[..stored.bytes()]));
                 Some(as_stored.real()).filter(|limit| !limit.is_nan())
             };
-            let least = limit(RANGE, 0).or(limit(MIN, 0)).unwrap_or(f64::NEG_INFINITY);
+            let least = limit(RANGE, 0)
+                .or(limit(MIN, 0))
+                .unwrap_or(f64::NEG_INFINITY);
             let greatest = limit(RANGE, 1).or(limit(MAX, 0)).unwrap_or(f64::INFINITY);
             packing.valid = least..=greatest;
         }
-        let has_effect = packing.is_scaled() || !packing.marks.is_empty() || packing.valid != everything;
+        let has_effect =
+            packing.is_scaled() || !packing.marks.is_empty() || packing.valid != everything;
         Ok((stored.into(), has_effect.then_some(packing)))
     }
 
@@ -96,36 +122,52 @@ impl Conventions {
     }
 
     fn numbers(&self, name: &str) -> Vec<Value> {
-        self.attributes.get(name).and_then(Attribute::numbers).unwrap_or_default()
+        self.attributes
+            .get(name)
+            .and_then(Attribute::numbers)
+            .unwrap_or_default()
     }
 
     fn factor(&self, name: &str) -> Result<Option<f64>> {
         match self.numbers(name)[..] {
             [factor] if factor.real().is_finite() => Ok(Some(factor.real())),
             _ if !self.has(name) => Ok(None),
-            _ => Err(format!("its `{name}` is not one finite number. Call `as_stored()` to ignore that").into()),
+            _ => Err(format!(
+                "its `{name}` is not one finite number. Call `as_stored()` to ignore that"
+            )
+            .into()),
         }
     }
 
     fn is_unsigned(&self, written: Number) -> bool {
-        written.letter() == 'i' && self.attributes.text(UNSIGNED).is_ok_and(|text| text.eq_ignore_ascii_case("true"))
+        written.letter() == 'i'
+            && self
+                .attributes
+                .text(UNSIGNED)
+                .is_ok_and(|text| text.eq_ignore_ascii_case("true"))
     }
 
     /// Whether numbers that are not missing mean other values.
     fn is_packed(&self, written: Number) -> bool {
-        let is_neutral = |name, neutral| self.factor(name).is_ok_and(|factor| factor.is_none_or(|it| it == neutral));
+        let is_neutral = |name, neutral| {
+            self.factor(name)
+                .is_ok_and(|factor| factor.is_none_or(|it| it == neutral))
+        };
         !is_neutral(SCALE, 1.0) || !is_neutral(OFFSET, 0.0) || self.is_unsigned(written)
     }
 }
 
 impl Update {
-    /// For numbers of type `new` that replace those of `old`, in a call that sets the attributes `given`. They are meant
-    /// as they are, unless the program says that they `are_packed` as the old ones were.
+    /// For numbers of type `new` that replace those of `old`, in a call that sets the attributes
+    /// `given`. They are meant as they are, unless the program says that they `are_packed` as the
+    /// old ones were.
     pub fn new(old: &Dataset, new: &Dtype, given: &Attributes, are_packed: bool) -> Result<Self> {
         let conventions = Conventions::of(old)?;
         conventions.check_is_variable("Choose another name")?;
         let mut update = Self::default();
-        let Some(written) = real_number(&listing::info_of(old)?.dtype) else { return Ok(update) };
+        let Some(written) = real_number(&listing::info_of(old)?.dtype) else {
+            return Ok(update);
+        };
         let changes_type = *new != written.into();
         if conventions.is_packed(written) && !are_packed {
             let is_given = |name: &&str| given.get(name).is_some();
@@ -135,10 +177,12 @@ impl Update {
                     vec![SCALE, OFFSET, UNSIGNED, RANGE, MIN, MAX]
                 }
                 false => {
-                    let cure = "Call `as_stored()` if the array is packed likewise, or set `scale_factor` anew";
-                    return Err(
-                        format!("it is packed, and the array has the type of its stored numbers. {cure}").into()
-                    );
+                    let cure = "Call `as_stored()` if the array is packed likewise, or set \
+                                `scale_factor` anew";
+                    return Err(format!(
+                        "it is packed, and the array has the type of its stored numbers. {cure}"
+                    )
+                    .into());
                 }
             };
         } else if changes_type {
@@ -171,10 +215,13 @@ fn real_number(dtype: &Dtype) -> Option<Number> {
 
 fn bytes_of(number: Number, value: Value) -> Option<[u8; 8]> {
     let mut bytes = [0; 8];
-    number.store(value, &mut bytes[..number.bytes()]).map(|()| bytes)
+    number
+        .store(value, &mut bytes[..number.bytes()])
+        .map(|()| bytes)
 }
 
-/// What netCDF stores where nothing was written, if a variable has no `_FillValue`. For bytes it marks nothing.
+/// What netCDF stores where nothing was written, if a variable has no `_FillValue`. For bytes it
+/// marks nothing.
 fn default_fill(number: Number) -> Option<Value> {
     match number {
         Number::I16 => Some(Value::Integer(-32_767)),

@@ -34,24 +34,38 @@ impl Display for StorageOptions {
 }
 
 impl StorageOptions {
-    /// Checks that `elements` can be written with these options. `name` is their dataset, as messages give it.
+    /// Checks that `elements` can be written with these options. `name` is their dataset, as
+    /// messages give it.
     pub fn check(&self, ctx: &Context, elements: &Elements<'_>, name: &str) -> Result<()> {
         elements.check(ctx)?;
         let (stored, rank) = (&elements.stored, elements.about.layout.shape().len());
-        let bytes = |chunking: Chunking| chunking.shape.into_iter().fold(stored.bytes, usize::saturating_mul);
+        let bytes = |chunking: Chunking| {
+            chunking
+                .shape
+                .into_iter()
+                .fold(stored.bytes, usize::saturating_mul)
+        };
         let flaw = match self {
-            Self { level: Some(level @ (0 | 10..)), .. } => format!("{level} is no level of compression. Use 1 to 9"),
-            Self { chunk: Some(chunk), .. }
-                if ![rank, elements.shape().len()].contains(&chunk.len()) || chunk.contains(&0) =>
-            {
-                format!("its chunks cannot have the shape {chunk:?}. Give {rank} extents of at least 1")
+            Self {
+                level: Some(level @ (0 | 10..)),
+                ..
+            } => format!("{level} is no level of compression. Use 1 to 9"),
+            Self {
+                chunk: Some(chunk), ..
+            } if ![rank, elements.shape().len()].contains(&chunk.len()) || chunk.contains(&0) => {
+                format!(
+                    "its chunks cannot have the shape {chunk:?}. Give {rank} extents of at least 1"
+                )
             }
             _ if self.chunking(elements).map_or(0, bytes) > MAX_CHUNK_BYTES => {
                 format!("a chunk would have over {MAX_CHUNK_BYTES} bytes. Use smaller ones")
             }
             _ => return Ok(()),
         };
-        Err(Error::new(ErrorKind::InvalidArgument, format!("cannot write {name}: {flaw}.")))
+        Err(Error::new(
+            ErrorKind::InvalidArgument,
+            format!("cannot write {name}: {flaw}."),
+        ))
     }
 
     /// `None` if the dataset is contiguous.
@@ -60,20 +74,28 @@ impl StorageOptions {
         match (&self.chunk, self.level) {
             _ if shape.contains(&0) => return None,
             (None, None) => return None,
-            (Some(chunk), _) => shape.iter_mut().zip(chunk).for_each(|(extent, &most)| *extent = most.min(*extent)),
+            (Some(chunk), _) => shape
+                .iter_mut()
+                .zip(chunk)
+                .for_each(|(extent, &most)| *extent = most.min(*extent)),
             // Near a cube, so that a plane along any axis touches few chunks.
             (None, Some(_)) => {
-                while shape.iter().product::<usize>() > (CHUNK_BYTES / elements.stored.bytes).max(1) {
+                while shape.iter().product::<usize>() > (CHUNK_BYTES / elements.stored.bytes).max(1)
+                {
                     let longest = shape.iter_mut().rev().max()?;
                     *longest = longest.div_ceil(2);
                 }
             }
         }
-        Some(Chunking { shape, level: self.level })
+        Some(Chunking {
+            shape,
+            level: self.level,
+        })
     }
 }
 
-/// Makes the dataset for `elements`, and any groups on the way. A contiguous one has its space allocated.
+/// Makes the dataset for `elements`, and any groups on the way. A contiguous one has its space
+/// allocated.
 pub(super) fn create(
     parent: &Group,
     name: &str,
@@ -81,15 +103,28 @@ pub(super) fn create(
     chunking: Option<&Chunking>,
     attribute_order: AttrCreationOrder,
 ) -> hdf5::Result<Dataset> {
-    let builder = parent.new_dataset_builder().attr_creation_order(attribute_order).fill_time(FillTime::Never);
+    let builder = parent
+        .new_dataset_builder()
+        .attr_creation_order(attribute_order)
+        .fill_time(FillTime::Never);
     let builder = match chunking {
         None => builder.no_chunk().alloc_time(Some(AllocTime::Early)),
         Some(Chunking { shape, level: None }) => builder.chunk(shape.clone()),
-        Some(Chunking { shape, level: Some(level) }) => builder.chunk(shape.clone()).shuffle().deflate(*level),
+        Some(Chunking {
+            shape,
+            level: Some(level),
+        }) => builder.chunk(shape.clone()).shuffle().deflate(*level),
     };
-    let (builder, plain) =
-        (builder.obj_track_times(false).create_intermediate_group(true), Plain::of(&elements.stored.dtype)?);
-    builder.empty_as(plain.datatype()).shape(elements.shape()).create(name)
+    let (builder, plain) = (
+        builder
+            .obj_track_times(false)
+            .create_intermediate_group(true),
+        Plain::of(&elements.stored.dtype)?,
+    );
+    builder
+        .empty_as(plain.datatype())
+        .shape(elements.shape())
+        .create(name)
 }
 
 /// A file that all units write, each through its own handle.
@@ -113,7 +148,9 @@ impl Destination<'_> {
         let made = || made.expect("unit 0 has made it");
         if let Some(chunking) = chunking {
             let store = |origin: &[u64], bytes: &[u8]| {
-                made().0.edit("store a chunk", |_| datatype::write_chunk(made().1, origin, bytes))
+                made().0.edit("store a chunk", |_| {
+                    datatype::write_chunk(made().1, origin, bytes)
+                })
             };
             return chunks::write(ctx, elements, chunking, store, meter);
         }
@@ -121,7 +158,9 @@ impl Destination<'_> {
             if elements.stored_bytes() == 0 {
                 return Ok(0);
             }
-            let offset = made().0.edit("place a dataset", |_| made().1.offset().ok_or("it got no space".into()))?;
+            let offset = made().0.edit("place a dataset", |_| {
+                made().1.offset().ok_or("it got no space".into())
+            })?;
             made().0.reserve(offset).map(|()| offset)
         })?;
         let mut writer = agree::all(ctx, RawWriter::open(self.path, self.name, None))?;

@@ -20,10 +20,11 @@ pub(super) struct Edit<'a, Plan> {
     pub begun: Option<(&'a Transaction, Plan)>,
 }
 
-/// Copies the file at `path`, if there is one, and runs the collective `change` on the copy. Collective.
+/// Copies the file at `path`, if there is one, and runs the collective `change` on the copy.
+/// Collective.
 ///
-/// Unit 0 first runs `plan` with the copy open read-only, because the library opens the targets of external links in
-/// the same mode as the copy. If `plan` fails, the error reads "cannot `what`".
+/// Unit 0 first runs `plan` with the copy open read-only, because the library opens the targets of
+/// external links in the same mode as the copy. If `plan` fails, the error reads "cannot `what`".
 #[track_caller]
 pub(super) fn replace<Plan: Default>(
     ctx: &Context,
@@ -50,7 +51,10 @@ pub(super) fn replace<Plan: Default>(
         })?;
         same_file::check_witness(ctx, draft.path(), path)?;
         let (transaction, plan) = begun.unzip();
-        change(Edit { draft: draft.path(), begun: transaction.as_ref().zip(plan) })?;
+        change(Edit {
+            draft: draft.path(),
+            begun: transaction.as_ref().zip(plan),
+        })?;
         let publish = || {
             transaction.expect("unit 0 began it").commit(durable)?;
             publish(&draft, copied, durable).map(u64::from)
@@ -76,9 +80,14 @@ fn publish(draft: &Draft, copied: Option<Original>, durable: bool) -> Result<boo
     let current = Original::hold(target)?;
     let version = |file: &Option<Original>| file.as_ref().map(|file| Version::of(&file.about));
     if version(&current) != version(&copied) {
-        // An edit in place comes from a program that ignores the lock and may still be writing, so do not retry.
+        // An edit in place comes from a program that ignores the lock and may still be writing, so
+        // do not retry.
         let was_edited = copied.is_some_and(|copied| copied.was_edited());
-        return if was_edited { Err(in_use(target)) } else { Ok(false) };
+        return if was_edited {
+            Err(in_use(target))
+        } else {
+            Ok(false)
+        };
     }
     drop(copied);
     if !turn.is_held().map_err(cannot("read", turn.path()))? {

@@ -1,8 +1,9 @@
-//! The other files that hold a dataset's elements: by an external link, as external storage, or as the sources of a
-//! virtual dataset.
+//! The other files that hold a dataset's elements: by an external link, as external storage, or as
+//! the sources of a virtual dataset.
 //!
-//! The library reads fill values in place of a source that it cannot open, and says nothing. It also follows sources of
-//! sources until its stack overflows. So they are all looked up here before anything is read.
+//! The library reads fill values in place of a source that it cannot open, and says nothing. It
+//! also follows sources of sources until its stack overflows. So they are all looked up here before
+//! anything is read.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -23,7 +24,12 @@ const MAX_NESTING: usize = 16;
 
 /// The files besides the one at `path` that `dataset` is read from. Messages call it `name`.
 pub(super) fn other_files(dataset: &Dataset, path: &Path, name: &str) -> Result<Vec<Metadata>> {
-    let mut search = Search { path, name, files: Vec::new(), depths: BTreeMap::new() };
+    let mut search = Search {
+        path,
+        name,
+        files: Vec::new(),
+        depths: BTreeMap::new(),
+    };
     search.visit(dataset, path, 0)?;
     Ok(search.files)
 }
@@ -41,42 +47,60 @@ impl Search<'_> {
     fn visit(&mut self, dataset: &Dataset, start: &Path, depth: usize) -> Result<()> {
         let holder = PathBuf::from(dataset.filename());
         // The bindings give a name that is not UTF-8 with replacements.
-        let holder = if holder.to_str() == Some(&start.to_string_lossy()) { start.to_owned() } else { holder };
+        let holder = if holder.to_str() == Some(&start.to_string_lossy()) {
+            start.to_owned()
+        } else {
+            holder
+        };
         if holder != start {
             self.add(&holder)?;
         }
         self.visit_external_storage(dataset, &holder)?;
         for (file, source) in untyped::sources(dataset).map_err(unreadable(self.path, self.name))? {
             if depth == MAX_NESTING {
-                let flaw = format!("it is its own source, or nests virtual datasets over {MAX_NESTING} deep");
+                let flaw = format!(
+                    "it is its own source, or nests virtual datasets over {MAX_NESTING} deep"
+                );
                 return Err(self.refusal(flaw, "Write its data out"));
             }
             let source = Source::new(&file, &source);
-            let place =
-                if source.file == Path::new(".") { Some(holder.clone()) } else { locate(&source.file, &holder) };
+            let place = if source.file == Path::new(".") {
+                Some(holder.clone())
+            } else {
+                locate(&source.file, &holder)
+            };
             let place = match place {
                 Some(place) => place,
                 None if source.is_optional => continue,
                 None => {
-                    return Err(cannot("open the source file", &source.file)(io::Error::from_raw_os_error(
-                        libc::ENOENT,
-                    )));
+                    return Err(cannot("open the source file", &source.file)(
+                        io::Error::from_raw_os_error(libc::ENOENT),
+                    ));
                 }
             };
             let key = (place.clone(), source.dataset.clone());
-            if self.depths.get(&key).is_some_and(|&deepest| deepest >= depth) {
+            if self
+                .depths
+                .get(&key)
+                .is_some_and(|&deepest| deepest >= depth)
+            {
                 continue;
             }
             self.depths.insert(key, depth);
             let file = match place == holder {
                 true => dataset.file().map_err(unreadable(self.path, self.name))?,
-                false => self.add(&place).and_then(|_| hdf5::File::open(&place).map_err(unusable_file(&place)))?,
+                false => self
+                    .add(&place)
+                    .and_then(|_| hdf5::File::open(&place).map_err(unusable_file(&place)))?,
             };
             match file.dataset(&source.dataset) {
                 Ok(inner) => self.visit(&inner, &place, depth + 1)?,
                 Err(_) if source.is_optional => {}
                 Err(_) => {
-                    let flaw = format!("its source, dataset {:?} in {place:?}, is missing", source.dataset);
+                    let flaw = format!(
+                        "its source, dataset {:?} in {place:?}, is missing",
+                        source.dataset
+                    );
                     return Err(self.refusal(flaw, "Restore that"));
                 }
             }
@@ -86,16 +110,25 @@ impl Search<'_> {
 
     /// The library reads zeros beyond the end of such a file.
     fn visit_external_storage(&mut self, dataset: &Dataset, holder: &Path) -> Result<()> {
-        let pieces = dataset.dcpl().and_then(|properties| properties.get_external());
+        let pieces = dataset
+            .dcpl()
+            .and_then(|properties| properties.get_external());
         let mut left = dataset.storage_size();
         for piece in pieces.map_err(unreadable(self.path, self.name))? {
             // A size of 0 stands for all the rest.
-            let len = if piece.size == 0 { left } else { left.min(piece.size as u64) };
+            let len = if piece.size == 0 {
+                left
+            } else {
+                left.min(piece.size as u64)
+            };
             left -= len;
             let prefix = std::env::var("HDF5_EXTFILE_PREFIX").unwrap_or_default();
             let place = with_origin(&prefix, holder).join(&piece.name);
             if len > 0 && self.add(&place)? < len.saturating_add(piece.offset as u64) {
-                return Err(self.refusal(format!("its external storage, {place:?}, is truncated"), "Restore that"));
+                return Err(self.refusal(
+                    format!("its external storage, {place:?}, is truncated"),
+                    "Restore that",
+                ));
             }
         }
         Ok(())
@@ -104,7 +137,8 @@ impl Search<'_> {
     /// Notes the file at `place`, and gives its length.
     fn add(&mut self, place: &Path) -> Result<u64> {
         let (file, len) = raw::open(place)?;
-        self.files.push(file.metadata().map_err(cannot("open", place))?);
+        self.files
+            .push(file.metadata().map_err(cannot("open", place))?);
         Ok(len)
     }
 
@@ -123,13 +157,22 @@ struct Source {
 impl Source {
     /// In the names, `%b` stands for the number in a row, and `%%` for `%`.
     fn new(file: &str, dataset: &str) -> Self {
-        let first = |name: &str| Vec::from_iter(name.split("%%").map(|piece| piece.replace("%b", "0"))).join("%");
-        let is_optional = [file, dataset].iter().any(|name| name.split("%%").any(|piece| piece.contains("%b")));
-        Self { file: first(file).into(), dataset: first(dataset), is_optional }
+        let first = |name: &str| {
+            Vec::from_iter(name.split("%%").map(|piece| piece.replace("%b", "0"))).join("%")
+        };
+        let is_optional = [file, dataset]
+            .iter()
+            .any(|name| name.split("%%").any(|piece| piece.contains("%b")));
+        Self {
+            file: first(file).into(),
+            dataset: first(dataset),
+            is_optional,
+        }
     }
 }
 
-/// Looks for a source `file` of a dataset in `holder`, at the places and in the order that the library does.
+/// Looks for a source `file` of a dataset in `holder`, at the places and in the order that the
+/// library does.
 fn locate(file: &Path, holder: &Path) -> Option<PathBuf> {
     let mut places = Vec::new();
     let mut relative = file;
@@ -143,14 +186,21 @@ fn locate(file: &Path, holder: &Path) -> Option<PathBuf> {
     }
     places.push(directory_of(holder).join(relative));
     places.push(relative.to_owned());
-    places.extend(holder.canonicalize().map(|real| real.with_file_name(relative)));
+    places.extend(
+        holder
+            .canonicalize()
+            .map(|real| real.with_file_name(relative)),
+    );
     let is_there = |place: &PathBuf| {
         lookup::refresh(place);
         // One that is forbidden counts, so that the error names that cause.
         place.try_exists().unwrap_or(true)
     };
     // One name for each file, so that it is visited once.
-    places.into_iter().find(is_there).map(|place| place.canonicalize().unwrap_or(place))
+    places
+        .into_iter()
+        .find(is_there)
+        .map(|place| place.canonicalize().unwrap_or(place))
 }
 
 fn with_origin(prefix: &str, holder: &Path) -> PathBuf {

@@ -12,14 +12,17 @@ use crate::io::signature;
 /// How many of a group's members an error lists.
 const LISTED: usize = 12;
 
-/// The error for `cause` if it is a failed system call or another writer's lock, and not a flaw in the file's contents.
+/// The error for `cause` if it is a failed system call or another writer's lock, and not a flaw in
+/// the file's contents.
 pub(super) fn of_the_system(cause: &hdf5::Error, verb: &str, path: &Path) -> Option<Error> {
     // The library gives the system's error number only as text.
     cause.stack()?.iter().rev().find_map(|frame| {
         let text = frame.desc();
         if text.contains("already open for write") {
-            let cure = "Close it there first. If that program crashed, run `h5clear -s` on the file.";
-            let message = format!("{path:?} is marked as open for writing in another program. {cure}");
+            let cure =
+                "Close it there first. If that program crashed, run `h5clear -s` on the file.";
+            let message =
+                format!("{path:?} is marked as open for writing in another program. {cure}");
             return Some(refused(io::ErrorKind::ResourceBusy, message));
         }
         let digits = text.rsplit_once("errno = ")?.1.split(',').next()?;
@@ -40,10 +43,14 @@ pub(super) fn of_the_system(cause: &hdf5::Error, verb: &str, path: &Path) -> Opt
 pub(super) fn unusable_file(path: &Path) -> impl Fn(hdf5::Error) -> Error + '_ {
     move |cause| {
         of_the_system(&cause, "open", path).unwrap_or_else(|| {
-            let start = std::fs::File::open(path).and_then(|file| signature::start_of(&file)).unwrap_or_default();
+            let start = std::fs::File::open(path)
+                .and_then(|file| signature::start_of(&file))
+                .unwrap_or_default();
             match signature::identify(&start).filter(|_| !start.starts_with(signature::HDF5)) {
                 Some(words) => malformed(path, format!("is not an HDF5 file: it is {words}")),
-                None if is_too_new(&cause) => malformed(path, format!("cannot be opened: {}", too_new(&cause))),
+                None if is_too_new(&cause) => {
+                    malformed(path, format!("cannot be opened: {}", too_new(&cause)))
+                }
                 None => malformed(path, format!("is not an HDF5 file, or is damaged: {cause}")),
             }
         })
@@ -54,7 +61,11 @@ pub(super) fn unusable_file(path: &Path) -> impl Fn(hdf5::Error) -> Error + '_ {
 pub(super) fn unreadable<'a>(path: &'a Path, name: &'a str) -> impl Fn(hdf5::Error) -> Error + 'a {
     move |cause| {
         of_the_system(&cause, "read", path).unwrap_or_else(|| {
-            let words = if is_too_new(&cause) { too_new(&cause) } else { cause.to_string() };
+            let words = if is_too_new(&cause) {
+                too_new(&cause)
+            } else {
+                cause.to_string()
+            };
             bad_format(format!("cannot read {name}: {words}."))
         })
     }
@@ -79,31 +90,47 @@ pub(super) fn absent<'a>(
         };
         // The deepest existing group along the path `inner`, whose members the error lists.
         let mut ends = inner.rmatch_indices('/').map(|(at, _)| at);
-        let group = file.group(inner).ok().or_else(|| ends.find_map(|end| file.group(&inner[..end]).ok()));
-        let some_of = |group: &hdf5::Group| Vec::from_iter(group.member_names().into_iter().flatten().take(LISTED));
-        let near =
-            group.filter(|it| it.name() != "/").map(|it| format!(", and {:?} holds {:?}", it.name(), some_of(&it)));
+        let group = file
+            .group(inner)
+            .ok()
+            .or_else(|| ends.find_map(|end| file.group(&inner[..end]).ok()));
+        let some_of = |group: &hdf5::Group| {
+            Vec::from_iter(group.member_names().into_iter().flatten().take(LISTED))
+        };
+        let near = group
+            .filter(|it| it.name() != "/")
+            .map(|it| format!(", and {:?} holds {:?}", it.name(), some_of(&it)));
         let (root, near) = (some_of(file), near.unwrap_or_default());
-        bad_format(format!("there is no {name}: {flaw}. The file's root holds {root:?}{near}."))
+        bad_format(format!(
+            "there is no {name}: {flaw}. The file's root holds {root:?}{near}."
+        ))
     }
 }
 
 fn is_too_new(cause: &hdf5::Error) -> bool {
-    let is_sign = |text: &str| text.starts_with("bad version number for") || text.starts_with("bad superblock version");
-    cause.stack().is_some_and(|stack| stack.iter().any(|frame| is_sign(frame.desc())))
+    let is_sign = |text: &str| {
+        text.starts_with("bad version number for") || text.starts_with("bad superblock version")
+    };
+    cause
+        .stack()
+        .is_some_and(|stack| stack.iter().any(|frame| is_sign(frame.desc())))
 }
 
 fn too_new(cause: &hdf5::Error) -> String {
     let (major, minor, patch) = hdf5::library_version();
     format!(
-        "it is in a format that this program's HDF5 {major}.{minor}.{patch} does not know, a newer one unless it is damaged. Build \
-         with a newer HDF5 (set HDF5_DIR), or have h5py write the data again with `libver=\"earliest\"` ({cause})"
+        "it is in a format that this program's HDF5 {major}.{minor}.{patch} does not know, a \
+         newer one unless it is damaged. Build with a newer HDF5 (set HDF5_DIR), or have h5py \
+         write the data again with `libver=\"earliest\"` ({cause})"
     )
 }
 
-/// If `dataset` needs a filter that the library lacks, an error that names the filter. Otherwise `cause`.
+/// If `dataset` needs a filter that the library lacks, an error that names the filter. Otherwise
+/// `cause`.
 pub(super) fn with_missing_filter(cause: hdf5::Error, dataset: &hdf5::Dataset) -> hdf5::Error {
-    let Ok(Some(number)) = untyped::missing_filter(dataset) else { return cause };
+    let Ok(Some(number)) = untyped::missing_filter(dataset) else {
+        return cause;
+    };
     // The numbers are registered with the HDF Group.
     let name = match number {
         4 => "szip",
@@ -117,8 +144,9 @@ pub(super) fn with_missing_filter(cause: hdf5::Error, dataset: &hdf5::Dataset) -
         _ => "a plug-in",
     };
     format!(
-        "it is compressed with {name} (filter {number}), which this HDF5 library lacks. Set HDF5_PLUGIN_PATH to a directory \
-         with that plug-in, or have h5py and hdf5plugin write the data again with `compression=\"gzip\"`"
+        "it is compressed with {name} (filter {number}), which this HDF5 library lacks. Set \
+         HDF5_PLUGIN_PATH to a directory with that plug-in, or have h5py and hdf5plugin write the \
+         data again with `compression=\"gzip\"`"
     )
     .into()
 }

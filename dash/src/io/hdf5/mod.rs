@@ -43,8 +43,8 @@ use crate::{Coordinates, NArray};
 
 /// A dataset or a group in an HDF5 file. Making and configuring one is local and touches no file.
 ///
-/// It reads and writes contiguous, chunked and compressed datasets of any [`Storable`] type, as h5py stores them.
-/// Each write copies the file; for many frames use a [`Series`].
+/// It reads and writes contiguous, chunked and compressed datasets of any [`Storable`] type, as
+/// h5py stores them. Each write copies the file; for many frames use a [`Series`].
 ///
 /// ```
 /// use dash::io::Hdf5;
@@ -76,11 +76,15 @@ pub struct Hdf5<'a> {
 }
 
 impl<'a> Hdf5<'a> {
-    /// The `dataset`, such as `group/name`, in the file at `path`. All units must spell both alike. Local.
+    /// The `dataset`, such as `group/name`, in the file at `path`. All units must spell both alike.
+    /// Local.
     ///
     /// For attributes and lists it may also be a group, and `/` is the file itself.
     pub fn new(path: impl AsRef<Path>, dataset: impl Into<String>) -> Self {
-        Self { is_as_stored: false, ..Self::paced(path.as_ref(), dataset.into(), Pacing::default()) }
+        Self {
+            is_as_stored: false,
+            ..Self::paced(path.as_ref(), dataset.into(), Pacing::default())
+        }
     }
 
     /// For a series, which gives back the very numbers that it was given.
@@ -99,40 +103,46 @@ impl<'a> Hdf5<'a> {
         }
     }
 
-    /// Whether a write waits until the new file is on the disk before it replaces the old one. On by default. Turn it
-    /// off only for scratch files: the crash of a host can then lose both. All units must choose the same. Local.
+    /// Whether a write waits until the new file is on the disk before it replaces the old one. On
+    /// by default. Turn it off only for scratch files: the crash of a host can then lose both. All
+    /// units must choose the same. Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.durable = durable;
         self
     }
 
-    /// Takes the dataset's numbers as they are stored, whatever netCDF's attributes say. All units must choose the same.
-    /// Local.
+    /// Takes the dataset's numbers as they are stored, whatever netCDF's attributes say. All units
+    /// must choose the same. Local.
     ///
-    /// Without it, a read gives NaN for a `_FillValue` or `missing_value`, and applies `scale_factor` and `add_offset`
-    /// if it is [`converted`](Self::converted). A write then removes the packing of the dataset that it replaces.
-    #[allow(clippy::wrong_self_convention, reason = "it names an option, and converts nothing")]
+    /// Without it, a read gives NaN for a `_FillValue` or `missing_value`, and applies
+    /// `scale_factor` and `add_offset` if it is [`converted`](Self::converted). A write then
+    /// removes the packing of the dataset that it replaces.
+    #[allow(
+        clippy::wrong_self_convention,
+        reason = "it names an option, and converts nothing"
+    )]
     pub fn as_stored(mut self) -> Self {
         self.is_as_stored = true;
         self
     }
 
-    /// Makes `write` store chunks with the filters `shuffle` and `gzip`, which every reader has. `level` is 1 (fastest) to
-    /// 9 (smallest). All units compress, and must choose the same. Local.
+    /// Makes `write` store chunks with the filters `shuffle` and `gzip`, which every reader has.
+    /// `level` is 1 (fastest) to 9 (smallest). All units compress, and must choose the same. Local.
     pub fn compressed(mut self, level: u8) -> Self {
         self.storage.level = Some(level);
         self
     }
 
-    /// Makes `write` store chunks of this shape. It need not have the axes of an element such as `[f64; 3]`. Without
-    /// it, compressed ones are near cubes of up to 1 MiB. All units must choose the same. Local.
+    /// Makes `write` store chunks of this shape. It need not have the axes of an element such as
+    /// `[f64; 3]`. Without it, compressed ones are near cubes of up to 1 MiB. All units must choose
+    /// the same. Local.
     pub fn chunks<const N: usize>(mut self, shape: [usize; N]) -> Self {
         self.storage.chunk = Some(shape.into());
         self
     }
 
-    /// Adds an attribute for `write` or [`write_attributes`](Self::write_attributes) to set. All units must add the same.
-    /// Local.
+    /// Adds an attribute for `write` or [`write_attributes`](Self::write_attributes) to set. All
+    /// units must add the same. Local.
     pub fn attribute(mut self, name: impl Into<String>, value: impl Into<Attribute>) -> Self {
         self.attributes.insert(name, value);
         self
@@ -145,9 +155,16 @@ impl<'a> Hdf5<'a> {
     #[track_caller]
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
-        agree::begin(ctx, &Call::new("Hdf5::info", &[agree::arg("file", &name)]), Ok(()), || {
-            Ok(Opened::new(ctx, &self.path, &self.dataset, &name)?.contents.info)
-        })
+        agree::begin(
+            ctx,
+            &Call::new("Hdf5::info", &[agree::arg("file", &name)]),
+            Ok(()),
+            || {
+                Ok(Opened::new(ctx, &self.path, &self.dataset, &name)?
+                    .contents
+                    .info)
+            },
+        )
     }
 
     /// Reads the dataset into a new array with the default distribution. Collective.
@@ -160,7 +177,8 @@ impl<'a> Hdf5<'a> {
         self.reading(ctx, "Hdf5::read").new_array(ctx, id.into())
     }
 
-    /// Reads the dataset into an array of its shape and element type, with any distribution. Collective.
+    /// Reads the dataset into an array of its shape and element type, with any distribution.
+    /// Collective.
     ///
     /// If the dataset is missing or does not fit, the array is untouched.
     #[track_caller]
@@ -169,21 +187,29 @@ impl<'a> Hdf5<'a> {
         ctx: &Context,
         array: &mut NArray<T, N, I>,
     ) -> Result<()> {
-        self.reading(ctx, "Hdf5::read_into").fill_range(ctx, array, true)
+        self.reading(ctx, "Hdf5::read_into")
+            .fill_range(ctx, array, true)
     }
 
-    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1, and
-    /// a list takes the length of what is read. Collective.
+    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes
+    /// of extent 1, and a list takes the length of what is read. Collective.
     #[track_caller]
-    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut<Item: Storable>) -> Result<()> {
-        self.reading(ctx, "Hdf5::read_into_range").fill_range(ctx, range, false)
+    pub fn read_into_range(
+        &self,
+        ctx: &Context,
+        range: &mut impl GlobalRangeMut<Item: Storable>,
+    ) -> Result<()> {
+        self.reading(ctx, "Hdf5::read_into_range")
+            .fill_range(ctx, range, false)
     }
 
-    /// Writes `array` as the dataset, making the file and groups if needed and keeping all else in it. Collective.
+    /// Writes `array` as the dataset, making the file and groups if needed and keeping all else in
+    /// it. Collective.
     ///
-    /// It edits a copy that then replaces the file atomically, so on failure the old one stays whole. A dataset
-    /// of that name passes on its attributes and the references to it. The call is refused if the file is open for
-    /// writing or is write-protected, or if an external link leads the dataset's group into another file.
+    /// It edits a copy that then replaces the file atomically, so on failure the old one stays
+    /// whole. A dataset of that name passes on its attributes and the references to it. The call is
+    /// refused if the file is open for writing or is write-protected, or if an external link leads
+    /// the dataset's group into another file.
     #[track_caller]
     pub fn write<T: Storable, const N: usize, I: Coordinates<N>>(
         &self,
@@ -193,9 +219,14 @@ impl<'a> Hdf5<'a> {
         self.write_range(ctx, array)
     }
 
-    /// As [`Self::write`], for a view, a padded array or a list. The dataset gets its shape. Collective.
+    /// As [`Self::write`], for a view, a padded array or a list. The dataset gets its shape.
+    /// Collective.
     #[track_caller]
-    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange<Item: Storable>) -> Result<()> {
+    pub fn write_range(
+        &self,
+        ctx: &Context,
+        range: &impl GlobalRange<Item: Storable>,
+    ) -> Result<()> {
         self.write_elements(ctx, &Elements::of(range).stored_as(self.stored.as_ref()))
     }
 
@@ -206,9 +237,15 @@ impl<'a> Hdf5<'a> {
     /// # let dir = tempfile::tempdir()?;
     /// # let path = dir.path().join("run.h5");
     /// dash::run_in_process(2, |ctx| {
-    ///     Hdf5::new(&path, "/").attribute("title", "cooling").attribute("size", [4, 5]).write_attributes(ctx)?;
+    ///     Hdf5::new(&path, "/")
+    ///         .attribute("title", "cooling")
+    ///         .attribute("size", [4, 5])
+    ///         .write_attributes(ctx)?;
     ///     let labels = Hdf5::new(&path, "/").attributes(ctx)?;
-    ///     assert_eq!((labels.text("title")?, labels.values::<usize>("size")?), ("cooling", vec![4, 5]));
+    ///     assert_eq!(
+    ///         (labels.text("title")?, labels.values::<usize>("size")?),
+    ///         ("cooling", vec![4, 5])
+    ///     );
     ///     Ok(())
     /// })?;
     /// # dash::Result::Ok(())
@@ -216,30 +253,47 @@ impl<'a> Hdf5<'a> {
     #[track_caller]
     pub fn attributes(&self, ctx: &Context) -> Result<Attributes> {
         let name = format!("{:?} in {:?}", self.dataset, self.path);
-        self.inspect(ctx, "Hdf5::attributes", &name, placement::object, |object| {
-            Attributes::read(&object, name.clone())
-        })
+        self.inspect(
+            ctx,
+            "Hdf5::attributes",
+            &name,
+            placement::object,
+            |object| Attributes::read(&object, name.clone()),
+        )
     }
 
-    /// Sets the [attributes](Self::attribute) of the dataset, the group or the file, and keeps its others. If there is
-    /// nothing of that name it makes a group. It replaces the file as [`Self::write`] does. Collective.
+    /// Sets the [attributes](Self::attribute) of the dataset, the group or the file, and keeps its
+    /// others. If there is nothing of that name it makes a group. It replaces the file as
+    /// [`Self::write`] does. Collective.
     #[track_caller]
     pub fn write_attributes(&self, ctx: &Context) -> Result<()> {
         let (name, durable) = (self.name(), agree::flag("option `durable`", self.durable));
-        let (args, what) =
-            ([agree::arg("file", &name), self.attributes.arg(), durable], format!("label {:?}", self.dataset));
-        agree::begin(ctx, &Call::new("Hdf5::write_attributes", &args), self.attributes.check(), || {
-            let plan = |file: &hdf5::File| placement::has_object(file, &self.dataset).map(drop);
-            edit::replace(ctx, (&self.path, self.durable), (&what, plan), |edit| {
-                let label = |file: &hdf5::File| {
-                    if !placement::has_object(file, &self.dataset)? {
-                        file.create_group(&self.dataset)?;
-                    }
-                    self.attributes.write(&placement::object(file, &self.dataset)?)
-                };
-                agree::all(ctx, edit.begun.map_or(Ok(()), |(transaction, ())| transaction.edit(&what, label)))
-            })
-        })
+        let (args, what) = (
+            [agree::arg("file", &name), self.attributes.arg(), durable],
+            format!("label {:?}", self.dataset),
+        );
+        agree::begin(
+            ctx,
+            &Call::new("Hdf5::write_attributes", &args),
+            self.attributes.check(),
+            || {
+                let plan = |file: &hdf5::File| placement::has_object(file, &self.dataset).map(drop);
+                edit::replace(ctx, (&self.path, self.durable), (&what, plan), |edit| {
+                    let label = |file: &hdf5::File| {
+                        if !placement::has_object(file, &self.dataset)? {
+                            file.create_group(&self.dataset)?;
+                        }
+                        self.attributes
+                            .write(&placement::object(file, &self.dataset)?)
+                    };
+                    agree::all(
+                        ctx,
+                        edit.begun
+                            .map_or(Ok(()), |(transaction, ())| transaction.edit(&what, label)),
+                    )
+                })
+            },
+        )
     }
 
     /// Everything in the group and below it, by its path from there. Collective.
@@ -260,8 +314,11 @@ impl<'a> Hdf5<'a> {
     #[track_caller]
     pub fn list(&self, ctx: &Context) -> Result<BTreeMap<String, Member>> {
         let name = format!("group {:?} in {:?}", self.dataset, self.path);
-        let open = |file: &hdf5::File, path: &str| file.group(if path.is_empty() { "/" } else { path });
-        self.inspect(ctx, "Hdf5::list", &name, open, |group| listing::list(&group))
+        let open =
+            |file: &hdf5::File, path: &str| file.group(if path.is_empty() { "/" } else { path });
+        self.inspect(ctx, "Hdf5::list", &name, open, |group| {
+            listing::list(&group)
+        })
     }
 
     /// Each unit opens the object with `open` and runs `read` on it; all must get the same result.
@@ -276,13 +333,19 @@ impl<'a> Hdf5<'a> {
         read: impl Fn(Object) -> hdf5::Result<R>,
     ) -> Result<R> {
         let (path, inner) = (&self.path, &self.dataset);
-        agree::begin(ctx, &Call::new(op, &[agree::arg("file", &name)]), Ok(()), || {
-            let look = |_: &_, in_library: &hdf5::File| {
-                let object = open(in_library, inner).map_err(absent(in_library, path, inner, name))?;
-                read(object).map_err(unreadable(path, name))
-            };
-            Ok(opening::open(ctx, path, look, |found| dart::fingerprint(found))?.contents)
-        })
+        agree::begin(
+            ctx,
+            &Call::new(op, &[agree::arg("file", &name)]),
+            Ok(()),
+            || {
+                let look = |_: &_, in_library: &hdf5::File| {
+                    let object =
+                        open(in_library, inner).map_err(absent(in_library, path, inner, name))?;
+                    read(object).map_err(unreadable(path, name))
+                };
+                Ok(opening::open(ctx, path, look, |found| dart::fingerprint(found))?.contents)
+            },
+        )
     }
 
     #[track_caller]
@@ -297,31 +360,49 @@ impl<'a> Hdf5<'a> {
             self.attributes.arg(),
             self.pacing.arg(),
         ];
-        let usable =
-            self.reading.check_whole(&name).and(self.storage.check(ctx, elements, &name)).and(self.attributes.check());
+        let usable = self
+            .reading
+            .check_whole(&name)
+            .and(self.storage.check(ctx, elements, &name))
+            .and(self.attributes.check());
         agree::begin(ctx, &Call::new("Hdf5::write", &args), usable, || {
-            let (what, chunking) = (format!("create dataset {:?}", self.dataset), self.storage.chunking(elements));
+            let (what, chunking) = (
+                format!("create dataset {:?}", self.dataset),
+                self.storage.chunking(elements),
+            );
             let plan = |file: &hdf5::File| {
                 let info = elements.info();
                 let plan = Plan::new(file, &self.dataset, &info, chunking.is_none())?;
                 let update = match plan {
                     Plan::Add => Update::default(),
-                    _ => Update::new(&file.dataset(&self.dataset)?, &info.dtype, &self.attributes, self.is_as_stored)?,
+                    _ => Update::new(
+                        &file.dataset(&self.dataset)?,
+                        &info.dtype,
+                        &self.attributes,
+                        self.is_as_stored,
+                    )?,
                 };
                 Ok((plan, update))
             };
             edit::replace(ctx, (&self.path, self.durable), (&what, plan), |edit| {
                 let made = edit.begun.map(|(transaction, (plan, update))| {
                     let dataset = transaction.edit(&what, |file| {
-                        let dataset = plan.carry_out(file, &self.dataset, elements, chunking.as_ref())?;
+                        let dataset =
+                            plan.carry_out(file, &self.dataset, elements, chunking.as_ref())?;
                         update.apply(&dataset)?;
                         self.attributes.write(&dataset).map(|()| dataset)
                     });
                     dataset.map(|dataset| (transaction, dataset))
                 });
                 let made = agree::all(ctx, made.transpose())?;
-                let made = made.as_ref().map(|(transaction, dataset)| (*transaction, dataset));
-                let destination = Destination { path: edit.draft, name: &self.path, durable: self.durable };
+                let made = made
+                    .as_ref()
+                    .map(|(transaction, dataset)| (*transaction, dataset));
+                let destination = Destination {
+                    path: edit.draft,
+                    name: &self.path,
+                    durable: self.durable,
+                };
                 destination.fill(
                     ctx,
                     made,
@@ -335,7 +416,13 @@ impl<'a> Hdf5<'a> {
     fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
         let open = Box::new(|| {
             let opened = Opened::new(ctx, &self.path, &self.dataset, &self.name())?;
-            opened.contents.into_source(ctx, (opened.file, opened.copies), &self.path, self.name(), self.is_as_stored)
+            opened.contents.into_source(
+                ctx,
+                (opened.file, opened.copies),
+                &self.path,
+                self.name(),
+                self.is_as_stored,
+            )
         });
         Reading {
             op,

@@ -1,4 +1,5 @@
-//! Deciding how to put a dataset or attributes in a file without changing its other objects, or the files it links to.
+//! Deciding how to put a dataset or attributes in a file without changing its other objects, or the
+//! files it links to.
 
 use hdf5::dataset::AttrCreationOrder;
 use hdf5::{Dataset, File, Group, IndexType, IterationOrder, LinkType, Location};
@@ -25,15 +26,27 @@ fn names(path: &str) -> impl DoubleEndedIterator<Item = &str> {
 }
 
 impl Plan {
-    pub fn new(file: &File, dataset: &str, info: &ArrayInfo, is_contiguous: bool) -> hdf5::Result<Self> {
+    pub fn new(
+        file: &File,
+        dataset: &str,
+        info: &ArrayInfo,
+        is_contiguous: bool,
+    ) -> hdf5::Result<Self> {
         let mut names = names(dataset);
-        let name = names.next_back().ok_or("that is the root group. Give the dataset a name")?;
-        let Some(parent) = existing_group(file, names)? else { return Ok(Self::Add) };
+        let name = names
+            .next_back()
+            .ok_or("that is the root group. Give the dataset a name")?;
+        let Some(parent) = existing_group(file, names)? else {
+            return Ok(Self::Add);
+        };
         let links = parent.links(IndexType::Name, IterationOrder::Native)?;
-        let Some((_, link)) = links.iter().find(|(other, _)| other == name) else { return Ok(Self::Add) };
+        let Some((_, link)) = links.iter().find(|(other, _)| other == name) else {
+            return Ok(Self::Add);
+        };
         let old = parent.dataset(name).map_err(|cause| {
             format!(
-                "{name:?} exists but does not open as a dataset, so it is not replaced. Choose another name ({cause})"
+                "{name:?} exists but does not open as a dataset, so it is not replaced. Choose \
+                 another name ({cause})"
             )
         })?;
         // If the old dataset has a second name, it must stay unchanged under that name.
@@ -54,7 +67,9 @@ impl Plan {
     ) -> hdf5::Result<Dataset> {
         match self {
             Self::Overwrite => file.dataset(name),
-            Self::Add => dataset::create(file, name, elements, chunking, AttrCreationOrder::Untracked),
+            Self::Add => {
+                dataset::create(file, name, elements, chunking, AttrCreationOrder::Untracked)
+            }
             Self::Replace(legacy) => {
                 // Unlinking first lets the new dataset take the old one's space.
                 file.unlink(name)?;
@@ -66,16 +81,24 @@ impl Plan {
 }
 
 /// The group that `names` lead to from the root, or `None` if it has yet to be made.
-fn existing_group<'a>(file: &File, names: impl Iterator<Item = &'a str>) -> hdf5::Result<Option<Group>> {
+fn existing_group<'a>(
+    file: &File,
+    names: impl Iterator<Item = &'a str>,
+) -> hdf5::Result<Option<Group>> {
     let (mut group, home) = (file.group("/")?, file.loc_info()?.fileno);
     for name in names {
         if !group.link_exists(name) {
             return Ok(None);
         }
-        group = group.group(name).map_err(|cause| format!("{name:?} does not open as a group ({cause})"))?;
+        group = group
+            .group(name)
+            .map_err(|cause| format!("{name:?} does not open as a group ({cause})"))?;
         if group.loc_info()?.fileno != home {
             let other = group.filename();
-            return Err(format!("{name:?} is an external link to a group in {other:?}. Write to that file").into());
+            return Err(format!(
+                "{name:?} is an external link to a group in {other:?}. Write to that file"
+            )
+            .into());
         }
     }
     Ok(Some(group))
@@ -83,7 +106,8 @@ fn existing_group<'a>(file: &File, names: impl Iterator<Item = &'a str>) -> hdf5
 
 /// Whether the elements of `old` are stored just as those of a new contiguous dataset would be.
 fn is_stored_alike(old: &Dataset, info: &ArrayInfo) -> hdf5::Result<bool> {
-    let is_alike = old.dtype()? == *Plain::of(&info.dtype)?.datatype() && old.get_shape()? == info.shape;
+    let is_alike =
+        old.dtype()? == *Plain::of(&info.dtype)?.datatype() && old.get_shape()? == info.shape;
     let is_here = old.dcpl()?.external().is_empty() && Some(old.storage_size()) == info.bytes();
     Ok(is_alike && is_here && old.offset().is_some())
 }
@@ -94,11 +118,16 @@ pub(super) fn object(file: &File, path: &str) -> hdf5::Result<Location> {
     untyped::open_object(file, path)
 }
 
-/// Whether `path` leads to a dataset or a group in `file` itself. False if a group can be made there.
+/// Whether `path` leads to a dataset or a group in `file` itself. False if a group can be made
+/// there.
 pub(super) fn has_object(file: &File, path: &str) -> hdf5::Result<bool> {
     match object(file, path) {
         Ok(found) if found.loc_info()?.fileno == file.loc_info()?.fileno => Ok(true),
-        Ok(found) => Err(format!("an external link leads to {:?}. Write to that file", found.filename()).into()),
+        Ok(found) => Err(format!(
+            "an external link leads to {:?}. Write to that file",
+            found.filename()
+        )
+        .into()),
         Err(_) => existing_group(file, names(path)).map(|group| group.is_some()),
     }
 }

@@ -1,5 +1,6 @@
-//! Reading through the HDF5 library. Its calls are local: the serial library makes no MPI call, and since it is not
-//! thread-safe, the bindings hold one process-wide lock around each call. No unit waits for another under that lock.
+//! Reading through the HDF5 library. Its calls are local: the serial library makes no MPI call, and
+//! since it is not thread-safe, the bindings hold one process-wide lock around each call. No unit
+//! waits for another under that lock.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -43,27 +44,45 @@ pub(super) struct Opened {
 impl Opened {
     /// `name` is the dataset and file as messages give them. Collective.
     #[track_caller]
-    pub fn new(ctx: &Context, path: &Path, dataset: &str, name: &str) -> Result<same_file::Opened<Self>> {
+    pub fn new(
+        ctx: &Context,
+        path: &Path,
+        dataset: &str,
+        name: &str,
+    ) -> Result<same_file::Opened<Self>> {
         let look = |file: &File, in_library: &hdf5::File| {
-            let found = in_library.dataset(dataset).map_err(absent(in_library, path, dataset, name))?;
+            let found = in_library
+                .dataset(dataset)
+                .map_err(absent(in_library, path, dataset, name))?;
             let opened = Self::describe(in_library, found).map_err(unreadable(path, name))?;
             let len = file.metadata().map_err(cannot("read", path))?.len();
             if let Storage::Raw(offset) = opened.storage
-                && opened.info.bytes().and_then(|bytes| bytes.checked_add(offset)).is_none_or(|end| end > len)
+                && opened
+                    .info
+                    .bytes()
+                    .and_then(|bytes| bytes.checked_add(offset))
+                    .is_none_or(|end| end > len)
             {
                 let shape = opened.info.shape();
-                let flaw = format!("is truncated: {dataset:?} claims shape {shape:?}, but the file has {len} bytes");
+                let flaw = format!(
+                    "is truncated: {dataset:?} claims shape {shape:?}, but the file has {len} \
+                     bytes"
+                );
                 return Err(malformed(path, flaw));
             }
             Ok(opened)
         };
-        opening::open(ctx, path, look, |it| dart::fingerprint(&(&it.info, &it.storage, &it.address_in_series)))
+        opening::open(ctx, path, look, |it| {
+            dart::fingerprint(&(&it.info, &it.storage, &it.address_in_series))
+        })
     }
 
     fn describe(file: &hdf5::File, dataset: Dataset) -> hdf5::Result<Self> {
         let (stored, shape) = (dataset.dtype()?, listing::shape_of(&dataset)?);
         let (dtype, plain) = datatype::describe(&stored)?;
-        let is_native = plain.as_ref().is_some_and(|plain| *plain.datatype() == stored);
+        let is_native = plain
+            .as_ref()
+            .is_some_and(|plain| *plain.datatype() == stored);
         // An external link leads to another file, and an unwritten dataset has no bytes yet.
         let is_here = dataset.filename() == file.filename() && dataset.storage_size() > 0;
         let storage = match dataset.offset() {
@@ -71,8 +90,18 @@ impl Opened {
             _ => Storage::Encoded(dataset.chunk().unwrap_or_else(|| vec![1; shape.len()])),
         };
         // The bindings show an address only as text.
-        let address_in_series = if is_series(file) { Some(format!("{:?}", dataset.loc_info()?.token)) } else { None };
-        Ok(Self { dataset, plain, info: ArrayInfo { dtype, shape }, storage, address_in_series })
+        let address_in_series = if is_series(file) {
+            Some(format!("{:?}", dataset.loc_info()?.token))
+        } else {
+            None
+        };
+        Ok(Self {
+            dataset,
+            plain,
+            info: ArrayInfo { dtype, shape },
+            storage,
+            address_in_series,
+        })
     }
 
     /// Collective.
@@ -87,7 +116,11 @@ impl Opened {
         let interpret = || {
             let conventions = Conventions::of(&self.dataset)?;
             conventions.check_is_variable("`info` gives its length")?;
-            if is_as_stored { Ok((self.info.dtype.clone(), None)) } else { conventions.interpret(&self.info.dtype) }
+            if is_as_stored {
+                Ok((self.info.dtype.clone(), None))
+            } else {
+                conventions.interpret(&self.info.dtype)
+            }
         };
         let (dtype, packing) = agree::all(ctx, interpret().map_err(unreadable(path, &name)))?;
         let others = agree::all(ctx, elsewhere::other_files(&self.dataset, path, &name))?;
@@ -99,11 +132,24 @@ impl Opened {
                 Copies::find(ctx, all.map_err(cannot("read", path)))?
             }
         };
-        let Self { dataset, plain, info: ArrayInfo { shape, .. }, storage, .. } = self;
+        let Self {
+            dataset,
+            plain,
+            info: ArrayInfo { shape, .. },
+            storage,
+            ..
+        } = self;
         let access = match storage {
             Storage::Raw(offset) => {
-                let read = move |at, out: &mut [u8]| file.read_exact_at(out, offset + at).map_err(cannot("read", path));
-                Access::Flat { read: Box::new(read), is_column_major: false, is_stream: false }
+                let read = move |at, out: &mut [u8]| {
+                    file.read_exact_at(out, offset + at)
+                        .map_err(cannot("read", path))
+                };
+                Access::Flat {
+                    read: Box::new(read),
+                    is_column_major: false,
+                    is_stream: false,
+                }
             }
             Storage::Encoded(chunk) => Access::Chunks(
                 chunk,
@@ -112,10 +158,18 @@ impl Opened {
                         .as_ref()
                         .ok_or("no field of it is a number".into())
                         .and_then(|it| it.read(&dataset, tile, out));
-                    read.map_err(|cause| unreadable(path, &name)(with_missing_filter(cause, &dataset)))
+                    read.map_err(|cause| {
+                        unreadable(path, &name)(with_missing_filter(cause, &dataset))
+                    })
                 }),
             ),
         };
-        Ok(Source { dtype, shape, access, copies, packing })
+        Ok(Source {
+            dtype,
+            shape,
+            access,
+            copies,
+            packing,
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! Keeping DASH's writers of one file apart. Those that replace it take turns, and a series keeps all others out.
+//! Keeping DASH's writers of one file apart. Those that replace it take turns, and a series keeps
+//! all others out.
 
 use std::io;
 use std::path::Path;
@@ -10,7 +11,8 @@ use crate::io::draft::{fresh_token, hidden_beside};
 use crate::io::failure::{cannot, in_use, refused};
 use crate::io::lease::Lease;
 
-/// How long to wait for a turn. A turn lasts for one rename, so a writer that holds it this long must be suspended.
+/// How long to wait for a turn. A turn lasts for one rename, so a writer that holds it this long
+/// must be suspended.
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 const SERIES_LEASE: &str = "series";
 
@@ -27,7 +29,8 @@ pub(super) fn await_turn(target: &Path) -> Result<Lease> {
 }
 
 pub(super) fn claim_for_series(target: &Path) -> Result<Lease> {
-    let taken = Lease::take(&hidden_beside(target, SERIES_LEASE), fresh_token()).map_err(cannot("write", target))?;
+    let taken = Lease::take(&hidden_beside(target, SERIES_LEASE), fresh_token())
+        .map_err(cannot("write", target))?;
     taken.ok_or_else(|| of_a_series(target))
 }
 
@@ -41,5 +44,8 @@ pub(super) fn check_no_series(target: &Path) -> Result<()> {
 
 pub(super) fn of_a_series(target: &Path) -> Error {
     let cure = "Drop that `Series` or let its job end, or use another file.";
-    refused(io::ErrorKind::ResourceBusy, format!("a series is being written to {target:?}. {cure}"))
+    refused(
+        io::ErrorKind::ResourceBusy,
+        format!("a series is being written to {target:?}. {cure}"),
+    )
 }

@@ -1,6 +1,8 @@
-//! What the safe bindings lack: values of any HDF5 type, the references among them, and a few calls on objects.
+//! What the safe bindings lack: values of any HDF5 type, the references among them, and a few calls
+//! on objects.
 //!
-//! Each call of the C library is made under the bindings' lock, with IDs that borrowed handles keep valid.
+//! Each call of the C library is made under the bindings' lock, with IDs that borrowed handles keep
+//! valid.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeSet;
@@ -9,7 +11,9 @@ use std::ffi::{CString, c_void};
 use hdf5::dataset::Layout;
 use hdf5::plist::AttributeCreate;
 use hdf5::sync::sync;
-use hdf5::{Attribute, Container, Dataset, Dataspace, Datatype, Location, Result, from_id, h5check};
+use hdf5::{
+    Attribute, Container, Dataset, Dataspace, Datatype, Location, Result, from_id, h5check,
+};
 use hdf5_sys::h5a::{H5Acreate2, H5Aread, H5Awrite};
 use hdf5_sys::h5d::{H5Dread, H5Dwrite};
 use hdf5_sys::h5o::{H5Olink, H5Oopen};
@@ -20,8 +24,8 @@ use hdf5_sys::h5p::{
 use hdf5_sys::h5r::{H5R_type_t, H5Rcreate, H5Rdereference2, H5Rget_region};
 use hdf5_sys::h5s::{H5S_ALL, H5Sget_simple_extent_npoints};
 use hdf5_sys::h5t::{
-    H5T_class_t, H5Tcopy, H5Tdetect_class, H5Tget_class, H5Tget_member_offset, H5Tget_member_type, H5Tget_nmembers,
-    H5Tget_super, hvl_t,
+    H5T_class_t, H5Tcopy, H5Tdetect_class, H5Tget_class, H5Tget_member_offset, H5Tget_member_type,
+    H5Tget_nmembers, H5Tget_super, hvl_t,
 };
 
 const OBJECT_REFERENCE_BYTES: usize = 8;
@@ -30,7 +34,8 @@ const REGION_REFERENCE_BYTES: usize = 12;
 /// Gets the bytes of a reference, and may return as many to put in their place.
 pub(super) type Edit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Option<Vec<u8>>>;
 
-/// All elements of an attribute or a dataset. Those of variable length point to memory that the library allocated.
+/// All elements of an attribute or a dataset. Those of variable length point to memory that the
+/// library allocated.
 pub(super) struct Values {
     dtype: Datatype,
     space: Dataspace,
@@ -43,15 +48,23 @@ pub(super) struct Values {
 impl Values {
     fn with_room_for(source: &Container) -> Result<Self> {
         let (stored, space) = (source.dtype()?, source.space()?);
-        // SAFETY: both IDs are valid, and the copy's is new, so its handle owns it. A copy belongs to no file.
+        // SAFETY: both IDs are valid, and the copy's is new, so its handle owns it. A copy belongs
+        // to no file.
         let (dtype, len) = sync(|| unsafe {
             let dtype: Datatype = from_id(h5check(H5Tcopy(stored.id()))?)?;
             h5check(H5Sget_simple_extent_npoints(space.id())).map(|len| (dtype, len as usize))
         })?;
         let (bytes, mut buffer) = (len.saturating_mul(dtype.size()), Vec::new());
-        buffer.try_reserve_exact(bytes / 8 + 1).map_err(|_| format!("{} does not fit in memory", source.name()))?;
+        buffer
+            .try_reserve_exact(bytes / 8 + 1)
+            .map_err(|_| format!("{} does not fit in memory", source.name()))?;
         buffer.resize(bytes / 8 + 1, 0);
-        Ok(Self { dtype, space, bytes, buffer })
+        Ok(Self {
+            dtype,
+            space,
+            bytes,
+            buffer,
+        })
     }
 
     pub fn of_attribute(source: &Attribute) -> Result<Self> {
@@ -66,16 +79,39 @@ impl Values {
         let mut values = Self::with_room_for(source)?;
         let (buffer, space) = (values.buffer.as_mut_ptr().cast(), values.space.id());
         // SAFETY: the buffer has room for all elements of `space` in this type.
-        sync(|| h5check(unsafe { H5Dread(source.id(), values.dtype.id(), space, H5S_ALL, H5P_DEFAULT, buffer) }))?;
+        sync(|| {
+            h5check(unsafe {
+                H5Dread(
+                    source.id(),
+                    values.dtype.id(),
+                    space,
+                    H5S_ALL,
+                    H5P_DEFAULT,
+                    buffer,
+                )
+            })
+        })?;
         Ok(values)
     }
 
-    pub fn add_as_attribute(&self, object: &Location, name: &str, properties: &AttributeCreate) -> Result<()> {
+    pub fn add_as_attribute(
+        &self,
+        object: &Location,
+        name: &str,
+        properties: &AttributeCreate,
+    ) -> Result<()> {
         let name = CString::new(name).map_err(|cause| cause.to_string())?;
         let (dtype, space) = (self.dtype.id(), self.space.id());
         // SAFETY: the name ends with a zero, and the attribute's ID is new, so its handle owns it.
         let attribute = sync(|| unsafe {
-            from_id(h5check(H5Acreate2(object.id(), name.as_ptr(), dtype, space, properties.id(), H5P_DEFAULT))?)
+            from_id(h5check(H5Acreate2(
+                object.id(),
+                name.as_ptr(),
+                dtype,
+                space,
+                properties.id(),
+                H5P_DEFAULT,
+            ))?)
         })?;
         self.store_in_attribute(&attribute)
     }
@@ -83,13 +119,27 @@ impl Values {
     pub fn store_in_attribute(&self, target: &Attribute) -> Result<()> {
         assert_eq!(target.shape(), self.space.shape());
         // SAFETY: the buffer holds as many elements of this type as the attribute has.
-        sync(|| h5check(unsafe { H5Awrite(target.id(), self.dtype.id(), self.buffer.as_ptr().cast()) })).map(drop)
+        sync(|| {
+            h5check(unsafe { H5Awrite(target.id(), self.dtype.id(), self.buffer.as_ptr().cast()) })
+        })
+        .map(drop)
     }
 
     pub fn store_in_dataset(&self, target: &Dataset) -> Result<()> {
         let (buffer, space) = (self.buffer.as_ptr().cast(), self.space.id());
         // SAFETY: the buffer holds all elements of `space` in this type.
-        sync(|| h5check(unsafe { H5Dwrite(target.id(), self.dtype.id(), space, H5S_ALL, H5P_DEFAULT, buffer) }))?;
+        sync(|| {
+            h5check(unsafe {
+                H5Dwrite(
+                    target.id(),
+                    self.dtype.id(),
+                    space,
+                    H5S_ALL,
+                    H5P_DEFAULT,
+                    buffer,
+                )
+            })
+        })?;
         Ok(())
     }
 
@@ -105,21 +155,26 @@ impl Drop for Values {
     #[allow(deprecated, reason = "its successor needs HDF5 1.12")]
     fn drop(&mut self) {
         let buffer = self.buffer.as_mut_ptr().cast();
-        // SAFETY: the pointers in the buffer are null or the library's, and nothing uses them after this.
-        sync(|| unsafe { hdf5_sys::h5d::H5Dvlen_reclaim(self.dtype.id(), self.space.id(), H5P_DEFAULT, buffer) });
+        // SAFETY: the pointers in the buffer are null or the library's, and nothing uses them after
+        // this.
+        sync(|| unsafe {
+            hdf5_sys::h5d::H5Dvlen_reclaim(self.dtype.id(), self.space.id(), H5P_DEFAULT, buffer)
+        });
     }
 }
 
 /// # Safety
 ///
-/// The caller holds the lock, and `elements` are as the library read them in `dtype`, so their pointers are valid.
+/// The caller holds the lock, and `elements` are as the library read them in `dtype`, so their
+/// pointers are valid.
 unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -> Result<bool> {
     if !has_references(dtype)? {
         return Ok(false);
     }
     let (id, mut changed) = (dtype.id(), false);
-    // SAFETY: `id` is valid, and the IDs of the inner types are new. Each inner call gets the part of an element that
-    // has the inner type, or the block of `len` inner elements that it points to.
+    // SAFETY: `id` is valid, and the IDs of the inner types are new. Each inner call gets the part
+    // of an element that has the inner type, or the block of `len` inner elements that it points
+    // to.
     unsafe {
         match H5Tget_class(id) {
             H5T_class_t::H5T_COMPOUND => {
@@ -131,7 +186,9 @@ unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -
                     }
                 }
             }
-            H5T_class_t::H5T_ARRAY => changed = edit_elements(&from_id(h5check(H5Tget_super(id))?)?, elements, edit)?,
+            H5T_class_t::H5T_ARRAY => {
+                changed = edit_elements(&from_id(h5check(H5Tget_super(id))?)?, elements, edit)?
+            }
             H5T_class_t::H5T_VLEN => {
                 let inner: Datatype = from_id(h5check(H5Tget_super(id))?)?;
                 for element in elements.chunks_exact(size_of::<hvl_t>()) {
@@ -150,7 +207,13 @@ unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -
                     }
                 }
             }
-            _ => return Err("the file has references of HDF5 1.12, which may lead to it. Choose another name".into()),
+            _ => {
+                return Err(
+                    "the file has references of HDF5 1.12, which may lead to it. Choose another \
+                     name"
+                        .into(),
+                );
+            }
         }
     }
     Ok(changed)
@@ -159,34 +222,55 @@ unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -
 /// Whether it is a reference or has one inside.
 pub(super) fn has_references(dtype: &Datatype) -> Result<bool> {
     // SAFETY: `dtype` is borrowed, which keeps its ID valid.
-    sync(|| h5check(unsafe { H5Tdetect_class(dtype.id(), H5T_class_t::H5T_REFERENCE) })).map(|found| found > 0)
+    sync(|| h5check(unsafe { H5Tdetect_class(dtype.id(), H5T_class_t::H5T_REFERENCE) }))
+        .map(|found| found > 0)
 }
 
 fn reference_type(of_region: bool) -> H5R_type_t {
-    // SAFETY: in every version of the library the enum has 0 for an object reference and 1 for a region reference. Only
-    // the variants' names differ.
+    // SAFETY: in every version of the library the enum has 0 for an object reference and 1 for a
+    // region reference. Only the variants' names differ.
     unsafe { std::mem::transmute(i32::from(of_region)) }
 }
 
 /// A reference to `dataset` or to a `region` of it, as it is stored.
 pub(super) fn reference_to(dataset: &Dataset, region: Option<&Dataspace>) -> Result<Vec<u8>> {
     let (mut words, kind) = ([0u64; 2], reference_type(region.is_some()));
-    let (space, len) = region.map_or((-1, OBJECT_REFERENCE_BYTES), |region| (region.id(), REGION_REFERENCE_BYTES));
+    let (space, len) = region.map_or((-1, OBJECT_REFERENCE_BYTES), |region| {
+        (region.id(), REGION_REFERENCE_BYTES)
+    });
     // SAFETY: `words` has room for either kind of reference, and the name ends with a zero.
-    sync(|| h5check(unsafe { H5Rcreate(words.as_mut_ptr().cast(), dataset.id(), c".".as_ptr(), kind, space) }))?;
+    sync(|| {
+        h5check(unsafe {
+            H5Rcreate(
+                words.as_mut_ptr().cast(),
+                dataset.id(),
+                c".".as_ptr(),
+                kind,
+                space,
+            )
+        })
+    })?;
     Ok(bytemuck::bytes_of(&words)[..len].to_vec())
 }
 
-/// The region of `dataset` that `reference` selects, if it is that kind of reference and leads there.
+/// The region of `dataset` that `reference` selects, if it is that kind of reference and leads
+/// there.
 pub(super) fn region_in(dataset: &Dataset, reference: &[u8]) -> Result<Option<Dataspace>> {
     if reference.len() != REGION_REFERENCE_BYTES || reference.iter().all(|&byte| byte == 0) {
         return Ok(None);
     }
-    let (id, kind, reference) = (dataset.id(), reference_type(true), reference.as_ptr().cast::<c_void>());
-    // SAFETY: `reference` has the length of its kind, and the returned IDs are new, so their handles own them.
+    let (id, kind, reference) = (
+        dataset.id(),
+        reference_type(true),
+        reference.as_ptr().cast::<c_void>(),
+    );
+    // SAFETY: `reference` has the length of its kind, and the returned IDs are new, so their
+    // handles own them.
     sync(|| unsafe {
         // A reference that already dangles cannot point to `dataset`.
-        let Ok(target) = h5check(H5Rdereference2(id, H5P_DEFAULT, kind, reference)) else { return Ok(None) };
+        let Ok(target) = h5check(H5Rdereference2(id, H5P_DEFAULT, kind, reference)) else {
+            return Ok(None);
+        };
         if from_id::<Location>(target)?.loc_info()?.token != dataset.loc_info()?.token {
             return Ok(None);
         }
@@ -194,8 +278,8 @@ pub(super) fn region_in(dataset: &Dataset, reference: &[u8]) -> Result<Option<Da
     })
 }
 
-/// The names of the file and the dataset of each source of `dataset`, if it is virtual. The bindings' own list fails on
-/// most such datasets.
+/// The names of the file and the dataset of each source of `dataset`, if it is virtual. The
+/// bindings' own list fails on most such datasets.
 pub(super) fn sources(dataset: &Dataset) -> Result<BTreeSet<(String, String)>> {
     let properties = dataset.dcpl()?;
     let mut count = 0;
@@ -215,17 +299,30 @@ pub(super) fn sources(dataset: &Dataset) -> Result<BTreeSet<(String, String)>> {
         })?;
         Ok(String::from_utf8_lossy(&name[..room.min(len as usize)]).into_owned())
     };
-    (0..count).map(|index| Ok((name_of(index, true)?, name_of(index, false)?))).collect()
+    (0..count)
+        .map(|index| Ok((name_of(index, true)?, name_of(index, false)?)))
+        .collect()
 }
 
 /// The number of the first filter of `dataset` that the library cannot run.
 pub(super) fn missing_filter(dataset: &Dataset) -> Result<Option<i32>> {
     use std::ptr::null_mut as unwanted;
     let properties = dataset.dcpl()?;
-    // SAFETY: `properties` keeps its ID valid. Each output is a null pointer or has length 0, so no buffer is written.
+    // SAFETY: `properties` keeps its ID valid. Each output is a null pointer or has length 0, so no
+    // buffer is written.
     sync(|| unsafe {
-        let number =
-            |place| H5Pget_filter2(properties.id(), place, unwanted(), &mut 0, unwanted(), 0, unwanted(), unwanted());
+        let number = |place| {
+            H5Pget_filter2(
+                properties.id(),
+                place,
+                unwanted(),
+                &mut 0,
+                unwanted(),
+                0,
+                unwanted(),
+                unwanted(),
+            )
+        };
         let mut numbers = (0..h5check(H5Pget_nfilters(properties.id()))? as u32).map(number);
         Ok(numbers.find(|&number| hdf5_sys::h5z::H5Zfilter_avail(number) <= 0))
     })
@@ -242,5 +339,16 @@ pub(super) fn open_object(start: &Location, path: &str) -> Result<Location> {
 pub(super) fn give_name(object: &Location, start: &Location, path: &str) -> Result<()> {
     let path = CString::new(path).map_err(|cause| cause.to_string())?;
     // SAFETY: the IDs are valid, and the path ends with a zero.
-    sync(|| h5check(unsafe { H5Olink(object.id(), start.id(), path.as_ptr(), H5P_DEFAULT, H5P_DEFAULT) })).map(drop)
+    sync(|| {
+        h5check(unsafe {
+            H5Olink(
+                object.id(),
+                start.id(),
+                path.as_ptr(),
+                H5P_DEFAULT,
+                H5P_DEFAULT,
+            )
+        })
+    })
+    .map(drop)
 }

@@ -12,7 +12,8 @@ use super::value::{MatrixValue, Text};
 pub(super) type Flaw = String;
 
 pub(super) struct Entry<T> {
-    /// The row and the column, counted from 0. In the format `array` they follow from the line's number instead.
+    /// The row and the column, counted from 0. In the format `array` they follow from the line's
+    /// number instead.
     pub place: Option<(usize, usize)>,
     pub value: T,
 }
@@ -25,10 +26,21 @@ pub(super) struct Parser<'a> {
 impl Parser<'_> {
     /// `None` for a zero of the format `array`, which a sparse matrix leaves out.
     pub fn parse<T: MatrixValue>(&self, line: &str) -> Result<Option<Entry<T>>, Flaw> {
-        let Header { format, field, symmetry, shape, .. } = *self.header;
+        let Header {
+            format,
+            field,
+            symmetry,
+            shape,
+            ..
+        } = *self.header;
         let mut words = line.split_ascii_whitespace();
         let indices = match format {
-            Format::Coordinate => Some(words.next().zip(words.next()).ok_or_else(|| self.expectation())?),
+            Format::Coordinate => Some(
+                words
+                    .next()
+                    .zip(words.next())
+                    .ok_or_else(|| self.expectation())?,
+            ),
             Format::Array => None,
         };
         let (real, imaginary) = match (field, [(); 3].map(|()| words.next())) {
@@ -38,18 +50,29 @@ impl Parser<'_> {
             _ => return Err(self.expectation()),
         };
         let place = match indices {
-            Some((row, column)) => Some((parse_index(row, "row", shape[0])?, parse_index(column, "column", shape[1])?)),
+            Some((row, column)) => Some((
+                parse_index(row, "row", shape[0])?,
+                parse_index(column, "column", shape[1])?,
+            )),
             None => None,
         };
         let (value, is_zero) = match self.ignores_values {
-            true => (T::one(), parse_value::<Complex<f64>>(real, imaginary)?.is_zero()),
+            true => (
+                T::one(),
+                parse_value::<Complex<f64>>(real, imaginary)?.is_zero(),
+            ),
             false => parse_value::<T>(real, imaginary).map(|value| (value, value.is_zero()))?,
         };
         if symmetry == Symmetry::Skew && !self.ignores_values && !is_zero {
             if place.is_some_and(|(row, column)| row == column) {
                 return Err("the diagonal of a skew-symmetric matrix must be zero".into());
             }
-            value.negated().ok_or_else(|| format!("the negative of the value does not fit `{}`", type_name::<T>()))?;
+            value.negated().ok_or_else(|| {
+                format!(
+                    "the negative of the value does not fit `{}`",
+                    type_name::<T>()
+                )
+            })?;
         }
         Ok((place.is_some() || !is_zero).then_some(Entry { place, value }))
     }
@@ -66,10 +89,14 @@ impl Parser<'_> {
 
     fn expectation(&self) -> Flaw {
         let words = match (self.header.format, self.header.field) {
-            (Format::Coordinate, Field::Pattern) => "a row and a column, as the banner says `pattern`",
+            (Format::Coordinate, Field::Pattern) => {
+                "a row and a column, as the banner says `pattern`"
+            }
             (Format::Coordinate, Field::Number) => "a row, a column and a value",
             (Format::Coordinate, Field::Complex) => "a row, a column and the two parts of a value",
-            (Format::Array, Field::Complex) => "the two parts of a value, as the banner says `array`",
+            (Format::Array, Field::Complex) => {
+                "the two parts of a value, as the banner says `array`"
+            }
             (Format::Array, _) => "one value, as the banner says `array`",
         };
         format!("expected {words}")
@@ -77,10 +104,16 @@ impl Parser<'_> {
 }
 
 fn parse_index(word: &str, axis: &str, len: usize) -> Result<usize, Flaw> {
-    let index = word.parse::<usize>().ok().filter(|index| (1..=len).contains(index));
-    index.map(|index| index - 1).ok_or_else(|| format!("the {axis} must be a whole number from 1 to {len}"))
+    let index = word
+        .parse::<usize>()
+        .ok()
+        .filter(|index| (1..=len).contains(index));
+    index
+        .map(|index| index - 1)
+        .ok_or_else(|| format!("the {axis} must be a whole number from 1 to {len}"))
 }
 
 fn parse_value<T: Text>(real: &str, imaginary: Option<&str>) -> Result<T, Flaw> {
-    T::parse(real, imaginary).ok_or_else(|| format!("the value is no number that fits `{}`", type_name::<T>()))
+    T::parse(real, imaginary)
+        .ok_or_else(|| format!("the value is no number that fits `{}`", type_name::<T>()))
 }

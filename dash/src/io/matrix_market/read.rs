@@ -1,7 +1,8 @@
 //! Sharing a file's lines among the units, and collecting their entries.
 //!
-//! The bytes after the header of a plain file are cut into equal shares, and a unit takes the lines that start in its
-//! own. A gzip file can only be read from its start, so unit 0 unpacks it and deals blocks of lines out, round by round.
+//! The bytes after the header of a plain file are cut into equal shares, and a unit takes the lines
+//! that start in its own. A gzip file can only be read from its start, so unit 0 unpacks it and
+//! deals blocks of lines out, round by round.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -25,10 +26,14 @@ const SHORTEST_LINE: u64 = 4;
 /// No deflate stream unpacks to more than this many times its length.
 const MAX_RATIO: u64 = 1032;
 
-/// The caller will need `later_bytes` more for each entry, so a file that is too large for that is refused unread.
-/// Collective.
+/// The caller will need `later_bytes` more for each entry, so a file that is too large for that is
+/// refused unread. Collective.
 #[track_caller]
-pub(super) fn triplets<T: MatrixValue>(ctx: &Context, file: &MatrixMarket, later_bytes: usize) -> Result<Triplets<T>> {
+pub(super) fn triplets<T: MatrixValue>(
+    ctx: &Context,
+    file: &MatrixMarket,
+    later_bytes: usize,
+) -> Result<Triplets<T>> {
     let path = &file.path;
     let opened = same_file::open(ctx, path, || {
         let (file, len) = raw::open(path)?;
@@ -37,12 +42,16 @@ pub(super) fn triplets<T: MatrixValue>(ctx: &Context, file: &MatrixMarket, later
     let (header, rest) = opened.contents;
     same_file::compare(ctx, path, &header)?;
     if header.field == Field::Complex && T::FIELD != "complex" && !file.is_pattern {
-        let cure = "Read them as `Complex<f64>`, or only their places with the option `without_values`";
+        let cure =
+            "Read them as `Complex<f64>`, or only their places with the option `without_values`";
         return Err(malformed(path, format!("has complex values. {cure}")));
     }
     let mut reader = Reader {
         path,
-        parser: Parser { header: &header, ignores_values: file.is_pattern },
+        parser: Parser {
+            header: &header,
+            ignores_values: file.is_pattern,
+        },
         local: Vec::new(),
         lines: header.lines,
         entries: 0,
@@ -52,30 +61,46 @@ pub(super) fn triplets<T: MatrixValue>(ctx: &Context, file: &MatrixMarket, later
     if let Some(copies) = opened.copies {
         let pacing = Pacing::default();
         let all = 0..header.file_bytes;
-        let crc = checksum::of_share(ctx, (&opened.file, path), all, copies.sharers(), &mut pacing.meter(0))?;
+        let crc = checksum::of_share(
+            ctx,
+            (&opened.file, path),
+            all,
+            copies.sharers(),
+            &mut pacing.meter(0),
+        )?;
         copies.compare(ctx, &file.name(), crc.into())?;
     }
 
-    if header.is_gzip { reader.deal_blocks(ctx, rest) } else { reader.read_share(ctx, &opened.file) }?;
+    if header.is_gzip {
+        reader.deal_blocks(ctx, rest)
+    } else {
+        reader.read_share(ctx, &opened.file)
+    }?;
     if reader.entries < header.entries {
         let (found, Header { lines, entries, .. }) = (reader.entries, header);
         return Err(malformed(
             path,
-            format!("has {found} entries, but line {lines} declares {entries}. It may be truncated"),
+            format!(
+                "has {found} entries, but line {lines} declares {entries}. It may be truncated"
+            ),
         ));
     }
     if header.symmetry != Symmetry::General {
         reader.check_one_triangle(ctx)?;
         agree::all(ctx, reader.mirror())?;
     }
-    Ok(Triplets { shape: header.shape, local: reader.local })
+    Ok(Triplets {
+        shape: header.shape,
+        local: reader.local,
+    })
 }
 
 struct Reader<'a, T> {
     path: &'a Path,
     parser: Parser<'a>,
     local: Vec<(usize, usize, T)>,
-    /// What all units have read in earlier rounds. Entries count as the file does: without mirror images.
+    /// What all units have read in earlier rounds. Entries count as the file does: without mirror
+    /// images.
     lines: u64,
     entries: u64,
     /// In the format `array`: the column of the last entry, and the number of that column's first.
@@ -90,7 +115,10 @@ impl<T: MatrixValue> Reader<'_, T> {
         if header.format == Format::Array {
             return Ok(());
         }
-        let text_bytes = header.file_bytes.saturating_mul(if header.is_gzip { MAX_RATIO } else { 1 });
+        let text_bytes =
+            header
+                .file_bytes
+                .saturating_mul(if header.is_gzip { MAX_RATIO } else { 1 });
         let share = header.entries.min(text_bytes / SHORTEST_LINE) as usize / units;
         match self.local.try_reserve_exact(share).is_ok() && has_room(share, later_bytes) {
             true => Ok(()),
@@ -100,9 +128,15 @@ impl<T: MatrixValue> Reader<'_, T> {
 
     fn read_share(&mut self, ctx: &Context, file: &File) -> Result<()> {
         let header = self.parser.header;
-        let share = header.file_bytes.saturating_sub(header.bytes).div_ceil(ctx.team().size() as u64);
+        let share = header
+            .file_bytes
+            .saturating_sub(header.bytes)
+            .div_ceil(ctx.team().size() as u64);
         let start = header.bytes + share * ctx.team().unit() as u64;
-        let lines = agree::all(ctx, Lines::from_byte(file, start).map_err(unreadable(self.path)))?;
+        let lines = agree::all(
+            ctx,
+            Lines::from_byte(file, start).map_err(unreadable(self.path)),
+        )?;
         self.read_round(ctx, lines, start + share)
     }
 
@@ -110,11 +144,14 @@ impl<T: MatrixValue> Reader<'_, T> {
         let units = ctx.team().size();
         let mut next_unit = 0;
         loop {
-            // The blocks of a round go to rising units, so that the order of the units is that of the lines.
+            // The blocks of a round go to rising units, so that the order of the units is that of
+            // the lines.
             let mut blocks = Vec::new();
             let count = agree::first(ctx, || {
                 for unit in (next_unit..units).take(BLOCKS_PER_ROUND) {
-                    let block = text.take_block(BLOCK_BYTES).map_err(unreadable(self.path))?;
+                    let block = text
+                        .take_block(BLOCK_BYTES)
+                        .map_err(unreadable(self.path))?;
                     if block.is_empty() {
                         break;
                     }
@@ -126,12 +163,16 @@ impl<T: MatrixValue> Reader<'_, T> {
                 return Ok(());
             }
             next_unit = (next_unit + count as usize) % units;
-            let (_, block) = ctx.all_to_all_sparse::<u8>(&blocks)?.pop().unwrap_or_default();
+            let (_, block) = ctx
+                .all_to_all_sparse::<u8>(&blocks)?
+                .pop()
+                .unwrap_or_default();
             self.read_round(ctx, Lines::new(&block[..]), u64::MAX)?;
         }
     }
 
-    /// Each unit reads those of its `lines` that start before byte `end`. They follow those of the unit before it.
+    /// Each unit reads those of its `lines` that start before byte `end`. They follow those of the
+    /// unit before it.
     fn read_round(&mut self, ctx: &Context, mut lines: Lines<'_>, end: u64) -> Result<()> {
         let first_new = self.local.len();
         let mut entries = 0;
@@ -146,7 +187,10 @@ impl<T: MatrixValue> Reader<'_, T> {
                     break;
                 }
             }
-            match lines.content().and_then(|text| text.map(|text| self.parser.parse(&text)).transpose()) {
+            match lines
+                .content()
+                .and_then(|text| text.map(|text| self.parser.parse(&text)).transpose())
+            {
                 Ok(None) => {}
                 Ok(Some(entry)) => {
                     outcome = entry.map_or(Ok(()), |entry| self.push(entry, entries));
@@ -156,14 +200,16 @@ impl<T: MatrixValue> Reader<'_, T> {
             }
         }
 
-        // Only the first bad line is reported. The units before it have counted all their lines, so its number is right.
+        // Only the first bad line is reported. The units before it have counted all their lines, so
+        // its number is right.
         let add = |a: [u64; 2], b: [u64; 2]| [a[0] + b[0], a[1] + b[1]];
         let counts = [lines.count, entries as u64];
         let [lines_before, entries_before] = ctx.exclusive_scan(counts, add)?.unwrap_or_default();
         if let Some(flaw) = flaw {
             outcome = Err(lines.refuse(self.path, self.lines + lines_before, flaw));
         }
-        let [all_lines, all_entries] = Call::new("file lines", &[]).reduce(ctx, outcome.map(|()| counts), add)?;
+        let [all_lines, all_entries] =
+            Call::new("file lines", &[]).reduce(ctx, outcome.map(|()| counts), add)?;
         let first_number = self.entries + entries_before;
         self.lines += all_lines;
         self.entries += all_entries;
@@ -171,7 +217,9 @@ impl<T: MatrixValue> Reader<'_, T> {
         let header = self.parser.header;
         if self.entries > header.entries {
             let Header { entries, lines, .. } = header;
-            let flaw = format!("has more entries than the {entries} that line {lines} declares. Correct that line");
+            let flaw = format!(
+                "has more entries than the {entries} that line {lines} declares. Correct that line"
+            );
             return Err(malformed(self.path, flaw));
         }
         if header.format == Format::Array {
@@ -180,20 +228,29 @@ impl<T: MatrixValue> Reader<'_, T> {
         Ok(())
     }
 
-    /// An entry without a place keeps its `number` among this unit's of the round, in place of its row.
+    /// An entry without a place keeps its `number` among this unit's of the round, in place of its
+    /// row.
     fn push(&mut self, Entry { place, value }: Entry<T>, number: usize) -> Result<()> {
         if self.local.len() == self.local.capacity() {
-            // Shares differ little from the average, for which there is room, so doubling would waste much.
-            self.local.try_reserve_exact(self.local.len() / 4 + 1024).map_err(|_| self.no_room())?;
+            // Shares differ little from the average, for which there is room, so doubling would
+            // waste much.
+            self.local
+                .try_reserve_exact(self.local.len() / 4 + 1024)
+                .map_err(|_| self.no_room())?;
         }
         let (row, column) = place.unwrap_or((number, 0));
         self.local.push((row, column, value));
         Ok(())
     }
 
-    /// Gives the entries from `first_new` on their places. This unit's first line of the round had `first_number`.
+    /// Gives the entries from `first_new` on their places. This unit's first line of the round had
+    /// `first_number`.
     fn place(&mut self, first_new: usize, first_number: usize) {
-        let Header { symmetry, shape: [rows, _], .. } = *self.parser.header;
+        let Header {
+            symmetry,
+            shape: [rows, _],
+            ..
+        } = *self.parser.header;
         let (mut column, mut column_start) = self.column;
         for entry in &mut self.local[first_new..] {
             let number = first_number + entry.0;
@@ -207,29 +264,53 @@ impl<T: MatrixValue> Reader<'_, T> {
         self.column = (column, column_start);
     }
 
-    /// An entry may stand in either triangle. But a file that lists its mirror image too may mean their sum or not.
+    /// An entry may stand in either triangle. But a file that lists its mirror image too may mean
+    /// their sum or not.
     fn check_one_triangle(&self, ctx: &Context) -> Result<()> {
-        let places = self.local.iter().map(|&(row, column, _)| [row, column]).filter(|[row, column]| row != column);
-        let sides = places.clone().fold(0, |sides, [row, column]| sides | if row > column { 1 } else { 2 });
+        let places = self
+            .local
+            .iter()
+            .map(|&(row, column, _)| [row, column])
+            .filter(|[row, column]| row != column);
+        let sides = places.clone().fold(0, |sides, [row, column]| {
+            sides | if row > column { 1 } else { 2 }
+        });
         if ctx.all_reduce(sides, |a: u8, b| a | b)? != 3 {
             return Ok(());
         }
         // The places that leave, with room to grow, and about as many that arrive, twice.
         let is_possible = has_room(self.local.len(), 4 * size_of::<[usize; 2]>());
-        agree::all(ctx, if is_possible { Ok(()) } else { Err(self.no_room()) })?;
+        agree::all(
+            ctx,
+            if is_possible {
+                Ok(())
+            } else {
+                Err(self.no_room())
+            },
+        )?;
         let in_lower = |&[row, column]: &[usize; 2]| [row.max(column), row.min(column)];
         let mut parts = BTreeMap::<usize, Vec<[usize; 2]>>::new();
         for place in places {
-            parts.entry(fingerprint(&in_lower(&place)) as usize % ctx.team().size()).or_default().push(place);
+            parts
+                .entry(fingerprint(&in_lower(&place)) as usize % ctx.team().size())
+                .or_default()
+                .push(place);
         }
         let arrived = ctx.all_to_all_sparse::<[usize; 2]>(&Vec::from_iter(parts))?;
         let mut arrived = Vec::from_iter(arrived.into_iter().flat_map(|(_, places)| places));
         arrived.sort_unstable_by_key(|place| (in_lower(place), *place));
-        let pair = arrived.windows(2).find(|pair| pair[0] != pair[1] && in_lower(&pair[0]) == in_lower(&pair[1]));
+        let pair = arrived
+            .windows(2)
+            .find(|pair| pair[0] != pair[1] && in_lower(&pair[0]) == in_lower(&pair[1]));
         let outcome = pair.map_or(Ok(()), |pair| {
             let [row, column] = pair[0].map(|index| index + 1);
-            let flaw = format!("declares a symmetry, but lists both ({row}, {column}) and ({column}, {row})");
-            Err(malformed(self.path, format!("{flaw}. Keep one triangle, or make the banner say `general`")))
+            let flaw = format!(
+                "declares a symmetry, but lists both ({row}, {column}) and ({column}, {row})"
+            );
+            Err(malformed(
+                self.path,
+                format!("{flaw}. Keep one triangle, or make the banner say `general`"),
+            ))
         });
         agree::all(ctx, outcome)
     }
@@ -237,8 +318,14 @@ impl<T: MatrixValue> Reader<'_, T> {
     /// Adds the mirror image of each entry off the diagonal, right after it.
     fn mirror(&mut self) -> Result<()> {
         let listed = self.local.len();
-        let images = self.local.iter().filter(|(row, column, _)| row != column).count();
-        self.local.try_reserve_exact(images).map_err(|_| self.no_room())?;
+        let images = self
+            .local
+            .iter()
+            .filter(|(row, column, _)| row != column)
+            .count();
+        self.local
+            .try_reserve_exact(images)
+            .map_err(|_| self.no_room())?;
         self.local.resize(listed + images, (0, 0, T::zero()));
         let mut end = self.local.len();
         for index in (0..listed).rev() {
@@ -254,6 +341,9 @@ impl<T: MatrixValue> Reader<'_, T> {
     }
 
     fn no_room(&self) -> Error {
-        no_room(format_args!("the {} entries of {:?}", self.parser.header.entries, self.path))
+        no_room(format_args!(
+            "the {} entries of {:?}",
+            self.parser.header.entries, self.path
+        ))
     }
 }

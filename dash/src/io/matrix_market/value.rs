@@ -10,15 +10,16 @@ use num_complex::Complex;
 /// No integer type has more digits.
 const MAX_DIGITS: usize = 40;
 
-/// What a [`MatrixMarket`](super::MatrixMarket) file can hold: a primitive integer, `f32`, `f64`, or a [`Complex`] of
-/// either float. The trait is sealed.
+/// What a [`MatrixMarket`](super::MatrixMarket) file can hold: a primitive integer, `f32`, `f64`,
+/// or a [`Complex`] of either float. The trait is sealed.
 pub trait MatrixValue: Element + LinalgScalar + PartialEq + Text {}
 
 pub trait Text: Sized {
     /// The banner's word for the type.
     const FIELD: &'static str;
 
-    /// `None` unless the words are numbers that fit. Only a complex type is given an imaginary part.
+    /// `None` unless the words are numbers that fit. Only a complex type is given an imaginary
+    /// part.
     fn parse(real: &str, imaginary: Option<&str>) -> Option<Self>;
 
     /// Appends the fewest digits that read back exactly.
@@ -111,7 +112,8 @@ fn parse_float<T: FromStr>(word: &str) -> Option<T> {
     })
 }
 
-/// Fortran marks a double's exponent with a D, and leaves the letter out if the exponent has three digits.
+/// Fortran marks a double's exponent with a D, and leaves the letter out if the exponent has three
+/// digits.
 fn split_exponent(word: &str) -> Option<(&str, &str)> {
     word.split_once(['e', 'E', 'd', 'D']).or_else(|| {
         let (mantissa, exponent) = word.split_at(word.rfind(['+', '-'])?);
@@ -119,7 +121,8 @@ fn split_exponent(word: &str) -> Option<(&str, &str)> {
     })
 }
 
-/// The plain digits of a whole number that is written as a float, such as `1.5e+16`. Nothing is rounded.
+/// The plain digits of a whole number that is written as a float, such as `1.5e+16`. Nothing is
+/// rounded.
 fn as_whole_number(word: &str) -> Option<String> {
     let (mantissa, exponent) = split_exponent(word).unwrap_or((word, "0"));
     let sign = if mantissa.starts_with('-') { "-" } else { "" };
@@ -135,7 +138,9 @@ fn as_whole_number(word: &str) -> Option<String> {
         return Some("0".into());
     }
     let zeros = exponent + whole.len() as i64 - leading.len() as i64;
-    let zeros = usize::try_from(zeros).ok().filter(|&zeros| zeros <= MAX_DIGITS)?;
+    let zeros = usize::try_from(zeros)
+        .ok()
+        .filter(|&zeros| zeros <= MAX_DIGITS)?;
     Some(format!("{sign}{leading}{}", "0".repeat(zeros)))
 }
 
@@ -147,10 +152,17 @@ mod tests {
 
     #[test]
     fn fortran_s_exponents_are_read() {
-        for (word, value) in [("0.25-104", 0.25e-104), ("-0.5+100", -0.5e100), ("1.0D+02", 100.0), ("2.d0", 2.0)] {
+        for (word, value) in [
+            ("0.25-104", 0.25e-104),
+            ("-0.5+100", -0.5e100),
+            ("1.0D+02", 100.0),
+            ("2.d0", 2.0),
+        ] {
             assert_eq!(f64::parse(word, None), Some(value), "{word}");
         }
-        for word in ["1-104", "1.5-2", "1e", "0.1+400", "1,5", "0x10", "-.-100", ""] {
+        for word in [
+            "1-104", "1.5-2", "1e", "0.1+400", "1,5", "0x10", "-.-100", "",
+        ] {
             assert_eq!(f64::parse(word, None), None, "{word}");
         }
         assert_eq!(f32::parse("-Infinity", None), Some(f32::NEG_INFINITY));
@@ -158,11 +170,27 @@ mod tests {
 
     #[test]
     fn an_integer_is_exact_or_refused() {
-        let exact = [("1e+16", 10i64.pow(16)), ("9007199254740993.0", (1 << 53) + 1), ("-1500e-2", -15), ("-0.0", 0)];
+        let exact = [
+            ("1e+16", 10i64.pow(16)),
+            ("9007199254740993.0", (1 << 53) + 1),
+            ("-1500e-2", -15),
+            ("-0.0", 0),
+        ];
         for (word, value) in exact {
             assert_eq!(i64::parse(word, None), Some(value), "{word}");
         }
-        for word in ["0.5", "1.00000000000000000001", "1e19", "1e2000000000", "15e-1", "nan", "inf", ".", "--1", "1e"] {
+        for word in [
+            "0.5",
+            "1.00000000000000000001",
+            "1e19",
+            "1e2000000000",
+            "15e-1",
+            "nan",
+            "inf",
+            ".",
+            "--1",
+            "1e",
+        ] {
             assert_eq!(i64::parse(word, None), None, "{word}");
         }
     }

@@ -33,36 +33,70 @@ fn scan(file: &File, path: &Path, wanted: Option<&str>) -> Result<(Vec<String>, 
     let start = signature::start_of(file).map_err(cannot("read", path))?;
     if !start.starts_with(ZIP) {
         let words = signature::identify(&start).unwrap_or("no zip archive");
-        return Err(malformed(path, format!("is not a .npz file: it is {words}")));
+        return Err(malformed(
+            path,
+            format!("is not a .npz file: it is {words}"),
+        ));
     }
-    let damaged = |cause: rawzip::Error| malformed(path, format!("is a truncated or damaged .npz file: {cause}"));
+    let damaged = |cause: rawzip::Error| {
+        malformed(
+            path,
+            format!("is a truncated or damaged .npz file: {cause}"),
+        )
+    };
     let mut buffer = vec![0; rawzip::MAX_CENTRAL_DIRECTORY_RECORD_SIZE];
     let archive =
-        ZipArchive::from_file(file.try_clone().map_err(cannot("read", path))?, &mut buffer).map_err(damaged)?;
+        ZipArchive::from_file(file.try_clone().map_err(cannot("read", path))?, &mut buffer)
+            .map_err(damaged)?;
     let (mut entries, mut names, mut found) = (archive.entries(&mut buffer), Vec::new(), None);
     while let Some(entry) = entries.next_entry().map_err(damaged)? {
         let full_name = String::from_utf8_lossy(entry.file_path().as_bytes());
-        let Some(name) = full_name.strip_suffix(".npy") else { continue };
+        let Some(name) = full_name.strip_suffix(".npy") else {
+            continue;
+        };
         names.push(name.to_owned());
         if wanted != Some(name) && wanted != Some(&full_name) {
             continue;
         }
         let is_deflated = entry.compression_method() == CompressionMethod::DEFLATE;
-        if entry.flags().is_encrypted() || !is_deflated && entry.compression_method() != CompressionMethod::STORE {
-            let how =
-                if entry.flags().is_encrypted() { "a password".into() } else { entry.compression_method().to_string() };
-            return Err(malformed(path, format!("has packed {name:?} with {how}. Unzip it, and read the .npy file")));
+        if entry.flags().is_encrypted()
+            || !is_deflated && entry.compression_method() != CompressionMethod::STORE
+        {
+            let how = if entry.flags().is_encrypted() {
+                "a password".into()
+            } else {
+                entry.compression_method().to_string()
+            };
+            return Err(malformed(
+                path,
+                format!("has packed {name:?} with {how}. Unzip it, and read the .npy file"),
+            ));
         }
-        let (start, end) = archive.get_entry(entry.wayfinder()).map_err(damaged)?.compressed_data_range();
-        let seal = Seal { len: entry.uncompressed_size_hint(), crc: entry.crc32() };
-        let most = end.saturating_sub(start).saturating_mul(if is_deflated { MAX_RATIO } else { 1 });
+        let (start, end) = archive
+            .get_entry(entry.wayfinder())
+            .map_err(damaged)?
+            .compressed_data_range();
+        let seal = Seal {
+            len: entry.uncompressed_size_hint(),
+            crc: entry.crc32(),
+        };
+        let most =
+            end.saturating_sub(start)
+                .saturating_mul(if is_deflated { MAX_RATIO } else { 1 });
         if seal.len > most || end > archive.end_offset() {
             return Err(malformed(
                 path,
-                format!("is damaged: it cannot hold the {} bytes that {name:?} claims", seal.len),
+                format!(
+                    "is damaged: it cannot hold the {} bytes that {name:?} claims",
+                    seal.len
+                ),
             ));
         }
-        found = Some(Member { packed: start..end, is_deflated, seal });
+        found = Some(Member {
+            packed: start..end,
+            is_deflated,
+            seal,
+        });
     }
     Ok((names, found))
 }
@@ -75,15 +109,27 @@ impl Member {
     pub fn find(file: &File, path: &Path, name: &str) -> Result<Self> {
         let (names, found) = scan(file, path, Some(name))?;
         let listed = &names[..names.len().min(LISTED)];
-        found.ok_or_else(|| malformed(path, format!("has no member {name:?}. Choose among {listed:?}")))
+        found.ok_or_else(|| {
+            malformed(
+                path,
+                format!("has no member {name:?}. Choose among {listed:?}"),
+            )
+        })
     }
 
     /// The unpacked bytes from the start.
     pub fn open(&self, file: &File) -> io::Result<Unpacker> {
         let packed = RangeReader::new(FileReader::from(file.try_clone()?), self.packed.clone());
-        let bytes: Box<dyn Read> =
-            if self.is_deflated { Box::new(DeflateDecoder::new(packed)) } else { Box::new(packed) };
-        Ok(Unpacker { bytes: CrcReader::new(bytes), position: 0, seal: self.seal })
+        let bytes: Box<dyn Read> = if self.is_deflated {
+            Box::new(DeflateDecoder::new(packed))
+        } else {
+            Box::new(packed)
+        };
+        Ok(Unpacker {
+            bytes: CrcReader::new(bytes),
+            position: 0,
+            seal: self.seal,
+        })
     }
 }
 
@@ -108,7 +154,10 @@ impl Read for Unpacker {
         let len = self.bytes.read(out)?;
         self.position += len as u64;
         match self.position == self.seal.len && self.bytes.crc().sum() != self.seal.crc {
-            true => Err(io::Error::new(io::ErrorKind::InvalidData, "its checksum is wrong")),
+            true => Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "its checksum is wrong",
+            )),
             false => Ok(len),
         }
     }
@@ -118,7 +167,10 @@ impl Read for Unpacker {
 pub(super) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error + '_ {
     move |cause| match cause.raw_os_error() {
         Some(_) => cannot("read", path)(cause),
-        None => malformed(path, format!("has a damaged member: {cause}. Copy or make the file again")),
+        None => malformed(
+            path,
+            format!("has a damaged member: {cause}. Copy or make the file again"),
+        ),
     }
 }
 
@@ -138,7 +190,11 @@ mod tests {
         let member = Member::find(&file, path, "a")?;
         assert!(member.seal.len <= MAX_RATIO * archive.len() as u64);
         let mut bytes = vec![0; member.seal.len as usize];
-        member.open(&file)?.read_ahead(0, &mut bytes).map_err(unreadable(path)).map(|()| bytes)
+        member
+            .open(&file)?
+            .read_ahead(0, &mut bytes)
+            .map_err(unreadable(path))
+            .map(|()| bytes)
     }
 
     proptest! {

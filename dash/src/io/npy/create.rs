@@ -25,7 +25,8 @@ pub(in crate::io) enum Assurance {
     Sealed,
 }
 
-/// Writes `elements` to the file at `path`, which unit 0 creates with `make`, and which messages call `name`.
+/// Writes `elements` to the file at `path`, which unit 0 creates with `make`, and which messages
+/// call `name`.
 ///
 /// The returned CRC is valid only with `Assurance::Sealed`.
 #[track_caller]
@@ -43,12 +44,18 @@ pub(in crate::io) fn create(
     agree::first(ctx, || {
         let file = make()?;
         let started = sys::reserve(&file, 0..len).and_then(|()| file.write_all_at(&header, 0));
-        started.and_then(|()| sys::close(file)).map(|()| 0).map_err(cannot("write", name))
+        started
+            .and_then(|()| sys::close(file))
+            .map(|()| 0)
+            .map_err(cannot("write", name))
     })?;
     same_file::check_witness(ctx, path, name)?;
     let sealed_len = (assurance == Assurance::Sealed).then_some(len);
     let mut writer = agree::all(ctx, RawWriter::open(path, name, sealed_len))?;
     transfer::write(ctx, elements, (&mut writer, offset), meter)?;
     let crc = Call::new("file close", &[]).reduce(ctx, writer.finish(durable), |a, b| a ^ b)?;
-    Ok(Seal { len, crc: crc ^ checksum::contribution(&header, 0, len) })
+    Ok(Seal {
+        len,
+        crc: crc ^ checksum::contribution(&header, 0, len),
+    })
 }

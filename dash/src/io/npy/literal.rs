@@ -1,6 +1,7 @@
 //! The Python literals of which a `.npy` header is made. Time and memory are linear in the text.
 
-/// Bounds the parser's recursion. Each nested record takes two levels: a list of fields, and a field's tuple.
+/// Bounds the parser's recursion. Each nested record takes two levels: a list of fields, and a
+/// field's tuple.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, PartialEq)]
@@ -20,7 +21,10 @@ pub(super) fn parse(text: &str) -> Result<Literal, String> {
     match parser.literal(MAX_DEPTH) {
         Some(literal) if parser.rest.trim().is_empty() => Ok(literal),
         _ if parser.rest.trim().is_empty() => Err("it ends too soon".into()),
-        _ => Err(format!("{:?} is unexpected", String::from_iter(parser.rest.trim().chars().take(30)))),
+        _ => Err(format!(
+            "{:?} is unexpected",
+            String::from_iter(parser.rest.trim().chars().take(30))
+        )),
     }
 }
 
@@ -30,24 +34,38 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn take(&mut self, token: &str) -> bool {
-        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .trim_start()
+            .strip_prefix(token)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn literal(&mut self, depth: usize) -> Option<Literal> {
         let depth = depth.checked_sub(1)?;
         // Python 2 marks some strings with `u`, and some integers with `L`.
-        if let Some(opening) = ["'", "\"", "u'", "u\""].into_iter().find(|opening| self.take(opening)) {
+        if let Some(opening) = ["'", "\"", "u'", "u\""]
+            .into_iter()
+            .find(|opening| self.take(opening))
+        {
             self.text(opening.chars().last()?).map(Literal::Text)
-        } else if let Some((_, closing)) = [("(", ")"), ("[", "]")].into_iter().find(|(opening, _)| self.take(opening))
+        } else if let Some((_, closing)) = [("(", ")"), ("[", "]")]
+            .into_iter()
+            .find(|(opening, _)| self.take(opening))
         {
             self.items(&[","], closing, depth).map(Literal::Sequence)
         } else if self.take("{") {
-            self.items(&[":", ","], "}", depth).filter(|items| items.len() % 2 == 0).map(Literal::Dictionary)
+            self.items(&[":", ","], "}", depth)
+                .filter(|items| items.len() % 2 == 0)
+                .map(Literal::Dictionary)
         } else if let Some(word) = ["False", "True"].into_iter().find(|word| self.take(word)) {
             Some(Literal::Bool(word == "True"))
         } else {
             let text = self.rest.trim_start();
-            let (digits, rest) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+            let (digits, rest) = text.split_at(
+                text.find(|it: char| !it.is_ascii_digit())
+                    .unwrap_or(text.len()),
+            );
             let number = digits.parse().ok()?;
             self.rest = rest.strip_prefix(['L', 'l']).unwrap_or(rest);
             Some(Literal::Number(number))
@@ -74,8 +92,14 @@ impl Parser<'_> {
                 self.rest = rest.as_str();
                 return Some(text);
             }
-            let escaped = if next == '\\' { Some(rest.next()?) } else { None };
-            let mut code = |digits| u32::from_str_radix(&String::from_iter(rest.by_ref().take(digits)), 16).ok();
+            let escaped = if next == '\\' {
+                Some(rest.next()?)
+            } else {
+                None
+            };
+            let mut code = |digits| {
+                u32::from_str_radix(&String::from_iter(rest.by_ref().take(digits)), 16).ok()
+            };
             text.push(match escaped {
                 Some('n') => '\n',
                 Some('r') => '\r',
@@ -99,9 +123,26 @@ mod tests {
     #[test]
     fn it_reads_what_python_2_and_3_print() {
         let shape = Sequence(vec![Number(7), Number(5)]);
-        let expected = Dictionary(vec![Text("a'\u{e9}\n".into()), shape, Text("b".into()), Bool(true)]);
-        assert_eq!(parse("{ u\"a'\\xe9\\n\" :(7L, 5L,),\n'b':True, }  \n"), Ok(expected));
-        for damaged in ["", "{'a'}", "(1 2)", "(-1,)", "'a", "(1,))", "99999999999999999999", &"(".repeat(1 << 20)] {
+        let expected = Dictionary(vec![
+            Text("a'\u{e9}\n".into()),
+            shape,
+            Text("b".into()),
+            Bool(true),
+        ]);
+        assert_eq!(
+            parse("{ u\"a'\\xe9\\n\" :(7L, 5L,),\n'b':True, }  \n"),
+            Ok(expected)
+        );
+        for damaged in [
+            "",
+            "{'a'}",
+            "(1 2)",
+            "(-1,)",
+            "'a",
+            "(1,))",
+            "99999999999999999999",
+            &"(".repeat(1 << 20),
+        ] {
             assert!(parse(damaged).is_err());
         }
     }

@@ -27,7 +27,8 @@ use crate::{Coordinates, NArray};
 
 /// A NumPy `.npy` file. Making and configuring one is local and touches no file.
 ///
-/// It reads versions 1 to 3, in either byte order and in C or Fortran order. Its elements are any [`Storable`] type.
+/// It reads versions 1 to 3, in either byte order and in C or Fortran order. Its elements are any
+/// [`Storable`] type.
 ///
 /// ```
 /// use dash::io::Npy;
@@ -74,22 +75,25 @@ impl<'a> Npy<'a> {
         }
     }
 
-    /// Whether a write waits until the new file is on the disk before it replaces the old one. On by default. Turn it
-    /// off only for scratch files: the crash of a host can then lose both. All units must choose the same. Local.
+    /// Whether a write waits until the new file is on the disk before it replaces the old one. On
+    /// by default. Turn it off only for scratch files: the crash of a host can then lose both. All
+    /// units must choose the same. Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.durable = durable;
         self
     }
 
-    /// Reads the file as if it had one axis, with its elements in row-major order, as `numpy.ravel` has them. The axes
-    /// of an element such as `[f64; 3]` stay. All units must choose the same. Local.
+    /// Reads the file as if it had one axis, with its elements in row-major order, as `numpy.ravel`
+    /// has them. The axes of an element such as `[f64; 3]` stay. All units must choose the same.
+    /// Local.
     pub fn flattened(mut self) -> Self {
         self.flattened = true;
         self
     }
 
-    /// Reads the array `name` of a `.npz` file, as `numpy.savez` or `savez_compressed` makes it. Unit 0 alone unpacks a
-    /// compressed one, up to the last element that is read. Writing is then refused. Needs the feature `npz`. Local.
+    /// Reads the array `name` of a `.npz` file, as `numpy.savez` or `savez_compressed` makes it.
+    /// Unit 0 alone unpacks a compressed one, up to the last element that is read. Writing is then
+    /// refused. Needs the feature `npz`. Local.
     #[cfg(feature = "npz")]
     pub fn member(mut self, name: impl Into<String>) -> Self {
         self.member = Some(name.into());
@@ -104,24 +108,40 @@ impl<'a> Npy<'a> {
     #[track_caller]
     pub fn list(&self, ctx: &Context) -> Result<Vec<String>> {
         let (path, name) = (&self.path, self.name());
-        agree::begin(ctx, &Call::new("Npy::list", &[agree::arg("file", &name)]), Ok(()), || {
-            let list = || super::raw::open(path).and_then(|(file, _)| archive::names(&file, path).map(|it| (file, it)));
-            let names = super::same_file::open(ctx, path, list)?.contents;
-            super::same_file::compare(ctx, path, &names).map(|()| names)
-        })
+        agree::begin(
+            ctx,
+            &Call::new("Npy::list", &[agree::arg("file", &name)]),
+            Ok(()),
+            || {
+                let list = || {
+                    super::raw::open(path)
+                        .and_then(|(file, _)| archive::names(&file, path).map(|it| (file, it)))
+                };
+                let names = super::same_file::open(ctx, path, list)?.contents;
+                super::same_file::compare(ctx, path, &names).map(|()| names)
+            },
+        )
     }
 
     /// The whole file's shape and element type. Collective.
     #[track_caller]
     pub fn info(&self, ctx: &Context) -> Result<ArrayInfo> {
         let name = self.name();
-        agree::begin(ctx, &Call::new("Npy::info", &[agree::arg("file", &name), self.flattened_arg()]), Ok(()), || {
-            let mut info = self.open(ctx)?.header.info();
-            if self.flattened {
-                info.shape = vec![info.shape.iter().copied().fold(1, usize::saturating_mul)];
-            }
-            Ok(info)
-        })
+        agree::begin(
+            ctx,
+            &Call::new(
+                "Npy::info",
+                &[agree::arg("file", &name), self.flattened_arg()],
+            ),
+            Ok(()),
+            || {
+                let mut info = self.open(ctx)?.header.info();
+                if self.flattened {
+                    info.shape = vec![info.shape.iter().copied().fold(1, usize::saturating_mul)];
+                }
+                Ok(info)
+            },
+        )
     }
 
     /// Reads the file into a new array with the default distribution. Collective.
@@ -134,7 +154,8 @@ impl<'a> Npy<'a> {
         self.reading(ctx, "Npy::read").new_array(ctx, id.into())
     }
 
-    /// Reads the file into an array of its shape and element type, with any distribution. Collective.
+    /// Reads the file into an array of its shape and element type, with any distribution.
+    /// Collective.
     ///
     /// If the file is missing, short or does not fit, the array is untouched.
     #[track_caller]
@@ -143,17 +164,24 @@ impl<'a> Npy<'a> {
         ctx: &Context,
         array: &mut NArray<T, N, I>,
     ) -> Result<()> {
-        self.reading(ctx, "Npy::read_into").fill_range(ctx, array, true)
+        self.reading(ctx, "Npy::read_into")
+            .fill_range(ctx, array, true)
     }
 
-    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes of extent 1, and
-    /// a list takes the length of what is read. Collective.
+    /// As [`Self::read_into`], for a view, a padded array or a list. The shapes may differ in axes
+    /// of extent 1, and a list takes the length of what is read. Collective.
     #[track_caller]
-    pub fn read_into_range(&self, ctx: &Context, range: &mut impl GlobalRangeMut<Item: Storable>) -> Result<()> {
-        self.reading(ctx, "Npy::read_into_range").fill_range(ctx, range, false)
+    pub fn read_into_range(
+        &self,
+        ctx: &Context,
+        range: &mut impl GlobalRangeMut<Item: Storable>,
+    ) -> Result<()> {
+        self.reading(ctx, "Npy::read_into_range")
+            .fill_range(ctx, range, false)
     }
 
-    /// Writes `array` in C order, replacing the file atomically: on failure the old one stays whole. Collective.
+    /// Writes `array` in C order, replacing the file atomically: on failure the old one stays
+    /// whole. Collective.
     ///
     /// A file that is write-protected, or that another writer has locked, is refused.
     #[track_caller]
@@ -165,27 +193,63 @@ impl<'a> Npy<'a> {
         self.write_range(ctx, array)
     }
 
-    /// As [`Self::write`], for a view, a padded array or a list. The file gets its shape. Collective.
+    /// As [`Self::write`], for a view, a padded array or a list. The file gets its shape.
+    /// Collective.
     #[track_caller]
-    pub fn write_range(&self, ctx: &Context, range: &impl GlobalRange<Item: Storable>) -> Result<()> {
+    pub fn write_range(
+        &self,
+        ctx: &Context,
+        range: &impl GlobalRange<Item: Storable>,
+    ) -> Result<()> {
         self.write_elements(ctx, &Elements::of(range).stored_as(self.stored.as_ref()))
     }
 
     #[track_caller]
     fn write_elements(&self, ctx: &Context, elements: &Elements<'_>) -> Result<()> {
         let (name, durable) = (self.name(), agree::flag("option `durable`", self.durable));
-        let args = [agree::arg("file", &name), elements.arg(), durable, self.pacing.arg()];
+        let args = [
+            agree::arg("file", &name),
+            elements.arg(),
+            durable,
+            self.pacing.arg(),
+        ];
         let usable = match self.member {
-            Some(_) => Err(Error::new(ErrorKind::InvalidArgument, format!("cannot write {name}. Write a .npy file."))),
-            None => self.reading.check_whole(&name).and_then(|()| elements.check(ctx)),
+            Some(_) => Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format!("cannot write {name}. Write a .npy file."),
+            )),
+            None => self
+                .reading
+                .check_whole(&name)
+                .and_then(|()| elements.check(ctx)),
         };
         agree::begin(ctx, &Call::new("Npy::write", &args), usable, || {
             let draft = Draft::new(ctx, &self.path)?;
-            let make = || draft.create(Original::hold(draft.target())?.as_ref()).map_err(cannot("write", &self.path));
-            let assurance = if self.durable { Assurance::Durable } else { Assurance::Written };
+            let make = || {
+                draft
+                    .create(Original::hold(draft.target())?.as_ref())
+                    .map_err(cannot("write", &self.path))
+            };
+            let assurance = if self.durable {
+                Assurance::Durable
+            } else {
+                Assurance::Written
+            };
             let mut meter = self.pacing.meter(elements.stored_bytes());
-            create(ctx, (draft.path(), &self.path), make, elements, assurance, &mut meter)?;
-            agree::first(ctx, || draft.publish(Original::hold(draft.target())?, self.durable).map(|()| 0)).map(drop)
+            create(
+                ctx,
+                (draft.path(), &self.path),
+                make,
+                elements,
+                assurance,
+                &mut meter,
+            )?;
+            agree::first(ctx, || {
+                draft
+                    .publish(Original::hold(draft.target())?, self.durable)
+                    .map(|()| 0)
+            })
+            .map(drop)
         })
     }
 
@@ -208,6 +272,9 @@ impl<'a> Npy<'a> {
 
     fn name(&self) -> String {
         let path = &self.path;
-        self.member.as_ref().map_or_else(|| format!("{path:?}"), |member| format!("member {member:?} of {path:?}"))
+        self.member.as_ref().map_or_else(
+            || format!("{path:?}"),
+            |member| format!("member {member:?} of {path:?}"),
+        )
     }
 }

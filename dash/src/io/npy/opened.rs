@@ -30,18 +30,32 @@ impl Npy<'_> {
         let (path, name) = (&self.path, self.name());
         #[cfg(feature = "npz")]
         if let Some(member) = &self.member {
-            let same_file::Opened { file, contents: (member, header), .. } = same_file::open(ctx, path, || {
+            let same_file::Opened {
+                file,
+                contents: (member, header),
+                ..
+            } = same_file::open(ctx, path, || {
                 let file = raw::open(path)?.0;
                 let member = Member::find(&file, path, member)?;
                 let bytes = member.open(&file).map_err(cannot("read", path))?;
-                let header = Header::decode(bytes, member.seal.len, &name, archive::unreadable(path))?;
+                let header =
+                    Header::decode(bytes, member.seal.len, &name, archive::unreadable(path))?;
                 Ok((file, (member, header)))
             })?;
             // That includes the member's checksum, so copies need no other comparison.
             same_file::compare(ctx, path, &(&member, &header))?;
-            return Ok(Opened { file, header, copies: None, member: Some(member) });
+            return Ok(Opened {
+                file,
+                header,
+                copies: None,
+                member: Some(member),
+            });
         }
-        let same_file::Opened { file, contents: header, copies } = same_file::open(ctx, path, || {
+        let same_file::Opened {
+            file,
+            contents: header,
+            copies,
+        } = same_file::open(ctx, path, || {
             let (file, len) = raw::open(path)?;
             Header::decode(&file, len, &name, cannot("read", path)).map(|header| (file, header))
         })?;
@@ -58,15 +72,28 @@ impl Npy<'_> {
     /// Collective.
     pub(super) fn source(&self, ctx: &Context) -> Result<Source<'_>> {
         let (opened, path) = (self.open(ctx)?, &self.path);
-        let (file, Header { dtype, shape, fortran_order, offset }) = (opened.file, opened.header);
+        let (
+            file,
+            Header {
+                dtype,
+                shape,
+                fortran_order,
+                offset,
+            },
+        ) = (opened.file, opened.header);
         // If at most one axis is longer than 1, both orders are the same.
-        let is_column_major = fortran_order && shape.iter().filter(|&&extent| extent > 1).count() > 1;
+        let is_column_major =
+            fortran_order && shape.iter().filter(|&&extent| extent > 1).count() > 1;
         let source = |read, is_stream| Source {
             dtype,
             shape,
             copies: opened.copies,
             packing: None,
-            access: Access::Flat { read, is_column_major, is_stream },
+            access: Access::Flat {
+                read,
+                is_column_major,
+                is_stream,
+            },
         };
         #[cfg(feature = "npz")]
         let offset = match opened.member {
@@ -74,10 +101,14 @@ impl Npy<'_> {
                 let mut unpacker = None::<archive::Unpacker>;
                 let mut read = move |at: u64, out: &mut [u8]| {
                     let reusable = unpacker.take().filter(|unpacker| unpacker.position <= at);
-                    unpacker.insert(reusable.map_or_else(|| member.open(&file), Ok)?).read_ahead(at, out)
+                    unpacker
+                        .insert(reusable.map_or_else(|| member.open(&file), Ok)?)
+                        .read_ahead(at, out)
                 };
                 return Ok(source(
-                    Box::new(move |at, out| read(offset + at, out).map_err(archive::unreadable(path))),
+                    Box::new(move |at, out| {
+                        read(offset + at, out).map_err(archive::unreadable(path))
+                    }),
                     true,
                 ));
             }
@@ -87,7 +118,13 @@ impl Npy<'_> {
             }
             None => offset,
         };
-        Ok(source(Box::new(move |at, out| file.read_exact_at(out, offset + at).map_err(cannot("read", path))), false))
+        Ok(source(
+            Box::new(move |at, out| {
+                file.read_exact_at(out, offset + at)
+                    .map_err(cannot("read", path))
+            }),
+            false,
+        ))
     }
 
     /// Checks the CRC of an uncompressed member. That reads all of it, so it is skipped if only a
@@ -97,8 +134,10 @@ impl Npy<'_> {
         if self.reading.part.is_some() {
             return Ok(());
         }
-        let (bytes, pacing) =
-            (member.packed.start..member.packed.start + member.seal.len, self.pacing.without_reports());
+        let (bytes, pacing) = (
+            member.packed.start..member.packed.start + member.seal.len,
+            self.pacing.without_reports(),
+        );
         let own = crate::io::checksum::of_share(
             ctx,
             (file, &self.path),
@@ -108,7 +147,9 @@ impl Npy<'_> {
         )?;
         match ctx.all_reduce(own, |a, b| a ^ b)? == member.seal.crc {
             true => Ok(()),
-            false => Err(archive::unreadable(&self.path)(std::io::Error::other("its checksum is wrong"))),
+            false => Err(archive::unreadable(&self.path)(std::io::Error::other(
+                "its checksum is wrong",
+            ))),
         }
     }
 }

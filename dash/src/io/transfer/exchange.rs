@@ -1,4 +1,5 @@
-//! One round's exchange between the owners of elements and the units that move them to or from the file.
+//! One round's exchange between the owners of elements and the units that move them to or from the
+//! file.
 
 use dart::{Context, Result};
 
@@ -13,7 +14,11 @@ pub(in crate::io) struct Exchange<'a> {
 
 impl<'a> Exchange<'a> {
     pub fn new(share: Share<'a>) -> Self {
-        Self { share, outgoing: Vec::new(), incoming: Vec::new() }
+        Self {
+            share,
+            outgoing: Vec::new(),
+            incoming: Vec::new(),
+        }
     }
 
     /// The elements of this unit's portion, in order.
@@ -45,7 +50,8 @@ impl<'a> Exchange<'a> {
                 let mut cursors = starts(&counts);
                 self.outgoing.clear();
                 self.share.for_each_owner(portion, |unit, len| {
-                    self.outgoing.extend_from_slice(&self.incoming[cursors[unit]..][..len]);
+                    self.outgoing
+                        .extend_from_slice(&self.incoming[cursors[unit]..][..len]);
                     cursors[unit] += len;
                 });
                 Ok(&self.outgoing)
@@ -54,7 +60,8 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// Hands the elements of this unit's portion to their owners. `mine` is empty if they could not be read.
+    /// Hands the elements of this unit's portion to their owners. `mine` is empty if they could not
+    /// be read.
     #[track_caller]
     pub fn scatter(
         &mut self,
@@ -71,7 +78,8 @@ impl<'a> Exchange<'a> {
             if owned.len() == portion.len() {
                 owned.unpack(mine, storage);
             } else {
-                self.share.for_each_owner(portion, |unit, len| counts[unit] += len);
+                self.share
+                    .for_each_owner(portion, |unit, len| counts[unit] += len);
                 let (mut cursors, mut at) = (starts(&counts), 0);
                 self.outgoing.resize(mine.len(), 0);
                 self.share.for_each_owner(portion, |unit, len| {
@@ -93,5 +101,10 @@ impl<'a> Exchange<'a> {
 }
 
 fn starts(counts: &[usize]) -> Vec<usize> {
-    counts.iter().scan(0, |start, count| Some(std::mem::replace(start, *start + count))).collect()
+    counts
+        .iter()
+        .scan(0, |start, count| {
+            Some(std::mem::replace(start, *start + count))
+        })
+        .collect()
 }

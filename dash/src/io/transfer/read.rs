@@ -26,9 +26,13 @@ pub(in crate::io) type ReadTile<'a> = Box<dyn FnMut(&Tile, &mut [u8]) -> Result<
 
 /// How a file's elements are reached.
 pub(in crate::io) enum Access<'a> {
-    /// They are contiguous. A *stream*, such as a compressed `.npz` member, is cheap to read only from start to end, so
-    /// unit 0 alone reads it.
-    Flat { read: ReadAt<'a>, is_column_major: bool, is_stream: bool },
+    /// They are contiguous. A *stream*, such as a compressed `.npz` member, is cheap to read only
+    /// from start to end, so unit 0 alone reads it.
+    Flat {
+        read: ReadAt<'a>,
+        is_column_major: bool,
+        is_stream: bool,
+    },
     /// They are decoded in chunks of this shape.
     #[cfg(feature = "hdf5")]
     Chunks(Vec<usize>, ReadTile<'a>),
@@ -36,7 +40,13 @@ pub(in crate::io) enum Access<'a> {
 
 impl Access<'_> {
     pub fn is_column_major(&self) -> bool {
-        matches!(self, Self::Flat { is_column_major: true, .. })
+        matches!(
+            self,
+            Self::Flat {
+                is_column_major: true,
+                ..
+            }
+        )
     }
 }
 
@@ -66,12 +76,21 @@ impl Transfer<'_> {
     pub fn check_values(&mut self, ctx: &Context, meter: &mut Meter) -> Result<()> {
         let (tiling, mut buffers) = (self.tiling(self.buffer_len(meter)), Buffers::default());
         let tiles = tiling.share(ctx.team().unit(), ctx.team().size());
-        meter.drive(ctx, &mut tiles.map(|tile| self.read_tile(&tile, &mut buffers).map(<[u8]>::len)))
+        meter.drive(
+            ctx,
+            &mut tiles.map(|tile| self.read_tile(&tile, &mut buffers).map(<[u8]>::len)),
+        )
     }
 
-    /// As [`Self::check_values`] on each of the `copies`, and fails if their elements differ. Collective.
+    /// As [`Self::check_values`] on each of the `copies`, and fails if their elements differ.
+    /// Collective.
     #[track_caller]
-    pub fn compare_copies(&mut self, ctx: &Context, copies: &Copies, meter: &mut Meter) -> Result<()> {
+    pub fn compare_copies(
+        &mut self,
+        ctx: &Context,
+        copies: &Copies,
+        meter: &mut Meter,
+    ) -> Result<()> {
         let (place, sharers) = copies.sharers();
         let tiling = self.tiling(self.buffer_len(meter));
         let mut buffers = Buffers::default();
@@ -87,10 +106,23 @@ impl Transfer<'_> {
 
     /// Collective.
     #[track_caller]
-    pub fn fill(&mut self, ctx: &Context, share: Share<'_>, storage: &mut [u8], meter: &mut Meter) -> Result<()> {
+    pub fn fill(
+        &mut self,
+        ctx: &Context,
+        share: Share<'_>,
+        storage: &mut [u8],
+        meter: &mut Meter,
+    ) -> Result<()> {
         let survey = share.survey(ctx, self.buffer_len(meter))?;
         if survey.has_long_stretches
-            && matches!(self.access, Access::Flat { is_column_major: false, is_stream: false, .. })
+            && matches!(
+                self.access,
+                Access::Flat {
+                    is_column_major: false,
+                    is_stream: false,
+                    ..
+                }
+            )
         {
             return self.fill_own(ctx, &share, storage, meter);
         }
@@ -124,19 +156,42 @@ impl Transfer<'_> {
 
     /// Each unit reads its own elements.
     #[track_caller]
-    fn fill_own(&mut self, ctx: &Context, share: &Share<'_>, storage: &mut [u8], meter: &mut Meter) -> Result<()> {
-        let (all, in_file, mut buffers) =
-            (share.all(), Strided::of_tile(&self.region, &self.shape), Buffers::default());
-        let (stretches, &Conversion { from_bytes, to_bytes, .. }) =
-            (share.stretches(self.buffer_len(meter)), &self.conversion);
+    fn fill_own(
+        &mut self,
+        ctx: &Context,
+        share: &Share<'_>,
+        storage: &mut [u8],
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let (all, in_file, mut buffers) = (
+            share.all(),
+            Strided::of_tile(&self.region, &self.shape),
+            Buffers::default(),
+        );
+        let (
+            stretches,
+            &Conversion {
+                from_bytes,
+                to_bytes,
+                ..
+            },
+        ) = (share.stretches(self.buffer_len(meter)), &self.conversion);
         let step = |(position, ranks): (usize, Range<usize>)| {
             let (runs, len) = (in_file.runs(position..position + ranks.len()), ranks.len());
-            match all.span(ranks.clone(), to_bytes).filter(|_| self.conversion.is_identity()) {
+            match all
+                .span(ranks.clone(), to_bytes)
+                .filter(|_| self.conversion.is_identity())
+            {
                 Some(span) => self.read_runs(runs, &mut buffers.scratch, &mut storage[span])?,
                 None => {
                     buffers.stored.resize(len * from_bytes, 0);
                     self.read_runs(runs, &mut buffers.scratch, &mut buffers.stored)?;
-                    all.unpack(ranks, to_bytes, self.convert(&mut buffers, &self.region, position)?, storage);
+                    all.unpack(
+                        ranks,
+                        to_bytes,
+                        self.convert(&mut buffers, &self.region, position)?,
+                        storage,
+                    );
                 }
             }
             Ok(len * to_bytes)
@@ -151,27 +206,50 @@ impl Transfer<'_> {
     fn tiling(&self, budget: usize) -> Division {
         let region = &self.region;
         match self.access {
-            Access::Flat { is_stream: true, is_column_major: true, .. } => {
-                Division::ReversedStream(Tiling::of_rows(&region.reversed(), budget))
-            }
-            Access::Flat { is_stream: true, .. } => Division::Stream(Tiling::of_rows(region, budget)),
-            Access::Flat { is_column_major: true, .. } => Division::Shared(Tiling::for_transposing(region, budget)),
+            Access::Flat {
+                is_stream: true,
+                is_column_major: true,
+                ..
+            } => Division::ReversedStream(Tiling::of_rows(&region.reversed(), budget)),
+            Access::Flat {
+                is_stream: true, ..
+            } => Division::Stream(Tiling::of_rows(region, budget)),
+            Access::Flat {
+                is_column_major: true,
+                ..
+            } => Division::Shared(Tiling::for_transposing(region, budget)),
             Access::Flat { .. } => Division::Shared(Tiling::of_rows(region, budget)),
             // Each chunk is decoded once, by one unit.
             #[cfg(feature = "hdf5")]
-            Access::Chunks(ref chunk, _) => Division::Shared(Tiling::of_grains(region, chunk, budget)),
+            Access::Chunks(ref chunk, _) => {
+                Division::Shared(Tiling::of_grains(region, chunk, budget))
+            }
         }
     }
 
     /// The converted elements of a box of the file, in row-major order.
     fn read_tile<'b>(&mut self, tile: &Tile, buffers: &'b mut Buffers) -> Result<&'b [u8]> {
-        let (bytes, Buffers { stored, scratch, .. }) = (self.conversion.from_bytes, &mut *buffers);
+        let (
+            bytes,
+            Buffers {
+                stored, scratch, ..
+            },
+        ) = (self.conversion.from_bytes, &mut *buffers);
         // A tile holds whole chunks, whose size the file has chosen.
-        stored.try_reserve_exact((tile.len() * bytes).saturating_sub(stored.len())).map_err(|_| no_room(self.name))?;
+        stored
+            .try_reserve_exact((tile.len() * bytes).saturating_sub(stored.len()))
+            .map_err(|_| no_room(self.name))?;
         stored.resize(tile.len() * bytes, 0);
         match &mut self.access {
-            Access::Flat { is_column_major: false, .. } => {
-                self.read_runs(Strided::of_tile(tile, &self.shape).runs(0..tile.len()), scratch, stored)?;
+            Access::Flat {
+                is_column_major: false,
+                ..
+            } => {
+                self.read_runs(
+                    Strided::of_tile(tile, &self.shape).runs(0..tile.len()),
+                    scratch,
+                    stored,
+                )?;
             }
             Access::Flat { .. } => {
                 let in_file = Strided::of_tile(&tile.reversed(), &reversed(&self.shape));
@@ -193,15 +271,29 @@ impl Transfer<'_> {
     }
 
     /// Converts the stored elements, which are those of `tile` from `position` on.
-    fn convert<'b>(&self, buffers: &'b mut Buffers, tile: &Tile, position: usize) -> Result<&'b [u8]> {
-        self.conversion.apply(&buffers.stored, &mut buffers.converted).map_err(|misfit| {
-            let (name, index, words) = (self.name, tile.index(position + misfit.element), misfit.words);
-            let cure = match self.conversion.unpacks() {
-                true => "Read it as `f64` with `converted()`, or call `as_stored()` for the numbers that are stored.",
-                false => "Use an array of a wider type.",
-            };
-            bad_format(format!("{name}, at index {index:?}: {words}. {cure}"))
-        })
+    fn convert<'b>(
+        &self,
+        buffers: &'b mut Buffers,
+        tile: &Tile,
+        position: usize,
+    ) -> Result<&'b [u8]> {
+        self.conversion
+            .apply(&buffers.stored, &mut buffers.converted)
+            .map_err(|misfit| {
+                let (name, index, words) = (
+                    self.name,
+                    tile.index(position + misfit.element),
+                    misfit.words,
+                );
+                let cure = match self.conversion.unpacks() {
+                    true => {
+                        "Read it as `f64` with `converted()`, or call `as_stored()` for the \
+                         numbers that are stored."
+                    }
+                    false => "Use an array of a wider type.",
+                };
+                bad_format(format!("{name}, at index {index:?}: {words}. {cure}"))
+            })
     }
 
     /// Fills `out` with rising `runs` of a flat file's elements.
@@ -234,7 +326,8 @@ impl Transfer<'_> {
             sieve.resize(end - first.start, 0);
             read(first.start as u64, sieve)?;
             for run in std::iter::once(first.clone()).chain(runs.by_ref().take(near)) {
-                take(run.len()).copy_from_slice(&sieve[run.start - first.start..run.end - first.start]);
+                take(run.len())
+                    .copy_from_slice(&sieve[run.start - first.start..run.end - first.start]);
             }
         }
         Ok(())
@@ -255,7 +348,9 @@ impl Division {
             Self::Shared(tiling) => Box::new(tiling.share(unit, units)),
             _ if unit > 0 => Box::new(std::iter::empty()),
             Self::Stream(tiling) => Box::new(tiling.share(0, 1)),
-            Self::ReversedStream(tiling) => Box::new(tiling.share(0, 1).map(|tile| tile.reversed())),
+            Self::ReversedStream(tiling) => {
+                Box::new(tiling.share(0, 1).map(|tile| tile.reversed()))
+            }
         }
     }
 }

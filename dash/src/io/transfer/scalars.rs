@@ -1,4 +1,5 @@
-//! A range's layout as a file sees it: an element such as `[f64; 3]` is three scalars along one more axis.
+//! A range's layout as a file sees it: an element such as `[f64; 3]` is three scalars along one
+//! more axis.
 
 use dash_algorithms::{Layout, LocalAxis, LocalBox};
 
@@ -15,7 +16,11 @@ pub(in crate::io) struct ScalarLayout<'a> {
 
 impl<'a> ScalarLayout<'a> {
     pub fn new(elements: &'a dyn Layout, element: &ElementType) -> Self {
-        Self { elements, width: element.width(), shape: element.shape_in_file(elements.shape()) }
+        Self {
+            elements,
+            width: element.width(),
+            shape: element.shape_in_file(elements.shape()),
+        }
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -46,7 +51,12 @@ impl<'a> ScalarLayout<'a> {
         }
         let inner = &self.shape[self.elements.shape().len()..];
         for (&len, stride) in inner.iter().zip(dense_strides(inner)) {
-            local.axes.push(LocalAxis { len, stride, step: 1, ..LocalAxis::default() });
+            local.axes.push(LocalAxis {
+                len,
+                stride,
+                step: 1,
+                ..LocalAxis::default()
+            });
         }
         local
     }
@@ -58,11 +68,15 @@ impl<'a> ScalarLayout<'a> {
         (piece.unit, piece.len * self.width - within)
     }
 
-    /// The position of this unit's scalar `rank`, and how many positions from there on are surely its own.
+    /// The position of this unit's scalar `rank`, and how many positions from there on are surely
+    /// its own.
     pub fn run(&self, rank: usize) -> (usize, usize) {
         let (element, within) = self.split(rank);
         let run = self.elements.run(element);
-        (run.position * self.width + within, run.len * self.width - within)
+        (
+            run.position * self.width + within,
+            run.len * self.width - within,
+        )
     }
 
     /// How many of this unit's scalars come before `position`.
@@ -75,6 +89,10 @@ impl<'a> ScalarLayout<'a> {
 
     /// A cyclic array comes here for each element, so the usual width is spared the division.
     fn split(&self, scalars: usize) -> (usize, usize) {
-        if self.width == 1 { (scalars, 0) } else { (scalars / self.width, scalars % self.width) }
+        if self.width == 1 {
+            (scalars, 0)
+        } else {
+            (scalars / self.width, scalars % self.width)
+        }
     }
 }

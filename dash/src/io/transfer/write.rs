@@ -22,16 +22,25 @@ pub(in crate::io) fn write(
     meter: &mut Meter,
 ) -> Result<()> {
     let (team, share, conversion) = (ctx.team(), elements.share(), elements.conversion()?);
-    let (element, stored, whole) = (conversion.from_bytes, conversion.to_bytes, Tile::whole(share.layout.shape()));
+    let (element, stored, whole) = (
+        conversion.from_bytes,
+        conversion.to_bytes,
+        Tile::whole(share.layout.shape()),
+    );
     let buffer_len = meter.buffer_len(element.max(stored));
     let (survey, mut converted) = (share.survey(ctx, buffer_len)?, Vec::new());
     // A window counts bytes from the origin. It may begin and end inside an element.
     let mut put = |window: Range<usize>, bytes: &[u8]| {
-        let bytes = conversion
-            .apply(bytes, &mut converted)
-            .map_err(|it| misfit(&elements.about, whole.index(window.start / stored + it.element), &it.words))?;
+        let bytes = conversion.apply(bytes, &mut converted).map_err(|it| {
+            misfit(
+                &elements.about,
+                whole.index(window.start / stored + it.element),
+                &it.words,
+            )
+        })?;
         let bytes = &bytes[window.start % stored..][..window.len()];
-        file.write_at(origin + window.start as u64, bytes).map(|()| bytes.len())
+        file.write_at(origin + window.start as u64, bytes)
+            .map(|()| bytes.len())
     };
     if team.node_units().len() == team.size() && survey.has_long_stretches {
         let (all, mut packed) = (share.all(), Vec::new());
@@ -46,9 +55,13 @@ pub(in crate::io) fn write(
         };
         return meter.drive(ctx, &mut share.stretches(buffer_len).map(step));
     }
-    let (data, limit) = (origin..origin + elements.stored_bytes(), (survey.portion_len * stored) as u64);
+    let (data, limit) = (
+        origin..origin + elements.stored_bytes(),
+        (survey.portion_len * stored) as u64,
+    );
     let windows_of = |unit| {
-        let from_origin = |window: Range<u64>| (window.start - origin) as usize..(window.end - origin) as usize;
+        let from_origin =
+            |window: Range<u64>| (window.start - origin) as usize..(window.end - origin) as usize;
         pages::windows(data.clone(), unit, team.size(), limit).map(from_origin)
     };
     let mut exchange = Exchange::new(share);
@@ -59,13 +72,22 @@ pub(in crate::io) fn write(
         };
         let portions = Vec::from_iter(windows.iter().map(|window| window.as_ref().map(portion)));
         let bytes = exchange.gather(ctx, &portions, elements.storage)?;
-        Ok(windows[team.unit()].clone().filter(|_| is_sound).map_or(Ok(0), |window| put(window, bytes)))
+        Ok(windows[team.unit()]
+            .clone()
+            .filter(|_| is_sound)
+            .map_or(Ok(0), |window| put(window, bytes)))
     })
 }
 
 /// The error for a value that the stored type cannot hold. `place` counts from the range's start.
 pub(in crate::io) fn misfit(range: &Descriptor<'_>, place: Vec<usize>, words: &str) -> Error {
-    let axes = place.iter().zip(range.layout.origin()).zip(range.layout.steps());
+    let axes = place
+        .iter()
+        .zip(range.layout.origin())
+        .zip(range.layout.steps());
     let index = Vec::from_iter(axes.map(|((place, origin), step)| origin + place * step));
-    Error::new(ErrorKind::InvalidArgument, format!("{range}, at index {index:?}: {words}. Store it as a wider type."))
+    Error::new(
+        ErrorKind::InvalidArgument,
+        format!("{range}, at index {index:?}: {words}. Store it as a wider type."),
+    )
 }

@@ -1,4 +1,5 @@
-//! Turning scalars of one type into those of another: byte order, the order of fields, and on request their kinds.
+//! Turning scalars of one type into those of another: byte order, the order of fields, and on
+//! request their kinds.
 
 use super::number::Number::{self, F32, F64};
 use super::{Dtype, ElementType, Packing};
@@ -39,24 +40,36 @@ pub(in crate::io) struct Misfit {
 
 impl Conversion {
     pub fn identity(bytes: usize) -> Self {
-        Self { from_bytes: bytes, to_bytes: bytes, steps: None, packing: None }
+        Self {
+            from_bytes: bytes,
+            to_bytes: bytes,
+            steps: None,
+            packing: None,
+        }
     }
 
-    /// Numbers change their kind, and fields are left out, only if `is_requested`. The error tells the user what to do.
+    /// Numbers change their kind, and fields are left out, only if `is_requested`. The error tells
+    /// the user what to do.
     pub fn new(from: &Dtype, to: &ElementType, is_requested: bool) -> Result<Self, String> {
         if *from == to.dtype || has_the_same_bytes(from, to) {
             return Ok(Self::identity(to.bytes));
         }
         let mut steps = Vec::new();
-        let is_plain = plan(from, &to.dtype, [0, 0], "", &mut steps).map_err(|flaw| cure(from, to, flaw))?;
+        let is_plain =
+            plan(from, &to.dtype, [0, 0], "", &mut steps).map_err(|flaw| cure(from, to, flaw))?;
         if !is_plain && !is_requested {
             return Err("Call `converted()`, or use an array of the file's type.".into());
         }
         match from.bytes() {
-            Some(from_bytes @ 1..=MAX_ELEMENT_BYTES) => {
-                Ok(Self { from_bytes, to_bytes: to.bytes, steps: Some(steps), packing: None })
-            }
-            _ => Err(format!("Only elements of 1 to {MAX_ELEMENT_BYTES} bytes are converted.")),
+            Some(from_bytes @ 1..=MAX_ELEMENT_BYTES) => Ok(Self {
+                from_bytes,
+                to_bytes: to.bytes,
+                steps: Some(steps),
+                packing: None,
+            }),
+            _ => Err(format!(
+                "Only elements of 1 to {MAX_ELEMENT_BYTES} bytes are converted."
+            )),
         }
     }
 
@@ -79,7 +92,11 @@ impl Conversion {
     pub fn can_fail(&self) -> bool {
         match &self.packing {
             Some((packing, wanted)) => !packing.always_fits(*wanted),
-            None => self.steps.iter().flatten().any(|step| !step.to.1.holds_all(step.from.1)),
+            None => self
+                .steps
+                .iter()
+                .flatten()
+                .any(|step| !step.to.1.holds_all(step.from.1)),
         }
     }
 
@@ -108,15 +125,25 @@ impl Conversion {
     }
 
     #[inline(always)]
-    fn run(&self, step: &Step, kinds: (Number, Number, bool), from: &[u8], to: &mut [u8]) -> Result<(), Misfit> {
+    fn run(
+        &self,
+        step: &Step,
+        kinds: (Number, Number, bool),
+        from: &[u8],
+        to: &mut [u8],
+    ) -> Result<(), Misfit> {
         let (old, new, is_swapped) = kinds;
-        let elements = from.chunks_exact(self.from_bytes).zip(to.chunks_exact_mut(self.to_bytes));
+        let elements = from
+            .chunks_exact(self.from_bytes)
+            .zip(to.chunks_exact_mut(self.to_bytes));
         for (element, (from, to)) in elements.enumerate() {
             for n in 0..step.count {
                 let bytes = &mut [0; 16][..old.bytes()];
                 bytes.copy_from_slice(&from[step.from.0 + n * old.bytes()..][..old.bytes()]);
                 if is_swapped {
-                    bytes.chunks_exact_mut(old.word_bytes()).for_each(<[u8]>::reverse);
+                    bytes
+                        .chunks_exact_mut(old.word_bytes())
+                        .for_each(<[u8]>::reverse);
                 }
                 let out = &mut to[step.to.0 + n * new.bytes()..][..new.bytes()];
                 if old == new {
@@ -133,48 +160,87 @@ impl Conversion {
 impl Step {
     #[cold]
     fn misfit(&self, element: usize, bytes: &[u8]) -> Misfit {
-        let place = self.field.strip_prefix('.').map_or(String::new(), |field| format!(" in field `{field}`"));
-        Misfit { element, words: format!("{}{place} does not fit {}", self.from.1.load(bytes), self.to.1) }
+        let place = self
+            .field
+            .strip_prefix('.')
+            .map_or(String::new(), |field| format!(" in field `{field}`"));
+        Misfit {
+            element,
+            words: format!(
+                "{}{place} does not fit {}",
+                self.from.1.load(bytes),
+                self.to.1
+            ),
+        }
     }
 }
 
-/// Releases before 0.2 wrote each type that they could not name as opaque bytes, which read as any such type of their
-/// size. In 0.1.0 that was all but the integers, `f32` and `f64`. A complex number also reads as a pair of floats.
+/// Releases before 0.2 wrote each type that they could not name as opaque bytes, which read as any
+/// such type of their size. In 0.1.0 that was all but the integers, `f32` and `f64`. A complex
+/// number also reads as a pair of floats.
 fn has_the_same_bytes(from: &Dtype, to: &ElementType) -> bool {
     match (from, &to.dtype) {
-        (Dtype::Opaque(_), Dtype::Number { number, .. }) if "iuf".contains(number.letter()) && !to.was_opaque => {
+        (Dtype::Opaque(_), Dtype::Number { number, .. })
+            if "iuf".contains(number.letter()) && !to.was_opaque =>
+        {
             (from, *number) == (&Dtype::Opaque(2), Number::F16)
         }
         (&Dtype::Opaque(bytes), _) => bytes == to.bytes,
-        (Dtype::Number { number, is_swapped: false }, pair) => number.as_pair().as_ref() == Some(pair),
+        (
+            Dtype::Number {
+                number,
+                is_swapped: false,
+            },
+            pair,
+        ) => number.as_pair().as_ref() == Some(pair),
         _ => false,
     }
 }
 
-/// Adds the steps that convert `from` to `to`, which lie at `offsets` in the old and in the new element. Returns true
-/// if the steps only move and swap bytes, and drop no field.
-/// The error says which field is the obstacle, if one is.
-fn plan(from: &Dtype, to: &Dtype, offsets: [usize; 2], field: &str, steps: &mut Vec<Step>) -> Result<bool, String> {
+/// Adds the steps that convert `from` to `to`, which lie at `offsets` in the old and in the new
+/// element. Returns true if the steps only move and swap bytes, and drop no field. The error says
+/// which field is the obstacle, if one is.
+fn plan(
+    from: &Dtype,
+    to: &Dtype,
+    offsets: [usize; 2],
+    field: &str,
+    steps: &mut Vec<Step>,
+) -> Result<bool, String> {
     let mut add = |from, is_swapped, to, count| {
-        steps.push(Step { field: field.into(), from: (offsets[0], from), to: (offsets[1], to), is_swapped, count });
+        steps.push(Step {
+            field: field.into(),
+            from: (offsets[0], from),
+            to: (offsets[1], to),
+            is_swapped,
+            count,
+        });
         Ok(from == to)
     };
     match (from, to) {
-        (&Dtype::Number { number, is_swapped }, &Dtype::Number { number: to, .. }) => add(number, is_swapped, to, 1),
-        (&Dtype::Text(len), Dtype::Array(inner, room)) if len == *room && **inner == Number::U8.into() => {
+        (&Dtype::Number { number, is_swapped }, &Dtype::Number { number: to, .. }) => {
+            add(number, is_swapped, to, 1)
+        }
+        (&Dtype::Text(len), Dtype::Array(inner, room))
+            if len == *room && **inner == Number::U8.into() =>
+        {
             add(Number::U8, false, Number::U8, len)
         }
-        (Dtype::Array(from, len), Dtype::Array(to, room)) if len == room => match (&**from, &**to) {
-            (&Dtype::Number { number, is_swapped }, &Dtype::Number { number: to, .. }) => {
-                add(number, is_swapped, to, *len)
+        (Dtype::Array(from, len), Dtype::Array(to, room)) if len == room => {
+            match (&**from, &**to) {
+                (&Dtype::Number { number, is_swapped }, &Dtype::Number { number: to, .. }) => {
+                    add(number, is_swapped, to, *len)
+                }
+                _ => (0..*len).try_fold(true, |is_plain, n| {
+                    let [old, new] = [from, to].map(|inner| n * inner.bytes().unwrap_or(0));
+                    Ok(is_plain
+                        & plan(from, to, [offsets[0] + old, offsets[1] + new], field, steps)?)
+                }),
             }
-            _ => (0..*len).try_fold(true, |is_plain, n| {
-                let [old, new] = [from, to].map(|inner| n * inner.bytes().unwrap_or(0));
-                Ok(is_plain & plan(from, to, [offsets[0] + old, offsets[1] + new], field, steps)?)
-            }),
-        },
+        }
         (Dtype::Record { fields: held, .. }, Dtype::Record { fields: wanted, .. }) => {
-            let is_complete = held.iter().filter(|it| !it.name.starts_with('_')).count() == wanted.len();
+            let is_complete =
+                held.iter().filter(|it| !it.name.starts_with('_')).count() == wanted.len();
             wanted.iter().try_fold(is_complete, |is_plain, new| {
                 let name = format!("{field}.{}", new.name);
                 let old = held.iter().find(|old| old.name == new.name);
@@ -184,18 +250,27 @@ fn plan(from: &Dtype, to: &Dtype, offsets: [usize; 2], field: &str, steps: &mut 
             })
         }
         _ if field.is_empty() => Err(String::new()),
-        _ => Err(format!("Field `{}` of type {from} cannot become {to}. ", &field[1..])),
+        _ => Err(format!(
+            "Field `{}` of type {from} cannot become {to}. ",
+            &field[1..]
+        )),
     }
 }
 
 fn cure(from: &Dtype, to: &ElementType, flaw: String) -> String {
     flaw + &match (from, &to.dtype) {
         (Dtype::Number { number, .. }, _) => format!("Use an array of {number}."),
-        (Dtype::Record { .. }, Dtype::Record { .. }) => "Give the struct those fields, or some of them.".into(),
-        (Dtype::Record { .. }, _) => "Use a struct with those fields, and name them with `dash::record!`.".into(),
+        (Dtype::Record { .. }, Dtype::Record { .. }) => {
+            "Give the struct those fields, or some of them.".into()
+        }
+        (Dtype::Record { .. }, _) => {
+            "Use a struct with those fields, and name them with `dash::record!`.".into()
+        }
         (Dtype::Opaque(_), _) => "Use the type that was written.".into(),
         (Dtype::Array(..), _) => format!("Use an array of {from}."),
-        _ => "No array has that type. Turn it into numbers first, such as with NumPy's `astype` or `view`.".into(),
+        _ => "No array has that type. Turn it into numbers first, such as with NumPy's `astype` \
+              or `view`."
+            .into(),
     }
 }
 
@@ -210,24 +285,65 @@ mod tests {
             offset: *offset,
             dtype: dtype.clone(),
         };
-        Dtype::Record { bytes, fields: fields.iter().map(field).collect() }
+        Dtype::Record {
+            bytes,
+            fields: fields.iter().map(field).collect(),
+        }
     }
 
     #[test]
     fn fields_are_matched_by_name() {
-        let swapped = Dtype::Array(Dtype::Number { number: Number::U16, is_swapped: true }.into(), 2);
-        let from =
-            record(6, &[("b", 0, swapped.clone()), ("extra", 4, Number::U8.into()), ("a", 5, Number::I8.into())]);
-        let dtype = record(6, &[("a", 0, Number::U8.into()), ("b", 2, swapped.native())]);
-        let to = ElementType { name: "Ours", bytes: 6, dtype, axes: Vec::new(), was_opaque: false };
-        assert!(Conversion::new(&from, &to, false).unwrap_err().contains("converted()"));
+        let swapped = Dtype::Array(
+            Dtype::Number {
+                number: Number::U16,
+                is_swapped: true,
+            }
+            .into(),
+            2,
+        );
+        let from = record(
+            6,
+            &[
+                ("b", 0, swapped.clone()),
+                ("extra", 4, Number::U8.into()),
+                ("a", 5, Number::I8.into()),
+            ],
+        );
+        let dtype = record(
+            6,
+            &[("a", 0, Number::U8.into()), ("b", 2, swapped.native())],
+        );
+        let to = ElementType {
+            name: "Ours",
+            bytes: 6,
+            dtype,
+            axes: Vec::new(),
+            was_opaque: false,
+        };
+        assert!(
+            Conversion::new(&from, &to, false)
+                .unwrap_err()
+                .contains("converted()")
+        );
 
         let (conversion, mut buffer) = (Conversion::new(&from, &to, true).unwrap(), Vec::new());
-        assert_eq!(conversion.apply(&[1, 2, 3, 4, 5, 6], &mut buffer).unwrap(), [6, 0, 2, 1, 4, 3]);
-        let misfit = conversion.apply(&[[0; 6], [255; 6]].concat(), &mut buffer).unwrap_err();
-        assert_eq!((misfit.element, &*misfit.words), (1, "-1 in field `a` does not fit u8"));
+        assert_eq!(
+            conversion.apply(&[1, 2, 3, 4, 5, 6], &mut buffer).unwrap(),
+            [6, 0, 2, 1, 4, 3]
+        );
+        let misfit = conversion
+            .apply(&[[0; 6], [255; 6]].concat(), &mut buffer)
+            .unwrap_err();
+        assert_eq!(
+            (misfit.element, &*misfit.words),
+            (1, "-1 in field `a` does not fit u8")
+        );
 
         let lacking = record(1, &[("a", 0, Number::U8.into())]);
-        assert!(Conversion::new(&lacking, &to, true).unwrap_err().contains("no field `b`"));
+        assert!(
+            Conversion::new(&lacking, &to, true)
+                .unwrap_err()
+                .contains("no field `b`")
+        );
     }
 }

@@ -58,8 +58,14 @@ impl Dtype {
             &Self::Number { number, .. } => number.into(),
             Self::Array(inner, len) => Self::Array(inner.native().into(), *len),
             Self::Record { bytes, fields } => {
-                let native = |field: &Field| Field { dtype: field.dtype.native(), ..field.clone() };
-                Self::Record { bytes: *bytes, fields: fields.iter().map(native).collect() }
+                let native = |field: &Field| Field {
+                    dtype: field.dtype.native(),
+                    ..field.clone()
+                };
+                Self::Record {
+                    bytes: *bytes,
+                    fields: fields.iter().map(native).collect(),
+                }
             }
             other => other.clone(),
         }
@@ -68,7 +74,10 @@ impl Dtype {
 
 impl From<Number> for Dtype {
     fn from(number: Number) -> Self {
-        Self::Number { number, is_swapped: false }
+        Self::Number {
+            number,
+            is_swapped: false,
+        }
     }
 }
 
@@ -78,7 +87,11 @@ impl fmt::Display for Dtype {
             Self::Number { number, .. } => number.fmt(f),
             Self::Array(inner, len) => write!(f, "[{inner}; {len}]"),
             Self::Record { fields, .. } => {
-                let fields = Vec::from_iter(fields.iter().map(|field| format!("{}: {}", field.name, field.dtype)));
+                let fields = Vec::from_iter(
+                    fields
+                        .iter()
+                        .map(|field| format!("{}: {}", field.name, field.dtype)),
+                );
                 write!(f, "{{ {} }}", fields.join(", "))
             }
             Self::Text(bytes) => write!(f, "string of {bytes} bytes"),

@@ -7,7 +7,8 @@ use super::{Dtype, Number, Storable};
 
 /// A Rust type, and how files describe it.
 ///
-/// Files do not see an array type such as `[f64; 3]`. They see *scalars*, here of `f64`, and one more axis.
+/// Files do not see an array type such as `[f64; 3]`. They see *scalars*, here of `f64`, and one
+/// more axis.
 #[derive(Clone, Debug)]
 pub(in crate::io) struct ElementType {
     /// Only for messages.
@@ -26,7 +27,13 @@ impl ElementType {
         let described = T::describe().0;
         let (scalar, axes) = described.innermost();
         let bytes = scalar.bytes().expect("a Rust type has a size");
-        Self { name: type_name::<T>(), dtype: scalar.clone(), bytes, axes, was_opaque: T::WAS_OPAQUE }
+        Self {
+            name: type_name::<T>(),
+            dtype: scalar.clone(),
+            bytes,
+            axes,
+            was_opaque: T::WAS_OPAQUE,
+        }
     }
 
     /// The number of scalars in an element.
@@ -39,8 +46,8 @@ impl ElementType {
         [shape, &self.axes].concat()
     }
 
-    /// This type as it is read from a file of `held`. If one value of that stands for a whole Rust array, the array
-    /// counts as a scalar.
+    /// This type as it is read from a file of `held`. If one value of that stands for a whole Rust
+    /// array, the array counts as a scalar.
     pub fn read_from(&self, held: &Dtype) -> Self {
         let mut candidate = self.clone();
         let mut found = self.clone();

@@ -52,12 +52,19 @@ pub(in crate::io) enum Value {
 
 impl Number {
     pub fn with_letter(letter: char, bytes: usize) -> Option<Self> {
-        Self::ALL.iter().copied().find(|number| (number.letter(), number.bytes()) == (letter, bytes))
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|number| (number.letter(), number.bytes()) == (letter, bytes))
     }
 
     /// The bytes that the byte order applies to: all, or those of each part of a complex number.
     pub fn word_bytes(self) -> usize {
-        if self.letter() == 'c' { self.bytes() / 2 } else { self.bytes() }
+        if self.letter() == 'c' {
+            self.bytes() / 2
+        } else {
+            self.bytes()
+        }
     }
 
     /// For a complex number, the array of its two parts.
@@ -98,12 +105,16 @@ impl Number {
             Self::F16 => Float(get::<f16>(bytes).into(), 0.0),
             Self::F32 => Float(get::<f32>(bytes).into(), 0.0),
             Self::F64 => Float(get(bytes), 0.0),
-            Self::C32 => Float(get::<f32>(&bytes[..4]).into(), get::<f32>(&bytes[4..]).into()),
+            Self::C32 => Float(
+                get::<f32>(&bytes[..4]).into(),
+                get::<f32>(&bytes[4..]).into(),
+            ),
             Self::C64 => Float(get(&bytes[..8]), get(&bytes[8..])),
         }
     }
 
-    /// `None` if `value` does not fit. A float may be rounded, but not to infinity. All else must stay exact.
+    /// `None` if `value` does not fit. A float may be rounded, but not to infinity. All else must
+    /// stay exact.
     #[inline(always)]
     pub fn store(self, value: Value, out: &mut [u8]) -> Option<()> {
         macro_rules! put {
@@ -125,7 +136,9 @@ impl Number {
         };
         match self {
             Self::C32 if (imaginary as f32).is_infinite() && imaginary.is_finite() => return None,
-            Self::C32 => fits((real as f32).into()).map(|()| put!([real as f32, imaginary as f32]))?,
+            Self::C32 => {
+                fits((real as f32).into()).map(|()| put!([real as f32, imaginary as f32]))?
+            }
             Self::C64 => fits(real).map(|()| put!([real, imaginary]))?,
             _ if imaginary != 0.0 => return None,
             Self::Bool => put!(u8::try_from(integer()?).ok().filter(|&byte| byte <= 1)?),
@@ -177,7 +190,9 @@ mod tests {
 
     fn stored(number: Number, value: Value) -> Option<String> {
         let out = &mut [0; 16][..number.bytes()];
-        number.store(value, out).map(|()| number.load(out).to_string())
+        number
+            .store(value, out)
+            .map(|()| number.load(out).to_string())
     }
 
     #[test]

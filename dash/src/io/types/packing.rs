@@ -7,7 +7,10 @@ use super::number::{Number, Value};
 
 /// How to get from a stored number to the value that it means.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "hdf5"), allow(dead_code, reason = "only HDF5 files are packed"))]
+#[cfg_attr(
+    not(feature = "hdf5"),
+    allow(dead_code, reason = "only HDF5 files are packed")
+)]
 pub(in crate::io) struct Packing {
     /// An integer or a real float.
     pub stored: Number,
@@ -28,7 +31,12 @@ impl Packing {
     /// Whether `wanted` holds whatever a stored number can mean.
     pub fn always_fits(&self, wanted: Number) -> bool {
         let has_nan = "fc".contains(wanted.letter());
-        has_nan && wanted.holds_all(if self.is_scaled() { Number::F64 } else { self.stored })
+        has_nan
+            && wanted.holds_all(if self.is_scaled() {
+                Number::F64
+            } else {
+                self.stored
+            })
     }
 
     /// Fills `to` with the values of the numbers in `from`, and NaN for each that is missing.
@@ -45,16 +53,26 @@ impl Packing {
     }
 
     #[inline(always)]
-    fn run(&self, (stored, wanted): (Number, Number), from: &[u8], to: &mut [u8]) -> Result<(), Misfit> {
-        let elements = from.chunks_exact(stored.bytes()).zip(to.chunks_exact_mut(wanted.bytes()));
+    fn run(
+        &self,
+        (stored, wanted): (Number, Number),
+        from: &[u8],
+        to: &mut [u8],
+    ) -> Result<(), Misfit> {
+        let elements = from
+            .chunks_exact(stored.bytes())
+            .zip(to.chunks_exact_mut(wanted.bytes()));
         for (element, (bytes, out)) in elements.enumerate() {
             let number = stored.load(bytes);
             let mut padded = [0; 8];
             padded[..bytes.len()].copy_from_slice(bytes);
-            let is_missing = !self.valid.contains(&number.real()) || self.marks.binary_search(&padded).is_ok();
+            let is_missing =
+                !self.valid.contains(&number.real()) || self.marks.binary_search(&padded).is_ok();
             let value = match is_missing {
                 true => Value::Float(f64::NAN, 0.0),
-                false if self.is_scaled() => Value::Float(number.real() * self.scale + self.offset, 0.0),
+                false if self.is_scaled() => {
+                    Value::Float(number.real() * self.scale + self.offset, 0.0)
+                }
                 false => number,
             };
             if wanted.store(value, out).is_none() {

@@ -2,11 +2,12 @@
 
 use super::{Description, Dtype, Field, Storable};
 
-/// Names the fields of a struct, which makes it [`Storable`]: files hold it as a record that NumPy and h5py can read.
+/// Names the fields of a struct, which makes it [`Storable`]: files hold it as a record that NumPy
+/// and h5py can read.
 ///
-/// Write it once, beside the struct, and list every field. Each field must be `Storable` itself. One whose name starts
-/// with `_` is padding, which files do not list. A tuple struct's fields are `0`, `1` and so on.
-/// Reading matches fields by name, so a file may have them in another order.
+/// Write it once, beside the struct, and list every field. Each field must be `Storable` itself.
+/// One whose name starts with `_` is padding, which files do not list. A tuple struct's fields are
+/// `0`, `1` and so on. Reading matches fields by name, so a file may have them in another order.
 ///
 /// ```
 /// use dash::bytemuck::{Pod, Zeroable};
@@ -19,14 +20,24 @@ use super::{Description, Dtype, Field, Storable};
 ///     kind: u32,
 ///     _padding: u32,
 /// }
-/// dash::record!(Particle { position, kind, _padding });
+/// dash::record!(Particle {
+///     position,
+///     kind,
+///     _padding
+/// });
 ///
 /// # let dir = tempfile::tempdir()?;
 /// # let path = dir.path().join("particles.npy");
 /// dash::run_in_process(2, |ctx| {
 ///     let file = dash::io::Npy::new(&path);
-///     file.write(ctx, &dash::Array::<Particle>::new(ctx.team(), "particles", 10)?)?;
-///     assert_eq!(file.info(ctx)?.element_type(), "{ position: [f64; 3], kind: u32 }");
+///     file.write(
+///         ctx,
+///         &dash::Array::<Particle>::new(ctx.team(), "particles", 10)?,
+///     )?;
+///     assert_eq!(
+///         file.info(ctx)?.element_type(),
+///         "{ position: [f64; 3], kind: u32 }"
+///     );
 ///     Ok(())
 /// })?;
 /// # dash::Result::Ok(())
@@ -63,9 +74,17 @@ macro_rules! record {
 impl Description {
     /// Local.
     pub fn record<R>(fields: impl IntoIterator<Item = NamedField>) -> Self {
-        let mut fields = Vec::from_iter(fields.into_iter().map(|it| it.0).filter(|it| !it.name.starts_with('_')));
+        let mut fields = Vec::from_iter(
+            fields
+                .into_iter()
+                .map(|it| it.0)
+                .filter(|it| !it.name.starts_with('_')),
+        );
         fields.sort_by_key(|field| field.offset);
-        Self(Dtype::Record { bytes: size_of::<R>(), fields })
+        Self(Dtype::Record {
+            bytes: size_of::<R>(),
+            fields,
+        })
     }
 }
 
@@ -76,6 +95,10 @@ pub struct NamedField(Field);
 impl NamedField {
     /// The function only tells the field's type. Local.
     pub fn new<R, F: Storable>(name: &str, offset: usize, _: fn(R) -> F) -> Self {
-        Self(Field { name: name.trim_start_matches("r#").to_owned(), offset, dtype: F::describe().0 })
+        Self(Field {
+            name: name.trim_start_matches("r#").to_owned(),
+            offset,
+            dtype: F::describe().0,
+        })
     }
 }

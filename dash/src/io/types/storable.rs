@@ -8,7 +8,8 @@ use num_complex::Complex;
 
 use super::{Bool, Dtype, Field, Number};
 
-/// An element type that files can describe, so that NumPy, h5py and a later run know what they read.
+/// An element type that files can describe, so that NumPy, h5py and a later run know what they
+/// read.
 ///
 /// | Type | In a file |
 /// |---|---|
@@ -19,7 +20,8 @@ use super::{Bool, Dtype, Field, Number};
 /// | `i128`, `u128` | a record of the 64-bit halves `low` and `high` |
 /// | a [`Complex`] integer | a record of `r` and `i` |
 ///
-/// Use it as the bound of a generic function that reads or writes. Only `record!` implements it for further types.
+/// Use it as the bound of a generic function that reads or writes. Only `record!` implements it for
+/// further types.
 ///
 /// ```
 /// use dash::io::{Npy, Storable};
@@ -38,7 +40,8 @@ use super::{Bool, Dtype, Field, Number};
 /// # dash::Result::Ok(())
 /// ```
 ///
-/// A struct whose fields have no names could be restored as any other of its size, so it does not compile:
+/// A struct whose fields have no names could be restored as any other of its size, so it does not
+/// compile:
 ///
 /// ```compile_fail,E0277
 /// # use dash::bytemuck::{Pod, Zeroable};
@@ -124,7 +127,11 @@ storable! {
 fn halves(high: Number) -> Dtype {
     let low = ("low", Number::U64);
     let high = ("high", high);
-    if cfg!(target_endian = "little") { pair(low, high) } else { pair(high, low) }
+    if cfg!(target_endian = "little") {
+        pair(low, high)
+    } else {
+        pair(high, low)
+    }
 }
 
 fn parts(number: Number) -> Dtype {
@@ -133,7 +140,14 @@ fn parts(number: Number) -> Dtype {
 
 /// A record of two numbers of one size.
 fn pair(first: (&str, Number), second: (&str, Number)) -> Dtype {
-    let field = |(name, number): (&str, Number), offset| Field { name: name.into(), offset, dtype: number.into() };
+    let field = |(name, number): (&str, Number), offset| Field {
+        name: name.into(),
+        offset,
+        dtype: number.into(),
+    };
     let bytes = first.1.bytes();
-    Dtype::Record { bytes: 2 * bytes, fields: vec![field(first, 0), field(second, bytes)] }
+    Dtype::Record {
+        bytes: 2 * bytes,
+        fields: vec![field(first, 0), field(second, bytes)],
+    }
 }

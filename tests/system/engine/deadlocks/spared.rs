@@ -19,7 +19,10 @@ use crate::support::argument;
 pub const CASES: &[Case] = &[
     job!(a_slow_unit_is_spared, on = [InProcess, OneHost, TwoHosts]),
     program!(be_slow),
-    job!(a_main_thread_is_not_taken_for_a_test_harness, on = [InProcess]),
+    job!(
+        a_main_thread_is_not_taken_for_a_test_harness,
+        on = [InProcess]
+    ),
     program!(feed_a_simulation_late),
     job!(a_suspended_rank_is_spared),
     job!(a_rank_in_a_debugger_is_spared, on = [OneHost]),
@@ -77,19 +80,37 @@ fn wait_with_a_timeout() {
 }
 
 fn read_a_pipe() {
-    let mut child = Command::new("sleep").arg(LONG.as_secs().to_string()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+    let mut child = Command::new("sleep")
+        .arg(LONG.as_secs().to_string())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdout
+        .take()
+        .unwrap()
+        .read_to_end(&mut Vec::new())
+        .unwrap();
     child.wait().unwrap();
 }
 
 fn sleep_in_rayon() {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(2)
+        .build()
+        .unwrap();
     pool.install(|| std::thread::sleep(LONG));
 }
 
 fn sleep_in_tokio() {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build().unwrap();
-    runtime.block_on(runtime.spawn(async { tokio::time::sleep(LONG).await })).unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_time()
+        .build()
+        .unwrap();
+    runtime
+        .block_on(runtime.spawn(async { tokio::time::sleep(LONG).await }))
+        .unwrap();
 }
 
 /// The thread at work is never the same twice.
@@ -117,7 +138,10 @@ fn wait_for_a_signal() {
     WAITER.set(std::thread::current()).unwrap();
     // SAFETY: the handler only uses atomics and a futex, and the alarm touches no memory.
     unsafe {
-        libc::signal(libc::SIGALRM, wake as extern "C" fn(i32) as libc::sighandler_t);
+        libc::signal(
+            libc::SIGALRM,
+            wake as extern "C" fn(i32) as libc::sighandler_t,
+        );
         libc::alarm(LONG.as_secs() as u32);
     }
     while !HAS_COME.load(SeqCst) {
@@ -147,9 +171,19 @@ fn sleep_in_a_mailbox_handler(ctx: &Context) -> Result<()> {
     let me = ctx.team().unit();
     let handle = |&left: &u32, mailer: &mut dash::Mailer<'_, u32>| {
         std::thread::sleep(LONG / CALLS);
-        if left > 1 { mailer.send(me, &(left - 1)) } else { Ok(()) }
+        if left > 1 {
+            mailer.send(me, &(left - 1))
+        } else {
+            Ok(())
+        }
     };
-    dash::mailbox(ctx, handle, |mailer| if me == 0 { mailer.send(1, &CALLS) } else { Ok(()) })
+    dash::mailbox(ctx, handle, |mailer| {
+        if me == 0 {
+            mailer.send(1, &CALLS)
+        } else {
+            Ok(())
+        }
+    })
 }
 
 /// All workers are idle, and the one client waits for a request from outside.
@@ -176,15 +210,23 @@ fn write_a_word_late(ctx: &Context) -> Result<()> {
 }
 
 fn a_main_thread_is_not_taken_for_a_test_harness(lane: &Lane) {
-    lane.program("engine::deadlocks::spared::feed_a_simulation_late").run().assert_success();
+    lane.program("engine::deadlocks::spared::feed_a_simulation_late")
+        .run()
+        .assert_success();
 }
 
 /// This program lies in `deps` and names its thread, as a `#[test]` does.
 fn feed_a_simulation_late() -> Result<()> {
     let (sender, receiver) = mpsc::channel();
     let receiver = std::sync::Mutex::new(receiver);
-    let simulate = move || dash::run_in_process(1, |_| receiver.lock().unwrap().recv().map_err(dash::Error::other));
-    let simulation = std::thread::Builder::new().name("simulation".into()).spawn(simulate)?;
+    let simulate = move || {
+        dash::run_in_process(1, |_| {
+            receiver.lock().unwrap().recv().map_err(dash::Error::other)
+        })
+    };
+    let simulation = std::thread::Builder::new()
+        .name("simulation".into())
+        .spawn(simulate)?;
     std::thread::sleep(LONG);
     sender.send(()).unwrap();
     simulation.join().unwrap().map(drop)
@@ -192,7 +234,10 @@ fn feed_a_simulation_late() -> Result<()> {
 
 /// Starts a job that works for some seconds, and lets `hold` keep one of its ranks from running.
 fn disturb(lane: &Lane, hold: impl FnOnce(&Running)) {
-    let mut job = lane.program("engine::deadlocks::spared::work_until_disturbed").ranks(3).spawn();
+    let mut job = lane
+        .program("engine::deadlocks::spared::work_until_disturbed")
+        .ranks(3)
+        .spawn();
     job.wait_for("all units have started");
     hold(&job);
     job.finish().assert_success();
@@ -211,7 +256,13 @@ fn a_rank_in_a_debugger_is_spared(lane: &Lane) {
     disturb(lane, |job| {
         let thread = job.pid_of(1).expect("the rank runs") as libc::pid_t;
         // SAFETY: these requests read and write no memory.
-        let trace = |request| assert_eq!(unsafe { libc::ptrace(request, thread, 0, 0) }, 0, "request {request}");
+        let trace = |request| {
+            assert_eq!(
+                unsafe { libc::ptrace(request, thread, 0, 0) },
+                0,
+                "request {request}"
+            )
+        };
         trace(libc::PTRACE_SEIZE);
         trace(libc::PTRACE_INTERRUPT);
         std::thread::sleep(LONG);
@@ -224,15 +275,27 @@ fn work_until_disturbed() -> Result<()> {
     dash::run(|ctx| {
         announce_start(ctx)?;
         let mut last = Instant::now();
-        while ctx.all_reduce(std::mem::replace(&mut last, Instant::now()).elapsed().as_secs(), u64::max)? < 4 {}
+        while ctx.all_reduce(
+            std::mem::replace(&mut last, Instant::now())
+                .elapsed()
+                .as_secs(),
+            u64::max,
+        )? < 4
+        {}
         Ok(())
     })
 }
 
 fn a_slow_link_is_spared(lane: &Lane) {
     let lane = lane.isolated().expect("hosts of its own");
-    lane.hosts().expect("two hosts").slow_links(1).expect("slow links");
-    lane.program("engine::deadlocks::spared::fetch_over_a_slow_link").ranks(2).run().assert_success();
+    lane.hosts()
+        .expect("two hosts")
+        .slow_links(1)
+        .expect("slow links");
+    lane.program("engine::deadlocks::spared::fetch_over_a_slow_link")
+        .ranks(2)
+        .run()
+        .assert_success();
 }
 
 /// Every thread waits in DASH, while a megabit a second passes.
@@ -242,10 +305,17 @@ fn fetch_over_a_slow_link() -> Result<()> {
         let mut array = Array::<u8>::new(ctx.team(), "array", 2 * half)?;
         dash::fill(ctx, &mut array, 7)?;
         let start = Instant::now();
-        let wanted = if ctx.team().unit() == 0 { half..2 * half } else { 0..0 };
+        let wanted = if ctx.team().unit() == 0 {
+            half..2 * half
+        } else {
+            0..0
+        };
         let fetched = array.read(ctx, |all| all.get_range(wanted))?;
         assert!(fetched.iter().all(|&byte| byte == 7));
-        assert!(start.elapsed() > LONG - Duration::from_secs(1), "the link was too fast to prove anything");
+        assert!(
+            start.elapsed() > LONG - Duration::from_secs(1),
+            "the link was too fast to prove anything"
+        );
         Ok(())
     })
 }

@@ -1,4 +1,5 @@
-//! When a host crashes, a series has every frame whose `append` has returned, and so every frame of a checkpoint.
+//! When a host crashes, a series has every frame whose `append` has returned, and so every frame of
+//! a checkpoint.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -14,7 +15,11 @@ use crate::io::network::Preloaded;
 
 pub const CASES: &[Case] = &[
     job!(each_step_of_a_commit_reaches_the_disk_first, on = [OneHost]),
-    job!(a_crashed_host_has_the_frames_of_its_checkpoint, on = [InProcess], when = can_mount_an_image),
+    job!(
+        a_crashed_host_has_the_frames_of_its_checkpoint,
+        on = [InProcess],
+        when = can_mount_an_image
+    ),
     program!(write_with_each_option),
     program!(write_until_the_crash),
     program!(read_after_the_crash),
@@ -24,9 +29,13 @@ const LEN: usize = 50_000;
 const STEPS: u64 = 3;
 const NAMES: [&str; 2] = ["plain.h5", "packed.h5"];
 
-/// Each step has a frame in both series, and then a checkpoint. The last goes through the background.
+/// Each step has a frame in both series, and then a checkpoint. The last goes through the
+/// background.
 fn write_steps(ctx: &Context, dir: &Path) -> Result<()> {
-    let both = [Series::new(dir.join(NAMES[0])), Series::new(dir.join(NAMES[1])).compressed(1)];
+    let both = [
+        Series::new(dir.join(NAMES[0])),
+        Series::new(dir.join(NAMES[1])).compressed(1),
+    ];
     let store = Checkpoints::new(dir.join("saves"));
     let mut array = Array::new(ctx.team(), "array", LEN)?;
     for step in 1..STEPS {
@@ -51,7 +60,9 @@ fn write_with_each_option() -> Result<()> {
     dash::run(|ctx| {
         write_steps(ctx, dir)?;
         let array = Array::<u8>::new(ctx.team(), "scratch", LEN)?;
-        Series::new(dir.join("scratch.h5")).durable(false).append(ctx, Frame::new(0, 0.0).field("a", &array))
+        Series::new(dir.join("scratch.h5"))
+            .durable(false)
+            .append(ctx, Frame::new(0, 0.0).field("a", &array))
     })
 }
 
@@ -59,7 +70,12 @@ fn each_step_of_a_commit_reaches_the_disk_first(lane: &Lane) {
     let scratch = Scratch::new();
     let dir = fs::canonicalize(&*scratch).unwrap();
     let library = Preloaded::build("syncs.c");
-    library.program(lane, "io::series::crashes::write_with_each_option").ranks(3).arg(&dir).run().assert_success();
+    library
+        .program(lane, "io::series::crashes::write_with_each_option")
+        .ranks(3)
+        .arg(&dir)
+        .run()
+        .assert_success();
 
     let log = library.log();
     // Each rank must sync what it has written, since each may be on a host of its own.
@@ -68,9 +84,17 @@ fn each_step_of_a_commit_reaches_the_disk_first(lane: &Lane) {
     let mut calls = [String::new(), String::new()];
     let mut checkpoints = 0;
     for line in log.lines() {
-        let [pid, call, path, new_path] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
-        assert!(call != "sync" || !path.contains("scratch."), "`durable(false)` should not wait for the disk");
-        if let Some(series) = NAMES.iter().position(|name| Path::new(path) == dir.join(name)) {
+        let [pid, call, path, new_path] = line.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        assert!(
+            call != "sync" || !path.contains("scratch."),
+            "`durable(false)` should not wait for the disk"
+        );
+        if let Some(series) = NAMES
+            .iter()
+            .position(|name| Path::new(path) == dir.join(name))
+        {
             if call == "write" {
                 unsynced.insert((pid, path));
                 calls[series].push('w');
@@ -95,10 +119,15 @@ fn each_step_of_a_commit_reaches_the_disk_first(lane: &Lane) {
 fn a_crashed_host_has_the_frames_of_its_checkpoint(lane: &Lane) {
     let dir = Scratch::new();
     assert!(new_image(&dir));
-    for (image, program) in [("live.img", "write_until_the_crash"), ("crashed.img", "read_after_the_crash")] {
+    for (image, program) in [
+        ("live.img", "write_until_the_crash"),
+        ("crashed.img", "read_after_the_crash"),
+    ] {
         let command = with_mounted(&dir, image, &std::env::current_exe().unwrap());
         let job = lane.job(command.get_program()).args(command.get_args());
-        job.env("TEST_PROGRAM", format!("io::series::crashes::{program}")).run().assert_success();
+        job.env("TEST_PROGRAM", format!("io::series::crashes::{program}"))
+            .run()
+            .assert_success();
     }
 }
 
@@ -113,7 +142,13 @@ fn write_until_the_crash() -> Result<()> {
 
 fn read_after_the_crash() -> Result<()> {
     let outcomes = dash::run_in_process(2, |ctx| {
-        assert_eq!(Checkpoints::new("disk/saves").latest(ctx)?.unwrap().value::<u64>("step")?, STEPS);
+        assert_eq!(
+            Checkpoints::new("disk/saves")
+                .latest(ctx)?
+                .unwrap()
+                .value::<u64>("step")?,
+            STEPS
+        );
         for path in NAMES.map(|name| Path::new("disk").join(name)) {
             let series = Series::new(&path);
             assert_eq!(series.frames(ctx)?.len() as u64, STEPS);
@@ -122,7 +157,10 @@ fn read_after_the_crash() -> Result<()> {
                 assert!(array.len() == LEN && array.local().iter().all(|&value| value == step));
             }
             let xdmf = fs::read_to_string(path.with_extension("xdmf"))?;
-            assert!(xdmf.ends_with("</Xdmf>\n") && xdmf.matches("<Time ").count() as u64 == STEPS, "{xdmf}");
+            assert!(
+                xdmf.ends_with("</Xdmf>\n") && xdmf.matches("<Time ").count() as u64 == STEPS,
+                "{xdmf}"
+            );
         }
         Ok(())
     });

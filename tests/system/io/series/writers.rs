@@ -19,12 +19,26 @@ use crate::io::views::working_in;
 
 pub const CASES: &[Case] = &[
     case!(one_name_for_two_files_is_refused, units = [2]),
-    job!(a_writer_that_wakes_up_anywhere_does_no_harm, on = [InProcess]),
-    job!(a_takeover_while_elements_are_written_costs_no_copy, on = [InProcess]),
-    job!(a_lost_claim_returns_only_to_an_unchanged_file, on = [InProcess]),
+    job!(
+        a_writer_that_wakes_up_anywhere_does_no_harm,
+        on = [InProcess]
+    ),
+    job!(
+        a_takeover_while_elements_are_written_costs_no_copy,
+        on = [InProcess]
+    ),
+    job!(
+        a_lost_claim_returns_only_to_an_unchanged_file,
+        on = [InProcess]
+    ),
     case!(a_new_reader_sees_what_an_old_one_cannot, units = [2]),
     case!(threads_read_while_one_appends, units = [2]),
-    case!(links_to_other_files_are_followed, units = [1], on = [InProcess], needs = h5py),
+    case!(
+        links_to_other_files_are_followed,
+        units = [1],
+        on = [InProcess],
+        needs = h5py
+    ),
     program!(append_a_few),
 ];
 
@@ -41,7 +55,10 @@ fn append(ctx: &Context, series: &Series, step: u64, value: u64) -> Result<()> {
 fn value_of(ctx: &Context, series: &Series, step: u64) -> Result<u64> {
     let field: Array<u64> = series.field(step, "u").read(ctx, (ctx.id(), "again"))?;
     let values = field.to_vec(ctx)?;
-    assert!(values.len() == LEN && values.iter().all(|&value| value == values[0]), "frame {step} is a mixture");
+    assert!(
+        values.len() == LEN && values.iter().all(|&value| value == values[0]),
+        "frame {step} is a mixture"
+    );
     Ok(values[0])
 }
 
@@ -62,7 +79,10 @@ fn one_name_for_two_files_is_refused(ctx: &Context) -> Result<()> {
                 Result::Ok(())
             })?;
             assert!(fs::read(homes[1].join("run.h5"))? == old);
-            assert_eq!(fs::read(homes[0].join("run.h5")).ok().as_ref(), has_a_copy.then_some(&old));
+            assert_eq!(
+                fs::read(homes[0].join("run.h5")).ok().as_ref(),
+                has_a_copy.then_some(&old)
+            );
             once(ctx, || fs::write(homes[0].join("run.h5"), &old))?;
         }
 
@@ -76,12 +96,17 @@ fn one_name_for_two_files_is_refused(ctx: &Context) -> Result<()> {
     })
 }
 
-/// Arguments: a directory, and `plain` or `compressed`. It tries every frame, whatever became of the one before.
+/// Arguments: a directory, and `plain` or `compressed`. It tries every frame, whatever became of
+/// the one before.
 fn append_a_few() -> Result<()> {
     let args: Vec<String> = std::env::args().collect();
     let body = |ctx: &Context| {
         let series = Series::new(Path::new(&args[1]).join("run.h5")).durable(false);
-        let series = if args[2] == "compressed" { series.compressed(1) } else { series };
+        let series = if args[2] == "compressed" {
+            series.compressed(1)
+        } else {
+            series
+        };
         series.claim(ctx)?;
         for step in 0..2 {
             if let Err(error) = append(ctx, &series, step, 1) {
@@ -98,7 +123,8 @@ fn append_a_few() -> Result<()> {
 
 fn a_writer_that_wakes_up_anywhere_does_no_harm(lane: &Lane) {
     for storage in ["plain", "compressed"] {
-        let files = |dir: &Path| ["run.h5", "run.xdmf"].map(|name| fs::read(dir.join(name)).unwrap());
+        let files =
+            |dir: &Path| ["run.h5", "run.xdmf"].map(|name| fs::read(dir.join(name)).unwrap());
         let take_over = |dir: &Path| {
             let _ = fs::remove_file(dir.join(".run.h5.lock"));
             other_job(|ctx| {
@@ -112,7 +138,10 @@ fn a_writer_that_wakes_up_anywhere_does_no_harm(lane: &Lane) {
             other_job(|ctx| {
                 let series = Series::new(dir.join("run.h5"));
                 let frames = series.frames(ctx)?;
-                assert!(frames.ends_with(&[(5, 5.0), (6, 6.0), (7, 7.0)]), "{frames:?}");
+                assert!(
+                    frames.ends_with(&[(5, 5.0), (6, 6.0), (7, 7.0)]),
+                    "{frames:?}"
+                );
                 for (step, _) in frames {
                     assert_eq!(value_of(ctx, &series, step)?, if step < 5 { 1 } else { 2 });
                 }
@@ -124,7 +153,13 @@ fn a_writer_that_wakes_up_anywhere_does_no_harm(lane: &Lane) {
             assert!(series.len() == left[0].len() && xdmf == left[1]);
             assert_eq!(names_in(dir), ["run.h5", "run.xdmf"]);
         };
-        let points = at_every_pause(lane, ("io::series::writers::append_a_few", storage), LEASE, take_over, check);
+        let points = at_every_pause(
+            lane,
+            ("io::series::writers::append_a_few", storage),
+            LEASE,
+            take_over,
+            check,
+        );
         assert!(points > 40, "only {points} points");
     }
 }
@@ -143,7 +178,12 @@ fn a_takeover_while_elements_are_written_costs_no_copy(_: &Lane) {
     };
     let outcome = dash::run_in_process(1, |ctx| {
         let series = Series::new(&path).buffer_bytes(64).on_progress(take_over);
-        assert_refused(ctx, append(ctx, &series, 0, 1), ResourceBusy, &["lost its claim"])?;
+        assert_refused(
+            ctx,
+            append(ctx, &series, 0, 1),
+            ResourceBusy,
+            &["lost its claim"],
+        )?;
         value_of(ctx, &series, 0)
     });
     assert_eq!(outcome.unwrap(), [2]);
@@ -161,9 +201,19 @@ fn a_lost_claim_returns_only_to_an_unchanged_file(_: &Lane) {
         fs::remove_file(dir.join(LEASE))?;
         other_job(|ctx| append(ctx, &Series::new(&path), 2, 2))?;
         for step in [2, 3] {
-            assert_refused(ctx, append(ctx, &series, step, 1), ResourceBusy, &["lost its claim"])?;
+            assert_refused(
+                ctx,
+                append(ctx, &series, step, 1),
+                ResourceBusy,
+                &["lost its claim"],
+            )?;
         }
-        assert_refused(ctx, series.rewind(ctx, 0), ResourceBusy, &["lost its claim"])?;
+        assert_refused(
+            ctx,
+            series.rewind(ctx, 0),
+            ResourceBusy,
+            &["lost its claim"],
+        )?;
         assert_eq!(series.frames(ctx)?.len(), 3);
         value_of(ctx, &series, 2)
     });
@@ -196,8 +246,13 @@ fn a_new_reader_sees_what_an_old_one_cannot(ctx: &Context) -> Result<()> {
                 let old = value_of(ctx, &series, 1)?;
                 append(ctx, &series, 1, 21)?;
                 append(ctx, &series, 2, 22)?;
-                let by_path: Array<u64> = Hdf5::new(dir.join("run.h5"), "frames/0000000001/u").read(ctx, "by path")?;
-                let new = [by_path.local()[0], value_of(ctx, &series, 1)?, value_of(ctx, &series, 2)?];
+                let by_path: Array<u64> =
+                    Hdf5::new(dir.join("run.h5"), "frames/0000000001/u").read(ctx, "by path")?;
+                let new = [
+                    by_path.local()[0],
+                    value_of(ctx, &series, 1)?,
+                    value_of(ctx, &series, 2)?,
+                ];
                 Result::Ok((old, new, series.frames(ctx)?.len()))
             };
             let found = rewrite();
@@ -214,7 +269,10 @@ fn threads_read_while_one_appends(ctx: &Context) -> Result<()> {
     const LAST: u64 = 25;
     let team = ctx.team();
     in_scratch(ctx, |dir| {
-        for series in [Series::new(dir.join("plain.h5")), Series::new(dir.join("packed.h5")).compressed(1)] {
+        for series in [
+            Series::new(dir.join("plain.h5")),
+            Series::new(dir.join("packed.h5")).compressed(1),
+        ] {
             let series = series.durable(false);
             append(ctx, &series, 0, 0)?;
             append(ctx, &series, 1, 0)?;
@@ -230,13 +288,16 @@ fn threads_read_while_one_appends(ctx: &Context) -> Result<()> {
                 }
             };
             dash::thread::scope(|scope| {
-                let readers = ["one", "two"].map(|id| scope.spawn(move || team.with_context(id, read)));
+                let readers =
+                    ["one", "two"].map(|id| scope.spawn(move || team.with_context(id, read)));
                 for value in 1..=LAST {
                     append(ctx, &series, 1, value)?;
                     written.store(value, SeqCst);
                     append(ctx, &series, 2, value)?;
                 }
-                readers.into_iter().try_for_each(|reader| reader.join().unwrap())
+                readers
+                    .into_iter()
+                    .try_for_each(|reader| reader.join().unwrap())
             })?;
         }
         Ok(())

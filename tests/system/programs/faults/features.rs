@@ -2,8 +2,8 @@
 
 use dash::io::{Checkpoints, MatrixMarket, Npy, Snapshot};
 use dash::{
-    Array, Border, Context, Distribution, GhostPlan, GlobalMutex, HashMap, List, Matrix, Op, Output, Padded, Pattern,
-    Result, Shared, SharedArray, SparseMatrix, Stencil,
+    Array, Border, Context, Distribution, GhostPlan, GlobalMutex, HashMap, List, Matrix, Op,
+    Output, Padded, Pattern, Result, Shared, SharedArray, SparseMatrix, Stencil,
 };
 
 use super::{Points, scratch_file};
@@ -80,7 +80,9 @@ fn asynchronous_calls(ctx: &Context, at: &Points) -> Result<()> {
     second.wait()?;
     assert_eq!(first.wait()?, 3);
     at.line()?;
-    ctx.team().spawn(|team| team.with_context("spawned", |ctx| ctx.barrier())).wait()
+    ctx.team()
+        .spawn(|team| team.with_context("spawned", |ctx| ctx.barrier()))
+        .wait()
 }
 
 fn teams(ctx: &Context, at: &Points) -> Result<()> {
@@ -140,7 +142,10 @@ fn phases(ctx: &Context, at: &Points) -> Result<()> {
         a.wait_until(8, |x| x == 11).map(drop)
     })?;
     at.line()?;
-    assert_eq!(a.read(ctx, |a| at.line().and_then(|()| a.get_range(7..)))?, [10, 11]);
+    assert_eq!(
+        a.read(ctx, |a| at.line().and_then(|()| a.get_range(7..)))?,
+        [10, 11]
+    );
     Ok(())
 }
 
@@ -181,7 +186,11 @@ fn mailboxes(ctx: &Context, at: &Points) -> Result<()> {
     let next = (ctx.team().unit() + 1) % 3;
     let pass_on = |&left: &u32, mail: &mut dash::Mailer<'_, u32>| {
         at.line()?;
-        if left > 0 { mail.send(next, &(left - 1)) } else { Ok(()) }
+        if left > 0 {
+            mail.send(next, &(left - 1))
+        } else {
+            Ok(())
+        }
     };
     dash::mailbox(ctx, pass_on, |mail| {
         at.line()?;
@@ -254,7 +263,15 @@ fn ghost_plans(ctx: &Context, at: &Points) -> Result<()> {
 }
 
 fn padded_grids(ctx: &Context, at: &Points) -> Result<()> {
-    let field = |id| Padded::<f64, 1>::new(ctx.team(), id, Pattern::balanced([LEN], 3)?, [1], Border::Fixed(1.0));
+    let field = |id| {
+        Padded::<f64, 1>::new(
+            ctx.team(),
+            id,
+            Pattern::balanced([LEN], 3)?,
+            [1],
+            Border::Fixed(1.0),
+        )
+    };
     let mut u = field("u")?;
     let mut next = field("next")?;
     dash::fill(ctx, &mut u, 1.0)?;
@@ -263,7 +280,9 @@ fn padded_grids(ctx: &Context, at: &Points) -> Result<()> {
     at.line()?;
     let around = u.exchange(ctx)?.taps([[-1], [1]]);
     at.line()?;
-    dash::zip(ctx, (around, Output(&mut next)), |([west, east], next)| *next = west + east)?;
+    dash::zip(ctx, (around, Output(&mut next)), |([west, east], next)| {
+        *next = west + east
+    })?;
     at.line()?;
     next.add_back(ctx, |_| at.closure(()))?;
     at.line()?;
@@ -277,7 +296,9 @@ fn stencils(ctx: &Context, at: &Points) -> Result<()> {
     let mut stencil = Stencil::new(ctx, &a, [[-1], [1]], Border::Periodic)?;
     for _ in 0..2 {
         at.line()?;
-        stencil.apply(ctx, &a, &mut b, |[west, east], out| *out = at.closure(west + east))?;
+        stencil.apply(ctx, &a, &mut b, |[west, east], out| {
+            *out = at.closure(west + east)
+        })?;
     }
     at.line()?;
     assert_eq!(dash::sum(ctx, &b)?, 72);
@@ -319,7 +340,9 @@ fn files(ctx: &Context, at: &Points) -> Result<()> {
     file.read_into(ctx, &mut a)?;
     let matrix = SparseMatrix::from_triplets(ctx, "matrix", [3, 3], [(0, 1, 2.0)])?;
     at.line()?;
-    MatrixMarket::new(scratch_file("a.mtx")).durable(false).write(ctx, &matrix)
+    MatrixMarket::new(scratch_file("a.mtx"))
+        .durable(false)
+        .write(ctx, &matrix)
 }
 
 fn checkpoints(ctx: &Context, at: &Points) -> Result<()> {
@@ -328,7 +351,10 @@ fn checkpoints(ctx: &Context, at: &Points) -> Result<()> {
     at.line()?;
     store.save(ctx, Snapshot::new().array("a", &a))?;
     at.line()?;
-    store.latest(ctx)?.expect("one was saved").read_into(ctx, "a", &mut a)
+    store
+        .latest(ctx)?
+        .expect("one was saved")
+        .read_into(ctx, "a", &mut a)
 }
 
 #[cfg(feature = "hdf5")]

@@ -1,5 +1,5 @@
-//! An error and a panic at every step of every feature. All units hear the cause, nobody hangs, and what the manual
-//! says works afterwards does.
+//! An error and a panic at every step of every feature. All units hear the cause, nobody hangs, and
+//! what the manual says works afterwards does.
 
 mod features;
 pub mod neighbours;
@@ -23,7 +23,11 @@ pub const CASES: &[Case] = &[
     program!(fail_each_line_and_closure),
     job!(a_failed_phase_or_item_leaves_all_working, on = [InProcess]),
     program!(fail_in_enclosures),
-    case!(failed_exchanges_keep_their_cause_under_mpi, units = [3], on = [OneHost, TwoHosts]),
+    case!(
+        failed_exchanges_keep_their_cause_under_mpi,
+        units = [3],
+        on = [OneHost, TwoHosts]
+    ),
 ];
 
 const CAUSE: &str = "the planted fault";
@@ -55,7 +59,12 @@ pub struct Points {
 
 impl Points {
     fn new(point: Option<u64>, kind: Kind, includes_closures: bool) -> Self {
-        Points { countdown: point.unwrap_or(u64::MAX).into(), kind, includes_closures, has_struck: false.into() }
+        Points {
+            countdown: point.unwrap_or(u64::MAX).into(),
+            kind,
+            includes_closures,
+            has_struck: false.into(),
+        }
     }
 
     fn none() -> Self {
@@ -101,7 +110,12 @@ fn judge(lane: &Lane, program: &str) {
         .env("RUST_BACKTRACE", "0")
         .timeout(Duration::from_secs(600))
         .run();
-    assert!(outcome.succeeded(), "{}{}", outcome.stdout, outcome.stderr.lines().last().unwrap_or_default());
+    assert!(
+        outcome.succeeded(),
+        "{}{}",
+        outcome.stdout,
+        outcome.stderr.lines().last().unwrap_or_default()
+    );
 }
 
 /// In a directory that is empty before each run.
@@ -109,8 +123,11 @@ fn scratch_file(name: &str) -> PathBuf {
     Path::new(&std::env::args().nth(1).expect("a directory")).join(name)
 }
 
-/// Calls `attempt` for each feature, kind, failing unit and point, until it says that no such point came.
-fn for_each_fault(attempt: impl Fn(Feature, Kind, usize, u64) -> std::result::Result<bool, String>) -> Result<()> {
+/// Calls `attempt` for each feature, kind, failing unit and point, until it says that no such point
+/// came.
+fn for_each_fault(
+    attempt: impl Fn(Feature, Kind, usize, u64) -> std::result::Result<bool, String>,
+) -> Result<()> {
     let mut complaints = 0;
     for (name, feature) in FEATURES {
         for (kind, unit) in [(Kind::Error, 1), (Kind::Panic, 2), (Kind::Error, 0)] {
@@ -131,30 +148,48 @@ fn for_each_fault(attempt: impl Fn(Feature, Kind, usize, u64) -> std::result::Re
             }
         }
     }
-    if complaints == 0 { Ok(()) } else { Err(Error::other("some faults were not handled")) }
+    if complaints == 0 {
+        Ok(())
+    } else {
+        Err(Error::other("some faults were not handled"))
+    }
 }
 
 fn simulation(seed: u64) -> Simulation {
-    let offset = std::env::var("TEST_SCHEDULE").ok().and_then(|text| text.parse().ok()).unwrap_or(0u64);
-    Simulation::new(UNITS).nodes(2).deterministic(seed + (offset << 16)).step_limit(50_000)
+    let offset = std::env::var("TEST_SCHEDULE")
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(0u64);
+    Simulation::new(UNITS)
+        .nodes(2)
+        .deterministic(seed + (offset << 16))
+        .step_limit(50_000)
 }
 
-/// Lets the failure leave `run`. Each unit that fails must know the cause, and the job must fail with it.
+/// Lets the failure leave `run`. Each unit that fails must know the cause, and the job must fail
+/// with it.
 fn run_to_the_end(
     simulation: Simulation,
     main: impl Fn(&Context) -> Result<()> + Sync,
     has_struck: impl Fn() -> bool,
 ) -> std::result::Result<bool, String> {
     let errors = Mutex::new(Vec::new());
-    let outcome = simulation.run(|ctx| main(ctx).inspect_err(|error| errors.lock().unwrap().push(error.clone())));
+    let outcome = simulation
+        .run(|ctx| main(ctx).inspect_err(|error| errors.lock().unwrap().push(error.clone())));
     let mut errors = errors.into_inner().unwrap();
     match outcome {
         Ok(_) if has_struck() => return Err("the job has ended well".into()),
         Ok(_) => return Ok(false),
         Err(error) => errors.push(error),
     }
-    let is_wrong = |text: &String| !text.contains(CAUSE) || text.contains("deadlock") || text.contains("(at dash");
-    errors.iter().map(Error::to_string).find(is_wrong).map_or(Ok(true), Err)
+    let is_wrong = |text: &String| {
+        !text.contains(CAUSE) || text.contains("deadlock") || text.contains("(at dash")
+    };
+    errors
+        .iter()
+        .map(Error::to_string)
+        .find(is_wrong)
+        .map_or(Ok(true), Err)
 }
 
 fn fail_each_call() -> Result<()> {
@@ -165,9 +200,17 @@ fn fail_each_call() -> Result<()> {
     }
     for_each_fault(|feature, kind, unit, call| {
         HAS_STRUCK.store(false, SeqCst);
-        let error = if kind == Kind::Error { || strike(Kind::Error) } else { || strike(Kind::Panic) };
+        let error = if kind == Kind::Error {
+            || strike(Kind::Error)
+        } else {
+            || strike(Kind::Panic)
+        };
         let simulation = simulation(call).fail(unit, call, error);
-        run_to_the_end(simulation, |ctx| feature(ctx, &Points::none()), || HAS_STRUCK.load(SeqCst))
+        run_to_the_end(
+            simulation,
+            |ctx| feature(ctx, &Points::none()),
+            || HAS_STRUCK.load(SeqCst),
+        )
     })
 }
 
@@ -175,14 +218,30 @@ fn fail_each_line_and_closure() -> Result<()> {
     for_each_fault(|feature, kind, unit, point| {
         let points = Points::new(Some(point), kind, true);
         let none = Points::none();
-        let main = |ctx: &Context| feature(ctx, if ctx.team().unit() == unit { &points } else { &none });
+        let main = |ctx: &Context| {
+            feature(
+                ctx,
+                if ctx.team().unit() == unit {
+                    &points
+                } else {
+                    &none
+                },
+            )
+        };
         run_to_the_end(simulation(point), main, || points.has_struck.load(SeqCst))
     })
 }
 
-/// Runs the feature in a phase or as an item, where `unit` fails at `point`, and then once more on the same context.
-/// Returns whether that point came.
-fn fail_and_go_on(ctx: &Context, feature: Feature, kind: Kind, unit: usize, point: u64, as_item: bool) -> Result<bool> {
+/// Runs the feature in a phase or as an item, where `unit` fails at `point`, and then once more on
+/// the same context. Returns whether that point came.
+fn fail_and_go_on(
+    ctx: &Context,
+    feature: Feature,
+    kind: Kind,
+    unit: usize,
+    point: u64,
+    as_item: bool,
+) -> Result<bool> {
     let is_failing = ctx.team().unit() == unit;
     let points = Points::new(is_failing.then_some(point), kind, false);
     let array = Array::<u8>::new(ctx.team(), "enclosing", UNITS)?;
@@ -190,11 +249,14 @@ fn fail_and_go_on(ctx: &Context, feature: Feature, kind: Kind, unit: usize, poin
         true => dash::par_for_each(ctx, [0], |ctx, _| feature(ctx, points)),
         false => array.read(ctx, |_| feature(ctx, points)),
     };
-    let outcome = catch_unwind(AssertUnwindSafe(|| enclosed(&points))).unwrap_or_else(|_| Err(Error::other(CAUSE)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| enclosed(&points)))
+        .unwrap_or_else(|_| Err(Error::other(CAUSE)));
     let has_struck = ctx.broadcast(unit, u8::from(points.has_struck.load(SeqCst)))? == 1;
     match outcome {
         Err(error) if !error.to_string().contains(CAUSE) => return Err(error),
-        outcome if outcome.is_err() != has_struck => return Err(Error::other("a unit has not heard of the failure")),
+        outcome if outcome.is_err() != has_struck => {
+            return Err(Error::other("a unit has not heard of the failure"));
+        }
         _ => enclosed(&Points::none())?,
     }
     Ok(has_struck)
@@ -203,15 +265,24 @@ fn fail_and_go_on(ctx: &Context, feature: Feature, kind: Kind, unit: usize, poin
 fn fail_in_enclosures() -> Result<()> {
     for as_item in [false, true] {
         for_each_fault(|feature, kind, unit, point| {
-            let outcome = simulation(point).run(|ctx| fail_and_go_on(ctx, feature, kind, unit, point, as_item));
-            outcome.map(|has_struck| has_struck[0]).map_err(|error| format!("as an item: {as_item}: {error}"))
+            let outcome = simulation(point)
+                .run(|ctx| fail_and_go_on(ctx, feature, kind, unit, point, as_item));
+            outcome
+                .map(|has_struck| has_struck[0])
+                .map_err(|error| format!("as an item: {as_item}: {error}"))
         })?;
     }
     Ok(())
 }
 
 fn failed_exchanges_keep_their_cause_under_mpi(ctx: &Context) -> Result<()> {
-    let exchanges = ["diagonal_products", "shifted_products", "ghost_plans", "padded_grids", "stencils"];
+    let exchanges = [
+        "diagonal_products",
+        "shifted_products",
+        "ghost_plans",
+        "padded_grids",
+        "stencils",
+    ];
     for (_, feature) in FEATURES.iter().filter(|(name, _)| exchanges.contains(name)) {
         let mut point = 0;
         while fail_and_go_on(ctx, *feature, Kind::Error, 1, point, point % 2 == 1)? {

@@ -1,4 +1,5 @@
-//! One random program: several threads on every unit, each with a script of its own, around some common data.
+//! One random program: several threads on every unit, each with a script of its own, around some
+//! common data.
 
 use dash::{Array, GlobalMutex, Result, Shared, SharedArray, Team};
 use fastrand::Rng;
@@ -29,7 +30,8 @@ pub struct Expected {
 pub fn run(team: &Team, seed: u64) -> Result<()> {
     let mut plan = Rng::with_seed(seed);
     let ctx = &team.context(("program", seed))?;
-    let mut table = Array::with_distribution(team, ("table", seed), TABLE, distribution(&mut plan))?;
+    let mut table =
+        Array::with_distribution(team, ("table", seed), TABLE, distribution(&mut plan))?;
     dash::generate(ctx, &mut table, |i| 3 * i as u64)?;
     let common = &Common {
         table,
@@ -43,17 +45,27 @@ pub fn run(team: &Team, seed: u64) -> Result<()> {
     let outcomes: Vec<_> = dash::thread::scope(|scope| {
         let start = |&seed| scope.spawn(move || Script::run(team, seed, common));
         let threads: Vec<_> = scripts.iter().map(start).collect();
-        threads.into_iter().map(|thread| thread.join().expect("a script's result is wrong")).collect()
+        threads
+            .into_iter()
+            .map(|thread| thread.join().expect("a script's result is wrong"))
+            .collect()
     });
 
     let mut expected = Expected::default();
     for outcome in outcomes {
         let script = outcome?;
         expected.guarded += script.guarded;
-        expected.counters.iter_mut().zip(script.counters).for_each(|(sum, added)| *sum += added);
+        expected
+            .counters
+            .iter_mut()
+            .zip(script.counters)
+            .for_each(|(sum, added)| *sum += added);
     }
     ctx.barrier()?;
-    let mut found = Expected { guarded: common.guarded.get()?, ..Expected::default() };
+    let mut found = Expected {
+        guarded: common.guarded.get()?,
+        ..Expected::default()
+    };
     common.counters.get_range_into(.., &mut found.counters)?;
     assert_eq!(found, expected);
     ctx.barrier()

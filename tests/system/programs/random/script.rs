@@ -1,6 +1,7 @@
 //! One thread's random steps. Each is done to a distributed array and to a `Vec` that models it.
 //!
-//! The thread with the same seed on every other unit draws the same steps, so each can replay what the others do.
+//! The thread with the same seed on every other unit draws the same steps, so each can replay what
+//! the others do.
 
 use std::ops::Range;
 
@@ -10,7 +11,11 @@ use fastrand::Rng;
 use super::program::{Common, Expected};
 
 pub fn distribution(plan: &mut Rng) -> Distribution {
-    [Distribution::Blocked, Distribution::Cyclic, Distribution::BlockCyclic(plan.usize(1..20))][plan.usize(..3)]
+    [
+        Distribution::Blocked,
+        Distribution::Cyclic,
+        Distribution::BlockCyclic(plan.usize(1..20)),
+    ][plan.usize(..3)]
 }
 
 pub struct Script<'a> {
@@ -34,17 +39,34 @@ impl Script<'_> {
             let colours = plan.usize(0..=3);
             let part = match colours {
                 0 | 1 => None,
-                _ => Some(world.split(team.unit() % colours, team.size() - team.unit())?.context("part")?),
+                _ => Some(
+                    world
+                        .split(team.unit() % colours, team.size() - team.unit())?
+                        .context("part")?,
+                ),
             };
             let ctx = part.as_ref().unwrap_or(world);
             let (array, model) = (Array::new(ctx.team(), ("empty", seed), 0)?, Vec::new());
             let expected = Expected::default();
-            let mut script = Script { seed, plan, world, ctx, array, model, allocations: 0, common, expected };
+            let mut script = Script {
+                seed,
+                plan,
+                world,
+                ctx,
+                array,
+                model,
+                allocations: 0,
+                common,
+                expected,
+            };
             script.move_to_a_new_array()?;
             for _ in 0..script.plan.usize(5..25) {
                 script.step()?;
             }
-            assert_eq!(script.array.read(ctx, |array| array.get_range(..))?, script.model);
+            assert_eq!(
+                script.array.read(ctx, |array| array.get_range(..))?,
+                script.model
+            );
             Ok(script.expected)
         })
     }
@@ -76,20 +98,34 @@ impl Script<'_> {
 
     /// A few indices, which may repeat.
     fn indices(&mut self) -> Vec<usize> {
-        (0..self.plan.usize(..=self.model.len().min(30))).map(|_| self.plan.usize(..self.model.len())).collect()
+        (0..self.plan.usize(..=self.model.len().min(30)))
+            .map(|_| self.plan.usize(..self.model.len()))
+            .collect()
     }
 
     /// Two names take turns, so each is used again while other units may still hold it.
     fn move_to_a_new_array(&mut self) -> Result<()> {
         self.allocations += 1;
-        let (id, longest) = ((self.seed, self.allocations % 2), [8, 100, 600][self.plan.usize(..3)]);
+        let (id, longest) = (
+            (self.seed, self.allocations % 2),
+            [8, 100, 600][self.plan.usize(..3)],
+        );
         let len = self.plan.usize(..longest);
-        let mut array = Array::with_distribution(self.ctx.team(), id, len, distribution(&mut self.plan))?;
+        let mut array =
+            Array::with_distribution(self.ctx.team(), id, len, distribution(&mut self.plan))?;
         let kept = len.min(self.model.len());
-        dash::copy(self.ctx, &self.array.slice(..kept), &mut array.slice_mut(..kept))?;
+        dash::copy(
+            self.ctx,
+            &self.array.slice(..kept),
+            &mut array.slice_mut(..kept),
+        )?;
         self.array = array;
         self.model.resize(len, 0);
-        if kept == 0 && self.plan.bool() { self.generate() } else { Ok(()) }
+        if kept == 0 && self.plan.bool() {
+            self.generate()
+        } else {
+            Ok(())
+        }
     }
 
     fn generate(&mut self) -> Result<()> {
@@ -115,7 +151,9 @@ impl Script<'_> {
         let range = self.range();
         let (view, model) = (self.array.slice(range.clone()), &self.model[range.clone()]);
         assert_eq!(dash::sum(self.ctx, &view)?, model.iter().sum());
-        let least = range.zip(model.iter().copied()).min_by_key(|&(_, value)| value);
+        let least = range
+            .zip(model.iter().copied())
+            .min_by_key(|&(_, value)| value);
         assert_eq!(dash::min_element(self.ctx, &view)?, least);
         Ok(())
     }
@@ -143,7 +181,13 @@ impl Script<'_> {
         let is_writer = self.plan.u64(..) as usize % team.size() == team.unit();
         self.model[range.clone()].fill_with(|| self.plan.u64(..200));
         let values = &self.model[range.clone()];
-        self.array.share(self.ctx, |array| if is_writer { array.put_range(range, values) } else { Ok(()) })
+        self.array.share(self.ctx, |array| {
+            if is_writer {
+                array.put_range(range, values)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     fn update(&mut self) -> Result<()> {
@@ -151,8 +195,12 @@ impl Script<'_> {
         indices.iter().for_each(|&i| self.model[i] += units);
         let (singly, batched) = indices.split_at(indices.len().min(3));
         self.array.share(self.ctx, |array| {
-            singly.iter().try_for_each(|&i| array.fetch_add(i, 1).map(drop))?;
-            array.aggregate(Op::Add, |ones| batched.iter().try_for_each(|&i| ones.push(i, 1)))
+            singly
+                .iter()
+                .try_for_each(|&i| array.fetch_add(i, 1).map(drop))?;
+            array.aggregate(Op::Add, |ones| {
+                batched.iter().try_for_each(|&i| ones.push(i, 1))
+            })
         })
     }
 
@@ -162,12 +210,20 @@ impl Script<'_> {
         let pending = self.ctx.all_reduce_async(me + salt, usize::max);
 
         let message = |from: usize, to: usize| vec![salt + 10 * from + to; (salt + from * to) % 40];
-        let received = self.ctx.all_to_all_varying(&(0..units).map(|to| message(me, to)).collect::<Vec<_>>())?;
-        assert_eq!(received, (0..units).map(|from| message(from, me)).collect::<Vec<_>>());
+        let received = self
+            .ctx
+            .all_to_all_varying(&(0..units).map(|to| message(me, to)).collect::<Vec<_>>())?;
+        assert_eq!(
+            received,
+            (0..units).map(|from| message(from, me)).collect::<Vec<_>>()
+        );
 
         let mut sums: Vec<usize> = (0..len).map(|i| i * (me + 1)).collect();
         self.ctx.all_reduce_slice(&mut sums, |a, b| a + b)?;
-        assert!(sums.into_iter().eq((0..len).map(|i| i * units * (units + 1) / 2)));
+        assert!(
+            sums.into_iter()
+                .eq((0..len).map(|i| i * units * (units + 1) / 2))
+        );
         assert_eq!(self.ctx.broadcast(salt % units, me)?, salt % units);
         assert_eq!(pending.wait()?, units - 1 + salt);
         Ok(())
@@ -187,13 +243,22 @@ impl Script<'_> {
     fn search_the_table(&mut self) -> Result<()> {
         let table = &self.common.table;
         let at = self.plan.usize(..table.len());
-        assert_eq!(dash::find_if(self.world, table, |&x| x >= 3 * at as u64)?, Some(at));
-        assert_eq!(table.read(self.world, |table| table.get(at))?, 3 * at as u64);
+        assert_eq!(
+            dash::find_if(self.world, table, |&x| x >= 3 * at as u64)?,
+            Some(at)
+        );
+        assert_eq!(
+            table.read(self.world, |table| table.get(at))?,
+            3 * at as u64
+        );
         Ok(())
     }
 
     fn count(&mut self) -> Result<()> {
-        let (counter, amount) = (self.plan.usize(..self.expected.counters.len()), self.plan.u64(..1000));
+        let (counter, amount) = (
+            self.plan.usize(..self.expected.counters.len()),
+            self.plan.u64(..1000),
+        );
         self.expected.counters[counter] += amount * self.world.team().size() as u64;
         self.common.counters.fetch_add(counter, amount).map(drop)
     }

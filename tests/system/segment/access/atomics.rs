@@ -16,9 +16,20 @@ pub const CASES: &[Case] = &[
     case!(named_forms, units = [1, 2]),
     case!(floats_refuse_bitwise_operations, units = [1, 2]),
     case!(racing_forms_lose_no_update, units = [1, 3, 4]),
-    case!(an_aggregator_holds_back_one_batch, units = [1, 3], scheduled = []),
-    case!(an_aggregators_last_replacement_stays, units = [3], env = TINY_BLOCKS),
-    case!(a_flush_does_not_wait_for_another_threads_stream, units = [2]),
+    case!(
+        an_aggregator_holds_back_one_batch,
+        units = [1, 3],
+        scheduled = []
+    ),
+    case!(
+        an_aggregators_last_replacement_stays,
+        units = [3],
+        env = TINY_BLOCKS
+    ),
+    case!(
+        a_flush_does_not_wait_for_another_threads_stream,
+        units = [2]
+    ),
     case!(a_token_goes_round, units = [1, 3, 4]),
     case!(a_scalar_starts_with_its_value, units = [1, 3]),
 ];
@@ -26,7 +37,8 @@ pub const CASES: &[Case] = &[
 /// An operation, and what it does serially.
 type Modelled<T> = (Op, fn(T, T) -> T);
 
-/// Each unit works on a stretch that the next unit owns, so its model needs no other. `wraps` says whether a sum does.
+/// Each unit works on a stretch that the next unit owns, so its model needs no other. `wraps` says
+/// whether a sum does.
 fn check<T: Element + Atomic + PartialEq + Debug>(
     ctx: &Context,
     ops: &[Modelled<T>],
@@ -47,9 +59,16 @@ fn check<T: Element + Atomic + PartialEq + Debug>(
         let bulk = [(); PART].map(|()| draw().1);
         let has_wrapped = op == Op::Add && (0..PART).any(|i| wraps(model[i], bulk[i]));
         let outcome = array.accumulate(first..first + PART, op, &bulk);
-        assert_eq!(outcome.err().map(|error| error.kind()), has_wrapped.then_some(ErrorKind::Overflow));
+        assert_eq!(
+            outcome.err().map(|error| error.kind()),
+            has_wrapped.then_some(ErrorKind::Overflow)
+        );
         model = std::array::from_fn(|i| serial(model[i], bulk[i]));
-        assert_eq!(array.get_range(first..first + PART)?, model, "{op:?} in bulk");
+        assert_eq!(
+            array.get_range(first..first + PART)?,
+            model,
+            "{op:?} in bulk"
+        );
 
         let batch = [(); 7].map(|()| draw());
         let outcome = array.update(op, &batch.map(|(i, value)| (first + i, value)));
@@ -58,8 +77,15 @@ fn check<T: Element + Atomic + PartialEq + Debug>(
             has_wrapped |= op == Op::Add && wraps(model[i], value);
             model[i] = serial(model[i], value);
         }
-        assert_eq!(outcome.err().map(|error| error.kind()), has_wrapped.then_some(ErrorKind::Overflow));
-        assert_eq!(array.get_range(first..first + PART)?, model, "{op:?} in a batch");
+        assert_eq!(
+            outcome.err().map(|error| error.kind()),
+            has_wrapped.then_some(ErrorKind::Overflow)
+        );
+        assert_eq!(
+            array.get_range(first..first + PART)?,
+            model,
+            "{op:?} in a batch"
+        );
 
         // Fresh values, so that And and Min do not stay at the bottom.
         let ((i, stored), (_, new)) = (draw(), draw());
@@ -108,7 +134,10 @@ fn floats_match_the_model(ctx: &Context) -> Result<()> {
 
 fn named_forms(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let (words, i) = (SharedArray::<i64>::new(team, "words", team.size())?, team.size() - 1 - team.unit());
+    let (words, i) = (
+        SharedArray::<i64>::new(team, "words", team.size())?,
+        team.size() - 1 - team.unit(),
+    );
     let old = [
         words.swap(i, 12)?,
         words.fetch_add(i, -2)?,
@@ -126,9 +155,21 @@ fn named_forms(ctx: &Context) -> Result<()> {
 fn floats_refuse_bitwise_operations(ctx: &Context) -> Result<()> {
     let reals = SharedArray::<f64>::new(ctx.team(), "reals", 2)?;
     for i in 0..2 {
-        fails(reals.fetch(i, Op::Or, 1.0), ErrorKind::InvalidArgument, &["Or"]);
-        fails(reals.accumulate(i..=i, Op::Xor, &[1.0]), ErrorKind::InvalidArgument, &["Xor"]);
-        fails(reals.aggregate(Op::Or, |updates| updates.push(i, 1.0)), ErrorKind::InvalidArgument, &["Or"]);
+        fails(
+            reals.fetch(i, Op::Or, 1.0),
+            ErrorKind::InvalidArgument,
+            &["Or"],
+        );
+        fails(
+            reals.accumulate(i..=i, Op::Xor, &[1.0]),
+            ErrorKind::InvalidArgument,
+            &["Xor"],
+        );
+        fails(
+            reals.aggregate(Op::Or, |updates| updates.push(i, 1.0)),
+            ErrorKind::InvalidArgument,
+            &["Or"],
+        );
     }
     assert_eq!(reals.get_range(..)?, [0.0; 2]);
     Ok(())
@@ -152,12 +193,17 @@ fn racing_forms_lose_no_update(ctx: &Context) -> Result<()> {
                 0 => (0..LEN).try_for_each(|i| h.fetch_add(i, 1.0).map(drop)),
                 1 => h.accumulate(.., Op::Add, &[1.0; LEN]),
                 2 => h.update(Op::Add, &Vec::from_iter((0..2 * LEN).map(|i| (i / 2, 0.5)))),
-                3 => h.aggregate(Op::Add, |parts| (0..128 * LEN).try_for_each(|i| parts.push(i % LEN, 1.0 / 128.0))),
+                3 => h.aggregate(Op::Add, |parts| {
+                    (0..128 * LEN).try_for_each(|i| parts.push(i % LEN, 1.0 / 128.0))
+                }),
                 _ => (0..LEN).try_for_each(exchange),
             };
             on_threads(5, |way| (0..ROUNDS).try_for_each(|_| add_one_to_all(way)))
         })?;
-        assert_eq!(sums.to_vec(ctx)?, [(5 * ROUNDS * ctx.team().size()) as f32; LEN]);
+        assert_eq!(
+            sums.to_vec(ctx)?,
+            [(5 * ROUNDS * ctx.team().size()) as f32; LEN]
+        );
     }
     Ok(())
 }
@@ -165,7 +211,10 @@ fn racing_forms_lose_no_update(ctx: &Context) -> Result<()> {
 /// The loads see a batch as soon as it has left, which is no promise: a scheduler would delay it.
 fn an_aggregator_holds_back_one_batch(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let (counts, i) = (SharedArray::<u32>::new(team, "counts", team.size())?, (team.unit() + 1) % team.size());
+    let (counts, i) = (
+        SharedArray::<u32>::new(team, "counts", team.size())?,
+        (team.unit() + 1) % team.size(),
+    );
     let abandoned = counts.aggregate(Op::Add, |ones| {
         ones.set_batch_len(4);
         for pushed in 1..=10 {
@@ -184,7 +233,10 @@ fn an_aggregator_holds_back_one_batch(ctx: &Context) -> Result<()> {
 
 fn an_aggregators_last_replacement_stays(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let (words, i) = (SharedArray::<u32>::new(team, "words", team.size())?, (team.unit() + 1) % team.size());
+    let (words, i) = (
+        SharedArray::<u32>::new(team, "words", team.size())?,
+        (team.unit() + 1) % team.size(),
+    );
     for (op, expected) in [(Op::Replace, 99), (Op::Add, 99 + 4950)] {
         words.aggregate(op, |updates| {
             updates.set_batch_len(20);
@@ -214,7 +266,8 @@ fn a_flush_does_not_wait_for_another_threads_stream(ctx: &Context) -> Result<()>
     ctx.barrier()
 }
 
-/// `wait_until` on a word that is this unit's, a neighbour's or another node's; the data put before it is there.
+/// `wait_until` on a word that is this unit's, a neighbour's or another node's; the data put before
+/// it is there.
 fn a_token_goes_round(ctx: &Context) -> Result<()> {
     let (unit, units) = (ctx.team().unit(), ctx.team().size());
     let token = Shared::<usize>::new(ctx.team(), "token")?;
@@ -231,20 +284,40 @@ fn a_token_goes_round(ctx: &Context) -> Result<()> {
 
 fn a_scalar_starts_with_its_value(ctx: &Context) -> Result<()> {
     let unit = ctx.team().unit() as i32;
-    assert_eq!(Shared::with_value(ctx, "wide", [7, 8, unit])?.get()?, [7, 8, 0]);
+    assert_eq!(
+        Shared::with_value(ctx, "wide", [7, 8, unit])?.get()?,
+        [7, 8, 0]
+    );
 
     let best = Shared::with_value(ctx, "best", 100)?;
-    assert_eq!(best.compare_exchange(1, 2)?.map_err(|seen| seen > 1), Err(true));
+    assert_eq!(
+        best.compare_exchange(1, 2)?.map_err(|seen| seen > 1),
+        Err(true)
+    );
     best.fetch(Op::Min, 50 - unit)?;
     ctx.barrier()?;
     assert_eq!(best.load()?, 51 - ctx.team().size() as i32);
-    assert_eq!(SharedArray::open(ctx.team(), best.ptr()?)?.get_range(..)?, [best.get()?]);
+    assert_eq!(
+        SharedArray::open(ctx.team(), best.ptr()?)?.get_range(..)?,
+        [best.get()?]
+    );
 
     let bits = Shared::<u32>::new(ctx.team(), "bits")?;
     assert_eq!((bits.team(), bits.id()), (ctx.team(), &"bits".into()));
     if unit as usize == ctx.team().size() - 1 {
-        assert_eq!([bits.swap(12)?, bits.fetch_or(6)?, bits.fetch_and(7)?, bits.fetch_xor(3)?], [0, 12, 14, 6]);
-        assert_eq!([bits.fetch_max(9)?, bits.fetch_min(2)?, bits.load()?], [5, 9, 2]);
+        assert_eq!(
+            [
+                bits.swap(12)?,
+                bits.fetch_or(6)?,
+                bits.fetch_and(7)?,
+                bits.fetch_xor(3)?
+            ],
+            [0, 12, 14, 6]
+        );
+        assert_eq!(
+            [bits.fetch_max(9)?, bits.fetch_min(2)?, bits.load()?],
+            [5, 9, 2]
+        );
     }
     Ok(())
 }

@@ -26,12 +26,18 @@ fn threads_allocate_alone_and_send_pointers(ctx: &Context) -> Result<()> {
         let inbox = SharedArray::<usize>::new_local(team, len(team.unit()))?;
         for (unit, ptr) in ctx.all_gather(inbox.ptr(1)?)?.into_iter().enumerate() {
             let theirs = SharedArray::open(team, ptr)?;
-            assert_eq!((theirs.len(), theirs.owner(0), theirs.owner(theirs.len())), (len(unit) - 1, Some(unit), None));
+            assert_eq!(
+                (theirs.len(), theirs.owner(0), theirs.owner(theirs.len())),
+                (len(unit) - 1, Some(unit), None)
+            );
             theirs.accumulate(.., dash::Op::Add, &vec![t + 1; theirs.len()])?;
         }
         ctx.barrier()?;
         assert_eq!(inbox.get(0)?, 0);
-        assert_eq!(inbox.get_range(1..)?, vec![(t + 1) * team.size(); inbox.len() - 1]);
+        assert_eq!(
+            inbox.get_range(1..)?,
+            vec![(t + 1) * team.size(); inbox.len() - 1]
+        );
         Ok(())
     };
     on_threads(4, work).map(drop)
@@ -66,7 +72,11 @@ fn a_pointer_reaches_to_the_end_of_its_part(ctx: &Context) -> Result<()> {
     for i in 0..12 {
         let rest = SharedArray::open(team, ctx.broadcast(0, array.ptr(i)?)?)?;
         assert_eq!(rest.owner(0), array.owner(i));
-        assert!(rest.get_range(..)?.into_iter().eq((i..12).step_by(team.size())));
+        assert!(
+            rest.get_range(..)?
+                .into_iter()
+                .eq((i..12).step_by(team.size()))
+        );
         assert_eq!(SharedArray::open(team, rest.ptr(0)?)?.get(0)?, i);
         fails(rest.get(rest.len()), ErrorKind::OutOfBounds, &[]);
     }
@@ -78,7 +88,11 @@ fn a_stale_local_pointer_is_refused(ctx: &Context) -> Result<()> {
     let stale = SharedArray::<u64>::new_local(team, 8)?.ptr(0)?;
     let successor = SharedArray::<u64>::new_local(team, 8)?;
     for ptr in ctx.all_gather(stale)? {
-        fails(SharedArray::open(team, ptr).and_then(|gone| gone.put(0, 1)), ErrorKind::StalePointer, &[]);
+        fails(
+            SharedArray::open(team, ptr).and_then(|gone| gone.put(0, 1)),
+            ErrorKind::StalePointer,
+            &[],
+        );
     }
     ctx.barrier()?;
     assert_eq!(successor.get_range(..)?, [0; 8]);
@@ -90,27 +104,42 @@ fn a_stale_collective_pointer_is_refused(ctx: &Context) -> Result<()> {
     let stale = SharedArray::<u64>::new(team, "words", 9)?.ptr(8)?;
     ctx.barrier()?;
     let successor = SharedArray::<u64>::new(team, "words", 9)?;
-    fails(SharedArray::open(team, stale).and_then(|gone| gone.put(0, 1)), ErrorKind::StalePointer, &[]);
+    fails(
+        SharedArray::open(team, stale).and_then(|gone| gone.put(0, 1)),
+        ErrorKind::StalePointer,
+        &[],
+    );
     ctx.barrier()?;
     assert_eq!(successor.get_range(..)?, [0; 9]);
     Ok(())
 }
 
-/// The owner drops an array that others have open. Their writes may fail or go to the old memory, but nowhere else.
+/// The owner drops an array that others have open. Their writes may fail or go to the old memory,
+/// but nowhere else.
 fn an_opened_array_never_touches_reused_memory(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     let mine = SharedArray::<u64>::new_local(team, 8)?;
-    let opened = ctx.all_gather(mine.ptr(0)?)?.into_iter().map(|ptr| SharedArray::open(team, ptr));
+    let opened = ctx
+        .all_gather(mine.ptr(0)?)?
+        .into_iter()
+        .map(|ptr| SharedArray::open(team, ptr));
     let opened = opened.collect::<Result<Vec<_>>>()?;
     ctx.barrier()?;
     drop(mine);
-    let successors = (0..20).map(|_| SharedArray::<u64>::new_local(team, 8)).collect::<Result<Vec<_>>>()?;
+    let successors = (0..20)
+        .map(|_| SharedArray::<u64>::new_local(team, 8))
+        .collect::<Result<Vec<_>>>()?;
     ctx.barrier()?;
-    for error in opened.iter().filter_map(|array| array.put_range(.., &[1; 8]).err()) {
+    for error in opened
+        .iter()
+        .filter_map(|array| array.put_range(.., &[1; 8]).err())
+    {
         assert_eq!(error.kind(), ErrorKind::StalePointer, "{error}");
     }
     ctx.barrier()?;
-    successors.iter().try_for_each(|array| array.get_range(..).map(|words| assert_eq!(words, [0; 8])))
+    successors
+        .iter()
+        .try_for_each(|array| array.get_range(..).map(|words| assert_eq!(words, [0; 8])))
 }
 
 fn a_shared_array_outlives_its_owners_drop(ctx: &Context) -> Result<()> {
@@ -129,7 +158,8 @@ fn a_shared_array_outlives_its_owners_drop(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// A pointer is plain data, so safe code can damage one. It must then open nothing, or stay inside a live array.
+/// A pointer is plain data, so safe code can damage one. It must then open nothing, or stay inside
+/// a live array.
 fn made_up_pointers_are_refused(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     let part = ctx.split(0, team.unit())?;
@@ -139,8 +169,13 @@ fn made_up_pointers_are_refused(ctx: &Context) -> Result<()> {
     for ptr in ctx.all_gather(mine.ptr(1)?)? {
         for bit in 0..128 {
             let damaged: GlobalPtr<u64> = cast(cast::<_, u128>(ptr) ^ 1 << bit);
-            if let Ok(words) = SharedArray::open(&part, damaged).and_then(|array| array.get_range(..)) {
-                assert!(words.len() <= 4 && words.iter().all(|&word| word == u64::MAX), "bit {bit}: {words:?}");
+            if let Ok(words) =
+                SharedArray::open(&part, damaged).and_then(|array| array.get_range(..))
+            {
+                assert!(
+                    words.len() <= 4 && words.iter().all(|&word| word == u64::MAX),
+                    "bit {bit}: {words:?}"
+                );
             }
         }
     }
@@ -151,10 +186,18 @@ fn bad_allocations_are_refused(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     assert!(SharedArray::<u64>::new_local(team, 0)?.is_empty());
     assert!(SharedArray::<u64>::new_local(team, usize::MAX).is_err());
-    fails(SharedArray::<u64>::new_local(team, 1 << 45), ErrorKind::OutOfMemory, &[]);
+    fails(
+        SharedArray::<u64>::new_local(team, 1 << 45),
+        ErrorKind::OutOfMemory,
+        &[],
+    );
 
     let _first = SharedArray::<u64>::new(team, "twice", 4)?;
-    fails(SharedArray::<u64>::new(team, "twice", 4), ErrorKind::DuplicateId, &["twice"]);
+    fails(
+        SharedArray::<u64>::new(team, "twice", 4),
+        ErrorKind::DuplicateId,
+        &["twice"],
+    );
     if team.size() > 1 {
         let uneven = SharedArray::<u64>::new(team, "uneven", 10 + team.unit().min(1));
         fails_everywhere(ctx, uneven, ErrorKind::Mismatch, &["uneven", "10", "11"])?;

@@ -1,4 +1,5 @@
-//! Contention, ordering, progress and size: the inputs on which other one-sided libraries have failed.
+//! Contention, ordering, progress and size: the inputs on which other one-sided libraries have
+//! failed.
 
 use std::time::{Duration, Instant};
 
@@ -13,23 +14,50 @@ pub const CASES: &[Case] = &[
     case!(bulk_and_single_atomics_mix, units = [4]),
     case!(exchanges_are_64_bits_wide, units = [2]),
     case!(a_flag_follows_its_flushed_data, units = [2]),
-    case!(one_of_two_puts_is_seen, units = [2], on = [InProcess, OneHost]),
+    case!(
+        one_of_two_puts_is_seen,
+        units = [2],
+        on = [InProcess, OneHost]
+    ),
     case!(a_shared_value_is_never_torn, units = [3]),
     case!(wide_elements_are_never_torn, units = [3]),
-    case!(long_elements_are_never_torn, units = [3], env = [("DASH_BLOCK_BYTES", "1000")]),
+    case!(
+        long_elements_are_never_torn,
+        units = [3],
+        env = [("DASH_BLOCK_BYTES", "1000")]
+    ),
     case!(polling_an_own_word_ends, units = [4]),
-    case!(a_busy_owner_stalls_nobody, units = [2], on = [InProcessNodes, TwoHosts], scheduled = []),
+    case!(
+        a_busy_owner_stalls_nobody,
+        units = [2],
+        on = [InProcessNodes, TwoHosts],
+        scheduled = []
+    ),
     case!(many_gets_are_awaited_in_reverse, units = [3]),
     // Within a node the copy makes no MPI call, so one MPI is enough.
-    case!(one_call_moves_over_two_gib, units = [2], on = [OneHost], when = is_open_mpi_4),
+    case!(
+        one_call_moves_over_two_gib,
+        units = [2],
+        on = [OneHost],
+        when = is_open_mpi_4
+    ),
     case!(one_call_moves_over_two_gib, units = [2], on = [TwoHosts]),
 ];
 
 fn every_old_value_comes_once(ctx: &Context, threads: usize, each: usize) -> Result<()> {
     let mut word = Array::<usize>::new(ctx.team(), "word", 1)?;
-    let take = |h: &ShareHandle<usize>| (0..each).map(|_| h.fetch_add(0, 1)).collect::<Result<Vec<_>>>();
-    let mine = word.share(ctx, |h| on_threads(threads, |_| take(h)))?.concat();
-    let (mut all, total) = (ctx.all_gather_varying(&mine)?.concat(), ctx.team().size() * threads * each);
+    let take = |h: &ShareHandle<usize>| {
+        (0..each)
+            .map(|_| h.fetch_add(0, 1))
+            .collect::<Result<Vec<_>>>()
+    };
+    let mine = word
+        .share(ctx, |h| on_threads(threads, |_| take(h)))?
+        .concat();
+    let (mut all, total) = (
+        ctx.all_gather_varying(&mine)?.concat(),
+        ctx.team().size() * threads * each,
+    );
     all.sort();
     assert!(all.into_iter().eq(0..total));
     assert_eq!(word.to_vec(ctx)?, [total]);
@@ -54,12 +82,18 @@ fn bulk_and_single_atomics_mix(ctx: &Context) -> Result<()> {
             h.fetch_add(right, 1).map(drop)
         })
     })?;
-    assert_eq!((counts.local()[0], &counts.local()[1..]), (2000, &[1000; 1023][..]));
+    assert_eq!(
+        (counts.local()[0], &counts.local()[1..]),
+        (2000, &[1000; 1023][..])
+    );
     Ok(())
 }
 
 fn exchanges_are_64_bits_wide(ctx: &Context) -> Result<()> {
-    let (words, theirs) = (SharedArray::<u64>::new(ctx.team(), "words", 2)?, 1 - ctx.team().unit());
+    let (words, theirs) = (
+        SharedArray::<u64>::new(ctx.team(), "words", 2)?,
+        1 - ctx.team().unit(),
+    );
     assert_eq!(words.compare_exchange(theirs, 0, 1 << 40)?, Ok(0));
     assert_eq!(words.compare_exchange(theirs, 0, 7)?, Err(1 << 40));
     assert_eq!(words.load(theirs)?, 1 << 40);
@@ -79,7 +113,9 @@ fn a_flag_follows_its_flushed_data(ctx: &Context) -> Result<()> {
         for round in 1..=ROUNDS {
             match (team.unit(), t) {
                 (0, 4) => {
-                    area.clone().take(50).for_each(|i| drop(data.put_async(i, round)));
+                    area.clone()
+                        .take(50)
+                        .for_each(|i| drop(data.put_async(i, round)));
                     flags.wait_until(0, |replied| replied >= round)?;
                 }
                 (0, _) => {
@@ -91,7 +127,11 @@ fn a_flag_follows_its_flushed_data(ctx: &Context) -> Result<()> {
                 (_, 4) => {}
                 _ => {
                     flags.wait_until(flag, |sent| sent == round)?;
-                    assert!(data.get_range(area.clone())?.iter().all(|&word| word == round));
+                    assert!(
+                        data.get_range(area.clone())?
+                            .iter()
+                            .all(|&word| word == round)
+                    );
                     flags.store(reply, round)?;
                 }
             }
@@ -101,7 +141,8 @@ fn a_flag_follows_its_flushed_data(ctx: &Context) -> Result<()> {
     on_threads(5, thread).and_then(|_| data.flush())
 }
 
-/// In each round a unit raises its flag and then gets the other's. A put is complete on return, so one of them sees it.
+/// In each round a unit raises its flag and then gets the other's. A put is complete on return, so
+/// one of them sees it.
 fn one_of_two_puts_is_seen(ctx: &Context) -> Result<()> {
     const ROUNDS: usize = 20_000;
     /// Flags lie in different cache lines.
@@ -111,7 +152,8 @@ fn one_of_two_puts_is_seen(ctx: &Context) -> Result<()> {
     let flag = |unit: usize, round: usize| (unit * ROUNDS + round) * SPACING;
     let mut seen = Vec::new();
     for round in 0..ROUNDS {
-        // The units keep in step by waiting for the other's last flag, but not for long: it may have no core.
+        // The units keep in step by waiting for the other's last flag, but not for long: it may
+        // have no core.
         for _ in 0..200 {
             if round == 0 || flags.get(flag(1 - me, round - 1))? == 1 {
                 break;
@@ -125,13 +167,19 @@ fn one_of_two_puts_is_seen(ctx: &Context) -> Result<()> {
         seen.push(flags.get(flag(1 - me, round))?);
     }
     ctx.all_reduce_slice(&mut seen, |a, b| a | b)?;
-    assert_eq!(seen.iter().filter(|&&seen| seen == 0).count(), 0, "rounds in which neither saw the other");
+    assert_eq!(
+        seen.iter().filter(|&&seen| seen == 0).count(),
+        0,
+        "rounds in which neither saw the other"
+    );
     Ok(())
 }
 
 #[track_caller]
 fn assert_whole<T: PartialEq, const N: usize>(elements: &[[T; N]]) {
-    let torn = elements.iter().filter(|element| element.iter().any(|word| *word != element[0]));
+    let torn = elements
+        .iter()
+        .filter(|element| element.iter().any(|word| *word != element[0]));
     assert_eq!(torn.count(), 0, "elements are torn");
 }
 
@@ -197,7 +245,12 @@ fn polling_an_own_word_ends(ctx: &Context) -> Result<()> {
 
 /// Both units read one machine's clock, so the order of events shows without timing any call.
 fn a_busy_owner_stalls_nobody(ctx: &Context) -> Result<()> {
-    let now = || std::time::UNIX_EPOCH.elapsed().expect("a clock after 1970").as_millis() as u64;
+    let now = || {
+        std::time::UNIX_EPOCH
+            .elapsed()
+            .expect("a clock after 1970")
+            .as_millis() as u64
+    };
     let words = SharedArray::<u64>::new(ctx.team(), "words", 2)?;
     ctx.barrier()?;
     if ctx.team().unit() == 1 {
@@ -209,7 +262,12 @@ fn a_busy_owner_stalls_nobody(ctx: &Context) -> Result<()> {
         assert_eq!([words.fetch_add(1, 5)?, words.get(1)?], [0, 5]);
     }
     let ends = ctx.all_gather(now())?;
-    assert!(ends[0] + 1000 < ends[1], "the calls returned at {} ms, and the owner at {} ms", ends[0], ends[1]);
+    assert!(
+        ends[0] + 1000 < ends[1],
+        "the calls returned at {} ms, and the owner at {} ms",
+        ends[0],
+        ends[1]
+    );
     Ok(())
 }
 
@@ -219,33 +277,49 @@ fn many_gets_are_awaited_in_reverse(ctx: &Context) -> Result<()> {
     array.read(ctx, |h| {
         on_threads(8, |t| {
             let ranges = (0..100).map(|k| 85 * k + t..85 * k + t + 1 + 3 * k);
-            let in_flight: Vec<_> = ranges.map(|range| (h.get_range_async(range.clone()), range)).collect();
-            in_flight.into_iter().rev().try_for_each(|(get, range)| get.wait().map(|got| assert!(range.eq(got))))
+            let in_flight: Vec<_> = ranges
+                .map(|range| (h.get_range_async(range.clone()), range))
+                .collect();
+            in_flight
+                .into_iter()
+                .rev()
+                .try_for_each(|(get, range)| get.wait().map(|got| assert!(range.eq(got))))
         })
     })?;
     Ok(())
 }
 
 fn is_open_mpi_4(lane: &dash_system_tests::Lane) -> bool {
-    lane.mpi().is_some_and(|mpi| mpi.is_open_mpi() && !mpi.survives_failures())
+    lane.mpi()
+        .is_some_and(|mpi| mpi.is_open_mpi() && !mpi.survives_failures())
 }
 
 fn one_call_moves_over_two_gib(ctx: &Context) -> Result<()> {
     const BYTES: usize = (1 << 31) + 17;
     // A prime period shows any block that lands in another's place.
-    let period: Vec<u8> = (0..1_000_003u32).map(|i| (i ^ i >> 8 ^ i >> 16) as u8).collect();
-    let is_periodic = |bytes: &[u8]| bytes.chunks(period.len()).all(|chunk| chunk == &period[..chunk.len()]);
+    let period: Vec<u8> = (0..1_000_003u32)
+        .map(|i| (i ^ i >> 8 ^ i >> 16) as u8)
+        .collect();
+    let is_periodic = |bytes: &[u8]| {
+        bytes
+            .chunks(period.len())
+            .all(|chunk| chunk == &period[..chunk.len()])
+    };
 
     let is_owner = ctx.team().unit() == 1;
     let mut array = Array::<u8>::with_local_len(ctx, "huge", if is_owner { BYTES } else { 0 })?;
     // An array's huge pages come much faster than a vector's small ones.
     let mut room = Array::<u8>::with_local_len(ctx, "buffer", if is_owner { 0 } else { BYTES })?;
     let buffer = room.local_mut();
-    buffer.chunks_mut(period.len()).for_each(|chunk| chunk.copy_from_slice(&period[..chunk.len()]));
+    buffer
+        .chunks_mut(period.len())
+        .for_each(|chunk| chunk.copy_from_slice(&period[..chunk.len()]));
     array.share(ctx, |h| h.put_range(..buffer.len(), buffer))?;
     assert!(is_periodic(array.local()));
     let zeros = vec![0; period.len()];
-    buffer.chunks_mut(zeros.len()).for_each(|chunk| chunk.copy_from_slice(&zeros[..chunk.len()]));
+    buffer
+        .chunks_mut(zeros.len())
+        .for_each(|chunk| chunk.copy_from_slice(&zeros[..chunk.len()]));
     array.read(ctx, |h| h.get_range_into(..buffer.len(), buffer))?;
     assert!(is_periodic(buffer));
     Ok(())

@@ -14,7 +14,12 @@ use crate::support::fails;
 pub const CASES: &[Case] = &[
     case!(gets_match_the_model, units = [1, 3, 4]),
     case!(gets_match_the_model, units = [3], env = TINY_BLOCKS),
-    case!(gets_match_the_model, units = [3], env = [("DASH_RMA", "off")], on = [TwoHosts]),
+    case!(
+        gets_match_the_model,
+        units = [3],
+        env = [("DASH_RMA", "off")],
+        on = [TwoHosts]
+    ),
     case!(puts_match_the_model, units = [1, 3, 4]),
     case!(puts_match_the_model, units = [3], env = TINY_BLOCKS),
     case!(transfers_of_many_blocks, units = [3]),
@@ -28,7 +33,9 @@ const LEN: usize = 61;
 
 fn random<T: Element>(rng: &mut Rng, len: usize) -> Vec<T> {
     let mut values = vec![T::zeroed(); len];
-    values.iter_mut().for_each(|value| rng.fill(bytes_of_mut(value)));
+    values
+        .iter_mut()
+        .for_each(|value| rng.fill(bytes_of_mut(value)));
     values
 }
 
@@ -45,29 +52,48 @@ macro_rules! check_gets {
         let range = start..$rng.usize(start..=LEN);
         let indices: Vec<_> = (0..$rng.usize(..20)).map(|_| $rng.usize(..LEN)).collect();
         let gathered: Vec<_> = indices.iter().map(|&i| $model[i]).collect();
-        let later = ($handle.get_async(start), $handle.get_range_async(range.clone()), $handle.gather_async(&indices));
+        let later = (
+            $handle.get_async(start),
+            $handle.get_range_async(range.clone()),
+            $handle.gather_async(&indices),
+        );
 
         assert_eq!($handle.get(start)?, $model[start]);
         assert_eq!($handle.get_range(range.clone())?, $model[range.clone()]);
         assert_eq!($handle.gather(&indices)?, gathered);
         let mut buffer = vec![Zeroable::zeroed(); count];
         $handle.get_strided(start, stride, &mut buffer)?;
-        assert!(buffer.iter().eq($model[start..].iter().step_by(stride).take(count)));
-        assert_eq!((later.2.wait()?, &later.1.wait()?[..], later.0.wait()?), (gathered, &$model[range], $model[start]));
+        assert!(
+            buffer
+                .iter()
+                .eq($model[start..].iter().step_by(stride).take(count))
+        );
+        assert_eq!(
+            (later.2.wait()?, &later.1.wait()?[..], later.0.wait()?),
+            (gathered, &$model[range], $model[start])
+        );
         Result::Ok(())
     }};
 }
 
 /// Elements narrower than a word, of an odd size, and of several words.
 fn gets_match_the_model(ctx: &Context) -> Result<()> {
-    gets::<u8>(ctx).and(gets::<[u16; 3]>(ctx)).and(gets::<[u64; 3]>(ctx))
+    gets::<u8>(ctx)
+        .and(gets::<[u16; 3]>(ctx))
+        .and(gets::<[u64; 3]>(ctx))
 }
 
 fn gets<T: Element + PartialEq + Debug>(ctx: &Context) -> Result<()> {
-    let (model, rng) = (random::<T>(&mut Rng::with_seed(1), LEN), &mut Rng::with_seed(ctx.team().unit() as u64));
+    let (model, rng) = (
+        random::<T>(&mut Rng::with_seed(1), LEN),
+        &mut Rng::with_seed(ctx.team().unit() as u64),
+    );
     for distribution in DISTRIBUTIONS {
         let mut array = Array::with_distribution(ctx.team(), "source", LEN, distribution)?;
-        array.local_indices().zip(array.local_mut()).for_each(|(i, value)| *value = model[i]);
+        array
+            .local_indices()
+            .zip(array.local_mut())
+            .for_each(|(i, value)| *value = model[i]);
         array.read(ctx, |h| (0..4).try_for_each(|_| check_gets!(h, model, rng)))?;
         array.share(ctx, |h| (0..4).try_for_each(|_| check_gets!(h, model, rng)))?;
     }
@@ -75,10 +101,13 @@ fn gets<T: Element + PartialEq + Debug>(ctx: &Context) -> Result<()> {
 }
 
 fn puts_match_the_model(ctx: &Context) -> Result<()> {
-    puts::<u8>(ctx).and(puts::<[u16; 3]>(ctx)).and(puts::<[u64; 3]>(ctx))
+    puts::<u8>(ctx)
+        .and(puts::<[u16; 3]>(ctx))
+        .and(puts::<[u64; 3]>(ctx))
 }
 
-/// The units take turns to write. All replay each write, and read the whole array to see that no more has changed.
+/// The units take turns to write. All replay each write, and read the whole array to see that no
+/// more has changed.
 fn puts<T: Element + PartialEq + Debug>(ctx: &Context) -> Result<()> {
     let (team, rng) = (ctx.team(), &mut Rng::with_seed(2));
     for distribution in DISTRIBUTIONS {
@@ -95,7 +124,10 @@ fn puts<T: Element + PartialEq + Debug>(ctx: &Context) -> Result<()> {
                 rng.shuffle(&mut indices);
             }
             let values = random::<T>(rng, indices.len());
-            indices.iter().zip(&values).for_each(|(&i, &value)| model[i] = value);
+            indices
+                .iter()
+                .zip(&values)
+                .for_each(|(&i, &value)| model[i] = value);
             if rng.usize(..team.size()) == team.unit() {
                 match form {
                     0 => array.put(start, values[0]),
@@ -107,7 +139,11 @@ fn puts<T: Element + PartialEq + Debug>(ctx: &Context) -> Result<()> {
                 }?;
             }
             ctx.barrier()?;
-            assert_eq!(array.get_range(..)?, model, "form {form} on {distribution:?}");
+            assert_eq!(
+                array.get_range(..)?,
+                model,
+                "form {form} on {distribution:?}"
+            );
             ctx.barrier()?;
         }
     }
@@ -119,30 +155,51 @@ fn transfers_of_many_blocks(ctx: &Context) -> Result<()> {
     let (unit, units) = (ctx.team().unit(), ctx.team().size());
     let mut array = Array::<u64>::new(ctx.team(), "long", PART * units)?;
     let next = (unit + 1) % units * PART;
-    let (indices, values): (Vec<_>, Vec<_>) = (next..next + PART).map(|i| (i, 3 * i as u64)).unzip();
+    let (indices, values): (Vec<_>, Vec<_>) =
+        (next..next + PART).map(|i| (i, 3 * i as u64)).unzip();
     array.share(ctx, |h| {
         h.put_range(next..next + PART, &values)?;
         h.accumulate(next..next + PART, Op::Add, &values)?;
-        assert!(h.gather(&indices)?.into_iter().eq(values.iter().map(|value| 2 * value)));
+        assert!(
+            h.gather(&indices)?
+                .into_iter()
+                .eq(values.iter().map(|value| 2 * value))
+        );
         Result::Ok(())
     })?;
-    assert!(array.read(ctx, |h| h.get_range(1..))?.into_iter().eq((1..PART * units).map(|i| 6 * i as u64)));
+    assert!(
+        array
+            .read(ctx, |h| h.get_range(1..))?
+            .into_iter()
+            .eq((1..PART * units).map(|i| 6 * i as u64))
+    );
     Ok(())
 }
 
 fn blocks_of_a_tiled_matrix(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let mut matrix = Matrix::<u32>::with_pattern(team, "tiles", Pattern::tiled([7, 5], [3, 2], team.size())?)?;
-    let block: Vec<_> = (2..6).flat_map(|i| (1..4).map(move |j| 10 * i + j)).collect();
-    matrix.share(ctx, |h| if team.unit() == team.size() - 1 { h.put_range([2..6, 1..4], &block) } else { Ok(()) })?;
+    let mut matrix =
+        Matrix::<u32>::with_pattern(team, "tiles", Pattern::tiled([7, 5], [3, 2], team.size())?)?;
+    let block: Vec<_> = (2..6)
+        .flat_map(|i| (1..4).map(move |j| 10 * i + j))
+        .collect();
+    matrix.share(ctx, |h| {
+        if team.unit() == team.size() - 1 {
+            h.put_range([2..6, 1..4], &block)
+        } else {
+            Ok(())
+        }
+    })?;
     matrix.read(ctx, |h| {
         assert_eq!(h.get_range([1..4, 3..5])?, [0, 0, 23, 0, 33, 0]);
         let mut column = [9; 7];
-        h.get_strided([0, 2], 5, &mut column).map(|()| assert_eq!(column, [0, 0, 22, 32, 42, 52, 0]))
+        h.get_strided([0, 2], 5, &mut column)
+            .map(|()| assert_eq!(column, [0, 0, 22, 32, 42, 52, 0]))
     })
 }
 
-/// A flush and the end of a phase each complete a put, even one whose handle was dropped or forgotten.
+/// A flush and the end of a phase each complete a put, even one whose handle was dropped or
+/// forgotten.
 fn unwaited_puts_complete(ctx: &Context) -> Result<()> {
     let (unit, units) = (ctx.team().unit(), ctx.team().size());
     let mut array = Array::<usize>::new(ctx.team(), "late", 100 * units)?;
@@ -151,8 +208,15 @@ fn unwaited_puts_complete(ctx: &Context) -> Result<()> {
         (next..next + 50).for_each(|i| drop(h.put_async(i, i)));
         h.flush()?;
         ctx.barrier()?;
-        assert!(h.get_range(100 * unit..100 * unit + 50)?.into_iter().eq(100 * unit..100 * unit + 50));
-        std::mem::forget(h.put_range_async(next + 50..next + 100, &Vec::from_iter(next + 50..next + 100)));
+        assert!(
+            h.get_range(100 * unit..100 * unit + 50)?
+                .into_iter()
+                .eq(100 * unit..100 * unit + 50)
+        );
+        std::mem::forget(h.put_range_async(
+            next + 50..next + 100,
+            &Vec::from_iter(next + 50..next + 100),
+        ));
         Result::Ok(())
     })?;
     assert!(array.local().iter().copied().eq(array.local_indices()));
@@ -163,7 +227,10 @@ fn a_get_is_a_future(ctx: &Context) -> Result<()> {
     let mut array = Array::<usize>::new(ctx.team(), "chain", 30)?;
     dash::generate(ctx, &mut array, |i| 29 - i)?;
     array.read(ctx, |h| {
-        assert_eq!(block_on(async { h.get_async(h.get_async(2).await?).await })?, 2);
+        assert_eq!(
+            block_on(async { h.get_async(h.get_async(2).await?).await })?,
+            2
+        );
         let mut polled: Pending<_> = h.gather_async(&[0, 29]);
         while !polled.test() {
             dash::thread::yield_now();

@@ -1,4 +1,5 @@
-//! Long data within a node is read from its sender's memory, where the system allows that and the sender still waits.
+//! Long data within a node is read from its sender's memory, where the system allows that and the
+//! sender still waits.
 
 use dash::{Error, Result};
 use dash_system_tests::Lane;
@@ -17,9 +18,16 @@ pub const CASES: &[Case] = &[
 
 fn a_system_that_forbids_it_gets_blocks(lane: &Lane) {
     let spy = Spy::build();
-    let outcome = spy.watch(lane, "transport::spy::peeks::use_every_collective").env("SPY_PEEK", "forbid").run();
+    let outcome = spy
+        .watch(lane, "transport::spy::peeks::use_every_collective")
+        .env("SPY_PEEK", "forbid")
+        .run();
     assert_eq!(count(&outcome, "peeks"), 1, "{outcome}");
-    assert_eq!(outcome.stderr.matches("ptrace_scope").count(), 1, "{outcome}");
+    assert_eq!(
+        outcome.stderr.matches("ptrace_scope").count(),
+        1,
+        "{outcome}"
+    );
 }
 
 fn use_every_collective() -> Result<()> {
@@ -28,9 +36,17 @@ fn use_every_collective() -> Result<()> {
 
 fn a_late_reader_never_takes_changed_bytes(lane: &Lane) {
     let spy = Spy::build();
-    let job =
-        spy.watch(lane, "transport::spy::peeks::give_up_before_the_reader_reads").ranks(3).env("SPY_PEEK", "dawdle");
-    job.run().assert_failure().assert_stdout("the sender gave up").assert_stdout("the reader got an error");
+    let job = spy
+        .watch(
+            lane,
+            "transport::spy::peeks::give_up_before_the_reader_reads",
+        )
+        .ranks(3)
+        .env("SPY_PEEK", "dawdle");
+    job.run()
+        .assert_failure()
+        .assert_stdout("the sender gave up")
+        .assert_stdout("the reader got an error");
 }
 
 fn give_up_before_the_reader_reads() -> Result<()> {

@@ -10,9 +10,22 @@ use crate::harness::Case;
 use crate::support::{fails, on_threads, pause};
 
 pub const CASES: &[Case] = &[
-    case!(another_context_is_left_alone, units = [2], hosts = ["1,2,1"], scheduled = [InProcess, InProcessNodes]),
-    case!(calls_inside_a_failed_phase_end, units = [2, 3], hosts = ["1,2,1"]),
-    case!(a_failed_query_leaves_the_table_whole, units = [2, 3, 5], hosts = ["1,2,1"]),
+    case!(
+        another_context_is_left_alone,
+        units = [2],
+        hosts = ["1,2,1"],
+        scheduled = [InProcess, InProcessNodes]
+    ),
+    case!(
+        calls_inside_a_failed_phase_end,
+        units = [2, 3],
+        hosts = ["1,2,1"]
+    ),
+    case!(
+        a_failed_query_leaves_the_table_whole,
+        units = [2, 3, 5],
+        hosts = ["1,2,1"]
+    ),
     job!(a_thread_of_the_last_unit_may_still_write),
     program!(wait_for_a_sibling),
 ];
@@ -30,7 +43,15 @@ pub fn another_context_is_left_alone(ctx: &Context) -> Result<()> {
             pause(if is_first { 0 } else { 3000 });
             all.get(if is_first { 100 } else { 0 })
         });
-        fails(read, if is_first { ErrorKind::OutOfBounds } else { ErrorKind::PeerFailed }, &["100"]);
+        fails(
+            read,
+            if is_first {
+                ErrorKind::OutOfBounds
+            } else {
+                ErrorKind::PeerFailed
+            },
+            &["100"],
+        );
         ctx.barrier()
     };
     on_threads(2, work).map(drop)
@@ -38,7 +59,10 @@ pub fn another_context_is_left_alone(ctx: &Context) -> Result<()> {
 
 pub fn calls_inside_a_failed_phase_end(ctx: &Context) -> Result<()> {
     let team = ctx.team();
-    let (mut words, flag) = (Array::<u32>::new(team, "words", 4)?, Shared::<u32>::new(team, "flag")?);
+    let (mut words, flag) = (
+        Array::<u32>::new(team, "words", 4)?,
+        Shared::<u32>::new(team, "flag")?,
+    );
     for call in 0..5 {
         // The failed unit never uses these IDs, so they are given in a team of their own.
         let team = ctx.split(0, 0)?;
@@ -50,7 +74,15 @@ pub fn calls_inside_a_failed_phase_end(ctx: &Context) -> Result<()> {
             3 => all.wait_until(0, |word| word == 1).map(drop),
             _ => flag.wait_until(|word| word == 1).map(drop),
         });
-        fails(outcome, if is_last(ctx) { ErrorKind::Other } else { ErrorKind::PeerFailed }, &["no input"]);
+        fails(
+            outcome,
+            if is_last(ctx) {
+                ErrorKind::Other
+            } else {
+                ErrorKind::PeerFailed
+            },
+            &["no input"],
+        );
     }
     Ok(())
 }
@@ -58,7 +90,13 @@ pub fn calls_inside_a_failed_phase_end(ctx: &Context) -> Result<()> {
 /// The last unit's query ends before it reads the table, or in the middle.
 pub fn fail_a_query(ctx: &Context, table: &mut Array<usize>, way: usize) -> Result<()> {
     let is_bad = is_last(ctx);
-    let strike = || if is_bad { std::panic::resume_unwind(Box::new("bad query")) } else { false };
+    let strike = || {
+        if is_bad {
+            std::panic::resume_unwind(Box::new("bad query"))
+        } else {
+            false
+        }
+    };
     let query = |ctx: &Context| {
         // From a context's third call on, its steps travel in another way.
         (0..way / 4 * 3).try_for_each(|_| ctx.barrier())?;
@@ -74,19 +112,27 @@ pub fn fail_a_query(ctx: &Context, table: &mut Array<usize>, way: usize) -> Resu
     assert!(is_bad || matches!(outcome, Ok(Err(_))));
     let before = table.read(ctx, |all| all.get(0))?;
     table.local_mut().iter_mut().for_each(|x| *x += 1);
-    table.share(ctx, |all| all.get(0)).map(|after| assert_eq!(after, before + 1))
+    table
+        .share(ctx, |all| all.get(0))
+        .map(|after| assert_eq!(after, before + 1))
 }
 
 fn a_failed_query_leaves_the_table_whole(ctx: &Context) -> Result<()> {
     without_leaks(ctx, || {
         let mut table = table(ctx, 100)?;
-        // A context that is dropped without a word takes a second to be given up, so that comes once.
-        [0, 2, 3, 4, 5, 6, 7].into_iter().try_for_each(|way| fail_a_query(ctx, &mut table, way))
+        // A context that is dropped without a word takes a second to be given up, so that comes
+        // once.
+        [0, 2, 3, 4, 5, 6, 7]
+            .into_iter()
+            .try_for_each(|way| fail_a_query(ctx, &mut table, way))
     })
 }
 
 fn a_thread_of_the_last_unit_may_still_write(lane: &Lane) {
-    lane.program("work::threads::isolation::wait_for_a_sibling").ranks(3).run().assert_success();
+    lane.program("work::threads::isolation::wait_for_a_sibling")
+        .ranks(3)
+        .run()
+        .assert_success();
 }
 
 /// Unit 2 is slow, and then unit 0's own thread is.

@@ -1,4 +1,5 @@
-//! Threads as programs use them: work items, tags, witnesses, services and futures, and that one's error is not another's.
+//! Threads as programs use them: work items, tags, witnesses, services and futures, and that one's
+//! error is not another's.
 
 pub mod futures;
 pub mod isolation;
@@ -11,7 +12,8 @@ use dash::{Array, Context, Distribution, Result};
 
 /// Element `i` is `3 * i`, so the first that reaches `3 * q` is number `q`.
 pub fn table(ctx: &Context, len: usize) -> Result<Array<usize>> {
-    let mut table = Array::with_distribution(ctx.team(), "table", len, Distribution::BlockCyclic(7))?;
+    let mut table =
+        Array::with_distribution(ctx.team(), "table", len, Distribution::BlockCyclic(7))?;
     dash::generate(ctx, &mut table, |i| 3 * i)?;
     Ok(table)
 }
@@ -32,7 +34,13 @@ fn without_leaks(ctx: &Context, work: impl FnOnce() -> Result<()>) -> Result<()>
     // A context's flags stay until this unit has heard that its peers have dropped theirs.
     ctx.barrier()?;
     let is_back = || ctx.team().counters().heap_bytes <= before;
-    (0..1000).take_while(|_| !is_back()).for_each(|_| crate::support::pause(10));
-    assert!(is_back(), "the heap grew from {before} to {} bytes", ctx.team().counters().heap_bytes);
+    (0..1000)
+        .take_while(|_| !is_back())
+        .for_each(|_| crate::support::pause(10));
+    assert!(
+        is_back(),
+        "the heap grew from {before} to {} bytes",
+        ctx.team().counters().heap_bytes
+    );
     Ok(())
 }

@@ -13,9 +13,17 @@ use crate::harness::Case;
 use crate::support::{fails, fails_everywhere, on_threads, pause};
 
 pub const CASES: &[Case] = &[
-    case!(many_ask_at_once, units = [1, 3, 7], hosts = ["1,2,1", "3,2,2:round-robin"]),
+    case!(
+        many_ask_at_once,
+        units = [1, 3, 7],
+        hosts = ["1,2,1", "3,2,2:round-robin"]
+    ),
     case!(slices_and_strings_travel, units = [3], hosts = ["1,2,1"]),
-    case!(a_handlers_failure_goes_to_its_asker, units = [1, 3], hosts = ["1,2,1"]),
+    case!(
+        a_handlers_failure_goes_to_its_asker,
+        units = [1, 3],
+        hosts = ["1,2,1"]
+    ),
     case!(it_stops_in_order, units = [1, 3], hosts = ["1,2,1"]),
     case!(failing_clients_stop_it, units = [3], hosts = ["1,2,1"]),
     case!(types_must_agree, units = [2]),
@@ -32,8 +40,15 @@ pub fn ask_from_threads(ctx: &Context, clients: usize, queries_each: usize) -> R
         ctx,
         |ctx, &query| search(ctx, &table, query),
         |service| {
-            let ask = |query: usize| service.ask(&query).map(|hit| assert_eq!(hit, (query < 300).then_some(query)));
-            on_threads(clients, |client| (0..queries_each).try_for_each(|n| ask(50 * me + 7 * client + n))).map(drop)
+            let ask = |query: usize| {
+                service
+                    .ask(&query)
+                    .map(|hit| assert_eq!(hit, (query < 300).then_some(query)))
+            };
+            on_threads(clients, |client| {
+                (0..queries_each).try_for_each(|n| ask(50 * me + 7 * client + n))
+            })
+            .map(drop)
         },
     )
 }
@@ -44,15 +59,24 @@ fn many_ask_at_once(ctx: &Context) -> Result<()> {
 
 fn slices_and_strings_travel(ctx: &Context) -> Result<()> {
     let (me, units) = (ctx.team().unit(), ctx.team().size());
-    let total = |ctx: &Context, values: &[u64]| ctx.all_reduce(values.iter().sum::<u64>(), |a, b| a + b);
+    let total =
+        |ctx: &Context, values: &[u64]| ctx.all_reduce(values.iter().sum::<u64>(), |a, b| a + b);
     serve(ctx, total, |service| {
         for len in [0, 3 + me, 1 << 17] {
             assert_eq!(service.ask(&vec![2; len])?, (2 * len * units) as u64);
         }
-        fails(service.ask(&vec![0; 1 + (1 << 17)]), ErrorKind::InvalidArgument, &["1048584", "limit is 1048576"]);
+        fails(
+            service.ask(&vec![0; 1 + (1 << 17)]),
+            ErrorKind::InvalidArgument,
+            &["1048584", "limit is 1048576"],
+        );
         Result::Ok(())
     })?;
-    let echo = serve(ctx, |_, text: &str| Ok(text.to_uppercase()), |service| service.ask(&format!("né {me}")))?;
+    let echo = serve(
+        ctx,
+        |_, text: &str| Ok(text.to_uppercase()),
+        |service| service.ask(&format!("né {me}")),
+    )?;
     assert_eq!(echo, format!("NÉ {me}"));
     Ok(())
 }
@@ -97,7 +121,15 @@ pub fn failing_clients_stop_it(ctx: &Context) -> Result<()> {
             _ => Array::<u8>::new(ctx.team(), "never", 1).map(drop),
         },
     );
-    fails(outcome, if ctx.team().unit() == 1 { ErrorKind::Other } else { ErrorKind::PeerFailed }, &["no more input"]);
+    fails(
+        outcome,
+        if ctx.team().unit() == 1 {
+            ErrorKind::Other
+        } else {
+            ErrorKind::PeerFailed
+        },
+        &["no more input"],
+    );
     ctx.barrier()
 }
 
@@ -106,13 +138,24 @@ fn types_must_agree(ctx: &Context) -> Result<()> {
         true => serve(ctx, |_, _: &u32| Ok(()), |_| Ok(())),
         false => serve(ctx, |_, _: &f32| Ok(()), |_| Ok(())),
     };
-    fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &["type of the questions", "u32", "f32"])
+    fails_everywhere(
+        ctx,
+        outcome,
+        ErrorKind::Mismatch,
+        &["type of the questions", "u32", "f32"],
+    )
 }
 
 fn an_idle_service_sleeps_and_is_no_stall(lane: &Lane) {
     let job = lane.program("work::threads::services::serve_idly").ranks(3);
-    let outcome = job.env("DASH_STALL_REPORT", "2500ms").env("DASH_TIMEOUT", "3s").run();
-    assert!(!outcome.assert_success().stderr.contains("has waited"), "{outcome}");
+    let outcome = job
+        .env("DASH_STALL_REPORT", "2500ms")
+        .env("DASH_TIMEOUT", "3s")
+        .run();
+    assert!(
+        !outcome.assert_success().stderr.contains("has waited"),
+        "{outcome}"
+    );
 }
 
 fn serve_idly() -> Result<()> {
@@ -128,18 +171,29 @@ fn serve_idly() -> Result<()> {
             },
         )?;
         let burnt = processor_time()? - before;
-        assert!(burnt < Duration::from_millis(700), "4.5 idle seconds took {burnt:?} of processor time");
+        assert!(
+            burnt < Duration::from_millis(700),
+            "4.5 idle seconds took {burnt:?} of processor time"
+        );
         Ok(())
     })
 }
 
 /// Unit 0 orders the questions, so with it stopped no handler runs, and only the asker waits.
 fn a_question_to_a_stopped_rank_times_out(lane: &Lane) {
-    let job = lane.program("work::threads::services::ask_for_ever").ranks(2);
-    let mut job = job.env("DASH_TIMEOUT", "2s").env("DASH_GRACE", "500ms").spawn();
+    let job = lane
+        .program("work::threads::services::ask_for_ever")
+        .ranks(2);
+    let mut job = job
+        .env("DASH_TIMEOUT", "2s")
+        .env("DASH_GRACE", "500ms")
+        .spawn();
     job.wait_for("all units have started");
     assert!(job.signal(0, Signal::Stop));
-    assert_fails_soon(job).assert_stderr("DASH_TIMEOUT").assert_stderr("in ask on").assert_stderr("cut off): unit 0");
+    assert_fails_soon(job)
+        .assert_stderr("DASH_TIMEOUT")
+        .assert_stderr("in ask on")
+        .assert_stderr("cut off): unit 0");
 }
 
 fn ask_for_ever() -> Result<()> {

@@ -1,4 +1,5 @@
-//! Runs the waves beside a random job, in seeded orders. A verdict must be true, and a deadlock must get one.
+//! Runs the waves beside a random job, in seeded orders. A verdict must be true, and a deadlock
+//! must get one.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -17,7 +18,8 @@ enum Letter {
 struct Unit {
     waves: Waves,
     is_working: bool,
-    /// Another unit has written what this one waits for, through shared memory. Only a look finds it.
+    /// Another unit has written what this one waits for, through shared memory. Only a look finds
+    /// it.
     is_signalled: bool,
     has_looked: bool,
     events: u64,
@@ -33,7 +35,8 @@ struct Job {
     links: BTreeMap<(usize, usize), VecDeque<Letter>>,
     /// How often a unit may still wake another.
     work_left: u32,
-    /// Only one in so many chances to look, or to deliver work, is taken. False verdicts need such delays.
+    /// Only one in so many chances to look, or to deliver work, is taken. False verdicts need such
+    /// delays.
     sloth: u32,
 }
 
@@ -52,16 +55,33 @@ impl Job {
             has_verdict: false,
         };
         let units = (0..size).map(unit).collect();
-        Job { units, dead: None, links: BTreeMap::new(), work_left: rng.u32(..30), sloth: 1 << rng.u32(..6), rng }
+        Job {
+            units,
+            dead: None,
+            links: BTreeMap::new(),
+            work_left: rng.u32(..30),
+            sloth: 1 << rng.u32(..6),
+            rng,
+        }
     }
 
     fn living(&self) -> impl Iterator<Item = &Unit> {
-        self.units.iter().enumerate().filter(|(me, _)| Some(*me) != self.dead).map(|(_, unit)| unit)
+        self.units
+            .iter()
+            .enumerate()
+            .filter(|(me, _)| Some(*me) != self.dead)
+            .map(|(_, unit)| unit)
     }
 
     fn can_go_on(&self) -> bool {
-        let mut letters = self.links.iter().filter(|((_, to), _)| Some(*to) != self.dead).flat_map(|(_, link)| link);
-        self.living().any(|unit| unit.is_working || unit.is_signalled) || letters.any(|it| matches!(it, Letter::Work))
+        let mut letters = self
+            .links
+            .iter()
+            .filter(|((_, to), _)| Some(*to) != self.dead)
+            .flat_map(|(_, link)| link);
+        self.living()
+            .any(|unit| unit.is_working || unit.is_signalled)
+            || letters.any(|it| matches!(it, Letter::Work))
     }
 
     fn step(&mut self) {
@@ -70,7 +90,9 @@ impl Job {
         let is_eager = self.rng.u32(..self.sloth) == 0;
         match self.rng.u32(..400) {
             _ if Some(me) == self.dead => (),
-            0 if self.dead.is_none() && self.units.len() > 1 && self.units[me].is_working => self.kill(me),
+            0 if self.dead.is_none() && self.units.len() > 1 && self.units[me].is_working => {
+                self.kill(me)
+            }
             0..100 if is_eager => self.work(me, other),
             100..200 => self.look(me),
             200..300 => self.deliver(other, me, is_eager),
@@ -82,7 +104,10 @@ impl Job {
     fn kill(&mut self, me: usize) {
         self.dead = Some(me);
         for other in (0..self.units.len()).filter(|&other| other != me) {
-            self.links.entry((me, other)).or_default().push_back(Letter::Death);
+            self.links
+                .entry((me, other))
+                .or_default()
+                .push_back(Letter::Death);
         }
     }
 
@@ -92,14 +117,19 @@ impl Job {
             return;
         }
         self.units[me].events += 1;
-        let Some(work_left) = self.work_left.checked_sub(1) else { return };
+        let Some(work_left) = self.work_left.checked_sub(1) else {
+            return;
+        };
         self.work_left = work_left;
         if self.rng.bool() {
             self.units[other].is_signalled = true;
         } else {
             let balance = &mut self.units[me].balances[other];
             *balance = balance.wrapping_add(1);
-            self.links.entry((me, other)).or_default().push_back(Letter::Work);
+            self.links
+                .entry((me, other))
+                .or_default()
+                .push_back(Letter::Work);
         }
     }
 
@@ -143,7 +173,11 @@ impl Job {
         }
         let living = (0..unit.balances.len()).filter(|peer| !unit.known_dead.contains(peer));
         let balance = living.fold(0u64, |sum, peer| sum.wrapping_add(unit.balances[peer]));
-        let own = Standstill { fingerprint: unit.events, balance, findings: Vec::new() };
+        let own = Standstill {
+            fingerprint: unit.events,
+            balance,
+            findings: Vec::new(),
+        };
         let actions = unit.waves.join(own, |_| Error::other("deadlock"));
         unit.has_looked = false;
         self.act(me, actions);
@@ -151,7 +185,10 @@ impl Job {
 
     fn act(&mut self, me: usize, actions: Actions) {
         for (to, note) in actions.sends {
-            self.links.entry((me, to)).or_default().push_back(Letter::Note(note));
+            self.links
+                .entry((me, to))
+                .or_default()
+                .push_back(Letter::Note(note));
         }
         self.units[me].has_verdict |= actions.verdict.is_some();
     }
@@ -165,7 +202,10 @@ fn every_deadlock_is_found_and_nothing_else() {
         while !job.living().all(|unit| unit.has_verdict) {
             job.step();
             let has_verdict = job.living().any(|unit| unit.has_verdict);
-            assert!(!has_verdict || !job.can_go_on(), "seed {seed}: a false verdict");
+            assert!(
+                !has_verdict || !job.can_go_on(),
+                "seed {seed}: a false verdict"
+            );
             steps += 1;
             assert!(steps < 1_000_000, "seed {seed}: no verdict");
         }

@@ -63,11 +63,19 @@ impl CellShape {
         match self {
             Self::Line => &[(2, "Polyline"), (3, "Edge_3")],
             Self::Triangle => &[(3, "Triangle"), (6, "Triangle_6")],
-            Self::Quadrilateral => &[(4, "Quadrilateral"), (8, "Quadrilateral_8"), (9, "Quadrilateral_9")],
+            Self::Quadrilateral => &[
+                (4, "Quadrilateral"),
+                (8, "Quadrilateral_8"),
+                (9, "Quadrilateral_9"),
+            ],
             Self::Tetrahedron => &[(4, "Tetrahedron"), (10, "Tetrahedron_10")],
             Self::Pyramid => &[(5, "Pyramid"), (13, "Pyramid_13")],
             Self::Wedge => &[(6, "Wedge"), (15, "Wedge_15"), (18, "Wedge_18")],
-            Self::Hexahedron => &[(8, "Hexahedron"), (20, "Hexahedron_20"), (27, "Hexahedron_27")],
+            Self::Hexahedron => &[
+                (8, "Hexahedron"),
+                (20, "Hexahedron_20"),
+                (27, "Hexahedron_27"),
+            ],
         }
     }
 }

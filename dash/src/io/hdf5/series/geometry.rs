@@ -32,13 +32,26 @@ impl Geometry {
     }
 
     pub fn is_valid(&self) -> bool {
-        let are_finite = self.origin.iter().chain(&self.spacing).all(|number| number.is_finite());
-        are_finite && self.origin.len() == self.spacing.len() && self.spacing.iter().all(|&step| step > 0.0)
+        let are_finite = self
+            .origin
+            .iter()
+            .chain(&self.spacing)
+            .all(|number| number.is_finite());
+        are_finite
+            && self.origin.len() == self.spacing.len()
+            && self.spacing.iter().all(|&step| step > 0.0)
     }
 
     /// This one if it has `rank` axes, and otherwise that of the indices themselves.
     pub fn with_rank(&self, rank: usize) -> Self {
-        if self.rank() == rank { self.clone() } else { Self { origin: vec![0.0; rank], spacing: vec![1.0; rank] } }
+        if self.rank() == rank {
+            self.clone()
+        } else {
+            Self {
+                origin: vec![0.0; rank],
+                spacing: vec![1.0; rank],
+            }
+        }
     }
 
     /// From the geometry of an array, that of a view of it.
@@ -50,8 +63,9 @@ impl Geometry {
         self
     }
 
-    /// How many of the axes in `shape` lie in space, under the geometry of a series. The others are the components of
-    /// a vector or a tensor. `has_field` tells whether the frame has another field of some shape.
+    /// How many of the axes in `shape` lie in space, under the geometry of a series. The others are
+    /// the components of a vector or a tensor. `has_field` tells whether the frame has another
+    /// field of some shape.
     pub fn axes_in_space(&self, shape: &[usize], has_field: impl Fn(&[usize]) -> bool) -> usize {
         let rank = self.rank();
         match shape {
@@ -79,7 +93,8 @@ impl Axis {
     }
 }
 
-/// A regular grid as viewers get it: always with three axes, since they put one with two in the y-z plane.
+/// A regular grid as viewers get it: always with three axes, since they put one with two in the y-z
+/// plane.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Grid {
     pub z: Axis,
@@ -91,17 +106,30 @@ impl Grid {
     /// A list of points is stored for no longer an axis than this. It would rival the field itself.
     const LONGEST_LIST: usize = 1 << 20;
 
-    /// On the first axes of `shape`. `None` if that has too few, or the geometry has not one to three.
+    /// On the first axes of `shape`. `None` if that has too few, or the geometry has not one to
+    /// three.
     pub fn new(shape: &[usize], geometry: &Geometry) -> Option<Self> {
         let rank = geometry.rank();
         if !(1..=shape.len().min(3)).contains(&rank) {
             return None;
         }
         let from_end = |back: usize| match rank.checked_sub(back) {
-            Some(axis) => Axis { len: shape[axis], origin: geometry.origin[axis], spacing: geometry.spacing[axis] },
-            None => Axis { len: 1, origin: 0.0, spacing: 1.0 },
+            Some(axis) => Axis {
+                len: shape[axis],
+                origin: geometry.origin[axis],
+                spacing: geometry.spacing[axis],
+            },
+            None => Axis {
+                len: 1,
+                origin: 0.0,
+                spacing: 1.0,
+            },
         };
-        let mut grid = Self { z: from_end(3), y: from_end(2), x: from_end(1) };
+        let mut grid = Self {
+            z: from_end(3),
+            y: from_end(2),
+            x: from_end(1),
+        };
         // One point has no spacing, and equal ones often spare the lists.
         if grid.z.len == 1 {
             grid.z.spacing = grid.x.spacing;
@@ -115,10 +143,14 @@ impl Grid {
         [self.z, self.y, self.x]
     }
 
-    /// Whether the points of each axis are to be listed. VTK reads an origin and spacings with z first, and VisIt with
-    /// x first, so those suffice only if the order makes no difference.
+    /// Whether the points of each axis are to be listed. VTK reads an origin and spacings with z
+    /// first, and VisIt with x first, so those suffice only if the order makes no difference.
     pub fn needs_lists(&self) -> bool {
         let is_symmetric = self.z.origin == self.x.origin && self.z.spacing == self.x.spacing;
-        !is_symmetric && self.axes().iter().all(|axis| axis.len <= Self::LONGEST_LIST)
+        !is_symmetric
+            && self
+                .axes()
+                .iter()
+                .all(|axis| axis.len <= Self::LONGEST_LIST)
     }
 }

@@ -62,14 +62,20 @@ impl History {
     pub fn push(&mut self, step: u64, frame: Summary) {
         for (name, field) in &frame.fields {
             if let Some(digest) = field.notes.digest {
-                self.by_digest.entry(digest).or_insert_with(|| (step, name.clone()));
+                self.by_digest
+                    .entry(digest)
+                    .or_insert_with(|| (step, name.clone()));
             }
         }
         self.frames.insert(step, frame);
     }
 
     pub fn place(&mut self, step: u64, field: &str, geometry: Geometry) {
-        if let Some(stored) = self.frames.get_mut(&step).and_then(|frame| frame.fields.get_mut(field)) {
+        if let Some(stored) = self
+            .frames
+            .get_mut(&step)
+            .and_then(|frame| frame.fields.get_mut(field))
+        {
             stored.notes.geometry = Some(geometry);
         }
     }
@@ -83,14 +89,19 @@ impl History {
 
     /// Checks that a frame goes on from the last one, or repeats a step as a restarted job does.
     pub fn admit(&self, step: u64, time: f64, path: &Path) -> Result<()> {
-        let flaw = match (self.frames.range(..step).next_back(), self.frames.range(step..).next()) {
+        let flaw = match (
+            self.frames.range(..step).next_back(),
+            self.frames.range(step..).next(),
+        ) {
             (_, Some((&next, _))) if next != step => format!(
-                "it has a later frame, of step {next}, but none of this step, so the two belong to different runs. Use \
-                 another file, or call `Series::rewind` to set the later frames aside"
+                "it has a later frame, of step {next}, but none of this step, so the two belong \
+                 to different runs. Use another file, or call `Series::rewind` to set the later \
+                 frames aside"
             ),
             (Some((previous, frame)), _) if frame.time > time => format!(
-                "its time {time:?} is before the time {:?} of step {previous}. Times must not fall. For a new run use \
-                 another file, or call `Series::rewind` to set the old frames aside",
+                "its time {time:?} is before the time {:?} of step {previous}. Times must not \
+                 fall. For a new run use another file, or call `Series::rewind` to set the old \
+                 frames aside",
                 frame.time
             ),
             _ => return Ok(()),

@@ -1,4 +1,5 @@
-//! The *keeper*: the open file of a series, with its locks and its list of frames, which unit 0 holds between appends.
+//! The *keeper*: the open file of a series, with its locks and its list of frames, which unit 0
+//! holds between appends.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -46,7 +47,8 @@ pub(super) enum Custody {
 }
 
 impl Custody {
-    /// Makes sure that unit 0 holds the file, once all units are known to have the same. Collective.
+    /// Makes sure that unit 0 holds the file, once all units are known to have the same.
+    /// Collective.
     #[track_caller]
     pub fn acquire(&mut self, ctx: &Context, settings: &Settings) -> Result<()> {
         if let Self::Held(keeper) = self
@@ -59,7 +61,11 @@ impl Custody {
         }
         same_file::prove(ctx, &settings.path)?;
         let take = || {
-            let left = if let Self::Lost(stamp) = &*self { Some(stamp) } else { None };
+            let left = if let Self::Lost(stamp) = &*self {
+                Some(stamp)
+            } else {
+                None
+            };
             *self = Self::Held(Keeper::take(settings, left)?.into());
             Ok(0)
         };
@@ -68,7 +74,9 @@ impl Custody {
 
     /// On unit 0, after [`Self::acquire`].
     pub fn keeper(&mut self) -> &mut Keeper {
-        let Self::Held(keeper) = self else { unreachable!("unit 0 has acquired the file") };
+        let Self::Held(keeper) = self else {
+            unreachable!("unit 0 has acquired the file")
+        };
         keeper
     }
 
@@ -111,7 +119,8 @@ pub(super) struct NewFrame {
 }
 
 impl Keeper {
-    /// Claims and opens the file, creating it if needed. If it was `left` in some state, it must not have changed.
+    /// Claims and opens the file, creating it if needed. If it was `left` in some state, it must
+    /// not have changed.
     fn take(settings: &Settings, left: Option<&Stamp>) -> Result<Self> {
         let Settings { path, durable, .. } = settings;
         let claim = takeover::claim(path)?;
@@ -147,7 +156,8 @@ impl Keeper {
         let intent = claim.announce()?;
         let was_repaired = transaction::repair(&file.file, path)?;
         drop(intent);
-        let (contents, stamp) = snapshot::read(&file.file, path, |opened| Contents::read(&opened?, path))?;
+        let (contents, stamp) =
+            snapshot::read(&file.file, path, |opened| Contents::read(&opened?, path))?;
         let contents = contents.map_or_else(no_series, Ok)?;
         xdmf.rewrite(&claim, &contents)?;
         let keeper = Self {
@@ -169,10 +179,15 @@ impl Keeper {
 
     /// The geometry that a new frame gets.
     pub fn geometry<'a>(&'a self, settings: &'a Settings) -> &'a Geometry {
-        if settings.geometry.rank() > 0 { &settings.geometry } else { &self.contents.geometry }
+        if settings.geometry.rank() > 0 {
+            &settings.geometry
+        } else {
+            &self.contents.geometry
+        }
     }
 
-    /// Labels a file without frames. One with frames stays as it is until a frame shows that this run goes on with them.
+    /// Labels a file without frames. One with frames stays as it is until a frame shows that this
+    /// run goes on with them.
     pub fn label_if_empty(&mut self, settings: &Settings) -> Result<()> {
         if self.is_labelled || !self.contents.history.frames().is_empty() {
             return Ok(());
@@ -189,9 +204,16 @@ impl Keeper {
         self.xdmf.rewrite(&self.claim, &self.contents)
     }
 
-    pub fn begin_frame(&self, settings: &Settings, frame: &Frame<'_>, summary: Summary) -> Result<NewFrame> {
+    pub fn begin_frame(
+        &self,
+        settings: &Settings,
+        frame: &Frame<'_>,
+        summary: Summary,
+    ) -> Result<NewFrame> {
         let labels = &frame.labels;
-        self.contents.history.admit(labels.step, labels.time, &self.path)?;
+        self.contents
+            .history
+            .admit(labels.step, labels.time, &self.path)?;
         let transaction = self.begin()?;
         let (datasets, group) = transaction.edit("add a frame", |file| {
             let group = layout::new_group(file, None)?;
@@ -210,7 +232,13 @@ impl Keeper {
                     continue;
                 }
                 let chunking = settings.storage.chunking(elements);
-                let new = dataset::create(&group, name, elements, chunking.as_ref(), AttrCreationOrder::Untracked)?;
+                let new = dataset::create(
+                    &group,
+                    name,
+                    elements,
+                    chunking.as_ref(),
+                    AttrCreationOrder::Untracked,
+                )?;
                 let mut attributes = labels.of_fields.get(name).cloned().unwrap_or_default();
                 layout::add_notes(&mut attributes, &stored.notes);
                 attributes.write(&new)?;
@@ -218,11 +246,21 @@ impl Keeper {
             }
             Ok((datasets, group))
         })?;
-        Ok(NewFrame { datasets, group, summary, transaction })
+        Ok(NewFrame {
+            datasets,
+            group,
+            summary,
+            transaction,
+        })
     }
 
     pub fn commit_frame(&mut self, settings: &Settings, step: u64, new: NewFrame) -> Result<()> {
-        let NewFrame { datasets, group, summary, transaction } = new;
+        let NewFrame {
+            datasets,
+            group,
+            summary,
+            transaction,
+        } = new;
         drop(datasets);
         let was_labelled = self.is_labelled;
         let frames_before = self.contents.history.frames().len();
@@ -234,7 +272,8 @@ impl Keeper {
         {
             let path = &self.path;
             notice(format_args!(
-                "the series in {path:?} starts again. Its {frames_before} frames are now in {place:?}."
+                "the series in {path:?} starts again. Its {frames_before} frames are now in \
+                 {place:?}."
             ));
         }
         let described = if was_labelled && set_aside.is_none() {
@@ -242,11 +281,15 @@ impl Keeper {
         } else {
             self.xdmf.rewrite(&self.claim, &self.contents)
         };
-        described.map_err(|error| error.at(format_args!("frame {step} is stored, but its XDMF file is not")))
+        described.map_err(|error| {
+            error.at(format_args!(
+                "frame {step} is stored, but its XDMF file is not"
+            ))
+        })
     }
 
-    /// Ends the history before `step`, adds the frame `new` there, and labels the file, all in one commit. Returns the
-    /// path of the group to which it has moved frames.
+    /// Ends the history before `step`, adds the frame `new` there, and labels the file, all in one
+    /// commit. Returns the path of the group to which it has moved frames.
     fn change(
         &mut self,
         transaction: Transaction,
@@ -256,14 +299,31 @@ impl Keeper {
     ) -> Result<Option<String>> {
         let (group, summary) = new.unzip();
         let superseded = self.contents.history.steps_from(step);
-        let rewinds_all =
-            group.is_none() && !superseded.is_empty() && superseded.len() == self.contents.history.frames().len();
-        let geometry = if rewinds_all { &settings.geometry } else { self.geometry(settings) }.clone();
+        let rewinds_all = group.is_none()
+            && !superseded.is_empty()
+            && superseded.len() == self.contents.history.frames().len();
+        let geometry = if rewinds_all {
+            &settings.geometry
+        } else {
+            self.geometry(settings)
+        }
+        .clone();
         let displaced = self.displaced_by(&geometry);
         // Frames of format 1 have no lists of their axes yet.
-        let older = self.contents.history.frames().range(..if self.is_labelled { 0 } else { step });
-        let geometry_of_older = if displaced.is_empty() { &geometry } else { &self.contents.geometry };
-        let axes = self.missing_axes(older.map(|(_, frame)| frame).chain(&summary), geometry_of_older);
+        let older = self
+            .contents
+            .history
+            .frames()
+            .range(..if self.is_labelled { 0 } else { step });
+        let geometry_of_older = if displaced.is_empty() {
+            &geometry
+        } else {
+            &self.contents.geometry
+        };
+        let axes = self.missing_axes(
+            older.map(|(_, frame)| frame).chain(&summary),
+            geometry_of_older,
+        );
 
         transaction.announce()?;
         let set_aside = transaction.edit("change the series", |file| {
@@ -272,7 +332,11 @@ impl Keeper {
             for (step, field, geometry) in &displaced {
                 layout::place(file, *step, field, geometry)?;
             }
-            let set_aside = if superseded.is_empty() { None } else { Some(layout::set_aside(file, &superseded)?) };
+            let set_aside = if superseded.is_empty() {
+                None
+            } else {
+                Some(layout::set_aside(file, &superseded)?)
+            };
             if !self.is_labelled || geometry != self.contents.geometry {
                 layout::label(file, &settings.attributes, &geometry)?;
             }
@@ -299,15 +363,19 @@ impl Keeper {
         Ok(set_aside)
     }
 
-    /// The fields that would move if the series got `geometry`, each with its step and its present geometry. Those of
-    /// format 1 would, as they have none of their own.
+    /// The fields that would move if the series got `geometry`, each with its step and its present
+    /// geometry. Those of format 1 would, as they have none of their own.
     fn displaced_by(&self, geometry: &Geometry) -> Vec<(u64, String, Geometry)> {
         let present = &self.contents.geometry;
         let mut displaced = Vec::new();
         if present.rank() > 0 && present != geometry {
             for (&step, frame) in self.contents.history.frames() {
                 let fields = scene::placed_by_series(frame, present);
-                displaced.extend(fields.into_iter().map(|(field, geometry)| (step, field, geometry)));
+                displaced.extend(
+                    fields
+                        .into_iter()
+                        .map(|(field, geometry)| (step, field, geometry)),
+                );
             }
         }
         displaced
@@ -320,13 +388,21 @@ impl Keeper {
         geometry: &Geometry,
     ) -> BTreeMap<String, Axis> {
         let grids = frames.flat_map(|frame| scene::grids(frame, geometry));
-        let axes = grids.filter(|it| it.grid.needs_lists()).flat_map(|it| it.grid.axes());
-        axes.map(|axis| (axis_path(&axis), axis)).filter(|(path, _)| !self.contents.axes.contains(path)).collect()
+        let axes = grids
+            .filter(|it| it.grid.needs_lists())
+            .flat_map(|it| it.grid.axes());
+        axes.map(|axis| (axis_path(&axis), axis))
+            .filter(|(path, _)| !self.contents.axes.contains(path))
+            .collect()
     }
 
     fn begin(&self) -> Result<Transaction> {
         self.confirm_name()?;
-        let file = self.file.file.try_clone().map_err(cannot("write", &self.path))?;
+        let file = self
+            .file
+            .file
+            .try_clone()
+            .map_err(cannot("write", &self.path))?;
         Transaction::in_place(file, &self.path, self.claim.clone())
     }
 
@@ -334,7 +410,9 @@ impl Keeper {
         self.confirm_name()?;
         self.is_committing = true;
         transaction.commit(durable)?;
-        let stamp = Snapshot::of(&self.file.file).map_err(cannot("read", &self.path))?.stamp;
+        let stamp = Snapshot::of(&self.file.file)
+            .map_err(cannot("read", &self.path))?
+            .stamp;
         // A successor's copy may lack this change.
         self.claim.confirm()?;
         self.stamp = stamp;
@@ -342,14 +420,16 @@ impl Keeper {
         Ok(())
     }
 
-    /// Fails if the path no longer leads to the open file, since the other units open the file by that path.
+    /// Fails if the path no longer leads to the open file, since the other units open the file by
+    /// that path.
     fn confirm_name(&self) -> Result<()> {
         if raw::is_current(&self.file.file, &self.path) {
             return Ok(());
         }
         self.claim.confirm()?;
         let (path, cure) = (&self.path, "Append again to go on with what is there now.");
-        let message = format!("{path:?} was removed or replaced while a series was writing it. {cure}");
+        let message =
+            format!("{path:?} was removed or replaced while a series was writing it. {cure}");
         Err(refused(io::ErrorKind::NotFound, message))
     }
 }

@@ -54,7 +54,10 @@ pub(super) fn axis_path(axis: &Axis) -> String {
 }
 
 pub(in crate::io::hdf5) fn is_series(file: &File) -> bool {
-    file.link_exists(FRAMES) && file.group(FRAMES).is_ok_and(|frames| frames.attr(FORMAT_NUMBER).is_ok())
+    file.link_exists(FRAMES)
+        && file
+            .group(FRAMES)
+            .is_ok_and(|frames| frames.attr(FORMAT_NUMBER).is_ok())
 }
 
 /// All that a writer needs to know of a file.
@@ -69,11 +72,22 @@ pub(super) struct Contents {
 impl Contents {
     /// `None` if the file has no series yet.
     pub fn read(file: &File, path: &Path) -> Result<Option<Self>> {
-        let Some((frames, labels)) = open_frames(file, path)? else { return Ok(None) };
+        let Some((frames, labels)) = open_frames(file, path)? else {
+            return Ok(None);
+        };
         let geometry = read_geometry(&labels, ORIGIN, SPACING).unwrap_or_default();
-        let mut contents = Self { geometry, ..Self::default() };
+        let mut contents = Self {
+            geometry,
+            ..Self::default()
+        };
         for_each_frame(&frames, path, |step, time, frame| {
-            contents.history.push(step, Summary { time, fields: read_fields(frame)? });
+            contents.history.push(
+                step,
+                Summary {
+                    time,
+                    fields: read_fields(frame)?,
+                },
+            );
             Ok(())
         })?;
         if file.link_exists(AXES) {
@@ -104,14 +118,20 @@ fn open_frames(file: &File, path: &Path) -> Result<Option<(Group, Attributes)>> 
         return Ok(None);
     }
     if !is_series(file) {
-        return Err(malformed(path, format!("has a member {FRAMES:?} that is no series of DASH. Use another file")));
+        return Err(malformed(
+            path,
+            format!("has a member {FRAMES:?} that is no series of DASH. Use another file"),
+        ));
     }
     let name = format!("the series in {path:?}");
     let frames = file.group(FRAMES).map_err(unreadable(path, &name))?;
     let labels = Attributes::read(&frames, name.clone()).map_err(unreadable(path, &name))?;
     match labels.value(FORMAT_NUMBER)? {
         1..=FORMAT => Ok(Some((frames, labels))),
-        format => Err(malformed(path, format!("is in series format {format}. Use a later release of DASH"))),
+        format => Err(malformed(
+            path,
+            format!("is in series format {format}. Use a later release of DASH"),
+        )),
     }
 }
 
@@ -121,12 +141,25 @@ fn for_each_frame(
     path: &Path,
     mut visit: impl FnMut(u64, f64, &Group) -> hdf5::Result<()>,
 ) -> Result<()> {
-    let members = frames.member_names().map_err(unreadable(path, &format!("the series in {path:?}")))?;
+    let members = frames
+        .member_names()
+        .map_err(unreadable(path, &format!("the series in {path:?}")))?;
     // Skip members that are not named like a frame: the user may have added them.
-    let step_of = |member: &String| member.parse().ok().filter(|&step| frame_name(step) == *member);
-    for step in members.iter().filter_map(step_of).collect::<BTreeSet<u64>>() {
+    let step_of = |member: &String| {
+        member
+            .parse()
+            .ok()
+            .filter(|&step| frame_name(step) == *member)
+    };
+    for step in members
+        .iter()
+        .filter_map(step_of)
+        .collect::<BTreeSet<u64>>()
+    {
         let name = format!("frame {step} in {path:?}");
-        let frame = frames.group(&frame_name(step)).map_err(unreadable(path, &name))?;
+        let frame = frames
+            .group(&frame_name(step))
+            .map_err(unreadable(path, &name))?;
         let labels = Attributes::read(&frame, name.clone()).map_err(unreadable(path, &name))?;
         visit(step, labels.value(TIME)?, &frame).map_err(unreadable(path, &name))?;
     }
@@ -136,7 +169,9 @@ fn for_each_frame(
 fn read_fields(frame: &Group) -> hdf5::Result<BTreeMap<String, Stored>> {
     let mut fields = BTreeMap::new();
     for (name, member) in listing::list(frame)? {
-        let Member::Dataset(info) = member else { continue };
+        let Member::Dataset(info) = member else {
+            continue;
+        };
         let dataset = frame.dataset(&name)?;
         let labels = Attributes::read(&dataset, String::new())?;
         let notes = Notes {
@@ -151,7 +186,10 @@ fn read_fields(frame: &Group) -> hdf5::Result<BTreeMap<String, Stored>> {
 }
 
 fn read_geometry(labels: &Attributes, origin: &str, spacing: &str) -> Option<Geometry> {
-    let geometry = Geometry { origin: labels.values(origin).ok()?, spacing: labels.values(spacing).ok()? };
+    let geometry = Geometry {
+        origin: labels.values(origin).ok()?,
+        spacing: labels.values(spacing).ok()?,
+    };
     geometry.is_valid().then_some(geometry)
 }
 
@@ -172,7 +210,8 @@ pub(super) fn add_notes(labels: &mut Attributes, notes: &Notes) {
     }
 }
 
-/// Makes the file a series of today's format, with these attributes, and with this geometry, or none if it has no axes.
+/// Makes the file a series of today's format, with these attributes, and with this geometry, or
+/// none if it has no axes.
 pub(super) fn label(file: &File, attributes: &Attributes, geometry: &Geometry) -> hdf5::Result<()> {
     let mut labels = Attributes::default();
     labels.insert(FORMAT_NUMBER, FORMAT);
@@ -192,18 +231,29 @@ pub(super) fn label(file: &File, attributes: &Attributes, geometry: &Geometry) -
 /// Gives a stored field a geometry of its own.
 pub(super) fn place(file: &File, step: u64, field: &str, geometry: &Geometry) -> hdf5::Result<()> {
     let mut labels = Attributes::default();
-    add_notes(&mut labels, &Notes { geometry: Some(geometry.clone()), ..Notes::default() });
+    add_notes(
+        &mut labels,
+        &Notes {
+            geometry: Some(geometry.clone()),
+            ..Notes::default()
+        },
+    );
     labels.write(&*file.dataset(&format!("{}/{field}", frame_path(step)))?)
 }
 
 pub(super) fn store_axis(file: &File, axis: &Axis) -> hdf5::Result<()> {
     ensure_group(file, AXES)?;
     let points = Vec::from_iter((0..axis.len).map(|index| axis.point(index)));
-    file.new_dataset_builder().obj_track_times(false).with_data(&points[..]).create(&*axis_path(axis)).map(drop)
+    file.new_dataset_builder()
+        .obj_track_times(false)
+        .with_data(&points[..])
+        .create(&*axis_path(axis))
+        .map(drop)
 }
 
-/// Moves the frames of `steps` out of the history, into a new group whose path it returns. That also keeps the file's
-/// attributes, which the run that has superseded the frames may be about to replace.
+/// Moves the frames of `steps` out of the history, into a new group whose path it returns. That
+/// also keeps the file's attributes, which the run that has superseded the frames may be about to
+/// replace.
 pub(super) fn set_aside(file: &File, steps: &[u64]) -> hdf5::Result<String> {
     let all = ensure_group(file, SUPERSEDED)?;
     let mut number = all.len() + 1;
@@ -234,10 +284,20 @@ pub(super) fn make_parents(frame: &Group, field: &str) -> hdf5::Result<()> {
 }
 
 fn ensure_group(parent: &Group, name: &str) -> hdf5::Result<Group> {
-    if parent.link_exists(name) { parent.group(name) } else { new_group(parent, name) }
+    if parent.link_exists(name) {
+        parent.group(name)
+    } else {
+        new_group(parent, name)
+    }
 }
 
 /// Makes a group without a time stamp, so that the same run gives the same bytes.
-pub(super) fn new_group<'a>(parent: &Group, name: impl Into<Option<&'a str>>) -> hdf5::Result<Group> {
-    parent.create_group_builder().obj_track_times(false).create(name.into())
+pub(super) fn new_group<'a>(
+    parent: &Group,
+    name: impl Into<Option<&'a str>>,
+) -> hdf5::Result<Group> {
+    parent
+        .create_group_builder()
+        .obj_track_times(false)
+        .create(name.into())
 }

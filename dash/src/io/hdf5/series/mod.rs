@@ -30,12 +30,14 @@ use super::{Hdf5, opening};
 use crate::io::progress::{Pacing, pacing_options};
 use crate::io::{agree, background};
 
-/// A time series in one HDF5 file, with the XDMF file that ParaView and VisIt open. Needs the feature `hdf5`.
+/// A time series in one HDF5 file, with the XDMF file that ParaView and VisIt open. Needs the
+/// feature `hdf5`.
 ///
-/// A frame costs the same however many came before. Neither a kill nor a crash of a host loses a frame whose `append` has
-/// returned, and a restarted job goes on in the same file. From its first write until it is dropped, a series keeps other
-/// writers out of its file; any thread may read it meanwhile. Making and configuring one is local and touches no file; all
-/// units must configure it alike.
+/// A frame costs the same however many came before. Neither a kill nor a crash of a host loses a
+/// frame whose `append` has returned, and a restarted job goes on in the same file. From its first
+/// write until it is dropped, a series keeps other writers out of its file; any thread may read it
+/// meanwhile. Making and configuring one is local and touches no file; all units must configure it
+/// alike.
 ///
 /// ```
 /// use dash::io::{Frame, Series};
@@ -46,7 +48,10 @@ use crate::io::{agree, background};
 ///     let series = Series::new(&path).attribute("title", "cooling");
 ///     for step in [10, 20] {
 ///         dash::fill(ctx, &mut heat, 1.0 / step as f64)?;
-///         series.append(ctx, Frame::new(step, 0.5 * step as f64).field("heat", &heat))?;
+///         series.append(
+///             ctx,
+///             Frame::new(step, 0.5 * step as f64).field("heat", &heat),
+///         )?;
 ///     }
 ///     assert_eq!(series.frames(ctx)?, [(10, 5.0), (20, 10.0)]);
 ///     series.field(10, "heat").read_into(ctx, &mut heat)?;
@@ -60,7 +65,8 @@ use crate::io::{agree, background};
 pub struct Series<'a> {
     settings: Settings,
     pacing: Pacing<'a>,
-    /// Only unit 0 uses it. A call takes it out and puts it back, so the mutex is not held during collectives.
+    /// Only unit 0 uses it. A call takes it out and puts it back, so the mutex is not held during
+    /// collectives.
     custody: Mutex<Custody>,
 }
 
@@ -76,11 +82,16 @@ impl<'a> Series<'a> {
             geometry: Geometry::default(),
             attributes: Attributes::default(),
         };
-        Self { settings, pacing: Pacing::default(), custody: Mutex::default() }
+        Self {
+            settings,
+            pacing: Pacing::default(),
+            custody: Mutex::default(),
+        }
     }
 
-    /// Whether `append` waits until the frame is on the disk. On by default. Without it the file still survives a kill,
-    /// but a power cut or the crash of a host can cost all its frames. Local.
+    /// Whether `append` waits until the frame is on the disk. On by default. Without it the file
+    /// still survives a kill, but a power cut or the crash of a host can cost all its frames.
+    /// Local.
     pub fn durable(mut self, durable: bool) -> Self {
         self.settings.durable = durable;
         self
@@ -92,12 +103,16 @@ impl<'a> Series<'a> {
         self
     }
 
-    /// Where viewers put the first element of an array with `N` axes, and how far apart its elements are, in the frames
-    /// from now on. The last axis is x. By default the file keeps what it has, and a new one has 0 and 1. Local.
+    /// Where viewers put the first element of an array with `N` axes, and how far apart its
+    /// elements are, in the frames from now on. The last axis is x. By default the file keeps what
+    /// it has, and a new one has 0 and 1. Local.
     ///
     /// [`Frame::field_geometry`] places one field elsewhere.
     pub fn geometry<const N: usize>(mut self, origin: [f64; N], spacing: [f64; N]) -> Self {
-        self.settings.geometry = Geometry { origin: origin.into(), spacing: spacing.into() };
+        self.settings.geometry = Geometry {
+            origin: origin.into(),
+            spacing: spacing.into(),
+        };
         self
     }
 
@@ -111,8 +126,8 @@ impl<'a> Series<'a> {
 
     /// Makes or repairs the file and reserves it, as the first `append` does. Collective.
     ///
-    /// Call it at the start, so that a bad path or a job that was started twice shows before the first frame is due.
-    /// A file that has no frames also gets its attributes.
+    /// Call it at the start, so that a bad path or a job that was started twice shows before the
+    /// first frame is due. A file that has no frames also gets its attributes.
     #[track_caller]
     pub fn claim(&self, ctx: &Context) -> Result<()> {
         self.begin(ctx, "Series::claim", None, Ok(()), || {
@@ -120,25 +135,34 @@ impl<'a> Series<'a> {
         })
     }
 
-    /// Adds `frame`. Its step is beyond the last frame's, and its time is not before that frame's. Collective.
+    /// Adds `frame`. Its step is beyond the last frame's, and its time is not before that frame's.
+    /// Collective.
     ///
-    /// A restarted job may also repeat a step. The series then goes on from there, as after [`Self::rewind`]. Any other
-    /// step is refused, since it would mix two runs.
+    /// A restarted job may also repeat a step. The series then goes on from there, as after
+    /// [`Self::rewind`]. Any other step is refused, since it would mix two runs.
     ///
-    /// If it fails, the file keeps the frames that it had, unless the error says that the frame is stored.
+    /// If it fails, the file keeps the frames that it had, unless the error says that the frame is
+    /// stored.
     #[track_caller]
     pub fn append(&self, ctx: &Context, frame: Frame<'_>) -> Result<()> {
         background::catch_up(ctx);
         self.begin_append(ctx, &frame, Ok(()), || {
             let survey = Survey::of(ctx, &frame)?;
             self.with_custody(ctx, |custody| {
-                append::append(ctx, &self.settings, &self.pacing, (&frame, &survey), custody)
+                append::append(
+                    ctx,
+                    &self.settings,
+                    &self.pacing,
+                    (&frame, &survey),
+                    custody,
+                )
             })
         })
     }
 
-    /// Takes the frames from `step` on out of the series, so that a run can go on with any steps from there. They stay in
-    /// the file, in a new group within `/dash_superseded`. It claims the file as [`Self::claim`] does. Collective.
+    /// Takes the frames from `step` on out of the series, so that a run can go on with any steps
+    /// from there. They stay in the file, in a new group within `/dash_superseded`. It claims the
+    /// file as [`Self::claim`] does. Collective.
     ///
     /// ```
     /// use dash::io::{Frame, Series};
@@ -159,9 +183,13 @@ impl<'a> Series<'a> {
     #[track_caller]
     pub fn rewind(&self, ctx: &Context, step: u64) -> Result<()> {
         background::catch_up(ctx);
-        self.begin(ctx, "Series::rewind", Some(Arg::number("step", step)), Ok(()), || {
-            self.on_unit_0(ctx, |keeper| keeper.rewind(&self.settings, step))
-        })
+        self.begin(
+            ctx,
+            "Series::rewind",
+            Some(Arg::number("step", step)),
+            Ok(()),
+            || self.on_unit_0(ctx, |keeper| keeper.rewind(&self.settings, step)),
+        )
     }
 
     /// The step and the time of each frame, by rising step. It writes nothing. Collective.
@@ -170,14 +198,28 @@ impl<'a> Series<'a> {
         let path = &self.settings.path;
         let name = format!("{path:?}");
         let read = || {
-            let (_, (times, _)) = opening::look_into(path, |_, file| layout::read_times(file, path))?;
-            Ok(times.into_iter().map(|(step, time)| [step, time.to_bits()]).collect())
+            let (_, (times, _)) =
+                opening::look_into(path, |_, file| layout::read_times(file, path))?;
+            Ok(times
+                .into_iter()
+                .map(|(step, time)| [step, time.to_bits()])
+                .collect())
         };
         // One unit reads, as another job may be adding frames.
-        let mine = if ctx.team().unit() == 0 { read() } else { Ok(Vec::new()) };
-        let frames =
-            Call::new("Series::frames", &[agree::arg("file", &name)]).reduce_vec(ctx, mine, |first, _| first)?;
-        Ok(frames.into_iter().map(|[step, time]| (step, f64::from_bits(time))).collect())
+        let mine = if ctx.team().unit() == 0 {
+            read()
+        } else {
+            Ok(Vec::new())
+        };
+        let frames = Call::new("Series::frames", &[agree::arg("file", &name)]).reduce_vec(
+            ctx,
+            mine,
+            |first, _| first,
+        )?;
+        Ok(frames
+            .into_iter()
+            .map(|[step, time]| (step, f64::from_bits(time)))
+            .collect())
     }
 
     /// The group of one frame, to read its attributes or to list its fields. Local.
@@ -187,11 +229,16 @@ impl<'a> Series<'a> {
 
     /// One field of a frame, to read it. Local.
     pub fn field(&self, step: u64, name: &str) -> Hdf5<'a> {
-        Hdf5::paced(&self.settings.path, format!("{}/{name}", frame_path(step)), self.pacing.clone())
+        Hdf5::paced(
+            &self.settings.path,
+            format!("{}/{name}", frame_path(step)),
+            self.pacing.clone(),
+        )
     }
 
-    /// Finishes the frame that a kill broke off in its last moment, and writes the XDMF file anew. Tells whether there was
-    /// such a frame. A job that goes on with the series does this by itself. Local: it needs no `run`.
+    /// Finishes the frame that a kill broke off in its last moment, and writes the XDMF file anew.
+    /// Tells whether there was such a frame. A job that goes on with the series does this by
+    /// itself. Local: it needs no `run`.
     pub fn repair(path: impl AsRef<Path>) -> Result<bool> {
         check_name(path.as_ref())?;
         Keeper::repair(path.as_ref())
@@ -207,7 +254,13 @@ impl<'a> Series<'a> {
         steps: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
         let usable = ready.and_then(|()| frame.check(ctx, &self.settings.storage));
-        self.begin(ctx, "Series::append", Some(Arg::shown("frame", frame.fingerprint(), frame)), usable, steps)
+        self.begin(
+            ctx,
+            "Series::append",
+            Some(Arg::shown("frame", frame.fingerprint(), frame)),
+            usable,
+            steps,
+        )
     }
 
     #[track_caller]
@@ -219,7 +272,13 @@ impl<'a> Series<'a> {
         usable: Result<()>,
         steps: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let Settings { path, durable, storage, geometry, attributes } = &self.settings;
+        let Settings {
+            path,
+            durable,
+            storage,
+            geometry,
+            attributes,
+        } = &self.settings;
         let name = format!("{path:?}");
         let options = [
             agree::flag("option `durable`", *durable),
@@ -228,28 +287,53 @@ impl<'a> Series<'a> {
             attributes.arg(),
             self.pacing.arg(),
         ];
-        let args = Vec::from_iter([agree::arg("file", &name)].into_iter().chain(subject).chain(options));
-        let usable = usable.and_then(|()| check_name(path)).and_then(|()| match geometry.is_valid() {
-            true => attributes.check(),
-            false => {
-                Err(invalid(format!("{name} cannot have the {geometry}. Use finite numbers, and spacings above 0.")))
-            }
-        });
+        let args = Vec::from_iter(
+            [agree::arg("file", &name)]
+                .into_iter()
+                .chain(subject)
+                .chain(options),
+        );
+        let usable =
+            usable
+                .and_then(|()| check_name(path))
+                .and_then(|()| match geometry.is_valid() {
+                    true => attributes.check(),
+                    false => Err(invalid(format!(
+                        "{name} cannot have the {geometry}. Use finite numbers, and spacings \
+                         above 0."
+                    ))),
+                });
         agree::begin(ctx, &Call::new(op, &args), usable, steps)
     }
 
     /// Claims the file, and runs `change` on unit 0. Collective.
     #[track_caller]
-    fn on_unit_0(&self, ctx: &Context, change: impl FnOnce(&mut Keeper) -> Result<()>) -> Result<()> {
-        self.with_custody(ctx, |custody| agree::first(ctx, || change(custody.keeper()).map(|()| 0)).map(drop))
+    fn on_unit_0(
+        &self,
+        ctx: &Context,
+        change: impl FnOnce(&mut Keeper) -> Result<()>,
+    ) -> Result<()> {
+        self.with_custody(ctx, |custody| {
+            agree::first(ctx, || change(custody.keeper()).map(|()| 0)).map(drop)
+        })
     }
 
     /// Claims the file, and runs the collective `steps`. Collective.
     #[track_caller]
-    fn with_custody(&self, ctx: &Context, steps: impl FnOnce(&mut Custody) -> Result<()>) -> Result<()> {
+    fn with_custody(
+        &self,
+        ctx: &Context,
+        steps: impl FnOnce(&mut Custody) -> Result<()>,
+    ) -> Result<()> {
         // The units of one process may share a `Series`.
-        let mut custody = if ctx.team().unit() == 0 { std::mem::take(&mut *self.custody()) } else { Custody::None };
-        let outcome = custody.acquire(ctx, &self.settings).and_then(|()| steps(&mut custody));
+        let mut custody = if ctx.team().unit() == 0 {
+            std::mem::take(&mut *self.custody())
+        } else {
+            Custody::None
+        };
+        let outcome = custody
+            .acquire(ctx, &self.settings)
+            .and_then(|()| steps(&mut custody));
         if outcome.is_err() {
             custody.review();
         }
@@ -266,12 +350,17 @@ impl<'a> Series<'a> {
 }
 
 fn check_name(path: &Path) -> Result<()> {
-    let is_usable = path.file_name().is_none_or(|name| name.to_str().is_some_and(xdmf::can_refer_to));
+    let is_usable = path
+        .file_name()
+        .is_none_or(|name| name.to_str().is_some_and(xdmf::can_refer_to));
     if is_usable && path.extension() != Some(xdmf::EXTENSION.as_ref()) {
         return Ok(());
     }
-    let cure = "Use a name such as \"run.h5\": in UTF-8, without ':', and with another extension than \"xdmf\".";
-    Err(invalid(format!("an XDMF file cannot refer to {path:?}. {cure}")))
+    let cure = "Use a name such as \"run.h5\": in UTF-8, without ':', and with another extension \
+                than \"xdmf\".";
+    Err(invalid(format!(
+        "an XDMF file cannot refer to {path:?}. {cure}"
+    )))
 }
 
 fn invalid(message: String) -> Error {

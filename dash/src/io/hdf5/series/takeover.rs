@@ -23,33 +23,50 @@ pub(super) fn target_of(path: &Path) -> Result<std::path::PathBuf> {
 pub(super) fn claim(path: &Path) -> Result<Claim> {
     let target = target_of(path)?;
     let claim = Claim::take(&target)?;
-    // A writer that checked for a series just before this claim may still be replacing the file, so wait for it.
+    // A writer that checked for a series just before this claim may still be replacing the file, so
+    // wait for it.
     drop(turns::await_turn(&target)?);
     Ok(claim)
 }
 
-/// Puts the series at `path` and its XDMF file out of the reach of earlier writers, as [`Claim`]'s module describes.
+/// Puts the series at `path` and its XDMF file out of the reach of earlier writers, as [`Claim`]'s
+/// module describes.
 pub(super) fn shut_out_predecessors(claim: &Claim, path: &Path, xdmf: &Xdmf) -> Result<()> {
     let predecessors = claim.predecessors()?;
     for predecessor in &predecessors {
-        for target in xdmf.possible_paths().iter().map(|path| &**path).chain([path]) {
+        for target in xdmf
+            .possible_paths()
+            .iter()
+            .map(|path| &**path)
+            .chain([path])
+        {
             // Dropping a draft removes it.
             drop(Draft::named(target, predecessor.token));
         }
     }
-    if predecessors.iter().any(|predecessor| predecessor.may_be_alive)
+    if predecessors
+        .iter()
+        .any(|predecessor| predecessor.may_be_alive)
         && let Some(original) = Original::hold(path)?
     {
         let fill = |file, draft: &Path, original: Option<&Original>| {
             let copy = || {
                 sys::close(file)?;
-                snapshot::copy(&original.expect("it is passed in").file, &raw::open_to_edit(draft)?)
+                snapshot::copy(
+                    &original.expect("it is passed in").file,
+                    &raw::open_to_edit(draft)?,
+                )
             };
             copy().map_err(cannot("copy", path))
         };
-        claim.replace(path, Some(original), true, fill).map_err(|error| {
-            error.at("a job that may still be alive broke off a change to this series, so it goes on in a copy")
-        })?;
+        claim
+            .replace(path, Some(original), true, fill)
+            .map_err(|error| {
+                error.at(
+                    "a job that may still be alive broke off a change to this series, so it goes \
+                     on in a copy",
+                )
+            })?;
     }
     for predecessor in predecessors {
         predecessor.forget();

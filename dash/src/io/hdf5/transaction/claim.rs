@@ -1,15 +1,18 @@
 //! The right to change a file in place, and how it passes from a writer that may only be suspended.
 //!
-//! The right is a lease, so a writer can lose it between any two system calls, and wake up with the file still open. No
-//! check of its own can stop the next write. So its successor takes the file out of its reach:
+//! The right is a lease, so a writer can lose it between any two system calls, and wake up with the
+//! file still open. No check of its own can stop the next write. So its successor takes the file
+//! out of its reach:
 //!
-//! - While a writer may extend, cut or patch the file, it keeps an [`Intent`]: a file that it makes *before* it checks
-//!   its lease. The successor looks for intents *after* it has taken the lease, so at least one of them sees the other.
-//!   If it finds one whose maker may be alive, it goes on in a copy of the file.
-//! - Without an intent, units only fill space that lies within the file's length. No later transaction uses that space.
-//!   This is where a frame spends its time, so a kill seldom costs a copy.
-//! - A draft is made under an intent, and the lease is checked once it exists. The successor removes it, so that it
-//!   cannot be renamed over anything.
+//! - While a writer may extend, cut or patch the file, it keeps an [`Intent`]: a file that it makes
+//!   *before* it checks its lease. The successor looks for intents *after* it has taken the lease,
+//!   so at least one of them sees the other. If it finds one whose maker may be alive, it goes on
+//!   in a copy of the file.
+//! - Without an intent, units only fill space that lies within the file's length. No later
+//!   transaction uses that space. This is where a frame spends its time, so a kill seldom costs a
+//!   copy.
+//! - A draft is made under an intent, and the lease is checked once it exists. The successor
+//!   removes it, so that it cannot be renamed over anything.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -66,7 +69,11 @@ impl Claim {
     pub fn take(target: &Path) -> Result<Self> {
         let lease = turns::claim_for_series(target)?;
         let target = std::path::absolute(target).map_err(cannot("write", target))?;
-        Ok(Self { lease, token: fresh_token(), target })
+        Ok(Self {
+            lease,
+            token: fresh_token(),
+            target,
+        })
     }
 
     /// Tells this writer from all others.
@@ -79,13 +86,18 @@ impl Claim {
     }
 
     pub fn confirm(&self) -> Result<()> {
-        match self.lease.is_held().map_err(cannot("read", self.lease.path()))? {
+        match self
+            .lease
+            .is_held()
+            .map_err(cannot("read", self.lease.path()))?
+        {
             true => Ok(()),
             false => Err(lost(&self.target)),
         }
     }
 
-    /// Allows changes through the descriptors that are open by now. A later one may lead to a successor's copy.
+    /// Allows changes through the descriptors that are open by now. A later one may lead to a
+    /// successor's copy.
     pub fn announce(&self) -> Result<Intent> {
         let intent = Intent(intent_path(&self.target, self.token));
         let write = || {
@@ -108,12 +120,16 @@ impl Claim {
     ) -> Result<R> {
         let _intent = self.announce()?;
         let draft = Draft::named(path, self.token())?;
-        let file = draft.create(original.as_ref()).map_err(cannot("write", path))?;
+        let file = draft
+            .create(original.as_ref())
+            .map_err(cannot("write", path))?;
         let filled = fill(file, draft.path(), original.as_ref());
         self.confirm()?;
         let filled = filled?;
         // It fails if a successor has removed the draft.
-        draft.publish(original, durable).or_else(|error| self.confirm().and(Err(error)))?;
+        draft
+            .publish(original, durable)
+            .or_else(|error| self.confirm().and(Err(error)))?;
         Ok(filled)
     }
 
@@ -127,11 +143,20 @@ impl Claim {
             for entry in fs::read_dir(directory_of(&self.target))? {
                 let entry = entry?;
                 let name = entry.file_name();
-                let digits = name.as_bytes().strip_prefix(prefix.as_bytes()).filter(|digits| digits.len() == 16);
-                let token = digits.and_then(|digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+                let digits = name
+                    .as_bytes()
+                    .strip_prefix(prefix.as_bytes())
+                    .filter(|digits| digits.len() == 16);
+                let token = digits
+                    .and_then(|digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
                 if let Some(token) = token {
-                    let has_ended = fs::read_to_string(entry.path()).is_ok_and(|process| lease::has_ended(&process));
-                    found.push(Predecessor { token, may_be_alive: !has_ended, intent: entry.path() });
+                    let has_ended = fs::read_to_string(entry.path())
+                        .is_ok_and(|process| lease::has_ended(&process));
+                    found.push(Predecessor {
+                        token,
+                        may_be_alive: !has_ended,
+                        intent: entry.path(),
+                    });
                 }
             }
             Ok(found)
@@ -150,8 +175,8 @@ pub(in crate::io::hdf5) fn intent_path(target: &Path, token: u64) -> PathBuf {
 
 pub(in crate::io::hdf5) fn lost(target: &Path) -> Error {
     let message = format!(
-        "this series has lost its claim on {target:?}: another job has taken the file over, as it may while this one is \
-         suspended. Let that job go on, or use another file."
+        "this series has lost its claim on {target:?}: another job has taken the file over, as it \
+         may while this one is suspended. Let that job go on, or use another file."
     );
     refused(io::ErrorKind::ResourceBusy, message)
 }

@@ -1,4 +1,5 @@
-//! The record, at a file's end, of the changes that are about to be made to it. `docs/series.md` defines the format.
+//! The record, at a file's end, of the changes that are about to be made to it. `docs/series.md`
+//! defines the format.
 
 use std::fs::File;
 use std::io;
@@ -7,7 +8,8 @@ use std::os::unix::fs::FileExt;
 const MAGIC: &[u8; 8] = b"DASHJNL1";
 /// The journal's offset, its checksum and the magic.
 const TRAILER_BYTES: usize = 20;
-/// A frame's journal has a few KiB. A trailer that claims more than this is not taken for a journal's.
+/// A frame's journal has a few KiB. A trailer that claims more than this is not taken for a
+/// journal's.
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +32,8 @@ pub(super) fn overlay(patches: &[Patch], at: u64, bytes: &mut [u8]) {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Journal {
-    /// Where the journal starts in the file, which is also the file's length once the journal is applied.
+    /// Where the journal starts in the file, which is also the file's length once the journal is
+    /// applied.
     pub(super) offset: u64,
     pub(super) patches: Vec<Patch>,
 }
@@ -39,7 +42,11 @@ impl Journal {
     pub(super) fn encode(&self) -> io::Result<Vec<u8>> {
         let mut record = Vec::new();
         for Patch { at, bytes } in &self.patches {
-            record.extend([*at, bytes.len() as u64].into_iter().flat_map(u64::to_le_bytes));
+            record.extend(
+                [*at, bytes.len() as u64]
+                    .into_iter()
+                    .flat_map(u64::to_le_bytes),
+            );
             record.extend(bytes);
         }
         record.extend(self.offset.to_le_bytes());
@@ -47,7 +54,9 @@ impl Journal {
         record.extend(MAGIC);
         match record.len() as u64 {
             ..=MAX_BYTES => Ok(record),
-            _ => Err(io::Error::other(format!("the changes exceed {MAX_BYTES} bytes"))),
+            _ => Err(io::Error::other(format!(
+                "the changes exceed {MAX_BYTES} bytes"
+            ))),
         }
     }
 
@@ -59,32 +68,47 @@ impl Journal {
             outcome => outcome.map(|()| true),
         };
         let (len, mut trailer) = (file.metadata()?.len(), [0; TRAILER_BYTES]);
-        let has_trailer = read(&mut trailer, len.saturating_sub(TRAILER_BYTES as u64))? && trailer.ends_with(MAGIC);
+        let has_trailer = read(&mut trailer, len.saturating_sub(TRAILER_BYTES as u64))?
+            && trailer.ends_with(MAGIC);
         let offset = u64::from_le_bytes(*trailer.first_chunk().expect("it is longer"));
-        let Some(bytes) = len.checked_sub(offset).filter(|&bytes| has_trailer && bytes <= MAX_BYTES) else {
+        let Some(bytes) = len
+            .checked_sub(offset)
+            .filter(|&bytes| has_trailer && bytes <= MAX_BYTES)
+        else {
             return Ok(None);
         };
         let mut record = vec![0; bytes as usize];
-        Ok(read(&mut record, offset)?.then(|| Self::decode(&record)).flatten())
+        Ok(read(&mut record, offset)?
+            .then(|| Self::decode(&record))
+            .flatten())
     }
 
     fn decode(record: &[u8]) -> Option<Self> {
         let (checked, crc) = record.strip_suffix(MAGIC)?.split_last_chunk()?;
-        let (mut rest, offset) =
-            checked.split_last_chunk().filter(|_| crc32fast::hash(checked).to_le_bytes() == *crc)?;
-        let mut journal = Self { offset: u64::from_le_bytes(*offset), patches: Vec::new() };
+        let (mut rest, offset) = checked
+            .split_last_chunk()
+            .filter(|_| crc32fast::hash(checked).to_le_bytes() == *crc)?;
+        let mut journal = Self {
+            offset: u64::from_le_bytes(*offset),
+            patches: Vec::new(),
+        };
         while !rest.is_empty() {
             let mut word = || Some(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?));
             let (at, len) = (word()?, word()?);
             at.checked_add(len).filter(|&end| end <= journal.offset)?;
-            journal.patches.push(Patch { at, bytes: rest.split_off(..len as usize)?.to_vec() });
+            journal.patches.push(Patch {
+                at,
+                bytes: rest.split_off(..len as usize)?.to_vec(),
+            });
         }
         Some(journal)
     }
 
     /// Makes the changes and removes the journal. Doing so again, from any point, does no harm.
     pub fn apply(&self, file: &File, durable: bool) -> io::Result<()> {
-        self.patches.iter().try_for_each(|patch| file.write_all_at(&patch.bytes, patch.at))?;
+        self.patches
+            .iter()
+            .try_for_each(|patch| file.write_all_at(&patch.bytes, patch.at))?;
         if durable {
             file.sync_data()?;
         }

@@ -1,4 +1,5 @@
-//! A file as the library sees it during a transaction. Writes to what was there before stay in memory.
+//! A file as the library sees it during a transaction. Writes to what was there before stay in
+//! memory.
 
 use std::fs::File;
 use std::io;
@@ -20,8 +21,8 @@ pub(super) struct Overlay {
     pub len: u64,
     /// In the order of the writes.
     pub patches: Vec<Patch>,
-    /// The first I/O error. Once set, all writes go to `patches`. The library is never told of a failed write, because
-    /// it then cannot close the file, and crashes at exit.
+    /// The first I/O error. Once set, all writes go to `patches`. The library is never told of a
+    /// failed write, because it then cannot close the file, and crashes at exit.
     pub failure: Option<io::Error>,
     /// The length to which dropping cuts the file back.
     pub undo: Option<u64>,
@@ -53,12 +54,15 @@ impl Overlay {
 
     /// Whether the file may be changed now. It makes an intent if one is needed.
     pub fn announce(&mut self) -> bool {
-        let Some(claim) = self.claim.as_ref().filter(|_| self.intent.is_none()) else { return true };
+        let Some(claim) = self.claim.as_ref().filter(|_| self.intent.is_none()) else {
+            return true;
+        };
         match claim.announce() {
             Ok(intent) => self.intent = Some(intent),
             Err(error) => {
                 self.refusal = Some(error);
-                self.failure.get_or_insert(io::ErrorKind::ResourceBusy.into());
+                self.failure
+                    .get_or_insert(io::ErrorKind::ResourceBusy.into());
             }
         }
         self.intent.is_some()
@@ -85,17 +89,22 @@ impl Overlay {
 
     pub fn write(&mut self, at: u64, bytes: &[u8]) {
         self.len = self.len.max(at + bytes.len() as u64);
-        let (old, new) = bytes.split_at(self.frontier.saturating_sub(at).min(bytes.len() as u64) as usize);
+        let (old, new) =
+            bytes.split_at(self.frontier.saturating_sub(at).min(bytes.len() as u64) as usize);
         if self.failure.is_none() && !new.is_empty() && self.announce() {
             self.failure = self.file.write_all_at(new, at + old.len() as u64).err();
         }
         let held = if self.failure.is_some() { bytes } else { old };
         if !held.is_empty() {
-            self.patches.push(Patch { at, bytes: held.to_vec() });
+            self.patches.push(Patch {
+                at,
+                bytes: held.to_vec(),
+            });
         }
     }
 
-    /// Space below the frontier is not taken back, or it would be handed out again while the old file still uses it.
+    /// Space below the frontier is not taken back, or it would be handed out again while the old
+    /// file still uses it.
     pub fn free(&mut self, at: u64, len: u64) {
         if at >= self.frontier && at + len == self.end {
             self.end = at;
@@ -108,7 +117,8 @@ impl Drop for Overlay {
         if let Some(len) = self.undo
             && self.announce()
         {
-            // If this fails, the extra bytes lie past the end that the file declares, and only waste space.
+            // If this fails, the extra bytes lie past the end that the file declares, and only
+            // waste space.
             let _ = self.file.set_len(len);
         }
     }

@@ -1,11 +1,13 @@
 //! Reading a file that transactions change meanwhile.
 //!
-//! The library's own driver will not do. All handles of a process on one file share a cache, so a new handle would see
-//! the records that an older one has read. Through an overlay each handle has its own cache, and sees a journal as applied.
+//! The library's own driver will not do. All handles of a process on one file share a cache, so a
+//! new handle would see the records that an older one has read. Through an overlay each handle has
+//! its own cache, and sees a journal as applied.
 //!
-//! A commit may still change the records between two reads. Each one moves the file's end, which the superblock holds, so
-//! a reader that finds the same superblock before and after has seen one state. What it has opened by then stays valid:
-//! a series neither changes nor frees a finished dataset.
+//! A commit may still change the records between two reads. Each one moves the file's end, which
+//! the superblock holds, so a reader that finds the same superblock before and after has seen one
+//! state. What it has opened by then stays valid: a series neither changes nor frees a finished
+//! dataset.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -55,7 +57,10 @@ impl Snapshot {
                 None if before != (offset, superblock) => continue,
                 None => {}
             }
-            return Ok(Self { stamp: Stamp { inode, superblock }, journal });
+            return Ok(Self {
+                stamp: Stamp { inode, superblock },
+                journal,
+            });
         }
     }
 
@@ -64,10 +69,18 @@ impl Snapshot {
     }
 
     fn open(&self, file: &File, name: &Path) -> Result<hdf5::File> {
-        let mut overlay = file.try_clone().and_then(Overlay::new).map_err(cannot("read", name))?;
-        overlay.patches = self.journal.iter().flat_map(|journal| journal.patches.clone()).collect();
+        let mut overlay = file
+            .try_clone()
+            .and_then(Overlay::new)
+            .map_err(cannot("read", name))?;
+        overlay.patches = self
+            .journal
+            .iter()
+            .flat_map(|journal| journal.patches.clone())
+            .collect();
         let overlay = Arc::new(Mutex::new(overlay));
-        let opened = FileAccess::try_new().and_then(|access| driver::open(&overlay, name, &access, Mode::Read));
+        let opened = FileAccess::try_new()
+            .and_then(|access| driver::open(&overlay, name, &access, Mode::Read));
         opened.map_err(unusable_file(name))
     }
 }
@@ -84,8 +97,8 @@ fn superblock_of(file: &File) -> io::Result<(u64, [u8; SUPERBLOCK_BYTES])> {
     }
 }
 
-/// Opens `file` in the library and passes that to `look`, as often as it takes to see a single state. Also
-/// gives that state.
+/// Opens `file` in the library and passes that to `look`, as often as it takes to see a single
+/// state. Also gives that state.
 pub(in crate::io::hdf5) fn read<R>(
     file: &File,
     name: &Path,
@@ -94,17 +107,22 @@ pub(in crate::io::hdf5) fn read<R>(
     let attempt = || -> io::Result<_> {
         let snapshot = Snapshot::of(file)?;
         let outcome = look(snapshot.open(file, name));
-        Ok(snapshot.is_current(file)?.then(|| outcome.map(|found| (found, snapshot.stamp))))
+        Ok(snapshot
+            .is_current(file)?
+            .then(|| outcome.map(|found| (found, snapshot.stamp))))
     };
     let start = dart::thread::now();
     loop {
-        // The commits of this process take the library's lock too, so they never make a reader start again.
+        // The commits of this process take the library's lock too, so they never make a reader
+        // start again.
         if let Some(outcome) = sync(attempt).map_err(cannot("read", name))? {
             return outcome;
         }
         if dart::thread::now() - start > PATIENCE {
-            let message =
-                format!("{name:?} gets new frames faster than it can be read. Read it when its job has ended.");
+            let message = format!(
+                "{name:?} gets new frames faster than it can be read. Read it when its job has \
+                 ended."
+            );
             return Err(refused(io::ErrorKind::ResourceBusy, message));
         }
     }

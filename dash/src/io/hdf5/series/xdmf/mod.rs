@@ -1,4 +1,5 @@
-//! The XDMF file, which tells ParaView and VisIt where a series has its frames. It can be rebuilt from the HDF5 file.
+//! The XDMF file, which tells ParaView and VisIt where a series has its frames. It can be rebuilt
+//! from the HDF5 file.
 
 mod text;
 
@@ -48,17 +49,29 @@ enum Owner {
 
 impl Xdmf {
     pub fn beside(series: &Path, durable: bool) -> Self {
-        let name = series.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = series
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let mut paths = vec![
             series.with_extension(EXTENSION),
             series.with_file_name(format!("{name}.{EXTENSION}")),
             series.with_file_name(format!("{name}.dash.{EXTENSION}")),
         ];
         // What follows the dot in "Re0.1" is no extension.
-        if series.extension().is_some_and(|it| !it.to_string_lossy().starts_with(char::is_alphabetic)) {
+        if series
+            .extension()
+            .is_some_and(|it| !it.to_string_lossy().starts_with(char::is_alphabetic))
+        {
             paths.swap(0, 1);
         }
-        Self { paths, text: Text { series: name }, durable, written: None }
+        Self {
+            paths,
+            text: Text { series: name },
+            durable,
+            written: None,
+        }
     }
 
     pub fn possible_paths(&self) -> &[PathBuf] {
@@ -74,19 +87,25 @@ impl Xdmf {
         let series = &self.text.series;
         let Some(free) = owners.iter().position(|owner| *owner == Owner::Nobody) else {
             let paths = &self.paths;
-            let message = format!("no name is free for the XDMF file of {series:?}. Move one of {paths:?} away.");
+            let message = format!(
+                "no name is free for the XDMF file of {series:?}. Move one of {paths:?} away."
+            );
             return Err(refused(io::ErrorKind::AlreadyExists, message));
         };
         if free > 0 {
             let (best, chosen) = (&self.paths[0], &self.paths[free]);
-            notice(format_args!("{best:?} does not belong to the series {series:?}, so its XDMF file is {chosen:?}."));
+            notice(format_args!(
+                "{best:?} does not belong to the series {series:?}, so its XDMF file is \
+                 {chosen:?}."
+            ));
         }
         Ok(&self.paths[free])
     }
 
     fn owner_of(&self, path: &Path) -> Owner {
         let mut start = Vec::new();
-        let read = raw::open(path).and_then(|(file, _)| Ok(file.take(START_BYTES).read_to_end(&mut start)?));
+        let read = raw::open(path)
+            .and_then(|(file, _)| Ok(file.take(START_BYTES).read_to_end(&mut start)?));
         match read {
             Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => Owner::Nobody,
             Err(_) => Owner::Another,
@@ -102,7 +121,9 @@ impl Xdmf {
         self.written = None;
         let path = self.choose_path()?;
         let fill = |file, _: &Path, _: Option<&Original>| {
-            self.write_all(file, contents).and_then(|file| self.close(file, path)).map_err(cannot("write", path))
+            self.write_all(file, contents)
+                .and_then(|file| self.close(file, path))
+                .map_err(cannot("write", path))
         };
         self.written = Some(claim.replace(path, Original::hold(path)?, self.durable, fill)?);
         Ok(())
@@ -110,9 +131,13 @@ impl Xdmf {
 
     fn write_all(&self, file: File, contents: &Contents) -> io::Result<File> {
         let frames = contents.history.frames();
-        // A viewer would lay frames of one time over each other, so it gets only the last. Adding 0 turns -0 into 0.
+        // A viewer would lay frames of one time over each other, so it gets only the last. Adding 0
+        // turns -0 into 0.
         let key = |time: f64| (time + 0.0).to_bits();
-        let last_of_time: HashMap<u64, u64> = frames.iter().map(|(&step, frame)| (key(frame.time), step)).collect();
+        let last_of_time: HashMap<u64, u64> = frames
+            .iter()
+            .map(|(&step, frame)| (key(frame.time), step))
+            .collect();
 
         let mut file = io::BufWriter::new(file);
         file.write_all(self.text.head().as_bytes())?;
@@ -130,23 +155,34 @@ impl Xdmf {
 
     /// Adds the last frame of `contents`, at a cost that does not depend on the others.
     pub fn extend(&mut self, claim: &Claim, contents: &Contents) -> Result<()> {
-        // Appending fails if the user has removed or edited the file. `rewrite` mends that, and reports other errors.
+        // Appending fails if the user has removed or edited the file. `rewrite` mends that, and
+        // reports other errors.
         self.written = self.append(claim, contents);
-        if self.written.is_some() { Ok(()) } else { self.rewrite(claim, contents) }
+        if self.written.is_some() {
+            Ok(())
+        } else {
+            self.rewrite(claim, contents)
+        }
     }
 
     fn append(&self, claim: &Claim, contents: &Contents) -> Option<Written> {
         let Written { path, inode, len } = self.written.as_ref()?;
         let mut frames = contents.history.frames().iter().rev();
         let (&step, frame) = frames.next()?;
-        frames.next().filter(|(_, previous)| previous.time < frame.time)?;
+        frames
+            .next()
+            .filter(|(_, previous)| previous.time < frame.time)?;
 
         let file = File::options().write(true).open(path).ok()?;
-        file.metadata().ok().filter(|about| about.ino() == *inode && about.len() == *len)?;
-        // A successor starts with a new file, so the one that is open by now is not the successor's.
+        file.metadata()
+            .ok()
+            .filter(|about| about.ino() == *inode && about.len() == *len)?;
+        // A successor starts with a new file, so the one that is open by now is not the
+        // successor's.
         claim.confirm().ok()?;
         let text = self.text.frame(step, frame, contents) + TAIL;
-        file.write_all_at(text.as_bytes(), len - TAIL.len() as u64).ok()?;
+        file.write_all_at(text.as_bytes(), len - TAIL.len() as u64)
+            .ok()?;
         self.close(file, path).ok()
     }
 
@@ -156,6 +192,10 @@ impl Xdmf {
         }
         let about = file.metadata()?;
         sys::close(file)?;
-        Ok(Written { path: path.to_owned(), inode: about.ino(), len: about.len() })
+        Ok(Written {
+            path: path.to_owned(),
+            inode: about.ino(),
+            len: about.len(),
+        })
     }
 }

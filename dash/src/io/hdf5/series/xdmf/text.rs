@@ -7,18 +7,21 @@ use crate::io::hdf5::series::scene::{self, Item, OnGrid, Points, Unstructured};
 use crate::io::types::Number;
 
 const PROLOGUE: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<Xdmf Version=\"2.0\">\n";
-const OPENING: &str = "<Domain>\n<Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n";
+const OPENING: &str =
+    "<Domain>\n<Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n";
 pub(super) const TAIL: &str = "</Grid>\n</Domain>\n</Xdmf>\n";
 /// VTK crashes on a temporal collection without members.
-pub(super) const NO_FRAMES: &str = "<Grid Name=\"frame\" GridType=\"Collection\" CollectionType=\"Spatial\"/>\n";
+pub(super) const NO_FRAMES: &str =
+    "<Grid Name=\"frame\" GridType=\"Collection\" CollectionType=\"Spatial\"/>\n";
 const AS_F64: &str = "NumberType=\"Float\" Precision=\"8\"";
 
 const FRAME: &str = "<Grid Name=\"frame\" GridType=\"Collection\" CollectionType=\"Spatial\">\n";
 
-/// Whether a reference `FILE:DATASET` can hold `name`. Readers cut it at the colon and trim it, and XML has no escape for
-/// most control characters.
+/// Whether a reference `FILE:DATASET` can hold `name`. Readers cut it at the colon and trim it, and
+/// XML has no escape for most control characters.
 pub(in crate::io::hdf5::series) fn can_refer_to(name: &str) -> bool {
-    name.trim() == name && !name.contains(|it: char| it.is_control() || [':', '\u{fffe}', '\u{ffff}'].contains(&it))
+    name.trim() == name
+        && !name.contains(|it: char| it.is_control() || [':', '\u{fffe}', '\u{ffff}'].contains(&it))
 }
 
 /// The text for the series whose file has the name `series`.
@@ -34,21 +37,31 @@ impl Text {
     }
 
     fn signature(&self) -> String {
-        format!("<Information Name=\"dash_series\" Value=\"{}\"/>", escaped(&self.series))
+        format!(
+            "<Information Name=\"dash_series\" Value=\"{}\"/>",
+            escaped(&self.series)
+        )
     }
 
     /// Whether a file that begins with `start` was written for this series.
     pub fn is_own(&self, start: &str) -> bool {
         // Beside format 1 it has no signature, and starts no frame as today's does.
-        let frames = start.strip_prefix(PROLOGUE).and_then(|rest| rest.strip_prefix(OPENING));
+        let frames = start
+            .strip_prefix(PROLOGUE)
+            .and_then(|rest| rest.strip_prefix(OPENING));
         let frames = frames.filter(|frames| !frames.starts_with(FRAME));
         let reference = format!(">{}:/frames/", escaped(&self.series));
-        start.contains(&self.signature()) || frames.is_some_and(|frames| frames == TAIL || frames.contains(&reference))
+        start.contains(&self.signature())
+            || frames.is_some_and(|frames| frames == TAIL || frames.contains(&reference))
     }
 
-    /// Every frame is a collection, even of one block or none: VTK takes the first frame's type and extent for all.
+    /// Every frame is a collection, even of one block or none: VTK takes the first frame's type and
+    /// extent for all.
     pub fn frame(&self, step: u64, frame: &Summary, contents: &Contents) -> String {
-        let blocks = Blocks { series: &self.series, step };
+        let blocks = Blocks {
+            series: &self.series,
+            step,
+        };
         let mut text = FRAME.to_owned();
         text += &format!("<Time Value=\"{:?}\"/>\n", frame.time);
         for grid in scene::grids(frame, &contents.geometry) {
@@ -68,47 +81,85 @@ struct Blocks<'a> {
 }
 
 impl Blocks<'_> {
-    fn grid(&self, OnGrid { grid, rank, fields }: &OnGrid<'_>, contents: &Contents) -> Option<String> {
+    fn grid(
+        &self,
+        OnGrid { grid, rank, fields }: &OnGrid<'_>,
+        contents: &Contents,
+    ) -> Option<String> {
         let extents = grid.axes().map(|axis| axis.len);
-        let attributes = String::from_iter(fields.iter().filter_map(|&it| self.attribute(it, "Node", &extents, *rank)));
+        let attributes = String::from_iter(
+            fields
+                .iter()
+                .filter_map(|&it| self.attribute(it, "Node", &extents, *rank)),
+        );
         if attributes.is_empty() {
             return None;
         }
-        let has_lists = grid.needs_lists() && grid.axes().iter().all(|axis| contents.axes.contains(&axis_path(axis)));
+        let has_lists = grid.needs_lists()
+            && grid
+                .axes()
+                .iter()
+                .all(|axis| contents.axes.contains(&axis_path(axis)));
         let (topology, geometry, items) = if has_lists {
             let list = |axis: Axis| self.dataset(&axis_path(&axis), AS_F64, &[axis.len]);
-            ("3DRectMesh", "VXVYVZ", [grid.x, grid.y, grid.z].map(list).concat())
+            (
+                "3DRectMesh",
+                "VXVYVZ",
+                [grid.x, grid.y, grid.z].map(list).concat(),
+            )
         } else {
             let origin = inline(grid.axes().map(|axis| axis.origin));
             let spacing = inline(grid.axes().map(|axis| axis.spacing));
             ("3DCoRectMesh", "ORIGIN_DXDYDZ", origin + &spacing)
         };
         let body = format!(
-            "<Topology TopologyType=\"{topology}\" Dimensions=\"{}\"/>\n\
-             <Geometry GeometryType=\"{geometry}\">{items}</Geometry>\n{attributes}",
+            "<Topology TopologyType=\"{topology}\" Dimensions=\"{}\"/>\n<Geometry \
+             GeometryType=\"{geometry}\">{items}</Geometry>\n{attributes}",
             joined(&extents, " ")
         );
         Some(block(&joined(&extents[3 - rank..], "x"), &body))
     }
 
-    fn unstructured(&self, Unstructured { name, points, cells }: &Unstructured<'_>) -> Option<String> {
-        let count = cells.as_ref().map_or(points.count, |cells| cells.connectivity.shape()[0]);
+    fn unstructured(
+        &self,
+        Unstructured {
+            name,
+            points,
+            cells,
+        }: &Unstructured<'_>,
+    ) -> Option<String> {
+        let count = cells
+            .as_ref()
+            .map_or(points.count, |cells| cells.connectivity.shape()[0]);
         if count == 0 || points.count == 0 || !can_refer_to(name) {
             return None;
         }
         let mut body = match cells {
             None => {
-                format!("<Topology TopologyType=\"Polyvertex\" NumberOfElements=\"{count}\" NodesPerElement=\"1\"/>\n")
+                format!(
+                    "<Topology TopologyType=\"Polyvertex\" NumberOfElements=\"{count}\" \
+                     NodesPerElement=\"1\"/>\n"
+                )
             }
             Some(cells) => format!(
-                "<Topology TopologyType=\"{}\" NumberOfElements=\"{count}\" NodesPerElement=\"{}\">{}</Topology>\n",
+                "<Topology TopologyType=\"{}\" NumberOfElements=\"{count}\" \
+                 NodesPerElement=\"{}\">{}</Topology>\n",
                 cells.topology,
                 cells.connectivity.shape()[1],
-                self.field(cells.connectivity, "NumberType=\"Int\" Precision=\"8\"", cells.connectivity.shape())
+                self.field(
+                    cells.connectivity,
+                    "NumberType=\"Int\" Precision=\"8\"",
+                    cells.connectivity.shape()
+                )
             ),
         };
         body += &self.positions(points);
-        body.extend(points.fields.iter().filter_map(|&field| self.attribute(field, "Node", &[points.count], 1)));
+        body.extend(
+            points
+                .fields
+                .iter()
+                .filter_map(|&field| self.attribute(field, "Node", &[points.count], 1)),
+        );
         let on_cells = cells.iter().flat_map(|cells| &cells.fields);
         body.extend(on_cells.filter_map(|&field| self.attribute(field, "Cell", &[count], 1)));
         Some(block(name, &body))
@@ -122,12 +173,23 @@ impl Blocks<'_> {
             _ => "X_Y_Z",
         };
         // The reader would convert every coordinate to the type of the first.
-        let items = String::from_iter(points.positions.iter().map(|&item| self.field(item, AS_F64, item.shape())));
+        let items = String::from_iter(
+            points
+                .positions
+                .iter()
+                .map(|&item| self.field(item, AS_F64, item.shape())),
+        );
         format!("<Geometry GeometryType=\"{geometry}\">{items}</Geometry>\n")
     }
 
     /// The first `rank` axes of `field` become `extents`. The others hold its components.
-    fn attribute(&self, field: Item<'_>, center: &str, extents: &[usize], rank: usize) -> Option<String> {
+    fn attribute(
+        &self,
+        field: Item<'_>,
+        center: &str,
+        extents: &[usize],
+        rank: usize,
+    ) -> Option<String> {
         let components: usize = field.shape()[rank..].iter().product();
         let (kind, dimensions) = match components {
             1 => ("Scalar", extents.to_vec()),
@@ -139,23 +201,37 @@ impl Blocks<'_> {
         let item = self.field(field, &number_type(field)?, &dimensions);
         let name = escaped(field.name());
         can_refer_to(field.name()).then(|| {
-            format!("<Attribute Name=\"{name}\" AttributeType=\"{kind}\" Center=\"{center}\">{item}</Attribute>\n")
+            format!(
+                "<Attribute Name=\"{name}\" AttributeType=\"{kind}\" \
+                 Center=\"{center}\">{item}</Attribute>\n"
+            )
         })
     }
 
-    /// A mesh too is named by its path in this frame. For a path that it has read before, VTK reuses that frame's fields.
+    /// A mesh too is named by its path in this frame. For a path that it has read before, VTK
+    /// reuses that frame's fields.
     fn field(&self, field: Item<'_>, number_type: &str, dimensions: &[usize]) -> String {
-        self.dataset(&format!("{}/{}", frame_path(self.step), field.path), number_type, dimensions)
+        self.dataset(
+            &format!("{}/{}", frame_path(self.step), field.path),
+            number_type,
+            dimensions,
+        )
     }
 
     fn dataset(&self, path: &str, number_type: &str, dimensions: &[usize]) -> String {
         let place = escaped(&format!("{}:{path}", self.series));
-        format!("<DataItem Format=\"HDF\" {number_type} Dimensions=\"{}\">{place}</DataItem>", joined(dimensions, " "))
+        format!(
+            "<DataItem Format=\"HDF\" {number_type} Dimensions=\"{}\">{place}</DataItem>",
+            joined(dimensions, " ")
+        )
     }
 }
 
 fn block(name: &str, body: &str) -> String {
-    format!("<Grid Name=\"{}\" GridType=\"Uniform\">\n{body}</Grid>\n", escaped(name))
+    format!(
+        "<Grid Name=\"{}\" GridType=\"Uniform\">\n{body}</Grid>\n",
+        escaped(name)
+    )
 }
 
 fn inline([z, y, x]: [f64; 3]) -> String {
@@ -184,5 +260,8 @@ fn joined(numbers: &[usize], separator: &str) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
