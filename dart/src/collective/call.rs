@@ -259,6 +259,14 @@ impl<'a> Call<'a> {
         self.carry(ctx, local, &mut ()).map(drop)
     }
 
+    /// Collective: [`check`](Self::check) for a call that needs nothing from other units. Returns
+    /// `local`.
+    #[inline]
+    pub fn check_later<T>(&self, ctx: &Context, local: Result<T>) -> Result<T> {
+        self.check(ctx, local.as_ref().map(drop).map_err(Clone::clone))?;
+        local
+    }
+
     /// Collective: as [`check`](Self::check), and combines the units' values in unit order. `op`
     /// must be associative. Only the size of `T` is compared, unless the arguments include
     /// [`Arg::of_type`].
