@@ -60,6 +60,10 @@ mod runtime;
 // Jobs in one process.
 mod sim;
 
+// What the crates above build on.
+#[doc(hidden)]
+pub mod internal;
+
 pub use base::counters::Counters;
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::id::AllocId;
@@ -87,20 +91,3 @@ pub use transport::wire::payload::Payload;
 pub use work::mailbox::mailer::{Mailer, mailbox};
 pub use work::map::{par_for_each, par_map};
 pub use work::service::{Service, serve};
-
-// What the crates above build on. It may change in any release, so they ask for this exact version.
-#[doc(hidden)]
-pub use {
-    collective::lookout::Lookout,
-    collective::neighbours::Posted,
-    collective::plan::Plan,
-    collective::witnesses::{Probe, Role, WitnessList, Witnesses},
-    collective::workers::Workers,
-    profile::Stopwatch,
-    segment::{gather::Gather, shared::SharedSegment},
-    sys::census::Bystander,
-    work::mailbox::{
-        outlet::{DirectLanes, Outlet},
-        records,
-    },
-};

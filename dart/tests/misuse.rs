@@ -7,10 +7,8 @@ use std::sync::Arc;
 use std::task::{self, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use dart::{
-    Arg, Builder, Call, Error, ErrorKind, GlobalMutex, Segment, SharedSegment, Simulation,
-    ThreadLevel,
-};
+use dart::internal::{PostExt, SegmentExt, SharedSegment};
+use dart::{Arg, Builder, Call, Error, ErrorKind, GlobalMutex, Segment, Simulation, ThreadLevel};
 
 /// A hang becomes a `Timeout`.
 fn impatient(units: usize) -> Simulation {

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use dart::internal::ErrorExt;
 use dart::{Call, Context, Error, ErrorKind};
 
 /// Runs `step`, a collective, on the outcome of a user's closure. A unit whose closure failed gets

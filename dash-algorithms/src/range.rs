@@ -3,6 +3,7 @@
 use std::fmt::{self, Debug, Display};
 
 use bytemuck::Pod;
+use dart::internal::ContextExt;
 use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
 
 use crate::layout::Layout;

@@ -1,5 +1,6 @@
 //! Moving elements from one layout to another through bounded buffers.
 
+use dart::internal::ExchangeExt;
 use dart::{Call, Context, Result};
 
 use crate::layout::Layout;

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Debug};
 
-use dart::{Arg, Call, Context, Error, ErrorKind, Plan, Result};
+use dart::internal::{Plan, StopwatchExt};
+use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::Element;
 
 use crate::pattern::{Coordinates, Pattern};

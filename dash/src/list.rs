@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 
-use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, Team, Workers};
+use dart::internal::{ContextExt, SegmentExt, StopwatchExt, Workers};
+use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, Team};
 use dash_algorithms::{
     Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, Stretches, redistribute, zeroed,
 };

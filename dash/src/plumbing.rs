@@ -1,5 +1,6 @@
 #![doc = include_str!("plumbing.md")]
 
+use dart::internal::ErrorExt;
 use dart::{AllocId, Error, ErrorKind, Result, Team};
 pub use dart::{Arg, Call, Piece, ReadAccess, Segment, ShareAccess, fingerprint};
 pub use dash_algorithms::Descriptor;

@@ -137,25 +137,6 @@ impl Error {
         Self::quoting(ErrorKind::Other, format_args!("{error}"))
     }
 
-    /// For the crates above: as [`Error::new`], but an error of ours that `message` prints becomes
-    /// the source.
-    #[doc(hidden)]
-    #[cold]
-    pub fn quoting(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
-        match Self::print(|| message.to_string()) {
-            (text, None) => Self::new(kind, text),
-            (text, Some(inner)) => inner.caused(kind, None, text),
-        }
-    }
-
-    /// For the crates above: an [`ErrorKind::Io`] with `cause` as its source.
-    #[doc(hidden)]
-    #[cold]
-    pub fn from_io(cause: io::Error, message: impl Into<String>) -> Self {
-        let source = Source::Io(Arc::new(AssertUnwindSafe(cause)));
-        Self::new(ErrorKind::Io, message).with(|details| details.source = Some(source))
-    }
-
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -245,14 +226,6 @@ impl Error {
         self.with(|details| details.unit = Some(unit))
     }
 
-    /// The same error, with the place where it struck in front.
-    #[doc(hidden)]
-    #[cold]
-    pub fn at(&self, place: impl fmt::Display) -> Self {
-        self.clone()
-            .with(|details| details.message = format!("{place}: {}", details.message))
-    }
-
     /// An error that has this one as its source and root.
     pub(crate) fn caused(&self, kind: ErrorKind, unit: Option<usize>, message: String) -> Self {
         Self::from_parts(
@@ -326,6 +299,41 @@ impl Error {
                 .map(|told| told.lineage().root)
                 .collect(),
         ));
+    }
+}
+
+/// Builds an [`Error`] from another.
+pub trait ErrorExt {
+    /// As [`Error::new`], but an error of ours that `message` prints becomes
+    /// the source.
+    fn quoting(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self;
+
+    /// An [`ErrorKind::Io`] with `cause` as its source.
+    fn from_io(cause: io::Error, message: impl Into<String>) -> Self;
+
+    /// The same error, with the place where it struck in front.
+    fn at(&self, place: impl fmt::Display) -> Self;
+}
+
+impl ErrorExt for Error {
+    #[cold]
+    fn quoting(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
+        match Self::print(|| message.to_string()) {
+            (text, None) => Self::new(kind, text),
+            (text, Some(inner)) => inner.caused(kind, None, text),
+        }
+    }
+
+    #[cold]
+    fn from_io(cause: io::Error, message: impl Into<String>) -> Self {
+        let source = Source::Io(Arc::new(AssertUnwindSafe(cause)));
+        Self::new(ErrorKind::Io, message).with(|details| details.source = Some(source))
+    }
+
+    #[cold]
+    fn at(&self, place: impl fmt::Display) -> Self {
+        self.clone()
+            .with(|details| details.message = format!("{place}: {}", details.message))
     }
 }
 

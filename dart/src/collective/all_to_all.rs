@@ -9,6 +9,7 @@ use super::delivery::{Parts, TINY_BYTES, cut, one_for_each};
 use crate::base::error::{Result, error};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
+use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::reduction::concatenate;
 use crate::transport::wire::codec::Buffer;
 

@@ -10,6 +10,7 @@ use crate::collective::stream::cargo::{Cargo, Parts, RIDE_BYTES};
 use crate::collective::stream::channel::Channel;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
+use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::state::Turn;
 use crate::transport::wire::packet::Packet;
 

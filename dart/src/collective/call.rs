@@ -16,7 +16,7 @@ use crate::collective::stream::exchange::{Failure, Header};
 use crate::collective::stream::header::{Arg, Args, OF_PHASE, describe, signature, with_work_tag};
 use crate::collective::stream::reduction::{Combine, Reduction};
 use crate::collective::stream::state::{Stream, Turn, UnderWay};
-use crate::engine::pending::Pending;
+use crate::engine::pending::{Pending, PendingExt};
 use crate::transport::wire::codec::Buffer;
 
 /// A shorter step leaves without further help from its sender.
@@ -94,17 +94,6 @@ impl<'a> Call<'a> {
             args,
             signature: signature(origin.op, args) | OF_PHASE,
             witnesses: None,
-        }
-    }
-
-    /// This call, with an answer that `witnesses` check. They ride on its [`check`](Self::check) or
-    /// reduction, whose value must have one size on all units. Local.
-    #[doc(hidden)]
-    #[inline]
-    pub fn with_witnesses(&self, witnesses: &'a Witnesses<'a>) -> Self {
-        Call {
-            witnesses: Some(witnesses),
-            ..*self
         }
     }
 
@@ -292,68 +281,6 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Collective: combines vectors of any lengths; `op` gets the lower units' first.
-    #[doc(hidden)]
-    pub fn reduce_vec<T: Pod>(
-        &self,
-        ctx: &Context,
-        local: Result<Vec<T>>,
-        mut op: impl FnMut(Vec<T>, Vec<T>) -> Vec<T>,
-    ) -> Result<Vec<T>> {
-        let mut combine = |mine: &mut Buffer, theirs: &[u8], is_lower: bool| {
-            let (a, b) = (pod_collect_to_vec(mine), pod_collect_to_vec(theirs));
-            *mine = Buffer::from_slice(cast_slice(&if is_lower { op(b, a) } else { op(a, b) }));
-        };
-        let payload = local.map(|values| Buffer::from_slice(cast_slice(&values)));
-        self.with_type::<T>()
-            .combine(ctx, payload, &mut combine, pod_collect_to_vec)
-    }
-
-    /// Collective: [`reduce`](Self::reduce) without waiting. It also matches the blocking form on
-    /// other units.
-    #[doc(hidden)]
-    pub fn reduce_async<T: Pod + Send>(
-        &self,
-        ctx: &Context,
-        local: Result<T>,
-        op: impl FnMut(T, T) -> T + Send + 'static,
-    ) -> Pending<T> {
-        let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
-        let read = |_, _, result: Buffer| ready(Ok(pod_read_unaligned(&result)));
-        self.with_type::<T>()
-            .start(ctx, payload, Box::new(in_unit_order(op)), read)
-    }
-
-    /// Collective: [`reduce_async`](Self::reduce_async), with an answer that `witnesses` check.
-    /// `probe` is the one that they were made with, and runs on whichever thread finishes the call.
-    #[doc(hidden)]
-    pub fn reduce_async_with_witnesses<T: Pod + Send>(
-        &self,
-        ctx: &Context,
-        local: Result<T>,
-        op: impl FnMut(T, T) -> T + Send + 'static,
-        witnesses: WitnessList,
-        probe: impl Fn(&[u8], Option<&[u8]>) -> Option<u64> + Send + Sync + 'static,
-    ) -> Pending<T> {
-        let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
-        let (value_bytes, payload) = self.attach(ctx, payload, &witnesses);
-        let list = Arc::new(witnesses);
-        let fold = {
-            let list = list.clone();
-            let mut combine = in_unit_order(op);
-            move |mine: &mut Buffer, theirs: &[u8], is_lower| {
-                list.fold(value_bytes, &mut combine, mine, theirs, is_lower)
-            }
-        };
-        let read = move |stream: Arc<Stream>, turn, result: Buffer| async move {
-            let (value, trailer) = result.split_at(value_bytes);
-            list.examine(&stream, turn, trailer, &probe).await?;
-            Ok(pod_read_unaligned(value))
-        };
-        self.with_type::<T>()
-            .start(ctx, payload, Box::new(fold), read)
-    }
-
     /// Starts a reduction as a task, whose outcome is what `read` makes of the result.
     fn start<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
         &self,
@@ -420,5 +347,104 @@ impl<'a> Call<'a> {
         let outcome = steps();
         guard.disarm();
         outcome
+    }
+}
+
+/// The reductions that the algorithms need beyond [`Call::reduce`].
+pub trait CallExt<'a> {
+    /// This call, with an answer that `witnesses` check. They ride on its [`check`](Call::check) or
+    /// reduction, whose value must have one size on all units. Local.
+    fn with_witnesses(&self, witnesses: &'a Witnesses<'a>) -> Self;
+
+    /// Collective: combines vectors of any lengths; `op` gets the lower units' first.
+    fn reduce_vec<T: Pod>(
+        &self,
+        ctx: &Context,
+        local: Result<Vec<T>>,
+        op: impl FnMut(Vec<T>, Vec<T>) -> Vec<T>,
+    ) -> Result<Vec<T>>;
+
+    /// Collective: [`reduce`](Call::reduce) without waiting. It also matches the blocking form on
+    /// other units.
+    fn reduce_async<T: Pod + Send>(
+        &self,
+        ctx: &Context,
+        local: Result<T>,
+        op: impl FnMut(T, T) -> T + Send + 'static,
+    ) -> Pending<T>;
+
+    /// Collective: [`reduce_async`](Self::reduce_async), with an answer that `witnesses` check.
+    /// `probe` is the one that they were made with, and runs on whichever thread finishes the call.
+    fn reduce_async_with_witnesses<T: Pod + Send>(
+        &self,
+        ctx: &Context,
+        local: Result<T>,
+        op: impl FnMut(T, T) -> T + Send + 'static,
+        witnesses: WitnessList,
+        probe: impl Fn(&[u8], Option<&[u8]>) -> Option<u64> + Send + Sync + 'static,
+    ) -> Pending<T>;
+}
+
+impl<'a> CallExt<'a> for Call<'a> {
+    #[inline]
+    fn with_witnesses(&self, witnesses: &'a Witnesses<'a>) -> Self {
+        Call {
+            witnesses: Some(witnesses),
+            ..*self
+        }
+    }
+
+    fn reduce_vec<T: Pod>(
+        &self,
+        ctx: &Context,
+        local: Result<Vec<T>>,
+        mut op: impl FnMut(Vec<T>, Vec<T>) -> Vec<T>,
+    ) -> Result<Vec<T>> {
+        let mut combine = |mine: &mut Buffer, theirs: &[u8], is_lower: bool| {
+            let (a, b) = (pod_collect_to_vec(mine), pod_collect_to_vec(theirs));
+            *mine = Buffer::from_slice(cast_slice(&if is_lower { op(b, a) } else { op(a, b) }));
+        };
+        let payload = local.map(|values| Buffer::from_slice(cast_slice(&values)));
+        self.with_type::<T>()
+            .combine(ctx, payload, &mut combine, pod_collect_to_vec)
+    }
+
+    fn reduce_async<T: Pod + Send>(
+        &self,
+        ctx: &Context,
+        local: Result<T>,
+        op: impl FnMut(T, T) -> T + Send + 'static,
+    ) -> Pending<T> {
+        let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
+        let read = |_, _, result: Buffer| ready(Ok(pod_read_unaligned(&result)));
+        self.with_type::<T>()
+            .start(ctx, payload, Box::new(in_unit_order(op)), read)
+    }
+
+    fn reduce_async_with_witnesses<T: Pod + Send>(
+        &self,
+        ctx: &Context,
+        local: Result<T>,
+        op: impl FnMut(T, T) -> T + Send + 'static,
+        witnesses: WitnessList,
+        probe: impl Fn(&[u8], Option<&[u8]>) -> Option<u64> + Send + Sync + 'static,
+    ) -> Pending<T> {
+        let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
+        let (value_bytes, payload) = self.attach(ctx, payload, &witnesses);
+        let list = Arc::new(witnesses);
+        let fold = {
+            let list = list.clone();
+            let mut combine = in_unit_order(op);
+            move |mine: &mut Buffer, theirs: &[u8], is_lower| {
+                list.fold(value_bytes, &mut combine, mine, theirs, is_lower)
+            }
+        };
+        let read = move |stream: Arc<Stream>, turn, result: Buffer| async move {
+            let (value, trailer) = result.split_at(value_bytes);
+            list.examine(&stream, turn, trailer, &probe).await?;
+            Ok(pod_read_unaligned(value))
+        };
+        self.with_type::<T>()
+            .start(ctx, payload, Box::new(fold), read)
     }
 }

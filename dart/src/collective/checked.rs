@@ -20,6 +20,7 @@ use crate::collective::stream::identity::{CallSites, Trust};
 use crate::collective::stream::reduction::Combine;
 use crate::collective::stream::state::{Stream, Turn};
 use crate::collective::stream::tag;
+use crate::collective::stream::team::TeamExt;
 use crate::thread::pool::Inside;
 use crate::transport::wire::codec::Buffer;
 

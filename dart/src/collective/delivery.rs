@@ -64,11 +64,22 @@ impl Call<'_> {
             is_for_everyone,
         })
     }
+}
 
+/// Moves slices between any units of a team.
+pub trait ExchangeExt {
     /// Collective: each slice of `sends` lands in the slice that its unit lists for this one in
     /// `receives`. A unit appears at most once in each list, and empty slices may be left out.
-    #[doc(hidden)]
-    pub fn exchange<T: Pod>(
+    fn exchange<T: Pod>(
+        &self,
+        ctx: &Context,
+        sends: &[(usize, &[T])],
+        receives: &mut [(usize, &mut [T])],
+    ) -> Result<()>;
+}
+
+impl ExchangeExt for Call<'_> {
+    fn exchange<T: Pod>(
         &self,
         ctx: &Context,
         sends: &[(usize, &[T])],

@@ -10,6 +10,7 @@ use super::delivery::{Delivery, Parts, TINY_BYTES};
 use crate::base::error::Result;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
+use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::reduction::concatenate;
 use crate::transport::wire::codec::Buffer;
 

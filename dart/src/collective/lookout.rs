@@ -26,7 +26,7 @@ impl Workers<'_> {
     ///
     /// ```
     /// dart::run_in_process(1, |ctx| {
-    ///     let (workers, call) = (dart::Workers::of(ctx, 0), dart::Call::new("search", &[]));
+    ///     let (workers, call) = (dart::internal::Workers::of(ctx, 0), dart::Call::new("search", &[]));
     ///     assert_eq!(
     ///         workers.run_with_lookout::<1, _>(&call, |lookout| lookout.least()),
     ///         None
@@ -41,7 +41,7 @@ impl Workers<'_> {
     ///
     /// ```compile_fail
     /// dart::run_in_process(1, |ctx| {
-    ///     let (workers, call) = (dart::Workers::of(ctx, 0), dart::Call::new("search", &[]));
+    ///     let (workers, call) = (dart::internal::Workers::of(ctx, 0), dart::Call::new("search", &[]));
     ///     assert_eq!(workers.run_with_lookout::<1, _>(&call, |lookout| lookout).least(), None);
     ///     Ok(())
     /// })
@@ -52,7 +52,7 @@ impl Workers<'_> {
     ///
     /// ```compile_fail,E0277
     /// dart::run_in_process(1, |ctx| {
-    ///     let (workers, call) = (dart::Workers::of(ctx, 0), dart::Call::new("search", &[]));
+    ///     let (workers, call) = (dart::internal::Workers::of(ctx, 0), dart::Call::new("search", &[]));
     ///     workers.run_with_lookout::<1, _>(&call, |_| ctx.barrier())
     /// })
     /// .unwrap();

@@ -5,7 +5,7 @@ mod all_to_all;
 mod broadcast;
 pub(crate) mod call;
 mod checked;
-mod delivery;
+pub(crate) mod delivery;
 pub(crate) mod enclosure;
 mod gather;
 pub(crate) mod lookout;

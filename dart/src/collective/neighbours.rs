@@ -14,7 +14,7 @@ use std::task::Poll;
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 
 use super::call::Call;
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::wait::Origin;
 use crate::collective::stream::cargo::RIDE_BYTES;
 use crate::collective::stream::context::Context;
@@ -39,15 +39,15 @@ pub struct Posted<'a> {
     words: Cow<'static, str>,
 }
 
-impl Call<'_> {
+/// Starts an exchange among neighbours.
+pub trait PostExt {
     /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even
     /// with nothing to send.
-    #[doc(hidden)]
-    pub fn post<'c, T: Pod>(
-        &self,
-        ctx: &'c Context,
-        sends: &[(usize, &[T])],
-    ) -> Result<Posted<'c>> {
+    fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>>;
+}
+
+impl PostExt for Call<'_> {
+    fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>> {
         let posted = Posted::begin(self, ctx, self.in_words(ctx).into())?;
         #[cfg(feature = "tracing")]
         tracing::debug!(

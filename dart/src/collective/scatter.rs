@@ -9,6 +9,7 @@ use super::delivery::{Delivery, Parts, cut, one_for_each};
 use crate::base::error::Result;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
+use crate::collective::stream::profiled::StopwatchExt;
 
 impl Context {
     /// Collective: unit k gets `values[k]` of `root`. The other units' slices are ignored.

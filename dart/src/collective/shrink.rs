@@ -8,7 +8,7 @@ use std::future::poll_fn;
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
 
-use crate::base::error::{Result, error};
+use crate::base::error::{ErrorExt, Result, error};
 use crate::base::id::DataKey;
 use crate::base::members::Members;
 use crate::base::wait::{Origin, Reliance, Wait};

@@ -5,6 +5,7 @@ use crate::base::error::{Result, error};
 use crate::base::members::Members;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
+use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
 

@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 
 use crate::base::panics;
 use crate::collective::stream::context::Context;
+use crate::collective::stream::team::TeamExt;
 use crate::sync::clock::Clock;
 use crate::transport::wire::codec::Buffer;
 

@@ -11,7 +11,7 @@ const PARALLEL_FROM: usize = 1 << 17;
 ///
 /// ```
 /// dart::run_in_process(1, |ctx| {
-///     let workers = dart::Workers::of(ctx, 3);
+///     let workers = dart::internal::Workers::of(ctx, 3);
 ///     assert!(!workers.is_parallel());
 ///     assert_eq!(workers.run(|| [1, 2, 3].iter().sum::<u32>()), 6);
 ///     Ok(())

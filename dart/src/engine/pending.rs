@@ -123,15 +123,6 @@ impl<T: Send + 'static> Pending<T> {
 }
 
 impl<T> Pending<T> {
-    /// For the crates above: a handle that is already complete.
-    #[doc(hidden)]
-    pub fn ready(outcome: Result<T>) -> Self {
-        Pending {
-            outcome: Some(outcome),
-            rest: None,
-        }
-    }
-
     fn advance(&mut self, origin: Origin, waker: &Waker) -> bool {
         if let Some((engine, take)) = &mut self.rest {
             note_wait();
@@ -175,6 +166,21 @@ impl<T> Pending<T> {
         let _timed = engine.stopwatch(origin);
         engine.check_thread()?;
         engine.wait_for(Manner::Eager, |waker| take(waker, true))
+    }
+}
+
+/// Makes a [`Pending`] without starting a call.
+pub trait PendingExt<T> {
+    /// A handle that is already complete.
+    fn ready(outcome: Result<T>) -> Self;
+}
+
+impl<T> PendingExt<T> for Pending<T> {
+    fn ready(outcome: Result<T>) -> Self {
+        Pending {
+            outcome: Some(outcome),
+            rest: None,
+        }
     }
 }
 

@@ -42,12 +42,18 @@ impl Op {
         Op::Xor,
         Op::Replace,
     ];
+}
 
-    /// For the crates above: what an update makes of a plain value, or `None` if a sum of integers
+/// Applies an [`Op`] outside global memory.
+pub trait OpExt {
+    /// What an update makes of a plain value, or `None` if a sum of integers
     /// does not fit.
-    #[doc(hidden)]
+    fn checked_apply<T: Atomic>(self, old: T, value: T) -> Option<T>;
+}
+
+impl OpExt for Op {
     #[inline(always)]
-    pub fn checked_apply<T: Atomic>(self, old: T, value: T) -> Option<T> {
+    fn checked_apply<T: Atomic>(self, old: T, value: T) -> Option<T> {
         Some(match self {
             Op::Add => old.word_sum(value)?,
             Op::Min => {

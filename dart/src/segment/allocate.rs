@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 
 use super::reach::{Part, Reach};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::id::{AllocId, Space};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::exchange::Header;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::reach::{Piece, Reach};
 use super::requests::Asked;
-use crate::base::error::Result;
+use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::{Origin, Reliance};
 use crate::engine::matching::requests::{Convoy, SMALL_PUT_BYTES};
 use crate::engine::matching::routes::Route;

@@ -10,7 +10,7 @@ use super::reach::Piece;
 use super::requests::{Asked, ask};
 use super::share::ShareAccess;
 use super::shared::SharedSegment;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::base::id::AllocId;
 use crate::base::mishap::Mishap;
 use crate::base::wait::{Origin, Reliance, will_sleep};

@@ -65,44 +65,6 @@ impl<T: Pod> Segment<T> {
         Self::with_args(team, id, Ok(len), &[])
     }
 
-    /// As `new`, but this unit may bring a reason to refuse, and all must agree on `args`.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn with_args(
-        team: &Team,
-        id: impl Into<AllocId>,
-        len: Result<usize>,
-        args: &[Arg<'_>],
-    ) -> Result<Self> {
-        let args = with_type::<T>(args);
-        Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false)?
-            .wait(&args)
-            .map(Self::from_parts)
-    }
-
-    /// Collective: `with_args` without waiting.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn new_async(
-        team: &Team,
-        id: impl Into<AllocId>,
-        len: Result<usize>,
-        args: &[Arg<'_>],
-    ) -> Pending<Self>
-    where
-        T: Send,
-    {
-        let args = with_type::<T>(args);
-        let (allocation, args) = (
-            Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false),
-            describe(&args),
-        );
-        Pending::spawn(team.engine(), async move {
-            allocation?.finish(Args::Kept(&args)).await
-        })
-        .map(Self::from_parts)
-    }
-
     /// It can take long, so it runs on the caller's thread, never in the engine.
     fn from_parts(Allocated { reach, block, name }: Allocated) -> Self {
         block.ask_for_huge_pages();
@@ -126,13 +88,6 @@ impl<T: Pod> Segment<T> {
     #[inline]
     pub fn id(&self) -> &AllocId {
         &self.reach.key.id
-    }
-
-    /// The same on all units, and different for each segment.
-    #[doc(hidden)]
-    #[inline]
-    pub fn fingerprint(&self) -> u64 {
-        self.fingerprint
     }
 
     /// The length of a unit's part; 0 if there is no such unit. Local.
@@ -237,6 +192,71 @@ impl<T: Pod> Segment<T> {
                 Access::new(this.0.reach.clone(), tracker)
             }))
         })
+    }
+}
+
+/// Allocates a [`Segment`] on behalf of a container.
+pub trait SegmentExt<T: Pod>: Sized {
+    /// As `new`, but this unit may bring a reason to refuse, and all must agree on `args`.
+    fn with_args(
+        team: &Team,
+        id: impl Into<AllocId>,
+        len: Result<usize>,
+        args: &[Arg<'_>],
+    ) -> Result<Self>;
+
+    /// Collective: `with_args` without waiting.
+    fn new_async(
+        team: &Team,
+        id: impl Into<AllocId>,
+        len: Result<usize>,
+        args: &[Arg<'_>],
+    ) -> Pending<Self>
+    where
+        T: Send;
+
+    /// The same on all units, and different for each segment.
+    fn fingerprint(&self) -> u64;
+}
+
+impl<T: Pod> SegmentExt<T> for Segment<T> {
+    #[track_caller]
+    fn with_args(
+        team: &Team,
+        id: impl Into<AllocId>,
+        len: Result<usize>,
+        args: &[Arg<'_>],
+    ) -> Result<Self> {
+        let args = with_type::<T>(args);
+        Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false)?
+            .wait(&args)
+            .map(Self::from_parts)
+    }
+
+    #[track_caller]
+    fn new_async(
+        team: &Team,
+        id: impl Into<AllocId>,
+        len: Result<usize>,
+        args: &[Arg<'_>],
+    ) -> Pending<Self>
+    where
+        T: Send,
+    {
+        let args = with_type::<T>(args);
+        let (allocation, args) = (
+            Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false),
+            describe(&args),
+        );
+        Pending::spawn(team.engine(), async move {
+            allocation?.finish(Args::Kept(&args)).await
+        })
+        .map(Self::from_parts)
+    }
+
+    #[inline]
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 }
 

@@ -14,7 +14,7 @@ use crate::base::panics;
 use crate::base::wait::Origin;
 use crate::collective::call::Call;
 use crate::collective::enclosure::{Enclosure, enclosure_id};
-use crate::collective::stream::context::Context;
+use crate::collective::stream::context::{Context, ContextExt};
 use crate::collective::stream::exchange::Failure;
 use crate::collective::stream::header::{Arg, fingerprint};
 use crate::sync::{Relaxed, SeqCst};

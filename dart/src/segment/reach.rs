@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use crate::base::error::{Error, Result, error};
 use crate::base::id::StreamKey;
 use crate::base::wait::{Origin, Reliance, Wait};
-use crate::collective::stream::team::Team;
+use crate::collective::stream::team::{Team, TeamExt};
 use crate::engine::Engine;
 use crate::engine::owner::seqlock::{Seqlocks, is_wide};
 use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};

@@ -16,7 +16,7 @@ use super::tracker::{Started, Tell, Tracker};
 use crate::base::error::Result;
 use crate::base::wait::{Origin, Reliance};
 use crate::engine::owner::seqlock::is_wide;
-use crate::engine::pending::Pending;
+use crate::engine::pending::{Pending, PendingExt};
 use crate::memory::span::{Span, word_width};
 use crate::sync::{Acquire, SeqCst};
 use crate::transport::wire::codec::damaged;
@@ -291,30 +291,40 @@ impl<T: Pod> ReadAccess<'_, T> {
     pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
         self.0.get_pieces(pieces, out)
     }
+}
 
-    /// [`get_pieces`](Self::get_pieces) without waiting. The phase's exit completes it.
-    #[doc(hidden)]
+/// The gets that read handles need beyond those of [`ReadAccess`].
+pub trait ReadExt<T: Pod> {
+    /// [`get_pieces`](ReadAccess::get_pieces) without waiting. The phase's exit completes it.
+    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    where
+        T: Send;
+
+    /// Lends `work` a gather of many single elements. It cannot forget that, so no request outlives
+    /// the phase.
+    fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, true>) -> Result<R>) -> Result<R>;
+
+    /// A unit's whole part, if this unit maps it.
+    fn near(&self, unit: usize) -> Option<&[T]>;
+}
+
+impl<T: Pod> ReadExt<T> for ReadAccess<'_, T> {
     #[track_caller]
-    pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
     where
         T: Send,
     {
         self.0.get_pieces_async(pieces)
     }
 
-    /// Lends `work` a gather of many single elements. It cannot forget that, so no request outlives
-    /// the phase.
-    #[doc(hidden)]
     #[inline]
     #[track_caller]
-    pub fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, true>) -> Result<R>) -> Result<R> {
+    fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, true>) -> Result<R>) -> Result<R> {
         work(&mut Gather::new(&self.0)?)
     }
 
-    /// A unit's whole part, if this unit maps it.
-    #[doc(hidden)]
     #[inline]
-    pub fn near(&self, unit: usize) -> Option<&[T]> {
+    fn near(&self, unit: usize) -> Option<&[T]> {
         // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are
         // aligned for `T`.
         self.0

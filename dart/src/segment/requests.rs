@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
 use crate::base::counters::add_bytes_of_this_thread;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorExt, Result};
 use crate::base::wait::Wait;
 use crate::engine::Engine;
 use crate::engine::failure::news::Outlook;

@@ -12,10 +12,10 @@ use super::reach::Piece;
 use super::read::Access;
 use super::requests::ask;
 use super::tracker::{Started, Tell};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::wait::{Origin, Reliance};
 use crate::engine::owner::seqlock::is_wide;
-use crate::engine::pending::Pending;
+use crate::engine::pending::{Pending, PendingExt};
 use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
 use crate::sync::{Release, SeqCst};
@@ -40,27 +40,6 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[track_caller]
     pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
         self.0.get_pieces(pieces, out)
-    }
-
-    /// [`get_pieces`](Self::get_pieces) without waiting.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
-    where
-        T: Send,
-    {
-        self.0.get_pieces_async(pieces)
-    }
-
-    /// Begins to get many single elements.
-    #[doc(hidden)]
-    #[inline]
-    #[track_caller]
-    pub fn gather<R>(
-        &self,
-        work: impl FnOnce(&mut Gather<'_, T, false>) -> Result<R>,
-    ) -> Result<R> {
-        work(&mut Gather::new(&self.0)?)
     }
 
     /// Writes one element. Every unit can see it before this thread makes its next call.
@@ -133,37 +112,6 @@ impl<T: Pod> ShareAccess<'_, T> {
         far.finish(&mut [])
     }
 
-    /// [`put_pieces`](Self::put_pieces) without waiting. It copies `values`.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn put_pieces_async(
-        &self,
-        pieces: impl IntoIterator<Item = Piece>,
-        values: &[T],
-    ) -> Pending<()> {
-        let (origin, Access { reach, tracker, .. }) = (Origin::here("put"), &self.0);
-        let _call = match reach.step_to_write("put_async") {
-            Ok(call) => call,
-            Err(error) => return Pending::ready(Err(error)),
-        };
-        if reach.is_delayed() {
-            let (this, pieces, data) = (
-                ShareAccess(self.0.detach()),
-                Vec::from_iter(pieces),
-                cast_slice(values).to_vec(),
-            );
-            return tracker
-                .delay(reach, Tell::HandleAndFlush, move || {
-                    this.start_put(origin, pieces, &data)
-                })
-                .map(drop);
-        }
-        match self.start_put(origin, pieces, cast_slice(values)) {
-            Ok((far, _)) => tracker.spawn_put(far),
-            Err(error) => Pending::ready(Err(error)),
-        }
-    }
-
     #[inline]
     fn start_put(
         &self,
@@ -177,16 +125,6 @@ impl<T: Pod> ShareAccess<'_, T> {
             Ok(())
         })?;
         Ok((far, Vec::new()))
-    }
-
-    /// Waits for the asynchronous calls made through this access, and returns the first error among
-    /// them.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn flush(&self) -> Result<()> {
-        let _call = self.0.reach.step("flush")?;
-        let _timed = self.0.reach.team.stopwatch("flush");
-        self.0.tracker.flush(self.0.reach.team.engine())
     }
 
     /// Puts or accumulates the near pieces, and hands the far ones to `far` with their places in
@@ -236,6 +174,80 @@ impl<T: Pod> ShareAccess<'_, T> {
     }
 }
 
+/// The transfers that share handles need beyond those of [`ShareAccess`].
+pub trait ShareExt<T: Pod> {
+    /// [`get_pieces`](ShareAccess::get_pieces) without waiting.
+    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    where
+        T: Send;
+
+    /// Begins to get many single elements.
+    fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, false>) -> Result<R>) -> Result<R>;
+
+    /// [`put_pieces`](ShareAccess::put_pieces) without waiting. It copies `values`.
+    fn put_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        values: &[T],
+    ) -> Pending<()>;
+
+    /// Waits for the asynchronous calls made through this access, and returns the first error among
+    /// them.
+    fn flush(&self) -> Result<()>;
+}
+
+impl<T: Pod> ShareExt<T> for ShareAccess<'_, T> {
+    #[track_caller]
+    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    where
+        T: Send,
+    {
+        self.0.get_pieces_async(pieces)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn gather<R>(&self, work: impl FnOnce(&mut Gather<'_, T, false>) -> Result<R>) -> Result<R> {
+        work(&mut Gather::new(&self.0)?)
+    }
+
+    #[track_caller]
+    fn put_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        values: &[T],
+    ) -> Pending<()> {
+        let (origin, Access { reach, tracker, .. }) = (Origin::here("put"), &self.0);
+        let _call = match reach.step_to_write("put_async") {
+            Ok(call) => call,
+            Err(error) => return Pending::ready(Err(error)),
+        };
+        if reach.is_delayed() {
+            let (this, pieces, data) = (
+                ShareAccess(self.0.detach()),
+                Vec::from_iter(pieces),
+                cast_slice(values).to_vec(),
+            );
+            return tracker
+                .delay(reach, Tell::HandleAndFlush, move || {
+                    this.start_put(origin, pieces, &data)
+                })
+                .map(drop);
+        }
+        match self.start_put(origin, pieces, cast_slice(values)) {
+            Ok((far, _)) => tracker.spawn_put(far),
+            Err(error) => Pending::ready(Err(error)),
+        }
+    }
+
+    #[track_caller]
+    fn flush(&self) -> Result<()> {
+        let _call = self.0.reach.step("flush")?;
+        let _timed = self.0.reach.team.stopwatch("flush");
+        self.0.tracker.flush(self.0.reach.team.engine())
+    }
+}
+
 /// Makes this thread's puts to near parts complete. Without it they could wait in the CPU's store
 /// buffer while later gets go ahead, so two units that each put a flag and get the other's could
 /// both miss it.
@@ -245,19 +257,6 @@ fn complete_stores() {
 }
 
 impl<T: Atomic> ShareAccess<'_, T> {
-    /// Whether `op` suits the elements.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn check(&self, op: Op) -> Result<()> {
-        if T::CLASS == Class::Float && matches!(op, Op::And | Op::Or | Op::Xor) {
-            return Err(error!(
-                InvalidArgument,
-                "{}: {op:?} is for integers, and the elements are floats.", self.0.reach.key
-            ));
-        }
-        Ok(())
-    }
-
     #[inline(always)]
     #[track_caller]
     fn act(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
@@ -353,30 +352,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
         })
     }
 
-    /// Updates each element of the pieces, atomically, with its counterpart in `values`.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn accumulate(
-        &self,
-        pieces: impl IntoIterator<Item = Piece>,
-        op: Op,
-        values: &[T],
-    ) -> Result<()> {
-        self.check(op)?;
-        let _call = self.0.reach.step_to_write("accumulate")?;
-        let (verb, data) = (Verb::Accumulate(T::CLASS, op), cast_slice(values));
-        let mut far = Blocking::new(
-            &self.0.reach,
-            Origin::here("accumulate"),
-            verb,
-            size_of::<T>(),
-        );
-        self.write(verb, pieces, data, |piece, place| {
-            far.add(piece, place, data, &mut [])
-        })?;
-        far.finish(&mut [])
-    }
-
     /// Applies many (unit, offset, value) updates, each atomically. After an error, some may have
     /// been applied.
     #[inline]
@@ -393,43 +368,6 @@ impl<T: Atomic> ShareAccess<'_, T> {
             far.add_word(unit, offset, bytes_of(&value))
         })?;
         far.finish(&mut [])
-    }
-
-    /// [`update`](Self::update) without waiting for other nodes. Only the handle tells of a
-    /// failure.
-    #[doc(hidden)]
-    #[inline]
-    #[track_caller]
-    pub fn update_async(
-        &self,
-        op: Op,
-        updates: impl IntoIterator<Item = (usize, usize, T)>,
-    ) -> Pending<()> {
-        let (origin, Access { reach, tracker, .. }) = (Origin::here("update"), &self.0);
-        let _call = match reach.step_to_write("update_async") {
-            Ok(call) => call,
-            Err(error) => return Pending::ready(Err(error)),
-        };
-        if reach.is_delayed() {
-            let words = Vec::from_iter(
-                updates
-                    .into_iter()
-                    .map(|(unit, offset, value)| (unit, offset, value.to_word())),
-            );
-            let updates = words
-                .into_iter()
-                .map(|(unit, offset, word)| (unit, offset, T::from_word(word)));
-            let this = ShareAccess(self.0.detach());
-            return tracker
-                .delay(reach, Tell::Handle, move || {
-                    this.start_update(origin, op, updates)
-                })
-                .map(drop);
-        }
-        match self.start_update(origin, op, updates) {
-            Ok((far, none)) => tracker.spawn(far, none, Tell::Handle).map(drop),
-            Err(error) => Pending::ready(Err(error)),
-        }
     }
 
     #[inline(always)]
@@ -498,6 +436,97 @@ impl<T: Atomic> ShareAccess<'_, T> {
             Err(self.overflow())
         } else {
             Ok(())
+        }
+    }
+}
+
+/// The updates that share handles need beyond those of [`ShareAccess`].
+pub trait AtomicExt<T: Atomic> {
+    /// Whether `op` suits the elements.
+    fn check(&self, op: Op) -> Result<()>;
+
+    /// Updates each element of the pieces, atomically, with its counterpart in `values`.
+    fn accumulate(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        op: Op,
+        values: &[T],
+    ) -> Result<()>;
+
+    /// [`update`](ShareAccess::update) without waiting for other nodes. Only the handle tells of a
+    /// failure.
+    fn update_async(
+        &self,
+        op: Op,
+        updates: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Pending<()>;
+}
+
+impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
+    #[inline(always)]
+    fn check(&self, op: Op) -> Result<()> {
+        if T::CLASS == Class::Float && matches!(op, Op::And | Op::Or | Op::Xor) {
+            return Err(error!(
+                InvalidArgument,
+                "{}: {op:?} is for integers, and the elements are floats.", self.0.reach.key
+            ));
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    fn accumulate(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        op: Op,
+        values: &[T],
+    ) -> Result<()> {
+        self.check(op)?;
+        let _call = self.0.reach.step_to_write("accumulate")?;
+        let (verb, data) = (Verb::Accumulate(T::CLASS, op), cast_slice(values));
+        let mut far = Blocking::new(
+            &self.0.reach,
+            Origin::here("accumulate"),
+            verb,
+            size_of::<T>(),
+        );
+        self.write(verb, pieces, data, |piece, place| {
+            far.add(piece, place, data, &mut [])
+        })?;
+        far.finish(&mut [])
+    }
+
+    #[inline]
+    #[track_caller]
+    fn update_async(
+        &self,
+        op: Op,
+        updates: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Pending<()> {
+        let (origin, Access { reach, tracker, .. }) = (Origin::here("update"), &self.0);
+        let _call = match reach.step_to_write("update_async") {
+            Ok(call) => call,
+            Err(error) => return Pending::ready(Err(error)),
+        };
+        if reach.is_delayed() {
+            let words = Vec::from_iter(
+                updates
+                    .into_iter()
+                    .map(|(unit, offset, value)| (unit, offset, value.to_word())),
+            );
+            let updates = words
+                .into_iter()
+                .map(|(unit, offset, word)| (unit, offset, T::from_word(word)));
+            let this = ShareAccess(self.0.detach());
+            return tracker
+                .delay(reach, Tell::Handle, move || {
+                    this.start_update(origin, op, updates)
+                })
+                .map(drop);
+        }
+        match self.start_update(origin, op, updates) {
+            Ok((far, none)) => tracker.spawn(far, none, Tell::Handle).map(drop),
+            Err(error) => Pending::ready(Err(error)),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::read::Access;
 use super::requests::ask;
 use super::share::ShareAccess;
 use super::tracker::Tracker;
-use crate::base::error::Result;
+use crate::base::error::{ErrorExt, Result};
 use crate::base::id::{AllocId, Space};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::header::Arg;
@@ -28,7 +28,7 @@ use crate::transport::wire::request::{Target, Verb};
 /// Zeroed memory that any thread of any unit may get, put and update at any time.
 ///
 /// ```
-/// use dart::SharedSegment;
+/// use dart::internal::SharedSegment;
 /// dart::run_in_process(2, |ctx| {
 ///     let mine = SharedSegment::<u64>::new_local(ctx.team(), 1)?;
 ///     let first = SharedSegment::open(ctx.team(), ctx.broadcast(0, mine.ptr(0, 0)?)?)?;

@@ -11,7 +11,7 @@ use super::reach::Reach;
 use crate::base::error::{Error, Result};
 use crate::base::wait::will_sleep;
 use crate::engine::matching::requests::Convoy;
-use crate::engine::pending::Pending;
+use crate::engine::pending::{Pending, PendingExt};
 use crate::engine::waiting::promise::Promise;
 use crate::engine::{Engine, Manner};
 use crate::sync::Mutex;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::reach::Piece;
 use super::share::ShareAccess;
-use crate::base::error::Result;
+use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::{Origin, Reliance, Standing, Wait};
 use crate::base::within::Within;
 use crate::engine::Manner;
@@ -19,7 +19,6 @@ use crate::sys::census;
 impl<T: Atomic> ShareAccess<'_, T> {
     /// Waits until the element satisfies `test`, and returns that value. It fails if a unit of the
     /// team does.
-    #[doc(hidden)]
     #[track_caller]
     pub fn wait_until(
         &self,

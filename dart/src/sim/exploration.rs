@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use super::simulation::Simulation;
-use crate::base::error::{Result, error};
+use crate::base::error::{ErrorExt, Result, error};
 use crate::base::notice::notice;
 use crate::base::settings::SEED_VARIABLE;
 use crate::base::wait::Origin;

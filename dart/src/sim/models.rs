@@ -7,9 +7,12 @@ use loom::thread::{Builder, JoinHandle};
 
 use super::world::World;
 use crate::base::wait::Origin;
+use crate::internal::SharedSegment;
 use crate::runtime::life::leave;
+use crate::segment::owned::SegmentExt;
+use crate::segment::share::{AtomicExt, ShareExt};
 use crate::sync::{Plain, model};
-use crate::{ErrorKind, Op, Piece, Result, Segment, SharedSegment, Simulation, Team};
+use crate::{ErrorKind, Op, Piece, Result, Segment, Simulation, Team};
 
 fn two_units() -> [Team; 2] {
     let plan = Simulation::new(2).nodes(2);

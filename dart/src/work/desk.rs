@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use foldhash::HashMap;
 
 use super::relay::{Note, Relay};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::engine::failure::news::Outlook;
 use crate::engine::waiting::wakers::{Key, Wakers};

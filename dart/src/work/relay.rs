@@ -6,7 +6,7 @@
 
 use std::task::Poll;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorExt, Result};
 use crate::base::id::{DataKey, StreamKey};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::team::Team;

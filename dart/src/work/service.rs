@@ -20,7 +20,7 @@ use crate::collective::enclosure::{Enclosure, enclosure_id};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
 use crate::engine::failure::news::blame;
-use crate::engine::pending::Pending;
+use crate::engine::pending::{Pending, PendingExt};
 use crate::thread::{self, Mutex};
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::payload::Payload;

@@ -13,12 +13,12 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{new_thread, no_thread, threads_are_off};
-use crate::base::error::{Result, error};
+use crate::base::error::{ErrorExt, Result, error};
 use crate::base::mishap::Mishap;
 use crate::base::wait::Origin;
 use crate::base::within::Within;
-use crate::collective::stream::team::Team;
-use crate::engine::pending::Pending;
+use crate::collective::stream::team::{Team, TeamExt};
+use crate::engine::pending::{Pending, PendingExt};
 use crate::engine::waiting::promise::Promise;
 use crate::thread::try_spawn;
 

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::ops::Range;
 
+use dart::internal::{CallExt, StopwatchExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use crate::buffer::{extended, zeroed};

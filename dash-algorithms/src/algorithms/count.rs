@@ -1,5 +1,6 @@
 //! Counting elements.
 
+use dart::internal::{CallExt, StopwatchExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use crate::buffer::zeroed;

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use bytemuck::Zeroable;
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Error};
 
 use crate::fallible::Closure;

@@ -1,5 +1,6 @@
 //! The Euclidean norm, without needless overflow or underflow.
 
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Result};
 
 use super::sum::Float;

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt::Debug;
 use std::ops::Range;
 
+use dart::internal::{CallExt, StopwatchExt};
 use dart::{Arg, Call, Context, Error};
 
 use crate::argument::Value;

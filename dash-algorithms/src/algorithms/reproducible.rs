@@ -1,5 +1,6 @@
 //! Sums of floats whose bits depend on nothing but the elements.
 
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Result};
 
 use super::norm::{DOWN, GREATEST_SAFE, LEAST_SAFE, UP};

@@ -4,6 +4,7 @@
 //! from one sum to the next that has wrapped. The first sum that does not fit is the first such
 //! step.
 
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Result};
 
 use super::scan::scan;

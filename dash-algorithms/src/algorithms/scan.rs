@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use dart::internal::{CallExt, StopwatchExt};
 use dart::{Call, Context, Result};
 
 use crate::argument::Value;

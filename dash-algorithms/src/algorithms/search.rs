@@ -4,7 +4,8 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use dart::{Call, Context, Error, Pending, Probe, Result};
+use dart::internal::{CallExt, Probe, StopwatchExt};
+use dart::{Call, Context, Error, Pending, Result};
 
 use crate::argument::Value;
 use crate::fallible::agree;

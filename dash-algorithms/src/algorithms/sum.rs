@@ -4,6 +4,7 @@ use std::fmt::Arguments;
 use std::ops::{Mul, Neg};
 
 use bytemuck::cast_ref;
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Result};
 use num_complex::Complex;
 use num_traits::{Num, Zero};

@@ -5,6 +5,7 @@
 
 use std::fmt::Debug;
 
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Error};
 
 use crate::fallible::Closure;

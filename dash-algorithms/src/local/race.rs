@@ -8,7 +8,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dart::{Call, Context, Lookout, Workers};
+use dart::internal::{Lookout, Workers};
+use dart::{Call, Context};
 
 use super::split::{LEAF, serially};
 use crate::layout::Layout;

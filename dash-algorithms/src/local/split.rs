@@ -6,7 +6,8 @@
 
 use std::ops::Range;
 
-use dart::{Context, Workers};
+use dart::Context;
+use dart::internal::Workers;
 
 /// The most elements in a leaf: a few microseconds of the cheapest kernel.
 pub(crate) const LEAF: usize = 1 << 14;

@@ -3,6 +3,7 @@
 pub(crate) mod witnesses;
 
 use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
+use dart::internal::CallExt;
 use dart::{Call, Context, Result};
 
 use crate::local::total::{Combine, combine_last_two};

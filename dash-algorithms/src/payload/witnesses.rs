@@ -8,7 +8,8 @@ use std::any::type_name;
 use std::ops::Range;
 
 use bytemuck::{Pod, bytes_of, pod_collect_to_vec, pod_read_unaligned, try_from_bytes};
-use dart::{Context, Probe, Role, Witnesses, fingerprint};
+use dart::internal::{Probe, Role, Witnesses};
+use dart::{Context, fingerprint};
 
 use super::is_large;
 use crate::layout::Layout;

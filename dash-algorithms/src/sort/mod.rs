@@ -10,7 +10,8 @@ mod watch;
 
 use std::cmp::Ordering;
 
-use dart::{Call, Context, Result, Workers};
+use dart::internal::{CallExt, ExchangeExt, PostExt, StopwatchExt, Workers};
+use dart::{Call, Context, Result};
 use rayon::prelude::*;
 
 use self::order::{ByComparison, ByKey, Order};

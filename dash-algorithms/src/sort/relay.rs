@@ -2,6 +2,7 @@
 //! units would be mostly overhead. So each takes ceil(log2 P) messages from a unit, in steps that
 //! double the distance (Bruck's scheme), and numbers travel seven bits a byte.
 
+use dart::internal::PostExt;
 use dart::{Call, Context, Result};
 
 const MORE: u8 = 0x80;

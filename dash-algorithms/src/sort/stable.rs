@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Result};
 
 use super::order::{ByComparison, ByKey};

@@ -10,7 +10,8 @@ mod operands;
 mod samples;
 mod sweep;
 
-use dart::{Arg, Call, Context, Result, Witnesses};
+use dart::internal::{CallExt, StopwatchExt, Witnesses};
+use dart::{Arg, Call, Context, Result};
 pub use geometry::Geometry;
 pub use operands::{Indices, Members, Operands, Output, Sealed, indices};
 

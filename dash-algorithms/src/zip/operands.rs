@@ -3,6 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::marker::PhantomData;
 
+use dart::internal::ContextExt;
 use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
 
 use super::access::{Access, IndexAccess, Read, Write};

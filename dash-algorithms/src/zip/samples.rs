@@ -2,7 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use dart::{Context, Probe, Role, Witnesses};
+use dart::Context;
+use dart::internal::{Probe, Role, Witnesses};
 
 use super::access::Access;
 use crate::local::split::serially;

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use dart::internal::{SegmentExt, StopwatchExt};
 use dart::{
     AllocId, Arg, Call, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint,
 };

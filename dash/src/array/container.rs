@@ -3,6 +3,7 @@
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
+use dart::internal::StopwatchExt;
 use dart::{AllocId, Context, Error, Result, Segment, Team};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension};

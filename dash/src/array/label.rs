@@ -1,5 +1,6 @@
 //! Which allocation an array or a view refers to.
 
+use dart::internal::SegmentExt;
 use dart::{AllocId, Error, Segment, Team};
 use dash_algorithms::{Descriptor, Element, Layout};
 

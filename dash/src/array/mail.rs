@@ -3,7 +3,8 @@
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
-use dart::{Arg, Call, Context, DirectLanes, Outlet, Payload, Pod, Result, fingerprint, records};
+use dart::internal::{DirectLanes, MailboxExt, Outlet, ReadExt, StopwatchExt, records};
+use dart::{Arg, Call, Context, Payload, Pod, Result, fingerprint};
 use dash_algorithms::{Element, GlobalRange, prefetch};
 
 use super::container::NArray;

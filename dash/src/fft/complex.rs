@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug};
 
+use dart::internal::StopwatchExt;
 use dart::{Context, Result, Team};
 use num_complex::Complex;
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use dart::{Context, Workers};
+use dart::Context;
+use dart::internal::Workers;
 use dash_algorithms::prefetch;
 use num_complex::Complex;
 use rayon::prelude::*;

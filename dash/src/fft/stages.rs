@@ -3,6 +3,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use dart::internal::ContextExt;
 use dart::{Call, Context, Error, ErrorKind, Result, Team};
 use dash_algorithms::{Element, GlobalRange, Workspace, reserved};
 use num_complex::Complex;

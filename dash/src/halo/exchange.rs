@@ -5,7 +5,8 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
-use dart::{Arg, Call, Context, Error, ErrorKind, Posted, Result, Team, Workers, fingerprint};
+use dart::internal::{PostExt, Posted, StopwatchExt, Workers};
+use dart::{Arg, Call, Context, Error, ErrorKind, Result, Team, fingerprint};
 use dash_algorithms::{Descriptor, Element, GlobalRange};
 
 use super::border::Border;

@@ -4,7 +4,8 @@ use std::array::from_fn;
 use std::fmt;
 use std::ops::Range;
 
-use dart::{Call, Context, Result, Workers};
+use dart::internal::{StopwatchExt, Workers};
+use dart::{Call, Context, Result};
 use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
 
 use super::border::Border;

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug};
 
+use dart::internal::AtomicExt;
 use dart::{Atomic, Error, Op, Pending, Result};
 use dash_algorithms::Element;
 

@@ -1,5 +1,6 @@
 //! Atomic operations on arrays of one-word numbers.
 
+use dart::internal::AtomicExt;
 use dart::{Atomic, Integer, Op, Result};
 use dash_algorithms::Element;
 

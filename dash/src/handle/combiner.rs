@@ -1,5 +1,6 @@
 //! Merges a stream's updates of one element before they reach shared memory or the network.
 
+use dart::internal::OpExt;
 use dart::{Atomic, Op};
 
 /// With 8-byte values the table then fills 1 MiB.

@@ -1,6 +1,7 @@
 //! Turns a handle's indices into places, or into errors that name the array.
 
-use dart::{AllocId, Error, ErrorKind, Gather, Piece, Pod, Result};
+use dart::internal::Gather;
+use dart::{AllocId, Error, ErrorKind, Piece, Pod, Result};
 
 use crate::pattern::{Blocks, Bounds, Coordinates, Pattern, Region, flatten, is_within};
 

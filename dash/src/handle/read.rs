@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use dart::internal::{PendingExt, ReadExt};
 use dart::{AllocId, Pending, ReadAccess, Result};
 use dash_algorithms::Element;
 

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use dart::internal::{PendingExt, ShareExt};
 use dart::{AllocId, Pending, Result, ShareAccess};
 use dash_algorithms::Element;
 

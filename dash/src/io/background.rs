@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use dart::internal::{ErrorExt, StopwatchExt, TeamExt};
 use dart::thread::{self, Receiver, Sender};
 use dart::{Context, Error, ErrorKind, Result};
 

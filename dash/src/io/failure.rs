@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind as Cause, Write};
 use std::path::Path;
 
+use dart::internal::ErrorExt;
 use dart::{Error, ErrorKind};
 
 /// How much of the start and of the end of a long message is kept. The end has the cure.

@@ -75,7 +75,7 @@ impl Lease {
             .name("dash-lease".into())
             .spawn(move || {
                 // Its timed sleeps would otherwise hide a deadlock of the program's.
-                let _bystander = dart::Bystander::this_thread();
+                let _bystander = dart::internal::Bystander::this_thread();
                 while stop.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
                     // If it keeps failing the lease lapses, which `is_held` shows.
                     let _ = renew(&path, owner);

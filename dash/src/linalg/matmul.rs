@@ -7,7 +7,8 @@
 use std::ops::{Mul, Range};
 
 use bytemuck::cast_slice_mut;
-use dart::{AllocId, Call, Context, Error, ErrorKind, Piece, Result, Workers};
+use dart::internal::{ReadExt, StopwatchExt, Workers};
+use dart::{AllocId, Call, Context, Error, ErrorKind, Piece, Result};
 use dash_algorithms::{
     Accumulator, Element, GlobalRange, GlobalRangeMut, Sums, magnitude_bits, never_overflows,
     with_accumulator,

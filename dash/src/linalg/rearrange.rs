@@ -7,7 +7,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use dart::{Call, Context, Result, Workers};
+use dart::internal::{ExchangeExt, Workers};
+use dart::{Call, Context, Result};
 use dash_algorithms::Element;
 use rayon::prelude::*;
 

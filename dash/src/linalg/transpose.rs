@@ -1,5 +1,6 @@
 //! Transposing, and permuting any number of axes, between any two distributions.
 
+use dart::internal::StopwatchExt;
 use dart::{Arg, Call, Context, Error, ErrorKind, Result, fingerprint};
 use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
 

@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use std::marker::PhantomData;
 
 use bytemuck::{Pod, bytes_of};
-use dart::{Arg, Call, Context, Outlet, Result};
+use dart::internal::{ContextExt, MailboxExt, Outlet, SegmentExt, StopwatchExt};
+use dart::{Arg, Call, Context, Result};
 use dash_algorithms::{Element, prefetch};
 use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
@@ -128,8 +129,8 @@ fn apply_batch<K: Key, V: Element, U: Pod>(
     hasher: &SeedableRandomState,
     apply: &mut impl FnMut(Option<V>, U) -> V,
 ) {
-    let mut updates =
-        dart::records::split(batch, record_size::<K, U>()).map(records::key_and_value::<U>);
+    let mut updates = dart::internal::records::split(batch, record_size::<K, U>())
+        .map(records::key_and_value::<U>);
     let (mut ahead, mut hashes) = (updates.clone(), [0; LOOK_AHEAD]);
     loop {
         let mut count = 0;

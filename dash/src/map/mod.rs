@@ -9,7 +9,8 @@ use std::fmt;
 use std::hash::BuildHasher;
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
-use dart::{AllocId, Arg, Call, Context, Result, Segment, Team, Workers, fingerprint};
+use dart::internal::{ContextExt, SegmentExt, StopwatchExt, TeamExt, Workers};
+use dart::{AllocId, Arg, Call, Context, Result, Segment, Team, fingerprint};
 use dash_algorithms::Element;
 use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;

@@ -1,4 +1,4 @@
-//! A batch of entries, as [`dart::records`]: each is the key's bytes, then the value.
+//! A batch of entries, as [`dart::internal::records`]: each is the key's bytes, then the value.
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
@@ -6,7 +6,7 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 /// directly.
 #[inline]
 pub(super) fn push<V: Pod>(batch: &mut Vec<u8>, key: &[u8], value: V) -> usize {
-    dart::records::encode_len(key.len() + size_of::<V>(), |digit| batch.push(digit));
+    dart::internal::records::encode_len(key.len() + size_of::<V>(), |digit| batch.push(digit));
     let start = batch.len();
     batch.extend_from_slice(key);
     batch.extend_from_slice(bytes_of(&value));
@@ -14,7 +14,7 @@ pub(super) fn push<V: Pod>(batch: &mut Vec<u8>, key: &[u8], value: V) -> usize {
 }
 
 pub(super) fn read<V: Pod>(batch: &[u8]) -> impl Iterator<Item = (&[u8], V)> {
-    dart::records::split(batch, None).map(key_and_value)
+    dart::internal::records::split(batch, None).map(key_and_value)
 }
 
 #[inline(always)]

@@ -8,7 +8,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use dart::{AllocId, Context, Piece, Result, SharedSegment, fingerprint};
+use dart::internal::{SharedSegment, StopwatchExt};
+use dart::{AllocId, Context, Piece, Result, fingerprint};
 use dash_algorithms::Element;
 
 use super::{AsKey, HashMap, Key, collective, owner, records};

@@ -6,6 +6,7 @@ use std::fmt::{self, Debug};
 use std::ops::{Add, Index, IndexMut, Range};
 
 use bytemuck::bytes_of;
+use dart::internal::StopwatchExt;
 use dart::{Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::{
     Accumulator, Element, GlobalRange, Value, has_integers, overflow, with_accumulator,

@@ -4,7 +4,8 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use dart::{Call, Context, Error, ErrorKind, Posted, Result, Workers};
+use dart::internal::{PostExt, Posted, StopwatchExt, Workers};
+use dart::{Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::{Element, GlobalRange};
 
 use super::plan::{Cells, Link, Plan};

@@ -5,7 +5,8 @@
 
 use std::ops::Mul;
 
-use dart::{Call, Context, Result, Workers};
+use dart::internal::{StopwatchExt, Workers};
+use dart::{Call, Context, Result};
 use dash_algorithms::{
     Accumulator, Element, Sums, magnitude_bits, never_overflows, widest, with_accumulator,
 };

@@ -13,6 +13,7 @@ use std::array::from_fn;
 use std::fmt::{self, Debug};
 use std::ops::Range;
 
+use dart::internal::SegmentExt;
 use dart::{AllocId, Arg, Error, ErrorKind, Result, Segment, Team, fingerprint};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 pub use deposit::{Deposit, RoundedDeposit};

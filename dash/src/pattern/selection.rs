@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::fmt::{self, Display};
 use std::ops::Range;
 
+use dart::internal::ErrorExt;
 use dart::{AllocId, Piece, Result};
 use dash_algorithms::{Layout, LocalAxis, LocalBox, Run};
 

@@ -3,7 +3,8 @@
 use std::fmt::{self, Debug};
 use std::ops::Deref;
 
-use dart::{AllocId, GlobalPtr, Result, SharedSegment, Team};
+use dart::internal::SharedSegment;
+use dart::{AllocId, GlobalPtr, Result, Team};
 use dash_algorithms::Element;
 
 use crate::array::Request;

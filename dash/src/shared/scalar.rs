@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug};
 
+use dart::internal::StopwatchExt;
 use dart::{AllocId, Atomic, Context, GlobalPtr, Integer, Op, Result, Team};
 use dash_algorithms::Element;
 

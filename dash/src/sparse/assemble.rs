@@ -3,6 +3,7 @@
 use std::ops::Add;
 
 use bytemuck::{Pod, Zeroable};
+use dart::internal::{ErrorExt, SegmentExt, StopwatchExt};
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, fingerprint};
 use dash_algorithms::{Accumulator, Element, overflow, with_accumulator};
 use ndarray::LinalgScalar;

@@ -8,6 +8,7 @@ mod rows;
 use std::fmt::{self, Debug};
 use std::sync::Mutex;
 
+use dart::internal::SegmentExt;
 use dart::{AllocId, Segment, Team};
 use dash_algorithms::Element;
 pub(crate) use room::{assembly_bytes, has_room};

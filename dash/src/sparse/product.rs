@@ -3,7 +3,8 @@
 use std::ops::Mul;
 
 use bytemuck::cast_slice_mut;
-use dart::{Call, Context, Error, ErrorKind, Result, Workers};
+use dart::internal::{ContextExt, Workers};
+use dart::{Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::{Accumulator, Element, Sums, with_accumulator};
 use ndarray::LinalgScalar;
 use num_traits::Zero;

@@ -255,11 +255,17 @@ impl Context {
     pub fn set_workers(&self, workers: usize) {
         self.workers.set(Some(workers));
     }
+}
 
-    /// For the crates above: refuses the allocation `id` unless its `team` is this context's.
-    #[doc(hidden)]
+/// What containers ask of a [`Context`].
+pub trait ContextExt {
+    /// Refuses the allocation `id` unless its `team` is this context's.
+    fn expect_team(&self, team: &Team, id: &AllocId) -> Result<()>;
+}
+
+impl ContextExt for Context {
     #[inline]
-    pub fn expect_team(&self, team: &Team, id: &AllocId) -> Result<()> {
+    fn expect_team(&self, team: &Team, id: &AllocId) -> Result<()> {
         if team != self.team() {
             return Err(error!(
                 WrongTeam,

@@ -3,7 +3,7 @@
 
 use super::state::{Stream, Turn};
 use super::team::Team;
-use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::error::{Error, ErrorExt, ErrorKind, Result, error};
 use crate::base::id::{Space, StreamKey};
 use crate::base::mishap::Mishap;
 use crate::base::schedule::Port;

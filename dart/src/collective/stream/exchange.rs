@@ -10,7 +10,7 @@ use super::setback::after;
 use super::state::{Stream, Turn};
 use super::steps::{Flagged, Stamp};
 use super::tag;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorExt, Result};
 use crate::base::id::AllocId;
 use crate::sync::Relaxed;
 use crate::thread::pool::Inside;

@@ -4,7 +4,7 @@ use std::cmp::{Reverse, max_by_key};
 use std::fmt::{self, Display};
 use std::hash::{BuildHasher, Hash};
 
-use crate::base::error::{Error, error};
+use crate::base::error::{Error, ErrorExt, error};
 use crate::base::id::AllocId;
 use crate::base::wait::Origin;
 use crate::transport::wire::codec::record;

@@ -14,7 +14,7 @@ pub(crate) mod header;
 pub(crate) mod identity;
 mod intake;
 mod offers;
-mod profiled;
+pub(crate) mod profiled;
 pub(crate) mod reduction;
 mod setback;
 pub(crate) mod shipment;

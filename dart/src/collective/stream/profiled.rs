@@ -29,20 +29,25 @@ impl Team {
     }
 }
 
-impl Context {
-    /// For the crates above: makes all that follows, until the result is dropped, one call in the
+/// Times a call for the profile.
+pub trait StopwatchExt {
+    /// Makes all that follows, until the result is dropped, one call in the
     /// profile. Local.
-    #[doc(hidden)]
-    #[inline(always)]
-    #[track_caller]
-    pub fn stopwatch(&self, op: &'static str) -> Stopwatch<'_> {
-        self.team().stopwatch(op)
-    }
+    fn stopwatch(&self, op: &'static str) -> Stopwatch<'_>;
 
     /// As `stopwatch`, for work that the program started `at` a line that is not on this thread's
     /// stack. Local.
-    #[doc(hidden)]
-    pub fn stopwatch_at(&self, op: &'static str, at: &'static Location<'static>) -> Stopwatch<'_> {
+    fn stopwatch_at(&self, op: &'static str, at: &'static Location<'static>) -> Stopwatch<'_>;
+}
+
+impl StopwatchExt for Context {
+    #[inline(always)]
+    #[track_caller]
+    fn stopwatch(&self, op: &'static str) -> Stopwatch<'_> {
+        self.team().stopwatch(op)
+    }
+
+    fn stopwatch_at(&self, op: &'static str, at: &'static Location<'static>) -> Stopwatch<'_> {
         self.team().engine().stopwatch(Origin { op, at })
     }
 }

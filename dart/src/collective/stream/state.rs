@@ -11,7 +11,7 @@ use super::flags::{EDGE_BYTES, Turns};
 use super::setback::SetbackCell;
 use super::team::Team;
 use super::unwaited::Unwaited;
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::id::{AllocId, DataKey, SEQ_STRIDE, Space, StreamKey};
 use crate::base::schedule::Edge;
 use crate::base::wait::{Origin, Reliance, Standing, Wait};

@@ -155,24 +155,6 @@ impl Team {
         JobInfo::from(&self.engine().site)
     }
 
-    /// A random number that all units of this job share, and no other job.
-    #[doc(hidden)]
-    pub fn job_id(&self) -> u64 {
-        self.engine().site.job_id
-    }
-
-    /// Whether this is a deterministic simulation, in which nothing may be left to chance.
-    #[doc(hidden)]
-    pub fn is_deterministic(&self) -> bool {
-        self.engine().scheduler.is_some()
-    }
-
-    /// This unit's one `T`, made on first use and let go when its `run` ends.
-    #[doc(hidden)]
-    pub fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.engine().unit_state.get()
-    }
-
     /// What this unit has done so far.
     pub fn counters(&self) -> Counters {
         self.engine().counters()
@@ -187,6 +169,32 @@ impl Team {
             .transport()
             .exclusively(&mut || outcome = work.take().map(|work| work()));
         outcome.expect("the transport runs the work once")
+    }
+}
+
+/// What containers ask of a [`Team`] about its job.
+pub trait TeamExt {
+    /// A random number that all units of this job share, and no other job.
+    fn job_id(&self) -> u64;
+
+    /// Whether this is a deterministic simulation, in which nothing may be left to chance.
+    fn is_deterministic(&self) -> bool;
+
+    /// This unit's one `T`, made on first use and let go when its `run` ends.
+    fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T>;
+}
+
+impl TeamExt for Team {
+    fn job_id(&self) -> u64 {
+        self.engine().site.job_id
+    }
+
+    fn is_deterministic(&self) -> bool {
+        self.engine().scheduler.is_some()
+    }
+
+    fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.engine().unit_state.get()
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 
 use super::ending::cancelled;
 use super::state::{Stream, Turn};
-use crate::base::error::Result;
+use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::wait_mark;
 use crate::sync::Relaxed;
 

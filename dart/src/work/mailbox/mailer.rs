@@ -9,7 +9,9 @@ use crate::base::error::Result;
 use crate::collective::call::Call;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
+use crate::collective::stream::profiled::StopwatchExt;
 use crate::transport::wire::payload::Payload;
+use crate::work::mailbox::phase::MailboxExt;
 
 /// Runs `body`, which sends messages, and calls `handler` for each message that comes to this unit.
 /// Collective.

@@ -16,7 +16,7 @@ mod alarm;
 pub(crate) mod mailer;
 mod office;
 pub(crate) mod outlet;
-mod phase;
+pub(crate) mod phase;
 pub mod records;
 mod routes;
 mod stand_in;

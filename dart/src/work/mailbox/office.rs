@@ -13,7 +13,7 @@ use super::outlet::{Buffers, Outlet};
 use super::records;
 use super::routes::Routes;
 use super::traffic::{Arrival, Ticket, Traffic};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorExt, Result};
 use crate::base::mishap::Mishap;
 use crate::collective::stream::state::{Stream, Turn};
 use crate::collective::stream::tag;

@@ -24,12 +24,23 @@ use crate::collective::stream::tag;
 use crate::sync::Mutex;
 use crate::transport::wire::codec::Buffer;
 
-impl Call<'_> {
+/// Runs a mailbox phase on bytes.
+pub trait MailboxExt {
     /// Collective: the untyped form of [`mailbox`](crate::mailbox). `handler` gets a batch of
-    /// [`records`](crate::records) at a time. The call's arguments must settle `record_size`, which
+    /// [`records`](super::records) at a time. The call's arguments must settle `record_size`, which
     /// is not 0.
-    #[doc(hidden)]
-    pub fn mailbox<R>(
+    fn mailbox<R>(
+        &self,
+        ctx: &Context,
+        valid: Result<()>,
+        record_size: Option<usize>,
+        handler: impl FnMut(&[u8], Outlet<'_>) -> Result<()> + Send,
+        body: impl FnOnce(Outlet<'_>) -> Result<R>,
+    ) -> Result<R>;
+}
+
+impl MailboxExt for Call<'_> {
+    fn mailbox<R>(
         &self,
         ctx: &Context,
         valid: Result<()>,

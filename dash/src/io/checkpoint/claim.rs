@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use dart::internal::TeamExt;
 use dart::{Error, Result, Team};
 
 use super::directory::{Directory, Scratch};

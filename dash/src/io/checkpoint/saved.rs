@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use dart::internal::StopwatchExt;
 use dart::{AllocId, Call, Context, Error, Result};
 use dash_algorithms::GlobalRangeMut;
 

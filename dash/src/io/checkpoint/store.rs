@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use dart::internal::{CallExt, TeamExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use super::claim::{self, Turn};

@@ -3,7 +3,8 @@
 
 use std::io::Write;
 
-use dart::{Context, Result, Workers};
+use dart::internal::Workers;
+use dart::{Context, Result};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use rayon::prelude::*;

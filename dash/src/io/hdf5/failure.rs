@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use dart::Error;
+use dart::internal::ErrorExt;
 
 use super::{placement, untyped};
 use crate::io::failure::{bad_format, cannot, in_use, malformed, refused};

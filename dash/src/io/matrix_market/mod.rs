@@ -9,6 +9,7 @@ mod write;
 
 use std::path::PathBuf;
 
+use dart::internal::{ContextExt, ErrorExt};
 use dart::{AllocId, Arg, Call, Context, Result};
 
 pub use self::value::MatrixValue;

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use dart::internal::CallExt;
 use dart::{Call, Context, Result};
 
 use super::frame::Frame;

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use dart::internal::ErrorExt;
 use dart::{Context, Result};
 use hdf5::dataset::AttrCreationOrder;
 use hdf5::{Dataset, Group};

@@ -15,6 +15,7 @@ mod xdmf;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use dart::internal::CallExt;
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 pub use self::cell::CellShape;

@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use dart::internal::CallExt;
 use dart::{Call, Context, Error, ErrorKind, Result, fingerprint};
 use foldhash::quality::FixedState;
 

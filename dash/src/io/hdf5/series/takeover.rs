@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use dart::Result;
+use dart::internal::ErrorExt;
 
 use super::xdmf::Xdmf;
 use crate::io::draft::{Draft, fresh_token};
