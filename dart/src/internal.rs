@@ -8,9 +8,9 @@
 pub use crate::base::error::ErrorExt;
 pub use crate::collective::call::CallExt;
 pub use crate::collective::delivery::ExchangeExt;
+pub use crate::collective::entry::{EnterExt, Entered};
 pub use crate::collective::neighbours::PostExt;
 pub use crate::collective::stream::context::ContextExt;
-pub use crate::collective::stream::profiled::StopwatchExt;
 pub use crate::collective::stream::team::TeamExt;
 pub use crate::engine::pending::PendingExt;
 pub use crate::memory::word::OpExt;
@@ -21,14 +21,16 @@ pub use crate::segment::share::ShareExt;
 pub use crate::work::mailbox::phase::MailboxExt;
 
 // Types and functions.
+pub use crate::collective::index_plan::IndexPlan;
 pub use crate::collective::lookout::Lookout;
-pub use crate::collective::neighbours::Posted;
-pub use crate::collective::plan::Plan;
+pub use crate::collective::neighbours::Exchange;
+pub use crate::collective::swap::{Flow, Swap, SwapLane};
 pub use crate::collective::witnesses::{Probe, Role, WitnessList, Witnesses};
 pub use crate::collective::workers::Workers;
-pub use crate::profile::Stopwatch;
+
 pub use crate::segment::gather::Gather;
 pub use crate::segment::shared::SharedSegment;
 pub use crate::sys::census::Bystander;
+pub use crate::sys::{files, prefetch};
 pub use crate::work::mailbox::outlet::{DirectLanes, Outlet};
 pub use crate::work::mailbox::records;

@@ -1,9 +1,8 @@
 //! The one error type.
 
-use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::{fmt, io};
 
 /// The result of a DASH call. `Result::Ok(x)` also tells the compiler a closure's error type.
@@ -86,6 +85,8 @@ struct Details {
     message: String,
     lineage: Lineage,
     source: Option<Source>,
+    /// The unit that prints the job's failure, if this error only repeats it. Set as `run` returns.
+    told_by: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -110,16 +111,6 @@ pub(crate) struct Lineage {
     pub depth: u32,
 }
 
-/// Set if another unit failed first: that unit, and the `Lineage::root` of each error whose text is
-/// left to it.
-static TOLD_ELSEWHERE: OnceLock<(usize, Vec<u64>)> = OnceLock::new();
-
-thread_local! {
-    /// `Some` while [`Error::print`] runs. The inner value is the first `Error` that has been
-    /// formatted meanwhile.
-    static PRINTED: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
-}
-
 impl Error {
     /// An error of the given kind. Local.
     #[cold]
@@ -134,7 +125,7 @@ impl Error {
 
     /// Wraps the program's own error, as [`ErrorKind::Other`]. Local.
     pub fn other(error: impl fmt::Display) -> Self {
-        Self::quoting(ErrorKind::Other, format_args!("{error}"))
+        Self::new(ErrorKind::Other, error.to_string())
     }
 
     /// What went wrong.
@@ -197,6 +188,7 @@ impl Error {
             message,
             lineage,
             source,
+            told_by: None,
         }))
     }
 
@@ -237,36 +229,9 @@ impl Error {
         )
     }
 
-    /// Runs `text`, which formats an error of the program's own type, and also returns the first
-    /// `Error` formatted on the way. The type is opaque, so this is the only way to find the
-    /// `Error` that it wraps.
-    pub(crate) fn print(text: impl FnOnce() -> String) -> (String, Option<Error>) {
-        struct Restore(Option<Option<Error>>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                let _ = PRINTED.try_with(|printed| printed.replace(self.0.take()));
-            }
-        }
-        let _outer = Restore(
-            PRINTED
-                .try_with(|printed| printed.replace(Some(None)))
-                .unwrap_or_default(),
-        );
-        let text = text();
-        (
-            text,
-            PRINTED.try_with(RefCell::take).ok().flatten().flatten(),
-        )
-    }
-
-    fn note_printed(&self) {
-        let _ = PRINTED.try_with(|printed| {
-            printed
-                .borrow_mut()
-                .iter_mut()
-                .filter(|first| first.is_none())
-                .for_each(|first| *first = Some(self.clone()))
-        });
+    /// Whether some unit is known to have brought it about, unlike one that the program has made.
+    pub(crate) fn stems_from_a_unit(&self) -> bool {
+        self.unit().is_some() || matches!(self.direct_source(), Some(Source::Cause(_)))
     }
 
     /// The error with which the chain of causes began.
@@ -278,35 +243,32 @@ impl Error {
         }
     }
 
-    /// Shortens the `Debug` form of errors that stem from this failure of `unit`, so that a job
-    /// prints its first cause once. All units often find one mistake, so this unit's `own` failure
-    /// is shortened too if it says nothing new.
+    /// Whether this unit's failure says nothing beyond the `first` one, that of `unit`. All units
+    /// often find one mistake.
     #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
-    pub(crate) fn mark_as_told_elsewhere(&self, unit: usize, own: Option<&Error>) {
-        let says_nothing_new = |own: &&Error| {
-            let (ours, theirs) = (own.innermost(), self.innermost().message());
-            // An error of the program's own type has no lineage, so `unit`'s report of one is
-            // matched by its text.
-            ours.message() == theirs
-                || ours.unit() == Some(unit) && ours.message().ends_with(theirs)
-        };
-        let repeat = own.filter(says_nothing_new);
-        let _ = TOLD_ELSEWHERE.set((
-            unit,
-            repeat
-                .into_iter()
-                .chain([self])
-                .map(|told| told.lineage().root)
-                .collect(),
-        ));
+    pub(crate) fn repeats(&self, first: &Error, unit: usize) -> bool {
+        let ours = self.innermost();
+        let theirs = first.innermost().message();
+        // An error of the program's own type has no lineage, so a report of one is matched by its
+        // text.
+        self.lineage().root == first.lineage().root
+            || ours.message() == theirs
+            || ours.unit() == Some(unit) && ours.message().ends_with(theirs)
+    }
+
+    /// The same error, with a `Debug` form that only points to `unit`. So a job whose `main`
+    /// returns it prints the cause once.
+    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    pub(crate) fn told_by(self, unit: usize) -> Self {
+        self.with(|details| details.told_by = Some(unit))
     }
 }
 
 /// Builds an [`Error`] from another.
 pub trait ErrorExt {
-    /// As [`Error::new`], but an error of ours that `message` prints becomes
-    /// the source.
-    fn quoting(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self;
+    /// An error with `failure`, one of the program's, after its `message`. If that is an error of
+    /// ours, it becomes the source.
+    fn reporting<E: fmt::Debug>(kind: ErrorKind, message: &str, failure: &E) -> Self;
 
     /// An [`ErrorKind::Io`] with `cause` as its source.
     fn from_io(cause: io::Error, message: impl Into<String>) -> Self;
@@ -317,10 +279,11 @@ pub trait ErrorExt {
 
 impl ErrorExt for Error {
     #[cold]
-    fn quoting(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
-        match Self::print(|| message.to_string()) {
-            (text, None) => Self::new(kind, text),
-            (text, Some(inner)) => inner.caused(kind, None, text),
+    fn reporting<E: fmt::Debug>(kind: ErrorKind, message: &str, failure: &E) -> Self {
+        let text = format!("{message}: {failure:?}");
+        match super::downcast::error_in(failure) {
+            Some(inner) => inner.caused(kind, None, text),
+            None => Self::new(kind, text),
         }
     }
 
@@ -339,18 +302,14 @@ impl ErrorExt for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.note_printed();
         f.write_str(self.message())
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match TOLD_ELSEWHERE
-            .get()
-            .filter(|(_, roots)| roots.contains(&self.lineage().root))
-        {
-            Some((unit, _)) => write!(
+        match self.0.told_by {
+            Some(unit) => write!(
                 f,
                 "stopped because unit {unit} failed; that unit prints the cause"
             ),

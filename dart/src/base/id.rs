@@ -84,7 +84,7 @@ pub(crate) struct StreamKey {
 
 impl StreamKey {
     /// A hash that is the same on all units.
-    pub fn digest(&self) -> u64 {
+    pub fn key_hash(&self) -> u64 {
         foldhash::quality::FixedState::default().hash_one(self)
     }
 }

@@ -5,6 +5,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::downcast::error_in;
 use super::error::Error;
 use super::panics;
 
@@ -18,11 +19,12 @@ pub(crate) struct Mishap {
 impl Mishap {
     /// Catches a panic in the error's `Debug`, since the other units must still hear of the
     /// failure.
-    pub fn of_error(error: &dyn Debug) -> Self {
-        let printed = catch_unwind(AssertUnwindSafe(|| Error::print(|| format!("{error:?}"))));
-        let (text, inner) =
-            printed.unwrap_or_else(|_| ("an error that cannot be printed".to_owned(), None));
-        Mishap { text, inner }
+    pub fn of_error<E: Debug>(error: &E) -> Self {
+        let text = catch_unwind(AssertUnwindSafe(|| format!("{error:?}")));
+        Mishap {
+            text: text.unwrap_or_else(|_| "an error that cannot be printed".to_owned()),
+            inner: error_in(error),
+        }
     }
 
     pub fn of_panic(payload: &(dyn Any + Send)) -> Self {

@@ -1,6 +1,8 @@
 //! What every layer needs: errors, names, settings and reports. Nothing here communicates.
 
+pub(crate) mod bytes;
 pub(crate) mod counters;
+mod downcast;
 pub(crate) mod error;
 pub(crate) mod id;
 pub(crate) mod members;

@@ -7,9 +7,9 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use super::call::Call;
 use super::delivery::{Parts, TINY_BYTES, cut, one_for_each};
 use crate::base::error::{Result, error};
+use crate::collective::entry::EnterExt;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
-use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::reduction::concatenate;
 use crate::transport::wire::codec::Buffer;
 
@@ -25,7 +25,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_to_all<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
-        let _timed = self.stopwatch("all_to_all");
+        let _entered = self.enter("all_to_all");
         let mut received = bytemuck::zeroed_vec(values.len());
         self.all_to_all_into(values, &mut received)
             .map(|()| received)
@@ -36,7 +36,7 @@ impl Context {
     #[track_caller]
     pub fn all_to_all_into<T: Pod>(&self, send: &[T], receive: &mut [T]) -> Result<()> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let _timed = self.stopwatch("all_to_all_into");
+        let _entered = self.enter("all_to_all_into");
         let (len, units) = (send.len(), self.team().size());
         let valid = match len.is_multiple_of(units) {
             true => self.check_len("receive", receive.len(), len / units),
@@ -67,7 +67,7 @@ impl Context {
     /// this one.
     #[track_caller]
     pub fn all_to_all_varying<T: Pod>(&self, parts: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
-        let _timed = self.stopwatch("all_to_all_varying");
+        let _entered = self.enter("all_to_all_varying");
         let (args, valid) = ([Arg::of_type::<T>()], self.check_one_for_each(parts.len()));
         let parts = Parts::Addressed(one_for_each(parts.iter().map(AsRef::as_ref)));
         Call::new("all_to_all_varying", &args)
@@ -96,7 +96,7 @@ impl Context {
         counts: &[usize],
         receive: &mut Vec<T>,
     ) -> Result<Vec<usize>> {
-        let _timed = self.stopwatch("all_to_all_varying_into");
+        let _entered = self.enter("all_to_all_varying_into");
         let (args, valid) = ([Arg::of_type::<T>()], self.check_counts(counts, send.len()));
         let parts = Parts::Addressed(cut(send, counts.iter().copied()));
         Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| {
@@ -127,7 +127,7 @@ impl Context {
         &self,
         parts: &[(usize, impl AsRef<[T]>)],
     ) -> Result<Vec<(usize, Vec<T>)>> {
-        let _timed = self.stopwatch("all_to_all_sparse");
+        let _entered = self.enter("all_to_all_sparse");
         let valid = parts
             .iter()
             .try_for_each(|(unit, _)| self.team().check_unit("a destination", *unit));

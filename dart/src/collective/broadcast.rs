@@ -2,17 +2,14 @@
 
 use bytemuck::{Pod, bytes_of_mut, cast_slice_mut};
 
-use super::call::{Call, LINGER_FROM};
+use super::call::Call;
 use crate::base::error::Result;
-use crate::base::members::Members;
-use crate::base::schedule::Edge;
-use crate::collective::stream::cargo::{Cargo, Parts, RIDE_BYTES};
+use crate::collective::entry::EnterExt;
+use crate::collective::stream::cargo::RIDE_BYTES;
 use crate::collective::stream::channel::Channel;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
-use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::state::Turn;
-use crate::transport::wire::packet::Packet;
 
 /// A long slice is passed on in stretches, so that the levels of the tree work at the same time.
 const STRETCH_BYTES: usize = 240 << 10;
@@ -21,7 +18,8 @@ const STRETCH_BYTES: usize = 240 << 10;
 const NEAR_STRETCH_BYTES: usize = 2 << 20;
 
 impl Context {
-    /// Collective: the value that `root` passes, on every unit.
+    /// Collective: the value that `root` passes, on every unit. The root does not wait for the
+    /// others, so this is no barrier.
     ///
     /// ```
     /// let values = dart::run_in_process(3, |ctx| ctx.broadcast(2, ctx.team().unit()));
@@ -29,7 +27,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, mut value: T) -> Result<T> {
-        let _timed = self.stopwatch("broadcast");
+        let _entered = self.enter("broadcast");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
         self.spread(
             Call::new("broadcast", &args),
@@ -43,7 +41,7 @@ impl Context {
     /// blocks.
     #[track_caller]
     pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
-        let _timed = self.stopwatch("broadcast_slice");
+        let _entered = self.enter("broadcast_slice");
         let args = [
             Arg::of_type::<T>(),
             Arg::number("root", root as u64),
@@ -57,104 +55,58 @@ impl Context {
     }
 
     fn spread(&self, call: Call<'_>, root: usize, bytes: &mut [u8]) -> Result<()> {
-        let (team, len) = (self.team(), bytes.len());
-        let valid = team.check_unit("the root", root);
-        if len <= RIDE_BYTES {
-            call.carry(
-                self,
-                valid,
-                &mut Riding {
-                    team: team.members(),
-                    root,
-                    bytes,
-                    held: None,
-                },
-            )?;
-        } else {
-            let turn = call.carry(self, valid, &mut ())?;
-            team.engine().block_on(self.pass_down(turn, root, bytes))?;
+        if bytes.len() <= RIDE_BYTES {
+            return call.broadcast_short(self, root, bytes);
         }
-        if len > LINGER_FROM {
-            team.engine().linger();
-        }
+        let turn = call.carry(self, self.team().check_unit("the root", root), &mut ())?;
+        let engine = self.team().engine();
+        engine.block_on(self.pass_down(turn, root, bytes))?;
+        engine.linger();
         Ok(())
     }
 
     /// Sends a long slice down a binary tree of nodes, and then down a binary tree of each node's
-    /// units. On its own node the root takes the leader's place.
+    /// units. On its own node the root takes the leader's place. A binary tree is deeper than that
+    /// of a short broadcast, but no unit sends the slice more than twice on a level.
     async fn pass_down(&self, turn: Turn, root: usize, bytes: &mut [u8]) -> Result<()> {
-        let (topology, me) = (&self.team().members().topology, self.team().unit());
+        let topology = &self.team().members().topology;
+        let me = self.team().unit();
         let mut speakers = topology.leaders.clone();
         speakers[topology.node_of(root)] = root;
-        let (mut parent, mut children) = (None, Vec::new());
-        for (units, first) in [
+
+        let mut parent = None;
+        let mut children = Vec::new();
+        for (units, top) in [
             (&speakers, root),
             (&topology.neighbours, speakers[topology.node]),
         ] {
             let find = |unit| units.iter().position(|&other| other == unit);
-            let (Some(own), Some(first)) = (find(me), find(first)) else {
+            let (Some(own), Some(top)) = (find(me), find(top)) else {
                 continue;
             };
-            let (place, unit_at) = ((own + units.len() - first) % units.len(), |place| {
-                units[(place + first) % units.len()]
-            });
-            parent = parent.or((place > 0).then(|| unit_at((place - 1) / 2)));
+            // Places count from the top, round the list.
+            let place = (own + units.len() - top) % units.len();
+            let unit_at = |place| units[(place + top) % units.len()];
+            if place > 0 {
+                parent = Some(unit_at((place - 1) / 2));
+            }
             children.extend((2 * place + 1..units.len().min(2 * place + 3)).map(unit_at));
         }
-        let (mut channel, mut sends) = (Channel::open(&self.stream, turn, 1, 1), Vec::new());
-        // Each stretch goes on while the next comes in.
-        for stretch in bytes.chunks_mut(if speakers.len() == 1 {
+
+        let stretch_bytes = if speakers.len() == 1 {
             NEAR_STRETCH_BYTES
         } else {
             STRETCH_BYTES
-        }) {
-            channel
-                .copy(
-                    &sends,
-                    parent.map(|parent| (parent, &mut *stretch)).as_mut_slice(),
-                )
-                .await?;
+        };
+        let mut channel = Channel::open(&self.stream, turn, 1, 1);
+        let mut sends = Vec::new();
+        // Each stretch goes on while the next comes in.
+        for stretch in bytes.chunks_mut(stretch_bytes) {
+            let mut from_parent = parent.map(|parent| (parent, &mut *stretch));
+            channel.copy(&sends, from_parent.as_mut_slice()).await?;
             let stretch = &*stretch;
             sends = children.iter().map(|&child| (child, stretch)).collect();
         }
         channel.copy(&sends, &mut []).await
-    }
-}
-
-/// A short slice. It crosses only the edges by which a unit first hears of the root.
-struct Riding<'a> {
-    team: &'a Members,
-    root: usize,
-    bytes: &'a mut [u8],
-    /// The root's bytes, kept out of the caller's slice until all units have agreed on the call.
-    held: Option<Packet>,
-}
-
-impl Cargo for Riding<'_> {
-    #[cfg(feature = "tracing")]
-    fn own_bytes(&self) -> usize {
-        if self.team.me == self.root {
-            self.bytes.len()
-        } else {
-            0
-        }
-    }
-
-    fn load(&mut self, edge: &Edge) -> Parts<'_> {
-        let crosses = edge.spreads(self.root, &self.team.topology).0;
-        Parts::from_slice(&[self.held.as_deref().unwrap_or(self.bytes)][..usize::from(crosses)])
-    }
-
-    fn unload(&mut self, edge: &Edge, payload: &mut Packet, is_last: bool) -> Option<()> {
-        if edge.spreads(self.root, &self.team.topology).1 {
-            self.held = Some(
-                Some(std::mem::take(payload))
-                    .filter(|payload| payload.len() == self.bytes.len())?,
-            );
-        }
-        self.held
-            .take_if(|_| is_last)
-            .inspect(|held| self.bytes.copy_from_slice(held));
-        Some(())
     }
 }

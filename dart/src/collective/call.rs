@@ -1,19 +1,18 @@
 //! Building blocks for collectives, here and in the crates above.
 
-use std::fmt::Write;
 use std::future::ready;
 use std::sync::Arc;
 
 use bytemuck::{Pod, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
 
+use super::entry::Entered;
 use super::witnesses::{WitnessList, Witnesses};
 use crate::base::error::Result;
 use crate::base::wait::Origin;
 use crate::collective::stream::cargo::Cargo;
 use crate::collective::stream::context::Context;
-use crate::collective::stream::ending::PanicGuard;
-use crate::collective::stream::exchange::{Failure, Header};
-use crate::collective::stream::header::{Arg, Args, OF_PHASE, describe, signature, with_work_tag};
+use crate::collective::stream::exchange::Failure;
+use crate::collective::stream::header::{Arg, Args, Header, OF_PHASE, describe, extend, signature};
 use crate::collective::stream::reduction::{Combine, Reduction};
 use crate::collective::stream::state::{Stream, Turn, UnderWay};
 use crate::engine::pending::{Pending, PendingExt};
@@ -105,19 +104,20 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn signature(&self, ctx: &Context) -> u64 {
-        with_work_tag(self.signature, ctx.work_tag.as_ref())
+        match &ctx.work_tag {
+            Some(tag) => extend(self.signature, tag),
+            None => self.signature,
+        }
     }
 
-    /// Such as `sum (range: array "a")`.
-    pub(super) fn in_words(&self, ctx: &Context) -> String {
-        let mut words = String::with_capacity(128) + self.origin.op;
-        for arg in self.args {
-            let _ = write!(words, " ({arg:?})");
+    #[inline]
+    pub(super) fn header<'h>(&'h self, ctx: &'h Context) -> Header<'h> {
+        Header {
+            signature: self.signature(ctx),
+            args: Args::Borrowed(self.args),
+            work_tag: ctx.work_tag.as_ref(),
+            tag: None,
         }
-        if let Some(tag) = &ctx.work_tag {
-            let _ = write!(words, " (tag: {tag})");
-        }
-        words
     }
 
     #[inline(always)]
@@ -150,16 +150,8 @@ impl<'a> Call<'a> {
         )
         .entered();
         let _timed = ctx.stream.engine().stopwatch(turn.origin);
-        let (args, work_tag) = (Args::Borrowed(self.args), ctx.work_tag.as_ref());
-        let header = Header {
-            signature: self.signature(ctx),
-            args,
-            work_tag,
-            tag: None,
-        };
-        ctx.stream
-            .engine()
-            .block_on(ctx.stream.exchange(turn, header, valid, cargo))
+        let exchange = ctx.stream.exchange(turn, self.header(ctx), valid, cargo);
+        ctx.stream.engine().block_on(exchange)
     }
 
     /// The header exchange. Long data may follow under the turn that it returns.
@@ -248,12 +240,29 @@ impl<'a> Call<'a> {
         self.carry(ctx, local, &mut ()).map(drop)
     }
 
-    /// Collective: [`check`](Self::check) for a call that needs nothing from other units. Returns
-    /// `local`.
+    /// Collective, but sends nothing and waits for nobody: [`check`](Self::check) for a call that
+    /// needs no other unit's data. An error in `local` is returned at once.
+    ///
+    /// The call is compared by the context's next message. If units have made different calls, or
+    /// only some have had an error, the call that sends that message fails.
+    ///
+    /// ```
+    /// use dart::{Arg, Call};
+    /// dart::run_in_process(2, |ctx| {
+    ///     let length = Arg::number("length", ctx.team().unit() as u64);
+    ///     Call::new("resize", &[length]).check_later(ctx, Ok(()))?;
+    ///     let error = ctx.barrier().unwrap_err().to_string();
+    ///     assert!(error.contains("resize") && error.contains("disagree on the length"));
+    ///     Ok(())
+    /// })
+    /// .unwrap();
+    /// ```
     #[inline]
-    pub fn check_later<T>(&self, ctx: &Context, local: Result<T>) -> Result<T> {
-        self.check(ctx, local.as_ref().map(drop).map_err(Clone::clone))?;
-        local
+    pub fn check_later(&self, ctx: &Context, local: Result<()>) -> Result<()> {
+        ctx.stream
+            .defer(self.origin_in(ctx), &self.header(ctx), local)?;
+        ctx.stream.engine().after_call();
+        Ok(())
     }
 
     /// Collective: as [`check`](Self::check), and combines the units' values in unit order. `op`
@@ -334,27 +343,24 @@ impl<'a> Call<'a> {
     /// nothing, so make one of the steps a `check`.
     #[inline]
     pub fn scope<R>(&self, ctx: &Context, steps: impl FnOnce() -> R) -> R {
-        struct Restore<'a>(&'a Context, Option<Origin>);
-        impl Drop for Restore<'_> {
-            fn drop(&mut self) {
-                self.0.outer.set(self.1);
-            }
-        }
-        let _timed = ctx.stream.engine().stopwatch(self.origin);
-        let restore = Restore(ctx, ctx.outer.get());
-        ctx.outer.set(restore.1.or(Some(self.origin)));
-        let guard = PanicGuard(&ctx.stream, None);
-        let outcome = steps();
-        guard.disarm();
-        outcome
+        let _entered = Entered::new(ctx, self.origin);
+        steps()
     }
 }
 
-/// The reductions that the algorithms need beyond [`Call::reduce`].
+/// What the algorithms need beyond the public methods of [`Call`].
 pub trait CallExt<'a> {
     /// This call, with an answer that `witnesses` check. They ride on its [`check`](Call::check) or
     /// reduction, whose value must have one size on all units. Local.
     fn with_witnesses(&self, witnesses: &'a Witnesses<'a>) -> Self;
+
+    /// Collective: [`check`](Call::check), which then returns the value in `local`.
+    fn agree<T>(&self, ctx: &Context, local: Result<T>) -> Result<T>;
+
+    /// Collective: [`check_later`](Call::check_later) for a call whose next step is an exchange among
+    /// all units. An error in `local` is brought to that exchange, so all units return it from this
+    /// call.
+    fn check_with_next_step(&self, ctx: &Context, local: Result<()>) -> Result<()>;
 
     /// Collective: combines vectors of any lengths; `op` gets the lower units' first.
     fn reduce_vec<T: Pod>(
@@ -391,6 +397,20 @@ impl<'a> CallExt<'a> for Call<'a> {
         Call {
             witnesses: Some(witnesses),
             ..*self
+        }
+    }
+
+    #[inline]
+    fn agree<T>(&self, ctx: &Context, local: Result<T>) -> Result<T> {
+        self.check(ctx, local.as_ref().map(drop).map_err(Clone::clone))?;
+        local
+    }
+
+    #[inline]
+    fn check_with_next_step(&self, ctx: &Context, local: Result<()>) -> Result<()> {
+        match local {
+            Ok(()) => self.check_later(ctx, local),
+            Err(_) => self.check(ctx, local),
         }
     }
 

@@ -14,8 +14,8 @@ use std::panic::Location;
 use super::witnesses::{Contradiction, Probe, WitnessList};
 use crate::base::error::{Error, Result, error};
 use crate::collective::stream::context::Context;
-use crate::collective::stream::exchange::Header;
 use crate::collective::stream::header::Args;
+use crate::collective::stream::header::Header;
 use crate::collective::stream::identity::{CallSites, Trust};
 use crate::collective::stream::reduction::Combine;
 use crate::collective::stream::state::{Stream, Turn};
@@ -94,7 +94,7 @@ impl WitnessList {
         };
         let contradiction = {
             let _inside = Inside::enter();
-            self.test(records, probe, &stream.engine().clock)
+            self.test(records, probe, stream.engine().clock())
         };
         let verdict = contradiction.map_or(Ok(()), |contradiction| {
             Err(condemn(stream, turn, contradiction))
@@ -116,7 +116,7 @@ impl WitnessList {
 #[cold]
 fn condemn(stream: &Stream, turn: Turn, Contradiction { unit, panic }: Contradiction) -> Error {
     let site = turn.origin.at;
-    stream.engine().unit_state.get::<CallSites>().fail(site);
+    stream.engine().unit_state().get::<CallSites>().fail(site);
     let finding = match panic {
         Some(text) => format!("panics ({text})"),
         None => "gives another value".to_owned(),

@@ -78,7 +78,7 @@ impl Enclosure<'_> {
             };
             members
                 .others()
-                .for_each(|unit| engine.outbox.send(unit, &desertion, &[]));
+                .for_each(|unit| engine.send(unit, &desertion, &[]));
         };
         let cause = engine.failure_in(members, mishap);
         tell(Some(cause.clone()));

@@ -8,9 +8,9 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use super::call::Call;
 use super::delivery::{Delivery, Parts, TINY_BYTES};
 use crate::base::error::Result;
+use crate::collective::entry::EnterExt;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
-use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::reduction::concatenate;
 use crate::transport::wire::codec::Buffer;
 
@@ -23,7 +23,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
-        let _timed = self.stopwatch("all_gather");
+        let _entered = self.enter("all_gather");
         self.gather_values(Call::new("all_gather", &[Arg::of_type::<T>()]), Ok(value))
     }
 
@@ -75,7 +75,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_gather_into<T: Pod>(&self, mine: &[T], all: &mut [T]) -> Result<()> {
-        let _timed = self.stopwatch("all_gather_into");
+        let _entered = self.enter("all_gather_into");
         let args = [
             Arg::of_type::<T>(),
             Arg::number("length", mine.len() as u64),
@@ -87,7 +87,7 @@ impl Context {
     /// Collective: every unit's slice, of any length, in unit order.
     #[track_caller]
     pub fn all_gather_varying<T: Pod>(&self, values: &[T]) -> Result<Vec<Vec<T>>> {
-        let _timed = self.stopwatch("all_gather_varying");
+        let _entered = self.enter("all_gather_varying");
         let args = [Arg::of_type::<T>()];
         Call::new("all_gather_varying", &args).ship(
             self,
@@ -116,7 +116,7 @@ impl Context {
         mine: &[T],
         all: &mut Vec<T>,
     ) -> Result<Vec<usize>> {
-        let _timed = self.stopwatch("all_gather_varying_into");
+        let _entered = self.enter("all_gather_varying_into");
         let args = [Arg::of_type::<T>()];
         Call::new("all_gather_varying", &args).ship(
             self,
@@ -130,7 +130,7 @@ impl Context {
     #[track_caller]
     pub fn gather<T: Pod>(&self, root: usize, value: T) -> Result<Option<Vec<T>>> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let _timed = self.stopwatch("gather");
+        let _entered = self.enter("gather");
         let mut all =
             (root == self.team().unit()).then(|| bytemuck::zeroed_vec(self.team().size()));
         let room = all.as_deref_mut().unwrap_or_default();
@@ -143,7 +143,7 @@ impl Context {
     /// Collective: as [`all_gather_into`](Self::all_gather_into), but only `root` uses its `all`.
     #[track_caller]
     pub fn gather_into<T: Pod>(&self, root: usize, mine: &[T], all: &mut [T]) -> Result<()> {
-        let _timed = self.stopwatch("gather_into");
+        let _entered = self.enter("gather_into");
         self.send_to_root("gather_into", root, mine, Some(all.len()), |delivery| {
             delivery.into_slice(all)
         })
@@ -153,7 +153,7 @@ impl Context {
     /// alone.
     #[track_caller]
     pub fn gather_varying<T: Pod>(&self, root: usize, values: &[T]) -> Result<Option<Vec<Vec<T>>>> {
-        let _timed = self.stopwatch("gather_varying");
+        let _entered = self.enter("gather_varying");
         self.send_to_root("gather_varying", root, values, None, |delivery| {
             match root == self.team().unit() {
                 true => delivery.into_one_for_each().map(Some),
@@ -171,7 +171,7 @@ impl Context {
         mine: &[T],
         all: &mut Vec<T>,
     ) -> Result<Option<Vec<usize>>> {
-        let _timed = self.stopwatch("gather_varying_into");
+        let _entered = self.enter("gather_varying_into");
         self.send_to_root("gather_varying", root, mine, None, |delivery| {
             match root == self.team().unit() {
                 true => delivery.into_resized(all).map(Some),

@@ -69,7 +69,7 @@ impl Workers<'_> {
         let lookout = Lookout {
             stream,
             seq: stream.next_header(),
-            signature,
+            signature: stream.sign_next_header(signature),
         };
         // `run` refuses collectives on this thread, and no other can have the context while it is
         // borrowed here.
@@ -85,15 +85,16 @@ impl Lookout<'_> {
         }
         self.stream.engine().progress();
         let mut least = None;
-        self.stream.any_step(self.seq, &mut |signature, payload| {
-            if signature == self.signature {
-                let results = partial_results(self.stream.team.members(), payload);
-                let firsts = results
-                    .filter_map(|result| result.get(..size_of::<usize>()).map(pod_read_unaligned));
-                least = firsts.chain(least).min();
-            }
-            false
-        });
+        self.stream
+            .peek_at_steps(self.seq, &mut |signature, payload| {
+                if signature == self.signature {
+                    let results = partial_results(self.stream.team.members(), payload);
+                    let firsts = results.filter_map(|result| {
+                        result.get(..size_of::<usize>()).map(pod_read_unaligned)
+                    });
+                    least = firsts.chain(least).min();
+                }
+            });
         least
     }
 }

@@ -1,83 +1,85 @@
-//! A collective among neighbours only, such as a halo exchange. Each message carries the header
-//! itself.
+//! A collective among neighbours only, such as a halo exchange. Each message, a *post*, carries the
+//! call's signature itself.
 //!
-//! A unit must send to each unit that it waits for, unless the call has had a header exchange. A
-//! neighbour that has failed, or makes another call, then finds a stray and refuses it
-//! (`matching/posts.rs`). A failure leaves the context working (`stream/setback.rs`).
+//! A unit must send to each unit that it waits for. A neighbour that has failed, or makes another
+//! call, then finds a stray and refuses it (`engine/matching/posts.rs`). Where data flows one way,
+//! a unit that has waited a while *knocks* with an empty post, to the same effect. A failure leaves
+//! the context working (`stream/digest.rs`).
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
 use std::task::Poll;
+use std::time::Duration;
 
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 
 use super::call::Call;
 use crate::base::error::{Error, ErrorExt, Result, error};
-use crate::base::wait::Origin;
+use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::cargo::RIDE_BYTES;
 use crate::collective::stream::context::Context;
+use crate::collective::stream::digest::Seal;
 use crate::collective::stream::state::Turn;
 use crate::engine::Manner;
-use crate::engine::matching::posts::Arrival;
+use crate::engine::failure::news::Outlook;
+use crate::engine::matching::mismatch::{Side, mismatch};
+use crate::engine::matching::posts::{Found, Wanted};
+use crate::engine::verbs::neighbours::Inquiry;
+use crate::sync::clock::Moment;
 use crate::sync::{Acquire, Relaxed};
-use crate::transport::wire::codec::{Field, damaged};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::post::{Post, Setback};
 
-/// Messages that have been sent, and the means to receive the neighbours'.
-pub struct Posted<'a> {
+/// A sender is seldom later than this, unless it has other work or makes another call.
+const TIME_BEFORE_KNOCK: Duration = Duration::from_millis(100);
+
+/// A sender that nobody waits for could flood its receivers. So one-way calls make a header
+/// exchange once about this much may be unread, where each call counts as at least `LEAST_CHARGE`.
+const ONE_WAY_CREDIT: u64 = 4 << 20;
+const LEAST_CHARGE: u64 = 16 << 10;
+
+/// An exchange among neighbours that is under way.
+pub struct Exchange<'a> {
     ctx: &'a Context,
     turn: Turn,
-    signature: u64,
-    /// The signature includes it.
-    setback: Option<Setback>,
-    /// A description of this unit's call. Each message carries it, so that the receiver alone can
-    /// word a mismatch.
-    words: Cow<'static, str>,
+    seal: Seal,
+    /// No unit both sends to another and waits for it.
+    is_one_way: bool,
 }
 
 /// Starts an exchange among neighbours.
 pub trait PostExt {
     /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even
     /// with nothing to send.
-    fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>>;
+    fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Exchange<'c>>;
 }
 
 impl PostExt for Call<'_> {
-    fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Posted<'c>> {
-        let posted = Posted::begin(self, ctx, self.in_words(ctx).into())?;
-        #[cfg(feature = "tracing")]
-        tracing::debug!(
-            target: "dash", unit = ctx.team().unit(), id = %ctx.id(), op = posted.turn.origin.op,
-            bytes = sends.iter().map(|(_, values)| size_of_val(*values)).sum::<usize>(), "started"
-        );
+    fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Exchange<'c>> {
+        let exchange = Exchange::begin(self, ctx)?;
+        exchange.trace(|| sends.iter().map(|(_, values)| size_of_val(*values)).sum());
         for &(unit, values) in sends {
-            ctx.team()
-                .check_unit("a neighbour", unit)
-                .map_err(|error| posted.fail(error))?;
-            posted.send(unit, cast_slice(values));
+            exchange.expect(ctx.team().check_unit("a neighbour", unit))?;
+            exchange.send(unit, &[cast_slice(values)]);
         }
-        posted.leave_to_service();
-        Ok(posted)
+        exchange.leave_to_service();
+        Ok(exchange)
     }
 }
 
-impl<'a> Posted<'a> {
+impl<'a> Exchange<'a> {
     #[inline]
-    pub(super) fn begin(
-        call: &Call<'_>,
-        ctx: &'a Context,
-        words: Cow<'static, str>,
-    ) -> Result<Self> {
+    pub(super) fn begin(call: &Call<'_>, ctx: &'a Context) -> Result<Self> {
         let stream = &ctx.stream;
-        if stream.is_header_due() {
+        let engine = stream.engine();
+        if stream.calls_since_header() == 0 {
             call.check(ctx, Ok(()))?;
         }
+        // The stream's first call may be an asynchronous one that is still under way.
         let has_token = || stream.token.load(Relaxed) != 0 || stream.pending.load(Acquire) == 0;
-        stream.engine().wait_for(Manner::Polling, |_| {
+        engine.wait_for(Manner::Polling, |_| {
             if has_token() {
                 Poll::Ready(())
             } else {
@@ -85,98 +87,93 @@ impl<'a> Posted<'a> {
             }
         });
         let turn = stream.begin_among_neighbours(call.origin_in(ctx))?;
-        if let Some(inbox) = stream.engine().posts.lock().inbox(stream.digest) {
-            inbox.begin(stream.token.load(Relaxed), turn.seq);
-        }
-        let (signature, setback) = stream.sign_post(call.signature(ctx));
-        Ok(Posted {
+        let seal = stream.seal(turn, &call.header(ctx));
+        engine.begin_exchange(stream.key_hash, stream.token.load(Relaxed), turn.seq);
+        Ok(Exchange {
             ctx,
             turn,
-            signature,
-            setback,
-            words,
+            seal,
+            is_one_way: false,
         })
     }
 
-    fn world_unit(&self, unit: usize) -> usize {
-        self.ctx.team().members().world_unit(unit)
+    /// For a call whose messages have about `bytes` each, and go one way only.
+    #[inline]
+    pub(super) fn begin_one_way(call: &Call<'_>, ctx: &'a Context, bytes: usize) -> Result<Self> {
+        let unread = ctx.stream.calls_since_header() * LEAST_CHARGE.max(bytes as u64);
+        if unread > ONE_WAY_CREDIT {
+            call.check(ctx, Ok(()))?;
+        }
+        let mut exchange = Self::begin(call, ctx)?;
+        exchange.is_one_way = true;
+        Ok(exchange)
     }
 
-    pub(super) fn send(&self, unit: usize, bytes: &[u8]) {
+    /// Tells `tracing` of the call, with the size of this unit's contribution.
+    #[inline]
+    pub(super) fn trace(&self, _bytes: impl FnOnce() -> usize) {
+        #[cfg(feature = "tracing")]
+        tracing::debug!(
+            target: "dash", unit = self.ctx.team().unit(), id = %self.ctx.id(),
+            op = self.turn.origin.op, bytes = _bytes(), "started"
+        );
+    }
+
+    pub(super) fn turn(&self) -> Turn {
+        self.turn
+    }
+
+    fn wanted_from(&self, unit: usize) -> Wanted {
+        Wanted {
+            seq: self.turn.seq,
+            from: self.ctx.team().members().world_unit(unit),
+            signature: self.seal.signature,
+        }
+    }
+
+    pub(super) fn send(&self, unit: usize, body: &[&[u8]]) {
         let stream = &self.ctx.stream;
         let post = Post {
-            digest: stream.digest,
+            key_hash: stream.key_hash,
             token: stream.token.load(Relaxed),
             seq: self.turn.seq,
-            signature: self.signature,
-            setback: self.setback.clone(),
+            signature: self.seal.signature,
+            setback: self.seal.setback.clone(),
         };
-        let body = [
-            &self.words.len().to_ne_bytes(),
-            self.words.as_bytes(),
-            bytes,
-        ];
-        stream
-            .engine()
-            .outbox
-            .send(self.world_unit(unit), &Message::Post { post }, &body);
+        let to = self.ctx.team().members().world_unit(unit);
+        stream.engine().send(to, &Message::Post { post }, body);
     }
 
     /// The most bytes that reach `unit` in one piece.
     pub(super) fn block_bytes(&self, unit: usize) -> usize {
-        let site = &self.ctx.stream.engine().site;
-        let is_near = site.near.contains_key(&self.world_unit(unit));
-        site.far_block_bytes()
-            .min(if is_near { RIDE_BYTES } else { usize::MAX })
-    }
-
-    /// Sends `bytes` to a unit of the team, which takes them with [`Self::receive_blocks`].
-    pub fn send_in_blocks(&self, unit: usize, bytes: &[u8]) {
-        bytes
-            .chunks(self.block_bytes(unit))
-            .chain(bytes.is_empty().then_some(bytes))
-            .for_each(|block| self.send(unit, block));
-    }
-
-    /// Waits until `unit` has filled `room`. After the last such call, [`linger`](Self::linger).
-    pub fn receive_blocks(&self, unit: usize, mut room: &mut [u8]) -> Result<()> {
-        loop {
-            let block = self.wait_for(unit)?;
-            room.split_off_mut(..block.len())
-                .ok_or_else(|| self.abandon(damaged()))?
-                .copy_from_slice(&block);
-            if room.is_empty() {
-                return Ok(());
-            }
+        let site = self.ctx.stream.engine().site();
+        if site
+            .near
+            .contains_key(&self.ctx.team().members().world_unit(unit))
+        {
+            site.far_block_bytes().min(RIDE_BYTES)
+        } else {
+            site.far_block_bytes()
         }
-    }
-
-    /// Stays until what was sent has left, or is in the service thread's hands.
-    pub fn linger(&self) {
-        self.ctx.stream.engine().linger();
     }
 
     /// Leaves unfinished sends to the service thread. For a caller that may compute before it
     /// receives.
-    pub fn leave_to_service(&self) {
-        if self.ctx.stream.engine().transport().is_busy() {
-            self.ctx.stream.engine().leave_to_service();
+    pub(super) fn leave_to_service(&self) {
+        let engine = self.ctx.stream.engine();
+        if engine.transport().is_busy() {
+            engine.leave_to_service();
         }
     }
 
-    /// Gives the exchange up because of this unit's own `error`, of which its neighbours hear.
-    /// Returns the error for the caller.
-    #[cold]
-    pub fn fail(&self, error: Error) -> Error {
-        let me = self.ctx.stream.engine().site.me;
-        let Origin { op, at } = self.turn.origin;
-        let error = error.on_unit(me);
-        let cause = error.at(format_args!(
-            "{} in {op} (at {at})",
-            self.ctx.team().members().call(me)
-        ));
-        self.ctx.stream.note_setback(self.turn, &cause);
-        error.at(self.ctx.stream.wait(self.turn))
+    /// Gives the exchange up if `valid` is an error, of which the neighbours then hear.
+    #[inline]
+    pub(super) fn expect(&self, valid: Result<()>) -> Result<()> {
+        valid.map_err(|error| {
+            let (cause, error) = self.ctx.stream.own_mistake(self.turn, error);
+            self.ctx.stream.fail_exchange(self.turn, &self.seal, cause);
+            error
+        })
     }
 
     /// Ends the context with `error`.
@@ -187,153 +184,188 @@ impl<'a> Posted<'a> {
 
     /// Waits for what `unit` posted to this one.
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
-        self.ctx
-            .team()
-            .check_unit("a neighbour", unit)
-            .map_err(|error| self.fail(error))?;
+        self.expect(self.ctx.team().check_unit("a neighbour", unit))?;
         let message = self.wait_for(unit);
-        self.linger();
+        self.ctx.stream.engine().linger();
         message.map(|bytes| pod_collect_to_vec(&bytes))
     }
 
     /// The next message from `unit`, if it has come and is the right one.
-    pub(super) fn take(&self, unit: usize) -> Result<Option<Packet>> {
+    pub(super) fn take(&self, unit: usize) -> Option<Packet> {
         let stream = &self.ctx.stream;
-        let mut posts = stream.engine().posts.lock();
-        let inbox = posts.inbox(stream.digest);
-        let packet = inbox
-            .and_then(|inbox| inbox.take(self.turn.seq, self.world_unit(unit), self.signature));
-        drop(posts);
-        packet.map(|packet| self.without_words(packet)).transpose()
+        match stream
+            .engine()
+            .find_post(stream.key_hash, self.wanted_from(unit))?
+        {
+            Found::Message(packet) => Some(packet),
+            Found::Other(..) | Found::Lost(_) => None,
+        }
     }
 
     pub(super) fn wait_for(&self, unit: usize) -> Result<Packet> {
         let stream = &self.ctx.stream;
-        stream
-            .engine()
+        let engine = stream.engine();
+        let wanted = self.wanted_from(unit);
+        engine
             .step(self.turn.origin, Some(self.ctx.id()))
             .map_err(|error| self.abandon(error))?;
-        let mut watch = stream.watch(self.turn, self.world_unit(unit));
+
+        let mut watch = stream.watch(self.turn, wanted.from);
+        let mut state = WaitState::default();
         let has_ended = Cell::new(false);
-        let mut ended_at = None;
-        let mut obstacle = |now| {
-            let outlook = stream.data_obstacle(self.turn, now);
-            if !has_ended.get() {
-                return outlook;
-            }
-            let since = *ended_at.get_or_insert(now);
-            let members = self.ctx.team().members();
-            outlook.or(|| {
-                stream
-                    .engine()
-                    .failures
-                    .news()
-                    .explain(self.world_unit(unit), since, members, now)
-            })
+        let look = || {
+            let found = self.look_for(wanted)?;
+            has_ended.set(self.is_silent_end(&found));
+            (!has_ended.get()).then_some(Ok(found))
         };
-        let look = || self.look_for(unit, &has_ended).map(Ok);
-        let received = stream
-            .engine()
-            .block_on(poll_fn(|cx| watch.poll(cx.waker(), look, &mut obstacle)));
-        match received.map_err(|error| self.abandon(error))? {
-            Received::Message(packet) => self.without_words(packet),
-            Received::Trouble(cause) => {
-                stream.note_setback(self.turn, &cause);
-                Err(cause.at(stream.wait(self.turn)))
-            }
-            Received::Lost(error) => Err(error),
+        let mut obstacle = |now| self.obstacle(unit, has_ended.get(), &mut state, now);
+        let found = engine.block_on(poll_fn(|cx| watch.poll(cx.waker(), look, &mut obstacle)));
+        drop(watch);
+
+        match found.map_err(|error| self.abandon(error))? {
+            Found::Message(packet) => Ok(packet),
+            Found::Other(sender, post) => Err(self.find_out(sender, &post)),
+            Found::Lost(error) => Err(error),
         }
     }
 
-    /// Sets `has_ended` if `unit` has dropped the context without a word. Its reason may yet
-    /// follow.
-    fn look_for(&self, unit: usize, has_ended: &Cell<bool>) -> Option<Received> {
+    fn look_for(&self, wanted: Wanted) -> Option<Found> {
         let stream = &self.ctx.stream;
-        let mut posts = stream.engine().posts.lock();
-        let inbox = posts.inbox(stream.digest)?;
-        if let Some(error) = inbox.lost(self.turn.seq) {
-            return Some(Received::Lost(error.clone()));
+        let found = stream.engine().find_post(stream.key_hash, wanted);
+        if found.is_some() || !self.is_one_way {
+            return found;
         }
-        let from = self.world_unit(unit);
-        if let Some(packet) = inbox.take(self.turn.seq, from, self.signature) {
-            return Some(Received::Message(packet));
-        }
-        let wrong = inbox.wrong_message(self.turn.seq, from)?;
-        let failure = Setback::between(self.setback.as_ref(), wrong.post.setback.as_ref());
-        if let Some(failure) = failure {
-            return Some(Received::Trouble(failure.cause.clone()));
-        }
-        has_ended.set(wrong.post.signature == Post::ENDED);
-        (!has_ended.get()).then(|| Received::Trouble(self.mismatch(unit, wrong)))
+        // Units that disagree on the root may wait for each other in a ring, which only a knock
+        // from behind shows.
+        stream.engine().find_dissent(stream.key_hash, wanted)
     }
 
-    fn without_words(&self, mut packet: Packet) -> Result<Packet> {
-        let (_, bytes) = split_words(&packet).ok_or_else(|| self.abandon(damaged()))?;
-        packet.keep_last(bytes.len());
-        Ok(packet)
+    /// Whether the sender has dropped the context without a word. Its reason may yet follow.
+    fn is_silent_end(&self, found: &Found) -> bool {
+        matches!(found, Found::Other(_, post)
+            if post.signature == Post::ENDED && self.setback_between(post).is_none())
     }
 
-    /// The error if no failure explains why `unit` has sent the `wrong` message.
+    fn setback_between<'p>(&'p self, post: &'p Post) -> Option<&'p Setback> {
+        Setback::between(self.seal.setback.as_ref(), post.setback.as_ref())
+    }
+
+    fn obstacle(
+        &self,
+        unit: usize,
+        has_ended: bool,
+        state: &mut WaitState,
+        now: Moment,
+    ) -> Outlook {
+        let stream = &self.ctx.stream;
+        stream.data_obstacle(self.turn, now).or(|| {
+            if has_ended {
+                let members = self.ctx.team().members();
+                let since = *state.ended_at.get_or_insert(now);
+                return stream
+                    .engine()
+                    .explain_end(members.world_unit(unit), since, members, now);
+            }
+            if !self.is_one_way || state.has_knocked {
+                return Outlook::Clear;
+            }
+            if !now.is_past(*state.began_at.get_or_insert(now), TIME_BEFORE_KNOCK) {
+                return Outlook::Unsure;
+            }
+            state.has_knocked = true;
+            self.send(unit, &[]);
+            Outlook::Clear
+        })
+    }
+
+    /// The error for a world unit that has sent `post` in place of the awaited message.
     #[cold]
-    fn mismatch(&self, unit: usize, wrong: &Arrival) -> Error {
-        let me = self.ctx.team().unit();
-        let Some((words, _)) = split_words(&wrong.body) else {
-            return error!(
-                Mismatch,
-                "unit {me} called {} (at {}), but unit {unit} sent it nothing. All units must \
-                 make the same calls under one ID, with the same plan.",
-                self.words,
-                self.turn.origin.at
-            );
+    fn find_out(&self, sender: usize, post: &Post) -> Error {
+        let stream = &self.ctx.stream;
+        if let Some(setback) = self.setback_between(post) {
+            stream.fail_exchange(self.turn, &self.seal, setback.cause.clone());
+            return stream
+                .engine()
+                .remember(setback.cause.at(stream.wait(self.turn)));
+        }
+        // The sender waits for all units. Meeting it there fails both calls with one error, and
+        // keeps the units in step.
+        if post.signature == Post::IN_HEADER
+            && let Err(error) = Call::at(self.turn.origin, &[]).check(self.ctx, Ok(()))
+        {
+            return error;
+        }
+        match self.compare_histories(sender) {
+            Ok(cause) => {
+                stream.fail_exchange(self.turn, &self.seal, cause.clone());
+                stream.engine().remember(cause)
+            }
+            Err(error) => self.abandon(error),
+        }
+    }
+
+    /// The mismatch that names the first call in which this unit and the world unit `peer` differ.
+    fn compare_histories(&self, peer: usize) -> Result<Error> {
+        let stream = &self.ctx.stream;
+        let members = self.ctx.team().members();
+        let inquiry = Inquiry {
+            key_hash: stream.key_hash,
+            token: stream.token.load(Relaxed),
+            seq: Some(self.turn.seq),
         };
-        let mut sides = [
-            (me, self.words.clone()),
-            (unit, String::from_utf8_lossy(words)),
-        ];
-        sides.sort();
-        let [(a, first), (b, second)] = sides;
-        let second = if first == second {
-            "it with another plan, element type or tag"
-        } else {
-            &second
+        let wait = Wait {
+            reliance: Reliance::Service,
+            ..stream.wait(self.turn)
         };
-        error!(
+        let theirs = stream.engine().inquire(peer, inquiry, wait)?;
+        let ours = stream.history_around(self.turn);
+        if let (Some(ours), Some(theirs), Some(unit)) = (&ours, &theirs, members.unit_of(peer)) {
+            let sides = [
+                Side {
+                    unit: members.me,
+                    history: ours,
+                },
+                Side {
+                    unit,
+                    history: theirs,
+                },
+            ];
+            if let Some(error) = mismatch(&stream.place(), sides) {
+                return Ok(error);
+            }
+        }
+        let Origin { op, at } = self.turn.origin;
+        Ok(error!(
             Mismatch,
-            "unit {a} called {first}, but unit {b} called {second}. Every unit must make the same \
-             calls under one ID."
-        )
+            "{}: unit {} called {op} (at {at}), but {} sent it nothing. All units must make the \
+             same calls under one ID, with the same plan.",
+            stream.place(),
+            members.me,
+            members.call(peer)
+        ))
     }
 }
 
-enum Received {
-    Message(Packet),
-    /// The neighbour has failed, or makes another call.
-    Trouble(Error),
-    /// A collective has failed while the exchange was under way, and all units know.
-    Lost(Error),
+/// What one wait for a message has seen and done so far.
+#[derive(Default)]
+struct WaitState {
+    began_at: Option<Moment>,
+    has_knocked: bool,
+    /// When the sender was found to have dropped the context.
+    ended_at: Option<Moment>,
 }
 
-/// A message's description of its call, and the bytes after that.
-fn split_words(mut body: &[u8]) -> Option<(&[u8], &[u8])> {
-    let len = usize::read(&mut body)?;
-    body.split_at_checked(len)
-}
-
-impl Drop for Posted<'_> {
+impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         let stream = &self.ctx.stream;
-        let refusals = stream
-            .engine()
-            .posts
-            .lock()
-            .inbox(stream.digest)
-            .map(|inbox| inbox.end(self.turn.seq));
-        stream.send_refusals(refusals.unwrap_or_default());
+        stream.engine().end_exchange(stream.key_hash, self.turn.seq);
     }
 }
 
-impl fmt::Debug for Posted<'_> {
+impl fmt::Debug for Exchange<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Posted").field("context", self.ctx).finish()
+        f.debug_struct("Exchange")
+            .field("context", self.ctx)
+            .finish()
     }
 }

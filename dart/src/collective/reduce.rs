@@ -9,11 +9,11 @@ use super::stripes::reduce_in_stripes;
 use crate::base::error::Result;
 use crate::base::schedule::{groups_around, halves};
 use crate::collective::call::CallExt;
+use crate::collective::entry::EnterExt;
 use crate::collective::stream::cargo::RIDE_BYTES;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::ending::PanicGuard;
 use crate::collective::stream::header::Arg;
-use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::reduction::{Fold, InPlace, concatenate};
 use crate::engine::pending::Pending;
 use crate::thread::pool::Inside;
@@ -26,14 +26,14 @@ impl Context {
     /// Collective: returns when all units have called it.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        let _timed = self.stopwatch("barrier");
+        let _entered = self.enter("barrier");
         Call::new("barrier", &[]).check(self, Ok(()))
     }
 
     /// Collective: [`barrier`](Self::barrier) without waiting.
     #[track_caller]
     pub fn barrier_async(&self) -> Pending<()> {
-        let _timed = self.stopwatch("barrier_async");
+        let _entered = self.enter("barrier_async");
         Call::new("barrier", &[]).reduce_async(self, Ok(()), |(), ()| ())
     }
 
@@ -46,7 +46,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_reduce<T: Pod>(&self, value: T, op: impl Fn(T, T) -> T) -> Result<T> {
-        let _timed = self.stopwatch("all_reduce");
+        let _entered = self.enter("all_reduce");
         Call::new("all_reduce", &[Arg::of_type::<T>()]).reduce(self, Ok(value), op)
     }
 
@@ -58,11 +58,12 @@ impl Context {
         value: T,
         op: impl Fn(T, T) -> T + Send + 'static,
     ) -> Pending<T> {
-        let _timed = self.stopwatch("all_reduce_async");
+        let _entered = self.enter("all_reduce_async");
         Call::new("all_reduce", &[Arg::of_type::<T>()]).reduce_async(self, Ok(value), op)
     }
 
-    /// Collective: as [`all_reduce`](Self::all_reduce), with the result on `root` alone.
+    /// Collective: as [`all_reduce`](Self::all_reduce), with the result on `root` alone. Only
+    /// the root waits for all the others.
     #[track_caller]
     pub fn reduce<T: Pod>(
         &self,
@@ -70,14 +71,15 @@ impl Context {
         value: T,
         op: impl Fn(T, T) -> T,
     ) -> Result<Option<T>> {
-        let _timed = self.stopwatch("reduce");
-        let local = self.team().check_unit("the root", root).map(|()| value);
-        let result = Call::new(
-            "reduce",
-            &[Arg::of_type::<T>(), Arg::number("root", root as u64)],
-        )
-        .reduce(self, local, op)?;
-        Ok((root == self.team().unit()).then_some(result))
+        let _entered = self.enter("reduce");
+        let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
+        let result = Call::new("reduce", &args).reduce_short(
+            self,
+            root,
+            bytes_of(&value),
+            in_unit_order(op),
+        )?;
+        Ok(result.map(|bytes| pod_read_unaligned(&bytes)))
     }
 
     /// Collective: combines the values of the units up to and including this one.
@@ -88,7 +90,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn scan<T: Pod>(&self, value: T, op: impl Fn(T, T) -> T) -> Result<T> {
-        let _timed = self.stopwatch("scan");
+        let _entered = self.enter("scan");
         Ok(self
             .prefix("scan", value, &op)?
             .map_or(value, |below| op(below, value)))
@@ -97,7 +99,7 @@ impl Context {
     /// Collective: combines the values of the units below this one; `None` on unit 0.
     #[track_caller]
     pub fn exclusive_scan<T: Pod>(&self, value: T, op: impl Fn(T, T) -> T) -> Result<Option<T>> {
-        let _timed = self.stopwatch("exclusive_scan");
+        let _entered = self.enter("exclusive_scan");
         self.prefix("exclusive_scan", value, &op)
     }
 
@@ -158,7 +160,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn all_reduce_slice<T: Pod>(&self, values: &mut [T], op: impl Fn(T, T) -> T) -> Result<()> {
-        let _timed = self.stopwatch("all_reduce_slice");
+        let _entered = self.enter("all_reduce_slice");
         let args = [
             Arg::of_type::<T>(),
             Arg::number("length", values.len() as u64),
@@ -181,7 +183,7 @@ impl Context {
         values: &mut [T],
         op: impl Fn(T, T) -> T,
     ) -> Result<()> {
-        let _timed = self.stopwatch("reduce_slice");
+        let _entered = self.enter("reduce_slice");
         let args = [
             Arg::of_type::<T>(),
             Arg::number("length", values.len() as u64),
@@ -204,26 +206,26 @@ impl Context {
         size: usize,
         fold: &Fold<'_>,
     ) -> Result<()> {
-        let team = self.team();
-        let valid = root.map_or(Ok(()), |root| team.check_unit("the root", root));
-        let (members, engine) = (team.members(), team.engine());
-        if team.size() == 1 {
+        let members = self.team().members();
+        let engine = self.team().engine();
+        let valid = root.map_or(Ok(()), |root| self.team().check_unit("the root", root));
+        if members.size() == 1 {
             return call.check(self, valid);
         }
         // If a node's ranks are not consecutive, their values cannot be combined there, so a step
         // carries several.
-        let runs = if members.topology.most_runs > 1 {
-            team.size() / 2
+        let values_in_step = if members.topology.most_runs > 1 {
+            members.size() / 2
         } else {
             1
         };
-        if bytes.len()
-            > (RIDE_BYTES / runs)
-                .max(SHORT_BYTES)
-                .min(engine.site.settings.block_bytes())
-        {
+        let most_bytes = (RIDE_BYTES / values_in_step).max(SHORT_BYTES);
+        let mut combine = |mine: &mut Buffer, theirs: &[u8], is_lower| fold(mine, theirs, is_lower);
+
+        if bytes.len() > most_bytes.min(engine.site().settings.block_bytes()) {
             let turn = call.carry(self, valid, &mut ())?;
-            let (guard, _inside) = (PanicGuard(&self.stream, Some(turn.seq)), Inside::enter());
+            let _inside = Inside::enter();
+            let guard = PanicGuard(&self.stream, Some(turn.seq));
             engine.block_on(reduce_in_stripes(
                 &self.stream,
                 turn,
@@ -233,21 +235,15 @@ impl Context {
                 fold,
             ))?;
             guard.disarm();
-        } else if members.topology.has_two_levels() || root.is_some_and(|root| root != team.unit())
-        {
-            let value = valid.map(|()| Buffer::from_slice(bytes));
-            let wanted = if root.is_none_or(|root| root == team.unit()) {
-                bytes.len()
-            } else {
-                0
-            };
-            let keep = |result: &[u8]| bytes[..wanted].copy_from_slice(&result[..wanted]);
-            return call.combine(
-                self,
-                value,
-                &mut |a, b, is_lower| fold(a, b, is_lower),
-                keep,
-            );
+        } else if let Some(root) = root {
+            if let Some(result) = call.reduce_short(self, root, bytes, combine)? {
+                bytes.copy_from_slice(&result);
+            }
+        } else if members.topology.has_two_levels() {
+            let value = Ok(Buffer::from_slice(bytes));
+            call.combine(self, value, &mut combine, |result| {
+                bytes.copy_from_slice(result)
+            })?;
         } else {
             call.carry(
                 self,

@@ -7,9 +7,9 @@ use bytemuck::Pod;
 use super::call::Call;
 use super::delivery::{Delivery, Parts, cut, one_for_each};
 use crate::base::error::Result;
+use crate::collective::entry::EnterExt;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
-use crate::collective::stream::profiled::StopwatchExt;
 
 impl Context {
     /// Collective: unit k gets `values[k]` of `root`. The other units' slices are ignored.
@@ -22,7 +22,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn scatter<T: Pod>(&self, root: usize, values: &[T]) -> Result<T> {
-        let _timed = self.stopwatch("scatter");
+        let _entered = self.enter("scatter");
         let (args, mut mine) = (
             [Arg::of_type::<T>(), Arg::number("root", root as u64)],
             [T::zeroed()],
@@ -50,7 +50,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn scatter_into<T: Pod>(&self, root: usize, all: &[T], mine: &mut [T]) -> Result<()> {
-        let _timed = self.stopwatch("scatter_into");
+        let _entered = self.enter("scatter_into");
         let count = mine.len();
         let args = [
             Arg::of_type::<T>(),
@@ -78,7 +78,7 @@ impl Context {
         root: usize,
         parts: &[impl AsRef<[T]>],
     ) -> Result<Vec<T>> {
-        let _timed = self.stopwatch("scatter_varying");
+        let _entered = self.enter("scatter_varying");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
         let (check, parts) = (
             || self.check_one_for_each(parts.len()),
@@ -105,7 +105,7 @@ impl Context {
         counts: &[usize],
         mine: &mut Vec<T>,
     ) -> Result<()> {
-        let _timed = self.stopwatch("scatter_varying_into");
+        let _entered = self.enter("scatter_varying_into");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
         let (check, parts) = (
             || self.check_counts(counts, all.len()),

@@ -60,28 +60,28 @@ impl Team {
         };
         let tell = |tag, body: &[u64]| {
             let message = Message::Data {
-                digest: members.id,
+                key_hash: members.id,
                 key: key(tag),
             };
             members
                 .others()
-                .for_each(|unit| engine.outbox.send(unit, &message, &[cast_slice(body)]))
+                .for_each(|unit| engine.send(unit, &message, &[cast_slice(body)]))
         };
         let hear = |tag, from| {
             let mut watch = Watch::new(engine, wait, Key::token(members.id, wait.seq), Some(from));
             let take = || {
                 // A unit's last message is delivered before the news of its fate. Reading the fate
                 // first thus misses none.
-                let news = engine.failures.news();
-                match (
-                    news.refusal(),
-                    news.fate(from),
-                    engine.parcels.lock().take(key(tag), from),
-                ) {
-                    (Some(refusal), ..) => Some(Err(refusal.clone())),
-                    (.., Some(packet)) => Some(Ok(Some(packet))),
-                    (_, Some(Fate::Failed(cause)), _) => Some(Err(blame(cause, members))),
-                    (_, fate, _) => fate.map(|_| Ok(None)),
+                let fate = engine.fate_of(from);
+                if let Some(refusal) = engine.refusal() {
+                    return Some(Err(refusal));
+                }
+                if let Some(packet) = engine.take_data(key(tag), Some(from)) {
+                    return Some(Ok(Some(packet)));
+                }
+                match fate? {
+                    Fate::Failed(cause) => Some(Err(blame(&cause, members))),
+                    Fate::Left | Fate::Died => Some(Ok(None)),
                 }
             };
             engine
@@ -99,13 +99,13 @@ impl Team {
             };
             members
                 .others()
-                .for_each(|unit| engine.outbox.send(unit, &alarm, &[]));
+                .for_each(|unit| engine.send(unit, &alarm, &[]));
         };
         let unexplained = || {
             error!(
                 PeerDied,
                 "{} waits in `shrink`. Call it on every survivor.",
-                members.call(engine.site.me)
+                members.call(engine.site().me)
             )
         };
         sound_alarm(Some(
@@ -118,7 +118,7 @@ impl Team {
         // The new team's ID, then its units.
         let mut proposal = vec![engine.fresh_token()];
         let greeted = members.world_units().try_for_each(|unit| {
-            if unit == engine.site.me || hear(GREETING, unit)?.is_some() {
+            if unit == engine.site().me || hear(GREETING, unit)?.is_some() {
                 proposal.push(unit as u64);
             }
             Result::Ok(())
@@ -126,7 +126,7 @@ impl Team {
         sound_alarm(None);
         greeted?;
         for unit in members.world_units() {
-            if unit == engine.site.me {
+            if unit == engine.site().me {
                 tell(PROPOSAL, &proposal);
             } else if let Some(packet) = hear(PROPOSAL, unit)? {
                 proposal = pod_collect_to_vec(&packet);
@@ -135,16 +135,16 @@ impl Team {
         let world: Box<[u32]> = proposal.iter().skip(1).map(|&unit| unit as u32).collect();
         let me = world
             .iter()
-            .position(|&unit| unit as usize == engine.site.me)
+            .position(|&unit| unit as usize == engine.site().me)
             .ok_or_else(damaged)?;
         let survivors = Members::new(
             proposal[0],
             format!("{}/survivors", self.name()),
             me,
             world,
-            &engine.site.nodes,
+            &engine.site().nodes,
         );
-        engine.failures.news().note_recovery(&survivors);
+        engine.note_recovery(&survivors);
         Ok(Team::new(engine.clone(), survivors).in_scope(self.scope))
     }
 }

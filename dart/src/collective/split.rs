@@ -2,10 +2,11 @@
 
 use super::call::Call;
 use crate::base::error::{Result, error};
+use crate::base::id::StreamKey;
 use crate::base::members::Members;
+use crate::collective::entry::EnterExt;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
-use crate::collective::stream::profiled::StopwatchExt;
 use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
 
@@ -24,7 +25,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn split(&self, color: usize, key: usize) -> Result<Team> {
-        let _timed = self.stopwatch("split");
+        let _entered = self.enter("split");
         self.split_as(
             Call::new("split", &[]),
             Ok((color, key)),
@@ -35,7 +36,7 @@ impl Context {
     /// Collective: a new team of the units on this unit's node.
     #[track_caller]
     pub fn split_by_node(&self) -> Result<Team> {
-        let _timed = self.stopwatch("split_by_node");
+        let _entered = self.enter("split_by_node");
         let node = self.team().node_of(self.team().unit()).unwrap_or_default();
         self.split_as(
             Call::new("split_by_node", &[]),
@@ -47,7 +48,7 @@ impl Context {
     /// Collective: a new team of the listed units, in that order; `None` on the others.
     #[track_caller]
     pub fn split_by_list(&self, units: &[usize]) -> Result<Option<Team>> {
-        let _timed = self.stopwatch("split_by_list");
+        let _entered = self.enter("split_by_list");
         let (team, mut seen) = (self.team(), std::collections::BTreeSet::new());
         let valid = units.iter().try_for_each(|&unit| {
             team.check_unit("an entry of the list", unit)?;
@@ -74,7 +75,7 @@ impl Context {
     /// its column.
     #[track_caller]
     pub fn split_grid(&self, rows: usize, columns: usize) -> Result<(Team, Team)> {
-        let _timed = self.stopwatch("split_grid");
+        let _entered = self.enter("split_grid");
         let (unit, units) = (self.team().unit(), self.team().size());
         let place = match rows.checked_mul(columns) == Some(units) {
             true => Ok((unit / columns, unit % columns)),
@@ -122,7 +123,7 @@ impl Context {
             .map(|&unit| team.members().world_unit(unit) as u32)
             .collect();
         let name = format!("{}/{label}", team.name());
-        let members = Members::new(all[units[0]][2], name, me, world, &engine.site.nodes);
+        let members = Members::new(all[units[0]][2], name, me, world, &engine.site().nodes);
         Ok(Team::new(engine.clone(), members).in_scope(team.scope))
     }
 
@@ -134,13 +135,8 @@ impl Context {
     #[track_caller]
     pub fn destroy_team(self) -> Result<()> {
         let team = self.team();
-        let names = team.engine().names.lock();
-        let others = names
-            .held()
-            .filter(|key| key.team == team.members().id && **key != self.stream.key);
-        let mut alive: Vec<_> = others.map(ToString::to_string).collect();
-        drop(names);
-        alive.sort();
+        let is_other = |key: &StreamKey| key.team == team.members().id && *key != self.stream.key;
+        let alive = team.engine().held_names(is_other);
         let local = if alive.is_empty() {
             Ok(())
         } else {

@@ -35,7 +35,7 @@ impl<'a> Workers<'a> {
             Policy::Parallel => elements > 1,
         };
         let pool = (wanted && rayon::current_thread_index().is_none())
-            .then(|| ctx.team().engine().pool.get())
+            .then(|| ctx.team().engine().pool().get())
             .flatten();
         Workers { ctx, pool }
     }

@@ -8,11 +8,12 @@ use crate::base::error::{Error, Result};
 use crate::base::schedule::Port;
 use crate::engine::failure::news::{Fate, News, Poison};
 use crate::engine::matching::names::{End, Item};
-use crate::engine::matching::posts::Arrival;
+use crate::engine::matching::posts::ArrivedPost;
 use crate::engine::owner::serve::{Owner, Server};
+use crate::engine::verbs::neighbours::Inquiry;
 use crate::engine::waiting::wakers::Key;
 use crate::transport::Event;
-use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::codec::{Buffer, Field, damaged};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::request::Verb;
@@ -87,13 +88,14 @@ impl Engine {
         message
             .cause()
             .inspect(|cause| self.failures.news().hear_of(cause));
-        let end = |calls, begun, cause: Option<Error>, opened_in| {
+        let end = |calls, begun, cause: Option<Error>, opened_in, epilogue: &[u8]| {
             Item::End(End {
                 calls,
                 begun,
                 cause,
                 opened_in,
                 since: self.clock.now(),
+                epilogue: Buffer::from_slice(epilogue),
             })
         };
         match message {
@@ -105,7 +107,7 @@ impl Engine {
             } => {
                 let items = [Item::Step { seq, body }]
                     .into_iter()
-                    .chain(last.map(|opened_in| end(seq + 1, seq + 1, None, opened_in)));
+                    .chain(last.map(|opened_in| end(seq + 1, seq + 1, None, opened_in, &[])));
                 self.names.lock().arrive(
                     stream.clone(),
                     Port {
@@ -115,7 +117,7 @@ impl Engine {
                     items,
                 );
                 self.wakers.wake(|| Key {
-                    group: stream.digest(),
+                    group: stream.key_hash(),
                     number: seq,
                 });
             }
@@ -127,43 +129,59 @@ impl Engine {
                 cause,
                 opened_in,
             } => {
-                let digest = stream.digest();
+                let key_hash = stream.key_hash();
                 self.names.lock().arrive(
                     stream,
                     Port {
                         peer: from,
                         is_down,
                     },
-                    [end(calls, begun, cause, opened_in)],
+                    [end(calls, begun, cause, opened_in, &body)],
                 );
-                self.wakers.wake_group(digest);
+                self.wakers.wake_group(key_hash);
             }
-            Message::Nudge { digest } => self.wakers.wake_group(digest),
-            Message::Data { digest, key } => {
-                self.parcels.lock().put(key, from, body);
+            Message::Nudge { key_hash } => self.wakers.wake_group(key_hash),
+            Message::Data { key_hash, key } => {
+                self.data.lock().put(key, from, body);
                 self.wakers.wake(|| Key {
-                    group: digest,
+                    group: key_hash,
                     number: key.seq,
                 });
             }
-            Message::Credit { digest, key } => {
-                self.parcels.lock().put_if_open(key, from, body);
+            Message::Credit { key_hash, key } => {
+                self.data.lock().put_if_open(key, from, body);
                 self.wakers.wake(|| Key {
-                    group: digest,
+                    group: key_hash,
                     number: key.seq,
                 });
             }
             Message::Post { post } => {
-                let key = Key::call(post.digest, post.seq);
-                let refusal = self.posts.lock().arrive(Arrival { from, post, body });
+                let key = Key::call(post.key_hash, post.seq);
+                let refusal = self.posts.lock().arrive(ArrivedPost { from, post, body });
                 if let Some((unit, refusal)) = refusal {
                     self.outbox.send(unit, &refusal, &[]);
                 }
                 self.wakers.wake(|| key);
             }
+            Message::Inquiry {
+                key_hash,
+                token,
+                seq,
+                reply,
+            } => {
+                self.answer_inquiry(
+                    from,
+                    Inquiry {
+                        key_hash,
+                        token,
+                        seq,
+                    },
+                    reply,
+                );
+            }
             Message::Request { request } => {
                 self.service.note_request();
-                if self.scheduler.is_some() && request.verb.writes() {
+                if self.scheduler().is_some() && request.verb.writes() {
                     self.note_write();
                 }
                 // Any other request ends in an answer, which is the asker's event.

@@ -5,7 +5,7 @@ use crate::base::error::{Error, ErrorKind};
 use crate::base::members::Members;
 use crate::base::mishap::Mishap;
 use crate::engine::failure::news::News;
-use crate::engine::waiting::wakers::Wakers;
+
 use crate::transport::wire::message::Message;
 
 impl Engine {
@@ -17,6 +17,7 @@ impl Engine {
     /// The cause to announce for a failure in `team`. After a death it is that death, which the
     /// others can recover from.
     pub fn failure_in(&self, team: &Members, mishap: Mishap) -> Error {
+        let mishap = self.failures.news().trace(mishap);
         let death = self
             .admit(Some(team))
             .err()
@@ -75,6 +76,6 @@ impl Engine {
                 )
             });
         });
-        self.wake_from_outside(Wakers::wake_all);
+        self.wake_all();
     }
 }

@@ -3,7 +3,11 @@
 //!
 //! Whichever thread waits drives it, and the service thread does when none waits. No lock is held
 //! while waiting.
+//!
+//! Its tables are private, each behind a lock of its own. The layers above reach them through the
+//! methods in `verbs/`, none of which returns a guard.
 
+pub(crate) mod binding;
 mod deadlock;
 mod deliver;
 mod departure;
@@ -14,20 +18,21 @@ pub(crate) mod pending;
 mod rhythm;
 mod service;
 pub(crate) mod site;
+pub(crate) mod verbs;
 mod wait_loop;
 pub(crate) mod waiting;
 pub(crate) mod watch;
 mod watchdog;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
 pub(crate) use service::ServiceThread;
 pub(crate) use wait_loop::{Manner, spins};
 
-use crate::base::counters::Counters;
+use crate::base::counters::{Counters, Tally};
 use crate::base::error::{Result, error};
 use crate::base::id::AllocId;
 use crate::base::members::Members;
@@ -35,11 +40,12 @@ use crate::base::settings::ThreadLevel;
 use crate::base::unit_state::UnitState;
 use crate::base::wait::Origin;
 use crate::engine::failure::news::Failures;
+use crate::engine::matching::data::DataQueues;
 use crate::engine::matching::names::Names;
-use crate::engine::matching::parcels::Parcels;
 use crate::engine::matching::posts::Posts;
 use crate::engine::matching::requests::Requests;
-use crate::engine::matching::routes::Routes;
+use crate::transport::wire::message::Message;
+
 use crate::engine::owner::segments::Segments;
 use crate::engine::owner::serve::Server;
 use crate::engine::site::Site;
@@ -55,33 +61,37 @@ use crate::thread::pool::Pool;
 use crate::transport::outbox::Outbox;
 use crate::transport::{Event, Transport};
 
-type Fuse = Box<dyn Fn(&Engine) + Send + Sync>;
+pub(crate) type Fuse = Box<dyn Fn(&Engine) + Send + Sync>;
 
 pub(crate) struct Engine {
-    pub site: Site,
-    pub clock: Clock,
-    pub heap: Arc<Heap>,
-    pub pool: Pool,
-    pub unit_state: UnitState,
-    pub outbox: Arc<Outbox>,
+    // Fixed at start-up, or safe to share by themselves.
+    site: Site,
+    clock: Clock,
+    heap: Arc<Heap>,
+    pool: Pool,
+    unit_state: UnitState,
+    outbox: Arc<Outbox>,
     profile: Option<Box<Profile>>,
+    /// Set only in a simulation.
+    hooks: SimulationHooks,
+    /// The only thread that may communicate, at the single-thread level.
+    home: OnceLock<ThreadId>,
+    next_token: AtomicU64,
 
-    pub names: Mutex<Names>,
-    pub parcels: Mutex<Parcels>,
-    pub posts: Mutex<Posts>,
-    pub requests: Mutex<Requests>,
-    pub routes: Routes,
-    pub segments: Segments,
-    pub failures: Failures,
-    /// The units that share an edge with this one, in any team.
-    pub acquaintances: Mutex<BTreeSet<usize>>,
-    /// Set once the system has refused a neighbour a read of this process's memory. Long data then
-    /// goes in blocks.
-    pub offers_are_forbidden: AtomicBool,
+    // What has arrived and waits for its call. The driver fills these, and the calls empty them.
+    names: Mutex<Names>,
+    data: Mutex<DataQueues>,
+    posts: Mutex<Posts>,
+    requests: Mutex<Requests>,
+
+    segments: Segments,
+    failures: Failures,
+    /// The units that share an edge with this one, in any team. They hear when it leaves.
+    acquaintances: Mutex<BTreeSet<usize>>,
     watchdog: watchdog::Watchdog,
     detector: deadlock::Detector,
 
-    pub wakers: Wakers,
+    wakers: Wakers,
     tasks: Arc<Tasks>,
     crew: Crew,
     /// When a thread whose wait had just begun last went to sleep. Waiting threads count their idle
@@ -91,11 +101,12 @@ pub(crate) struct Engine {
     /// Held by the one thread that is polling the transport and delivering its events.
     driver: Mutex<Driver>,
     service: service::Signals,
+}
 
-    next_token: AtomicU64,
-    /// The only thread that may communicate, at the single-thread level.
-    home: OnceLock<ThreadId>,
-    /// Set only in a deterministic run.
+/// What a simulation adds to a unit.
+#[derive(Default)]
+pub(crate) struct SimulationHooks {
+    /// Set in a deterministic run.
     pub scheduler: Option<Arc<dyn Scheduler>>,
     /// For simulated deaths: called as each collective begins. It may make the unit depart.
     pub fuse: Option<Fuse>,
@@ -126,14 +137,14 @@ impl Engine {
                 .is_profiled()
                 .then(|| Profile::new(site.settings.timeline().is_some()).into()),
             names: Mutex::default(),
-            parcels: Mutex::default(),
+            data: Mutex::default(),
             posts: Mutex::default(),
             requests: Mutex::default(),
-            routes: Routes::default(),
+
             segments: Segments::new(site.me, heap.clone(), outbox.clone()),
             failures: Failures::default(),
             acquaintances: Mutex::default(),
-            offers_are_forbidden: false.into(),
+
             watchdog: watchdog::Watchdog::default(),
             detector: deadlock::Detector::new(site.me, site.nodes.len()),
             wakers: Wakers::default(),
@@ -144,12 +155,62 @@ impl Engine {
             service: service::Signals::default(),
             next_token: ((site.me as u64 + 1) << 40).into(),
             home: OnceLock::new(),
-            scheduler: None,
-            fuse: None,
+            hooks: SimulationHooks::default(),
             heap,
             outbox,
             site,
         }
+    }
+
+    pub fn with_hooks(self, hooks: SimulationHooks) -> Self {
+        Engine { hooks, ..self }
+    }
+
+    #[inline]
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    #[inline]
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    #[inline]
+    pub fn heap(&self) -> &Arc<Heap> {
+        &self.heap
+    }
+
+    #[inline]
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    pub fn unit_state(&self) -> &UnitState {
+        &self.unit_state
+    }
+
+    #[inline]
+    pub fn segments(&self) -> &Segments {
+        &self.segments
+    }
+
+    /// `None` unless the run is deterministic.
+    #[inline(always)]
+    pub fn scheduler(&self) -> Option<&Arc<dyn Scheduler>> {
+        self.hooks.scheduler.as_ref()
+    }
+
+    /// Never waits. `to` is a unit of the world, and `body` follows the message.
+    #[inline]
+    pub fn send(&self, to: usize, message: &Message, body: &[&[u8]]) {
+        self.outbox.send(to, message, body);
+    }
+
+    /// One of the unit's sets of counts. Threads that pass different keys seldom share one.
+    #[inline]
+    pub fn tally(&self, key: u64) -> &Tally {
+        self.outbox.tallies.shard(key)
     }
 
     #[inline]
@@ -195,12 +256,11 @@ impl Engine {
     /// threads from running.
     #[inline]
     fn never_spins(&self) -> bool {
-        cfg!(dash_loom) || self.scheduler.is_some()
+        cfg!(dash_loom) || self.scheduler().is_some()
     }
 
     fn is_in_model(&self) -> bool {
-        self.scheduler
-            .as_ref()
+        self.scheduler()
             .is_some_and(|scheduler| scheduler.is_model())
     }
 
@@ -224,8 +284,7 @@ impl Engine {
                 at,
             })
         }
-        self.scheduler
-            .as_ref()
+        self.scheduler()
             .map_or(Ok(()), |scheduler| step(&**scheduler, origin, name))
     }
 
@@ -233,7 +292,7 @@ impl Engine {
     /// touch plain atomics, would be one step.
     #[inline(always)]
     pub fn after_call(&self) {
-        if let Some(scheduler) = &self.scheduler {
+        if let Some(scheduler) = self.scheduler() {
             scheduler.after_call();
         }
     }
@@ -242,7 +301,7 @@ impl Engine {
     /// word.
     #[inline]
     pub fn note_write(&self) {
-        self.scheduler
+        self.scheduler()
             .iter()
             .for_each(|scheduler| scheduler.writes().note());
     }
@@ -270,9 +329,19 @@ impl Engine {
     #[inline]
     pub fn admit(&self, team: Option<&Members>) -> Result<()> {
         self.check_thread()?;
-        self.failures
-            .any_news()
-            .map_or(Ok(()), |news| news.admit(team))
+        match self.failures.any_news() {
+            Some(mut news) => news.admit(team).inspect_err(|error| news.remember(error)),
+            None => Ok(()),
+        }
+    }
+
+    /// As `admit`, for a collective. A simulation may kill the unit here.
+    #[inline]
+    pub fn admit_collective(&self, team: &Members) -> Result<()> {
+        if let Some(fuse) = &self.hooks.fuse {
+            fuse(self);
+        }
+        self.admit(Some(team))
     }
 
     /// Delivers what has arrived, unless another thread is at it, and runs the tasks that are
@@ -300,8 +369,8 @@ impl Engine {
 
     /// Runs `wake` and rings the doorbell, so that some thread runs the tasks that became ready.
     /// For callers that may not drive the engine afterwards.
-    pub fn wake_from_outside(&self, wake: impl FnOnce(&Wakers)) {
-        wake(&self.wakers);
+    pub fn wake_from_outside(&self, wake: impl FnOnce()) {
+        wake();
         self.transport().doorbell().ring(true);
     }
 

@@ -137,7 +137,7 @@ impl<T> Pending<T> {
                 Poll::Ready(outcome) => Some(outcome),
                 Poll::Pending => {
                     engine
-                        .scheduler
+                        .scheduler()
                         .iter()
                         .for_each(|scheduler| scheduler.give_way());
                     admitted.and_then(|()| engine.check_thread()).err().map(Err)

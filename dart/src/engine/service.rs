@@ -91,7 +91,7 @@ impl Engine {
             // be free to run this thread at any point.
             let stands_by =
                 (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch();
-            if stands_by && self.scheduler.is_none() {
+            if stands_by && self.scheduler().is_none() {
                 signals.nap.nap(stand_by);
                 stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
                 continue;
@@ -148,7 +148,7 @@ impl Engine {
             // The thread that is delivering may have missed an arrival.
             None => signals.nap.nap(LONG_NAP),
             Some(false) if !signals.has_work.load(Relaxed) && !signals.stop.load(Relaxed) => {
-                let longest = if self.scheduler.is_some() {
+                let longest = if self.scheduler().is_some() {
                     TICK
                 } else {
                     LONGEST_SLEEP
@@ -190,7 +190,7 @@ impl ServiceThread {
                 shared.break_down(&panicked(&*panic));
             }
         };
-        let start = || match Runner::current().filter(|_| engine.scheduler.is_some()) {
+        let start = || match Runner::current().filter(|_| engine.scheduler().is_some()) {
             Some(me) => me
                 .baton
                 .start_service(Box::new(serve))
@@ -211,7 +211,7 @@ impl ServiceThread {
             error!(
                 Transport,
                 "cannot start the service thread: {}",
-                crate::memory::ulimit::explain(&cause)
+                crate::sys::ulimit::explain(&cause)
             )
         })?;
         Ok(ServiceThread(engine.clone(), thread))

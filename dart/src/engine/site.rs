@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
@@ -13,8 +14,8 @@ use crate::memory::heap::Heap;
 use crate::memory::huge_pages::HugePages;
 use crate::memory::ledger::Ledger;
 use crate::memory::span::Span;
-use crate::memory::ulimit;
 use crate::sync::Relaxed;
+use crate::sys::ulimit;
 
 pub(crate) struct Site {
     pub me: usize,
@@ -26,6 +27,9 @@ pub(crate) struct Site {
     pub near: BTreeMap<usize, Arc<Arenas>>,
     /// This process's ID, if the other units in `near` are separate processes.
     pub pid: Option<u32>,
+    /// Set once the system has refused a neighbour a read of this process's memory. Long data then
+    /// goes in blocks.
+    pub offers_are_forbidden: AtomicBool,
     pub memory: Budgets,
     pub settings: Settings,
     pub library: String,

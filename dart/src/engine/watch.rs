@@ -80,7 +80,9 @@ impl<'a> Watch<'a> {
         };
         match obstacle(now).or(|| failures().unwrap_or(Outlook::Clear)) {
             // The message may have come after the look above, and just before the bad news.
-            Outlook::Lost(error) => return Poll::Ready(take().unwrap_or(Err(error))),
+            Outlook::Lost(error) => {
+                return Poll::Ready(take().unwrap_or_else(|| Err(engine.remember(error))));
+            }
             Outlook::Unsure => self
                 .ticket
                 .iter()

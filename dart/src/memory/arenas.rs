@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::mapping::Mapping;
 use super::span::Span;
-use super::ulimit::{self, Ulimit};
+use crate::sys::ulimit::{self, Ulimit};
 
 pub(crate) const CONTROL_BYTES: u64 = 16 << 20;
 /// The control area and 24 arenas: offsets stay below 2^48.

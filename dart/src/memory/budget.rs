@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::limit::{Bytes, Limit, Limits};
+use super::limit::{Limit, Limits};
+use crate::base::bytes::Bytes;
 use crate::base::error::{Result, error};
 
 /// The memory of a node, or of a cgroup on it, and the units that share it.

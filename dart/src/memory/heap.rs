@@ -8,9 +8,9 @@ use super::buddy::order_of;
 use super::core_file::CoreFile;
 use super::huge_pages::HugePages;
 use super::ledger::Ledger;
-use super::limit::Bytes;
 use super::placer::{Placer, Region, Source};
 use super::span::Span;
+use crate::base::bytes::Bytes;
 use crate::base::error::{Result, error};
 use crate::sync::Mutex;
 
@@ -370,7 +370,7 @@ mod tests {
     #[cfg(all(not(dash_loom), feature = "mpi", target_os = "linux"))]
     #[test]
     fn blocks_of_slabs_lie_in_their_regions_and_come_back_zero() {
-        for file in [None, Some(crate::memory::mapping::nameless_file().unwrap())] {
+        for file in [None, Some(crate::sys::pages::nameless_file().unwrap())] {
             let (heap, mut random) = (
                 heap_with(Arenas::new(file), true),
                 fastrand::Rng::with_seed(1),

@@ -3,11 +3,11 @@
 //! Most systems give them to private memory alone, where a program's `Vec`s live. Shared arenas get
 //! them only by asking for a collapse, which Linux offers from 6.1 on, and which commits the pages
 //! at once.
-#![allow(unsafe_code)]
 
-#[cfg(target_os = "linux")]
 use super::mapping::HUGE_PAGE;
 use super::span::Span;
+#[cfg(target_os = "linux")]
+use crate::sys::pages::{self, Advice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum HugePages {
@@ -39,23 +39,16 @@ impl HugePages {
     }
 
     /// Asks for huge pages under `block`, whose length is rounded down to whole ones.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub(super) fn apply(self, block: Span, has_room: impl FnOnce() -> bool) {
-        #[cfg(target_os = "linux")]
         if self != HugePages::Off && block.len() >= HUGE_PAGE {
-            /// The `libc` crate has it for glibc alone.
-            const MADV_COLLAPSE: libc::c_int = 25;
             let len = block.len() / HUGE_PAGE * HUGE_PAGE;
-            let advise = |start: usize, len: usize, advice| {
-                // SAFETY: none of these kinds of advice changes any contents.
-                unsafe { libc::madvise(block.base().wrapping_add(start).cast(), len, advice) == 0 }
-            };
-            advise(0, len, libc::MADV_HUGEPAGE);
+            let advise =
+                |start, len, advice| pages::advise(block.base().wrapping_add(start), len, advice);
+            advise(0, len, Advice::UseHugePages);
             // The kernel refuses to collapse a range in which no page is committed, so commit one
             // first.
             let collapse = |start| {
-                advise(start, 1, libc::MADV_POPULATE_WRITE)
-                    && advise(start, HUGE_PAGE, MADV_COLLAPSE)
+                advise(start, 1, Advice::Populate) && advise(start, HUGE_PAGE, Advice::Collapse)
             };
             // After one refusal the rest would be refused too.
             let _ = self == HugePages::Collapsed

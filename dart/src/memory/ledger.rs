@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::arenas::Arenas;
 use super::budget::{Budget, Budgets};
 use super::control::Posted;
-use super::limit::Bytes;
+use crate::base::bytes::Bytes;
 use crate::base::notice::notice;
 use crate::sync::SeqCst;
 

@@ -1,6 +1,5 @@
 //! How much memory this process may use.
 
-use std::fmt;
 use std::fs::{metadata, read_to_string};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -79,23 +78,4 @@ fn cgroup_limits(line: &str) -> Option<Vec<Limit>> {
 /// The tightest of [`own_limits`].
 pub(crate) fn memory_limit() -> u64 {
     own_limits()[0].bytes
-}
-
-/// A size for people to read.
-pub(crate) struct Bytes(pub u64);
-
-impl fmt::Display for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.max(1).ilog2() / 10 {
-            0 => write!(f, "{} bytes", self.0),
-            power => {
-                let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize - 1];
-                write!(
-                    f,
-                    "{:.1} {unit}",
-                    self.0 as f64 / 1024f64.powi(power as i32)
-                )
-            }
-        }
-    }
 }

@@ -14,5 +14,5 @@ pub(crate) mod pins;
 pub(crate) mod placer;
 pub(crate) mod span;
 pub(crate) mod table;
-pub(crate) mod ulimit;
+
 pub(crate) mod word;

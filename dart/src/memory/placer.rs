@@ -9,9 +9,9 @@ use std::sync::Arc;
 use super::arenas::{AREAS, Arenas};
 use super::buddy::{Buddy, arena_order};
 use super::control::{RESERVE_OFFSET, RESERVE_ORDER};
-use super::limit::Bytes;
 use super::span::Span;
-use super::ulimit;
+use crate::base::bytes::Bytes;
+use crate::sys::ulimit;
 
 /// Blocks above this order get a region each.
 const LARGEST_IN_SLAB: u32 = 25;

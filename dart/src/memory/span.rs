@@ -162,10 +162,6 @@ impl Span {
     /// Asks the CPU to start loading the span's first cache line.
     #[inline]
     pub fn prefetch(self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch never faults and changes no memory.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(self.base.cast())
-        };
+        crate::sys::prefetch(self.base, 0);
     }
 }

@@ -7,7 +7,7 @@ use crate::base::error::Error;
 use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::base::wait::Origin;
 use crate::collective::stream::context::Context;
-use crate::memory::ulimit;
+use crate::sys::ulimit;
 
 /// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and
 /// ends MPI.
@@ -88,7 +88,7 @@ impl Builder {
         thread_level: ThreadLevel,
         /// `DASH_BLOCK_BYTES`: the largest size of the pieces in which long transfers travel.
         block_bytes: usize,
-        /// `DASH_RMA`: forces far bulk reads onto MPI's one-sided calls, or onto messages.
+        /// `DASH_RMA`: whether far reads in a `read` phase use MPI's one-sided calls.
         rma: bool,
         /// `DASH_SHARED_MEMORY`: whether the units of a node map each other's memory.
         shared_memory: bool,

@@ -11,9 +11,10 @@ use std::time::Duration;
 use crate::base::error::{Error, Result};
 use crate::base::notice::notice;
 use crate::engine::Engine;
-use crate::engine::failure::news::Fate;
-use crate::sys::deadline::{Deadline, say};
+
+use crate::sys::deadline::Deadline;
 use crate::sys::exit::{at_exit, exit_at_once, flush_c_streams, resume_exit};
+use crate::sys::say_from_handler;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::finalize::{
     await_all_ranks, finalize, finalize_in_step, is_finalized, is_known_to_hang,
@@ -35,10 +36,10 @@ const TIME_TO_EXIT: Duration = Duration::from_secs(30);
 /// Collective. It also hands the other units this one's last messages, without which they cannot
 /// leave. `cause` is the job's first failure.
 pub(super) fn close_network(engine: Arc<Engine>, cluster: &Cluster, cause: Option<&Error>) {
-    let site = &engine.site;
-    let is_dead = |unit: &usize| matches!(engine.failures.news().fate(*unit), Some(Fate::Died));
+    let site = engine.site();
+    let is_dead = |unit: &usize| engine.has_died(*unit);
     let dead: Vec<_> = site.near.keys().copied().filter(is_dead).collect();
-    cluster.flush_inbox(&dead, &engine.clock, site.settings.grace());
+    cluster.flush_inbox(&dead, engine.clock(), site.settings.grace());
     let patience = match cause {
         Some(_) => site.settings.grace().max(LEAST_PATIENCE),
         None => site.settings.timeout.unwrap_or(Duration::MAX),
@@ -83,7 +84,7 @@ impl Closing {
             self.patience().saturating_mul(2),
             1,
             move || {
-                say(&text);
+                say_from_handler(&text);
                 exit_at_once(1);
             },
         ))
@@ -156,7 +157,7 @@ impl Closing {
             if is_good && is_finalized() {
                 return;
             }
-            say(&text);
+            say_from_handler(&text);
             std::thread::sleep(TIME_TO_STOP);
             if let Some(sign_off) = &sign_off {
                 sign_off.send();

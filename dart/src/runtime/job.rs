@@ -1,5 +1,6 @@
 //! A unit as a rank of an MPI job.
 
+use std::error::Error as _;
 use std::fmt::Debug;
 use std::panic::resume_unwind;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use super::closing::{Closing, close_network};
 use super::life::{Ending, PROCESS_IS_SINGLE, live};
 use super::start_up::start_up;
 use crate::base::error::Error;
+use crate::base::mishap::Mishap;
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::base::wait::Origin;
@@ -42,7 +44,7 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     let ending = match start_unit(settings, comm) {
         Ok(unit) => {
             let ending = live(&unit.engine, origin, true, main);
-            closing.grace = unit.engine.site.settings.grace();
+            closing.grace = unit.engine.site().settings.grace();
             closing.cause = ending.first_cause.clone();
             let _deadline = closing.limit_failed_job();
             close_network(unit.engine, &unit.cluster, closing.cause.as_ref());
@@ -53,27 +55,51 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
             Err(error)
         }
     };
-    let own = ending
-        .as_ref()
-        .ok()
-        .and_then(|ending| ending.cause.as_ref());
-    match closing
+    let first = closing
         .cause
-        .as_ref()
-        .and_then(|cause| Some((cause, cause.unit()?)))
-    {
-        Some((cause, unit)) if unit != closing.me => cause.mark_as_told_elsewhere(unit, own),
-        // The launcher may kill the other units before they name this one, and a panic's text names
-        // no unit.
-        Some((_, me)) if closing.units > 1 => {
-            notice(format_args!(
-                "unit {me} failed first; its error or panic is the cause"
-            ));
-        }
-        _ => (),
+        .clone()
+        .and_then(|cause| Some((cause.unit()?, cause)));
+    let me = closing.me;
+    // The launcher may kill the other units before they name this one, and a panic's text names no
+    // unit.
+    if closing.units > 1 && first.as_ref().is_some_and(|(unit, _)| *unit == me) {
+        notice(format_args!(
+            "unit {me} failed first; its error or panic is the cause"
+        ));
     }
     closing.end_mpi();
-    conclude(ending?)
+    match (ending, first.filter(|(unit, _)| *unit != me)) {
+        (ending, None) => conclude(ending?),
+        (Ok(ending), Some((unit, cause))) => conclude(leave_the_telling(ending, unit, &cause)),
+        (Err(error), Some((unit, _))) => Err(error.told_by(unit).into()),
+    }
+}
+
+/// Shortens what this unit's `main` will print, if that only repeats the `first` failure, which
+/// `unit` prints.
+fn leave_the_telling<R, E: From<Error> + Debug>(
+    mut ending: Ending<R, E>,
+    unit: usize,
+    first: &Error,
+) -> Ending<R, E> {
+    ending.blame = ending.blame.map(|error| error.told_by(unit));
+    if let Ok(Err(returned)) = &mut ending.outcome
+        && let Some(cause) = ending
+            .cause
+            .as_ref()
+            .filter(|cause| cause.repeats(first, unit))
+    {
+        let Mishap { text, inner } = Mishap::of_error(returned);
+        let quoted = cause
+            .source()
+            .and_then(|source| source.downcast_ref::<Error>());
+        // An error to which the program has added something stays as it is.
+        let is_all = |error: &Error| Mishap::of_error(&E::from(error.clone())).text == text;
+        if let Some(error) = inner.or(quoted.cloned()).filter(is_all) {
+            *returned = error.told_by(unit).into();
+        }
+    }
+    ending
 }
 
 pub(super) fn run_inside<R, E: From<Error> + Debug>(
@@ -99,7 +125,7 @@ struct Unit {
 fn start_unit(settings: &Settings, comm: Comm) -> crate::Result<Unit> {
     let (started, _threads_of_mpi) = Bystander::of_mpi(|| start_up(settings, comm));
     let (engine, cluster) = started?;
-    PROCESS_IS_SINGLE.store(engine.site.thread_level == ThreadLevel::Single, Relaxed);
+    PROCESS_IS_SINGLE.store(engine.site().thread_level == ThreadLevel::Single, Relaxed);
     Ok(Unit {
         engine,
         cluster,

@@ -3,6 +3,7 @@
 pub(crate) mod builder;
 #[cfg(feature = "mpi")]
 mod closing;
+pub(crate) mod farewell;
 #[cfg(feature = "mpi")]
 mod job;
 pub(crate) mod life;

@@ -12,8 +12,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::base::error::Result;
 use crate::base::notice::notice;
 use crate::memory::arenas::Arenas;
-use crate::memory::mapping::nameless_file;
-use crate::memory::ulimit;
+use crate::sys::pages::nameless_file;
+use crate::sys::ulimit;
 use crate::transport::mpi::comm::Comm;
 
 const ONE_CONTAINER: &str = "Start a node's ranks in one container, or let their containers share \

@@ -20,7 +20,7 @@ use crate::base::id::DataKey;
 use crate::base::notice::notice;
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::team::Team;
-use crate::engine::failure::news::{Fate, Outlook};
+use crate::engine::failure::news::Outlook;
 use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
 use crate::profile::report::Report;
@@ -50,7 +50,7 @@ pub(super) struct Collection<'a> {
 impl Collection<'_> {
     pub fn run(&self) {
         let me = self.world.unit();
-        match (0..me).find(|&unit| !self.is_dead(unit)) {
+        match (0..me).find(|&unit| !self.world.engine().has_died(unit)) {
             Some(collector) => _ = self.answer(collector),
             None => self.collect(),
         }
@@ -84,7 +84,7 @@ impl Collection<'_> {
     fn collect(&self) {
         let (me, path) = (
             self.world.unit(),
-            self.world.engine().site.settings.timeline(),
+            self.world.engine().site().settings.timeline(),
         );
         let append = |file: Option<io::Result<File>>, bytes: &[u8]| {
             file.map(|file| file.and_then(|mut it| it.write_all(bytes).map(|()| it)))
@@ -122,18 +122,11 @@ impl Collection<'_> {
         }
     }
 
-    fn is_dead(&self, unit: usize) -> bool {
-        matches!(
-            self.world.engine().failures.news().fate(unit),
-            Some(Fate::Died)
-        )
-    }
-
     fn send(&self, to: usize, bytes: &[u8]) {
-        self.world.engine().outbox.send(
+        self.world.engine().send(
             to,
             &Message::Data {
-                digest: KEY.token,
+                key_hash: KEY.token,
                 key: KEY,
             },
             &[bytes],
@@ -157,12 +150,14 @@ impl Collection<'_> {
         );
         let (mut watch, start) = (
             Watch::new(engine, wait, Key::token(KEY.token, KEY.seq), None),
-            engine.clock.now(),
+            engine.clock().now(),
         );
         let take = || {
-            let is_late = engine.site.survives_failures && engine.clock.now() - start > patience;
-            let packet = engine.parcels.lock().take(KEY, from);
-            (packet.is_some() || is_late || self.is_dead(from)).then_some(Ok(packet))
+            let is_late =
+                engine.site().survives_failures && engine.clock().now() - start > patience;
+            let packet = engine.take_data(KEY, Some(from));
+            (packet.is_some() || is_late || self.world.engine().has_died(from))
+                .then_some(Ok(packet))
         };
         engine
             .block_on(poll_fn(|cx| {

@@ -9,21 +9,23 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable};
 
 use super::neighbours::{HeapAddress, map_neighbours, new_heap};
+use crate::base::bytes::Bytes;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::notice::notice;
 use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
 use crate::engine::Engine;
+use crate::engine::binding::note_threads;
 use crate::engine::site::Site;
 use crate::memory::arenas::Arenas;
 use crate::memory::budget::Budgets;
-use crate::memory::limit::{Bytes, Limits, own_limits};
+use crate::memory::limit::{Limits, own_limits};
 use crate::memory::mapping::Mapping;
-use crate::memory::ulimit;
 use crate::sync::clock::Clock;
 use crate::sys::cores::{self, Mask};
 use crate::sys::executable;
 use crate::sys::launcher::check_lone_unit;
+use crate::sys::ulimit;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
@@ -180,43 +182,27 @@ fn open_window(
     settings: &Settings,
     has_far: bool,
 ) -> Result<std::result::Result<Window, String>> {
-    let reason = match settings.rma {
-        Some(false) => "DASH_RMA is off".to_owned(),
-        _ if !has_far => "all units share memory".to_owned(),
-        Some(true) if survives_failures() => {
-            let text = "DASH_RMA is on, but in a fault-tolerant job RMA could read from a dead \
-                        rank; unset it.";
-            return Err(Error::new(ErrorKind::Setting, text));
-        }
-        _ if survives_failures() => "RMA could read from a dead rank".to_owned(),
-        None if !library::has_tested_rma() => {
-            format!("RMA is not known to work on {}", library::name())
-        }
-        None if settings.timeout.is_some() && library::name().starts_with("Open MPI") => {
-            "DASH_TIMEOUT is set, and Open MPI's RMA can block for ever on a silent rank".to_owned()
-        }
-        _ => {
-            let window = Window::new(comm);
-            let Some(error) = first_error(comm, window.as_ref().err())? else {
-                return window.map(Ok);
-            };
-            if settings.rma == Some(true) {
-                return Err(Error::with_unit(
-                    ErrorKind::Setting,
-                    error.unit(),
-                    format!("DASH_RMA is on, but this MPI makes no window; unset it. {error}"),
-                ));
-            }
-            if comm.rank == 0 {
-                notice(format_args!(
-                    "far reads use messages, as this MPI makes no window; DASH_RMA=off skips the \
-                     attempt. {error}"
-                ));
-            }
-            "this MPI could not make a window".to_owned()
-        }
-    };
-    Ok(Err(reason))
+    if settings.rma != Some(true) {
+        return Ok(Err("DASH_RMA is off".to_owned()));
+    }
+    if !has_far {
+        return Ok(Err("all units share memory".to_owned()));
+    }
+    if survives_failures() {
+        return Err(error!(
+            Setting,
+            "DASH_RMA is on, but in a fault-tolerant job RMA could read from a dead rank; unset it."
+        ));
+    }
+    let window = Window::new(comm);
+    match first_error(comm, window.as_ref().err())? {
+        None => window.map(Ok),
+        Some(error) => Err(Error::with_unit(
+            ErrorKind::Setting,
+            error.unit(),
+            format!("DASH_RMA is on, but this MPI makes no window; unset it. {error}"),
+        )),
+    }
 }
 
 /// Collective.
@@ -302,6 +288,7 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         me,
         memory: Budgets::new(&nodes, |unit| cards[unit].limits),
         nodes,
+        offers_are_forbidden: false.into(),
         pid: (near.len() > 1).then(std::process::id),
         near,
         is_open_mpi: library::name().starts_with("Open MPI"),
@@ -321,7 +308,7 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
              `serialized` thread level.",
         );
     }
-    cores::note_threads(&site, site.threads);
+    note_threads(&site, site.threads);
     Ok((
         Arc::new(Engine::new(site, cluster.clone(), Clock::default())),
         cluster,

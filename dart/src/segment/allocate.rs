@@ -8,10 +8,10 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 
 use super::reach::{Part, Reach};
-use crate::base::error::{Error, ErrorExt, Result, error};
+use crate::base::error::{ErrorExt, Result, error};
 use crate::base::id::{AllocId, Space};
 use crate::base::wait::{Origin, Reliance, Wait};
-use crate::collective::stream::exchange::Header;
+use crate::collective::stream::header::Header;
 use crate::collective::stream::header::{Arg, Args, signature};
 use crate::collective::stream::reduction::{Reduction, concatenate};
 use crate::collective::stream::state::{Name, Stream, Turn};
@@ -56,6 +56,12 @@ struct Reserve<'a> {
 }
 
 impl Reserve<'_> {
+    /// The allocation has succeeded, and holds the block and the ID from now on.
+    fn keep(mut self) -> Block {
+        self.id = None;
+        self.block.take().expect("this unit has made an offer")
+    }
+
     fn offer(&mut self, len: usize, element_size: usize, shape: u64) -> Result<Offer> {
         let engine = self.team.engine();
         let overflow = || {
@@ -67,7 +73,7 @@ impl Reserve<'_> {
         let bytes = len.checked_mul(element_size).ok_or_else(overflow)?;
         let block = match &mut self.block {
             Some(block) => block,
-            empty => empty.insert(engine.heap.set_aside(bytes, element_size)?),
+            empty => empty.insert(engine.heap().set_aside(bytes, element_size)?),
         };
         if self.team.unit() == 0 && self.id.is_none() {
             let exhausted = || {
@@ -102,10 +108,9 @@ impl Reserve<'_> {
 
 impl Drop for Reserve<'_> {
     fn drop(&mut self) {
-        self.id
-            .take()
-            .into_iter()
-            .for_each(|id| self.team.state.directory.ids.give(id));
+        if let Some(id) = self.id.take() {
+            self.team.state.directory.ids.give(id);
+        }
     }
 }
 
@@ -175,7 +180,7 @@ impl Allocation {
     }
 
     pub async fn finish(self, args: Args<'_>) -> Result<Allocated> {
-        let (team, engine) = (&self.stream.team, self.stream.engine());
+        let team = &self.stream.team;
         #[cfg(feature = "tracing")]
         tracing::debug!(
             target: "dash", unit = team.unit(), id = %self.stream.key.id, op = self.turn.origin.op,
@@ -186,67 +191,27 @@ impl Allocation {
             block: None,
             id: None,
         };
-        let shape = (self.element_size as u64) << 1 | u64::from(self.is_shared);
-        let mut offer = || reserve.offer(self.len.clone()?, self.element_size, shape);
-        let may_retry =
-            |error: Error| match self.len.is_ok() && engine.segments.has_pending_releases() {
-                true => Ok(Offer {
-                    wants_retry: 1,
-                    ..Offer::zeroed()
-                }),
-                false => Err(error),
-            };
-        let mut offers = self.gather(args, None, offer().or_else(may_retry)).await?;
-        if offers.iter().any(|offer| offer.wants_retry != 0) {
-            let (start, wait) = (
-                engine.clock.now(),
-                Wait {
-                    reliance: Reliance::Nobody,
-                    ..self.stream.wait(self.turn)
-                },
-            );
-            let mut watch = Watch::new(engine, wait, Key::RELEASE, None);
-            let mut retry = || {
-                Some(offer()).filter(|offer| {
-                    offer.is_ok() || engine.clock.now().is_past(start, TIME_FOR_RELEASES)
-                })
-            };
-            let again = poll_fn(move |cx| watch.poll(cx.waker(), &mut retry, |_| Outlook::Unsure));
-            offers = self
-                .gather(args, Some(tag::SECOND_EXCHANGE), again.await)
-                .await?;
-        }
-        if offers.iter().any(|offer| offer.shape != shape) {
-            let error = error!(
-                Mismatch,
-                "units disagree on the element type or the kind of allocation. Pass the same."
-            );
-            return Err(error.at(self.stream.wait(self.turn)));
-        }
-        self.check_nodes(&offers)
+        let offers = self.exchange_offers(args, &mut reserve).await?;
+        self.check_offers(&offers)
             .map_err(|error| error.at(self.stream.wait(self.turn)))?;
-        let (mut block, _) = (
-            reserve.block.take().expect("this unit made an offer"),
-            reserve.id.take(),
-        );
-        drop(reserve);
+
+        let mut block = reserve.keep();
         block.confirm();
         let reach = Arc::new(self.reach(&offers));
-        let handle = self.is_shared.then(|| Arc::downgrade(&reach) as _);
-        team.state.directory.table.insert(
-            reach.target.segment,
-            Served {
-                span: block.span,
-                element_size: self.element_size,
-                handle,
-            },
-        );
-        // Wait until every unit has inserted the segment in its table. A shared segment has no
-        // phase entry to keep requests from arriving sooner. If this exchange fails, others may be
-        // using the block, so it is never reused.
+        let served = Served {
+            span: block.span,
+            element_size: self.element_size,
+            handle: self.is_shared.then(|| Arc::downgrade(&reach) as _),
+        };
+        team.state
+            .directory
+            .table
+            .insert(reach.target.segment, served);
+        // A shared segment has no phase whose entry would keep requests back until every unit can
+        // serve them. If this exchange fails, others may be using the block, so it is never reused.
         if self.is_shared {
             block.abandoned = true;
-            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(()))
+            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(Offer::zeroed()))
                 .await?;
             block.abandoned = false;
         }
@@ -258,16 +223,56 @@ impl Allocation {
         })
     }
 
-    async fn gather<T: Pod>(
+    /// What all units must have alike for the memory to be safe.
+    fn shape(&self) -> u64 {
+        (self.element_size as u64) << 1 | u64::from(self.is_shared)
+    }
+
+    /// Every unit's offer. That takes one exchange, and a second if some unit must first wait for
+    /// memory or an ID that others are about to release.
+    async fn exchange_offers(
+        &self,
+        args: Args<'_>,
+        reserve: &mut Reserve<'_>,
+    ) -> Result<Vec<Offer>> {
+        let engine = self.stream.engine();
+        let mut offer = || reserve.offer(self.len.clone()?, self.element_size, self.shape());
+        let first = match offer() {
+            Err(_) if self.len.is_ok() && engine.segments().has_pending_releases() => Ok(Offer {
+                wants_retry: 1,
+                ..Offer::zeroed()
+            }),
+            outcome => outcome,
+        };
+        let offers = self.gather(args, None, first).await?;
+        if offers.iter().all(|offer| offer.wants_retry == 0) {
+            return Ok(offers);
+        }
+
+        let start = engine.clock().now();
+        let wait = Wait {
+            reliance: Reliance::Nobody,
+            ..self.stream.wait(self.turn)
+        };
+        let mut watch = Watch::new(engine, wait, Key::RELEASE, None);
+        let mut retry = || {
+            let outcome = offer();
+            let is_final =
+                outcome.is_ok() || engine.clock().now().is_past(start, TIME_FOR_RELEASES);
+            is_final.then_some(outcome)
+        };
+        let second =
+            poll_fn(move |cx| watch.poll(cx.waker(), &mut retry, |_| Outlook::Unsure)).await;
+        self.gather(args, Some(tag::SECOND_EXCHANGE), second).await
+    }
+
+    async fn gather(
         &self,
         args: Args<'_>,
         tag: Option<u8>,
-        mine: Result<T>,
+        mine: Result<Offer>,
     ) -> Result<Vec<Offer>> {
-        let value = mine
-            .as_ref()
-            .map(|mine| Buffer::from_slice(bytes_of(mine)))
-            .unwrap_or_default();
+        let value = Buffer::from_slice(mine.as_ref().map_or(&[], bytes_of));
         let mut all = Reduction::in_unit_order(self.stream.team.members(), value, concatenate);
         let header = Header {
             signature: self.signature,
@@ -281,20 +286,23 @@ impl Allocation {
         Ok(pod_collect_to_vec(all.result()))
     }
 
-    /// Each unit's share may fit while their node's total does not. All units reach the same
-    /// result.
-    fn check_nodes(&self, offers: &[Offer]) -> Result<()> {
-        let (team, bytes) = (&self.stream.team, |offer: &Offer| {
-            (offer.len * self.element_size) as u64
-        });
-        team.engine()
-            .site
-            .memory
-            .check(|| team.members().world_units().zip(offers.iter().map(bytes)))
+    /// All units reach the same result.
+    fn check_offers(&self, offers: &[Offer]) -> Result<()> {
+        if offers.iter().any(|offer| offer.shape != self.shape()) {
+            return Err(error!(
+                Mismatch,
+                "units disagree on the element type or the kind of allocation. Pass the same."
+            ));
+        }
+        // Each unit's share may fit while their node's total does not.
+        let team = &self.stream.team;
+        let bytes = |offer: &Offer| (offer.len * self.element_size) as u64;
+        let shares = || team.members().world_units().zip(offers.iter().map(bytes));
+        team.engine().site().memory.check(shares)
     }
 
     fn reach(&self, offers: &[Offer]) -> Reach {
-        let (team, site) = (&self.stream.team, &self.stream.engine().site);
+        let (team, site) = (&self.stream.team, self.stream.engine().site());
         let part = |(offer, owner): (&Offer, usize)| {
             let near = site.map(owner, offer.offset, offer.len * self.element_size);
             Part {

@@ -8,15 +8,13 @@ use super::requests::Asked;
 use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::{Origin, Reliance};
 use crate::engine::matching::requests::{Convoy, SMALL_PUT_BYTES};
-use crate::engine::matching::routes::Route;
+
 use crate::engine::waiting::promise::Promise;
-use crate::sync::clock::Moment;
+
 use crate::transport::wire::codec::damaged;
 use crate::transport::wire::request::{Extent, Verb};
 
 const BATCHES_UNDER_WAY: usize = 6;
-/// Below this many bytes, a get is as fast by request as by RMA.
-const RMA_FROM: usize = 1024;
 
 /// The largest element, in bytes, for a packed request: one that names each element by a 4-byte
 /// index, not an extent.
@@ -52,19 +50,8 @@ pub(super) struct Traffic<W: AsRef<Reach>> {
     filling: BTreeMap<usize, Batch>,
     full: VecDeque<Batch>,
     under_way: VecDeque<(Asked, Batch)>,
-    /// Set by the first batch that could go either by RMA or by request. Later such batches take
-    /// the same route.
-    trial: Option<Trial>,
     /// Lets later small puts join this one.
     pub convoy: Option<Convoy>,
-}
-
-/// A read that is being timed, to learn which route is faster.
-struct Trial {
-    route: Route,
-    batch_bytes: usize,
-    bytes: usize,
-    since: Moment,
 }
 
 impl AsRef<Reach> for Reach {
@@ -84,7 +71,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
             filling: BTreeMap::new(),
             full: VecDeque::new(),
             under_way: VecDeque::new(),
-            trial: None,
+
             convoy: None,
         }
     }
@@ -174,7 +161,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
             .as_ref()
             .team
             .engine()
-            .site
+            .site()
             .far_block_bytes()
             .next_multiple_of(8)
     }
@@ -224,7 +211,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
     /// outcome of both.
     pub fn join_convoy(&self, tracker: usize) -> Option<Promise<()>> {
         let (batch, reach) = (self.small_put()?, self.reach.as_ref());
-        reach.team.engine().requests.lock().join(
+        reach.team.engine().coalesce_put(
             reach.parts[batch.part].owner,
             tracker,
             &batch.extents,
@@ -232,44 +219,22 @@ impl<W: AsRef<Reach>> Traffic<W> {
         )
     }
 
-    fn route(&mut self, batch: &Batch) -> Route {
-        let reach = self.reach.as_ref();
-        let engine = reach.team.engine();
-        let is_contiguous = || {
-            !batch.extents.is_empty()
-                && batch
-                    .extents
-                    .windows(2)
-                    .all(|pair| pair[0].offset() + pair[0].len() == pair[1].offset())
-        };
-        if self.verb != Verb::Read || reach.parts[batch.part].address == 0 || !is_contiguous() {
-            return Route::Request;
-        }
-        // Without a service thread, a computing owner answers no request. RMA may not need it to.
-        if engine.site.settings.rma == Some(true)
-            || batch.bytes >= RMA_FROM && engine.is_single_threaded()
-        {
-            return Route::Rma;
-        }
-        if batch.bytes < RMA_FROM {
-            return Route::Request;
-        }
-        let trial = self.trial.get_or_insert_with(|| Trial {
-            route: engine.routes.choose(batch.bytes),
-            batch_bytes: batch.bytes,
-            bytes: 0,
-            since: engine.clock.now(),
-        });
-        trial.bytes += batch.bytes;
-        trial.route
+    /// Whether the batch can go as one of MPI's one-sided gets. A part has an address only if the
+    /// program has asked for them.
+    fn suits_rma(&self, batch: &Batch) -> bool {
+        let follows = |pair: &[Extent]| pair[0].offset() + pair[0].len() == pair[1].offset();
+        self.verb == Verb::Read
+            && self.reach.as_ref().parts[batch.part].address != 0
+            && !batch.extents.is_empty()
+            && batch.extents.windows(2).all(follows)
     }
 
     fn launch(&mut self, mut batch: Batch) {
-        let route = self.route(&batch);
         let reach = self.reach.as_ref();
         let (engine, part) = (reach.team.engine(), &reach.parts[batch.part]);
         let address = || part.address + batch.extents[0].offset() as u64;
-        let fetched = (route == Route::Rma)
+        let fetched = self
+            .suits_rma(&batch)
             .then(|| Asked::by_rma(engine, part.owner, address(), batch.bytes))
             .flatten();
         let asked = fetched.unwrap_or_else(|| {
@@ -441,20 +406,7 @@ impl<'a> Blocking<'a> {
     fn finish_far(&mut self, out: &mut [u8]) -> Result<()> {
         let engine = self.0.reach.team.engine();
         let _timed = engine.stopwatch(self.0.origin);
-        engine.block_on(self.0.finish(out))?;
-        // An asynchronous read is not timed: it waits for whoever drives the engine.
-        if let Some(Trial {
-            route,
-            batch_bytes,
-            bytes,
-            since,
-        }) = self.0.trial.take()
-        {
-            engine
-                .routes
-                .record(batch_bytes, route, bytes, engine.clock.now() - since);
-        }
-        Ok(())
+        engine.block_on(self.0.finish(out))
     }
 
     #[cold]

@@ -140,7 +140,7 @@ impl GlobalMutex {
         let outcome = engine.wait_for(manner, |waker| {
             if manner == Manner::Polling {
                 engine
-                    .scheduler
+                    .scheduler()
                     .iter()
                     .for_each(|scheduler| _ = scheduler.writes().watch(waker));
             }
@@ -213,7 +213,7 @@ impl GlobalMutex {
             pieces: 0,
             packed: 0,
         };
-        engine.outbox.send(home, &Message::Request { request }, &[]);
+        engine.send(home, &Message::Request { request }, &[]);
         Ok(())
     }
 

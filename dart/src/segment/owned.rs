@@ -265,7 +265,7 @@ impl<T> Drop for Segment<T> {
         self.block.abandoned = *self.in_doubt.get_mut();
         let team = &self.reach.team;
         team.engine()
-            .segments
+            .segments()
             .release(&team.state.directory, self.reach.target.segment, None);
     }
 }

@@ -82,6 +82,7 @@ impl Phase<'_> {
         }
         let outcome = outcome.unwrap_or_else(|panic| {
             panics::remember(&*panic);
+            ctx.has_told_of_panic.set(true);
             resume_unwind(panic)
         });
         match exit.outcome {

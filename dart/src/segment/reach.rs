@@ -98,7 +98,7 @@ impl Reach {
             for part in &mut parts {
                 let table = team
                     .engine()
-                    .site
+                    .site()
                     .map(part.owner, SEQLOCKS_OFFSET, SEQLOCKS_BYTES);
                 part.near = table.and(part.near);
                 seqlocks.push(table.unwrap_or(Span::EMPTY));
@@ -187,8 +187,7 @@ impl Reach {
             && self
                 .team
                 .engine()
-                .scheduler
-                .as_ref()
+                .scheduler()
                 .is_some_and(|scheduler| scheduler.delays_call())
     }
 
@@ -236,7 +235,7 @@ impl Reach {
 impl Drop for Reach {
     fn drop(&mut self) {
         match self.hold.take() {
-            Some(Hold::Collective(block)) => self.team.engine().segments.release(
+            Some(Hold::Collective(block)) => self.team.engine().segments().release(
                 &self.team.state.directory,
                 self.target.segment,
                 Some(block),
@@ -244,7 +243,7 @@ impl Drop for Reach {
             Some(Hold::Local(block)) => self
                 .team
                 .engine()
-                .segments
+                .segments()
                 .close_local(Some((self.target.segment, block))),
             _ => (),
         }

@@ -151,7 +151,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         let (reach, part, mut value) = (&self.reach, &self.reach.parts[unit], [T::zeroed()]);
         let engine = reach.team.engine();
         // One small element needs no batch.
-        if size_of::<T>() <= 256 && engine.site.settings.rma != Some(true) {
+        if size_of::<T>() <= 256 && engine.site().settings.rma != Some(true) {
             let extent = Some(Extent::new(
                 part.skip + offset * size_of::<T>(),
                 size_of::<T>(),

@@ -42,7 +42,7 @@ impl Asked {
         };
         #[cfg(feature = "tracing")]
         tracing::trace!(
-            target: "dash", unit = engine.site.me, to = owner, op = ?verb,
+            target: "dash", unit = engine.site().me, to = owner, op = ?verb,
             bytes = body.1.len() + request.answer_bytes(body.0.iter().copied(), body.1.len()), "request"
         );
         if engine.profile().is_some() {
@@ -50,10 +50,7 @@ impl Asked {
                 request.answer_bytes(body.0.iter().copied(), body.1.len()) as u64
             );
         }
-        engine
-            .requests
-            .lock()
-            .submit(&engine.outbox, owner, request, body, convoy);
+        engine.submit_request(owner, request, body, convoy);
         Asked {
             id: request.id,
             owner,
@@ -62,16 +59,8 @@ impl Asked {
 
     /// Starts a one-sided MPI get. Returns `None` if the transport cannot start one just now.
     pub fn by_rma(engine: &Engine, owner: usize, address: u64, len: usize) -> Option<Self> {
-        let (id, mut requests) = (engine.fresh_token(), engine.requests.lock());
-        engine
-            .transport()
-            .start_get(owner, address, len, id)
-            .then(|| {
-                requests.expect(id);
-                engine.outbox.tallies.shard(id).rma_gets.add(1);
-                add_bytes_of_this_thread(len as u64);
-                Asked { id, owner }
-            })
+        let id = engine.start_get(owner, address, len)?;
+        Some(Asked { id, owner })
     }
 
     /// A wait that depends on the whole team and not just on the owner, as that for a mutex does.
@@ -89,7 +78,7 @@ impl Asked {
     ) -> Poll<Result<Packet>> {
         let answer = std::task::ready!(watch.poll(
             waker,
-            || engine.requests.lock().take(self.id).map(Ok),
+            || engine.take_answer(self.id).map(Ok),
             |_| outlook
         ));
         let mut packet = answer.inspect_err(|_| self.give_up(engine))?;
@@ -109,7 +98,7 @@ impl Asked {
     }
 
     pub fn give_up(&self, engine: &Engine) {
-        engine.requests.lock().give_up(self.id);
+        engine.give_up_request(self.id);
     }
 }
 

@@ -75,18 +75,18 @@ impl<T: Pod> SharedSegment<T> {
         let (engine, _) = (team.engine(), with_type::<T>(&[]));
         engine.admit(None)?;
         let (segment, block) = engine
-            .segments
+            .segments()
             .allocate_local(len.saturating_mul(size_of::<T>()), size_of::<T>())?;
         let part = Part {
             near: Some(block.span),
             len,
             direct_len: 0,
-            owner: engine.site.me,
+            owner: engine.site().me,
             skip: 0,
             address: 0,
         };
         let (id, target) = (
-            local_id(engine.site.me),
+            local_id(engine.site().me),
             Target {
                 team: None,
                 segment,
@@ -121,13 +121,15 @@ impl<T: Pod> SharedSegment<T> {
                 team: None,
                 segment,
             };
-            let (near, placement, hold) = match engine.site.near.get(&owner) {
+            let (near, placement, hold) = match engine.site().near.get(&owner) {
                 Some(arenas) => {
                     let pin = Pin::new(arenas, segment).ok_or_else(stale)?;
                     (
-                        engine
-                            .site
-                            .map(owner, pin.placement.offset, pin.placement.bytes as usize),
+                        engine.site().map(
+                            owner,
+                            pin.placement.offset,
+                            pin.placement.bytes as usize,
+                        ),
                         pin.placement,
                         Some(Hold::Pin(pin)),
                     )

@@ -68,18 +68,13 @@ impl Tracker {
         );
         let (unit, promise) = (engine.clone(), started.clone());
         engine
-            .scheduler
-            .as_ref()
+            .scheduler()
             .expect("only a scheduler delays a call")
             .complete(Box::new(move || {
                 // A unit that has died writes nothing more.
-                let refusal = unit
-                    .failures
-                    .any_news()
-                    .and_then(|news| news.refusal().cloned());
-                let outcome = refusal.map_or_else(start, Err);
+                let outcome = unit.refusal().map_or_else(start, Err);
                 unit.note_write();
-                unit.wake_from_outside(|_| promise.keep(outcome));
+                unit.wake_from_outside(|| promise.keep(outcome));
             }));
         Pending::spawn(engine, async move {
             let started = poll_fn(|cx| started.poll(cx.waker(), false, Option::take)).await;

@@ -54,20 +54,19 @@ impl<T: Atomic> ShareAccess<'_, T> {
             .is_none();
         engine.check_thread()?;
         let mut watch = Watch::new(engine, wait, Key::NONE, None);
-        let mut pace = Pace::new(engine.clock.now());
+        let mut pace = Pace::new(engine.clock().now());
         let mut seen = None;
         engine.wait_for(Manner::Polling, |waker| {
             // Under a scheduler, reload only after some write. A wait that cannot end then shows as
             // a deadlock.
             let writes = engine
-                .scheduler
-                .as_ref()
+                .scheduler()
                 .map(|scheduler| scheduler.writes().watch(waker));
             if let Some((_, value)) = seen.filter(|(then, _)| writes == Some(*then)) {
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
-            } else if !is_far || writes.is_some() || pace.is_due(engine.clock.now()) {
+            } else if !is_far || writes.is_some() || pace.is_due(engine.clock().now()) {
                 engine.step(wait.origin, Some(&reach.key.id))?;
                 let load = || self.act_after_step(unit, offset, Action::Load);
                 let value = if is_far {
@@ -78,7 +77,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
                 if test(value) {
                     return Poll::Ready(Ok(value));
                 }
-                pace.pause(engine.clock.now());
+                pace.pause(engine.clock().now());
                 seen = writes.zip(Some(value));
             }
             watch

@@ -7,8 +7,8 @@ use super::simulation::Simulation;
 use crate::base::error::{Error, Result, error};
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
-use crate::engine::Engine;
 use crate::engine::site::Site;
+use crate::engine::{Engine, Fuse, SimulationHooks};
 use crate::memory::arenas::Arenas;
 use crate::memory::budget::Budgets;
 use crate::memory::limit::memory_limit;
@@ -72,7 +72,7 @@ impl<'a> World<'a> {
             // schedule.
             settings.profile = None;
         }
-        crate::memory::ulimit::survive_file_size_limit();
+        crate::sys::ulimit::survive_file_size_limit();
         static MACHINE: std::sync::OnceLock<(u64, (usize, usize))> = std::sync::OnceLock::new();
         let (memory_bytes, cores) = *MACHINE.get_or_init(|| (memory_limit(), cores::available()));
         let heaps = (0..units).map(|_| Arc::new(Arenas::new(None))).collect();
@@ -143,6 +143,7 @@ impl<'a> World<'a> {
                 .filter(is_near)
                 .map(|unit| (unit, self.heaps[unit].clone()))
                 .collect(),
+            offers_are_forbidden: false.into(),
             pid: None,
             memory: Budgets::uniform(&nodes, self.memory_bytes),
             nodes,
@@ -160,29 +161,28 @@ impl<'a> World<'a> {
         let clock = self.scheduler.clone().map_or_else(Clock::default, |it| {
             Clock::without_stops(move || it.elapsed())
         });
-        let mut engine = Engine::new(site, transport, clock);
-        engine.scheduler = self.scheduler.clone();
-        if let Some(last) = self
-            .plan
-            .kills
-            .iter()
-            .filter(|(unit, _)| *unit == me)
-            .map(|(_, after)| *after)
-            .min()
-        {
-            let (fabric, begun) = (self.fabric.clone(), AtomicU64::new(0));
-            engine.fuse = Some(Box::new(move |engine| {
-                if begun.fetch_add(1, Relaxed) >= last {
-                    fabric.kill(me);
-                    engine
-                        .scheduler
-                        .iter()
-                        .for_each(|scheduler| scheduler.note_death(me));
-                    engine.depart(killed(), None);
+        let hooks = SimulationHooks {
+            scheduler: self.scheduler.clone(),
+            fuse: self.fuse(me),
+        };
+        Arc::new(Engine::new(site, transport, clock).with_hooks(hooks))
+    }
+
+    /// What kills unit `me` after the planned number of collectives, if any.
+    fn fuse(&self, me: usize) -> Option<Fuse> {
+        let kills = self.plan.kills.iter().filter(|(unit, _)| *unit == me);
+        let last = kills.map(|(_, after)| *after).min()?;
+        let fabric = self.fabric.clone();
+        let begun = AtomicU64::new(0);
+        Some(Box::new(move |engine| {
+            if begun.fetch_add(1, Relaxed) >= last {
+                fabric.kill(me);
+                if let Some(scheduler) = engine.scheduler() {
+                    scheduler.note_death(me);
                 }
-            }));
-        }
-        Arc::new(engine)
+                engine.depart(killed(), None);
+            }
+        }))
     }
 }
 

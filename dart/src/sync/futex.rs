@@ -2,7 +2,6 @@
 //!
 //! A scheduler or a model replaces this system call. In a model a sleep has no time limit, so a
 //! lost wake-up is a deadlock.
-#![allow(unsafe_code)]
 
 use std::time::Duration;
 
@@ -46,32 +45,11 @@ impl Futex {
 #[cfg(all(target_os = "linux", not(dash_loom)))]
 impl Futex {
     fn wait_in_system(&self, expected: u32, at_most: Duration) {
-        let limit = libc::timespec {
-            tv_sec: at_most.as_secs() as _,
-            tv_nsec: at_most.subsec_nanos() as _,
-        };
-        // SAFETY: the word and the limit outlive the call.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.word.as_ptr(),
-                libc::FUTEX_WAIT,
-                expected,
-                &raw const limit,
-            )
-        };
+        crate::sys::futex::wait(&self.word, expected, at_most);
     }
 
     fn wake_in_system(&self) {
-        // SAFETY: the word outlives the call.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.word.as_ptr(),
-                libc::FUTEX_WAKE,
-                i32::MAX,
-            )
-        };
+        crate::sys::futex::wake_all(&self.word);
     }
 }
 

@@ -1,11 +1,5 @@
-//! The cores that a unit may use, and the notice for when the launcher has left it too few.
+//! The cores that a unit may use, and how the kernel shares them out.
 #![allow(unsafe_code)]
-
-use std::sync::Once;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use crate::base::notice::notice;
-use crate::engine::site::Site;
 
 /// A set of up to 1,024 cores.
 pub(crate) type Mask = [u64; 16];
@@ -15,14 +9,11 @@ pub(crate) type Mask = [u64; 16];
 pub(crate) fn mask_of(pid: u32) -> Mask {
     let mut mask = Mask::default();
     #[cfg(target_os = "linux")]
-    // SAFETY: the buffer has the size that is passed.
-    unsafe {
-        libc::sched_getaffinity(
-            pid as libc::pid_t,
-            size_of::<Mask>(),
-            mask.as_mut_ptr().cast(),
-        )
-    };
+    if let Ok(set) = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(pid as i32)) {
+        for core in (0..64 * mask.len()).filter(|&core| set.is_set(core) == Ok(true)) {
+            mask[core / 64] |= 1 << (core % 64);
+        }
+    }
     mask
 }
 
@@ -34,39 +25,6 @@ pub(crate) fn available() -> (usize, usize) {
 
 pub(crate) fn count(mask: &Mask) -> usize {
     mask.iter().map(|word| word.count_ones() as usize).sum()
-}
-
-pub(crate) fn note_threads(site: &Site, threads: usize) {
-    static SAID: Once = Once::new();
-    if site.reports_binding && threads > site.cores {
-        SAID.call_once(|| {
-            notice(format_args!(
-                "unit {} is bound to {} core(s) but runs {threads} or more threads, which must \
-                 share them. {}",
-                site.me,
-                site.cores,
-                super::launcher::binding_advice(&site.library)
-            ));
-        });
-    }
-}
-
-/// Warns if more live threads have made a context than the unit has cores. The count leaves out
-/// one, since the thread that called `run` mostly waits for the others.
-pub(crate) fn note_calling_thread(site: &Site) {
-    static CALLERS: AtomicUsize = AtomicUsize::new(0);
-    struct Caller(usize);
-    impl Drop for Caller {
-        fn drop(&mut self) {
-            CALLERS.fetch_sub(1, Relaxed);
-        }
-    }
-    thread_local! {
-        static CALLER: Caller = Caller(CALLERS.fetch_add(1, Relaxed));
-    }
-    if site.reports_binding {
-        let _ = CALLER.try_with(|caller| note_threads(site, caller.0));
-    }
 }
 
 /// Asks the kernel to end this thread's naps on time, and to run it at once then, even on a busy
@@ -100,13 +58,9 @@ pub(crate) fn has_lost_core() -> bool {
         thread_local! {
             static LOSSES: std::cell::Cell<libc::c_long> = const { std::cell::Cell::new(0) };
         }
-        // SAFETY: zeros are a valid `rusage`, and the call writes only to that local.
-        let usage = unsafe {
-            let mut usage = std::mem::zeroed::<libc::rusage>();
-            libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
-            usage
-        };
-        LOSSES.replace(usage.ru_nivcsw) != usage.ru_nivcsw
+        let usage = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_THREAD);
+        let losses = usage.map_or(0, |usage| usage.involuntary_context_switches());
+        LOSSES.replace(losses) != losses
     }
     #[cfg(not(target_os = "linux"))]
     true

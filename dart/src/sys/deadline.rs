@@ -3,10 +3,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::mem::zeroed;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
+
+use nix::sys::pthread::{Pthread, pthread_kill, pthread_self};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
+use nix::unistd::alarm;
 
 use super::exit::exit_at_once;
 
@@ -23,10 +26,10 @@ static LAST_ACT: AtomicPtr<LastAct> = AtomicPtr::new(null_mut());
 /// Interrupts its thread unless it is dropped in time. It uses `SIGALRM`, even if the program
 /// ignores or blocks that signal. Only one may exist at a time.
 pub(crate) struct Deadline {
-    earlier_action: libc::sigaction,
-    earlier_mask: libc::sigset_t,
+    earlier_action: Option<SigAction>,
+    earlier_mask: Option<SigSet>,
     /// The seconds that the program's own alarm had left.
-    earlier_alarm: u32,
+    earlier_alarm: Option<u32>,
 }
 
 impl Deadline {
@@ -36,24 +39,16 @@ impl Deadline {
         THREAD.store(this_thread(), SeqCst);
         STATUS.store(status, SeqCst);
         LAST_ACT.store(Box::into_raw(Box::new(Box::new(last_act))), SeqCst);
-        // SAFETY: zeros are a valid `sigaction` and an empty `sigset_t`, and the handler has the
-        // type that goes with these flags.
-        unsafe {
-            let mut action: libc::sigaction = zeroed();
-            action.sa_sigaction = expire as *const () as libc::sighandler_t;
-            // A second alarm must be able to interrupt the handler.
-            action.sa_flags = libc::SA_NODEFER | libc::SA_RESTART;
-            let mut earlier_action = zeroed();
-            libc::sigaction(libc::SIGALRM, &action, &mut earlier_action);
-            let mut alarm = zeroed();
-            let mut earlier_mask = zeroed();
-            libc::sigaddset(&mut alarm, libc::SIGALRM);
-            libc::pthread_sigmask(libc::SIG_UNBLOCK, &alarm, &mut earlier_mask);
-            Deadline {
-                earlier_action,
-                earlier_mask,
-                earlier_alarm: ring_after(time),
-            }
+        // A second alarm must be able to interrupt the handler.
+        let flags = SaFlags::SA_NODEFER | SaFlags::SA_RESTART;
+        let action = SigAction::new(SigHandler::Handler(expire), flags, SigSet::empty());
+        Deadline {
+            // SAFETY: the handler does only what handlers may, as does a last act.
+            earlier_action: unsafe { sigaction(Signal::SIGALRM, &action) }.ok(),
+            earlier_mask: SigSet::from(Signal::SIGALRM)
+                .thread_swap_mask(SigmaskHow::SIG_UNBLOCK)
+                .ok(),
+            earlier_alarm: ring_after(time),
         }
     }
 
@@ -65,31 +60,34 @@ impl Deadline {
 
 impl Drop for Deadline {
     fn drop(&mut self) {
-        // SAFETY: the action and the mask came from the system. The pointer is null or from
-        // `Box::into_raw`, and the swap leaves no other owner.
-        unsafe {
-            libc::alarm(self.earlier_alarm);
-            libc::sigaction(libc::SIGALRM, &self.earlier_action, null_mut());
-            libc::pthread_sigmask(libc::SIG_SETMASK, &self.earlier_mask, null_mut());
-            drop(
-                LAST_ACT
-                    .swap(null_mut(), SeqCst)
-                    .as_mut()
-                    .map(|act| Box::from_raw(act)),
-            );
+        match self.earlier_alarm {
+            Some(seconds) => alarm::set(seconds),
+            None => alarm::cancel(),
+        };
+        if let Some(action) = &self.earlier_action {
+            // SAFETY: the action is the one that was in force.
+            let _ = unsafe { sigaction(Signal::SIGALRM, action) };
         }
+        if let Some(mask) = &self.earlier_mask {
+            let _ = mask.thread_set_mask();
+        }
+        drop(take_last_act());
     }
 }
 
+fn take_last_act() -> Option<Box<LastAct>> {
+    let act = LAST_ACT.swap(null_mut(), SeqCst);
+    // SAFETY: the pointer is from `Box::into_raw`, and the swap leaves no other owner.
+    (!act.is_null()).then(|| unsafe { Box::from_raw(act) })
+}
+
 /// Returns the seconds that an earlier alarm had left.
-fn ring_after(time: Duration) -> u32 {
-    // SAFETY: `alarm` only sets a timer.
-    unsafe { libc::alarm((time.as_secs_f64().ceil() as u32).clamp(1, 1 << 30)) }
+fn ring_after(time: Duration) -> Option<u32> {
+    alarm::set((time.as_secs_f64().ceil() as u32).clamp(1, 1 << 30))
 }
 
 fn this_thread() -> usize {
-    // SAFETY: the call takes nothing and cannot fail.
-    unsafe { libc::pthread_self() as usize }
+    pthread_self() as usize
 }
 
 extern "C" fn expire(_: c_int) {
@@ -97,23 +95,14 @@ extern "C" fn expire(_: c_int) {
     // act.
     let late = THREAD.load(SeqCst);
     if late != this_thread() {
-        // SAFETY: a thread lives as long as its deadline.
-        unsafe { libc::pthread_kill(late as libc::pthread_t, libc::SIGALRM) };
+        let _ = pthread_kill(late as Pthread, Signal::SIGALRM);
         return;
     }
-    // SAFETY: the pointer is null or from `Box::into_raw`, and after the swap nobody else can free
-    // it.
-    let Some(last_act) = (unsafe { LAST_ACT.swap(null_mut(), SeqCst).as_ref() }) else {
+    // A handler must not free memory.
+    let Some(last_act) = take_last_act().map(Box::leak) else {
         exit_at_once(STATUS.load(SeqCst));
     };
     ring_after(TIME_FOR_LAST_ACT);
     last_act();
-    // SAFETY: `alarm` only clears a timer.
-    unsafe { libc::alarm(0) };
-}
-
-/// Writes to the standard error without a lock or an allocation, as a last act must.
-pub(crate) fn say(text: &str) {
-    // SAFETY: the text has that length.
-    unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
+    alarm::cancel();
 }

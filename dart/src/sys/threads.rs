@@ -4,14 +4,20 @@
 
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+
+#[cfg(target_os = "linux")]
+const THIS_THREAD: nix::unistd::Pid = nix::unistd::Pid::from_raw(0);
+
 /// The unit of the times in `/proc`.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// The system's number for this thread. It is never 0.
 pub(crate) fn own_id() -> u32 {
     #[cfg(target_os = "linux")]
-    // SAFETY: the call takes nothing and cannot fail.
-    return unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+    return nix::unistd::gettid().as_raw() as u32;
     #[cfg(not(target_os = "linux"))]
     1
 }
@@ -49,8 +55,7 @@ impl Core {
     /// The one on which this thread runs now.
     pub fn here() -> Self {
         #[cfg(target_os = "linux")]
-        // SAFETY: the call takes nothing.
-        return Core(unsafe { libc::sched_getcpu() } as usize);
+        return Core(nix::sched::sched_getcpu().unwrap_or(usize::MAX));
         #[cfg(not(target_os = "linux"))]
         Core()
     }
@@ -58,14 +63,12 @@ impl Core {
     /// Binds this thread, and those that it starts.
     pub fn bind(self) {
         #[cfg(target_os = "linux")]
-        if self.0 < libc::CPU_SETSIZE as usize {
-            // SAFETY: the set is plain numbers, and has room for the core. A kernel that refuses
-            // changes nothing.
-            unsafe {
-                let mut set = std::mem::zeroed();
-                libc::CPU_SET(self.0, &mut set);
-                libc::sched_setaffinity(0, size_of_val(&set), &raw const set);
-            }
+        {
+            let mut set = CpuSet::new();
+            // A kernel that refuses changes nothing.
+            let _ = set
+                .set(self.0)
+                .and_then(|()| sched_setaffinity(THIS_THREAD, &set));
         }
     }
 }
@@ -75,7 +78,7 @@ impl Core {
 pub(crate) struct SharedCore {
     /// What to restore: this thread's affinity mask, and whether its scheduling policy was changed.
     #[cfg(target_os = "linux")]
-    before: Option<(libc::cpu_set_t, bool)>,
+    before: Option<(CpuSet, bool)>,
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -90,19 +93,13 @@ impl SharedCore {
     /// Binds this thread, and those that it starts, to its present core. It also selects
     /// `SCHED_BATCH`, under which a woken thread does not pre-empt its waker.
     pub fn here() -> Self {
-        // SAFETY: zeros are a valid `cpu_set_t` and `sched_param`, and the set has the size that is
-        // passed.
-        unsafe {
-            let mut before = std::mem::zeroed();
-            if libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &raw mut before) != 0 {
-                return SharedCore { before: None };
-            }
-            Core::here().bind();
-            let is_batch = libc::sched_getscheduler(0) == libc::SCHED_OTHER
-                && libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) == 0;
-            SharedCore {
-                before: Some((before, is_batch)),
-            }
+        let Ok(cores) = sched_getaffinity(THIS_THREAD) else {
+            return SharedCore { before: None };
+        };
+        Core::here().bind();
+        let is_batch = change_policy(libc::SCHED_OTHER, libc::SCHED_BATCH);
+        SharedCore {
+            before: Some((cores, is_batch)),
         }
     }
 }
@@ -110,17 +107,22 @@ impl SharedCore {
 #[cfg(target_os = "linux")]
 impl Drop for SharedCore {
     fn drop(&mut self) {
-        let Some((cores, is_batch)) = &self.before else {
-            return;
-        };
-        // SAFETY: the set has the size that is passed, zeros are a valid `sched_param`, and the
-        // calls only read them.
-        unsafe {
-            libc::sched_setaffinity(0, size_of_val(cores), cores);
+        if let Some((cores, is_batch)) = &self.before {
+            let _ = sched_setaffinity(THIS_THREAD, cores);
             if *is_batch {
-                libc::sched_setscheduler(0, libc::SCHED_OTHER, &std::mem::zeroed());
+                change_policy(libc::SCHED_BATCH, libc::SCHED_OTHER);
             }
         }
+    }
+}
+
+/// Returns whether this thread had the scheduling policy `from`, and now has `to`.
+#[cfg(target_os = "linux")]
+fn change_policy(from: i32, to: i32) -> bool {
+    // SAFETY: zeros are a valid `sched_param`, which the call only reads.
+    unsafe {
+        libc::sched_getscheduler(0) == from
+            && libc::sched_setscheduler(0, to, &std::mem::zeroed()) == 0
     }
 }
 
@@ -128,33 +130,24 @@ impl Drop for SharedCore {
 /// which MPI's threads have no use for: a thread inherits its mask, and keeps it when it changes
 /// its name.
 pub(super) struct BirthMark {
-    mask_before: libc::sigset_t,
+    mask_before: Option<SigSet>,
 }
 
 impl BirthMark {
-    pub const SIGNAL: i32 = libc::SIGWINCH;
+    pub const SIGNAL: i32 = Signal::SIGWINCH as i32;
 
     pub fn set() -> Self {
-        // SAFETY: zeros are a valid `sigset_t`, and the calls touch only the two sets.
-        unsafe {
-            let (mut mark, mut mask_before) = (std::mem::zeroed(), std::mem::zeroed());
-            libc::sigemptyset(&raw mut mark);
-            libc::sigaddset(&raw mut mark, Self::SIGNAL);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const mark, &raw mut mask_before);
-            BirthMark { mask_before }
+        let mask_before = SigSet::from(Signal::SIGWINCH).thread_swap_mask(SigmaskHow::SIG_BLOCK);
+        BirthMark {
+            mask_before: mask_before.ok(),
         }
     }
 }
 
 impl Drop for BirthMark {
     fn drop(&mut self) {
-        // SAFETY: the call only reads the set.
-        unsafe {
-            libc::pthread_sigmask(
-                libc::SIG_SETMASK,
-                &raw const self.mask_before,
-                std::ptr::null_mut(),
-            )
-        };
+        if let Some(mask) = &self.mask_before {
+            let _ = mask.thread_set_mask();
+        }
     }
 }

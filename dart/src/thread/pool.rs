@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 
 use crate::base::notice::notice;
-use crate::memory::ulimit;
+use crate::sys::ulimit;
 
 thread_local! {
     static IN_ALGORITHM: Cell<bool> = const { Cell::new(false) };

@@ -35,7 +35,7 @@ pub(super) struct Batch {
     exit: Origin,
     policy: Policy,
     pub workers: usize,
-    /// All units have opened the batch with one digest of their items.
+    /// All units have opened the batch with one hash of their items.
     pub has_equal_items: bool,
     /// The default number of workers on an item's context, for a nested `par_map`.
     inner_workers: usize,
@@ -55,17 +55,17 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Batch {
-    /// Collective. `digest` is that of the items, and not 0. If it is an error on any unit, the
+    /// Collective. `items_hash` is that of the items, and not 0. If it is an error on any unit, the
     /// call fails on all.
     pub fn open(
         ctx: &Context,
         call: Call<'_>,
         origin: Origin,
-        digest: Result<u64>,
+        items_hash: Result<u64>,
         most_items: usize,
     ) -> Result<Self> {
-        let local = digest.map(|digest| [ctx.workers() as u64, digest]);
-        let [busiest, digest] = call.reduce(ctx, local, |a, b| {
+        let local = items_hash.map(|items_hash| [ctx.workers() as u64, items_hash]);
+        let [busiest, items_hash] = call.reduce(ctx, local, |a, b| {
             [a[0].max(b[0]), if a[1] == b[1] { a[1] } else { 0 }]
         })?;
         let busiest = busiest as usize;
@@ -91,7 +91,7 @@ impl Batch {
             },
             policy: ctx.policy(),
             workers,
-            has_equal_items: digest != 0,
+            has_equal_items: items_hash != 0,
             inner_workers: if workers == 1 { ctx.workers() } else { 1 },
             tracks: (0..tracks).map(|_| Mutex::new(None)).collect(),
         })
@@ -177,7 +177,7 @@ fn the_names_of_failed_items_are_forgotten() {
         assert!(results.iter().all(Result::is_err));
         // Let the messages in flight arrive.
         crate::thread::sleep(std::time::Duration::from_secs(1));
-        assert_eq!(ctx.team().engine().names.lock().count(), 1);
+        assert_eq!(ctx.team().engine().known_names(), 1);
         ctx.barrier()
     });
     explored.unwrap();

@@ -9,7 +9,7 @@ use super::relay::{Note, Relay};
 use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::engine::failure::news::Outlook;
-use crate::engine::waiting::wakers::{Key, Wakers};
+use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
 use crate::sync::Mutex;
 
@@ -140,7 +140,7 @@ impl<A> Desk<A> {
         self.send_backlog(&mut state);
         drop(state);
         let engine = self.relay.team.engine();
-        engine.wakers.wake(|| Key::answer(number));
+        engine.wake(Key::answer(number));
         engine.progress();
     }
 
@@ -181,6 +181,6 @@ impl<A> Desk<A> {
         );
         self.send_backlog(state);
         drop(guard);
-        self.relay.team.engine().wake_from_outside(Wakers::wake_all);
+        self.relay.team.engine().wake_all();
     }
 }

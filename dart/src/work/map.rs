@@ -83,14 +83,14 @@ fn map<I: IntoIterator<Item: Debug + Send>, R: Send, E: From<Error> + Debug + Se
     work: impl Fn(&Context, I::Item) -> std::result::Result<R, E> + Sync,
 ) -> Result<Vec<std::result::Result<R, E>>> {
     let timed = ctx.team().engine().stopwatch(origin);
-    let (items, digest) = Call::at(origin, &[]).scope(ctx, || {
+    let (items, items_hash) = Call::at(origin, &[]).scope(ctx, || {
         let items: Vec<_> = items.into_iter().collect();
-        let digest = order::digest(&items);
-        (items, digest)
+        let items_hash = order::hash_of(&items);
+        (items, items_hash)
     });
     let args = [Arg::number("number of items", items.len() as u64)];
     let call = Call::at(origin, &args);
-    let batch = Batch::open(ctx, call, origin, Ok(digest), items.len())?;
+    let batch = Batch::open(ctx, call, origin, Ok(items_hash), items.len())?;
     let order = (!batch.has_equal_items)
         .then(|| call.scope(ctx, || order::agree_on_order(ctx, &call, &items)));
     let order = order.transpose()?;

@@ -11,7 +11,7 @@ pub(crate) mod service;
 mod spawn;
 
 use crate::base::error::{Error, error};
-use crate::memory::ulimit;
+use crate::sys::ulimit;
 
 /// As much as a main thread has, so that what runs there runs here.
 const STACK_BYTES: usize = 8 << 20;

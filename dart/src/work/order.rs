@@ -24,7 +24,7 @@ impl<H: Hasher> Write for TextHasher<H> {
 }
 
 /// A hash of the items in their order, which is never 0.
-pub(super) fn digest(items: &[impl Debug]) -> u64 {
+pub(super) fn hash_of(items: &[impl Debug]) -> u64 {
     let mut hasher = TextHasher(FixedState::default().build_hasher());
     for item in items {
         // An item that cannot be printed whole is known by as much as it has printed.
@@ -43,7 +43,7 @@ pub(super) fn agree_on_order(
     call: &Call<'_>,
     items: &[impl Debug],
 ) -> Result<Vec<usize>> {
-    let hashes: Vec<u64> = items.chunks(1).map(digest).collect();
+    let hashes: Vec<u64> = items.chunks(1).map(hash_of).collect();
     let mut sorted: Vec<usize> = (0..items.len()).collect();
     sorted.sort_by_key(|&index| hashes[index]);
 

@@ -47,11 +47,11 @@ impl Relay {
         let (engine, message) = (
             self.team.engine(),
             Message::Data {
-                digest: self.key.token,
+                key_hash: self.key.token,
                 key: self.key,
             },
         );
-        engine.outbox.send(
+        engine.send(
             self.team.members().world_unit(unit),
             &message,
             &[&note.encoded(), question],
@@ -81,14 +81,7 @@ impl Relay {
             Key::token(self.key.token, self.key.seq),
             parent,
         );
-        let take = || {
-            engine
-                .parcels
-                .lock()
-                .open(self.key)
-                .pop_front()
-                .map(|(_, packet)| Ok(packet))
-        };
+        let take = || engine.take_data(self.key, None).map(Ok);
         let poll =
             |waker: &_| -> Poll<Result<Packet>> { watch.poll(waker, take, |_| Outlook::Clear) };
         let mut packet = engine

@@ -125,7 +125,7 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
     )];
     let (call, engine) = (Call::at(origin, &args), team.engine());
     let no_items = if engine.can_start_threads() {
-        Ok(order::digest(&[(); 0]))
+        Ok(order::hash_of(&[(); 0]))
     } else {
         Err(threads_are_off("serve"))
     };
@@ -200,7 +200,7 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
             failure.map(|mishap| enclosure.leave(Some(mishap), Ok(()))),
         ))
     });
-    engine.parcels.lock().close(key);
+    engine.discard_data(key);
     let (outcome, exit) = started?;
     let exit = exit.unwrap_or_else(|| enclosure.leave(None, Ok(())));
     let outcome = outcome.unwrap_or_else(|panic| {

@@ -116,7 +116,7 @@ impl Team {
         // A deterministic run reuses no threads, as its scheduler would wait for an idle one.
         let started = match self.is_deterministic() {
             true => try_spawn(new_thread(THREAD_NAME), job).map(drop),
-            false => engine.unit_state.get::<Resting>().run(Box::new(job)),
+            false => engine.unit_state().get::<Resting>().run(Box::new(job)),
         };
         started.map_err(|cause| no_thread(&cause).at("Team::spawn"))
     }

@@ -69,7 +69,7 @@ impl<'a> Channel<'a> {
 
     fn peer(&mut self, unit: usize) -> (usize, &mut Peer) {
         let (site, unit) = (
-            &self.stream.engine().site,
+            self.stream.engine().site(),
             self.stream.team.members().world_unit(unit),
         );
         let share = (INFLOW_BYTES / WINDOW_BLOCKS / self.fan_in.max(1)).max(SMALLEST_BLOCK_BYTES);
@@ -159,7 +159,7 @@ impl<'a> Channel<'a> {
                 .push_back(bytes);
         }
         // Each unit starts with its next neighbour, so that they do not all crowd unit 0.
-        let later = outflows.split_off(&self.stream.engine().site.me);
+        let later = outflows.split_off(&self.stream.engine().site().me);
         let mut outflows: VecDeque<_> = later.into_iter().chain(outflows).collect();
         let mut due = 0;
         for (place, &(unit, len)) in receives.iter().enumerate().filter(|(_, (_, len))| *len > 0) {
@@ -172,9 +172,7 @@ impl<'a> Channel<'a> {
         }
         self.stream
             .engine()
-            .parcels
-            .lock()
-            .open(self.stream.data_key(self.turn, tag::CREDIT));
+            .expect_data(self.stream.data_key(self.turn, tag::CREDIT));
         let mut arrived = Vec::new();
         loop {
             let has_sent = self.send_blocks(&mut outflows);
@@ -232,26 +230,26 @@ impl<'a> Channel<'a> {
     /// Takes the credits that have come, and the blocks that belong to this transfer.
     fn collect(&mut self, arrived: &mut Vec<(usize, Packet)>) -> Result<()> {
         let key = |tag| self.stream.data_key(self.turn, tag);
-        let mut parcels = self.stream.engine().parcels.lock();
-        for (from, credit) in parcels.open(key(tag::CREDIT)).drain(..) {
+        let engine = self.stream.engine();
+        for (from, credit) in engine.drain_data(key(tag::CREDIT)) {
             let peer = self.peers.get_mut(&from).ok_or_else(damaged)?;
             peer.uncredited = peer
                 .uncredited
                 .checked_sub(decode(&credit)?)
                 .ok_or_else(damaged)?;
         }
-        let blocks = parcels.open(key(tag::BLOCK));
-        for _ in 0..blocks.len() {
-            let (from, block) = blocks.pop_front().expect("counted");
-            match self.peers.get_mut(&from).filter(|peer| peer.due > 0) {
-                Some(peer) => {
-                    peer.due = peer.due.checked_sub(block.len()).ok_or_else(damaged)?;
-                    arrived.push((from, block));
-                }
-                None => blocks.push_back((from, block)),
-            }
-        }
-        Ok(())
+        let mut is_damaged = false;
+        let is_due = |from, len| {
+            // Later blocks belong to the call's next transfer.
+            let Some(peer) = self.peers.get_mut(&from).filter(|peer| peer.due > 0) else {
+                return false;
+            };
+            is_damaged |= len > peer.due;
+            peer.due = peer.due.saturating_sub(len);
+            true
+        };
+        engine.take_data_if(key(tag::BLOCK), is_due, arrived);
+        if is_damaged { Err(damaged()) } else { Ok(()) }
     }
 
     async fn wait_for_change<T>(
@@ -268,7 +266,7 @@ impl<'a> Channel<'a> {
         let mut watch = stream.watch(turn, sender.unwrap_or_else(|| outflows[0].0));
         poll_fn(|cx| {
             if will_sleep(cx.waker()) && !outflows.is_empty() {
-                stream.engine().wakers.wake_when_there_is_room(cx.waker());
+                stream.engine().wake_when_there_is_room(cx.waker());
             }
             let take = || match self.collect(arrived) {
                 Ok(())
@@ -308,10 +306,10 @@ impl<'a> Channel<'a> {
         }
         if peer.owed >= peer.window() / 2 {
             let credit = Message::Credit {
-                digest: self.stream.digest,
+                key_hash: self.stream.key_hash,
                 key: self.stream.data_key(self.turn, tag::CREDIT),
             };
-            self.stream.engine().outbox.send(
+            self.stream.engine().send(
                 from,
                 &credit,
                 &[&std::mem::take(&mut peer.owed).to_ne_bytes()],
@@ -325,9 +323,10 @@ impl Drop for Channel<'_> {
         if self.peers.is_empty() {
             return;
         }
-        let mut parcels = self.stream.engine().parcels.lock();
-        [tag::CREDIT, tag::BLOCK]
-            .into_iter()
-            .for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
+        for tag in [tag::CREDIT, tag::BLOCK] {
+            self.stream
+                .engine()
+                .discard_data(self.stream.data_key(self.turn, tag));
+        }
     }
 }

@@ -13,6 +13,7 @@ use crate::base::wait::Origin;
 use crate::collective::stream::identity::{CallSites, Work};
 use crate::collective::stream::state::{Name, Stream};
 use crate::collective::stream::team::Team;
+use crate::engine::binding::note_calling_thread;
 use crate::sync::Relaxed;
 
 /// Whether algorithms spread a unit's local work over its threads.
@@ -51,9 +52,11 @@ pub enum Policy {
 /// ```
 pub struct Context {
     pub(crate) stream: Arc<Stream>,
-    /// Set by `Call::scope`: the program's own call, whose name and line the collectives inside it
+    /// Set by `enter`: the program's own call, whose name and line the collectives inside it
     /// report.
     pub(crate) outer: Cell<Option<Origin>>,
+    /// Set as a phase resumes a panic of which all units have heard, so the context can go on.
+    pub(crate) has_told_of_panic: Cell<bool>,
     /// The stream's team. In a work item this handle carries the item's scope.
     team: Team,
     pub(crate) work_tag: Option<AllocId>,
@@ -127,10 +130,11 @@ impl Team {
 impl Context {
     pub(crate) fn new(team: &Team, id: AllocId) -> Result<Self> {
         let (stream, name) = Stream::open(team, Space::Context, id)?;
-        crate::sys::cores::note_calling_thread(&team.engine().site);
+        note_calling_thread(team.engine().site());
         Ok(Context {
             stream: Arc::new(stream),
             outer: Cell::default(),
+            has_told_of_panic: Cell::default(),
             team: team.clone(),
             work_tag: None,
             made_for: Work::current(),
@@ -165,7 +169,7 @@ impl Context {
 
     pub(crate) fn call_sites(&self) -> &CallSites {
         self.call_sites
-            .get_or_init(|| self.team.engine().unit_state.get())
+            .get_or_init(|| self.team.engine().unit_state().get())
     }
 
     /// This context, with a tag that says what work its calls belong to. Local.
@@ -195,6 +199,7 @@ impl Context {
         let tagged = Context {
             stream: self.stream.clone(),
             outer: self.outer.clone(),
+            has_told_of_panic: Cell::default(),
             team: self.team.clone(),
             work_tag: Some(tag),
             made_for: self.made_for,
@@ -239,10 +244,10 @@ impl Context {
     /// has others beside it.
     pub fn workers(&self) -> usize {
         let engine = self.team.engine();
-        let default = if engine.scheduler.is_some() {
+        let default = if engine.scheduler().is_some() {
             2
         } else {
-            engine.site.threads
+            engine.site().threads
         };
         if engine.can_start_threads() {
             self.workers.get().unwrap_or(default).max(1)

@@ -10,9 +10,13 @@ use crate::base::schedule::Port;
 use crate::base::within::Within;
 use crate::engine::Engine;
 use crate::engine::failure::news::{Outlook, blame};
+use crate::engine::matching::epilogue::OwnEpilogue;
+use crate::engine::matching::names::Outlived;
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, Relaxed};
+use crate::transport::wire::codec::Field;
 use crate::transport::wire::message::Message;
+use std::sync::Arc;
 
 pub(super) fn cancelled() -> Error {
     error!(
@@ -25,7 +29,7 @@ pub(super) fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) ->
     let (engine, members) = (team.engine(), team.members());
     let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a \
                 tuple that names the work. In an item of `par_map`, use the item's `ctx.team()`.";
-    let me = engine.site.me;
+    let me = engine.site().me;
     let cause = Error::with_unit(
         ErrorKind::DuplicateId,
         Some(me),
@@ -36,6 +40,7 @@ pub(super) fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) ->
         begun: 0,
         cause: Some(&cause),
         opened_in: Within::current().enclosure,
+        epilogue: &[],
     };
     for edge in (0..count).flat_map(|_| &members.schedule.edges) {
         marker.send(engine, key, edge.port);
@@ -49,6 +54,8 @@ struct Marker<'a> {
     begun: u64,
     cause: Option<&'a Error>,
     opened_in: u64,
+    /// Encoded; or empty, if there is nothing to compare.
+    epilogue: &'a [u8],
 }
 
 impl Marker<'_> {
@@ -58,6 +65,7 @@ impl Marker<'_> {
             begun,
             cause,
             opened_in,
+            epilogue,
         } = *self;
         let close = Message::Close {
             stream: stream.clone(),
@@ -67,7 +75,7 @@ impl Marker<'_> {
             cause: cause.cloned(),
             opened_in,
         };
-        engine.outbox.send(peer, &close, &[]);
+        engine.send(peer, &close, &[epilogue]);
     }
 }
 
@@ -80,11 +88,16 @@ pub(crate) fn decline_strays(engine: &Engine, enclosure: u64) {
         begun: 0,
         cause: None,
         opened_in: 0,
+        epilogue: &[],
     };
-    let mut names = engine.names.lock();
-    for (stream, port) in names.decline(enclosure) {
-        marker.send(engine, &stream, port);
-    }
+    engine.abandon_streams_of(enclosure, |key, port| marker.send(engine, key, port));
+}
+
+/// Why a stream ends.
+enum Reason<'a> {
+    /// Its context is dropped, with this encoded epilogue.
+    Closed(&'a [u8]),
+    Failure(Error),
 }
 
 impl Stream {
@@ -106,90 +119,89 @@ impl Stream {
     /// Gives up a collective, and with it the stream. Returns the error for the caller.
     #[cold]
     pub fn abandon(&self, turn: Turn, error: Error) -> Error {
-        self.end(turn.seq, error.clone(), true);
-        error.at(self.wait(turn))
+        self.end(turn.seq, Reason::Failure(error.clone()));
+        self.engine().remember(error.at(self.wait(turn)))
     }
 
     /// Ends the stream on all units because this unit's own code failed. Collectives fail from
     /// number `from` on.
     #[cold]
     pub fn fail(&self, from: u64, cause: &Error) {
-        self.end(from, blame(cause, self.team.members()), true);
+        self.end(from, Reason::Failure(blame(cause, self.team.members())));
     }
 
     #[cold]
     pub fn fail_by_panic(&self, from: u64) {
         let cause = self.engine().own_failure(Mishap::of_unwinding());
-        self.engine()
-            .failures
-            .news()
-            .first_panic
-            .get_or_insert_with(|| cause.clone());
+        self.engine().note_panic(&cause);
         self.fail(from, &cause);
     }
 
-    fn end(&self, calls: u64, error: Error, is_failure: bool) {
-        let (engine, members, token) =
-            (self.engine(), self.team.members(), self.token.load(Relaxed));
-        let heard = is_failure
-            .then(|| engine.names.lock().fewest_begun(&self.key))
-            .flatten();
-        let (gate, news) = (self.gate.lock(), engine.failures.any_news());
-        let poisoned = news.as_ref().and_then(|news| news.fewest_begun(token));
-        let begun = heard
+    /// Collectives fail from number `calls` on. Only the first call tells the peers.
+    fn end(&self, calls: u64, reason: Reason<'_>) {
+        let engine = self.engine();
+        let members = self.team.members();
+        let token = self.token.load(Relaxed);
+        let (failure, epilogue) = match reason {
+            Reason::Closed(epilogue) => (None, epilogue),
+            Reason::Failure(error) => (Some(error), &[][..]),
+        };
+        let begun_at_peers = failure
+            .as_ref()
+            .and_then(|_| engine.fewest_begun(&self.key));
+
+        let gate = self.gate.lock();
+        let begun = [begun_at_peers, engine.fewest_begun_in_failed(token)]
             .into_iter()
-            .chain(poisoned)
+            .flatten()
             .fold(self.calls.load(Relaxed), u64::min);
         self.never_begun.fetch_min(begun, Relaxed);
-        // Once this unit has failed, send the error that peers would derive from its `Left`
-        // message, so that they report the same whichever arrives first.
-        let cause = is_failure.then(|| {
-            match news.as_ref().and_then(|news| news.departure_behind(&error)) {
-                Some(own) => blame(own, members),
-                None => error.clone(),
-            }
-        });
-        if self.ended.set(error).is_err() {
+        let announcement = failure
+            .as_ref()
+            .map(|error| engine.announcement_of(error, token, members));
+        if self.ended.set(failure.unwrap_or_else(cancelled)).is_err() {
             return;
         }
-        let is_news = is_failure
+        if let Some(announcement) = &announcement
+            && !announcement.is_common_knowledge
             && token != 0
-            && !news.is_some_and(|news| news.is_common_knowledge(token, members));
-        if let Some(cause) = cause.clone().filter(|_| is_news) {
+        {
+            let cause = announcement.cause.clone();
             let poison = Message::Poison {
                 token,
                 from: calls,
                 begun,
                 cause,
             };
-            members
-                .others()
-                .for_each(|unit| engine.outbox.send(unit, &poison, &[]));
+            for unit in members.others() {
+                engine.send(unit, &poison, &[]);
+            }
         }
+        let cause = announcement
+            .as_ref()
+            .map(|announcement| &announcement.cause);
         let marker = Marker {
             calls,
             begun,
-            cause: cause.as_ref(),
+            cause,
             opened_in: self.opened_in,
+            epilogue,
         };
         for edge in &self.edges()[self.edges_ended.load(Relaxed)..] {
             marker.send(engine, &self.key, edge.port);
         }
         drop(gate);
-        self.close_inbox(cause.as_ref());
+
+        self.close_post_box(cause);
         if self.pending.load(Acquire) > 0 {
-            engine.wake_from_outside(|wakers| wakers.wake_group(self.digest));
+            engine.wake_stream(self.key_hash);
         }
     }
 
-    fn close_inbox(&self, cause: Option<&Error>) {
+    fn close_post_box(&self, cause: Option<&Error>) {
         if self.key.space == Space::Context {
-            let refusals =
-                self.engine()
-                    .posts
-                    .lock()
-                    .close(self.digest, self.token.load(Relaxed), cause);
-            self.send_refusals(refusals);
+            self.engine()
+                .close_post_box(self.key_hash, self.token.load(Relaxed), cause);
         }
     }
 
@@ -198,38 +210,42 @@ impl Stream {
         if self.closed.swap(true, Relaxed) {
             return;
         }
-        let is_tidy = self.ended.get().is_none() && self.pending.load(Acquire) == 0;
+        let is_tidy = !self.has_ended() && self.pending.load(Acquire) == 0;
+        let epilogue = self.epilogue();
         if self.edges_ended.load(Relaxed) < self.links.len() {
-            self.end(self.calls.load(Relaxed), cancelled(), false);
+            let encoded = epilogue.as_ref().map(Field::encoded).unwrap_or_default();
+            self.end(self.calls.load(Relaxed), Reason::Closed(&encoded));
         } else {
-            self.close_inbox(None);
+            self.close_post_box(None);
         }
-        let (engine, mut names) = (self.engine(), self.engine().names.lock());
-        let refused = names.close(&self.key, self.edges(), self.flags.as_ref());
-        if refused > 0 {
-            announce_duplicates(&self.team, &self.key, refused);
-        }
-        drop(names);
-        if let token @ 1.. = self.token.load(Relaxed)
-            && !is_tidy
-        {
-            engine.parcels.lock().forget(token);
-            engine.failures.news().forget(token);
+
+        // If this unit has made no such call and a peer has, the peer finds the mismatch.
+        let epilogue = epilogue.filter(|epilogue| !epilogue.history.is_empty());
+        let remains = Outlived {
+            flags: self.flags.clone(),
+            epilogue: epilogue.map(|epilogue| {
+                Arc::new(OwnEpilogue {
+                    team: self.team.members().clone(),
+                    key: self.key.clone(),
+                    opened_in: self.opened_in,
+                    epilogue,
+                })
+            }),
+        };
+        let refuse = |count| announce_duplicates(&self.team, &self.key, count);
+        self.engine()
+            .close_stream(&self.key, self.edges(), &remains, refuse);
+
+        let token = self.token.load(Relaxed);
+        if token != 0 && !is_tidy {
+            self.engine().forget_stream(token);
         }
     }
 
-    /// Why collective `seq` cannot finish, as far as the peers' `End`s tell.
+    /// Why collective `seq` cannot finish, as far as the peers' end markers tell.
     pub fn obstacle(&self, seq: u64, awaited: Option<Port>, now: Moment) -> Outlook {
-        let Some((unit, end)) = self.engine().names.lock().ended(&self.key, seq, awaited) else {
-            return Outlook::Clear;
-        };
-        let unexplained = || {
-            self.engine()
-                .failures
-                .news()
-                .explain(unit, end.since, self.team.members(), now)
-        };
-        end.cause.clone().map_or_else(unexplained, Outlook::Lost)
+        self.engine()
+            .outlook_of_call(&self.key, self.team.members(), seq, awaited, now)
     }
 }
 

@@ -1,17 +1,17 @@
 //! The all-reduce of a header with which every collective starts.
 
-use std::fmt;
+use std::sync::Arc;
 
 use super::cargo::{Cargo, Parts};
+use super::digest::Uncompared;
 use super::ending::PanicGuard;
-use super::header::{Args, Verdict};
+use super::header::Header;
 use super::reduction::Reduction;
-use super::setback::after;
 use super::state::{Stream, Turn};
 use super::steps::{Flagged, Stamp};
 use super::tag;
+use super::verdict::Verdict;
 use crate::base::error::{Error, ErrorExt, Result};
-use crate::base::id::AllocId;
 use crate::sync::Relaxed;
 use crate::thread::pool::Inside;
 use crate::transport::wire::codec::{Buffer, Field, damaged, decode};
@@ -32,24 +32,6 @@ impl From<Failure> for Error {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Header<'a> {
-    pub signature: u64,
-    pub args: Args<'a>,
-    /// From [`Context::tagged`](crate::Context::tagged). The signature includes it.
-    pub work_tag: Option<&'a AllocId>,
-    /// `None` for a collective's first exchange; a further one travels as data with this tag.
-    pub tag: Option<u8>,
-}
-
-struct Place<'a>(&'a Stream);
-
-impl fmt::Display for Place<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of team {:?}", self.0.key, self.0.team.name())
-    }
-}
-
 impl Stream {
     /// Moves the cargo, if all units make the same call and none brings an error.
     #[inline]
@@ -60,36 +42,29 @@ impl Stream {
         valid: Result<()>,
         cargo: &mut (impl Cargo + ?Sized),
     ) -> std::result::Result<(), Failure> {
-        let token = if header.tag.is_some() {
-            self.token.load(Relaxed)
-        } else {
-            self.proposal
+        let (token, uncompared) = match header.tag {
+            None => (self.proposal, self.take_uncompared()),
+            Some(_) => (self.token.load(Relaxed), Uncompared::default()),
         };
-        let setback = if header.tag.is_none() {
-            self.setback.take()
-        } else {
-            None
-        };
-        let signature = if valid.is_ok() {
-            after(setback.as_ref(), header.signature)
-        } else {
-            0
+        let signature = match &valid {
+            Ok(()) => uncompared.sign(header.signature),
+            Err(error) => {
+                let excuse = Setback::beyond_exchanges(error.clone());
+                self.engine().set_excuse(self.key_hash, Some(excuse));
+                0
+            }
         };
         let own = Stamp { signature, token };
-        let has_excuse = valid.is_err() || setback.is_some();
-        if let Err(error) = &valid {
-            self.excuse(Some(Setback::beyond_exchanges(error.clone())));
-        }
         let guard = PanicGuard(self, Some(turn.seq));
         let outcome = self.run_rounds(turn, header.tag, own, cargo).await;
         guard.disarm();
         let all = outcome.map_err(|error| Failure::Broken(self.abandon(turn, error)))?;
         self.token.store(all.token, Relaxed);
-        if has_excuse {
-            self.excuse(self.setback.get());
+        if valid.is_err() || uncompared.setback.is_some() {
+            self.engine().set_excuse(self.key_hash, self.setback.get());
         }
         if all.signature == 0 {
-            return Err(Box::pin(self.find_out(turn, header, valid.err(), setback)).await);
+            return Err(Box::pin(self.find_out(turn, header, valid.err(), uncompared)).await);
         }
         Ok(())
     }
@@ -167,50 +142,51 @@ impl Stream {
         turn: Turn,
         header: Header<'_>,
         failure: Option<Error>,
-        setback: Option<Setback>,
+        uncompared: Uncompared,
     ) -> Failure {
-        let (members, me) = (self.team.members(), self.engine().site.me);
+        let engine = self.engine();
+        let members = self.team.members();
+        let me = engine.site().me;
         let failure = failure.map(|error| match error.unit() {
             Some(_) => error.at(self.wait(turn)),
             None => error
                 .at(format_args!("{}, {}", self.wait(turn), members.call(me)))
                 .on_unit(me),
         });
-        let verdict = Verdict::new(
+        let mut history = uncompared.history();
+        history.push(header.signature, Arc::new(header.in_words(turn.origin)));
+        let own = Verdict::of_unit(
             members.me,
-            turn.origin,
             header.signature,
-            header.args,
-            header.work_tag,
+            history,
             failure,
-        )
-        .after(setback);
-        let mut verdicts =
-            Reduction::in_any_order(verdict.encoded(), |mine: &mut Buffer, theirs: &[u8], _| {
-                if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
-                    *mine = a.merge(b).encoded();
-                }
-            });
+            uncompared.setback,
+        );
+
+        let merge = |mine: &mut Buffer, theirs: &[u8], _| {
+            if let (Ok(a), Ok(b)) = (decode::<Verdict>(mine), decode::<Verdict>(theirs)) {
+                *mine = a.merge(b).encoded();
+            }
+        };
+        let mut verdicts = Reduction::in_any_order(own.encoded(), merge);
+        let token = self.token.load(Relaxed);
         let stamp = Stamp {
             signature: 1,
-            token: self.token.load(Relaxed),
+            token,
         };
         let outcome = self
             .run_rounds(turn, Some(tag::VERDICT), stamp, &mut verdicts)
             .await;
-        match outcome.and_then(|_| decode::<Verdict>(verdicts.result())) {
-            Ok(verdict) => {
-                let is_same_call = verdict.is_same_call();
-                let error = verdict.error(&Place(self));
-                if let Some(inbox) = self.engine().posts.lock().inbox(self.digest) {
-                    inbox.lose_exchanges_before(stamp.token, turn.seq, &error);
-                }
-                Failure::Agreed {
-                    error,
-                    is_same_call,
-                }
-            }
-            Err(error) => Failure::Broken(self.abandon(turn, error)),
+        let verdict = match outcome.and_then(|_| decode::<Verdict>(verdicts.result())) {
+            Ok(verdict) => verdict,
+            Err(error) => return Failure::Broken(self.abandon(turn, error)),
+        };
+        let is_same_call = verdict.is_same_call();
+        let error = engine.remember(verdict.error(&self.place()));
+        engine.lose_exchanges_before(self.key_hash, token, turn.seq, &error);
+        Failure::Agreed {
+            error,
+            is_same_call,
         }
     }
 }

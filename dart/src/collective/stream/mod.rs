@@ -7,6 +7,7 @@
 pub(crate) mod cargo;
 pub(crate) mod channel;
 pub(crate) mod context;
+pub(crate) mod digest;
 pub(crate) mod ending;
 pub(crate) mod exchange;
 mod flags;
@@ -16,10 +17,11 @@ mod intake;
 mod offers;
 pub(crate) mod profiled;
 pub(crate) mod reduction;
-mod setback;
+
 pub(crate) mod shipment;
 pub(crate) mod state;
 mod steps;
 pub(crate) mod tag;
 pub(crate) mod team;
 mod unwaited;
+mod verdict;

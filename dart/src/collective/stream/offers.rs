@@ -80,7 +80,7 @@ impl Stream {
     /// The units of this node whose `runs` total at least `OFFER_FROM` bytes, in the order of the
     /// list.
     fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> Units {
-        let (members, site) = (self.team.members(), &self.engine().site);
+        let (members, site) = (self.team.members(), self.engine().site());
         let mut totals = SmallVec::<[(usize, usize); 4]>::new();
         for (unit, len) in runs.filter(|(unit, _)| {
             site.pid.is_some() && site.near.contains_key(&members.world_unit(*unit))
@@ -100,10 +100,13 @@ impl Stream {
     fn new_ticket(&self) -> Option<Ticket> {
         let engine = self.engine();
         let pid = engine
-            .site
+            .site()
             .pid
-            .filter(|_| !engine.offers_are_forbidden.load(Relaxed))?;
-        let (block, ticket_value) = (engine.heap.allocate_control(8).ok()?, engine.fresh_token());
+            .filter(|_| !engine.site().offers_are_forbidden.load(Relaxed))?;
+        let (block, ticket_value) = (
+            engine.heap().allocate_control(8).ok()?,
+            engine.fresh_token(),
+        );
         word(&block.span).store(ticket_value, Relaxed);
         let offer = Offer {
             pid: pid.into(),
@@ -172,7 +175,7 @@ impl Stream {
             {
                 [TAKEN] => {
                     let bytes = runs_for(reader).map(|run| run.len() as u64).sum();
-                    self.engine().outbox.tallies.shard(0).bytes.add(bytes);
+                    self.engine().tally(0).bytes.add(bytes);
                     add_bytes_of_this_thread(bytes);
                     gone.push(reader);
                 }
@@ -195,7 +198,7 @@ impl Stream {
             .split_at_checked(size_of::<Offer>())
             .ok_or_else(damaged)?;
         let offer: Offer = pod_read_unaligned(offer);
-        let Ok(ticket) = self.engine().site.near[&from].span(offer.ticket_offset, 8) else {
+        let Ok(ticket) = self.engine().site().near[&from].span(offer.ticket_offset, 8) else {
             return Ok(DECLINED);
         };
         let mut sources = sources
@@ -243,7 +246,13 @@ impl Stream {
 
     #[cold]
     fn stop_offering(&self) {
-        if !self.engine().offers_are_forbidden.swap(true, Relaxed) && self.engine().site.me == 0 {
+        if !self
+            .engine()
+            .site()
+            .offers_are_forbidden
+            .swap(true, Relaxed)
+            && self.engine().site().me == 0
+        {
             notice(
                 "the system does not let ranks read each other's memory, so long collectives \
                  within a node copy their data twice. To allow it, set the sysctl \

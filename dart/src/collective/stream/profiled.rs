@@ -1,8 +1,5 @@
 //! Marking stretches of a program for the profile.
 
-use std::panic::Location;
-
-use super::context::Context;
 use super::team::Team;
 use crate::base::wait::Origin;
 use crate::profile::Stopwatch;
@@ -26,28 +23,5 @@ impl Team {
     #[track_caller]
     pub(crate) fn stopwatch(&self, op: &'static str) -> Stopwatch<'_> {
         self.engine().stopwatch(Origin::here(op))
-    }
-}
-
-/// Times a call for the profile.
-pub trait StopwatchExt {
-    /// Makes all that follows, until the result is dropped, one call in the
-    /// profile. Local.
-    fn stopwatch(&self, op: &'static str) -> Stopwatch<'_>;
-
-    /// As `stopwatch`, for work that the program started `at` a line that is not on this thread's
-    /// stack. Local.
-    fn stopwatch_at(&self, op: &'static str, at: &'static Location<'static>) -> Stopwatch<'_>;
-}
-
-impl StopwatchExt for Context {
-    #[inline(always)]
-    #[track_caller]
-    fn stopwatch(&self, op: &'static str) -> Stopwatch<'_> {
-        self.team().stopwatch(op)
-    }
-
-    fn stopwatch_at(&self, op: &'static str, at: &'static Location<'static>) -> Stopwatch<'_> {
-        self.team().engine().stopwatch(Origin { op, at })
     }
 }

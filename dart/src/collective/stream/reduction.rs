@@ -47,6 +47,11 @@ impl<F: Combine> Reduction<F> {
         if !team.topology.has_two_levels() {
             return Self::in_any_order(value, combine);
         }
+        Self::of_subtrees(team, value, combine)
+    }
+
+    /// For partial results that may arrive in any order, and are still combined in unit order.
+    pub fn of_subtrees(team: &Members, value: Buffer, combine: F) -> Self {
         let label = [team.me, team.me + 1, value.len()].map(|number| number as u64);
         Reduction {
             combine,
@@ -74,13 +79,16 @@ impl<F: Combine> Reduction<F> {
             .map_or(&self.value, |whole| &whole.value)
     }
 
-    fn add_subtrees(&mut self, edge: &Edge, mut payload: &[u8]) -> Option<()> {
-        let mut all = if edge.leg == Leg::Down {
-            Vec::new()
-        } else {
-            self.subtrees.split_off(0)
-        };
-        self.subtrees.clear();
+    pub fn labelled_subtrees(&self) -> Parts<'_> {
+        let subtrees = self.subtrees.iter();
+        subtrees
+            .flat_map(|subtree| [bytemuck::bytes_of(&subtree.label), &subtree.value])
+            .collect()
+    }
+
+    /// Takes in another unit's `labelled_subtrees`. `None` if they are malformed.
+    pub fn add_subtrees(&mut self, mut payload: &[u8]) -> Option<()> {
+        let mut all = self.subtrees.split_off(0);
         while !payload.is_empty() {
             let (label, value) = next_subtree(&mut payload)?;
             all.push(Subtree {
@@ -135,16 +143,19 @@ impl<F: Combine> Cargo for Reduction<F> {
         if self.subtrees.is_empty() {
             return Parts::from_slice(&[&self.value]);
         }
-        self.subtrees
-            .iter()
-            .flat_map(|subtree| [bytemuck::bytes_of(&subtree.label), &subtree.value])
-            .collect()
+        self.labelled_subtrees()
     }
 
     #[inline]
     fn unload(&mut self, edge: &Edge, payload: &mut Packet, _: bool) -> Option<()> {
+        if !self.subtrees.is_empty() {
+            // What comes down from the leader includes this unit's own value.
+            if edge.leg == Leg::Down {
+                self.subtrees.clear();
+            }
+            return self.add_subtrees(payload);
+        }
         match edge.leg {
-            _ if !self.subtrees.is_empty() => return self.add_subtrees(edge, payload),
             Leg::Down => self.value = Buffer::from_slice(payload),
             _ => (self.combine)(&mut self.value, payload, edge.peer_is_lower),
         }

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
+use super::digest::SetbackCell;
 use super::ending::announce_duplicates;
 use super::flags::{EDGE_BYTES, Turns};
-use super::setback::SetbackCell;
 use super::team::Team;
 use super::unwaited::Unwaited;
 use crate::base::error::{Error, ErrorExt, Result, error};
@@ -17,6 +17,7 @@ use crate::base::schedule::Edge;
 use crate::base::wait::{Origin, Reliance, Standing, Wait};
 use crate::base::within::Within;
 use crate::engine::failure::news::Outlook;
+use crate::engine::matching::journal::Journal;
 use crate::engine::waiting::wakers::Key;
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, Manner};
@@ -57,6 +58,42 @@ pub(super) struct Link {
     pub turns: Turns,
 }
 
+impl Link {
+    /// A link for each edge of the team, and the memory of the flags that this unit hosts. Without
+    /// room for those, the steps go as messages.
+    fn for_edges(team: &Team, uses_flags: bool) -> (Option<Block>, Box<[Link]>) {
+        let engine = team.engine();
+        let edges = &team.members().schedule.edges;
+        let is_hosted = |edge: &Edge| {
+            uses_flags && !edge.peer_is_lower && engine.site().near.contains_key(&edge.port.peer)
+        };
+        let block = match edges.iter().filter(|edge| is_hosted(edge)).count() {
+            0 => None,
+            hosted => engine.heap().allocate_control(hosted * EDGE_BYTES).ok(),
+        };
+        let mut links = Vec::with_capacity(edges.len());
+        let mut start = 0;
+        for edge in edges {
+            let mut link = Link {
+                flags: OnceLock::new(),
+                offset: 0,
+                is_upper: edge.peer_is_lower,
+                turns: Turns::default(),
+            };
+            if is_hosted(edge)
+                && let Some(block) = &block
+                && let Some(flags) = block.span.part(start, EDGE_BYTES)
+            {
+                link.flags = flags.into();
+                link.offset = block.offset + start as u64;
+                start += EDGE_BYTES;
+            }
+            links.push(link);
+        }
+        (block, links.into())
+    }
+}
+
 /// Keeps a name taken on this unit.
 pub(crate) struct Name {
     team: Team,
@@ -66,9 +103,9 @@ pub(crate) struct Name {
 impl Name {
     /// For an allocation that is this unit's alone, so that reports of what is alive list it.
     pub fn of_local(team: &Team, number: u16) -> Self {
-        let id = ("local to unit", team.engine().site.me, number).into();
+        let id = ("local to unit", team.engine().site().me, number).into();
         let key = team.key(Space::Allocation, id);
-        team.engine().names.lock().hold_name(key.clone());
+        team.engine().hold_name(key.clone());
         Name {
             team: team.clone(),
             key,
@@ -78,7 +115,7 @@ impl Name {
 
 impl Drop for Name {
     fn drop(&mut self) {
-        self.team.engine().names.lock().release_name(&self.key);
+        self.team.engine().release_name(&self.key);
     }
 }
 
@@ -86,7 +123,7 @@ pub(crate) struct Stream {
     pub team: Team,
     pub key: StreamKey,
     /// The hash of `key`, under which the stream's waits are woken.
-    pub digest: u64,
+    pub key_hash: u64,
     /// The enclosure in which it was opened, or 0.
     pub(super) opened_in: u64,
     /// This unit's candidate for `token`. That of the team's first unit wins.
@@ -99,6 +136,8 @@ pub(crate) struct Stream {
     /// Asynchronous collectives under way.
     pub pending: AtomicUsize,
     pub unwaited: Unwaited,
+    /// `None` for an allocation, and in a team of one.
+    pub(super) journal: Option<Arc<Journal>>,
     pub(super) setback: SetbackCell,
     /// The memory of the flags that this unit hosts: those of its edges to higher units of its
     /// node.
@@ -121,7 +160,8 @@ impl Stream {
     /// Takes the name and begins a stream on it, without waiting for other units. Fails if the name
     /// is in use here.
     pub fn open(team: &Team, space: Space, id: AllocId) -> Result<(Stream, Name)> {
-        let (engine, members) = (team.engine(), team.members());
+        let engine = team.engine();
+        let members = team.members();
         let key = team.key(space, id);
         let place = |error: Error| error.at(format_args!("{key} on team {:?}", members.name));
         engine.admit(None).map_err(place)?;
@@ -131,58 +171,39 @@ impl Stream {
                 "the team has been destroyed. Split a new one."
             )));
         }
-        let (mut names, edges) = (engine.names.lock(), &members.schedule.edges);
-        if let Err(announce_now) = names.open(&key, edges) {
-            return Err(place(announce_duplicates(team, &key, announce_now.into())));
+        let refuse = |count| announce_duplicates(team, &key, count);
+        engine
+            .open_stream(&key, &members.schedule.edges, refuse)
+            .map_err(place)?;
+
+        let is_context = space == Space::Context;
+        let key_hash = key.key_hash();
+        let journal = (is_context && members.size() > 1).then(Arc::<Journal>::default);
+        if is_context {
+            engine.open_post_box(key_hash, journal.clone().unwrap_or_default());
         }
-        drop(names);
-        let is_host = |edge: &Edge| {
-            space == Space::Context
-                && !cfg!(dash_loom)
-                && !edge.peer_is_lower
-                && engine.site.near.contains_key(&edge.port.peer)
-        };
-        let (hosted, mut start) = (edges.iter().filter(|edge| is_host(edge)).count(), 0);
-        let flags = (hosted > 0)
-            .then(|| engine.heap.allocate_control(hosted * EDGE_BYTES).ok())
-            .flatten();
-        let link = |edge: &Edge| {
-            let block = flags.as_ref().filter(|_| is_host(edge));
-            let start = block.map_or(0, |_| {
-                start += EDGE_BYTES;
-                start - EDGE_BYTES
-            });
-            Link {
-                flags: block
-                    .and_then(|block| block.span.part(start, EDGE_BYTES))
-                    .map_or_else(OnceLock::new, OnceLock::from),
-                offset: block.map_or(0, |block| block.offset + start as u64),
-                is_upper: edge.peer_is_lower,
-                turns: Turns::default(),
-            }
-        };
+        // Loom cannot see mapped memory.
+        let (flags, links) = Link::for_edges(team, is_context && !cfg!(dash_loom));
         let stream = Stream {
             team: team.clone(),
             key: key.clone(),
-            digest: key.digest(),
+            key_hash,
             opened_in: Within::current().enclosure,
             proposal: engine.fresh_token(),
             token: 0.into(),
             calls: 0.into(),
             pending: 0.into(),
-            links: edges.iter().map(link).collect(),
+            links,
             flags: flags.map(Arc::new),
             ended: OnceLock::new(),
             never_begun: u64::MAX.into(),
             unwaited: Unwaited::default(),
+            journal,
             setback: SetbackCell::default(),
             gate: Mutex::default(),
             edges_ended: 0.into(),
             closed: false.into(),
         };
-        if space == Space::Context {
-            engine.posts.lock().open(stream.digest);
-        }
         Ok((
             stream,
             Name {
@@ -190,6 +211,11 @@ impl Stream {
                 key,
             },
         ))
+    }
+
+    /// Such as `context "main" of team "world"`.
+    pub fn place(&self) -> String {
+        format!("{} of team {:?}", self.key, self.team.name())
     }
 
     #[inline]
@@ -207,7 +233,7 @@ impl Stream {
         Watch::new(
             self.engine(),
             self.wait(turn),
-            Key::call(self.digest, turn.seq),
+            Key::call(self.key_hash, turn.seq),
             Some(from),
         )
     }
@@ -246,12 +272,12 @@ impl Stream {
         self.begin_at(self.next_header(), origin, blocks)
     }
 
-    /// Whether a header exchange must come before the next exchange among neighbours: as the
-    /// stream's first call, which settles the token, and whenever the numbers in between are used
-    /// up.
+    /// How many numbers have been taken since the last header exchange began, its own included. At
+    /// 0 one must come before the next exchange among neighbours: as the stream's first call, which
+    /// settles the token, or because the numbers in between are used up.
     #[inline]
-    pub fn is_header_due(&self) -> bool {
-        self.calls.load(Relaxed).is_multiple_of(SEQ_STRIDE)
+    pub fn calls_since_header(&self) -> u64 {
+        self.calls.load(Relaxed) % SEQ_STRIDE
     }
 
     /// As `begin`, for an exchange among neighbours.
@@ -262,36 +288,33 @@ impl Stream {
 
     #[inline(always)]
     fn begin_at(&self, seq: u64, origin: Origin, blocks: bool) -> Result<Turn> {
-        let admitted = self.engine().step(origin, Some(&self.key.id));
+        let turn = self.admit(seq, origin, blocks)?;
+        self.calls.store(seq + 1, Relaxed);
+        self.engine().tally(self.proposal).collectives.add(1);
+        Ok(turn)
+    }
+
+    /// The check with which every collective starts. If it fails, the stream is over.
+    #[inline(always)]
+    pub(super) fn admit(&self, seq: u64, origin: Origin, blocks: bool) -> Result<Turn> {
+        let scheduled = self.engine().step(origin, Some(&self.key.id));
         let within = Within::current();
-        let is_apart = within.enclosure == 0 || within.stream == self.proposal;
-        let standing = if is_apart {
+        let standing = if within.enclosure == 0 || within.stream == self.proposal {
             Standing::Apart
         } else {
             Standing::Inside(within.enclosure)
         };
+        let in_order = blocks && self.pending.load(Acquire) == 0;
         let turn = Turn {
             origin,
             seq,
-            in_order: blocks && self.pending.load(Acquire) == 0,
+            in_order,
             standing,
         };
-        if let Err(error) = admitted.and_then(|()| self.check_start()) {
-            return Err(self.abandon(
-                Turn {
-                    seq: self.calls.load(Relaxed),
-                    ..turn
-                },
-                error,
-            ));
+        if let Err(error) = scheduled.and_then(|()| self.check_start()) {
+            let seq = self.calls.load(Relaxed);
+            return Err(self.abandon(Turn { seq, ..turn }, error));
         }
-        self.calls.store(turn.seq + 1, Relaxed);
-        self.engine()
-            .outbox
-            .tallies
-            .shard(self.proposal)
-            .collectives
-            .add(1);
         Ok(turn)
     }
 
@@ -305,11 +328,7 @@ impl Stream {
                  or a mailbox phase. Call it before or after."
             ));
         }
-        self.engine()
-            .fuse
-            .iter()
-            .for_each(|fuse| fuse(self.engine()));
-        self.engine().admit(Some(self.team.members()))
+        self.engine().admit_collective(self.team.members())
     }
 
     /// Waits for the asynchronous collectives under way. Only the stream's owner calls it.
@@ -343,10 +362,10 @@ impl Stream {
 
     /// `to` is a unit of the world.
     pub fn send_data(&self, turn: Turn, tag: u8, to: usize, body: &[&[u8]]) {
-        self.engine().outbox.send(
+        self.engine().send(
             to,
             &Message::Data {
-                digest: self.digest,
+                key_hash: self.key_hash,
                 key: self.data_key(turn, tag),
             },
             body,
@@ -355,7 +374,7 @@ impl Stream {
 
     pub async fn receive_data(&self, turn: Turn, tag: u8, from: usize) -> Result<Packet> {
         let (key, mut watch) = (self.data_key(turn, tag), self.watch(turn, from));
-        let take = || self.engine().parcels.lock().take(key, from).map(Ok);
+        let take = || self.engine().take_data(key, Some(from)).map(Ok);
         poll_fn(|cx| watch.poll(cx.waker(), take, |now| self.data_obstacle(turn, now))).await
     }
 }

@@ -80,7 +80,7 @@ impl Stream {
     /// hides that delay.
     #[inline]
     pub(super) fn announce(&self, flagged: Flagged, edges: Range<usize>, turn: Turn) {
-        let tally = self.engine().outbox.tallies.shard(self.proposal);
+        let tally = self.engine().tally(self.proposal);
         tally.messages.add(flagged.steps);
         tally.bytes.add(flagged.bytes);
         add_bytes_of_this_thread(flagged.bytes);
@@ -93,10 +93,10 @@ impl Stream {
 
     #[cold]
     fn nudge(&self, edge: usize) {
-        self.engine().outbox.send(
+        self.engine().send(
             self.edges()[edge].port.peer,
             &Message::Nudge {
-                digest: self.digest,
+                key_hash: self.key_hash,
             },
             &[],
         );
@@ -120,7 +120,7 @@ impl Stream {
         body.extend_from_slice(payload);
         let _gate = self.gate.lock();
         self.check_not_ended()?;
-        self.engine().outbox.send(port.peer, &message, &body);
+        self.engine().send(port.peer, &message, &body);
         self.edges_ended.fetch_add(last.into(), Relaxed);
         Ok(())
     }
@@ -203,7 +203,7 @@ impl Stream {
         if flags != 0 && self.links[edge].flags.get().is_none() {
             let heap = self
                 .engine()
-                .site
+                .site()
                 .near
                 .get(&self.edges()[edge].port.peer)
                 .ok_or_else(damaged)?;
@@ -236,13 +236,15 @@ impl Stream {
                     return Some(Err(error.clone()));
                 }
                 self.read_flags(edge, turn, will_sleep).map(Ok).or_else(|| {
-                    let mail = self.engine().names.lock().take(&self.key, port, turn.seq)?;
+                    let mail = self.engine().take_step(&self.key, port, turn.seq)?;
                     Some(self.read_mail(edge, mail))
                 })
             };
-            let strays = || self.refuse_strays(turn).into();
             watch.poll(cx.waker(), take, |now| {
-                self.obstacle(turn.seq, Some(port), now).or(strays)
+                let token = self.token.load(Relaxed);
+                self.engine()
+                    .refuse_exchanges_before(self.key_hash, token, turn.seq);
+                self.obstacle(turn.seq, Some(port), now)
             })
         })
         .await?;
@@ -252,21 +254,23 @@ impl Stream {
         Ok(step)
     }
 
-    /// Whether a step of collective `seq` has arrived whose signature and payload satisfy `test`.
-    pub fn any_step(&self, seq: u64, test: &mut dyn FnMut(u64, &[u8]) -> bool) -> bool {
+    /// Shows `visit` the signature and the payload of each step of collective `seq` that has arrived.
+    pub fn peek_at_steps(&self, seq: u64, visit: &mut dyn FnMut(u64, &[u8])) {
         let _gate = self.gate.lock();
-        let flags = |edge: usize| self.slot(edge, !self.links[edge].is_upper, seq)?.read();
-        self.ended.get().is_none()
-            && ((0..self.links.len())
-                .filter_map(flags)
-                .any(|(signature, payload)| test(signature, &payload))
-                || self
-                    .engine()
-                    .names
-                    .lock()
-                    .peek(&self.key, seq)
-                    .filter_map(split_head)
-                    .any(|(head, rest)| test(head[2], rest)))
+        if self.has_ended() {
+            return;
+        }
+        for (edge, link) in self.links.iter().enumerate() {
+            let slot = self.slot(edge, !link.is_upper, seq);
+            if let Some((signature, payload)) = slot.and_then(|slot| slot.read()) {
+                visit(signature, &payload);
+            }
+        }
+        self.engine().peek_at_steps(&self.key, seq, |step| {
+            if let Some(([_, _, signature, _], payload)) = split_head(step) {
+                visit(signature, payload);
+            }
+        });
     }
 
     /// Sends a step of a call's second or later exchange. It travels as a data message under `tag`,

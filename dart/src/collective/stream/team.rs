@@ -38,12 +38,9 @@ pub(crate) struct TeamState {
 
 impl Team {
     pub(crate) fn new(engine: Arc<Engine>, members: Members) -> Self {
-        engine
-            .acquaintances
-            .lock()
-            .extend(members.schedule.edges.iter().map(|edge| edge.port.peer));
+        engine.join_team(&members);
         let members = Arc::new(members);
-        let directory = engine.segments.add_team(&members);
+        let directory = engine.segments().add_team(&members);
         let state = TeamState {
             engine,
             members,
@@ -74,11 +71,11 @@ impl Team {
     }
 
     pub(crate) fn world(engine: Arc<Engine>) -> Self {
-        let nodes = &engine.site.nodes;
+        let nodes = &engine.site().nodes;
         let members = Members::new(
             WORLD,
             "world".into(),
-            engine.site.me,
+            engine.site().me,
             (0..nodes.len() as u32).collect(),
             nodes,
         );
@@ -135,7 +132,7 @@ impl Team {
     /// The node of `unit`, if the team has such a unit. Nodes are numbered from 0 over the whole
     /// job.
     pub fn node_of(&self, unit: usize) -> Option<usize> {
-        Some(self.engine().site.nodes[self.world_unit(unit)?] as usize)
+        Some(self.engine().site().nodes[self.world_unit(unit)?] as usize)
     }
 
     /// The units on this unit's node, itself included.
@@ -147,12 +144,12 @@ impl Team {
 
     /// How one-sided calls reach `unit`, if the team has such a unit.
     pub fn path_to(&self, unit: usize) -> Option<AccessPath> {
-        Some(self.engine().site.path_to(self.world_unit(unit)?))
+        Some(self.engine().site().path_to(self.world_unit(unit)?))
     }
 
     /// Facts about the job and its settings.
     pub fn info(&self) -> JobInfo {
-        JobInfo::from(&self.engine().site)
+        JobInfo::from(self.engine().site())
     }
 
     /// What this unit has done so far.
@@ -186,15 +183,15 @@ pub trait TeamExt {
 
 impl TeamExt for Team {
     fn job_id(&self) -> u64 {
-        self.engine().site.job_id
+        self.engine().site().job_id
     }
 
     fn is_deterministic(&self) -> bool {
-        self.engine().scheduler.is_some()
+        self.engine().scheduler().is_some()
     }
 
     fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.engine().unit_state.get()
+        self.engine().unit_state().get()
     }
 }
 

@@ -1,6 +1,6 @@
 //! What is known of failures, and which waits they end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::base::error::{Error, ErrorKind, Lineage, Result};
@@ -18,9 +18,12 @@ const TIME_TO_EXPLAIN: Duration = Duration::from_millis(1000);
 /// Bounds the list of poisons, as one that arrives after its stream has closed is never removed.
 /// Dropping the oldest is safe: the failure also spreads by the stream's end markers.
 const MOST_POISONS: usize = 1024;
+/// How many of the errors that the program has been given are kept, to know them when it fails.
+const MOST_REMEMBERED: usize = 16;
 
 /// How another unit has gone. The error in `Failed` is a *cause*: it names the failed unit, with
 /// its own message.
+#[derive(Clone)]
 pub(crate) enum Fate {
     Left,
     Failed(Error),
@@ -177,6 +180,8 @@ pub(crate) struct News {
     /// The lineage of this unit's latest failure. A phase, a context and `run` may each announce
     /// the same failure as it unwinds, and all must give it the same depth.
     last_own: Option<Lineage>,
+    /// The latest errors that other units have brought about here, the newest first.
+    remembered: VecDeque<Error>,
 }
 
 impl News {
@@ -194,8 +199,37 @@ impl News {
         self.depth = self.depth.max(cause.lineage().depth);
     }
 
+    pub fn remember(&mut self, error: &Error) {
+        if self
+            .remembered
+            .front()
+            .is_none_or(|last| last.message() != error.message())
+        {
+            self.remembered.truncate(MOST_REMEMBERED - 1);
+            self.remembered.push_front(error.clone());
+        }
+    }
+
+    /// Completes a failure whose error is of the program's own making: it may quote one of ours.
+    pub fn trace(&self, mishap: Mishap) -> Mishap {
+        if mishap.inner.as_ref().is_some_and(Error::stems_from_a_unit) {
+            return mishap;
+        }
+        // The `Debug` form of a string escapes its quotation marks.
+        let is_quoted = |error: &&Error| {
+            let escaped = error.message().replace('"', "\\\"");
+            mishap.text.contains(error.message()) || mishap.text.contains(&escaped)
+        };
+        let quoted = self.remembered.iter().find(is_quoted).cloned();
+        Mishap {
+            inner: quoted.or(mishap.inner),
+            text: mishap.text,
+        }
+    }
+
     /// The cause with which unit `me` announces its own panic or error.
-    pub fn own_cause(&mut self, me: usize, Mishap { text, inner }: Mishap) -> Error {
+    pub fn own_cause(&mut self, me: usize, mishap: Mishap) -> Error {
+        let Mishap { text, inner } = self.trace(mishap);
         let cause = match &inner {
             Some(inner) => inner.caused(ErrorKind::PeerFailed, Some(me), text),
             None => Error::with_unit(ErrorKind::PeerFailed, Some(me), text),
@@ -360,6 +394,11 @@ impl News {
     /// Whether the team's other units know, or soon will, that the stream is over.
     pub fn is_common_knowledge(&self, token: u64, team: &Members) -> bool {
         self.poisons.iter().any(|poison| poison.token == token) || self.admit(Some(team)).is_err()
+    }
+
+    /// Whether a member has failed, or any unit has died and no `shrink` has dealt with it.
+    pub fn disturbs(&self, team: &Members) -> bool {
+        !self.unrecovered.is_empty() || self.casualty(team).is_some()
     }
 
     pub fn casualty(&self, team: &Members) -> Option<(Error, Moment)> {

@@ -11,12 +11,17 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::epilogue::{Epilogue, OwnEpilogue};
 use crate::base::error::Error;
 use crate::base::id::StreamKey;
 use crate::base::schedule::{Edge, Port};
 use crate::memory::heap::Block;
 use crate::sync::clock::Moment;
+use crate::transport::wire::codec::{Buffer, decode};
 use crate::transport::wire::packet::Packet;
+
+/// Bounds the memory of a program that makes the same mistake again and again.
+const MOST_MISMATCHES: usize = 1024;
 
 pub(crate) enum Item {
     Step { seq: u64, body: Packet },
@@ -35,6 +40,35 @@ pub(crate) struct End {
     /// The enclosure in which the peer opened the stream, or 0.
     pub opened_in: u64,
     pub since: Moment,
+    /// An encoded [`Epilogue`]. Empty if a failure has made it meaningless.
+    pub epilogue: Buffer,
+}
+
+/// A stream that has ended here but not yet at a peer.
+#[derive(Clone, Default)]
+pub(crate) struct Outlived {
+    /// The shared-memory flags, which the peer may still read.
+    #[expect(dead_code, reason = "it is held to keep the block")]
+    pub flags: Option<Arc<Block>>,
+    /// What the peer's end marker is to be compared with.
+    pub epilogue: Option<Arc<OwnEpilogue>>,
+}
+
+/// The mismatches that end markers have shown.
+#[derive(Default)]
+struct Mismatches(Vec<(Arc<OwnEpilogue>, Error)>);
+
+impl Mismatches {
+    fn compare(&mut self, ours: &Outlived, peer: usize, end: &End) {
+        if let Some(ours) = &ours.epilogue
+            && self.0.len() < MOST_MISMATCHES
+            && !end.epilogue.is_empty()
+            && let Ok(theirs) = decode::<Epilogue>(&end.epilogue)
+            && let Some(error) = ours.compare(peer, &theirs)
+        {
+            self.0.push((ours.clone(), error));
+        }
+    }
 }
 
 #[derive(Default)]
@@ -43,10 +77,8 @@ struct Queue {
     items: VecDeque<Item>,
     /// How many of the items are ends.
     ends: usize,
-    /// One entry for each stream that has ended here but not yet at the peer. It keeps alive the
-    /// shared-memory flags that the peer may still read. While there is one, arrivals belong to an
-    /// ended stream and are dropped.
-    outlived: VecDeque<Option<Arc<Block>>>,
+    /// While there is one, arrivals belong to an ended stream and are dropped.
+    outlived: VecDeque<Outlived>,
 }
 
 impl Queue {
@@ -63,12 +95,15 @@ impl Queue {
             })
     }
 
-    /// Drops the items of the peer's oldest stream. Returns whether its `End` was among them.
-    fn drop_stream(&mut self) -> bool {
-        let has_ended =
-            std::iter::from_fn(|| self.items.pop_front()).any(|item| matches!(item, Item::End(_)));
-        self.ends -= usize::from(has_ended);
-        has_ended
+    /// Drops the items of the peer's oldest stream, and returns its `End` if that has come.
+    fn drop_stream(&mut self) -> Option<End> {
+        while let Some(item) = self.items.pop_front() {
+            if let Item::End(end) = item {
+                self.ends -= 1;
+                return Some(end);
+            }
+        }
+        None
     }
 
     fn step(&self, seq: u64) -> Option<usize> {
@@ -111,11 +146,12 @@ impl Name {
         &mut self.queues[place]
     }
 
-    fn end_stream(&mut self, edges: &[Edge], flags: Option<&Arc<Block>>) {
+    fn end_stream(&mut self, edges: &[Edge], ours: &Outlived, mismatches: &mut Mismatches) {
         for edge in edges {
             let queue = self.queue(edge.port);
-            if !queue.drop_stream() {
-                queue.outlived.push_back(flags.cloned());
+            match queue.drop_stream() {
+                Some(end) => mismatches.compare(ours, edge.port.peer, &end),
+                None => queue.outlived.push_back(ours.clone()),
             }
         }
     }
@@ -131,15 +167,26 @@ impl Name {
 }
 
 #[derive(Default)]
-pub(crate) struct Names(HashMap<StreamKey, Name>);
+pub(crate) struct Names {
+    table: HashMap<StreamKey, Name>,
+    mismatches: Mismatches,
+}
+
+/// Why a name cannot be opened. The attempt counts as a stream that has failed at once.
+pub(crate) enum NameTaken {
+    /// By an open stream. The attempt's end markers are due after that one's.
+    Open,
+    /// By an allocation whose stream is over. The attempt's end markers are due now.
+    Held,
+}
 
 impl Names {
-    fn edit<R>(&mut self, key: StreamKey, edit: impl FnOnce(&mut Name) -> R) -> R {
-        let mut entry = match self.0.entry(key) {
+    fn edit<R>(&mut self, key: StreamKey, edit: impl FnOnce(&mut Name, &mut Mismatches) -> R) -> R {
+        let mut entry = match self.table.entry(key) {
             Entry::Occupied(entry) => entry,
             Entry::Vacant(entry) => entry.insert_entry(Name::default()),
         };
-        let outcome = edit(entry.get_mut());
+        let outcome = edit(entry.get_mut(), &mut self.mismatches);
         if entry.get().is_idle() {
             entry.remove();
         }
@@ -152,57 +199,87 @@ impl Names {
         from: Port,
         items: impl IntoIterator<Item = Item>,
     ) {
-        self.edit(key, |name| {
+        self.edit(key, |name, mismatches| {
             let queue = name.queue(from);
             for item in items {
                 if queue.outlived.is_empty() {
                     queue.ends += usize::from(matches!(item, Item::End(_)));
                     queue.items.push_back(item);
-                } else if matches!(item, Item::End(_)) {
-                    queue.outlived.pop_front();
+                } else if let Item::End(end) = item
+                    && let Some(ours) = queue.outlived.pop_front()
+                {
+                    mismatches.compare(&ours, from.peer, &end);
                 }
             }
         });
     }
 
-    /// Begins a stream. If the name is taken, this use counts as a stream that failed at once. With
-    /// `Err(true)` the caller must send its `End`s now; with `Err(false)` they are due after
-    /// `close`.
-    pub fn open(&mut self, key: &StreamKey, edges: &[Edge]) -> Result<(), bool> {
-        self.edit(key.clone(), |name| {
+    /// Begins a stream.
+    pub fn open(&mut self, key: &StreamKey, edges: &[Edge]) -> Result<(), NameTaken> {
+        self.edit(key.clone(), |name, mismatches| {
             if name.open {
                 name.refused += 1;
-                return Err(false);
+                return Err(NameTaken::Open);
             }
             if name.held {
-                name.end_stream(edges, None);
-                return Err(true);
+                name.end_stream(edges, &Outlived::default(), mismatches);
+                return Err(NameTaken::Held);
             }
-            (name.open, name.held) = (true, true);
+            name.open = true;
+            name.held = true;
             Ok(())
         })
     }
 
     /// Ends the open stream. Returns the number of refused uses that the caller must announce now.
-    pub fn close(&mut self, key: &StreamKey, edges: &[Edge], flags: Option<&Arc<Block>>) -> usize {
-        self.edit(key.clone(), |name| {
+    pub fn close(&mut self, key: &StreamKey, edges: &[Edge], ours: &Outlived) -> usize {
+        self.edit(key.clone(), |name, mismatches| {
             name.open = false;
-            name.end_stream(edges, flags);
-            (0..name.refused).for_each(|_| name.end_stream(edges, None));
+            name.end_stream(edges, ours, mismatches);
+            for _ in 0..name.refused {
+                name.end_stream(edges, &Outlived::default(), mismatches);
+            }
             std::mem::take(&mut name.refused)
         })
     }
 
+    /// Stops comparing the epilogues that `is_excused`, and drops what they have shown.
+    pub fn excuse(&mut self, is_excused: impl Fn(&OwnEpilogue) -> bool) {
+        self.mismatches.0.retain(|(ours, _)| !is_excused(ours));
+        for name in self.table.values_mut() {
+            for outlived in name.queues.iter_mut().flat_map(|queue| &mut queue.outlived) {
+                outlived.epilogue.take_if(|ours| is_excused(ours));
+            }
+        }
+    }
+
+    /// The epilogues that still await a peer's end marker, each with that peer.
+    pub fn unanswered(&self) -> Vec<(usize, Arc<OwnEpilogue>)> {
+        let mut unanswered = Vec::new();
+        for queue in self.table.values().flat_map(|name| &name.queues) {
+            let mut epilogues = queue
+                .outlived
+                .iter()
+                .filter_map(|ours| ours.epilogue.clone());
+            unanswered.extend(epilogues.next().map(|ours| (queue.port.peer, ours)));
+        }
+        unanswered
+    }
+
+    pub fn mismatches(&self) -> impl Iterator<Item = &(Arc<OwnEpilogue>, Error)> {
+        self.mismatches.0.iter()
+    }
+
     pub fn hold_name(&mut self, key: StreamKey) {
-        self.edit(key, |name| name.held = true);
+        self.edit(key, |name, _| name.held = true);
     }
 
     pub fn release_name(&mut self, key: &StreamKey) {
-        self.edit(key.clone(), |name| name.held = false);
+        self.edit(key.clone(), |name, _| name.held = false);
     }
 
     pub fn take(&mut self, key: &StreamKey, from: Port, seq: u64) -> Option<Packet> {
-        let queue = self.0.get_mut(key)?.queue(from);
+        let queue = self.table.get_mut(key)?.queue(from);
         match queue.items.remove(queue.step(seq)?) {
             Some(Item::Step { body, .. }) => Some(body),
             _ => None,
@@ -211,7 +288,7 @@ impl Names {
 
     /// The steps of collective `seq` that are here.
     pub fn peek(&self, key: &StreamKey, seq: u64) -> impl Iterator<Item = &[u8]> {
-        self.0
+        self.table
             .get(key)
             .into_iter()
             .flat_map(|name| &name.queues)
@@ -224,7 +301,7 @@ impl Names {
     /// A peer whose stream ended without collective `seq`, or without the step awaited from it.
     pub fn ended(&self, key: &StreamKey, seq: u64, awaited: Option<Port>) -> Option<(usize, End)> {
         let ends = self
-            .0
+            .table
             .get(key)?
             .queues
             .iter()
@@ -238,7 +315,7 @@ impl Names {
     /// The fewest collectives that a unit is known to have begun on the open stream before it ended
     /// it.
     pub fn fewest_begun(&self, key: &StreamKey) -> Option<u64> {
-        self.0
+        self.table
             .get(key)?
             .queues
             .iter()
@@ -250,7 +327,7 @@ impl Names {
     /// without opening them. Returns the edges along which the caller must send an `End` in return.
     pub fn decline(&mut self, enclosure: u64) -> Vec<(StreamKey, Port)> {
         let mut owed = Vec::new();
-        self.0.retain(|key, name| {
+        self.table.retain(|key, name| {
             for queue in name.queues.iter_mut().filter(|_| !name.open) {
                 while queue
                     .end()
@@ -267,11 +344,11 @@ impl Names {
 
     #[cfg(all(test, not(dash_loom)))]
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.table.len()
     }
 
     pub fn held(&self) -> impl Iterator<Item = &StreamKey> {
-        self.0
+        self.table
             .iter()
             .filter(|(_, name)| name.held)
             .map(|(key, _)| key)
@@ -279,7 +356,7 @@ impl Names {
 
     /// The names on which a step has arrived that no call has taken, with a sender.
     pub(crate) fn unmatched(&self) -> impl Iterator<Item = (&StreamKey, usize)> {
-        self.0.iter().filter_map(|(key, name)| {
+        self.table.iter().filter_map(|(key, name)| {
             let has_step = |queue: &&Queue| {
                 queue
                     .items

@@ -4,16 +4,19 @@
 //! return, so each stray is answered with a *refusal*.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::history::History;
+use super::journal::Journal;
 use crate::base::error::Error;
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::post::{Post, Setback};
 
-pub(crate) struct Arrival {
+pub(crate) struct ArrivedPost {
     /// A unit of the world.
     pub from: usize,
     pub post: Post,
@@ -26,48 +29,102 @@ pub(crate) type Refusals = Vec<(usize, Message)>;
 /// A neighbour is soon done with a stream that has failed here, so the causes of only so many are
 /// kept.
 const MOST_FAILED: usize = 256;
+/// Likewise for the journals of streams that have ended, which a neighbour may still ask for.
+const MOST_JOURNALS: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Posts {
-    /// By the digest of the stream's key.
-    inboxes: HashMap<u64, Inbox>,
+    /// By the hash of the stream's key.
+    inboxes: HashMap<u64, PostBox>,
     /// The tokens of the latest streams that ended after a failure, each with its cause.
     failed: VecDeque<(u64, Setback)>,
+    /// The tokens and journals of the latest streams that ended after exchanges among neighbours.
+    journals: VecDeque<(u64, Arc<Journal>)>,
 }
 
 /// One open context's part.
-#[derive(Default)]
-pub(crate) struct Inbox {
-    arrivals: VecDeque<Arrival>,
+pub(crate) struct PostBox {
+    arrivals: VecDeque<ArrivedPost>,
     /// The stream's token, once `next` is set.
     token: u64,
     /// Exchanges with lower numbers have begun, or never will.
     next: u64,
-    under_way: SmallVec<[UnderWay; 2]>,
+    under_way: SmallVec<[OpenExchange; 2]>,
     /// Why this unit has left out some messages. Refusals carry it.
     excuse: Option<Setback>,
+    journal: Arc<Journal>,
 }
 
-struct UnderWay {
+/// What an exchange finds when it looks for a neighbour's message.
+pub(crate) enum Found {
+    Message(Packet),
+    /// What a world unit has sent in its place.
+    Other(usize, Post),
+    /// A collective has failed while the exchange was under way, and all units know.
+    Lost(Error),
+}
+
+/// The message that an exchange wants.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted {
+    pub seq: u64,
+    /// A unit of the world.
+    pub from: usize,
+    pub signature: u64,
+}
+
+struct OpenExchange {
     seq: u64,
     /// The error of a collective that has failed since the exchange began.
     lost: Option<Error>,
 }
 
 impl Posts {
-    pub fn open(&mut self, digest: u64) {
-        self.inboxes.insert(digest, Inbox::default());
+    pub fn open(&mut self, key_hash: u64, journal: Arc<Journal>) {
+        self.inboxes.insert(
+            key_hash,
+            PostBox {
+                arrivals: VecDeque::new(),
+                token: 0,
+                next: 0,
+                under_way: SmallVec::new(),
+                excuse: None,
+                journal,
+            },
+        );
+    }
+
+    /// The calls of the stream with this `token` around its exchange `seq`.
+    pub fn history_around(&self, key_hash: u64, token: u64, seq: u64) -> Option<History> {
+        let open = self
+            .inboxes
+            .get(&key_hash)
+            .filter(|inbox| inbox.token == token);
+        let ended = self.journals.iter().find(|(ended, _)| *ended == token);
+        let journal = open
+            .map(|inbox| &inbox.journal)
+            .or(ended.map(|(_, journal)| journal));
+        journal?.history_around(seq)
+    }
+
+    /// The calls of an open stream since its last header exchange.
+    pub fn open_history(&self, key_hash: u64) -> Option<History> {
+        Some(self.inboxes.get(&key_hash)?.journal.open_history())
     }
 
     /// `None` once the stream has ended.
-    pub fn inbox(&mut self, digest: u64) -> Option<&mut Inbox> {
-        self.inboxes.get_mut(&digest)
+    pub fn inbox(&mut self, key_hash: u64) -> Option<&mut PostBox> {
+        self.inboxes.get_mut(&key_hash)
     }
 
-    pub fn close(&mut self, digest: u64, token: u64, cause: Option<&Error>) -> Refusals {
-        let Some(inbox) = self.inboxes.remove(&digest) else {
+    pub fn close(&mut self, key_hash: u64, token: u64, cause: Option<&Error>) -> Refusals {
+        let Some(inbox) = self.inboxes.remove(&key_hash) else {
             return Refusals::new();
         };
+        if inbox.next != 0 {
+            self.journals.truncate(MOST_JOURNALS - 1);
+            self.journals.push_front((token, inbox.journal));
+        }
         let excuse = cause
             .cloned()
             .map(Setback::beyond_exchanges)
@@ -84,7 +141,7 @@ impl Posts {
     }
 
     /// Keeps the message, or returns the refusal for a stray.
-    pub fn arrive(&mut self, arrival: Arrival) -> Option<(usize, Message)> {
+    pub fn arrive(&mut self, arrival: ArrivedPost) -> Option<(usize, Message)> {
         if let Some((_, excuse)) = self
             .failed
             .iter()
@@ -92,7 +149,7 @@ impl Posts {
         {
             return refuse(&arrival, Post::ENDED, Some(excuse));
         }
-        let Some(inbox) = self.inbox(arrival.post.digest) else {
+        let Some(inbox) = self.inbox(arrival.post.key_hash) else {
             return refuse(&arrival, Post::ENDED, None);
         };
         if inbox.is_past(&arrival.post) {
@@ -108,7 +165,7 @@ impl Posts {
     }
 }
 
-fn refuse(stray: &Arrival, kind: u64, excuse: Option<&Setback>) -> Option<(usize, Message)> {
+fn refuse(stray: &ArrivedPost, kind: u64, excuse: Option<&Setback>) -> Option<(usize, Message)> {
     let post = Post {
         signature: kind,
         setback: excuse.cloned(),
@@ -117,7 +174,7 @@ fn refuse(stray: &Arrival, kind: u64, excuse: Option<&Setback>) -> Option<(usize
     (!stray.post.is_refusal()).then_some((stray.from, Message::Post { post }))
 }
 
-impl Inbox {
+impl PostBox {
     /// Whether the message is for an exchange that is over here, or for an earlier use of the name.
     fn is_past(&self, post: &Post) -> bool {
         let is_under_way = self
@@ -130,7 +187,7 @@ impl Inbox {
     pub fn begin(&mut self, token: u64, seq: u64) {
         self.token = token;
         self.next = seq + 1;
-        self.under_way.push(UnderWay { seq, lost: None });
+        self.under_way.push(OpenExchange { seq, lost: None });
     }
 
     pub fn end(&mut self, seq: u64) -> Refusals {
@@ -140,7 +197,7 @@ impl Inbox {
             .iter()
             .any(|arrival| self.is_past(&arrival.post))
         {
-            return self.refuse_if(Self::is_past);
+            return self.refuse_if(Post::REFUSAL, Self::is_past);
         }
         Refusals::new()
     }
@@ -149,33 +206,38 @@ impl Inbox {
         self.excuse = excuse;
     }
 
-    fn place_of_next(&self, seq: u64, from: usize) -> Option<usize> {
-        let wanted = (self.token, seq, from);
-        self.arrivals
+    /// Takes the wanted message if it is the sender's oldest for the exchange. `None` if nothing has
+    /// come.
+    pub fn find(&mut self, wanted: Wanted) -> Option<Found> {
+        let exchange = self
+            .under_way
             .iter()
-            .position(|arrival| (arrival.post.token, arrival.post.seq, arrival.from) == wanted)
-    }
-
-    /// The oldest message of exchange `seq` from the world unit `from`, if it has the `signature`.
-    pub fn take(&mut self, seq: u64, from: usize, signature: u64) -> Option<Packet> {
-        let place = self.place_of_next(seq, from)?;
-        if self.arrivals[place].post.signature != signature {
-            return None;
+            .find(|exchange| exchange.seq == wanted.seq);
+        if let Some(error) = exchange.and_then(|exchange| exchange.lost.clone()) {
+            return Some(Found::Lost(error));
         }
-        self.arrivals.remove(place).map(|arrival| arrival.body)
-    }
-
-    /// The message of exchange `seq` that `from` has sent in place of the one that is awaited.
-    pub fn wrong_message(&self, seq: u64, from: usize) -> Option<&Arrival> {
-        self.arrivals.get(self.place_of_next(seq, from)?)
-    }
-
-    pub fn lost(&self, seq: u64) -> Option<&Error> {
-        self.under_way
+        let place = self
+            .arrivals
             .iter()
-            .find(|exchange| exchange.seq == seq)?
-            .lost
-            .as_ref()
+            .position(|ArrivedPost { from, post, .. }| {
+                (post.token, post.seq, *from) == (self.token, wanted.seq, wanted.from)
+            })?;
+        let post = &self.arrivals[place].post;
+        if post.signature != wanted.signature {
+            return Some(Found::Other(wanted.from, post.clone()));
+        }
+        self.arrivals
+            .remove(place)
+            .map(|arrival| Found::Message(arrival.body))
+    }
+
+    /// A message of any unit that has made another call in place of the exchange.
+    pub fn find_dissent(&self, wanted: Wanted) -> Option<Found> {
+        let arrival = self.arrivals.iter().find(|ArrivedPost { post, .. }| {
+            let is_for_exchange = (post.token, post.seq) == (self.token, wanted.seq);
+            is_for_exchange && post.signature != wanted.signature && !post.is_refusal()
+        })?;
+        Some(Found::Other(arrival.from, arrival.post.clone()))
     }
 
     /// Collective `seq` has failed on all units, which settles all exchanges before it. Their
@@ -195,35 +257,28 @@ impl Inbox {
             .retain(|arrival| arrival.post.token != token || arrival.post.seq > seq);
     }
 
-    /// For a unit that waits in collective `seq`: deals with the messages of exchanges that it has
-    /// left out. If a failure explains that, it refuses them. Otherwise the units make different
-    /// calls, and the error is one of the senders.
-    pub fn refuse_before(&mut self, token: u64, seq: u64) -> Result<Refusals, usize> {
-        let is_left_out = |inbox: &Inbox, post: &Post| {
+    /// For a unit that waits in the header exchange `seq`: refuses the messages of exchanges that it
+    /// has left out.
+    pub fn refuse_before(&mut self, token: u64, seq: u64) -> Refusals {
+        let is_left_out = |inbox: &PostBox, post: &Post| {
             post.token == token && (inbox.next..seq).contains(&post.seq)
         };
-        let mut strays = self
+        if self
             .arrivals
             .iter()
-            .filter(|arrival| is_left_out(self, &arrival.post));
-        match strays.next() {
-            None => Ok(Refusals::new()),
-            Some(stray)
-                if Setback::between(self.excuse.as_ref(), stray.post.setback.as_ref())
-                    .is_none() =>
-            {
-                Err(stray.from)
-            }
-            Some(_) => Ok(self.refuse_if(is_left_out)),
+            .any(|arrival| is_left_out(self, &arrival.post))
+        {
+            return self.refuse_if(Post::IN_HEADER, is_left_out);
         }
+        Refusals::new()
     }
 
     #[cold]
-    fn refuse_if(&mut self, is_stray: impl Fn(&Inbox, &Post) -> bool) -> Refusals {
+    fn refuse_if(&mut self, kind: u64, is_stray: impl Fn(&PostBox, &Post) -> bool) -> Refusals {
         let mut refusals = Refusals::new();
         for arrival in std::mem::take(&mut self.arrivals) {
             if is_stray(self, &arrival.post) {
-                refusals.extend(refuse(&arrival, Post::REFUSAL, self.excuse.as_ref()));
+                refusals.extend(refuse(&arrival, kind, self.excuse.as_ref()));
             } else {
                 self.arrivals.push_back(arrival);
             }

@@ -43,7 +43,7 @@ impl Directory {
 }
 
 #[derive(Default)]
-struct Release {
+struct PendingRelease {
     children_done: usize,
     own: Option<OwnRelease>,
 }
@@ -60,7 +60,7 @@ pub(crate) struct Segments {
     pub(super) heap: Arc<Heap>,
     pub(super) outbox: Arc<Outbox>,
     directories: Mutex<HashMap<u64, Weak<Directory>>>,
-    releases: Mutex<HashMap<(u64, u32), Release>>,
+    releases: Mutex<HashMap<(u64, u32), PendingRelease>>,
     local_ids: IdPool,
     /// Non-collective allocations that are dropped but still pinned.
     closing: Mutex<Vec<(SegmentId, Block)>>,
@@ -152,7 +152,12 @@ impl Segments {
         self.advance_release(team, generation, |release| release.children_done += 1);
     }
 
-    fn advance_release(&self, team: u64, generation: u32, change: impl FnOnce(&mut Release)) {
+    fn advance_release(
+        &self,
+        team: u64,
+        generation: u32,
+        change: impl FnOnce(&mut PendingRelease),
+    ) {
         let mut releases = self.releases.lock();
         let release = releases.entry((team, generation)).or_default();
         change(release);

@@ -21,7 +21,7 @@ use crate::sync::{Acquire, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
 /// What a wait is for. Two things that share a key merely cause each other a needless look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
-    /// For a collective, its stream's digest.
+    /// For a collective, the hash of its stream's key.
     pub group: u64,
     pub number: u64,
 }
@@ -41,9 +41,9 @@ impl Key {
     /// Call number `seq` on a stream. An exchange among neighbours shares its key with the next
     /// header exchange, which must look at the messages of those that it has left out.
     #[inline]
-    pub fn call(digest: u64, seq: u64) -> Key {
+    pub fn call(key_hash: u64, seq: u64) -> Key {
         Key {
-            group: digest,
+            group: key_hash,
             number: seq.next_multiple_of(SEQ_STRIDE),
         }
     }

@@ -82,18 +82,6 @@ pub(crate) fn name() -> String {
         .join(" ")
 }
 
-/// Whether our tests have seen dynamic windows work across hosts on this MPI.
-pub(crate) fn has_tested_rma() -> bool {
-    let name = name();
-    let major = name
-        .split(|c: char| !c.is_ascii_digit())
-        .find_map(|digits| digits.parse::<u32>().ok());
-    matches!(
-        (name.split(' ').next(), major),
-        (Some("Open"), Some(5)) | (Some("MPICH"), Some(4 | 5))
-    )
-}
-
 /// Whether a receive from any rank may be posted before its message is known. On MPICH 5.0 over
 /// UCX, one whose message has arrived already takes it and never ends. So all but the libraries
 /// that are known to work probe first.

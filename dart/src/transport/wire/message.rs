@@ -19,7 +19,7 @@ pub(crate) enum Message {
     },
     /// The sender ended the stream after `calls` collectives. `begun` is the fewest collectives
     /// that any unit had begun when it ended the stream, as far as the sender knows. `opened_in` is
-    /// the enclosure in which it began, or 0.
+    /// the enclosure in which it began, or 0. The body is the stream's epilogue, or empty.
     Close {
         stream: StreamKey,
         is_down: bool,
@@ -28,25 +28,33 @@ pub(crate) enum Message {
         cause: Option<Error>,
         opened_in: u64,
     },
-    /// Data outside the header exchange. `digest` selects the waits to wake: it is the digest of
+    /// Data outside the header exchange. `key_hash` selects the waits to wake: it is the hash of
     /// the stream's key, or `key.token` for data that belongs to no stream.
     Data {
-        digest: u64,
+        key_hash: u64,
         key: DataKey,
     },
     /// The sender has taken in more bytes of a long transfer. It is dropped if nobody waits.
     Credit {
-        digest: u64,
+        key_hash: u64,
         key: DataKey,
     },
     /// Part of an exchange among neighbours.
     Post {
         post: Post,
     },
+    /// Asks for a stream's history: around its exchange `seq`, or else since its last header
+    /// exchange. The answer is data under the token `reply`.
+    Inquiry {
+        key_hash: u64,
+        token: u64,
+        seq: Option<u64>,
+        reply: u64,
+    },
     /// Wakes a receiver that has stopped polling its shared-memory flags, where the sender has now
     /// left a step.
     Nudge {
-        digest: u64,
+        key_hash: u64,
     },
     /// The collectives of the stream with this token fail from number `from` on. `begun` is as in
     /// `Close`.
@@ -101,7 +109,7 @@ pub(crate) enum Message {
 choice!(Message {
     0 => Step { stream, is_down, seq, last },
     1 => Close { stream, is_down, calls, begun, cause, opened_in },
-    2 => Data { digest, key },
+    2 => Data { key_hash, key },
     3 => Poison { token, from, begun, cause },
     4 => Alarm { team, cause },
     5 => Left { cause },
@@ -110,12 +118,13 @@ choice!(Message {
     8 => Free { team, generation },
     9 => Probe {},
     10 => Status { status },
-    11 => Credit { digest, key },
-    12 => Nudge { digest },
+    11 => Credit { key_hash, key },
+    12 => Nudge { key_hash },
     13 => Answer { id },
     14 => Desertion { enclosure, cause },
     15 => Wave { note },
     16 => Post { post },
+    17 => Inquiry { key_hash, token, seq, reply },
 });
 
 impl Message {
@@ -202,7 +211,7 @@ mod tests {
                 opened_in: 3,
             },
             Message::Data {
-                digest: 3,
+                key_hash: 3,
                 key: DataKey {
                     token: 4,
                     seq: 5,
@@ -210,7 +219,7 @@ mod tests {
                 },
             },
             Message::Credit {
-                digest: 3,
+                key_hash: 3,
                 key: DataKey {
                     token: 4,
                     seq: 5,
@@ -219,14 +228,20 @@ mod tests {
             },
             Message::Post {
                 post: Post {
-                    digest: 3,
+                    key_hash: 3,
                     token: 4,
                     seq: 5,
                     signature: 6,
                     setback: Some(setback),
                 },
             },
-            Message::Nudge { digest: 3 },
+            Message::Inquiry {
+                key_hash: 3,
+                token: 4,
+                seq: Some(5),
+                reply: 6,
+            },
+            Message::Nudge { key_hash: 3 },
             Message::Answer { id: 4 },
             Message::Poison {
                 token: 1,
@@ -299,7 +314,7 @@ mod tests {
 
         #[test]
         fn damaged_input_is_refused_or_read_exactly(
-            sample in 0..17usize,
+            sample in 0..18usize,
             edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..5),
             tail in prop::collection::vec(any::<u8>(), 0..40),
         ) {

@@ -3,10 +3,9 @@
 use super::codec::record;
 use crate::base::error::Error;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Post {
-    /// Of the stream's key.
-    pub digest: u64,
+    pub key_hash: u64,
     pub token: u64,
     pub seq: u64,
     pub signature: u64,
@@ -14,7 +13,7 @@ pub(crate) struct Post {
     pub setback: Option<Setback>,
 }
 record!(Post {
-    digest,
+    key_hash,
     token,
     seq,
     signature,
@@ -26,17 +25,22 @@ impl Post {
     pub const REFUSAL: u64 = 0;
     /// Likewise, and the sender has ended the stream.
     pub const ENDED: u64 = u64::MAX;
+    /// Likewise, as the sender has left the exchange out, and waits in the next header exchange.
+    pub const IN_HEADER: u64 = u64::MAX - 1;
 
     pub fn is_refusal(&self) -> bool {
-        matches!(self.signature, Self::REFUSAL | Self::ENDED)
+        matches!(
+            self.signature,
+            Self::REFUSAL | Self::ENDED | Self::IN_HEADER
+        )
     }
 }
 
-/// The exchanges among neighbours that have failed on a unit since the stream's last header
-/// exchange.
+/// The calls that have failed on a unit since the stream's last header exchange, without all units
+/// knowing.
 #[derive(Clone, Debug)]
 pub(crate) struct Setback {
-    /// A hash of their numbers.
+    /// A hash of their places.
     pub digest: u64,
     pub count: u64,
     /// Of the latest.

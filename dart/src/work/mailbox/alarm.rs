@@ -7,7 +7,7 @@ use std::task::Wake;
 
 use crate::base::wait::Wait;
 use crate::engine::Engine;
-use crate::engine::waiting::wakers::{Key, Lasting, Ticket};
+
 use crate::sync::Mutex;
 
 type Ring<'a> = &'a (dyn Fn() + Sync);
@@ -25,18 +25,11 @@ impl Wake for Alarm {
 }
 
 /// Takes the borrowed code back when dropped, which waits for a call that is under way.
-struct Armed<'a> {
-    engine: &'a Engine,
-    alarm: Arc<Alarm>,
-    ticket: Option<Ticket>,
-}
+struct Armed(Arc<Alarm>);
 
-impl Drop for Armed<'_> {
+impl Drop for Armed {
     fn drop(&mut self) {
-        *self.alarm.0.lock() = None;
-        if let Some(ticket) = self.ticket {
-            self.engine.wakers.leave(ticket);
-        }
+        *self.0.0.lock() = None;
     }
 }
 
@@ -52,17 +45,7 @@ pub(super) fn with_alarm<R>(
     // SAFETY: only the lifetime changes. The reference is used under the alarm's lock alone, and
     // `Armed` removes it under that lock before this function returns or unwinds.
     let ring = unsafe { std::mem::transmute::<Ring<'_>, Ring<'static>>(ring) };
-    let mut armed = Armed {
-        engine,
-        alarm: Arc::new(Alarm(Mutex::new(Some(ring)))),
-        ticket: None,
-    };
-    let ticket = engine.wakers.enter(
-        Key::NONE,
-        armed.alarm.clone().into(),
-        Lasting::new(idle, None, engine.clock.now()),
-    );
-    armed.ticket = Some(ticket);
-    engine.wakers.wake_at_each_tick(ticket);
+    let armed = Armed(Arc::new(Alarm(Mutex::new(Some(ring)))));
+    let _ticking = engine.wake_at_each_tick(idle, armed.0.clone().into());
     work()
 }

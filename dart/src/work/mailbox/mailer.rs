@@ -7,9 +7,9 @@ use super::outlet::Outlet;
 use super::records;
 use crate::base::error::Result;
 use crate::collective::call::Call;
+use crate::collective::entry::EnterExt;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
-use crate::collective::stream::profiled::StopwatchExt;
 use crate::transport::wire::payload::Payload;
 use crate::work::mailbox::phase::MailboxExt;
 
@@ -62,7 +62,7 @@ pub fn mailbox<M: Payload + ?Sized, R>(
             "messages must not be zero-sized"
         )
     };
-    let _timed = ctx.stopwatch("mailbox");
+    let _entered = ctx.enter("mailbox");
     let name = std::any::type_name::<M>();
     let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
         let mut mailer = Mailer::new(outlet);

@@ -57,13 +57,11 @@ impl<'a> Office<'a> {
     pub fn open(stream: &'a Stream, turn: Turn, record_size: Option<usize>) -> Self {
         let routes = Routes::new(
             stream.team.members(),
-            stream.engine().site.far_block_bytes(),
+            stream.engine().site().far_block_bytes(),
         );
         stream
             .engine()
-            .parcels
-            .lock()
-            .open(stream.data_key(turn, tag::CREDIT));
+            .expect_data(stream.data_key(turn, tag::CREDIT));
         let traffic = Mutex::new(Traffic::new(turn, routes.limits));
         Office {
             stream,
@@ -283,21 +281,22 @@ impl<'a> Office<'a> {
     /// What arrivals and credit wake.
     pub fn key(&self) -> Key {
         Key {
-            group: self.stream.digest,
+            group: self.stream.key_hash,
             number: self.turn.seq,
         }
     }
 
     pub fn wake(&self) {
-        self.stream.engine().wakers.wake(|| self.key());
+        self.stream.engine().wake(self.key());
     }
 }
 
 impl Drop for Office<'_> {
     fn drop(&mut self) {
-        let mut parcels = self.stream.engine().parcels.lock();
-        [tag::CREDIT, tag::BATCH]
-            .into_iter()
-            .for_each(|tag| parcels.close(self.stream.data_key(self.turn, tag)));
+        for tag in [tag::CREDIT, tag::BATCH] {
+            self.stream
+                .engine()
+                .discard_data(self.stream.data_key(self.turn, tag));
+        }
     }
 }

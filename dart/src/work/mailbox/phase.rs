@@ -17,8 +17,8 @@ use crate::base::panics;
 use crate::base::wait::will_sleep;
 use crate::collective::call::{Call, in_unit_order};
 use crate::collective::stream::context::Context;
-use crate::collective::stream::exchange::Header;
 use crate::collective::stream::header::Args;
+use crate::collective::stream::header::Header;
 use crate::collective::stream::reduction::Reduction;
 use crate::collective::stream::tag;
 use crate::sync::Mutex;
@@ -57,13 +57,13 @@ impl MailboxExt for Call<'_> {
             office.run(|| body(Outlet::new(&office, 0, Some(handle))))
         });
         office
-            .end(handle)
+            .end(ctx, handle)
             .map(|()| value.expect("the body has not failed"))
     }
 }
 
 impl Office<'_> {
-    fn end(&self, handle: Handle<'_>) -> Result<()> {
+    fn end(&self, ctx: &Context, handle: Handle<'_>) -> Result<()> {
         let drained = self.drain(handle);
         self.stream.engine().linger();
         let failure = self.failure.lock().take();
@@ -72,6 +72,7 @@ impl Office<'_> {
                 // The panic hook may have recorded the message on another thread, so record it on
                 // this one too.
                 panics::remember(&*panic);
+                ctx.has_told_of_panic.set(true);
                 std::panic::resume_unwind(panic)
             }
             Some(Ok(error)) => Err(error),
@@ -134,7 +135,7 @@ impl Office<'_> {
                 // Poll the exchange first. It registers the waker under the key that arriving
                 // batches wake too.
                 let outcome = exchange.as_mut().poll(cx);
-                let changes = Some(engine.wakers.changes());
+                let changes = Some(engine.changes());
                 if outcome.is_pending()
                     && (std::mem::replace(&mut seen, changes) != changes || will_sleep(cx.waker()))
                 {

@@ -182,7 +182,7 @@ impl Traffic {
         self.tally.sent += 1;
         let account = self.account(stage, peer);
         account.uncredited += 1;
-        if peer == stream.engine().site.me {
+        if peer == stream.engine().site().me {
             let records = std::mem::take(records).into();
             return self.stage(stage).inbox.push_back(Arrival {
                 from: peer,
@@ -237,10 +237,8 @@ impl Traffic {
 
     /// Takes in what the engine has delivered.
     pub fn collect(&mut self, stream: &Stream) -> Result<()> {
-        let mut parcels = stream.engine().parcels.lock();
-        let [credits, batches] = [tag::CREDIT, tag::BATCH]
-            .map(|tag| std::mem::take(parcels.open(stream.data_key(self.turn, tag))));
-        drop(parcels);
+        let drain = |tag| stream.engine().drain_data(stream.data_key(self.turn, tag));
+        let [credits, batches] = [tag::CREDIT, tag::BATCH].map(drain);
         for (from, credit) in credits {
             let [stage, credit]: [u32; 2] =
                 try_pod_read_unaligned(&credit).map_err(|_| damaged())?;
@@ -311,7 +309,7 @@ impl Traffic {
     ) {
         self.is_handling = false;
         self.tally.note_handled(waves);
-        if from == stream.engine().site.me {
+        if from == stream.engine().site().me {
             return self.take_credit(stream, stage, from, 1);
         }
         let half_window = self.limits.window(stage) / 2;
@@ -320,13 +318,10 @@ impl Traffic {
         if account.owed >= half_window {
             let credit = [stage as u32, std::mem::take(&mut account.owed)];
             let message = Message::Credit {
-                digest: stream.digest,
+                key_hash: stream.key_hash,
                 key: stream.data_key(self.turn, tag::CREDIT),
             };
-            stream
-                .engine()
-                .outbox
-                .send(from, &message, &[bytes_of(&credit)]);
+            stream.engine().send(from, &message, &[bytes_of(&credit)]);
         }
     }
 

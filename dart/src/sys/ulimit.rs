@@ -4,7 +4,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, io};
 
-use super::limit::Bytes;
+use crate::base::bytes::Bytes;
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::unistd::{SysconfVar, sysconf};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Ulimit {
@@ -19,19 +21,14 @@ impl Ulimit {
     /// `None` if there is no such limit.
     pub fn get(self) -> Option<u64> {
         let resource = match self {
-            Ulimit::AddressSpace => libc::RLIMIT_AS,
-            Ulimit::Data => libc::RLIMIT_DATA,
-            Ulimit::FileSize => libc::RLIMIT_FSIZE,
-            Ulimit::OpenFiles => libc::RLIMIT_NOFILE,
-            Ulimit::Processes => libc::RLIMIT_NPROC,
+            Ulimit::AddressSpace => Resource::RLIMIT_AS,
+            Ulimit::Data => Resource::RLIMIT_DATA,
+            Ulimit::FileSize => Resource::RLIMIT_FSIZE,
+            Ulimit::OpenFiles => Resource::RLIMIT_NOFILE,
+            Ulimit::Processes => Resource::RLIMIT_NPROC,
         };
-        let mut limit = libc::rlimit {
-            rlim_cur: libc::RLIM_INFINITY,
-            rlim_max: 0,
-        };
-        // SAFETY: the pointer is to an `rlimit`.
-        unsafe { libc::getrlimit(resource, &mut limit) };
-        (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as _)
+        let (limit, _) = getrlimit(resource).ok()?;
+        (limit != RLIM_INFINITY).then_some(limit as _)
     }
 
     fn describe(self) -> Option<String> {
@@ -73,7 +70,7 @@ pub(crate) fn explain(error: &io::Error) -> String {
 }
 
 /// Fails as `mmap` would if `ulimit -v` leaves fewer bytes than `needed` returns for that limit.
-pub(super) fn check_address_space(needed: impl FnOnce(u64) -> u64) -> io::Result<()> {
+pub(crate) fn check_address_space(needed: impl FnOnce(u64) -> u64) -> io::Result<()> {
     Ulimit::AddressSpace
         .get()
         .map_or(Ok(()), |limit| check_room(limit, 0, needed(limit)))
@@ -81,7 +78,7 @@ pub(super) fn check_address_space(needed: impl FnOnce(u64) -> u64) -> io::Result
 
 /// Fails as `mmap` would if `ulimit -d`, which counts private memory, leaves fewer than `needed`
 /// bytes.
-pub(super) fn check_data(needed: u64) -> io::Result<()> {
+pub(crate) fn check_data(needed: u64) -> io::Result<()> {
     Ulimit::Data
         .get()
         .map_or(Ok(()), |limit| check_room(limit, 5, needed))
@@ -95,8 +92,7 @@ fn check_room(limit: u64, column: usize, needed: u64) -> io::Result<()> {
         .nth(column)
         .and_then(|pages| pages.parse().ok())
         .unwrap_or(0);
-    // SAFETY: `sysconf` takes no pointers.
-    let used = pages * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    let used = pages * sysconf(SysconfVar::PAGE_SIZE)?.unwrap_or(0) as u64;
     if used + needed <= limit {
         Ok(())
     } else {
@@ -113,8 +109,7 @@ pub(crate) fn survive_file_size_limit() {
             "dash: a file cannot grow past `ulimit -f`, so a write has failed. Raise that limit.\n";
         // Stderr may be that file, and raise the signal again.
         if !SAID.swap(true, Relaxed) {
-            // SAFETY: the text has that length, and a handler may call `write`.
-            unsafe { libc::write(2, text.as_ptr().cast(), text.len()) };
+            super::say_from_handler(text);
         }
     }
     // SAFETY: zeros are a valid `sigaction`, and the handler does only what handlers may.

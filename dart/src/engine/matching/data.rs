@@ -12,9 +12,9 @@ use crate::transport::wire::packet::Packet;
 pub(crate) type Arrivals = VecDeque<(usize, Packet)>;
 
 #[derive(Default)]
-pub(crate) struct Parcels(HashMap<DataKey, Arrivals>);
+pub(crate) struct DataQueues(HashMap<DataKey, Arrivals>);
 
-impl Parcels {
+impl DataQueues {
     pub fn put(&mut self, key: DataKey, from: usize, packet: Packet) {
         self.0.entry(key).or_default().push_back((from, packet));
     }
@@ -22,9 +22,9 @@ impl Parcels {
     /// For a message that may come after its call has ended. It is kept only between `open` and
     /// `close`.
     pub fn put_if_open(&mut self, key: DataKey, from: usize, packet: Packet) {
-        self.0
-            .entry(key)
-            .and_modify(|arrivals| arrivals.push_back((from, packet)));
+        if let Some(arrivals) = self.0.get_mut(&key) {
+            arrivals.push_back((from, packet));
+        }
     }
 
     /// Returns what has arrived. The key keeps its entry until `close`.
@@ -36,15 +36,13 @@ impl Parcels {
         self.0.remove(&key);
     }
 
-    /// The oldest packet from one sender.
-    pub fn take(&mut self, key: DataKey, from: usize) -> Option<Packet> {
+    /// The oldest packet from one sender, or from any.
+    pub fn take(&mut self, key: DataKey, from: Option<usize>) -> Option<Packet> {
         let Entry::Occupied(mut arrivals) = self.0.entry(key) else {
             return None;
         };
-        let place = arrivals
-            .get()
-            .iter()
-            .position(|(sender, _)| *sender == from)?;
+        let is_wanted = |(sender, _): &(usize, Packet)| from.is_none_or(|from| from == *sender);
+        let place = arrivals.get().iter().position(is_wanted)?;
         let (_, packet) = arrivals.get_mut().remove(place)?;
         if arrivals.get().is_empty() {
             arrivals.remove();

@@ -1,0 +1,9 @@
+//! What the layers above may ask of the engine's tables, by subject. Each method takes the locks
+//! that it needs, and has let go of them when it returns.
+
+mod data;
+pub(crate) mod failures;
+pub(crate) mod neighbours;
+mod requests;
+mod streams;
+pub(crate) mod waking;
