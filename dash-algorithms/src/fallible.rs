@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use dart::internal::ErrorExt;
+use dart::internal::{CallExt, ErrorExt};
 use dart::{Call, Context, Error, ErrorKind};
 
 /// Runs `step`, a collective, on the outcome of a user's closure. A unit whose closure failed gets
@@ -29,45 +29,11 @@ pub(crate) fn agree<A, E: From<Error> + Debug>(
     call: &Call<'_>,
     local: Result<A, E>,
 ) -> Result<A, E> {
-    announce(ctx, local, |local| checked(ctx, call, local))
+    announce(ctx, local, |local| call.agree(ctx, local))
 }
 
-/// Returns `local` if it is `Ok` on every unit. Collective.
-pub(crate) fn checked<A>(
-    ctx: &Context,
-    call: &Call<'_>,
-    local: dart::Result<A>,
-) -> dart::Result<A> {
-    call.check(ctx, local.as_ref().map(drop).map_err(Error::clone))?;
-    local
-}
-
-fn closure_failed(ctx: &Context, error: &dyn Debug) -> Error {
+fn closure_failed(ctx: &Context, error: &impl Debug) -> Error {
     let (id, unit) = (ctx.id(), ctx.team().unit());
-    Error::quoting(
-        ErrorKind::PeerFailed,
-        format_args!("context {id}: the algorithm's closure failed on unit {unit}: {error:?}"),
-    )
-}
-
-/// Whether an algorithm that writes must end with a second collective, to share its closure's
-/// outcome.
-#[derive(Clone, Copy)]
-pub(crate) enum Closure {
-    Infallible,
-    Fallible,
-}
-
-impl Closure {
-    pub(crate) fn finish<E: From<Error> + Debug>(
-        self,
-        ctx: &Context,
-        call: &Call<'_>,
-        local: Result<(), E>,
-    ) -> Result<(), E> {
-        match self {
-            Self::Infallible => local,
-            Self::Fallible => agree(ctx, call, local),
-        }
-    }
+    let message = format!("context {id}: the algorithm's closure failed on unit {unit}");
+    Error::reporting(ErrorKind::PeerFailed, &message, error)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use dart::Piece;
 
-use crate::local_box::{LocalAxis, LocalBox};
+use crate::local_box::{LocalAxis, LocalBox, PerAxis};
 
 /// The pattern of a 1-D or N-D range, as one unit sees it. All methods are local.
 ///
@@ -59,11 +59,22 @@ pub trait Layout: Display + Sync {
     /// Whether each unit's elements all come before those of the next unit. The same on every unit.
     fn is_in_unit_order(&self) -> bool;
 
-    /// For a cyclic layout with one axis, how many positions apart a unit's elements are. Its runs
-    /// are single elements, so the algorithms take strides instead. The same on every unit.
+    /// If the last axis is cyclic, how many positions apart a unit's elements are within a row. Its
+    /// runs are single elements, so the algorithms take strides instead. The same on every unit.
     fn cycle(&self) -> Option<usize> {
         None
     }
+
+    /// Who holds the `position` along one axis. The same on every unit.
+    fn owner_along(&self, axis: usize, position: usize) -> AxisOwner;
+
+    /// After how many positions the owners along `axis` repeat, if they do. The same on every unit.
+    fn period_along(&self, _axis: usize) -> Option<usize> {
+        None
+    }
+
+    /// No unit has more elements. The same on every unit.
+    fn most_local_len(&self) -> usize;
 
     /// A hash that two layouts share only if they give every position the same owner. The same on
     /// every unit.
@@ -71,6 +82,15 @@ pub trait Layout: Display + Sync {
 
     /// A copy that borrows nothing.
     fn boxed(&self) -> Box<dyn Layout + Send>;
+}
+
+/// One axis's say in who holds an element.
+#[derive(Clone, Copy, Debug)]
+pub struct AxisOwner {
+    /// The owner's number is the sum of these over all axes.
+    pub term: usize,
+    /// How many positions, from this one on, have the same term; at least 1.
+    pub run: usize,
 }
 
 /// Elements of this unit that are consecutive both in position and in storage.
@@ -85,6 +105,93 @@ pub struct Run {
 }
 
 impl dyn Layout + '_ {
+    /// The axes whose extent is not 1, or else the first.
+    pub(crate) fn long_axes(&self) -> PerAxis<usize> {
+        let shape = self.shape();
+        let mut axes: PerAxis<_> = (0..shape.len()).filter(|&axis| shape[axis] != 1).collect();
+        if axes.is_empty() {
+            axes.push(0);
+        }
+        axes
+    }
+
+    /// Whether the shapes are equal but for axes of extent 1.
+    pub(crate) fn has_shape_of(&self, other: &dyn Layout) -> bool {
+        let is_long = |len: &&usize| **len != 1;
+        self.shape()
+            .iter()
+            .filter(is_long)
+            .eq(other.shape().iter().filter(is_long))
+    }
+
+    /// Whether `other` has this shape, and every position has the same owner in both. The same on
+    /// every unit.
+    pub(crate) fn has_owners_of(&self, other: &dyn Layout) -> bool {
+        if self.owners() == other.owners() {
+            return true;
+        }
+        if !self.has_shape_of(other) {
+            return false;
+        }
+        if self.is_empty() {
+            return true;
+        }
+        let mut axes = self.long_axes().into_iter().zip(other.long_axes());
+        self.locate(0).unit == other.locate(0).unit
+            && axes.all(|(ours, theirs)| self.changes_owner_as(ours, other, theirs))
+    }
+
+    fn changes_owner_as(&self, axis: usize, other: &dyn Layout, their_axis: usize) -> bool {
+        let mut len = self.shape()[axis];
+        // Two periodic sequences that agree for both periods together agree for ever.
+        if let (Some(ours), Some(theirs)) =
+            (self.period_along(axis), other.period_along(their_axis))
+        {
+            len = len.min(ours.saturating_add(theirs));
+        }
+        let our_first = self.owner_along(axis, 0).term;
+        let their_first = other.owner_along(their_axis, 0).term;
+        let mut position = 0;
+        while position < len {
+            let ours = self.owner_along(axis, position);
+            let theirs = other.owner_along(their_axis, position);
+            if ours.term + their_first != theirs.term + our_first {
+                return false;
+            }
+            position += ours.run.min(theirs.run);
+        }
+        true
+    }
+
+    /// This unit's elements along the [long axes](Self::long_axes).
+    pub(crate) fn walked_box(&self) -> LocalBox {
+        let LocalBox { offset, axes } = self.local_box();
+        let mut walked: PerAxis<_> = self
+            .long_axes()
+            .into_iter()
+            .map(|axis| axes[axis])
+            .collect();
+        // The unit may miss the range along an axis that is not walked.
+        if self.local_len() == 0 {
+            walked.iter_mut().for_each(|axis| axis.len = 0);
+        }
+        LocalBox {
+            offset,
+            axes: walked,
+        }
+    }
+
+    /// This unit's places along `axis`, with positions for their indices.
+    pub(crate) fn positions_along(&self, local: &LocalBox, axis: usize) -> LocalAxis {
+        let own = local.axes[axis];
+        let step = self.steps()[axis];
+        LocalAxis {
+            first: own.first.saturating_sub(self.origin()[axis]) / step,
+            step: (own.step / step).max(1),
+            ..own
+        }
+    }
+
     /// The runs of this unit's elements `ranks`, cut to fit.
     pub fn runs(&self, mut ranks: Range<usize>) -> impl Iterator<Item = Run> {
         std::iter::from_fn(move || {
@@ -166,7 +273,7 @@ impl Layout for Stretches {
         };
         LocalBox {
             offset: 0,
-            axes: vec![axis],
+            axes: PerAxis::from_slice(&[axis]),
         }
     }
 
@@ -201,6 +308,22 @@ impl Layout for Stretches {
 
     fn is_in_unit_order(&self) -> bool {
         true
+    }
+
+    fn owner_along(&self, _: usize, position: usize) -> AxisOwner {
+        let Piece { unit, len, .. } = self.locate(position);
+        AxisOwner {
+            term: unit,
+            run: len,
+        }
+    }
+
+    fn most_local_len(&self) -> usize {
+        self.starts
+            .windows(2)
+            .map(|ends| ends[1] - ends[0])
+            .max()
+            .unwrap_or(0)
     }
 
     fn owners(&self) -> u64 {

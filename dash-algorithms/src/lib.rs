@@ -18,10 +18,10 @@ mod number;
 mod operand;
 mod ordered;
 mod payload;
-mod plan;
+
 mod range;
 mod redistribute;
-mod rounds;
+
 mod segments;
 mod sort;
 mod workspace;
@@ -31,20 +31,24 @@ pub use number::Number;
 pub use ordered::Ordered;
 pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 
-// What `dash` builds its containers from. It may change in any release, so `dash` asks for this
-// exact version.
+/// What `dash` builds its containers from, and does not export. It may change in any release, so
+/// `dash` asks for this exact version.
 #[doc(hidden)]
-pub use {
-    argument::Value,
-    buffer::{reserved, zeroed},
-    integer::{
+pub mod internal {
+    pub use crate::argument::Value;
+    pub use crate::buffer::{reserved, zeroed};
+    pub use crate::integer::{
         Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits,
         never_overflows, overflow,
-    },
-    layout::{Layout, Run, Stretches},
-    local::simd::{prefetch, widest},
-    local_box::{LocalAxis, LocalBox},
-    redistribute::redistribute,
-    workspace::Workspace,
-    zip::{Geometry, Members, Sealed, access::ReadShifted},
-};
+    };
+    pub use crate::layout::{AxisOwner, Layout, Run, Stretches};
+    pub use crate::local::simd::widest;
+    pub use crate::local_box::{LocalAxis, LocalBox, PerAxis};
+    pub use crate::range::{DescriptorExt, Private};
+    pub use crate::redistribute::{permute, redistribute};
+    pub use crate::workspace::Workspace;
+    pub use crate::zip::access::{IndexAccess, ReadTaps, Reference, WriteAccess};
+    pub use crate::zip::operands::ZipOperand;
+    pub use crate::zip::roster::{OperandRole, Roster};
+    pub use crate::zip::sweep::sweep;
+}

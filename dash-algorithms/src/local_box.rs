@@ -1,5 +1,10 @@
 //! A unit's elements of a range as a box of its storage, for loops that walk several axes.
 
+use smallvec::SmallVec;
+
+/// One value for each axis. The usual ranks need no allocation.
+pub type PerAxis<T> = SmallVec<[T; 4]>;
+
 /// One axis of a [`LocalBox`]. A *place* counts this unit's elements along it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LocalAxis {
@@ -31,39 +36,38 @@ impl LocalAxis {
             }
     }
 
-    /// How many places from `place` on have indices that rise by the step alone.
+    /// How many places have an index below `index`.
     #[inline]
-    pub(crate) fn run(&self, place: usize) -> usize {
+    pub fn places_below(&self, index: usize) -> usize {
+        let distance = index.saturating_sub(self.first);
+        if self.gap == 0 {
+            return distance.div_ceil(self.step).min(self.len);
+        }
         let (block, skipped) = self.block;
-        (self.len - place).min(if self.gap == 0 {
-            usize::MAX
-        } else {
-            block - (place + skipped) % block
-        })
+        let cycle = block + self.gap;
+        let from_block_start = distance + skipped;
+        let places = from_block_start / cycle * block + (from_block_start % cycle).min(block);
+        (places - skipped).min(self.len)
     }
 
     /// The indices from `place` on, without a division for each.
     #[inline]
     pub(crate) fn indices(self, place: usize) -> impl Iterator<Item = usize> {
         let (block, skipped) = self.block;
-        let (mut index, mut left) = (
-            self.index(place),
-            if self.gap == 0 {
-                0
-            } else {
-                block - (place + skipped) % block
-            },
-        );
+        let mut next = self.index(place);
+        let mut left_in_block = match self.gap {
+            0 => usize::MAX,
+            _ => block - (place + skipped) % block,
+        };
         std::iter::repeat_with(move || {
-            left = left.wrapping_sub(1);
-            let rise = if left == 0 {
-                self.step + self.gap
-            } else {
-                self.step
-            };
-            left = if left == 0 { block } else { left };
-            index = index.wrapping_add(rise);
-            index.wrapping_sub(rise)
+            let index = next;
+            next = next.wrapping_add(self.step);
+            left_in_block -= 1;
+            if left_in_block == 0 {
+                next = next.wrapping_add(self.gap);
+                left_in_block = block;
+            }
+            index
         })
     }
 }
@@ -74,61 +78,5 @@ pub struct LocalBox {
     /// The storage offset of the first element, if there is one.
     pub offset: usize,
     /// One for each axis of the range.
-    pub axes: Vec<LocalAxis>,
-}
-
-impl LocalBox {
-    /// Fills `indices` with those of the elements from `rank` on, one number for each axis.
-    #[inline]
-    pub(crate) fn fill_indices<const N: usize>(&self, mut rank: usize, indices: &mut [[usize; N]]) {
-        let axes: &[LocalAxis; N] = self.axes[..]
-            .try_into()
-            .expect("an index has a number for each axis");
-        let mut places = [0; N];
-        for axis in (0..N).rev() {
-            (rank, places[axis]) = (rank / axes[axis].len, rank % axes[axis].len);
-        }
-        let (mut index, last) = (
-            std::array::from_fn(|axis| axes[axis].index(places[axis])),
-            axes[N - 1],
-        );
-        // With short rows, it is faster to go down each column in turn for as long as the other
-        // axes stand still.
-        if N > 1
-            && last.len * 4 <= indices.len()
-            && places[N - 1] + indices.len() <= (axes[N - 2].len - places[N - 2]) * last.len
-        {
-            for (start, column) in (places[N - 1]..places[N - 1] + last.len).enumerate() {
-                index[N - 1] = last.index(column % last.len);
-                let rows = axes[N - 2].indices(places[N - 2] + column / last.len);
-                for (slot, row) in indices[start..].iter_mut().step_by(last.len).zip(rows) {
-                    *slot = index;
-                    slot[N - 2] = row;
-                }
-            }
-            return;
-        }
-        let (mut rest, mut along) = (indices, last.indices(places[N - 1]));
-        while !rest.is_empty() {
-            let row = rest
-                .split_off_mut(..rest.len().min(last.len - places[N - 1]))
-                .expect("measured");
-            for (slot, last) in row.iter_mut().zip(&mut along) {
-                *slot = index;
-                slot[N - 1] = last;
-            }
-            (places[N - 1], along) = (0, last.indices(0));
-            for axis in (0..N - 1).rev() {
-                places[axis] = if places[axis] + 1 < axes[axis].len {
-                    places[axis] + 1
-                } else {
-                    0
-                };
-                index[axis] = axes[axis].index(places[axis]);
-                if places[axis] > 0 {
-                    break;
-                }
-            }
-        }
-    }
+    pub axes: PerAxis<LocalAxis>,
 }

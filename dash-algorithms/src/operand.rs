@@ -5,10 +5,10 @@ use std::ops::Range;
 use dart::{Call, Context, Result};
 
 use crate::layout::Layout;
-use crate::plan::Addressing;
 use crate::range::{Descriptor, Element};
-use crate::redistribute::Mover;
-use crate::rounds::{Batch, Rounds, window_for};
+use crate::redistribute::by_position::Addressing;
+use crate::redistribute::by_position::Mover;
+use crate::redistribute::rounds::{Batch, Rounds, window_for};
 
 /// Elements that are at hand on this unit.
 pub(crate) struct Operand<'a, T> {
@@ -73,7 +73,7 @@ impl<'a, T: Element> Operand<'a, T> {
 
 /// Whether elements must travel to get from one layout to the other. The same on every unit.
 pub(crate) fn must_move(ctx: &Context, from: &dyn Layout, to: &dyn Layout) -> bool {
-    from.owners() != to.owners() && ctx.team().size() > 1
+    ctx.team().size() > 1 && !from.has_owners_of(to)
 }
 
 /// A range whose elements are needed by the units that hold the same positions in the layout `to`.
@@ -96,7 +96,7 @@ impl<'a, T: Element> Input<'a, T> {
         to: &'a dyn Layout,
     ) -> Self {
         let mover = must_move(ctx, range.layout, to)
-            .then(|| Mover::new(ctx, Addressing::Offsets, Addressing::Slots));
+            .then(|| Mover::new(ctx, Addressing::Offsets(0), Addressing::Slots));
         Self {
             from: range.layout,
             storage,
@@ -162,25 +162,19 @@ pub(crate) fn batches<'a>(
     inputs: &[Travel<'_>],
 ) -> Result<impl Iterator<Item = Batch> + use<'a>> {
     let travelling = || inputs.iter().flatten();
-    let in_rounds = |size| {
-        let layouts: Vec<_> = travelling().map(|input| input.0).chain([layout]).collect();
-        Rounds::balanced(
-            ctx,
-            call,
-            &layouts,
-            window_for(size) / (layouts.len() - 1).min(window_for(size)),
-        )
+    let rounds = match travelling().map(|(_, size)| *size).max() {
+        None => None,
+        Some(size) => {
+            let mut layouts: Vec<_> = travelling().map(|(layout, _)| *layout).collect();
+            let window = (window_for(size) / layouts.len()).max(1);
+            layouts.push(layout);
+            Some(Rounds::balanced(ctx, call, &layouts, window)?)
+        }
     };
-    let rounds = travelling()
-        .map(|input| input.1)
-        .max()
-        .map(in_rounds)
-        .transpose()?;
-    let all = rounds.is_none().then(|| Batch::all(layout));
-    Ok(all.into_iter().chain(
-        rounds
-            .into_iter()
-            .flatten()
-            .map(move |round| Batch::of(round, layout)),
-    ))
+    let all = rounds.is_none().then(|| Batch::all(layout.local_len()));
+    let in_rounds = rounds
+        .into_iter()
+        .flatten()
+        .map(move |round| Batch::of(round, layout));
+    Ok(all.into_iter().chain(in_rounds))
 }

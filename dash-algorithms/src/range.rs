@@ -7,7 +7,6 @@ use dart::internal::ContextExt;
 use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
 
 use crate::layout::Layout;
-use crate::local_box::LocalBox;
 
 /// What an array can hold: plain data that any thread may touch. Every such type has it already.
 ///
@@ -24,81 +23,66 @@ pub trait Element: Pod + Send + Sync {}
 #[diagnostic::do_not_recommend]
 impl<T: Pod + Send + Sync> Element for T {}
 
-mod sealed {
-    pub trait Sealed {}
-    impl Sealed for usize {}
-    impl<const N: usize> Sealed for [usize; N] {}
-}
-
 /// An array's own index: `usize` or `[usize; N]`. The trait is sealed.
-pub trait GlobalIndex: Element + Debug + sealed::Sealed {
-    /// The index of the element at `position` of a layout with this origin, shape and steps.
-    #[doc(hidden)]
-    fn at(layout: [&[usize]; 3], position: usize) -> Self;
+pub trait GlobalIndex: Element + Debug + sealed::Numbers {}
 
-    /// The index `steps` further along the last axis.
-    #[doc(hidden)]
-    fn forward(self, steps: usize) -> Self;
+impl GlobalIndex for usize {}
+impl<const N: usize> GlobalIndex for [usize; N] {}
 
-    /// The index with another `number` on one axis.
-    #[doc(hidden)]
-    fn with(self, axis: usize, number: usize) -> Self;
-
-    /// Fills `indices` with those of this unit's elements from `rank` on.
-    #[doc(hidden)]
-    fn fill_from(local: &LocalBox, rank: usize, indices: &mut [Self]);
+/// The array's own index of the element at `position`.
+pub(crate) fn index_at<I: GlobalIndex>(layout: &dyn Layout, position: usize) -> I {
+    I::at(layout, position)
 }
 
-impl GlobalIndex for usize {
-    #[inline]
-    fn at([origin, _, steps]: [&[usize]; 3], position: usize) -> Self {
-        origin[0] + position * steps[0]
+mod sealed {
+    use crate::layout::Layout;
+
+    pub trait Numbers {
+        /// The index of the element at `position`.
+        fn at(layout: &dyn Layout, position: usize) -> Self;
+
+        /// The index with another `number` on one axis.
+        fn with(self, axis: usize, number: usize) -> Self;
     }
 
-    #[inline]
-    fn forward(self, steps: usize) -> Self {
-        self + steps
-    }
-
-    #[inline(always)]
-    fn with(self, _: usize, number: usize) -> Self {
-        number
-    }
-
-    fn fill_from(local: &LocalBox, rank: usize, indices: &mut [Self]) {
-        local.fill_indices::<1>(rank, indices.as_chunks_mut().0);
-    }
-}
-
-impl<const N: usize> GlobalIndex for [usize; N] {
-    fn at([origin, shape, steps]: [&[usize]; 3], mut position: usize) -> Self {
-        let mut index = [0; N];
-        for axis in (0..N).rev() {
-            index[axis] = origin[axis] + position % shape[axis] * steps[axis];
-            position /= shape[axis];
+    impl Numbers for usize {
+        #[inline]
+        fn at(layout: &dyn Layout, position: usize) -> Self {
+            layout.origin()[0] + position * layout.steps()[0]
         }
-        index
+
+        #[inline(always)]
+        fn with(self, _: usize, number: usize) -> Self {
+            number
+        }
     }
 
-    #[inline]
-    fn forward(mut self, steps: usize) -> Self {
-        self[N - 1] += steps;
-        self
-    }
+    impl<const N: usize> Numbers for [usize; N] {
+        fn at(layout: &dyn Layout, mut position: usize) -> Self {
+            let mut index = [0; N];
+            for axis in (0..N).rev() {
+                let len = layout.shape()[axis];
+                index[axis] = layout.origin()[axis] + position % len * layout.steps()[axis];
+                position /= len;
+            }
+            index
+        }
 
-    #[inline(always)]
-    fn with(mut self, axis: usize, number: usize) -> Self {
-        // Without an index that varies, so that it can stay in registers.
-        self.iter_mut()
-            .enumerate()
-            .for_each(|(n, old)| *old = if n == axis { number } else { *old });
-        self
-    }
-
-    fn fill_from(local: &LocalBox, rank: usize, indices: &mut [Self]) {
-        local.fill_indices(rank, indices);
+        #[inline(always)]
+        fn with(mut self, axis: usize, number: usize) -> Self {
+            // Without an index that varies, so that it can stay in registers.
+            for (n, old) in self.iter_mut().enumerate() {
+                *old = if n == axis { number } else { *old };
+            }
+            self
+        }
     }
 }
+
+/// An argument that programs cannot name. It keeps them from calling or overriding the methods of
+/// an open trait that are for `dash` alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Private;
 
 /// An array, or a view of one, that the algorithms can read.
 ///
@@ -122,14 +106,14 @@ pub trait GlobalRangeMut: GlobalRange {
 
     /// Whether [`Self::resize`] works, as for a list. Local.
     #[doc(hidden)]
-    fn is_resizable(&self) -> bool {
+    fn is_resizable(&self, _: Private) -> bool {
         false
     }
 
     /// Replaces the elements with `len` zeros, spread evenly. After an error it is as it was.
     /// Collective.
     #[doc(hidden)]
-    fn resize(&mut self, _ctx: &Context, len: usize) -> Result<()> {
+    fn resize(&mut self, _: Private, _: &Context, len: usize) -> Result<()> {
         let message = format!(
             "{} cannot take the length {len}. Use a list.",
             self.parts().0
@@ -161,12 +145,12 @@ impl<R: GlobalRangeMut> GlobalRangeMut for &mut R {
         R::parts_mut(self)
     }
 
-    fn is_resizable(&self) -> bool {
-        R::is_resizable(self)
+    fn is_resizable(&self, _: Private) -> bool {
+        R::is_resizable(self, Private)
     }
 
-    fn resize(&mut self, ctx: &Context, len: usize) -> Result<()> {
-        R::resize(self, ctx, len)
+    fn resize(&mut self, _: Private, ctx: &Context, len: usize) -> Result<()> {
+        R::resize(self, Private, ctx, len)
     }
 }
 
@@ -177,31 +161,26 @@ impl<R: GlobalRangeMut> GlobalRangeMut for &mut R {
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
     /// The team that holds the array.
-    #[doc(hidden)]
-    pub team: &'a Team,
+    pub(crate) team: &'a Team,
     /// The array's name.
-    #[doc(hidden)]
-    pub id: &'a AllocId,
+    pub(crate) id: &'a AllocId,
     /// A hash of the allocation and the selection, equal on units that mean the same range.
-    #[doc(hidden)]
-    pub fingerprint: u64,
+    pub(crate) fingerprint: u64,
     /// Where the elements are.
-    #[doc(hidden)]
-    pub layout: &'a dyn Layout,
+    pub(crate) layout: &'a dyn Layout,
     /// Why the selection is unusable. It waits here so that a collective can report it on every
     /// unit.
-    #[doc(hidden)]
-    pub error: Option<&'a Error>,
+    pub(crate) error: Option<&'a Error>,
 }
 
-impl Descriptor<'_> {
+impl<'a> Descriptor<'a> {
     /// The team that holds the range.
-    pub fn team(&self) -> &Team {
+    pub fn team(&self) -> &'a Team {
         self.team
     }
 
     /// The name of its array.
-    pub fn id(&self) -> &AllocId {
+    pub fn id(&self) -> &'a AllocId {
         self.id
     }
 
@@ -245,14 +224,7 @@ impl Descriptor<'_> {
 
     /// The array's own index of the element at `position`. `I` is the range's index type.
     pub fn index<I: GlobalIndex>(&self, position: usize) -> I {
-        I::at(
-            [
-                self.layout.origin(),
-                self.layout.shape(),
-                self.layout.steps(),
-            ],
-            position,
-        )
+        index_at(self.layout, position)
     }
 
     /// Whether the range can be used with `ctx`. Hand the result to the collective's first step, so
@@ -264,23 +236,70 @@ impl Descriptor<'_> {
 
     /// As [`Self::check`] for both ranges, whose shapes must also be equal but for axes of extent
     /// 1.
-    #[doc(hidden)]
-    pub fn check_with(&self, ctx: &Context, other: &Descriptor<'_>) -> Result<()> {
+    pub(crate) fn check_with(&self, ctx: &Context, other: &Descriptor<'_>) -> Result<()> {
         self.check(ctx)?;
         other.check(ctx)?;
-        let (ours, theirs) = (self.layout.shape(), other.layout.shape());
-        if ours
-            .iter()
-            .filter(|&&n| n != 1)
-            .eq(theirs.iter().filter(|&&n| n != 1))
-        {
+        if self.layout.has_shape_of(other.layout) {
             return Ok(());
         }
+        let (ours, theirs) = (self.shape(), other.shape());
         let message = format!(
             "{self} has shape {ours:?}, but {other} has shape {theirs:?}. Pass ranges of one \
              shape, or slice the larger."
         );
         Err(Error::new(ErrorKind::InvalidArgument, message))
+    }
+}
+
+/// What `dash` needs of a [`Descriptor`].
+pub trait DescriptorExt<'a> {
+    /// `fingerprint` is a hash of the allocation and the selection.
+    fn new(team: &'a Team, id: &'a AllocId, fingerprint: u64, layout: &'a dyn Layout) -> Self;
+
+    /// The same range, unusable if there is an `error`. An earlier one is kept.
+    fn with_error(self, error: Option<&'a Error>) -> Self;
+
+    /// Where the elements are.
+    fn layout(&self) -> &'a dyn Layout;
+
+    /// Equal on units that mean the same range.
+    fn fingerprint(&self) -> u64;
+
+    /// Why the range is unusable.
+    fn error(&self) -> Option<&'a Error>;
+}
+
+impl<'a> DescriptorExt<'a> for Descriptor<'a> {
+    #[inline]
+    fn new(team: &'a Team, id: &'a AllocId, fingerprint: u64, layout: &'a dyn Layout) -> Self {
+        Descriptor {
+            team,
+            id,
+            fingerprint,
+            layout,
+            error: None,
+        }
+    }
+
+    #[inline]
+    fn with_error(self, error: Option<&'a Error>) -> Self {
+        Descriptor {
+            error: self.error.or(error),
+            ..self
+        }
+    }
+
+    #[inline]
+    fn layout(&self) -> &'a dyn Layout {
+        self.layout
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    fn error(&self) -> Option<&'a Error> {
+        self.error
     }
 }
 

@@ -12,7 +12,7 @@ use dart::{Context, Result};
 
 use crate::layout::Layout;
 use crate::local::split::{LEAF, Split};
-use crate::rounds::Round;
+use crate::redistribute::rounds::Round;
 
 /// One list for each block of this unit, or for each unit.
 pub(crate) type Lists<T> = Vec<Vec<T>>;

@@ -1,24 +1,24 @@
 //! Moving elements between ranges, and out of them.
 
-use std::convert::Infallible;
 use std::ops::Range;
 
-use dart::internal::{CallExt, StopwatchExt};
+use dart::internal::{CallExt, EnterExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use crate::buffer::{extended, zeroed};
-use crate::fallible::checked;
 use crate::layout::{Layout, Stretches};
 use crate::local::split::Split;
-use crate::local::writer::write_spans;
-use crate::operand::{Input, Operand, batches};
+use crate::operand::{Input, batches};
 use crate::payload::witnesses::{Chooser, probe_of};
 use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
-use crate::rounds::window_for;
+use crate::redistribute::rounds::window_for;
+use crate::zip::Output;
+use crate::zip::operands::ByReference;
+use crate::zip::run::{self, CallNames};
 
 /// Copies `source` to `target`, which has the same shape and any pattern. Collective; the buffers
-/// are bounded.
+/// are bounded, and within one layout nothing travels.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -37,20 +37,27 @@ pub fn copy<T: Element>(
     source: &impl GlobalRange<Item = T>,
     target: &mut impl GlobalRangeMut<Item = T>,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("copy");
-    let ((from, source), (to, target)) = (source.parts(), target.parts_mut());
+    let _entered = ctx.enter("copy");
+    if source
+        .parts()
+        .0
+        .layout
+        .has_owners_of(target.parts().0.layout)
+    {
+        let names = CallNames("copy", &["source", "target"]);
+        return run::for_each(
+            ctx,
+            names,
+            (ByReference(source), Output(target)),
+            |(from, to)| *to = *from,
+        );
+    }
+    let (from, source) = source.parts();
+    let (to, target) = target.parts_mut();
     let args = [from.arg("source"), to.arg("target")];
     let call = Call::new("copy", &args);
-    call.check(ctx, from.check_with(ctx, &to))?;
-    if from.layout.owners() != to.layout.owners() {
-        return redistribute(ctx, &call, from.layout, source, to.layout, target);
-    }
-    let source = Operand::own(&from, source);
-    let Ok(()) = write_spans(ctx, to.layout, target, &|ranks, target| {
-        source.copy_to(ranks.start, target);
-        Ok::<_, Infallible>(())
-    });
-    Ok(())
+    call.check_later(ctx, from.check_with(ctx, &to))?;
+    redistribute(ctx, &call, from.layout, source, to.layout, target)
 }
 
 /// Copies the elements that satisfy `predicate`, in order, to the start of `target`, and returns
@@ -76,7 +83,7 @@ pub fn copy_if<T: Element>(
     target: &mut impl GlobalRangeMut<Item = T>,
     predicate: impl Fn(&T) -> bool + Sync,
 ) -> Result<usize> {
-    let _timed = ctx.stopwatch("copy_if");
+    let _entered = ctx.enter("copy_if");
     let ((from, source), (to, target)) = (source.parts(), target.parts_mut());
     let args = [from.arg("source"), to.arg("target")];
     let call = Call::new("copy_if", &args);
@@ -129,8 +136,8 @@ pub fn copy_if<T: Element>(
             !are_own || (1..from.layout.local_len()).contains(&kept.len())
         });
     }
-    let kept = checked(ctx, &call.with_witnesses(&chooser.witnesses), kept)?;
-    let packed = Stretches::new(call.scope(ctx, || ctx.all_gather(kept.len()))?, team.unit());
+    let kept = call.with_witnesses(&chooser.witnesses).agree(ctx, kept)?;
+    let packed = Stretches::new(ctx.all_gather(kept.len())?, team.unit());
     let (count, room) = (packed.len(), to.layout.len());
     if count > room {
         let message = format!(
@@ -155,19 +162,18 @@ pub fn copy_if<T: Element>(
 /// ```
 #[track_caller]
 pub fn collect<R: GlobalRange>(ctx: &Context, range: &R) -> Result<Vec<R::Item>> {
-    let _timed = ctx.stopwatch("collect");
+    let _entered = ctx.enter("collect");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("collect", &args);
-    let mut all = checked(
+    let mut all = call.agree(
         ctx,
-        &call,
         range
             .check(ctx)
             .and_then(|()| zeroed(range.layout.len(), range.id)),
     )?;
     gather(ctx, &call, &range, storage, 0, &mut all)?;
-    call.scope(ctx, || ctx.broadcast_slice(0, &mut all))?;
+    ctx.broadcast_slice(0, &mut all)?;
     Ok(all)
 }
 
@@ -189,7 +195,7 @@ pub fn collect_on<R: GlobalRange>(
     range: &R,
     root: usize,
 ) -> Result<Option<Vec<R::Item>>> {
-    let _timed = ctx.stopwatch("collect_on");
+    let _entered = ctx.enter("collect_on");
     let (range, storage) = range.parts();
     let args = [range.arg("range"), Arg::number("root", root as u64)];
     let call = Call::new("collect_on", &args);
@@ -201,7 +207,7 @@ pub fn collect_on<R: GlobalRange>(
         }
         zeroed(if is_root { range.layout.len() } else { 0 }, range.id)
     });
-    let mut all = checked(ctx, &call, buffer)?;
+    let mut all = call.agree(ctx, buffer)?;
     gather(ctx, &call, &range, storage, root, &mut all)?;
     Ok(is_root.then_some(all))
 }

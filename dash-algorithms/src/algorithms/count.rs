@@ -1,15 +1,17 @@
 //! Counting elements.
 
-use dart::internal::{CallExt, StopwatchExt};
+use dart::internal::{CallExt, EnterExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use crate::buffer::zeroed;
-use crate::fallible::checked;
 use crate::local::kernels;
 use crate::local::split::Split;
 use crate::operand::Operand;
 use crate::payload::witnesses::{Chooser, probe_of};
 use crate::range::{Descriptor, GlobalRange};
+
+/// So many counts ride on the exchange that compares the call. More follow it.
+const FEW_BINS: usize = 2048;
 
 /// How many elements satisfy `predicate`. Collective.
 ///
@@ -27,7 +29,7 @@ pub fn count_if<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Result<usize> {
-    let _timed = ctx.stopwatch("count_if");
+    let _entered = ctx.enter("count_if");
     let (range, storage) = range.parts();
     let local = range.check(ctx).map(|()| {
         let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
@@ -72,7 +74,7 @@ pub fn histogram<R: GlobalRange>(
     bins: usize,
     bin_of: impl Fn(&R::Item) -> usize + Sync,
 ) -> Result<Vec<usize>> {
-    let _timed = ctx.stopwatch("histogram");
+    let _entered = ctx.enter("histogram");
     let (range, storage) = range.parts();
     let local = range.check(ctx).and_then(|()| {
         let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
@@ -88,14 +90,8 @@ pub fn histogram<R: GlobalRange>(
             Ok(counts)
         };
         // A leaf must count far more elements than it has bins to clear and to merge.
-        Split::fixed(ctx, len, (len / 64).max(bins.saturating_mul(16)).max(1)).fold(
-            &leaf,
-            &|a: Result<Vec<_>>, b| {
-                let mut counts = a?;
-                counts.iter_mut().zip(b?).for_each(|(a, b)| *a += b);
-                Ok(counts)
-            },
-        )
+        let leaf_len = (len / 64).max(bins.saturating_mul(16)).max(1);
+        Split::fixed(ctx, len, leaf_len).fold(&leaf, &|a: Result<_>, b| Ok(add_counts(a?, b?)))
     });
     let value_of = |element: &R::Item| Some(bin_of(element) as u64);
     let probe = probe_of(value_of);
@@ -107,9 +103,20 @@ pub fn histogram<R: GlobalRange>(
     }
     let args = [range.arg("range"), Arg::number("bins", bins as u64)];
     let call = Call::new("histogram", &args);
-    let mut counts = checked(ctx, &call.with_witnesses(&chooser.witnesses), local)?;
-    call.scope(ctx, || ctx.all_reduce_slice(&mut counts, |a, b| a + b))?;
+    let call = call.with_witnesses(&chooser.witnesses);
+    if bins <= FEW_BINS {
+        return call.reduce_vec(ctx, local, add_counts);
+    }
+    let mut counts = call.agree(ctx, local)?;
+    ctx.all_reduce_slice(&mut counts, |a, b| a + b)?;
     Ok(counts)
+}
+
+fn add_counts(mut counts: Vec<usize>, more: Vec<usize>) -> Vec<usize> {
+    for (count, more) in counts.iter_mut().zip(more) {
+        *count += more;
+    }
+    counts
 }
 
 #[cold]

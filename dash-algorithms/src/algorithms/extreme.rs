@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
-use dart::internal::{CallExt, StopwatchExt};
+use dart::internal::{CallExt, EnterExt};
 use dart::{Call, Context, Result};
 
 use crate::argument::KeyType;
@@ -30,7 +30,7 @@ use crate::range::{Descriptor, Element, GlobalRange};
 /// ```
 #[track_caller]
 pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
-    let _timed = ctx.stopwatch("min");
+    let _entered = ctx.enter("min");
     let least = extreme::<false, _, _>(ctx, ("min", KeyType::of::<R::Item>()), range, key_for_min)?;
     Ok(least.map(|(_, number)| number))
 }
@@ -48,7 +48,7 @@ pub fn min<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Opt
 /// ```
 #[track_caller]
 pub fn max<R: GlobalRange<Item: Number>>(ctx: &Context, range: &R) -> Result<Option<R::Item>> {
-    let _timed = ctx.stopwatch("max");
+    let _entered = ctx.enter("max");
     let greatest =
         extreme::<true, _, _>(ctx, ("max", KeyType::of::<R::Item>()), range, key_for_max)?;
     Ok(greatest.map(|(_, number)| number))
@@ -73,7 +73,7 @@ pub fn min_element<R: GlobalRange<Item: Ordered>>(
     ctx: &Context,
     range: &R,
 ) -> Result<Option<(R::Index, R::Item)>> {
-    let _timed = ctx.stopwatch("min_element");
+    let _entered = ctx.enter("min_element");
     extreme::<false, _, _>(
         ctx,
         ("min_element", KeyType::of::<R::Item>()),
@@ -98,7 +98,7 @@ pub fn max_element<R: GlobalRange<Item: Ordered>>(
     ctx: &Context,
     range: &R,
 ) -> Result<Option<(R::Index, R::Item)>> {
-    let _timed = ctx.stopwatch("max_element");
+    let _entered = ctx.enter("max_element");
     extreme::<true, _, _>(
         ctx,
         ("max_element", KeyType::of::<R::Item>()),
@@ -127,7 +127,7 @@ pub fn min_element_by_key<R: GlobalRange, K: Ordered>(
     range: &R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
-    let _timed = ctx.stopwatch("min_element_by_key");
+    let _entered = ctx.enter("min_element_by_key");
     extreme_by_key::<false, _, _>(ctx, "min_element_by_key", range, key)
 }
 
@@ -148,7 +148,7 @@ pub fn max_element_by_key<R: GlobalRange, K: Ordered>(
     range: &R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<Option<(R::Index, R::Item)>> {
-    let _timed = ctx.stopwatch("max_element_by_key");
+    let _entered = ctx.enter("max_element_by_key");
     extreme_by_key::<true, _, _>(ctx, "max_element_by_key", range, key)
 }
 

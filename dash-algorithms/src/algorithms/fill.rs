@@ -2,18 +2,14 @@
 
 use std::fmt::Debug;
 
-use bytemuck::Zeroable;
-use dart::internal::StopwatchExt;
-use dart::{Call, Context, Error};
+use dart::internal::EnterExt;
+use dart::{Context, Error};
 
-use crate::fallible::Closure;
-use crate::local::simd::widest;
-use crate::local::writer::write_spans;
-use crate::range::{GlobalIndex, GlobalRangeMut};
+use crate::range::GlobalRangeMut;
+use crate::zip::indices;
+use crate::zip::run::{self, CallNames};
 
-/// Along shorter runs, indices are worked out in advance, so many at a time.
-const LONG_RUN: usize = 16;
-const INDICES_AT_ONCE: usize = 256;
+const RANGE: &[&str] = &["range"];
 
 /// Sets every element to `value`. Collective. Units may pass different values: each writes its own
 /// to its elements.
@@ -29,10 +25,9 @@ const INDICES_AT_ONCE: usize = 256;
 /// ```
 #[track_caller]
 pub fn fill<R: GlobalRangeMut>(ctx: &Context, range: &mut R, value: R::Item) -> dart::Result<()> {
-    let _timed = ctx.stopwatch("fill");
-    visit(ctx, ("fill", Closure::Infallible), range, |element| {
-        *element = value;
-        Ok(())
+    let _entered = ctx.enter("fill");
+    run::for_each(ctx, CallNames("fill", RANGE), range, |element| {
+        *element = value
     })
 }
 
@@ -53,15 +48,13 @@ pub fn generate<R: GlobalRangeMut>(
     range: &mut R,
     f: impl Fn(R::Index) -> R::Item + Sync,
 ) -> dart::Result<()> {
-    let _timed = ctx.stopwatch("generate");
-    visit_indexed(
+    let _entered = ctx.enter("generate");
+    let operands = (indices(range), range);
+    run::for_each(
         ctx,
-        ("generate", Closure::Infallible),
-        range,
-        |index, element| {
-            *element = f(index);
-            Ok(())
-        },
+        CallNames("generate", RANGE),
+        operands,
+        |(index, element)| *element = f(index),
     )
 }
 
@@ -83,12 +76,16 @@ pub fn try_generate<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     range: &mut R,
     f: impl Fn(R::Index) -> Result<R::Item, E> + Sync,
 ) -> Result<(), E> {
-    let _timed = ctx.stopwatch("try_generate");
-    visit_indexed(
+    let _entered = ctx.enter("try_generate");
+    let operands = (indices(range), range);
+    run::try_for_each(
         ctx,
-        ("try_generate", Closure::Fallible),
-        range,
-        |index, element| f(index).map(|new| *element = new),
+        CallNames("try_generate", RANGE),
+        operands,
+        |(index, element)| {
+            *element = f(index)?;
+            Ok(())
+        },
     )
 }
 
@@ -109,11 +106,8 @@ pub fn for_each<R: GlobalRangeMut>(
     range: &mut R,
     f: impl Fn(&mut R::Item) + Sync,
 ) -> dart::Result<()> {
-    let _timed = ctx.stopwatch("for_each");
-    visit(ctx, ("for_each", Closure::Infallible), range, |element| {
-        f(element);
-        Ok(())
-    })
+    let _entered = ctx.enter("for_each");
+    run::for_each(ctx, CallNames("for_each", RANGE), range, f)
 }
 
 /// [`for_each`] with a closure that may fail. Collective; an error on one unit is an error on all.
@@ -144,8 +138,8 @@ pub fn try_for_each<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     range: &mut R,
     f: impl Fn(&mut R::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    let _timed = ctx.stopwatch("try_for_each");
-    visit(ctx, ("try_for_each", Closure::Fallible), range, f)
+    let _entered = ctx.enter("try_for_each");
+    run::try_for_each(ctx, CallNames("try_for_each", RANGE), range, f)
 }
 
 /// Calls `f` on every element, with its index in the array. Collective.
@@ -165,16 +159,11 @@ pub fn for_each_indexed<R: GlobalRangeMut>(
     range: &mut R,
     f: impl Fn(R::Index, &mut R::Item) + Sync,
 ) -> dart::Result<()> {
-    let _timed = ctx.stopwatch("for_each_indexed");
-    visit_indexed(
-        ctx,
-        ("for_each_indexed", Closure::Infallible),
-        range,
-        |index, element| {
-            f(index, element);
-            Ok(())
-        },
-    )
+    let _entered = ctx.enter("for_each_indexed");
+    let names = CallNames("for_each_indexed", RANGE);
+    run::for_each(ctx, names, (indices(range), range), |(index, element)| {
+        f(index, element)
+    })
 }
 
 /// [`for_each_indexed`] with a closure that may fail. Collective; an error on one unit is an error
@@ -198,73 +187,9 @@ pub fn try_for_each_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
     range: &mut R,
     f: impl Fn(R::Index, &mut R::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    let _timed = ctx.stopwatch("try_for_each_indexed");
-    visit_indexed(ctx, ("try_for_each_indexed", Closure::Fallible), range, f)
-}
-
-#[track_caller]
-fn visit<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
-    ctx: &Context,
-    (name, closure): (&'static str, Closure),
-    range: &mut R,
-    f: impl Fn(&mut R::Item) -> Result<(), E> + Sync,
-) -> Result<(), E> {
-    let (range, storage) = range.parts_mut();
-    let args = [range.arg("range")];
-    let call = Call::new(name, &args);
-    call.check(ctx, range.check(ctx))?;
-    let outcome = write_spans(ctx, range.layout, storage, &|_, elements| {
-        widest(
-            #[inline(always)]
-            || elements.iter_mut().try_for_each(&f),
-        )
-    });
-    closure.finish(ctx, &call, outcome)
-}
-
-#[track_caller]
-fn visit_indexed<R: GlobalRangeMut, E: From<Error> + Debug + Send>(
-    ctx: &Context,
-    (name, closure): (&'static str, Closure),
-    range: &mut R,
-    f: impl Fn(R::Index, &mut R::Item) -> Result<(), E> + Sync,
-) -> Result<(), E> {
-    let (range, storage) = range.parts_mut();
-    let args = [range.arg("range")];
-    let call = Call::new(name, &args);
-    call.check(ctx, range.check(ctx))?;
-    let local = range.layout.local_box();
-    let last = local.axes[local.axes.len() - 1];
-    let has_long_runs = last.len >= LONG_RUN && (last.gap == 0 || last.block.0 >= LONG_RUN);
-    let outcome = write_spans(ctx, range.layout, storage, &|mut ranks, mut elements| {
-        let (mut first, mut indices) = ([R::Index::zeroed()], Vec::new());
-        while !ranks.is_empty() {
-            let len = ranks.len().min(if has_long_runs {
-                last.run(ranks.start % last.len)
-            } else {
-                INDICES_AT_ONCE
-            });
-            let elements = elements
-                .split_off_mut(..len)
-                .expect("an element for each rank");
-            if has_long_runs {
-                R::Index::fill_from(&local, ranks.start, &mut first);
-                let [first] = first;
-                elements
-                    .iter_mut()
-                    .enumerate()
-                    .try_for_each(|(n, element)| f(first.forward(n * last.step), element))?;
-            } else {
-                indices.resize(len, R::Index::zeroed());
-                R::Index::fill_from(&local, ranks.start, &mut indices);
-                elements
-                    .iter_mut()
-                    .zip(&indices)
-                    .try_for_each(|(element, &index)| f(index, element))?;
-            }
-            ranks.start += len;
-        }
-        Ok(())
-    });
-    closure.finish(ctx, &call, outcome)
+    let _entered = ctx.enter("try_for_each_indexed");
+    let names = CallNames("try_for_each_indexed", RANGE);
+    run::try_for_each(ctx, names, (indices(range), range), |(index, element)| {
+        f(index, element)
+    })
 }

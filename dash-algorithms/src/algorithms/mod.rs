@@ -1,5 +1,9 @@
-//! The algorithms. All are collective, and a bad argument on any unit is an error on all, with no
-//! element changed.
+//! The algorithms. All are collective, and a call waits only for the units whose data it needs.
+//!
+//! So `fill`, `generate` and `for_each` send no message, nor do `zip`, `transform` and `copy` if
+//! their ranges have one layout. A bad argument is an error at once on the unit that passed it,
+//! which changes no element. If other units pass other arguments, the context's next call that
+//! communicates fails, and names the first call that differed.
 //!
 //! Ranges, needles, initial values and types are compared across units. Closures cannot be. On the
 //! thread of `run`, in an item of `par_map` or `serve`, and on a [tagged](dart::Context::tagged)
@@ -44,4 +48,4 @@ pub use transform::{transform, transform2, try_transform, try_transform2, try_zi
 
 pub use crate::sort::stable::{argsort, argsort_by_key, stable_sort_by, stable_sort_by_key};
 pub use crate::sort::{sort, sort_by, sort_by_key};
-pub use crate::zip::{Indices, Items, Operands, Output, indices, zip, zip_reduce};
+pub use crate::zip::{Indices, Items, Operands, Output, indices, try_zip, zip, zip_reduce};

@@ -1,6 +1,6 @@
 //! The Euclidean norm, without needless overflow or underflow.
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Call, Context, Result};
 
 use super::sum::Float;
@@ -45,7 +45,7 @@ type Squares = [f64; 3];
 /// ```
 #[track_caller]
 pub fn norm<R: GlobalRange<Item: Float>>(ctx: &Context, range: &R) -> Result<R::Item> {
-    let _timed = ctx.stopwatch("norm");
+    let _entered = ctx.enter("norm");
     let (range, storage) = range.parts();
     let add = |a: Squares, b: Squares| [a[0] + b[0], a[1] + b[1], a[2] + b[2]];
     let local = range.check(ctx).map(|()| {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fmt::Debug;
 use std::ops::Range;
 
-use dart::internal::{CallExt, StopwatchExt};
+use dart::internal::{CallExt, EnterExt};
 use dart::{Arg, Call, Context, Error};
 
 use crate::argument::Value;
@@ -16,10 +16,10 @@ use crate::local::total::{Combine, Total};
 use crate::operand::Operand;
 use crate::payload::across_units;
 use crate::payload::witnesses::{Chooser, number_of, probe_with_pairs, tolerance_for};
-use crate::plan::Addressing;
 use crate::range::{Element, GlobalRange};
-use crate::redistribute::Mover;
-use crate::rounds::{Batch, Rounds, window_for};
+use crate::redistribute::by_position::Addressing;
+use crate::redistribute::by_position::Mover;
+use crate::redistribute::rounds::{Batch, Rounds, window_for};
 use crate::segments::{Lists, Segments, typical_len};
 
 /// How many values are combined one by one before they join a pairwise total: one to start from,
@@ -52,7 +52,7 @@ pub fn reduce<R: GlobalRange>(
     mut init: R::Item,
     op: impl Fn(R::Item, R::Item) -> R::Item + Sync,
 ) -> dart::Result<R::Item> {
-    let _timed = ctx.stopwatch("reduce");
+    let _entered = ctx.enter("reduce");
     fold::<_, _, Error>(ctx, "reduce", range, &mut init, |&element| Ok(element), op)?;
     Ok(init)
 }
@@ -78,7 +78,7 @@ pub fn transform_reduce<R: GlobalRange, U: Element>(
     map: impl Fn(&R::Item) -> U + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> dart::Result<U> {
-    let _timed = ctx.stopwatch("transform_reduce");
+    let _entered = ctx.enter("transform_reduce");
     fold::<_, _, Error>(
         ctx,
         "transform_reduce",
@@ -113,7 +113,7 @@ pub fn try_transform_reduce<R: GlobalRange, U: Element, E: From<Error> + Debug +
     map: impl Fn(&R::Item) -> Result<U, E> + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> Result<U, E> {
-    let _timed = ctx.stopwatch("try_transform_reduce");
+    let _entered = ctx.enter("try_transform_reduce");
     fold(ctx, "try_transform_reduce", range, &mut init, map, op)?;
     Ok(init)
 }
@@ -243,7 +243,6 @@ impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
     fn total_of_this_unit(&self) -> Result<Result<Vec<U>, E>, E> {
         let &Self {
             ctx,
-            call,
             layout,
             op,
             push_elements,
@@ -254,9 +253,9 @@ impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
                 push_elements(ranks, total, op)
             })
         } else if layout.cycle().is_some() {
-            Ok(call.scope(ctx, || self.stripe_from_values())?)
+            Ok(self.stripe_from_values()?)
         } else {
-            Ok(call.scope(ctx, || self.stripe_from_segments())?)
+            Ok(self.stripe_from_segments()?)
         };
         Ok(local.map(|total| serially(ctx, || total.into_vec(op))))
     }

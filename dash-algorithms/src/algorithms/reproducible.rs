@@ -1,6 +1,6 @@
 //! Sums of floats whose bits depend on nothing but the elements.
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Call, Context, Result};
 
 use super::norm::{DOWN, GREATEST_SAFE, LEAST_SAFE, UP};
@@ -26,7 +26,7 @@ use crate::range::{Descriptor, GlobalRange};
 /// ```
 #[track_caller]
 pub fn reproducible_sum<R: GlobalRange<Item: Float>>(ctx: &Context, range: &R) -> Result<R::Item> {
-    let _timed = ctx.stopwatch("reproducible_sum");
+    let _entered = ctx.enter("reproducible_sum");
     exact_sum("reproducible_sum", ctx, range.parts(), |x| x).map(rounded)
 }
 
@@ -49,7 +49,7 @@ pub fn reproducible_dot<T: Float>(
     a: &impl GlobalRange<Item = T>,
     b: &impl GlobalRange<Item = T>,
 ) -> Result<T> {
-    let _timed = ctx.stopwatch("reproducible_dot");
+    let _entered = ctx.enter("reproducible_dot");
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new("reproducible_dot", &args);
@@ -91,7 +91,7 @@ pub fn reproducible_dot<T: Float>(
 /// ```
 #[track_caller]
 pub fn reproducible_norm<R: GlobalRange<Item: Float>>(ctx: &Context, range: &R) -> Result<R::Item> {
-    let _timed = ctx.stopwatch("reproducible_norm");
+    let _entered = ctx.enter("reproducible_norm");
     let mut scale = 1.0;
     loop {
         let squares = exact_sum("reproducible_norm", ctx, range.parts(), |x| {

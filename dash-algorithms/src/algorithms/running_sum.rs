@@ -4,7 +4,7 @@
 //! from one sum to the next that has wrapped. The first sum that does not fit is the first such
 //! step.
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Call, Context, Result};
 
 use super::scan::scan;
@@ -42,7 +42,7 @@ pub fn inclusive_sum<T: Number>(
     input: &impl GlobalRange<Item = T>,
     output: &mut impl GlobalRangeMut<Item = T>,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("inclusive_sum");
+    let _entered = ctx.enter("inclusive_sum");
     scan("inclusive_sum", ctx, input, output, None, wrapping_add)?;
     check_steps("inclusive_sum", ctx, input, output, 0, |&sum, &term| {
         sum.sub_overflows(term)
@@ -68,7 +68,7 @@ pub fn exclusive_sum<T: Number>(
     input: &impl GlobalRange<Item = T>,
     output: &mut impl GlobalRangeMut<Item = T>,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("exclusive_sum");
+    let _entered = ctx.enter("exclusive_sum");
     scan(
         "exclusive_sum",
         ctx,

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use dart::internal::{CallExt, StopwatchExt};
+use dart::internal::{CallExt, EnterExt};
 use dart::{Call, Context, Result};
 
 use crate::argument::Value;
@@ -12,10 +12,11 @@ use crate::local::split::{Split, serially};
 use crate::local::total::combine_last_two;
 use crate::operand::{Operand, must_move};
 use crate::payload::witnesses::{Chooser, number_of, probe_with_pairs, tolerance_for};
-use crate::plan::Addressing;
 use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
-use crate::redistribute::{Mover, redistribute};
-use crate::rounds::{Round, Rounds, window_for};
+use crate::redistribute::by_position::Addressing;
+use crate::redistribute::by_position::Mover;
+use crate::redistribute::redistribute;
+use crate::redistribute::rounds::{Round, Rounds, window_for};
 use crate::segments::{Lists, Segments, typical_len};
 
 /// Sets each element of `output` to the reduction of `input` up to and including the matching
@@ -45,7 +46,7 @@ pub fn inclusive_scan<T: Element>(
     output: &mut impl GlobalRangeMut<Item = T>,
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("inclusive_scan");
+    let _entered = ctx.enter("inclusive_scan");
     scan("inclusive_scan", ctx, input, output, None, op)
 }
 
@@ -71,7 +72,7 @@ pub fn exclusive_scan<T: Element>(
     init: T,
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("exclusive_scan");
+    let _entered = ctx.enter("exclusive_scan");
     scan("exclusive_scan", ctx, input, output, Some(&init), op)
 }
 
@@ -115,13 +116,11 @@ pub(super) fn scan<T: Element>(
     };
     let has_few_segments =
         || layout.len() / units / typical_len(layout, units) <= 2 * window_for(size_of::<T>());
-    call.scope(ctx, || {
-        if layout.is_in_unit_order() || layout.cycle().is_none() && has_few_segments() {
-            scan.in_place((&input, source), (layout, target))
-        } else {
-            scan.in_stripes((input.layout, source), (layout, target))
-        }
-    })
+    if layout.is_in_unit_order() || layout.cycle().is_none() && has_few_segments() {
+        scan.in_place((&input, source), (layout, target))
+    } else {
+        scan.in_stripes((input.layout, source), (layout, target))
+    }
 }
 
 struct Scan<'a, T> {
@@ -200,8 +199,8 @@ impl<T: Element> Scan<'_, T> {
             Ladder::new(),
             Vec::new(),
         );
-        let mut there = Mover::new(ctx, Addressing::Offsets, Addressing::Slots);
-        let mut back = Mover::new(ctx, Addressing::Slots, Addressing::Offsets);
+        let mut there = Mover::new(ctx, Addressing::Offsets(0), Addressing::Slots);
+        let mut back = Mover::new(ctx, Addressing::Slots, Addressing::Offsets(0));
         for round in Rounds::balanced(ctx, call, &[from, to], window_for(size_of::<T>()))? {
             window.resize_with(round.window(unit).len(), T::zeroed);
             there.run(ctx, call, round, (from, source), (&stripes, &mut window))?;

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use dart::internal::{CallExt, Probe, StopwatchExt};
+use dart::internal::{CallExt, EnterExt, Probe};
 use dart::{Call, Context, Error, Pending, Result};
 
 use crate::argument::Value;
@@ -14,7 +14,7 @@ use crate::local::race::{Goal, NOT_FOUND, Scan, race};
 use crate::local::split::{Split, serially};
 use crate::operand::{Input, Operand, batches};
 use crate::payload::witnesses::{Chooser, probe_of};
-use crate::range::{Descriptor, Element, GlobalIndex, GlobalRange};
+use crate::range::{Descriptor, Element, GlobalRange, index_at};
 
 /// The lowest index whose element satisfies `predicate`. Collective.
 ///
@@ -38,7 +38,7 @@ pub fn find_if<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Result<Option<R::Index>> {
-    let _timed = ctx.stopwatch("find_if");
+    let _entered = ctx.enter("find_if");
     search(ctx, "find_if", Goal::First, range, predicate)
 }
 
@@ -61,7 +61,7 @@ pub fn find<R: GlobalRange<Item: PartialEq>>(
     range: &R,
     value: R::Item,
 ) -> Result<Option<R::Index>> {
-    let _timed = ctx.stopwatch("find");
+    let _entered = ctx.enter("find");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("find", &args);
@@ -81,7 +81,7 @@ pub fn find<R: GlobalRange<Item: PartialEq>>(
         [a[0].min(b[0]), if a[1] == b[1] { a[1] } else { 0 }]
     })?;
     if hash == 0 {
-        call.scope(ctx, || expect_equal_values(ctx, &value))?;
+        expect_equal_values(ctx, &value)?;
     }
     Ok((position != NOT_FOUND).then(|| range.index(position)))
 }
@@ -120,7 +120,7 @@ pub fn find_if_async<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Send + Sync + 'static,
 ) -> Pending<Option<R::Index>> {
-    let _timed = ctx.stopwatch("find_if_async");
+    let _entered = ctx.enter("find_if_async");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("find_if_async", &args);
@@ -129,12 +129,7 @@ pub fn find_if_async<R: GlobalRange>(
     let local = range
         .check(ctx)
         .map(|()| race::<1>(ctx, &call, range.layout, Goal::First, &scan));
-    let axes = [
-        range.layout.origin(),
-        range.layout.shape(),
-        range.layout.steps(),
-    ]
-    .map(<[usize]>::to_vec);
+    let layout = range.layout.boxed();
     let probe = probe_of(move |element| Some(predicate(element).into()));
     let mut chooser = Chooser::new(ctx, &range, storage, &probe);
     if let Ok(position) = local {
@@ -142,10 +137,7 @@ pub fn find_if_async<R: GlobalRange>(
     }
     let witnesses = chooser.witnesses.into_list();
     call.reduce_async_with_witnesses(ctx, local, usize::min, witnesses, probe)
-        .map(move |position| {
-            (position != NOT_FOUND)
-                .then(|| R::Index::at(axes.each_ref().map(Vec::as_slice), position))
-        })
+        .map(move |position| (position != NOT_FOUND).then(|| index_at(&*layout, position)))
 }
 
 /// [`find_if`] with a predicate that may fail. Collective.
@@ -175,7 +167,7 @@ pub fn try_find_if<R: GlobalRange, E: From<Error> + Debug + Send>(
     range: &R,
     predicate: impl Fn(&R::Item) -> std::result::Result<bool, E> + Sync,
 ) -> std::result::Result<Option<R::Index>, E> {
-    let _timed = ctx.stopwatch("try_find_if");
+    let _entered = ctx.enter("try_find_if");
     let (range, storage) = range.parts();
     let args = [range.arg("range")];
     let call = Call::new("try_find_if", &args);
@@ -230,7 +222,7 @@ pub fn any_of<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Result<bool> {
-    let _timed = ctx.stopwatch("any_of");
+    let _entered = ctx.enter("any_of");
     Ok(search(ctx, "any_of", Goal::Any, range, predicate)?.is_some())
 }
 
@@ -250,7 +242,7 @@ pub fn all_of<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Result<bool> {
-    let _timed = ctx.stopwatch("all_of");
+    let _entered = ctx.enter("all_of");
     Ok(search(ctx, "all_of", Goal::Any, range, move |element| {
         !predicate(element)
     })?
@@ -273,7 +265,7 @@ pub fn none_of<R: GlobalRange>(
     range: &R,
     predicate: impl Fn(&R::Item) -> bool + Sync,
 ) -> Result<bool> {
-    let _timed = ctx.stopwatch("none_of");
+    let _entered = ctx.enter("none_of");
     Ok(search(ctx, "none_of", Goal::Any, range, predicate)?.is_none())
 }
 
@@ -296,7 +288,7 @@ where
     A: GlobalRange<Item: PartialEq<B::Item>>,
     B: GlobalRange,
 {
-    let _timed = ctx.stopwatch("mismatch");
+    let _entered = ctx.enter("mismatch");
     compare(ctx, "mismatch", Goal::First, a, b)
 }
 
@@ -316,7 +308,7 @@ where
     A: GlobalRange<Item: PartialEq<B::Item>>,
     B: GlobalRange,
 {
-    let _timed = ctx.stopwatch("equal");
+    let _entered = ctx.enter("equal");
     Ok(compare(ctx, "equal", Goal::Any, a, b)?.is_none())
 }
 

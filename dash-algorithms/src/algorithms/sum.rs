@@ -4,7 +4,7 @@ use std::fmt::Arguments;
 use std::ops::{Mul, Neg};
 
 use bytemuck::cast_ref;
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Call, Context, Result};
 use num_complex::Complex;
 use num_traits::{Num, Zero};
@@ -39,7 +39,7 @@ use crate::with_accumulator;
 /// ```
 #[track_caller]
 pub fn sum<R: GlobalRange<Item: Zero>>(ctx: &Context, range: &R) -> Result<R::Item> {
-    let _timed = ctx.stopwatch("sum");
+    let _entered = ctx.enter("sum");
     let (range, storage) = range.parts();
     with_accumulator!(R::Item, sum_in(ctx, &range, storage))
 }
@@ -89,7 +89,7 @@ where
     A: GlobalRange<Item = T>,
     B: GlobalRange<Item = T>,
 {
-    let _timed = ctx.stopwatch("dot");
+    let _entered = ctx.enter("dot");
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     with_accumulator!(T, dot_in(ctx, (&a, a_storage), (&b, b_storage)))
 }
@@ -128,7 +128,7 @@ pub fn conjugate_dot<T: Float + Num + Neg<Output = T>>(
     a: &impl GlobalRange<Item = Complex<T>>,
     b: &impl GlobalRange<Item = Complex<T>>,
 ) -> Result<Complex<T>> {
-    let _timed = ctx.stopwatch("conjugate_dot");
+    let _entered = ctx.enter("conjugate_dot");
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     let product = |a: &Complex<T>, b: &Complex<T>| a.conj() * b;
     sum_of_products(

@@ -5,14 +5,16 @@
 
 use std::fmt::Debug;
 
-use dart::internal::StopwatchExt;
-use dart::{Call, Context, Error};
+use dart::internal::EnterExt;
+use dart::{Context, Error};
 
-use crate::fallible::Closure;
-use crate::local::overwrite::{is_uncached, overwrite};
-use crate::local::writer::Writer;
-use crate::operand::{Input, batches};
 use crate::range::{GlobalRange, GlobalRangeMut};
+use crate::zip::Output;
+use crate::zip::operands::ByReference;
+use crate::zip::run::{self, CallNames};
+
+const UNARY: &[&str] = &["input", "output"];
+const BINARY: &[&str] = &["first input", "second input", "output"];
 
 /// Sets each element of `output` to `f` of the matching element of `input`. Collective.
 ///
@@ -36,17 +38,11 @@ pub fn transform<A: GlobalRange, O: GlobalRangeMut>(
     output: &mut O,
     f: impl Fn(&A::Item) -> O::Item + Sync,
 ) -> dart::Result<()> {
-    let _timed = ctx.stopwatch("transform");
-    unary::<true, _, _, _>(
-        ctx,
-        ("transform", Closure::Infallible),
-        input,
-        output,
-        |out, a| {
-            *out = f(a);
-            Ok(())
-        },
-    )
+    let _entered = ctx.enter("transform");
+    let operands = (ByReference(input), Output(output));
+    run::for_each(ctx, CallNames("transform", UNARY), operands, |(a, out)| {
+        *out = f(a)
+    })
 }
 
 /// [`transform`] with a closure that may fail. Collective; an error on one unit is an error on all.
@@ -70,13 +66,16 @@ pub fn try_transform<A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug +
     output: &mut O,
     f: impl Fn(&A::Item) -> Result<O::Item, E> + Sync,
 ) -> Result<(), E> {
-    let _timed = ctx.stopwatch("try_transform");
-    unary::<false, _, _, _>(
+    let _entered = ctx.enter("try_transform");
+    let operands = (ByReference(input), output);
+    run::try_for_each(
         ctx,
-        ("try_transform", Closure::Fallible),
-        input,
-        output,
-        |out, a| f(a).map(|new| *out = new),
+        CallNames("try_transform", UNARY),
+        operands,
+        |(a, out)| {
+            *out = f(a)?;
+            Ok(())
+        },
     )
 }
 
@@ -100,17 +99,11 @@ pub fn zip_with<O: GlobalRangeMut, A: GlobalRange>(
     other: &A,
     f: impl Fn(&mut O::Item, &A::Item) + Sync,
 ) -> dart::Result<()> {
-    let _timed = ctx.stopwatch("zip_with");
-    unary::<false, _, _, _>(
-        ctx,
-        ("zip_with", Closure::Infallible),
-        other,
-        target,
-        |out, a| {
-            f(out, a);
-            Ok(())
-        },
-    )
+    let _entered = ctx.enter("zip_with");
+    let operands = (ByReference(other), target);
+    run::for_each(ctx, CallNames("zip_with", UNARY), operands, |(a, out)| {
+        f(out, a)
+    })
 }
 
 /// [`zip_with`] with a closure that may fail. Collective; an error on one unit is an error on all.
@@ -136,8 +129,14 @@ pub fn try_zip_with<O: GlobalRangeMut, A: GlobalRange, E: From<Error> + Debug + 
     other: &A,
     f: impl Fn(&mut O::Item, &A::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    let _timed = ctx.stopwatch("try_zip_with");
-    unary::<false, _, _, _>(ctx, ("try_zip_with", Closure::Fallible), other, target, f)
+    let _entered = ctx.enter("try_zip_with");
+    let operands = (ByReference(other), target);
+    run::try_for_each(
+        ctx,
+        CallNames("try_zip_with", UNARY),
+        operands,
+        |(a, out)| f(out, a),
+    )
 }
 
 /// Sets each element of `output` to `f` of the matching elements of `a` and `b`. Collective; shapes
@@ -163,14 +162,13 @@ pub fn transform2<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut>(
     output: &mut O,
     f: impl Fn(&A::Item, &B::Item) -> O::Item + Sync,
 ) -> dart::Result<()> {
-    let _timed = ctx.stopwatch("transform2");
-    binary(
+    let _entered = ctx.enter("transform2");
+    let operands = (ByReference(a), ByReference(b), Output(output));
+    run::for_each(
         ctx,
-        ("transform2", Closure::Infallible),
-        a,
-        b,
-        output,
-        |a, b| Ok(f(a, b)),
+        CallNames("transform2", BINARY),
+        operands,
+        |(a, b, out)| *out = f(a, b),
     )
 }
 
@@ -202,94 +200,15 @@ pub fn try_transform2<
     output: &mut O,
     f: impl Fn(&A::Item, &B::Item) -> Result<O::Item, E> + Sync,
 ) -> Result<(), E> {
-    let _timed = ctx.stopwatch("try_transform2");
-    binary(ctx, ("try_transform2", Closure::Fallible), a, b, output, f)
-}
-
-/// `REPLACES` says that `f` never reads the old element and never fails.
-#[track_caller]
-fn unary<const REPLACES: bool, A: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug + Send>(
-    ctx: &Context,
-    (name, closure): (&'static str, Closure),
-    input: &A,
-    output: &mut O,
-    f: impl Fn(&mut O::Item, &A::Item) -> Result<(), E> + Sync,
-) -> Result<(), E> {
-    let ((input, source), (output, target)) = (input.parts(), output.parts_mut());
-    let args = [input.arg("input"), output.arg("output")];
-    let call = Call::new(name, &args);
-    call.check(ctx, input.check_with(ctx, &output))?;
-    let is_uncached = is_uncached::<O::Item>(output.layout.local_len());
-    let (mut input, mut writer) = (
-        Input::new(ctx, (&input, source), output.layout),
-        Writer::new(output.layout, target),
-    );
-    for batch in batches(ctx, &call, output.layout, &[input.travel()])? {
-        let input = input.fetch(ctx, &call, &batch)?;
-        writer.write(ctx, &batch, &|ranks, out| {
-            input.slices(ranks.clone()).try_for_each(|(rank, a)| {
-                overwrite(
-                    &mut out[rank - ranks.start..][..a.len()],
-                    REPLACES && is_uncached,
-                    #[inline(always)]
-                    |offset, out| {
-                        let a = &a[offset..][..out.len()];
-                        out.iter_mut().zip(a).try_for_each(|(out, a)| f(out, a))
-                    },
-                )
-            })
-        });
-    }
-    closure.finish(ctx, &call, writer.outcome())
-}
-
-#[track_caller]
-fn binary<A: GlobalRange, B: GlobalRange, O: GlobalRangeMut, E: From<Error> + Debug + Send>(
-    ctx: &Context,
-    (name, closure): (&'static str, Closure),
-    a: &A,
-    b: &B,
-    output: &mut O,
-    f: impl Fn(&A::Item, &B::Item) -> Result<O::Item, E> + Sync,
-) -> Result<(), E> {
-    let ((a, a_storage), (b, b_storage), (output, target)) =
-        (a.parts(), b.parts(), output.parts_mut());
-    let args = [
-        a.arg("first input"),
-        b.arg("second input"),
-        output.arg("output"),
-    ];
-    let call = Call::new(name, &args);
-    call.check(
+    let _entered = ctx.enter("try_transform2");
+    let operands = (ByReference(a), ByReference(b), output);
+    run::try_for_each(
         ctx,
-        a.check_with(ctx, &output)
-            .and_then(|()| b.check_with(ctx, &output)),
-    )?;
-    let (mut a, mut b) = (
-        Input::new(ctx, (&a, a_storage), output.layout),
-        Input::new(ctx, (&b, b_storage), output.layout),
-    );
-    let bypass_cache =
-        matches!(closure, Closure::Infallible) && is_uncached::<O::Item>(output.layout.local_len());
-    let mut writer = Writer::new(output.layout, target);
-    for batch in batches(ctx, &call, output.layout, &[a.travel(), b.travel()])? {
-        let (a, b) = (a.fetch(ctx, &call, &batch)?, b.fetch(ctx, &call, &batch)?);
-        writer.write(ctx, &batch, &|ranks, out| {
-            a.pairs(&b, ranks.clone()).try_for_each(|(rank, a, b)| {
-                overwrite(
-                    &mut out[rank - ranks.start..][..a.len()],
-                    bypass_cache,
-                    #[inline(always)]
-                    |offset, out| {
-                        let (a, b) = (&a[offset..][..out.len()], &b[offset..][..out.len()]);
-                        for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
-                            *out = f(a, b)?;
-                        }
-                        Ok(())
-                    },
-                )
-            })
-        });
-    }
-    closure.finish(ctx, &call, writer.outcome())
+        CallNames("try_transform2", BINARY),
+        operands,
+        |(a, b, out)| {
+            *out = f(a, b)?;
+            Ok(())
+        },
+    )
 }

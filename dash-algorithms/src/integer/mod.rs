@@ -62,16 +62,16 @@ impl<T: Element> Accumulator<T> for T {
 #[macro_export]
 macro_rules! with_accumulator {
     ($type:ty, $function:ident $(::<$($more:ident),*>)? ($($argument:expr),*)) => {
-        if const { size_of::<$type>() <= 4 } && $crate::is_integer::<$type>() {
-            $function::<$type, $crate::Exact<$type, 2, 1> $($(, $more)*)?>($($argument),*)
-        } else if const { size_of::<$type>() == 8 } && $crate::is_integer::<$type>() {
-            $function::<$type, $crate::Exact<$type, 3, 1> $($(, $more)*)?>($($argument),*)
-        } else if const { size_of::<$type>() == 16 } && $crate::is_integer::<$type>() {
-            $function::<$type, $crate::Exact<$type, 5, 1> $($(, $more)*)?>($($argument),*)
-        } else if const { size_of::<$type>() <= 16 } && $crate::has_integers::<$type>() {
-            $function::<$type, $crate::Exact<$type, 3, 2> $($(, $more)*)?>($($argument),*)
-        } else if const { size_of::<$type>() == 32 } && $crate::has_integers::<$type>() {
-            $function::<$type, $crate::Exact<$type, 5, 2> $($(, $more)*)?>($($argument),*)
+        if const { size_of::<$type>() <= 4 } && $crate::internal::is_integer::<$type>() {
+            $function::<$type, $crate::internal::Exact<$type, 2, 1> $($(, $more)*)?>($($argument),*)
+        } else if const { size_of::<$type>() == 8 } && $crate::internal::is_integer::<$type>() {
+            $function::<$type, $crate::internal::Exact<$type, 3, 1> $($(, $more)*)?>($($argument),*)
+        } else if const { size_of::<$type>() == 16 } && $crate::internal::is_integer::<$type>() {
+            $function::<$type, $crate::internal::Exact<$type, 5, 1> $($(, $more)*)?>($($argument),*)
+        } else if const { size_of::<$type>() <= 16 } && $crate::internal::has_integers::<$type>() {
+            $function::<$type, $crate::internal::Exact<$type, 3, 2> $($(, $more)*)?>($($argument),*)
+        } else if const { size_of::<$type>() == 32 } && $crate::internal::has_integers::<$type>() {
+            $function::<$type, $crate::internal::Exact<$type, 5, 2> $($(, $more)*)?>($($argument),*)
         } else {
             $function::<$type, $type $($(, $more)*)?>($($argument),*)
         }

@@ -2,10 +2,10 @@
 
 pub(crate) mod exact;
 pub(crate) mod kernels;
-pub(crate) mod overwrite;
+
 pub(crate) mod prefixes;
 pub(crate) mod race;
 pub(crate) mod simd;
 pub(crate) mod split;
 pub(crate) mod total;
-pub(crate) mod writer;
+pub(crate) mod uncached;

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) use dart::internal::prefetch;
+
 /// Runs `kernel`, compiled for the widest vectors on offer. Mark the closure `#[inline(always)]`.
 ///
 /// The result does not depend on the width, because Rust neither reorders nor fuses float
@@ -22,25 +24,13 @@ pub fn widest<R>(kernel: impl FnOnce() -> R) -> R {
 
 pub(crate) const CACHE_LINE: usize = 64;
 
-/// Starts to load the cache line that lies `bytes` after `place`, which need not be mapped.
-#[inline(always)]
-pub fn prefetch<T>(place: *const T, bytes: usize) {
-    let line = place.cast::<i8>().wrapping_add(bytes);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = line;
-}
-
 /// Starts to load `len` elements from `start` on, which need not be mapped.
 #[inline(always)]
 pub(crate) fn prefetch_all<T>(start: *const T, len: usize) {
     // Large elements would push each other out of the cache before they are used.
     if const { size_of::<T>() <= CACHE_LINE } {
-        (0..(len * size_of::<T>()).div_ceil(CACHE_LINE))
-            .for_each(|line| prefetch(start, line * CACHE_LINE));
+        for line in 0..(len * size_of::<T>()).div_ceil(CACHE_LINE) {
+            prefetch(start, line * CACHE_LINE);
+        }
     }
 }

@@ -1,61 +1,113 @@
-//! One side of one round of a redistribution: which of this unit's elements go to, or come from,
-//! which unit.
+//! Moving elements by their row-major positions, a window of them in each round. The layouts may
+//! have any shapes.
 
 use std::ops::Range;
 
+use dart::internal::ExchangeExt;
+use dart::{Call, Context, Result};
+
+use super::block::for_each_pair;
+use super::places::Stride;
+use super::rounds::Round;
 use crate::layout::Layout;
 use crate::range::Element;
-use crate::rounds::Round;
 
 /// Where in its buffer an element is.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Addressing {
-    /// At its offset: the buffer is the layout's storage.
-    Offsets,
+    /// This far from its offset: the buffer is the layout's storage.
+    Offsets(isize),
     /// At its slot: the buffer holds the round's elements and no others.
     Slots,
 }
 
-/// `len` elements that are `step` apart.
-#[derive(Clone, Copy)]
-struct Stride {
-    start: usize,
-    len: usize,
-    step: usize,
+/// The routes and buffers that one round after another reuses.
+pub(crate) struct Mover<T> {
+    outgoing: Routing,
+    incoming: Routing,
+    packed: Vec<T>,
+    arrived: Vec<T>,
 }
 
-/// This unit's elements, by the unit that holds the same positions in the other layout, and in
-/// order of position.
-pub(crate) struct Plan {
+impl<T: Element> Mover<T> {
+    pub(crate) fn new(ctx: &Context, source: Addressing, target: Addressing) -> Self {
+        let routing = |addressing| Routing {
+            me: ctx.team().unit(),
+            strides: vec![Vec::new(); ctx.team().size()],
+            addressing,
+        };
+        Self {
+            outgoing: routing(source),
+            incoming: routing(target),
+            packed: Vec::new(),
+            arrived: Vec::new(),
+        }
+    }
+
+    pub(crate) fn read_with(&mut self, addressing: Addressing) {
+        self.outgoing.addressing = addressing;
+    }
+
+    /// Copies the positions of `round`. Collective.
+    pub(crate) fn run(
+        &mut self,
+        ctx: &Context,
+        call: &Call<'_>,
+        round: Round,
+        (from, source): (&dyn Layout, &[T]),
+        (to, target): (&dyn Layout, &mut [T]),
+    ) -> Result<()> {
+        self.outgoing.plan(from, to, round);
+        self.incoming.plan(to, from, round);
+        let sends = self.outgoing.sends(source, &mut self.packed);
+        call.exchange(
+            ctx,
+            &sends,
+            &mut self.incoming.receives(target, &mut self.arrived),
+        )?;
+        for (_, strides, packed) in self.incoming.buffered(&mut self.arrived) {
+            copy(packed, &[Stride::of(0..packed.len())], target, strides);
+        }
+        let me = self.outgoing.me;
+        copy(
+            source,
+            &self.outgoing.strides[me],
+            target,
+            &self.incoming.strides[me],
+        );
+        Ok(())
+    }
+}
+
+/// One side of a round: this unit's elements, by the unit that holds the same positions in the
+/// other layout, and in order of position.
+struct Routing {
     me: usize,
     strides: Vec<Vec<Stride>>,
     addressing: Addressing,
 }
 
-impl Plan {
-    pub(crate) fn new(me: usize, units: usize, addressing: Addressing) -> Self {
-        Self {
-            me,
-            strides: vec![Vec::new(); units],
-            addressing,
-        }
-    }
+/// How many positions from this one on lie in its row, if the layout's rows are cyclic.
+fn rest_of_cyclic_row(layout: &dyn Layout, position: usize) -> usize {
+    let row_len = layout.shape()[layout.shape().len() - 1];
+    row_len - position % row_len
+}
 
-    /// Plans the positions of `round`.
-    pub(crate) fn make(&mut self, ours: &dyn Layout, theirs: &dyn Layout, round: Round) {
+impl Routing {
+    fn plan(&mut self, ours: &dyn Layout, theirs: &dyn Layout, round: Round) {
         self.strides.iter_mut().for_each(Vec::clear);
-        let (cycles, mut slots) = ((ours.cycle(), theirs.cycle()), 0);
+        let cycles = (ours.cycle(), theirs.cycle());
+        let mut slot = 0;
         for mut ranks in round.ranks(ours) {
-            slots += ranks.len();
             while !ranks.is_empty() {
                 let run = ours.run(ranks.start);
-                let start = if self.addressing == Addressing::Slots {
-                    slots - ranks.len()
-                } else {
-                    run.offset
+                let start = match self.addressing {
+                    Addressing::Offsets(shift) => run.offset.wrapping_add_signed(shift),
+                    Addressing::Slots => slot,
                 };
-                if let (None, Some(step)) = cycles {
-                    let len = run.len.min(ranks.len());
+                let rest_of = |layout| rest_of_cyclic_row(layout, run.position);
+                let len = if let (None, Some(step)) = cycles {
+                    let len = run.len.min(ranks.len()).min(rest_of(theirs));
                     for n in 0..len.min(step) {
                         let stride = Stride {
                             start: start + n,
@@ -64,30 +116,35 @@ impl Plan {
                         };
                         self.strides[theirs.locate(run.position + n).unit].push(stride);
                     }
-                    ranks.start += len;
-                    continue;
-                }
-                let piece = theirs.locate(run.position);
-                let len = ranks.len().min(match cycles {
-                    (None, _) => run.len.min(piece.len),
-                    (ours, theirs) if ours == theirs => usize::MAX,
-                    (Some(step), _) => piece.len.div_ceil(step),
-                });
-                match self.strides[piece.unit].last_mut() {
-                    Some(last) if last.start + last.len == start => last.len += len,
-                    _ => self.strides[piece.unit].push(Stride {
-                        start,
-                        len,
-                        step: 1,
-                    }),
-                }
+                    len
+                } else {
+                    let piece = theirs.locate(run.position);
+                    let with_one_owner = match cycles {
+                        (None, _) => run.len.min(piece.len),
+                        (Some(step), Some(their_step)) if step == their_step => {
+                            rest_of(ours).min(rest_of(theirs)).div_ceil(step)
+                        }
+                        (Some(step), _) => rest_of(ours).min(piece.len).div_ceil(step),
+                    };
+                    let len = with_one_owner.min(ranks.len());
+                    self.push_run(piece.unit, start..start + len);
+                    len
+                };
                 ranks.start += len;
+                slot += len;
             }
         }
     }
 
+    fn push_run(&mut self, unit: usize, run: Range<usize>) {
+        match self.strides[unit].last_mut() {
+            Some(last) if last.start + last.len == run.start => last.len += run.len(),
+            _ => self.strides[unit].push(Stride::of(run)),
+        }
+    }
+
     /// What to send to each other unit. Elements with gaps between them are packed into `buffer`.
-    pub(crate) fn sends<'a, T: Element>(
+    fn sends<'a, T: Element>(
         &self,
         source: &'a [T],
         buffer: &'a mut Vec<T>,
@@ -97,15 +154,14 @@ impl Plan {
             .map(|(unit, offsets)| (unit, &source[offsets]))
             .collect();
         for (unit, strides, packed) in self.buffered(buffer) {
-            copy(source, strides, packed, &[whole(packed)]);
+            copy(source, strides, packed, &[Stride::of(0..packed.len())]);
             sends.push((unit, packed));
         }
         sends
     }
 
-    /// Where to receive from each other unit. What lands in `buffer` must then be
-    /// [unpacked](Self::unpack).
-    pub(crate) fn receives<'a, T: Element>(
+    /// Where to receive from each other unit. What lands in `buffer` must then be unpacked.
+    fn receives<'a, T: Element>(
         &self,
         mut target: &'a mut [T],
         buffer: &'a mut Vec<T>,
@@ -123,22 +179,6 @@ impl Plan {
             receives.push((unit, &mut tail[..offsets.len()]));
         }
         receives
-    }
-
-    pub(crate) fn unpack<T: Element>(&self, buffer: &mut Vec<T>, target: &mut [T]) {
-        for (_, strides, packed) in self.buffered(buffer) {
-            copy(packed, &[whole(packed)], target, strides);
-        }
-    }
-
-    /// Copies the elements that stay on this unit.
-    pub(crate) fn copy_own<T: Element>(&self, source: &[T], incoming: &Self, target: &mut [T]) {
-        copy(
-            source,
-            &self.strides[self.me],
-            target,
-            &incoming.strides[self.me],
-        );
     }
 
     fn peers(&self) -> impl Iterator<Item = (usize, &[Stride])> + Clone {
@@ -167,60 +207,21 @@ impl Plan {
         );
         let mut rest = &mut buffer[..];
         peers.map(move |(unit, strides)| {
-            (
-                unit,
-                strides,
-                rest.split_off_mut(..total(strides)).expect("sized above"),
-            )
+            let room = rest
+                .split_off_mut(..total(strides))
+                .expect("it has been sized");
+            (unit, strides, room)
         })
     }
 }
 
 fn contiguous(strides: &[Stride]) -> Option<Range<usize>> {
-    match *strides {
-        [
-            Stride {
-                start,
-                len,
-                step: 1,
-            },
-        ] => Some(start..start + len),
+    match strides {
+        [only] if only.step == 1 => Some(only.start..only.start + only.len),
         _ => None,
     }
 }
 
-fn whole<T>(elements: &[T]) -> Stride {
-    Stride {
-        start: 0,
-        len: elements.len(),
-        step: 1,
-    }
-}
-
-/// Copies between two lists of strides that have the same total length.
 fn copy<T: Copy>(source: &[T], from: &[Stride], target: &mut [T], to: &[Stride]) {
-    let mut strides = from.iter();
-    let mut from = Stride {
-        start: 0,
-        len: 0,
-        step: 1,
-    };
-    for mut to in to.iter().copied() {
-        while to.len > 0 {
-            if from.len == 0 {
-                from = *strides.next().expect("both plans cover the same positions");
-            }
-            let len = from.len.min(to.len);
-            if len > 1 && from.step == 1 && to.step == 1 {
-                target[to.start..][..len].copy_from_slice(&source[from.start..][..len]);
-            } else {
-                (0..len).for_each(|n| {
-                    target[to.start + n * to.step] = source[from.start + n * from.step]
-                });
-            }
-            for stride in [&mut from, &mut to] {
-                (stride.start, stride.len) = (stride.start + len * stride.step, stride.len - len);
-            }
-        }
-    }
+    for_each_pair(source, from, target, to, &|from, to| *to = *from);
 }

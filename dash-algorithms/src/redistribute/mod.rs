@@ -1,16 +1,25 @@
 //! Moving elements from one layout to another through bounded buffers.
+//!
+//! Where the shapes agree, what one unit sends another is a product of one set of indices for each
+//! axis, which is quick to work out (`by_axis`). Otherwise, and for algorithms that need the
+//! elements in order, they go by their row-major positions (`by_position`).
 
-use dart::internal::ExchangeExt;
+mod block;
+mod by_axis;
+pub(crate) mod by_position;
+mod places;
+pub(crate) mod rounds;
+
 use dart::{Call, Context, Result};
 
+use self::by_axis::{Axes, Landing};
+use self::by_position::{Addressing, Mover};
+use self::rounds::{Rounds, window_for};
 use crate::layout::Layout;
-use crate::plan::{Addressing, Plan};
 use crate::range::Element;
-use crate::rounds::{Round, Rounds, window_for};
 
 /// Copies each position that both layouts have from `source`, laid out as `from`, to `target`, laid
-/// out as `to`. Collective; every unit must describe the same two layouts, so check the header
-/// first.
+/// out as `to`. Collective; `call` must settle both layouts.
 pub fn redistribute<T: Element>(
     ctx: &Context,
     call: &Call<'_>,
@@ -19,6 +28,17 @@ pub fn redistribute<T: Element>(
     to: &dyn Layout,
     target: &mut [T],
 ) -> Result<()> {
+    if from.has_shape_of(to) {
+        let axes = Axes {
+            source: from.long_axes(),
+            target: to.long_axes(),
+        };
+        let landing = Landing {
+            update: |from: &T, to: &mut T| *to = *from,
+            as_room: Some(|to| to),
+        };
+        return by_axis::run(ctx, call, (from, source), (to, target), &axes, landing);
+    }
     let window = window_for(size_of::<T>());
     // Between layouts in unit order, whole stretches go straight from storage to storage.
     let mut rounds = if from.is_in_unit_order() && to.is_in_unit_order() {
@@ -26,50 +46,36 @@ pub fn redistribute<T: Element>(
     } else {
         Rounds::balanced(ctx, call, &[from, to], window)?
     };
-    let mut mover = Mover::new(ctx, Addressing::Offsets, Addressing::Offsets);
+    let mut mover = Mover::new(ctx, Addressing::Offsets(0), Addressing::Offsets(0));
     rounds.try_for_each(|round| mover.run(ctx, call, round, (from, source), (to, target)))
 }
 
-/// The plans and buffers that one round after another reuses.
-pub(crate) struct Mover<T> {
-    outgoing: Plan,
-    incoming: Plan,
-    packed: Vec<T>,
-    arrived: Vec<T>,
-}
-
-impl<T: Element> Mover<T> {
-    pub(crate) fn new(ctx: &Context, source: Addressing, target: Addressing) -> Self {
-        let plan = |addressing| Plan::new(ctx.team().unit(), ctx.team().size(), addressing);
-        Self {
-            outgoing: plan(source),
-            incoming: plan(target),
-            packed: Vec::new(),
-            arrived: Vec::new(),
-        }
-    }
-
-    /// Copies the positions of `round`. Collective.
-    pub(crate) fn run(
-        &mut self,
-        ctx: &Context,
-        call: &Call<'_>,
-        round: Round,
-        (from, source): (&dyn Layout, &[T]),
-        (to, target): (&dyn Layout, &mut [T]),
-    ) -> Result<()> {
-        self.outgoing.make(from, to, round);
-        self.incoming.make(to, from, round);
-        let sends = self.outgoing.sends(source, &mut self.packed);
-        call.exchange(
-            ctx,
-            &sends,
-            &mut self.incoming.receives(target, &mut self.arrived),
-        )?;
-        self.incoming.unpack(&mut self.arrived, target);
-        self.outgoing.copy_own(source, &self.incoming, target);
-        Ok(())
-    }
+/// Calls `update` with each element of `source` and its counterpart in `target`, whose axis `k` is
+/// the source's `order[k]`. Collective; `call` must settle both layouts, whose shapes fit.
+pub fn permute<T: Element, U: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    source: (&dyn Layout, &[T]),
+    target: (&dyn Layout, &mut [U]),
+    order: &[usize],
+    update: impl Fn(&T, &mut U) + Sync,
+) -> Result<()> {
+    let long_axes = target.0.long_axes();
+    let axes = Axes {
+        source: long_axes.iter().map(|&axis| order[axis]).collect(),
+        target: long_axes,
+    };
+    by_axis::run(
+        ctx,
+        call,
+        source,
+        target,
+        &axes,
+        Landing {
+            update,
+            as_room: None,
+        },
+    )
 }
 
 #[cfg(test)]

@@ -126,28 +126,27 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    pub(crate) fn all(layout: &dyn Layout) -> Self {
+    pub(crate) fn all(len: usize) -> Self {
         Self {
-            len: layout.local_len(),
+            len,
             jumps: Vec::new(),
             round: None,
         }
     }
 
     pub(crate) fn of(round: Round, layout: &dyn Layout) -> Self {
-        let (mut batch, mut next) = (
-            Self {
-                len: 0,
-                jumps: Vec::new(),
-                round: Some(round),
-            },
-            0,
-        );
+        let mut batch = Self {
+            len: 0,
+            jumps: Vec::new(),
+            round: Some(round),
+        };
+        let mut next = 0;
         for ranks in round.ranks(layout).filter(|ranks| !ranks.is_empty()) {
             if ranks.start != next {
                 batch.jumps.push((batch.len, ranks.start));
             }
-            (batch.len, next) = (batch.len + ranks.len(), ranks.end);
+            batch.len += ranks.len();
+            next = ranks.end;
         }
         batch
     }

@@ -10,7 +10,7 @@ mod watch;
 
 use std::cmp::Ordering;
 
-use dart::internal::{CallExt, ExchangeExt, PostExt, StopwatchExt, Workers};
+use dart::internal::{CallExt, EnterExt, ExchangeExt, PostExt, Workers};
 use dart::{Call, Context, Result};
 use rayon::prelude::*;
 
@@ -18,7 +18,6 @@ use self::order::{ByComparison, ByKey, Order};
 use self::splitters::Search;
 use self::watch::Watch;
 use crate::argument::KeyType;
-use crate::fallible::checked;
 use crate::layout::Stretches;
 use crate::local::split::{Split, serially};
 use crate::operand::Operand;
@@ -46,7 +45,7 @@ use crate::workspace::Workspace;
 /// ```
 #[track_caller]
 pub fn sort<R: GlobalRangeMut<Item: Ordered>>(ctx: &Context, range: &mut R) -> Result<()> {
-    let _timed = ctx.stopwatch("sort");
+    let _entered = ctx.enter("sort");
     sort_range(
         ("sort", KeyType::of::<R::Item>()),
         ctx,
@@ -77,7 +76,7 @@ pub fn sort_by_key<R: GlobalRangeMut, K: Ordered>(
     range: &mut R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("sort_by_key");
+    let _entered = ctx.enter("sort_by_key");
     sort_range(
         ("sort_by_key", KeyType::of::<K>()),
         ctx,
@@ -111,7 +110,7 @@ pub fn sort_by<R: GlobalRangeMut>(
     range: &mut R,
     compare: impl Fn(&R::Item, &R::Item) -> Ordering + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("sort_by");
+    let _entered = ctx.enter("sort_by");
     sort_range(
         ("sort_by", KeyType::of::<R::Item>()),
         ctx,
@@ -161,74 +160,73 @@ fn sort_range<T: Element>(
         if check == Check::Result {
             chooser.add_pairs();
         }
-        checked(ctx, &call.with_witnesses(&chooser.witnesses), buffers)?
+        call.with_witnesses(&chooser.witnesses)
+            .agree(ctx, buffers)?
     };
     let spare = spare.as_mut_slice();
 
-    call.scope(ctx, || {
-        let lengths = ctx.all_gather(len)?;
-        let has_gaps = packed.is_some();
-        // The sort breaks ties by unit. For stability, first move the elements so that units hold
-        // rising positions.
-        if order.is_stable() && !layout.is_in_unit_order() {
-            let stretches = Stretches::new(lengths.iter().copied(), ctx.team().unit());
-            redistribute(ctx, &call, layout, storage, &stretches, spare)?;
-            packed
-                .as_mut()
-                .map_or_else(|| &mut storage[span.clone()], Workspace::as_mut_slice)
-                .copy_from_slice(spare);
-        } else if let Some(packed) = &mut packed {
-            Operand::own(&range, storage).copy_to(0, packed.as_mut_slice());
-        }
-        let data = packed
+    let lengths = ctx.all_gather(len)?;
+    let has_gaps = packed.is_some();
+    // The sort breaks ties by unit. For stability, first move the elements so that units hold
+    // rising positions.
+    if order.is_stable() && !layout.is_in_unit_order() {
+        let stretches = Stretches::new(lengths.iter().copied(), ctx.team().unit());
+        redistribute(ctx, &call, layout, storage, &stretches, spare)?;
+        packed
             .as_mut()
-            .map_or_else(|| &mut storage[span], Workspace::as_mut_slice);
-        let sort = Sort {
-            ctx,
-            call: &call,
-            range: &range,
-            order,
-            watch: Watch::default(),
-        };
-        let mut buffers = Buffers {
-            full: &mut *data,
-            free: &mut *spare,
-            is_swapped: false,
-        };
-        let outcome = sort.run(&mut buffers, &lengths, check);
+            .map_or_else(|| &mut storage[span.clone()], Workspace::as_mut_slice)
+            .copy_from_slice(spare);
+    } else if let Some(packed) = &mut packed {
+        Operand::own(&range, storage).copy_to(0, packed.as_mut_slice());
+    }
+    let data = packed
+        .as_mut()
+        .map_or_else(|| &mut storage[span], Workspace::as_mut_slice);
+    let sort = Sort {
+        ctx,
+        call: &call,
+        range: &range,
+        order,
+        watch: Watch::default(),
+    };
+    let mut buffers = Buffers {
+        full: &mut *data,
+        free: &mut *spare,
+        is_swapped: false,
+    };
+    let outcome = sort.run(&mut buffers, &lengths, check);
 
-        let (in_spare, must_move) = (
-            buffers.is_swapped,
-            outcome.is_ok() && !layout.is_in_unit_order(),
+    let (in_spare, must_move) = (
+        buffers.is_swapped,
+        outcome.is_ok() && !layout.is_in_unit_order(),
+    );
+    match (in_spare, has_gaps || must_move) {
+        (true, false) => data.copy_from_slice(spare),
+        (false, true) => spare.copy_from_slice(data),
+        _ => (),
+    }
+    if must_move {
+        return redistribute(
+            ctx,
+            &call,
+            &Stretches::new(lengths, ctx.team().unit()),
+            spare,
+            layout,
+            storage,
         );
-        match (in_spare, has_gaps || must_move) {
-            (true, false) => data.copy_from_slice(spare),
-            (false, true) => spare.copy_from_slice(data),
-            _ => (),
+    }
+    if has_gaps {
+        let mut rest = &*spare;
+        for span in layout.spans(0..len) {
+            storage[span.clone()]
+                .copy_from_slice(rest.split_off(..span.len()).expect("the spans hold `len`"));
         }
-        if must_move {
-            return redistribute(
-                ctx,
-                &call,
-                &Stretches::new(lengths, ctx.team().unit()),
-                spare,
-                layout,
-                storage,
-            );
-        }
-        if has_gaps {
-            let mut rest = &*spare;
-            for span in layout.spans(0..len) {
-                storage[span.clone()]
-                    .copy_from_slice(rest.split_off(..span.len()).expect("the spans hold `len`"));
-            }
-        }
-        if let Some(panic) = sort.watch.take_panic() {
-            // Resume it under `Workers`, so that it fails the context as any closure's panic does.
-            Workers::of(ctx, len).run(|| std::panic::resume_unwind(panic))
-        }
-        outcome
-    })
+    }
+    if let Some(panic) = sort.watch.take_panic() {
+        // Resume it under `Workers`, so that it fails the context as any closure's panic does.
+        Workers::of(ctx, len).run(|| std::panic::resume_unwind(panic))
+    }
+    outcome
 }
 
 /// Two slices of one length, between which a unit's elements go back and forth.

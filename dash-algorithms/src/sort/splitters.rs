@@ -21,7 +21,7 @@ use super::relay;
 use super::watch::Watch;
 use crate::local::split::serially;
 use crate::range::Element;
-use crate::rounds::window_for;
+use crate::redistribute::rounds::window_for;
 
 /// The probes of a round, for each unit.
 const PROBES: usize = 4;

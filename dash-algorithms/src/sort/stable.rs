@@ -3,14 +3,13 @@
 use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
-use dart::internal::StopwatchExt;
+use dart::internal::{CallExt, EnterExt};
 use dart::{Call, Context, Result};
 
 use super::order::{ByComparison, ByKey};
 use super::{Check, itself, sort_range};
 use crate::argument::KeyType;
 use crate::buffer::zeroed;
-use crate::fallible::checked;
 use crate::layout::{Layout, Stretches};
 use crate::ordered::Ordered;
 use crate::range::{Descriptor, GlobalRange, GlobalRangeMut};
@@ -37,7 +36,7 @@ pub fn stable_sort_by_key<R: GlobalRangeMut, K: Ordered>(
     range: &mut R,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("stable_sort_by_key");
+    let _entered = ctx.enter("stable_sort_by_key");
     let call = ("stable_sort_by_key", KeyType::of::<K>());
     sort_range(
         call,
@@ -66,7 +65,7 @@ pub fn stable_sort_by<R: GlobalRangeMut>(
     range: &mut R,
     compare: impl Fn(&R::Item, &R::Item) -> Ordering + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("stable_sort_by");
+    let _entered = ctx.enter("stable_sort_by");
     let call = ("stable_sort_by", KeyType::of::<R::Item>());
     sort_range(
         call,
@@ -99,7 +98,7 @@ pub fn argsort<R: GlobalRange<Item: Ordered>>(
     range: &R,
     order: &mut impl GlobalRangeMut<Item = R::Index>,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("argsort");
+    let _entered = ctx.enter("argsort");
     argsort_named("argsort", ctx, range, order, itself)
 }
 
@@ -123,7 +122,7 @@ pub fn argsort_by_key<R: GlobalRange, K: Ordered>(
     order: &mut impl GlobalRangeMut<Item = R::Index>,
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("argsort_by_key");
+    let _entered = ctx.enter("argsort_by_key");
     argsort_named("argsort_by_key", ctx, range, order, key)
 }
 
@@ -151,37 +150,35 @@ fn argsort_named<R: GlobalRange, K: Ordered>(
     let buffers = range
         .check_with(ctx, &order)
         .and_then(|()| Ok((zeroed(len, range.id)?, zeroed(len, range.id)?)));
-    let (mut elements, mut pairs): (_, Vec<Placed<R::Item>>) = checked(ctx, &call, buffers)?;
-    call.scope(ctx, || {
-        let stretches = Stretches::new(ctx.all_gather(len)?, ctx.team().unit());
-        redistribute(ctx, &call, range.layout, source, &stretches, &mut elements)?;
-        for ((pair, element), position) in pairs
-            .iter_mut()
-            .zip(elements)
-            .zip(stretches.run(0).position..)
-        {
-            *pair = Placed { element, position };
-        }
-        let by_element = ByKey::<_, true>(|pair: &Placed<R::Item>| key(&{ pair.element }));
-        let parts = (
-            Descriptor {
-                layout: &stretches,
-                ..range
-            },
-            &mut pairs[..],
-        );
-        sort_range(
-            (name, KeyType::of::<K>()),
-            ctx,
-            parts,
-            &by_element,
-            Check::Result,
-        )?;
-        let mut indices = checked(ctx, &call, zeroed(len, range.id))?;
-        indices
-            .iter_mut()
-            .zip(pairs)
-            .for_each(|(index, pair)| *index = range.index(pair.position));
-        redistribute(ctx, &call, &stretches, &indices, order.layout, target)
-    })
+    let (mut elements, mut pairs): (_, Vec<Placed<R::Item>>) = call.agree(ctx, buffers)?;
+    let stretches = Stretches::new(ctx.all_gather(len)?, ctx.team().unit());
+    redistribute(ctx, &call, range.layout, source, &stretches, &mut elements)?;
+    for ((pair, element), position) in pairs
+        .iter_mut()
+        .zip(elements)
+        .zip(stretches.run(0).position..)
+    {
+        *pair = Placed { element, position };
+    }
+    let by_element = ByKey::<_, true>(|pair: &Placed<R::Item>| key(&{ pair.element }));
+    let parts = (
+        Descriptor {
+            layout: &stretches,
+            ..range
+        },
+        &mut pairs[..],
+    );
+    sort_range(
+        (name, KeyType::of::<K>()),
+        ctx,
+        parts,
+        &by_element,
+        Check::Result,
+    )?;
+    let mut indices = call.agree(ctx, zeroed(len, range.id))?;
+    indices
+        .iter_mut()
+        .zip(pairs)
+        .for_each(|(index, pair)| *index = range.index(pair.position));
+    redistribute(ctx, &call, &stretches, &indices, order.layout, target)
 }

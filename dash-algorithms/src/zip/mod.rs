@@ -1,37 +1,41 @@
-//! One loop over any number of ranges.
-//!
-//! The compiler vectorises a loop over many arrays only if it knows that the outputs alias nothing.
-//! So the loop goes over a *block* of elements along one axis, and its outputs go to a buffer that
-//! is copied to the arrays afterwards.
+//! The one loop over elements, for any number of ranges. All element-wise algorithms are zips.
 
 pub mod access;
-mod geometry;
-mod operands;
+mod inner;
+pub(crate) mod operands;
+pub(crate) mod roster;
+pub(crate) mod run;
 mod samples;
-mod sweep;
+pub(crate) mod sweep;
 
-use dart::internal::{CallExt, StopwatchExt, Witnesses};
-use dart::{Arg, Call, Context, Result};
-pub use geometry::Geometry;
-pub use operands::{Indices, Members, Operands, Output, Sealed, indices};
+use std::fmt::Debug;
+
+use dart::internal::{CallExt, EnterExt, Witnesses};
+use dart::{Arg, Call, Context, Error, Result};
+pub use operands::{Indices, Operands, Output, indices};
 
 use self::access::Access;
-use self::samples::{Positions, Samples};
+use self::operands::ZipOperand;
+use self::run::CallNames;
+use self::samples::{Positions, ZipSamples};
 use self::sweep::Sweep;
 use crate::argument::Value;
 use crate::local::split::serially;
+use crate::local::total::Total;
 use crate::payload::across_units;
 use crate::payload::witnesses::{number_of, tolerance_for};
 use crate::range::Element;
 
 /// What the closure of a [`zip`] over `Z` gets. [`Operands`] has the table.
-pub type Items<'a, Z> = <<Z as Operands>::Access as Access>::Item<'a>;
+pub type Items<'a, Z> = <<Z as ZipOperand>::Access as Access>::Item<'a>;
 
 /// Calls `f` at each position of some ranges, with what each has there. Collective.
 ///
-/// The [`Operands`] need the same shape, and each unit must hold the same positions of all: nothing
-/// travels. The loop is vectorised if the compiler inlines `f`, so mark a long closure
-/// `#[inline(always)]`.
+/// The [`Operands`] need the same shape. If they have one layout, nothing travels and no unit waits
+/// for another. Otherwise the inputs are brought to the owners of the outputs, through bounded
+/// buffers; all outputs must be laid out alike.
+///
+/// The loop is vectorised if the compiler inlines `f`, so mark a long closure `#[inline(always)]`.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -53,17 +57,38 @@ pub type Items<'a, Z> = <<Z as Operands>::Access as Access>::Item<'a>;
 /// ```
 #[track_caller]
 pub fn zip<Z: Operands>(ctx: &Context, operands: Z, f: impl Fn(Items<'_, Z>) + Sync) -> Result<()> {
-    let _timed = ctx.stopwatch("zip");
-    let members = Members::of(&operands);
-    Call::new("zip", &members.args()).check(ctx, members.check(ctx))?;
-    let (shape, access) = (members.local_shape(), operands.into_access());
-    Sweep::new(&access, shape).for_each(ctx, &f);
-    Ok(())
+    let _entered = ctx.enter("zip");
+    run::for_each(ctx, CallNames("zip", &[]), operands, f)
+}
+
+/// [`zip`] with a closure that may fail. Collective; an error on one unit is an error on all.
+///
+/// ```
+/// dash::run_in_process(2, |ctx| {
+///     let counts = dash::Array::from_local(ctx, "counts", [3i32, -1])?;
+///     let mut sizes = dash::Array::<u32>::new(ctx.team(), "sizes", 4)?;
+///     let outcome = dash::try_zip(ctx, (&counts, &mut sizes), |(count, size)| {
+///         *size = u32::try_from(count).map_err(dash::Error::other)?;
+///         dash::Result::Ok(())
+///     });
+///     assert!(outcome.is_err());
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn try_zip<Z: Operands, E: From<Error> + Debug + Send>(
+    ctx: &Context,
+    operands: Z,
+    f: impl Fn(Items<'_, Z>) -> std::result::Result<(), E> + Sync,
+) -> std::result::Result<(), E> {
+    let _entered = ctx.enter("try_zip");
+    run::try_for_each(ctx, CallNames("try_zip", &[]), operands, f)
 }
 
 /// As [`zip`], and combines `init` with all that `f` returns. Collective.
 ///
-/// `op` must be associative and commutative, so no element travels on any pattern. The result's
+/// `op` must be associative and commutative, so no element travels if the operands have one layout. The result's
 /// bits are as steady as those of [`sum`](crate::algorithms::sum). All units must pass the same
 /// `init`.
 ///
@@ -95,42 +120,42 @@ pub fn zip_reduce<Z: Operands, U: Element>(
     f: impl Fn(Items<'_, Z>) -> U + Sync,
     op: impl Fn(U, U) -> U + Sync,
 ) -> Result<U> {
-    let _timed = ctx.stopwatch("zip_reduce");
-    let (members, value) = (Members::of(&operands), Value::of(&init));
-    let args = [
-        members.args(),
-        vec![Arg::of_type::<U>(), value.arg("initial value")],
-    ]
-    .concat();
-    Call::new("zip_reduce", &args).check(ctx, members.check(ctx))?;
-    drop(args);
-    let (shape, positions) = (members.local_shape(), members.positions());
-    let mut access = operands.into_access();
+    let _entered = ctx.enter("zip_reduce");
+    let value = Value::of(&init);
+    let args = [Arg::of_type::<U>(), value.arg("initial value")];
+    let mut prepared = run::prepare(ctx, CallNames("zip_reduce", &[]), operands, &args, true)?;
 
     let value_of = |mut saved: &[u8]| f(Z::Access::lend(&mut Z::Access::load(&mut saved)));
     let probe = |first: &[u8], second: Option<&[u8]>| match second {
         None => number_of(&value_of(first)),
         Some(second) => number_of(&op(value_of(first), value_of(second))),
     };
-    let mut witnesses = Witnesses::new(ctx, positions, Z::Access::SAVED_BYTES, &probe);
+    let mut witnesses =
+        Witnesses::new(ctx, prepared.site.positions, Z::Access::SAVED_BYTES, &probe);
     witnesses.tolerate(tolerance_for::<U>());
-    let samples = Samples::take(&mut access, &shape, &witnesses);
-    let local = Sweep::new(&access, shape.clone()).reduce(ctx, &f, &op);
-    samples.add_to(ctx, &mut witnesses);
-    // Values that change the total are worth a search, unless `f` captures nothing that could tell
-    // queries apart.
-    if witnesses.are_wanted() && size_of_val(&f) > 0 {
-        let positions = Positions::new(&mut access, &shape);
-        positions.add_change(
-            ctx,
-            &mut witnesses,
-            &probe,
-            local.first().and_then(number_of),
-        );
-    }
 
-    let call = Call::new("zip_reduce", &[]).with_witnesses(&witnesses);
-    let all = across_units(ctx, &call, Ok(local), &|a, b| *a = op(*a, *b))?;
+    let call = Call::new("zip_reduce", &[]);
+    let combine = |a: &mut U, b: &U| *a = op(*a, *b);
+    let mut total = Total::new();
+    // Inputs that travel are here for one batch only, so the witnesses come from the first.
+    let mut wants_witnesses = witnesses.are_wanted();
+    prepared.for_each_batch(ctx, &call, |access, shape, batch| {
+        if batch.len() == 0 || !std::mem::take(&mut wants_witnesses) {
+            return Sweep::new(ctx, access, shape, batch).reduce(&mut total, &f, &op);
+        }
+        let samples = ZipSamples::take(Positions::new(access, shape, batch), &witnesses);
+        Sweep::new(ctx, access, shape, batch).reduce(&mut total, &f, &op);
+        samples.add_to(ctx, &mut witnesses);
+        // Values that change the total are worth a search, unless `f` captures nothing that could
+        // tell queries apart.
+        if size_of_val(&f) > 0 {
+            let so_far = total.settle(&combine).first().and_then(number_of);
+            Positions::new(access, shape, batch).add_change(ctx, &mut witnesses, &probe, so_far);
+        }
+    })?;
+
+    let local = serially(ctx, || total.into_vec(&combine));
+    let all = across_units(ctx, &call.with_witnesses(&witnesses), Ok(local), &combine)?;
     Ok(serially(ctx, || {
         all.first().map_or(init, |&all| op(init, all))
     }))

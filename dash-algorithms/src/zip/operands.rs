@@ -1,18 +1,18 @@
 //! What a zip can take.
 
-use std::fmt::{self, Debug, Display};
+use std::fmt;
 use std::marker::PhantomData;
 
-use dart::internal::ContextExt;
-use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
+use dart::{AllocId, Error, Team};
 
-use super::access::{Access, IndexAccess, Read, Write};
-use super::geometry::Geometry;
+use super::access::{Access, IndexAccess, ReadTaps, Reference, Single, WriteAccess};
+use super::roster::{OperandRole, Roster};
+use crate::layout::Layout;
 use crate::range::{Descriptor, GlobalIndex, GlobalRange, GlobalRangeMut};
 
 /// What [`zip`](super::zip) walks over. The trait is sealed.
 ///
-/// | Operand | The closure gets |
+/// | ZipOperand | The closure gets |
 /// |---|---|
 /// | `&array`, or a view | the element |
 /// | `&mut array`, or a mutable view | `&mut` the element |
@@ -24,169 +24,63 @@ use crate::range::{Descriptor, GlobalIndex, GlobalRange, GlobalRangeMut};
     message = "`{Self}` cannot be an operand of a zip",
     note = "pass `&array`, `&mut array`, `dash::indices(&array)` or `taps`, or a tuple of these"
 )]
-pub trait Operands: Sealed {
-    #[doc(hidden)]
+pub trait Operands: ZipOperand {}
+
+#[diagnostic::do_not_recommend]
+impl<O: ZipOperand> Operands for O {}
+
+/// What makes a type one of the [`Operands`]. `dash` does not export it, which seals those.
+pub trait ZipOperand {
+    /// How the loop reaches the elements.
     type Access: Access;
 
-    #[doc(hidden)]
-    fn enlist<'s>(&'s self, members: &mut Members<'s>);
+    /// Adds its ranges to those that are to be checked.
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>);
 
-    /// Only for operands whose members have passed their check.
-    #[doc(hidden)]
-    fn into_access(self) -> Self::Access;
+    /// Only for operands whose roster has passed its check. `home` is the layout whose owners do
+    /// the work, if some operand has another.
+    fn into_access(self, home: Option<&dyn Layout>) -> Self::Access;
 }
 
-/// Hidden from the docs, so that only `dash` implements [`Operands`].
-pub trait Sealed {}
+impl<'a, R: GlobalRange> ZipOperand for &'a R {
+    type Access = ReadTaps<'a, R::Item, 1, Single>;
 
-impl<R: GlobalRange> Sealed for &R {}
-impl<R: GlobalRangeMut> Sealed for &mut R {}
-impl<R: GlobalRangeMut> Sealed for Output<'_, R> {}
-impl<I> Sealed for Indices<I> {}
-impl<O: Operands, const K: usize> Sealed for [O; K] {}
-
-/// The ranges among some operands, in order, and what else all units must pass alike.
-#[derive(Debug, Default)]
-pub struct Members<'a> {
-    /// Each range with its geometry. An `indices` operand has no descriptor here, and its identity
-    /// is in `indexed`.
-    ranges: Vec<(Option<Descriptor<'a>>, Geometry)>,
-    indexed: Vec<&'a Identity>,
-    values: Vec<(&'static str, u64, Shown<'a>)>,
-}
-
-/// What the checks need of a [`Descriptor`], without its borrow.
-#[derive(Clone, Debug)]
-struct Identity {
-    team: Team,
-    id: AllocId,
-    fingerprint: u64,
-    error: Option<Error>,
-}
-
-#[derive(Debug)]
-struct Shown<'a>(&'a (dyn Debug + Sync));
-
-impl Display for Shown<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<'a> Members<'a> {
-    /// Adds a range, to be checked and compared across the units. Local.
-    pub fn add(&mut self, range: Descriptor<'a>) {
-        self.ranges.push((Some(range), Geometry::of(range.layout)));
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+        roster.add(R::parts(self).0, OperandRole::Input);
     }
 
-    /// Adds a value that all units must pass alike. It is compared by `hash`. Local.
-    pub fn compare(&mut self, name: &'static str, hash: u64, value: &'a (dyn Debug + Sync)) {
-        self.values.push((name, hash, Shown(value)));
-    }
-
-    pub(super) fn of(operands: &'a impl Operands) -> Self {
-        let mut members = Self::default();
-        operands.enlist(&mut members);
-        members
-    }
-
-    pub(super) fn args(&self) -> Vec<Arg<'_>> {
-        let ranges = self
-            .ranges
-            .iter()
-            .flat_map(|(range, _)| range)
-            .map(|range| range.arg("operand"));
-        let indexed = self
-            .indexed
-            .iter()
-            .map(|range| Arg::shown("the indices of", range.fingerprint, &range.id));
-        ranges
-            .chain(indexed)
-            .chain(
-                self.values
-                    .iter()
-                    .map(|(name, hash, value)| Arg::shown(name, *hash, value)),
-            )
-            .collect()
-    }
-
-    pub(super) fn check(&self, ctx: &Context) -> Result<()> {
-        self.ranges
-            .iter()
-            .flat_map(|(range, _)| range)
-            .try_for_each(|range| range.check(ctx))?;
-        for Identity {
-            team, id, error, ..
-        } in &self.indexed
-        {
-            ctx.expect_team(team, id)?;
-            error.clone().map_or(Ok(()), Err)?;
-        }
-        let name = |range: &Option<Descriptor<'_>>| {
-            range.map_or("the range of `indices`".into(), |it| it.to_string())
-        };
-        for pair in self.ranges.windows(2) {
-            let [(a, ours), (b, theirs)] = pair else {
-                continue;
-            };
-            let flaw = match (
-                ours.shape == theirs.shape,
-                ours.positions == theirs.positions,
-            ) {
-                (true, true) => continue,
-                (true, false) => "are spread differently. Allocate them with one pattern, or \
-                                  `copy` one first"
-                    .into(),
-                _ => format!(
-                    "have the extents {:?} and {:?}. Slice the larger",
-                    ours.shape, theirs.shape
-                ),
-            };
-            return Err(Error::new(
-                ErrorKind::InvalidArgument,
-                format!("{} and {} {flaw}.", name(a), name(b)),
-            ));
-        }
-        Ok(())
-    }
-
-    /// The number of positions on all units.
-    pub(super) fn positions(&self) -> usize {
-        self.ranges
-            .first()
-            .map_or(0, |(_, geometry)| geometry.shape.iter().product())
-    }
-
-    pub(super) fn local_shape(&self) -> Vec<usize> {
-        self.ranges
-            .first()
-            .map_or(Vec::new(), |(_, geometry)| geometry.local_shape())
-    }
-}
-
-impl<'a, R: GlobalRange> Operands for &'a R {
-    type Access = Read<'a, R::Item>;
-
-    fn enlist<'s>(&'s self, members: &mut Members<'s>) {
-        members.add(R::parts(self).0);
-    }
-
-    fn into_access(self) -> Self::Access {
+    fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
         let (range, storage) = R::parts(self);
-        Read::new(storage, &Geometry::of(range.layout))
+        ReadTaps::new(storage, range.layout, [0], home)
     }
 }
 
-impl<'a, R: GlobalRangeMut> Operands for &'a mut R {
-    type Access = Write<'a, R::Item, true>;
+/// An input that the closure gets by reference.
+pub(crate) struct ByReference<'a, R>(pub &'a R);
 
-    fn enlist<'s>(&'s self, members: &mut Members<'s>) {
-        members.add(R::parts(self).0);
+impl<'a, R: GlobalRange> ZipOperand for ByReference<'a, R> {
+    type Access = ReadTaps<'a, R::Item, 1, Reference>;
+
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+        roster.add(self.0.parts().0, OperandRole::Input);
     }
 
-    fn into_access(self) -> Self::Access {
+    fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
+        let (range, storage) = self.0.parts();
+        ReadTaps::new(storage, range.layout, [0], home)
+    }
+}
+
+impl<'a, R: GlobalRangeMut> ZipOperand for &'a mut R {
+    type Access = WriteAccess<'a, R::Item, true>;
+
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+        roster.add(R::parts(self).0, OperandRole::Output);
+    }
+
+    fn into_access(self, _: Option<&dyn Layout>) -> Self::Access {
         let (range, storage) = R::parts_mut(self);
-        Write::new(storage, &Geometry::of(range.layout))
+        WriteAccess::of_box(storage, &range.layout.walked_box())
     }
 }
 
@@ -209,82 +103,109 @@ impl<'a, R: GlobalRangeMut> Operands for &'a mut R {
 #[derive(Debug)]
 pub struct Output<'a, R>(pub &'a mut R);
 
-impl<'a, R: GlobalRangeMut> Operands for Output<'a, R> {
-    type Access = Write<'a, R::Item, false>;
+impl<'a, R: GlobalRangeMut> ZipOperand for Output<'a, R> {
+    type Access = WriteAccess<'a, R::Item, false>;
 
-    fn enlist<'s>(&'s self, members: &mut Members<'s>) {
-        members.add(R::parts(self.0).0);
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+        roster.add(R::parts(self.0).0, OperandRole::Output);
     }
 
-    fn into_access(self) -> Self::Access {
+    fn into_access(self, _: Option<&dyn Layout>) -> Self::Access {
         let (range, storage) = R::parts_mut(self.0);
-        Write::new(storage, &Geometry::of(range.layout))
+        WriteAccess::of_box(storage, &range.layout.walked_box())
     }
 }
 
 /// The operand that [`indices`] makes.
-#[derive(Clone, Debug)]
-pub struct Indices<I>(Geometry, Identity, PhantomData<I>);
+pub struct Indices<I> {
+    team: Team,
+    id: AllocId,
+    fingerprint: u64,
+    layout: Box<dyn Layout + Send>,
+    error: Option<Error>,
+    index: PhantomData<I>,
+}
 
 /// An operand of a [`zip`](super::zip), which has an example: each element's index in `range`'s
 /// array. Local.
 ///
 /// It does not borrow `range`, so a later operand may write there.
 pub fn indices<R: GlobalRange>(range: &R) -> Indices<R::Index> {
-    let Descriptor {
-        team,
-        id,
-        fingerprint,
-        layout,
-        error,
-    } = range.parts().0;
-    let identity = Identity {
-        team: team.clone(),
-        id: id.clone(),
-        fingerprint,
-        error: error.cloned(),
-    };
-    Indices(Geometry::of(layout), identity, PhantomData)
+    Indices::of(range.parts().0)
 }
 
-impl<I: GlobalIndex> Operands for Indices<I> {
+impl<I> Indices<I> {
+    fn of(range: Descriptor<'_>) -> Self {
+        Indices {
+            team: range.team.clone(),
+            id: range.id.clone(),
+            fingerprint: range.fingerprint,
+            layout: range.layout.boxed(),
+            error: range.error.cloned(),
+            index: PhantomData,
+        }
+    }
+
+    fn describe(&self) -> Descriptor<'_> {
+        Descriptor {
+            team: &self.team,
+            id: &self.id,
+            fingerprint: self.fingerprint,
+            layout: &*self.layout,
+            error: self.error.as_ref(),
+        }
+    }
+}
+
+impl<I> Clone for Indices<I> {
+    fn clone(&self) -> Self {
+        Self::of(self.describe())
+    }
+}
+
+impl<I> fmt::Debug for Indices<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Indices").field(&self.describe()).finish()
+    }
+}
+
+impl<I: GlobalIndex> ZipOperand for Indices<I> {
     type Access = IndexAccess<I>;
 
-    fn enlist<'s>(&'s self, members: &mut Members<'s>) {
-        members.ranges.push((None, self.0.clone()));
-        members.indexed.push(&self.1);
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+        roster.add(self.describe(), OperandRole::Indices);
     }
 
-    fn into_access(self) -> Self::Access {
-        IndexAccess::new(self.0)
+    fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
+        IndexAccess::new(&*self.layout, home)
     }
 }
 
-impl<O: Operands, const K: usize> Operands for [O; K] {
+impl<O: ZipOperand, const K: usize> ZipOperand for [O; K] {
     type Access = [O::Access; K];
 
-    fn enlist<'s>(&'s self, members: &mut Members<'s>) {
-        self.iter().for_each(|operand| operand.enlist(members));
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+        for operand in self {
+            operand.enlist(roster);
+        }
     }
 
-    fn into_access(self) -> Self::Access {
-        self.map(O::into_access)
+    fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
+        self.map(|operand| operand.into_access(home))
     }
 }
 
 macro_rules! tuple_operands {
     ($($operand:ident $place:tt)+) => {
-        impl<$($operand: Operands),+> Sealed for ($($operand,)+) {}
-
-        impl<$($operand: Operands),+> Operands for ($($operand,)+) {
+        impl<$($operand: ZipOperand),+> ZipOperand for ($($operand,)+) {
             type Access = ($($operand::Access,)+);
 
-            fn enlist<'s>(&'s self, members: &mut Members<'s>) {
-                $(self.$place.enlist(members);)+
+            fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+                $(self.$place.enlist(roster);)+
             }
 
-            fn into_access(self) -> Self::Access {
-                ($(self.$place.into_access(),)+)
+            fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
+                ($(self.$place.into_access(home),)+)
             }
         }
     };

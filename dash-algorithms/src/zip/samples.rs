@@ -5,29 +5,24 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use dart::Context;
 use dart::internal::{Probe, Role, Witnesses};
 
-use super::access::Access;
+use super::access::{Access, Patch};
+use super::sweep::places_of;
 use crate::local::split::serially;
 use crate::payload::witnesses::{most_pairs, spread};
+use crate::redistribute::rounds::Batch;
 
 /// Taken before the closure writes there.
-pub(super) struct Samples(Vec<Vec<u8>>);
+pub(super) struct ZipSamples(Vec<Vec<u8>>);
 
-impl Samples {
-    /// As many as `witnesses` wants of a unit with this `shape`.
-    pub fn take(access: &mut impl Access, shape: &[usize], witnesses: &Witnesses<'_>) -> Self {
-        if !witnesses.are_wanted() || shape.is_empty() {
-            return Samples(Vec::new());
-        }
-        let mut positions = Positions::new(access, shape);
-        Samples(
-            spread(positions.len(), witnesses.per_role())
-                .map(|rank| positions.copy(rank).to_vec())
-                .collect(),
-        )
+impl ZipSamples {
+    /// As many as `witnesses` wants.
+    pub fn take(mut positions: Positions<'_, impl Access>, witnesses: &Witnesses<'_>) -> Self {
+        let slots = spread(positions.len(), witnesses.per_role());
+        ZipSamples(slots.map(|slot| positions.copy(slot).to_vec()).collect())
     }
 
     pub fn add_to(self, ctx: &Context, witnesses: &mut Witnesses<'_>) {
-        let Samples(samples) = self;
+        let ZipSamples(samples) = self;
         if samples.is_empty() {
             return;
         }
@@ -45,39 +40,40 @@ impl Samples {
     }
 }
 
-/// A unit's positions, numbered in row-major order.
+/// The positions of a batch, numbered by their slots.
 pub(super) struct Positions<'a, A> {
     access: &'a mut A,
     shape: &'a [usize],
-    places: Vec<usize>,
+    batch: &'a Batch,
     saved: Vec<u8>,
 }
 
 impl<'a, A: Access> Positions<'a, A> {
-    pub fn new(access: &'a mut A, shape: &'a [usize]) -> Self {
+    pub fn new(access: &'a mut A, shape: &'a [usize], batch: &'a Batch) -> Self {
         Positions {
             access,
             shape,
-            places: vec![0; shape.len()],
+            batch,
             saved: Vec::new(),
         }
     }
 
     fn len(&self) -> usize {
-        if self.shape.is_empty() {
-            0
-        } else {
-            self.shape.iter().product()
-        }
+        self.batch.len()
     }
 
-    fn copy(&mut self, mut rank: usize) -> &[u8] {
-        for (place, len) in self.places.iter_mut().zip(self.shape).rev() {
-            *place = rank % len;
-            rank /= len;
-        }
+    fn copy(&mut self, slot: usize) -> &[u8] {
+        let places = places_of(self.batch.rank(slot), self.shape);
         self.saved.clear();
-        self.access.save(&self.places, &mut self.saved);
+        self.access.save(
+            &Patch {
+                places: &places,
+                rows: 1,
+                len: 1,
+                slot,
+            },
+            &mut self.saved,
+        );
         &self.saved
     }
 

@@ -1,209 +1,250 @@
-//! Cutting a unit's box into blocks, and running a zip's closure on them.
+//! Cutting a unit's elements into patches, and sharing those among its threads.
 #![allow(unsafe_code)]
 
-use std::mem::MaybeUninit;
+use std::convert::Infallible;
 use std::ops::Range;
 
+use bytemuck::{Pod, zeroed_vec};
 use dart::Context;
 
-use super::access::{Access, BLOCK, Block};
-use crate::local::overwrite::Fence;
+use super::access::{Access, Patch, STAGED_LEN, Staging};
+use super::inner;
 use crate::local::split::{LEAF, Split};
+use crate::local::total::Total;
+use crate::local::uncached::Fence;
+use crate::local_box::PerAxis;
 use crate::range::Element;
+use crate::redistribute::rounds::Batch;
 
-/// A shorter row does not pay for a block of its own, so blocks then run along a longer axis.
-const SHORT_ROW: usize = 12;
+/// A reduction keeps this many totals side by side, so that no operation waits for the one before.
+const LANES: usize = 128;
 
-/// Blocks are numbered in row-major order.
-struct Blocks {
-    /// The number of places on each axis; empty if there is no element.
-    shape: Vec<usize>,
-    /// The one along which blocks run.
-    axis: usize,
+/// A closure's error, with the rank of the first element of its patch.
+pub(super) type FailureAt<E> = (usize, E);
+
+/// The places of the element with this rank in a box.
+pub(super) fn places_of(mut rank: usize, shape: &[usize]) -> PerAxis<usize> {
+    let mut places = PerAxis::from_elem(0, shape.len());
+    for axis in (1..shape.len()).rev() {
+        places[axis] = rank % shape[axis];
+        rank /= shape[axis];
+    }
+    places[0] = rank;
+    places
 }
 
-impl Blocks {
-    fn new(mut shape: Vec<usize>, runs_on: &dyn Fn(usize) -> bool) -> Self {
-        let last = shape.len().saturating_sub(1);
+/// Cuts a box into patches.
+struct Patches {
+    shape: PerAxis<usize>,
+    /// The most elements in one.
+    most: usize,
+}
+
+impl Patches {
+    /// Axes that follow each other in every operand's storage count as one.
+    fn new(shape: &[usize], most: usize, runs_on: &dyn Fn(usize) -> bool) -> Self {
+        let mut shape = PerAxis::from_slice(shape);
+        let last = shape.len() - 1;
         if let Some(first) = (0..last).find(|&axis| runs_on(axis)) {
             shape[last] = shape[first..].iter().product();
             shape[first..last].fill(1);
         }
-        let longest = || {
-            (0..shape.len())
-                .max_by_key(|&axis| shape[axis])
-                .unwrap_or(0)
-        };
+        Self { shape, most }
+    }
+
+    /// Visits the elements `ranks`, the first of which has this `slot`, until `visit` returns
+    /// false. It gets each patch's first rank too. This is compiled once, and not for each closure.
+    fn visit(
+        &self,
+        mut ranks: Range<usize>,
+        mut slot: usize,
+        visit: &mut dyn FnMut(&Patch<'_>, usize) -> bool,
+    ) {
+        assert!(ranks.end <= self.shape.iter().product());
+        if ranks.is_empty() {
+            return;
+        }
+        let shape = &self.shape[..];
+        let last = shape.len() - 1;
+        let mut places = places_of(ranks.start, shape);
+        let places = &mut places[..];
+        while !ranks.is_empty() {
+            let most = self.most.min(ranks.len());
+            let len = most.min(shape[last] - places[last]);
+            let rows = if len == shape[last] && last > 0 {
+                (most / len).min(shape[last - 1] - places[last - 1])
+            } else {
+                1
+            };
+            if !visit(
+                &Patch {
+                    places,
+                    rows,
+                    len,
+                    slot,
+                },
+                ranks.start,
+            ) {
+                return;
+            }
+            ranks.start += rows * len;
+            slot += rows * len;
+
+            if rows > 1 {
+                places[last - 1] += rows - 1;
+            }
+            places[last] += len;
+            let mut axis = last;
+            while axis > 0 && places[axis] == shape[axis] {
+                places[axis] = 0;
+                axis -= 1;
+                places[axis] += 1;
+            }
+        }
+    }
+}
+
+/// The loop over one batch of a unit's elements.
+pub(super) struct Sweep<'a, A> {
+    ctx: &'a Context,
+    access: &'a A,
+    batch: &'a Batch,
+    shape: &'a [usize],
+}
+
+/// Calls `f` at each place of a box of this `shape`, on the unit's threads. Local.
+pub fn sweep<A: Access>(
+    ctx: &Context,
+    mut access: A,
+    shape: &[usize],
+    f: impl Fn(A::Item<'_>) + Sync,
+) {
+    let batch = Batch::all(shape.iter().product());
+    let Ok(()) = Sweep::new(ctx, &mut access, shape, &batch).for_each(usize::MAX, &|item| {
+        f(item);
+        Ok::<_, Infallible>(())
+    });
+}
+
+impl<'a, A: Access> Sweep<'a, A> {
+    /// The access is borrowed mutably, so that no other sweep can open its elements meanwhile.
+    pub fn new(ctx: &'a Context, access: &'a mut A, shape: &'a [usize], batch: &'a Batch) -> Self {
+        assert!(access.has_shape(shape), "the operands were checked");
         Self {
-            axis: shape
-                .iter()
-                .rposition(|&len| len >= SHORT_ROW)
-                .unwrap_or_else(longest),
+            ctx,
+            access,
+            batch,
             shape,
         }
     }
 
-    fn step(&self, axis: usize) -> usize {
-        if axis == self.axis { BLOCK } else { 1 }
+    fn patches(&self, most: usize) -> Patches {
+        let most = if self.access.staged_lines() > 0 {
+            most.min(STAGED_LEN)
+        } else {
+            most
+        };
+        Patches::new(self.shape, most, &|axis| self.access.runs_on(axis))
     }
 
-    fn count(&self) -> usize {
-        let counts = self
-            .shape
-            .iter()
-            .enumerate()
-            .map(|(axis, len)| len.div_ceil(self.step(axis)));
-        counts.reduce(|a, b| a * b).unwrap_or(0)
-    }
-
-    /// Visits each of the blocks with these numbers once. It is compiled once, and not for each
-    /// closure.
-    fn visit(&self, numbers: Range<usize>, visit: &mut dyn FnMut(&Block<'_>)) {
-        let (mut places, mut rest) = (vec![0; self.shape.len()], numbers.start);
-        for (axis, place) in places.iter_mut().enumerate().rev() {
-            let count = self.shape[axis].div_ceil(self.step(axis));
-            (*place, rest) = (rest % count * self.step(axis), rest / count);
-        }
-        let _fence = Fence;
-        for _ in numbers {
-            visit(&Block {
-                places: &places,
-                axis: self.axis,
-                len: BLOCK.min(self.shape[self.axis] - places[self.axis]),
-            });
-            for (axis, place) in places.iter_mut().enumerate().rev() {
-                *place += self.step(axis);
-                if *place < self.shape[axis] {
+    /// Returns the earliest error. It leaves out the elements from the rank `failed_at` on, where
+    /// an earlier batch has had one.
+    pub fn for_each<E: Send>(
+        self,
+        failed_at: usize,
+        f: &(impl Fn(A::Item<'_>) -> Result<(), E> + Sync),
+    ) -> Result<(), FailureAt<E>> {
+        let Self { access, batch, .. } = self;
+        let patches = self.patches(usize::MAX);
+        let leaf = |slots: Range<usize>| {
+            let mut results = vec![(); slots.len()];
+            let mut outcome = Ok(());
+            let ranks = batch
+                .ranks(slots)
+                .take_while(|ranks| ranks.start < failed_at);
+            for ranks in ranks {
+                let slot = batch.slot(ranks.start);
+                outcome = run(access, &patches, ranks, slot, &mut results, f, |_| ());
+                if outcome.is_err() {
                     break;
                 }
-                *place = 0;
             }
-        }
-    }
-}
-
-/// Room that starts on a cache line. A vector store that straddles two pages costs as much as the
-/// rest of its block.
-#[repr(align(64))]
-struct Aligned<T>(MaybeUninit<T>);
-
-impl<T> Aligned<T> {
-    fn new() -> Box<Self> {
-        // SAFETY: the only field may be uninitialised.
-        unsafe { Box::new_uninit().assume_init() }
-    }
-}
-
-pub(super) struct Sweep<'a, A> {
-    access: &'a A,
-    blocks: Blocks,
-    elements: usize,
-}
-
-impl<'a, A: Access> Sweep<'a, A> {
-    pub fn new(access: &'a A, shape: Vec<usize>) -> Self {
-        assert!(access.has_shape(&shape), "the operands were checked");
-        Self {
-            access,
-            elements: shape.iter().product(),
-            blocks: Blocks::new(shape, &|axis| access.runs_on(axis)),
-        }
+            outcome
+        };
+        let elements = self.shape.iter().product();
+        Split::anywhere(self.ctx, batch.len(), elements).fold(&leaf, &Result::and)
     }
 
-    pub fn for_each(self, ctx: &Context, f: &(impl Fn(A::Item<'_>) + Sync)) {
-        Split::anywhere(ctx, self.blocks.count(), self.elements)
-            .fold(&|numbers| self.run(numbers, f, |_| ()), &|(), ()| ());
-    }
-
-    /// The total of this unit, or nothing if it has no element.
+    /// Adds the batch's values to `total`.
     pub fn reduce<U: Element>(
         self,
-        ctx: &Context,
+        total: &mut Total<U>,
         f: &(impl Fn(A::Item<'_>) -> U + Sync),
         op: &(impl Fn(U, U) -> U + Sync),
-    ) -> Vec<U> {
-        // Each place of a block has a total of its own, so that no operation waits for the one
-        // before.
-        let leaf = |numbers| {
-            let mut totals = Vec::new();
-            self.run(numbers, f, |values| {
-                totals
-                    .iter_mut()
-                    .zip(values)
-                    .for_each(|(total, &value)| *total = op(*total, value));
-                totals.extend_from_slice(values.get(totals.len()..).unwrap_or_default());
-            });
-            Vec::from_iter(totals.into_iter().reduce(op))
-        };
-        let split = Split::fixed(ctx, self.blocks.count(), LEAF / BLOCK).among(self.elements);
-        split.fold(&leaf, &|a, b| {
-            Vec::from_iter(a.into_iter().chain(b).reduce(op))
-        })
-    }
-
-    /// Runs some blocks, and hands `sink` what `f` has returned for each. No other call may have
-    /// any of these `numbers`.
-    fn run<U: Copy>(
-        &self,
-        numbers: Range<usize>,
-        f: &impl Fn(A::Item<'_>) -> U,
-        mut sink: impl FnMut(&[U]),
     ) {
-        let (mut buffer, mut results) = (Aligned::<A::Buffer>::new(), Aligned::<[U; BLOCK]>::new());
-        let (buffer, results) = (&mut buffer.0, &mut results.0);
-        self.blocks.visit(numbers, &mut |block| {
-            // SAFETY: blocks lie in the shape that the access has, and each is visited once, before
-            // a fence. The loop takes every item, and so initialises as many results.
-            sink(unsafe {
-                let cursor = self.access.open(block, buffer.as_mut_ptr());
-                call_at_each_place::<A, U>(&cursor, buffer, results, block.len, f);
-                self.access.close(block, buffer.as_mut_ptr());
-                std::slice::from_raw_parts(results.as_ptr().cast(), block.len)
-            });
-        });
+        let Self { access, batch, .. } = self;
+        let patches = self.patches(LANES);
+        let leaf = |slots: Range<usize>| {
+            let mut results = zeroed_vec(LANES.min(slots.len()));
+            let mut lanes = Vec::with_capacity(results.len());
+            for ranks in batch.ranks(slots) {
+                let slot = batch.slot(ranks.start);
+                let value_of = |item: A::Item<'_>| Ok::<_, Infallible>(f(item));
+                let Ok(()) = run(
+                    access,
+                    &patches,
+                    ranks,
+                    slot,
+                    &mut results,
+                    &value_of,
+                    |values| {
+                        for (lane, &value) in lanes.iter_mut().zip(values) {
+                            *lane = op(*lane, value);
+                        }
+                        lanes.extend_from_slice(values.get(lanes.len()..).unwrap_or_default());
+                    },
+                );
+            }
+            Vec::from_iter(lanes.into_iter().reduce(op))
+        };
+        let join = |a: Vec<U>, b: Vec<U>| Vec::from_iter(a.into_iter().chain(b).reduce(op));
+        let split = Split::fixed(self.ctx, batch.len(), LEAF).among(self.shape.iter().product());
+        for value in &split.fold(&leaf, &join) {
+            crate::local::split::serially(self.ctx, || total.push(value, &|a, b| *a = op(*a, *b)));
+        }
     }
 }
 
-/// The inner loop, with the widest vectors on offer. In a function of its own it knows that
-/// `buffer` and `results` alias nothing, which it would not in a closure for
-/// [`widest`](crate::widest).
-///
-/// # Safety
-/// `cursor` and `buffer` are those of an open block of `len` elements.
-#[inline(always)]
-unsafe fn call_at_each_place<A: Access, U>(
-    cursor: &A::Cursor,
-    buffer: &mut MaybeUninit<A::Buffer>,
-    results: &mut MaybeUninit<[U; BLOCK]>,
-    len: usize,
-    f: &impl Fn(A::Item<'_>) -> U,
-) {
-    macro_rules! call_loop {
-        ($(#[$attribute:meta])?) => {{
-            #[inline(never)]
-            $(#[$attribute])?
-            unsafe fn inner<A: Access, U>(
-                cursor: &A::Cursor,
-                buffer: &mut MaybeUninit<A::Buffer>,
-                results: &mut MaybeUninit<[U; BLOCK]>,
-                len: usize,
-                f: &impl Fn(A::Item<'_>) -> U,
-            ) {
-                let (buffer, results) = (buffer.as_mut_ptr(), results.as_mut_ptr().cast::<U>());
-                for place in 0..len.min(BLOCK) {
-                    // SAFETY: the caller guarantees an open block of `len` elements, and each place
-                    // is taken once. `f` takes items of any lifetime, so it cannot keep one.
-                    unsafe { results.add(place).write(f(A::item(cursor, buffer, place))) };
-                }
+/// Runs the elements `ranks`, and hands `sink` what `f` has returned for each patch. `results` has
+/// room for the largest. Only a [`Sweep`] calls it, and gives each rank to one call.
+#[inline]
+fn run<A: Access, U: Pod, E>(
+    access: &A,
+    patches: &Patches,
+    ranks: Range<usize>,
+    slot: usize,
+    results: &mut [U],
+    f: &impl Fn(A::Item<'_>) -> Result<U, E>,
+    mut sink: impl FnMut(&[U]),
+) -> Result<(), FailureAt<E>> {
+    let is_dense = access.is_dense();
+    let mut stage = zeroed_vec(access.staged_lines());
+    let _fence = (!stage.is_empty()).then(|| Fence);
+    let mut outcome = Ok(());
+    patches.visit(ranks, slot, &mut |patch, rank| {
+        let results = &mut results[..patch.rows * patch.len];
+        let cursor = access.open(patch, &mut Staging(&mut stage));
+        // SAFETY: the patch lies in the shape that the access has, and no other has any of its
+        // elements. The stage and the fence outlive it.
+        unsafe {
+            if let Err(error) = inner::run::<A, U, E>(cursor, is_dense, patch.len, results, f) {
+                outcome = Err((rank, error));
+                return false;
             }
-            // SAFETY: `inner` shares this function's contract, and the CPU has the features that it
-            // is compiled for.
-            unsafe { inner::<A, U>(cursor, buffer, results, len, f) }
-        }};
-    }
-    #[cfg(all(target_arch = "x86_64", not(target_feature = "avx2")))]
-    if std::is_x86_feature_detected!("avx2") {
-        return call_loop!(#[target_feature(enable = "avx2")]);
-    }
-    call_loop!()
+            A::close(&cursor);
+        }
+        sink(results);
+        true
+    });
+    outcome
 }

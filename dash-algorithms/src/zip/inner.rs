@@ -1,0 +1,113 @@
+//! The inner loop: a closure at each element of one patch.
+//!
+//! The compiler vectorises a loop over many arrays only if it knows that the outputs alias nothing.
+//! It knows that of a `&mut` that a function gets as an argument of its own, but not of one inside
+//! a tuple. So the dense loop takes each output's bytes as a separate argument, and points the
+//! cursor at them again.
+#![allow(unsafe_code)]
+
+use super::access::Access;
+
+/// Further outputs are still right, but may keep the loop from being vectorised.
+const SEPARATE_OUTPUTS: usize = 12;
+
+/// Calls `f` at each element, row by row, and stores what it returns in `results`. That has one
+/// entry for each element, and rows have `len`.
+///
+/// # Safety
+/// `cursor` is that of an open patch of this size, as [`Access::item`] requires. `is_dense` is set
+/// only if the access is dense.
+#[inline(always)]
+pub(super) unsafe fn run<A: Access, U, E>(
+    mut cursor: A::Cursor,
+    is_dense: bool,
+    len: usize,
+    results: &mut [U],
+    f: &impl Fn(A::Item<'_>) -> Result<U, E>,
+) -> Result<(), E> {
+    if !is_dense || !has_wide_vectors() {
+        // SAFETY: the contract is this function's own.
+        return unsafe { strided::<A, U, E>(cursor, len, results, f) };
+    }
+    let mut outputs: [&mut [u8]; SEPARATE_OUTPUTS] = Default::default();
+    let mut unused = outputs.iter_mut();
+    A::for_each_output(&mut cursor, &mut |start, bytes| {
+        if let Some(output) = unused.next() {
+            // SAFETY: the bytes of a dense patch lie in one storage, and no other patch has an
+            // element among them. Elements are plain data, so all bytes are initialised.
+            *output = unsafe { std::slice::from_raw_parts_mut(*start, bytes) };
+        }
+    });
+    let [a, b, c, d, e, g, h, i, j, k, l, m] = outputs;
+    // SAFETY: the access is dense, these are its outputs, and the CPU has the vectors.
+    unsafe { dense::<A, U, E>(&cursor, len, results, f, a, b, c, d, e, g, h, i, j, k, l, m) }
+}
+
+/// Whether the CPU can run [`dense`].
+#[inline(always)]
+fn has_wide_vectors() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::is_x86_feature_detected!("avx2");
+    #[cfg(not(target_arch = "x86_64"))]
+    true
+}
+
+#[inline(never)]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+#[expect(clippy::too_many_arguments, reason = "that is its purpose")]
+#[rustfmt::skip]
+unsafe fn dense<A: Access, U, E>(
+    cursor: &A::Cursor,
+    len: usize,
+    results: &mut [U],
+    f: &impl Fn(A::Item<'_>) -> Result<U, E>,
+    o0: &mut [u8], o1: &mut [u8], o2: &mut [u8], o3: &mut [u8], o4: &mut [u8], o5: &mut [u8],
+    o6: &mut [u8], o7: &mut [u8], o8: &mut [u8], o9: &mut [u8], o10: &mut [u8], o11: &mut [u8],
+) -> Result<(), E> {
+    let starts: [*mut u8; SEPARATE_OUTPUTS] = [
+        o0.as_mut_ptr(), o1.as_mut_ptr(), o2.as_mut_ptr(), o3.as_mut_ptr(),
+        o4.as_mut_ptr(), o5.as_mut_ptr(), o6.as_mut_ptr(), o7.as_mut_ptr(),
+        o8.as_mut_ptr(), o9.as_mut_ptr(), o10.as_mut_ptr(), o11.as_mut_ptr(),
+    ];
+    let mut cursor = *cursor;
+    let mut number = 0;
+    A::for_each_output(&mut cursor, &mut |start, _| {
+        if number < SEPARATE_OUTPUTS {
+            *start = starts[number];
+        }
+        number += 1;
+    });
+    // SAFETY: the cursor points where it did, and the caller guarantees the rest.
+    unsafe { each_row::<A, U, E, true>(cursor, len, results, f) }
+}
+
+#[inline(never)]
+unsafe fn strided<A: Access, U, E>(
+    cursor: A::Cursor,
+    len: usize,
+    results: &mut [U],
+    f: &impl Fn(A::Item<'_>) -> Result<U, E>,
+) -> Result<(), E> {
+    // SAFETY: the caller guarantees an open patch.
+    unsafe { each_row::<A, U, E, false>(cursor, len, results, f) }
+}
+
+#[inline(always)]
+unsafe fn each_row<A: Access, U, E, const DENSE: bool>(
+    mut cursor: A::Cursor,
+    len: usize,
+    mut results: &mut [U],
+    f: &impl Fn(A::Item<'_>) -> Result<U, E>,
+) -> Result<(), E> {
+    while let Some(row) = results.split_off_mut(..len) {
+        // An iterator over results of no size would hide the number of steps from the compiler.
+        #[expect(clippy::needless_range_loop)]
+        for place in 0..len {
+            // SAFETY: the row is one of the patch, and each place is taken once. `f` takes items
+            // of any lifetime, so it cannot keep one.
+            row[place] = f(unsafe { A::item::<DENSE>(&cursor, place) })?;
+        }
+        A::next_row(&mut cursor);
+    }
+    Ok(())
+}
