@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 
-use dart::internal::{Plan, StopwatchExt};
+use dart::internal::{EnterExt, IndexPlan};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::Element;
 
@@ -52,7 +52,7 @@ use crate::pattern::{Coordinates, Pattern};
 /// context works again.
 #[derive(Clone)]
 pub struct GhostPlan<I = usize> {
-    pub(crate) plan: Plan,
+    pub(crate) plan: IndexPlan,
     pub(crate) numbers: Vec<u32>,
     ghost_indices: Vec<I>,
 }
@@ -146,35 +146,32 @@ impl<I> GhostPlan<I> {
     where
         I: Coordinates<N>,
     {
-        let _timed = ctx.stopwatch("GhostPlan::new");
+        let _entered = ctx.enter("GhostPlan::new");
         let (args, me) = (
             [Arg::shown("pattern", pattern.fingerprint(), pattern)],
             ctx.team().unit(),
         );
         let call = Call::new("GhostPlan::new", &args);
-        call.scope(ctx, || {
-            let indices = indices.into_iter().map(I::to_array);
-            let numbering =
-                check_units(ctx, pattern).and_then(|()| Numbering::new(pattern, me, indices));
-            call.check(ctx, numbering.as_ref().map(drop).map_err(Error::clone))?;
-            let Numbering { numbers, ghosts } = numbering?;
-            let offsets = |ghosts: &[(usize, usize)]| {
-                ghosts.iter().map(|&(_, offset)| offset as u32).collect()
-            };
-            let wanted = Vec::from_iter(
-                ghosts
-                    .chunk_by(|a, b| a.0 == b.0)
-                    .map(|ghosts| (ghosts[0].0, offsets(ghosts))),
-            );
-            let indices = ghosts
-                .iter()
-                .map(|&(unit, offset)| pattern.global_index(unit, offset).expect("it was located"));
-            let ghost_indices = indices.map(I::from_array).collect();
-            Ok(Self {
-                plan: Plan::new(ctx, pattern.local_len(me), &wanted)?,
-                numbers,
-                ghost_indices,
-            })
+        let indices = indices.into_iter().map(I::to_array);
+        let numbering =
+            check_units(ctx, pattern).and_then(|()| Numbering::new(pattern, me, indices));
+        call.check(ctx, numbering.as_ref().map(drop).map_err(Error::clone))?;
+        let Numbering { numbers, ghosts } = numbering?;
+        let offsets =
+            |ghosts: &[(usize, usize)]| ghosts.iter().map(|&(_, offset)| offset as u32).collect();
+        let wanted = Vec::from_iter(
+            ghosts
+                .chunk_by(|a, b| a.0 == b.0)
+                .map(|ghosts| (ghosts[0].0, offsets(ghosts))),
+        );
+        let indices = ghosts
+            .iter()
+            .map(|&(unit, offset)| pattern.global_index(unit, offset).expect("it was located"));
+        let ghost_indices = indices.map(I::from_array).collect();
+        Ok(Self {
+            plan: IndexPlan::new(ctx, pattern.local_len(me), &wanted)?,
+            numbers,
+            ghost_indices,
         })
     }
 
@@ -203,7 +200,7 @@ impl<I> GhostPlan<I> {
     /// Fills `ghosts` from their owners' `own`. Collective among neighbours.
     #[track_caller]
     pub fn fetch<T: Element>(&self, ctx: &Context, own: &[T], ghosts: &mut [T]) -> Result<()> {
-        let _timed = ctx.stopwatch("GhostPlan::fetch");
+        let _entered = ctx.enter("GhostPlan::fetch");
         self.fetch_while(ctx, own, ghosts, || ())
     }
 
@@ -216,10 +213,10 @@ impl<I> GhostPlan<I> {
         ghosts: &mut [T],
         work: impl FnOnce() -> R,
     ) -> Result<R> {
-        let timed = ctx.stopwatch("GhostPlan::fetch_while");
+        let entered = ctx.enter("GhostPlan::fetch_while");
         self.plan
             .fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), || {
-                timed.lend(work)
+                entered.lend(work)
             })
     }
 
@@ -236,7 +233,7 @@ impl<I> GhostPlan<I> {
         ghosts: &[T],
         combine: impl FnMut(T, T) -> T,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("GhostPlan::send_back");
+        let _entered = ctx.enter("GhostPlan::send_back");
         let no_work = None::<fn(&mut [T])>;
         self.plan
             .send_back(
@@ -260,8 +257,8 @@ impl<I> GhostPlan<I> {
         combine: impl FnMut(T, T) -> T,
         work: impl FnOnce(&mut [T]) -> R,
     ) -> Result<R> {
-        let timed = ctx.stopwatch("GhostPlan::send_back_while");
-        let work = |own: &mut [T]| timed.lend(|| work(own));
+        let entered = ctx.enter("GhostPlan::send_back_while");
+        let work = |own: &mut [T]| entered.lend(|| work(own));
         let value = self.plan.send_back(
             ("GhostPlan::send_back", Ok(())),
             ctx,

@@ -75,7 +75,7 @@ pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Num
 pub use fft::{Fft, FftFloat, RealFft};
 pub use ghosts::GhostPlan;
 pub use half::f16;
-pub use halo::{Border, Halo, HaloView, Stencil};
+pub use halo::{Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
 pub use io::types::Bool;
 pub use linalg::{matmul, permute_axes, transpose, transpose_with};
@@ -84,7 +84,8 @@ pub use map::{AsKey, HashMap, Key, KeyMailer, MapSnapshot};
 pub use ndarray;
 pub use num_complex::Complex;
 pub use padded::{
-    Deposit, Ghosted, Padded, RoundedDeposit, Taps, exchange, exchange_while, prolong, restrict,
+    Border, Deposit, Ghosted, Padded, RoundedDeposit, Taps, exchange, exchange_while, prolong,
+    restrict,
 };
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use random::Random;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 
-use dart::internal::{ContextExt, SegmentExt, StopwatchExt, Workers};
+use dart::internal::{ContextExt, EnterExt, SegmentExt, Workers};
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, Team};
-use dash_algorithms::{
-    Descriptor, Element, GlobalRange, GlobalRangeMut, Layout, Stretches, redistribute, zeroed,
-};
+use dash_algorithms::internal::{DescriptorExt, Private};
+use dash_algorithms::internal::{Layout, Stretches, redistribute, zeroed};
+use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 
 /// A `Vec` on each unit, which the algorithms see as one range, in unit order.
 ///
@@ -101,7 +101,7 @@ impl<T: Element> List<T> {
     /// Tells every unit the others' lengths. Collective.
     #[track_caller]
     pub fn commit(&mut self, ctx: &Context) -> Result<()> {
-        let _timed = ctx.stopwatch("List::commit");
+        let _entered = ctx.enter("List::commit");
         self.collective("List::commit", ctx, Ok(()), |_, _| Ok(()))
     }
 
@@ -120,7 +120,7 @@ impl<T: Element> List<T> {
         ctx: &Context,
         mut destination: impl FnMut(&mut T) -> usize + Send,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("List::migrate");
+        let _entered = ctx.enter("List::migrate");
         let (me, units, elements) = (self.team().unit(), self.team().size(), &mut self.elements);
         let (mut leaving, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<T>>::new());
         Workers::of(ctx, 0).run(|| {
@@ -167,7 +167,7 @@ impl<T: Element> List<T> {
     /// Collective.
     #[track_caller]
     pub fn rebalance(&mut self, ctx: &Context) -> Result<()> {
-        let _timed = ctx.stopwatch("List::rebalance");
+        let _entered = ctx.enter("List::rebalance");
         let id = self.id().clone();
         self.collective("List::rebalance", ctx, Ok(()), |elements, call| {
             let (me, units) = (ctx.team().unit(), ctx.team().size());
@@ -200,12 +200,9 @@ impl<T: Element> List<T> {
             ctx,
             ctx.expect_team(self.name.team(), self.name.id()).and(valid),
         )?;
-        call.scope(ctx, || {
-            steps(&mut self.elements, &call)?;
-            self.committed =
-                Stretches::new(ctx.all_gather(self.elements.len())?, ctx.team().unit());
-            Ok(())
-        })
+        steps(&mut self.elements, &call)?;
+        self.committed = Stretches::new(ctx.all_gather(self.elements.len())?, ctx.team().unit());
+        Ok(())
     }
 }
 
@@ -220,13 +217,7 @@ fn describe<'a>(
     } else {
         (&uncommitted.0, Some(&uncommitted.1))
     };
-    Descriptor {
-        team: name.team(),
-        id: name.id(),
-        fingerprint: name.fingerprint(),
-        layout,
-        error,
-    }
+    Descriptor::new(name.team(), name.id(), name.fingerprint(), layout).with_error(error)
 }
 
 impl<T: Element> GlobalRange for List<T> {
@@ -259,11 +250,11 @@ impl<T: Element> GlobalRangeMut for List<T> {
         )
     }
 
-    fn is_resizable(&self) -> bool {
+    fn is_resizable(&self, _: Private) -> bool {
         true
     }
 
-    fn resize(&mut self, ctx: &Context, len: usize) -> Result<()> {
+    fn resize(&mut self, _: Private, ctx: &Context, len: usize) -> Result<()> {
         let units = self.team().size();
         let zeros = zeroed(
             len / units + usize::from(self.team().unit() < len % units),

@@ -4,6 +4,7 @@ use dart::internal::ErrorExt;
 use dart::{AllocId, Error, ErrorKind, Result, Team};
 pub use dart::{Arg, Call, Piece, ReadAccess, Segment, ShareAccess, fingerprint};
 pub use dash_algorithms::Descriptor;
+use dash_algorithms::internal::DescriptorExt;
 
 use crate::array::Request;
 use crate::pattern::{Pattern, Selection};
@@ -34,7 +35,7 @@ impl<const N: usize> Partition<N> {
             .map_err(|error| error.at(format_args!("partition {id}")))?;
         let (fingerprint, whole) = (
             fingerprint(&(&id, pattern.fingerprint())),
-            Selection::padded(pattern, [0; N], team.unit()),
+            Selection::whole(pattern, team.unit()),
         );
         let message = format!(
             "container {id} does not hold the {len} elements that its partition gives it. Make a \
@@ -69,12 +70,6 @@ impl<const N: usize> Partition<N> {
             (&self.unfit.0, Some(&self.unfit.1))
         };
         let fingerprint = self.fingerprint ^ fingerprint(&std::any::type_name::<T>());
-        Descriptor {
-            team: &self.team,
-            id: &self.id,
-            fingerprint,
-            layout,
-            error,
-        }
+        Descriptor::new(&self.team, &self.id, fingerprint, layout).with_error(error)
     }
 }

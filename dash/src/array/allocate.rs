@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use dart::internal::{SegmentExt, StopwatchExt};
+use dart::internal::{EnterExt, SegmentExt};
 use dart::{
     AllocId, Arg, Call, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint,
 };
@@ -144,7 +144,7 @@ impl<T: Element> Array<T> {
     /// Collective.
     #[track_caller]
     pub fn with_local_len(ctx: &Context, id: impl Into<AllocId>, local_len: usize) -> Result<Self> {
-        let _timed = ctx.stopwatch("Array::with_local_len");
+        let _entered = ctx.enter("Array::with_local_len");
         let id = id.into();
         let sizes = under_one_id("Array::with_local_len", ctx, &id, || {
             ctx.all_gather(local_len)
@@ -173,7 +173,7 @@ impl<T: Element> Array<T> {
         id: impl Into<AllocId>,
         elements: impl AsRef<[T]>,
     ) -> Result<Self> {
-        let _timed = ctx.stopwatch("Array::from_local");
+        let _entered = ctx.enter("Array::from_local");
         let mut array = Self::with_local_len(ctx, id, elements.as_ref().len())?;
         array.local_mut().copy_from_slice(elements.as_ref());
         Ok(array)

@@ -3,13 +3,13 @@
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{AllocId, Context, Error, Result, Segment, Team};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension};
 
 use super::label::Label;
-use crate::handle::{ReadHandle, ShareHandle};
+use crate::handle::{Locator, ReadHandle, ShareHandle};
 use crate::pattern::{Coordinates, Pattern, Selection};
 
 /// A distributed array with one axis, indexed by `usize`. Its methods are those of [`NArray`].
@@ -185,13 +185,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         ctx: &Context,
         body: impl FnOnce(&ReadHandle<'_, T, N, I>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
-        self.segment.read(ctx, |access| {
-            body(&ReadHandle::new(
-                access,
-                self.pattern().clone(),
-                self.id().clone(),
-            ))
-        })
+        self.segment
+            .read(ctx, |access| body(&ReadHandle::new(access, self.locator())))
     }
 
     /// Runs `body` while every unit may read, write and update the whole array. Collective.
@@ -204,16 +199,24 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         ctx: &Context,
         body: impl FnOnce(&ShareHandle<'_, T, N, I>) -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
-        let (pattern, id) = (self.pattern().clone(), self.id().clone());
+        let locator = self.locator();
         self.segment
-            .share(ctx, |access| body(&ShareHandle::new(access, pattern, id)))
+            .share(ctx, |access| body(&ShareHandle::new(access, locator)))
+    }
+
+    pub(super) fn locator(&self) -> Locator<N> {
+        Locator {
+            pattern: self.pattern().clone(),
+            id: self.id().clone(),
+            padding: self.selection.padding,
+        }
     }
 
     /// The whole array in row-major order, on every unit. Collective; the same as
     /// [`collect`](crate::collect).
     #[track_caller]
     pub fn to_vec(&self, ctx: &Context) -> Result<Vec<T>> {
-        let _timed = ctx.stopwatch("NArray::to_vec");
+        let _entered = ctx.enter("NArray::to_vec");
         dash_algorithms::algorithms::collect(ctx, self)
     }
 }

@@ -2,7 +2,9 @@
 
 use dart::internal::SegmentExt;
 use dart::{AllocId, Error, Segment, Team};
-use dash_algorithms::{Descriptor, Element, Layout};
+use dash_algorithms::internal::DescriptorExt;
+use dash_algorithms::internal::Layout;
+use dash_algorithms::{Descriptor, Element};
 
 use crate::pattern::Selection;
 
@@ -30,12 +32,6 @@ impl Label {
         error: Option<&'a Error>,
     ) -> Descriptor<'a> {
         let fingerprint = self.fingerprint.rotate_left(1) ^ selection.owners();
-        Descriptor {
-            team: &self.team,
-            id: &self.id,
-            fingerprint,
-            layout: selection,
-            error,
-        }
+        Descriptor::new(&self.team, &self.id, fingerprint, selection).with_error(error)
     }
 }

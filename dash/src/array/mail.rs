@@ -3,9 +3,10 @@
 use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
-use dart::internal::{DirectLanes, MailboxExt, Outlet, ReadExt, StopwatchExt, records};
+use dart::internal::prefetch;
+use dart::internal::{DirectLanes, EnterExt, MailboxExt, Outlet, ReadExt, records};
 use dart::{Arg, Call, Context, Payload, Pod, Result, fingerprint};
-use dash_algorithms::{Element, GlobalRange, prefetch};
+use dash_algorithms::{Element, GlobalRange};
 
 use super::container::NArray;
 use crate::handle::Locator;
@@ -194,7 +195,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         handler: impl FnMut(&mut T, usize, &M, &mut IndexMailer<'_, M, N, I>) -> Result<()> + Send,
         body: impl FnOnce(&mut IndexMailer<'_, M, N, I>) -> Result<R>,
     ) -> Result<R> {
-        let _timed = ctx.stopwatch("NArray::mailbox");
+        let _entered = ctx.enter("NArray::mailbox");
         self.mailbox_named("mailbox", ctx, handler, body)
     }
 
@@ -277,7 +278,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         updates: impl IntoIterator<Item = (I, V)>,
         mut apply: impl FnMut(&mut T, V) + Send,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("NArray::update");
+        let _entered = ctx.enter("NArray::update");
         let handler = |element: &mut T, _, value: &V, _: &mut IndexMailer<'_, V, N, I>| {
             apply(element, *value);
             Ok(())
@@ -304,11 +305,12 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// ```
     #[track_caller]
     pub fn gather(&self, ctx: &Context, indices: impl IntoIterator<Item = I>) -> Result<Vec<T>> {
-        let _timed = ctx.stopwatch("NArray::gather");
+        let _entered = ctx.enter("NArray::gather");
         self.read(ctx, |handle| {
             handle.access.gather(|gather| {
                 let (mut indices, mut some) = (indices.into_iter().fuse(), Vec::new());
-                let mut elements = dash_algorithms::reserved(indices.size_hint().0, self.id())?;
+                let mut elements =
+                    dash_algorithms::internal::reserved(indices.size_hint().0, self.id())?;
                 loop {
                     some.clear();
                     some.extend(indices.by_ref().take(INDICES_AT_ONCE));
@@ -321,12 +323,5 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
                 gather.finish(&mut elements).map(|()| elements)
             })
         })
-    }
-
-    fn locator(&self) -> Locator<N> {
-        Locator {
-            pattern: self.pattern().clone(),
-            id: self.id().clone(),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Context, Result, Team};
 use num_complex::Complex;
 
@@ -70,7 +70,7 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
         input: &NArray<Complex<T>, N>,
         spectrum: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("Fft::forward");
+        let _entered = ctx.enter("Fft::forward");
         let (op, patterns) = (
             "Fft::forward",
             [self.0.first().clone(), self.0.last().clone()],
@@ -106,7 +106,7 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
         spectrum: &NArray<Complex<T>, N>,
         output: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("Fft::inverse");
+        let _entered = ctx.enter("Fft::inverse");
         let (op, patterns) = (
             "Fft::inverse",
             [self.0.last().clone(), self.0.first().clone()],

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dart::Context;
 use dart::internal::Workers;
-use dash_algorithms::prefetch;
+use dart::internal::prefetch;
 use num_complex::Complex;
 use rayon::prelude::*;
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Context, Result, Team};
 use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
@@ -94,7 +94,7 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
         input: &NArray<T, N>,
         spectrum: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("RealFft::forward");
+        let _entered = ctx.enter("RealFft::forward");
         let (op, patterns) = (
             "RealFft::forward",
             [self.pattern.clone(), self.stages.last().clone()],
@@ -146,7 +146,7 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
         spectrum: &NArray<Complex<T>, N>,
         output: &mut NArray<T, N>,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("RealFft::inverse");
+        let _entered = ctx.enter("RealFft::inverse");
         let (op, patterns) = (
             "RealFft::inverse",
             [self.stages.last().clone(), self.pattern.clone()],

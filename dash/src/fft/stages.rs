@@ -5,15 +5,16 @@ use std::ops::Range;
 
 use dart::internal::ContextExt;
 use dart::{Call, Context, Error, ErrorKind, Result, Team};
-use dash_algorithms::{Element, GlobalRange, Workspace, reserved};
+use dash_algorithms::internal::{Workspace, reserved};
+use dash_algorithms::{Element, GlobalRange};
 use num_complex::Complex;
 use rustfft::FftPlanner;
 
 use super::FftFloat;
 use super::lines::{Kernel, Scratch, for_slabs, transform_first_axis};
 use crate::NArray;
-use crate::linalg::rearrange;
-use crate::pattern::{Distribution, Pattern, balanced_grid};
+use crate::pattern::{Distribution, Pattern, Selection};
+use dash_algorithms::internal::redistribute;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -41,15 +42,50 @@ pub(super) struct Stages<T, const N: usize> {
     buffers: [Workspace<Complex<T>>; 2],
 }
 
-/// Slabs if each unit gets one at both ends of the transform, and else pencils.
+/// Slabs if each unit gets one at both ends of the transform. Otherwise the grid over one axis or
+/// two neighbouring ones that leaves the least to the busiest unit of any stage.
 pub(super) fn default_grid<const N: usize>(shape: [usize; N], units: usize) -> [usize; N] {
-    let split_axes = if units <= shape[0].min(shape[1]) {
-        1
-    } else {
-        2.min(N - 1)
+    let grid_of = |axis: usize, first: usize| {
+        from_fn(|n| {
+            if n == axis {
+                first
+            } else if n == axis + 1 {
+                units / first
+            } else {
+                1
+            }
+        })
     };
-    let factors = balanced_grid(units, split_axes);
-    from_fn(|axis| factors.get(axis).copied().unwrap_or(1))
+    if units <= shape[0].min(shape[1]) {
+        return grid_of(0, units);
+    }
+    let most_elements = |mut grid: [usize; N]| {
+        let elements = |grid: [usize; N]| {
+            (0..N)
+                .map(|n| shape[n].div_ceil(grid[n]))
+                .fold(1, usize::saturating_mul)
+        };
+        let mut most = elements(grid);
+        for axis in (0..N - 1).rev() {
+            if grid[axis] > 1 {
+                grid.swap(axis, axis + 1);
+                most = most.max(elements(grid));
+            }
+        }
+        most
+    };
+    let factors = (1..=units)
+        .rev()
+        .filter(|&first| units.is_multiple_of(first));
+    let grids = (0..N - 1).flat_map(|axis| factors.clone().map(move |first| grid_of(axis, first)));
+    // Of equal ones, a slab needs one move less than a pencil, and a square pencil has the fewest
+    // partners.
+    let cost = |grid: &[usize; N]| {
+        let split_axes = grid.iter().filter(|&&parts| parts > 1).count();
+        (most_elements(*grid), split_axes, grid.iter().sum::<usize>())
+    };
+    let usable = grids.filter(|grid: &[usize; N]| grid[N - 1] == 1);
+    usable.min_by_key(cost).unwrap_or_else(|| grid_of(0, units))
 }
 
 /// The pattern of an array that is to be transformed.
@@ -138,10 +174,11 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
             .and(ctx.expect_team(&self.team, &"the transform".into()));
         let mut cures = ["pattern", "spectrum_pattern"];
         cures.rotate_left(usize::from(direction == Direction::Inverse));
-        for (((id, has), needs), cure) in [(from.id, input.pattern()), (to.id, output.pattern())]
-            .into_iter()
-            .zip(patterns)
-            .zip(cures)
+        for (((id, has), needs), cure) in
+            [(from.id(), input.pattern()), (to.id(), output.pattern())]
+                .into_iter()
+                .zip(patterns)
+                .zip(cures)
         {
             let message = || {
                 format!(
@@ -170,7 +207,7 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
             );
             if buffer.as_mut_slice().len() < len {
                 valid = valid
-                    .and_then(|()| Workspace::new(len, from.id).map(|longer| *buffer = longer));
+                    .and_then(|()| Workspace::new(len, from.id()).map(|longer| *buffer = longer));
             }
         }
         Call::new(op, &[from.arg("input"), to.arg("output")]).check(ctx, valid)
@@ -202,25 +239,18 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
             self.buffers.each_mut().map(Workspace::as_mut_slice),
         );
         let mut previous: Option<&Pattern<N>> = None;
-        call.scope(ctx, || {
-            for (turn, stage) in order.iter().map(|&stage| &self.stages[stage]).enumerate() {
-                next = output.take_if(|_| turn + 1 == order.len()).unwrap_or(next);
-                let data = &mut next[..stage.pattern.local_len(unit)];
-                if let Some(from) = previous {
-                    rearrange(
-                        ctx,
-                        &call,
-                        (from, other),
-                        (&stage.pattern, data),
-                        from_fn(|axis| axis),
-                        |from, to| *to = *from,
-                    )?;
-                }
-                stage.transform(ctx, kernels, data, previous.is_none().then_some(load));
-                (previous, next, other) = (Some(&stage.pattern), other, next);
+        for (turn, stage) in order.iter().map(|&stage| &self.stages[stage]).enumerate() {
+            next = output.take_if(|_| turn + 1 == order.len()).unwrap_or(next);
+            let data = &mut next[..stage.pattern.local_len(unit)];
+            if let Some(from) = previous {
+                let [from, to] =
+                    [from, &stage.pattern].map(|pattern| Selection::whole(pattern.clone(), unit));
+                redistribute(ctx, &call, &from, other, &to, data)?;
             }
-            Ok(&mut other[..previous.map_or(0, |pattern| pattern.local_len(unit))])
-        })
+            stage.transform(ctx, kernels, data, previous.is_none().then_some(load));
+            (previous, next, other) = (Some(&stage.pattern), other, next);
+        }
+        Ok(&mut other[..previous.map_or(0, |pattern| pattern.local_len(unit))])
     }
 }
 

@@ -1,19 +1,18 @@
 //! A unit's ghost cells, and refreshing them from its neighbours.
 
-use std::array::from_fn;
-use std::fmt::{self, Display};
-use std::ops::Range;
-use std::sync::Arc;
+use std::fmt;
 
-use dart::internal::{PostExt, Posted, StopwatchExt, Workers};
+use dart::internal::{CallExt, EnterExt, ErrorExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result, Team, fingerprint};
+use dash_algorithms::internal::{ReadTaps, Reference, WriteAccess, sweep, zeroed};
 use dash_algorithms::{Descriptor, Element, GlobalRange};
 
-use super::border::Border;
-use super::frame::{Cell, Frame};
-use super::plan::{Outside, Planner, Transfer, line_of};
-use crate::pattern::{flatten, is_within};
-use crate::{Coordinates, NArray, Pattern};
+use super::rim::{CellBox, split};
+use super::view::HaloView;
+use crate::padded::margins::{Grid, Margins, Padding};
+use crate::padded::places::PaddedAxis;
+use crate::padded::swap::{GridSwap, Towards};
+use crate::{Border, Coordinates, NArray, Pattern};
 
 /// Copies of the cells that surround this unit's part of an array.
 ///
@@ -39,69 +38,14 @@ use crate::{Coordinates, NArray, Pattern};
 pub struct Halo<T, const N: usize> {
     team: Team,
     pattern: Pattern<N>,
-    reach: Reach<T, N>,
-    pub(super) identity: Arc<Identity>,
-    pub(super) frame: Frame<N>,
-    pub(super) ghosts: Vec<T>,
-    pub(super) last_axis_is_split: bool,
-    sends: Vec<Transfer>,
-    receives: Vec<Transfer>,
-    computed: Vec<Outside<N>>,
-    packed: Vec<T>,
-}
-
-/// Which cells a halo has.
-pub(super) struct Reach<T, const N: usize> {
-    pub widths: [usize; N],
-    pub borders: [Border<T, N>; N],
-    pub corners: bool,
-}
-
-impl<T, const N: usize> Reach<T, N> {
-    fn fingerprint(&self) -> u64 {
-        fingerprint(&(
-            self.widths,
-            self.borders.each_ref().map(Border::name),
-            self.corners,
-        ))
-    }
-}
-
-impl<T, const N: usize> Display for Reach<T, N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let corners = if self.corners { "with" } else { "without" };
-        write!(
-            f,
-            "widths {:?}, borders {:?}, {corners} corners",
-            self.widths, self.borders
-        )
-    }
-}
-
-/// All that the units agreed on when they made a halo, so that an exchange notices if they take
-/// different ones.
-pub(super) struct Identity {
-    hash: u64,
-    words: String,
-}
-
-impl Identity {
-    /// The words travel in every message, so they are cut short.
-    const LONGEST: usize = 96;
-
-    fn of(words: String, hash: u64) -> Self {
-        let short = words
-            .get(..Self::LONGEST)
-            .map(|start| format!("{start}... with hash {hash:x}"));
-        Self {
-            hash,
-            words: short.unwrap_or(words),
-        }
-    }
-
-    pub(super) fn arg(&self) -> Arg<'_> {
-        Arg::shown("halo", self.hash, &self.words)
-    }
+    /// All that the units agreed on when they made it, in words and as a hash, so that an exchange
+    /// notices if they take different ones.
+    identity: (String, u64),
+    pub(super) margins: Margins<T, N>,
+    /// Only the rim and the ghosts are ever touched, so most of a large one takes no memory.
+    pub(super) storage: Vec<T>,
+    /// The own cells that each exchange copies in.
+    rim: Vec<CellBox<N>>,
 }
 
 impl<T: Element, const N: usize> Halo<T, N> {
@@ -114,18 +58,13 @@ impl<T: Element, const N: usize> Halo<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
-        let _timed = ctx.stopwatch("Halo::new");
-        Self::agree(
-            "Halo::new",
-            ctx,
-            like,
-            Reach {
-                widths,
-                borders: borders.into(),
-                corners: true,
-            },
-            &[],
-        )
+        let _entered = ctx.enter("Halo::new");
+        let padding = Padding {
+            widths,
+            borders: borders.into(),
+            has_corners: true,
+        };
+        Self::agree(ctx, like, padding, &[])
     }
 
     /// As [`Halo::new`], but only with the cells straight across a face, which takes fewer
@@ -137,18 +76,13 @@ impl<T: Element, const N: usize> Halo<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
-        let _timed = ctx.stopwatch("Halo::without_corners");
-        Self::agree(
-            "Halo::without_corners",
-            ctx,
-            like,
-            Reach {
-                widths,
-                borders: borders.into(),
-                corners: false,
-            },
-            &[],
-        )
+        let _entered = ctx.enter("Halo::without_corners");
+        let padding = Padding {
+            widths,
+            borders: borders.into(),
+            has_corners: false,
+        };
+        Self::agree(ctx, like, padding, &[])
     }
 
     /// Refreshes the halo from `array`. Collective, but a unit waits only for its neighbours.
@@ -158,7 +92,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         ctx: &Context,
         array: &'a NArray<T, N, impl Coordinates<N>>,
     ) -> Result<HaloView<'a, T, N>> {
-        let _timed = ctx.stopwatch("Halo::exchange");
+        let _entered = ctx.enter("Halo::exchange");
         Ok(self.exchange_while(ctx, array, || ())?.0)
     }
 
@@ -170,83 +104,73 @@ impl<T: Element, const N: usize> Halo<T, N> {
         array: &'a NArray<T, N, impl Coordinates<N>>,
         work: impl FnOnce() -> R,
     ) -> Result<(HaloView<'a, T, N>, R)> {
-        let timed = ctx.stopwatch("Halo::exchange_while");
-        let work = || timed.lend(work);
-        let ((range, own), identity) = (array.parts(), self.identity.clone());
-        let args = [range.arg("array"), identity.arg()];
-        let call = Call::new("Halo::exchange", &args);
-        let posted = self.start(ctx, &call, own, self.fits(ctx, &range, array.pattern()))?;
-        let result = call.scope(ctx, work);
-        self.finish(posted)?;
+        let entered = ctx.enter("Halo::exchange_while");
+        let (range, own) = array.parts();
+        let valid = self.fits(ctx, &range, array.pattern());
+        let args = [range.arg("array"), self.arg()];
+        let mut swap = GridSwap::begin(
+            ctx,
+            &Call::new("Halo::exchange", &args),
+            valid,
+            Towards::Ghosts,
+        )?;
+        self.send(ctx, &mut swap, own)?;
+        let result = entered.lend(work);
+        self.finish(swap)?;
         Ok((HaloView::new(self, own), result))
     }
 
+    /// Collective. With `taps` the rim is wide enough for a stencil to run on its outer half.
     #[track_caller]
     pub(super) fn agree(
-        op: &'static str,
         ctx: &Context,
         like: &NArray<T, N, impl Coordinates<N>>,
-        reach: Reach<T, N>,
+        mut padding: Padding<T, N>,
         taps: &[[isize; N]],
     ) -> Result<Self> {
         let range = like.parts().0;
-        let room = range
-            .check(ctx)
-            .and_then(|()| make_room(&range, like.pattern(), &reach));
-        let local = room.as_ref().map(|_| ()).map_err(Error::clone);
-        let values = reach.borders.iter().filter_map(Border::fixed_value);
-        let (values, hashes): (Vec<_>, Vec<_>) = values
-            .map(|value| (value.to_string(), value.fingerprint()))
-            .unzip();
-        let (listed, fixed) = (format!("{taps:?}"), values.join(" and "));
+        let pattern = like.pattern();
+        let unit = like.team().unit();
+        let (mut words, hash) = padding.identity();
+        let listed = format!("{taps:?}");
         let args = [
             range.arg("array"),
-            Arg::shown("halo", reach.fingerprint(), &reach),
-            Arg::shown("taps", fingerprint(&listed), &listed),
-            Arg::shown("fixed borders' values", fingerprint(&hashes), &fixed),
+            Arg::shown("taps", fingerprint(&taps), &listed),
+            Arg::shown("halo", hash, &words),
         ];
-        Call::new(op, &args).check(ctx, local)?;
-        let cells = if taps.is_empty() {
-            reach.to_string()
-        } else {
-            format!("taps {listed}, borders {:?}", reach.borders)
-        };
-        let words = if fixed.is_empty() {
-            cells
-        } else {
-            format!("fixed at {fixed}, {cells}")
-        };
-        let identity = Arc::new(Identity::of(
-            words,
-            fingerprint(&(reach.fingerprint(), taps, hashes)),
-        ));
-        let (me, frame, mut ghosts) = room?;
-
-        let planner = Planner::new(like.pattern(), me, &frame, &reach.borders, reach.corners);
-        let mut computed = Vec::new();
-        planner.for_each_outside(|cell| match reach.borders[cell.axis] {
-            Border::Fixed(value) => ghosts[cell.offset] = value,
-            _ => computed.push(cell),
+        if pattern.is_empty() {
+            padding.widths = [0; N];
+        }
+        let storage = range.check(ctx).and_then(|()| {
+            padding
+                .check(pattern.shape())
+                .map_err(|error| error.at(format_args!("array {}", like.id())))?;
+            zeroed(padding.stored_len(pattern, unit), like.id())
         });
-        let (sends, receives, last_axis_is_split) = (
-            planner.sends(),
-            planner.receives(),
-            planner.last_axis_is_split(),
-        );
-        let (team, pattern) = (range.team.clone(), like.pattern().clone());
+        let storage = Call::new("Halo::new", &args).agree(ctx, storage)?;
+
+        if !taps.is_empty() {
+            words = format!("taps {listed}, {words}");
+        }
+        let margins = Margins::new(padding, pattern, unit);
+        let [_, rim] = split(&margins.axes, if taps.is_empty() { 1 } else { 2 });
         Ok(Self {
-            team,
-            pattern,
-            reach,
-            identity,
-            frame,
-            ghosts,
-            last_axis_is_split,
-            sends,
-            receives,
-            computed,
-            packed: Vec::new(),
+            team: like.team().clone(),
+            pattern: pattern.clone(),
+            identity: (words, fingerprint(&(hash, taps))),
+            margins,
+            storage,
+            rim,
         })
+    }
+
+    pub(super) fn arg(&self) -> Arg<'_> {
+        Arg::shown("halo", self.identity.1, &self.identity.0)
+    }
+
+    /// The shape of an array's part.
+    pub(super) fn local_shape(&self) -> [usize; N] {
+        self.margins.axes.each_ref().map(PaddedAxis::own_len)
     }
 
     /// Whether the halo was made for arrays like this one.
@@ -257,7 +181,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         pattern: &Pattern<N>,
     ) -> Result<()> {
         range.check(ctx)?;
-        if *range.team == self.team && *pattern == self.pattern {
+        if *range.team() == self.team && *pattern == self.pattern {
             return Ok(());
         }
         let describe = |pattern: &Pattern<N>, team: &Team| {
@@ -267,209 +191,44 @@ impl<T: Element, const N: usize> Halo<T, N> {
                 team.name()
             )
         };
-        let (ours, theirs) = (
-            describe(&self.pattern, &self.team),
-            describe(pattern, range.team),
-        );
         let message = format!(
-            "array {} is {theirs}, but the halo was made for {ours}. Allocate the arrays with one \
-             pattern.",
-            range.id
+            "array {} is {}, but the halo was made for {}. Allocate the arrays with one pattern.",
+            range.id(),
+            describe(pattern, range.team()),
+            describe(&self.pattern, &self.team)
         );
         Err(Error::new(ErrorKind::InvalidArgument, message))
     }
 
-    /// Sends this unit's cells, and fills the ghosts that need no other unit.
-    pub(super) fn start<'c>(
-        &mut self,
-        ctx: &'c Context,
-        call: &Call<'_>,
-        own: &[T],
-        fits: Result<()>,
-    ) -> Result<Posted<'c>> {
-        let me = self.team.unit();
-        if let Err(error) = fits {
-            return Err(call.post::<T>(ctx, &[])?.fail(error));
+    fn grid(&mut self) -> Grid<'_, T, N> {
+        Grid {
+            margins: &mut self.margins,
+            storage: &mut self.storage,
         }
-        self.packed.clear();
-        let mut parts = Vec::with_capacity(self.sends.len());
-        for send in &self.sends {
-            let start = self.packed.len();
-            for range in &send.ranges {
-                match &own[range.clone()] {
-                    [one] => self.packed.push(*one),
-                    many => self.packed.extend_from_slice(many),
-                }
-            }
-            parts.push((send.unit, start..self.packed.len()));
-        }
-        let (mine, theirs): (Vec<_>, Vec<_>) = parts
-            .into_iter()
-            .map(|(unit, part)| (unit, &self.packed[part]))
-            .partition(|&(unit, _)| unit == me);
-        let posted = call.post(ctx, &theirs)?;
+    }
 
-        for (receive, (_, cells)) in self
-            .receives
-            .iter()
-            .filter(|receive| receive.unit == me)
-            .zip(mine)
-        {
-            unpack(cells, &receive.ranges, &mut self.ghosts);
+    /// Copies in the rim of an array's part, and sends the neighbours their share of it.
+    pub(super) fn send(&mut self, ctx: &Context, swap: &mut GridSwap<'_>, own: &[T]) -> Result<()> {
+        let local_shape = self.local_shape();
+        for cells in &self.rim {
+            let from = ReadTaps::<_, 1, Reference>::of_box(own, &cells.in_array(local_shape), [0]);
+            let to = WriteAccess::<_, true>::of_box(
+                &mut self.storage,
+                &cells.in_halo(self.margins.stored),
+            );
+            sweep(ctx, (from, to), &cells.shape(), |(from, to)| *to = *from);
         }
-        if !self.computed.is_empty() {
-            Workers::of(ctx, 0).run(|| {
-                for cell in &self.computed {
-                    if let Border::Computed(value) = &self.reach.borders[cell.axis] {
-                        self.ghosts[cell.offset] = value(cell.index);
-                    }
-                }
-            });
-        }
-        Ok(posted)
+        swap.send(&mut [self.grid()])
     }
 
     /// Waits for the neighbours' cells.
-    pub(super) fn finish(&mut self, posted: Posted<'_>) -> Result<()> {
-        for receive in self
-            .receives
-            .iter()
-            .filter(|receive| receive.unit != self.team.unit())
-        {
-            let cells: Vec<T> = posted.receive(receive.unit)?;
-            unpack(&cells, &receive.ranges, &mut self.ghosts);
-        }
-        Ok(())
-    }
-}
-
-/// This unit's grid coordinates, its frame, and zeroed ghosts.
-fn make_room<T: Element, const N: usize>(
-    range: &Descriptor<'_>,
-    pattern: &Pattern<N>,
-    reach: &Reach<T, N>,
-) -> Result<([usize; N], Frame<N>, Vec<T>)> {
-    let (id, shape) = (range.id, pattern.shape());
-    if let Some(axis) = (0..N)
-        .find(|&axis| reach.widths[axis] > shape[axis])
-        .filter(|_| !pattern.is_empty())
-    {
-        let (width, extent) = (reach.widths[axis], shape[axis]);
-        let message = format!(
-            "array {id}: a halo of width {width} on axis {axis} is wider than the array, whose \
-             extent there is {extent}. Use a width of at most {extent}."
-        );
-        return Err(Error::new(ErrorKind::InvalidArgument, message));
-    }
-    let me = pattern.parts_of(range.team.unit());
-    let widths = if pattern.is_empty() {
-        [0; N]
-    } else {
-        reach.widths
-    };
-    let frame = Frame::new(from_fn(|axis| {
-        line_of(pattern, axis, me[axis], widths[axis])
-    }));
-    let ghosts = frame
-        .as_ref()
-        .and_then(|frame| bytemuck::try_zeroed_vec(frame.ghosts).ok());
-    frame
-        .zip(ghosts)
-        .map(|(frame, ghosts)| (me, frame, ghosts))
-        .ok_or_else(|| {
-            let message = format!(
-                "array {id}: no memory for a halo of {reach}. Use a narrower halo, or larger \
-                 blocks."
-            );
-            Error::new(ErrorKind::OutOfMemory, message)
-        })
-}
-
-fn unpack<T: Copy>(mut cells: &[T], ranges: &[Range<usize>], ghosts: &mut [T]) {
-    for range in ranges {
-        let next;
-        (next, cells) = cells.split_at(range.len());
-        match next {
-            [one] => ghosts[range.start] = *one,
-            many => ghosts[range.clone()].copy_from_slice(many),
-        }
+    pub(super) fn finish(&mut self, swap: GridSwap<'_>) -> Result<()> {
+        swap.finish(&mut [self.grid()], |ghost, cell| *ghost = cell)
     }
 }
 
 impl<T, const N: usize> fmt::Debug for Halo<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Halo({})", self.reach)
-    }
-}
-
-/// A unit's own cells and its freshly exchanged [`Halo`], by global index. See there for an
-/// example.
-pub struct HaloView<'a, T, const N: usize> {
-    halo: &'a Halo<T, N>,
-    own: &'a [T],
-    /// The first index and the shape of this unit's cells, if they are one block. Otherwise the
-    /// shape is zero.
-    first: [isize; N],
-    shape: [usize; N],
-}
-
-impl<'a, T: Element, const N: usize> HaloView<'a, T, N> {
-    fn new(halo: &'a Halo<T, N>, own: &'a [T]) -> Self {
-        let block = halo.frame.lines.each_ref().map(|line| {
-            if let [run] = line.runs[..] {
-                (run.global, run.len)
-            } else {
-                (0, 0)
-            }
-        });
-        Self {
-            halo,
-            own,
-            first: block.map(|(first, _)| first as isize),
-            shape: block.map(|(_, len)| len),
-        }
-    }
-}
-
-impl<T: Element, const N: usize> HaloView<'_, T, N> {
-    /// The cell at `index`, which may lie beyond the array, or `None` if it is neither this unit's
-    /// nor in its halo. Local.
-    #[inline(always)]
-    pub fn get(&self, index: [isize; N]) -> Option<T> {
-        let places = from_fn(|axis| index[axis].wrapping_sub(self.first[axis]) as usize);
-        if is_within(places, self.shape) {
-            Some(self.own[flatten(places, self.shape)])
-        } else {
-            self.find(from_fn(|axis| index[axis]))
-        }
-    }
-
-    #[inline(never)]
-    fn find(&self, index: [isize; N]) -> Option<T> {
-        let Halo {
-            frame,
-            reach,
-            pattern,
-            ghosts,
-            ..
-        } = self.halo;
-        let (mut places, mut ghost_axes) = ([0; N], 0);
-        for axis in 0..N {
-            places[axis] = frame.lines[axis].find(index[axis])?;
-            ghost_axes += usize::from(places[axis] >= frame.lines[axis].own);
-            if matches!(reach.borders[axis], Border::None) {
-                reach.borders[axis].fold(index[axis], pattern.shape()[axis])?;
-            }
-        }
-        (ghost_axes <= 1 || reach.corners).then(|| match frame.cell(places) {
-            Cell::Own(offset) => self.own[offset],
-            Cell::Ghost(offset) => ghosts[offset],
-        })
-    }
-}
-
-impl<T, const N: usize> fmt::Debug for HaloView<'_, T, N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HaloView({})", self.halo.reach)
+        write!(f, "Halo({})", self.identity.0)
     }
 }

@@ -1,15 +1,14 @@
-//! Ghost cells around a unit's part of an array, and stencils over them.
+//! Ghosts for plain arrays, and stencils over them. A halo is padded storage like that of a
+//! [`Padded`](crate::Padded) array, into which the rim of a plain array is copied for each exchange.
 
-mod border;
-mod exchange;
-mod frame;
-mod plan;
+mod cells;
+mod rim;
 mod stencil;
-mod sweep;
+mod view;
 
-pub use border::Border;
-pub use exchange::{Halo, HaloView};
+pub use cells::Halo;
 pub use stencil::Stencil;
+pub use view::HaloView;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/halos.md")]

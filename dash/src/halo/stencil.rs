@@ -2,16 +2,18 @@
 
 use std::array::from_fn;
 use std::fmt;
-use std::ops::Range;
 
-use dart::internal::{StopwatchExt, Workers};
+use dart::internal::EnterExt;
 use dart::{Call, Context, Result};
+use dash_algorithms::internal::{IndexAccess, ReadTaps, WriteAccess, sweep};
 use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
 
-use super::border::Border;
-use super::exchange::{Halo, Reach};
-use super::sweep::{Points, Sweep};
-use crate::{Coordinates, NArray};
+use super::Halo;
+use super::rim::{CellBox, split};
+use crate::padded::margins::Padding;
+use crate::padded::swap::{GridSwap, Towards};
+use crate::padded::taps::{is_diagonal, shifts_of};
+use crate::{Border, Coordinates, NArray};
 
 /// `K` offsets, the *taps*, with the halo that they need.
 ///
@@ -44,8 +46,9 @@ use crate::{Coordinates, NArray};
 pub struct Stencil<T, const N: usize, const K: usize> {
     halo: Halo<T, N>,
     taps: [[isize; N]; K],
-    /// The indices from which no tap crosses a [`Border::None`].
-    domain: [Range<usize>; N],
+    /// The points whose taps all lie in the array's own part, and those that need the halo.
+    inside: Vec<CellBox<N>>,
+    rim: Vec<CellBox<N>>,
 }
 
 impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
@@ -58,38 +61,38 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         taps: [[isize; N]; K],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
-        let _timed = ctx.stopwatch("Stencil::new");
-        let (borders, shape) = (borders.into(), like.pattern().shape());
-        let before: [usize; N] = from_fn(|axis| {
-            taps.iter()
-                .fold(0, |least, tap| tap[axis].min(least))
-                .unsigned_abs()
+        let _entered = ctx.enter("Stencil::new");
+        let borders = borders.into();
+        let steps_along = |axis: usize| taps.iter().map(move |tap| tap[axis]);
+        let before: [_; N] = from_fn(|axis| steps_along(axis).fold(0, isize::min).unsigned_abs());
+        let after: [_; N] = from_fn(|axis| steps_along(axis).fold(0, isize::max).unsigned_abs());
+        // The indices from which no tap crosses a `Border::None`.
+        let domain: [_; N] = from_fn(|axis| match borders[axis] {
+            Border::None => before[axis]..like.shape()[axis].saturating_sub(after[axis]),
+            _ => 0..like.shape()[axis],
         });
-        let after: [usize; N] = from_fn(|axis| {
-            taps.iter()
-                .fold(0, |most, tap| tap[axis].max(most))
-                .unsigned_abs()
+        let padding = Padding {
+            widths: from_fn(|axis| before[axis].max(after[axis])),
+            borders,
+            has_corners: taps.iter().any(|tap| is_diagonal(tap)),
+        };
+        let halo = Halo::agree(ctx, like, padding, &taps)?;
+        let [inside, rim] = split(&halo.margins.axes, 1).map(|boxes| {
+            let clip = |CellBox(cells): CellBox<N>| {
+                CellBox(from_fn(|axis| cells[axis].within(&domain[axis])))
+            };
+            boxes
+                .into_iter()
+                .map(clip)
+                .filter(|cells| !cells.shape().contains(&0))
+                .collect()
         });
-        let domain = from_fn(|axis| match borders[axis] {
-            Border::None => before[axis]..shape[axis].saturating_sub(after[axis]),
-            _ => 0..shape[axis],
-        });
-        let widths = from_fn(|axis| before[axis].max(after[axis]));
-        let corners = taps
-            .iter()
-            .any(|tap| tap.iter().filter(|&&step| step != 0).count() > 1);
-        let halo = Halo::agree(
-            "Stencil::new",
-            ctx,
-            like,
-            Reach {
-                widths,
-                borders,
-                corners,
-            },
-            &taps,
-        )?;
-        Ok(Self { halo, taps, domain })
+        Ok(Self {
+            halo,
+            taps,
+            inside,
+            rim,
+        })
     }
 
     /// Calls `update` at each point with the values of `input` at the taps, in their order, and
@@ -104,7 +107,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         output: &mut NArray<U, N, impl Coordinates<N>>,
         update: impl Fn([T; K], &mut U) + Sync,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("Stencil::apply");
+        let _entered = ctx.enter("Stencil::apply");
         self.apply_indexed(ctx, input, output, move |_, values, out| {
             update(values, out)
         })
@@ -119,60 +122,54 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         output: &mut NArray<U, N, impl Coordinates<N>>,
         update: impl Fn([usize; N], [T; K], &mut U) + Sync,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("Stencil::apply_indexed");
+        let _entered = ctx.enter("Stencil::apply_indexed");
         let (from, own) = input.parts();
-        let fits = self.halo.fits(ctx, &from, input.pattern());
-        let fits = fits.and_then(|()| self.halo.fits(ctx, &output.parts().0, output.pattern()));
+        let valid = self.halo.fits(ctx, &from, input.pattern());
+        let valid = valid.and_then(|()| self.halo.fits(ctx, &output.parts().0, output.pattern()));
         let (to, out) = output.parts_mut();
-        let identity = self.halo.identity.clone();
-        let args = [from.arg("input"), to.arg("output"), identity.arg()];
-        let call = Call::new("Stencil::apply", &args);
-
-        let posted = self.halo.start(ctx, &call, own, fits)?;
-        self.sweep(ctx, Points::Interior, own, out, &update);
-        self.halo.finish(posted)?;
-        self.sweep(ctx, Points::Rest, own, out, &update);
-        Ok(())
-    }
-
-    fn sweep<U: Element>(
-        &self,
-        ctx: &Context,
-        points: Points,
-        own: &[T],
-        out: &mut [U],
-        update: &(impl Fn([usize; N], [T; K], &mut U) + Sync),
-    ) {
-        let Self {
-            halo:
-                Halo {
-                    frame,
-                    ghosts,
-                    last_axis_is_split,
-                    ..
-                },
-            taps,
-            domain,
-        } = self;
-        let sweep = Sweep {
-            frame,
-            own,
-            ghosts,
-            taps,
-            domain,
-            ends_wait: *last_axis_is_split,
-            points,
-        };
-        let workers = Workers::of(
+        let args = [from.arg("input"), to.arg("output"), self.halo.arg()];
+        let mut swap = GridSwap::begin(
             ctx,
-            if points == Points::Interior {
-                out.len()
-            } else {
-                ghosts.len()
-            },
-        );
-        let parallel = workers.is_parallel();
-        workers.run(|| sweep.run(0, out, parallel, update));
+            &Call::new("Stencil::apply", &args),
+            valid,
+            Towards::Ghosts,
+        )?;
+
+        let local_shape = self.halo.local_shape();
+        let mut update_box = |cells: &CellBox<N>, taps: ReadTaps<'_, T, K>| {
+            let place = cells.in_array(local_shape);
+            let access = (
+                IndexAccess::of_axes(&place.axes),
+                taps,
+                WriteAccess::<_, true>::of_box(out, &place),
+            );
+            sweep(
+                ctx,
+                access,
+                &cells.shape(),
+                #[inline(always)]
+                |(index, values, out)| update(index, values, out),
+            );
+        };
+
+        self.halo.send(ctx, &mut swap, own)?;
+        let shifts = shifts_of(self.taps, local_shape);
+        for cells in &self.inside {
+            update_box(
+                cells,
+                ReadTaps::of_box(own, &cells.in_array(local_shape), shifts),
+            );
+        }
+        self.halo.finish(swap)?;
+        let stored = self.halo.margins.stored;
+        let shifts = shifts_of(self.taps, stored);
+        for cells in &self.rim {
+            update_box(
+                cells,
+                ReadTaps::of_box(&self.halo.storage, &cells.in_halo(stored), shifts),
+            );
+        }
+        Ok(())
     }
 }
 

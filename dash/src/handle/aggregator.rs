@@ -102,7 +102,7 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
     fn hold(&mut self, (position, value): (usize, T)) {
         let piece = self
             .handle
-            .pattern()
+            .locator
             .piece(unflatten(position, self.handle.shape()));
         self.held.push((piece.unit, piece.offset, value));
     }

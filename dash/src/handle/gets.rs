@@ -45,7 +45,8 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn get_range(&self, region: impl Region<N>) -> Result<Vec<T>> {
                 let bounds = self.locator.bounds(&region)?;
-                let mut elements = dash_algorithms::zeroed(bounds.len(), &self.locator.id)?;
+                let mut elements =
+                    dash_algorithms::internal::zeroed(bounds.len(), &self.locator.id)?;
                 self.access
                     .get_pieces(self.locator.pieces(bounds, elements.len())?, &mut elements)?;
                 Ok(elements)
@@ -112,7 +113,7 @@ macro_rules! impl_gets {
                 match self.locator.bounds(&region) {
                     Ok(bounds) => self
                         .access
-                        .get_pieces_async(bounds.pieces(self.pattern(), 0..bounds.len())),
+                        .get_pieces_async(self.locator.pieces_at(bounds, 0..bounds.len())),
                     Err(error) => Pending::ready(Err(error)),
                 }
             }

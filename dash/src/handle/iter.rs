@@ -7,7 +7,8 @@ use std::ops::Range;
 use dart::{Error, ReadAccess, Result};
 use dash_algorithms::Element;
 
-use crate::pattern::{Bounds, Pattern};
+use super::locator::Locator;
+use crate::pattern::Bounds;
 
 const BLOCK_BYTES: usize = 64 << 10;
 
@@ -25,7 +26,7 @@ const BLOCK_BYTES: usize = 64 << 10;
 #[must_use = "iterators are lazy and fetch nothing unless consumed"]
 pub struct Iter<'a, T: Element, const N: usize = 1> {
     access: &'a ReadAccess<'a, T>,
-    pattern: &'a Pattern<N>,
+    locator: &'a Locator<N>,
     bounds: Bounds<N>,
     unfetched: Range<usize>,
     block: Vec<T>,
@@ -36,14 +37,14 @@ pub struct Iter<'a, T: Element, const N: usize = 1> {
 impl<'a, T: Element, const N: usize> Iter<'a, T, N> {
     pub(super) fn new(
         access: &'a ReadAccess<'a, T>,
-        pattern: &'a Pattern<N>,
+        locator: &'a Locator<N>,
         bounds: Result<Bounds<N>>,
     ) -> Self {
         let bad_range = bounds.as_ref().err().cloned();
         let bounds = bounds.unwrap_or(Bounds::whole([0; N]));
         Self {
             access,
-            pattern,
+            locator,
             bounds,
             unfetched: 0..bounds.len(),
             block: Vec::new(),
@@ -65,7 +66,7 @@ impl<'a, T: Element, const N: usize> Iter<'a, T, N> {
             .min(BLOCK_BYTES.div_ceil(size_of::<T>()));
         self.block.resize(len, T::zeroed());
         if let Err(error) = self.access.get_pieces(
-            self.bounds.pieces(self.pattern, start..start + len),
+            self.locator.pieces_at(self.bounds, start..start + len),
             &mut self.block,
         ) {
             self.unfetched = 0..0;

@@ -1,23 +1,78 @@
 //! Turns a handle's indices into places, or into errors that name the array.
 
+use std::array::from_fn;
+use std::ops::Range;
+
 use dart::internal::Gather;
 use dart::{AllocId, Error, ErrorKind, Piece, Pod, Result};
 
-use crate::pattern::{Blocks, Bounds, Coordinates, Pattern, Region, flatten, is_within};
+use crate::pattern::{Blocks, Bounds, Coordinates, Pattern, Region, flatten, is_within, unflatten};
 
 /// The pattern is held by value, which saves a load on every access.
 pub(crate) struct Locator<const N: usize> {
     pub(crate) pattern: Pattern<N>,
     pub(crate) id: AllocId,
+    /// The ghosts that are stored around each block.
+    pub(crate) padding: [usize; N],
 }
 
 impl<const N: usize> Locator<N> {
+    /// For a plain array.
+    pub(crate) fn new(pattern: Pattern<N>, id: AllocId) -> Self {
+        Locator {
+            pattern,
+            id,
+            padding: [0; N],
+        }
+    }
+
     /// The unit and the offset of `index`.
     #[inline(always)]
     pub(crate) fn place(&self, index: impl Coordinates<N>) -> Result<(usize, usize)> {
-        self.pattern
-            .locate(index.to_array())
-            .ok_or_else(|| self.out_of_bounds(index.to_array()))
+        if !is_within(index.to_array(), self.pattern.shape()) {
+            return Err(self.out_of_bounds(index.to_array()));
+        }
+        let Piece { unit, offset, .. } = self.piece(index.to_array());
+        Ok((unit, offset))
+    }
+
+    /// `index` must be in range.
+    #[inline(always)]
+    pub(super) fn piece(&self, index: [usize; N]) -> Piece {
+        self.pattern.piece(index, self.padding)
+    }
+
+    /// Where the elements of a box at some of its row-major `positions` are, in order.
+    pub(crate) fn pieces_at(
+        &self,
+        bounds: Bounds<N>,
+        mut positions: Range<usize>,
+    ) -> impl Iterator<Item = Piece> + Clone {
+        // A run goes on from row to row along the axes that every unit stores just as they are
+        // selected.
+        let is_whole = |n: usize| {
+            let axis = &self.pattern.axes()[n];
+            axis.parts() == 1 && bounds.shape[n] == axis.len() && self.padding[n] == 0
+        };
+        let run_axis = (0..N).rfind(|&n| !is_whole(n)).unwrap_or(0);
+        std::iter::from_fn(move || {
+            if positions.is_empty() {
+                return None;
+            }
+            let within = unflatten(positions.start, bounds.shape);
+            let index = from_fn(|n| bounds.origin[n] + within[n]);
+            let mut piece = self.piece(index);
+            if run_axis < N - 1 {
+                piece.len = self.pattern.axes()[run_axis].locate(index[run_axis]).run;
+            }
+            piece.len = piece.len.min(bounds.shape[run_axis] - within[run_axis]);
+            for n in run_axis + 1..N {
+                piece.len = piece.len * bounds.shape[n] - within[n];
+            }
+            piece.len = piece.len.min(positions.len());
+            positions.start += piece.len;
+            Some(piece)
+        })
     }
 
     /// The single element at `index`.
@@ -40,7 +95,7 @@ impl<const N: usize> Locator<N> {
         self.check_all(indices.clone())?;
         Ok(indices.map(|index| Piece {
             len: 1,
-            ..self.pattern.piece(index.to_array())
+            ..self.piece(index.to_array())
         }))
     }
 
@@ -63,7 +118,7 @@ impl<const N: usize> Locator<N> {
         self.check_all(indices.iter().copied())?;
         // Two loops, so that neither has the other's branch.
         match Blocks::of(&self.pattern) {
-            blocks if blocks.is_usable() => gather.extend(
+            blocks if blocks.is_usable() && self.padding == [0; N] => gather.extend(
                 indices,
                 move |index| blocks.divide(index.to_array()[0]),
                 output,
@@ -72,7 +127,7 @@ impl<const N: usize> Locator<N> {
                 indices,
                 #[inline(always)]
                 |index| {
-                    let Piece { unit, offset, .. } = self.pattern.piece(index.to_array());
+                    let Piece { unit, offset, .. } = self.piece(index.to_array());
                     (unit, offset)
                 },
                 output,
@@ -91,7 +146,7 @@ impl<const N: usize> Locator<N> {
         len: usize,
     ) -> Result<impl Iterator<Item = Piece> + Clone> {
         self.expect_len(bounds.len(), len)?;
-        Ok(bounds.pieces(&self.pattern, 0..len))
+        Ok(self.pieces_at(bounds, 0..len))
     }
 
     /// `count` elements that are `stride` row-major positions apart.
@@ -117,7 +172,7 @@ impl<const N: usize> Locator<N> {
         }
         Ok((0..count).map(move |step| Piece {
             len: 1,
-            ..whole.piece(&self.pattern, first + step * stride)
+            ..self.piece(unflatten(first + step * stride, whole.shape))
         }))
     }
 

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use dart::internal::{PendingExt, ReadExt};
-use dart::{AllocId, Pending, ReadAccess, Result};
+use dart::{Pending, ReadAccess, Result};
 use dash_algorithms::Element;
 
 use super::gets::impl_gets;
@@ -36,10 +36,10 @@ pub struct ReadHandle<'a, T: Element, const N: usize = 1, I = usize> {
 impl_gets!(ReadHandle);
 
 impl<'a, T: Element, const N: usize, I: Coordinates<N>> ReadHandle<'a, T, N, I> {
-    pub(crate) fn new(access: ReadAccess<'a, T>, pattern: Pattern<N>, id: AllocId) -> Self {
+    pub(crate) fn new(access: ReadAccess<'a, T>, locator: Locator<N>) -> Self {
         Self {
             access,
-            locator: Locator { pattern, id },
+            locator,
             index: PhantomData,
         }
     }
@@ -51,10 +51,6 @@ impl<'a, T: Element, const N: usize, I: Coordinates<N>> ReadHandle<'a, T, N, I> 
 
     /// The elements of `region` in row-major order, fetched a block at a time. One-sided.
     pub fn iter_range(&self, region: impl Region<N>) -> Iter<'_, T, N> {
-        Iter::new(
-            &self.access,
-            &self.locator.pattern,
-            self.locator.bounds(&region),
-        )
+        Iter::new(&self.access, &self.locator, self.locator.bounds(&region))
     }
 }

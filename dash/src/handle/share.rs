@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use dart::internal::{PendingExt, ShareExt};
-use dart::{AllocId, Pending, Result, ShareAccess};
+use dart::{Pending, Result, ShareAccess};
 use dash_algorithms::Element;
 
 use super::gets::impl_gets;
@@ -40,10 +40,10 @@ pub struct ShareHandle<'a, T: Element, const N: usize = 1, I = usize> {
 impl_gets!(ShareHandle);
 
 impl<'a, T: Element, const N: usize, I: Coordinates<N>> ShareHandle<'a, T, N, I> {
-    pub(crate) fn new(access: ShareAccess<'a, T>, pattern: Pattern<N>, id: AllocId) -> Self {
+    pub(crate) fn new(access: ShareAccess<'a, T>, locator: Locator<N>) -> Self {
         Self {
             access,
-            locator: Locator { pattern, id },
+            locator,
             index: PhantomData,
         }
     }

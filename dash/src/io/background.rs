@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use dart::internal::{ErrorExt, StopwatchExt, TeamExt};
+use dart::internal::{EnterExt, ErrorExt, TeamExt};
 use dart::thread::{self, Receiver, Sender};
 use dart::{Context, Error, ErrorKind, Result};
 
@@ -98,7 +98,7 @@ pub fn in_background<'env, R, E: From<Error>>(
             state,
         };
         let value = body(&mut background)?;
-        let _timed = ctx.stopwatch_at("the end of `in_background`", caller);
+        let _entered = ctx.enter_at("the end of `in_background`", caller);
         Ok(background.wait().map(|()| value)?)
     })
 }
@@ -255,7 +255,7 @@ impl<'env> Background<'env> {
     /// Starts [`Checkpoints::save`]. Collective.
     #[track_caller]
     pub fn save(&mut self, store: &'env Checkpoints<'_>, snapshot: Snapshot<'_>) -> Result<()> {
-        let _timed = self.ctx.stopwatch("Background::save");
+        let _entered = self.ctx.enter("Background::save");
         let copies = self.copy(&snapshot.arrays);
         store.begin_save(
             self.ctx,
@@ -281,7 +281,7 @@ impl<'env> Background<'env> {
         series: &'env super::Series<'_>,
         frame: super::Frame<'_>,
     ) -> Result<()> {
-        let _timed = self.ctx.stopwatch("Background::append");
+        let _entered = self.ctx.enter("Background::append");
         let copies = self.copy(&frame.fields);
         series.begin_append(
             self.ctx,
@@ -303,7 +303,7 @@ impl<'env> Background<'env> {
     /// Collective.
     #[track_caller]
     pub fn wait(&mut self) -> Result<()> {
-        let _timed = self.ctx.stopwatch("Background::wait");
+        let _entered = self.ctx.enter("Background::wait");
         self.collect(0)
     }
 
@@ -360,7 +360,7 @@ impl<'env> Background<'env> {
     ) {
         let caller = Location::caller();
         let write: Write<'env> = Box::new(move |ctx, named| {
-            let _timed = ctx.stopwatch_at(op, caller);
+            let _entered = ctx.enter_at(op, caller);
             write(ctx, named)
         });
         let task = Task {

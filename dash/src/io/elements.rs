@@ -4,7 +4,9 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use dart::{AllocId, Arg, Context, Error, ErrorKind, Result, Team};
-use dash_algorithms::{Descriptor, GlobalRange, Layout};
+use dash_algorithms::internal::DescriptorExt;
+use dash_algorithms::internal::Layout;
+use dash_algorithms::{Descriptor, GlobalRange};
 
 use super::info::ArrayInfo;
 use super::transfer::Share;
@@ -93,7 +95,7 @@ impl<'a> Elements<'a> {
 
     /// The shape in the file, which includes the axes of an element.
     pub fn shape(&self) -> Vec<usize> {
-        self.element.shape_in_file(self.about.layout.shape())
+        self.element.shape_in_file(self.about.layout().shape())
     }
 
     /// The size of one element in memory.
@@ -103,16 +105,16 @@ impl<'a> Elements<'a> {
 
     /// The size of this unit's elements in memory.
     pub fn local_bytes(&self) -> usize {
-        self.about.layout.local_len() * self.element_bytes()
+        self.about.layout().local_len() * self.element_bytes()
     }
 
     pub fn stored_bytes(&self) -> u64 {
-        (self.about.layout.len() * self.element.width() * self.stored.bytes) as u64
+        (self.about.layout().len() * self.element.width() * self.stored.bytes) as u64
     }
 
     /// Equal on units that pass the same range and the same stored type.
     pub fn fingerprint(&self) -> u64 {
-        dart::fingerprint(&(self.about.fingerprint, &self.stored.dtype))
+        dart::fingerprint(&(self.about.fingerprint(), &self.stored.dtype))
     }
 
     pub fn arg(&self) -> Arg<'_> {
@@ -151,7 +153,7 @@ impl<'a> Elements<'a> {
             self.record.is_none(),
             "a field of records must be frozen first"
         );
-        Share::new(self.about.layout, &self.element, self.is_dense)
+        Share::new(self.about.layout(), &self.element, self.is_dense)
     }
 
     /// This unit's elements `ranks`: where they are stored, or a copy in `buffer` if they have gaps
@@ -182,7 +184,7 @@ impl<'a> Elements<'a> {
             );
         };
         let bytes = self.element_bytes();
-        for place in Share::new(self.about.layout, record, self.is_dense)
+        for place in Share::new(self.about.layout(), record, self.is_dense)
             .all()
             .runs(ranks)
             .flatten()
@@ -197,17 +199,17 @@ impl<'a> Elements<'a> {
 
     /// Copies this unit's elements into `buffer`.
     pub fn freeze(&self, mut buffer: Vec<u8>) -> Result<Frozen> {
-        let Descriptor {
-            team,
-            id,
-            fingerprint,
-            layout,
-            ..
-        } = self.about;
+        let about = self.about;
+        let (team, id, fingerprint, layout) = (
+            about.team(),
+            about.id(),
+            about.fingerprint(),
+            about.layout(),
+        );
         let bytes = self.local_bytes();
         if buffer.capacity() < bytes {
             drop(buffer);
-            buffer = dash_algorithms::reserved(bytes, id)?;
+            buffer = dash_algorithms::internal::reserved(bytes, id)?;
         }
         buffer.clear();
         self.pack(0..layout.local_len(), &mut buffer);
@@ -257,13 +259,7 @@ impl Frozen {
             element,
             stored,
         } = self;
-        let about = Descriptor {
-            team,
-            id,
-            fingerprint: *fingerprint,
-            layout: &**layout,
-            error: None,
-        };
+        let about = Descriptor::new(team, id, *fingerprint, &**layout);
         Elements {
             about,
             storage: buffer,

@@ -19,7 +19,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::draft::fresh_token;
-use super::{lookup, sys};
+use super::lookup;
+use dart::internal::files;
 
 const BEAT: Duration = Duration::from_secs(1);
 /// A lease whose file has not changed for this long has lapsed.
@@ -218,7 +219,7 @@ fn renew(path: &Path, owner: u64) -> io::Result<()> {
 /// Closing the file is what shows the record to other hosts.
 fn write(file: File, owner: u64) -> io::Result<()> {
     file.write_all_at(new_record(owner).as_bytes(), 0)?;
-    sys::close(file)
+    files::close(file)
 }
 
 fn read(path: &Path) -> io::Result<Option<String>> {

@@ -30,7 +30,7 @@ mod reading;
 mod same_file;
 mod signature;
 mod strided;
-mod sys;
+
 mod tiles;
 mod transfer;
 pub(crate) mod types;

@@ -7,9 +7,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use dart::Result;
+use dart::internal::files;
 
 use super::failure::{cannot, in_use};
-use super::{lookup, sys};
+use super::lookup;
 
 /// Changes whenever a file is replaced or modified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +53,7 @@ impl Original {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened.map_err(cannot("write", path))?,
         };
-        if !sys::try_lock_shared(&file) {
+        if !files::try_lock_shared(&file) {
             return Err(in_use(path));
         }
         Ok(Some(Self {
@@ -84,7 +85,7 @@ impl Original {
         heir.set_permissions(Permissions::from_mode(mode))?;
         // Last, as setting the mode can rewrite an access list.
         #[cfg(target_os = "linux")]
-        sys::copy_extended_attributes(&self.file, heir);
+        files::copy_extended_attributes(&self.file, heir);
         Ok(())
     }
 }

@@ -6,9 +6,10 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use dart::Result;
+use dart::internal::files;
 
 use super::failure::{cannot, malformed};
-use super::{checksum, lookup, sys};
+use super::{checksum, lookup};
 
 /// Opens a regular file and gives its length. Other kinds are refused first, as opening a named
 /// pipe would block.
@@ -77,7 +78,7 @@ impl<'a> RawWriter<'a> {
             Ok(())
         };
         flushed
-            .and_then(|()| sys::close(self.file))
+            .and_then(|()| files::close(self.file))
             .map_err(cannot("write", self.name))?;
         Ok(self.seal.map_or(0, |(_, crc)| crc))
     }

@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::GlobalRangeMut;
+use dash_algorithms::internal::DescriptorExt;
+use dash_algorithms::internal::Private;
 
 use super::agree;
 use super::failure::bad_format;
@@ -189,10 +191,10 @@ impl Reading<'_> {
         let usable = about.check(ctx);
         let label = about.to_string();
         let old_shape = about.shape().to_vec();
-        let args = self.args([Arg::shown("array", about.fingerprint, &label)]);
+        let args = self.args([Arg::shown("array", about.fingerprint(), &label)]);
         agree::begin(ctx, &Call::new(self.op, &args), usable, || {
             let mut prepared = self.prepare(&ElementType::of::<R::Item>())?;
-            let shape = if range.is_resizable() {
+            let shape = if range.is_resizable(Private) {
                 self.shape_with_rank(&prepared, 1, true)?
             } else {
                 old_shape.clone()
@@ -200,7 +202,7 @@ impl Reading<'_> {
             self.check_shape(&prepared, &shape, is_strict && self.options.part.is_none())?;
             self.check_data(ctx, &mut prepared, true)?;
             if shape != old_shape {
-                range.resize(ctx, shape[0])?;
+                range.resize(Private, ctx, shape[0])?;
             }
             self.fill(ctx, prepared, range)
         })
@@ -308,7 +310,7 @@ impl Reading<'_> {
         range: &mut impl GlobalRangeMut,
     ) -> Result<()> {
         let (about, storage) = range.parts_mut();
-        let share = Share::new(about.layout, &prepared.element, false);
+        let share = Share::new(about.layout(), &prepared.element, false);
         let mut meter = self
             .pacing
             .meter((share.layout.len() * share.element_bytes) as u64);

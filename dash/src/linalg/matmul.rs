@@ -7,12 +7,10 @@
 use std::ops::{Mul, Range};
 
 use bytemuck::cast_slice_mut;
-use dart::internal::{ReadExt, StopwatchExt, Workers};
+use dart::internal::{EnterExt, ReadExt, Workers};
 use dart::{AllocId, Call, Context, Error, ErrorKind, Piece, Result};
-use dash_algorithms::{
-    Accumulator, Element, GlobalRange, GlobalRangeMut, Sums, magnitude_bits, never_overflows,
-    with_accumulator,
-};
+use dash_algorithms::internal::{Accumulator, Sums, magnitude_bits, never_overflows};
+use dash_algorithms::{Element, GlobalRange, GlobalRangeMut, with_accumulator};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, LinalgScalar};
 use num_traits::Zero;
@@ -56,7 +54,7 @@ pub fn matmul<T: Element + LinalgScalar>(
     b: &Matrix<T>,
     c: &mut Matrix<T>,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("matmul");
+    let _entered = ctx.enter("matmul");
     let ([m, depth], [inner, n], of_c) = (a.shape(), b.shape(), c.pattern().clone());
     let (left, right, (product, target)) = (a.parts().0, b.parts().0, c.parts_mut());
     let args = [left.arg("a"), right.arg("b"), product.arg("c")];
@@ -71,9 +69,9 @@ pub fn matmul<T: Element + LinalgScalar>(
             let message = format!(
                 "array {} of shape [{m}, {depth}] times array {} of shape [{inner}, {n}] does not \
                  give array {} of shape {:?}. The shapes must be [m, k], [k, n] and [m, n].",
-                left.id,
-                right.id,
-                product.id,
+                left.id(),
+                right.id(),
+                product.id(),
                 of_c.shape()
             );
             Err(Error::new(ErrorKind::InvalidArgument, message))
@@ -88,15 +86,13 @@ pub fn matmul<T: Element + LinalgScalar>(
         call: &call,
         a,
         b,
-        id: product.id,
+        id: product.id(),
         pattern: &of_c,
     };
     if never_overflows::<T>(a_bits + b_bits + depth.next_power_of_two().ilog2()) {
-        call.scope(ctx, || multiply_in::<T, T>(ctx, product, target))
+        multiply_in::<T, T>(ctx, product, target)
     } else {
-        call.scope(ctx, || {
-            with_accumulator!(T, multiply_in(ctx, product, target))
-        })
+        with_accumulator!(T, multiply_in(ctx, product, target))
     }
 }
 
@@ -297,7 +293,7 @@ fn pieces(pattern: &Pattern<2>, rows: &[Range<usize>], columns: &[Range<usize>])
     for row in rows.iter().cloned().flatten() {
         for mut run in columns.iter().cloned() {
             while !run.is_empty() {
-                let piece = pattern.piece([row, run.start]);
+                let piece = pattern.piece([row, run.start], [0; 2]);
                 let len = piece.len.min(run.len());
                 run.start += len;
                 match pieces.last_mut() {

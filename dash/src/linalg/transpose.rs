@@ -1,11 +1,11 @@
 //! Transposing, and permuting any number of axes, between any two distributions.
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Arg, Call, Context, Error, ErrorKind, Result, fingerprint};
 use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
 
-use super::rearrange;
 use crate::{Matrix, NArray};
+use dash_algorithms::internal::{DescriptorExt, permute};
 
 /// Sets `b[j, i]` to `a[i, j]`. The two may have any distributions. Collective.
 ///
@@ -22,7 +22,7 @@ use crate::{Matrix, NArray};
 /// ```
 #[track_caller]
 pub fn transpose<T: Element>(ctx: &Context, a: &Matrix<T>, b: &mut Matrix<T>) -> Result<()> {
-    let _timed = ctx.stopwatch("transpose");
+    let _entered = ctx.enter("transpose");
     run("transpose", ctx, a, b, [1, 0], |from, to| *to = *from)
 }
 
@@ -47,7 +47,7 @@ pub fn transpose_with<T: Element, U: Element>(
     b: &mut Matrix<U>,
     update: impl Fn(&T, &mut U) + Sync,
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("transpose_with");
+    let _entered = ctx.enter("transpose_with");
     run("transpose_with", ctx, a, b, [1, 0], update)
 }
 
@@ -72,7 +72,7 @@ pub fn permute_axes<T: Element, const N: usize>(
     b: &mut NArray<T, N>,
     axes: [usize; N],
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("permute_axes");
+    let _entered = ctx.enter("permute_axes");
     run("permute_axes", ctx, a, b, axes, |from, to| *to = *from)
 }
 
@@ -85,37 +85,49 @@ fn run<T: Element, U: Element, const N: usize>(
     axes: [usize; N],
     update: impl Fn(&T, &mut U) + Sync,
 ) -> Result<()> {
-    let (of_a, of_b, listed) = (a.pattern(), b.pattern().clone(), format!("{axes:?}"));
-    let ((from, source), (to, target)) = (a.parts(), b.parts_mut());
+    let fits = check_shapes(a, b, axes);
+    let (from, source) = a.parts();
+    let (to, target) = b.parts_mut();
+    let listed = format!("{axes:?}");
     let args = [
         from.arg("a"),
         to.arg("b"),
         Arg::shown("axes", fingerprint(&axes), &listed),
     ];
     let call = Call::new(op, &args);
-    let fits = from.check(ctx).and_then(|()| to.check(ctx)).and_then(|()| {
-        let message = match (0..N)
-            .all(|axis| axes.contains(&axis))
-            .then(|| axes.map(|axis| of_a.shape()[axis]))
-        {
-            Some(needed) if needed == of_b.shape() => return Ok(()),
-            Some(needed) => {
-                let (ours, theirs) = (of_a.shape(), of_b.shape());
-                format!(
-                    "array {} has shape {ours:?}, but array {} has shape {theirs:?}. Give it \
-                     {needed:?}.",
-                    from.id, to.id
-                )
-            }
-            None => format!(
-                "{listed} is no order of the axes. List each of 0 to {} once.",
-                N - 1
-            ),
-        };
-        Err(Error::new(ErrorKind::InvalidArgument, message))
-    });
-    call.check(ctx, fits)?;
-    call.scope(ctx, || {
-        rearrange(ctx, &call, (of_a, source), (&of_b, target), axes, update)
-    })
+    call.check(ctx, from.check(ctx).and(to.check(ctx)).and(fits))?;
+    permute(
+        ctx,
+        &call,
+        (from.layout(), source),
+        (to.layout(), target),
+        &axes,
+        update,
+    )
+}
+
+fn check_shapes<T: Element, U: Element, const N: usize>(
+    a: &NArray<T, N>,
+    b: &NArray<U, N>,
+    axes: [usize; N],
+) -> Result<()> {
+    if !(0..N).all(|axis| axes.contains(&axis)) {
+        let message = format!(
+            "{axes:?} is no order of the axes. List each of 0 to {} once.",
+            N - 1
+        );
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    let needed = axes.map(|axis| a.shape()[axis]);
+    if needed != b.shape() {
+        let message = format!(
+            "array {} has shape {:?}, but array {} has shape {:?}. Give it {needed:?}.",
+            a.id(),
+            a.shape(),
+            b.id(),
+            b.shape()
+        );
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    Ok(())
 }

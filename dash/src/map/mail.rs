@@ -1,20 +1,16 @@
 //! Updates that flow to a map's owners while they are being made.
 
 use std::fmt;
-use std::hash::BuildHasher;
+
 use std::marker::PhantomData;
 
+use super::table::apply_updates;
 use bytemuck::{Pod, bytes_of};
-use dart::internal::{ContextExt, MailboxExt, Outlet, SegmentExt, StopwatchExt};
+use dart::internal::{ContextExt, EnterExt, MailboxExt, Outlet, SegmentExt};
 use dart::{Arg, Call, Context, Result};
-use dash_algorithms::{Element, prefetch};
-use foldhash::fast::SeedableRandomState;
-use hashbrown::HashTable;
+use dash_algorithms::Element;
 
 use super::{AsKey, HashMap, Key, owner, records};
-
-/// The entries of this many updates are prefetched before the first is applied.
-const LOOK_AHEAD: usize = 32;
 
 /// Sends updates to a map during its [`mailbox`](HashMap::mailbox), which has an example. Give each
 /// further thread a clone.
@@ -86,14 +82,15 @@ impl<K: Key, V: Element> HashMap<K, V> {
         mut apply: impl FnMut(Option<V>, U) -> V + Send,
         body: impl FnOnce(&mut KeyMailer<'_, K, U>) -> Result<R>,
     ) -> Result<R> {
-        let _timed = ctx.stopwatch("HashMap::mailbox");
+        let _entered = ctx.enter("HashMap::mailbox");
         let Self {
             name,
             table,
             hasher,
         } = self;
         let handle_batch = |batch: &[u8], _: Outlet<'_>| {
-            apply_batch(batch, table, hasher, &mut apply);
+            let batch = dart::internal::records::split(batch, record_size::<K, U>());
+            apply_updates(table, hasher, batch.map(records::key_and_value), &mut apply);
             Ok(())
         };
         let args = [
@@ -120,39 +117,4 @@ impl<K: Key, V: Element> HashMap<K, V> {
 #[inline(always)]
 fn record_size<K: Key, U>() -> Option<usize> {
     K::FIXED_LEN.map(|len| len + size_of::<U>())
-}
-
-#[inline]
-fn apply_batch<K: Key, V: Element, U: Pod>(
-    batch: &[u8],
-    table: &mut HashTable<(K, V)>,
-    hasher: &SeedableRandomState,
-    apply: &mut impl FnMut(Option<V>, U) -> V,
-) {
-    let mut updates = dart::internal::records::split(batch, record_size::<K, U>())
-        .map(records::key_and_value::<U>);
-    let (mut ahead, mut hashes) = (updates.clone(), [0; LOOK_AHEAD]);
-    loop {
-        let mut count = 0;
-        for (hash, (key, _)) in hashes.iter_mut().zip(&mut ahead) {
-            (*hash, count) = (hasher.hash_one(key), count + 1);
-            // The first entry whose hash tag matches is nearly always the right one, and finding it
-            // does not load it.
-            table
-                .find(*hash, |_| true)
-                .inspect(|&entry| prefetch(entry, 0));
-        }
-        for (&hash, (key, update)) in hashes[..count].iter().zip(&mut updates) {
-            match table.find_mut(hash, |(other, _)| other.as_bytes() == key) {
-                Some((_, value)) => *value = apply(Some(*value), update),
-                None => {
-                    let entry = (K::from_bytes(key), apply(None, update));
-                    table.insert_unique(hash, entry, |(key, _)| hasher.hash_one(key.as_bytes()));
-                }
-            }
-        }
-        if count < LOOK_AHEAD {
-            return;
-        }
-    }
 }

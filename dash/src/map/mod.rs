@@ -1,20 +1,22 @@
 //! A hash map whose entries are spread over a team by the hash of their key.
 
+mod batches;
 mod key;
 mod mail;
 mod records;
 mod snapshot;
+mod table;
 
 use std::fmt;
 use std::hash::BuildHasher;
 
+use self::batches::CombiningBatches;
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
-use dart::internal::{ContextExt, SegmentExt, StopwatchExt, TeamExt, Workers};
+use dart::internal::{CallExt, ContextExt, EnterExt, SegmentExt, TeamExt, Workers};
 use dart::{AllocId, Arg, Call, Context, Result, Segment, Team, fingerprint};
 use dash_algorithms::Element;
 use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 pub use key::{AsKey, Key};
 pub use mail::KeyMailer;
@@ -96,16 +98,15 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// The number of entries on all units. Collective.
     #[track_caller]
     pub fn len(&self, ctx: &Context) -> Result<usize> {
-        let _timed = ctx.stopwatch("HashMap::len");
-        collective("HashMap::len", ctx, &self.name, || {
-            ctx.all_reduce(self.table.len(), |a, b| a + b)
-        })
+        let _entered = ctx.enter("HashMap::len");
+        begin("HashMap::len", ctx, &self.name)?;
+        ctx.all_reduce(self.table.len(), |a, b| a + b)
     }
 
     /// Whether no unit has an entry. Collective.
     #[track_caller]
     pub fn is_empty(&self, ctx: &Context) -> Result<bool> {
-        let _timed = ctx.stopwatch("HashMap::is_empty");
+        let _entered = ctx.enter("HashMap::is_empty");
         Ok(self.len(ctx)? == 0)
     }
 
@@ -116,22 +117,21 @@ impl<K: Key, V: Element> HashMap<K, V> {
         ctx: &Context,
         entries: impl IntoIterator<Item = (impl AsKey<K>, V)>,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("HashMap::insert");
-        collective("HashMap::insert", ctx, &self.name, || {
-            let mut batches = vec![Vec::new(); ctx.team().size()];
-            for (key, value) in entries {
-                let key = &*key.key_bytes();
-                records::push(&mut batches[owner(key, ctx.team().size())], key, value);
-            }
-            deliver(ctx, batches, &mut self.table, &self.hasher, |_, new| new)
-        })
+        let _entered = ctx.enter("HashMap::insert");
+        begin("HashMap::insert", ctx, &self.name)?;
+        let mut batches = vec![Vec::new(); ctx.team().size()];
+        for (key, value) in entries {
+            let key = &*key.key_bytes();
+            records::push(&mut batches[owner(key, ctx.team().size())], key, value);
+        }
+        self.deliver(ctx, batches, |_, new| new)
     }
 
     /// Inserts `entries`; where a key is present its value becomes `combine(old, new)`. Collective.
     ///
     /// `combine` must be associative, since a unit combines its own duplicates before it sends
-    /// them. A batch therefore takes memory only for its distinct keys, and a frequent key does not
-    /// flood its owner.
+    /// them. So a frequent key does not flood its owner, and beyond 32 MiB a batch takes memory
+    /// only for its distinct keys.
     #[track_caller]
     pub fn insert_or_combine(
         &mut self,
@@ -139,36 +139,35 @@ impl<K: Key, V: Element> HashMap<K, V> {
         entries: impl IntoIterator<Item = (impl AsKey<K>, V)>,
         combine: impl Fn(V, V) -> V + Sync,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("HashMap::insert_or_combine");
-        collective("HashMap::insert_or_combine", ctx, &self.name, || {
-            let mut batches = vec![Vec::new(); ctx.team().size()];
-            // The owner, start and end of each key in `batches`.
-            let mut seen = HashTable::<(usize, usize, usize)>::new();
-            for (key, value) in entries {
-                let key = &*key.key_bytes();
-                let key_at =
-                    |&(unit, start, end): &(usize, usize, usize)| &batches[unit][start..end];
-                let rehash = |place: &_| self.hasher.hash_one(key_at(place));
-                match seen.entry(
-                    self.hasher.hash_one(key),
-                    |place| key_at(place) == key,
-                    rehash,
-                ) {
-                    Entry::Occupied(entry) => {
-                        let &(unit, _, end) = entry.get();
-                        let old = &mut batches[unit][end..end + size_of::<V>()];
-                        old.copy_from_slice(bytes_of(&combine(pod_read_unaligned(old), value)));
-                    }
-                    Entry::Vacant(entry) => {
-                        let unit = owner(key, batches.len());
-                        let start = records::push(&mut batches[unit], key, value);
-                        entry.insert((unit, start, start + key.len()));
-                    }
-                }
+        let _entered = ctx.enter("HashMap::insert_or_combine");
+        begin("HashMap::insert_or_combine", ctx, &self.name)?;
+        let mut batches = CombiningBatches::new(ctx.team().size(), &combine);
+        for (key, value) in entries {
+            batches.add(&key.key_bytes(), value);
+        }
+        self.deliver(ctx, batches.finish(), &combine)
+    }
+
+    /// Sends each batch to its unit, and applies those that arrive, in unit order.
+    fn deliver(
+        &mut self,
+        ctx: &Context,
+        mut batches: Vec<Vec<u8>>,
+        combine: impl Fn(V, V) -> V + Sync,
+    ) -> Result<()> {
+        let me = ctx.team().unit();
+        let own = std::mem::take(&mut batches[me]);
+        let mut arrived: Vec<Vec<u8>> = ctx.all_to_all_varying(&batches)?;
+        drop(batches);
+        arrived[me] = own;
+        let Self { table, hasher, .. } = self;
+        Workers::of(ctx, 0).run(|| {
+            let mut apply = |old: Option<V>, new| old.map_or(new, |old| combine(old, new));
+            for batch in arrived {
+                table::apply_updates(table, hasher, records::read(&batch), &mut apply);
             }
-            drop(seen);
-            deliver(ctx, batches, &mut self.table, &self.hasher, &combine)
-        })
+        });
+        Ok(())
     }
 
     /// The value of each of `keys`. Collective.
@@ -178,13 +177,13 @@ impl<K: Key, V: Element> HashMap<K, V> {
         ctx: &Context,
         keys: impl IntoIterator<Item = impl AsKey<K>>,
     ) -> Result<Vec<Option<V>>> {
-        let _timed = ctx.stopwatch("HashMap::get");
-        collective("HashMap::get", ctx, &self.name, || {
-            ask(ctx, keys, |key| {
-                self.table
-                    .find(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key)
-                    .map(|&(_, value)| value)
-            })
+        let _entered = ctx.enter("HashMap::get");
+        begin("HashMap::get", ctx, &self.name)?;
+        ask(ctx, keys, |key| {
+            let entry = self
+                .table
+                .find(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key);
+            entry.map(|&(_, value)| value)
         })
     }
 
@@ -195,16 +194,14 @@ impl<K: Key, V: Element> HashMap<K, V> {
         ctx: &Context,
         keys: impl IntoIterator<Item = impl AsKey<K>>,
     ) -> Result<Vec<Option<V>>> {
-        let _timed = ctx.stopwatch("HashMap::remove");
-        let values = collective("HashMap::remove", ctx, &self.name, || {
-            ask(ctx, keys, |key| {
-                let entry = self
-                    .table
-                    .find_entry(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key)
-                    .ok()?;
-                let ((_, value), _) = entry.remove();
-                Some(value)
-            })
+        let _entered = ctx.enter("HashMap::remove");
+        begin("HashMap::remove", ctx, &self.name)?;
+        let values = ask(ctx, keys, |key| {
+            let entry = self
+                .table
+                .find_entry(self.hasher.hash_one(key), |(k, _)| k.as_bytes() == key);
+            let ((_, value), _) = entry.ok()?.remove();
+            Some(value)
         });
         // Shrinking only a table that is mostly empty keeps its cost within that of the removals.
         if self.table.len() < self.table.capacity() / 8 {
@@ -226,46 +223,21 @@ impl<K, V> fmt::Debug for HashMap<K, V> {
 
 #[inline(always)]
 fn owner(key: &[u8], units: usize) -> usize {
-    ((u128::from(fingerprint(&key)) * units as u128) >> 64) as usize
+    owner_of_hash(fingerprint(&key), units)
 }
 
-/// Runs `steps` once the units agree on the operation and the map.
+/// It depends on the upper bits.
+#[inline(always)]
+fn owner_of_hash(hash: u64, units: usize) -> usize {
+    ((u128::from(hash) * units as u128) >> 64) as usize
+}
+
+/// Begins a call whose next step is an exchange among all units, which also compares the operation
+/// and the map.
 #[track_caller]
-fn collective<R>(
-    op: &'static str,
-    ctx: &Context,
-    name: &Segment<u8>,
-    steps: impl FnOnce() -> Result<R>,
-) -> Result<R> {
+fn begin(op: &'static str, ctx: &Context, name: &Segment<u8>) -> Result<()> {
     let args = [Arg::shown("map", name.fingerprint(), name.id())];
-    let call = Call::new(op, &args);
-    call.check(ctx, ctx.expect_team(name.team(), name.id()))?;
-    call.scope(ctx, steps)
-}
-
-/// Sends each batch to its unit, and applies those that arrive.
-fn deliver<K: Key, V: Element>(
-    ctx: &Context,
-    batches: Vec<Vec<u8>>,
-    table: &mut HashTable<(K, V)>,
-    hasher: &SeedableRandomState,
-    combine: impl Fn(V, V) -> V + Sync,
-) -> Result<()> {
-    let arrived: Vec<Vec<u8>> = ctx.all_to_all_varying(&batches)?;
-    drop(batches);
-    Workers::of(ctx, 0).run(|| {
-        for (key, value) in arrived.iter().flat_map(|batch| records::read::<V>(batch)) {
-            table
-                .entry(
-                    hasher.hash_one(key),
-                    |(k, _)| k.as_bytes() == key,
-                    |(k, _)| hasher.hash_one(k.as_bytes()),
-                )
-                .and_modify(|(_, old)| *old = combine(*old, value))
-                .or_insert_with(|| (K::from_bytes(key), value));
-        }
-    });
-    Ok(())
+    Call::new(op, &args).check_with_next_step(ctx, ctx.expect_team(name.team(), name.id()))
 }
 
 /// Sends each key to its owner, and returns what `answer` says there.

@@ -13,7 +13,7 @@ pub(super) fn push<V: Pod>(batch: &mut Vec<u8>, key: &[u8], value: V) -> usize {
     start
 }
 
-pub(super) fn read<V: Pod>(batch: &[u8]) -> impl Iterator<Item = (&[u8], V)> {
+pub(super) fn read<V: Pod>(batch: &[u8]) -> impl Iterator<Item = (&[u8], V)> + Clone {
     dart::internal::records::split(batch, None).map(key_and_value)
 }
 

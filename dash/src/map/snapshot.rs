@@ -8,11 +8,11 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use dart::internal::{SharedSegment, StopwatchExt};
+use dart::internal::{EnterExt, SharedSegment};
 use dart::{AllocId, Context, Piece, Result, fingerprint};
 use dash_algorithms::Element;
 
-use super::{AsKey, HashMap, Key, collective, owner, records};
+use super::{AsKey, HashMap, Key, begin, owner, records};
 use crate::array::under_one_id;
 
 const ENTRIES_PER_BUCKET: usize = 4;
@@ -56,28 +56,27 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// there. Collective.
     #[track_caller]
     pub fn snapshot(&self, ctx: &Context, id: impl Into<AllocId>) -> Result<MapSnapshot<K, V>> {
-        let _timed = ctx.stopwatch("HashMap::snapshot");
+        let _entered = ctx.enter("HashMap::snapshot");
         let id = id.into();
-        collective("HashMap::snapshot", ctx, &self.name, || {
-            let most = under_one_id("HashMap::snapshot", ctx, &id, || {
-                ctx.all_reduce(self.table.len(), usize::max)
-            })?;
-            let buckets = (most / ENTRIES_PER_BUCKET).next_power_of_two();
-            let part = self.lay_out(buckets);
-            let words = SharedSegment::new(ctx.team(), id, Ok(part.len()), &[])?;
-            words.access().put_pieces(
-                [Piece {
-                    unit: ctx.team().unit(),
-                    offset: 0,
-                    len: part.len(),
-                }],
-                &part,
-            )?;
-            ctx.barrier().map(|()| MapSnapshot {
-                words,
-                buckets,
-                entry: PhantomData,
-            })
+        begin("HashMap::snapshot", ctx, &self.name)?;
+        let most = under_one_id("HashMap::snapshot", ctx, &id, || {
+            ctx.all_reduce(self.table.len(), usize::max)
+        })?;
+        let buckets = (most / ENTRIES_PER_BUCKET).next_power_of_two();
+        let part = self.lay_out(buckets);
+        let words = SharedSegment::new(ctx.team(), id, Ok(part.len()), &[])?;
+        words.access().put_pieces(
+            [Piece {
+                unit: ctx.team().unit(),
+                offset: 0,
+                len: part.len(),
+            }],
+            &part,
+        )?;
+        ctx.barrier().map(|()| MapSnapshot {
+            words,
+            buckets,
+            entry: PhantomData,
         })
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use dash_algorithms::Value;
+use dash_algorithms::internal::Value;
 
 /// What a [`Padded`](crate::Padded) array, a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil)
 /// finds beyond both ends of an axis.
@@ -37,7 +37,7 @@ pub enum Border<T, const N: usize> {
     /// A function of the global index, called anew at each exchange. Make it with
     /// [`Border::computed`].
     #[non_exhaustive]
-    Computed(#[doc(hidden)] Arc<dyn Fn([isize; N]) -> T + Send + Sync>),
+    Computed(Arc<dyn Fn([isize; N]) -> T + Send + Sync>),
 }
 
 impl<T, const N: usize> Border<T, N> {

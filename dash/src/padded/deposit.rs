@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::ops::{Add, Index, IndexMut, Range};
 
+use super::plan::Outside;
 use bytemuck::bytes_of;
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{
-    Accumulator, Element, GlobalRange, Value, has_integers, overflow, with_accumulator,
-};
+use dash_algorithms::internal::{Accumulator, Value, has_integers, overflow};
+use dash_algorithms::{Element, GlobalRange, with_accumulator};
 use ndarray::{ArrayViewMut, Dim, Dimension, IntoDimension};
 
 use super::Padded;
-use super::exchange::{Direction, Round};
+use super::exchange::begin;
+use super::swap::{GridSwap, Towards};
 use super::window::Window;
 use crate::Border;
 
@@ -173,14 +174,14 @@ impl<T: Element, const N: usize> Padded<T, N> {
     where
         T: Add<Output = T>,
     {
-        let _timed = ctx.stopwatch("Padded::add_back");
-        let round = Round::begin("add_back", ctx, &mut [self], Direction::ToOwners)?;
+        let entered = ctx.enter("Padded::add_back");
+        let swap = begin("add_back", ctx, [self], Towards::Owners)?;
         let call = Call::new("add_back", &[]);
-        let value = call.scope(ctx, || deposit(&mut self.with_zeroed_ghosts()));
-        let too_large = with_accumulator!(T, add_to_owners::<N>(self, round))?;
+        let value = entered.lend(|| deposit(&mut self.with_zeroed_ghosts()));
+        let too_large = with_accumulator!(T, add_to_owners::<N>(self, swap))?;
         if has_integers::<T>()
             || self
-                .borders
+                .borders()
                 .iter()
                 .any(|border| matches!(border, Border::None))
         {
@@ -204,8 +205,8 @@ impl<T: Element, const N: usize> Padded<T, N> {
         let is_zero = |&cell: &T| bytes_of(&(cell + T::zeroed())) == bytes_of(&T::zeroed());
         let storage = self.array.local();
         let mut lost = None;
-        for (cells, axis) in &self.plan.outside {
-            if matches!(self.borders[*axis], Border::None) {
+        for Outside { cells, axis, .. } in &self.margins.plan.outside {
+            if matches!(self.borders()[*axis], Border::None) {
                 cells.for_each_row(self.array.selection.stored, |mut row| {
                     lost = lost.or_else(|| row.find(|&offset| !is_zero(&storage[offset])));
                 });
@@ -223,33 +224,16 @@ impl<T: Element, const N: usize> Padded<T, N> {
     }
 
     fn with_zeroed_ghosts(&mut self) -> Deposit<'_, T, N> {
-        let Self {
-            array,
-            window,
-            plan,
-            has_border_values,
-            ..
-        } = self;
-        let (stored, storage) = (array.selection.stored, array.local_mut());
-        for cells in plan
-            .links
-            .values()
-            .flat_map(|link| &link.ghosts)
-            .chain(plan.outside.iter().map(|(cells, _)| cells))
-        {
-            cells.for_each_row(stored, |row| storage[row].fill(T::zeroed()));
-        }
-        *has_border_values = false;
+        self.grid().zero_ghosts();
         Deposit {
-            window: *window,
-            cells: &mut storage[..window.len()],
+            window: self.window,
+            cells: &mut self.array.local_mut()[..self.window.len()],
         }
     }
 
-    fn send_back(&mut self, mut round: Round<'_, T>, merge: impl Fn(&mut T, T)) -> Result<()> {
-        let fields = &mut [self];
-        round.send(fields);
-        round.receive(fields, &merge)
+    fn send_back(&mut self, mut swap: GridSwap<'_>, merge: impl Fn(&mut T, T)) -> Result<()> {
+        swap.send(&mut [self.grid()])?;
+        swap.finish(&mut [self.grid()], merge)
     }
 }
 
@@ -257,13 +241,13 @@ impl<T: Element, const N: usize> Padded<T, N> {
 /// fit `T`.
 fn add_to_owners<T: Element, W: Accumulator<T> + Add<Output = W>, const N: usize>(
     array: &mut Padded<T, N>,
-    round: Round<'_, T>,
+    swap: GridSwap<'_>,
 ) -> Result<Option<[isize; N]>> {
     // A later ghost may bring a sum back into range. Until then it is set aside, by offset, and its
     // cell starts anew.
     let set_aside = RefCell::new(BTreeMap::<usize, W>::new());
     let start = array.array.local().as_ptr().addr();
-    array.send_back(round, |cell, ghost| {
+    array.send_back(swap, |cell, ghost| {
         let sum = W::from(*cell) + W::from(ghost);
         *cell = sum.narrow().unwrap_or_else(|| {
             let offset = (std::ptr::from_mut(cell).addr() - start) / size_of::<T>();
@@ -325,48 +309,41 @@ impl<const N: usize> Padded<f64, N> {
         bound: f64,
         deposit: impl FnOnce(&mut RoundedDeposit<'_, N>) -> R,
     ) -> Result<R> {
-        let _timed = ctx.stopwatch("Padded::reproducible_add_back");
+        let _entered = ctx.enter("Padded::reproducible_add_back");
         let (shown, rounder) = (Value::of(&bound), Rounder::new(bound));
         let args = [shown.arg("bound")];
         let call = Call::new("reproducible_add_back", &args);
-        call.check(
+        call.check_later(
             ctx,
             self.parts().0.check(ctx).and(rounder.clone().map(drop)),
         )?;
         let mut rounder = rounder?;
-        call.scope(ctx, || {
-            let round = Round::begin(
-                "reproducible_add_back",
-                ctx,
-                &mut [self],
-                Direction::ToOwners,
-            )?;
-            let cells = self.with_zeroed_ghosts();
-            cells.cells.iter_mut().for_each(|cell| {
-                let old = std::mem::take(cell);
-                rounder.add(cell, old);
-            });
-            let mut cells = RoundedDeposit { cells, rounder };
-            let value = deposit(&mut cells);
-            let is_within_bound = std::cell::Cell::new(cells.rounder.is_within_bound);
-            self.send_back(round, |cell, ghost| {
-                *cell += ghost;
-                is_within_bound.set(is_within_bound.get() & rounder.admits(*cell));
-            })?;
-            let message = || {
-                format!(
-                    "array {}: a sum exceeds the bound {bound}, or is not a number. Raise the \
+        let swap = begin("reproducible_add_back", ctx, [self], Towards::Owners)?;
+        let cells = self.with_zeroed_ghosts();
+        cells.cells.iter_mut().for_each(|cell| {
+            let old = std::mem::take(cell);
+            rounder.add(cell, old);
+        });
+        let mut cells = RoundedDeposit { cells, rounder };
+        let value = deposit(&mut cells);
+        let is_within_bound = std::cell::Cell::new(cells.rounder.is_within_bound);
+        self.send_back(swap, |cell, ghost| {
+            *cell += ghost;
+            is_within_bound.set(is_within_bound.get() & rounder.admits(*cell));
+        })?;
+        let message = || {
+            format!(
+                "array {}: a sum exceeds the bound {bound}, or is not a number. Raise the \
                      bound.",
-                    self.id()
-                )
-            };
-            let verdict = if is_within_bound.get() {
-                Ok(())
-            } else {
-                Err(Error::new(ErrorKind::InvalidArgument, message()))
-            };
-            call.check(ctx, verdict.and(self.check_nothing_is_lost()))
-                .map(|()| value)
-        })
+                self.id()
+            )
+        };
+        let verdict = if is_within_bound.get() {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::InvalidArgument, message()))
+        };
+        call.check(ctx, verdict.and(self.check_nothing_is_lost()))
+            .map(|()| value)
     }
 }

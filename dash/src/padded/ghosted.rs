@@ -52,6 +52,7 @@ pub struct Ghosted<'a, T: Element, const N: usize> {
     cells: &'a [T],
     /// The first index and the shape of the window, less what lies beyond a `Border::None`.
     existing: ([isize; N], [usize; N]),
+    has_corners: bool,
 }
 
 impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
@@ -59,7 +60,7 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         let window = array.window;
         let mut bounds = window.bounds();
         for (axis, bounds) in bounds.iter_mut().enumerate() {
-            if matches!(array.borders[axis], Border::None) {
+            if matches!(array.borders()[axis], Border::None) {
                 *bounds = bounds.start.max(0)..bounds.end.min(array.shape()[axis] as isize);
             }
         }
@@ -72,6 +73,7 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
             window,
             cells: &array.array.local()[..window.len()],
             existing,
+            has_corners: array.has_corners(),
         }
     }
 
@@ -80,8 +82,9 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         let places_from =
             |first: [isize; N]| from_fn(|axis| index[axis].wrapping_sub(first[axis]) as usize);
         let (first, shape) = self.existing;
-        is_within(places_from(first), shape)
-            .then(|| &self.cells[flatten(places_from(self.window.first), self.window.shape)])
+        (is_within(places_from(first), shape)
+            && (self.has_corners || !self.window.is_corner(index)))
+        .then(|| &self.cells[flatten(places_from(self.window.first), self.window.shape)])
     }
 
     #[cold]
@@ -89,6 +92,11 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
     #[track_caller]
     fn refuse(array: &Padded<T, N>, index: [isize; N]) -> ! {
         array.window.expect(index);
+        assert!(
+            array.has_corners() || !array.window.is_corner(index),
+            "array {}: index {index:?} lies in a corner. Allocate it with `Padded::new`.",
+            array.id()
+        );
         panic!(
             "array {}: index {index:?} lies beyond a `Border::None`. Choose another border.",
             array.id()

@@ -5,11 +5,10 @@
 
 use std::ops::Mul;
 
-use dart::internal::{StopwatchExt, Workers};
+use dart::internal::{EnterExt, Workers};
 use dart::{Call, Context, Result};
-use dash_algorithms::{
-    Accumulator, Element, Sums, magnitude_bits, never_overflows, widest, with_accumulator,
-};
+use dash_algorithms::internal::{Accumulator, Sums, magnitude_bits, never_overflows, widest};
+use dash_algorithms::{Element, with_accumulator};
 use ndarray::LinalgScalar;
 use num_traits::Zero;
 use rayon::prelude::*;
@@ -75,17 +74,15 @@ pub fn restrict<T: Element + LinalgScalar, const N: usize, const K: usize>(
     coarse: &mut Padded<T, N>,
     weights: [T; K],
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("restrict");
+    let _entered = ctx.enter("restrict");
     let transfer = Transfer::agree(Direction::Restrict, ctx, [fine, coarse], weights)?;
     let call = Call::new("restrict", &[]);
-    call.scope(ctx, || {
-        fine.exchange(ctx)?;
-        if never_overflows::<T>(magnitude_bits(fine.array.local()) + transfer.gain_bits()) {
-            restrict_in::<T, T, N, K>(ctx, &call, &transfer, fine, coarse)
-        } else {
-            with_accumulator!(T, restrict_in::<N, K>(ctx, &call, &transfer, fine, coarse))
-        }
-    })
+    fine.exchange(ctx)?;
+    if never_overflows::<T>(magnitude_bits(fine.array.local()) + transfer.gain_bits()) {
+        restrict_in::<T, T, N, K>(ctx, &call, &transfer, fine, coarse)
+    } else {
+        with_accumulator!(T, restrict_in::<N, K>(ctx, &call, &transfer, fine, coarse))
+    }
 }
 
 /// Adds to `fine` what `coarse` spreads onto it, after refreshing `coarse`'s ghosts. Collective.
@@ -101,7 +98,7 @@ pub fn prolong<T: Element + LinalgScalar, const N: usize, const K: usize>(
     fine: &mut Padded<T, N>,
     weights: [T; K],
 ) -> Result<()> {
-    let _timed = ctx.stopwatch("prolong");
+    let _entered = ctx.enter("prolong");
     let transfer = Transfer::agree(Direction::Prolong, ctx, [fine, coarse], weights)?;
     if coarse.pattern().is_empty() {
         return Ok(());
@@ -113,19 +110,17 @@ pub fn prolong<T: Element + LinalgScalar, const N: usize, const K: usize>(
     let is_usual =
         parts.all(|(axis, part)| has_cells(fine, axis, part) == has_cells(coarse, axis, part));
     let call = Call::new("prolong", &[]);
-    call.scope(ctx, || {
-        if is_usual {
-            coarse.exchange(ctx)?;
-        } else {
-            coarse.exchange_for(ctx, |axis, part| has_cells(fine, axis, part))?;
-        }
-        let added_bits = magnitude_bits(coarse.array.local()) + transfer.gain_bits();
-        if never_overflows::<T>(added_bits.max(magnitude_bits(fine.array.local())) + 1) {
-            prolong_in::<T, T, N, K>(ctx, &call, &transfer, coarse, fine)
-        } else {
-            with_accumulator!(T, prolong_in::<N, K>(ctx, &call, &transfer, coarse, fine))
-        }
-    })
+    if is_usual {
+        coarse.exchange(ctx)?;
+    } else {
+        coarse.exchange_for(ctx, |axis, part| has_cells(fine, axis, part))?;
+    }
+    let added_bits = magnitude_bits(coarse.array.local()) + transfer.gain_bits();
+    if never_overflows::<T>(added_bits.max(magnitude_bits(fine.array.local())) + 1) {
+        prolong_in::<T, T, N, K>(ctx, &call, &transfer, coarse, fine)
+    } else {
+        with_accumulator!(T, prolong_in::<N, K>(ctx, &call, &transfer, coarse, fine))
+    }
 }
 
 /// What the sweeps need of an accumulator.

@@ -1,20 +1,26 @@
 //! Arrays that store each unit's block together with the ghosts around it.
 
+mod border;
 mod deposit;
 mod exchange;
 mod ghosted;
 mod levels;
+pub(crate) mod margins;
+pub(crate) mod places;
 mod plan;
-mod taps;
+pub(crate) mod swap;
+pub(crate) mod taps;
 mod transfer;
+mod whole;
 mod window;
 
 use std::array::from_fn;
 use std::fmt::{self, Debug};
 use std::ops::Range;
 
+pub use border::Border;
 use dart::internal::SegmentExt;
-use dart::{AllocId, Arg, Error, ErrorKind, Result, Segment, Team, fingerprint};
+use dart::{AllocId, Arg, Error, ErrorKind, Result, Segment, Team};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 pub use deposit::{Deposit, RoundedDeposit};
 pub use exchange::{exchange, exchange_while};
@@ -23,11 +29,11 @@ pub use levels::{prolong, restrict};
 use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension};
 pub use taps::Taps;
 
-use self::plan::Plan;
+use self::margins::{Grid, Margins, Padding};
 use self::window::Window;
 use crate::array::Request;
-use crate::pattern::{Pattern, Region};
-use crate::{Border, NArray, View, ViewMut};
+use crate::pattern::{Axis, Pattern, Region};
+use crate::{NArray, View, ViewMut};
 
 /// An array whose units each store one block, and ghosts around it, in one allocation.
 ///
@@ -63,14 +69,9 @@ pub struct Padded<T: Element, const N: usize> {
     /// Its storage and its selection include the padding, so its own methods for the local part do
     /// not apply.
     pub(crate) array: NArray<T, N>,
-    borders: [Border<T, N>; N],
     unit: usize,
     window: Window<N>,
-    plan: Plan<N>,
-    /// The ghosts beyond the array's edges hold their borders' values.
-    has_border_values: bool,
-    /// Cells on their way to or from the neighbours.
-    packed: Vec<T>,
+    margins: Margins<T, N>,
 }
 
 impl<T: Element, const N: usize> Padded<T, N> {
@@ -87,39 +88,88 @@ impl<T: Element, const N: usize> Padded<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
-        let (borders, request) = (borders.into(), Request::of(pattern.clone()));
-        let values = Vec::from_iter(borders.iter().filter_map(Border::fixed_value));
-        let shown = values.iter().fold(
-            format!("widths {widths:?}, borders {borders:?}"),
-            |text, it| format!("{text}, {it}"),
-        );
-        let hash = fingerprint(&(
-            &shown,
-            Vec::from_iter(values.iter().map(|value| value.fingerprint())),
-        ));
+        let padding = Padding {
+            widths,
+            borders: borders.into(),
+            has_corners: true,
+        };
+        Self::allocate(team, id.into(), pattern, padding)
+    }
+
+    /// As [`Padded::new`], but only with the ghosts straight across a face, which takes fewer
+    /// messages. Collective, matched by `id`.
+    ///
+    /// A corner is then like a cell beyond a [`Border::None`]. Diagonal taps are an error, and so are
+    /// [`add_back`](Self::add_back), [`restrict`] and [`prolong`], which need the corners.
+    #[track_caller]
+    pub fn without_corners(
+        team: &Team,
+        id: impl Into<AllocId>,
+        pattern: Pattern<N>,
+        widths: [usize; N],
+        borders: impl Into<[Border<T, N>; N]>,
+    ) -> Result<Self> {
+        let padding = Padding {
+            widths,
+            borders: borders.into(),
+            has_corners: false,
+        };
+        Self::allocate(team, id.into(), pattern, padding)
+    }
+
+    #[track_caller]
+    fn allocate(
+        team: &Team,
+        id: AllocId,
+        pattern: Pattern<N>,
+        padding: Padding<T, N>,
+    ) -> Result<Self> {
+        let unit = team.unit();
+        let request = Request::of(pattern.clone());
+        let len = request.local_len(team).and_then(|_| {
+            pattern.axes().iter().try_for_each(Axis::check_blocks)?;
+            padding.check(pattern.shape())?;
+            Ok(padding.stored_len(&pattern, unit))
+        });
         let [shape, distribution] = request.args();
-        let len = request
-            .local_len(team)
-            .and_then(|_| stored_len(&pattern, widths, team.unit()));
-        let segment = Segment::with_args(
-            team,
-            id,
-            len,
-            &[shape, distribution, Arg::shown("padding", hash, &shown)],
-        )?;
-        let array = NArray::assemble_padded(segment, pattern, widths);
-        let has_cells = |axis: usize, part| array.pattern().axes()[axis].len_of(part) > 0;
-        let plan = Plan::new(&array.selection, team.unit(), &borders, has_cells);
-        let window = Window::new(array.pattern().block_of(team.unit()), widths);
+        let (words, hash) = padding.identity();
+        let args = [shape, distribution, Arg::shown("padding", hash, &words)];
+        let segment = Segment::with_args(team, id, len, &args)?;
+        let widths = padding.widths;
         Ok(Self {
-            array,
-            borders,
-            unit: team.unit(),
-            window,
-            plan,
-            has_border_values: false,
-            packed: Vec::new(),
+            unit,
+            window: Window::new(pattern.block_of(unit), widths),
+            margins: Margins::new(padding, &pattern, unit),
+            array: NArray::assemble_padded(segment, pattern, widths),
         })
+    }
+
+    fn grid(&mut self) -> Grid<'_, T, N> {
+        Grid {
+            margins: &mut self.margins,
+            storage: self.array.local_mut(),
+        }
+    }
+
+    fn borders(&self) -> &[Border<T, N>; N] {
+        &self.margins.padding.borders
+    }
+
+    /// Whether a ghost may lie across more than one face.
+    fn has_corners(&self) -> bool {
+        self.margins.padding.has_corners
+    }
+
+    /// Fails unless the array has corners, which `user` needs.
+    fn expect_corners(&self, user: &str) -> Result<()> {
+        if self.has_corners() || self.widths().iter().filter(|&&width| width > 0).count() < 2 {
+            return Ok(());
+        }
+        let message = format!(
+            "array {} has no corners, which {user} needs. Allocate it with `Padded::new`.",
+            self.id()
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
     }
 
     /// The team that holds the array. Local.
@@ -204,33 +254,6 @@ impl<T: Element, const N: usize> Padded<T, N> {
     }
 }
 
-fn stored_len<const N: usize>(
-    pattern: &Pattern<N>,
-    widths: [usize; N],
-    unit: usize,
-) -> Result<usize> {
-    pattern
-        .axes()
-        .iter()
-        .try_for_each(|axis| axis.check_blocks())?;
-    let shape = pattern.shape();
-    if let Some(axis) = (0..N).find(|&axis| widths[axis] > shape[axis].max(1)) {
-        let (width, extent) = (widths[axis], shape[axis]);
-        let message = format!(
-            "{width} ghosts on axis {axis} are more than the array's extent there. Use at most \
-             {extent}."
-        );
-        return Err(Error::new(ErrorKind::InvalidArgument, message));
-    }
-    let stored: [usize; N] =
-        from_fn(|axis| pattern.local_shape(unit)[axis].saturating_add(2 * widths[axis]));
-    Ok(if unit < pattern.units() {
-        stored.into_iter().fold(1, usize::saturating_mul)
-    } else {
-        0
-    })
-}
-
 impl<T: Element, const N: usize> Padded<T, N>
 where
     [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
@@ -273,7 +296,7 @@ impl<T: Element, const N: usize> Debug for Padded<T, N> {
         f.debug_struct("Padded")
             .field("array", &self.array)
             .field("widths", &self.widths())
-            .field("borders", &self.borders)
+            .field("borders", self.borders())
             .finish()
     }
 }

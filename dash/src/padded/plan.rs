@@ -4,27 +4,67 @@
 //! product of one span an axis, and both sides list their boxes in the same order.
 
 use std::array::from_fn;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::Border;
-use crate::pattern::{Selection, flatten, indices};
+use super::Border;
+use super::places::{OwnCells, PaddedAxis, Steps};
+use crate::pattern::{flatten, indices};
 
-/// Consecutive places of a part, along one axis, that stand for consecutive places of their owner.
+/// Evenly spaced places of a part, along one axis, that stand for evenly spaced places of their
+/// owner.
 #[derive(Clone, Copy)]
-struct Span {
+struct AxisSpan {
     part: usize,
-    place: usize,
     len: usize,
-    /// The owner and its first place, unless the span lies beyond the array.
-    source: Option<(usize, usize)>,
+    places: Steps,
+    indices: Steps,
+    /// `None` if the span lies beyond the array.
+    owner: Option<usize>,
+    /// The owner's places.
+    sources: Steps,
     is_ghost: bool,
+}
+
+impl AxisSpan {
+    /// Takes in the one cell `next`, if it goes on evenly. Unless the span `may_stride`, that is by
+    /// single steps.
+    fn extend(&mut self, next: &AxisSpan, may_stride: bool) -> bool {
+        let continued = |steps: Steps, next: Steps| {
+            let step = if self.len == 1 && may_stride {
+                next.first - steps.first
+            } else {
+                steps.step
+            };
+            let steps = Steps { step, ..steps };
+            (step > 0 && steps.at(self.len) == next.first).then_some(steps)
+        };
+        let sources = match self.owner {
+            Some(_) => continued(self.sources, next.sources),
+            None => Some(self.sources),
+        };
+        if self.owner == next.owner
+            && let Some(places) = continued(self.places, next.places)
+            && let Some(indices) = continued(self.indices, next.indices)
+            && let Some(sources) = sources
+        {
+            *self = AxisSpan {
+                len: self.len + 1,
+                places,
+                indices,
+                sources,
+                ..*self
+            };
+            return true;
+        }
+        false
+    }
 }
 
 /// A box of a unit's storage.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cells<const N: usize> {
-    pub origin: [usize; N],
+    pub places: [Steps; N],
     pub shape: [usize; N],
 }
 
@@ -33,140 +73,197 @@ impl<const N: usize> Cells<N> {
         self.shape.iter().product()
     }
 
-    /// Visits the offsets of each row, in a storage of the shape `stored`.
+    /// How far apart the cells of a row are.
+    pub fn step(&self) -> usize {
+        self.places[N - 1].step as usize
+    }
+
+    /// The offset of one of the cells, in a storage of the shape `stored`.
+    #[inline(always)]
+    pub fn offset_of(&self, within: [usize; N], stored: [usize; N]) -> usize {
+        flatten(
+            from_fn(|axis| self.places[axis].at(within[axis]) as usize),
+            stored,
+        )
+    }
+
+    /// Visits the offsets from the first cell of each row to its last.
     #[inline(always)]
     pub fn for_each_row(&self, stored: [usize; N], mut visit: impl FnMut(Range<usize>)) {
-        let (rows, len) = (if N > 1 { self.shape[N - 2] } else { 1 }, self.shape[N - 1]);
-        for plane in indices::<N>(from_fn(
-            |axis| if axis + 2 < N { self.shape[axis] } else { 1 },
-        )) {
-            let start = flatten(from_fn(|axis| self.origin[axis] + plane[axis]), stored);
-            (0..rows)
-                .map(|row| start + row * stored[N - 1])
-                .for_each(|start| visit(start..start + len));
+        let extent = (self.shape[N - 1] - 1) * self.step() + 1;
+        let (rows, row_step) = match N {
+            1 => (1, 0),
+            _ => (
+                self.shape[N - 2],
+                self.places[N - 2].step as usize * stored[N - 1],
+            ),
+        };
+        let planes = from_fn(|axis| if axis + 2 < N { self.shape[axis] } else { 1 });
+        for plane in indices::<N>(planes) {
+            let plane_start = self.offset_of(plane, stored);
+            for row in 0..rows {
+                let start = plane_start + row * row_step;
+                visit(start..start + extent);
+            }
         }
+    }
+
+    pub fn fill<T: Copy>(&self, storage: &mut [T], stored: [usize; N], value: T) {
+        self.for_each_row(stored, |row| match self.step() {
+            1 => storage[row].fill(value),
+            step => storage[row]
+                .iter_mut()
+                .step_by(step)
+                .for_each(|cell| *cell = value),
+        });
     }
 }
 
 /// What passes between this unit and one other, which may be itself.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Link<const N: usize> {
+pub(super) struct GridLink<const N: usize> {
     /// This unit's cells of which the other unit keeps ghosts.
     pub lent: Vec<Cells<N>>,
     /// This unit's ghosts of the other unit's cells.
     pub ghosts: Vec<Cells<N>>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Plan<const N: usize> {
-    pub links: BTreeMap<usize, Link<N>>,
-    /// The ghosts beyond the array, each box with the axis whose border fills it.
-    pub outside: Vec<(Cells<N>, usize)>,
+/// Ghosts beyond the array.
+#[derive(Clone, Debug)]
+pub(super) struct Outside<const N: usize> {
+    pub cells: Cells<N>,
+    pub indices: [Steps; N],
+    /// The axis whose border fills them.
+    pub axis: usize,
 }
 
-impl<const N: usize> Plan<N> {
+#[derive(Clone, Debug, Default)]
+pub(super) struct GridPlan<const N: usize> {
+    pub links: BTreeMap<usize, GridLink<N>>,
+    pub outside: Vec<Outside<N>>,
+}
+
+impl<const N: usize> GridPlan<N> {
     /// A unit gets ghosts if its part on each axis `wants` them.
     pub fn new<T>(
-        selection: &Selection<N>,
-        unit: usize,
+        axes: &[PaddedAxis; N],
         borders: &[Border<T, N>; N],
+        has_corners: bool,
         wants: impl Fn(usize, usize) -> bool,
     ) -> Self {
-        let (pattern, mut plan) = (&selection.pattern, Self::default());
-        let Some(me) = pattern.coordinates_of(unit) else {
+        let mut plan = Self::default();
+        if axes.iter().any(|own| own.part >= own.axis.parts()) {
             return plan;
-        };
-        let spans = |axis: usize, part| {
-            if wants(axis, part) {
-                spans_of(selection, axis, part, &borders[axis])
-            } else {
-                Vec::new()
+        }
+        let grid = axes.each_ref().map(|own| own.axis.parts());
+        let spans_of_part = |axis: usize, part| {
+            if !wants(axis, part) {
+                return Vec::new();
             }
+            spans_of(
+                &PaddedAxis {
+                    part,
+                    ..axes[axis].clone()
+                },
+                &borders[axis],
+            )
         };
-        let unit_at = |parts| pattern.unit_at(parts).expect("the parts are the grid's");
 
-        for spans in ghost_boxes(from_fn(|axis| spans(axis, me[axis]))) {
+        let own_spans: [_; N] = from_fn(|axis| spans_of_part(axis, axes[axis].part));
+        for spans in ghost_boxes(&own_spans, has_corners) {
             let cells = Cells {
-                origin: spans.map(|span| span.place),
+                places: spans.map(|span| span.places),
                 shape: spans.map(|span| span.len),
             };
-            let mut beyond = (0..N).filter(|&axis| spans[axis].source.is_none());
-            match beyond
-                .clone()
-                .find(|&axis| matches!(borders[axis], Border::None))
-                .or_else(|| beyond.next())
-            {
-                Some(axis) => plan.outside.push((cells, axis)),
-                None => plan
-                    .links
-                    .entry(unit_at(spans.map(|span| span.source.unwrap_or_default().0)))
-                    .or_default()
-                    .ghosts
-                    .push(cells),
+            let mut beyond = (0..N).filter(|&axis| spans[axis].owner.is_none());
+            let is_void = |axis: &usize| matches!(borders[*axis], Border::None);
+            if let Some(axis) = beyond.clone().find(is_void).or_else(|| beyond.next()) {
+                plan.outside.push(Outside {
+                    cells,
+                    indices: spans.map(|span| span.indices),
+                    axis,
+                });
+            } else {
+                let owner = flatten(spans.map(|span| span.owner.unwrap_or_default()), grid);
+                plan.links.entry(owner).or_default().ghosts.push(cells);
             }
         }
-        let from_here = |axis: usize| {
-            let all = (0..pattern.grid()[axis]).flat_map(|part| spans(axis, part));
-            all.filter(|span| span.source.is_some_and(|(owner, _)| owner == me[axis]))
-                .collect()
-        };
-        for spans in ghost_boxes(from_fn(from_here)) {
+
+        let lent_spans = from_fn(|axis| {
+            let PaddedAxis {
+                axis: whole, part, ..
+            } = &axes[axis];
+            // Listing a part's ghosts takes long if it has many blocks. But no such part is empty,
+            // so only those whose cells this one needs can need its own.
+            let borrowers: BTreeSet<_> = match whole.repeated_block() {
+                Some(_) => own_spans[axis]
+                    .iter()
+                    .filter_map(|span| span.owner)
+                    .collect(),
+                None => (0..whole.parts()).collect(),
+            };
+            let spans = borrowers
+                .into_iter()
+                .flat_map(|borrower| spans_of_part(axis, borrower));
+            spans.filter(|span| span.owner == Some(*part)).collect()
+        });
+        for spans in ghost_boxes(&lent_spans, has_corners) {
             let cells = Cells {
-                origin: spans.map(|span| span.source.unwrap_or_default().1),
+                places: spans.map(|span| span.sources),
                 shape: spans.map(|span| span.len),
             };
-            plan.links
-                .entry(unit_at(spans.map(|span| span.part)))
-                .or_default()
-                .lent
-                .push(cells);
+            let borrower = flatten(spans.map(|span| span.part), grid);
+            plan.links.entry(borrower).or_default().lent.push(cells);
         }
         plan
     }
 }
 
 /// Every product of one span an axis that has ghosts.
-fn ghost_boxes<const N: usize>(spans: [Vec<Span>; N]) -> impl Iterator<Item = [Span; N]> {
-    let boxes = indices(spans.each_ref().map(Vec::len))
-        .map(move |choice| from_fn(|axis| spans[axis][choice[axis]]));
-    boxes.filter(|spans: &[Span; N]| spans.iter().any(|span| span.is_ghost))
+fn ghost_boxes<const N: usize>(
+    spans: &[Vec<AxisSpan>; N],
+    has_corners: bool,
+) -> impl Iterator<Item = [AxisSpan; N]> {
+    let choices = indices(spans.each_ref().map(Vec::len));
+    let boxes = choices.map(move |choice| from_fn(|axis| spans[axis][choice[axis]]));
+    boxes.filter(move |spans: &[AxisSpan; N]| {
+        let ghost_axes = spans.iter().filter(|span| span.is_ghost).count();
+        ghost_axes == 1 || ghost_axes > 1 && has_corners
+    })
 }
 
-fn spans_of<T, const N: usize>(
-    selection: &Selection<N>,
-    axis: usize,
-    part: usize,
-    border: &Border<T, N>,
-) -> Vec<Span> {
-    let (width, axis) = (selection.padding[axis], &selection.pattern.axes()[axis]);
-    let (block, mut spans) = (axis.block_of(part), Vec::new());
-    if !block.is_empty() {
-        spans.push(Span {
-            part,
-            place: width,
-            len: block.len(),
-            source: Some((part, width)),
-            is_ghost: false,
-        });
-    }
-    for place in (0..width).chain(width + block.len()..2 * width + block.len()) {
-        let index = border.fold((block.start + place) as isize - width as isize, axis.len());
-        let source = index
-            .map(|index| axis.locate(index))
-            .map(|spot| (spot.part, width + spot.offset));
-        let goes_on =
-            |last: &Span| last.source.map(|(owner, first)| (owner, first + last.len)) == source;
-        match spans.last_mut() {
-            Some(last) if last.is_ghost && last.place + last.len == place && goes_on(last) => {
-                last.len += 1
-            }
-            _ => spans.push(Span {
-                part,
-                place,
-                len: 1,
-                source,
-                is_ghost: true,
-            }),
+fn spans_of<T, const N: usize>(padded: &PaddedAxis, border: &Border<T, N>) -> Vec<AxisSpan> {
+    let PaddedAxis { axis, part, .. } = padded;
+    let own_span = |cells: OwnCells| AxisSpan {
+        part: *part,
+        len: cells.len,
+        places: cells.places,
+        indices: cells.indices,
+        owner: Some(*part),
+        sources: cells.places,
+        is_ghost: false,
+    };
+    let mut spans: Vec<_> = padded.own_cells().into_iter().map(own_span).collect();
+    let may_stride = axis.repeated_block().is_some();
+    for (place, index) in padded.ghosts() {
+        let spot = border
+            .fold(index, axis.len())
+            .map(|index| axis.locate(index));
+        let ghost = AxisSpan {
+            part: *part,
+            len: 1,
+            places: Steps::new(place, 1),
+            indices: Steps {
+                first: index,
+                step: 1,
+            },
+            owner: spot.map(|spot| spot.part),
+            sources: Steps::new(spot.map_or(0, |spot| padded.place_of(spot.offset)), 1),
+            is_ghost: true,
+        };
+        let last = spans.last_mut().filter(|last| last.is_ghost);
+        if !last.is_some_and(|last| last.extend(&ghost, may_stride)) {
+            spans.push(ghost);
         }
     }
     spans

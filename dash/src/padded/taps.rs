@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Debug};
 
-use dart::{Error, ErrorKind, fingerprint};
-use dash_algorithms::algorithms::Operands;
-use dash_algorithms::{Descriptor, Element, Geometry, GlobalRange, Members, ReadShifted};
+use dart::{Error, ErrorKind, Result, fingerprint};
+use dash_algorithms::internal::{DescriptorExt, Layout, OperandRole, ReadTaps, Roster, ZipOperand};
+use dash_algorithms::{Element, GlobalRange};
 
 use super::Padded;
 use crate::pattern::{Region, Selection};
@@ -62,33 +62,9 @@ impl<'a, T: Element, const N: usize, const K: usize> Taps<'a, T, N, K> {
         centres: View<'a, T, N, [usize; N]>,
         taps: [[isize; N]; K],
     ) -> Self {
-        let (Selection { bounds, steps, .. }, shape, widths) =
-            (centres.selection(), array.shape(), array.widths());
-        let flaw = |tap: &[isize; N], axis: usize| {
-            if tap[axis].unsigned_abs() > widths[axis] {
-                return Some(format!(
-                    "the tap {tap:?} reaches beyond the ghosts, whose widths are {widths:?}. \
-                     Widen them"
-                ));
-            }
-            let ends = [0, bounds.shape[axis].checked_sub(1)?]
-                .map(|place| bounds.origin[axis] + place * steps[axis]);
-            let leaves = ends
-                .iter()
-                .any(|end| end.wrapping_add_signed(tap[axis]) >= shape[axis]);
-            let cure = "Choose another border, or `slice` the operands";
-            (leaves && matches!(array.borders[axis], Border::None))
-                .then(|| format!("the tap {tap:?} crosses a `Border::None`. {cure}"))
-        };
-        let flaw = taps
+        let error = taps
             .iter()
-            .find_map(|tap| (0..N).find_map(|axis| flaw(tap, axis)));
-        let error = flaw.map(|flaw| {
-            Error::new(
-                ErrorKind::InvalidArgument,
-                format!("array {}: {flaw}.", array.id()),
-            )
-        });
+            .find_map(|tap| check_tap(array, centres.selection(), tap).err());
         Self {
             array,
             centres,
@@ -109,29 +85,70 @@ impl<'a, T: Element, const N: usize, const K: usize> Taps<'a, T, N, K> {
     }
 }
 
-impl<T: Element, const N: usize, const K: usize> dash_algorithms::Sealed for Taps<'_, T, N, K> {}
+fn check_tap<T: Element, const N: usize>(
+    array: &Padded<T, N>,
+    centres: &Selection<N>,
+    tap: &[isize; N],
+) -> Result<()> {
+    let refuse = |flaw: &str| {
+        let message = format!("array {}: the tap {tap:?} {flaw}.", array.id());
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    };
+    let widths = array.widths();
+    for axis in 0..N {
+        if tap[axis].unsigned_abs() > widths[axis] {
+            return refuse(&format!(
+                "reaches beyond the ghosts, whose widths are {widths:?}. Widen them"
+            ));
+        }
+        if matches!(array.borders()[axis], Border::None)
+            && let Some(last) = centres.bounds.shape[axis].checked_sub(1)
+        {
+            let leaves = |place: usize| {
+                let index = centres.bounds.origin[axis] + place * centres.steps[axis];
+                index.wrapping_add_signed(tap[axis]) >= array.shape()[axis]
+            };
+            if leaves(0) || leaves(last) {
+                return refuse(
+                    "crosses a `Border::None`. Choose another border, or `slice` the operands",
+                );
+            }
+        }
+    }
+    if is_diagonal(tap) {
+        array.expect_corners("a diagonal tap")?;
+    }
+    Ok(())
+}
 
-impl<'a, T: Element, const N: usize, const K: usize> Operands for Taps<'a, T, N, K> {
-    type Access = ReadShifted<'a, T, K>;
+pub(crate) fn is_diagonal(tap: &[isize]) -> bool {
+    tap.iter().filter(|&&step| step != 0).count() > 1
+}
 
-    fn enlist<'s>(&'s self, members: &mut Members<'s>) {
+/// How far each tap reaches in a storage of the shape `stored`.
+pub(crate) fn shifts_of<const N: usize, const K: usize>(
+    taps: [[isize; N]; K],
+    stored: [usize; N],
+) -> [isize; K] {
+    taps.map(|tap| (0..N).fold(0, |shift, axis| shift * stored[axis] as isize + tap[axis]))
+}
+
+impl<'a, T: Element, const N: usize, const K: usize> ZipOperand for Taps<'a, T, N, K> {
+    type Access = ReadTaps<'a, T, K>;
+
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
         let range = self.centres.parts().0;
-        members.add(Descriptor {
-            error: range.error.or(self.error.as_ref()),
-            ..range
-        });
-        members.compare("taps", fingerprint(&self.taps), &self.taps);
+        roster.add(range.with_error(self.error.as_ref()), OperandRole::Input);
+        roster.compare("taps", fingerprint(&self.taps), &self.taps);
     }
 
-    fn into_access(self) -> Self::Access {
-        let stored = self.centres.selection().stored;
-        let shifts = self
-            .taps
-            .map(|tap| (0..N).fold(0, |shift, axis| shift * stored[axis] as isize + tap[axis]));
-        ReadShifted::new(
+    fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
+        let centres = self.centres.selection();
+        ReadTaps::new(
             self.array.array.local(),
-            &Geometry::of(self.centres.selection()),
-            shifts,
+            centres,
+            shifts_of(self.taps, centres.stored),
+            home,
         )
     }
 }

@@ -3,7 +3,8 @@
 use std::array::from_fn;
 
 use dart::{Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Element, GlobalRange, Value, can_be_exact, magnitude_bits};
+use dash_algorithms::internal::{Value, can_be_exact, magnitude_bits};
+use dash_algorithms::{Element, GlobalRange};
 use num_traits::Zero;
 
 use super::Padded;
@@ -44,7 +45,11 @@ impl<T: Element + Zero, const N: usize, const K: usize> Transfer<T, N, K> {
         let valid = fine
             .check(ctx)
             .and(coarse.check(ctx))
-            .and_then(|()| transfer.check(levels));
+            .and_then(|()| transfer.check(levels))
+            .and_then(|()| {
+                levels[usize::from(direction == Direction::Prolong)]
+                    .expect_corners("a change of level")
+            });
         let shown = Value::of(&weights);
         let args = [
             fine.arg("fine array"),
@@ -56,7 +61,7 @@ impl<T: Element + Zero, const N: usize, const K: usize> Transfer<T, N, K> {
         } else {
             "prolong"
         };
-        Call::new(op, &args).check(ctx, valid)?;
+        Call::new(op, &args).check_later(ctx, valid)?;
         Ok(transfer)
     }
 
@@ -139,8 +144,8 @@ impl<T: Element + Zero, const N: usize, const K: usize> Transfer<T, N, K> {
         let is_odd = extent % 2 == 1;
         let is_periodic = [fine, coarse]
             .iter()
-            .any(|level| matches!(level.borders[axis], Border::Periodic));
-        let is_open = matches!(source.borders[axis], Border::None);
+            .any(|level| matches!(level.borders()[axis], Border::Periodic));
+        let is_open = matches!(source.borders()[axis], Border::None);
 
         let message = if extent == 1 {
             format!(

@@ -51,6 +51,14 @@ impl<const N: usize> Window<N> {
         )
     }
 
+    /// Whether `index` lies beside the block on more than one axis.
+    pub fn is_corner(&self, index: [isize; N]) -> bool {
+        let [first, shape] = self.block;
+        let is_beside =
+            |axis: &usize| (index[*axis] as usize).wrapping_sub(first[*axis]) >= shape[*axis];
+        (0..N).filter(is_beside).count() > 1
+    }
+
     /// Where the cell at a global index is stored, and how many follow from it in its row.
     #[inline(always)]
     pub fn find(&self, index: [isize; N]) -> Option<(usize, usize)> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dart::{Error, ErrorKind, Result};
-use dash_algorithms::LocalAxis;
+use dash_algorithms::internal::LocalAxis;
 
 use super::divisor::Divisor;
 
@@ -355,6 +355,22 @@ impl Axis {
         let (cycle, current) = self.parts.div_rem(block);
         (cycle + usize::from(part < current)) * self.block.get()
             + if part == current { within } else { 0 }
+    }
+
+    /// The length of a block, if some part has a second one.
+    pub(crate) fn repeated_block(&self) -> Option<usize> {
+        (!self.is_contiguous()).then(|| self.block.get())
+    }
+
+    /// The most indices that any part holds.
+    pub(super) fn longest_part(&self) -> usize {
+        match self.starts {
+            Some(_) => (0..self.parts())
+                .map(|part| self.len_of(part))
+                .max()
+                .unwrap_or(0),
+            None => self.len_of(0),
+        }
     }
 
     /// The number of parts, if the indices are dealt out one at a time and more than once around.

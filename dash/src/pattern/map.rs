@@ -236,7 +236,7 @@ impl<const N: usize> Pattern<N> {
         if !is_within(index, self.shape()) {
             return None;
         }
-        let piece = self.piece(index);
+        let piece = self.piece(index, [0; N]);
         Some((piece.unit, piece.offset))
     }
 
@@ -267,19 +267,20 @@ impl<const N: usize> Pattern<N> {
     }
 
     /// The elements from `index` on, which must be in range, that share its row, its unit and its
-    /// run.
+    /// run. Each block is stored with `padding` around it.
     #[inline(always)]
-    pub(crate) fn piece(&self, index: [usize; N]) -> Piece {
+    pub(crate) fn piece(&self, index: [usize; N], padding: [usize; N]) -> Piece {
         let first = self.axes[0].locate(index[0]);
         let mut piece = Piece {
             unit: first.part,
-            offset: first.offset,
+            offset: padding[0] + first.offset,
             len: first.run,
         };
-        for (axis, &index) in self.axes.iter().zip(&index).skip(1) {
-            let spot = axis.locate(index);
+        for (n, axis) in self.axes.iter().enumerate().skip(1) {
+            let spot = axis.locate(index[n]);
+            let stored = axis.len_of(spot.part) + 2 * padding[n];
             piece.unit = piece.unit * axis.parts() + spot.part;
-            piece.offset = piece.offset * axis.len_of(spot.part) + spot.offset;
+            piece.offset = piece.offset * stored + padding[n] + spot.offset;
             piece.len = spot.run;
         }
         piece

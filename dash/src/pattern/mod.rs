@@ -13,8 +13,7 @@ mod tests;
 
 pub use axis::{Axis, Distribution};
 pub(crate) use blocks::Blocks;
-#[cfg(feature = "fft")]
-pub(crate) use grid::balanced as balanced_grid;
+
 pub use map::Pattern;
 pub(crate) use map::{flatten, indices, is_within, unflatten};
 pub(crate) use region::Bounds;

@@ -34,7 +34,7 @@ impl<const N: usize> Pattern<N> {
             }
             let owners = (0..columns.min(MAX_COLUMNS)).map(|column| {
                 index[N - 1] = column;
-                format!("{:width$}", self.piece(index).unit)
+                format!("{:width$}", self.piece(index, [0; N]).unit)
             });
             picture += &owners.collect::<Vec<_>>().join(" ");
             picture += if columns > MAX_COLUMNS {

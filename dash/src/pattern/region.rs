@@ -6,10 +6,8 @@ use std::ops::{
     Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive,
 };
 
-use dart::{AllocId, Error, ErrorKind, Piece, Result};
+use dart::{AllocId, Error, ErrorKind, Result};
 use dash_algorithms::GlobalIndex;
-
-use super::map::{Pattern, unflatten};
 
 /// The index type of an array with `N` axes: `usize` for an [`Array`](crate::Array), else
 /// `[usize; N]`. The trait is sealed.
@@ -171,31 +169,6 @@ impl<const N: usize> Bounds<N> {
 
     pub(crate) fn range(&self, axis: usize) -> Range<usize> {
         self.origin[axis]..self.origin[axis] + self.shape[axis]
-    }
-
-    /// The rest of the run at a row-major `position < len()` of this box.
-    #[inline]
-    pub(crate) fn piece(&self, pattern: &Pattern<N>, position: usize) -> Piece {
-        let within = unflatten(position, self.shape);
-        let piece = pattern.piece(from_fn(|axis| self.origin[axis] + within[axis]));
-        Piece {
-            len: piece.len.min(self.shape[N - 1] - within[N - 1]),
-            ..piece
-        }
-    }
-
-    /// Where the elements at `positions` are, in order.
-    pub(crate) fn pieces(
-        self,
-        pattern: &Pattern<N>,
-        mut positions: Range<usize>,
-    ) -> impl Iterator<Item = Piece> + Clone {
-        std::iter::from_fn(move || {
-            let piece = (!positions.is_empty()).then(|| self.piece(pattern, positions.start))?;
-            let len = piece.len.min(positions.len());
-            positions.start += len;
-            Some(Piece { len, ..piece })
-        })
     }
 }
 

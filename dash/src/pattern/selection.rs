@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use dart::internal::ErrorExt;
 use dart::{AllocId, Piece, Result};
-use dash_algorithms::{Layout, LocalAxis, LocalBox, Run};
+use dash_algorithms::internal::{AxisOwner, Layout, LocalAxis, LocalBox, Run};
 
 use super::axis::invalid;
 use super::map::{Pattern, flatten, unflatten};
@@ -41,6 +41,11 @@ impl<const N: usize> Selection<N> {
     #[cfg(test)]
     pub(crate) fn new(pattern: Pattern<N>, bounds: Bounds<N>, unit: usize) -> Self {
         Self::with(pattern, bounds, [[1; N], [0; N]], unit)
+    }
+
+    /// All elements of a plain array.
+    pub(crate) fn whole(pattern: Pattern<N>, unit: usize) -> Self {
+        Self::padded(pattern, [0; N], unit)
     }
 
     /// All elements of an array whose blocks have ghosts around them.
@@ -315,7 +320,30 @@ impl<const N: usize> Layout for Selection<N> {
     }
 
     fn cycle(&self) -> Option<usize> {
-        self.pattern.axes()[0].cycle().filter(|_| N == 1)
+        self.pattern.axes()[N - 1].cycle()
+    }
+
+    fn owner_along(&self, axis: usize, position: usize) -> AxisOwner {
+        let axes = self.pattern.axes();
+        let spot = axes[axis].locate(self.bounds.origin[axis] + position * self.steps[axis]);
+        let units_in_part: usize = axes[axis + 1..].iter().map(super::Axis::parts).product();
+        AxisOwner {
+            term: spot.part * units_in_part,
+            run: spot.run.div_ceil(self.steps[axis]),
+        }
+    }
+
+    fn period_along(&self, axis: usize) -> Option<usize> {
+        let axis = &self.pattern.axes()[axis];
+        Some(axis.repeated_block()?.saturating_mul(axis.parts()))
+    }
+
+    fn most_local_len(&self) -> usize {
+        let most_along = |axis: usize| {
+            let held = self.pattern.axes()[axis].longest_part();
+            held.div_ceil(self.steps[axis]).min(self.bounds.shape[axis])
+        };
+        (0..N).map(most_along).product()
     }
 
     fn owners(&self) -> u64 {

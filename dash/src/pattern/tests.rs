@@ -2,7 +2,8 @@
 
 use std::array::from_fn;
 
-use dash_algorithms::Layout;
+use crate::handle::Locator;
+use dash_algorithms::internal::Layout;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -97,7 +98,8 @@ impl<const N: usize> Model<N> {
             .filter(|e| inside(e.0))
             .map(|e| (e.1, e.2))
             .collect();
-        let pieces = bounds.pieces(&self.pattern, 0..bounds.len());
+        let locator = Locator::new(self.pattern.clone(), "a".into());
+        let pieces = locator.pieces_at(bounds, 0..bounds.len());
         assert!(
             pieces
                 .flat_map(|p| (0..p.len).map(move |n| (p.unit, p.offset + n)))

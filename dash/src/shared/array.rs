@@ -3,6 +3,7 @@
 use std::fmt::{self, Debug};
 use std::ops::Deref;
 
+use crate::handle::Locator;
 use dart::internal::SharedSegment;
 use dart::{AllocId, GlobalPtr, Result, Team};
 use dash_algorithms::Element;
@@ -119,7 +120,10 @@ impl<T: Element> SharedArray<T> {
 
     fn assemble(segment: SharedSegment<T>, pattern: Pattern<1>) -> Self {
         Self {
-            handle: ShareHandle::new(segment.access(), pattern, segment.id().clone()),
+            handle: ShareHandle::new(
+                segment.access(),
+                Locator::new(pattern, segment.id().clone()),
+            ),
             segment,
         }
     }

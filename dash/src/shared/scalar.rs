@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{AllocId, Atomic, Context, GlobalPtr, Integer, Op, Result, Team};
 use dash_algorithms::Element;
 
@@ -39,7 +39,7 @@ impl<T: Element> Shared<T> {
     /// Allocates a value that starts as unit 0's `value`; the other units' are ignored. Collective.
     #[track_caller]
     pub fn with_value(ctx: &Context, id: impl Into<AllocId>, value: T) -> Result<Self> {
-        let _timed = ctx.stopwatch("Shared::with_value");
+        let _entered = ctx.enter("Shared::with_value");
         let id = id.into();
         under_one_id("Shared::with_value", ctx, &id, || Ok(()))?;
         let shared = Self::new(ctx.team(), id)?;

@@ -3,9 +3,10 @@
 use std::ops::Add;
 
 use bytemuck::{Pod, Zeroable};
-use dart::internal::{ErrorExt, SegmentExt, StopwatchExt};
+use dart::internal::{EnterExt, ErrorExt, SegmentExt};
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, fingerprint};
-use dash_algorithms::{Accumulator, Element, overflow, with_accumulator};
+use dash_algorithms::internal::{Accumulator, overflow};
+use dash_algorithms::{Element, with_accumulator};
 use ndarray::LinalgScalar;
 
 use super::{SparseMatrix, has_room};
@@ -47,7 +48,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         shape: [usize; 2],
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
-        let _timed = ctx.stopwatch("SparseMatrix::from_triplets");
+        let _entered = ctx.enter("SparseMatrix::from_triplets");
         let [rows, columns] =
             shape.map(|len| Pattern::new([len], Distribution::Blocked, ctx.team().size()));
         Self::assemble(
@@ -79,7 +80,7 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         patterns: [Pattern<1>; 2],
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
-        let _timed = ctx.stopwatch("SparseMatrix::with_patterns");
+        let _entered = ctx.enter("SparseMatrix::with_patterns");
         Self::assemble(ctx, id.into(), Ok(patterns), triplets.into_iter())
     }
 
@@ -103,89 +104,85 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             Call::new("SparseMatrix::from_triplets", &args),
             ctx.team().unit(),
         );
-        call.scope(ctx, || {
-            let sorted = patterns
-                .and_then(|patterns| Ok((sort_by_owner(ctx, &patterns, triplets)?, patterns)));
-            let sorted = sorted.map_err(|error| error.at(format_args!("matrix {id}")));
-            call.check(ctx, sorted.as_ref().map(drop).map_err(Error::clone))?;
-            let (parts, [row_pattern, column_pattern]) = sorted?;
-            let mut starts = Segment::with_args(
-                ctx.team(),
-                &id,
-                Ok(row_pattern.local_len(me) + 1),
-                &[Arg::of_type::<Self>()],
-            )?;
-            let check_room = |has_room: bool| {
-                call.check(
-                    ctx,
-                    if has_room {
-                        Ok(())
-                    } else {
-                        Err(no_room().at(format_args!("matrix {id}")))
-                    },
-                )
-            };
-            let counts =
-                Vec::from_iter(parts.iter().map(|(unit, entries)| (*unit, [entries.len()])));
-            let count: usize = ctx
-                .all_to_all_sparse::<usize>(&counts)?
-                .iter()
-                .map(|(_, count)| count[0])
-                .sum();
-            check_room(has_room(count, size_of::<Entry<T>>()))?;
-            let arrived = ctx.all_to_all_sparse::<Entry<T>>(&parts)?;
-            drop(parts);
+        let sorted =
+            patterns.and_then(|patterns| Ok((sort_by_owner(ctx, &patterns, triplets)?, patterns)));
+        let sorted = sorted.map_err(|error| error.at(format_args!("matrix {id}")));
+        call.check(ctx, sorted.as_ref().map(drop).map_err(Error::clone))?;
+        let (parts, [row_pattern, column_pattern]) = sorted?;
+        let mut starts = Segment::with_args(
+            ctx.team(),
+            &id,
+            Ok(row_pattern.local_len(me) + 1),
+            &[Arg::of_type::<Self>()],
+        )?;
+        let check_room = |has_room: bool| {
+            call.check(
+                ctx,
+                if has_room {
+                    Ok(())
+                } else {
+                    Err(no_room().at(format_args!("matrix {id}")))
+                },
+            )
+        };
+        let counts = Vec::from_iter(parts.iter().map(|(unit, entries)| (*unit, [entries.len()])));
+        let count: usize = ctx
+            .all_to_all_sparse::<usize>(&counts)?
+            .iter()
+            .map(|(_, count)| count[0])
+            .sum();
+        check_room(has_room(count, size_of::<Entry<T>>()))?;
+        let arrived = ctx.all_to_all_sparse::<Entry<T>>(&parts)?;
+        drop(parts);
 
-            let entries = || arrived.iter().flat_map(|(_, entries)| entries);
-            check_room(has_room_to_sort(entries(), count, &column_pattern, me))?;
-            let mut ghosts =
-                GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
-            let mut by_row = sort_by_row(
-                entries(),
-                std::mem::take(&mut ghosts.numbers),
-                starts.local_mut(),
-            );
-            drop(arrived);
-            let Compressed {
-                columns,
-                values,
-                too_large,
-            } = with_accumulator!(T, compress(&mut by_row, starts.local_mut()));
-            let has_ghost = |ends: &[usize]| {
-                columns[ends[0]..ends[1]]
-                    .last()
-                    .is_some_and(|&last| last as usize >= ghosts.own_len())
-            };
-            let boundary = starts
-                .local()
-                .windows(2)
-                .zip(0..)
-                .filter(|(ends, _)| has_ghost(ends))
-                .map(|(_, row)| row)
-                .collect();
+        let entries = || arrived.iter().flat_map(|(_, entries)| entries);
+        check_room(has_room_to_sort(entries(), count, &column_pattern, me))?;
+        let mut ghosts = GhostPlan::new(ctx, &column_pattern, entries().map(|entry| entry.column))?;
+        let mut by_row = sort_by_row(
+            entries(),
+            std::mem::take(&mut ghosts.numbers),
+            starts.local_mut(),
+        );
+        drop(arrived);
+        let Compressed {
+            columns,
+            values,
+            too_large,
+        } = with_accumulator!(T, compress(&mut by_row, starts.local_mut()));
+        let has_ghost = |ends: &[usize]| {
+            columns[ends[0]..ends[1]]
+                .last()
+                .is_some_and(|&last| last as usize >= ghosts.own_len())
+        };
+        let boundary = starts
+            .local()
+            .windows(2)
+            .zip(0..)
+            .filter(|(ends, _)| has_ghost(ends))
+            .map(|(_, row)| row)
+            .collect();
 
-            let first_column = column_pattern
-                .global_index(me, 0)
-                .filter(|_| column_pattern.axes()[0].is_contiguous());
-            let (first_column, scratch) = (first_column.map(|[first]| first), Default::default());
-            let mut matrix = Self {
-                starts,
-                columns,
-                values,
-                boundary,
-                row_pattern,
-                column_pattern,
-                first_column,
-                nonzeros: 0,
-                ghosts,
-                scratch,
-            };
-            let own_nonzeros = too_large.map_or(Ok(matrix.values.len()), |entry| {
-                Err(matrix.overflow_at(entry))
-            });
-            matrix.nonzeros = call.reduce(ctx, own_nonzeros, |a, b| a + b)?;
-            Ok(matrix)
-        })
+        let first_column = column_pattern
+            .global_index(me, 0)
+            .filter(|_| column_pattern.axes()[0].is_contiguous());
+        let (first_column, scratch) = (first_column.map(|[first]| first), Default::default());
+        let mut matrix = Self {
+            starts,
+            columns,
+            values,
+            boundary,
+            row_pattern,
+            column_pattern,
+            first_column,
+            nonzeros: 0,
+            ghosts,
+            scratch,
+        };
+        let own_nonzeros = too_large.map_or(Ok(matrix.values.len()), |entry| {
+            Err(matrix.overflow_at(entry))
+        });
+        matrix.nonzeros = call.reduce(ctx, own_nonzeros, |a, b| a + b)?;
+        Ok(matrix)
     }
 
     #[cold]

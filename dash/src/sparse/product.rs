@@ -3,9 +3,11 @@
 use std::ops::Mul;
 
 use bytemuck::cast_slice_mut;
+use dart::internal::EnterExt;
 use dart::internal::{ContextExt, Workers};
 use dart::{Call, Context, Error, ErrorKind, Result};
-use dash_algorithms::{Accumulator, Element, Sums, with_accumulator};
+use dash_algorithms::internal::{Accumulator, Sums};
+use dash_algorithms::{Element, with_accumulator};
 use ndarray::LinalgScalar;
 use num_traits::Zero;
 use rayon::prelude::*;
@@ -80,8 +82,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// was. So for them the call ends with a check among all units.
     #[track_caller]
     pub fn multiply(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        Call::new("SparseMatrix::multiply", &[])
-            .scope(ctx, || with_accumulator!(T, multiply(ctx, self, x, y)))
+        let _entered = ctx.enter("SparseMatrix::multiply");
+        with_accumulator!(T, multiply(ctx, self, x, y))
     }
 
     /// Sets `y` to the transpose of this matrix times `x`, on one thread a unit. Otherwise as
@@ -90,10 +92,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// `x` has the row pattern, and `y` the column pattern.
     #[track_caller]
     pub fn multiply_transposed(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let call = Call::new("SparseMatrix::multiply_transposed", &[]);
-        call.scope(ctx, || {
-            with_accumulator!(T, multiply_transposed(ctx, self, x, y))
-        })
+        let _entered = ctx.enter("SparseMatrix::multiply_transposed");
+        with_accumulator!(T, multiply_transposed(ctx, self, x, y))
     }
 
     /// Lends `work` a value for each ghost, of `T` or of its accumulator.

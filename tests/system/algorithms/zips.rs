@@ -240,21 +240,23 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
         Array::<u8>::new(team, "a", 8)?,
         Array::<u8>::new(team, "short", 7)?,
     );
-    let cyclic = Array::<u8>::with_distribution(team, "cyclic", 8, Distribution::Cyclic)?;
+    let mut cyclic = Array::<u8>::with_distribution(team, "cyclic", 8, Distribution::Cyclic)?;
+    let two_outputs = dash::zip(ctx, (&mut a, &mut cyclic), |(a, _)| *a = 1);
+    fails_everywhere(
+        ctx,
+        two_outputs,
+        invalid,
+        &["\"cyclic\"", "spread differently"],
+    )?;
     let mut set_from =
         |other: &dash::View<'_, u8>| dash::zip(ctx, (&mut a, other), |(a, _)| *a = 1);
     fails_everywhere(
         ctx,
         set_from(&short.slice(..)),
         invalid,
-        &["\"short\"", "[8] and [7]"],
+        &["\"short\"", "shape [7]", "shape [8]"],
     )?;
-    fails_everywhere(
-        ctx,
-        set_from(&cyclic.slice(..)),
-        invalid,
-        &["\"cyclic\"", "spread differently"],
-    )?;
+
     fails_everywhere(
         ctx,
         set_from(&cyclic.slice(..).step_by(2)),
@@ -275,7 +277,7 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
         ctx,
         sum_of_indices(team.unit()..8),
         ErrorKind::Mismatch,
-        &["the indices of"],
+        &["zip_reduce", "[0..8]", "[1..8]"],
     )?;
     assert_eq!(sum_of_indices(3..8)?, 25);
     let (m, mut n) = (

@@ -195,9 +195,9 @@ fn borders_and_taps_differ(ctx: &Context) -> Result<()> {
         Array::<f64>::new(ctx.team(), "out", 8)?,
     );
     let halo = Halo::new(ctx, &a, [1], Border::Fixed(odd_one_out(ctx, 1.5, 2.5)));
-    mismatch(ctx, halo, &["passed 1.5", "passed 2.5"])?;
+    mismatch(ctx, halo, &["fixed at 1.5", "fixed at 2.5"])?;
 
-    // All units make both, and then take different ones. That ends a context.
+    // All units make both, and then take different ones.
     let (cold, hot) = (
         Halo::new(ctx, &a, [1], Border::Fixed(1.5))?,
         Halo::new(ctx, &a, [1], Border::Fixed(2.5))?,

@@ -262,8 +262,14 @@ fn a_wrong_buffer_fails_everywhere_and_changes_none(ctx: &Context) -> Result<()>
         )?;
         let outcome = ctx.scatter_into(extra, &send, &mut all[..len]);
         fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &["root"])?;
+        // The root of a short broadcast does not wait, and so hears of it only in its next call.
         let outcome = ctx.broadcast_slice(0, &mut all[..len + extra]);
-        fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &["length"])?;
+        if size_of_val(&all[..len]) > 60 << 10 {
+            fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &["length"])?;
+        } else {
+            assert!(outcome.is_err() || extra == 0);
+            fails_everywhere(ctx, ctx.barrier(), ErrorKind::Mismatch, &["length"])?;
+        }
         let outcome = ctx.all_reduce_slice(&mut all[..len + extra], |a, b| a + b);
         fails_everywhere(ctx, outcome, ErrorKind::Mismatch, &["length"])?;
         let outcome = ctx.all_to_all_sparse(&[(2 + extra, &send)]);

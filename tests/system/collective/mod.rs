@@ -4,5 +4,7 @@ pub mod arguments;
 pub mod asynchronous;
 pub mod bad_input;
 pub mod calls;
+pub mod digest;
+pub mod hops;
 pub mod scaling;
 pub mod teams;

@@ -220,12 +220,17 @@ fn bad_ranges_fail_on_every_unit(ctx: &Context) -> Result<()> {
         ErrorKind::OutOfBounds,
         &[],
     );
-    assert!(dash::fill(ctx, &mut a.slice_mut(..[10, 10, 11][unit]), 0).is_err());
+    // `for_each` waits for nobody, so the other units hear of a mistake in the next call that does.
+    let kept = |_: &mut usize| ();
+    let outcome = dash::for_each(ctx, &mut a.slice_mut(..[10, 10, 11][unit]), kept);
+    assert_eq!(outcome.is_err(), unit == 2);
     assert_fails(
-        dash::fill(ctx, &mut a.slice_mut(unit..), 0),
-        ErrorKind::Mismatch,
-        &["0..10"],
+        ctx.barrier(),
+        ErrorKind::OutOfBounds,
+        &["unit 2 in for_each", "0..11"],
     );
+    dash::for_each(ctx, &mut a.slice_mut(unit..), kept)?;
+    assert_fails(ctx.barrier(), ErrorKind::Mismatch, &["for_each", "0..10"]);
     assert_fails(
         dash::sum(ctx, if unit == 0 { &a } else { &b }),
         ErrorKind::Mismatch,

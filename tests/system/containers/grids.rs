@@ -467,8 +467,8 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
         &["[2, 0]", "beyond the ghosts"],
     )?;
     fails_everywhere(ctx, apply([0, -1]), invalid, &["Border::None"])?;
-    let uneven = dash::zip(ctx, b.exchange(ctx)?.taps([[me as isize, 0]]), |_| ());
-    fails_everywhere(ctx, uneven, ErrorKind::Mismatch, &["taps"])?;
+    dash::zip(ctx, b.exchange(ctx)?.taps([[me as isize, 0]]), |_| ())?;
+    fails_everywhere(ctx, ctx.barrier(), ErrorKind::Mismatch, &["zip", "taps"])?;
     fails_everywhere(
         ctx,
         dash::restrict(ctx, &mut a, &mut b, [1.0]),

@@ -245,7 +245,7 @@ fn mistakes_are_errors(ctx: &Context) -> Result<()> {
     fails(
         plans[me].fetch(ctx, &[0; 2], &mut [0]),
         ErrorKind::Mismatch,
-        &["GhostPlan::fetch", "another plan"],
+        &["GhostPlan::fetch", "disagree on the plan", file!()],
     );
     let mut ghosts = vec![5; 1 + me];
     fails(

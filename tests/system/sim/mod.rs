@@ -1,5 +1,6 @@
 //! Deterministic simulations, as a program's own tests use them.
 
+pub mod digest;
 pub mod mailboxes;
 pub mod planted;
 pub mod rules;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use dart::internal::StopwatchExt;
+use dart::internal::EnterExt;
 use dart::{AllocId, Call, Context, Error, Result};
 use dash_algorithms::GlobalRangeMut;
 
@@ -72,7 +72,7 @@ impl<'a> Checkpoint<'a> {
     /// The shape and element type of the array saved as `name`. Collective.
     #[track_caller]
     pub fn info(&self, ctx: &Context, name: &str) -> Result<ArrayInfo> {
-        let _timed = ctx.stopwatch("Checkpoint::info");
+        let _entered = ctx.enter("Checkpoint::info");
         self.file(ctx, name)?.info(ctx)
     }
 
@@ -84,7 +84,7 @@ impl<'a> Checkpoint<'a> {
         name: &str,
         id: impl Into<AllocId>,
     ) -> Result<NArray<T, N, I>> {
-        let _timed = ctx.stopwatch("Checkpoint::read");
+        let _entered = ctx.enter("Checkpoint::read");
         self.file(ctx, name)?.read(ctx, id)
     }
 
@@ -97,7 +97,7 @@ impl<'a> Checkpoint<'a> {
         name: &str,
         array: &mut NArray<T, N, I>,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("Checkpoint::read_into");
+        let _entered = ctx.enter("Checkpoint::read_into");
         self.file(ctx, name)?.read_into(ctx, array)
     }
 
@@ -110,7 +110,7 @@ impl<'a> Checkpoint<'a> {
         name: &str,
         range: &mut impl GlobalRangeMut<Item: Storable>,
     ) -> Result<()> {
-        let _timed = ctx.stopwatch("Checkpoint::read_into_range");
+        let _entered = ctx.enter("Checkpoint::read_into_range");
         self.file(ctx, name)?.read_into_range(ctx, range)
     }
 

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 
 use dart::{Context, Error, ErrorKind, Result};
+use dash_algorithms::internal::DescriptorExt;
 use hdf5::dataset::{AllocTime, AttrCreationOrder, FillTime};
 use hdf5::{Dataset, Group};
 
@@ -38,7 +39,7 @@ impl StorageOptions {
     /// messages give it.
     pub fn check(&self, ctx: &Context, elements: &Elements<'_>, name: &str) -> Result<()> {
         elements.check(ctx)?;
-        let (stored, rank) = (&elements.stored, elements.about.layout.shape().len());
+        let (stored, rank) = (&elements.stored, elements.about.layout().shape().len());
         let bytes = |chunking: Chunking| {
             chunking
                 .shape

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use dart::internal::files;
 use dart::{Context, Result};
 
 use super::failure::unusable_file;
@@ -12,7 +13,7 @@ use super::turns;
 use crate::io::draft::Draft;
 use crate::io::failure::{cannot, in_use};
 use crate::io::original::{Original, Version};
-use crate::io::{agree, raw, same_file, sys};
+use crate::io::{agree, raw, same_file};
 
 /// One attempt at a change. Only unit 0 has the transaction.
 pub(super) struct Edit<'a, Plan> {
@@ -68,7 +69,7 @@ pub(super) fn replace<Plan: Default>(
 fn copy(draft: &Draft, original: Option<&Original>) -> io::Result<File> {
     let mut new = draft.create(original)?;
     original.map_or(Ok(0), |old| io::copy(&mut &old.file, &mut new))?;
-    sys::close(new)?;
+    files::close(new)?;
     raw::open_to_edit(draft.path())
 }
 

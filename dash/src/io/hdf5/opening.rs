@@ -3,14 +3,15 @@
 use std::fs::File;
 use std::path::Path;
 
+use dart::internal::files;
 use dart::{Context, Result};
 
 use super::failure::unusable_file;
 use super::series::is_series;
 use super::transaction::snapshot::{self, Snapshot, Stamp};
 use crate::io::failure::in_use;
+use crate::io::raw;
 use crate::io::same_file::{self, MAX_REOPENINGS, Opened};
-use crate::io::{raw, sys};
 
 /// Runs `look` on every unit, until all have found the same. `fingerprint` tells that. Collective.
 #[track_caller]
@@ -54,7 +55,7 @@ pub(super) fn look_into<R>(
         let in_series = |opened: Result<hdf5::File>| match opened {
             // The library's own driver takes this lock too, which keeps writers such as h5py apart
             // from readers.
-            Ok(in_library) if is_series(&in_library) => match sys::try_lock_shared(&file) {
+            Ok(in_library) if is_series(&in_library) => match files::try_lock_shared(&file) {
                 true => look(&file, &in_library).map(Some),
                 false => Err(in_use(path)),
             },

@@ -9,6 +9,7 @@ mod write;
 
 use std::path::PathBuf;
 
+use dart::internal::EnterExt;
 use dart::internal::{ContextExt, ErrorExt};
 use dart::{AllocId, Arg, Call, Context, Result};
 
@@ -103,11 +104,9 @@ impl MatrixMarket {
         ctx: &Context,
         id: impl Into<AllocId>,
     ) -> Result<SparseMatrix<T>> {
-        Call::new("MatrixMarket::read", &[]).scope(ctx, || {
-            let Triplets { shape, local } = self.read_triplets(ctx, assembly_bytes::<T>())?;
-            SparseMatrix::from_triplets(ctx, id, shape, local)
-                .map_err(|error| error.at(self.name()))
-        })
+        let _entered = ctx.enter("MatrixMarket::read");
+        let Triplets { shape, local } = self.read_triplets(ctx, assembly_bytes::<T>())?;
+        SparseMatrix::from_triplets(ctx, id, shape, local).map_err(|error| error.at(self.name()))
     }
 
     /// Reads this unit's share of the lines, for a program that changes the entries or chooses the

@@ -8,6 +8,7 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use bytemuck::bytes_of;
+use dart::internal::files;
 use dart::{Context, Error, ErrorKind, Result, fingerprint};
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -18,7 +19,7 @@ use crate::io::draft::Draft;
 use crate::io::failure::cannot;
 use crate::io::original::Original;
 use crate::io::raw::RawWriter;
-use crate::io::{agree, pages, same_file, sys};
+use crate::io::{agree, pages, same_file};
 
 const BUFFER_BYTES: usize = 1 << 20;
 /// Higher levels take several times as long on digits, and gain little.
@@ -86,8 +87,8 @@ pub(super) fn matrix<T: MatrixValue>(
         let file = draft
             .create(Original::hold(draft.target())?.as_ref())
             .map_err(cannot("write", path))?;
-        sys::reserve(&file, 0..end)
-            .and_then(|()| sys::close(file))
+        files::reserve(&file, 0..end)
+            .and_then(|()| files::close(file))
             .map(|()| 0)
             .map_err(cannot("write", path))
     })?;

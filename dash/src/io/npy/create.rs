@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use dart::internal::files;
 use dart::{Call, Context, Result};
 
 use super::header::Header;
@@ -12,7 +13,7 @@ use crate::io::elements::Elements;
 use crate::io::failure::cannot;
 use crate::io::progress::Meter;
 use crate::io::raw::RawWriter;
-use crate::io::{agree, same_file, sys, transfer};
+use crate::io::{agree, same_file, transfer};
 
 /// What must be known about a new file once it is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,9 +44,9 @@ pub(in crate::io) fn create(
     let len = offset + elements.stored_bytes();
     agree::first(ctx, || {
         let file = make()?;
-        let started = sys::reserve(&file, 0..len).and_then(|()| file.write_all_at(&header, 0));
+        let started = files::reserve(&file, 0..len).and_then(|()| file.write_all_at(&header, 0));
         started
-            .and_then(|()| sys::close(file))
+            .and_then(|()| files::close(file))
             .map(|()| 0)
             .map_err(cannot("write", name))
     })?;

@@ -1,7 +1,7 @@
 //! A range's layout as a file sees it: an element such as `[f64; 3]` is three scalars along one
 //! more axis.
 
-use dash_algorithms::{Layout, LocalAxis, LocalBox};
+use dash_algorithms::internal::{Layout, LocalAxis, LocalBox};
 
 use crate::io::strided::dense_strides;
 use crate::io::types::ElementType;

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use dart::{Context, Result};
-use dash_algorithms::{Layout, LocalAxis, LocalBox};
+use dash_algorithms::internal::{Layout, LocalAxis, LocalBox, PerAxis};
 
 use super::scalars::ScalarLayout;
 use crate::io::strided::{Strided, dense_strides};
@@ -83,7 +83,7 @@ pub(in crate::io) struct Share<'a> {
     pub layout: ScalarLayout<'a>,
     pub element_bytes: usize,
     offset: usize,
-    axes: Vec<LocalAxis>,
+    axes: PerAxis<LocalAxis>,
     strides: Vec<usize>,
 }
 
@@ -131,7 +131,7 @@ impl<'a> Share<'a> {
             Portion::Tile(tile) => {
                 let places = Tile::of(tile.ranges().zip(&self.axes).enumerate().map(
                     |(n, (positions, axis))| {
-                        let count = |position| places_below(axis, self.layout.index(n, position));
+                        let count = |position| axis.places_below(self.layout.index(n, position));
                         count(positions.start)..count(positions.end)
                     },
                 ));
@@ -208,17 +208,4 @@ impl<'a> Share<'a> {
             Some((position, rank - len..rank))
         })
     }
-}
-
-fn places_below(axis: &LocalAxis, index: usize) -> usize {
-    let (mut low, mut high) = (0, axis.len);
-    while low < high {
-        let middle = low.midpoint(high);
-        if axis.index(middle) < index {
-            low = middle + 1
-        } else {
-            high = middle
-        }
-    }
-    low
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use dart::{Context, Error, ErrorKind, Result};
 use dash_algorithms::Descriptor;
+use dash_algorithms::internal::DescriptorExt;
 
 use super::exchange::Exchange;
 use super::share::Portion;
@@ -83,8 +84,8 @@ pub(in crate::io) fn write(
 pub(in crate::io) fn misfit(range: &Descriptor<'_>, place: Vec<usize>, words: &str) -> Error {
     let axes = place
         .iter()
-        .zip(range.layout.origin())
-        .zip(range.layout.steps());
+        .zip(range.layout().origin())
+        .zip(range.layout().steps());
     let index = Vec::from_iter(axes.map(|((place, origin), step)| origin + place * step));
     Error::new(
         ErrorKind::InvalidArgument,

@@ -60,14 +60,14 @@ fn another_plan_is_an_error(ctx: &Context) -> Result<()> {
         fails(
             outcome,
             ErrorKind::Mismatch,
-            &["GhostPlan::fetch", "unit 1 sent it nothing", "same plan"],
+            &["GhostPlan::fetch", "disagree on the plan", "unit 1 passed"],
         );
     }
     fails_everywhere(
         ctx,
         ctx.barrier(),
         ErrorKind::Mismatch,
-        &["unit 1 sent it nothing", file!()],
+        &["disagree on the plan", file!()],
     )?;
     fetch(ctx, &plans[0], 2)
 }

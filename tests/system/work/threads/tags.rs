@@ -69,7 +69,7 @@ fn every_kind_of_call_compares_tags(ctx: &Context) -> Result<()> {
     fails(
         halo.exchange(&by_unit, &table).map(drop),
         ErrorKind::Mismatch,
-        &["tag: 70"],
+        &["the tag 700", "the tag 701"],
     );
     table.share(&alike, |all| all.fetch_add(0, 1)).map(drop)
 }

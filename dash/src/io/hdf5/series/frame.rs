@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use dart::{Context, Error, ErrorKind, Result};
 use dash_algorithms::GlobalRange;
+use dash_algorithms::internal::DescriptorExt;
 
 use super::cell::CellShape;
 use super::geometry::Geometry;
@@ -247,7 +248,7 @@ impl<'a> Frame<'a> {
         elements: &Elements<'_>,
         of_series: &Geometry,
     ) -> Option<Geometry> {
-        let view = elements.about.layout;
+        let view = elements.about.layout();
         let of_array = self
             .labels
             .geometries
@@ -362,7 +363,7 @@ impl<'a> Frame<'a> {
                      field"
                 ));
             };
-            let most = elements.about.layout.shape().len().min(3);
+            let most = elements.about.layout().shape().len().min(3);
             if !geometry.is_valid() || !(1..=most).contains(&geometry.rank()) {
                 let cure = format!("Use finite numbers for 1 to {most} axes, and spacings above 0");
                 return Err(format!("cannot give {name:?} the {geometry}. {cure}"));

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 
-use dash_algorithms::Layout;
+use dash_algorithms::internal::Layout;
 
 /// In the order of the array's axes. Both lists are empty if nothing is known.
 #[derive(Clone, Debug, Default, PartialEq)]

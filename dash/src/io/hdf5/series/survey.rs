@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use dart::internal::CallExt;
 use dart::{Call, Context, Error, ErrorKind, Result, fingerprint};
+use dash_algorithms::internal::DescriptorExt;
 use foldhash::quality::FixedState;
 
 use super::frame::Frame;
@@ -130,7 +131,7 @@ fn check_nodes(frame: &Frame<'_>, mesh: &str, largest: u64) -> Result<()> {
 
 /// Shows `visit` this unit's elements piece by piece, with the rank of each piece's first.
 fn for_each_piece(elements: &Elements<'_>, mut visit: impl FnMut(usize, &[u8])) {
-    let len = elements.about.layout.local_len();
+    let len = elements.about.layout().local_len();
     let piece_len = (PIECE_BYTES / elements.element_bytes().max(1)).max(1);
     let mut buffer = Vec::new();
     for first in (0..len).step_by(piece_len) {
@@ -150,7 +151,7 @@ fn hash_sum(elements: &Elements<'_>) -> u64 {
     for_each_piece(elements, |first, bytes| {
         let runs = elements
             .about
-            .layout
+            .layout()
             .runs(first..first + bytes.len() / size);
         let positions = runs.flat_map(|run| run.position..run.position + run.len);
         for element in positions.zip(bytes.chunks_exact(size)) {

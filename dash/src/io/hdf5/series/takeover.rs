@@ -6,6 +6,7 @@ use std::path::Path;
 
 use dart::Result;
 use dart::internal::ErrorExt;
+use dart::internal::files;
 
 use super::xdmf::Xdmf;
 use crate::io::draft::{Draft, fresh_token};
@@ -14,7 +15,7 @@ use crate::io::hdf5::transaction::claim::Claim;
 use crate::io::hdf5::transaction::{Transaction, snapshot};
 use crate::io::hdf5::turns;
 use crate::io::original::Original;
-use crate::io::{raw, sys};
+use crate::io::raw;
 
 /// The path of the file itself, if `path` is a symbolic link.
 pub(super) fn target_of(path: &Path) -> Result<std::path::PathBuf> {
@@ -52,7 +53,7 @@ pub(super) fn shut_out_predecessors(claim: &Claim, path: &Path, xdmf: &Xdmf) -> 
     {
         let fill = |file, draft: &Path, original: Option<&Original>| {
             let copy = || {
-                sys::close(file)?;
+                files::close(file)?;
                 snapshot::copy(
                     &original.expect("it is passed in").file,
                     &raw::open_to_edit(draft)?,

@@ -19,6 +19,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use dart::internal::files;
 use dart::{Error, Result};
 
 use crate::io::draft::{Draft, fresh_token, hidden_beside};
@@ -27,7 +28,6 @@ use crate::io::hdf5::turns;
 use crate::io::lease::{self, Lease};
 use crate::io::lookup::{self, directory_of};
 use crate::io::original::Original;
-use crate::io::sys;
 
 /// The name of an intent is `.NAME.intent-TOKEN`.
 const INTENT: &str = "intent-";
@@ -103,7 +103,7 @@ impl Claim {
         let write = || {
             let mut file = File::create(&intent.0)?;
             file.write_all(lease::this_process().as_bytes())?;
-            sys::close(file)
+            files::close(file)
         };
         write().map_err(cannot("write", &self.target))?;
         self.confirm()?;

@@ -17,6 +17,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use dart::internal::files;
 use dart::{Error, Result};
 use hdf5::plist::FileAccess;
 use hdf5::sync::sync;
@@ -27,7 +28,6 @@ use self::journal::Journal;
 use self::overlay::Overlay;
 use super::failure::unusable_file;
 use crate::io::failure::{cannot, refused};
-use crate::io::sys;
 
 /// A set of changes to one file. Dropping it without `commit` abandons them.
 pub(super) struct Transaction {
@@ -110,7 +110,7 @@ impl Transaction {
             let cause = "it reuses its free space, so a kill could damage it. Use a new file";
             return Err(refusal("add a frame", &self.name)(cause.into()));
         }
-        sys::reserve(&overlay.file, offset..overlay.end).map_err(cannot("write", &self.name))
+        files::reserve(&overlay.file, offset..overlay.end).map_err(cannot("write", &self.name))
     }
 
     /// Gives the intent up until the next change, so that a successor need not copy the file. Call
@@ -168,7 +168,7 @@ fn finish(overlay: &mut Overlay, durable: bool) -> io::Result<()> {
     }
     overlay.undo = None;
     // Network file systems send the writes, and report their failures, when a descriptor is closed.
-    sys::close(file.try_clone()?)
+    files::close(file.try_clone()?)
 }
 
 fn take_failure(overlay: &driver::Shared, name: &Path) -> Result<()> {

@@ -10,6 +10,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use dart::Result;
+use dart::internal::files;
 
 pub(super) use self::text::can_refer_to;
 use self::text::{NO_FRAMES, TAIL, Text};
@@ -17,7 +18,7 @@ use super::layout::Contents;
 use crate::io::failure::{cannot, notice, refused};
 use crate::io::hdf5::transaction::claim::Claim;
 use crate::io::original::Original;
-use crate::io::{raw, sys};
+use crate::io::raw;
 
 pub(super) const EXTENSION: &str = "xdmf";
 /// How much of a file is read to tell whose it is.
@@ -191,7 +192,7 @@ impl Xdmf {
             file.sync_data()?;
         }
         let about = file.metadata()?;
-        sys::close(file)?;
+        files::close(file)?;
         Ok(Written {
             path: path.to_owned(),
             inode: about.ino(),

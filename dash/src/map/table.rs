@@ -1,0 +1,48 @@
+//! Applying updates to a unit's own entries, for batches and for the mailbox alike.
+
+use std::hash::BuildHasher;
+
+use dart::internal::prefetch;
+use foldhash::fast::SeedableRandomState;
+use hashbrown::HashTable;
+
+use super::Key;
+
+/// The entries of this many updates are prefetched before the first is applied.
+const LOOK_AHEAD: usize = 32;
+
+/// Each key's value becomes `apply(old, update)`.
+#[inline]
+pub(super) fn apply_updates<'a, K: Key, V: Copy, U>(
+    table: &mut HashTable<(K, V)>,
+    hasher: &SeedableRandomState,
+    mut updates: impl Iterator<Item = (&'a [u8], U)> + Clone,
+    apply: &mut impl FnMut(Option<V>, U) -> V,
+) {
+    let mut ahead = updates.clone();
+    let mut hashes = [0; LOOK_AHEAD];
+    loop {
+        let mut count = 0;
+        for (hash, (key, _)) in hashes.iter_mut().zip(&mut ahead) {
+            *hash = hasher.hash_one(key);
+            count += 1;
+            // The first entry whose hash tag matches is nearly always the right one, and finding it
+            // does not load it.
+            if let Some(entry) = table.find(*hash, |_| true) {
+                prefetch(entry, 0);
+            }
+        }
+        for (&hash, (key, update)) in hashes[..count].iter().zip(&mut updates) {
+            match table.find_mut(hash, |(other, _)| other.as_bytes() == key) {
+                Some((_, value)) => *value = apply(Some(*value), update),
+                None => {
+                    let entry = (K::from_bytes(key), apply(None, update));
+                    table.insert_unique(hash, entry, |(key, _)| hasher.hash_one(key.as_bytes()));
+                }
+            }
+        }
+        if count < LOOK_AHEAD {
+            return;
+        }
+    }
+}
