@@ -72,47 +72,36 @@ fn main() -> Result<()> {
 /// 25 conjugate-gradient steps on `A z = x`.
 fn solve(ctx: &Context, a: &SparseMatrix<f64>, x: &Array<f64>) -> Result<Array<f64>> {
     let vector = |name| Array::<f64>::new(ctx.team(), name, x.len());
-    let (mut z, mut r, mut p, mut q) = (vector("z")?, vector("r")?, vector("p")?, vector("q")?);
+    let mut z = vector("z")?;
+    let mut r = vector("r")?;
+    let mut p = vector("p")?;
+    let mut q = vector("q")?;
     dash::copy(ctx, x, &mut r)?;
     dash::copy(ctx, x, &mut p)?;
     let mut rho = dash::dot(ctx, &r, &r)?;
     for _ in 0..25 {
         a.multiply(ctx, &p, &mut q)?;
         let alpha = rho / dash::dot(ctx, &p, &q)?;
-        z.local_mut()
-            .iter_mut()
-            .zip(p.local())
-            .for_each(|(z, p)| *z += alpha * p);
-        r.local_mut()
-            .iter_mut()
-            .zip(q.local())
-            .for_each(|(r, q)| *r -= alpha * q);
-        let previous = std::mem::replace(&mut rho, dash::dot(ctx, &r, &r)?);
-        let beta = rho / previous;
-        p.local_mut()
-            .iter_mut()
-            .zip(r.local())
-            .for_each(|(p, r)| *p = r + beta * *p);
+        dash::zip_with(ctx, &mut z, &p, |z, p| *z += alpha * p)?;
+        dash::zip_with(ctx, &mut r, &q, |r, q| *r -= alpha * q)?;
+        let next_rho = dash::dot(ctx, &r, &r)?;
+        let beta = next_rho / rho;
+        dash::zip_with(ctx, &mut p, &r, |p, r| *p = r + beta * *p)?;
+        rho = next_rho;
     }
     Ok(z)
 }
 
 /// The terms that add up to A, in the rows that this unit holds of `x`.
-fn local_triplets(
-    &Class {
-        n, nonzer, shift, ..
-    }: &Class,
-    x: &Array<f64>,
-) -> Vec<(usize, usize, f64)> {
-    let mut triplets = Vec::from_iter(x.local_indices().map(|i| (i, i, 0.1 - shift)));
+fn local_triplets(class: &Class, x: &Array<f64>) -> Vec<(usize, usize, f64)> {
+    let n = class.n;
+    let mut triplets = Vec::from_iter(x.local_indices().map(|i| (i, i, 0.1 - class.shift)));
     let mut random = Random::new(314_159_265, 1);
     for i in 0..n {
         let mut v = BTreeMap::new();
-        while v.len() < nonzer {
-            let (value, position) = (
-                random.draw(),
-                (n.next_power_of_two() as f64 * random.draw()) as usize,
-            );
+        while v.len() < class.nonzer {
+            let value = random.draw();
+            let position = (n.next_power_of_two() as f64 * random.draw()) as usize;
             if position < n {
                 v.entry(position).or_insert(value);
             }

@@ -1,5 +1,5 @@
-//! Conjugate gradients on a symmetric positive definite matrix from a Matrix Market file: solves A
-//! x = A 1 from x = 0.
+//! Conjugate gradients on a symmetric positive definite matrix from a Matrix Market file: solves
+//! A x = A 1 from x = 0.
 //!
 //! `sparse_cg FILE.mtx`
 
@@ -13,38 +13,33 @@ const TOLERANCE: f64 = 1e-10;
 
 fn main() -> Result<()> {
     dash::run(|ctx| {
-        let a =
-            MatrixMarket::new(Args::new("sparse_cg FILE.mtx")?.required("a Matrix Market file")?)
-                .read::<f64>(ctx, "a")?;
+        let path = Args::new("sparse_cg FILE.mtx")?.required("a Matrix Market file")?;
+        let a = MatrixMarket::new(path).read::<f64>(ctx, "a")?;
         let [rows, columns] = a.shape();
         verify(rows == columns, "the matrix is square")?;
         let vector = |name| Array::<f64>::new(ctx.team(), name, rows);
-        let (mut x, mut r, mut p, mut q) = (vector("x")?, vector("r")?, vector("p")?, vector("q")?);
+        let mut x = vector("x")?;
+        let mut r = vector("r")?;
+        let mut p = vector("p")?;
+        let mut q = vector("q")?;
         dash::fill(ctx, &mut p, 1.0)?;
         a.multiply(ctx, &p, &mut r)?;
         dash::copy(ctx, &r, &mut p)?;
 
         let mut rho = dash::dot(ctx, &r, &r)?;
-        let (goal, mut iterations) = (TOLERANCE * TOLERANCE * rho, 0);
+        let goal = TOLERANCE * TOLERANCE * rho;
+        let mut iterations = 0;
         while rho > goal && iterations < 100 * rows {
             a.multiply(ctx, &p, &mut q)?;
             let curvature = dash::dot(ctx, &p, &q)?;
             verify(curvature > 0.0, "the matrix is positive definite")?;
             let alpha = rho / curvature;
-            x.local_mut()
-                .iter_mut()
-                .zip(p.local())
-                .for_each(|(x, p)| *x += alpha * p);
-            r.local_mut()
-                .iter_mut()
-                .zip(q.local())
-                .for_each(|(r, q)| *r -= alpha * q);
-            let previous = std::mem::replace(&mut rho, dash::dot(ctx, &r, &r)?);
-            let beta = rho / previous;
-            p.local_mut()
-                .iter_mut()
-                .zip(r.local())
-                .for_each(|(p, r)| *p = r + beta * *p);
+            dash::zip_with(ctx, &mut x, &p, |x, p| *x += alpha * p)?;
+            dash::zip_with(ctx, &mut r, &q, |r, q| *r -= alpha * q)?;
+            let next_rho = dash::dot(ctx, &r, &r)?;
+            let beta = next_rho / rho;
+            dash::zip_with(ctx, &mut p, &r, |p, r| *p = r + beta * *p)?;
+            rho = next_rho;
             iterations += 1;
         }
 

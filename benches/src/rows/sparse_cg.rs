@@ -48,30 +48,23 @@ pub fn solve(ctx: &Context, timer: Timer<'_>, rows: usize) -> Result<()> {
         .local_indices()
         .flat_map(|i| row(rows, i).map(move |(j, value)| (i, j, value)));
     let a = SparseMatrix::from_triplets(ctx, "a", [rows; 2], triplets)?;
-    let b = Vec::from_iter(x.local_indices().map(|i| row_sum(rows, i)));
+    let mut b = vector("b")?;
+    dash::generate(ctx, &mut b, |i| row_sum(rows, i))?;
     timer(&mut |count| {
         repeat(count, || {
-            x.local_mut().fill(0.0);
-            r.local_mut().copy_from_slice(&b);
-            p.local_mut().copy_from_slice(&b);
+            dash::fill(ctx, &mut x, 0.0)?;
+            dash::copy(ctx, &b, &mut r)?;
+            dash::copy(ctx, &b, &mut p)?;
             let mut rho = dash::dot(ctx, &r, &r)?;
             for _ in 0..STEPS {
                 a.multiply(ctx, &p, &mut q)?;
                 let alpha = rho / dash::dot(ctx, &p, &q)?;
-                x.local_mut()
-                    .iter_mut()
-                    .zip(p.local())
-                    .for_each(|(x, p)| *x += alpha * p);
-                r.local_mut()
-                    .iter_mut()
-                    .zip(q.local())
-                    .for_each(|(r, q)| *r -= alpha * q);
-                let previous = std::mem::replace(&mut rho, dash::dot(ctx, &r, &r)?);
-                let beta = rho / previous;
-                p.local_mut()
-                    .iter_mut()
-                    .zip(r.local())
-                    .for_each(|(p, r)| *p = r + beta * *p);
+                dash::zip_with(ctx, &mut x, &p, |x, p| *x += alpha * p)?;
+                dash::zip_with(ctx, &mut r, &q, |r, q| *r -= alpha * q)?;
+                let next_rho = dash::dot(ctx, &r, &r)?;
+                let beta = next_rho / rho;
+                dash::zip_with(ctx, &mut p, &r, |p, r| *p = r + beta * *p)?;
+                rho = next_rho;
             }
             Ok(())
         })

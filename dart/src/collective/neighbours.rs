@@ -290,10 +290,13 @@ impl<'a> Exchange<'a> {
         }
         // The sender waits for all units. Meeting it there fails both calls with one error, and
         // keeps the units in step.
-        if post.signature == Post::IN_HEADER
-            && let Err(error) = Call::at(self.turn.origin, &[]).check(self.ctx, Ok(()))
-        {
-            return error;
+        if post.signature == Post::IN_HEADER {
+            stream
+                .engine()
+                .withdraw_exchange(stream.key_hash, self.turn.seq);
+            if let Err(error) = Call::at(self.turn.origin, &[]).check(self.ctx, Ok(())) {
+                return error;
+            }
         }
         match self.compare_histories(sender) {
             Ok(cause) => {

@@ -216,7 +216,7 @@ impl Simulation {
 
     /// What `run` does where there is no MPI: one unit, on the calling thread.
     #[cfg_attr(feature = "mpi", expect(dead_code))]
-    pub(super) fn run_alone<R, E: From<Error> + Debug>(
+    pub(crate) fn run_alone<R, E: From<Error> + Debug>(
         &self,
         origin: Origin,
         main: impl FnOnce(&Context) -> std::result::Result<R, E>,

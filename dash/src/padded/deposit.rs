@@ -177,7 +177,10 @@ impl<T: Element, const N: usize> Padded<T, N> {
         let entered = ctx.enter("Padded::add_back");
         let swap = begin("add_back", ctx, [self], Towards::Owners)?;
         let call = Call::new("add_back", &[]);
-        let value = entered.lend(|| deposit(&mut self.with_zeroed_ghosts()));
+        // A scope of its own, so that the neighbours hear of a panic before the swap is dropped.
+        let value = call.scope(ctx, || {
+            entered.lend(|| deposit(&mut self.with_zeroed_ghosts()))
+        });
         let too_large = with_accumulator!(T, add_to_owners::<N>(self, swap))?;
         if has_integers::<T>()
             || self

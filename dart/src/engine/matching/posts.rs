@@ -202,6 +202,12 @@ impl PostBox {
         Refusals::new()
     }
 
+    /// Takes an exchange back, so that it counts as left out.
+    pub fn withdraw(&mut self, seq: u64) {
+        self.under_way.retain(|exchange| exchange.seq != seq);
+        self.next = self.next.min(seq);
+    }
+
     pub fn set_excuse(&mut self, excuse: Option<Setback>) {
         self.excuse = excuse;
     }

@@ -69,6 +69,13 @@ impl Engine {
         self.send_refusals(self.with_post_box(key_hash, |posts| posts.end(seq)));
     }
 
+    /// For a unit that joins a header exchange in place of its exchange `seq`. The units that wait
+    /// for it in that exchange are then told to join too.
+    #[cold]
+    pub fn withdraw_exchange(&self, key_hash: u64, seq: u64) {
+        self.with_post_box(key_hash, |posts| posts.withdraw(seq));
+    }
+
     #[inline]
     pub fn find_post(&self, key_hash: u64, wanted: Wanted) -> Option<Found> {
         self.with_post_box(key_hash, |posts| posts.find(wanted))?

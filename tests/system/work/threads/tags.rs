@@ -69,7 +69,10 @@ fn every_kind_of_call_compares_tags(ctx: &Context) -> Result<()> {
     fails(
         halo.exchange(&by_unit, &table).map(drop),
         ErrorKind::Mismatch,
-        &["the tag 700", "the tag 701"],
+        &[
+            &format!("the tag {}", ctx.team().unit() + 700),
+            "disagree on the tag",
+        ],
     );
     table.share(&alike, |all| all.fetch_add(0, 1)).map(drop)
 }
