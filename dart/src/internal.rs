@@ -32,5 +32,5 @@ pub use crate::segment::gather::Gather;
 pub use crate::segment::shared::SharedSegment;
 pub use crate::sys::census::Bystander;
 pub use crate::sys::{files, prefetch};
-pub use crate::work::mailbox::outlet::{DirectLanes, Outlet};
 pub use crate::work::mailbox::records;
+pub use crate::work::mailbox::send_buffers::{DirectLanes, SendBuffers};

@@ -8,7 +8,7 @@ use crate::layout::Layout;
 use crate::range::{Descriptor, Element};
 use crate::redistribute::by_position::Addressing;
 use crate::redistribute::by_position::Mover;
-use crate::redistribute::rounds::{Batch, Rounds, window_for};
+use crate::redistribute::rounds::{RoundBatch, Rounds, window_for};
 
 /// Elements that are at hand on this unit.
 pub(crate) struct Operand<'a, T> {
@@ -18,7 +18,7 @@ pub(crate) struct Operand<'a, T> {
 
 enum Places<'a> {
     Offsets(&'a dyn Layout),
-    Slots(&'a Batch),
+    Slots(&'a RoundBatch),
 }
 
 impl<'a, T: Element> Operand<'a, T> {
@@ -130,7 +130,7 @@ impl<'a, T: Element> Input<'a, T> {
         &'b mut self,
         ctx: &Context,
         call: &Call<'_>,
-        batch: &'b Batch,
+        batch: &'b RoundBatch,
     ) -> Result<Operand<'b, T>> {
         let Some((mover, round)) = self.mover.as_mut().zip(batch.round) else {
             return Ok(Operand {
@@ -160,7 +160,7 @@ pub(crate) fn batches<'a>(
     call: &Call<'_>,
     layout: &'a dyn Layout,
     inputs: &[Travel<'_>],
-) -> Result<impl Iterator<Item = Batch> + use<'a>> {
+) -> Result<impl Iterator<Item = RoundBatch> + use<'a>> {
     let travelling = || inputs.iter().flatten();
     let rounds = match travelling().map(|(_, size)| *size).max() {
         None => None,
@@ -171,10 +171,12 @@ pub(crate) fn batches<'a>(
             Some(Rounds::balanced(ctx, call, &layouts, window)?)
         }
     };
-    let all = rounds.is_none().then(|| Batch::all(layout.local_len()));
+    let all = rounds
+        .is_none()
+        .then(|| RoundBatch::all(layout.local_len()));
     let in_rounds = rounds
         .into_iter()
         .flatten()
-        .map(move |round| Batch::of(round, layout));
+        .map(move |round| RoundBatch::of(round, layout));
     Ok(all.into_iter().chain(in_rounds))
 }

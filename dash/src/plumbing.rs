@@ -6,7 +6,7 @@ pub use dart::{Arg, Call, Piece, ReadAccess, Segment, ShareAccess, fingerprint};
 pub use dash_algorithms::Descriptor;
 use dash_algorithms::internal::DescriptorExt;
 
-use crate::array::Request;
+use crate::array::ArrayRequest;
 use crate::pattern::{Pattern, Selection};
 
 /// Which unit holds which elements of a container of your own. Its methods are local.
@@ -30,7 +30,7 @@ impl<const N: usize> Partition<N> {
     /// its own. Unlike an allocation, this does not check that the ID is free.
     pub fn new(team: &Team, id: impl Into<AllocId>, pattern: Pattern<N>) -> Result<Self> {
         let id = id.into();
-        let len = Request::of(pattern.clone())
+        let len = ArrayRequest::of(pattern.clone())
             .local_len(team)
             .map_err(|error| error.at(format_args!("partition {id}")))?;
         let (fingerprint, whole) = (

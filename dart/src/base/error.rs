@@ -84,13 +84,13 @@ struct Details {
     unit: Option<usize>,
     message: String,
     lineage: Lineage,
-    source: Option<Source>,
+    source: Option<ErrorSource>,
     /// The unit that prints the job's failure, if this error only repeats it. Set as `run` returns.
     told_by: Option<usize>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Source {
+pub(crate) enum ErrorSource {
     // `AssertUnwindSafe` holds because the error is never mutated, so a panic cannot leave it
     // inconsistent.
     Io(Arc<AssertUnwindSafe<io::Error>>),
@@ -147,8 +147,8 @@ impl Error {
     /// ```
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         match self.0.source.as_ref()? {
-            Source::Io(error) => Some(error.kind()),
-            Source::Cause(cause) => cause.io_kind(),
+            ErrorSource::Io(error) => Some(error.kind()),
+            ErrorSource::Cause(cause) => cause.io_kind(),
         }
     }
 
@@ -180,7 +180,7 @@ impl Error {
         unit: Option<usize>,
         message: String,
         lineage: Lineage,
-        source: Option<Source>,
+        source: Option<ErrorSource>,
     ) -> Self {
         Error(Arc::new(Details {
             kind,
@@ -205,7 +205,7 @@ impl Error {
         self.0.lineage
     }
 
-    pub(crate) fn direct_source(&self) -> Option<&Source> {
+    pub(crate) fn direct_source(&self) -> Option<&ErrorSource> {
         self.0.source.as_ref()
     }
 
@@ -225,18 +225,18 @@ impl Error {
             unit,
             message,
             self.lineage(),
-            Some(Source::Cause(self.clone())),
+            Some(ErrorSource::Cause(self.clone())),
         )
     }
 
     /// Whether some unit is known to have brought it about, unlike one that the program has made.
     pub(crate) fn stems_from_a_unit(&self) -> bool {
-        self.unit().is_some() || matches!(self.direct_source(), Some(Source::Cause(_)))
+        self.unit().is_some() || matches!(self.direct_source(), Some(ErrorSource::Cause(_)))
     }
 
     /// The error with which the chain of causes began.
     fn innermost(&self) -> &Error {
-        if let Some(Source::Cause(cause)) = self.direct_source() {
+        if let Some(ErrorSource::Cause(cause)) = self.direct_source() {
             cause.innermost()
         } else {
             self
@@ -289,7 +289,7 @@ impl ErrorExt for Error {
 
     #[cold]
     fn from_io(cause: io::Error, message: impl Into<String>) -> Self {
-        let source = Source::Io(Arc::new(AssertUnwindSafe(cause)));
+        let source = ErrorSource::Io(Arc::new(AssertUnwindSafe(cause)));
         Self::new(ErrorKind::Io, message).with(|details| details.source = Some(source))
     }
 
@@ -323,8 +323,8 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         Some(match self.0.source.as_ref()? {
-            Source::Io(error) => &error.0,
-            Source::Cause(cause) => cause,
+            ErrorSource::Io(error) => &error.0,
+            ErrorSource::Cause(cause) => cause,
         })
     }
 }

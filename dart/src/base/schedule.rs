@@ -81,7 +81,7 @@ fn partner(place: usize, group: &Range<usize>) -> usize {
 
 impl Schedule {
     pub fn new(me: usize, topology: &Topology, world: &[u32]) -> Self {
-        let mut builder = Builder {
+        let mut builder = ScheduleBuilder {
             schedule: Schedule::default(),
             me,
             world,
@@ -98,13 +98,13 @@ impl Schedule {
     }
 }
 
-struct Builder<'a> {
+struct ScheduleBuilder<'a> {
     schedule: Schedule,
     me: usize,
     world: &'a [u32],
 }
 
-impl Builder<'_> {
+impl ScheduleBuilder<'_> {
     fn edge(
         &self,
         leg: Leg,
@@ -184,7 +184,7 @@ impl Builder<'_> {
 }
 
 impl Edge {
-    /// Whether cargo that this unit holds for unit `to` must cross this edge. There is one route to
+    /// Whether payload that this unit holds for unit `to` must cross this edge. There is one route to
     /// each receiver.
     pub fn leads_to(&self, to: usize, topology: &Topology) -> bool {
         let (mut place, count) = match self.leg {
@@ -200,7 +200,7 @@ impl Edge {
             }
         };
         // Follow `to`'s partners back from the last round to this one, to find the place that must
-        // hold the cargo next.
+        // hold the payload next.
         let size = self.own.len() + self.theirs.len();
         for group in groups_around(self.peer_place, count).take_while(|group| group.len() > size) {
             let middle = halves(&group)[1].start;

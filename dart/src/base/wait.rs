@@ -27,13 +27,13 @@ pub(crate) enum Reliance {
     Queue,
 }
 
-/// Where a call stands with regard to [enclosures](crate::base::within).
+/// Where a call stands with regard to [failure scopes](crate::base::within).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Standing {
-    /// Outside any enclosure, or on the enclosure's own stream, where a failed unit's exit call
-    /// meets it and fails it. An enclosure's exit is apart too.
+    /// Outside any failure scope, or on the failure scope's own stream, where a failed unit's exit call
+    /// meets it and fails it. A failure scope's exit is apart too.
     Apart,
-    /// In the enclosure with this ID. The wait ends if the unit that it waits for fails there.
+    /// In the failure scope with this ID. The wait ends if the unit that it waits for fails there.
     Inside(u64),
 }
 
@@ -65,7 +65,7 @@ pub(crate) struct Wait<'a> {
     pub seq: u64,
     pub reliance: Reliance,
     pub standing: Standing,
-    /// The enclosure that owns the name or the handle, whichever thread uses it; or 0.
+    /// The failure scope that owns the name or the handle, whichever thread uses it; or 0.
     pub owner: u64,
 }
 

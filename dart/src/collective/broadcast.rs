@@ -5,10 +5,10 @@ use bytemuck::{Pod, bytes_of_mut, cast_slice_mut};
 use super::call::Call;
 use crate::base::error::Result;
 use crate::collective::entry::EnterExt;
-use crate::collective::stream::cargo::RIDE_BYTES;
 use crate::collective::stream::channel::Channel;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Arg;
+use crate::collective::stream::payload::RIDE_BYTES;
 use crate::collective::stream::state::Turn;
 
 /// A long slice is passed on in stretches, so that the levels of the tree work at the same time.

@@ -9,11 +9,11 @@ use super::entry::Entered;
 use super::witnesses::{WitnessList, Witnesses};
 use crate::base::error::Result;
 use crate::base::wait::Origin;
-use crate::collective::stream::cargo::Cargo;
 use crate::collective::stream::context::Context;
-use crate::collective::stream::exchange::Failure;
+use crate::collective::stream::exchange::ExchangeFailure;
 use crate::collective::stream::header::{Arg, Args, Header, OF_PHASE, describe, extend, signature};
-use crate::collective::stream::reduction::{Combine, Reduction};
+use crate::collective::stream::payload::StepPayload;
+use crate::collective::stream::reduction::{Combine, StepReduction};
 use crate::collective::stream::state::{Stream, Turn, UnderWay};
 use crate::engine::pending::{Pending, PendingExt};
 use crate::transport::wire::codec::Buffer;
@@ -132,7 +132,7 @@ impl<'a> Call<'a> {
         ctx: &Context,
         turn: Turn,
         valid: Result<()>,
-    ) -> std::result::Result<(), Failure> {
+    ) -> std::result::Result<(), ExchangeFailure> {
         self.finish_with(ctx, turn, valid, &mut ())
     }
 
@@ -141,16 +141,16 @@ impl<'a> Call<'a> {
         ctx: &Context,
         turn: Turn,
         valid: Result<()>,
-        cargo: &mut dyn Cargo,
-    ) -> std::result::Result<(), Failure> {
+        payload: &mut dyn StepPayload,
+    ) -> std::result::Result<(), ExchangeFailure> {
         #[cfg(feature = "tracing")]
         let _span = tracing::debug_span!(
             target: "dash", "collective", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
-            bytes = cargo.own_bytes()
+            bytes = payload.own_bytes()
         )
         .entered();
         let _timed = ctx.stream.engine().stopwatch(turn.origin);
-        let exchange = ctx.stream.exchange(turn, self.header(ctx), valid, cargo);
+        let exchange = ctx.stream.exchange(turn, self.header(ctx), valid, payload);
         ctx.stream.engine().block_on(exchange)
     }
 
@@ -160,10 +160,10 @@ impl<'a> Call<'a> {
         &self,
         ctx: &Context,
         valid: Result<()>,
-        cargo: &mut dyn Cargo,
+        payload: &mut dyn StepPayload,
     ) -> Result<Turn> {
         let turn = self.begin(ctx, true)?;
-        self.finish_with(ctx, turn, valid, cargo)?;
+        self.finish_with(ctx, turn, valid, payload)?;
         Ok(turn)
     }
 
@@ -203,7 +203,7 @@ impl<'a> Call<'a> {
         read: impl FnOnce(Turn, &[u8]) -> Result<R>,
     ) -> Result<R> {
         let (value, valid) = unpack(local);
-        let mut reduction = Reduction::in_unit_order(ctx.team().members(), value, combine);
+        let mut reduction = StepReduction::in_unit_order(ctx.team().members(), value, combine);
         let turn = self.carry(ctx, valid, &mut reduction)?;
         if reduction.result().len() > LINGER_FROM {
             ctx.stream.engine().linger();
@@ -323,7 +323,8 @@ impl<'a> Call<'a> {
                 tag: None,
             };
             let (value, valid) = unpack(local);
-            let mut reduction = Reduction::in_unit_order(stream.0.team.members(), value, combine);
+            let mut reduction =
+                StepReduction::in_unit_order(stream.0.team.members(), value, combine);
             stream
                 .0
                 .exchange(turn, header, valid, &mut reduction)

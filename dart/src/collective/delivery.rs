@@ -7,7 +7,7 @@ use super::call::{Call, LINGER_FROM};
 use crate::base::error::{Result, error};
 use crate::collective::stream::channel::Channel;
 use crate::collective::stream::context::Context;
-use crate::collective::stream::shipment::{Arrival, EVERYONE, Shipment};
+use crate::collective::stream::router::{Arrival, EVERYONE, Router};
 use crate::collective::stream::state::Turn;
 use crate::transport::wire::codec::damaged;
 
@@ -20,7 +20,7 @@ pub(super) const TINY_BYTES: usize = 96;
 pub(super) struct Delivery<'a, 'own> {
     ctx: &'a Context,
     turn: Turn,
-    shipment: &'a Shipment<'own>,
+    router: &'a Router<'own>,
     arrivals: smallvec::SmallVec<[Arrival<'a>; 4]>,
     is_for_everyone: bool,
 }
@@ -48,19 +48,19 @@ impl Call<'_> {
         parts: Parts<'a, impl Iterator<Item = (usize, &'a [u8])>>,
         receive: impl FnOnce(Delivery<'_, '_>) -> Result<R>,
     ) -> Result<R> {
-        let mut shipment = Shipment::new(ctx.team().members(), ctx.team().size() - 1);
+        let mut router = Router::new(ctx.team().members(), ctx.team().size() - 1);
         let is_for_everyone = matches!(parts, Parts::ForEveryone(_));
         match parts {
             _ if valid.is_err() => (),
-            Parts::ForEveryone(bytes) => shipment.add(EVERYONE, bytes),
-            Parts::Addressed(parts) => parts.for_each(|(unit, bytes)| shipment.add(unit, bytes)),
+            Parts::ForEveryone(bytes) => router.add(EVERYONE, bytes),
+            Parts::Addressed(parts) => parts.for_each(|(unit, bytes)| router.add(unit, bytes)),
         }
-        let turn = self.carry(ctx, valid, &mut shipment)?;
+        let turn = self.carry(ctx, valid, &mut router)?;
         receive(Delivery {
             ctx,
             turn,
-            arrivals: shipment.arrivals(),
-            shipment: &shipment,
+            arrivals: router.arrivals(),
+            router: &router,
             is_for_everyone,
         })
     }
@@ -195,11 +195,11 @@ impl Delivery<'_, '_> {
             }
             total += arrival.len;
         }
-        let sends: Vec<_> = self.shipment.following().collect();
+        let sends: Vec<_> = self.router.following().collect();
         if !sends.is_empty() || !awaited.is_empty() {
             stream.engine().block_on(self.follow(&sends, awaited))?;
         }
-        if total + self.shipment.sent_bytes() > LINGER_FROM {
+        if total + self.router.sent_bytes() > LINGER_FROM {
             stream.engine().linger();
         }
         // Copy this unit's long parts for itself last, so that no peer waits for the copy.

@@ -17,12 +17,12 @@ use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use super::call::Call;
 use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::wait::{Origin, Reliance, Wait};
-use crate::collective::stream::cargo::RIDE_BYTES;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::digest::Seal;
+use crate::collective::stream::payload::RIDE_BYTES;
 use crate::collective::stream::state::Turn;
 use crate::engine::Manner;
-use crate::engine::failure::news::Outlook;
+use crate::engine::failure::state::WaitStatus;
 use crate::engine::matching::mismatch::{Side, mismatch};
 use crate::engine::matching::posts::{Found, Wanted};
 use crate::engine::verbs::neighbours::Inquiry;
@@ -256,7 +256,7 @@ impl<'a> Exchange<'a> {
         has_ended: bool,
         state: &mut WaitState,
         now: Moment,
-    ) -> Outlook {
+    ) -> WaitStatus {
         let stream = &self.ctx.stream;
         stream.data_obstacle(self.turn, now).or(|| {
             if has_ended {
@@ -267,14 +267,14 @@ impl<'a> Exchange<'a> {
                     .explain_end(members.world_unit(unit), since, members, now);
             }
             if !self.is_one_way || state.has_knocked {
-                return Outlook::Clear;
+                return WaitStatus::Clear;
             }
             if !now.is_past(*state.began_at.get_or_insert(now), TIME_BEFORE_KNOCK) {
-                return Outlook::Unsure;
+                return WaitStatus::Unsure;
             }
             state.has_knocked = true;
             self.send(unit, &[]);
-            Outlook::Clear
+            WaitStatus::Clear
         })
     }
 

@@ -10,7 +10,7 @@ use crate::base::members::Members;
 use crate::base::schedule::{groups_around, halves};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::ending::PanicGuard;
-use crate::collective::stream::reduction::{Combine, Reduction};
+use crate::collective::stream::reduction::{Combine, StepReduction};
 use crate::thread::pool::Inside;
 use crate::transport::wire::codec::{Buffer, damaged};
 
@@ -126,7 +126,7 @@ impl Call<'_> {
         combine: impl Combine,
     ) -> Result<Option<Buffer>> {
         let (exchange, tree) = self.begin_rooted(ctx, root, value.len())?;
-        let mut reduction = Reduction::of_subtrees(ctx.team().members(), value.into(), combine);
+        let mut reduction = StepReduction::of_subtrees(ctx.team().members(), value.into(), combine);
         for &child in tree.children.iter().rev() {
             let message = exchange.wait_for(child)?;
             // The program's operation runs here. A collective in it would overtake this one.

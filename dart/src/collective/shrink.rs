@@ -13,8 +13,8 @@ use crate::base::id::DataKey;
 use crate::base::members::Members;
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::team::Team;
-use crate::engine::failure::news::{Fate, Outlook, blame};
-use crate::engine::waiting::wakers::Key;
+use crate::engine::failure::state::{Fate, WaitStatus, blame};
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::sync::Relaxed;
 use crate::transport::wire::codec::damaged;
@@ -68,7 +68,12 @@ impl Team {
                 .for_each(|unit| engine.send(unit, &message, &[cast_slice(body)]))
         };
         let hear = |tag, from| {
-            let mut watch = Watch::new(engine, wait, Key::token(members.id, wait.seq), Some(from));
+            let mut watch = Watch::new(
+                engine,
+                wait,
+                WakeKey::token(members.id, wait.seq),
+                Some(from),
+            );
             let take = || {
                 // A unit's last message is delivered before the news of its fate. Reading the fate
                 // first thus misses none.
@@ -86,7 +91,7 @@ impl Team {
             };
             engine
                 .block_on(poll_fn(|cx| {
-                    watch.poll(cx.waker(), take, |_| Outlook::Clear)
+                    watch.poll(cx.waker(), take, |_| WaitStatus::Clear)
                 }))
                 .map_err(|error| error.at(wait))
         };

@@ -31,7 +31,7 @@ pub(super) async fn reduce_in_stripes(
 ) -> Result<()> {
     let members = stream.team.members();
     let mut channel = Channel::open(stream, turn, size, 2);
-    let (plan, mut copy) = (Plan::new(stream, root), Vec::new());
+    let (plan, mut copy) = (StripePlan::new(stream, root), Vec::new());
     for stripe in bytes.chunks_mut((STRIPE_BYTES / members.topology.most_runs / size).max(1) * size)
     {
         let own = if root.is_none_or(|root| root == members.me) {
@@ -41,7 +41,7 @@ pub(super) async fn reduce_in_stripes(
             copy.extend_from_slice(stripe);
             &mut copy
         };
-        let runs = vec![Run {
+        let runs = vec![UnitRun {
             units: members.me..members.me + 1,
             bytes: None,
         }];
@@ -65,7 +65,7 @@ struct Meeting {
 }
 
 /// A round of halving.
-struct Swap {
+struct StripeSwap {
     with: Meeting,
     keeps_upper: bool,
     /// On the way back: whether this unit and the partner need each other's results.
@@ -75,13 +75,13 @@ struct Swap {
 
 /// One unit's part in a stripe. It is the same for all stripes.
 #[derive(Default)]
-struct Plan {
+struct StripePlan {
     /// The units whose stripes this one folds in first, each with whether it needs the result.
     children: Vec<(Meeting, bool)>,
     /// The unit that takes this one's stripe, and whether the result must come back. With a parent
     /// there are no swaps.
     parent: Option<(usize, bool)>,
-    swaps: Vec<Swap>,
+    swaps: Vec<StripeSwap>,
 }
 
 fn runs_of(units: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
@@ -95,9 +95,9 @@ fn runs_of(units: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
     runs
 }
 
-impl Plan {
+impl StripePlan {
     fn new(stream: &Stream, root: Option<usize>) -> Self {
-        let (members, mut plan) = (stream.team.members(), Plan::default());
+        let (members, mut plan) = (stream.team.members(), StripePlan::default());
         let topology = &members.topology;
         let is_wanted = |runs: &[Range<usize>]| {
             root.is_none_or(|root| runs.iter().any(|run| run.contains(&root)))
@@ -182,7 +182,7 @@ impl Plan {
             });
             let group = other / distance * distance;
             let with = meet(first_at(other), first_at(group)..first_at(group + distance));
-            plan.swaps.push(Swap {
+            plan.swaps.push(StripeSwap {
                 with,
                 keeps_upper: other < seat,
                 takes: needs(seat),
@@ -193,7 +193,7 @@ impl Plan {
     }
 }
 
-struct Run {
+struct UnitRun {
     units: Range<usize>,
     /// The partial result, unless it is in the unit's own stripe.
     bytes: Option<Vec<u8>>,
@@ -202,14 +202,14 @@ struct Run {
 struct Stripe<'a, 'c> {
     own: &'a mut [u8],
     /// In unit order; no two are adjacent.
-    runs: Vec<Run>,
+    runs: Vec<UnitRun>,
     size: usize,
     fold: &'a Fold<'a>,
     channel: &'a mut Channel<'c>,
 }
 
 impl Stripe<'_, '_> {
-    async fn reduce(&mut self, plan: &Plan) -> Result<()> {
+    async fn reduce(&mut self, plan: &StripePlan) -> Result<()> {
         let whole = 0..self.own.len();
         for (child, _) in &plan.children {
             self.swap(child, whole.clone(), 0..0).await?;
@@ -280,14 +280,15 @@ impl Stripe<'_, '_> {
         // others are folded in as they arrive: into the run below, if there is one.
         let (held, mut targets) = (self.runs.len(), Vec::new());
         for theirs in &with.runs {
-            let find =
-                |is_adjacent: &dyn Fn(&Run) -> bool| self.runs[..held].iter().position(is_adjacent);
+            let find = |is_adjacent: &dyn Fn(&UnitRun) -> bool| {
+                self.runs[..held].iter().position(is_adjacent)
+            };
             let below = find(&|run| run.units.end == theirs.start).map(|run| (run, Some(false)));
             targets.push(
                 below
                     .or_else(|| Some((find(&|run| run.units.start == theirs.end)?, Some(true))))
                     .unwrap_or_else(|| {
-                        self.runs.push(Run {
+                        self.runs.push(UnitRun {
                             units: theirs.clone(),
                             bytes: Some(vec![0; len]),
                         });

@@ -19,7 +19,7 @@ use crate::transport::wire::codec::Buffer;
 const PER_ROLE: usize = 12;
 const ROLE_BYTES: usize = 8 << 10;
 /// A deterministic simulation tests every element of a range up to this size, counting each one's
-/// [`Head`].
+/// [`TrailerHead`].
 const EXHAUSTIVE_BYTES: usize = 4 << 20;
 /// How often, and for how long at most, a closure that contradicts a witness is asked again.
 const REPEATS: usize = 1024;
@@ -46,20 +46,20 @@ pub enum Role {
 /// What precedes a witness's elements.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-struct Head {
+struct TrailerHead {
     role: u8,
     unit: u32,
     position: u64,
     value: u64,
 }
 
-struct Record<'a> {
-    head: Head,
+struct WitnessRecord<'a> {
+    head: TrailerHead,
     first: &'a [u8],
     second: Option<&'a [u8]>,
 }
 
-impl Record<'_> {
+impl WitnessRecord<'_> {
     fn write(&self, out: &mut Buffer) {
         out.extend_from_slice(bytes_of(&self.head));
         out.extend_from_slice(self.first);
@@ -99,7 +99,7 @@ impl<'a> Witnesses<'a> {
     #[inline]
     pub fn new(ctx: &Context, len: usize, element_bytes: usize, probe: Probe<'a>) -> Self {
         let team = ctx.team();
-        let record_bytes = size_of::<Head>() + element_bytes;
+        let record_bytes = size_of::<TrailerHead>() + element_bytes;
         let is_exhaustive =
             team.is_deterministic() && len.saturating_mul(record_bytes) <= EXHAUSTIVE_BYTES;
         let list = WitnessList {
@@ -161,13 +161,13 @@ impl<'a> Witnesses<'a> {
             (self.probe)(first, second).filter(|&value| (self.probe)(first, second) == Some(value))
         };
         let value = catch_unwind(AssertUnwindSafe(steady_value)).ok()??;
-        let head = Head {
+        let head = TrailerHead {
             role: role as u8,
             unit: self.list.unit,
             position: position as u64,
             value,
         };
-        Record {
+        WitnessRecord {
             head,
             first,
             second,
@@ -183,17 +183,18 @@ impl<'a> Witnesses<'a> {
 }
 
 impl WitnessList {
-    fn read<'r>(&self, mut records: &'r [u8]) -> impl Iterator<Item = Record<'r>> + use<'r> {
+    fn read<'r>(&self, mut records: &'r [u8]) -> impl Iterator<Item = WitnessRecord<'r>> + use<'r> {
         let element_bytes = self.element_bytes;
         std::iter::from_fn(move || {
-            let head: Head = pod_read_unaligned(records.split_off(..size_of::<Head>())?);
+            let head: TrailerHead =
+                pod_read_unaligned(records.split_off(..size_of::<TrailerHead>())?);
             let first = records.split_off(..element_bytes)?;
             let second = if head.role == Role::Pair as u8 {
                 Some(records.split_off(..element_bytes)?)
             } else {
                 None
             };
-            Some(Record {
+            Some(WitnessRecord {
                 head,
                 first,
                 second,
@@ -207,7 +208,7 @@ impl WitnessList {
         let Some(per_role) = self.per_role else {
             return;
         };
-        if payload.len() - start <= 3 * per_role * (size_of::<Head>() + self.element_bytes) {
+        if payload.len() - start <= 3 * per_role * (size_of::<TrailerHead>() + self.element_bytes) {
             return;
         }
         let all = payload[start..].to_vec();
@@ -251,7 +252,12 @@ impl WitnessList {
 
     /// `None` if the closure disagrees with itself too, as one does that draws random numbers or
     /// keeps count. Then its values prove nothing.
-    fn contradicts(&self, record: &Record<'_>, probe: Probe<'_>, clock: &Clock) -> Option<bool> {
+    fn contradicts(
+        &self,
+        record: &WitnessRecord<'_>,
+        probe: Probe<'_>,
+        clock: &Clock,
+    ) -> Option<bool> {
         let own_value = || probe(record.first, record.second);
         let value = own_value();
         if value.is_none_or(|value| value.abs_diff(record.head.value) <= self.tolerance) {

@@ -25,12 +25,12 @@ const QUIET: Duration = Duration::from_millis(1500);
 const MOST_OF_A_UNIT: usize = 4;
 
 pub(super) struct Detector {
-    state: Mutex<State>,
+    state: Mutex<DetectorState>,
     routine_requests_begun: AtomicU32,
     routine_requests_done: AtomicU32,
 }
 
-struct State {
+struct DetectorState {
     waves: Waves,
     /// The latest `Engine::activity`, and when it was first seen.
     activity: u64,
@@ -44,7 +44,7 @@ struct State {
 impl Detector {
     pub fn new(me: usize, units: usize) -> Self {
         let waves = Waves::new(me, units);
-        let state = State {
+        let state = DetectorState {
             waves,
             activity: 0,
             quiet_since: Moment::default(),
@@ -113,7 +113,7 @@ impl Engine {
         let dead = self
             .failures
             .any_news()
-            .map(|news| news.dead_units())
+            .map(|known| known.dead_units())
             .unwrap_or_default();
         state.waves.leave_out(&dead);
         if !state.waves.is_due() {
@@ -124,7 +124,7 @@ impl Engine {
         };
         state.roll_call = census::call_roll();
         let actions = state.waves.join(standstill, |findings| {
-            self.failures.news().rank_last(report(findings))
+            self.failures.known().rank_last(report(findings))
         });
         self.act(&mut state, actions);
     }
@@ -140,7 +140,7 @@ impl Engine {
         self.act(&mut state, actions);
     }
 
-    fn standstill(&self, state: &State, dead: &[usize]) -> Option<Standstill> {
+    fn standstill(&self, state: &DetectorState, dead: &[usize]) -> Option<Standstill> {
         let threads = census::take(state.roll_call)?;
         // Within a delivery a request may have been taken in and not yet answered, which would hide
         // another message.
@@ -155,7 +155,7 @@ impl Engine {
         })
     }
 
-    fn act(&self, state: &mut State, actions: Actions) {
+    fn act(&self, state: &mut DetectorState, actions: Actions) {
         // This unit first, so that its calls fail with the report and not with what other units
         // make of it.
         if let Some(verdict) = actions.verdict {
@@ -166,7 +166,7 @@ impl Engine {
         }
     }
 
-    fn obey(&self, state: &mut State, verdict: Error) {
+    fn obey(&self, state: &mut DetectorState, verdict: Error) {
         if !std::mem::replace(&mut state.has_had_verdict, true) {
             return self.break_down(&verdict);
         }
@@ -174,7 +174,7 @@ impl Engine {
         if state.waves.is_root() {
             let first = self
                 .failures
-                .news()
+                .known()
                 .breakdown
                 .clone()
                 .map_or(verdict, |(first, _)| first);
@@ -222,7 +222,7 @@ impl Engine {
         }
         for (unit, cause) in self
             .failures
-            .news()
+            .known()
             .deserters()
             .into_iter()
             .take(MOST_OF_A_UNIT)

@@ -6,14 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Driver, Engine, service};
 use crate::base::error::{Error, Result};
 use crate::base::schedule::Port;
-use crate::engine::failure::news::{Fate, News, Poison};
-use crate::engine::matching::names::{End, Item};
+use crate::engine::failure::state::{FailureState, Fate, Poison};
+use crate::engine::matching::names::{EndMarker, StepOrEnd};
 use crate::engine::matching::posts::ArrivedPost;
 use crate::engine::owner::serve::{Owner, Server};
 use crate::engine::verbs::neighbours::Inquiry;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::transport::Event;
-use crate::transport::wire::codec::{Buffer, Field, damaged};
+use crate::transport::wire::codec::{Buffer, WireField, damaged};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::request::Verb;
@@ -73,7 +73,7 @@ impl Engine {
                 packet,
             } => self.answered(from, request, packet),
             Event::Died(unit) => {
-                self.report(|news| news.record(unit, Fate::Died, self.clock.now()));
+                self.report(|known| known.record(unit, Fate::Died, self.clock.now()));
                 self.requests.lock().forget_dead(unit);
             }
             Event::Broke(error) => return Err(error),
@@ -87,9 +87,9 @@ impl Engine {
         }
         message
             .cause()
-            .inspect(|cause| self.failures.news().hear_of(cause));
+            .inspect(|cause| self.failures.known().hear_of(cause));
         let end = |calls, begun, cause: Option<Error>, opened_in, epilogue: &[u8]| {
-            Item::End(End {
+            StepOrEnd::End(EndMarker {
                 calls,
                 begun,
                 cause,
@@ -105,7 +105,7 @@ impl Engine {
                 seq,
                 last,
             } => {
-                let items = [Item::Step { seq, body }]
+                let items = [StepOrEnd::Step { seq, body }]
                     .into_iter()
                     .chain(last.map(|opened_in| end(seq + 1, seq + 1, None, opened_in, &[])));
                 self.names.lock().arrive(
@@ -116,7 +116,7 @@ impl Engine {
                     },
                     items,
                 );
-                self.wakers.wake(|| Key {
+                self.wakers.wake(|| WakeKey {
                     group: stream.key_hash(),
                     number: seq,
                 });
@@ -143,20 +143,20 @@ impl Engine {
             Message::Nudge { key_hash } => self.wakers.wake_group(key_hash),
             Message::Data { key_hash, key } => {
                 self.data.lock().put(key, from, body);
-                self.wakers.wake(|| Key {
+                self.wakers.wake(|| WakeKey {
                     group: key_hash,
                     number: key.seq,
                 });
             }
             Message::Credit { key_hash, key } => {
                 self.data.lock().put_if_open(key, from, body);
-                self.wakers.wake(|| Key {
+                self.wakers.wake(|| WakeKey {
                     group: key_hash,
                     number: key.seq,
                 });
             }
             Message::Post { post } => {
-                let key = Key::call(post.key_hash, post.seq);
+                let key = WakeKey::call(post.key_hash, post.seq);
                 let refusal = self.posts.lock().arrive(ArrivedPost { from, post, body });
                 if let Some((unit, refusal)) = refusal {
                     self.outbox.send(unit, &refusal, &[]);
@@ -193,11 +193,11 @@ impl Engine {
             Message::Answer { id } => self.answered(from, id, body),
             Message::Released { team, generation } => {
                 self.segments.child_released(team, generation);
-                self.wakers.wake(|| Key::RELEASE);
+                self.wakers.wake(|| WakeKey::RELEASE);
             }
             Message::Free { team, generation } => {
                 self.segments.all_released(team, generation);
-                self.wakers.wake(|| Key::RELEASE);
+                self.wakers.wake(|| WakeKey::RELEASE);
             }
             Message::Poison {
                 token,
@@ -205,8 +205,8 @@ impl Engine {
                 begun,
                 cause,
             } => {
-                self.report(|news| {
-                    news.poison(Poison {
+                self.report(|known| {
+                    known.poison(Poison {
                         token,
                         from,
                         begun,
@@ -215,15 +215,16 @@ impl Engine {
                 });
             }
             Message::Alarm { team, cause } => {
-                self.report(|news| news.alarm(from, team, cause, self.clock.now()))
+                self.report(|known| known.alarm(from, team, cause, self.clock.now()))
             }
-            Message::Desertion { enclosure, cause } => {
-                self.report(|news| news.desertion(from, enclosure, cause))
-            }
+            Message::Desertion {
+                failure_scope,
+                cause,
+            } => self.report(|known| known.desertion(from, failure_scope, cause)),
             Message::Wave { note } => self.hear_of_wave(from, note),
             Message::Left { cause } => {
-                self.report(|news| {
-                    news.record(
+                self.report(|known| {
+                    known.record(
                         from,
                         cause.map_or(Fate::Left, Fate::Failed),
                         self.clock.now(),
@@ -243,10 +244,10 @@ impl Engine {
 
     fn answered(&self, from: usize, id: u64, answer: Packet) {
         self.requests.lock().arrive(&self.outbox, from, id, answer);
-        self.wakers.wake(|| Key::answer(id));
+        self.wakers.wake(|| WakeKey::answer(id));
     }
 
-    fn report(&self, change: impl FnOnce(&mut News)) {
+    fn report(&self, change: impl FnOnce(&mut FailureState)) {
         self.failures.report(change);
         self.wakers.wake_all();
     }

@@ -2,22 +2,22 @@
 
 use super::Engine;
 use crate::base::error::{Error, ErrorKind};
+use crate::base::failure::Failure;
 use crate::base::members::Members;
-use crate::base::mishap::Mishap;
-use crate::engine::failure::news::News;
+use crate::engine::failure::state::FailureState;
 
 use crate::transport::wire::message::Message;
 
 impl Engine {
     /// The cause with which this unit's own panic or error is announced.
-    pub fn own_failure(&self, mishap: Mishap) -> Error {
-        self.failures.news().own_cause(self.site.me, mishap)
+    pub fn own_failure(&self, failure: Failure) -> Error {
+        self.failures.known().own_cause(self.site.me, failure)
     }
 
     /// The cause to announce for a failure in `team`. After a death it is that death, which the
     /// others can recover from.
-    pub fn failure_in(&self, team: &Members, mishap: Mishap) -> Error {
-        let mishap = self.failures.news().trace(mishap);
+    pub fn failure_in(&self, team: &Members, failure: Failure) -> Error {
+        let failure = self.failures.known().trace(failure);
         let death = self
             .admit(Some(team))
             .err()
@@ -29,21 +29,21 @@ impl Engine {
                 .is_some_and(|unit| team.unit_of(unit).is_some())
         };
         let hearsay = || {
-            mishap
+            failure
                 .inner
                 .clone()
                 .filter(|error| error.kind() == ErrorKind::PeerDied && is_of_member(error))
         };
         death
             .or_else(hearsay)
-            .unwrap_or_else(|| self.own_failure(mishap))
+            .unwrap_or_else(|| self.own_failure(failure))
     }
 
     /// The runtime cannot go on: calls on this unit return `error`, and the others learn of it.
     pub fn break_down(&self, error: &Error) {
         let error = error.clone().on_unit(self.site.me);
         self.failures
-            .report(|news| news.note_breakdown(&error, self.clock.now()));
+            .report(|known| known.note_breakdown(&error, self.clock.now()));
         self.depart(error.clone(), Some(error));
     }
 
@@ -52,9 +52,9 @@ impl Engine {
     pub fn depart(&self, refusal: Error, cause: Option<Error>) {
         // Send under the failures' lock, so that `Left` goes out before any message from a call
         // that `refusal` fails.
-        self.failures.report(|news: &mut News| {
-            let is_news = cause.is_some() && news.first_failure().is_none();
-            if !news.close(refusal, cause.clone()) {
+        self.failures.report(|known: &mut FailureState| {
+            let is_news = cause.is_some() && known.first_failure().is_none();
+            if !known.close(refusal, cause.clone()) {
                 return;
             }
             // The first failure goes to all units, as does any departure in a job that survives

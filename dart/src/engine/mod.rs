@@ -39,14 +39,14 @@ use crate::base::members::Members;
 use crate::base::settings::ThreadLevel;
 use crate::base::unit_state::UnitState;
 use crate::base::wait::Origin;
-use crate::engine::failure::news::Failures;
+use crate::engine::failure::state::Failures;
 use crate::engine::matching::data::DataQueues;
 use crate::engine::matching::names::Names;
 use crate::engine::matching::posts::Posts;
 use crate::engine::matching::requests::Requests;
 use crate::transport::wire::message::Message;
 
-use crate::engine::owner::segments::Segments;
+use crate::engine::owner::segments::ServedSegments;
 use crate::engine::owner::serve::Server;
 use crate::engine::site::Site;
 use crate::engine::waiting::crew::Crew;
@@ -55,7 +55,7 @@ use crate::engine::waiting::wakers::Wakers;
 use crate::memory::heap::Heap;
 use crate::profile::{Profile, Stopwatch};
 use crate::sync::clock::{Clock, SharedMoment};
-use crate::sync::scheduler::{Scheduler, Step};
+use crate::sync::scheduler::{Scheduler, SchedulingPoint};
 use crate::sync::{Mutex, Relaxed};
 use crate::thread::pool::Pool;
 use crate::transport::outbox::Outbox;
@@ -84,7 +84,7 @@ pub(crate) struct Engine {
     posts: Mutex<Posts>,
     requests: Mutex<Requests>,
 
-    segments: Segments,
+    segments: ServedSegments,
     failures: Failures,
     /// The units that share an edge with this one, in any team. They hear when it leaves.
     acquaintances: Mutex<BTreeSet<usize>>,
@@ -141,7 +141,7 @@ impl Engine {
             posts: Mutex::default(),
             requests: Mutex::default(),
 
-            segments: Segments::new(site.me, heap.clone(), outbox.clone()),
+            segments: ServedSegments::new(site.me, heap.clone(), outbox.clone()),
             failures: Failures::default(),
             acquaintances: Mutex::default(),
 
@@ -191,7 +191,7 @@ impl Engine {
     }
 
     #[inline]
-    pub fn segments(&self) -> &Segments {
+    pub fn segments(&self) -> &ServedSegments {
         &self.segments
     }
 
@@ -278,7 +278,7 @@ impl Engine {
             Origin { op, at }: Origin,
             name: Option<&AllocId>,
         ) -> Result<()> {
-            scheduler.step(Step {
+            scheduler.step(SchedulingPoint {
                 op,
                 name: name.cloned(),
                 at,
@@ -330,7 +330,7 @@ impl Engine {
     pub fn admit(&self, team: Option<&Members>) -> Result<()> {
         self.check_thread()?;
         match self.failures.any_news() {
-            Some(mut news) => news.admit(team).inspect_err(|error| news.remember(error)),
+            Some(mut known) => known.admit(team).inspect_err(|error| known.remember(error)),
             None => Ok(()),
         }
     }

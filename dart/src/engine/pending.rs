@@ -8,7 +8,7 @@ use std::task::{self, Poll, Waker};
 
 use super::{Engine, Manner};
 use crate::base::error::Result;
-use crate::base::mishap::Mishap;
+use crate::base::failure::Failure;
 use crate::base::wait::{Origin, note_wait};
 use crate::engine::waiting::promise::Promise;
 
@@ -52,7 +52,7 @@ impl Engine {
                 promise
                     .while_running(|| catch_unwind(AssertUnwindSafe(|| protocol.as_mut().poll(cx))))
                     .unwrap_or_else(|panic| {
-                        Poll::Ready(Err(engine.own_failure(Mishap::of_panic(&*panic))))
+                        Poll::Ready(Err(engine.own_failure(Failure::of_panic(&*panic))))
                     })
             });
             let outcome = outcome.await;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::Engine;
 use super::watchdog::TICK;
 use crate::base::wait::note_wait;
-use crate::engine::waiting::crew::Member;
+use crate::engine::waiting::crew::CrewMember;
 use crate::engine::waiting::parker::Parker;
 use crate::profile::Profile;
 use crate::sync::clock::Moment;
@@ -82,7 +82,7 @@ struct Waiter<'a> {
     engine: &'a Engine,
     manner: Manner,
     turns: u32,
-    member: Option<Member<'a>>,
+    member: Option<CrewMember<'a>>,
     /// An outer wait on this thread counts as polling the transport, but cannot while this one
     /// runs. So this one must never park.
     is_nested: bool,

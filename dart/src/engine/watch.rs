@@ -7,14 +7,14 @@ use super::Engine;
 use crate::base::error::Result;
 use crate::base::members::Members;
 use crate::base::wait::{Reliance, Wait, will_sleep};
-use crate::engine::failure::news::Outlook;
-use crate::engine::waiting::wakers::{Key, Lasting, Ticket};
+use crate::engine::failure::state::WaitStatus;
+use crate::engine::waiting::wakers::{Lasting, WakeKey, WakerTicket};
 use crate::sync::clock::Moment;
 
 pub(crate) struct Watch<'a> {
     engine: &'a Engine,
     wait: Wait<'a>,
-    key: Key,
+    key: WakeKey,
     /// The unit that it waits for, in the world team.
     from: Option<usize>,
     /// `Wakers::changes` at the last poll. While that stays the same, a spinning caller need not
@@ -22,12 +22,12 @@ pub(crate) struct Watch<'a> {
     seen: Option<u64>,
     since: Option<Moment>,
     /// The wait's entry in `Wakers`, from its first poll with a real waker until the drop.
-    ticket: Option<Ticket>,
+    ticket: Option<WakerTicket>,
 }
 
 impl<'a> Watch<'a> {
     #[inline]
-    pub fn new(engine: &'a Engine, wait: Wait<'a>, key: Key, from: Option<usize>) -> Self {
+    pub fn new(engine: &'a Engine, wait: Wait<'a>, key: WakeKey, from: Option<usize>) -> Self {
         Watch {
             engine,
             wait,
@@ -50,7 +50,7 @@ impl<'a> Watch<'a> {
         &mut self,
         waker: &Waker,
         mut take: impl FnMut() -> Option<Result<T>>,
-        obstacle: impl FnOnce(Moment) -> Outlook,
+        obstacle: impl FnOnce(Moment) -> WaitStatus,
     ) -> Poll<Result<T>> {
         let engine = self.engine;
         let changes = Some(engine.wakers.changes());
@@ -76,18 +76,18 @@ impl<'a> Watch<'a> {
             engine
                 .failures
                 .any_news()
-                .map(|news| news.outlook(&self.wait, self.from, since, now))
+                .map(|known| known.status(&self.wait, self.from, since, now))
         };
-        match obstacle(now).or(|| failures().unwrap_or(Outlook::Clear)) {
+        match obstacle(now).or(|| failures().unwrap_or(WaitStatus::Clear)) {
             // The message may have come after the look above, and just before the bad news.
-            Outlook::Lost(error) => {
+            WaitStatus::Lost(error) => {
                 return Poll::Ready(take().unwrap_or_else(|| Err(engine.remember(error))));
             }
-            Outlook::Unsure => self
+            WaitStatus::Unsure => self
                 .ticket
                 .iter()
                 .for_each(|&ticket| engine.wakers.wake_at_each_tick(ticket)),
-            Outlook::Clear => (),
+            WaitStatus::Clear => (),
         }
         Poll::Pending
     }

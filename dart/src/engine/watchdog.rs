@@ -81,7 +81,7 @@ impl Engine {
         if let Some((error, since)) = self
             .failures
             .any_news()
-            .and_then(|news| news.breakdown.clone())
+            .and_then(|known| known.breakdown.clone())
         {
             // The program has not left `run` long after its timeout, so it may never do so. End the
             // job from here.
@@ -104,7 +104,7 @@ impl Engine {
             return;
         };
         drop(slot);
-        let report = probe.report(self.site.me, &self.failures.news().deserters());
+        let report = probe.report(self.site.me, &self.failures.known().deserters());
         if probe.is_fatal {
             return self.break_down(&error!(Timeout, "DASH_TIMEOUT ran out: {report}"));
         }

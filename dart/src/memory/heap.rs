@@ -8,7 +8,7 @@ use super::buddy::order_of;
 use super::core_file::CoreFile;
 use super::huge_pages::HugePages;
 use super::ledger::Ledger;
-use super::placer::{Placer, Region, Source};
+use super::placer::{BlockSource, Placer, Region};
 use super::span::Span;
 use crate::base::bytes::Bytes;
 use crate::base::error::{Result, error};
@@ -29,10 +29,10 @@ pub(crate) struct Heap {
     pub arenas: Arc<Arenas>,
     ledger: Ledger,
     huge_pages: HugePages,
-    state: Mutex<State>,
+    state: Mutex<HeapState>,
 }
 
-struct State {
+struct HeapState {
     placer: Placer,
     core_file: CoreFile,
     live_bytes: u64,
@@ -44,7 +44,7 @@ struct State {
 ///
 /// They are aligned to 64 or to their rounded size, whichever is more (up to a page). An array's
 /// are aligned only to 64, and for any element of its size.
-pub(crate) struct Block {
+pub(crate) struct HeapBlock {
     heap: Arc<Heap>,
     pub offset: u64,
     pub span: Span,
@@ -53,7 +53,7 @@ pub(crate) struct Block {
     pub region: Option<Region>,
     /// Other units may still touch the block, so it is never reused.
     pub abandoned: bool,
-    source: Source,
+    source: BlockSource,
     /// The unused bytes between the start of its buddy block and `span`.
     lead: usize,
     /// Allocating it changed the total that the ledger shows.
@@ -83,7 +83,7 @@ impl Heap {
         huge_pages: HugePages,
     ) -> Arc<Self> {
         let placer = Placer::new(has_window);
-        let state = Mutex::new(State {
+        let state = Mutex::new(HeapState {
             placer,
             core_file: CoreFile::default(),
             live_bytes: 0,
@@ -101,22 +101,22 @@ impl Heap {
         self.state.lock().live_bytes
     }
 
-    pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Block> {
-        self.take(len, Purpose::Plain).inspect(Block::confirm)
+    pub fn allocate(self: &Arc<Self>, len: usize) -> Result<HeapBlock> {
+        self.take(len, Purpose::Plain).inspect(HeapBlock::confirm)
     }
 
-    /// A block for an array that other units may yet refuse. [`Block::confirm`] follows if they do
+    /// A block for an array that other units may yet refuse. [`HeapBlock::confirm`] follows if they do
     /// not.
-    pub fn set_aside(self: &Arc<Self>, len: usize, element_size: usize) -> Result<Block> {
+    pub fn set_aside(self: &Arc<Self>, len: usize, element_size: usize) -> Result<HeapBlock> {
         self.take(len, Purpose::Array { element_size })
     }
 
     /// A small block for the runtime's own use, which the neighbours can map whatever their limits.
-    pub fn allocate_control(self: &Arc<Self>, len: usize) -> Result<Block> {
+    pub fn allocate_control(self: &Arc<Self>, len: usize) -> Result<HeapBlock> {
         self.take(len, Purpose::Control)
     }
 
-    fn take(self: &Arc<Self>, len: usize, purpose: Purpose) -> Result<Block> {
+    fn take(self: &Arc<Self>, len: usize, purpose: Purpose) -> Result<HeapBlock> {
         let refuse = |cause: String| {
             error!(
                 OutOfMemory,
@@ -124,7 +124,7 @@ impl Heap {
                 Bytes(len as u64)
             )
         };
-        let State {
+        let HeapState {
             placer,
             core_file,
             live_bytes,
@@ -161,7 +161,7 @@ impl Heap {
             placer.region(source, span),
             self.ledger.post(live, *live_bytes),
         );
-        Ok(Block {
+        Ok(HeapBlock {
             heap: self.clone(),
             offset,
             span,
@@ -174,7 +174,7 @@ impl Heap {
     }
 }
 
-impl Block {
+impl HeapBlock {
     /// The allocation stands. Warns if the node could now run out of memory.
     #[inline]
     pub fn confirm(&self) {
@@ -215,7 +215,7 @@ impl Block {
             match self.source {
                 _ if len < GIVE_BACK_FROM => self.span.base().write_bytes(0, len),
                 // A slab stays attached, and the network may have registered its pages.
-                Source::Slab(_) => mapping().zero_in_place(self.span, arenas.file()),
+                BlockSource::Slab(_) => mapping().zero_in_place(self.span, arenas.file()),
                 _ => mapping().give_back(Span::new(
                     whole.base(),
                     whole.len().next_multiple_of(GIVE_BACK_FROM),
@@ -225,7 +225,7 @@ impl Block {
     }
 }
 
-impl Drop for Block {
+impl Drop for HeapBlock {
     fn drop(&mut self) {
         if self.abandoned {
             return std::mem::forget(self.region.take());
@@ -236,7 +236,7 @@ impl Drop for Block {
         unsafe { self.clear() };
         let len = self.span.len();
         let start = self.offset - self.lead as u64;
-        let State {
+        let HeapState {
             placer,
             core_file,
             live_bytes,
@@ -268,7 +268,7 @@ mod tests {
         Heap::new(arenas, ledger, has_window, HugePages::Advised)
     }
 
-    fn assert_disjoint(blocks: &mut [Block]) {
+    fn assert_disjoint(blocks: &mut [HeapBlock]) {
         blocks.sort_by_key(|block| block.offset);
         assert!(
             blocks

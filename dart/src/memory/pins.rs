@@ -26,14 +26,14 @@ pub(crate) struct Placement {
     pub element_size: u64,
 }
 
-pub(crate) struct Entry<'a>(&'a [AtomicU64]);
+pub(crate) struct PinEntry<'a>(&'a [AtomicU64]);
 
-impl<'a> Entry<'a> {
+impl<'a> PinEntry<'a> {
     pub fn of(arenas: &'a Arenas, id: SegmentId) -> std::io::Result<Self> {
         let bytes = ENTRY_WORDS * 8;
         let span = arenas.span((usize::from(id.index) * bytes) as u64, bytes)?;
         // SAFETY: the directory is only used as atomic words, and `arenas` keeps it mapped.
-        Ok(Entry(unsafe { span.as_words() }))
+        Ok(PinEntry(unsafe { span.as_words() }))
     }
 
     /// For the owner, on an entry that is closed and has no pins.
@@ -90,7 +90,7 @@ pub(crate) struct Pin {
 impl Pin {
     /// `None` if the allocation is gone.
     pub fn new(arenas: &Arc<Arenas>, id: SegmentId) -> Option<Pin> {
-        let placement = Entry::of(arenas, id).ok()?.pin(id.generation)?;
+        let placement = PinEntry::of(arenas, id).ok()?.pin(id.generation)?;
         Some(Pin {
             arenas: arenas.clone(),
             id,
@@ -101,7 +101,7 @@ impl Pin {
 
 impl Drop for Pin {
     fn drop(&mut self) {
-        if let Ok(entry) = Entry::of(&self.arenas, self.id) {
+        if let Ok(entry) = PinEntry::of(&self.arenas, self.id) {
             entry.unpin();
         }
     }
@@ -120,20 +120,20 @@ fn loom_a_pinned_block_is_not_reused() {
             [0; ENTRY_WORDS].map(AtomicU64::new),
             crate::sync::Plain::new(1),
         ));
-        Entry(&shared.0).open(1, placed(1));
+        PinEntry(&shared.0).open(1, placed(1));
         let visitor = loom::thread::spawn({
             let shared = shared.clone();
             move || {
-                if let Some(placement) = Entry(&shared.0).pin(1) {
+                if let Some(placement) = PinEntry(&shared.0).pin(1) {
                     assert_eq!((placement, shared.1.get()), (placed(1), 1));
-                    Entry(&shared.0).unpin();
+                    PinEntry(&shared.0).unpin();
                 }
             }
         });
-        Entry(&shared.0).close();
-        if Entry(&shared.0).is_free() {
+        PinEntry(&shared.0).close();
+        if PinEntry(&shared.0).is_free() {
             shared.1.set(2);
-            Entry(&shared.0).open(2, placed(2));
+            PinEntry(&shared.0).open(2, placed(2));
         }
         visitor.join().unwrap();
     });
@@ -156,11 +156,11 @@ fn loom_a_pin_sees_the_block_as_it_was_opened() {
             let shared = shared.clone();
             move || {
                 shared.1.set(1);
-                Entry(&shared.0).open(1, placement);
+                PinEntry(&shared.0).open(1, placement);
             }
         });
         let seen = loop {
-            match Entry(&shared.0).pin(1) {
+            match PinEntry(&shared.0).pin(1) {
                 Some(seen) => break seen,
                 None => loom::thread::yield_now(),
             }

@@ -23,7 +23,7 @@ pub(crate) type Region = Arc<Span>;
 
 /// The allocator to which a block goes back.
 #[derive(Clone, Copy)]
-pub(super) enum Source {
+pub(super) enum BlockSource {
     Arenas,
     Slab(usize),
     Reserve,
@@ -43,7 +43,7 @@ pub(super) struct Placer {
 }
 
 /// An offset and its source, or the end of a sentence that says why there is none.
-type Placed = Result<(u64, Source), String>;
+type Placed = Result<(u64, BlockSource), String>;
 
 impl Placer {
     pub fn new(has_window: bool) -> Self {
@@ -58,10 +58,10 @@ impl Placer {
 
     pub fn take(&mut self, arenas: &Arenas, order: u32) -> Placed {
         let Some(slabs) = self.slabs.as_mut().filter(|_| order <= LARGEST_IN_SLAB) else {
-            return Ok((self.take_from_arenas(arenas, order)?, Source::Arenas));
+            return Ok((self.take_from_arenas(arenas, order)?, BlockSource::Arenas));
         };
         let take = |(place, slab): (usize, &mut Slab)| {
-            Some((slab.buddy.take(order)?, Source::Slab(place)))
+            Some((slab.buddy.take(order)?, BlockSource::Slab(place)))
         };
         if let Some(placed) = slabs.iter_mut().enumerate().find_map(take) {
             return Ok(placed);
@@ -87,7 +87,7 @@ impl Placer {
     /// From the control area while that has room.
     pub fn take_from_reserve(&mut self, arenas: &Arenas, order: u32) -> Placed {
         match arenas.area(0).ok().and_then(|_| self.reserve.take(order)) {
-            Some(offset) => Ok((offset, Source::Reserve)),
+            Some(offset) => Ok((offset, BlockSource::Reserve)),
             None => self.take(arenas, order),
         }
     }
@@ -109,22 +109,22 @@ impl Placer {
     }
 
     /// The region that holds a block that was just taken, if there is a window.
-    pub fn region(&self, source: Source, block: Span) -> Option<Region> {
+    pub fn region(&self, source: BlockSource, block: Span) -> Option<Region> {
         let slabs = self.slabs.as_ref()?;
         match source {
-            Source::Arenas => Some(Arc::new(block)),
-            Source::Slab(place) => Some(slabs[place].region.clone()),
-            Source::Reserve => None,
+            BlockSource::Arenas => Some(Arc::new(block)),
+            BlockSource::Slab(place) => Some(slabs[place].region.clone()),
+            BlockSource::Reserve => None,
         }
     }
 
-    pub fn give(&mut self, source: Source, offset: u64, order: u32) {
+    pub fn give(&mut self, source: BlockSource, offset: u64, order: u32) {
         let buddy = match source {
-            Source::Arenas => &mut self.arenas,
-            Source::Slab(place) => {
+            BlockSource::Arenas => &mut self.arenas,
+            BlockSource::Slab(place) => {
                 &mut self.slabs.as_mut().expect("the block came from one")[place].buddy
             }
-            Source::Reserve => &mut self.reserve,
+            BlockSource::Reserve => &mut self.reserve,
         };
         buddy.give(offset, order);
     }

@@ -125,9 +125,9 @@ impl<E> Drop for Table<E> {
 
 /// Hands out segment IDs. Of a team's pools only the first unit's is used; each unit also has one
 /// for its non-collective allocations.
-pub(crate) struct IdPool(Mutex<Pool>);
+pub(crate) struct IdPool(Mutex<FreeIds>);
 
-struct Pool {
+struct FreeIds {
     returned: Vec<u16>,
     unused_from: usize,
     generation: u32,
@@ -136,7 +136,7 @@ struct Pool {
 impl IdPool {
     /// Pools start at different generations, so that one team refuses the pointers of another.
     pub fn new(first_generation: u32) -> Self {
-        IdPool(Mutex::new(Pool {
+        IdPool(Mutex::new(FreeIds {
             returned: Vec::new(),
             unused_from: 0,
             generation: first_generation,
@@ -173,11 +173,11 @@ mod models {
     use super::*;
 
     /// The cell lets loom see a read that races with the entry's making or freeing.
-    struct Entry(UnsafeCell<u32>);
+    struct TableEntry(UnsafeCell<u32>);
     // SAFETY: loom checks every access.
-    unsafe impl Sync for Entry {}
+    unsafe impl Sync for TableEntry {}
 
-    impl Drop for Entry {
+    impl Drop for TableEntry {
         fn drop(&mut self) {
             self.0.with_mut(|_| ());
         }
@@ -191,20 +191,21 @@ mod models {
                 generation: old.generation + 1,
                 ..old
             };
-            table.insert(old, Entry(UnsafeCell::new(old.generation)));
+            table.insert(old, TableEntry(UnsafeCell::new(old.generation)));
             let reader = loom::thread::spawn({
                 let (table, id) = (table.clone(), if wants_new { new } else { old });
                 move || {
                     // SAFETY: loom checks the access.
-                    let seen =
-                        table.look_up(id, |entry: &Entry| entry.0.with(|value| unsafe { *value }));
+                    let seen = table.look_up(id, |entry: &TableEntry| {
+                        entry.0.with(|value| unsafe { *value })
+                    });
                     assert!(seen.is_none_or(|generation| generation == id.generation));
                 }
             });
             table.remove(old);
             pool.give(old);
             assert_eq!(pool.take(), Some(new));
-            table.insert(new, Entry(UnsafeCell::new(new.generation)));
+            table.insert(new, TableEntry(UnsafeCell::new(new.generation)));
             reader.join().unwrap();
             assert!(table.look_up(old, |_| ()).is_none() && table.look_up(new, |_| ()).is_some());
         });

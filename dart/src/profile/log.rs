@@ -26,7 +26,7 @@ pub(super) struct Totals {
     pub waited_for: HashMap<usize, u64>,
 }
 
-pub(super) struct Event {
+pub(super) struct ProfileEvent {
     /// An index into the log's `sites`.
     pub site: usize,
     /// In ticks.
@@ -43,7 +43,7 @@ pub(super) struct Log {
     places: HashMap<[usize; 3], usize>,
     /// The entry of `places` that was used last. In a tight loop it saves the search.
     last: ([usize; 3], usize),
-    pub events: Vec<Event>,
+    pub events: Vec<ProfileEvent>,
     /// How many events it may hold, and how many all the unit's logs have claimed. `None` without a
     /// timeline.
     room: Option<(usize, Arc<AtomicUsize>)>,
@@ -85,7 +85,7 @@ impl Log {
         // Events are added as they end. So even a full log accepts those that enclose its last one,
         // such as `run`.
         if self.events.len() < *room || self.events.last().is_some_and(|last| start < last.start) {
-            self.events.push(Event {
+            self.events.push(ProfileEvent {
                 site,
                 start,
                 figures,

@@ -61,9 +61,9 @@ impl Profile {
 
 /// Times one call or region, until it is dropped. Without a profile it does nothing.
 #[must_use]
-pub struct Stopwatch<'a>(Option<Running<'a>>);
+pub struct Stopwatch<'a>(Option<RunningCall<'a>>);
 
-struct Running<'a> {
+struct RunningCall<'a> {
     profile: &'a Profile,
     origin: Origin,
     is_call: bool,
@@ -80,14 +80,14 @@ impl<'a> Stopwatch<'a> {
         Stopwatch(
             profile
                 .filter(|_| CURRENT_CALL.get().is_none())
-                .map(|profile| Running::new(profile, origin, true)),
+                .map(|profile| RunningCall::new(profile, origin, true)),
         )
     }
 
     /// For a stretch of the program, whose calls are also listed by themselves.
     #[inline]
     pub(crate) fn of_region(profile: Option<&'a Profile>, origin: Origin) -> Self {
-        Stopwatch(profile.map(|profile| Running::new(profile, origin, false)))
+        Stopwatch(profile.map(|profile| RunningCall::new(profile, origin, false)))
     }
 
     /// Runs the program's code inside this call. The calls that it makes are listed by themselves.
@@ -104,13 +104,13 @@ impl<'a> Stopwatch<'a> {
     }
 }
 
-impl<'a> Running<'a> {
+impl<'a> RunningCall<'a> {
     #[inline(never)]
     fn new(profile: &'a Profile, origin: Origin, is_call: bool) -> Self {
         if is_call {
             CURRENT_CALL.set(Some(origin));
         }
-        Running {
+        RunningCall {
             profile,
             origin,
             is_call,

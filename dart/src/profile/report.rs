@@ -7,7 +7,7 @@ use super::{Profile, timeline};
 use crate::transport::wire::codec::record;
 
 pub(crate) struct Report {
-    pub(super) sites: Vec<Site>,
+    pub(super) sites: Vec<CallSite>,
     /// Its events as JSON, each after a comma.
     pub timeline: Vec<u8>,
     /// The calls that the timeline had no room for.
@@ -19,7 +19,7 @@ record!(Report {
     events_left_out
 });
 
-pub(super) struct Site {
+pub(super) struct CallSite {
     pub op: String,
     /// `file:line`.
     pub at: String,
@@ -27,7 +27,7 @@ pub(super) struct Site {
     pub figures: Vec<u64>,
     pub waits: Vec<WaitFor>,
 }
-record!(Site {
+record!(CallSite {
     op,
     at,
     figures,
@@ -66,7 +66,7 @@ impl Profile {
             timeline::add_thread(&mut timeline, (unit, thread), &log, &to_nanos, shift);
         }
         let sites = sites.into_iter().map(
-            |((op, file, line), ([calls, bytes, ticks, waiting], waits))| Site {
+            |((op, file, line), ([calls, bytes, ticks, waiting], waits))| CallSite {
                 op: op.into(),
                 at: format!("{file}:{line}"),
                 // Nested waits are counted twice, so cap the waiting at the call's time.

@@ -16,15 +16,15 @@ use super::report::{Report, WaitFor};
 const NOTABLE_NANOS: u64 = 1_000_000;
 
 #[derive(Default)]
-pub(crate) struct Table {
+pub(crate) struct ProfileTable {
     units: u64,
     /// By operation and `file:line`.
-    rows: BTreeMap<(String, String), Row>,
+    rows: BTreeMap<(String, String), TableRow>,
     overall: Delays,
 }
 
 #[derive(Default)]
-struct Row {
+struct TableRow {
     /// How many units reached this call site. `least`, `sum` and `most` cover only those.
     units: u64,
     least: Figures,
@@ -58,7 +58,7 @@ impl Delays {
     }
 }
 
-impl Table {
+impl ProfileTable {
     pub fn add(&mut self, unit: usize, report: &Report) {
         let mut all_waits = BTreeMap::<usize, u64>::new();
         for site in &report.sites {
@@ -90,7 +90,7 @@ impl Table {
     }
 }
 
-impl fmt::Display for Table {
+impl fmt::Display for ProfileTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,

@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 
-use super::log::{Event, Log};
+use super::log::{Log, ProfileEvent};
 
 /// Opens the file with a metadata event, so that every later event can be written with a leading
 /// comma.
@@ -48,7 +48,7 @@ pub(super) fn add_thread(
             .iter()
             .map(|(origin, _)| (quoted(origin.op), at(origin.at))),
     );
-    for &Event {
+    for &ProfileEvent {
         site,
         start,
         figures: [_, bytes, ticks, waiting],

@@ -12,13 +12,13 @@ use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::team::Team;
 use crate::engine::Engine;
-use crate::engine::failure::news::{Fate, Outlook};
+use crate::engine::failure::state::{Fate, WaitStatus};
 use crate::engine::matching::epilogue::Epilogue;
 use crate::engine::verbs::neighbours::Inquiry;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::sync::clock::Moment;
-use crate::transport::wire::codec::{Field, decode};
+use crate::transport::wire::codec::{WireField, decode};
 use crate::transport::wire::message::Message;
 
 /// How much longer the other units wait before they abort, so that the failed unit ends the job and
@@ -226,7 +226,7 @@ impl Farewell<'_> {
 
     fn wait<T>(&self, from: usize, take: impl Fn() -> Option<T>) -> T {
         let engine = self.world.engine();
-        let key = Key::token(FAILURES.token, FAILURES.seq);
+        let key = WakeKey::token(FAILURES.token, FAILURES.seq);
         let mut watch = Watch::new(engine, self.outside(), key, Some(from));
         let watch_the_time = |now| {
             let own = self.own.clone().or_else(|| engine.breakdown());
@@ -238,7 +238,7 @@ impl Farewell<'_> {
             if let Some(cause) = known.filter(|_| self.bounded) {
                 self.abort_if_late(&cause, now);
             }
-            Outlook::Unsure
+            WaitStatus::Unsure
         };
         let taken = engine.block_on(poll_fn(|cx| {
             watch.poll(cx.waker(), || take().map(Ok), watch_the_time)

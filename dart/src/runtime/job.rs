@@ -9,7 +9,7 @@ use super::closing::{Closing, close_network};
 use super::life::{Ending, PROCESS_IS_SINGLE, live};
 use super::start_up::start_up;
 use crate::base::error::Error;
-use crate::base::mishap::Mishap;
+use crate::base::failure::Failure;
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::base::wait::Origin;
@@ -89,12 +89,12 @@ fn leave_the_telling<R, E: From<Error> + Debug>(
             .as_ref()
             .filter(|cause| cause.repeats(first, unit))
     {
-        let Mishap { text, inner } = Mishap::of_error(returned);
+        let Failure { text, inner } = Failure::of_error(returned);
         let quoted = cause
             .source()
             .and_then(|source| source.downcast_ref::<Error>());
         // An error to which the program has added something stays as it is.
-        let is_all = |error: &Error| Mishap::of_error(&E::from(error.clone())).text == text;
+        let is_all = |error: &Error| Failure::of_error(&E::from(error.clone())).text == text;
         if let Some(error) = inner.or(quoted.cloned()).filter(is_all) {
             *returned = error.told_by(unit).into();
         }

@@ -12,18 +12,18 @@ use std::sync::atomic::AtomicBool;
 use super::farewell::{JobFailure, has_left, leave};
 use super::profiling::Collection;
 use crate::base::error::{Error, ErrorKind};
-use crate::base::mishap::Mishap;
+use crate::base::failure::Failure;
 use crate::base::panics;
 use crate::base::settings::ThreadLevel;
 use crate::base::wait::Origin;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::identity::Work;
 use crate::collective::stream::team::Team;
-use crate::engine::failure::news::blame;
+use crate::engine::failure::state::blame;
 use crate::engine::{Engine, ServiceThread};
 use crate::profile::Stopwatch;
 use crate::sync::Relaxed;
-use crate::sync::scheduler::Step;
+use crate::sync::scheduler::SchedulingPoint;
 
 /// Whether the thread level is `Single`: for the whole process in an MPI job, and by thread for
 /// in-process units.
@@ -78,11 +78,11 @@ pub(crate) fn live<R, E: From<Error> + Debug>(
     drop(timed);
     let cause = match &outcome {
         Ok(Ok(_)) => None,
-        Ok(Err(error)) => Some(engine.own_failure(Mishap::of_error(error))),
+        Ok(Err(error)) => Some(engine.own_failure(Failure::of_error(error))),
         Err(panic) => Some(cause_of_panic(engine, &**panic)),
     };
     if let Some(scheduler) = engine.scheduler() {
-        scheduler.note(Step {
+        scheduler.note(SchedulingPoint {
             op: origin.op,
             name: None,
             at: origin.at,
@@ -143,12 +143,12 @@ fn call_apart<R>(main: impl FnOnce(&Context) -> R, ctx: &Context) -> R {
 /// The panic may only pass on another thread's, as from `join().unwrap()` or a scope. So if an
 /// earlier one has ended a context here, that one leads.
 fn cause_of_panic(engine: &Engine, panic: &(dyn Any + Send)) -> Error {
-    let mishap = Mishap::of_panic(panic);
+    let failure = Failure::of_panic(panic);
     match engine.first_panic() {
-        Some(earlier) if earlier.message() != mishap.text => {
-            let text = format!("{earlier}; then, on the thread of `run`, {}", mishap.text);
+        Some(earlier) if earlier.message() != failure.text => {
+            let text = format!("{earlier}; then, on the thread of `run`, {}", failure.text);
             earlier.caused(ErrorKind::PeerFailed, earlier.unit(), text)
         }
-        _ => engine.own_failure(mishap),
+        _ => engine.own_failure(failure),
     }
 }

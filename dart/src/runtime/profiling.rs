@@ -20,13 +20,13 @@ use crate::base::id::DataKey;
 use crate::base::notice::notice;
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::team::Team;
-use crate::engine::failure::news::Outlook;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::failure::state::WaitStatus;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::profile::report::Report;
-use crate::profile::table::Table;
+use crate::profile::table::ProfileTable;
 use crate::profile::{Profile, timeline};
-use crate::transport::wire::codec::{Field, decode};
+use crate::transport::wire::codec::{WireField, decode};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 
@@ -89,7 +89,7 @@ impl Collection<'_> {
         let append = |file: Option<io::Result<File>>, bytes: &[u8]| {
             file.map(|file| file.and_then(|mut it| it.write_all(bytes).map(|()| it)))
         };
-        let (mut table, mut left_out) = (Table::default(), 0);
+        let (mut table, mut left_out) = (ProfileTable::default(), 0);
         let mut file = append(path.map(File::create), timeline::HEAD.as_bytes());
         for unit in me..self.world.size() {
             let Some(report) = (if unit == me {
@@ -149,7 +149,7 @@ impl Collection<'_> {
             Wait::outside(self.world.members(), None, self.origin, reliance),
         );
         let (mut watch, start) = (
-            Watch::new(engine, wait, Key::token(KEY.token, KEY.seq), None),
+            Watch::new(engine, wait, WakeKey::token(KEY.token, KEY.seq), None),
             engine.clock().now(),
         );
         let take = || {
@@ -161,7 +161,7 @@ impl Collection<'_> {
         };
         engine
             .block_on(poll_fn(|cx| {
-                watch.poll(cx.waker(), take, |_| Outlook::Unsure)
+                watch.poll(cx.waker(), take, |_| WaitStatus::Unsure)
             }))
             .ok()
             .flatten()

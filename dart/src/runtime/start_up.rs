@@ -30,8 +30,8 @@ use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
 use crate::transport::mpi::library;
 use crate::transport::mpi::network::{Network, survives_failures};
-use crate::transport::mpi::window::Window;
-use crate::transport::wire::codec::{Field, decode};
+use crate::transport::mpi::window::MpiWindow;
+use crate::transport::wire::codec::{WireField, decode};
 
 /// What each rank tells all others.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -181,7 +181,7 @@ fn open_window(
     comm: &Comm,
     settings: &Settings,
     has_far: bool,
-) -> Result<std::result::Result<Window, String>> {
+) -> Result<std::result::Result<MpiWindow, String>> {
     if settings.rma != Some(true) {
         return Ok(Err("DASH_RMA is off".to_owned()));
     }
@@ -194,7 +194,7 @@ fn open_window(
             "DASH_RMA is on, but in a fault-tolerant job RMA could read from a dead rank; unset it."
         ));
     }
-    let window = Window::new(comm);
+    let window = MpiWindow::new(comm);
     match first_error(comm, window.as_ref().err())? {
         None => window.map(Ok),
         Some(error) => Err(Error::with_unit(

@@ -7,21 +7,21 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
 
-use super::reach::{Part, Reach};
+use super::map::{Part, SegmentMap};
 use crate::base::error::{ErrorExt, Result, error};
 use crate::base::id::{AllocId, Space};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::header::Header;
 use crate::collective::stream::header::{Arg, Args, signature};
-use crate::collective::stream::reduction::{Reduction, concatenate};
+use crate::collective::stream::reduction::{StepReduction, concatenate};
 use crate::collective::stream::state::{Name, Stream, Turn};
 use crate::collective::stream::tag;
 use crate::collective::stream::team::Team;
-use crate::engine::failure::news::Outlook;
+use crate::engine::failure::state::WaitStatus;
 use crate::engine::owner::segments::Served;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
-use crate::memory::heap::Block;
+use crate::memory::heap::HeapBlock;
 use crate::memory::table::SegmentId;
 use crate::transport::wire::codec::Buffer;
 use crate::transport::wire::request::Target;
@@ -34,7 +34,7 @@ const TIME_FOR_RELEASES: Duration = Duration::from_millis(500);
 /// What each unit tells the others.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Offer {
+struct PartOffer {
     offset: u64,
     len: usize,
     address: u64,
@@ -51,18 +51,18 @@ struct Offer {
 /// What this unit has set aside. It goes back unless the allocation succeeds.
 struct Reserve<'a> {
     team: &'a Team,
-    block: Option<Block>,
+    block: Option<HeapBlock>,
     id: Option<SegmentId>,
 }
 
 impl Reserve<'_> {
     /// The allocation has succeeded, and holds the block and the ID from now on.
-    fn keep(mut self) -> Block {
+    fn keep(mut self) -> HeapBlock {
         self.id = None;
         self.block.take().expect("this unit has made an offer")
     }
 
-    fn offer(&mut self, len: usize, element_size: usize, shape: u64) -> Result<Offer> {
+    fn offer(&mut self, len: usize, element_size: usize, shape: u64) -> Result<PartOffer> {
         let engine = self.team.engine();
         let overflow = || {
             error!(
@@ -94,7 +94,7 @@ impl Reserve<'_> {
             0
         };
         let (generation, index) = self.id.map_or((0, 0), |id| (id.generation, id.index));
-        Ok(Offer {
+        Ok(PartOffer {
             offset: block.offset,
             len,
             address,
@@ -126,8 +126,8 @@ pub(super) struct Allocation {
 }
 
 pub(super) struct Allocated {
-    pub reach: Arc<Reach>,
-    pub block: Block,
+    pub segment_map: Arc<SegmentMap>,
+    pub block: HeapBlock,
     pub name: Name,
 }
 
@@ -197,27 +197,27 @@ impl Allocation {
 
         let mut block = reserve.keep();
         block.confirm();
-        let reach = Arc::new(self.reach(&offers));
+        let segment_map = Arc::new(self.segment_map(&offers));
         let served = Served {
             span: block.span,
             element_size: self.element_size,
-            handle: self.is_shared.then(|| Arc::downgrade(&reach) as _),
+            handle: self.is_shared.then(|| Arc::downgrade(&segment_map) as _),
         };
         team.state
             .directory
             .table
-            .insert(reach.target.segment, served);
+            .insert(segment_map.target.segment, served);
         // A shared segment has no phase whose entry would keep requests back until every unit can
         // serve them. If this exchange fails, others may be using the block, so it is never reused.
         if self.is_shared {
             block.abandoned = true;
-            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(Offer::zeroed()))
+            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(PartOffer::zeroed()))
                 .await?;
             block.abandoned = false;
         }
         self.stream.close();
         Ok(Allocated {
-            reach,
+            segment_map,
             block,
             name: self.name,
         })
@@ -234,14 +234,16 @@ impl Allocation {
         &self,
         args: Args<'_>,
         reserve: &mut Reserve<'_>,
-    ) -> Result<Vec<Offer>> {
+    ) -> Result<Vec<PartOffer>> {
         let engine = self.stream.engine();
         let mut offer = || reserve.offer(self.len.clone()?, self.element_size, self.shape());
         let first = match offer() {
-            Err(_) if self.len.is_ok() && engine.segments().has_pending_releases() => Ok(Offer {
-                wants_retry: 1,
-                ..Offer::zeroed()
-            }),
+            Err(_) if self.len.is_ok() && engine.segments().has_pending_releases() => {
+                Ok(PartOffer {
+                    wants_retry: 1,
+                    ..PartOffer::zeroed()
+                })
+            }
             outcome => outcome,
         };
         let offers = self.gather(args, None, first).await?;
@@ -254,7 +256,7 @@ impl Allocation {
             reliance: Reliance::Nobody,
             ..self.stream.wait(self.turn)
         };
-        let mut watch = Watch::new(engine, wait, Key::RELEASE, None);
+        let mut watch = Watch::new(engine, wait, WakeKey::RELEASE, None);
         let mut retry = || {
             let outcome = offer();
             let is_final =
@@ -262,7 +264,7 @@ impl Allocation {
             is_final.then_some(outcome)
         };
         let second =
-            poll_fn(move |cx| watch.poll(cx.waker(), &mut retry, |_| Outlook::Unsure)).await;
+            poll_fn(move |cx| watch.poll(cx.waker(), &mut retry, |_| WaitStatus::Unsure)).await;
         self.gather(args, Some(tag::SECOND_EXCHANGE), second).await
     }
 
@@ -270,10 +272,10 @@ impl Allocation {
         &self,
         args: Args<'_>,
         tag: Option<u8>,
-        mine: Result<Offer>,
-    ) -> Result<Vec<Offer>> {
+        mine: Result<PartOffer>,
+    ) -> Result<Vec<PartOffer>> {
         let value = Buffer::from_slice(mine.as_ref().map_or(&[], bytes_of));
-        let mut all = Reduction::in_unit_order(self.stream.team.members(), value, concatenate);
+        let mut all = StepReduction::in_unit_order(self.stream.team.members(), value, concatenate);
         let header = Header {
             signature: self.signature,
             args,
@@ -287,7 +289,7 @@ impl Allocation {
     }
 
     /// All units reach the same result.
-    fn check_offers(&self, offers: &[Offer]) -> Result<()> {
+    fn check_offers(&self, offers: &[PartOffer]) -> Result<()> {
         if offers.iter().any(|offer| offer.shape != self.shape()) {
             return Err(error!(
                 Mismatch,
@@ -296,14 +298,14 @@ impl Allocation {
         }
         // Each unit's share may fit while their node's total does not.
         let team = &self.stream.team;
-        let bytes = |offer: &Offer| (offer.len * self.element_size) as u64;
+        let bytes = |offer: &PartOffer| (offer.len * self.element_size) as u64;
         let shares = || team.members().world_units().zip(offers.iter().map(bytes));
         team.engine().site().memory.check(shares)
     }
 
-    fn reach(&self, offers: &[Offer]) -> Reach {
+    fn segment_map(&self, offers: &[PartOffer]) -> SegmentMap {
         let (team, site) = (&self.stream.team, self.stream.engine().site());
-        let part = |(offer, owner): (&Offer, usize)| {
+        let part = |(offer, owner): (&PartOffer, usize)| {
             let near = site.map(owner, offer.offset, offer.len * self.element_size);
             Part {
                 near,
@@ -325,7 +327,7 @@ impl Allocation {
             },
             offers.iter().zip(team.members().world_units()),
         );
-        Reach::new(
+        SegmentMap::new(
             team,
             self.stream.key.clone(),
             target,

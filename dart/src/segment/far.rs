@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::reach::{Piece, Reach};
+use super::map::{Piece, SegmentMap};
 use super::requests::Asked;
 use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::{Origin, Reliance};
-use crate::engine::matching::requests::{Convoy, SMALL_PUT_BYTES};
+use crate::engine::matching::requests::{CoalescedPut, SMALL_PUT_BYTES};
 
 use crate::engine::waiting::promise::Promise;
 
@@ -22,7 +22,7 @@ const PACKED_UP_TO: usize = 256;
 
 /// Extents, or single elements, of one part that travel together.
 #[derive(Default)]
-struct Batch {
+struct RequestBatch {
     part: usize,
     extents: Vec<Extent>,
     /// For a get, where each extent or element goes in the output.
@@ -32,7 +32,7 @@ struct Batch {
     bytes: usize,
 }
 
-impl Batch {
+impl RequestBatch {
     /// A frame has room for a block and 64 extents. Further extents count against the block.
     #[inline]
     fn is_full(&self, block: usize) -> bool {
@@ -42,29 +42,29 @@ impl Batch {
 
 /// The requests of one call to units whose memory is not mapped. Each batch moves from `filling`,
 /// which has one for each part, through `full` to `under_way`.
-pub(super) struct Traffic<W: AsRef<Reach>> {
-    pub reach: W,
+pub(super) struct Traffic<W: AsRef<SegmentMap>> {
+    pub segment_map: W,
     origin: Origin,
     verb: Verb,
     width: usize,
-    filling: BTreeMap<usize, Batch>,
-    full: VecDeque<Batch>,
-    under_way: VecDeque<(Asked, Batch)>,
+    filling: BTreeMap<usize, RequestBatch>,
+    full: VecDeque<RequestBatch>,
+    under_way: VecDeque<(Asked, RequestBatch)>,
     /// Lets later small puts join this one.
-    pub convoy: Option<Convoy>,
+    pub coalesced: Option<CoalescedPut>,
 }
 
-impl AsRef<Reach> for Reach {
-    fn as_ref(&self) -> &Reach {
+impl AsRef<SegmentMap> for SegmentMap {
+    fn as_ref(&self) -> &SegmentMap {
         self
     }
 }
 
-impl<W: AsRef<Reach>> Traffic<W> {
+impl<W: AsRef<SegmentMap>> Traffic<W> {
     #[inline]
-    pub fn new(reach: W, origin: Origin, verb: Verb, width: usize) -> Self {
+    pub fn new(segment_map: W, origin: Origin, verb: Verb, width: usize) -> Self {
         Traffic {
-            reach,
+            segment_map,
             origin,
             verb,
             width,
@@ -72,7 +72,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
             full: VecDeque::new(),
             under_way: VecDeque::new(),
 
-            convoy: None,
+            coalesced: None,
         }
     }
 
@@ -81,15 +81,19 @@ impl<W: AsRef<Reach>> Traffic<W> {
     /// new `done`.
     #[inline]
     fn add_some(&mut self, piece: Piece, done: usize, place: usize, data: &[u8]) -> usize {
-        let reach = self.reach.as_ref();
+        let segment_map = self.segment_map.as_ref();
         let indivisible = self.indivisible_bytes();
         let block = (self.block_bytes() / indivisible).max(1) * indivisible;
-        let start = reach.parts[piece.unit].skip + piece.offset * reach.element_size + done;
-        let batch = self.filling.entry(piece.unit).or_insert_with(|| Batch {
-            part: piece.unit,
-            ..Batch::default()
-        });
-        let len = (piece.len * reach.element_size - done)
+        let start =
+            segment_map.parts[piece.unit].skip + piece.offset * segment_map.element_size + done;
+        let batch = self
+            .filling
+            .entry(piece.unit)
+            .or_insert_with(|| RequestBatch {
+                part: piece.unit,
+                ..RequestBatch::default()
+            });
+        let len = (piece.len * segment_map.element_size - done)
             .min(Extent::MAX_BYTES)
             .min(block - batch.bytes);
         batch.extents.push(Extent::new(start, len));
@@ -107,9 +111,9 @@ impl<W: AsRef<Reach>> Traffic<W> {
     /// Whether the single elements of a part can be packed.
     #[inline(always)]
     fn packs(&self, unit: usize) -> bool {
-        let reach = self.reach.as_ref();
-        let part = &reach.parts[unit];
-        part.skip == 0 && part.len <= u32::MAX as usize && reach.element_size <= PACKED_UP_TO
+        let segment_map = self.segment_map.as_ref();
+        let part = &segment_map.parts[unit];
+        part.skip == 0 && part.len <= u32::MAX as usize && segment_map.element_size <= PACKED_UP_TO
     }
 
     /// Adds one resolved element to a packed batch. A call that does so adds no pieces of that
@@ -120,12 +124,12 @@ impl<W: AsRef<Reach>> Traffic<W> {
         unit: usize,
         offset: usize,
         bytes: usize,
-        add_rest: impl FnOnce(&mut Batch),
+        add_rest: impl FnOnce(&mut RequestBatch),
     ) {
         let block = self.block_bytes();
-        let batch = self.filling.entry(unit).or_insert_with(|| Batch {
+        let batch = self.filling.entry(unit).or_insert_with(|| RequestBatch {
             part: unit,
-            ..Batch::default()
+            ..RequestBatch::default()
         });
         batch.data.extend_from_slice(&(offset as u32).to_ne_bytes());
         add_rest(batch);
@@ -157,7 +161,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
 
     #[inline]
     fn block_bytes(&self) -> usize {
-        self.reach
+        self.segment_map
             .as_ref()
             .team
             .engine()
@@ -172,7 +176,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
         if self.verb == Verb::Read {
             1
         } else {
-            self.reach.as_ref().element_size
+            self.segment_map.as_ref().element_size
         }
     }
 
@@ -185,7 +189,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
     #[inline(never)]
     pub fn plan(&mut self, piece: Piece, place: usize, data: &[u8]) {
         let mut done = 0;
-        while done < piece.len * self.reach.as_ref().element_size {
+        while done < piece.len * self.segment_map.as_ref().element_size {
             done = self.add_some(piece, done, place, data);
         }
     }
@@ -195,7 +199,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
     }
 
     /// The one batch of a small put.
-    fn small_put(&self) -> Option<&Batch> {
+    fn small_put(&self) -> Option<&RequestBatch> {
         let is_alone = self.verb == Verb::Put && self.filling.len() == 1 && self.full.is_empty();
         self.filling
             .values()
@@ -209,10 +213,10 @@ impl<W: AsRef<Reach>> Traffic<W> {
 
     /// Adds a small put to an earlier one that waits for credit, if there is one. Returns the
     /// outcome of both.
-    pub fn join_convoy(&self, tracker: usize) -> Option<Promise<()>> {
-        let (batch, reach) = (self.small_put()?, self.reach.as_ref());
-        reach.team.engine().coalesce_put(
-            reach.parts[batch.part].owner,
+    pub fn coalesce(&self, tracker: usize) -> Option<Promise<()>> {
+        let (batch, segment_map) = (self.small_put()?, self.segment_map.as_ref());
+        segment_map.team.engine().coalesce_put(
+            segment_map.parts[batch.part].owner,
             tracker,
             &batch.extents,
             &batch.data,
@@ -221,17 +225,17 @@ impl<W: AsRef<Reach>> Traffic<W> {
 
     /// Whether the batch can go as one of MPI's one-sided gets. A part has an address only if the
     /// program has asked for them.
-    fn suits_rma(&self, batch: &Batch) -> bool {
+    fn suits_rma(&self, batch: &RequestBatch) -> bool {
         let follows = |pair: &[Extent]| pair[0].offset() + pair[0].len() == pair[1].offset();
         self.verb == Verb::Read
-            && self.reach.as_ref().parts[batch.part].address != 0
+            && self.segment_map.as_ref().parts[batch.part].address != 0
             && !batch.extents.is_empty()
             && batch.extents.windows(2).all(follows)
     }
 
-    fn launch(&mut self, mut batch: Batch) {
-        let reach = self.reach.as_ref();
-        let (engine, part) = (reach.team.engine(), &reach.parts[batch.part]);
+    fn launch(&mut self, mut batch: RequestBatch) {
+        let segment_map = self.segment_map.as_ref();
+        let (engine, part) = (segment_map.team.engine(), &segment_map.parts[batch.part]);
         let address = || part.address + batch.extents[0].offset() as u64;
         let fetched = self
             .suits_rma(&batch)
@@ -242,7 +246,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
             let sizes = (
                 self.width,
                 if batch.extents.is_empty() {
-                    reach.element_size as u16
+                    segment_map.element_size as u16
                 } else {
                     0
                 },
@@ -250,31 +254,32 @@ impl<W: AsRef<Reach>> Traffic<W> {
             Asked::by_request(
                 engine,
                 part.owner,
-                reach.target,
+                segment_map.target,
                 sizes,
                 self.verb,
                 body,
-                self.convoy.take(),
+                self.coalesced.take(),
             )
         });
         self.under_way.push_back((asked, batch));
     }
 
     async fn land(&mut self, out: &mut [u8]) -> Result<()> {
-        let (reach, Some((asked, batch))) = (self.reach.as_ref(), self.under_way.pop_front())
+        let (segment_map, Some((asked, batch))) =
+            (self.segment_map.as_ref(), self.under_way.pop_front())
         else {
             return Ok(());
         };
         let packet = asked
             .answer(
-                reach.team.engine(),
-                reach.wait(self.origin, Reliance::Service),
+                segment_map.team.engine(),
+                segment_map.wait(self.origin, Reliance::Service),
             )
             .await?;
         let mut data = &packet[..];
         if batch.extents.is_empty() {
             // Constant sizes make the copies single moves.
-            return match reach.element_size {
+            return match segment_map.element_size {
                 4 => unpack(data, 4, &batch.places, out),
                 8 => unpack(data, 8, &batch.places, out),
                 size => unpack(data, size, &batch.places, out),
@@ -288,7 +293,7 @@ impl<W: AsRef<Reach>> Traffic<W> {
     }
 
     async fn launch_full(&mut self, out: &mut [u8]) -> Result<()> {
-        self.reach.as_ref().team.engine().admit(None)?;
+        self.segment_map.as_ref().team.engine().admit(None)?;
         while let Some(batch) = self.full.pop_front() {
             if self.under_way.len() >= BATCHES_UNDER_WAY.max(self.filling.len()) {
                 self.land(out).await?;
@@ -310,7 +315,12 @@ impl<W: AsRef<Reach>> Traffic<W> {
         while !self.under_way.is_empty() {
             outcome = outcome.and(self.land(out).await);
         }
-        outcome.map_err(|error| error.at(self.reach.as_ref().wait(self.origin, Reliance::Service)))
+        outcome.map_err(|error| {
+            error.at(self
+                .segment_map
+                .as_ref()
+                .wait(self.origin, Reliance::Service))
+        })
     }
 }
 
@@ -325,18 +335,18 @@ fn unpack(elements: &[u8], size: usize, places: &[usize], out: &mut [u8]) -> Res
 }
 
 /// A blocking call's traffic. If the call ends early, the drop waits for what is under way.
-pub(super) struct Blocking<'a>(Traffic<&'a Reach>);
+pub(super) struct Blocking<'a>(Traffic<&'a SegmentMap>);
 
 impl<'a> Blocking<'a> {
     #[inline]
-    pub fn new(reach: &'a Reach, origin: Origin, verb: Verb, width: usize) -> Self {
-        Blocking(Traffic::new(reach, origin, verb, width))
+    pub fn new(segment_map: &'a SegmentMap, origin: Origin, verb: Verb, width: usize) -> Self {
+        Blocking(Traffic::new(segment_map, origin, verb, width))
     }
 
     /// As [`Traffic::plan`], but sends batches as they fill.
     pub fn add(&mut self, piece: Piece, place: usize, data: &[u8], out: &mut [u8]) -> Result<()> {
         let mut done = 0;
-        while done < piece.len * self.0.reach.element_size {
+        while done < piece.len * self.0.segment_map.element_size {
             done = self.0.add_some(piece, done, place, data);
             if !self.0.full.is_empty() {
                 self.send_full(out)?;
@@ -369,11 +379,12 @@ impl<'a> Blocking<'a> {
             self.send_full(out)?;
         }
         match self.0.packs(unit) {
-            true => self
-                .0
-                .pack(unit, offset, self.0.reach.element_size.max(4), |batch| {
-                    batch.places.push(place)
-                }),
+            true => self.0.pack(
+                unit,
+                offset,
+                self.0.segment_map.element_size.max(4),
+                |batch| batch.places.push(place),
+            ),
             false => self.0.plan(
                 Piece {
                     unit,
@@ -388,10 +399,10 @@ impl<'a> Blocking<'a> {
     }
 
     fn send_full(&mut self, out: &mut [u8]) -> Result<()> {
-        let (reach, origin) = (self.0.reach, self.0.origin);
-        let _timed = reach.team.engine().stopwatch(origin);
-        let outcome = reach.team.engine().block_on(self.0.launch_full(out));
-        outcome.map_err(|error| error.at(reach.wait(origin, Reliance::Service)))
+        let (segment_map, origin) = (self.0.segment_map, self.0.origin);
+        let _timed = segment_map.team.engine().stopwatch(origin);
+        let outcome = segment_map.team.engine().block_on(self.0.launch_full(out));
+        outcome.map_err(|error| error.at(segment_map.wait(origin, Reliance::Service)))
     }
 
     #[inline]
@@ -404,7 +415,7 @@ impl<'a> Blocking<'a> {
     }
 
     fn finish_far(&mut self, out: &mut [u8]) -> Result<()> {
-        let engine = self.0.reach.team.engine();
+        let engine = self.0.segment_map.team.engine();
         let _timed = engine.stopwatch(self.0.origin);
         engine.block_on(self.0.finish(out))
     }
@@ -417,7 +428,7 @@ impl<'a> Blocking<'a> {
             .for_each(|(_, batch)| batch.places.clear());
         (self.0.filling, self.0.full) = Default::default();
         while !self.0.under_way.is_empty() {
-            let engine = self.0.reach.team.engine();
+            let engine = self.0.segment_map.team.engine();
             let _ = engine.block_on(self.0.land(&mut []));
         }
     }

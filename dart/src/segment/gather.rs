@@ -7,8 +7,8 @@ use std::hint::select_unpredictable;
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::far::Blocking;
-use super::reach::Piece;
-use super::read::Access;
+use super::map::Piece;
+use super::read::PhaseAccess;
 use crate::base::error::Result;
 use crate::base::wait::Origin;
 use crate::memory::span::{Span, word_width};
@@ -28,7 +28,7 @@ const STAND_IN_BYTES: usize = 256;
 ///
 /// Once a far part has been asked for more elements than it holds, it is fetched whole.
 pub struct Gather<'a, T, const PLAIN: bool> {
-    access: &'a Access<'a, T, PLAIN>,
+    access: &'a PhaseAccess<'a, T, PLAIN>,
     far: Blocking<'a>,
     /// For each unit, its part if that is mapped, a local copy of it, or else an empty span. The
     /// list itself is empty while the gather is too short to pay for it, and for elements that need
@@ -46,12 +46,12 @@ pub struct Gather<'a, T, const PLAIN: bool> {
 impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
     #[inline]
     #[track_caller]
-    pub(super) fn new(access: &'a Access<'a, T, PLAIN>) -> Result<Self> {
-        let _call = access.reach.step("get")?;
+    pub(super) fn new(access: &'a PhaseAccess<'a, T, PLAIN>) -> Result<Self> {
+        let _call = access.segment_map.step("get")?;
         let far = Blocking::new(
-            &access.reach,
+            &access.segment_map,
             Origin::here("get"),
-            Access::<T, PLAIN>::VERB,
+            PhaseAccess::<T, PLAIN>::VERB,
             word_width::<T>(),
         );
         Ok(Gather {
@@ -76,8 +76,9 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         locate: impl Fn(I) -> (usize, usize) + Copy,
         output: &mut [T],
     ) -> Result<()> {
-        let parts = &self.access.reach.parts;
-        let has_fast_path = size_of::<T>() <= STAND_IN_BYTES && !Access::<T, PLAIN>::NEEDS_LOCKS;
+        let parts = &self.access.segment_map.parts;
+        let has_fast_path =
+            size_of::<T>() <= STAND_IN_BYTES && !PhaseAccess::<T, PLAIN>::NEEDS_LOCKS;
         if has_fast_path && self.at_hand.is_empty() && output.len() >= parts.len().max(SHORT) {
             self.at_hand = parts
                 .iter()
@@ -137,8 +138,10 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
                 )
             });
             // SAFETY: this is one element of a near part, or of this gather's own copy.
-            span.map(|span| *element = unsafe { Access::<T, PLAIN>::element_without_locks(span) })
-                .is_some()
+            span.map(|span| {
+                *element = unsafe { PhaseAccess::<T, PLAIN>::element_without_locks(span) }
+            })
+            .is_some()
         })
     }
 
@@ -167,22 +170,22 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             // SAFETY: the address is that of an in-bounds element of a near part or of this
             // gather's copy, or else of `stand_in`, which `extend` has checked to be large enough.
             *element = unsafe {
-                Access::<T, PLAIN>::element_without_locks(Span::new(address, size_of::<T>()))
+                PhaseAccess::<T, PLAIN>::element_without_locks(Span::new(address, size_of::<T>()))
             };
         }
     }
 
     #[inline(always)]
     fn ask(&mut self, piece: Piece, place: usize, output: &mut [T]) -> Result<()> {
-        let (reach, Piece { unit, offset, .. }) = (&*self.access.reach, piece);
-        if let Some(span) = reach.resolve(piece, size_of::<T>())? {
+        let (segment_map, Piece { unit, offset, .. }) = (&*self.access.segment_map, piece);
+        if let Some(span) = segment_map.resolve(piece, size_of::<T>())? {
             // SAFETY: the span was just resolved, for one element.
             output[place] = unsafe { self.access.element(unit, offset, span) };
             return Ok(());
         }
         if let Some(asked) = self.asked.get_mut(unit) {
             *asked += 1;
-            if *asked == reach.parts[unit].len + 1 {
+            if *asked == segment_map.parts[unit].len + 1 {
                 self.copy_part(unit)?;
             }
         }
@@ -192,7 +195,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
 
     #[cold]
     fn copy_part(&mut self, unit: usize) -> Result<()> {
-        let len = self.access.reach.parts[unit].len;
+        let len = self.access.segment_map.parts[unit].len;
         let bytes = len * size_of::<T>();
         if self.copied_bytes + bytes <= COPY_BYTES && align_of::<T>() <= align_of::<u64>() {
             let mut words = vec![0u64; bytes.div_ceil(8)];
@@ -208,7 +211,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             self.at_hand[unit] = Span::new(words.as_mut_ptr().cast(), bytes);
             self.copies.push(words);
             self.copied_bytes += bytes;
-            let mut parts = self.access.reach.parts.iter().zip(&self.at_hand);
+            let mut parts = self.access.segment_map.parts.iter().zip(&self.at_hand);
             self.is_all_at_hand = parts.all(|(part, span)| part.len == 0 || span.len() > 0);
         }
         Ok(())
@@ -224,7 +227,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
 impl<T, const PLAIN: bool> fmt::Debug for Gather<'_, T, PLAIN> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Gather")
-            .field(&self.access.reach.key.id)
+            .field(&self.access.segment_map.key.id)
             .finish()
     }
 }

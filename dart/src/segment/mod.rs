@@ -3,11 +3,11 @@
 mod allocate;
 mod far;
 pub(crate) mod gather;
+pub(crate) mod map;
 pub(crate) mod mutex;
 pub(crate) mod owned;
 mod phase;
 pub(crate) mod pointer;
-pub(crate) mod reach;
 pub(crate) mod read;
 mod requests;
 pub(crate) mod share;

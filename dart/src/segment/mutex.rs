@@ -6,21 +6,21 @@ use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::task::Poll;
 
-use super::reach::Piece;
+use super::map::Piece;
 use super::requests::{Asked, ask};
 use super::share::ShareAccess;
 use super::shared::SharedSegment;
 use crate::base::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::base::failure::Failure;
 use crate::base::id::AllocId;
-use crate::base::mishap::Mishap;
 use crate::base::wait::{Origin, Reliance, will_sleep};
 use crate::collective::stream::header::Arg;
 use crate::collective::stream::team::Team;
 use crate::engine::Manner;
-use crate::engine::failure::news::{Outlook, blame};
+use crate::engine::failure::state::{WaitStatus, blame};
 use crate::engine::owner::locks::{NOW_SERVING, POISONED, WORDS, Words};
 use crate::memory::word::Op;
-use crate::transport::wire::codec::{Field, decode};
+use crate::transport::wire::codec::{WireField, decode};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::request::{LockStep, Request, Verb};
 
@@ -96,11 +96,11 @@ impl GlobalMutex {
                 Ok(value)
             }
             Ok(Err(error)) => {
-                self.poison(&Mishap::of_error(&error).text);
+                self.poison(&Failure::of_error(&error).text);
                 Err(error)
             }
             Err(panic) => {
-                self.poison(&Mishap::of_panic(&*panic).text);
+                self.poison(&Failure::of_panic(&*panic).text);
                 resume_unwind(panic)
             }
         }
@@ -108,7 +108,7 @@ impl GlobalMutex {
 
     fn near(&self) -> Option<Words<'_>> {
         // SAFETY: the segment is shared as atomic words of this width, and `self` keeps it.
-        unsafe { Words::new(self.segment.reach.parts[self.home].near?) }
+        unsafe { Words::new(self.segment.segment_map.parts[self.home].near?) }
     }
 
     fn cause(&self) -> Piece {
@@ -122,10 +122,10 @@ impl GlobalMutex {
     /// Returns the word `NOW_SERVING`, once it is this thread's turn or the lock is poisoned.
     #[track_caller]
     fn await_turn(&self) -> Result<u64> {
-        let reach = &self.segment.reach;
+        let segment_map = &self.segment.segment_map;
         let (engine, wait) = (
-            reach.team.engine(),
-            reach.wait(Origin::here("lock"), Reliance::Team),
+            segment_map.team.engine(),
+            segment_map.wait(Origin::here("lock"), Reliance::Team),
         );
         let ticket = self.near().map(|words| (words, words.draw()));
         let step = ticket.map_or(LockStep::Take, |(_, ticket)| LockStep::Await(ticket));
@@ -150,11 +150,11 @@ impl GlobalMutex {
             // A unit that maps the lock polls it directly, and queues at the home only when it is
             // about to sleep.
             if queued.is_none() && (ticket.is_none() || will_sleep(waker)) {
-                let home = reach.parts[self.home].owner;
+                let home = segment_map.parts[self.home].owner;
                 let asked = Asked::by_request(
                     engine,
                     home,
-                    reach.target,
+                    segment_map.target,
                     (8, 0),
                     Verb::Lock(step),
                     (&[], &[]),
@@ -165,13 +165,13 @@ impl GlobalMutex {
             let Some((watch, asked)) = &mut queued else {
                 return Poll::Pending;
             };
-            let outlook = if ticket.is_some() {
-                Outlook::Unsure
+            let status = if ticket.is_some() {
+                WaitStatus::Unsure
             } else {
-                Outlook::Clear
+                WaitStatus::Clear
             };
             asked
-                .poll(engine, watch, waker, outlook)
+                .poll(engine, watch, waker, status)
                 .map(|answer| decode(&answer?))
         });
         queued.inspect(|(_, asked)| asked.give_up(engine));
@@ -180,7 +180,7 @@ impl GlobalMutex {
 
     #[track_caller]
     fn release(&self) -> Result<()> {
-        let _call = self.segment.reach.step_to_write("unlock")?;
+        let _call = self.segment.segment_map.step_to_write("unlock")?;
         match self.near() {
             Some(words) if words.serve_next() => self.tell_home(LockStep::Check),
             Some(_) => Ok(()),
@@ -190,16 +190,19 @@ impl GlobalMutex {
 
     #[track_caller]
     fn tell_home(&self, step: LockStep) -> Result<()> {
-        let reach = &self.segment.reach;
-        let (engine, home) = (reach.team.engine(), reach.parts[self.home].owner);
+        let segment_map = &self.segment.segment_map;
+        let (engine, home) = (
+            segment_map.team.engine(),
+            segment_map.parts[self.home].owner,
+        );
         // Without a service thread, only the answer shows that MPI has sent the request.
         if engine.is_single_threaded() && self.near().is_none() {
-            let wait = reach.wait(Origin::here("unlock"), Reliance::Service);
+            let wait = segment_map.wait(Origin::here("unlock"), Reliance::Service);
             return ask(
                 engine,
                 wait,
                 home,
-                reach.target,
+                segment_map.target,
                 Verb::Lock(step),
                 (None, 8),
             )
@@ -207,7 +210,7 @@ impl GlobalMutex {
         }
         let request = Request {
             id: 0,
-            target: reach.target,
+            target: segment_map.target,
             width: 8,
             verb: Verb::Lock(step),
             pieces: 0,
@@ -220,7 +223,7 @@ impl GlobalMutex {
     #[track_caller]
     fn acquire(&self) -> Result<()> {
         let engine = self.segment.team().engine();
-        let _call = self.segment.reach.step("lock")?;
+        let _call = self.segment.segment_map.step("lock")?;
         let _timed = self.segment.team().stopwatch("lock");
         if self.near().is_some() {
             engine.check_thread()

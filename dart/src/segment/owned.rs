@@ -12,9 +12,9 @@ use std::sync::atomic::AtomicBool;
 use bytemuck::Pod;
 
 use super::allocate::{Allocated, Allocation, with_type};
+use super::map::SegmentMap;
 use super::phase::Phase;
-use super::reach::Reach;
-use super::read::{Access, ReadAccess};
+use super::read::{PhaseAccess, ReadAccess};
 use super::share::ShareAccess;
 use crate::base::error::{Error, Result};
 use crate::base::id::AllocId;
@@ -24,7 +24,7 @@ use crate::collective::stream::header::{Arg, Args, describe};
 use crate::collective::stream::state::Name;
 use crate::collective::stream::team::Team;
 use crate::engine::pending::Pending;
-use crate::memory::heap::Block;
+use crate::memory::heap::HeapBlock;
 use crate::memory::span::word_width;
 
 /// Global memory: one collective allocation, of which each unit holds a part. It starts as zeros.
@@ -49,8 +49,8 @@ use crate::memory::span::word_width;
 /// .unwrap();
 /// ```
 pub struct Segment<T> {
-    reach: Arc<Reach>,
-    block: Block,
+    segment_map: Arc<SegmentMap>,
+    block: HeapBlock,
     fingerprint: u64,
     in_doubt: AtomicBool,
     private: Option<Vec<T>>,
@@ -66,11 +66,17 @@ impl<T: Pod> Segment<T> {
     }
 
     /// It can take long, so it runs on the caller's thread, never in the engine.
-    fn from_parts(Allocated { reach, block, name }: Allocated) -> Self {
+    fn from_parts(
+        Allocated {
+            segment_map,
+            block,
+            name,
+        }: Allocated,
+    ) -> Self {
         block.ask_for_huge_pages();
         Segment {
-            fingerprint: reach.fingerprint(),
-            reach,
+            fingerprint: segment_map.fingerprint(),
+            segment_map,
             block,
             in_doubt: false.into(),
             private: None,
@@ -81,18 +87,18 @@ impl<T: Pod> Segment<T> {
     /// The team that allocated it. Local.
     #[inline]
     pub fn team(&self) -> &Team {
-        &self.reach.team
+        &self.segment_map.team
     }
 
     /// Its name. Local.
     #[inline]
     pub fn id(&self) -> &AllocId {
-        &self.reach.key.id
+        &self.segment_map.key.id
     }
 
     /// The length of a unit's part; 0 if there is no such unit. Local.
     pub fn len_of(&self, unit: usize) -> usize {
-        self.reach.parts.get(unit).map_or(0, |part| part.len)
+        self.segment_map.parts.get(unit).map_or(0, |part| part.len)
     }
 
     /// This unit's part. Local.
@@ -148,7 +154,7 @@ impl<T: Pod> Segment<T> {
         let is_barred = self.private.is_some();
         let phase = Phase {
             ctx,
-            reach: &self.reach,
+            segment_map: &self.segment_map,
             in_doubt: &self.in_doubt,
             is_barred,
             origin: Origin::here("read"),
@@ -158,7 +164,7 @@ impl<T: Pod> Segment<T> {
         // closure.
         phase.run(|tracker| {
             body(ReadAccess(unsafe {
-                Access::new(self.reach.clone(), tracker)
+                PhaseAccess::new(self.segment_map.clone(), tracker)
             }))
         })
     }
@@ -180,7 +186,7 @@ impl<T: Pod> Segment<T> {
         let (is_barred, this) = (*self.in_doubt.get_mut(), Withdraw(self));
         let phase = Phase {
             ctx,
-            reach: &this.0.reach,
+            segment_map: &this.0.segment_map,
             in_doubt: &this.0.in_doubt,
             is_barred,
             origin: Origin::here("share"),
@@ -189,7 +195,7 @@ impl<T: Pod> Segment<T> {
         // all have left, or never has one of its block again. The access cannot leave the closure.
         phase.run(|tracker| {
             body(ShareAccess(unsafe {
-                Access::new(this.0.reach.clone(), tracker)
+                PhaseAccess::new(this.0.segment_map.clone(), tracker)
             }))
         })
     }
@@ -263,18 +269,20 @@ impl<T: Pod> SegmentExt<T> for Segment<T> {
 impl<T> Drop for Segment<T> {
     fn drop(&mut self) {
         self.block.abandoned = *self.in_doubt.get_mut();
-        let team = &self.reach.team;
-        team.engine()
-            .segments()
-            .release(&team.state.directory, self.reach.target.segment, None);
+        let team = &self.segment_map.team;
+        team.engine().segments().release(
+            &team.state.directory,
+            self.segment_map.target.segment,
+            None,
+        );
     }
 }
 
 impl<T> Debug for Segment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Segment")
-            .field("id", &self.reach.key.id)
-            .field("team", &self.reach.team.name())
+            .field("id", &self.segment_map.key.id)
+            .field("team", &self.segment_map.team.name())
             .finish()
     }
 }

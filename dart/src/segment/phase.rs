@@ -1,4 +1,4 @@
-//! Entering and leaving a phase, which is an [enclosure](crate::collective::enclosure) with a
+//! Entering and leaving a phase, which is a [failure scope](crate::collective::failure_scope) with a
 //! collective entry.
 
 use std::fmt::Debug;
@@ -6,22 +6,22 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::reach::Reach;
+use super::map::SegmentMap;
 use super::tracker::Tracker;
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::base::mishap::Mishap;
+use crate::base::failure::Failure;
 use crate::base::panics;
 use crate::base::wait::Origin;
 use crate::collective::call::Call;
-use crate::collective::enclosure::{Enclosure, enclosure_id};
+use crate::collective::failure_scope::{FailureScope, failure_scope_id};
 use crate::collective::stream::context::{Context, ContextExt};
-use crate::collective::stream::exchange::Failure;
+use crate::collective::stream::exchange::ExchangeFailure;
 use crate::collective::stream::header::{Arg, fingerprint};
 use crate::sync::{Relaxed, SeqCst};
 
 pub(super) struct Phase<'a> {
     pub ctx: &'a Context,
-    pub reach: &'a Reach,
+    pub segment_map: &'a SegmentMap,
     /// Set if other units may still be in the phase when this one is out of it.
     pub in_doubt: &'a AtomicBool,
     /// An earlier phase broke off, and units left in it would make this one unsafe or its data
@@ -40,7 +40,7 @@ impl Drop for Doubt<'_> {
     }
 }
 
-impl Reach {
+impl SegmentMap {
     pub fn fingerprint(&self) -> u64 {
         fingerprint(&(self.target.team, self.target.segment))
     }
@@ -56,14 +56,14 @@ impl Phase<'_> {
         std::mem::forget(doubt);
         let (ctx, entry, doubt) = (self.ctx, entry?, Doubt(self.in_doubt));
         let (id, exit) = (
-            enclosure_id(ctx.stream.token.load(Relaxed), entry),
+            failure_scope_id(ctx.stream.token.load(Relaxed), entry),
             Origin {
                 op: "the end of a phase",
                 ..self.origin
             },
         );
-        let (enclosure, tracker) = (
-            Enclosure {
+        let (failure_scope, tracker) = (
+            FailureScope {
                 ctx,
                 id,
                 label: ("phase", entry),
@@ -71,10 +71,10 @@ impl Phase<'_> {
             },
             Arc::new(Tracker::of_phase(id)),
         );
-        let outcome = enclosure.run(|| body(tracker.clone()));
+        let outcome = failure_scope.run(|| body(tracker.clone()));
         let _timed = ctx.team().engine().stopwatch(exit);
-        let exit = enclosure.leave(
-            Mishap::of_outcome(&outcome),
+        let exit = failure_scope.leave(
+            Failure::of_outcome(&outcome),
             tracker.flush(ctx.team().engine()),
         );
         if exit.is_together {
@@ -95,24 +95,28 @@ impl Phase<'_> {
 
     /// Returns the entry's number on the context.
     fn enter(&self) -> Result<u64> {
-        let (ctx, reach) = (self.ctx, self.reach);
-        let mut valid = ctx.expect_team(&reach.team, &reach.key.id);
+        let (ctx, segment_map) = (self.ctx, self.segment_map);
+        let mut valid = ctx.expect_team(&segment_map.team, &segment_map.key.id);
         if self.is_barred {
             valid = Err(error!(
                 PeerFailed,
                 "{} was in a phase when a unit failed. Only its local part can still be used.",
-                reach.key
+                segment_map.key
             ));
         }
-        let args = [Arg::shown("array", reach.fingerprint(), &reach.key.id)];
+        let args = [Arg::shown(
+            "array",
+            segment_map.fingerprint(),
+            &segment_map.key.id,
+        )];
         let call = Call::of_phase(self.origin, &args);
         // Finish the asynchronous collectives first. One could end the stream on some units after
         // others have entered.
         ctx.stream.await_pending();
         let turn = call.begin(ctx, true)?;
-        reach.team.engine().transport().publish();
+        segment_map.team.engine().transport().publish();
         let entered = call.finish(ctx, turn, valid);
-        if matches!(entered, Err(Failure::Broken(_)))
+        if matches!(entered, Err(ExchangeFailure::Broken(_)))
             && ctx.stream.may_have_completed_elsewhere(turn)
         {
             self.in_doubt.store(true, SeqCst);

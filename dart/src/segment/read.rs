@@ -10,7 +10,7 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::far::{Blocking, Traffic};
 use super::gather::Gather;
-use super::reach::{Piece, Reach};
+use super::map::{Piece, SegmentMap};
 use super::requests::ask;
 use super::tracker::{Started, Tell, Tracker};
 use crate::base::error::Result;
@@ -25,22 +25,22 @@ use crate::transport::wire::request::{Extent, Verb};
 /// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile;
 /// without, all accesses are atomic words of `T`'s width, under the sequence locks if an element
 /// has several.
-pub(super) struct Access<'a, T, const PLAIN: bool> {
-    pub reach: Arc<Reach>,
+pub(super) struct PhaseAccess<'a, T, const PLAIN: bool> {
+    pub segment_map: Arc<SegmentMap>,
     pub tracker: Arc<Tracker>,
     period: PhantomData<&'a fn() -> T>,
 }
 
-impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
+impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
     pub const VERB: Verb = if PLAIN { Verb::Read } else { Verb::Get };
     pub const NEEDS_LOCKS: bool = !PLAIN && is_wide(size_of::<T>());
 
     /// # Safety
     /// During `'a`, on every unit: with `PLAIN` nobody writes to the parts, and without it every
     /// access is by atomic words of `word_width::<T>()`. The reach's elements have `T`'s size.
-    pub unsafe fn new(reach: Arc<Reach>, tracker: Arc<Tracker>) -> Self {
-        Access {
-            reach,
+    pub unsafe fn new(segment_map: Arc<SegmentMap>, tracker: Arc<Tracker>) -> Self {
+        PhaseAccess {
+            segment_map,
             tracker,
             period: PhantomData,
         }
@@ -48,9 +48,9 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
 
     /// A copy without the lifetime, for a call that the scheduler delays. The call must be
     /// registered with the tracker, which keeps the phase from ending before it has run.
-    pub fn detach(&self) -> Access<'static, T, PLAIN> {
-        Access {
-            reach: self.reach.clone(),
+    pub fn detach(&self) -> PhaseAccess<'static, T, PLAIN> {
+        PhaseAccess {
+            segment_map: self.segment_map.clone(),
             tracker: self.tracker.clone(),
             period: PhantomData,
         }
@@ -61,7 +61,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(always)]
     unsafe fn copy(&self, unit: usize, offset: usize, span: Span, out: &mut [u8]) {
         if const { Self::NEEDS_LOCKS } {
-            let (locks, place) = self.reach.seqlocks(unit, offset, size_of::<T>());
+            let (locks, place) = self.segment_map.seqlocks(unit, offset, size_of::<T>());
             follow_earlier_atomics();
             // SAFETY: the caller guarantees that the span lies there, and every access to wide
             // elements uses the locks.
@@ -96,7 +96,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
-        let Some(span) = self.reach.direct(unit, offset, size_of::<T>()) else {
+        let Some(span) = self.segment_map.direct(unit, offset, size_of::<T>()) else {
             return self.get_slowly(unit, offset);
         };
         // SAFETY: the span was just resolved, for one element.
@@ -129,7 +129,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline(never)]
     #[track_caller]
     fn get_slowly(&self, unit: usize, offset: usize) -> Result<T> {
-        let near = self.reach.resolve(
+        let near = self.segment_map.resolve(
             Piece {
                 unit,
                 offset,
@@ -140,7 +140,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         // A near get in a read phase needs no scheduling point: nobody writes, so the order cannot
         // change its result.
         let _call = if !PLAIN || near.is_none() {
-            Some(self.reach.step("get")?)
+            Some(self.segment_map.step("get")?)
         } else {
             None
         };
@@ -148,20 +148,24 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
             // SAFETY: the span was just resolved, for one element.
             return Ok(unsafe { self.element(unit, offset, span) });
         }
-        let (reach, part, mut value) = (&self.reach, &self.reach.parts[unit], [T::zeroed()]);
-        let engine = reach.team.engine();
+        let (segment_map, part, mut value) = (
+            &self.segment_map,
+            &self.segment_map.parts[unit],
+            [T::zeroed()],
+        );
+        let engine = segment_map.team.engine();
         // One small element needs no batch.
         if size_of::<T>() <= 256 && engine.site().settings.rma != Some(true) {
             let extent = Some(Extent::new(
                 part.skip + offset * size_of::<T>(),
                 size_of::<T>(),
             ));
-            let wait = reach.wait(Origin::here("get"), Reliance::Service);
+            let wait = segment_map.wait(Origin::here("get"), Reliance::Service);
             let answer = ask(
                 engine,
                 wait,
                 part.owner,
-                reach.target,
+                segment_map.target,
                 Self::VERB,
                 (extent, word_width::<T>()),
             )?;
@@ -181,20 +185,20 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
     #[inline]
     #[track_caller]
     pub fn get_pieces(&self, pieces: impl IntoIterator<Item = Piece>, out: &mut [T]) -> Result<()> {
-        let _call = self.reach.step("get")?;
+        let _call = self.segment_map.step("get")?;
         let mut far = Blocking::new(
-            &self.reach,
+            &self.segment_map,
             Origin::here("get"),
             Self::VERB,
             word_width::<T>(),
         );
         let (out, mut place) = (cast_slice_mut::<T, u8>(out), 0);
         for piece in pieces {
-            let near = self.reach.resolve(piece, size_of::<T>())?;
+            let near = self.segment_map.resolve(piece, size_of::<T>())?;
             let end = place + piece.len * size_of::<T>();
             let room = out
                 .get_mut(place..end)
-                .ok_or_else(|| self.reach.unequal_lengths())?;
+                .ok_or_else(|| self.segment_map.unequal_lengths())?;
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
                 Some(span) => unsafe { self.copy(piece.unit, piece.offset, span, room) },
@@ -206,7 +210,7 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         if place == out.len() {
             Ok(())
         } else {
-            Err(self.reach.unequal_lengths())
+            Err(self.segment_map.unequal_lengths())
         }
     }
 
@@ -216,15 +220,15 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         T: Send,
     {
         let origin = Origin::here("get");
-        let _call = match self.reach.step("get_async") {
+        let _call = match self.segment_map.step("get_async") {
             Ok(call) => call,
             Err(error) => return Pending::ready(Err(error)),
         };
-        if !PLAIN && self.reach.is_delayed() {
+        if !PLAIN && self.segment_map.is_delayed() {
             let (access, pieces) = (self.detach(), Vec::from_iter(pieces));
             return self
                 .tracker
-                .delay(&self.reach, Tell::HandleAndFlush, move || {
+                .delay(&self.segment_map, Tell::HandleAndFlush, move || {
                     access.start_get(origin, pieces)
                 });
         }
@@ -241,11 +245,19 @@ impl<T: Pod, const PLAIN: bool> Access<'_, T, PLAIN> {
         pieces: impl IntoIterator<Item = Piece>,
     ) -> Result<Started<T>> {
         let (mut far, mut values) = (
-            Traffic::new(self.reach.clone(), origin, Self::VERB, word_width::<T>()),
+            Traffic::new(
+                self.segment_map.clone(),
+                origin,
+                Self::VERB,
+                word_width::<T>(),
+            ),
             Vec::new(),
         );
         for piece in pieces {
-            let (near, start) = (self.reach.resolve(piece, size_of::<T>())?, values.len());
+            let (near, start) = (
+                self.segment_map.resolve(piece, size_of::<T>())?,
+                values.len(),
+            );
             values.resize(start + piece.len, T::zeroed());
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.
@@ -275,7 +287,7 @@ fn follow_earlier_atomics() {
 
 /// Lets any thread get any element of a segment during a [`read`](crate::Segment::read) phase. All
 /// calls are one-sided.
-pub struct ReadAccess<'a, T>(pub(super) Access<'a, T, true>);
+pub struct ReadAccess<'a, T>(pub(super) PhaseAccess<'a, T, true>);
 
 impl<T: Pod> ReadAccess<'_, T> {
     /// The element at `offset` in the part of `unit`.
@@ -328,7 +340,7 @@ impl<T: Pod> ReadExt<T> for ReadAccess<'_, T> {
         // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are
         // aligned for `T`.
         self.0
-            .reach
+            .segment_map
             .parts
             .get(unit)?
             .near
@@ -339,7 +351,7 @@ impl<T: Pod> ReadExt<T> for ReadAccess<'_, T> {
 impl<T> fmt::Debug for ReadAccess<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ReadAccess")
-            .field(&self.0.reach.key.id)
+            .field(&self.0.segment_map.key.id)
             .finish()
     }
 }

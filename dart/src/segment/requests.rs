@@ -7,11 +7,11 @@ use crate::base::counters::add_bytes_of_this_thread;
 use crate::base::error::{Error, ErrorExt, Result};
 use crate::base::wait::Wait;
 use crate::engine::Engine;
-use crate::engine::failure::news::Outlook;
-use crate::engine::matching::requests::Convoy;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::failure::state::WaitStatus;
+use crate::engine::matching::requests::CoalescedPut;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
-use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::codec::{WireField, damaged};
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::request::{Extent, Request, Target, Verb};
 
@@ -30,7 +30,7 @@ impl Asked {
         (width, packed): (usize, u16),
         verb: Verb,
         body: (&[Extent], &[u8]),
-        convoy: Option<Convoy>,
+        coalesced: Option<CoalescedPut>,
     ) -> Self {
         let request = Request {
             id: engine.fresh_token(),
@@ -50,7 +50,7 @@ impl Asked {
                 request.answer_bytes(body.0.iter().copied(), body.1.len()) as u64
             );
         }
-        engine.submit_request(owner, request, body, convoy);
+        engine.submit_request(owner, request, body, coalesced);
         Asked {
             id: request.id,
             owner,
@@ -65,7 +65,7 @@ impl Asked {
 
     /// A wait that depends on the whole team and not just on the owner, as that for a mutex does.
     pub fn watch_for_anyone<'a>(&self, engine: &'a Engine, wait: Wait<'a>) -> Watch<'a> {
-        Watch::new(engine, wait, Key::answer(self.id), None)
+        Watch::new(engine, wait, WakeKey::answer(self.id), None)
     }
 
     /// Polls for the answer: the data, or the error with which the owner refused the request.
@@ -74,12 +74,12 @@ impl Asked {
         engine: &Engine,
         watch: &mut Watch<'_>,
         waker: &Waker,
-        outlook: Outlook,
+        status: WaitStatus,
     ) -> Poll<Result<Packet>> {
         let answer = std::task::ready!(watch.poll(
             waker,
             || engine.take_answer(self.id).map(Ok),
-            |_| outlook
+            |_| status
         ));
         let mut packet = answer.inspect_err(|_| self.give_up(engine))?;
         let mut data = &packet[..];
@@ -93,8 +93,8 @@ impl Asked {
     }
 
     pub async fn answer(self, engine: &Engine, wait: Wait<'_>) -> Result<Packet> {
-        let mut watch = Watch::new(engine, wait, Key::answer(self.id), Some(self.owner));
-        poll_fn(|cx| self.poll(engine, &mut watch, cx.waker(), Outlook::Clear)).await
+        let mut watch = Watch::new(engine, wait, WakeKey::answer(self.id), Some(self.owner));
+        poll_fn(|cx| self.poll(engine, &mut watch, cx.waker(), WaitStatus::Clear)).await
     }
 
     pub fn give_up(&self, engine: &Engine) {

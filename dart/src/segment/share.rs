@@ -8,8 +8,8 @@ use bytemuck::{Pod, bytes_of, cast_slice};
 
 use super::far::{Blocking, Traffic};
 use super::gather::Gather;
-use super::reach::Piece;
-use super::read::Access;
+use super::map::Piece;
+use super::read::PhaseAccess;
 use super::requests::ask;
 use super::tracker::{Started, Tell};
 use crate::base::error::{Error, ErrorExt, Result, error};
@@ -25,7 +25,7 @@ use crate::transport::wire::request::{Extent, Verb};
 /// Lets any thread get, put and update any element of a segment. All calls are one-sided, and
 /// complete on return unless they are asynchronous. Each element is read and written whole,
 /// whatever its size.
-pub struct ShareAccess<'a, T>(pub(super) Access<'a, T, false>);
+pub struct ShareAccess<'a, T>(pub(super) PhaseAccess<'a, T, false>);
 
 impl<T: Pod> ShareAccess<'_, T> {
     /// One element.
@@ -46,7 +46,7 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn put(&self, unit: usize, offset: usize, value: T) -> Result<()> {
-        let Some(span) = self.0.reach.direct(unit, offset, size_of::<T>()) else {
+        let Some(span) = self.0.segment_map.direct(unit, offset, size_of::<T>()) else {
             return self.put_pieces(
                 [Piece {
                     unit,
@@ -83,7 +83,7 @@ impl<T: Pod> ShareAccess<'_, T> {
             if const { is_wide(size_of::<T>()) } {
                 let (locks, place) =
                     self.0
-                        .reach
+                        .segment_map
                         .seqlocks(piece.unit, piece.offset, size_of::<T>());
                 locks.store(place, span, data);
             } else if piece.len == 1 {
@@ -98,9 +98,9 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[inline(never)]
     #[track_caller]
     pub fn put_pieces(&self, pieces: impl IntoIterator<Item = Piece>, values: &[T]) -> Result<()> {
-        let _call = self.0.reach.step_to_write("put")?;
+        let _call = self.0.segment_map.step_to_write("put")?;
         let mut far = Blocking::new(
-            &self.0.reach,
+            &self.0.segment_map,
             Origin::here("put"),
             Verb::Put,
             word_width::<T>(),
@@ -119,7 +119,12 @@ impl<T: Pod> ShareAccess<'_, T> {
         pieces: impl IntoIterator<Item = Piece>,
         data: &[u8],
     ) -> Result<Started<u8>> {
-        let mut far = Traffic::new(self.0.reach.clone(), origin, Verb::Put, word_width::<T>());
+        let mut far = Traffic::new(
+            self.0.segment_map.clone(),
+            origin,
+            Verb::Put,
+            word_width::<T>(),
+        );
         self.write(Verb::Put, pieces, data, |piece, place| {
             far.plan(piece, place, data);
             Ok(())
@@ -137,14 +142,14 @@ impl<T: Pod> ShareAccess<'_, T> {
         data: &[u8],
         mut far: impl FnMut(Piece, usize) -> Result<()>,
     ) -> Result<()> {
-        let (reach, mut place) = (&self.0.reach, 0);
+        let (segment_map, mut place) = (&self.0.segment_map, 0);
         let mut has_wrapped = false;
         fence(Release);
         for piece in pieces {
-            let near = reach.resolve(piece, size_of::<T>())?;
+            let near = segment_map.resolve(piece, size_of::<T>())?;
             let bytes = data
                 .get(place..place + piece.len * size_of::<T>())
-                .ok_or_else(|| reach.unequal_lengths())?;
+                .ok_or_else(|| segment_map.unequal_lengths())?;
             match (near, verb) {
                 // SAFETY: all accesses are atomic words of this width, and only `Atomic` types
                 // accumulate.
@@ -164,13 +169,13 @@ impl<T: Pod> ShareAccess<'_, T> {
         if place == data.len() {
             Ok(())
         } else {
-            Err(reach.unequal_lengths())
+            Err(segment_map.unequal_lengths())
         }
     }
 
     #[cold]
     fn overflow(&self) -> Error {
-        word::overflow().at(&self.0.reach.key)
+        word::overflow().at(&self.0.segment_map.key)
     }
 }
 
@@ -217,19 +222,26 @@ impl<T: Pod> ShareExt<T> for ShareAccess<'_, T> {
         pieces: impl IntoIterator<Item = Piece>,
         values: &[T],
     ) -> Pending<()> {
-        let (origin, Access { reach, tracker, .. }) = (Origin::here("put"), &self.0);
-        let _call = match reach.step_to_write("put_async") {
+        let (
+            origin,
+            PhaseAccess {
+                segment_map,
+                tracker,
+                ..
+            },
+        ) = (Origin::here("put"), &self.0);
+        let _call = match segment_map.step_to_write("put_async") {
             Ok(call) => call,
             Err(error) => return Pending::ready(Err(error)),
         };
-        if reach.is_delayed() {
+        if segment_map.is_delayed() {
             let (this, pieces, data) = (
                 ShareAccess(self.0.detach()),
                 Vec::from_iter(pieces),
                 cast_slice(values).to_vec(),
             );
             return tracker
-                .delay(reach, Tell::HandleAndFlush, move || {
+                .delay(segment_map, Tell::HandleAndFlush, move || {
                     this.start_put(origin, pieces, &data)
                 })
                 .map(drop);
@@ -242,9 +254,9 @@ impl<T: Pod> ShareExt<T> for ShareAccess<'_, T> {
 
     #[track_caller]
     fn flush(&self) -> Result<()> {
-        let _call = self.0.reach.step("flush")?;
-        let _timed = self.0.reach.team.stopwatch("flush");
-        self.0.tracker.flush(self.0.reach.team.engine())
+        let _call = self.0.segment_map.step("flush")?;
+        let _timed = self.0.segment_map.team.stopwatch("flush");
+        self.0.tracker.flush(self.0.segment_map.team.engine())
     }
 }
 
@@ -260,7 +272,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     fn act(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        match self.0.reach.direct(unit, offset, size_of::<T>()) {
+        match self.0.segment_map.direct(unit, offset, size_of::<T>()) {
             // SAFETY: the span is one element of one word, and all accesses are atomic at that
             // width.
             Some(span) => Ok(T::from_word(unsafe { word::apply(span, action) })),
@@ -272,18 +284,18 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[track_caller]
     fn act_slowly(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
         let _call = match action {
-            Action::Load => self.0.reach.step("load"),
-            Action::Update(_, Op::Add, _) => self.0.reach.step_to_write("fetch_add"),
-            Action::Update(_, Op::Replace, _) => self.0.reach.step_to_write("store"),
-            Action::Update(..) => self.0.reach.step_to_write("fetch"),
-            Action::CompareExchange { .. } => self.0.reach.step_to_write("compare_exchange"),
+            Action::Load => self.0.segment_map.step("load"),
+            Action::Update(_, Op::Add, _) => self.0.segment_map.step_to_write("fetch_add"),
+            Action::Update(_, Op::Replace, _) => self.0.segment_map.step_to_write("store"),
+            Action::Update(..) => self.0.segment_map.step_to_write("fetch"),
+            Action::CompareExchange { .. } => self.0.segment_map.step_to_write("compare_exchange"),
         }?;
         self.act_after_step(unit, offset, action)
     }
 
     #[track_caller]
     pub(super) fn act_after_step(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        if let Some(span) = self.0.reach.resolve(
+        if let Some(span) = self.0.segment_map.resolve(
             Piece {
                 unit,
                 offset,
@@ -295,16 +307,16 @@ impl<T: Atomic> ShareAccess<'_, T> {
             // atomic at that width.
             return Ok(T::from_word(unsafe { word::apply(span, action) }));
         }
-        let (reach, part) = (&self.0.reach, &self.0.reach.parts[unit]);
+        let (segment_map, part) = (&self.0.segment_map, &self.0.segment_map.parts[unit]);
         let (wait, extent) = (
-            reach.wait(Origin::here("atomic"), Reliance::Service),
+            segment_map.wait(Origin::here("atomic"), Reliance::Service),
             Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()),
         );
         decode(&ask(
-            reach.team.engine(),
+            segment_map.team.engine(),
             wait,
             part.owner,
-            reach.target,
+            segment_map.target,
             Verb::Fetch(action),
             (Some(extent), size_of::<T>()),
         )?)
@@ -361,9 +373,14 @@ impl<T: Atomic> ShareAccess<'_, T> {
         op: Op,
         updates: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<()> {
-        let _call = self.0.reach.step_to_write("update")?;
+        let _call = self.0.segment_map.step_to_write("update")?;
         let verb = Verb::Accumulate(T::CLASS, op);
-        let mut far = Blocking::new(&self.0.reach, Origin::here("update"), verb, size_of::<T>());
+        let mut far = Blocking::new(
+            &self.0.segment_map,
+            Origin::here("update"),
+            verb,
+            size_of::<T>(),
+        );
         self.update_near(op, updates, |unit, offset, value| {
             far.add_word(unit, offset, bytes_of(&value))
         })?;
@@ -378,7 +395,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         updates: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Started<u8>> {
         let mut far = Traffic::new(
-            self.0.reach.clone(),
+            self.0.segment_map.clone(),
             origin,
             Verb::Accumulate(T::CLASS, op),
             size_of::<T>(),
@@ -399,7 +416,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
         mut far: impl FnMut(usize, usize, T) -> Result<()>,
     ) -> Result<()> {
         self.check(op)?;
-        let reach = &*self.0.reach;
+        let segment_map = &*self.0.segment_map;
         let mut has_wrapped = false;
         // SAFETY: each address is one resolved element of one word, and all accesses are atomic at
         // that width.
@@ -418,7 +435,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
                 offset,
                 len: 1,
             };
-            let Some(span) = reach.resolve(piece, size_of::<T>())? else {
+            let Some(span) = segment_map.resolve(piece, size_of::<T>())? else {
                 far(unit, offset, value)?;
                 continue;
             };
@@ -468,7 +485,7 @@ impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
         if T::CLASS == Class::Float && matches!(op, Op::And | Op::Or | Op::Xor) {
             return Err(error!(
                 InvalidArgument,
-                "{}: {op:?} is for integers, and the elements are floats.", self.0.reach.key
+                "{}: {op:?} is for integers, and the elements are floats.", self.0.segment_map.key
             ));
         }
         Ok(())
@@ -482,10 +499,10 @@ impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
         values: &[T],
     ) -> Result<()> {
         self.check(op)?;
-        let _call = self.0.reach.step_to_write("accumulate")?;
+        let _call = self.0.segment_map.step_to_write("accumulate")?;
         let (verb, data) = (Verb::Accumulate(T::CLASS, op), cast_slice(values));
         let mut far = Blocking::new(
-            &self.0.reach,
+            &self.0.segment_map,
             Origin::here("accumulate"),
             verb,
             size_of::<T>(),
@@ -503,12 +520,19 @@ impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
         op: Op,
         updates: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Pending<()> {
-        let (origin, Access { reach, tracker, .. }) = (Origin::here("update"), &self.0);
-        let _call = match reach.step_to_write("update_async") {
+        let (
+            origin,
+            PhaseAccess {
+                segment_map,
+                tracker,
+                ..
+            },
+        ) = (Origin::here("update"), &self.0);
+        let _call = match segment_map.step_to_write("update_async") {
             Ok(call) => call,
             Err(error) => return Pending::ready(Err(error)),
         };
-        if reach.is_delayed() {
+        if segment_map.is_delayed() {
             let words = Vec::from_iter(
                 updates
                     .into_iter()
@@ -519,7 +543,7 @@ impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
                 .map(|(unit, offset, word)| (unit, offset, T::from_word(word)));
             let this = ShareAccess(self.0.detach());
             return tracker
-                .delay(reach, Tell::Handle, move || {
+                .delay(segment_map, Tell::Handle, move || {
                     this.start_update(origin, op, updates)
                 })
                 .map(drop);
@@ -534,7 +558,7 @@ impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
 impl<T> fmt::Debug for ShareAccess<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ShareAccess")
-            .field(&self.0.reach.key.id)
+            .field(&self.0.segment_map.key.id)
             .finish()
     }
 }

@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use bytemuck::Pod;
 
 use super::allocate::{Allocated, Allocation, with_type};
+use super::map::{Hold, Part, Piece, SegmentMap};
 use super::pointer::GlobalPtr;
-use super::reach::{Hold, Part, Piece, Reach};
-use super::read::Access;
+use super::read::PhaseAccess;
 use super::requests::ask;
 use super::share::ShareAccess;
 use super::tracker::Tracker;
@@ -40,10 +40,10 @@ use crate::transport::wire::request::{Target, Verb};
 /// .unwrap();
 /// ```
 pub struct SharedSegment<T> {
-    /// `None` if the segment was opened from a pointer. It must be dropped before `reach`, whose
+    /// `None` if the segment was opened from a pointer. It must be dropped before `segment_map`, whose
     /// drop frees a local allocation's number, and so this name, for reuse.
     name: Option<Name>,
-    pub(super) reach: Arc<Reach>,
+    pub(super) segment_map: Arc<SegmentMap>,
     tracker: Arc<Tracker>,
     element: PhantomData<fn() -> T>,
 }
@@ -58,12 +58,15 @@ impl<T: Pod> SharedSegment<T> {
         args: &[Arg<'_>],
     ) -> Result<Self> {
         let args = with_type::<T>(args);
-        let Allocated { reach, block, name } =
-            Allocation::begin(team, id.into(), len, size_of::<T>(), &args, true)?.wait(&args)?;
+        let Allocated {
+            segment_map,
+            block,
+            name,
+        } = Allocation::begin(team, id.into(), len, size_of::<T>(), &args, true)?.wait(&args)?;
         block.ask_for_huge_pages();
-        let _ = reach.hold.set(Hold::Collective(block));
+        let _ = segment_map.hold.set(Hold::Collective(block));
         Ok(SharedSegment {
-            reach,
+            segment_map,
             tracker: Arc::default(),
             name: Some(name),
             element: PhantomData,
@@ -179,16 +182,16 @@ impl<T: Pod> SharedSegment<T> {
                 .flatten();
             // A reach without a hold is of an allocation that may yet fail, after which other units
             // free their parts.
-            let reach = handle.and_then(|handle| handle.downcast::<Reach>().ok());
-            let reach = reach
-                .filter(|reach| reach.hold.get().is_some())
+            let segment_map = handle.and_then(|handle| handle.downcast::<SegmentMap>().ok());
+            let segment_map = segment_map
+                .filter(|segment_map| segment_map.hold.get().is_some())
                 .ok_or_else(stale)?;
             (
-                reach.key.id.clone(),
-                reach.target,
-                reach.parts[unit],
-                reach.element_size,
-                Some(Hold::Reach(reach)),
+                segment_map.key.id.clone(),
+                segment_map.target,
+                segment_map.parts[unit],
+                segment_map.element_size,
+                Some(Hold::SegmentMap(segment_map)),
             )
         };
         // Refuse another element size: it could mean atomic words of another width on the same
@@ -212,10 +215,10 @@ impl<T: Pod> SharedSegment<T> {
 
     fn of_part(team: &Team, id: AllocId, target: Target, part: Part, hold: Option<Hold>) -> Self {
         let key = team.key(Space::Allocation, id);
-        let mut reach = Reach::new(team, key, target, size_of::<T>(), [part].into());
-        reach.hold = hold.map_or_else(OnceLock::new, OnceLock::from);
+        let mut segment_map = SegmentMap::new(team, key, target, size_of::<T>(), [part].into());
+        segment_map.hold = hold.map_or_else(OnceLock::new, OnceLock::from);
         SharedSegment {
-            reach: Arc::new(reach),
+            segment_map: Arc::new(segment_map),
             tracker: Arc::default(),
             name: None,
             element: PhantomData,
@@ -226,12 +229,12 @@ impl<T: Pod> SharedSegment<T> {
     pub fn access(&self) -> ShareAccess<'static, T> {
         // SAFETY: no plain slice of such a segment ever exists, and the reach's hold keeps its near
         // parts from reuse.
-        ShareAccess(unsafe { Access::new(self.reach.clone(), self.tracker.clone()) })
+        ShareAccess(unsafe { PhaseAccess::new(self.segment_map.clone(), self.tracker.clone()) })
     }
 
     /// A pointer to an element, or to the end of a part.
     pub fn ptr(&self, unit: usize, offset: usize) -> Result<GlobalPtr<T>> {
-        self.reach.resolve(
+        self.segment_map.resolve(
             Piece {
                 unit,
                 offset,
@@ -239,7 +242,7 @@ impl<T: Pod> SharedSegment<T> {
             },
             size_of::<T>(),
         )?;
-        let (part, target) = (&self.reach.parts[unit], self.reach.target);
+        let (part, target) = (&self.segment_map.parts[unit], self.segment_map.target);
         Ok(GlobalPtr::new(
             part.owner,
             target.team.is_none(),
@@ -252,23 +255,23 @@ impl<T: Pod> SharedSegment<T> {
     pub fn owner(&self) -> Option<usize> {
         self.team()
             .members()
-            .unit_of(self.reach.parts[0].owner)
-            .filter(|_| self.name.is_none() || self.reach.target.team.is_none())
+            .unit_of(self.segment_map.parts[0].owner)
+            .filter(|_| self.name.is_none() || self.segment_map.target.team.is_none())
     }
 
     /// The length of a unit's part; 0 if there is no such unit.
     pub fn len_of(&self, unit: usize) -> usize {
-        self.reach.parts.get(unit).map_or(0, |part| part.len)
+        self.segment_map.parts.get(unit).map_or(0, |part| part.len)
     }
 
     /// Its name.
     pub fn id(&self) -> &AllocId {
-        &self.reach.key.id
+        &self.segment_map.key.id
     }
 
     /// The team through which it was made or opened.
     pub fn team(&self) -> &Team {
-        &self.reach.team
+        &self.segment_map.team
     }
 }
 
@@ -279,8 +282,8 @@ fn local_id(owner: usize) -> AllocId {
 impl<T> fmt::Debug for SharedSegment<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SharedSegment")
-            .field("id", &self.reach.key.id)
-            .field("team", &self.reach.team.name())
+            .field("id", &self.segment_map.key.id)
+            .field("team", &self.segment_map.team.name())
             .finish()
     }
 }

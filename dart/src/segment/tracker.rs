@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::far::Traffic;
-use super::reach::Reach;
+use super::map::SegmentMap;
 use crate::base::error::{Error, Result};
 use crate::base::wait::will_sleep;
-use crate::engine::matching::requests::Convoy;
+use crate::engine::matching::requests::CoalescedPut;
 use crate::engine::pending::{Pending, PendingExt};
 use crate::engine::waiting::promise::Promise;
 use crate::engine::{Engine, Manner};
@@ -19,7 +19,7 @@ use crate::sync::Mutex;
 #[derive(Default)]
 pub(super) struct Tracker {
     calls: Mutex<Calls>,
-    /// The enclosure ID of the phase that gave the access, or 0 for a shared segment.
+    /// The failure scope ID of the phase that gave the access, or 0 for a shared segment.
     pub phase: u64,
 }
 
@@ -42,7 +42,7 @@ pub(super) enum Tell {
 }
 
 /// A call whose near part is done: its planned traffic, and the output of a get.
-pub(super) type Started<T> = (Traffic<Arc<Reach>>, Vec<T>);
+pub(super) type Started<T> = (Traffic<Arc<SegmentMap>>, Vec<T>);
 
 impl Tracker {
     pub fn of_phase(phase: u64) -> Self {
@@ -56,12 +56,12 @@ impl Tracker {
     #[cold]
     pub fn delay<T: bytemuck::Pod + Send>(
         self: &Arc<Self>,
-        reach: &Reach,
+        segment_map: &SegmentMap,
         tell: Tell,
         start: impl FnOnce() -> Result<Started<T>> + Send + 'static,
     ) -> Pending<Vec<T>> {
         let (engine, started, tracker, number) = (
-            reach.team.engine(),
+            segment_map.team.engine(),
             Promise::new(),
             self.clone(),
             self.begin(),
@@ -86,7 +86,7 @@ impl Tracker {
     /// Finishes planned traffic in the background. `values` is the output of a get.
     pub fn spawn<T: bytemuck::Pod + Send>(
         self: &Arc<Self>,
-        traffic: Traffic<Arc<Reach>>,
+        traffic: Traffic<Arc<SegmentMap>>,
         values: Vec<T>,
         tell: Tell,
     ) -> Pending<Vec<T>> {
@@ -94,30 +94,30 @@ impl Tracker {
             return Pending::ready(Ok(values));
         }
         Pending::spawn(
-            &traffic.reach.team.engine().clone(),
+            &traffic.segment_map.team.engine().clone(),
             self.track(traffic, values, tell),
         )
     }
 
     /// Small puts that must wait for credit travel as one request, so that a long run of them takes
     /// little memory.
-    pub fn spawn_put(self: &Arc<Self>, mut traffic: Traffic<Arc<Reach>>) -> Pending<()> {
+    pub fn spawn_put(self: &Arc<Self>, mut traffic: Traffic<Arc<SegmentMap>>) -> Pending<()> {
         if !traffic.is_small_put() {
             return self
                 .spawn::<u8>(traffic, Vec::new(), Tell::HandleAndFlush)
                 .map(drop);
         }
         let (engine, tracker) = (
-            traffic.reach.team.engine().clone(),
+            traffic.segment_map.team.engine().clone(),
             Arc::as_ptr(self).addr(),
         );
         let outcome = engine
             .admit(None)
             .ok()
-            .and_then(|()| traffic.join_convoy(tracker))
+            .and_then(|()| traffic.coalesce(tracker))
             .unwrap_or_else(|| {
                 let outcome = Promise::new();
-                traffic.convoy = Some(Convoy {
+                traffic.coalesced = Some(CoalescedPut {
                     tracker,
                     outcome: outcome.clone(),
                 });
@@ -130,7 +130,7 @@ impl Tracker {
 
     fn track<T: bytemuck::Pod + Send>(
         self: &Arc<Self>,
-        traffic: Traffic<Arc<Reach>>,
+        traffic: Traffic<Arc<SegmentMap>>,
         values: Vec<T>,
         tell: Tell,
     ) -> impl Future<Output = Result<Vec<T>>> + use<T> {
@@ -148,7 +148,7 @@ impl Tracker {
     async fn finish<T: bytemuck::Pod>(
         self: Arc<Self>,
         number: u64,
-        mut traffic: Traffic<Arc<Reach>>,
+        mut traffic: Traffic<Arc<SegmentMap>>,
         mut values: Vec<T>,
         tell: Tell,
     ) -> Result<Vec<T>> {

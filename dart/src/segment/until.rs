@@ -3,14 +3,14 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use super::reach::Piece;
+use super::map::Piece;
 use super::share::ShareAccess;
 use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::{Origin, Reliance, Standing, Wait};
 use crate::base::within::Within;
 use crate::engine::Manner;
-use crate::engine::failure::news::Outlook;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::failure::state::WaitStatus;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::memory::word::{Action, Atomic};
 use crate::sync::clock::Moment;
@@ -26,23 +26,23 @@ impl<T: Atomic> ShareAccess<'_, T> {
         offset: usize,
         mut test: impl FnMut(T) -> bool,
     ) -> Result<T> {
-        let reach = &self.0.reach;
+        let segment_map = &self.0.segment_map;
         let (engine, wait) = (
-            reach.team.engine(),
-            reach.wait(Origin::here("wait_until"), Reliance::Team),
+            segment_map.team.engine(),
+            segment_map.wait(Origin::here("wait_until"), Reliance::Team),
         );
         let _timed = engine.stopwatch(wait.origin);
         let owner = if self.0.tracker.phase == 0 {
-            reach.key.scope
+            segment_map.key.scope
         } else {
             self.0.tracker.phase
         };
         let wait = Wait {
-            standing: Standing::Inside(Within::current().enclosure),
+            standing: Standing::Inside(Within::current().failure_scope),
             owner,
             ..wait
         };
-        let is_far = reach
+        let is_far = segment_map
             .resolve(
                 Piece {
                     unit,
@@ -53,7 +53,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
             )?
             .is_none();
         engine.check_thread()?;
-        let mut watch = Watch::new(engine, wait, Key::NONE, None);
+        let mut watch = Watch::new(engine, wait, WakeKey::NONE, None);
         let mut pace = Pace::new(engine.clock().now());
         let mut seen = None;
         engine.wait_for(Manner::Polling, |waker| {
@@ -67,7 +67,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
                     return Poll::Ready(Ok(value));
                 }
             } else if !is_far || writes.is_some() || pace.is_due(engine.clock().now()) {
-                engine.step(wait.origin, Some(&reach.key.id))?;
+                engine.step(wait.origin, Some(&segment_map.key.id))?;
                 let load = || self.act_after_step(unit, offset, Action::Load);
                 let value = if is_far {
                     engine.as_routine_request(load)
@@ -81,7 +81,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
                 seen = writes.zip(Some(value));
             }
             watch
-                .poll(waker, || None, |_| Outlook::Clear)
+                .poll(waker, || None, |_| WaitStatus::Clear)
                 .map_err(|error| error.at(wait))
         })
     }

@@ -13,27 +13,27 @@ use crate::sync::scheduler::Scheduler;
 use crate::sys::threads::SharedCore;
 use crate::thread::scheduler::baton::{Baton, killed};
 use crate::thread::scheduler::strategy::Strategy;
-use crate::thread::scheduler::supervisor::Record;
+use crate::thread::scheduler::supervisor::RunRecord;
 
 /// Longer than any timer of the runtime that can end a wait, apart from `DASH_TIMEOUT`.
 const LONGEST_TIMER: Duration = Duration::from_secs(5);
 /// A longer timeout is not waited for: the deadlock is reported in its place.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(super) struct Run<R> {
+pub(super) struct SeededRun<R> {
     pub outcome: Result<Vec<R>>,
-    pub record: Record,
+    pub record: RunRecord,
 }
 
 impl Simulation {
     /// Returns `Err` only if the simulation is set up wrongly. The program's own failure is in
-    /// `Run::outcome`.
+    /// `SeededRun::outcome`.
     pub(super) fn run_schedule<R: Send>(
         &self,
         seed: u64,
         origin: Origin,
         main: &(dyn Fn(&Context) -> Result<R> + Sync),
-    ) -> Result<Run<R>> {
+    ) -> Result<SeededRun<R>> {
         let mut strategy = Strategy::new(seed);
         let deaths = strategy.deaths(self.deaths, self.units);
         let baton = Baton::new(strategy, self.step_limit);
@@ -86,7 +86,7 @@ impl Simulation {
                 join(threads),
             )
         });
-        Ok(Run {
+        Ok(SeededRun {
             outcome: record
                 .verdict
                 .clone()

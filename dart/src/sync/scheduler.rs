@@ -20,17 +20,17 @@ pub(crate) type Errand = Box<dyn FnOnce() + Send>;
 
 /// A call of the program's.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Step {
+pub(crate) struct SchedulingPoint {
     pub op: &'static str,
     /// Of the context or the array.
     pub name: Option<AllocId>,
     pub at: &'static Location<'static>,
 }
 
-impl Step {
+impl SchedulingPoint {
     #[track_caller]
     pub fn here(op: &'static str) -> Self {
-        Step {
+        SchedulingPoint {
             op,
             name: None,
             at: Location::caller(),
@@ -41,14 +41,14 @@ impl Step {
 pub(crate) trait Scheduler: Send + Sync {
     /// This thread is about to make a call, and anything else may happen first. An error refuses
     /// the call.
-    fn step(&self, step: Step) -> Result<()>;
+    fn step(&self, step: SchedulingPoint) -> Result<()>;
 
     /// This thread's call has taken effect, and anything else may happen before the program's next
     /// line.
     fn after_call(&self) {}
 
     /// Records a call that cannot be refused.
-    fn note(&self, _step: Step) {}
+    fn note(&self, _step: SchedulingPoint) {}
 
     /// From now on the unit's calls are refused, so that it writes nothing more.
     fn note_death(&self, _unit: usize) {}

@@ -203,15 +203,17 @@ fn count(roll_call: u64) -> Result<u64, Duration> {
     let mut all_have_answered = true;
     for &thread in &process.threads {
         match role_of(thread, roll_call.max(1)) {
-            Role::Bystander => (),
-            Role::HasLooked { wait, activity } => (thread, wait, activity).hash(&mut fingerprint),
+            ThreadRole::Bystander => (),
+            ThreadRole::HasLooked { wait, activity } => {
+                (thread, wait, activity).hash(&mut fingerprint)
+            }
             // From the first such thread on, the question is only how long to rest.
-            Role::HasYetToLook if !all_have_answered => (),
-            Role::HasYetToLook => match sleep_of(thread) {
+            ThreadRole::HasYetToLook if !all_have_answered => (),
+            ThreadRole::HasYetToLook => match sleep_of(thread) {
                 Some(sleep) => (thread, sleep).hash(&mut fingerprint),
                 None => all_have_answered = false,
             },
-            Role::Outside => {
+            ThreadRole::Outside => {
                 (thread, sleep_of(thread).ok_or(REST_AFTER_WORK)?).hash(&mut fingerprint)
             }
         }
@@ -223,7 +225,7 @@ fn count(roll_call: u64) -> Result<u64, Duration> {
     }
 }
 
-enum Role {
+enum ThreadRole {
     Bystander,
     HasLooked {
         wait: u64,
@@ -234,7 +236,7 @@ enum Role {
     Outside,
 }
 
-fn role_of(thread: u32, roll_call: u64) -> Role {
+fn role_of(thread: u32, roll_call: u64) -> ThreadRole {
     let register = REGISTER.lock();
     match register
         .waits
@@ -242,13 +244,13 @@ fn role_of(thread: u32, roll_call: u64) -> Role {
         .next_back()
     {
         Some((&(_, wait), answer)) if answer.roll_call.load(SeqCst) >= roll_call => {
-            Role::HasLooked {
+            ThreadRole::HasLooked {
                 wait,
                 activity: answer.activity.load(SeqCst),
             }
         }
-        Some(_) => Role::HasYetToLook,
-        None if register.bystanders.contains(&thread) => Role::Bystander,
-        None => Role::Outside,
+        Some(_) => ThreadRole::HasYetToLook,
+        None if register.bystanders.contains(&thread) => ThreadRole::Bystander,
+        None => ThreadRole::Outside,
     }
 }

@@ -35,7 +35,7 @@ impl Process {
                 threads.push(entry.ok()?.file_name().to_str()?.parse().ok()?);
             }
             threads.sort_unstable();
-            let status = Status::read("/proc/self/status")?;
+            let status = ProcStatus::read("/proc/self/status")?;
             let is_whole = status.number("Threads")? == threads.len() as u64;
             let is_traced = status.number("TracerPid")? != 0;
             is_whole.then_some(Process {
@@ -64,7 +64,7 @@ fn bit_of(signal: i32) -> u64 {
 }
 
 pub(super) fn blocks(thread: u32, signal: i32) -> bool {
-    Status::of(thread)
+    ProcStatus::of(thread)
         .and_then(|status| status.mask("SigBlk"))
         .is_some_and(|mask| mask & bit_of(signal) != 0)
 }
@@ -78,7 +78,7 @@ pub(super) fn endless_sleep(thread: u32, ignores_timeout: bool) -> Option<u64> {
         return None;
     }
     // A stopped thread shows the same call.
-    let status = Status::of(thread)
+    let status = ProcStatus::of(thread)
         .filter(|status| status.field("State").is_some_and(|it| it.starts_with('S')))?;
     Some(status.number("voluntary_ctxt_switches")? + status.number("nonvoluntary_ctxt_switches")?)
 }
@@ -135,12 +135,12 @@ fn is_private_memory(address: u64) -> Option<bool> {
 }
 
 /// A `status` file: a name, a colon and a value on each line.
-struct Status(String);
+struct ProcStatus(String);
 
-impl Status {
+impl ProcStatus {
     fn read(path: &str) -> Option<Self> {
         // The kernel cuts a thread's name at 15 bytes, even within a character.
-        Some(Status(
+        Some(ProcStatus(
             String::from_utf8_lossy(&fs::read(path).ok()?).into_owned(),
         ))
     }

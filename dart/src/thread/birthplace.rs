@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use crate::sync::scheduler::{Scheduler, Step};
+use crate::sync::scheduler::{Scheduler, SchedulingPoint};
 use crate::thread::scheduler::baton::{Baton, Runner};
 
 #[derive(Clone)]
@@ -16,17 +16,17 @@ impl Birthplace {
     /// Begins a call, before and after which the scheduler may switch threads, if this thread is in
     /// a simulation. If the mutex or channel was made in a running simulation that does not know
     /// this thread, that simulation fails.
-    pub fn call(&self, step: Step) -> InCall {
+    pub fn call(&self, step: SchedulingPoint) -> CallGuard {
         self.0.upgrade().inspect(|baton| drop(baton.runner(&step)));
-        InCall(Runner::current().inspect(|me| drop(me.step(step))))
+        CallGuard(Runner::current().inspect(|me| drop(me.step(step))))
     }
 }
 
 /// A call under way, with its thread's part in a simulation. The call ends when this is dropped.
 #[must_use]
-pub(super) struct InCall(pub Option<Runner>);
+pub(super) struct CallGuard(pub Option<Runner>);
 
-impl Drop for InCall {
+impl Drop for CallGuard {
     fn drop(&mut self) {
         if let Some(me) = &self.0 {
             me.after_call();

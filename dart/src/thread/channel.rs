@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvError, RecvTimeoutError, SendError, TryRecvError
 use std::time::Duration;
 
 use super::birthplace::{Birthplace, WakeOnDrop};
-use crate::sync::scheduler::{Scheduler, Step};
+use crate::sync::scheduler::{Scheduler, SchedulingPoint};
 use crate::thread::scheduler::baton::Runner;
 
 /// As [`std::sync::mpsc::channel`].
@@ -53,7 +53,7 @@ impl<T> Sender<T> {
     /// Never waits. It is an error if the receiver has been dropped.
     #[track_caller]
     pub fn send(&self, value: T) -> Result<(), SendError<T>> {
-        let call = self.birthplace.call(Step::here("Sender::send"));
+        let call = self.birthplace.call(SchedulingPoint::here("Sender::send"));
         if let Some(me) = &call.0 {
             me.baton.wake(self.receiver.0);
         }
@@ -71,13 +71,15 @@ impl<T> Receiver<T> {
     /// Waits for a value. It is an error if none is left and all senders have been dropped.
     #[track_caller]
     pub fn recv(&self) -> Result<T, RecvError> {
-        self.receive(Step::here("Receiver::recv"))
+        self.receive(SchedulingPoint::here("Receiver::recv"))
     }
 
     /// As [`recv`](Self::recv), but gives up after `timeout`.
     #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        let call = self.birthplace.call(Step::here("Receiver::recv_timeout"));
+        let call = self
+            .birthplace
+            .call(SchedulingPoint::here("Receiver::recv_timeout"));
         match &call.0 {
             Some(me) => self.wait(me, me.baton.elapsed().checked_add(timeout)),
             None => self.inner.recv_timeout(timeout),
@@ -87,18 +89,20 @@ impl<T> Receiver<T> {
     /// A value that has been sent already.
     #[track_caller]
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        let _call = self.birthplace.call(Step::here("Receiver::try_recv"));
+        let _call = self
+            .birthplace
+            .call(SchedulingPoint::here("Receiver::try_recv"));
         self.inner.try_recv()
     }
 
     /// The values, until all senders have been dropped.
     #[track_caller]
     pub fn iter(&self) -> impl Iterator<Item = T> {
-        let step = Step::here("Receiver::recv");
+        let step = SchedulingPoint::here("Receiver::recv");
         std::iter::from_fn(move || self.receive(step.clone()).ok())
     }
 
-    fn receive(&self, step: Step) -> Result<T, RecvError> {
+    fn receive(&self, step: SchedulingPoint) -> Result<T, RecvError> {
         let call = self.birthplace.call(step);
         match &call.0 {
             Some(me) => self.wait(me, None).map_err(|_| RecvError),
@@ -121,7 +125,7 @@ impl<T> Receiver<T> {
 }
 
 /// The values of a [`Receiver`], until all senders have been dropped.
-pub struct IntoIter<T>(Receiver<T>, Step);
+pub struct IntoIter<T>(Receiver<T>, SchedulingPoint);
 
 impl<T> IntoIterator for Receiver<T> {
     type Item = T;
@@ -129,7 +133,7 @@ impl<T> IntoIterator for Receiver<T> {
 
     #[track_caller]
     fn into_iter(self) -> IntoIter<T> {
-        IntoIter(self, Step::here("Receiver::recv"))
+        IntoIter(self, SchedulingPoint::here("Receiver::recv"))
     }
 }
 

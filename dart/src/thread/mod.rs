@@ -37,7 +37,7 @@ pub use mutex::{Mutex, MutexGuard};
 pub(crate) use spawn::try_spawn;
 pub use spawn::{JoinHandle, Scope, ScopedJoinHandle, scope, spawn};
 
-use crate::sync::scheduler::{Scheduler, Step};
+use crate::sync::scheduler::{Scheduler, SchedulingPoint};
 use crate::thread::scheduler::baton::Runner;
 
 /// As [`std::thread::sleep`]. In a simulation the time is virtual.
@@ -46,7 +46,7 @@ pub fn sleep(time: Duration) {
     let Some(me) = Runner::current() else {
         return std::thread::sleep(time);
     };
-    let _ = me.step(Step::here("sleep"));
+    let _ = me.step(SchedulingPoint::here("sleep"));
     let until = me.baton.elapsed().saturating_add(time);
     while me.baton.elapsed() < until {
         me.wait(0, Some(until));
@@ -61,7 +61,7 @@ pub fn yield_now() {
         return std::thread::yield_now();
     };
     me.baton.give_way();
-    let _ = me.step(Step::here("yield_now"));
+    let _ = me.step(SchedulingPoint::here("yield_now"));
 }
 
 /// As [`Instant::now`]. In a simulation the time is virtual, so subtract two readings and do not

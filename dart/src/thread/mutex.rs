@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 
 use super::birthplace::{Birthplace, WakeOnDrop};
-use crate::sync::scheduler::Step;
+use crate::sync::scheduler::SchedulingPoint;
 
 /// As [`std::sync::Mutex`]. For a lock across units, see [`GlobalMutex`](crate::GlobalMutex).
 pub struct Mutex<T> {
@@ -32,7 +32,7 @@ impl<T> Mutex<T> {
     /// Waits for the lock. It is an error if a thread panicked while it held it.
     #[track_caller]
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
-        let call = self.birthplace.call(Step::here("Mutex::lock"));
+        let call = self.birthplace.call(SchedulingPoint::here("Mutex::lock"));
         let Some(me) = &call.0 else {
             return self.guard(self.inner.lock());
         };
@@ -48,7 +48,9 @@ impl<T> Mutex<T> {
     /// Takes the lock if it is free.
     #[track_caller]
     pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
-        let _call = self.birthplace.call(Step::here("Mutex::try_lock"));
+        let _call = self
+            .birthplace
+            .call(SchedulingPoint::here("Mutex::try_lock"));
         match self.inner.try_lock() {
             Ok(guard) => Ok(self.guard(Ok(guard))?),
             Err(TryLockError::Poisoned(error)) => Ok(self.guard(Err(error))?),

@@ -5,9 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread::{self, Builder, Thread};
 use std::{fmt, io};
 
-use super::birthplace::InCall;
+use super::birthplace::CallGuard;
 use crate::base::within::Within;
-use crate::sync::scheduler::{Scheduler, Step};
+use crate::sync::scheduler::{Scheduler, SchedulingPoint};
 use crate::thread::scheduler::baton::Runner;
 
 const NO_THREAD: &str = "cannot start a thread";
@@ -19,7 +19,7 @@ pub fn scope<'env, F, T>(work: F) -> T
 where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
-    let end = Step::here("the end of `scope`");
+    let end = SchedulingPoint::here("the end of `scope`");
     thread::scope(|inner| {
         // SAFETY: `Scope` is `repr(transparent)` over std's `Scope`, so the two have the same
         // layout.
@@ -47,7 +47,7 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        let _call = InCall(Runner::current());
+        let _call = CallGuard(Runner::current());
         self.try_spawn(Builder::new(), work).expect(NO_THREAD)
     }
 
@@ -80,7 +80,7 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    let _call = InCall(Runner::current());
+    let _call = CallGuard(Runner::current());
     try_spawn(Builder::new(), work).expect(NO_THREAD)
 }
 
@@ -116,7 +116,7 @@ impl Child {
         handle.inspect_err(|_| self.0.iter().for_each(Runner::withdraw))
     }
 
-    fn await_end(&self, step: Step) {
+    fn await_end(&self, step: SchedulingPoint) {
         if let Some(child) = &self.0
             && let Ok(Some(me)) = child.baton.runner(&step)
         {
@@ -125,7 +125,7 @@ impl Child {
         }
     }
 
-    fn is_finished(&self, step: Step) -> Option<bool> {
+    fn is_finished(&self, step: SchedulingPoint) -> Option<bool> {
         self.0.as_ref().map(|child| {
             let _ = child.baton.step(step);
             child.is_finished()
@@ -145,14 +145,14 @@ macro_rules! join_handle {
             /// Waits for the thread's end, and returns its result or its panic.
             #[track_caller]
             pub fn join(self) -> thread::Result<T> {
-                self.child.await_end(Step::here("join"));
+                self.child.await_end(SchedulingPoint::here("join"));
                 self.inner.join()
             }
 
             /// Whether [`join`](Self::join) would return at once.
             #[track_caller]
             pub fn is_finished(&self) -> bool {
-                self.child.is_finished(Step::here("is_finished")).unwrap_or_else(|| self.inner.is_finished())
+                self.child.is_finished(SchedulingPoint::here("is_finished")).unwrap_or_else(|| self.inner.is_finished())
             }
 
             /// The thread.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 /// One frame of a message: `len` bytes from offset `start` of the concatenated `parts`.
-pub(crate) struct Frame<'a> {
+pub(crate) struct WireFrame<'a> {
     parts: &'a [&'a [u8]],
     start: usize,
     pub len: usize,
@@ -11,7 +11,7 @@ pub(crate) struct Frame<'a> {
     pub more: bool,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> WireFrame<'a> {
     pub fn slices(&self) -> impl Iterator<Item = &'a [u8]> {
         let (mut skip, mut left) = (self.start, self.len);
         self.parts.iter().filter_map(move |part| {
@@ -45,11 +45,11 @@ impl Backlog {
         &mut self,
         parts: &[&[u8]],
         max_frame: usize,
-        mut emit: impl FnMut(&Frame<'_>) -> bool,
+        mut emit: impl FnMut(&WireFrame<'_>) -> bool,
     ) {
         let total: usize = parts.iter().map(|part| part.len()).sum();
         for start in (0..total).step_by(max_frame) {
-            let frame = Frame {
+            let frame = WireFrame {
                 parts,
                 start,
                 len: max_frame.min(total - start),
@@ -64,10 +64,10 @@ impl Backlog {
     }
 
     /// Returns whether anything was sent.
-    pub fn flush(&mut self, mut emit: impl FnMut(&Frame<'_>) -> bool) -> bool {
+    pub fn flush(&mut self, mut emit: impl FnMut(&WireFrame<'_>) -> bool) -> bool {
         let before = self.0.len();
         while let Some((bytes, more)) = self.0.front()
-            && emit(&Frame {
+            && emit(&WireFrame {
                 parts: &[bytes],
                 start: 0,
                 len: bytes.len(),

@@ -20,14 +20,14 @@ struct Letter {
 }
 
 #[derive(Default)]
-struct Queue {
+struct LetterQueue {
     letters: VecDeque<Letter>,
     delays: Option<fastrand::Rng>,
 }
 
 #[derive(Default)]
-struct Unit {
-    queue: Mutex<Queue>,
+struct SimulatedUnit {
+    queue: Mutex<LetterQueue>,
     doorbell: Doorbell,
     has_delayed: AtomicBool,
     is_dead: AtomicBool,
@@ -36,7 +36,7 @@ struct Unit {
 }
 
 pub(crate) struct Fabric {
-    units: Vec<Unit>,
+    units: Vec<SimulatedUnit>,
     /// Chooses when each message arrives.
     scheduler: Option<Arc<dyn Scheduler>>,
 }
@@ -50,14 +50,14 @@ impl Fabric {
         let mut seeds = shuffle
             .filter(|_| scheduler.is_none())
             .map(fastrand::Rng::with_seed);
-        let mut queue = || Queue {
+        let mut queue = || LetterQueue {
             delays: seeds.as_mut().map(fastrand::Rng::fork),
-            ..Queue::default()
+            ..LetterQueue::default()
         };
         let units = (0..units)
-            .map(|_| Unit {
+            .map(|_| SimulatedUnit {
                 queue: Mutex::new(queue()),
-                ..Unit::default()
+                ..SimulatedUnit::default()
             })
             .collect();
         Arc::new(Fabric { units, scheduler })

@@ -4,16 +4,16 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// The messages that this unit has sent, less those that it has taken in. Over all units that is
 /// the number in flight.
-pub(crate) struct Ledger {
+pub(crate) struct MessageLedger {
     /// One balance in all; or, where units may die, one for each peer, as what went to the dead
     /// never arrives.
     balances: Box<[AtomicU64]>,
 }
 
-impl Ledger {
+impl MessageLedger {
     pub fn new(units: usize, survives_deaths: bool) -> Self {
         let len = if survives_deaths { units } else { 1 };
-        Ledger {
+        MessageLedger {
             balances: (0..len).map(|_| AtomicU64::new(0)).collect(),
         }
     }

@@ -6,16 +6,16 @@ use std::sync::atomic::AtomicBool;
 use smallvec::SmallVec;
 
 use super::Transport;
-use super::ledger::Ledger;
+use super::ledger::MessageLedger;
 use crate::base::counters::{Counters, Tallies, add_bytes_of_this_thread};
 use crate::sync::Relaxed;
-use crate::transport::wire::codec::Field;
+use crate::transport::wire::codec::WireField;
 use crate::transport::wire::message::Message;
 
 pub(crate) struct Outbox {
     pub transport: Arc<dyn Transport>,
     pub tallies: Tallies,
-    pub ledger: Ledger,
+    pub ledger: MessageLedger,
     /// For each unit on another node, whether this one has sent it anything.
     partners: Box<[Option<AtomicBool>]>,
 }
@@ -31,7 +31,7 @@ impl Outbox {
             .iter()
             .map(|&node| (node != nodes[me]).then(AtomicBool::default))
             .collect();
-        let ledger = Ledger::new(nodes.len(), survives_deaths);
+        let ledger = MessageLedger::new(nodes.len(), survives_deaths);
         Outbox {
             transport,
             tallies: Tallies::default(),

@@ -4,31 +4,31 @@
 //! the next to get one.
 //!
 //! A new context for each item would cost several times a small collective. So items take turns on
-//! a few *tracks*: item `i` runs on track `i % tracks`, once the item before it there has ended. An
-//! item is an enclosure, whose exit keeps its calls from meeting the next one's, and gives all
+//! a few *worker contexts*: item `i` runs on context `i % contexts`, once the item before it there has ended. An
+//! item is a failure scope, whose exit keeps its calls from meeting the next one's, and gives all
 //! units one verdict.
 
 use std::fmt::Debug;
 use std::sync::PoisonError;
 
 use crate::base::error::{Error, Result};
+use crate::base::failure::Failure;
 use crate::base::id::AllocId;
-use crate::base::mishap::Mishap;
 use crate::base::wait::Origin;
 use crate::collective::call::Call;
-use crate::collective::enclosure::{Enclosure, Exit, enclosure_id};
+use crate::collective::failure_scope::{Exit, FailureScope, failure_scope_id};
 use crate::collective::stream::context::{Context, Policy};
 use crate::collective::stream::identity::Work;
 use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
 use crate::thread::{Mutex, MutexGuard};
 
-/// Tracks for each worker, so that many later items can overtake a slow one before its track is
+/// Contexts for each worker, so that many later items can overtake a slow one before its context is
 /// needed again.
-const TRACKS_PER_WORKER: usize = 16;
-const MOST_TRACKS: usize = 1024;
+const CONTEXTS_PER_WORKER: usize = 16;
+const MOST_CONTEXTS: usize = 1024;
 
-pub(super) struct Batch {
+pub(super) struct ItemBatch {
     /// The caller's team, in a scope that is unique to this batch.
     team: Team,
     name: AllocId,
@@ -39,14 +39,14 @@ pub(super) struct Batch {
     pub has_equal_items: bool,
     /// The default number of workers on an item's context, for a nested `par_map`.
     inner_workers: usize,
-    tracks: Box<[Mutex<Option<Context>>]>,
+    contexts: Box<[Mutex<Option<Context>>]>,
 }
 
 /// The right to run one item.
 pub(super) struct Seat<'a> {
-    batch: &'a Batch,
+    batch: &'a ItemBatch,
     place: usize,
-    track: MutexGuard<'a, Option<Context>>,
+    context: MutexGuard<'a, Option<Context>>,
 }
 
 /// Items' panics are caught, so only a simulation that is being stopped poisons a lock.
@@ -54,7 +54,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Batch {
+impl ItemBatch {
     /// Collective. `items_hash` is that of the items, and not 0. If it is an error on any unit, the
     /// call fails on all.
     pub fn open(
@@ -69,21 +69,23 @@ impl Batch {
             [a[0].max(b[0]), if a[1] == b[1] { a[1] } else { 0 }]
         })?;
         let busiest = busiest as usize;
-        let tracks = if busiest == 1 {
+        let contexts = if busiest == 1 {
             1
         } else {
-            busiest.saturating_mul(TRACKS_PER_WORKER).min(MOST_TRACKS)
+            busiest
+                .saturating_mul(CONTEXTS_PER_WORKER)
+                .min(MOST_CONTEXTS)
         };
-        let tracks = tracks.min(most_items.max(1));
+        let contexts = contexts.min(most_items.max(1));
         let (workers, last_call) = (
-            ctx.workers().min(tracks),
+            ctx.workers().min(contexts),
             ctx.stream.calls.load(Relaxed) - 1,
         );
-        Ok(Batch {
-            // Enclosure IDs are odd, so this even scope cannot clash with an item's.
+        Ok(ItemBatch {
+            // Failure scope IDs are odd, so this even scope cannot clash with an item's.
             team: ctx
                 .team()
-                .in_scope(enclosure_id(ctx.stream.token.load(Relaxed), last_call) ^ 1),
+                .in_scope(failure_scope_id(ctx.stream.token.load(Relaxed), last_call) ^ 1),
             name: ctx.id().clone(),
             exit: Origin {
                 op: "the end of an item",
@@ -93,7 +95,7 @@ impl Batch {
             workers,
             has_equal_items: items_hash != 0,
             inner_workers: if workers == 1 { ctx.workers() } else { 1 },
-            tracks: (0..tracks).map(|_| Mutex::new(None)).collect(),
+            contexts: (0..contexts).map(|_| Mutex::new(None)).collect(),
         })
     }
 
@@ -102,12 +104,12 @@ impl Batch {
         self.team.scope
     }
 
-    /// Waits for the item's track. Seats must be taken in the order of their places.
+    /// Waits for the item's context. Seats must be taken in the order of their places.
     pub fn seat(&self, place: usize) -> Seat<'_> {
         Seat {
             batch: self,
             place,
-            track: lock(&self.tracks[place % self.tracks.len()]),
+            context: lock(&self.contexts[place % self.contexts.len()]),
         }
     }
 }
@@ -119,7 +121,7 @@ impl Seat<'_> {
         work: impl FnOnce(&Context) -> std::result::Result<R, E>,
     ) -> (std::thread::Result<std::result::Result<R, E>>, Exit) {
         let (batch, place) = (self.batch, self.place as u64);
-        let id = enclosure_id(batch.id(), place);
+        let id = failure_scope_id(batch.id(), place);
         let ctx = match self.context() {
             Ok(ctx) => ctx,
             Err(error) => {
@@ -133,34 +135,37 @@ impl Seat<'_> {
             }
         };
         ctx.reset(id, batch.policy, batch.inner_workers);
-        let enclosure = Enclosure {
+        let failure_scope = FailureScope {
             ctx,
             id,
             label: ("item", place),
             exit: batch.exit,
         };
-        let outcome = enclosure.run(|| {
+        let outcome = failure_scope.run(|| {
             let _item = Work::Item(id).enter();
             work(ctx)
         });
-        let exit = enclosure.leave(Mishap::of_outcome(&outcome), Ok(()));
+        let exit = failure_scope.leave(Failure::of_outcome(&outcome), Ok(()));
         if exit.outcome.is_err() {
-            // A context that has ended here has ended on every unit, so all give the track's next
+            // A context that has ended here has ended on every unit, so all give the context's next
             // item a new one.
-            self.track.take_if(|ctx| ctx.stream.has_ended());
+            self.context.take_if(|ctx| ctx.stream.has_ended());
         }
         (outcome, exit)
     }
 
     fn context(&mut self) -> Result<&mut Context> {
-        let Batch {
-            team, name, tracks, ..
+        let ItemBatch {
+            team,
+            name,
+            contexts,
+            ..
         } = self.batch;
-        match &mut *self.track {
+        match &mut *self.context {
             Some(ctx) => Ok(ctx),
             empty => Ok(empty.insert(Context::new(
                 team,
-                (name, "track", self.place % tracks.len()).into(),
+                (name, "track", self.place % contexts.len()).into(),
             )?)),
         }
     }

@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use super::relay::{Note, Relay};
 use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::wait::{Origin, Reliance, Wait};
-use crate::engine::failure::news::Outlook;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::failure::state::WaitStatus;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::sync::Mutex;
 
@@ -20,10 +20,10 @@ const MOST_BYTES: usize = 1 << 20;
 
 pub(super) struct Desk<A> {
     pub relay: Relay,
-    state: Mutex<State<A>>,
+    state: Mutex<DeskState<A>>,
 }
 
-struct State<A> {
+struct DeskState<A> {
     backlog: VecDeque<(u64, Vec<u8>)>,
     /// The length of each question that has been sent and not answered.
     out: HashMap<u64, usize>,
@@ -46,7 +46,7 @@ impl<A> Desk<A> {
         let (backlog, out, bytes_out, answers, refusal) = Default::default();
         Desk {
             relay,
-            state: Mutex::new(State {
+            state: Mutex::new(DeskState {
                 backlog,
                 out,
                 bytes_out,
@@ -93,20 +93,20 @@ impl<A> Desk<A> {
         let mut watch = Watch::new(
             self.relay.team.engine(),
             self.wait(origin),
-            Key::answer(number),
+            WakeKey::answer(number),
             None,
         );
         poll_fn(|cx| {
             watch.poll(
                 cx.waker(),
                 || self.state.lock().answers.remove(&number),
-                |_| Outlook::Clear,
+                |_| WaitStatus::Clear,
             )
         })
         .await
     }
 
-    fn send_backlog(&self, state: &mut State<A>) {
+    fn send_backlog(&self, state: &mut DeskState<A>) {
         while state.out.len() < MOST_OUT
             && state.bytes_out < MOST_BYTES
             && let Some((number, question)) = state.backlog.pop_front()
@@ -140,7 +140,7 @@ impl<A> Desk<A> {
         self.send_backlog(&mut state);
         drop(state);
         let engine = self.relay.team.engine();
-        engine.wake(Key::answer(number));
+        engine.wake(WakeKey::answer(number));
         engine.progress();
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::panic::resume_unwind;
 use std::sync::OnceLock;
 
-use super::batch::{Batch, lock};
+use super::batch::{ItemBatch, lock};
 use super::{new_thread, order};
 use crate::base::error::{Error, Result, error};
 use crate::base::panics;
@@ -90,7 +90,7 @@ fn map<I: IntoIterator<Item: Debug + Send>, R: Send, E: From<Error> + Debug + Se
     });
     let args = [Arg::number("number of items", items.len() as u64)];
     let call = Call::at(origin, &args);
-    let batch = Batch::open(ctx, call, origin, Ok(items_hash), items.len())?;
+    let batch = ItemBatch::open(ctx, call, origin, Ok(items_hash), items.len())?;
     let order = (!batch.has_equal_items)
         .then(|| call.scope(ctx, || order::agree_on_order(ctx, &call, &items)));
     let order = order.transpose()?;

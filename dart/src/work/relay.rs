@@ -11,10 +11,10 @@ use crate::base::id::{DataKey, StreamKey};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::team::Team;
 use crate::engine::Manner;
-use crate::engine::failure::news::Outlook;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::failure::state::WaitStatus;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
-use crate::transport::wire::codec::{Field, choice, damaged};
+use crate::transport::wire::codec::{WireField, choice, damaged};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 
@@ -78,12 +78,12 @@ impl Relay {
         let mut watch = Watch::new(
             engine,
             wait,
-            Key::token(self.key.token, self.key.seq),
+            WakeKey::token(self.key.token, self.key.seq),
             parent,
         );
         let take = || engine.take_data(self.key, None).map(Ok);
         let poll =
-            |waker: &_| -> Poll<Result<Packet>> { watch.poll(waker, take, |_| Outlook::Clear) };
+            |waker: &_| -> Poll<Result<Packet>> { watch.poll(waker, take, |_| WaitStatus::Clear) };
         let mut packet = engine
             .wait_for(Manner::Patient, poll)
             .map_err(|error| error.at(wait))?;

@@ -5,21 +5,21 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
-use super::batch::{Batch, Seat, lock};
+use super::batch::{ItemBatch, Seat, lock};
 use super::desk::Desk;
 use super::relay::{Note, Relay};
 use super::{new_thread, no_thread, order, threads_are_off};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::failure::Failure;
 use crate::base::id::DataKey;
-use crate::base::mishap::Mishap;
 use crate::base::panics;
 use crate::base::wait::Origin;
 use crate::base::within::Within;
 use crate::collective::call::Call;
-use crate::collective::enclosure::{Enclosure, enclosure_id};
+use crate::collective::failure_scope::{FailureScope, failure_scope_id};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
-use crate::engine::failure::news::blame;
+use crate::engine::failure::state::blame;
 use crate::engine::pending::{Pending, PendingExt};
 use crate::thread::{self, Mutex};
 use crate::transport::wire::packet::Packet;
@@ -129,7 +129,7 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
     } else {
         Err(threads_are_off("serve"))
     };
-    let batch = Batch::open(ctx, call, origin, no_items, usize::MAX)?;
+    let batch = ItemBatch::open(ctx, call, origin, no_items, usize::MAX)?;
     let key = DataKey {
         token: batch.id(),
         seq: 0,
@@ -140,7 +140,7 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
         name: ctx.stream.key.clone(),
         key,
     }));
-    let queue = Mutex::new(Queue {
+    let queue = Mutex::new(QuestionQueue {
         batch: &batch,
         desk: &desk,
         origin,
@@ -149,7 +149,7 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
         is_over: false,
     });
     let worker = || {
-        // Leave any enclosure that `serve` was called in, so that a failure there does not end the
+        // Leave any failure scope that `serve` was called in, so that a failure there does not end the
         // workers' waits.
         let _outside = Within::default().enter();
         while let Some((seat, number, question)) = { lock(&queue).next() } {
@@ -167,9 +167,9 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
         op: "the end of `serve`",
         ..origin
     };
-    let enclosure = Enclosure {
+    let failure_scope = FailureScope {
         ctx,
-        id: enclosure_id(batch.id(), u64::MAX),
+        id: failure_scope_id(batch.id(), u64::MAX),
         label: ("service", 0),
         exit,
     };
@@ -185,24 +185,24 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
             desk.relay.send(team.unit(), &Note::Quit {}, &[]);
         }
         has_begun.unwrap_or_else(|panic| resume_unwind(panic))?;
-        let outcome = enclosure.run(|| clients(&Service(desk.clone(), PhantomData)));
-        let failure = Mishap::of_outcome(&outcome);
+        let outcome = failure_scope.run(|| clients(&Service(desk.clone(), PhantomData)));
+        let failure = Failure::of_outcome(&outcome);
         desk.say_goodbye(
             failure
                 .clone()
-                .map(|mishap| engine.failure_in(team.members(), mishap)),
+                .map(|failure| engine.failure_in(team.members(), failure)),
         );
         // After a failure, leave before the workers are joined. That ends the waits of other units'
         // clients for this unit, without which they would never say goodbye and the workers never
         // stop.
         Result::Ok((
             outcome,
-            failure.map(|mishap| enclosure.leave(Some(mishap), Ok(()))),
+            failure.map(|failure| failure_scope.leave(Some(failure), Ok(()))),
         ))
     });
     engine.discard_data(key);
     let (outcome, exit) = started?;
-    let exit = exit.unwrap_or_else(|| enclosure.leave(None, Ok(())));
+    let exit = exit.unwrap_or_else(|| failure_scope.leave(None, Ok(())));
     let outcome = outcome.unwrap_or_else(|panic| {
         panics::remember(&*panic);
         resume_unwind(panic)
@@ -215,8 +215,8 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
 
 /// The questions in their agreed order. The worker that holds the queue's lock waits for the next
 /// one.
-struct Queue<'a, A> {
-    batch: &'a Batch,
+struct QuestionQueue<'a, A> {
+    batch: &'a ItemBatch,
     desk: &'a Desk<A>,
     origin: Origin,
     taken: usize,
@@ -224,7 +224,7 @@ struct Queue<'a, A> {
     is_over: bool,
 }
 
-impl<'a, A> Queue<'a, A> {
+impl<'a, A> QuestionQueue<'a, A> {
     fn next(&mut self) -> Option<(Seat<'a>, u64, Packet)> {
         let relay = &self.desk.relay;
         while !self.is_over {

@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{new_thread, no_thread, threads_are_off};
 use crate::base::error::{ErrorExt, Result, error};
-use crate::base::mishap::Mishap;
+use crate::base::failure::Failure;
 use crate::base::wait::Origin;
 use crate::base::within::Within;
 use crate::collective::stream::team::{Team, TeamExt};
@@ -104,15 +104,14 @@ impl Team {
         }
         engine.admit(None)?;
         let (team, within, permit) = (self.clone(), Within::current(), Permit::take()?);
-        let job =
-            move || {
-                let _entered = within.enter();
-                let outcome = catch_unwind(AssertUnwindSafe(|| work(&team)));
-                drop(permit);
-                promise.keep(outcome.unwrap_or_else(|panic| {
-                    Err(team.engine().own_failure(Mishap::of_panic(&*panic)))
-                }));
-            };
+        let job = move || {
+            let _entered = within.enter();
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(&team)));
+            drop(permit);
+            promise.keep(outcome.unwrap_or_else(|panic| {
+                Err(team.engine().own_failure(Failure::of_panic(&*panic)))
+            }));
+        };
         // A deterministic run reuses no threads, as its scheduler would wait for an idle one.
         let started = match self.is_deterministic() {
             true => try_spawn(new_thread(THREAD_NAME), job).map(drop),
@@ -127,14 +126,14 @@ type Job = Box<dyn FnOnce() + Send>;
 /// Idle threads, kept for `LONGEST_REST` to take further jobs.
 #[derive(Default)]
 struct Resting {
-    state: Mutex<State>,
+    state: Mutex<JobState>,
     has_job: Condvar,
 }
 
 /// `threads` counts the idle threads. `jobs` is never longer, so no job waits for another to
 /// finish.
 #[derive(Default)]
-struct State {
+struct JobState {
     threads: usize,
     jobs: VecDeque<Job>,
 }

@@ -19,7 +19,7 @@ use crate::payload::witnesses::{Chooser, number_of, probe_with_pairs, tolerance_
 use crate::range::{Element, GlobalRange};
 use crate::redistribute::by_position::Addressing;
 use crate::redistribute::by_position::Mover;
-use crate::redistribute::rounds::{Batch, Rounds, window_for};
+use crate::redistribute::rounds::{RoundBatch, Rounds, window_for};
 use crate::segments::{Lists, Segments, typical_len};
 
 /// How many values are combined one by one before they join a pairwise total: one to start from,
@@ -295,7 +295,7 @@ impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
         let (mut mapped, mut arrived, mut total) = (Vec::new(), Vec::new(), Total::new());
         let mut rounds = Rounds::balanced(ctx, call, &[layout], window_for(size_of::<U>()))?;
         while let Some(round) = rounds.next() {
-            let batch = Batch::of(round, layout);
+            let batch = RoundBatch::of(round, layout);
             mapped.resize_with(batch.len(), U::zeroed);
             let split = Split::anywhere(ctx, batch.len(), layout.local_len());
             let outcome = split.write(&mut mapped, &|slot| slot, &|slots, mut part| {

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 use dart::Context;
 
 use super::simd::widest;
-use super::split::Part;
+use super::split::ThreadShare;
 use super::total::{Combine, combine_last_two};
 use crate::operand::Operand;
 use crate::range::Element;
@@ -202,7 +202,7 @@ impl<T: Element> Scanner<'_, T> {
     /// takes the innermost carry.
     pub(crate) fn carry_into<'c>(
         &self,
-        part: &mut Part<'_, T>,
+        part: &mut ThreadShare<'_, T>,
         spans: impl Iterator<Item = Range<usize>>,
         carries: impl Iterator<Item = &'c T> + Clone,
         is_beginning: bool,
@@ -224,7 +224,7 @@ impl<T: Element> Scanner<'_, T> {
         ctx: &Context,
         segments: &Segments<'_>,
         target: &mut [T],
-        body: &(impl Fn(usize, &mut Part<'_, T>) + Sync),
+        body: &(impl Fn(usize, &mut ThreadShare<'_, T>) + Sync),
     ) {
         let offset_of = |block: usize| {
             segments

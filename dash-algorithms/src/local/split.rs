@@ -14,7 +14,7 @@ pub(crate) const LEAF: usize = 1 << 14;
 
 type Leaf<'a, A> = &'a (dyn Fn(Range<usize>) -> A + Sync);
 type Join<'a, A> = &'a (dyn Fn(A, A) -> A + Sync);
-type WritingLeaf<'a, T, E> = &'a (dyn Fn(Range<usize>, Part<'_, T>) -> Result<(), E> + Sync);
+type WritingLeaf<'a, T, E> = &'a (dyn Fn(Range<usize>, ThreadShare<'_, T>) -> Result<(), E> + Sync);
 
 /// The items `0..len`, cut into leaves.
 pub(crate) struct Split<'a> {
@@ -74,7 +74,7 @@ impl<'a> Split<'a> {
         workers.run(|| {
             tree.write(
                 items,
-                Part {
+                ThreadShare {
                     base: 0,
                     data: storage,
                 },
@@ -107,12 +107,12 @@ pub(crate) fn serially<R: Send>(ctx: &Context, work: impl FnOnce() -> R + Send) 
 }
 
 /// A leaf's part of the storage, addressed by the offsets of the whole.
-pub(crate) struct Part<'a, T> {
+pub(crate) struct ThreadShare<'a, T> {
     base: usize,
     data: &'a mut [T],
 }
 
-impl<T> Part<'_, T> {
+impl<T> ThreadShare<'_, T> {
     #[inline]
     pub(crate) fn at(&mut self, offsets: Range<usize>) -> &mut [T] {
         &mut self.data[offsets.start - self.base..offsets.end - self.base]
@@ -150,7 +150,7 @@ impl Tree {
     fn write<T: Send, E: Send>(
         self,
         items: Range<usize>,
-        part: Part<'_, T>,
+        part: ThreadShare<'_, T>,
         offset_of: &(dyn Fn(usize) -> usize + Sync),
         leaf: WritingLeaf<'_, T, E>,
     ) -> Result<(), E> {
@@ -161,11 +161,18 @@ impl Tree {
         let (low, high) = part.data.split_at_mut(middle - base);
         let (mut a, mut b) = (Ok(()), Ok(()));
         self.both(
-            &mut || a = self.write(left.clone(), Part { base, data: low }, offset_of, leaf),
+            &mut || {
+                a = self.write(
+                    left.clone(),
+                    ThreadShare { base, data: low },
+                    offset_of,
+                    leaf,
+                )
+            },
             &mut || {
                 b = self.write(
                     right.clone(),
-                    Part {
+                    ThreadShare {
                         base: middle,
                         data: high,
                     },

@@ -102,18 +102,18 @@ pub(crate) fn most_pairs(witnesses: &Witnesses<'_>) -> Option<usize> {
 pub(crate) struct Chooser<'a, 'p, T> {
     ctx: &'a Context,
     range: Descriptor<'a>,
-    elements: Elements<'a, T>,
+    elements: WitnessElements<'a, T>,
     probe: Probe<'p>,
     pub(crate) witnesses: Witnesses<'p>,
 }
 
 #[derive(Clone, Copy)]
-struct Elements<'a, T> {
+struct WitnessElements<'a, T> {
     layout: &'a dyn Layout,
     storage: &'a [T],
 }
 
-impl<T: Element> Elements<'_, T> {
+impl<T: Element> WitnessElements<'_, T> {
     fn bytes(&self, rank: usize) -> &[u8] {
         bytes_of(&self.storage[self.layout.run(rank).offset])
     }
@@ -144,7 +144,7 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
         Self {
             ctx,
             range: *range,
-            elements: Elements {
+            elements: WitnessElements {
                 layout: range.layout,
                 storage,
             },
@@ -158,7 +158,7 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
     #[inline]
     fn choose<R: Send>(
         &mut self,
-        choose: impl FnOnce(Elements<'a, T>, &mut Witnesses<'p>, usize) -> R + Send,
+        choose: impl FnOnce(WitnessElements<'a, T>, &mut Witnesses<'p>, usize) -> R + Send,
     ) -> Option<R> {
         if !self.witnesses.are_wanted() || self.range.error.is_some() {
             return None;

@@ -16,17 +16,17 @@ pub(super) const STRIP: usize = 32;
 const LONG_STRIDE: usize = 8;
 
 /// The offsets along the last axis.
-pub(super) enum Row {
+pub(super) enum BlockRow {
     Strides(Vec<Stride>),
     Offsets(Vec<usize>),
 }
 
-impl Row {
+impl BlockRow {
     pub fn new(strides: Vec<Stride>, len: usize) -> Self {
         if len >= LONG_STRIDE * strides.len() {
-            Row::Strides(strides)
+            BlockRow::Strides(strides)
         } else {
-            Row::Offsets(offsets_of(&strides))
+            BlockRow::Offsets(offsets_of(&strides))
         }
     }
 }
@@ -46,7 +46,7 @@ pub(super) struct PeerBlock {
     pub start: usize,
     /// For each axis but the last.
     pub outer: Vec<Vec<usize>>,
-    pub row: Row,
+    pub row: BlockRow,
     pub row_len: usize,
 }
 
@@ -76,7 +76,7 @@ impl PeerBlock {
     /// Its offsets, if they rise one by one. It then travels without a buffer.
     pub fn span(&self) -> Option<Range<usize>> {
         let row = match &self.row {
-            Row::Strides(strides) => match strides[..] {
+            BlockRow::Strides(strides) => match strides[..] {
                 [
                     Stride {
                         start,
@@ -86,7 +86,7 @@ impl PeerBlock {
                 ] => start..start + len,
                 _ => return None,
             },
-            Row::Offsets(offsets) => run_of(offsets, 1)?,
+            BlockRow::Offsets(offsets) => run_of(offsets, 1)?,
         };
         let mut start = self.start + row.start;
         let mut len = row.len();
@@ -114,12 +114,12 @@ impl PeerBlock {
                 .split_off_mut(..self.row_len)
                 .expect("it is as long as the block");
             match &self.row {
-                Row::Strides(strides) => {
+                BlockRow::Strides(strides) => {
                     for_each_pair(&source[start..], strides, out, &whole, &|from, to| {
                         *to = *from
                     });
                 }
-                Row::Offsets(offsets) => {
+                BlockRow::Offsets(offsets) => {
                     for (slot, offset) in out.iter_mut().zip(offsets) {
                         *slot = source[start + offset];
                     }
@@ -137,8 +137,8 @@ impl PeerBlock {
     ) {
         let listed;
         let rows = match &self.row {
-            Row::Offsets(offsets) => offsets,
-            Row::Strides(strides) => {
+            BlockRow::Offsets(offsets) => offsets,
+            BlockRow::Strides(strides) => {
                 listed = offsets_of(strides);
                 &listed
             }
@@ -177,10 +177,10 @@ impl PeerBlock {
                 .split_off(..self.row_len)
                 .expect("it is as long as the block");
             match &self.row {
-                Row::Strides(strides) => {
+                BlockRow::Strides(strides) => {
                     for_each_pair(packed, &whole, &mut target[start..], strides, update);
                 }
-                Row::Offsets(offsets) => {
+                BlockRow::Offsets(offsets) => {
                     for (element, offset) in packed.iter().zip(offsets) {
                         update(element, &mut target[start + offset]);
                     }
@@ -198,7 +198,7 @@ impl PeerBlock {
         target: &mut [U],
         update: &impl Fn(&T, &mut U),
     ) -> bool {
-        let (Row::Strides(read), Row::Strides(written)) = (&self.row, &to.row) else {
+        let (BlockRow::Strides(read), BlockRow::Strides(written)) = (&self.row, &to.row) else {
             return false;
         };
         let mut starts = Vec::new();

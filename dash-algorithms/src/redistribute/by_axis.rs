@@ -9,7 +9,7 @@ use std::ops::Range;
 use dart::internal::{ExchangeExt, Workers};
 use dart::{Call, Context, Result};
 
-use super::block::{PeerBlock, Row, STRIP};
+use super::block::{BlockRow, PeerBlock, STRIP};
 use super::places::{PlaceList, Stride, by_owner};
 use super::rounds::window_for;
 use crate::layout::Layout;
@@ -300,7 +300,7 @@ impl Shares {
             unit,
             start: self.start,
             outer: (0..last).map(offsets_along).collect(),
-            row: Row::new(strides_along(last), numbers[last].len()),
+            row: BlockRow::new(strides_along(last), numbers[last].len()),
             row_len: numbers[last].len(),
         })
     }

@@ -117,7 +117,7 @@ impl Round {
 }
 
 /// The elements that this unit works on in one go. Their *slots* count them in order of rank.
-pub(crate) struct Batch {
+pub(crate) struct RoundBatch {
     len: usize,
     /// The slot and the rank of each element that follows a gap in the ranks.
     jumps: Vec<(usize, usize)>,
@@ -125,7 +125,7 @@ pub(crate) struct Batch {
     pub(crate) round: Option<Round>,
 }
 
-impl Batch {
+impl RoundBatch {
     pub(crate) fn all(len: usize) -> Self {
         Self {
             len,

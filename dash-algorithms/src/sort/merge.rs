@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::hint::select_unpredictable;
 
-use super::watch::Watch;
+use super::watch::SortWatch;
 use crate::payload::is_large;
 
 /// Below this a merge is not worth a second thread.
@@ -20,7 +20,7 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
     spare: &mut [T],
     mut bounds: Vec<usize>,
     parallel: bool,
-    watch: &Watch,
+    watch: &SortWatch,
     less: &(impl Fn(&T, &T) -> bool + Sync),
 ) -> bool {
     let (mut from, mut to, mut moved) = (runs, spare, false);
@@ -49,7 +49,7 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
 pub(super) fn sort_stably<T: Copy + Send + Sync>(
     data: &mut [T],
     spare: &mut [T],
-    watch: &Watch,
+    watch: &SortWatch,
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
     let run = (RUN_BYTES / size_of::<T>()).max(1);

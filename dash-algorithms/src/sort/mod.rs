@@ -15,8 +15,8 @@ use dart::{Call, Context, Result};
 use rayon::prelude::*;
 
 use self::order::{ByComparison, ByKey, Order};
-use self::splitters::Search;
-use self::watch::Watch;
+use self::splitters::SplitterSearch;
+use self::watch::SortWatch;
 use crate::argument::KeyType;
 use crate::layout::Stretches;
 use crate::local::split::{Split, serially};
@@ -154,7 +154,7 @@ fn sort_range<T: Element>(
     let (span, mut packed, mut spare) = {
         let probe = probe_with_pairs(
             |_| None,
-            |a, b| Some(order.compare(a, b, &Watch::default()) as u64),
+            |a, b| Some(order.compare(a, b, &SortWatch::default()) as u64),
         );
         let mut chooser = Chooser::new(ctx, &range, storage, &probe);
         if check == Check::Result {
@@ -187,9 +187,9 @@ fn sort_range<T: Element>(
         call: &call,
         range: &range,
         order,
-        watch: Watch::default(),
+        watch: SortWatch::default(),
     };
-    let mut buffers = Buffers {
+    let mut buffers = SortBuffers {
         full: &mut *data,
         free: &mut *spare,
         is_swapped: false,
@@ -230,14 +230,14 @@ fn sort_range<T: Element>(
 }
 
 /// Two slices of one length, between which a unit's elements go back and forth.
-struct Buffers<'a, T> {
+struct SortBuffers<'a, T> {
     /// Holds the elements at every step, whatever fails.
     full: &'a mut [T],
     free: &'a mut [T],
     is_swapped: bool,
 }
 
-impl<T> Buffers<'_, T> {
+impl<T> SortBuffers<'_, T> {
     fn swap_if(&mut self, have_moved: bool) {
         if have_moved {
             std::mem::swap(&mut self.full, &mut self.free);
@@ -251,12 +251,12 @@ struct Sort<'a, T> {
     call: &'a Call<'a>,
     range: &'a Descriptor<'a>,
     order: &'a dyn Order<T>,
-    watch: Watch,
+    watch: SortWatch,
 }
 
 impl<T: Element> Sort<'_, T> {
     /// Sorts the units' elements as if laid end to end. Collective.
-    fn run(&self, buffers: &mut Buffers<'_, T>, lengths: &[usize], check: Check) -> Result<()> {
+    fn run(&self, buffers: &mut SortBuffers<'_, T>, lengths: &[usize], check: Check) -> Result<()> {
         let (order, watch) = (self.order, &self.watch);
         let workers = Workers::of(self.ctx, buffers.full.len());
         let parallel = workers.is_parallel();
@@ -277,9 +277,9 @@ impl<T: Element> Sort<'_, T> {
 
     /// Sends every element to the unit where it belongs. Returns the bounds of the runs that
     /// arrive. Collective.
-    fn exchange(&self, buffers: &mut Buffers<'_, T>, lengths: &[usize]) -> Result<Vec<usize>> {
+    fn exchange(&self, buffers: &mut SortBuffers<'_, T>, lengths: &[usize]) -> Result<Vec<usize>> {
         let (ctx, sorted, watch) = (self.ctx, &*buffers.full, &self.watch);
-        let search = Search {
+        let search = SplitterSearch {
             ctx,
             sorted,
             order: self.order,
@@ -350,7 +350,7 @@ fn sort_local<T: Element>(
     spare: &mut [T],
     parallel: bool,
     order: &dyn Order<T>,
-    watch: &Watch,
+    watch: &SortWatch,
 ) -> bool {
     if !parallel {
         order.sort(data, spare, watch);

@@ -3,7 +3,7 @@
 
 use std::cmp::Ordering;
 
-use super::watch::Watch;
+use super::watch::SortWatch;
 use super::{merge, radix};
 use crate::ordered::Ordered;
 use crate::range::Element;
@@ -15,15 +15,15 @@ pub(super) trait Order<T: Element>: Sync {
     /// Whether equal elements keep their order.
     fn is_stable(&self) -> bool;
 
-    /// Runs the program's code, so call it inside `Watch::attempt`, which catches its panics.
-    fn compare(&self, a: &T, b: &T, watch: &Watch) -> Ordering;
+    /// Runs the program's code, so call it inside `SortWatch::attempt`, which catches its panics.
+    fn compare(&self, a: &T, b: &T, watch: &SortWatch) -> Ordering;
 
     /// As [`Self::sort`], moving the elements as it goes.
-    fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch);
+    fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &SortWatch);
 
     /// Sorts `data`, with a `spare` slice of the same length. If `watch` notes a failure, `data`
     /// keeps all its elements.
-    fn sort(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
+    fn sort(&self, data: &mut [T], spare: &mut [T], watch: &SortWatch) {
         if const { size_of::<T>() <= BULKY } {
             return self.sort_directly(data, spare, watch);
         }
@@ -46,15 +46,15 @@ pub(super) trait Order<T: Element>: Sync {
         spare: &mut [T],
         bounds: Vec<usize>,
         parallel: bool,
-        watch: &Watch,
+        watch: &SortWatch,
     ) -> bool {
         merge::merge_runs(runs, spare, bounds, parallel, watch, &|a, b| {
             self.compare(a, b, watch).is_lt()
         })
     }
 
-    /// Runs the program's code, so call it inside `Watch::attempt`, which catches its panics.
-    fn is_sorted(&self, data: &[T], watch: &Watch) -> bool {
+    /// Runs the program's code, so call it inside `SortWatch::attempt`, which catches its panics.
+    fn is_sorted(&self, data: &[T], watch: &SortWatch) -> bool {
         data.is_sorted_by(|a, b| self.compare(b, a, watch).is_ge())
     }
 }
@@ -63,7 +63,7 @@ pub(super) trait Order<T: Element>: Sync {
 fn sort_by_comparison<const STABLE: bool, T: Element>(
     data: &mut [T],
     spare: &mut [T],
-    watch: &Watch,
+    watch: &SortWatch,
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) {
     if STABLE {
@@ -83,11 +83,11 @@ impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T>
     }
 
     #[inline]
-    fn compare(&self, a: &T, b: &T, watch: &Watch) -> Ordering {
+    fn compare(&self, a: &T, b: &T, watch: &SortWatch) -> Ordering {
         watch.program(|| self.0(a).key().cmp(&self.0(b).key()))
     }
 
-    fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
+    fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &SortWatch) {
         let radix = |element: &T| watch.program(|| self.0(element).radix());
         if watch
             .attempt(|| data.first().and_then(radix))
@@ -115,11 +115,11 @@ impl<T: Element, F: Fn(&T, &T) -> Ordering + Sync, const STABLE: bool> Order<T>
     }
 
     #[inline]
-    fn compare(&self, a: &T, b: &T, watch: &Watch) -> Ordering {
+    fn compare(&self, a: &T, b: &T, watch: &SortWatch) -> Ordering {
         watch.program(|| self.0(a, b))
     }
 
-    fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &Watch) {
+    fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &SortWatch) {
         sort_by_comparison::<STABLE, T>(data, spare, watch, |a, b| self.compare(a, b, watch));
     }
 }

@@ -4,7 +4,7 @@
 //! buckets as elements, which leaves so little disorder that one insertion sort finishes it. Digits
 //! are taken from the span of the keys at hand, so narrow or clustered keys waste no pass.
 
-use super::watch::Watch;
+use super::watch::SortWatch;
 use crate::local::simd::{CACHE_LINE, prefetch, widest};
 
 /// Below this a comparison sort is faster than counting.
@@ -29,7 +29,7 @@ type Fallback<'a, T> = &'a dyn Fn(&mut [T], &mut [T]);
 pub(super) fn sort<T: Copy>(
     data: &mut [T],
     spare: &mut [T],
-    watch: &Watch,
+    watch: &SortWatch,
     key: &impl Fn(&T) -> u64,
     fallback: Fallback<'_, T>,
 ) {
@@ -44,7 +44,7 @@ fn sort_between<T: Copy>(
     to: &mut [T],
     moved: bool,
     passes: u32,
-    watch: &Watch,
+    watch: &SortWatch,
     key: &impl Fn(&T) -> u64,
     fallback: Fallback<'_, T>,
 ) {

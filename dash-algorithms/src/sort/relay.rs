@@ -105,22 +105,22 @@ pub(super) fn all_sum(ctx: &Context, mut lists: Vec<Vec<usize>>) -> Result<Vec<V
         .collect())
 }
 
-/// Delivers one parcel to each unit, and returns those for this one, by sender.
-pub(super) fn all_to_all(ctx: &Context, mut parcels: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+/// Delivers one message to each unit, and returns those for this one, by sender.
+pub(super) fn all_to_all(ctx: &Context, mut messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
     let (me, units) = (ctx.team().unit(), ctx.team().size());
-    // After the rotation a parcel's index is the distance to its receiver. It takes one hop for
+    // After the rotation a message's index is the distance to its receiver. It takes one hop for
     // each set bit of that.
-    parcels.rotate_left(me);
+    messages.rotate_left(me);
     for distance in distances(units) {
         let places = || (0..units).filter(|place| place & distance != 0);
-        let arrived = pass(ctx, distance, &join(places().map(|place| &parcels[place])))?;
+        let arrived = pass(ctx, distance, &join(places().map(|place| &messages[place])))?;
         places()
             .zip(parts(&arrived))
-            .for_each(|(place, parcel)| parcels[place] = parcel);
+            .for_each(|(place, message)| messages[place] = message);
     }
-    parcels.reverse();
-    parcels.rotate_right((me + 1) % units);
-    Ok(parcels)
+    messages.reverse();
+    messages.rotate_right((me + 1) % units);
+    Ok(messages)
 }
 
 /// As [`all_to_all`], with one number for each unit.

@@ -18,7 +18,7 @@ use dart::{Context, Result, fingerprint};
 
 use super::order::Order;
 use super::relay;
-use super::watch::Watch;
+use super::watch::SortWatch;
 use crate::local::split::serially;
 use crate::range::Element;
 use crate::redistribute::rounds::window_for;
@@ -53,16 +53,16 @@ struct Probes<T> {
     elements: Vec<T>,
 }
 
-pub(super) struct Search<'a, T> {
+pub(super) struct SplitterSearch<'a, T> {
     pub(super) ctx: &'a Context,
     pub(super) sorted: &'a [T],
     pub(super) order: &'a dyn Order<T>,
-    pub(super) watch: &'a Watch,
+    pub(super) watch: &'a SortWatch,
     /// Fails on all units if the comparison has panicked or contradicted itself on any. Collective.
     pub(super) agree: &'a dyn Fn() -> Result<()>,
 }
 
-impl<T: Element> Search<'_, T> {
+impl<T: Element> SplitterSearch<'_, T> {
     /// For each of `ranks`, which are the units' first places and then the total, how many elements
     /// of `sorted` are among that many least of all. Collective.
     pub(super) fn find_cuts(&self, ranks: &[usize]) -> Result<Vec<usize>> {

@@ -1,7 +1,7 @@
 //! Keeps a sort whole when the program's key or comparison panics, or contradicts itself.
 //!
 //! Unwinding would leave elements half moved, and would break off an exchange on other units. So
-//! each step that calls the program runs under a [`Watch`], and has a way to pass the elements on
+//! each step that calls the program runs under a [`SortWatch`], and has a way to pass the elements on
 //! without it. After the first *trouble*, a panic or a contradiction, those steps are skipped and
 //! the units tell each other. A panic resumes only when all elements are back in the range.
 
@@ -18,7 +18,7 @@ use crate::range::Descriptor;
 type Panic = Box<dyn Any + Send>;
 
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct SortWatch {
     has_trouble: AtomicBool,
     /// Tells the program's panics from the standard sorts', which panic on an order that is not
     /// total.
@@ -26,7 +26,7 @@ pub(super) struct Watch {
     panic: Mutex<Option<Panic>>,
 }
 
-impl Watch {
+impl SortWatch {
     /// Runs `step` and catches its panic. Returns `None` if it panics, or without running it after
     /// earlier trouble.
     #[inline]

@@ -14,7 +14,7 @@ use super::sweep::Sweep;
 use crate::fallible::agree;
 use crate::layout::Layout;
 use crate::operand::batches;
-use crate::redistribute::rounds::Batch;
+use crate::redistribute::rounds::RoundBatch;
 
 type ItemOf<'a, Z> = <<Z as ZipOperand>::Access as Access>::Item<'a>;
 
@@ -63,14 +63,14 @@ impl<A: Access> Prepared<A> {
         &mut self,
         ctx: &Context,
         call: &Call<'_>,
-        mut work: impl FnMut(&mut A, &[usize], &Batch),
+        mut work: impl FnMut(&mut A, &[usize], &RoundBatch),
     ) -> Result<()> {
         let Self { access, site } = self;
         let Some(home) = &site.home else {
             work(
                 access,
                 &site.shape,
-                &Batch::all(site.shape.iter().product()),
+                &RoundBatch::all(site.shape.iter().product()),
             );
             return Ok(());
         };

@@ -9,7 +9,7 @@ use super::access::{Access, Patch};
 use super::sweep::places_of;
 use crate::local::split::serially;
 use crate::payload::witnesses::{most_pairs, spread};
-use crate::redistribute::rounds::Batch;
+use crate::redistribute::rounds::RoundBatch;
 
 /// Taken before the closure writes there.
 pub(super) struct ZipSamples(Vec<Vec<u8>>);
@@ -44,12 +44,12 @@ impl ZipSamples {
 pub(super) struct Positions<'a, A> {
     access: &'a mut A,
     shape: &'a [usize],
-    batch: &'a Batch,
+    batch: &'a RoundBatch,
     saved: Vec<u8>,
 }
 
 impl<'a, A: Access> Positions<'a, A> {
-    pub fn new(access: &'a mut A, shape: &'a [usize], batch: &'a Batch) -> Self {
+    pub fn new(access: &'a mut A, shape: &'a [usize], batch: &'a RoundBatch) -> Self {
         Positions {
             access,
             shape,

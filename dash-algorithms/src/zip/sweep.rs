@@ -14,7 +14,7 @@ use crate::local::total::Total;
 use crate::local::uncached::Fence;
 use crate::local_box::PerAxis;
 use crate::range::Element;
-use crate::redistribute::rounds::Batch;
+use crate::redistribute::rounds::RoundBatch;
 
 /// A reduction keeps this many totals side by side, so that no operation waits for the one before.
 const LANES: usize = 128;
@@ -108,7 +108,7 @@ impl Patches {
 pub(super) struct Sweep<'a, A> {
     ctx: &'a Context,
     access: &'a A,
-    batch: &'a Batch,
+    batch: &'a RoundBatch,
     shape: &'a [usize],
 }
 
@@ -119,7 +119,7 @@ pub fn sweep<A: Access>(
     shape: &[usize],
     f: impl Fn(A::Item<'_>) + Sync,
 ) {
-    let batch = Batch::all(shape.iter().product());
+    let batch = RoundBatch::all(shape.iter().product());
     let Ok(()) = Sweep::new(ctx, &mut access, shape, &batch).for_each(usize::MAX, &|item| {
         f(item);
         Ok::<_, Infallible>(())
@@ -128,7 +128,12 @@ pub fn sweep<A: Access>(
 
 impl<'a, A: Access> Sweep<'a, A> {
     /// The access is borrowed mutably, so that no other sweep can open its elements meanwhile.
-    pub fn new(ctx: &'a Context, access: &'a mut A, shape: &'a [usize], batch: &'a Batch) -> Self {
+    pub fn new(
+        ctx: &'a Context,
+        access: &'a mut A,
+        shape: &'a [usize],
+        batch: &'a RoundBatch,
+    ) -> Self {
         assert!(access.has_shape(shape), "the operands were checked");
         Self {
             ctx,

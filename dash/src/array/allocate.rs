@@ -49,7 +49,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         Self::allocate(
             team,
             id.into(),
-            Request::distributed(team, shape.to_array(), distribution.into()),
+            ArrayRequest::distributed(team, shape.to_array(), distribution.into()),
         )
     }
 
@@ -71,7 +71,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
     /// ```
     #[track_caller]
     pub fn with_pattern(team: &Team, id: impl Into<AllocId>, pattern: Pattern<N>) -> Result<Self> {
-        Self::allocate(team, id.into(), Request::of(pattern))
+        Self::allocate(team, id.into(), ArrayRequest::of(pattern))
     }
 
     /// Starts [`Self::new`] and returns at once. Collective; one thread may keep many IDs in flight
@@ -107,7 +107,7 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         Self::allocate_async(
             team,
             id.into(),
-            Request::distributed(team, shape.to_array(), distribution.into()),
+            ArrayRequest::distributed(team, shape.to_array(), distribution.into()),
         )
     }
 
@@ -118,17 +118,17 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         id: impl Into<AllocId>,
         pattern: Pattern<N>,
     ) -> Pending<Self> {
-        Self::allocate_async(team, id.into(), Request::of(pattern))
+        Self::allocate_async(team, id.into(), ArrayRequest::of(pattern))
     }
 
     #[track_caller]
-    fn allocate(team: &Team, id: AllocId, request: Request<N>) -> Result<Self> {
+    fn allocate(team: &Team, id: AllocId, request: ArrayRequest<N>) -> Result<Self> {
         let segment = Segment::with_args(team, &id, request.local_len(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }
 
     #[track_caller]
-    fn allocate_async(team: &Team, id: AllocId, request: Request<N>) -> Pending<Self> {
+    fn allocate_async(team: &Team, id: AllocId, request: ArrayRequest<N>) -> Pending<Self> {
         let pending = Segment::new_async(team, &id, request.local_len(team), &request.args());
         pending.map(|segment| {
             Self::assemble(
@@ -197,12 +197,12 @@ pub(crate) fn under_one_id<R>(
 
 /// What this unit asks for. A bad pattern still goes through the collective, so that every unit
 /// hears of it.
-pub(crate) struct Request<const N: usize> {
+pub(crate) struct ArrayRequest<const N: usize> {
     shape: Shape<N>,
     pub(crate) pattern: Result<Pattern<N>>,
 }
 
-impl<const N: usize> Request<N> {
+impl<const N: usize> ArrayRequest<N> {
     pub(crate) fn distributed(
         team: &Team,
         shape: [usize; N],

@@ -4,7 +4,7 @@ use std::fmt::{self, Debug};
 use std::marker::PhantomData;
 
 use dart::internal::prefetch;
-use dart::internal::{DirectLanes, EnterExt, MailboxExt, Outlet, ReadExt, records};
+use dart::internal::{DirectLanes, EnterExt, MailboxExt, ReadExt, SendBuffers, records};
 use dart::{Arg, Call, Context, Payload, Pod, Result, fingerprint};
 use dash_algorithms::{Element, GlobalRange};
 
@@ -23,7 +23,7 @@ const INDICES_AT_ONCE: usize = 2048;
 /// Sends messages to the elements of an array during its [`mailbox`](NArray::mailbox) phase, which
 /// has an example. Give each further thread a clone.
 pub struct IndexMailer<'a, M: ?Sized, const N: usize = 1, I = usize> {
-    outlet: Outlet<'a>,
+    outgoing: SendBuffers<'a>,
     locator: &'a Locator<N>,
     /// The fast path for locating an index. With `is_wide` it locates none, as `send` writes
     /// four-byte offsets.
@@ -57,7 +57,7 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
     pub fn send(&mut self, index: I, message: &M) -> Result<()> {
         let is_done = try_send(
             self.blocks,
-            &mut self.outlet.direct_lanes(),
+            &mut self.outgoing.direct_lanes(),
             index.to_array(),
             message,
         );
@@ -75,7 +75,7 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
         M: Sized,
     {
         loop {
-            let (blocks, mut lanes) = (self.blocks, self.outlet.direct_lanes());
+            let (blocks, mut lanes) = (self.blocks, self.outgoing.direct_lanes());
             let slow = messages
                 .find(|(index, message)| !try_send(blocks, &mut lanes, index.to_array(), message));
             let Some((index, message)) = slow else {
@@ -94,24 +94,24 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
         let (is_sized, message) = (M::SIZE.is_some(), message.payload_bytes());
         match self.is_wide {
             false => self
-                .outlet
+                .outgoing
                 .push(unit, is_sized, [&(offset as u32).to_le_bytes(), message]),
             true => self
-                .outlet
+                .outgoing
                 .push(unit, is_sized, [&(offset as u64).to_le_bytes(), message]),
         }
     }
 
     /// As [`Mailer::flush`](crate::Mailer::flush). One-sided.
     pub fn flush(&mut self) -> Result<()> {
-        self.outlet.flush()
+        self.outgoing.flush()
     }
 }
 
 impl<M: ?Sized, const N: usize, I> Clone for IndexMailer<'_, M, N, I> {
     fn clone(&self) -> Self {
         Self {
-            outlet: self.outlet.clone(),
+            outgoing: self.outgoing.clone(),
             ..*self
         }
     }
@@ -222,9 +222,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
             Blocks::of(self.pattern())
         };
         let part = self.segment.local_mut();
-        let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
+        let handle_batch = |batch: &[u8], outgoing: SendBuffers<'_>| {
             let mut mailer = IndexMailer {
-                outlet,
+                outgoing,
                 locator,
                 blocks,
                 is_wide,
@@ -240,9 +240,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
             }
         };
         let record_size = M::SIZE.map(|size| size + if is_wide { 8 } else { 4 });
-        Call::new(op, &args).mailbox(ctx, valid, record_size, handle_batch, |outlet| {
+        Call::new(op, &args).mailbox(ctx, valid, record_size, handle_batch, |outgoing| {
             body(&mut IndexMailer {
-                outlet,
+                outgoing,
                 locator,
                 blocks,
                 is_wide,

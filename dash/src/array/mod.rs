@@ -6,7 +6,7 @@ mod label;
 mod mail;
 mod view;
 
-pub(crate) use allocate::{Request, under_one_id};
+pub(crate) use allocate::{ArrayRequest, under_one_id};
 pub use container::{Array, Matrix, NArray};
 pub use mail::IndexMailer;
 pub use view::{View, ViewMut};

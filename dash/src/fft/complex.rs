@@ -7,7 +7,7 @@ use dart::{Context, Result, Team};
 use num_complex::Complex;
 
 use super::FftFloat;
-use super::stages::{Direction, Stages, default_grid, first_pattern};
+use super::stages::{FftDirection, Stages, default_grid, first_pattern};
 use crate::{NArray, Pattern};
 
 /// A plan for Fourier transforms over all `N` axes of complex arrays, as NumPy's `fftn` and `ifftn`
@@ -80,7 +80,7 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
             ctx,
             (input, spectrum),
             patterns,
-            (Direction::Forward, false),
+            (FftDirection::Forward, false),
         )?;
         let input = input.local();
         let load = |_: &mut _, first, slabs: &mut [Complex<T>]| {
@@ -90,7 +90,7 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
             .run(
                 op,
                 ctx,
-                Direction::Forward,
+                FftDirection::Forward,
                 &load,
                 Some(spectrum.local_mut()),
             )
@@ -116,14 +116,20 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
             ctx,
             (spectrum, output),
             patterns,
-            (Direction::Inverse, false),
+            (FftDirection::Inverse, false),
         )?;
         let (spectrum, len) = (spectrum.local(), output.len());
         let load = |_: &mut _, first, slabs: &mut [Complex<T>]| {
             copy_divided(&spectrum[first..], slabs, len)
         };
         self.0
-            .run(op, ctx, Direction::Inverse, &load, Some(output.local_mut()))
+            .run(
+                op,
+                ctx,
+                FftDirection::Inverse,
+                &load,
+                Some(output.local_mut()),
+            )
             .map(drop)
     }
 }

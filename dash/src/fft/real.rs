@@ -11,7 +11,7 @@ use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use super::FftFloat;
 use super::complex::copy_divided;
 use super::lines::{Scratch, for_slabs};
-use super::stages::{Direction, Stages, default_grid, first_pattern};
+use super::stages::{FftDirection, Stages, default_grid, first_pattern};
 use crate::{NArray, Pattern};
 
 /// As [`Fft`](super::Fft) for real arrays, as NumPy's `rfftn` and `irfftn`: of a last axis of `n`,
@@ -104,7 +104,7 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
             ctx,
             (input, spectrum),
             patterns,
-            (Direction::Forward, false),
+            (FftDirection::Forward, false),
         )?;
         let (input, kernel) = (input.local(), &*self.to_complex);
         let load = |scratch: &mut Scratch<T>, first: usize, slabs: &mut [Complex<T>]| {
@@ -130,7 +130,7 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
             .run(
                 op,
                 ctx,
-                Direction::Forward,
+                FftDirection::Forward,
                 &load,
                 Some(spectrum.local_mut()),
             )
@@ -156,13 +156,15 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
             ctx,
             (spectrum, output),
             patterns,
-            (Direction::Inverse, true),
+            (FftDirection::Inverse, true),
         )?;
         let (spectrum, len, kernel) = (spectrum.local(), output.len(), &*self.to_real);
         let load = |_: &mut _, first, slabs: &mut [Complex<T>]| {
             copy_divided(&spectrum[first..], slabs, len)
         };
-        let halves = &*self.stages.run(op, ctx, Direction::Inverse, &load, None)?;
+        let halves = &*self
+            .stages
+            .run(op, ctx, FftDirection::Inverse, &load, None)?;
         for_slabs(
             ctx,
             output.local_mut(),

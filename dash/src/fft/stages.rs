@@ -17,12 +17,12 @@ use crate::pattern::{Distribution, Pattern, Selection};
 use dash_algorithms::internal::redistribute;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Direction {
+pub(super) enum FftDirection {
     Forward,
     Inverse,
 }
 
-struct Stage<const N: usize> {
+struct FftStage<const N: usize> {
     pattern: Pattern<N>,
     /// The axes that are transformed in this pattern.
     axes: Range<usize>,
@@ -35,7 +35,7 @@ pub(super) type Load<'a, T> = &'a (dyn Fn(&mut Scratch<T>, usize, &mut [Complex<
 pub(super) struct Stages<T, const N: usize> {
     team: Team,
     /// In the order of a forward transform.
-    stages: Vec<Stage<N>>,
+    stages: Vec<FftStage<N>>,
     /// For each direction and axis.
     kernels: [[Kernel<T>; N]; 2],
     /// Consecutive stages alternate between these two.
@@ -121,14 +121,14 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
     /// Plans to transform the first `axes` axes.
     pub fn new(team: &Team, first: Pattern<N>, axes: usize) -> Result<Self> {
         let (shape, mut grid, mut planner) = (first.shape(), first.grid(), FftPlanner::new());
-        let mut stages = vec![Stage {
+        let mut stages = vec![FftStage {
             pattern: first,
             axes: axes..axes,
         }];
         for axis in (0..axes).rev() {
             if grid[axis] > 1 {
                 grid.swap(axis, axis + 1);
-                stages.push(Stage {
+                stages.push(FftStage {
                     pattern: Pattern::with_grid(shape, Distribution::Balanced, grid)?,
                     axes: axis..axis + 1,
                 });
@@ -165,7 +165,7 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         ctx: &Context,
         (input, output): (&NArray<A, N>, &NArray<B, N>),
         patterns: [Pattern<N>; 2],
-        (direction, buffers_last): (Direction, bool),
+        (direction, buffers_last): (FftDirection, bool),
     ) -> Result<()> {
         let (from, to) = (input.parts().0, output.parts().0);
         let mut valid = from
@@ -173,7 +173,7 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
             .and(to.check(ctx))
             .and(ctx.expect_team(&self.team, &"the transform".into()));
         let mut cures = ["pattern", "spectrum_pattern"];
-        cures.rotate_left(usize::from(direction == Direction::Inverse));
+        cures.rotate_left(usize::from(direction == FftDirection::Inverse));
         for (((id, has), needs), cure) in
             [(from.id(), input.pattern()), (to.id(), output.pattern())]
                 .into_iter()
@@ -213,9 +213,9 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         Call::new(op, &[from.arg("input"), to.arg("output")]).check(ctx, valid)
     }
 
-    fn order(&self, direction: Direction) -> Vec<usize> {
+    fn order(&self, direction: FftDirection) -> Vec<usize> {
         let stages = 0..self.stages.len();
-        if direction == Direction::Forward {
+        if direction == FftDirection::Forward {
             stages.collect()
         } else {
             stages.rev().collect()
@@ -229,7 +229,7 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         &'a mut self,
         op: &'static str,
         ctx: &Context,
-        direction: Direction,
+        direction: FftDirection,
         load: Load<'_, T>,
         mut output: Option<&'a mut [Complex<T>]>,
     ) -> Result<&'a mut [Complex<T>]> {
@@ -254,7 +254,7 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
     }
 }
 
-impl<const N: usize> Stage<N> {
+impl<const N: usize> FftStage<N> {
     /// All axes but the very first are done slab by slab, while each is in the cache.
     fn transform<T: FftFloat>(
         &self,
@@ -279,5 +279,17 @@ impl<const N: usize> Stage<N> {
         if self.axes.contains(&0) {
             transform_first_axis(ctx, &kernels[0], data);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::default_grid;
+
+    #[test]
+    fn a_short_first_axis_leaves_no_unit_idle() {
+        assert_eq!(default_grid([512, 512, 512], 3), [3, 1, 1]);
+        assert_eq!(default_grid([1, 512, 512], 3), [1, 3, 1]);
+        assert_eq!(default_grid([4, 4, 4], 16), [4, 4, 1]);
     }
 }

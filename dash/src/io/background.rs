@@ -66,7 +66,7 @@ pub fn in_background<'env, R, E: From<Error>>(
 ) -> std::result::Result<R, E> {
     let own_ctx = ctx.team().context((ctx.id(), "background"))?;
     own_ctx.set_policy(ctx.policy());
-    let state = Arc::new(State::default());
+    let state = Arc::new(BackgroundState::default());
     state.is_printed.store(ctx.team().unit() == 0, SeqCst);
     let _listed = Listed::new(ctx, &state);
     let worker = Worker {
@@ -84,9 +84,9 @@ pub fn in_background<'env, R, E: From<Error>>(
                     drop(outcomes.send(worker.run(task)));
                 }
             });
-            Queue::Thread(queue)
+            WriteQueue::Thread(queue)
         } else {
-            Queue::Here(worker, outcomes)
+            WriteQueue::Here(worker, outcomes)
         };
         let mut background = Background {
             ctx,
@@ -105,17 +105,17 @@ pub fn in_background<'env, R, E: From<Error>>(
 
 /// What the program's thread and the worker share.
 #[derive(Default)]
-struct State {
+struct BackgroundState {
     /// The first error of a write.
     failure: OnceLock<Error>,
     /// If no call has returned that error, unit 0 prints it on drop, also during a panic.
     is_printed: AtomicBool,
     has_lost_a_frame: AtomicBool,
-    /// The number of [`Task`]s that exist.
+    /// The number of [`WriteTask`]s that exist.
     tasks: AtomicUsize,
 }
 
-impl Drop for State {
+impl Drop for BackgroundState {
     fn drop(&mut self) {
         // A peer's death is not printed, as every other call on the team reports it too.
         let failure = self
@@ -132,20 +132,20 @@ impl Drop for State {
 
 /// The calls of [`in_background`] that a unit is in, each with the address of its context.
 #[derive(Default)]
-struct Running(Mutex<Vec<(usize, Arc<State>)>>);
+struct RunningWrite(Mutex<Vec<(usize, Arc<BackgroundState>)>>);
 
-impl Running {
-    fn lock(&self) -> MutexGuard<'_, Vec<(usize, Arc<State>)>> {
+impl RunningWrite {
+    fn lock(&self) -> MutexGuard<'_, Vec<(usize, Arc<BackgroundState>)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Keeps a call among the [`Running`] ones.
-struct Listed(Arc<Running>, Arc<State>);
+/// Keeps a call among the [`RunningWrite`] ones.
+struct Listed(Arc<RunningWrite>, Arc<BackgroundState>);
 
 impl Listed {
-    fn new(ctx: &Context, state: &Arc<State>) -> Self {
-        let running = ctx.team().unit_state::<Running>();
+    fn new(ctx: &Context, state: &Arc<BackgroundState>) -> Self {
+        let running = ctx.team().unit_state::<RunningWrite>();
         running
             .lock()
             .push((std::ptr::from_ref(ctx).addr(), state.clone()));
@@ -164,7 +164,7 @@ impl Drop for Listed {
 /// Waits for the writes that this unit has started on `ctx`, so that a direct one keeps its place
 /// in their order. Returns the error by which they have lost a frame, if they have.
 pub(super) fn catch_up(ctx: &Context) -> Option<Error> {
-    let mut running = ctx.team().unit_state::<Running>().lock().clone();
+    let mut running = ctx.team().unit_state::<RunningWrite>().lock().clone();
     running.retain(|&(address, _)| address == std::ptr::from_ref(ctx).addr());
     while running
         .iter()
@@ -179,18 +179,18 @@ pub(super) fn catch_up(ctx: &Context) -> Option<Error> {
 }
 
 /// A write that is queued or under way.
-struct Task<'env> {
+struct WriteTask<'env> {
     write: Write<'env>,
     copies: Copies,
     is_frame: bool,
     counted: Counted,
 }
 
-/// Counts in [`State::tasks`] until it is dropped, as it also is if the worker panics.
-struct Counted(Arc<State>);
+/// Counts in [`BackgroundState::tasks`] until it is dropped, as it also is if the worker panics.
+struct Counted(Arc<BackgroundState>);
 
 impl Counted {
-    fn new(state: &Arc<State>) -> Self {
+    fn new(state: &Arc<BackgroundState>) -> Self {
         state.tasks.fetch_add(1, SeqCst);
         Self(state.clone())
     }
@@ -204,12 +204,12 @@ impl Drop for Counted {
 
 struct Worker {
     ctx: Context,
-    state: Arc<State>,
+    state: Arc<BackgroundState>,
 }
 
 impl Worker {
-    fn run(&self, task: Task<'_>) -> (Option<Error>, Copies) {
-        let Task {
+    fn run(&self, task: WriteTask<'_>) -> (Option<Error>, Copies) {
+        let WriteTask {
             write,
             copies,
             is_frame,
@@ -231,8 +231,8 @@ impl Worker {
     }
 }
 
-enum Queue<'env> {
-    Thread(Sender<Task<'env>>),
+enum WriteQueue<'env> {
+    Thread(Sender<WriteTask<'env>>),
     Here(Worker, Sender<(Option<Error>, Copies)>),
 }
 
@@ -242,13 +242,13 @@ enum Queue<'env> {
 /// are under way, each with its copy; a third waits for the first.
 pub struct Background<'env> {
     ctx: &'env Context,
-    queue: Queue<'env>,
+    queue: WriteQueue<'env>,
     finished: Receiver<(Option<Error>, Copies)>,
     under_way: usize,
     /// The buffers of finished writes. New ones would cost a page fault for each page.
     spare: Vec<Vec<u8>>,
     failure: Option<Error>,
-    state: Arc<State>,
+    state: Arc<BackgroundState>,
 }
 
 impl<'env> Background<'env> {
@@ -363,7 +363,7 @@ impl<'env> Background<'env> {
             let _entered = ctx.enter_at(op, caller);
             write(ctx, named)
         });
-        let task = Task {
+        let task = WriteTask {
             write,
             copies,
             is_frame,
@@ -371,8 +371,8 @@ impl<'env> Background<'env> {
         };
         // A send fails only if the thread has panicked, which the next wait shows.
         match &mut self.queue {
-            Queue::Thread(queue) => drop(queue.send(task)),
-            Queue::Here(worker, outcomes) => drop(outcomes.send(worker.run(task))),
+            WriteQueue::Thread(queue) => drop(queue.send(task)),
+            WriteQueue::Here(worker, outcomes) => drop(outcomes.send(worker.run(task))),
         }
         self.under_way += 1;
     }

@@ -17,7 +17,7 @@ use super::tiles::{Tile, Tiling};
 
 /// The length and the CRC-32 of a complete file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Seal {
+pub(super) struct FileSeal {
     pub len: u64,
     pub crc: u32,
 }

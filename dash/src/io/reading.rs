@@ -14,7 +14,7 @@ use super::failure::bad_format;
 use super::progress::Pacing;
 use super::same_file::Copies;
 use super::tiles::Tile;
-use super::transfer::{Access, Share, Transfer};
+use super::transfer::{FileAccess, FileTransfer, Share};
 use super::types::{Conversion, Dtype, ElementType, Packing, Storable};
 use crate::{Coordinates, NArray};
 
@@ -122,7 +122,7 @@ pub(super) struct Source<'a> {
     /// The type of the elements that `access` yields, with their byte order.
     pub dtype: Dtype,
     pub shape: Vec<usize>,
-    pub access: Access<'a>,
+    pub access: FileAccess<'a>,
     pub copies: Option<Copies>,
     /// Set if the stored numbers are not the meant ones.
     pub packing: Option<Packing>,
@@ -144,8 +144,8 @@ pub(super) struct Reading<'a> {
 }
 
 /// A read whose file is open and has elements that fit.
-struct Prepared<'a> {
-    transfer: Transfer<'a>,
+struct PreparedRead<'a> {
+    transfer: FileTransfer<'a>,
     copies: Option<Copies>,
     element: ElementType,
     /// The shape of what is read, without the axes of an element.
@@ -218,7 +218,7 @@ impl Reading<'_> {
             .collect()
     }
 
-    fn prepare(&self, wanted: &ElementType) -> Result<Prepared<'_>> {
+    fn prepare(&self, wanted: &ElementType) -> Result<PreparedRead<'_>> {
         let name = &self.name;
         let Source {
             dtype,
@@ -268,7 +268,7 @@ impl Reading<'_> {
                 "{name} has shape {extent:?}, but for {wanted} it must end in {axes:?}. {cure}"
             )));
         };
-        let transfer = Transfer {
+        let transfer = FileTransfer {
             name,
             shape,
             region,
@@ -276,7 +276,7 @@ impl Reading<'_> {
             conversion,
             access,
         };
-        Ok(Prepared {
+        Ok(PreparedRead {
             transfer,
             copies,
             shape: outer.to_vec(),
@@ -289,7 +289,7 @@ impl Reading<'_> {
     fn check_data(
         &self,
         ctx: &Context,
-        prepared: &mut Prepared<'_>,
+        prepared: &mut PreparedRead<'_>,
         has_values: bool,
     ) -> Result<()> {
         let pacing = self.pacing.without_reports();
@@ -306,7 +306,7 @@ impl Reading<'_> {
     fn fill(
         &self,
         ctx: &Context,
-        mut prepared: Prepared<'_>,
+        mut prepared: PreparedRead<'_>,
         range: &mut impl GlobalRangeMut,
     ) -> Result<()> {
         let (about, storage) = range.parts_mut();
@@ -323,7 +323,7 @@ impl Reading<'_> {
     /// dropped, first ones first.
     fn shape_with_rank(
         &self,
-        prepared: &Prepared<'_>,
+        prepared: &PreparedRead<'_>,
         rank: usize,
         is_squeezable: bool,
     ) -> Result<Vec<usize>> {
@@ -351,7 +351,12 @@ impl Reading<'_> {
         )))
     }
 
-    fn check_shape(&self, prepared: &Prepared<'_>, shape: &[usize], is_strict: bool) -> Result<()> {
+    fn check_shape(
+        &self,
+        prepared: &PreparedRead<'_>,
+        shape: &[usize],
+        is_strict: bool,
+    ) -> Result<()> {
         let fits = match is_strict {
             true => self.shape_with_rank(prepared, shape.len(), false)? == shape,
             false => prepared
@@ -370,7 +375,7 @@ impl Reading<'_> {
         )))
     }
 
-    fn shape_in_words(&self, Prepared { element, shape, .. }: &Prepared<'_>) -> String {
+    fn shape_in_words(&self, PreparedRead { element, shape, .. }: &PreparedRead<'_>) -> String {
         let counted = if element.axes.is_empty() {
             String::new()
         } else {

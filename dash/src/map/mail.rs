@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use super::table::apply_updates;
 use bytemuck::{Pod, bytes_of};
-use dart::internal::{ContextExt, EnterExt, MailboxExt, Outlet, SegmentExt};
+use dart::internal::{ContextExt, EnterExt, MailboxExt, SegmentExt, SendBuffers};
 use dart::{Arg, Call, Context, Result};
 use dash_algorithms::Element;
 
@@ -15,7 +15,7 @@ use super::{AsKey, HashMap, Key, owner, records};
 /// Sends updates to a map during its [`mailbox`](HashMap::mailbox), which has an example. Give each
 /// further thread a clone.
 pub struct KeyMailer<'a, K, U> {
-    outlet: Outlet<'a>,
+    outgoing: SendBuffers<'a>,
     units: usize,
     entry: PhantomData<fn(K, U)>,
 }
@@ -25,7 +25,7 @@ impl<K: Key, U: Pod> KeyMailer<'_, K, U> {
     #[inline(always)]
     pub fn send(&mut self, key: impl AsKey<K>, update: U) -> Result<()> {
         let key = &*key.key_bytes();
-        self.outlet.push(
+        self.outgoing.push(
             owner(key, self.units),
             K::FIXED_LEN.is_some(),
             [key, bytes_of(&update)],
@@ -36,7 +36,7 @@ impl<K: Key, U: Pod> KeyMailer<'_, K, U> {
 impl<K, U> Clone for KeyMailer<'_, K, U> {
     fn clone(&self) -> Self {
         Self {
-            outlet: self.outlet.clone(),
+            outgoing: self.outgoing.clone(),
             ..*self
         }
     }
@@ -44,7 +44,7 @@ impl<K, U> Clone for KeyMailer<'_, K, U> {
 
 impl<K, U> fmt::Debug for KeyMailer<'_, K, U> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("KeyMailer").field(&self.outlet).finish()
+        f.debug_tuple("KeyMailer").field(&self.outgoing).finish()
     }
 }
 
@@ -88,7 +88,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
             table,
             hasher,
         } = self;
-        let handle_batch = |batch: &[u8], _: Outlet<'_>| {
+        let handle_batch = |batch: &[u8], _: SendBuffers<'_>| {
             let batch = dart::internal::records::split(batch, record_size::<K, U>());
             apply_updates(table, hasher, batch.map(records::key_and_value), &mut apply);
             Ok(())
@@ -103,9 +103,9 @@ impl<K: Key, V: Element> HashMap<K, V> {
             valid,
             record_size::<K, U>(),
             handle_batch,
-            |outlet| {
+            |outgoing| {
                 body(&mut KeyMailer {
-                    outlet,
+                    outgoing,
                     units,
                     entry: PhantomData,
                 })

@@ -31,7 +31,7 @@ pub use taps::Taps;
 
 use self::margins::{Grid, Margins, Padding};
 use self::window::Window;
-use crate::array::Request;
+use crate::array::ArrayRequest;
 use crate::pattern::{Axis, Pattern, Region};
 use crate::{NArray, View, ViewMut};
 
@@ -125,7 +125,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
         padding: Padding<T, N>,
     ) -> Result<Self> {
         let unit = team.unit();
-        let request = Request::of(pattern.clone());
+        let request = ArrayRequest::of(pattern.clone());
         let len = request.local_len(team).and_then(|_| {
             pattern.axes().iter().try_for_each(Axis::check_blocks)?;
             padding.check(pattern.shape())?;

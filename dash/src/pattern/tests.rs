@@ -36,13 +36,13 @@ fn axis() -> impl Strategy<Value = (Axis, Vec<usize>)> {
     prop_oneof![3 => regular, 1 => irregular]
 }
 
-struct Model<const N: usize> {
+struct PatternModel<const N: usize> {
     pattern: Pattern<N>,
     /// The index, the unit and the offset of every element, in row-major order.
     elements: Vec<([usize; N], usize, usize)>,
 }
 
-impl<const N: usize> Model<N> {
+impl<const N: usize> PatternModel<N> {
     fn new(axes: [(Axis, Vec<usize>); N]) -> Self {
         let pattern = Pattern::from_axes(from_fn(|n| axes[n].0.clone())).unwrap();
         let mut filled = vec![0; pattern.units()];
@@ -165,21 +165,21 @@ proptest! {
 
     #[test]
     fn one_axis_matches_the_model(axis in axis(), cut in cut()) {
-        let model = Model::new([axis]);
+        let model = PatternModel::new([axis]);
         model.check_pattern();
         model.check_selection([cut]);
     }
 
     #[test]
     fn two_axes_match_the_model(a in axis(), b in axis(), cuts in [cut(), cut()]) {
-        let model = Model::new([a, b]);
+        let model = PatternModel::new([a, b]);
         model.check_pattern();
         model.check_selection(cuts);
     }
 
     #[test]
     fn three_axes_match_the_model(a in axis(), b in axis(), c in axis(), cuts in [cut(), cut(), cut()]) {
-        let model = Model::new([a, b, c]);
+        let model = PatternModel::new([a, b, c]);
         model.check_pattern();
         model.check_selection(cuts);
     }

@@ -8,7 +8,7 @@ use dart::internal::SharedSegment;
 use dart::{AllocId, GlobalPtr, Result, Team};
 use dash_algorithms::Element;
 
-use crate::array::Request;
+use crate::array::ArrayRequest;
 use crate::handle::ShareHandle;
 use crate::pattern::{Distribution, Pattern};
 
@@ -51,7 +51,10 @@ impl<T: Element> SharedArray<T> {
         len: usize,
         distribution: Distribution,
     ) -> Result<Self> {
-        let (id, request) = (id.into(), Request::distributed(team, [len], [distribution]));
+        let (id, request) = (
+            id.into(),
+            ArrayRequest::distributed(team, [len], [distribution]),
+        );
         let segment = SharedSegment::new(team, &id, request.local_len(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }

@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 
-use super::cargo::{Parts, RIDE_BYTES};
 use super::intake::{Intake, Runs, Sink};
+use super::payload::{Parts, RIDE_BYTES};
 use super::state::{Stream, Turn};
 use super::tag;
 use crate::base::error::Result;
@@ -146,7 +146,7 @@ impl<'a> Channel<'a> {
     ) -> Result<()> {
         let gone = self
             .stream
-            .swap_offers(self.turn, sends, &mut receives, &mut intake)
+            .rendezvous(self.turn, sends, &mut receives, &mut intake)
             .await?;
         let mut outflows = BTreeMap::<usize, VecDeque<&[u8]>>::new();
         for &(unit, bytes) in sends

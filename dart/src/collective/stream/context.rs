@@ -7,8 +7,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result, error};
+use crate::base::failure::Failure;
 use crate::base::id::{AllocId, Space};
-use crate::base::mishap::Mishap;
 use crate::base::wait::Origin;
 use crate::collective::stream::identity::{CallSites, Work};
 use crate::collective::stream::state::{Name, Stream};
@@ -121,7 +121,7 @@ impl Team {
             ctx.fail(
                 &self
                     .engine()
-                    .failure_in(self.members(), Mishap::of_error(error)),
+                    .failure_in(self.members(), Failure::of_error(error)),
             )
         })
     }

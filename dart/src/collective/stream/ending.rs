@@ -4,17 +4,17 @@
 use super::state::{Stream, Turn};
 use super::team::Team;
 use crate::base::error::{Error, ErrorExt, ErrorKind, Result, error};
+use crate::base::failure::Failure;
 use crate::base::id::{Space, StreamKey};
-use crate::base::mishap::Mishap;
 use crate::base::schedule::Port;
 use crate::base::within::Within;
 use crate::engine::Engine;
-use crate::engine::failure::news::{Outlook, blame};
+use crate::engine::failure::state::{WaitStatus, blame};
 use crate::engine::matching::epilogue::OwnEpilogue;
 use crate::engine::matching::names::Outlived;
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, Relaxed};
-use crate::transport::wire::codec::Field;
+use crate::transport::wire::codec::WireField;
 use crate::transport::wire::message::Message;
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ pub(super) fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) ->
         calls: 0,
         begun: 0,
         cause: Some(&cause),
-        opened_in: Within::current().enclosure,
+        opened_in: Within::current().failure_scope,
         epilogue: &[],
     };
     for edge in (0..count).flat_map(|_| &members.schedule.edges) {
@@ -79,10 +79,10 @@ impl Marker<'_> {
     }
 }
 
-/// Call it once all units have left a failed enclosure. It answers with an `End` each stream of the
-/// enclosure that a peer has ended and this unit never opened, so that the name's next use meets
+/// Call it once all units have left a failed failure scope. It answers with an `End` each stream of the
+/// failure scope that a peer has ended and this unit never opened, so that the name's next use meets
 /// the peer's next.
-pub(crate) fn decline_strays(engine: &Engine, enclosure: u64) {
+pub(crate) fn decline_strays(engine: &Engine, failure_scope: u64) {
     let marker = Marker {
         calls: 0,
         begun: 0,
@@ -90,7 +90,7 @@ pub(crate) fn decline_strays(engine: &Engine, enclosure: u64) {
         opened_in: 0,
         epilogue: &[],
     };
-    engine.abandon_streams_of(enclosure, |key, port| marker.send(engine, key, port));
+    engine.abandon_streams_of(failure_scope, |key, port| marker.send(engine, key, port));
 }
 
 /// Why a stream ends.
@@ -132,7 +132,7 @@ impl Stream {
 
     #[cold]
     pub fn fail_by_panic(&self, from: u64) {
-        let cause = self.engine().own_failure(Mishap::of_unwinding());
+        let cause = self.engine().own_failure(Failure::of_unwinding());
         self.engine().note_panic(&cause);
         self.fail(from, &cause);
     }
@@ -213,7 +213,10 @@ impl Stream {
         let is_tidy = !self.has_ended() && self.pending.load(Acquire) == 0;
         let epilogue = self.epilogue();
         if self.edges_ended.load(Relaxed) < self.links.len() {
-            let encoded = epilogue.as_ref().map(Field::encoded).unwrap_or_default();
+            let encoded = epilogue
+                .as_ref()
+                .map(WireField::encoded)
+                .unwrap_or_default();
             self.end(self.calls.load(Relaxed), Reason::Closed(&encoded));
         } else {
             self.close_post_box(None);
@@ -243,9 +246,9 @@ impl Stream {
     }
 
     /// Why collective `seq` cannot finish, as far as the peers' end markers tell.
-    pub fn obstacle(&self, seq: u64, awaited: Option<Port>, now: Moment) -> Outlook {
+    pub fn obstacle(&self, seq: u64, awaited: Option<Port>, now: Moment) -> WaitStatus {
         self.engine()
-            .outlook_of_call(&self.key, self.team.members(), seq, awaited, now)
+            .status_of_call(&self.key, self.team.members(), seq, awaited, now)
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::cargo::{Cargo, Parts};
 use super::digest::Uncompared;
 use super::ending::PanicGuard;
 use super::header::Header;
-use super::reduction::Reduction;
+use super::payload::{Parts, StepPayload};
+use super::reduction::StepReduction;
 use super::state::{Stream, Turn};
 use super::steps::{Flagged, Stamp};
 use super::tag;
@@ -14,34 +14,34 @@ use super::verdict::Verdict;
 use crate::base::error::{Error, ErrorExt, Result};
 use crate::sync::Relaxed;
 use crate::thread::pool::Inside;
-use crate::transport::wire::codec::{Buffer, Field, damaged, decode};
+use crate::transport::wire::codec::{Buffer, WireField, damaged, decode};
 use crate::transport::wire::post::Setback;
 
 /// How a header exchange failed.
-pub(crate) enum Failure {
+pub(crate) enum ExchangeFailure {
     /// All units have this error, and the stream goes on.
     Agreed { error: Error, is_same_call: bool },
     /// The stream has ended, and other units may have got further.
     Broken(Error),
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        let (Failure::Agreed { error, .. } | Failure::Broken(error)) = failure;
+impl From<ExchangeFailure> for Error {
+    fn from(failure: ExchangeFailure) -> Self {
+        let (ExchangeFailure::Agreed { error, .. } | ExchangeFailure::Broken(error)) = failure;
         error
     }
 }
 
 impl Stream {
-    /// Moves the cargo, if all units make the same call and none brings an error.
+    /// Moves the payload, if all units make the same call and none brings an error.
     #[inline]
     pub async fn exchange(
         &self,
         turn: Turn,
         header: Header<'_>,
         valid: Result<()>,
-        cargo: &mut (impl Cargo + ?Sized),
-    ) -> std::result::Result<(), Failure> {
+        payload: &mut (impl StepPayload + ?Sized),
+    ) -> std::result::Result<(), ExchangeFailure> {
         let (token, uncompared) = match header.tag {
             None => (self.proposal, self.take_uncompared()),
             Some(_) => (self.token.load(Relaxed), Uncompared::default()),
@@ -56,9 +56,9 @@ impl Stream {
         };
         let own = Stamp { signature, token };
         let guard = PanicGuard(self, Some(turn.seq));
-        let outcome = self.run_rounds(turn, header.tag, own, cargo).await;
+        let outcome = self.run_rounds(turn, header.tag, own, payload).await;
         guard.disarm();
-        let all = outcome.map_err(|error| Failure::Broken(self.abandon(turn, error)))?;
+        let all = outcome.map_err(|error| ExchangeFailure::Broken(self.abandon(turn, error)))?;
         self.token.store(all.token, Relaxed);
         if valid.is_err() || uncompared.setback.is_some() {
             self.engine().set_excuse(self.key_hash, self.setback.get());
@@ -75,22 +75,20 @@ impl Stream {
         turn: Turn,
         tag: Option<u8>,
         mut known: Stamp,
-        cargo: &mut (impl Cargo + ?Sized),
+        payload: &mut (impl StepPayload + ?Sized),
     ) -> Result<Stamp> {
         let schedule = &self.team.members().schedule;
         for round in &schedule.rounds {
             let (mut by_flags, mut flagged) = (tag.is_none(), Flagged::default());
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
-                let payload = if edge.speaks && known.signature != 0 {
-                    cargo.load(edge)
+                let parts = if edge.speaks && known.signature != 0 {
+                    payload.load(edge)
                 } else {
                     Parts::new()
                 };
                 match tag {
-                    None => {
-                        by_flags &= self.send_step(place, turn, known, &payload, &mut flagged)?
-                    }
-                    Some(tag) => self.send_tagged_step(place, turn, tag, known, &payload),
+                    None => by_flags &= self.send_step(place, turn, known, &parts, &mut flagged)?,
+                    Some(tag) => self.send_tagged_step(place, turn, tag, known, &parts),
                 }
             }
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
@@ -123,7 +121,7 @@ impl Stream {
                     let is_last = !schedule.edges[place + 1..]
                         .iter()
                         .any(|later| later.listens);
-                    cargo
+                    payload
                         .unload(edge, &mut step.payload, is_last)
                         .ok_or_else(damaged)?;
                 } else {
@@ -143,7 +141,7 @@ impl Stream {
         header: Header<'_>,
         failure: Option<Error>,
         uncompared: Uncompared,
-    ) -> Failure {
+    ) -> ExchangeFailure {
         let engine = self.engine();
         let members = self.team.members();
         let me = engine.site().me;
@@ -168,7 +166,7 @@ impl Stream {
                 *mine = a.merge(b).encoded();
             }
         };
-        let mut verdicts = Reduction::in_any_order(own.encoded(), merge);
+        let mut verdicts = StepReduction::in_any_order(own.encoded(), merge);
         let token = self.token.load(Relaxed);
         let stamp = Stamp {
             signature: 1,
@@ -179,12 +177,12 @@ impl Stream {
             .await;
         let verdict = match outcome.and_then(|_| decode::<Verdict>(verdicts.result())) {
             Ok(verdict) => verdict,
-            Err(error) => return Failure::Broken(self.abandon(turn, error)),
+            Err(error) => return ExchangeFailure::Broken(self.abandon(turn, error)),
         };
         let is_same_call = verdict.is_same_call();
         let error = engine.remember(verdict.error(&self.place()));
         engine.lose_exchanges_before(self.key_hash, token, turn.seq, &error);
-        Failure::Agreed {
+        ExchangeFailure::Agreed {
             error,
             is_same_call,
         }

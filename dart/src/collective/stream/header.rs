@@ -18,11 +18,11 @@ pub fn fingerprint(value: &impl Hash) -> u64 {
 pub struct Arg<'a> {
     name: &'static str,
     hash: u64,
-    value: Value<'a>,
+    value: ArgValue<'a>,
 }
 
 #[derive(Clone, Copy)]
-enum Value<'a> {
+enum ArgValue<'a> {
     Hash,
     Name(&'static str),
     Shown(&'a (dyn Display + Sync)),
@@ -35,7 +35,7 @@ impl<'a> Arg<'a> {
         Arg {
             name,
             hash: value,
-            value: Value::Hash,
+            value: ArgValue::Hash,
         }
     }
 
@@ -46,7 +46,7 @@ impl<'a> Arg<'a> {
         Arg {
             name: "element type",
             hash: fingerprint(&(name, size_of::<T>())),
-            value: Value::Name(name),
+            value: ArgValue::Name(name),
         }
     }
 
@@ -56,7 +56,7 @@ impl<'a> Arg<'a> {
         Arg {
             name,
             hash,
-            value: Value::Shown(shown),
+            value: ArgValue::Shown(shown),
         }
     }
 
@@ -70,9 +70,9 @@ impl<'a> Arg<'a> {
 
     fn value(&self) -> &dyn Display {
         match &self.value {
-            Value::Hash => &self.hash,
-            Value::Name(name) => name,
-            Value::Shown(shown) => shown,
+            ArgValue::Hash => &self.hash,
+            ArgValue::Name(name) => name,
+            ArgValue::Shown(shown) => shown,
         }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) enum Work {
     Unknown,
     /// The closure of `run`.
     Main,
-    /// The item or question with this enclosure ID.
+    /// The item or question with this failure scope ID.
     Item(u64),
 }
 
@@ -32,7 +32,7 @@ thread_local! {
 }
 
 /// Restores the thread's previous work when dropped.
-pub(crate) struct Entered(Work);
+pub(crate) struct IdentityGuard(Work);
 
 impl Work {
     #[inline]
@@ -41,12 +41,12 @@ impl Work {
     }
 
     #[inline]
-    pub fn enter(self) -> Entered {
-        Entered(CURRENT.replace(self))
+    pub fn enter(self) -> IdentityGuard {
+        IdentityGuard(CURRENT.replace(self))
     }
 }
 
-impl Drop for Entered {
+impl Drop for IdentityGuard {
     #[inline]
     fn drop(&mut self) {
         CURRENT.set(self.0);

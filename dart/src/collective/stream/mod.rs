@@ -4,7 +4,6 @@
 //! Each protocol is one `async fn`. A blocking call polls it on its own stack; an asynchronous call
 //! makes it a task.
 
-pub(crate) mod cargo;
 pub(crate) mod channel;
 pub(crate) mod context;
 pub(crate) mod digest;
@@ -14,11 +13,12 @@ mod flags;
 pub(crate) mod header;
 pub(crate) mod identity;
 mod intake;
-mod offers;
+pub(crate) mod payload;
 pub(crate) mod profiled;
 pub(crate) mod reduction;
+mod rendezvous;
 
-pub(crate) mod shipment;
+pub(crate) mod router;
 pub(crate) mod state;
 mod steps;
 pub(crate) mod tag;

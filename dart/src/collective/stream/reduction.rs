@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::cargo::{Cargo, Parts};
+use super::payload::{Parts, StepPayload};
 use crate::base::members::Members;
 use crate::base::schedule::{Edge, Leg, groups_around, halves};
 use crate::transport::wire::codec::Buffer;
@@ -32,7 +32,7 @@ impl Subtree {
     }
 }
 
-pub(crate) struct Reduction<F> {
+pub(crate) struct StepReduction<F> {
     combine: F,
     /// The partial result, if the schedule has one level or the order does not matter.
     value: Buffer,
@@ -41,7 +41,7 @@ pub(crate) struct Reduction<F> {
     units: usize,
 }
 
-impl<F: Combine> Reduction<F> {
+impl<F: Combine> StepReduction<F> {
     #[inline]
     pub fn in_unit_order(team: &Members, value: Buffer, combine: F) -> Self {
         if !team.topology.has_two_levels() {
@@ -53,7 +53,7 @@ impl<F: Combine> Reduction<F> {
     /// For partial results that may arrive in any order, and are still combined in unit order.
     pub fn of_subtrees(team: &Members, value: Buffer, combine: F) -> Self {
         let label = [team.me, team.me + 1, value.len()].map(|number| number as u64);
-        Reduction {
+        StepReduction {
             combine,
             value: Buffer::new(),
             subtrees: vec![Subtree { label, value }],
@@ -64,7 +64,7 @@ impl<F: Combine> Reduction<F> {
     /// For a `combine` whose result does not depend on the order or the grouping.
     #[inline]
     pub fn in_any_order(value: Buffer, combine: F) -> Self {
-        Reduction {
+        StepReduction {
             combine,
             value,
             subtrees: Vec::new(),
@@ -132,7 +132,7 @@ pub(crate) fn partial_results<'a>(
     })
 }
 
-impl<F: Combine> Cargo for Reduction<F> {
+impl<F: Combine> StepPayload for StepReduction<F> {
     #[cfg(feature = "tracing")]
     fn own_bytes(&self) -> usize {
         self.result().len()
@@ -175,7 +175,7 @@ pub(crate) struct InPlace<'a> {
     pub fold: &'a Fold<'a>,
 }
 
-impl Cargo for InPlace<'_> {
+impl StepPayload for InPlace<'_> {
     #[cfg(feature = "tracing")]
     fn own_bytes(&self) -> usize {
         self.values.len()

@@ -16,12 +16,12 @@ use crate::base::id::{AllocId, DataKey, SEQ_STRIDE, Space, StreamKey};
 use crate::base::schedule::Edge;
 use crate::base::wait::{Origin, Reliance, Standing, Wait};
 use crate::base::within::Within;
-use crate::engine::failure::news::Outlook;
+use crate::engine::failure::state::WaitStatus;
 use crate::engine::matching::journal::Journal;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::engine::{Engine, Manner};
-use crate::memory::heap::Block;
+use crate::memory::heap::HeapBlock;
 use crate::memory::span::Span;
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, Mutex, Relaxed, Release};
@@ -61,7 +61,7 @@ pub(super) struct Link {
 impl Link {
     /// A link for each edge of the team, and the memory of the flags that this unit hosts. Without
     /// room for those, the steps go as messages.
-    fn for_edges(team: &Team, uses_flags: bool) -> (Option<Block>, Box<[Link]>) {
+    fn for_edges(team: &Team, uses_flags: bool) -> (Option<HeapBlock>, Box<[Link]>) {
         let engine = team.engine();
         let edges = &team.members().schedule.edges;
         let is_hosted = |edge: &Edge| {
@@ -124,7 +124,7 @@ pub(crate) struct Stream {
     pub key: StreamKey,
     /// The hash of `key`, under which the stream's waits are woken.
     pub key_hash: u64,
-    /// The enclosure in which it was opened, or 0.
+    /// The failure scope in which it was opened, or 0.
     pub(super) opened_in: u64,
     /// This unit's candidate for `token`. That of the team's first unit wins.
     pub proposal: u64,
@@ -141,7 +141,7 @@ pub(crate) struct Stream {
     pub(super) setback: SetbackCell,
     /// The memory of the flags that this unit hosts: those of its edges to higher units of its
     /// node.
-    pub(super) flags: Option<Arc<Block>>,
+    pub(super) flags: Option<Arc<HeapBlock>>,
     pub(super) links: Box<[Link]>,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the
     /// `End`.
@@ -188,7 +188,7 @@ impl Stream {
             team: team.clone(),
             key: key.clone(),
             key_hash,
-            opened_in: Within::current().enclosure,
+            opened_in: Within::current().failure_scope,
             proposal: engine.fresh_token(),
             token: 0.into(),
             calls: 0.into(),
@@ -233,7 +233,7 @@ impl Stream {
         Watch::new(
             self.engine(),
             self.wait(turn),
-            Key::call(self.key_hash, turn.seq),
+            WakeKey::call(self.key_hash, turn.seq),
             Some(from),
         )
     }
@@ -299,10 +299,10 @@ impl Stream {
     pub(super) fn admit(&self, seq: u64, origin: Origin, blocks: bool) -> Result<Turn> {
         let scheduled = self.engine().step(origin, Some(&self.key.id));
         let within = Within::current();
-        let standing = if within.enclosure == 0 || within.stream == self.proposal {
+        let standing = if within.failure_scope == 0 || within.stream == self.proposal {
             Standing::Apart
         } else {
-            Standing::Inside(within.enclosure)
+            Standing::Inside(within.failure_scope)
         };
         let in_order = blocks && self.pending.load(Acquire) == 0;
         let turn = Turn {
@@ -356,8 +356,8 @@ impl Stream {
     }
 
     /// Why data that follows a header exchange will not come.
-    pub fn data_obstacle(&self, turn: Turn, now: Moment) -> Outlook {
-        Outlook::from(self.ended.get().cloned()).or(|| self.obstacle(turn.seq, None, now))
+    pub fn data_obstacle(&self, turn: Turn, now: Moment) -> WaitStatus {
+        WaitStatus::from(self.ended.get().cloned()).or(|| self.obstacle(turn.seq, None, now))
     }
 
     /// `to` is a unit of the world.

@@ -6,8 +6,8 @@ use std::future::poll_fn;
 use std::ops::Range;
 use std::task::Poll;
 
-use super::cargo::Parts;
 use super::flags::{EDGE_BYTES, Slot};
+use super::payload::Parts;
 use super::state::{Stream, Turn};
 use crate::base::counters::add_bytes_of_this_thread;
 use crate::base::error::Result;
@@ -15,7 +15,7 @@ use crate::base::id::{SEQ_STRIDE, Space};
 use crate::base::wait::will_sleep;
 use crate::engine::spins;
 use crate::sync::Relaxed;
-use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::codec::{WireField, damaged};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 

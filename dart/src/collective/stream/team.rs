@@ -9,7 +9,7 @@ use crate::base::error::{Result, error};
 use crate::base::id::{AllocId, Space, StreamKey};
 use crate::base::members::{Members, WORLD};
 use crate::engine::Engine;
-use crate::engine::owner::segments::Directory;
+use crate::engine::owner::segments::SegmentDirectory;
 use crate::engine::site::{AccessPath, JobInfo};
 
 /// A set of units. Clones are handles to one team, which lives until its last handle, context and
@@ -31,7 +31,7 @@ pub struct Team {
 pub(crate) struct TeamState {
     pub engine: Arc<Engine>,
     pub members: Arc<Members>,
-    pub directory: Arc<Directory>,
+    pub directory: Arc<SegmentDirectory>,
     pub destroyed: AtomicBool,
     pub shrinks: AtomicU64,
 }

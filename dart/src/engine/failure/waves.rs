@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use crate::base::error::Error;
-use crate::transport::wire::wave::{Finding, Survey, WaveId, WaveNote};
+use crate::transport::wire::wave::{Finding, WaveId, WaveNote, WaveSurvey};
 
 const CHILDREN: usize = if cfg!(test) { 2 } else { 32 };
 const CALM_WAVES_FOR_PROOF: u32 = 2;
@@ -42,7 +42,7 @@ pub(crate) struct Waves {
     wave: WaveId,
     has_joined: bool,
     /// Each child's latest word. That may be of a tree that this unit has yet to hear of.
-    heard: BTreeMap<usize, (WaveId, Survey)>,
+    heard: BTreeMap<usize, (WaveId, WaveSurvey)>,
     last_fingerprint: Option<u64>,
     /// At the root: how many in a row.
     calm_waves: u32,
@@ -100,14 +100,14 @@ impl Waves {
     /// Joins the wave that is due. If that proves a deadlock, `report` words the verdict.
     pub fn join(&mut self, own: Standstill, report: impl FnOnce(&[Finding]) -> Error) -> Actions {
         let is_unchanged = self.last_fingerprint.replace(own.fingerprint) == Some(own.fingerprint);
-        let mut survey = Survey {
+        let mut survey = WaveSurvey {
             balance: 0,
             is_unchanged: true,
             findings: Vec::new(),
         };
         add(
             &mut survey,
-            Survey {
+            WaveSurvey {
                 balance: own.balance,
                 is_unchanged,
                 findings: own.findings,
@@ -191,7 +191,7 @@ impl Waves {
     }
 }
 
-fn add(sum: &mut Survey, other: Survey) {
+fn add(sum: &mut WaveSurvey, other: WaveSurvey) {
     sum.balance = sum.balance.wrapping_add(other.balance);
     sum.is_unchanged &= other.is_unchanged;
     for finding in other.findings {

@@ -31,14 +31,14 @@ record!(Epilogue {
 pub(crate) struct OwnEpilogue {
     pub team: Arc<Members>,
     pub key: StreamKey,
-    /// The enclosure in which the stream was opened, or 0.
+    /// The failure scope in which the stream was opened, or 0.
     pub opened_in: u64,
     pub epilogue: Epilogue,
 }
 
 impl OwnEpilogue {
-    pub fn belongs_to(&self, enclosure: u64) -> bool {
-        self.key.scope == enclosure || self.opened_in == enclosure
+    pub fn belongs_to(&self, failure_scope: u64) -> bool {
+        self.key.scope == failure_scope || self.opened_in == failure_scope
     }
 
     /// The mismatch with the epilogue of the world unit `peer`, if any.

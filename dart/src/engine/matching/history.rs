@@ -10,7 +10,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use super::call_text::CallText;
-use crate::transport::wire::codec::{Buffer, Field};
+use crate::transport::wire::codec::{Buffer, WireField};
 
 /// How many calls are kept at each end of a run.
 pub(crate) const KEPT_CALLS: usize = 256;
@@ -163,7 +163,7 @@ impl History {
 }
 
 /// A loop makes the same few calls again and again, so each text travels only once.
-impl Field for History {
+impl WireField for History {
     fn write(&self, out: &mut Buffer) {
         self.forgotten.write(out);
         self.forgotten_digest.write(out);
@@ -185,9 +185,9 @@ impl Field for History {
 
     fn read(input: &mut &[u8]) -> Option<Self> {
         let mut history = History {
-            forgotten: Field::read(input)?,
-            forgotten_digest: Field::read(input)?,
-            digest: Field::read(input)?,
+            forgotten: WireField::read(input)?,
+            forgotten_digest: WireField::read(input)?,
+            digest: WireField::read(input)?,
             ..History::default()
         };
         let mut texts: Vec<Arc<CallText>> = Vec::new();

@@ -1,8 +1,8 @@
 //! Matching by name.
 //!
-//! A name can be used again and again, and each use is a stream. Every stream sends one `End` along
+//! A name can be used again and again, and each use is a stream. Every stream sends one `EndMarker` along
 //! each of its edges, and messages between two units keep their order. So the items from a peer, up
-//! to the first `End`, belong to this unit's current or next stream: the n-th meets the n-th, with
+//! to the first `EndMarker`, belong to this unit's current or next stream: the n-th meets the n-th, with
 //! no counter that would have to be kept for ever.
 
 use std::collections::VecDeque;
@@ -15,7 +15,7 @@ use super::epilogue::{Epilogue, OwnEpilogue};
 use crate::base::error::Error;
 use crate::base::id::StreamKey;
 use crate::base::schedule::{Edge, Port};
-use crate::memory::heap::Block;
+use crate::memory::heap::HeapBlock;
 use crate::sync::clock::Moment;
 use crate::transport::wire::codec::{Buffer, decode};
 use crate::transport::wire::packet::Packet;
@@ -23,21 +23,21 @@ use crate::transport::wire::packet::Packet;
 /// Bounds the memory of a program that makes the same mistake again and again.
 const MOST_MISMATCHES: usize = 1024;
 
-pub(crate) enum Item {
+pub(crate) enum StepOrEnd {
     Step { seq: u64, body: Packet },
-    End(End),
+    End(EndMarker),
 }
 
 /// The marker that a peer has ended its stream. The peer's collectives from number `calls` on will
 /// not come.
 #[derive(Clone)]
-pub(crate) struct End {
+pub(crate) struct EndMarker {
     pub calls: u64,
     /// The fewest collectives that any unit had begun when it ended the stream, as far as the peer
     /// knows.
     pub begun: u64,
     pub cause: Option<Error>,
-    /// The enclosure in which the peer opened the stream, or 0.
+    /// The failure scope in which the peer opened the stream, or 0.
     pub opened_in: u64,
     pub since: Moment,
     /// An encoded [`Epilogue`]. Empty if a failure has made it meaningless.
@@ -49,7 +49,7 @@ pub(crate) struct End {
 pub(crate) struct Outlived {
     /// The shared-memory flags, which the peer may still read.
     #[expect(dead_code, reason = "it is held to keep the block")]
-    pub flags: Option<Arc<Block>>,
+    pub flags: Option<Arc<HeapBlock>>,
     /// What the peer's end marker is to be compared with.
     pub epilogue: Option<Arc<OwnEpilogue>>,
 }
@@ -59,7 +59,7 @@ pub(crate) struct Outlived {
 struct Mismatches(Vec<(Arc<OwnEpilogue>, Error)>);
 
 impl Mismatches {
-    fn compare(&mut self, ours: &Outlived, peer: usize, end: &End) {
+    fn compare(&mut self, ours: &Outlived, peer: usize, end: &EndMarker) {
         if let Some(ours) = &ours.epilogue
             && self.0.len() < MOST_MISMATCHES
             && !end.epilogue.is_empty()
@@ -72,22 +72,22 @@ impl Mismatches {
 }
 
 #[derive(Default)]
-struct Queue {
+struct EdgeQueue {
     port: Port,
-    items: VecDeque<Item>,
+    items: VecDeque<StepOrEnd>,
     /// How many of the items are ends.
     ends: usize,
     /// While there is one, arrivals belong to an ended stream and are dropped.
     outlived: VecDeque<Outlived>,
 }
 
-impl Queue {
-    fn end(&self) -> Option<&End> {
+impl EdgeQueue {
+    fn end(&self) -> Option<&EndMarker> {
         self.items
             .iter()
             .take_while(|_| self.ends > 0)
             .find_map(|item| {
-                if let Item::End(end) = item {
+                if let StepOrEnd::End(end) = item {
                     Some(end)
                 } else {
                     None
@@ -95,10 +95,10 @@ impl Queue {
             })
     }
 
-    /// Drops the items of the peer's oldest stream, and returns its `End` if that has come.
-    fn drop_stream(&mut self) -> Option<End> {
+    /// Drops the items of the peer's oldest stream, and returns its `EndMarker` if that has come.
+    fn drop_stream(&mut self) -> Option<EndMarker> {
         while let Some(item) = self.items.pop_front() {
-            if let Item::End(end) = item {
+            if let StepOrEnd::End(end) = item {
                 self.ends -= 1;
                 return Some(end);
             }
@@ -108,7 +108,7 @@ impl Queue {
 
     fn step(&self, seq: u64) -> Option<usize> {
         let stream = self.items.iter().map_while(|item| {
-            if let Item::Step { seq, .. } = item {
+            if let StepOrEnd::Step { seq, .. } = item {
                 Some(*seq)
             } else {
                 None
@@ -119,27 +119,27 @@ impl Queue {
 }
 
 #[derive(Default)]
-struct Name {
+struct NameState {
     /// A stream is sending and receiving.
     open: bool,
     /// The name is taken. An allocation keeps it long after its exchange.
     held: bool,
-    /// Attempts to open the name while it was open. Each counts as a failed stream, whose `End`
+    /// Attempts to open the name while it was open. Each counts as a failed stream, whose `EndMarker`
     /// must be sent after that of the open one.
     refused: usize,
-    queues: Vec<Queue>,
+    queues: Vec<EdgeQueue>,
 }
 
-impl Name {
-    fn queue(&mut self, port: Port) -> &mut Queue {
+impl NameState {
+    fn queue(&mut self, port: Port) -> &mut EdgeQueue {
         let place = self
             .queues
             .iter()
             .position(|queue| queue.port == port)
             .unwrap_or_else(|| {
-                self.queues.push(Queue {
+                self.queues.push(EdgeQueue {
                     port,
-                    ..Queue::default()
+                    ..EdgeQueue::default()
                 });
                 self.queues.len() - 1
             });
@@ -168,7 +168,7 @@ impl Name {
 
 #[derive(Default)]
 pub(crate) struct Names {
-    table: HashMap<StreamKey, Name>,
+    table: HashMap<StreamKey, NameState>,
     mismatches: Mismatches,
 }
 
@@ -181,10 +181,14 @@ pub(crate) enum NameTaken {
 }
 
 impl Names {
-    fn edit<R>(&mut self, key: StreamKey, edit: impl FnOnce(&mut Name, &mut Mismatches) -> R) -> R {
+    fn edit<R>(
+        &mut self,
+        key: StreamKey,
+        edit: impl FnOnce(&mut NameState, &mut Mismatches) -> R,
+    ) -> R {
         let mut entry = match self.table.entry(key) {
             Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => entry.insert_entry(Name::default()),
+            Entry::Vacant(entry) => entry.insert_entry(NameState::default()),
         };
         let outcome = edit(entry.get_mut(), &mut self.mismatches);
         if entry.get().is_idle() {
@@ -197,15 +201,15 @@ impl Names {
         &mut self,
         key: StreamKey,
         from: Port,
-        items: impl IntoIterator<Item = Item>,
+        items: impl IntoIterator<Item = StepOrEnd>,
     ) {
         self.edit(key, |name, mismatches| {
             let queue = name.queue(from);
             for item in items {
                 if queue.outlived.is_empty() {
-                    queue.ends += usize::from(matches!(item, Item::End(_)));
+                    queue.ends += usize::from(matches!(item, StepOrEnd::End(_)));
                     queue.items.push_back(item);
-                } else if let Item::End(end) = item
+                } else if let StepOrEnd::End(end) = item
                     && let Some(ours) = queue.outlived.pop_front()
                 {
                     mismatches.compare(&ours, from.peer, &end);
@@ -281,7 +285,7 @@ impl Names {
     pub fn take(&mut self, key: &StreamKey, from: Port, seq: u64) -> Option<Packet> {
         let queue = self.table.get_mut(key)?.queue(from);
         match queue.items.remove(queue.step(seq)?) {
-            Some(Item::Step { body, .. }) => Some(body),
+            Some(StepOrEnd::Step { body, .. }) => Some(body),
             _ => None,
         }
     }
@@ -293,13 +297,18 @@ impl Names {
             .into_iter()
             .flat_map(|name| &name.queues)
             .filter_map(move |queue| match &queue.items[queue.step(seq)?] {
-                Item::Step { body, .. } => Some(&body[..]),
-                Item::End(_) => None,
+                StepOrEnd::Step { body, .. } => Some(&body[..]),
+                StepOrEnd::End(_) => None,
             })
     }
 
     /// A peer whose stream ended without collective `seq`, or without the step awaited from it.
-    pub fn ended(&self, key: &StreamKey, seq: u64, awaited: Option<Port>) -> Option<(usize, End)> {
+    pub fn ended(
+        &self,
+        key: &StreamKey,
+        seq: u64,
+        awaited: Option<Port>,
+    ) -> Option<(usize, EndMarker)> {
         let ends = self
             .table
             .get(key)?
@@ -323,15 +332,15 @@ impl Names {
             .min()
     }
 
-    /// Forgets the peers' ended streams that belong to an enclosure which this unit has left
-    /// without opening them. Returns the edges along which the caller must send an `End` in return.
-    pub fn decline(&mut self, enclosure: u64) -> Vec<(StreamKey, Port)> {
+    /// Forgets the peers' ended streams that belong to a failure scope which this unit has left
+    /// without opening them. Returns the edges along which the caller must send an `EndMarker` in return.
+    pub fn decline(&mut self, failure_scope: u64) -> Vec<(StreamKey, Port)> {
         let mut owed = Vec::new();
         self.table.retain(|key, name| {
             for queue in name.queues.iter_mut().filter(|_| !name.open) {
                 while queue
                     .end()
-                    .is_some_and(|end| key.scope == enclosure || end.opened_in == enclosure)
+                    .is_some_and(|end| key.scope == failure_scope || end.opened_in == failure_scope)
                 {
                     queue.drop_stream();
                     owed.push((key.clone(), queue.port));
@@ -357,11 +366,11 @@ impl Names {
     /// The names on which a step has arrived that no call has taken, with a sender.
     pub(crate) fn unmatched(&self) -> impl Iterator<Item = (&StreamKey, usize)> {
         self.table.iter().filter_map(|(key, name)| {
-            let has_step = |queue: &&Queue| {
+            let has_step = |queue: &&EdgeQueue| {
                 queue
                     .items
                     .iter()
-                    .any(|item| matches!(item, Item::Step { .. }))
+                    .any(|item| matches!(item, StepOrEnd::Step { .. }))
             };
             Some((key, name.queues.iter().find(has_step)?.port.peer))
         })

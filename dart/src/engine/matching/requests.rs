@@ -17,14 +17,14 @@ use crate::transport::wire::request::{Extent, Request, Verb};
 
 const MOST_REQUESTS: usize = if cfg!(dash_loom) { 1 } else { 32 };
 const MOST_BYTES: usize = 4 << 20;
-/// Queued puts of up to `SMALL_PUT_BYTES` merge into one request, a *convoy*, until it holds
+/// Queued puts of up to `SMALL_PUT_BYTES` merge into one request, a *coalesced put*, until it holds
 /// `CONVOY_BYTES`.
 pub(crate) const SMALL_PUT_BYTES: usize = 256;
-const CONVOY_BYTES: usize = 16 << 10;
+const COALESCED_BYTES: usize = 16 << 10;
 
 /// Lets small asynchronous puts join a queued one, and share its outcome.
 #[derive(Clone)]
-pub(crate) struct Convoy {
+pub(crate) struct CoalescedPut {
     /// The address of the put's `Tracker`. Only puts of one tracker merge, so that its flush waits
     /// for all of them.
     pub tracker: usize,
@@ -35,18 +35,18 @@ struct Queued {
     request: Request,
     extents: Vec<Extent>,
     data: Vec<u8>,
-    convoy: Option<Convoy>,
+    coalesced: Option<CoalescedPut>,
 }
 
 #[derive(Default)]
-struct Account {
+struct RequestAccount {
     /// The IDs and bytes of the requests that have gone.
     unanswered: VecDeque<(u64, usize)>,
     bytes: usize,
     queue: VecDeque<Queued>,
 }
 
-impl Account {
+impl RequestAccount {
     fn has_credit(&self) -> bool {
         self.unanswered.len() < MOST_REQUESTS && self.bytes < MOST_BYTES
     }
@@ -75,7 +75,7 @@ fn send(outbox: &Outbox, to: usize, request: Request, extents: &[Extent], data: 
 
 #[derive(Default)]
 pub(crate) struct Requests {
-    accounts: HashMap<usize, Account>,
+    accounts: HashMap<usize, RequestAccount>,
     /// An entry for each request whose answer is still wanted.
     answers: HashMap<u64, Option<Packet>>,
 }
@@ -94,7 +94,7 @@ impl Requests {
         to: usize,
         request: Request,
         (extents, data): (&[Extent], &[u8]),
-        convoy: Option<Convoy>,
+        coalesced: Option<CoalescedPut>,
     ) {
         self.expect(request.id);
         // Lock requests bypass the credit. A waiter's answer comes only with its turn, so waiters
@@ -111,12 +111,12 @@ impl Requests {
                 request,
                 extents: extents.to_vec(),
                 data: data.to_vec(),
-                convoy,
+                coalesced,
             });
         }
     }
 
-    /// Adds a small put to the convoy at the end of the owner's queue, if there is one with room.
+    /// Adds a small put to the coalesced put at the end of the owner's queue, if there is one with room.
     /// Returns its outcome.
     pub fn join(
         &mut self,
@@ -127,14 +127,14 @@ impl Requests {
     ) -> Option<Promise<()>> {
         let last = self.accounts.get_mut(&to)?.queue.back_mut()?;
         let is_wanted = self.answers.contains_key(&last.request.id);
-        let convoy = last
-            .convoy
+        let coalesced = last
+            .coalesced
             .as_ref()
-            .filter(|convoy| convoy.tracker == tracker && is_wanted)?;
-        (last.data.len() < CONVOY_BYTES).then(|| {
+            .filter(|coalesced| coalesced.tracker == tracker && is_wanted)?;
+        (last.data.len() < COALESCED_BYTES).then(|| {
             last.extents.extend_from_slice(extents);
             last.data.extend_from_slice(data);
-            convoy.outcome.clone()
+            coalesced.outcome.clone()
         })
     }
 

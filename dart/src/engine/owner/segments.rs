@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use crate::base::error::{Error, Result, error};
 use crate::base::members::Members;
-use crate::memory::heap::{Block, Heap};
+use crate::memory::heap::{Heap, HeapBlock};
 use crate::memory::pins::{self, Placement};
 use crate::memory::span::Span;
 use crate::memory::table::{IdPool, SegmentId, Table};
@@ -28,13 +28,13 @@ pub(crate) struct Served {
     pub handle: Option<Weak<dyn Any + Send + Sync>>,
 }
 
-pub(crate) struct Directory {
+pub(crate) struct SegmentDirectory {
     pub members: Arc<Members>,
     pub table: Table<Served>,
     pub ids: IdPool,
 }
 
-impl Directory {
+impl SegmentDirectory {
     fn children(&self) -> impl Iterator<Item = usize> {
         let members = &self.members;
         (2 * members.me + 1..members.size().min(2 * members.me + 3))
@@ -49,21 +49,21 @@ struct PendingRelease {
 }
 
 struct OwnRelease {
-    directory: Arc<Directory>,
+    directory: Arc<SegmentDirectory>,
     id: SegmentId,
     /// Memory that other units may use until they let go too.
-    kept: Option<Block>,
+    kept: Option<HeapBlock>,
 }
 
-pub(crate) struct Segments {
+pub(crate) struct ServedSegments {
     pub(super) me: usize,
     pub(super) heap: Arc<Heap>,
     pub(super) outbox: Arc<Outbox>,
-    directories: Mutex<HashMap<u64, Weak<Directory>>>,
+    directories: Mutex<HashMap<u64, Weak<SegmentDirectory>>>,
     releases: Mutex<HashMap<(u64, u32), PendingRelease>>,
     local_ids: IdPool,
     /// Non-collective allocations that are dropped but still pinned.
-    closing: Mutex<Vec<(SegmentId, Block)>>,
+    closing: Mutex<Vec<(SegmentId, HeapBlock)>>,
 }
 
 #[cold]
@@ -79,9 +79,9 @@ fn first_generation(seed: u64) -> u32 {
     fastrand::Rng::with_seed(seed).u32(..)
 }
 
-impl Segments {
+impl ServedSegments {
     pub fn new(me: usize, heap: Arc<Heap>, outbox: Arc<Outbox>) -> Self {
-        Segments {
+        ServedSegments {
             me,
             heap,
             outbox,
@@ -92,9 +92,9 @@ impl Segments {
         }
     }
 
-    pub fn add_team(&self, members: &Arc<Members>) -> Arc<Directory> {
+    pub fn add_team(&self, members: &Arc<Members>) -> Arc<SegmentDirectory> {
         let ids = IdPool::new(first_generation(members.id));
-        let directory = Arc::new(Directory {
+        let directory = Arc::new(SegmentDirectory {
             members: members.clone(),
             table: Table::new(),
             ids,
@@ -105,7 +105,7 @@ impl Segments {
         directory
     }
 
-    pub fn directory(&self, team: u64) -> Option<Arc<Directory>> {
+    pub fn directory(&self, team: u64) -> Option<Arc<SegmentDirectory>> {
         self.directories.lock().get(&team)?.upgrade()
     }
 
@@ -120,7 +120,7 @@ impl Segments {
 
 /// Handles that outlive `run` on other units may still use these blocks, so they must not be
 /// cleared.
-impl Drop for Segments {
+impl Drop for ServedSegments {
     fn drop(&mut self) {
         let (mut releases, mut closing) = (self.releases.lock(), self.closing.lock());
         let kept = releases
@@ -131,10 +131,15 @@ impl Drop for Segments {
     }
 }
 
-impl Segments {
+impl ServedSegments {
     /// Announces that this unit has dropped the segment. With `kept`, it is served until all units
     /// have.
-    pub fn release(&self, directory: &Arc<Directory>, id: SegmentId, kept: Option<Block>) {
+    pub fn release(
+        &self,
+        directory: &Arc<SegmentDirectory>,
+        id: SegmentId,
+        kept: Option<HeapBlock>,
+    ) {
         if kept.is_none() {
             directory.table.remove(id);
         }
@@ -206,7 +211,11 @@ impl Segments {
     }
 
     /// A non-collective allocation that other units can open.
-    pub fn allocate_local(&self, bytes: usize, element_size: usize) -> Result<(SegmentId, Block)> {
+    pub fn allocate_local(
+        &self,
+        bytes: usize,
+        element_size: usize,
+    ) -> Result<(SegmentId, HeapBlock)> {
         self.close_local(None);
         let block = self.heap.allocate(bytes)?;
         block.ask_for_huge_pages();
@@ -222,14 +231,15 @@ impl Segments {
             bytes: bytes as u64,
             element_size: element_size as u64,
         };
-        pins::Entry::of(&self.heap.arenas, id)?.open(id.generation, placement);
+        pins::PinEntry::of(&self.heap.arenas, id)?.open(id.generation, placement);
         Ok((id, block))
     }
 
     /// Frees this allocation, and those dropped earlier, as far as no unit has them pinned.
-    pub fn close_local(&self, allocation: Option<(SegmentId, Block)>) {
-        let entry =
-            |id| pins::Entry::of(&self.heap.arenas, id).expect("it was mapped to open the entry");
+    pub fn close_local(&self, allocation: Option<(SegmentId, HeapBlock)>) {
+        let entry = |id| {
+            pins::PinEntry::of(&self.heap.arenas, id).expect("it was mapped to open the entry")
+        };
         let mut closing = self.closing.lock();
         closing.extend(allocation.inspect(|(id, _)| entry(*id).close()));
         closing

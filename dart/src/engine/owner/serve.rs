@@ -8,15 +8,15 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::access::{NO_ERROR, access, access_wide};
 use super::locks::{Locks, Words};
-use super::segments::{Segments, stale};
+use super::segments::{ServedSegments, stale};
 use super::seqlock::{Seqlocks, is_wide};
 use crate::base::error::{Error, Result};
 use crate::base::members::WORLD;
-use crate::engine::failure::news::Failures;
+use crate::engine::failure::state::Failures;
 use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
-use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::codec::{WireField, damaged};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::request::{Extent, Request, Verb};
@@ -26,7 +26,7 @@ const LONG_ANSWER_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Owner<'a> {
-    pub segments: &'a Segments,
+    pub segments: &'a ServedSegments,
     pub failures: &'a Failures,
 }
 
@@ -181,7 +181,7 @@ impl Owner<'_> {
             .directory(team)
             .or_else(|| self.segments.directory(WORLD))?;
         self.failures
-            .news()
+            .known()
             .casualty(&directory.members)
             .map(|(error, _)| error)
     }

@@ -3,7 +3,7 @@
 use crate::base::error::Error;
 use crate::base::members::Members;
 use crate::engine::Engine;
-use crate::engine::failure::news::{Fate, Outlook, blame};
+use crate::engine::failure::state::{Fate, WaitStatus, blame};
 use crate::sync::clock::Moment;
 
 /// How a stream's failure is to be announced.
@@ -27,7 +27,7 @@ impl Engine {
     pub fn is_disturbed(&self, team: &Members) -> bool {
         self.failures
             .any_news()
-            .is_some_and(|news| news.disturbs(team))
+            .is_some_and(|known| known.disturbs(team))
     }
 
     /// What calls return since this unit has left or broken down.
@@ -37,23 +37,23 @@ impl Engine {
 
     /// Why this unit's runtime has broken down, if it has.
     pub fn breakdown(&self) -> Option<Error> {
-        let news = self.failures.any_news()?;
-        news.breakdown.as_ref().map(|(error, _)| error.clone())
+        let known = self.failures.any_news()?;
+        known.breakdown.as_ref().map(|(error, _)| error.clone())
     }
 
     /// The causes with which other units have left `run`, in the order of the news.
     pub fn failures_of_others(&self) -> Vec<Error> {
-        self.failures.news().failures().cloned().collect()
+        self.failures.known().failures().cloned().collect()
     }
 
     /// The first panic on this unit that has ended a context.
     pub fn first_panic(&self) -> Option<Error> {
-        self.failures.news().first_panic.clone()
+        self.failures.known().first_panic.clone()
     }
 
     pub fn note_panic(&self, cause: &Error) {
         self.failures
-            .news()
+            .known()
             .first_panic
             .get_or_insert_with(|| cause.clone());
     }
@@ -61,20 +61,26 @@ impl Engine {
     /// Notes an error that goes to the program, which may hand it back inside one of its own.
     #[cold]
     pub fn remember(&self, error: Error) -> Error {
-        self.failures.news().remember(&error);
+        self.failures.known().remember(&error);
         error
     }
 
     /// A `shrink` has left the dead behind.
     pub fn note_recovery(&self, survivors: &Members) {
-        self.failures.news().note_recovery(survivors);
+        self.failures.known().note_recovery(survivors);
         // On any team, units may have broken off their work when they heard of the death.
         self.names.lock().excuse(|_| true);
     }
 
     /// Why `unit` will not make a call, having ended its stream at `since` without saying why.
-    pub fn explain_end(&self, unit: usize, since: Moment, team: &Members, now: Moment) -> Outlook {
-        self.failures.news().explain(unit, since, team, now)
+    pub fn explain_end(
+        &self,
+        unit: usize,
+        since: Moment,
+        team: &Members,
+        now: Moment,
+    ) -> WaitStatus {
+        self.failures.known().explain(unit, since, team, now)
     }
 
     /// The fewest collectives that any unit has reported to have begun on a failed stream.
@@ -84,16 +90,16 @@ impl Engine {
 
     /// For the stream with `token`, which fails here with `error`.
     pub fn announcement_of(&self, error: &Error, token: u64, team: &Members) -> Announcement {
-        let news = self.failures.news();
+        let known = self.failures.known();
         // Once this unit has failed, send the error that peers would derive from its `Left`
         // message, so that they report the same whichever arrives first.
-        let cause = match news.departure_behind(error) {
+        let cause = match known.departure_behind(error) {
             Some(own) => blame(own, team),
             None => error.clone(),
         };
         Announcement {
             cause,
-            is_common_knowledge: news.is_common_knowledge(token, team),
+            is_common_knowledge: known.is_common_knowledge(token, team),
         }
     }
 }

@@ -8,13 +8,13 @@ use crate::base::error::{Error, Result};
 use crate::base::id::DataKey;
 use crate::base::wait::Wait;
 use crate::engine::Engine;
-use crate::engine::failure::news::Outlook;
+use crate::engine::failure::state::WaitStatus;
 use crate::engine::matching::history::History;
 use crate::engine::matching::journal::Journal;
 use crate::engine::matching::posts::{Found, PostBox, Refusals, Wanted};
-use crate::engine::waiting::wakers::Key;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
-use crate::transport::wire::codec::{Field, decode};
+use crate::transport::wire::codec::{WireField, decode};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::post::Setback;
 
@@ -131,13 +131,13 @@ impl Engine {
             },
             &[],
         );
-        let mut watch = Watch::new(self, wait, Key::token(reply, 0), Some(peer));
+        let mut watch = Watch::new(self, wait, WakeKey::token(reply, 0), Some(peer));
         let take = || match self.take_data(key_of_reply(reply), Some(peer)) {
             Some(answer) => Some(decode(&answer)),
             None => self.has_died(peer).then_some(Ok(None)),
         };
         self.block_on(poll_fn(|cx| {
-            watch.poll(cx.waker(), take, |_| Outlook::Clear)
+            watch.poll(cx.waker(), take, |_| WaitStatus::Clear)
         }))
     }
 

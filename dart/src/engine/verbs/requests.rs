@@ -2,7 +2,7 @@
 
 use crate::base::counters::add_bytes_of_this_thread;
 use crate::engine::Engine;
-use crate::engine::matching::requests::Convoy;
+use crate::engine::matching::requests::CoalescedPut;
 use crate::engine::waiting::promise::Promise;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::request::{Extent, Request};
@@ -14,11 +14,11 @@ impl Engine {
         owner: usize,
         request: Request,
         body: (&[Extent], &[u8]),
-        convoy: Option<Convoy>,
+        coalesced: Option<CoalescedPut>,
     ) {
         self.requests
             .lock()
-            .submit(&self.outbox, owner, request, body, convoy);
+            .submit(&self.outbox, owner, request, body, coalesced);
     }
 
     /// Adds a small put to a queued one of the same `tracker`, if there is one. Returns the outcome

@@ -7,7 +7,7 @@ use crate::base::id::StreamKey;
 use crate::base::members::Members;
 use crate::base::schedule::{Edge, Port};
 use crate::engine::Engine;
-use crate::engine::failure::news::Outlook;
+use crate::engine::failure::state::WaitStatus;
 use crate::engine::matching::epilogue::OwnEpilogue;
 use crate::engine::matching::names::{NameTaken, Outlived};
 use crate::sync::clock::Moment;
@@ -55,15 +55,15 @@ impl Engine {
     /// Drops the data and the news of a stream that has ended untidily.
     pub fn forget_stream(&self, token: u64) {
         self.data.lock().forget(token);
-        self.failures.news().forget(token);
+        self.failures.known().forget(token);
     }
 
-    /// For a failed enclosure: its streams' epilogues mean nothing. `decline` must answer the end
+    /// For a failed failure scope: its streams' epilogues mean nothing. `decline` must answer the end
     /// marker of each one that this unit never opened, and runs under the names' lock.
-    pub fn abandon_streams_of(&self, enclosure: u64, decline: impl Fn(&StreamKey, Port)) {
+    pub fn abandon_streams_of(&self, failure_scope: u64, decline: impl Fn(&StreamKey, Port)) {
         let mut names = self.names.lock();
-        names.excuse(|ours| ours.belongs_to(enclosure));
-        for (key, port) in names.decline(enclosure) {
+        names.excuse(|ours| ours.belongs_to(failure_scope));
+        for (key, port) in names.decline(failure_scope) {
             decline(&key, port);
         }
     }
@@ -100,19 +100,19 @@ impl Engine {
     }
 
     /// Why collective `seq` cannot finish, as far as the peers' end markers tell.
-    pub fn outlook_of_call(
+    pub fn status_of_call(
         &self,
         key: &StreamKey,
         team: &Members,
         seq: u64,
         awaited: Option<Port>,
         now: Moment,
-    ) -> Outlook {
+    ) -> WaitStatus {
         let Some((unit, end)) = self.names.lock().ended(key, seq, awaited) else {
-            return Outlook::Clear;
+            return WaitStatus::Clear;
         };
         match end.cause {
-            Some(cause) => Outlook::Lost(cause),
+            Some(cause) => WaitStatus::Lost(cause),
             None => self.explain_end(unit, end.since, team, now),
         }
     }

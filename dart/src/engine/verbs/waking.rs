@@ -4,12 +4,12 @@ use std::task::Waker;
 
 use crate::base::wait::Wait;
 use crate::engine::Engine;
-use crate::engine::waiting::wakers::{Key, Lasting, Ticket};
+use crate::engine::waiting::wakers::{Lasting, WakeKey, WakerTicket};
 
 /// Keeps a waker registered for the engine's ticks, until it is dropped.
 pub(crate) struct Ticking<'a> {
     engine: &'a Engine,
-    ticket: Ticket,
+    ticket: WakerTicket,
 }
 
 impl Drop for Ticking<'_> {
@@ -20,7 +20,7 @@ impl Drop for Ticking<'_> {
 
 impl Engine {
     #[inline]
-    pub fn wake(&self, key: Key) {
+    pub fn wake(&self, key: WakeKey) {
         self.wakers.wake(|| key);
     }
 
@@ -48,7 +48,7 @@ impl Engine {
     /// Wakes `waker` at each tick, and now and then in between. `wait` describes it.
     pub fn wake_at_each_tick(&self, wait: &Wait<'_>, waker: Waker) -> Ticking<'_> {
         let lasting = Lasting::new(wait, None, self.clock.now());
-        let ticket = self.wakers.enter(Key::NONE, waker, lasting);
+        let ticket = self.wakers.enter(WakeKey::NONE, waker, lasting);
         self.wakers.wake_at_each_tick(ticket);
         Ticking {
             engine: self,

@@ -25,15 +25,15 @@ struct Roster {
 }
 
 /// A thread's place in the crew.
-pub(crate) struct Member<'a> {
+pub(crate) struct CrewMember<'a> {
     crew: &'a Crew,
     is_spinning: bool,
 }
 
 impl Crew {
-    pub fn join(&self) -> Member<'_> {
+    pub fn join(&self) -> CrewMember<'_> {
         self.0.lock().on_watch += 1;
-        Member {
+        CrewMember {
             crew: self,
             is_spinning: false,
         }
@@ -46,7 +46,7 @@ impl Crew {
     }
 }
 
-impl Member<'_> {
+impl CrewMember<'_> {
     /// Returns false if `most` other threads spin already.
     pub fn spin(&mut self, most: usize) -> bool {
         if !self.is_spinning {
@@ -94,7 +94,7 @@ impl Member<'_> {
     }
 }
 
-impl Drop for Member<'_> {
+impl Drop for CrewMember<'_> {
     fn drop(&mut self) {
         let mut roster = self.crew.0.lock();
         roster.spinning -= usize::from(self.is_spinning);

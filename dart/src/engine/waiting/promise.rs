@@ -12,9 +12,9 @@ use crate::base::wait::will_sleep;
 use crate::sync::Mutex;
 use crate::thread::pool;
 
-pub(crate) struct Promise<T>(Arc<Mutex<State<T>>>);
+pub(crate) struct Promise<T>(Arc<Mutex<PromiseState<T>>>);
 
-struct State<T> {
+struct PromiseState<T> {
     outcome: Option<Result<T>>,
     wakers: SmallVec<[Waker; 1]>,
     /// The thread on which the task is being polled.
@@ -23,7 +23,7 @@ struct State<T> {
 
 impl<T> Promise<T> {
     pub fn new() -> Self {
-        Promise(Arc::new(Mutex::new(State {
+        Promise(Arc::new(Mutex::new(PromiseState {
             outcome: None,
             wakers: SmallVec::new(),
             runner: None,

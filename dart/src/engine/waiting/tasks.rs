@@ -14,11 +14,11 @@ pub(crate) type Protocol = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// A task that waits is owned by its wakers.
 struct Task {
-    state: Mutex<State>,
+    state: Mutex<TaskState>,
     tasks: Weak<Tasks>,
 }
 
-enum State {
+enum TaskState {
     Waiting(Protocol),
     Queued,
     /// Being polled. The state's lock is not held meanwhile, so a reduction's operation in the task
@@ -47,7 +47,7 @@ impl Tasks {
         self.unfinished.fetch_add(1, Relaxed);
         self.poll(
             Arc::new(Task {
-                state: Mutex::new(State::Queued),
+                state: Mutex::new(TaskState::Queued),
                 tasks: Arc::downgrade(self),
             }),
             protocol,
@@ -91,20 +91,20 @@ impl Tasks {
     fn poll(&self, task: Arc<Task>, mut protocol: Protocol) -> bool {
         let waker = Waker::from(task.clone());
         self.polls.fetch_add(1, Relaxed);
-        *task.state.lock() = State::Running { is_woken: false };
+        *task.state.lock() = TaskState::Running { is_woken: false };
         while protocol
             .as_mut()
             .poll(&mut Context::from_waker(&waker))
             .is_pending()
         {
             let mut state = task.state.lock();
-            if matches!(*state, State::Running { is_woken: false }) {
-                *state = State::Waiting(protocol);
+            if matches!(*state, TaskState::Running { is_woken: false }) {
+                *state = TaskState::Waiting(protocol);
                 return true;
             }
-            *state = State::Running { is_woken: false };
+            *state = TaskState::Running { is_woken: false };
         }
-        *task.state.lock() = State::Done;
+        *task.state.lock() = TaskState::Done;
         self.unfinished.fetch_sub(1, Relaxed);
         false
     }
@@ -113,8 +113,8 @@ impl Tasks {
 impl Wake for Task {
     fn wake(self: Arc<Self>) {
         let mut state = self.state.lock();
-        match std::mem::replace(&mut *state, State::Queued) {
-            State::Waiting(protocol) => {
+        match std::mem::replace(&mut *state, TaskState::Queued) {
+            TaskState::Waiting(protocol) => {
                 drop(state);
                 if let Some(tasks) = self.tasks.upgrade() {
                     tasks.awake.fetch_add(1, Relaxed);
@@ -123,7 +123,7 @@ impl Wake for Task {
                     tasks.ready_count.store(ready.len(), Relaxed);
                 }
             }
-            State::Running { .. } => *state = State::Running { is_woken: true },
+            TaskState::Running { .. } => *state = TaskState::Running { is_woken: true },
             other => *state = other,
         }
     }

@@ -20,20 +20,20 @@ use crate::sync::{Acquire, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
 
 /// What a wait is for. Two things that share a key merely cause each other a needless look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key {
+pub(crate) struct WakeKey {
     /// For a collective, the hash of its stream's key.
     pub group: u64,
     pub number: u64,
 }
 
-impl Key {
+impl WakeKey {
     /// For waits that only news of a failure, or time, can end.
-    pub const NONE: Key = Key {
+    pub const NONE: WakeKey = WakeKey {
         group: 0,
         number: 0,
     };
     /// Another unit has let go of a segment.
-    pub const RELEASE: Key = Key {
+    pub const RELEASE: WakeKey = WakeKey {
         group: 0,
         number: 1,
     };
@@ -41,23 +41,23 @@ impl Key {
     /// Call number `seq` on a stream. An exchange among neighbours shares its key with the next
     /// header exchange, which must look at the messages of those that it has left out.
     #[inline]
-    pub fn call(key_hash: u64, seq: u64) -> Key {
-        Key {
+    pub fn call(key_hash: u64, seq: u64) -> WakeKey {
+        WakeKey {
             group: key_hash,
             number: seq.next_multiple_of(SEQ_STRIDE),
         }
     }
 
-    pub fn answer(request: u64) -> Key {
-        Key {
+    pub fn answer(request: u64) -> WakeKey {
+        WakeKey {
             group: 1,
             number: request,
         }
     }
 
     /// Whatever is sent under a token that belongs to no stream.
-    pub fn token(token: u64, seq: u64) -> Key {
-        Key {
+    pub fn token(token: u64, seq: u64) -> WakeKey {
+        WakeKey {
             group: token,
             number: seq,
         }
@@ -108,9 +108,9 @@ impl Lasting {
 
 /// A wait's place in the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(Key, u64);
+pub(crate) struct WakerTicket(WakeKey, u64);
 
-struct Entry {
+struct WakerEntry {
     waker: Waker,
     lasting: Lasting,
     /// Its outcome may change with time alone.
@@ -118,8 +118,8 @@ struct Entry {
 }
 
 #[derive(Default)]
-struct Table {
-    entries: BTreeMap<Ticket, Entry>,
+struct WakerTable {
+    entries: BTreeMap<WakerTicket, WakerEntry>,
     issued: u64,
     /// Each is woken once, when the transport has moved anything.
     wanting_room: Vec<Waker>,
@@ -133,7 +133,7 @@ const ROUTINE: u64 = 1 << 32;
 
 #[derive(Default)]
 pub(crate) struct Wakers {
-    table: Mutex<Table>,
+    table: Mutex<WakerTable>,
     /// These two mirror the table, so that a delivery takes no lock while all waits poll.
     has_entries: AtomicBool,
     wants_room: AtomicBool,
@@ -158,7 +158,7 @@ impl Wakers {
         self.changes.fetch_add(EVENT, Release);
     }
 
-    pub fn enter(&self, key: Key, waker: Waker, lasting: Lasting) -> Ticket {
+    pub fn enter(&self, key: WakeKey, waker: Waker, lasting: Lasting) -> WakerTicket {
         // A call may get from one wait to its next through shared memory alone, and leave no other
         // trace.
         if lasting.reliance != Reliance::Service {
@@ -166,10 +166,10 @@ impl Wakers {
         }
         let mut table = self.table.lock();
         table.issued += 1;
-        let ticket = Ticket(key, table.issued);
+        let ticket = WakerTicket(key, table.issued);
         table.entries.insert(
             ticket,
-            Entry {
+            WakerEntry {
                 waker,
                 lasting,
                 is_timed: false,
@@ -179,7 +179,7 @@ impl Wakers {
         ticket
     }
 
-    pub fn leave(&self, ticket: Ticket) {
+    pub fn leave(&self, ticket: WakerTicket) {
         let mut table = self.table.lock();
         let entry = table.entries.remove(&ticket);
         self.has_entries.store(!table.entries.is_empty(), Relaxed);
@@ -189,7 +189,7 @@ impl Wakers {
         drop(entry);
     }
 
-    pub fn wake_at_each_tick(&self, ticket: Ticket) {
+    pub fn wake_at_each_tick(&self, ticket: WakerTicket) {
         self.table
             .lock()
             .entries
@@ -211,7 +211,7 @@ impl Wakers {
 
     /// The key is only worked out if some wait has left a waker.
     #[inline]
-    pub fn wake(&self, key: impl FnOnce() -> Key) {
+    pub fn wake(&self, key: impl FnOnce() -> WakeKey) {
         self.note_event();
         if self.has_entries.load(Relaxed) {
             let key = key();
@@ -222,7 +222,7 @@ impl Wakers {
     pub fn wake_group(&self, group: u64) {
         self.note_event();
         self.wake_among(
-            Key { group, number: 0 }..=Key {
+            WakeKey { group, number: 0 }..=WakeKey {
                 group,
                 number: u64::MAX,
             },
@@ -252,9 +252,9 @@ impl Wakers {
         }
     }
 
-    fn wake_any(&self, test: fn(&Entry) -> bool) {
+    fn wake_any(&self, test: fn(&WakerEntry) -> bool) {
         self.wake_among(
-            Key::NONE..=Key {
+            WakeKey::NONE..=WakeKey {
                 group: u64::MAX,
                 number: u64::MAX,
             },
@@ -262,11 +262,11 @@ impl Wakers {
         );
     }
 
-    fn wake_among(&self, keys: RangeInclusive<Key>, test: fn(&Entry) -> bool) {
+    fn wake_among(&self, keys: RangeInclusive<WakeKey>, test: fn(&WakerEntry) -> bool) {
         let table = self.table.lock();
         let entries = table
             .entries
-            .range(Ticket(*keys.start(), 0)..=Ticket(*keys.end(), u64::MAX));
+            .range(WakerTicket(*keys.start(), 0)..=WakerTicket(*keys.end(), u64::MAX));
         let wakers: SmallVec<[Waker; 2]> = entries
             .filter(|(_, entry)| test(entry))
             .map(|(_, entry)| entry.waker.clone())

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::stage::{Fault, Lane, Next, Stage, Status, Thread};
+use super::stage::{DeliveryLane, Fault, Next, SimulatedThread, Stage, ThreadStatus};
 use super::strategy::Strategy;
-use super::trace::{Event, Who};
+use super::trace::{TraceEvent, Who};
 use crate::base::error::{Error, Result, error};
 use crate::base::panics;
-use crate::sync::scheduler::{Errand, Scheduler, Step, Writes, set_current};
+use crate::sync::scheduler::{Errand, Scheduler, SchedulingPoint, Writes, set_current};
 use crate::sys::threads;
 
 /// Once a run is stopped, its calls fail. A program that still goes on for this many steps is
@@ -25,9 +25,9 @@ const A_THREAD_ENDS: usize = 1;
 
 /// Where a thread waits for the baton.
 #[derive(Default)]
-pub(super) struct Turn(std::sync::Mutex<bool>, std::sync::Condvar);
+pub(super) struct BatonTurn(std::sync::Mutex<bool>, std::sync::Condvar);
 
-impl Turn {
+impl BatonTurn {
     pub fn give(&self) {
         *self.0.lock().expect("nothing panics under it") = true;
         self.1.notify_one();
@@ -99,7 +99,7 @@ impl Baton {
         self: &Arc<Self>,
         unit: Option<usize>,
         scope: usize,
-        turn: Arc<Turn>,
+        turn: Arc<BatonTurn>,
     ) -> Runner {
         let mut stage = self.stage.lock();
         let number = |unit| {
@@ -114,10 +114,10 @@ impl Baton {
             thread: number(unit).map_or(0, |last| last.thread + 1),
         });
         let (place, rank) = (stage.threads.len(), stage.strategy.new_rank());
-        stage.threads.push(Thread {
+        stage.threads.push(SimulatedThread {
             who,
             scope,
-            status: Status::Ready,
+            status: ThreadStatus::Ready,
             rank,
             turn,
             last_step: None,
@@ -164,7 +164,7 @@ impl Baton {
         Err(objection)
     }
 
-    fn queue(&self, lane: Lane, errand: Errand) {
+    fn queue(&self, lane: DeliveryLane, errand: Errand) {
         match self.runner("a message") {
             Ok(None) => errand(),
             _ => self.stage.lock().queue(lane, errand),
@@ -204,7 +204,7 @@ impl Runner {
     /// For a thread that could not be started.
     pub fn withdraw(&self) {
         let mut stage = self.baton.stage.lock();
-        stage.threads[self.place].status = Status::Finished;
+        stage.threads[self.place].status = ThreadStatus::Finished;
         stage.live.retain(|&place| place != self.place);
     }
 
@@ -222,7 +222,7 @@ impl Runner {
             .who
             .filter(|who| !stage.dead_units.contains(&who.unit))
         {
-            stage.trace.add(Event::Failure(who));
+            stage.trace.add(TraceEvent::Failure(who));
             stage.trace.close();
             stage.first_panic = stage.first_panic.take().or(panic.map(|text| (who, text)));
         }
@@ -232,12 +232,12 @@ impl Runner {
     fn pass<'a>(
         &'a self,
         mut stage: MutexGuard<'a, Stage>,
-        status: Status,
+        status: ThreadStatus,
     ) -> MutexGuard<'a, Stage> {
         stage.threads[self.place].status = status;
         let mut successor = None;
         // Another thread holds the baton only if the supervisor took it from this one
-        // (`Status::Astray`).
+        // (`ThreadStatus::Astray`).
         if *stage.running.get_or_insert(self.place) == self.place {
             stage.running = loop {
                 match stage.choose() {
@@ -252,7 +252,7 @@ impl Runner {
         let own = stage.threads[self.place].turn.clone();
         MutexGuard::unlocked(&mut stage, || {
             successor.inspect(|turn| turn.give());
-            if status != Status::Finished {
+            if status != ThreadStatus::Finished {
                 own.take();
             }
         });
@@ -260,10 +260,10 @@ impl Runner {
     }
 
     /// See [`Scheduler::step`].
-    pub fn step(&self, step: Step) -> Result<()> {
+    pub fn step(&self, step: SchedulingPoint) -> Result<()> {
         let mut stage = self.baton.stage.lock();
         stage.threads[self.place].last_step = Some(step.clone());
-        let mut stage = self.pass(stage, Status::Ready);
+        let mut stage = self.pass(stage, ThreadStatus::Ready);
         let is_dead = stage.threads[self.place]
             .who
             .is_some_and(|who| stage.dead_units.contains(&who.unit));
@@ -289,7 +289,7 @@ impl Runner {
     pub fn after_call(&self) {
         let mut stage = self.baton.stage.lock();
         if stage.stopped_at.is_none() {
-            stage = self.pass(stage, Status::Ready);
+            stage = self.pass(stage, ThreadStatus::Ready);
             stage.steps += 1;
             stage.steps_after_calls += 1;
         }
@@ -303,7 +303,7 @@ impl Runner {
         unwind_if(is_stopped);
         self.pass(
             self.baton.stage.lock(),
-            Status::Asleep {
+            ThreadStatus::Asleep {
                 address,
                 until,
                 is_nap: false,
@@ -317,7 +317,7 @@ impl Runner {
         while !are_done(&stage) {
             stage = self.pass(
                 stage,
-                Status::Asleep {
+                ThreadStatus::Asleep {
                     address: A_THREAD_ENDS,
                     until: None,
                     is_nap: false,
@@ -327,11 +327,11 @@ impl Runner {
     }
 
     pub fn join(&self, other: &Runner) {
-        self.wait_for_threads(|stage| stage.threads[other.place].status == Status::Finished);
+        self.wait_for_threads(|stage| stage.threads[other.place].status == ThreadStatus::Finished);
     }
 
     /// Waits for the scope's threads, if any is left.
-    pub fn join_scope(&self, scope: usize, step: Step) {
+    pub fn join_scope(&self, scope: usize, step: SchedulingPoint) {
         let are_done = |stage: &Stage| stage.live_threads().all(|thread| thread.scope != scope);
         if !are_done(&self.baton.stage.lock()) {
             self.baton.note(step);
@@ -340,7 +340,7 @@ impl Runner {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.baton.stage.lock().threads[self.place].status == Status::Finished
+        self.baton.stage.lock().threads[self.place].status == ThreadStatus::Finished
     }
 }
 
@@ -357,7 +357,7 @@ impl Drop for Finish {
         stage.live.retain(|live| live != place);
         stage.note_movement();
         stage.wake_if(|address, _| address == A_THREAD_ENDS);
-        if self.0.pass(stage, Status::Finished).is_over() {
+        if self.0.pass(stage, ThreadStatus::Finished).is_over() {
             baton.is_over.notify_one();
         }
         set_current(None);
@@ -368,7 +368,7 @@ impl Drop for Finish {
 }
 
 impl Scheduler for Baton {
-    fn step(&self, step: Step) -> Result<()> {
+    fn step(&self, step: SchedulingPoint) -> Result<()> {
         let Some(me) = self.runner(&step)? else {
             return Ok(());
         };
@@ -383,7 +383,7 @@ impl Scheduler for Baton {
         }
     }
 
-    fn note(&self, step: Step) {
+    fn note(&self, step: SchedulingPoint) {
         if let Ok(Some(me)) = self.runner(&step) {
             self.stage.lock().record(me.place, step);
         }
@@ -393,7 +393,7 @@ impl Scheduler for Baton {
         let mut stage = self.stage.lock();
         if !stage.dead_units.contains(&unit) {
             stage.dead_units.push(unit);
-            stage.trace.add(Event::Death(unit));
+            stage.trace.add(TraceEvent::Death(unit));
         }
     }
 
@@ -416,7 +416,7 @@ impl Scheduler for Baton {
             let until = Some(stage.now.saturating_add(at_most));
             drop(me.pass(
                 stage,
-                Status::Asleep {
+                ThreadStatus::Asleep {
                     address,
                     until,
                     is_nap: true,
@@ -432,7 +432,7 @@ impl Scheduler for Baton {
     }
 
     fn deliver(&self, from: usize, to: usize, errand: Errand) {
-        self.queue(Lane::Link { from, to }, errand);
+        self.queue(DeliveryLane::Link { from, to }, errand);
     }
 
     fn delays_call(&self) -> bool {
@@ -444,12 +444,16 @@ impl Scheduler for Baton {
         let caller = stage.running.map(|place| &stage.threads[place]);
         let (call, lane) = (
             caller.and_then(|it| it.who.zip(it.last_step.clone())),
-            Lane::Completion(stage.steps),
+            DeliveryLane::Completion(stage.steps),
         );
         drop(stage);
         let traced = move || {
             if let Some((baton, (who, step))) = this.upgrade().zip(call) {
-                baton.stage.lock().trace.add(Event::Completion(who, step));
+                baton
+                    .stage
+                    .lock()
+                    .trace
+                    .add(TraceEvent::Completion(who, step));
             }
             errand();
         };

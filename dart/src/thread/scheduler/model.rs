@@ -16,7 +16,7 @@ use crate::base::error::{Result, error};
 use crate::base::panics;
 use crate::base::within::Within;
 use crate::sync::SeqCst;
-use crate::sync::scheduler::{Errand, Scheduler, Step, Writes, set_current};
+use crate::sync::scheduler::{Errand, Scheduler, SchedulingPoint, Writes, set_current};
 use crate::thread::pool::Inside;
 
 /// Each reading advances the clock by this much, so that timers expire at once and no wait depends
@@ -29,12 +29,12 @@ type Service = Arc<dyn Fn() -> bool + Send + Sync>;
 pub(crate) struct Model {
     order: loom::sync::atomic::AtomicUsize,
     real_thread: ThreadId,
-    state: Mutex<State>,
+    state: Mutex<ModelState>,
     writes: Writes,
 }
 
 #[derive(Default)]
-struct State {
+struct ModelState {
     service: Option<Service>,
     sleepers: Vec<(usize, loom::thread::Thread)>,
     /// Asynchronous calls take effect as late as they can: when a thread waits.
@@ -46,7 +46,7 @@ struct State {
 }
 
 /// Makes the model the scheduler of this thread, until dropped.
-pub(crate) struct Running(Arc<Model>);
+pub(crate) struct RunningModel(Arc<Model>);
 
 impl Model {
     pub fn new() -> Arc<Self> {
@@ -59,10 +59,13 @@ impl Model {
         })
     }
 
-    pub fn start(self: &Arc<Self>, service: impl Fn() -> bool + Send + Sync + 'static) -> Running {
+    pub fn start(
+        self: &Arc<Self>,
+        service: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> RunningModel {
         self.state.lock().service = Some(Arc::new(service));
         set_current(Some(self.clone()));
-        Running(self.clone())
+        RunningModel(self.clone())
     }
 
     /// Delivers what has been sent, and what follows from that.
@@ -103,7 +106,7 @@ impl Model {
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningModel {
     fn drop(&mut self) {
         set_current(None);
         // Breaks a reference cycle: the state's closures own engines, which own the model.
@@ -114,7 +117,7 @@ impl Drop for Running {
 }
 
 impl Scheduler for Model {
-    fn step(&self, step: Step) -> Result<()> {
+    fn step(&self, step: SchedulingPoint) -> Result<()> {
         if std::thread::current().id() != self.real_thread {
             return Err(error!(
                 WrongThread,

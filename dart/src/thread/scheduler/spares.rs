@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::baton::{Baton, Runner, Turn};
+use super::baton::{Baton, BatonTurn, Runner};
 use crate::sync::scheduler::Errand;
 use crate::sys::threads::Core;
 
@@ -17,7 +17,7 @@ static SPARES: Mutex<Vec<Arc<Spare>>> = Mutex::new(Vec::new());
 
 #[derive(Default)]
 struct Spare {
-    turn: Arc<Turn>,
+    turn: Arc<BatonTurn>,
     job: Mutex<Option<(Runner, Core, Errand)>>,
 }
 

@@ -5,17 +5,17 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::baton::Turn;
+use super::baton::BatonTurn;
 use super::strategy::{Rank, Strategy};
-use super::trace::{Event, Trace, Who};
+use super::trace::{Trace, TraceEvent, Who};
 use crate::base::error::{Error, error};
-use crate::sync::scheduler::{Errand, Step};
+use crate::sync::scheduler::{Errand, SchedulingPoint};
 
 /// The time that each choice takes, so that a loop that polls sees another thread's sleep end.
 const TURN_TIME: Duration = Duration::from_micros(1);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Status {
+pub(super) enum ThreadStatus {
     Ready,
     Asleep {
         address: usize,
@@ -30,22 +30,22 @@ pub(super) enum Status {
     Finished,
 }
 
-pub(super) struct Thread {
+pub(super) struct SimulatedThread {
     /// `None` for a service thread.
     pub who: Option<Who>,
     /// The address of the `thread::Scope` that spawned this thread, or 0.
     pub scope: usize,
-    pub status: Status,
+    pub status: ThreadStatus,
     pub rank: Rank,
-    pub turn: Arc<Turn>,
-    pub last_step: Option<Step>,
+    pub turn: Arc<BatonTurn>,
+    pub last_step: Option<SchedulingPoint>,
     pub system_id: u32,
 }
 
 /// A queue of errands that run in order: the messages from one unit to another, or an asynchronous
 /// call's effect.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Lane {
+pub(super) enum DeliveryLane {
     Link { from: usize, to: usize },
     Completion(u64),
 }
@@ -62,7 +62,7 @@ pub(crate) struct Fault {
 #[derive(Clone, Copy)]
 enum Actor {
     Thread(usize),
-    Lane(Lane),
+    Lane(DeliveryLane),
 }
 
 pub(super) enum Next {
@@ -77,10 +77,10 @@ pub(super) struct Stage {
     /// If all threads wait and the program has made no step for this long, no timer of the runtime
     /// will end a wait, so the run is deadlocked.
     pub longest_quiet: Duration,
-    pub threads: Vec<Thread>,
+    pub threads: Vec<SimulatedThread>,
     /// The places in `threads` of those that have not finished.
     pub live: Vec<usize>,
-    lanes: BTreeMap<Lane, (Rank, VecDeque<Errand>)>,
+    lanes: BTreeMap<DeliveryLane, (Rank, VecDeque<Errand>)>,
     /// Errands that run as soon as `steps` reaches their number, such as a unit's death.
     pub appointments: Vec<(u64, Errand)>,
     pub faults: Vec<Fault>,
@@ -135,7 +135,7 @@ impl Stage {
         }
     }
 
-    pub fn live_threads(&self) -> impl Iterator<Item = &Thread> {
+    pub fn live_threads(&self) -> impl Iterator<Item = &SimulatedThread> {
         self.live.iter().map(|&thread| &self.threads[thread])
     }
 
@@ -143,7 +143,7 @@ impl Stage {
         self.live.is_empty() && self.running.is_none()
     }
 
-    pub fn queue(&mut self, lane: Lane, errand: Errand) {
+    pub fn queue(&mut self, lane: DeliveryLane, errand: Errand) {
         self.lanes
             .entry(lane)
             .or_insert_with(|| (self.strategy.new_rank(), VecDeque::new()))
@@ -154,18 +154,19 @@ impl Stage {
     pub fn wake_if(&mut self, test: impl Fn(usize, Option<Duration>) -> bool) {
         for &thread in &self.live {
             let status = &mut self.threads[thread].status;
-            if matches!(*status, Status::Asleep { address, until, .. } if test(address, until)) {
-                *status = Status::Ready;
+            if matches!(*status, ThreadStatus::Asleep { address, until, .. } if test(address, until))
+            {
+                *status = ThreadStatus::Ready;
             }
         }
     }
 
     /// A thread of the program goes on with a call.
-    pub fn record(&mut self, thread: usize, step: Step) {
+    pub fn record(&mut self, thread: usize, step: SchedulingPoint) {
         self.note_movement();
         self.threads[thread].last_step = Some(step.clone());
         if let Some(who) = self.threads[thread].who {
-            self.trace.add(Event::Call(who, step));
+            self.trace.add(TraceEvent::Call(who, step));
         }
     }
 
@@ -232,7 +233,8 @@ impl Stage {
         let (mut rest, mut next) = (self.threads[first_live..].iter_mut(), first_live);
         let threads = self.live.iter().filter_map(|&place| {
             let thread = rest.nth(place - std::mem::replace(&mut next, place + 1))?;
-            (thread.status == Status::Ready).then_some((Actor::Thread(place), &mut thread.rank))
+            (thread.status == ThreadStatus::Ready)
+                .then_some((Actor::Thread(place), &mut thread.rank))
         });
         let lanes = self
             .lanes
@@ -246,7 +248,7 @@ impl Stage {
         )
     }
 
-    fn take_errand(&mut self, lane: Lane) -> Errand {
+    fn take_errand(&mut self, lane: DeliveryLane) -> Errand {
         self.steps += 1;
         let (_, errands) = self.lanes.get_mut(&lane).expect("it was picked");
         let errand = errands.pop_front().expect("an empty lane is removed");
@@ -260,14 +262,17 @@ impl Stage {
     /// Returns false if there is nothing left to choose.
     fn pass_time(&mut self) -> bool {
         if self.live.is_empty()
-            || self.awaits_strays && self.live_threads().any(|it| it.status == Status::Astray)
+            || self.awaits_strays
+                && self
+                    .live_threads()
+                    .any(|it| it.status == ThreadStatus::Astray)
         {
             return false;
         }
         let timers = || {
             self.live_threads()
                 .filter_map(|thread| match thread.status {
-                    Status::Asleep { until, is_nap, .. } => Some((until?, is_nap)),
+                    ThreadStatus::Asleep { until, is_nap, .. } => Some((until?, is_nap)),
                     _ => None,
                 })
         };

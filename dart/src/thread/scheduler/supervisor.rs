@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::baton::Baton;
-use super::stage::{Stage, Status};
+use super::stage::{Stage, ThreadStatus};
 use crate::base::error::{Error, error};
 use crate::base::notice::notice;
 use crate::base::settings::SEED_VARIABLE;
@@ -23,14 +23,14 @@ const TIME_TO_RETURN: Duration = Duration::from_secs(1);
 const TIME_TO_END: Duration = Duration::from_secs(5);
 
 /// What a finished run leaves.
-pub(crate) struct Record {
+pub(crate) struct RunRecord {
     pub verdict: Option<Error>,
     pub steps: u64,
     seed: u64,
     baton: std::sync::Arc<Baton>,
 }
 
-impl Record {
+impl RunRecord {
     /// The run's failure, with its last steps and the way to replay it.
     pub fn report(&self, failure: &Error) -> Error {
         let (seed, trace) = (self.seed, &self.baton.stage.lock().trace);
@@ -44,7 +44,7 @@ impl Record {
 
 /// A stretch in which the scheduler has made no choice.
 #[derive(Default)]
-struct Standstill {
+struct SimulatedStandstill {
     turns: u64,
     length: Duration,
     asleep: Duration,
@@ -57,17 +57,17 @@ impl Baton {
         self: &std::sync::Arc<Self>,
         longest_quiet: Duration,
         break_down: impl FnOnce(Error) + Send + 'static,
-    ) -> Record {
-        let (mut stage, mut standstill) = (self.stage.lock(), Standstill::default());
+    ) -> RunRecord {
+        let (mut stage, mut standstill) = (self.stage.lock(), SimulatedStandstill::default());
         stage.longest_quiet = longest_quiet;
         stage.break_down = Some(Box::new(break_down));
         hand_to_anyone(&mut stage);
         while !stage.is_over() {
             self.is_over.wait_for(&mut stage, LOOK_EVERY);
             if stage.turns != standstill.turns {
-                standstill = Standstill {
+                standstill = SimulatedStandstill {
                     turns: stage.turns,
-                    ..Standstill::default()
+                    ..SimulatedStandstill::default()
                 };
             } else if !stage.is_over() {
                 standstill.judge(&mut stage);
@@ -78,7 +78,7 @@ impl Baton {
             stage.break_down.take(),
             std::mem::take(&mut stage.appointments),
         );
-        let record = Record {
+        let record = RunRecord {
             verdict: stage.verdict.clone(),
             steps: stage.steps,
             seed: stage.strategy.seed,
@@ -96,13 +96,13 @@ fn hand_to_anyone(stage: &mut Stage) {
         .live
         .iter()
         .copied()
-        .find(|&place| stage.threads[place].status != Status::Astray);
+        .find(|&place| stage.threads[place].status != ThreadStatus::Astray);
     stage
         .running
         .inspect(|&place| stage.threads[place].turn.give());
 }
 
-impl Standstill {
+impl SimulatedStandstill {
     fn judge(&mut self, stage: &mut Stage) {
         self.length += LOOK_EVERY;
         let Some(place) = stage.running else {
@@ -134,16 +134,16 @@ impl Standstill {
             .last_step
             .as_ref()
             .map_or("its start".into(), ToString::to_string);
-        thread.status = Status::Astray;
+        thread.status = ThreadStatus::Astray;
         stage.object(error!(
             WrongThread,
             "{who} {offence} where the deterministic simulation cannot see, after {since}. No \
              other thread runs meanwhile. Use the threads, mutex, channel, sleep and `yield_now` \
              of `dash::thread`, not those of std."
         ));
-        *self = Standstill {
+        *self = SimulatedStandstill {
             turns: self.turns,
-            ..Standstill::default()
+            ..SimulatedStandstill::default()
         };
         hand_to_anyone(stage);
     }

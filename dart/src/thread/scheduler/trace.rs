@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 
-use crate::sync::scheduler::Step;
+use crate::sync::scheduler::SchedulingPoint;
 
 const MOST_LINES: usize = 30;
 
@@ -20,7 +20,7 @@ impl fmt::Display for Who {
     }
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for SchedulingPoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self
             .name
@@ -37,9 +37,9 @@ impl fmt::Display for Step {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Event {
-    Call(Who, Step),
-    Completion(Who, Step),
+pub(super) enum TraceEvent {
+    Call(Who, SchedulingPoint),
+    Completion(Who, SchedulingPoint),
     Death(usize),
     Failure(Who),
 }
@@ -47,14 +47,14 @@ pub(super) enum Event {
 #[derive(Default)]
 pub(super) struct Trace {
     /// Each with how often it happened in a row.
-    events: VecDeque<(Event, u64)>,
+    events: VecDeque<(TraceEvent, u64)>,
     /// Set at the first failure, so that its aftermath does not push the steps that led to it out
     /// of the trace.
     is_closed: bool,
 }
 
 impl Trace {
-    pub fn add(&mut self, event: Event) {
+    pub fn add(&mut self, event: TraceEvent) {
         match self.events.back_mut() {
             _ if self.is_closed => (),
             Some((last, times)) if *last == event => *times += 1,
@@ -75,10 +75,10 @@ impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (event, times) in &self.events {
             match event {
-                Event::Call(who, step) => write!(f, "\n  {who}: {step}"),
-                Event::Completion(who, step) => write!(f, "\n  {who}: {step} takes effect"),
-                Event::Death(unit) => write!(f, "\n  unit {unit} dies"),
-                Event::Failure(who) => write!(f, "\n  {who} fails"),
+                TraceEvent::Call(who, step) => write!(f, "\n  {who}: {step}"),
+                TraceEvent::Completion(who, step) => write!(f, "\n  {who}: {step} takes effect"),
+                TraceEvent::Death(unit) => write!(f, "\n  unit {unit} dies"),
+                TraceEvent::Failure(who) => write!(f, "\n  {who} fails"),
             }?;
             if *times > 1 {
                 write!(f, " ({times} times)")?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::staging::Staging;
+use super::staging::StagingBuffers;
 use crate::transport::wire::codec::Buffer;
 use crate::transport::wire::packet::Packet;
 
@@ -17,7 +17,7 @@ const LEND_FROM: usize = 8 << 10;
 
 pub(super) struct Shelf {
     /// Those that were returned. The last is still in cache.
-    used: Arc<Mutex<Vec<Staging>>>,
+    used: Arc<Mutex<Vec<StagingBuffers>>>,
     /// Buffers yet to be allocated. All are made before any is reused, so the set that MPI sees is
     /// independent of timing.
     unmade: usize,
@@ -39,15 +39,15 @@ impl Shelf {
         self.unmade + self.used.lock().len()
     }
 
-    pub fn take(&mut self) -> Option<Staging> {
+    pub fn take(&mut self) -> Option<StagingBuffers> {
         if self.unmade == 0 {
             return self.used.lock().pop();
         }
         (self.unmade, self.made) = (self.unmade - 1, self.made + 1);
-        Some(Staging::new(self.buffer_bytes))
+        Some(StagingBuffers::new(self.buffer_bytes))
     }
 
-    pub fn give(&self, buffer: Staging) {
+    pub fn give(&self, buffer: StagingBuffers) {
         let mut used = self.used.lock();
         if used.len() < BUFFERS {
             used.push(buffer);
@@ -61,7 +61,7 @@ impl Shelf {
 
     /// Makes a packet of the buffer's first `len` bytes. A long one borrows the buffer, if `spare`
     /// others remain.
-    pub fn packet(&self, buffer: Staging, len: usize, spare: usize) -> Packet {
+    pub fn packet(&self, buffer: StagingBuffers, len: usize, spare: usize) -> Packet {
         if len >= LEND_FROM && self.len() >= spare {
             return Packet::lent(Box::new(Lent {
                 buffer,
@@ -76,9 +76,9 @@ impl Shelf {
 }
 
 struct Lent {
-    buffer: Staging,
+    buffer: StagingBuffers,
     len: usize,
-    used: Arc<Mutex<Vec<Staging>>>,
+    used: Arc<Mutex<Vec<StagingBuffers>>>,
 }
 
 impl Deref for Lent {

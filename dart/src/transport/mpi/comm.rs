@@ -8,7 +8,7 @@ use mpi::ffi;
 use mpi::traits::Communicator;
 
 use super::code::check;
-use super::staging::Staging;
+use super::staging::StagingBuffers;
 use crate::base::error::Result;
 
 /// Messages are matched by their contents, so one tag serves all.
@@ -27,7 +27,7 @@ unsafe impl Send for Comm {}
 /// An MPI operation under way, with the buffer that MPI holds until it is done.
 pub(super) struct Operation {
     request: ffi::MPI_Request,
-    buffer: Staging,
+    buffer: StagingBuffers,
 }
 
 // SAFETY: an MPI request is not tied to a thread; the network's lock and home thread enforce the
@@ -37,7 +37,7 @@ unsafe impl Send for Operation {}
 impl Operation {
     /// `begin` gets the buffer's address and fills in the request.
     pub fn start(
-        mut buffer: Staging,
+        mut buffer: StagingBuffers,
         call: &str,
         begin: impl FnOnce(*mut u8, *mut ffi::MPI_Request) -> c_int,
     ) -> Result<Self> {
@@ -48,12 +48,12 @@ impl Operation {
     }
 
     /// The caller must keep the buffer until the request is done.
-    pub fn into_parts(mut self) -> (ffi::MPI_Request, Staging) {
+    pub fn into_parts(mut self) -> (ffi::MPI_Request, StagingBuffers) {
         (self.request, std::mem::take(&mut self.buffer))
     }
 
     /// Gives the buffer back once the operation is done.
-    pub fn test(&mut self) -> Result<Option<Staging>> {
+    pub fn test(&mut self) -> Result<Option<StagingBuffers>> {
         let mut done = 0;
         // SAFETY: the request is ours.
         check(
@@ -165,7 +165,7 @@ impl Comm {
         )
     }
 
-    pub(super) fn send(&self, buffer: Staging, len: usize, to: usize) -> Result<Operation> {
+    pub(super) fn send(&self, buffer: StagingBuffers, len: usize, to: usize) -> Result<Operation> {
         assert!(len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
         Operation::start(buffer, "MPI_Isend", |base, request| unsafe {
@@ -198,7 +198,7 @@ impl Comm {
     }
 
     /// From any rank.
-    pub(super) fn receive(&self, buffer: Staging) -> Result<Operation> {
+    pub(super) fn receive(&self, buffer: StagingBuffers) -> Result<Operation> {
         let len = buffer.len() as c_int;
         // SAFETY: the operation owns the buffer, which is that long.
         Operation::start(buffer, "MPI_Irecv", |base, request| unsafe {
@@ -217,7 +217,7 @@ impl Comm {
     /// Receives a message that has arrived, if there is one. Only then is `buffer` called.
     pub(super) fn receive_arrived(
         &self,
-        buffer: impl FnOnce() -> Staging,
+        buffer: impl FnOnce() -> StagingBuffers,
     ) -> Result<Option<Operation>> {
         let mut found = 0;
         // SAFETY: the communicator is live, and the operation owns the buffer, which is that long.

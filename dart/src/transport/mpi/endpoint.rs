@@ -12,11 +12,11 @@ use super::faults::Faults;
 use super::library;
 use super::operations::{Finished, Operations};
 use super::sequence::{Sequence, Trailer};
-use super::window::Window;
+use super::window::MpiWindow;
 use crate::base::error::{Error, Result, error};
 use crate::sync::clock::{Clock, Moment};
 use crate::transport::Event;
-use crate::transport::frames::{Backlog, Frame};
+use crate::transport::frames::{Backlog, WireFrame};
 use crate::transport::wire::codec::damaged;
 
 const RECEIVES_AHEAD: usize = 3;
@@ -39,7 +39,7 @@ const STALLED_AFTER: Duration = Duration::from_millis(250);
 const TIME_TO_BLAME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+enum OperationPurpose {
     Receive,
     Send {
         to: usize,
@@ -52,8 +52,8 @@ enum Purpose {
     },
 }
 
-fn is_receive(purpose: &Purpose) -> bool {
-    *purpose == Purpose::Receive
+fn is_receive(purpose: &OperationPurpose) -> bool {
+    *purpose == OperationPurpose::Receive
 }
 
 /// The time that `close` has taken, and may take.
@@ -72,8 +72,8 @@ pub(super) struct Endpoint {
     comm: Comm,
     frame_bytes: usize,
     receives_ahead: bool,
-    operations: Operations<Purpose>,
-    ended: Vec<(Purpose, Option<Finished>)>,
+    operations: Operations<OperationPurpose>,
+    ended: Vec<(OperationPurpose, Option<Finished>)>,
     for_sends: Shelf,
     for_receives: Shelf,
     /// When each of the two shelves was first found to hold up traffic.
@@ -88,7 +88,7 @@ pub(super) struct Endpoint {
     moved: bool,
     checked_at: Moment,
     all_tested_at: Moment,
-    pub window: Option<Window>,
+    pub window: Option<MpiWindow>,
     faults: Option<Faults>,
     /// The first error, while no rank is known to be dead.
     unexplained: Option<(Error, Moment)>,
@@ -96,7 +96,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(comm: Comm, block_bytes: usize, window: Option<Window>) -> Self {
+    pub fn new(comm: Comm, block_bytes: usize, window: Option<MpiWindow>) -> Self {
         let frame_bytes = block_bytes.max(4096) + HEAD_ROOM;
         let shelf = || Shelf::new(frame_bytes + size_of::<Trailer>());
         let faults = Faults::find();
@@ -130,7 +130,7 @@ impl Endpoint {
         self.for_sends.made + self.for_receives.made
     }
 
-    fn count(&self, test: impl Fn(&Purpose) -> bool) -> usize {
+    fn count(&self, test: impl Fn(&OperationPurpose) -> bool) -> usize {
         self.operations
             .labels()
             .filter(|purpose| test(purpose))
@@ -139,10 +139,10 @@ impl Endpoint {
 
     /// Whether anything is under way that needs this unit to poll.
     pub fn is_busy(&self) -> bool {
-        let needs_help = |purpose: &Purpose| {
+        let needs_help = |purpose: &OperationPurpose| {
             !matches!(
                 purpose,
-                Purpose::Receive | Purpose::Send { is_eager: true, .. }
+                OperationPurpose::Receive | OperationPurpose::Send { is_eager: true, .. }
             )
         };
         !self.backlogs.is_empty() || self.operations.labels().any(needs_help)
@@ -157,7 +157,7 @@ impl Endpoint {
     }
 
     fn held_by(&self, peer: usize) -> usize {
-        self.count(|purpose| matches!(purpose, Purpose::Send { to, .. } if *to == peer))
+        self.count(|purpose| matches!(purpose, OperationPurpose::Send { to, .. } if *to == peer))
     }
 
     fn has_buffer_for(&self, to: usize) -> bool {
@@ -170,7 +170,7 @@ impl Endpoint {
         self.dead.contains(&to) || !self.backlogs.contains_key(&to) && self.has_buffer_for(to)
     }
 
-    fn emit(&mut self, to: usize, frame: &Frame<'_>) -> bool {
+    fn emit(&mut self, to: usize, frame: &WireFrame<'_>) -> bool {
         let Some(mut buffer) = self
             .has_buffer_for(to)
             .then(|| self.for_sends.take())
@@ -194,7 +194,7 @@ impl Endpoint {
         {
             Ok((Some(buffer), _)) => self.for_sends.give(buffer),
             Ok((None, send)) => self.operations.add(
-                Purpose::Send {
+                OperationPurpose::Send {
                     to,
                     is_eager: frame.len <= EAGER_BYTES,
                 },
@@ -243,7 +243,7 @@ impl Endpoint {
         buffer[0] = 0;
         match window.get(buffer, 1, len, from, address) {
             Ok(get) => self.operations.add(
-                Purpose::Get {
+                OperationPurpose::Get {
                     from,
                     request,
                     len: len + 1,
@@ -266,7 +266,7 @@ impl Endpoint {
         } else {
             self.comm.receive_arrived(buffer)
         } {
-            Ok(Some(receive)) => self.operations.add(Purpose::Receive, receive),
+            Ok(Some(receive)) => self.operations.add(OperationPurpose::Receive, receive),
             Ok(None) => return false,
             Err(error) => {
                 self.errors.push(error);
@@ -283,13 +283,16 @@ impl Endpoint {
         self.note(outcome);
         self.moved |= !ended.is_empty();
         for (purpose, finished) in ended.drain(..) {
-            self.starved_since[usize::from(!matches!(purpose, Purpose::Send { .. }))] = None;
+            self.starved_since[usize::from(!matches!(purpose, OperationPurpose::Send { .. }))] =
+                None;
             match (purpose, finished) {
-                (Purpose::Send { .. }, Some(finished)) => self.for_sends.give(finished.buffer),
-                (Purpose::Send { .. }, None) => self.for_sends.replace(1),
+                (OperationPurpose::Send { .. }, Some(finished)) => {
+                    self.for_sends.give(finished.buffer)
+                }
+                (OperationPurpose::Send { .. }, None) => self.for_sends.replace(1),
                 (_, None) => self.for_receives.replace(1),
-                (Purpose::Receive, Some(finished)) => self.take_in(finished),
-                (Purpose::Get { from, request, len }, Some(finished)) => {
+                (OperationPurpose::Receive, Some(finished)) => self.take_in(finished),
+                (OperationPurpose::Get { from, request, len }, Some(finished)) => {
                     let packet =
                         self.for_receives
                             .packet(finished.buffer, len, self.receives_missing());
@@ -400,9 +403,9 @@ impl Endpoint {
         if !self.dead.contains(&rank) {
             self.dead.push(rank);
             self.backlogs.remove(&rank);
-            let lost = self
-                .operations
-                .abandon(|purpose| matches!(purpose, Purpose::Send { to, .. } if *to == rank));
+            let lost = self.operations.abandon(
+                |purpose| matches!(purpose, OperationPurpose::Send { to, .. } if *to == rank),
+            );
             self.for_sends.replace(lost);
             self.events.push(Event::Died(rank));
             self.moved = true;
@@ -428,7 +431,7 @@ impl Endpoint {
         self.sum_until_zero(&wait, |endpoint| endpoint.backlogs.len() as i64)?;
         self.sum_until_zero(&wait, |endpoint| {
             endpoint.balance
-                + endpoint.count(|purpose| matches!(purpose, Purpose::Get { .. })) as i64
+                + endpoint.count(|purpose| matches!(purpose, OperationPurpose::Get { .. })) as i64
         })?;
         while self.has_unsent() {
             self.discard_arrivals(&wait)?;

@@ -10,7 +10,7 @@ use super::comm::Comm;
 use super::endpoint::Endpoint;
 use super::faults::Faults;
 use super::library;
-use super::window::Window;
+use super::window::MpiWindow;
 use crate::base::counters::Counters;
 use crate::base::error::Result;
 use crate::base::notice::notice;
@@ -40,7 +40,7 @@ impl Network {
     pub fn new(
         comm: Comm,
         block_bytes: usize,
-        window: Option<Window>,
+        window: Option<MpiWindow>,
         home: Option<ThreadId>,
         has_far: bool,
     ) -> Self {
@@ -108,7 +108,7 @@ impl Network {
     pub fn publish(&self) {
         if self.has_window && self.may_call_mpi() {
             self.with(|endpoint| {
-                endpoint.note(endpoint.window.as_ref().map_or(Ok(()), Window::sync))
+                endpoint.note(endpoint.window.as_ref().map_or(Ok(()), MpiWindow::sync))
             });
         }
     }
@@ -127,7 +127,8 @@ impl Network {
     pub fn add_counts(&self, counters: &mut Counters) {
         self.with(|endpoint| {
             counters.transport_buffers = endpoint.buffers_used() as u64;
-            counters.attachments = endpoint.window.as_ref().map_or(0, Window::attachments) as u64;
+            counters.attachments =
+                endpoint.window.as_ref().map_or(0, MpiWindow::attachments) as u64;
         });
     }
 

@@ -7,7 +7,7 @@ use mpi::ffi;
 
 use super::code::check;
 use super::comm::Operation;
-use super::staging::Staging;
+use super::staging::StagingBuffers;
 use crate::base::error::Result;
 
 /// Each operation has a label, which says what it is for.
@@ -15,7 +15,7 @@ pub(super) struct Operations<L> {
     /// `requests[i]` belongs to `entries[i]`, which holds its label and the buffer that MPI is
     /// using.
     requests: Vec<ffi::MPI_Request>,
-    entries: Vec<(L, Staging)>,
+    entries: Vec<(L, StagingBuffers)>,
     places: Vec<c_int>,
     statuses: Vec<ffi::MPI_Status>,
 }
@@ -26,7 +26,7 @@ unsafe impl<L: Send> Send for Operations<L> {}
 
 /// What a finished operation leaves. The sender and the length are those of a receive.
 pub(super) struct Finished {
-    pub buffer: Staging,
+    pub buffer: StagingBuffers,
     pub from: usize,
     pub len: usize,
 }

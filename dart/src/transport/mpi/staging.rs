@@ -5,12 +5,12 @@ use std::ops::{Deref, DerefMut};
 const PAGE: usize = 4096;
 
 #[derive(Default)]
-pub(crate) struct Staging {
+pub(crate) struct StagingBuffers {
     bytes: Vec<u8>,
     start: usize,
 }
 
-impl Staging {
+impl StagingBuffers {
     /// Zeroes that start in the middle of a page. Many arrays start at a page's beginning, and on
     /// some AMD processors `memcpy` is several times slower if its target lies a few bytes further
     /// into a page than its source.
@@ -18,17 +18,17 @@ impl Staging {
         let mut bytes = vec![0; len + PAGE];
         let start = (PAGE / 2).wrapping_sub(bytes.as_ptr().addr()) % PAGE;
         bytes.truncate(start + len);
-        Staging { bytes, start }
+        StagingBuffers { bytes, start }
     }
 }
 
-impl From<Vec<u8>> for Staging {
+impl From<Vec<u8>> for StagingBuffers {
     fn from(bytes: Vec<u8>) -> Self {
-        Staging { bytes, start: 0 }
+        StagingBuffers { bytes, start: 0 }
     }
 }
 
-impl Deref for Staging {
+impl Deref for StagingBuffers {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -36,7 +36,7 @@ impl Deref for Staging {
     }
 }
 
-impl DerefMut for Staging {
+impl DerefMut for StagingBuffers {
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut self.bytes[self.start..]
     }

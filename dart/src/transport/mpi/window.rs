@@ -9,7 +9,7 @@ use mpi::ffi;
 
 use super::code::check;
 use super::comm::{Comm, Operation};
-use super::staging::Staging;
+use super::staging::StagingBuffers;
 use crate::base::error::{Result, error};
 use crate::memory::placer::Region;
 use crate::memory::span::Span;
@@ -17,7 +17,7 @@ use crate::memory::span::Span;
 /// Open MPI refuses more than 64, or 48 over UCX.
 const MOST_REGIONS: usize = 32;
 
-pub(crate) struct Window {
+pub(crate) struct MpiWindow {
     raw: ffi::MPI_Win,
     /// Dropping a block may not call MPI, so its region is detached here, once it is found to be
     /// gone.
@@ -26,9 +26,9 @@ pub(crate) struct Window {
 
 // SAFETY: an MPI window is not tied to a thread; the network's lock and home thread enforce the
 // thread level.
-unsafe impl Send for Window {}
+unsafe impl Send for MpiWindow {}
 
-impl Window {
+impl MpiWindow {
     /// Collective.
     pub fn new(comm: &Comm) -> Result<Self> {
         // SAFETY: the communicator is live, and `raw` is set before it is used.
@@ -46,7 +46,7 @@ impl Window {
                 ffi::MPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw),
                 "MPI_Win_lock_all",
             )?;
-            Ok(Window {
+            Ok(MpiWindow {
                 raw,
                 attached: RefCell::default(),
             })
@@ -103,7 +103,7 @@ impl Window {
     /// Fetches into `buffer`, after its first `skip` bytes.
     pub(super) fn get(
         &self,
-        buffer: Staging,
+        buffer: StagingBuffers,
         skip: usize,
         len: usize,
         from: usize,

@@ -8,13 +8,13 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-use super::porch::{Porch, SLOT_BYTES};
+use super::region::{SLOT_BYTES, SharedRegion};
 use super::ring::Writer;
 use crate::memory::arenas::Arenas;
 use crate::sync::Relaxed;
 use crate::sync::bell::Doorbell;
 use crate::transport::Event;
-use crate::transport::frames::{Backlog, Frame};
+use crate::transport::frames::{Backlog, WireFrame};
 use crate::transport::wire::codec::Buffer;
 use crate::transport::wire::packet::Packet;
 
@@ -23,9 +23,9 @@ const SLOT_FROM: usize = 2 << 10;
 /// Starts a message that only names a slot. No other message starts with this byte.
 const IN_SLOT: u8 = u8::MAX;
 
-struct Neighbour {
+struct NearSender {
     unit: usize,
-    porch: Arc<Porch>,
+    region: Arc<SharedRegion>,
     outgoing: Mutex<Outgoing>,
     has_backlog: AtomicBool,
 }
@@ -38,7 +38,7 @@ struct Outgoing {
 
 pub(crate) struct Inbox {
     /// Sorted by unit. This unit is at place `own`.
-    neighbours: Vec<Neighbour>,
+    neighbours: Vec<NearSender>,
     own: usize,
     /// The message being put together from each neighbour.
     partial: Mutex<Vec<Buffer>>,
@@ -52,9 +52,9 @@ impl Inbox {
     pub fn new(me: usize, node: &[(usize, Arc<Arenas>)]) -> io::Result<Self> {
         let neighbour = |(unit, arenas): &(usize, _)| {
             let (outgoing, has_backlog) = Default::default();
-            Porch::new(arenas, node.len()).map(|porch| Neighbour {
+            SharedRegion::new(arenas, node.len()).map(|region| NearSender {
                 unit: *unit,
-                porch,
+                region,
                 outgoing,
                 has_backlog,
             })
@@ -78,13 +78,13 @@ impl Inbox {
         self.doorbell_of(&self.neighbours[self.own])
     }
 
-    fn doorbell_of<'a>(&'a self, neighbour: &'a Neighbour) -> &'a Doorbell {
+    fn doorbell_of<'a>(&'a self, neighbour: &'a NearSender) -> &'a Doorbell {
         self.private_doorbell
             .as_ref()
-            .unwrap_or_else(|| neighbour.porch.doorbell())
+            .unwrap_or_else(|| neighbour.region.doorbell())
     }
 
-    fn find(&self, unit: usize) -> Option<&Neighbour> {
+    fn find(&self, unit: usize) -> Option<&NearSender> {
         Some(
             &self.neighbours[self
                 .neighbours
@@ -101,11 +101,11 @@ impl Inbox {
         let len = parts.iter().map(|part| part.len()).sum();
         let fits_slot = (SLOT_FROM..=SLOT_BYTES).contains(&len);
         let slot = fits_slot
-            .then(|| self.neighbours[self.own].porch.fill_slot(parts, len))
+            .then(|| self.neighbours[self.own].region.fill_slot(parts, len))
             .flatten();
         let notice = slot.map(|slot| ([IN_SLOT, slot as u8], len.to_ne_bytes()));
         let notice = notice.as_ref().map(|(head, len)| [&head[..], len]);
-        let ring = neighbour.porch.ring(self.own);
+        let ring = neighbour.region.ring(self.own);
         let mut outgoing = neighbour.outgoing.lock();
         let Outgoing { backlog, writer } = &mut *outgoing;
         backlog.send(
@@ -130,11 +130,11 @@ impl Inbox {
         true
     }
 
-    fn flush(&self, neighbour: &Neighbour) -> bool {
-        let (ring, mut outgoing) = (neighbour.porch.ring(self.own), neighbour.outgoing.lock());
+    fn flush(&self, neighbour: &NearSender) -> bool {
+        let (ring, mut outgoing) = (neighbour.region.ring(self.own), neighbour.outgoing.lock());
         let Outgoing { backlog, writer } = &mut *outgoing;
         // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
-        let moved = backlog.flush(|frame: &Frame<'_>| unsafe {
+        let moved = backlog.flush(|frame: &WireFrame<'_>| unsafe {
             ring.push(frame.slices(), (frame.len, frame.more), writer)
         });
         let is_empty = backlog.is_empty();
@@ -147,7 +147,7 @@ impl Inbox {
     }
 
     pub fn poll(&self, events: &mut Vec<Event>) -> bool {
-        let (mut moved, own) = (false, &self.neighbours[self.own].porch);
+        let (mut moved, own) = (false, &self.neighbours[self.own].region);
         for (place, (neighbour, partial)) in self
             .neighbours
             .iter()
@@ -173,7 +173,7 @@ impl Inbox {
                         partial.clear();
                         Packet::lent(Box::new(
                             neighbour
-                                .porch
+                                .region
                                 .borrow_slot(slot.into(), usize::from_ne_bytes(len)),
                         ))
                     }

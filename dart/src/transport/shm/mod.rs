@@ -3,6 +3,6 @@
 #[cfg(feature = "mpi")]
 pub(super) mod inbox;
 #[cfg(feature = "mpi")]
-mod porch;
+mod region;
 mod ring;
 mod slots;

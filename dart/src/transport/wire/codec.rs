@@ -8,7 +8,7 @@ use crate::memory::table::SegmentId;
 
 pub(crate) type Buffer = SmallVec<[u8; 96]>;
 
-pub(crate) trait Field: Sized {
+pub(crate) trait WireField: Sized {
     fn write(&self, out: &mut Buffer);
     /// Takes the field from the front of `input`; `None` if that is damaged.
     fn read(input: &mut &[u8]) -> Option<Self>;
@@ -22,7 +22,7 @@ pub(crate) trait Field: Sized {
 
 macro_rules! integers {
     ($($type:ty),*) => {$(
-        impl Field for $type {
+        impl WireField for $type {
             #[inline]
             fn write(&self, out: &mut Buffer) {
                 out.extend_from_slice(&self.to_ne_bytes());
@@ -38,36 +38,36 @@ macro_rules! integers {
 }
 integers!(u8, u16, u32, u64, usize);
 
-/// Implements `Field` for a struct, field by field.
+/// Implements `WireField` for a struct, field by field.
 macro_rules! record {
     ($type:ident { $($field:ident),* }) => {
-        impl $crate::transport::wire::codec::Field for $type {
+        impl $crate::transport::wire::codec::WireField for $type {
             fn write(&self, out: &mut $crate::transport::wire::codec::Buffer) {
-                $($crate::transport::wire::codec::Field::write(&self.$field, out);)*
+                $($crate::transport::wire::codec::WireField::write(&self.$field, out);)*
             }
             fn read(input: &mut &[u8]) -> Option<Self> {
-                Some($type { $($field: $crate::transport::wire::codec::Field::read(input)?),* })
+                Some($type { $($field: $crate::transport::wire::codec::WireField::read(input)?),* })
             }
         }
     };
 }
 
-/// Implements `Field` for an enum: a tag byte, then the variant's fields.
+/// Implements `WireField` for an enum: a tag byte, then the variant's fields.
 macro_rules! choice {
     ($type:ident { $($tag:literal => $variant:ident { $($field:ident $(: $position:tt)?),* }),* $(,)? }) => {
-        impl $crate::transport::wire::codec::Field for $type {
+        impl $crate::transport::wire::codec::WireField for $type {
             fn write(&self, out: &mut $crate::transport::wire::codec::Buffer) {
                 match self {$(
                     $type::$variant { $($($position:)? $field),* } => {
                         out.push($tag);
-                        $($crate::transport::wire::codec::Field::write($field, out);)*
+                        $($crate::transport::wire::codec::WireField::write($field, out);)*
                     }
                 )*}
             }
             fn read(input: &mut &[u8]) -> Option<Self> {
-                match <u8 as $crate::transport::wire::codec::Field>::read(input)? {
+                match <u8 as $crate::transport::wire::codec::WireField>::read(input)? {
                     $($tag => {
-                        $(let $field = $crate::transport::wire::codec::Field::read(input)?;)*
+                        $(let $field = $crate::transport::wire::codec::WireField::read(input)?;)*
                         Some($type::$variant { $($($position:)? $field),* })
                     })*
                     _ => None,
@@ -88,7 +88,7 @@ record!(DataKey { token, seq, tag });
 record!(SegmentId { index, generation });
 choice!(Space { 0 => Context {}, 1 => Allocation {} });
 
-impl Field for bool {
+impl WireField for bool {
     fn write(&self, out: &mut Buffer) {
         out.push(u8::from(*self));
     }
@@ -99,7 +99,7 @@ impl Field for bool {
     }
 }
 
-impl<T: Field> Field for Option<T> {
+impl<T: WireField> WireField for Option<T> {
     fn write(&self, out: &mut Buffer) {
         self.is_some().write(out);
         self.iter().for_each(|value| value.write(out));
@@ -113,7 +113,7 @@ impl<T: Field> Field for Option<T> {
     }
 }
 
-impl<T: Field> Field for Vec<T> {
+impl<T: WireField> WireField for Vec<T> {
     fn write(&self, out: &mut Buffer) {
         self.len().write(out);
         self.iter().for_each(|value| value.write(out));
@@ -133,7 +133,7 @@ fn read_text<'a>(input: &mut &'a [u8]) -> Option<&'a str> {
     std::str::from_utf8(input.split_off(..len)?).ok()
 }
 
-impl Field for String {
+impl WireField for String {
     fn write(&self, out: &mut Buffer) {
         write_text(self, out);
     }
@@ -142,7 +142,7 @@ impl Field for String {
     }
 }
 
-impl Field for AllocId {
+impl WireField for AllocId {
     fn write(&self, out: &mut Buffer) {
         write_text(self.printed(), out);
     }
@@ -160,6 +160,6 @@ pub(crate) fn damaged() -> Error {
 }
 
 /// Reads a value that a peer wrote.
-pub(crate) fn decode<T: Field>(mut input: &[u8]) -> Result<T, Error> {
+pub(crate) fn decode<T: WireField>(mut input: &[u8]) -> Result<T, Error> {
     T::read(&mut input).ok_or_else(damaged)
 }

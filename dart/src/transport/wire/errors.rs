@@ -4,8 +4,8 @@ use std::io;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use super::codec::{Buffer, Field, record, write_text};
-use crate::base::error::{Error, ErrorKind, Lineage, Source};
+use super::codec::{Buffer, WireField, record, write_text};
+use crate::base::error::{Error, ErrorKind, ErrorSource, Lineage};
 
 /// Longer chains of sources are cut, so that a damaged message cannot exhaust the stack.
 const MOST_SOURCES: usize = 8;
@@ -68,7 +68,7 @@ record!(Lineage {
     depth
 });
 
-impl Field for Error {
+impl WireField for Error {
     fn write(&self, out: &mut Buffer) {
         write(self, MOST_SOURCES, out);
     }
@@ -83,11 +83,11 @@ fn write(error: &Error, sources: usize, out: &mut Buffer) {
     write_text(error.message(), out);
     error.lineage().write(out);
     match error.direct_source() {
-        Some(Source::Cause(cause)) if sources > 0 => {
+        Some(ErrorSource::Cause(cause)) if sources > 0 => {
             out.push(CAUSE);
             write(cause, sources - 1, out);
         }
-        Some(Source::Io(error)) => match error.raw_os_error() {
+        Some(ErrorSource::Io(error)) => match error.raw_os_error() {
             Some(number) => {
                 out.push(OS_ERROR);
                 number.cast_unsigned().write(out);
@@ -110,14 +110,14 @@ fn write(error: &Error, sources: usize, out: &mut Buffer) {
 fn read(sources: usize, input: &mut &[u8]) -> Option<Error> {
     let kind = *ErrorKind::ALL.get(usize::from(u8::read(input)?))?;
     let (unit, message, lineage) = (
-        Field::read(input)?,
-        Field::read(input)?,
-        Field::read(input)?,
+        WireField::read(input)?,
+        WireField::read(input)?,
+        WireField::read(input)?,
     );
-    let of_io = |error| Some(Source::Io(Arc::new(AssertUnwindSafe(error))));
+    let of_io = |error| Some(ErrorSource::Io(Arc::new(AssertUnwindSafe(error))));
     let source = match u8::read(input)? {
         NO_SOURCE => None,
-        CAUSE => Some(Source::Cause(read(sources.checked_sub(1)?, input)?)),
+        CAUSE => Some(ErrorSource::Cause(read(sources.checked_sub(1)?, input)?)),
         OS_ERROR => of_io(io::Error::from_raw_os_error(
             u32::read(input)?.cast_signed(),
         )),

@@ -19,7 +19,7 @@ pub(crate) enum Message {
     },
     /// The sender ended the stream after `calls` collectives. `begun` is the fewest collectives
     /// that any unit had begun when it ended the stream, as far as the sender knows. `opened_in` is
-    /// the enclosure in which it began, or 0. The body is the stream's epilogue, or empty.
+    /// the failure scope in which it began, or 0. The body is the stream's epilogue, or empty.
     Close {
         stream: StreamKey,
         is_down: bool,
@@ -69,10 +69,10 @@ pub(crate) enum Message {
         team: u64,
         cause: Option<Error>,
     },
-    /// The sender has failed in an enclosure, and waits at its exit; without a cause, it no longer
+    /// The sender has failed in a failure scope, and waits at its exit; without a cause, it no longer
     /// does.
     Desertion {
-        enclosure: u64,
+        failure_scope: u64,
         cause: Option<Error>,
     },
     /// Part of the search for a deadlock.
@@ -121,7 +121,7 @@ choice!(Message {
     11 => Credit { key_hash, key },
     12 => Nudge { key_hash },
     13 => Answer { id },
-    14 => Desertion { enclosure, cause },
+    14 => Desertion { failure_scope, cause },
     15 => Wave { note },
     16 => Post { post },
     17 => Inquiry { key_hash, token, seq, reply },
@@ -168,7 +168,7 @@ mod tests {
     use crate::base::id::Space;
     use crate::memory::table::SegmentId;
     use crate::memory::word::{Action, Class, Op};
-    use crate::transport::wire::codec::Field;
+    use crate::transport::wire::codec::WireField;
     use crate::transport::wire::post::Setback;
     use crate::transport::wire::request::{Target, Verb};
     use crate::transport::wire::wave::WaveId;
@@ -254,7 +254,7 @@ mod tests {
                 cause: None,
             },
             Message::Desertion {
-                enclosure: 1,
+                failure_scope: 1,
                 cause: Some(cause.clone()),
             },
             Message::Wave {

@@ -4,12 +4,12 @@ use bytemuck::Pod;
 
 /// A message for a [`mailbox`](crate::mailbox), or a question for a [`Service`](crate::Service):
 /// plain data, a slice of plain data, or `str`.
-pub trait Payload: Bytes {}
+pub trait Payload: PayloadBytes {}
 
-impl<P: Bytes + ?Sized> Payload for P {}
+impl<P: PayloadBytes + ?Sized> Payload for P {}
 
 /// How a payload travels. Other crates cannot name it.
-pub trait Bytes {
+pub trait PayloadBytes {
     /// The length of every value's bytes, if they all have one.
     const SIZE: Option<usize> = None;
     fn payload_bytes(&self) -> &[u8];
@@ -17,7 +17,7 @@ pub trait Bytes {
     fn with_payload<R>(bytes: &[u8], read: impl FnOnce(&Self) -> R) -> R;
 }
 
-impl<T: Pod> Bytes for T {
+impl<T: Pod> PayloadBytes for T {
     const SIZE: Option<usize> = Some(size_of::<T>());
 
     #[inline(always)]
@@ -31,7 +31,7 @@ impl<T: Pod> Bytes for T {
     }
 }
 
-impl<T: Pod> Bytes for [T] {
+impl<T: Pod> PayloadBytes for [T] {
     #[inline(always)]
     fn payload_bytes(&self) -> &[u8] {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
@@ -47,7 +47,7 @@ impl<T: Pod> Bytes for [T] {
     }
 }
 
-impl Bytes for str {
+impl PayloadBytes for str {
     #[inline(always)]
     fn payload_bytes(&self) -> &[u8] {
         self.as_bytes()

@@ -2,7 +2,7 @@
 //! A packed body has a record for each single element: its number in 32 bits, then its data.
 //! The answer is an optional error, then the data asked for.
 
-use super::codec::{Buffer, Field, choice, record};
+use super::codec::{Buffer, WireField, choice, record};
 use crate::memory::pins::Placement;
 use crate::memory::table::SegmentId;
 use crate::memory::word::{Action, Class, Op};
@@ -100,7 +100,7 @@ choice!(Verb {
 choice!(Action { 0 => Load {}, 1 => Update { class: 0, op: 1, value: 2 }, 2 => CompareExchange { current, new } });
 choice!(Class { 0 => Unsigned {}, 1 => Signed {}, 2 => Float {} });
 
-impl Field for Op {
+impl WireField for Op {
     fn write(&self, out: &mut Buffer) {
         out.push(*self as u8);
     }

@@ -14,7 +14,7 @@ record!(WaveId { deaths, number });
 #[derive(Clone, Debug)]
 pub(crate) enum WaveNote {
     /// Up the tree: the sender and all below it have joined the wave.
-    Joined { wave: WaveId, survey: Survey },
+    Joined { wave: WaveId, survey: WaveSurvey },
     /// Down the tree: all units have joined it. With a `verdict`, it has proved a deadlock.
     Over {
         wave: WaveId,
@@ -25,14 +25,14 @@ choice!(WaveNote { 0 => Joined { wave, survey }, 1 => Over { wave, verdict } });
 
 /// What some units have found as they joined a wave.
 #[derive(Clone, Debug)]
-pub(crate) struct Survey {
+pub(crate) struct WaveSurvey {
     /// The sum of their ledgers.
     pub balance: u64,
     /// Nothing has happened on any of them since the wave before.
     pub is_unchanged: bool,
     pub findings: Vec<Finding>,
 }
-record!(Survey {
+record!(WaveSurvey {
     balance,
     is_unchanged,
     findings

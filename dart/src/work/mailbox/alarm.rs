@@ -25,9 +25,9 @@ impl Wake for Alarm {
 }
 
 /// Takes the borrowed code back when dropped, which waits for a call that is under way.
-struct Armed(Arc<Alarm>);
+struct ArmedAlarm(Arc<Alarm>);
 
-impl Drop for Armed {
+impl Drop for ArmedAlarm {
     fn drop(&mut self) {
         *self.0.0.lock() = None;
     }
@@ -43,9 +43,9 @@ pub(super) fn with_alarm<R>(
     work: impl FnOnce() -> R,
 ) -> R {
     // SAFETY: only the lifetime changes. The reference is used under the alarm's lock alone, and
-    // `Armed` removes it under that lock before this function returns or unwinds.
+    // `ArmedAlarm` removes it under that lock before this function returns or unwinds.
     let ring = unsafe { std::mem::transmute::<Ring<'_>, Ring<'static>>(ring) };
-    let armed = Armed(Arc::new(Alarm(Mutex::new(Some(ring)))));
+    let armed = ArmedAlarm(Arc::new(Alarm(Mutex::new(Some(ring)))));
     let _ticking = engine.wake_at_each_tick(idle, armed.0.clone().into());
     work()
 }

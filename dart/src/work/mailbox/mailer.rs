@@ -3,8 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::outlet::Outlet;
 use super::records;
+use super::send_buffers::SendBuffers;
 use crate::base::error::Result;
 use crate::collective::call::Call;
 use crate::collective::entry::EnterExt;
@@ -64,8 +64,8 @@ pub fn mailbox<M: Payload + ?Sized, R>(
     };
     let _entered = ctx.enter("mailbox");
     let name = std::any::type_name::<M>();
-    let handle_batch = |batch: &[u8], outlet: Outlet<'_>| {
-        let mut mailer = Mailer::new(outlet);
+    let handle_batch = |batch: &[u8], outgoing: SendBuffers<'_>| {
+        let mut mailer = Mailer::new(outgoing);
         records::split(batch, M::SIZE)
             .try_for_each(|bytes| M::with_payload(bytes, |it| handler(it, &mut mailer)))
     };
@@ -74,8 +74,8 @@ pub fn mailbox<M: Payload + ?Sized, R>(
         fingerprint(&(name, M::SIZE)),
         &name,
     )];
-    Call::new("mailbox", &args).mailbox(ctx, Ok(()), M::SIZE, handle_batch, |outlet| {
-        body(&mut Mailer::new(outlet))
+    Call::new("mailbox", &args).mailbox(ctx, Ok(()), M::SIZE, handle_batch, |outgoing| {
+        body(&mut Mailer::new(outgoing))
     })
 }
 
@@ -105,14 +105,14 @@ pub fn mailbox<M: Payload + ?Sized, R>(
 /// .unwrap();
 /// ```
 pub struct Mailer<'a, M: ?Sized> {
-    outlet: Outlet<'a>,
+    outgoing: SendBuffers<'a>,
     message: PhantomData<fn(&M)>,
 }
 
 impl<'a, M: Payload + ?Sized> Mailer<'a, M> {
-    fn new(outlet: Outlet<'a>) -> Self {
+    fn new(outgoing: SendBuffers<'a>) -> Self {
         Mailer {
-            outlet,
+            outgoing,
             message: PhantomData,
         }
     }
@@ -120,10 +120,11 @@ impl<'a, M: Payload + ?Sized> Mailer<'a, M> {
     /// Adds a message of at most 1 MiB to the batch for `unit`, which may be this one. One-sided.
     #[inline(always)]
     pub fn send(&mut self, unit: usize, message: &M) -> Result<()> {
-        let is_done =
-            self.outlet
-                .direct_lanes()
-                .try_push(unit, M::SIZE.is_some(), [message.payload_bytes()]);
+        let is_done = self.outgoing.direct_lanes().try_push(
+            unit,
+            M::SIZE.is_some(),
+            [message.payload_bytes()],
+        );
         if is_done {
             Ok(())
         } else {
@@ -133,21 +134,21 @@ impl<'a, M: Payload + ?Sized> Mailer<'a, M> {
 
     #[inline(never)]
     fn send_slowly(&mut self, unit: usize, message: &M) -> Result<()> {
-        self.outlet
+        self.outgoing
             .push(unit, M::SIZE.is_some(), [message.payload_bytes()])
     }
 
     /// Sends this mailer's batches although they are not full. In the body it also handles what has
     /// arrived. One-sided. The end of the phase needs no flush.
     pub fn flush(&mut self) -> Result<()> {
-        self.outlet.flush()
+        self.outgoing.flush()
     }
 }
 
 impl<M: ?Sized> Clone for Mailer<'_, M> {
     fn clone(&self) -> Self {
         Mailer {
-            outlet: self.outlet.clone(),
+            outgoing: self.outgoing.clone(),
             message: PhantomData,
         }
     }
@@ -155,6 +156,6 @@ impl<M: ?Sized> Clone for Mailer<'_, M> {
 
 impl<M: ?Sized> fmt::Debug for Mailer<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Mailer").field(&self.outlet).finish()
+        f.debug_tuple("Mailer").field(&self.outgoing).finish()
     }
 }

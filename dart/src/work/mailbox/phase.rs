@@ -10,8 +10,8 @@ use std::pin::pin;
 
 use bytemuck::{bytes_of, pod_read_unaligned};
 
-use super::office::{Handle, Office};
-use super::outlet::Outlet;
+use super::send_buffers::SendBuffers;
+use super::state::{Handle, MailboxState};
 use crate::base::error::{Result, error};
 use crate::base::panics;
 use crate::base::wait::will_sleep;
@@ -19,7 +19,7 @@ use crate::collective::call::{Call, in_unit_order};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Args;
 use crate::collective::stream::header::Header;
-use crate::collective::stream::reduction::Reduction;
+use crate::collective::stream::reduction::StepReduction;
 use crate::collective::stream::tag;
 use crate::sync::Mutex;
 use crate::transport::wire::codec::Buffer;
@@ -34,8 +34,8 @@ pub trait MailboxExt {
         ctx: &Context,
         valid: Result<()>,
         record_size: Option<usize>,
-        handler: impl FnMut(&[u8], Outlet<'_>) -> Result<()> + Send,
-        body: impl FnOnce(Outlet<'_>) -> Result<R>,
+        handler: impl FnMut(&[u8], SendBuffers<'_>) -> Result<()> + Send,
+        body: impl FnOnce(SendBuffers<'_>) -> Result<R>,
     ) -> Result<R>;
 }
 
@@ -45,24 +45,24 @@ impl MailboxExt for Call<'_> {
         ctx: &Context,
         valid: Result<()>,
         record_size: Option<usize>,
-        handler: impl FnMut(&[u8], Outlet<'_>) -> Result<()> + Send,
-        body: impl FnOnce(Outlet<'_>) -> Result<R>,
+        handler: impl FnMut(&[u8], SendBuffers<'_>) -> Result<()> + Send,
+        body: impl FnOnce(SendBuffers<'_>) -> Result<R>,
     ) -> Result<R> {
         let turn = self.carry(ctx, valid, &mut ())?;
         // One arrival is given out at a time, so nobody ever waits for this lock.
         let handler = Mutex::new(handler);
-        let handle: Handle<'_> = &|records, outlet| handler.lock()(records, outlet);
-        let office = Office::open(&ctx.stream, turn, record_size);
-        let value = office.with_stand_in(handle, || {
-            office.run(|| body(Outlet::new(&office, 0, Some(handle))))
+        let handle: Handle<'_> = &|records, outgoing| handler.lock()(records, outgoing);
+        let state = MailboxState::open(&ctx.stream, turn, record_size);
+        let value = state.with_stand_in(handle, || {
+            state.run(|| body(SendBuffers::new(&state, 0, Some(handle))))
         });
-        office
+        state
             .end(ctx, handle)
             .map(|()| value.expect("the body has not failed"))
     }
 }
 
-impl Office<'_> {
+impl MailboxState<'_> {
     fn end(&self, ctx: &Context, handle: Handle<'_>) -> Result<()> {
         let drained = self.drain(handle);
         self.stream.engine().linger();
@@ -116,7 +116,7 @@ impl Office<'_> {
     /// not yet handled.
     fn wave(&self, handle: Handle<'_>) -> Result<u64> {
         let (engine, balance) = (self.stream.engine(), self.traffic.lock().join_wave());
-        let mut sum = Reduction::in_any_order(
+        let mut sum = StepReduction::in_any_order(
             Buffer::from_slice(bytes_of(&balance)),
             in_unit_order(u64::wrapping_add),
         );

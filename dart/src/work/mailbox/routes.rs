@@ -4,7 +4,7 @@
 //! messages on. So a unit fills about 2 sqrt(P) batches and not P, and they stay long.
 
 use crate::base::members::Members;
-use crate::collective::stream::cargo::RIDE_BYTES;
+use crate::collective::stream::payload::RIDE_BYTES;
 
 /// The total size of one thread's unfinished batches, unless that would make each shorter than
 /// `SHORTEST_BATCH`.

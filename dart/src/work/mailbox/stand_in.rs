@@ -11,7 +11,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::alarm::with_alarm;
-use super::office::{Handle, Office};
+use super::state::{Handle, MailboxState};
 use crate::base::wait::{Reliance, Wait};
 use crate::base::within::Within;
 use crate::engine::Manner;
@@ -25,7 +25,7 @@ use crate::work::new_thread;
 const FIRST_STAY: u64 = 64;
 
 struct StandIn<'a> {
-    office: &'a Office<'a>,
+    state: &'a MailboxState<'a>,
     handle: Handle<'a>,
     /// The body's count of full batches at the last tick.
     seen: AtomicU64,
@@ -34,7 +34,7 @@ struct StandIn<'a> {
     body_has_returned: AtomicBool,
 }
 
-impl Office<'_> {
+impl MailboxState<'_> {
     /// Runs `body`, and sees to it that arrivals are handled whatever it does.
     pub(super) fn with_stand_in<R>(&self, handle: Handle<'_>, body: impl FnOnce() -> R) -> R {
         let engine = self.stream.engine();
@@ -42,7 +42,7 @@ impl Office<'_> {
             return body();
         }
         let stand_in = &StandIn {
-            office: self,
+            state: self,
             handle,
             seen: u64::MAX.into(),
             next_stay: FIRST_STAY.into(),
@@ -73,37 +73,36 @@ impl StandIn<'_> {
     fn idle_wait(&self) -> Wait<'_> {
         Wait {
             reliance: Reliance::Idle,
-            ..self.office.stream.wait(self.office.turn)
+            ..self.state.stream.wait(self.state.turn)
         }
     }
 
     /// For each tick. If it returns true, the caller must start [`serve`](Self::serve).
     fn is_needed(&self) -> bool {
-        let filled = self.office.full_batches.load(Relaxed);
+        let filled = self.state.full_batches.load(Relaxed);
         self.seen.swap(filled, Relaxed) == filled && !self.is_on_duty.swap(true, Acquire)
     }
 
     fn serve(&self) {
-        let Self { office, handle, .. } = *self;
+        let Self { state, handle, .. } = *self;
         let stay = self.next_stay.load(Relaxed);
         self.next_stay.store(stay.saturating_mul(4), Relaxed);
-        let start = office.full_batches.load(Relaxed);
+        let start = state.full_batches.load(Relaxed);
         let is_relieved = || {
-            self.body_has_returned.load(Acquire)
-                || office.full_batches.load(Relaxed) - start >= stay
+            self.body_has_returned.load(Acquire) || state.full_batches.load(Relaxed) - start >= stay
         };
         let work = || {
-            office.handle_arrivals(handle, usize::MAX);
+            state.handle_arrivals(handle, usize::MAX);
             // Someone may wait for the handlers' answers. The body's own batches are its to send,
             // as it waits for credit.
-            while !is_relieved() && office.post_returned(1) {
-                office.handle_arrivals(handle, usize::MAX);
+            while !is_relieved() && state.post_returned(1) {
+                state.handle_arrivals(handle, usize::MAX);
             }
             is_relieved().then_some(Ok(()))
         };
-        let engine = office.stream.engine();
-        let mut watch = Watch::new(engine, self.idle_wait(), office.key(), None);
-        let obstacle = |now| office.stream.data_obstacle(office.turn, now);
+        let engine = state.stream.engine();
+        let mut watch = Watch::new(engine, self.idle_wait(), state.key(), None);
+        let obstacle = |now| state.stream.data_obstacle(state.turn, now);
         // After an error the phase cannot go on, as the body will find out, so no other stand-in
         // follows.
         if engine
@@ -122,7 +121,7 @@ impl Drop for Dismissal<'_> {
     fn drop(&mut self) {
         self.0.body_has_returned.store(true, Release);
         if self.0.is_on_duty.load(Relaxed) {
-            self.0.office.wake();
+            self.0.state.wake();
         }
     }
 }

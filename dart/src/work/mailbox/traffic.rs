@@ -21,13 +21,13 @@ use super::routes::{Lane, Limits};
 use crate::base::error::{Error, Result};
 use crate::collective::stream::state::{Stream, Turn};
 use crate::collective::stream::tag;
-use crate::transport::wire::codec::{Field, damaged, decode};
+use crate::transport::wire::codec::{WireField, damaged, decode};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Head {
+struct BatchHead {
     /// How many waves the sender had joined.
     waves: u32,
     /// The batch's stage, or `FAILURE` if it holds an encoded error in place of records.
@@ -40,7 +40,7 @@ struct Head {
 
 const FAILURE: u32 = u32::MAX;
 
-pub(super) struct Arrival {
+pub(super) struct ArrivedBatch {
     from: usize,
     waves: u32,
     pub stage: usize,
@@ -50,7 +50,7 @@ pub(super) struct Arrival {
 
 /// What passes, in one stage, between this unit and one peer, which may be itself.
 #[derive(Default)]
-struct Account {
+struct PeerCredit {
     /// Batches that are sent, and not known to be handled.
     uncredited: u32,
     /// Batches that are handled, and not yet credited.
@@ -62,23 +62,23 @@ struct Account {
 }
 
 #[derive(Default)]
-struct Stage {
+struct BatchStage {
     /// By the peers' numbers in the world team.
-    accounts: BTreeMap<usize, Account>,
+    accounts: BTreeMap<usize, PeerCredit>,
     backlog_bytes: usize,
-    inbox: VecDeque<Arrival>,
+    inbox: VecDeque<ArrivedBatch>,
 }
 
 /// A batch's place in a backlog.
 #[derive(Clone, Copy)]
-pub(super) struct Ticket {
+pub(super) struct BatchTicket {
     pub peer: usize,
     stage: usize,
     number: u64,
 }
 
 #[derive(Default)]
-struct Tally {
+struct BatchTally {
     waves: u32,
     sent: u64,
     handled: u64,
@@ -86,7 +86,7 @@ struct Tally {
     handled_early: u64,
 }
 
-impl Tally {
+impl BatchTally {
     fn note_handled(&mut self, waves_of_sender: u32) {
         if waves_of_sender == self.waves.wrapping_add(1) {
             self.handled_early += 1;
@@ -96,38 +96,38 @@ impl Tally {
     }
 }
 
-pub(super) struct Traffic {
+pub(super) struct BatchTraffic {
     turn: Turn,
     limits: Limits,
-    stages: Vec<Stage>,
+    stages: Vec<BatchStage>,
     /// Some thread has taken an arrival, and not finished it.
     is_handling: bool,
-    tally: Tally,
+    tally: BatchTally,
     /// Once set, nothing more is sent or handled. Of several causes the lowest unit's stays, so
     /// that all report the same.
     pub cause: Option<Error>,
 }
 
-impl Traffic {
+impl BatchTraffic {
     pub fn new(turn: Turn, limits: Limits) -> Self {
-        Traffic {
+        BatchTraffic {
             turn,
             limits,
             stages: Vec::new(),
             is_handling: false,
-            tally: Tally::default(),
+            tally: BatchTally::default(),
             cause: None,
         }
     }
 
-    fn stage(&mut self, stage: usize) -> &mut Stage {
+    fn stage(&mut self, stage: usize) -> &mut BatchStage {
         if stage >= self.stages.len() {
-            self.stages.resize_with(stage + 1, Stage::default);
+            self.stages.resize_with(stage + 1, BatchStage::default);
         }
         &mut self.stages[stage]
     }
 
-    fn account(&mut self, stage: usize, peer: usize) -> &mut Account {
+    fn account(&mut self, stage: usize, peer: usize) -> &mut PeerCredit {
         self.stage(stage).accounts.entry(peer).or_default()
     }
 
@@ -139,7 +139,7 @@ impl Traffic {
         lane: Lane,
         stage: usize,
         records: &mut Vec<u8>,
-    ) -> Option<Ticket> {
+    ) -> Option<BatchTicket> {
         if self.cause.is_some() {
             records.clear();
             return None;
@@ -148,7 +148,7 @@ impl Traffic {
             self.send(stream, lane, stage, records);
             return None;
         }
-        let Stage {
+        let BatchStage {
             accounts,
             backlog_bytes,
             ..
@@ -164,7 +164,7 @@ impl Traffic {
                 account.backlog.push_back((lane, std::mem::take(records)));
             }
         }
-        Some(Ticket {
+        Some(BatchTicket {
             peer: lane.peer,
             stage,
             number: account.departed + account.backlog.len() as u64,
@@ -184,7 +184,7 @@ impl Traffic {
         account.uncredited += 1;
         if peer == stream.engine().site().me {
             let records = std::mem::take(records).into();
-            return self.stage(stage).inbox.push_back(Arrival {
+            return self.stage(stage).inbox.push_back(ArrivedBatch {
                 from: peer,
                 waves,
                 stage,
@@ -192,7 +192,7 @@ impl Traffic {
                 records,
             });
         }
-        let head = Head {
+        let head = BatchHead {
             waves,
             stage: stage as u32,
             relays: relays.into(),
@@ -217,11 +217,11 @@ impl Traffic {
 
     pub fn has_left(
         &self,
-        Ticket {
+        BatchTicket {
             peer,
             stage,
             number,
-        }: Ticket,
+        }: BatchTicket,
     ) -> bool {
         self.cause.is_some() || self.stages[stage].accounts[&peer].departed >= number
     }
@@ -246,9 +246,9 @@ impl Traffic {
         }
         for (from, mut records) in batches {
             let (head, rest) = records
-                .split_at_checked(size_of::<Head>())
+                .split_at_checked(size_of::<BatchHead>())
                 .ok_or_else(damaged)?;
-            let Head {
+            let BatchHead {
                 waves,
                 stage,
                 relays,
@@ -264,7 +264,7 @@ impl Traffic {
             }
             let stage = stage as usize;
             self.take_credit(stream, stage, from, credit);
-            self.stage(stage).inbox.push_back(Arrival {
+            self.stage(stage).inbox.push_back(ArrivedBatch {
                 from,
                 waves,
                 stage,
@@ -278,7 +278,7 @@ impl Traffic {
     /// The latest stage that is congested, or 0.
     fn congestion(&self) -> usize {
         let mut bytes = 0;
-        let is_congested = |stage: &Stage| {
+        let is_congested = |stage: &BatchStage| {
             bytes += stage.backlog_bytes;
             bytes >= self.limits.backlog_bytes
         };
@@ -287,7 +287,7 @@ impl Traffic {
 
     /// An arrival that may be handled now, and the stage for what its handler sends. No other is
     /// given out until it has been [finished](Self::finish).
-    pub fn next_arrival(&mut self) -> Option<(Arrival, usize)> {
+    pub fn next_arrival(&mut self) -> Option<(ArrivedBatch, usize)> {
         if self.is_handling {
             return None;
         }
@@ -303,9 +303,9 @@ impl Traffic {
     pub fn finish(
         &mut self,
         stream: &Stream,
-        Arrival {
+        ArrivedBatch {
             from, waves, stage, ..
-        }: Arrival,
+        }: ArrivedBatch,
     ) {
         self.is_handling = false;
         self.tally.note_handled(waves);
@@ -347,10 +347,10 @@ impl Traffic {
     /// Stops all units. The news counts as a batch, so the phase cannot end before each has heard
     /// it.
     pub fn announce(&mut self, stream: &Stream, cause: Error) {
-        let head = Head {
+        let head = BatchHead {
             waves: self.tally.waves,
             stage: FAILURE,
-            ..Head::zeroed()
+            ..BatchHead::zeroed()
         };
         let text = cause.encoded();
         for unit in stream.team.members().others() {
@@ -362,13 +362,13 @@ impl Traffic {
 
     /// Returns the batches sent, less those handled whose senders had not joined this wave.
     pub fn join_wave(&mut self) -> u64 {
-        let Tally {
+        let BatchTally {
             waves,
             sent,
             handled,
             handled_early,
         } = self.tally;
-        self.tally = Tally {
+        self.tally = BatchTally {
             waves: waves.wrapping_add(1),
             sent,
             handled: handled + handled_early,

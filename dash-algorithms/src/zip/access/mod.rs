@@ -17,7 +17,7 @@ pub use write::WriteAccess;
 use crate::layout::Layout;
 use crate::local::simd::CACHE_LINE;
 use crate::operand::Travel;
-use crate::redistribute::rounds::Batch;
+use crate::redistribute::rounds::RoundBatch;
 
 /// The most elements in a patch if some operand is staged. A dozen operands' patches then fit the
 /// first-level cache.
@@ -57,7 +57,7 @@ pub struct Fetch<'a> {
     pub(super) ctx: &'a Context,
     pub(super) call: &'a Call<'a>,
     pub(super) to: &'a dyn Layout,
-    pub(super) batch: &'a Batch,
+    pub(super) batch: &'a RoundBatch,
 }
 
 mod sealed {

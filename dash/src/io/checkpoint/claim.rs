@@ -18,7 +18,7 @@ use std::time::Duration;
 use dart::internal::TeamExt;
 use dart::{Error, Result, Team};
 
-use super::directory::{Directory, Scratch};
+use super::directory::{Directory, ScratchDirectory};
 use crate::io::draft::fresh_token;
 use crate::io::failure::{cannot, notice, refused};
 use crate::io::lease::Lease;
@@ -100,7 +100,7 @@ pub(super) fn claim(team: &Team, directory: &Directory) -> Result<Arc<Lease>> {
     // Another team of this job may be saving.
     for scratch in scratches
         .iter()
-        .filter(|scratch| !Scratch::is_of(team.job_id(), scratch))
+        .filter(|scratch| !ScratchDirectory::is_of(team.job_id(), scratch))
     {
         let _ = directory.discard(scratch, team.job_id());
     }
@@ -121,7 +121,7 @@ fn is_held(lease: &Lease) -> Result<bool> {
 }
 
 /// The right to make one save. Dropping it lets the next begin.
-pub(super) struct Turn<'a> {
+pub(super) struct ClaimTurn<'a> {
     team: &'a Team,
     directory: &'a Directory,
     /// The path of the job's lease.
@@ -129,7 +129,7 @@ pub(super) struct Turn<'a> {
     save: Lease,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> ClaimTurn<'a> {
     pub fn take(team: &'a Team, directory: &'a Directory) -> Result<Self> {
         let job = claim(team, directory)?.path().to_owned();
         let path = directory.0.join(SAVE_LEASE);
@@ -162,7 +162,7 @@ impl<'a> Turn<'a> {
             // The next save tries again.
             let _ = self.directory.discard(&leftover, self.team.job_id());
         }
-        let scratch = Scratch::fresh(self.team.job_id());
+        let scratch = ScratchDirectory::fresh(self.team.job_id());
         self.directory.begin(scratch)?;
         Ok(scratch.token)
     }
@@ -171,7 +171,7 @@ impl<'a> Turn<'a> {
     /// stay.
     pub fn publish(
         self,
-        scratch: Scratch,
+        scratch: ScratchDirectory,
         manifest: &str,
         keep: usize,
         damaged: &[u64],

@@ -23,12 +23,12 @@ pub(super) struct Directory(pub PathBuf);
 
 /// The name of a directory that is not a checkpoint yet, or no longer.
 #[derive(Clone, Copy)]
-pub(super) struct Scratch {
+pub(super) struct ScratchDirectory {
     pub job: u64,
     pub token: u64,
 }
 
-impl Scratch {
+impl ScratchDirectory {
     pub fn fresh(job: u64) -> Self {
         Self {
             job,
@@ -56,10 +56,10 @@ impl Directory {
         self.0.join(format!("{PREFIX}{number:08}"))
     }
 
-    pub fn scratch(&self, scratch: Scratch) -> PathBuf {
+    pub fn scratch(&self, scratch: ScratchDirectory) -> PathBuf {
         self.0.join(format!(
             "{}{:016x}",
-            Scratch::prefix(scratch.job),
+            ScratchDirectory::prefix(scratch.job),
             scratch.token
         ))
     }
@@ -113,13 +113,13 @@ impl Directory {
         Ok(names.map(|name| self.0.join(name)).collect())
     }
 
-    pub fn begin(&self, scratch: Scratch) -> Result<()> {
+    pub fn begin(&self, scratch: ScratchDirectory) -> Result<()> {
         fs::create_dir(self.scratch(scratch)).map_err(cannot("write in", &self.0))
     }
 
     /// Adds the manifest to a scratch directory whose arrays are on the disk, and makes it the
     /// newest checkpoint.
-    pub fn publish(&self, scratch: Scratch, manifest: &str) -> Result<u64> {
+    pub fn publish(&self, scratch: ScratchDirectory, manifest: &str) -> Result<u64> {
         let number = self.newest()?.map_or(1, |newest| newest.saturating_add(1));
         let scratch = self.scratch(scratch);
         let target = self.checkpoint(number);
@@ -158,7 +158,7 @@ impl Directory {
     /// Removes a checkpoint or a scratch directory. It loses its name first, so nobody can use a
     /// part of it.
     pub fn discard(&self, path: &Path, job: u64) -> Result<()> {
-        let doomed = self.scratch(Scratch::fresh(job));
+        let doomed = self.scratch(ScratchDirectory::fresh(job));
         fs::rename(path, &doomed)
             .and_then(|()| fs::remove_dir_all(&doomed))
             .map_err(cannot("remove", path))

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::io::checksum::Seal;
+use crate::io::checksum::FileSeal;
 
 const FORMAT: u32 = 1;
 /// The manifest is for a little state; anything larger belongs in an array.
@@ -12,7 +12,7 @@ pub(super) const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Manifest {
-    pub arrays: BTreeMap<String, Seal>,
+    pub arrays: BTreeMap<String, FileSeal>,
     pub values: BTreeMap<String, String>,
 }
 
@@ -35,7 +35,7 @@ pub(super) fn is_valid_name(name: &str) -> bool {
 impl Manifest {
     pub fn encode(&self) -> String {
         let mut text = format!("dash-checkpoint {FORMAT}\n");
-        for (name, Seal { len, crc }) in &self.arrays {
+        for (name, FileSeal { len, crc }) in &self.arrays {
             let _ = writeln!(text, "array {name} {len} {crc:08x}");
         }
         for (name, value) in &self.values {
@@ -78,7 +78,7 @@ impl Manifest {
         let fresh = match keyword {
             "array" => {
                 let (len, crc) = rest.split_once(' ')?;
-                let seal = Seal {
+                let seal = FileSeal {
                     len: len.parse().ok()?,
                     crc: u32::from_str_radix(crc, 16).ok()?,
                 };
@@ -110,7 +110,7 @@ mod tests {
     fn manifest(value: &str) -> Manifest {
         let arrays = [(
             "grid".to_owned(),
-            Seal {
+            FileSeal {
                 len: 928,
                 crc: 0xbeef,
             },

@@ -8,12 +8,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use dart::internal::{CallExt, TeamExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
-use super::claim::{self, Turn};
-use super::directory::{Directory, MANIFEST, Scratch, array_file};
+use super::claim::{self, ClaimTurn};
+use super::directory::{Directory, MANIFEST, ScratchDirectory, array_file};
 use super::manifest::Manifest;
 use super::saved::Checkpoint;
 use super::snapshot::Snapshot;
-use super::verify::{Verdict, verify};
+use super::verify::{Verification, verify};
 use crate::io::failure::{cannot, notice};
 use crate::io::npy::create::{Assurance, create};
 use crate::io::progress::{Pacing, pacing_options};
@@ -135,10 +135,10 @@ impl<'a> Checkpoints<'a> {
             let mut turn = None;
             let token = agree::first(ctx, || {
                 self.directory.create()?;
-                let taken = Turn::take(ctx.team(), &self.directory)?;
+                let taken = ClaimTurn::take(ctx.team(), &self.directory)?;
                 taken.begin().inspect(|_| turn = Some(taken))
             })?;
-            let scratch = Scratch {
+            let scratch = ScratchDirectory {
                 job: ctx.team().job_id(),
                 token,
             };
@@ -248,7 +248,7 @@ impl<'a> Checkpoints<'a> {
         for &number in numbers {
             let path = self.directory.checkpoint(number);
             match verify(ctx, &path, &self.pacing)? {
-                Verdict::Intact(manifest) => {
+                Verification::Intact(manifest) => {
                     for damage in skipped.iter().filter(|_| ctx.team().unit() == 0) {
                         notice(format_args!(
                             "using checkpoint {number}, since a newer one is damaged: {damage}"
@@ -262,7 +262,7 @@ impl<'a> Checkpoints<'a> {
                         pacing: self.pacing.clone(),
                     }));
                 }
-                Verdict::Damaged(damage) => {
+                Verification::Damaged(damage) => {
                     self.damaged().push(number);
                     skipped.push(damage);
                 }

@@ -13,14 +13,14 @@ use dart::{Call, Context, Error, ErrorKind, Result};
 use super::directory::{MANIFEST, array_file};
 use super::manifest::{self, Manifest, Unreadable};
 use crate::io::agree;
-use crate::io::checksum::{self, Seal};
+use crate::io::checksum::{self, FileSeal};
 use crate::io::failure::{cannot, malformed, refused};
 use crate::io::lookup::directory_of;
 use crate::io::progress::{Meter, Pacing};
 use crate::io::{raw, same_file};
 
 /// The same on all units.
-pub(super) enum Verdict<T> {
+pub(super) enum Verification<T> {
     Intact(T),
     Damaged(Error),
 }
@@ -28,11 +28,15 @@ pub(super) enum Verdict<T> {
 /// Judges the checkpoint at `path`. An error means that no older one should be tried either.
 /// Collective.
 #[track_caller]
-pub(super) fn verify(ctx: &Context, path: &Path, pacing: &Pacing) -> Result<Verdict<Manifest>> {
+pub(super) fn verify(
+    ctx: &Context,
+    path: &Path,
+    pacing: &Pacing,
+) -> Result<Verification<Manifest>> {
     let file = path.join(MANIFEST);
     let manifest = match judge(ctx, &file, read_manifest(&file))? {
-        Verdict::Intact(manifest) => manifest,
-        Verdict::Damaged(damage) => return Ok(Verdict::Damaged(damage)),
+        Verification::Intact(manifest) => manifest,
+        Verification::Damaged(damage) => return Ok(Verification::Damaged(damage)),
     };
     same_file::compare(ctx, &file, &manifest)?;
     // Falling back would silently discard a later release's work.
@@ -49,32 +53,32 @@ pub(super) fn verify(ctx: &Context, path: &Path, pacing: &Pacing) -> Result<Verd
             .fold(0, |total, seal| seal.len.saturating_add(total)),
     );
     for (name, &seal) in &manifest.arrays {
-        if let Verdict::Damaged(damage) =
+        if let Verification::Damaged(damage) =
             check_file(ctx, &array_file(path, name), seal, &mut meter)?
         {
-            return Ok(Verdict::Damaged(damage));
+            return Ok(Verification::Damaged(damage));
         }
     }
-    Ok(Verdict::Intact(manifest))
+    Ok(Verification::Intact(manifest))
 }
 
 /// The verdict on the file at `path`, from what each unit found there.
 #[track_caller]
-fn judge<T>(ctx: &Context, path: &Path, found: Result<T>) -> Result<Verdict<T>> {
+fn judge<T>(ctx: &Context, path: &Path, found: Result<T>) -> Result<Verification<T>> {
     let flawed = match &found {
         Ok(_) => Ok(0),
         Err(error) if is_flaw(error, path) => Ok(1),
         Err(error) => Err(error.clone()),
     };
     match Call::new("checkpoint verdict", &[]).reduce(ctx, flawed, |a: usize, b| a + b)? {
-        0 => found.map(Verdict::Intact),
+        0 => found.map(Verification::Intact),
         all if all == ctx.team().size() => match agree::all(ctx, found) {
             Err(damage) if matches!(damage.kind(), ErrorKind::Io | ErrorKind::Format) => {
-                Ok(Verdict::Damaged(damage))
+                Ok(Verification::Damaged(damage))
             }
-            outcome => outcome.map(Verdict::Intact),
+            outcome => outcome.map(Verification::Intact),
         },
-        _ => agree::all(ctx, found.map_err(|flaw| seen_by_some(&flaw))).map(Verdict::Intact),
+        _ => agree::all(ctx, found.map_err(|flaw| seen_by_some(&flaw))).map(Verification::Intact),
     }
 }
 
@@ -119,7 +123,12 @@ fn read_manifest(path: &Path) -> Result<std::result::Result<Manifest, u32>> {
 }
 
 #[track_caller]
-fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Result<Verdict<()>> {
+fn check_file(
+    ctx: &Context,
+    path: &Path,
+    seal: FileSeal,
+    meter: &mut Meter,
+) -> Result<Verification<()>> {
     let opened = raw::open(path).and_then(|(file, len)| match len == seal.len {
         true => Ok(file),
         false => Err(malformed(
@@ -128,14 +137,14 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
         )),
     });
     let file = match judge(ctx, path, opened)? {
-        Verdict::Intact(file) => file,
-        Verdict::Damaged(damage) => return Ok(Verdict::Damaged(damage)),
+        Verification::Intact(file) => file,
+        Verification::Damaged(damage) => return Ok(Verification::Damaged(damage)),
     };
     let (unit, units) = (ctx.team().unit(), ctx.team().size());
     let own = checksum::of_share(ctx, (&file, path), 0..seal.len, (unit, units), meter)?;
     let crc = Call::new("file checksum", &[]).reduce(ctx, Ok(own), |a, b| a ^ b)?;
     if crc == seal.crc {
-        return Ok(Verdict::Intact(()));
+        return Ok(Verification::Intact(()));
     }
     // Only one unit read each byte, so its host may be at fault. Each unit rereads the share of the
     // unit half the team away, which is likely on another host.
@@ -156,7 +165,7 @@ fn check_file(ctx: &Context, path: &Path, seal: Seal, meter: &mut Meter) -> Resu
         Err(refused(io::ErrorKind::InvalidData, message))
     };
     agree::all(ctx, agreed)?;
-    Ok(Verdict::Damaged(malformed(
+    Ok(Verification::Damaged(malformed(
         path,
         format!(
             "has checksum {crc:08x}, but was saved with {:08x}",

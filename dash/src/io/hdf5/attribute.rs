@@ -8,11 +8,11 @@ use hdf5::plist::CharEncoding;
 use hdf5::types::{TypeDescriptor, VarLenAscii, VarLenUnicode};
 use hdf5::{H5Type, Location};
 
-use super::datatype::{self, Plain};
+use super::datatype::{self, PlainType};
 use crate::io::agree;
 use crate::io::failure::bad_format;
 use crate::io::info::ArrayInfo;
-use crate::io::types::{Bool, Conversion, Dtype, ElementType, Number, Storable, Value};
+use crate::io::types::{Bool, Conversion, Dtype, ElementType, NumberValue, Storable, StoredNumber};
 
 /// An attribute must fit the 64 KiB of a record in its object's header, with its name and type.
 const MAX_BYTES: usize = 60_000;
@@ -27,11 +27,11 @@ const STRING_BYTES: usize = 16;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Attribute {
     info: ArrayInfo,
-    contents: Contents,
+    contents: AttributeContents,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Contents {
+enum AttributeContents {
     Bytes(Vec<u8>),
     Texts(Vec<String>),
     /// A type that cannot be copied as plain bytes, such as an HDF5 reference.
@@ -45,7 +45,7 @@ impl Attribute {
     }
 
     /// One number of this kind, if `value` fits it.
-    pub(super) fn of_value(number: Number, value: Value) -> Option<Self> {
+    pub(super) fn of_value(number: StoredNumber, value: NumberValue) -> Option<Self> {
         let mut bytes = vec![0; number.bytes()];
         number.store(value, &mut bytes)?;
         Some(Self {
@@ -53,22 +53,27 @@ impl Attribute {
                 dtype: number.into(),
                 shape: vec![1],
             },
-            contents: Contents::Bytes(bytes),
+            contents: AttributeContents::Bytes(bytes),
         })
     }
 
     /// Its numbers, which some programs write as text.
-    pub(super) fn numbers(&self) -> Option<Vec<Value>> {
+    pub(super) fn numbers(&self) -> Option<Vec<NumberValue>> {
         match (&self.contents, &self.info.dtype) {
-            (Contents::Bytes(bytes), Dtype::Number { number, .. }) => Some(
+            (AttributeContents::Bytes(bytes), Dtype::Number { number, .. }) => Some(
                 bytes
                     .chunks(number.bytes())
                     .map(|bytes| number.load(bytes))
                     .collect(),
             ),
-            (Contents::Texts(texts), _) => texts
+            (AttributeContents::Texts(texts), _) => texts
                 .iter()
-                .map(|text| text.trim().parse().ok().map(|real| Value::Float(real, 0.0)))
+                .map(|text| {
+                    text.trim()
+                        .parse()
+                        .ok()
+                        .map(|real| NumberValue::Float(real, 0.0))
+                })
                 .collect(),
             _ => None,
         }
@@ -83,7 +88,7 @@ impl Attribute {
                 dtype: dtype.clone(),
                 shape,
             },
-            contents: Contents::Bytes(bytemuck::cast_slice(elements).into()),
+            contents: AttributeContents::Bytes(bytemuck::cast_slice(elements).into()),
         }
     }
 
@@ -94,7 +99,7 @@ impl Attribute {
         };
         Self {
             info,
-            contents: Contents::Texts(texts.into_iter().map(Into::into).collect()),
+            contents: AttributeContents::Texts(texts.into_iter().map(Into::into).collect()),
         }
     }
 
@@ -130,7 +135,8 @@ impl Attribute {
                 bytes.chunks(stored.size().max(1)).map(unpadded).collect()
             }
             (_, bytes) => {
-                let contents = bytes.map_or(Contents::Unreadable, Contents::Bytes);
+                let contents =
+                    bytes.map_or(AttributeContents::Unreadable, AttributeContents::Bytes);
                 return Ok(Self {
                     info: ArrayInfo { dtype, shape },
                     contents,
@@ -143,8 +149,8 @@ impl Attribute {
     fn write(&self, object: &Location, name: &str) -> hdf5::Result<()> {
         let builder = object.new_attr_builder().char_encoding(CharEncoding::Utf8);
         match &self.contents {
-            Contents::Bytes(bytes) => {
-                let plain = Plain::of(&self.info.dtype)?;
+            AttributeContents::Bytes(bytes) => {
+                let plain = PlainType::of(&self.info.dtype)?;
                 plain.write_attribute(
                     &builder
                         .empty_as(plain.datatype())
@@ -153,7 +159,7 @@ impl Attribute {
                     bytes,
                 )
             }
-            Contents::Texts(texts) => {
+            AttributeContents::Texts(texts) => {
                 let texts = texts
                     .iter()
                     .map(|text| text.parse())
@@ -164,7 +170,7 @@ impl Attribute {
                     .create(name)?;
                 new.write_raw(&texts.map_err(|cause| cause.to_string())?[..])
             }
-            Contents::Unreadable => Err("it has no value".into()),
+            AttributeContents::Unreadable => Err("it has no value".into()),
         }
     }
 }
@@ -219,10 +225,10 @@ from_text!(&str, String);
 impl Debug for Attribute {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = match (&self.contents, &self.info.dtype) {
-            (Contents::Texts(texts), _) => {
+            (AttributeContents::Texts(texts), _) => {
                 Vec::from_iter(texts.iter().map(|text| format!("{text:?}")))
             }
-            (Contents::Bytes(bytes), Dtype::Number { number, .. }) => bytes
+            (AttributeContents::Bytes(bytes), Dtype::Number { number, .. }) => bytes
                 .chunks(number.bytes())
                 .map(|bytes| number.in_words(bytes))
                 .collect(),
@@ -277,9 +283,9 @@ impl Attributes {
             )
         };
         let bytes = match contents {
-            Contents::Bytes(bytes) => bytes,
-            Contents::Texts(_) => return Err(refuse("Use `text`.")),
-            Contents::Unreadable => return Err(refuse("Read it with h5py.")),
+            AttributeContents::Bytes(bytes) => bytes,
+            AttributeContents::Texts(_) => return Err(refuse("Use `text`.")),
+            AttributeContents::Unreadable => return Err(refuse("Read it with h5py.")),
         };
         let conversion =
             Conversion::new(&info.dtype, &wanted, true).map_err(|cure| refuse(&cure))?;
@@ -312,7 +318,7 @@ impl Attributes {
     pub fn texts(&self, name: &str) -> Result<&[String]> {
         match self.find(name)? {
             Attribute {
-                contents: Contents::Texts(texts),
+                contents: AttributeContents::Texts(texts),
                 ..
             } => Ok(texts),
             Attribute { info, .. } => Err(self.flawed(
@@ -364,10 +370,10 @@ impl Attributes {
                 _ if info.bytes().is_none_or(|bytes| bytes > MAX_BYTES as u64) => {
                     format!("has over {MAX_BYTES} bytes. Write it as a dataset")
                 }
-                Contents::Texts(texts) if texts.iter().any(|text| text.contains('\0')) => {
+                AttributeContents::Texts(texts) if texts.iter().any(|text| text.contains('\0')) => {
                     "has a zero byte, which ends a string in HDF5. Remove it".into()
                 }
-                Contents::Unreadable => format!(
+                AttributeContents::Unreadable => format!(
                     "has type {}, which cannot be copied. Leave it out",
                     info.dtype
                 ),

@@ -13,7 +13,7 @@ use crate::io::elements::Elements;
 use crate::io::progress::Meter;
 use crate::io::strided::Strided;
 use crate::io::tiles::{Tile, Tiling};
-use crate::io::transfer::{self, Exchange, Portion};
+use crate::io::transfer::{self, Portion, PortionExchange};
 
 /// So many units send their chunks at once, which bounds the memory of unit 0.
 const SENDERS_AT_ONCE: usize = 8;
@@ -42,7 +42,7 @@ pub(super) fn write(
         )?
         .portion_len;
     let tiling = Tiling::of_grains(&Tile::whole(share.layout.shape()), &chunking.shape, budget);
-    let (mut exchange, mut converted) = (Exchange::new(share), Vec::new());
+    let (mut exchange, mut converted) = (PortionExchange::new(share), Vec::new());
     let tiles_of = |unit| tiling.share(unit, team.size());
     meter.in_rounds(ctx, tiles_of, |tiles, is_sound| {
         let portions = Vec::from_iter(tiles.iter().map(|tile| tile.clone().map(Portion::Tile)));

@@ -5,7 +5,7 @@ use hdf5::{Dataset, Result};
 
 use super::attribute::{Attribute, Attributes};
 use super::listing;
-use crate::io::types::{Dtype, Number, Packing, Value};
+use crate::io::types::{Dtype, NumberValue, Packing, StoredNumber};
 
 const SCALE: &str = "scale_factor";
 const OFFSET: &str = "add_offset";
@@ -70,7 +70,7 @@ impl Conventions {
             return Ok((dtype.clone(), None));
         };
         let unsigned =
-            Number::with_letter('u', written.bytes()).filter(|_| self.is_unsigned(written));
+            StoredNumber::with_letter('u', written.bytes()).filter(|_| self.is_unsigned(written));
         let stored = unsigned.unwrap_or(written);
         let everything = f64::NEG_INFINITY..=f64::INFINITY;
         let mut packing = Packing {
@@ -121,7 +121,7 @@ impl Conventions {
         self.attributes.get(name).is_some()
     }
 
-    fn numbers(&self, name: &str) -> Vec<Value> {
+    fn numbers(&self, name: &str) -> Vec<NumberValue> {
         self.attributes
             .get(name)
             .and_then(Attribute::numbers)
@@ -139,7 +139,7 @@ impl Conventions {
         }
     }
 
-    fn is_unsigned(&self, written: Number) -> bool {
+    fn is_unsigned(&self, written: StoredNumber) -> bool {
         written.letter() == 'i'
             && self
                 .attributes
@@ -148,7 +148,7 @@ impl Conventions {
     }
 
     /// Whether numbers that are not missing mean other values.
-    fn is_packed(&self, written: Number) -> bool {
+    fn is_packed(&self, written: StoredNumber) -> bool {
         let is_neutral = |name, neutral| {
             self.factor(name)
                 .is_ok_and(|factor| factor.is_none_or(|it| it == neutral))
@@ -206,14 +206,14 @@ impl Update {
     }
 }
 
-fn real_number(dtype: &Dtype) -> Option<Number> {
+fn real_number(dtype: &Dtype) -> Option<StoredNumber> {
     match *dtype {
         Dtype::Number { number, .. } if "iuf".contains(number.letter()) => Some(number),
         _ => None,
     }
 }
 
-fn bytes_of(number: Number, value: Value) -> Option<[u8; 8]> {
+fn bytes_of(number: StoredNumber, value: NumberValue) -> Option<[u8; 8]> {
     let mut bytes = [0; 8];
     number
         .store(value, &mut bytes[..number.bytes()])
@@ -222,13 +222,15 @@ fn bytes_of(number: Number, value: Value) -> Option<[u8; 8]> {
 
 /// What netCDF stores where nothing was written, if a variable has no `_FillValue`. For bytes it
 /// marks nothing.
-fn default_fill(number: Number) -> Option<Value> {
+fn default_fill(number: StoredNumber) -> Option<NumberValue> {
     match number {
-        Number::I16 => Some(Value::Integer(-32_767)),
-        Number::U16 => Some(Value::Integer(65_535)),
-        Number::I32 => Some(Value::Integer(-2_147_483_647)),
-        Number::U32 => Some(Value::Integer(4_294_967_295)),
-        Number::F32 | Number::F64 => Some(Value::Float(9.969_209_968_386_869e36, 0.0)),
+        StoredNumber::I16 => Some(NumberValue::Integer(-32_767)),
+        StoredNumber::U16 => Some(NumberValue::Integer(65_535)),
+        StoredNumber::I32 => Some(NumberValue::Integer(-2_147_483_647)),
+        StoredNumber::U32 => Some(NumberValue::Integer(4_294_967_295)),
+        StoredNumber::F32 | StoredNumber::F64 => {
+            Some(NumberValue::Float(9.969_209_968_386_869e36, 0.0))
+        }
         _ => None,
     }
 }

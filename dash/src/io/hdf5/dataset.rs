@@ -9,7 +9,7 @@ use hdf5::dataset::{AllocTime, AttrCreationOrder, FillTime};
 use hdf5::{Dataset, Group};
 
 use super::chunks::{self, Chunking};
-use super::datatype::{self, Plain};
+use super::datatype::{self, PlainType};
 use super::transaction::Transaction;
 use crate::io::elements::Elements;
 use crate::io::progress::Meter;
@@ -120,7 +120,7 @@ pub(super) fn create(
         builder
             .obj_track_times(false)
             .create_intermediate_group(true),
-        Plain::of(&elements.stored.dtype)?,
+        PlainType::of(&elements.stored.dtype)?,
     );
     builder
         .empty_as(plain.datatype())

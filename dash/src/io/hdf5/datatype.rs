@@ -22,7 +22,7 @@ use hdf5_sys::h5t::{
 };
 
 use crate::io::tiles::Tile;
-use crate::io::types::{Dtype, Field, Number};
+use crate::io::types::{Dtype, Field, StoredNumber};
 
 /// h5py's names for the parts of a complex number.
 const PARTS: [&str; 2] = ["r", "i"];
@@ -31,15 +31,15 @@ const PARTS: [&str; 2] = ["r", "i"];
 const MAX_NESTING: usize = 32;
 
 /// A type in memory that holds no pointers, so that any bytes of its size are an element.
-pub(super) struct Plain(Datatype);
+pub(super) struct PlainType(Datatype);
 
 /// The type `stored` in this machine's byte order, and the HDF5 memory type through which to read
 /// it. That is `None` if no part of the type can be read as plain bytes.
-pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<Plain>)> {
+pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<PlainType>)> {
     describe_at(stored, 0)
 }
 
-fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<Plain>)> {
+fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<PlainType>)> {
     let (id, bytes) = (stored.id(), stored.size());
     if depth > MAX_NESTING {
         return Ok((
@@ -106,7 +106,7 @@ fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<Plain>)
                     // SAFETY: `stored` keeps `id` valid, and the copy's ID is new, so `from_id` may
                     // own it.
                     let copy = sync(|| unsafe { from_id(h5check(H5Tcopy(id))?) })?;
-                    return Ok((Dtype::Text(bytes), Some(Plain(copy))));
+                    return Ok((Dtype::Text(bytes), Some(PlainType(copy))));
                 }
                 Ok(other) => return Ok((Dtype::Foreign(other.to_string(), Some(bytes)), None)),
                 Err(_) => {
@@ -116,9 +116,10 @@ fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<Plain>)
                     ));
                 }
             };
-            let dtype =
-                Dtype::from(Number::with_letter(letter, bytes).ok_or("a number has an odd size")?);
-            Plain::of(&dtype).map(|plain| (dtype, Some(plain)))
+            let dtype = Dtype::from(
+                StoredNumber::with_letter(letter, bytes).ok_or("a number has an odd size")?,
+            );
+            PlainType::of(&dtype).map(|plain| (dtype, Some(plain)))
         }
     }
 }
@@ -134,13 +135,13 @@ pub(super) fn as_string(stored: &Datatype) -> Option<(TypeDescriptor, bool)> {
 }
 
 fn as_complex(bytes: usize, fields: &[Field]) -> Option<Dtype> {
-    let part = Dtype::from(Number::with_letter('f', bytes / 2)?);
+    let part = Dtype::from(StoredNumber::with_letter('f', bytes / 2)?);
     let expected = [0, 1].map(|n| Field {
         name: PARTS[n].into(),
         offset: n * bytes / 2,
         dtype: part.clone(),
     });
-    Number::with_letter('c', bytes)
+    StoredNumber::with_letter('c', bytes)
         .filter(|_| fields == expected)
         .map(Dtype::from)
 }
@@ -166,7 +167,7 @@ fn members_of(record: &Datatype) -> Result<Vec<(CString, usize, Datatype)>> {
     })
 }
 
-fn compound(bytes: usize, members: Vec<(CString, usize, Plain)>) -> Result<Plain> {
+fn compound(bytes: usize, members: Vec<(CString, usize, PlainType)>) -> Result<PlainType> {
     // SAFETY: the record's ID is new, so `from_id` may own it. The names are C strings, and the
     // library checks that each member fits.
     sync(|| unsafe {
@@ -174,11 +175,11 @@ fn compound(bytes: usize, members: Vec<(CString, usize, Plain)>) -> Result<Plain
         for (name, offset, member) in members {
             h5check(H5Tinsert(record.id(), name.as_ptr(), offset, member.0.id()))?;
         }
-        Ok(Plain(record))
+        Ok(PlainType(record))
     })
 }
 
-fn array(inner: &Plain, extents: &[u64]) -> Result<Plain> {
+fn array(inner: &PlainType, extents: &[u64]) -> Result<PlainType> {
     // SAFETY: `extents` is passed with its own length, and the returned ID is new, so `from_id` may
     // own it.
     sync(|| unsafe {
@@ -188,10 +189,10 @@ fn array(inner: &Plain, extents: &[u64]) -> Result<Plain> {
             extents.as_ptr(),
         ))?)
     })
-    .map(Plain)
+    .map(PlainType)
 }
 
-impl Plain {
+impl PlainType {
     /// For the type of an array's elements.
     pub fn of(dtype: &Dtype) -> Result<Self> {
         let member = |name: &str, offset, dtype: &Dtype| -> Result<_> {
@@ -208,7 +209,7 @@ impl Plain {
                 ('u', bytes) => IntSize::from_int(bytes).map(TypeDescriptor::Unsigned),
                 ('f', bytes) => FloatSize::from_int(bytes).map(TypeDescriptor::Float),
                 (_, bytes) => {
-                    let part = Number::with_letter('f', bytes)
+                    let part = StoredNumber::with_letter('f', bytes)
                         .expect("complex numbers are made of floats")
                         .into();
                     return compound(

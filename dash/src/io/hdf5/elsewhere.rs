@@ -24,7 +24,7 @@ const MAX_NESTING: usize = 16;
 
 /// The files besides the one at `path` that `dataset` is read from. Messages call it `name`.
 pub(super) fn other_files(dataset: &Dataset, path: &Path, name: &str) -> Result<Vec<Metadata>> {
-    let mut search = Search {
+    let mut search = PathSearch {
         path,
         name,
         files: Vec::new(),
@@ -34,7 +34,7 @@ pub(super) fn other_files(dataset: &Dataset, path: &Path, name: &str) -> Result<
     Ok(search.files)
 }
 
-struct Search<'a> {
+struct PathSearch<'a> {
     path: &'a Path,
     name: &'a str,
     files: Vec<Metadata>,
@@ -42,7 +42,7 @@ struct Search<'a> {
     depths: BTreeMap<(PathBuf, String), usize>,
 }
 
-impl Search<'_> {
+impl PathSearch<'_> {
     /// `dataset` was opened through the file at `start`.
     fn visit(&mut self, dataset: &Dataset, start: &Path, depth: usize) -> Result<()> {
         let holder = PathBuf::from(dataset.filename());
@@ -63,7 +63,7 @@ impl Search<'_> {
                 );
                 return Err(self.refusal(flaw, "Write its data out"));
             }
-            let source = Source::new(&file, &source);
+            let source = OutsideSource::new(&file, &source);
             let place = if source.file == Path::new(".") {
                 Some(holder.clone())
             } else {
@@ -147,14 +147,14 @@ impl Search<'_> {
     }
 }
 
-struct Source {
+struct OutsideSource {
     file: PathBuf,
     dataset: String,
     /// It is the first of a numbered row, which the library ends at the first one that is missing.
     is_optional: bool,
 }
 
-impl Source {
+impl OutsideSource {
     /// In the names, `%b` stands for the number in a row, and `%%` for `%`.
     fn new(file: &str, dataset: &str) -> Self {
         let first = |name: &str| {

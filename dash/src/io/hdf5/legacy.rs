@@ -13,7 +13,7 @@ use hdf5::{
 };
 
 use super::listing::descend;
-use super::untyped::{self, Values};
+use super::untyped::{self, UntypedValues};
 
 /// The attributes that tie a dataset to its dimension scales, and a scale to its datasets.
 const SCALE_ATTRIBUTES: [&str; 2] = ["DIMENSION_LIST", "REFERENCE_LIST"];
@@ -24,7 +24,7 @@ const LARGE_ATTRIBUTE_BYTES: u64 = 60 << 10;
 /// What the new dataset inherits. It is held in memory, and keeps no file open.
 pub(super) struct Legacy {
     pub attribute_order: AttrCreationOrder,
-    attributes: Vec<(String, AttributeCreate, Values)>,
+    attributes: Vec<(String, AttributeCreate, UntypedValues)>,
     comment: Option<String>,
     /// The references to the old dataset as they are stored, each with the region that it selects,
     /// if any.
@@ -63,9 +63,11 @@ impl Legacy {
             if attribute.storage_size() > LARGE_ATTRIBUTE_BYTES {
                 legacy.attribute_order = AttrCreationOrder::Indexed;
             }
-            legacy
-                .attributes
-                .push((name, attribute.acpl()?, Values::of_attribute(&attribute)?));
+            legacy.attributes.push((
+                name,
+                attribute.acpl()?,
+                UntypedValues::of_attribute(&attribute)?,
+            ));
         }
         let old_shape = old.get_shape()?;
         if old_shape != shape && legacy.depends_on_the_shape() {
@@ -158,7 +160,7 @@ fn edit_object(object: &Location, edit: untyped::Edit<'_>) -> Result<()> {
     for name in object.attr_names()? {
         let attribute = object.attr(&name)?;
         if untyped::has_references(&attribute.dtype()?)? {
-            let mut values = Values::of_attribute(&attribute)?;
+            let mut values = UntypedValues::of_attribute(&attribute)?;
             if values.edit_references(edit)? {
                 values.store_in_attribute(&attribute)?;
             }
@@ -172,7 +174,7 @@ fn edit_object(object: &Location, edit: untyped::Edit<'_>) -> Result<()> {
     if !untyped::has_references(&dataset.dtype()?)? || dataset.layout() == Layout::Virtual {
         return Ok(());
     }
-    let mut values = Values::of_dataset(&dataset)?;
+    let mut values = UntypedValues::of_dataset(&dataset)?;
     match values.edit_references(edit)? {
         false => Ok(()),
         true if dataset.dcpl()?.external().is_empty() => values.store_in_dataset(&dataset),

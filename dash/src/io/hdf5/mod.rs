@@ -32,7 +32,7 @@ use self::failure::{absent, unreadable};
 pub use self::listing::Member;
 use self::placement::Plan;
 pub use self::series::{CellShape, Frame, Series};
-use self::source::Opened;
+use self::source::OpenedDataset;
 use super::agree;
 use super::elements::Elements;
 use super::info::ArrayInfo;
@@ -160,7 +160,7 @@ impl<'a> Hdf5<'a> {
             &Call::new("Hdf5::info", &[agree::arg("file", &name)]),
             Ok(()),
             || {
-                Ok(Opened::new(ctx, &self.path, &self.dataset, &name)?
+                Ok(OpenedDataset::new(ctx, &self.path, &self.dataset, &name)?
                     .contents
                     .info)
             },
@@ -415,7 +415,7 @@ impl<'a> Hdf5<'a> {
 
     fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
         let open = Box::new(|| {
-            let opened = Opened::new(ctx, &self.path, &self.dataset, &self.name())?;
+            let opened = OpenedDataset::new(ctx, &self.path, &self.dataset, &self.name())?;
             opened.contents.into_source(
                 ctx,
                 (opened.file, opened.copies),

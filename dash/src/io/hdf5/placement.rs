@@ -6,7 +6,7 @@ use hdf5::{Dataset, File, Group, IndexType, IterationOrder, LinkType, Location};
 
 use super::chunks::Chunking;
 use super::dataset;
-use super::datatype::Plain;
+use super::datatype::PlainType;
 use super::legacy::Legacy;
 use super::untyped;
 use crate::io::elements::Elements;
@@ -107,7 +107,7 @@ fn existing_group<'a>(
 /// Whether the elements of `old` are stored just as those of a new contiguous dataset would be.
 fn is_stored_alike(old: &Dataset, info: &ArrayInfo) -> hdf5::Result<bool> {
     let is_alike =
-        old.dtype()? == *Plain::of(&info.dtype)?.datatype() && old.get_shape()? == info.shape;
+        old.dtype()? == *PlainType::of(&info.dtype)?.datatype() && old.get_shape()? == info.shape;
     let is_here = old.dcpl()?.external().is_empty() && Some(old.storage_size()) == info.bytes();
     Ok(is_alike && is_here && old.offset().is_some())
 }

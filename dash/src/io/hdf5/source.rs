@@ -10,7 +10,7 @@ use dart::{Context, Result};
 use hdf5::Dataset;
 
 use super::conventions::Conventions;
-use super::datatype::{self, Plain};
+use super::datatype::{self, PlainType};
 use super::failure::{absent, unreadable, with_missing_filter};
 use super::series::is_series;
 use super::{elsewhere, listing, opening};
@@ -19,7 +19,7 @@ use crate::io::failure::{cannot, malformed};
 use crate::io::info::ArrayInfo;
 use crate::io::reading::Source;
 use crate::io::same_file::{self, Copies};
-use crate::io::transfer::Access;
+use crate::io::transfer::FileAccess;
 
 /// How a dataset's elements can be reached.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,17 +31,17 @@ enum Storage {
 }
 
 /// A dataset that is open for reading.
-pub(super) struct Opened {
+pub(super) struct OpenedDataset {
     dataset: Dataset,
     /// `None` if no array can take the elements.
-    plain: Option<Plain>,
+    plain: Option<PlainType>,
     pub info: ArrayInfo,
     storage: Storage,
     /// Tells it from a dataset of the same name in a frame that has superseded its own.
     address_in_series: Option<String>,
 }
 
-impl Opened {
+impl OpenedDataset {
     /// `name` is the dataset and file as messages give them. Collective.
     #[track_caller]
     pub fn new(
@@ -145,13 +145,13 @@ impl Opened {
                     file.read_exact_at(out, offset + at)
                         .map_err(cannot("read", path))
                 };
-                Access::Flat {
+                FileAccess::Flat {
                     read: Box::new(read),
                     is_column_major: false,
                     is_stream: false,
                 }
             }
-            Storage::Encoded(chunk) => Access::Chunks(
+            Storage::Encoded(chunk) => FileAccess::Chunks(
                 chunk,
                 Box::new(move |tile, out| {
                     let read = plain

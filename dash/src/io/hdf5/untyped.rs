@@ -36,7 +36,7 @@ pub(super) type Edit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Option<Vec<u8>>>;
 
 /// All elements of an attribute or a dataset. Those of variable length point to memory that the
 /// library allocated.
-pub(super) struct Values {
+pub(super) struct UntypedValues {
     dtype: Datatype,
     space: Dataspace,
     bytes: usize,
@@ -45,7 +45,7 @@ pub(super) struct Values {
     buffer: Vec<u64>,
 }
 
-impl Values {
+impl UntypedValues {
     fn with_room_for(source: &Container) -> Result<Self> {
         let (stored, space) = (source.dtype()?, source.space()?);
         // SAFETY: both IDs are valid, and the copy's is new, so its handle owns it. A copy belongs
@@ -151,7 +151,7 @@ impl Values {
     }
 }
 
-impl Drop for Values {
+impl Drop for UntypedValues {
     #[allow(deprecated, reason = "its successor needs HDF5 1.12")]
     fn drop(&mut self) {
         let buffer = self.buffer.as_mut_ptr().cast();

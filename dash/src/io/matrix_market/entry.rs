@@ -5,28 +5,28 @@ use std::any::type_name;
 use num_complex::Complex;
 use num_traits::Zero;
 
-use super::header::{Field, Format, Header, Symmetry};
+use super::header::{Format, MatrixHeader, NumberField, Symmetry};
 use super::value::{MatrixValue, Text};
 
 /// What is wrong with a line.
 pub(super) type Flaw = String;
 
-pub(super) struct Entry<T> {
+pub(super) struct FileEntry<T> {
     /// The row and the column, counted from 0. In the format `array` they follow from the line's
     /// number instead.
     pub place: Option<(usize, usize)>,
     pub value: T,
 }
 
-pub(super) struct Parser<'a> {
-    pub header: &'a Header,
+pub(super) struct EntryParser<'a> {
+    pub header: &'a MatrixHeader,
     pub ignores_values: bool,
 }
 
-impl Parser<'_> {
+impl EntryParser<'_> {
     /// `None` for a zero of the format `array`, which a sparse matrix leaves out.
-    pub fn parse<T: MatrixValue>(&self, line: &str) -> Result<Option<Entry<T>>, Flaw> {
-        let Header {
+    pub fn parse<T: MatrixValue>(&self, line: &str) -> Result<Option<FileEntry<T>>, Flaw> {
+        let MatrixHeader {
             format,
             field,
             symmetry,
@@ -44,9 +44,9 @@ impl Parser<'_> {
             Format::Array => None,
         };
         let (real, imaginary) = match (field, [(); 3].map(|()| words.next())) {
-            (Field::Pattern, [None, ..]) => ("1", None),
-            (Field::Number, [Some(value), None, _]) => (value, None),
-            (Field::Complex, [Some(real), Some(imaginary), None]) => (real, Some(imaginary)),
+            (NumberField::Pattern, [None, ..]) => ("1", None),
+            (NumberField::Number, [Some(value), None, _]) => (value, None),
+            (NumberField::Complex, [Some(real), Some(imaginary), None]) => (real, Some(imaginary)),
             _ => return Err(self.expectation()),
         };
         let place = match indices {
@@ -74,7 +74,7 @@ impl Parser<'_> {
                 )
             })?;
         }
-        Ok((place.is_some() || !is_zero).then_some(Entry { place, value }))
+        Ok((place.is_some() || !is_zero).then_some(FileEntry { place, value }))
     }
 
     /// What the symmetry puts across the diagonal from a `value` that was parsed.
@@ -89,12 +89,14 @@ impl Parser<'_> {
 
     fn expectation(&self) -> Flaw {
         let words = match (self.header.format, self.header.field) {
-            (Format::Coordinate, Field::Pattern) => {
+            (Format::Coordinate, NumberField::Pattern) => {
                 "a row and a column, as the banner says `pattern`"
             }
-            (Format::Coordinate, Field::Number) => "a row, a column and a value",
-            (Format::Coordinate, Field::Complex) => "a row, a column and the two parts of a value",
-            (Format::Array, Field::Complex) => {
+            (Format::Coordinate, NumberField::Number) => "a row, a column and a value",
+            (Format::Coordinate, NumberField::Complex) => {
+                "a row, a column and the two parts of a value"
+            }
+            (Format::Array, NumberField::Complex) => {
                 "the two parts of a value, as the banner says `array`"
             }
             (Format::Array, _) => "one value, as the banner says `array`",

@@ -19,7 +19,7 @@ pub(super) enum Format {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub(super) enum Field {
+pub(super) enum NumberField {
     Pattern,
     Number,
     Complex,
@@ -34,10 +34,10 @@ pub(super) enum Symmetry {
 }
 
 #[derive(Debug, Hash)]
-pub(super) struct Header {
+pub(super) struct MatrixHeader {
     pub is_gzip: bool,
     pub format: Format,
-    pub field: Field,
+    pub field: NumberField,
     pub symmetry: Symmetry,
     pub shape: [usize; 2],
     pub entries: u64,
@@ -47,7 +47,7 @@ pub(super) struct Header {
     pub file_bytes: u64,
 }
 
-impl Header {
+impl MatrixHeader {
     /// Also gives the lines that follow.
     pub fn read(file: &File, file_bytes: u64, path: &Path) -> Result<(Self, Lines<'static>)> {
         let is_gzip = signature::start_of(file)
@@ -162,7 +162,7 @@ fn other_kind_of_file(first_line: &[u8]) -> Option<&'static str> {
     }
 }
 
-fn parse_banner(line: &[u8]) -> std::result::Result<(Format, Field, Symmetry), String> {
+fn parse_banner(line: &[u8]) -> std::result::Result<(Format, NumberField, Symmetry), String> {
     let text = String::from_utf8_lossy(line).to_lowercase();
     let words = Vec::from_iter(
         text.trim_start_matches(['\u{feff}', '%', ' '])
@@ -186,9 +186,9 @@ fn parse_banner(line: &[u8]) -> std::result::Result<(Format, Field, Symmetry), S
         "pattern" if format == Format::Array => {
             return Err("an `array` cannot be a `pattern`".into());
         }
-        "pattern" => Field::Pattern,
-        "real" | "double" | "integer" | "unsigned-integer" => Field::Number,
-        "complex" => Field::Complex,
+        "pattern" => NumberField::Pattern,
+        "real" | "double" | "integer" | "unsigned-integer" => NumberField::Number,
+        "complex" => NumberField::Complex,
         _ => {
             return Err(format!(
                 "the field must be `real`, `integer`, `complex` or `pattern`, not `{field}`"

@@ -10,8 +10,8 @@ use std::path::Path;
 
 use dart::{Call, Context, Error, Result, fingerprint};
 
-use super::entry::{Entry, Parser};
-use super::header::{Field, Format, Header, Symmetry};
+use super::entry::{EntryParser, FileEntry};
+use super::header::{Format, MatrixHeader, NumberField, Symmetry};
 use super::lines::{Lines, unreadable};
 use super::{MatrixMarket, MatrixValue, Triplets};
 use crate::io::failure::{malformed, no_room};
@@ -37,18 +37,18 @@ pub(super) fn triplets<T: MatrixValue>(
     let path = &file.path;
     let opened = same_file::open(ctx, path, || {
         let (file, len) = raw::open(path)?;
-        Header::read(&file, len, path).map(|contents| (file, contents))
+        MatrixHeader::read(&file, len, path).map(|contents| (file, contents))
     })?;
     let (header, rest) = opened.contents;
     same_file::compare(ctx, path, &header)?;
-    if header.field == Field::Complex && T::FIELD != "complex" && !file.is_pattern {
+    if header.field == NumberField::Complex && T::FIELD != "complex" && !file.is_pattern {
         let cure =
             "Read them as `Complex<f64>`, or only their places with the option `without_values`";
         return Err(malformed(path, format!("has complex values. {cure}")));
     }
     let mut reader = Reader {
         path,
-        parser: Parser {
+        parser: EntryParser {
             header: &header,
             ignores_values: file.is_pattern,
         },
@@ -77,7 +77,7 @@ pub(super) fn triplets<T: MatrixValue>(
         reader.read_share(ctx, &opened.file)
     }?;
     if reader.entries < header.entries {
-        let (found, Header { lines, entries, .. }) = (reader.entries, header);
+        let (found, MatrixHeader { lines, entries, .. }) = (reader.entries, header);
         return Err(malformed(
             path,
             format!(
@@ -97,7 +97,7 @@ pub(super) fn triplets<T: MatrixValue>(
 
 struct Reader<'a, T> {
     path: &'a Path,
-    parser: Parser<'a>,
+    parser: EntryParser<'a>,
     local: Vec<(usize, usize, T)>,
     /// What all units have read in earlier rounds. Entries count as the file does: without mirror
     /// images.
@@ -216,7 +216,7 @@ impl<T: MatrixValue> Reader<'_, T> {
 
         let header = self.parser.header;
         if self.entries > header.entries {
-            let Header { entries, lines, .. } = header;
+            let MatrixHeader { entries, lines, .. } = header;
             let flaw = format!(
                 "has more entries than the {entries} that line {lines} declares. Correct that line"
             );
@@ -230,7 +230,7 @@ impl<T: MatrixValue> Reader<'_, T> {
 
     /// An entry without a place keeps its `number` among this unit's of the round, in place of its
     /// row.
-    fn push(&mut self, Entry { place, value }: Entry<T>, number: usize) -> Result<()> {
+    fn push(&mut self, FileEntry { place, value }: FileEntry<T>, number: usize) -> Result<()> {
         if self.local.len() == self.local.capacity() {
             // Shares differ little from the average, for which there is room, so doubling would
             // waste much.
@@ -246,7 +246,7 @@ impl<T: MatrixValue> Reader<'_, T> {
     /// Gives the entries from `first_new` on their places. This unit's first line of the round had
     /// `first_number`.
     fn place(&mut self, first_new: usize, first_number: usize) {
-        let Header {
+        let MatrixHeader {
             symmetry,
             shape: [rows, _],
             ..

@@ -10,7 +10,7 @@ use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, FileReader, RangeReader, ZipArchive};
 
-use crate::io::checksum::Seal;
+use crate::io::checksum::FileSeal;
 use crate::io::failure::{cannot, malformed};
 use crate::io::signature::{self, ZIP};
 
@@ -21,15 +21,19 @@ const LISTED: usize = 12;
 
 /// Where one `.npy` file lies in the archive.
 #[derive(Clone, Debug, Hash)]
-pub(super) struct Member {
+pub(super) struct ArchiveMember {
     pub packed: Range<u64>,
     pub is_deflated: bool,
     /// Of the unpacked bytes.
-    pub seal: Seal,
+    pub seal: FileSeal,
 }
 
 /// The members' names without `.npy`, and the one that is `wanted` if it is there.
-fn scan(file: &File, path: &Path, wanted: Option<&str>) -> Result<(Vec<String>, Option<Member>)> {
+fn scan(
+    file: &File,
+    path: &Path,
+    wanted: Option<&str>,
+) -> Result<(Vec<String>, Option<ArchiveMember>)> {
     let start = signature::start_of(file).map_err(cannot("read", path))?;
     if !start.starts_with(ZIP) {
         let words = signature::identify(&start).unwrap_or("no zip archive");
@@ -76,7 +80,7 @@ fn scan(file: &File, path: &Path, wanted: Option<&str>) -> Result<(Vec<String>, 
             .get_entry(entry.wayfinder())
             .map_err(damaged)?
             .compressed_data_range();
-        let seal = Seal {
+        let seal = FileSeal {
             len: entry.uncompressed_size_hint(),
             crc: entry.crc32(),
         };
@@ -92,7 +96,7 @@ fn scan(file: &File, path: &Path, wanted: Option<&str>) -> Result<(Vec<String>, 
                 ),
             ));
         }
-        found = Some(Member {
+        found = Some(ArchiveMember {
             packed: start..end,
             is_deflated,
             seal,
@@ -105,7 +109,7 @@ pub(super) fn names(file: &File, path: &Path) -> Result<Vec<String>> {
     Ok(scan(file, path, None)?.0)
 }
 
-impl Member {
+impl ArchiveMember {
     pub fn find(file: &File, path: &Path, name: &str) -> Result<Self> {
         let (names, found) = scan(file, path, Some(name))?;
         let listed = &names[..names.len().min(LISTED)];
@@ -136,7 +140,7 @@ impl Member {
 pub(super) struct Unpacker {
     bytes: CrcReader<Box<dyn Read>>,
     pub position: u64,
-    seal: Seal,
+    seal: FileSeal,
 }
 
 impl Unpacker {
@@ -187,7 +191,7 @@ mod tests {
     fn unpack(archive: &[u8]) -> Result<Vec<u8>> {
         let (mut file, path) = (tempfile::tempfile()?, Path::new("a.npz"));
         file.write_all(archive)?;
-        let member = Member::find(&file, path, "a")?;
+        let member = ArchiveMember::find(&file, path, "a")?;
         assert!(member.seal.len <= MAX_RATIO * archive.len() as u64);
         let mut bytes = vec![0; member.seal.len as usize];
         member

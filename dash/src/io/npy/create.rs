@@ -7,8 +7,8 @@ use std::path::Path;
 use dart::internal::files;
 use dart::{Call, Context, Result};
 
-use super::header::Header;
-use crate::io::checksum::{self, Seal};
+use super::header::NpyHeader;
+use crate::io::checksum::{self, FileSeal};
 use crate::io::elements::Elements;
 use crate::io::failure::cannot;
 use crate::io::progress::Meter;
@@ -38,8 +38,8 @@ pub(in crate::io) fn create(
     elements: &Elements<'_>,
     assurance: Assurance,
     meter: &mut Meter,
-) -> Result<Seal> {
-    let header = Header::encode(&elements.info());
+) -> Result<FileSeal> {
+    let header = NpyHeader::encode(&elements.info());
     let (offset, durable) = (header.len() as u64, assurance != Assurance::Written);
     let len = offset + elements.stored_bytes();
     agree::first(ctx, || {
@@ -55,7 +55,7 @@ pub(in crate::io) fn create(
     let mut writer = agree::all(ctx, RawWriter::open(path, name, sealed_len))?;
     transfer::write(ctx, elements, (&mut writer, offset), meter)?;
     let crc = Call::new("file close", &[]).reduce(ctx, writer.finish(durable), |a, b| a ^ b)?;
-    Ok(Seal {
+    Ok(FileSeal {
         len,
         crc: crc ^ checksum::contribution(&header, 0, len),
     })

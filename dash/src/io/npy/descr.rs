@@ -1,7 +1,7 @@
 //! NumPy's description of an element type: a string such as `<f8`, or a list of fields.
 
 use super::literal::Literal::{self, Number as Extent, Sequence, Text};
-use crate::io::types::{Dtype, Field, Number};
+use crate::io::types::{Dtype, Field, StoredNumber};
 
 const NATIVE: char = if cfg!(target_endian = "little") {
     '<'
@@ -84,7 +84,7 @@ fn decode_code(code: &str) -> Dtype {
         .split('[')
         .next()
         .and_then(|digits| digits.parse::<usize>().ok());
-    if let Some(number) = size.and_then(|size| Number::with_letter(letter, size)) {
+    if let Some(number) = size.and_then(|size| StoredNumber::with_letter(letter, size)) {
         return Dtype::Number {
             number,
             is_swapped: code.starts_with(SWAPPED) && number.bytes() > 1,

@@ -16,7 +16,7 @@ const MAX_TEXT_BYTES: usize = 1 << 20;
 const ALIGNMENT: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Header {
+pub(super) struct NpyHeader {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
     pub fortran_order: bool,
@@ -24,7 +24,7 @@ pub(super) struct Header {
     pub offset: u64,
 }
 
-impl Header {
+impl NpyHeader {
     /// The header of a row-major file in this machine's byte order, in the oldest version that can
     /// hold it.
     pub fn encode(info: &ArrayInfo) -> Vec<u8> {
@@ -152,14 +152,17 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::io::types::{Conversion, ElementType, Field, Number};
+    use crate::io::types::{Conversion, ElementType, Field, StoredNumber};
 
-    fn decode(file: &[u8]) -> Result<Header> {
-        Header::decode(file, file.len() as u64, "a.npy", Error::from)
+    fn decode(file: &[u8]) -> Result<NpyHeader> {
+        NpyHeader::decode(file, file.len() as u64, "a.npy", Error::from)
     }
 
     fn record(name: &str) -> Dtype {
-        let matrix = Dtype::Array(Dtype::Array(Dtype::from(Number::U8).into(), 2).into(), 3);
+        let matrix = Dtype::Array(
+            Dtype::Array(Dtype::from(StoredNumber::U8).into(), 2).into(),
+            3,
+        );
         let field = |name: &str, offset, dtype| Field {
             name: name.into(),
             offset,
@@ -167,7 +170,7 @@ mod tests {
         };
         let inner = Dtype::Record {
             bytes: 2,
-            fields: vec![field("x", 1, Number::Bool.into())],
+            fields: vec![field("x", 1, StoredNumber::Bool.into())],
         };
         Dtype::Record {
             bytes: 12,
@@ -182,7 +185,7 @@ mod tests {
                 dtype: record(name),
                 shape: vec![0, 4],
             };
-            let file = Header::encode(&info);
+            let file = NpyHeader::encode(&info);
             assert_eq!(
                 (file[6], file.len() % 64, decode(&file).unwrap().info()),
                 (version, 0, info)
@@ -196,7 +199,7 @@ mod tests {
         fn a_damaged_header_never_claims_more_than_the_file_holds(
             edits in prop::collection::vec((0..200usize, prop_oneof![any::<u8>(), b'0'..=b'9']), 0..3), cut in 0..900usize,
         ) {
-            let mut file = Header::encode(&ArrayInfo { dtype: record("a"), shape: vec![3, 1] });
+            let mut file = NpyHeader::encode(&ArrayInfo { dtype: record("a"), shape: vec![3, 1] });
             file.extend([0; 36]);
             for (at, byte) in edits {
                 file[at] = byte;

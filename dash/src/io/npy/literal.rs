@@ -17,7 +17,7 @@ pub(super) enum Literal {
 
 /// The error says what is wrong, and where.
 pub(super) fn parse(text: &str) -> Result<Literal, String> {
-    let mut parser = Parser { rest: text };
+    let mut parser = LiteralParser { rest: text };
     match parser.literal(MAX_DEPTH) {
         Some(literal) if parser.rest.trim().is_empty() => Ok(literal),
         _ if parser.rest.trim().is_empty() => Err("it ends too soon".into()),
@@ -28,11 +28,11 @@ pub(super) fn parse(text: &str) -> Result<Literal, String> {
     }
 }
 
-struct Parser<'a> {
+struct LiteralParser<'a> {
     rest: &'a str,
 }
 
-impl Parser<'_> {
+impl LiteralParser<'_> {
     fn take(&mut self, token: &str) -> bool {
         self.rest
             .trim_start()

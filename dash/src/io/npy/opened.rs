@@ -7,26 +7,26 @@ use dart::{Context, Result};
 
 use super::Npy;
 #[cfg(feature = "npz")]
-use super::archive::{self, Member};
-use super::header::Header;
+use super::archive::{self, ArchiveMember};
+use super::header::NpyHeader;
 use crate::io::failure::cannot;
 use crate::io::raw;
 use crate::io::reading::Source;
 use crate::io::same_file::{self, Copies};
-use crate::io::transfer::Access;
+use crate::io::transfer::FileAccess;
 
-pub(super) struct Opened {
+pub(super) struct OpenedNpy {
     file: File,
-    pub header: Header,
+    pub header: NpyHeader,
     copies: Option<Copies>,
     #[cfg(feature = "npz")]
-    member: Option<Member>,
+    member: Option<ArchiveMember>,
 }
 
 impl Npy<'_> {
     /// Collective.
     #[track_caller]
-    pub(super) fn open(&self, ctx: &Context) -> Result<Opened> {
+    pub(super) fn open(&self, ctx: &Context) -> Result<OpenedNpy> {
         let (path, name) = (&self.path, self.name());
         #[cfg(feature = "npz")]
         if let Some(member) = &self.member {
@@ -36,15 +36,15 @@ impl Npy<'_> {
                 ..
             } = same_file::open(ctx, path, || {
                 let file = raw::open(path)?.0;
-                let member = Member::find(&file, path, member)?;
+                let member = ArchiveMember::find(&file, path, member)?;
                 let bytes = member.open(&file).map_err(cannot("read", path))?;
                 let header =
-                    Header::decode(bytes, member.seal.len, &name, archive::unreadable(path))?;
+                    NpyHeader::decode(bytes, member.seal.len, &name, archive::unreadable(path))?;
                 Ok((file, (member, header)))
             })?;
             // That includes the member's checksum, so copies need no other comparison.
             same_file::compare(ctx, path, &(&member, &header))?;
-            return Ok(Opened {
+            return Ok(OpenedNpy {
                 file,
                 header,
                 copies: None,
@@ -57,10 +57,10 @@ impl Npy<'_> {
             copies,
         } = same_file::open(ctx, path, || {
             let (file, len) = raw::open(path)?;
-            Header::decode(&file, len, &name, cannot("read", path)).map(|header| (file, header))
+            NpyHeader::decode(&file, len, &name, cannot("read", path)).map(|header| (file, header))
         })?;
         same_file::compare(ctx, path, &header)?;
-        Ok(Opened {
+        Ok(OpenedNpy {
             file,
             header,
             copies,
@@ -74,7 +74,7 @@ impl Npy<'_> {
         let (opened, path) = (self.open(ctx)?, &self.path);
         let (
             file,
-            Header {
+            NpyHeader {
                 dtype,
                 shape,
                 fortran_order,
@@ -89,7 +89,7 @@ impl Npy<'_> {
             shape,
             copies: opened.copies,
             packing: None,
-            access: Access::Flat {
+            access: FileAccess::Flat {
                 read,
                 is_column_major,
                 is_stream,
@@ -130,7 +130,7 @@ impl Npy<'_> {
     /// Checks the CRC of an uncompressed member. That reads all of it, so it is skipped if only a
     /// part is wanted. Collective.
     #[cfg(feature = "npz")]
-    fn verify(&self, ctx: &Context, file: &File, member: &Member) -> Result<()> {
+    fn verify(&self, ctx: &Context, file: &File, member: &ArchiveMember) -> Result<()> {
         if self.reading.part.is_some() {
             return Ok(());
         }

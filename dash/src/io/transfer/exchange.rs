@@ -6,13 +6,13 @@ use dart::{Context, Result};
 use super::share::{Portion, Share};
 
 /// Its methods are collective. Each takes the round's portion of every unit.
-pub(in crate::io) struct Exchange<'a> {
+pub(in crate::io) struct PortionExchange<'a> {
     share: Share<'a>,
     outgoing: Vec<u8>,
     incoming: Vec<u8>,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> PortionExchange<'a> {
     pub fn new(share: Share<'a>) -> Self {
         Self {
             share,

@@ -15,8 +15,8 @@ mod share;
 mod write;
 
 #[cfg(feature = "hdf5")]
-pub(super) use exchange::Exchange;
-pub(super) use read::{Access, Transfer};
+pub(super) use exchange::PortionExchange;
+pub(super) use read::{FileAccess, FileTransfer};
 #[cfg(feature = "hdf5")]
 pub(super) use share::Portion;
 pub(super) use share::Share;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use dart::{Context, Result, fingerprint};
 
-use super::exchange::Exchange;
+use super::exchange::PortionExchange;
 use super::share::{Portion, Share};
 use crate::io::failure::{bad_format, no_room};
 use crate::io::progress::Meter;
@@ -25,7 +25,7 @@ pub(in crate::io) type ReadAt<'a> = Box<dyn FnMut(u64, &mut [u8]) -> Result<()> 
 pub(in crate::io) type ReadTile<'a> = Box<dyn FnMut(&Tile, &mut [u8]) -> Result<()> + 'a>;
 
 /// How a file's elements are reached.
-pub(in crate::io) enum Access<'a> {
+pub(in crate::io) enum FileAccess<'a> {
     /// They are contiguous. A *stream*, such as a compressed `.npz` member, is cheap to read only
     /// from start to end, so unit 0 alone reads it.
     Flat {
@@ -38,7 +38,7 @@ pub(in crate::io) enum Access<'a> {
     Chunks(Vec<usize>, ReadTile<'a>),
 }
 
-impl Access<'_> {
+impl FileAccess<'_> {
     pub fn is_column_major(&self) -> bool {
         matches!(
             self,
@@ -51,7 +51,7 @@ impl Access<'_> {
 }
 
 /// A read that is known to fit its range.
-pub(in crate::io) struct Transfer<'a> {
+pub(in crate::io) struct FileTransfer<'a> {
     /// The file, as messages give it.
     pub name: &'a str,
     pub shape: Vec<usize>,
@@ -59,22 +59,25 @@ pub(in crate::io) struct Transfer<'a> {
     /// The range has other axes than the region, and takes its elements in row-major order.
     pub is_reshaped: bool,
     pub conversion: Conversion,
-    pub access: Access<'a>,
+    pub access: FileAccess<'a>,
 }
 
 #[derive(Default)]
-struct Buffers {
+struct PortionBuffers {
     stored: Vec<u8>,
     /// Elements with their gaps, or in column-major order.
     scratch: Vec<u8>,
     converted: Vec<u8>,
 }
 
-impl Transfer<'_> {
+impl FileTransfer<'_> {
     /// Fails if a value does not fit. It stores nothing. Collective.
     #[track_caller]
     pub fn check_values(&mut self, ctx: &Context, meter: &mut Meter) -> Result<()> {
-        let (tiling, mut buffers) = (self.tiling(self.buffer_len(meter)), Buffers::default());
+        let (tiling, mut buffers) = (
+            self.tiling(self.buffer_len(meter)),
+            PortionBuffers::default(),
+        );
         let tiles = tiling.share(ctx.team().unit(), ctx.team().size());
         meter.drive(
             ctx,
@@ -93,7 +96,7 @@ impl Transfer<'_> {
     ) -> Result<()> {
         let (place, sharers) = copies.sharers();
         let tiling = self.tiling(self.buffer_len(meter));
-        let mut buffers = Buffers::default();
+        let mut buffers = PortionBuffers::default();
         let mut digest = 0;
         let step = |tile: Tile| {
             let bytes = self.read_tile(&tile, &mut buffers)?;
@@ -117,7 +120,7 @@ impl Transfer<'_> {
         if survey.has_long_stretches
             && matches!(
                 self.access,
-                Access::Flat {
+                FileAccess::Flat {
                     is_column_major: false,
                     is_stream: false,
                     ..
@@ -129,7 +132,7 @@ impl Transfer<'_> {
         let team = ctx.team();
         let shape = share.layout.shape().to_vec();
         let tiling = self.tiling(survey.portion_len);
-        let (mut exchange, mut buffers) = (Exchange::new(share), Buffers::default());
+        let (mut exchange, mut buffers) = (PortionExchange::new(share), PortionBuffers::default());
         meter.in_rounds(
             ctx,
             |unit| tiling.share(unit, team.size()),
@@ -166,7 +169,7 @@ impl Transfer<'_> {
         let (all, in_file, mut buffers) = (
             share.all(),
             Strided::of_tile(&self.region, &self.shape),
-            Buffers::default(),
+            PortionBuffers::default(),
         );
         let (
             stretches,
@@ -206,32 +209,32 @@ impl Transfer<'_> {
     fn tiling(&self, budget: usize) -> Division {
         let region = &self.region;
         match self.access {
-            Access::Flat {
+            FileAccess::Flat {
                 is_stream: true,
                 is_column_major: true,
                 ..
             } => Division::ReversedStream(Tiling::of_rows(&region.reversed(), budget)),
-            Access::Flat {
+            FileAccess::Flat {
                 is_stream: true, ..
             } => Division::Stream(Tiling::of_rows(region, budget)),
-            Access::Flat {
+            FileAccess::Flat {
                 is_column_major: true,
                 ..
             } => Division::Shared(Tiling::for_transposing(region, budget)),
-            Access::Flat { .. } => Division::Shared(Tiling::of_rows(region, budget)),
+            FileAccess::Flat { .. } => Division::Shared(Tiling::of_rows(region, budget)),
             // Each chunk is decoded once, by one unit.
             #[cfg(feature = "hdf5")]
-            Access::Chunks(ref chunk, _) => {
+            FileAccess::Chunks(ref chunk, _) => {
                 Division::Shared(Tiling::of_grains(region, chunk, budget))
             }
         }
     }
 
     /// The converted elements of a box of the file, in row-major order.
-    fn read_tile<'b>(&mut self, tile: &Tile, buffers: &'b mut Buffers) -> Result<&'b [u8]> {
+    fn read_tile<'b>(&mut self, tile: &Tile, buffers: &'b mut PortionBuffers) -> Result<&'b [u8]> {
         let (
             bytes,
-            Buffers {
+            PortionBuffers {
                 stored, scratch, ..
             },
         ) = (self.conversion.from_bytes, &mut *buffers);
@@ -241,7 +244,7 @@ impl Transfer<'_> {
             .map_err(|_| no_room(self.name))?;
         stored.resize(tile.len() * bytes, 0);
         match &mut self.access {
-            Access::Flat {
+            FileAccess::Flat {
                 is_column_major: false,
                 ..
             } => {
@@ -251,7 +254,7 @@ impl Transfer<'_> {
                     stored,
                 )?;
             }
-            Access::Flat { .. } => {
+            FileAccess::Flat { .. } => {
                 let in_file = Strided::of_tile(&tile.reversed(), &reversed(&self.shape));
                 self.read_runs(in_file.runs(0..tile.len()), scratch, stored)?;
                 let strides = reversed(&dense_strides(&reversed(&tile.extent)));
@@ -265,7 +268,7 @@ impl Transfer<'_> {
                 std::mem::swap(stored, scratch);
             }
             #[cfg(feature = "hdf5")]
-            Access::Chunks(_, read) => read(tile, stored)?,
+            FileAccess::Chunks(_, read) => read(tile, stored)?,
         }
         self.convert(buffers, tile, 0)
     }
@@ -273,7 +276,7 @@ impl Transfer<'_> {
     /// Converts the stored elements, which are those of `tile` from `position` on.
     fn convert<'b>(
         &self,
-        buffers: &'b mut Buffers,
+        buffers: &'b mut PortionBuffers,
         tile: &Tile,
         position: usize,
     ) -> Result<&'b [u8]> {
@@ -305,9 +308,9 @@ impl Transfer<'_> {
     ) -> Result<()> {
         let bytes = self.conversion.from_bytes;
         let read = match &mut self.access {
-            Access::Flat { read, .. } => read,
+            FileAccess::Flat { read, .. } => read,
             #[cfg(feature = "hdf5")]
-            Access::Chunks(..) => unreachable!("chunks are read by tiles"),
+            FileAccess::Chunks(..) => unreachable!("chunks are read by tiles"),
         };
         let mut runs = runs.map(|run| run.start * bytes..run.end * bytes);
         let mut take = |len: usize| out.split_off_mut(..len).expect("the runs add up to `out`");

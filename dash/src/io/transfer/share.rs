@@ -73,7 +73,7 @@ impl Owned {
 }
 
 /// What all units know of how a range is distributed.
-pub(in crate::io) struct Survey {
+pub(in crate::io) struct ShareSurvey {
     pub has_long_stretches: bool,
     /// The most elements in a portion.
     pub portion_len: usize,
@@ -165,7 +165,7 @@ impl<'a> Share<'a> {
 
     /// Collective.
     #[track_caller]
-    pub fn survey(&self, ctx: &Context, buffer_len: usize) -> Result<Survey> {
+    pub fn survey(&self, ctx: &Context, buffer_len: usize) -> Result<ShareSurvey> {
         let allowed = 1 + self.layout.local_len() * self.element_bytes / LONG_STRETCH_BYTES;
         let mine = [
             usize::from(self.stretches(usize::MAX).nth(allowed).is_some()),
@@ -176,7 +176,7 @@ impl<'a> Share<'a> {
         // shrink portions by k.
         let crowding = (most.saturating_mul(ctx.team().size()) / self.layout.len().max(1)).max(1);
         let smallest = (SMALLEST_PORTION_BYTES / self.element_bytes).clamp(1, buffer_len);
-        Ok(Survey {
+        Ok(ShareSurvey {
             has_long_stretches: is_scattered == 0,
             portion_len: smallest.max(buffer_len / crowding),
         })

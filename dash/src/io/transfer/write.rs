@@ -6,7 +6,7 @@ use dart::{Context, Error, ErrorKind, Result};
 use dash_algorithms::Descriptor;
 use dash_algorithms::internal::DescriptorExt;
 
-use super::exchange::Exchange;
+use super::exchange::PortionExchange;
 use super::share::Portion;
 use crate::io::elements::Elements;
 use crate::io::pages;
@@ -65,7 +65,7 @@ pub(in crate::io) fn write(
             |window: Range<u64>| (window.start - origin) as usize..(window.end - origin) as usize;
         pages::windows(data.clone(), unit, team.size(), limit).map(from_origin)
     };
-    let mut exchange = Exchange::new(share);
+    let mut exchange = PortionExchange::new(share);
     meter.in_rounds(ctx, windows_of, |windows, is_sound| {
         let portion = |window: &Range<usize>| {
             let positions = window.start / stored..window.end.div_ceil(stored);

@@ -1,7 +1,7 @@
 //! Turning scalars of one type into those of another: byte order, the order of fields, and on
 //! request their kinds.
 
-use super::number::Number::{self, F32, F64};
+use super::number::StoredNumber::{self, F32, F64};
 use super::{Dtype, ElementType, Packing};
 
 /// A file may claim any size for its records, and a conversion holds at least one in memory.
@@ -13,18 +13,18 @@ pub(in crate::io) struct Conversion {
     pub from_bytes: usize,
     pub to_bytes: usize,
     /// `None` if the bytes stay as they are.
-    steps: Option<Vec<Step>>,
+    steps: Option<Vec<ConversionStep>>,
     /// If set, it takes the place of the steps, and yields this kind of number.
-    packing: Option<(Packing, Number)>,
+    packing: Option<(Packing, StoredNumber)>,
 }
 
 /// Converts `count` numbers in a row, within each element.
 #[derive(Clone, Debug)]
-struct Step {
+struct ConversionStep {
     /// Empty, or such as `.position`.
     field: String,
-    from: (usize, Number),
-    to: (usize, Number),
+    from: (usize, StoredNumber),
+    to: (usize, StoredNumber),
     is_swapped: bool,
     count: usize,
 }
@@ -127,8 +127,8 @@ impl Conversion {
     #[inline(always)]
     fn run(
         &self,
-        step: &Step,
-        kinds: (Number, Number, bool),
+        step: &ConversionStep,
+        kinds: (StoredNumber, StoredNumber, bool),
         from: &[u8],
         to: &mut [u8],
     ) -> Result<(), Misfit> {
@@ -157,7 +157,7 @@ impl Conversion {
     }
 }
 
-impl Step {
+impl ConversionStep {
     #[cold]
     fn misfit(&self, element: usize, bytes: &[u8]) -> Misfit {
         let place = self
@@ -183,7 +183,7 @@ fn has_the_same_bytes(from: &Dtype, to: &ElementType) -> bool {
         (Dtype::Opaque(_), Dtype::Number { number, .. })
             if "iuf".contains(number.letter()) && !to.was_opaque =>
         {
-            (from, *number) == (&Dtype::Opaque(2), Number::F16)
+            (from, *number) == (&Dtype::Opaque(2), StoredNumber::F16)
         }
         (&Dtype::Opaque(bytes), _) => bytes == to.bytes,
         (
@@ -205,10 +205,10 @@ fn plan(
     to: &Dtype,
     offsets: [usize; 2],
     field: &str,
-    steps: &mut Vec<Step>,
+    steps: &mut Vec<ConversionStep>,
 ) -> Result<bool, String> {
     let mut add = |from, is_swapped, to, count| {
-        steps.push(Step {
+        steps.push(ConversionStep {
             field: field.into(),
             from: (offsets[0], from),
             to: (offsets[1], to),
@@ -222,9 +222,9 @@ fn plan(
             add(number, is_swapped, to, 1)
         }
         (&Dtype::Text(len), Dtype::Array(inner, room))
-            if len == *room && **inner == Number::U8.into() =>
+            if len == *room && **inner == StoredNumber::U8.into() =>
         {
-            add(Number::U8, false, Number::U8, len)
+            add(StoredNumber::U8, false, StoredNumber::U8, len)
         }
         (Dtype::Array(from, len), Dtype::Array(to, room)) if len == room => {
             match (&**from, &**to) {
@@ -295,7 +295,7 @@ mod tests {
     fn fields_are_matched_by_name() {
         let swapped = Dtype::Array(
             Dtype::Number {
-                number: Number::U16,
+                number: StoredNumber::U16,
                 is_swapped: true,
             }
             .into(),
@@ -305,13 +305,16 @@ mod tests {
             6,
             &[
                 ("b", 0, swapped.clone()),
-                ("extra", 4, Number::U8.into()),
-                ("a", 5, Number::I8.into()),
+                ("extra", 4, StoredNumber::U8.into()),
+                ("a", 5, StoredNumber::I8.into()),
             ],
         );
         let dtype = record(
             6,
-            &[("a", 0, Number::U8.into()), ("b", 2, swapped.native())],
+            &[
+                ("a", 0, StoredNumber::U8.into()),
+                ("b", 2, swapped.native()),
+            ],
         );
         let to = ElementType {
             name: "Ours",
@@ -339,7 +342,7 @@ mod tests {
             (1, "-1 in field `a` does not fit u8")
         );
 
-        let lacking = record(1, &[("a", 0, Number::U8.into())]);
+        let lacking = record(1, &[("a", 0, StoredNumber::U8.into())]);
         assert!(
             Conversion::new(&lacking, &to, true)
                 .unwrap_err()

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use super::Number;
+use super::StoredNumber;
 
 /// The type of an element, or of a part of one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::io) enum Dtype {
     Number {
-        number: Number,
+        number: StoredNumber,
         /// The byte order is not this machine's.
         is_swapped: bool,
     },
@@ -72,8 +72,8 @@ impl Dtype {
     }
 }
 
-impl From<Number> for Dtype {
-    fn from(number: Number) -> Self {
+impl From<StoredNumber> for Dtype {
+    fn from(number: StoredNumber) -> Self {
         Self::Number {
             number,
             is_swapped: false,

@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::fmt;
 
-use super::{Dtype, Number, Storable};
+use super::{Dtype, Storable, StoredNumber};
 
 /// A Rust type, and how files describe it.
 ///
@@ -66,7 +66,7 @@ fn stands_for(held: &Dtype, array: &Dtype) -> bool {
     let (scalar, axes) = array.innermost();
     match *held {
         Dtype::Opaque(bytes) => array.bytes() == Some(bytes),
-        Dtype::Text(len) => *scalar == Number::U8.into() && axes == [len],
+        Dtype::Text(len) => *scalar == StoredNumber::U8.into() && axes == [len],
         Dtype::Array(..) => held.innermost().1 == axes,
         Dtype::Number { number, .. } => number.as_pair().as_ref() == Some(array),
         _ => false,

@@ -13,9 +13,9 @@ pub use boolean::Bool;
 pub(super) use conversion::Conversion;
 pub(super) use dtype::{Dtype, Field};
 pub(super) use element::ElementType;
-pub(super) use number::Number;
 #[cfg(feature = "hdf5")]
-pub(super) use number::Value;
+pub(super) use number::NumberValue;
+pub(super) use number::StoredNumber;
 pub(super) use packing::Packing;
 pub use record::NamedField;
 pub use storable::{Description, Storable};

@@ -11,9 +11,9 @@ use super::{Bool, Dtype};
 macro_rules! numbers {
     ($($kind:ident $type:ty, $code:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub(in crate::io) enum Number { $($kind),* }
+        pub(in crate::io) enum StoredNumber { $($kind),* }
 
-        impl Number {
+        impl StoredNumber {
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
             pub const fn bytes(self) -> usize {
@@ -26,7 +26,7 @@ macro_rules! numbers {
             }
         }
 
-        impl fmt::Display for Number {
+        impl fmt::Display for StoredNumber {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str(match self { $(Self::$kind => stringify!($type)),* })
             }
@@ -44,13 +44,13 @@ numbers! {
 
 /// Any number's value, without loss.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::io) enum Value {
+pub(in crate::io) enum NumberValue {
     Integer(i128),
     /// The real and the imaginary part.
     Float(f64, f64),
 }
 
-impl Number {
+impl StoredNumber {
     pub fn with_letter(letter: char, bytes: usize) -> Option<Self> {
         Self::ALL
             .iter()
@@ -90,8 +90,8 @@ impl Number {
     }
 
     #[inline(always)]
-    pub fn load(self, bytes: &[u8]) -> Value {
-        use Value::{Float, Integer};
+    pub fn load(self, bytes: &[u8]) -> NumberValue {
+        use NumberValue::{Float, Integer};
         match self {
             Self::Bool => Integer((bytes[0] != 0).into()),
             Self::I8 => Integer(get::<i8>(bytes).into()),
@@ -116,23 +116,23 @@ impl Number {
     /// `None` if `value` does not fit. A float may be rounded, but not to infinity. All else must
     /// stay exact.
     #[inline(always)]
-    pub fn store(self, value: Value, out: &mut [u8]) -> Option<()> {
+    pub fn store(self, value: NumberValue, out: &mut [u8]) -> Option<()> {
         macro_rules! put {
             ($value:expr) => {
                 out.copy_from_slice(bytes_of(&$value))
             };
         }
         let (real, imaginary) = match value {
-            Value::Integer(integer) => (integer as f64, 0.0),
-            Value::Float(real, imaginary) => (real, imaginary),
+            NumberValue::Integer(integer) => (integer as f64, 0.0),
+            NumberValue::Float(real, imaginary) => (real, imaginary),
         };
         let integer = || match value {
-            Value::Integer(integer) => Some(integer),
-            Value::Float(..) => (real.fract() == 0.0).then_some(real as i128),
+            NumberValue::Integer(integer) => Some(integer),
+            NumberValue::Float(..) => (real.fract() == 0.0).then_some(real as i128),
         };
         let fits = |rounded: f64| match value {
-            Value::Integer(integer) => (rounded as i128 == integer).then_some(()),
-            Value::Float(..) => (rounded.is_finite() || !real.is_finite()).then_some(()),
+            NumberValue::Integer(integer) => (rounded as i128 == integer).then_some(()),
+            NumberValue::Float(..) => (rounded.is_finite() || !real.is_finite()).then_some(()),
         };
         match self {
             Self::C32 if (imaginary as f32).is_infinite() && imaginary.is_finite() => return None,
@@ -158,7 +158,7 @@ impl Number {
     }
 }
 
-impl Value {
+impl NumberValue {
     /// The real part, rounded if need be.
     #[inline(always)]
     pub fn real(self) -> f64 {
@@ -169,7 +169,7 @@ impl Value {
     }
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for NumberValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Integer(integer) => write!(f, "{integer}"),
@@ -184,11 +184,11 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::select;
 
-    use super::Number::*;
-    use super::Value::{Float, Integer};
+    use super::NumberValue::{Float, Integer};
+    use super::StoredNumber::*;
     use super::*;
 
-    fn stored(number: Number, value: Value) -> Option<String> {
+    fn stored(number: StoredNumber, value: NumberValue) -> Option<String> {
         let out = &mut [0; 16][..number.bytes()];
         number
             .store(value, out)
@@ -223,7 +223,7 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(5000))]
         #[test]
         fn a_type_that_holds_all_takes_any_value_and_gives_it_back(
-            from in select(Number::ALL), to in select(Number::ALL), bytes: [u8; 16],
+            from in select(StoredNumber::ALL), to in select(StoredNumber::ALL), bytes: [u8; 16],
         ) {
             let (value, out) = (from.load(&bytes[..from.bytes()]), &mut [0; 16][..to.bytes()]);
             if to.holds_all(from) {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::conversion::Misfit;
-use super::number::{Number, Value};
+use super::number::{NumberValue, StoredNumber};
 
 /// How to get from a stored number to the value that it means.
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ use super::number::{Number, Value};
 )]
 pub(in crate::io) struct Packing {
     /// An integer or a real float.
-    pub stored: Number,
+    pub stored: StoredNumber,
     /// A value is `number * scale + offset`.
     pub scale: f64,
     pub offset: f64,
@@ -29,19 +29,24 @@ impl Packing {
     }
 
     /// Whether `wanted` holds whatever a stored number can mean.
-    pub fn always_fits(&self, wanted: Number) -> bool {
+    pub fn always_fits(&self, wanted: StoredNumber) -> bool {
         let has_nan = "fc".contains(wanted.letter());
         has_nan
             && wanted.holds_all(if self.is_scaled() {
-                Number::F64
+                StoredNumber::F64
             } else {
                 self.stored
             })
     }
 
     /// Fills `to` with the values of the numbers in `from`, and NaN for each that is missing.
-    pub(super) fn unpack(&self, from: &[u8], wanted: Number, to: &mut [u8]) -> Result<(), Misfit> {
-        use Number::{F32, F64, I16};
+    pub(super) fn unpack(
+        &self,
+        from: &[u8],
+        wanted: StoredNumber,
+        to: &mut [u8],
+    ) -> Result<(), Misfit> {
+        use StoredNumber::{F32, F64, I16};
         // With constants the compiler removes the choice of kinds from the loop.
         match (self.stored, wanted) {
             (I16, F32) => self.run((I16, F32), from, to),
@@ -55,7 +60,7 @@ impl Packing {
     #[inline(always)]
     fn run(
         &self,
-        (stored, wanted): (Number, Number),
+        (stored, wanted): (StoredNumber, StoredNumber),
         from: &[u8],
         to: &mut [u8],
     ) -> Result<(), Misfit> {
@@ -69,9 +74,9 @@ impl Packing {
             let is_missing =
                 !self.valid.contains(&number.real()) || self.marks.binary_search(&padded).is_ok();
             let value = match is_missing {
-                true => Value::Float(f64::NAN, 0.0),
+                true => NumberValue::Float(f64::NAN, 0.0),
                 false if self.is_scaled() => {
-                    Value::Float(number.real() * self.scale + self.offset, 0.0)
+                    NumberValue::Float(number.real() * self.scale + self.offset, 0.0)
                 }
                 false => number,
             };

@@ -6,7 +6,7 @@ use dash_algorithms::Element;
 use half::f16;
 use num_complex::Complex;
 
-use super::{Bool, Dtype, Field, Number};
+use super::{Bool, Dtype, Field, StoredNumber};
 
 /// An element type that files can describe, so that NumPy, h5py and a later run know what they
 /// read.
@@ -100,32 +100,32 @@ macro_rules! storable {
 const _: () = assert!(size_of::<usize>() == 8, "files store `usize` as 64 bits");
 
 storable! {
-    Bool => Number::Bool,
-    i8 => Number::I8,
-    i16 => Number::I16,
-    i32 => Number::I32,
-    i64 => Number::I64,
-    isize => Number::I64,
-    i128 => halves(Number::I64),
-    u8 => Number::U8,
-    u16 => Number::U16,
-    u32 => Number::U32,
-    u64 => Number::U64,
-    usize => Number::U64,
-    u128 => halves(Number::U64),
-    f16 => Number::F16,
-    f32 => Number::F32,
-    f64 => Number::F64,
-    Complex<f32> => Number::C32,
-    Complex<f64> => Number::C64,
-    Complex<i8> => parts(Number::I8),
-    Complex<i16> => parts(Number::I16),
-    Complex<i32> => parts(Number::I32),
-    Complex<i64> => parts(Number::I64),
+    Bool => StoredNumber::Bool,
+    i8 => StoredNumber::I8,
+    i16 => StoredNumber::I16,
+    i32 => StoredNumber::I32,
+    i64 => StoredNumber::I64,
+    isize => StoredNumber::I64,
+    i128 => halves(StoredNumber::I64),
+    u8 => StoredNumber::U8,
+    u16 => StoredNumber::U16,
+    u32 => StoredNumber::U32,
+    u64 => StoredNumber::U64,
+    usize => StoredNumber::U64,
+    u128 => halves(StoredNumber::U64),
+    f16 => StoredNumber::F16,
+    f32 => StoredNumber::F32,
+    f64 => StoredNumber::F64,
+    Complex<f32> => StoredNumber::C32,
+    Complex<f64> => StoredNumber::C64,
+    Complex<i8> => parts(StoredNumber::I8),
+    Complex<i16> => parts(StoredNumber::I16),
+    Complex<i32> => parts(StoredNumber::I32),
+    Complex<i64> => parts(StoredNumber::I64),
 }
 
-fn halves(high: Number) -> Dtype {
-    let low = ("low", Number::U64);
+fn halves(high: StoredNumber) -> Dtype {
+    let low = ("low", StoredNumber::U64);
     let high = ("high", high);
     if cfg!(target_endian = "little") {
         pair(low, high)
@@ -134,13 +134,13 @@ fn halves(high: Number) -> Dtype {
     }
 }
 
-fn parts(number: Number) -> Dtype {
+fn parts(number: StoredNumber) -> Dtype {
     pair(("r", number), ("i", number))
 }
 
 /// A record of two numbers of one size.
-fn pair(first: (&str, Number), second: (&str, Number)) -> Dtype {
-    let field = |(name, number): (&str, Number), offset| Field {
+fn pair(first: (&str, StoredNumber), second: (&str, StoredNumber)) -> Dtype {
+    let field = |(name, number): (&str, StoredNumber), offset| Field {
         name: name.into(),
         offset,
         dtype: number.into(),

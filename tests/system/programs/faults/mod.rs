@@ -22,7 +22,7 @@ pub const CASES: &[Case] = &[
     job!(any_line_or_closure_may_fail, on = [InProcess]),
     program!(fail_each_line_and_closure),
     job!(a_failed_phase_or_item_leaves_all_working, on = [InProcess]),
-    program!(fail_in_enclosures),
+    program!(fail_in_failure_scopes),
     case!(
         failed_exchanges_keep_their_cause_under_mpi,
         units = [3],
@@ -98,7 +98,7 @@ fn any_line_or_closure_may_fail(lane: &Lane) {
 }
 
 fn a_failed_phase_or_item_leaves_all_working(lane: &Lane) {
-    judge(lane, "programs::faults::fail_in_enclosures");
+    judge(lane, "programs::faults::fail_in_failure_scopes");
 }
 
 /// The program prints a thousand panics, which are left out of a failure's report.
@@ -262,7 +262,7 @@ fn fail_and_go_on(
     Ok(has_struck)
 }
 
-fn fail_in_enclosures() -> Result<()> {
+fn fail_in_failure_scopes() -> Result<()> {
     for as_item in [false, true] {
         for_each_fault(|feature, kind, unit, point| {
             let outcome = simulation(point)

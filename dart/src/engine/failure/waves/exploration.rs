@@ -9,13 +9,13 @@ use super::{Actions, Standstill, Waves};
 use crate::base::error::Error;
 use crate::transport::wire::wave::WaveNote;
 
-enum Letter {
+enum ModelLetter {
     Work,
     Note(WaveNote),
     Death,
 }
 
-struct Unit {
+struct ModelUnit {
     waves: Waves,
     is_working: bool,
     /// Another unit has written what this one waits for, through shared memory. Only a look finds
@@ -30,9 +30,9 @@ struct Unit {
 
 struct Job {
     rng: Rng,
-    units: Vec<Unit>,
+    units: Vec<ModelUnit>,
     dead: Option<usize>,
-    links: BTreeMap<(usize, usize), VecDeque<Letter>>,
+    links: BTreeMap<(usize, usize), VecDeque<ModelLetter>>,
     /// How often a unit may still wake another.
     work_left: u32,
     /// Only one in so many chances to look, or to deliver work, is taken. False verdicts need such
@@ -44,7 +44,7 @@ impl Job {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let size = rng.usize(1..6);
-        let unit = |me| Unit {
+        let unit = |me| ModelUnit {
             waves: Waves::new(me, size),
             is_working: me == 0,
             is_signalled: false,
@@ -65,7 +65,7 @@ impl Job {
         }
     }
 
-    fn living(&self) -> impl Iterator<Item = &Unit> {
+    fn living(&self) -> impl Iterator<Item = &ModelUnit> {
         self.units
             .iter()
             .enumerate()
@@ -81,7 +81,7 @@ impl Job {
             .flat_map(|(_, link)| link);
         self.living()
             .any(|unit| unit.is_working || unit.is_signalled)
-            || letters.any(|it| matches!(it, Letter::Work))
+            || letters.any(|it| matches!(it, ModelLetter::Work))
     }
 
     fn step(&mut self) {
@@ -107,7 +107,7 @@ impl Job {
             self.links
                 .entry((me, other))
                 .or_default()
-                .push_back(Letter::Death);
+                .push_back(ModelLetter::Death);
         }
     }
 
@@ -129,7 +129,7 @@ impl Job {
             self.links
                 .entry((me, other))
                 .or_default()
-                .push_back(Letter::Work);
+                .push_back(ModelLetter::Work);
         }
     }
 
@@ -144,20 +144,20 @@ impl Job {
 
     fn deliver(&mut self, from: usize, me: usize, is_eager: bool) {
         let link = self.links.entry((from, me)).or_default();
-        if matches!(link.front(), Some(Letter::Work)) && !is_eager {
+        if matches!(link.front(), Some(ModelLetter::Work)) && !is_eager {
             return;
         }
         let unit = &mut self.units[me];
         match link.pop_front() {
-            Some(Letter::Work) => {
+            Some(ModelLetter::Work) => {
                 unit.balances[from] = unit.balances[from].wrapping_sub(1);
                 unit.is_working = true;
             }
-            Some(Letter::Note(note)) => {
+            Some(ModelLetter::Note(note)) => {
                 let actions = unit.waves.hear(from, note);
                 self.act(me, actions);
             }
-            Some(Letter::Death) => {
+            Some(ModelLetter::Death) => {
                 unit.known_dead.push(from);
                 unit.events += 1;
             }
@@ -188,7 +188,7 @@ impl Job {
             self.links
                 .entry((me, to))
                 .or_default()
-                .push_back(Letter::Note(note));
+                .push_back(ModelLetter::Note(note));
         }
         self.units[me].has_verdict |= actions.verdict.is_some();
     }

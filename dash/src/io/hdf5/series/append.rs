@@ -7,7 +7,7 @@ use dart::internal::CallExt;
 use dart::{Call, Context, Result};
 
 use super::frame::Frame;
-use super::keeper::{Custody, NewFrame, Settings};
+use super::keeper::{Custody, NewFrame, SeriesSettings};
 use super::survey::Survey;
 use super::takeover;
 use crate::io::elements::Elements;
@@ -24,7 +24,7 @@ const STORED_BEFORE: u64 = u64::MAX;
 #[track_caller]
 pub(super) fn append(
     ctx: &Context,
-    settings: &Settings,
+    settings: &SeriesSettings,
     pacing: &Pacing<'_>,
     (frame, survey): (&Frame<'_>, &Survey),
     custody: &mut Custody,

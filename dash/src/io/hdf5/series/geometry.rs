@@ -81,13 +81,13 @@ impl Geometry {
 
 /// Equally spaced points on a line.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Axis {
+pub(super) struct GridAxis {
     pub len: usize,
     pub origin: f64,
     pub spacing: f64,
 }
 
-impl Axis {
+impl GridAxis {
     pub fn point(&self, index: usize) -> f64 {
         self.origin + index as f64 * self.spacing
     }
@@ -96,13 +96,13 @@ impl Axis {
 /// A regular grid as viewers get it: always with three axes, since they put one with two in the y-z
 /// plane.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Grid {
-    pub z: Axis,
-    pub y: Axis,
-    pub x: Axis,
+pub(super) struct SeriesGrid {
+    pub z: GridAxis,
+    pub y: GridAxis,
+    pub x: GridAxis,
 }
 
-impl Grid {
+impl SeriesGrid {
     /// A list of points is stored for no longer an axis than this. It would rival the field itself.
     const LONGEST_LIST: usize = 1 << 20;
 
@@ -114,12 +114,12 @@ impl Grid {
             return None;
         }
         let from_end = |back: usize| match rank.checked_sub(back) {
-            Some(axis) => Axis {
+            Some(axis) => GridAxis {
                 len: shape[axis],
                 origin: geometry.origin[axis],
                 spacing: geometry.spacing[axis],
             },
-            None => Axis {
+            None => GridAxis {
                 len: 1,
                 origin: 0.0,
                 spacing: 1.0,
@@ -139,7 +139,7 @@ impl Grid {
         Some(grid)
     }
 
-    pub fn axes(&self) -> [Axis; 3] {
+    pub fn axes(&self) -> [GridAxis; 3] {
         [self.z, self.y, self.x]
     }
 

@@ -37,13 +37,13 @@ pub(super) struct Summary {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct History {
+pub(super) struct FrameHistory {
     frames: BTreeMap<u64, Summary>,
     /// The step and the name of the first field with each digest.
     by_digest: HashMap<u64, (u64, String)>,
 }
 
-impl History {
+impl FrameHistory {
     pub fn frames(&self) -> &BTreeMap<u64, Summary> {
         &self.frames
     }

@@ -12,7 +12,7 @@ use hdf5::dataset::AttrCreationOrder;
 use hdf5::{Dataset, Group};
 
 use super::frame::Frame;
-use super::geometry::{Axis, Geometry};
+use super::geometry::{Geometry, GridAxis};
 use super::history::Summary;
 use super::layout::{self, Contents, STEP, TIME, axis_path, frame_path};
 use super::xdmf::Xdmf;
@@ -29,7 +29,7 @@ use crate::io::{agree, raw, same_file};
 
 /// What the program has chosen for a series.
 #[derive(Debug)]
-pub(super) struct Settings {
+pub(super) struct SeriesSettings {
     pub path: PathBuf,
     pub durable: bool,
     pub storage: StorageOptions,
@@ -51,7 +51,7 @@ impl Custody {
     /// Makes sure that unit 0 holds the file, once all units are known to have the same.
     /// Collective.
     #[track_caller]
-    pub fn acquire(&mut self, ctx: &Context, settings: &Settings) -> Result<()> {
+    pub fn acquire(&mut self, ctx: &Context, settings: &SeriesSettings) -> Result<()> {
         if let Self::Held(keeper) = self
             && keeper.claim.is_lost()
         {
@@ -122,8 +122,8 @@ pub(super) struct NewFrame {
 impl Keeper {
     /// Claims and opens the file, creating it if needed. If it was `left` in some state, it must
     /// not have changed.
-    fn take(settings: &Settings, left: Option<&Stamp>) -> Result<Self> {
-        let Settings { path, durable, .. } = settings;
+    fn take(settings: &SeriesSettings, left: Option<&Stamp>) -> Result<Self> {
+        let SeriesSettings { path, durable, .. } = settings;
         let claim = takeover::claim(path)?;
         if let Some(left) = left
             && let Some(now) = Original::hold(path)?
@@ -179,7 +179,7 @@ impl Keeper {
     }
 
     /// The geometry that a new frame gets.
-    pub fn geometry<'a>(&'a self, settings: &'a Settings) -> &'a Geometry {
+    pub fn geometry<'a>(&'a self, settings: &'a SeriesSettings) -> &'a Geometry {
         if settings.geometry.rank() > 0 {
             &settings.geometry
         } else {
@@ -189,7 +189,7 @@ impl Keeper {
 
     /// Labels a file without frames. One with frames stays as it is until a frame shows that this
     /// run goes on with them.
-    pub fn label_if_empty(&mut self, settings: &Settings) -> Result<()> {
+    pub fn label_if_empty(&mut self, settings: &SeriesSettings) -> Result<()> {
         if self.is_labelled || !self.contents.history.frames().is_empty() {
             return Ok(());
         }
@@ -197,7 +197,7 @@ impl Keeper {
     }
 
     /// Sets the frames from `step` on aside.
-    pub fn rewind(&mut self, settings: &Settings, step: u64) -> Result<()> {
+    pub fn rewind(&mut self, settings: &SeriesSettings, step: u64) -> Result<()> {
         if self.contents.history.steps_from(step).is_empty() {
             return self.label_if_empty(settings);
         }
@@ -207,7 +207,7 @@ impl Keeper {
 
     pub fn begin_frame(
         &self,
-        settings: &Settings,
+        settings: &SeriesSettings,
         frame: &Frame<'_>,
         summary: Summary,
     ) -> Result<NewFrame> {
@@ -255,7 +255,12 @@ impl Keeper {
         })
     }
 
-    pub fn commit_frame(&mut self, settings: &Settings, step: u64, new: NewFrame) -> Result<()> {
+    pub fn commit_frame(
+        &mut self,
+        settings: &SeriesSettings,
+        step: u64,
+        new: NewFrame,
+    ) -> Result<()> {
         let NewFrame {
             datasets,
             group,
@@ -294,7 +299,7 @@ impl Keeper {
     fn change(
         &mut self,
         transaction: Transaction,
-        settings: &Settings,
+        settings: &SeriesSettings,
         step: u64,
         new: Option<(Group, Summary)>,
     ) -> Result<Option<String>> {
@@ -387,7 +392,7 @@ impl Keeper {
         &self,
         frames: impl Iterator<Item = &'a Summary>,
         geometry: &Geometry,
-    ) -> BTreeMap<String, Axis> {
+    ) -> BTreeMap<String, GridAxis> {
         let grids = frames.flat_map(|frame| scene::grids(frame, geometry));
         let axes = grids
             .filter(|it| it.grid.needs_lists())

@@ -7,8 +7,8 @@ use dart::Result;
 use hdf5::{File, Group};
 
 use super::cell::CellShape;
-use super::geometry::{Axis, Geometry};
-use super::history::{History, Notes, Stored, Summary};
+use super::geometry::{Geometry, GridAxis};
+use super::history::{FrameHistory, Notes, Stored, Summary};
 use crate::io::failure::malformed;
 use crate::io::hdf5::attribute::Attributes;
 use crate::io::hdf5::failure::unreadable;
@@ -49,7 +49,7 @@ pub(super) fn frame_path(step: u64) -> String {
 }
 
 /// The dataset that lists the points of `axis`.
-pub(super) fn axis_path(axis: &Axis) -> String {
+pub(super) fn axis_path(axis: &GridAxis) -> String {
     format!("/{AXES}/{}_{:?}_{:?}", axis.len, axis.origin, axis.spacing)
 }
 
@@ -64,7 +64,7 @@ pub(in crate::io::hdf5) fn is_series(file: &File) -> bool {
 #[derive(Debug, Default)]
 pub(super) struct Contents {
     pub geometry: Geometry,
-    pub history: History,
+    pub history: FrameHistory,
     /// The [`axis_path`]s that exist.
     pub axes: BTreeSet<String>,
 }
@@ -241,7 +241,7 @@ pub(super) fn place(file: &File, step: u64, field: &str, geometry: &Geometry) ->
     labels.write(&*file.dataset(&format!("{}/{field}", frame_path(step)))?)
 }
 
-pub(super) fn store_axis(file: &File, axis: &Axis) -> hdf5::Result<()> {
+pub(super) fn store_axis(file: &File, axis: &GridAxis) -> hdf5::Result<()> {
     ensure_group(file, AXES)?;
     let points = Vec::from_iter((0..axis.len).map(|index| axis.point(index)));
     file.new_dataset_builder()

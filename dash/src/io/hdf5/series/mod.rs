@@ -21,7 +21,7 @@ use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 pub use self::cell::CellShape;
 pub use self::frame::Frame;
 use self::geometry::Geometry;
-use self::keeper::{Custody, Keeper, Settings};
+use self::keeper::{Custody, Keeper, SeriesSettings};
 use self::layout::frame_path;
 pub(super) use self::layout::is_series;
 use self::survey::Survey;
@@ -64,7 +64,7 @@ use crate::io::{agree, background};
 #[derive(Debug)]
 #[must_use = "no file is touched until `append`"]
 pub struct Series<'a> {
-    settings: Settings,
+    settings: SeriesSettings,
     pacing: Pacing<'a>,
     /// Only unit 0 uses it. A call takes it out and puts it back, so the mutex is not held during
     /// collectives.
@@ -76,7 +76,7 @@ impl<'a> Series<'a> {
     ///
     /// The XDMF file of `run.h5` is `run.xdmf`, or `run.h5.xdmf` if that is another's.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        let settings = Settings {
+        let settings = SeriesSettings {
             path: path.as_ref().to_owned(),
             durable: true,
             storage: StorageOptions::default(),
@@ -273,7 +273,7 @@ impl<'a> Series<'a> {
         usable: Result<()>,
         steps: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let Settings {
+        let SeriesSettings {
             path,
             durable,
             storage,

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use super::geometry::{Geometry, Grid};
+use super::geometry::{Geometry, SeriesGrid};
 use super::history::{Stored, Summary};
 use super::layout::{CELLS, CONNECTIVITY, NODES, POSITION};
-use crate::io::types::{Dtype, Number};
+use crate::io::types::{Dtype, StoredNumber};
 
 /// One dataset of a frame.
 #[derive(Clone, Copy)]
-pub(super) struct Item<'a> {
+pub(super) struct SceneItem<'a> {
     /// From the frame's group.
     pub path: &'a str,
     pub stored: &'a Stored,
 }
 
-impl Item<'_> {
+impl SceneItem<'_> {
     pub fn name(&self) -> &str {
         self.path
             .rsplit_once('/')
@@ -27,7 +27,7 @@ impl Item<'_> {
     }
 
     /// `None` unless it holds real numbers.
-    pub fn number(&self) -> Option<Number> {
+    pub fn number(&self) -> Option<StoredNumber> {
         match self.stored.info.dtype {
             Dtype::Number { number, .. } if number.letter() != 'c' => Some(number),
             _ => None,
@@ -37,10 +37,10 @@ impl Item<'_> {
 
 /// Fields that share a regular grid.
 pub(super) struct OnGrid<'a> {
-    pub grid: Grid,
+    pub grid: SeriesGrid,
     /// How many axes of the fields lie in space.
     pub rank: usize,
-    pub fields: Vec<Item<'a>>,
+    pub fields: Vec<SceneItem<'a>>,
 }
 
 /// The grids that have points. `of_series` places the fields that the file does not.
@@ -54,7 +54,7 @@ pub(super) fn grids<'a>(frame: &'a Summary, of_series: &Geometry) -> Vec<OnGrid<
             .geometry
             .clone()
             .unwrap_or_else(|| inherited(frame, shape, of_series));
-        let Some(grid) = Grid::new(shape, &geometry).filter(|_| !shape.contains(&0)) else {
+        let Some(grid) = SeriesGrid::new(shape, &geometry).filter(|_| !shape.contains(&0)) else {
             continue;
         };
         let rank = geometry.rank();
@@ -96,22 +96,22 @@ pub(super) fn placed_by_series(frame: &Summary, of_series: &Geometry) -> Vec<(St
 pub(super) struct Points<'a> {
     pub count: usize,
     /// One dataset with a column for each coordinate, or a dataset for each.
-    pub positions: Vec<Item<'a>>,
-    pub fields: Vec<Item<'a>>,
+    pub positions: Vec<SceneItem<'a>>,
+    pub fields: Vec<SceneItem<'a>>,
 }
 
-pub(super) struct Cells<'a> {
+pub(super) struct SceneCells<'a> {
     /// XDMF's name for them.
     pub topology: &'static str,
-    pub connectivity: Item<'a>,
-    pub fields: Vec<Item<'a>>,
+    pub connectivity: SceneItem<'a>,
+    pub fields: Vec<SceneItem<'a>>,
 }
 
 /// Particles, or a mesh if it has cells.
 pub(super) struct Unstructured<'a> {
     pub name: &'a str,
     pub points: Points<'a>,
-    pub cells: Option<Cells<'a>>,
+    pub cells: Option<SceneCells<'a>>,
 }
 
 /// Each group of the frame, or what is wrong with it. That continues a sentence about the frame.
@@ -213,7 +213,11 @@ fn points<'a>(frame: &'a Summary, prefix: &str) -> Result<Points<'a>, String> {
     })
 }
 
-fn cells<'a>(frame: &'a Summary, name: &str, connectivity: Item<'a>) -> Result<Cells<'a>, String> {
+fn cells<'a>(
+    frame: &'a Summary,
+    name: &str,
+    connectivity: SceneItem<'a>,
+) -> Result<SceneCells<'a>, String> {
     let shape = connectivity
         .stored
         .notes
@@ -228,7 +232,7 @@ fn cells<'a>(frame: &'a Summary, name: &str, connectivity: Item<'a>) -> Result<C
             && has_integers
         {
             let fields = with_rows(frame, &format!("{name}/{CELLS}/"), count, "cells")?;
-            return Ok(Cells {
+            return Ok(SceneCells {
                 topology,
                 connectivity,
                 fields,
@@ -258,7 +262,7 @@ fn with_rows<'a>(
     prefix: &str,
     count: usize,
     things: &str,
-) -> Result<Vec<Item<'a>>, String> {
+) -> Result<Vec<SceneItem<'a>>, String> {
     let items = Vec::from_iter(items_in(frame, prefix));
     match items
         .iter()
@@ -273,19 +277,19 @@ fn with_rows<'a>(
     }
 }
 
-fn item<'a>(frame: &'a Summary, path: &str) -> Option<Item<'a>> {
+fn item<'a>(frame: &'a Summary, path: &str) -> Option<SceneItem<'a>> {
     frame
         .fields
         .get_key_value(path)
-        .map(|(path, stored)| Item { path, stored })
+        .map(|(path, stored)| SceneItem { path, stored })
 }
 
 /// The datasets that lie directly in a group. `prefix` is empty, or its path and a slash.
-fn items_in<'a>(frame: &'a Summary, prefix: &str) -> impl Iterator<Item = Item<'a>> {
+fn items_in<'a>(frame: &'a Summary, prefix: &str) -> impl Iterator<Item = SceneItem<'a>> {
     let items = frame
         .fields
         .iter()
-        .map(|(path, stored)| Item { path, stored });
+        .map(|(path, stored)| SceneItem { path, stored });
     items.filter(move |item| {
         item.path
             .strip_prefix(prefix)

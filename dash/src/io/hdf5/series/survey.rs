@@ -11,7 +11,7 @@ use super::frame::Frame;
 use super::history::Summary;
 use super::layout::{CONNECTIVITY, NODES, POSITION};
 use crate::io::elements::Elements;
-use crate::io::types::{ElementType, Number};
+use crate::io::types::{ElementType, StoredNumber};
 
 /// Elements are looked at in pieces of about this size, which stay in the cache.
 const PIECE_BYTES: usize = 64 << 10;
@@ -21,7 +21,7 @@ const PIECE_BYTES: usize = 64 << 10;
 pub(super) struct Survey(Vec<[u64; 2]>);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role<'a> {
+enum ArrayRole<'a> {
     Positions,
     /// Of the mesh with this name.
     Connectivity(&'a str),
@@ -29,15 +29,17 @@ enum Role<'a> {
     Other,
 }
 
-fn role<'a>(frame: &Frame<'_>, path: &'a str, elements: &Elements<'_>) -> Role<'a> {
+fn role<'a>(frame: &Frame<'_>, path: &'a str, elements: &Elements<'_>) -> ArrayRole<'a> {
     match path
         .split_once('/')
         .filter(|(mesh, _)| frame.labels.meshes.contains_key(*mesh))
     {
-        Some((mesh, CONNECTIVITY)) => Role::Connectivity(mesh),
-        Some((_, place)) if place.split_once('/') == Some((NODES, POSITION)) => Role::Positions,
-        _ if elements.stored.dtype == Number::U64.into() => Role::Unsigned64,
-        _ => Role::Other,
+        Some((mesh, CONNECTIVITY)) => ArrayRole::Connectivity(mesh),
+        Some((_, place)) if place.split_once('/') == Some((NODES, POSITION)) => {
+            ArrayRole::Positions
+        }
+        _ if elements.stored.dtype == StoredNumber::U64.into() => ArrayRole::Unsigned64,
+        _ => ArrayRole::Other,
     }
 }
 
@@ -54,13 +56,13 @@ impl Survey {
         let mut mine = Vec::new();
         for (role, (_, elements)) in roles.iter().zip(&frame.fields) {
             mine.push(match role {
-                Role::Positions => [hash_sum(elements), 0],
-                Role::Connectivity(_) => [hash_sum(elements), largest(elements)],
-                Role::Unsigned64 => [0, largest(elements)],
-                Role::Other => [0, 0],
+                ArrayRole::Positions => [hash_sum(elements), 0],
+                ArrayRole::Connectivity(_) => [hash_sum(elements), largest(elements)],
+                ArrayRole::Unsigned64 => [0, largest(elements)],
+                ArrayRole::Other => [0, 0],
             });
         }
-        if roles.iter().all(|&role| role == Role::Other) {
+        if roles.iter().all(|&role| role == ArrayRole::Other) {
             return Ok(Self(mine));
         }
         let all =
@@ -72,7 +74,7 @@ impl Survey {
                     .collect()
             })?;
         for ((role, (_, elements)), &[_, largest]) in roles.iter().zip(&frame.fields).zip(&all) {
-            if let Role::Connectivity(mesh) = role
+            if let ArrayRole::Connectivity(mesh) = role
                 && elements.stored_bytes() > 0
             {
                 check_nodes(frame, mesh, largest)?;
@@ -88,7 +90,7 @@ impl Survey {
                 .get_mut(path)
                 .expect("it summarises this frame");
             match role(frame, path, elements) {
-                Role::Positions | Role::Connectivity(_) => {
+                ArrayRole::Positions | ArrayRole::Connectivity(_) => {
                     // Datasets that are stored once share their attributes too.
                     let attributes = frame.labels.of_fields.get(path);
                     stored.notes.digest = Some(fingerprint(&(
@@ -98,8 +100,8 @@ impl Survey {
                         attributes,
                     )));
                 }
-                Role::Unsigned64 => stored.notes.exceeds_i64 = i64::try_from(largest).is_err(),
-                Role::Other => {}
+                ArrayRole::Unsigned64 => stored.notes.exceeds_i64 = i64::try_from(largest).is_err(),
+                ArrayRole::Other => {}
             }
         }
     }

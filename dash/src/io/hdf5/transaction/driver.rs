@@ -37,7 +37,7 @@ thread_local! {
 /// `H5FD_class_t`, whose members up to `write` are the same from HDF5 1.10 on. Hooks that are null
 /// do nothing.
 #[repr(C)]
-struct Table {
+struct DriverTable {
     /// `version` and `number` exist from HDF5 1.13 on. A later library with another layout refuses
     /// this `version`.
     version: c_uint,
@@ -192,7 +192,7 @@ unsafe extern "C" fn write(
 
 fn driver() -> Result<hid_t> {
     static DRIVER: OnceLock<hid_t> = OnceLock::new();
-    let table = Table {
+    let table = DriverTable {
         version: 1,
         // From the range that HDF5 leaves to drivers that are not registered with the HDF Group.
         number: 468,
@@ -218,7 +218,7 @@ fn driver() -> Result<hid_t> {
     let skipped = if hdf5::library_version() >= (1, 13, 0) {
         0
     } else {
-        std::mem::offset_of!(Table, name)
+        std::mem::offset_of!(DriverTable, name)
     };
     // SAFETY: from byte `skipped` on, `table` has the layout that this version of the library
     // expects. The library copies the table, and `name` is static.

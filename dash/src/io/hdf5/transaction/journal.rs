@@ -13,13 +13,13 @@ const TRAILER_BYTES: usize = 20;
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Patch {
+pub(super) struct FilePatch {
     pub at: u64,
     pub bytes: Vec<u8>,
 }
 
 /// Makes the changes in `bytes`, which were read from the offset `at`.
-pub(super) fn overlay(patches: &[Patch], at: u64, bytes: &mut [u8]) {
+pub(super) fn overlay(patches: &[FilePatch], at: u64, bytes: &mut [u8]) {
     for patch in patches {
         let start = at.max(patch.at);
         let end = (at + bytes.len() as u64).min(patch.at + patch.bytes.len() as u64);
@@ -31,17 +31,17 @@ pub(super) fn overlay(patches: &[Patch], at: u64, bytes: &mut [u8]) {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Journal {
+pub(super) struct FileJournal {
     /// Where the journal starts in the file, which is also the file's length once the journal is
     /// applied.
     pub(super) offset: u64,
-    pub(super) patches: Vec<Patch>,
+    pub(super) patches: Vec<FilePatch>,
 }
 
-impl Journal {
+impl FileJournal {
     pub(super) fn encode(&self) -> io::Result<Vec<u8>> {
         let mut record = Vec::new();
-        for Patch { at, bytes } in &self.patches {
+        for FilePatch { at, bytes } in &self.patches {
             record.extend(
                 [*at, bytes.len() as u64]
                     .into_iter()
@@ -96,7 +96,7 @@ impl Journal {
             let mut word = || Some(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?));
             let (at, len) = (word()?, word()?);
             at.checked_add(len).filter(|&end| end <= journal.offset)?;
-            journal.patches.push(Patch {
+            journal.patches.push(FilePatch {
                 at,
                 bytes: rest.split_off(..len as usize)?.to_vec(),
             });
@@ -128,11 +128,11 @@ mod tests {
             patches in prop::collection::vec((0..50u64, prop::collection::vec(any::<u8>(), 0..50)), 0..4),
             damage: prop::sample::Index, bit in 0..8u8,
         ) {
-            let patches = patches.into_iter().map(|(at, bytes)| Patch { at, bytes }).collect();
-            let journal = Journal { offset: 100, patches };
+            let patches = patches.into_iter().map(|(at, bytes)| FilePatch { at, bytes }).collect();
+            let journal = FileJournal { offset: 100, patches };
             let find = |record: &[u8]| {
                 let file = tempfile::tempfile().unwrap();
-                file.write_all_at(record, 100).and_then(|()| Journal::find(&file)).unwrap()
+                file.write_all_at(record, 100).and_then(|()| FileJournal::find(&file)).unwrap()
             };
             let mut record = journal.encode().unwrap();
             prop_assert_eq!(find(&record), Some(journal));

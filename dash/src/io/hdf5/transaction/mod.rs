@@ -24,7 +24,7 @@ use hdf5::sync::sync;
 
 use self::claim::Claim;
 use self::driver::{Mode, lock};
-use self::journal::Journal;
+use self::journal::FileJournal;
 use self::overlay::Overlay;
 use super::failure::unusable_file;
 use crate::io::failure::{cannot, refused};
@@ -152,7 +152,7 @@ fn finish(overlay: &mut Overlay, durable: bool) -> io::Result<()> {
     file.set_len(overlay.end)?;
     flush()?;
     if !patches.is_empty() {
-        let journal = Journal {
+        let journal = FileJournal {
             offset: overlay.end,
             patches,
         };
@@ -202,8 +202,8 @@ pub(super) fn refusal<'a>(what: &'a str, name: &'a Path) -> impl Fn(hdf5::Error)
 
 /// Finishes the transaction that a kill broke off, and tells whether there was one.
 pub(super) fn repair(file: &File, name: &Path) -> Result<bool> {
-    let applied =
-        Journal::find(file).and_then(|journal| journal.map(|it| it.apply(file, true)).transpose());
+    let applied = FileJournal::find(file)
+        .and_then(|journal| journal.map(|it| it.apply(file, true)).transpose());
     applied
         .map(|journal| journal.is_some())
         .map_err(cannot("repair", name))
@@ -262,7 +262,7 @@ mod tests {
             let mut overlay = lock(&overlay);
             assert!(std::fs::read(&path).unwrap().starts_with(&before));
 
-            let journal = Journal {
+            let journal = FileJournal {
                 offset: overlay.end,
                 patches: overlay.patches.clone(),
             };

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use dart::Error;
 
 use super::claim::{Claim, Intent};
-use super::journal::{self, Patch};
+use super::journal::{self, FilePatch};
 
 pub(super) struct Overlay {
     pub file: File,
@@ -20,7 +20,7 @@ pub(super) struct Overlay {
     /// The file's length as the library sees it, patches included: HDF5's EOF.
     pub len: u64,
     /// In the order of the writes.
-    pub patches: Vec<Patch>,
+    pub patches: Vec<FilePatch>,
     /// The first I/O error. Once set, all writes go to `patches`. The library is never told of a
     /// failed write, because it then cannot close the file, and crashes at exit.
     pub failure: Option<io::Error>,
@@ -96,7 +96,7 @@ impl Overlay {
         }
         let held = if self.failure.is_some() { bytes } else { old };
         if !held.is_empty() {
-            self.patches.push(Patch {
+            self.patches.push(FilePatch {
                 at,
                 bytes: held.to_vec(),
             });

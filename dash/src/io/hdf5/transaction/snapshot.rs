@@ -21,7 +21,7 @@ use hdf5::plist::FileAccess;
 use hdf5::sync::sync;
 
 use super::driver::{self, Mode};
-use super::journal::{self, Journal};
+use super::journal::{self, FileJournal};
 use super::overlay::Overlay;
 use crate::io::failure::{cannot, refused};
 use crate::io::hdf5::failure::unusable_file;
@@ -42,7 +42,7 @@ pub(in crate::io::hdf5) struct Stamp {
 /// The state after the last commit whose journal is whole.
 pub(in crate::io::hdf5) struct Snapshot {
     pub stamp: Stamp,
-    journal: Option<Journal>,
+    journal: Option<FileJournal>,
 }
 
 impl Snapshot {
@@ -50,7 +50,7 @@ impl Snapshot {
         let inode = file.metadata()?.ino();
         loop {
             let before = superblock_of(file)?;
-            let journal = Journal::find(file)?;
+            let journal = FileJournal::find(file)?;
             let (offset, mut superblock) = superblock_of(file)?;
             match &journal {
                 Some(journal) => journal::overlay(&journal.patches, offset, &mut superblock),

@@ -13,7 +13,7 @@ use dart::Result;
 use dart::internal::files;
 
 pub(super) use self::text::can_refer_to;
-use self::text::{NO_FRAMES, TAIL, Text};
+use self::text::{NO_FRAMES, TAIL, XdmfText};
 use super::layout::Contents;
 use crate::io::failure::{cannot, notice, refused};
 use crate::io::hdf5::transaction::claim::Claim;
@@ -28,7 +28,7 @@ const START_BYTES: u64 = 64 << 10;
 pub(super) struct Xdmf {
     /// The paths that it may have, the best first.
     paths: Vec<PathBuf>,
-    text: Text,
+    text: XdmfText,
     durable: bool,
     written: Option<Written>,
 }
@@ -42,7 +42,7 @@ struct Written {
 }
 
 #[derive(PartialEq)]
-enum Owner {
+enum XdmfOwner {
     ThisSeries,
     Nobody,
     Another,
@@ -69,7 +69,7 @@ impl Xdmf {
         }
         Self {
             paths,
-            text: Text { series: name },
+            text: XdmfText { series: name },
             durable,
             written: None,
         }
@@ -82,11 +82,14 @@ impl Xdmf {
     /// The file that the series has, or else the best one that nobody has.
     fn choose_path(&self) -> Result<&Path> {
         let owners = Vec::from_iter(self.paths.iter().map(|path| self.owner_of(path)));
-        if let Some(own) = owners.iter().position(|owner| *owner == Owner::ThisSeries) {
+        if let Some(own) = owners
+            .iter()
+            .position(|owner| *owner == XdmfOwner::ThisSeries)
+        {
             return Ok(&self.paths[own]);
         }
         let series = &self.text.series;
-        let Some(free) = owners.iter().position(|owner| *owner == Owner::Nobody) else {
+        let Some(free) = owners.iter().position(|owner| *owner == XdmfOwner::Nobody) else {
             let paths = &self.paths;
             let message = format!(
                 "no name is free for the XDMF file of {series:?}. Move one of {paths:?} away."
@@ -103,17 +106,17 @@ impl Xdmf {
         Ok(&self.paths[free])
     }
 
-    fn owner_of(&self, path: &Path) -> Owner {
+    fn owner_of(&self, path: &Path) -> XdmfOwner {
         let mut start = Vec::new();
         let read = raw::open(path)
             .and_then(|(file, _)| Ok(file.take(START_BYTES).read_to_end(&mut start)?));
         match read {
-            Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => Owner::Nobody,
-            Err(_) => Owner::Another,
+            Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => XdmfOwner::Nobody,
+            Err(_) => XdmfOwner::Another,
             // A crash can leave this of a file that was not yet on the disk.
-            Ok(_) if start.iter().all(|&byte| byte == 0) => Owner::Nobody,
-            Ok(_) if self.text.is_own(&String::from_utf8_lossy(&start)) => Owner::ThisSeries,
-            Ok(_) => Owner::Another,
+            Ok(_) if start.iter().all(|&byte| byte == 0) => XdmfOwner::Nobody,
+            Ok(_) if self.text.is_own(&String::from_utf8_lossy(&start)) => XdmfOwner::ThisSeries,
+            Ok(_) => XdmfOwner::Another,
         }
     }
 

@@ -1,10 +1,10 @@
 //! The XML of an XDMF file, in the forms that VTK's reader gets right.
 
-use crate::io::hdf5::series::geometry::Axis;
+use crate::io::hdf5::series::geometry::GridAxis;
 use crate::io::hdf5::series::history::Summary;
 use crate::io::hdf5::series::layout::{Contents, axis_path, frame_path};
-use crate::io::hdf5::series::scene::{self, Item, OnGrid, Points, Unstructured};
-use crate::io::types::Number;
+use crate::io::hdf5::series::scene::{self, OnGrid, Points, SceneItem, Unstructured};
+use crate::io::types::StoredNumber;
 
 const PROLOGUE: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<Xdmf Version=\"2.0\">\n";
 const OPENING: &str =
@@ -26,11 +26,11 @@ pub(in crate::io::hdf5::series) fn can_refer_to(name: &str) -> bool {
 
 /// The text for the series whose file has the name `series`.
 #[derive(Debug)]
-pub(super) struct Text {
+pub(super) struct XdmfText {
     pub series: String,
 }
 
-impl Text {
+impl XdmfText {
     pub fn head(&self) -> String {
         let warning = "<!-- DASH replaces this file for as long as it has the next line. -->\n";
         format!("{PROLOGUE}{warning}{}\n{OPENING}", self.signature())
@@ -58,7 +58,7 @@ impl Text {
     /// Every frame is a collection, even of one block or none: VTK takes the first frame's type and
     /// extent for all.
     pub fn frame(&self, step: u64, frame: &Summary, contents: &Contents) -> String {
-        let blocks = Blocks {
+        let blocks = TextBlocks {
             series: &self.series,
             step,
         };
@@ -75,12 +75,12 @@ impl Text {
 }
 
 /// The text for the parts of one frame. What cannot be shown gives `None`.
-struct Blocks<'a> {
+struct TextBlocks<'a> {
     series: &'a str,
     step: u64,
 }
 
-impl Blocks<'_> {
+impl TextBlocks<'_> {
     fn grid(
         &self,
         OnGrid { grid, rank, fields }: &OnGrid<'_>,
@@ -101,7 +101,7 @@ impl Blocks<'_> {
                 .iter()
                 .all(|axis| contents.axes.contains(&axis_path(axis)));
         let (topology, geometry, items) = if has_lists {
-            let list = |axis: Axis| self.dataset(&axis_path(&axis), AS_F64, &[axis.len]);
+            let list = |axis: GridAxis| self.dataset(&axis_path(&axis), AS_F64, &[axis.len]);
             (
                 "3DRectMesh",
                 "VXVYVZ",
@@ -185,7 +185,7 @@ impl Blocks<'_> {
     /// The first `rank` axes of `field` become `extents`. The others hold its components.
     fn attribute(
         &self,
-        field: Item<'_>,
+        field: SceneItem<'_>,
         center: &str,
         extents: &[usize],
         rank: usize,
@@ -210,7 +210,7 @@ impl Blocks<'_> {
 
     /// A mesh too is named by its path in this frame. For a path that it has read before, VTK
     /// reuses that frame's fields.
-    fn field(&self, field: Item<'_>, number_type: &str, dimensions: &[usize]) -> String {
+    fn field(&self, field: SceneItem<'_>, number_type: &str, dimensions: &[usize]) -> String {
         self.dataset(
             &format!("{}/{}", frame_path(self.step), field.path),
             number_type,
@@ -239,18 +239,20 @@ fn inline([z, y, x]: [f64; 3]) -> String {
 }
 
 /// The type to which a reader is to convert the numbers.
-fn number_type(field: Item<'_>) -> Option<String> {
+fn number_type(field: SceneItem<'_>) -> Option<String> {
     let (name, bytes) = match field.number()? {
-        Number::Bool | Number::I8 => ("Char", 1),
-        Number::U8 => ("UChar", 1),
+        StoredNumber::Bool | StoredNumber::I8 => ("Char", 1),
+        StoredNumber::U8 => ("UChar", 1),
         // XDMF has no unsigned integer of 8 bytes, and a conversion clips what does not fit.
-        Number::U64 if field.stored.notes.exceeds_i64 => ("Float", 8),
-        Number::U64 => ("Int", 8),
-        number @ (Number::I16 | Number::I32 | Number::I64) => ("Int", number.bytes()),
-        number @ (Number::U16 | Number::U32) => ("UInt", number.bytes()),
-        Number::F16 | Number::F32 => ("Float", 4),
-        Number::F64 => ("Float", 8),
-        Number::C32 | Number::C64 => return None,
+        StoredNumber::U64 if field.stored.notes.exceeds_i64 => ("Float", 8),
+        StoredNumber::U64 => ("Int", 8),
+        number @ (StoredNumber::I16 | StoredNumber::I32 | StoredNumber::I64) => {
+            ("Int", number.bytes())
+        }
+        number @ (StoredNumber::U16 | StoredNumber::U32) => ("UInt", number.bytes()),
+        StoredNumber::F16 | StoredNumber::F32 => ("Float", 4),
+        StoredNumber::F64 => ("Float", 8),
+        StoredNumber::C32 | StoredNumber::C64 => return None,
     };
     Some(format!("NumberType=\"{name}\" Precision=\"{bytes}\""))
 }

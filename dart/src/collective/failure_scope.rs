@@ -2,7 +2,7 @@
 //! a service.
 //!
 //! A unit that fails inside *deserts*. It tells the others, which ends their waits for it in that
-//! enclosure and no other waits. Then it goes to the exit, and repeats it until all are there. Each
+//! failure scope and no other waits. Then it goes to the exit, and repeats it until all are there. Each
 //! repeat meets the collective that the others are in, and fails it. So nobody hangs, and the
 //! context's calls stay in step.
 
@@ -10,22 +10,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::call::Call;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::mishap::Mishap;
+use crate::base::failure::Failure;
 use crate::base::wait::{Origin, Standing};
 use crate::base::within::Within;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::ending::decline_strays;
-use crate::collective::stream::exchange::Failure;
+use crate::collective::stream::exchange::ExchangeFailure;
 use crate::collective::stream::header::{Arg, fingerprint};
 use crate::collective::stream::state::Turn;
-use crate::engine::failure::news::blame;
+use crate::engine::failure::state::blame;
 use crate::transport::wire::message::Message;
 
-pub(crate) struct Enclosure<'a> {
+pub(crate) struct FailureScope<'a> {
     pub ctx: &'a Context,
-    /// From [`enclosure_id`].
+    /// From [`failure_scope_id`].
     pub id: u64,
-    /// The kind of enclosure, such as "phase", and its number, for error messages.
+    /// The kind of failure scope, such as "phase", and its number, for error messages.
     pub label: (&'static str, u64),
     pub exit: Origin,
 }
@@ -36,18 +36,18 @@ pub(crate) struct Exit {
     pub is_together: bool,
 }
 
-/// The ID of enclosure number `place` under `parent`, a stream's token or a batch's ID. It is odd,
+/// The ID of failure scope number `place` under `parent`, a stream's token or a batch's ID. It is odd,
 /// and so never 0.
 #[inline]
-pub(crate) fn enclosure_id(parent: u64, place: u64) -> u64 {
+pub(crate) fn failure_scope_id(parent: u64, place: u64) -> u64 {
     fingerprint(&(parent, place)) | 1
 }
 
-impl Enclosure<'_> {
+impl FailureScope<'_> {
     #[inline]
     pub fn run<R>(&self, body: impl FnOnce() -> R) -> std::thread::Result<R> {
         let _entered = Within {
-            enclosure: self.id,
+            failure_scope: self.id,
             stream: self.ctx.stream.proposal,
         }
         .enter();
@@ -57,10 +57,10 @@ impl Enclosure<'_> {
     /// Collective. The outcome is an error if any unit brings a `failure`, or else an error in
     /// `local`.
     #[inline]
-    pub fn leave(&self, failure: Option<Mishap>, local: Result<()>) -> Exit {
+    pub fn leave(&self, failure: Option<Failure>, local: Result<()>) -> Exit {
         let exit = match failure {
             None => self.meet(local),
-            Some(mishap) => self.desert(mishap),
+            Some(failure) => self.desert(failure),
         };
         if exit.outcome.is_err() {
             decline_strays(self.ctx.team().engine(), self.id);
@@ -69,18 +69,18 @@ impl Enclosure<'_> {
     }
 
     #[cold]
-    fn desert(&self, mishap: Mishap) -> Exit {
+    fn desert(&self, failure: Failure) -> Exit {
         let (engine, members) = (self.ctx.team().engine(), self.ctx.team().members());
         let tell = |cause| {
             let desertion = Message::Desertion {
-                enclosure: self.id,
+                failure_scope: self.id,
                 cause,
             };
             members
                 .others()
                 .for_each(|unit| engine.send(unit, &desertion, &[]));
         };
-        let cause = engine.failure_in(members, mishap);
+        let cause = engine.failure_in(members, failure);
         tell(Some(cause.clone()));
         let exit = self.meet(Err(blame(&cause, members)));
         tell(None);
@@ -94,7 +94,7 @@ impl Enclosure<'_> {
         loop {
             match self.try_exit(self.ctx, local.clone()) {
                 Ok(()) => break,
-                Err(Failure::Agreed {
+                Err(ExchangeFailure::Agreed {
                     error,
                     is_same_call,
                 }) => {
@@ -103,7 +103,7 @@ impl Enclosure<'_> {
                         break;
                     }
                 }
-                Err(Failure::Broken(error)) => return self.meet_elsewhere(error),
+                Err(ExchangeFailure::Broken(error)) => return self.meet_elsewhere(error),
             }
         }
         Exit {
@@ -112,12 +112,12 @@ impl Enclosure<'_> {
         }
     }
 
-    /// Meets on a new context, because the enclosure's own has ended, as after a panic in an
+    /// Meets on a new context, because the failure scope's own has ended, as after a panic in an
     /// algorithm's closure. No other call was under way beside the exit, so no unit can have
     /// completed the exit, and all come here.
     #[cold]
     fn meet_elsewhere(&self, error: Error) -> Exit {
-        // Enclosure IDs are odd, so this even scope cannot clash with one.
+        // Failure scope IDs are odd, so this even scope cannot clash with one.
         let team = self.ctx.team().in_scope(self.id ^ 1);
         let is_whole = error.kind() != ErrorKind::PeerDied
             && team.engine().admit(Some(team.members())).is_ok();
@@ -132,18 +132,22 @@ impl Enclosure<'_> {
     }
 
     #[inline]
-    fn try_exit(&self, ctx: &Context, local: Result<()>) -> std::result::Result<(), Failure> {
+    fn try_exit(
+        &self,
+        ctx: &Context,
+        local: Result<()>,
+    ) -> std::result::Result<(), ExchangeFailure> {
         let args = [Arg::shown(self.label.0, self.id, &self.label.1)];
         let call = Call::of_phase(self.exit, &args);
         // A simulation may plant a panic here. Unwinding would skip the exit, at which the other
         // units wait.
         let begun =
             catch_unwind(AssertUnwindSafe(|| call.begin(ctx, true))).unwrap_or_else(|panic| {
-                let cause = ctx.team().engine().own_failure(Mishap::of_panic(&*panic));
+                let cause = ctx.team().engine().own_failure(Failure::of_panic(&*panic));
                 ctx.fail(&cause);
                 Err(cause)
             });
-        let turn = begun.map_err(Failure::Broken)?;
+        let turn = begun.map_err(ExchangeFailure::Broken)?;
         call.finish(
             ctx,
             Turn {

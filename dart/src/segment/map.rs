@@ -11,7 +11,7 @@ use crate::collective::stream::team::{Team, TeamExt};
 use crate::engine::Engine;
 use crate::engine::owner::seqlock::{Seqlocks, is_wide};
 use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
-use crate::memory::heap::Block;
+use crate::memory::heap::HeapBlock;
 use crate::memory::pins::Pin;
 use crate::memory::span::Span;
 use crate::transport::wire::request::Target;
@@ -34,7 +34,7 @@ pub(super) struct Part {
     /// In elements.
     pub len: usize,
     /// Calls on one element go straight to the memory below this offset: `len`, or 0 if the part is
-    /// far or a scheduler must come first. [`Reach::new`] sets it.
+    /// far or a scheduler must come first. [`SegmentMap::new`] sets it.
     pub direct_len: usize,
     /// In the world team.
     pub owner: usize,
@@ -44,17 +44,17 @@ pub(super) struct Part {
     pub address: u64,
 }
 
-/// What keeps the memory of a shared segment from being reused while a `Reach` points to it.
+/// What keeps the memory of a shared segment from being reused while a `SegmentMap` points to it.
 pub(super) enum Hold {
     /// This unit's block of a collective segment, released on drop.
-    Collective(Block),
+    Collective(HeapBlock),
     /// This unit's non-collective allocation, closed on drop.
-    Local(Block),
+    Local(HeapBlock),
     Pin(#[expect(dead_code)] Pin),
-    Reach(#[expect(dead_code)] Arc<Reach>),
+    SegmentMap(#[expect(dead_code)] Arc<SegmentMap>),
 }
 
-pub(super) struct Reach {
+pub(super) struct SegmentMap {
     /// Keeps every near part mapped.
     pub team: Team,
     pub key: StreamKey,
@@ -84,7 +84,7 @@ impl Drop for InCall<'_> {
     }
 }
 
-impl Reach {
+impl SegmentMap {
     pub fn new(
         team: &Team,
         key: StreamKey,
@@ -111,7 +111,7 @@ impl Reach {
                 part.len
             }
         });
-        Reach {
+        SegmentMap {
             team: team.clone(),
             key,
             target,
@@ -232,7 +232,7 @@ impl Reach {
     }
 }
 
-impl Drop for Reach {
+impl Drop for SegmentMap {
     fn drop(&mut self) {
         match self.hold.take() {
             Some(Hold::Collective(block)) => self.team.engine().segments().release(

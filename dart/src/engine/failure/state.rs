@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::base::error::{Error, ErrorKind, Lineage, Result};
+use crate::base::failure::Failure;
 use crate::base::members::Members;
-use crate::base::mishap::Mishap;
 use crate::base::wait::{Reliance, Standing, Wait};
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, AtomicBool, Mutex, MutexGuard, Release};
@@ -64,57 +64,57 @@ impl Fate {
 }
 
 /// Whether what a wait is for can still come.
-pub(crate) enum Outlook {
+pub(crate) enum WaitStatus {
     Clear,
     /// It may be lost once more time has passed.
     Unsure,
     Lost(Error),
 }
 
-impl Outlook {
+impl WaitStatus {
     /// The worse of the two; this one if both are lost.
-    pub fn or(self, other: impl FnOnce() -> Outlook) -> Outlook {
+    pub fn or(self, other: impl FnOnce() -> WaitStatus) -> WaitStatus {
         match self {
-            Outlook::Lost(_) => self,
+            WaitStatus::Lost(_) => self,
             _ => Some(other())
-                .filter(|other| !matches!(other, Outlook::Clear))
+                .filter(|other| !matches!(other, WaitStatus::Clear))
                 .unwrap_or(self),
         }
     }
 }
 
-impl From<Option<Error>> for Outlook {
+impl From<Option<Error>> for WaitStatus {
     fn from(error: Option<Error>) -> Self {
-        error.map_or(Outlook::Clear, Outlook::Lost)
+        error.map_or(WaitStatus::Clear, WaitStatus::Lost)
     }
 }
 
 /// The news, behind a flag that spares a healthy job the lock.
 #[derive(Default)]
 pub(crate) struct Failures {
-    news: Mutex<News>,
+    known: Mutex<FailureState>,
     has_news: AtomicBool,
 }
 
 impl Failures {
-    pub fn news(&self) -> MutexGuard<'_, News> {
-        self.news.lock()
+    pub fn known(&self) -> MutexGuard<'_, FailureState> {
+        self.known.lock()
     }
 
     /// Applies a change that may end waits. The caller must then wake all waits.
-    pub fn report<R>(&self, change: impl FnOnce(&mut News) -> R) -> R {
-        let mut news = self.news.lock();
+    pub fn report<R>(&self, change: impl FnOnce(&mut FailureState) -> R) -> R {
+        let mut known = self.known.lock();
         self.has_news.store(true, Release);
-        let outcome = change(&mut news);
+        let outcome = change(&mut known);
         // Clear the flag once nothing is left, so that a job that has recovered stops taking the
         // lock.
-        self.has_news.store(!news.is_quiet(), Release);
+        self.has_news.store(!known.is_quiet(), Release);
         outcome
     }
 
     #[inline]
-    pub fn any_news(&self) -> Option<MutexGuard<'_, News>> {
-        self.has_news.load(Acquire).then(|| self.news.lock())
+    pub fn any_news(&self) -> Option<MutexGuard<'_, FailureState>> {
+        self.has_news.load(Acquire).then(|| self.known.lock())
     }
 }
 
@@ -128,27 +128,27 @@ pub(crate) struct Poison {
 }
 
 /// A unit waits to shrink the team with this ID.
-struct Alarm {
+struct ShrinkAlarm {
     unit: usize,
     team: u64,
     cause: Error,
     since: Moment,
 }
 
-/// A unit has failed in an enclosure (a phase, a work item or a service's clients), and waits at
+/// A unit has failed in a failure scope (a phase, a work item or a service's clients), and waits at
 /// its exit.
 struct Desertion {
     unit: usize,
-    enclosure: u64,
+    failure_scope: u64,
     cause: Error,
 }
 
 impl Desertion {
-    /// Whether `wait` belongs to the enclosure and depends on the failed unit. That unit's earlier
+    /// Whether `wait` belongs to the failure scope and depends on the failed unit. That unit's earlier
     /// messages arrived before this notice, so no more will come. Waits for other units end as the
     /// failure spreads along the edges.
     fn ends(&self, wait: &Wait<'_>, from: Option<usize>) -> bool {
-        (wait.standing == Standing::Inside(self.enclosure) || wait.owner == self.enclosure)
+        (wait.standing == Standing::Inside(self.failure_scope) || wait.owner == self.failure_scope)
             && from.map_or_else(
                 || wait.team.unit_of(self.unit).is_some(),
                 |from| from == self.unit,
@@ -157,14 +157,14 @@ impl Desertion {
 }
 
 #[derive(Default)]
-pub(crate) struct News {
+pub(crate) struct FailureState {
     fates: BTreeMap<usize, Fate>,
     /// The units that failed or died, in the order of the news.
     casualties: Vec<(usize, Moment)>,
     /// The dead units that no `shrink` has left behind yet.
     unrecovered: Vec<usize>,
     poisons: Vec<Poison>,
-    alarms: Vec<Alarm>,
+    alarms: Vec<ShrinkAlarm>,
     desertions: Vec<Desertion>,
     /// What calls return since this unit has left or broken down.
     refusal: Option<Error>,
@@ -184,7 +184,7 @@ pub(crate) struct News {
     remembered: VecDeque<Error>,
 }
 
-impl News {
+impl FailureState {
     fn is_quiet(&self) -> bool {
         let lengths = [
             self.fates.len(),
@@ -211,25 +211,25 @@ impl News {
     }
 
     /// Completes a failure whose error is of the program's own making: it may quote one of ours.
-    pub fn trace(&self, mishap: Mishap) -> Mishap {
-        if mishap.inner.as_ref().is_some_and(Error::stems_from_a_unit) {
-            return mishap;
+    pub fn trace(&self, failure: Failure) -> Failure {
+        if failure.inner.as_ref().is_some_and(Error::stems_from_a_unit) {
+            return failure;
         }
         // The `Debug` form of a string escapes its quotation marks.
         let is_quoted = |error: &&Error| {
             let escaped = error.message().replace('"', "\\\"");
-            mishap.text.contains(error.message()) || mishap.text.contains(&escaped)
+            failure.text.contains(error.message()) || failure.text.contains(&escaped)
         };
         let quoted = self.remembered.iter().find(is_quoted).cloned();
-        Mishap {
-            inner: quoted.or(mishap.inner),
-            text: mishap.text,
+        Failure {
+            inner: quoted.or(failure.inner),
+            text: failure.text,
         }
     }
 
     /// The cause with which unit `me` announces its own panic or error.
-    pub fn own_cause(&mut self, me: usize, mishap: Mishap) -> Error {
-        let Mishap { text, inner } = self.trace(mishap);
+    pub fn own_cause(&mut self, me: usize, failure: Failure) -> Error {
+        let Failure { text, inner } = self.trace(failure);
         let cause = match &inner {
             Some(inner) => inner.caused(ErrorKind::PeerFailed, Some(me), text),
             None => Error::with_unit(ErrorKind::PeerFailed, Some(me), text),
@@ -315,7 +315,7 @@ impl News {
     pub fn alarm(&mut self, unit: usize, team: u64, cause: Option<Error>, now: Moment) {
         self.alarms
             .retain(|alarm| (alarm.unit, alarm.team) != (unit, team));
-        self.alarms.extend(cause.map(|cause| Alarm {
+        self.alarms.extend(cause.map(|cause| ShrinkAlarm {
             unit,
             team,
             cause,
@@ -323,12 +323,12 @@ impl News {
         }));
     }
 
-    pub fn desertion(&mut self, unit: usize, enclosure: u64, cause: Option<Error>) {
+    pub fn desertion(&mut self, unit: usize, failure_scope: u64, cause: Option<Error>) {
         self.desertions
-            .retain(|desertion| (desertion.unit, desertion.enclosure) != (unit, enclosure));
+            .retain(|desertion| (desertion.unit, desertion.failure_scope) != (unit, failure_scope));
         self.desertions.extend(cause.map(|cause| Desertion {
             unit,
-            enclosure,
+            failure_scope,
             cause,
         }));
     }
@@ -417,19 +417,19 @@ impl News {
     }
 
     /// Whether `wait`, which began at `since`, can still get its message from `from`.
-    pub fn outlook(
+    pub fn status(
         &self,
         wait: &Wait<'_>,
         from: Option<usize>,
         since: Moment,
         now: Moment,
-    ) -> Outlook {
+    ) -> WaitStatus {
         let team = wait.team;
         if matches!(wait.reliance, Reliance::Nobody | Reliance::Queue) {
-            return Outlook::Clear;
+            return WaitStatus::Clear;
         }
         if let Some(refusal) = &self.refusal {
-            return Outlook::Lost(refusal.clone());
+            return WaitStatus::Lost(refusal.clone());
         }
         let fate = from.and_then(|unit| Some((unit, self.fates.get(&unit)?)));
         if wait.reliance == Reliance::Service {
@@ -442,36 +442,36 @@ impl News {
             .iter()
             .find(|poison| poison.token == wait.token && poison.from <= wait.seq)
         {
-            return Outlook::Lost(poison.cause.clone());
+            return WaitStatus::Lost(poison.cause.clone());
         }
         if let Some(desertion) = self
             .desertions
             .iter()
             .find(|desertion| desertion.ends(wait, from))
         {
-            return Outlook::Lost(blame(&desertion.cause, team));
+            return WaitStatus::Lost(blame(&desertion.cause, team));
         }
         let casualty = self.casualty(team);
         if let Some((unit, fate)) = fate {
-            return Outlook::Lost(
+            return WaitStatus::Lost(
                 casualty.map_or_else(|| fate.error(unit, team), |(error, _)| error),
             );
         }
         let after = |since, period, error| {
             if now.is_past(since, period) {
-                Outlook::Lost(error)
+                WaitStatus::Lost(error)
             } else {
-                Outlook::Unsure
+                WaitStatus::Unsure
             }
         };
         casualty
-            .map_or(Outlook::Clear, |(error, since)| {
+            .map_or(WaitStatus::Clear, |(error, since)| {
                 after(since, TIME_TO_FINISH, error)
             })
             .or(|| {
-                let blocks = |alarm: &&Alarm| team.unit_of(alarm.unit).is_some();
+                let blocks = |alarm: &&ShrinkAlarm| team.unit_of(alarm.unit).is_some();
                 let Some(alarm) = self.alarms.iter().find(blocks) else {
-                    return Outlook::Clear;
+                    return WaitStatus::Clear;
                 };
                 // The sender may have called `shrink` before it knew who died. If this unit knows,
                 // name the death.
@@ -487,13 +487,13 @@ impl News {
     }
 
     /// Why `unit` will not make a call, having ended its stream at `since` without saying why.
-    pub fn explain(&self, unit: usize, since: Moment, team: &Members, now: Moment) -> Outlook {
+    pub fn explain(&self, unit: usize, since: Moment, team: &Members, now: Moment) -> WaitStatus {
         let fate = || self.fates.get(&unit).map(|fate| fate.error(unit, team));
         if let Some(error) = self.casualty(team).map(|(error, _)| error).or_else(fate) {
-            return Outlook::Lost(error);
+            return WaitStatus::Lost(error);
         }
         if !now.is_past(since, TIME_TO_EXPLAIN) {
-            return Outlook::Unsure;
+            return WaitStatus::Unsure;
         }
         let text = "dropped this context without making this call. Every unit must make the same \
                     calls on it.";
@@ -504,16 +504,16 @@ impl News {
                 format!("{} {text}", team.call(unit)),
             )
         };
-        Outlook::Lost(self.recent_death(team).unwrap_or_else(dropped))
+        WaitStatus::Lost(self.recent_death(team).unwrap_or_else(dropped))
     }
 }
 
 #[cfg(all(test, not(dash_loom)))]
 #[test]
 fn unclaimed_poison_does_not_pile_up() {
-    let mut news = News::default();
+    let mut known = FailureState::default();
     for token in (1..=3 * MOST_POISONS as u64).flat_map(|token| [token; 2]) {
-        news.poison(Poison {
+        known.poison(Poison {
             token,
             from: 0,
             begun: 0,
@@ -521,5 +521,5 @@ fn unclaimed_poison_does_not_pile_up() {
         });
     }
     let newest = 2 * MOST_POISONS as u64 + 1..=3 * MOST_POISONS as u64;
-    assert!(news.poisons.iter().map(|poison| poison.token).eq(newest));
+    assert!(known.poisons.iter().map(|poison| poison.token).eq(newest));
 }

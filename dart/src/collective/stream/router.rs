@@ -1,7 +1,7 @@
-//! Payloads that a header exchange forwards unchanged. A *consignment* is one unit's bytes for
+//! Payloads that a header exchange forwards unchanged. A *routed message* is one unit's bytes for
 //! another, or for all.
 //!
-//! A consignment crosses only the edges that lead to its receiver, so the O(log P) steps of a
+//! A message crosses only the edges that lead to its receiver, so the O(log P) steps of a
 //! header exchange carry them all. Of a long one only the label travels this way, to tell the
 //! receiver what will follow the exchange.
 
@@ -9,28 +9,28 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::cargo::{Cargo, Parts, RIDE_BYTES};
-use super::offers::OFFER_FROM;
+use super::payload::{Parts, RIDE_BYTES, StepPayload};
+use super::rendezvous::RENDEZVOUS_FROM;
 use crate::base::members::Members;
 use crate::base::schedule::Edge;
 use crate::transport::wire::packet::Packet;
 
-/// The receiver of a consignment for all units. A label has 24 bits for a unit.
+/// The receiver of a message for all units. A label has 24 bits for a unit.
 pub(crate) const EVERYONE: usize = (1 << 24) - 1;
 /// In a label's length field: the bytes follow the exchange, and the real length is in the label's
 /// second word.
 const FOLLOWS: u64 = 0xffff;
-/// A consignment of up to this many bytes travels in the steps, however large the team.
+/// A message of up to this many bytes travels in the steps, however large the team.
 const ALWAYS_RIDES: usize = 256;
 
 enum Content<'a> {
     Own(&'a [u8]),
-    /// A range of the received step with this index in `Shipment::held`.
+    /// A range of the received step with this index in `Router::held`.
     Held(usize, Range<usize>),
     Follows,
 }
 
-struct Consignment<'a> {
+struct RoutedMessage<'a> {
     /// The sender, the receiver and the length or `FOLLOWS`, in 24, 24 and 16 bits; then the full
     /// length.
     label: [u64; 2],
@@ -38,7 +38,7 @@ struct Consignment<'a> {
     has_left: bool,
 }
 
-impl Consignment<'_> {
+impl RoutedMessage<'_> {
     fn from(&self) -> usize {
         (self.label[0] >> 40) as usize
     }
@@ -64,7 +64,7 @@ impl Consignment<'_> {
     }
 }
 
-/// A consignment for this unit.
+/// A message for this unit.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival<'a> {
     pub from: usize,
@@ -75,27 +75,27 @@ pub(crate) struct Arrival<'a> {
     pub rides: bool,
 }
 
-pub(crate) struct Shipment<'a> {
+pub(crate) struct Router<'a> {
     team: &'a Members,
     most_riding: usize,
-    consignments: SmallVec<[Consignment<'a>; 4]>,
+    messages: SmallVec<[RoutedMessage<'a>; 4]>,
     held: SmallVec<[Packet; 1]>,
 }
 
-impl<'a> Shipment<'a> {
-    /// Up to `sharers` consignments may have to share a step.
+impl<'a> Router<'a> {
+    /// Up to `sharers` messages may have to share a step.
     #[inline]
     pub fn new(team: &'a Members, sharers: usize) -> Self {
         let room = if team.topology.leaders.len() == 1 {
-            OFFER_FROM - 1
+            RENDEZVOUS_FROM - 1
         } else {
             RIDE_BYTES
         };
         let most_riding = (room / sharers.max(1)).max(ALWAYS_RIDES);
-        Shipment {
+        Router {
             team,
             most_riding,
-            consignments: SmallVec::new(),
+            messages: SmallVec::new(),
             held: SmallVec::new(),
         }
     }
@@ -111,7 +111,7 @@ impl<'a> Shipment<'a> {
             (self.team.me as u64) << 40 | (to as u64) << 16 | short_len,
             bytes.len() as u64,
         ];
-        self.consignments.push(Consignment {
+        self.messages.push(RoutedMessage {
             label,
             content: Content::Own(bytes),
             has_left: false,
@@ -121,14 +121,14 @@ impl<'a> Shipment<'a> {
     /// After the exchange: by sender, and each sender's in the order in which it added them.
     pub fn arrivals(&self) -> SmallVec<[Arrival<'_>; 4]> {
         let is_here =
-            |consignment: &&Consignment<'_>| [self.team.me, EVERYONE].contains(&consignment.to());
+            |message: &&RoutedMessage<'_>| [self.team.me, EVERYONE].contains(&message.to());
         let mut arrivals = SmallVec::<[_; 4]>::new();
-        for consignment in self.consignments.iter().filter(is_here) {
-            let (from, len, rides) = (consignment.from(), consignment.len(), consignment.rides());
+        for message in self.messages.iter().filter(is_here) {
+            let (from, len, rides) = (message.from(), message.len(), message.rides());
             arrivals.push(Arrival {
                 from,
                 len,
-                bytes: consignment.bytes(&self.held),
+                bytes: message.bytes(&self.held),
                 rides,
             });
         }
@@ -138,16 +138,16 @@ impl<'a> Shipment<'a> {
 
     /// What this unit has sent or passed on, or will.
     pub fn sent_bytes(&self) -> usize {
-        self.consignments
+        self.messages
             .iter()
-            .filter(|consignment| consignment.to() != self.team.me)
-            .map(Consignment::len)
+            .filter(|message| message.to() != self.team.me)
+            .map(RoutedMessage::len)
             .sum()
     }
 
-    /// This unit's consignments that others have yet to get, with their receivers.
+    /// This unit's messages that others have yet to get, with their receivers.
     pub fn following(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
-        self.consignments
+        self.messages
             .iter()
             .filter(|own| !own.rides() && own.to() != self.team.me)
             .filter_map(|own| match own.content {
@@ -157,34 +157,27 @@ impl<'a> Shipment<'a> {
     }
 }
 
-impl Cargo for Shipment<'_> {
+impl StepPayload for Router<'_> {
     #[cfg(feature = "tracing")]
     fn own_bytes(&self) -> usize {
-        self.consignments.iter().map(Consignment::len).sum()
+        self.messages.iter().map(RoutedMessage::len).sum()
     }
 
     fn load(&mut self, edge: &Edge) -> Parts<'_> {
         let (topology, mut parts) = (&self.team.topology, Parts::new());
-        for consignment in self
-            .consignments
-            .iter_mut()
-            .filter(|consignment| !consignment.has_left)
-        {
-            let crosses = match consignment.to() {
-                EVERYONE => edge.spreads(consignment.from(), topology).0,
+        for message in self.messages.iter_mut().filter(|message| !message.has_left) {
+            let crosses = match message.to() {
+                EVERYONE => edge.spreads(message.from(), topology).0,
                 to => {
-                    consignment.has_left = edge.leads_to(to, topology);
-                    consignment.has_left
+                    message.has_left = edge.leads_to(to, topology);
+                    message.has_left
                 }
             };
-            let consignment = &*consignment;
-            match consignment
-                .bytes(&self.held)
-                .filter(|_| consignment.rides())
-            {
+            let message = &*message;
+            match message.bytes(&self.held).filter(|_| message.rides()) {
                 _ if !crosses => (),
-                Some(bytes) => parts.extend([bytemuck::bytes_of(&consignment.label[0]), bytes]),
-                None => parts.push(bytemuck::bytes_of(&consignment.label)),
+                Some(bytes) => parts.extend([bytemuck::bytes_of(&message.label[0]), bytes]),
+                None => parts.push(bytemuck::bytes_of(&message.label)),
             }
         }
         parts
@@ -210,7 +203,7 @@ impl Cargo for Shipment<'_> {
                     )
                 }
             };
-            self.consignments.push(Consignment {
+            self.messages.push(RoutedMessage {
                 label: [first, len],
                 content,
                 has_left: false,

@@ -10,18 +10,18 @@ use super::error::Error;
 use super::panics;
 
 #[derive(Clone)]
-pub(crate) struct Mishap {
+pub(crate) struct Failure {
     pub text: String,
     /// The DASH error that the program's error is or wraps, if any.
     pub inner: Option<Error>,
 }
 
-impl Mishap {
+impl Failure {
     /// Catches a panic in the error's `Debug`, since the other units must still hear of the
     /// failure.
     pub fn of_error<E: Debug>(error: &E) -> Self {
         let text = catch_unwind(AssertUnwindSafe(|| format!("{error:?}")));
-        Mishap {
+        Failure {
             text: text.unwrap_or_else(|_| "an error that cannot be printed".to_owned()),
             inner: error_in(error),
         }
@@ -46,8 +46,8 @@ impl Mishap {
     }
 }
 
-impl From<String> for Mishap {
+impl From<String> for Failure {
     fn from(text: String) -> Self {
-        Mishap { text, inner: None }
+        Failure { text, inner: None }
     }
 }

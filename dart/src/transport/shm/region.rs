@@ -1,4 +1,4 @@
-//! The *porch*: the part of a unit's shared control area that carries messages within the node. It
+//! The *shared region*: the part of a unit's shared control area that carries messages within the node. It
 //! holds the unit's doorbell, a ring from each neighbour, and the slots in which the unit leaves
 //! long messages for them to read.
 #![allow(unsafe_code)]
@@ -19,18 +19,18 @@ use crate::sync::bell::Doorbell;
 pub(super) const SLOT_BYTES: usize = 68 << 10;
 /// Only the rings in use commit pages.
 const ALL_RINGS_BYTES: usize = 8 << 20;
-/// From the start of the porch.
+/// From the start of the shared region.
 const STATES_OFFSET: usize = 128;
 const SLOTS_OFFSET: usize = 4096;
 const RINGS_OFFSET: usize = SLOTS_OFFSET + SLOTS * SLOT_BYTES;
 
-pub(super) struct Porch {
+pub(super) struct SharedRegion {
     span: Span,
     ring_bytes: usize,
     _mapped: Arc<Arenas>,
 }
 
-impl Porch {
+impl SharedRegion {
     /// With a ring for each of `units`.
     pub fn new(arenas: &Arc<Arenas>, units: usize) -> io::Result<Arc<Self>> {
         let ring_bytes =
@@ -41,7 +41,7 @@ impl Porch {
                 "{units} units are too many for one node. Set DASH_SHARED_MEMORY=off."
             )));
         }
-        Ok(Arc::new(Porch {
+        Ok(Arc::new(SharedRegion {
             span: arenas.span(DIRECTORY_BYTES as u64, len)?,
             ring_bytes,
             _mapped: arenas.clone(),
@@ -53,7 +53,7 @@ impl Porch {
         self.span.part(offset, len).expect("it lies in the porch")
     }
 
-    /// The ring through which the node's `sender`-th unit reaches this porch's owner.
+    /// The ring through which the node's `sender`-th unit reaches this shared region's owner.
     #[inline]
     pub fn ring(&self, sender: usize) -> Ring<'_> {
         // SAFETY: these bytes are only used as a ring, and `self` keeps them mapped.
@@ -103,14 +103,14 @@ impl Porch {
     pub fn borrow_slot(self: &Arc<Self>, slot: usize, len: usize) -> BorrowedSlot {
         BorrowedSlot {
             span: self.slot(slot, len),
-            porch: self.clone(),
+            region: self.clone(),
             slot,
         }
     }
 }
 
 pub(super) struct BorrowedSlot {
-    porch: Arc<Porch>,
+    region: Arc<SharedRegion>,
     slot: usize,
     span: Span,
 }
@@ -126,6 +126,6 @@ impl Deref for BorrowedSlot {
 
 impl Drop for BorrowedSlot {
     fn drop(&mut self) {
-        self.porch.states().free(self.slot);
+        self.region.states().free(self.slot);
     }
 }

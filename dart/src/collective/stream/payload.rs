@@ -14,7 +14,7 @@ pub(crate) type Parts<'a> = SmallVec<[&'a [u8]; 4]>;
 
 /// A collective's payload. Its methods are called only while all units heard from so far make the
 /// same call.
-pub(crate) trait Cargo {
+pub(crate) trait StepPayload {
     /// The bytes to send along `edge`.
     fn load(&mut self, edge: &Edge) -> Parts<'_>;
 
@@ -31,7 +31,7 @@ pub(crate) trait Cargo {
 }
 
 /// The header alone.
-impl Cargo for () {
+impl StepPayload for () {
     #[inline]
     fn load(&mut self, _: &Edge) -> Parts<'_> {
         Parts::new()

@@ -12,21 +12,21 @@ use std::io::ErrorKind::{PermissionDenied, Unsupported};
 use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 use smallvec::SmallVec;
 
-use super::cargo::Parts;
 use super::intake::{Intake, Runs};
+use super::payload::Parts;
 use super::state::{Stream, Turn};
 use super::tag;
 use crate::base::counters::add_bytes_of_this_thread;
 use crate::base::error::{Result, error};
 use crate::base::notice::notice;
-use crate::memory::heap::Block;
+use crate::memory::heap::HeapBlock;
 use crate::memory::span::Span;
 use crate::sync::{AtomicU64, Relaxed, SeqCst, fence};
 use crate::sys::peek;
 use crate::transport::wire::codec::damaged;
 
 /// Below this, the system call and the reply cost more than a second copy.
-pub(crate) const OFFER_FROM: usize = 24 << 10;
+pub(crate) const RENDEZVOUS_FROM: usize = 24 << 10;
 
 /// What is read at a time for a sink. It stays in cache until it is used.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -35,7 +35,7 @@ const CHUNK_BYTES: usize = 128 << 10;
 /// empty message in its place says that the data will come in blocks.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Offer {
+struct Rendezvous {
     pid: u64,
     ticket_offset: u64,
     ticket_value: u64,
@@ -47,7 +47,7 @@ const DECLINED: u8 = 1;
 /// The system forbids reading the sender's memory, so the sender should make no more offers.
 const FORBIDDEN: u8 = 2;
 
-struct Ticket(Block, Offer);
+struct RendezvousTicket(HeapBlock, Rendezvous);
 
 fn word(span: &Span) -> &AtomicU64 {
     // SAFETY: a ticket is one aligned word in a heap that stays mapped. Another process may reuse
@@ -55,7 +55,7 @@ fn word(span: &Span) -> &AtomicU64 {
     unsafe { &span.as_words()[0] }
 }
 
-impl Drop for Ticket {
+impl Drop for RendezvousTicket {
     fn drop(&mut self) {
         withdraw(word(&self.0.span));
     }
@@ -77,7 +77,7 @@ fn has_stood(ticket: &AtomicU64, value: u64) -> bool {
 type Units = SmallVec<[usize; 4]>;
 
 impl Stream {
-    /// The units of this node whose `runs` total at least `OFFER_FROM` bytes, in the order of the
+    /// The units of this node whose `runs` total at least `RENDEZVOUS_FROM` bytes, in the order of the
     /// list.
     fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> Units {
         let (members, site) = (self.team.members(), self.engine().site());
@@ -92,12 +92,12 @@ impl Stream {
         }
         totals
             .into_iter()
-            .filter(|(_, total)| *total >= OFFER_FROM)
+            .filter(|(_, total)| *total >= RENDEZVOUS_FROM)
             .map(|(unit, _)| unit)
             .collect()
     }
 
-    fn new_ticket(&self) -> Option<Ticket> {
+    fn new_ticket(&self) -> Option<RendezvousTicket> {
         let engine = self.engine();
         let pid = engine
             .site()
@@ -108,17 +108,17 @@ impl Stream {
             engine.fresh_token(),
         );
         word(&block.span).store(ticket_value, Relaxed);
-        let offer = Offer {
+        let offer = Rendezvous {
             pid: pid.into(),
             ticket_offset: block.offset,
             ticket_value,
         };
-        Some(Ticket(block, offer))
+        Some(RendezvousTicket(block, offer))
     }
 
     /// Moves by direct reads whatever can go that way. Sets the length of each run received to 0,
     /// and returns the units that have read their `sends`. The caller moves the rest in blocks.
-    pub(super) async fn swap_offers(
+    pub(super) async fn rendezvous(
         &self,
         turn: Turn,
         sends: &[(usize, &[u8])],
@@ -142,20 +142,20 @@ impl Stream {
                 .iter()
                 .flat_map(|ticket| [bytes_of(&ticket.1), bytemuck::cast_slice(&runs)])
                 .collect();
-            self.send_data(turn, tag::OFFER, members.world_unit(reader), &body);
+            self.send_data(turn, tag::RENDEZVOUS, members.world_unit(reader), &body);
         }
         let mut senders = self.neighbours_in(receives.iter().copied());
         // Each unit starts with its next neighbour, so that they do not all crowd one.
         senders.sort_by_key(|&unit| unit.wrapping_sub(members.me));
         for sender in senders {
             let from = members.world_unit(sender);
-            let offer = self.receive_data(turn, tag::OFFER, from).await?;
+            let offer = self.receive_data(turn, tag::RENDEZVOUS, from).await?;
             if !offer.is_empty() {
                 let runs = receives
                     .iter()
                     .enumerate()
                     .filter(|(_, (unit, _))| *unit == sender);
-                let reply = self.take_offer(
+                let reply = self.read_from_sender(
                     from,
                     &offer,
                     &mut runs.map(|(place, (_, len))| (place, *len)),
@@ -187,7 +187,7 @@ impl Stream {
     }
 
     /// `runs` are places in the intake, with their lengths. Returns the reply.
-    fn take_offer(
+    fn read_from_sender(
         &self,
         from: usize,
         body: &[u8],
@@ -195,9 +195,9 @@ impl Stream {
         intake: &mut Intake<'_, '_>,
     ) -> Result<u8> {
         let (offer, sources) = body
-            .split_at_checked(size_of::<Offer>())
+            .split_at_checked(size_of::<Rendezvous>())
             .ok_or_else(damaged)?;
-        let offer: Offer = pod_read_unaligned(offer);
+        let offer: Rendezvous = pod_read_unaligned(offer);
         let Ok(ticket) = self.engine().site().near[&from].span(offer.ticket_offset, 8) else {
             return Ok(DECLINED);
         };

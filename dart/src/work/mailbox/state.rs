@@ -9,51 +9,51 @@ use std::sync::atomic::AtomicU64;
 
 use smallvec::SmallVec;
 
-use super::outlet::{Buffers, Outlet};
 use super::records;
 use super::routes::Routes;
-use super::traffic::{Arrival, Ticket, Traffic};
+use super::send_buffers::{Buffers, SendBuffers};
+use super::traffic::{ArrivedBatch, BatchTicket, BatchTraffic};
 use crate::base::error::{Error, ErrorExt, Result};
-use crate::base::mishap::Mishap;
+use crate::base::failure::Failure;
 use crate::collective::stream::state::{Stream, Turn};
 use crate::collective::stream::tag;
-use crate::engine::failure::news::blame;
-use crate::engine::waiting::wakers::Key;
+use crate::engine::failure::state::blame;
+use crate::engine::waiting::wakers::WakeKey;
 use crate::sync::Mutex;
 use crate::thread::pool::Inside;
-use crate::transport::wire::codec::{Field, damaged};
+use crate::transport::wire::codec::{WireField, damaged};
 
 /// The most batches that a sending thread handles in a row, so that a flood of arrivals cannot
 /// starve the body.
 const BETWEEN_SENDS: usize = 32;
 
 /// Runs the program's handler on a batch's records.
-pub(super) type Handle<'a> = &'a (dyn Fn(&[u8], Outlet<'_>) -> Result<()> + Sync);
+pub(super) type Handle<'a> = &'a (dyn Fn(&[u8], SendBuffers<'_>) -> Result<()> + Sync);
 
 /// How the program's own code has failed on this unit: `Ok` holds its error, and `Err` its panic.
-pub(super) type Failure = std::thread::Result<Error>;
+pub(super) type Outcome = std::thread::Result<Error>;
 
 #[derive(Default)]
 struct Shelves {
-    /// The buffers of outlets that have been dropped, by stage.
+    /// The buffers of send buffers that have been dropped, by stage.
     returned: Vec<Vec<Buffers>>,
-    /// How many outlets are alive.
+    /// How many send buffers are alive.
     lent: usize,
 }
 
-pub(super) struct Office<'a> {
+pub(super) struct MailboxState<'a> {
     pub stream: &'a Stream,
     pub turn: Turn,
     pub routes: Routes,
     record_size: Option<usize>,
-    pub traffic: Mutex<Traffic>,
+    pub traffic: Mutex<BatchTraffic>,
     shelves: Mutex<Shelves>,
-    pub failure: Mutex<Option<Failure>>,
+    pub failure: Mutex<Option<Outcome>>,
     /// How many batches the body has filled.
     pub full_batches: AtomicU64,
 }
 
-impl<'a> Office<'a> {
+impl<'a> MailboxState<'a> {
     pub fn open(stream: &'a Stream, turn: Turn, record_size: Option<usize>) -> Self {
         let routes = Routes::new(
             stream.team.members(),
@@ -62,8 +62,8 @@ impl<'a> Office<'a> {
         stream
             .engine()
             .expect_data(stream.data_key(turn, tag::CREDIT));
-        let traffic = Mutex::new(Traffic::new(turn, routes.limits));
-        Office {
+        let traffic = Mutex::new(BatchTraffic::new(turn, routes.limits));
+        MailboxState {
             stream,
             turn,
             routes,
@@ -108,7 +108,7 @@ impl<'a> Office<'a> {
         self.shelves.lock().lent > 0
     }
 
-    /// Finishes the batches that dropped outlets have left, from `first_stage` on. Returns whether
+    /// Finishes the batches that dropped send buffers have left, from `first_stage` on. Returns whether
     /// there were any.
     pub fn post_returned(&self, first_stage: usize) -> bool {
         let mut shelves = self.shelves.lock();
@@ -127,7 +127,7 @@ impl<'a> Office<'a> {
         stage: usize,
         first_lane: usize,
         buffers: &mut [Vec<u8>],
-    ) -> SmallVec<[Ticket; 2]> {
+    ) -> SmallVec<[BatchTicket; 2]> {
         let mut traffic = self.traffic.lock();
         let batches = self.routes.lanes[first_lane..]
             .iter()
@@ -203,7 +203,10 @@ impl<'a> Office<'a> {
             };
             self.run(|| match arrival.relays {
                 true => self.relay(&arrival),
-                false => handle(&arrival.records, Outlet::new(self, stage_of_answers, None)),
+                false => handle(
+                    &arrival.records,
+                    SendBuffers::new(self, stage_of_answers, None),
+                ),
             });
             self.traffic.lock().finish(self.stream, arrival);
             self.wake();
@@ -211,9 +214,9 @@ impl<'a> Office<'a> {
         }
     }
 
-    fn relay(&self, arrival: &Arrival) -> Result<()> {
-        let (mut outlet, mut rest) = (
-            Outlet::new(self, arrival.stage + 1, None),
+    fn relay(&self, arrival: &ArrivedBatch) -> Result<()> {
+        let (mut outgoing, mut rest) = (
+            SendBuffers::new(self, arrival.stage + 1, None),
             &arrival.records[..],
         );
         while let Some(place) = u16::read(&mut rest) {
@@ -226,7 +229,7 @@ impl<'a> Office<'a> {
                 .neighbours
                 .get(usize::from(place))
                 .ok_or_else(damaged)?;
-            outlet.push(*unit, self.record_size.is_some(), [record])?;
+            outgoing.push(*unit, self.record_size.is_some(), [record])?;
         }
         Ok(())
     }
@@ -238,18 +241,18 @@ impl<'a> Office<'a> {
         let inside = Inside::enter();
         let outcome = catch_unwind(AssertUnwindSafe(code));
         drop(inside);
-        let mishap = Mishap::of_outcome(&outcome);
+        let failure = Failure::of_outcome(&outcome);
         match outcome {
             Ok(Ok(value)) => return Some(value),
-            Ok(Err(error)) => self.fail(Ok(error), mishap?),
-            Err(panic) => self.fail(Err(panic), mishap?),
+            Ok(Err(error)) => self.fail(Ok(error), failure?),
+            Err(panic) => self.fail(Err(panic), failure?),
         }
         None
     }
 
     /// An error after the first is taken for its consequence. A panic is never lost.
     #[cold]
-    fn fail(&self, failure: Failure, mishap: Mishap) {
+    fn fail(&self, outcome: Outcome, failure: Failure) {
         let mut traffic = self.traffic.lock();
         let is_first = traffic.cause.is_none() && !self.stream.has_ended();
         if is_first {
@@ -257,7 +260,7 @@ impl<'a> Office<'a> {
                 self.stream,
                 self.stream
                     .engine()
-                    .failure_in(self.stream.team.members(), mishap),
+                    .failure_in(self.stream.team.members(), failure),
             );
         }
         drop(traffic);
@@ -265,8 +268,8 @@ impl<'a> Office<'a> {
             self.wake();
         }
         let mut kept = self.failure.lock();
-        if (is_first || failure.is_err()) && !matches!(*kept, Some(Err(_))) {
-            *kept = Some(failure);
+        if (is_first || outcome.is_err()) && !matches!(*kept, Some(Err(_))) {
+            *kept = Some(outcome);
         }
     }
 
@@ -279,8 +282,8 @@ impl<'a> Office<'a> {
     }
 
     /// What arrivals and credit wake.
-    pub fn key(&self) -> Key {
-        Key {
+    pub fn key(&self) -> WakeKey {
+        WakeKey {
             group: self.stream.key_hash,
             number: self.turn.seq,
         }
@@ -291,7 +294,7 @@ impl<'a> Office<'a> {
     }
 }
 
-impl Drop for Office<'_> {
+impl Drop for MailboxState<'_> {
     fn drop(&mut self) {
         for tag in [tag::CREDIT, tag::BATCH] {
             self.stream

@@ -3,9 +3,9 @@
 
 use std::fmt;
 
-use super::office::{Handle, Office};
 use super::records::{self, LEN_BYTES, LONGEST_MESSAGE};
 use super::routes::Hop;
+use super::state::{Handle, MailboxState};
 use crate::base::error::{Result, error};
 use crate::sync::Relaxed;
 
@@ -13,9 +13,9 @@ use crate::sync::Relaxed;
 pub(super) type Buffers = Vec<Vec<u8>>;
 
 /// The untyped form of a [`Mailer`](crate::Mailer).
-pub struct Outlet<'a> {
-    office: &'a Office<'a>,
-    /// The body's outlets wait for credit, and handle arrivals meanwhile. A handler's do neither.
+pub struct SendBuffers<'a> {
+    state: &'a MailboxState<'a>,
+    /// The body's send buffers wait for credit, and handle arrivals meanwhile. A handler's do neither.
     handle: Option<Handle<'a>>,
     hops: &'a [Hop],
     /// `unit` is its own lane, with no relay, if it is below this. A copy of
@@ -48,7 +48,7 @@ unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
 pub struct DirectLanes<'a>(&'a mut [Vec<u8>]);
 
 impl DirectLanes<'_> {
-    /// The fast path of [`Outlet::push`], short enough to inline in the program's loop. Returns
+    /// The fast path of [`SendBuffers::push`], short enough to inline in the program's loop. Returns
     /// false, having done nothing, if the caller must use `push`.
     #[inline(always)]
     pub fn try_push<const N: usize>(
@@ -74,16 +74,20 @@ impl DirectLanes<'_> {
     }
 }
 
-impl<'a> Outlet<'a> {
-    pub(super) fn new(office: &'a Office<'a>, stage: usize, handle: Option<Handle<'a>>) -> Self {
-        let (hops, direct_units) = (&office.routes.hops, office.routes.direct_units);
-        Outlet {
-            office,
+impl<'a> SendBuffers<'a> {
+    pub(super) fn new(
+        state: &'a MailboxState<'a>,
+        stage: usize,
+        handle: Option<Handle<'a>>,
+    ) -> Self {
+        let (hops, direct_units) = (&state.routes.hops, state.routes.direct_units);
+        SendBuffers {
+            state,
             handle,
             hops,
             direct_units,
             stage,
-            buffers: office.lend_buffers(stage),
+            buffers: state.lend_buffers(stage),
         }
     }
 
@@ -91,7 +95,7 @@ impl<'a> Outlet<'a> {
     /// address in a register.
     #[inline(always)]
     pub fn direct_lanes(&mut self) -> DirectLanes<'_> {
-        // SAFETY: an outlet has a buffer for each lane, and there are no fewer lanes than direct
+        // SAFETY: send buffers has a buffer for each lane, and there are no fewer lanes than direct
         // units.
         DirectLanes(unsafe { self.buffers.get_unchecked_mut(..self.direct_units) })
     }
@@ -106,7 +110,7 @@ impl<'a> Outlet<'a> {
         parts: [&[u8]; N],
     ) -> Result<()> {
         let Some(&hop) = self.hops.get(unit) else {
-            return self.office.refuse_unit(unit);
+            return self.state.refuse_unit(unit);
         };
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let most = size_of::<u16>() + if is_sized { 0 } else { LEN_BYTES } + len;
@@ -137,17 +141,17 @@ impl<'a> Outlet<'a> {
                 InvalidArgument,
                 "a message has {len} bytes, and the limit is 1 MiB. Send it in parts."
             );
-            return Err(self.office.place(error));
+            return Err(self.state.place(error));
         }
         if !self.buffers[lane].is_empty() {
             if self.handle.is_some() {
-                self.office.full_batches.fetch_add(1, Relaxed);
+                self.state.full_batches.fetch_add(1, Relaxed);
             }
             self.dispatch(lane..lane + 1)?;
         }
         let (buffer, capacity) = (
             &mut self.buffers[lane],
-            self.office.routes.limits.batch_bytes.max(most),
+            self.state.routes.limits.batch_bytes.max(most),
         );
         if buffer.capacity() != capacity {
             *buffer = Vec::with_capacity(capacity);
@@ -156,7 +160,7 @@ impl<'a> Outlet<'a> {
     }
 
     fn dispatch(&mut self, lanes: std::ops::Range<usize>) -> Result<()> {
-        self.office.dispatch(
+        self.state.dispatch(
             self.stage,
             lanes.start,
             &mut self.buffers[lanes],
@@ -170,26 +174,26 @@ impl<'a> Outlet<'a> {
     }
 }
 
-impl Clone for Outlet<'_> {
+impl Clone for SendBuffers<'_> {
     fn clone(&self) -> Self {
-        Self::new(self.office, self.stage, self.handle)
+        Self::new(self.state, self.stage, self.handle)
     }
 }
 
-/// A drop may not wait, so the next outlet goes on with these batches, or the end of the phase
+/// A drop may not wait, so the next send buffers goes on with these batches, or the end of the phase
 /// sends them.
-impl Drop for Outlet<'_> {
+impl Drop for SendBuffers<'_> {
     fn drop(&mut self) {
-        self.office
+        self.state
             .return_buffers(self.stage, std::mem::take(&mut self.buffers));
     }
 }
 
-impl fmt::Debug for Outlet<'_> {
+impl fmt::Debug for SendBuffers<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let held: usize = self.buffers.iter().map(Vec::len).sum();
         f.debug_struct("Outlet")
-            .field("context", &self.office.stream.key.id)
+            .field("context", &self.state.stream.key.id)
             .field("held_bytes", &held)
             .finish()
     }
