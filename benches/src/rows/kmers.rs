@@ -27,16 +27,39 @@ fn residue<'a>(keys: &[u64], counts: impl Iterator<Item = (&'a u64, &'a u64)>) -
 }
 
 pub fn count(ctx: &Context, timer: Timer<'_>) -> Result<()> {
-    let (keys, mut last) = (keys(ctx.team().unit()), None);
+    count_by_mail(ctx, timer, KEYS)
+}
+
+pub fn count_by_mail(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
+    count_by(ctx, timer, len, |counts, keys| {
+        counts.mailbox(
+            ctx,
+            |old, ()| old.unwrap_or(0) + 1,
+            |mail| keys.iter().try_for_each(|key| mail.send(key, ())),
+        )
+    })
+}
+
+pub fn count_in_batches(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
+    count_by(ctx, timer, len, |counts, keys| {
+        counts.insert_or_combine(ctx, keys.iter().map(|key| (key, 1)), |a, b| a + b)
+    })
+}
+
+fn count_by(
+    ctx: &Context,
+    timer: Timer<'_>,
+    len: usize,
+    add: impl Fn(&mut HashMap<u64, u64>, &[u64]) -> Result<()>,
+) -> Result<()> {
+    let mut keys = keys(ctx.team().unit());
+    keys.truncate(len);
+    let mut last = None;
     timer(&mut |count| {
         repeat(count, || {
             last = None;
             let counts = last.insert(HashMap::<u64, u64>::new(ctx.team(), "counts")?);
-            counts.mailbox(
-                ctx,
-                |old, ()| old.unwrap_or(0) + 1,
-                |mail| keys.iter().try_for_each(|key| mail.send(key, ())),
-            )
+            add(counts, &keys)
         })
     })?;
     assert_eq!(

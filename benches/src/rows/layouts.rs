@@ -1,7 +1,7 @@
 //! Algorithms on awkward shapes and distributions, and other costs that are compared with DASH's
 //! own usual case.
 
-use dash::Distribution::{self, Blocked, Cyclic};
+use dash::Distribution::{self, Blocked, Cyclic, Whole};
 use dash::{Border, Context, Matrix, Result, Stencil};
 
 use crate::job::Job;
@@ -9,17 +9,18 @@ use crate::timing::{Timer, repeat};
 
 const SIDE: usize = 2046;
 
-/// The length of a row, and the distribution of both axes.
-pub type Layout = (usize, Distribution);
+/// The length of a row, and the distribution of each axis.
+pub type Layout = (usize, [Distribution; 2]);
 
-pub const SQUARE: Layout = (SIDE, Blocked);
+pub const SQUARE: Layout = (SIDE, [Blocked; 2]);
+pub const CYCLIC_COLUMNS: [(&str, Layout); 1] = [("cyclic_columns", (SIDE, [Whole, Cyclic]))];
 pub const AWKWARD: [(&str, Layout); 6] = [
-    ("rows_of_1", (1, Blocked)),
-    ("rows_of_2", (2, Blocked)),
-    ("rows_of_3", (3, Blocked)),
-    ("cyclic_rows", (SIDE, Cyclic)),
-    ("cyclic_rows_of_1", (1, Cyclic)),
-    ("cyclic_rows_of_3", (3, Cyclic)),
+    ("rows_of_1", (1, [Blocked; 2])),
+    ("rows_of_2", (2, [Blocked; 2])),
+    ("rows_of_3", (3, [Blocked; 2])),
+    ("cyclic_rows", (SIDE, [Cyclic; 2])),
+    ("cyclic_rows_of_1", (1, [Cyclic; 2])),
+    ("cyclic_rows_of_3", (3, [Cyclic; 2])),
 ];
 
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ pub enum Operation {
     Scan,
     Stencil,
     ZipReduce,
+    TransformReduce,
     Dot,
     ReproducibleDot,
     Norm,
@@ -66,6 +68,9 @@ pub fn run(
             }),
             Operation::ZipReduce => {
                 dash::zip_reduce(ctx, &a, 0.0, |x| x * x, |x, y| x + y).map(|sum| total = sum)
+            }
+            Operation::TransformReduce => {
+                dash::transform_reduce(ctx, &a, 0.0, |x| x * x, |x, y| x + y).map(|sum| total = sum)
             }
             Operation::Dot => dash::dot(ctx, &a, &a).map(|sum| total = sum),
             Operation::ReproducibleDot => {

@@ -4,6 +4,7 @@
 mod bfs;
 mod buckets;
 mod busy;
+mod cliffs;
 mod collective;
 mod data;
 mod exploration;

@@ -3,16 +3,17 @@
 use dash::{Context, Result};
 use mpi::Threading;
 
+use super::cliffs::Mover;
 use super::data::{LARGE, SIZES, SMALL};
 use super::indexed::{Adder, FEW, MANY};
-use super::layouts::{AWKWARD, Operation, SQUARE};
+use super::layouts::{AWKWARD, CYCLIC_COLUMNS, Operation, SQUARE};
 use super::one_sided::COPIED;
 use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
-    bfs, busy, collective, exploration, fft, files, footprint, ghosts, gups, indexed, kmers,
-    layouts, matmul, multigrid, one_sided, particles, search, shallow_water, sort, sparse_cg,
-    stencil, streaming, sweep, waiting,
+    bfs, busy, cliffs, collective, exploration, fft, files, footprint, ghosts, gups, indexed,
+    kmers, layouts, matmul, multigrid, one_sided, particles, search, shallow_water, sort,
+    sparse_cg, stencil, streaming, sweep, waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
@@ -72,6 +73,25 @@ pub fn algorithms() -> Vec<Row> {
         worst("short_rows", ["the worst of a scan, a `Stencil` and `zip_reduce`, on rows of 3", "a square array"],
             awkward(&[("scan", Operation::Scan), ("stencil", Operation::Stencil), ("zip_reduce", Operation::ZipReduce)],
                 &AWKWARD[2..3])),
+        worst("cyclic_columns", ["the worst of `transform_reduce`, a scan and a `Stencil`, on a cyclic last axis",
+            "a blocked array"],
+            awkward(&[("transform_reduce", Operation::TransformReduce), ("scan", Operation::Scan),
+                ("stencil", Operation::Stencil)], &CYCLIC_COLUMNS)).at_most(10.0),
+        worst("redistribute", ["`copy` of 2048 x 2048 to cyclic columns, or to a cyclic vector",
+            "`permute_axes` that keeps the axes"], [
+            ("matrix", versus(|ctx, t| cliffs::move_matrix(ctx, t, Mover::Copy),
+                dash(|ctx, t| cliffs::move_matrix(ctx, t, Mover::PermuteAxes)))),
+            ("vector", versus(|ctx, t| cliffs::move_vector(ctx, t, Mover::Copy),
+                dash(|ctx, t| cliffs::move_vector(ctx, t, Mover::PermuteAxes))))]),
+        row("column", ["`copy` of a column of 2^22 x 3", "a loop over local slices"],
+            versus(|ctx, t| cliffs::column(ctx, t, false), dash(|ctx, t| cliffs::column(ctx, t, true)))),
+        row("get_column", ["`get_range` of 2^22 x 1", "2048 x 2048"],
+            versus(|ctx, t| cliffs::get_range(ctx, t, 1), dash(|ctx, t| cliffs::get_range(ctx, t, 2048)))),
+        row("zip_wide", ["`zip` over elements of 256 bytes", "`for_each`"],
+            versus(|ctx, t| cliffs::wide_elements(ctx, t, true), dash(|ctx, t| cliffs::wide_elements(ctx, t, false)))),
+        worst("map_batches", ["`insert_or_combine` of 1 or 4 million keys a rank", "the map's mailbox"],
+            [("1M", 1_000_000), ("4M", 4_000_000)].map(|(name, len)| (name, versus(
+                move |ctx, t| kmers::count_in_batches(ctx, t, len), dash(move |ctx, t| kmers::count_by_mail(ctx, t, len)))))),
         row("reproducible_dot", ["`reproducible_dot` of 2046 x 2046", "`dot`"],
             instead_of(Operation::ReproducibleDot, Operation::Dot)),
         row("reproducible_norm", ["`reproducible_norm` of the same", "`norm`"],
