@@ -6,15 +6,18 @@
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use dart::fingerprint;
+use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
-use super::{owner_of_hash, records};
+use super::table::apply_updates;
+use super::{Key, owner, owner_of_hash, records};
 
 /// The table of recent keys fits the second-level cache.
 const RECENT_KEYS: usize = 1 << 13;
 /// Below this size, duplicates cost less to send than to find.
-const LEAST_COMPACTED_BYTES: usize = 32 << 20;
+const FIRST_FOLD_BYTES: usize = 32 << 20;
+/// Once there is a table of all keys, the batches may as well stay in the cache.
+const LATER_FOLD_BYTES: usize = 1 << 20;
 
 /// Where a key lies in its owner's batch. Its value follows.
 #[derive(Clone, Copy, Default)]
@@ -48,34 +51,37 @@ impl KeyPlace {
     }
 }
 
-pub(super) struct CombiningBatches<F> {
+pub(super) struct CombiningBatches<K, V, F> {
     batches: Vec<Vec<u8>>,
     /// Each is the latest record of its key, so combining with it keeps the order. It grows with
     /// the batches, which spares a short call the clearing.
     recent: Vec<KeyPlace>,
     records: usize,
     bytes: usize,
-    compact_at: usize,
+    /// One entry for each key of the records that the batches no longer hold.
+    folded: HashTable<(K, V)>,
+    hasher: SeedableRandomState,
+    fold_at: usize,
     combine: F,
 }
 
-impl<F> CombiningBatches<F> {
+impl<K: Key, V: Pod, F: Fn(V, V) -> V> CombiningBatches<K, V, F> {
     pub fn new(units: usize, combine: F) -> Self {
         Self {
             batches: vec![Vec::new(); units],
             recent: vec![KeyPlace::default(); 16],
             records: 0,
             bytes: 0,
-            compact_at: LEAST_COMPACTED_BYTES,
+            folded: HashTable::new(),
+            // Its order shows in the owner's table, which a deterministic run must repeat.
+            hasher: SeedableRandomState::fixed(),
+            fold_at: FIRST_FOLD_BYTES,
             combine,
         }
     }
 
     #[inline(always)]
-    pub fn add<V: Pod>(&mut self, key: &[u8], value: V)
-    where
-        F: Fn(V, V) -> V,
-    {
+    pub fn add(&mut self, key: &[u8], value: V) {
         let hash = fingerprint(&key);
         let unit = owner_of_hash(hash, self.batches.len());
         let batch = &mut self.batches[unit];
@@ -90,40 +96,38 @@ impl<F> CombiningBatches<F> {
         if self.records == self.recent.len() && self.records < RECENT_KEYS {
             self.recent = vec![KeyPlace::default(); 2 * self.records];
         }
-        if self.bytes > self.compact_at {
-            self.compact::<V>();
+        if self.bytes > self.fold_at {
+            self.fold();
         }
     }
 
-    /// Leaves one record for each key.
-    #[cold]
-    fn compact<V: Pod>(&mut self)
-    where
-        F: Fn(V, V) -> V,
-    {
-        // A batch's hashes share their upper bits, which the table uses too.
-        let spread = |hash: u64| hash.rotate_left(32);
+    /// Empties the batches into the table of all keys.
+    #[inline(never)]
+    fn fold(&mut self) {
+        let mut apply = |old: Option<V>, new| old.map_or(new, |old| (self.combine)(old, new));
         for batch in &mut self.batches {
-            let old = std::mem::take(batch);
-            let mut seen = HashTable::<KeyPlace>::new();
-            for (key, value) in records::read::<V>(&old) {
-                let hash = fingerprint(&key);
-                let is_same = |place: &KeyPlace| place.holds(batch, hash, key);
-                match seen.entry(spread(hash), is_same, |place| spread(place.hash)) {
-                    Entry::Occupied(entry) => entry.get().combine(batch, value, &self.combine),
-                    Entry::Vacant(entry) => {
-                        _ = entry.insert(KeyPlace::push(batch, hash, key, value))
-                    }
-                }
-            }
+            apply_updates(
+                &mut self.folded,
+                &self.hasher,
+                records::read(batch),
+                &mut apply,
+            );
+            batch.clear();
         }
         self.recent.fill(KeyPlace::default());
-        self.bytes = self.batches.iter().map(Vec::len).sum();
-        self.compact_at = LEAST_COMPACTED_BYTES.max(2 * self.bytes);
+        self.bytes = 0;
+        self.fold_at = LATER_FOLD_BYTES;
     }
 
     /// One batch for each unit.
-    pub fn finish(self) -> Vec<Vec<u8>> {
+    pub fn finish(mut self) -> Vec<Vec<u8>> {
+        if !self.folded.is_empty() {
+            self.fold();
+        }
+        for (key, value) in self.folded {
+            let unit = owner(key.as_bytes(), self.batches.len());
+            records::push(&mut self.batches[unit], key.as_bytes(), value);
+        }
         self.batches
     }
 }
@@ -137,20 +141,16 @@ fn duplicates_are_combined_in_order_and_memory_stays_bounded() {
         [a[0], b[1]]
     };
     let keys = 3 * RECENT_KEYS as u32;
-    let mut batches = CombiningBatches::new(3, join);
+    let mut batches = CombiningBatches::<u32, _, _>::new(3, join);
     for turn in 0..8 {
         for key in 0..keys {
             batches.add(bytes_of(&key), [turn, turn + 1]);
         }
         if turn % 3 == 1 {
-            batches.compact_at = 0;
+            batches.fold_at = 0;
         }
     }
-    batches.compact();
     let all = batches.finish().concat();
-    assert!(
-        records::read::<[u32; 2]>(&all)
-            .map(|(_, value)| value)
-            .eq((0..keys).map(|_| [0, 8]))
-    );
+    let values = records::read::<[u32; 2]>(&all).map(|(_, value)| value);
+    assert!(values.eq((0..keys).map(|_| [0, 8])));
 }

@@ -141,7 +141,7 @@ impl<K: Key, V: Element> HashMap<K, V> {
     ) -> Result<()> {
         let _entered = ctx.enter("HashMap::insert_or_combine");
         begin("HashMap::insert_or_combine", ctx, &self.name)?;
-        let mut batches = CombiningBatches::new(ctx.team().size(), &combine);
+        let mut batches = CombiningBatches::<K, _, _>::new(ctx.team().size(), &combine);
         for (key, value) in entries {
             batches.add(&key.key_bytes(), value);
         }
