@@ -17,7 +17,8 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Exchanges begun, among all units or among neighbours. A call that waits for nobody makes none.
+    /// Exchanges begun, among all units or among neighbours. A call that waits for nobody makes
+    /// none.
     pub collectives: u64,
     /// Messages sent by any path, shared-memory flags included.
     pub messages_sent: u64,

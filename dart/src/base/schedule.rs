@@ -184,8 +184,8 @@ impl ScheduleBuilder<'_> {
 }
 
 impl Edge {
-    /// Whether payload that this unit holds for unit `to` must cross this edge. There is one route to
-    /// each receiver.
+    /// Whether payload that this unit holds for unit `to` must cross this edge. There is one route
+    /// to each receiver.
     pub fn leads_to(&self, to: usize, topology: &Topology) -> bool {
         let (mut place, count) = match self.leg {
             Leg::Node => (

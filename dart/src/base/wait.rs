@@ -30,8 +30,8 @@ pub(crate) enum Reliance {
 /// Where a call stands with regard to [failure scopes](crate::base::within).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Standing {
-    /// Outside any failure scope, or on the failure scope's own stream, where a failed unit's exit call
-    /// meets it and fails it. A failure scope's exit is apart too.
+    /// Outside any failure scope, or on the failure scope's own stream, where a failed unit's exit
+    /// call meets it and fails it. A failure scope's exit is apart too.
     Apart,
     /// In the failure scope with this ID. The wait ends if the unit that it waits for fails there.
     Inside(u64),

@@ -1,8 +1,8 @@
 //! The failure scope that a thread is in: a phase, a work item, or the clients of a service.
 //!
-//! A unit that fails in a failure scope makes none of the calls that were still to come in it. Those
-//! calls must fail on the other units, and no others may. So each call records which failure scope its
-//! thread is in.
+//! A unit that fails in a failure scope makes none of the calls that were still to come in it.
+//! Those calls must fail on the other units, and no others may. So each call records which failure
+//! scope its thread is in.
 
 use std::cell::Cell;
 

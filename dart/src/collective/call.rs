@@ -18,7 +18,7 @@ use crate::collective::stream::state::{Stream, Turn, UnderWay};
 use crate::engine::pending::{Pending, PendingExt};
 use crate::transport::wire::codec::Buffer;
 
-/// A shorter step leaves without further help from its sender.
+/// After a payload of this size the sender polls until MPI has sent it (`Engine::linger`).
 pub(super) const LINGER_FROM: usize = 2048;
 
 /// One collective call: its name, the arguments that all units must pass alike, and the caller's
@@ -358,9 +358,9 @@ pub trait CallExt<'a> {
     /// Collective: [`check`](Call::check), which then returns the value in `local`.
     fn agree<T>(&self, ctx: &Context, local: Result<T>) -> Result<T>;
 
-    /// Collective: [`check_later`](Call::check_later) for a call whose next step is an exchange among
-    /// all units. An error in `local` is brought to that exchange, so all units return it from this
-    /// call.
+    /// Collective: [`check_later`](Call::check_later) for a call whose next step is an exchange
+    /// among all units. An error in `local` is brought to that exchange, so all units return it
+    /// from this call.
     fn check_with_next_step(&self, ctx: &Context, local: Result<()>) -> Result<()>;
 
     /// Collective: combines vectors of any lengths; `op` gets the lower units' first.

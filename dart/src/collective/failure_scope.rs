@@ -2,8 +2,8 @@
 //! a service.
 //!
 //! A unit that fails inside *deserts*. It tells the others, which ends their waits for it in that
-//! failure scope and no other waits. Then it goes to the exit, and repeats it until all are there. Each
-//! repeat meets the collective that the others are in, and fails it. So nobody hangs, and the
+//! failure scope and no other waits. Then it goes to the exit, and repeats it until all are there.
+//! Each repeat meets the collective that the others are in, and fails it. So nobody hangs, and the
 //! context's calls stay in step.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -36,8 +36,8 @@ pub(crate) struct Exit {
     pub is_together: bool,
 }
 
-/// The ID of failure scope number `place` under `parent`, a stream's token or a batch's ID. It is odd,
-/// and so never 0.
+/// The ID of failure scope number `place` under `parent`, a stream's token or a batch's ID. It is
+/// odd, and so never 0.
 #[inline]
 pub(crate) fn failure_scope_id(parent: u64, place: u64) -> u64 {
     fingerprint(&(parent, place)) | 1

@@ -51,8 +51,8 @@ pub struct Exchange<'a> {
 
 /// Starts an exchange among neighbours.
 pub trait PostExt {
-    /// Collective, but waits for nobody: sends each slice to its unit. Every unit calls it, even
-    /// with nothing to send.
+    /// Collective: sends each slice to its unit. Every unit calls it, even with nothing to send. It
+    /// waits for nobody, unless a header exchange is due (`Stream::calls_since_header`).
     fn post<'c, T: Pod>(&self, ctx: &'c Context, sends: &[(usize, &[T])]) -> Result<Exchange<'c>>;
 }
 

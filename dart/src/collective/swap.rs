@@ -39,7 +39,7 @@ pub trait Flow {
     fn unpack(&mut self, lane: usize, elements: Range<usize>, bytes: &[u8]);
 }
 
-/// A swap that is under way. SwapLanes are unpacked in order, so that the order of arrival decides
+/// A swap that is under way. Lanes are unpacked in order, so that the order of arrival decides
 /// nothing.
 #[derive(Debug)]
 pub struct Swap<'a> {

@@ -19,7 +19,7 @@ use crate::transport::wire::codec::Buffer;
 const PER_ROLE: usize = 12;
 const ROLE_BYTES: usize = 8 << 10;
 /// A deterministic simulation tests every element of a range up to this size, counting each one's
-/// [`TrailerHead`].
+/// [`WitnessHead`].
 const EXHAUSTIVE_BYTES: usize = 4 << 20;
 /// How often, and for how long at most, a closure that contradicts a witness is asked again.
 const REPEATS: usize = 1024;
@@ -46,7 +46,7 @@ pub enum Role {
 /// What precedes a witness's elements.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-struct TrailerHead {
+struct WitnessHead {
     role: u8,
     unit: u32,
     position: u64,
@@ -54,7 +54,7 @@ struct TrailerHead {
 }
 
 struct WitnessRecord<'a> {
-    head: TrailerHead,
+    head: WitnessHead,
     first: &'a [u8],
     second: Option<&'a [u8]>,
 }
@@ -99,7 +99,7 @@ impl<'a> Witnesses<'a> {
     #[inline]
     pub fn new(ctx: &Context, len: usize, element_bytes: usize, probe: Probe<'a>) -> Self {
         let team = ctx.team();
-        let record_bytes = size_of::<TrailerHead>() + element_bytes;
+        let record_bytes = size_of::<WitnessHead>() + element_bytes;
         let is_exhaustive =
             team.is_deterministic() && len.saturating_mul(record_bytes) <= EXHAUSTIVE_BYTES;
         let list = WitnessList {
@@ -161,7 +161,7 @@ impl<'a> Witnesses<'a> {
             (self.probe)(first, second).filter(|&value| (self.probe)(first, second) == Some(value))
         };
         let value = catch_unwind(AssertUnwindSafe(steady_value)).ok()??;
-        let head = TrailerHead {
+        let head = WitnessHead {
             role: role as u8,
             unit: self.list.unit,
             position: position as u64,
@@ -186,8 +186,8 @@ impl WitnessList {
     fn read<'r>(&self, mut records: &'r [u8]) -> impl Iterator<Item = WitnessRecord<'r>> + use<'r> {
         let element_bytes = self.element_bytes;
         std::iter::from_fn(move || {
-            let head: TrailerHead =
-                pod_read_unaligned(records.split_off(..size_of::<TrailerHead>())?);
+            let head: WitnessHead =
+                pod_read_unaligned(records.split_off(..size_of::<WitnessHead>())?);
             let first = records.split_off(..element_bytes)?;
             let second = if head.role == Role::Pair as u8 {
                 Some(records.split_off(..element_bytes)?)
@@ -208,7 +208,7 @@ impl WitnessList {
         let Some(per_role) = self.per_role else {
             return;
         };
-        if payload.len() - start <= 3 * per_role * (size_of::<TrailerHead>() + self.element_bytes) {
+        if payload.len() - start <= 3 * per_role * (size_of::<WitnessHead>() + self.element_bytes) {
             return;
         }
         let all = payload[start..].to_vec();

@@ -273,7 +273,7 @@ impl Engine {
         }
     }
 
-    /// Returns for how long.
+    /// Yields the core, and returns how long that took.
     fn yield_core(&self, now: Moment) -> Duration {
         std::thread::yield_now();
         let time = self.clock.now() - now;

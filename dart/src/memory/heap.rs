@@ -105,8 +105,8 @@ impl Heap {
         self.take(len, Purpose::Plain).inspect(HeapBlock::confirm)
     }
 
-    /// A block for an array that other units may yet refuse. [`HeapBlock::confirm`] follows if they do
-    /// not.
+    /// A block for an array that other units may yet refuse. [`HeapBlock::confirm`] follows if they
+    /// do not.
     pub fn set_aside(self: &Arc<Self>, len: usize, element_size: usize) -> Result<HeapBlock> {
         self.take(len, Purpose::Array { element_size })
     }

@@ -40,7 +40,7 @@ struct PartOffer {
     address: u64,
     /// The element size and whether the segment is shared. Memory safety rests on them, so a hash
     /// is not enough.
-    shape: u64,
+    element_kind: u64,
     /// The segment's ID, from the first unit.
     generation: u32,
     index: u16,
@@ -62,7 +62,7 @@ impl Reserve<'_> {
         self.block.take().expect("this unit has made an offer")
     }
 
-    fn offer(&mut self, len: usize, element_size: usize, shape: u64) -> Result<PartOffer> {
+    fn offer(&mut self, len: usize, element_size: usize, element_kind: u64) -> Result<PartOffer> {
         let engine = self.team.engine();
         let overflow = || {
             error!(
@@ -98,7 +98,7 @@ impl Reserve<'_> {
             offset: block.offset,
             len,
             address,
-            shape,
+            element_kind,
             generation,
             index,
             wants_retry: 0,
@@ -224,7 +224,7 @@ impl Allocation {
     }
 
     /// What all units must have alike for the memory to be safe.
-    fn shape(&self) -> u64 {
+    fn element_kind(&self) -> u64 {
         (self.element_size as u64) << 1 | u64::from(self.is_shared)
     }
 
@@ -236,7 +236,7 @@ impl Allocation {
         reserve: &mut Reserve<'_>,
     ) -> Result<Vec<PartOffer>> {
         let engine = self.stream.engine();
-        let mut offer = || reserve.offer(self.len.clone()?, self.element_size, self.shape());
+        let mut offer = || reserve.offer(self.len.clone()?, self.element_size, self.element_kind());
         let first = match offer() {
             Err(_) if self.len.is_ok() && engine.segments().has_pending_releases() => {
                 Ok(PartOffer {
@@ -290,7 +290,10 @@ impl Allocation {
 
     /// All units reach the same result.
     fn check_offers(&self, offers: &[PartOffer]) -> Result<()> {
-        if offers.iter().any(|offer| offer.shape != self.shape()) {
+        if offers
+            .iter()
+            .any(|offer| offer.element_kind != self.element_kind())
+        {
             return Err(error!(
                 Mismatch,
                 "units disagree on the element type or the kind of allocation. Pass the same."

@@ -65,7 +65,8 @@ impl<T: Pod> Segment<T> {
         Self::with_args(team, id, Ok(len), &[])
     }
 
-    /// It can take long, so it runs on the caller's thread, never in the engine.
+    /// Asking for huge pages can take long, so this runs on the caller's thread, never in the
+    /// engine.
     fn from_parts(
         Allocated {
             segment_map,

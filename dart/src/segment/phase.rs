@@ -1,5 +1,5 @@
-//! Entering and leaving a phase, which is a [failure scope](crate::collective::failure_scope) with a
-//! collective entry.
+//! Entering and leaving a phase, which is a [failure scope](crate::collective::failure_scope) with
+//! a collective entry.
 
 use std::fmt::Debug;
 use std::panic::resume_unwind;

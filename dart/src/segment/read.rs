@@ -22,7 +22,7 @@ use crate::sync::{Acquire, SeqCst};
 use crate::transport::wire::codec::damaged;
 use crate::transport::wire::request::{Extent, Verb};
 
-/// The right to get from a reach's parts during `'a`. With `PLAIN`, nobody writes meanwhile;
+/// The right to get from a segment map's parts during `'a`. With `PLAIN`, nobody writes meanwhile;
 /// without, all accesses are atomic words of `T`'s width, under the sequence locks if an element
 /// has several.
 pub(super) struct PhaseAccess<'a, T, const PLAIN: bool> {
@@ -37,7 +37,8 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
 
     /// # Safety
     /// During `'a`, on every unit: with `PLAIN` nobody writes to the parts, and without it every
-    /// access is by atomic words of `word_width::<T>()`. The reach's elements have `T`'s size.
+    /// access is by atomic words of `word_width::<T>()`. The segment map's elements have `T`'s
+    /// size.
     pub unsafe fn new(segment_map: Arc<SegmentMap>, tracker: Arc<Tracker>) -> Self {
         PhaseAccess {
             segment_map,
@@ -57,7 +58,7 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
     }
 
     /// # Safety
-    /// `span` is a piece of this reach from `offset` of `unit` on, as long as `out`.
+    /// `span` is a piece of this segment map from `offset` of `unit` on, as long as `out`.
     #[inline(always)]
     unsafe fn copy(&self, unit: usize, offset: usize, span: Span, out: &mut [u8]) {
         if const { Self::NEEDS_LOCKS } {
@@ -67,18 +68,19 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
             // elements uses the locks.
             unsafe { locks.load(place, span, out) }
         } else {
-            // SAFETY: the caller guarantees that the span lies in the reach, and is as long as
-            // `out`.
+            // SAFETY: the caller guarantees that the span lies in the segment map, and is as long
+            // as `out`.
             unsafe { Self::copy_without_locks(span, out) }
         }
     }
 
     /// # Safety
-    /// `span` is a piece of this reach, as long as `out`.
+    /// `span` is a piece of this segment map, as long as `out`.
     #[inline(always)]
     unsafe fn copy_without_locks(span: Span, out: &mut [u8]) {
-        // SAFETY: the caller guarantees that the span lies in the reach. By the contract of `new`,
-        // nobody writes it if `PLAIN`, and otherwise all accesses are atomic words of this width.
+        // SAFETY: the caller guarantees that the span lies in the segment map. By the contract of
+        // `new`, nobody writes it if `PLAIN`, and otherwise all accesses are atomic words of this
+        // width.
         unsafe {
             if !PLAIN {
                 follow_earlier_atomics();
@@ -104,7 +106,7 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
     }
 
     /// # Safety
-    /// `span` is the element of this reach at `offset` of `unit`.
+    /// `span` is the element of this segment map at `offset` of `unit`.
     #[inline(always)]
     pub unsafe fn element(&self, unit: usize, offset: usize, span: Span) -> T {
         let mut value = T::zeroed();
@@ -116,12 +118,12 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
     /// As [`Self::element`], unless the access `NEEDS_LOCKS`.
     ///
     /// # Safety
-    /// `span` is one element of this reach, or of a copy.
+    /// `span` is one element of this segment map, or of a copy.
     #[inline(always)]
     pub unsafe fn element_without_locks(span: Span) -> T {
         let mut value = T::zeroed();
-        // SAFETY: the caller guarantees that `span` is one element of the reach, so it is as long
-        // as `value`.
+        // SAFETY: the caller guarantees that `span` is one element of the segment map, so it is as
+        // long as `value`.
         unsafe { Self::copy_without_locks(span, bytemuck::bytes_of_mut(&mut value)) };
         value
     }

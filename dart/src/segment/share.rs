@@ -77,8 +77,8 @@ impl<T: Pod> ShareAccess<'_, T> {
     /// `span` is the memory of `piece`, and as long as `data`.
     #[inline(always)]
     unsafe fn store(&self, piece: Piece, span: Span, data: &[u8]) {
-        // SAFETY: the caller guarantees that the span lies in the reach. There all accesses are
-        // atomic words of this width, and those to wide elements use the locks.
+        // SAFETY: the caller guarantees that the span lies in the segment map. There all accesses
+        // are atomic words of this width, and those to wide elements use the locks.
         unsafe {
             if const { is_wide(size_of::<T>()) } {
                 let (locks, place) =

@@ -40,8 +40,8 @@ use crate::transport::wire::request::{Target, Verb};
 /// .unwrap();
 /// ```
 pub struct SharedSegment<T> {
-    /// `None` if the segment was opened from a pointer. It must be dropped before `segment_map`, whose
-    /// drop frees a local allocation's number, and so this name, for reuse.
+    /// `None` if the segment was opened from a pointer. It must be dropped before `segment_map`,
+    /// whose drop frees a local allocation's number, and so this name, for reuse.
     name: Option<Name>,
     pub(super) segment_map: Arc<SegmentMap>,
     tracker: Arc<Tracker>,
@@ -180,8 +180,8 @@ impl<T: Pod> SharedSegment<T> {
                 .table
                 .look_up(segment, |served| served.handle.as_ref()?.upgrade())
                 .flatten();
-            // A reach without a hold is of an allocation that may yet fail, after which other units
-            // free their parts.
+            // A segment map without a hold is of an allocation that may yet fail, after which other
+            // units free their parts.
             let segment_map = handle.and_then(|handle| handle.downcast::<SegmentMap>().ok());
             let segment_map = segment_map
                 .filter(|segment_map| segment_map.hold.get().is_some())
@@ -227,8 +227,8 @@ impl<T: Pod> SharedSegment<T> {
 
     /// The one-sided calls. The access keeps the memory alive by itself.
     pub fn access(&self) -> ShareAccess<'static, T> {
-        // SAFETY: no plain slice of such a segment ever exists, and the reach's hold keeps its near
-        // parts from reuse.
+        // SAFETY: no plain slice of such a segment ever exists, and the segment map's hold keeps
+        // its near parts from reuse.
         ShareAccess(unsafe { PhaseAccess::new(self.segment_map.clone(), self.tracker.clone()) })
     }
 

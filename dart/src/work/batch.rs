@@ -4,9 +4,9 @@
 //! the next to get one.
 //!
 //! A new context for each item would cost several times a small collective. So items take turns on
-//! a few *worker contexts*: item `i` runs on context `i % contexts`, once the item before it there has ended. An
-//! item is a failure scope, whose exit keeps its calls from meeting the next one's, and gives all
-//! units one verdict.
+//! a few *worker contexts*: item `i` runs on context `i % contexts`, once the item before it there
+//! has ended. An item is a failure scope, whose exit keeps its calls from meeting the next one's,
+//! and gives all units one verdict.
 
 use std::fmt::Debug;
 use std::sync::PoisonError;

@@ -149,8 +149,8 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
         is_over: false,
     });
     let worker = || {
-        // Leave any failure scope that `serve` was called in, so that a failure there does not end the
-        // workers' waits.
+        // Leave any failure scope that `serve` was called in, so that a failure there does not end
+        // the workers' waits.
         let _outside = Within::default().enter();
         while let Some((seat, number, question)) = { lock(&queue).next() } {
             let (outcome, exit) =

@@ -1,9 +1,9 @@
 //! Keeps a sort whole when the program's key or comparison panics, or contradicts itself.
 //!
 //! Unwinding would leave elements half moved, and would break off an exchange on other units. So
-//! each step that calls the program runs under a [`SortWatch`], and has a way to pass the elements on
-//! without it. After the first *trouble*, a panic or a contradiction, those steps are skipped and
-//! the units tell each other. A panic resumes only when all elements are back in the range.
+//! each step that calls the program runs under a [`SortWatch`], and has a way to pass the elements
+//! on without it. After the first *trouble*, a panic or a contradiction, those steps are skipped
+//! and the units tell each other. A panic resumes only when all elements are back in the range.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -88,9 +88,9 @@ pub fn try_zip<Z: Operands, E: From<Error> + Debug + Send>(
 
 /// As [`zip`], and combines `init` with all that `f` returns. Collective.
 ///
-/// `op` must be associative and commutative, so no element travels if the operands have one layout. The result's
-/// bits are as steady as those of [`sum`](crate::algorithms::sum). All units must pass the same
-/// `init`.
+/// `op` must be associative and commutative, so no element travels if the operands have one layout.
+/// The result's bits are as steady as those of [`sum`](crate::algorithms::sum). All units must pass
+/// the same `init`.
 ///
 /// On a thread of the program's own, `f` also runs on copies of a few positions of each unit,
 /// unless the context is [tagged](Context::tagged). That checks that all units mean the same by it.

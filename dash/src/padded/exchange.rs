@@ -8,7 +8,7 @@ use super::plan::GridPlan;
 use super::swap::{GridSwap, Towards};
 use super::{Ghosted, Padded};
 
-/// Refreshes the ghosts of several arrays, with one message to each neighbour. Collective among
+/// Refreshes the ghosts of several arrays, packed together for each neighbour. Collective among
 /// neighbours.
 ///
 /// The arrays have one pattern and the same widths; their borders may differ. A unit hears only

@@ -99,8 +99,8 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// As [`Padded::new`], but only with the ghosts straight across a face, which takes fewer
     /// messages. Collective, matched by `id`.
     ///
-    /// A corner is then like a cell beyond a [`Border::None`]. Diagonal taps are an error, and so are
-    /// [`add_back`](Self::add_back), [`restrict`] and [`prolong`], which need the corners.
+    /// A corner is then like a cell beyond a [`Border::None`]. Diagonal taps are an error, and so
+    /// are [`add_back`](Self::add_back), [`restrict`] and [`prolong`], which need the corners.
     #[track_caller]
     pub fn without_corners(
         team: &Team,

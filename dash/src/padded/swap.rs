@@ -1,4 +1,4 @@
-//! Moving the boxes of some grids' plans to and from the neighbours, in one message to each.
+//! Moving the boxes of some grids' plans to and from the neighbours, packed together for each.
 
 use std::ops::Range;
 
@@ -74,6 +74,7 @@ impl<'c> GridSwap<'c> {
             }
         }
         let mut flow = GridFlow::new(grids, self.towards, &self.lanes, |_: &mut T, _: T| ());
+        // No early unpacking: it would overwrite `packed` while that is being sent.
         self.swap.send(&mut flow, false)?;
         drop(flow);
         if self.towards == Towards::Ghosts {

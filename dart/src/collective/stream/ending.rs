@@ -1,4 +1,4 @@
-//! How a stream ends. It sends one end marker (`End`) along each edge of the team's schedule when
+//! How a stream ends. It sends one end marker (`Close`) along each edge of the team's schedule when
 //! it closes or fails. That tells the peers which collectives will never come, and why.
 
 use super::state::{Stream, Turn};
@@ -79,9 +79,9 @@ impl Marker<'_> {
     }
 }
 
-/// Call it once all units have left a failed failure scope. It answers with an `End` each stream of the
-/// failure scope that a peer has ended and this unit never opened, so that the name's next use meets
-/// the peer's next.
+/// Call it once all units have left a failure scope with an error. It answers with an end marker
+/// each stream of the failure scope that a peer has ended and this unit never opened, so that the
+/// name's next use meets the peer's next.
 pub(crate) fn decline_strays(engine: &Engine, failure_scope: u64) {
     let marker = Marker {
         calls: 0,

@@ -1,4 +1,4 @@
-//! The all-reduce of a header with which every collective starts.
+//! The header exchange: an all-reduce of the signature, for the calls that need all units.
 
 use std::sync::Arc;
 
@@ -96,14 +96,15 @@ impl Stream {
                 if flagged.steps > 0 {
                     self.announce(std::mem::take(&mut flagged), round.clone(), turn);
                 }
+                let from_flags = match quick {
+                    None if by_flags => self.yield_for_step(place, turn),
+                    step => step,
+                };
                 // Boxing the slow paths keeps this future small, which speeds up the path through
                 // shared-memory flags.
-                let mut step = match (
-                    tag,
-                    quick.or_else(|| by_flags.then(|| self.yield_for_step(place, turn))?),
-                ) {
-                    (_, Some(step)) => step,
-                    (Some(tag), None) => {
+                let mut step = match (from_flags, tag) {
+                    (Some(step), _) => step,
+                    (None, Some(tag)) => {
                         Box::pin(self.receive_tagged_step(place, turn, tag)).await?
                     }
                     (None, None) => Box::pin(self.receive_step(place, turn)).await?,

@@ -1,7 +1,7 @@
 //! The fast path of a header exchange between two units of a node. Both write their steps to
 //! *flags*, which are slots in the lower unit's memory, and poll there instead of sending messages.
 //!
-//! Each unit has two slots, for even and odd collectives. A slot may be rewritten once the peer has
+//! Each unit has two slots, for even and odd exchanges. A slot may be rewritten once the peer has
 //! sent a later step *in order*, that is, with no earlier call under way: the peer has then
 //! finished reading the slot. Until then, steps go as messages.
 //!

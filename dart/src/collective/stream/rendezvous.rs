@@ -77,8 +77,8 @@ fn has_stood(ticket: &AtomicU64, value: u64) -> bool {
 type Units = SmallVec<[usize; 4]>;
 
 impl Stream {
-    /// The units of this node whose `runs` total at least `RENDEZVOUS_FROM` bytes, in the order of the
-    /// list.
+    /// The units of this node whose `runs` total at least `RENDEZVOUS_FROM` bytes, in the order of
+    /// the list.
     fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> Units {
         let (members, site) = (self.team.members(), self.engine().site());
         let mut totals = SmallVec::<[(usize, usize); 4]>::new();

@@ -144,14 +144,14 @@ pub(crate) struct Stream {
     pub(super) flags: Option<Arc<HeapBlock>>,
     pub(super) links: Box<[Link]>,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the
-    /// `End`.
+    /// end marker.
     pub(super) ended: OnceLock<Error>,
     /// Set when the stream ends: some unit never began the collective with this number, so no unit
     /// completes that one or a later one.
     pub(super) never_begun: AtomicU64,
     /// Held while sending a step, while a task reads flags, and while ending the stream.
     pub(super) gate: Mutex<()>,
-    /// How many edges, from the first, have already had their `End` with an allocation's step.
+    /// How many edges, from the first, have already had their end marker with an allocation's step.
     pub(super) edges_ended: AtomicUsize,
     pub(super) closed: AtomicBool,
 }

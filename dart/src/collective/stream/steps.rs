@@ -254,7 +254,8 @@ impl Stream {
         Ok(step)
     }
 
-    /// Shows `visit` the signature and the payload of each step of collective `seq` that has arrived.
+    /// Shows `visit` the signature and the payload of each step of collective `seq` that has
+    /// arrived.
     pub fn peek_at_steps(&self, seq: u64, visit: &mut dyn FnMut(u64, &[u8])) {
         let _gate = self.gate.lock();
         if self.has_ended() {

@@ -144,9 +144,9 @@ struct Desertion {
 }
 
 impl Desertion {
-    /// Whether `wait` belongs to the failure scope and depends on the failed unit. That unit's earlier
-    /// messages arrived before this notice, so no more will come. Waits for other units end as the
-    /// failure spreads along the edges.
+    /// Whether `wait` belongs to the failure scope and depends on the failed unit. That unit's
+    /// earlier messages arrived before this notice, so no more will come. Waits for other units end
+    /// as the failure spreads along the edges.
     fn ends(&self, wait: &Wait<'_>, from: Option<usize>) -> bool {
         (wait.standing == Standing::Inside(self.failure_scope) || wait.owner == self.failure_scope)
             && from.map_or_else(

@@ -1,9 +1,9 @@
 //! Matching by name.
 //!
-//! A name can be used again and again, and each use is a stream. Every stream sends one `EndMarker` along
-//! each of its edges, and messages between two units keep their order. So the items from a peer, up
-//! to the first `EndMarker`, belong to this unit's current or next stream: the n-th meets the n-th, with
-//! no counter that would have to be kept for ever.
+//! A name can be used again and again, and each use is a stream. Every stream sends one `EndMarker`
+//! along each of its edges, and messages between two units keep their order. So the items from a
+//! peer, up to the first `EndMarker`, belong to this unit's current or next stream: the n-th meets
+//! the n-th, with no counter that would have to be kept for ever.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -124,8 +124,8 @@ struct NameState {
     open: bool,
     /// The name is taken. An allocation keeps it long after its exchange.
     held: bool,
-    /// Attempts to open the name while it was open. Each counts as a failed stream, whose `EndMarker`
-    /// must be sent after that of the open one.
+    /// Attempts to open the name while it was open. Each counts as a failed stream, whose
+    /// `EndMarker` must be sent after that of the open one.
     refused: usize,
     queues: Vec<EdgeQueue>,
 }
@@ -333,7 +333,8 @@ impl Names {
     }
 
     /// Forgets the peers' ended streams that belong to a failure scope which this unit has left
-    /// without opening them. Returns the edges along which the caller must send an `EndMarker` in return.
+    /// without opening them. Returns the edges along which the caller must send an `EndMarker` in
+    /// return.
     pub fn decline(&mut self, failure_scope: u64) -> Vec<(StreamKey, Port)> {
         let mut owed = Vec::new();
         self.table.retain(|key, name| {

@@ -35,7 +35,7 @@ const MOST_JOURNALS: usize = 64;
 #[derive(Default)]
 pub(crate) struct Posts {
     /// By the hash of the stream's key.
-    inboxes: HashMap<u64, PostBox>,
+    post_boxes: HashMap<u64, PostBox>,
     /// The tokens of the latest streams that ended after a failure, each with its cause.
     failed: VecDeque<(u64, Setback)>,
     /// The tokens and journals of the latest streams that ended after exchanges among neighbours.
@@ -81,7 +81,7 @@ struct OpenExchange {
 
 impl Posts {
     pub fn open(&mut self, key_hash: u64, journal: Arc<Journal>) {
-        self.inboxes.insert(
+        self.post_boxes.insert(
             key_hash,
             PostBox {
                 arrivals: VecDeque::new(),
@@ -97,43 +97,43 @@ impl Posts {
     /// The calls of the stream with this `token` around its exchange `seq`.
     pub fn history_around(&self, key_hash: u64, token: u64, seq: u64) -> Option<History> {
         let open = self
-            .inboxes
+            .post_boxes
             .get(&key_hash)
-            .filter(|inbox| inbox.token == token);
+            .filter(|post_box| post_box.token == token);
         let ended = self.journals.iter().find(|(ended, _)| *ended == token);
         let journal = open
-            .map(|inbox| &inbox.journal)
+            .map(|post_box| &post_box.journal)
             .or(ended.map(|(_, journal)| journal));
         journal?.history_around(seq)
     }
 
     /// The calls of an open stream since its last header exchange.
     pub fn open_history(&self, key_hash: u64) -> Option<History> {
-        Some(self.inboxes.get(&key_hash)?.journal.open_history())
+        Some(self.post_boxes.get(&key_hash)?.journal.open_history())
     }
 
     /// `None` once the stream has ended.
-    pub fn inbox(&mut self, key_hash: u64) -> Option<&mut PostBox> {
-        self.inboxes.get_mut(&key_hash)
+    pub fn post_box(&mut self, key_hash: u64) -> Option<&mut PostBox> {
+        self.post_boxes.get_mut(&key_hash)
     }
 
     pub fn close(&mut self, key_hash: u64, token: u64, cause: Option<&Error>) -> Refusals {
-        let Some(inbox) = self.inboxes.remove(&key_hash) else {
+        let Some(post_box) = self.post_boxes.remove(&key_hash) else {
             return Refusals::new();
         };
-        if inbox.next != 0 {
+        if post_box.next != 0 {
             self.journals.truncate(MOST_JOURNALS - 1);
-            self.journals.push_front((token, inbox.journal));
+            self.journals.push_front((token, post_box.journal));
         }
         let excuse = cause
             .cloned()
             .map(Setback::beyond_exchanges)
-            .or(inbox.excuse);
+            .or(post_box.excuse);
         if let Some(excuse) = &excuse {
             self.failed.truncate(MOST_FAILED - 1);
             self.failed.push_front((token, excuse.clone()));
         }
-        inbox
+        post_box
             .arrivals
             .iter()
             .filter_map(|arrival| refuse(arrival, Post::ENDED, excuse.as_ref()))
@@ -149,18 +149,18 @@ impl Posts {
         {
             return refuse(&arrival, Post::ENDED, Some(excuse));
         }
-        let Some(inbox) = self.inbox(arrival.post.key_hash) else {
+        let Some(post_box) = self.post_box(arrival.post.key_hash) else {
             return refuse(&arrival, Post::ENDED, None);
         };
-        if inbox.is_past(&arrival.post) {
-            let kind = if arrival.post.token == inbox.token {
+        if post_box.is_past(&arrival.post) {
+            let kind = if arrival.post.token == post_box.token {
                 Post::REFUSAL
             } else {
                 Post::ENDED
             };
-            return refuse(&arrival, kind, inbox.excuse.as_ref());
+            return refuse(&arrival, kind, post_box.excuse.as_ref());
         }
-        inbox.arrivals.push_back(arrival);
+        post_box.arrivals.push_back(arrival);
         None
     }
 }
@@ -212,8 +212,8 @@ impl PostBox {
         self.excuse = excuse;
     }
 
-    /// Takes the wanted message if it is the sender's oldest for the exchange. `None` if nothing has
-    /// come.
+    /// Takes the wanted message if it is the sender's oldest for the exchange. `None` if nothing
+    /// has come.
     pub fn find(&mut self, wanted: Wanted) -> Option<Found> {
         let exchange = self
             .under_way
@@ -263,11 +263,11 @@ impl PostBox {
             .retain(|arrival| arrival.post.token != token || arrival.post.seq > seq);
     }
 
-    /// For a unit that waits in the header exchange `seq`: refuses the messages of exchanges that it
-    /// has left out.
+    /// For a unit that waits in the header exchange `seq`: refuses the messages of exchanges that
+    /// it has left out.
     pub fn refuse_before(&mut self, token: u64, seq: u64) -> Refusals {
-        let is_left_out = |inbox: &PostBox, post: &Post| {
-            post.token == token && (inbox.next..seq).contains(&post.seq)
+        let is_left_out = |post_box: &PostBox, post: &Post| {
+            post.token == token && (post_box.next..seq).contains(&post.seq)
         };
         if self
             .arrivals

@@ -116,8 +116,8 @@ impl Requests {
         }
     }
 
-    /// Adds a small put to the coalesced put at the end of the owner's queue, if there is one with room.
-    /// Returns its outcome.
+    /// Adds a small put to the coalesced put at the end of the owner's queue, if there is one with
+    /// room. Returns its outcome.
     pub fn join(
         &mut self,
         to: usize,

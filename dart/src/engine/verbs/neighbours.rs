@@ -38,7 +38,7 @@ fn key_of_reply(token: u64) -> DataKey {
 impl Engine {
     #[inline]
     fn with_post_box<R>(&self, key_hash: u64, work: impl FnOnce(&mut PostBox) -> R) -> Option<R> {
-        self.posts.lock().inbox(key_hash).map(work)
+        self.posts.lock().post_box(key_hash).map(work)
     }
 
     #[inline]

@@ -1,6 +1,6 @@
-//! The *shared region*: the part of a unit's shared control area that carries messages within the node. It
-//! holds the unit's doorbell, a ring from each neighbour, and the slots in which the unit leaves
-//! long messages for them to read.
+//! The *shared region*: the part of a unit's shared control area that carries messages within the
+//! node. It holds the unit's doorbell, a ring from each neighbour, and the slots in which the unit
+//! leaves long messages for them to read.
 #![allow(unsafe_code)]
 
 use std::io;

@@ -69,8 +69,8 @@ pub(crate) enum Message {
         team: u64,
         cause: Option<Error>,
     },
-    /// The sender has failed in a failure scope, and waits at its exit; without a cause, it no longer
-    /// does.
+    /// The sender has failed in a failure scope, and waits at its exit; without a cause, it no
+    /// longer does.
     Desertion {
         failure_scope: u64,
         cause: Option<Error>,

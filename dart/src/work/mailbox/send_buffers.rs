@@ -15,7 +15,8 @@ pub(super) type Buffers = Vec<Vec<u8>>;
 /// The untyped form of a [`Mailer`](crate::Mailer).
 pub struct SendBuffers<'a> {
     state: &'a MailboxState<'a>,
-    /// The body's send buffers wait for credit, and handle arrivals meanwhile. A handler's do neither.
+    /// The body's send buffers wait for credit, and handle arrivals meanwhile. A handler's do
+    /// neither.
     handle: Option<Handle<'a>>,
     hops: &'a [Hop],
     /// `unit` is its own lane, with no relay, if it is below this. A copy of
@@ -48,8 +49,8 @@ unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
 pub struct DirectLanes<'a>(&'a mut [Vec<u8>]);
 
 impl DirectLanes<'_> {
-    /// The fast path of [`SendBuffers::push`], short enough to inline in the program's loop. Returns
-    /// false, having done nothing, if the caller must use `push`.
+    /// The fast path of [`SendBuffers::push`], short enough to inline in the program's loop.
+    /// Returns false, having done nothing, if the caller must use `push`.
     #[inline(always)]
     pub fn try_push<const N: usize>(
         &mut self,
@@ -180,8 +181,8 @@ impl Clone for SendBuffers<'_> {
     }
 }
 
-/// A drop may not wait, so the next send buffers goes on with these batches, or the end of the phase
-/// sends them.
+/// A drop may not wait, so the next send buffers goes on with these batches, or the end of the
+/// phase sends them.
 impl Drop for SendBuffers<'_> {
     fn drop(&mut self) {
         self.state

@@ -108,8 +108,8 @@ impl<'a> MailboxState<'a> {
         self.shelves.lock().lent > 0
     }
 
-    /// Finishes the batches that dropped send buffers have left, from `first_stage` on. Returns whether
-    /// there were any.
+    /// Finishes the batches that dropped send buffers have left, from `first_stage` on. Returns
+    /// whether there were any.
     pub fn post_returned(&self, first_stage: usize) -> bool {
         let mut shelves = self.shelves.lock();
         let mut has_posted = false;
