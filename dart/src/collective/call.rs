@@ -172,14 +172,14 @@ impl<'a> Call<'a> {
     pub(crate) fn combine<R>(
         &self,
         ctx: &Context,
-        local: Result<Buffer>,
+        mut local: Result<Buffer>,
         combine: &mut dyn FnMut(&mut Buffer, &[u8], bool),
         read: impl FnOnce(&[u8]) -> R,
     ) -> Result<R> {
         let Some(Witnesses { list, probe }) = self.witnesses else {
             return self.combine_payloads(ctx, local, combine, |_, result| Ok(read(result)));
         };
-        let (value_bytes, local) = self.attach(ctx, local, list);
+        let value_bytes = self.attach(ctx, &mut local, list);
         let mut fold = |mine: &mut Buffer, theirs: &[u8], is_lower| {
             list.fold(value_bytes, combine, mine, theirs, is_lower)
         };
@@ -211,24 +211,17 @@ impl<'a> Call<'a> {
         read(turn, reduction.result())
     }
 
-    /// The size of this unit's value, and the value with its witnesses.
-    #[inline]
-    fn attach(
-        &self,
-        ctx: &Context,
-        mut local: Result<Buffer>,
-        witnesses: &WitnessList,
-    ) -> (usize, Result<Buffer>) {
-        let Ok(value) = &mut local else {
-            return (0, local);
+    /// Appends the witnesses to this unit's value, and returns the size that it had.
+    #[inline(always)]
+    fn attach(&self, ctx: &Context, local: &mut Result<Buffer>, witnesses: &WitnessList) -> usize {
+        let Ok(value) = local else {
+            return 0;
         };
         let value_bytes = value.len();
-        (
-            value_bytes,
-            witnesses
-                .attach(ctx, self.origin_in(ctx).at, value)
-                .and(local),
-        )
+        if let Err(error) = witnesses.attach(ctx, self.origin_in(ctx).at, value) {
+            *local = Err(error);
+        }
+        value_bytes
     }
 
     /// Collective: succeeds if all units make this call and none brings an error.
@@ -450,8 +443,8 @@ impl<'a> CallExt<'a> for Call<'a> {
         witnesses: WitnessList,
         probe: impl Fn(&[u8], Option<&[u8]>) -> Option<u64> + Send + Sync + 'static,
     ) -> Pending<T> {
-        let payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
-        let (value_bytes, payload) = self.attach(ctx, payload, &witnesses);
+        let mut payload = local.map(|value| Buffer::from_slice(bytes_of(&value)));
+        let value_bytes = self.attach(ctx, &mut payload, &witnesses);
         let list = Arc::new(witnesses);
         let fold = {
             let list = list.clone();

@@ -67,7 +67,9 @@ impl WitnessList {
         let (their_value, their_trailer) = theirs.split_at(value_bytes);
         if mine.len() == value_bytes {
             combine(mine, their_value, is_lower);
-            mine.extend_from_slice(their_trailer);
+            if !their_trailer.is_empty() {
+                mine.extend_from_slice(their_trailer);
+            }
             return;
         }
         let mut value = Buffer::from_slice(&mine[..value_bytes]);

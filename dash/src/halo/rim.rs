@@ -69,7 +69,9 @@ fn split_axis(axis: &PaddedAxis, margin: usize) -> Vec<(OwnCells, bool)> {
     let mut pieces = Vec::new();
     for cells in axis.own_cells() {
         let is_run = cells.indices.step == 1;
-        if margin == 0 || !is_run || cells.len <= 2 * margin {
+        // A run this short is copied into the halo whole, and one pass over it there is the fastest.
+        let is_short = cells.len <= 4 * axis.width;
+        if margin == 0 || !is_run || is_short {
             pieces.push((cells, margin == 0));
             continue;
         }

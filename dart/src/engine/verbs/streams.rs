@@ -58,7 +58,7 @@ impl Engine {
         self.failures.known().forget(token);
     }
 
-    /// For a failed failure scope: its streams' epilogues mean nothing. `decline` must answer the
+    /// For a failure scope that ends with an error: its streams' epilogues mean nothing. `decline` must answer the
     /// end marker of each one that this unit never opened, and runs under the names' lock.
     pub fn abandon_streams_of(&self, failure_scope: u64, decline: impl Fn(&StreamKey, Port)) {
         let mut names = self.names.lock();
