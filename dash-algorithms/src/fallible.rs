@@ -33,7 +33,8 @@ pub(crate) fn agree<A, E: From<Error> + Debug>(
 }
 
 fn closure_failed(ctx: &Context, error: &impl Debug) -> Error {
-    let (id, unit) = (ctx.id(), ctx.team().unit());
+    let id = ctx.id();
+    let unit = ctx.team().unit();
     let message = format!("context {id}: the algorithm's closure failed on unit {unit}");
     Error::reporting(ErrorKind::PeerFailed, &message, error)
 }

@@ -42,10 +42,8 @@ impl<'a, T: Element> Operand<'a, T> {
     /// The elements `ranks` as slices, each with the rank of its first.
     pub(crate) fn slices(&self, mut ranks: Range<usize>) -> impl Iterator<Item = (usize, &[T])> {
         std::iter::from_fn(move || {
-            let (rank, slice) = (
-                ranks.start,
-                (!ranks.is_empty()).then(|| self.head(ranks.clone()))?,
-            );
+            let rank = ranks.start;
+            let slice = (!ranks.is_empty()).then(|| self.head(ranks.clone()))?;
             ranks.start += slice.len();
             Some((rank, slice))
         })

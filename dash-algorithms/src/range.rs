@@ -242,7 +242,8 @@ impl<'a> Descriptor<'a> {
         if self.layout.has_shape_of(other.layout) {
             return Ok(());
         }
-        let (ours, theirs) = (self.shape(), other.shape());
+        let ours = self.shape();
+        let theirs = other.shape();
         let message = format!(
             "{self} has shape {ours:?}, but {other} has shape {theirs:?}. Pass ranges of one \
              shape, or slice the larger."

@@ -31,7 +31,9 @@ fn task_len(share: usize) -> usize {
 
 /// About how many elements a segment has, judged by the first few. The same on every unit.
 pub(crate) fn typical_len(layout: &dyn Layout, units: usize) -> usize {
-    let (longest, mut position, mut segments) = (longest(layout.len().div_ceil(units)), 0, 0);
+    let longest = longest(layout.len().div_ceil(units));
+    let mut position = 0;
+    let mut segments = 0;
     while position < layout.len() && segments < 64 {
         (position, segments) = (
             position + layout.locate(position).len.min(longest),
@@ -76,7 +78,8 @@ impl<'a> Segments<'a> {
 
     /// The segments in the windows of `round`, for any layout.
     pub(crate) fn interleaved(layout: &'a dyn Layout, round: Round) -> Self {
-        let (share, mut blocks) = (round.window(0).len(), Vec::new());
+        let share = round.window(0).len();
+        let mut blocks = Vec::new();
         for (stripe, (window, mut ranks)) in round.windows().zip(round.ranks(layout)).enumerate() {
             while !ranks.is_empty() {
                 let next_cut = (layout.run(ranks.start).position - window.start + 1)

@@ -33,7 +33,8 @@ fn main() -> Result<()> {
             .flat_map(|(a, b, one)| [(a, b, one), (b, a, one)]);
         let graph = Graph::from_triplets(ctx, "graph", [vertices; 2], both_ways)?;
 
-        let (distances, labels) = (search(ctx, &graph, source)?, components(ctx, &graph)?);
+        let distances = search(ctx, &graph, source)?;
+        let labels = components(ctx, &graph)?;
         let finite = distances
             .local()
             .iter()
@@ -61,17 +62,13 @@ fn main() -> Result<()> {
 
 /// Each vertex's distance from `source`.
 fn search(ctx: &Context, graph: &Graph, source: usize) -> Result<Array<usize>> {
-    let (mut distances, rows) = (
-        Array::new(ctx.team(), "distances", graph.shape()[0])?,
-        graph.local_rows(),
-    );
+    let mut distances = Array::new(ctx.team(), "distances", graph.shape()[0])?;
+    let rows = graph.local_rows();
     dash::generate(ctx, &mut distances, |vertex| {
         if vertex == source { 0 } else { UNREACHED }
     })?;
-    let (mut frontier, mut is_told) = (
-        Vec::from_iter(distances.local_offset(source)),
-        vec![false; rows.shape[1]],
-    );
+    let mut frontier = Vec::from_iter(distances.local_offset(source));
+    let mut is_told = vec![false; rows.shape[1]];
     let mut level = 0;
     while ctx.all_reduce(frontier.len(), |a, b| a + b)? > 0 {
         // In this order the rows are read from front to back.
@@ -105,10 +102,8 @@ fn search(ctx: &Context, graph: &Graph, source: usize) -> Result<Array<usize>> {
 
 /// Labels each vertex with the least of its component, in O(log vertices) rounds.
 fn components(ctx: &Context, graph: &Graph) -> Result<Array<usize>> {
-    let (mut labels, rows) = (
-        Array::new(ctx.team(), "labels", graph.shape()[0])?,
-        graph.local_rows(),
-    );
+    let mut labels = Array::new(ctx.team(), "labels", graph.shape()[0])?;
+    let rows = graph.local_rows();
     dash::generate(ctx, &mut labels, |vertex| vertex)?;
     let anywhere = |is_so: bool| ctx.all_reduce(u8::from(is_so), u8::max).map(|any| any == 1);
     loop {

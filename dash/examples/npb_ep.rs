@@ -49,7 +49,8 @@ fn tally(batch: usize) -> [f64; 3] {
     let mut random = Random::new(271_828_183, (2 * BATCH * batch) as u64);
     let [mut sx, mut sy, mut pairs] = [0.0; 3];
     for _ in 0..BATCH {
-        let (x, y) = (2.0 * random.draw() - 1.0, 2.0 * random.draw() - 1.0);
+        let x = 2.0 * random.draw() - 1.0;
+        let y = 2.0 * random.draw() - 1.0;
         let t = x * x + y * y;
         if t <= 1.0 {
             let scale = (-2.0 * t.ln() / t).sqrt();

@@ -26,7 +26,8 @@ impl Particle {
     /// The four grid points around it, with their linear weights.
     fn corners(&self) -> [([isize; 2], f64); 4] {
         let [i, j] = self.position.map(|x| x as isize);
-        let (y, x) = (self.position[0] - i as f64, self.position[1] - j as f64);
+        let y = self.position[0] - i as f64;
+        let x = self.position[1] - j as f64;
         [
             ([i, j], (1.0 - y) * (1.0 - x)),
             ([i, j + 1], (1.0 - y) * x),
@@ -41,7 +42,8 @@ fn main() -> Result<()> {
         let mut args = Args::new("particles N STEPS")?;
         let n = args.next_or(256, "a size of at least 1", |&n: &usize| n > 0)?;
         let steps: usize = args.next_or(50, "a number of steps", |_| true)?;
-        let (pattern, side) = (Pattern::balanced([n, n], ctx.team().size())?, n as f64);
+        let pattern = Pattern::balanced([n, n], ctx.team().size())?;
+        let side = n as f64;
         let mut density = Padded::<f64, 2>::new(
             ctx.team(),
             "density",

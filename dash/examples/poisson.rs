@@ -29,19 +29,14 @@ struct Level {
 
 fn main() -> Result<()> {
     dash::run(|ctx| {
-        let n = Args::new("poisson N")?.next_or(63, "a number 2^k - 1", |&n: &usize| {
-            n > 0 && n & n.wrapping_add(1) == 0
-        })?;
-        let (mut levels, mut pattern) = (Vec::new(), Pattern::balanced([n; 3], ctx.team().size())?);
+        let halves_evenly = |&n: &usize| n > 0 && n & n.wrapping_add(1) == 0;
+        let n = Args::new("poisson N")?.next_or(63, "a number 2^k - 1", halves_evenly)?;
+        let mut levels = Vec::new();
+        let mut pattern = Pattern::balanced([n; 3], ctx.team().size())?;
         while !pattern.is_empty() {
             let grid = |name| {
-                Padded::new(
-                    ctx.team(),
-                    (name, levels.len()),
-                    pattern.clone(),
-                    [1; 3],
-                    Border::Fixed(0.0),
-                )
+                let id = (name, levels.len());
+                Padded::new(ctx.team(), id, pattern.clone(), [1; 3], Border::Fixed(0.0))
             };
             levels.push(Level {
                 u: grid("u")?,
@@ -51,17 +46,14 @@ fn main() -> Result<()> {
             pattern = pattern.coarsened()?;
         }
         let h = 1.0 / (n + 1) as f64;
-        let exact = |index: [usize; 3]| {
-            index
-                .map(|i| (PI * h * (i + 1) as f64).sin())
-                .iter()
-                .product::<f64>()
-        };
+        let wave = |i: usize| (PI * h * (i + 1) as f64).sin();
+        let exact = |[i, j, k]: [usize; 3]| wave(i) * wave(j) * wave(k);
         dash::generate(ctx, &mut levels[0].f, |index| {
             3.0 * (PI * h).powi(2) * exact(index)
         })?;
 
-        let (goal, mut cycles) = (1e-10 * dash::reproducible_norm(ctx, &levels[0].f)?, 0);
+        let goal = 1e-10 * dash::reproducible_norm(ctx, &levels[0].f)?;
+        let mut cycles = 0;
         while dash::reproducible_norm(ctx, levels[0].residual(ctx)?)? > goal {
             verify(cycles < 100, "the cycles converge")?;
             v_cycle(ctx, &mut levels)?;
@@ -94,22 +86,15 @@ fn v_cycle(ctx: &Context, levels: &mut [Level]) -> Result<()> {
     if coarser.is_empty() {
         return fine.relax(ctx, 1.0);
     }
-    (0..2).try_for_each(|_| fine.relax(ctx, 6.0 / 7.0))?;
-    dash::restrict(
-        ctx,
-        fine.residual(ctx)?,
-        &mut coarser[0].f,
-        [0.25, 0.5, 0.25],
-    )?;
+    fine.smooth(ctx)?;
+    let coarse = &mut coarser[0];
+    dash::restrict(ctx, fine.residual(ctx)?, &mut coarse.f, [0.25, 0.5, 0.25])?;
     // The coarse h^2 is four times the fine one.
-    dash::zip(
-        ctx,
-        (&mut coarser[0].f, Output(&mut coarser[0].u)),
-        |(f, u)| (*f, *u) = (4.0 * *f, 0.0),
-    )?;
+    dash::for_each(ctx, &mut coarse.f, |f| *f *= 4.0)?;
+    dash::fill(ctx, &mut coarse.u, 0.0)?;
     v_cycle(ctx, coarser)?;
     dash::prolong(ctx, &mut coarser[0].u, &mut fine.u, [0.5, 1.0, 0.5])?;
-    (0..2).try_for_each(|_| fine.relax(ctx, 6.0 / 7.0))
+    fine.smooth(ctx)
 }
 
 fn defect([centre, a, b, c, d, e, g]: [f64; 7], f: f64) -> f64 {
@@ -117,13 +102,15 @@ fn defect([centre, a, b, c, d, e, g]: [f64; 7], f: f64) -> f64 {
 }
 
 impl Level {
+    fn smooth(&mut self, ctx: &Context) -> Result<()> {
+        self.relax(ctx, 6.0 / 7.0)?;
+        self.relax(ctx, 6.0 / 7.0)
+    }
+
     /// A weighted Jacobi sweep.
     fn relax(&mut self, ctx: &Context, weight: f64) -> Result<()> {
-        let operands = (
-            self.u.exchange(ctx)?.taps(STAR),
-            &self.f,
-            Output(&mut self.spare),
-        );
+        let around = self.u.exchange(ctx)?.taps(STAR);
+        let operands = (around, &self.f, Output(&mut self.spare));
         dash::zip(ctx, operands, |(u, f, next)| {
             *next = u[0] + weight / 6.0 * defect(u, f)
         })?;
@@ -132,11 +119,8 @@ impl Level {
     }
 
     fn residual(&mut self, ctx: &Context) -> Result<&mut Padded<f64, 3>> {
-        let operands = (
-            self.u.exchange(ctx)?.taps(STAR),
-            &self.f,
-            Output(&mut self.spare),
-        );
+        let around = self.u.exchange(ctx)?.taps(STAR);
+        let operands = (around, &self.f, Output(&mut self.spare));
         dash::zip(ctx, operands, |(u, f, residual)| *residual = defect(u, f))?;
         Ok(&mut self.spare)
     }

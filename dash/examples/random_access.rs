@@ -18,7 +18,8 @@ fn main() -> Result<()> {
         let log_size =
             Args::new("random_access [LOG2_SIZE]")?
                 .next_or(22, "0 to 48", |&bits: &u32| bits <= 48)?;
-        let (size, team) = (1usize << log_size, ctx.team());
+        let size = 1usize << log_size;
+        let team = ctx.team();
         let slot = |value: u64| value as usize & (size - 1);
         let mut table = Array::<u64>::new(team, "table", size)?;
         dash::generate(ctx, &mut table, |i| i as u64)?;

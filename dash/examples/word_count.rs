@@ -26,7 +26,8 @@ fn main() -> Result<()> {
         let unreadable = |cause| Error::new(ErrorKind::Io, format!("cannot read {path}: {cause}"));
         let (mut file, len) = open(&path).map_err(unreadable)?;
 
-        let (unit, units) = (ctx.team().unit() as u64, ctx.team().size() as u64);
+        let unit = ctx.team().unit() as u64;
+        let units = ctx.team().size() as u64;
         let len = ctx.broadcast(0, len)?;
         let chunk = len.div_ceil(units).clamp(1, CHUNK);
         let mut counts = HashMap::<String, u64>::new(ctx.team(), "counts")?;

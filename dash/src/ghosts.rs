@@ -72,7 +72,8 @@ pub(crate) fn too_many_to_number(unit: usize) -> Error {
 }
 
 pub(crate) fn check_units<const N: usize>(ctx: &Context, pattern: &Pattern<N>) -> Result<()> {
-    let (units, size) = (pattern.units(), ctx.team().size());
+    let units = pattern.units();
+    let size = ctx.team().size();
     let message = || {
         format!("the pattern is for {units} units, but the team has {size}. Make it for this team.")
     };
@@ -93,10 +94,8 @@ impl Numbering {
         let narrow = |number: usize| u32::try_from(number).map_err(|_| too_many_to_number(me));
         narrow(own_len)?;
         // Ghosts are first numbered as they turn up.
-        let (mut numbers, mut seen) = (
-            Vec::with_capacity(indices.size_hint().0.min(1 << 24)),
-            foldhash::HashMap::default(),
-        );
+        let mut numbers = Vec::with_capacity(indices.size_hint().0.min(1 << 24));
+        let mut seen = foldhash::HashMap::default();
         for index in indices {
             let (unit, offset) = pattern.locate(index).ok_or_else(|| {
                 let message = format!(
@@ -147,10 +146,8 @@ impl<I> GhostPlan<I> {
         I: Coordinates<N>,
     {
         let _entered = ctx.enter("GhostPlan::new");
-        let (args, me) = (
-            [Arg::shown("pattern", pattern.fingerprint(), pattern)],
-            ctx.team().unit(),
-        );
+        let args = [Arg::shown("pattern", pattern.fingerprint(), pattern)];
+        let me = ctx.team().unit();
         let call = Call::new("GhostPlan::new", &args);
         let indices = indices.into_iter().map(I::to_array);
         let numbering =

@@ -121,7 +121,9 @@ impl<T: Element> List<T> {
         mut destination: impl FnMut(&mut T) -> usize + Send,
     ) -> Result<()> {
         let _entered = ctx.enter("List::migrate");
-        let (me, units, elements) = (self.team().unit(), self.team().size(), &mut self.elements);
+        let me = self.team().unit();
+        let units = self.team().size();
+        let elements = &mut self.elements;
         let (mut leaving, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<T>>::new());
         Workers::of(ctx, 0).run(|| {
             for (offset, element) in elements.iter_mut().enumerate() {
@@ -170,7 +172,8 @@ impl<T: Element> List<T> {
         let _entered = ctx.enter("List::rebalance");
         let id = self.id().clone();
         self.collective("List::rebalance", ctx, Ok(()), |elements, call| {
-            let (me, units) = (ctx.team().unit(), ctx.team().size());
+            let me = ctx.team().unit();
+            let units = ctx.team().size();
             let old = Stretches::new(ctx.all_gather(elements.len())?, me);
             let new = Stretches::new(
                 (0..units).map(|unit| (old.len() + units - 1 - unit) / units),

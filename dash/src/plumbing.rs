@@ -33,10 +33,8 @@ impl<const N: usize> Partition<N> {
         let len = ArrayRequest::of(pattern.clone())
             .local_len(team)
             .map_err(|error| error.at(format_args!("partition {id}")))?;
-        let (fingerprint, whole) = (
-            fingerprint(&(&id, pattern.fingerprint())),
-            Selection::whole(pattern, team.unit()),
-        );
+        let fingerprint = fingerprint(&(&id, pattern.fingerprint()));
+        let whole = Selection::whole(pattern, team.unit());
         let message = format!(
             "container {id} does not hold the {len} elements that its partition gives it. Make a \
              new partition."

@@ -118,7 +118,8 @@ impl ScheduleBuilder<'_> {
             peer: self.world[unit] as usize,
             is_down: leg == Leg::Down,
         };
-        let (own, theirs) = (own.clone(), theirs.clone());
+        let own = own.clone();
+        let theirs = theirs.clone();
         Edge {
             port,
             unit,
@@ -149,7 +150,8 @@ impl ScheduleBuilder<'_> {
             } else {
                 (upper, lower)
             };
-            let (first, last) = (partner(place, &group), theirs.end - 1);
+            let first = partner(place, &group);
+            let last = theirs.end - 1;
             // In uneven halves the last of the upper half also listens to the last of the lower.
             let second = Some(last).filter(|&last| last != first && partner(last, &group) == place);
             let edge = |peer| Edge {

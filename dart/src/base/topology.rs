@@ -19,8 +19,10 @@ pub(crate) struct Topology {
 impl Topology {
     /// `labels` has one number for each unit. Units with equal labels share a node.
     pub fn new(me: usize, labels: impl Iterator<Item = u32>) -> Self {
-        let (mut numbers, mut leaders, mut runs, mut previous) =
-            (HashMap::default(), Vec::new(), Vec::new(), None);
+        let mut numbers = HashMap::default();
+        let mut leaders = Vec::new();
+        let mut runs = Vec::new();
+        let mut previous = None;
         let number = |(unit, label)| {
             let node = *numbers.entry(label).or_insert_with(|| {
                 leaders.push(unit);

@@ -37,7 +37,8 @@ impl Context {
     pub fn all_to_all_into<T: Pod>(&self, send: &[T], receive: &mut [T]) -> Result<()> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let _entered = self.enter("all_to_all_into");
-        let (len, units) = (send.len(), self.team().size());
+        let len = send.len();
+        let units = self.team().size();
         let valid = match len.is_multiple_of(units) {
             true => self.check_len("receive", receive.len(), len / units),
             false => Err(error!(
@@ -47,7 +48,8 @@ impl Context {
         };
         let args = [Arg::of_type::<T>(), Arg::number("length", len as u64)];
         if (1..=TINY_BYTES).contains(&(size_of_val(send) * units)) && valid.is_ok() {
-            let (me, part) = (self.team().unit(), size_of_val(send) / units);
+            let me = self.team().unit();
+            let part = size_of_val(send) / units;
             let keep = |joined: &[u8]| {
                 let mine = joined.chunks(part).skip(me).step_by(units);
                 cast_slice_mut(receive)
@@ -68,7 +70,8 @@ impl Context {
     #[track_caller]
     pub fn all_to_all_varying<T: Pod>(&self, parts: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
         let _entered = self.enter("all_to_all_varying");
-        let (args, valid) = ([Arg::of_type::<T>()], self.check_one_for_each(parts.len()));
+        let args = [Arg::of_type::<T>()];
+        let valid = self.check_one_for_each(parts.len());
         let parts = Parts::Addressed(one_for_each(parts.iter().map(AsRef::as_ref)));
         Call::new("all_to_all_varying", &args)
             .ship(self, valid, parts, |delivery| delivery.into_one_for_each())
@@ -97,7 +100,8 @@ impl Context {
         receive: &mut Vec<T>,
     ) -> Result<Vec<usize>> {
         let _entered = self.enter("all_to_all_varying_into");
-        let (args, valid) = ([Arg::of_type::<T>()], self.check_counts(counts, send.len()));
+        let args = [Arg::of_type::<T>()];
+        let valid = self.check_counts(counts, send.len());
         let parts = Parts::Addressed(cut(send, counts.iter().copied()));
         Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| {
             delivery.into_resized(receive)

@@ -57,7 +57,8 @@ pub(crate) fn in_unit_order<T: Pod>(
     mut op: impl FnMut(T, T) -> T,
 ) -> impl FnMut(&mut Buffer, &[u8], bool) {
     move |mine, theirs, is_lower| {
-        let (a, b) = (pod_read_unaligned(mine), pod_read_unaligned(theirs));
+        let a = pod_read_unaligned(mine);
+        let b = pod_read_unaligned(theirs);
         mine.copy_from_slice(bytes_of(&if is_lower { op(b, a) } else { op(a, b) }));
     }
 }
@@ -300,12 +301,11 @@ impl<'a> Call<'a> {
             target: "dash", unit = ctx.team().unit(), id = %ctx.id(), op = turn.origin.op,
             bytes = local.as_ref().map_or(0, |payload| payload.len()), "started"
         );
-        let (stream, signature, args) = (
-            UnderWay::new(&ctx.stream),
-            self.signature(ctx),
-            describe(self.args),
-        );
-        let (work_tag, owner) = (ctx.work_tag.clone(), ctx.stream.clone());
+        let stream = UnderWay::new(&ctx.stream);
+        let signature = self.signature(ctx);
+        let args = describe(self.args);
+        let work_tag = ctx.work_tag.clone();
+        let owner = ctx.stream.clone();
         ctx.stream.unwaited.note_start(turn);
         let pending = Pending::spawn(ctx.team().engine(), async move {
             let stream = stream;
@@ -415,7 +415,8 @@ impl<'a> CallExt<'a> for Call<'a> {
         mut op: impl FnMut(Vec<T>, Vec<T>) -> Vec<T>,
     ) -> Result<Vec<T>> {
         let mut combine = |mine: &mut Buffer, theirs: &[u8], is_lower: bool| {
-            let (a, b) = (pod_collect_to_vec(mine), pod_collect_to_vec(theirs));
+            let a = pod_collect_to_vec(mine);
+            let b = pod_collect_to_vec(theirs);
             *mine = Buffer::from_slice(cast_slice(&if is_lower { op(b, a) } else { op(a, b) }));
         };
         let payload = local.map(|values| Buffer::from_slice(cast_slice(&values)));

@@ -181,8 +181,10 @@ impl Delivery<'_, '_> {
 
     /// Copies each arrival into its buffer in `rooms`, and sends this unit's long parts.
     fn fill(&self, rooms: &mut dyn Iterator<Item = &mut [u8]>) -> Result<()> {
-        let (stream, mut awaited, mut own, mut total) =
-            (&self.ctx.stream, Vec::new(), Vec::new(), 0);
+        let stream = &self.ctx.stream;
+        let mut awaited = Vec::new();
+        let mut own = Vec::new();
+        let mut total = 0;
         for arrival in &self.arrivals {
             let room = rooms.next().filter(|room| room.len() == arrival.len);
             match (
@@ -213,7 +215,8 @@ impl Delivery<'_, '_> {
         sends: &[(usize, &[u8])],
         mut awaited: Vec<(usize, &mut [u8])>,
     ) -> Result<()> {
-        let (stream, members) = (&self.ctx.stream, self.ctx.team().members());
+        let stream = &self.ctx.stream;
+        let members = self.ctx.team().members();
         if !self.is_for_everyone {
             return Channel::open(stream, self.turn, 1, members.size() - 1)
                 .copy(sends, &mut awaited)
@@ -232,7 +235,9 @@ impl Delivery<'_, '_> {
             .iter()
             .map(|round| &members.schedule.edges[round.clone()])
         {
-            let (mut sends, mut rooms, mut origins) = (Vec::new(), Vec::new(), Vec::new());
+            let mut sends = Vec::new();
+            let mut rooms = Vec::new();
+            let mut origins = Vec::new();
             for edge in round {
                 let spreads = |origin: usize| edge.spreads(origin, &members.topology);
                 sends.extend(

@@ -70,7 +70,8 @@ impl FailureScope<'_> {
 
     #[cold]
     fn desert(&self, failure: Failure) -> Exit {
-        let (engine, members) = (self.ctx.team().engine(), self.ctx.team().members());
+        let engine = self.ctx.team().engine();
+        let members = self.ctx.team().members();
         let tell = |cause| {
             let desertion = Message::Desertion {
                 failure_scope: self.id,

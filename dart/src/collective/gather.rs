@@ -29,10 +29,8 @@ impl Context {
 
     pub(super) fn gather_values<T: Pod>(&self, call: Call<'_>, local: Result<T>) -> Result<Vec<T>> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let (mine, mut all) = (
-            local.as_ref().map_or(&[][..], slice::from_ref),
-            bytemuck::zeroed_vec(self.team().size()),
-        );
+        let mine = local.as_ref().map_or(&[][..], slice::from_ref);
+        let mut all = bytemuck::zeroed_vec(self.team().size());
         let valid = local.as_ref().map(drop).map_err(Clone::clone);
         self.gather_alike(call, valid, mine, &mut all).map(|()| all)
     }

@@ -110,19 +110,19 @@ impl Context {
         value: T,
         op: &impl Fn(T, T) -> T,
     ) -> Result<Option<T>> {
-        let (args, value, members) = (
-            [Arg::of_type::<T>()],
-            Ok(Buffer::from_slice(bytes_of(&value))),
-            self.team().members(),
-        );
-        let (call, mut below) = (Call::new(name, &args), None);
+        let args = [Arg::of_type::<T>()];
+        let value = Ok(Buffer::from_slice(bytes_of(&value)));
+        let members = self.team().members();
+        let call = Call::new(name, &args);
+        let mut below = None;
         let mut add_lower =
             |lower: T| below = Some(below.map_or(lower, |nearer| op(lower, nearer)));
         if members.topology.has_two_levels() && size_of::<T>() > 0 {
             // A two-level schedule does not bring a unit the partial results of the units below it.
             // So gather all values, and combine them here in the grouping that one level would use.
             let all: Vec<T> = call.combine(self, value, &mut concatenate, pod_collect_to_vec)?;
-            let (guard, _inside) = (PanicGuard(&self.stream, None), Inside::enter());
+            let guard = PanicGuard(&self.stream, None);
+            let _inside = Inside::enter();
             let groups =
                 Vec::from_iter(groups_around(members.me, all.len()).map(|group| halves(&group)));
             groups

@@ -23,14 +23,10 @@ impl Context {
     #[track_caller]
     pub fn scatter<T: Pod>(&self, root: usize, values: &[T]) -> Result<T> {
         let _entered = self.enter("scatter");
-        let (args, mut mine) = (
-            [Arg::of_type::<T>(), Arg::number("root", root as u64)],
-            [T::zeroed()],
-        );
-        let (check, parts) = (
-            || self.check_one_for_each(values.len()),
-            one_for_each(values.chunks(1)),
-        );
+        let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
+        let mut mine = [T::zeroed()];
+        let check = || self.check_one_for_each(values.len());
+        let parts = one_for_each(values.chunks(1));
         self.send_from_root(Call::new("scatter", &args), root, check, parts, |part| {
             part.into_slice(&mut mine)
         })?;
@@ -57,10 +53,8 @@ impl Context {
             Arg::number("root", root as u64),
             Arg::number("length", count as u64),
         ];
-        let (check, parts) = (
-            || self.check_len("all", all.len(), count),
-            cut(all, repeat_n(count, self.team().size())),
-        );
+        let check = || self.check_len("all", all.len(), count);
+        let parts = cut(all, repeat_n(count, self.team().size()));
         self.send_from_root(
             Call::new("scatter_into", &args),
             root,
@@ -80,10 +74,8 @@ impl Context {
     ) -> Result<Vec<T>> {
         let _entered = self.enter("scatter_varying");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
-        let (check, parts) = (
-            || self.check_one_for_each(parts.len()),
-            one_for_each(parts.iter().map(AsRef::as_ref)),
-        );
+        let check = || self.check_one_for_each(parts.len());
+        let parts = one_for_each(parts.iter().map(AsRef::as_ref));
         let mut mine = self.send_from_root(
             Call::new("scatter_varying", &args),
             root,
@@ -107,10 +99,8 @@ impl Context {
     ) -> Result<()> {
         let _entered = self.enter("scatter_varying_into");
         let args = [Arg::of_type::<T>(), Arg::number("root", root as u64)];
-        let (check, parts) = (
-            || self.check_counts(counts, all.len()),
-            cut(all, counts.iter().copied()),
-        );
+        let check = || self.check_counts(counts, all.len());
+        let parts = cut(all, counts.iter().copied());
         self.send_from_root(
             Call::new("scatter_varying", &args),
             root,

@@ -44,7 +44,8 @@ impl Team {
     /// ```
     #[track_caller]
     pub fn shrink(&self) -> Result<Team> {
-        let (engine, members) = (self.engine(), self.members());
+        let engine = self.engine();
+        let members = self.members();
         let mut wait = Wait::outside(members, None, Origin::here("shrink"), Reliance::Nobody);
         engine
             .step(wait.origin, None)

@@ -49,7 +49,8 @@ impl Context {
     #[track_caller]
     pub fn split_by_list(&self, units: &[usize]) -> Result<Option<Team>> {
         let _entered = self.enter("split_by_list");
-        let (team, mut seen) = (self.team(), std::collections::BTreeSet::new());
+        let team = self.team();
+        let mut seen = std::collections::BTreeSet::new();
         let valid = units.iter().try_for_each(|&unit| {
             team.check_unit("an entry of the list", unit)?;
             seen.insert(unit).then_some(()).ok_or_else(|| {
@@ -59,10 +60,8 @@ impl Context {
                 )
             })
         });
-        let (place, shown) = (
-            units.iter().position(|&unit| unit == team.unit()),
-            format!("{units:?}"),
-        );
+        let place = units.iter().position(|&unit| unit == team.unit());
+        let shown = format!("{units:?}");
         let args = [Arg::shown("list", fingerprint(&units), &shown)];
         let choice = valid.map(|()| (usize::from(place.is_some()), place.unwrap_or_default()));
         Ok(
@@ -76,7 +75,8 @@ impl Context {
     #[track_caller]
     pub fn split_grid(&self, rows: usize, columns: usize) -> Result<(Team, Team)> {
         let _entered = self.enter("split_grid");
-        let (unit, units) = (self.team().unit(), self.team().size());
+        let unit = self.team().unit();
+        let units = self.team().size();
         let place = match rows.checked_mul(columns) == Some(units) {
             true => Ok((unit / columns, unit % columns)),
             false => Err(error!(
@@ -105,7 +105,8 @@ impl Context {
         choice: Result<(usize, usize)>,
         label: &str,
     ) -> Result<Team> {
-        let (team, engine) = (self.team(), self.team().engine());
+        let team = self.team();
+        let engine = self.team().engine();
         let all = self.gather_values(
             call,
             choice.map(|(color, key)| [color as u64, key as u64, engine.fresh_token()]),

@@ -31,7 +31,8 @@ pub(super) async fn reduce_in_stripes(
 ) -> Result<()> {
     let members = stream.team.members();
     let mut channel = Channel::open(stream, turn, size, 2);
-    let (plan, mut copy) = (StripePlan::new(stream, root), Vec::new());
+    let plan = StripePlan::new(stream, root);
+    let mut copy = Vec::new();
     for stripe in bytes.chunks_mut((STRIPE_BYTES / members.topology.most_runs / size).max(1) * size)
     {
         let own = if root.is_none_or(|root| root == members.me) {
@@ -97,7 +98,8 @@ fn runs_of(units: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
 
 impl StripePlan {
     fn new(stream: &Stream, root: Option<usize>) -> Self {
-        let (members, mut plan) = (stream.team.members(), StripePlan::default());
+        let members = stream.team.members();
+        let mut plan = StripePlan::default();
         let topology = &members.topology;
         let is_wanted = |runs: &[Range<usize>]| {
             root.is_none_or(|root| runs.iter().any(|run| run.contains(&root)))
@@ -149,15 +151,14 @@ impl StripePlan {
         // Recursive halving needs a power of two of participants, the *seats*. A *place* is a node
         // if there are two levels, and else a unit. Each of the first `shared` seats has two
         // places, the second a child of the first.
-        let (place, count) = (
-            place_of(members.me),
-            if by_node {
-                topology.leaders.len()
-            } else {
-                members.size()
-            },
-        );
-        let (seats, shared) = (1 << count.ilog2(), count - (1 << count.ilog2()));
+        let place = place_of(members.me);
+        let count = if by_node {
+            topology.leaders.len()
+        } else {
+            members.size()
+        };
+        let seats = 1 << count.ilog2();
+        let shared = count - (1 << count.ilog2());
         let seat_of = |place: usize| {
             if place < 2 * shared {
                 place / 2
@@ -175,11 +176,12 @@ impl StripePlan {
             }
             plan.children.push((second, is_wanted));
         }
-        let (seat, root_seat) = (seat_of(place), root.map(|root| seat_of(place_of(root))));
+        let seat = seat_of(place);
+        let root_seat = root.map(|root| seat_of(place_of(root)));
         for distance in (0..usize::ilog2(seats)).map(|round| 1 << round) {
-            let (other, needs) = (seat ^ distance, |seat: usize| {
-                root_seat.is_none_or(|root| root / distance == seat / distance)
-            });
+            let other = seat ^ distance;
+            let needs =
+                |seat: usize| root_seat.is_none_or(|root| root / distance == seat / distance);
             let group = other / distance * distance;
             let with = meet(first_at(other), first_at(group)..first_at(group + distance));
             plan.swaps.push(StripeSwap {
@@ -234,7 +236,8 @@ impl Stripe<'_, '_> {
         let (mut kept, mut halves) = (whole, Vec::new());
         for swap in &plan.swaps {
             let middle = kept.start + kept.len() / self.size / 2 * self.size;
-            let (lower, upper) = (kept.start..middle, middle..kept.end);
+            let lower = kept.start..middle;
+            let upper = middle..kept.end;
             let given;
             (kept, given) = if swap.keeps_upper {
                 (upper, lower)
@@ -246,7 +249,8 @@ impl Stripe<'_, '_> {
         }
         for (swap, (kept, given)) in plan.swaps.iter().zip(halves).rev() {
             let (kept, given) = two_parts(self.own, kept, given);
-            let (sends, mut rooms) = ([(swap.with.unit, &*kept)], [(swap.with.unit, given)]);
+            let sends = [(swap.with.unit, &*kept)];
+            let mut rooms = [(swap.with.unit, given)];
             self.channel
                 .copy(
                     &sends[..usize::from(swap.gives)],
@@ -278,7 +282,8 @@ impl Stripe<'_, '_> {
         let len = self.own.len();
         // A run that is not adjacent to one of this unit's gets a partial result of its own. The
         // others are folded in as they arrive: into the run below, if there is one.
-        let (held, mut targets) = (self.runs.len(), Vec::new());
+        let held = self.runs.len();
+        let mut targets = Vec::new();
         for theirs in &with.runs {
             let find = |is_adjacent: &dyn Fn(&UnitRun) -> bool| {
                 self.runs[..held].iter().position(is_adjacent)

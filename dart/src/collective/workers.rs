@@ -49,7 +49,8 @@ impl<'a> Workers<'a> {
     /// Runs the work. Collectives inside it are errors, and a panic fails the context on all units.
     #[inline]
     pub fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        let (guard, _inside) = (PanicGuard(&self.ctx.stream, None), Inside::enter());
+        let guard = PanicGuard(&self.ctx.stream, None);
+        let _inside = Inside::enter();
         let (mut work, mut outcome) = (Some(work), None);
         let mut once = || outcome = work.take().map(|work| work());
         match self.pool {

@@ -87,7 +87,8 @@ impl Rhythm {
     }
 
     pub fn next_nap(&self, now: Moment) -> Duration {
-        let (idle, first) = (now - self.worked_at, self.first_nap());
+        let idle = now - self.worked_at;
+        let first = self.first_nap();
         let uncertain = self.gap.max(idle).saturating_sub(first);
         let balanced = Duration::from_secs_f64(
             (2.0 * self.cost.as_secs_f64() * uncertain.as_secs_f64()).sqrt(),
@@ -105,11 +106,9 @@ mod tests {
 
     /// The owner's loss as a share of the time, and an asker's mean wait in microseconds.
     fn serve(cost: u64, mut pause: impl FnMut() -> u64) -> (f64, f64) {
-        let (mut rhythm, mut now, cost) = (
-            Rhythm::default(),
-            Moment::default(),
-            Duration::from_micros(cost),
-        );
+        let mut rhythm = Rhythm::default();
+        let mut now = Moment::default();
+        let cost = Duration::from_micros(cost);
         let (mut wake_ups, mut waited) = (0, Duration::ZERO);
         for _ in 0..1000 {
             let due = now + Duration::from_micros(pause());

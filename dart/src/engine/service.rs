@@ -76,7 +76,9 @@ impl Engine {
 
     /// The service thread's main loop. It returns after `stop_service`.
     pub(crate) fn serve(&self) {
-        let (signals, mut rhythm, mut stand_by) = (&self.service, Rhythm::default(), LONG_NAP);
+        let signals = &self.service;
+        let mut rhythm = Rhythm::default();
+        let mut stand_by = LONG_NAP;
         let (mut tasks_polled, mut requests) = (self.tasks.polls(), 0);
         let mut has_new_requests =
             || std::mem::replace(&mut requests, signals.requests.load(Relaxed)) != requests;
@@ -99,7 +101,8 @@ impl Engine {
             while self.look() == Some(true) && !signals.stop.load(Relaxed) {
                 self.tick(self.clock.now());
             }
-            let (now, polls) = (self.clock.now(), self.tasks.polls());
+            let now = self.clock.now();
+            let polls = self.tasks.polls();
             let has_run_tasks =
                 std::mem::replace(&mut tasks_polled, polls) != polls && self.tasks.any_unfinished();
             if signals.has_work.swap(false, Acquire) | has_new_requests() | has_run_tasks {
@@ -134,7 +137,8 @@ impl Engine {
     /// Polls once more, and then sleeps on the doorbell. Returns true, without sleeping, if that
     /// poll found work.
     fn sleep_long(&self, nap: Duration) -> bool {
-        let (signals, transport) = (&self.service, self.transport());
+        let signals = &self.service;
+        let transport = self.transport();
         signals.sleeps_long.store(true, Relaxed);
         // Any message may be the one that a task waits for.
         let doorbell = transport.doorbell();

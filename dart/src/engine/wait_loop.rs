@@ -207,7 +207,8 @@ impl Waiter<'_> {
                 return false;
             }
         }
-        let (transport, mut moved) = (engine.transport(), false);
+        let transport = engine.transport();
+        let mut moved = false;
         parker.watch_door(|| {
             moved = engine.progress_surely();
             let must_poll =

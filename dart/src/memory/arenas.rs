@@ -45,10 +45,8 @@ pub(crate) struct Arenas {
 
 impl Arenas {
     pub fn new(file: Option<File>) -> Self {
-        let (mapped, refused) = (
-            [const { OnceLock::new() }; AREAS],
-            [const { OnceLock::new() }; AREAS],
-        );
+        let mapped = [const { OnceLock::new() }; AREAS];
+        let refused = [const { OnceLock::new() }; AREAS];
         Arenas {
             file,
             mapped,

@@ -130,7 +130,8 @@ impl Heap {
             live_bytes,
             staggered,
         } = &mut *self.state.lock();
-        let (live, limit) = (*live_bytes, self.ledger.limit());
+        let live = *live_bytes;
+        let limit = self.ledger.limit();
         let Some(order) = order_of(len).filter(|_| live.saturating_add(len as u64) <= limit) else {
             return Err(refuse(format!(
                 "the node has {} of memory and {} in use.",
@@ -157,10 +158,8 @@ impl Heap {
             .expect("the arena is mapped and holds the block");
         core_file.add(&self.arenas, start, lead + len);
         *live_bytes += len as u64;
-        let (region, is_posted) = (
-            placer.region(source, span),
-            self.ledger.post(live, *live_bytes),
-        );
+        let region = placer.region(source, span);
+        let is_posted = self.ledger.post(live, *live_bytes);
         Ok(HeapBlock {
             heap: self.clone(),
             offset,
@@ -203,7 +202,9 @@ impl HeapBlock {
     /// # Safety
     /// Nobody uses the block any more.
     unsafe fn clear(&self) {
-        let (arenas, len, whole) = (&self.heap.arenas, self.span.len(), self.with_lead());
+        let arenas = &self.heap.arenas;
+        let len = self.span.len();
+        let whole = self.with_lead();
         let mapping = || {
             arenas
                 .area(area_of(self.offset))
@@ -336,7 +337,9 @@ mod tests {
     #[cfg(not(dash_loom))]
     #[test]
     fn staggered_arrays_are_aligned_and_disjoint_and_come_back_zero() {
-        let (heap, mut random, mut blocks) = (heap(), fastrand::Rng::with_seed(1), Vec::new());
+        let heap = heap();
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut blocks = Vec::new();
         for _ in 0..300 {
             let element_size = [1, 24, 256, 4096, 3 << 12][random.usize(..5)];
             // Near the sizes at which a block is full, and at which its pages are given back.
@@ -371,10 +374,8 @@ mod tests {
     #[test]
     fn blocks_of_slabs_lie_in_their_regions_and_come_back_zero() {
         for file in [None, Some(crate::sys::pages::nameless_file().unwrap())] {
-            let (heap, mut random) = (
-                heap_with(Arenas::new(file), true),
-                fastrand::Rng::with_seed(1),
-            );
+            let heap = heap_with(Arenas::new(file), true);
+            let mut random = fastrand::Rng::with_seed(1);
             let mut blocks = Vec::new();
             for _ in 0..60 {
                 let most = 1 << random.u32(20..25);

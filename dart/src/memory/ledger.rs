@@ -83,7 +83,8 @@ impl Ledger {
     #[cold]
     pub(super) fn warn_if_short(&self, own: u64) {
         for account in &self.accounts {
-            let (total, limit) = (account.total(own), account.budget.limit.bytes);
+            let total = account.total(own);
+            let limit = account.budget.limit.bytes;
             let (level, amount) = match total {
                 _ if total > limit => (2, "more than"),
                 _ if total > limit / 10 * 9 => (1, "nearly all of"),

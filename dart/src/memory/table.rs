@@ -70,7 +70,8 @@ impl<E: Send + Sync + 'static> Table<E> {
 
     /// Only the holder of an ID inserts and removes it.
     pub fn insert(&self, id: SegmentId, entry: E) {
-        let (index, guard) = (usize::from(id.index), self.pin());
+        let index = usize::from(id.index);
+        let guard = self.pin();
         let slot = &self.pages[index / PAGE_SLOTS].get_or_init(Self::new_page)[index % PAGE_SLOTS];
         let old = slot.swap(Owned::new((id.generation, entry)), AcqRel, &guard);
         Self::retire(old, &guard);
@@ -185,7 +186,8 @@ mod models {
 
     fn look_up_during_reuse(wants_new: bool) {
         crate::sync::model(2, move || {
-            let (table, pool) = (Arc::new(Table::new()), IdPool::new(0));
+            let table = Arc::new(Table::new());
+            let pool = IdPool::new(0);
             let old = pool.take().unwrap();
             let new = SegmentId {
                 generation: old.generation + 1,
@@ -193,7 +195,8 @@ mod models {
             };
             table.insert(old, TableEntry(UnsafeCell::new(old.generation)));
             let reader = loom::thread::spawn({
-                let (table, id) = (table.clone(), if wants_new { new } else { old });
+                let table = table.clone();
+                let id = if wants_new { new } else { old };
                 move || {
                     // SAFETY: loom checks the access.
                     let seen = table.look_up(id, |entry: &TableEntry| {

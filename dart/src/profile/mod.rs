@@ -126,10 +126,8 @@ impl<'a> RunningCall<'a> {
         if self.is_call {
             CURRENT_CALL.set(None);
         }
-        let (bytes, waiting) = (
-            bytes_of_this_thread() - self.bytes,
-            WAITING.get() - self.waiting,
-        );
+        let bytes = bytes_of_this_thread() - self.bytes;
+        let waiting = WAITING.get() - self.waiting;
         self.profile
             .logs
             .with_own(|log| log.add(self.origin, self.start, [1, bytes, ticks, waiting]));

@@ -58,7 +58,8 @@ pub(crate) fn live<R, E: From<Error> + Debug>(
     engine.settle_here();
     let _main = Work::Main.enter();
     let was_single = UNIT_IS_SINGLE.replace(engine.site().thread_level == ThreadLevel::Single);
-    let (world, service) = (Team::world(engine.clone()), ServiceThread::start(engine));
+    let world = Team::world(engine.clone());
+    let service = ServiceThread::start(engine);
     // The context outlives the closure, so that the other units hear of this unit's failure before
     // its end marker.
     let ctx = service

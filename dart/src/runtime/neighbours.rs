@@ -33,7 +33,8 @@ pub(super) struct HeapAddress {
 
 pub(super) fn new_heap() -> (io::Result<Arenas>, HeapAddress) {
     let namespace = |kind| metadata(format!("/proc/self/ns/{kind}")).map_or(0, |link| link.ino());
-    let (user_namespace, pid_namespace) = (namespace("user"), namespace("pid"));
+    let user_namespace = namespace("user");
+    let pid_namespace = namespace("pid");
     let mut address = HeapAddress {
         pid: std::process::id(),
         fd: -1,
@@ -42,7 +43,8 @@ pub(super) fn new_heap() -> (io::Result<Arenas>, HeapAddress) {
         pid_namespace,
     };
     let heap = nameless_file().and_then(|file| {
-        let (fd, inode) = (file.as_raw_fd(), file.metadata()?.ino());
+        let fd = file.as_raw_fd();
+        let inode = file.metadata()?.ino();
         let arenas = Arenas::new(Some(file));
         arenas.grow_to(0)?;
         (address.fd, address.inode) = (fd, inode);

@@ -82,14 +82,13 @@ impl Collection<'_> {
     }
 
     fn collect(&self) {
-        let (me, path) = (
-            self.world.unit(),
-            self.world.engine().site().settings.timeline(),
-        );
+        let me = self.world.unit();
+        let path = self.world.engine().site().settings.timeline();
         let append = |file: Option<io::Result<File>>, bytes: &[u8]| {
             file.map(|file| file.and_then(|mut it| it.write_all(bytes).map(|()| it)))
         };
-        let (mut table, mut left_out) = (ProfileTable::default(), 0);
+        let mut table = ProfileTable::default();
+        let mut left_out = 0;
         let mut file = append(path.map(File::create), timeline::HEAD.as_bytes());
         for unit in me..self.world.size() {
             let Some(report) = (if unit == me {
@@ -144,10 +143,8 @@ impl Collection<'_> {
         patience: Duration,
         reliance: Reliance,
     ) -> Option<Packet> {
-        let (engine, wait) = (
-            self.world.engine(),
-            Wait::outside(self.world.members(), None, self.origin, reliance),
-        );
+        let engine = self.world.engine();
+        let wait = Wait::outside(self.world.members(), None, self.origin, reliance);
         let (mut watch, start) = (
             Watch::new(engine, wait, WakeKey::token(KEY.token, KEY.seq), None),
             engine.clock().now(),

@@ -54,11 +54,9 @@ struct Card {
 fn shared_values(settings: &Settings) -> [u64; 6] {
     let millis =
         |time: Option<Duration>| time.map(|time| time.as_millis().clamp(1, 1 << 50) as u64);
-    let (block, rma, shared) = (
-        settings.block_bytes.map(|bytes| bytes as u64),
-        settings.rma.map(u64::from),
-        settings.shared_memory.map(u64::from),
-    );
+    let block = settings.block_bytes.map(|bytes| bytes as u64);
+    let rma = settings.rma.map(u64::from);
+    let shared = settings.shared_memory.map(u64::from);
     [
         block,
         rma,
@@ -168,7 +166,8 @@ fn admit(comm: &Comm, settings: &Settings) -> Result<(Settings, Vec<String>)> {
 fn check_room_for_buffers(settings: &Settings) -> Result<()> {
     let bytes = 16 * settings.block_bytes();
     Mapping::new(None, 0, bytes).map(drop).map_err(|cause| {
-        let (bytes, cause) = (Bytes(bytes as u64), ulimit::explain(&cause));
+        let bytes = Bytes(bytes as u64);
+        let cause = ulimit::explain(&cause);
         error!(
             OutOfMemory,
             "no room for {bytes} of buffers: {cause} A lower DASH_BLOCK_BYTES needs less."

@@ -307,7 +307,8 @@ impl Allocation {
     }
 
     fn segment_map(&self, offers: &[PartOffer]) -> SegmentMap {
-        let (team, site) = (&self.stream.team, self.stream.engine().site());
+        let team = &self.stream.team;
+        let site = self.stream.engine().site();
         let part = |(offer, owner): (&PartOffer, usize)| {
             let near = site.map(owner, offer.offset, offer.len * self.element_size);
             Part {
@@ -323,13 +324,11 @@ impl Allocation {
             index: offers[0].index,
             generation: offers[0].generation,
         };
-        let (target, parts) = (
-            Target {
-                team: Some(team.members().id),
-                segment,
-            },
-            offers.iter().zip(team.members().world_units()),
-        );
+        let target = Target {
+            team: Some(team.members().id),
+            segment,
+        };
+        let parts = offers.iter().zip(team.members().world_units());
         SegmentMap::new(
             team,
             self.stream.key.clone(),

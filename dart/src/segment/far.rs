@@ -214,7 +214,8 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
     /// Adds a small put to an earlier one that waits for credit, if there is one. Returns the
     /// outcome of both.
     pub fn coalesce(&self, tracker: usize) -> Option<Promise<()>> {
-        let (batch, segment_map) = (self.small_put()?, self.segment_map.as_ref());
+        let batch = self.small_put()?;
+        let segment_map = self.segment_map.as_ref();
         segment_map.team.engine().coalesce_put(
             segment_map.parts[batch.part].owner,
             tracker,
@@ -235,7 +236,8 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
 
     fn launch(&mut self, mut batch: RequestBatch) {
         let segment_map = self.segment_map.as_ref();
-        let (engine, part) = (segment_map.team.engine(), &segment_map.parts[batch.part]);
+        let engine = segment_map.team.engine();
+        let part = &segment_map.parts[batch.part];
         let address = || part.address + batch.extents[0].offset() as u64;
         let fetched = self
             .suits_rma(&batch)
@@ -399,7 +401,8 @@ impl<'a> Blocking<'a> {
     }
 
     fn send_full(&mut self, out: &mut [u8]) -> Result<()> {
-        let (segment_map, origin) = (self.0.segment_map, self.0.origin);
+        let segment_map = self.0.segment_map;
+        let origin = self.0.origin;
         let _timed = segment_map.team.engine().stopwatch(origin);
         let outcome = segment_map.team.engine().block_on(self.0.launch_full(out));
         outcome.map_err(|error| error.at(segment_map.wait(origin, Reliance::Service)))

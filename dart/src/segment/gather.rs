@@ -88,7 +88,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             self.is_all_at_hand = parts.iter().all(|part| part.near.is_some());
         }
         for indices in indices.chunks(STRETCH) {
-            let (start, mut ask) = (self.done, [true; STRETCH]);
+            let start = self.done;
+            let mut ask = [true; STRETCH];
             self.done += indices.len();
             if self.is_all_at_hand && self.take_all(indices, locate, &mut output[start..]) {
                 continue;
@@ -137,8 +138,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
                     size_of::<T>(),
                 )
             });
-            // SAFETY: this is one element of a near part, or of this gather's own copy.
             span.map(|span| {
+                // SAFETY: this is one element of a near part, or of this gather's own copy.
                 *element = unsafe { PhaseAccess::<T, PLAIN>::element_without_locks(span) }
             })
             .is_some()
@@ -154,7 +155,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         output: &mut [T],
         ask: &mut [bool; STRETCH],
     ) {
-        let (mut stand_in, at_hand) = ([0u64; STAND_IN_BYTES / 8], &self.at_hand[..]);
+        let mut stand_in = [0u64; STAND_IN_BYTES / 8];
+        let at_hand = &self.at_hand[..];
         let stand_in = stand_in.as_mut_ptr().cast::<u8>();
         let mut addresses = [stand_in; STRETCH];
         for ((&index, address), ask) in indices.iter().zip(&mut addresses).zip(ask) {

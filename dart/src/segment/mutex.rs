@@ -123,10 +123,8 @@ impl GlobalMutex {
     #[track_caller]
     fn await_turn(&self) -> Result<u64> {
         let segment_map = &self.segment.segment_map;
-        let (engine, wait) = (
-            segment_map.team.engine(),
-            segment_map.wait(Origin::here("lock"), Reliance::Team),
-        );
+        let engine = segment_map.team.engine();
+        let wait = segment_map.wait(Origin::here("lock"), Reliance::Team);
         let ticket = self.near().map(|words| (words, words.draw()));
         let step = ticket.map_or(LockStep::Take, |(_, ticket)| LockStep::Await(ticket));
         // Without a service thread, a home that is computing answers no request, so a neighbour
@@ -191,10 +189,8 @@ impl GlobalMutex {
     #[track_caller]
     fn tell_home(&self, step: LockStep) -> Result<()> {
         let segment_map = &self.segment.segment_map;
-        let (engine, home) = (
-            segment_map.team.engine(),
-            segment_map.parts[self.home].owner,
-        );
+        let engine = segment_map.team.engine();
+        let home = segment_map.parts[self.home].owner;
         // Without a service thread, only the answer shows that MPI has sent the request.
         if engine.is_single_threaded() && self.near().is_none() {
             let wait = segment_map.wait(Origin::here("unlock"), Reliance::Service);

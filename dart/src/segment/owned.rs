@@ -160,10 +160,10 @@ impl<T: Pod> Segment<T> {
             is_barred,
             origin: Origin::here("read"),
         };
-        // SAFETY: every unit has entered this phase of this segment, and keeps its shared borrow
-        // until all have left, or never writes its block again. The access cannot leave the
-        // closure.
         phase.run(|tracker| {
+            // SAFETY: every unit has entered this phase of this segment, and keeps its shared
+            // borrow until all have left, or never writes its block again. The access cannot leave
+            // the closure.
             body(ReadAccess(unsafe {
                 PhaseAccess::new(self.segment_map.clone(), tracker)
             }))
@@ -184,7 +184,8 @@ impl<T: Pod> Segment<T> {
                 self.0.withdraw_if_in_doubt();
             }
         }
-        let (is_barred, this) = (*self.in_doubt.get_mut(), Withdraw(self));
+        let is_barred = *self.in_doubt.get_mut();
+        let this = Withdraw(self);
         let phase = Phase {
             ctx,
             segment_map: &this.0.segment_map,
@@ -192,9 +193,10 @@ impl<T: Pod> Segment<T> {
             is_barred,
             origin: Origin::here("share"),
         };
-        // SAFETY: every unit has entered this phase of this segment, and has no plain slice until
-        // all have left, or never has one of its block again. The access cannot leave the closure.
         phase.run(|tracker| {
+            // SAFETY: every unit has entered this phase of this segment, and has no plain slice
+            // until all have left, or never has one of its block again. The access cannot leave the
+            // closure.
             body(ShareAccess(unsafe {
                 PhaseAccess::new(this.0.segment_map.clone(), tracker)
             }))
@@ -251,10 +253,8 @@ impl<T: Pod> SegmentExt<T> for Segment<T> {
         T: Send,
     {
         let args = with_type::<T>(args);
-        let (allocation, args) = (
-            Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false),
-            describe(&args),
-        );
+        let allocation = Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false);
+        let args = describe(&args);
         Pending::spawn(team.engine(), async move {
             allocation?.finish(Args::Kept(&args)).await
         })

@@ -54,23 +54,21 @@ impl Phase<'_> {
         let doubt = Doubt(self.in_doubt);
         let entry = self.enter();
         std::mem::forget(doubt);
-        let (ctx, entry, doubt) = (self.ctx, entry?, Doubt(self.in_doubt));
-        let (id, exit) = (
-            failure_scope_id(ctx.stream.token.load(Relaxed), entry),
-            Origin {
-                op: "the end of a phase",
-                ..self.origin
-            },
-        );
-        let (failure_scope, tracker) = (
-            FailureScope {
-                ctx,
-                id,
-                label: ("phase", entry),
-                exit,
-            },
-            Arc::new(Tracker::of_phase(id)),
-        );
+        let ctx = self.ctx;
+        let entry = entry?;
+        let doubt = Doubt(self.in_doubt);
+        let id = failure_scope_id(ctx.stream.token.load(Relaxed), entry);
+        let exit = Origin {
+            op: "the end of a phase",
+            ..self.origin
+        };
+        let failure_scope = FailureScope {
+            ctx,
+            id,
+            label: ("phase", entry),
+            exit,
+        };
+        let tracker = Arc::new(Tracker::of_phase(id));
         let outcome = failure_scope.run(|| body(tracker.clone()));
         let _timed = ctx.team().engine().stopwatch(exit);
         let exit = failure_scope.leave(
@@ -95,7 +93,8 @@ impl Phase<'_> {
 
     /// Returns the entry's number on the context.
     fn enter(&self) -> Result<u64> {
-        let (ctx, segment_map) = (self.ctx, self.segment_map);
+        let ctx = self.ctx;
+        let segment_map = self.segment_map;
         let mut valid = ctx.expect_team(&segment_map.team, &segment_map.key.id);
         if self.is_barred {
             valid = Err(error!(

@@ -150,11 +150,9 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
             // SAFETY: the span was just resolved, for one element.
             return Ok(unsafe { self.element(unit, offset, span) });
         }
-        let (segment_map, part, mut value) = (
-            &self.segment_map,
-            &self.segment_map.parts[unit],
-            [T::zeroed()],
-        );
+        let segment_map = &self.segment_map;
+        let part = &self.segment_map.parts[unit];
+        let mut value = [T::zeroed()];
         let engine = segment_map.team.engine();
         // One small element needs no batch.
         if size_of::<T>() <= 256 && engine.site().settings.rma != Some(true) {
@@ -227,7 +225,8 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
             Err(error) => return Pending::ready(Err(error)),
         };
         if !PLAIN && self.segment_map.is_delayed() {
-            let (access, pieces) = (self.detach(), Vec::from_iter(pieces));
+            let access = self.detach();
+            let pieces = Vec::from_iter(pieces);
             return self
                 .tracker
                 .delay(&self.segment_map, Tell::HandleAndFlush, move || {
@@ -246,20 +245,16 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
         origin: Origin,
         pieces: impl IntoIterator<Item = Piece>,
     ) -> Result<Started<T>> {
-        let (mut far, mut values) = (
-            Traffic::new(
-                self.segment_map.clone(),
-                origin,
-                Self::VERB,
-                word_width::<T>(),
-            ),
-            Vec::new(),
+        let mut far = Traffic::new(
+            self.segment_map.clone(),
+            origin,
+            Self::VERB,
+            word_width::<T>(),
         );
+        let mut values = Vec::new();
         for piece in pieces {
-            let (near, start) = (
-                self.segment_map.resolve(piece, size_of::<T>())?,
-                values.len(),
-            );
+            let near = self.segment_map.resolve(piece, size_of::<T>())?;
+            let start = values.len();
             values.resize(start + piece.len, T::zeroed());
             match near {
                 // SAFETY: the span was just resolved, for as many bytes.

@@ -235,11 +235,9 @@ impl<T: Pod> ShareExt<T> for ShareAccess<'_, T> {
             Err(error) => return Pending::ready(Err(error)),
         };
         if segment_map.is_delayed() {
-            let (this, pieces, data) = (
-                ShareAccess(self.0.detach()),
-                Vec::from_iter(pieces),
-                cast_slice(values).to_vec(),
-            );
+            let this = ShareAccess(self.0.detach());
+            let pieces = Vec::from_iter(pieces);
+            let data = cast_slice(values).to_vec();
             return tracker
                 .delay(segment_map, Tell::HandleAndFlush, move || {
                     this.start_put(origin, pieces, &data)
@@ -307,11 +305,10 @@ impl<T: Atomic> ShareAccess<'_, T> {
             // atomic at that width.
             return Ok(T::from_word(unsafe { word::apply(span, action) }));
         }
-        let (segment_map, part) = (&self.0.segment_map, &self.0.segment_map.parts[unit]);
-        let (wait, extent) = (
-            segment_map.wait(Origin::here("atomic"), Reliance::Service),
-            Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>()),
-        );
+        let segment_map = &self.0.segment_map;
+        let part = &self.0.segment_map.parts[unit];
+        let wait = segment_map.wait(Origin::here("atomic"), Reliance::Service);
+        let extent = Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>());
         decode(&ask(
             segment_map.team.engine(),
             wait,
@@ -428,7 +425,8 @@ impl<T: Atomic> ShareAccess<'_, T> {
                 value.to_word(),
             );
         };
-        let (mut queue, mut count) = ([(std::ptr::null_mut(), T::zeroed()); PREFETCH_DISTANCE], 0);
+        let mut queue = [(std::ptr::null_mut(), T::zeroed()); PREFETCH_DISTANCE];
+        let mut count = 0;
         for (unit, offset, value) in updates {
             let piece = Piece {
                 unit,
@@ -500,7 +498,8 @@ impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
     ) -> Result<()> {
         self.check(op)?;
         let _call = self.0.segment_map.step_to_write("accumulate")?;
-        let (verb, data) = (Verb::Accumulate(T::CLASS, op), cast_slice(values));
+        let verb = Verb::Accumulate(T::CLASS, op);
+        let data = cast_slice(values);
         let mut far = Blocking::new(
             &self.0.segment_map,
             Origin::here("accumulate"),

@@ -88,13 +88,11 @@ impl<T: Pod> SharedSegment<T> {
             skip: 0,
             address: 0,
         };
-        let (id, target) = (
-            local_id(engine.site().me),
-            Target {
-                team: None,
-                segment,
-            },
-        );
+        let id = local_id(engine.site().me);
+        let target = Target {
+            team: None,
+            segment,
+        };
         let name = Some(Name::of_local(team, segment.index));
         Ok(SharedSegment {
             name,
@@ -242,7 +240,8 @@ impl<T: Pod> SharedSegment<T> {
             },
             size_of::<T>(),
         )?;
-        let (part, target) = (&self.segment_map.parts[unit], self.segment_map.target);
+        let part = &self.segment_map.parts[unit];
+        let target = self.segment_map.target;
         Ok(GlobalPtr::new(
             part.owner,
             target.team.is_none(),

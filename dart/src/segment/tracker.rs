@@ -60,13 +60,12 @@ impl Tracker {
         tell: Tell,
         start: impl FnOnce() -> Result<Started<T>> + Send + 'static,
     ) -> Pending<Vec<T>> {
-        let (engine, started, tracker, number) = (
-            segment_map.team.engine(),
-            Promise::new(),
-            self.clone(),
-            self.begin(),
-        );
-        let (unit, promise) = (engine.clone(), started.clone());
+        let engine = segment_map.team.engine();
+        let started = Promise::new();
+        let tracker = self.clone();
+        let number = self.begin();
+        let unit = engine.clone();
+        let promise = started.clone();
         engine
             .scheduler()
             .expect("only a scheduler delays a call")
@@ -107,10 +106,8 @@ impl Tracker {
                 .spawn::<u8>(traffic, Vec::new(), Tell::HandleAndFlush)
                 .map(drop);
         }
-        let (engine, tracker) = (
-            traffic.segment_map.team.engine().clone(),
-            Arc::as_ptr(self).addr(),
-        );
+        let engine = traffic.segment_map.team.engine().clone();
+        let tracker = Arc::as_ptr(self).addr();
         let outcome = engine
             .admit(None)
             .ok()

@@ -27,10 +27,8 @@ impl<T: Atomic> ShareAccess<'_, T> {
         mut test: impl FnMut(T) -> bool,
     ) -> Result<T> {
         let segment_map = &self.0.segment_map;
-        let (engine, wait) = (
-            segment_map.team.engine(),
-            segment_map.wait(Origin::here("wait_until"), Reliance::Team),
-        );
+        let engine = segment_map.team.engine();
+        let wait = segment_map.wait(Origin::here("wait_until"), Reliance::Team);
         let _timed = engine.stopwatch(wait.origin);
         let owner = if self.0.tracker.phase == 0 {
             segment_map.key.scope

@@ -45,11 +45,9 @@ impl Simulation {
             .filter(|timeout| *timeout <= LONGEST_TIMEOUT);
         let engines: Vec<_> = (0..self.units).map(|me| world.engine(me)).collect();
         for (step, unit) in deaths {
-            let (judge, fabric, engine) = (
-                Arc::downgrade(&baton),
-                world.fabric.clone(),
-                engines[unit].clone(),
-            );
+            let judge = Arc::downgrade(&baton);
+            let fabric = world.fabric.clone();
+            let engine = engines[unit].clone();
             let kill = move || {
                 if let Some(baton) = judge.upgrade().filter(|baton| baton.is_running(unit)) {
                     baton.note_death(unit);
@@ -72,10 +70,8 @@ impl Simulation {
                     runner.clone().run(|| live(engine, origin, false, main))
                 })
             };
-            let (threads, engines) = (
-                engines.iter().enumerate().map(start).collect(),
-                engines.clone(),
-            );
+            let threads = engines.iter().enumerate().map(start).collect();
+            let engines = engines.clone();
             let break_down = move |verdict| {
                 engines
                     .iter()

@@ -111,11 +111,9 @@ impl Simulation {
                 "an exploration of 0 schedules would check nothing. Ask for more."
             ));
         }
-        let (plan, replay, mut steps) = (
-            self.clone().with_environment()?,
-            seed_to_replay()?,
-            FIRST_STEPS,
-        );
+        let plan = self.clone().with_environment()?;
+        let replay = seed_to_replay()?;
+        let mut steps = FIRST_STEPS;
         for index in 0..if replay.is_some() { 1 } else { schedules } {
             let seed =
                 replay.unwrap_or_else(|| seed_for(self.first_index().wrapping_add(index), steps));

@@ -21,11 +21,9 @@ impl Simulation {
         &self,
         main: impl Fn(&Context) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Vec<R>> {
-        let (origin, main, model) = (
-            Origin::here("the end of `run_in_loom`"),
-            Arc::new(main),
-            Model::new(),
-        );
+        let origin = Origin::here("the end of `run_in_loom`");
+        let main = Arc::new(main);
+        let model = Model::new();
         let world = World::new(self, Some(model.clone()))?;
         let engines: Vec<_> = (0..self.units).map(|me| world.engine(me)).collect();
         let served = engines.clone();
@@ -35,7 +33,8 @@ impl Simulation {
                 .fold(false, |moved, engine| engine.progress() | moved)
         });
         let start = |engine| {
-            let (main, model) = (main.clone(), model.clone());
+            let main = main.clone();
+            let model = model.clone();
             let unit = move || {
                 let ending = live(&engine, origin, false, &*main);
                 model.settle();

@@ -49,10 +49,8 @@ fn loom_threads_allocate_in_opposite_orders() {
         });
         let b = spawn(&second, move |team| allocate(&team, "b", 20));
         let a = spawn(&second, move |team| allocate(&team, "a", 10));
-        let (here, there) = (
-            in_turn.join().unwrap(),
-            [a.join().unwrap(), b.join().unwrap()],
-        );
+        let here = in_turn.join().unwrap();
+        let there = [a.join().unwrap(), b.join().unwrap()];
         assert_ne!(here[0].fingerprint(), here[1].fingerprint());
         for ((here, there), len) in here.iter().zip(&there).zip([10, 20]) {
             assert_eq!(here.fingerprint(), there.fingerprint());
@@ -154,7 +152,8 @@ fn loom_a_phase_lies_between_the_owners_own_accesses() {
         // points.
         let witness = Arc::new(Plain::new(0));
         on_both(&two_units(), move |team| {
-            let (ctx, is_owner) = (team.context("main").unwrap(), team.unit() == 1);
+            let ctx = team.context("main").unwrap();
+            let is_owner = team.unit() == 1;
             let mut part = Segment::<u64>::new(&team, "a", team.unit()).unwrap();
             if is_owner {
                 part.local_mut()[0] = 5;

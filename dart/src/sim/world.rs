@@ -128,7 +128,8 @@ impl<'a> World<'a> {
     }
 
     fn engine_on(&self, me: usize, transport: Arc<dyn Transport>) -> Arc<Engine> {
-        let (units, settings) = (self.plan.units, &self.settings);
+        let units = self.plan.units;
+        let settings = &self.settings;
         let nodes: Vec<_> = (0..units)
             .map(|unit| (unit * self.plan.nodes.min(units) / units) as u32)
             .collect();

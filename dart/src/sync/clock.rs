@@ -116,7 +116,8 @@ impl Clock {
     #[inline]
     pub fn now(&self) -> Moment {
         // In this order, a stop between any two of the reads shows as a gap.
-        let (recorded, stopped) = (self.recorded.load(Acquire), self.stopped.load(Relaxed));
+        let recorded = self.recorded.load(Acquire);
+        let stopped = self.stopped.load(Relaxed);
         let raw = (self.source)().as_nanos() as u64;
         if Moment(raw) - Moment(recorded) < RECORD_EVERY {
             Moment(raw - stopped)

@@ -35,10 +35,8 @@ pub(crate) fn ask_for_prompt_wake_ups() {
     // changes nothing.
     unsafe {
         libc::prctl(libc::PR_SET_TIMERSLACK, 1usize);
-        let (mut attributes, size) = (
-            std::mem::zeroed::<libc::sched_attr>(),
-            size_of::<libc::sched_attr>(),
-        );
+        let mut attributes = std::mem::zeroed::<libc::sched_attr>();
+        let size = size_of::<libc::sched_attr>();
         if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
             && attributes.sched_policy == libc::SCHED_OTHER as u32
         {

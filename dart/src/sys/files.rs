@@ -45,7 +45,8 @@ pub fn try_lock_shared(file: &File) -> bool {
 pub fn copy_extended_attributes(from: &File, to: &File) {
     /// Linux's limit on the list of names, and on each value.
     const MAX_BYTES: usize = 64 << 10;
-    let (from, to) = (from.as_raw_fd(), to.as_raw_fd());
+    let from = from.as_raw_fd();
+    let to = to.as_raw_fd();
     let mut names = vec![0u8; MAX_BYTES];
     let mut value = vec![0u8; MAX_BYTES];
     // SAFETY: both descriptors are open while the files are borrowed. Each buffer has the length

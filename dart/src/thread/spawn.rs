@@ -60,7 +60,8 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        let (child, within) = (Child::of_this_thread(self.address()), Within::current());
+        let child = Child::of_this_thread(self.address());
+        let within = Within::current();
         let work = move || {
             let _entered = within.enter();
             work()

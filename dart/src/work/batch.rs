@@ -77,10 +77,8 @@ impl ItemBatch {
                 .min(MOST_CONTEXTS)
         };
         let contexts = contexts.min(most_items.max(1));
-        let (workers, last_call) = (
-            ctx.workers().min(contexts),
-            ctx.stream.calls.load(Relaxed) - 1,
-        );
+        let workers = ctx.workers().min(contexts);
+        let last_call = ctx.stream.calls.load(Relaxed) - 1;
         Ok(ItemBatch {
             // Failure scope IDs are odd, so this even scope cannot clash with an item's.
             team: ctx
@@ -120,7 +118,8 @@ impl Seat<'_> {
         mut self,
         work: impl FnOnce(&Context) -> std::result::Result<R, E>,
     ) -> (std::thread::Result<std::result::Result<R, E>>, Exit) {
-        let (batch, place) = (self.batch, self.place as u64);
+        let batch = self.batch;
+        let place = self.place as u64;
         let id = failure_scope_id(batch.id(), place);
         let ctx = match self.context() {
             Ok(ctx) => ctx,

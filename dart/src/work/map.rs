@@ -102,7 +102,8 @@ fn map<I: IntoIterator<Item: Debug + Send>, R: Send, E: From<Error> + Debug + Se
     }
     let queue = Mutex::new(queue.into_iter().enumerate());
     // Once this is set, the unit only tells the others that its remaining items have failed.
-    let (halt, team) = (OnceLock::<Error>::new(), ctx.team());
+    let halt = OnceLock::<Error>::new();
+    let team = ctx.team();
     let next = || {
         let mut queue = lock(&queue);
         // After a unit has failed or died, skip the remaining items: the others learn of that

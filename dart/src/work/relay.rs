@@ -44,13 +44,11 @@ pub(super) struct Relay {
 
 impl Relay {
     pub fn send(&self, unit: usize, note: &Note, question: &[u8]) {
-        let (engine, message) = (
-            self.team.engine(),
-            Message::Data {
-                key_hash: self.key.token,
-                key: self.key,
-            },
-        );
+        let engine = self.team.engine();
+        let message = Message::Data {
+            key_hash: self.key.token,
+            key: self.key,
+        };
         engine.send(
             self.team.members().world_unit(unit),
             &message,
@@ -69,7 +67,8 @@ impl Relay {
 
     /// Waits for as long as it takes. One thread at a time calls it.
     pub fn receive(&self, origin: Origin) -> Result<(Note, Packet)> {
-        let (engine, members) = (self.team.engine(), self.team.members());
+        let engine = self.team.engine();
+        let members = self.team.members();
         let wait = Wait::outside(members, Some(&self.name), origin, Reliance::Idle);
         let parent = members
             .me

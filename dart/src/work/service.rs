@@ -54,7 +54,8 @@ impl<Q: Payload + ?Sized, A> Service<Q, A> {
     where
         A: Send + 'static,
     {
-        let (origin, desk) = (Origin::here("ask"), self.0.clone());
+        let origin = Origin::here("ask");
+        let desk = self.0.clone();
         match desk.ask(origin, question.payload_bytes()) {
             Ok(number) => Pending::spawn(self.0.relay.team.engine(), async move {
                 desk.answer(origin, number).await
@@ -113,17 +114,16 @@ pub fn serve<Q: Payload + ?Sized, A: Send, R, E: From<Error> + Debug>(
     handler: impl Fn(&Context, &Q) -> Result<A> + Sync,
     clients: impl FnOnce(&Service<Q, A>) -> std::result::Result<R, E>,
 ) -> std::result::Result<R, E> {
-    let (origin, team, kind) = (
-        Origin::here("serve"),
-        ctx.team(),
-        std::any::type_name::<Q>(),
-    );
+    let origin = Origin::here("serve");
+    let team = ctx.team();
+    let kind = std::any::type_name::<Q>();
     let args = [Arg::shown(
         "type of the questions",
         fingerprint(&kind),
         &kind,
     )];
-    let (call, engine) = (Call::at(origin, &args), team.engine());
+    let call = Call::at(origin, &args);
+    let engine = team.engine();
     let no_items = if engine.can_start_threads() {
         Ok(order::hash_of(&[(); 0]))
     } else {
@@ -242,7 +242,8 @@ impl<'a, A> QuestionQueue<'a, A> {
     }
 
     fn obey(&mut self, note: Note) {
-        let (desk, relay) = (self.desk, &self.desk.relay);
+        let desk = self.desk;
+        let relay = &self.desk.relay;
         match &note {
             Note::Goodbye { cause } => {
                 cause.iter().for_each(|cause| {

@@ -36,7 +36,8 @@ struct Permit(());
 
 impl Permit {
     fn take() -> Result<Self> {
-        let (permit, others) = (Permit(()), UNDER_WAY.fetch_add(1, Relaxed));
+        let permit = Permit(());
+        let others = UNDER_WAY.fetch_add(1, Relaxed);
         if others >= MOST_AT_ONCE {
             return Err(error!(
                 Exhausted,
@@ -103,7 +104,9 @@ impl Team {
             return Err(threads_are_off("Team::spawn"));
         }
         engine.admit(None)?;
-        let (team, within, permit) = (self.clone(), Within::current(), Permit::take()?);
+        let team = self.clone();
+        let within = Within::current();
+        let permit = Permit::take()?;
         let job = move || {
             let _entered = within.enter();
             let outcome = catch_unwind(AssertUnwindSafe(|| work(&team)));

@@ -96,7 +96,8 @@ pub fn copy_if<T: Element>(
     } else {
         &blocked
     };
-    let (mut input, mut kept) = (Input::new(ctx, (&from, source), in_order), Ok(Vec::new()));
+    let mut input = Input::new(ctx, (&from, source), in_order);
+    let mut kept = Ok(Vec::new());
     for batch in batches(ctx, &call, in_order, &[input.travel()])? {
         let source = input.fetch(ctx, &call, &batch)?;
         // Threads keep their matches apart until a window is done, so a window bounds what is held
@@ -138,7 +139,8 @@ pub fn copy_if<T: Element>(
     }
     let kept = call.with_witnesses(&chooser.witnesses).agree(ctx, kept)?;
     let packed = Stretches::new(ctx.all_gather(kept.len())?, team.unit());
-    let (count, room) = (packed.len(), to.layout.len());
+    let count = packed.len();
+    let room = to.layout.len();
     if count > room {
         let message = format!(
             "copy_if: {count} elements of {from} match, but {to} holds only {room}. Size the \
@@ -199,7 +201,8 @@ pub fn collect_on<R: GlobalRange>(
     let (range, storage) = range.parts();
     let args = [range.arg("range"), Arg::number("root", root as u64)];
     let call = Call::new("collect_on", &args);
-    let (is_root, units) = (ctx.team().unit() == root, ctx.team().size());
+    let is_root = ctx.team().unit() == root;
+    let units = ctx.team().size();
     let buffer = range.check(ctx).and_then(|()| {
         if root >= units {
             let message = format!("{range}: there is no unit {root}. Name a root below {units}.");

@@ -32,7 +32,8 @@ pub fn count_if<R: GlobalRange>(
     let _entered = ctx.enter("count_if");
     let (range, storage) = range.parts();
     let local = range.check(ctx).map(|()| {
-        let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
+        let elements = Operand::own(&range, storage);
+        let len = range.layout.local_len();
         Split::anywhere(ctx, len, len).fold(
             &|ranks| {
                 elements
@@ -77,7 +78,8 @@ pub fn histogram<R: GlobalRange>(
     let _entered = ctx.enter("histogram");
     let (range, storage) = range.parts();
     let local = range.check(ctx).and_then(|()| {
-        let (elements, len) = (Operand::own(&range, storage), range.layout.local_len());
+        let elements = Operand::own(&range, storage);
+        let len = range.layout.local_len();
         let leaf = |ranks| {
             let mut counts = zeroed::<usize>(bins, range.id)?;
             for (rank, slice) in elements.slices(ranks) {

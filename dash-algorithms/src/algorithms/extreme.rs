@@ -268,7 +268,8 @@ fn best_of_this_unit<const GREATEST: bool, T: Element, K: Ord + Copy>(
     }
     let order = |a: &T, b: &T| order::<GREATEST, _, _>(key, a, b);
     let first_best = |slice: &[T]| kernels::extreme::<GREATEST, _, _>(slice, key);
-    let (elements, len) = (Operand::own(range, storage), range.layout.local_len());
+    let elements = Operand::own(range, storage);
+    let len = range.layout.local_len();
     let leaf = |ranks| {
         let bests = elements
             .slices(ranks)

@@ -292,7 +292,9 @@ impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
         } = self;
         let stripes = Stretches::blocked(layout.len(), ctx.team().size(), ctx.team().unit());
         let mut mover = Mover::new(ctx, Addressing::Slots, Addressing::Slots);
-        let (mut mapped, mut arrived, mut total) = (Vec::new(), Vec::new(), Total::new());
+        let mut mapped = Vec::new();
+        let mut arrived = Vec::new();
+        let mut total = Total::new();
         let mut rounds = Rounds::balanced(ctx, call, &[layout], window_for(size_of::<U>()))?;
         while let Some(round) = rounds.next() {
             let batch = RoundBatch::of(round, layout);
@@ -333,7 +335,8 @@ impl<U: Element, E: From<Error> + Debug + Send> Reduction<'_, U, E> {
             push_elements,
             ..
         } = self;
-        let (unit, mut total) = (ctx.team().unit(), Total::new());
+        let unit = ctx.team().unit();
+        let mut total = Total::new();
         let window = window_for(size_of::<U>()) * typical_len(layout, ctx.team().size());
         let mut rounds = Rounds::balanced(ctx, call, &[layout], window)?;
         while let Some(round) = rounds.next() {

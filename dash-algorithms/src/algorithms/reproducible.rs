@@ -53,10 +53,8 @@ pub fn reproducible_dot<T: Float>(
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new("reproducible_dot", &args);
-    let (left, mut right) = (
-        Operand::own(&a, a_storage),
-        Input::paired(ctx, &call, &a, (&b, b_storage))?,
-    );
+    let left = Operand::own(&a, a_storage);
+    let mut right = Input::paired(ctx, &call, &a, (&b, b_storage))?;
     let mut total = ExactSum::of(std::iter::empty());
     for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
         let right = right.fetch(ctx, &call, &batch)?;

@@ -87,7 +87,8 @@ pub(super) fn scan<T: Element>(
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     let ((input, source), (output, target)) = (input.parts(), output.parts_mut());
-    let (is_exclusive, value) = (init.is_some(), init.map_or(Value::of(&()), Value::of));
+    let is_exclusive = init.is_some();
+    let value = init.map_or(Value::of(&()), Value::of);
     let args = [
         input.arg("input"),
         output.arg("output"),
@@ -100,7 +101,8 @@ pub(super) fn scan<T: Element>(
     chooser.add_pairs();
     call.with_witnesses(&chooser.witnesses)
         .check(ctx, input.check_with(ctx, &output))?;
-    let (layout, units) = (output.layout, ctx.team().size());
+    let layout = output.layout;
+    let units = ctx.team().size();
     let scanner = Scanner {
         op: &|left, right| *left = op(*left, *right),
         scan_slice: &|total, slice| scan_slice(total, slice, is_exclusive, &op),
@@ -146,7 +148,8 @@ impl<T: Element> Scan<'_, T> {
         } else {
             Some(Operand::own(input, source))
         };
-        let (unit, mut ladder) = (ctx.team().unit(), Ladder::new());
+        let unit = ctx.team().unit();
+        let mut ladder = Ladder::new();
         let segments = if layout.is_in_unit_order() {
             Segments::in_order(layout, unit)
         } else {
@@ -193,12 +196,11 @@ impl<T: Element> Scan<'_, T> {
         let Self {
             ctx, call, scanner, ..
         } = self;
-        let (unit, units) = (ctx.team().unit(), ctx.team().size());
-        let (stripes, mut ladder, mut window) = (
-            Stretches::blocked(to.len(), units, unit),
-            Ladder::new(),
-            Vec::new(),
-        );
+        let unit = ctx.team().unit();
+        let units = ctx.team().size();
+        let stripes = Stretches::blocked(to.len(), units, unit);
+        let mut ladder = Ladder::new();
+        let mut window = Vec::new();
         let mut there = Mover::new(ctx, Addressing::Offsets(0), Addressing::Slots);
         let mut back = Mover::new(ctx, Addressing::Slots, Addressing::Offsets(0));
         for round in Rounds::balanced(ctx, call, &[from, to], window_for(size_of::<T>()))? {
@@ -244,7 +246,8 @@ impl<T: Element> Scan<'_, T> {
     /// Each must be the very value with which the stripe before ends, so they are combined one by
     /// one, not in a tree.
     fn before_stripes(&self, ours: Ladder<T>) -> Result<Lists<T>> {
-        let (ctx, op) = (self.ctx, self.scanner.op);
+        let ctx = self.ctx;
+        let op = self.scanner.op;
         let mut stripes = ctx.all_gather_varying(&serially(ctx, || ours.into_total(op)))?;
         let mut before = self.init.map_or(&[][..], std::slice::from_ref).to_vec();
         serially(ctx, || {

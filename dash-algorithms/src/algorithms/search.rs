@@ -351,10 +351,8 @@ where
     let ((a, a_storage), (b, b_storage)) = (a.parts(), b.parts());
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new(name, &args);
-    let (left, mut right) = (
-        Operand::own(&a, a_storage),
-        Input::paired(ctx, &call, &a, (&b, b_storage))?,
-    );
+    let left = Operand::own(&a, a_storage);
+    let mut right = Input::paired(ctx, &call, &a, (&b, b_storage))?;
     let mut first = NOT_FOUND;
     for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
         let right = right.fetch(ctx, &call, &batch)?;

@@ -154,7 +154,8 @@ fn sum_of_products<T: Element, W: Accumulator<T> + Zero>(
     let args = [a.arg("first range"), b.arg("second range")];
     let call = Call::new(name, &args);
     let mut right = Input::paired(ctx, &call, a, (b, b_storage))?;
-    let (left, mut total) = (Operand::own(a, a_storage), Total::new());
+    let left = Operand::own(a, a_storage);
+    let mut total = Total::new();
     for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
         let right = right.fetch(ctx, &call, &batch)?;
         let leaf = |slots| {

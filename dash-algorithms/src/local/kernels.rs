@@ -35,7 +35,8 @@ pub(crate) fn sum<A, B, T: Zero + Copy>(
         #[inline(always)]
         || {
             let steps = a.len() / (STREAMS * LANES);
-            let (a_tail, b_tail) = (&a[steps * STREAMS * LANES..], &b[steps * STREAMS * LANES..]);
+            let a_tail = &a[steps * STREAMS * LANES..];
+            let b_tail = &b[steps * STREAMS * LANES..];
             let mut total = T::zero();
             for first in (0..steps).step_by(DEPTH) {
                 if first > 0 {
@@ -49,7 +50,8 @@ pub(crate) fn sum<A, B, T: Zero + Copy>(
                 let mut sums = [[T::zero(); LANES]; STREAMS];
                 for step in 0..depth {
                     for stream in 0..STREAMS {
-                        let (a, b) = (&a[stream][step], &b[stream][step]);
+                        let a = &a[stream][step];
+                        let b = &b[stream][step];
                         sums[stream] =
                             from_fn(|lane| sums[stream][lane] + term(&a[lane], &b[lane]));
                     }
@@ -148,10 +150,8 @@ fn extreme_in_chunks<const GREATEST: bool, T, K: Ord + Copy>(
         }
     };
     let mut bests = [(key(elements.first()?), 0); STREAMS];
-    let (chunks, steps) = (
-        elements.as_chunks::<SEARCH_CHUNK>().0,
-        elements.len() / SEARCH_CHUNK / STREAMS,
-    );
+    let chunks = elements.as_chunks::<SEARCH_CHUNK>().0;
+    let steps = elements.len() / SEARCH_CHUNK / STREAMS;
     widest(
         #[inline(always)]
         || {
@@ -159,7 +159,8 @@ fn extreme_in_chunks<const GREATEST: bool, T, K: Ord + Copy>(
                 for (stream, best) in bests.iter_mut().enumerate() {
                     // Few chunks hold a new record, and comparing with a fixed key has no chain of
                     // dependencies.
-                    let (number, mut any) = (stream * steps + step, false);
+                    let number = stream * steps + step;
+                    let mut any = false;
                     // The keys take so many instructions that the CPU alone would not load far
                     // enough ahead.
                     prefetch_all(
@@ -201,7 +202,8 @@ mod tests {
 
     #[test]
     fn a_long_sum_comes_in_shallow_parts() {
-        let (part, rest) = (DEPTH * STREAMS * LANES, 77);
+        let part = DEPTH * STREAMS * LANES;
+        let rest = 77;
         let a = Vec::from_iter(0..(3 * part + rest) as i64);
         assert_eq!(
             parts_of(&a).iter().sum::<i64>(),

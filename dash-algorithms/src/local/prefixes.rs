@@ -179,10 +179,8 @@ impl<T: Element> Scanner<'_, T> {
         target: &mut [T],
     ) {
         self.for_each_block(ctx, segments, target, &|block, part| {
-            let (mut values, outermost) = (
-                &carries.values[block][..],
-                &before_stripes[segments.blocks[block].stripe],
-            );
+            let mut values = &carries.values[block][..];
+            let outermost = &before_stripes[segments.blocks[block].stripe];
             for (ranks, &count) in segments.of_block(block).zip(&carries.counts[block]) {
                 let own = values
                     .split_off(..usize::from(count))

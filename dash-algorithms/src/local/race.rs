@@ -65,7 +65,8 @@ pub(crate) fn race<const N: usize>(
         return early.map_or(NOT_FOUND, position_of);
     }
 
-    let (next, best) = (AtomicUsize::new(first_step), AtomicUsize::new(NOT_FOUND));
+    let next = AtomicUsize::new(first_step);
+    let best = AtomicUsize::new(NOT_FOUND);
     let heard = AtomicUsize::new(NOT_FOUND);
     let search = |lookout: &Lookout<'_>| {
         let mut step = first_step;

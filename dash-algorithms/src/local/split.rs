@@ -157,7 +157,8 @@ impl Tree {
         let Some((left, right)) = self.halves(&items) else {
             return leaf(items, part);
         };
-        let (base, middle) = (part.base, offset_of(right.start));
+        let base = part.base;
+        let middle = offset_of(right.start);
         let (low, high) = part.data.split_at_mut(middle - base);
         let (mut a, mut b) = (Ok(()), Ok(()));
         self.both(

@@ -163,7 +163,8 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
         if !self.witnesses.are_wanted() || self.range.error.is_some() {
             return None;
         }
-        let (elements, witnesses) = (self.elements, &mut self.witnesses);
+        let elements = self.elements;
+        let witnesses = &mut self.witnesses;
         let len = elements.layout.local_len();
         (len > 0).then(|| serially(self.ctx, || choose(elements, witnesses, len)))
     }
@@ -249,7 +250,8 @@ impl<'a, 'p, T: Element> Chooser<'a, 'p, T> {
             let Some(other) = values.iter().position(|&(_, value)| value != Some(first)) else {
                 return Samples::AllHave(first);
             };
-            let (mut same, mut different) = (values[other - 1].0, values[other].0);
+            let mut same = values[other - 1].0;
+            let mut different = values[other].0;
             while different - same > 1 {
                 let middle = same.midpoint(different);
                 if probe(elements.bytes(middle), None) == Some(first) {

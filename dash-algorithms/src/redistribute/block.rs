@@ -144,7 +144,8 @@ impl PeerBlock {
             }
         };
         let columns = &self.outer[inner_axis];
-        let (before, between) = (&self.outer[..inner_axis], &self.outer[inner_axis + 1..]);
+        let before = &self.outer[..inner_axis];
+        let between = &self.outer[inner_axis + 1..];
         // How far apart two neighbours of a source's row are in `out`.
         let stride = between.iter().map(Vec::len).product::<usize>() * self.row_len;
         let mut slabs = out.chunks_mut(columns.len() * stride);

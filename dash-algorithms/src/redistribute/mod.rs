@@ -96,7 +96,8 @@ mod tests {
     fn one_unit_spreads_its_elements() {
         let parts = dart::run_in_process(2, |ctx| {
             let unit = ctx.team().unit();
-            let (from, to) = (Stretches::new([4, 0], unit), Stretches::blocked(4, 2, unit));
+            let from = Stretches::new([4, 0], unit);
+            let to = Stretches::blocked(4, 2, unit);
             let source: &[u8] = if unit == 0 { &[1, 2, 3, 4] } else { &[] };
             let mut target = [0; 2];
             redistribute(

@@ -104,7 +104,8 @@ impl PlaceList {
                 .get(current + 1)
                 .map_or(self.pattern_len, |next| next.before);
             let len = left.min(end - number);
-            let (runs, within) = ((number - before) / run, (number - before) % run);
+            let runs = (number - before) / run;
+            let within = (number - before) % run;
             let mut start = base + first + runs * step;
             if run == 1 {
                 visit(Stride { start, len, step });
@@ -141,7 +142,8 @@ pub(super) fn by_owner(
         .period_along(axis)
         .and_then(|period| period_in_places(own, period));
     let period = period.map_or(own.len, |period| period.min(own.len));
-    let (repeats, rest) = (own.len / period, own.len % period);
+    let repeats = own.len / period;
+    let rest = own.len % period;
 
     let mut lists = BTreeMap::<usize, PlaceList>::new();
     let mut start = 0;

@@ -43,11 +43,10 @@ impl Rounds {
         layouts: &[&dyn Layout],
         window: usize,
     ) -> Result<Self> {
-        let (len, units) = (
-            layouts.iter().map(|layout| layout.len()).min().unwrap_or(0),
-            ctx.team().size(),
-        );
-        let (mut rounds, limit) = (Self::new(len, units, window), 2 * window);
+        let len = layouts.iter().map(|layout| layout.len()).min().unwrap_or(0);
+        let units = ctx.team().size();
+        let mut rounds = Self::new(len, units, window);
+        let limit = 2 * window;
         while rounds.window > 1 && len.min(units * rounds.window) > limit {
             let load =
                 |round: Round, layout| round.ranks(layout).map(|ranks| ranks.len()).sum::<usize>();

@@ -23,14 +23,17 @@ pub(super) fn merge_runs<T: Copy + Send + Sync>(
     watch: &SortWatch,
     less: &(impl Fn(&T, &T) -> bool + Sync),
 ) -> bool {
-    let (mut from, mut to, mut moved) = (runs, spare, false);
+    let mut from = runs;
+    let mut to = spare;
+    let mut moved = false;
     bounds.dedup();
     while bounds.len() > 2 {
         if bounds.len().is_multiple_of(2) {
             bounds.push(from.len());
         }
         for pair in bounds.windows(3).step_by(2) {
-            let (left, right) = (&from[pair[0]..pair[1]], &from[pair[1]..pair[2]]);
+            let left = &from[pair[0]..pair[1]];
+            let right = &from[pair[1]..pair[2]];
             if watch
                 .attempt(|| merge(left, right, &mut to[pair[0]..pair[2]], parallel, less))
                 .is_none()
@@ -84,22 +87,20 @@ fn merge<T: Copy + Send + Sync>(
     }
     // Each step of a merge waits for the one before it, so two merges in one loop run in the time
     // of one.
-    let (mut low, mut high) = (
-        Merge {
-            a: a0,
-            b: b0,
-            out: out0,
-            i: 0,
-            j: 0,
-        },
-        Merge {
-            a: a1,
-            b: b1,
-            out: out1,
-            i: 0,
-            j: 0,
-        },
-    );
+    let mut low = Merge {
+        a: a0,
+        b: b0,
+        out: out0,
+        i: 0,
+        j: 0,
+    };
+    let mut high = Merge {
+        a: a1,
+        b: b1,
+        out: out1,
+        i: 0,
+        j: 0,
+    };
     while low.has_both() && high.has_both() {
         low.step(less);
         high.step(less);
@@ -110,7 +111,8 @@ fn merge<T: Copy + Send + Sync>(
 
 /// How many of the `count` least elements come from `a`.
 fn share_of_first<T>(a: &[T], b: &[T], count: usize, less: &impl Fn(&T, &T) -> bool) -> usize {
-    let (mut low, mut high) = (count.saturating_sub(b.len()), count.min(a.len()));
+    let mut low = count.saturating_sub(b.len());
+    let mut high = count.min(a.len());
     while low < high {
         let middle = low.midpoint(high);
         if less(&b[count - middle - 1], &a[middle]) {
@@ -140,11 +142,13 @@ impl<T: Copy> Merge<'_, T> {
     fn step(&mut self, less: &impl Fn(&T, &T) -> bool) {
         let take_b;
         if const { is_large::<T>() } {
-            let (a, b) = (&self.a[self.i..=self.i], &self.b[self.j..=self.j]);
+            let a = &self.a[self.i..=self.i];
+            let b = &self.b[self.j..=self.j];
             take_b = less(&b[0], &a[0]);
             self.out[self.i + self.j..][..1].copy_from_slice(if take_b { b } else { a });
         } else {
-            let (a, b) = (self.a[self.i], self.b[self.j]);
+            let a = self.a[self.i];
+            let b = self.b[self.j];
             take_b = less(&b, &a);
             self.out[self.i + self.j] = select_unpredictable(take_b, b, a);
         }

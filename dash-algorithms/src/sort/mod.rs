@@ -143,7 +143,8 @@ fn sort_range<T: Element>(
 ) -> Result<()> {
     let args = [range.arg("range"), key_type.arg()];
     let call = Call::new(name, &args);
-    let (layout, len) = (range.layout, range.layout.local_len());
+    let layout = range.layout;
+    let len = range.layout.local_len();
     let buffers = range.check(ctx).and_then(|()| {
         let span = layout.spans(0..len).next().unwrap_or(0..0);
         let packed = (span.len() < len)
@@ -196,10 +197,8 @@ fn sort_range<T: Element>(
     };
     let outcome = sort.run(&mut buffers, &lengths, check);
 
-    let (in_spare, must_move) = (
-        buffers.is_swapped,
-        outcome.is_ok() && !layout.is_in_unit_order(),
-    );
+    let in_spare = buffers.is_swapped;
+    let must_move = outcome.is_ok() && !layout.is_in_unit_order();
     match (in_spare, has_gaps || must_move) {
         (true, false) => data.copy_from_slice(spare),
         (false, true) => spare.copy_from_slice(data),
@@ -278,7 +277,9 @@ impl<T: Element> Sort<'_, T> {
     /// Sends every element to the unit where it belongs. Returns the bounds of the runs that
     /// arrive. Collective.
     fn exchange(&self, buffers: &mut SortBuffers<'_, T>, lengths: &[usize]) -> Result<Vec<usize>> {
-        let (ctx, sorted, watch) = (self.ctx, &*buffers.full, &self.watch);
+        let ctx = self.ctx;
+        let sorted = &*buffers.full;
+        let watch = &self.watch;
         let search = SplitterSearch {
             ctx,
             sorted,
@@ -315,7 +316,9 @@ impl<T: Element> Sort<'_, T> {
     /// Notes a failure in `watch` unless this unit's elements are sorted and follow the previous
     /// unit's. Collective.
     fn check_result(&self, sorted: &[T], lengths: &[usize]) -> Result<()> {
-        let (order, watch, len) = (self.order, &self.watch, sorted.len());
+        let order = self.order;
+        let watch = &self.watch;
+        let len = sorted.len();
         let check =
             |elements: &[T]| _ = watch.attempt(|| watch.expect(order.is_sorted(elements, watch)));
         Split::anywhere(self.ctx, len, len).fold(
@@ -323,7 +326,8 @@ impl<T: Element> Sort<'_, T> {
             &|(), ()| (),
         );
 
-        let (me, has_elements) = (self.ctx.team().unit(), |unit: &usize| lengths[*unit] > 0);
+        let me = self.ctx.team().unit();
+        let has_elements = |unit: &usize| lengths[*unit] > 0;
         let next = (me + 1..lengths.len())
             .find(has_elements)
             .filter(|_| len > 0);

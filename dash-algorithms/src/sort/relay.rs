@@ -59,7 +59,8 @@ fn distances(units: usize) -> impl DoubleEndedIterator<Item = usize> {
 /// Sends `bytes` to the unit `distance` further round the team, and returns those of the unit as
 /// far back.
 fn pass(ctx: &Context, distance: usize, bytes: &[u8]) -> Result<Vec<u8>> {
-    let (me, units) = (ctx.team().unit(), ctx.team().size());
+    let me = ctx.team().unit();
+    let units = ctx.team().size();
     Call::new("sort", &[])
         .post(ctx, &[((me + distance) % units, bytes)])?
         .receive((me + units - distance) % units)
@@ -107,7 +108,8 @@ pub(super) fn all_sum(ctx: &Context, mut lists: Vec<Vec<usize>>) -> Result<Vec<V
 
 /// Delivers one message to each unit, and returns those for this one, by sender.
 pub(super) fn all_to_all(ctx: &Context, mut messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-    let (me, units) = (ctx.team().unit(), ctx.team().size());
+    let me = ctx.team().unit();
+    let units = ctx.team().size();
     // After the rotation a message's index is the distance to its receiver. It takes one hop for
     // each set bit of that.
     messages.rotate_left(me);
@@ -137,7 +139,8 @@ mod tests {
     fn everything_reaches_its_unit() {
         for units in [1, 2, 3, 6, 8] {
             let each_unit = |ctx: &Context| {
-                let (me, all) = (ctx.team().unit(), || 0..units);
+                let me = ctx.team().unit();
+                let all = || 0..units;
                 assert!(
                     all_gather(ctx, vec![7; me])?
                         .into_iter()

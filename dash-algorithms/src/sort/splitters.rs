@@ -66,7 +66,8 @@ impl<T: Element> SplitterSearch<'_, T> {
     /// For each of `ranks`, which are the units' first places and then the total, how many elements
     /// of `sorted` are among that many least of all. Collective.
     pub(super) fn find_cuts(&self, ranks: &[usize]) -> Result<Vec<usize>> {
-        let (units, room) = (ranks.len() - 1, window_for(size_of::<T>()));
+        let units = ranks.len() - 1;
+        let room = window_for(size_of::<T>());
         let probes = (PROBES * units.max(FEW_UNITS)).min(room.max(units));
         let few_enough = (units - 1) * (CANDIDATES * units.max(FEW_UNITS)).min(room);
         let start = |&rank| Cut {
@@ -170,10 +171,8 @@ impl<T: Element> SplitterSearch<'_, T> {
         } = self;
         let me = ctx.team().unit();
         let count = |unit: usize, n: usize| {
-            let (ours, probe) = (
-                gaps[probes[unit].gaps[n]].ours.clone(),
-                &probes[unit].elements[n],
-            );
+            let ours = gaps[probes[unit].gaps[n]].ours.clone();
+            let probe = &probes[unit].elements[n];
             if unit == me {
                 return own_offsets[n] - ours.start;
             }
@@ -205,7 +204,8 @@ impl<T: Element> SplitterSearch<'_, T> {
             watch,
             ..
         } = self;
-        let (mine, units) = (&cuts[ctx.team().unit()], ctx.team().size());
+        let mine = &cuts[ctx.team().unit()];
+        let units = ctx.team().size();
         let mut taken = vec![0; units + 1];
         if cuts.iter().any(Cut::is_open) {
             let ours = |cut: &Cut| {

@@ -142,10 +142,8 @@ fn argsort_named<R: GlobalRange, K: Ordered>(
     key: impl Fn(&R::Item) -> K + Sync,
 ) -> Result<()> {
     let ((range, source), (order, target)) = (range.parts(), order.parts_mut());
-    let (args, len) = (
-        [range.arg("range"), order.arg("order")],
-        range.layout.local_len(),
-    );
+    let args = [range.arg("range"), order.arg("order")];
+    let len = range.layout.local_len();
     let call = Call::new(name, &args);
     let buffers = range
         .check_with(ctx, &order)

@@ -30,7 +30,8 @@ impl Options {
             output: None,
             png: None,
         };
-        let (mut words, mut has_every) = (std::env::args_os().skip(1), false);
+        let mut words = std::env::args_os().skip(1);
+        let mut has_every = false;
         while let Some(flag) = words.next() {
             let flag = flag.to_string_lossy();
             let mut value = || {

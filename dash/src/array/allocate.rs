@@ -225,7 +225,8 @@ impl<const N: usize> ArrayRequest<N> {
         match &self.pattern {
             Ok(pattern) if pattern.units() <= team.size() => Ok(pattern.local_len(team.unit())),
             Ok(pattern) => {
-                let (needed, size) = (pattern.units(), team.size());
+                let needed = pattern.units();
+                let size = team.size();
                 let cause = format!(
                     "the pattern is for {needed} units, but the team has {size}. Make it for \
                      {size}."

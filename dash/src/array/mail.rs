@@ -75,7 +75,8 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
         M: Sized,
     {
         loop {
-            let (blocks, mut lanes) = (self.blocks, self.outgoing.direct_lanes());
+            let blocks = self.blocks;
+            let mut lanes = self.outgoing.direct_lanes();
             let slow = messages
                 .find(|(index, message)| !try_send(blocks, &mut lanes, index.to_array(), message));
             let Some((index, message)) = slow else {
@@ -91,7 +92,8 @@ impl<M: Payload + ?Sized, const N: usize, I: Coordinates<N>> IndexMailer<'_, M, 
             .blocks
             .locate(index.to_array())
             .map_or_else(|| self.locator.place(index), Ok)?;
-        let (is_sized, message) = (M::SIZE.is_some(), message.payload_bytes());
+        let is_sized = M::SIZE.is_some();
+        let message = message.payload_bytes();
         match self.is_wide {
             false => self
                 .outgoing
@@ -137,7 +139,8 @@ fn deliver<const WIDTH: usize, T, M: Payload + ?Sized>(
         bytes[..WIDTH].copy_from_slice(&record[..WIDTH]);
         u64::from_le_bytes(bytes) as usize
     };
-    let (start, is_cached) = (part.as_ptr(), size_of_val(part) <= CACHED_BYTES);
+    let start = part.as_ptr();
+    let is_cached = size_of_val(part) <= CACHED_BYTES;
     let mut handle_one = |record: &[u8]| {
         let offset = offset_of(record);
         M::with_payload(&record[WIDTH..], |message| {
@@ -207,8 +210,10 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         mut handler: impl FnMut(&mut T, usize, &M, &mut IndexMailer<'_, M, N, I>) -> Result<()> + Send,
         body: impl FnOnce(&mut IndexMailer<'_, M, N, I>) -> Result<R>,
     ) -> Result<R> {
-        let (valid, name) = (self.parts().0.check(ctx), std::any::type_name::<M>());
-        let (range, locator) = (self.label.describe(&self.selection, None), &self.locator());
+        let valid = self.parts().0.check(ctx);
+        let name = std::any::type_name::<M>();
+        let range = self.label.describe(&self.selection, None);
+        let locator = &self.locator();
         let args = [
             range.arg("array"),
             Arg::shown("message type", fingerprint(&(name, M::SIZE)), &name),
@@ -308,7 +313,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         let _entered = ctx.enter("NArray::gather");
         self.read(ctx, |handle| {
             handle.access.gather(|gather| {
-                let (mut indices, mut some) = (indices.into_iter().fuse(), Vec::new());
+                let mut indices = indices.into_iter().fuse();
+                let mut some = Vec::new();
                 let mut elements =
                     dash_algorithms::internal::reserved(indices.size_hint().0, self.id())?;
                 loop {

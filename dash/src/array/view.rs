@@ -104,10 +104,8 @@ impl<'a, const N: usize> Cutout<'a, N> {
     }
 
     fn local_slice(&self, axis: ndarray::AxisDescription) -> Slice {
-        let (places, step) = (
-            self.selection.local.range(axis.axis.index()),
-            self.selection.steps[axis.axis.index()],
-        );
+        let places = self.selection.local.range(axis.axis.index());
+        let step = self.selection.steps[axis.axis.index()];
         Slice::from(places.start..places.start + (places.len() * step).saturating_sub(step - 1))
             .step_by(step as isize)
     }

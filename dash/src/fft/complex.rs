@@ -71,10 +71,8 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
         spectrum: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
         let _entered = ctx.enter("Fft::forward");
-        let (op, patterns) = (
-            "Fft::forward",
-            [self.0.first().clone(), self.0.last().clone()],
-        );
+        let op = "Fft::forward";
+        let patterns = [self.0.first().clone(), self.0.last().clone()];
         self.0.agree(
             op,
             ctx,
@@ -107,10 +105,8 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
         output: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
         let _entered = ctx.enter("Fft::inverse");
-        let (op, patterns) = (
-            "Fft::inverse",
-            [self.0.last().clone(), self.0.first().clone()],
-        );
+        let op = "Fft::inverse";
+        let patterns = [self.0.last().clone(), self.0.first().clone()];
         self.0.agree(
             op,
             ctx,
@@ -118,7 +114,8 @@ impl<T: FftFloat, const N: usize> Fft<T, N> {
             patterns,
             (FftDirection::Inverse, false),
         )?;
-        let (spectrum, len) = (spectrum.local(), output.len());
+        let spectrum = spectrum.local();
+        let len = output.len();
         let load = |_: &mut _, first, slabs: &mut [Complex<T>]| {
             copy_divided(&spectrum[first..], slabs, len)
         };

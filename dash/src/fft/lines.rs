@@ -50,7 +50,8 @@ impl<T: FftFloat> Scratch<T> {
     }
 
     fn transform_columns(&mut self, kernel: &Kernel<T>, rows: &mut [&mut [Complex<T>]]) {
-        let (len, width) = (rows.len(), rows[0].len());
+        let len = rows.len();
+        let width = rows[0].len();
         for first in (0..width).step_by(SIDE_BY_SIDE) {
             let count = SIDE_BY_SIDE.min(width - first);
             // Lines a power of two apart would compete for one set of the cache.
@@ -98,11 +99,10 @@ pub(super) fn for_slabs<T: FftFloat, E: Send>(
     slab_len: usize,
     work: impl Fn(&mut Scratch<T>, usize, &mut [E]) + Sync,
 ) {
-    let (workers, slabs) = (
-        Workers::of(ctx, data.len()),
-        (TASK / slab_len.max(1)).max(1),
-    );
-    let (is_parallel, len) = (workers.is_parallel(), (slabs * slab_len).max(1));
+    let workers = Workers::of(ctx, data.len());
+    let slabs = (TASK / slab_len.max(1)).max(1);
+    let is_parallel = workers.is_parallel();
+    let len = (slabs * slab_len).max(1);
     let work = |scratch: &mut Scratch<T>, (task, data): (usize, &mut [E])| {
         work(scratch, task * slabs, data)
     };
@@ -126,7 +126,8 @@ pub(super) fn transform_first_axis<T: FftFloat>(
     kernel: &Kernel<T>,
     data: &mut [Complex<T>],
 ) {
-    let (workers, width) = (Workers::of(ctx, data.len()), data.len() / kernel.len());
+    let workers = Workers::of(ctx, data.len());
+    let width = data.len() / kernel.len();
     let is_parallel = workers.is_parallel();
     workers.run(|| {
         if width == 0 {

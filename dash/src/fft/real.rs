@@ -56,17 +56,13 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
 
     /// As [`Fft::with_grid`](super::Fft::with_grid). Local.
     pub fn with_grid(team: &Team, shape: [usize; N], grid: [usize; N]) -> Result<Self> {
-        let (pattern, mut halved, mut planner) = (
-            first_pattern(team, shape, grid)?,
-            shape,
-            RealFftPlanner::new(),
-        );
+        let pattern = first_pattern(team, shape, grid)?;
+        let mut halved = shape;
+        let mut planner = RealFftPlanner::new();
         halved[N - 1] = shape[N - 1] / 2 + 1;
         let stages = Stages::new(team, first_pattern(team, halved, grid)?, N - 1)?;
-        let (to_complex, to_real) = (
-            planner.plan_fft_forward(shape[N - 1]),
-            planner.plan_fft_inverse(shape[N - 1]),
-        );
+        let to_complex = planner.plan_fft_forward(shape[N - 1]);
+        let to_real = planner.plan_fft_inverse(shape[N - 1]);
         Ok(Self {
             pattern,
             stages,
@@ -95,10 +91,8 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
         spectrum: &mut NArray<Complex<T>, N>,
     ) -> Result<()> {
         let _entered = ctx.enter("RealFft::forward");
-        let (op, patterns) = (
-            "RealFft::forward",
-            [self.pattern.clone(), self.stages.last().clone()],
-        );
+        let op = "RealFft::forward";
+        let patterns = [self.pattern.clone(), self.stages.last().clone()];
         self.stages.agree(
             op,
             ctx,
@@ -106,14 +100,13 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
             patterns,
             (FftDirection::Forward, false),
         )?;
-        let (input, kernel) = (input.local(), &*self.to_complex);
+        let input = input.local();
+        let kernel = &*self.to_complex;
         let load = |scratch: &mut Scratch<T>, first: usize, slabs: &mut [Complex<T>]| {
-            let (rows, mut copy) = (
-                input
-                    .chunks(kernel.len())
-                    .skip(first / kernel.complex_len()),
-                kernel.make_input_vec(),
-            );
+            let rows = input
+                .chunks(kernel.len())
+                .skip(first / kernel.complex_len());
+            let mut copy = kernel.make_input_vec();
             for (row, out) in rows.zip(slabs.chunks_mut(kernel.complex_len())) {
                 // The kernel overwrites its input.
                 copy.copy_from_slice(row);
@@ -147,10 +140,8 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
         output: &mut NArray<T, N>,
     ) -> Result<()> {
         let _entered = ctx.enter("RealFft::inverse");
-        let (op, patterns) = (
-            "RealFft::inverse",
-            [self.stages.last().clone(), self.pattern.clone()],
-        );
+        let op = "RealFft::inverse";
+        let patterns = [self.stages.last().clone(), self.pattern.clone()];
         self.stages.agree(
             op,
             ctx,
@@ -158,7 +149,9 @@ impl<T: FftFloat, const N: usize> RealFft<T, N> {
             patterns,
             (FftDirection::Inverse, true),
         )?;
-        let (spectrum, len, kernel) = (spectrum.local(), output.len(), &*self.to_real);
+        let spectrum = spectrum.local();
+        let len = output.len();
+        let kernel = &*self.to_real;
         let load = |_: &mut _, first, slabs: &mut [Complex<T>]| {
             copy_divided(&spectrum[first..], slabs, len)
         };

@@ -120,7 +120,9 @@ pub(super) fn first_pattern<const N: usize>(
 impl<T: FftFloat, const N: usize> Stages<T, N> {
     /// Plans to transform the first `axes` axes.
     pub fn new(team: &Team, first: Pattern<N>, axes: usize) -> Result<Self> {
-        let (shape, mut grid, mut planner) = (first.shape(), first.grid(), FftPlanner::new());
+        let shape = first.shape();
+        let mut grid = first.grid();
+        let mut planner = FftPlanner::new();
         let mut stages = vec![FftStage {
             pattern: first,
             axes: axes..axes,
@@ -167,7 +169,8 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         patterns: [Pattern<N>; 2],
         (direction, buffers_last): (FftDirection, bool),
     ) -> Result<()> {
-        let (from, to) = (input.parts().0, output.parts().0);
+        let from = input.parts().0;
+        let to = output.parts().0;
         let mut valid = from
             .check(ctx)
             .and(to.check(ctx))
@@ -201,10 +204,8 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
             .iter()
             .enumerate()
         {
-            let (len, buffer) = (
-                self.stages[stage].pattern.local_len(self.team.unit()),
-                &mut self.buffers[turn % 2],
-            );
+            let len = self.stages[stage].pattern.local_len(self.team.unit());
+            let buffer = &mut self.buffers[turn % 2];
             if buffer.as_mut_slice().len() < len {
                 valid = valid
                     .and_then(|()| Workspace::new(len, from.id()).map(|longer| *buffer = longer));
@@ -233,7 +234,9 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
         load: Load<'_, T>,
         mut output: Option<&'a mut [Complex<T>]>,
     ) -> Result<&'a mut [Complex<T>]> {
-        let (order, unit, call) = (self.order(direction), self.team.unit(), Call::new(op, &[]));
+        let order = self.order(direction);
+        let unit = self.team.unit();
+        let call = Call::new(op, &[]);
         let (kernels, [mut next, mut other]) = (
             &self.kernels[direction as usize],
             self.buffers.each_mut().map(Workspace::as_mut_slice),
@@ -263,10 +266,8 @@ impl<const N: usize> FftStage<N> {
         data: &mut [Complex<T>],
         load: Option<Load<'_, T>>,
     ) {
-        let (shape, inner) = (
-            self.pattern.local_shape(ctx.team().unit()),
-            self.axes.start.max(1)..self.axes.end,
-        );
+        let shape = self.pattern.local_shape(ctx.team().unit());
+        let inner = self.axes.start.max(1)..self.axes.end;
         let slab_len = shape[inner.start.min(N - 1)..].iter().product();
         if load.is_some() || !inner.is_empty() {
             for_slabs(ctx, data, slab_len, |scratch, first, slabs| {

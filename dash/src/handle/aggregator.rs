@@ -66,7 +66,8 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> ShareHandle<'_, T, 
             limit: DEFAULT_LIMIT,
             sent: None,
         };
-        let (result, flushed) = (body(&mut aggregator), aggregator.flush());
+        let result = body(&mut aggregator);
+        let flushed = aggregator.flush();
         let value = result?;
         flushed?;
         Ok(value)
@@ -80,7 +81,8 @@ impl<T: Element + Atomic, const N: usize, I: Coordinates<N>> Aggregator<'_, T, N
     #[inline(always)]
     #[track_caller]
     pub fn push(&mut self, index: I, value: T) -> Result<()> {
-        let (index, shape) = (index.to_array(), self.handle.shape());
+        let index = index.to_array();
+        let shape = self.handle.shape();
         if !is_within(index, shape) {
             return Err(self.handle.locator.out_of_bounds(index));
         }

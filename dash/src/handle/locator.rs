@@ -66,8 +66,8 @@ impl<const N: usize> Locator<N> {
                 piece.len = self.pattern.axes()[run_axis].locate(index[run_axis]).run;
             }
             piece.len = piece.len.min(bounds.shape[run_axis] - within[run_axis]);
-            for n in run_axis + 1..N {
-                piece.len = piece.len * bounds.shape[n] - within[n];
+            for (extent, place) in bounds.shape.iter().zip(&within).skip(run_axis + 1) {
+                piece.len = piece.len * extent - place;
             }
             piece.len = piece.len.min(positions.len());
             positions.start += piece.len;
@@ -190,7 +190,8 @@ impl<const N: usize> Locator<N> {
 
     #[cold]
     pub(super) fn out_of_bounds(&self, index: [usize; N]) -> Error {
-        let (id, shape) = (&self.id, self.pattern.shape());
+        let id = &self.id;
+        let shape = self.pattern.shape();
         let message = match (&index[..], &shape[..]) {
             ([index], [len]) => {
                 format!(

@@ -42,7 +42,9 @@ pub(super) fn of_share(
     (unit, units): (usize, usize),
     meter: &mut Meter,
 ) -> Result<u32> {
-    let (len, mut buffer, mut crc) = (bytes.end - bytes.start, Vec::new(), 0);
+    let len = bytes.end - bytes.start;
+    let mut buffer = Vec::new();
+    let mut crc = 0;
     let windows = Tiling::of_rows(&Tile::whole(&[len as usize]), meter.buffer_len(1));
     let step = |window: Tile| {
         let offset = window.start[0] as u64;

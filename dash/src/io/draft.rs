@@ -185,10 +185,8 @@ fn remove_drafts(target: &Path, slot: u64) {
 
 /// `.NAME.suffix`, which fits the file system's limit even if the name of `target` only just does.
 pub(super) fn hidden_beside(target: &Path, suffix: &str) -> PathBuf {
-    let (mut hidden, name) = (
-        OsStr::new(".").to_owned(),
-        target.file_name().unwrap_or_default(),
-    );
+    let mut hidden = OsStr::new(".").to_owned();
+    let name = target.file_name().unwrap_or_default();
     hidden.push(OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]));
     hidden.push(format!(".{suffix}"));
     target.with_file_name(hidden)

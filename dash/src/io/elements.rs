@@ -200,12 +200,10 @@ impl<'a> Elements<'a> {
     /// Copies this unit's elements into `buffer`.
     pub fn freeze(&self, mut buffer: Vec<u8>) -> Result<Frozen> {
         let about = self.about;
-        let (team, id, fingerprint, layout) = (
-            about.team(),
-            about.id(),
-            about.fingerprint(),
-            about.layout(),
-        );
+        let team = about.team();
+        let id = about.id();
+        let fingerprint = about.fingerprint();
+        let layout = about.layout();
         let bytes = self.local_bytes();
         if buffer.capacity() < bytes {
             drop(buffer);
@@ -213,7 +211,8 @@ impl<'a> Elements<'a> {
         }
         buffer.clear();
         self.pack(0..layout.local_len(), &mut buffer);
-        let (element, stored) = (self.element.clone(), self.stored.clone());
+        let element = self.element.clone();
+        let stored = self.stored.clone();
         Ok(Frozen {
             team: team.clone(),
             id: id.clone(),

@@ -149,10 +149,8 @@ fn is_owned(path: &Path, owner: u64) -> io::Result<bool> {
 /// Equal in processes that see each other in `/proc`: those of one user, under one mount of it, on
 /// one running kernel.
 fn process_table() -> Option<String> {
-    let (boot, me) = (
-        fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?,
-        fs::metadata("/proc/self").ok()?,
-    );
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let me = fs::metadata("/proc/self").ok()?;
     Some(format!("{}/{}/{}", boot.trim(), me.dev(), me.uid()))
 }
 
@@ -160,7 +158,8 @@ fn process_table() -> Option<String> {
 /// process's `/proc` cannot tell, as for another host.
 fn process_state(process: &str) -> Option<char> {
     let mut words = process.split_whitespace();
-    let (table, pid) = (words.next()?, words.next()?.parse::<u32>().ok()?);
+    let table = words.next()?;
+    let pid = words.next()?.parse::<u32>().ok()?;
     if table != process_table()? {
         return None;
     }
@@ -178,7 +177,8 @@ fn has_lapsed(path: &Path, record: &str) -> io::Result<bool> {
     {
         return Ok(false);
     }
-    let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
+    let start = Instant::now();
+    let mut pause = Duration::from_millis(1);
     let process = record.splitn(3, ' ').nth(2).unwrap_or_default();
     loop {
         if matches!(process_state(process), Some('T' | 't'))

@@ -65,17 +65,17 @@ impl Original {
     /// Whether this very file has changed since it was opened.
     #[cfg(feature = "hdf5")]
     pub fn was_edited(&self) -> bool {
-        let (then, now) = (
-            Version::of(&self.about),
-            self.file.metadata().map(|now| Version::of(&now)),
-        );
+        let then = Version::of(&self.about);
+        let now = self.file.metadata().map(|now| Version::of(&now));
         now.is_ok_and(|now| now.inode == then.inode && now != then)
     }
 
     /// Gives `heir` this file's permissions and, as far as this user may, its owner, group and
     /// extended attributes.
     pub fn bequeath(&self, heir: &File) -> io::Result<()> {
-        let (owner, group, mut mode) = (self.about.uid(), self.about.gid(), self.about.mode());
+        let owner = self.about.uid();
+        let group = self.about.gid();
+        let mut mode = self.about.mode();
         let _ = fchown(heir, Some(owner), Some(group)).or_else(|_| fchown(heir, None, Some(group)));
         if heir.metadata()?.gid() != group {
             // The heir's group must not gain the old group's rights, so it gets only those of

@@ -59,10 +59,8 @@ impl Strided {
     /// The first offset and the length of each row that `elements` touch.
     fn rows(&self, mut elements: Range<usize>) -> impl Iterator<Item = (usize, usize)> + Clone {
         std::iter::from_fn(move || {
-            let (mut rest, mut offset) = (
-                (!elements.is_empty()).then_some(elements.start)?,
-                self.offset,
-            );
+            let mut rest = (!elements.is_empty()).then_some(elements.start)?;
+            let mut offset = self.offset;
             for &(len, stride) in self.axes.iter().rev() {
                 (rest, offset) = (rest / len, offset + rest % len * stride);
             }
@@ -98,7 +96,8 @@ impl Strided {
     ) {
         dense.reserve(elements.len() * element_bytes);
         for (offset, len) in self.rows(elements) {
-            let (row, start) = (&storage[offset * element_bytes..], dense.len());
+            let row = &storage[offset * element_bytes..];
+            let start = dense.len();
             if self.step() == 1 {
                 dense.extend_from_slice(&row[..len * element_bytes]);
             } else {
@@ -122,10 +121,8 @@ impl Strided {
         storage: &mut [u8],
     ) {
         for (offset, len) in self.rows(elements) {
-            let (row, from) = (
-                &mut storage[offset * element_bytes..],
-                dense.split_off(..len * element_bytes),
-            );
+            let row = &mut storage[offset * element_bytes..];
+            let from = dense.split_off(..len * element_bytes);
             let from = from.expect("`dense` holds the elements");
             match self.step() {
                 1 => row[..from.len()].copy_from_slice(from),
@@ -171,25 +168,27 @@ mod tests {
     use super::*;
 
     proptest! {
-        #[test]
-        fn a_tile_packs_and_unpacks_in_row_major_order(
-            before in uniform3(0..2usize), extent in uniform3(0..4usize), after in uniform3(0..2usize),
-            skipped in 0..5usize, bytes in 1..9usize,
-        ) {
-            let shape: [usize; 3] = std::array::from_fn(|n| before[n] + extent[n] + after[n]);
-            let tile = Tile { start: before.into(), extent: extent.into() };
-            let (strided, elements) = (Strided::of_tile(&tile, &shape), skipped.min(tile.len())..tile.len());
-            let offset = |position| tile.index(position).iter().zip(shape).fold(0, |sum, (i, len)| sum * len + i);
-            let offsets = Vec::from_iter(elements.clone().map(offset));
-            prop_assert!(strided.runs(elements.clone()).flatten().eq(offsets.iter().copied()));
+            #[test]
+            fn a_tile_packs_and_unpacks_in_row_major_order(
+                before in uniform3(0..2usize), extent in uniform3(0..4usize), after in uniform3(0..2usize),
+                skipped in 0..5usize, bytes in 1..9usize,
+            ) {
+                let shape: [usize; 3] = std::array::from_fn(|n| before[n] + extent[n] + after[n]);
+                let tile = Tile { start: before.into(), extent: extent.into() };
+    let strided = Strided::of_tile(&tile, &shape);
+    let elements = skipped.min(tile.len())..tile.len();
+                let offset = |position| tile.index(position).iter().zip(shape).fold(0, |sum, (i, len)| sum * len + i);
+                let offsets = Vec::from_iter(elements.clone().map(offset));
+                prop_assert!(strided.runs(elements.clone()).flatten().eq(offsets.iter().copied()));
 
-            let storage = Vec::from_iter((0..shape.iter().product::<usize>() * bytes).map(|at| (at / bytes) as u8));
-            let (mut dense, mut again) = (Vec::new(), vec![0; storage.len()]);
-            strided.pack(elements.clone(), bytes, &storage, &mut dense);
-            prop_assert!(dense.iter().step_by(bytes).map(|&byte| byte as usize).eq(offsets.iter().copied()));
-            strided.unpack(elements, bytes, &dense, &mut again);
-            let kept = |&byte: &u8| if offsets.contains(&byte.into()) { byte } else { 0 };
-            prop_assert!(storage.iter().map(kept).eq(again));
+                let storage = Vec::from_iter((0..shape.iter().product::<usize>() * bytes).map(|at| (at / bytes) as u8));
+    let mut dense = Vec::new();
+    let mut again = vec![0; storage.len()];
+                strided.pack(elements.clone(), bytes, &storage, &mut dense);
+                prop_assert!(dense.iter().step_by(bytes).map(|&byte| byte as usize).eq(offsets.iter().copied()));
+                strided.unpack(elements, bytes, &dense, &mut again);
+                let kept = |&byte: &u8| if offsets.contains(&byte.into()) { byte } else { 0 };
+                prop_assert!(storage.iter().map(kept).eq(again));
+            }
         }
-    }
 }

@@ -124,7 +124,8 @@ impl Tiling {
     /// Tiles that are long both in column-major and in row-major order, so that neither side of a
     /// transposition moves single elements.
     pub fn for_transposing(region: &Tile, budget: usize) -> Self {
-        let (mut tiling, axes) = (Self::of_rows(region, 1), 0..region.extent.len());
+        let mut tiling = Self::of_rows(region, 1);
+        let axes = 0..region.extent.len();
         while tiling.grow(axes.clone(), budget) | tiling.grow(axes.clone().rev(), budget) {}
         tiling
     }

@@ -173,7 +173,8 @@ fn multiply_where_c_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul
             };
             let mut next = panels.next().map(fetch);
             while let Some((left, right, panel)) = next {
-                let (left, right) = (left.wait()?, right.wait()?);
+                let left = left.wait()?;
+                let right = right.wait()?;
                 next = panels.next().map(fetch);
                 add_product(
                     ctx,
@@ -198,11 +199,15 @@ fn multiply_where_b_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul
 ) -> Result<()> {
     let ([m, n], unit, [depth, width]) = (of_c.shape(), ctx.team().unit(), b.local_shape());
     let ([of_inner, of_columns], me) = (b.pattern().axes(), b.pattern().parts_of(unit));
-    let (panel_len, all_rows) = ((LONG_PANEL_BYTES / size_of::<T>() / m.max(1)).max(1), 0..m);
-    let (mut partial, mut left) = (vec![W::zero(); m * width], Vec::new());
+    let panel_len = (LONG_PANEL_BYTES / size_of::<T>() / m.max(1)).max(1);
+    let all_rows = 0..m;
+    let mut partial = vec![W::zero(); m * width];
+    let mut left = Vec::new();
     a.segment.read(ctx, |from_a| {
         for start in (0..if width > 0 { depth } else { 0 }).step_by(panel_len) {
-            let (end, mut inner, mut place) = (depth.min(start + panel_len), Vec::new(), start);
+            let end = depth.min(start + panel_len);
+            let mut inner = Vec::new();
+            let mut place = start;
             while place < end {
                 let run = of_inner.run_at(me[0], place);
                 inner.push(run.start..run.end.min(run.start + end - place));
@@ -321,7 +326,8 @@ fn on_threads<T: Element, W: Element>(
     multiply: &(impl Fn(ArrayView2<T>, ArrayView2<T>, ArrayViewMut2<W>) + Sync),
 ) {
     let axis = Axis(usize::from(c.ncols() > c.nrows()));
-    let (half, cut) = (threads / 2, c.len_of(axis) * (threads / 2) / threads);
+    let half = threads / 2;
+    let cut = c.len_of(axis) * (threads / 2) / threads;
     if cut == 0 {
         return multiply(a, b, c);
     }

@@ -97,7 +97,8 @@ impl<K: Key, V: Element> HashMap<K, V> {
             Arg::shown("map", name.fingerprint(), name.id()),
             Arg::of_type::<U>(),
         ];
-        let (valid, units) = (ctx.expect_team(name.team(), name.id()), ctx.team().size());
+        let valid = ctx.expect_team(name.team(), name.id());
+        let units = ctx.team().size();
         Call::new("HashMap::mailbox", &args).mailbox(
             ctx,
             valid,

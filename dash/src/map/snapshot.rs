@@ -89,7 +89,8 @@ impl<K: Key, V: Element> HashMap<K, V> {
                 visit(bucket_of(key.as_bytes(), buckets), &record);
             }
         };
-        let (mut part, mut end) = (vec![0; buckets + 1], ((buckets + 1) * WORD) as u64);
+        let mut part = vec![0; buckets + 1];
+        let mut end = ((buckets + 1) * WORD) as u64;
         for_each_record(&mut |bucket, record| part[bucket] += record.len() as u64);
         for entry in &mut part {
             end += *entry;
@@ -116,7 +117,8 @@ impl<K: Key, V: Element> MapSnapshot<K, V> {
     /// The value of each of `keys`, fetched in batches. One-sided.
     #[track_caller]
     pub fn gather(&self, keys: impl IntoIterator<Item = impl AsKey<K>>) -> Result<Vec<Option<V>>> {
-        let (mut keys, mut values) = (keys.into_iter().peekable(), Vec::new());
+        let mut keys = keys.into_iter().peekable();
+        let mut values = Vec::new();
         while keys.peek().is_some() {
             self.look_up(&Vec::from_iter(keys.by_ref().take(BATCH_LEN)), &mut values)?;
         }
@@ -125,7 +127,8 @@ impl<K: Key, V: Element> MapSnapshot<K, V> {
 
     #[track_caller]
     fn look_up(&self, keys: &[impl AsKey<K>], values: &mut Vec<Option<V>>) -> Result<()> {
-        let (access, units) = (self.words.access(), self.words.team().size());
+        let access = self.words.access();
+        let units = self.words.team().size();
         let entry_of = |key: &[u8]| Piece {
             unit: owner(key, units),
             offset: bucket_of(key, self.buckets),

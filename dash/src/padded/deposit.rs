@@ -313,7 +313,8 @@ impl<const N: usize> Padded<f64, N> {
         deposit: impl FnOnce(&mut RoundedDeposit<'_, N>) -> R,
     ) -> Result<R> {
         let _entered = ctx.enter("Padded::reproducible_add_back");
-        let (shown, rounder) = (Value::of(&bound), Rounder::new(bound));
+        let shown = Value::of(&bound);
+        let rounder = Rounder::new(bound);
         let args = [shown.arg("bound")];
         let call = Call::new("reproducible_add_back", &args);
         call.check_later(

@@ -253,11 +253,9 @@ fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
     terms: Terms<'_, W>,
     finish: &(impl Fn(usize, &[W], isize, &mut [W]) + Sync),
 ) {
-    let (first, stored, cells) = (
-        source.window.first,
-        source.array.selection.stored,
-        source.array.local(),
-    );
+    let first = source.window.first;
+    let stored = source.array.selection.stored;
+    let cells = source.array.local();
     let len = stored[N - 1];
     let one = W::from(T::one());
     let scratch = || (vec![W::zero(); len], Vec::new(), Vec::new());

@@ -239,13 +239,12 @@ impl<T: Element, const N: usize> Padded<T, N> {
 
     /// As [`Self::rows`], for writing. Local.
     pub fn rows_mut(&mut self) -> impl Iterator<Item = ([usize; N], &mut [T])> {
-        let (window, rows) = (
-            self.window,
-            self.array
-                .local_mut()
-                .chunks_mut(self.window.row_len())
-                .enumerate(),
-        );
+        let window = self.window;
+        let rows = self
+            .array
+            .local_mut()
+            .chunks_mut(self.window.row_len())
+            .enumerate();
         rows.filter_map(move |(number, row)| {
             window
                 .own_row(number)
@@ -270,7 +269,8 @@ where
 
     /// As [`Self::local_view`], for writing. Local.
     pub fn local_view_mut(&mut self) -> ArrayViewMut<'_, T, Dim<[usize; N]>> {
-        let (block, mut view) = (self.array.selection.local, self.array.local_view_mut());
+        let block = self.array.selection.local;
+        let mut view = self.array.local_view_mut();
         view.slice_each_axis_inplace(|axis| block.range(axis.axis.index()).into());
         view
     }

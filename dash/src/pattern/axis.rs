@@ -126,7 +126,8 @@ impl Axis {
             _ => len.div_ceil(parts),
         };
         let is_blocked = block.saturating_mul(parts) >= len;
-        let (parts, block) = (Divisor::new(parts), Divisor::new(block.max(1)));
+        let parts = Divisor::new(parts);
+        let block = Divisor::new(block.max(1));
         let (share, longer) = parts.div_rem(len);
         // If at most the last part is short, `Balanced` has the blocks of `Blocked`, and needs no
         // table.
@@ -229,15 +230,13 @@ impl Axis {
         } else {
             0..0
         };
-        let (block, axis) = (
-            self.block.get(),
-            LocalAxis {
-                len,
-                first: first.start,
-                step: 1,
-                ..LocalAxis::default()
-            },
-        );
+        let block = self.block.get();
+        let axis = LocalAxis {
+            len,
+            first: first.start,
+            step: 1,
+            ..LocalAxis::default()
+        };
         match block {
             _ if first.len() >= len => axis,
             1 => LocalAxis {

@@ -150,7 +150,8 @@ impl<const N: usize> Pattern<N> {
             fingerprint: dart::fingerprint(&axes),
             axes,
         };
-        let (shape, grid) = (pattern.shape(), pattern.grid());
+        let shape = pattern.shape();
+        let grid = pattern.grid();
         if !fits(shape) {
             return Err(invalid(format!(
                 "the shape {shape:?} overflows the address space. Ask for fewer elements."
@@ -256,10 +257,8 @@ impl<const N: usize> Pattern<N> {
         self,
         unit: usize,
     ) -> impl ExactSizeIterator<Item = [usize; N]> + Clone + use<N> {
-        let (parts, shape) = (
-            self.coordinates_of(unit).unwrap_or([0; N]),
-            self.local_shape(unit),
-        );
+        let parts = self.coordinates_of(unit).unwrap_or([0; N]);
+        let shape = self.local_shape(unit);
         (0..self.local_len(unit)).map(move |offset| {
             let local = unflatten(offset, shape);
             from_fn(|axis| self.axes[axis].run_at(parts[axis], local[axis]).start)

@@ -21,10 +21,8 @@ impl<const N: usize> Pattern<N> {
             return String::new();
         }
         let row_axis = N.checked_sub(2);
-        let (rows, columns) = (
-            row_axis.map_or(1, |axis| self.shape()[axis]),
-            self.shape()[N - 1],
-        );
+        let rows = row_axis.map_or(1, |axis| self.shape()[axis]);
+        let columns = self.shape()[N - 1];
         let width = (self.units() - 1).to_string().len();
         let mut picture = String::new();
         let mut index = [0; N];

@@ -67,10 +67,12 @@ impl<const N: usize> Selection<N> {
                 1
             }
         });
-        let (parts, axes) = (pattern.coordinates_of(unit), pattern.axes());
+        let parts = pattern.coordinates_of(unit);
+        let axes = pattern.axes();
         let mut local = Bounds::whole([0; N]);
         for (n, (axis, &part)) in axes.iter().zip(parts.iter().flatten()).enumerate() {
-            let (first, len) = (bounds.origin[n], bounds.shape[n]);
+            let first = bounds.origin[n];
+            let len = bounds.shape[n];
             let (start, end) = if steps[n] == 1 {
                 (
                     axis.count_below(part, first),
@@ -187,7 +189,8 @@ impl<const N: usize> Selection<N> {
     /// on along the run's axis.
     #[inline]
     fn run_len(&self, within: [usize; N], held: usize) -> usize {
-        let (axis, shape) = (self.run_axis, self.bounds.shape);
+        let axis = self.run_axis;
+        let shape = self.bounds.shape;
         let slabs = if self.steps[axis] == 1 {
             held.min(shape[axis] - within[axis])
         } else {
@@ -235,14 +238,12 @@ impl<const N: usize> Layout for Selection<N> {
     }
 
     fn locate(&self, position: usize) -> Piece {
-        let (within, mut piece) = (
-            unflatten(position, self.bounds.shape),
-            Piece {
-                unit: 0,
-                offset: 0,
-                len: 0,
-            },
-        );
+        let within = unflatten(position, self.bounds.shape);
+        let mut piece = Piece {
+            unit: 0,
+            offset: 0,
+            len: 0,
+        };
         for (n, axis) in self.pattern.axes().iter().enumerate() {
             let spot = axis.locate(self.bounds.origin[n] + within[n] * self.steps[n]);
             let stored = if n > 0 {

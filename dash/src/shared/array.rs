@@ -51,10 +51,8 @@ impl<T: Element> SharedArray<T> {
         len: usize,
         distribution: Distribution,
     ) -> Result<Self> {
-        let (id, request) = (
-            id.into(),
-            ArrayRequest::distributed(team, [len], [distribution]),
-        );
+        let id = id.into();
+        let request = ArrayRequest::distributed(team, [len], [distribution]);
         let segment = SharedSegment::new(team, &id, request.local_len(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }

@@ -100,10 +100,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             Arg::shown("patterns", hash, &shown),
             Arg::of_type::<T>(),
         ];
-        let (call, me) = (
-            Call::new("SparseMatrix::from_triplets", &args),
-            ctx.team().unit(),
-        );
+        let call = Call::new("SparseMatrix::from_triplets", &args);
+        let me = ctx.team().unit();
         let sorted =
             patterns.and_then(|patterns| Ok((sort_by_owner(ctx, &patterns, triplets)?, patterns)));
         let sorted = sorted.map_err(|error| error.at(format_args!("matrix {id}")));
@@ -165,7 +163,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         let first_column = column_pattern
             .global_index(me, 0)
             .filter(|_| column_pattern.axes()[0].is_contiguous());
-        let (first_column, scratch) = (first_column.map(|[first]| first), Default::default());
+        let first_column = first_column.map(|[first]| first);
+        let scratch = Default::default();
         let mut matrix = Self {
             starts,
             columns,

@@ -30,7 +30,8 @@ fn multiply_own<T: Element, W: Accumulator<T> + Zero + Mul<Output = W>>(
     x: &[T],
     y: &mut [W],
 ) {
-    let (columns, values) = (&rows.columns[..rows.values.len()], rows.values);
+    let columns = &rows.columns[..rows.values.len()];
+    let values = rows.values;
     for (y, ends) in y.iter_mut().zip(rows.starts[first..].windows(2)) {
         let mut sum = W::zero();
         for entry in ends[0]..ends[1].min(values.len()) {

@@ -68,10 +68,8 @@ impl<'a> Channel<'a> {
     }
 
     fn peer(&mut self, unit: usize) -> (usize, &mut Peer) {
-        let (site, unit) = (
-            self.stream.engine().site(),
-            self.stream.team.members().world_unit(unit),
-        );
+        let site = self.stream.engine().site();
+        let unit = self.stream.team.members().world_unit(unit);
         let share = (INFLOW_BYTES / WINDOW_BLOCKS / self.fan_in.max(1)).max(SMALLEST_BLOCK_BYTES);
         let most = site
             .far_block_bytes()

@@ -26,7 +26,8 @@ pub(super) fn cancelled() -> Error {
 }
 
 pub(super) fn announce_duplicates(team: &Team, key: &StreamKey, count: usize) -> Error {
-    let (engine, members) = (team.engine(), team.members());
+    let engine = team.engine();
+    let members = team.members();
     let text = "still has this ID in use. Drop the first holder, or choose another ID, such as a \
                 tuple that names the work. In an item of `par_map`, use the item's `ctx.team()`.";
     let me = engine.site().me;

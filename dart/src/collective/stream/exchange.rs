@@ -79,7 +79,8 @@ impl Stream {
     ) -> Result<Stamp> {
         let schedule = &self.team.members().schedule;
         for round in &schedule.rounds {
-            let (mut by_flags, mut flagged) = (tag.is_none(), Flagged::default());
+            let mut by_flags = tag.is_none();
+            let mut flagged = Flagged::default();
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
                 let parts = if edge.speaks && known.signature != 0 {
                     payload.load(edge)

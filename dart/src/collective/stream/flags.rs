@@ -142,10 +142,8 @@ impl Turns {
     /// caller must check `has_sleeper`, and wake the reader if so.
     #[inline]
     pub fn write(&self, slot: Slot<'_>, signature: u64, parts: &[&[u8]]) -> bool {
-        let (written, len) = (
-            &self.written[slot.seq as usize & 1],
-            parts.iter().map(|part| part.len()).sum::<usize>(),
-        );
+        let written = &self.written[slot.seq as usize & 1];
+        let len = parts.iter().map(|part| part.len()).sum::<usize>();
         if len > PAYLOAD_BYTES || self.heard.load(Relaxed) <= written.load(Relaxed) {
             return false;
         }
@@ -210,7 +208,8 @@ mod models {
         crate::sync::model(3, || {
             let memory = Arc::new([0; EDGE_BYTES / 8].map(AtomicU64::new));
             let writer = loom::thread::spawn({
-                let (memory, turns) = (memory.clone(), Turns::default());
+                let memory = memory.clone();
+                let turns = Turns::default();
                 turns.heard_in_order(1);
                 move || {
                     let slot = Slot::new(&*memory, true, 2);

@@ -80,7 +80,8 @@ impl Stream {
     /// The units of this node whose `runs` total at least `RENDEZVOUS_FROM` bytes, in the order of
     /// the list.
     fn neighbours_in(&self, runs: impl Iterator<Item = (usize, usize)>) -> Units {
-        let (members, site) = (self.team.members(), self.engine().site());
+        let members = self.team.members();
+        let site = self.engine().site();
         let mut totals = SmallVec::<[(usize, usize); 4]>::new();
         for (unit, len) in runs.filter(|(unit, _)| {
             site.pid.is_some() && site.near.contains_key(&members.world_unit(*unit))
@@ -103,10 +104,8 @@ impl Stream {
             .site()
             .pid
             .filter(|_| !engine.site().offers_are_forbidden.load(Relaxed))?;
-        let (block, ticket_value) = (
-            engine.heap().allocate_control(8).ok()?,
-            engine.fresh_token(),
-        );
+        let block = engine.heap().allocate_control(8).ok()?;
+        let ticket_value = engine.fresh_token();
         word(&block.span).store(ticket_value, Relaxed);
         let offer = Rendezvous {
             pid: pid.into(),
@@ -125,7 +124,8 @@ impl Stream {
         receives: &mut Runs,
         intake: &mut Intake<'_, '_>,
     ) -> Result<Units> {
-        let (members, mut gone) = (self.team.members(), Units::new());
+        let members = self.team.members();
+        let mut gone = Units::new();
         let readers = self.neighbours_in(sends.iter().map(|(unit, bytes)| (*unit, bytes.len())));
         let runs_for = |reader| {
             sends
@@ -219,7 +219,8 @@ impl Stream {
                         &mut chunk[..]
                     }
                 };
-                let (outcome, step) = (peek::read(offer.pid as u32, address, room), room.len());
+                let outcome = peek::read(offer.pid as u32, address, room);
+                let step = room.len();
                 match outcome {
                     _ if !has_stood(word(&ticket), offer.ticket_value) => return Ok(DECLINED),
                     Ok(()) => (),

@@ -124,7 +124,9 @@ impl<'a> Router<'a> {
             |message: &&RoutedMessage<'_>| [self.team.me, EVERYONE].contains(&message.to());
         let mut arrivals = SmallVec::<[_; 4]>::new();
         for message in self.messages.iter().filter(is_here) {
-            let (from, len, rides) = (message.from(), message.len(), message.rides());
+            let from = message.from();
+            let len = message.len();
+            let rides = message.rides();
             arrivals.push(Arrival {
                 from,
                 len,
@@ -164,7 +166,8 @@ impl StepPayload for Router<'_> {
     }
 
     fn load(&mut self, edge: &Edge) -> Parts<'_> {
-        let (topology, mut parts) = (&self.team.topology, Parts::new());
+        let topology = &self.team.topology;
+        let mut parts = Parts::new();
         for message in self.messages.iter_mut().filter(|message| !message.has_left) {
             let crosses = match message.to() {
                 EVERYONE => edge.spreads(message.from(), topology).0,

@@ -239,7 +239,8 @@ impl Stream {
     }
 
     pub fn wait(&self, turn: Turn) -> Wait<'_> {
-        let (team, token) = (self.team.members(), self.token.load(Relaxed));
+        let team = self.team.members();
+        let token = self.token.load(Relaxed);
         let Turn {
             origin,
             seq,
@@ -373,7 +374,8 @@ impl Stream {
     }
 
     pub async fn receive_data(&self, turn: Turn, tag: u8, from: usize) -> Result<Packet> {
-        let (key, mut watch) = (self.data_key(turn, tag), self.watch(turn, from));
+        let key = self.data_key(turn, tag);
+        let mut watch = self.watch(turn, from);
         let take = || self.engine().take_data(key, Some(from)).map(Ok);
         poll_fn(|cx| watch.poll(cx.waker(), take, |now| self.data_obstacle(turn, now))).await
     }

@@ -109,7 +109,8 @@ impl Stream {
             stamp.signature,
             stamp.token,
         ];
-        let (last, port) = (self.key.space == Space::Allocation, self.edges()[edge].port);
+        let last = self.key.space == Space::Allocation;
+        let port = self.edges()[edge].port;
         let message = Message::Step {
             stream: self.key.clone(),
             is_down: port.is_down,

@@ -42,7 +42,8 @@ pub(crate) fn describe(lasting: &Lasting, now: Moment) -> Waiting {
 
 impl Probe {
     pub fn report(&self, me: usize, deserters: &[(usize, Error)]) -> String {
-        let (wait, seconds) = (&self.wait, self.wait.millis as f64 / 1e3);
+        let wait = &self.wait;
+        let seconds = self.wait.millis as f64 / 1e3;
         let mut text = format!("unit {me} has waited {seconds:.1} s {}.", wait.what);
         let mut name = |label: &str, test: &dyn Fn(&Option<Status>) -> bool| {
             let units = self

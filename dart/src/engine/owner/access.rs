@@ -76,7 +76,8 @@ pub(super) unsafe fn access(
             );
         }
         Verb::Get => {
-            let (mut out, mut done) = (Buffer::from_elem(0, total), 0);
+            let mut out = Buffer::from_elem(0, total);
+            let mut done = 0;
             for piece in pieces {
                 // SAFETY: the caller guarantees that all accesses are atomic at `width`; `resolve`
                 // checked the alignment.

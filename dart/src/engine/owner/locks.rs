@@ -123,7 +123,8 @@ fn loom_a_queued_ticket_is_served_when_a_neighbour_unlocks() {
             let words = words.clone();
             move || Words(&*words).serve_next()
         });
-        let (mut locks, mut granted) = (Locks::default(), Vec::new());
+        let mut locks = Locks::default();
+        let mut granted = Vec::new();
         let target = Target {
             team: Some(1),
             segment: SegmentId {

@@ -85,7 +85,8 @@ impl Lasting {
             reliance,
             ..
         } = *wait;
-        let (team, stream) = (wait.team.clone(), wait.stream.cloned());
+        let team = wait.team.clone();
+        let stream = wait.stream.cloned();
         Lasting {
             team,
             stream,

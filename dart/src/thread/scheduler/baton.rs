@@ -113,7 +113,8 @@ impl Baton {
             unit,
             thread: number(unit).map_or(0, |last| last.thread + 1),
         });
-        let (place, rank) = (stage.threads.len(), stage.strategy.new_rank());
+        let place = stage.threads.len();
+        let rank = stage.strategy.new_rank();
         stage.threads.push(SimulatedThread {
             who,
             scope,
@@ -269,10 +270,8 @@ impl Runner {
             .is_some_and(|who| stage.dead_units.contains(&who.unit));
         if let Some(stopped_at) = stage.stopped_at {
             stage.note_movement();
-            let (verdict, is_overdue) = (
-                stage.verdict.clone(),
-                stage.steps > stopped_at + STEPS_TO_LEAVE,
-            );
+            let verdict = stage.verdict.clone();
+            let is_overdue = stage.steps > stopped_at + STEPS_TO_LEAVE;
             drop(stage);
             unwind_if(is_overdue);
             return verdict.map_or(Ok(()), Err);
@@ -442,10 +441,8 @@ impl Scheduler for Baton {
     fn complete(&self, errand: Errand) {
         let (stage, this) = (self.stage.lock(), self.this.clone());
         let caller = stage.running.map(|place| &stage.threads[place]);
-        let (call, lane) = (
-            caller.and_then(|it| it.who.zip(it.last_step.clone())),
-            DeliveryLane::Completion(stage.steps),
-        );
+        let call = caller.and_then(|it| it.who.zip(it.last_step.clone()));
+        let lane = DeliveryLane::Completion(stage.steps);
         drop(stage);
         let traced = move || {
             if let Some((baton, (who, step))) = this.upgrade().zip(call) {

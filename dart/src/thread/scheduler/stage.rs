@@ -230,7 +230,8 @@ impl Stage {
 
     fn pick(&mut self) -> Option<Actor> {
         let first_live = self.live.first().copied().unwrap_or(self.threads.len());
-        let (mut rest, mut next) = (self.threads[first_live..].iter_mut(), first_live);
+        let mut rest = self.threads[first_live..].iter_mut();
+        let mut next = first_live;
         let threads = self.live.iter().filter_map(|&place| {
             let thread = rest.nth(place - std::mem::replace(&mut next, place + 1))?;
             (thread.status == ThreadStatus::Ready)

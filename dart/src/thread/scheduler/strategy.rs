@@ -54,7 +54,8 @@ pub(crate) struct Strategy {
 
 impl Strategy {
     pub fn new(seed: u64) -> Self {
-        let (mut rng, horizon) = (Rng::with_seed(seed).fork(), SHORTEST_RUN << (seed % SCALES));
+        let mut rng = Rng::with_seed(seed).fork();
+        let horizon = SHORTEST_RUN << (seed % SCALES);
         let style = match rng.u8(..8) {
             0..4 => {
                 let mut changes: Vec<_> = (0..rng.u8(1..=3)).map(|_| rng.u64(..horizon)).collect();
@@ -76,11 +77,9 @@ impl Strategy {
 
     /// Up to `most` of the units, but never all, each with the step at which it dies.
     pub fn deaths(&mut self, most: usize, units: usize) -> Vec<(u64, usize)> {
-        let (mut victims, rng, mut deaths) = (
-            Vec::from_iter(0..units),
-            &mut self.rng,
-            Vec::<(u64, usize)>::new(),
-        );
+        let mut victims = Vec::from_iter(0..units);
+        let rng = &mut self.rng;
+        let mut deaths = Vec::<(u64, usize)>::new();
         while deaths.len() < most.min(units.saturating_sub(1)) && rng.u8(..8) > 0 {
             // Recovery is where second deaths do harm, so most follow soon.
             let step = match deaths.last() {

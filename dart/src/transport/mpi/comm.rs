@@ -55,8 +55,8 @@ impl Operation {
     /// Gives the buffer back once the operation is done.
     pub fn test(&mut self) -> Result<Option<StagingBuffers>> {
         let mut done = 0;
-        // SAFETY: the request is ours.
         check(
+            // SAFETY: the request is ours.
             unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) },
             "MPI_Test",
         )?;
@@ -100,7 +100,8 @@ impl Comm {
         let mut first = self.rank as u64;
         // SAFETY: the communicators are live, and the buffer is one `u64`.
         unsafe {
-            let (mut node, shared) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_COMM_TYPE_SHARED);
+            let mut node = ffi::RSMPI_COMM_NULL;
+            let shared = ffi::RSMPI_COMM_TYPE_SHARED;
             check(
                 ffi::MPI_Comm_split_type(self.raw, shared, 0, ffi::RSMPI_INFO_NULL, &mut node),
                 "MPI_Comm_split_type",
@@ -115,7 +116,8 @@ impl Comm {
     }
 
     pub fn all_gather<T: Pod>(&self, mine: T) -> Result<Vec<T>> {
-        let (mut all, len) = (vec![T::zeroed(); self.size], size_of::<T>() as c_int);
+        let mut all = vec![T::zeroed(); self.size];
+        let len = size_of::<T>() as c_int;
         // SAFETY: the buffers hold one `T`, and one for each rank.
         let code = unsafe {
             let bytes = ffi::RSMPI_UINT8_T;
@@ -135,9 +137,10 @@ impl Comm {
     /// Gives all ranks the bytes of `root`.
     pub fn broadcast(&self, root: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         bytes.resize(self.all_gather(bytes.len())?[root], 0);
-        let (base, len) = (bytes.as_mut_ptr().cast(), bytes.len() as c_int);
-        // SAFETY: the buffer has that length on every rank.
+        let base = bytes.as_mut_ptr().cast();
+        let len = bytes.len() as c_int;
         check(
+            // SAFETY: the buffer has that length on every rank.
             unsafe { ffi::MPI_Bcast(base, len, ffi::RSMPI_UINT8_T, root as c_int, self.raw) },
             "MPI_Bcast",
         )?;
@@ -222,7 +225,8 @@ impl Comm {
         let mut found = 0;
         // SAFETY: the communicator is live, and the operation owns the buffer, which is that long.
         unsafe {
-            let (mut message, ignored) = (ffi::RSMPI_MESSAGE_NULL, ffi::RSMPI_STATUS_IGNORE);
+            let mut message = ffi::RSMPI_MESSAGE_NULL;
+            let ignored = ffi::RSMPI_STATUS_IGNORE;
             let code = ffi::MPI_Improbe(
                 ffi::RSMPI_ANY_SOURCE,
                 TAG,

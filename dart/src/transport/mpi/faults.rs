@@ -57,8 +57,9 @@ impl Faults {
         // SAFETY: the communicator is live, the groups are set before use, and both lists have
         // `count` entries.
         unsafe {
-            let (mut dead, mut all, mut count) =
-                (ffi::RSMPI_GROUP_EMPTY, ffi::RSMPI_GROUP_EMPTY, 0);
+            let mut dead = ffi::RSMPI_GROUP_EMPTY;
+            let mut all = ffi::RSMPI_GROUP_EMPTY;
+            let mut count = 0;
             if (self.acknowledge)(comm.raw) != 0 || (self.acknowledged)(comm.raw, &mut dead) != 0 {
                 return Vec::new();
             }

@@ -64,7 +64,8 @@ impl<L> Operations<L> {
         self.places.resize(len, 0);
         // SAFETY: a status is plain numbers.
         self.statuses.resize(len, unsafe { std::mem::zeroed() });
-        let (places, statuses) = (self.places.as_mut_ptr(), self.statuses.as_mut_ptr());
+        let places = self.places.as_mut_ptr();
+        let statuses = self.statuses.as_mut_ptr();
         // SAFETY: the requests are ours, and each list has `len` entries.
         let (code, call) = unsafe {
             if oldest_only && len > 0 {
@@ -89,10 +90,8 @@ impl<L> Operations<L> {
         }
         // SAFETY: a constant of the library.
         let null = unsafe { ffi::RSMPI_REQUEST_NULL };
-        let (reported, first) = (
-            &self.places[..count.clamp(0, len as c_int) as usize],
-            ended.len(),
-        );
+        let reported = &self.places[..count.clamp(0, len as c_int) as usize];
+        let first = ended.len();
         // After a rank's death, a receive from any source is reported but stays under way.
         for place in (0..len).rev() {
             if self.requests[place] != null {

@@ -70,8 +70,8 @@ impl MpiWindow {
                 "MPI's window has room for no more than {MOST_REGIONS} large arrays."
             ));
         }
-        // SAFETY: the runtime keeps its heap until the network has closed.
         check(
+            // SAFETY: the runtime keeps its heap until the network has closed.
             unsafe { ffi::MPI_Win_attach(self.raw, region.base().cast(), region.len() as _) },
             "MPI_Win_attach",
         )?;
@@ -112,7 +112,8 @@ impl MpiWindow {
         assert!(skip + len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
         Operation::start(buffer, "MPI_Rget", |base, request| unsafe {
-            let (len, bytes) = (len as c_int, ffi::RSMPI_UINT8_T);
+            let len = len as c_int;
+            let bytes = ffi::RSMPI_UINT8_T;
             ffi::MPI_Rget(
                 base.add(skip).cast(),
                 len,

@@ -147,7 +147,8 @@ impl Inbox {
     }
 
     pub fn poll(&self, events: &mut Vec<Event>) -> bool {
-        let (mut moved, own) = (false, &self.neighbours[self.own].region);
+        let mut moved = false;
+        let own = &self.neighbours[self.own].region;
         for (place, (neighbour, partial)) in self
             .neighbours
             .iter()

@@ -57,7 +57,8 @@ impl<'a> Ring<'a> {
         (len, more): (usize, bool),
         writer: &mut Writer,
     ) -> bool {
-        let (start, end) = (writer.written, writer.written + 1 + len.div_ceil(8) as u64);
+        let start = writer.written;
+        let end = writer.written + 1 + len.div_ceil(8) as u64;
         let fits = |read: u64| end - read <= self.data.len() as u64;
         if !fits(writer.read) {
             writer.read = self.read.load(Acquire);
@@ -66,7 +67,9 @@ impl<'a> Ring<'a> {
             }
         }
         self.data[self.word(start)].store((len as u64) << 1 | u64::from(more), Relaxed);
-        let (mut offset, mut left, bytes) = (8 * self.word(start + 1), len, 8 * self.data.len());
+        let mut offset = 8 * self.word(start + 1);
+        let mut left = len;
+        let bytes = 8 * self.data.len();
         for slice in slices {
             left = left
                 .checked_sub(slice.len())
@@ -99,7 +102,8 @@ impl<'a> Ring<'a> {
             return None;
         }
         let head = self.data[self.word(start)].load(Relaxed);
-        let (len, rest) = ((head >> 1) as usize, &self.data[self.word(start + 1)..]);
+        let len = (head >> 1) as usize;
+        let rest = &self.data[self.word(start + 1)..];
         let first = len.min(8 * rest.len());
         // SAFETY: the writer has finished the frame, and leaves it alone until the store below.
         unsafe {
@@ -123,7 +127,8 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
         let writer = loom::thread::spawn({
             let words = words.clone();
             move || {
-                let (ring, mut writer) = (Ring::new(&*words), Writer::default());
+                let ring = Ring::new(&*words);
+                let mut writer = Writer::default();
                 for frame in FRAMES {
                     // SAFETY: this is the ring's only writer.
                     while !unsafe {

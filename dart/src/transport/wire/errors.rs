@@ -109,11 +109,9 @@ fn write(error: &Error, sources: usize, out: &mut Buffer) {
 
 fn read(sources: usize, input: &mut &[u8]) -> Option<Error> {
     let kind = *ErrorKind::ALL.get(usize::from(u8::read(input)?))?;
-    let (unit, message, lineage) = (
-        WireField::read(input)?,
-        WireField::read(input)?,
-        WireField::read(input)?,
-    );
+    let unit = WireField::read(input)?;
+    let message = WireField::read(input)?;
+    let lineage = WireField::read(input)?;
     let of_io = |error| Some(ErrorSource::Io(Arc::new(AssertUnwindSafe(error))));
     let source = match u8::read(input)? {
         NO_SOURCE => None,

@@ -127,10 +127,8 @@ impl MailboxState<'_> {
             tag: Some(tag::WAVE),
         };
         {
-            let (mut exchange, mut seen) = (
-                pin!(self.stream.exchange(self.turn, header, Ok(()), &mut sum)),
-                None,
-            );
+            let mut exchange = pin!(self.stream.exchange(self.turn, header, Ok(()), &mut sum));
+            let mut seen = None;
             engine.block_on(poll_fn(|cx| {
                 // Poll the exchange first. It registers the waker under the key that arriving
                 // batches wake too.

@@ -65,7 +65,8 @@ impl Routes {
         let mut nodes = vec![Vec::new(); topology.leaders.len()];
         (0..team.size()).for_each(|unit| nodes[topology.node_of(unit)].push(unit));
         let own_place = topology.place_of(team.me).expect("a unit is on its node");
-        let (mut hops, mut lanes) = (vec![Hop::default(); team.size()], Vec::new());
+        let mut hops = vec![Hop::default(); team.size()];
+        let mut lanes = Vec::new();
         for (node, units) in nodes.iter().enumerate() {
             let relays = node != topology.node && units.len() > 1;
             if relays {

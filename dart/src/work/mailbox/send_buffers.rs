@@ -30,7 +30,8 @@ pub struct SendBuffers<'a> {
 /// `buffer` has room for the parts.
 #[inline(always)]
 unsafe fn append<const N: usize>(buffer: &mut Vec<u8>, parts: [&[u8]; N]) {
-    let (start, mut len) = (buffer.as_mut_ptr(), buffer.len());
+    let start = buffer.as_mut_ptr();
+    let mut len = buffer.len();
     // SAFETY: the caller guarantees the capacity, and every byte up to the new length is written
     // before `set_len`.
     unsafe {
@@ -81,7 +82,8 @@ impl<'a> SendBuffers<'a> {
         stage: usize,
         handle: Option<Handle<'a>>,
     ) -> Self {
-        let (hops, direct_units) = (&state.routes.hops, state.routes.direct_units);
+        let hops = &state.routes.hops;
+        let direct_units = state.routes.direct_units;
         SendBuffers {
             state,
             handle,
@@ -150,10 +152,8 @@ impl<'a> SendBuffers<'a> {
             }
             self.dispatch(lane..lane + 1)?;
         }
-        let (buffer, capacity) = (
-            &mut self.buffers[lane],
-            self.state.routes.limits.batch_bytes.max(most),
-        );
+        let buffer = &mut self.buffers[lane];
+        let capacity = self.state.routes.limits.batch_bytes.max(most);
         if buffer.capacity() != capacity {
             *buffer = Vec::with_capacity(capacity);
         }

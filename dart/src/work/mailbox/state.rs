@@ -193,7 +193,8 @@ impl<'a> MailboxState<'a> {
     pub fn handle_arrivals(&self, handle: Handle<'_>, most: usize) {
         for _ in 0..most {
             let mut traffic = self.traffic.lock();
-            let (collected, arrival) = (traffic.collect(self.stream), traffic.next_arrival());
+            let collected = traffic.collect(self.stream);
+            let arrival = traffic.next_arrival();
             drop(traffic);
             if let Err(error) = collected {
                 self.break_off(error);
@@ -215,10 +216,8 @@ impl<'a> MailboxState<'a> {
     }
 
     fn relay(&self, arrival: &ArrivedBatch) -> Result<()> {
-        let (mut outgoing, mut rest) = (
-            SendBuffers::new(self, arrival.stage + 1, None),
-            &arrival.records[..],
-        );
+        let mut outgoing = SendBuffers::new(self, arrival.stage + 1, None);
+        let mut rest = &arrival.records[..];
         while let Some(place) = u16::read(&mut rest) {
             let record = records::take(&mut rest, self.record_size).ok_or_else(damaged)?;
             let unit = self

@@ -6,7 +6,8 @@ use crate::sizes::bytes;
 
 /// Collective; the lines are complete on unit 0.
 pub fn describe(ctx: &Context) -> Result<Vec<String>> {
-    let (team, info) = (ctx.team(), ctx.team().info());
+    let team = ctx.team();
+    let info = ctx.team().info();
     let mut lines = vec![
         format!("DASH           {}", env!("CARGO_PKG_VERSION")),
         format!("library        {}", info.library),

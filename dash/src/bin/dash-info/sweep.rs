@@ -93,10 +93,8 @@ pub fn measure(ctx: &Context, peer: usize) -> Result<Vec<String>> {
 }
 
 fn verdict(ctx: &Context, peer: usize, curves: [(&str, &[Sample]); 2]) -> Vec<String> {
-    let (same_node, block_bytes) = (
-        ctx.team().node_of(peer) == ctx.team().node_of(0),
-        ctx.team().info().block_bytes,
-    );
+    let same_node = ctx.team().node_of(peer) == ctx.team().node_of(0);
+    let block_bytes = ctx.team().info().block_bytes;
     let point =
         |sample: Sample| format!("{:.1} us at {}", micros(sample), bytes(sample.bytes as u64));
     let mut lines = Vec::new();

@@ -168,10 +168,8 @@ impl<'a> Checkpoints<'a> {
         ready: Result<()>,
         steps: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let (name, contents) = (
-            self.name(),
-            Arg::shown("snapshot", snapshot.fingerprint(), snapshot),
-        );
+        let name = self.name();
+        let contents = Arg::shown("snapshot", snapshot.fingerprint(), snapshot);
         let keep = Arg::number("number to keep", self.keep as u64);
         let args = [
             agree::arg("directory", &name),
@@ -271,10 +269,8 @@ impl<'a> Checkpoints<'a> {
         let Some(newest) = skipped.first() else {
             return Ok(None);
         };
-        let (name, cure) = (
-            self.name(),
-            "Restore the directory from a backup, or remove it to start afresh.",
-        );
+        let name = self.name();
+        let cure = "Restore the directory from a backup, or remove it to start afresh.";
         Err(Error::new(
             ErrorKind::Format,
             format!("every checkpoint in {name} is damaged. The newest: {newest} {cure}"),

@@ -140,7 +140,8 @@ fn check_file(
         Verification::Intact(file) => file,
         Verification::Damaged(damage) => return Ok(Verification::Damaged(damage)),
     };
-    let (unit, units) = (ctx.team().unit(), ctx.team().size());
+    let unit = ctx.team().unit();
+    let units = ctx.team().size();
     let own = checksum::of_share(ctx, (&file, path), 0..seal.len, (unit, units), meter)?;
     let crc = Call::new("file checksum", &[]).reduce(ctx, Ok(own), |a, b| a ^ b)?;
     if crc == seal.crc {

@@ -34,7 +34,9 @@ pub(super) fn write(
     store: impl Fn(&[u64], &[u8]) -> Result<()>,
     meter: &mut Meter,
 ) -> Result<()> {
-    let (team, share, conversion) = (ctx.team(), elements.share(), elements.conversion()?);
+    let team = ctx.team();
+    let share = elements.share();
+    let conversion = elements.conversion()?;
     let budget = share
         .survey(
             ctx,
@@ -42,7 +44,8 @@ pub(super) fn write(
         )?
         .portion_len;
     let tiling = Tiling::of_grains(&Tile::whole(share.layout.shape()), &chunking.shape, budget);
-    let (mut exchange, mut converted) = (PortionExchange::new(share), Vec::new());
+    let mut exchange = PortionExchange::new(share);
+    let mut converted = Vec::new();
     let tiles_of = |unit| tiling.share(unit, team.size());
     meter.in_rounds(ctx, tiles_of, |tiles, is_sound| {
         let portions = Vec::from_iter(tiles.iter().map(|tile| tile.clone().map(Portion::Tile)));
@@ -92,11 +95,9 @@ impl Chunking {
     }
 
     fn encode(&self, chunk: &Tile, tile: &Tile, elements: &[u8]) -> Vec<u8> {
-        let (size, len, mut bytes) = (
-            elements.len() / tile.len(),
-            self.shape.iter().product::<usize>(),
-            Vec::new(),
-        );
+        let size = elements.len() / tile.len();
+        let len = self.shape.iter().product::<usize>();
+        let mut bytes = Vec::new();
         Strided::of_tile(&chunk.within(tile, &tile.extent), &tile.extent).pack(
             0..chunk.len(),
             size,

@@ -39,7 +39,8 @@ impl StorageOptions {
     /// messages give it.
     pub fn check(&self, ctx: &Context, elements: &Elements<'_>, name: &str) -> Result<()> {
         elements.check(ctx)?;
-        let (stored, rank) = (&elements.stored, elements.about.layout().shape().len());
+        let stored = &elements.stored;
+        let rank = elements.about.layout().shape().len();
         let bytes = |chunking: Chunking| {
             chunking
                 .shape
@@ -116,12 +117,10 @@ pub(super) fn create(
             level: Some(level),
         }) => builder.chunk(shape.clone()).shuffle().deflate(*level),
     };
-    let (builder, plain) = (
-        builder
-            .obj_track_times(false)
-            .create_intermediate_group(true),
-        PlainType::of(&elements.stored.dtype)?,
-    );
+    let builder = builder
+        .obj_track_times(false)
+        .create_intermediate_group(true);
+    let plain = PlainType::of(&elements.stored.dtype)?;
     builder
         .empty_as(plain.datatype())
         .shape(elements.shape())

@@ -40,7 +40,8 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<PlainType>)> 
 }
 
 fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<PlainType>)> {
-    let (id, bytes) = (stored.id(), stored.size());
+    let id = stored.id();
+    let bytes = stored.size();
     if depth > MAX_NESTING {
         return Ok((
             Dtype::Foreign(format!("type nested over {MAX_NESTING} deep"), Some(bytes)),
@@ -249,9 +250,10 @@ impl PlainType {
         } else {
             dataset.space()?.select(slab)?
         };
-        let (in_memory, out) = (Dataspace::try_new(&tile.extent)?, out.as_mut_ptr().cast());
-        // SAFETY: `out` has room for all elements of `in_memory` in this type.
+        let in_memory = Dataspace::try_new(&tile.extent)?;
+        let out = out.as_mut_ptr().cast();
         sync(|| {
+            // SAFETY: `out` has room for all elements of `in_memory` in this type.
             h5check(unsafe {
                 H5Dread(
                     dataset.id(),
@@ -271,8 +273,8 @@ impl PlainType {
         // allocation huge.
         let mut bytes = vec![0; attribute.space()?.size() * self.0.size()];
         if !bytes.is_empty() {
-            // SAFETY: the buffer has room for all the attribute's elements in this type.
             sync(|| {
+                // SAFETY: the buffer has room for all the attribute's elements in this type.
                 h5check(unsafe { H5Aread(attribute.id(), self.0.id(), bytes.as_mut_ptr().cast()) })
             })?;
         }
@@ -290,7 +292,9 @@ impl PlainType {
 /// Stores the chunk that starts at `origin`. `bytes` has been through the dataset's filters.
 pub(super) fn write_chunk(dataset: &Dataset, origin: &[u64], bytes: &[u8]) -> Result<()> {
     assert_eq!(origin.len(), dataset.ndim());
-    let (origin, len, bytes) = (origin.as_ptr(), bytes.len(), bytes.as_ptr().cast());
+    let origin = origin.as_ptr();
+    let len = bytes.len();
+    let bytes = bytes.as_ptr().cast();
     // SAFETY: `origin` has an entry for each axis, as asserted, and `bytes` points to `len` bytes.
     sync(|| h5check(unsafe { H5Dwrite_chunk(dataset.id(), H5P_DEFAULT, 0, origin, len, bytes) }))
         .map(drop)

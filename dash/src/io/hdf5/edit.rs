@@ -35,7 +35,9 @@ pub(super) fn replace<Plan: Default>(
 ) -> Result<()> {
     // If another writer gets in first, start again from its file, so that neither change is lost.
     loop {
-        let (draft, mut copied, mut begun) = (Draft::new(ctx, path)?, None, None);
+        let draft = Draft::new(ctx, path)?;
+        let mut copied = None;
+        let mut begun = None;
         agree::first(ctx, || {
             let target = draft.target();
             turns::check_no_series(target)?;

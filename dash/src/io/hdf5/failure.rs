@@ -101,7 +101,8 @@ pub(super) fn absent<'a>(
         let near = group
             .filter(|it| it.name() != "/")
             .map(|it| format!(", and {:?} holds {:?}", it.name(), some_of(&it)));
-        let (root, near) = (some_of(file), near.unwrap_or_default());
+        let root = some_of(file);
+        let near = near.unwrap_or_default();
         bad_format(format!(
             "there is no {name}: {flaw}. The file's root holds {root:?}{near}."
         ))

@@ -110,7 +110,8 @@ impl Legacy {
 }
 
 fn references_to(file: &File, dataset: &Dataset) -> Result<BTreeMap<Vec<u8>, Option<Dataspace>>> {
-    let (whole, mut found) = (untyped::reference_to(dataset, None)?, BTreeMap::new());
+    let whole = untyped::reference_to(dataset, None)?;
+    let mut found = BTreeMap::new();
     edit_references(file, &mut |reference| {
         if reference == whole {
             found.insert(whole.clone(), None);
@@ -127,7 +128,8 @@ fn references_to(file: &File, dataset: &Dataset) -> Result<BTreeMap<Vec<u8>, Opt
 fn edit_references(file: &File, edit: untyped::Edit<'_>) -> Result<()> {
     let root = file.loc_info()?.token;
     // Only an object with several names can be met twice.
-    let (mut waiting, mut met) = (vec![(root, 0)], vec![root]);
+    let mut waiting = vec![(root, 0)];
+    let mut met = vec![root];
     while let Some((token, depth)) = waiting.pop() {
         let object = file.open_by_token(token)?;
         edit_object(&object, edit)?;

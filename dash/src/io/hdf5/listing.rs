@@ -54,8 +54,10 @@ pub(super) fn descend(depth: usize) -> hdf5::Result<usize> {
 
 /// Everything below `top`, by its path from there.
 pub(super) fn list(top: &Group) -> hdf5::Result<BTreeMap<String, Member>> {
-    let (mut members, token) = (BTreeMap::new(), top.loc_info()?.token);
-    let (mut waiting, mut met) = (vec![(String::new(), 0, token)], vec![token]);
+    let mut members = BTreeMap::new();
+    let token = top.loc_info()?.token;
+    let mut waiting = vec![(String::new(), 0, token)];
+    let mut met = vec![token];
     while let Some((prefix, depth, token)) = waiting.pop() {
         if prefix.len() > MAX_PREFIX_BYTES {
             return Err(format!(

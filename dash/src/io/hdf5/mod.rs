@@ -267,11 +267,10 @@ impl<'a> Hdf5<'a> {
     /// [`Self::write`] does. Collective.
     #[track_caller]
     pub fn write_attributes(&self, ctx: &Context) -> Result<()> {
-        let (name, durable) = (self.name(), agree::flag("option `durable`", self.durable));
-        let (args, what) = (
-            [agree::arg("file", &name), self.attributes.arg(), durable],
-            format!("label {:?}", self.dataset),
-        );
+        let name = self.name();
+        let durable = agree::flag("option `durable`", self.durable);
+        let args = [agree::arg("file", &name), self.attributes.arg(), durable];
+        let what = format!("label {:?}", self.dataset);
         agree::begin(
             ctx,
             &Call::new("Hdf5::write_attributes", &args),
@@ -332,7 +331,8 @@ impl<'a> Hdf5<'a> {
         open: impl Fn(&hdf5::File, &str) -> hdf5::Result<Object>,
         read: impl Fn(Object) -> hdf5::Result<R>,
     ) -> Result<R> {
-        let (path, inner) = (&self.path, &self.dataset);
+        let path = &self.path;
+        let inner = &self.dataset;
         agree::begin(
             ctx,
             &Call::new(op, &[agree::arg("file", &name)]),
@@ -366,10 +366,8 @@ impl<'a> Hdf5<'a> {
             .and(self.storage.check(ctx, elements, &name))
             .and(self.attributes.check());
         agree::begin(ctx, &Call::new("Hdf5::write", &args), usable, || {
-            let (what, chunking) = (
-                format!("create dataset {:?}", self.dataset),
-                self.storage.chunking(elements),
-            );
+            let what = format!("create dataset {:?}", self.dataset);
+            let chunking = self.storage.chunking(elements);
             let plan = |file: &hdf5::File| {
                 let info = elements.info();
                 let plan = Plan::new(file, &self.dataset, &info, chunking.is_none())?;

@@ -85,7 +85,8 @@ fn existing_group<'a>(
     file: &File,
     names: impl Iterator<Item = &'a str>,
 ) -> hdf5::Result<Option<Group>> {
-    let (mut group, home) = (file.group("/")?, file.loc_info()?.fileno);
+    let mut group = file.group("/")?;
+    let home = file.loc_info()?.fileno;
     for name in names {
         if !group.link_exists(name) {
             return Ok(None);

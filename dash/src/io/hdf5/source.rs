@@ -78,7 +78,8 @@ impl OpenedDataset {
     }
 
     fn describe(file: &hdf5::File, dataset: Dataset) -> hdf5::Result<Self> {
-        let (stored, shape) = (dataset.dtype()?, listing::shape_of(&dataset)?);
+        let stored = dataset.dtype()?;
+        let shape = listing::shape_of(&dataset)?;
         let (dtype, plain) = datatype::describe(&stored)?;
         let is_native = plain
             .as_ref()

@@ -18,7 +18,8 @@ const SERIES_LEASE: &str = "series";
 
 /// Keeps other writers from publishing between this one's last look at the file and its rename.
 pub(super) fn await_turn(target: &Path) -> Result<Lease> {
-    let (path, start) = (hidden_beside(target, "lock"), dart::thread::now());
+    let path = hidden_beside(target, "lock");
+    let start = dart::thread::now();
     loop {
         match Lease::take(&path, fresh_token()).map_err(cannot("replace", target))? {
             Some(turn) => return Ok(turn),

@@ -47,14 +47,16 @@ pub(super) struct UntypedValues {
 
 impl UntypedValues {
     fn with_room_for(source: &Container) -> Result<Self> {
-        let (stored, space) = (source.dtype()?, source.space()?);
+        let stored = source.dtype()?;
+        let space = source.space()?;
         // SAFETY: both IDs are valid, and the copy's is new, so its handle owns it. A copy belongs
         // to no file.
         let (dtype, len) = sync(|| unsafe {
             let dtype: Datatype = from_id(h5check(H5Tcopy(stored.id()))?)?;
             h5check(H5Sget_simple_extent_npoints(space.id())).map(|len| (dtype, len as usize))
         })?;
-        let (bytes, mut buffer) = (len.saturating_mul(dtype.size()), Vec::new());
+        let bytes = len.saturating_mul(dtype.size());
+        let mut buffer = Vec::new();
         buffer
             .try_reserve_exact(bytes / 8 + 1)
             .map_err(|_| format!("{} does not fit in memory", source.name()))?;
@@ -77,9 +79,10 @@ impl UntypedValues {
 
     pub fn of_dataset(source: &Dataset) -> Result<Self> {
         let mut values = Self::with_room_for(source)?;
-        let (buffer, space) = (values.buffer.as_mut_ptr().cast(), values.space.id());
-        // SAFETY: the buffer has room for all elements of `space` in this type.
+        let buffer = values.buffer.as_mut_ptr().cast();
+        let space = values.space.id();
         sync(|| {
+            // SAFETY: the buffer has room for all elements of `space` in this type.
             h5check(unsafe {
                 H5Dread(
                     source.id(),
@@ -101,7 +104,8 @@ impl UntypedValues {
         properties: &AttributeCreate,
     ) -> Result<()> {
         let name = CString::new(name).map_err(|cause| cause.to_string())?;
-        let (dtype, space) = (self.dtype.id(), self.space.id());
+        let dtype = self.dtype.id();
+        let space = self.space.id();
         // SAFETY: the name ends with a zero, and the attribute's ID is new, so its handle owns it.
         let attribute = sync(|| unsafe {
             from_id(h5check(H5Acreate2(
@@ -118,17 +122,18 @@ impl UntypedValues {
 
     pub fn store_in_attribute(&self, target: &Attribute) -> Result<()> {
         assert_eq!(target.shape(), self.space.shape());
-        // SAFETY: the buffer holds as many elements of this type as the attribute has.
         sync(|| {
+            // SAFETY: the buffer holds as many elements of this type as the attribute has.
             h5check(unsafe { H5Awrite(target.id(), self.dtype.id(), self.buffer.as_ptr().cast()) })
         })
         .map(drop)
     }
 
     pub fn store_in_dataset(&self, target: &Dataset) -> Result<()> {
-        let (buffer, space) = (self.buffer.as_ptr().cast(), self.space.id());
-        // SAFETY: the buffer holds all elements of `space` in this type.
+        let buffer = self.buffer.as_ptr().cast();
+        let space = self.space.id();
         sync(|| {
+            // SAFETY: the buffer holds all elements of `space` in this type.
             h5check(unsafe {
                 H5Dwrite(
                     target.id(),
@@ -180,7 +185,8 @@ unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -
             H5T_class_t::H5T_COMPOUND => {
                 for member in 0..h5check(H5Tget_nmembers(id))? as u32 {
                     let inner: Datatype = from_id(h5check(H5Tget_member_type(id, member))?)?;
-                    let (offset, len) = (H5Tget_member_offset(id, member), inner.size());
+                    let offset = H5Tget_member_offset(id, member);
+                    let len = inner.size();
                     for element in elements.chunks_exact_mut(dtype.size()) {
                         changed |= edit_elements(&inner, &mut element[offset..][..len], edit)?;
                     }
@@ -234,12 +240,13 @@ fn reference_type(of_region: bool) -> H5R_type_t {
 
 /// A reference to `dataset` or to a `region` of it, as it is stored.
 pub(super) fn reference_to(dataset: &Dataset, region: Option<&Dataspace>) -> Result<Vec<u8>> {
-    let (mut words, kind) = ([0u64; 2], reference_type(region.is_some()));
+    let mut words = [0u64; 2];
+    let kind = reference_type(region.is_some());
     let (space, len) = region.map_or((-1, OBJECT_REFERENCE_BYTES), |region| {
         (region.id(), REGION_REFERENCE_BYTES)
     });
-    // SAFETY: `words` has room for either kind of reference, and the name ends with a zero.
     sync(|| {
+        // SAFETY: `words` has room for either kind of reference, and the name ends with a zero.
         h5check(unsafe {
             H5Rcreate(
                 words.as_mut_ptr().cast(),
@@ -259,11 +266,9 @@ pub(super) fn region_in(dataset: &Dataset, reference: &[u8]) -> Result<Option<Da
     if reference.len() != REGION_REFERENCE_BYTES || reference.iter().all(|&byte| byte == 0) {
         return Ok(None);
     }
-    let (id, kind, reference) = (
-        dataset.id(),
-        reference_type(true),
-        reference.as_ptr().cast::<c_void>(),
-    );
+    let id = dataset.id();
+    let kind = reference_type(true);
+    let reference = reference.as_ptr().cast::<c_void>();
     // SAFETY: `reference` has the length of its kind, and the returned IDs are new, so their
     // handles own them.
     sync(|| unsafe {
@@ -289,7 +294,9 @@ pub(super) fn sources(dataset: &Dataset) -> Result<BTreeSet<(String, String)>> {
     }
     let mut name = vec![0u8; libc::PATH_MAX as usize];
     let mut name_of = |index, is_file: bool| -> Result<String> {
-        let (id, buffer, room) = (properties.id(), name.as_mut_ptr().cast(), name.len());
+        let id = properties.id();
+        let buffer = name.as_mut_ptr().cast();
+        let room = name.len();
         // SAFETY: either call writes at most `room` bytes to `buffer`.
         let len = sync(|| unsafe {
             h5check(match is_file {
@@ -338,8 +345,8 @@ pub(super) fn open_object(start: &Location, path: &str) -> Result<Location> {
 /// Links `object`, which has no name yet, at `path` from `start`.
 pub(super) fn give_name(object: &Location, start: &Location, path: &str) -> Result<()> {
     let path = CString::new(path).map_err(|cause| cause.to_string())?;
-    // SAFETY: the IDs are valid, and the path ends with a zero.
     sync(|| {
+        // SAFETY: the IDs are valid, and the path ends with a zero.
         h5check(unsafe {
             H5Olink(
                 object.id(),

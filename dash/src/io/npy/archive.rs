@@ -52,7 +52,9 @@ fn scan(
     let archive =
         ZipArchive::from_file(file.try_clone().map_err(cannot("read", path))?, &mut buffer)
             .map_err(damaged)?;
-    let (mut entries, mut names, mut found) = (archive.entries(&mut buffer), Vec::new(), None);
+    let mut entries = archive.entries(&mut buffer);
+    let mut names = Vec::new();
+    let mut found = None;
     while let Some(entry) = entries.next_entry().map_err(damaged)? {
         let full_name = String::from_utf8_lossy(entry.file_path().as_bytes());
         let Some(name) = full_name.strip_suffix(".npy") else {
@@ -189,7 +191,8 @@ mod tests {
     const ARCHIVE: &[u8] = include_bytes!("small.npz");
 
     fn unpack(archive: &[u8]) -> Result<Vec<u8>> {
-        let (mut file, path) = (tempfile::tempfile()?, Path::new("a.npz"));
+        let mut file = tempfile::tempfile()?;
+        let path = Path::new("a.npz");
         file.write_all(archive)?;
         let member = ArchiveMember::find(&file, path, "a")?;
         assert!(member.seal.len <= MAX_RATIO * archive.len() as u64);
@@ -202,13 +205,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(1000))]
-        #[test]
-        fn a_damaged_archive_gives_its_bytes_or_an_error(at in 0..ARCHIVE.len(), byte: u8, cut in 0..4 * ARCHIVE.len()) {
-            let (whole, mut damaged) = (unpack(ARCHIVE).unwrap(), ARCHIVE.to_vec());
-            damaged[at] = byte;
-            damaged.truncate(cut);
-            prop_assert!(unpack(&damaged).ok().is_none_or(|bytes| bytes == whole || bytes.is_empty()));
+            #![proptest_config(ProptestConfig::with_cases(1000))]
+            #[test]
+            fn a_damaged_archive_gives_its_bytes_or_an_error(at in 0..ARCHIVE.len(), byte: u8, cut in 0..4 * ARCHIVE.len()) {
+    let whole = unpack(ARCHIVE).unwrap();
+    let mut damaged = ARCHIVE.to_vec();
+                damaged[at] = byte;
+                damaged.truncate(cut);
+                prop_assert!(unpack(&damaged).ok().is_none_or(|bytes| bytes == whole || bytes.is_empty()));
+            }
         }
-    }
 }

@@ -40,7 +40,8 @@ pub(in crate::io) fn create(
     meter: &mut Meter,
 ) -> Result<FileSeal> {
     let header = NpyHeader::encode(&elements.info());
-    let (offset, durable) = (header.len() as u64, assurance != Assurance::Written);
+    let offset = header.len() as u64;
+    let durable = assurance != Assurance::Written;
     let len = offset + elements.stored_bytes();
     agree::first(ctx, || {
         let file = make()?;

@@ -194,25 +194,26 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(3000))]
-        #[test]
-        fn a_damaged_header_never_claims_more_than_the_file_holds(
-            edits in prop::collection::vec((0..200usize, prop_oneof![any::<u8>(), b'0'..=b'9']), 0..3), cut in 0..900usize,
-        ) {
-            let mut file = NpyHeader::encode(&ArrayInfo { dtype: record("a"), shape: vec![3, 1] });
-            file.extend([0; 36]);
-            for (at, byte) in edits {
-                file[at] = byte;
-            }
-            file.truncate(cut);
-            if let Ok(header) = decode(&file) {
-                prop_assert!(header.offset + header.info().bytes().unwrap_or(0) <= file.len() as u64);
-                let wanted = ElementType { name: "Ours", bytes: 12, dtype: record("a"), axes: Vec::new(), was_opaque: false };
-                if let Ok(conversion) = Conversion::new(&header.dtype, &wanted, true) {
-                    let (element, mut buffer) = (vec![0; conversion.from_bytes], Vec::new());
-                    prop_assert_eq!(conversion.apply(&element, &mut buffer).unwrap().len(), 12);
+            #![proptest_config(ProptestConfig::with_cases(3000))]
+            #[test]
+            fn a_damaged_header_never_claims_more_than_the_file_holds(
+                edits in prop::collection::vec((0..200usize, prop_oneof![any::<u8>(), b'0'..=b'9']), 0..3), cut in 0..900usize,
+            ) {
+                let mut file = NpyHeader::encode(&ArrayInfo { dtype: record("a"), shape: vec![3, 1] });
+                file.extend([0; 36]);
+                for (at, byte) in edits {
+                    file[at] = byte;
+                }
+                file.truncate(cut);
+                if let Ok(header) = decode(&file) {
+                    prop_assert!(header.offset + header.info().bytes().unwrap_or(0) <= file.len() as u64);
+                    let wanted = ElementType { name: "Ours", bytes: 12, dtype: record("a"), axes: Vec::new(), was_opaque: false };
+                    if let Ok(conversion) = Conversion::new(&header.dtype, &wanted, true) {
+    let element = vec![0; conversion.from_bytes];
+    let mut buffer = Vec::new();
+                        prop_assert_eq!(conversion.apply(&element, &mut buffer).unwrap().len(), 12);
+                    }
                 }
             }
         }
-    }
 }

@@ -85,7 +85,8 @@ impl LiteralParser<'_> {
     }
 
     fn text(&mut self, quote: char) -> Option<String> {
-        let (mut text, mut rest) = (String::new(), self.rest.chars());
+        let mut text = String::new();
+        let mut rest = self.rest.chars();
         loop {
             let next = rest.next()?;
             if next == quote {

@@ -206,7 +206,8 @@ impl<'a> Npy<'a> {
 
     #[track_caller]
     fn write_elements(&self, ctx: &Context, elements: &Elements<'_>) -> Result<()> {
-        let (name, durable) = (self.name(), agree::flag("option `durable`", self.durable));
+        let name = self.name();
+        let durable = agree::flag("option `durable`", self.durable);
         let args = [
             agree::arg("file", &name),
             elements.arg(),
@@ -254,7 +255,8 @@ impl<'a> Npy<'a> {
     }
 
     fn reading<'b>(&'b self, ctx: &'b Context, op: &'static str) -> Reading<'b> {
-        let (args, open) = (vec![self.flattened_arg()], Box::new(|| self.source(ctx)));
+        let args = vec![self.flattened_arg()];
+        let open = Box::new(|| self.source(ctx));
         Reading {
             op,
             name: self.name(),

@@ -71,7 +71,8 @@ impl Npy<'_> {
 
     /// Collective.
     pub(super) fn source(&self, ctx: &Context) -> Result<Source<'_>> {
-        let (opened, path) = (self.open(ctx)?, &self.path);
+        let opened = self.open(ctx)?;
+        let path = &self.path;
         let (
             file,
             NpyHeader {
@@ -134,10 +135,8 @@ impl Npy<'_> {
         if self.reading.part.is_some() {
             return Ok(());
         }
-        let (bytes, pacing) = (
-            member.packed.start..member.packed.start + member.seal.len,
-            self.pacing.without_reports(),
-        );
+        let bytes = member.packed.start..member.packed.start + member.seal.len;
+        let pacing = self.pacing.without_reports();
         let own = crate::io::checksum::of_share(
             ctx,
             (file, &self.path),

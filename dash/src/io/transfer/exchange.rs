@@ -29,8 +29,10 @@ impl<'a> PortionExchange<'a> {
         portions: &[Option<Portion>],
         storage: &'b [u8],
     ) -> Result<&'b [u8]> {
-        let (me, bytes) = (ctx.team().unit(), self.share.element_bytes);
-        let (mut counts, mut in_place) = (vec![0; portions.len()], None);
+        let me = ctx.team().unit();
+        let bytes = self.share.element_bytes;
+        let mut counts = vec![0; portions.len()];
+        let mut in_place = None;
         self.outgoing.clear();
         for (unit, portion) in portions.iter().enumerate() {
             let Some(portion) = portion else { continue };

@@ -74,10 +74,8 @@ impl FileTransfer<'_> {
     /// Fails if a value does not fit. It stores nothing. Collective.
     #[track_caller]
     pub fn check_values(&mut self, ctx: &Context, meter: &mut Meter) -> Result<()> {
-        let (tiling, mut buffers) = (
-            self.tiling(self.buffer_len(meter)),
-            PortionBuffers::default(),
-        );
+        let tiling = self.tiling(self.buffer_len(meter));
+        let mut buffers = PortionBuffers::default();
         let tiles = tiling.share(ctx.team().unit(), ctx.team().size());
         meter.drive(
             ctx,
@@ -132,7 +130,8 @@ impl FileTransfer<'_> {
         let team = ctx.team();
         let shape = share.layout.shape().to_vec();
         let tiling = self.tiling(survey.portion_len);
-        let (mut exchange, mut buffers) = (PortionExchange::new(share), PortionBuffers::default());
+        let mut exchange = PortionExchange::new(share);
+        let mut buffers = PortionBuffers::default();
         meter.in_rounds(
             ctx,
             |unit| tiling.share(unit, team.size()),
@@ -166,11 +165,9 @@ impl FileTransfer<'_> {
         storage: &mut [u8],
         meter: &mut Meter,
     ) -> Result<()> {
-        let (all, in_file, mut buffers) = (
-            share.all(),
-            Strided::of_tile(&self.region, &self.shape),
-            PortionBuffers::default(),
-        );
+        let all = share.all();
+        let in_file = Strided::of_tile(&self.region, &self.shape);
+        let mut buffers = PortionBuffers::default();
         let (
             stretches,
             &Conversion {
@@ -180,7 +177,8 @@ impl FileTransfer<'_> {
             },
         ) = (share.stretches(self.buffer_len(meter)), &self.conversion);
         let step = |(position, ranks): (usize, Range<usize>)| {
-            let (runs, len) = (in_file.runs(position..position + ranks.len()), ranks.len());
+            let runs = in_file.runs(position..position + ranks.len());
+            let len = ranks.len();
             match all
                 .span(ranks.clone(), to_bytes)
                 .filter(|_| self.conversion.is_identity())
@@ -283,11 +281,9 @@ impl FileTransfer<'_> {
         self.conversion
             .apply(&buffers.stored, &mut buffers.converted)
             .map_err(|misfit| {
-                let (name, index, words) = (
-                    self.name,
-                    tile.index(position + misfit.element),
-                    misfit.words,
-                );
+                let name = self.name;
+                let index = tile.index(position + misfit.element);
+                let words = misfit.words;
                 let cure = match self.conversion.unpacks() {
                     true => {
                         "Read it as `f64` with `converted()`, or call `as_stored()` for the \

@@ -193,7 +193,8 @@ impl<'a> Share<'a> {
             // Positions rise with ranks, so a stretch has no gap if its last element is where that
             // would put it.
             let is_gapless = |len: usize| layout.run(rank + len - 1).0 == position + len - 1;
-            let (mut len, mut most) = (run_len.min(limit), left.min(limit));
+            let mut len = run_len.min(limit);
+            let mut most = left.min(limit);
             if len < most && is_gapless(len + 1) {
                 while len < most {
                     let middle = (len + most).div_ceil(2);

@@ -22,14 +22,15 @@ pub(in crate::io) fn write(
     (file, origin): (&mut RawWriter, u64),
     meter: &mut Meter,
 ) -> Result<()> {
-    let (team, share, conversion) = (ctx.team(), elements.share(), elements.conversion()?);
-    let (element, stored, whole) = (
-        conversion.from_bytes,
-        conversion.to_bytes,
-        Tile::whole(share.layout.shape()),
-    );
+    let team = ctx.team();
+    let share = elements.share();
+    let conversion = elements.conversion()?;
+    let element = conversion.from_bytes;
+    let stored = conversion.to_bytes;
+    let whole = Tile::whole(share.layout.shape());
     let buffer_len = meter.buffer_len(element.max(stored));
-    let (survey, mut converted) = (share.survey(ctx, buffer_len)?, Vec::new());
+    let survey = share.survey(ctx, buffer_len)?;
+    let mut converted = Vec::new();
     // A window counts bytes from the origin. It may begin and end inside an element.
     let mut put = |window: Range<usize>, bytes: &[u8]| {
         let bytes = conversion.apply(bytes, &mut converted).map_err(|it| {
@@ -56,10 +57,8 @@ pub(in crate::io) fn write(
         };
         return meter.drive(ctx, &mut share.stretches(buffer_len).map(step));
     }
-    let (data, limit) = (
-        origin..origin + elements.stored_bytes(),
-        (survey.portion_len * stored) as u64,
-    );
+    let data = origin..origin + elements.stored_bytes();
+    let limit = (survey.portion_len * stored) as u64;
     let windows_of = |unit| {
         let from_origin =
             |window: Range<u64>| (window.start - origin) as usize..(window.end - origin) as usize;

@@ -329,7 +329,8 @@ mod tests {
                 .contains("converted()")
         );
 
-        let (conversion, mut buffer) = (Conversion::new(&from, &to, true).unwrap(), Vec::new());
+        let conversion = Conversion::new(&from, &to, true).unwrap();
+        let mut buffer = Vec::new();
         assert_eq!(
             conversion.apply(&[1, 2, 3, 4, 5, 6], &mut buffer).unwrap(),
             [6, 0, 2, 1, 4, 3]

@@ -75,7 +75,8 @@ impl StoredNumber {
 
     /// Whether every value of `other` fits.
     pub fn holds_all(self, other: Self) -> bool {
-        let (ours, theirs) = (self.word_bytes(), other.word_bytes());
+        let ours = self.word_bytes();
+        let theirs = other.word_bytes();
         match (self.letter(), other.letter()) {
             (_, 'b') => true,
             ('i', 'i') | ('u', 'u') | ('f' | 'c', 'f') | ('c', 'c') => ours >= theirs,
@@ -220,16 +221,17 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(5000))]
-        #[test]
-        fn a_type_that_holds_all_takes_any_value_and_gives_it_back(
-            from in select(StoredNumber::ALL), to in select(StoredNumber::ALL), bytes: [u8; 16],
-        ) {
-            let (value, out) = (from.load(&bytes[..from.bytes()]), &mut [0; 16][..to.bytes()]);
-            if to.holds_all(from) {
-                prop_assert!(to.store(value, out).is_some());
-                prop_assert_eq!(stored(from, to.load(out)), Some(value.to_string()));
+            #![proptest_config(ProptestConfig::with_cases(5000))]
+            #[test]
+            fn a_type_that_holds_all_takes_any_value_and_gives_it_back(
+                from in select(StoredNumber::ALL), to in select(StoredNumber::ALL), bytes: [u8; 16],
+            ) {
+    let value = from.load(&bytes[..from.bytes()]);
+    let out = &mut [0; 16][..to.bytes()];
+                if to.holds_all(from) {
+                    prop_assert!(to.store(value, out).is_some());
+                    prop_assert_eq!(stored(from, to.load(out)), Some(value.to_string()));
+                }
             }
         }
-    }
 }

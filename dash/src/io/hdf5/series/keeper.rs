@@ -433,7 +433,8 @@ impl Keeper {
             return Ok(());
         }
         self.claim.confirm()?;
-        let (path, cure) = (&self.path, "Append again to go on with what is there now.");
+        let path = &self.path;
+        let cure = "Append again to go on with what is there now.";
         let message =
             format!("{path:?} was removed or replaced while a series was writing it. {cure}");
         Err(refused(io::ErrorKind::NotFound, message))

@@ -220,10 +220,10 @@ fn driver() -> Result<hid_t> {
     } else {
         std::mem::offset_of!(DriverTable, name)
     };
-    // SAFETY: from byte `skipped` on, `table` has the layout that this version of the library
-    // expects. The library copies the table, and `name` is static.
     sync(|| {
         h5check(
+            // SAFETY: from byte `skipped` on, `table` has the layout that this version of the
+            // library expects. The library copies the table, and `name` is static.
             *DRIVER.get_or_init(|| unsafe {
                 H5FDregister((&raw const table).byte_add(skipped).cast())
             }),

@@ -67,7 +67,8 @@ impl FileJournal {
             Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
             outcome => outcome.map(|()| true),
         };
-        let (len, mut trailer) = (file.metadata()?.len(), [0; TRAILER_BYTES]);
+        let len = file.metadata()?.len();
+        let mut trailer = [0; TRAILER_BYTES];
         let has_trailer = read(&mut trailer, len.saturating_sub(TRAILER_BYTES as u64))?
             && trailer.ends_with(MAGIC);
         let offset = u64::from_le_bytes(*trailer.first_chunk().expect("it is longer"));

@@ -225,7 +225,8 @@ mod tests {
     #[test]
     fn a_kill_between_any_two_writes_leaves_the_old_file_or_a_repairable_one() {
         let dir = tempfile::tempdir().unwrap();
-        let (path, copy) = (dir.path().join("a.h5"), dir.path().join("copy.h5"));
+        let path = dir.path().join("a.h5");
+        let copy = dir.path().join("copy.h5");
         let open = |path: &Path| {
             File::options()
                 .read(true)
@@ -246,10 +247,8 @@ mod tests {
         let claim = Arc::new(Claim::take(&path).unwrap());
         let mut damaged_without_repair = 0;
         for number in 0..60 {
-            let (before, transaction) = (
-                std::fs::read(&path).unwrap(),
-                Transaction::in_place(open(&path), &path, claim.clone()).unwrap(),
-            );
+            let before = std::fs::read(&path).unwrap();
+            let transaction = Transaction::in_place(open(&path), &path, claim.clone()).unwrap();
             add_group(&transaction, number);
             let Transaction {
                 mut abandonment,

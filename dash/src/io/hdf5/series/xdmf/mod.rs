@@ -97,7 +97,8 @@ impl Xdmf {
             return Err(refused(io::ErrorKind::AlreadyExists, message));
         };
         if free > 0 {
-            let (best, chosen) = (&self.paths[0], &self.paths[free]);
+            let best = &self.paths[0];
+            let chosen = &self.paths[free];
             notice(format_args!(
                 "{best:?} does not belong to the series {series:?}, so its XDMF file is \
                  {chosen:?}."
