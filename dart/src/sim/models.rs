@@ -8,7 +8,7 @@ use loom::thread::{Builder, JoinHandle};
 use super::world::World;
 use crate::base::wait::Origin;
 use crate::internal::SharedSegment;
-use crate::runtime::life::leave;
+use crate::runtime::farewell::{JobFailure, leave};
 use crate::segment::owned::SegmentExt;
 use crate::segment::share::{AtomicExt, ShareExt};
 use crate::sync::{Plain, model};
@@ -34,7 +34,9 @@ fn spawn<R: Send + 'static>(
 
 fn end_run(team: &Team, failure: Option<&str>) -> Option<String> {
     let cause = failure.map(|text| team.engine().own_failure(text.to_owned().into()));
-    leave(team, Origin::here("leave"), false, cause, None).map(|cause| cause.to_string())
+    let (JobFailure::OfUnit(error) | JobFailure::Mismatch(error)) =
+        leave(team, Origin::here("leave"), false, cause, None)?;
+    Some(error.to_string())
 }
 
 #[test]

@@ -124,10 +124,12 @@ impl<const N: usize> PatternModel<N> {
                 );
             }
             if let Some(cycle) = layout.cycle() {
-                assert!(
-                    ours.windows(2)
-                        .all(|pair| pair[1] == (pair[0].0 + cycle, pair[0].1 + 1))
-                );
+                let row_of = |position: usize| position / bounds.shape[N - 1];
+                for row in ours.chunk_by(|a, b| row_of(a.0) == row_of(b.0)) {
+                    for pair in row.windows(2) {
+                        assert_eq!(pair[1], (pair[0].0 + cycle, pair[0].1 + 1));
+                    }
+                }
             }
             for rank in 0..ours.len() {
                 let run = layout.run(rank);

@@ -16,13 +16,19 @@ use std::sync::atomic::AtomicBool;
 
 use super::header::{Header, extend, fingerprint};
 use super::state::{Stream, Turn};
-use crate::base::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::base::error::{Error, ErrorExt, ErrorKind, Result, error};
 use crate::base::wait::Origin;
+use crate::engine::failure::state::WaitStatus;
 use crate::engine::matching::epilogue::Epilogue;
 use crate::engine::matching::history::History;
 use crate::engine::matching::journal::{Recorded, Stretch};
+use crate::sync::clock::Moment;
 use crate::sync::{Mutex, Relaxed};
 use crate::transport::wire::post::Setback;
+use std::time::Duration;
+
+/// Shorter than the quiet after which a job is tested for a deadlock, which would say less.
+const TIME_TO_JOIN: Duration = Duration::from_secs(1);
 
 /// Holds a stream's setback. Only the stream's owner changes it.
 #[derive(Default)]
@@ -149,6 +155,37 @@ impl Stream {
             setback,
             recorded,
         }
+    }
+
+    /// For a unit that waits in the header exchange `turn`: tells those that have begun an exchange
+    /// among neighbours instead to join it. All units then fail with one error, and stay in step. But
+    /// a unit that needed nothing in that exchange may never come, so this gives up after a while.
+    /// `since` is when the wait first knew.
+    pub(super) fn look_for_dissent(
+        &self,
+        turn: Turn,
+        since: &mut Option<Moment>,
+        now: Moment,
+    ) -> WaitStatus {
+        let token = self.token.load(Relaxed);
+        let Some(dissenter) = self
+            .engine()
+            .refuse_exchanges_before(self.key_hash, token, turn.seq)
+        else {
+            return WaitStatus::Clear;
+        };
+        if !now.is_past(*since.get_or_insert(now), TIME_TO_JOIN) {
+            return WaitStatus::Unsure;
+        }
+        let members = self.team.members();
+        let Origin { op, at } = turn.origin;
+        WaitStatus::Lost(error!(
+            Mismatch,
+            "units make different calls: unit {} called {op} (at {at}), but {} began an exchange \
+             among neighbours. Every unit must make the same calls, in the same order, under one ID.",
+            members.me,
+            members.call(dissenter)
+        ))
     }
 
     /// This unit's calls around the exchange among neighbours `turn`, if they are still known.

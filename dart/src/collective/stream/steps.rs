@@ -222,6 +222,7 @@ impl Stream {
     pub(super) async fn receive_step(&self, edge: usize, turn: Turn) -> Result<Step> {
         let port = self.edges()[edge].port;
         let mut watch = self.watch(turn, port.peer);
+        let mut dissent_since = None;
         let (step, in_order) = poll_fn(|cx| {
             let will_sleep = will_sleep(cx.waker());
             // Writing flags does not raise `Wakers::changes`, so a spinning `watch` would never
@@ -242,10 +243,8 @@ impl Stream {
                 })
             };
             watch.poll(cx.waker(), take, |now| {
-                let token = self.token.load(Relaxed);
-                self.engine()
-                    .refuse_exchanges_before(self.key_hash, token, turn.seq);
-                self.obstacle(turn.seq, Some(port), now)
+                let dissent = self.look_for_dissent(turn, &mut dissent_since, now);
+                self.obstacle(turn.seq, Some(port), now).or(|| dissent)
             })
         })
         .await?;

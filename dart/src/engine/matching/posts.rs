@@ -52,6 +52,11 @@ pub(crate) struct PostBox {
     under_way: SmallVec<[OpenExchange; 2]>,
     /// Why this unit has left out some messages. Refusals carry it.
     excuse: Option<Setback>,
+    /// A header exchange, and a world unit that has begun an exchange among neighbours in its place
+    /// although no failure has set the two apart.
+    dissenter: Option<(u64, usize)>,
+    /// The latest exchange that was taken back.
+    withdrawn: Option<u64>,
     journal: Arc<Journal>,
 }
 
@@ -89,6 +94,8 @@ impl Posts {
                 next: 0,
                 under_way: SmallVec::new(),
                 excuse: None,
+                dissenter: None,
+                withdrawn: None,
                 journal,
             },
         );
@@ -206,6 +213,7 @@ impl PostBox {
     pub fn withdraw(&mut self, seq: u64) {
         self.under_way.retain(|exchange| exchange.seq != seq);
         self.next = self.next.min(seq);
+        self.withdrawn = Some(self.next);
     }
 
     pub fn set_excuse(&mut self, excuse: Option<Setback>) {
@@ -269,14 +277,21 @@ impl PostBox {
         let is_left_out = |post_box: &PostBox, post: &Post| {
             post.token == token && (post_box.next..seq).contains(&post.seq)
         };
-        if self
-            .arrivals
-            .iter()
-            .any(|arrival| is_left_out(self, &arrival.post))
-        {
-            return self.refuse_if(Post::IN_HEADER, is_left_out);
+        let mut arrivals = self.arrivals.iter();
+        let Some(stray) = arrivals.find(|arrival| is_left_out(self, &arrival.post)) else {
+            return Refusals::new();
+        };
+        let failure = Setback::between(self.excuse.as_ref(), stray.post.setback.as_ref());
+        if failure.is_none() && !stray.post.is_refusal() && self.withdrawn != Some(self.next) {
+            self.dissenter = Some((seq, stray.from));
         }
-        Refusals::new()
+        self.refuse_if(Post::IN_HEADER, is_left_out)
+    }
+
+    /// A world unit that is known to have made another call in place of the header exchange `seq`.
+    pub fn dissenter_in(&self, seq: u64) -> Option<usize> {
+        let (header, unit) = self.dissenter?;
+        (header == seq).then_some(unit)
     }
 
     #[cold]

@@ -94,9 +94,14 @@ impl Engine {
 
     /// For a unit that waits in the header exchange `seq`. A unit that began an exchange among
     /// neighbours instead sends no step, and may have no edge to this one, so only this side can
-    /// notice.
-    pub fn refuse_exchanges_before(&self, key_hash: u64, token: u64, seq: u64) {
-        self.send_refusals(self.with_post_box(key_hash, |posts| posts.refuse_before(token, seq)));
+    /// notice. Returns such a world unit, unless a failure explains it.
+    pub fn refuse_exchanges_before(&self, key_hash: u64, token: u64, seq: u64) -> Option<usize> {
+        let (refusals, dissenter) = self.with_post_box(key_hash, |posts| {
+            let refusals = posts.refuse_before(token, seq);
+            (refusals, posts.dissenter_in(seq))
+        })?;
+        self.send_refusals(Some(refusals));
+        dissenter
     }
 
     /// The header exchange `seq` has failed on all units, which settles all exchanges before it.
