@@ -80,7 +80,12 @@ fn extend_dash(ctx: &Context) -> Result<()> {
     }
     table.used -= usize::from(unit == 0);
     assert_eq!(dash::find_if(ctx, &table, |_| true).unwrap_err().kind(), ErrorKind::InvalidArgument);
-    assert_eq!(dash::zip(ctx, &mut table, |slot| *slot = 0).unwrap_err().kind(), ErrorKind::InvalidArgument);
+    // A zip waits for nobody, so the other units hear of it from their next call.
+    let zipped = dash::zip(ctx, &mut table, |slot| *slot = 0);
+    assert_eq!(zipped.err().map(|error| error.kind()), (unit == 0).then_some(ErrorKind::InvalidArgument));
+    if units > 1 {
+        assert_eq!(ctx.barrier().unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
     Ok(())
 }
 

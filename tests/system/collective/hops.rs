@@ -19,7 +19,13 @@ pub const CASES: &[Case] = &[
         units = [2, 4],
         hosts = ["1,1,1,1"]
     ),
-    case!(a_reduction_is_one_exchange, units = [2, 4]),
+    // Within a node a step may need a second message to wake its receiver, so no count is exact.
+    case!(
+        a_reduction_is_one_exchange,
+        units = [2],
+        hosts = ["1,1,1,1"],
+        on = [TwoHosts, ManyHosts]
+    ),
     job!(the_counts_hold_on_many_nodes, on = [InProcess]),
     job!(a_root_and_its_leaves_do_not_wait, on = [InProcess]),
     job!(a_root_stops_when_its_credit_ends, on = [InProcess]),
