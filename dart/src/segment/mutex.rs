@@ -251,6 +251,11 @@ impl GlobalMutex {
     /// themselves.
     fn poison(&self, text: &str) {
         let team = self.segment.team();
+        // A breakdown ends the waiters' calls anyway. The poison would overtake its message, and hide
+        // that their errors have one cause.
+        if team.engine().breakdown().is_some() {
+            return;
+        }
         let cause = team.engine().failure_in(
             team.members(),
             text.chars().take(240).collect::<String>().into(),
