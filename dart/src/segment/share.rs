@@ -222,14 +222,9 @@ impl<T: Pod> ShareExt<T> for ShareAccess<'_, T> {
         pieces: impl IntoIterator<Item = Piece>,
         values: &[T],
     ) -> Pending<()> {
-        let (
-            origin,
-            PhaseAccess {
-                segment_map,
-                tracker,
-                ..
-            },
-        ) = (Origin::here("put"), &self.0);
+        let origin = Origin::here("put");
+        let segment_map = &self.0.segment_map;
+        let tracker = &self.0.tracker;
         let _call = match segment_map.step_to_write("put_async") {
             Ok(call) => call,
             Err(error) => return Pending::ready(Err(error)),
@@ -519,14 +514,9 @@ impl<T: Atomic> AtomicExt<T> for ShareAccess<'_, T> {
         op: Op,
         updates: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Pending<()> {
-        let (
-            origin,
-            PhaseAccess {
-                segment_map,
-                tracker,
-                ..
-            },
-        ) = (Origin::here("update"), &self.0);
+        let origin = Origin::here("update");
+        let segment_map = &self.0.segment_map;
+        let tracker = &self.0.tracker;
         let _call = match segment_map.step_to_write("update_async") {
             Ok(call) => call,
             Err(error) => return Pending::ready(Err(error)),
