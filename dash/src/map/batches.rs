@@ -9,7 +9,7 @@ use dart::fingerprint;
 use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
 
-use super::table::apply_updates;
+use super::table::combine_batch;
 use super::{Key, owner, owner_of_hash, records};
 
 /// The table of recent keys fits the second-level cache.
@@ -104,14 +104,8 @@ impl<K: Key, V: Pod, F: Fn(V, V) -> V> CombiningBatches<K, V, F> {
     /// Empties the batches into the table of all keys.
     #[inline(never)]
     fn fold(&mut self) {
-        let mut apply = |old: Option<V>, new| old.map_or(new, |old| (self.combine)(old, new));
         for batch in &mut self.batches {
-            apply_updates(
-                &mut self.folded,
-                &self.hasher,
-                records::read(batch),
-                &mut apply,
-            );
+            combine_batch(&mut self.folded, &self.hasher, batch, &self.combine);
             batch.clear();
         }
         self.recent.fill(KeyPlace::default());

@@ -162,9 +162,8 @@ impl<K: Key, V: Element> HashMap<K, V> {
         arrived[me] = own;
         let Self { table, hasher, .. } = self;
         Workers::of(ctx, 0).run(|| {
-            let mut apply = |old: Option<V>, new| old.map_or(new, |old| combine(old, new));
             for batch in arrived {
-                table::apply_updates(table, hasher, records::read(&batch), &mut apply);
+                table::combine_batch(table, hasher, &batch, &combine);
             }
         });
         Ok(())

@@ -2,14 +2,27 @@
 
 use std::hash::BuildHasher;
 
+use bytemuck::Pod;
 use dart::internal::prefetch;
 use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
 
-use super::Key;
+use super::{Key, records};
 
 /// The entries of this many updates are prefetched before the first is applied.
 const LOOK_AHEAD: usize = 32;
+
+/// Inserts a batch's entries. Where a key is present its value becomes `combine(old, new)`.
+#[inline]
+pub(super) fn combine_batch<K: Key, V: Pod>(
+    table: &mut HashTable<(K, V)>,
+    hasher: &SeedableRandomState,
+    batch: &[u8],
+    combine: impl Fn(V, V) -> V,
+) {
+    let mut apply = |old: Option<V>, new| old.map_or(new, |old| combine(old, new));
+    apply_updates(table, hasher, records::read(batch), &mut apply);
+}
 
 /// Each key's value becomes `apply(old, update)`.
 #[inline]
