@@ -1,7 +1,9 @@
 //! How a thread blocks: it drives the engine and polls, and in the end leaves its waker and sleeps.
 //!
 //! While it has a core to itself, it spins for a long time, as MPI does, because waking costs
-//! microseconds. On a shared core it yields at every turn and soon sleeps.
+//! microseconds. On a shared core it yields at every turn and soon sleeps. But a yield to a thread
+//! that never waits gives away a whole time slice, whereas a thread that is woken runs at once. So
+//! after such a yield it sleeps instead, for a while.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -28,6 +30,11 @@ const TURNS_PER_READING: u32 = 16;
 const YIELD_EVERY: Duration = Duration::from_micros(25);
 /// A yield that was quicker has not given the core to another thread.
 const SWITCH: Duration = Duration::from_micros(3);
+/// A yield that took longer has lost a time slice.
+const SLICE: Duration = Duration::from_micros(700);
+/// How often a thread then sleeps in place of yielding, and how long it spins before each sleep.
+const SLEEPS_AFTER_LOSS: u32 = 4096;
+const SPIN_BESIDE_BUSY: Duration = Duration::from_micros(3);
 /// The network wakes nobody, so this is the longest that a sleeper can be late for it.
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
@@ -40,6 +47,10 @@ const LINGER: Duration = Duration::from_micros(500);
 thread_local! {
     /// One bit for each of the last 16 yields, set if that yield let another thread run.
     static SWITCHES: Cell<u16> = const { Cell::new(0) };
+    /// Likewise, set if that yield lost a time slice.
+    static LOSSES: Cell<u16> = const { Cell::new(0) };
+    /// The sleeps that are left until this thread tries yielding again.
+    static SLEEPS_LEFT: Cell<u32> = const { Cell::new(0) };
     /// This thread has joined the `Crew` of waiting threads, so any further wait on it is nested in
     /// that one.
     static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
@@ -49,6 +60,12 @@ thread_local! {
 #[inline]
 fn shares_core() -> bool {
     SWITCHES.get().count_ones() >= 2
+}
+
+/// Whether yielding would probably cost a time slice.
+#[inline]
+fn has_busy_neighbour() -> bool {
+    SLEEPS_LEFT.get() > 0
 }
 
 /// How often to poll a word before driving the engine. On a shared core, spinning only delays the
@@ -142,7 +159,9 @@ impl Waiter<'_> {
             self.is_nested = !cfg!(dash_loom) && IS_MEMBER.replace(true);
             engine.crew.join()
         });
-        let patience = if shares_core() {
+        let patience = if has_busy_neighbour() {
+            SPIN_BESIDE_BUSY
+        } else if shares_core() {
             SPIN_SHARED
         } else {
             SPIN_ALONE
@@ -152,10 +171,12 @@ impl Waiter<'_> {
                 || idle >= patience
                 || !member.spin(self.manner.most_spinners()))
         {
+            SLEEPS_LEFT.set(SLEEPS_LEFT.get().saturating_sub(1));
             self.sleeps_next = Some(idle);
             return self.waker();
         }
         if !moved
+            && !has_busy_neighbour()
             && (is_crowded
                 || SWITCHES.get() != 0
                 || now - *self.yielded_at.get_or_insert(now) >= YIELD_EVERY)
@@ -281,6 +302,12 @@ impl Engine {
         let has_switched =
             time > SWITCH && (time > 2 * SWITCH && shares_core() || cores::has_lost_core());
         SWITCHES.set(SWITCHES.get() << 1 | u16::from(has_switched));
+        // One long yield may be the kernel's own work. A busy thread takes the core again and again.
+        let losses = LOSSES.get() << 1 | u16::from(has_switched && time > SLICE);
+        if losses.count_ones() >= 2 {
+            SLEEPS_LEFT.set(SLEEPS_AFTER_LOSS);
+        }
+        LOSSES.set(if has_busy_neighbour() { 1 } else { losses });
         time
     }
 
@@ -288,7 +315,7 @@ impl Engine {
     #[inline]
     pub fn give_way_until(&self, is_done: impl Fn() -> bool) -> Duration {
         (0..4)
-            .take_while(|_| shares_core() && !is_done())
+            .take_while(|_| shares_core() && !has_busy_neighbour() && !is_done())
             .map(|_| self.yield_core(self.clock.now()))
             .sum()
     }
@@ -311,7 +338,7 @@ impl Engine {
             if now - *since.get_or_insert(now) > LINGER {
                 return self.leave_to_service();
             }
-            if !self.progress() && shares_core() {
+            if !self.progress() && shares_core() && !has_busy_neighbour() {
                 std::thread::yield_now();
             }
         }
