@@ -6,7 +6,7 @@ use dart::{Call, Context, Result};
 use super::norm::{DOWN, GREATEST_SAFE, LEAST_SAFE, UP};
 use super::sum::Float;
 use super::sum::sealed::Narrow;
-use crate::local::exact::{ExactSum, Rounding};
+use crate::local::exact::{ExactAdder, ExactSum, Rounding};
 use crate::local::split::{LEAF, Split};
 use crate::operand::{Input, Operand, batches};
 use crate::range::{Descriptor, GlobalRange};
@@ -14,7 +14,7 @@ use crate::range::{Descriptor, GlobalRange};
 /// The exact sum of all elements, rounded once. Collective.
 ///
 /// Its bits depend on nothing but the elements: not on their order, the pattern, or the number of
-/// units or threads. It is slower than [`sum`](super::sum()). A sum of exactly zero is `+0.0`.
+/// units or threads. On data in the cache it is slower than [`sum`](super::sum()). A sum of exactly zero is `+0.0`.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
@@ -55,18 +55,18 @@ pub fn reproducible_dot<T: Float>(
     let call = Call::new("reproducible_dot", &args);
     let left = Operand::own(&a, a_storage);
     let mut right = Input::paired(ctx, &call, &a, (&b, b_storage))?;
-    let mut total = ExactSum::of(std::iter::empty());
+    let mut total = ExactAdder::new().total();
     for batch in batches(ctx, &call, a.layout, &[right.travel()])? {
         let right = right.fetch(ctx, &call, &batch)?;
         let leaf = |slots| {
             let pairs = batch
                 .ranks(slots)
                 .flat_map(|ranks| left.pairs(&right, ranks));
-            ExactSum::of(
-                pairs
-                    .flat_map(|(_, a, b)| a.iter().zip(b))
-                    .map(|(&a, &b)| a.into() * b.into()),
-            )
+            let mut adder = ExactAdder::new();
+            for (_, a, b) in pairs {
+                adder.add_all(a, b, |a, b| a.into() * b.into());
+            }
+            adder.total()
         };
         total = total.join(
             Split::fixed(ctx, batch.len(), LEAF)
@@ -115,12 +115,11 @@ fn exact_sum<T: Float>(
         let elements = Operand::own(&range, storage);
         Split::fixed(ctx, range.layout.local_len(), LEAF).fold(
             &|ranks| {
-                ExactSum::of(
-                    elements
-                        .slices(ranks)
-                        .flat_map(|(_, slice)| slice)
-                        .map(|&x| term(x.into())),
-                )
+                let mut adder = ExactAdder::new();
+                for (_, slice) in elements.slices(ranks) {
+                    adder.add_all(slice, slice, |x, _| term(x.into()));
+                }
+                adder.total()
             },
             &ExactSum::join,
         )

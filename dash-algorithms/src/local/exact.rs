@@ -4,6 +4,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::simd::{prefetch_all, widest};
+
 const DIGIT_BITS: usize = 32;
 /// A finite `f64` has its bits between 2^-1074 and 2^1023; a count of terms adds at most 64 more.
 const DIGITS: usize = (2098 + 64) / DIGIT_BITS + 2;
@@ -27,29 +29,142 @@ pub(crate) enum Rounding {
     Odd,
 }
 
-impl ExactSum {
-    /// The sum of at most 2^40 terms.
+/// The terms that are split at a time. They stay in the first cache meanwhile.
+const BLOCK: usize = 256;
+/// A shorter block is added term by term.
+const SHORTEST_BLOCK: usize = 16;
+/// What is left after so many passes is spread too widely for further ones.
+const MOST_PASSES: usize = 4;
+/// How far below one anchor the next lies.
+const ANCHOR_BITS: u64 = FRACTION_BITS as u64 - 1;
+
+/// Takes at most 2^40 terms.
+pub(crate) struct ExactAdder {
+    /// As an [`ExactSum`]'s digits, with no carry made.
+    wide: [i128; DIGITS],
+    not_finite: f64,
+    block: [f64; BLOCK],
+}
+
+impl ExactAdder {
+    pub(crate) fn new() -> Self {
+        ExactAdder {
+            wide: [0; DIGITS],
+            not_finite: 0.0,
+            block: [0.0; BLOCK],
+        }
+    }
+
+    pub(crate) fn total(&self) -> ExactSum {
+        let mut sum = ExactSum::zeroed();
+        sum.carry(|digit| self.wide[digit]);
+        sum.not_finite = self.not_finite;
+        sum
+    }
+
+    /// Adds the `term` of each pair of elements. The slices are equally long.
     #[inline]
-    pub(crate) fn of(terms: impl Iterator<Item = f64>) -> Self {
-        let mut sum = Self::zeroed();
-        let mut wide = [0i128; DIGITS];
-        terms.for_each(|term| {
-            let bits = term.to_bits();
-            let exponent = (bits >> FRACTION_BITS) & NOT_FINITE;
-            if exponent == NOT_FINITE {
-                sum.not_finite += term;
+    pub(crate) fn add_all<T: Copy>(&mut self, a: &[T], b: &[T], term: impl Fn(T, T) -> f64) {
+        if a.len() < SHORTEST_BLOCK {
+            return a.iter().zip(b).for_each(|(&a, &b)| self.add(term(a, b)));
+        }
+        widest(
+            #[inline(always)]
+            || {
+                for (a, b) in a.chunks(BLOCK).zip(b.chunks(BLOCK)) {
+                    // The upper halves of the bits order the magnitudes well enough.
+                    let mut largest = 0;
+                    for ((slot, &a), &b) in self.block.iter_mut().zip(a).zip(b) {
+                        *slot = term(a, b);
+                        largest = largest.max((slot.to_bits() >> 32) as i32 & i32::MAX);
+                    }
+                    prefetch_all(a.as_ptr().wrapping_add(BLOCK), BLOCK);
+                    prefetch_all(b.as_ptr().wrapping_add(BLOCK), BLOCK);
+                    self.add_block(a.len(), largest as u64 >> (FRACTION_BITS - 32));
+                }
+            },
+        );
+    }
+
+    /// Adds the first `len` terms of the block, none of whose exponent fields exceeds `largest`.
+    ///
+    /// Adding a term to an *anchor*, a float several times as large, rounds the term to a
+    /// multiple of the anchor's last bit. That multiple can be read from the sum's bits and added up
+    /// as an integer, and what the rounding has left is again exact. So each anchor takes some fifty
+    /// bits off every term, with nothing but vector additions.
+    #[inline(always)]
+    fn add_block(&mut self, len: usize, largest: u64) {
+        let mut exponent = largest + 2;
+        for _ in 0..MOST_PASSES {
+            if exponent >= NOT_FINITE - 1 {
+                break;
+            }
+            // The lowest anchor of all takes every bit that a float can have.
+            exponent = exponent.max(ANCHOR_BITS + 1);
+            let exponents = [exponent, exponent - ANCHOR_BITS];
+            // Half-way between two powers of two, so that the sums keep their exponent.
+            let [upper, lower] =
+                exponents.map(|exponent| f64::from_bits((2 * exponent + 1) << (FRACTION_BITS - 1)));
+            let mut upper_bits = 0u64;
+            let mut lower_bits = 0u64;
+            let mut rest_bits = 0;
+            for term in &mut self.block[..len] {
+                let upper_sum = *term + upper;
+                let rest = *term - (upper_sum - upper);
+                let lower_sum = rest + lower;
+                *term = rest - (lower_sum - lower);
+                upper_bits = upper_bits.wrapping_add(upper_sum.to_bits());
+                lower_bits = lower_bits.wrapping_add(lower_sum.to_bits());
+                rest_bits |= term.to_bits();
+            }
+            let multiples = |bits: u64, anchor: f64| {
+                bits.wrapping_sub(anchor.to_bits().wrapping_mul(len as u64))
+                    .cast_signed()
+            };
+            self.add_multiple(multiples(upper_bits, upper), exponents[0] - 1);
+            self.add_multiple(multiples(lower_bits, lower), exponents[1] - 1);
+            let has_only_zeros = rest_bits << 1 == 0;
+            if has_only_zeros {
                 return;
             }
-            let is_normal = u64::from(exponent != 0);
-            let magnitude =
-                (bits & ((1 << FRACTION_BITS) - 1) | is_normal << FRACTION_BITS).cast_signed();
-            let sign = bits.cast_signed() >> 63;
-            let shift = (exponent - is_normal) as usize;
-            wide[shift / DIGIT_BITS] +=
-                i128::from((magnitude ^ sign) - sign) * i128::from(1i64 << (shift % DIGIT_BITS));
-        });
-        sum.carry(|digit| wide[digit]);
-        sum
+            exponent = exponent.saturating_sub(2 * ANCHOR_BITS);
+        }
+        for place in 0..len {
+            self.add(self.block[place]);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, term: f64) {
+        let bits = term.to_bits();
+        let exponent = (bits >> FRACTION_BITS) & NOT_FINITE;
+        if exponent == NOT_FINITE {
+            self.not_finite += term;
+            return;
+        }
+        let is_normal = u64::from(exponent != 0);
+        let magnitude =
+            (bits & ((1 << FRACTION_BITS) - 1) | is_normal << FRACTION_BITS).cast_signed();
+        let sign = bits.cast_signed() >> 63;
+        self.add_multiple((magnitude ^ sign) - sign, exponent - is_normal);
+    }
+
+    /// Adds `count` times 2^(`shift` - 1074).
+    #[inline(always)]
+    fn add_multiple(&mut self, count: i64, shift: u64) {
+        let shift = shift as usize;
+        self.wide[shift / DIGIT_BITS] +=
+            i128::from(count) * i128::from(1i64 << (shift % DIGIT_BITS));
+    }
+}
+
+impl ExactSum {
+    #[cfg(test)]
+    fn of(terms: impl Iterator<Item = f64>) -> Self {
+        let terms = Vec::from_iter(terms);
+        let mut adder = ExactAdder::new();
+        adder.add_all(&terms, &terms, |term, _| term);
+        adder.total()
     }
 
     pub(crate) fn join(mut self, other: Self) -> Self {
@@ -140,6 +255,35 @@ mod tests {
             ExactSum::of(just_above_a_tie.into_iter()).round(Rounding::Odd) as f32,
             1.0 + f32::EPSILON
         );
+    }
+
+    #[test]
+    fn blocks_give_the_digits_of_single_terms() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for len in (0..40).chain(BLOCK - 9..BLOCK + 9).chain([3 * BLOCK + 1]) {
+            for (spread, skipped) in [0, 1, 40, 60, 250, 2047].into_iter().zip(0..) {
+                let lowest = [0, 50, 1000, 2046][len % 4].min(2047 - spread);
+                let mut draw = || {
+                    let fraction =
+                        [0, 1, 1 << 51, (1 << 52) - 1, random.u64(..1 << 52)][random.usize(..5)];
+                    let sign = u64::from(random.bool()) << 63;
+                    f64::from_bits(sign | random.u64(lowest..=lowest + spread) << 52 | fraction)
+                };
+                let terms = Vec::from_iter((0..skipped + len).map(|_| draw()));
+                let terms = &terms[skipped..];
+                let mut singly = ExactAdder::new();
+                terms.iter().for_each(|&term| singly.add(term));
+                let (expected, total) = (singly.total(), ExactSum::of(terms.iter().copied()));
+                assert_eq!(
+                    total.digits, expected.digits,
+                    "{len} terms over {spread} binades"
+                );
+                assert_eq!(
+                    total.round(Rounding::Odd).to_bits(),
+                    expected.round(Rounding::Odd).to_bits()
+                );
+            }
+        }
     }
 
     proptest! {

@@ -22,6 +22,26 @@ pub fn widest<R>(kernel: impl FnOnce() -> R) -> R {
     kernel()
 }
 
+/// As [`widest`], for a kernel that writes to `target`. The compiler vectorises a loop over many
+/// inputs only if it knows that the output aliases none, as it does of an argument.
+#[inline(always)]
+pub fn widest_into<T, R>(target: &mut [T], kernel: impl FnOnce(&mut [T]) -> R) -> R {
+    #[inline(never)]
+    fn portable<T, R>(target: &mut [T], kernel: impl FnOnce(&mut [T]) -> R) -> R {
+        kernel(target)
+    }
+    #[cfg(all(target_arch = "x86_64", not(target_feature = "avx2")))]
+    if std::is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn avx2<T, R>(target: &mut [T], kernel: impl FnOnce(&mut [T]) -> R) -> R {
+            kernel(target)
+        }
+        // SAFETY: the CPU has AVX2, as checked above.
+        return unsafe { avx2(target, kernel) };
+    }
+    portable(target, kernel)
+}
+
 pub(crate) const CACHE_LINE: usize = 64;
 
 /// Starts to load `len` elements from `start` on, which need not be mapped.
