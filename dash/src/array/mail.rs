@@ -10,11 +10,13 @@ use dash_algorithms::{Element, GlobalRange};
 
 use super::container::NArray;
 use crate::handle::Locator;
-use crate::pattern::{Blocks, Coordinates};
+use crate::pattern::{Blocks, Coordinates, flatten, is_within, unflatten};
 
 /// A local part of more bytes than this does not stay in a core's own cache, so its elements are
 /// prefetched.
 const CACHED_BYTES: usize = 512 << 10;
+/// The longest array whose updates a unit counts in a table of its own, which then takes 4 MiB.
+const MOST_COUNTED: usize = 1 << 19;
 /// How many messages ahead an element is prefetched.
 const LOOK_AHEAD: usize = 32;
 /// How many indices a gather takes from its iterator at a time.
@@ -125,6 +127,23 @@ impl<M: ?Sized, const N: usize, I> Debug for IndexMailer<'_, M, N, I> {
             .field("id", &format_args!("{}", self.locator.id))
             .finish_non_exhaustive()
     }
+}
+
+/// Counts each index at its row-major position. It stops at one outside `shape`, and returns that.
+#[inline(never)]
+fn count_into<const N: usize, I: Coordinates<N>>(
+    counts: &mut [u64],
+    shape: [usize; N],
+    mut indices: impl Iterator<Item = I>,
+) -> Option<I> {
+    indices.find(|index| {
+        let index = index.to_array();
+        let is_inside = N == 1 || is_within(index, shape);
+        let count = is_inside
+            .then(|| counts.get_mut(flatten(index, shape)))
+            .flatten();
+        count.map(|count| *count += 1).is_none()
+    })
 }
 
 /// Hands `handle` each record of a batch, whose offsets have `WIDTH` bytes.
@@ -284,12 +303,55 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         mut apply: impl FnMut(&mut T, V) + Send,
     ) -> Result<()> {
         let _entered = ctx.enter("NArray::update");
+        // If neither the values nor `apply` hold anything, only the number of an element's updates
+        // can matter.
+        if size_of::<V>() == 0 && size_of_val(&apply) == 0 && self.len() <= MOST_COUNTED {
+            let indices = updates.into_iter().map(|(index, _)| index);
+            return self.update_by_counts(ctx, indices, move |element| apply(element, V::zeroed()));
+        }
         let handler = |element: &mut T, _, value: &V, _: &mut IndexMailer<'_, V, N, I>| {
             apply(element, *value);
             Ok(())
         };
         self.mailbox_named("update", ctx, handler, |mail| {
             mail.send_all(updates.into_iter())
+        })
+    }
+
+    /// A unit with many updates counts them in a table of its own, and sends only the counts.
+    #[track_caller]
+    fn update_by_counts(
+        &mut self,
+        ctx: &Context,
+        indices: impl Iterator<Item = I>,
+        mut apply: impl FnMut(&mut T) + Send,
+    ) -> Result<()> {
+        let shape = self.shape();
+        let len = self.len();
+        let handler = |element: &mut T, _, &count: &u64, _: &mut IndexMailer<'_, u64, N, I>| {
+            for _ in 0..count {
+                apply(element);
+            }
+            Ok(())
+        };
+        self.mailbox_named("update", ctx, handler, |mail| {
+            let mut indices = indices.peekable();
+            let before_table = if indices.size_hint().0 >= len { 0 } else { len };
+            mail.send_all(indices.by_ref().take(before_table).map(|index| (index, 1)))?;
+            if indices.peek().is_none() {
+                return Ok(());
+            }
+            let mut counts = vec![0; len];
+            if let Some(out_of_bounds) = count_into(&mut counts, shape, indices) {
+                return mail.send(out_of_bounds, &1);
+            }
+            let counted = counts
+                .into_iter()
+                .enumerate()
+                .filter(|&(_, count)| count > 0);
+            mail.send_all(
+                counted.map(|(position, count)| (I::from_array(unflatten(position, shape)), count)),
+            )
         })
     }
 
