@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use dart::Piece;
 
-use crate::local_box::{LocalAxis, LocalBox, PerAxis};
+use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
 
 /// The pattern of a 1-D or N-D range, as one unit sees it. All methods are local.
 ///
@@ -27,6 +27,12 @@ pub trait Layout: Display + Sync {
 
     /// This unit's elements, axis by axis.
     fn local_box(&self) -> LocalBox;
+
+    /// This unit's elements along the axes that a loop walks: those whose extent is not 1. Every
+    /// zip asks for it, so a layout may have a quicker way to the same.
+    fn walked_strides(&self) -> StridedBox {
+        StridedBox::from(&(&*self.boxed() as &dyn Layout).walked_box())
+    }
 
     /// The number of elements on all units.
     fn len(&self) -> usize {

@@ -42,8 +42,8 @@ pub mod internal {
         never_overflows, overflow,
     };
     pub use crate::layout::{AxisOwner, Layout, Run, Stretches};
-    pub use crate::local::simd::widest;
-    pub use crate::local_box::{LocalAxis, LocalBox, PerAxis};
+    pub use crate::local::simd::{widest, widest_into};
+    pub use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
     pub use crate::range::{DescriptorExt, Private};
     pub use crate::redistribute::{permute, redistribute};
     pub use crate::workspace::Workspace;

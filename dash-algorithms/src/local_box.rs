@@ -80,3 +80,24 @@ pub struct LocalBox {
     /// One for each axis of the range.
     pub axes: PerAxis<LocalAxis>,
 }
+
+/// The same without the indices, which is all that a loop over the elements needs.
+#[derive(Clone, Debug)]
+pub struct StridedBox {
+    /// The storage offset of the first element, if there is one.
+    pub offset: usize,
+    /// The number of places along each axis.
+    pub shape: PerAxis<usize>,
+    /// How far apart two places are in the storage, along each axis.
+    pub strides: PerAxis<usize>,
+}
+
+impl From<&LocalBox> for StridedBox {
+    fn from(local: &LocalBox) -> Self {
+        StridedBox {
+            offset: local.offset,
+            shape: local.axes.iter().map(|axis| axis.len).collect(),
+            strides: local.axes.iter().map(|axis| axis.stride).collect(),
+        }
+    }
+}

@@ -5,10 +5,9 @@
 
 mod common;
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
-use common::nas::Random;
+use common::nas::cg_triplets;
 use common::{Args, verify};
 use dash::{Array, Context, Result, SparseMatrix};
 
@@ -44,7 +43,9 @@ fn main() -> Result<()> {
     dash::run(|ctx| {
         let class = Args::new("npb_cg [S|W|A]")?.class(CLASSES)?;
         let mut x = Array::<f64>::new(ctx.team(), "x", class.n)?;
-        let a = SparseMatrix::from_triplets(ctx, "a", [class.n; 2], local_triplets(&class, &x))?;
+        let is_own = |row| x.local_offset(row).is_some();
+        let triplets = cg_triplets(class.n, class.nonzer, class.shift, is_own);
+        let a = SparseMatrix::from_triplets(ctx, "a", [class.n; 2], triplets)?;
 
         let start = Instant::now();
         dash::fill(ctx, &mut x, 1.0)?;
@@ -90,31 +91,4 @@ fn solve(ctx: &Context, a: &SparseMatrix<f64>, x: &Array<f64>) -> Result<Array<f
         rho = next_rho;
     }
     Ok(z)
-}
-
-/// The terms that add up to A, in the rows that this unit holds of `x`.
-fn local_triplets(class: &Class, x: &Array<f64>) -> Vec<(usize, usize, f64)> {
-    let n = class.n;
-    let mut triplets = Vec::from_iter(x.local_indices().map(|i| (i, i, 0.1 - class.shift)));
-    let mut random = Random::new(314_159_265, 1);
-    for i in 0..n {
-        let mut v = BTreeMap::new();
-        while v.len() < class.nonzer {
-            let value = random.draw();
-            let position = (n.next_power_of_two() as f64 * random.draw()) as usize;
-            if position < n {
-                v.entry(position).or_insert(value);
-            }
-        }
-        v.insert(i, 0.5);
-
-        let weight = 0.1f64.powf(i as f64 / n as f64);
-        for (&row, left) in v.iter().filter(|&(&row, _)| x.local_offset(row).is_some()) {
-            triplets.extend(
-                v.iter()
-                    .map(|(&column, right)| (row, column, weight * left * right)),
-            );
-        }
-    }
-    triplets
 }

@@ -174,6 +174,7 @@ impl<I> GhostPlan<I> {
 
     /// The number of elements that this unit owns, and so the local number of its first ghost.
     /// Local.
+    #[inline]
     pub fn own_len(&self) -> usize {
         self.plan.own_len()
     }
@@ -198,7 +199,10 @@ impl<I> GhostPlan<I> {
     #[track_caller]
     pub fn fetch<T: Element>(&self, ctx: &Context, own: &[T], ghosts: &mut [T]) -> Result<()> {
         let _entered = ctx.enter("GhostPlan::fetch");
-        self.fetch_while(ctx, own, ghosts, || ())
+        let no_work = None::<fn()>;
+        self.plan
+            .fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), no_work)
+            .map(drop)
     }
 
     /// As [`Self::fetch`], and runs `work` while the ghosts travel. Collective among neighbours.
@@ -211,10 +215,11 @@ impl<I> GhostPlan<I> {
         work: impl FnOnce() -> R,
     ) -> Result<R> {
         let entered = ctx.enter("GhostPlan::fetch_while");
-        self.plan
-            .fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), || {
-                entered.lend(work)
-            })
+        let work = || entered.lend(work);
+        let value =
+            self.plan
+                .fetch(("GhostPlan::fetch", Ok(())), ctx, (own, ghosts), Some(work))?;
+        Ok(value.expect("there was work"))
     }
 
     /// Sends each ghost to its owner, where the element becomes `combine(element, ghost)`.

@@ -44,6 +44,7 @@ const TOPICS: &[&[harness::Case]] = &[
     containers::maps::CASES,
     containers::matrices::CASES,
     containers::meshes::CASES,
+    containers::products::CASES,
     #[cfg(feature = "fft")]
     containers::transforms::CASES,
     engine::causes::CASES,
@@ -124,6 +125,8 @@ const TOPICS: &[&[harness::Case]] = &[
     sim::rules::CASES,
     sim::threads::CASES,
     sim::work::CASES,
+    transport::fastboxes::CASES,
+    transport::long_data::CASES,
     transport::pressure::CASES,
     transport::spy::CASES,
     transport::spy::endings::CASES,

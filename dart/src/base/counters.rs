@@ -32,7 +32,7 @@ pub struct Counters {
     pub far_requests: u64,
     /// Gets made through MPI's one-sided calls.
     pub rma_gets: u64,
-    /// Distinct buffers ever handed to MPI.
+    /// Distinct regions of memory ever handed to MPI: the runtime's buffers and the program's slices.
     pub transport_buffers: u64,
     /// Regions of memory attached to the MPI window.
     pub attachments: u64,

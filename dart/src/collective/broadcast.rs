@@ -93,12 +93,22 @@ impl Context {
             children.extend((2 * place + 1..units.len().min(2 * place + 3)).map(unit_at));
         }
 
+        let mut channel = Channel::open(&self.stream, turn, 1, 1);
+        let is_passed_on = self.team().size() > 3 || topology.has_two_levels();
+        if !is_passed_on {
+            return match parent {
+                Some(parent) => channel.copy_whole(&[], &mut [(parent, bytes)]).await,
+                None => {
+                    let sends = Vec::from_iter(children.iter().map(|&child| (child, &*bytes)));
+                    channel.copy_whole(&sends, &mut []).await
+                }
+            };
+        }
         let stretch_bytes = if speakers.len() == 1 {
             NEAR_STRETCH_BYTES
         } else {
             STRETCH_BYTES
         };
-        let mut channel = Channel::open(&self.stream, turn, 1, 1);
         let mut sends = Vec::new();
         // Each stretch goes on while the next comes in.
         for stretch in bytes.chunks_mut(stretch_bytes) {

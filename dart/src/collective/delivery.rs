@@ -2,6 +2,7 @@
 //! exchange, and long ones follow it.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use smallvec::SmallVec;
 
 use super::call::{Call, LINGER_FROM};
 use crate::base::error::{Result, error};
@@ -21,7 +22,7 @@ pub(super) struct Delivery<'a, 'own> {
     ctx: &'a Context,
     turn: Turn,
     router: &'a Router<'own>,
-    arrivals: smallvec::SmallVec<[Arrival<'a>; 4]>,
+    arrivals: SmallVec<[Arrival<'a>; 4]>,
     is_for_everyone: bool,
 }
 
@@ -68,8 +69,9 @@ impl Call<'_> {
 
 /// Moves slices between any units of a team.
 pub trait ExchangeExt {
-    /// Collective: each slice of `sends` lands in the slice that its unit lists for this one in
-    /// `receives`. A unit appears at most once in each list, and empty slices may be left out.
+    /// Collective: each slice of `sends` fills the slices that its unit lists for this one in
+    /// `receives`, in their order. A unit appears at most once in `sends`, and empty slices may be
+    /// left out.
     fn exchange<T: Pod>(
         &self,
         ctx: &Context,
@@ -114,12 +116,13 @@ impl Delivery<'_, '_> {
                 .get(place)
                 .map(|arrival: &Arrival<'_>| (arrival.from, arrival.len))
         };
-        let expected = |place| {
-            rooms
-                .get(place)
-                .map(|(unit, room): &(usize, &mut [u8])| (*unit, room.len()))
+        let total_of = |rooms: &[(usize, &mut [u8])]| {
+            (rooms[0].0, rooms.iter().map(|(_, room)| room.len()).sum())
         };
-        if let Some(place) = (0..=rooms.len()).find(|&place| sent(place) != expected(place)) {
+        let totals: SmallVec<[(usize, usize); 4]> =
+            rooms.chunk_by(|a, b| a.0 == b.0).map(total_of).collect();
+        let expected = |place| totals.get(place).copied();
+        if let Some(place) = (0..=totals.len()).find(|&place| sent(place) != expected(place)) {
             let (unit, _) = sent(place)
                 .into_iter()
                 .chain(expected(place))
@@ -179,21 +182,27 @@ impl Delivery<'_, '_> {
         Ok(all)
     }
 
-    /// Copies each arrival into its buffer in `rooms`, and sends this unit's long parts.
+    /// Copies each arrival into one or more of the `rooms`, and sends this unit's long parts.
     fn fill(&self, rooms: &mut dyn Iterator<Item = &mut [u8]>) -> Result<()> {
         let stream = &self.ctx.stream;
         let mut awaited = Vec::new();
         let mut own = Vec::new();
         let mut total = 0;
         for arrival in &self.arrivals {
-            let room = rooms.next().filter(|room| room.len() == arrival.len);
-            match (
-                room.ok_or_else(|| stream.abandon(self.turn, damaged()))?,
-                arrival.bytes,
-            ) {
-                (room, Some(bytes)) if arrival.rides => room.copy_from_slice(bytes),
-                (room, Some(bytes)) => own.push((room, bytes)),
-                (room, None) => awaited.push((arrival.from, room)),
+            let mut done = 0;
+            loop {
+                let room = rooms.next().filter(|room| room.len() <= arrival.len - done);
+                let room = room.ok_or_else(|| stream.abandon(self.turn, damaged()))?;
+                let part = done..done + room.len();
+                done = part.end;
+                match arrival.bytes {
+                    Some(bytes) if arrival.rides => room.copy_from_slice(&bytes[part]),
+                    Some(bytes) => own.push((room, &bytes[part])),
+                    None => awaited.push((arrival.from, room)),
+                }
+                if done == arrival.len {
+                    break;
+                }
             }
             total += arrival.len;
         }
@@ -219,7 +228,7 @@ impl Delivery<'_, '_> {
         let members = self.ctx.team().members();
         if !self.is_for_everyone {
             return Channel::open(stream, self.turn, 1, members.size() - 1)
-                .copy(sends, &mut awaited)
+                .copy_whole(sends, &mut awaited)
                 .await;
         }
         // A long part for all units is forwarded along the edges that its label took in the header
@@ -250,7 +259,7 @@ impl Delivery<'_, '_> {
                     rooms.push((edge.unit, room));
                 }
             }
-            channel.copy(&sends, &mut rooms).await?;
+            channel.copy_whole(&sends, &mut rooms).await?;
             held.extend(
                 origins
                     .into_iter()

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::call::Call;
 use super::entry::EnterExt;
@@ -53,7 +53,6 @@ struct Forwards<'a, T> {
     neighbours: &'a [Neighbour],
     own: &'a [T],
     ghosts: &'a mut [T],
-    packed: Vec<T>,
 }
 
 impl<T: Pod> Flow for Forwards<'_, T> {
@@ -68,14 +67,14 @@ impl<T: Pod> Flow for Forwards<'_, T> {
         })
     }
 
-    fn pack(&mut self, lane: usize, elements: Range<usize>) -> &[T] {
+    fn pack(&mut self, lane: usize, elements: Range<usize>, room: &mut [u8]) {
         let own = self.own;
         let lent = &self.neighbours[lane].lent;
         let offsets = &lent[elements.clone()];
         if let [first, .., last] = *offsets
             && (last - first) as usize == offsets.len() - 1
         {
-            return &own[first as usize..=last as usize];
+            return room.copy_from_slice(cast_slice(&own[first as usize..=last as usize]));
         }
         // Offsets that are far apart defeat the CPU's own prefetcher.
         let ahead = match lent.get(elements.start + PACK_AHEAD..) {
@@ -83,16 +82,15 @@ impl<T: Pod> Flow for Forwards<'_, T> {
             _ => &[],
         };
         let (front, back) = offsets.split_at(offsets.len().min(ahead.len()));
-        self.packed.clear();
-        self.packed.reserve(offsets.len());
-        self.packed
-            .extend(front.iter().zip(ahead).map(|(&offset, &ahead)| {
-                prefetch(own.as_ptr().wrapping_add(ahead as usize), 0);
-                own[offset as usize]
-            }));
-        self.packed
-            .extend(back.iter().map(|&offset| own[offset as usize]));
-        &self.packed
+        let (front_room, back_room) = room.split_at_mut(front.len() * size_of::<T>());
+        let slots = front_room.chunks_exact_mut(size_of::<T>());
+        for ((slot, &offset), &ahead) in slots.zip(front).zip(ahead) {
+            prefetch(own.as_ptr().wrapping_add(ahead as usize), 0);
+            slot.copy_from_slice(bytes_of(&own[offset as usize]));
+        }
+        for (slot, &offset) in back_room.chunks_exact_mut(size_of::<T>()).zip(back) {
+            slot.copy_from_slice(bytes_of(&own[offset as usize]));
+        }
     }
 
     fn unpack(&mut self, lane: usize, elements: Range<usize>, bytes: &[u8]) {
@@ -121,8 +119,9 @@ impl<T: Pod, F: FnMut(T, T) -> T> Flow for Backwards<'_, T, F> {
         })
     }
 
-    fn pack(&mut self, lane: usize, elements: Range<usize>) -> &[T] {
-        &self.ghosts[self.neighbours[lane].ghosts.clone()][elements]
+    fn pack(&mut self, lane: usize, elements: Range<usize>, room: &mut [u8]) {
+        let ghosts = &self.ghosts[self.neighbours[lane].ghosts.clone()];
+        room.copy_from_slice(cast_slice(&ghosts[elements]));
     }
 
     fn unpack(&mut self, lane: usize, elements: Range<usize>, bytes: &[u8]) {
@@ -176,30 +175,33 @@ impl IndexPlan {
     }
 
     /// The number of elements that this unit owns.
+    #[inline]
     pub fn own_len(&self) -> usize {
         self.own_len
     }
 
-    /// Collective among neighbours: fills `ghosts` from the owners' `own`. `work` runs while they
-    /// travel.
+    /// Collective among neighbours: fills `ghosts` from the owners' `own`. If there is `work`, it
+    /// runs while they travel.
     #[track_caller]
     pub fn fetch<T: Pod, R>(
         &self,
         (op, valid): (&'static str, Result<()>),
         ctx: &Context,
         (own, ghosts): (&[T], &mut [T]),
-        work: impl FnOnce() -> R,
-    ) -> Result<R> {
+        work: Option<impl FnOnce() -> R>,
+    ) -> Result<Option<R>> {
         let _entered = ctx.enter(op);
         let mut swap = self.begin::<T>(op, ctx, valid, [own.len(), ghosts.len()])?;
         let mut flow = Forwards {
             neighbours: &self.neighbours,
             own,
             ghosts,
-            packed: Vec::new(),
         };
         swap.send(&mut flow, true)?;
-        let value = work();
+        let value = work.map(|work| {
+            swap.leave_to_service();
+            work()
+        });
         swap.finish(&mut flow)?;
         Ok(value)
     }
@@ -224,7 +226,10 @@ impl IndexPlan {
             combine,
         };
         swap.send(&mut flow, work.is_none())?;
-        let value = work.map(|work| work(flow.own));
+        let value = work.map(|work| {
+            swap.leave_to_service();
+            work(flow.own)
+        });
         swap.finish(&mut flow)?;
         Ok(value)
     }

@@ -3,12 +3,13 @@
 //!
 //! A unit must send to each unit that it waits for. A neighbour that has failed, or makes another
 //! call, then finds a stray and refuses it (`engine/matching/posts.rs`). Where data flows one way,
-//! a unit that has waited a while *knocks* with an empty post, to the same effect. A failure leaves
-//! the context working (`stream/digest.rs`).
+//! or has gone into a fastbox, a unit that has waited a while *knocks* with an empty post, to the
+//! same effect. A failure leaves the context working (`stream/digest.rs`).
 
 use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
+use std::ops::Deref;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -16,9 +17,10 @@ use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 
 use super::call::Call;
 use crate::base::error::{Error, ErrorExt, Result, error};
-use crate::base::wait::{Origin, Reliance, Wait};
+use crate::base::wait::{Origin, Reliance, Wait, will_sleep};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::digest::Seal;
+use crate::collective::stream::near_posts::NearPost;
 use crate::collective::stream::payload::RIDE_BYTES;
 use crate::collective::stream::state::Turn;
 use crate::engine::Manner;
@@ -31,6 +33,7 @@ use crate::sync::{Acquire, Relaxed};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::post::{Post, Setback};
+use crate::transport::{Pack, concatenate_into};
 
 /// A sender is seldom later than this, unless it has other work or makes another call.
 const TIME_BEFORE_KNOCK: Duration = Duration::from_millis(100);
@@ -47,6 +50,31 @@ pub struct Exchange<'a> {
     seal: Seal,
     /// No unit both sends to another and waits for it.
     is_one_way: bool,
+    has_used_fastbox: Cell<bool>,
+}
+
+/// What a neighbour has sent.
+pub(super) enum PostBody {
+    Message(Packet),
+    Near(NearPost),
+}
+
+impl Deref for PostBody {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            PostBody::Message(packet) => packet,
+            PostBody::Near(post) => post,
+        }
+    }
+}
+
+/// How a wait for a neighbour ends.
+enum Heard {
+    Near(NearPost),
+    ByEngine(Found),
 }
 
 /// Starts an exchange among neighbours.
@@ -89,11 +117,13 @@ impl<'a> Exchange<'a> {
         let turn = stream.begin_among_neighbours(call.origin_in(ctx))?;
         let seal = stream.seal(turn, &call.header(ctx));
         engine.begin_exchange(stream.key_hash, stream.token.load(Relaxed), turn.seq);
+        stream.note_exchange_begun();
         Ok(Exchange {
             ctx,
             turn,
             seal,
             is_one_way: false,
+            has_used_fastbox: Cell::new(false),
         })
     }
 
@@ -131,7 +161,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub(super) fn send(&self, unit: usize, body: &[&[u8]]) {
+    fn head(&self, is_knock: bool) -> Message {
         let stream = &self.ctx.stream;
         let post = Post {
             key_hash: stream.key_hash,
@@ -139,21 +169,59 @@ impl<'a> Exchange<'a> {
             seq: self.turn.seq,
             signature: self.seal.signature,
             setback: self.seal.setback.clone(),
+            is_knock,
         };
-        let to = self.ctx.team().members().world_unit(unit);
-        stream.engine().send(to, &Message::Post { post }, body);
+        Message::Post { post }
     }
 
-    /// The most bytes that reach `unit` in one piece.
+    /// Sends `unit` all that it gets in this exchange.
+    #[inline]
+    pub(super) fn send(&self, unit: usize, body: &[&[u8]]) {
+        let len = body.iter().map(|part| part.len()).sum();
+        if !self.send_near(unit, len, |room| concatenate_into(body, room)) {
+            self.send_block(unit, body);
+        }
+    }
+
+    /// Lets `pack` put all that `unit` gets into a fastbox. Returns false, having done nothing, if
+    /// it must go in messages.
+    #[inline]
+    pub(super) fn send_near(&self, unit: usize, len: usize, pack: impl FnOnce(&mut [u8])) -> bool {
+        let to = self.ctx.team().members().world_unit(unit);
+        let label = (self.turn.seq, self.seal.signature);
+        // Only a message can carry a setback's cause.
+        let is_sent =
+            self.seal.setback.is_none() && self.ctx.stream.post_near(to, label, len, pack);
+        if is_sent {
+            self.has_used_fastbox.set(true);
+        }
+        is_sent
+    }
+
+    /// Sends one message.
+    pub(super) fn send_block(&self, unit: usize, body: &[&[u8]]) {
+        let to = self.ctx.team().members().world_unit(unit);
+        self.ctx.stream.engine().send(to, &self.head(false), body);
+    }
+
+    /// Sends one message, whose `len` bytes `pack` fills.
+    pub(super) fn send_packed_block(&self, unit: usize, len: usize, pack: Pack<'_>) {
+        let to = self.ctx.team().members().world_unit(unit);
+        self.ctx
+            .stream
+            .engine()
+            .send_packed(to, &self.head(false), len, pack);
+    }
+
+    /// The most bytes that reach `unit` in one message. They are packed straight into the
+    /// transport's buffer, so between nodes fewer and longer messages are faster.
     pub(super) fn block_bytes(&self, unit: usize) -> usize {
         let site = self.ctx.stream.engine().site();
-        if site
-            .near
-            .contains_key(&self.ctx.team().members().world_unit(unit))
-        {
-            site.far_block_bytes().min(RIDE_BYTES)
+        let to = self.ctx.team().members().world_unit(unit);
+        if site.near.contains_key(&to) {
+            site.settings.block_bytes().min(RIDE_BYTES)
         } else {
-            site.far_block_bytes()
+            site.settings.block_bytes()
         }
     }
 
@@ -185,9 +253,9 @@ impl<'a> Exchange<'a> {
     /// Waits for what `unit` posted to this one.
     pub fn receive<T: Pod>(&self, unit: usize) -> Result<Vec<T>> {
         self.expect(self.ctx.team().check_unit("a neighbour", unit))?;
-        let message = self.wait_for(unit);
+        let values = self.wait_for(unit).map(|bytes| pod_collect_to_vec(&bytes));
         self.ctx.stream.engine().linger();
-        message.map(|bytes| pod_collect_to_vec(&bytes))
+        values
     }
 
     /// The next message from `unit`, if it has come and is the right one.
@@ -202,52 +270,82 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub(super) fn wait_for(&self, unit: usize) -> Result<Packet> {
+    #[inline]
+    pub(super) fn wait_for(&self, unit: usize) -> Result<PostBody> {
         let stream = &self.ctx.stream;
         let engine = stream.engine();
         let wanted = self.wanted_from(unit);
         engine
             .step(self.turn.origin, Some(self.ctx.id()))
             .map_err(|error| self.abandon(error))?;
+        let heard = match stream.spin_for_near_post(wanted.from, wanted.seq) {
+            Some(post) => {
+                engine.after_call();
+                Heard::Near(post)
+            }
+            None => self.wait_in_engine(unit, wanted)?,
+        };
+        match heard {
+            Heard::Near(post) if post.signature() == wanted.signature => Ok(PostBody::Near(post)),
+            Heard::Near(post) => Err(self.find_out(wanted.from, post.signature(), None)),
+            Heard::ByEngine(Found::Message(packet)) => Ok(PostBody::Message(packet)),
+            Heard::ByEngine(Found::Other(sender, post)) => {
+                Err(self.find_out(sender, post.signature, post.setback.as_ref()))
+            }
+            Heard::ByEngine(Found::Lost(error)) => Err(error),
+        }
+    }
 
+    fn wait_in_engine(&self, unit: usize, wanted: Wanted) -> Result<Heard> {
+        let stream = &self.ctx.stream;
         let mut watch = stream.watch(self.turn, wanted.from);
         let mut state = WaitState::default();
         let has_ended = Cell::new(false);
-        let look = || {
-            let found = self.look_for(wanted)?;
-            has_ended.set(self.is_silent_end(&found));
-            (!has_ended.get()).then_some(Ok(found))
-        };
-        let mut obstacle = |now| self.obstacle(unit, has_ended.get(), &mut state, now);
-        let found = engine.block_on(poll_fn(|cx| watch.poll(cx.waker(), look, &mut obstacle)));
+        let heard = stream.engine().block_on(poll_fn(|cx| {
+            // A post in a fastbox wakes nobody who polls, so `watch` would not look for it.
+            if let Some(post) = stream.peek_at_near_post(wanted.from, wanted.seq) {
+                return Poll::Ready(Ok(Heard::Near(post)));
+            }
+            let look = || {
+                let heard = self.look_for(wanted, will_sleep(cx.waker()))?;
+                has_ended.set(self.is_silent_end(&heard));
+                (!has_ended.get()).then_some(Ok(heard))
+            };
+            watch.poll(cx.waker(), look, |now| {
+                self.obstacle(unit, has_ended.get(), &mut state, now)
+            })
+        }));
         drop(watch);
-
-        match found.map_err(|error| self.abandon(error))? {
-            Found::Message(packet) => Ok(packet),
-            Found::Other(sender, post) => Err(self.find_out(sender, &post)),
-            Found::Lost(error) => Err(error),
-        }
+        heard.map_err(|error| self.abandon(error))
     }
 
-    fn look_for(&self, wanted: Wanted) -> Option<Found> {
+    fn look_for(&self, wanted: Wanted, will_sleep: bool) -> Option<Heard> {
         let stream = &self.ctx.stream;
-        let found = stream.engine().find_post(stream.key_hash, wanted);
-        if found.is_some() || !self.is_one_way {
-            return found;
+        let engine = stream.engine();
+        let found = engine.find_post(stream.key_hash, wanted);
+        // The fastbox comes second, as a unit that has posted there refuses a later knock.
+        if matches!(found, None | Some(Found::Other(..)))
+            && let Some(post) = stream.look_for_near_post(wanted.from, wanted.seq, will_sleep)
+        {
+            return Some(Heard::Near(post));
         }
         // Units that disagree on the root may wait for each other in a ring, which only a knock
         // from behind shows.
-        stream.engine().find_dissent(stream.key_hash, wanted)
+        let dissent = || {
+            self.is_one_way
+                .then(|| engine.find_dissent(stream.key_hash, wanted))?
+        };
+        found.or_else(dissent).map(Heard::ByEngine)
     }
 
     /// Whether the sender has dropped the context without a word. Its reason may yet follow.
-    fn is_silent_end(&self, found: &Found) -> bool {
-        matches!(found, Found::Other(_, post)
-            if post.signature == Post::ENDED && self.setback_between(post).is_none())
+    fn is_silent_end(&self, heard: &Heard) -> bool {
+        matches!(heard, Heard::ByEngine(Found::Other(_, post))
+            if post.signature == Post::ENDED && self.setback_between(post.setback.as_ref()).is_none())
     }
 
-    fn setback_between<'p>(&'p self, post: &'p Post) -> Option<&'p Setback> {
-        Setback::between(self.seal.setback.as_ref(), post.setback.as_ref())
+    fn setback_between<'p>(&'p self, theirs: Option<&'p Setback>) -> Option<&'p Setback> {
+        Setback::between(self.seal.setback.as_ref(), theirs)
     }
 
     fn obstacle(
@@ -266,23 +364,25 @@ impl<'a> Exchange<'a> {
                     .engine()
                     .explain_end(members.world_unit(unit), since, members, now);
             }
-            if !self.is_one_way || state.has_knocked {
+            let is_unseen = self.is_one_way || self.has_used_fastbox.get();
+            if !is_unseen || state.has_knocked {
                 return WaitStatus::Clear;
             }
             if !now.is_past(*state.began_at.get_or_insert(now), TIME_BEFORE_KNOCK) {
                 return WaitStatus::Unsure;
             }
             state.has_knocked = true;
-            self.send(unit, &[]);
+            let to = self.ctx.team().members().world_unit(unit);
+            stream.engine().send(to, &self.head(true), &[]);
             WaitStatus::Clear
         })
     }
 
-    /// The error for a world unit that has sent `post` in place of the awaited message.
+    /// The error for a world unit that has sent this `signature` in place of the awaited message.
     #[cold]
-    fn find_out(&self, sender: usize, post: &Post) -> Error {
+    fn find_out(&self, sender: usize, signature: u64, setback: Option<&Setback>) -> Error {
         let stream = &self.ctx.stream;
-        if let Some(setback) = self.setback_between(post) {
+        if let Some(setback) = self.setback_between(setback) {
             stream.fail_exchange(self.turn, &self.seal, setback.cause.clone());
             return stream
                 .engine()
@@ -290,7 +390,7 @@ impl<'a> Exchange<'a> {
         }
         // The sender waits for all units. Meeting it there fails both calls with one error, and
         // keeps the units in step.
-        if post.signature == Post::IN_HEADER {
+        if signature == Post::IN_HEADER {
             stream
                 .engine()
                 .withdraw_exchange(stream.key_hash, self.turn.seq);
@@ -361,6 +461,7 @@ struct WaitState {
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         let stream = &self.ctx.stream;
+        stream.note_exchange_ended();
         stream.engine().end_exchange(stream.key_hash, self.turn.seq);
     }
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice};
+use bytemuck::Pod;
 
 use super::call::Call;
 use super::neighbours::Exchange;
@@ -32,8 +32,8 @@ pub trait Flow {
     /// The lane with this number, or `None` after the last. They come in unit order.
     fn lane(&self, number: usize) -> Option<SwapLane>;
 
-    /// Some of the elements that go along a lane.
-    fn pack(&mut self, lane: usize, elements: Range<usize>) -> &[Self::Element];
+    /// Fills `room` with some of the elements that go along a lane. It need not be aligned.
+    fn pack(&mut self, lane: usize, elements: Range<usize>, room: &mut [u8]);
 
     /// Takes in some of the elements that have come along a lane. `bytes` need not be aligned.
     fn unpack(&mut self, lane: usize, elements: Range<usize>, bytes: &[u8]);
@@ -79,21 +79,46 @@ impl<'a> Swap<'a> {
             let Some(SwapLane { unit, sent, .. }) = flow.lane(number) else {
                 break;
             };
-            let block = (self.exchange.block_bytes(unit) / size_of::<F::Element>()).max(1);
-            for start in (0..sent.max(1)).step_by(block) {
-                if start > 0 {
-                    self.ctx.stream.engine().progress();
-                    if may_unpack_early {
-                        self.unpack_arrived(flow)?;
-                    }
-                }
-                let elements = flow.pack(number, start..sent.min(start + block));
-                self.exchange.send(unit, &[cast_slice(elements)]);
+            let len = sent * size_of::<F::Element>();
+            if !self
+                .exchange
+                .send_near(unit, len, |room| flow.pack(number, 0..sent, room))
+            {
+                self.send_blocks(flow, number, may_unpack_early)?;
             }
-            bytes += sent * size_of::<F::Element>();
+            bytes += len;
         }
         self.exchange.trace(|| bytes);
+        Ok(())
+    }
+
+    /// Sees to it that what has been sent leaves, for a caller that computes before it finishes.
+    #[inline]
+    pub fn leave_to_service(&self) {
         self.exchange.leave_to_service();
+    }
+
+    fn send_blocks<F: Flow>(
+        &mut self,
+        flow: &mut F,
+        lane: usize,
+        may_unpack_early: bool,
+    ) -> Result<()> {
+        let SwapLane { unit, sent, .. } = flow.lane(lane).expect("it is being sent");
+        let block = (self.exchange.block_bytes(unit) / size_of::<F::Element>()).max(1);
+        for start in (0..sent.max(1)).step_by(block) {
+            if start > 0 {
+                self.ctx.stream.engine().progress();
+                if may_unpack_early {
+                    self.unpack_arrived(flow)?;
+                }
+            }
+            let elements = start..sent.min(start + block);
+            let len = elements.len() * size_of::<F::Element>();
+            self.exchange.send_packed_block(unit, len, &mut |room| {
+                flow.pack(lane, elements.clone(), room)
+            });
+        }
         Ok(())
     }
 

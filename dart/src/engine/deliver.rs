@@ -163,6 +163,14 @@ impl Engine {
                 }
                 self.wakers.wake(|| key);
             }
+            Message::Fastbox {
+                key_hash,
+                token,
+                offset,
+                bytes,
+            } => {
+                self.adopt_fastbox(from, (key_hash, token), (offset, bytes));
+            }
             Message::Inquiry {
                 key_hash,
                 token,

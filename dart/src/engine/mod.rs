@@ -59,7 +59,7 @@ use crate::sync::scheduler::{Scheduler, SchedulingPoint};
 use crate::sync::{Mutex, Relaxed};
 use crate::thread::pool::Pool;
 use crate::transport::outbox::Outbox;
-use crate::transport::{Event, Transport};
+use crate::transport::{Event, Pack, Transport};
 
 pub(crate) type Fuse = Box<dyn Fn(&Engine) + Send + Sync>;
 
@@ -83,6 +83,7 @@ pub(crate) struct Engine {
     data: Mutex<DataQueues>,
     posts: Mutex<Posts>,
     requests: Mutex<Requests>,
+    fastboxes: Mutex<verbs::fastboxes::OwnFastboxes>,
 
     segments: ServedSegments,
     failures: Failures,
@@ -140,6 +141,7 @@ impl Engine {
             data: Mutex::default(),
             posts: Mutex::default(),
             requests: Mutex::default(),
+            fastboxes: Mutex::default(),
 
             segments: ServedSegments::new(site.me, heap.clone(), outbox.clone()),
             failures: Failures::default(),
@@ -205,6 +207,12 @@ impl Engine {
     #[inline]
     pub fn send(&self, to: usize, message: &Message, body: &[&[u8]]) {
         self.outbox.send(to, message, body);
+    }
+
+    /// As `send`, with a body of `len` bytes that `pack` fills, if possible where it will leave
+    /// from.
+    pub fn send_packed(&self, to: usize, message: &Message, len: usize, pack: Pack<'_>) {
+        self.outbox.send_packed(to, message, len, pack);
     }
 
     /// One of the unit's sets of counts. Threads that pass different keys seldom share one.

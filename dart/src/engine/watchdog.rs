@@ -73,6 +73,7 @@ impl Engine {
             self.watch_for_deadlock(now);
             self.wakers.tick();
             self.watch_for_stalls(now);
+            self.retire_fastboxes([]);
         }
     }
 

@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::map::{Piece, SegmentMap};
-use super::requests::Asked;
+use super::requests::{Asked, read_directly};
 use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::{Origin, Reliance};
 use crate::engine::matching::requests::{CoalescedPut, SMALL_PUT_BYTES};
+use crate::engine::verbs::direct::DIRECT_FROM;
 
 use crate::engine::waiting::promise::Promise;
 
@@ -347,14 +348,39 @@ impl<'a> Blocking<'a> {
 
     /// As [`Traffic::plan`], but sends batches as they fill.
     pub fn add(&mut self, piece: Piece, place: usize, data: &[u8], out: &mut [u8]) -> Result<()> {
+        let len = piece.len * self.0.segment_map.element_size;
+        if len >= DIRECT_FROM
+            && self.0.verb == Verb::Read
+            && self.read_whole(piece, &mut out[place..][..len])?
+        {
+            return Ok(());
+        }
         let mut done = 0;
-        while done < piece.len * self.0.segment_map.element_size {
+        while done < len {
             done = self.0.add_some(piece, done, place, data);
             if !self.0.full.is_empty() {
                 self.send_full(out)?;
             }
         }
         Ok(())
+    }
+
+    /// Returns false if the piece must come in batches.
+    fn read_whole(&self, piece: Piece, room: &mut [u8]) -> Result<bool> {
+        let segment_map = self.0.segment_map;
+        let part = &segment_map.parts[piece.unit];
+        // A part has an address if the program has asked for MPI's one-sided gets.
+        if part.address != 0 {
+            return Ok(false);
+        }
+        read_directly(
+            segment_map.team.engine(),
+            segment_map.wait(self.0.origin, Reliance::Service),
+            part.owner,
+            segment_map.target,
+            part.skip + piece.offset * segment_map.element_size,
+            room,
+        )
     }
 
     /// As [`Traffic::plan_word`], but sends batches as they fill.

@@ -18,6 +18,8 @@ const COPY_BYTES: usize = 8 << 20;
 /// Elements are read in runs of this many, those in mapped or copied parts first and without a
 /// branch, so that their cache misses overlap.
 const STRETCH: usize = 256;
+/// The elements of a larger array are prefetched, a stretch at a time.
+const CACHED_BYTES: usize = 4 << 20;
 /// A shorter gather does not pay for a table of the parts.
 const SHORT: usize = 16;
 /// To avoid a branch, a far element is first read from a dummy buffer of this size. Larger types
@@ -87,15 +89,22 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             self.asked = vec![0; parts.len()];
             self.is_all_at_hand = parts.iter().all(|part| part.near.is_some());
         }
+        let is_cached = parts.len() * parts[0].len * size_of::<T>() <= CACHED_BYTES;
         for indices in indices.chunks(STRETCH) {
             let start = self.done;
             let mut ask = [true; STRETCH];
             self.done += indices.len();
-            if self.is_all_at_hand && self.take_all(indices, locate, &mut output[start..]) {
+            if self.is_all_at_hand
+                && is_cached
+                && self.take_all(indices, locate, &mut output[start..])
+            {
                 continue;
             }
             if !self.at_hand.is_empty() {
                 self.take_some(indices, locate, &mut output[start..], &mut ask);
+            }
+            if !ask[..indices.len()].contains(&true) {
+                continue;
             }
             let (mut places, mut count) = ([0; STRETCH], 0);
             for (place, &ask) in ask[..indices.len()].iter().enumerate() {

@@ -12,6 +12,7 @@ use crate::engine::matching::requests::CoalescedPut;
 use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::transport::wire::codec::{WireField, damaged};
+use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::request::{Extent, Request, Target, Verb};
 
@@ -125,4 +126,36 @@ pub(super) fn ask(
         engine.block_on(asked.answer(engine, wait))
     });
     outcome.map_err(|error| error.at(wait))
+}
+
+/// Fills `room` from `offset` of a far part in a read phase, by a direct transfer. Returns false if
+/// ordinary requests must do that.
+pub(super) fn read_directly(
+    engine: &Engine,
+    wait: Wait<'_>,
+    owner: usize,
+    target: Target,
+    offset: usize,
+    room: &mut [u8],
+) -> Result<bool> {
+    let _timed = engine.stopwatch(wait.origin);
+    engine.admit(None).map_err(|error| error.at(wait))?;
+    let len = room.len();
+    let Some((transfer, tag)) = engine.receive_directly(owner, room) else {
+        return Ok(false);
+    };
+    let request = Request {
+        id: 0,
+        target,
+        width: 1,
+        verb: Verb::ReadDirectly { offset, len, tag },
+        pieces: 0,
+        packed: 0,
+    };
+    engine.tally(0).far_requests.add(1);
+    engine.send(owner, &Message::Request { request }, &[]);
+    let arrived = engine.block_on(transfer.finish(wait, |_| WaitStatus::Clear));
+    let arrived = arrived.map_err(|error| error.at(wait))?;
+    add_bytes_of_this_thread(arrived as u64);
+    Ok(arrived == len)
 }

@@ -1,15 +1,17 @@
 //! The transport of an MPI job: inboxes within a node, MPI between nodes.
+#![allow(unsafe_code)]
 
 use std::io;
 use std::sync::Arc;
 
 use super::mpi::network::Network;
-use super::{Event, Transport};
+use super::{Event, Pack, Transport};
 use crate::base::counters::Counters;
 use crate::base::error::Error;
 use crate::base::notice::notice;
 use crate::memory::arenas::Arenas;
 use crate::memory::placer::Region;
+use crate::memory::span::Span;
 use crate::sync::bell::Doorbell;
 use crate::sync::clock::Clock;
 use crate::transport::shm::inbox::Inbox;
@@ -43,6 +45,31 @@ impl Transport for Cluster {
         if !self.inbox.send(to, parts, is_urgent) {
             self.network.send(to, parts);
         }
+    }
+
+    fn send_packed(&self, to: usize, head: &[u8], len: usize, pack: Pack<'_>) -> bool {
+        let mut fill = |room: &mut [u8]| {
+            let (front, body) = room.split_at_mut(head.len());
+            front.copy_from_slice(head);
+            pack(body);
+        };
+        let len = head.len() + len;
+        let near = self.inbox.send_packed(to, len, &mut fill);
+        near.unwrap_or_else(|| self.network.send_packed(to, len, &mut fill))
+    }
+
+    unsafe fn start_receive(&self, from: usize, room: Span, id: u64) -> Option<u32> {
+        // SAFETY: the contract is this function's own.
+        unsafe { self.network.start_receive(from, room, id) }
+    }
+
+    unsafe fn start_send(&self, to: usize, tag: u32, bytes: Option<Span>, id: u64) -> bool {
+        // SAFETY: the contract is this function's own.
+        unsafe { self.network.start_send(to, tag, bytes, id) }
+    }
+
+    fn recall(&self, id: u64) -> bool {
+        self.network.recall(id)
     }
 
     fn has_room(&self, to: usize) -> bool {

@@ -1,11 +1,13 @@
 //! Units as threads of one process, with seeded delay, reordering and death for tests.
+#![allow(unsafe_code)]
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::{Event, Transport};
+use crate::memory::span::Span;
 use crate::sync::bell::Doorbell;
 use crate::sync::clock::{Clock, Moment};
 use crate::sync::scheduler::Scheduler;
@@ -25,8 +27,17 @@ struct LetterQueue {
     delays: Option<fastrand::Rng>,
 }
 
+/// The receiving ends of a unit's direct transfers.
+#[derive(Default)]
+struct ReadyRooms {
+    /// By tag, each with its ID.
+    rooms: BTreeMap<u32, (Span, u64)>,
+    last_tag: u32,
+}
+
 #[derive(Default)]
 struct SimulatedUnit {
+    ready: Mutex<ReadyRooms>,
     queue: Mutex<LetterQueue>,
     doorbell: Doorbell,
     has_delayed: AtomicBool,
@@ -133,6 +144,52 @@ impl Transport for InProcess {
                 is_urgent,
             );
         }
+    }
+
+    unsafe fn start_receive(&self, _: usize, room: Span, id: u64) -> Option<u32> {
+        let ReadyRooms { rooms, last_tag } = &mut *self.fabric.units[self.me].ready.lock();
+        *last_tag = last_tag.checked_add(1)?;
+        rooms.insert(*last_tag, (room, id));
+        Some(*last_tag)
+    }
+
+    /// Copies at once. Only the receiver's news of it takes time.
+    unsafe fn start_send(&self, to: usize, tag: u32, bytes: Option<Span>, id: u64) -> bool {
+        if self.fabric.is_dead(self.me) {
+            return false;
+        }
+        let mut ready = self.fabric.units[to].ready.lock();
+        let Some((room, their_id)) = ready.rooms.remove(&tag) else {
+            return false;
+        };
+        let bytes = bytes.filter(|bytes| bytes.len() == room.len());
+        if let Some(bytes) = bytes {
+            // SAFETY: the caller lends the bytes. The room was lent until its recall, which takes
+            // the lock that is held here.
+            unsafe { room.as_mut_slice::<u8>().copy_from_slice(bytes.as_slice()) };
+        }
+        drop(ready);
+        let arrival = Event::moved(self.me, their_id, bytes.map_or(0, Span::len));
+        self.fabric.push(self.me, to, arrival, false);
+        if bytes.is_some() && id != 0 {
+            self.fabric.units[self.me]
+                .queue
+                .lock()
+                .letters
+                .push_front(Letter {
+                    from: self.me,
+                    event: Event::moved(to, id, 0),
+                    delay: Duration::ZERO,
+                    due: None,
+                });
+        }
+        bytes.is_some()
+    }
+
+    fn recall(&self, id: u64) -> bool {
+        let mut ready = self.fabric.units[self.me].ready.lock();
+        ready.rooms.retain(|_, (_, its)| *its != id);
+        true
     }
 
     fn poll(&self, clock: &Clock, events: &mut Vec<Event>) -> bool {

@@ -1,7 +1,9 @@
 //! Moving bytes between units: reliably, and in order between any two.
+#![allow(unsafe_code)]
 
 #[cfg(feature = "mpi")]
 pub(crate) mod cluster;
+pub(crate) mod fastbox;
 #[cfg(feature = "mpi")]
 mod frames;
 pub(crate) mod in_process;
@@ -16,8 +18,10 @@ pub(crate) mod wire;
 use crate::base::counters::Counters;
 use crate::base::error::Error;
 use crate::memory::placer::Region;
+use crate::memory::span::Span;
 use crate::sync::bell::Doorbell;
 use crate::sync::clock::Clock;
+use crate::transport::wire::codec::WireField;
 use crate::transport::wire::packet::Packet;
 
 #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
@@ -26,7 +30,7 @@ pub(crate) enum Event {
         from: usize,
         packet: Packet,
     },
-    /// A get begun by `start_get` is done.
+    /// A get or a direct transfer is over.
     Fetched {
         from: usize,
         request: u64,
@@ -36,11 +40,66 @@ pub(crate) enum Event {
     Broke(Error),
 }
 
+impl Event {
+    /// The end of the direct transfer `id`, in which this unit has received `len` bytes.
+    fn moved(peer: usize, id: u64, len: usize) -> Self {
+        Event::Fetched {
+            from: peer,
+            request: id,
+            packet: len.encoded().into(),
+        }
+    }
+}
+
+/// Fills a message's body.
+pub(crate) type Pack<'a> = &'a mut dyn FnMut(&mut [u8]);
+
+/// `room` is exactly as long as all `parts`.
+#[inline]
+pub(crate) fn concatenate_into(parts: &[&[u8]], mut room: &mut [u8]) {
+    for part in parts {
+        let place = room.split_off_mut(..part.len());
+        place
+            .expect("the parts were measured")
+            .copy_from_slice(part);
+    }
+}
+
 /// Units are those of the world team. No method waits for another unit.
 pub(crate) trait Transport: Send + Sync {
     /// Sends the parts as one message, which may be to this unit. A failure comes back through
     /// `poll`. An urgent message also wakes the receiver's service thread.
     fn send(&self, to: usize, parts: &[&[u8]], is_urgent: bool);
+
+    /// Sends `head` and then `len` bytes that `pack` fills in the transport's own buffer. Returns
+    /// false, having done nothing, if there is none just now.
+    fn send_packed(&self, _to: usize, _head: &[u8], _len: usize, _pack: Pack<'_>) -> bool {
+        false
+    }
+
+    /// Starts the receiving end of a direct transfer, and returns the tag for its sender. `None` if
+    /// the data must come in messages.
+    ///
+    /// # Safety
+    /// Nothing else touches `room` until the end of `id` is reported, or `recall` returns true.
+    unsafe fn start_receive(&self, _from: usize, _room: Span, _id: u64) -> Option<u32> {
+        None
+    }
+
+    /// Answers a receiver's tag with `bytes`. Without them, or if it returns false, the receiver
+    /// gets none, and nothing is reported here.
+    ///
+    /// # Safety
+    /// The bytes stay mapped and unwritten until the end of `id` is reported, or `recall` returns
+    /// true. With an `id` of 0 nothing is reported, and they stay so until the receiver has them.
+    unsafe fn start_send(&self, _to: usize, _tag: u32, _bytes: Option<Span>, _id: u64) -> bool {
+        false
+    }
+
+    /// Whether the transport has let go of a direct transfer's memory. If not, it now tries to.
+    fn recall(&self, _id: u64) -> bool {
+        true
+    }
 
     /// Whether a long message would leave now, and not be copied into a queue. If not, ask again
     /// after a `poll` that returns true.

@@ -1,15 +1,17 @@
 //! Sending messages, and counting them.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
 
-use super::Transport;
 use super::ledger::MessageLedger;
+use super::{Pack, Transport};
 use crate::base::counters::{Counters, Tallies, add_bytes_of_this_thread};
+use crate::memory::span::Span;
 use crate::sync::Relaxed;
-use crate::transport::wire::codec::WireField;
+use crate::transport::wire::codec::{Buffer, WireField};
 use crate::transport::wire::message::Message;
 
 pub(crate) struct Outbox {
@@ -48,16 +50,47 @@ impl Outbox {
         self.ledger.note_departure(to);
         self.transport
             .send(to, &parts, matches!(message, Message::Request { .. }));
+        let bytes = parts.iter().map(|part| part.len()).sum();
+        self.count(to, bytes);
+        // An answer counts for the unit that asked.
+        if !matches!(message, Message::Answer { .. }) {
+            add_bytes_of_this_thread(bytes as u64);
+        }
+    }
+
+    /// As `send`, with a body of `len` bytes that `pack` fills.
+    pub fn send_packed(&self, to: usize, message: &Message, len: usize, pack: Pack<'_>) {
+        let head = message.encoded();
+        self.ledger.note_departure(to);
+        if !self.transport.send_packed(to, &head, len, pack) {
+            let mut body = Buffer::from_elem(0, len);
+            pack(&mut body);
+            self.transport.send(to, &[&head, &body], false);
+        }
+        self.count(to, head.len() + len);
+        add_bytes_of_this_thread((head.len() + len) as u64);
+    }
+
+    /// [`Transport::start_send`], counted.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn send_directly(&self, to: usize, tag: u32, bytes: Option<Span>, id: u64) -> bool {
+        // SAFETY: the contract is this function's own.
+        let is_sent = unsafe { self.transport.start_send(to, tag, bytes, id) };
+        let len = bytes.filter(|_| is_sent).map_or(0, Span::len);
+        self.count(to, len);
+        // A transfer that nobody here waits for is an answer.
+        if id != 0 {
+            add_bytes_of_this_thread(len as u64);
+        }
+        is_sent
+    }
+
+    fn count(&self, to: usize, bytes: usize) {
         let tally = self.tallies.shard(0);
         tally.messages.add(1);
-        let bytes = parts.iter().map(|part| part.len() as u64).sum();
-        tally.bytes.add(bytes);
-        // An answer counts for the unit that asked.
-        add_bytes_of_this_thread(if matches!(message, Message::Answer { .. }) {
-            0
-        } else {
-            bytes
-        });
+        tally.bytes.add(bytes as u64);
         if let Some(is_partner) = &self.partners[to] {
             is_partner.store(true, Relaxed);
             tally.far_messages.add(1);

@@ -6,16 +6,20 @@
 
 use std::ops::Range;
 
-use dart::internal::{ExchangeExt, Workers};
+use dart::internal::{ExchangeExt, Swap, TeamExt, Workers};
 use dart::{Call, Context, Result};
 
 use super::block::{BlockRow, PeerBlock, STRIP};
+use super::flow::BlockFlow;
 use super::places::{PlaceList, Stride, by_owner};
 use super::rounds::window_for;
 use crate::layout::Layout;
 use crate::local::split::serially;
 use crate::local_box::PerAxis;
 use crate::range::Element;
+
+/// Less than this rides on a header exchange, which is faster than that and a swap.
+const SWAPPED_FROM_BYTES: usize = 48 << 10;
 
 /// The axes that match, in the target's order. All others have the extent 1.
 pub(super) struct Axes {
@@ -49,7 +53,13 @@ pub(super) fn run<T: Element, U: Element>(
     let largest = from.most_local_len().max(to.most_local_len());
     let rounds = largest.div_ceil(window_for(size_of::<T>()));
     let last_of_source = (0..axes.source.len()).max_by_key(|&axis| axes.source[axis]);
+    let is_on_node = ctx.team().is_on_one_node() && largest * size_of::<T>() >= SWAPPED_FROM_BYTES;
+    if is_on_node {
+        // An error that any unit brings must reach all, and no swap would tell them.
+        call.check(ctx, Ok(()))?;
+    }
     let mut round = AxisRound {
+        is_on_node,
         ctx,
         call,
         landing,
@@ -70,6 +80,8 @@ struct AxisRound<'a, T, U, F> {
     ctx: &'a Context,
     call: &'a Call<'a>,
     landing: Landing<T, U, F>,
+    /// The rounds are swaps, which pack straight into shared memory.
+    is_on_node: bool,
     /// The axis along which the source's rows run.
     inner_axis: usize,
     packed: Vec<T>,
@@ -87,6 +99,16 @@ impl<T: Element, U: Element, F: Fn(&T, &mut U) + Sync> AxisRound<'_, T, U, F> {
         let me = self.ctx.team().unit();
         let own_send = sends.extract_if(.., |block| block.unit == me).next();
         let own_receive = receives.extract_if(.., |block| block.unit == me).next();
+
+        if self.is_on_node {
+            let mut flow = BlockFlow::new(self.ctx, (source, &sends), &receives, self.inner_axis);
+            let mut swap = Swap::begin(self.ctx, self.call, Ok(()))?;
+            swap.send(&mut flow.with(target, &self.landing.update), false)?;
+            if let Some((from, to)) = own_send.zip(own_receive) {
+                self.keep(source, from, target, &to);
+            }
+            return swap.finish(&mut flow.with(target, &self.landing.update));
+        }
 
         let mut outgoing = Vec::new();
         sends.retain(|block| {

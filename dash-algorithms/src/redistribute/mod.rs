@@ -7,6 +7,7 @@
 mod block;
 mod by_axis;
 pub(crate) mod by_position;
+mod flow;
 mod places;
 pub(crate) mod rounds;
 

@@ -1,5 +1,7 @@
-//! Distributed sorting: sort locally, find exact cuts, exchange once, merge.
+//! Distributed sorting: split into buckets, find exact cuts, exchange once, and finish each bucket.
 
+mod buckets;
+mod exchange;
 mod merge;
 mod order;
 mod radix;
@@ -10,12 +12,12 @@ mod watch;
 
 use std::cmp::Ordering;
 
-use dart::internal::{CallExt, EnterExt, ExchangeExt, PostExt, Workers};
+use dart::internal::{CallExt, EnterExt, PostExt, Workers};
 use dart::{Call, Context, Result};
 use rayon::prelude::*;
 
 use self::order::{ByComparison, ByKey, Order};
-use self::splitters::SplitterSearch;
+
 use self::watch::SortWatch;
 use crate::argument::KeyType;
 use crate::layout::Stretches;
@@ -256,61 +258,17 @@ struct Sort<'a, T> {
 impl<T: Element> Sort<'_, T> {
     /// Sorts the units' elements as if laid end to end. Collective.
     fn run(&self, buffers: &mut SortBuffers<'_, T>, lengths: &[usize], check: Check) -> Result<()> {
-        let (order, watch) = (self.order, &self.watch);
-        let workers = Workers::of(self.ctx, buffers.full.len());
-        let parallel = workers.is_parallel();
-        let have_moved =
-            workers.run(|| sort_local(buffers.full, buffers.free, parallel, order, watch));
-        buffers.swap_if(have_moved);
+        let ranks = bounds_of(lengths);
+        let buckets = self.split(buffers, ranks[lengths.len()])?;
+        self.sort_shared(buffers, &buckets, &ranks);
         if lengths.len() > 1 {
-            let bounds = self.exchange(buffers, lengths)?;
-            let have_moved =
-                workers.run(|| order.merge(buffers.full, buffers.free, bounds, parallel, watch));
-            buffers.swap_if(have_moved);
+            let arrived = self.exchange(buffers, &buckets, &ranks)?;
+            self.sort_arrived(buffers, &arrived);
         }
         if check == Check::Result {
             self.check_result(buffers.full, lengths)?;
         }
         self.agree()
-    }
-
-    /// Sends every element to the unit where it belongs. Returns the bounds of the runs that
-    /// arrive. Collective.
-    fn exchange(&self, buffers: &mut SortBuffers<'_, T>, lengths: &[usize]) -> Result<Vec<usize>> {
-        let ctx = self.ctx;
-        let sorted = &*buffers.full;
-        let watch = &self.watch;
-        let search = SplitterSearch {
-            ctx,
-            sorted,
-            order: self.order,
-            watch,
-            agree: &|| self.agree(),
-        };
-        let cuts = search.find_cuts(&bounds_of(lengths))?;
-        let counts: Vec<usize> = cuts
-            .windows(2)
-            .map(|cut| cut[1].saturating_sub(cut[0]))
-            .collect();
-        let sent: usize = counts.iter().sum();
-        let counts = relay::swap_numbers(ctx, &counts)?;
-        watch.expect(cuts.is_sorted() && sent == sorted.len() && sent == counts.iter().sum());
-        self.agree()?;
-
-        let sends = cuts
-            .windows(2)
-            .map(|cut| &sorted[cut[0]..cut[1]])
-            .enumerate();
-        let sends: Vec<_> = sends.filter(|(_, run)| !run.is_empty()).collect();
-        let mut room = &mut *buffers.free;
-        let receives = counts
-            .iter()
-            .map(|&count| room.split_off_mut(..count).expect("the cuts are exact"))
-            .enumerate();
-        let mut receives: Vec<_> = receives.filter(|(_, run)| !run.is_empty()).collect();
-        self.call.exchange(ctx, &sends, &mut receives)?;
-        buffers.swap_if(true);
-        Ok(bounds_of(&counts))
     }
 
     /// Notes a failure in `watch` unless this unit's elements are sorted and follow the previous

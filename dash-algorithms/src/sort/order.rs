@@ -2,7 +2,10 @@
 //! element type.
 
 use std::cmp::Ordering;
+use std::slice::IterMut;
 
+use super::buckets::{self, KeySurvey};
+use super::radix::Digit;
 use super::watch::SortWatch;
 use super::{merge, radix};
 use crate::ordered::Ordered;
@@ -17,6 +20,27 @@ pub(super) trait Order<T: Element>: Sync {
 
     /// Runs the program's code, so call it inside `SortWatch::attempt`, which catches its panics.
     fn compare(&self, a: &T, b: &T, watch: &SortWatch) -> Ordering;
+
+    /// What the keys are like, if they have digits. Only then are the next two methods called.
+    fn survey(&self, _data: &[T], _watch: &SortWatch) -> KeySurvey {
+        KeySurvey::EMPTY
+    }
+
+    /// How many elements each bucket gets; all zeros if `watch` notes a failure.
+    fn count_digits(&self, _data: &[T], digit: Digit, _watch: &SortWatch) -> Vec<usize> {
+        vec![0; digit.buckets]
+    }
+
+    /// Copies each element to the room of its bucket. Returns false if `watch` notes a failure.
+    fn deal(
+        &self,
+        _data: &[T],
+        _rooms: &mut [IterMut<'_, T>],
+        _digit: Digit,
+        _watch: &SortWatch,
+    ) -> bool {
+        false
+    }
 
     /// As [`Self::sort`], moving the elements as it goes.
     fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &SortWatch);
@@ -75,6 +99,28 @@ fn sort_by_comparison<const STABLE: bool, T: Element>(
 
 pub(super) struct ByKey<F, const STABLE: bool>(pub(super) F);
 
+impl<F, const STABLE: bool> ByKey<F, STABLE> {
+    fn has_digits<T, K: Ordered>(&self, data: &[T], watch: &SortWatch) -> bool
+    where
+        F: Fn(&T) -> K,
+    {
+        let radix = |element| watch.program(|| self.0(element).radix());
+        watch
+            .attempt(|| data.first().and_then(radix))
+            .flatten()
+            .is_some()
+    }
+
+    /// An element's key as a number.
+    #[inline]
+    fn digits<T, K: Ordered>(&self, watch: &SortWatch) -> impl Fn(&T) -> u64
+    where
+        F: Fn(&T) -> K,
+    {
+        move |element| watch.program(|| self.0(element).radix()).unwrap_or(0)
+    }
+}
+
 impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T>
     for ByKey<F, STABLE>
 {
@@ -87,14 +133,34 @@ impl<T: Element, K: Ordered, F: Fn(&T) -> K + Sync, const STABLE: bool> Order<T>
         watch.program(|| self.0(a).key().cmp(&self.0(b).key()))
     }
 
+    fn survey(&self, data: &[T], watch: &SortWatch) -> KeySurvey {
+        // Bulky elements are moved only once, after they have been sorted by index.
+        if size_of::<T>() > BULKY || !self.has_digits(data, watch) {
+            return KeySurvey::EMPTY;
+        }
+        let survey = watch.attempt(|| KeySurvey::of(data, self.digits(watch)));
+        survey.unwrap_or(KeySurvey::EMPTY)
+    }
+
+    fn count_digits(&self, data: &[T], digit: Digit, watch: &SortWatch) -> Vec<usize> {
+        let counts = watch.attempt(|| buckets::count_digits(data, digit, self.digits(watch)));
+        counts.unwrap_or_else(|| vec![0; digit.buckets])
+    }
+
+    fn deal(
+        &self,
+        data: &[T],
+        rooms: &mut [IterMut<'_, T>],
+        digit: Digit,
+        watch: &SortWatch,
+    ) -> bool {
+        let dealt = watch.attempt(|| buckets::deal(data, rooms, digit, self.digits(watch)));
+        dealt.is_some_and(|dealt| watch.expect(dealt.is_some()))
+    }
+
     fn sort_directly(&self, data: &mut [T], spare: &mut [T], watch: &SortWatch) {
-        let radix = |element: &T| watch.program(|| self.0(element).radix());
-        if watch
-            .attempt(|| data.first().and_then(radix))
-            .flatten()
-            .is_some()
-        {
-            let key = |element: &T| radix(element).unwrap_or(0);
+        if self.has_digits(data, watch) {
+            let key = self.digits(watch);
             let fallback = |data: &mut [T], spare: &mut [T]| {
                 sort_by_comparison::<STABLE, T>(data, spare, watch, |a, b| key(a).cmp(&key(b)));
             };

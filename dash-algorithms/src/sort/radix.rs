@@ -110,10 +110,10 @@ fn sort_between<T: Copy>(
 
 /// The leading bits in which some keys differ.
 #[derive(Clone, Copy)]
-struct Digit {
+pub(super) struct Digit {
     least: u64,
     shift: u32,
-    buckets: usize,
+    pub buckets: usize,
 }
 
 impl Digit {
@@ -129,13 +129,18 @@ impl Digit {
                 span
             },
         );
-        let span_bits = (most - least).checked_ilog2()? + 1;
         let len_bits = data.len().ilog2() + 1;
         let bits = if data.len() <= CACHED {
             len_bits
         } else {
             (len_bits - 12).min(WIDE_BITS)
         };
+        Self::between(least, most, bits)
+    }
+
+    /// At most `bits` wide. `None` unless `least` is below `most`.
+    pub fn between(least: u64, most: u64, bits: u32) -> Option<Self> {
+        let span_bits = most.saturating_sub(least).checked_ilog2()? + 1;
         let shift = span_bits.saturating_sub(bits);
         Some(Self {
             least,
@@ -147,6 +152,12 @@ impl Digit {
     #[inline]
     fn of(self, key: u64) -> usize {
         (key.wrapping_sub(self.least) >> self.shift) as usize
+    }
+
+    /// For a key that may lie outside the span.
+    #[inline]
+    pub fn nearest(self, key: u64) -> usize {
+        (key.saturating_sub(self.least) >> self.shift).min(self.buckets as u64 - 1) as usize
     }
 }
 

@@ -13,6 +13,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use super::buckets::Buckets;
 use bytemuck::{bytes_of, cast_slice, pod_collect_to_vec};
 use dart::{Context, Result, fingerprint};
 
@@ -55,6 +56,7 @@ struct Probes<T> {
 
 pub(super) struct SplitterSearch<'a, T> {
     pub(super) ctx: &'a Context,
+    /// In the order of their buckets, and sorted within each bucket that a cut divides.
     pub(super) sorted: &'a [T],
     pub(super) order: &'a dyn Order<T>,
     pub(super) watch: &'a SortWatch,
@@ -65,15 +67,15 @@ pub(super) struct SplitterSearch<'a, T> {
 impl<T: Element> SplitterSearch<'_, T> {
     /// For each of `ranks`, which are the units' first places and then the total, how many elements
     /// of `sorted` are among that many least of all. Collective.
-    pub(super) fn find_cuts(&self, ranks: &[usize]) -> Result<Vec<usize>> {
+    pub(super) fn find_cuts(&self, ranks: &[usize], buckets: &Buckets) -> Result<Vec<usize>> {
         let units = ranks.len() - 1;
         let room = window_for(size_of::<T>());
         let probes = (PROBES * units.max(FEW_UNITS)).min(room.max(units));
         let few_enough = (units - 1) * (CANDIDATES * units.max(FEW_UNITS)).min(room);
         let start = |&rank| Cut {
             rank,
-            gap: 0..ranks[units],
-            ours: 0..self.sorted.len(),
+            gap: buckets.whole_range(buckets.at(rank)),
+            ours: buckets.own_range(buckets.at(rank)),
         };
         let mut cuts: Vec<Cut> = ranks.iter().map(start).collect();
         for round in 0.. {

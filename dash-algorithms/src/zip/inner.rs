@@ -11,6 +11,9 @@ use super::access::Access;
 /// Further outputs are still right, but may keep the loop from being vectorised.
 const SEPARATE_OUTPUTS: usize = 12;
 
+/// A shorter row is over before a vector loop has got going.
+const SHORTEST_VECTOR_ROW: usize = 4;
+
 /// Calls `f` at each element, row by row, and stores what it returns in `results`. That has one
 /// entry for each element, and rows have `len`.
 ///
@@ -25,7 +28,7 @@ pub(super) unsafe fn run<A: Access, U, E>(
     results: &mut [U],
     f: &impl Fn(A::Item<'_>) -> Result<U, E>,
 ) -> Result<(), E> {
-    if !is_dense || !has_wide_vectors() {
+    if !is_dense || len < SHORTEST_VECTOR_ROW || !has_wide_vectors() {
         // SAFETY: the contract is this function's own.
         return unsafe { strided::<A, U, E>(cursor, len, results, f) };
     }

@@ -80,7 +80,7 @@ impl<'a, R: GlobalRangeMut> ZipOperand for &'a mut R {
 
     fn into_access(self, _: Option<&dyn Layout>) -> Self::Access {
         let (range, storage) = R::parts_mut(self);
-        WriteAccess::of_box(storage, &range.layout.walked_box())
+        WriteAccess::of_box(storage, range.layout.walked_strides())
     }
 }
 
@@ -112,7 +112,7 @@ impl<'a, R: GlobalRangeMut> ZipOperand for Output<'a, R> {
 
     fn into_access(self, _: Option<&dyn Layout>) -> Self::Access {
         let (range, storage) = R::parts_mut(self.0);
-        WriteAccess::of_box(storage, &range.layout.walked_box())
+        WriteAccess::of_box(storage, range.layout.walked_strides())
     }
 }
 

@@ -80,6 +80,11 @@ impl<'a> Roster<'a> {
         };
         let mut is_mixed = false;
         for (range, role) in &self.ranges {
+            // Equal owners imply equal shapes, and are the usual case.
+            if range.layout.owners() == home.layout.owners() {
+                range.check(ctx)?;
+                continue;
+            }
             range.check_with(ctx, home)?;
             if range.layout.has_owners_of(home.layout) {
                 continue;
@@ -94,13 +99,7 @@ impl<'a> Roster<'a> {
             is_mixed = true;
         }
         Ok(Worksite {
-            shape: home
-                .layout
-                .walked_box()
-                .axes
-                .iter()
-                .map(|axis| axis.len)
-                .collect(),
+            shape: home.layout.walked_strides().shape,
             positions: home.layout.len(),
             home: is_mixed.then(|| home.layout.boxed()),
         })

@@ -1,8 +1,11 @@
-//! The random number generator of the NAS Parallel Benchmarks: x(k) = 5^13 x(k-1) mod 2^46.
+//! The inputs of the NAS Parallel Benchmarks.
+
+use std::collections::BTreeMap;
 
 const MULTIPLIER: u64 = 5u64.pow(13);
 const MODULUS: u64 = 1 << 46;
 
+/// x(k) = 5^13 x(k-1) mod 2^46.
 pub struct Random(u64);
 
 impl Random {
@@ -25,4 +28,35 @@ impl Random {
         self.0 = self.0.wrapping_mul(MULTIPLIER) % MODULUS;
         self.0 as f64 / MODULUS as f64
     }
+}
+
+/// The terms that add up to CG's matrix of `n` rows, in those rows that are `wanted`.
+pub fn cg_triplets(
+    n: usize,
+    nonzer: usize,
+    shift: f64,
+    wanted: impl Fn(usize) -> bool,
+) -> Vec<(usize, usize, f64)> {
+    let diagonal = (0..n).filter(|&i| wanted(i));
+    let mut triplets = Vec::from_iter(diagonal.map(|i| (i, i, 0.1 - shift)));
+    let mut random = Random::new(314_159_265, 1);
+    for i in 0..n {
+        let mut v = BTreeMap::new();
+        while v.len() < nonzer {
+            let value = random.draw();
+            let position = (n.next_power_of_two() as f64 * random.draw()) as usize;
+            if position < n {
+                v.entry(position).or_insert(value);
+            }
+        }
+        v.insert(i, 0.5);
+
+        let weight = 0.1f64.powf(i as f64 / n as f64);
+        for (&row, left) in v.iter().filter(|&(&row, _)| wanted(row)) {
+            for (&column, right) in &v {
+                triplets.push((row, column, weight * left * right));
+            }
+        }
+    }
+    triplets
 }

@@ -20,6 +20,12 @@ use options::Options;
 const HOT: f64 = 100.0;
 /// The explicit scheme is stable up to 0.25.
 const DIFFUSION: f64 = 0.2;
+/// The most steps between two updates of the progress bar.
+const STEPS_AT_ONCE: u64 = 64;
+
+fn diffuse([here, up, down, left, right]: [f64; 5]) -> f64 {
+    here + DIFFUSION * (up + down + left + right - 4.0 * here)
+}
 
 fn main() -> Result<()> {
     dash::run(|ctx| {
@@ -70,16 +76,13 @@ fn solve(ctx: &Context, options: &Options) -> Result<()> {
     )?;
     let bar = Bar::new(team, "solving");
     in_background(ctx, |background| {
-        for step in done + 1..=options.steps {
-            stencil.apply(
-                ctx,
-                &plate,
-                &mut next,
-                |[here, up, down, left, right], out| {
-                    *out = here + DIFFUSION * (up + down + left + right - 4.0 * here);
-                },
-            )?;
-            std::mem::swap(&mut plate, &mut next);
+        let mut step = done;
+        while step < options.steps {
+            let steps = (options.every - step % options.every)
+                .min(options.steps - step)
+                .min(STEPS_AT_ONCE);
+            stencil.advance(ctx, &mut plate, &mut next, steps as usize, diffuse)?;
+            step += steps;
             // The frame goes first, so a run that resumes from the checkpoint has it.
             #[cfg(feature = "hdf5")]
             if let Some(series) = series.as_ref().filter(|_| step % options.every == 0) {

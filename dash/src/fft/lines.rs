@@ -1,5 +1,6 @@
 //! Transforming a unit's block along some of its axes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use dart::Context;
@@ -12,6 +13,9 @@ use super::FftFloat;
 
 /// Strided lines are copied to a buffer to be transformed, this many at a time.
 const SIDE_BY_SIDE: usize = 16;
+/// So many rows give each line a whole cache line.
+const ROWS_AT_ONCE: usize = 4;
+const SHORT_LINE: usize = 32;
 const LINE_GAP: usize = 4;
 const ROWS_AHEAD: usize = 8;
 /// Short slabs are worked on several at a time, up to about this many elements.
@@ -52,36 +56,88 @@ impl<T: FftFloat> Scratch<T> {
     fn transform_columns(&mut self, kernel: &Kernel<T>, rows: &mut [&mut [Complex<T>]]) {
         let len = rows.len();
         let width = rows[0].len();
+        // Long lines a power of two apart would compete for one set of the cache.
+        let pitch = if len > SHORT_LINE {
+            len + LINE_GAP
+        } else {
+            len
+        };
         for first in (0..width).step_by(SIDE_BY_SIDE) {
-            let count = SIDE_BY_SIDE.min(width - first);
-            // Lines a power of two apart would compete for one set of the cache.
-            let lines = grown(&mut self.lines, count * (len + LINE_GAP));
-            for (place, row) in rows.iter().enumerate() {
-                if let Some(ahead) = rows.get(place + ROWS_AHEAD) {
-                    ahead[first..][..count]
-                        .iter()
-                        .step_by(64 / size_of::<Complex<T>>())
-                        .for_each(|cell| prefetch(cell, 0));
+            let columns = first..width.min(first + SIDE_BY_SIDE);
+            let lines = grown(&mut self.lines, columns.len() * pitch);
+            let scratch = grown(&mut self.kernel, kernel.get_inplace_scratch_len());
+            let whole = len / ROWS_AT_ONCE * ROWS_AT_ONCE;
+            for place in (0..whole).step_by(ROWS_AT_ONCE) {
+                if len > SHORT_LINE {
+                    prefetch_rows(&rows[place..], columns.clone());
                 }
-                lines[place..]
-                    .iter_mut()
-                    .step_by(len + LINE_GAP)
-                    .zip(&row[first..])
-                    .for_each(|(slot, &value)| *slot = value);
+                rows_to_lines::<ROWS_AT_ONCE, _>(rows, place, columns.clone(), lines, pitch);
             }
-            for line in lines.chunks_exact_mut(len + LINE_GAP) {
-                kernel.process_with_scratch(
-                    &mut line[..len],
-                    grown(&mut self.kernel, kernel.get_inplace_scratch_len()),
-                );
+            for place in whole..len {
+                rows_to_lines::<1, _>(rows, place, columns.clone(), lines, pitch);
             }
-            for (place, row) in rows.iter_mut().enumerate() {
-                lines[place..]
-                    .iter()
-                    .step_by(len + LINE_GAP)
-                    .zip(&mut row[first..])
-                    .for_each(|(&value, slot)| *slot = value);
+
+            if pitch == len {
+                kernel.process_with_scratch(lines, scratch);
+            } else {
+                for line in lines.chunks_exact_mut(pitch) {
+                    kernel.process_with_scratch(&mut line[..len], scratch);
+                }
             }
+
+            for place in (0..whole).step_by(ROWS_AT_ONCE) {
+                lines_to_rows::<ROWS_AT_ONCE, _>(lines, pitch, rows, place, columns.clone());
+            }
+            for place in whole..len {
+                lines_to_rows::<1, _>(lines, pitch, rows, place, columns.clone());
+            }
+        }
+    }
+}
+
+/// Starts to load some `columns` of the rows that come a little after the first.
+#[inline(always)]
+fn prefetch_rows<E>(rows: &[&mut [E]], columns: Range<usize>) {
+    for row in rows.iter().skip(ROWS_AHEAD).take(ROWS_AT_ONCE) {
+        for offset in (0..columns.len() * size_of::<E>()).step_by(64) {
+            prefetch(&row[columns.start], offset);
+        }
+    }
+}
+
+/// Copies some `columns` of `R` rows, from `place` on, to a line each.
+#[inline(always)]
+fn rows_to_lines<const R: usize, E: Copy>(
+    rows: &[&mut [E]],
+    place: usize,
+    columns: Range<usize>,
+    lines: &mut [E],
+    pitch: usize,
+) {
+    let rows: [_; R] = std::array::from_fn(|n| &rows[place + n][columns.clone()]);
+    for (column, line) in (0..columns.len()).zip(lines.chunks_exact_mut(pitch)) {
+        for (slot, row) in line[place..place + R].iter_mut().zip(rows) {
+            *slot = row[column];
+        }
+    }
+}
+
+/// The reverse.
+#[inline(always)]
+fn lines_to_rows<const R: usize, E: Copy>(
+    lines: &[E],
+    pitch: usize,
+    rows: &mut [&mut [E]],
+    place: usize,
+    columns: Range<usize>,
+) {
+    let rows: &mut [_; R] = rows[place..]
+        .first_chunk_mut()
+        .expect("there are that many");
+    let mut rows = rows.each_mut().map(|row| &mut row[columns.clone()]);
+    for (column, line) in (0..columns.len()).zip(lines.chunks_exact(pitch)) {
+        for (value, row) in line[place..place + R].iter().zip(&mut rows) {
+            row[column] = *value;
         }
     }
 }

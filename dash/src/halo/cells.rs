@@ -115,6 +115,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
             Towards::Ghosts,
         )?;
         self.send(ctx, &mut swap, own)?;
+        swap.leave_to_service();
         let result = entered.lend(work);
         self.finish(swap)?;
         Ok((HaloView::new(self, own), result))
@@ -162,6 +163,10 @@ impl<T: Element, const N: usize> Halo<T, N> {
             storage,
             rim,
         })
+    }
+
+    pub(super) fn pattern(&self) -> &Pattern<N> {
+        &self.pattern
     }
 
     pub(super) fn arg(&self) -> Arg<'_> {

@@ -4,6 +4,7 @@
 mod cells;
 mod rim;
 mod stencil;
+mod steps;
 mod view;
 
 pub use cells::Halo;

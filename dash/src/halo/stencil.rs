@@ -3,6 +3,8 @@
 use std::array::from_fn;
 use std::fmt;
 
+use super::steps::default_depth;
+use crate::padded::places::PaddedAxis;
 use dart::internal::EnterExt;
 use dart::{Call, Context, Result};
 use dash_algorithms::internal::{IndexAccess, ReadTaps, WriteAccess, sweep};
@@ -44,8 +46,11 @@ use crate::{Border, Coordinates, NArray};
 /// # dash::Result::Ok(())
 /// ```
 pub struct Stencil<T, const N: usize, const K: usize> {
-    halo: Halo<T, N>,
-    taps: [[isize; N]; K],
+    pub(super) halo: Halo<T, N>,
+    pub(super) taps: [[isize; N]; K],
+    /// For `advance`: the steps that share an exchange, and from its first call on their ghosts.
+    pub(super) depth: usize,
+    pub(super) deep_halo: Option<Halo<T, N>>,
     /// The points whose taps all lie in the array's own part, and those that need the halo.
     inside: Vec<CellBox<N>>,
     rim: Vec<CellBox<N>>,
@@ -71,8 +76,14 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
             Border::None => before[axis]..like.shape()[axis].saturating_sub(after[axis]),
             _ => 0..like.shape()[axis],
         });
+        let reach = from_fn(|axis| before[axis].max(after[axis]));
+        // Along an axis that no other unit shares, nothing is ever read beyond a `Border::None`.
+        let needs_ghosts = |axis: usize| {
+            let is_too_wide = reach[axis] > like.shape()[axis];
+            like.pattern().grid()[axis] > 1 || !matches!(borders[axis], Border::None) || is_too_wide
+        };
         let padding = Padding {
-            widths: from_fn(|axis| before[axis].max(after[axis])),
+            widths: from_fn(|axis| if needs_ghosts(axis) { reach[axis] } else { 0 }),
             borders,
             has_corners: taps.iter().any(|tap| is_diagonal(tap)),
         };
@@ -87,12 +98,16 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
                 .filter(|cells| !cells.shape().contains(&0))
                 .collect()
         });
-        Ok(Self {
+        let mut stencil = Self {
             halo,
             taps,
+            depth: 1,
+            deep_halo: None,
             inside,
             rim,
-        })
+        };
+        stencil.set_depth(default_depth(like.pattern(), reach));
+        Ok(stencil)
     }
 
     /// Calls `update` at each point with the values of `input` at the taps, in their order, and
@@ -123,9 +138,8 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         update: impl Fn([usize; N], [T; K], &mut U) + Sync,
     ) -> Result<()> {
         let _entered = ctx.enter("Stencil::apply_indexed");
+        let valid = self.fits_both(ctx, input, output);
         let (from, own) = input.parts();
-        let valid = self.halo.fits(ctx, &from, input.pattern());
-        let valid = valid.and_then(|()| self.halo.fits(ctx, &output.parts().0, output.pattern()));
         let (to, out) = output.parts_mut();
         let args = [from.arg("input"), to.arg("output"), self.halo.arg()];
         let mut swap = GridSwap::begin(
@@ -153,6 +167,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         };
 
         self.halo.send(ctx, &mut swap, own)?;
+        swap.leave_to_service();
         let shifts = shifts_of(self.taps, local_shape);
         for cells in &self.inside {
             update_box(
@@ -162,7 +177,11 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         }
         self.halo.finish(swap)?;
         let stored = self.halo.margins.stored;
-        let shifts = shifts_of(self.taps, stored);
+        let pitches = self.halo.margins.axes.each_ref().map(PaddedAxis::pitch);
+        let stored_taps = self
+            .taps
+            .map(|tap| from_fn(|axis| tap[axis] * pitches[axis] as isize));
+        let shifts = shifts_of(stored_taps, stored);
         for cells in &self.rim {
             update_box(
                 cells,
@@ -170,6 +189,16 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
             );
         }
         Ok(())
+    }
+
+    pub(super) fn fits_both<U: Element>(
+        &self,
+        ctx: &Context,
+        input: &NArray<T, N, impl Coordinates<N>>,
+        output: &NArray<U, N, impl Coordinates<N>>,
+    ) -> Result<()> {
+        self.halo.fits(ctx, &input.parts().0, input.pattern())?;
+        self.halo.fits(ctx, &output.parts().0, output.pattern())
     }
 }
 

@@ -1,5 +1,16 @@
 //! The methods that both handles have.
 
+/// The largest array that a gather copies whole. The copy stays in a core's own cache.
+const COPIED_BYTES: usize = 512 << 10;
+
+/// Whether `wanted` elements of an array of `len` are found faster in a copy of all of it, where no
+/// index need be located. Wider elements may have to be locked one by one.
+pub(super) fn is_worth_copying<T>(len: usize, wanted: usize) -> bool {
+    [1, 2, 4, 8].contains(&size_of::<T>())
+        && len <= COPIED_BYTES / size_of::<T>()
+        && wanted > 2 * len
+}
+
 /// Implements them for a handle with the fields `access` and `locator`.
 macro_rules! impl_gets {
     ($handle:ident) => {
@@ -89,6 +100,13 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn gather_into(&self, indices: &[I], buffer: &mut [T]) -> Result<()> {
                 self.locator.expect_len(indices.len(), buffer.len())?;
+                if super::gets::is_worth_copying::<T>(self.len(), indices.len()) {
+                    let all = crate::pattern::Bounds::whole(self.shape());
+                    let mut copy = vec![T::zeroed(); all.len()];
+                    self.access
+                        .get_pieces(self.locator.pieces_at(all, 0..all.len()), &mut copy)?;
+                    return self.locator.pick(&copy, indices, buffer);
+                }
                 self.access.gather(|gather| {
                     self.locator.gather(gather, indices, buffer)?;
                     gather.finish(buffer)

@@ -135,6 +135,26 @@ impl<const N: usize> Locator<N> {
         }
     }
 
+    /// Fills `output` from a `copy` of the whole array, in row-major order.
+    #[inline(never)]
+    pub(super) fn pick<T: Copy>(
+        &self,
+        copy: &[T],
+        indices: &[impl Coordinates<N>],
+        output: &mut [T],
+    ) -> Result<()> {
+        let shape = self.pattern.shape();
+        for (element, index) in output.iter_mut().zip(indices) {
+            let index = index.to_array();
+            let is_inside = N == 1 || is_within(index, shape);
+            match is_inside.then(|| copy.get(flatten(index, shape))).flatten() {
+                Some(found) => *element = *found,
+                None => return Err(self.out_of_bounds(index)),
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn bounds(&self, region: &impl Region<N>) -> Result<Bounds<N>> {
         Bounds::whole(self.pattern.shape()).select(region, &self.id)
     }

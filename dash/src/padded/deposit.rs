@@ -210,8 +210,9 @@ impl<T: Element, const N: usize> Padded<T, N> {
         let mut lost = None;
         for Outside { cells, axis, .. } in &self.margins.plan.outside {
             if matches!(self.borders()[*axis], Border::None) {
-                cells.for_each_row(self.array.selection.stored, |mut row| {
-                    lost = lost.or_else(|| row.find(|&offset| !is_zero(&storage[offset])));
+                cells.for_each_run(self.array.selection.stored, 0..cells.len(), |run| {
+                    lost =
+                        lost.or_else(|| run.offsets().find(|&offset| !is_zero(&storage[offset])));
                 });
             }
         }

@@ -38,10 +38,11 @@ use super::{Ghosted, Padded};
 #[track_caller]
 pub fn exchange<'a, T: Element, const N: usize, const K: usize>(
     ctx: &Context,
-    fields: [&'a mut Padded<T, N>; K],
+    mut fields: [&'a mut Padded<T, N>; K],
 ) -> Result<[Ghosted<'a, T, N>; K]> {
     let _entered = ctx.enter("exchange");
-    Ok(exchange_while(ctx, fields, |_| ())?.0)
+    let swap = send(ctx, &mut fields)?;
+    finish(swap, fields)
 }
 
 /// As [`exchange`], and runs `work` on the arrays, without their ghosts, while those travel.
@@ -72,21 +73,34 @@ pub fn exchange_while<'a, T: Element, const N: usize, const K: usize, R>(
     mut fields: [&'a mut Padded<T, N>; K],
     work: impl FnOnce([&Padded<T, N>; K]) -> R,
 ) -> Result<([Ghosted<'a, T, N>; K], R)> {
-    const { assert!(K > 0, "an exchange needs an array") };
     let entered = ctx.enter("exchange_while");
-    let mut swap = begin(
-        "exchange",
-        ctx,
-        fields.each_ref().map(|field| &**field),
-        Towards::Ghosts,
-    )?;
-    swap.send(&mut fields.each_mut().map(|field| field.grid()))?;
+    let swap = send(ctx, &mut fields)?;
+    swap.leave_to_service();
     let value = entered.lend(|| work(fields.each_ref().map(|field| &**field)));
-    swap.finish(
-        &mut fields.each_mut().map(|field| field.grid()),
-        |ghost, cell| *ghost = cell,
-    )?;
-    Ok((fields.map(|field| Ghosted::new(field)), value))
+    Ok((finish(swap, fields)?, value))
+}
+
+#[inline]
+#[track_caller]
+fn send<'c, T: Element, const N: usize, const K: usize>(
+    ctx: &'c Context,
+    fields: &mut [&mut Padded<T, N>; K],
+) -> Result<GridSwap<'c>> {
+    const { assert!(K > 0, "an exchange needs an array") };
+    let arrays = fields.each_ref().map(|field| &**field);
+    let mut swap = begin("exchange", ctx, arrays, Towards::Ghosts)?;
+    swap.send(&mut fields.each_mut().map(|field| field.grid()))?;
+    Ok(swap)
+}
+
+#[inline]
+fn finish<'a, T: Element, const N: usize, const K: usize>(
+    swap: GridSwap<'_>,
+    mut fields: [&'a mut Padded<T, N>; K],
+) -> Result<[Ghosted<'a, T, N>; K]> {
+    let grids = &mut fields.each_mut().map(|field| field.grid());
+    swap.finish(grids, |ghost, cell| *ghost = cell)?;
+    Ok(fields.map(|field| Ghosted::new(field)))
 }
 
 /// Collective among neighbours.

@@ -16,8 +16,7 @@ use crate::pattern::{flatten, is_within};
 /// All methods are local.
 ///
 /// Indices are signed, as ghosts may lie before the array's start. An empty block has no ghosts.
-/// There is no cell beyond a [`Border::None`], though [`row`](Self::row) and [`view`](Self::view)
-/// show zeros there.
+/// There is no cell beyond a [`Border::None`], nor in a corner of an array without corners.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
@@ -118,21 +117,45 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
     /// The cells from `index` to the end of its row, ghosts included.
     ///
     /// # Panics
-    /// Outside the [`bounds`](Self::bounds).
+    /// Where [`get`](Self::get) gives `None`.
     #[inline(always)]
     #[track_caller]
     pub fn row(&self, index: [isize; N]) -> &'a [T] {
-        let (offset, len) = self.window.expect(index);
-        &self.cells[offset..][..len]
+        if self.find(index).is_none() {
+            Self::refuse(self.array, from_fn(|axis| index[axis]));
+        }
+        let (first, shape) = self.existing;
+        let mut last = index;
+        last[N - 1] = first[N - 1] + shape[N - 1] as isize - 1;
+        if !self.has_corners && self.window.is_corner(last) {
+            last[N - 1] = self.window.end_of_block() - 1;
+        }
+        let (offset, _) = self.window.expect(index);
+        &self.cells[offset..][..=(last[N - 1] - index[N - 1]) as usize]
     }
 
     /// The block and its ghosts as one `ndarray` view, which starts where the
     /// [`bounds`](Self::bounds) do.
+    ///
+    /// # Panics
+    /// If the view would have cells that stand for nothing: if the array has ghosts beyond a
+    /// [`Border::None`] on any unit, or lacks its corners.
+    #[track_caller]
     pub fn view(&self) -> ArrayView<'a, T, Dim<[usize; N]>>
     where
         [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
         Dim<[usize; N]>: Dimension,
     {
+        let array = self.array;
+        let mut sides = array.borders().iter().zip(array.widths());
+        assert!(
+            !sides.any(|(border, width)| width > 0 && matches!(border, Border::None)),
+            "array {}: a view would show cells beyond a `Border::None`. Choose another border.",
+            array.id()
+        );
+        if let Err(error) = array.expect_corners("a view of its ghosts") {
+            panic!("{error}");
+        }
         ArrayView::from_shape(self.window.shape, self.cells).expect("the window sized the cells")
     }
 

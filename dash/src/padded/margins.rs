@@ -3,7 +3,7 @@
 
 use std::array::from_fn;
 
-use dart::internal::Workers;
+use dart::internal::{SwapLane, Workers};
 use dart::{Context, Error, ErrorKind, Result, fingerprint};
 use dash_algorithms::Element;
 
@@ -75,8 +75,10 @@ pub(crate) struct Margins<T, const N: usize> {
     pub(super) plan: GridPlan<N>,
     /// The ghosts beyond the array's edges hold their borders' values.
     pub(super) has_border_values: bool,
-    /// Cells on their way to or from the neighbours.
-    pub(super) packed: Vec<T>,
+    /// Cells on their way between this unit's own block and its ghosts.
+    pub(super) packed: Vec<u8>,
+    /// The list of neighbours in the last exchange, kept so that the next allocates none.
+    pub(super) lanes: Vec<SwapLane>,
 }
 
 /// Some margins and the storage that they describe.
@@ -96,6 +98,7 @@ impl<T: Element, const N: usize> Margins<T, N> {
             padding,
             has_border_values: false,
             packed: Vec::new(),
+            lanes: Vec::new(),
         }
     }
 }

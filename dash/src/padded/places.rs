@@ -2,6 +2,10 @@
 //!
 //! Each run of consecutive indices that it holds has `width` ghosts before it and after it. A
 //! *place* counts own cells and ghosts alike, and an *offset* only the own ones.
+//!
+//! Many short runs, as on a cyclic axis, are *interleaved*: first comes the outermost ghost of every
+//! run, then the next cell of every run, and so on. Loops across the runs then find their cells side
+//! by side.
 
 use std::ops::Range;
 
@@ -83,15 +87,32 @@ impl PaddedAxis {
             .map_or(1, |block| self.own_len().div_ceil(block))
     }
 
+    /// The length of a run and the most runs in any part, if they are interleaved.
+    fn interleaving(&self) -> Option<(usize, usize)> {
+        let block = self.axis.repeated_block()?;
+        let runs = self.axis.longest_part().div_ceil(block);
+        (block < runs).then_some((block, runs))
+    }
+
+    /// How far apart the places of two consecutive indices of a run are.
+    pub fn pitch(&self) -> usize {
+        self.interleaving().map_or(1, |(_, runs)| runs)
+    }
+
     /// The number of places. It saturates.
     pub fn len(&self) -> usize {
-        self.width
-            .saturating_mul(2 * self.runs())
-            .saturating_add(self.own_len())
+        let (own_len, runs) = match self.interleaving() {
+            Some((block, runs)) => (block * runs, runs),
+            None => (self.own_len(), self.runs()),
+        };
+        self.width.saturating_mul(2 * runs).saturating_add(own_len)
     }
 
     /// The place of the own cell at `offset`, in any part.
     pub fn place_of(&self, offset: usize) -> usize {
+        if let Some((block, runs)) = self.interleaving() {
+            return (self.width + offset % block) * runs + offset / block;
+        }
         let earlier_runs = self.axis.repeated_block().map_or(0, |block| offset / block);
         offset + (2 * earlier_runs + 1) * self.width
     }
@@ -111,12 +132,12 @@ impl PaddedAxis {
     pub fn own_cells(&self) -> Vec<OwnCells> {
         let own_len = self.own_len();
         let block = self.axis.repeated_block().unwrap_or(own_len);
-        if block < self.runs() {
-            let (place, first_run) = self.run(0);
+        if self.interleaving().is_some() {
+            let (_, first_run) = self.run(0);
             let across = |offset: usize| OwnCells {
                 len: (own_len - offset).div_ceil(block),
                 offsets: Steps::new(offset, block),
-                places: Steps::new(place + offset, block + 2 * self.width),
+                places: Steps::new(self.place_of(offset), 1),
                 indices: Steps::new(first_run.start + offset, block * self.axis.parts()),
             };
             return (0..block).map(across).collect();
@@ -139,6 +160,7 @@ impl PaddedAxis {
     /// The place and the index of each ghost. Those at the same distance from their runs come
     /// together, so that their places and their owners' rise evenly.
     pub fn ghosts(&self) -> impl Iterator<Item = (usize, isize)> {
+        let pitch = self.pitch();
         (0..2 * self.width).flat_map(move |depth| {
             (0..self.runs()).map(move |number| {
                 let (place, indices) = self.run(number);
@@ -148,7 +170,7 @@ impl PaddedAxis {
                     depth + indices.len()
                 };
                 (
-                    place - self.width + passed,
+                    place - self.width * pitch + passed * pitch,
                     (indices.start + passed) as isize - self.width as isize,
                 )
             })
@@ -169,9 +191,12 @@ impl PaddedAxis {
             .filter(|&offset| offset < own_len);
         nearby.find_map(|offset| {
             let distance = index.checked_sub(self.axis.run_at(self.part, offset).start as isize)?;
-            let place = self.place_of(offset).wrapping_add_signed(distance);
-            (distance.unsigned_abs() <= self.width)
-                .then_some((place, (distance == 0).then_some(offset)))
+            (distance.unsigned_abs() <= self.width).then(|| {
+                let place = self
+                    .place_of(offset)
+                    .wrapping_add_signed(distance * self.pitch() as isize);
+                (place, (distance == 0).then_some(offset))
+            })
         })
     }
 }

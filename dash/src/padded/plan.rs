@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::Border;
 use super::places::{OwnCells, PaddedAxis, Steps};
-use crate::pattern::{flatten, indices};
+use crate::pattern::{flatten, indices, unflatten};
 
 /// Evenly spaced places of a part, along one axis, that stand for evenly spaced places of their
 /// owner.
@@ -73,11 +73,6 @@ impl<const N: usize> Cells<N> {
         self.shape.iter().product()
     }
 
-    /// How far apart the cells of a row are.
-    pub fn step(&self) -> usize {
-        self.places[N - 1].step as usize
-    }
-
     /// The offset of one of the cells, in a storage of the shape `stored`.
     #[inline(always)]
     pub fn offset_of(&self, within: [usize; N], stored: [usize; N]) -> usize {
@@ -87,35 +82,68 @@ impl<const N: usize> Cells<N> {
         )
     }
 
-    /// Visits the offsets from the first cell of each row to its last.
+    /// Visits some of the cells, which are numbered row by row, in runs of evenly spaced ones. A box
+    /// that is one cell thick runs along an earlier axis.
     #[inline(always)]
-    pub fn for_each_row(&self, stored: [usize; N], mut visit: impl FnMut(Range<usize>)) {
-        let extent = (self.shape[N - 1] - 1) * self.step() + 1;
-        let (rows, row_step) = match N {
-            1 => (1, 0),
-            _ => (
-                self.shape[N - 2],
-                self.places[N - 2].step as usize * stored[N - 1],
-            ),
+    pub fn for_each_run(
+        &self,
+        stored: [usize; N],
+        cells: Range<usize>,
+        mut visit: impl FnMut(CellRun),
+    ) {
+        let run_axis = (0..N).rfind(|&axis| self.shape[axis] > 1).unwrap_or(N - 1);
+        let distance: usize = stored[run_axis + 1..].iter().product();
+        let step = self.places[run_axis].step as usize * distance;
+        let mut within = match cells.start {
+            0 => [0; N],
+            start => unflatten(start, self.shape),
         };
-        let planes = from_fn(|axis| if axis + 2 < N { self.shape[axis] } else { 1 });
-        for plane in indices::<N>(planes) {
-            let plane_start = self.offset_of(plane, stored);
-            for row in 0..rows {
-                let start = plane_start + row * row_step;
-                visit(start..start + extent);
+        let mut left = cells.len();
+        while left > 0 {
+            let len = left.min(self.shape[run_axis] - within[run_axis]);
+            visit(CellRun {
+                start: self.offset_of(within, stored),
+                len,
+                step,
+            });
+            left -= len;
+            within[run_axis] = 0;
+            for axis in (0..run_axis).rev() {
+                within[axis] += 1;
+                if within[axis] < self.shape[axis] {
+                    break;
+                }
+                within[axis] = 0;
             }
         }
     }
 
     pub fn fill<T: Copy>(&self, storage: &mut [T], stored: [usize; N], value: T) {
-        self.for_each_row(stored, |row| match self.step() {
-            1 => storage[row].fill(value),
-            step => storage[row]
-                .iter_mut()
-                .step_by(step)
-                .for_each(|cell| *cell = value),
+        self.for_each_run(stored, 0..self.len(), |run| match run.step {
+            1 => storage[run.span()].fill(value),
+            _ => run.offsets().for_each(|offset| storage[offset] = value),
         });
+    }
+}
+
+/// Evenly spaced cells of a storage.
+#[derive(Clone, Copy)]
+pub(super) struct CellRun {
+    pub start: usize,
+    pub len: usize,
+    pub step: usize,
+}
+
+impl CellRun {
+    /// From its first cell to its last.
+    #[inline(always)]
+    pub fn span(self) -> Range<usize> {
+        self.start..self.start + (self.len - 1) * self.step + 1
+    }
+
+    #[inline(always)]
+    pub fn offsets(self) -> impl Iterator<Item = usize> {
+        (0..self.len).map(move |n| self.start + n * self.step)
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{bytes_of, cast_slice, pod_read_unaligned};
 use dart::internal::{Flow, Swap, SwapLane};
 use dart::{Call, Context, Result};
 use dash_algorithms::Element;
 
 use super::margins::{Grid, Margins};
 use super::plan::Cells;
+
+/// The cells that a unit sends to itself go through a buffer that stays in the cache.
+const KEPT_AT_ONCE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Towards {
@@ -32,6 +35,7 @@ pub(crate) struct GridSwap<'c> {
     ctx: &'c Context,
     swap: Swap<'c>,
     towards: Towards,
+    /// Borrowed from the first grid, from `send` to `finish`.
     lanes: Vec<SwapLane>,
 }
 
@@ -55,6 +59,8 @@ impl<'c> GridSwap<'c> {
     /// Waits for nobody. Towards the ghosts it also fills those beyond the array.
     pub fn send<T: Element, const N: usize>(&mut self, grids: &mut [Grid<'_, T, N>]) -> Result<()> {
         let me = self.ctx.team().unit();
+        self.lanes = std::mem::take(&mut grids[0].margins.lanes);
+        self.lanes.clear();
         for grid in &*grids {
             for &unit in grid.margins.plan.links.keys().filter(|&&unit| unit != me) {
                 let place = self.lanes.partition_point(|lane| lane.unit < unit);
@@ -73,16 +79,25 @@ impl<'c> GridSwap<'c> {
                 self.lanes[place].received += arriving.iter().map(Cells::len).sum::<usize>();
             }
         }
-        let mut flow = GridFlow::new(grids, self.towards, &self.lanes, |_: &mut T, _: T| ());
-        // No early unpacking: it would overwrite `packed` while that is being sent.
-        self.swap.send(&mut flow, false)?;
-        drop(flow);
+        let mut flow = GridFlow {
+            grids,
+            towards: self.towards,
+            lanes: &self.lanes,
+            merge: |ghost: &mut T, cell| *ghost = cell,
+        };
+        // Owners merge in the order of the units, which starts with their own ghosts in `finish`.
+        self.swap.send(&mut flow, self.towards == Towards::Ghosts)?;
         if self.towards == Towards::Ghosts {
             for grid in grids {
                 grid.fill_outside(self.ctx);
             }
         }
         Ok(())
+    }
+
+    /// For a caller that computes before it finishes.
+    pub fn leave_to_service(&self) {
+        self.swap.leave_to_service();
     }
 
     /// Hands `merge` each cell with what has come for it: from this unit itself, and then from the
@@ -93,83 +108,101 @@ impl<'c> GridSwap<'c> {
         merge: impl Fn(&mut T, T),
     ) -> Result<()> {
         let me = self.ctx.team().unit();
-        let mut flow = GridFlow::new(grids, self.towards, &self.lanes, merge);
-        flow.gather(me);
-        flow.scatter(me);
-        self.swap.finish(&mut flow)
+        let mut flow = GridFlow {
+            grids,
+            towards: self.towards,
+            lanes: &self.lanes,
+            merge,
+        };
+        flow.keep(me);
+        let outcome = self.swap.finish(&mut flow);
+        grids[0].margins.lanes = self.lanes;
+        outcome
     }
 }
 
-/// All that passes to or from one peer goes through `packed` at once.
 struct GridFlow<'a, 'g, T, const N: usize, F> {
     grids: &'a mut [Grid<'g, T, N>],
     towards: Towards,
     lanes: &'a [SwapLane],
     merge: F,
-    /// Borrowed from the first grid.
-    packed: Vec<T>,
 }
 
-impl<'a, 'g, T: Element, const N: usize, F: Fn(&mut T, T)> GridFlow<'a, 'g, T, N, F> {
-    fn new(
-        grids: &'a mut [Grid<'g, T, N>],
-        towards: Towards,
-        lanes: &'a [SwapLane],
-        merge: F,
-    ) -> Self {
-        let packed = std::mem::take(&mut grids[0].margins.packed);
-        Self {
-            grids,
-            towards,
-            lanes,
-            merge,
-            packed,
+/// Those of some `elements` that lie in the next box, numbered within that. It moves `elements` on
+/// to count from the box after.
+#[inline]
+fn part_in<const N: usize>(cells: &Cells<N>, elements: &mut Range<usize>) -> Range<usize> {
+    let len = cells.len();
+    let part = elements.start.min(len)..elements.end.min(len);
+    *elements = elements.start.saturating_sub(len)..elements.end.saturating_sub(len);
+    part
+}
+
+impl<T: Element, const N: usize, F: Fn(&mut T, T)> GridFlow<'_, '_, T, N, F> {
+    /// Moves the cells of which this unit keeps ghosts itself.
+    fn keep(&mut self, me: usize) {
+        let leaving = |grid: &Grid<'_, T, N>| {
+            let [leaving, _] = self.towards.ends(grid.margins, me);
+            leaving.iter().map(Cells::len).sum::<usize>()
+        };
+        let len: usize = self.grids.iter().map(leaving).sum();
+        let mut packed = std::mem::take(&mut self.grids[0].margins.packed);
+        let at_once = (KEPT_AT_ONCE_BYTES / size_of::<T>()).max(1);
+        for start in (0..len).step_by(at_once) {
+            let elements = start..len.min(start + at_once);
+            packed.resize(elements.len() * size_of::<T>(), 0);
+            self.gather(me, elements.clone(), &mut packed);
+            self.scatter(me, elements, &packed);
         }
+        self.grids[0].margins.packed = packed;
     }
 
-    fn gather(&mut self, peer: usize) {
-        let packed = &mut self.packed;
-        packed.clear();
+    /// Fills `room` with some of the cells that leave for `peer`.
+    fn gather(&self, peer: usize, mut elements: Range<usize>, mut room: &mut [u8]) {
         for Grid { margins, storage } in &*self.grids {
             let [leaving, _] = self.towards.ends(margins, peer);
             for cells in leaving {
-                let step = cells.step();
-                cells.for_each_row(margins.stored, |row| match &storage[row] {
-                    [one] => packed.push(*one),
-                    row if step == 1 => packed.extend_from_slice(row),
-                    row => packed.extend(row.chunks(step).map(|chunk| chunk[0])),
-                });
-            }
-        }
-    }
-
-    fn scatter(&mut self, peer: usize) {
-        let merge = &self.merge;
-        let mut rest = &self.packed[..];
-        for Grid { margins, storage } in &mut *self.grids {
-            let [_, arriving] = self.towards.ends(margins, peer);
-            for cells in arriving {
-                let step = cells.step();
-                cells.for_each_row(margins.stored, |row| {
-                    let values = rest
-                        .split_off(..cells.shape[N - 1])
-                        .expect("the boxes were measured");
-                    match (&mut storage[row], values) {
-                        ([cell], [value]) => merge(cell, *value),
-                        (row, _) if step == 1 => {
-                            for (cell, &value) in row.iter_mut().zip(values) {
-                                merge(cell, value);
-                            }
-                        }
-                        (row, _) => {
-                            for (n, &value) in values.iter().enumerate() {
-                                merge(&mut row[n * step], value);
-                            }
-                        }
+                cells.for_each_run(margins.stored, part_in(cells, &mut elements), |run| {
+                    let room = room.split_off_mut(..run.len * size_of::<T>());
+                    let room = room.expect("the boxes were measured");
+                    if run.step == 1 {
+                        return room.copy_from_slice(cast_slice(&storage[run.span()]));
+                    }
+                    for (slot, offset) in room.chunks_exact_mut(size_of::<T>()).zip(run.offsets()) {
+                        slot.copy_from_slice(bytes_of(&storage[offset]));
                     }
                 });
             }
         }
+    }
+
+    /// Merges some of what comes from `peer` into the cells.
+    fn scatter(&mut self, peer: usize, mut elements: Range<usize>, mut bytes: &[u8]) {
+        let merge = &self.merge;
+        for Grid { margins, storage } in &mut *self.grids {
+            let [_, arriving] = self.towards.ends(margins, peer);
+            for cells in arriving {
+                cells.for_each_run(margins.stored, part_in(cells, &mut elements), |run| {
+                    let bytes = bytes.split_off(..run.len * size_of::<T>());
+                    let bytes = bytes.expect("the boxes were measured");
+                    if run.step == 1 {
+                        return merge_row(&mut storage[run.span()], bytes, merge);
+                    }
+                    for (value, offset) in bytes.chunks_exact(size_of::<T>()).zip(run.offsets()) {
+                        merge(&mut storage[offset], pod_read_unaligned(value));
+                    }
+                });
+            }
+        }
+    }
+}
+
+/// As a function of its own it knows that the slices do not overlap, so a plain copy becomes a
+/// `memcpy`.
+#[inline(never)]
+fn merge_row<T: Element>(row: &mut [T], bytes: &[u8], merge: &impl Fn(&mut T, T)) {
+    for (cell, value) in row.iter_mut().zip(bytes.chunks_exact(size_of::<T>())) {
+        merge(cell, pod_read_unaligned(value));
     }
 }
 
@@ -180,25 +213,11 @@ impl<T: Element, const N: usize, F: Fn(&mut T, T)> Flow for GridFlow<'_, '_, T, 
         self.lanes.get(number).copied()
     }
 
-    fn pack(&mut self, lane: usize, elements: Range<usize>) -> &[T] {
-        if elements.start == 0 {
-            self.gather(self.lanes[lane].unit);
-        }
-        &self.packed[elements]
+    fn pack(&mut self, lane: usize, elements: Range<usize>, room: &mut [u8]) {
+        self.gather(self.lanes[lane].unit, elements, room);
     }
 
     fn unpack(&mut self, lane: usize, elements: Range<usize>, bytes: &[u8]) {
-        let SwapLane { unit, received, .. } = self.lanes[lane];
-        self.packed.resize(received, T::zeroed());
-        cast_slice_mut(&mut self.packed[elements.clone()]).copy_from_slice(bytes);
-        if elements.end == received {
-            self.scatter(unit);
-        }
-    }
-}
-
-impl<T, const N: usize, F> Drop for GridFlow<'_, '_, T, N, F> {
-    fn drop(&mut self) {
-        self.grids[0].margins.packed = std::mem::take(&mut self.packed);
+        self.scatter(self.lanes[lane].unit, elements, bytes);
     }
 }

@@ -47,24 +47,29 @@ use crate::{Border, View};
 #[must_use = "taps do nothing until they are passed to a zip"]
 pub struct Taps<'a, T: Element, const N: usize, const K: usize> {
     array: &'a Padded<T, N>,
-    centres: View<'a, T, N, [usize; N]>,
+    /// `None` for the whole array. A solver takes its taps anew in every step, and so makes no view.
+    centres: Option<View<'a, T, N, [usize; N]>>,
     taps: [[isize; N]; K],
     error: Option<Error>,
 }
 
 impl<'a, T: Element, const N: usize, const K: usize> Taps<'a, T, N, K> {
     pub(super) fn new(array: &'a Padded<T, N>, taps: [[isize; N]; K]) -> Self {
-        Self::around(array, array.slice(..), taps)
+        Self::around(array, None, taps)
     }
 
+    #[inline]
     fn around(
         array: &'a Padded<T, N>,
-        centres: View<'a, T, N, [usize; N]>,
+        centres: Option<View<'a, T, N, [usize; N]>>,
         taps: [[isize; N]; K],
     ) -> Self {
+        let selection = centres
+            .as_ref()
+            .map_or(&array.array.selection, View::selection);
         let error = taps
             .iter()
-            .find_map(|tap| check_tap(array, centres.selection(), tap).err());
+            .find_map(|tap| check_tap(array, selection, tap).err());
         Self {
             array,
             centres,
@@ -73,18 +78,23 @@ impl<'a, T: Element, const N: usize, const K: usize> Taps<'a, T, N, K> {
         }
     }
 
+    fn view(&self) -> View<'a, T, N, [usize; N]> {
+        self.centres.clone().unwrap_or_else(|| self.array.slice(..))
+    }
+
     /// Only the positions in `region`, as [`View::slice`] chooses them.
     pub fn slice(&self, region: impl Region<N>) -> Self {
-        Self::around(self.array, self.centres.slice(region), self.taps)
+        Self::around(self.array, Some(self.view().slice(region)), self.taps)
     }
 
     /// Only some positions, as [`View::step_by`] chooses them. The taps still count cells of the
     /// array.
     pub fn step_by(&self, steps: [usize; N]) -> Self {
-        Self::around(self.array, self.centres.step_by(steps), self.taps)
+        Self::around(self.array, Some(self.view().step_by(steps)), self.taps)
     }
 }
 
+#[inline]
 fn check_tap<T: Element, const N: usize>(
     array: &Padded<T, N>,
     centres: &Selection<N>,
@@ -137,13 +147,19 @@ impl<'a, T: Element, const N: usize, const K: usize> ZipOperand for Taps<'a, T, 
     type Access = ReadTaps<'a, T, K>;
 
     fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
-        let range = self.centres.parts().0;
+        let (range, _) = self
+            .centres
+            .as_ref()
+            .map_or_else(|| self.array.parts(), View::parts);
         roster.add(range.with_error(self.error.as_ref()), OperandRole::Input);
         roster.compare("taps", fingerprint(&self.taps), &self.taps);
     }
 
     fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
-        let centres = self.centres.selection();
+        let centres = self
+            .centres
+            .as_ref()
+            .map_or(&self.array.array.selection, View::selection);
         ReadTaps::new(
             self.array.array.local(),
             centres,
@@ -156,7 +172,7 @@ impl<'a, T: Element, const N: usize, const K: usize> ZipOperand for Taps<'a, T, 
 impl<T: Element, const N: usize, const K: usize> Debug for Taps<'_, T, N, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Taps")
-            .field("centres", &self.centres)
+            .field("centres", &self.view())
             .field("taps", &self.taps)
             .finish()
     }

@@ -59,6 +59,12 @@ impl<const N: usize> Window<N> {
         (0..N).filter(is_beside).count() > 1
     }
 
+    /// The index after the block's last, along the last axis.
+    pub fn end_of_block(&self) -> isize {
+        let [first, shape] = self.block;
+        (first[N - 1] + shape[N - 1]) as isize
+    }
+
     /// Where the cell at a global index is stored, and how many follow from it in its row.
     #[inline(always)]
     pub fn find(&self, index: [isize; N]) -> Option<(usize, usize)> {

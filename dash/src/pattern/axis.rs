@@ -362,7 +362,7 @@ impl Axis {
     }
 
     /// The most indices that any part holds.
-    pub(super) fn longest_part(&self) -> usize {
+    pub(crate) fn longest_part(&self) -> usize {
         match self.starts {
             Some(_) => (0..self.parts())
                 .map(|part| self.len_of(part))

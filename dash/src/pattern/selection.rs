@@ -7,6 +7,7 @@ use std::ops::Range;
 use dart::internal::ErrorExt;
 use dart::{AllocId, Piece, Result};
 use dash_algorithms::internal::{AxisOwner, Layout, LocalAxis, LocalBox, Run};
+use dash_algorithms::internal::{PerAxis, StridedBox};
 
 use super::axis::invalid;
 use super::map::{Pattern, flatten, unflatten};
@@ -231,6 +232,27 @@ impl<const N: usize> Layout for Selection<N> {
             offset: flatten(self.local.origin, self.stored),
             axes: self.pattern.axes().iter().enumerate().map(axis).collect(),
         }
+    }
+
+    fn walked_strides(&self) -> StridedBox {
+        let mut walked = StridedBox {
+            offset: flatten(self.local.origin, self.stored),
+            shape: PerAxis::new(),
+            strides: PerAxis::new(),
+        };
+        // The unit may miss the range along an axis that is not walked.
+        let is_empty = self.local.len() == 0;
+        let is_one_element = self.bounds.shape == [1; N];
+        for axis in 0..N {
+            if self.bounds.shape[axis] != 1 || is_one_element && axis == 0 {
+                let distance: usize = self.stored[axis + 1..].iter().product();
+                walked
+                    .shape
+                    .push(if is_empty { 0 } else { self.local.shape[axis] });
+                walked.strides.push(self.steps[axis] * distance);
+            }
+        }
+        walked
     }
 
     fn local_len(&self) -> usize {

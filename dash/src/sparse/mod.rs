@@ -1,12 +1,16 @@
 //! A sparse matrix whose rows are spread over a team.
 
 mod assemble;
+mod entries;
+mod intake;
+mod panels;
 mod product;
 mod room;
 mod rows;
+mod slices;
 
 use std::fmt::{self, Debug};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use dart::internal::SegmentExt;
 use dart::{AllocId, Segment, Team};
@@ -14,6 +18,7 @@ use dash_algorithms::Element;
 pub(crate) use room::{assembly_bytes, has_room};
 pub use rows::CompressedRows;
 
+use self::panels::Panels;
 use crate::ghosts::GhostPlan;
 use crate::pattern::Pattern;
 
@@ -22,7 +27,7 @@ use crate::pattern::Pattern;
 /// The [`row_pattern`](Self::row_pattern) says who holds which row, and so which element of a
 /// product. The [`column_pattern`](Self::column_pattern) is that of the vectors which the matrix
 /// multiplies. A unit numbers its columns as a [`GhostPlan`] does: those that it owns, and then its
-/// ghosts. A product works on the first while the ghosts travel.
+/// ghosts. A product works on the rows that need no ghost while the ghosts travel.
 ///
 /// ```
 /// use dash::{Array, SparseMatrix};
@@ -63,6 +68,8 @@ pub struct SparseMatrix<T: Element> {
     first_column: Option<usize>,
     nonzeros: usize,
     ghosts: GhostPlan,
+    /// Made by the first product.
+    panels: OnceLock<Panels<T>>,
     /// A product borrows this for its ghosts. Others at the same time make their own.
     scratch: Mutex<Vec<T>>,
 }

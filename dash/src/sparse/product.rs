@@ -3,8 +3,7 @@
 use std::ops::Mul;
 
 use bytemuck::cast_slice_mut;
-use dart::internal::EnterExt;
-use dart::internal::{ContextExt, Workers};
+use dart::internal::{ContextExt, EnterExt, ErrorExt, Workers};
 use dart::{Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::internal::{Accumulator, Sums};
 use dash_algorithms::{Element, with_accumulator};
@@ -12,37 +11,11 @@ use ndarray::LinalgScalar;
 use num_traits::Zero;
 use rayon::prelude::*;
 
-use super::{CompressedRows, SparseMatrix};
+use super::intake::no_room;
+use super::panels::{PANEL_ROWS, Panel, Panels, RowKind};
+use super::{CompressedRows, SparseMatrix, has_room};
 use crate::array::Array;
 use crate::pattern::Pattern;
-
-/// What one thread takes at a time.
-const ROWS_PER_TASK: usize = 512;
-
-/// Sets `y` to the products of the rows from `first` on, in this unit's own columns.
-///
-/// A row's ghost columns come last and lie beyond `x`, so the bounds check also finds where they
-/// begin.
-#[inline]
-fn multiply_own<T: Element, W: Accumulator<T> + Zero + Mul<Output = W>>(
-    rows: CompressedRows<'_, T>,
-    first: usize,
-    x: &[T],
-    y: &mut [W],
-) {
-    let columns = &rows.columns[..rows.values.len()];
-    let values = rows.values;
-    for (y, ends) in y.iter_mut().zip(rows.starts[first..].windows(2)) {
-        let mut sum = W::zero();
-        for entry in ends[0]..ends[1].min(values.len()) {
-            let Some(&x) = x.get(columns[entry] as usize) else {
-                break;
-            };
-            sum = sum + W::from(values[entry]) * W::from(x);
-        }
-        *y = sum;
-    }
-}
 
 /// The ghost's number and the value of each entry of a row that lies beyond the `own_len` columns.
 #[inline(always)]
@@ -56,19 +29,21 @@ fn ghost_entries<T: Copy>(
         .map_while(move |(column, value)| Some((column.checked_sub(own_len)?, value)))
 }
 
-/// Calls `work` with stretches of `y`, each with the number of its first row.
-fn for_stretches<T: Send>(
+/// Calls `work` with each panel and its part of `y`.
+#[inline]
+fn for_panels<T: Sync, W: Send>(
     workers: &Workers<'_>,
-    y: &mut [T],
-    work: impl Fn(usize, &mut [T]) + Sync,
+    panels: &[Panel<T>],
+    y: &mut [W],
+    work: impl Fn((&Panel<T>, &mut [W])) + Sync,
 ) {
     let is_parallel = workers.is_parallel();
     workers.run(|| match is_parallel {
-        true => y
-            .par_chunks_mut(ROWS_PER_TASK)
-            .enumerate()
-            .for_each(|(task, y)| work(task * ROWS_PER_TASK, y)),
-        false => work(0, y),
+        true => panels
+            .par_iter()
+            .zip(y.par_chunks_mut(PANEL_ROWS))
+            .for_each(&work),
+        false => panels.iter().zip(y.chunks_mut(PANEL_ROWS)).for_each(&work),
     });
 }
 
@@ -76,8 +51,9 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// Sets `y` to this matrix times `x`. Collective among neighbours, as an exchange of a
     /// [`GhostPlan`](crate::GhostPlan) is. [`SparseMatrix`] has an example.
     ///
-    /// `x` has the column pattern, and `y` the row pattern. The result has the same bits in every
-    /// run on as many units.
+    /// `x` has the column pattern, and `y` the row pattern. Each row adds its terms in the order
+    /// of their columns, so the result has the same bits on any number of units and threads. The
+    /// first product makes a second copy of the entries, laid out for speed.
     ///
     /// Integers are exact or an error, as in [`sum`](crate::sum), and after that error `y` is as it
     /// was. So for them the call ends with a check among all units.
@@ -90,28 +66,42 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     /// Sets `y` to the transpose of this matrix times `x`, on one thread a unit. Otherwise as
     /// [`Self::multiply`].
     ///
-    /// `x` has the row pattern, and `y` the column pattern.
+    /// `x` has the row pattern, and `y` the column pattern. The result has the same bits in every
+    /// run on as many units.
     #[track_caller]
     pub fn multiply_transposed(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let _entered = ctx.enter("SparseMatrix::multiply_transposed");
         with_accumulator!(T, multiply_transposed(ctx, self, x, y))
     }
 
-    /// Lends `work` a value for each ghost, of `T` or of its accumulator.
-    fn with_ghosts<W: Accumulator<T>, R>(&self, work: impl FnOnce(&mut [W]) -> R) -> R {
+    /// Lends `work` a buffer of `len` values, of `T` or of its accumulator.
+    fn with_scratch<W: Accumulator<T>, R>(
+        &self,
+        len: usize,
+        work: impl FnOnce(&mut [W]) -> R,
+    ) -> R {
         if W::IS_WIDE {
-            return work(&mut vec![W::zeroed(); self.ghosts.ghost_len()]);
+            return work(&mut vec![W::zeroed(); len]);
         }
-        let swap = |ghosts| {
+        let swap = |buffer| {
             self.scratch.lock().map_or(Vec::new(), |mut scratch| {
-                std::mem::replace(&mut *scratch, ghosts)
+                std::mem::replace(&mut *scratch, buffer)
             })
         };
-        let mut ghosts = swap(Vec::new());
-        ghosts.resize(self.ghosts.ghost_len(), T::zero());
-        let outcome = work(cast_slice_mut(&mut ghosts));
-        swap(ghosts);
+        let mut buffer = swap(Vec::new());
+        buffer.resize(len.max(buffer.len()), T::zero());
+        let outcome = work(cast_slice_mut(&mut buffer[..len]));
+        swap(buffer);
         outcome
+    }
+
+    fn panels(&self) -> Result<&Panels<T>> {
+        // Padding adds half at most.
+        let entry_bytes = (size_of::<u32>() + size_of::<T>()) * 3 / 2;
+        if self.panels.get().is_none() && !has_room(self.values.len(), entry_bytes) {
+            return Err(no_room().at(format_args!("matrix {}", self.id())));
+        }
+        Ok(self.panels.get_or_init(|| Panels::new(self)))
     }
 
     /// Names the element of a product that this unit holds at `offset` of `pattern`.
@@ -165,29 +155,32 @@ fn multiply<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W
     let valid = matrix
         .check(ctx, x, "column", &matrix.column_pattern)
         .and(matrix.check(ctx, y, "row", &matrix.row_pattern));
-    let mut sums = valid.and_then(|()| Sums::<T, W>::new(y.local_mut(), matrix.id()));
+    let panels = valid.and_then(|()| matrix.panels());
+    let mut sums = panels
+        .clone()
+        .and_then(|_| Sums::<T, W>::new(y.local_mut(), matrix.id()));
     let (valid, y) = verdict_and_sums(&mut sums);
     let x = x.local();
-    let rows = matrix.local_rows();
-    let workers = Workers::of(ctx, rows.values.len());
-    matrix.with_ghosts(|ghosts: &mut [T]| {
-        matrix
-            .ghosts
-            .plan
-            .fetch((NAME, valid), ctx, (x, ghosts), || {
-                for_stretches(&workers, y, |first, y| multiply_own(rows, first, x, y));
-            })?;
-        for_stretches(&workers, y, |first, y| {
-            let [from, to] = [first, first + y.len()]
-                .map(|end| matrix.boundary.partition_point(|&row| (row as usize) < end));
-            for row in matrix.boundary[from..to].iter().map(|&row| row as usize) {
-                let mut sum = y[row - first];
-                for (ghost, value) in ghost_entries(rows, row, x.len()) {
-                    sum = sum + W::from(value) * W::from(ghosts[ghost]);
-                }
-                y[row - first] = sum;
-            }
-        });
+    let workers = Workers::of(ctx, matrix.values.len());
+    // After an error the exchange only tells the neighbours, and runs no work.
+    let mut multiply_rows = |kind, factors: &[T]| {
+        if let Ok(all) = panels {
+            for_panels(&workers, &all.panels, y, |(panel, y)| {
+                all.multiply(matrix, panel, kind, factors, y)
+            });
+        }
+    };
+    let ghost_len = matrix.ghosts.ghost_len();
+    let gathered_len = panels
+        .as_ref()
+        .map_or(ghost_len, |panels| panels.gathered_len);
+    matrix.with_scratch(gathered_len, |gathered: &mut [T]| {
+        let ghosts = &mut gathered[..ghost_len];
+        let plan = &matrix.ghosts.plan;
+        let inner_rows = || multiply_rows(RowKind::Inner, x);
+        plan.fetch((NAME, valid), ctx, (x, ghosts), Some(inner_rows))?;
+        panels.clone()?.gather_own(x, gathered);
+        multiply_rows(RowKind::Outer, gathered);
         Result::Ok(())
     })?;
     sums?.finish(ctx, &Call::new(NAME, &[]), |offset| {
@@ -210,7 +203,7 @@ fn multiply_transposed<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul
     let x = x.local();
     let rows = matrix.local_rows();
     let own_len = matrix.ghosts.own_len();
-    matrix.with_ghosts(|ghosts: &mut [W]| {
+    matrix.with_scratch(matrix.ghosts.ghost_len(), |ghosts: &mut [W]| {
         ghosts.fill(W::zero());
         for row in matrix
             .boundary

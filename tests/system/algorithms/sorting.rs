@@ -20,6 +20,16 @@ pub const CASES: &[Case] = &[
     case!(blocks_of_a_matrix_sort_row_major, units = [1, 4]),
     case!(large_arrays_sort, units = [1], on = [InProcess]),
     case!(large_arrays_sort, units = [2]),
+    case!(
+        split_keys_keep_their_order_on_uneven_parts,
+        units = [4],
+        on = [InProcess, TwoHosts]
+    ),
+    case!(
+        a_key_that_fails_while_splitting_loses_nothing,
+        units = [2],
+        on = [InProcess]
+    ),
     case!(block_cyclic_sort, units = [3]),
     case!(floats_sort_with_nans_last, units = [3]),
     case!(
@@ -140,6 +150,48 @@ fn large_arrays_sort(ctx: &Context) -> Result<()> {
                 "kind {kind}"
             );
         }
+    }
+    Ok(())
+}
+
+/// So many elements a unit are split into buckets before they are sorted.
+const SPLIT: usize = 1 << 16;
+
+/// One unit has nothing, one less than a bucket, and a few keys lie far outside the sampled span.
+fn split_keys_keep_their_order_on_uneven_parts(ctx: &Context) -> Result<()> {
+    let random = &mut Rng::with_seed(2);
+    let mut pairs = Vec::from_iter((0..4 * SPLIT as u32 + 7).map(|i| [random.u32(1000..9000), i]));
+    [pairs[1][0], pairs[2][0]] = [u32::MAX, 0];
+    let parts = dash::Axis::irregular(&[3 * SPLIT, 0, 7, SPLIT])?;
+    let mut a: Array<[u32; 2]> = array_of(ctx, "a", Pattern::from_axes([parts])?, &pairs)?;
+    dash::stable_sort_by_key(ctx, &mut a, |pair| pair[0])?;
+    pairs.sort_by_key(|pair| pair[0]);
+    assert!(a.to_vec(ctx)? == pairs);
+    Ok(())
+}
+
+/// The key strikes while the span is sampled, the buckets are counted, dealt out, and sorted.
+fn a_key_that_fails_while_splitting_loses_nothing(ctx: &Context) -> Result<()> {
+    let mut values = keys(&mut Rng::with_seed(4), 0, 2 * SPLIT);
+    let mut a: Array<u64> = array_of(ctx, "a", Pattern::balanced([values.len()], 2)?, &values)?;
+    values.sort_unstable();
+    let strikes = [200, SPLIT / 2, 3 * SPLIT / 2, 3 * SPLIT];
+    for (strike, panics) in strikes
+        .into_iter()
+        .flat_map(|strike| [(strike, false), (strike, true)])
+    {
+        let calls = AtomicUsize::new(0);
+        let key = |&x: &u64| match calls.fetch_add(1, Relaxed) == strike {
+            true if panics => resume_unwind(Box::new("a bad key")),
+            true => !x,
+            false => x.wrapping_mul(2 * strike as u64 + 3 + 2 * u64::from(panics)),
+        };
+        let side = ctx.team().context(("side", strike, u8::from(panics)))?;
+        let outcome = catch_unwind(AssertUnwindSafe(|| dash::sort_by_key(&side, &mut a, key)));
+        assert_eq!(outcome.is_err(), panics);
+        let mut kept = a.to_vec(ctx)?;
+        kept.sort_unstable();
+        assert!(kept == values, "strike {strike}");
     }
     Ok(())
 }

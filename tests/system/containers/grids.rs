@@ -14,6 +14,11 @@ use crate::support::{fails, fails_everywhere};
 
 pub const CASES: &[Case] = &[
     case!(
+        no_row_or_view_shows_a_cell_that_is_not_there,
+        units = [1],
+        on = [InProcess]
+    ),
+    case!(
         ghosts_mirror_their_owners,
         units = [1, 2, 4, 6],
         hosts = ["2,2,1:round-robin"]
@@ -150,10 +155,10 @@ pub fn exchange_and_add_back<const N: usize>(
                 fresh_a.get(cell),
                 Some(one.at(cell)).filter(|_| !one.is_beyond_none(cell))
             );
-            assert_eq!(
-                (fresh_a.row(cell)[0], fresh_b[cell]),
-                (one.at(cell), other.at(cell))
-            );
+            if !one.is_beyond_none(cell) {
+                assert_eq!(fresh_a.row(cell)[0], one.at(cell));
+            }
+            assert_eq!(fresh_b[cell], other.at(cell));
         }
         assert_eq!(
             fresh_a
@@ -607,4 +612,22 @@ fn a_short_axis_sits_levels_out(ctx: &Context) -> Result<()> {
         ErrorKind::InvalidArgument,
         &["axis 1 has one point"],
     )
+}
+
+fn no_row_or_view_shows_a_cell_that_is_not_there(ctx: &Context) -> Result<()> {
+    let panics =
+        |read: &dyn Fn()| std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)).is_err();
+    let pattern = Pattern::balanced([2, 3], 1)?;
+    let mut open = Padded::<u8, 2>::new(ctx.team(), "open", pattern.clone(), [1, 1], Border::None)?;
+    let mut cross =
+        Padded::<u8, 2>::without_corners(ctx.team(), "cross", pattern, [1, 1], Border::Fixed(7))?;
+    let open = open.exchange(ctx)?;
+    let cross = cross.exchange(ctx)?;
+    assert_eq!(open.row([1, 1]), [0, 0]);
+    assert_eq!(cross.row([-1, 0]), [7, 7, 7]);
+    assert_eq!(cross.row([0, -1]), [7, 0, 0, 0, 7]);
+    assert!(panics(&|| _ = open.row([-1, 0])) && panics(&|| _ = open.row([0, -1])));
+    assert!(panics(&|| _ = cross.row([-1, -1])));
+    assert!(panics(&|| _ = open.view()) && panics(&|| _ = cross.view()));
+    Ok(())
 }

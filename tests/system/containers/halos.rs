@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use crate::harness::Case;
 use crate::support::samples::position_of;
-use crate::support::seeded::{array_of, for_seeds, indices, pattern};
+use crate::support::seeded::{array_of, block_pattern, for_seeds, indices, pattern};
 use crate::support::{fails, fails_everywhere};
 
 pub const CASES: &[Case] = &[
@@ -32,6 +32,18 @@ pub const CASES: &[Case] = &[
         units = [2, 4],
         on = [InProcess]
     ),
+    case!(many_steps_are_single_steps, units = [1, 2, 4]),
+    case!(
+        large_blocks_are_tiled_in_time,
+        units = [1, 2],
+        on = [InProcess]
+    ),
+    case!(
+        steps_share_their_messages,
+        units = [2],
+        on = [InProcessNodes, TwoHosts]
+    ),
+    case!(other_steps_or_arrays_are_refused, units = [2]),
     case!(only_neighbours_take_part, units = [4]),
     case!(bad_halos_are_refused, units = [1, 4]),
     case!(different_taps_and_values_are_refused, units = [2]),
@@ -157,25 +169,27 @@ fn check_halo<const N: usize>(ctx: &Context, random: &mut Rng, limit: usize) -> 
     Ok(())
 }
 
-fn check_stencil<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N]) -> Result<()> {
-    let (model, pattern, is_star) = (
-        Model::new(random, shape),
-        pattern(ctx, random, shape),
-        random.bool(),
-    );
-    let taps: [[isize; N]; 3] = from_fn(|_| {
-        let (arm, reach) = (
-            random.usize(..N),
-            shape.map(|extent| extent.min(3) as isize),
-        );
-        from_fn(|axis| {
-            if is_star && axis != arm {
-                0
-            } else {
-                random.isize(-reach[axis]..=reach[axis])
-            }
+/// Either all along the axes, or in any direction.
+fn random_taps<const N: usize>(
+    random: &mut Rng,
+    shape: [usize; N],
+    most: usize,
+) -> [[isize; N]; 3] {
+    let is_star = random.bool();
+    let reach = shape.map(|extent| extent.min(most) as isize);
+    from_fn(|_| {
+        let arm = random.usize(..N);
+        from_fn(|axis| match is_star && axis != arm {
+            true => 0,
+            false => random.isize(-reach[axis]..=reach[axis]),
         })
-    });
+    })
+}
+
+fn check_stencil<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N]) -> Result<()> {
+    let model = Model::new(random, shape);
+    let pattern = pattern(ctx, random, shape);
+    let taps = random_taps(random, shape, 3);
     let input: NArray<i64, N> = array_of(ctx, "in", pattern.clone(), &model.values)?;
     let mut output: NArray<i64, N> = array_of(ctx, "out", pattern, &model.values)?;
     // Adding shows a point that is updated twice.
@@ -197,6 +211,117 @@ fn check_stencil<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize;
         "{stencil:?} on {shape:?}, {}",
         input.pattern()
     );
+    Ok(())
+}
+
+/// Up to `most` steps of taps that reach up to `reach`, at any depth.
+fn check_steps<const N: usize>(
+    ctx: &Context,
+    random: &mut Rng,
+    shape: [usize; N],
+    [most, reach]: [usize; 2],
+) -> Result<()> {
+    let mut model = Model::new(random, shape);
+    let pattern = match random.u8(..8) {
+        0 => pattern(ctx, random, shape),
+        _ => block_pattern(ctx, random, shape),
+    };
+    let taps = random_taps(random, shape, reach);
+    let mut grid: NArray<i64, N> = array_of(ctx, "grid", pattern.clone(), &model.values)?;
+    let mut spare = NArray::with_pattern(ctx.team(), "spare", pattern)?;
+    let formula = |index, [a, b, c]: [i64; 3]| {
+        (a + 5 * b - 11 * c + position_of(index, shape) as i64) % 1_000_003
+    };
+    let mut stencil = Stencil::new(ctx, &grid, taps, model.borders.clone())?;
+    if random.u8(..4) > 0 {
+        stencil.set_depth(random.usize(1..=most));
+    }
+    let steps = random.usize(most / 4..=most);
+    stencil.advance_indexed(ctx, &mut grid, &mut spare, steps, formula)?;
+
+    for _ in 0..steps {
+        let next = indices(shape).zip(&model.values).map(|(index, old)| {
+            match taps.map(|tap| model.at(from_fn(|axis| index[axis] as isize + tap[axis]))) {
+                [Some(a), Some(b), Some(c)] => formula(index, [a, b, c]),
+                _ => *old,
+            }
+        });
+        model.values = next.collect();
+    }
+    let about = format!(
+        "{steps} steps at depth {} of {stencil:?} on {shape:?}",
+        stencil.depth()
+    );
+    assert!(
+        grid.to_vec(ctx)? == model.values,
+        "{about}, {}",
+        grid.pattern()
+    );
+    Ok(())
+}
+
+fn many_steps_are_single_steps(ctx: &Context) -> Result<()> {
+    for_seeds(ctx, 24, |random| {
+        let shape: [usize; 3] = from_fn(|_| random.usize(..11));
+        check_steps(ctx, random, [5 * shape[0]], [9, 3])?;
+        check_steps(ctx, random, [2 * shape[0], 2 * shape[1]], [7, 2])?;
+        check_steps(ctx, random, shape, [5, 2])
+    })
+}
+
+/// Long layers are streamed, and long rows, many short ones and large planes are cut into tiles.
+fn large_blocks_are_tiled_in_time(ctx: &Context) -> Result<()> {
+    for_seeds(ctx, 16, |random| {
+        check_steps(ctx, random, [7, 1100], [5, 2])?;
+        check_steps(ctx, random, [6, 30, 40], [4, 2])
+    })?;
+    for_seeds(ctx, 4, |random| {
+        check_steps(ctx, random, [60_000], [4, 2])?;
+        check_steps(ctx, random, [4, 4200], [4, 1])?;
+        check_steps(ctx, random, [9000, 3], [4, 1])
+    })?;
+    check_steps(ctx, &mut Rng::with_seed(3), [2, 330, 400], [4, 1])
+}
+
+fn steps_share_their_messages(ctx: &Context) -> Result<()> {
+    let mut grid = Matrix::<f32>::new(ctx.team(), "grid", [128, 8])?;
+    let mut spare = Matrix::<f32>::new(ctx.team(), "spare", [128, 8])?;
+    let mut stencil = Stencil::new(ctx, &grid, [[-1, 0], [1, 0], [0, 1]], Border::Fixed(1.0))?;
+    assert_eq!(stencil.depth(), 8);
+    let mut messages_of = |steps| {
+        let before = ctx.team().counters().far_messages;
+        stencil.advance(ctx, &mut grid, &mut spare, steps, |[a, b, c]| {
+            (a + b + c) / 3.0
+        })?;
+        Result::Ok(ctx.team().counters().far_messages - before)
+    };
+    messages_of(1)?;
+    assert_eq!(
+        [messages_of(0)?, messages_of(32)?, messages_of(33)?],
+        [0, 4, 5]
+    );
+    Ok(())
+}
+
+fn other_steps_or_arrays_are_refused(ctx: &Context) -> Result<()> {
+    let array = |id, len| Array::<u8>::new(ctx.team(), id, len);
+    let [mut grid, mut spare, mut longer] = [
+        array("grid", 64)?,
+        array("spare", 64)?,
+        array("longer", 65)?,
+    ];
+    let mut stencil = Stencil::new(ctx, &grid, [[1]], Border::Periodic)?;
+    let outcome = stencil.advance(ctx, &mut grid, &mut longer, 5, |[next]| next + 1);
+    fails_everywhere(
+        ctx,
+        outcome,
+        ErrorKind::InvalidArgument,
+        &["\"longer\"", "one pattern"],
+    )?;
+    let steps = 20 + ctx.team().unit();
+    let outcome = stencil.advance(ctx, &mut grid, &mut spare, steps, |[next]| next + 1);
+    fails(outcome, ErrorKind::Mismatch, &["steps", "20", "21"]);
+    assert!(grid.local().iter().all(|&cell| cell == 0));
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use crate::harness::Case;
 use crate::support::samples::{pattern, position_of};
 
 pub const CASES: &[Case] = &[
+    case!(small_tables_are_counted_and_gathered_whole, units = [1, 3]),
     case!(gets_and_puts_match_serial, units = [1, 3, 4]),
     case!(iteration_crosses_blocks, units = [3]),
     case!(each_atomic_does_its_operation, units = [2]),
@@ -192,4 +193,37 @@ fn a_bad_index_changes_nothing(ctx: &Context) -> Result<()> {
         assert_eq!(h.get_range(..)?, [0; 10]);
         Ok(())
     })
+}
+
+/// Many more indices than elements, of which one unit brings only a few.
+fn small_tables_are_counted_and_gathered_whole(ctx: &Context) -> Result<()> {
+    let indices_of = |unit: usize| {
+        let mut random = fastrand::Rng::with_seed(unit as u64);
+        Vec::from_iter((0..[500, 3, 40][unit]).map(|_| [random.usize(..5), random.usize(..3)]))
+    };
+    let mut expected = [0; 15];
+    for [i, j] in (0..ctx.team().size()).flat_map(indices_of) {
+        expected[3 * i + j] += 2;
+    }
+    let own = indices_of(ctx.team().unit());
+    let cyclic = [dash::Distribution::Cyclic; 2];
+    let mut counts = dash::Matrix::<u32>::with_distribution(ctx.team(), "counts", [5, 3], cyclic)?;
+    let ones = own.iter().map(|&index| (index, ()));
+    counts.update(ctx, ones.clone(), |count, ()| *count += 1)?;
+    counts.update(ctx, ones.clone().filter(|_| true), |count, ()| *count += 1)?;
+    assert_eq!(counts.to_vec(ctx)?, expected);
+    let gathered = counts.read(ctx, |counts| counts.gather(&own))?;
+    assert!(
+        gathered
+            .into_iter()
+            .eq(own.iter().map(|[i, j]| expected[3 * i + j]))
+    );
+
+    // Its row-major position would lie inside the array.
+    let outside = [0, 3];
+    let outcome = counts.update(ctx, ones.chain([(outside, ())]), |count, ()| *count += 1);
+    crate::support::fails(outcome, dash::ErrorKind::OutOfBounds, &["[0, 3]"]);
+    let outcome = counts.read(ctx, |counts| counts.gather(&[outside; 99]));
+    crate::support::fails(outcome, dash::ErrorKind::OutOfBounds, &["[0, 3]"]);
+    Ok(())
 }

@@ -8,5 +8,6 @@ pub mod lists;
 pub mod maps;
 pub mod matrices;
 pub mod meshes;
+pub mod products;
 #[cfg(feature = "fft")]
 pub mod transforms;

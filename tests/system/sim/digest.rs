@@ -23,6 +23,8 @@ const STEPS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Step {
+    /// Enough exchanges for later posts on a node to go through shared memory.
+    WarmUp,
     Add,
     Double,
     Exchange,
@@ -47,7 +49,11 @@ fn random_step(rng: &mut fastrand::Rng) -> Step {
 }
 
 fn random_program(rng: &mut fastrand::Rng) -> Vec<Step> {
-    (0..STEPS).map(|_| random_step(rng)).collect()
+    let mut program = Vec::from_iter((0..STEPS).map(|_| random_step(rng)));
+    if rng.bool() {
+        program[0] = Step::WarmUp;
+    }
+    program
 }
 
 /// All elements have one value, which every step that changes it changes differently. So a value
@@ -59,6 +65,9 @@ fn run(ctx: &Context, program: &[Step], wrong: &Mutex<Vec<String>>) -> Result<()
     let mut value = 0;
     for (number, &step) in program.iter().enumerate() {
         let is_right = match step {
+            Step::WarmUp => (0..4)
+                .try_for_each(|_| a.exchange(ctx).map(drop))
+                .map(|()| true)?,
             Step::Add => {
                 value += 1;
                 dash::fill(ctx, &mut a, value).map(|()| true)?
@@ -107,7 +116,8 @@ fn no_mistake_gives_a_wrong_value_or_a_good_end(_: &Lane) {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let program = random_program(rng);
         let mut mistaken = program.clone();
-        let place = rng.usize(..STEPS);
+        // Leaving out the warm-up could be made up for by the exchanges after it.
+        let place = rng.usize(usize::from(program[0] == Step::WarmUp)..STEPS);
         match rng.usize(..4) {
             0 => mistaken[place] = random_step(rng),
             1 => mistaken.insert(place, random_step(rng)),

@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 
+use smallvec::SmallVec;
+
 use super::intake::{Intake, Runs, Sink};
 use super::payload::{Parts, RIDE_BYTES};
 use super::state::{Stream, Turn};
@@ -98,6 +100,25 @@ impl<'a> Channel<'a> {
     ) -> Result<()> {
         let receives = Runs::from_iter(rooms.iter().map(|(unit, room)| (*unit, room.len())));
         self.transfer(sends, receives, Intake::Rooms(rooms)).await
+    }
+
+    /// As `copy`, for slices that are all that the call moves between their units. Those may go to
+    /// MPI as they lie, which the many stretches of one long slice must not.
+    pub async fn copy_whole(
+        &mut self,
+        sends: &[(usize, &[u8])],
+        rooms: &mut [(usize, &mut [u8])],
+    ) -> Result<()> {
+        let mut receives = Runs::from_iter(rooms.iter().map(|(unit, room)| (*unit, room.len())));
+        let direct = self
+            .stream
+            .move_directly(self.turn, sends, &mut receives, rooms);
+        let served = direct
+            .await
+            .map_err(|error| self.stream.abandon(self.turn, error))?;
+        let rest = sends.iter().filter(|(unit, _)| !served.contains(unit));
+        let rest = SmallVec::<[_; 4]>::from_iter(rest.copied());
+        self.transfer(&rest, receives, Intake::Rooms(rooms)).await
     }
 
     /// As `copy`, but hands whole elements to `sink`.

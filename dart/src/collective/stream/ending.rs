@@ -240,6 +240,8 @@ impl Stream {
         self.engine()
             .close_stream(&self.key, self.edges(), &remains, refuse);
 
+        self.give_up_fastboxes();
+
         let token = self.token.load(Relaxed);
         if token != 0 && !is_tidy {
             self.engine().forget_stream(token);

@@ -81,19 +81,23 @@ impl Stream {
         for round in &schedule.rounds {
             let mut by_flags = tag.is_none();
             let mut flagged = Flagged::default();
+            let mut len = 0;
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
                 let parts = if edge.speaks && known.signature != 0 {
                     payload.load(edge)
                 } else {
                     Parts::new()
                 };
+                len = parts.iter().map(|part| part.len()).sum();
                 match tag {
                     None => by_flags &= self.send_step(place, turn, known, &parts, &mut flagged)?,
                     Some(tag) => self.send_tagged_step(place, turn, tag, known, &parts),
                 }
             }
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
-                let quick = by_flags.then(|| self.spin_for_step(place, turn)).flatten();
+                let quick = by_flags
+                    .then(|| self.spin_for_step(place, turn, len))
+                    .flatten();
                 if flagged.steps > 0 {
                     self.announce(std::mem::take(&mut flagged), round.clone(), turn);
                 }

@@ -11,6 +11,7 @@
 #![allow(unsafe_code)]
 
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, bulk, fence};
+use crate::sys::prefetch;
 use crate::transport::wire::codec::Buffer;
 
 /// A slot's head: its tag, the signature, and the start of the payload. The rest of that is the
@@ -24,6 +25,8 @@ const PAYLOAD_BYTES: usize = (SLOT_WORDS - 2) * 8;
 /// marks.
 const PAIR_WORDS: usize = 2 * (HEAD_WORDS + SLOT_WORDS);
 pub(super) const EDGE_BYTES: usize = 2 * PAIR_WORDS * 8;
+/// Polling more lines than this would keep taking them from their writer.
+const PREFETCHED_BYTES: usize = 128;
 /// A tag holds the payload's length, and above that the collective's number plus one.
 const SEQ_SHIFT: u32 = 12;
 
@@ -55,6 +58,16 @@ impl<'a> Slot<'a> {
     #[inline]
     pub fn is_written(&self) -> bool {
         self.head[0].load(Relaxed) >> SEQ_SHIFT == self.seq + 1
+    }
+
+    /// Starts to load the first `len` bytes of the payload, beyond those in the head. A reader that
+    /// does so while it polls gets them together with the head, and not one trip later.
+    #[inline]
+    pub fn prefetch(&self, len: usize) {
+        let late = len.saturating_sub(FRONT_BYTES).min(PREFETCHED_BYTES);
+        for offset in (0..late).step_by(64) {
+            prefetch(self.tail.as_ptr(), offset);
+        }
     }
 
     /// Asks the writer for a wake-up message. The reader must read the slot once more afterwards.

@@ -7,12 +7,14 @@
 pub(crate) mod channel;
 pub(crate) mod context;
 pub(crate) mod digest;
+mod direct;
 pub(crate) mod ending;
 pub(crate) mod exchange;
 mod flags;
 pub(crate) mod header;
 pub(crate) mod identity;
 mod intake;
+pub(crate) mod near_posts;
 pub(crate) mod payload;
 pub(crate) mod profiled;
 pub(crate) mod reduction;

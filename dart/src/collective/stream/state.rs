@@ -9,6 +9,7 @@ use std::task::Poll;
 use super::digest::SetbackCell;
 use super::ending::announce_duplicates;
 use super::flags::{EDGE_BYTES, Turns};
+use super::near_posts::NearPosts;
 use super::team::Team;
 use super::unwaited::Unwaited;
 use crate::base::error::{Error, ErrorExt, Result, error};
@@ -143,6 +144,7 @@ pub(crate) struct Stream {
     /// node.
     pub(super) flags: Option<Arc<HeapBlock>>,
     pub(super) links: Box<[Link]>,
+    pub(super) near_posts: Mutex<NearPosts>,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the
     /// end marker.
     pub(super) ended: OnceLock<Error>,
@@ -194,6 +196,7 @@ impl Stream {
             calls: 0.into(),
             pending: 0.into(),
             links,
+            near_posts: Mutex::default(),
             flags: flags.map(Arc::new),
             ended: OnceLock::new(),
             never_begun: u64::MAX.into(),

@@ -157,14 +157,18 @@ impl Stream {
     }
 
     /// Spins briefly for the peer's step in the flags. For a blocking call whose own step went by
-    /// flags.
+    /// flags, and had `len` bytes of payload. The peer's is probably as long.
     #[inline]
-    pub(super) fn spin_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
+    pub(super) fn spin_for_step(&self, edge: usize, turn: Turn, len: usize) -> Option<Step> {
         let link = &self.links[edge];
         let slot = self.slot(edge, !link.is_upper, turn.seq)?;
-        (0..spins())
-            .take_while(|_| !slot.is_written())
-            .for_each(|_| std::hint::spin_loop());
+        for _ in 0..spins() {
+            slot.prefetch(len);
+            if slot.is_written() {
+                break;
+            }
+            std::hint::spin_loop();
+        }
         self.read_slot(slot)
             .inspect(|_| link.turns.heard_in_order(turn.count()))
     }

@@ -8,3 +8,4 @@ pub(crate) const RENDEZVOUS: u8 = 4;
 pub(crate) const REPLY: u8 = 5;
 pub(crate) const BATCH: u8 = 6;
 pub(crate) const WAVE: u8 = 7;
+pub(crate) const READY: u8 = 8;

@@ -177,6 +177,9 @@ pub trait TeamExt {
     /// Whether this is a deterministic simulation, in which nothing may be left to chance.
     fn is_deterministic(&self) -> bool;
 
+    /// Whether all units of the team share memory.
+    fn is_on_one_node(&self) -> bool;
+
     /// This unit's one `T`, made on first use and let go when its `run` ends.
     fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T>;
 }
@@ -188,6 +191,10 @@ impl TeamExt for Team {
 
     fn is_deterministic(&self) -> bool {
         self.engine().scheduler().is_some()
+    }
+
+    fn is_on_one_node(&self) -> bool {
+        self.members().topology.leaders.len() == 1
     }
 
     fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {

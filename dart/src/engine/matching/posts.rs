@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::history::History;
 use super::journal::Journal;
 use crate::base::error::Error;
+use crate::transport::fastbox::FastboxReader;
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
 use crate::transport::wire::post::{Post, Setback};
@@ -58,6 +59,8 @@ pub(crate) struct PostBox {
     /// The latest exchange that was taken back.
     withdrawn: Option<u64>,
     journal: Arc<Journal>,
+    /// Those that the stream has yet to take, each with its writer's world unit and its token.
+    fastboxes: Vec<(usize, u64, FastboxReader)>,
 }
 
 /// What an exchange finds when it looks for a neighbour's message.
@@ -97,6 +100,7 @@ impl Posts {
                 dissenter: None,
                 withdrawn: None,
                 journal,
+                fastboxes: Vec::new(),
             },
         );
     }
@@ -176,6 +180,7 @@ fn refuse(stray: &ArrivedPost, kind: u64, excuse: Option<&Setback>) -> Option<(u
     let post = Post {
         signature: kind,
         setback: excuse.cloned(),
+        is_knock: false,
         ..stray.post
     };
     (!stray.post.is_refusal()).then_some((stray.from, Message::Post { post }))
@@ -220,6 +225,16 @@ impl PostBox {
         self.excuse = excuse;
     }
 
+    pub fn keep_fastbox(&mut self, from: usize, token: u64, reader: FastboxReader) {
+        self.fastboxes.push((from, token, reader));
+    }
+
+    /// Drops those of an earlier use of the name.
+    pub fn take_fastboxes(&mut self, token: u64) -> Vec<(usize, FastboxReader)> {
+        let current = self.fastboxes.drain(..).filter(|(_, its, _)| *its == token);
+        current.map(|(from, _, reader)| (from, reader)).collect()
+    }
+
     /// Takes the wanted message if it is the sender's oldest for the exchange. `None` if nothing
     /// has come.
     pub fn find(&mut self, wanted: Wanted) -> Option<Found> {
@@ -234,7 +249,9 @@ impl PostBox {
             .arrivals
             .iter()
             .position(|ArrivedPost { from, post, .. }| {
+                let is_harmless = post.is_knock && post.signature == wanted.signature;
                 (post.token, post.seq, *from) == (self.token, wanted.seq, wanted.from)
+                    && !is_harmless
             })?;
         let post = &self.arrivals[place].post;
         if post.signature != wanted.signature {

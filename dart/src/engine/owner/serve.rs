@@ -56,6 +56,15 @@ impl Server {
                 },
             );
         }
+        if let Verb::ReadDirectly { offset, len, tag } = request.verb {
+            // If it gets nothing the asker makes an ordinary request, whose answer has the error.
+            let memory = owner.memory_of(request).ok();
+            let bytes = memory.and_then(|(memory, _)| memory.part(offset, len));
+            // SAFETY: the asker holds a read access until it has the bytes, or for ever if that is
+            // in doubt. The heap stays mapped until the transport has closed.
+            unsafe { owner.segments.outbox.send_directly(from, tag, bytes, 0) };
+            return;
+        }
         if self.deferred.contains_key(&from) || !owner.try_to_serve(from, request, &body) {
             self.deferred
                 .entry(from)

@@ -2,7 +2,9 @@
 //! that it needs, and has let go of them when it returns.
 
 mod data;
+pub(crate) mod direct;
 pub(crate) mod failures;
+pub(super) mod fastboxes;
 pub(crate) mod neighbours;
 mod requests;
 mod streams;

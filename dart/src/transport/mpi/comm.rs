@@ -11,8 +11,8 @@ use super::code::check;
 use super::staging::StagingBuffers;
 use crate::base::error::Result;
 
-/// Messages are matched by their contents, so one tag serves all.
-const TAG: c_int = 0;
+/// Frames are matched by their contents, so one tag serves all. Direct transfers take the others.
+pub(super) const FRAME_TAG: c_int = 0;
 
 pub(crate) struct Comm {
     pub(super) raw: ffi::MPI_Comm,
@@ -177,27 +177,34 @@ impl Comm {
                 len as c_int,
                 ffi::RSMPI_UINT8_T,
                 to as c_int,
-                TAG,
+                FRAME_TAG,
                 self.raw,
                 request,
             )
         })
     }
 
-    /// Whether a message has arrived that no receive has matched.
-    pub(super) fn probe(&self) -> Result<bool> {
+    /// The sender and the length of a message that has arrived, and that no receive has matched.
+    pub(super) fn probe(&self, tag: c_int) -> Result<Option<(usize, usize)>> {
         let mut found = 0;
-        // SAFETY: the communicator is live.
-        let code = unsafe {
-            ffi::MPI_Iprobe(
+        let mut len = 0;
+        // SAFETY: the communicator is live, and a status is plain numbers, which MPI fills in.
+        unsafe {
+            let mut status = std::mem::zeroed();
+            let code = ffi::MPI_Iprobe(
                 ffi::RSMPI_ANY_SOURCE,
-                TAG,
+                tag,
                 self.raw,
                 &mut found,
-                ffi::RSMPI_STATUS_IGNORE,
-            )
-        };
-        check(code, "MPI_Iprobe").map(|()| found != 0)
+                &mut status,
+            );
+            check(code, "MPI_Iprobe")?;
+            if found == 0 {
+                return Ok(None);
+            }
+            ffi::MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut len);
+            Ok(Some((status.MPI_SOURCE as usize, len as usize)))
+        }
     }
 
     /// From any rank.
@@ -210,7 +217,7 @@ impl Comm {
                 len,
                 ffi::RSMPI_UINT8_T,
                 ffi::RSMPI_ANY_SOURCE,
-                TAG,
+                FRAME_TAG,
                 self.raw,
                 request,
             )
@@ -229,7 +236,7 @@ impl Comm {
             let ignored = ffi::RSMPI_STATUS_IGNORE;
             let code = ffi::MPI_Improbe(
                 ffi::RSMPI_ANY_SOURCE,
-                TAG,
+                FRAME_TAG,
                 self.raw,
                 &mut found,
                 &mut message,

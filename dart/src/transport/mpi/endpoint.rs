@@ -1,5 +1,6 @@
 //! Point-to-point traffic. Receives are posted ahead where that works, and one test covers all that
 //! is under way.
+#![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,13 +8,16 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::buffers::Shelf;
-use super::comm::Comm;
+use super::comm::{Comm, FRAME_TAG};
+use super::direct::DirectTransfers;
 use super::faults::Faults;
 use super::library;
 use super::operations::{Finished, Operations};
 use super::sequence::{Sequence, Trailer};
+use super::staging::StagingBuffers;
 use super::window::MpiWindow;
 use crate::base::error::{Error, Result, error};
+use crate::memory::span::Span;
 use crate::sync::clock::{Clock, Moment};
 use crate::transport::Event;
 use crate::transport::frames::{Backlog, WireFrame};
@@ -74,6 +78,7 @@ pub(super) struct Endpoint {
     receives_ahead: bool,
     operations: Operations<OperationPurpose>,
     ended: Vec<(OperationPurpose, Option<Finished>)>,
+    direct: DirectTransfers,
     for_sends: Shelf,
     for_receives: Shelf,
     /// When each of the two shelves was first found to hold up traffic.
@@ -108,6 +113,7 @@ impl Endpoint {
             receives_ahead: library::can_receive_ahead() && faults.is_none(),
             operations: Operations::new(),
             ended: Vec::new(),
+            direct: DirectTransfers::default(),
             for_sends: shelf(),
             for_receives: shelf(),
             starved_since: [None; 2],
@@ -127,7 +133,7 @@ impl Endpoint {
     }
 
     pub fn buffers_used(&self) -> usize {
-        self.for_sends.made + self.for_receives.made
+        self.for_sends.made + self.for_receives.made + self.direct.regions_used()
     }
 
     fn count(&self, test: impl Fn(&OperationPurpose) -> bool) -> usize {
@@ -145,11 +151,15 @@ impl Endpoint {
                 OperationPurpose::Receive | OperationPurpose::Send { is_eager: true, .. }
             )
         };
-        !self.backlogs.is_empty() || self.operations.labels().any(needs_help)
+        !self.backlogs.is_empty()
+            || !self.direct.is_idle()
+            || self.operations.labels().any(needs_help)
     }
 
     fn has_unsent(&self) -> bool {
-        !self.backlogs.is_empty() || !self.operations.labels().all(is_receive)
+        !self.backlogs.is_empty()
+            || !self.direct.is_idle()
+            || !self.operations.labels().all(is_receive)
     }
 
     pub fn note(&mut self, outcome: Result<()>) {
@@ -178,25 +188,27 @@ impl Endpoint {
         else {
             return false;
         };
-        let trailer = self
-            .sequences
-            .entry(to)
-            .or_default()
-            .next_trailer(frame.more);
         frame.copy_to(&mut buffer);
-        buffer[frame.len..][..trailer.len()].copy_from_slice(&trailer);
+        self.launch(to, buffer, frame.len, frame.more);
+        true
+    }
+
+    /// Sends the frame that the first `len` bytes of `buffer` hold.
+    fn launch(&mut self, to: usize, mut buffer: StagingBuffers, len: usize, more: bool) {
+        let trailer = self.sequences.entry(to).or_default().next_trailer(more);
+        buffer[len..][..trailer.len()].copy_from_slice(&trailer);
         self.balance += 1;
         // Most sends end at once, and then no poll need look at them.
         match self
             .comm
-            .send(buffer, frame.len + trailer.len(), to)
+            .send(buffer, len + trailer.len(), to)
             .and_then(|mut send| Ok((send.test()?, send)))
         {
             Ok((Some(buffer), _)) => self.for_sends.give(buffer),
             Ok((None, send)) => self.operations.add(
                 OperationPurpose::Send {
                     to,
-                    is_eager: frame.len <= EAGER_BYTES,
+                    is_eager: len <= EAGER_BYTES,
                 },
                 send,
             ),
@@ -205,7 +217,49 @@ impl Endpoint {
                 self.for_sends.replace(1);
             }
         }
-        true
+    }
+
+    /// A buffer for the caller to fill with a message of `len` bytes, if that could leave now.
+    pub fn reserve(&mut self, to: usize, len: usize) -> Option<StagingBuffers> {
+        let may_leave = len <= self.frame_bytes && !self.dead.contains(&to) && self.has_room(to);
+        may_leave.then(|| self.for_sends.take())?
+    }
+
+    pub fn send_reserved(&mut self, to: usize, buffer: StagingBuffers, len: usize) {
+        // Meanwhile another thread may have sent the first frames of a message.
+        if self.backlogs.contains_key(&to) || self.dead.contains(&to) {
+            self.send(to, &[&buffer[..len]], true);
+            return self.for_sends.give(buffer);
+        }
+        self.launch(to, buffer, len, false);
+    }
+
+    /// # Safety
+    /// As for [`DirectTransfers::receive`].
+    pub unsafe fn start_receive(&mut self, from: usize, room: Span, id: u64) -> Option<u32> {
+        // After a death MPI may never let go of the memory.
+        if self.faults.is_some() {
+            return None;
+        }
+        // SAFETY: the contract is this function's own.
+        let outcome = unsafe { self.direct.receive(&self.comm, from, room, id) };
+        let tag = outcome.map_err(|error| self.errors.push(error)).ok()??;
+        Some(tag.cast_unsigned())
+    }
+
+    /// # Safety
+    /// As for [`DirectTransfers::send`].
+    pub unsafe fn start_send(&mut self, to: usize, tag: u32, bytes: Option<Span>, id: u64) -> bool {
+        // SAFETY: the contract is this function's own.
+        let outcome = unsafe {
+            self.direct
+                .send(&self.comm, to, tag.cast_signed(), bytes, id)
+        };
+        outcome.map_err(|error| self.errors.push(error)) == Ok(true)
+    }
+
+    pub fn recall(&mut self, id: u64) -> bool {
+        self.direct.recall(id)
     }
 
     /// With `may_call_mpi` false the message only joins the backlog.
@@ -332,6 +386,12 @@ impl Endpoint {
             self.all_tested_at = now;
         }
         self.test(oldest_only);
+        if !self.direct.is_idle() {
+            match self.direct.test(&mut self.events) {
+                Ok(has_ended) => self.moved |= has_ended,
+                Err(error) => self.errors.push(error),
+            }
+        }
         if !self.backlogs.is_empty() {
             let mut backlogs = std::mem::take(&mut self.backlogs);
             backlogs.retain(|&to, backlog| {
@@ -343,6 +403,8 @@ impl Endpoint {
         if now - self.checked_at >= CHECK_EVERY || !self.errors.is_empty() {
             self.checked_at = now;
             self.relieve_starvation(now);
+            let drained = self.direct.drain_unwanted(&self.comm);
+            self.note(drained);
             self.report_errors(now);
         }
         events.append(&mut self.events);
@@ -355,9 +417,9 @@ impl Endpoint {
         // A message that a probe can see has found every posted receive taken.
         let is_unmatched = self
             .comm
-            .probe()
+            .probe(FRAME_TAG)
             .inspect_err(|error| self.errors.push(error.clone()))
-            .unwrap_or(false);
+            .is_ok_and(|message| message.is_some());
         let is_starved = [
             self.for_sends.len() == 0,
             is_unmatched && !self.post_receive(),
@@ -431,6 +493,7 @@ impl Endpoint {
         self.sum_until_zero(&wait, |endpoint| endpoint.backlogs.len() as i64)?;
         self.sum_until_zero(&wait, |endpoint| {
             endpoint.balance
+                + endpoint.direct.balance
                 + endpoint.count(|purpose| matches!(purpose, OperationPurpose::Get { .. })) as i64
         })?;
         while self.has_unsent() {

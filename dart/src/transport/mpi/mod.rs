@@ -3,12 +3,14 @@
 mod buffers;
 mod code;
 pub(crate) mod comm;
+mod direct;
 mod endpoint;
 mod faults;
 pub(crate) mod finalize;
 pub(crate) mod library;
 pub(crate) mod network;
 mod operations;
+mod regions;
 mod sequence;
 pub(crate) mod sign_off;
 mod staging;

@@ -1,4 +1,5 @@
 //! The gate to MPI: one lock, the thread level's rules, and a close that happens once.
+#![allow(unsafe_code)]
 
 use std::sync::atomic::AtomicBool;
 use std::thread::ThreadId;
@@ -15,9 +16,10 @@ use crate::base::counters::Counters;
 use crate::base::error::Result;
 use crate::base::notice::notice;
 use crate::memory::placer::Region;
+use crate::memory::span::Span;
 use crate::sync::Relaxed;
 use crate::sync::clock::Clock;
-use crate::transport::Event;
+use crate::transport::{Event, Pack};
 
 pub(crate) struct Network {
     /// `None` once closed.
@@ -72,6 +74,43 @@ impl Network {
 
     pub fn send(&self, to: usize, parts: &[&[u8]]) {
         self.with(|endpoint| endpoint.send(to, parts, self.may_call_mpi()));
+    }
+
+    /// Returns false, having done nothing, if no buffer is free. `pack` runs without the lock.
+    pub fn send_packed(&self, to: usize, len: usize, pack: Pack<'_>) -> bool {
+        let reserved = self
+            .may_call_mpi()
+            .then(|| self.with(|endpoint| endpoint.reserve(to, len)));
+        let Some(mut buffer) = reserved.flatten() else {
+            return false;
+        };
+        pack(&mut buffer[..len]);
+        self.with(|endpoint| endpoint.send_reserved(to, buffer, len));
+        true
+    }
+
+    /// # Safety
+    /// As for [`Transport::start_receive`](crate::transport::Transport::start_receive).
+    pub unsafe fn start_receive(&self, from: usize, room: Span, id: u64) -> Option<u32> {
+        // Without a service thread, nobody might take in the message of a cancelled receive.
+        if self.home.is_some() {
+            return None;
+        }
+        // SAFETY: the contract is this function's own.
+        self.with(|endpoint| unsafe { endpoint.start_receive(from, room, id) })
+    }
+
+    /// # Safety
+    /// As for [`Transport::start_send`](crate::transport::Transport::start_send).
+    pub unsafe fn start_send(&self, to: usize, tag: u32, bytes: Option<Span>, id: u64) -> bool {
+        // SAFETY: the contract is this function's own.
+        self.may_call_mpi()
+            && self.with(|endpoint| unsafe { endpoint.start_send(to, tag, bytes, id) })
+    }
+
+    pub fn recall(&self, id: u64) -> bool {
+        let mut endpoint = self.endpoint.lock();
+        endpoint.as_mut().is_none_or(|endpoint| endpoint.recall(id))
     }
 
     pub fn has_room(&self, to: usize) -> bool {

@@ -13,10 +13,10 @@ use super::ring::Writer;
 use crate::memory::arenas::Arenas;
 use crate::sync::Relaxed;
 use crate::sync::bell::Doorbell;
-use crate::transport::Event;
 use crate::transport::frames::{Backlog, WireFrame};
 use crate::transport::wire::codec::Buffer;
 use crate::transport::wire::packet::Packet;
+use crate::transport::{Event, Pack, concatenate_into};
 
 /// From this size a slot's saving of one copy outweighs its upkeep.
 const SLOT_FROM: usize = 2 << 10;
@@ -99,23 +99,47 @@ impl Inbox {
             return false;
         };
         let len = parts.iter().map(|part| part.len()).sum();
-        let fits_slot = (SLOT_FROM..=SLOT_BYTES).contains(&len);
-        let slot = fits_slot
-            .then(|| self.neighbours[self.own].region.fill_slot(parts, len))
-            .flatten();
-        let notice = slot.map(|slot| ([IN_SLOT, slot as u8], len.to_ne_bytes()));
-        let notice = notice.as_ref().map(|(head, len)| [&head[..], len]);
+        let mut pack = |room: &mut [u8]| concatenate_into(parts, room);
+        if !self.send_in_slot(neighbour, len, &mut pack, is_urgent) {
+            self.send_in_ring(neighbour, parts, is_urgent);
+        }
+        true
+    }
+
+    /// Whether a slot has taken the message, or `None` if `to` is no neighbour.
+    pub fn send_packed(&self, to: usize, len: usize, pack: Pack<'_>) -> Option<bool> {
+        Some(self.send_in_slot(self.find(to)?, len, pack, false))
+    }
+
+    fn send_in_slot(
+        &self,
+        neighbour: &NearSender,
+        len: usize,
+        pack: Pack<'_>,
+        is_urgent: bool,
+    ) -> bool {
+        if !(SLOT_FROM..=SLOT_BYTES).contains(&len) {
+            return false;
+        }
+        let Some(slot) = self.neighbours[self.own].region.fill_slot(len, pack) else {
+            return false;
+        };
+        self.send_in_ring(
+            neighbour,
+            &[&[IN_SLOT, slot as u8], &len.to_ne_bytes()],
+            is_urgent,
+        );
+        true
+    }
+
+    fn send_in_ring(&self, neighbour: &NearSender, parts: &[&[u8]], is_urgent: bool) {
         let ring = neighbour.region.ring(self.own);
         let mut outgoing = neighbour.outgoing.lock();
         let Outgoing { backlog, writer } = &mut *outgoing;
-        backlog.send(
-            notice.as_ref().map_or(parts, |notice| notice),
-            ring.max_frame().min(32 << 10),
-            |frame| {
-                // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
-                unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) }
-            },
-        );
+        backlog.send(parts, ring.max_frame().min(32 << 10), |frame| {
+            // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
+            unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) }
+        });
         // Only `poll` clears `has_backlog`, and it then reports progress, which wakes those that
         // wait for room.
         let is_full = !backlog.is_empty();
@@ -127,7 +151,6 @@ impl Inbox {
         if is_full {
             self.doorbell().ring(true);
         }
-        true
     }
 
     fn flush(&self, neighbour: &NearSender) -> bool {

@@ -14,6 +14,7 @@ use crate::memory::control::WORDS_OFFSET;
 use crate::memory::pins::DIRECTORY_BYTES;
 use crate::memory::span::Span;
 use crate::sync::bell::Doorbell;
+use crate::transport::Pack;
 
 /// Room for a block or the payload of a header exchange, plus a message's head.
 pub(super) const SLOT_BYTES: usize = 68 << 10;
@@ -50,7 +51,9 @@ impl SharedRegion {
 
     #[inline]
     fn part(&self, offset: usize, len: usize) -> Span {
-        self.span.part(offset, len).expect("it lies in the porch")
+        self.span
+            .part(offset, len)
+            .expect("it lies in the shared region")
     }
 
     /// The ring through which the node's `sender`-th unit reaches this shared region's owner.
@@ -76,16 +79,11 @@ impl SharedRegion {
         SlotStates(unsafe { self.part(STATES_OFFSET, STATE_WORDS * 8).as_words() })
     }
 
-    /// For the owner: copies `len` bytes into a free slot, and returns its number.
-    pub fn fill_slot(&self, parts: &[&[u8]], len: usize) -> Option<usize> {
+    /// For the owner: lets `pack` fill `len` bytes of a free slot, and returns its number.
+    pub fn fill_slot(&self, len: usize, pack: Pack<'_>) -> Option<usize> {
         let slot = self.states().claim()?;
         // SAFETY: nobody else touches a slot between its claim and the frame that names it.
-        let mut room = unsafe { self.slot(slot, len).as_mut_slice::<u8>() };
-        parts.iter().for_each(|part| {
-            room.split_off_mut(..part.len())
-                .expect("measured")
-                .copy_from_slice(part)
-        });
+        pack(unsafe { self.slot(slot, len).as_mut_slice() });
         Some(slot)
     }
 

@@ -43,6 +43,13 @@ pub(crate) enum Message {
     Post {
         post: Post,
     },
+    /// The sender has made a fastbox for a stream's posts, at this place in its heap.
+    Fastbox {
+        key_hash: u64,
+        token: u64,
+        offset: u64,
+        bytes: usize,
+    },
     /// Asks for a stream's history: around its exchange `seq`, or else since its last header
     /// exchange. The answer is data under the token `reply`.
     Inquiry {
@@ -51,8 +58,8 @@ pub(crate) enum Message {
         seq: Option<u64>,
         reply: u64,
     },
-    /// Wakes a receiver that has stopped polling its shared-memory flags, where the sender has now
-    /// left a step.
+    /// Wakes a receiver that has stopped polling its flags or a fastbox, where the sender has now
+    /// left something.
     Nudge {
         key_hash: u64,
     },
@@ -125,6 +132,7 @@ choice!(Message {
     15 => Wave { note },
     16 => Post { post },
     17 => Inquiry { key_hash, token, seq, reply },
+    18 => Fastbox { key_hash, token, offset, bytes },
 });
 
 impl Message {
@@ -233,7 +241,14 @@ mod tests {
                     seq: 5,
                     signature: 6,
                     setback: Some(setback),
+                    is_knock: true,
                 },
+            },
+            Message::Fastbox {
+                key_hash: 3,
+                token: 4,
+                offset: 5,
+                bytes: 6,
             },
             Message::Inquiry {
                 key_hash: 3,

@@ -11,13 +11,16 @@ pub(crate) struct Post {
     pub signature: u64,
     /// The sender's. It may be why the signatures differ, or why this is a refusal.
     pub setback: Option<Setback>,
+    /// It carries no data, and is only there to be refused if the receiver makes another call.
+    pub is_knock: bool,
 }
 record!(Post {
     key_hash,
     token,
     seq,
     signature,
-    setback
+    setback,
+    is_knock
 });
 
 impl Post {

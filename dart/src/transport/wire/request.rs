@@ -60,6 +60,12 @@ record!(Placement {
 pub(crate) enum Verb {
     /// A get in a `read` phase. Nobody writes then, so the owner may copy without atomics.
     Read,
+    /// A long `Read`, whose only answer is a direct transfer with this tag.
+    ReadDirectly {
+        offset: usize,
+        len: usize,
+        tag: u32,
+    },
     Get,
     Put,
     Accumulate(Class, Op),
@@ -73,7 +79,11 @@ impl Verb {
     pub fn writes(self) -> bool {
         !matches!(
             self,
-            Verb::Read | Verb::Get | Verb::Describe | Verb::Fetch(Action::Load)
+            Verb::Read
+                | Verb::ReadDirectly { .. }
+                | Verb::Get
+                | Verb::Describe
+                | Verb::Fetch(Action::Load)
         )
     }
 }
@@ -95,7 +105,7 @@ pub(crate) enum LockStep {
 choice!(LockStep { 0 => Take {}, 1 => Await { ticket: 0 }, 2 => End {}, 3 => Check {} });
 choice!(Verb {
     0 => Read {}, 1 => Get {}, 2 => Put {}, 3 => Accumulate { class: 0, op: 1 }, 4 => Fetch { action: 0 }, 5 => Describe {},
-    6 => Lock { step: 0 },
+    6 => Lock { step: 0 }, 7 => ReadDirectly { offset, len, tag },
 });
 choice!(Action { 0 => Load {}, 1 => Update { class: 0, op: 1, value: 2 }, 2 => CompareExchange { current, new } });
 choice!(Class { 0 => Unsigned {}, 1 => Signed {}, 2 => Float {} });

@@ -10,7 +10,7 @@ use dart::Result;
 use super::strides::Strides;
 use super::{Access, Fetch, Patch, Staging, sealed, take};
 use crate::layout::Layout;
-use crate::local_box::LocalBox;
+use crate::local_box::StridedBox;
 use crate::operand::Travel;
 use crate::range::Element;
 use crate::redistribute::by_position::{Addressing, Mover};
@@ -87,8 +87,8 @@ struct Traveller<T> {
 
 impl<'a, T: Element, const K: usize, F> ReadTaps<'a, T, K, F> {
     /// Reads a box of `storage`. Local.
-    pub fn of_box(storage: &'a [T], local: &LocalBox, shifts: [isize; K]) -> Self {
-        let source = InputSource::Here(Strides::new(local, storage.len(), &shifts));
+    pub fn of_box(storage: &'a [T], local: impl Into<StridedBox>, shifts: [isize; K]) -> Self {
+        let source = InputSource::Here(Strides::new(local.into(), storage.len(), &shifts));
         Self {
             storage,
             shifts,
@@ -106,7 +106,7 @@ impl<'a, T: Element, const K: usize, F> ReadTaps<'a, T, K, F> {
         home: Option<&dyn Layout>,
     ) -> Self {
         if home.is_none_or(|home| layout.has_owners_of(home)) {
-            return Self::of_box(storage, &layout.walked_box(), shifts);
+            return Self::of_box(storage, layout.walked_strides(), shifts);
         }
         let traveller = Traveller {
             layout: layout.boxed(),

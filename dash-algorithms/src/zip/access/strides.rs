@@ -1,6 +1,6 @@
 //! Where an operand's places lie in its storage.
 
-use crate::local_box::{LocalBox, PerAxis};
+use crate::local_box::{PerAxis, StridedBox};
 
 /// A box of some storage, in which the offsets rise in row-major order. So no two places share an
 /// element, and no element lies between those of a patch that does not belong to it.
@@ -13,11 +13,20 @@ pub(super) struct Strides {
 impl Strides {
     /// # Panics
     /// Unless the box, moved by each of `shifts`, lies within `len` elements.
-    pub fn new(local: &LocalBox, len: usize, shifts: &[isize]) -> Self {
+    #[inline]
+    pub fn new(
+        StridedBox {
+            offset,
+            shape,
+            strides,
+        }: StridedBox,
+        len: usize,
+        shifts: &[isize],
+    ) -> Self {
         let strides = Strides {
-            offset: local.offset,
-            shape: local.axes.iter().map(|axis| axis.len).collect(),
-            strides: local.axes.iter().map(|axis| axis.stride).collect(),
+            offset,
+            shape,
+            strides,
         };
         let last = strides.last_offset();
         let fits = |&shift: &isize| {

@@ -8,7 +8,7 @@ use super::strides::Strides;
 use super::{Access, Patch, STAGED_LEN, Staging, sealed, take};
 use crate::local::simd::CACHE_LINE;
 use crate::local::uncached::{copy_past_cache, is_uncached};
-use crate::local_box::LocalBox;
+use crate::local_box::StridedBox;
 use crate::range::Element;
 
 /// Shorter rows would leave most cache lines half written.
@@ -29,8 +29,8 @@ unsafe impl<T: Send, const KEEPS: bool> Sync for WriteAccess<'_, T, KEEPS> {}
 
 impl<'a, T, const KEEPS: bool> WriteAccess<'a, T, KEEPS> {
     /// Writes a box of `storage`. Local.
-    pub fn of_box(storage: &'a mut [T], local: &LocalBox) -> Self {
-        let strides = Strides::new(local, storage.len(), &[0]);
+    pub fn of_box(storage: &'a mut [T], local: impl Into<StridedBox>) -> Self {
+        let strides = Strides::new(local.into(), storage.len(), &[0]);
         let bypasses_cache = !KEEPS
             && size_of::<T>() <= CACHE_LINE
             && strides.step() == 1

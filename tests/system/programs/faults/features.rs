@@ -291,7 +291,7 @@ fn padded_grids(ctx: &Context, at: &Points) -> Result<()> {
 }
 
 fn stencils(ctx: &Context, at: &Points) -> Result<()> {
-    let a = numbers(ctx, "a", Distribution::Blocked)?;
+    let mut a = numbers(ctx, "a", Distribution::Blocked)?;
     let mut b = numbers(ctx, "b", Distribution::Blocked)?;
     let mut stencil = Stencil::new(ctx, &a, [[-1], [1]], Border::Periodic)?;
     for _ in 0..2 {
@@ -302,6 +302,13 @@ fn stencils(ctx: &Context, at: &Points) -> Result<()> {
     }
     at.line()?;
     assert_eq!(dash::sum(ctx, &b)?, 72);
+    stencil.set_depth(2);
+    at.line()?;
+    stencil.advance(ctx, &mut b, &mut a, 3, |[west, east]| {
+        at.closure(west + east)
+    })?;
+    at.line()?;
+    assert_eq!(dash::sum(ctx, &b)?, 8 * 72);
     Ok(())
 }
 
