@@ -1,6 +1,7 @@
 //! The parts of the baselines that need `unsafe`.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
@@ -166,6 +167,77 @@ pub fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
         return unsafe { wide(kernel) };
     }
     kernel()
+}
+
+/// As [`with_avx2`], and the compiler knows that `target` aliases nothing.
+#[inline(always)]
+pub fn with_avx2_into<T>(target: &mut [T], kernel: impl FnOnce(&mut [T])) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide<T>(target: &mut [T], kernel: impl FnOnce(&mut [T])) {
+            kernel(target);
+        }
+        // SAFETY: the CPU has AVX2.
+        return unsafe { wide(target, kernel) };
+    }
+    kernel(target);
+}
+
+/// Compressed rows whose columns were checked once, so that a product checks none, as in C.
+pub struct CheckedRows {
+    starts: Vec<usize>,
+    columns: Vec<u32>,
+    values: Vec<f64>,
+    width: usize,
+}
+
+impl CheckedRows {
+    pub fn new(rows: Vec<BTreeMap<usize, f64>>, width: usize) -> Self {
+        let mut matrix = CheckedRows {
+            starts: vec![0],
+            columns: Vec::new(),
+            values: Vec::new(),
+            width,
+        };
+        for row in rows {
+            assert!(row.keys().all(|&column| column < width));
+            matrix
+                .columns
+                .extend(row.keys().map(|&column| column as u32));
+            matrix.values.extend(row.values());
+            matrix.starts.push(matrix.values.len());
+        }
+        matrix
+    }
+
+    /// Each row is added up in `SUMS` independent sums.
+    pub fn multiply<const SUMS: usize>(&self, x: &[f64], y: &mut [f64]) {
+        assert_eq!(x.len(), self.width);
+        // SAFETY: every column is below the width.
+        let factor = |column: u32| unsafe { *x.get_unchecked(column as usize) };
+        with_avx2_into(
+            y,
+            #[inline(always)]
+            |y| {
+                for (y, ends) in y.iter_mut().zip(self.starts.windows(2)) {
+                    let (columns, last_columns) =
+                        self.columns[ends[0]..ends[1]].as_chunks::<SUMS>();
+                    let (values, last_values) = self.values[ends[0]..ends[1]].as_chunks::<SUMS>();
+                    let mut sums = [0.0; SUMS];
+                    for (columns, values) in columns.iter().zip(values) {
+                        for lane in 0..SUMS {
+                            sums[lane] += values[lane] * factor(columns[lane]);
+                        }
+                    }
+                    for (&column, value) in last_columns.iter().zip(last_values) {
+                        sums[0] += value * factor(column);
+                    }
+                    *y = sums.iter().sum();
+                }
+            },
+        );
+    }
 }
 
 /// Fills `out`, which must be whole cache lines, with `line(0)`, `line(1)` and so on. If the CPU

@@ -21,12 +21,28 @@ pub struct Row {
     pub ours: &'static str,
     /// What that is compared with.
     pub baseline: &'static str,
+    /// What kind of thing that is. `None` unless the ratio is that of two sides' times.
+    pub rival: Option<Rival>,
+
     /// Where the ranks of each side run.
     pub place: Place,
     /// The operations in a batch.
     pub count: Count,
     /// Most rows have one, with an empty name.
     pub cases: Vec<Case>,
+}
+
+/// What a timed row's baseline is. Only a row against one of the first two can be a win over MPI.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rival {
+    /// The same job and algorithm, written by hand with MPI.
+    Mpi,
+    /// The same job written by hand with MPI, by another algorithm.
+    MpiByOtherAlgorithm,
+    /// A library that does the job itself, such as PETSc or rayon.
+    Library,
+    /// DASH at another job, or a limit of the hardware.
+    Yardstick,
 }
 
 /// The ranks of a job.
@@ -81,6 +97,20 @@ pub enum Side {
     Peer(&'static str, &'static str),
 }
 
+impl Method {
+    /// The kind of rival that such a baseline usually is.
+    pub fn rival(&self) -> Option<Rival> {
+        let Method::InTurn(_, baseline) = self else {
+            return None;
+        };
+        Some(match baseline {
+            Side::Mpi(_) | Side::Threads(mpi::Threading::Multiple, _) => Rival::Mpi,
+            Side::Threads(..) | Side::Peer(..) => Rival::Library,
+            Side::Dash(_) | Side::Profiled(_) => Rival::Yardstick,
+        })
+    }
+}
+
 impl Row {
     /// Keeps the cases whose names have all the parts of `filter`.
     pub fn only(mut self, filter: &str) -> Result<Self> {
@@ -111,11 +141,6 @@ impl Row {
         } else {
             None
         }
-    }
-
-    /// Whether its ratio is that of two sides' times.
-    pub fn is_timed(&self) -> bool {
-        matches!(self.cases[0].method, Method::InTurn(..))
     }
 }
 

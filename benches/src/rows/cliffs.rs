@@ -1,55 +1,11 @@
 //! Calls that must cost about as much as another way to do the same job.
 
-use dash::Distribution::{self, Blocked, Cyclic, Whole};
-use dash::{Array, Context, Matrix, NArray, Pattern, Result};
+use dash::{Array, Context, Matrix, Result};
 
 use crate::timing::{Timer, repeat};
 
 const SIDE: usize = 2048;
 const LEN: usize = SIDE * SIDE;
-
-#[derive(Clone, Copy)]
-pub enum Mover {
-    Copy,
-    PermuteAxes,
-}
-
-/// Moves a square matrix from blocked rows to cyclic columns.
-pub fn move_matrix(ctx: &Context, timer: Timer<'_>, mover: Mover) -> Result<()> {
-    change_layout(
-        ctx,
-        timer,
-        mover,
-        [SIDE; 2],
-        [[Blocked, Whole], [Whole, Cyclic]],
-    )
-}
-
-/// Moves as many elements from a blocked to a cyclic vector.
-pub fn move_vector(ctx: &Context, timer: Timer<'_>, mover: Mover) -> Result<()> {
-    change_layout(ctx, timer, mover, [LEN], [[Blocked], [Cyclic]])
-}
-
-fn change_layout<const N: usize>(
-    ctx: &Context,
-    timer: Timer<'_>,
-    mover: Mover,
-    shape: [usize; N],
-    [from, to]: [[Distribution; N]; 2],
-) -> Result<()> {
-    let pattern = |distribution| Pattern::new(shape, distribution, ctx.team().size());
-    let mut a = NArray::<f64, N>::with_pattern(ctx.team(), "a", pattern(from)?)?;
-    let mut b = NArray::<f64, N>::with_pattern(ctx.team(), "b", pattern(to)?)?;
-    dash::fill(ctx, &mut a, 1.0)?;
-    timer(&mut |count| {
-        repeat(count, || match mover {
-            Mover::Copy => dash::copy(ctx, &a, &mut b),
-            Mover::PermuteAxes => dash::permute_axes(ctx, &a, &mut b, std::array::from_fn(|n| n)),
-        })
-    })?;
-    assert_eq!(dash::sum(ctx, &b)?, LEN as f64);
-    Ok(())
-}
 
 /// Copies one column of an [n, 3] matrix to an array, by `copy` or by a loop over local slices.
 pub fn column(ctx: &Context, timer: Timer<'_>, by_hand: bool) -> Result<()> {

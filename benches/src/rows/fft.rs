@@ -12,40 +12,35 @@ use crate::pages::Pages;
 use crate::raw::Direct;
 use crate::timing::{Timer, repeat};
 
-const SHAPE: [usize; 3] = [256, 256, 128];
+pub const SHAPE: [usize; 3] = [256, 256, 128];
+/// `peers/fftw.c` has the baseline for this one.
+pub const SMALL_SHAPE: [usize; 3] = [32; 3];
+/// The one wave number in the input, modulo the shape.
 const MODE: [usize; 3] = [200, 3, 77];
 
-fn wave(index: [usize; 3]) -> Complex<f64> {
+fn wave(shape: [usize; 3], index: [usize; 3]) -> Complex<f64> {
     let turns: f64 = (0..3)
-        .map(|axis| (MODE[axis] * index[axis] % SHAPE[axis]) as f64 / SHAPE[axis] as f64)
+        .map(|axis| (MODE[axis] * index[axis] % shape[axis]) as f64 / shape[axis] as f64)
         .sum();
     Complex::cis(std::f64::consts::TAU * turns)
 }
 
-fn check(index: [usize; 3], value: Complex<f64>) {
-    assert!(
-        (value
-            - if index == MODE {
-                SHAPE.iter().product::<usize>() as f64
-            } else {
-                0.0
-            })
-        .norm()
-            < 1e-6
-    );
+fn check(shape: [usize; 3], index: [usize; 3], value: Complex<f64>) {
+    let is_mode = (0..3).all(|axis| index[axis] == MODE[axis] % shape[axis]);
+    let expected = if is_mode { shape.iter().product() } else { 0 };
+    assert!((value - expected as f64).norm() < 1e-6);
 }
 
-pub fn forward(ctx: &Context, timer: Timer<'_>) -> Result<()> {
-    let mut fft = Fft::new(ctx.team(), SHAPE)?;
+pub fn forward(ctx: &Context, timer: Timer<'_>, shape: [usize; 3]) -> Result<()> {
+    let mut fft = Fft::new(ctx.team(), shape)?;
     let mut input = NArray::with_pattern(ctx.team(), "input", fft.pattern().clone())?;
     let mut spectrum =
         NArray::with_pattern(ctx.team(), "spectrum", fft.spectrum_pattern().clone())?;
-    dash::generate(ctx, &mut input, wave)?;
+    dash::generate(ctx, &mut input, |index| wave(shape, index))?;
     timer(&mut |count| repeat(count, || fft.forward(ctx, &input, &mut spectrum)))?;
-    spectrum
-        .local_indices()
-        .zip(spectrum.local())
-        .for_each(|(index, &value)| check(index, value));
+    for (index, &value) in spectrum.local_indices().zip(spectrum.local()) {
+        check(shape, index, value);
+    }
     Ok(())
 }
 
@@ -82,11 +77,14 @@ pub fn forward_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     let ([nz, ny, nx], planes, rows) = (SHAPE, job.block(SHAPE[0]), job.block(SHAPE[1]));
     let (len, share, mut planner) = (planes.len() * ny * nx, rows.len() * nx, FftPlanner::new());
     let input = Pages::new(len, |offset| {
-        wave([
-            planes.start + offset / (ny * nx),
-            offset / nx % ny,
-            offset % nx,
-        ])
+        wave(
+            SHAPE,
+            [
+                planes.start + offset / (ny * nx),
+                offset / nx % ny,
+                offset % nx,
+            ],
+        )
     });
     let [mut packed, mut spectrum] = [(); 2].map(|()| Pages::new(len, |_| Complex::ZERO));
     let [along_z, along_y, along_x] = SHAPE.map(|len| planner.plan_fft_forward(len));
@@ -112,6 +110,7 @@ pub fn forward_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     })?;
     spectrum.iter().enumerate().for_each(|(offset, &value)| {
         check(
+            SHAPE,
             [
                 offset / share,
                 rows.start + offset % share / nx,

@@ -195,3 +195,29 @@ pub fn growth(job: &Job, benchmark: OfLength, runs: usize) -> Result<Figure> {
     };
     Ok(Figure::of_seconds(&[(seconds(10 * SIZE)?, seconds(SIZE)?)]))
 }
+
+/// Each message causes two, on random units, until 2^27 arrive at once.
+pub fn cascade_memory(job: &Job) -> Result<Figure> {
+    const DEPTH: u32 = 27;
+    let bytes = job.dash(|ctx| {
+        let mut random = fastrand::Rng::with_seed(job.rank() as u64);
+        let units = job.size();
+        let mut handled = 0u64;
+        let handler = |&level: &u32, mail: &mut dash::Mailer<u32>| {
+            handled += 1;
+            let children = if level < DEPTH { 2 } else { 0 };
+            (0..children).try_for_each(|_| mail.send(random.usize(..units), &(level + 1)))
+        };
+        let plant =
+            |mail: &mut dash::Mailer<u32>| (job.rank()..1).try_for_each(|_| mail.send(0, &0));
+        let (outcome, bytes) = peak(job, || dash::mailbox(ctx, handler, plant));
+        outcome?;
+        assert_eq!(ctx.all_reduce(handled, |a, b| a + b)?, (2 << DEPTH) - 1);
+        Ok(bytes)
+    })?;
+    Ok(Figure::new(
+        bytes / MIB / job.size() as f64,
+        LIMIT_MIB,
+        "MiB",
+    ))
+}

@@ -1,6 +1,9 @@
 //! Adds to random bins, and gets of random elements.
 
+use crate::pages::Pages;
 use dash::{Context, Op, Result};
+use mpi::collective::SystemOperation;
+use mpi::traits::CommunicatorCollectives;
 
 use super::buckets::{Buckets, RANKS, ROUNDS};
 use super::data::{array, block, random};
@@ -12,7 +15,11 @@ const INDICES: usize = 5_000_000;
 
 /// The elements of a rank.
 pub const FEW: usize = 10_000;
+pub const MORE: usize = 1 << 22;
 pub const MANY: usize = 1 << 24;
+
+/// The baselines try buckets, in rounds of each length, and then `None`: a whole table on each rank.
+const WAYS: [Option<usize>; 4] = [Some(ROUNDS[0]), Some(ROUNDS[1]), Some(ROUNDS[2]), None];
 
 fn indices(rank: usize, each: usize) -> Vec<usize> {
     (rank * INDICES..(rank + 1) * INDICES)
@@ -22,11 +29,12 @@ fn indices(rank: usize, each: usize) -> Vec<usize> {
 
 /// Each bin must hold `passes` times what one pass over all ranks' indices adds.
 fn check_bins(bins: &[u64], rank: usize, passes: u64) {
-    let mut expected = vec![0; RANKS * FEW];
-    (0..RANKS)
-        .flat_map(|rank| indices(rank, FEW))
-        .for_each(|index| expected[index] += passes);
-    assert!(passes > 0 && bins == &expected[rank * FEW..][..FEW]);
+    let each = bins.len();
+    let mut expected = vec![0; RANKS * each];
+    for index in (0..RANKS).flat_map(|rank| indices(rank, each)) {
+        expected[index] += passes;
+    }
+    assert!(passes > 0 && bins == &expected[rank * each..][..each]);
 }
 
 #[derive(Clone, Copy)]
@@ -35,9 +43,10 @@ pub enum Adder {
     Aggregate,
 }
 
-pub fn histogram(ctx: &Context, timer: Timer<'_>, adder: Adder) -> Result<()> {
-    let (mut bins, mut passes) = (array(ctx, "bins", RANKS * FEW, |_| 0u64)?, 0);
-    let indices = indices(ctx.team().unit(), FEW);
+pub fn histogram(ctx: &Context, timer: Timer<'_>, each: usize, adder: Adder) -> Result<()> {
+    let mut bins = array(ctx, "bins", RANKS * each, |_| 0u64)?;
+    let mut passes = 0;
+    let indices = indices(ctx.team().unit(), each);
     timer(&mut |count| {
         passes += count;
         repeat(count, || match adder {
@@ -57,24 +66,36 @@ pub fn histogram(ctx: &Context, timer: Timer<'_>, adder: Adder) -> Result<()> {
     Ok(())
 }
 
-pub fn histogram_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
-    let (mut bins, mut passes) = (block(job, RANKS * FEW, |_| 0u64), 0);
-    let (bins, indices, mut buckets) =
-        (&mut *bins, indices(job.rank(), FEW), Buckets::new(INDICES));
-    time_fastest(job, timer, &ROUNDS, |round| {
+pub fn histogram_by_hand<const EACH: usize>(job: &Job, timer: Timer<'_>) -> Result<()> {
+    let bins = &mut *block(job, RANKS * EACH, |_| 0u64);
+    let indices = indices(job.rank(), EACH);
+    let mut buckets = Buckets::new(INDICES);
+    let table = &mut *Pages::new(RANKS * EACH, |_| 0u32);
+    let totals = &mut *Pages::new(EACH, |_| 0u32);
+    let mut passes = 0;
+    time_fastest(job, timer, &WAYS, |way| {
         passes += 1;
+        let Some(round) = way else {
+            table.fill(0);
+            for &index in &indices {
+                table[index] += 1;
+            }
+            job.world
+                .reduce_scatter_block_into(table, totals, SystemOperation::sum());
+            for (bin, &total) in bins.iter_mut().zip(&*totals) {
+                *bin += u64::from(total);
+            }
+            return;
+        };
         for indices in indices.chunks(round) {
             buckets.fill(
                 indices
                     .iter()
-                    .map(|&index| (index / FEW, (index % FEW) as u32)),
+                    .map(|&index| (index / EACH, (index % EACH) as u32)),
             );
             buckets.exchange(job);
-            buckets
-                .arrivals(job)
-                .into_iter()
-                .flatten()
-                .for_each(|&offset| bins[offset as usize] += 1);
+            let arrivals = buckets.arrivals(job).into_iter().flatten();
+            arrivals.for_each(|&offset| bins[offset as usize] += 1);
         }
     })?;
     check_bins(bins, job.rank(), passes);
@@ -106,7 +127,15 @@ pub fn gather_by_hand<const EACH: usize>(job: &Job, timer: Timer<'_>) -> Result<
     let table = block(job, RANKS * EACH, random);
     let (table, indices, mut values) = (&*table, indices(job.rank(), EACH), vec![0; INDICES]);
     let (mut questions, mut answers) = (Buckets::new(INDICES), Buckets::new(INDICES));
-    time_fastest(job, timer, &ROUNDS, |round| {
+    let whole_table = &mut *Pages::new(RANKS * EACH, |_| 0u64);
+    time_fastest(job, timer, &WAYS, |way| {
+        let Some(round) = way else {
+            job.world.all_gather_into(table, whole_table);
+            for (value, &index) in values.iter_mut().zip(&indices) {
+                *value = whole_table[index];
+            }
+            return;
+        };
         for (indices, values) in indices.chunks(round).zip(values.chunks_mut(round)) {
             questions.fill(
                 indices

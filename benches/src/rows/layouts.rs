@@ -33,8 +33,7 @@ pub enum Operation {
     Stencil,
     ZipReduce,
     TransformReduce,
-    Dot,
-    ReproducibleDot,
+
     Norm,
     ReproducibleNorm,
 }
@@ -71,10 +70,6 @@ pub fn run(
             }
             Operation::TransformReduce => {
                 dash::transform_reduce(ctx, &a, 0.0, |x| x * x, |x, y| x + y).map(|sum| total = sum)
-            }
-            Operation::Dot => dash::dot(ctx, &a, &a).map(|sum| total = sum),
-            Operation::ReproducibleDot => {
-                dash::reproducible_dot(ctx, &a, &a).map(|sum| total = sum)
             }
             Operation::Norm => dash::norm(ctx, &a).map(|norm| total = norm * norm),
             Operation::ReproducibleNorm => {

@@ -7,6 +7,7 @@ mod busy;
 mod cliffs;
 mod collective;
 mod data;
+mod diffusion;
 mod exploration;
 mod fft;
 mod files;
@@ -20,10 +21,12 @@ mod matmul;
 mod multigrid;
 mod one_sided;
 mod particles;
+mod redistribution;
 mod search;
 mod shallow_water;
 mod slab;
 mod sort;
+mod sparse;
 mod sparse_cg;
 mod stencil;
 mod streaming;
@@ -40,6 +43,7 @@ pub fn all() -> impl Iterator<Item = Row> {
     [
         table::algorithms(),
         table::programs(),
+        table::small_blocks(),
         table::one_node(),
         table::two_hosts(),
         table::memory_and_growth(),

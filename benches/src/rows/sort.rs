@@ -1,4 +1,4 @@
-//! Sorting random words.
+//! Sorting words.
 
 use std::time::Instant;
 
@@ -12,18 +12,29 @@ use crate::timing::{Timer, repeat};
 
 pub const KEYS: usize = 1 << 24;
 
+/// The key at each index.
+pub type Keys = fn(usize) -> u64;
+
+/// Keys whose leading digits are far from even.
+pub const UNEVEN: [(&str, Keys); 4] = [
+    ("skewed", |i| random(i) >> (random(!i) % 64)),
+    ("half_equal", |i| random(i) * (random(!i) % 2)),
+    ("sixteen_values", |i| random(random(i) as usize % 16)),
+    ("all_equal", |_| 7),
+];
+
 /// The same for every order of the same keys.
 fn checksum(keys: &[u64]) -> u64 {
     keys.iter()
         .fold(0, |sum, &key| sum.wrapping_add(random(key as usize)))
 }
 
-pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
-    let mut keys = array(ctx, "keys", len, random)?;
+pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize, key: Keys) -> Result<()> {
+    let mut keys = array(ctx, "keys", len, key)?;
     let before = ctx.all_reduce(checksum(keys.local()), u64::wrapping_add)?;
     timer(&mut |count| {
         let mut once = || {
-            dash::generate(ctx, &mut keys, random)?;
+            dash::generate(ctx, &mut keys, key)?;
             ctx.barrier()?;
             repeat(1, || dash::sort(ctx, &mut keys))
         };
@@ -42,9 +53,9 @@ pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize) -> Result<()> {
     Ok(())
 }
 
-pub fn sort_with_rayon(job: &Job, timer: Timer<'_>) -> Result<()> {
+pub fn sort_with_rayon(job: &Job, timer: Timer<'_>, key: Keys) -> Result<()> {
     let (mut keys, pool) = (
-        Pages::new(if job.rank() == 0 { KEYS } else { 0 }, random),
+        Pages::new(if job.rank() == 0 { KEYS } else { 0 }, key),
         job.pool(),
     );
     let before = checksum(&keys);
@@ -52,7 +63,7 @@ pub fn sort_with_rayon(job: &Job, timer: Timer<'_>) -> Result<()> {
         pool.install(|| {
             keys.par_iter_mut()
                 .enumerate()
-                .for_each(|(i, key)| *key = random(i))
+                .for_each(|(i, slot)| *slot = key(i))
         });
         let start = Instant::now();
         pool.install(|| keys.par_sort_unstable());

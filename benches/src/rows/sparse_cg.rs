@@ -8,6 +8,8 @@ use crate::job::Job;
 use crate::timing::{Timer, repeat};
 
 pub const ROWS: [usize; 2] = [10_000, 100_000];
+/// 2,000 for each rank.
+pub const FEW_ROWS: usize = 4000;
 /// In one operation.
 const STEPS: usize = 25;
 
@@ -59,11 +61,15 @@ pub fn solve(ctx: &Context, timer: Timer<'_>, rows: usize) -> Result<()> {
             for _ in 0..STEPS {
                 a.multiply(ctx, &p, &mut q)?;
                 let alpha = rho / dash::dot(ctx, &p, &q)?;
-                dash::zip_with(ctx, &mut x, &p, |x, p| *x += alpha * p)?;
-                dash::zip_with(ctx, &mut r, &q, |r, q| *r -= alpha * q)?;
-                let next_rho = dash::dot(ctx, &r, &r)?;
+                let step = |(x, r, p, q): (&mut f64, &mut f64, f64, f64)| {
+                    *x += alpha * p;
+                    *r -= alpha * q;
+                    *r * *r
+                };
+                let next_rho =
+                    dash::zip_reduce(ctx, (&mut x, &mut r, &p, &q), 0.0, step, |a, b| a + b)?;
                 let beta = next_rho / rho;
-                dash::zip_with(ctx, &mut p, &r, |p, r| *p = r + beta * *p)?;
+                dash::zip(ctx, (&mut p, &r), |(p, r)| *p = r + beta * *p)?;
                 rho = next_rho;
             }
             Ok(())

@@ -184,3 +184,24 @@ pub fn hybrid_by_hand(job: &Job, timer: Timer<'_>) -> Result<()> {
     check_costly(&input, &output);
     Ok(())
 }
+
+/// A dot product of two large arrays, whose terms have full significands and both signs.
+pub fn dot(ctx: &Context, timer: Timer<'_>, is_reproducible: bool) -> Result<()> {
+    let a = array(ctx, "a", LARGE, |i| {
+        super::data::random(i / 2).cast_signed() as f64 / 3.0
+    })?;
+    let b = array(ctx, "b", LARGE, |i| [0.7, -0.7][i % 2])?;
+    let mut product = f64::NAN;
+    timer(&mut |count| {
+        repeat(count, || {
+            product = match is_reproducible {
+                true => dash::reproducible_dot(ctx, &a, &b)?,
+                false => dash::dot(ctx, &a, &b)?,
+            };
+            Ok(())
+        })
+    })?;
+    // The terms cancel in pairs.
+    assert!(product.abs() <= if is_reproducible { 0.0 } else { 1e12 });
+    Ok(())
+}

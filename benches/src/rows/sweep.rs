@@ -1,6 +1,9 @@
 //! The four common collectives, by size. One loop times and checks both sides.
 
+use super::buckets::RANKS;
 use dash::{Context, Result};
+use mpi::datatype::{Partition, PartitionMut};
+use mpi::traits::CommunicatorCollectives;
 
 use crate::job::Job;
 use crate::pages::Pages;
@@ -55,6 +58,65 @@ pub fn collective_by_hand(job: &Job, timer: Timer<'_>, kind: Kind, len: usize) -
             Ok(())
         },
     )
+}
+
+/// A collective whose parts may have any lengths. Here all have `len`, which no receiver knows.
+pub fn varying(ctx: &Context, timer: Timer<'_>, kind: Kind, len: usize) -> Result<()> {
+    let counts = vec![len; ctx.team().size()];
+    time_varying(
+        timer,
+        kind,
+        len,
+        [ctx.team().unit(), counts.len()],
+        |send, receive| match kind {
+            Kind::AllGather => ctx.all_gather_varying_into(send, receive).map(drop),
+            _ => ctx
+                .all_to_all_varying_into(send, &counts, receive)
+                .map(drop),
+        },
+    )
+}
+
+pub fn varying_by_hand(job: &Job, timer: Timer<'_>, kind: Kind, len: usize) -> Result<()> {
+    let world = &job.world;
+    let sent = [len as i32; RANKS];
+    let starts_of = |counts: [i32; RANKS]| [0, counts[0]];
+    time_varying(timer, kind, len, [job.rank(), RANKS], |send, receive| {
+        let mut counts = [0; RANKS];
+        match kind {
+            Kind::AllGather => world.all_gather_into(&sent[0], &mut counts[..]),
+            _ => world.all_to_all_into(&sent[..], &mut counts[..]),
+        }
+        receive.resize(counts.iter().sum::<i32>() as usize, 0.0);
+        let mut room = PartitionMut::new(&mut receive[..], counts, starts_of(counts));
+        match kind {
+            Kind::AllGather => world.all_gather_varcount_into(send, &mut room),
+            _ => world
+                .all_to_all_varcount_into(&Partition::new(send, sent, starts_of(sent)), &mut room),
+        }
+        Ok(())
+    })
+}
+
+fn time_varying(
+    timer: Timer<'_>,
+    kind: Kind,
+    len: usize,
+    [me, ranks]: [usize; 2],
+    call: impl Fn(&[f64], &mut Vec<f64>) -> Result<()>,
+) -> Result<()> {
+    let (parts, own_part) = if kind == Kind::AllGather {
+        (1, 0)
+    } else {
+        (ranks, me)
+    };
+    let value = |rank: usize, offset: usize| (offset * ranks + rank) as f64;
+    let send = Pages::new(parts * len, |offset| value(me, offset));
+    let mut receive = Vec::new();
+    timer(&mut |count| repeat(count, || call(&send, &mut receive)))?;
+    let expected = (0..ranks * len).map(|n| value(n / len, own_part * len + n % len));
+    assert!(expected.eq(receive));
+    Ok(())
 }
 
 /// The root of a broadcast rotates. From one root MPI's calls would run ahead of the receiver, and

@@ -3,24 +3,24 @@
 use dash::{Context, Result};
 use mpi::Threading;
 
-use super::cliffs::Mover;
-use super::data::{LARGE, SIZES, SMALL};
-use super::indexed::{Adder, FEW, MANY};
+use super::data::{LARGE, SIZES, SMALL, random};
+use super::indexed::{Adder, FEW, MANY, MORE};
 use super::layouts::{AWKWARD, CYCLIC_COLUMNS, Operation, SQUARE};
 use super::one_sided::COPIED;
 use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
-    bfs, busy, cliffs, collective, exploration, fft, files, footprint, ghosts, gups, indexed,
-    kmers, layouts, matmul, multigrid, one_sided, particles, search, shallow_water, sort,
-    sparse_cg, stencil, streaming, sweep, waiting,
+    bfs, busy, cliffs, collective, diffusion, exploration, fft, files, footprint, ghosts, gups,
+    indexed, kmers, layouts, matmul, multigrid, one_sided, particles, redistribution, search,
+    shallow_water, sort, sparse, sparse_cg, stencil, streaming, sweep, waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
 use crate::row::Count::{AtLeast, Exactly};
 use crate::row::Place::{OneHost, TwoHosts};
+use crate::row::Rival::{MpiByOtherAlgorithm, Yardstick};
 use crate::row::Side::Peer;
-use crate::row::{Case, Count, Method, Place, Row, Side};
+use crate::row::{Case, Count, Method, Place, Rival, Row, Side};
 use crate::timing::Timer;
 
 #[rustfmt::skip]
@@ -29,6 +29,8 @@ pub fn algorithms() -> Vec<Row> {
         mpi(move |job, t| search::find_if_by_hand(job, t, len, at)));
     let find_in_threads = || versus(|ctx, t| search::threads(ctx, t, SMALL),
         Side::Threads(Threading::Multiple, Box::new(|job, t| search::threads_by_hand(job, t, SMALL))));
+    let sort = |keys| versus(move |ctx, t| sort::sort(ctx, t, sort::KEYS, keys),
+        rayon(move |job, t| sort::sort_with_rayon(job, t, keys)));
     let sum = |baseline| versus(|ctx, t| streaming::sum(ctx, t, LARGE), baseline);
     vec![
         row("find_if_large", ["f64, match at the end", "a chunked vector loop + `MPI_Allreduce`"],
@@ -51,7 +53,7 @@ pub fn algorithms() -> Vec<Row> {
         row("sum", ["f64", "16 lanes + `MPI_Allreduce`"],
             sum(mpi(streaming::sum_by_hand))).at_most(1.03),
         row("sum_limit", ["f64", "the fastest plain read of as many bytes"],
-            sum(mpi(streaming::fastest_read))).at_most(1.1),
+            sum(mpi(streaming::fastest_read))).against(Yardstick).at_most(1.1),
         row("sum_ga", ["f64", "Global Arrays' `GA_Norm1`"],
             sum(Peer("ga", "sum"))),
         row("min_element", ["f64", "a vector loop + `MPI_Allreduce`"],
@@ -61,11 +63,13 @@ pub fn algorithms() -> Vec<Row> {
         row("hybrid", ["2^22 sines and logarithms, 1 rank on 2 cores", "a rayon loop over slices"],
             versus(streaming::hybrid, rayon(streaming::hybrid_by_hand))).on(OneHost(1)).at_most(1.05),
         row("sort", ["2^24 random u64", "rayon's `par_sort_unstable`, one process on both cores"],
-            versus(|ctx, t| sort::sort(ctx, t, sort::KEYS), rayon(sort::sort_with_rayon))).at_most(0.6),
+            sort(random)).at_most(0.45),
+        worst("sort_uneven", ["the worst of skewed, half equal, 16 distinct and all equal keys", "the same"],
+            sort::UNEVEN.map(|(name, keys)| (name, sort(keys)))),
         row("matmul", ["f64, 2048 x 2048", "the same GEMM kernel, one process on both cores"],
             versus(matmul::matmul, rayon(matmul::matmul_in_one_process))).at_most(1.05),
         row("matmul_long", ["4 x 10^6 by 10^6 x 4", "the same kernel in one thread"],
-            versus(layouts::long_matmul, mpi(layouts::long_matmul_in_one_thread))),
+            versus(layouts::long_matmul, mpi(layouts::long_matmul_in_one_thread))).against(Yardstick),
         worst("layouts", ["the worst of `generate`, `transform`, `sum` and `copy`, on cyclic axes and rows of 1 to 3",
             "a square blocked array"],
             awkward(&[("generate", Operation::Generate), ("transform", Operation::Transform), ("sum", Operation::Sum),
@@ -77,12 +81,8 @@ pub fn algorithms() -> Vec<Row> {
             "a blocked array"],
             awkward(&[("transform_reduce", Operation::TransformReduce), ("scan", Operation::Scan),
                 ("stencil", Operation::Stencil)], &CYCLIC_COLUMNS)).at_most(10.0),
-        worst("redistribute", ["`copy` of 2048 x 2048 to cyclic columns, or to a cyclic vector",
-            "`permute_axes` that keeps the axes"], [
-            ("matrix", versus(|ctx, t| cliffs::move_matrix(ctx, t, Mover::Copy),
-                dash(|ctx, t| cliffs::move_matrix(ctx, t, Mover::PermuteAxes)))),
-            ("vector", versus(|ctx, t| cliffs::move_vector(ctx, t, Mover::Copy),
-                dash(|ctx, t| cliffs::move_vector(ctx, t, Mover::PermuteAxes))))]),
+        worst("redistribute", ["`copy` of 2048 x 2048 or 2^22, the worst pair of blocked, cyclic and blocks of 64",
+            "loops for that pair + `MPI_Sendrecv`"], redistributions()).at_most(1.2),
         row("column", ["`copy` of a column of 2^22 x 3", "a loop over local slices"],
             versus(|ctx, t| cliffs::column(ctx, t, false), dash(|ctx, t| cliffs::column(ctx, t, true)))),
         row("get_column", ["`get_range` of 2^22 x 1", "2048 x 2048"],
@@ -92,9 +92,9 @@ pub fn algorithms() -> Vec<Row> {
         worst("map_batches", ["`insert_or_combine` of 1 or 4 million keys a rank", "the map's mailbox"],
             [("1M", 1_000_000), ("4M", 4_000_000)].map(|(name, len)| (name, versus(
                 move |ctx, t| kmers::count_in_batches(ctx, t, len), dash(move |ctx, t| kmers::count_by_mail(ctx, t, len)))))),
-        row("reproducible_dot", ["`reproducible_dot` of 2046 x 2046", "`dot`"],
-            instead_of(Operation::ReproducibleDot, Operation::Dot)),
-        row("reproducible_norm", ["`reproducible_norm` of the same", "`norm`"],
+        row("reproducible_dot", ["`reproducible_dot` of f64", "`dot`"],
+            versus(|ctx, t| streaming::dot(ctx, t, true), dash(|ctx, t| streaming::dot(ctx, t, false)))).at_most(1.2),
+        row("reproducible_norm", ["`reproducible_norm` of 2046 x 2046", "`norm`"],
             instead_of(Operation::ReproducibleNorm, Operation::Norm)),
         row("reproducible_step", ["a step of `particles` with `reproducible_add_back`", "with `add_back`"],
             versus(|ctx, t| particles::steps(ctx, t, true), dash(|ctx, t| particles::steps(ctx, t, false)))),
@@ -104,7 +104,9 @@ pub fn algorithms() -> Vec<Row> {
 #[rustfmt::skip]
 pub fn programs() -> Vec<Row> {
     let gups = || versus(gups::gups, mpi(gups::gups_by_hand));
-    let histogram = |adder| versus(move |ctx, t| indexed::histogram(ctx, t, adder), mpi(indexed::histogram_by_hand));
+    let histogram = |adder| versus(move |ctx, t| indexed::histogram(ctx, t, FEW, adder),
+        mpi(indexed::histogram_by_hand::<FEW>));
+    let fft = || versus(|ctx, t| fft::forward(ctx, t, fft::SHAPE), mpi(fft::forward_by_hand));
     let gather = || versus(indexed::gather::<FEW>, mpi(indexed::gather_by_hand::<FEW>));
     let ghosts = || ghosts::COUNTS.map(|count| (count.to_string(),
         versus(move |ctx, t| ghosts::fetch(ctx, t, count), mpi(move |job, t| ghosts::fetch_by_hand(job, t, count)))));
@@ -116,15 +118,30 @@ pub fn programs() -> Vec<Row> {
             versus(stencil::stencil, mpi(stencil::stencil_by_hand))).at_most(1.0),
         row("stencil_plain", ["the same by `Stencil` on plain arrays", "the same"],
             versus(stencil::on_plain_arrays, mpi(stencil::stencil_by_hand))),
-        row("histogram", ["`update`: 5 million adds a rank into 10,000 bins a rank", "buckets + `MPI_Alltoallv`"],
-            histogram(Adder::Update)).at_most(1.0),
-        row("far_histogram", ["the same", "the same"],
+        row("stencil_steps", ["32 steps of 5 points, 4096 x 4096, in one `advance`", "32 of the best single sweeps"],
+            many_steps::<2, 5>([4096; 2])).against(MpiByOtherAlgorithm).at_most(0.65),
+        row("stencil_steps_3d", ["the same of 7 points, 256^3", "the same"],
+            many_steps::<3, 7>([256; 3])).against(MpiByOtherAlgorithm).at_most(0.75),
+        row("spmv", ["a product with 27 points, 100^3", "PETSc's `MatMult`"],
+            versus(|ctx, t| sparse::multiply_cube(ctx, t, 100), Peer("petsc", "spmv"))).at_most(0.8),
+        row("spmv_scattered", ["a product with NAS CG's matrix of class A", "CSR in one pass + `MPI_Allgather`"],
+            versus(sparse::multiply_scattered, mpi(sparse::multiply_scattered_by_hand))).at_most(0.95),
+        row("assembly", ["27 points, 100^3, from triplets to the first product", "PETSc, preallocated, row by row"],
+            versus(|ctx, t| sparse::assemble_cube(ctx, t, 100), Peer("petsc", "assembly"))).at_most(1.0),
+        worst("histogram", ["`update`: 5 million adds a rank into 10,000 or 2^22 bins a rank, the worse",
+            "the faster of buckets + `MPI_Alltoallv` and a private table"], [
+            ("few", histogram(Adder::Update)),
+            ("many", versus(|ctx, t| indexed::histogram(ctx, t, MORE, Adder::Update),
+                mpi(indexed::histogram_by_hand::<MORE>)))]).at_most(1.1),
+        row("far_histogram", ["the same into 10,000 bins a rank", "the same"],
             histogram(Adder::Update)).on(TwoHosts).at_most(1.1),
         row("far_aggregate", ["the same adds with `aggregate`", "the same"],
             histogram(Adder::Aggregate)).on(TwoHosts),
-        row("indexgather", ["`gather_into`: as many gets", "buckets, there and back"],
-            gather()).at_most(0.9),
-        row("far_indexgather", ["the same", "the same"],
+        worst("indexgather", ["`gather_into`: as many gets, from tables of those sizes",
+            "the faster of buckets, there and back, and an all-gather"], [
+            ("few", gather()),
+            ("many", versus(indexed::gather::<MORE>, mpi(indexed::gather_by_hand::<MORE>)))]).at_most(1.1),
+        row("far_indexgather", ["the same from 10,000 elements a rank", "the same"],
             gather()).on(TwoHosts).at_most(1.1),
         row("far_gather_large", ["the same from 2^24 elements a rank", "the same"],
             versus(indexed::gather::<MANY>, mpi(indexed::gather_by_hand::<MANY>))).on(TwoHosts),
@@ -161,9 +178,9 @@ pub fn programs() -> Vec<Row> {
         row("far_particles", ["the same", "the same"],
             versus(|ctx, t| particles::steps(ctx, t, false), mpi(particles::steps_by_hand))).on(TwoHosts),
         row("fft", ["256 x 256 x 128, complex f64", "the same kernel + pack + `MPI_Alltoall`"],
-            versus(fft::forward, mpi(fft::forward_by_hand))),
+            fft()),
         row("far_fft", ["the same", "the same"],
-            versus(fft::forward, mpi(fft::forward_by_hand))).on(TwoHosts).at_most(1.0),
+            fft()).on(TwoHosts).at_most(1.0),
         row("profile_find_if", ["`find_if_small` with `DASH_PROFILE=on`", "without"],
             profiled(|ctx, t| search::find_if(ctx, t, SMALL, SMALL - 1))).at_most(1.25),
         worst("profile_programs", ["the worst of five whole programs with `DASH_PROFILE=on`", "without"],
@@ -180,6 +197,28 @@ pub fn programs() -> Vec<Row> {
 }
 
 #[rustfmt::skip]
+pub fn small_blocks() -> Vec<Row> {
+    let steps = || [("64x64", single_steps::<2, 5>([128, 64])), ("256x256", single_steps::<2, 5>([512, 256])),
+        ("16x16x16", single_steps::<3, 7>([32, 16, 16])), ("32x32x32", single_steps::<3, 7>([64, 32, 32]))];
+    let solve = || versus(|ctx, t| sparse_cg::solve(ctx, t, sparse_cg::FEW_ROWS),
+        mpi(|job, t| sparse_cg::solve_by_hand(job, t, sparse_cg::FEW_ROWS)));
+    vec![
+        worst("small_step", ["exchange + `zip`; the worst of 64^2, 256^2, 16^3 and 32^3 cells a rank",
+            "a vector loop + `MPI_Sendrecv`"], steps()).at_most(1.0),
+        worst("far_small_step", ["the same", "the same"],
+            steps()).on(TwoHosts).at_most(1.15),
+        row("small_cg", ["25 steps on 2,000 rows a rank", "CSR + packed ghosts, overlapped"],
+            solve()).at_most(0.8),
+        row("far_small_cg", ["the same", "the same"],
+            solve()).on(TwoHosts).at_most(1.05),
+        row("small_fft", ["32^3, complex f64", "FFTW-MPI, planned patiently, transposed output"],
+            versus(|ctx, t| fft::forward(ctx, t, fft::SMALL_SHAPE), Peer("fftw", "small_fft"))).at_most(1.2),
+        row("spmv_small", ["a product with 27 points, 16^3", "PETSc's `MatMult`"],
+            versus(|ctx, t| sparse::multiply_cube(ctx, t, 16), Peer("petsc", "spmv_small"))).at_most(0.4),
+    ]
+}
+
+#[rustfmt::skip]
 pub fn one_node() -> Vec<Row> {
     let get = |baseline| versus(|ctx, t| one_sided::get(ctx, t, Both), baseline);
     let copy = |baseline| versus(|ctx, t| one_sided::copy(ctx, t, Both, COPIED), baseline);
@@ -192,8 +231,12 @@ pub fn one_node() -> Vec<Row> {
             versus(collective::barrier, mpi(collective::barrier_by_hand))).at_most(0.4),
         row("late_barrier", ["waking after a peer was 10 ms late", "`MPI_Barrier`"],
             versus(waiting::late_barrier, mpi(waiting::late_barrier_by_hand))).batch(Exactly(3)).at_most(4.0),
+        row("busy_core", ["an all-reduce, while a thread that never waits shares each rank's core", "`MPI_Allreduce`"],
+            versus(|ctx, t| waiting::beside_a_busy_thread(|| collective::all_reduce(ctx, t)),
+                mpi(|job, t| waiting::beside_a_busy_thread(|| collective::all_reduce_by_hand(job, t)))))
+            .batch(AtLeast(20_000)),
         row("alloc", ["allocate and drop 1,024 elements", "`MPI_Win_allocate_shared` + free"],
-            versus(collective::alloc, mpi(collective::alloc_by_hand))).at_most(0.03),
+            versus(collective::alloc, mpi(collective::alloc_by_hand))).against(MpiByOtherAlgorithm).at_most(0.03),
         row("get", ["a neighbour's element by global index, block-cyclic", "OpenSHMEM's `shmem_long_g`"],
             get(Peer("shmem", "get"))).at_most(0.25),
         row("get_ga", ["the same", "Global Arrays' `NGA_Get`"],
@@ -203,7 +246,7 @@ pub fn one_node() -> Vec<Row> {
         row("fetch_add_ga", ["the same", "Global Arrays' `NGA_Read_inc`"],
             versus(one_sided::fetch_add, Peer("ga", "fetch_add"))),
         row("copy", ["8 MiB from a neighbour", "`memcpy`"],
-            copy(mpi(one_sided::memcpy))).at_most(1.05),
+            copy(mpi(one_sided::memcpy))).against(Yardstick).at_most(1.05),
         row("copy_ga", ["the same", "Global Arrays' `NGA_Get`"],
             copy(Peer("ga", "copy"))),
     ]
@@ -216,8 +259,9 @@ pub fn two_hosts() -> Vec<Row> {
         mpi(move |job, t| one_sided::send_and_receive(job, t, len, on_request)));
     let parked = |unit| versus(move |ctx, t| waiting::get_beside_pending_calls(ctx, t, unit), dash(get));
     let rows = [
-        worst("far_collectives", ["the worst of 4 collectives at 5 sizes", "MPI's call"],
-            collectives()).at_most(1.25),
+        worst("far_collectives", ["the worst of 4 collectives and 2 `_varying` forms at 5 sizes",
+            "MPI's call; it too exchanges counts that it does not know"],
+            collectives().chain(varying_collectives())).at_most(1.2),
         row("far_allreduce", ["8 bytes", "`MPI_Allreduce`"],
             versus(collective::all_reduce, mpi(collective::all_reduce_by_hand))).at_most(1.15),
         row("far_allreduce_long", ["64 MiB", "`MPI_Allreduce` in place"],
@@ -227,11 +271,11 @@ pub fn two_hosts() -> Vec<Row> {
         worst("far_get_sizes", ["the worst of 5 sizes", "a request and its answer"],
             SIZES.map(|(size, len)| (size, copy(len, true)))).at_most(1.5),
         row("far_copy", ["8 MiB", "`MPI_Send` + `MPI_Recv`"],
-            copy(COPIED, false)).at_most(1.15),
+            copy(COPIED, false)).at_most(1.1),
         row("far_busy_get", ["8 bytes, every 100 us, from an owner that computes", "an idle ping-pong"],
-            versus(busy::get, mpi(one_sided::ping_pong))).batch(Exactly(1000)).at_most(5.0),
+            versus(busy::get, mpi(one_sided::ping_pong))).batch(Exactly(1000)).against(Yardstick).at_most(5.0),
         row("far_farm", ["1 ms tasks drawn with `fetch_add`", "the same tasks, split evenly"],
-            versus(busy::farm, mpi(busy::farm_by_hand))).batch(Exactly(200)).at_most(1.1),
+            versus(busy::farm, mpi(busy::farm_by_hand))).batch(Exactly(200)).against(MpiByOtherAlgorithm).at_most(1.1),
         worst("far_parked", ["a get beside 10,000 pending calls, the caller's or the owner's", "the get alone"],
             [("caller", parked(0)), ("owner", parked(1))]).batch(AtLeast(64)).at_most(1.2),
         row("far_mutex", ["a lock with 64 contenders", "with one"],
@@ -261,6 +305,10 @@ pub fn memory_and_growth() -> Vec<Row> {
             .at_most(1.0),
         row("memory_copy_if", ["what `copy_if` adds to a unit, when half of 12 million u64 match", "the limit"],
             direct(footprint::copy_if_memory)).at_most(1.0),
+        row("memory_assembly", ["peak memory of `assembly`", "the compressed rows"],
+            direct(|job| sparse::assembly_memory(job, 100))).at_most(3.0),
+        row("memory_cascade", ["what a mailbox adds to a unit, when each message sends two, to depth 27", "the limit"],
+            direct(footprint::cascade_memory)).at_most(1.0),
         row("memory_team", ["a unit's memory for an unused team", "the limit"],
             direct(footprint::team_memory)).at_most(1.0),
         row("idle_memory", ["an idle unit's memory beyond MPI's", "the limit"],
@@ -282,7 +330,7 @@ pub fn memory_and_growth() -> Vec<Row> {
         row("growth_scan", ["120 million elements", "12 million"],
             growth(streaming::scan, 5)).at_most(12.0),
         row("growth_sort", ["120 million elements", "12 million"],
-            growth(sort::sort, 1)),
+            growth(|ctx, t, len| sort::sort(ctx, t, len, random), 1)),
     ]
 }
 
@@ -318,6 +366,56 @@ fn collectives() -> impl Iterator<Item = (String, Method)> {
     KINDS.into_iter().flat_map(sizes)
 }
 
+fn varying_collectives() -> impl Iterator<Item = (String, Method)> {
+    let sizes = |(name, kind)| {
+        SIZES.map(|(size, len)| {
+            let by_hand = mpi(move |job, t| sweep::varying_by_hand(job, t, kind, len));
+            let method = versus(move |ctx, t| sweep::varying(ctx, t, kind, len), by_hand);
+            (format!("{name}_varying/{size}"), method)
+        })
+    };
+    KINDS.into_iter().skip(2).flat_map(sizes)
+}
+
+fn redistributions() -> Vec<(String, Method)> {
+    let mut cases = Vec::new();
+    for (from_name, from) in redistribution::BLOCKS {
+        for (to_name, to) in redistribution::BLOCKS
+            .into_iter()
+            .filter(|&(_, to)| to != from)
+        {
+            let by_hand = || mpi(move |job, t| redistribution::copy_by_hand(job, t, [from, to]));
+            let vector = versus(
+                move |ctx, t| redistribution::copy_vector(ctx, t, [from, to]),
+                by_hand(),
+            );
+            let matrix = versus(
+                move |ctx, t| redistribution::copy_matrix(ctx, t, [from, to]),
+                by_hand(),
+            );
+            cases.push((format!("vector/from_{from_name}/to_{to_name}"), vector));
+            cases.push((format!("matrix/from_{from_name}/to_{to_name}"), matrix));
+        }
+    }
+    cases
+}
+
+fn single_steps<const N: usize, const K: usize>(shape: [usize; N]) -> Method {
+    let by_hand = mpi(move |job, t| diffusion::by_hand::<N, K>(job, t, shape, 1));
+    versus(
+        move |ctx, t| diffusion::single_steps::<N, K>(ctx, t, shape),
+        by_hand,
+    )
+}
+
+fn many_steps<const N: usize, const K: usize>(shape: [usize; N]) -> Method {
+    let by_hand = mpi(move |job, t| diffusion::by_hand::<N, K>(job, t, shape, 32));
+    versus(
+        move |ctx, t| diffusion::many_steps::<N, K>(ctx, t, shape, 32),
+        by_hand,
+    )
+}
+
 fn one_collective(kind: Kind, len: usize) -> Method {
     let by_hand = mpi(move |job, t| sweep::collective_by_hand(job, t, kind, len));
     versus(move |ctx, t| sweep::collective(ctx, t, kind, len), by_hand)
@@ -332,7 +430,7 @@ fn worst(
     [ours, baseline]: [&'static str; 2],
     cases: impl IntoIterator<Item = (impl Into<String>, Method)>,
 ) -> Row {
-    let cases = cases
+    let cases: Vec<Case> = cases
         .into_iter()
         .map(|(name, method)| Case {
             name: name.into(),
@@ -344,6 +442,7 @@ fn worst(
         target: None,
         ours,
         baseline,
+        rival: cases[0].method.rival(),
         place: OneHost(2),
         count: AtLeast(1),
         cases,
@@ -378,6 +477,13 @@ impl Row {
     fn at_most(self, ratio: f64) -> Row {
         Row {
             target: Some(ratio),
+            ..self
+        }
+    }
+
+    fn against(self, rival: Rival) -> Row {
+        Row {
+            rival: Some(rival),
             ..self
         }
     }

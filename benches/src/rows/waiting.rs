@@ -126,3 +126,14 @@ fn nanoseconds(waited: i64) -> Duration {
             .expect("no rank leaves a barrier before the other has entered"),
     )
 }
+
+/// Runs `work` while another thread, which never waits, shares this one's core.
+pub fn beside_a_busy_thread(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let is_over = std::sync::atomic::AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| while !is_over.load(std::sync::atomic::Ordering::Relaxed) {});
+        let outcome = work();
+        is_over.store(true, std::sync::atomic::Ordering::Relaxed);
+        outcome
+    })
+}

@@ -33,7 +33,7 @@ pub fn draw(run: &Run) -> String {
     let timed: Vec<_> = run
         .results
         .iter()
-        .filter(|result| result.row.is_timed())
+        .filter(|result| result.row.rival.is_some())
         .collect();
     let bars = LINE * timed.len() as f64;
     let height = TOP + bars + 30.0;

@@ -1,12 +1,18 @@
 //! The results as Markdown.
 
+use dash_benches::row::Rival;
 use dash_benches::rows;
 
 use crate::results::{Measured, Run};
 
-/// The README's rows, fixed beforehand so that no result chooses them: every whole program, then
-/// the collectives. Each has a twin on two hosts, whose name starts with `far_`.
-const HEADLINE: [(&str, &str); 8] = [
+/// The README's rows, fixed beforehand so that no result chooses them: small blocks, every whole
+/// program, then the collectives. Each has a twin on two hosts, whose name starts with `far_`.
+const HEADLINE: [(&str, &str); 10] = [
+    (
+        "small_step",
+        "a grid's step on small blocks, the worst of 4",
+    ),
+    ("small_cg", "conjugate gradients on small blocks"),
     ("shallow_water", "shallow water"),
     ("multigrid", "multigrid"),
     ("particles", "particles in cells"),
@@ -15,6 +21,19 @@ const HEADLINE: [(&str, &str); 8] = [
     ("bfs", "breadth-first search"),
     ("kmers", "counting k-mers"),
     ("collectives", "the worst of 20 collectives"),
+];
+
+/// The kinds of baseline that the README tallies, each for itself.
+const RIVALS: [(Rival, &str); 3] = [
+    (Rival::Mpi, "hand-written MPI, by the same algorithm"),
+    (
+        Rival::MpiByOtherAlgorithm,
+        "hand-written MPI, by another algorithm",
+    ),
+    (
+        Rival::Library,
+        "PETSc, FFTW, OpenSHMEM, Global Arrays and rayon",
+    ),
 ];
 
 fn line(cells: impl IntoIterator<Item = String>) -> String {
@@ -58,8 +77,12 @@ pub fn all_rows(runs: &[Run]) -> String {
     table
 }
 
-/// A few rows, and a tally of all that have a timed target, so that the choice hides no loss.
+/// A few rows, and a tally of all, so that the choice hides no loss.
 pub fn headline(runs: &[Run]) -> String {
+    chosen_rows(runs) + "\n" + &tally(runs)
+}
+
+fn chosen_rows(runs: &[Run]) -> String {
     let places = [("", "one host"), ("far_", "two hosts")];
     let columns = Vec::from_iter(
         places
@@ -78,26 +101,32 @@ pub fn headline(runs: &[Run]) -> String {
             .map(|result| result.map_or("not run".into(), |result| format!("{:.2}", result.ratio)));
         text += &line([title.into()].into_iter().chain(ratios));
     }
-    text += "\n";
-    for run in runs {
-        let timed = Vec::from_iter(
-            run.results
-                .iter()
-                .filter(|it| it.row.is_timed() && it.row.target.is_some()),
-        );
-        let Some(worst) = timed.iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio)) else {
-            continue;
-        };
-        let slower = timed.iter().filter(|result| result.ratio > 1.05).count();
-        let faster = timed.iter().filter(|result| result.ratio < 0.95).count();
-        text += &format!(
-            "- {}: of {} timed rows DASH wins {faster} and loses {slower} by over 5%. The worst \
-             is `{}`, at {:.2}.\n",
-            run.mpi,
-            timed.len(),
-            worst.row.name,
-            worst.ratio
-        );
+    text
+}
+
+fn tally(runs: &[Run]) -> String {
+    let titles = runs.iter().map(|run| run.mpi.clone());
+    let mut text = line(["All rows against".into()].into_iter().chain(titles));
+    text += &format!("|---|{}\n", "---|".repeat(runs.len()));
+    for (rival, title) in RIVALS {
+        let scores = runs.iter().map(|run| score(run, rival));
+        text += &line([title.into()].into_iter().chain(scores));
     }
     text
+}
+
+/// A row within 5% of its baseline is a tie.
+fn score(run: &Run, rival: Rival) -> String {
+    let is_against_rival = |result: &&Measured| result.row.rival == Some(rival);
+    let results = Vec::from_iter(run.results.iter().filter(is_against_rival));
+    let Some(worst) = results.iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio)) else {
+        return "not run".into();
+    };
+    let won = results.iter().filter(|result| result.ratio < 0.95).count();
+    let lost = results.iter().filter(|result| result.ratio > 1.05).count();
+    let tied = results.len() - won - lost;
+    format!(
+        "{won} won, {tied} tied, {lost} lost; the worst is `{}`, at {:.2}",
+        worst.row.name, worst.ratio
+    )
 }
