@@ -8,10 +8,13 @@ use dash_system_tests::Lane;
 use crate::harness::Case;
 use crate::support::pause;
 
+// MPI is shown only so many regions in a process's life. Settings of their own keep the cases that
+// need some from sharing a process with others.
 pub const CASES: &[Case] = &[
     case!(
         long_data_takes_few_messages,
         units = [2],
+        env = [("DASH_BLOCK_BYTES", "262144")],
         on = [InProcessNodes, TwoHosts]
     ),
     case!(
@@ -22,11 +25,13 @@ pub const CASES: &[Case] = &[
     case!(
         many_slices_of_one_array_stay_few_regions,
         units = [2],
+        env = [("DASH_BLOCK_BYTES", "131072")],
         on = [TwoHosts]
     ),
     case!(
         a_failed_transfer_leaves_its_memory_alone,
         units = [2],
+        env = [("DASH_BLOCK_BYTES", "262144")],
         on = [InProcessNodes, TwoHosts],
         scheduled = []
     ),
