@@ -36,6 +36,13 @@ struct RowSlice {
     width: usize,
 }
 
+/// The places of the slices' factors. A product is bound by memory, so they are as narrow as the
+/// vector allows.
+enum SlicePlaces {
+    Narrow(Vec<[u16; LANES]>),
+    Wide(Vec<[u32; LANES]>),
+}
+
 pub(super) struct SlicedRows<T> {
     /// The length of the vector that the rows are multiplied with. All `slice_places` lie below it.
     factors: usize,
@@ -44,7 +51,7 @@ pub(super) struct SlicedRows<T> {
     diagonal_places: Vec<u32>,
     diagonal_values: Vec<[T; LANES]>,
     slices: Vec<RowSlice>,
-    slice_places: Vec<[u32; LANES]>,
+    slice_places: SlicePlaces,
     slice_values: Vec<[T; LANES]>,
 }
 
@@ -70,7 +77,11 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             diagonal_places: Vec::new(),
             diagonal_values: Vec::new(),
             slices: Vec::new(),
-            slice_places: Vec::new(),
+            slice_places: if factors <= 1 << u16::BITS {
+                SlicePlaces::Narrow(Vec::new())
+            } else {
+                SlicePlaces::Wide(Vec::new())
+            },
             slice_values: Vec::new(),
         }
     }
@@ -153,7 +164,10 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
                 let terms = slice.map(|(_, terms)| terms.get(number));
                 let places = terms.map(|term| term.map_or(0, |term| term.place));
                 assert!(places.iter().all(|&place| (place as usize) < self.factors));
-                self.slice_places.push(places);
+                match &mut self.slice_places {
+                    SlicePlaces::Narrow(all) => all.push(places.map(|place| place as u16)),
+                    SlicePlaces::Wide(all) => all.push(places),
+                }
                 self.slice_values
                     .push(terms.map(|term| term.map_or(T::zero(), |term| term.value)));
             }
@@ -170,14 +184,16 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
     pub fn shrink_to_fit(&mut self) {
         self.diagonal_places.shrink_to_fit();
         self.diagonal_values.shrink_to_fit();
-        self.slice_places.shrink_to_fit();
+        match &mut self.slice_places {
+            SlicePlaces::Narrow(places) => places.shrink_to_fit(),
+            SlicePlaces::Wide(places) => places.shrink_to_fit(),
+        }
         self.slice_values.shrink_to_fit();
     }
 
     /// Sets the rows' elements of `y`. Returns whether any is a NaN.
     #[inline(always)]
     pub fn multiply(&self, x: &[T], y: &mut [T]) -> bool {
-        assert_eq!(x.len(), self.factors);
         // Once a lane is a NaN it stays one. So may it become from infinities of both signs, which
         // only costs the caller a look.
         let mut total = [T::zero(); LANES];
@@ -198,7 +214,23 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             add_to(&mut total, &sums);
         }
 
-        let mut places = &self.slice_places[..];
+        let of_slices = match &self.slice_places {
+            SlicePlaces::Narrow(places) => self.multiply_slices(places, x, y),
+            SlicePlaces::Wide(places) => self.multiply_slices(places, x, y),
+        };
+        total.into_iter().chain(of_slices).any(is_nan)
+    }
+
+    /// `places` are the `slice_places`. Returns the total of each lane's sums.
+    #[inline(always)]
+    fn multiply_slices<P: Copy + Into<u32>>(
+        &self,
+        mut places: &[[P; LANES]],
+        x: &[T],
+        y: &mut [T],
+    ) -> [T; LANES] {
+        assert_eq!(x.len(), self.factors);
+        let mut total = [T::zero(); LANES];
         let mut values = &self.slice_values[..];
         for slice in &self.slices {
             let places = places.split_off(..slice.width).expect("they were counted");
@@ -208,7 +240,7 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
                 let mut factors = [T::zero(); LANES];
                 for lane in 0..LANES {
                     // SAFETY: each place was checked to lie below `factors`, the length of `x`.
-                    factors[lane] = unsafe { *x.get_unchecked(places[lane] as usize) };
+                    factors[lane] = unsafe { *x.get_unchecked(places[lane].into() as usize) };
                 }
                 for lane in 0..LANES {
                     sums[lane] = sums[lane] + values[lane] * factors[lane];
@@ -219,7 +251,7 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             }
             add_to(&mut total, &sums);
         }
-        total.into_iter().any(is_nan)
+        total
     }
 }
 

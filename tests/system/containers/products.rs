@@ -13,6 +13,7 @@ use crate::support::seeded::{array_of, block_pattern, for_seeds, pattern};
 
 pub const CASES: &[Case] = &[
     case!(products_have_the_bits_of_a_serial_loop, units = [1, 2, 3]),
+    case!(columns_around_sixteen_bits_are_told_apart, units = [1]),
     case!(padding_turns_no_infinity_into_a_nan, units = [1, 2]),
     case!(compressed_rows_are_taken, units = [1, 3]),
     case!(bad_rows_are_refused, units = [2]),
@@ -100,6 +101,19 @@ fn products_have_the_bits_of_a_serial_loop(ctx: &Context) -> Result<()> {
             Complex::new(rough(random), rough(random))
         })
     })
+}
+
+fn columns_around_sixteen_bits_are_told_apart(ctx: &Context) -> Result<()> {
+    let random = &mut Rng::with_seed(1);
+    for len in [1 << 16, (1 << 16) + 1] {
+        let row = |_| BTreeMap::from([(random.usize(..len), 0.5), (len - 1, 3.0)]);
+        let rows = Vec::from_iter((0..len).map(row));
+        let x = Vec::from_iter((0..len).map(|_| rough(random)));
+        let whole = Pattern::balanced([len], 1)?;
+        let [ours, serial] = product(ctx, [whole.clone(), whole], &rows, &x)?;
+        assert!(ours == serial);
+    }
+    Ok(())
 }
 
 fn padding_turns_no_infinity_into_a_nan(ctx: &Context) -> Result<()> {
