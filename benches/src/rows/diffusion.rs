@@ -177,7 +177,6 @@ impl<const K: usize> Slab<K> {
                         *tap = &from[start.wrapping_add_signed(shift)..][..self.row_len];
                     }
                     let row = &mut to[start..][..self.row_len];
-                    #[expect(clippy::needless_range_loop)]
                     for place in 0..self.row_len {
                         let mut values = [0.0; K];
                         for (value, tap) in values.iter_mut().zip(&taps) {

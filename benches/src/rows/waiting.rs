@@ -1,7 +1,7 @@
 //! What waiting costs: beside many pending calls, in a lock's queue, and for a late peer.
 
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use dash::{Context, GlobalMutex, Result};
@@ -129,11 +129,15 @@ fn nanoseconds(waited: i64) -> Duration {
 
 /// Runs `work` while another thread, which never waits, shares this one's core.
 pub fn beside_a_busy_thread(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let is_over = std::sync::atomic::AtomicBool::new(false);
+    let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| while !is_over.load(std::sync::atomic::Ordering::Relaxed) {});
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                std::hint::spin_loop()
+            }
+        });
         let outcome = work();
-        is_over.store(true, std::sync::atomic::Ordering::Relaxed);
+        is_over.store(true, Relaxed);
         outcome
     })
 }

@@ -32,9 +32,9 @@ fn random_rows<T>(random: &mut Rng, len: usize, value: impl Fn(&mut Rng) -> T) -
             _ => [1, 2, 200][random.usize(..41) / 20],
         };
         let mut entries = BTreeMap::new();
-        for n in 0..count {
+        for &diagonal in diagonals.iter().cycle().take(count) {
             let column = match kind {
-                0 => row.wrapping_add_signed(diagonals[n]),
+                0 => row.wrapping_add_signed(diagonal),
                 _ => random.usize(..len),
             };
             if column < len && random.u8(..16) > 0 {

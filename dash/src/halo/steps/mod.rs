@@ -306,7 +306,6 @@ fn sweep_rows<T: Element, const N: usize, const K: usize>(
             for axis in 0..N {
                 index[axis] = (first[axis] + sweep.folding[axis]) as usize;
             }
-            #[expect(clippy::needless_range_loop, reason = "one count for all the slices")]
             for place in 0..len {
                 let mut values = [T::zeroed(); K];
                 for (value, tap) in values.iter_mut().zip(&taps) {
