@@ -21,28 +21,30 @@ struct FarFlow {
 }
 
 impl Stream {
-    /// The far units whose `runs` are long enough in all.
+    /// The far units whose `runs` are long enough in all. Single runs keep their order.
     fn far_flows(&self, runs: impl Iterator<Item = (usize, usize)>) -> SmallVec<[FarFlow; 4]> {
         let members = self.team.members();
         let near = &self.engine().site().near;
-        let mut flows = SmallVec::<[FarFlow; 4]>::new();
-        for (place, (unit, bytes)) in runs.enumerate() {
-            if bytes == 0 || near.contains_key(&members.world_unit(unit)) {
-                continue;
+        let far_runs = runs.enumerate().filter(|&(_, (unit, bytes))| {
+            bytes > 0 && !near.contains_key(&members.world_unit(unit))
+        });
+        let flow_of = |(place, (unit, bytes))| FarFlow {
+            unit,
+            bytes,
+            only_run: Some(place),
+        };
+        let mut flows: SmallVec<[FarFlow; 4]> = far_runs.map(flow_of).collect();
+        flows.sort_unstable_by_key(|flow| flow.unit);
+        flows.dedup_by(|later, first| {
+            let is_same_unit = later.unit == first.unit;
+            if is_same_unit {
+                first.bytes += later.bytes;
+                first.only_run = None;
             }
-            match flows.iter_mut().rfind(|flow| flow.unit == unit) {
-                Some(flow) => {
-                    flow.bytes += bytes;
-                    flow.only_run = None;
-                }
-                None => flows.push(FarFlow {
-                    unit,
-                    bytes,
-                    only_run: Some(place),
-                }),
-            }
-        }
+            is_same_unit
+        });
         flows.retain(|flow| flow.bytes >= DIRECT_FROM);
+        flows.sort_unstable_by_key(|flow| flow.only_run);
         flows
     }
 
