@@ -229,6 +229,9 @@ impl Assembly<'_> {
             let mut lists = lists.collect::<Result<Vec<_>>>()?;
             lists.insert(own_place, own);
             let by_row = Entries::by_row(lists, starts).map_err(|_| no_room())?;
+            // A row is sorted in a copy, and the sort takes as much again.
+            let longest = starts.windows(2).map(|ends| ends[1] - ends[0]).max();
+            room_for(longest.unwrap_or(0), 2 * size_of::<(u32, T)>())?;
             room_for(numbers.ghosts.len(), GHOST_BYTES).map(|()| by_row)
         };
         self.agree(into_rows())

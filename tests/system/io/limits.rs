@@ -126,7 +126,7 @@ fn read_a_vast_matrix() -> Result<()> {
 
 fn assemble_vast_matrices() -> Result<()> {
     let outcomes = dash::run_in_process(1, |ctx| {
-        // The first can be listed but not also received, and the second not even listed.
+        // The first can be listed but not also sorted, and the second not even listed.
         for count in [1 << 21, 1 << 23] {
             let triplets = std::iter::repeat_n((0, 0, Complex::new(1.0f64, 0.0)), count);
             let matrix = SparseMatrix::from_triplets(ctx, "a", [9, 9], triplets);
