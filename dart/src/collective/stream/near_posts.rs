@@ -160,12 +160,14 @@ impl Stream {
         drop(near_posts);
 
         let tally = self.engine().tally(self.proposal);
-        tally.messages.add(1);
         tally.bytes.add(len as u64);
         add_bytes_of_this_thread(len as u64);
+        // A post counts as one message, whether or not its reader needs the nudge.
         if must_wake {
             let key_hash = self.key_hash;
             self.engine().send(to, &Message::Nudge { key_hash }, &[]);
+        } else {
+            tally.messages.add(1);
         }
         true
     }
