@@ -136,7 +136,7 @@ pub fn programs() -> Vec<Row> {
         row("far_histogram", ["the same into 10,000 bins a rank", "the same"],
             histogram(Adder::Update)).on(TwoHosts).at_most(1.1),
         row("far_aggregate", ["the same adds with `aggregate`", "the same"],
-            histogram(Adder::Aggregate)).on(TwoHosts),
+            histogram(Adder::Aggregate)).on(TwoHosts).against(MpiByOtherAlgorithm),
         worst("indexgather", ["`gather_into`: as many gets, from tables of those sizes",
             "the faster of buckets, there and back, and an all-gather"], [
             ("few", gather()),
