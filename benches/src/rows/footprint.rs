@@ -96,11 +96,7 @@ pub fn algorithm_memory(job: &Job, layouts: [Distribution; 2]) -> Result<Figure>
         );
         Ok(bytes)
     })?;
-    Ok(Figure::new(
-        bytes / MIB / job.size() as f64,
-        LIMIT_MIB,
-        "MiB",
-    ))
+    Ok(against_limit(job, bytes))
 }
 
 /// Half of the elements match.
@@ -114,11 +110,7 @@ pub fn copy_if_memory(job: &Job) -> Result<Figure> {
         assert_eq!(count?, SIZE / 2);
         Ok(bytes)
     })?;
-    Ok(Figure::new(
-        bytes / MIB / job.size() as f64,
-        LIMIT_MIB,
-        "MiB",
-    ))
+    Ok(against_limit(job, bytes))
 }
 
 /// `a` counts from 0.
@@ -159,7 +151,7 @@ pub fn idle_memory(job: &Job) -> Result<Figure> {
     let (idled, bytes) = peak(job, || {
         job.dash(|ctx| idle(ctx, Duration::from_millis(200)))
     });
-    idled.map(|_| Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB"))
+    idled.map(|_| against_limit(job, bytes))
 }
 
 pub fn idle_cpu(job: &Job) -> Result<Figure> {
@@ -215,9 +207,10 @@ pub fn cascade_memory(job: &Job) -> Result<Figure> {
         assert_eq!(ctx.all_reduce(handled, |a, b| a + b)?, (2 << DEPTH) - 1);
         Ok(bytes)
     })?;
-    Ok(Figure::new(
-        bytes / MIB / job.size() as f64,
-        LIMIT_MIB,
-        "MiB",
-    ))
+    Ok(against_limit(job, bytes))
+}
+
+/// One unit's share of the job's `bytes`, beside the limit.
+fn against_limit(job: &Job, bytes: f64) -> Figure {
+    Figure::new(bytes / MIB / job.size() as f64, LIMIT_MIB, "MiB")
 }
