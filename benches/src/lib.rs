@@ -9,6 +9,7 @@ mod figure;
 pub mod job;
 mod launched;
 mod memory;
+pub mod modelled;
 mod pages;
 mod raw;
 pub mod row;

@@ -1,13 +1,14 @@
 //! Where the elements of a range live.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::ops::Range;
 
-use dart::Piece;
+use crate::stretches::Stretches;
+use dart::{Call, Context, Piece, Result};
 
 use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
 
-/// The pattern of a 1-D or N-D range, as one unit sees it. All methods are local.
+/// The pattern of a 1-D or N-D range, as one unit sees it. All methods but one are local.
 ///
 /// An element has three numbers:
 /// - its *position*, `0..len()`, counts the whole range in row-major order;
@@ -46,6 +47,22 @@ pub trait Layout: Display + Sync {
 
     /// The number of elements on this unit.
     fn local_len(&self) -> usize;
+
+    /// Lets [`locate`](Self::locate), [`owner_along`](Self::owner_along) and
+    /// [`local_len_of`](Self::local_len_of) answer for all units. Call it before those, unless the
+    /// layout is not in unit order. Collective for a list, which knows only its own stretch; nothing
+    /// for any other range.
+    fn learn_owners(&self, _: &Context, _: &Call<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The layout as [`Stretches`], if it is that.
+    fn as_stretches(&self) -> Option<&Stretches> {
+        None
+    }
+
+    /// The number of elements on a unit of the team.
+    fn local_len_of(&self, unit: usize) -> usize;
 
     /// The rest of the run that holds `position < len()`: elements of one unit that are consecutive
     /// both in position and in storage. It passes the end of a row only if no unit's rows are cut.
@@ -142,6 +159,12 @@ impl dyn Layout + '_ {
         if self.is_empty() {
             return true;
         }
+        match (self.as_stretches(), other.as_stretches()) {
+            (Some(_), Some(_)) => return false,
+            (Some(stretches), None) => return stretches.has_lengths_of(other),
+            (None, Some(_)) => return other.has_owners_of(self),
+            (None, None) => (),
+        }
         let mut axes = self.long_axes().into_iter().zip(other.long_axes());
         self.locate(0).unit == other.locate(0).unit
             && axes.all(|(ours, theirs)| self.changes_owner_as(ours, other, theirs))
@@ -216,133 +239,5 @@ impl dyn Layout + '_ {
             ranks.start += len;
             Some(span.start..span.start + len)
         })
-    }
-}
-
-/// The layout of plain local slices, laid end to end in unit order.
-#[derive(Clone, Debug)]
-pub struct Stretches {
-    starts: Vec<usize>,
-    mine: Range<usize>,
-    shape: [usize; 1],
-}
-
-impl Stretches {
-    /// The layout, as `unit` sees it, in which each unit holds its entry of `lengths`. Local.
-    ///
-    /// # Panics
-    /// If `lengths` has no entry for `unit`.
-    pub fn new(lengths: impl IntoIterator<Item = usize>, unit: usize) -> Self {
-        let mut starts = vec![0];
-        let mut len = 0;
-        for length in lengths {
-            len += length;
-            starts.push(len);
-        }
-        Self {
-            mine: starts[unit]..starts[unit + 1],
-            starts,
-            shape: [len],
-        }
-    }
-
-    /// `len` elements in blocks of `ceil(len / units)`. Local.
-    pub(crate) fn blocked(len: usize, units: usize, unit: usize) -> Self {
-        let block = len.div_ceil(units);
-        Self::new(
-            (0..units).map(|u| len.saturating_sub(u * block).min(block)),
-            unit,
-        )
-    }
-}
-
-impl Layout for Stretches {
-    fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    fn origin(&self) -> &[usize] {
-        &[0]
-    }
-
-    fn steps(&self) -> &[usize] {
-        &[1]
-    }
-
-    fn local_box(&self) -> LocalBox {
-        let axis = LocalAxis {
-            len: self.mine.len(),
-            stride: 1,
-            first: self.mine.start,
-            step: 1,
-            ..LocalAxis::default()
-        };
-        LocalBox {
-            offset: 0,
-            axes: PerAxis::from_slice(&[axis]),
-        }
-    }
-
-    fn local_len(&self) -> usize {
-        self.mine.len()
-    }
-
-    fn locate(&self, position: usize) -> Piece {
-        let unit = self.starts.partition_point(|&start| start <= position) - 1;
-        Piece {
-            unit,
-            offset: position - self.starts[unit],
-            len: self.starts[unit + 1] - position,
-        }
-    }
-
-    fn run(&self, rank: usize) -> Run {
-        Run {
-            position: self.mine.start + rank,
-            offset: rank,
-            len: self.mine.len() - rank,
-        }
-    }
-
-    fn span(&self, rank: usize) -> Range<usize> {
-        rank..self.mine.len()
-    }
-
-    fn rank_of(&self, position: usize) -> usize {
-        position.clamp(self.mine.start, self.mine.end) - self.mine.start
-    }
-
-    fn is_in_unit_order(&self) -> bool {
-        true
-    }
-
-    fn owner_along(&self, _: usize, position: usize) -> AxisOwner {
-        let Piece { unit, len, .. } = self.locate(position);
-        AxisOwner {
-            term: unit,
-            run: len,
-        }
-    }
-
-    fn most_local_len(&self) -> usize {
-        self.starts
-            .windows(2)
-            .map(|ends| ends[1] - ends[0])
-            .max()
-            .unwrap_or(0)
-    }
-
-    fn owners(&self) -> u64 {
-        dart::fingerprint(&self.starts)
-    }
-
-    fn boxed(&self) -> Box<dyn Layout + Send> {
-        Box::new(self.clone())
-    }
-}
-
-impl Display for Stretches {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[0..{}]", self.shape[0])
     }
 }

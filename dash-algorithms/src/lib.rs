@@ -24,6 +24,7 @@ mod redistribute;
 
 mod segments;
 mod sort;
+mod stretches;
 mod workspace;
 mod zip;
 
@@ -41,11 +42,12 @@ pub mod internal {
         Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits,
         never_overflows, overflow,
     };
-    pub use crate::layout::{AxisOwner, Layout, Run, Stretches};
+    pub use crate::layout::{AxisOwner, Layout, Run};
     pub use crate::local::simd::{widest, widest_into};
     pub use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
     pub use crate::range::{DescriptorExt, Private};
     pub use crate::redistribute::{permute, redistribute};
+    pub use crate::stretches::Stretches;
     pub use crate::workspace::Workspace;
     pub use crate::zip::access::{IndexAccess, ReadTaps, Reference, WriteAccess};
     pub use crate::zip::operands::ZipOperand;

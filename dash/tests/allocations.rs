@@ -1,5 +1,5 @@
-//! A small step of a solver allocates nothing. This test has a process to itself, as it replaces
-//! the allocator.
+//! A small step of a solver allocates nothing, and what a unit keeps does not grow with the job. These
+//! tests have a process to themselves, as they replace the allocator.
 #![cfg(not(loom))]
 #![allow(unsafe_code)]
 
@@ -7,10 +7,15 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Barrier;
 
-use dash::{Array, Border, Output, Padded, Pattern, Result, SparseMatrix};
+use dash::{
+    Array, Border, Context, Distribution, List, Output, Padded, Pattern, Result, Simulation,
+    SparseMatrix,
+};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+/// What this thread has allocated, less what it has freed.
+static BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -19,11 +24,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size().cast_signed());
         // SAFETY: the contract is this function's own.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        BYTES.set(BYTES.get() - layout.size().cast_signed());
         // SAFETY: the contract is this function's own.
         unsafe { System.dealloc(block, layout) }
     }
@@ -70,4 +77,32 @@ fn a_sparse_product_allocates_nothing() {
         allocations_of(|| a.multiply(ctx, &x, &mut y))
     });
     assert_eq!(counts.unwrap(), [0]);
+}
+
+#[test]
+fn an_array_a_list_and_a_team_take_no_room_for_each_unit() {
+    let kept = |ctx: &Context| {
+        let team = ctx.team();
+        let before = BYTES.get();
+        let array =
+            |n| Array::<f64>::with_distribution(team, ("a", n), 1001, Distribution::Balanced);
+        let arrays: Result<Vec<_>> = (0..8).map(array).collect();
+        let mut list = List::<u8>::new(team, "list")?;
+        list.local_mut().push(0);
+        list.commit(ctx)?;
+        let _half = ctx.split(team.unit() % 2, 0)?;
+        ctx.barrier()?;
+        let kept = BYTES.get() - before;
+        arrays.map(|_| kept)
+    };
+    let [small, large] = [8, 256].map(|units| {
+        let all = Simulation::new(units)
+            .nodes(units / 2)
+            .deterministic(1)
+            .run(kept)
+            .unwrap();
+        all.iter().sum::<isize>() / units.cast_signed()
+    });
+    // One byte for each further unit, in each of the ten, would be more.
+    assert!(large - small < 10 * (256 - 8), "{small} and {large} bytes");
 }

@@ -3,9 +3,10 @@
 //! A veth pair joins two hosts directly, so that the benchmarks pay for no switch. Any other number
 //! share a bridge.
 
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::namespace::Namespace;
@@ -79,6 +80,30 @@ impl Hosts {
                 .try_for_each(|switch| switch.shell(&limit(&format!("port{index}"))).map(drop))
         });
         limited.map_err(|why| format!("slow links need tc and the kernel's sch_tbf: {why}"))
+    }
+
+    /// Replaces the cable between two hosts by one on which each frame takes `delay`, for as long as
+    /// the returned process keeps its standard input. Not every kernel has a queue for that.
+    pub fn delay_link(&self, delay: Duration) -> Result<Child, String> {
+        let [near, far] = &self.hosts[..] else {
+            return Err("only the link between two hosts can be delayed".into());
+        };
+        near.shell(&format!("ip link del {LINK}"))?;
+        let mut command = near.enter();
+        command.args(["python3", "-c", include_str!("delay_line.py"), LINK, "far"]);
+        command.arg(delay.as_secs_f64().to_string());
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut line = spawned.map_err(|error| error.to_string())?;
+        let mut said = BufReader::new(line.stdout.take().expect("piped")).lines();
+        said.next()
+            .ok_or("a delayed link needs python3 and /dev/net/tun")?
+            .map_err(|error| error.to_string())?;
+        near.shell(&format!("ip link set far netns {}", far.pid()))?;
+        far.shell(&format!("ip link set far name {LINK}"))?;
+        self.assign_addresses()?;
+        // Long frames spare the line most of its work.
+        self.on_each(&format!("ip link set {LINK} mtu 60000"))?;
+        Ok(line)
     }
 
     /// The bytes that `host` has sent to the others so far, with the headers of TCP and MPI.
@@ -170,6 +195,10 @@ impl Hosts {
         } else {
             self.hosts[0].shell(&cable(LINK, &self.hosts[1]))?;
         }
+        self.assign_addresses()
+    }
+
+    fn assign_addresses(&self) -> Result<(), String> {
         for (index, host) in self.hosts.iter().enumerate() {
             host.shell(&format!(
                 "ip addr add {}/24 dev {LINK} && ip link set {LINK} up",

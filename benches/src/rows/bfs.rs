@@ -87,6 +87,8 @@ fn levels(ctx: &Context, graph: &SparseMatrix<f32>, distances: &mut Array<u32>) 
                 Ok(())
             },
             |mail| {
+                // As a slice, its length stays in a register.
+                let is_told = &mut is_told[..];
                 for &vertex in &previous {
                     for (next, _) in rows.row(vertex) {
                         if !is_told[next] {

@@ -1,7 +1,9 @@
 //! Who is in a team.
 
+use super::node_map::NodeMap;
 use super::schedule::Schedule;
 use super::topology::Topology;
+use super::unit_list::UnitList;
 
 /// The ID of the team of all units.
 pub(crate) const WORLD: u64 = 1;
@@ -12,48 +14,52 @@ pub(crate) struct Members {
     pub id: u64,
     pub name: String,
     pub me: usize,
-    world: Box<[u32]>,
+    size: usize,
+    /// Each member's number in the world team.
+    pub world: UnitList,
     pub topology: Topology,
     pub schedule: Schedule,
 }
 
 impl Members {
-    /// `world` gives each member's number in the world team, and `nodes` the node of each world
-    /// unit.
-    pub fn new(id: u64, name: String, me: usize, world: Box<[u32]>, nodes: &[u32]) -> Self {
-        let topology = Topology::new(me, world.iter().map(|&unit| nodes[unit as usize]));
+    /// `nodes` are those of the world's units.
+    pub fn new(id: u64, name: String, me: usize, world: UnitList, nodes: &NodeMap) -> Self {
+        let map = if world == UnitList::all(nodes.unit_count()) {
+            nodes.clone()
+        } else {
+            NodeMap::from_labels(world.iter().map(|unit| nodes.node_of(unit)))
+        };
+        let topology = Topology::new(me, map);
         Members {
             id,
             name,
             me,
             schedule: Schedule::new(me, &topology, &world),
             topology,
+            size: world.len(),
             world,
         }
     }
 
     #[inline]
     pub fn size(&self) -> usize {
-        self.world.len()
+        self.size
     }
 
     #[inline]
     pub fn world_unit(&self, unit: usize) -> usize {
-        self.world[unit] as usize
-    }
-
-    pub fn world_units(&self) -> impl Iterator<Item = usize> {
-        self.world.iter().map(|&unit| unit as usize)
+        self.world.get(unit)
     }
 
     /// The other members, by their numbers in the world team.
     pub fn others(&self) -> impl Iterator<Item = usize> {
-        self.world_units()
+        self.world
+            .iter()
             .filter(|&unit| unit != self.world_unit(self.me))
     }
 
     pub fn unit_of(&self, world_unit: usize) -> Option<usize> {
-        self.world_units().position(|unit| unit == world_unit)
+        self.world.place_of(world_unit)
     }
 
     /// A unit as messages name it: by its number in this team, and in the world where that differs.

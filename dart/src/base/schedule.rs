@@ -11,6 +11,7 @@
 use std::ops::Range;
 
 use super::topology::Topology;
+use super::unit_list::UnitList;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Leg {
@@ -80,16 +81,21 @@ fn partner(place: usize, group: &Range<usize>) -> usize {
 }
 
 impl Schedule {
-    pub fn new(me: usize, topology: &Topology, world: &[u32]) -> Self {
+    pub fn new(me: usize, topology: &Topology, world: &UnitList) -> Self {
         let mut builder = ScheduleBuilder {
             schedule: Schedule::default(),
             me,
             world,
         };
         let place = topology.place_of(me).expect("a unit is on its own node");
-        builder.add_swaps(Leg::Node, &topology.neighbours, place);
+        let neighbours = &topology.neighbours;
+        builder.add_swaps(Leg::Node, place, neighbours.len(), |place| {
+            neighbours[place]
+        });
         if place == 0 {
-            builder.add_swaps(Leg::Network, &topology.leaders, topology.node);
+            builder.add_swaps(Leg::Network, topology.node, topology.node_count(), |node| {
+                topology.leader_of(node)
+            });
         }
         if topology.has_two_levels() {
             builder.add_tree(&topology.neighbours, place);
@@ -101,21 +107,20 @@ impl Schedule {
 struct ScheduleBuilder<'a> {
     schedule: Schedule,
     me: usize,
-    world: &'a [u32],
+    world: &'a UnitList,
 }
 
 impl ScheduleBuilder<'_> {
     fn edge(
         &self,
         leg: Leg,
-        units: &[usize],
+        unit: usize,
         peer_place: usize,
         own: &Range<usize>,
         theirs: &Range<usize>,
     ) -> Edge {
-        let unit = units[peer_place];
         let port = Port {
-            peer: self.world[unit] as usize,
+            peer: self.world.get(unit),
             is_down: leg == Leg::Down,
         };
         let own = own.clone();
@@ -139,8 +144,14 @@ impl ScheduleBuilder<'_> {
         all.extend(edges);
     }
 
-    fn add_swaps(&mut self, leg: Leg, units: &[usize], place: usize) {
-        for group in Vec::from_iter(groups_around(place, units.len()))
+    fn add_swaps(
+        &mut self,
+        leg: Leg,
+        place: usize,
+        count: usize,
+        unit_at: impl Fn(usize) -> usize,
+    ) {
+        for group in Vec::from_iter(groups_around(place, count))
             .into_iter()
             .rev()
         {
@@ -157,7 +168,7 @@ impl ScheduleBuilder<'_> {
             let edge = |peer| Edge {
                 listens: peer == first,
                 speaks: partner(peer, &group) == place,
-                ..self.edge(leg, units, peer, &own, &theirs)
+                ..self.edge(leg, unit_at(peer), peer, &own, &theirs)
             };
             self.add_round(std::iter::once(first).chain(second).map(edge).collect());
         }
@@ -171,12 +182,12 @@ impl ScheduleBuilder<'_> {
             if place == upper.start {
                 parent.push(Edge {
                     listens: true,
-                    ..self.edge(Leg::Down, units, lower.start, &upper, &lower)
+                    ..self.edge(Leg::Down, units[lower.start], lower.start, &upper, &lower)
                 });
             } else if place == lower.start {
                 children.push(Edge {
                     speaks: true,
-                    ..self.edge(Leg::Down, units, upper.start, &lower, &upper)
+                    ..self.edge(Leg::Down, units[upper.start], upper.start, &lower, &upper)
                 });
             }
         }
@@ -194,7 +205,7 @@ impl Edge {
                 topology.place_of(to).unwrap_or(0),
                 topology.neighbours.len(),
             ),
-            Leg::Network => (topology.node_of(to), topology.leaders.len()),
+            Leg::Network => (topology.node_of(to), topology.node_count()),
             Leg::Down => {
                 return topology
                     .place_of(to)
@@ -233,6 +244,7 @@ impl Edge {
 #[cfg(all(test, not(dash_loom)))]
 mod tests {
     use super::*;
+    use crate::base::node_map::NodeMap;
 
     type Unit = (Topology, Schedule);
 
@@ -251,9 +263,10 @@ mod tests {
             })
         });
         placements.map(|labels| {
-            let world = Vec::from_iter(0..labels.len() as u32);
+            let world = UnitList::all(labels.len());
+            let map = NodeMap::from_labels(labels.iter().map(|&label| label as usize));
             let unit = |me| {
-                let topology = Topology::new(me, labels.iter().copied());
+                let topology = Topology::new(me, map.clone());
                 let schedule = Schedule::new(me, &topology, &world);
                 (topology, schedule)
             };
@@ -304,9 +317,9 @@ mod tests {
                     .iter()
                     .filter(|edge| edge.leg == Leg::Network)
                     .count() as u32;
-                let most = 2 * topology.leaders.len().next_power_of_two().ilog2();
+                let most = 2 * topology.node_count().next_power_of_two().ilog2();
                 assert!(
-                    far <= if topology.leaders.contains(&me) {
+                    far <= if topology.leader_of(topology.node) == me {
                         most
                     } else {
                         0

@@ -1,13 +1,11 @@
-//! How a team's units are spread over nodes. Units are the team's own numbers here.
+//! How a team's units are spread over nodes, as one of them sees it. Units are the team's own
+//! numbers here.
 
-use foldhash::HashMap;
+use super::node_map::NodeMap;
 
 #[derive(Debug)]
 pub(crate) struct Topology {
-    /// Each unit's node. Nodes are numbered in the order of their lowest units.
-    nodes: Box<[u32]>,
-    /// Each node's lowest unit, which speaks for it on the network.
-    pub leaders: Vec<usize>,
+    map: NodeMap,
     /// This unit's node, and the units on it in order.
     pub node: usize,
     pub neighbours: Vec<usize>,
@@ -17,37 +15,30 @@ pub(crate) struct Topology {
 }
 
 impl Topology {
-    /// `labels` has one number for each unit. Units with equal labels share a node.
-    pub fn new(me: usize, labels: impl Iterator<Item = u32>) -> Self {
-        let mut numbers = HashMap::default();
-        let mut leaders = Vec::new();
-        let mut runs = Vec::new();
-        let mut previous = None;
-        let number = |(unit, label)| {
-            let node = *numbers.entry(label).or_insert_with(|| {
-                leaders.push(unit);
-                runs.push(0);
-                runs.len() - 1
-            });
-            runs[node] += usize::from(previous.replace(node) != Some(node));
-            node as u32
-        };
-        let nodes: Box<[u32]> = labels.enumerate().map(number).collect();
-        let neighbours = (0..nodes.len())
-            .filter(|&unit| nodes[unit] == nodes[me])
-            .collect();
+    pub fn new(me: usize, map: NodeMap) -> Self {
+        let node = map.node_of(me);
         Topology {
-            node: nodes[me] as usize,
-            most_runs: runs.into_iter().max().unwrap_or(1),
-            nodes,
-            leaders,
-            neighbours,
+            node,
+            neighbours: map.units_on(node),
+            most_runs: map.most_runs(),
+            map,
         }
     }
 
     #[inline]
+    pub fn node_count(&self) -> usize {
+        self.map.node_count()
+    }
+
+    #[inline]
     pub fn node_of(&self, unit: usize) -> usize {
-        self.nodes[unit] as usize
+        self.map.node_of(unit)
+    }
+
+    /// A node's lowest unit, which speaks for it on the network.
+    #[inline]
+    pub fn leader_of(&self, node: usize) -> usize {
+        self.map.leader_of(node)
     }
 
     /// A unit's index in `neighbours`, if it is on this unit's node.
@@ -59,6 +50,6 @@ impl Topology {
     /// Whether the team has several nodes, and some node has several units.
     #[inline]
     pub fn has_two_levels(&self) -> bool {
-        1 < self.leaders.len() && self.leaders.len() < self.nodes.len()
+        1 < self.node_count() && self.node_count() < self.map.unit_count()
     }
 }

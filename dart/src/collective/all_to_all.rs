@@ -2,10 +2,11 @@
 
 use std::iter::repeat_n;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_collect_to_vec};
 
 use super::call::Call;
 use super::delivery::{Parts, TINY_BYTES, cut, one_for_each};
+use super::two_levels::{lay_end_to_end, takes_two_levels};
 use crate::base::error::{Result, error};
 use crate::collective::entry::EnterExt;
 use crate::collective::stream::context::Context;
@@ -60,9 +61,16 @@ impl Context {
             let value = Ok(Buffer::from_slice(cast_slice(send)));
             return Call::new("all_to_all", &args).combine(self, value, &mut concatenate, keep);
         }
-        let parts = Parts::Addressed(cut(send, repeat_n(len / units, units)));
-        Call::new("all_to_all", &args)
-            .ship(self, valid, parts, |delivery| delivery.into_slice(receive))
+        let call = Call::new("all_to_all", &args);
+        let parts = cut(send, repeat_n(len / units, units));
+        if valid.is_ok() && takes_two_levels(units, size_of_val(send) / units) {
+            return call.ship_by_two_levels(self, parts, |parts| {
+                lay_end_to_end(parts, cast_slice_mut(receive))
+            });
+        }
+        call.ship(self, valid, Parts::Addressed(parts), |delivery| {
+            delivery.into_slice(receive)
+        })
     }
 
     /// Collective: sends `parts[k]`, of any length, to unit k, and returns what each unit sent to
@@ -72,9 +80,20 @@ impl Context {
         let _entered = self.enter("all_to_all_varying");
         let args = [Arg::of_type::<T>()];
         let valid = self.check_one_for_each(parts.len());
-        let parts = Parts::Addressed(one_for_each(parts.iter().map(AsRef::as_ref)));
-        Call::new("all_to_all_varying", &args)
-            .ship(self, valid, parts, |delivery| delivery.into_one_for_each())
+        let call = Call::new("all_to_all_varying", &args);
+        let parts = || one_for_each(parts.iter().map(AsRef::as_ref));
+        if call.chooses_two_levels(self, &valid, parts())? {
+            return call.ship_by_two_levels(self, parts(), |parts| {
+                let mut all = vec![Vec::new(); self.team().size()];
+                for &(from, bytes) in parts {
+                    all[from] = pod_collect_to_vec(bytes);
+                }
+                all
+            });
+        }
+        call.ship(self, valid, Parts::Addressed(parts()), |delivery| {
+            delivery.into_one_for_each()
+        })
     }
 
     /// Collective: cuts `send` into parts of `counts` elements, one for each unit, as
@@ -102,8 +121,20 @@ impl Context {
         let _entered = self.enter("all_to_all_varying_into");
         let args = [Arg::of_type::<T>()];
         let valid = self.check_counts(counts, send.len());
-        let parts = Parts::Addressed(cut(send, counts.iter().copied()));
-        Call::new("all_to_all_varying", &args).ship(self, valid, parts, |delivery| {
+        let call = Call::new("all_to_all_varying", &args);
+        let parts = || cut(send, counts.iter().copied());
+        if call.chooses_two_levels(self, &valid, parts())? {
+            return call.ship_by_two_levels(self, parts(), |parts| {
+                let mut counts = vec![0; self.team().size()];
+                for &(from, bytes) in parts {
+                    counts[from] = bytes.len() / size_of::<T>();
+                }
+                receive.resize(counts.iter().sum(), T::zeroed());
+                lay_end_to_end(parts, cast_slice_mut(receive));
+                counts
+            });
+        }
+        call.ship(self, valid, Parts::Addressed(parts()), |delivery| {
             delivery.into_resized(receive)
         })
     }

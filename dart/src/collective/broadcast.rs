@@ -71,27 +71,36 @@ impl Context {
     async fn pass_down(&self, turn: Turn, root: usize, bytes: &mut [u8]) -> Result<()> {
         let topology = &self.team().members().topology;
         let me = self.team().unit();
-        let mut speakers = topology.leaders.clone();
-        speakers[topology.node_of(root)] = root;
+        let root_node = topology.node_of(root);
+        let speaker_of = |node| {
+            if node == root_node {
+                root
+            } else {
+                topology.leader_of(node)
+            }
+        };
+        let speaker = speaker_of(topology.node);
+        let place_of = |unit| topology.place_of(unit).expect("it is on this node");
 
         let mut parent = None;
         let mut children = Vec::new();
-        for (units, top) in [
-            (&speakers, root),
-            (&topology.neighbours, speakers[topology.node]),
-        ] {
-            let find = |unit| units.iter().position(|&other| other == unit);
-            let (Some(own), Some(top)) = (find(me), find(top)) else {
-                continue;
+        let mut add_level =
+            |own: usize, top: usize, count: usize, unit_at: &dyn Fn(usize) -> usize| {
+                // Places count from the top, round the list.
+                let place = (own + count - top) % count;
+                let unit_at = |place| unit_at((place + top) % count);
+                if place > 0 {
+                    parent = Some(unit_at((place - 1) / 2));
+                }
+                children.extend((2 * place + 1..count.min(2 * place + 3)).map(unit_at));
             };
-            // Places count from the top, round the list.
-            let place = (own + units.len() - top) % units.len();
-            let unit_at = |place| units[(place + top) % units.len()];
-            if place > 0 {
-                parent = Some(unit_at((place - 1) / 2));
-            }
-            children.extend((2 * place + 1..units.len().min(2 * place + 3)).map(unit_at));
+        if me == speaker {
+            add_level(topology.node, root_node, topology.node_count(), &speaker_of);
         }
+        let units = &topology.neighbours;
+        add_level(place_of(me), place_of(speaker), units.len(), &|place| {
+            units[place]
+        });
 
         let mut channel = Channel::open(&self.stream, turn, 1, 1);
         let is_passed_on = self.team().size() > 3 || topology.has_two_levels();
@@ -104,7 +113,7 @@ impl Context {
                 }
             };
         }
-        let stretch_bytes = if speakers.len() == 1 {
+        let stretch_bytes = if topology.node_count() == 1 {
             NEAR_STRETCH_BYTES
         } else {
             STRETCH_BYTES

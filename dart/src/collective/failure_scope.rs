@@ -11,6 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::call::Call;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::failure::Failure;
+use crate::base::flood::is_flooded;
 use crate::base::wait::{Origin, Standing};
 use crate::base::within::Within;
 use crate::collective::stream::context::Context;
@@ -63,6 +64,7 @@ impl FailureScope<'_> {
             Some(failure) => self.desert(failure),
         };
         if exit.outcome.is_err() {
+            self.ctx.team().engine().forget_desertions(self.id);
             decline_strays(self.ctx.team().engine(), self.id);
         }
         exit
@@ -72,20 +74,19 @@ impl FailureScope<'_> {
     fn desert(&self, failure: Failure) -> Exit {
         let engine = self.ctx.team().engine();
         let members = self.ctx.team().members();
-        let tell = |cause| {
-            let desertion = Message::Desertion {
-                failure_scope: self.id,
-                cause,
-            };
-            members
-                .others()
-                .for_each(|unit| engine.send(unit, &desertion, &[]));
-        };
         let cause = engine.failure_in(members, failure);
-        tell(Some(cause.clone()));
-        let exit = self.meet(Err(blame(&cause, members)));
-        tell(None);
-        exit
+        let desertion = Message::Desertion {
+            failure_scope: self.id,
+            cause: cause.clone(),
+        };
+        // Those that wait for this unit in a collective need not wait for the rumour to settle.
+        if is_flooded(members.size()) {
+            for edge in &members.schedule.edges {
+                engine.send(edge.port.peer, &desertion, &[]);
+            }
+        }
+        engine.announce(&members.world, self.id, &desertion);
+        self.meet(Err(blame(&cause, members)))
     }
 
     #[inline]

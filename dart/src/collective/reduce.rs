@@ -1,20 +1,19 @@
 //! Barriers, reductions and scans.
 
-use std::ops::Range;
-
-use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_collect_to_vec, pod_read_unaligned};
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::call::{Call, LINGER_FROM, in_unit_order};
+use super::scan::ScanExt;
 use super::stripes::reduce_in_stripes;
 use crate::base::error::Result;
-use crate::base::schedule::{groups_around, halves};
+
 use crate::collective::call::CallExt;
 use crate::collective::entry::EnterExt;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::ending::PanicGuard;
 use crate::collective::stream::header::Arg;
 use crate::collective::stream::payload::RIDE_BYTES;
-use crate::collective::stream::reduction::{Fold, InPlace, concatenate};
+use crate::collective::stream::reduction::{Fold, InPlace};
 use crate::engine::pending::Pending;
 use crate::thread::pool::Inside;
 use crate::transport::wire::codec::Buffer;
@@ -111,38 +110,7 @@ impl Context {
         op: &impl Fn(T, T) -> T,
     ) -> Result<Option<T>> {
         let args = [Arg::of_type::<T>()];
-        let value = Ok(Buffer::from_slice(bytes_of(&value)));
-        let members = self.team().members();
-        let call = Call::new(name, &args);
-        let mut below = None;
-        let mut add_lower =
-            |lower: T| below = Some(below.map_or(lower, |nearer| op(lower, nearer)));
-        if members.topology.has_two_levels() && size_of::<T>() > 0 {
-            // A two-level schedule does not bring a unit the partial results of the units below it.
-            // So gather all values, and combine them here in the grouping that one level would use.
-            let all: Vec<T> = call.combine(self, value, &mut concatenate, pod_collect_to_vec)?;
-            let guard = PanicGuard(&self.stream, None);
-            let _inside = Inside::enter();
-            let groups =
-                Vec::from_iter(groups_around(members.me, all.len()).map(|group| halves(&group)));
-            groups
-                .into_iter()
-                .rev()
-                .filter(|[_, upper]| upper.contains(&members.me))
-                .for_each(|[lower, _]| add_lower(total_of(&all, lower, op)));
-            guard.disarm();
-            return Ok(below);
-        }
-        let mut total = in_unit_order(op);
-        let mut combine = |mine: &mut Buffer, theirs: &[u8], is_lower: bool| {
-            if is_lower {
-                add_lower(pod_read_unaligned(theirs));
-            }
-            total(mine, theirs, is_lower);
-        };
-        call.combine(self, value, &mut combine, |_| ())?;
-        // A zero-sized `T` may leave `below` unset, but it has only one value.
-        Ok(below.or_else(|| (members.me > 0).then(T::zeroed)))
+        Ok(Call::new(name, &args).scan(self, Ok(value), op)?.below)
     }
 
     /// Collective: [`all_reduce`](Self::all_reduce) of each element, in place. A long slice travels
@@ -260,15 +228,6 @@ impl Context {
         }
         Ok(())
     }
-}
-
-/// The values of some units, grouped as a reduction groups them.
-fn total_of<T: Copy>(all: &[T], units: Range<usize>, op: &impl Fn(T, T) -> T) -> T {
-    if units.len() == 1 {
-        return all[units.start];
-    }
-    let [lower, upper] = halves(&units).map(|half| total_of(all, half, op));
-    op(lower, upper)
 }
 
 fn fold<T: Pod>(op: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8], bool) {

@@ -34,7 +34,7 @@ impl RootedTree {
             if node == root_node {
                 root
             } else {
-                topology.leaders[node]
+                topology.leader_of(node)
             }
         };
         let place_of = |unit| topology.place_of(unit).expect("it is on this node");
@@ -42,7 +42,7 @@ impl RootedTree {
 
         let mut tree = RootedTree::default();
         if speaker == team.me {
-            tree.add_level(topology.node, root_node, topology.leaders.len(), speaker_of);
+            tree.add_level(topology.node, root_node, topology.node_count(), speaker_of);
         }
         let units = &topology.neighbours;
         tree.add_level(place_of(team.me), place_of(speaker), units.len(), |place| {

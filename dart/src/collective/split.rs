@@ -1,6 +1,7 @@
 //! Making teams, and destroying them. No MPI object is involved, so any number can be made at once.
 
 use super::call::Call;
+use super::split_rule::SplitSurvey;
 use crate::base::error::{Result, error};
 use crate::base::id::StreamKey;
 use crate::base::members::Members;
@@ -38,11 +39,8 @@ impl Context {
     pub fn split_by_node(&self) -> Result<Team> {
         let _entered = self.enter("split_by_node");
         let node = self.team().node_of(self.team().unit()).unwrap_or_default();
-        self.split_as(
-            Call::new("split_by_node", &[]),
-            Ok((node, 0)),
-            &format!("node {node}"),
-        )
+        let token = self.agree_on_tokens(Call::new("split_by_node", &[]), Ok(()))?;
+        Ok(self.team_of(&self.team().node_units(), token, &format!("node {node}")))
     }
 
     /// Collective: a new team of the listed units, in that order; `None` on the others.
@@ -60,14 +58,12 @@ impl Context {
                 )
             })
         });
-        let place = units.iter().position(|&unit| unit == team.unit());
         let shown = format!("{units:?}");
         let args = [Arg::shown("list", fingerprint(&units), &shown)];
-        let choice = valid.map(|()| (usize::from(place.is_some()), place.unwrap_or_default()));
-        Ok(
-            Some(self.split_as(Call::new("split_by_list", &args), choice, "list")?)
-                .filter(|_| place.is_some()),
-        )
+        let token = self.agree_on_tokens(Call::new("split_by_list", &args), valid)?;
+        Ok(units
+            .contains(&team.unit())
+            .then(|| self.team_of(units, token, "list")))
     }
 
     /// Collective: lays the units out row by row, and returns the teams of this unit's row and of
@@ -98,34 +94,55 @@ impl Context {
         ))
     }
 
-    /// `choice` is (colour, key).
+    /// `choice` is (colour, key). Only an irregular split gathers all units' choices.
     fn split_as(
         &self,
         call: Call<'_>,
         choice: Result<(usize, usize)>,
         label: &str,
     ) -> Result<Team> {
+        let me = self.team().unit();
+        let size = self.team().size();
+        let token = self.team().engine().fresh_tokens(size);
+        let own = choice
+            .clone()
+            .map(|choice| SplitSurvey::of(me, choice, token));
+        let survey = call.reduce(self, own, SplitSurvey::join)?;
+        let units: Vec<usize> = match survey.team_of(me, size) {
+            Some(units) => units.collect(),
+            None => {
+                let all = self.gather_values(call, choice.map(<[usize; 2]>::from))?;
+                let mut units =
+                    Vec::from_iter((0..size).filter(|&unit| all[unit][0] == all[me][0]));
+                units.sort_by_key(|&unit| all[unit][1]);
+                units
+            }
+        };
+        Ok(self.team_of(&units, survey.first_token, label))
+    }
+
+    /// Collective: the first of as many fresh tokens as there are units.
+    fn agree_on_tokens(&self, call: Call<'_>, valid: Result<()>) -> Result<u64> {
+        let token = self.team().engine().fresh_tokens(self.team().size());
+        call.reduce(self, valid.map(|()| token), |first, _| first)
+    }
+
+    /// Local: the team of `units`, which include this one.
+    fn team_of(&self, units: &[usize], first_token: u64, label: &str) -> Team {
         let team = self.team();
-        let engine = self.team().engine();
-        let all = self.gather_values(
-            call,
-            choice.map(|(color, key)| [color as u64, key as u64, engine.fresh_token()]),
-        )?;
-        let mut units: Vec<_> = (0..team.size())
-            .filter(|&unit| all[unit][0] == all[team.unit()][0])
-            .collect();
-        units.sort_by_key(|&unit| all[unit][1]);
+        let engine = team.engine();
         let me = units
             .iter()
             .position(|&unit| unit == team.unit())
-            .expect("a unit has its own colour");
+            .expect("it is a member");
         let world = units
             .iter()
-            .map(|&unit| team.members().world_unit(unit) as u32)
+            .map(|&unit| team.members().world_unit(unit))
             .collect();
         let name = format!("{}/{label}", team.name());
-        let members = Members::new(all[units[0]][2], name, me, world, &engine.site().nodes);
-        Ok(Team::new(engine.clone(), members).in_scope(team.scope))
+        let id = first_token + units[0] as u64;
+        let members = Members::new(id, name, me, world, &engine.site().nodes);
+        Team::new(engine.clone(), members).in_scope(team.scope)
     }
 
     /// Collective: checks that this is the team's last context and that it has no allocation left,

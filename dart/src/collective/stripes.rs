@@ -16,6 +16,7 @@ use crate::base::schedule::Leg;
 use crate::collective::stream::channel::Channel;
 use crate::collective::stream::reduction::Fold;
 use crate::collective::stream::state::{Stream, Turn};
+use crate::engine::verbs::direct::DIRECT_FROM;
 
 /// The partial results of a stripe take about this much memory.
 const STRIPE_BYTES: usize = 4 << 20;
@@ -33,8 +34,11 @@ pub(super) async fn reduce_in_stripes(
     let mut channel = Channel::open(stream, turn, size, 2);
     let plan = StripePlan::new(stream, root);
     let mut copy = Vec::new();
-    for stripe in bytes.chunks_mut((STRIPE_BYTES / members.topology.most_runs / size).max(1) * size)
-    {
+    let stripe_len = (STRIPE_BYTES / members.topology.most_runs / size).max(1) * size;
+    // The many stripes of a longer slice would use up the regions that MPI may see.
+    let landing = (bytes.len() <= stripe_len && members.topology.node_count() > 1)
+        .then(|| stream.engine().unit_state().get::<Landing>());
+    for stripe in bytes.chunks_mut(stripe_len) {
         let own = if root.is_none_or(|root| root == members.me) {
             stripe
         } else {
@@ -52,12 +56,17 @@ pub(super) async fn reduce_in_stripes(
             size,
             fold,
             channel: &mut channel,
+            landing: landing.as_deref(),
         }
         .reduce(&plan)
         .await?;
     }
     Ok(())
 }
+
+/// Where a far partner's half arrives before it is folded. It is kept, so that MPI sees one region.
+#[derive(Default)]
+struct Landing(parking_lot::Mutex<Vec<u8>>);
 
 /// A partner, and the runs of units for which it stands when the two meet.
 struct Meeting {
@@ -138,7 +147,7 @@ impl StripePlan {
         };
         let meet = |place: usize, places: Range<usize>| Meeting {
             unit: if by_node {
-                topology.leaders[place]
+                topology.leader_of(place)
             } else {
                 place
             },
@@ -153,7 +162,7 @@ impl StripePlan {
         // places, the second a child of the first.
         let place = place_of(members.me);
         let count = if by_node {
-            topology.leaders.len()
+            topology.node_count()
         } else {
             members.size()
         };
@@ -208,6 +217,8 @@ struct Stripe<'a, 'c> {
     size: usize,
     fold: &'a Fold<'a>,
     channel: &'a mut Channel<'c>,
+    /// Set if halves may leave from where they lie.
+    landing: Option<&'a Landing>,
 }
 
 impl Stripe<'_, '_> {
@@ -251,12 +262,13 @@ impl Stripe<'_, '_> {
             let (kept, given) = two_parts(self.own, kept, given);
             let sends = [(swap.with.unit, &*kept)];
             let mut rooms = [(swap.with.unit, given)];
-            self.channel
-                .copy(
-                    &sends[..usize::from(swap.gives)],
-                    &mut rooms[..usize::from(swap.takes)],
-                )
-                .await?;
+            let sends = &sends[..usize::from(swap.gives)];
+            let rooms = &mut rooms[..usize::from(swap.takes)];
+            if self.landing.is_some() {
+                self.channel.copy_whole(sends, rooms).await?;
+            } else {
+                self.channel.copy(sends, rooms).await?;
+            }
         }
         let children = plan
             .children
@@ -323,13 +335,25 @@ impl Stripe<'_, '_> {
                 None => room.copy_from_slice(bytes),
             }
         };
-        self.channel
-            .feed(
-                &sends,
-                smallvec::smallvec![(with.unit, kept.len()); with.runs.len()],
-                &mut sink,
-            )
-            .await?;
+        let is_one_piece = sends.len() == 1 && with.runs.len() == 1;
+        let is_long_and_far =
+            kept.len().min(given.len()) >= DIRECT_FROM && !self.channel.is_near(with.unit);
+        match self.landing.filter(|_| is_one_piece && is_long_and_far) {
+            Some(landing) => {
+                let mut arrived = std::mem::take(&mut *landing.0.lock());
+                arrived.resize(kept.len().max(arrived.len()), 0);
+                let room = &mut arrived[..kept.len()];
+                self.channel
+                    .copy_whole(&sends, &mut [(with.unit, room)])
+                    .await?;
+                sink(0, 0, &arrived[..kept.len()]);
+                *landing.0.lock() = arrived;
+            }
+            None => {
+                let runs = smallvec::smallvec![(with.unit, kept.len()); with.runs.len()];
+                self.channel.feed(&sends, runs, &mut sink).await?;
+            }
+        }
         for (theirs, (run, _)) in with.runs.iter().zip(targets) {
             let units = &mut self.runs[run].units;
             *units = units.start.min(theirs.start)..units.end.max(theirs.end);

@@ -63,7 +63,7 @@ impl Detector {
 impl Engine {
     /// A scheduler and a model see every thread, and find deadlocks by themselves.
     pub(super) fn proves_deadlocks(&self) -> bool {
-        !self.never_spins()
+        !self.is_scheduled()
     }
 
     /// Runs `ask`, which makes one request that a wait repeats for as long as it lasts. Its answer
@@ -110,11 +110,7 @@ impl Engine {
         if state.has_stopped || now - state.quiet_since < QUIET {
             return;
         }
-        let dead = self
-            .failures
-            .any_news()
-            .map(|known| known.dead_units())
-            .unwrap_or_default();
+        let dead = self.dead_units();
         state.waves.leave_out(&dead);
         if !state.waves.is_due() {
             return;

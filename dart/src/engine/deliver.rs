@@ -65,7 +65,7 @@ impl Engine {
                 let mut body = &packet[..];
                 let message = Message::read(&mut body).ok_or_else(damaged)?;
                 packet.keep_last(body.len());
-                self.dispatch(from, message, packet, server);
+                self.dispatch(from, message, packet, server)?;
             }
             Event::Fetched {
                 from,
@@ -75,13 +75,20 @@ impl Engine {
             Event::Died(unit) => {
                 self.report(|known| known.record(unit, Fate::Died, self.clock.now()));
                 self.requests.lock().forget_dead(unit);
+                self.review_agreements();
             }
             Event::Broke(error) => return Err(error),
         }
         Ok(())
     }
 
-    fn dispatch(&self, from: usize, message: Message, body: Packet, server: &mut Server) {
+    fn dispatch(
+        &self,
+        from: usize,
+        message: Message,
+        body: Packet,
+        server: &mut Server,
+    ) -> Result<()> {
         if !matches!(message, Message::Wave { .. }) {
             self.outbox.ledger.note_arrival(from);
         }
@@ -222,13 +229,15 @@ impl Engine {
                     })
                 });
             }
-            Message::Alarm { team, cause } => {
-                self.report(|known| known.alarm(from, team, cause, self.clock.now()))
+            Message::Alarm { agreement, cause } => self.hear_alarm(from, agreement, cause),
+            Message::Agreement { key, team, note } => {
+                self.hear_of_agreement(from, key, &team, note)
             }
             Message::Desertion {
                 failure_scope,
                 cause,
-            } => self.report(|known| known.desertion(from, failure_scope, cause)),
+            } => self.report(|known| known.desertion(from, failure_scope, cause, None)),
+            Message::Rumour { rumour } => self.hear_rumour(rumour, &body)?,
             Message::Wave { note } => self.hear_of_wave(from, note),
             Message::Left { cause } => {
                 self.report(|known| {
@@ -248,6 +257,7 @@ impl Engine {
             ),
             Message::Status { status } => self.watchdog.hear(from, status),
         }
+        Ok(())
     }
 
     fn answered(&self, from: usize, id: u64, answer: Packet) {
@@ -255,7 +265,7 @@ impl Engine {
         self.wakers.wake(|| WakeKey::answer(id));
     }
 
-    fn report(&self, change: impl FnOnce(&mut FailureState)) {
+    pub(super) fn report(&self, change: impl FnOnce(&mut FailureState)) {
         self.failures.report(change);
         self.wakers.wake_all();
     }

@@ -3,8 +3,11 @@
 use super::Engine;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::failure::Failure;
+use crate::base::flood::is_flooded;
 use crate::base::members::Members;
+use crate::base::unit_list::UnitList;
 use crate::engine::failure::state::FailureState;
+use crate::engine::news::topic_of;
 
 use crate::transport::wire::message::Message;
 
@@ -57,25 +60,26 @@ impl Engine {
             if !known.close(refusal, cause.clone()) {
                 return;
             }
-            // The first failure goes to all units, as does any departure in a job that survives
-            // deaths. Otherwise the news spreads along the edges of the calls concerned, at O(log
-            // P) messages a unit.
-            let audience: Vec<_> = match is_news || self.site.survives_failures {
-                true => (0..self.site.nodes.len())
-                    .filter(|&unit| unit != self.site.me)
-                    .collect(),
-                false => self.acquaintances.lock().iter().copied().collect(),
-            };
-            audience.into_iter().for_each(|unit| {
-                self.outbox.send(
-                    unit,
-                    &Message::Left {
-                        cause: cause.clone(),
-                    },
-                    &[],
-                )
-            });
+            // In a job that survives deaths no edge can be relied on, so all units hear of any
+            // departure. Otherwise only the first failure must reach all, and the rest spreads along
+            // the edges of the calls concerned.
+            let me = self.site.me;
+            let world = UnitList::all(self.site.nodes.unit_count());
+            let left = Message::Left { cause };
+            if self.site.survives_failures || is_news && !is_flooded(world.len()) {
+                for unit in world.iter().filter(|&unit| unit != me) {
+                    self.send(unit, &left, &[]);
+                }
+                return;
+            }
+            for &unit in self.acquaintances.lock().iter() {
+                self.send(unit, &left, &[]);
+            }
+            if is_news {
+                self.announce(&world, topic_of(&"the first failure"), &left);
+            }
         });
+        self.review_agreements();
         self.wake_all();
     }
 }

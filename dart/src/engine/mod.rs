@@ -13,6 +13,7 @@ mod deliver;
 mod departure;
 pub(crate) mod failure;
 pub(crate) mod matching;
+pub(crate) mod news;
 pub(crate) mod owner;
 pub(crate) mod pending;
 mod rhythm;
@@ -89,6 +90,9 @@ pub(crate) struct Engine {
     failures: Failures,
     /// The units that share an edge with this one, in any team. They hear when it leaves.
     acquaintances: Mutex<BTreeSet<usize>>,
+    topics: news::Topics,
+    /// Taken before the failures' lock.
+    agreements: Mutex<verbs::agreements::Agreements>,
     watchdog: watchdog::Watchdog,
     detector: deadlock::Detector,
 
@@ -121,7 +125,12 @@ struct Driver {
 }
 
 impl Engine {
-    pub fn new(site: Site, transport: Arc<dyn Transport>, clock: Clock) -> Self {
+    pub fn new(
+        site: Site,
+        transport: Arc<dyn Transport>,
+        clock: Clock,
+        hooks: SimulationHooks,
+    ) -> Self {
         let heap = site.new_heap();
         let outbox = Arc::new(Outbox::new(
             transport,
@@ -133,10 +142,9 @@ impl Engine {
             clock,
             pool: Pool::new(site.threads),
             unit_state: UnitState::default(),
-            profile: site
-                .settings
-                .is_profiled()
-                .then(|| Profile::new(site.settings.timeline().is_some()).into()),
+            profile: site.settings.is_profiled().then(|| {
+                Profile::new(site.settings.timeline().is_some(), hooks.scheduler.clone()).into()
+            }),
             names: Mutex::default(),
             data: Mutex::default(),
             posts: Mutex::default(),
@@ -146,9 +154,11 @@ impl Engine {
             segments: ServedSegments::new(site.me, heap.clone(), outbox.clone()),
             failures: Failures::default(),
             acquaintances: Mutex::default(),
+            topics: news::Topics::default(),
+            agreements: Mutex::default(),
 
             watchdog: watchdog::Watchdog::default(),
-            detector: deadlock::Detector::new(site.me, site.nodes.len()),
+            detector: deadlock::Detector::new(site.me, site.nodes.unit_count()),
             wakers: Wakers::default(),
             tasks: Arc::default(),
             crew: Crew::default(),
@@ -157,15 +167,11 @@ impl Engine {
             service: service::Signals::default(),
             next_token: ((site.me as u64 + 1) << 40).into(),
             home: OnceLock::new(),
-            hooks: SimulationHooks::default(),
+            hooks,
             heap,
             outbox,
             site,
         }
-    }
-
-    pub fn with_hooks(self, hooks: SimulationHooks) -> Self {
-        Engine { hooks, ..self }
     }
 
     #[inline]
@@ -238,7 +244,12 @@ impl Engine {
 
     /// A number that no unit of the job has used, or will.
     pub fn fresh_token(&self) -> u64 {
-        self.next_token.fetch_add(1, Relaxed)
+        self.fresh_tokens(1)
+    }
+
+    /// The first of `count` consecutive fresh tokens.
+    pub fn fresh_tokens(&self, count: usize) -> u64 {
+        self.next_token.fetch_add(count as u64, Relaxed)
     }
 
     pub fn counters(&self) -> Counters {
@@ -260,11 +271,16 @@ impl Engine {
         }
     }
 
-    /// Whether sleeps are a model's or a scheduler's. Spinning would then only keep the other
-    /// threads from running.
+    /// Whether sleeps are a model's or a scheduler's.
+    #[inline]
+    fn is_scheduled(&self) -> bool {
+        cfg!(dash_loom) || self.scheduler().is_some()
+    }
+
+    /// Whether spinning would only keep the other threads from running.
     #[inline]
     fn never_spins(&self) -> bool {
-        cfg!(dash_loom) || self.scheduler().is_some()
+        self.is_scheduled() || self.site.crowding > 1
     }
 
     fn is_in_model(&self) -> bool {

@@ -90,10 +90,10 @@ impl Engine {
             self.tick(self.clock.now());
             // Stand by while a thread of the program waits, or has just served requests: it is
             // faster than this one could be on the same core. Never under a scheduler, which must
-            // be free to run this thread at any point.
+            // be free to run this thread at any point, nor in a crowd, where naps are too costly.
             let stands_by =
                 (has_new_requests() && !self.site.has_service_core) || self.crew.is_on_watch();
-            if stands_by && self.scheduler().is_none() {
+            if stands_by && self.scheduler().is_none() && self.site.crowding == 1 {
                 signals.nap.nap(stand_by);
                 stand_by = (stand_by * 2).min(LONGEST_STAND_BY);
                 continue;
@@ -160,7 +160,7 @@ impl Engine {
                 armed.sleep(if transport.has_network() || transport.is_busy() {
                     nap
                 } else {
-                    longest
+                    longest * self.site.crowding
                 });
             }
             Some(_) => (),

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use crate::base::node_map::NodeMap;
 use crate::base::notice::notice;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::memory::arenas::Arenas;
@@ -21,8 +22,10 @@ pub(crate) struct Site {
     pub me: usize,
     /// Random, and the same on all units.
     pub job_id: u64,
-    /// The node of each unit, numbered from 0.
-    pub nodes: Vec<u32>,
+    pub nodes: NodeMap,
+    /// 1, unless very many units share this process. Idle threads then nap so many times as long,
+    /// which keeps the cost of all of them together from growing.
+    pub crowding: u32,
     /// The heaps that this unit can map, its own included.
     pub near: BTreeMap<usize, Arc<Arenas>>,
     /// This process's ID, if the other units in `near` are separate processes.
@@ -105,7 +108,7 @@ impl Site {
         if self.near.contains_key(&unit) {
             return AccessPath::Memory;
         }
-        let place = if self.nodes[unit] == self.nodes[self.me] {
+        let place = if self.nodes.node_of(unit) == self.nodes.node_of(self.me) {
             "shared memory is off"
         } else {
             "it is on another node"
@@ -182,11 +185,11 @@ impl From<&Site> for JobInfo {
         JobInfo {
             library: site.library.clone(),
             thread_level: site.thread_level,
-            nodes: site.nodes.iter().max().map_or(0, |&last| last as usize + 1),
+            nodes: site.nodes.node_count(),
             cores: site.cores,
             threads: site.threads,
             block_bytes: site.settings.block_bytes(),
-            memory_bytes: site.memory.least(),
+            memory_bytes: site.memory.least_in_job,
             own_memory_bytes: site
                 .memory
                 .of(site.me)

@@ -224,7 +224,7 @@ impl Waiter<'_> {
                     engine.transport().doorbell().any.ring()
                 }
             };
-            if member.try_park(parker, LONGEST_PARK, rouse) {
+            if member.try_park(parker, LONGEST_PARK * engine.site.crowding, rouse) {
                 return false;
             }
         }
@@ -239,7 +239,7 @@ impl Waiter<'_> {
                 if must_poll {
                     (idle / 16).clamp(SHORTEST_NAP, LONGEST_NAP)
                 } else {
-                    TICK / 2
+                    TICK / 2 * engine.site.crowding
                 }
             })
         });

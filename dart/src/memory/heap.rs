@@ -263,7 +263,7 @@ mod tests {
         let arenas = Arc::new(arenas);
         let ledger = Ledger::new(
             0,
-            &Budgets::uniform(&[0], 1 << 30),
+            &Budgets::uniform(0, &[0], 1 << 30),
             &[(0, arenas.clone())].into(),
         );
         Heap::new(arenas, ledger, has_window, HugePages::Advised)

@@ -98,7 +98,7 @@ impl Ledger {
                     "{} have allocated about {}, {amount} its {} of memory. If they touch all of \
                      that, the kernel may kill the job. Drop some arrays, or use more memory or \
                      more nodes.",
-                    account.budget,
+                    account.budget.sharers,
                     Bytes(total),
                     Bytes(limit)
                 ));

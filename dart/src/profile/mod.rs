@@ -4,6 +4,7 @@
 //! part of it, and start none. Every thread adds its readings to a log of its own, and at the end
 //! of `run` one unit collects them all.
 
+pub(crate) mod delays;
 mod log;
 pub(crate) mod report;
 pub(crate) mod table;
@@ -11,11 +12,13 @@ mod ticks;
 pub(crate) mod timeline;
 
 use std::fmt;
+use std::sync::Arc;
 
 use self::log::Logs;
 use self::ticks::Ticks;
 use crate::base::counters::bytes_of_this_thread;
 use crate::base::wait::{CURRENT_CALL, Origin};
+use crate::sync::scheduler::Scheduler;
 
 thread_local! {
     /// The nanoseconds for which this thread has been blocked under a profile.
@@ -28,9 +31,9 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    pub fn new(has_timeline: bool) -> Self {
+    pub fn new(has_timeline: bool, scheduler: Option<Arc<dyn Scheduler>>) -> Self {
         Profile {
-            ticks: Ticks::start(),
+            ticks: Ticks::start(scheduler),
             logs: Logs::new(has_timeline),
         }
     }
@@ -39,6 +42,11 @@ impl Profile {
     #[inline]
     pub fn now(&self) -> u64 {
         self.ticks.nanos()
+    }
+
+    /// Whether times are those of a modelled network.
+    pub fn is_modelled(&self) -> bool {
+        self.ticks.is_virtual()
     }
 
     /// Adds to the time for which this thread has been blocked.

@@ -1,86 +1,86 @@
-//! One unit's profile, as it is sent to the collector: the unit that prints the table and writes
-//! the timeline.
+//! One unit's profile, put together from the logs of its threads.
 
 use std::collections::BTreeMap;
 
+use super::delays::SiteWait;
+use super::log::Figures;
 use super::{Profile, timeline};
 use crate::transport::wire::codec::record;
 
-pub(crate) struct Report {
-    pub(super) sites: Vec<CallSite>,
-    /// Its events as JSON, each after a comma.
-    pub timeline: Vec<u8>,
-    /// The calls that the timeline had no room for.
-    pub events_left_out: u64,
-}
-record!(Report {
-    sites,
-    timeline,
-    events_left_out
-});
-
-pub(super) struct CallSite {
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SiteName {
     pub op: String,
     /// `file:line`.
     pub at: String,
-    /// Calls, bytes, and the nanoseconds of time and of waiting.
-    pub figures: Vec<u64>,
-    pub waits: Vec<WaitFor>,
 }
-record!(CallSite {
-    op,
-    at,
-    figures,
-    waits
-});
+record!(SiteName { op, at });
 
-pub(super) struct WaitFor {
-    pub unit: usize,
-    pub nanos: u64,
+#[derive(Default)]
+pub(crate) struct Report {
+    /// Times are in nanoseconds.
+    pub(super) sites: BTreeMap<SiteName, Figures>,
+    /// By the unit of the world that was waited for.
+    pub waits: BTreeMap<usize, Vec<SiteWait>>,
 }
-record!(WaitFor { unit, nanos });
+
+/// One unit's part of the timeline.
+pub(crate) struct Events {
+    /// As JSON, each after a comma.
+    pub text: Vec<u8>,
+    /// The calls that the timeline had no room for.
+    pub left_out: u64,
+}
+record!(Events { text, left_out });
 
 impl Profile {
+    pub fn report(&self) -> Report {
+        let mut report = Report::default();
+        let mut waits = BTreeMap::<(usize, SiteName), u64>::new();
+        for log in self.logs.all.lock().iter() {
+            for (origin, totals) in &log.lock().sites {
+                let site = SiteName {
+                    op: origin.op.into(),
+                    at: format!("{}:{}", origin.at.file(), origin.at.line()),
+                };
+                for (&unit, nanos) in &totals.waited_for {
+                    *waits.entry((unit, site.clone())).or_default() += nanos;
+                }
+                let sums = report.sites.entry(site).or_default();
+                for (sum, figure) in sums.iter_mut().zip(totals.figures) {
+                    *sum += figure;
+                }
+            }
+        }
+        let to_nanos = self.ticks.converter();
+        for [_, _, time, waiting] in report.sites.values_mut() {
+            *time = to_nanos(*time);
+            // Nested waits are counted twice, so cap the waiting at the call's time.
+            *waiting = (*waiting).min(*time);
+        }
+        for ((unit, site), nanos) in waits {
+            report
+                .waits
+                .entry(unit)
+                .or_default()
+                .push(SiteWait { site, nanos });
+        }
+        report
+    }
+
     /// `shift` turns this unit's times into the collector's.
-    pub fn report(&self, unit: usize, shift: i64) -> Report {
-        let mut sites = BTreeMap::<_, ([u64; 4], BTreeMap<usize, u64>)>::new();
-        let (mut timeline, mut events_left_out) = (String::new(), 0);
+    pub fn events(&self, unit: usize, shift: i64) -> Events {
+        let mut text = String::new();
+        let mut left_out = 0;
         let to_nanos = self.ticks.converter();
         for (thread, log) in self.logs.all.lock().iter().enumerate() {
             let log = log.lock();
-            for (origin, totals) in &log.sites {
-                let (figures, waits) = sites
-                    .entry((origin.op, origin.at.file(), origin.at.line()))
-                    .or_default();
-                figures
-                    .iter_mut()
-                    .zip(totals.figures)
-                    .for_each(|(sum, figure)| *sum += figure);
-                totals
-                    .waited_for
-                    .iter()
-                    .for_each(|(&unit, nanos)| *waits.entry(unit).or_default() += nanos);
-            }
             let calls: u64 = log.sites.iter().map(|(_, totals)| totals.figures[0]).sum();
-            events_left_out += calls - log.events.len() as u64;
-            timeline::add_thread(&mut timeline, (unit, thread), &log, &to_nanos, shift);
+            left_out += calls - log.events.len() as u64;
+            timeline::add_thread(&mut text, (unit, thread), &log, &to_nanos, shift);
         }
-        let sites = sites.into_iter().map(
-            |((op, file, line), ([calls, bytes, ticks, waiting], waits))| CallSite {
-                op: op.into(),
-                at: format!("{file}:{line}"),
-                // Nested waits are counted twice, so cap the waiting at the call's time.
-                figures: vec![calls, bytes, to_nanos(ticks), waiting.min(to_nanos(ticks))],
-                waits: waits
-                    .into_iter()
-                    .map(|(unit, nanos)| WaitFor { unit, nanos })
-                    .collect(),
-            },
-        );
-        Report {
-            sites: sites.collect(),
-            timeline: timeline.into_bytes(),
-            events_left_out,
+        Events {
+            text: text.into_bytes(),
+            left_out,
         }
     }
 }

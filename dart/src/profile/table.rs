@@ -1,92 +1,114 @@
-//! The table of all units' call sites, and which unit the others waited for.
-//!
-//! A unit often waits for one that is itself only waiting: for its node's leader, say, or for the
-//! neighbour of a slow unit. So a unit's *delay* is the longest that any other waited for it, less
-//! all its own waiting for others. That leaves nothing for a unit that passes a delay on, and all
-//! of it for the one that caused it.
+//! The table of some units' call sites. Two tables join into one of the same size.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
+use super::delays::Delays;
 use super::log::Figures;
-use super::report::{Report, WaitFor};
+use super::report::{Report, SiteName};
+use crate::transport::wire::codec::record;
 
 /// A delay is reported only if it is at least this long, and at least a tenth of the time that it
 /// is compared with.
 const NOTABLE_NANOS: u64 = 1_000_000;
 
-#[derive(Default)]
 pub(crate) struct ProfileTable {
     units: u64,
-    /// By operation and `file:line`.
-    rows: BTreeMap<(String, String), TableRow>,
-    overall: Delays,
+    /// In the order of their sites.
+    rows: Vec<TableRow>,
+    overall: Culprit,
 }
+record!(ProfileTable {
+    units,
+    rows,
+    overall
+});
 
-#[derive(Default)]
 struct TableRow {
+    site: SiteName,
     /// How many units reached this call site. `least`, `sum` and `most` cover only those.
     units: u64,
     least: Figures,
     sum: Figures,
     most: Figures,
-    delays: Delays,
+    culprit: Culprit,
 }
+record!(TableRow {
+    site,
+    units,
+    least,
+    sum,
+    most,
+    culprit
+});
 
-/// For each unit: the longest that another waited for it, and how long it waited itself.
-#[derive(Default)]
-struct Delays(BTreeMap<usize, (u64, u64)>);
+/// The unit with the longest delay.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Culprit {
+    delay: u64,
+    unit: usize,
+}
+record!(Culprit { delay, unit });
 
-impl Delays {
-    fn add(&mut self, waiter: usize, waits: impl Iterator<Item = (usize, u64)>) {
-        for (unit, nanos) in waits {
-            let longest = &mut self.0.entry(unit).or_default().0;
-            *longest = nanos.max(*longest);
-            self.0.entry(waiter).or_default().1 += nanos;
-        }
-    }
-
-    /// The unit with the longest delay, and that delay, if it is notable beside `nanos`.
-    fn culprit(&self, nanos: u64) -> Option<(usize, u64)> {
-        let delays = self
-            .0
-            .iter()
-            .map(|(&unit, (longest, own))| (unit, longest.saturating_sub(*own)));
-        delays
-            .max_by_key(|&(_, delay)| delay)
-            .filter(|&(_, delay)| delay >= NOTABLE_NANOS.max(nanos / 10))
+impl Culprit {
+    fn if_notable_beside(self, nanos: u64) -> Option<(usize, u64)> {
+        (self.delay >= NOTABLE_NANOS.max(nanos / 10)).then_some((self.unit, self.delay))
     }
 }
 
 impl ProfileTable {
-    pub fn add(&mut self, unit: usize, report: &Report) {
-        let mut all_waits = BTreeMap::<usize, u64>::new();
-        for site in &report.sites {
-            let row = self
-                .rows
-                .entry((site.op.clone(), site.at.clone()))
-                .or_default();
-            for (n, &figure) in site.figures.iter().enumerate() {
-                row.least[n] = if row.units == 0 {
-                    figure
-                } else {
-                    row.least[n].min(figure)
-                };
-                (row.sum[n], row.most[n]) = (row.sum[n] + figure, row.most[n].max(figure));
-            }
-            row.units += 1;
-            row.delays.add(
-                unit,
-                site.waits
-                    .iter()
-                    .map(|&WaitFor { unit, nanos }| (unit, nanos)),
-            );
-            site.waits
-                .iter()
-                .for_each(|wait| *all_waits.entry(wait.unit).or_default() += wait.nanos);
+    pub fn of_unit(unit: usize, report: &Report, delays: &Delays) -> Self {
+        let mut table = ProfileTable {
+            units: 1,
+            rows: Vec::new(),
+            overall: Culprit::default(),
+        };
+        for (site, &figures) in &report.sites {
+            let row = table.row(site);
+            row.units = 1;
+            [row.least, row.sum, row.most] = [figures; 3];
         }
-        self.overall.add(unit, all_waits.into_iter());
-        self.units += 1;
+        for (site, delay) in delays.iter() {
+            let culprit = site.map(|site| &mut table.row(site).culprit);
+            match culprit {
+                Some(culprit) => *culprit = Culprit { delay, unit },
+                None => table.overall = Culprit { delay, unit },
+            }
+        }
+        table
+    }
+
+    fn row(&mut self, site: &SiteName) -> &mut TableRow {
+        let place = self
+            .rows
+            .binary_search_by(|row| row.site.cmp(site))
+            .unwrap_or_else(|place| {
+                let row = TableRow {
+                    site: site.clone(),
+                    units: 0,
+                    least: [u64::MAX; 4],
+                    sum: [0; 4],
+                    most: [0; 4],
+                    culprit: Culprit::default(),
+                };
+                self.rows.insert(place, row);
+                place
+            });
+        &mut self.rows[place]
+    }
+
+    pub fn add(&mut self, other: ProfileTable) {
+        self.units += other.units;
+        self.overall = self.overall.max(other.overall);
+        for theirs in other.rows {
+            let row = self.row(&theirs.site);
+            row.units += theirs.units;
+            row.culprit = row.culprit.max(theirs.culprit);
+            for n in 0..4 {
+                row.least[n] = row.least[n].min(theirs.least[n]);
+                row.sum[n] += theirs.sum[n];
+                row.most[n] = row.most[n].max(theirs.most[n]);
+            }
+        }
     }
 }
 
@@ -103,9 +125,10 @@ impl fmt::Display for ProfileTable {
             "calls", "bytes", "time", "waiting", "waited for"
         )?;
         let mut rows = Vec::from_iter(&self.rows);
-        rows.sort_by_key(|(_, row)| std::cmp::Reverse(row.most[2]));
-        for ((op, at), row) in &rows {
-            let culprit = row.delays.culprit(row.sum[2] / self.units);
+        rows.sort_by_key(|row| std::cmp::Reverse(row.most[2]));
+        for row in &rows {
+            let SiteName { op, at } = &row.site;
+            let culprit = row.culprit.if_notable_beside(row.sum[2] / self.units);
             // A row without calls holds only waits, such as those of an asynchronous call's task.
             // It is worth showing only if it names a culprit.
             if row.sum[0] == 0 && culprit.is_none() {
@@ -139,7 +162,7 @@ impl fmt::Display for ProfileTable {
         }
         match self
             .overall
-            .culprit(rows.first().map_or(0, |(_, row)| row.most[2]))
+            .if_notable_beside(rows.first().map_or(0, |row| row.most[2]))
         {
             Some((unit, delay)) => {
                 write!(
@@ -185,15 +208,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_unit_that_passes_a_delay_on_is_not_named() {
-        let mut delays = Delays::default();
-        // Unit 3 is slow. Unit 2 waits for it, and so keeps units 0 and 1 waiting a little longer
-        // still.
-        for (waiter, unit, millis) in [(2, 3, 100), (0, 2, 102), (1, 0, 104), (3, 2, 1)] {
-            delays.add(waiter, [(unit, millis * 1_000_000)].into_iter());
-        }
-        assert_eq!(delays.culprit(200_000_000), Some((3, 99_000_000)));
-        assert_eq!(delays.culprit(2_000_000_000), None);
+    fn a_small_delay_is_not_named() {
+        let culprit = Culprit {
+            delay: 99_000_000,
+            unit: 3,
+        };
+        assert_eq!(
+            culprit.if_notable_beside(200_000_000),
+            Some((3, 99_000_000))
+        );
+        assert_eq!(culprit.if_notable_beside(2_000_000_000), None);
     }
 
     #[test]

@@ -2,19 +2,25 @@
 //! small collective.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
 use std::time::Instant;
+
+use crate::sync::scheduler::Scheduler;
 
 /// A tick is one count of the CPU's time-stamp counter on x86-64, and a nanosecond elsewhere.
 pub(super) struct Ticks {
     start: Instant,
     first: u64,
+    /// In a deterministic run, whose ticks are nanoseconds of virtual time.
+    scheduler: Option<Arc<dyn Scheduler>>,
 }
 
 impl Ticks {
-    pub fn start() -> Self {
+    pub fn start(scheduler: Option<Arc<dyn Scheduler>>) -> Self {
         let ticks = Ticks {
             start: Instant::now(),
             first: 0,
+            scheduler,
         };
         Ticks {
             first: ticks.now(),
@@ -25,6 +31,9 @@ impl Ticks {
     /// Ticks since the start.
     #[inline]
     pub fn now(&self) -> u64 {
+        if self.is_virtual() {
+            return self.nanos();
+        }
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.
         let reading = unsafe { std::arch::x86_64::_rdtsc() };
@@ -33,9 +42,14 @@ impl Ticks {
         reading.saturating_sub(self.first)
     }
 
-    /// Nanoseconds since the start, by the system's clock.
+    pub fn is_virtual(&self) -> bool {
+        self.scheduler.is_some()
+    }
+
+    /// Nanoseconds since the start.
     pub fn nanos(&self) -> u64 {
-        self.start.elapsed().as_nanos() as u64
+        let scheduled = self.scheduler.as_ref().map(|scheduler| scheduler.elapsed());
+        scheduled.unwrap_or_else(|| self.start.elapsed()).as_nanos() as u64
     }
 
     /// Turns ticks into nanoseconds, at the rate measured since the start.

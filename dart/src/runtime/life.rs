@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::farewell::{JobFailure, has_left, leave};
-use super::profiling::Collection;
+use super::profiling;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::failure::Failure;
 use crate::base::panics;
@@ -96,12 +96,7 @@ pub(crate) fn live<R, E: From<Error> + Debug>(
         && failure.is_none()
         && has_left(engine)
     {
-        Collection {
-            world: &world,
-            profile,
-            origin,
-        }
-        .run();
+        profiling::collect(&world, profile, origin);
     }
     drop(service);
     engine.unit_state().clear();

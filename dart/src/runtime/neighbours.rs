@@ -94,34 +94,32 @@ fn diagnose(
 /// Collective: the heaps of the other units of this node, if every unit of the node can map all.
 pub(super) fn map_neighbours(
     comm: &Comm,
-    addresses: &[HeapAddress],
-    nodes: &[u32],
+    node: &Comm,
+    addresses: &BTreeMap<usize, HeapAddress>,
     own_failure: Option<&io::Error>,
 ) -> Result<BTreeMap<usize, Arc<Arenas>>> {
     let me = comm.rank;
-    let node: Vec<_> = (0..comm.size)
-        .filter(|&unit| nodes[unit] == nodes[me])
-        .collect();
     let explain =
-        |error: &io::Error, unit: usize| diagnose(error, unit, &addresses[unit], &addresses[me]);
-    let open = |&unit: &usize| {
-        open_heap(&addresses[unit])
+        |error: &io::Error, unit: usize| diagnose(error, unit, &addresses[&unit], &addresses[&me]);
+    let open = |(&unit, address): (&usize, &HeapAddress)| {
+        open_heap(address)
             .map(|heap| (unit, heap))
-            .map_err(|e| explain(&e, unit))
+            .map_err(|error| explain(&error, unit))
     };
     // A unit that has no heap knows why, and is left to say so.
-    let others = node
+    let others = addresses
         .iter()
-        .filter(|&&unit| unit != me && addresses[unit].fd >= 0);
-    let heaps = own_failure.map_or_else(
-        || others.map(open).collect(),
-        |error| Err(explain(error, me)),
-    );
-    let failed = comm.all_gather(u8::from(heaps.is_err() && node.len() > 1))?;
-    if let (Err((cause, cure)), true) = (
-        &heaps,
-        failed.iter().position(|&failed| failed == 1) == Some(me),
-    ) {
+        .filter(|&(&unit, address)| unit != me && address.fd >= 0);
+    let heaps = match own_failure {
+        None => others.map(open).collect(),
+        Some(error) => Err(explain(error, me)),
+    };
+    let has_failed = heaps.is_err() && node.size > 1;
+    let [first_in_job] = comm.first_ranks([has_failed])?;
+    let [first_on_node] = node.first_ranks([has_failed])?;
+    if let Err((cause, cure)) = &heaps
+        && first_in_job == Some(me)
+    {
         notice(format_args!(
             "unit {me} cannot share memory with its node ({cause}), so the node uses messages, \
              which is slower. {cure}"
@@ -129,6 +127,6 @@ pub(super) fn map_neighbours(
     }
     Ok(heaps
         .ok()
-        .filter(|_| node.iter().all(|&unit| failed[unit] == 0))
+        .filter(|_| first_on_node.is_none())
         .unwrap_or_default())
 }

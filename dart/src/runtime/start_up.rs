@@ -11,12 +11,13 @@ use bytemuck::{Pod, Zeroable};
 use super::neighbours::{HeapAddress, map_neighbours, new_heap};
 use crate::base::bytes::Bytes;
 use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::node_map::NodeMap;
 use crate::base::notice::notice;
 use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
-use crate::engine::Engine;
 use crate::engine::binding::note_threads;
 use crate::engine::site::Site;
+use crate::engine::{Engine, SimulationHooks};
 use crate::memory::arenas::Arenas;
 use crate::memory::budget::Budgets;
 use crate::memory::limit::{Limits, own_limits};
@@ -33,56 +34,75 @@ use crate::transport::mpi::network::{Network, survives_failures};
 use crate::transport::mpi::window::MpiWindow;
 use crate::transport::wire::codec::{WireField, decode};
 
-/// What each rank tells all others.
+/// What each rank tells the others of its node.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Card {
-    first_on_node: u64,
-    /// Every rank draws one, and all adopt rank 0's.
-    job_id: u64,
+    rank: usize,
     heap: HeapAddress,
     limits: Limits,
-    is_bound: u32,
-    has_warnings: u32,
-    has_profile: u64,
-    /// The settings that all units must share, each as its value plus one, or 0 if this rank has
-    /// none.
-    shared: [u64; 6],
     mask: Mask,
 }
 
-fn shared_values(settings: &Settings) -> [u64; 6] {
+/// Collective. The lowest rank that has a value decides: launchers do not pass variables on to every
+/// host.
+fn agree_on_settings(comm: &Comm, settings: &mut Settings) -> Result<()> {
     let millis =
         |time: Option<Duration>| time.map(|time| time.as_millis().clamp(1, 1 << 50) as u64);
-    let block = settings.block_bytes.map(|bytes| bytes as u64);
-    let rma = settings.rma.map(u64::from);
-    let shared = settings.shared_memory.map(u64::from);
-    [
-        block,
+    let [
+        block_bytes,
         rma,
-        shared,
+        shared_memory,
+        stall_report,
+        timeout,
+        grace,
+    ] = comm.first_values([
+        settings.block_bytes.map(|bytes| bytes as u64),
+        settings.rma.map(u64::from),
+        settings.shared_memory.map(u64::from),
         millis(settings.stall_report),
         millis(settings.timeout),
         millis(settings.grace),
-    ]
-    .map(|value| value.map_or(0, |value| value + 1))
+    ])?;
+    settings.block_bytes = block_bytes.map(|bytes| bytes as usize);
+    settings.rma = rma.map(|on| on == 1);
+    settings.shared_memory = shared_memory.map(|on| on == 1);
+    settings.stall_report = stall_report.map(Duration::from_millis);
+    settings.timeout = timeout.map(Duration::from_millis);
+    settings.grace = grace.map(Duration::from_millis);
+    Ok(())
 }
 
-/// The lowest rank that has a value decides: launchers do not pass variables on to every host.
-fn adopt_shared_values(settings: &mut Settings, cards: &[Card]) {
-    let value = |place: usize| {
-        cards
-            .iter()
-            .find_map(|card| card.shared[place].checked_sub(1))
-    };
-    settings.block_bytes = value(0).map(|bytes| bytes as usize);
-    [settings.rma, settings.shared_memory] = [1, 2].map(|place| value(place).map(|on| on == 1));
-    [settings.stall_report, settings.timeout, settings.grace] =
-        [3, 4, 5].map(|place| value(place).map(Duration::from_millis));
+/// Collective. It guesses the launcher's rule from the node of rank 0. Only if some rank lies
+/// elsewhere than that says do all ranks hear of each other.
+fn find_nodes(comm: &Comm, on_node: &[usize]) -> Result<NodeMap> {
+    let first_node = [on_node.len(), on_node.get(1).copied().unwrap_or(1)];
+    let [each, second] = comm
+        .first_values(first_node.map(|number| Some(number as u64)))?
+        .map(|number| number.unwrap_or(1) as usize);
+    let guesses = [
+        NodeMap::filled(comm.size, each),
+        NodeMap::even(comm.size, comm.size.div_ceil(each)),
+        NodeMap::dealt(comm.size, second),
+    ];
+    let is_wrong = |guess: &NodeMap| guess.leader_of(guess.node_of(comm.rank)) != on_node[0];
+    let objections = comm.first_ranks(guesses.each_ref().map(is_wrong))?;
+    match guesses
+        .into_iter()
+        .zip(objections)
+        .find(|(_, objection)| objection.is_none())
+    {
+        Some((map, _)) => Ok(map),
+        None => {
+            let leaders = comm.all_gather(on_node[0] as u32)?;
+            Ok(NodeMap::from_labels(
+                leaders.into_iter().map(|leader| leader as usize),
+            ))
+        }
+    }
 }
 
-/// Collective: `rank`'s `DASH_PROFILE`. All units must share it too, but it may hold a path, which
-/// a `Card` cannot.
+/// Collective: `rank`'s `DASH_PROFILE`. All units must share it too, but it may hold a path.
 fn profiling_of(rank: usize, comm: &Comm, settings: &Settings) -> Result<Profiling> {
     let path = settings
         .timeline()
@@ -98,11 +118,7 @@ fn profiling_of(rank: usize, comm: &Comm, settings: &Settings) -> Result<Profili
 
 /// Collective: the error of the lowest rank that has one, on all ranks.
 fn first_error(comm: &Comm, mine: Option<&Error>) -> Result<Option<Error>> {
-    let Some(rank) = comm
-        .all_gather(u8::from(mine.is_some()))?
-        .iter()
-        .position(|&failed| failed == 1)
-    else {
+    let [Some(rank)] = comm.first_ranks([mine.is_some()])? else {
         return Ok(None);
     };
     let error: Error = decode(
@@ -125,19 +141,13 @@ fn first_error(comm: &Comm, mine: Option<&Error>) -> Result<Option<Error>> {
 fn check_executables(comm: &Comm, settings: &Settings) -> Result<()> {
     // A rank that may not read its own executable brings 0, as do all ranks that run a copy with
     // the same rights.
-    let builds = comm.all_gather(executable::fingerprint().unwrap_or(0))?;
-    let Some(unit) = builds.iter().position(|build| *build != builds[0]) else {
+    let build = executable::fingerprint().unwrap_or(0);
+    let allowed = settings.allow_different_executables.map(u64::from);
+    let [first_build, allowed] = comm.first_values([Some(build), allowed])?;
+    let [other] = comm.first_ranks([first_build != Some(build)])?;
+    let Some(unit) = other.filter(|_| allowed != Some(1)) else {
         return Ok(());
     };
-    let choices = comm.all_gather(
-        settings
-            .allow_different_executables
-            .map_or(0, |on| u8::from(on) + 1),
-    )?;
-    // As for the other shared settings, the lowest rank that has a value decides.
-    if choices.iter().find_map(|choice| choice.checked_sub(1)) == Some(1) {
-        return Ok(());
-    }
     let text = format!(
         "units 0 and {unit} run different executables. Build once, and start that file or a copy \
          of it on every host. If they are meant to differ, and agree in all element types and \
@@ -215,51 +225,50 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         }
     };
     let (heap, address) = new_heap();
-    let (mask, (cores, quota)) = (cores::mask_of(0), cores::available());
-    let cards = comm.all_gather(Card {
-        first_on_node: comm.first_on_node()? as u64,
-        job_id: new_job_id(),
-        heap: address,
-        limits: own_limits(),
-        is_bound: (cores::count(&mask)
-            < cores::count(&cores::mask_of(std::os::unix::process::parent_id())))
-        .into(),
-        has_warnings: (!warnings.is_empty()).into(),
-        has_profile: settings.profile.is_some().into(),
-        shared: shared_values(&settings),
-        mask,
-    })?;
-    let is_first = |test: fn(&Card) -> bool| cards.iter().position(test) == Some(me);
-    warnings
-        .iter()
-        .filter(|_| is_first(|card| card.has_warnings == 1))
-        .for_each(notice);
-    adopt_shared_values(&mut settings, &cards);
+    let mask = cores::mask_of(0);
+    let (cores, quota) = cores::available();
+    let limits = own_limits();
+    let is_bound =
+        cores::count(&mask) < cores::count(&cores::mask_of(std::os::unix::process::parent_id()));
+    let [first_bound, first_warned, first_profiled] =
+        comm.first_ranks([is_bound, !warnings.is_empty(), settings.profile.is_some()])?;
+    if first_warned == Some(me) {
+        warnings.iter().for_each(notice);
+    }
+    agree_on_settings(&comm, &mut settings)?;
     if let Some(error) = first_error(&comm, check_room_for_buffers(&settings).err().as_ref())? {
         comm.free();
         return Err(error);
     }
-    if let Some(rank) = cards.iter().position(|card| card.has_profile == 1) {
+    if let Some(rank) = first_profiled {
         settings.profile = Some(profiling_of(rank, &comm, &settings)?);
     }
-
-    let firsts: Vec<_> = (0..comm.size as u64)
-        .filter(|&unit| cards[unit as usize].first_on_node == unit)
-        .collect();
-    let nodes: Vec<_> = cards
+    let least_limit = limits
         .iter()
-        .map(|card| firsts.partition_point(|&first| first < card.first_on_node) as u32)
-        .collect();
+        .map(|limit| limit.bytes)
+        .fold(i64::MAX as u64, u64::min);
+    let [least_limit] = comm
+        .least([least_limit.cast_signed()])?
+        .map(i64::cast_unsigned);
+    let [job_id] = comm
+        .first_values([Some(new_job_id())])?
+        .map(Option::unwrap_or_default);
+
+    let node = comm.of_node()?;
+    let cards = node.all_gather(Card {
+        rank: me,
+        heap: address,
+        limits,
+        mask,
+    })?;
+    let nodes = find_nodes(&comm, &Vec::from_iter(cards.iter().map(|card| card.rank)))?;
     let mut near = if settings.shared_memory == Some(false) {
         BTreeMap::new()
     } else {
-        map_neighbours(
-            &comm,
-            &Vec::from_iter(cards.iter().map(|card| card.heap)),
-            &nodes,
-            heap.as_ref().err(),
-        )?
+        let addresses = cards.iter().map(|card| (card.rank, card.heap)).collect();
+        map_neighbours(&comm, &node, &addresses, heap.as_ref().err())?
     };
+    node.free();
     near.insert(me, Arc::new(heap.unwrap_or_else(|_| Arenas::new(None))));
     let has_far = near.len() < comm.size;
     let (window, rma) = match open_window(&comm, &settings, has_far)? {
@@ -275,18 +284,21 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
              MPI with MPI_THREAD_MULTIPLE.",
         );
     }
-    let overlaps = |unit: &usize| {
-        nodes[*unit] == nodes[me] && cards[*unit].mask.iter().zip(mask).any(|(a, b)| a & b != 0)
-    };
-    let sharers = (0..comm.size).filter(overlaps).count().max(1);
+    let overlaps = |card: &&Card| card.mask.iter().zip(mask).any(|(a, b)| a & b != 0);
+    let sharers = cards.iter().filter(overlaps).count().max(1);
     let home = (thread_level == ThreadLevel::Single).then(|| std::thread::current().id());
     let network = Network::new(comm, settings.block_bytes(), window, home, has_far);
     let cluster = Arc::new(Cluster::new(me, &Vec::from_iter(near.clone()), network)?);
     let site = Site {
-        job_id: cards[0].job_id,
+        job_id,
         me,
-        memory: Budgets::new(&nodes, |unit| cards[unit].limits),
+        memory: Budgets::new(
+            nodes.node_of(me),
+            cards.iter().map(|card| (card.rank, card.limits)),
+            least_limit,
+        ),
         nodes,
+        crowding: 1,
         offers_are_forbidden: false.into(),
         pid: (near.len() > 1).then(std::process::id),
         near,
@@ -298,7 +310,7 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
         cores,
         threads: settings.pool_threads(thread_level, quota / sharers),
         has_service_core: settings.has_service_core(thread_level, quota / sharers),
-        reports_binding: is_first(|card| card.is_bound == 1),
+        reports_binding: first_bound == Some(me),
         settings,
     };
     if me == 0 && site.settings.service_core == Some(true) && !site.has_service_core {
@@ -309,7 +321,12 @@ pub(super) fn start_up(settings: &Settings, comm: Comm) -> Result<(Arc<Engine>, 
     }
     note_threads(&site, site.threads);
     Ok((
-        Arc::new(Engine::new(site, cluster.clone(), Clock::default())),
+        Arc::new(Engine::new(
+            site,
+            cluster.clone(),
+            Clock::default(),
+            SimulationHooks::default(),
+        )),
         cluster,
     ))
 }

@@ -5,15 +5,16 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytemuck::{Pod, Zeroable, bytes_of, pod_collect_to_vec};
-
-use super::map::{Part, SegmentMap};
+use super::map::SegmentMap;
+use super::offers::{OfferSummary, Offers, PartOffer};
+use super::parts::{KeptParts, Part, PartLens};
 use crate::base::error::{ErrorExt, Result, error};
 use crate::base::id::{AllocId, Space};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::header::Header;
 use crate::collective::stream::header::{Arg, Args, signature};
-use crate::collective::stream::reduction::{StepReduction, concatenate};
+use crate::collective::stream::payload::StepPayload;
+
 use crate::collective::stream::state::{Name, Stream, Turn};
 use crate::collective::stream::tag;
 use crate::collective::stream::team::Team;
@@ -23,7 +24,7 @@ use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::memory::heap::HeapBlock;
 use crate::memory::table::SegmentId;
-use crate::transport::wire::codec::Buffer;
+
 use crate::transport::wire::request::Target;
 
 /// How long a unit that lacks memory or an ID waits for other units to release segments. It can be
@@ -31,21 +32,11 @@ use crate::transport::wire::request::Target;
 /// the way.
 const TIME_FOR_RELEASES: Duration = Duration::from_millis(500);
 
-/// What each unit tells the others.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct PartOffer {
-    offset: u64,
-    len: usize,
-    address: u64,
-    /// The element size and whether the segment is shared. Memory safety rests on them, so a hash
-    /// is not enough.
-    element_kind: u64,
-    /// The segment's ID, from the first unit.
-    generation: u32,
-    index: u16,
-    /// The unit lacks memory or an ID that others' releases may yet bring.
-    wants_retry: u16,
+/// How long the parts are to be.
+pub(super) enum PartSizes {
+    /// This unit's. The others tell it theirs.
+    Own(usize),
+    Known(PartLens),
 }
 
 /// What this unit has set aside. It goes back unless the allocation succeeds.
@@ -62,7 +53,7 @@ impl Reserve<'_> {
         self.block.take().expect("this unit has made an offer")
     }
 
-    fn offer(&mut self, len: usize, element_size: usize, element_kind: u64) -> Result<PartOffer> {
+    fn offer(&mut self, len: usize, element_size: usize) -> Result<PartOffer> {
         let engine = self.team.engine();
         let overflow = || {
             error!(
@@ -93,15 +84,11 @@ impl Reserve<'_> {
         } else {
             0
         };
-        let (generation, index) = self.id.map_or((0, 0), |id| (id.generation, id.index));
         Ok(PartOffer {
+            unit: self.team.unit(),
             offset: block.offset,
             len,
             address,
-            element_kind,
-            generation,
-            index,
-            wants_retry: 0,
         })
     }
 }
@@ -121,6 +108,8 @@ pub(super) struct Allocation {
     turn: Turn,
     signature: u64,
     len: Result<usize>,
+    /// `None` if the units tell each other.
+    lens: Option<PartLens>,
     element_size: usize,
     is_shared: bool,
 }
@@ -150,7 +139,7 @@ impl Allocation {
     pub fn begin(
         team: &Team,
         id: AllocId,
-        len: Result<usize>,
+        sizes: Result<PartSizes>,
         element_size: usize,
         args: &[Arg<'_>],
         is_shared: bool,
@@ -162,12 +151,18 @@ impl Allocation {
         });
         let (stream, name) = Stream::open(team, Space::Allocation, id)?;
         let turn = stream.begin(origin, false)?;
+        let (len, lens) = match sizes {
+            Ok(PartSizes::Own(len)) => (Ok(len), None),
+            Ok(PartSizes::Known(lens)) => (Ok(lens(team.unit())), Some(lens)),
+            Err(error) => (Err(error), None),
+        };
         Ok(Allocation {
             stream,
             name,
             turn,
             signature: signature(origin.op, args),
             len,
+            lens,
             element_size,
             is_shared,
         })
@@ -192,12 +187,11 @@ impl Allocation {
             id: None,
         };
         let offers = self.exchange_offers(args, &mut reserve).await?;
-        self.check_offers(&offers)
-            .map_err(|error| error.at(self.stream.wait(self.turn)))?;
+        check_summary(offers.summary).map_err(|error| error.at(self.stream.wait(self.turn)))?;
 
         let mut block = reserve.keep();
         block.confirm();
-        let segment_map = Arc::new(self.segment_map(&offers));
+        let segment_map = Arc::new(self.segment_map(offers));
         let served = Served {
             span: block.span,
             element_size: self.element_size,
@@ -211,7 +205,7 @@ impl Allocation {
         // serve them. If this exchange fails, others may be using the block, so it is never reused.
         if self.is_shared {
             block.abandoned = true;
-            self.gather(args, Some(tag::SECOND_EXCHANGE), Ok(PartOffer::zeroed()))
+            self.exchange(args, Some(tag::SECOND_EXCHANGE), Ok(()), &mut ())
                 .await?;
             block.abandoned = false;
         }
@@ -225,29 +219,29 @@ impl Allocation {
 
     /// What all units must have alike for the memory to be safe.
     fn element_kind(&self) -> u64 {
-        (self.element_size as u64) << 1 | u64::from(self.is_shared)
+        (self.element_size as u64) << 2
+            | u64::from(self.lens.is_some()) << 1
+            | u64::from(self.is_shared)
     }
 
-    /// Every unit's offer. That takes one exchange, and a second if some unit must first wait for
-    /// memory or an ID that others are about to release.
+    /// That takes one exchange, and a second if some unit must first wait for memory or an ID that
+    /// others are about to release.
     async fn exchange_offers(
         &self,
         args: Args<'_>,
         reserve: &mut Reserve<'_>,
-    ) -> Result<Vec<PartOffer>> {
+    ) -> Result<Offers<'_>> {
         let engine = self.stream.engine();
-        let mut offer = || reserve.offer(self.len.clone()?, self.element_size, self.element_kind());
+        let mut offer = || {
+            let offer = reserve.offer(self.len.clone()?, self.element_size)?;
+            Ok((offer, reserve.id))
+        };
         let first = match offer() {
-            Err(_) if self.len.is_ok() && engine.segments().has_pending_releases() => {
-                Ok(PartOffer {
-                    wants_retry: 1,
-                    ..PartOffer::zeroed()
-                })
-            }
-            outcome => outcome,
+            Err(_) if self.len.is_ok() && engine.segments().has_pending_releases() => None,
+            outcome => Some(outcome),
         };
         let offers = self.gather(args, None, first).await?;
-        if offers.iter().all(|offer| offer.wants_retry == 0) {
+        if !offers.summary.wants_retry() {
             return Ok(offers);
         }
 
@@ -265,76 +259,105 @@ impl Allocation {
         };
         let second =
             poll_fn(move |cx| watch.poll(cx.waker(), &mut retry, |_| WaitStatus::Unsure)).await;
-        self.gather(args, Some(tag::SECOND_EXCHANGE), second).await
+        self.gather(args, Some(tag::SECOND_EXCHANGE), Some(second))
+            .await
     }
 
+    /// Without an offer, this unit asks for a second try.
     async fn gather(
         &self,
         args: Args<'_>,
         tag: Option<u8>,
-        mine: Result<PartOffer>,
-    ) -> Result<Vec<PartOffer>> {
-        let value = Buffer::from_slice(mine.as_ref().map_or(&[], bytes_of));
-        let mut all = StepReduction::in_unit_order(self.stream.team.members(), value, concatenate);
+        own: Option<Result<(PartOffer, Option<SegmentId>)>>,
+    ) -> Result<Offers<'_>> {
+        let site = self.stream.engine().site();
+        let wants_retry = own.is_none();
+        let (own, valid) = match own.transpose() {
+            Ok(own) => (own, Ok(())),
+            Err(error) => (None, Err(error)),
+        };
+        let mut offers = Offers {
+            team: self.stream.team.members(),
+            budgets: &site.memory,
+            element_size: self.element_size,
+            // RMA needs the address of every block.
+            cross_nodes: self.lens.is_none() || site.rma.is_ok(),
+            summary: OfferSummary::new(
+                self.element_kind(),
+                own.and_then(|(_, id)| id),
+                wants_retry,
+            ),
+            known: own.map(|(offer, _)| offer).into_iter().collect(),
+        };
+        self.exchange(args, tag, valid, &mut offers).await?;
+        offers.weigh();
+        Ok(offers)
+    }
+
+    async fn exchange(
+        &self,
+        args: Args<'_>,
+        tag: Option<u8>,
+        valid: Result<()>,
+        payload: &mut impl StepPayload,
+    ) -> Result<()> {
         let header = Header {
             signature: self.signature,
             args,
             work_tag: None,
             tag,
         };
-        self.stream
-            .exchange(self.turn, header, mine.map(drop), &mut all)
-            .await?;
-        Ok(pod_collect_to_vec(all.result()))
+        Ok(self
+            .stream
+            .exchange(self.turn, header, valid, payload)
+            .await?)
     }
 
-    /// All units reach the same result.
-    fn check_offers(&self, offers: &[PartOffer]) -> Result<()> {
-        if offers
-            .iter()
-            .any(|offer| offer.element_kind != self.element_kind())
-        {
-            return Err(error!(
-                Mismatch,
-                "units disagree on the element type or the kind of allocation. Pass the same."
-            ));
-        }
-        // Each unit's share may fit while their node's total does not.
-        let team = &self.stream.team;
-        let bytes = |offer: &PartOffer| (offer.len * self.element_size) as u64;
-        let shares = || team.members().world_units().zip(offers.iter().map(bytes));
-        team.engine().site().memory.check(shares)
-    }
-
-    fn segment_map(&self, offers: &[PartOffer]) -> SegmentMap {
+    fn segment_map(&self, offers: Offers<'_>) -> SegmentMap {
         let team = &self.stream.team;
         let site = self.stream.engine().site();
-        let part = |(offer, owner): (&PartOffer, usize)| {
-            let near = site.map(owner, offer.offset, offer.len * self.element_size);
+        let mut known = offers.known;
+        known.sort_unstable_by_key(|offer| offer.unit);
+        let part_of = |unit| {
+            let owner = team.members().world_unit(unit);
+            let Ok(place) = known.binary_search_by_key(&unit, |offer| offer.unit) else {
+                return Part::far(owner, self.lens.as_ref().map_or(0, |lens| lens(unit)));
+            };
+            let PartOffer {
+                offset,
+                len,
+                address,
+                ..
+            } = known[place];
             Part {
-                near,
-                len: offer.len,
-                direct_len: 0,
-                owner,
-                skip: 0,
-                address: offer.address,
+                near: site.map(owner, offset, len * self.element_size),
+                address,
+                ..Part::far(owner, len)
             }
         };
-        let segment = SegmentId {
-            index: offers[0].index,
-            generation: offers[0].generation,
-        };
+        let kept = KeptParts::new(known.iter().map(|offer| offer.unit), part_of);
         let target = Target {
             team: Some(team.members().id),
-            segment,
+            segment: offers.summary.id(),
         };
-        let parts = offers.iter().zip(team.members().world_units());
         SegmentMap::new(
             team,
             self.stream.key.clone(),
             target,
             self.element_size,
-            parts.map(part).collect(),
+            kept,
+            self.lens.clone(),
         )
     }
+}
+
+/// All units reach the same result.
+fn check_summary(summary: OfferSummary) -> Result<()> {
+    if !summary.has_one_element_kind() {
+        return Err(error!(
+            Mismatch,
+            "units disagree on the element type or the kind of allocation. Pass the same."
+        ));
+    }
+    summary.excess.check()
 }

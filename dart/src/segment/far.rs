@@ -86,7 +86,7 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
         let indivisible = self.indivisible_bytes();
         let block = (self.block_bytes() / indivisible).max(1) * indivisible;
         let start =
-            segment_map.parts[piece.unit].skip + piece.offset * segment_map.element_size + done;
+            segment_map.part(piece.unit).skip + piece.offset * segment_map.element_size + done;
         let batch = self
             .filling
             .entry(piece.unit)
@@ -113,7 +113,7 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
     #[inline(always)]
     fn packs(&self, unit: usize) -> bool {
         let segment_map = self.segment_map.as_ref();
-        let part = &segment_map.parts[unit];
+        let part = segment_map.part(unit);
         part.skip == 0 && part.len <= u32::MAX as usize && segment_map.element_size <= PACKED_UP_TO
     }
 
@@ -218,7 +218,7 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
         let batch = self.small_put()?;
         let segment_map = self.segment_map.as_ref();
         segment_map.team.engine().coalesce_put(
-            segment_map.parts[batch.part].owner,
+            segment_map.part(batch.part).owner,
             tracker,
             &batch.extents,
             &batch.data,
@@ -230,7 +230,7 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
     fn suits_rma(&self, batch: &RequestBatch) -> bool {
         let follows = |pair: &[Extent]| pair[0].offset() + pair[0].len() == pair[1].offset();
         self.verb == Verb::Read
-            && self.segment_map.as_ref().parts[batch.part].address != 0
+            && self.segment_map.as_ref().part(batch.part).address != 0
             && !batch.extents.is_empty()
             && batch.extents.windows(2).all(follows)
     }
@@ -238,7 +238,7 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
     fn launch(&mut self, mut batch: RequestBatch) {
         let segment_map = self.segment_map.as_ref();
         let engine = segment_map.team.engine();
-        let part = &segment_map.parts[batch.part];
+        let part = segment_map.part(batch.part);
         let address = || part.address + batch.extents[0].offset() as u64;
         let fetched = self
             .suits_rma(&batch)
@@ -368,7 +368,7 @@ impl<'a> Blocking<'a> {
     /// Returns false if the piece must come in batches.
     fn read_whole(&self, piece: Piece, room: &mut [u8]) -> Result<bool> {
         let segment_map = self.0.segment_map;
-        let part = &segment_map.parts[piece.unit];
+        let part = segment_map.part(piece.unit);
         // A part has an address if the program has asked for MPI's one-sided gets.
         if part.address != 0 {
             return Ok(false);

@@ -78,18 +78,19 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         locate: impl Fn(I) -> (usize, usize) + Copy,
         output: &mut [T],
     ) -> Result<()> {
-        let parts = &self.access.segment_map.parts;
+        let segment_map = &self.access.segment_map;
+        let units = segment_map.part_count();
         let has_fast_path =
             size_of::<T>() <= STAND_IN_BYTES && !PhaseAccess::<T, PLAIN>::NEEDS_LOCKS;
-        if has_fast_path && self.at_hand.is_empty() && output.len() >= parts.len().max(SHORT) {
-            self.at_hand = parts
-                .iter()
+        if has_fast_path && self.at_hand.is_empty() && output.len() >= units.max(SHORT) {
+            self.at_hand = segment_map
+                .parts()
                 .map(|part| part.near.unwrap_or(Span::EMPTY))
                 .collect();
-            self.asked = vec![0; parts.len()];
-            self.is_all_at_hand = parts.iter().all(|part| part.near.is_some());
+            self.asked = vec![0; units];
+            self.is_all_at_hand = segment_map.parts().all(|part| part.near.is_some());
         }
-        let is_cached = parts.len() * parts[0].len * size_of::<T>() <= CACHED_BYTES;
+        let is_cached = units * segment_map.len_of(0) * size_of::<T>() <= CACHED_BYTES;
         for indices in indices.chunks(STRETCH) {
             let start = self.done;
             let mut ask = [true; STRETCH];
@@ -196,7 +197,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         }
         if let Some(asked) = self.asked.get_mut(unit) {
             *asked += 1;
-            if *asked == segment_map.parts[unit].len + 1 {
+            if *asked == segment_map.part(unit).len + 1 {
                 self.copy_part(unit)?;
             }
         }
@@ -206,7 +207,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
 
     #[cold]
     fn copy_part(&mut self, unit: usize) -> Result<()> {
-        let len = self.access.segment_map.parts[unit].len;
+        let len = self.access.segment_map.part(unit).len;
         let bytes = len * size_of::<T>();
         if self.copied_bytes + bytes <= COPY_BYTES && align_of::<T>() <= align_of::<u64>() {
             let mut words = vec![0u64; bytes.div_ceil(8)];
@@ -222,7 +223,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             self.at_hand[unit] = Span::new(words.as_mut_ptr().cast(), bytes);
             self.copies.push(words);
             self.copied_bytes += bytes;
-            let mut parts = self.access.segment_map.parts.iter().zip(&self.at_hand);
+            let mut parts = self.access.segment_map.parts().zip(&self.at_hand);
             self.is_all_at_hand = parts.all(|(part, span)| part.len == 0 || span.len() > 0);
         }
         Ok(())

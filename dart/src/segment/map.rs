@@ -4,6 +4,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::parts::{KeptParts, Part, PartLens};
 use crate::base::error::{Error, Result, error};
 use crate::base::id::StreamKey;
 use crate::base::wait::{Origin, Reliance, Wait};
@@ -27,23 +28,6 @@ pub struct Piece {
     pub len: usize,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Part {
-    /// The part's memory, if this unit maps it.
-    pub near: Option<Span>,
-    /// In elements.
-    pub len: usize,
-    /// Calls on one element go straight to the memory below this offset: `len`, or 0 if the part is
-    /// far or a scheduler must come first. [`SegmentMap::new`] sets it.
-    pub direct_len: usize,
-    /// In the world team.
-    pub owner: usize,
-    /// Bytes of the owner's block that lie before the part.
-    pub skip: usize,
-    /// The block's address for RMA, or 0.
-    pub address: u64,
-}
-
 /// What keeps the memory of a shared segment from being reused while a `SegmentMap` points to it.
 pub(super) enum Hold {
     /// This unit's block of a collective segment, released on drop.
@@ -60,8 +44,10 @@ pub(super) struct SegmentMap {
     pub key: StreamKey,
     pub target: Target,
     pub element_size: usize,
-    pub parts: Box<[Part]>,
-    /// If the elements are wide, the table of locks of each part's owner; it is empty for a far
+    kept: KeptParts,
+    /// For the parts that are not kept. `None` if all are.
+    lens: Option<PartLens>,
+    /// If the elements are wide, the table of locks of each kept part's owner; it is empty for a far
     /// part.
     seqlocks: Box<[Span]>,
     /// Unset where phases keep the parts alive, and where the owner checks each request.
@@ -90,12 +76,13 @@ impl SegmentMap {
         key: StreamKey,
         target: Target,
         element_size: usize,
-        mut parts: Box<[Part]>,
+        mut kept: KeptParts,
+        lens: Option<PartLens>,
     ) -> Self {
         let is_scheduled = team.is_deterministic();
         let mut seqlocks = Vec::new();
         if is_wide(element_size) {
-            for part in &mut parts {
+            for part in &mut kept.parts {
                 let table = team
                     .engine()
                     .site()
@@ -104,7 +91,7 @@ impl SegmentMap {
                 seqlocks.push(table.unwrap_or(Span::EMPTY));
             }
         }
-        parts.iter_mut().for_each(|part| {
+        kept.parts.iter_mut().for_each(|part| {
             part.direct_len = if part.near.is_none() || is_scheduled {
                 0
             } else {
@@ -116,20 +103,58 @@ impl SegmentMap {
             key,
             target,
             element_size,
-            parts,
+            kept,
+            lens,
             seqlocks: seqlocks.into(),
             hold: OnceLock::new(),
             is_scheduled,
         }
     }
 
+    pub fn part_count(&self) -> usize {
+        match self.lens {
+            Some(_) => self.team.size(),
+            None => self.kept.parts.len(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn find(&self, unit: usize) -> Option<Part> {
+        match self.kept.get(unit) {
+            Some(part) => Some(*part),
+            None => self.far_part(unit),
+        }
+    }
+
+    #[inline(never)]
+    fn far_part(&self, unit: usize) -> Option<Part> {
+        let lens = self.lens.as_ref().filter(|_| unit < self.team.size())?;
+        Some(Part::far(self.team.members().world_unit(unit), lens(unit)))
+    }
+
+    /// For a unit that has been checked.
+    #[inline(always)]
+    pub fn part(&self, unit: usize) -> Part {
+        self.find(unit).expect("the unit has a part")
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        (0..self.part_count()).map(|unit| self.part(unit))
+    }
+
+    /// 0 if there is no such unit.
+    pub fn len_of(&self, unit: usize) -> usize {
+        self.find(unit).map_or(0, |part| part.len)
+    }
+
     /// For a near part of wide elements of `size` bytes: its locks, and the place in its block of
     /// the one at `offset`.
     #[inline(always)]
     pub fn seqlocks(&self, unit: usize, offset: usize, size: usize) -> (Seqlocks<'_>, usize) {
+        let slot = self.kept.slot_of(unit);
         // SAFETY: `new` took the table from the part's owner, and the team keeps it mapped.
-        let locks = unsafe { Seqlocks::new(self.seqlocks[unit], self.target.segment, size) };
-        (locks, self.parts[unit].skip / size + offset)
+        let locks = unsafe { Seqlocks::new(self.seqlocks[slot], self.target.segment, size) };
+        (locks, self.kept.parts[slot].skip / size + offset)
     }
 
     /// The fast path: the memory of one element, if it is near and in bounds and there is no
@@ -138,7 +163,7 @@ impl SegmentMap {
     #[inline(always)]
     pub fn direct(&self, unit: usize, offset: usize, size: usize) -> Option<Span> {
         let part = self
-            .parts
+            .kept
             .get(unit)
             .filter(|part| offset < part.direct_len)?;
         // SAFETY: only a near part has a `direct_len`.
@@ -194,7 +219,7 @@ impl SegmentMap {
     /// Checks a piece's bounds. Returns its memory if the part is near, and `None` if it is far.
     #[inline(always)]
     pub fn resolve(&self, piece: Piece, size: usize) -> Result<Option<Span>> {
-        match self.parts.get(piece.unit) {
+        match self.find(piece.unit) {
             Some(part) if piece.offset <= part.len && piece.len <= part.len - piece.offset => {
                 Ok(part.near.map(|span| {
                     Span::new(
@@ -209,7 +234,7 @@ impl SegmentMap {
 
     #[cold]
     fn out_of_bounds(&self, unit: usize, offset: usize, len: usize) -> Error {
-        let held = self.parts.get(unit).map_or(0, |part| part.len);
+        let held = self.len_of(unit);
         error!(
             OutOfBounds,
             "{}: {len} element(s) from offset {offset} of unit {unit} were asked for, but it \

@@ -4,6 +4,7 @@
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 use std::task::Poll;
 
 use super::map::Piece;
@@ -59,10 +60,12 @@ impl GlobalMutex {
     /// without a message. Spread busy locks over the units, or put each beside what it guards.
     #[track_caller]
     pub fn with_home(team: &Team, id: impl Into<AllocId>, home: usize) -> Result<Self> {
-        let len = if team.unit() == home {
-            CAUSE_CLAIMED + 1 + CAUSE_WORDS
-        } else {
-            0
+        let len_of = move |unit| {
+            if unit == home {
+                CAUSE_CLAIMED + 1 + CAUSE_WORDS
+            } else {
+                0
+            }
         };
         let args = [
             Arg::shown("kind of allocation", 0, &"a mutex"),
@@ -71,7 +74,8 @@ impl GlobalMutex {
         let segment = SharedSegment::new(
             team,
             id,
-            team.check_unit("the home", home).map(|()| len),
+            team.check_unit("the home", home)
+                .map(|()| Arc::new(len_of) as _),
             &args,
         )?;
         Ok(GlobalMutex {
@@ -108,7 +112,7 @@ impl GlobalMutex {
 
     fn near(&self) -> Option<Words<'_>> {
         // SAFETY: the segment is shared as atomic words of this width, and `self` keeps it.
-        unsafe { Words::new(self.segment.segment_map.parts[self.home].near?) }
+        unsafe { Words::new(self.segment.segment_map.part(self.home).near?) }
     }
 
     fn cause(&self) -> Piece {
@@ -148,7 +152,7 @@ impl GlobalMutex {
             // A unit that maps the lock polls it directly, and queues at the home only when it is
             // about to sleep.
             if queued.is_none() && (ticket.is_none() || will_sleep(waker)) {
-                let home = segment_map.parts[self.home].owner;
+                let home = segment_map.part(self.home).owner;
                 let asked = Asked::by_request(
                     engine,
                     home,
@@ -190,7 +194,7 @@ impl GlobalMutex {
     fn tell_home(&self, step: LockStep) -> Result<()> {
         let segment_map = &self.segment.segment_map;
         let engine = segment_map.team.engine();
-        let home = segment_map.parts[self.home].owner;
+        let home = segment_map.part(self.home).owner;
         // Without a service thread, only the answer shows that MPI has sent the request.
         if engine.is_single_threaded() && self.near().is_none() {
             let wait = segment_map.wait(Origin::here("unlock"), Reliance::Service);

@@ -11,8 +11,9 @@ use std::sync::atomic::AtomicBool;
 
 use bytemuck::Pod;
 
-use super::allocate::{Allocated, Allocation, with_type};
+use super::allocate::{Allocated, Allocation, PartSizes, with_type};
 use super::map::SegmentMap;
+use super::parts::PartLens;
 use super::phase::Phase;
 use super::read::{PhaseAccess, ReadAccess};
 use super::share::ShareAccess;
@@ -59,10 +60,23 @@ pub struct Segment<T> {
 
 impl<T: Pod> Segment<T> {
     /// Allocates `len` elements on this unit; the others may ask for other lengths. Collective,
-    /// matched by `id`; any thread.
+    /// matched by `id`; any thread. Each unit keeps a table of all lengths, which an array does not.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>, len: usize) -> Result<Self> {
-        Self::with_args(team, id, Ok(len), &[])
+        Self::allocate(team, id.into(), Ok(PartSizes::Own(len)), &[])
+    }
+
+    #[track_caller]
+    fn allocate(
+        team: &Team,
+        id: AllocId,
+        sizes: Result<PartSizes>,
+        args: &[Arg<'_>],
+    ) -> Result<Self> {
+        let args = with_type::<T>(args);
+        Allocation::begin(team, id, sizes, size_of::<T>(), &args, false)?
+            .wait(&args)
+            .map(Self::from_parts)
     }
 
     /// Asking for huge pages can take long, so this runs on the caller's thread, never in the
@@ -99,7 +113,7 @@ impl<T: Pod> Segment<T> {
 
     /// The length of a unit's part; 0 if there is no such unit. Local.
     pub fn len_of(&self, unit: usize) -> usize {
-        self.segment_map.parts.get(unit).map_or(0, |part| part.len)
+        self.segment_map.len_of(unit)
     }
 
     /// This unit's part. Local.
@@ -206,7 +220,16 @@ impl<T: Pod> Segment<T> {
 
 /// Allocates a [`Segment`] on behalf of a container.
 pub trait SegmentExt<T: Pod>: Sized {
-    /// As `new`, but this unit may bring a reason to refuse, and all must agree on `args`.
+    /// As `new`, for a container that knows all lengths. This unit may bring a reason to refuse, and
+    /// all must agree on `args`, which settle the lengths.
+    fn with_lens(
+        team: &Team,
+        id: impl Into<AllocId>,
+        lens: Result<PartLens>,
+        args: &[Arg<'_>],
+    ) -> Result<Self>;
+
+    /// As `new`, with `args`.
     fn with_args(
         team: &Team,
         id: impl Into<AllocId>,
@@ -214,11 +237,11 @@ pub trait SegmentExt<T: Pod>: Sized {
         args: &[Arg<'_>],
     ) -> Result<Self>;
 
-    /// Collective: `with_args` without waiting.
+    /// Collective: `with_lens` without waiting.
     fn new_async(
         team: &Team,
         id: impl Into<AllocId>,
-        len: Result<usize>,
+        lens: Result<PartLens>,
         args: &[Arg<'_>],
     ) -> Pending<Self>
     where
@@ -230,30 +253,44 @@ pub trait SegmentExt<T: Pod>: Sized {
 
 impl<T: Pod> SegmentExt<T> for Segment<T> {
     #[track_caller]
+    fn with_lens(
+        team: &Team,
+        id: impl Into<AllocId>,
+        lens: Result<PartLens>,
+        args: &[Arg<'_>],
+    ) -> Result<Self> {
+        Self::allocate(team, id.into(), lens.map(PartSizes::Known), args)
+    }
+
+    #[track_caller]
     fn with_args(
         team: &Team,
         id: impl Into<AllocId>,
         len: Result<usize>,
         args: &[Arg<'_>],
     ) -> Result<Self> {
-        let args = with_type::<T>(args);
-        Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false)?
-            .wait(&args)
-            .map(Self::from_parts)
+        Self::allocate(team, id.into(), len.map(PartSizes::Own), args)
     }
 
     #[track_caller]
     fn new_async(
         team: &Team,
         id: impl Into<AllocId>,
-        len: Result<usize>,
+        lens: Result<PartLens>,
         args: &[Arg<'_>],
     ) -> Pending<Self>
     where
         T: Send,
     {
         let args = with_type::<T>(args);
-        let allocation = Allocation::begin(team, id.into(), len, size_of::<T>(), &args, false);
+        let allocation = Allocation::begin(
+            team,
+            id.into(),
+            lens.map(PartSizes::Known),
+            size_of::<T>(),
+            &args,
+            false,
+        );
         let args = describe(&args);
         Pending::spawn(team.engine(), async move {
             allocation?.finish(Args::Kept(&args)).await

@@ -151,7 +151,7 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
             return Ok(unsafe { self.element(unit, offset, span) });
         }
         let segment_map = &self.segment_map;
-        let part = &self.segment_map.parts[unit];
+        let part = self.segment_map.part(unit);
         let mut value = [T::zeroed()];
         let engine = segment_map.team.engine();
         // One small element needs no batch.
@@ -338,8 +338,7 @@ impl<T: Pod> ReadExt<T> for ReadAccess<'_, T> {
         // aligned for `T`.
         self.0
             .segment_map
-            .parts
-            .get(unit)?
+            .find(unit)?
             .near
             .map(|span| unsafe { span.as_slice() })
     }

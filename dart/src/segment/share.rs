@@ -301,7 +301,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
             return Ok(T::from_word(unsafe { word::apply(span, action) }));
         }
         let segment_map = &self.0.segment_map;
-        let part = &self.0.segment_map.parts[unit];
+        let part = self.0.segment_map.part(unit);
         let wait = segment_map.wait(Origin::here("atomic"), Reliance::Service);
         let extent = Extent::new(part.skip + offset * size_of::<T>(), size_of::<T>());
         decode(&ask(

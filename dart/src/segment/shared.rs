@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 
-use super::allocate::{Allocated, Allocation, with_type};
-use super::map::{Hold, Part, Piece, SegmentMap};
+use super::allocate::{Allocated, Allocation, PartSizes, with_type};
+use super::map::{Hold, Piece, SegmentMap};
+use super::parts::{KeptParts, Part, PartLens};
 use super::pointer::GlobalPtr;
 use super::read::PhaseAccess;
 use super::requests::ask;
@@ -49,12 +50,12 @@ pub struct SharedSegment<T> {
 }
 
 impl<T: Pod> SharedSegment<T> {
-    /// Collective, as `Segment::with_args`. The memory lives until every unit has dropped it.
+    /// Collective, as `Segment::with_lens`. The memory lives until every unit has dropped it.
     #[track_caller]
     pub fn new(
         team: &Team,
         id: impl Into<AllocId>,
-        len: Result<usize>,
+        lens: Result<PartLens>,
         args: &[Arg<'_>],
     ) -> Result<Self> {
         let args = with_type::<T>(args);
@@ -62,7 +63,15 @@ impl<T: Pod> SharedSegment<T> {
             segment_map,
             block,
             name,
-        } = Allocation::begin(team, id.into(), len, size_of::<T>(), &args, true)?.wait(&args)?;
+        } = Allocation::begin(
+            team,
+            id.into(),
+            lens.map(PartSizes::Known),
+            size_of::<T>(),
+            &args,
+            true,
+        )?
+        .wait(&args)?;
         block.ask_for_huge_pages();
         let _ = segment_map.hold.set(Hold::Collective(block));
         Ok(SharedSegment {
@@ -187,7 +196,7 @@ impl<T: Pod> SharedSegment<T> {
             (
                 segment_map.key.id.clone(),
                 segment_map.target,
-                segment_map.parts[unit],
+                segment_map.part(unit),
                 segment_map.element_size,
                 Some(Hold::SegmentMap(segment_map)),
             )
@@ -213,7 +222,8 @@ impl<T: Pod> SharedSegment<T> {
 
     fn of_part(team: &Team, id: AllocId, target: Target, part: Part, hold: Option<Hold>) -> Self {
         let key = team.key(Space::Allocation, id);
-        let mut segment_map = SegmentMap::new(team, key, target, size_of::<T>(), [part].into());
+        let kept = KeptParts::new(0..1, |_| part);
+        let mut segment_map = SegmentMap::new(team, key, target, size_of::<T>(), kept, None);
         segment_map.hold = hold.map_or_else(OnceLock::new, OnceLock::from);
         SharedSegment {
             segment_map: Arc::new(segment_map),
@@ -240,7 +250,7 @@ impl<T: Pod> SharedSegment<T> {
             },
             size_of::<T>(),
         )?;
-        let part = &self.segment_map.parts[unit];
+        let part = self.segment_map.part(unit);
         let target = self.segment_map.target;
         Ok(GlobalPtr::new(
             part.owner,
@@ -254,13 +264,13 @@ impl<T: Pod> SharedSegment<T> {
     pub fn owner(&self) -> Option<usize> {
         self.team()
             .members()
-            .unit_of(self.segment_map.parts[0].owner)
+            .unit_of(self.segment_map.part(0).owner)
             .filter(|_| self.name.is_none() || self.segment_map.target.team.is_none())
     }
 
     /// The length of a unit's part; 0 if there is no such unit.
     pub fn len_of(&self, unit: usize) -> usize {
-        self.segment_map.parts.get(unit).map_or(0, |part| part.len)
+        self.segment_map.len_of(unit)
     }
 
     /// Its name.

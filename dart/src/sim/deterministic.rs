@@ -38,6 +38,9 @@ impl Simulation {
         let deaths = strategy.deaths(self.deaths, self.units);
         let baton = Baton::new(strategy, self.step_limit);
         baton.plan_faults(&self.faults);
+        if self.network.is_some() {
+            baton.model_time();
+        }
         let world = World::new(self, Some(baton.clone()))?;
         let timeout = world
             .settings
@@ -78,7 +81,10 @@ impl Simulation {
                     .for_each(|engine| engine.break_down(&verdict))
             };
             (
-                baton.supervise(timeout.unwrap_or_default() + LONGEST_TIMER, break_down),
+                baton.supervise(
+                    timeout.unwrap_or_default() + LONGEST_TIMER * self.crowding(),
+                    break_down,
+                ),
                 join(threads),
             )
         });

@@ -130,7 +130,9 @@ fn on_both<R: Send + 'static>(
 /// Runs `work` on unit 0 with a word of unit 1, which has only its service thread.
 fn with_far_word(work: impl FnOnce(Team, SharedSegment<u64>) + Send + 'static) {
     let teams = two_units();
-    let allocate = |team: &Team| SharedSegment::new(team, "word", Ok(team.unit()), &[]).unwrap();
+    let allocate = |team: &Team| {
+        SharedSegment::new(team, "word", Ok(std::sync::Arc::new(|unit| unit)), &[]).unwrap()
+    };
     // One order of the allocation is enough.
     loom::stop_exploring();
     let service = spawn(&teams[1], move |team| {

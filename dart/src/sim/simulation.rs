@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::thread::{Scope, ScopedJoinHandle};
+use std::time::Duration;
 
 use super::world::World;
 use crate::base::error::{Error, Result};
@@ -13,6 +14,7 @@ use crate::runtime::builder::Builder;
 use crate::runtime::life::live;
 use crate::sys::census::TestHarness;
 use crate::thread::scheduler::stage::Fault;
+use crate::transport::links::NetworkModel;
 
 /// Runs `main` on `units` threads of this process, each as one unit, and returns their results. It
 /// needs no MPI.
@@ -50,6 +52,7 @@ pub fn run_in_process<R: Send>(
 pub struct Simulation {
     pub(super) units: usize,
     pub(super) nodes: usize,
+    pub(super) network: Option<NetworkModel>,
     pub(super) shuffle: Option<u64>,
     pub(super) kills: Vec<(usize, u64)>,
     pub(super) faults: Vec<Fault>,
@@ -63,24 +66,54 @@ pub struct Simulation {
 impl Simulation {
     /// A simulation of `units` units, on one node.
     pub fn new(units: usize) -> Self {
-        let (shuffle, kills, settings, has_read_environment, seed) = Default::default();
         Simulation {
             units,
             nodes: 1,
-            shuffle,
-            kills,
+            network: None,
+            shuffle: None,
+            kills: Vec::new(),
             faults: Vec::new(),
-            settings,
-            has_read_environment,
-            seed,
+            settings: Settings::default(),
+            has_read_environment: false,
+            seed: None,
             deaths: 0,
-            step_limit: 2_000_000,
+            step_limit: (units as u64).saturating_mul(20_000).max(2_000_000),
         }
     }
 
     /// Deals the units out, in blocks, to `nodes` nodes, which share no memory.
     pub fn nodes(self, nodes: usize) -> Self {
         Simulation { nodes, ..self }
+    }
+
+    /// Models a network, so that a [`deterministic`](Self::deterministic) run forecasts the time
+    /// that a program spends communicating.
+    ///
+    /// A message between nodes takes `latency`, plus the time for its bytes on the link of its
+    /// sender's node, in the virtual time of [`thread::now`](crate::thread::now). Computing takes
+    /// none, unless the program sleeps for it. `dash-info --sweep` prints both numbers for a real
+    /// network.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let latency = Duration::from_micros(2);
+    /// let model = dart::Simulation::new(64).nodes(16).network(latency, 12e9);
+    /// let times = model.deterministic(1).run(|ctx| {
+    ///     let start = dart::thread::now();
+    ///     ctx.barrier()?;
+    ///     Ok(dart::thread::now() - start)
+    /// })?;
+    /// // Sixteen nodes meet in four rounds.
+    /// assert!(times.iter().all(|&time| 4 * latency <= time && time < 5 * latency));
+    /// # dart::Result::Ok(())
+    /// ```
+    pub fn network(self, latency: Duration, bytes_per_second: f64) -> Self {
+        let network = Some(NetworkModel {
+            latency,
+            bytes_per_second,
+        });
+        Simulation { network, ..self }
     }
 
     /// Delays messages at random, so that those of different senders overtake each other. The
@@ -166,7 +199,7 @@ impl Simulation {
     }
 
     /// A deterministic run fails after `steps` calls and messages, on the assumption that it polls
-    /// for ever. The default is 2,000,000.
+    /// for ever. The default is 20,000 for each unit, and at least 2,000,000.
     pub fn step_limit(self, steps: u64) -> Self {
         Simulation {
             step_limit: steps,
@@ -197,6 +230,11 @@ impl Simulation {
             ))
         });
         world.results(endings)
+    }
+
+    /// See `Site::crowding`.
+    pub(super) fn crowding(&self) -> u32 {
+        self.units.div_ceil(64) as u32
     }
 
     /// Fills in the `DASH_*` variables, which an exploration does only once.

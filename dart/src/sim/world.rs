@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use super::simulation::Simulation;
 use crate::base::error::{Error, Result, error};
+use crate::base::node_map::NodeMap;
 use crate::base::settings::{Settings, ThreadLevel};
 use crate::base::unit_state::new_job_id;
 use crate::engine::site::Site;
@@ -20,11 +22,13 @@ use crate::sys::cores;
 use crate::thread::scheduler::baton::killed;
 use crate::transport::Transport;
 use crate::transport::in_process::{Fabric, InProcess};
+use crate::transport::links::{Links, NetworkModel};
 
 pub(super) struct World<'a> {
     job_id: u64,
     plan: &'a Simulation,
     pub settings: Settings,
+    nodes: NodeMap,
     heaps: Vec<Arc<Arenas>>,
     pub fabric: Arc<Fabric>,
     scheduler: Option<Arc<dyn Scheduler>>,
@@ -53,7 +57,18 @@ impl<'a> World<'a> {
                 "a simulation has no unit {} to fail. Name one below {units}.", fault.unit
             ));
         }
-        let needs_seed = plan.deaths > 0 || !plan.faults.is_empty();
+        let is_possible = |model: &NetworkModel| {
+            model.bytes_per_second >= 1.0 && model.latency <= Duration::from_secs(3600)
+        };
+        if let Some(model) = plan.network.filter(|model| !is_possible(model)) {
+            return Err(error!(
+                InvalidArgument,
+                "a simulation cannot model a latency of {:?} with {} bytes a second. Pass an hour at most, and at least 1 byte a second.",
+                model.latency,
+                model.bytes_per_second
+            ));
+        }
+        let needs_seed = plan.deaths > 0 || !plan.faults.is_empty() || plan.network.is_some();
         if needs_seed
             && scheduler
                 .as_ref()
@@ -61,26 +76,31 @@ impl<'a> World<'a> {
         {
             return Err(error!(
                 InvalidArgument,
-                "`deaths` and `fail` need a seed. Call `deterministic` and `run`, or `explore`."
+                "`deaths`, `fail` and `network` need a seed. Call `deterministic` and `run`, or `explore`."
             ));
         }
         let mut settings = plan.clone().with_environment()?.settings;
         if scheduler.is_some() {
             // No scheduler sees the pool's threads.
             (settings.threads, settings.service_core) = (Some(1), Some(false));
-            // A scheduled run's time is virtual, and an exploration would print a profile for each
-            // schedule.
-            settings.profile = None;
+            // Virtual time means something only under a model, and an exploration would print a
+            // profile for each schedule.
+            if plan.network.is_none() || plan.seed.is_none() {
+                settings.profile = None;
+            }
         }
         crate::sys::ulimit::survive_file_size_limit();
         static MACHINE: std::sync::OnceLock<(u64, (usize, usize))> = std::sync::OnceLock::new();
         let (memory_bytes, cores) = *MACHINE.get_or_init(|| (memory_limit(), cores::available()));
         let heaps = (0..units).map(|_| Arc::new(Arenas::new(None))).collect();
-        let fabric = Fabric::new(units, plan.shuffle, scheduler.clone());
+        let nodes = NodeMap::even(units, nodes);
+        let links = plan.network.map(|model| Links::new(model, nodes.clone()));
+        let fabric = Fabric::new(units, plan.shuffle, scheduler.clone(), links);
         Ok(World {
             job_id: new_job_id(),
             plan,
             settings,
+            nodes,
             heaps,
             fabric,
             scheduler,
@@ -130,24 +150,24 @@ impl<'a> World<'a> {
     fn engine_on(&self, me: usize, transport: Arc<dyn Transport>) -> Arc<Engine> {
         let units = self.plan.units;
         let settings = &self.settings;
-        let nodes: Vec<_> = (0..units)
-            .map(|unit| (unit * self.plan.nodes.min(units) / units) as u32)
-            .collect();
-        let is_near = |unit: &usize| {
-            *unit == me || nodes[*unit] == nodes[me] && settings.shared_memory != Some(false)
-        };
+        let node = self.nodes.node_of(me);
+        let on_node = self.nodes.units_on(node);
+        let is_near = |unit: &usize| *unit == me || settings.shared_memory != Some(false);
         let thread_level = settings.thread_level.unwrap_or(ThreadLevel::Multiple);
         let site = Site {
             job_id: self.job_id,
             me,
-            near: (0..units)
+            near: on_node
+                .iter()
+                .copied()
                 .filter(is_near)
                 .map(|unit| (unit, self.heaps[unit].clone()))
                 .collect(),
             offers_are_forbidden: false.into(),
             pid: None,
-            memory: Budgets::uniform(&nodes, self.memory_bytes),
-            nodes,
+            memory: Budgets::uniform(node, &on_node, self.memory_bytes),
+            nodes: self.nodes.clone(),
+            crowding: self.plan.crowding(),
             settings: settings.clone(),
             library: "in-process".into(),
             is_open_mpi: false,
@@ -159,14 +179,15 @@ impl<'a> World<'a> {
             has_service_core: settings.has_service_core(thread_level, self.cores.1 / units),
             reports_binding: false,
         };
-        let clock = self.scheduler.clone().map_or_else(Clock::default, |it| {
-            Clock::without_stops(move || it.elapsed())
-        });
+        let clock = match self.scheduler.clone() {
+            Some(scheduler) => Clock::without_stops(move || scheduler.elapsed()),
+            None => Clock::read_seldom(site.crowding),
+        };
         let hooks = SimulationHooks {
             scheduler: self.scheduler.clone(),
             fuse: self.fuse(me),
         };
-        Arc::new(Engine::new(site, transport, clock).with_hooks(hooks))
+        Arc::new(Engine::new(site, transport, clock, hooks))
     }
 
     /// What kills unit `me` after the planned number of collectives, if any.

@@ -105,6 +105,14 @@ impl Clock {
         }
     }
 
+    /// For a unit whose threads nap `crowding` times as long as usual.
+    pub fn read_seldom(crowding: u32) -> Self {
+        Clock {
+            longest_gap: LONGEST_GAP * crowding,
+            ..Clock::default()
+        }
+    }
+
     /// For virtual time, whose jumps are no stops.
     pub fn without_stops(source: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
         Clock {

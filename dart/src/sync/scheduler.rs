@@ -64,8 +64,9 @@ pub(crate) trait Scheduler: Send + Sync {
 
     fn wake(&self, address: usize);
 
-    /// Runs `errand` at some later point, after the earlier ones between these two units.
-    fn deliver(&self, from: usize, to: usize, errand: Errand);
+    /// Runs `errand` at some point from the time `due` on, after the earlier ones between these two
+    /// units, which must not be due later.
+    fn deliver(&self, from: usize, to: usize, due: Duration, errand: Errand);
 
     /// Whether the asynchronous call that this thread is making is to take effect only later.
     fn delays_call(&self) -> bool;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use super::links::Links;
 use super::{Event, Transport};
 use crate::memory::span::Span;
 use crate::sync::bell::Doorbell;
@@ -50,13 +51,14 @@ pub(crate) struct Fabric {
     units: Vec<SimulatedUnit>,
     /// Chooses when each message arrives.
     scheduler: Option<Arc<dyn Scheduler>>,
+    links: Option<Links>,
 }
-
 impl Fabric {
     pub fn new(
         units: usize,
         shuffle: Option<u64>,
         scheduler: Option<Arc<dyn Scheduler>>,
+        links: Option<Links>,
     ) -> Arc<Self> {
         let mut seeds = shuffle
             .filter(|_| scheduler.is_none())
@@ -71,7 +73,11 @@ impl Fabric {
                 ..SimulatedUnit::default()
             })
             .collect();
-        Arc::new(Fabric { units, scheduler })
+        Arc::new(Fabric {
+            units,
+            scheduler,
+            links,
+        })
     }
 
     pub fn is_dead(&self, unit: usize) -> bool {
@@ -82,10 +88,10 @@ impl Fabric {
     pub fn kill(self: &Arc<Self>, unit: usize) {
         if !self.units[unit].is_dead.swap(true, SeqCst) {
             for other in (0..self.units.len()).filter(|&other| other != unit) {
-                self.push(unit, other, Event::Died(unit), true);
+                self.push(unit, other, Event::Died(unit), 0, true);
                 // The killed unit's thread keeps running. Tell it that the others died, so that it
                 // waits for none.
-                self.push(other, unit, Event::Died(other), true);
+                self.push(other, unit, Event::Died(other), 0, true);
             }
         }
     }
@@ -96,7 +102,8 @@ impl Fabric {
         self.kill(unit);
     }
 
-    fn push(self: &Arc<Self>, from: usize, to: usize, event: Event, is_urgent: bool) {
+    /// `bytes` are what the event puts on the network.
+    fn push(self: &Arc<Self>, from: usize, to: usize, event: Event, bytes: usize, is_urgent: bool) {
         let Some(scheduler) = &self.scheduler else {
             return self.arrive(from, to, event, is_urgent);
         };
@@ -106,7 +113,11 @@ impl Fabric {
                 fabric.arrive(from, to, event, is_urgent);
             }
         };
-        scheduler.deliver(from, to, Box::new(arrive));
+        let due = self
+            .links
+            .as_ref()
+            .map(|links| links.carry(from, to, bytes, scheduler.elapsed()));
+        scheduler.deliver(from, to, due.unwrap_or_default(), Box::new(arrive));
     }
 
     fn arrive(&self, from: usize, to: usize, event: Event, is_urgent: bool) {
@@ -141,6 +152,7 @@ impl Transport for InProcess {
                     from: self.me,
                     packet: parts.concat().into(),
                 },
+                parts.iter().map(|part| part.len()).sum(),
                 is_urgent,
             );
         }
@@ -169,8 +181,9 @@ impl Transport for InProcess {
             unsafe { room.as_mut_slice::<u8>().copy_from_slice(bytes.as_slice()) };
         }
         drop(ready);
-        let arrival = Event::moved(self.me, their_id, bytes.map_or(0, Span::len));
-        self.fabric.push(self.me, to, arrival, false);
+        let len = bytes.map_or(0, Span::len);
+        let arrival = Event::moved(self.me, their_id, len);
+        self.fabric.push(self.me, to, arrival, len, false);
         if bytes.is_some() && id != 0 {
             self.fabric.units[self.me]
                 .queue

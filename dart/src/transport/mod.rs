@@ -8,6 +8,7 @@ pub(crate) mod fastbox;
 mod frames;
 pub(crate) mod in_process;
 mod ledger;
+pub(crate) mod links;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
 pub(crate) mod outbox;

@@ -2,15 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::ledger::MessageLedger;
 use super::{Pack, Transport};
 use crate::base::counters::{Counters, Tallies, add_bytes_of_this_thread};
+use crate::base::node_map::NodeMap;
 use crate::memory::span::Span;
-use crate::sync::Relaxed;
 use crate::transport::wire::codec::{Buffer, WireField};
 use crate::transport::wire::message::Message;
 
@@ -18,27 +18,27 @@ pub(crate) struct Outbox {
     pub transport: Arc<dyn Transport>,
     pub tallies: Tallies,
     pub ledger: MessageLedger,
-    /// For each unit on another node, whether this one has sent it anything.
-    partners: Box<[Option<AtomicBool>]>,
+    nodes: NodeMap,
+    own_node: usize,
+    /// The units on other nodes that this one has sent anything.
+    far_partners: parking_lot::Mutex<HashSet<u32>>,
 }
 
 impl Outbox {
     pub fn new(
         transport: Arc<dyn Transport>,
         me: usize,
-        nodes: &[u32],
+        nodes: &NodeMap,
         survives_deaths: bool,
     ) -> Self {
-        let partners = nodes
-            .iter()
-            .map(|&node| (node != nodes[me]).then(AtomicBool::default))
-            .collect();
-        let ledger = MessageLedger::new(nodes.len(), survives_deaths);
+        let ledger = MessageLedger::new(nodes.unit_count(), survives_deaths);
         Outbox {
             transport,
             tallies: Tallies::default(),
             ledger,
-            partners,
+            nodes: nodes.clone(),
+            own_node: nodes.node_of(me),
+            far_partners: parking_lot::Mutex::default(),
         }
     }
 
@@ -48,8 +48,7 @@ impl Outbox {
         let mut parts = SmallVec::<[&[u8]; 8]>::from_slice(&[&head]);
         parts.extend_from_slice(body);
         self.ledger.note_departure(to);
-        self.transport
-            .send(to, &parts, matches!(message, Message::Request { .. }));
+        self.transport.send(to, &parts, message.is_urgent());
         let bytes = parts.iter().map(|part| part.len()).sum();
         self.count(to, bytes);
         // An answer counts for the unit that asked.
@@ -91,8 +90,8 @@ impl Outbox {
         let tally = self.tallies.shard(0);
         tally.messages.add(1);
         tally.bytes.add(bytes as u64);
-        if let Some(is_partner) = &self.partners[to] {
-            is_partner.store(true, Relaxed);
+        if self.nodes.node_of(to) != self.own_node {
+            self.far_partners.lock().insert(to as u32);
             tally.far_messages.add(1);
         }
     }
@@ -103,12 +102,7 @@ impl Outbox {
     }
 
     pub fn counters(&self) -> Counters {
-        let far_partners = self
-            .partners
-            .iter()
-            .flatten()
-            .filter(|is_partner| is_partner.load(Relaxed))
-            .count() as u64;
+        let far_partners = self.far_partners.lock().len() as u64;
         let mut counters = Counters {
             far_partners,
             ..self.tallies.total()

@@ -6,13 +6,14 @@ use dart::internal::{CallExt, EnterExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
 use crate::buffer::{extended, zeroed};
-use crate::layout::{Layout, Stretches};
+use crate::layout::Layout;
 use crate::local::split::Split;
 use crate::operand::{Input, batches};
 use crate::payload::witnesses::{Chooser, probe_of};
 use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
 use crate::redistribute::rounds::window_for;
+use crate::stretches::Stretches;
 use crate::zip::Output;
 use crate::zip::operands::ByReference;
 use crate::zip::run::{self, CallNames};

@@ -9,7 +9,7 @@ use dart::{Arg, Call, Context, Error};
 
 use crate::argument::Value;
 use crate::fallible::{agree, announce};
-use crate::layout::{Layout, Stretches};
+use crate::layout::Layout;
 use crate::local::simd::widest;
 use crate::local::split::{LEAF, Split, serially};
 use crate::local::total::{Combine, Total};
@@ -21,6 +21,7 @@ use crate::redistribute::by_position::Addressing;
 use crate::redistribute::by_position::Mover;
 use crate::redistribute::rounds::{RoundBatch, Rounds, window_for};
 use crate::segments::{Lists, Segments, typical_len};
+use crate::stretches::Stretches;
 
 /// How many values are combined one by one before they join a pairwise total: one to start from,
 /// and then a multiple of any vector width.

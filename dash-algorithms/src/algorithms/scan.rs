@@ -6,7 +6,7 @@ use dart::internal::{CallExt, EnterExt};
 use dart::{Call, Context, Result};
 
 use crate::argument::Value;
-use crate::layout::{Layout, Stretches};
+use crate::layout::Layout;
 use crate::local::prefixes::{Carries, Ladder, Scanner, prepend, scan_slice};
 use crate::local::split::{Split, serially};
 use crate::local::total::combine_last_two;
@@ -18,6 +18,7 @@ use crate::redistribute::by_position::Mover;
 use crate::redistribute::redistribute;
 use crate::redistribute::rounds::{Round, Rounds, window_for};
 use crate::segments::{Lists, Segments, typical_len};
+use crate::stretches::Stretches;
 
 /// Sets each element of `output` to the reduction of `input` up to and including the matching
 /// element. Collective.

@@ -48,6 +48,8 @@ pub(super) fn run<T: Element, U: Element>(
     if from.is_empty() {
         return Ok(());
     }
+    from.learn_owners(ctx, call)?;
+    to.learn_owners(ctx, call)?;
     let outgoing = Shares::new(from, &axes.source, to, &axes.target);
     let incoming = Shares::new(to, &axes.target, from, &axes.source);
     let largest = from.most_local_len().max(to.most_local_len());

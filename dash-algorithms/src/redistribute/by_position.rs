@@ -27,6 +27,7 @@ pub(crate) struct Mover<T> {
     incoming: Routing,
     packed: Vec<T>,
     arrived: Vec<T>,
+    is_first_round: bool,
 }
 
 impl<T: Element> Mover<T> {
@@ -41,6 +42,7 @@ impl<T: Element> Mover<T> {
             incoming: routing(target),
             packed: Vec::new(),
             arrived: Vec::new(),
+            is_first_round: true,
         }
     }
 
@@ -57,6 +59,10 @@ impl<T: Element> Mover<T> {
         (from, source): (&dyn Layout, &[T]),
         (to, target): (&dyn Layout, &mut [T]),
     ) -> Result<()> {
+        if std::mem::take(&mut self.is_first_round) {
+            from.learn_owners(ctx, call)?;
+            to.learn_owners(ctx, call)?;
+        }
         self.outgoing.plan(from, to, round);
         self.incoming.plan(to, from, round);
         let sends = self.outgoing.sends(source, &mut self.packed);

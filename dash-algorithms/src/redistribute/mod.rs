@@ -82,7 +82,7 @@ pub fn permute<T: Element, U: Element>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::layout::Stretches;
+    use crate::stretches::Stretches;
 
     #[test]
     fn stretches_locate_their_elements() {

@@ -13,10 +13,11 @@ use dart::internal::Workers;
 use rayon::prelude::*;
 
 use super::radix::Digit;
-use super::{Sort, SortBuffers, bounds_of};
+use super::{Sort, SortBuffers};
 use crate::local::simd::{CACHE_LINE, prefetch};
 use crate::local::split::serially;
 use crate::range::Element;
+use crate::stretches::bounds_of;
 
 /// With fewer elements a unit, the buckets' counts would weigh too much beside the keys.
 const SPLIT_FROM: usize = 1 << 16;
@@ -72,7 +73,7 @@ pub(super) struct Buckets {
 }
 
 impl Buckets {
-    fn one(own: usize, all: usize) -> Self {
+    pub fn one(own: usize, all: usize) -> Self {
         Buckets {
             own: vec![0, own],
             all: vec![0, all],

@@ -7,10 +7,11 @@ use dart::internal::{ExchangeExt, Workers};
 
 use super::buckets::Buckets;
 use super::order::Order;
-use super::splitters::SplitterSearch;
+
 use super::watch::SortWatch;
-use super::{Sort, SortBuffers, bounds_of, relay, sort_local};
+use super::{Sort, SortBuffers, relay, sort_local};
 use crate::range::Element;
+use crate::stretches::bounds_of;
 
 /// Below this, buckets are not worth a second thread.
 const TASK_LEN: usize = 1 << 16;
@@ -20,6 +21,14 @@ pub(super) struct ArrivedBucket {
     len: usize,
     /// If its senders have sorted their pieces, the bounds of those.
     sorted_runs: Option<Vec<usize>>,
+}
+
+/// What this unit sends to one other.
+pub(super) struct Shipment {
+    pub unit: usize,
+    pub elements: Range<usize>,
+    /// How many of them belong to each of the receiver's buckets.
+    pub pieces: Vec<usize>,
 }
 
 impl<T: Element> Sort<'_, T> {
@@ -55,60 +64,75 @@ impl<T: Element> Sort<'_, T> {
         buckets: &Buckets,
         ranks: &[usize],
     ) -> Result<Vec<ArrivedBucket>> {
-        let ctx = self.ctx;
-        let me = ctx.team().unit();
-        let elements = &*buffers.full;
-        let search = SplitterSearch {
-            ctx,
-            sorted: elements,
-            order: self.order,
-            watch: &self.watch,
-            agree: &|| self.agree(),
-        };
-        let cuts = search.find_cuts(ranks, buckets)?;
+        let cuts = self.find_cuts(buffers.full, ranks, buckets)?;
         let buckets_of = |unit: usize| buckets.among(ranks[unit]..ranks[unit + 1]);
-        let pieces_for = |unit: usize| {
-            let mut message = Vec::new();
-            for bucket in buckets_of(unit) {
-                let Range { start, end } = buckets.own_range(bucket);
-                let len = end
-                    .min(cuts[unit + 1])
-                    .saturating_sub(start.max(cuts[unit]));
-                relay::push_number(&mut message, len);
-            }
-            message
-        };
-        let messages = relay::all_to_all(ctx, (0..ranks.len() - 1).map(pieces_for).collect())?;
-        // For each sender, the length of its piece of each of this unit's buckets.
-        let numbers_in = |message: &Vec<u8>| {
-            let mut message = &message[..];
-            Vec::from_iter(std::iter::from_fn(|| relay::take_number(&mut message)))
-        };
-        let pieces = Vec::from_iter(messages.iter().map(numbers_in));
-        let arriving: usize = pieces.iter().flatten().sum();
-        let covers_all = cuts.is_sorted() && cuts[cuts.len() - 1] - cuts[0] == elements.len();
-        self.watch.expect(covers_all && arriving == elements.len());
-        self.agree()?;
-
-        let runs = cuts
+        let mut shipments = Vec::new();
+        for (unit, cut) in cuts
             .windows(2)
-            .map(|cut| &elements[cut[0]..cut[1]])
-            .enumerate();
-        let sends = Vec::from_iter(runs.filter(|(_, run)| !run.is_empty()));
-        let mut free = &mut *buffers.free;
-        let mut rooms = Vec::new();
-        let mut arrived = Vec::new();
-        for (number, bucket) in buckets_of(me).enumerate() {
-            let lens = Vec::from_iter(pieces.iter().map(|pieces| pieces[number]));
-            for (unit, &len) in lens.iter().enumerate().filter(|(_, len)| **len > 0) {
-                rooms.push((unit, free.split_off_mut(..len).expect("the cuts are exact")));
-            }
-            arrived.push(ArrivedBucket {
-                len: lens.iter().sum(),
-                sorted_runs: buckets.is_shared(bucket, ranks).then(|| bounds_of(&lens)),
+            .enumerate()
+            .filter(|(_, cut)| cut[0] < cut[1])
+        {
+            let piece_of = |bucket| {
+                let Range { start, end } = buckets.own_range(bucket);
+                end.min(cut[1]).saturating_sub(start.max(cut[0]))
+            };
+            let pieces = Vec::from_iter(buckets_of(unit).map(piece_of));
+            self.watch
+                .expect(pieces.iter().sum::<usize>() == cut[1] - cut[0]);
+            shipments.push(Shipment {
+                unit,
+                elements: cut[0]..cut[1],
+                pieces,
             });
         }
-        self.call.exchange(ctx, &sends, &mut rooms)?;
+        let own_buckets = buckets_of(self.ctx.team().unit());
+        let pieces = self.deliver(buffers, &shipments, own_buckets.len())?;
+        let arrived = own_buckets.zip(pieces).map(|(bucket, lens)| ArrivedBucket {
+            len: lens.iter().sum(),
+            sorted_runs: (!lens.is_empty() && buckets.is_shared(bucket, ranks))
+                .then(|| bounds_of(&lens)),
+        });
+        Ok(arrived.collect())
+    }
+
+    /// Returns the lengths of the pieces in each of this unit's `buckets`. No element moves unless
+    /// every unit gets as many as it gives. Collective.
+    pub(super) fn deliver(
+        &self,
+        buffers: &mut SortBuffers<'_, T>,
+        shipments: &[Shipment],
+        buckets: usize,
+    ) -> Result<Vec<Vec<usize>>> {
+        let labels = shipments
+            .iter()
+            .map(|shipment| (shipment.unit, relay::encode(&shipment.pieces)));
+        let labels = self.ctx.all_to_all_sparse::<u8>(&Vec::from_iter(labels))?;
+        let senders = labels
+            .iter()
+            .map(|(unit, label)| (*unit, Vec::from_iter(relay::decode(label))));
+        let senders = Vec::from_iter(senders);
+        let arriving: usize = senders.iter().flat_map(|(_, pieces)| pieces).sum();
+        self.watch.expect(arriving == buffers.full.len());
+        if let Err(error) = self.status() {
+            // It meets the others' exchange.
+            self.call.check(self.ctx, Err(error))?;
+        }
+
+        let sends = shipments
+            .iter()
+            .map(|shipment| (shipment.unit, &buffers.full[shipment.elements.clone()]));
+        let sends = Vec::from_iter(sends);
+        let mut free = &mut *buffers.free;
+        let mut rooms = Vec::new();
+        let mut arrived = vec![Vec::new(); buckets];
+        for (bucket, lens) in arrived.iter_mut().enumerate() {
+            for (unit, pieces) in senders.iter().filter(|(_, pieces)| pieces[bucket] > 0) {
+                let room = free.split_off_mut(..pieces[bucket]);
+                rooms.push((*unit, room.expect("the cuts are exact")));
+                lens.push(pieces[bucket]);
+            }
+        }
+        self.call.exchange(self.ctx, &sends, &mut rooms)?;
         buffers.swap_if(true);
         Ok(arrived)
     }
@@ -117,7 +141,7 @@ impl<T: Element> Sort<'_, T> {
         let workers = Workers::of(self.ctx, buffers.full.len());
         let finish = Finish {
             order: self.order,
-            watch: &self.watch,
+            watch: self.watch,
             is_parallel: workers.is_parallel(),
         };
         let have_moved = workers.run(|| match arrived {

@@ -8,25 +8,27 @@ mod radix;
 mod relay;
 mod splitters;
 pub(crate) mod stable;
+mod two_levels;
 mod watch;
 
 use std::cmp::Ordering;
 
-use dart::internal::{CallExt, EnterExt, PostExt, Workers};
+use dart::internal::{CallExt, EnterExt, PostExt, Workers, takes_two_levels};
 use dart::{Call, Context, Result};
+use dart::{Error, ErrorKind};
 use rayon::prelude::*;
 
 use self::order::{ByComparison, ByKey, Order};
 
 use self::watch::SortWatch;
 use crate::argument::KeyType;
-use crate::layout::Stretches;
 use crate::local::split::{Split, serially};
 use crate::operand::Operand;
 use crate::ordered::Ordered;
 use crate::payload::witnesses::{Chooser, probe_with_pairs};
 use crate::range::{Descriptor, Element, GlobalRangeMut};
 use crate::redistribute::redistribute;
+use crate::stretches::{Stretches, bounds_of};
 use crate::workspace::Workspace;
 
 /// Sorts a range in rising order, row-major if it has several axes. Collective.
@@ -154,21 +156,23 @@ fn sort_range<T: Element>(
             .transpose()?;
         Ok((span, packed, Workspace::new(len, range.id)?))
     });
-    let (span, mut packed, mut spare) = {
+    let (span, mut packed, mut spare) = if check == Check::Result {
         let probe = probe_with_pairs(
             |_| None,
             |a, b| Some(order.compare(a, b, &SortWatch::default()) as u64),
         );
         let mut chooser = Chooser::new(ctx, &range, storage, &probe);
-        if check == Check::Result {
-            chooser.add_pairs();
-        }
+        chooser.add_pairs();
         call.with_witnesses(&chooser.witnesses)
             .agree(ctx, buffers)?
+    } else {
+        // It comes first, since a refused call must leave the range as it was.
+        call.agree(ctx, buffers)?
     };
     let spare = spare.as_mut_slice();
 
-    let lengths = ctx.all_gather(len)?;
+    layout.learn_owners(ctx, &call)?;
+    let lengths = Vec::from_iter((0..ctx.team().size()).map(|unit| layout.local_len_of(unit)));
     let has_gaps = packed.is_some();
     // The sort breaks ties by unit. For stability, first move the elements so that units hold
     // rising positions.
@@ -190,7 +194,7 @@ fn sort_range<T: Element>(
         call: &call,
         range: &range,
         order,
-        watch: SortWatch::default(),
+        watch: &SortWatch::default(),
     };
     let mut buffers = SortBuffers {
         full: &mut *data,
@@ -247,35 +251,53 @@ impl<T> SortBuffers<'_, T> {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Sort<'a, T> {
     ctx: &'a Context,
     call: &'a Call<'a>,
     range: &'a Descriptor<'a>,
     order: &'a dyn Order<T>,
-    watch: SortWatch,
+    watch: &'a SortWatch,
 }
 
 impl<T: Element> Sort<'_, T> {
     /// Sorts the units' elements as if laid end to end. Collective.
     fn run(&self, buffers: &mut SortBuffers<'_, T>, lengths: &[usize], check: Check) -> Result<()> {
+        let units = lengths.len();
         let ranks = bounds_of(lengths);
-        let buckets = self.split(buffers, ranks[lengths.len()])?;
-        self.sort_shared(buffers, &buckets, &ranks);
-        if lengths.len() > 1 {
-            let arrived = self.exchange(buffers, &buckets, &ranks)?;
-            self.sort_arrived(buffers, &arrived);
-        }
+        let sorted = if takes_two_levels(units, ranks[units] / units / units * size_of::<T>()) {
+            self.by_two_levels(buffers, &ranks)
+        } else {
+            self.on_one_level(buffers, &ranks)
+        };
+        sorted.map_err(|error| self.root_cause(error))?;
+
         if check == Check::Result {
             self.check_result(buffers.full, lengths)?;
+        } else if self.range.layout.is_in_unit_order() {
+            // No element is to move any more, so no unit needs the others' word.
+            return self.call.check_later(self.ctx, self.status());
         }
         self.agree()
+    }
+
+    /// `ranks` are the units' first places in the whole order, and then the total. Collective.
+    fn on_one_level(&self, buffers: &mut SortBuffers<'_, T>, ranks: &[usize]) -> Result<()> {
+        let units = ranks.len() - 1;
+        let buckets = self.split(buffers, ranks[units])?;
+        self.sort_shared(buffers, &buckets, ranks);
+        if units > 1 {
+            let arrived = self.exchange(buffers, &buckets, ranks)?;
+            self.sort_arrived(buffers, &arrived);
+        }
+        Ok(())
     }
 
     /// Notes a failure in `watch` unless this unit's elements are sorted and follow the previous
     /// unit's. Collective.
     fn check_result(&self, sorted: &[T], lengths: &[usize]) -> Result<()> {
         let order = self.order;
-        let watch = &self.watch;
+        let watch = self.watch;
         let len = sorted.len();
         let check =
             |elements: &[T]| _ = watch.attempt(|| watch.expect(order.is_sorted(elements, watch)));
@@ -300,9 +322,29 @@ impl<T: Element> Sort<'_, T> {
         Ok(())
     }
 
+    /// A unit whose comparison has panicked cuts its elements anywhere, so the others blame the
+    /// order. Collective, as all units have the same `error`.
+    fn root_cause(&self, error: Error) -> Error {
+        if error.kind() != ErrorKind::InvalidArgument {
+            return error;
+        }
+        let panic = self
+            .status()
+            .err()
+            .filter(|own| own.kind() == ErrorKind::PeerFailed);
+        self.call
+            .check(self.ctx, panic.map_or(Ok(()), Err))
+            .err()
+            .unwrap_or(error)
+    }
+
     /// Fails on all units if the comparison has panicked or contradicted itself on any. Collective.
     fn agree(&self) -> Result<()> {
-        self.call.check(self.ctx, self.watch.status(self.range))
+        self.call.check(self.ctx, self.status())
+    }
+
+    fn status(&self) -> Result<()> {
+        self.watch.status(self.range)
     }
 }
 
@@ -323,13 +365,4 @@ fn sort_local<T: Element>(
     shares.for_each(|(data, spare)| order.sort(data, spare, watch));
     let bounds = (0..data.len()).step_by(share).chain([data.len()]).collect();
     order.merge(data, spare, bounds, true, watch)
-}
-
-/// Zero, and then the running totals.
-fn bounds_of(lengths: &[usize]) -> Vec<usize> {
-    let mut bounds = vec![0];
-    for (i, length) in lengths.iter().enumerate() {
-        bounds.push(bounds[i] + length);
-    }
-    bounds
 }

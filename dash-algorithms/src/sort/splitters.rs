@@ -2,34 +2,34 @@
 //! holds.
 //!
 //! Each cut lies in a *gap*: the *candidates* between two elements whose places in the whole order
-//! are known. A round draws a few *probes* for each unit from all gaps, evenly, and counts the
-//! candidates below each, which narrows the gaps to about a third. When they are small, each cut's
-//! candidates go to one unit, which picks the cut.
+//! are known. A round draws *samples* from all gaps, evenly, and counts the candidates below each,
+//! which narrows the gaps. When they are small, every unit gets all candidates and picks the cuts.
 //!
 //! Equal elements are told apart by their unit and offset, so the search takes as long for any
 //! keys. The gaps' places follow from sums that all units share, so the units stay in step even if
 //! the comparison is not a total order.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::buckets::Buckets;
-use bytemuck::{bytes_of, cast_slice, pod_collect_to_vec};
-use dart::{Context, Result, fingerprint};
+use bytemuck::{bytes_of, pod_read_unaligned};
+use dart::{Result, fingerprint};
 
+use super::buckets::Buckets;
 use super::order::Order;
-use super::relay;
 use super::watch::SortWatch;
+use super::{Sort, relay};
 use crate::local::split::serially;
 use crate::range::Element;
 use crate::redistribute::rounds::window_for;
 
-/// The probes of a round, for each unit.
-const PROBES: usize = 4;
-/// Another round would send more than it saves once a cut has this many candidates for each unit.
-const CANDIDATES: usize = 2;
-/// On few units messages cost more than bytes, so they search as if they were this many.
-const FEW_UNITS: usize = 8;
+/// A round draws at most one sample for so many of a unit's elements. That lets a small team do with
+/// one round, and keeps the many rounds of a large one cheaper than sending the elements.
+const ELEMENTS_A_SAMPLE_IF_SMALL: usize = 5;
+const ELEMENTS_A_SAMPLE: usize = 16;
+/// Fewer would cost as much time.
+const FEWEST_SAMPLES: usize = 512;
+/// With so many samples for each cut, a round still halves the gaps.
+const FEWEST_A_CUT: usize = 4;
 
 /// What is known of the cut that has `rank` elements of all units below it.
 #[derive(Clone)]
@@ -47,227 +47,220 @@ impl Cut {
     }
 }
 
-/// The probes that one unit drew.
-struct Probes<T> {
-    /// The number of each one's gap.
-    gaps: Vec<usize>,
-    elements: Vec<T>,
+/// The open cuts, grouped by their gaps.
+fn open_gaps(cuts: &mut [Cut]) -> Vec<&mut [Cut]> {
+    let groups = cuts.chunk_by_mut(|a, b| a.is_open() && b.is_open() && a.gap == b.gap);
+    groups.filter(|cuts| cuts[0].is_open()).collect()
 }
 
-pub(super) struct SplitterSearch<'a, T> {
-    pub(super) ctx: &'a Context,
-    /// In the order of their buckets, and sorted within each bucket that a cut divides.
-    pub(super) sorted: &'a [T],
-    pub(super) order: &'a dyn Order<T>,
-    pub(super) watch: &'a SortWatch,
-    /// Fails on all units if the comparison has panicked or contradicted itself on any. Collective.
-    pub(super) agree: &'a dyn Fn() -> Result<()>,
+struct Sample<T> {
+    element: T,
+    unit: usize,
+    /// The number of its gap.
+    gap: usize,
+    /// Its offset, if it is this unit's own.
+    offset: Option<usize>,
 }
 
-impl<T: Element> SplitterSearch<'_, T> {
-    /// For each of `ranks`, which are the units' first places and then the total, how many elements
-    /// of `sorted` are among that many least of all. Collective.
-    pub(super) fn find_cuts(&self, ranks: &[usize], buckets: &Buckets) -> Result<Vec<usize>> {
-        let units = ranks.len() - 1;
-        let room = window_for(size_of::<T>());
-        let probes = (PROBES * units.max(FEW_UNITS)).min(room.max(units));
-        let few_enough = (units - 1) * (CANDIDATES * units.max(FEW_UNITS)).min(room);
+impl<T: Element> Sort<'_, T> {
+    /// For each of `ranks`, which rise from 0 to the total, how many of this unit's `elements` are
+    /// among that many least of all. They are in the order of their buckets, and sorted within each
+    /// bucket that a cut divides. Collective.
+    pub(super) fn find_cuts(
+        &self,
+        elements: &[T],
+        ranks: &[usize],
+        buckets: &Buckets,
+    ) -> Result<Vec<usize>> {
         let start = |&rank| Cut {
             rank,
             gap: buckets.whole_range(buckets.at(rank)),
             ours: buckets.own_range(buckets.at(rank)),
         };
-        let mut cuts: Vec<Cut> = ranks.iter().map(start).collect();
+        let mut cuts = Vec::from_iter(ranks.iter().map(start));
+        let most = self.most_samples(ranks);
         for round in 0.. {
-            if cuts
-                .iter()
-                .filter(|cut| cut.is_open())
-                .map(|cut| cut.gap.len())
-                .sum::<usize>()
-                <= few_enough
-            {
+            let mut gaps = open_gaps(&mut cuts);
+            let open: usize = gaps.iter().map(|cuts| cuts.len()).sum();
+            let candidates: usize = gaps.iter().map(|cuts| cuts[0].gap.len()).sum();
+            if open == 0 {
                 break;
             }
-            self.narrow(&mut cuts, probes, round)?;
-        }
-        self.pick(&cuts)
-    }
-
-    /// One round, with about `wanted` probes. Collective.
-    fn narrow(&self, cuts: &mut [Cut], wanted: usize, round: u64) -> Result<()> {
-        let me = self.ctx.team().unit();
-        let mut gaps: Vec<_> = cuts
-            .chunk_by_mut(|a, b| a.is_open() && b.is_open() && a.gap == b.gap)
-            .collect();
-        gaps.retain(|cuts| cuts[0].is_open());
-        let before: Vec<Cut> = gaps.iter().map(|cuts| cuts[0].clone()).collect();
-        let (offsets, drawn) = self.draw(&before, wanted, round);
-        let probes: Vec<Probes<T>> = relay::all_gather(self.ctx, drawn)?
-            .iter()
-            .map(|bytes| read(bytes))
-            .collect();
-        let below = self.count_below(&before, &probes, &offsets);
-        // A unit whose comparison panicked has no valid counts. Fail now, or the others would blame
-        // the order.
-        (self.agree)()?;
-        let all_below = relay::all_sum(self.ctx, below.clone())?;
-
-        for (unit, probes) in probes.iter().enumerate() {
-            for (n, &gap) in probes.gaps.iter().enumerate() {
-                let place = before[gap].gap.start + all_below[unit][n];
-                self.watch.expect(place < before[gap].gap.end);
-                let offset = before[gap].ours.start + below[unit][n];
-                for cut in gaps[gap]
-                    .iter_mut()
-                    .filter(|cut| cut.is_open() && cut.gap.contains(&place))
-                {
-                    if place < cut.rank {
-                        (cut.gap.start, cut.ours.start) =
-                            (place + 1, offset + usize::from(unit == me));
-                    } else {
-                        (cut.gap.end, cut.ours.end) = (place, offset);
-                    }
-                }
+            if candidates <= most + most / 2 {
+                let all = self.draw(elements, &gaps, 1, round)?;
+                let judge = self.judge();
+                serially(self.ctx, || judge.pick(&mut gaps, &all));
+                break;
             }
+            // So many samples leave about as many candidates.
+            let wanted = candidates.saturating_mul(2 * open).isqrt().min(most);
+            let samples = self.draw(elements, &gaps, candidates.div_ceil(wanted), round)?;
+            self.narrow(elements, &mut gaps, &samples)?;
         }
-        self.watch
-            .expect(cuts.iter().all(|cut| cut.ours.start <= cut.ours.end));
-        Ok(())
-    }
-
-    /// Takes candidates at even steps from a random start. Returns their offsets, and the message
-    /// that [`read`] reads.
-    fn draw(&self, gaps: &[Cut], wanted: usize, round: u64) -> (Vec<usize>, Vec<u8>) {
-        let step = gaps
-            .iter()
-            .map(|cut| cut.gap.len())
-            .sum::<usize>()
-            .div_ceil(wanted);
-        let mut skip = fingerprint(&(self.ctx.team().unit(), round)) as usize % step;
-        let (mut offsets, mut message) = (Vec::new(), Vec::new());
-        for (gap, cut) in gaps.iter().enumerate() {
-            while skip < cut.ours.len() {
-                offsets.push(cut.ours.start + skip);
-                relay::push_number(&mut message, gap);
-                message.extend_from_slice(bytes_of(&self.sorted[cut.ours.start + skip]));
-                skip += step;
-            }
-            skip -= cut.ours.len();
-        }
-        (offsets, message)
-    }
-
-    /// For each probe, how many of this unit's candidates in its gap come before it.
-    fn count_below(
-        &self,
-        gaps: &[Cut],
-        probes: &[Probes<T>],
-        own_offsets: &[usize],
-    ) -> Vec<Vec<usize>> {
-        let &Self {
-            ctx,
-            sorted,
-            order,
-            watch,
-            ..
-        } = self;
-        let me = ctx.team().unit();
-        let count = |unit: usize, n: usize| {
-            let ours = gaps[probes[unit].gaps[n]].ours.clone();
-            let probe = &probes[unit].elements[n];
-            if unit == me {
-                return own_offsets[n] - ours.start;
-            }
-            let comes_before = |element: &T| {
-                order
-                    .compare(element, probe, watch)
-                    .then(me.cmp(&unit))
-                    .is_lt()
-            };
-            watch
-                .attempt(|| sorted[ours].partition_point(comes_before))
-                .unwrap_or(0)
-        };
-        let of_unit = |unit: usize| {
-            (0..probes[unit].gaps.len())
-                .map(|n| count(unit, n))
-                .collect()
-        };
-        serially(ctx, || (0..probes.len()).map(of_unit).collect())
-    }
-
-    /// Each unit picks the cut at which its own elements begin, and tells every unit its part of
-    /// it. Collective.
-    fn pick(&self, cuts: &[Cut]) -> Result<Vec<usize>> {
-        let &Self {
-            ctx,
-            sorted,
-            order,
-            watch,
-            ..
-        } = self;
-        let mine = &cuts[ctx.team().unit()];
-        let units = ctx.team().size();
-        let mut taken = vec![0; units + 1];
-        if cuts.iter().any(Cut::is_open) {
-            let ours = |cut: &Cut| {
-                sorted
-                    .get(cut.ours.clone())
-                    .filter(|_| cut.is_open())
-                    .unwrap_or_default()
-            };
-            let parcel = |cut: &Cut| cast_slice(ours(cut)).to_vec();
-            let runs = relay::all_to_all(ctx, cuts[..units].iter().map(parcel).collect())?;
-            let runs: Vec<Vec<T>> = runs
-                .into_iter()
-                .map(|bytes| pod_collect_to_vec(&bytes))
-                .collect();
-            let mut candidates: Vec<(usize, usize)> = runs
-                .iter()
-                .enumerate()
-                .flat_map(|(unit, run)| (0..run.len()).map(move |n| (unit, n)))
-                .collect();
-            if mine.is_open() && watch.expect(candidates.len() == mine.gap.len()) {
-                let compare = |a: &(usize, usize), b: &(usize, usize)| -> Ordering {
-                    order
-                        .compare(&runs[a.0][a.1], &runs[b.0][b.1], watch)
-                        .then(a.cmp(b))
-                };
-                let below = mine.rank - mine.gap.start;
-                serially(ctx, || {
-                    watch.attempt(|| _ = candidates.select_nth_unstable_by(below, compare))
-                });
-                candidates[..below]
-                    .iter()
-                    .for_each(|&(unit, _)| taken[unit] += 1);
-            }
-            (self.agree)()?;
-            taken = relay::swap_numbers(ctx, &taken[..units])?;
-            taken.push(0);
-        }
-        let offset = |(cut, taken): (&Cut, usize)| {
+        let offset = |cut: &Cut| {
             if cut.rank == cut.gap.end {
                 cut.ours.end
             } else {
-                cut.ours.start + taken
+                cut.ours.start
             }
         };
-        Ok(cuts.iter().zip(taken).map(offset).collect())
+        let offsets = Vec::from_iter(cuts.iter().map(offset));
+        let covers_all =
+            offsets.is_sorted() && offsets[offsets.len() - 1] - offsets[0] == elements.len();
+        self.watch.expect(covers_all);
+        Ok(offsets)
+    }
+
+    fn most_samples(&self, ranks: &[usize]) -> usize {
+        let units = self.ctx.team().size();
+        let elements_a_sample = if units <= relay::SMALL_TEAM {
+            ELEMENTS_A_SAMPLE_IF_SMALL
+        } else {
+            ELEMENTS_A_SAMPLE
+        };
+        let affordable = ranks[ranks.len() - 1] / units / elements_a_sample;
+        affordable
+            .max(FEWEST_SAMPLES)
+            .min(window_for(size_of::<T>()))
+            .max(FEWEST_A_CUT * ranks.len())
+    }
+
+    /// Each unit takes every `step`th of its candidates, from a random start. Returns those of all
+    /// units. Collective.
+    fn draw(
+        &self,
+        elements: &[T],
+        gaps: &[&mut [Cut]],
+        step: usize,
+        round: u64,
+    ) -> Result<Vec<Sample<T>>> {
+        let me = self.ctx.team().unit();
+        let mut skip = fingerprint(&(me, round)) as usize % step;
+        let mut offsets = Vec::new();
+        let mut message = Vec::new();
+        for (gap, cuts) in gaps.iter().enumerate() {
+            let ours = &cuts[0].ours;
+            while skip < ours.len() {
+                offsets.push(ours.start + skip);
+                relay::push_number(&mut message, gap);
+                message.extend_from_slice(bytes_of(&elements[ours.start + skip]));
+                skip += step;
+            }
+            skip -= ours.len();
+        }
+
+        let mut offsets = offsets.into_iter();
+        let mut samples = Vec::new();
+        for (unit, message) in relay::all_gather(self.ctx, self.call, message)? {
+            let mut rest = &message[..];
+            while let Some(gap) = relay::take_number(&mut rest) {
+                let bytes = rest.split_off(..size_of::<T>());
+                samples.push(Sample {
+                    element: pod_read_unaligned(bytes.expect("an element follows its gap")),
+                    unit,
+                    gap,
+                    offset: if unit == me { offsets.next() } else { None },
+                });
+            }
+        }
+        Ok(samples)
+    }
+
+    /// Collective.
+    fn narrow(&self, elements: &[T], gaps: &mut [&mut [Cut]], samples: &[Sample<T>]) -> Result<()> {
+        let before = Vec::from_iter(gaps.iter().map(|cuts| cuts[0].clone()));
+        let judge = self.judge();
+        let count = |sample: &Sample<T>| {
+            judge.count_below(elements, before[sample.gap].ours.clone(), sample)
+        };
+        let below = serially(self.ctx, || Vec::from_iter(samples.iter().map(count)));
+        // A unit whose comparison panicked has no valid counts. Fail now, or the others would blame
+        // the order.
+        let all_below = relay::all_sum(self.ctx, self.call, self.status().map(|()| below.clone()))?;
+
+        for (n, sample) in samples.iter().enumerate() {
+            let old = &before[sample.gap];
+            let place = old.gap.start + all_below[n];
+            let offset = old.ours.start + below[n];
+            self.watch.expect(place < old.gap.end);
+            for cut in gaps[sample.gap]
+                .iter_mut()
+                .filter(|cut| cut.is_open() && cut.gap.contains(&place))
+            {
+                if place < cut.rank {
+                    cut.gap.start = place + 1;
+                    cut.ours.start = offset + usize::from(sample.offset.is_some());
+                } else {
+                    cut.gap.end = place;
+                    cut.ours.end = offset;
+                }
+            }
+        }
+        let mut cuts = gaps.iter().flat_map(|cuts| cuts.iter());
+        self.watch
+            .expect(cuts.all(|cut| cut.ours.start <= cut.ours.end));
+        Ok(())
+    }
+
+    fn judge(&self) -> Judge<'_, T> {
+        Judge {
+            me: self.ctx.team().unit(),
+            order: self.order,
+            watch: self.watch,
+        }
     }
 }
 
-fn read<T: Element>(mut message: &[u8]) -> Probes<T> {
-    let (mut gaps, mut elements) = (Vec::new(), Vec::new());
-    while let Some(gap) = relay::take_number(&mut message) {
-        gaps.push(gap);
-        elements.extend_from_slice(
-            message
-                .split_off(..size_of::<T>())
-                .expect("an element follows its gap"),
-        );
+/// The steps of the search that call the program's comparison.
+struct Judge<'a, T> {
+    me: usize,
+    order: &'a dyn Order<T>,
+    watch: &'a SortWatch,
+}
+
+impl<T: Element> Judge<'_, T> {
+    /// How many of this unit's `candidates` come before the sample.
+    fn count_below(&self, elements: &[T], candidates: Range<usize>, sample: &Sample<T>) -> usize {
+        if let Some(offset) = sample.offset {
+            return offset - candidates.start;
+        }
+        let tie = self.me.cmp(&sample.unit);
+        let comes_before = |element: &T| {
+            self.order
+                .compare(element, &sample.element, self.watch)
+                .then(tie)
+                .is_lt()
+        };
+        self.watch
+            .attempt(|| elements[candidates].partition_point(comes_before))
+            .unwrap_or(0)
     }
-    Probes {
-        gaps,
-        elements: pod_collect_to_vec(&elements),
+
+    /// Moves each cut's `ours.start` to its place, knowing all candidates.
+    fn pick(&self, gaps: &mut [&mut [Cut]], candidates: &[Sample<T>]) {
+        let mut by_gap = vec![Vec::new(); gaps.len()];
+        for (n, candidate) in candidates.iter().enumerate() {
+            by_gap[candidate.gap].push(n);
+        }
+        // The candidates came in the order of their units and offsets.
+        let compare = |&a: &usize, &b: &usize| {
+            self.order
+                .compare(&candidates[a].element, &candidates[b].element, self.watch)
+                .then(a.cmp(&b))
+        };
+        for (cuts, numbers) in gaps.iter_mut().zip(&mut by_gap) {
+            if !self.watch.expect(numbers.len() == cuts[0].gap.len()) {
+                return;
+            }
+            for cut in cuts.iter_mut() {
+                let below = cut.rank - cut.gap.start;
+                self.watch
+                    .attempt(|| _ = numbers.select_nth_unstable_by(below, compare));
+                cut.ours.start += numbers[..below]
+                    .iter()
+                    .filter(|&&n| candidates[n].offset.is_some())
+                    .count();
+            }
+        }
     }
 }

@@ -10,10 +10,11 @@ use super::order::{ByComparison, ByKey};
 use super::{Check, itself, sort_range};
 use crate::argument::KeyType;
 use crate::buffer::zeroed;
-use crate::layout::{Layout, Stretches};
+use crate::layout::Layout;
 use crate::ordered::Ordered;
 use crate::range::{Descriptor, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
+use crate::stretches::Stretches;
 
 /// As [`sort_by_key`](super::sort_by_key), but elements with equal keys keep their order.
 /// Collective.
@@ -149,7 +150,7 @@ fn argsort_named<R: GlobalRange, K: Ordered>(
         .check_with(ctx, &order)
         .and_then(|()| Ok((zeroed(len, range.id)?, zeroed(len, range.id)?)));
     let (mut elements, mut pairs): (_, Vec<Placed<R::Item>>) = call.agree(ctx, buffers)?;
-    let stretches = Stretches::new(ctx.all_gather(len)?, ctx.team().unit());
+    let (stretches, _) = Stretches::scan(ctx, &call, Ok(len), 0)?;
     redistribute(ctx, &call, range.layout, source, &stretches, &mut elements)?;
     for ((pair, element), position) in pairs
         .iter_mut()

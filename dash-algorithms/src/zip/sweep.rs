@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytemuck::{Pod, zeroed_vec};
 use dart::Context;
 
-use super::access::{Access, Patch, STAGED_LEN, Staging};
+use super::access::{Access, Patch, Staging};
 use super::inner;
 use crate::local::split::{LEAF, Split};
 use crate::local::total::Total;
@@ -144,11 +144,7 @@ impl<'a, A: Access> Sweep<'a, A> {
     }
 
     fn patches(&self, most: usize) -> Patches {
-        let most = if self.access.staged_lines() > 0 {
-            most.min(STAGED_LEN)
-        } else {
-            most
-        };
+        let most = most.min(self.access.longest_patch());
         Patches::new(self.shape, most, &|axis| self.access.runs_on(axis))
     }
 

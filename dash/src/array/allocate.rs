@@ -1,8 +1,9 @@
 //! Making arrays.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
-use dart::internal::{EnterExt, SegmentExt};
+use dart::internal::{EnterExt, PartLens, SegmentExt};
 use dart::{
     AllocId, Arg, Call, Context, Error, ErrorKind, Pending, Result, Segment, Team, fingerprint,
 };
@@ -123,13 +124,13 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 
     #[track_caller]
     fn allocate(team: &Team, id: AllocId, request: ArrayRequest<N>) -> Result<Self> {
-        let segment = Segment::with_args(team, &id, request.local_len(team), &request.args())?;
+        let segment = Segment::with_lens(team, &id, request.lens(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }
 
     #[track_caller]
     fn allocate_async(team: &Team, id: AllocId, request: ArrayRequest<N>) -> Pending<Self> {
-        let pending = Segment::new_async(team, &id, request.local_len(team), &request.args());
+        let pending = Segment::new_async(team, &id, request.lens(team), &request.args());
         pending.map(|segment| {
             Self::assemble(
                 segment,
@@ -222,8 +223,15 @@ impl<const N: usize> ArrayRequest<N> {
     }
 
     pub(crate) fn local_len(&self, team: &Team) -> Result<usize> {
+        self.lens(team).map(|lens| lens(team.unit()))
+    }
+
+    pub(crate) fn lens(&self, team: &Team) -> Result<PartLens> {
         match &self.pattern {
-            Ok(pattern) if pattern.units() <= team.size() => Ok(pattern.local_len(team.unit())),
+            Ok(pattern) if pattern.units() <= team.size() => {
+                let pattern = pattern.clone();
+                Ok(Arc::new(move |unit| pattern.local_len(unit)))
+            }
             Ok(pattern) => {
                 let needed = pattern.units();
                 let size = team.size();

@@ -9,6 +9,7 @@ mod table;
 
 use std::fmt;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use self::batches::CombiningBatches;
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
@@ -56,7 +57,12 @@ impl<K: Key, V: Element> HashMap<K, V> {
     /// An empty map. Collective, matched by `id`.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
-        let name = Segment::with_args(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
+        let name = Segment::with_lens(
+            team,
+            id.into(),
+            Ok(Arc::new(|_| 0)),
+            &[Arg::of_type::<Self>()],
+        )?;
         // The hasher decides the order of the local entries.
         let hasher = if team.is_deterministic() {
             SeedableRandomState::fixed()

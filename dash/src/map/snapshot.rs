@@ -6,6 +6,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use dart::internal::{EnterExt, SharedSegment};
@@ -64,7 +65,8 @@ impl<K: Key, V: Element> HashMap<K, V> {
         })?;
         let buckets = (most / ENTRIES_PER_BUCKET).next_power_of_two();
         let part = self.lay_out(buckets);
-        let words = SharedSegment::new(ctx.team(), id, Ok(part.len()), &[])?;
+        let longest = ctx.all_reduce(part.len(), usize::max)?;
+        let words = SharedSegment::new(ctx.team(), id, Ok(Arc::new(move |_| longest)), &[])?;
         words.access().put_pieces(
             [Piece {
                 unit: ctx.team().unit(),

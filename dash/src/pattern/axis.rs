@@ -2,12 +2,12 @@
 
 use std::fmt::{self, Display};
 use std::ops::Range;
-use std::sync::Arc;
 
 use dart::{Error, ErrorKind, Result};
 use dash_algorithms::internal::LocalAxis;
 
 use super::divisor::Divisor;
+use super::starts::Starts;
 
 /// How the indices of one axis are dealt out.
 ///
@@ -66,8 +66,8 @@ pub struct Axis {
     /// No part has a second block.
     is_blocked: bool,
     distribution: Option<Distribution>,
-    /// For an irregular axis, the first index of each part and then `len`.
-    starts: Option<Arc<[usize]>>,
+    /// Unless all blocks but the last have one length.
+    starts: Option<Starts>,
 }
 
 /// Where an index lives, and how many indices from it on follow it there.
@@ -82,12 +82,6 @@ pub(super) const MAX_LEN: usize = isize::MAX as usize;
 
 pub(super) fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
-}
-
-/// Kept out of line, so that an element access stays small.
-#[inline(never)]
-fn irregular_part(starts: &[usize], index: usize) -> usize {
-    starts.partition_point(|&start| start <= index) - 1
 }
 
 impl Axis {
@@ -130,14 +124,10 @@ impl Axis {
         let block = Divisor::new(block.max(1));
         let (share, longer) = parts.div_rem(len);
         // If at most the last part is short, `Balanced` has the blocks of `Blocked`, and needs no
-        // table.
+        // arithmetic of its own.
         let needs_starts =
             distribution == Distribution::Balanced && (1..parts.get() - 1).contains(&longer);
-        let starts = needs_starts.then(|| {
-            (0..=parts.get())
-                .map(|part| part * share + part.min(longer))
-                .collect()
-        });
+        let starts = needs_starts.then_some(Starts::Balanced { share, longer });
         Ok(Self {
             len,
             parts,
@@ -155,7 +145,7 @@ impl Axis {
             len = len.saturating_add(size);
             len
         });
-        let starts = Some(std::iter::once(0).chain(ends).collect());
+        let starts = Some(Starts::Listed(std::iter::once(0).chain(ends).collect()));
         Ok(Self {
             distribution: None,
             starts,
@@ -217,7 +207,7 @@ impl Axis {
     /// its neighbours.
     pub(crate) fn block_of(&self, part: usize) -> Range<usize> {
         let start = |part: usize| match &self.starts {
-            Some(starts) => starts[part.min(self.parts())],
+            Some(starts) => starts.of(part.min(self.parts())),
             None => part.saturating_mul(self.block.get()).min(self.len),
         };
         start(part)..start(part + 1)
@@ -312,12 +302,7 @@ impl Axis {
     #[inline(always)]
     pub(crate) fn locate(&self, index: usize) -> Spot {
         if let Some(starts) = &self.starts {
-            let part = irregular_part(starts, index);
-            return Spot {
-                part,
-                offset: index - starts[part],
-                run: starts[part + 1] - index,
-            };
+            return starts.locate(index);
         }
         let (block, within) = self.block.div_rem(index);
         // A blocked axis never leaves the first cycle, and so saves the second division.
@@ -337,7 +322,7 @@ impl Axis {
     #[inline]
     pub(crate) fn run_at(&self, part: usize, offset: usize) -> Range<usize> {
         if let Some(starts) = &self.starts {
-            return starts[part] + offset..starts[part + 1];
+            return starts.of(part) + offset..starts.of(part + 1);
         }
         let (cycle, within) = self.block.div_rem(offset);
         let first = (cycle * self.parts() + part) * self.block.get();
@@ -348,7 +333,7 @@ impl Axis {
     #[inline]
     pub(crate) fn count_below(&self, part: usize, index: usize) -> usize {
         if let Some(starts) = &self.starts {
-            return index.clamp(starts[part], starts[part + 1]) - starts[part];
+            return index.clamp(starts.of(part), starts.of(part + 1)) - starts.of(part);
         }
         let (block, within) = self.block.div_rem(index);
         let (cycle, current) = self.parts.div_rem(block);
@@ -364,11 +349,11 @@ impl Axis {
     /// The most indices that any part holds.
     pub(crate) fn longest_part(&self) -> usize {
         match self.starts {
-            Some(_) => (0..self.parts())
+            Some(Starts::Listed(_)) => (0..self.parts())
                 .map(|part| self.len_of(part))
                 .max()
                 .unwrap_or(0),
-            None => self.len_of(0),
+            _ => self.len_of(0),
         }
     }
 

@@ -8,6 +8,7 @@ mod map;
 mod picture;
 mod region;
 mod selection;
+mod starts;
 #[cfg(test)]
 mod tests;
 

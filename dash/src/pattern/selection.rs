@@ -259,6 +259,16 @@ impl<const N: usize> Layout for Selection<N> {
         self.local.len()
     }
 
+    fn local_len_of(&self, unit: usize) -> usize {
+        Self::with(
+            self.pattern.clone(),
+            self.bounds,
+            [self.steps, self.padding],
+            unit,
+        )
+        .local_len()
+    }
+
     fn locate(&self, position: usize) -> Piece {
         let within = unflatten(position, self.bounds.shape);
         let mut piece = Piece {

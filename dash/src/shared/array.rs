@@ -53,7 +53,7 @@ impl<T: Element> SharedArray<T> {
     ) -> Result<Self> {
         let id = id.into();
         let request = ArrayRequest::distributed(team, [len], [distribution]);
-        let segment = SharedSegment::new(team, &id, request.local_len(team), &request.args())?;
+        let segment = SharedSegment::new(team, &id, request.lens(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }
 

@@ -455,8 +455,11 @@ fn the_search_for_cuts_sends_less_than_the_keys(_: &Lane) {
                 .iter()
                 .filter(|key| !(first..=last).contains(key))
                 .count();
+            // A large team sorts through two levels, on each of which a key travels once.
+            let trips = if units > 64 { 2 } else { 1 };
+            let sent = after.bytes_sent - before.bytes_sent;
             Ok([
-                after.bytes_sent - before.bytes_sent - 8 * moved as u64,
+                sent.saturating_sub(trips * 8 * moved as u64),
                 after.messages_sent - before.messages_sent,
             ])
         };

@@ -34,6 +34,11 @@ fn describes_and_sweeps_each_path(lane: &Lane) {
             .count()
     };
     assert_eq!(
+        count("to model this network: .network("),
+        nodes - 1,
+        "{outcome}"
+    );
+    assert_eq!(
         ["sweep from", "8 B ", "4 MiB "].map(count),
         [nodes; 3],
         "{outcome}"

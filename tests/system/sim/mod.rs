@@ -1,7 +1,9 @@
 //! Deterministic simulations, as a program's own tests use them.
 
 pub mod digest;
+pub mod growth;
 pub mod mailboxes;
+pub mod network;
 pub mod planted;
 pub mod rules;
 pub mod threads;

@@ -1,10 +1,13 @@
-//! Counts messages and bytes on up to 256 in-process units, and prints the tables of
-//! `docs/performance.md`. It fails, after printing them all, if a count is over its limit.
+//! Counts messages and bytes on up to 2,048 simulated units, and prints the tables of
+//! `docs/performance.md`. Given a path, it also draws the modelled weak scaling there. It fails, after
+//! printing all, if a count is over its limit.
 
 mod cuts;
 mod neighbours;
 mod partners;
 mod placement;
+mod plot;
+mod scaling;
 mod units;
 
 use dash::{Error, Result};
@@ -12,11 +15,14 @@ use dash::{Error, Result};
 fn main() -> Result<()> {
     units::print()?;
     let misses = partners::print()? + neighbours::print()? + cuts::print()?;
-    if misses > 0 {
-        Err(Error::other(format!(
-            "{misses} counts are over their limits"
-        )))
-    } else {
-        Ok(())
+    let curves = scaling::print()?;
+    if let Some(path) = std::env::args_os().nth(1) {
+        std::fs::write(path, plot::draw(&curves))?;
     }
+    if misses > 0 {
+        return Err(Error::other(format!(
+            "{misses} counts are over their limits"
+        )));
+    }
+    Ok(())
 }

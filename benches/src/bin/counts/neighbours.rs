@@ -18,19 +18,17 @@ pub fn print() -> Result<usize> {
             .into_iter()
             .max()
             .unwrap_or(0);
-        Ok((worst.to_string(), worst <= limit))
+        Ok([(worst.to_string(), worst <= limit)])
     };
-    // A migration has three collectives: its check, its exchange and its commit.
+    // A migration ends with one collective, its commit.
     let each_collective = |placement: Placement| 2 * u64::from(placement.units.ilog2());
-    Ok(print_lines("fetching ghosts of 4 neighbours", |placement| {
-        worst(placement, fetch, NEIGHBOURS)
-    })? + print_lines("migrating to 4 neighbours", |placement| {
-        worst(
-            placement,
-            migrate,
-            NEIGHBOURS + 3 * each_collective(placement),
-        )
-    })?)
+    Ok(
+        print_lines(["fetching ghosts of 4 neighbours"], |placement| {
+            worst(placement, fetch, NEIGHBOURS)
+        })? + print_lines(["migrating to 4 neighbours"], |placement| {
+            worst(placement, migrate, NEIGHBOURS + each_collective(placement))
+        })?,
+    )
 }
 
 fn neighbours(ctx: &Context) -> [usize; NEIGHBOURS as usize] {
@@ -56,7 +54,10 @@ fn fetch(ctx: &Context) -> Result<u64> {
 
 fn migrate(ctx: &Context) -> Result<u64> {
     let mut list = List::new(ctx.team(), "list")?;
-    list.local_mut().extend(neighbours(ctx).repeat(EACH));
+    // The first one finds out who the neighbours are.
+    list.local_mut().extend(neighbours(ctx));
+    list.migrate(ctx, |unit| *unit)?;
+    *list.local_mut() = neighbours(ctx).repeat(EACH);
     let [messages, _] = sent_by(ctx, || list.migrate(ctx, |unit| *unit))?;
     assert_eq!(
         list.local(),

@@ -11,7 +11,7 @@ const LENGTHS: [usize; 3] = [1, 2049, 1 << 16];
 pub fn print() -> Result<usize> {
     print_header("Network partners, on the worst node");
     print_lines(
-        "barriers, all-reduces and broadcasts together",
+        ["barriers, all-reduces and broadcasts together"],
         |placement| {
             let counts = placement
                 .simulation()
@@ -21,10 +21,10 @@ pub fn print() -> Result<usize> {
                 .map(|node| node.iter().sum())
                 .max()
                 .unwrap_or(0);
-            Ok((
+            Ok([(
                 worst.to_string(),
                 worst <= 2 * u64::from(placement.nodes().ilog2()) + 2,
-            ))
+            )])
         },
     )
 }

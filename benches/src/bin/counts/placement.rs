@@ -1,8 +1,20 @@
 //! The ways to place units on nodes, and a table with a cell for each.
 
-use dash::{Builder, Context, Result, Simulation};
+use std::time::Duration;
 
-const UNITS: [usize; 3] = [32, 128, 256];
+use dash::{Context, Result, Simulation};
+
+const UNITS: [usize; 3] = [32, 256, 2048];
+
+pub const LATENCY: Duration = Duration::from_micros(2);
+const BYTES_A_SECOND: f64 = 12.5e9;
+
+pub fn model(units: usize, nodes: usize) -> Simulation {
+    Simulation::new(units)
+        .nodes(nodes)
+        .network(LATENCY, BYTES_A_SECOND)
+        .deterministic(1)
+}
 
 /// A name, the units of a node, and whether they are dealt out in turn.
 const WAYS: [(&str, usize, bool); 3] = [
@@ -25,9 +37,7 @@ impl Placement {
 
     /// Its own units lie in blocks, whatever the placement.
     pub fn simulation(self) -> Simulation {
-        Simulation::new(self.units)
-            .nodes(self.nodes())
-            .settings(Builder::new().threads(1))
+        model(self.units, self.nodes())
     }
 
     /// A context on a team of all the simulation's units, numbered by this placement.
@@ -57,32 +67,36 @@ pub fn print_header(subject: &str) {
     println!("|---|---|{}", "--:|".repeat(UNITS.len()));
 }
 
-/// Prints a line for each way. `cell` gives a text and whether it is within its limit. Returns how
-/// many are not.
-pub fn print_lines(
-    name: &str,
-    cell: impl Fn(Placement) -> Result<(String, bool)>,
+/// A text, and whether it is within its limit.
+pub type Cell = (String, bool);
+
+/// Prints a line for each name and way. Returns how many cells are over their limits.
+pub fn print_lines<const N: usize>(
+    names: [&str; N],
+    cells: impl Fn(Placement) -> Result<[Cell; N]>,
 ) -> Result<usize> {
+    let mut lines = names.map(|_| String::new());
     let mut misses = 0;
-    for (line, (way, per_node, is_round_robin)) in WAYS.into_iter().enumerate() {
-        print!("| {} | {way} |", if line == 0 { name } else { "" });
+    for (number, (way, per_node, is_round_robin)) in WAYS.into_iter().enumerate() {
+        for (lines, name) in lines.iter_mut().zip(names) {
+            *lines += &format!("\n| {} | {way} |", if number == 0 { name } else { "" });
+        }
         for units in UNITS {
-            let (text, is_met) = cell(Placement {
+            let cells = cells(Placement {
                 units,
                 per_node,
                 is_round_robin,
             })?;
-            print!(
-                " {} |",
-                if is_met {
-                    text
+            for (lines, (text, is_met)) in lines.iter_mut().zip(cells) {
+                *lines += &if is_met {
+                    format!(" {text} |")
                 } else {
-                    format!("**{text}, missed**")
-                }
-            );
-            misses += usize::from(!is_met);
+                    format!(" **{text}, missed** |")
+                };
+                misses += usize::from(!is_met);
+            }
         }
-        println!();
     }
+    println!("{}", lines.concat().trim_start());
     Ok(misses)
 }

@@ -1,16 +1,15 @@
-//! What the busiest unit sends in one operation, on 2 to 256 units that pose as separate nodes.
+//! What the busiest unit sends in one operation, on 2 to 2,048 units that pose as separate nodes.
 
-use dash::{Array, Border, Builder, Context, Matrix, Result, Simulation, Stencil};
+use dash::{Array, Border, Context, List, Matrix, Result, Stencil};
+use dash_benches::modelled::grid_shape;
 use peak_alloc::PeakAlloc;
+
+use crate::placement::model;
 
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
 
-const UNITS: [usize; 6] = [2, 4, 16, 64, 128, 256];
-
-/// The data of one unit stays the same as the job grows.
-pub const KEYS_A_UNIT: usize = 16_384;
-const TILE_SIDE: usize = 64;
+const UNITS: [usize; 5] = [2, 16, 128, 512, 2048];
 
 /// Messages and bytes.
 type Sent = [u64; 2];
@@ -22,7 +21,7 @@ struct Operation {
     run: fn(&Context) -> Result<Sent>,
 }
 
-const OPERATIONS: [Operation; 5] = [
+const OPERATIONS: [Operation; 6] = [
     Operation {
         name: "barrier",
         per_doubling: Some(2),
@@ -44,9 +43,14 @@ const OPERATIONS: [Operation; 5] = [
         run: halo,
     },
     Operation {
-        name: "sort",
-        per_doubling: None,
-        run: sort,
+        name: "split in two",
+        per_doubling: Some(2),
+        run: |ctx| sent_by(ctx, || ctx.split(ctx.team().unit() % 2, 0).map(drop)),
+    },
+    Operation {
+        name: "a list's `commit`",
+        per_doubling: Some(2),
+        run: commit,
     },
 ];
 
@@ -76,11 +80,7 @@ fn allocate(ctx: &Context) -> Result<Sent> {
 }
 
 fn halo(ctx: &Context) -> Result<Sent> {
-    let doublings = ctx.team().size().ilog2();
-    let shape = [
-        TILE_SIDE << doublings.div_ceil(2),
-        TILE_SIDE << (doublings / 2),
-    ];
+    let shape = grid_shape(ctx.team().size());
     let (mut grid, mut next) = (
         Matrix::<f64>::new(ctx.team(), "grid", shape)?,
         Matrix::new(ctx.team(), "next", shape)?,
@@ -101,23 +101,18 @@ fn halo(ctx: &Context) -> Result<Sent> {
     Ok(sent)
 }
 
-fn sort(ctx: &Context) -> Result<Sent> {
-    let mut keys = Array::<u64>::new(ctx.team(), "keys", KEYS_A_UNIT * ctx.team().size())?;
-    dash::generate(ctx, &mut keys, |i| {
-        fastrand::Rng::with_seed(i as u64).u64(..)
-    })?;
-    let sent = sent_by(ctx, || dash::sort(ctx, &mut keys))?;
-    assert!(keys.local().is_sorted());
+fn commit(ctx: &Context) -> Result<Sent> {
+    let mut list = List::new(ctx.team(), "list")?;
+    list.local_mut().push(0u8);
+    let sent = sent_by(ctx, || list.commit(ctx))?;
+    assert_eq!(list.len(), ctx.team().size());
     Ok(sent)
 }
 
 /// The most messages and bytes of any unit, and a unit's mean share of the peak of Rust's heap.
 fn count(operation: &Operation, units: usize) -> Result<[u64; 3]> {
     HEAP.reset_peak_usage();
-    let sent = Simulation::new(units)
-        .nodes(units)
-        .settings(Builder::new().threads(1))
-        .run(operation.run)?;
+    let sent = model(units, units).run(operation.run)?;
     let [messages, bytes] =
         [0, 1].map(|kind| sent.iter().map(|unit| unit[kind]).max().unwrap_or(0));
     let limit = operation

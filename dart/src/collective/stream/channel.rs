@@ -69,6 +69,11 @@ impl<'a> Channel<'a> {
         }
     }
 
+    pub fn is_near(&self, unit: usize) -> bool {
+        let unit = self.stream.team.members().world_unit(unit);
+        self.stream.engine().site().near.contains_key(&unit)
+    }
+
     fn peer(&mut self, unit: usize) -> (usize, &mut Peer) {
         let site = self.stream.engine().site();
         let unit = self.stream.team.members().world_unit(unit);

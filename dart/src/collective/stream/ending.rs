@@ -12,6 +12,7 @@ use crate::engine::Engine;
 use crate::engine::failure::state::{WaitStatus, blame};
 use crate::engine::matching::epilogue::OwnEpilogue;
 use crate::engine::matching::names::Outlived;
+use crate::engine::news::topic_of;
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, Relaxed};
 use crate::transport::wire::codec::WireField;
@@ -174,9 +175,7 @@ impl Stream {
                 begun,
                 cause,
             };
-            for unit in members.others() {
-                engine.send(unit, &poison, &[]);
-            }
+            engine.announce(&members.world, topic_of(&(token, calls, begun)), &poison);
         }
         let cause = announcement
             .as_ref()

@@ -16,6 +16,7 @@ pub(crate) mod identity;
 mod intake;
 pub(crate) mod near_posts;
 pub(crate) mod payload;
+pub(crate) mod prefix;
 pub(crate) mod profiled;
 pub(crate) mod reduction;
 mod rendezvous;

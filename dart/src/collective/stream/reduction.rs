@@ -19,7 +19,7 @@ pub(crate) trait Combine: FnMut(&mut Buffer, &[u8], bool) {}
 impl<F: FnMut(&mut Buffer, &[u8], bool) + ?Sized> Combine for F {}
 
 /// A subtree's first unit, its end, and the length of its value.
-type Label = [u64; 3];
+pub(super) type Label = [u64; 3];
 
 struct Subtree {
     label: Label,
@@ -79,6 +79,12 @@ impl<F: Combine> StepReduction<F> {
             .map_or(&self.value, |whole| &whole.value)
     }
 
+    /// Takes the result from the leader, which includes this unit's own value.
+    pub(super) fn adopt(&mut self, labelled: &[u8]) -> Option<()> {
+        self.subtrees.clear();
+        self.add_subtrees(labelled)
+    }
+
     pub fn labelled_subtrees(&self) -> Parts<'_> {
         let subtrees = self.subtrees.iter();
         subtrees
@@ -87,7 +93,16 @@ impl<F: Combine> StepReduction<F> {
     }
 
     /// Takes in another unit's `labelled_subtrees`. `None` if they are malformed.
-    pub fn add_subtrees(&mut self, mut payload: &[u8]) -> Option<()> {
+    pub fn add_subtrees(&mut self, payload: &[u8]) -> Option<()> {
+        self.add_subtrees_and_tell(payload, &mut |_, _| ())
+    }
+
+    /// Before two subtrees are joined, `tell` gets the lower one's value and the upper one's units.
+    pub(super) fn add_subtrees_and_tell(
+        &mut self,
+        mut payload: &[u8],
+        tell: &mut dyn FnMut(&[u8], Range<usize>),
+    ) -> Option<()> {
         let mut all = self.subtrees.split_off(0);
         while !payload.is_empty() {
             let (label, value) = next_subtree(&mut payload)?;
@@ -103,6 +118,7 @@ impl<F: Combine> StepReduction<F> {
                     .any(|group| halves(&group) == [lower.units(), upper.units()])
             };
             while let Some(mut lower) = self.subtrees.pop_if(|lower| is_sibling(lower, &upper)) {
+                tell(&lower.value, upper.units());
                 (self.combine)(&mut lower.value, &upper.value, false);
                 upper = Subtree {
                     label: [lower.label[0], upper.label[1], lower.value.len() as u64],
@@ -115,7 +131,7 @@ impl<F: Combine> StepReduction<F> {
     }
 }
 
-fn next_subtree<'a>(payload: &mut &'a [u8]) -> Option<(Label, &'a [u8])> {
+pub(super) fn next_subtree<'a>(payload: &mut &'a [u8]) -> Option<(Label, &'a [u8])> {
     let label: Label = bytemuck::pod_read_unaligned(payload.split_off(..size_of::<Label>())?);
     Some((label, payload.split_off(..label[2] as usize)?))
 }
@@ -149,11 +165,10 @@ impl<F: Combine> StepPayload for StepReduction<F> {
     #[inline]
     fn unload(&mut self, edge: &Edge, payload: &mut Packet, _: bool) -> Option<()> {
         if !self.subtrees.is_empty() {
-            // What comes down from the leader includes this unit's own value.
-            if edge.leg == Leg::Down {
-                self.subtrees.clear();
-            }
-            return self.add_subtrees(payload);
+            return match edge.leg {
+                Leg::Down => self.adopt(payload),
+                _ => self.add_subtrees(payload),
+            };
         }
         match edge.leg {
             Leg::Down => self.value = Buffer::from_slice(payload),

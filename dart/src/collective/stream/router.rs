@@ -86,7 +86,7 @@ impl<'a> Router<'a> {
     /// Up to `sharers` messages may have to share a step.
     #[inline]
     pub fn new(team: &'a Members, sharers: usize) -> Self {
-        let room = if team.topology.leaders.len() == 1 {
+        let room = if team.topology.node_count() == 1 {
             RENDEZVOUS_FROM - 1
         } else {
             RIDE_BYTES

@@ -8,6 +8,7 @@ use crate::base::counters::Counters;
 use crate::base::error::{Result, error};
 use crate::base::id::{AllocId, Space, StreamKey};
 use crate::base::members::{Members, WORLD};
+use crate::base::unit_list::UnitList;
 use crate::engine::Engine;
 use crate::engine::owner::segments::SegmentDirectory;
 use crate::engine::site::{AccessPath, JobInfo};
@@ -76,7 +77,7 @@ impl Team {
             WORLD,
             "world".into(),
             engine.site().me,
-            (0..nodes.len() as u32).collect(),
+            UnitList::all(nodes.unit_count()),
             nodes,
         );
         Team::new(engine, members)
@@ -132,14 +133,12 @@ impl Team {
     /// The node of `unit`, if the team has such a unit. Nodes are numbered from 0 over the whole
     /// job.
     pub fn node_of(&self, unit: usize) -> Option<usize> {
-        Some(self.engine().site().nodes[self.world_unit(unit)?] as usize)
+        Some(self.engine().site().nodes.node_of(self.world_unit(unit)?))
     }
 
     /// The units on this unit's node, itself included.
     pub fn node_units(&self) -> Vec<usize> {
-        (0..self.size())
-            .filter(|&unit| self.node_of(unit) == self.node_of(self.unit()))
-            .collect()
+        self.members().topology.neighbours.clone()
     }
 
     /// How one-sided calls reach `unit`, if the team has such a unit.
@@ -194,7 +193,7 @@ impl TeamExt for Team {
     }
 
     fn is_on_one_node(&self) -> bool {
-        self.members().topology.leaders.len() == 1
+        self.members().topology.node_count() == 1
     }
 
     fn unit_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {

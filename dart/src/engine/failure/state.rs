@@ -9,6 +9,7 @@ use crate::base::members::Members;
 use crate::base::wait::{Reliance, Standing, Wait};
 use crate::sync::clock::Moment;
 use crate::sync::{Acquire, AtomicBool, Mutex, MutexGuard, Release};
+use crate::transport::wire::agreement::AgreementKey;
 
 /// A unit may fail just after its part in a collective. The others get this long to finish theirs.
 const TIME_TO_FINISH: Duration = Duration::from_millis(400);
@@ -20,6 +21,8 @@ const TIME_TO_EXPLAIN: Duration = Duration::from_millis(1000);
 const MOST_POISONS: usize = 1024;
 /// How many of the errors that the program has been given are kept, to know them when it fails.
 const MOST_REMEMBERED: usize = 16;
+/// News of an older one would stay on record, but end no wait.
+const MOST_FAILED_SCOPES: usize = 1024;
 
 /// How another unit has gone. The error in `Failed` is a *cause*: it names the failed unit, with
 /// its own message.
@@ -127,10 +130,10 @@ pub(crate) struct Poison {
     pub cause: Error,
 }
 
-/// A unit waits to shrink the team with this ID.
+/// A unit waits in `shrink`.
 struct ShrinkAlarm {
     unit: usize,
-    team: u64,
+    agreement: AgreementKey,
     cause: Error,
     since: Moment,
 }
@@ -141,14 +144,21 @@ struct Desertion {
     unit: usize,
     failure_scope: u64,
     cause: Error,
+    /// When it arrived, if it is a rumour. That stands for all units that have failed there.
+    rumoured_at: Option<Moment>,
 }
 
 impl Desertion {
+    fn concerns(&self, wait: &Wait<'_>) -> bool {
+        wait.standing == Standing::Inside(self.failure_scope) || wait.owner == self.failure_scope
+    }
+
     /// Whether `wait` belongs to the failure scope and depends on the failed unit. That unit's
     /// earlier messages arrived before this notice, so no more will come. Waits for other units end
     /// as the failure spreads along the edges.
     fn ends(&self, wait: &Wait<'_>, from: Option<usize>) -> bool {
-        (wait.standing == Standing::Inside(self.failure_scope) || wait.owner == self.failure_scope)
+        self.rumoured_at.is_none()
+            && self.concerns(wait)
             && from.map_or_else(
                 || wait.team.unit_of(self.unit).is_some(),
                 |from| from == self.unit,
@@ -158,14 +168,17 @@ impl Desertion {
 
 #[derive(Default)]
 pub(crate) struct FailureState {
+    /// As each unit has told itself, or the transport. Its earlier messages have all arrived.
     fates: BTreeMap<usize, Fate>,
-    /// The units that failed or died, in the order of the news.
-    casualties: Vec<(usize, Moment)>,
+    /// The units that failed or died, in the order of the news, rumours included.
+    casualties: Vec<(usize, Fate, Moment)>,
     /// The dead units that no `shrink` has left behind yet.
     unrecovered: Vec<usize>,
     poisons: Vec<Poison>,
     alarms: Vec<ShrinkAlarm>,
     desertions: Vec<Desertion>,
+    /// The latest failure scopes that this unit has left with an error. News of them may come late.
+    failed_scopes: VecDeque<u64>,
     /// What calls return since this unit has left or broken down.
     refusal: Option<Error>,
     /// The failure with which it has left.
@@ -187,7 +200,7 @@ pub(crate) struct FailureState {
 impl FailureState {
     fn is_quiet(&self) -> bool {
         let lengths = [
-            self.fates.len(),
+            self.fates.len() + self.casualties.len(),
             self.poisons.len(),
             self.alarms.len(),
             self.desertions.len(),
@@ -267,13 +280,26 @@ impl FailureState {
     }
 
     pub fn record(&mut self, unit: usize, fate: Fate, now: Moment) {
-        if !matches!(fate, Fate::Left) {
-            self.casualties.push((unit, now));
+        match self
+            .casualties
+            .iter_mut()
+            .find(|(known, ..)| *known == unit)
+        {
+            Some((_, known, _)) => *known = fate.clone(),
+            None if matches!(fate, Fate::Left) => (),
+            None => self.casualties.push((unit, fate.clone(), now)),
         }
         if matches!(fate, Fate::Died) {
             self.unrecovered.push(unit);
         }
         self.fates.insert(unit, fate);
+    }
+
+    /// A rumour says that `unit` has left with a failure.
+    pub fn suspect(&mut self, unit: usize, cause: Error, now: Moment) {
+        if !self.fates.contains_key(&unit) {
+            self.casualties.push((unit, Fate::Failed(cause), now));
+        }
     }
 
     pub fn note_recovery(&mut self, survivors: &Members) {
@@ -312,25 +338,47 @@ impl FailureState {
             .min()
     }
 
-    pub fn alarm(&mut self, unit: usize, team: u64, cause: Option<Error>, now: Moment) {
-        self.alarms
-            .retain(|alarm| (alarm.unit, alarm.team) != (unit, team));
-        self.alarms.extend(cause.map(|cause| ShrinkAlarm {
-            unit,
-            team,
-            cause,
-            since: now,
-        }));
+    pub fn alarm(&mut self, unit: usize, agreement: AgreementKey, cause: Error, since: Moment) {
+        if !self
+            .alarms
+            .iter()
+            .any(|alarm| (alarm.unit, alarm.agreement) == (unit, agreement))
+        {
+            self.alarms.push(ShrinkAlarm {
+                unit,
+                agreement,
+                cause,
+                since,
+            });
+        }
     }
 
-    pub fn desertion(&mut self, unit: usize, failure_scope: u64, cause: Option<Error>) {
+    pub fn forget_alarms(&mut self, agreement: AgreementKey) {
+        self.alarms.retain(|alarm| alarm.agreement != agreement);
+    }
+
+    pub fn desertion(
+        &mut self,
+        unit: usize,
+        failure_scope: u64,
+        cause: Error,
+        rumoured_at: Option<Moment>,
+    ) {
+        if !self.failed_scopes.contains(&failure_scope) {
+            self.desertions.push(Desertion {
+                unit,
+                failure_scope,
+                cause,
+                rumoured_at,
+            });
+        }
+    }
+
+    pub fn forget_desertions(&mut self, failure_scope: u64) {
         self.desertions
-            .retain(|desertion| (desertion.unit, desertion.failure_scope) != (unit, failure_scope));
-        self.desertions.extend(cause.map(|cause| Desertion {
-            unit,
-            failure_scope,
-            cause,
-        }));
+            .retain(|desertion| desertion.failure_scope != failure_scope);
+        self.failed_scopes.truncate(MOST_FAILED_SCOPES - 1);
+        self.failed_scopes.push_front(failure_scope);
     }
 
     pub fn deserters(&self) -> Vec<(usize, Error)> {
@@ -358,6 +406,11 @@ impl FailureState {
         true
     }
 
+    /// Once this unit has left, its failure if it had one.
+    pub fn departure(&self) -> Option<Option<Error>> {
+        self.refusal.as_ref().map(|_| self.departure.clone())
+    }
+
     /// The failure of this unit that `error` follows from, if that is a call's refusal after the
     /// unit has failed.
     pub fn departure_behind(&self, error: &Error) -> Option<&Error> {
@@ -378,8 +431,8 @@ impl FailureState {
 
     /// The causes that other units left with, in the order of the news.
     pub fn failures(&self) -> impl Iterator<Item = &Error> {
-        self.casualties.iter().filter_map(|(unit, _)| {
-            if let Fate::Failed(cause) = &self.fates[unit] {
+        self.casualties.iter().filter_map(|(_, fate, _)| {
+            if let Fate::Failed(cause) = fate {
                 Some(cause)
             } else {
                 None
@@ -402,11 +455,11 @@ impl FailureState {
     }
 
     pub fn casualty(&self, team: &Members) -> Option<(Error, Moment)> {
-        let (unit, since) = self
+        let (unit, fate, since) = self
             .casualties
             .iter()
-            .find(|(unit, _)| team.unit_of(*unit).is_some())?;
-        Some((self.fates[unit].error(*unit, team), *since))
+            .find(|(unit, ..)| team.unit_of(*unit).is_some())?;
+        Some((fate.error(*unit, team), *since))
     }
 
     pub fn admit(&self, team: Option<&Members>) -> Result<()> {
@@ -467,6 +520,17 @@ impl FailureState {
         casualty
             .map_or(WaitStatus::Clear, |(error, since)| {
                 after(since, TIME_TO_FINISH, error)
+            })
+            .or(|| {
+                let concerning = self
+                    .desertions
+                    .iter()
+                    .filter(|desertion| desertion.concerns(wait));
+                let mut rumours = concerning
+                    .filter_map(|desertion| desertion.rumoured_at.zip(Some(&desertion.cause)));
+                rumours.next().map_or(WaitStatus::Clear, |(since, cause)| {
+                    after(since, TIME_TO_FINISH, blame(cause, team))
+                })
             })
             .or(|| {
                 let blocks = |alarm: &&ShrinkAlarm| team.unit_of(alarm.unit).is_some();

@@ -109,6 +109,19 @@ impl ServedSegments {
         self.directories.lock().get(&team)?.upgrade()
     }
 
+    /// The teams that this unit holds, in the order of their IDs.
+    pub fn teams(&self) -> Vec<Arc<Members>> {
+        let directories =
+            Vec::from_iter(self.directories.lock().values().filter_map(Weak::upgrade));
+        let mut teams = Vec::from_iter(
+            directories
+                .iter()
+                .map(|directory| directory.members.clone()),
+        );
+        teams.sort_by_key(|team| team.id);
+        teams
+    }
+
     /// Whether this unit has dropped segments that others still hold.
     pub fn has_pending_releases(&self) -> bool {
         self.releases

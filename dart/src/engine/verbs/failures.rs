@@ -19,6 +19,14 @@ impl Engine {
         self.failures.any_news()?.fate(unit).cloned()
     }
 
+    /// In rising order.
+    pub fn dead_units(&self) -> Vec<usize> {
+        self.failures
+            .any_news()
+            .map(|known| known.dead_units())
+            .unwrap_or_default()
+    }
+
     pub fn has_died(&self, unit: usize) -> bool {
         matches!(self.fate_of(unit), Some(Fate::Died))
     }

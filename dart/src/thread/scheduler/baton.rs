@@ -20,8 +20,11 @@ use crate::sys::threads;
 /// Once a run is stopped, its calls fail. A program that still goes on for this many steps is
 /// unwound by a panic.
 const STEPS_TO_LEAVE: u64 = 10_000;
-/// The made-up address on which joins sleep. It is woken whenever a thread ends.
-const A_THREAD_ENDS: usize = 1;
+
+/// The made-up address on which those sleep who wait for a thread's end. No real one is odd.
+fn end_of(thread: usize) -> usize {
+    2 * thread + 1
+}
 
 /// Where a thread waits for the baton.
 #[derive(Default)]
@@ -85,6 +88,11 @@ impl Baton {
         })
     }
 
+    /// From now on only messages and sleeps take time.
+    pub fn model_time(&self) {
+        self.stage.lock().models_time = true;
+    }
+
     pub fn now(&self) -> Instant {
         self.epoch + self.elapsed()
     }
@@ -113,18 +121,18 @@ impl Baton {
             unit,
             thread: number(unit).map_or(0, |last| last.thread + 1),
         });
-        let place = stage.threads.len();
         let rank = stage.strategy.new_rank();
-        stage.threads.push(SimulatedThread {
+        let place = stage.add_thread(SimulatedThread {
             who,
             scope,
             status: ThreadStatus::Ready,
             rank,
+            turns_in_a_row: 0,
             turn,
             last_step: None,
             system_id: 0,
         });
-        stage.live.push(place);
+
         Runner {
             baton: self.clone(),
             place,
@@ -165,10 +173,10 @@ impl Baton {
         Err(objection)
     }
 
-    fn queue(&self, lane: DeliveryLane, errand: Errand) {
+    fn queue(&self, lane: DeliveryLane, due: Duration, errand: Errand) {
         match self.runner("a message") {
             Ok(None) => errand(),
-            _ => self.stage.lock().queue(lane, errand),
+            _ => self.stage.lock().queue(lane, due, errand),
         }
     }
 }
@@ -204,9 +212,10 @@ impl Runner {
 
     /// For a thread that could not be started.
     pub fn withdraw(&self) {
-        let mut stage = self.baton.stage.lock();
-        stage.threads[self.place].status = ThreadStatus::Finished;
-        stage.live.retain(|&place| place != self.place);
+        self.baton
+            .stage
+            .lock()
+            .set_status(self.place, ThreadStatus::Finished);
     }
 
     pub fn watch_for_panic<R>(&self, work: impl FnOnce() -> R) -> R {
@@ -235,7 +244,10 @@ impl Runner {
         mut stage: MutexGuard<'a, Stage>,
         status: ThreadStatus,
     ) -> MutexGuard<'a, Stage> {
-        stage.threads[self.place].status = status;
+        match status {
+            ThreadStatus::Ready => stage.stay_ready(self.place),
+            _ => stage.set_status(self.place, status),
+        }
         let mut successor = None;
         // Another thread holds the baton only if the supervisor took it from this one
         // (`ThreadStatus::Astray`).
@@ -311,30 +323,35 @@ impl Runner {
         .note_movement();
     }
 
-    fn wait_for_threads(&self, are_done: impl Fn(&Stage) -> bool) {
-        let mut stage = self.baton.stage.lock();
-        while !are_done(&stage) {
-            stage = self.pass(
-                stage,
-                ThreadStatus::Asleep {
-                    address: A_THREAD_ENDS,
-                    until: None,
-                    is_nap: false,
-                },
-            );
-        }
+    pub fn join(&self, other: &Runner) {
+        self.wait_for_end_of(other.place);
     }
 
-    pub fn join(&self, other: &Runner) {
-        self.wait_for_threads(|stage| stage.threads[other.place].status == ThreadStatus::Finished);
+    fn wait_for_end_of(&self, thread: usize) {
+        let mut stage = self.baton.stage.lock();
+        while stage.threads[thread].status != ThreadStatus::Finished {
+            let status = ThreadStatus::Asleep {
+                address: end_of(thread),
+                until: None,
+                is_nap: false,
+            };
+            stage = self.pass(stage, status);
+        }
     }
 
     /// Waits for the scope's threads, if any is left.
     pub fn join_scope(&self, scope: usize, step: SchedulingPoint) {
-        let are_done = |stage: &Stage| stage.live_threads().all(|thread| thread.scope != scope);
-        if !are_done(&self.baton.stage.lock()) {
+        let any_left = || {
+            let stage = self.baton.stage.lock();
+            // A scope's threads are younger than the one that joins it.
+            let mut younger = stage.live.range(self.place..).copied();
+            younger.find(|&place| stage.threads[place].scope == scope)
+        };
+        if any_left().is_some() {
             self.baton.note(step);
-            self.wait_for_threads(are_done);
+        }
+        while let Some(thread) = any_left() {
+            self.wait_for_end_of(thread);
         }
     }
 
@@ -353,9 +370,9 @@ impl Drop for Finish {
     fn drop(&mut self) {
         let Runner { baton, place } = &self.0;
         let mut stage = baton.stage.lock();
-        stage.live.retain(|live| live != place);
+
         stage.note_movement();
-        stage.wake_if(|address, _| address == A_THREAD_ENDS);
+        stage.wake(end_of(*place));
         if self.0.pass(stage, ThreadStatus::Finished).is_over() {
             baton.is_over.notify_one();
         }
@@ -402,10 +419,7 @@ impl Scheduler for Baton {
 
     fn give_way(&self) {
         if let Ok(Some(me)) = self.runner("a poll") {
-            let Stage {
-                strategy, threads, ..
-            } = &mut *self.stage.lock();
-            strategy.demote(&mut threads[me.place].rank);
+            self.stage.lock().give_way(me.place);
         }
     }
 
@@ -425,13 +439,11 @@ impl Scheduler for Baton {
     }
 
     fn wake(&self, address: usize) {
-        self.stage
-            .lock()
-            .wake_if(|sleeps_on, _| sleeps_on == address);
+        self.stage.lock().wake(address);
     }
 
-    fn deliver(&self, from: usize, to: usize, errand: Errand) {
-        self.queue(DeliveryLane::Link { from, to }, errand);
+    fn deliver(&self, from: usize, to: usize, due: Duration, errand: Errand) {
+        self.queue(DeliveryLane::Link { from, to }, due, errand);
     }
 
     fn delays_call(&self) -> bool {
@@ -454,7 +466,7 @@ impl Scheduler for Baton {
             }
             errand();
         };
-        self.queue(lane, Box::new(traced));
+        self.queue(lane, Duration::ZERO, Box::new(traced));
     }
 
     fn writes(&self) -> &Writes {

@@ -9,6 +9,7 @@
 pub(crate) mod baton;
 #[cfg(loom)]
 pub(crate) mod model;
+mod ready;
 mod spares;
 pub(crate) mod stage;
 pub(crate) mod strategy;

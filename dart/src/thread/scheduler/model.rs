@@ -181,7 +181,7 @@ impl Scheduler for Model {
         }
     }
 
-    fn deliver(&self, _from: usize, _to: usize, errand: Errand) {
+    fn deliver(&self, _from: usize, _to: usize, _due: Duration, errand: Errand) {
         errand();
     }
 

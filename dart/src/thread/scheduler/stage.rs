@@ -1,11 +1,12 @@
 //! The state of a deterministic run, and the choice of what happens next. Nothing here blocks.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::baton::BatonTurn;
+use super::ready::{Actor, ReadyActors};
 use super::strategy::{Rank, Strategy};
 use super::trace::{Trace, TraceEvent, Who};
 use crate::base::error::{Error, error};
@@ -13,6 +14,11 @@ use crate::sync::scheduler::{Errand, SchedulingPoint};
 
 /// The time that each choice takes, so that a loop that polls sees another thread's sleep end.
 const TURN_TIME: Duration = Duration::from_micros(1);
+/// Where time is modelled, choices take none. A thread that has had so many turns without waiting
+/// is taken to poll, and sleeps for `TURN_TIME`.
+const TURNS_OF_A_POLL: u32 = 1000;
+/// A verdict tells of so many threads.
+const MOST_LISTED: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ThreadStatus {
@@ -35,8 +41,11 @@ pub(super) struct SimulatedThread {
     pub who: Option<Who>,
     /// The address of the `thread::Scope` that spawned this thread, or 0.
     pub scope: usize,
+    /// Only [`Stage::set_status`] changes it.
     pub status: ThreadStatus,
+    /// While the thread is ready, `Stage::ready` has the current one.
     pub rank: Rank,
+    pub turns_in_a_row: u32,
     pub turn: Arc<BatonTurn>,
     pub last_step: Option<SchedulingPoint>,
     pub system_id: u32,
@@ -59,12 +68,6 @@ pub(crate) struct Fault {
     pub error: fn() -> Error,
 }
 
-#[derive(Clone, Copy)]
-enum Actor {
-    Thread(usize),
-    Lane(DeliveryLane),
-}
-
 pub(super) enum Next {
     Thread(usize),
     Errand(Errand),
@@ -79,8 +82,19 @@ pub(super) struct Stage {
     pub longest_quiet: Duration,
     pub threads: Vec<SimulatedThread>,
     /// The places in `threads` of those that have not finished.
-    pub live: Vec<usize>,
-    lanes: BTreeMap<DeliveryLane, (Rank, VecDeque<Errand>)>,
+    pub live: BTreeSet<usize>,
+    ready: ReadyActors,
+    /// The threads that are asleep, by their address and by the end of their sleep.
+    sleepers: BTreeSet<(usize, usize)>,
+    timers: BTreeSet<(Duration, usize)>,
+    /// How many of the timers are the program's, and no naps.
+    program_timers: usize,
+    strays: usize,
+    lanes: BTreeMap<DeliveryLane, VecDeque<Errand>>,
+    /// Messages on a modelled network, by their time of arrival and then in the order of sending.
+    in_flight: BTreeMap<Duration, Vec<(DeliveryLane, Errand)>>,
+    /// Only messages and sleeps take time.
+    pub models_time: bool,
     /// Errands that run as soon as `steps` reaches their number, such as a unit's death.
     pub appointments: Vec<(u64, Errand)>,
     pub faults: Vec<Fault>,
@@ -115,8 +129,15 @@ impl Stage {
             step_limit,
             longest_quiet: Duration::ZERO,
             threads: Vec::new(),
-            live: Vec::new(),
+            live: BTreeSet::new(),
+            ready: ReadyActors::default(),
+            sleepers: BTreeSet::new(),
+            timers: BTreeSet::new(),
+            program_timers: 0,
+            strays: 0,
             lanes: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
+            models_time: false,
             appointments: Vec::new(),
             faults: Vec::new(),
             running: None,
@@ -143,20 +164,123 @@ impl Stage {
         self.live.is_empty() && self.running.is_none()
     }
 
-    pub fn queue(&mut self, lane: DeliveryLane, errand: Errand) {
-        self.lanes
-            .entry(lane)
-            .or_insert_with(|| (self.strategy.new_rank(), VecDeque::new()))
-            .1
-            .push_back(errand);
+    /// Adds a thread that is ready, and returns its place.
+    pub fn add_thread(&mut self, thread: SimulatedThread) -> usize {
+        let place = self.threads.len();
+        self.ready.add(Actor::Thread(place), thread.rank);
+        self.threads.push(thread);
+        self.live.insert(place);
+        place
     }
 
-    pub fn wake_if(&mut self, test: impl Fn(usize, Option<Duration>) -> bool) {
-        for &thread in &self.live {
-            let status = &mut self.threads[thread].status;
-            if matches!(*status, ThreadStatus::Asleep { address, until, .. } if test(address, until))
-            {
-                *status = ThreadStatus::Ready;
+    pub fn set_status(&mut self, place: usize, status: ThreadStatus) {
+        let thread = &mut self.threads[place];
+        match std::mem::replace(&mut thread.status, status) {
+            old if old == status => return,
+            ThreadStatus::Ready => {
+                thread.rank = self
+                    .ready
+                    .remove(Actor::Thread(place))
+                    .expect("it was ready");
+            }
+            ThreadStatus::Asleep {
+                address,
+                until,
+                is_nap,
+            } => {
+                self.sleepers.remove(&(address, place));
+                if let Some(until) = until {
+                    self.timers.remove(&(until, place));
+                    self.program_timers -= usize::from(!is_nap);
+                }
+            }
+            ThreadStatus::Astray => self.strays -= 1,
+            ThreadStatus::Finished => (),
+        }
+        match status {
+            ThreadStatus::Ready => self.ready.add(Actor::Thread(place), thread.rank),
+            ThreadStatus::Asleep {
+                address,
+                until,
+                is_nap,
+            } => {
+                thread.turns_in_a_row = 0;
+                self.sleepers.insert((address, place));
+                if let Some(until) = until {
+                    self.timers.insert((until, place));
+                    self.program_timers += usize::from(!is_nap);
+                }
+            }
+            ThreadStatus::Astray => self.strays += 1,
+            ThreadStatus::Finished => _ = self.live.remove(&place),
+        }
+    }
+
+    /// The thread offers the baton, and could go on.
+    pub fn stay_ready(&mut self, place: usize) {
+        let turns = &mut self.threads[place].turns_in_a_row;
+        *turns = turns.saturating_add(1);
+        let status = if self.models_time && *turns > TURNS_OF_A_POLL {
+            ThreadStatus::Asleep {
+                address: 0,
+                until: Some(self.now + TURN_TIME),
+                is_nap: false,
+            }
+        } else {
+            ThreadStatus::Ready
+        };
+        self.set_status(place, status);
+    }
+
+    /// The thread polls, and can get no further by itself.
+    pub fn give_way(&mut self, place: usize) {
+        self.threads[place].turns_in_a_row = TURNS_OF_A_POLL;
+        if let Some(mut rank) = self.ready.remove(Actor::Thread(place)) {
+            self.strategy.demote(&mut rank);
+            self.ready.add(Actor::Thread(place), rank);
+        }
+    }
+
+    /// Lets `errand` run at some point from the time `due` on.
+    pub fn queue(&mut self, lane: DeliveryLane, due: Duration, errand: Errand) {
+        if due > self.now {
+            return self.in_flight.entry(due).or_default().push((lane, errand));
+        }
+        let errands = self.lanes.entry(lane).or_default();
+        if errands.is_empty() {
+            self.ready.add(Actor::Lane(lane), self.strategy.new_rank());
+        }
+        errands.push_back(errand);
+    }
+
+    pub fn wake(&mut self, address: usize) {
+        while let Some(&(_, place)) = self
+            .sleepers
+            .range((address, 0)..=(address, usize::MAX))
+            .next()
+        {
+            self.set_status(place, ThreadStatus::Ready);
+        }
+    }
+
+    fn wake_all(&mut self) {
+        while let Some(&(_, place)) = self.sleepers.first() {
+            self.set_status(place, ThreadStatus::Ready);
+        }
+    }
+
+    /// Ends the sleeps, and lands the messages, whose time has come.
+    fn release_due(&mut self) {
+        while let Some(&(until, place)) = self.timers.first()
+            && until <= self.now
+        {
+            self.set_status(place, ThreadStatus::Ready);
+        }
+        while let Some(first) = self.in_flight.first_entry()
+            && *first.key() <= self.now
+        {
+            for (lane, errand) in first.remove() {
+                self.queue(lane, Duration::ZERO, errand);
             }
         }
     }
@@ -200,7 +324,7 @@ impl Stage {
         if let Some(break_down) = self.break_down.take() {
             self.appointments = vec![(0, Box::new(move || break_down(verdict)))];
             (self.stopped_at, self.moved_at) = (Some(self.steps), self.now);
-            self.wake_if(|_, _| true);
+            self.wake_all();
         }
     }
 
@@ -216,10 +340,12 @@ impl Stage {
             {
                 return Next::Errand(self.appointments.remove(place).1);
             }
-            let now = self.now.saturating_add(TURN_TIME);
-            (self.now, self.turns) = (now, self.turns + 1);
-            self.wake_if(|_, until| until.is_some_and(|until| until <= now));
-            match self.pick() {
+            if !self.models_time {
+                self.now = self.now.saturating_add(TURN_TIME);
+            }
+            self.turns += 1;
+            self.release_due();
+            match self.ready.pick(&mut self.strategy, self.steps) {
                 Some(Actor::Thread(thread)) => return Next::Thread(thread),
                 Some(Actor::Lane(lane)) => return Next::Errand(self.take_errand(lane)),
                 None if self.pass_time() => (),
@@ -228,33 +354,13 @@ impl Stage {
         }
     }
 
-    fn pick(&mut self) -> Option<Actor> {
-        let first_live = self.live.first().copied().unwrap_or(self.threads.len());
-        let mut rest = self.threads[first_live..].iter_mut();
-        let mut next = first_live;
-        let threads = self.live.iter().filter_map(|&place| {
-            let thread = rest.nth(place - std::mem::replace(&mut next, place + 1))?;
-            (thread.status == ThreadStatus::Ready)
-                .then_some((Actor::Thread(place), &mut thread.rank))
-        });
-        let lanes = self
-            .lanes
-            .iter_mut()
-            .map(|(lane, (rank, _))| (Actor::Lane(*lane), rank));
-        self.strategy.pick(
-            self.steps,
-            &mut threads
-                .chain(lanes)
-                .collect::<smallvec::SmallVec<[_; 16]>>(),
-        )
-    }
-
     fn take_errand(&mut self, lane: DeliveryLane) -> Errand {
         self.steps += 1;
-        let (_, errands) = self.lanes.get_mut(&lane).expect("it was picked");
+        let errands = self.lanes.get_mut(&lane).expect("it was picked");
         let errand = errands.pop_front().expect("an empty lane is removed");
         if errands.is_empty() {
             self.lanes.remove(&lane);
+            self.ready.remove(Actor::Lane(lane));
         }
         errand
     }
@@ -262,25 +368,21 @@ impl Stage {
     /// Called when nothing is ready: jumps to the next timer, or stops the run as deadlocked.
     /// Returns false if there is nothing left to choose.
     fn pass_time(&mut self) -> bool {
-        if self.live.is_empty()
-            || self.awaits_strays
-                && self
-                    .live_threads()
-                    .any(|it| it.status == ThreadStatus::Astray)
+        if self.live.is_empty() && self.in_flight.is_empty()
+            || self.awaits_strays && self.strays > 0
         {
             return false;
         }
-        let timers = || {
-            self.live_threads()
-                .filter_map(|thread| match thread.status {
-                    ThreadStatus::Asleep { until, is_nap, .. } => Some((until?, is_nap)),
-                    _ => None,
-                })
-        };
-        let will_move = timers().any(|(_, is_nap)| !is_nap);
-        match timers().map(|(until, _)| until).min() {
+        let will_move = self.program_timers > 0 || !self.in_flight.is_empty();
+        let timer = self.timers.first().map(|&(until, _)| until);
+        let arrival = self.in_flight.keys().next().copied();
+        match timer.into_iter().chain(arrival).min() {
             Some(next) if will_move || next - self.moved_at <= self.longest_quiet => {
-                self.now = next
+                self.now = next;
+                // A slow link is no standstill.
+                if arrival == Some(next) {
+                    self.moved_at = next;
+                }
             }
             _ if self.stopped_at.is_some() => return false,
             _ => self.stop(self.deadlock()),
@@ -312,6 +414,7 @@ impl Stage {
         for (who, step) in self
             .live_threads()
             .filter_map(|thread| thread.who.zip(thread.last_step.as_ref()))
+            .take(MOST_LISTED)
         {
             let _ = write!(text, "\n  {who} {verb} {step}");
         }

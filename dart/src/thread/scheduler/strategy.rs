@@ -113,7 +113,7 @@ impl Strategy {
     }
 
     /// Picks one of the actors that are ready, when the run has made `steps` steps.
-    pub(super) fn pick<A: Copy>(&mut self, steps: u64, ready: &mut [(A, &mut Rank)]) -> Option<A> {
+    pub(super) fn pick<A: Copy>(&mut self, steps: u64, ready: &mut [(A, Rank)]) -> Option<A> {
         self.turns += 1;
         for (_, rank) in &mut *ready {
             rank.passed_over += 1;
@@ -132,7 +132,7 @@ impl Strategy {
                 }
                 rank.passed_over = 0;
             } else {
-                **rank = self.new_rank();
+                *rank = self.new_rank();
             }
             return Some(*actor);
         }

@@ -126,7 +126,7 @@ impl SimulatedStandstill {
             () if computed >= LONGEST_COMPUTATION => "spins, or computes for long,",
             () => return,
         };
-        let thread = &mut stage.threads[place];
+        let thread = &stage.threads[place];
         let who = thread
             .who
             .map_or("a service thread".into(), |who| who.to_string());
@@ -134,7 +134,7 @@ impl SimulatedStandstill {
             .last_step
             .as_ref()
             .map_or("its start".into(), ToString::to_string);
-        thread.status = ThreadStatus::Astray;
+        stage.set_status(place, ThreadStatus::Astray);
         stage.object(error!(
             WrongThread,
             "{who} {offence} where the deterministic simulation cannot see, after {since}. No \

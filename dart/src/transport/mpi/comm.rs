@@ -1,6 +1,7 @@
 //! The runtime's own communicator. Its collectives are for start-up and shutdown alone.
 #![allow(unsafe_code)]
 
+use std::array::from_fn;
 use std::ffi::c_int;
 
 use bytemuck::Pod;
@@ -95,24 +96,61 @@ impl Comm {
         })
     }
 
-    /// The lowest rank that can share memory with this one.
-    pub fn first_on_node(&self) -> Result<usize> {
-        let mut first = self.rank as u64;
-        // SAFETY: the communicators are live, and the buffer is one `u64`.
-        unsafe {
-            let mut node = ffi::RSMPI_COMM_NULL;
+    /// The ranks that can share memory with this one, in their order. Free it before `self`.
+    pub fn of_node(&self) -> Result<Comm> {
+        let (mut rank, mut size) = (0, 0);
+        // SAFETY: the communicators are live, and `raw` is set before it is used.
+        let raw = unsafe {
+            let mut raw = ffi::RSMPI_COMM_NULL;
             let shared = ffi::RSMPI_COMM_TYPE_SHARED;
             check(
-                ffi::MPI_Comm_split_type(self.raw, shared, 0, ffi::RSMPI_INFO_NULL, &mut node),
+                ffi::MPI_Comm_split_type(self.raw, shared, 0, ffi::RSMPI_INFO_NULL, &mut raw),
                 "MPI_Comm_split_type",
             )?;
-            check(
-                ffi::MPI_Bcast((&raw mut first).cast(), 1, ffi::RSMPI_UINT64_T, 0, node),
-                "MPI_Bcast",
-            )?;
-            ffi::MPI_Comm_free(&mut node);
-        }
-        Ok(first as usize)
+            ffi::MPI_Comm_rank(raw, &mut rank);
+            ffi::MPI_Comm_size(raw, &mut size);
+            raw
+        };
+        Ok(Comm {
+            raw,
+            rank: rank as usize,
+            size: size as usize,
+        })
+    }
+
+    /// The least of each number over all ranks.
+    pub fn least<const N: usize>(&self, mine: [i64; N]) -> Result<[i64; N]> {
+        let mut least = [0; N];
+        // SAFETY: both buffers hold that many numbers.
+        let code = unsafe {
+            ffi::MPI_Allreduce(
+                mine.as_ptr().cast(),
+                least.as_mut_ptr().cast(),
+                N as c_int,
+                ffi::RSMPI_INT64_T,
+                ffi::RSMPI_MIN,
+                self.raw,
+            )
+        };
+        check(code, "MPI_Allreduce").map(|()| least)
+    }
+
+    /// For each flag, the lowest rank that sets it.
+    pub fn first_ranks<const N: usize>(&self, flags: [bool; N]) -> Result<[Option<usize>; N]> {
+        let least = self.least(flags.map(|flag| if flag { self.rank as i64 } else { i64::MAX }))?;
+        Ok(least.map(|rank| (rank != i64::MAX).then_some(rank as usize)))
+    }
+
+    /// For each value, that of the lowest rank that has one.
+    pub fn first_values<const N: usize>(
+        &self,
+        values: [Option<u64>; N],
+    ) -> Result<[Option<u64>; N]> {
+        let firsts = self.first_ranks(values.map(|value| value.is_some()))?;
+        let brought = |n: usize| values[n].filter(|_| firsts[n] == Some(self.rank));
+        let least: [i64; N] =
+            self.least(from_fn(|n| brought(n).map_or(i64::MAX, u64::cast_signed)))?;
+        Ok(from_fn(|n| firsts[n].map(|_| least[n].cast_unsigned())))
     }
 
     pub fn all_gather<T: Pod>(&self, mine: T) -> Result<Vec<T>> {
@@ -136,7 +174,8 @@ impl Comm {
 
     /// Gives all ranks the bytes of `root`.
     pub fn broadcast(&self, root: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-        bytes.resize(self.all_gather(bytes.len())?[root], 0);
+        let [len] = self.first_values([(self.rank == root).then_some(bytes.len() as u64)])?;
+        bytes.resize(len.unwrap_or(0) as usize, 0);
         let base = bytes.as_mut_ptr().cast();
         let len = bytes.len() as c_int;
         check(

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use crate::base::error::{Error, ErrorKind};
 use crate::base::id::{AllocId, DataKey, Space, StreamKey};
+use crate::base::unit_list::{Progression, UnitList};
 use crate::memory::table::SegmentId;
 
 pub(crate) type Buffer = SmallVec<[u8; 96]>;
@@ -85,6 +86,7 @@ record!(StreamKey {
     id
 });
 record!(DataKey { token, seq, tag });
+record!(Progression { first, step, end });
 record!(SegmentId { index, generation });
 choice!(Space { 0 => Context {}, 1 => Allocation {} });
 
@@ -120,6 +122,26 @@ impl<T: WireField> WireField for Vec<T> {
     }
     fn read(input: &mut &[u8]) -> Option<Self> {
         (0..usize::read(input)?).map(|_| T::read(input)).collect()
+    }
+}
+
+impl<const N: usize> WireField for [u64; N] {
+    fn write(&self, out: &mut Buffer) {
+        out.extend_from_slice(bytemuck::bytes_of(self));
+    }
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        input
+            .split_off(..size_of::<Self>())
+            .map(bytemuck::pod_read_unaligned)
+    }
+}
+
+impl WireField for UnitList {
+    fn write(&self, out: &mut Buffer) {
+        self.progressions().to_vec().write(out);
+    }
+    fn read(input: &mut &[u8]) -> Option<Self> {
+        UnitList::from_progressions(Vec::read(input)?)
     }
 }
 

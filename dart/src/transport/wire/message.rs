@@ -1,11 +1,13 @@
 //! The head of every message. A body, where there is one, follows it.
 
+use super::agreement::{AgreementKey, AgreementNote};
 use super::codec::{choice, record};
 use super::post::Post;
 use super::request::Request;
 use super::wave::WaveNote;
 use crate::base::error::Error;
 use crate::base::id::{DataKey, StreamKey};
+use crate::base::unit_list::UnitList;
 
 #[derive(Debug)]
 pub(crate) enum Message {
@@ -71,16 +73,25 @@ pub(crate) enum Message {
         begun: u64,
         cause: Error,
     },
-    /// The sender waits to `shrink` the team with this ID; without a cause, it no longer does.
+    /// The sender waits in `shrink`.
     Alarm {
-        team: u64,
-        cause: Option<Error>,
+        agreement: AgreementKey,
+        cause: Error,
     },
-    /// The sender has failed in a failure scope, and waits at its exit; without a cause, it no
-    /// longer does.
+    /// Part of the survivors' agreement in `shrink`, among the units of `team`.
+    Agreement {
+        key: AgreementKey,
+        team: UnitList,
+        note: AgreementNote,
+    },
+    /// The sender has failed in a failure scope, and waits at its exit.
     Desertion {
         failure_scope: u64,
-        cause: Option<Error>,
+        cause: Error,
+    },
+    /// Another unit's news, which is the body.
+    Rumour {
+        rumour: Rumour,
     },
     /// Part of the search for a deadlock.
     Wave {
@@ -118,7 +129,7 @@ choice!(Message {
     1 => Close { stream, is_down, calls, begun, cause, opened_in },
     2 => Data { key_hash, key },
     3 => Poison { token, from, begun, cause },
-    4 => Alarm { team, cause },
+    4 => Alarm { agreement, cause },
     5 => Left { cause },
     6 => Request { request },
     7 => Released { team, generation },
@@ -133,21 +144,44 @@ choice!(Message {
     16 => Post { post },
     17 => Inquiry { key_hash, token, seq, reply },
     18 => Fastbox { key_hash, token, offset, bytes },
+    19 => Rumour { rumour },
+    20 => Agreement { key, team, note },
 });
 
 impl Message {
+    /// Whether others depend on the receiver's engine to act on it, whatever its program does.
+    #[inline]
+    pub fn is_urgent(&self) -> bool {
+        matches!(
+            self,
+            Message::Request { .. } | Message::Rumour { .. } | Message::Agreement { .. }
+        )
+    }
+
     /// The failure that this message announces, if any.
     pub fn cause(&self) -> Option<&Error> {
         match self {
-            Message::Close { cause, .. }
-            | Message::Alarm { cause, .. }
-            | Message::Left { cause } => cause.as_ref(),
-            Message::Desertion { cause, .. } => cause.as_ref(),
-            Message::Poison { cause, .. } => Some(cause),
+            Message::Close { cause, .. } | Message::Left { cause } => cause.as_ref(),
+            Message::Alarm { cause, .. }
+            | Message::Desertion { cause, .. }
+            | Message::Poison { cause, .. } => Some(cause),
             _ => None,
         }
     }
 }
+
+#[derive(Debug)]
+pub(crate) struct Rumour {
+    /// In the world team.
+    pub origin: usize,
+    pub topic: u64,
+    pub audience: UnitList,
+}
+record!(Rumour {
+    origin,
+    topic,
+    audience
+});
 
 /// A unit's answer to a probe.
 #[derive(Clone, Debug)]
@@ -198,6 +232,7 @@ mod tests {
         };
         let verb = Verb::Fetch(Action::Update(Class::Float, Op::Max, 5));
         let setback = Setback::beyond_exchanges(cause.clone());
+        let agreement = AgreementKey { team: 1, seq: 2 };
         let waits = vec![Waiting {
             call: 1,
             what: "barrier".into(),
@@ -265,12 +300,24 @@ mod tests {
                 cause: cause.clone(),
             },
             Message::Alarm {
-                team: 1,
-                cause: None,
+                agreement,
+                cause: cause.clone(),
+            },
+            Message::Agreement {
+                key: agreement,
+                team: UnitList::all(9),
+                note: AgreementNote::Ask {},
+            },
+            Message::Rumour {
+                rumour: Rumour {
+                    origin: 1,
+                    topic: 2,
+                    audience: [3, 1, 8].into_iter().collect(),
+                },
             },
             Message::Desertion {
                 failure_scope: 1,
-                cause: Some(cause.clone()),
+                cause: cause.clone(),
             },
             Message::Wave {
                 note: WaveNote::Over {
@@ -329,7 +376,7 @@ mod tests {
 
         #[test]
         fn damaged_input_is_refused_or_read_exactly(
-            sample in 0..18usize,
+            sample in 0..samples().len(),
             edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..5),
             tail in prop::collection::vec(any::<u8>(), 0..40),
         ) {

@@ -1,6 +1,7 @@
 //! What units send to each other. All units run one binary on one kind of CPU, so numbers travel in
 //! native order.
 
+pub(crate) mod agreement;
 pub(crate) mod codec;
 mod errors;
 pub(crate) mod message;

@@ -62,7 +62,7 @@ pub(super) struct Routes {
 impl Routes {
     pub fn new(team: &Members, block_bytes: usize) -> Self {
         let topology = &team.topology;
-        let mut nodes = vec![Vec::new(); topology.leaders.len()];
+        let mut nodes = vec![Vec::new(); topology.node_count()];
         (0..team.size()).for_each(|unit| nodes[topology.node_of(unit)].push(unit));
         let own_place = topology.place_of(team.me).expect("a unit is on its node");
         let mut hops = vec![Hop::default(); team.size()];

@@ -19,6 +19,7 @@ use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned, try_pod_read_unalign
 
 use super::routes::{Lane, Limits};
 use crate::base::error::{Error, Result};
+use crate::base::flood::{is_flooded, listeners};
 use crate::collective::stream::state::{Stream, Turn};
 use crate::collective::stream::tag;
 use crate::transport::wire::codec::{WireField, damaged, decode};
@@ -256,7 +257,17 @@ impl BatchTraffic {
             } = pod_read_unaligned(head);
             records.keep_last(rest.len());
             if stage == FAILURE {
-                self.stop(decode(&records)?);
+                let cause: Error = decode(&records)?;
+                // All units must end with the lowest unit's failure.
+                let is_news = self
+                    .cause
+                    .as_ref()
+                    .is_none_or(|known| cause.unit() < known.unit());
+                if is_news && is_flooded(stream.team.size()) {
+                    self.announce(stream, cause);
+                } else {
+                    self.stop(cause);
+                }
             }
             if self.cause.is_some() {
                 self.tally.note_handled(waves);
@@ -353,7 +364,9 @@ impl BatchTraffic {
             ..BatchHead::zeroed()
         };
         let text = cause.encoded();
-        for unit in stream.team.members().others() {
+        let members = stream.team.members();
+        for unit in listeners(members.me, members.size()) {
+            let unit = members.world_unit(unit);
             stream.send_data(self.turn, tag::BATCH, unit, &[bytes_of(&head), &text]);
             self.tally.sent += 1;
         }

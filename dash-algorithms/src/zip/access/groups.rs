@@ -55,6 +55,12 @@ impl<A: Access, const K: usize> Access for [A; K] {
         self.iter().map(A::staged_lines).sum()
     }
 
+    fn longest_patch(&self) -> usize {
+        self.iter()
+            .map(A::longest_patch)
+            .fold(usize::MAX, usize::min)
+    }
+
     #[inline(always)]
     fn open(&self, patch: &Patch<'_>, staging: &mut Staging<'_>) -> Self::Cursor {
         from_fn(|k| self[k].open(patch, staging))
@@ -137,6 +143,10 @@ macro_rules! tuple_access {
 
             fn staged_lines(&self) -> usize {
                 0 $(+ self.$place.staged_lines())+
+            }
+
+            fn longest_patch(&self) -> usize {
+                usize::MAX $(.min(self.$place.longest_patch()))+
             }
 
             #[inline(always)]

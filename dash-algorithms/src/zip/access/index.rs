@@ -125,6 +125,14 @@ impl<I: GlobalIndex> Access for IndexAccess<I> {
         }
     }
 
+    fn longest_patch(&self) -> usize {
+        if self.is_dense() {
+            usize::MAX
+        } else {
+            STAGED_LEN
+        }
+    }
+
     #[inline(always)]
     fn open(&self, patch: &Patch<'_>, staging: &mut Staging<'_>) -> Self::Cursor {
         let last = self.axes.len() - 1;

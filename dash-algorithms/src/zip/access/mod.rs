@@ -21,7 +21,7 @@ use crate::redistribute::rounds::RoundBatch;
 
 /// The most elements in a patch if some operand is staged. A dozen operands' patches then fit the
 /// first-level cache.
-pub(super) const STAGED_LEN: usize = 256;
+const STAGED_LEN: usize = 256;
 
 /// The elements that one call of the inner loop works on: part of a row, or some whole rows of one
 /// plane.
@@ -107,8 +107,13 @@ pub trait Access: Sync + sealed::Sealed {
         0
     }
 
-    /// The patch lies within the shape, or runs on where it may. With staging it has at most
-    /// [`STAGED_LEN`] elements.
+    /// The most elements that a patch may have.
+    fn longest_patch(&self) -> usize {
+        usize::MAX
+    }
+
+    /// The patch lies within the shape, or runs on where it may, and is no longer than
+    /// [`longest_patch`](Self::longest_patch).
     fn open(&self, patch: &Patch<'_>, staging: &mut Staging<'_>) -> Self::Cursor;
 
     fn next_row(cursor: &mut Self::Cursor);

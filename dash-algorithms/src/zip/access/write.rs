@@ -13,6 +13,11 @@ use crate::range::Element;
 
 /// Shorter rows would leave most cache lines half written.
 const LONG_ROW_BYTES: usize = 4 * CACHE_LINE;
+/// The CPU holds about this much in its queue of stores, and goes on with the next patch's loads
+/// while they drain. After a longer burst it would wait.
+const STAGED_BYTES: usize = 8 * CACHE_LINE;
+/// Shorter patches would not pay for their set-up.
+const FEWEST_STAGED: usize = 32;
 
 /// Writes the element at each position. Unless it `KEEPS` the old value, the closure starts from
 /// zero.
@@ -97,9 +102,17 @@ impl<T: Element, const KEEPS: bool> Access for WriteAccess<'_, T, KEEPS> {
 
     fn staged_lines(&self) -> usize {
         if self.bypasses_cache {
-            (STAGED_LEN * size_of::<T>()).div_ceil(CACHE_LINE)
+            (self.longest_patch() * size_of::<T>()).div_ceil(CACHE_LINE)
         } else {
             0
+        }
+    }
+
+    fn longest_patch(&self) -> usize {
+        if self.bypasses_cache {
+            (STAGED_BYTES / size_of::<T>().max(1)).clamp(FEWEST_STAGED, STAGED_LEN)
+        } else {
+            usize::MAX
         }
     }
 

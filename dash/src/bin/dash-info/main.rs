@@ -13,7 +13,8 @@ const USAGE: &str = "usage: mpirun [FLAGS] dash-info [--sweep]
 
 Prints the MPI and its thread level, the nodes and cores, the path to each peer, and the limits \
                      and settings.
-  --sweep  also times transfers of 8 bytes to 4 MiB on each kind of path, and flags cliffs";
+  --sweep  also times transfers of 8 bytes to 4 MiB on each kind of path, flags cliffs,
+           and gives the two numbers for `Simulation::network`";
 
 fn main() -> dash::Result<ExitCode> {
     let args: Vec<_> = std::env::args_os().skip(1).collect();

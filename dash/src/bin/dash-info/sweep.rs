@@ -78,17 +78,30 @@ pub fn measure(ctx: &Context, peer: usize) -> Result<Vec<String>> {
             "size", "get (us)", "put (us)", "get (MB/s)"
         ),
     ];
+    let mut best_bandwidth = 0.0;
     for (i, &words) in sizes.iter().enumerate() {
         let [get, put, all] = [&gets, &puts, &windows].map(|series| micros(series[i]));
         // A few gets in flight usually win, but within a node their own buffers cost more than they
         // gain.
         let bandwidth = (8 * words) as f64 / get.min(all / window(words) as f64);
+        best_bandwidth = bandwidth.max(best_bandwidth);
         lines.push(format!(
             "{:>10} {get:>12.3} {put:>12.3} {bandwidth:>12.1}",
             bytes(8 * words as u64)
         ));
     }
     lines.extend(verdict(ctx, peer, [("get", &gets), ("put", &puts)]));
+    if let Some(&shortest) = gets
+        .first()
+        .filter(|_| team.node_of(peer) != team.node_of(0))
+    {
+        // A get goes there and back.
+        lines.push(format!(
+            "to model this network: .network(Duration::from_nanos({}), {:.3e})",
+            shortest.latency.as_nanos() / 2,
+            1e6 * best_bandwidth
+        ));
+    }
     Ok(lines)
 }
 

@@ -1,6 +1,7 @@
 //! A range's layout as a file sees it: an element such as `[f64; 3]` is three scalars along one
 //! more axis.
 
+use dart::{Call, Context, Result};
 use dash_algorithms::internal::{Layout, LocalAxis, LocalBox};
 
 use crate::io::strided::dense_strides;
@@ -21,6 +22,12 @@ impl<'a> ScalarLayout<'a> {
             width: element.width(),
             shape: element.shape_in_file(elements.shape()),
         }
+    }
+
+    /// Collective. It must come before `locate`.
+    #[track_caller]
+    pub fn learn_owners(&self, ctx: &Context) -> Result<()> {
+        self.elements.learn_owners(ctx, &Call::new("survey", &[]))
     }
 
     pub fn shape(&self) -> &[usize] {

@@ -166,6 +166,7 @@ impl<'a> Share<'a> {
     /// Collective.
     #[track_caller]
     pub fn survey(&self, ctx: &Context, buffer_len: usize) -> Result<ShareSurvey> {
+        self.layout.learn_owners(ctx)?;
         let allowed = 1 + self.layout.local_len() * self.element_bytes / LONG_STRETCH_BYTES;
         let mine = [
             usize::from(self.stretches(usize::MAX).nth(allowed).is_some()),

@@ -1,7 +1,10 @@
 //! A collection that each unit grows and shrinks by itself.
 
+mod migration;
+
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
+use std::sync::Arc;
 
 use dart::internal::{ContextExt, EnterExt, SegmentExt, Workers};
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, Team};
@@ -9,9 +12,11 @@ use dash_algorithms::internal::{DescriptorExt, Private};
 use dash_algorithms::internal::{Layout, Stretches, redistribute, zeroed};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 
+use self::migration::Migration;
+
 /// A `Vec` on each unit, which the algorithms see as one range, in unit order.
 ///
-/// The algorithms need every unit's length. So after changing any, call [`commit`](Self::commit);
+/// The algorithms need to know where each unit's elements begin. So after changing any length, call [`commit`](Self::commit);
 /// they fail on all units, and say so, if that was forgotten.
 ///
 /// ```
@@ -42,6 +47,9 @@ pub struct List<T> {
     committed: Stretches,
     /// What the algorithms are told while this unit's length is not the committed one.
     uncommitted: (Stretches, Error),
+    /// The units that this one has traded elements with, in rising order. Each of them lists this
+    /// one. It is `None` on all units or on none.
+    partners: Option<Vec<usize>>,
 }
 
 impl<T: Element> List<T> {
@@ -49,8 +57,13 @@ impl<T: Element> List<T> {
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
-        let name = Segment::with_args(team, id.into(), Ok(0), &[Arg::of_type::<Self>()])?;
-        let empty = Stretches::new(vec![0; team.size()], team.unit());
+        let name = Segment::with_lens(
+            team,
+            id.into(),
+            Ok(Arc::new(|_| 0)),
+            &[Arg::of_type::<Self>()],
+        )?;
+        let empty = Stretches::empty(team.size());
         let message = format!(
             "list {}: its length has changed on unit {}. Call `commit` first.",
             name.id(),
@@ -65,6 +78,7 @@ impl<T: Element> List<T> {
             elements: Vec::new(),
             committed: empty,
             uncommitted,
+            partners: None,
         })
     }
 
@@ -98,11 +112,16 @@ impl<T: Element> List<T> {
         self.len() == 0
     }
 
-    /// Tells every unit the others' lengths. Collective.
+    /// Tells every unit the total length, and where its own elements begin. Collective.
     #[track_caller]
     pub fn commit(&mut self, ctx: &Context) -> Result<()> {
         let _entered = ctx.enter("List::commit");
-        self.collective("List::commit", ctx, Ok(()), |_, _| Ok(()))
+        let args = [name_arg(&self.name)];
+        let len = ctx
+            .expect_team(self.team(), self.id())
+            .map(|()| self.elements.len());
+        (self.committed, _) = Stretches::scan(ctx, &Call::new("List::commit", &args), len, 0)?;
+        Ok(())
     }
 
     /// Moves each element to the unit that `destination` names, and commits. Collective.
@@ -111,7 +130,7 @@ impl<T: Element> List<T> {
     /// places it.
     ///
     /// A unit then holds the elements that stayed, and after them those that came, by sender; each
-    /// group keeps its order. It sends one message to each destination, and O(log units) more.
+    /// group keeps its order. It sends one message to each unit that it has traded with, and O(log units) more.
     /// After an error no element has moved. A unit gives back its memory once it uses less than
     /// half.
     #[track_caller]
@@ -142,27 +161,37 @@ impl<T: Element> List<T> {
             );
             Err(Error::new(ErrorKind::OutOfBounds, message))
         });
-        self.collective("List::migrate", ctx, valid, |elements, _| {
-            let arrived = ctx.all_to_all_sparse::<T>(&Vec::from_iter(parts))?;
-            let mut kept = leaving.first().copied().unwrap_or(elements.len());
-            for (gap, end) in leaving
-                .iter()
-                .zip(leaving.iter().skip(1).chain([&elements.len()]))
-            {
-                elements.copy_within(gap + 1..*end, kept);
-                kept += end - (gap + 1);
-            }
-            elements.truncate(kept);
-            for (_, part) in arrived {
-                elements.extend(part);
-            }
-            // Or each unit that a swarm has passed through would keep room for all of it. A quarter
-            // more than is needed spares a list of steady length from growing again at once.
-            if elements.len() < elements.capacity() / 2 {
-                elements.shrink_to(elements.len() + elements.len() / 4);
-            }
-            Ok(())
-        })
+        let args = [name_arg(&self.name)];
+        let migration = Migration {
+            ctx,
+            call: Call::new("List::migrate", &args),
+            valid: ctx.expect_team(self.name.team(), self.name.id()).and(valid),
+            staying: self.elements.len() - leaving.len(),
+            parts,
+            arrived: Vec::new(),
+        };
+        let (arrived, committed) = migration.run(&mut self.partners)?;
+        self.committed = committed;
+
+        let elements = &mut self.elements;
+        let mut kept = leaving.first().copied().unwrap_or(elements.len());
+        for (gap, end) in leaving
+            .iter()
+            .zip(leaving.iter().skip(1).chain([&elements.len()]))
+        {
+            elements.copy_within(gap + 1..*end, kept);
+            kept += end - (gap + 1);
+        }
+        elements.truncate(kept);
+        for (_, part) in arrived {
+            elements.extend(part);
+        }
+        // Or each unit that a swarm has passed through would keep room for all of it. A quarter more
+        // than is needed spares a list of steady length from growing again at once.
+        if elements.len() < elements.capacity() / 2 {
+            elements.shrink_to(elements.len() + elements.len() / 4);
+        }
+        Ok(())
     }
 
     /// Moves elements until the units' lengths differ by at most 1, and commits. The order stays.
@@ -174,7 +203,7 @@ impl<T: Element> List<T> {
         self.collective("List::rebalance", ctx, Ok(()), |elements, call| {
             let me = ctx.team().unit();
             let units = ctx.team().size();
-            let old = Stretches::new(ctx.all_gather(elements.len())?, me);
+            let (old, _) = Stretches::scan(ctx, call, Ok(elements.len()), 0)?;
             let new = Stretches::new(
                 (0..units).map(|unit| (old.len() + units - 1 - unit) / units),
                 me,
@@ -197,16 +226,20 @@ impl<T: Element> List<T> {
         valid: Result<()>,
         steps: impl FnOnce(&mut Vec<T>, &Call<'_>) -> Result<()>,
     ) -> Result<()> {
-        let args = [Arg::shown("list", self.name.fingerprint(), self.name.id())];
+        let args = [name_arg(&self.name)];
         let call = Call::new(op, &args);
         call.check(
             ctx,
             ctx.expect_team(self.name.team(), self.name.id()).and(valid),
         )?;
         steps(&mut self.elements, &call)?;
-        self.committed = Stretches::new(ctx.all_gather(self.elements.len())?, ctx.team().unit());
+        (self.committed, _) = Stretches::scan(ctx, &call, Ok(self.elements.len()), 0)?;
         Ok(())
     }
+}
+
+fn name_arg(name: &Segment<u8>) -> Arg<'_> {
+    Arg::shown("list", name.fingerprint(), name.id())
 }
 
 fn describe<'a>(

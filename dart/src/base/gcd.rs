@@ -1,0 +1,5 @@
+//! Euclid's algorithm.
+
+pub(crate) fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
