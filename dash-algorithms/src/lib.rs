@@ -48,6 +48,7 @@ pub mod internal {
     pub use crate::redistribute::{permute, redistribute};
     pub use crate::workspace::Workspace;
     pub use crate::zip::access::{IndexAccess, ReadTaps, Reference, WriteAccess};
+    pub use crate::zip::dots::exact_dots;
     pub use crate::zip::operands::ZipOperand;
     pub use crate::zip::roster::{OperandRole, Roster};
     pub use crate::zip::sweep::sweep;

@@ -48,4 +48,4 @@ pub use transform::{transform, transform2, try_transform, try_transform2, try_zi
 
 pub use crate::sort::stable::{argsort, argsort_by_key, stable_sort_by, stable_sort_by_key};
 pub use crate::sort::{sort, sort_by, sort_by_key};
-pub use crate::zip::{Indices, Items, Operands, Output, indices, try_zip, zip, zip_reduce};
+pub use crate::zip::{Fields, Indices, Items, Operands, Output, indices, try_zip, zip, zip_reduce};

@@ -1,6 +1,7 @@
 //! The one loop over elements, for any number of ranges. All element-wise algorithms are zips.
 
 pub mod access;
+pub(crate) mod dots;
 mod inner;
 pub(crate) mod operands;
 pub(crate) mod roster;
@@ -10,6 +11,7 @@ pub(crate) mod sweep;
 
 use std::fmt::Debug;
 
+pub use access::Fields;
 use dart::internal::{CallExt, EnterExt, Witnesses};
 use dart::{Arg, Call, Context, Error, Result};
 pub use operands::{Indices, Operands, Output, indices};
@@ -130,8 +132,8 @@ pub fn zip_reduce<Z: Operands, U: Element>(
         None => number_of(&value_of(first)),
         Some(second) => number_of(&op(value_of(first), value_of(second))),
     };
-    let mut witnesses =
-        Witnesses::new(ctx, prepared.site.positions, Z::Access::SAVED_BYTES, &probe);
+    let saved_bytes = Z::Access::SAVED_BYTES + prepared.site.more_saved_bytes;
+    let mut witnesses = Witnesses::new(ctx, prepared.site.positions, saved_bytes, &probe);
     witnesses.tolerate(tolerance_for::<U>());
 
     let call = Call::new("zip_reduce", &[]);

@@ -20,6 +20,7 @@ use crate::range::{Descriptor, GlobalIndex, GlobalRange, GlobalRangeMut};
 /// | [`indices`]`(&array)` | the element's index |
 /// | the `taps` of a padded array | an array of the values at the taps |
 /// | a tuple of up to 12 operands, or an array of any number | a tuple or an array of what each gives |
+/// | a `Vec` of operands | [`Fields`](super::Fields), a slice of what each gives |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an operand of a zip",
     note = "pass `&array`, `&mut array`, `dash::indices(&array)` or `taps`, or a tuple of these"
@@ -192,6 +193,21 @@ impl<O: ZipOperand, const K: usize> ZipOperand for [O; K] {
 
     fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
         self.map(|operand| operand.into_access(home))
+    }
+}
+
+impl<O: ZipOperand> ZipOperand for Vec<O> {
+    type Access = Vec<O::Access>;
+
+    fn enlist<'s>(&'s self, roster: &mut Roster<'s>) {
+        roster.add_fields(self.len(), O::Access::SAVED_BYTES);
+        for operand in self {
+            operand.enlist(roster);
+        }
+    }
+
+    fn into_access(self, home: Option<&dyn Layout>) -> Self::Access {
+        Vec::from_iter(self.into_iter().map(|operand| operand.into_access(home)))
     }
 }
 

@@ -25,6 +25,8 @@ pub enum OperandRole {
 pub struct Roster<'a> {
     ranges: SmallVec<[(Descriptor<'a>, OperandRole); 8]>,
     values: SmallVec<[(&'static str, u64, Shown<'a>); 4]>,
+    field_counts: Vec<usize>,
+    more_saved_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -42,6 +44,8 @@ pub(super) struct Worksite {
     pub shape: PerAxis<usize>,
     /// The number of positions on all units.
     pub positions: usize,
+    /// What the members of `Vec`s add to a witness.
+    pub more_saved_bytes: usize,
     /// The layout whose owners do the work, if some operand has another.
     pub home: Option<Box<dyn Layout + Send>>,
 }
@@ -57,9 +61,18 @@ impl<'a> Roster<'a> {
         self.values.push((name, hash, Shown(value)));
     }
 
+    /// Notes a `Vec` of `len` operands, each of which adds `saved_bytes` to a witness.
+    pub(super) fn add_fields(&mut self, len: usize, saved_bytes: usize) {
+        self.field_counts.push(len);
+        self.more_saved_bytes += len * saved_bytes;
+    }
+
     /// `names` are those of the first ranges.
     pub(super) fn args(&self, names: &[&'static str]) -> SmallVec<[Arg<'_>; 8]> {
         let mut args = SmallVec::new();
+        for &count in &self.field_counts {
+            args.push(Arg::number("number of fields", count as u64));
+        }
         for (number, (range, _)) in self.ranges.iter().enumerate() {
             args.push(range.arg(names.get(number).copied().unwrap_or("operand")));
         }
@@ -75,6 +88,7 @@ impl<'a> Roster<'a> {
             return Ok(Worksite {
                 shape: PerAxis::from_elem(0, 1),
                 positions: 0,
+                more_saved_bytes: self.more_saved_bytes,
                 home: None,
             });
         };
@@ -101,6 +115,7 @@ impl<'a> Roster<'a> {
         Ok(Worksite {
             shape: home.layout.walked_strides().shape,
             positions: home.layout.len(),
+            more_saved_bytes: self.more_saved_bytes,
             home: is_mixed.then(|| home.layout.boxed()),
         })
     }

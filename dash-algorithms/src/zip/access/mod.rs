@@ -1,6 +1,7 @@
 //! How the loop over elements reaches each kind of operand.
 #![allow(unsafe_code, missing_debug_implementations)]
 
+mod fields;
 mod groups;
 mod index;
 mod read;
@@ -9,6 +10,7 @@ mod write;
 
 use bytemuck::{Pod, Zeroable, pod_read_unaligned};
 use dart::{Call, Context, Result};
+pub use fields::Fields;
 pub(crate) use groups::for_tuples;
 pub use index::IndexAccess;
 pub use read::{ReadTaps, Reference, Single};
