@@ -88,9 +88,14 @@ fn v_cycle(ctx: &Context, levels: &mut [Level]) -> Result<()> {
     }
     fine.smooth(ctx)?;
     let coarse = &mut coarser[0];
-    dash::restrict(ctx, fine.residual(ctx)?, &mut coarse.f, [0.25, 0.5, 0.25])?;
     // The coarse h^2 is four times the fine one.
-    dash::for_each(ctx, &mut coarse.f, |f| *f *= 4.0)?;
+    dash::restrict_scaled(
+        ctx,
+        fine.residual(ctx)?,
+        &mut coarse.f,
+        [0.25, 0.5, 0.25],
+        4.0,
+    )?;
     dash::fill(ctx, &mut coarse.u, 0.0)?;
     v_cycle(ctx, coarser)?;
     dash::prolong(ctx, &mut coarser[0].u, &mut fine.u, [0.5, 1.0, 0.5])?;

@@ -84,8 +84,8 @@ pub use map::{AsKey, HashMap, Key, KeyMailer, MapSnapshot};
 pub use ndarray;
 pub use num_complex::Complex;
 pub use padded::{
-    Border, Deposit, Ghosted, Padded, RoundedDeposit, Taps, exchange, exchange_while, prolong,
-    restrict,
+    Border, Colour, Deposit, Ghosted, Inside, Padded, RoundedDeposit, SweepInputs, Taps, exchange,
+    exchange_all, exchange_while, prolong, restrict, restrict_scaled,
 };
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use random::Random;

@@ -18,7 +18,7 @@ use crate::{Border, Coordinates, NArray, Pattern};
 ///
 /// One halo serves every array of the same team and pattern. It works on every distribution, with
 /// blocks that are empty or narrower than the halo too; a width may be as large as the array's
-/// extent on that axis. To update every point by one formula, use a [`Stencil`](crate::Stencil).
+/// extent on that axis, and larger if that is periodic. To update every point by one formula, use a [`Stencil`](crate::Stencil).
 ///
 /// ```
 /// use dash::{Border, Halo, Matrix};
@@ -59,11 +59,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
         let _entered = ctx.enter("Halo::new");
-        let padding = Padding {
-            widths,
-            borders: borders.into(),
-            has_corners: true,
-        };
+        let padding = Padding::even(widths, borders.into(), true);
         Self::agree(ctx, like, padding, &[])
     }
 
@@ -77,11 +73,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
         let _entered = ctx.enter("Halo::without_corners");
-        let padding = Padding {
-            widths,
-            borders: borders.into(),
-            has_corners: false,
-        };
+        let padding = Padding::even(widths, borders.into(), false);
         Self::agree(ctx, like, padding, &[])
     }
 
@@ -140,7 +132,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
             Arg::shown("halo", hash, &words),
         ];
         if pattern.is_empty() {
-            padding.widths = [0; N];
+            padding.sides = [[0; 2]; N];
         }
         let storage = range.check(ctx).and_then(|()| {
             padding
@@ -154,7 +146,9 @@ impl<T: Element, const N: usize> Halo<T, N> {
             words = format!("taps {listed}, {words}");
         }
         let margins = Margins::new(padding, pattern, unit);
-        let [_, rim] = split(&margins.axes, if taps.is_empty() { 1 } else { 2 });
+        // A border's rule may look as far in as a stencil on the rim does.
+        let is_deep = !taps.is_empty() || margins.padding.borders.iter().any(Border::has_rule);
+        let [_, rim] = split(&margins.axes, 1 + usize::from(is_deep));
         Ok(Self {
             team: like.team().clone(),
             pattern: pattern.clone(),

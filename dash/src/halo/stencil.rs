@@ -72,21 +72,16 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         let before: [_; N] = from_fn(|axis| steps_along(axis).fold(0, isize::min).unsigned_abs());
         let after: [_; N] = from_fn(|axis| steps_along(axis).fold(0, isize::max).unsigned_abs());
         // The indices from which no tap crosses a `Border::None`.
-        let domain: [_; N] = from_fn(|axis| match borders[axis] {
-            Border::None => before[axis]..like.shape()[axis].saturating_sub(after[axis]),
-            _ => 0..like.shape()[axis],
-        });
+        let domain: [_; N] =
+            from_fn(|axis| borders[axis].centres(like.shape()[axis], [before[axis], after[axis]]));
         let reach = from_fn(|axis| before[axis].max(after[axis]));
         // Along an axis that no other unit shares, nothing is ever read beyond a `Border::None`.
         let needs_ghosts = |axis: usize| {
             let is_too_wide = reach[axis] > like.shape()[axis];
             like.pattern().grid()[axis] > 1 || !matches!(borders[axis], Border::None) || is_too_wide
         };
-        let padding = Padding {
-            widths: from_fn(|axis| if needs_ghosts(axis) { reach[axis] } else { 0 }),
-            borders,
-            has_corners: taps.iter().any(|tap| is_diagonal(tap)),
-        };
+        let widths = from_fn(|axis| if needs_ghosts(axis) { reach[axis] } else { 0 });
+        let padding = Padding::even(widths, borders, taps.iter().any(|tap| is_diagonal(tap)));
         let halo = Halo::agree(ctx, like, padding, &taps)?;
         let [inside, rim] = split(&halo.margins.axes, 1).map(|boxes| {
             let clip = |CellBox(cells): CellBox<N>| {

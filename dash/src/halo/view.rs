@@ -58,7 +58,7 @@ impl<T: Element, const N: usize> HaloView<'_, T, N> {
         let mut ghost_axes = 0;
         for (n, own) in margins.axes.iter().enumerate() {
             let is_beyond = !(0..own.axis.len() as isize).contains(&index[n]);
-            if is_beyond && matches!(margins.padding.borders[n], Border::None) {
+            if is_beyond && matches!(margins.padding.borders[n].beyond(index[n]), Border::None) {
                 return None;
             }
             let (place, offset) = own.find(index[n])?;

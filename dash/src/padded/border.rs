@@ -1,15 +1,22 @@
 //! What lies beyond the edges of an array.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use dash_algorithms::internal::Value;
 
+use super::Inside;
+
+type Rule<T, const N: usize> = dyn Fn([isize; N], &Inside<'_, T, N>) -> T + Send + Sync;
+
 /// What a [`Padded`](crate::Padded) array, a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil)
 /// finds beyond both ends of an axis.
 ///
-/// Pass one border for all axes, or an array with one for each. Where a corner lies beyond several
-/// edges, `None` wins, and then the lowest axis that is `Fixed` or `Computed`.
+/// Pass one border for all axes, or an array with one for each. [`Border::sides`] gives the two ends
+/// of an axis a border each. Where a corner lies beyond several edges, `None` wins, and then the
+/// lowest axis that is `Fixed` or `Computed`. Otherwise the rules of all `Reflected` edges apply,
+/// the last axis's first.
 ///
 /// ```
 /// use dash::{Border, Halo, Matrix};
@@ -38,6 +45,13 @@ pub enum Border<T, const N: usize> {
     /// [`Border::computed`].
     #[non_exhaustive]
     Computed(Arc<dyn Fn([isize; N]) -> T + Send + Sync>),
+    /// A function of the global index and of the cells inside. Make it with [`Border::reflected`] or
+    /// [`Border::from_inside`].
+    #[non_exhaustive]
+    Reflected(Arc<Rule<T, N>>),
+    /// One border before the axis's start, and one after its end. Make it with [`Border::sides`].
+    #[non_exhaustive]
+    Sides(Arc<[Border<T, N>; 2]>),
 }
 
 impl<T, const N: usize> Border<T, N> {
@@ -47,14 +61,115 @@ impl<T, const N: usize> Border<T, N> {
         Self::Computed(Arc::new(value))
     }
 
-    pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::None => "None",
-            Self::Periodic => "Periodic",
-            Self::Mirror => "Mirror",
-            Self::Fixed(_) => "Fixed",
-            Self::Computed(_) => "Computed",
+    /// A border whose cells are `rule(index, inside)`, where `inside` is the cell that a
+    /// [`Mirror`](Self::Mirror) would show. The other axes of `index` are folded into the array.
+    /// Local.
+    ///
+    /// ```
+    /// use dash::{Border, Padded, Pattern};
+    ///
+    /// dash::run_in_process(1, |ctx| {
+    ///     let no_slip = Border::reflected(|_, inside: f64| -inside);
+    ///     let moving_lid = Border::reflected(|_, inside: f64| 2.0 * 5.0 - inside);
+    ///     let walls = Border::sides(no_slip, moving_lid);
+    ///     let mut u = Padded::new(ctx.team(), "u", Pattern::balanced([2], 1)?, [1], walls)?;
+    ///     dash::fill(ctx, &mut u, 1.0)?;
+    ///     assert_eq!(u.exchange(ctx)?.row([-1]), [-1.0, 1.0, 1.0, 9.0]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn reflected(rule: impl Fn([isize; N], T) -> T + Send + Sync + 'static) -> Self
+    where
+        T: Copy,
+    {
+        Self::from_inside(move |index, inside| rule(index, inside.mirror()))
+    }
+
+    /// As [`Border::reflected`], for a rule that needs other cells near the ghost than its mirror
+    /// image, as an extrapolation or a lattice Boltzmann code's bounce-back does. Local.
+    ///
+    /// ```
+    /// use dash::{Border, Padded, Pattern};
+    ///
+    /// dash::run_in_process(1, |ctx| {
+    ///     let straight_on = Border::<f64, 1>::from_inside(|_, inside| {
+    ///         2.0 * inside.mirror() - inside.get([-2]).expect("there are two cells")
+    ///     });
+    ///     let ends = Border::sides(Border::Fixed(0.0), straight_on);
+    ///     let mut u = Padded::new(ctx.team(), "u", Pattern::balanced([2], 1)?, [1], ends)?;
+    ///     dash::generate(ctx, &mut u, |[i]| 1.0 + i as f64)?;
+    ///     assert_eq!(u.exchange(ctx)?.row([-1]), [0.0, 1.0, 2.0, 3.0]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn from_inside(
+        rule: impl Fn([isize; N], &Inside<'_, T, N>) -> T + Send + Sync + 'static,
+    ) -> Self {
+        Self::Reflected(Arc::new(rule))
+    }
+
+    pub(crate) fn has_rule(&self) -> bool {
+        self.faces()
+            .iter()
+            .any(|face| matches!(face, Self::Reflected(_)))
+    }
+
+    /// The border `before` the start of an axis, and the one `after` its end. Either both are
+    /// periodic or neither is. [`Border::reflected`] has an example. Local.
+    pub fn sides(before: Self, after: Self) -> Self {
+        if before.is_periodic() && after.is_periodic() {
+            return Self::Periodic;
         }
+        Self::Sides(Arc::new([before, after]))
+    }
+
+    /// The borders before the axis and after it. Neither is `Sides`.
+    #[inline]
+    pub(crate) fn faces(&self) -> [&Self; 2] {
+        [self.face(0), self.face(1)]
+    }
+
+    #[inline]
+    pub(crate) fn face(&self, side: usize) -> &Self {
+        let mut border = self;
+        while let Self::Sides(sides) = border {
+            border = &sides[side];
+        }
+        border
+    }
+
+    /// The face beyond which `index` lies, if it lies beyond one.
+    #[inline]
+    pub(crate) fn beyond(&self, index: isize) -> &Self {
+        self.face(usize::from(index >= 0))
+    }
+
+    /// For each face, whether nothing lies beyond it.
+    #[inline]
+    pub(crate) fn open_faces(&self) -> [bool; 2] {
+        [self.is_open(0), self.is_open(1)]
+    }
+
+    #[inline]
+    pub(crate) fn is_open(&self, side: usize) -> bool {
+        matches!(self.face(side), Self::None)
+    }
+
+    /// The indices from which taps that reach so far back and ahead cross no open face.
+    pub(crate) fn centres(&self, extent: usize, [back, ahead]: [usize; 2]) -> Range<usize> {
+        let [is_open_before, is_open_after] = self.open_faces();
+        let start = if is_open_before { back } else { 0 };
+        start..extent.saturating_sub(if is_open_after { ahead } else { 0 })
+    }
+
+    pub(crate) fn has_open_face(&self) -> bool {
+        self.open_faces().contains(&true)
+    }
+
+    pub(crate) fn is_periodic(&self) -> bool {
+        matches!(self, Self::Periodic)
     }
 
     pub(crate) fn fixed_value(&self) -> Option<Value<'_>>
@@ -69,15 +184,15 @@ impl<T, const N: usize> Border<T, N> {
     }
 
     /// The index inside `0..extent` whose element stands at `index`, which is at most `extent`
-    /// beyond either end.
+    /// beyond either end unless the axis is periodic.
     pub(crate) fn fold(&self, index: isize, extent: usize) -> Option<usize> {
         let extent = extent as isize;
-        let folded = match self {
+        let folded = match self.beyond(index) {
             _ if (0..extent).contains(&index) => index,
             Self::Periodic => index.rem_euclid(extent),
-            Self::Mirror if index < 0 => -1 - index,
-            Self::Mirror => 2 * extent - 1 - index,
-            Self::None | Self::Fixed(_) | Self::Computed(_) => return None,
+            Self::Mirror | Self::Reflected(_) if index < 0 => -1 - index,
+            Self::Mirror | Self::Reflected(_) => 2 * extent - 1 - index,
+            Self::None | Self::Fixed(_) | Self::Computed(_) | Self::Sides(_) => return None,
         };
         Some(folded as usize)
     }
@@ -91,6 +206,14 @@ impl<T: Clone, const N: usize> From<Border<T, N>> for [Border<T, N>; N] {
 
 impl<T, const N: usize> fmt::Debug for Border<T, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        f.write_str(match self {
+            Self::None => "None",
+            Self::Periodic => "Periodic",
+            Self::Mirror => "Mirror",
+            Self::Fixed(_) => "Fixed",
+            Self::Computed(_) => "Computed",
+            Self::Reflected(_) => "Reflected",
+            Self::Sides(sides) => return write!(f, "Sides({:?}, {:?})", sides[0], sides[1]),
+        })
     }
 }

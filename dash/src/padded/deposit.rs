@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::ops::{Add, Index, IndexMut, Range};
 
-use super::plan::Outside;
 use bytemuck::bytes_of;
 use dart::internal::EnterExt;
 use dart::{Call, Context, Error, ErrorKind, Result};
@@ -48,7 +47,11 @@ impl<T, const N: usize> Deposit<'_, T, N> {
         [usize; N]: IntoDimension<Dim = Dim<[usize; N]>>,
         Dim<[usize; N]>: Dimension,
     {
-        ArrayViewMut::from_shape(self.window.shape, self.cells).expect("the window sized the cells")
+        let window = self.window;
+        let mut view =
+            ArrayViewMut::from_shape(window.shape, self.cells).expect("the window sized the cells");
+        view.slice_each_axis_inplace(|axis| window.live_places(axis.axis.index()).into());
+        view
     }
 }
 
@@ -141,7 +144,8 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// Collective among neighbours.
     ///
     /// A cell gets its ghosts in the order of their units, so sums have the same bits in every run
-    /// on as many units. A fixed or computed border absorbs what is added beyond it.
+    /// on as many units. A fixed or computed border absorbs what is added beyond it. A
+    /// reflected one is an error, as its rule cannot be reversed.
     ///
     /// The call fails on all units if anything was added beyond a [`Border::None`], or if the sum
     /// of a cell and its ghosts does not fit an integer type. The cells are then partly updated. So
@@ -175,19 +179,14 @@ impl<T: Element, const N: usize> Padded<T, N> {
         T: Add<Output = T>,
     {
         let entered = ctx.enter("Padded::add_back");
-        let swap = begin("add_back", ctx, [self], Towards::Owners)?;
+        let swap = begin("add_back", ctx, [&*self].into_iter(), Towards::Owners)?;
         let call = Call::new("add_back", &[]);
         // A scope of its own, so that the neighbours hear of a panic before the swap is dropped.
         let value = call.scope(ctx, || {
             entered.lend(|| deposit(&mut self.with_zeroed_ghosts()))
         });
         let too_large = with_accumulator!(T, add_to_owners::<N>(self, swap))?;
-        if has_integers::<T>()
-            || self
-                .borders()
-                .iter()
-                .any(|border| matches!(border, Border::None))
-        {
+        if has_integers::<T>() || self.borders().iter().any(Border::has_open_face) {
             let fits = too_large.map_or(Ok(()), |index| {
                 Err(overflow::<T>(format_args!(
                     "array {}: the sum of cell {index:?} and its ghosts",
@@ -208,8 +207,9 @@ impl<T: Element, const N: usize> Padded<T, N> {
         let is_zero = |&cell: &T| bytes_of(&(cell + T::zeroed())) == bytes_of(&T::zeroed());
         let storage = self.array.local();
         let mut lost = None;
-        for Outside { cells, axis, .. } in &self.margins.plan.outside {
-            if matches!(self.borders()[*axis], Border::None) {
+        for outside in &self.margins.plan.outside {
+            let cells = &outside.cells;
+            if matches!(outside.face(self.borders()), Border::None) {
                 cells.for_each_run(self.array.selection.stored, 0..cells.len(), |run| {
                     lost =
                         lost.or_else(|| run.offsets().find(|&offset| !is_zero(&storage[offset])));
@@ -323,7 +323,12 @@ impl<const N: usize> Padded<f64, N> {
             self.parts().0.check(ctx).and(rounder.clone().map(drop)),
         )?;
         let mut rounder = rounder?;
-        let swap = begin("reproducible_add_back", ctx, [self], Towards::Owners)?;
+        let swap = begin(
+            "reproducible_add_back",
+            ctx,
+            [&*self].into_iter(),
+            Towards::Owners,
+        )?;
         let cells = self.with_zeroed_ghosts();
         cells.cells.iter_mut().for_each(|cell| {
             let old = std::mem::take(cell);

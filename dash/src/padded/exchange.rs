@@ -4,15 +4,18 @@ use dart::internal::EnterExt;
 use dart::{Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::{Element, GlobalRange};
 
+use smallvec::SmallVec;
+
 use super::plan::GridPlan;
 use super::swap::{GridSwap, Towards};
 use super::{Ghosted, Padded};
+use crate::Border;
 
 /// Refreshes the ghosts of several arrays, packed together for each neighbour. Collective among
 /// neighbours.
 ///
-/// The arrays have one pattern and the same widths; their borders may differ. A unit hears only
-/// from its neighbours, so arrays that do not fit are an error on those at once, with no element
+/// The arrays have one pattern, or [`staggered`](crate::Pattern::staggered) forms of it, and the same
+/// widths; their borders may differ. A unit hears only from its neighbours, so arrays that do not fit are an error on those at once, with no element
 /// changed, and on the others in a later call.
 ///
 /// ```
@@ -43,6 +46,48 @@ pub fn exchange<'a, T: Element, const N: usize, const K: usize>(
     let _entered = ctx.enter("exchange");
     let swap = send(ctx, &mut fields)?;
     finish(swap, fields)
+}
+
+/// As [`exchange`], for a number of arrays that is known only at run time. Collective among
+/// neighbours.
+///
+/// ```
+/// use dash::{Border, Output, Padded, Pattern};
+///
+/// dash::run_in_process(2, |ctx| {
+///     let pattern = Pattern::balanced([4], 2)?;
+///     let field = |id| Padded::<f64, 1>::new(ctx.team(), id, pattern.clone(), [1], Border::Periodic);
+///     let mut species = vec![field("hydrogen")?, field("oxygen")?, field("water")?];
+///     let mut total = field("total")?;
+///     dash::generate(ctx, &mut species[2], |[i]| i as f64)?;
+///
+///     let species = dash::exchange_all(ctx, &mut species)?;
+///     let upwind = Vec::from_iter(species.iter().map(|it| it.taps([[-1]])));
+///     dash::zip(ctx, (upwind, Output(&mut total)), |(upwind, total)| {
+///         *total = upwind.iter().map(|[west]| west).sum();
+///     })?;
+///     assert_eq!(total.to_vec(ctx)?, [3.0, 0.0, 1.0, 2.0]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn exchange_all<'a, T: Element, const N: usize>(
+    ctx: &Context,
+    fields: impl IntoIterator<Item = &'a mut Padded<T, N>>,
+) -> Result<Vec<Ghosted<'a, T, N>>> {
+    let _entered = ctx.enter("exchange_all");
+    let mut fields = Vec::from_iter(fields);
+    let arrays = fields.iter().map(|field| &**field);
+    let mut swap = begin("exchange", ctx, arrays, Towards::Ghosts)?;
+    let mut grids = Vec::from_iter(fields.iter_mut().map(|field| field.grid()));
+    if !grids.is_empty() {
+        swap.send(&mut grids)?;
+        swap.finish(&mut grids, |ghost, cell| *ghost = cell)?;
+    }
+    Ok(Vec::from_iter(
+        fields.into_iter().map(|field| Ghosted::new(field)),
+    ))
 }
 
 /// As [`exchange`], and runs `work` on the arrays, without their ghosts, while those travel.
@@ -87,7 +132,7 @@ fn send<'c, T: Element, const N: usize, const K: usize>(
     fields: &mut [&mut Padded<T, N>; K],
 ) -> Result<GridSwap<'c>> {
     const { assert!(K > 0, "an exchange needs an array") };
-    let arrays = fields.each_ref().map(|field| &**field);
+    let arrays = fields.iter().map(|field| &**field);
     let mut swap = begin("exchange", ctx, arrays, Towards::Ghosts)?;
     swap.send(&mut fields.each_mut().map(|field| field.grid()))?;
     Ok(swap)
@@ -104,27 +149,33 @@ fn finish<'a, T: Element, const N: usize, const K: usize>(
 }
 
 /// Collective among neighbours.
+#[inline]
 #[track_caller]
-pub(super) fn begin<'c, T: Element, const N: usize, const K: usize>(
+pub(super) fn begin<'c, 'f, T: Element, const N: usize>(
     op: &'static str,
     ctx: &'c Context,
-    fields: [&Padded<T, N>; K],
+    fields: impl Iterator<Item = &'f Padded<T, N>>,
     towards: Towards,
 ) -> Result<GridSwap<'c>> {
-    let ranges = fields.map(|field| field.parts().0);
-    let args = ranges.each_ref().map(|range| range.arg("array"));
-    let valid = ranges
-        .iter()
-        .try_for_each(|range| range.check(ctx))
-        .and_then(|()| {
-            fields[1..]
-                .iter()
-                .try_for_each(|field| check_alike(fields[0], field))
-        });
-    let valid = match towards {
-        Towards::Ghosts => valid,
-        Towards::Owners => valid.and_then(|()| fields[0].expect_corners(op)),
-    };
+    let mut ranges = SmallVec::<[_; 4]>::new();
+    let mut first = None;
+    let mut valid = Ok(());
+    for field in fields {
+        let range = field.parts().0;
+        valid = valid.and_then(|()| range.check(ctx));
+        if let Some(first) = first {
+            valid = valid.and_then(|()| check_alike(first, field));
+        }
+        if towards == Towards::Owners {
+            valid = valid.and_then(|()| field.expect_reversible(op));
+        }
+        first.get_or_insert(field);
+        ranges.push(range);
+    }
+    let mut args = SmallVec::<[_; 4]>::new();
+    for range in &ranges {
+        args.push(range.arg("array"));
+    }
     GridSwap::begin(ctx, &Call::new(op, &args), valid, towards)
 }
 
@@ -132,7 +183,7 @@ fn check_alike<T: Element, const N: usize>(
     first: &Padded<T, N>,
     other: &Padded<T, N>,
 ) -> Result<()> {
-    if first.pattern() == other.pattern() && first.widths() == other.widths() {
+    if first.pattern().lines_up_with(other.pattern()) && first.widths() == other.widths() {
         return Ok(());
     }
     let describe = |it: &Padded<T, N>| {
@@ -153,6 +204,20 @@ fn check_alike<T: Element, const N: usize>(
 }
 
 impl<T: Element, const N: usize> Padded<T, N> {
+    /// Fails unless `user` can add the ghosts to their owners.
+    fn expect_reversible(&self, user: &str) -> Result<()> {
+        self.expect_corners(user)?;
+        if !self.borders().iter().any(Border::has_rule) {
+            return Ok(());
+        }
+        let message = format!(
+            "array {} has a reflected border, whose rule {user} cannot reverse. Deposit in an \
+             array with `Border::Mirror` or `Border::Fixed`.",
+            self.id()
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
+    }
+
     /// Refreshes the ghosts. Collective among neighbours, as [`exchange`] of several arrays is.
     #[track_caller]
     pub fn exchange(&mut self, ctx: &Context) -> Result<Ghosted<'_, T, N>> {

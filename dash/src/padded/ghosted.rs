@@ -59,8 +59,12 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         let window = array.window;
         let mut bounds = window.bounds();
         for (axis, bounds) in bounds.iter_mut().enumerate() {
-            if matches!(array.borders()[axis], Border::None) {
-                *bounds = bounds.start.max(0)..bounds.end.min(array.shape()[axis] as isize);
+            let [is_open_before, is_open_after] = array.borders()[axis].open_faces();
+            if is_open_before {
+                bounds.start = bounds.start.max(0);
+            }
+            if is_open_after {
+                bounds.end = bounds.end.min(array.shape()[axis] as isize);
             }
         }
         let existing = (
@@ -147,16 +151,20 @@ impl<'a, T: Element, const N: usize> Ghosted<'a, T, N> {
         Dim<[usize; N]>: Dimension,
     {
         let array = self.array;
-        let mut sides = array.borders().iter().zip(array.widths());
+        let faces = array.borders().iter().flat_map(Border::open_faces);
+        let mut faces = faces.zip(array.sides().into_iter().flatten());
         assert!(
-            !sides.any(|(border, width)| width > 0 && matches!(border, Border::None)),
+            !faces.any(|(is_open, width)| is_open && width > 0),
             "array {}: a view would show cells beyond a `Border::None`. Choose another border.",
             array.id()
         );
         if let Err(error) = array.expect_corners("a view of its ghosts") {
             panic!("{error}");
         }
-        ArrayView::from_shape(self.window.shape, self.cells).expect("the window sized the cells")
+        let mut view = ArrayView::from_shape(self.window.shape, self.cells)
+            .expect("the window sized the cells");
+        view.slice_each_axis_inplace(|axis| self.window.live_places(axis.axis.index()).into());
+        view
     }
 
     /// An operand of a [`zip`](crate::zip) that gives the cells at these distances from each

@@ -26,6 +26,9 @@ use crate::pattern::flatten;
 /// point `2 j + 1 - K / 2 + k`, so `fine` needs `K / 2` ghosts. The bits of the result do not
 /// depend on the number of units. Integers are exact or an error, as in [`sum`](crate::sum).
 ///
+/// With a pattern from [`coarsened_by`](crate::Pattern::coarsened_by) and a ratio `r`, that is fine
+/// point `r j + r / 2 - K / 2 + k`.
+///
 /// The call fails on all units, with no point changed, if part of the grid would be lost or read as
 /// zeros:
 /// - a weight other than zero falls beyond a [`Border::None`](crate::Border::None);
@@ -75,7 +78,47 @@ pub fn restrict<T: Element + LinalgScalar, const N: usize, const K: usize>(
     weights: [T; K],
 ) -> Result<()> {
     let _entered = ctx.enter("restrict");
-    let transfer = Transfer::agree(Direction::Restrict, ctx, [fine, coarse], weights)?;
+    restrict_with(ctx, fine, coarse, weights, None)
+}
+
+/// As [`restrict`], and multiplies the result by `factor`, as a residual needs where the equations
+/// are scaled by the square of the spacing. Collective.
+///
+/// ```
+/// use dash::{Border, Padded, Pattern};
+///
+/// dash::run_in_process(2, |ctx| {
+///     let grid = |id, pattern| Padded::<f64, 1>::new(ctx.team(), id, pattern, [1], Border::Mirror);
+///     let mut fine = grid("fine", Pattern::balanced([6], 2)?)?;
+///     let mut coarse = grid("coarse", fine.pattern().coarsened_by([3])?)?;
+///     dash::generate(ctx, &mut fine, |[i]| i as f64)?;
+///     dash::restrict_scaled(ctx, &mut fine, &mut coarse, [1.0; 3], 0.5)?;
+///     assert_eq!(coarse.to_vec(ctx)?, [1.5, 6.0]);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn restrict_scaled<T: Element + LinalgScalar, const N: usize, const K: usize>(
+    ctx: &Context,
+    fine: &mut Padded<T, N>,
+    coarse: &mut Padded<T, N>,
+    weights: [T; K],
+    factor: T,
+) -> Result<()> {
+    let _entered = ctx.enter("restrict_scaled");
+    restrict_with(ctx, fine, coarse, weights, Some(factor))
+}
+
+#[track_caller]
+fn restrict_with<T: Element + LinalgScalar, const N: usize, const K: usize>(
+    ctx: &Context,
+    fine: &mut Padded<T, N>,
+    coarse: &mut Padded<T, N>,
+    weights: [T; K],
+    factor: Option<T>,
+) -> Result<()> {
+    let transfer = Transfer::agree(Direction::Restrict, ctx, [fine, coarse], weights, factor)?;
     let call = Call::new("restrict", &[]);
     fine.exchange(ctx)?;
     if never_overflows::<T>(magnitude_bits(fine.array.local()) + transfer.gain_bits()) {
@@ -99,7 +142,7 @@ pub fn prolong<T: Element + LinalgScalar, const N: usize, const K: usize>(
     weights: [T; K],
 ) -> Result<()> {
     let _entered = ctx.enter("prolong");
-    let transfer = Transfer::agree(Direction::Prolong, ctx, [fine, coarse], weights)?;
+    let transfer = Transfer::agree(Direction::Prolong, ctx, [fine, coarse], weights, None)?;
     if coarse.pattern().is_empty() {
         return Ok(());
     }
@@ -135,21 +178,33 @@ fn restrict_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const
     fine: &Padded<T, N>,
     coarse: &mut Padded<T, N>,
 ) -> Result<()> {
-    let is_halved = transfer.is_halved;
+    let ratios = transfer.ratios;
+    let factor = W::from(transfer.factor.unwrap_or(T::one()));
     let weights = transfer.weights.map(W::from);
     let first_tap = Transfer::<T, N, K>::first_fine;
-    let terms = |j: usize, terms: &mut Vec<(isize, W)>| terms.extend((first_tap(j)..).zip(weights));
+    let terms = |j: usize, ratio: usize, terms: &mut Vec<(isize, W)>| {
+        terms.extend((first_tap(j, ratio)..).zip(weights))
+    };
     let finish = |j: usize, sums: &[W], first: isize, row: &mut [W]| {
-        if !is_halved[N - 1] {
+        let ratio = ratios[N - 1];
+        if ratio == 1 {
             return row.copy_from_slice(&sums[(j as isize - first) as usize..][..row.len()]);
         }
-        let sums = &sums[(first_tap(j) - first) as usize..][..2 * row.len() + K - 2];
+        let sums = &sums[(first_tap(j, ratio) - first) as usize..];
+        if ratio > 2 {
+            for (n, cell) in row.iter_mut().enumerate() {
+                *cell = weighted(&weights, &sums[ratio * n..][..K]);
+            }
+            return;
+        }
+        // The usual ratio is spelled out, so that the loop runs on vectors.
+        let sums = &sums[..2 * row.len() + K - 2];
         for (n, cell) in row.iter_mut().enumerate() {
             *cell = weighted(&weights, &sums[2 * n..][..K]);
         }
     };
     accumulate(ctx, call, coarse, |target| {
-        sweep(ctx, fine, target, is_halved, &terms, &finish)
+        sweep(ctx, fine, target, (ratios, factor), &terms, &finish)
     })
 }
 
@@ -160,16 +215,28 @@ fn prolong_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const 
     coarse: &Padded<T, N>,
     fine: &mut Padded<T, N>,
 ) -> Result<()> {
-    let is_halved = transfer.is_halved;
+    let ratios = transfer.ratios;
     let weights = transfer.weights.map(W::from);
     let twice = Transfer::<T, N, K>::twice_coarse;
-    let taps =
-        move |i: usize| Transfer::<T, N, K>::coarse_taps(i).map(move |(j, k)| (j, weights[k]));
-    let terms = |i: usize, terms: &mut Vec<(isize, W)>| terms.extend(taps(i));
+    let taps = move |i: usize, ratio: usize| {
+        Transfer::<T, N, K>::coarse_taps(i, ratio).map(move |(j, k)| (j, weights[k]))
+    };
+    let terms = |i: usize, ratio: usize, terms: &mut Vec<(isize, W)>| terms.extend(taps(i, ratio));
     let finish = |i: usize, sums: &[W], first: isize, row: &mut [W]| {
-        if !is_halved[N - 1] {
+        if ratios[N - 1] == 1 {
             for (cell, &sum) in row.iter_mut().zip(&sums[(i as isize - first) as usize..]) {
                 *cell = *cell + sum;
+            }
+            return;
+        }
+        let spread = |i: usize, ratio: usize| {
+            taps(i, ratio).fold(W::zero(), |total, (j, weight)| {
+                total + weight * sums[(j - first) as usize]
+            })
+        };
+        if ratios[N - 1] > 2 {
+            for (cell, i) in row.iter_mut().zip(i..) {
+                *cell = *cell + spread(i, ratios[N - 1]);
             }
             return;
         }
@@ -180,10 +247,7 @@ fn prolong_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const 
             .zip(i..)
             .chain(tail.iter_mut().zip(i_of_pairs + 2 * pairs.len()..))
         {
-            *cell = *cell
-                + taps(i).fold(W::zero(), |total, (j, weight)| {
-                    total + weight * sums[(j - first) as usize]
-                });
+            *cell = *cell + spread(i, 2);
         }
         if !pairs.is_empty() {
             let back = (K - 1) / 2;
@@ -199,7 +263,14 @@ fn prolong_in<T: Element + LinalgScalar, W: Weighable<T>, const N: usize, const 
         }
     };
     accumulate(ctx, call, fine, |target| {
-        sweep(ctx, coarse, target, is_halved, &terms, &finish)
+        sweep(
+            ctx,
+            coarse,
+            target,
+            (ratios, W::from(T::one())),
+            &terms,
+            &finish,
+        )
     })
 }
 
@@ -239,9 +310,9 @@ fn weighted<W: Copy + Zero + Mul<Output = W>>(weights: &[W], values: &[W]) -> W 
 /// The places of a row of the source, and its weight.
 type Weighted<T, const N: usize> = ([usize; N], T);
 
-/// Adds the indices and weights, along a halved axis of the source, that an index of the target
-/// takes.
-type Terms<'a, T> = &'a (dyn Fn(usize, &mut Vec<(isize, T)>) + Sync);
+/// Adds the indices and weights, along a coarsened axis of the source, that an index of the target
+/// takes at a ratio.
+type Terms<'a, T> = &'a (dyn Fn(usize, usize, &mut Vec<(isize, T)>) + Sync);
 
 /// For each row of `target`'s block, sums up the rows of `source` that it takes. `finish` gets the
 /// row's first index on the last axis, the sums, the index of the first sum, and the row.
@@ -249,7 +320,7 @@ fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
     ctx: &Context,
     source: &Padded<T, N>,
     (window, target): (Window<N>, &mut [W]),
-    is_halved: [bool; N],
+    (ratios, factor): ([usize; N], W),
     terms: Terms<'_, W>,
     finish: &(impl Fn(usize, &[W], isize, &mut [W]) + Sync),
 ) {
@@ -265,11 +336,11 @@ fn sweep<T: Element + LinalgScalar, W: Weighable<T>, const N: usize>(
             return;
         };
         rows.clear();
-        rows.push(([0; N], one));
+        rows.push(([0; N], factor));
         for axis in 0..N - 1 {
             along.clear();
-            if is_halved[axis] {
-                terms(index[axis], along)
+            if ratios[axis] > 1 {
+                terms(index[axis], ratios[axis], along)
             } else {
                 along.push((index[axis] as isize, one))
             }

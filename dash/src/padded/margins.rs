@@ -7,25 +7,60 @@ use dart::internal::{SwapLane, Workers};
 use dart::{Context, Error, ErrorKind, Result, fingerprint};
 use dash_algorithms::Element;
 
-use super::Border;
 use super::places::PaddedAxis;
 use super::plan::{GridPlan, Outside};
+use super::{Border, Inside};
 use crate::pattern::{Pattern, indices};
 
 /// Which ghosts a grid has.
 pub(crate) struct Padding<T, const N: usize> {
-    pub widths: [usize; N],
+    /// For each axis, the ghosts before a block and after it.
+    pub sides: [[usize; 2]; N],
     pub borders: [Border<T, N>; N],
     pub has_corners: bool,
 }
 
 impl<T: Element, const N: usize> Padding<T, N> {
+    /// With as many ghosts on both sides.
+    pub fn even(widths: [usize; N], borders: [Border<T, N>; N], has_corners: bool) -> Self {
+        Padding {
+            sides: widths.map(|width| [width; 2]),
+            borders,
+            has_corners,
+        }
+    }
+
+    /// The room on both sides of a block, which is that of the wider one.
+    pub fn widths(&self) -> [usize; N] {
+        self.sides.map(|[before, after]| before.max(after))
+    }
+
+    pub fn widths_in_words(&self) -> String {
+        if self.sides.iter().all(|[before, after]| before == after) {
+            format!("{:?}", self.widths())
+        } else {
+            format!("{:?}", self.sides)
+        }
+    }
+
     /// In words, and as a hash that also covers every bit of the fixed values.
     pub fn identity(&self) -> (String, u64) {
         let corners = if self.has_corners { "with" } else { "without" };
-        let mut words = format!("widths {:?}, borders {:?}", self.widths, self.borders);
+        let mut words = format!(
+            "widths {}, borders {:?}",
+            self.widths_in_words(),
+            self.borders
+        );
         let mut hashes = Vec::new();
-        for value in self.borders.iter().filter_map(Border::fixed_value) {
+        let faces = self.borders.iter().flat_map(|border| {
+            let count = if matches!(border, Border::Sides(_)) {
+                2
+            } else {
+                1
+            };
+            border.faces().into_iter().take(count)
+        });
+        for value in faces.filter_map(Border::fixed_value) {
             words += &format!(", fixed at {value}");
             hashes.push(value.fingerprint());
         }
@@ -34,16 +69,27 @@ impl<T: Element, const N: usize> Padding<T, N> {
         (words, hash)
     }
 
-    /// A ghost must stand for a cell at most one turn round the array away.
+    /// Only a periodic axis can be wrapped round more than once.
     pub fn check(&self, shape: [usize; N]) -> Result<()> {
-        let Some(axis) = (0..N).find(|&axis| self.widths[axis] > shape[axis].max(1)) else {
-            return Ok(());
-        };
-        let message = format!(
-            "the width {} on axis {axis} is more than the array's extent there. Use at most {}.",
-            self.widths[axis], shape[axis]
-        );
-        Err(Error::new(ErrorKind::InvalidArgument, message))
+        for (axis, border) in self.borders.iter().enumerate() {
+            let width = self.widths()[axis];
+            let extent = shape[axis];
+            let wraps = border.is_periodic() && extent > 0;
+            let message = if !border.is_periodic()
+                && border.faces().iter().any(|it| it.is_periodic())
+            {
+                format!("axis {axis} is periodic on one side only. Make both sides so, or neither.")
+            } else if width > extent.max(1) && !wraps {
+                format!(
+                    "the width {width} on axis {axis} is more than the array's extent there. Use \
+                     at most {extent}."
+                )
+            } else {
+                continue;
+            };
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok(())
     }
 
     pub fn axes(&self, pattern: &Pattern<N>, unit: usize) -> [PaddedAxis; N] {
@@ -51,7 +97,8 @@ impl<T: Element, const N: usize> Padding<T, N> {
         from_fn(|n| PaddedAxis {
             axis: pattern.axes()[n].clone(),
             part: parts[n],
-            width: self.widths[n],
+            width: self.widths()[n],
+            sides: self.sides[n],
         })
     }
 
@@ -120,7 +167,7 @@ impl<T: Element, const N: usize> Grid<'_, T, N> {
             axis,
         } in &plan.outside
         {
-            match &padding.borders[*axis] {
+            match padding.borders[*axis].beyond(steps[*axis].first) {
                 Border::Computed(value) => Workers::of(ctx, 0).run(|| {
                     for within in indices(cells.shape) {
                         let folded = |n: usize| {
@@ -137,6 +184,39 @@ impl<T: Element, const N: usize> Grid<'_, T, N> {
             }
         }
         *has_border_values = true;
+    }
+
+    /// Turns the mirror images that an exchange has just brought into their borders' values.
+    #[inline]
+    pub(super) fn reflect(&mut self, ctx: &Context) {
+        if !self.margins.plan.reflected.is_empty() {
+            Workers::of(ctx, 0).run(|| self.apply_rules());
+        }
+    }
+
+    fn apply_rules(&mut self) {
+        let margins = &*self.margins;
+        let borders = &margins.padding.borders;
+        for outside in &margins.plan.reflected {
+            let Border::Reflected(rule) = outside.face(borders) else {
+                continue;
+            };
+            for within in indices(outside.cells.shape) {
+                let inside = Inside {
+                    margins,
+                    storage: self.storage,
+                    index: from_fn(|n| outside.indices[n].at(within[n])),
+                    offset: outside.cells.offset_of(within, margins.stored),
+                };
+                let folded =
+                    |n: usize| match borders[n].fold(inside.index[n], margins.axes[n].axis.len()) {
+                        Some(index) if n != outside.axis => index as isize,
+                        _ => inside.index[n],
+                    };
+                let offset = inside.offset;
+                self.storage[offset] = rule(from_fn(folded), &inside);
+            }
+        }
     }
 
     pub(super) fn zero_ghosts(&mut self) {

@@ -1,9 +1,12 @@
 //! Arrays that store each unit's block together with the ghosts around it.
 
 mod border;
+mod colours;
 mod deposit;
 mod exchange;
 mod ghosted;
+mod inputs;
+mod inside;
 mod levels;
 pub(crate) mod margins;
 pub(crate) mod places;
@@ -19,13 +22,16 @@ use std::fmt::{self, Debug};
 use std::ops::Range;
 
 pub use border::Border;
+pub use colours::Colour;
 use dart::internal::SegmentExt;
 use dart::{AllocId, Arg, Error, ErrorKind, Result, Segment, Team};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 pub use deposit::{Deposit, RoundedDeposit};
-pub use exchange::{exchange, exchange_while};
+pub use exchange::{exchange, exchange_all, exchange_while};
 pub use ghosted::Ghosted;
-pub use levels::{prolong, restrict};
+pub use inputs::SweepInputs;
+pub use inside::Inside;
+pub use levels::{prolong, restrict, restrict_scaled};
 use ndarray::{ArrayView, ArrayViewMut, Dim, Dimension, IntoDimension};
 pub use taps::Taps;
 
@@ -79,7 +85,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
     /// Collective, matched by `id`.
     ///
     /// `pattern` gives each unit one block, which may be empty or narrower than the ghosts. A width
-    /// may be as large as the array's extent.
+    /// may be as large as the array's extent, and larger on a periodic axis.
     #[track_caller]
     pub fn new(
         team: &Team,
@@ -88,8 +94,35 @@ impl<T: Element, const N: usize> Padded<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
+        let padding = Padding::even(widths, borders.into(), true);
+        Self::allocate(team, id.into(), pattern, padding)
+    }
+
+    /// As [`Padded::new`], with `sides[axis][0]` ghosts before each block and `sides[axis][1]` after
+    /// it, as an upwind scheme wants. Only those travel. Collective, matched by `id`.
+    ///
+    /// ```
+    /// use dash::{Border, Padded, Pattern};
+    ///
+    /// dash::run_in_process(1, |ctx| {
+    ///     let pattern = Pattern::balanced([3], 1)?;
+    ///     let mut u = Padded::with_sides(ctx.team(), "u", pattern, [[2, 0]], Border::Periodic)?;
+    ///     dash::generate(ctx, &mut u, |[i]| i)?;
+    ///     assert_eq!(u.exchange(ctx)?.row([-2]), [1, 2, 0, 1, 2]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn with_sides(
+        team: &Team,
+        id: impl Into<AllocId>,
+        pattern: Pattern<N>,
+        sides: [[usize; 2]; N],
+        borders: impl Into<[Border<T, N>; N]>,
+    ) -> Result<Self> {
         let padding = Padding {
-            widths,
+            sides,
             borders: borders.into(),
             has_corners: true,
         };
@@ -109,11 +142,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
         widths: [usize; N],
         borders: impl Into<[Border<T, N>; N]>,
     ) -> Result<Self> {
-        let padding = Padding {
-            widths,
-            borders: borders.into(),
-            has_corners: false,
-        };
+        let padding = Padding::even(widths, borders.into(), false);
         Self::allocate(team, id.into(), pattern, padding)
     }
 
@@ -135,10 +164,10 @@ impl<T: Element, const N: usize> Padded<T, N> {
         let (words, hash) = padding.identity();
         let args = [shape, distribution, Arg::shown("padding", hash, &words)];
         let segment = Segment::with_args(team, id, len, &args)?;
-        let widths = padding.widths;
+        let widths = padding.widths();
         Ok(Self {
             unit,
-            window: Window::new(pattern.block_of(unit), widths),
+            window: Window::new(pattern.block_of(unit), padding.sides),
             margins: Margins::new(padding, &pattern, unit),
             array: NArray::assemble_padded(segment, pattern, widths),
         })
@@ -192,9 +221,14 @@ impl<T: Element, const N: usize> Padded<T, N> {
         self.array.shape()
     }
 
-    /// The number of ghosts on each side of a block. Local.
+    /// The number of ghosts on each side of a block, or on the wider one. Local.
     pub fn widths(&self) -> [usize; N] {
         self.array.selection.padding
+    }
+
+    /// The numbers of ghosts before a block and after it. Local.
+    pub fn sides(&self) -> [[usize; 2]; N] {
+        self.margins.padding.sides
     }
 
     /// The global indices of this unit's block. Local.

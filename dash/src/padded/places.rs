@@ -72,7 +72,10 @@ impl OwnCells {
 pub(crate) struct PaddedAxis {
     pub axis: Axis,
     pub part: usize,
+    /// The room on each side of a run.
     pub width: usize,
+    /// How much of it holds ghosts, before the run and after it.
+    pub sides: [usize; 2],
 }
 
 impl PaddedAxis {
@@ -140,7 +143,8 @@ impl PaddedAxis {
                 places: Steps::new(self.place_of(offset), 1),
                 indices: Steps::new(first_run.start + offset, block * self.axis.parts()),
             };
-            return (0..block).map(across).collect();
+            // A unit beyond the grid has no cell.
+            return (0..block.min(own_len)).map(across).collect();
         }
         let along = |number: usize| {
             let (place, indices) = self.run(number);
@@ -161,7 +165,8 @@ impl PaddedAxis {
     /// together, so that their places and their owners' rise evenly.
     pub fn ghosts(&self) -> impl Iterator<Item = (usize, isize)> {
         let pitch = self.pitch();
-        (0..2 * self.width).flat_map(move |depth| {
+        let [before, after] = self.sides;
+        (self.width - before..self.width + after).flat_map(move |depth| {
             (0..self.runs()).map(move |number| {
                 let (place, indices) = self.run(number);
                 let passed = if depth < self.width {
@@ -177,9 +182,19 @@ impl PaddedAxis {
         })
     }
 
+    /// The place of `index` around an empty block, which gets ghosts for a prolongation.
+    pub fn find_around_nothing(&self, index: isize) -> Option<usize> {
+        let [before, after] = self.sides.map(|width| width as isize);
+        let distance = index - self.axis.block_of(self.part).start as isize;
+        (-before..after)
+            .contains(&distance)
+            .then(|| self.width.wrapping_add_signed(distance))
+    }
+
     /// A place for `index`, with its offset if it is an own cell.
     pub fn find(&self, index: isize) -> Option<(usize, Option<usize>)> {
         let own_len = self.own_len();
+        let [before, after] = self.sides.map(|width| width as isize);
         if own_len == 0 {
             return None;
         }
@@ -191,7 +206,7 @@ impl PaddedAxis {
             .filter(|&offset| offset < own_len);
         nearby.find_map(|offset| {
             let distance = index.checked_sub(self.axis.run_at(self.part, offset).start as isize)?;
-            (distance.unsigned_abs() <= self.width).then(|| {
+            (-before..=after).contains(&distance).then(|| {
                 let place = self
                     .place_of(offset)
                     .wrapping_add_signed(distance * self.pitch() as isize);

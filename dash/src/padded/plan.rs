@@ -24,6 +24,8 @@ struct AxisSpan {
     /// The owner's places.
     sources: Steps,
     is_ghost: bool,
+    /// The face of the array beyond which it lies, unless the axis is periodic.
+    face: Option<usize>,
 }
 
 impl AxisSpan {
@@ -44,6 +46,7 @@ impl AxisSpan {
             None => Some(self.sources),
         };
         if self.owner == next.owner
+            && self.face == next.face
             && let Some(places) = continued(self.places, next.places)
             && let Some(indices) = continued(self.indices, next.indices)
             && let Some(sources) = sources
@@ -165,10 +168,19 @@ pub(super) struct Outside<const N: usize> {
     pub axis: usize,
 }
 
+impl<const N: usize> Outside<N> {
+    /// The border that fills them.
+    pub fn face<'a, T>(&self, borders: &'a [Border<T, N>; N]) -> &'a Border<T, N> {
+        borders[self.axis].beyond(self.indices[self.axis].first)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct GridPlan<const N: usize> {
     pub links: BTreeMap<usize, GridLink<N>>,
     pub outside: Vec<Outside<N>>,
+    /// Ghosts that come as mirror images, once for each rule that then applies, in order.
+    pub reflected: Vec<Outside<N>>,
 }
 
 impl<const N: usize> GridPlan<N> {
@@ -204,14 +216,19 @@ impl<const N: usize> GridPlan<N> {
                 shape: spans.map(|span| span.len),
             };
             let mut beyond = (0..N).filter(|&axis| spans[axis].owner.is_none());
-            let is_void = |axis: &usize| matches!(borders[*axis], Border::None);
+            let face = |axis: usize| spans[axis].face.map(|side| borders[axis].face(side));
+            let is_void = |axis: &usize| matches!(face(*axis), Some(Border::None));
+            let outside = |axis| Outside {
+                cells,
+                indices: spans.map(|span| span.indices),
+                axis,
+            };
             if let Some(axis) = beyond.clone().find(is_void).or_else(|| beyond.next()) {
-                plan.outside.push(Outside {
-                    cells,
-                    indices: spans.map(|span| span.indices),
-                    axis,
-                });
+                plan.outside.push(outside(axis));
             } else {
+                let has_rule = |axis: &usize| matches!(face(*axis), Some(Border::Reflected(_)));
+                plan.reflected
+                    .extend((0..N).rev().filter(has_rule).map(outside));
                 let owner = flatten(spans.map(|span| span.owner.unwrap_or_default()), grid);
                 plan.links.entry(owner).or_default().ghosts.push(cells);
             }
@@ -270,6 +287,7 @@ fn spans_of<T, const N: usize>(padded: &PaddedAxis, border: &Border<T, N>) -> Ve
         owner: Some(*part),
         sources: cells.places,
         is_ghost: false,
+        face: None,
     };
     let mut spans: Vec<_> = padded.own_cells().into_iter().map(own_span).collect();
     let may_stride = axis.repeated_block().is_some();
@@ -277,6 +295,7 @@ fn spans_of<T, const N: usize>(padded: &PaddedAxis, border: &Border<T, N>) -> Ve
         let spot = border
             .fold(index, axis.len())
             .map(|index| axis.locate(index));
+        let is_beyond = !border.is_periodic() && !(0..axis.len() as isize).contains(&index);
         let ghost = AxisSpan {
             part: *part,
             len: 1,
@@ -288,6 +307,7 @@ fn spans_of<T, const N: usize>(padded: &PaddedAxis, border: &Border<T, N>) -> Ve
             owner: spot.map(|spot| spot.part),
             sources: Steps::new(spot.map_or(0, |spot| padded.place_of(spot.offset)), 1),
             is_ghost: true,
+            face: is_beyond.then_some(usize::from(index >= 0)),
         };
         let last = spans.last_mut().filter(|last| last.is_ghost);
         if !last.is_some_and(|last| last.extend(&ghost, may_stride)) {

@@ -117,6 +117,11 @@ impl<'c> GridSwap<'c> {
         flow.keep(me);
         let outcome = self.swap.finish(&mut flow);
         grids[0].margins.lanes = self.lanes;
+        if outcome.is_ok() && self.towards == Towards::Ghosts {
+            for grid in grids {
+                grid.reflect(self.ctx);
+            }
+        }
         outcome
     }
 }

@@ -7,14 +7,14 @@ use dash_algorithms::internal::{DescriptorExt, Layout, OperandRole, ReadTaps, Ro
 use dash_algorithms::{Element, GlobalRange};
 
 use super::Padded;
+use crate::View;
 use crate::pattern::{Region, Selection};
-use crate::{Border, View};
 
 /// The cells at `K` distances from each position of an array, for a [`zip`](crate::zip). All
 /// methods are local.
 ///
-/// Taps that reach further than the ghosts, or beyond a [`Border::None`], fail the zip on every
-/// unit.
+/// Taps that reach further than the ghosts, or beyond a [`Border::None`](crate::Border::None), fail
+/// the zip on every unit.
 ///
 /// ```
 /// use dash::{Border, Padded, Pattern};
@@ -104,19 +104,15 @@ fn check_tap<T: Element, const N: usize>(
         let message = format!("array {}: the tap {tap:?} {flaw}.", array.id());
         Err(Error::new(ErrorKind::InvalidArgument, message))
     };
-    let widths = array.widths();
-    for axis in 0..N {
-        if tap[axis].unsigned_abs() > widths[axis] {
-            return refuse(&format!(
-                "reaches beyond the ghosts, whose widths are {widths:?}. Widen them"
-            ));
-        }
-        if matches!(array.borders()[axis], Border::None)
+    array.check_reach(tap)?;
+    for (axis, &step) in tap.iter().enumerate() {
+        if step != 0
+            && array.borders()[axis].is_open(usize::from(step > 0))
             && let Some(last) = centres.bounds.shape[axis].checked_sub(1)
         {
             let leaves = |place: usize| {
                 let index = centres.bounds.origin[axis] + place * centres.steps[axis];
-                index.wrapping_add_signed(tap[axis]) >= array.shape()[axis]
+                index.wrapping_add_signed(step) >= array.shape()[axis]
             };
             if leaves(0) || leaves(last) {
                 return refuse(
@@ -125,10 +121,33 @@ fn check_tap<T: Element, const N: usize>(
             }
         }
     }
-    if is_diagonal(tap) {
-        array.expect_corners("a diagonal tap")?;
-    }
     Ok(())
+}
+
+impl<T: Element, const N: usize> Padded<T, N> {
+    /// Fails unless the ghosts have room for `tap`.
+    #[inline(always)]
+    pub(super) fn check_reach(&self, tap: &[isize; N]) -> Result<()> {
+        for (&step, &[before, after]) in tap.iter().zip(&self.margins.padding.sides) {
+            if step.unsigned_abs() > if step > 0 { after } else { before } {
+                return Err(self.refuse_reach(tap));
+            }
+        }
+        if is_diagonal(tap) {
+            self.expect_corners("a diagonal tap")?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn refuse_reach(&self, tap: &[isize; N]) -> Error {
+        let message = format!(
+            "array {}: the tap {tap:?} reaches beyond the ghosts, whose widths are {}. Widen them.",
+            self.id(),
+            self.margins.padding.widths_in_words()
+        );
+        Error::new(ErrorKind::InvalidArgument, message)
+    }
 }
 
 pub(crate) fn is_diagonal(tap: &[isize]) -> bool {

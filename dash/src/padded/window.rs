@@ -13,30 +13,51 @@ pub(super) struct Window<const N: usize> {
     /// All zeros if the block is empty.
     pub shape: [usize; N],
     widths: [usize; N],
+    /// The first index and the shape of the block with its ghosts. The storage has room for the
+    /// wider side's on both.
+    live: ([isize; N], [usize; N]),
     /// The block's first index and its shape.
     block: [[usize; N]; 2],
 }
 
 impl<const N: usize> Window<N> {
-    pub fn new(block: [Range<usize>; N], widths: [usize; N]) -> Self {
+    pub fn new(block: [Range<usize>; N], sides: [[usize; 2]; N]) -> Self {
+        let widths = sides.map(|[before, after]| before.max(after));
         let is_empty = block.iter().any(Range::is_empty);
-        let shape = from_fn(|axis| {
+        let extent = |axis: usize, ghosts: usize| {
             if is_empty {
                 0
             } else {
-                block[axis].len() + 2 * widths[axis]
+                block[axis].len() + ghosts
             }
-        });
+        };
+        let shape = from_fn(|axis| extent(axis, 2 * widths[axis]));
+        let live = (
+            from_fn(|axis| block[axis].start as isize - sides[axis][0] as isize),
+            from_fn(|axis| extent(axis, sides[axis][0] + sides[axis][1])),
+        );
         Self {
             first: from_fn(|axis| block[axis].start as isize - widths[axis] as isize),
             shape,
             widths,
+            live,
             block: [block.clone().map(|it| it.start), block.map(|it| it.len())],
         }
     }
 
     pub fn bounds(&self) -> [Range<isize>; N] {
-        from_fn(|axis| self.first[axis]..self.first[axis] + self.shape[axis] as isize)
+        let (first, shape) = self.live;
+        from_fn(|axis| first[axis]..first[axis] + shape[axis] as isize)
+    }
+
+    /// The places of the storage that the bounds cover along an axis.
+    pub fn live_places(&self, axis: usize) -> Range<usize> {
+        let (first, shape) = self.live;
+        if shape[axis] == 0 {
+            return 0..0;
+        }
+        let start = (first[axis] - self.first[axis]) as usize;
+        start..start + shape[axis]
     }
 
     pub fn len(&self) -> usize {
@@ -68,11 +89,14 @@ impl<const N: usize> Window<N> {
     /// Where the cell at a global index is stored, and how many follow from it in its row.
     #[inline(always)]
     pub fn find(&self, index: [isize; N]) -> Option<(usize, usize)> {
-        let places = from_fn(|axis| index[axis].wrapping_sub(self.first[axis]) as usize);
-        is_within(places, self.shape).then(|| {
+        let places_from =
+            |first: [isize; N]| from_fn(|axis| index[axis].wrapping_sub(first[axis]) as usize);
+        let (first, shape) = self.live;
+        let places = places_from(first);
+        is_within(places, shape).then(|| {
             (
-                flatten(places, self.shape),
-                self.shape[N - 1] - places[N - 1],
+                flatten(places_from(self.first), self.shape),
+                shape[N - 1] - places[N - 1],
             )
         })
     }

@@ -99,6 +99,82 @@ impl<const N: usize> Pattern<N> {
         }))
     }
 
+    /// The pattern of a grid with `ratios[axis]` times fewer cells, for
+    /// [`restrict`](crate::restrict) and [`prolong`](crate::prolong). Each ratio must divide its
+    /// extent. A coarse cell stays with the middle one of its fine cells.
+    ///
+    /// Three cells cannot be joined into one, as that is how [`coarsened`](Self::coarsened) leaves
+    /// three points.
+    ///
+    /// ```
+    /// let fine = dash::Pattern::balanced([9, 8], 2)?;
+    /// assert_eq!(fine.coarsened_by([3, 1])?.shape(), [3, 8]);
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn coarsened_by(&self, ratios: [usize; N]) -> Result<Self> {
+        Self::try_from_axes(from_fn(|n| {
+            let axis = &self.axes[n];
+            let ratio = ratios[n];
+            axis.check_blocks()?;
+            if ratio == 0 || !axis.len().is_multiple_of(ratio) {
+                return Err(invalid(format!(
+                    "axis {n} has {} cells, which cannot be joined {ratio} at a time. Choose a \
+                     ratio that divides the extent.",
+                    axis.len()
+                )));
+            }
+            if ratio == 3 && axis.len() == 3 {
+                return Err(invalid(format!(
+                    "axis {n} has 3 cells, and a level of 1 would be taken for half of it. Stop \
+                     coarsening there."
+                )));
+            }
+            let blocks = (0..axis.parts()).map(|part| axis.block_of(part));
+            Axis::irregular(&Vec::from_iter(blocks.map(|block| {
+                coarse_below(block.end, ratio) - coarse_below(block.start, ratio)
+            })))
+        }))
+    }
+
+    /// The pattern of the faces between this grid's cells along `axis`, the outer two included. It
+    /// has one more index there, and each face stays with the cell after it. So a zip over cells
+    /// and faces moves no element, on any number of units.
+    ///
+    /// A periodic axis has as many faces as cells, and needs no other pattern.
+    ///
+    /// ```
+    /// let cells = dash::Pattern::balanced([6], 3)?;
+    /// assert_eq!(cells.staggered(0)?.picture(), "0 0 1 1 2 2 2\n");
+    /// # dash::Result::Ok(())
+    /// ```
+    pub fn staggered(&self, axis: usize) -> Result<Self> {
+        let Some(cells) = self.axes.get(axis) else {
+            return Err(invalid(format!(
+                "a pattern of {N} axes has no axis {axis}. They are numbered from 0."
+            )));
+        };
+        cells.check_blocks()?;
+        let mut sizes = Vec::from_iter((0..cells.parts()).map(|part| cells.len_of(part)));
+        let last = sizes.iter().rposition(|&size| size > 0).unwrap_or(0);
+        sizes[last] += 1;
+        let mut axes = self.axes.clone();
+        axes[axis] = Axis::irregular(&sizes)?;
+        Self::from_axes(axes)
+    }
+
+    /// Whether both patterns of blocks are one, or staggered forms of one.
+    #[inline]
+    pub(crate) fn lines_up_with(&self, other: &Self) -> bool {
+        let lines_up = |(a, b): (&Axis, &Axis)| {
+            let shared = a.len().min(b.len());
+            let end = |axis: &Axis, part| axis.block_of(part).end.min(shared);
+            a.parts() == b.parts()
+                && a.len().abs_diff(b.len()) <= 1
+                && (0..a.parts()).all(|part| end(a, part) == end(b, part))
+        };
+        self == other || self.axes.iter().zip(&other.axes).all(lines_up)
+    }
+
     /// The pattern of a finer grid of `shape`, with each axis [`refined`](Axis::refined). An axis
     /// of one point may stay so.
     pub fn refined(&self, shape: [usize; N]) -> Result<Self> {
@@ -303,6 +379,11 @@ impl<const N: usize> Display for Pattern<N> {
             .enumerate()
             .try_for_each(|(n, axis)| write!(f, "{}{axis}", if n > 0 { " x " } else { "" }))
     }
+}
+
+/// How many coarse points lie before a fine `index`. Coarse point `j` lies at `ratio j + ratio / 2`.
+pub(crate) fn coarse_below(index: usize, ratio: usize) -> usize {
+    (index + (ratio - 1) / 2) / ratio
 }
 
 #[inline]

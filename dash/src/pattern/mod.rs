@@ -15,7 +15,7 @@ pub use axis::{Axis, Distribution};
 pub(crate) use blocks::Blocks;
 
 pub use map::Pattern;
-pub(crate) use map::{flatten, indices, is_within, unflatten};
+pub(crate) use map::{coarse_below, flatten, indices, is_within, unflatten};
 pub(crate) use region::Bounds;
 pub use region::{Coordinates, Region};
 pub(crate) use selection::Selection;

@@ -408,7 +408,7 @@ fn bad_halos_are_refused(ctx: &Context) -> Result<()> {
     let says = ["grid", "width 5 on axis 0", "at most 4"];
     fails_everywhere(
         ctx,
-        Halo::new(ctx, &a, [5, 1], Border::Periodic),
+        Halo::new(ctx, &a, [5, 1], Border::Mirror),
         ErrorKind::InvalidArgument,
         &says,
     )?;

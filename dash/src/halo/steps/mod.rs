@@ -105,8 +105,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         update: impl Fn([usize; N], [T; K]) -> T + Sync,
     ) -> Result<()> {
         let _entered = ctx.enter("Stencil::advance_indexed");
-        let axes = self.halo.pattern().axes();
-        if axes.iter().any(|axis| !axis.is_contiguous()) {
+        if !self.can_be_tiled() {
             return self.advance_singly(ctx, grid, spare, steps, update);
         }
         let kernel = |sweep: &Sweep<'_, T, N>, target: &mut [T]| {
@@ -129,7 +128,8 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
     /// How many steps of [`advance`](Self::advance) share one exchange. Local.
     ///
     /// By default that is up to 16, or 8 with three axes or more, but few enough that the ghosts
-    /// are at most an eighth of a block wide. It is 1 if a unit has several blocks along an axis.
+    /// are at most an eighth of a block wide. It is 1 if a unit has several blocks along an axis,
+    /// if a border is reflected or has two sides, or if a tap wraps round an axis more than once.
     pub fn depth(&self) -> usize {
         self.depth
     }
@@ -141,16 +141,23 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
     pub fn set_depth(&mut self, steps: usize) {
         let pattern = self.halo.pattern();
         let widths = self.problem().ghost_widths(pattern, 1);
-        let most_along = |(axis, width): (&crate::Axis, usize)| {
-            if axis.is_contiguous() {
-                axis.len().checked_div(width)
-            } else {
-                Some(1)
-            }
-        };
+        let most_along = |(axis, width): (&crate::Axis, usize)| axis.len().checked_div(width);
+        let steps = if self.can_be_tiled() { steps } else { 1 };
         let limits = pattern.axes().iter().zip(widths).filter_map(most_along);
         self.depth = limits.fold(steps, usize::min).max(1);
         self.deep_halo = None;
+    }
+
+    /// Tiles work out their own borders, and know only those that are alike on both sides and take
+    /// cells as they are.
+    fn can_be_tiled(&self) -> bool {
+        let padding = &self.halo.margins.padding;
+        let axes = self.halo.pattern().axes();
+        (0..N).all(|n| {
+            axes[n].is_contiguous()
+                && padding.widths()[n] <= axes[n].len().max(1)
+                && !matches!(padding.borders[n], Border::Reflected(_) | Border::Sides(_))
+        })
     }
 
     fn problem(&self) -> Problem<'_, T, N> {
@@ -158,7 +165,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         Problem::new(self.halo.pattern().shape(), borders, &self.taps)
     }
 
-    /// For a pattern whose many small blocks would each need deep ghosts.
+    /// For a stencil that cannot be tiled.
     #[track_caller]
     fn advance_singly<I: Coordinates<N>>(
         &mut self,
@@ -169,7 +176,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         update: impl Fn([usize; N], [T; K]) -> T + Sync,
     ) -> Result<()> {
         let borders = &self.halo.margins.padding.borders;
-        if steps > 0 && borders.iter().any(|border| matches!(border, Border::None)) {
+        if steps > 0 && borders.iter().any(Border::has_open_face) {
             copy(ctx, grid, spare)?;
         }
         for _ in 0..steps {
@@ -208,7 +215,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         let old = OldCells {
             block,
             own: old.local(),
-            window: block.grown(halo.margins.padding.widths, 1),
+            window: block.grown(halo.margins.padding.widths(), 1),
             ghosts: &halo.storage,
         };
         let run = |slab: Cuboid<N>, target: &mut [T]| {
@@ -248,11 +255,11 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
             true => Border::Periodic,
             false => Border::None,
         };
-        let padding = Padding {
-            widths: problem.ghost_widths(self.halo.pattern(), self.depth),
-            borders: from_fn(border_along),
-            has_corners: problem.has_corners || self.depth > 1,
-        };
+        let padding = Padding::even(
+            problem.ghost_widths(self.halo.pattern(), self.depth),
+            from_fn(border_along),
+            problem.has_corners || self.depth > 1,
+        );
         Halo::agree(ctx, old, padding, &[])
     }
 
