@@ -90,7 +90,7 @@ pub use padded::{
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use random::Random;
 pub use shared::{Shared, SharedArray};
-pub use sparse::{CompressedRows, SparseMatrix};
+pub use sparse::{CompressedRows, RefillPlan, SparseMatrix};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide.md")]

@@ -169,6 +169,8 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             nonzeros: 0,
             ghosts,
             panels: Default::default(),
+            outdated: Default::default(),
+            has_changed: false,
             scratch: Default::default(),
         };
         let own_nonzeros = too_large.map_or(Ok(matrix.values.len()), |entry| {

@@ -2,12 +2,15 @@
 
 mod assemble;
 mod entries;
+mod fixed;
 mod intake;
 mod panels;
 mod product;
+mod refill;
 mod room;
 mod rows;
 mod slices;
+mod values;
 
 use std::fmt::{self, Debug};
 use std::sync::{Mutex, OnceLock};
@@ -15,6 +18,7 @@ use std::sync::{Mutex, OnceLock};
 use dart::internal::SegmentExt;
 use dart::{AllocId, Segment, Team};
 use dash_algorithms::Element;
+pub use refill::RefillPlan;
 pub(crate) use room::{assembly_bytes, has_room};
 pub use rows::CompressedRows;
 
@@ -70,6 +74,10 @@ pub struct SparseMatrix<T: Element> {
     ghosts: GhostPlan,
     /// Made by the first product.
     panels: OnceLock<Panels<T>>,
+    /// Panels whose values are out of date, for the next product to refresh.
+    outdated: Mutex<Option<Panels<T>>>,
+    /// The values have changed since the assembly, and so will again.
+    has_changed: bool,
     /// A product borrows this for its ghosts. Others at the same time make their own.
     scratch: Mutex<Vec<T>>,
 }

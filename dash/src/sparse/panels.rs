@@ -34,6 +34,8 @@ struct RowGroup<T> {
     loose: Vec<(u32, usize)>,
     /// The places and values of loose outer rows. Inner ones are read from the compressed rows.
     terms: Vec<(u32, T)>,
+    /// For a matrix whose values change, the panel's entry behind each of the `terms`.
+    sources: Option<Vec<u32>>,
 }
 
 pub(super) struct Panel<T> {
@@ -49,6 +51,8 @@ pub(super) struct Panels<T> {
     /// The own elements in the gathered vector, each run with its place there.
     own_runs: Vec<(Range<usize>, usize)>,
     pub gathered_len: usize,
+    /// They know the entry behind each value.
+    pub can_refresh: bool,
 }
 
 impl<T: Element + LinalgScalar> Panels<T> {
@@ -57,6 +61,7 @@ impl<T: Element + LinalgScalar> Panels<T> {
             panels: Vec::new(),
             own_runs: Vec::new(),
             gathered_len: matrix.ghosts.ghost_len(),
+            can_refresh: matrix.has_changed && matrix.values.len() < u32::MAX as usize,
         };
         panels.choose_own_runs(matrix);
         let mut terms = Vec::new();
@@ -65,6 +70,24 @@ impl<T: Element + LinalgScalar> Panels<T> {
             panels.panels.push(panel);
         }
         panels
+    }
+
+    /// Takes the values anew from the compressed rows.
+    pub fn refresh(&mut self, matrix: &SparseMatrix<T>) {
+        let rows = matrix.local_rows();
+        for panel in &mut self.panels {
+            let end = rows.shape[0].min(panel.first_row + PANEL_ROWS);
+            let starts = &rows.starts[panel.first_row..=end];
+            let entries = &rows.values[starts[0]..rows.starts[end]];
+            for group in [&mut panel.inner, &mut panel.outer] {
+                group.sliced.refresh(starts, entries);
+                for ((_, value), &entry) in
+                    group.terms.iter_mut().zip(group.sources.iter().flatten())
+                {
+                    *value = entries[entry as usize];
+                }
+            }
+        }
     }
 
     fn choose_own_runs(&mut self, matrix: &SparseMatrix<T>) {
@@ -124,8 +147,8 @@ impl<T: Element + LinalgScalar> Panels<T> {
             .fold(0, |bits, row| bits | 1 << (row / LANES));
         let mut panel = Panel {
             first_row,
-            inner: RowGroup::new(own_len),
-            outer: RowGroup::new(self.gathered_len),
+            inner: RowGroup::new(own_len, self.can_refresh),
+            outer: RowGroup::new(self.gathered_len, self.can_refresh),
             outer_rows,
         };
         for kind in [RowKind::Inner, RowKind::Outer] {
@@ -187,17 +210,21 @@ impl<T: Element + LinalgScalar> Panels<T> {
         terms: &mut Vec<Term<T>>,
     ) -> Range<usize> {
         let start = terms.len();
-        let entries = matrix.local_rows().row(row);
+        let rows = matrix.local_rows();
+        let first = rows.starts[row] - rows.starts[row - row % PANEL_ROWS];
+        let entries = rows.row(row).zip(first..);
         if kind == RowKind::Inner {
             // The numbers of own columns rise as the columns do.
-            terms.extend(entries.map(|(number, value)| Term {
+            terms.extend(entries.map(|((number, value), entry)| Term {
+                entry: entry as u32,
                 column: number,
                 place: number as u32,
                 value,
             }));
         } else {
             let own_len = matrix.ghosts.own_len();
-            terms.extend(entries.map(|(number, value)| Term {
+            terms.extend(entries.map(|((number, value), entry)| Term {
+                entry: entry as u32,
                 column: matrix.global_column(number),
                 place: self.gathered_place(number, own_len) as u32,
                 value,
@@ -285,9 +312,10 @@ impl<T: Element + LinalgScalar> Panels<T> {
 
 impl<T: Element + LinalgScalar> RowGroup<T> {
     /// For a vector of so many `factors`.
-    fn new(factors: usize) -> Self {
+    fn new(factors: usize, will_change: bool) -> Self {
         RowGroup {
-            sliced: SlicedRows::new(factors),
+            sliced: SlicedRows::new(factors, will_change),
+            sources: will_change.then(Vec::new),
             loose: Vec::new(),
             terms: Vec::new(),
         }
@@ -303,6 +331,9 @@ impl<T: Element + LinalgScalar> RowGroup<T> {
             if kind == RowKind::Outer {
                 self.terms
                     .extend(terms.iter().map(|term| (term.place, term.value)));
+                if let Some(sources) = &mut self.sources {
+                    sources.extend(terms.iter().map(|term| term.entry));
+                }
             }
             self.loose.push((row, self.terms.len()));
         }

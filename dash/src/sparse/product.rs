@@ -1,6 +1,7 @@
 //! Products of a sparse matrix and a vector.
 
 use std::ops::Mul;
+use std::sync::PoisonError;
 
 use bytemuck::cast_slice_mut;
 use dart::internal::{ContextExt, EnterExt, ErrorExt, Workers};
@@ -60,7 +61,21 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     #[track_caller]
     pub fn multiply(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let _entered = ctx.enter("SparseMatrix::multiply");
-        with_accumulator!(T, multiply(ctx, self, x, y))
+        let valid = self
+            .check(ctx, x, "column", &self.column_pattern)
+            .and(self.check(ctx, y, "row", &self.row_pattern));
+        with_accumulator!(T, multiply(ctx, self, valid, x.local(), y.local_mut()))
+    }
+
+    /// As [`Self::multiply`], on this unit's parts of the two vectors, wherever they are stored.
+    /// Collective among neighbours. [`Solver`](crate::Solver) has an example.
+    #[track_caller]
+    pub fn multiply_slice(&self, ctx: &Context, x: &[T], y: &mut [T]) -> Result<()> {
+        let _entered = ctx.enter("SparseMatrix::multiply_slice");
+        let valid = self
+            .check_slice(ctx, x, "column", &self.column_pattern)
+            .and(self.check_slice(ctx, y, "row", &self.row_pattern));
+        with_accumulator!(T, multiply(ctx, self, valid, x, y))
     }
 
     /// Sets `y` to the transpose of this matrix times `x`, on one thread a unit. Otherwise as
@@ -71,7 +86,27 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     #[track_caller]
     pub fn multiply_transposed(&self, ctx: &Context, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
         let _entered = ctx.enter("SparseMatrix::multiply_transposed");
-        with_accumulator!(T, multiply_transposed(ctx, self, x, y))
+        let valid = self.check(ctx, x, "row", &self.row_pattern).and(self.check(
+            ctx,
+            y,
+            "column",
+            &self.column_pattern,
+        ));
+        with_accumulator!(
+            T,
+            multiply_transposed(ctx, self, valid, x.local(), y.local_mut())
+        )
+    }
+
+    /// As [`Self::multiply_transposed`], on this unit's parts of the two vectors. Collective among
+    /// neighbours.
+    #[track_caller]
+    pub fn multiply_transposed_slice(&self, ctx: &Context, x: &[T], y: &mut [T]) -> Result<()> {
+        let _entered = ctx.enter("SparseMatrix::multiply_transposed_slice");
+        let valid = self
+            .check_slice(ctx, x, "row", &self.row_pattern)
+            .and(self.check_slice(ctx, y, "column", &self.column_pattern));
+        with_accumulator!(T, multiply_transposed(ctx, self, valid, x, y))
     }
 
     /// Lends `work` a buffer of `len` values, of `T` or of its accumulator.
@@ -98,10 +133,20 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
     fn panels(&self) -> Result<&Panels<T>> {
         // Padding adds half at most.
         let entry_bytes = (size_of::<u32>() + size_of::<T>()) * 3 / 2;
-        if self.panels.get().is_none() && !has_room(self.values.len(), entry_bytes) {
+        let outdated = || self.outdated.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.panels.get().is_none()
+            && outdated().is_none()
+            && !has_room(self.values.len(), entry_bytes)
+        {
             return Err(no_room().at(format_args!("matrix {}", self.id())));
         }
-        Ok(self.panels.get_or_init(|| Panels::new(self)))
+        Ok(self.panels.get_or_init(|| {
+            let Some(mut panels) = outdated().take() else {
+                return Panels::new(self);
+            };
+            panels.refresh(self);
+            panels
+        }))
     }
 
     /// Names the element of a product that this unit holds at `offset` of `pattern`.
@@ -110,6 +155,28 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
             .global_index(self.team().unit(), offset)
             .expect("the unit holds the element");
         format!("matrix {}: element {index} of its product", self.id())
+    }
+
+    pub(super) fn check_slice(
+        &self,
+        ctx: &Context,
+        part: &[T],
+        side: &str,
+        pattern: &Pattern<1>,
+    ) -> Result<()> {
+        ctx.expect_team(self.team(), self.id())?;
+        let unit = self.team().unit();
+        if part.len() == pattern.local_len(unit) {
+            return Ok(());
+        }
+        let message = format!(
+            "matrix {}: unit {unit} passed a slice of {} elements for its {} {side}s. Pass one \
+             element for each.",
+            self.id(),
+            part.len(),
+            pattern.local_len(unit)
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
     }
 
     fn check(
@@ -148,19 +215,16 @@ fn verdict_and_sums<'a, T: Element, W: Accumulator<T>>(
 fn multiply<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
     matrix: &SparseMatrix<T>,
-    x: &Array<T>,
-    y: &mut Array<T>,
+    valid: Result<()>,
+    x: &[T],
+    y: &mut [T],
 ) -> Result<()> {
     const NAME: &str = "SparseMatrix::multiply";
-    let valid = matrix
-        .check(ctx, x, "column", &matrix.column_pattern)
-        .and(matrix.check(ctx, y, "row", &matrix.row_pattern));
     let panels = valid.and_then(|()| matrix.panels());
     let mut sums = panels
         .clone()
-        .and_then(|_| Sums::<T, W>::new(y.local_mut(), matrix.id()));
+        .and_then(|_| Sums::<T, W>::new(y, matrix.id()));
     let (valid, y) = verdict_and_sums(&mut sums);
-    let x = x.local();
     let workers = Workers::of(ctx, matrix.values.len());
     // After an error the exchange only tells the neighbours, and runs no work.
     let mut multiply_rows = |kind, factors: &[T]| {
@@ -191,16 +255,13 @@ fn multiply<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W
 fn multiply_transposed<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul<Output = W>>(
     ctx: &Context,
     matrix: &SparseMatrix<T>,
-    x: &Array<T>,
-    y: &mut Array<T>,
+    valid: Result<()>,
+    x: &[T],
+    y: &mut [T],
 ) -> Result<()> {
     const NAME: &str = "SparseMatrix::multiply_transposed";
-    let valid = matrix
-        .check(ctx, x, "row", &matrix.row_pattern)
-        .and(matrix.check(ctx, y, "column", &matrix.column_pattern));
-    let mut sums = valid.and_then(|()| Sums::<T, W>::new(y.local_mut(), matrix.id()));
+    let mut sums = valid.and_then(|()| Sums::<T, W>::new(y, matrix.id()));
     let (valid, y) = verdict_and_sums(&mut sums);
-    let x = x.local();
     let rows = matrix.local_rows();
     let own_len = matrix.ghosts.own_len();
     matrix.with_scratch(matrix.ghosts.ghost_len(), |ghosts: &mut [W]| {

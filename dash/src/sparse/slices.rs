@@ -22,12 +22,19 @@ pub(super) struct Term<T> {
     /// Where its factor lies in the vector that the row is multiplied with.
     pub place: u32,
     pub value: T,
+    /// Its number among the entries of its panel.
+    pub entry: u32,
 }
+
+/// In place of an entry's number, for padding.
+const NO_ENTRY: u32 = u32::MAX;
 
 /// Eight consecutive rows whose terms lie on a few diagonals, so that each needs one load.
 struct Band {
     first_row: u32,
     diagonals: u32,
+    /// Each row has an entry on every diagonal, and they are in the order of the compressed rows.
+    is_even: bool,
 }
 
 /// Any eight rows of about one length.
@@ -53,6 +60,9 @@ pub(super) struct SlicedRows<T> {
     slices: Vec<RowSlice>,
     slice_places: SlicePlaces,
     slice_values: Vec<[T; LANES]>,
+    /// Only for a matrix whose values change: the entries behind the values of the uneven bands, and
+    /// then behind those of the slices.
+    sources: Option<Vec<[u32; LANES]>>,
 }
 
 /// Whether rows of `T` may be padded.
@@ -70,7 +80,7 @@ pub(super) fn is_nan<T: Element>(value: T) -> bool {
 }
 
 impl<T: Element + LinalgScalar> SlicedRows<T> {
-    pub fn new(factors: usize) -> Self {
+    pub fn new(factors: usize, will_change: bool) -> Self {
         SlicedRows {
             factors,
             bands: Vec::new(),
@@ -83,6 +93,7 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
                 SlicePlaces::Wide(Vec::new())
             },
             slice_values: Vec::new(),
+            sources: will_change.then(Vec::new),
         }
     }
 
@@ -102,6 +113,7 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             self.bands.push(Band {
                 first_row,
                 diagonals: len as u32,
+                is_even: true,
             });
         }
         is_even
@@ -113,6 +125,7 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
         let terms: usize = rows.iter().map(|row| row.len()).sum();
         let most = (terms + terms / 2).div_ceil(LANES);
         let before = self.diagonal_places.len();
+        let sources_before = self.sources.as_ref().map_or(0, Vec::len);
         // The column and the place that a row's next term would have in the first row.
         let diagonal_of = |lane: usize, row: &[Term<T>]| match row.first() {
             Some(term) => (
@@ -127,22 +140,31 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             if !is_inside || self.diagonal_places.len() - before == most {
                 self.diagonal_places.truncate(before);
                 self.diagonal_values.truncate(before);
+                if let Some(sources) = &mut self.sources {
+                    sources.truncate(sources_before);
+                }
                 return false;
             }
             let mut values = [T::zero(); LANES];
+            let mut entries = [NO_ENTRY; LANES];
             for lane in 0..LANES {
                 if next[lane] == diagonal {
                     values[lane] = rows[lane][0].value;
+                    entries[lane] = rows[lane][0].entry;
                     rows[lane] = &rows[lane][1..];
                     next[lane] = diagonal_of(lane, rows[lane]);
                 }
             }
             self.diagonal_places.push(diagonal.1 as u32);
             self.diagonal_values.push(values);
+            if let Some(sources) = &mut self.sources {
+                sources.push(entries);
+            }
         }
         self.bands.push(Band {
             first_row,
             diagonals: (self.diagonal_places.len() - before) as u32,
+            is_even: false,
         });
         true
     }
@@ -170,6 +192,9 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
                 }
                 self.slice_values
                     .push(terms.map(|term| term.map_or(T::zero(), |term| term.value)));
+                if let Some(sources) = &mut self.sources {
+                    sources.push(terms.map(|term| term.map_or(NO_ENTRY, |term| term.entry)));
+                }
             }
             self.slices.push(RowSlice {
                 rows: slice.map(|(row, _)| row),
@@ -189,6 +214,43 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             SlicePlaces::Wide(places) => places.shrink_to_fit(),
         }
         self.slice_values.shrink_to_fit();
+        if let Some(sources) = &mut self.sources {
+            sources.shrink_to_fit();
+        }
+    }
+
+    /// Takes the values anew from a panel's `entries`. `starts` are those of its rows among all of
+    /// the unit's entries.
+    pub fn refresh(&mut self, starts: &[usize], entries: &[T]) {
+        let mut sources = self.sources.as_deref().expect("they were kept");
+        let mut gather = |values: &mut [[T; LANES]]| {
+            let sources = sources
+                .split_off(..values.len())
+                .expect("they were counted");
+            for (values, sources) in values.iter_mut().zip(sources) {
+                for lane in 0..LANES {
+                    // Padding stays zero.
+                    if let Some(&value) = entries.get(sources[lane] as usize) {
+                        values[lane] = value;
+                    }
+                }
+            }
+        };
+        let mut values = &mut self.diagonal_values[..];
+        for band in &self.bands {
+            let len = band.diagonals as usize;
+            let values = values.split_off_mut(..len).expect("they were counted");
+            if !band.is_even {
+                gather(values);
+                continue;
+            }
+            let entries = &entries[starts[band.first_row as usize] - starts[0]..];
+            let rows: [_; LANES] = std::array::from_fn(|lane| &entries[lane * len..][..len]);
+            for (number, values) in values.iter_mut().enumerate() {
+                *values = rows.map(|row| row[number]);
+            }
+        }
+        gather(&mut self.slice_values);
     }
 
     /// Sets the rows' elements of `y`. Returns whether any is a NaN.
