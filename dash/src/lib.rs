@@ -58,6 +58,7 @@ mod pattern;
 pub mod plumbing;
 mod random;
 mod shared;
+mod solve;
 mod sparse;
 
 pub use array::{Array, IndexMailer, Matrix, NArray, View, ViewMut};
@@ -90,6 +91,9 @@ pub use padded::{
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use random::Random;
 pub use shared::{Shared, SharedArray};
+pub use solve::{
+    Chebyshev, Convergence, Jacobi, SolveError, SolveErrorKind, Solver, unpreconditioned,
+};
 pub use sparse::{CompressedRows, RefillPlan, SparseMatrix};
 
 #[cfg(doctest)]
