@@ -57,8 +57,10 @@ mod padded;
 mod pattern;
 pub mod plumbing;
 mod random;
+mod renumbering;
 mod shared;
 mod solve;
+mod space;
 mod sparse;
 
 pub use array::{Array, IndexMailer, Matrix, NArray, View, ViewMut};
@@ -90,10 +92,12 @@ pub use padded::{
 };
 pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
 pub use random::Random;
+pub use renumbering::Renumbering;
 pub use shared::{Shared, SharedArray};
 pub use solve::{
     Chebyshev, Convergence, Jacobi, SolveError, SolveErrorKind, Solver, unpreconditioned,
 };
+pub use space::{Bisection, CellList, Domain, ImagePlan, Images, Neighbours, Particle, Shell};
 pub use sparse::{CompressedRows, RefillPlan, SparseMatrix};
 
 #[cfg(doctest)]
@@ -110,6 +114,8 @@ struct Grids;
 #[doc = include_str!("../../docs/first-hour.md")]
 #[doc = include_str!("../../docs/irregular.md")]
 #[doc = include_str!("../../docs/matrices.md")]
+#[doc = include_str!("../../docs/meshes.md")]
+#[doc = include_str!("../../docs/particles.md")]
 #[doc = include_str!("../../docs/profiling.md")]
 #[doc = include_str!("../../docs/settings.md")]
 #[doc = include_str!("../../docs/testing.md")]
