@@ -58,6 +58,41 @@ impl Args {
             .ok_or_else(|| self.refuse(&format!("name {expected}")))
     }
 
+    /// Takes the word `name` out, wherever it stands, and tells whether it was there.
+    pub fn flag(&mut self, name: &str) -> bool {
+        let before = self.rest.len();
+        self.rest = Vec::from_iter(self.rest.by_ref().filter(|word| word != name)).into_iter();
+        self.rest.len() < before
+    }
+
+    /// Takes the word `name` out, and returns the one after it.
+    pub fn option(&mut self, name: &str) -> Result<Option<String>> {
+        let mut words = Vec::from_iter(self.rest.by_ref());
+        let place = words.iter().position(|word| word == name);
+        let value = place.map(|place| words.drain(place..words.len().min(place + 2)).nth(1));
+        self.rest = words.into_iter();
+        let missing = || self.refuse(&format!("{name} needs a value"));
+        value.map(|value| value.ok_or_else(missing)).transpose()
+    }
+
+    /// The file of the option `--series`.
+    pub fn series(&mut self) -> Result<Option<String>> {
+        match self.option("--series")? {
+            Some(_) if !cfg!(feature = "hdf5") => {
+                Err(self.refuse("--series needs a build with `--features hdf5`"))
+            }
+            path => Ok(path),
+        }
+    }
+
+    /// Fails if an argument is left.
+    pub fn finish(mut self) -> Result<()> {
+        match self.rest.next() {
+            Some(word) => Err(self.refuse(&format!("unknown argument {word:?}"))),
+            None => Ok(()),
+        }
+    }
+
     /// The next argument, if it names a file: it ends in `.npy` or exists, and is no number.
     pub fn file(&mut self) -> Option<PathBuf> {
         let word = self

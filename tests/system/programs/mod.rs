@@ -6,5 +6,6 @@ pub mod info;
 pub mod mixed;
 pub mod outside;
 pub mod random;
+pub mod simulations;
 pub mod soak;
 pub mod workloads;

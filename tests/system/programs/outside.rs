@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use dash_system_tests::{Lane, Scratch};
 
+use super::workloads::value;
 use crate::harness::Case;
 use crate::runtime::settings::is_open_mpi;
 
@@ -17,6 +18,15 @@ pub const CASES: &[Case] = &[
     ),
     job!(a_change_of_mpi_stops_the_build, on = [Alone]),
     job!(an_hdf5_of_another_mpi_stops_the_build, on = [Alone]),
+    {
+        let mut case = job!(
+            petsc_preconditions_our_solver,
+            on = [OneHost],
+            needs = petsc
+        );
+        case.when = suits_petsc;
+        case
+    },
     job!(the_first_program_needs_no_mpi, on = [InProcess]),
     job!(misuse_does_not_compile, on = [InProcess]),
 ];
@@ -40,7 +50,8 @@ impl UserCrate {
             "[package]\nname = 'outside'\nedition = '2024'\n[dependencies]\ndash-pgas = {{ path = \
              '{CHECKOUT}/dash', default-features = {mpi} }}\ndash-dart = {{ path = \
              '{CHECKOUT}/dart', default-features = false }}\n[[bin]]\nname = 'extension'\npath = \
-             'src/extension.rs'\n[profile.dev]\ndebug = false\n"
+             'src/extension.rs'\n[[bin]]\nname = 'multigrid'\npath = \
+             '{CHECKOUT}/dash/examples/petsc/multigrid.rs'\n[profile.dev]\ndebug = false\n"
         );
         std::fs::write(dir.join("Cargo.toml"), manifest).unwrap();
         std::fs::copy(
@@ -124,6 +135,41 @@ fn the_first_program_and_an_extension_run(lane: &Lane) {
             job.finish().assert_success();
         }
     }
+}
+
+/// Debian builds PETSc for its own Open MPI alone.
+fn suits_petsc(lane: &Lane) -> bool {
+    lane.mpi()
+        .is_some_and(|mpi| mpi.mpirun().ends_with("mpirun.openmpi"))
+}
+
+fn petsc(_: &Lane) -> Result<(), String> {
+    let status = Command::new("pkg-config")
+        .args(["--exists", "petsc"])
+        .status();
+    match status.is_ok_and(|status| status.success()) {
+        true => Ok(()),
+        false => Err("PETSc is missing; on Debian or Ubuntu, install libpetsc-real-dev".into()),
+    }
+}
+
+fn petsc_preconditions_our_solver(lane: &Lane) {
+    let user = UserCrate::new(true);
+    let mut output = user.build("multigrid");
+    if !output.status.success() {
+        // The last build may have been for another MPI.
+        user.cargo(&["clean", "--package", "mpi-sys"]);
+        output = user.build("multigrid");
+    }
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let outcome = lane.job(user.target.join("debug/multigrid")).ranks(3).run();
+    outcome.assert_success();
+    let number = |name| value(&outcome, name).parse::<f64>().unwrap();
+    assert!(4.0 * number("iterations") < number("jacobi_iterations") && number("max_error") < 1e-8);
 }
 
 /// Runs a line of shell in `dir`.

@@ -40,7 +40,7 @@ fn run(lane: &Lane, example: &str, [one_host, two_hosts]: [usize; 2], args: &[&s
 }
 
 #[track_caller]
-fn value<'a>(outcome: &'a Outcome, name: &str) -> &'a str {
+pub fn value<'a>(outcome: &'a Outcome, name: &str) -> &'a str {
     let value = outcome
         .stdout
         .lines()
@@ -49,7 +49,7 @@ fn value<'a>(outcome: &'a Outcome, name: &str) -> &'a str {
 }
 
 #[track_caller]
-fn assert_close(outcome: &Outcome, name: &str, published: f64, tolerance: f64) {
+pub fn assert_close(outcome: &Outcome, name: &str, published: f64, tolerance: f64) {
     let ours: f64 = value(outcome, name).parse().unwrap();
     assert!(
         (ours / published - 1.0).abs() <= tolerance,
@@ -146,7 +146,7 @@ fn sparse_cg(lane: &Lane) {
 
 /// Runs an example on one rank, and then on three hosts or on some more of one, with two threads a
 /// rank.
-fn alone_and_together(lane: &Lane, example: &str, ranks: usize, args: &[&str]) -> [Outcome; 2] {
+pub fn alone_and_together(lane: &Lane, example: &str, ranks: usize, args: &[&str]) -> [Outcome; 2] {
     let three_hosts = (lane.place() == Place::ManyHosts).then(|| lane.on_hosts("2,1,3").unwrap());
     let one_host = Lane::open(Place::OneHost).unwrap();
     let together = three_hosts.as_ref().map_or_else(

@@ -27,6 +27,18 @@ pub fn on_threads<R: Send>(
     })
 }
 
+/// Runs `body` in this process on each number of units, and returns what unit 0 has returned.
+pub fn on_each_count<R: Send>(
+    counts: &[usize],
+    body: impl Fn(&Context) -> Result<R> + Sync,
+) -> Vec<R> {
+    let run = |&units: &usize| {
+        let job = Simulation::new(units).settings(dash::Builder::new().threads(2));
+        job.run(&body).unwrap().swap_remove(0)
+    };
+    counts.iter().map(run).collect()
+}
+
 pub fn pause(milliseconds: u64) {
     dash::thread::sleep(Duration::from_millis(milliseconds));
 }

@@ -2,8 +2,9 @@
 
 use dash::io::{Checkpoints, MatrixMarket, Npy, Snapshot};
 use dash::{
-    Array, Border, Context, Distribution, GhostPlan, GlobalMutex, HashMap, List, Matrix, Op,
-    Output, Padded, Pattern, Result, Shared, SharedArray, SparseMatrix, Stencil,
+    Array, Bisection, Border, Colour, Context, Distribution, Domain, GhostPlan, GlobalMutex,
+    HashMap, ImagePlan, List, Matrix, Op, Output, Padded, Pattern, RefillPlan, Renumbering, Result,
+    Shared, SharedArray, Shell, Solver, SparseMatrix, Stencil,
 };
 
 use super::{Points, scratch_file};
@@ -32,7 +33,11 @@ pub const FEATURES: &[(&str, Feature)] = features![
     diagonal_products,
     shifted_products,
     ghost_plans,
+    ghost_particles,
+    renumberings,
+    solvers,
     padded_grids,
+    coloured_sweeps,
     stencils,
     matrices,
     #[cfg(feature = "fft")]
@@ -260,6 +265,61 @@ fn ghost_plans(ctx: &Context, at: &Points) -> Result<()> {
     at.line()?;
     plan.fetch(ctx, &own, &mut ghosts)?;
     Array::<u8>::new(ctx.team(), "later", 3).map(drop)
+}
+
+fn ghost_particles(ctx: &Context, at: &Points) -> Result<()> {
+    let mut boxes = Bisection::even(ctx.team(), Domain::new([0.0], [3.0], [true])?);
+    let mut list = List::new(ctx.team(), "particles")?;
+    let position = [2.5 - ctx.team().unit() as f64];
+    list.local_mut().push(position);
+    boxes.rebalance(ctx, [(position, 1.0)])?;
+    at.line()?;
+    let mut plan = ImagePlan::new(ctx, &boxes, &mut list, 1.0, Shell::Half)?;
+    at.line()?;
+    let images = plan.exchange(ctx)?;
+    let mut own = [0];
+    images.send_back(ctx, &mut own, &[1], |a, b| at.closure(a + b))?;
+    assert_eq!(own, [1]);
+    at.line()
+}
+
+fn renumberings(ctx: &Context, at: &Points) -> Result<()> {
+    let mut owners = Array::<usize>::new(ctx.team(), "owners", 3)?;
+    owners.local_mut()[0] = 2 - ctx.team().unit();
+    let nodes = Renumbering::by_owners(ctx, "nodes", &owners)?;
+    at.line()?;
+    assert_eq!(
+        nodes.forward(ctx, "sorted", &owners)?.local(),
+        [ctx.team().unit()]
+    );
+    at.line()
+}
+
+fn solvers(ctx: &Context, at: &Points) -> Result<()> {
+    let me = ctx.team().unit();
+    let next = (me + 1) % 3;
+    let mut a = SparseMatrix::from_triplets(ctx, "a", [3, 3], [(next, me, 0.0)])?;
+    let plan = RefillPlan::new(ctx, &a, [(next, me)])?;
+    at.line()?;
+    a.refill(ctx, &plan, &[2.0])?;
+    let operator = |x: &[f64], y: &mut [f64]| a.multiply_slice(ctx, at.closure(x), y);
+    let mut x = [0.0];
+    Solver::new().cg(ctx, operator, dash::unpreconditioned, &[4.0], &mut x)?;
+    assert_eq!(x, [2.0]);
+    at.line()
+}
+
+fn coloured_sweeps(ctx: &Context, at: &Points) -> Result<()> {
+    let wall = Border::reflected(|_, inside: i64| 1 - inside);
+    let mut u = Padded::new(ctx.team(), "u", Pattern::balanced([LEN], 3)?, [1], wall)?;
+    for colour in [Colour::RED, Colour::BLACK] {
+        at.line()?;
+        u.sweep(ctx, colour, [[-1], [1]], (), |[west, east], (), u| {
+            *u = at.closure(west + east)
+        })?;
+    }
+    assert_eq!(dash::sum(ctx, &u)?, 4);
+    Ok(())
 }
 
 fn padded_grids(ctx: &Context, at: &Points) -> Result<()> {
