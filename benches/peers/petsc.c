@@ -1,4 +1,4 @@
-/* PETSc's sparse products and assembly, on the 27-point matrix of src/rows/sparse.rs, for two ranks. */
+/* PETSc's sparse products and assembly, on the matrices of src/rows/sparse.rs and refill.rs, for two ranks. */
 #include <petscmat.h>
 
 #include "peer.h"
@@ -63,18 +63,52 @@ static void assemble_anew(long count) {
     }
 }
 
+static double *element_values;
+
+/* Each rank brings half of the elements of a cube, with 64 values for each. */
+static void plan_refill(void) {
+    int cells = side - 1, each = cells * cells * cells / 2, len = side * side * side;
+    PetscInt *rows = malloc(64L * each * sizeof *rows), *columns = malloc(64L * each * sizeof *columns);
+    element_values = malloc(64L * each * sizeof *element_values);
+    for (long n = 0; n < 64L * each; n++) {
+        int element = rank * each + n / 64, a = n / 8 % 8, b = n % 8;
+        int first = (element / cells / cells * side + element / cells % cells) * side + element % cells;
+        rows[n] = first + (a / 4 * side + a / 2 % 2) * side + a % 2;
+        columns[n] = first + (b / 4 * side + b / 2 % 2) * side + b % 2;
+        element_values[n] = a == b ? 8 : -1;
+    }
+    CHECK(!MatCreate(PETSC_COMM_WORLD, &matrix) && !MatSetSizes(matrix, PETSC_DECIDE, PETSC_DECIDE, len, len));
+    CHECK(!MatSetType(matrix, MATAIJ) && !MatSetPreallocationCOO(matrix, 64L * each, rows, columns));
+    free(rows);
+    free(columns);
+}
+
+/* Up to the first product, as for an assembly. */
+static void refill(long count) {
+    for (long i = 0; i < count; i++) {
+        CHECK(!MatSetValuesCOO(matrix, element_values, INSERT_VALUES));
+        multiply(1);
+    }
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 3 && !PetscInitializeNoArguments());
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    side = strcmp(argv[1], "spmv_small") == 0 ? 16 : 100;
-    assemble();
+    int is_mesh = strcmp(argv[1], "refill") == 0;
+    side = is_mesh ? 63 : strcmp(argv[1], "spmv_small") == 0 ? 16 : 100;
+    if (is_mesh)
+        plan_refill();
+    else
+        assemble();
     CHECK(!MatCreateVecs(matrix, &x, &y) && !VecSet(x, 1));
 
     serve(argv, "spmv_small", multiply);
     serve(argv, "spmv", multiply);
     serve(argv, "assembly", assemble_anew);
+    serve(argv, "refill", refill);
 
-    double total, along_axis = 3 * side - 2;
-    CHECK(!VecSum(y, &total) && total == 27.0 * side * side * side - along_axis * along_axis * along_axis);
+    double total, along_axis = 3 * side - 2, cells = side - 1;
+    double of_cube = 27.0 * side * side * side - along_axis * along_axis * along_axis;
+    CHECK(!VecSum(y, &total) && total == (is_mesh ? 8 * cells * cells * cells : of_cube));
     return PetscFinalize();
 }

@@ -11,8 +11,9 @@ use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
     bfs, busy, cliffs, collective, diffusion, exploration, fft, files, footprint, ghosts, gups,
-    indexed, kmers, layouts, matmul, multigrid, one_sided, particles, redistribution, search,
-    shallow_water, sort, sparse, sparse_cg, stencil, streaming, sweep, waiting,
+    indexed, kmers, layouts, matmul, molecules, multigrid, one_sided, particles, red_black,
+    redistribution, refill, search, shallow_water, sort, sparse, sparse_cg, stencil, streaming,
+    sweep, waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
@@ -128,6 +129,8 @@ pub fn programs() -> Vec<Row> {
             versus(sparse::multiply_scattered, mpi(sparse::multiply_scattered_by_hand))).at_most(0.95),
         row("assembly", ["27 points, 100^3, from triplets to the first product", "PETSc, preallocated, row by row"],
             versus(|ctx, t| sparse::assemble_cube(ctx, t, 100), Peer("petsc", "assembly"))).at_most(1.0),
+        row("refill", ["new values for a mesh of 250,000 nodes, up to the first product", "PETSc's `MatSetValuesCOO`"],
+            versus(refill::refill, Peer("petsc", "refill"))).at_most(0.6),
         worst("histogram", ["`update`: 5 million adds a rank into 10,000 or 2^22 bins a rank, the worse",
             "the faster of buckets + `MPI_Alltoallv` and a private table"], [
             ("few", histogram(Adder::Update)),
@@ -177,6 +180,12 @@ pub fn programs() -> Vec<Row> {
             versus(|ctx, t| particles::steps(ctx, t, false), mpi(particles::steps_by_hand))).at_most(1.1),
         row("far_particles", ["the same", "the same"],
             versus(|ctx, t| particles::steps(ctx, t, false), mpi(particles::steps_by_hand))).on(TwoHosts),
+        row("molecules", ["100 steps of 32,000 atoms", "the same kernel + `MPI_Sendrecv`"],
+            versus(molecules::steps, mpi(molecules::steps_by_hand))).at_most(1.0),
+        row("far_molecules", ["the same", "the same"],
+            versus(molecules::steps, mpi(molecules::steps_by_hand))).on(TwoHosts).at_most(1.05),
+        row("red_black", ["a sweep of 1024^2 in place", "padded slices"],
+            versus(red_black::sweeps, mpi(red_black::sweeps_by_hand))).at_most(1.05),
         row("fft", ["256 x 256 x 128, complex f64", "the same kernel + pack + `MPI_Alltoall`"],
             fft()),
         row("far_fft", ["the same", "the same"],
