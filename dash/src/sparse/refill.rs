@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::ops::Add;
 
-use dart::internal::{CallExt, ContextExt, EnterExt, ErrorExt, IndexPlan, SegmentExt};
+use dart::internal::{CallExt, ContextExt, EnterExt, ErrorExt, IndexPlan, SegmentExt, prefetch};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 use dash_algorithms::internal::{Accumulator, Sums};
 use dash_algorithms::{Element, with_accumulator};
@@ -18,6 +18,9 @@ use super::intake::no_room;
 const ELSEWHERE: u32 = u32::MAX;
 /// Entries are zeroed just before so many values are added, and so are still in the cache.
 const VALUES_AT_ONCE: usize = 1024;
+/// The values that share one prefetch, and how far ahead that is.
+const GROUP: usize = 8;
+const PREFETCHED_BYTES: usize = 2048;
 
 /// Which entry of a [`SparseMatrix`] each value of a list is added to, for
 /// [`refill`](SparseMatrix::refill).
@@ -86,11 +89,21 @@ impl Targets {
                 fresh.fill(W::zero());
                 *zeroed = end as usize;
             }
-            for (&entry, &value) in entries.iter().zip(values) {
-                if let Some(sum) = sums.get_mut(entry as usize) {
-                    *sum = *sum + W::from(value);
+            let mut add = |entries: &[u32], values: &[T]| {
+                for (&entry, &value) in entries.iter().zip(values) {
+                    if let Some(sum) = sums.get_mut(entry as usize) {
+                        *sum = *sum + W::from(value);
+                    }
                 }
+            };
+            let (entry_groups, last_entries) = entries.as_chunks::<GROUP>();
+            let (value_groups, last_values) = values.as_chunks::<GROUP>();
+            for (entries, values) in entry_groups.iter().zip(value_groups) {
+                prefetch(entries.as_ptr(), PREFETCHED_BYTES);
+                prefetch(values.as_ptr(), PREFETCHED_BYTES);
+                add(entries, values);
             }
+            add(last_entries, last_values);
         }
     }
 }
