@@ -8,12 +8,14 @@ use dash::{Array, Border, Context, Output, Padded, Pattern, Result, SparseMatrix
 /// Returns the slowest unit's time for one of so many operations.
 pub type Program = fn(&Context, u32) -> Result<Duration>;
 
+/// Each with its name.
 pub const PROGRAMS: [(&str, Program); 3] = [
     ("a grid step", grid),
     ("a step of conjugate gradients", conjugate_gradients),
     ("a sort", sort),
 ];
 
+/// How many keys each unit brings to the sort.
 pub const KEYS_A_UNIT: usize = 16_384;
 const TILE_SIDE: usize = 32;
 

@@ -154,7 +154,8 @@ fn an_unprintable_error_poisons_the_mutex() {
 #[test]
 fn shared_memory_that_outlives_its_owners_run_is_left_alone() {
     let kept = impatient(2).run(|ctx| {
-        let words = SharedSegment::<u64>::new(ctx.team(), "words", Ok(1), &[])?;
+        let words =
+            SharedSegment::<u64>::new(ctx.team(), "words", Ok(std::sync::Arc::new(|_| 1)), &[])?;
         let local = SharedSegment::<u64>::new_local(ctx.team(), 1)?;
         let opened = SharedSegment::open(ctx.team(), ctx.broadcast(1, local.ptr(0, 0)?)?)?;
         words.access().put(1, 0, 7)?;

@@ -229,14 +229,6 @@ pub trait SegmentExt<T: Pod>: Sized {
         args: &[Arg<'_>],
     ) -> Result<Self>;
 
-    /// As `new`, with `args`.
-    fn with_args(
-        team: &Team,
-        id: impl Into<AllocId>,
-        len: Result<usize>,
-        args: &[Arg<'_>],
-    ) -> Result<Self>;
-
     /// Collective: `with_lens` without waiting.
     fn new_async(
         team: &Team,
@@ -260,16 +252,6 @@ impl<T: Pod> SegmentExt<T> for Segment<T> {
         args: &[Arg<'_>],
     ) -> Result<Self> {
         Self::allocate(team, id.into(), lens.map(PartSizes::Known), args)
-    }
-
-    #[track_caller]
-    fn with_args(
-        team: &Team,
-        id: impl Into<AllocId>,
-        len: Result<usize>,
-        args: &[Arg<'_>],
-    ) -> Result<Self> {
-        Self::allocate(team, id.into(), len.map(PartSizes::Own), args)
     }
 
     #[track_caller]

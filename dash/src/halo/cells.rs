@@ -138,7 +138,7 @@ impl<T: Element, const N: usize> Halo<T, N> {
             padding
                 .check(pattern.shape())
                 .map_err(|error| error.at(format_args!("array {}", like.id())))?;
-            zeroed(padding.stored_len(pattern, unit), like.id())
+            zeroed(padding.stored_lens(pattern)(unit), like.id())
         });
         let storage = Call::new("Halo::new", &args).agree(ctx, storage)?;
 

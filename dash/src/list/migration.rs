@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use dart::internal::{CallExt, PostExt};
+use dart::internal::PostExt;
 use dart::{Call, Context, Result};
 use dash_algorithms::Element;
 use dash_algorithms::internal::Stretches;

@@ -3,9 +3,11 @@
 
 use std::array::from_fn;
 
+use dart::internal::PartLens;
 use dart::internal::{SwapLane, Workers};
 use dart::{Context, Error, ErrorKind, Result, fingerprint};
 use dash_algorithms::Element;
+use std::sync::Arc;
 
 use super::places::PaddedAxis;
 use super::plan::{GridPlan, Outside};
@@ -93,25 +95,37 @@ impl<T: Element, const N: usize> Padding<T, N> {
     }
 
     pub fn axes(&self, pattern: &Pattern<N>, unit: usize) -> [PaddedAxis; N] {
-        let parts = pattern.parts_of(unit);
-        from_fn(|n| PaddedAxis {
-            axis: pattern.axes()[n].clone(),
-            part: parts[n],
-            width: self.widths()[n],
-            sides: self.sides[n],
-        })
+        padded_axes(pattern, unit, self.widths(), self.sides)
     }
 
-    /// The number of cells that `unit` stores. It saturates.
-    pub fn stored_len(&self, pattern: &Pattern<N>, unit: usize) -> usize {
-        if unit >= pattern.units() {
-            return 0;
-        }
-        self.axes(pattern, unit)
-            .iter()
-            .map(PaddedAxis::len)
-            .fold(1, usize::saturating_mul)
+    /// The number of cells that each unit stores. It saturates.
+    pub fn stored_lens(&self, pattern: &Pattern<N>) -> PartLens {
+        let (pattern, widths, sides) = (pattern.clone(), self.widths(), self.sides);
+        Arc::new(move |unit| {
+            if unit >= pattern.units() {
+                return 0;
+            }
+            let axes = padded_axes(&pattern, unit, widths, sides);
+            axes.iter()
+                .map(PaddedAxis::len)
+                .fold(1, usize::saturating_mul)
+        })
     }
+}
+
+fn padded_axes<const N: usize>(
+    pattern: &Pattern<N>,
+    unit: usize,
+    widths: [usize; N],
+    sides: [[usize; 2]; N],
+) -> [PaddedAxis; N] {
+    let parts = pattern.parts_of(unit);
+    from_fn(|n| PaddedAxis {
+        axis: pattern.axes()[n].clone(),
+        part: parts[n],
+        width: widths[n],
+        sides: sides[n],
+    })
 }
 
 pub(crate) struct Margins<T, const N: usize> {

@@ -155,15 +155,15 @@ impl<T: Element, const N: usize> Padded<T, N> {
     ) -> Result<Self> {
         let unit = team.unit();
         let request = ArrayRequest::of(pattern.clone());
-        let len = request.local_len(team).and_then(|_| {
+        let lens = request.lens(team).and_then(|_| {
             pattern.axes().iter().try_for_each(Axis::check_blocks)?;
             padding.check(pattern.shape())?;
-            Ok(padding.stored_len(&pattern, unit))
+            Ok(padding.stored_lens(&pattern))
         });
         let [shape, distribution] = request.args();
         let (words, hash) = padding.identity();
         let args = [shape, distribution, Arg::shown("padding", hash, &words)];
-        let segment = Segment::with_args(team, id, len, &args)?;
+        let segment = Segment::with_lens(team, id, lens, &args)?;
         let widths = padding.widths();
         Ok(Self {
             unit,

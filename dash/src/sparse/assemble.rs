@@ -1,10 +1,12 @@
 //! From triplets on any unit to compressed rows on their owners.
 
+use dart::internal::PartLens;
 use dart::internal::{CallExt, EnterExt, ErrorExt, SegmentExt};
 use dart::{AllocId, Arg, Call, Context, Error, ErrorKind, Result, Segment, fingerprint};
 use dash_algorithms::internal::overflow;
 use dash_algorithms::{Element, with_accumulator};
 use ndarray::LinalgScalar;
+use std::sync::Arc;
 
 use super::entries::{ByRow, Entries, compress};
 use super::intake::{Brought, ColumnNumbers, ForeignEntry, no_room};
@@ -138,8 +140,9 @@ impl<T: Element + LinalgScalar> SparseMatrix<T> {
         let mut numbers = ColumnNumbers::new(&column_pattern, me);
         let brought = assembly.agree(Brought::new(&row_pattern, &mut numbers, triplets))?;
         let rows = row_pattern.local_len(me);
-        let mut starts =
-            Segment::with_args(ctx.team(), &id, Ok(rows + 1), &[Arg::of_type::<Self>()])?;
+        let pattern = row_pattern.clone();
+        let lens: PartLens = Arc::new(move |unit| pattern.local_len(unit) + 1);
+        let mut starts = Segment::with_lens(ctx.team(), &id, Ok(lens), &[Arg::of_type::<Self>()])?;
         let mut by_row = assembly.gather_rows(brought, &mut numbers, starts.local_mut())?;
         let mut ghosts = GhostPlan::new(ctx, &column_pattern, numbers.ghosts)?;
         let ghost_numbers = std::mem::take(&mut ghosts.numbers);
