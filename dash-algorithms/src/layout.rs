@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::stretches::Stretches;
 use dart::{Call, Context, Piece, Result};
+use std::any::Any;
 
 use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
 
@@ -56,10 +57,8 @@ pub trait Layout: Display + Sync {
         Ok(())
     }
 
-    /// The layout as [`Stretches`], if it is that.
-    fn as_stretches(&self) -> Option<&Stretches> {
-        None
-    }
+    /// For the few algorithms that treat one kind of layout apart.
+    fn as_any(&self) -> &dyn Any;
 
     /// The number of elements on a unit of the team.
     fn local_len_of(&self, unit: usize) -> usize;
@@ -139,7 +138,8 @@ impl dyn Layout + '_ {
     }
 
     /// Whether the shapes are equal but for axes of extent 1.
-    pub(crate) fn has_shape_of(&self, other: &dyn Layout) -> bool {
+    /// Whether the two have the same extents, apart from those of 1.
+    pub fn has_shape_of(&self, other: &dyn Layout) -> bool {
         let is_long = |len: &&usize| **len != 1;
         self.shape()
             .iter()
@@ -149,7 +149,7 @@ impl dyn Layout + '_ {
 
     /// Whether `other` has this shape, and every position has the same owner in both. The same on
     /// every unit.
-    pub(crate) fn has_owners_of(&self, other: &dyn Layout) -> bool {
+    pub fn has_owners_of(&self, other: &dyn Layout) -> bool {
         if self.owners() == other.owners() {
             return true;
         }
@@ -159,7 +159,10 @@ impl dyn Layout + '_ {
         if self.is_empty() {
             return true;
         }
-        match (self.as_stretches(), other.as_stretches()) {
+        match (
+            self.as_any().downcast_ref::<Stretches>(),
+            other.as_any().downcast_ref::<Stretches>(),
+        ) {
             (Some(_), Some(_)) => return false,
             (Some(stretches), None) => return stretches.has_lengths_of(other),
             (None, Some(_)) => return other.has_owners_of(self),

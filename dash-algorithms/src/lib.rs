@@ -10,6 +10,7 @@ pub mod algorithms;
 mod argument;
 mod buffer;
 mod fallible;
+mod grouping;
 mod integer;
 mod layout;
 mod local;
@@ -23,6 +24,7 @@ mod range;
 mod redistribute;
 
 mod segments;
+mod selection;
 mod sort;
 mod stretches;
 mod workspace;
@@ -36,8 +38,11 @@ pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 /// `dash` asks for this exact version.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::algorithms::copy::matches;
+    pub use crate::algorithms::scan::check_operation;
     pub use crate::argument::Value;
     pub use crate::buffer::{reserved, zeroed};
+    pub use crate::grouping::{counted, masked, reduced_by_key};
     pub use crate::integer::{
         Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits,
         never_overflows, overflow,
@@ -45,8 +50,9 @@ pub mod internal {
     pub use crate::layout::{AxisOwner, Layout, Run};
     pub use crate::local::simd::{widest, widest_into};
     pub use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
+    pub use crate::ordered::{greater, lesser};
     pub use crate::range::{DescriptorExt, Private};
-    pub use crate::redistribute::{permute, redistribute};
+    pub use crate::redistribute::{permute, redistribute, redistribute_by_position};
     pub use crate::stretches::Stretches;
     pub use crate::workspace::Workspace;
     pub use crate::zip::access::{IndexAccess, ReadTaps, Reference, WriteAccess};

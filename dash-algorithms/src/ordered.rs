@@ -222,6 +222,26 @@ tuple_key!(A 0, B 1);
 tuple_key!(A 0, B 1, C 2);
 tuple_key!(A 0, B 1, C 2, D 3);
 
+/// The lesser of two, or the first of equals. A NaN wins, as in `min`.
+#[inline(always)]
+pub fn lesser<T: Ordered>(a: T, b: T) -> T {
+    if b.key_with_nans(End::First) < a.key_with_nans(End::First) {
+        b
+    } else {
+        a
+    }
+}
+
+/// The greater of two, or the first of equals. A NaN wins, as in `max`.
+#[inline(always)]
+pub fn greater<T: Ordered>(a: T, b: T) -> T {
+    if b.key_with_nans(End::Last) > a.key_with_nans(End::Last) {
+        b
+    } else {
+        a
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::cmp::Ordering;

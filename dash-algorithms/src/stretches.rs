@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use dart::internal::{CallExt, ScanExt};
 use dart::{Call, Context, Error, ErrorKind, Piece, Result, fingerprint};
+use std::any::Any;
 
 use crate::layout::{AxisOwner, Layout, Run};
 use crate::local_box::{LocalAxis, LocalBox, PerAxis};
@@ -177,8 +178,8 @@ impl Layout for Stretches {
         Ok(())
     }
 
-    fn as_stretches(&self) -> Option<&Stretches> {
-        Some(self)
+    fn as_any(&self) -> &dyn Any {
+        self
     }
 
     fn local_len_of(&self, unit: usize) -> usize {

@@ -44,9 +44,11 @@
 //! `cargo doc --all-features`.
 
 mod array;
+mod axes;
 #[cfg(feature = "fft")]
 mod fft;
 mod ghosts;
+mod grouping;
 mod halo;
 mod handle;
 pub mod io;
@@ -63,7 +65,11 @@ mod solve;
 mod space;
 mod sparse;
 
-pub use array::{Array, IndexMailer, Matrix, NArray, View, ViewMut};
+pub use array::{Array, IndexMailer, Matrix, NArray, View, ViewMut, copy_between_teams};
+pub use axes::{
+    Axes, exclusive_scan_axis, for_each_lane, inclusive_scan_axis, max_axis, min_axis, reduce_axis,
+    sum_axis,
+};
 #[cfg(feature = "mpi")]
 pub use dart::mpi;
 pub use dart::{
@@ -77,6 +83,7 @@ pub use dash_algorithms::{Element, GlobalIndex, GlobalRange, GlobalRangeMut, Num
 #[cfg(feature = "fft")]
 pub use fft::{Fft, FftFloat, RealFft};
 pub use ghosts::GhostPlan;
+pub use grouping::{filter, filter_by_mask, reduce_by_key, unique};
 pub use half::f16;
 pub use halo::{Halo, HaloView, Stencil};
 pub use handle::{Aggregator, Iter, ReadHandle, ShareHandle};
@@ -100,24 +107,6 @@ pub use solve::{
 pub use space::{Bisection, CellList, Domain, ImagePlan, Images, Neighbours, Particle, Shell};
 pub use sparse::{CompressedRows, RefillPlan, SparseMatrix};
 
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/guide.md")]
-struct Guide;
-
-#[cfg(all(doctest, feature = "fft"))]
-#[doc = include_str!("../../docs/grids.md")]
-struct Grids;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/errors.md")]
-#[doc = include_str!("../../docs/first-hour.md")]
-#[doc = include_str!("../../docs/irregular.md")]
-#[doc = include_str!("../../docs/matrices.md")]
-#[doc = include_str!("../../docs/meshes.md")]
-#[doc = include_str!("../../docs/particles.md")]
-#[doc = include_str!("../../docs/profiling.md")]
-#[doc = include_str!("../../docs/settings.md")]
-#[doc = include_str!("../../docs/testing.md")]
-#[doc = include_str!("../../docs/threads.md")]
-struct Manual;
+// Only rustdoc reads the pages, so that editing one rebuilds nothing.
+#[cfg(any(doc, doctest))]
+pub mod manual;

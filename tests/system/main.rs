@@ -21,11 +21,13 @@ mod work;
 
 const TOPICS: &[&[harness::Case]] = &[
     // One topic a line.
+    algorithms::axes::CASES,
     algorithms::basic::CASES,
     algorithms::footprints::CASES,
     algorithms::integers::CASES,
     algorithms::layouts::CASES,
     algorithms::numbers::CASES,
+    algorithms::selection::CASES,
     algorithms::sorting::CASES,
     algorithms::zips::CASES,
     collective::arguments::CASES,
@@ -38,6 +40,7 @@ const TOPICS: &[&[harness::Case]] = &[
     collective::teams::CASES,
     containers::arrays::CASES,
     containers::boundaries::CASES,
+    containers::copies::CASES,
     containers::grids::CASES,
     containers::halos::CASES,
     containers::handles::CASES,
@@ -127,6 +130,7 @@ const TOPICS: &[&[harness::Case]] = &[
     segment::global_mutex::CASES,
     sim::digest::CASES,
     sim::growth::CASES,
+    sim::letters::CASES,
     sim::mailboxes::CASES,
     sim::network::CASES,
     sim::planted::CASES,
@@ -139,6 +143,7 @@ const TOPICS: &[&[harness::Case]] = &[
     transport::spy::CASES,
     transport::spy::endings::CASES,
     transport::spy::peeks::CASES,
+    work::letters::CASES,
     work::mailboxes::CASES,
     work::threads::futures::CASES,
     work::threads::isolation::CASES,

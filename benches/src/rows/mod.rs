@@ -1,6 +1,7 @@
 //! Every row. `table.rs` lists them with their targets; the other modules hold the two sides of
 //! each.
 
+mod analysis;
 mod bfs;
 mod buckets;
 mod busy;
@@ -17,6 +18,7 @@ mod gups;
 mod indexed;
 mod kmers;
 mod layouts;
+mod letters;
 mod matmul;
 mod molecules;
 mod multigrid;

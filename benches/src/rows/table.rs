@@ -10,10 +10,10 @@ use super::one_sided::COPIED;
 use super::one_sided::Callers::{Both, First};
 use super::sweep::{KINDS, Kind};
 use super::{
-    bfs, busy, cliffs, collective, diffusion, exploration, fft, files, footprint, ghosts, gups,
-    indexed, kmers, layouts, matmul, molecules, multigrid, one_sided, particles, red_black,
-    redistribution, refill, search, shallow_water, sort, sparse, sparse_cg, stencil, streaming,
-    sweep, waiting,
+    analysis, bfs, busy, cliffs, collective, diffusion, exploration, fft, files, footprint, ghosts,
+    gups, indexed, kmers, layouts, letters, matmul, molecules, multigrid, one_sided, particles,
+    red_black, redistribution, refill, search, shallow_water, sort, sparse, sparse_cg, stencil,
+    streaming, sweep, waiting,
 };
 use crate::figure::Figure;
 use crate::job::Job;
@@ -67,6 +67,11 @@ pub fn algorithms() -> Vec<Row> {
             sort(random)).at_most(0.45),
         worst("sort_uneven", ["the worst of skewed, half equal, 16 distinct and all equal keys", "the same"],
             sort::UNEVEN.map(|(name, keys)| (name, sort(keys)))),
+        worst("axis_sum", ["along each axis of 4096^2 and of [2^22, 3], the worst", "a vector loop + `MPI_Allreduce`"], [
+            ("square/0", axis_sum::<4096, 4096>(0)), ("square/1", axis_sum::<4096, 4096>(1)),
+            ("narrow/0", axis_sum::<{ 1 << 22 }, 3>(0)), ("narrow/1", axis_sum::<{ 1 << 22 }, 3>(1))]).at_most(1.05),
+        row("median", ["2^24 f64", "`sort`"],
+            versus(analysis::median, dash(analysis::sort))).at_most(0.3),
         row("matmul", ["f64, 2048 x 2048", "the same GEMM kernel, one process on both cores"],
             versus(matmul::matmul, rayon(matmul::matmul_in_one_process))).at_most(1.05),
         row("matmul_long", ["4 x 10^6 by 10^6 x 4", "the same kernel in one thread"],
@@ -281,6 +286,9 @@ pub fn two_hosts() -> Vec<Row> {
             SIZES.map(|(size, len)| (size, copy(len, true)))).at_most(1.5),
         row("far_copy", ["8 MiB", "`MPI_Send` + `MPI_Recv`"],
             copy(COPIED, false)).at_most(1.1),
+        worst("far_ping_pong", ["`send` and `receive_into`, the worst of 5 sizes", "`MPI_Send` + `MPI_Recv`"],
+            SIZES.map(|(size, len)| (size, versus(move |ctx, t| letters::ping_pong(ctx, t, len),
+                mpi(move |job, t| letters::ping_pong_by_hand(job, t, len)))))).at_most(1.15),
         row("far_busy_get", ["8 bytes, every 100 us, from an owner that computes", "an idle ping-pong"],
             versus(busy::get, mpi(one_sided::ping_pong))).batch(Exactly(1000)).against(Yardstick).at_most(5.0),
         row("far_farm", ["1 ms tasks drawn with `fetch_add`", "the same tasks, split evenly"],
@@ -504,4 +512,11 @@ impl Row {
     fn batch(self, count: Count) -> Row {
         Row { count, ..self }
     }
+}
+
+fn axis_sum<const ROWS: usize, const COLUMNS: usize>(axis: usize) -> Method {
+    versus(
+        move |ctx, t| analysis::axis_sum(ctx, t, [ROWS, COLUMNS], axis),
+        mpi(move |job, t| analysis::axis_sum_by_hand::<ROWS, COLUMNS>(job, t, axis)),
+    )
 }

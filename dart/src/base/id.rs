@@ -64,11 +64,12 @@ from_tuple!(A 0, B 1);
 from_tuple!(A 0, B 1, C 2);
 from_tuple!(A 0, B 1, C 2, D 3);
 
-/// Contexts and allocations have separate name spaces.
+/// Contexts, allocations and sends have separate name spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Space {
     Context,
     Allocation,
+    Letter,
 }
 
 /// Names one stream of collectives in the whole job.
@@ -91,10 +92,10 @@ impl StreamKey {
 
 impl fmt::Display for StreamKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let space = if self.space == Space::Context {
-            "context"
-        } else {
-            "allocation"
+        let space = match self.space {
+            Space::Context => "context",
+            Space::Allocation => "allocation",
+            Space::Letter => "send",
         };
         write!(f, "{space} {}", self.id)
     }

@@ -10,6 +10,7 @@ use crate::collective::stream::context::Context;
 use crate::collective::stream::header::{Arg, fingerprint};
 use crate::collective::stream::team::Team;
 use crate::sync::Relaxed;
+use crate::sys::numa;
 
 impl Context {
     /// Collective: a new team of the units that pass the same `color`, ordered by `key` and then by
@@ -41,6 +42,27 @@ impl Context {
         let node = self.team().node_of(self.team().unit()).unwrap_or_default();
         let token = self.agree_on_tokens(Call::new("split_by_node", &[]), Ok(()))?;
         Ok(self.team_of(&self.team().node_units(), token, &format!("node {node}")))
+    }
+
+    /// Collective: a new team of the units in this unit's NUMA domain.
+    ///
+    /// A unit is in a domain if all the cores that it may use are, so bind the units. Those of a node
+    /// that are in no single domain form one more team.
+    #[track_caller]
+    pub fn split_by_numa_domain(&self) -> Result<Team> {
+        let _entered = self.enter("split_by_numa_domain");
+        let node = self.team().node_of(self.team().unit()).unwrap_or_default();
+        let domain = numa::own_domain();
+        let color = node * numa::MOST_DOMAINS + domain.map_or(0, |domain| domain + 1);
+        let label = match domain {
+            Some(domain) => format!("node {node}, domain {domain}"),
+            None => format!("node {node}"),
+        };
+        self.split_as(
+            Call::new("split_by_numa_domain", &[]),
+            Ok((color, 0)),
+            &label,
+        )
     }
 
     /// Collective: a new team of the listed units, in that order; `None` on the others.

@@ -210,9 +210,9 @@ impl Engine {
                 "waits in no DASH call, but for a lock, a channel or a thread".into(),
             ));
         }
-        for (key, from) in self.names.lock().unmatched().take(MOST_OF_A_UNIT) {
+        for (key, from) in self.unmatched_arrivals(MOST_OF_A_UNIT) {
             findings.push(finding(
-                hash(key),
+                hash(&key),
                 format!("has an unmatched arrival: {key} from unit {from}"),
             ));
         }

@@ -147,6 +147,11 @@ impl Engine {
                 );
                 self.wakers.wake_group(key_hash);
             }
+            Message::Letter { envelope } => self.hear_letter(from, envelope, body),
+            Message::LetterCredit { bytes } => {
+                self.letters.lock().credit(from, bytes);
+                self.wakers.wake(|| WakeKey::LETTER_CREDIT);
+            }
             Message::Nudge { key_hash } => self.wakers.wake_group(key_hash),
             Message::Data { key_hash, key } => {
                 self.data.lock().put(key, from, body);

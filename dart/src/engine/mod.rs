@@ -83,6 +83,7 @@ pub(crate) struct Engine {
     names: Mutex<Names>,
     data: Mutex<DataQueues>,
     posts: Mutex<Posts>,
+    letters: Mutex<matching::letters::Letters>,
     requests: Mutex<Requests>,
     fastboxes: Mutex<verbs::fastboxes::OwnFastboxes>,
 
@@ -155,6 +156,7 @@ impl Engine {
             failures: Failures::default(),
             acquaintances: Mutex::default(),
             topics: news::Topics::default(),
+            letters: Mutex::default(),
             agreements: Mutex::default(),
 
             watchdog: watchdog::Watchdog::default(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::base::error::{ErrorKind, error};
+use crate::base::id::StreamKey;
 use crate::base::notice::notice;
 use crate::engine::failure::stalls::{MOST_LINES, Probe, describe};
 use crate::engine::waiting::wakers::Lasting;
@@ -53,16 +54,29 @@ impl Engine {
                 .map(|wait| describe(wait, now))
                 .collect()
         });
-        let names = self.names.lock();
-        let unmatched: BTreeSet<_> = names
-            .unmatched()
-            .take(MOST_WAITS)
+        let unmatched: BTreeSet<_> = self
+            .unmatched_arrivals(MOST_WAITS)
+            .into_iter()
             .map(|(key, from)| format!("{key} from unit {from}"))
             .collect();
         Status {
             waits,
             unmatched: unmatched.into_iter().take(MOST_LINES).collect(),
         }
+    }
+
+    /// The names and senders of some steps and letters that no call has taken.
+    pub(super) fn unmatched_arrivals(&self, most: usize) -> Vec<(StreamKey, usize)> {
+        let mut all = Vec::from_iter(
+            self.names
+                .lock()
+                .unmatched()
+                .take(most)
+                .map(|(key, from)| (key.clone(), from)),
+        );
+        all.extend(self.unasked_letters());
+        all.truncate(most);
+        all
     }
 
     /// Ten times a second, wakes the waits whose outcome depends on time. The caller drives the

@@ -109,6 +109,9 @@ struct Farewell<'a> {
 
 impl Farewell<'_> {
     fn along_edges(&self) -> Option<JobFailure> {
+        if self.own.is_none() {
+            self.see_letters_arrive();
+        }
         if let Some(cause) = self.earliest_of_all(FAILURES, self.own.clone()) {
             return Some(JobFailure::OfUnit(cause));
         }
@@ -143,6 +146,43 @@ impl Farewell<'_> {
         cause
             .map(JobFailure::OfUnit)
             .or(mismatch.map(JobFailure::Mismatch))
+    }
+
+    /// Messages between two units keep their order, so an answer proves that all before it arrived.
+    fn see_letters_arrive(&self) {
+        let engine = self.world.engine();
+        for unit in engine
+            .addressees()
+            .into_iter()
+            .filter(|&unit| unit != engine.site().me)
+        {
+            let inquiry = Inquiry {
+                key_hash: 0,
+                token: 0,
+                seq: None,
+            };
+            // If it has failed, the next exchange says so.
+            _ = engine.inquire(unit, inquiry, self.outside());
+        }
+    }
+
+    fn find_unreceived(&self) -> Option<Error> {
+        let engine = self.world.engine();
+        let me = engine.site().me;
+        // A death leaves sends behind through no fault of the program.
+        if self
+            .world
+            .members()
+            .others()
+            .any(|unit| engine.has_died(unit))
+        {
+            return None;
+        }
+        let (name, from) = engine.unasked_letters().into_iter().next()?;
+        let message = format!(
+            "unit {me} never received the {name} from unit {from}. Give each `send` a `receive` with the same ID."
+        );
+        Some(Error::with_unit(ErrorKind::Mismatch, Some(me), message))
     }
 
     /// An all-reduce of errors.
@@ -196,7 +236,10 @@ impl Farewell<'_> {
                 },
             )
         });
-        engine.mismatch_of_epilogues().or(of_answers)
+        engine
+            .mismatch_of_epilogues()
+            .or(of_answers)
+            .or_else(|| self.find_unreceived())
     }
 
     fn send(&self, to: usize, key: DataKey, error: &Option<Error>) {

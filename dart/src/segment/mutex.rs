@@ -19,7 +19,7 @@ use crate::collective::stream::header::Arg;
 use crate::collective::stream::team::Team;
 use crate::engine::Manner;
 use crate::engine::failure::state::{WaitStatus, blame};
-use crate::engine::owner::locks::{NOW_SERVING, POISONED, WORDS, Words};
+use crate::engine::owner::locks::{NEXT_TICKET, NOW_SERVING, POISONED, WORDS, Words};
 use crate::memory::word::Op;
 use crate::transport::wire::codec::{WireField, decode};
 use crate::transport::wire::message::Message;
@@ -94,6 +94,34 @@ impl GlobalMutex {
         work: impl FnOnce() -> std::result::Result<R, E>,
     ) -> std::result::Result<R, E> {
         self.acquire()?;
+        self.run_held(work)
+    }
+
+    /// As [`lock`](Self::lock), but if the lock is held or asked for, it returns `None` at once.
+    #[track_caller]
+    pub fn try_lock<R, E: From<Error> + Debug>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<R, E>,
+    ) -> std::result::Result<Option<R>, E> {
+        let serving = self.words.load(self.home, NOW_SERVING)?;
+        if serving & POISONED != 0 {
+            return Err(self.cause_of_poison()?.into());
+        }
+        // It draws a ticket only if that one is being served.
+        match self
+            .words
+            .compare_exchange(self.home, NEXT_TICKET, serving, serving + 1)?
+        {
+            Ok(_) => self.run_held(work).map(Some),
+            Err(_) => Ok(None),
+        }
+    }
+
+    #[track_caller]
+    fn run_held<R, E: From<Error> + Debug>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<R, E>,
+    ) -> std::result::Result<R, E> {
         match catch_unwind(AssertUnwindSafe(work)) {
             Ok(Ok(value)) => {
                 self.release()?;
@@ -239,15 +267,20 @@ impl GlobalMutex {
         {
             return Ok(());
         }
+        Err(self.cause_of_poison()?)
+    }
+
+    #[track_caller]
+    fn cause_of_poison(&self) -> Result<Error> {
         // After a deadlock, the poison is a mere symptom.
-        engine.admit(None)?;
+        self.segment.team().engine().admit(None)?;
         let mut cause = [0; CAUSE_WORDS];
         self.words.get_pieces([self.cause()], &mut cause)?;
         let error = blame(
             &decode(bytemuck::cast_slice(&cause))?,
             self.segment.team().members(),
         );
-        Err(error.at(format_args!("mutex {} is poisoned", self.segment.id())))
+        Ok(error.at(format_args!("mutex {} is poisoned", self.segment.id())))
     }
 
     /// Makes all waiting and later calls of `lock` fail with `text`. It does nothing after a death,

@@ -215,7 +215,11 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
     }
 
     #[track_caller]
-    pub fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    pub fn get_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        buffer: Vec<T>,
+    ) -> Pending<Vec<T>>
     where
         T: Send,
     {
@@ -230,10 +234,10 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
             return self
                 .tracker
                 .delay(&self.segment_map, Tell::HandleAndFlush, move || {
-                    access.start_get(origin, pieces)
+                    access.start_get(origin, pieces, buffer)
                 });
         }
-        match self.start_get(origin, pieces) {
+        match self.start_get(origin, pieces, buffer) {
             Ok((far, values)) => self.tracker.spawn(far, values, Tell::HandleAndFlush),
             Err(error) => Pending::ready(Err(error)),
         }
@@ -244,6 +248,7 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
         &self,
         origin: Origin,
         pieces: impl IntoIterator<Item = Piece>,
+        mut values: Vec<T>,
     ) -> Result<Started<T>> {
         let mut far = Traffic::new(
             self.segment_map.clone(),
@@ -251,7 +256,7 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
             Self::VERB,
             word_width::<T>(),
         );
-        let mut values = Vec::new();
+        values.clear();
         for piece in pieces {
             let near = self.segment_map.resolve(piece, size_of::<T>())?;
             let start = values.len();
@@ -304,8 +309,13 @@ impl<T: Pod> ReadAccess<'_, T> {
 
 /// The gets that read handles need beyond those of [`ReadAccess`].
 pub trait ReadExt<T: Pod> {
-    /// [`get_pieces`](ReadAccess::get_pieces) without waiting. The phase's exit completes it.
-    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    /// [`get_pieces`](ReadAccess::get_pieces) without waiting, into the memory of `buffer`.
+    /// The phase's exit completes it.
+    fn get_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        buffer: Vec<T>,
+    ) -> Pending<Vec<T>>
     where
         T: Send;
 
@@ -319,11 +329,15 @@ pub trait ReadExt<T: Pod> {
 
 impl<T: Pod> ReadExt<T> for ReadAccess<'_, T> {
     #[track_caller]
-    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    fn get_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        buffer: Vec<T>,
+    ) -> Pending<Vec<T>>
     where
         T: Send,
     {
-        self.0.get_pieces_async(pieces)
+        self.0.get_pieces_async(pieces, buffer)
     }
 
     #[inline]

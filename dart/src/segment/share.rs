@@ -182,7 +182,11 @@ impl<T: Pod> ShareAccess<'_, T> {
 /// The transfers that share handles need beyond those of [`ShareAccess`].
 pub trait ShareExt<T: Pod> {
     /// [`get_pieces`](ShareAccess::get_pieces) without waiting.
-    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    fn get_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        buffer: Vec<T>,
+    ) -> Pending<Vec<T>>
     where
         T: Send;
 
@@ -203,11 +207,15 @@ pub trait ShareExt<T: Pod> {
 
 impl<T: Pod> ShareExt<T> for ShareAccess<'_, T> {
     #[track_caller]
-    fn get_pieces_async(&self, pieces: impl IntoIterator<Item = Piece>) -> Pending<Vec<T>>
+    fn get_pieces_async(
+        &self,
+        pieces: impl IntoIterator<Item = Piece>,
+        buffer: Vec<T>,
+    ) -> Pending<Vec<T>>
     where
         T: Send,
     {
-        self.0.get_pieces_async(pieces)
+        self.0.get_pieces_async(pieces, buffer)
     }
 
     #[inline]

@@ -15,6 +15,7 @@ pub mod files;
 #[cfg(all(target_os = "linux", not(dash_loom)))]
 pub(crate) mod futex;
 pub(crate) mod launcher;
+pub(crate) mod numa;
 pub(crate) mod pages;
 pub(crate) mod peek;
 mod proc;

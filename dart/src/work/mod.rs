@@ -3,6 +3,7 @@
 
 mod batch;
 mod desk;
+mod letters;
 pub(crate) mod mailbox;
 pub(crate) mod map;
 mod order;

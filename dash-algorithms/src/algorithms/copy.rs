@@ -90,6 +90,29 @@ pub fn copy_if<T: Element>(
     let call = Call::new("copy_if", &args);
     call.check(ctx, from.check(ctx).and_then(|()| to.check(ctx)))?;
 
+    let kept = matches(ctx, &call, (&from, source), predicate)?;
+    let packed = Stretches::new(ctx.all_gather(kept.len())?, ctx.team().unit());
+    let count = packed.len();
+    let room = to.layout.len();
+    if count > room {
+        let message = format!(
+            "copy_if: {count} elements of {from} match, but {to} holds only {room}. Size the \
+             target with count_if."
+        );
+        return Err(Error::new(ErrorKind::OutOfBounds, message));
+    }
+    redistribute(ctx, &call, &packed, &kept, to.layout, target)?;
+    Ok(count)
+}
+
+/// This unit's share of the elements that satisfy `predicate`. Laid end to end, the shares are in
+/// row-major order. Collective.
+pub fn matches<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    (from, source): (&Descriptor<'_>, &[T]),
+    predicate: impl Fn(&T) -> bool + Sync,
+) -> Result<Vec<T>> {
     let team = ctx.team();
     let blocked = Stretches::blocked(from.layout.len(), team.size(), team.unit());
     let in_order = if from.layout.is_in_unit_order() {
@@ -97,10 +120,10 @@ pub fn copy_if<T: Element>(
     } else {
         &blocked
     };
-    let mut input = Input::new(ctx, (&from, source), in_order);
+    let mut input = Input::new(ctx, (from, source), in_order);
     let mut kept = Ok(Vec::new());
-    for batch in batches(ctx, &call, in_order, &[input.travel()])? {
-        let source = input.fetch(ctx, &call, &batch)?;
+    for batch in batches(ctx, call, in_order, &[input.travel()])? {
+        let source = input.fetch(ctx, call, &batch)?;
         // Threads keep their matches apart until a window is done, so a window bounds what is held
         // twice.
         let window = 4 * window_for(size_of::<T>());
@@ -131,26 +154,14 @@ pub fn copy_if<T: Element>(
 
     let value_of = |element: &T| Some(predicate(element).into());
     let probe = probe_of(value_of);
-    let mut chooser = Chooser::new(ctx, &from, source, &probe);
+    let mut chooser = Chooser::new(ctx, from, source, &probe);
     if let Ok(kept) = &kept {
         let are_own = from.layout.is_in_unit_order();
         chooser.add_values(value_of, |_| {
             !are_own || (1..from.layout.local_len()).contains(&kept.len())
         });
     }
-    let kept = call.with_witnesses(&chooser.witnesses).agree(ctx, kept)?;
-    let packed = Stretches::new(ctx.all_gather(kept.len())?, team.unit());
-    let count = packed.len();
-    let room = to.layout.len();
-    if count > room {
-        let message = format!(
-            "copy_if: {count} elements of {from} match, but {to} holds only {room}. Size the \
-             target with count_if."
-        );
-        return Err(Error::new(ErrorKind::OutOfBounds, message));
-    }
-    redistribute(ctx, &call, &packed, &kept, to.layout, target)?;
-    Ok(count)
+    call.with_witnesses(&chooser.witnesses).agree(ctx, kept)
 }
 
 /// All elements in row-major order, on every unit. Collective.

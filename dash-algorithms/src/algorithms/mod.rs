@@ -16,7 +16,7 @@
 //! [`PeerFailed`](dart::ErrorKind::PeerFailed) with that text. Elements that were written before
 //! the failure stay written.
 
-mod copy;
+pub(crate) mod copy;
 mod count;
 mod extreme;
 mod fill;
@@ -24,7 +24,8 @@ mod norm;
 mod reduce;
 mod reproducible;
 mod running_sum;
-mod scan;
+
+pub(crate) mod scan;
 mod search;
 mod sum;
 mod transform;
@@ -46,6 +47,9 @@ pub use search::{
 pub use sum::{Float, conjugate_dot, dot, sum};
 pub use transform::{transform, transform2, try_transform, try_transform2, try_zip_with, zip_with};
 
+pub use crate::selection::quantiles::{median, nth_element, quantiles};
+pub use crate::selection::search_sorted::{Side, search_sorted};
+pub use crate::selection::top::top_k;
 pub use crate::sort::stable::{argsort, argsort_by_key, stable_sort_by, stable_sort_by_key};
 pub use crate::sort::{sort, sort_by, sort_by_key};
 pub use crate::zip::{Fields, Indices, Items, Operands, Output, indices, try_zip, zip, zip_reduce};

@@ -96,12 +96,13 @@ pub(super) fn scan<T: Element>(
         value.arg("initial value"),
     ];
     let call = Call::new(name, &args);
-    let probe = probe_with_pairs(|_| None, |&a, &b| number_of(&op(a, b)));
-    let mut chooser = Chooser::new(ctx, &input, source, &probe);
-    chooser.witnesses.tolerate(tolerance_for::<T>());
-    chooser.add_pairs();
-    call.with_witnesses(&chooser.witnesses)
-        .check(ctx, input.check_with(ctx, &output))?;
+    check_operation(
+        ctx,
+        &call,
+        (&input, source),
+        input.check_with(ctx, &output),
+        &op,
+    )?;
     let layout = output.layout;
     let units = ctx.team().size();
     let scanner = Scanner {
@@ -260,4 +261,20 @@ impl<T: Element> Scan<'_, T> {
         });
         Ok(stripes)
     }
+}
+
+/// Checks `call` and `valid`, and by witnesses from the range that all units bring the same `op`.
+/// Collective.
+pub fn check_operation<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    (range, storage): (&Descriptor<'_>, &[T]),
+    valid: Result<()>,
+    op: &(impl Fn(T, T) -> T + Sync + ?Sized),
+) -> Result<()> {
+    let probe = probe_with_pairs(|_| None, |&a, &b| number_of(&op(a, b)));
+    let mut chooser = Chooser::new(ctx, range, storage, &probe);
+    chooser.witnesses.tolerate(tolerance_for::<T>());
+    chooser.add_pairs();
+    call.with_witnesses(&chooser.witnesses).check(ctx, valid)
 }

@@ -40,6 +40,18 @@ pub fn redistribute<T: Element>(
         };
         return by_axis::run(ctx, call, (from, source), (to, target), &axes, landing);
     }
+    redistribute_by_position(ctx, call, from, source, to, target)
+}
+
+/// As [`redistribute`], but it asks the layouts about positions only, never about axes.
+pub fn redistribute_by_position<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    from: &dyn Layout,
+    source: &[T],
+    to: &dyn Layout,
+    target: &mut [T],
+) -> Result<()> {
     let window = window_for(size_of::<T>());
     // Between layouts in unit order, whole stretches go straight from storage to storage.
     let mut rounds = if from.is_in_unit_order() && to.is_in_unit_order() {

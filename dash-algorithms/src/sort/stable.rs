@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use crate::range::Element;
 use bytemuck::{Pod, Zeroable};
 use dart::internal::{CallExt, EnterExt};
 use dart::{Call, Context, Result};
@@ -159,25 +160,34 @@ fn argsort_named<R: GlobalRange, K: Ordered>(
     {
         *pair = Placed { element, position };
     }
-    let by_element = ByKey::<_, true>(|pair: &Placed<R::Item>| key(&{ pair.element }));
-    let parts = (
-        Descriptor {
-            layout: &stretches,
-            ..range
-        },
-        &mut pairs[..],
-    );
-    sort_range(
-        (name, KeyType::of::<K>()),
-        ctx,
-        parts,
-        &by_element,
-        Check::Result,
-    )?;
+    let placed = Descriptor {
+        layout: &stretches,
+        ..range
+    };
+    sort_stretches(name, ctx, (placed, &mut pairs), |pair| {
+        key(&{ pair.element })
+    })?;
     let mut indices = call.agree(ctx, zeroed(len, range.id))?;
     indices
         .iter_mut()
         .zip(pairs)
         .for_each(|(index, pair)| *index = range.index(pair.position));
     redistribute(ctx, &call, &stretches, &indices, order.layout, target)
+}
+
+/// A stable sort of entries that an algorithm has made for itself. Collective.
+#[track_caller]
+pub(crate) fn sort_stretches<T: Element, K: Ordered>(
+    name: &'static str,
+    ctx: &Context,
+    parts: (Descriptor<'_>, &mut [T]),
+    key: impl Fn(&T) -> K + Sync,
+) -> Result<()> {
+    sort_range(
+        (name, KeyType::of::<K>()),
+        ctx,
+        parts,
+        &ByKey::<_, true>(key),
+        Check::Result,
+    )
 }

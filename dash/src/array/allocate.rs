@@ -215,6 +215,13 @@ impl<const N: usize> ArrayRequest<N> {
         }
     }
 
+    pub(crate) fn maybe(shape: [usize; N], pattern: Result<Pattern<N>>) -> Self {
+        Self {
+            shape: Shape(shape),
+            pattern,
+        }
+    }
+
     pub(crate) fn of(pattern: Pattern<N>) -> Self {
         Self {
             shape: Shape(pattern.shape()),

@@ -119,7 +119,7 @@ macro_rules! impl_gets {
                 match self.locator.element(index) {
                     Ok(piece) => self
                         .access
-                        .get_pieces_async([piece])
+                        .get_pieces_async([piece], Vec::new())
                         .map(|elements| elements[0]),
                     Err(error) => Pending::ready(Err(error)),
                 }
@@ -128,10 +128,24 @@ macro_rules! impl_gets {
             /// Starts [`Self::get_range`] and returns at once. One-sided.
             #[track_caller]
             pub fn get_range_async(&self, region: impl Region<N>) -> Pending<Vec<T>> {
+                self.get_range_into_async(region, Vec::new())
+            }
+
+            /// As [`Self::get_range_async`], into the memory of `buffer`. One-sided.
+            ///
+            /// The handle gives the buffer back, with just the region's elements in it. So a loop
+            /// of gets needs no new memory for them.
+            #[track_caller]
+            pub fn get_range_into_async(
+                &self,
+                region: impl Region<N>,
+                buffer: Vec<T>,
+            ) -> Pending<Vec<T>> {
                 match self.locator.bounds(&region) {
-                    Ok(bounds) => self
-                        .access
-                        .get_pieces_async(self.locator.pieces_at(bounds, 0..bounds.len())),
+                    Ok(bounds) => {
+                        let pieces = self.locator.pieces_at(bounds, 0..bounds.len());
+                        self.access.get_pieces_async(pieces, buffer)
+                    }
                     Err(error) => Pending::ready(Err(error)),
                 }
             }
@@ -140,7 +154,7 @@ macro_rules! impl_gets {
             #[track_caller]
             pub fn gather_async(&self, indices: &[I]) -> Pending<Vec<T>> {
                 match self.locator.elements(indices.iter().copied()) {
-                    Ok(pieces) => self.access.get_pieces_async(pieces),
+                    Ok(pieces) => self.access.get_pieces_async(pieces, Vec::new()),
                     Err(error) => Pending::ready(Err(error)),
                 }
             }

@@ -164,10 +164,10 @@ fn multiply_where_c_is<T: Element + LinalgScalar, W: Accumulator<T> + Zero + Mul
         b.segment.read(ctx, |from_b| {
             let fetch = |panel: Range<usize>| {
                 let inner = std::slice::from_ref(&panel);
-                let left = from_a.get_pieces_async(pieces(a.pattern(), &rows, inner));
+                let left = from_a.get_pieces_async(pieces(a.pattern(), &rows, inner), Vec::new());
                 (
                     left,
-                    from_b.get_pieces_async(pieces(b.pattern(), inner, &columns)),
+                    from_b.get_pieces_async(pieces(b.pattern(), inner, &columns), Vec::new()),
                     panel.clone(),
                 )
             };

@@ -12,6 +12,8 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use self::batches::CombiningBatches;
+use crate::array::under_one_id;
+use crate::list::List;
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use dart::internal::{CallExt, ContextExt, EnterExt, SegmentExt, TeamExt, Workers};
 use dart::{AllocId, Arg, Call, Context, Result, Segment, Team, fingerprint};
@@ -114,6 +116,37 @@ impl<K: Key, V: Element> HashMap<K, V> {
     pub fn is_empty(&self, ctx: &Context) -> Result<bool> {
         let _entered = ctx.enter("HashMap::is_empty");
         Ok(self.len(ctx)? == 0)
+    }
+
+    /// A new list with one element for each entry, on the entry's unit, for the algorithms to work
+    /// on. Collective.
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let mut counts = dash::HashMap::<u32, u64>::new(ctx.team(), "counts")?;
+    ///     counts.insert_or_combine(ctx, [(7, 2), (9, 5)], |a, b| a + b)?;
+    ///     let entries = counts.to_list(ctx, "entries", |&key, &count| [count, key.into()])?;
+    ///     assert_eq!(dash::top_k(ctx, &entries, 1)?[0].1, [10, 9]);
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn to_list<T: Element>(
+        &self,
+        ctx: &Context,
+        id: impl Into<AllocId>,
+        element: impl Fn(&K, &V) -> T,
+    ) -> Result<List<T>> {
+        let _entered = ctx.enter("HashMap::to_list");
+        let id = id.into();
+        under_one_id("HashMap::to_list", ctx, &id, || {
+            ctx.expect_team(self.team(), self.id())
+        })?;
+        let mut list = List::new(ctx.team(), id)?;
+        list.local_mut()
+            .extend(self.local().map(|(key, value)| element(key, value)));
+        list.commit(ctx).map(|()| list)
     }
 
     /// Inserts `entries`, replacing earlier values. Collective.

@@ -2,10 +2,12 @@
 
 mod axis;
 mod blocks;
+mod derived;
 mod divisor;
 mod grid;
 mod map;
 mod picture;
+mod reframed;
 mod region;
 mod selection;
 mod starts;

@@ -8,6 +8,7 @@ use dart::internal::ErrorExt;
 use dart::{AllocId, Piece, Result};
 use dash_algorithms::internal::{AxisOwner, Layout, LocalAxis, LocalBox, Run};
 use dash_algorithms::internal::{PerAxis, StridedBox};
+use std::any::Any;
 
 use super::axis::invalid;
 use super::map::{Pattern, flatten, unflatten};
@@ -28,7 +29,8 @@ pub(crate) struct Selection<const N: usize> {
     pub(crate) local: Bounds<N>,
     /// The shape of this unit's whole storage.
     pub(crate) stored: [usize; N],
-    unit: usize,
+
+    pub(super) unit: usize,
     parts: [usize; N],
     /// The first axis along which a run goes on. On all later ones, every unit stores exactly what
     /// is selected.
@@ -55,7 +57,7 @@ impl<const N: usize> Selection<N> {
         Self::with(pattern, bounds, [[1; N], padding], unit)
     }
 
-    fn with(
+    pub(super) fn with(
         pattern: Pattern<N>,
         bounds: Bounds<N>,
         [steps, padding]: [[usize; N]; 2],
@@ -257,6 +259,10 @@ impl<const N: usize> Layout for Selection<N> {
 
     fn local_len(&self) -> usize {
         self.local.len()
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
     }
 
     fn local_len_of(&self, unit: usize) -> usize {

@@ -51,8 +51,15 @@ impl<T: Element> SharedArray<T> {
         len: usize,
         distribution: Distribution,
     ) -> Result<Self> {
-        let id = id.into();
-        let request = ArrayRequest::distributed(team, [len], [distribution]);
+        Self::allocate(
+            team,
+            id.into(),
+            ArrayRequest::distributed(team, [len], [distribution]),
+        )
+    }
+
+    #[track_caller]
+    pub(super) fn allocate(team: &Team, id: AllocId, request: ArrayRequest<1>) -> Result<Self> {
         let segment = SharedSegment::new(team, &id, request.lens(team), &request.args())?;
         Ok(Self::assemble(segment, request.pattern?))
     }

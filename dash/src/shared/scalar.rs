@@ -3,13 +3,14 @@
 use std::fmt::{self, Debug};
 
 use dart::internal::EnterExt;
-use dart::{AllocId, Atomic, Context, GlobalPtr, Integer, Op, Result, Team};
+use dart::{AllocId, Atomic, Context, Error, ErrorKind, GlobalPtr, Integer, Op, Result, Team};
 use dash_algorithms::Element;
 
 use super::array::SharedArray;
-use crate::array::under_one_id;
+use crate::array::{ArrayRequest, under_one_id};
+use crate::pattern::{Axis, Pattern};
 
-/// One value, held by unit 0, that any thread of any unit may access at any time.
+/// One value, held by one unit, that any thread of any unit may access at any time.
 ///
 /// It is read and written whole, whatever its size. To change it in several steps, hold a
 /// [`GlobalMutex`](crate::GlobalMutex).
@@ -30,10 +31,26 @@ use crate::array::under_one_id;
 pub struct Shared<T: Element>(SharedArray<T>);
 
 impl<T: Element> Shared<T> {
-    /// Allocates a zeroed value. Collective, from any thread: calls are matched by `id`.
+    /// Allocates a zeroed value on unit 0. Collective, from any thread: calls are matched by `id`.
     #[track_caller]
     pub fn new(team: &Team, id: impl Into<AllocId>) -> Result<Self> {
         SharedArray::new(team, id, 1).map(Self)
+    }
+
+    /// As [`Self::new`], on unit `home`, whose node reaches the value without a message.
+    #[track_caller]
+    pub fn with_home(team: &Team, id: impl Into<AllocId>, home: usize) -> Result<Self> {
+        let pattern = if home < team.size() {
+            let lens = Vec::from_iter((0..team.size()).map(|unit| usize::from(unit == home)));
+            Axis::irregular(&lens).and_then(|axis| Pattern::from_axes([axis]))
+        } else {
+            let message = format!(
+                "the home is unit {home}, but the team has units 0 to {}.",
+                team.size() - 1
+            );
+            Err(Error::new(ErrorKind::OutOfBounds, message))
+        };
+        SharedArray::allocate(team, id.into(), ArrayRequest::maybe([1], pattern)).map(Self)
     }
 
     /// Allocates a value that starts as unit 0's `value`; the other units' are ignored. Collective.

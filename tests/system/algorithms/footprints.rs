@@ -24,6 +24,8 @@ pub const CASES: &[Case] = &[
     case!(the_earliest_error_wins_across_batches, units = [2]),
     job!(buffers_are_bounded, on = [OneHost]),
     program!(watch_the_peak),
+    job!(selection_and_axes_are_bounded_under_skew, on = [OneHost]),
+    program!(watch_skewed_keys),
 ];
 
 /// A vector of which only the first number is used.
@@ -249,5 +251,30 @@ fn watch_the_peak() -> Result<()> {
             );
             Ok(())
         })
+    })
+}
+
+fn selection_and_axes_are_bounded_under_skew(lane: &Lane) {
+    lane.program("algorithms::footprints::watch_skewed_keys")
+        .ranks(2)
+        .run()
+        .assert_success();
+}
+
+/// Each unit has 24 MiB of keys, and the first unit's are all equal.
+fn watch_skewed_keys() -> Result<()> {
+    const COLUMNS: usize = 3 << 20;
+    dash::run(|ctx| {
+        let mut keys = Matrix::<usize>::new(ctx.team(), "keys", [2, COLUMNS])?;
+        let mut greatest = Array::<usize>::new(ctx.team(), "greatest", COLUMNS)?;
+        dash::generate(ctx, &mut keys, |[i, j]| i * j)?;
+        dash::fill(ctx, &mut greatest, 1)?;
+        let (outcome, added) = peak_growth(|| {
+            assert_eq!(dash::nth_element(ctx, &keys, COLUMNS + 5)?, 5);
+            assert_eq!(dash::top_k(ctx, &keys, 9)?[8].1, COLUMNS - 9);
+            dash::max_axis(ctx, &keys, 0, &mut greatest)
+        });
+        assert!(added <= 16 << 20, "{added} bytes more");
+        outcome
     })
 }

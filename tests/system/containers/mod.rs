@@ -2,6 +2,7 @@
 
 pub mod arrays;
 pub mod boundaries;
+pub mod copies;
 pub mod grids;
 pub mod halos;
 pub mod handles;

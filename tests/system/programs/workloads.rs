@@ -3,6 +3,7 @@
 use dash_system_tests::{Lane, Outcome, Place, Scratch};
 
 use crate::harness::Case;
+use crate::io::python::{numpy, python};
 
 pub const CASES: &[Case] = &[
     job!(threaded_search, on = [InProcess, OneHost, TwoHosts]),
@@ -23,6 +24,8 @@ pub const CASES: &[Case] = &[
     job!(transpose, on = [Alone, OneHost, TwoHosts]),
     job!(word_count, on = [Alone, OneHost, TwoHosts]),
     job!(word_count_knows_accents, on = [InProcess, OneHost]),
+    job!(wavefront, on = [Alone, OneHost, TwoHosts]),
+    job!(summary, on = [InProcess, OneHost, TwoHosts], needs = numpy),
     job!(bad_arguments_are_explained, on = [InProcess]),
 ];
 
@@ -243,6 +246,70 @@ fn word_count_knows_accents(lane: &Lane) {
             .run()
             .assert_failure()
             .assert_stderr("UTF-16");
+    }
+}
+
+fn wavefront(lane: &Lane) {
+    // In the first job, the last rank has no column.
+    let columns = if lane.place() == Place::TwoHosts {
+        50
+    } else {
+        4
+    };
+    let outcome = run(
+        lane,
+        "wavefront",
+        [4, 3],
+        &["75", &columns.to_string(), "3"],
+    );
+    assert_eq!(
+        value(&outcome, "corner"),
+        (3 * (75 + columns - 2)).to_string()
+    );
+}
+
+const SUMMARIZE: &str = "
+import sys, numpy as np
+kind = sys.argv[1]
+a = (np.random.default_rng(5).normal(size=(53, 38)) * 40).astype(kind)
+if kind == 'i8':
+    a[:12, 3] += 2**60 + np.arange(12) * 2**50
+if kind == 'f8':
+    a[7, 9] = a[30, 2] = np.nan
+np.save('data.npy', np.asfortranarray(a) if kind == 'f4' else a)
+mean = lambda axis: a.astype('f8').mean(axis).argmax()
+figures = np.median(a.astype('f8')), len(np.unique(a)), np.sort(a, None)[-10].item(), mean(1), mean(0)
+open('expected', 'w').write(' '.join(map(str, figures)))
+";
+
+fn summary(lane: &Lane) {
+    let kinds: &[&str] = match lane.place() {
+        Place::InProcess => &["f2", "f4", "f8", "i1", ">u2", "i8"],
+        Place::OneHost => &["f8"],
+        _ => &["f4"],
+    };
+    let scratch = Scratch::new();
+    let file = scratch.join("data.npy");
+    for kind in kinds {
+        python("numpy", SUMMARIZE, file.parent().unwrap(), &[kind]).unwrap();
+        let outcome = run(lane, "summary", [3, 4], &[file.to_str().unwrap()]);
+        let expected = std::fs::read_to_string(scratch.join("expected")).unwrap();
+        let names = [
+            "median",
+            "distinct",
+            "tenth_largest",
+            "best_row",
+            "best_column",
+        ];
+        for (name, theirs) in names.into_iter().zip(expected.split(' ')) {
+            let ours = value(&outcome, name);
+            let as_float = |text: &str| text.parse::<f64>().unwrap().to_string();
+            assert_eq!(as_float(ours), as_float(theirs), "{name} of {kind}");
+            assert!(
+                theirs.parse::<i64>().is_err() || ours == theirs,
+                "{name} of {kind}"
+            );
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use crate::support::{fails_everywhere, on_threads, pause};
 
 pub const CASES: &[Case] = &[
     case!(guards_a_plain_counter, units = [3]),
+    case!(try_lock_never_waits_and_still_excludes, units = [3]),
     case!(
         lives_on_any_unit_and_queues_its_waiters,
         units = [3],
@@ -28,6 +29,40 @@ fn guards_a_plain_counter(ctx: &Context) -> Result<()> {
         on_threads(4, |_| (0..500).try_for_each(|_| increment(h)))
     })?;
     assert_eq!(dash::sum(ctx, &counter)?, 6000);
+    Ok(())
+}
+
+fn try_lock_never_waits_and_still_excludes(ctx: &Context) -> Result<()> {
+    let mutex = GlobalMutex::new(ctx.team(), "lock")?;
+    let attempt = || mutex.try_lock(|| Result::Ok(7));
+    let while_it_is_held = || {
+        ctx.barrier()?;
+        assert_eq!(attempt()?, None);
+        ctx.barrier()
+    };
+    if ctx.team().unit() == 1 {
+        mutex.lock(while_it_is_held)?;
+        assert_eq!(attempt()?, Some(7));
+    } else {
+        while_it_is_held()?;
+    }
+
+    let mut counter = Array::<u64>::new(ctx.team(), "counter", 1)?;
+    let turns = counter.share(ctx, |h| {
+        let increment = || h.put(0, h.get(0)? + 1);
+        on_threads(2, |thread| {
+            let mut turns = 0;
+            for _ in 0..100 {
+                turns += match thread {
+                    0 => mutex.lock(increment).map(|()| 1)?,
+                    _ => mutex.try_lock(increment)?.map_or(0, |()| 1),
+                };
+            }
+            Ok(turns)
+        })
+    })?;
+    let turns: u64 = ctx.all_reduce(turns.iter().sum(), |a, b| a + b)?;
+    assert_eq!(dash::sum(ctx, &counter)?, turns);
     Ok(())
 }
 

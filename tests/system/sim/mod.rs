@@ -2,6 +2,7 @@
 
 pub mod digest;
 pub mod growth;
+pub mod letters;
 pub mod mailboxes;
 pub mod network;
 pub mod planted;

@@ -7,6 +7,7 @@ pub(super) mod data;
 pub(crate) mod epilogue;
 pub(crate) mod history;
 pub(crate) mod journal;
+pub(crate) mod letters;
 pub(crate) mod mismatch;
 pub(crate) mod names;
 pub(crate) mod posts;

@@ -18,7 +18,7 @@ use crate::memory::table::SegmentId;
 use crate::sync::{AtomicU64, Relaxed, SeqCst, fence};
 use crate::transport::wire::request::{LockStep, Target};
 
-const NEXT_TICKET: usize = 0;
+pub(crate) const NEXT_TICKET: usize = 0;
 pub(crate) const NOW_SERVING: usize = 1;
 /// The first queued ticket plus one, or 0.
 const FIRST_QUEUED: usize = 2;

@@ -6,6 +6,7 @@ mod data;
 pub(crate) mod direct;
 pub(crate) mod failures;
 pub(super) mod fastboxes;
+pub(crate) mod letters;
 pub(crate) mod neighbours;
 mod requests;
 mod streams;

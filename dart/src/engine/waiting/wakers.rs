@@ -37,6 +37,11 @@ impl WakeKey {
         group: 0,
         number: 1,
     };
+    /// Another unit has received enough for this one to send more.
+    pub const LETTER_CREDIT: WakeKey = WakeKey {
+        group: 0,
+        number: 2,
+    };
 
     /// Call number `seq` on a stream. An exchange among neighbours shares its key with the next
     /// header exchange, which must look at the messages of those that it has left out.

@@ -88,7 +88,7 @@ record!(StreamKey {
 record!(DataKey { token, seq, tag });
 record!(Progression { first, step, end });
 record!(SegmentId { index, generation });
-choice!(Space { 0 => Context {}, 1 => Allocation {} });
+choice!(Space { 0 => Context {}, 1 => Allocation {}, 2 => Letter {} });
 
 impl WireField for bool {
     fn write(&self, out: &mut Buffer) {

@@ -2,6 +2,7 @@
 
 use super::agreement::{AgreementKey, AgreementNote};
 use super::codec::{choice, record};
+use super::letter::Envelope;
 use super::post::Post;
 use super::request::Request;
 use super::wave::WaveNote;
@@ -122,6 +123,14 @@ pub(crate) enum Message {
     Status {
         status: Status,
     },
+    /// What one `send` sends. The body is its bytes, unless they follow.
+    Letter {
+        envelope: Envelope,
+    },
+    /// So many more bytes of the addressee's letters have been received.
+    LetterCredit {
+        bytes: u64,
+    },
 }
 
 choice!(Message {
@@ -146,6 +155,8 @@ choice!(Message {
     18 => Fastbox { key_hash, token, offset, bytes },
     19 => Rumour { rumour },
     20 => Agreement { key, team, note },
+    21 => Letter { envelope },
+    22 => LetterCredit { bytes },
 });
 
 impl Message {
@@ -154,7 +165,15 @@ impl Message {
     pub fn is_urgent(&self) -> bool {
         matches!(
             self,
-            Message::Request { .. } | Message::Rumour { .. } | Message::Agreement { .. }
+            Message::Request { .. }
+                | Message::Rumour { .. }
+                | Message::Agreement { .. }
+                | Message::Letter {
+                    envelope: Envelope {
+                        follows: Some(_),
+                        ..
+                    }
+                }
         )
     }
 
@@ -239,6 +258,16 @@ mod tests {
             millis: 2,
         }];
         vec![
+            Message::Letter {
+                envelope: Envelope {
+                    name: stream.clone(),
+                    type_name: "u8".into(),
+                    element_size: 1,
+                    bytes: 9,
+                    follows: Some(4),
+                },
+            },
+            Message::LetterCredit { bytes: 9 },
             Message::Step {
                 stream: stream.clone(),
                 is_down: false,

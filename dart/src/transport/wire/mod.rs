@@ -4,6 +4,7 @@
 pub(crate) mod agreement;
 pub(crate) mod codec;
 mod errors;
+pub(crate) mod letter;
 pub(crate) mod message;
 pub(crate) mod packet;
 pub(crate) mod payload;

@@ -30,7 +30,7 @@ pub const CASES: &[Case] = &[
 type Scenario = (fn(&Context) -> Result<()>, &'static [&'static str]);
 
 /// Each with what its report must mention.
-const SCENARIOS: [Scenario; 13] = [
+const SCENARIOS: [Scenario; 14] = [
     (
         mistype_an_id,
         &[
@@ -91,6 +91,15 @@ const SCENARIOS: [Scenario; 13] = [
         &["unit 0 waits in barrier", "unit 1 waits in no DASH call"],
     ),
     (mistype_an_id_beside_checkpoints, &["\"presure\""]),
+    (
+        receive_under_a_mistyped_id,
+        &[
+            "unit 1 waits in receive",
+            "\"halo\"",
+            "\"hallo\"",
+            "unmatched arrival",
+        ],
+    ),
 ];
 
 fn each_ends_with_its_lines(lane: &Lane) {
@@ -183,6 +192,14 @@ fn mistype_an_id(ctx: &Context) -> Result<()> {
         "pressure"
     };
     Array::<u8>::new(ctx.team(), id, 9).map(drop)
+}
+
+fn receive_under_a_mistyped_id(ctx: &Context) -> Result<()> {
+    match ctx.team().unit() {
+        0 => ctx.team().send(1, "halo", &[1u8]),
+        1 => ctx.team().receive::<u8>(0, "hallo").map(drop),
+        _ => Ok(()),
+    }
 }
 
 fn allocate_on_one_unit(ctx: &Context) -> Result<()> {

@@ -23,6 +23,9 @@ pub const FEATURES: &[(&str, Feature)] = features![
     algorithms,
     redistribution,
     sorting,
+    along_axes,
+    selection,
+    letters,
     phases,
     shared_memory,
     items,
@@ -132,6 +135,38 @@ fn sorting(ctx: &Context, at: &Points) -> Result<()> {
     at.line()?;
     assert_eq!(a.to_vec(ctx)?[0], 8);
     Ok(())
+}
+
+fn along_axes(ctx: &Context, at: &Points) -> Result<()> {
+    let mut m = Matrix::<i64>::new(ctx.team(), "m", [3, LEN])?;
+    let mut sums = numbers(ctx, "sums", Distribution::Cyclic)?;
+    at.line()?;
+    dash::for_each_lane(ctx, &mut m, 0, |_, lane| lane.fill(at.closure(2)))?;
+    at.line()?;
+    dash::reduce_axis(ctx, &m, 0, &mut sums, 1, |a, b| at.closure(a + b))?;
+    at.line()?;
+    assert_eq!(sums.to_vec(ctx)?, [7; LEN]);
+    Ok(())
+}
+
+fn selection(ctx: &Context, at: &Points) -> Result<()> {
+    let a = numbers(ctx, "a", Distribution::Cyclic)?;
+    at.line()?;
+    let odd = dash::filter(ctx, "odd", &a, |x| at.closure(x % 2 == 1))?;
+    at.line()?;
+    assert_eq!(dash::median(ctx, &odd)?, 4.0);
+    at.line()?;
+    assert_eq!(dash::unique(ctx, "unique", &odd)?.0.len(), 4);
+    at.line()
+}
+
+fn letters(ctx: &Context, at: &Points) -> Result<()> {
+    let team = ctx.team();
+    at.line()?;
+    team.send((team.unit() + 1) % 3, "ring", &[5u8])?;
+    at.line()?;
+    assert_eq!(team.receive::<u8>((team.unit() + 2) % 3, "ring")?, [5]);
+    at.line()
 }
 
 fn phases(ctx: &Context, at: &Points) -> Result<()> {

@@ -1,0 +1,23 @@
+//! What `send` sends. `work/letters` has the protocol.
+
+use super::codec::record;
+use crate::base::id::StreamKey;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Envelope {
+    pub name: StreamKey,
+    /// The elements' type, and their size.
+    pub type_name: String,
+    pub element_size: usize,
+    pub bytes: usize,
+    /// If the bytes are not the message's body, the token under which the sender waits to hear how
+    /// they are to come.
+    pub follows: Option<u64>,
+}
+record!(Envelope {
+    name,
+    type_name,
+    element_size,
+    bytes,
+    follows
+});

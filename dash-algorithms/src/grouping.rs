@@ -1,0 +1,192 @@
+//! Picking elements out, and combining those of equal keys. The results stay where they are found,
+//! until `dash` has allocated an array of the right length for them.
+
+use bytemuck::{Pod, Zeroable};
+use dart::internal::{CallExt, ScanExt};
+use dart::{Call, Context, Result};
+
+use crate::buffer::{extended, zeroed};
+use crate::layout::Layout;
+use crate::local::split::serially;
+use crate::operand::{Input, batches};
+use crate::ordered::Ordered;
+use crate::range::{Descriptor, Element};
+use crate::redistribute::redistribute;
+use crate::sort::stable::sort_stretches;
+use crate::stretches::Stretches;
+
+/// This unit's share of the elements of `range` where `mask` holds. The shares follow each other in
+/// unit order. Collective.
+pub fn masked<T: Element, M: Element + Into<bool>>(
+    ctx: &Context,
+    call: &Call<'_>,
+    (range, storage): (Descriptor<'_>, &[T]),
+    (mask, flags): (Descriptor<'_>, &[M]),
+) -> Result<Vec<T>> {
+    call.check(ctx, range.check_with(ctx, &mask))?;
+    let team = ctx.team();
+    let blocked = Stretches::blocked(range.layout.len(), team.size(), team.unit());
+    let in_order = if range.layout.is_in_unit_order() {
+        range.layout
+    } else {
+        &blocked
+    };
+    let mut elements = Input::new(ctx, (&range, storage), in_order);
+    let mut flags = Input::new(ctx, (&mask, flags), in_order);
+    let mut kept = Ok(Vec::new());
+    for batch in batches(ctx, call, in_order, &[elements.travel(), flags.travel()])? {
+        let elements = elements.fetch(ctx, call, &batch)?;
+        let flags = flags.fetch(ctx, call, &batch)?;
+        for (_, elements, flags) in batch
+            .ranks(0..batch.len())
+            .flat_map(|ranks| elements.pairs(&flags, ranks))
+        {
+            let chosen = elements.iter().zip(flags).filter(|&(_, &flag)| flag.into());
+            // A unit that runs out of memory goes on, as the others need its part in the batches.
+            for (element, _) in chosen {
+                kept = kept.and_then(|kept| extended(kept, &[*element], range.id));
+            }
+        }
+    }
+    call.agree(ctx, kept)
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Entry<K, V> {
+    key: K,
+    value: V,
+}
+
+/// What some consecutive units know of the last group among their entries.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Tail<K, W> {
+    /// 0, 1, or 2 for more.
+    groups: u8,
+    key: K,
+    total: W,
+}
+
+/// Zeros of either sign are one key, and so are all NaNs.
+fn is_same<K: Ordered + PartialEq>(a: K, b: K) -> bool {
+    a == b || a.key() == b.key()
+}
+
+/// This unit's share of the distinct `keys` in rising order, each with its count. Collective.
+pub fn counted<K: Element + Ordered + PartialEq>(
+    ctx: &Context,
+    call: &Call<'_>,
+    keys: (Descriptor<'_>, &[K]),
+) -> Result<(Vec<K>, Vec<usize>)> {
+    let valid = keys.0.check(ctx);
+    groups(ctx, call, valid, keys, |_, _| Ok(()), |()| 1, &|a, b| a + b)
+}
+
+/// As [`counted`], with `op` over each key's values in the order of their positions.
+pub fn reduced_by_key<K: Element + Ordered + PartialEq, V: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    keys: (Descriptor<'_>, &[K]),
+    (values, storage): (Descriptor<'_>, &[V]),
+    op: &(dyn Fn(V, V) -> V + Sync),
+) -> Result<(Vec<K>, Vec<V>)> {
+    let valid = keys.0.check_with(ctx, &values);
+    let fetch =
+        |to: &dyn Layout, own: &mut [V]| redistribute(ctx, call, values.layout, storage, to, own);
+    groups(ctx, call, valid, keys, fetch, |value| value, op)
+}
+
+/// Sorts the keys with the values that `fetch_values` lays beside them, and folds each run.
+fn groups<K: Element + Ordered + PartialEq, V: Element, W: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    valid: Result<()>,
+    (keys, key_storage): (Descriptor<'_>, &[K]),
+    fetch_values: impl FnOnce(&dyn Layout, &mut [V]) -> Result<()>,
+    lift: fn(V) -> W,
+    op: &(dyn Fn(W, W) -> W + Sync),
+) -> Result<(Vec<K>, Vec<W>)> {
+    let team = ctx.team();
+    let blocked = Stretches::blocked(keys.layout.len(), team.size(), team.unit());
+    let len = blocked.local_len();
+    let buffers = valid.and_then(|()| {
+        Ok((
+            zeroed(len, keys.id)?,
+            zeroed(len, keys.id)?,
+            zeroed(len, keys.id)?,
+        ))
+    });
+    let (mut own_keys, mut own_values, mut entries): (Vec<K>, Vec<V>, Vec<Entry<K, V>>) =
+        call.agree(ctx, buffers)?;
+    redistribute(ctx, call, keys.layout, key_storage, &blocked, &mut own_keys)?;
+    fetch_values(&blocked, &mut own_values)?;
+    for ((entry, key), value) in entries.iter_mut().zip(own_keys).zip(own_values) {
+        *entry = Entry { key, value };
+    }
+    let sorted = Descriptor {
+        layout: &blocked,
+        ..keys
+    };
+    sort_stretches("grouping", ctx, (sorted, &mut entries), |entry| entry.key)?;
+
+    let (mut keys, mut totals): (Vec<K>, Vec<W>) = serially(ctx, || {
+        let groups = entries.chunk_by(|a, b| is_same(a.key, b.key));
+        let total_of =
+            |group: &[Entry<K, V>]| group.iter().map(|entry| lift(entry.value)).reduce(op);
+        groups
+            .filter_map(|group| Some((group[0].key, total_of(group)?)))
+            .unzip()
+    });
+    drop(entries);
+    join_across_units(ctx, call, &mut keys, &mut totals, op)?;
+    Ok((keys, totals))
+}
+
+/// A group may span many units. Each unit passes its last one on, and the unit on which the next
+/// begins keeps it.
+fn join_across_units<K: Element + Ordered + PartialEq, W: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    keys: &mut Vec<K>,
+    totals: &mut Vec<W>,
+    op: &(dyn Fn(W, W) -> W + Sync),
+) -> Result<()> {
+    let own = match keys.last().zip(totals.last()) {
+        Some((&key, &total)) => Tail {
+            groups: keys.len().min(2) as u8,
+            key,
+            total,
+        },
+        None => Tail::zeroed(),
+    };
+    let join = |lower: Tail<K, W>, upper: Tail<K, W>| match (lower.groups, upper.groups) {
+        (_, 0) => lower,
+        (0, _) => upper,
+        (_, 1) if is_same(lower.key, upper.key) => Tail {
+            total: op(lower.total, upper.total),
+            ..lower
+        },
+        _ => Tail { groups: 2, ..upper },
+    };
+    let below = call
+        .scan(ctx, Ok(own), join)?
+        .below
+        .filter(|below| below.groups > 0);
+    match below {
+        Some(below) if keys.first().is_some_and(|&first| is_same(below.key, first)) => {
+            keys[0] = below.key;
+            totals[0] = serially(ctx, || op(below.total, totals[0]));
+        }
+        Some(below) => {
+            keys.insert(0, below.key);
+            totals.insert(0, below.total);
+        }
+        None => (),
+    }
+    if ctx.team().unit() + 1 < ctx.team().size() {
+        keys.pop();
+        totals.pop();
+    }
+    Ok(())
+}
