@@ -37,7 +37,7 @@ where
     let (distinct, _) = dash::unique(ctx, "unique", &data)?;
     let (_, tenth_largest) = dash::top_k(ctx, &data, 10)?[9];
 
-    let mut floats = Matrix::<f64>::with_pattern(ctx.team(), "floats", data.pattern().clone())?;
+    let mut floats = Matrix::<f64>::scratch_like(ctx, &data)?;
     dash::transform(ctx, &data, &mut floats, |x| x.as_())?;
     let best_row = best_along(ctx, &floats, 1)?;
     let best_column = best_along(ctx, &floats, 0)?;
@@ -54,7 +54,7 @@ where
 
 /// The first lane along `axis` that has the largest sum, and so the largest mean.
 fn best_along(ctx: &Context, data: &Matrix<f64>, axis: usize) -> Result<usize> {
-    let mut sums = Array::<f64>::new(ctx.team(), "sums", data.shape()[1 - axis])?;
+    let mut sums = Array::<f64>::scratch(ctx, data.shape()[1 - axis])?;
     dash::sum_axis(ctx, data, axis, &mut sums)?;
     let (best, _) = dash::max_element(ctx, &sums)?.expect("the file has elements");
     Ok(best)

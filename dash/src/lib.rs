@@ -97,7 +97,7 @@ pub use padded::{
     Border, Colour, Deposit, Ghosted, Inside, Padded, RoundedDeposit, SweepInputs, Taps, exchange,
     exchange_all, exchange_while, prolong, restrict, restrict_scaled,
 };
-pub use pattern::{Axis, Coordinates, Distribution, Pattern, Region};
+pub use pattern::{Axis, Coordinates, Distribution, Pattern, Ranges, Region};
 pub use random::Random;
 pub use renumbering::Renumbering;
 pub use shared::{Shared, SharedArray};

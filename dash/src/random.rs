@@ -1,5 +1,8 @@
 //! Random numbers that depend on an element's index, and not on who draws them.
 
+use std::convert::Infallible;
+
+use rand_core::TryRng;
 use rand_philox::Philox;
 
 /// A stream of random numbers for one index, from the counter-based generator Philox4x32-10. All
@@ -20,6 +23,17 @@ use rand_philox::Philox;
 /// });
 /// assert_eq!(noise[0].clone()?[0], noise[1].clone()?[0]);
 /// # dash::Result::Ok(())
+/// ```
+///
+/// It is a generator for the crates `rand` 0.10 and `rand_distr` 0.6:
+///
+/// ```
+/// use rand_distr::{Distribution, Poisson};
+///
+/// let arrivals = Poisson::new(4.0).unwrap();
+/// let draw = |index| arrivals.sample(&mut dash::Random::new(42, index));
+/// let mean = (0..10_000).map(draw).sum::<f64>() / 10_000.0;
+/// assert!((mean - 4.0).abs() < 0.1);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Random(Philox);
@@ -61,6 +75,24 @@ impl Random {
     }
 }
 
+impl TryRng for Random {
+    type Error = Infallible;
+
+    #[inline]
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        self.0.try_next_u32()
+    }
+
+    #[inline]
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        self.0.try_next_u64()
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        self.0.try_fill_bytes(bytes)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,6 +104,17 @@ mod tests {
             [zero.bits(), zero.bits()],
             [0xe169_c58d_6627_e8d5, 0x9b00_dbd8_bc57_ac4c]
         );
+    }
+
+    #[test]
+    fn the_trait_draws_from_the_same_stream() {
+        use rand_core::Rng;
+        let mut zero = Random::new(0, 0);
+        let mut bytes = [0; 4];
+        assert_eq!(zero.next_u32(), 0x6627_e8d5);
+        zero.fill_bytes(&mut bytes);
+        assert_eq!(u32::from_le_bytes(bytes), 0xe169_c58d);
+        assert_eq!(zero.next_u64(), 0x9b00_dbd8_bc57_ac4c);
     }
 
     /// Users' results depend on where the seed, the index and the step go, so that must never

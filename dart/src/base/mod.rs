@@ -13,6 +13,8 @@ pub(crate) mod node_map;
 pub(crate) mod notice;
 pub(crate) mod panics;
 pub(crate) mod schedule;
+#[cfg(feature = "serde")]
+pub(crate) mod serialized;
 pub(crate) mod settings;
 pub(crate) mod topology;
 pub(crate) mod unit_list;

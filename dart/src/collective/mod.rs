@@ -8,6 +8,7 @@ mod checked;
 pub(crate) mod delivery;
 pub(crate) mod entry;
 pub(crate) mod failure_scope;
+mod fresh_id;
 mod gather;
 pub(crate) mod index_plan;
 pub(crate) mod lookout;
@@ -16,6 +17,8 @@ mod reduce;
 mod rooted;
 pub(crate) mod scan;
 mod scatter;
+#[cfg(feature = "serde")]
+mod serialized;
 mod shrink;
 mod split;
 mod split_rule;

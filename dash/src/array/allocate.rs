@@ -75,6 +75,30 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
         Self::allocate(team, id.into(), ArrayRequest::of(pattern))
     }
 
+    /// As [`Self::new`], under an ID that the context [makes up](Context::fresh_id). Collective.
+    ///
+    /// ```
+    /// dash::run_in_process(2, |ctx| {
+    ///     let a = dash::Matrix::<u8>::scratch(ctx, [4, 6])?;
+    ///     let b = dash::Matrix::<f64>::scratch_like(ctx, &a)?;
+    ///     assert_eq!(a.pattern(), b.pattern());
+    ///     Ok(())
+    /// })?;
+    /// # dash::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn scratch(ctx: &Context, shape: I) -> Result<Self> {
+        let _entered = ctx.enter("NArray::scratch");
+        Self::new(ctx.team(), ctx.fresh_id()?, shape)
+    }
+
+    /// As [`Self::scratch`], with the pattern of `other`. Collective.
+    #[track_caller]
+    pub fn scratch_like<U: Element>(ctx: &Context, other: &NArray<U, N, I>) -> Result<Self> {
+        let _entered = ctx.enter("NArray::scratch_like");
+        Self::with_pattern(ctx.team(), ctx.fresh_id()?, other.pattern().clone())
+    }
+
     /// Starts [`Self::new`] and returns at once. Collective; one thread may keep many IDs in flight
     /// in any order.
     ///

@@ -136,23 +136,23 @@ impl<T: Element> Matrix<T> {
     /// A view of one row. Local. Algorithms pair it with any other row, column or `Array` of its
     /// length.
     pub fn row(&self, row: usize) -> View<'_, T, 2, [usize; 2]> {
-        self.slice((row..=row, ..))
+        self.slice((row, ..))
     }
 
     /// A mutable view of one row. Local.
     pub fn row_mut(&mut self, row: usize) -> ViewMut<'_, T, 2, [usize; 2]> {
-        self.slice_mut((row..=row, ..))
+        self.slice_mut((row, ..))
     }
 
     /// A view of one column. Local. Algorithms pair it with any other row, column or `Array` of its
     /// length.
     pub fn column(&self, column: usize) -> View<'_, T, 2, [usize; 2]> {
-        self.slice((.., column..=column))
+        self.slice((.., column))
     }
 
     /// A mutable view of one column. Local.
     pub fn column_mut(&mut self, column: usize) -> ViewMut<'_, T, 2, [usize; 2]> {
-        self.slice_mut((.., column..=column))
+        self.slice_mut((.., column))
     }
 }
 

@@ -9,6 +9,8 @@ use std::ops::{
 use dart::{AllocId, Error, ErrorKind, Result};
 use dash_algorithms::GlobalIndex;
 
+use self::sealed::AlongAxis;
+
 /// The index type of an array with `N` axes: `usize` for an [`Array`](crate::Array), else
 /// `[usize; N]`. The trait is sealed.
 #[diagnostic::on_unimplemented(
@@ -50,9 +52,12 @@ impl<const N: usize> Coordinates<N> for [usize; N] {
 
 /// A box of indices: a range such as `5..` for one axis, and `[0..2, 4..8]` or `(.., 4..8)` for
 /// more. The trait is sealed.
+///
+/// In a tuple a single index picks a plane, as in `(.., 3, 1..)`. That axis stays, with extent 1.
+/// [`Ranges`] holds any region as a value that is `Copy`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a region of an array with {N} axes",
-    note = "give a range of `usize` for each axis, such as `5..`, `[0..2, 4..8]` or `(.., 3..=3)`"
+    note = "give a range of `usize` for each axis, such as `5..`, `[0..2, 4..8]` or `(.., 3)`"
 )]
 pub trait Region<const N: usize>: sealed::Sealed {
     /// The range on each axis, with open ends taken from `shape`. It may be out of bounds.
@@ -64,6 +69,51 @@ mod sealed {
     pub trait Sealed {}
     impl Sealed for std::ops::RangeFull {}
     impl<R, const N: usize> Sealed for [R; N] {}
+    impl<const N: usize> Sealed for super::Ranges<N> {}
+
+    /// What a tuple may have for one axis.
+    #[diagnostic::on_unimplemented(message = "`{Self}` is neither a `usize` nor a range of them")]
+    pub trait AlongAxis {
+        fn along(&self, len: usize) -> std::ops::Range<usize>;
+    }
+}
+
+/// A [`Region`] that is `Copy`, which Rust's ranges are not.
+///
+/// ```
+/// dash::run_in_process(2, |ctx| {
+///     let mut m = dash::Matrix::<u8>::new(ctx.team(), "m", [3, 3])?;
+///     let last_row_but_its_first = dash::Ranges::new((2, 1..));
+///     dash::fill(ctx, &mut m.slice_mut(last_row_but_its_first), 4)?;
+///     assert_eq!(dash::sum(ctx, &m.slice(last_row_but_its_first))?, 8);
+///     Ok(())
+/// })?;
+/// # dash::Result::Ok(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ranges<const N: usize> {
+    starts: [usize; N],
+    /// `None` for an open end, which is that of whichever array it meets.
+    ends: [Option<usize>; N],
+}
+
+impl<const N: usize> Ranges<N> {
+    /// The same indices as `region`, in an array of any shape. Local.
+    pub fn new(region: impl Region<N>) -> Self {
+        let in_empty = region.ranges([0; N]);
+        let in_longer = region.ranges([1; N]);
+        let is_closed = |axis: usize| in_empty[axis].end == in_longer[axis].end;
+        Ranges {
+            starts: from_fn(|axis| in_empty[axis].start),
+            ends: from_fn(|axis| is_closed(axis).then_some(in_empty[axis].end)),
+        }
+    }
+}
+
+impl<const N: usize> Region<N> for Ranges<N> {
+    fn ranges(&self, shape: [usize; N]) -> [Range<usize>; N] {
+        from_fn(|axis| self.starts[axis]..self.ends[axis].unwrap_or(shape[axis]))
+    }
 }
 
 fn resolve(range: &impl RangeBounds<usize>, len: usize) -> Range<usize> {
@@ -111,13 +161,39 @@ impl<R: RangeBounds<usize>, const N: usize> Region<N> for [R; N] {
     }
 }
 
+macro_rules! ranges_along_an_axis {
+    ($($range:ty),*) => {$(
+        impl AlongAxis for $range {
+            fn along(&self, len: usize) -> Range<usize> {
+                resolve(self, len)
+            }
+        }
+    )*};
+}
+
+ranges_along_an_axis!(
+    Range<usize>,
+    RangeFrom<usize>,
+    RangeFull,
+    RangeInclusive<usize>,
+    RangeTo<usize>,
+    RangeToInclusive<usize>,
+    (Bound<usize>, Bound<usize>)
+);
+
+impl AlongAxis for usize {
+    fn along(&self, _: usize) -> Range<usize> {
+        *self..self.saturating_add(1)
+    }
+}
+
 macro_rules! tuple_region {
     ($n:literal: $($range:ident $axis:tt),*) => {
         impl<$($range),*> sealed::Sealed for ($($range,)*) {}
 
-        impl<$($range: RangeBounds<usize>),*> Region<$n> for ($($range,)*) {
+        impl<$($range: AlongAxis),*> Region<$n> for ($($range,)*) {
             fn ranges(&self, shape: [usize; $n]) -> [Range<usize>; $n] {
-                [$(resolve(&self.$axis, shape[$axis])),*]
+                [$(self.$axis.along(shape[$axis])),*]
             }
         }
     };

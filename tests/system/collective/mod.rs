@@ -7,4 +7,6 @@ pub mod calls;
 pub mod digest;
 pub mod hops;
 pub mod scaling;
+#[cfg(feature = "serde")]
+pub mod serialized;
 pub mod teams;

@@ -4,6 +4,7 @@ pub mod arrays;
 pub mod boundaries;
 pub mod copies;
 pub mod grids;
+pub mod habits;
 pub mod halos;
 pub mod handles;
 pub mod lists;

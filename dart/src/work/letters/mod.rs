@@ -9,6 +9,8 @@
 
 mod receive;
 mod send;
+#[cfg(feature = "serde")]
+mod serialized;
 
 use std::future::poll_fn;
 

@@ -24,11 +24,21 @@ impl Team {
     /// for the next receive. A receive that no send meets ends in a deadlock report.
     #[track_caller]
     pub fn receive<T: Pod>(&self, unit: usize, id: impl Into<AllocId>) -> Result<Vec<T>> {
-        let origin = Origin::here("receive");
+        self.receive_as(type_name::<T>(), Origin::here("receive"), unit, id.into())
+    }
+
+    /// The sender must have called the type `name`.
+    pub(super) fn receive_as<T: Pod>(
+        &self,
+        name: &str,
+        origin: Origin,
+        unit: usize,
+        id: AllocId,
+    ) -> Result<Vec<T>> {
         let _timed = self.engine().stopwatch(origin);
-        let receive = Receive::begin(self, unit, id.into(), origin)?;
+        let receive = Receive::begin(self, unit, id, origin)?;
         self.engine().block_on(async {
-            let letter = receive.letter::<T>(None).await?;
+            let letter = receive.letter::<T>(name, None).await?;
             let mut values = zeroed_vec(letter.envelope.bytes / size_of::<T>());
             receive
                 .fill(letter, cast_slice_mut(&mut values))
@@ -49,7 +59,9 @@ impl Team {
         let _timed = self.engine().stopwatch(origin);
         let receive = Receive::begin(self, unit, id.into(), origin)?;
         self.engine().block_on(async {
-            let letter = receive.letter::<T>(Some(buffer.len())).await?;
+            let letter = receive
+                .letter::<T>(type_name::<T>(), Some(buffer.len()))
+                .await?;
             receive.fill(letter, cast_slice_mut(buffer)).await
         })
     }
@@ -67,7 +79,7 @@ impl Team {
             Err(error) => return Pending::ready(Err(error)),
         };
         Pending::spawn(self.engine(), async move {
-            let letter = receive.letter::<T>(None).await?;
+            let letter = receive.letter::<T>(type_name::<T>(), None).await?;
             Ok(pod_collect_to_vec(&receive.bytes_of(letter).await?))
         })
     }
@@ -87,7 +99,7 @@ impl Receive {
     }
 
     /// Waits for the letter, and checks that it holds `T`s, and `len` of them if that is given.
-    async fn letter<T>(&self, len: Option<usize>) -> Result<Letter> {
+    async fn letter<T>(&self, name: &str, len: Option<usize>) -> Result<Letter> {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         let engine = self.with.team.engine();
         let from = self.with.peer();
@@ -103,13 +115,12 @@ impl Receive {
         let sent = &letter.envelope;
         let count = sent.bytes / size_of::<T>();
         let sender = || self.with.team.members().call(from);
-        let error = if sent.type_name != type_name::<T>() || sent.element_size != size_of::<T>() {
+        let error = if sent.type_name != name || sent.element_size != size_of::<T>() {
             error!(
                 Mismatch,
-                "{} has sent `{}`, but `{}` is to be received. Use one type on both sides.",
+                "{} has sent `{}`, but `{name}` is to be received. Use one type on both sides.",
                 sender(),
-                sent.type_name,
-                type_name::<T>()
+                sent.type_name
             )
         } else if let Some(len) = len.filter(|&len| len != count) {
             error!(

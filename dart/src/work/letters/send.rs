@@ -1,5 +1,7 @@
 //! The sender's side.
 
+use std::any::type_name;
+
 use bytemuck::{Pod, cast_slice};
 
 use super::Correspondence;
@@ -33,11 +35,28 @@ impl Team {
     /// ```
     #[track_caller]
     pub fn send<T: Pod>(&self, unit: usize, id: impl Into<AllocId>, values: &[T]) -> Result<()> {
-        let origin = Origin::here("send");
+        self.send_as(
+            type_name::<T>(),
+            Origin::here("send"),
+            unit,
+            id.into(),
+            values,
+        )
+    }
+
+    /// The receiver must expect the type that is called `name`.
+    pub(super) fn send_as<T: Pod>(
+        &self,
+        name: &str,
+        origin: Origin,
+        unit: usize,
+        id: AllocId,
+        values: &[T],
+    ) -> Result<()> {
         let engine = self.engine();
         let _timed = engine.stopwatch(origin);
-        let sending = Correspondence::begin(self, unit, id.into(), origin)?;
-        let envelope = sending.envelope(values);
+        let sending = Correspondence::begin(self, unit, id, origin)?;
+        let envelope = sending.envelope(name, values);
         // Without a service thread, a receiver that computes would not answer.
         let is_direct = envelope.bytes >= DIRECT_FROM
             && !engine.site().near.contains_key(&sending.peer())
@@ -69,7 +88,8 @@ impl Team {
             Err(error) => return Pending::ready(Err(error)),
         };
         let engine = self.engine();
-        let due = engine.send_letter(sending.peer(), sending.envelope(values), cast_slice(values));
+        let envelope = sending.envelope(type_name::<T>(), values);
+        let due = engine.send_letter(sending.peer(), envelope, cast_slice(values));
         if engine.transport().is_busy() {
             engine.leave_to_service();
         }
@@ -78,11 +98,11 @@ impl Team {
 }
 
 impl Correspondence {
-    fn envelope<T>(&self, values: &[T]) -> Envelope {
+    fn envelope<T>(&self, type_name: &str, values: &[T]) -> Envelope {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         Envelope {
             name: self.key.0.clone(),
-            type_name: std::any::type_name::<T>().into(),
+            type_name: type_name.into(),
             element_size: size_of::<T>(),
             bytes: size_of_val(values),
             follows: None,
