@@ -14,6 +14,7 @@ macro_rules! page {
     };
 }
 
+page!(analysis, "analysis.md");
 page!(checkpoints, "checkpoints.md");
 page!(clusters, "clusters.md");
 page!(communication, "communication.md");
