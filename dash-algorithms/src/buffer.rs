@@ -18,15 +18,6 @@ pub fn reserved<T>(len: usize, id: &AllocId) -> Result<Vec<T>> {
         .map_err(|_| no_room::<T>(len, id))
 }
 
-/// `buffer` followed by `more`, or an error where `extend` would abort.
-pub(crate) fn extended<T: Element>(mut buffer: Vec<T>, more: &[T], id: &AllocId) -> Result<Vec<T>> {
-    buffer
-        .try_reserve(more.len())
-        .map_err(|_| no_room::<T>(buffer.len() + more.len(), id))?;
-    buffer.extend_from_slice(more);
-    Ok(buffer)
-}
-
 #[cold]
 pub(crate) fn no_room<T>(len: usize, id: &AllocId) -> Error {
     let message = format!(

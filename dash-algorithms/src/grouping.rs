@@ -1,55 +1,18 @@
-//! Picking elements out, and combining those of equal keys. The results stay where they are found,
+//! Combining the elements of equal keys. The results stay where they are found,
 //! until `dash` has allocated an array of the right length for them.
 
 use bytemuck::{Pod, Zeroable};
 use dart::internal::{CallExt, ScanExt};
 use dart::{Call, Context, Result};
 
-use crate::buffer::{extended, zeroed};
+use crate::buffer::zeroed;
 use crate::layout::Layout;
 use crate::local::split::serially;
-use crate::operand::{Input, batches};
 use crate::ordered::Ordered;
 use crate::range::{Descriptor, Element};
 use crate::redistribute::redistribute;
 use crate::sort::stable::sort_stretches;
 use crate::stretches::Stretches;
-
-/// This unit's share of the elements of `range` where `mask` holds. The shares follow each other in
-/// unit order. Collective.
-pub fn masked<T: Element, M: Element + Into<bool>>(
-    ctx: &Context,
-    call: &Call<'_>,
-    (range, storage): (Descriptor<'_>, &[T]),
-    (mask, flags): (Descriptor<'_>, &[M]),
-) -> Result<Vec<T>> {
-    call.check(ctx, range.check_with(ctx, &mask))?;
-    let team = ctx.team();
-    let blocked = Stretches::blocked(range.layout.len(), team.size(), team.unit());
-    let in_order = if range.layout.is_in_unit_order() {
-        range.layout
-    } else {
-        &blocked
-    };
-    let mut elements = Input::new(ctx, (&range, storage), in_order);
-    let mut flags = Input::new(ctx, (&mask, flags), in_order);
-    let mut kept = Ok(Vec::new());
-    for batch in batches(ctx, call, in_order, &[elements.travel(), flags.travel()])? {
-        let elements = elements.fetch(ctx, call, &batch)?;
-        let flags = flags.fetch(ctx, call, &batch)?;
-        for (_, elements, flags) in batch
-            .ranks(0..batch.len())
-            .flat_map(|ranks| elements.pairs(&flags, ranks))
-        {
-            let chosen = elements.iter().zip(flags).filter(|&(_, &flag)| flag.into());
-            // A unit that runs out of memory goes on, as the others need its part in the batches.
-            for (element, _) in chosen {
-                kept = kept.and_then(|kept| extended(kept, &[*element], range.id));
-            }
-        }
-    }
-    call.agree(ctx, kept)
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]

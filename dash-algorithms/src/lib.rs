@@ -15,6 +15,7 @@ mod integer;
 mod layout;
 mod local;
 mod local_box;
+mod matches;
 mod number;
 mod operand;
 mod ordered;
@@ -38,11 +39,10 @@ pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 /// `dash` asks for this exact version.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::algorithms::copy::matches;
     pub use crate::algorithms::scan::check_operation;
     pub use crate::argument::Value;
     pub use crate::buffer::{reserved, zeroed};
-    pub use crate::grouping::{counted, masked, reduced_by_key};
+    pub use crate::grouping::{counted, reduced_by_key};
     pub use crate::integer::{
         Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits,
         never_overflows, overflow,
@@ -50,6 +50,7 @@ pub mod internal {
     pub use crate::layout::{AxisOwner, Layout, Run};
     pub use crate::local::simd::{widest, widest_into};
     pub use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
+    pub use crate::matches::Matches;
     pub use crate::ordered::{greater, lesser};
     pub use crate::range::{DescriptorExt, Private};
     pub use crate::redistribute::{permute, redistribute, redistribute_by_position};

@@ -3,16 +3,16 @@
 use dart::internal::EnterExt;
 use dart::{AllocId, Arg, Call, Context, Result, fingerprint};
 use dash_algorithms::internal::{
-    DescriptorExt, Layout, Stretches, check_operation, counted, masked, matches, redistribute,
+    DescriptorExt, Layout, Matches, Stretches, check_operation, counted, redistribute,
     reduced_by_key,
 };
-use dash_algorithms::{Element, GlobalRange, GlobalRangeMut, Ordered};
+use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut, Ordered};
 
 use crate::array::Array;
 
 /// A new array `id` of the elements that satisfy `predicate`, in row-major order. Collective.
 ///
-/// The result is blocked, wherever the matches lie. Until it is allocated, a unit holds its own.
+/// The result is blocked, wherever the matches lie. A unit needs a bit for each of its elements.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -35,8 +35,8 @@ pub fn filter<R: GlobalRange>(
     let args = [id_arg(&id), range.arg("range")];
     let call = Call::new("filter", &args);
     call.check(ctx, range.check(ctx))?;
-    let own = matches(ctx, &call, (&range, storage), predicate)?;
-    array_of(ctx, &call, &id, own)
+    let matches = Matches::of(ctx, &call, (&range, storage), predicate)?;
+    array_of_matches(ctx, &call, &id, &matches, (&range, storage))
 }
 
 /// As [`filter`], for the elements at which `mask` is true. Collective.
@@ -62,11 +62,12 @@ pub fn filter_by_mask<R: GlobalRange>(
 ) -> Result<Array<R::Item>> {
     let _entered = ctx.enter("filter_by_mask");
     let id = id.into();
-    let (range, mask) = (range.parts(), mask.parts());
-    let args = [id_arg(&id), range.0.arg("range"), mask.0.arg("mask")];
+    let (range, storage) = range.parts();
+    let (mask, flags) = mask.parts();
+    let args = [id_arg(&id), range.arg("range"), mask.arg("mask")];
     let call = Call::new("filter_by_mask", &args);
-    let own = masked(ctx, &call, range, mask)?;
-    array_of(ctx, &call, &id, own)
+    let matches = Matches::of_mask(ctx, &call, &range, (&mask, flags))?;
+    array_of_matches(ctx, &call, &id, &matches, (&range, storage))
 }
 
 /// The distinct elements in rising order, and how often each occurs. Collective.
@@ -135,6 +136,20 @@ pub fn reduce_by_key<K: Element + Ordered + PartialEq, V: Element>(
 
 fn id_arg(id: &AllocId) -> Arg<'_> {
     Arg::shown("ID", fingerprint(id), id)
+}
+
+#[track_caller]
+fn array_of_matches<T: Element>(
+    ctx: &Context,
+    call: &Call<'_>,
+    id: &AllocId,
+    matches: &Matches,
+    source: (&Descriptor<'_>, &[T]),
+) -> Result<Array<T>> {
+    let mut array = Array::new(ctx.team(), id, matches.count())?;
+    let (to, target) = array.parts_mut();
+    matches.copy(ctx, call, source, (to.layout(), target))?;
+    Ok(array)
 }
 
 #[track_caller]

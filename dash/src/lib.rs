@@ -38,6 +38,7 @@
 //! | `fft` | off | `Fft` and `RealFft`, distributed Fourier transforms on the crates `rustfft` and `realfft` |
 //! | `hdf5` | off | `io::Hdf5` for datasets and attributes, and `io::Series` for frames that ParaView opens |
 //! | `npz` | off | `io::Npy::member`, which reads the arrays of `.npz` files |
+//! | `serde` | off | the `_serialized` broadcasts, gathers and sends, for any value that `serde` can write |
 //! | `tracing` | off | spans and events under the target `dash` |
 //!
 //! The items of `mpi` and `hdf5` need system libraries, so build their docs locally:

@@ -1,18 +1,12 @@
 //! Moving elements between ranges, and out of them.
 
-use std::ops::Range;
-
 use dart::internal::{CallExt, EnterExt};
 use dart::{Arg, Call, Context, Error, ErrorKind, Result};
 
-use crate::buffer::{extended, zeroed};
-use crate::layout::Layout;
-use crate::local::split::Split;
-use crate::operand::{Input, batches};
-use crate::payload::witnesses::{Chooser, probe_of};
+use crate::buffer::zeroed;
+use crate::matches::Matches;
 use crate::range::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 use crate::redistribute::redistribute;
-use crate::redistribute::rounds::window_for;
 use crate::stretches::Stretches;
 use crate::zip::Output;
 use crate::zip::operands::ByReference;
@@ -65,7 +59,7 @@ pub fn copy<T: Element>(
 /// how many they are. Collective.
 ///
 /// The rest of `target` is left alone. If it is too short, that is an error and nothing is written.
-/// Each unit buffers the matches in its share of the source.
+/// A unit needs a bit for each element of its share of the source.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -90,9 +84,8 @@ pub fn copy_if<T: Element>(
     let call = Call::new("copy_if", &args);
     call.check(ctx, from.check(ctx).and_then(|()| to.check(ctx)))?;
 
-    let kept = matches(ctx, &call, (&from, source), predicate)?;
-    let packed = Stretches::new(ctx.all_gather(kept.len())?, ctx.team().unit());
-    let count = packed.len();
+    let matches = Matches::of(ctx, &call, (&from, source), predicate)?;
+    let count = matches.count();
     let room = to.layout.len();
     if count > room {
         let message = format!(
@@ -101,67 +94,8 @@ pub fn copy_if<T: Element>(
         );
         return Err(Error::new(ErrorKind::OutOfBounds, message));
     }
-    redistribute(ctx, &call, &packed, &kept, to.layout, target)?;
+    matches.copy(ctx, &call, (&from, source), (to.layout, target))?;
     Ok(count)
-}
-
-/// This unit's share of the elements that satisfy `predicate`. Laid end to end, the shares are in
-/// row-major order. Collective.
-pub fn matches<T: Element>(
-    ctx: &Context,
-    call: &Call<'_>,
-    (from, source): (&Descriptor<'_>, &[T]),
-    predicate: impl Fn(&T) -> bool + Sync,
-) -> Result<Vec<T>> {
-    let team = ctx.team();
-    let blocked = Stretches::blocked(from.layout.len(), team.size(), team.unit());
-    let in_order = if from.layout.is_in_unit_order() {
-        from.layout
-    } else {
-        &blocked
-    };
-    let mut input = Input::new(ctx, (from, source), in_order);
-    let mut kept = Ok(Vec::new());
-    for batch in batches(ctx, call, in_order, &[input.travel()])? {
-        let source = input.fetch(ctx, call, &batch)?;
-        // Threads keep their matches apart until a window is done, so a window bounds what is held
-        // twice.
-        let window = 4 * window_for(size_of::<T>());
-        for start in (0..batch.len()).step_by(window) {
-            let leaf = |slots: Range<usize>| {
-                let mut matches = Vec::new();
-                let slices = batch
-                    .ranks(start + slots.start..start + slots.end)
-                    .flat_map(|ranks| source.slices(ranks));
-                for (_, slice) in slices {
-                    matches.extend(slice.iter().filter(|element| predicate(element)));
-                }
-                vec![matches]
-            };
-            let split = Split::anywhere(ctx, window.min(batch.len() - start), in_order.local_len());
-            let leaves: Vec<Vec<T>> = split.fold(&leaf, &|mut a, b| {
-                a.extend(b);
-                a
-            });
-            // A unit that runs out of memory goes on, as the others need its part in the batches.
-            kept = kept.and_then(|kept| {
-                leaves
-                    .iter()
-                    .try_fold(kept, |kept, more| extended(kept, more, from.id))
-            });
-        }
-    }
-
-    let value_of = |element: &T| Some(predicate(element).into());
-    let probe = probe_of(value_of);
-    let mut chooser = Chooser::new(ctx, from, source, &probe);
-    if let Ok(kept) = &kept {
-        let are_own = from.layout.is_in_unit_order();
-        chooser.add_values(value_of, |_| {
-            !are_own || (1..from.layout.local_len()).contains(&kept.len())
-        });
-    }
-    call.with_witnesses(&chooser.witnesses).agree(ctx, kept)
 }
 
 /// All elements in row-major order, on every unit. Collective.

@@ -56,6 +56,18 @@ impl<T: Element> Mover<T> {
         ctx: &Context,
         call: &Call<'_>,
         round: Round,
+        source: (&dyn Layout, &[T]),
+        target: (&dyn Layout, &mut [T]),
+    ) -> Result<()> {
+        self.run_on(ctx, call, round.windows(), source, target)
+    }
+
+    /// Copies the positions in `windows`, which rise and are the same on all units. Collective.
+    pub(crate) fn run_on(
+        &mut self,
+        ctx: &Context,
+        call: &Call<'_>,
+        windows: impl Iterator<Item = Range<usize>> + Clone,
         (from, source): (&dyn Layout, &[T]),
         (to, target): (&dyn Layout, &mut [T]),
     ) -> Result<()> {
@@ -63,8 +75,8 @@ impl<T: Element> Mover<T> {
             from.learn_owners(ctx, call)?;
             to.learn_owners(ctx, call)?;
         }
-        self.outgoing.plan(from, to, round);
-        self.incoming.plan(to, from, round);
+        self.outgoing.plan(from, to, windows.clone());
+        self.incoming.plan(to, from, windows);
         let sends = self.outgoing.sends(source, &mut self.packed);
         call.exchange(
             ctx,
@@ -100,11 +112,17 @@ fn rest_of_cyclic_row(layout: &dyn Layout, position: usize) -> usize {
 }
 
 impl Routing {
-    fn plan(&mut self, ours: &dyn Layout, theirs: &dyn Layout, round: Round) {
+    fn plan(
+        &mut self,
+        ours: &dyn Layout,
+        theirs: &dyn Layout,
+        windows: impl Iterator<Item = Range<usize>>,
+    ) {
         self.strides.iter_mut().for_each(Vec::clear);
         let cycles = (ours.cycle(), theirs.cycle());
         let mut slot = 0;
-        for mut ranks in round.ranks(ours) {
+        for window in windows {
+            let mut ranks = ours.rank_of(window.start)..ours.rank_of(window.end);
             while !ranks.is_empty() {
                 let run = ours.run(ranks.start);
                 let start = match self.addressing {

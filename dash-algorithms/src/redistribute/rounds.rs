@@ -104,7 +104,7 @@ impl Round {
         self.len.min(unit * self.stripe + self.start)..self.len.min(unit * self.stripe + self.end)
     }
 
-    pub(crate) fn windows(self) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn windows(self) -> impl Iterator<Item = Range<usize>> + Clone {
         (0..self.units).map(move |unit| self.window(unit))
     }
 

@@ -37,6 +37,11 @@ pub(super) struct KeySurvey {
     most: u64,
     /// The units whose elements are not sorted yet.
     unsorted: u64,
+    /// The least of the units' first keys, and the greatest of their last.
+    first: u64,
+    last: u64,
+    /// 0 only if each unit's keys are known to end before those of the next begin.
+    overlaps: u64,
 }
 
 impl KeySurvey {
@@ -44,6 +49,9 @@ impl KeySurvey {
         least: u64::MAX,
         most: 0,
         unsorted: 0,
+        first: u64::MAX,
+        last: 0,
+        overlaps: 1,
     };
 
     pub fn of<T>(data: &[T], key: impl Fn(&T) -> u64) -> Self {
@@ -52,6 +60,9 @@ impl KeySurvey {
             least: samples.clone().min().unwrap_or(u64::MAX),
             most: samples.max().unwrap_or(0),
             unsorted: (!data.is_sorted_by_key(&key)).into(),
+            first: data.first().map_or(u64::MAX, &key),
+            last: data.last().map_or(0, &key),
+            overlaps: 0,
         }
     }
 
@@ -60,6 +71,9 @@ impl KeySurvey {
             least: self.least.min(other.least),
             most: self.most.max(other.most),
             unsorted: self.unsorted + other.unsorted,
+            first: self.first.min(other.first),
+            last: self.last.max(other.last),
+            overlaps: self.overlaps | other.overlaps | u64::from(self.last > other.first),
         }
     }
 }
@@ -112,23 +126,30 @@ impl Buckets {
 }
 
 impl<T: Element> Sort<'_, T> {
-    /// Orders this unit's elements by bucket. Collective.
-    pub(super) fn split(&self, buffers: &mut SortBuffers<'_, T>, total: usize) -> Result<Buckets> {
+    /// Orders this unit's elements by bucket. `None` if all are in order already. Collective.
+    pub(super) fn split(
+        &self,
+        buffers: &mut SortBuffers<'_, T>,
+        total: usize,
+    ) -> Result<Option<Buckets>> {
         let Sort {
             ctx, order, watch, ..
         } = self;
         let len = buffers.full.len();
         let units = ctx.team().size();
         if units == 1 || total / units < SPLIT_FROM {
-            return Ok(Buckets::one(len, total));
+            return Ok(Some(Buckets::one(len, total)));
         }
         let data = &*buffers.full;
         let survey = serially(ctx, || order.survey(data, watch));
         let survey = self.call.reduce(ctx, Ok(survey), KeySurvey::join)?;
+        if survey.unsorted == 0 && survey.overlaps == 0 {
+            return Ok(None);
+        }
         let bits = (total / BUCKET_LEN).ilog2().min(MOST_BUCKET_BITS);
         let digit = Digit::between(survey.least, survey.most, bits);
         let Some(digit) = digit.filter(|_| survey.unsorted > 0) else {
-            return Ok(Buckets::one(len, total));
+            return Ok(Some(Buckets::one(len, total)));
         };
 
         let workers = Workers::of(ctx, len);
@@ -146,7 +167,7 @@ impl<T: Element> Sort<'_, T> {
         self.agree()?;
         ctx.all_reduce_slice(&mut all, |a, b| a + b)?;
         if all.iter().any(|&count| count > total / 2) {
-            return Ok(Buckets::one(len, total));
+            return Ok(Some(Buckets::one(len, total)));
         }
 
         let mut rooms = rooms_in(buffers.free, &counts, digit.buckets);
@@ -159,10 +180,10 @@ impl<T: Element> Sort<'_, T> {
         });
         // Otherwise `watch` knows why, and the call fails before any element travels.
         buffers.swap_if(is_complete);
-        Ok(Buckets {
+        Ok(Some(Buckets {
             own: bounds_of(&own),
             all: bounds_of(&all),
-        })
+        }))
     }
 }
 

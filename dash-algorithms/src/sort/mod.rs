@@ -284,7 +284,9 @@ impl<T: Element> Sort<'_, T> {
     /// `ranks` are the units' first places in the whole order, and then the total. Collective.
     fn on_one_level(&self, buffers: &mut SortBuffers<'_, T>, ranks: &[usize]) -> Result<()> {
         let units = ranks.len() - 1;
-        let buckets = self.split(buffers, ranks[units])?;
+        let Some(buckets) = self.split(buffers, ranks[units])? else {
+            return Ok(());
+        };
         self.sort_shared(buffers, &buckets, ranks);
         if units > 1 {
             let arrived = self.exchange(buffers, &buckets, ranks)?;

@@ -10,7 +10,3 @@ mod view;
 pub use cells::Halo;
 pub use stencil::Stencil;
 pub use view::HaloView;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/halos.md")]
-struct Manual;

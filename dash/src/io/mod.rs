@@ -50,13 +50,3 @@ pub use types::Storable;
 pub mod hidden {
     pub use super::types::{Description, NamedField};
 }
-
-#[cfg(all(doctest, feature = "hdf5", feature = "npz"))]
-#[doc = include_str!("../../../docs/files.md")]
-#[doc = include_str!("../../../docs/hdf5.md")]
-#[doc = include_str!("../../../docs/series.md")]
-struct FilesManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/checkpoints.md")]
-struct CheckpointsManual;

@@ -24,11 +24,10 @@ pub(super) struct Migration<'a, T> {
     pub call: Call<'a>,
     /// Whether this unit can do its part. The scan tells all, before any unit changes its list.
     pub valid: Result<()>,
-
     /// How many elements stay on this unit.
     pub staying: usize,
     /// Those that have yet to leave, by their receivers.
-    pub parts: BTreeMap<usize, Vec<T>>,
+    pub parts: BTreeMap<usize, &'a [T]>,
     pub arrived: Arrived<T>,
 }
 
@@ -55,23 +54,13 @@ impl<T: Element> Migration<'_, T> {
     }
 
     fn trade_with(&mut self, partners: &[usize]) -> Result<()> {
-        let mut parts = Vec::new();
+        let mut sends = Vec::new();
         for &unit in partners {
-            let is_short = |part: &Vec<T>| size_of_val(&part[..]) <= UNANNOUNCED_BYTES;
+            let is_short = |part: &&[T]| size_of_val(*part) <= UNANNOUNCED_BYTES;
             let leaves_now = self.parts.get(&unit).is_some_and(is_short);
-            parts.push(
-                leaves_now
-                    .then(|| self.parts.remove(&unit))
-                    .flatten()
-                    .unwrap_or_default(),
-            );
+            let part = leaves_now.then(|| self.parts.remove(&unit)).flatten();
+            sends.push((unit, part.unwrap_or_default()));
         }
-        let sends = Vec::from_iter(
-            partners
-                .iter()
-                .copied()
-                .zip(parts.iter().map(Vec::as_slice)),
-        );
         let posted = self.call.post(self.ctx, &sends)?;
         for &unit in partners {
             self.arrived.push((unit, posted.receive(unit)?));
@@ -83,7 +72,8 @@ impl<T: Element> Migration<'_, T> {
         let parts = Vec::from_iter(std::mem::take(&mut self.parts));
         self.arrived.extend(self.ctx.all_to_all_sparse(&parts)?);
         // The earlier partners are among the senders.
-        let mut traded = Vec::from_iter(parts.iter().chain(&self.arrived).map(|(unit, _)| *unit));
+        let mut traded = Vec::from_iter(parts.iter().map(|(unit, _)| *unit));
+        traded.extend(self.arrived.iter().map(|(unit, _)| *unit));
         traded.sort_unstable();
         traded.dedup();
         let (layout, most_partners) = self.scan(traded.len())?;

@@ -1,8 +1,8 @@
 //! A collection that each unit grows and shrinks by itself.
 
+mod departures;
 mod migration;
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use dash_algorithms::internal::{DescriptorExt, Private};
 use dash_algorithms::internal::{Layout, Stretches, redistribute, zeroed};
 use dash_algorithms::{Descriptor, Element, GlobalRange, GlobalRangeMut};
 
+use self::departures::Departures;
 use self::migration::Migration;
 
 /// A `Vec` on each unit, which the algorithms see as one range, in unit order.
@@ -137,26 +138,18 @@ impl<T: Element> List<T> {
     pub fn migrate(
         &mut self,
         ctx: &Context,
-        mut destination: impl FnMut(&mut T) -> usize + Send,
+        destination: impl FnMut(&mut T) -> usize + Send,
     ) -> Result<()> {
         let _entered = ctx.enter("List::migrate");
         let me = self.team().unit();
         let units = self.team().size();
         let elements = &mut self.elements;
-        let (mut leaving, mut parts) = (Vec::new(), BTreeMap::<usize, Vec<T>>::new());
-        Workers::of(ctx, 0).run(|| {
-            for (offset, element) in elements.iter_mut().enumerate() {
-                let unit = destination(element);
-                if unit != me {
-                    leaving.push(offset);
-                    parts.entry(unit).or_default().push(*element);
-                }
-            }
-        });
+        let departures = Workers::of(ctx, 0).run(move || Departures::of(elements, me, destination));
+        let parts = &departures.parts;
         let valid = parts.range(units..).next().map_or(Ok(()), |(unit, _)| {
             let message = format!(
                 "list {}: an element is to go to unit {unit}, but the team has units 0 to {}.",
-                self.id(),
+                self.name.id(),
                 units - 1
             );
             Err(Error::new(ErrorKind::OutOfBounds, message))
@@ -166,23 +159,18 @@ impl<T: Element> List<T> {
             ctx,
             call: Call::new("List::migrate", &args),
             valid: ctx.expect_team(self.name.team(), self.name.id()).and(valid),
-            staying: self.elements.len() - leaving.len(),
-            parts,
+            staying: departures.staying,
+            parts: parts
+                .iter()
+                .map(|(&unit, part)| (unit, &part[..]))
+                .collect(),
             arrived: Vec::new(),
         };
         let (arrived, committed) = migration.run(&mut self.partners)?;
         self.committed = committed;
 
+        departures.confirm();
         let elements = &mut self.elements;
-        let mut kept = leaving.first().copied().unwrap_or(elements.len());
-        for (gap, end) in leaving
-            .iter()
-            .zip(leaving.iter().skip(1).chain([&elements.len()]))
-        {
-            elements.copy_within(gap + 1..*end, kept);
-            kept += end - (gap + 1);
-        }
-        elements.truncate(kept);
         for (_, part) in arrived {
             elements.extend(part);
         }

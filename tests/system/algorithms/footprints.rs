@@ -272,6 +272,8 @@ fn watch_skewed_keys() -> Result<()> {
         let (outcome, added) = peak_growth(|| {
             assert_eq!(dash::nth_element(ctx, &keys, COLUMNS + 5)?, 5);
             assert_eq!(dash::top_k(ctx, &keys, 9)?[8].1, COLUMNS - 9);
+            let copied = dash::copy_if(ctx, &keys, &mut greatest, |&key| key > 0)?;
+            assert_eq!(copied, COLUMNS - 1);
             dash::max_axis(ctx, &keys, 0, &mut greatest)
         });
         assert!(added <= 16 << 20, "{added} bytes more");

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use dash::{Array, Bool, Context, ErrorKind, HashMap, NArray, Result, Side};
+use dash::{Array, Bool, Context, Distribution, ErrorKind, HashMap, NArray, Result, Side};
 
 use crate::harness::Case;
 use crate::support::fails_everywhere;
@@ -14,6 +14,7 @@ pub const CASES: &[Case] = &[
     case!(selection_matches_a_sort, units = [1, 3, 4]),
     case!(long_and_skewed_ranges_take_several_rounds, units = [3]),
     case!(filters_and_groups_match_a_serial_loop, units = [1, 3, 4]),
+    case!(a_long_filter_takes_several_windows, units = [2]),
     case!(searches_match_partition_points, units = [1, 3, 4]),
     case!(nans_and_zeros_follow_the_one_rule, units = [3]),
     case!(a_maps_entries_feed_the_algorithms, units = [3]),
@@ -82,6 +83,12 @@ fn long_and_skewed_ranges_take_several_rounds(ctx: &Context) -> Result<()> {
         let fractions = Vec::from_iter((0..=32).map(|n| f64::from(n) / 32.0));
         let expected = Vec::from_iter(fractions.iter().map(|&at| quantile(&sorted, at)));
         assert_eq!(dash::quantiles(ctx, &array, &fractions)?, expected);
+        let even = dash::filter(ctx, "even", &array, |key| key % 2 == 0)?;
+        assert!(
+            even.to_vec(ctx)?
+                .iter()
+                .eq(values.iter().filter(|&key| key % 2 == 0))
+        );
         let top = dash::top_k(ctx, &array, 100)?;
         assert!(
             top.iter()
@@ -143,6 +150,17 @@ fn group_round<const N: usize>(ctx: &Context, round: &mut Round<'_, N>) -> Resul
 fn filters_and_groups_match_a_serial_loop(ctx: &Context) -> Result<()> {
     rounds::<1>(ctx, group_round)?;
     rounds::<2>(ctx, group_round)
+}
+
+fn a_long_filter_takes_several_windows(ctx: &Context) -> Result<()> {
+    const LEN: usize = 400_001;
+    for distribution in [Distribution::Blocked, Distribution::BlockCyclic(999)] {
+        let mut a = Array::<usize>::with_distribution(ctx.team(), "a", LEN, distribution)?;
+        dash::generate(ctx, &mut a, |i| i)?;
+        let thirds = dash::filter(ctx, "thirds", &a.slice(90_000..), |i| i % 3 == 0)?;
+        assert!(thirds.to_vec(ctx)?.into_iter().eq((90_000..LEN).step_by(3)));
+    }
+    Ok(())
 }
 
 fn searches_match_partition_points(ctx: &Context) -> Result<()> {

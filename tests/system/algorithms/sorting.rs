@@ -30,6 +30,10 @@ pub const CASES: &[Case] = &[
         units = [2],
         on = [InProcess]
     ),
+    case!(
+        parts_that_are_sorted_need_not_follow_each_other,
+        units = [3]
+    ),
     case!(block_cyclic_sort, units = [3]),
     case!(floats_sort_with_nans_last, units = [3]),
     case!(
@@ -192,6 +196,21 @@ fn a_key_that_fails_while_splitting_loses_nothing(ctx: &Context) -> Result<()> {
         let mut kept = a.to_vec(ctx)?;
         kept.sort_unstable();
         assert!(kept == values, "strike {strike}");
+    }
+    Ok(())
+}
+
+/// A sort of long parts stops early if all is in order. The unit in the middle has nothing.
+fn parts_that_are_sorted_need_not_follow_each_other(ctx: &Context) -> Result<()> {
+    const LEN: u64 = 100_000;
+    for overlap in [0, 1, 2, LEN] {
+        let parts = [0..LEN, 0..0, LEN - overlap..2 * LEN - overlap];
+        let own = Vec::from_iter(parts[ctx.team().unit()].clone());
+        let mut keys = Array::from_local(ctx, "keys", own)?;
+        dash::sort(ctx, &mut keys)?;
+        let mut expected = Vec::from_iter(parts.into_iter().flatten());
+        expected.sort();
+        assert!(keys.to_vec(ctx)? == expected);
     }
     Ok(())
 }
