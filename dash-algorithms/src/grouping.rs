@@ -31,9 +31,8 @@ struct Tail<K, W> {
     total: W,
 }
 
-/// Zeros of either sign are one key, and so are all NaNs.
-fn is_same<K: Ordered + PartialEq>(a: K, b: K) -> bool {
-    a == b || a.key() == b.key()
+fn is_same<K: Ordered>(a: K, b: K) -> bool {
+    a.key() == b.key()
 }
 
 /// This unit's share of the distinct `keys` in rising order, each with its count. Collective.
@@ -85,6 +84,8 @@ fn groups<K: Element + Ordered + PartialEq, V: Element, W: Element>(
     redistribute(ctx, call, keys.layout, key_storage, &blocked, &mut own_keys)?;
     fetch_values(&blocked, &mut own_values)?;
     for ((entry, key), value) in entries.iter_mut().zip(own_keys).zip(own_values) {
+        // A sort tells -0 from 0, but they are one key.
+        let key = if key == K::zeroed() { K::zeroed() } else { key };
         *entry = Entry { key, value };
     }
     let sorted = Descriptor {

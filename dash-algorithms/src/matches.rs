@@ -166,7 +166,6 @@ fn flags_of<T: Element>(
     let mut input = Input::new(ctx, (range, storage), in_order);
     // Threads keep a byte for each answer until a window is done.
     let window = 4 * window_for(size_of::<T>());
-    let mut rank = 0;
     for batch in batches(ctx, call, in_order, &[input.travel()])? {
         let elements = input.fetch(ctx, call, &batch)?;
         for start in (0..batch.len()).step_by(window) {
@@ -179,10 +178,11 @@ fn flags_of<T: Element>(
                 }
                 answers
             };
-            let split = Split::anywhere(ctx, window.min(batch.len() - start), len);
-            for answer in split.fold(&leaf, &|lower, upper| [lower, upper].concat()) {
+            let slots = start..batch.len().min(start + window);
+            let split = Split::anywhere(ctx, slots.len(), len);
+            let answers = split.fold(&leaf, &|lower, upper| [lower, upper].concat());
+            for (rank, answer) in batch.ranks(slots).flatten().zip(answers) {
                 flags[rank / 64] |= u64::from(answer) << (rank % 64);
-                rank += 1;
             }
         }
     }

@@ -66,6 +66,7 @@ impl FailureScope<'_> {
         if exit.outcome.is_err() {
             self.ctx.team().engine().forget_desertions(self.id);
             decline_strays(self.ctx.team().engine(), self.id);
+            self.ctx.team().engine().discard_letters_of(self.id);
         }
         exit
     }

@@ -159,6 +159,17 @@ fn a_long_filter_takes_several_windows(ctx: &Context) -> Result<()> {
         dash::generate(ctx, &mut a, |i| i)?;
         let thirds = dash::filter(ctx, "thirds", &a.slice(90_000..), |i| i % 3 == 0)?;
         assert!(thirds.to_vec(ctx)?.into_iter().eq((90_000..LEN).step_by(3)));
+
+        // The mask has other owners, so its batches leave gaps among a unit's elements.
+        let mut mask = Array::<Bool>::new(ctx.team(), "mask", 300_000)?;
+        dash::generate(ctx, &mut mask, |i| (i % 7 == 0).into())?;
+        let sevenths = dash::filter_by_mask(ctx, "sevenths", &a.slice(..300_000), &mask)?;
+        assert!(
+            sevenths
+                .to_vec(ctx)?
+                .into_iter()
+                .eq((0..300_000).step_by(7))
+        );
     }
     Ok(())
 }
@@ -197,6 +208,10 @@ fn nans_and_zeros_follow_the_one_rule(ctx: &Context) -> Result<()> {
     assert_eq!(format!("{top:?}"), "[(0, NaN), (3, NaN), (2, inf)]");
     let (_, counts) = dash::unique(ctx, "unique", &a)?;
     assert_eq!(counts.to_vec(ctx)?, [1, 2, 1, 2]);
+    let mut indices = Array::scratch_like(ctx, &a)?;
+    dash::generate(ctx, &mut indices, |i| i)?;
+    let (_, firsts) = dash::reduce_by_key(ctx, "firsts", &a, &indices, |first, _| first)?;
+    assert_eq!(firsts.to_vec(ctx)?, [5, 1, 2, 0]);
 
     dash::sort(ctx, &mut a)?;
     let values = [0.0, -0.0, f64::NAN];

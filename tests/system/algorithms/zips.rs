@@ -342,6 +342,8 @@ fn watch_large_arrays() -> Result<()> {
                 .step_by(7)
                 .all(|row| row.iter().copied().eq(0..2049))
         );
+        dash::zip(ctx, vec![Output(&mut c)], |mut fields| *fields[0] = 7)?;
+        assert!(c.local().iter().step_by(5).all(|&x| x == 7));
         Ok(())
     })
 }

@@ -13,6 +13,9 @@ pub const CASES: &[Case] = &[
     case!(any_thread_may_send_and_receive, units = [3]),
     case!(a_subteam_has_its_own_numbers_and_names, units = [4]),
     case!(a_wrong_type_or_length_loses_nothing, units = [2]),
+    case!(refused_letters_keep_their_order, units = [2]),
+    case!(a_failed_item_leaves_no_letters, units = [3]),
+    case!(the_window_does_not_depend_on_earlier_sends, units = [2]),
     case!(
         a_sender_far_ahead_is_held_back,
         units = [2],
@@ -135,6 +138,47 @@ fn a_wrong_type_or_length_loses_nothing(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
+fn refused_letters_keep_their_order(ctx: &Context) -> Result<()> {
+    let team = ctx.team();
+    if team.unit() == 0 {
+        team.send(1, "pair", &[1u32])?;
+        team.send(1, "pair", &[2u32])?;
+        return ctx.barrier();
+    }
+    let wrong = [(); 2].map(|()| team.receive_async::<f32>(0, "pair"));
+    ctx.barrier()?;
+    for receive in wrong {
+        fails(receive.wait(), ErrorKind::Mismatch, &["`f32`"]);
+    }
+    assert_eq!(team.receive::<u32>(0, "pair")?, [1]);
+    assert_eq!(team.receive::<u32>(0, "pair")?, [2]);
+    Ok(())
+}
+
+/// Together the letters exceed the window, and one that stayed would also fail the job.
+fn a_failed_item_leaves_no_letters(ctx: &Context) -> Result<()> {
+    let outcomes = dash::par_map(ctx, 0..24, |ctx, item| match ctx.team().unit() {
+        0 => ctx.team().send_async(2, "lost", &vec![0u8; 1 << 20]).wait(),
+        1 => ctx.team().send(2, "lost", &[item]),
+        _ => Err(dash::Error::other("it gives up")),
+    })?;
+    assert!(outcomes.iter().all(Result::is_err));
+    pass_round(ctx, 0, &[1])?;
+    ctx.barrier()
+}
+
+fn the_window_does_not_depend_on_earlier_sends(ctx: &Context) -> Result<()> {
+    let team = ctx.team();
+    let other = 1 - team.unit();
+    for mebibytes in [3, 15] {
+        team.send(other, "long", &vec![0u8; mebibytes << 20])?;
+        team.send(other, "short", &[0u8])?;
+        assert_eq!(team.receive::<u8>(other, "long")?.len(), mebibytes << 20);
+        assert_eq!(team.receive::<u8>(other, "short")?.len(), 1);
+    }
+    Ok(())
+}
+
 fn a_sender_far_ahead_is_held_back(ctx: &Context) -> Result<()> {
     let team = ctx.team();
     let mebibyte = vec![1u8; 1 << 20];
@@ -144,7 +188,7 @@ fn a_sender_far_ahead_is_held_back(ctx: &Context) -> Result<()> {
     }
     let mut sends = Vec::from_iter((0..40).map(|_| team.send_async(1, "flood", &mebibyte)));
     pause(50);
-    assert!(sends[8].test() && !sends[20].test());
+    assert!(sends[8].test() && !sends[24].test());
     ctx.barrier()?;
     sends.into_iter().try_for_each(|send| send.wait())
 }

@@ -9,14 +9,18 @@ use crate::base::id::StreamKey;
 use crate::transport::wire::letter::Envelope;
 use crate::transport::wire::packet::Packet;
 
-/// A sender waits while more than this of its earlier letters is unreceived at one unit.
+/// A sender never waits while at most this much of its earlier letters is unreceived at one unit.
 const WINDOW_BYTES: u64 = 16 << 20;
+/// A receiver gives credit in portions of this size, so the sender must allow for one.
+const PORTION_BYTES: u64 = 4 << 20;
 /// What a letter costs its receiver beside its bytes.
 const OVERHEAD_BYTES: u64 = 256;
 
 pub(crate) struct Letter {
     pub envelope: Envelope,
     pub body: Packet,
+    /// It rises with each arrival, so a letter that is put back finds its place.
+    pub number: u64,
     /// Whether a sender whose bytes follow has been told how to send them.
     pub is_answered: bool,
     /// A receive has failed on it, so the program knows of it.
@@ -51,7 +55,7 @@ impl Letters {
     /// Returns what the receiver must have credited before the send may return.
     pub fn note_sent(&mut self, to: usize, bytes: usize) -> u64 {
         let account = self.accounts.entry(to).or_default();
-        let due = account.sent.saturating_sub(WINDOW_BYTES);
+        let due = account.sent.saturating_sub(WINDOW_BYTES + PORTION_BYTES);
         account.sent += bytes as u64 + OVERHEAD_BYTES;
         due
     }
@@ -70,17 +74,12 @@ impl Letters {
     pub fn note_received(&mut self, from: usize, letter: &Letter) -> Option<u64> {
         let owed = &mut self.accounts.entry(from).or_default().owed;
         *owed += letter.envelope.bytes as u64 + OVERHEAD_BYTES;
-        (*owed >= WINDOW_BYTES / 4).then(|| std::mem::take(owed))
+        (*owed >= PORTION_BYTES).then(|| std::mem::take(owed))
     }
 
-    /// Files a letter behind the others of its name, or before them. Returns the receive that gets it,
+    /// Files a letter among the others of its name. Returns the receive that gets it,
     /// or else the letter as it waits.
-    pub fn file(
-        &mut self,
-        from: usize,
-        letter: Letter,
-        is_first: bool,
-    ) -> Result<u64, &mut Letter> {
+    pub fn file(&mut self, from: usize, letter: Letter) -> Result<u64, &mut Letter> {
         let key = (letter.envelope.name.clone(), from);
         if let Some(receive) = self
             .slots
@@ -92,7 +91,7 @@ impl Letters {
             return Ok(receive);
         }
         let letters = &mut self.slots.entry(key).or_default().letters;
-        let place = if is_first { 0 } else { letters.len() };
+        let place = letters.partition_point(|other| other.number < letter.number);
         letters.insert(place, letter);
         Err(&mut letters[place])
     }
@@ -117,6 +116,19 @@ impl Letters {
             self.tidy(key);
         }
         self.take(receive)
+    }
+
+    /// Takes out those whose names belong to one work item, each with its sender.
+    pub fn take_all_of(&mut self, scope: u64) -> Vec<(usize, Letter)> {
+        let slots = self
+            .slots
+            .extract_if(|(name, _), slot| name.scope == scope && slot.receives.is_empty());
+        let mut all = Vec::new();
+        for ((_, from), slot) in slots {
+            all.extend(slot.letters.into_iter().map(|letter| (from, letter)));
+        }
+        all.sort_by_key(|(_, letter)| letter.number);
+        all
     }
 
     fn tidy(&mut self, key: &(StreamKey, usize)) {

@@ -40,21 +40,34 @@ impl Engine {
     }
 
     pub(in crate::engine) fn hear_letter(&self, from: usize, envelope: Envelope, body: Packet) {
-        self.file_letter(
-            from,
-            Letter {
-                envelope,
-                body,
-                is_answered: false,
-                was_refused: false,
-            },
-            false,
-        );
+        let scope = envelope.name.scope;
+        let letter = Letter {
+            envelope,
+            body,
+            number: self.fresh_token(),
+            is_answered: false,
+            was_refused: false,
+        };
+        self.file_letter(from, letter);
+        if scope != 0 && self.failures.known().has_left_failed(scope) {
+            self.discard_letters_of(scope);
+        }
     }
 
-    fn file_letter(&self, from: usize, letter: Letter, is_first: bool) {
+    /// For a work item that has failed: nothing can receive under its names any more.
+    pub fn discard_letters_of(&self, scope: u64) {
+        let stranded = self.letters.lock().take_all_of(scope);
+        for (from, letter) in stranded {
+            self.accept_letter(from, &letter);
+            if let Some(token) = letter.envelope.follows {
+                self.discard_data(key_of_following(token));
+            }
+        }
+    }
+
+    fn file_letter(&self, from: usize, letter: Letter) {
         let mut letters = self.letters.lock();
-        match letters.file(from, letter, is_first) {
+        match letters.file(from, letter) {
             Ok(receive) => {
                 drop(letters);
                 self.wakers.wake(|| WakeKey::answer(receive));
@@ -90,14 +103,14 @@ impl Engine {
     pub fn give_up_receive(&self, key: &(StreamKey, usize), receive: u64) {
         let letter = self.letters.lock().give_up(key, receive);
         if let Some(letter) = letter {
-            self.file_letter(key.1, letter, true);
+            self.file_letter(key.1, letter);
         }
     }
 
     /// Leaves a letter for the next receive.
     pub fn refuse_letter(&self, from: usize, mut letter: Letter) {
         letter.was_refused = true;
-        self.wake_from_outside(|| self.file_letter(from, letter, true));
+        self.wake_from_outside(|| self.file_letter(from, letter));
     }
 
     pub fn accept_letter(&self, from: usize, letter: &Letter) {

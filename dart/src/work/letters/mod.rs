@@ -1,8 +1,7 @@
 //! Sending from one unit to another. What one `send` sends is a *letter*.
 //!
 //! A letter leaves at once, and waits in the receiver's engine (`engine/matching/letters.rs`). So no
-//! send waits for its receive, and a program that works with short data works with long data too. Only
-//! a sender that runs far ahead is held back, by credit.
+//! send waits for its own receive. Only a sender that runs far ahead is held back, by credit.
 //!
 //! Of long data for a far unit, only the envelope leaves at first. If a receive is waiting, it answers
 //! with the tag of a direct transfer. Otherwise the engine asks for the bytes as a message.

@@ -150,6 +150,12 @@ impl<A: Access> Access for Vec<A> {
         own + self.iter().map(A::staged_lines).sum::<usize>()
     }
 
+    fn longest_patch(&self) -> usize {
+        self.iter()
+            .map(A::longest_patch)
+            .fold(usize::MAX, usize::min)
+    }
+
     fn open(&self, patch: &Patch<'_>, staging: &mut Staging<'_>) -> Self::Cursor {
         let len = self.len();
         let cursor = FieldsCursor::<A::Cursor> {

@@ -196,10 +196,11 @@ fn mistype_an_id(ctx: &Context) -> Result<()> {
 
 fn receive_under_a_mistyped_id(ctx: &Context) -> Result<()> {
     match ctx.team().unit() {
-        0 => ctx.team().send(1, "halo", &[1u8]),
-        1 => ctx.team().receive::<u8>(0, "hallo").map(drop),
-        _ => Ok(()),
+        0 => ctx.team().send(1, "halo", &[1u8])?,
+        1 => _ = ctx.team().receive::<u8>(0, "hallo")?,
+        _ => (),
     }
+    ctx.barrier()
 }
 
 fn allocate_on_one_unit(ctx: &Context) -> Result<()> {
