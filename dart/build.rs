@@ -1,4 +1,5 @@
-//! Stops a build that would keep an MPI which is no longer the chosen one.
+//! Sets `has_mpi` for either MPI feature, and stops a build that would keep a linked MPI which is no
+//! longer the chosen one.
 //!
 //! The crate `mpi-sys` looks for MPI once, and does not notice when `MPICC` changes. So this script
 //! looks again, and writes an assertion that the bindings have the version of the `mpi.h` that it
@@ -6,6 +7,10 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(has_mpi)");
+    if cfg!(any(feature = "mpi", feature = "any-mpi")) {
+        println!("cargo::rustc-cfg=has_mpi");
+    }
     #[cfg(feature = "mpi")]
     chosen::check();
 }

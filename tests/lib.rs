@@ -14,5 +14,6 @@
 mod launcher;
 
 pub use launcher::{
-    Hosts, Job, Lane, Mpi, Outcome, Place, Placement, Running, Scratch, Signal, launcher_rank,
+    Hosts, Job, Lane, Mpi, Outcome, Place, Placement, Running, Scratch, Signal, built,
+    launcher_rank,
 };

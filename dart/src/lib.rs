@@ -70,6 +70,8 @@ pub use base::id::AllocId;
 pub use base::settings::ThreadLevel;
 pub use bytemuck::{self, Pod};
 pub use collective::call::Call;
+#[cfg(has_mpi)]
+pub use collective::communicator::TeamCommunicator;
 pub use collective::stream::context::{Context, Policy, Tagged};
 pub use collective::stream::header::{Arg, fingerprint};
 pub use collective::stream::team::Team;

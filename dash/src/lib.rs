@@ -35,6 +35,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `mpi` | on | the MPI transport, `Builder::run_on` for use inside an MPI program, and the `mpi` crate as `dash::mpi` |
+//! | `any-mpi` | off | in place of `mpi`: the same transport, on the MPI that it finds at run time. It builds with Rust alone |
 //! | `fft` | off | `Fft` and `RealFft`, distributed Fourier transforms on the crates `rustfft` and `realfft` |
 //! | `hdf5` | off | `io::Hdf5` for datasets and attributes, and `io::Series` for frames that ParaView opens |
 //! | `npz` | off | `io::Npy::member`, which reads the arrays of `.npz` files |
@@ -64,6 +65,8 @@ mod space;
 mod sparse;
 
 pub use array::{Array, IndexMailer, Matrix, NArray, View, ViewMut};
+#[cfg(any(feature = "mpi", feature = "any-mpi"))]
+pub use dart::TeamCommunicator;
 #[cfg(feature = "mpi")]
 pub use dart::mpi;
 pub use dart::{
@@ -103,6 +106,10 @@ pub use sparse::{CompressedRows, RefillPlan, SparseMatrix};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide.md")]
 struct Guide;
+
+#[cfg(all(doctest, any(feature = "mpi", feature = "any-mpi")))]
+#[doc = include_str!("../../docs/mpi.md")]
+struct Mpi;
 
 #[cfg(all(doctest, feature = "fft"))]
 #[doc = include_str!("../../docs/grids.md")]

@@ -216,6 +216,10 @@ impl Lane {
             // UCX would find that the hosts can share memory.
             command.env("UCX_TLS", "tcp,self");
         }
+        // Only an mpirun tells a program with `any-mpi` which MPI to load.
+        if let Some(mpi) = self.mpi().filter(|_| !self.has_mpirun()) {
+            command.env("DASH_MPI_LIBRARY", mpi.library());
+        }
         self.slurm
             .iter()
             .for_each(|slurm| slurm.direct(&mut command));
@@ -252,9 +256,9 @@ impl Lane {
         if self.hosts.is_some() { LINK } else { LOOPBACK }
     }
 
-    /// Open MPI spends up to a second of each start on probing libfabric, only to reject it for
-    /// want of hardware.
-    fn quick_job(&self, executable: impl AsRef<Path>) -> Job<'_> {
+    /// As [`Lane::job`], but Open MPI does not spend up to a second of each start on probing
+    /// libfabric, only to reject it for want of hardware.
+    pub fn quick_job(&self, executable: impl AsRef<Path>) -> Job<'_> {
         self.job(executable)
             .env("OMPI_MCA_btl", "^ofi,openib")
             .env("OMPI_MCA_mtl", "^ofi,psm,psm2")
@@ -271,8 +275,9 @@ impl std::fmt::Display for Lane {
     }
 }
 
+/// A file that Cargo has built beside the running test binary.
 #[track_caller]
-fn built(relative: &str) -> PathBuf {
+pub fn built(relative: &str) -> PathBuf {
     let exe = std::env::current_exe().expect("the test binary's path");
     let path = exe
         .ancestors()

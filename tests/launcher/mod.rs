@@ -14,7 +14,7 @@ mod slurm;
 
 pub use hosts::Hosts;
 pub use job::Job;
-pub use lane::{Lane, Place};
+pub use lane::{Lane, Place, built};
 pub use mpi::Mpi;
 pub use outcome::Outcome;
 pub use placement::Placement;

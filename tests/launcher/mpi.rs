@@ -1,5 +1,6 @@
 //! The MPIs, and the flags of their launchers.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,8 +14,8 @@ enum Family {
     Intel,
 }
 
-/// The MPI whose launcher is `$MPIRUN`, or else `mpirun`. It must be the one that the programs were
-/// built with.
+/// The MPI whose launcher is `$MPIRUN`, or else `mpirun`. Programs with the feature `mpi` must
+/// have been built for it.
 #[derive(Clone, Debug)]
 pub struct Mpi {
     mpirun: PathBuf,
@@ -78,6 +79,15 @@ impl Mpi {
     /// Open MPI 5's launcher will not talk over loopback, and Intel's listens on every device.
     pub(super) fn needs_private_network(&self) -> bool {
         self.survives_failures() || self.is_intel()
+    }
+
+    /// Its library: `$DASH_MPI_LIBRARY`, or else the name that `scripts/test` makes sure of.
+    pub fn library(&self) -> OsString {
+        let usual = match self.family {
+            Family::OpenMpi => "libmpi.so.40",
+            Family::Mpich | Family::Intel => "libmpich.so.12",
+        };
+        std::env::var_os("DASH_MPI_LIBRARY").unwrap_or(usual.into())
     }
 
     pub fn mpirun(&self) -> &Path {

@@ -115,9 +115,15 @@ const TOPICS: &[&[harness::Case]] = &[
     programs::soak::CASES,
     programs::workloads::CASES,
     runtime::clusters::CASES,
+    #[cfg(any(feature = "mpi", feature = "any-mpi"))]
+    runtime::communicators::CASES,
+    #[cfg(any(feature = "mpi", feature = "any-mpi"))]
+    runtime::hosts::CASES,
     #[cfg(feature = "mpi")]
     runtime::interop::CASES,
     runtime::lanes::CASES,
+    #[cfg(feature = "any-mpi")]
+    runtime::loading::CASES,
     runtime::settings::CASES,
     runtime::start_up::CASES,
     segment::access::atomics::CASES,

@@ -245,7 +245,7 @@ impl Error {
 
     /// Whether this unit's failure says nothing beyond the `first` one, that of `unit`. All units
     /// often find one mistake.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    #[cfg_attr(not(has_mpi), expect(dead_code))]
     pub(crate) fn repeats(&self, first: &Error, unit: usize) -> bool {
         let ours = self.innermost();
         let theirs = first.innermost().message();
@@ -258,7 +258,7 @@ impl Error {
 
     /// The same error, with a `Debug` form that only points to `unit`. So a job whose `main`
     /// returns it prints the cause once.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    #[cfg_attr(not(has_mpi), expect(dead_code))]
     pub(crate) fn told_by(self, unit: usize) -> Self {
         self.with(|details| details.told_by = Some(unit))
     }

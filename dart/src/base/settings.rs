@@ -34,6 +34,7 @@ pub(crate) struct Settings {
     pub profile: Option<Profiling>,
     pub allow_lone_ranks: Option<bool>,
     pub allow_different_executables: Option<bool>,
+    pub mpi_library: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +91,7 @@ impl Settings {
                     &mut settings.allow_different_executables,
                     parse_switch(&text),
                 ),
+                "DASH_MPI_LIBRARY" => fill(&mut settings.mpi_library, parse_library(&value)),
                 SEED_VARIABLE => Ok(()),
                 _ => {
                     let known: Vec<_> = self.listed().into_iter().map(|(name, _)| name).collect();
@@ -224,6 +226,12 @@ impl Settings {
                 "DASH_ALLOW_DIFFERENT_EXECUTABLES",
                 switch(self.allow_different_executables == Some(true)),
             ),
+            (
+                "DASH_MPI_LIBRARY",
+                self.mpi_library
+                    .as_ref()
+                    .map_or_else(auto, |file| file.display().to_string()),
+            ),
         ]
     }
 }
@@ -250,6 +258,15 @@ fn parse_profiling(value: &str) -> Parsed<Profiling> {
         Ok(on) => Ok(if on { Profiling::Table } else { Profiling::Off }),
         Err(_) if text.ends_with(".json") => Ok(Profiling::Timeline(value.trim().into())),
         Err(_) => Err("`on`, `off`, or the name of a file that ends in `.json`"),
+    }
+}
+
+fn parse_library(value: &str) -> Parsed<PathBuf> {
+    let file = value.trim();
+    if file.contains('/') || file.starts_with("lib") {
+        Ok(file.into())
+    } else {
+        Err("the path or the file name of a library, such as libmpi.so.40")
     }
 }
 

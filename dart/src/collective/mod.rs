@@ -5,12 +5,16 @@ mod all_to_all;
 mod broadcast;
 pub(crate) mod call;
 mod checked;
+#[cfg(has_mpi)]
+pub(crate) mod communicator;
 pub(crate) mod delivery;
 pub(crate) mod entry;
 pub(crate) mod failure_scope;
 mod gather;
 pub(crate) mod index_plan;
 pub(crate) mod lookout;
+#[cfg(has_mpi)]
+mod mpi_turn;
 pub(crate) mod neighbours;
 mod reduce;
 mod rooted;

@@ -370,7 +370,7 @@ mod tests {
         assert_empty(&heap);
     }
 
-    #[cfg(all(not(dash_loom), feature = "mpi", target_os = "linux"))]
+    #[cfg(all(not(dash_loom), has_mpi, target_os = "linux"))]
     #[test]
     fn blocks_of_slabs_lie_in_their_regions_and_come_back_zero() {
         for file in [None, Some(crate::sys::pages::nameless_file().unwrap())] {

@@ -14,7 +14,7 @@ use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 const ENTRY_WORDS: usize = 4;
 /// The directory's share of the control area, from offset 0.
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(crate) const DIRECTORY_BYTES: usize = (ENTRY_WORDS * 8) << 16;
 const PINS: u64 = u32::MAX as u64;
 

@@ -8,14 +8,18 @@ use crate::base::settings::{Profiling, Settings, ThreadLevel};
 use crate::base::wait::Origin;
 use crate::collective::stream::context::Context;
 use crate::sys::ulimit;
+#[cfg(has_mpi)]
+use crate::transport::mpi::{comm::Comm, table};
 
 /// Starts MPI, runs `main` as this rank's unit, serves the other units until all have finished, and
 /// ends MPI.
 ///
-/// Without `mpirun`, or without the `mpi` feature, there is one unit. A process can call it once.
+/// Without `mpirun`, or with neither the `mpi` nor the `any-mpi` feature, there is one unit. A
+/// process can call it once.
 /// If any unit panics or returns an error, it fails on all; units that do not leave within
 /// `DASH_GRACE` are aborted. It also fails, before `main` starts, if the ranks run different
-/// executables, or if each would run alone under another MPI's launcher.
+/// executables, if each would run alone under another MPI's launcher, or if `any-mpi` finds no
+/// library that it can use.
 ///
 /// MPI ends on the calling thread, and may take its time. After a failure, and on MPICH 4, it ends
 /// as the process exits.
@@ -131,6 +135,14 @@ impl Builder {
         self
     }
 
+    /// `DASH_MPI_LIBRARY`: the path or the file name of the library that the feature `any-mpi` loads.
+    /// By default it is that of the launcher's MPI. An MPI that is linked or loaded already comes
+    /// first.
+    pub fn mpi_library(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+        self.settings.mpi_library = Some(file.into());
+        self
+    }
+
     /// As [`run`], with these settings.
     #[track_caller]
     pub fn run<R, E: From<Error> + Debug>(
@@ -140,9 +152,9 @@ impl Builder {
         let origin = Origin::here("the end of `run`");
         // Before MPI starts, since the files that it creates may exceed `ulimit -f` too.
         ulimit::survive_file_size_limit();
-        #[cfg(feature = "mpi")]
+        #[cfg(has_mpi)]
         return super::job::run_whole(&self.settings, origin, main);
-        #[cfg(not(feature = "mpi"))]
+        #[cfg(not(has_mpi))]
         {
             crate::sys::launcher::check_lone_unit(&self.settings.with_environment()?.0, None)?;
             crate::Simulation::new(1)
@@ -173,12 +185,46 @@ impl Builder {
         main: impl FnOnce(&Context) -> Result<R, E>,
     ) -> Result<R, E> {
         ulimit::survive_file_size_limit();
-        let comm = crate::transport::mpi::comm::Comm::duplicate(communicator)?;
-        super::job::run_inside(
-            &self.settings,
-            comm,
-            Origin::here("the end of `run_on`"),
-            main,
-        )
+        table::fill_from_host()?;
+        let comm = Comm::duplicate(table::linked::from_bindings(communicator))?;
+        let origin = Origin::here("the end of `run_on`");
+        super::job::run_inside(&self.settings, comm, origin, main)
+    }
+
+    /// Collective over the communicator: runs `main` inside a C, Fortran or Python program that
+    /// starts and ends MPI itself. `handle` is the communicator's integer in Fortran, which C gets
+    /// from `MPI_Comm_c2f` and mpi4py from `py2f`. DASH uses a duplicate, so the program's own
+    /// messages are safe. It may be called more than once.
+    ///
+    /// It fails if MPI is not running, and for `MPI_COMM_NULL` or an intercommunicator.
+    ///
+    /// # Safety
+    /// While MPI is running, `handle` must name a live communicator or `MPI_COMM_NULL`. Not every
+    /// MPI checks that.
+    ///
+    /// ```no_run
+    /// /// # Safety
+    /// /// `communicator` is the Fortran handle of a live communicator.
+    /// #[unsafe(no_mangle)]
+    /// pub unsafe extern "C" fn meet(communicator: i32) -> bool {
+    ///     let builder = dart::Builder::new();
+    ///     // SAFETY: the caller vouches for the handle.
+    ///     unsafe { builder.run_on_handle(communicator, |ctx| ctx.barrier()) }.is_ok()
+    /// }
+    /// ```
+    #[cfg(has_mpi)]
+    #[allow(unsafe_code)]
+    #[track_caller]
+    pub unsafe fn run_on_handle<R, E: From<Error> + Debug>(
+        self,
+        handle: i32,
+        main: impl FnOnce(&Context) -> Result<R, E>,
+    ) -> Result<R, E> {
+        ulimit::survive_file_size_limit();
+        table::fill_from_host()?;
+        // SAFETY: the contract is this function's own.
+        let comm = unsafe { Comm::of_fortran_handle(handle) }?;
+        let origin = Origin::here("the end of `run_on_handle`");
+        super::job::run_inside(&self.settings, comm, origin, main)
     }
 }

@@ -19,7 +19,7 @@ use crate::sync::Relaxed;
 use crate::sys::census::Bystander;
 use crate::transport::cluster::Cluster;
 use crate::transport::mpi::comm::Comm;
-use crate::transport::mpi::library;
+use crate::transport::mpi::{library, table};
 
 /// Starts and ends MPI around a unit's life.
 pub(super) fn run_whole<R, E: From<Error> + Debug>(
@@ -28,11 +28,14 @@ pub(super) fn run_whole<R, E: From<Error> + Debug>(
     main: impl FnOnce(&Context) -> Result<R, E>,
 ) -> Result<R, E> {
     // A bad value is reported after start-up, so that all units hear of it.
-    let own_settings = settings
-        .with_environment()
-        .map_or_else(|_| settings.clone(), |(settings, _)| settings);
+    let read = settings.with_environment().map(|(settings, _)| settings);
+    let own_settings = read.as_ref().unwrap_or(settings);
     let wanted = own_settings.thread_level.unwrap_or(ThreadLevel::Multiple);
-    let (initialized, _threads_of_mpi) = Bystander::of_mpi(|| library::initialize(wanted));
+    let (initialized, _threads_of_mpi) = Bystander::of_mpi(|| {
+        // A bad value may be why no library was found. The library may set signal handlers as it loads.
+        table::fill(own_settings).map_err(|error| read.clone().err().unwrap_or(error))?;
+        library::initialize(wanted)
+    });
     initialized?;
     let comm = Comm::of_world()?;
     let mut closing = Closing {

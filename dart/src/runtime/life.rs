@@ -39,7 +39,7 @@ pub(crate) fn is_threaded() -> bool {
 pub(crate) struct Ending<R, E> {
     pub outcome: std::thread::Result<std::result::Result<R, E>>,
     /// This unit's failure.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    #[cfg_attr(not(has_mpi), expect(dead_code))]
     pub cause: Option<Error>,
     /// The job's first failure, as all units agree.
     pub first_cause: Option<Error>,

@@ -1,14 +1,14 @@
 //! Starting the runtime, running the program's closure, and shutting down.
 
 pub(crate) mod builder;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 mod closing;
 pub(crate) mod farewell;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 mod job;
 pub(crate) mod life;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 mod neighbours;
 mod profiling;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 mod start_up;

@@ -253,7 +253,7 @@ impl Simulation {
     }
 
     /// What `run` does where there is no MPI: one unit, on the calling thread.
-    #[cfg_attr(feature = "mpi", expect(dead_code))]
+    #[cfg_attr(has_mpi, expect(dead_code))]
     pub(crate) fn run_alone<R, E: From<Error> + Debug>(
         &self,
         origin: Origin,

@@ -39,6 +39,11 @@ impl Ancestor {
             .find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
+    #[cfg(all(feature = "any-mpi", not(feature = "mpi")))]
+    pub fn executable(&self) -> Option<std::path::PathBuf> {
+        std::fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+    }
+
     /// Whether it runs DASH, or is some other MPI program.
     pub fn is_rank(&self) -> bool {
         let mapped = read(self.pid, "maps").unwrap_or_default();

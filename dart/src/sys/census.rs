@@ -71,7 +71,7 @@ impl Bystander {
 
     /// Runs `start`, and returns the threads that MPI has started in it. The program's other
     /// threads may start some meanwhile, so MPI's are told by a mark that they inherit.
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    #[cfg_attr(not(has_mpi), expect(dead_code))]
     pub(crate) fn of_mpi<R>(start: impl FnOnce() -> R) -> (R, Vec<Self>) {
         let before = Process::read();
         let mark = BirthMark::set();

@@ -5,11 +5,11 @@ mod ancestors;
 
 pub(crate) mod census;
 pub(crate) mod cores;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(crate) mod deadline;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(crate) mod executable;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(crate) mod exit;
 pub mod files;
 #[cfg(all(target_os = "linux", not(dash_loom)))]

@@ -142,7 +142,7 @@ pub(crate) fn next_data(file: &File, bytes: Range<usize>) -> Option<Range<usize>
 
 /// A file that has no name, so that it needs no room in `/dev/shm` and a killed job leaves nothing
 /// behind.
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(crate) fn nameless_file() -> io::Result<File> {
     #[cfg(target_os = "linux")]
     {

@@ -110,6 +110,10 @@ impl Transport for Cluster {
         self.network.exclusively(work);
     }
 
+    fn network(&self) -> Option<&Network> {
+        Some(&self.network)
+    }
+
     fn abort(&self, cause: &Error) {
         notice(format_args!("ending the job: {cause}"));
         self.network.abort();

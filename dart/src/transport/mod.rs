@@ -1,18 +1,18 @@
 //! Moving bytes between units: reliably, and in order between any two.
 #![allow(unsafe_code)]
 
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(crate) mod cluster;
 pub(crate) mod fastbox;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 mod frames;
 pub(crate) mod in_process;
 mod ledger;
 pub(crate) mod links;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(crate) mod mpi;
 pub(crate) mod outbox;
-#[cfg(any(feature = "mpi", all(test, dash_loom)))]
+#[cfg(any(has_mpi, all(test, dash_loom)))]
 mod shm;
 pub(crate) mod wire;
 
@@ -25,7 +25,7 @@ use crate::sync::clock::Clock;
 use crate::transport::wire::codec::WireField;
 use crate::transport::wire::packet::Packet;
 
-#[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+#[cfg_attr(not(has_mpi), expect(dead_code))]
 pub(crate) enum Event {
     Message {
         from: usize,
@@ -140,6 +140,12 @@ pub(crate) trait Transport: Send + Sync {
     /// Runs `work` while the transport makes no MPI call.
     fn exclusively(&self, work: &mut dyn FnMut()) {
         work();
+    }
+
+    /// `None` unless the units are ranks of MPI.
+    #[cfg(has_mpi)]
+    fn network(&self) -> Option<&mpi::network::Network> {
+        None
     }
 
     /// Prints the cause and ends the whole job, if it is a job of processes. Otherwise it returns.

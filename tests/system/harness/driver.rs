@@ -57,8 +57,8 @@ pub fn main(cases: &[Case]) -> ExitCode {
 }
 
 fn open(place: Place, under_slurm: bool) -> Result<Lane, String> {
-    if place.needs_mpi() && !cfg!(feature = "mpi") {
-        return Err("this build lacks the feature `mpi`".into());
+    if place.needs_mpi() && !cfg!(any(feature = "mpi", feature = "any-mpi")) {
+        return Err("this build has neither the feature `mpi` nor `any-mpi`".into());
     }
     if under_slurm {
         Lane::open_under_slurm(place)

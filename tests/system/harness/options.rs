@@ -39,11 +39,11 @@ impl Options {
             }
         }
         if options.places.is_empty() {
-            options.places.extend(
-                Place::ALL
-                    .into_iter()
-                    .filter(|place| cfg!(feature = "mpi") || !place.needs_mpi()),
-            );
+            options
+                .places
+                .extend(Place::ALL.into_iter().filter(|place| {
+                    cfg!(any(feature = "mpi", feature = "any-mpi")) || !place.needs_mpi()
+                }));
         }
         options
             .places

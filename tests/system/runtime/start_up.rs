@@ -110,8 +110,9 @@ fn another_mpis_launcher_is_an_error_on_each_rank(lane: &Lane) {
             .through(launcher.split(' ').chain([&*libraries]))
             .run()
     };
-    // MPICH 5 tries to speak to Open MPI's launcher, and stops by itself.
-    if lane.mpi().is_some_and(|mpi| mpi.to_string() == "MPICH 5") {
+    // MPICH 5 tries to speak to Open MPI's launcher, and stops by itself. `any-mpi` does not let it
+    // get that far.
+    if cfg!(feature = "mpi") && lane.mpi().is_some_and(|mpi| mpi.to_string() == "MPICH 5") {
         assert_eq!(start(flags[0], 2, "exec $0").assert_failure().stdout, "");
         return;
     }
@@ -124,6 +125,9 @@ fn another_mpis_launcher_is_an_error_on_each_rank(lane: &Lane) {
                 .assert_stderr(&format!("rank {rank} {LONE}"))
                 .assert_stderr("Use that MPI's mpirun");
         }
+    }
+    if lane.mpi().is_some_and(|mpi| mpi.to_string() == "MPICH 5") {
+        return;
     }
     let meant = start(flags[0], 2, "DASH_ALLOW_LONE_RANKS=on exec $0");
     assert_eq!(

@@ -5,62 +5,52 @@ use std::array::from_fn;
 use std::ffi::c_int;
 
 use bytemuck::Pod;
-use mpi::ffi;
-use mpi::traits::Communicator;
 
-use super::code::check;
+use super::library;
 use super::staging::StagingBuffers;
-use crate::base::error::Result;
+use super::table::{Code, Handle, Status, mpi};
+use crate::base::error::{Result, error};
 
-/// Frames are matched by their contents, so one tag serves all. Direct transfers take the others.
+/// Frames are matched by their contents, so one tag serves all.
 pub(super) const FRAME_TAG: c_int = 0;
+/// For `MPI_Comm_create_group`, whose messages Open MPI sends among ours. The standard promises no
+/// higher tag. Direct transfers take those between the two.
+pub(super) const CREATION_TAG: c_int = 32_767;
 
 pub(crate) struct Comm {
-    pub(super) raw: ffi::MPI_Comm,
+    pub(super) raw: Handle,
     pub rank: usize,
     pub size: usize,
 }
 
-// SAFETY: MPI handles are not tied to a thread; the network's lock and home thread enforce the
-// thread level.
-unsafe impl Send for Comm {}
-
 /// An MPI operation under way, with the buffer that MPI holds until it is done.
 pub(super) struct Operation {
-    request: ffi::MPI_Request,
+    request: Handle,
     buffer: StagingBuffers,
 }
-
-// SAFETY: an MPI request is not tied to a thread; the network's lock and home thread enforce the
-// thread level.
-unsafe impl Send for Operation {}
 
 impl Operation {
     /// `begin` gets the buffer's address and fills in the request.
     pub fn start(
         mut buffer: StagingBuffers,
-        call: &str,
-        begin: impl FnOnce(*mut u8, *mut ffi::MPI_Request) -> c_int,
+        begin: impl FnOnce(*mut u8, &mut Handle) -> Code,
     ) -> Result<Self> {
-        // SAFETY: a constant of the library.
-        let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
-        check(begin(buffer.as_mut_ptr(), &mut request), call)?;
+        let mut request = Handle::default();
+        begin(buffer.as_mut_ptr(), &mut request).check()?;
         Ok(Operation { request, buffer })
     }
 
     /// The caller must keep the buffer until the request is done.
-    pub fn into_parts(mut self) -> (ffi::MPI_Request, StagingBuffers) {
+    pub fn into_parts(mut self) -> (Handle, StagingBuffers) {
         (self.request, std::mem::take(&mut self.buffer))
     }
 
     /// Gives the buffer back once the operation is done.
     pub fn test(&mut self) -> Result<Option<StagingBuffers>> {
         let mut done = 0;
-        check(
-            // SAFETY: the request is ours.
-            unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) },
-            "MPI_Test",
-        )?;
+        mpi()
+            .MPI_Test(&mut self.request, &mut done, &mut Status::default())
+            .check()?;
         Ok((done != 0).then(|| std::mem::take(&mut self.buffer)))
     }
 }
@@ -73,49 +63,69 @@ impl Drop for Operation {
 }
 
 impl Comm {
+    fn new(raw: Handle) -> Self {
+        let mut rank = 0;
+        let mut size = 0;
+        mpi().MPI_Comm_rank(raw, &mut rank);
+        mpi().MPI_Comm_size(raw, &mut size);
+        Comm {
+            raw,
+            rank: rank as usize,
+            size: size as usize,
+        }
+    }
+
     pub fn of_world() -> Result<Self> {
-        Self::duplicate(&mpi::topology::SimpleCommunicator::world())
+        Self::duplicate(mpi().abi.comm_world)
+    }
+
+    /// # Safety
+    /// If MPI is running, `number` is the Fortran handle of a live communicator or the null one.
+    pub unsafe fn of_fortran_handle(number: i32) -> Result<Self> {
+        if !library::is_running() {
+            return Err(error!(
+                InvalidArgument,
+                "MPI is not running, so {number} names no communicator. Call `run_on_handle` \
+                 between MPI_Init and MPI_Finalize, or call `run`."
+            ));
+        }
+        let parent = (mpi().abi.comm_from_fortran)(number);
+        if parent.is_zero() || parent == mpi().abi.comm_null {
+            return Err(error!(
+                InvalidArgument,
+                "the handle {number} is MPI_COMM_NULL, or names no communicator. Pass what \
+                 MPI_Comm_c2f returns, and only on the ranks of that communicator."
+            ));
+        }
+        Self::duplicate(parent)
     }
 
     /// A duplicate keeps our messages apart from the program's. Its errors are returned, not fatal.
-    pub fn duplicate(parent: &impl Communicator) -> Result<Self> {
-        // SAFETY: `parent` is a live communicator, and `raw` is set before it is used.
-        let raw = unsafe {
-            let mut raw = ffi::RSMPI_COMM_NULL;
-            check(ffi::MPI_Comm_dup(parent.as_raw(), &mut raw), "MPI_Comm_dup")?;
-            check(
-                ffi::MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN),
-                "MPI_Comm_set_errhandler",
-            )?;
-            raw
-        };
-        Ok(Comm {
-            raw,
-            rank: parent.rank() as usize,
-            size: parent.size() as usize,
-        })
+    pub fn duplicate(parent: Handle) -> Result<Self> {
+        let mpi = mpi();
+        let mut is_inter = 0;
+        mpi.MPI_Comm_test_inter(parent, &mut is_inter).check()?;
+        if is_inter != 0 {
+            return Err(error!(
+                InvalidArgument,
+                "DASH cannot run on an intercommunicator. Join its groups with MPI_Intercomm_merge."
+            ));
+        }
+        let mut raw = Handle::default();
+        mpi.MPI_Comm_dup(parent, &mut raw).check()?;
+        mpi.MPI_Comm_set_errhandler(raw, mpi.abi.errors_return)
+            .check()?;
+        Ok(Comm::new(raw))
     }
 
     /// The ranks that can share memory with this one, in their order. Free it before `self`.
     pub fn of_node(&self) -> Result<Comm> {
-        let (mut rank, mut size) = (0, 0);
-        // SAFETY: the communicators are live, and `raw` is set before it is used.
-        let raw = unsafe {
-            let mut raw = ffi::RSMPI_COMM_NULL;
-            let shared = ffi::RSMPI_COMM_TYPE_SHARED;
-            check(
-                ffi::MPI_Comm_split_type(self.raw, shared, 0, ffi::RSMPI_INFO_NULL, &mut raw),
-                "MPI_Comm_split_type",
-            )?;
-            ffi::MPI_Comm_rank(raw, &mut rank);
-            ffi::MPI_Comm_size(raw, &mut size);
-            raw
-        };
-        Ok(Comm {
-            raw,
-            rank: rank as usize,
-            size: size as usize,
-        })
+        let abi = &mpi().abi;
+        let mut raw = Handle::default();
+        mpi()
+            .MPI_Comm_split_type(self.raw, abi.comm_type_shared, 0, abi.info_null, &mut raw)
+            .check()?;
+        Ok(Comm::new(raw))
     }
 
     /// The least of each number over all ranks.
@@ -123,16 +133,16 @@ impl Comm {
         let mut least = [0; N];
         // SAFETY: both buffers hold that many numbers.
         let code = unsafe {
-            ffi::MPI_Allreduce(
-                mine.as_ptr().cast(),
-                least.as_mut_ptr().cast(),
+            mpi().MPI_Allreduce(
+                mine.as_ptr(),
+                least.as_mut_ptr(),
                 N as c_int,
-                ffi::RSMPI_INT64_T,
-                ffi::RSMPI_MIN,
+                mpi().abi.int64,
+                mpi().abi.min,
                 self.raw,
             )
         };
-        check(code, "MPI_Allreduce").map(|()| least)
+        code.check().map(|()| least)
     }
 
     /// For each flag, the lowest rank that sets it.
@@ -158,8 +168,8 @@ impl Comm {
         let len = size_of::<T>() as c_int;
         // SAFETY: the buffers hold one `T`, and one for each rank.
         let code = unsafe {
-            let bytes = ffi::RSMPI_UINT8_T;
-            ffi::MPI_Allgather(
+            let bytes = mpi().abi.uint8;
+            mpi().MPI_Allgather(
                 (&raw const mine).cast(),
                 len,
                 bytes,
@@ -169,20 +179,17 @@ impl Comm {
                 self.raw,
             )
         };
-        check(code, "MPI_Allgather").map(|()| all)
+        code.check().map(|()| all)
     }
 
     /// Gives all ranks the bytes of `root`.
     pub fn broadcast(&self, root: usize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         let [len] = self.first_values([(self.rank == root).then_some(bytes.len() as u64)])?;
         bytes.resize(len.unwrap_or(0) as usize, 0);
-        let base = bytes.as_mut_ptr().cast();
+        let base = bytes.as_mut_ptr();
         let len = bytes.len() as c_int;
-        check(
-            // SAFETY: the buffer has that length on every rank.
-            unsafe { ffi::MPI_Bcast(base, len, ffi::RSMPI_UINT8_T, root as c_int, self.raw) },
-            "MPI_Bcast",
-        )?;
+        // SAFETY: the buffer has that length on every rank.
+        unsafe { mpi().MPI_Bcast(base, len, mpi().abi.uint8, root as c_int, self.raw) }.check()?;
         Ok(bytes)
     }
 
@@ -192,14 +199,13 @@ impl Comm {
         // aligns.
         Operation::start(
             bytemuck::bytes_of(&[value, 0]).to_vec().into(),
-            "MPI_Iallreduce",
             |base, request| unsafe {
-                ffi::MPI_Iallreduce(
+                mpi().MPI_Iallreduce(
                     base.cast(),
                     base.add(8).cast(),
                     1,
-                    ffi::RSMPI_INT64_T,
-                    ffi::RSMPI_SUM,
+                    mpi().abi.int64,
+                    mpi().abi.sum,
                     self.raw,
                     request,
                 )
@@ -210,11 +216,11 @@ impl Comm {
     pub(super) fn send(&self, buffer: StagingBuffers, len: usize, to: usize) -> Result<Operation> {
         assert!(len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
-        Operation::start(buffer, "MPI_Isend", |base, request| unsafe {
-            ffi::MPI_Isend(
-                base.cast(),
+        Operation::start(buffer, |base, request| unsafe {
+            mpi().MPI_Isend(
+                base,
                 len as c_int,
-                ffi::RSMPI_UINT8_T,
+                mpi().abi.uint8,
                 to as c_int,
                 FRAME_TAG,
                 self.raw,
@@ -225,37 +231,24 @@ impl Comm {
 
     /// The sender and the length of a message that has arrived, and that no receive has matched.
     pub(super) fn probe(&self, tag: c_int) -> Result<Option<(usize, usize)>> {
+        let mpi = mpi();
         let mut found = 0;
-        let mut len = 0;
-        // SAFETY: the communicator is live, and a status is plain numbers, which MPI fills in.
-        unsafe {
-            let mut status = std::mem::zeroed();
-            let code = ffi::MPI_Iprobe(
-                ffi::RSMPI_ANY_SOURCE,
-                tag,
-                self.raw,
-                &mut found,
-                &mut status,
-            );
-            check(code, "MPI_Iprobe")?;
-            if found == 0 {
-                return Ok(None);
-            }
-            ffi::MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut len);
-            Ok(Some((status.MPI_SOURCE as usize, len as usize)))
-        }
+        let mut status = Status::default();
+        mpi.MPI_Iprobe(mpi.abi.any_source, tag, self.raw, &mut found, &mut status)
+            .check()?;
+        Ok((found != 0).then(|| (mpi.abi.status.source_of(&status), mpi.bytes_in(&status))))
     }
 
     /// From any rank.
     pub(super) fn receive(&self, buffer: StagingBuffers) -> Result<Operation> {
         let len = buffer.len() as c_int;
         // SAFETY: the operation owns the buffer, which is that long.
-        Operation::start(buffer, "MPI_Irecv", |base, request| unsafe {
-            ffi::MPI_Irecv(
-                base.cast(),
+        Operation::start(buffer, |base, request| unsafe {
+            mpi().MPI_Irecv(
+                base,
                 len,
-                ffi::RSMPI_UINT8_T,
-                ffi::RSMPI_ANY_SOURCE,
+                mpi().abi.uint8,
+                mpi().abi.any_source,
                 FRAME_TAG,
                 self.raw,
                 request,
@@ -268,34 +261,32 @@ impl Comm {
         &self,
         buffer: impl FnOnce() -> StagingBuffers,
     ) -> Result<Option<Operation>> {
+        let mpi = mpi();
         let mut found = 0;
-        // SAFETY: the communicator is live, and the operation owns the buffer, which is that long.
-        unsafe {
-            let mut message = ffi::RSMPI_MESSAGE_NULL;
-            let ignored = ffi::RSMPI_STATUS_IGNORE;
-            let code = ffi::MPI_Improbe(
-                ffi::RSMPI_ANY_SOURCE,
-                FRAME_TAG,
-                self.raw,
-                &mut found,
-                &mut message,
-                ignored,
-            );
-            check(code, "MPI_Improbe")?;
-            let Some(buffer) = (found != 0).then(buffer) else {
-                return Ok(None);
-            };
-            let len = buffer.len() as c_int;
-            let begin = |base: *mut u8, request| {
-                ffi::MPI_Imrecv(base.cast(), len, ffi::RSMPI_UINT8_T, &mut message, request)
-            };
-            Operation::start(buffer, "MPI_Imrecv", begin).map(Some)
+        let mut message = Handle::default();
+        mpi.MPI_Improbe(
+            mpi.abi.any_source,
+            FRAME_TAG,
+            self.raw,
+            &mut found,
+            &mut message,
+            &mut Status::default(),
+        )
+        .check()?;
+        if found == 0 {
+            return Ok(None);
         }
+        let buffer = buffer();
+        let len = buffer.len() as c_int;
+        // SAFETY: the operation owns the buffer, which is that long.
+        let receive = Operation::start(buffer, |base, request| unsafe {
+            mpi.MPI_Imrecv(base, len, mpi.abi.uint8, &mut message, request)
+        });
+        receive.map(Some)
     }
 
     /// Collective.
     pub fn free(mut self) {
-        // SAFETY: the communicator is ours, and `self` is its only handle.
-        unsafe { ffi::MPI_Comm_free(&mut self.raw) };
+        mpi().MPI_Comm_free(&mut self.raw);
     }
 }

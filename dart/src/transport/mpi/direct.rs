@@ -8,17 +8,12 @@
 use std::collections::BTreeSet;
 use std::ffi::c_int;
 
-use mpi::ffi;
-
-use super::code::check;
-use super::comm::{Comm, FRAME_TAG};
+use super::comm::{CREATION_TAG, Comm, FRAME_TAG};
 use super::regions::ShownRegions;
+use super::table::{Handle, Status, mpi};
 use crate::base::error::Result;
 use crate::memory::span::Span;
 use crate::transport::Event;
-
-/// The standard promises no more.
-const LAST_TAG: c_int = 32_767;
 
 #[derive(Clone, Copy, PartialEq)]
 enum DirectRole {
@@ -27,7 +22,7 @@ enum DirectRole {
 }
 
 struct DirectOperation {
-    request: ffi::MPI_Request,
+    request: Handle,
     role: DirectRole,
     peer: usize,
     /// 0 if nobody waits for it.
@@ -45,9 +40,6 @@ pub(super) struct DirectTransfers {
     /// Messages sent less messages received.
     pub balance: i64,
 }
-
-// SAFETY: MPI requests are not tied to a thread; the network's lock enforces the thread level.
-unsafe impl Send for DirectTransfers {}
 
 impl DirectTransfers {
     pub fn is_idle(&self) -> bool {
@@ -74,7 +66,7 @@ impl DirectTransfers {
         room: Span,
         id: u64,
     ) -> Result<Option<c_int>> {
-        let free_tag = (FRAME_TAG + 1..=LAST_TAG).find(|tag| !self.tags_in_use.contains(tag));
+        let free_tag = (FRAME_TAG + 1..CREATION_TAG).find(|tag| !self.tags_in_use.contains(tag));
         let Some(tag) = free_tag.filter(|_| self.admits(room)) else {
             return Ok(None);
         };
@@ -95,20 +87,20 @@ impl DirectTransfers {
         id: u64,
         unwanted: Vec<u8>,
     ) -> Result<()> {
+        let mut request = Handle::default();
         // SAFETY: the caller guarantees the room, whose length fits a `c_int`.
-        let request = unsafe {
-            let mut request = ffi::RSMPI_REQUEST_NULL;
-            let code = ffi::MPI_Irecv(
-                room.base().cast(),
+        let code = unsafe {
+            mpi().MPI_Irecv(
+                room.base(),
                 room.len() as c_int,
-                ffi::RSMPI_UINT8_T,
+                mpi().abi.uint8,
                 from as c_int,
                 tag,
                 comm.raw,
                 &mut request,
-            );
-            check(code, "MPI_Irecv").map(|()| request)?
+            )
         };
+        code.check()?;
         self.operations.push(DirectOperation {
             request,
             role: DirectRole::Receive {
@@ -137,20 +129,20 @@ impl DirectTransfers {
     ) -> Result<bool> {
         let bytes = bytes.filter(|&bytes| self.admits(bytes));
         let sent = bytes.unwrap_or(Span::EMPTY);
+        let mut request = Handle::default();
         // SAFETY: the caller lends the bytes, whose length fits a `c_int`.
-        let request = unsafe {
-            let mut request = ffi::RSMPI_REQUEST_NULL;
-            let code = ffi::MPI_Isend(
-                sent.base().cast(),
+        let code = unsafe {
+            mpi().MPI_Isend(
+                sent.base(),
                 sent.len() as c_int,
-                ffi::RSMPI_UINT8_T,
+                mpi().abi.uint8,
                 to as c_int,
                 tag,
                 comm.raw,
                 &mut request,
-            );
-            check(code, "MPI_Isend").map(|()| request)?
+            )
         };
+        code.check()?;
         self.balance += 1;
         self.operations.push(DirectOperation {
             request,
@@ -171,8 +163,8 @@ impl DirectTransfers {
         if let DirectRole::Receive { is_cancelled, .. } = &mut operation.role
             && !std::mem::replace(is_cancelled, true)
         {
-            // SAFETY: the request is ours. It stays listed until a test finds it ended.
-            unsafe { ffi::MPI_Cancel(&mut operation.request) };
+            // It stays listed until a test finds it ended.
+            mpi().MPI_Cancel(&mut operation.request);
         }
         false
     }
@@ -218,21 +210,17 @@ impl DirectTransfers {
 impl DirectOperation {
     /// `None` while it is under way. Then the bytes received, or `None` if none were.
     fn test(&mut self) -> Result<Option<Option<usize>>> {
+        let mpi = mpi();
         let mut is_done = 0;
-        let mut was_cancelled = 0;
-        let mut len = 0;
-        // SAFETY: the request is ours, and a status is plain numbers, which MPI fills in.
-        unsafe {
-            let mut status = std::mem::zeroed();
-            let code = ffi::MPI_Test(&mut self.request, &mut is_done, &mut status);
-            check(code, "MPI_Test")?;
-            if is_done == 0 || self.role == DirectRole::Send {
-                return Ok((is_done != 0).then_some(None));
-            }
-            ffi::MPI_Test_cancelled(&status, &mut was_cancelled);
-            ffi::MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut len);
+        let mut status = Status::default();
+        mpi.MPI_Test(&mut self.request, &mut is_done, &mut status)
+            .check()?;
+        if is_done == 0 || self.role == DirectRole::Send {
+            return Ok((is_done != 0).then_some(None));
         }
-        Ok(Some((was_cancelled == 0).then_some(len as usize)))
+        let mut was_cancelled = 0;
+        mpi.MPI_Test_cancelled(&status, &mut was_cancelled);
+        Ok(Some((was_cancelled == 0).then(|| mpi.bytes_in(&status))))
     }
 }
 

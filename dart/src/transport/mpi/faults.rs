@@ -3,25 +3,19 @@
 //! The calls are looked up at run time, because most MPIs lack them.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_int, c_void};
-
-use mpi::ffi;
+use std::ffi::{c_int, c_void};
 
 use super::comm::Comm;
+use super::table::{Handle, mpi, symbol};
 
-type Acknowledge = unsafe extern "C" fn(ffi::MPI_Comm) -> c_int;
-type Acknowledged = unsafe extern "C" fn(ffi::MPI_Comm, *mut ffi::MPI_Group) -> c_int;
+// Only Open MPI has them, and its handles are pointers.
+type Acknowledge = extern "C" fn(Handle) -> c_int;
+type Acknowledged = extern "C" fn(Handle, &mut Handle) -> c_int;
 
 #[derive(Clone, Copy)]
 pub(super) struct Faults {
     acknowledge: Acknowledge,
     acknowledged: Acknowledged,
-}
-
-fn symbol(name: &CStr) -> Option<*mut c_void> {
-    // SAFETY: the name is a valid C string.
-    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
-        .filter(|address| !address.is_null())
 }
 
 /// `MPI_Finalize` starts with a fence that can wait for ever once two ranks have died. The units
@@ -54,33 +48,27 @@ impl Faults {
 
     /// All ranks known to be dead. Asking also lets probes for any source work again.
     pub fn dead_ranks(&self, comm: &Comm) -> Vec<usize> {
-        // SAFETY: the communicator is live, the groups are set before use, and both lists have
-        // `count` entries.
-        unsafe {
-            let mut dead = ffi::RSMPI_GROUP_EMPTY;
-            let mut all = ffi::RSMPI_GROUP_EMPTY;
-            let mut count = 0;
-            if (self.acknowledge)(comm.raw) != 0 || (self.acknowledged)(comm.raw, &mut dead) != 0 {
-                return Vec::new();
-            }
-            ffi::MPI_Group_size(dead, &mut count);
-            let (places, mut ranks): (Vec<c_int>, _) =
-                ((0..count).collect(), vec![0; count as usize]);
-            if count > 0 {
-                ffi::MPI_Comm_group(comm.raw, &mut all);
-                ffi::MPI_Group_translate_ranks(
-                    dead,
-                    count,
-                    places.as_ptr(),
-                    all,
-                    ranks.as_mut_ptr(),
-                );
-                ffi::MPI_Group_free(&mut all);
-            }
-            if dead != ffi::RSMPI_GROUP_EMPTY {
-                ffi::MPI_Group_free(&mut dead);
-            }
-            ranks.into_iter().map(|rank| rank as usize).collect()
+        let mpi = mpi();
+        let mut dead = mpi.abi.group_empty;
+        if (self.acknowledge)(comm.raw) != 0 || (self.acknowledged)(comm.raw, &mut dead) != 0 {
+            return Vec::new();
         }
+        let mut count = 0;
+        mpi.MPI_Group_size(dead, &mut count);
+        let places = Vec::from_iter(0..count);
+        let mut ranks = vec![0; places.len()];
+        if count > 0 {
+            let mut all = Handle::default();
+            mpi.MPI_Comm_group(comm.raw, &mut all);
+            // SAFETY: both lists have `count` entries.
+            unsafe {
+                mpi.MPI_Group_translate_ranks(dead, count, places.as_ptr(), all, ranks.as_mut_ptr())
+            };
+            mpi.MPI_Group_free(&mut all);
+        }
+        if dead != mpi.abi.group_empty {
+            mpi.MPI_Group_free(&mut dead);
+        }
+        ranks.into_iter().map(|rank| rank as usize).collect()
     }
 }

@@ -2,13 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use mpi::ffi;
-
-use super::code::check;
 use super::comm::Operation;
+use super::table::mpi;
 use super::{faults, library, network};
 use crate::base::error::{Result, error};
 use crate::sync::clock::Clock;
@@ -21,11 +19,9 @@ pub(crate) fn is_known_to_hang() -> bool {
 
 /// An error would otherwise abort the job.
 fn return_errors() {
-    // SAFETY: MPI is running, and these are its own communicators.
-    unsafe {
-        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_WORLD, ffi::RSMPI_ERRORS_RETURN);
-        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_SELF, ffi::RSMPI_ERRORS_RETURN);
-    }
+    let abi = &mpi().abi;
+    mpi().MPI_Comm_set_errhandler(abi.comm_world, abi.errors_return);
+    mpi().MPI_Comm_set_errhandler(abi.comm_self, abi.errors_return);
 }
 
 /// Collective: a barrier of the world that leaves the cores to the ranks that are still at work.
@@ -35,9 +31,9 @@ pub(crate) fn await_all_ranks(patience: Duration) -> Result<()> {
         return Ok(());
     }
     return_errors();
-    // SAFETY: MPI is running, and the operation keeps the request.
-    let begin = |_, request| unsafe { ffi::MPI_Ibarrier(ffi::RSMPI_COMM_WORLD, request) };
-    let mut barrier = Operation::start(Default::default(), "MPI_Ibarrier", begin)?;
+    let mut barrier = Operation::start(Default::default(), |_, request| {
+        mpi().MPI_Ibarrier(mpi().abi.comm_world, request)
+    })?;
     let clock = Clock::default();
     let start = clock.now();
     while barrier.test()?.is_none() {
@@ -55,8 +51,7 @@ pub(crate) fn await_all_ranks(patience: Duration) -> Result<()> {
 /// Collective. It first runs the hooks that tools and libraries have set on `MPI_COMM_SELF`.
 pub(crate) fn finalize() -> Result<()> {
     faults::skip_final_fence();
-    // SAFETY: MPI is running.
-    match unsafe { ffi::MPI_Finalize() } {
+    match mpi().MPI_Finalize().value {
         0 => Ok(()),
         // MPI can no longer be asked what the code means.
         code => Err(error!(
@@ -69,33 +64,33 @@ pub(crate) fn finalize() -> Result<()> {
 /// As [`finalize`], for the MPI that [`is_known_to_hang`]. It calls `before_hang` once the hooks of
 /// all ranks are done, which MPICH runs before those on `MPI_COMM_WORLD`.
 pub(crate) fn finalize_in_step(mut before_hang: &mut dyn FnMut()) -> Result<()> {
+    // MPICH's handles are `int`s.
     unsafe extern "C" fn hook(
-        world: ffi::MPI_Comm,
+        _world: c_int,
         _: c_int,
         before_hang: *mut c_void,
         _: *mut c_void,
     ) -> c_int {
-        // SAFETY: a hook may still use the world, and all ranks come here.
-        let code = unsafe { ffi::MPI_Barrier(world) };
+        // A hook may still use the world, and all ranks come here.
+        let code = mpi().MPI_Barrier(mpi().abi.comm_world);
         // Starting together after a silence makes the hang rare.
         std::thread::sleep(Duration::from_millis(100));
         // SAFETY: the attribute points to the argument below, whose function is waiting for this
         // call.
         unsafe { (*before_hang.cast::<&mut dyn FnMut()>())() };
-        code
+        code.value
     }
 
     let mut key = 0;
     // SAFETY: MPICH takes null for "do not copy". Only `MPI_Finalize` calls the hook, while
     // `before_hang` lives.
     unsafe {
-        check(
-            ffi::MPI_Comm_create_keyval(None, Some(hook), &mut key, null_mut()),
-            "MPI_Comm_create_keyval",
-        )?;
-        let code =
-            ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_WORLD, key, (&raw mut before_hang).cast());
-        check(code, "MPI_Comm_set_attr")?;
+        mpi()
+            .MPI_Comm_create_keyval(null(), hook as *const (), &mut key, null_mut())
+            .check()?;
+        mpi()
+            .MPI_Comm_set_attr(mpi().abi.comm_world, key, (&raw mut before_hang).cast())
+            .check()?;
     }
     finalize()
 }
@@ -104,7 +99,6 @@ pub(crate) fn finalize_in_step(mut before_hang: &mut dyn FnMut()) -> Result<()> 
 /// still.
 pub(crate) fn is_finalized() -> bool {
     let mut flag = 0;
-    // SAFETY: this call is allowed at any time, and only reads a flag.
-    unsafe { ffi::MPI_Finalized(&mut flag) };
+    mpi().MPI_Finalized(&mut flag);
     flag != 0
 }

@@ -1,14 +1,11 @@
 //! Starting and aborting the MPI library, and asking about it.
 #![allow(unsafe_code)]
 
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use mpi::topology::SimpleCommunicator;
-use mpi::traits::Communicator;
-use mpi::{Threading, ffi};
-
-use super::code::check;
+use super::table::mpi;
 use crate::base::error::{Result, error};
 use crate::base::settings::ThreadLevel;
 use crate::sys::deadline::Deadline;
@@ -19,29 +16,31 @@ use crate::sys::exit::exit_at_once;
 pub(crate) fn initialize(wanted: ThreadLevel) -> Result<()> {
     // Two threads may come here at once, as two tests of one binary do.
     static CLAIMED: AtomicBool = AtomicBool::new(false);
-    if CLAIMED.swap(true, SeqCst) || mpi::environment::is_initialized() {
+    if CLAIMED.swap(true, SeqCst) || is_initialized() {
         return Err(error!(
             InvalidArgument,
             "MPI has been started before, and a process can do that only once. Call `run` once; \
-             inside an MPI program use `Builder::run_on`, and in tests `run_in_process`."
+             inside an MPI program use `Builder::run_on` or `run_on_handle`, and in tests `run_in_process`."
         ));
     }
-    let mut provided = 0;
-    // SAFETY: MPI is not running yet, and it accepts null for the arguments.
-    let code = unsafe {
-        let required = match wanted {
-            ThreadLevel::Single => ffi::RSMPI_THREAD_FUNNELED,
-            ThreadLevel::Serialized => ffi::RSMPI_THREAD_SERIALIZED,
-            ThreadLevel::Multiple => ffi::RSMPI_THREAD_MULTIPLE,
-        };
-        ffi::MPI_Init_thread(
-            std::ptr::null_mut(),
-            std::ptr::null_mut(),
-            required,
-            &mut provided,
-        )
+    let abi = &mpi().abi;
+    let required = match wanted {
+        ThreadLevel::Single => abi.thread_funneled,
+        ThreadLevel::Serialized => abi.thread_serialized,
+        ThreadLevel::Multiple => abi.thread_multiple,
     };
-    check(code, "MPI_Init_thread")
+    // SAFETY: MPI is not running yet, and it accepts null for the arguments.
+    unsafe { mpi().MPI_Init_thread(null_mut(), null_mut(), required, &mut 0) }.check()
+}
+
+fn is_initialized() -> bool {
+    let mut flag = 0;
+    mpi().MPI_Initialized(&mut flag);
+    flag != 0
+}
+
+pub(super) fn is_running() -> bool {
+    is_initialized() && !super::finalize::is_finalized()
 }
 
 /// Ends the job with a failure. `MPI_Abort` can return, and can hang when a link is cut.
@@ -51,35 +50,35 @@ pub(crate) fn abort(may_call_mpi: bool, status: i32) -> ! {
     std::thread::sleep(Duration::from_millis(200));
     let _deadline = Deadline::set(Duration::from_secs(2), status, move || exit_at_once(status));
     if may_call_mpi {
-        // SAFETY: any thread that may call MPI may abort.
-        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status) };
+        mpi().MPI_Abort(mpi().abi.comm_world, status);
     }
     exit_at_once(status)
 }
 
 /// Whether MPI's world has this rank alone. A program that uses only MPI's sessions has no world.
 pub(crate) fn is_alone() -> bool {
-    mpi::environment::is_initialized() && SimpleCommunicator::world().size() == 1
+    let mut size = 0;
+    if is_initialized() {
+        mpi().MPI_Comm_size(mpi().abi.comm_world, &mut size);
+    }
+    size == 1
 }
 
 pub(crate) fn thread_level() -> ThreadLevel {
-    match mpi::environment::threading_support() {
-        Threading::Multiple => ThreadLevel::Multiple,
-        Threading::Serialized => ThreadLevel::Serialized,
-        Threading::Single | Threading::Funneled => ThreadLevel::Single,
+    let mut level = 0;
+    mpi().MPI_Query_thread(&mut level);
+    if level == mpi().abi.thread_multiple {
+        ThreadLevel::Multiple
+    } else if level == mpi().abi.thread_serialized {
+        ThreadLevel::Serialized
+    } else {
+        ThreadLevel::Single
     }
 }
 
 /// Such as "Open MPI v4.1.4" or "MPICH Version: 4.0.2".
 pub(crate) fn name() -> String {
-    let version = mpi::environment::library_version().unwrap_or_default();
-    version
-        .split([',', '\n', '\0'])
-        .next()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
+    mpi().name()
 }
 
 /// Whether a receive from any rank may be posted before its message is known. On MPICH 5.0 over

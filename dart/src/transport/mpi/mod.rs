@@ -1,7 +1,6 @@
-//! The only code that calls MPI.
+//! The only code that calls MPI. Each call goes through the `table`.
 
 mod buffers;
-mod code;
 pub(crate) mod comm;
 mod direct;
 mod endpoint;
@@ -14,9 +13,9 @@ mod regions;
 mod sequence;
 pub(crate) mod sign_off;
 mod staging;
+pub(crate) mod table;
+pub(crate) mod team_comms;
 pub(crate) mod window;
 
+#[cfg(feature = "mpi")]
 pub use ::mpi as bindings;
-
-// Fails to compile if the bindings are left over from another MPI.
-include!(concat!(env!("OUT_DIR"), "/chosen_mpi.rs"));

@@ -11,9 +11,10 @@ use super::comm::Comm;
 use super::endpoint::Endpoint;
 use super::faults::Faults;
 use super::library;
+use super::team_comms::TeamComms;
 use super::window::MpiWindow;
 use crate::base::counters::Counters;
-use crate::base::error::Result;
+use crate::base::error::{Result, error};
 use crate::base::notice::notice;
 use crate::memory::placer::Region;
 use crate::memory::span::Span;
@@ -24,6 +25,8 @@ use crate::transport::{Event, Pack};
 pub(crate) struct Network {
     /// `None` once closed.
     endpoint: Mutex<Option<Endpoint>>,
+    /// `None` once closed. It has its own lock, as the endpoint must go on while a thread blocks here.
+    team_comms: Mutex<Option<TeamComms>>,
     /// The only thread that may call MPI, at the single-thread level.
     home: Option<ThreadId>,
     /// False if all units share a node and no death can be reported: MPI is then left alone.
@@ -48,6 +51,7 @@ impl Network {
     ) -> Self {
         Network {
             has_window: window.is_some(),
+            team_comms: Mutex::new(Some(TeamComms::new(&comm))),
             endpoint: Mutex::new(Some(Endpoint::new(comm, block_bytes, window))),
             home,
             in_use: has_far || survives_failures(),
@@ -163,6 +167,17 @@ impl Network {
         work();
     }
 
+    /// Only at the `multiple` thread level.
+    pub fn with_team_comms<R>(&self, work: impl FnOnce(&mut TeamComms) -> Result<R>) -> Result<R> {
+        match self.team_comms.lock().as_mut() {
+            Some(comms) => work(comms),
+            None => Err(error!(
+                ShutDown,
+                "`run` has ended, and the teams' communicators with it. Join all threads before that."
+            )),
+        }
+    }
+
     pub fn add_counts(&self, counters: &mut Counters) {
         self.with(|endpoint| {
             counters.transport_buffers = endpoint.buffers_used() as u64;
@@ -174,6 +189,9 @@ impl Network {
     /// Collective. It fails if the other ranks have not joined in after `patience`. Later calls do
     /// nothing.
     pub fn close(&self, patience: Duration) -> Result<()> {
+        if let Some(comms) = self.team_comms.lock().take() {
+            comms.free_all();
+        }
         let endpoint = self.endpoint.lock().take();
         endpoint.map_or(Ok(()), |endpoint| endpoint.close(patience))
     }

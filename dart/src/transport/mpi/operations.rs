@@ -1,28 +1,21 @@
 //! The MPI operations under way. One call tests them all.
-#![allow(unsafe_code)]
 
 use std::ffi::c_int;
 
-use mpi::ffi;
-
-use super::code::check;
 use super::comm::Operation;
 use super::staging::StagingBuffers;
+use super::table::{Code, Handle, Status, mpi};
 use crate::base::error::Result;
 
 /// Each operation has a label, which says what it is for.
 pub(super) struct Operations<L> {
     /// `requests[i]` belongs to `entries[i]`, which holds its label and the buffer that MPI is
     /// using.
-    requests: Vec<ffi::MPI_Request>,
+    requests: Vec<Handle>,
     entries: Vec<(L, StagingBuffers)>,
     places: Vec<c_int>,
-    statuses: Vec<ffi::MPI_Status>,
+    statuses: Vec<Status>,
 }
-
-// SAFETY: MPI requests are not tied to a thread; the network's lock and home thread enforce the
-// thread level.
-unsafe impl<L: Send> Send for Operations<L> {}
 
 /// What a finished operation leaves. The sender and the length are those of a receive.
 pub(super) struct Finished {
@@ -60,41 +53,33 @@ impl<L> Operations<L> {
         is_receive: fn(&L) -> bool,
         ended: &mut Vec<(L, Option<Finished>)>,
     ) -> Result<()> {
-        let (len, mut count) = (self.requests.len(), 0);
+        let mpi = mpi();
+        let layout = &mpi.abi.status;
+        let len = self.requests.len();
+        let mut count = 0;
         self.places.resize(len, 0);
-        // SAFETY: a status is plain numbers.
-        self.statuses.resize(len, unsafe { std::mem::zeroed() });
-        let places = self.places.as_mut_ptr();
-        let statuses = self.statuses.as_mut_ptr();
-        // SAFETY: the requests are ours, and each list has `len` entries.
-        let (code, call) = unsafe {
-            if oldest_only && len > 0 {
-                let code = ffi::MPI_Test(self.requests.as_mut_ptr(), &mut count, statuses);
-                (*places, (*statuses).MPI_ERROR) = (0, code);
-                (code, "MPI_Test")
-            } else {
-                (
-                    ffi::MPI_Testsome(
-                        len as c_int,
-                        self.requests.as_mut_ptr(),
-                        &mut count,
-                        places,
-                        statuses,
-                    ),
-                    "MPI_Testsome",
-                )
-            }
+        self.statuses.resize(len, Status::default());
+        let code = if oldest_only && len > 0 {
+            let code = mpi.MPI_Test(&mut self.requests[0], &mut count, &mut self.statuses[0]);
+            self.places[0] = 0;
+            layout.set_error(&mut self.statuses[0], code.value);
+            code
+        } else {
+            mpi.test_some(
+                &mut self.requests,
+                &mut count,
+                &mut self.places,
+                &mut self.statuses,
+            )
         };
-        if count <= 0 && code == 0 {
+        if count <= 0 && code.is_success() {
             return Ok(());
         }
-        // SAFETY: a constant of the library.
-        let null = unsafe { ffi::RSMPI_REQUEST_NULL };
         let reported = &self.places[..count.clamp(0, len as c_int) as usize];
         let first = ended.len();
         // After a rank's death, a receive from any source is reported but stays under way.
         for place in (0..len).rev() {
-            if self.requests[place] != null {
+            if self.requests[place] != mpi.abi.request_null {
                 continue;
             }
             self.requests.remove(place);
@@ -103,39 +88,36 @@ impl<L> Operations<L> {
                 .iter()
                 .position(|&other| other as usize == place)
                 .map(|at| &self.statuses[at]);
-            let Some(status) = status.filter(|status| code == 0 || status.MPI_ERROR == 0) else {
+            let Some(status) =
+                status.filter(|status| code.is_success() || layout.error_of(status) == 0)
+            else {
                 // A failed operation's buffer may yet be touched.
                 std::mem::forget(buffer);
                 ended.push((label, None));
                 continue;
             };
-            let mut len = 0;
-            if is_receive(&label) {
-                // SAFETY: MPI has filled in the status.
-                unsafe { ffi::MPI_Get_count(status, ffi::RSMPI_UINT8_T, &mut len) };
-            }
+            let len = if is_receive(&label) {
+                mpi.bytes_in(status)
+            } else {
+                0
+            };
             ended.push((
                 label,
                 Some(Finished {
                     buffer,
-                    from: status.MPI_SOURCE as usize,
-                    len: len as usize,
+                    from: layout.source_of(status),
+                    len,
                 }),
             ));
         }
         ended[first..].reverse();
-        let causes = self
-            .statuses
-            .iter()
-            .take(reported.len())
-            .map(|status| status.MPI_ERROR);
-        check(
-            causes
-                .filter(|_| code != 0)
-                .find(|&cause| cause != 0)
-                .unwrap_or(code),
-            call,
-        )
+        if code.is_success() {
+            return Ok(());
+        }
+        let statuses = &self.statuses[..reported.len()];
+        let mut causes = statuses.iter().map(|status| layout.error_of(status));
+        let value = causes.find(|&cause| cause != 0).unwrap_or(code.value);
+        Code { value, ..code }.check()
     }
 
     /// For receives that nothing has matched, or ever will.
@@ -146,8 +128,8 @@ impl<L> Operations<L> {
             .zip(&self.entries)
             .filter(|(_, (label, _))| test(label))
         {
-            // SAFETY: the request is ours. It stays listed until a test finds it ended.
-            unsafe { ffi::MPI_Cancel(request) };
+            // It stays listed until a test finds it ended.
+            mpi().MPI_Cancel(request);
         }
     }
 

@@ -5,11 +5,9 @@ use std::cell::RefCell;
 use std::ffi::c_int;
 use std::sync::{Arc, Weak};
 
-use mpi::ffi;
-
-use super::code::check;
 use super::comm::{Comm, Operation};
 use super::staging::StagingBuffers;
+use super::table::{Handle, mpi};
 use crate::base::error::{Result, error};
 use crate::memory::placer::Region;
 use crate::memory::span::Span;
@@ -18,39 +16,26 @@ use crate::memory::span::Span;
 const MOST_REGIONS: usize = 32;
 
 pub(crate) struct MpiWindow {
-    raw: ffi::MPI_Win,
+    raw: Handle,
     /// Dropping a block may not call MPI, so its region is detached here, once it is found to be
     /// gone.
     attached: RefCell<Vec<(Weak<Span>, Span)>>,
 }
 
-// SAFETY: an MPI window is not tied to a thread; the network's lock and home thread enforce the
-// thread level.
-unsafe impl Send for MpiWindow {}
-
 impl MpiWindow {
     /// Collective.
     pub fn new(comm: &Comm) -> Result<Self> {
-        // SAFETY: the communicator is live, and `raw` is set before it is used.
-        unsafe {
-            let mut raw = ffi::RSMPI_WIN_NULL;
-            check(
-                ffi::MPI_Win_create_dynamic(ffi::RSMPI_INFO_NULL, comm.raw, &mut raw),
-                "MPI_Win_create_dynamic",
-            )?;
-            check(
-                ffi::MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN),
-                "MPI_Win_set_errhandler",
-            )?;
-            check(
-                ffi::MPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw),
-                "MPI_Win_lock_all",
-            )?;
-            Ok(MpiWindow {
-                raw,
-                attached: RefCell::default(),
-            })
-        }
+        let mpi = mpi();
+        let mut raw = Handle::default();
+        mpi.MPI_Win_create_dynamic(mpi.abi.info_null, comm.raw, &mut raw)
+            .check()?;
+        mpi.MPI_Win_set_errhandler(raw, mpi.abi.errors_return)
+            .check()?;
+        mpi.MPI_Win_lock_all(mpi.abi.mode_nocheck, raw).check()?;
+        Ok(MpiWindow {
+            raw,
+            attached: RefCell::default(),
+        })
     }
 
     /// The region's memory must stay mapped until `free`.
@@ -70,11 +55,8 @@ impl MpiWindow {
                 "MPI's window has room for no more than {MOST_REGIONS} large arrays."
             ));
         }
-        check(
-            // SAFETY: the runtime keeps its heap until the network has closed.
-            unsafe { ffi::MPI_Win_attach(self.raw, region.base().cast(), region.len() as _) },
-            "MPI_Win_attach",
-        )?;
+        // SAFETY: the runtime keeps its heap until the network has closed.
+        unsafe { mpi().MPI_Win_attach(self.raw, region.base(), region.len() as isize) }.check()?;
         attached.push((Arc::downgrade(region), **region));
         Ok(())
     }
@@ -86,7 +68,7 @@ impl MpiWindow {
             .extract_if(.., |(region, _)| region.strong_count() == 0)
         {
             // SAFETY: it is attached, and no unit reads a block that its owner has freed.
-            unsafe { ffi::MPI_Win_detach(self.raw, span.base().cast()) };
+            unsafe { mpi().MPI_Win_detach(self.raw, span.base()) };
         }
     }
 
@@ -96,8 +78,7 @@ impl MpiWindow {
 
     pub(super) fn sync(&self) -> Result<()> {
         self.detach_dropped();
-        // SAFETY: the window is live and locked.
-        check(unsafe { ffi::MPI_Win_sync(self.raw) }, "MPI_Win_sync")
+        mpi().MPI_Win_sync(self.raw).check()
     }
 
     /// Fetches into `buffer`, after its first `skip` bytes.
@@ -111,15 +92,15 @@ impl MpiWindow {
     ) -> Result<Operation> {
         assert!(skip + len <= buffer.len());
         // SAFETY: the operation owns the buffer, which is long enough.
-        Operation::start(buffer, "MPI_Rget", |base, request| unsafe {
+        Operation::start(buffer, |base, request| unsafe {
             let len = len as c_int;
-            let bytes = ffi::RSMPI_UINT8_T;
-            ffi::MPI_Rget(
-                base.add(skip).cast(),
+            let bytes = mpi().abi.uint8;
+            mpi().MPI_Rget(
+                base.add(skip),
                 len,
                 bytes,
                 from as c_int,
-                address as _,
+                address as isize,
                 len,
                 bytes,
                 self.raw,
@@ -130,13 +111,11 @@ impl MpiWindow {
 
     /// Collective.
     pub(super) fn free(mut self) {
-        // SAFETY: the window is ours, and no get is under way.
-        unsafe {
-            ffi::MPI_Win_unlock_all(self.raw);
-            for (_, span) in self.attached.get_mut() {
-                ffi::MPI_Win_detach(self.raw, span.base().cast());
-            }
-            ffi::MPI_Win_free(&mut self.raw);
+        mpi().MPI_Win_unlock_all(self.raw);
+        for (_, span) in self.attached.get_mut() {
+            // SAFETY: it is attached, and no get is under way.
+            unsafe { mpi().MPI_Win_detach(self.raw, span.base()) };
         }
+        mpi().MPI_Win_free(&mut self.raw);
     }
 }

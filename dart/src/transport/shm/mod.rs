@@ -1,8 +1,8 @@
 //! Messages between the processes of one node, through shared memory.
 
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 pub(super) mod inbox;
-#[cfg(feature = "mpi")]
+#[cfg(has_mpi)]
 mod region;
 mod ring;
 mod slots;

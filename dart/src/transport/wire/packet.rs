@@ -9,7 +9,7 @@ pub(crate) type Loan = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
 enum Store {
     Owned(Buffer),
-    #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+    #[cfg_attr(not(has_mpi), expect(dead_code))]
     Lent(Loan),
 }
 
@@ -20,7 +20,7 @@ pub(crate) struct Packet {
 }
 
 impl Packet {
-    #[cfg(feature = "mpi")]
+    #[cfg(has_mpi)]
     pub fn lent(loan: Loan) -> Self {
         Packet {
             store: Store::Lent(loan),

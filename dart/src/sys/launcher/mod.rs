@@ -1,6 +1,9 @@
 //! What started this rank, as its environment tells, and the advice that fits that launcher and the
 //! MPI.
 
+#[cfg(all(feature = "any-mpi", not(feature = "mpi")))]
+pub(crate) mod clues;
+
 use super::ancestors::{self, Ancestor};
 use crate::base::error::{Result, error};
 use crate::base::settings::Settings;
@@ -105,12 +108,18 @@ pub(crate) fn check_lone_unit(settings: &Settings, library: Option<&str>) -> Res
         None => "the ranks were started by MPICH's mpirun".to_owned(),
     };
     let cause = match library {
+        Some(library) if !cfg!(feature = "mpi") => format!(
+            "it has loaded {library}. {}. To load another MPI, set DASH_MPI_LIBRARY to its \
+             library; one that the program links or preloads comes first",
+            how_to_start(launch.launcher, library)
+        ),
         Some(library) => format!(
             "it was built for {library}. {}. To build for another MPI, set MPICC and run `cargo \
              clean`",
             how_to_start(launch.launcher, library)
         ),
-        None => "it was built without the `mpi` feature. Build it with that feature".to_owned(),
+        None => "it was built without the `mpi` feature. Build it with that, or with `any-mpi`"
+            .to_owned(),
     };
     Err(error!(
         Setting,
