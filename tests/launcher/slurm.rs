@@ -89,13 +89,22 @@ impl Slurm {
     fn configure(&self, room: &[usize]) -> std::io::Result<()> {
         let (files, controller) = (self.files.display(), name(0));
         let mut text = format!(
-            "ClusterName=dash\nSlurmctldHost={controller}\nAuthType=auth/none\nCredType=cred/none\\
-             nMailProg=/bin/true\nProctrackType=proctrack/pgid\nTaskPlugin=task/affinity\\
-             nSelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\\
-             nSlurmdParameters=config_overrides\nStateSaveLocation={files}\\
-             nSlurmctldPidFile={files}/slurmctld.pid\nSlurmdSpoolDir={files}/%n\\
-             nSlurmdPidFile={files}/%n/slurmd.pid\nTmpFS={files}/%n\nPartitionName=all Nodes=ALL \
-             Default=YES OverSubscribe=FORCE:16\n"
+            "ClusterName=dash\n\
+             SlurmctldHost={controller}\n\
+             AuthType=auth/none\n\
+             CredType=cred/none\n\
+             MailProg=/bin/true\n\
+             ProctrackType=proctrack/pgid\n\
+             TaskPlugin=task/affinity\n\
+             SelectType=select/cons_tres\n\
+             SelectTypeParameters=CR_CPU\n\
+             SlurmdParameters=config_overrides\n\
+             StateSaveLocation={files}\n\
+             SlurmctldPidFile={files}/slurmctld.pid\n\
+             SlurmdSpoolDir={files}/%n\n\
+             SlurmdPidFile={files}/%n/slurmd.pid\n\
+             TmpFS={files}/%n\n\
+             PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE:16\n"
         );
         for (host, ranks) in room.iter().enumerate() {
             let (node, cpus) = (name(host), ranks * cores());
