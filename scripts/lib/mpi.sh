@@ -5,7 +5,8 @@
 ALL_MPIS=(openmpi mpich openmpi5 mpich5)
 
 # use_mpi NAME: installs it if need be, then exports MPICC, MPIRUN and CARGO_TARGET_DIR. Fails if it cannot be had.
-# NAME is one of ALL_MPIS; `intel`; `system`, for the mpicc and mpirun on the path; or `none`.
+# NAME is one of ALL_MPIS; `intel`; `system`, for the mpicc and mpirun on the path; or `none`. Only for the feature
+# `any-mpi` there is `mpich5-abi`: MPICH 5 through the binary interface of the MPI 5 standard.
 use_mpi() {
     choose_mpi "$1" || return
     export CARGO_TARGET_DIR=$TARGET_ROOT/mpi/$1
@@ -39,6 +40,11 @@ choose_mpi() {
         # Debian's name for the library, so that a program built for its MPICH 4 runs on this one.
         [[ $1 != mpich5 ]] || ln -sf libmpi.so.12 "$prefix/lib/libmpich.so.12"
         ;;
+    mpich5-abi)
+        choose_mpi mpich5 || return
+        MPICC+=_abi
+        MPI_ENVIRONMENT=("DASH_MPI_LIBRARY=$MPI_LIBRARY_DIR/libmpi_abi.so.1")
+        ;;
     intel)
         prefix=$TARGET_ROOT/pypi/intel
         export MPICC=$prefix/bin/mpicc MPIRUN=$prefix/bin/mpiexec I_MPI_ROOT=$prefix
@@ -48,7 +54,7 @@ choose_mpi() {
         install_pypi "$prefix" impi_rt==2021.18.1 impi-devel==2021.18.1 || return
         ln -sf libmpi.so.12 "$prefix/lib/libmpich.so.12"
         ;;
-    *) die "no MPI is called '$1'; choose from ${ALL_MPIS[*]} intel system none" ;;
+    *) die "no MPI is called '$1'; choose from ${ALL_MPIS[*]} mpich5-abi intel system none" ;;
     esac
     [[ $1 == none ]] || ensure_libclang
 }
