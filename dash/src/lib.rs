@@ -35,6 +35,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `mpi` | on | the MPI transport, `Builder::run_on` for use inside an MPI program, and the `mpi` crate as `dash::mpi` |
+//! | `any-mpi` | off | in place of `mpi`: the same transport, on the MPI that it finds at run time. It builds with Rust alone |
 //! | `fft` | off | `Fft` and `RealFft`, distributed Fourier transforms on the crates `rustfft` and `realfft` |
 //! | `hdf5` | off | `io::Hdf5` for datasets and attributes, and `io::Series` for frames that ParaView opens |
 //! | `npz` | off | `io::Npy::member`, which reads the arrays of `.npz` files |
@@ -71,6 +72,8 @@ pub use axes::{
     Axes, exclusive_scan_axis, for_each_lane, inclusive_scan_axis, max_axis, min_axis, reduce_axis,
     sum_axis,
 };
+#[cfg(any(feature = "mpi", feature = "any-mpi"))]
+pub use dart::TeamCommunicator;
 #[cfg(feature = "mpi")]
 pub use dart::mpi;
 pub use dart::{
