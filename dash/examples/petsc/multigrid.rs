@@ -9,7 +9,6 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
 use dash::mpi::ffi::MPI_Comm;
-use dash::mpi::raw::AsRaw;
 use dash::{Array, Builder, Context, Error, Jacobi, Result, Solver, SparseMatrix, mpi};
 
 const SIDE: usize = 48;
@@ -154,7 +153,9 @@ fn main() -> Result<()> {
     let world = universe.world();
     // SAFETY: MPI is running, and outlives PETSc.
     check(unsafe { PetscInitializeNoArguments() })?;
-    Builder::new().run_on(&world, |ctx| solve(ctx, world.as_raw()))?;
+    Builder::new().run_on(&world, |ctx| {
+        ctx.with_communicator(|communicator| solve(ctx, communicator.as_raw()))
+    })?;
     // SAFETY: all of PETSc's objects are gone.
     check(unsafe { PetscFinalize() })
 }
