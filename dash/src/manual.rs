@@ -30,6 +30,7 @@ page!(hdf5, "hdf5.md", needs "hdf5");
 page!(irregular, "irregular.md");
 page!(matrices, "matrices.md");
 page!(meshes, "meshes.md");
+page!(mpi, "mpi.md", needs "mpi");
 page!(particles, "particles.md");
 page!(profiling, "profiling.md");
 page!(reproducibility, "reproducibility.md");

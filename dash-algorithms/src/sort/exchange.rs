@@ -134,6 +134,7 @@ impl<T: Element> Sort<'_, T> {
         }
         self.call.exchange(self.ctx, &sends, &mut rooms)?;
         buffers.swap_if(true);
+        buffers.has_travelled = true;
         Ok(arrived)
     }
 

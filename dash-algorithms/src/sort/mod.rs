@@ -31,6 +31,9 @@ use crate::redistribute::redistribute;
 use crate::stretches::{Stretches, bounds_of};
 use crate::workspace::Workspace;
 
+/// The longest part of which a sort keeps a third copy.
+const MOST_COPIED_BYTES: usize = 512 << 10;
+
 /// Sorts a range in rising order, row-major if it has several axes. Collective.
 ///
 /// All NaNs come last, as in NumPy; [`Ordered`] gives the whole order. Every unit does an equal
@@ -156,6 +159,12 @@ fn sort_range<T: Element>(
             .transpose()?;
         Ok((span, packed, Workspace::new(len, range.id)?))
     });
+    // A refused call must leave the range as it was. A short sort saves the hops of a check
+    // beforehand, and keeps a copy of its elements instead.
+    let keeps_a_copy = check != Check::Result
+        && ctx.team().size() <= relay::SMALL_TEAM
+        && layout.is_in_unit_order()
+        && layout.most_local_len() * size_of::<T>() <= MOST_COPIED_BYTES;
     let (span, mut packed, mut spare) = if check == Check::Result {
         let probe = probe_with_pairs(
             |_| None,
@@ -165,8 +174,11 @@ fn sort_range<T: Element>(
         chooser.add_pairs();
         call.with_witnesses(&chooser.witnesses)
             .agree(ctx, buffers)?
+    } else if keeps_a_copy {
+        let valid = buffers.as_ref().map(drop).map_err(Error::clone);
+        call.check_with_next_step(ctx, valid)?;
+        buffers?
     } else {
-        // It comes first, since a refused call must leave the range as it was.
         call.agree(ctx, buffers)?
     };
     let spare = spare.as_mut_slice();
@@ -196,12 +208,17 @@ fn sort_range<T: Element>(
         order,
         watch: &SortWatch::default(),
     };
+    let copy = keeps_a_copy.then(|| data.to_vec());
     let mut buffers = SortBuffers {
         full: &mut *data,
         free: &mut *spare,
         is_swapped: false,
+        has_travelled: false,
     };
     let outcome = sort.run(&mut buffers, &lengths, check);
+    if let Some(copy) = copy.filter(|_| outcome.is_err() && !buffers.has_travelled) {
+        buffers.full.copy_from_slice(&copy);
+    }
 
     let in_spare = buffers.is_swapped;
     let must_move = outcome.is_ok() && !layout.is_in_unit_order();
@@ -240,6 +257,8 @@ struct SortBuffers<'a, T> {
     full: &'a mut [T],
     free: &'a mut [T],
     is_swapped: bool,
+    /// Whether `full` has elements of other units.
+    has_travelled: bool,
 }
 
 impl<T> SortBuffers<'_, T> {

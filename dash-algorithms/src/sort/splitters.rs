@@ -113,7 +113,8 @@ impl<T: Element> Sort<'_, T> {
 
     fn most_samples(&self, ranks: &[usize]) -> usize {
         let units = self.ctx.team().size();
-        let elements_a_sample = if units <= relay::SMALL_TEAM {
+        // A group of a large team has spent some of its bytes on the first level.
+        let elements_a_sample = if self.range.team().size() <= relay::SMALL_TEAM {
             ELEMENTS_A_SAMPLE_IF_SMALL
         } else {
             ELEMENTS_A_SAMPLE

@@ -206,7 +206,22 @@ impl<F> Operation<F> {
                 if begins_lanes {
                     (0..row.len).for_each(|n| totals[n] = row_at(0)[n * row.element].into());
                 }
-                for values in (usize::from(begins_lanes)..rows.len).map(row_at) {
+                // Four rows at a time shorten the chain through each total, and save stores.
+                let mut next = usize::from(begins_lanes);
+                while next + 4 <= rows.len {
+                    let four = [
+                        row_at(next),
+                        row_at(next + 1),
+                        row_at(next + 2),
+                        row_at(next + 3),
+                    ];
+                    for (n, total) in totals.iter_mut().enumerate() {
+                        let value = |k: usize| W::from(four[k][n * row.element]);
+                        *total = op(*total, op(op(value(0), value(1)), op(value(2), value(3))));
+                    }
+                    next += 4;
+                }
+                for values in (next..rows.len).map(row_at) {
                     for n in 0..row.len {
                         totals[n] = op(totals[n], values[n * row.element].into());
                     }

@@ -69,7 +69,7 @@ fn a_message_takes_the_latency_and_its_bytes(_: &Lane) {
         // A get goes there and back. The two units of a node share its link, but nodes share none.
         let one = time_of_gets(|me| (me == 0).then_some(2))?;
         let two = time_of_gets(|me| (me < 2).then_some(me + 2))?;
-        let opposed = time_of_gets(|me| (me % 2 == 0).then_some(2 - me))?;
+        let opposed = time_of_gets(|me| (me % 2 == 0).then_some(me ^ 2))?;
         assert_eq!(
             [one, two, opposed].map(|time| time.as_millis()),
             [42, 82, 42]

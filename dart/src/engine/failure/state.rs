@@ -381,11 +381,6 @@ impl FailureState {
         self.failed_scopes.push_front(failure_scope);
     }
 
-    /// Whether this unit has lately left that failure scope with an error.
-    pub fn has_left_failed(&self, failure_scope: u64) -> bool {
-        self.failed_scopes.contains(&failure_scope)
-    }
-
     pub fn deserters(&self) -> Vec<(usize, Error)> {
         self.desertions
             .iter()

@@ -15,6 +15,8 @@ const WINDOW_BYTES: u64 = 16 << 20;
 const PORTION_BYTES: u64 = 4 << 20;
 /// What a letter costs its receiver beside its bytes.
 const OVERHEAD_BYTES: u64 = 256;
+/// A letter can be late for the end of its failure scope, but not for so many more.
+const MOST_FAILED_SCOPES: usize = 256;
 
 pub(crate) struct Letter {
     pub envelope: Envelope,
@@ -25,6 +27,12 @@ pub(crate) struct Letter {
     pub is_answered: bool,
     /// A receive has failed on it, so the program knows of it.
     pub was_refused: bool,
+}
+
+impl Letter {
+    fn belongs_to(&self, failure_scope: u64) -> bool {
+        [self.envelope.sent_in, self.envelope.name.scope].contains(&failure_scope)
+    }
 }
 
 /// One of the two lists is empty.
@@ -49,6 +57,8 @@ pub(crate) struct Letters {
     /// By the IDs of the receives that have yet to take them.
     matched: HashMap<u64, Letter>,
     accounts: HashMap<usize, Account>,
+    /// The latest first.
+    failed_scopes: VecDeque<u64>,
 }
 
 impl Letters {
@@ -118,17 +128,30 @@ impl Letters {
         self.take(receive)
     }
 
-    /// Takes out those whose names belong to one work item, each with its sender.
-    pub fn take_all_of(&mut self, scope: u64) -> Vec<(usize, Letter)> {
-        let slots = self
-            .slots
-            .extract_if(|(name, _), slot| name.scope == scope && slot.receives.is_empty());
-        let mut all = Vec::new();
-        for ((_, from), slot) in slots {
-            all.extend(slot.letters.into_iter().map(|letter| (from, letter)));
-        }
-        all.sort_by_key(|(_, letter)| letter.number);
-        all
+    /// Whether it was sent in a failure scope that has ended with an error, or under such an item's
+    /// names. Nothing is to receive it, least of all a second attempt.
+    pub fn is_stranded(&self, letter: &Letter) -> bool {
+        let belongs_to = |&scope: &u64| letter.belongs_to(scope);
+        self.failed_scopes.iter().any(belongs_to)
+    }
+
+    /// Takes out the letters of a failure scope that has ended with an error, each with its sender.
+    pub fn strand(&mut self, scope: u64) -> Vec<(usize, Letter)> {
+        self.failed_scopes.truncate(MOST_FAILED_SCOPES - 1);
+        self.failed_scopes.push_front(scope);
+        let mut stranded = Vec::new();
+        self.slots.retain(|&(_, from), slot| {
+            for letter in std::mem::take(&mut slot.letters) {
+                if letter.belongs_to(scope) {
+                    stranded.push((from, letter));
+                } else {
+                    slot.letters.push_back(letter);
+                }
+            }
+            !slot.letters.is_empty() || !slot.receives.is_empty()
+        });
+        stranded.sort_by_key(|(_, letter)| letter.number);
+        stranded
     }
 
     fn tidy(&mut self, key: &(StreamKey, usize)) {

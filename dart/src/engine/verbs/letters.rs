@@ -40,7 +40,6 @@ impl Engine {
     }
 
     pub(in crate::engine) fn hear_letter(&self, from: usize, envelope: Envelope, body: Packet) {
-        let scope = envelope.name.scope;
         let letter = Letter {
             envelope,
             body,
@@ -49,24 +48,31 @@ impl Engine {
             was_refused: false,
         };
         self.file_letter(from, letter);
-        if scope != 0 && self.failures.known().has_left_failed(scope) {
-            self.discard_letters_of(scope);
+    }
+
+    /// For a failure scope that all units have left with an error.
+    pub fn discard_letters_of(&self, failure_scope: u64) {
+        let stranded = self.letters.lock().strand(failure_scope);
+        for (from, letter) in stranded {
+            self.discard_letter(from, letter);
         }
     }
 
-    /// For a work item that has failed: nothing can receive under its names any more.
-    pub fn discard_letters_of(&self, scope: u64) {
-        let stranded = self.letters.lock().take_all_of(scope);
-        for (from, letter) in stranded {
-            self.accept_letter(from, &letter);
-            if let Some(token) = letter.envelope.follows {
-                self.discard_data(key_of_following(token));
-            }
+    fn discard_letter(&self, from: usize, mut letter: Letter) {
+        // A thread of the sender may still be waiting for the answer.
+        self.ask_for_message(from, &mut letter);
+        self.accept_letter(from, &letter);
+        if let Some(token) = letter.envelope.follows {
+            self.discard_data(key_of_following(token));
         }
     }
 
     fn file_letter(&self, from: usize, letter: Letter) {
         let mut letters = self.letters.lock();
+        if letters.is_stranded(&letter) {
+            drop(letters);
+            return self.discard_letter(from, letter);
+        }
         match letters.file(from, letter) {
             Ok(receive) => {
                 drop(letters);

@@ -6,6 +6,8 @@ use crate::base::id::StreamKey;
 #[derive(Clone, Debug)]
 pub(crate) struct Envelope {
     pub name: StreamKey,
+    /// The sender's failure scope, or 0.
+    pub sent_in: u64,
     /// The elements' type, and their size.
     pub type_name: String,
     pub element_size: usize,
@@ -16,6 +18,7 @@ pub(crate) struct Envelope {
 }
 record!(Envelope {
     name,
+    sent_in,
     type_name,
     element_size,
     bytes,

@@ -261,6 +261,7 @@ mod tests {
             Message::Letter {
                 envelope: Envelope {
                     name: stream.clone(),
+                    sent_in: 5,
                     type_name: "u8".into(),
                     element_size: 1,
                     bytes: 9,

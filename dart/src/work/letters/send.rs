@@ -8,6 +8,7 @@ use super::Correspondence;
 use crate::base::error::Result;
 use crate::base::id::AllocId;
 use crate::base::wait::{Origin, Reliance};
+use crate::base::within::Within;
 use crate::collective::stream::team::Team;
 use crate::engine::failure::state::WaitStatus;
 use crate::engine::pending::{Pending, PendingExt};
@@ -102,6 +103,7 @@ impl Correspondence {
         const { assert!(size_of::<T>() > 0, "elements must not be zero-sized") };
         Envelope {
             name: self.key.0.clone(),
+            sent_in: Within::current().failure_scope,
             type_name: type_name.into(),
             element_size: size_of::<T>(),
             bytes: size_of_val(values),

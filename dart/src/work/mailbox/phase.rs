@@ -12,10 +12,11 @@ use bytemuck::{bytes_of, pod_read_unaligned};
 
 use super::send_buffers::SendBuffers;
 use super::state::{Handle, MailboxState};
-use crate::base::error::{Result, error};
+use crate::base::error::{Error, Result, error};
+use crate::base::flood::is_flooded;
 use crate::base::panics;
 use crate::base::wait::will_sleep;
-use crate::collective::call::{Call, in_unit_order};
+use crate::collective::call::{Call, CallExt, in_unit_order};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::header::Args;
 use crate::collective::stream::header::Header;
@@ -23,6 +24,7 @@ use crate::collective::stream::reduction::StepReduction;
 use crate::collective::stream::tag;
 use crate::sync::Mutex;
 use crate::transport::wire::codec::Buffer;
+use crate::transport::wire::codec::{WireField, decode};
 
 /// Runs a mailbox phase on bytes.
 pub trait MailboxExt {
@@ -64,7 +66,7 @@ impl MailboxExt for Call<'_> {
 
 impl MailboxState<'_> {
     fn end(&self, ctx: &Context, handle: Handle<'_>) -> Result<()> {
-        let drained = self.drain(handle);
+        let drained = self.drain(handle).and_then(|()| self.agree_on_cause(ctx));
         self.stream.engine().linger();
         let failure = self.failure.lock().take();
         match failure {
@@ -78,6 +80,21 @@ impl MailboxState<'_> {
             Some(Ok(error)) => Err(error),
             None => drained.and_then(|()| self.check()),
         }
+    }
+
+    /// All units must end with the lowest unit's failure, but a flood passes on only the first that
+    /// each has heard of. By now all have heard of one, or none has.
+    fn agree_on_cause(&self, ctx: &Context) -> Result<()> {
+        let heard = self.traffic.lock().cause.clone();
+        let Some(heard) = heard.filter(|_| is_flooded(ctx.team().size())) else {
+            return Ok(());
+        };
+        let unit_of = |bytes: &Vec<u8>| decode::<Error>(bytes).ok()?.unit();
+        let lower = |a, b| std::cmp::min_by_key(a, b, unit_of);
+        let lowest =
+            Call::new("mailbox", &[]).reduce_vec(ctx, Ok(heard.encoded().to_vec()), lower)?;
+        self.traffic.lock().stop(decode(&lowest)?);
+        Ok(())
     }
 
     fn drain(&self, handle: Handle<'_>) -> Result<()> {

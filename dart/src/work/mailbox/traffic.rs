@@ -258,12 +258,7 @@ impl BatchTraffic {
             records.keep_last(rest.len());
             if stage == FAILURE {
                 let cause: Error = decode(&records)?;
-                // All units must end with the lowest unit's failure.
-                let is_news = self
-                    .cause
-                    .as_ref()
-                    .is_none_or(|known| cause.unit() < known.unit());
-                if is_news && is_flooded(stream.team.size()) {
+                if self.cause.is_none() && is_flooded(stream.team.size()) {
                     self.announce(stream, cause);
                 } else {
                     self.stop(cause);
