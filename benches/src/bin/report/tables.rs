@@ -7,7 +7,7 @@ use crate::results::{Measured, Run};
 
 /// The README's rows, fixed beforehand so that no result chooses them: small blocks, every whole
 /// program, then the collectives. Each has a twin on two hosts, whose name starts with `far_`.
-const HEADLINE: [(&str, &str); 10] = [
+const HEADLINE: [(&str, &str); 11] = [
     (
         "small_step",
         "a grid's step on small blocks, the worst of 4",
@@ -16,11 +16,21 @@ const HEADLINE: [(&str, &str); 10] = [
     ("shallow_water", "shallow water"),
     ("multigrid", "multigrid"),
     ("particles", "particles in cells"),
+    ("molecules", "molecular dynamics"),
     ("fft", "3-D FFT"),
     ("sparse_cg", "sparse conjugate gradients"),
     ("bfs", "breadth-first search"),
     ("kmers", "counting k-mers"),
     ("collectives", "the worst of 20 collectives"),
+];
+
+/// The rows against libraries that nobody here wrote. They run on one host.
+const PEERS: [(&str, &str); 5] = [
+    ("spmv", "a sparse product, against PETSc"),
+    ("spmv_small", "the same on a small block"),
+    ("assembly", "assembling a matrix, against PETSc"),
+    ("refill", "refilling it, against PETSc"),
+    ("small_fft", "a small 3-D FFT, against FFTW"),
 ];
 
 /// The kinds of baseline that the README tallies, each for itself.
@@ -93,13 +103,20 @@ fn chosen_rows(runs: &[Run]) -> String {
         .iter()
         .map(|((_, place), run)| format!("{place}, {}", run.mpi));
     let mut text = format!("| {}|---|{}\n", line(titles), "--:|".repeat(columns.len()));
+    let ratio = |run: &Run, name: &str| match run.find(name) {
+        Some(result) => format!("{:.2}", result.ratio),
+        None => "not run".into(),
+    };
     for (name, title) in HEADLINE {
-        let results = columns
+        let ratios = columns
             .iter()
-            .map(|((prefix, _), run)| run.find(&format!("{prefix}{name}")));
-        let ratios = results
-            .map(|result| result.map_or("not run".into(), |result| format!("{:.2}", result.ratio)));
+            .map(|((prefix, _), run)| ratio(run, &format!("{prefix}{name}")));
         text += &line([title.into()].into_iter().chain(ratios));
+    }
+    for (name, title) in PEERS {
+        let on_one_host = runs.iter().map(|run| ratio(run, name));
+        let blanks = runs.iter().map(|_| String::new());
+        text += &line([title.into()].into_iter().chain(on_one_host).chain(blanks));
     }
     text
 }
