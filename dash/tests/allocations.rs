@@ -95,7 +95,7 @@ fn an_array_a_list_and_a_team_take_no_room_for_each_unit() {
         let kept = BYTES.get() - before;
         arrays.map(|_| kept)
     };
-    let [small, large] = [8, 256].map(|units| {
+    let [small, middle, large] = [8, 64, 512].map(|units| {
         let all = Simulation::new(units)
             .nodes(units / 2)
             .deterministic(1)
@@ -103,6 +103,11 @@ fn an_array_a_list_and_a_team_take_no_room_for_each_unit() {
             .unwrap();
         all.iter().sum::<isize>() / units.cast_signed()
     });
-    // One byte for each further unit, in each of the ten, would be more.
-    assert!(large - small < 10 * (256 - 8), "{small} and {large} bytes");
+    // A logarithm grows by as much in both steps. One byte for each unit, in each of the ten, would
+    // make the second step longer by this.
+    let linear = 10 * ((512 - 64) - (64 - 8));
+    assert!(
+        (large - middle) - (middle - small) < linear,
+        "{small}, {middle} and {large} bytes"
+    );
 }

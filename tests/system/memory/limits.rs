@@ -374,7 +374,7 @@ fn buffers_past_a_process_limit_are_errors(lane: &Lane) {
         .assert_success();
 }
 
-/// The last unit is left 56 MiB of private memory, and each call needs 80 MiB or more.
+/// The last unit is left 56 MiB of private memory, and each refused call needs 80 MiB or more.
 fn run_out_of_buffers() -> Result<()> {
     dash::Builder::new().threads(1).run(|ctx| {
         let new = |id| Array::<[u64; 512]>::new(ctx.team(), id, 2 * 80 * MIB / 4096);
@@ -390,11 +390,11 @@ fn run_out_of_buffers() -> Result<()> {
                 &["unit 1", "`ulimit -d`"],
             )
         };
-        refused(dash::copy_if(ctx, &a, &mut b, |_| true).map(drop))?;
         refused(dash::sort(ctx, &mut a))?;
         refused(dash::collect(ctx, &a).map(drop))?;
         refused(dash::histogram(ctx, &a, 10 * MIB, |_| 0).map(drop))?;
-        assert_eq!(dash::copy_if(ctx, &a.slice(..100), &mut b, |_| true)?, 100);
+        // This one needs only a bit for each element.
+        assert_eq!(dash::copy_if(ctx, &a, &mut b, |_| true)?, a.len());
         Ok(())
     })
 }
