@@ -310,10 +310,9 @@ impl<T: Element + Ordered> Classes<T> {
         for class in 2 * inner.start..=2 * inner.end {
             let number = class / 2;
             let is_last = class == 2 * inner.end;
-            let end = if is_last {
-                gap.places.end
-            } else {
-                gap.places.end.min(start + counts[class])
+            let end = match counts.get(class).filter(|_| !is_last) {
+                Some(count) => gap.places.end.min(start + count),
+                None => gap.places.end,
             };
             let here = wanted.start
                 ..wanted.start + places[wanted.clone()].partition_point(|&place| place < end);

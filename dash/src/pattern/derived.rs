@@ -150,11 +150,11 @@ impl<const N: usize> Selection<N> {
         let mut bounds = Bounds::whole([0; N]);
         let mut steps = [1; N];
         let mut axes = Vec::new();
-        for n in 0..N {
+        for (n, own_step) in steps.iter_mut().enumerate() {
             let [origin, extent, step, len, parts, block] = from_fn(|_| take(1)[0]);
             bounds.origin[n] = origin;
             bounds.shape[n] = extent;
-            steps[n] = step;
+            *own_step = step;
             axes.push(match block {
                 0 => Axis::irregular(take(parts))?,
                 _ => Axis::new(len, Distribution::BlockCyclic(block), parts)?,
