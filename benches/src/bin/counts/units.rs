@@ -112,6 +112,8 @@ fn commit(ctx: &Context) -> Result<Sent> {
 /// The most messages and bytes of any unit, and a unit's mean share of the peak of Rust's heap.
 fn count(operation: &Operation, units: usize) -> Result<[u64; 3]> {
     HEAP.reset_peak_usage();
+    // Tables of the process itself stay as large as the largest run has made them.
+    let before = HEAP.current_usage();
     let sent = model(units, units).run(operation.run)?;
     let [messages, bytes] =
         [0, 1].map(|kind| sent.iter().map(|unit| unit[kind]).max().unwrap_or(0));
@@ -123,7 +125,11 @@ fn count(operation: &Operation, units: usize) -> Result<[u64; 3]> {
         "{} sends {messages} messages on one of {units} units",
         operation.name
     );
-    Ok([messages, bytes, (HEAP.peak_usage() / units / 1024) as u64])
+    Ok([
+        messages,
+        bytes,
+        ((HEAP.peak_usage() - before) / units / 1024) as u64,
+    ])
 }
 
 /// Panics if a small collective sends more than O(log P) messages.
