@@ -109,7 +109,7 @@ fn groups<K: Element + Ordered + PartialEq, V: Element, W: Element>(
 
 /// A group may span many units. Each unit passes its last one on, and the unit on which the next
 /// begins keeps it.
-fn join_across_units<K: Element + Ordered + PartialEq, W: Element>(
+fn join_across_units<K: Element + Ordered, W: Element>(
     ctx: &Context,
     call: &Call<'_>,
     keys: &mut Vec<K>,

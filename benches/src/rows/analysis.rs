@@ -3,7 +3,7 @@
 use dash::{Array, Context, Matrix, Result};
 
 use super::data::{array, random};
-use super::sort::KEYS;
+use super::sort::{KEYS, time_sorts};
 use crate::job::Job;
 use crate::pages::Pages;
 use crate::raw::{Direct, with_avx2_into};
@@ -110,14 +110,7 @@ pub fn median(ctx: &Context, timer: Timer<'_>) -> Result<()> {
 
 pub fn sort(ctx: &Context, timer: Timer<'_>) -> Result<()> {
     let mut keys = array(ctx, "keys", KEYS, key)?;
-    timer(&mut |count| {
-        let mut once = || {
-            dash::generate(ctx, &mut keys, key)?;
-            ctx.barrier()?;
-            repeat(1, || dash::sort(ctx, &mut keys))
-        };
-        (0..count).map(|_| once()).sum()
-    })?;
+    time_sorts(ctx, timer, &mut keys, key)?;
     assert!(keys.local().is_sorted());
     Ok(())
 }

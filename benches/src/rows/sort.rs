@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use dash::{Context, Result};
+use dash::{Array, Context, Element, Ordered, Result};
 use rayon::prelude::*;
 
 use super::data::{array, random};
@@ -29,17 +29,27 @@ fn checksum(keys: &[u64]) -> u64 {
         .fold(0, |sum, &key| sum.wrapping_add(random(key as usize)))
 }
 
+/// Makes the keys anew before each sort, and times only the sort.
+pub(super) fn time_sorts<T: Element + Ordered>(
+    ctx: &Context,
+    timer: Timer<'_>,
+    keys: &mut Array<T>,
+    key: fn(usize) -> T,
+) -> Result<()> {
+    timer(&mut |count| {
+        let mut once = || {
+            dash::generate(ctx, keys, key)?;
+            ctx.barrier()?;
+            repeat(1, || dash::sort(ctx, keys))
+        };
+        (0..count).map(|_| once()).sum()
+    })
+}
+
 pub fn sort(ctx: &Context, timer: Timer<'_>, len: usize, key: Keys) -> Result<()> {
     let mut keys = array(ctx, "keys", len, key)?;
     let before = ctx.all_reduce(checksum(keys.local()), u64::wrapping_add)?;
-    timer(&mut |count| {
-        let mut once = || {
-            dash::generate(ctx, &mut keys, key)?;
-            ctx.barrier()?;
-            repeat(1, || dash::sort(ctx, &mut keys))
-        };
-        (0..count).map(|_| once()).sum()
-    })?;
+    time_sorts(ctx, timer, &mut keys, key)?;
 
     let mine = keys.local();
     assert!(

@@ -16,7 +16,7 @@
 //! [`PeerFailed`](dart::ErrorKind::PeerFailed) with that text. Elements that were written before
 //! the failure stay written.
 
-pub(crate) mod copy;
+mod copy;
 mod count;
 mod extreme;
 mod fill;
@@ -24,7 +24,6 @@ mod norm;
 mod reduce;
 mod reproducible;
 mod running_sum;
-
 pub(crate) mod scan;
 mod search;
 mod sum;

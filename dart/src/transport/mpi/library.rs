@@ -55,7 +55,7 @@ pub(crate) fn abort(may_call_mpi: bool, status: i32) -> ! {
     exit_at_once(status)
 }
 
-/// Whether MPI's world has this rank alone. A program that uses only MPI's sessions has no world.
+/// Whether MPI's world has this rank alone. A program that has not called `MPI_Init` has no world.
 pub(crate) fn is_alone() -> bool {
     let mut size = 0;
     if is_initialized() {
