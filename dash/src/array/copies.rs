@@ -63,7 +63,8 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 /// context whose team includes both.
 ///
 /// Each unit passes the ranges of the teams that it belongs to, and `None` for the others. Lists are
-/// not supported.
+/// not supported. If you hold an `Option` of an array, pass `a.as_ref().map(|a| a as _)`, or the
+/// same with `as_mut`.
 ///
 /// ```
 /// use dash::Array;
@@ -74,9 +75,9 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 ///     let mut a = Array::<u8>::new(&team, "a", 4)?;
 ///     if is_producer {
 ///         a.local_mut().fill(1 + team.unit() as u8);
-///         dash::copy_between_teams(ctx, Some(&a), None::<&mut Array<u8>>)?;
+///         dash::copy_between_teams(ctx, Some(&a), None)?;
 ///     } else {
-///         dash::copy_between_teams(ctx, None::<&Array<u8>>, Some(&mut a))?;
+///         dash::copy_between_teams(ctx, None, Some(&mut a))?;
 ///         assert_eq!(a.local(), [1, 1, 2, 2]);
 ///     }
 ///     Ok(())
@@ -84,10 +85,10 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
 /// # dash::Result::Ok(())
 /// ```
 #[track_caller]
-pub fn copy_between_teams<T: Element, const N: usize>(
+pub fn copy_between_teams<T: Element, const N: usize, I: Coordinates<N>>(
     ctx: &Context,
-    source: Option<&impl GlobalRange<Item = T, Index: Coordinates<N>>>,
-    target: Option<&mut impl GlobalRangeMut<Item = T, Index: Coordinates<N>>>,
+    source: Option<&dyn GlobalRange<Item = T, Index = I>>,
+    target: Option<&mut dyn GlobalRangeMut<Item = T, Index = I>>,
 ) -> Result<()> {
     let _entered = ctx.enter("copy_between_teams");
     let (from, source) = source.map(|range| range.parts()).unzip();

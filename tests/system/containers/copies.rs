@@ -79,7 +79,9 @@ fn teams_may_overlap_or_not(ctx: &Context) -> Result<()> {
         let mut to = target
             .as_mut()
             .map(|m| m.slice_mut([0..shape[0] - 1, 0..shape[1]]));
-        dash::copy_between_teams(ctx, from.as_ref(), to.as_mut())?;
+        let from = from.as_ref().map(|view| view as _);
+        let to = to.as_mut().map(|view| view as _);
+        dash::copy_between_teams(ctx, from, to)?;
         if let Some(target) = &target {
             for ([i, j], &value) in target.local_indices().zip(target.local()) {
                 let below = values.get(position_of([i + 1, j], shape));
@@ -97,14 +99,14 @@ fn bad_copies_are_refused(ctx: &Context) -> Result<()> {
     fails_everywhere(ctx, a.copy_within(ctx, ..4, 3), OutOfBounds, &["\"a\""])?;
     let result = dash::copy_between_teams(ctx, Some(&a), Some(&mut b));
     fails_everywhere(ctx, result, InvalidArgument, &["[6]", "[5]"])?;
-    let result = dash::copy_between_teams(ctx, None::<&Array<u8>>, Some(&mut b));
+    let result = dash::copy_between_teams(ctx, None, Some(&mut b));
     fails_everywhere(
         ctx,
         result,
         InvalidArgument,
         &["source is `None` on every unit"],
     )?;
-    let source = (ctx.team().unit() > 0).then_some(&b);
+    let source = (ctx.team().unit() > 0).then_some(&b as _);
     let result = dash::copy_between_teams(ctx, source, Some(&mut a.slice_mut(1..)));
     fails_everywhere(ctx, result, InvalidArgument, &["3 units, but 2"])
 }
