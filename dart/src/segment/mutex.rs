@@ -99,6 +99,7 @@ impl GlobalMutex {
 
     /// As [`lock`](Self::lock), but if the lock is held or asked for, it returns `None` at once.
     /// It may also do so just after a unit on another node has let go, while that news is on its way.
+    /// One-sided; any thread.
     #[track_caller]
     pub fn try_lock<R, E: From<Error> + Debug>(
         &self,

@@ -18,7 +18,7 @@ use crate::transport::wire::packet::Packet;
 
 impl Team {
     /// Waits for the next [`send`](Self::send) of `unit` to this one under `id`, and returns its
-    /// values. It involves only those two units, and any thread of each.
+    /// values. Two-sided: it involves only those two units, and any thread of each.
     ///
     /// If they have another type, that is a [`Mismatch`](crate::ErrorKind::Mismatch), and they stay
     /// for the next receive. A receive that no send meets ends in a deadlock report.
@@ -48,6 +48,7 @@ impl Team {
     }
 
     /// As [`receive`](Self::receive), into a `buffer` that must have just the right length.
+    /// Two-sided.
     #[track_caller]
     pub fn receive_into<T: Pod>(
         &self,
@@ -67,7 +68,7 @@ impl Team {
     }
 
     /// Starts a [`receive`](Self::receive), and returns at once. Receives under one ID get their
-    /// values in the order in which they began.
+    /// values in the order in which they began. Two-sided.
     #[track_caller]
     pub fn receive_async<T: Pod + Send>(
         &self,

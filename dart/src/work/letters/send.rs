@@ -19,7 +19,7 @@ use crate::transport::wire::letter::Envelope;
 
 impl Team {
     /// Sends `values` to `unit`, which takes them with a [`receive`](Self::receive) under the same
-    /// `id`. It involves only those two units, and any thread of each.
+    /// `id`. Two-sided: it involves only those two units, and any thread of each.
     ///
     /// It does not wait for the receive, unless that unit has left over 16 MiB of this one's earlier
     /// sends unreceived. Sends under one ID arrive in order. If one is never received, `run` fails.
@@ -75,7 +75,7 @@ impl Team {
     }
 
     /// As [`send`](Self::send), but it never waits. It copies `values`, and the handle completes when
-    /// `send` would return.
+    /// `send` would return. Two-sided.
     #[track_caller]
     pub fn send_async<T: Pod>(
         &self,

@@ -17,7 +17,8 @@ fn name_of<T>() -> String {
 }
 
 impl Team {
-    /// As [`send`](Self::send), for any value that `serde` can write. Needs the feature `serde`.
+    /// As [`send`](Self::send), for any value that `serde` can write. Two-sided. Needs the
+    /// feature `serde`.
     ///
     /// ```
     /// dart::run_in_process(1, |ctx| {
@@ -48,7 +49,7 @@ impl Team {
     }
 
     /// As [`receive`](Self::receive), for a [`send_serialized`](Self::send_serialized) of a `T`.
-    /// Needs the feature `serde`.
+    /// Two-sided. Needs the feature `serde`.
     #[track_caller]
     pub fn receive_serialized<T: DeserializeOwned>(
         &self,
