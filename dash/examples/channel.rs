@@ -12,7 +12,7 @@ mod common;
 use std::f64::consts::PI;
 
 use common::{Args, verify};
-use dash::{Border, Colour, Context, Matrix, Output, Padded, Pattern, Ranges, Result};
+use dash::{Border, Colour, Context, IndexBox, Matrix, Output, Padded, Pattern, Result};
 
 const REYNOLDS: f64 = 1.0;
 /// The viscosity times the time step. The explicit scheme is stable up to 0.25.
@@ -75,7 +75,7 @@ impl Flow {
         let u_around = u
             .taps([[0, 0], [0, -1], [-1, 0], [-1, -1]])
             .slice((1.., ..));
-        let inner = Ranges::new((1..n, ..));
+        let inner = IndexBox::new((1..n, ..));
         let mut next_v = self.next_v.slice_mut(inner);
         let operands = (v.taps(CROSS).slice(inner), u_around, Output(&mut next_v));
         dash::zip(ctx, operands, |(v, u, next)| *next = step(v, mean(u), v[0]))
@@ -125,7 +125,7 @@ impl Flow {
     /// Ends the step, and returns the most that `u` has changed.
     fn project(&mut self, ctx: &Context) -> Result<f64> {
         let p = self.p.exchange(ctx)?;
-        let inner = Ranges::new((1..self.n, ..));
+        let inner = IndexBox::new((1..self.n, ..));
         let across = p.taps([[-1, 0], [0, 0]]).slice(inner);
         let operands = (
             across,

@@ -28,7 +28,8 @@
 //! ```
 //!
 //! Each item says whether it is *local* (involves no other unit), *one-sided* (reaches other units
-//! without their help) or *collective* (every unit of the team must call it).
+//! without their help), *two-sided* (a send and its receive) or *collective* (every unit of the team
+//! must call it).
 //!
 //! # Cargo features
 //!
@@ -101,7 +102,7 @@ pub use padded::{
     Border, Colour, Deposit, Ghosted, Inside, Padded, RoundedDeposit, SweepInputs, Taps, exchange,
     exchange_all, exchange_while, prolong, restrict, restrict_scaled,
 };
-pub use pattern::{Axis, Coordinates, Distribution, Pattern, Ranges, Region};
+pub use pattern::{Axis, Coordinates, Distribution, IndexBox, Pattern, Region};
 pub use random::Random;
 pub use renumbering::Renumbering;
 pub use shared::{Shared, SharedArray};

@@ -46,8 +46,8 @@ pub use search::{
 pub use sum::{Float, conjugate_dot, dot, sum};
 pub use transform::{transform, transform2, try_transform, try_transform2, try_zip_with, zip_with};
 
-pub use crate::selection::quantiles::{median, nth_element, quantiles};
-pub use crate::selection::search_sorted::{Side, search_sorted};
+pub use crate::selection::quantiles::{median, nth_smallest, quantiles};
+pub use crate::selection::search_sorted::{SearchSide, search_sorted};
 pub use crate::selection::top::top_k;
 pub use crate::sort::stable::{argsort, argsort_by_key, stable_sort_by, stable_sort_by_key};
 pub use crate::sort::{sort, sort_by, sort_by_key};

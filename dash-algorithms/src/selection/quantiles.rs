@@ -21,19 +21,19 @@ use crate::range::GlobalRange;
 /// # let parts: [&[i32]; 2] = [&[3, 1, 4], &[1, 5]];
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
-/// assert_eq!(dash::nth_element(ctx, &a, 3)?, 4);
+/// assert_eq!(dash::nth_smallest(ctx, &a, 3)?, 4);
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn nth_element<R: GlobalRange<Item: Ordered>>(
+pub fn nth_smallest<R: GlobalRange<Item: Ordered>>(
     ctx: &Context,
     range: &R,
     n: usize,
 ) -> Result<R::Item> {
-    let _entered = ctx.enter("nth_element");
+    let _entered = ctx.enter("nth_smallest");
     let (range, storage) = range.parts();
     let args = [range.arg("range"), Arg::number("place", n as u64)];
-    let call = Call::new("nth_element", &args);
+    let call = Call::new("nth_smallest", &args);
     let len = range.layout.len();
     let valid = range.check(ctx).and_then(|()| {
         if n < len {
@@ -49,7 +49,7 @@ pub fn nth_element<R: GlobalRange<Item: Ordered>>(
 
 /// The middle element in rising order, or the mean of the two middle ones. Collective.
 ///
-/// It is NaN if any element is, and an empty range is an error. See [`nth_element`] for the cost.
+/// It is NaN if any element is, and an empty range is an error. See [`nth_smallest`] for the cost.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {

@@ -19,24 +19,24 @@ use crate::stretches::Stretches;
 /// # let a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
 /// let ones = a.slice(1..2);
-/// assert_eq!(dash::search_sorted(ctx, &ones, &[1], dash::Side::Left)?, [1]);
-/// assert_eq!(dash::search_sorted(ctx, &ones, &[1], dash::Side::Right)?, [2]);
+/// assert_eq!(dash::search_sorted(ctx, &ones, &[1], dash::SearchSide::Left)?, [1]);
+/// assert_eq!(dash::search_sorted(ctx, &ones, &[1], dash::SearchSide::Right)?, [2]);
 /// # Ok(()) }).unwrap();
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Side {
+pub enum SearchSide {
     /// The first element that is not less than the value: C++'s `lower_bound`.
     Left,
     /// The first element that is greater: C++'s `upper_bound`.
     Right,
 }
 
-impl Side {
+impl SearchSide {
     /// Zeros of either sign count as equal, though a sort tells them apart.
     fn comes_before<T: Ordered + PartialEq>(self, element: &T, value: &T) -> bool {
         match self {
-            Side::Left => element.key() < value.key() && element != value,
-            Side::Right => element.key() <= value.key() || element == value,
+            SearchSide::Left => element.key() < value.key() && element != value,
+            SearchSide::Right => element.key() <= value.key() || element == value,
         }
     }
 }
@@ -74,7 +74,7 @@ struct Fence<T> {
 /// # let mut a = dash::Array::from_local(ctx, "a", parts[ctx.team().unit()])?;
 /// // `a` holds [3, 1, 4, 1, 5].
 /// dash::sort(ctx, &mut a)?;
-/// assert_eq!(dash::search_sorted(ctx, &a, &[4, 0, 9], dash::Side::Left)?, [3, 0, 5]);
+/// assert_eq!(dash::search_sorted(ctx, &a, &[4, 0, 9], dash::SearchSide::Left)?, [3, 0, 5]);
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
@@ -82,7 +82,7 @@ pub fn search_sorted<R: GlobalRange<Index = usize, Item: Ordered + PartialEq>>(
     ctx: &Context,
     sorted: &R,
     values: &[R::Item],
-    side: Side,
+    side: SearchSide,
 ) -> Result<Vec<usize>> {
     let _entered = ctx.enter("search_sorted");
     let (range, storage) = sorted.parts();
@@ -180,7 +180,7 @@ impl<'a, T: Element + Ordered + PartialEq> OwnStretch<'a, T> {
         Some(self.storage[self.len.checked_sub(1)? * self.stride])
     }
 
-    fn position_of(&self, value: &T, side: Side) -> usize {
+    fn position_of(&self, value: &T, side: SearchSide) -> usize {
         let mut candidates = 0..self.len;
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);

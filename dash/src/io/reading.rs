@@ -229,7 +229,7 @@ impl Reading<'_> {
         } = (self.open)()?;
         let element = wanted.read_from(&dtype);
         if packing.as_ref().is_some_and(Packing::is_scaled) && !self.options.converts {
-            let cure = "Call `converted()` for the values that it means, or `as_stored()` for the \
+            let cure = "Call `converted()` for the values that it means, or `raw()` for the \
                         numbers that are stored.";
             return Err(bad_format(format!(
                 "{name} is packed with `scale_factor` or `add_offset`. {cure}"

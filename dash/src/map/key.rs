@@ -53,43 +53,45 @@ pub trait Key: Send + Sync + 'static {
 
 /// What may be passed for a key of type `K`: the key, a reference to it, or a `&str` or `&[u8]` for
 /// its owned form. The trait is sealed.
-pub trait AsKey<K>: sealed::Sealed<K> {
-    /// The bytes of the key that this stands for. Local.
-    #[doc(hidden)]
-    fn key_bytes(&self) -> Cow<'_, [u8]>;
-}
+pub trait AsKey<K>: sealed::Sealed<K> {}
+
+impl<K: Key> AsKey<K> for K {}
+impl<K: Key> AsKey<K> for &K {}
+impl AsKey<String> for &str {}
+impl AsKey<Vec<u8>> for &[u8] {}
 
 // The owner hands these bytes to `Key::from_bytes`, so they must be those of a real key.
 mod sealed {
-    pub trait Sealed<K> {}
-    impl<K> Sealed<K> for K {}
-    impl<K> Sealed<K> for &K {}
-    impl Sealed<String> for &str {}
-    impl Sealed<Vec<u8>> for &[u8] {}
+    use std::borrow::Cow;
+
+    pub trait Sealed<K> {
+        /// The bytes of the key that this stands for.
+        fn key_bytes(&self) -> Cow<'_, [u8]>;
+    }
 }
 
-impl<K: Key> AsKey<K> for K {
+impl<K: Key> sealed::Sealed<K> for K {
     #[inline(always)]
     fn key_bytes(&self) -> Cow<'_, [u8]> {
         self.canonical_bytes()
     }
 }
 
-impl<K: Key> AsKey<K> for &K {
+impl<K: Key> sealed::Sealed<K> for &K {
     #[inline(always)]
     fn key_bytes(&self) -> Cow<'_, [u8]> {
         K::canonical_bytes(self)
     }
 }
 
-impl AsKey<String> for &str {
+impl sealed::Sealed<String> for &str {
     #[inline(always)]
     fn key_bytes(&self) -> Cow<'_, [u8]> {
         Cow::Borrowed(self.as_bytes())
     }
 }
 
-impl AsKey<Vec<u8>> for &[u8] {
+impl sealed::Sealed<Vec<u8>> for &[u8] {
     #[inline(always)]
     fn key_bytes(&self) -> Cow<'_, [u8]> {
         Cow::Borrowed(self)

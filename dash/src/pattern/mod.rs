@@ -20,5 +20,5 @@ pub(crate) use blocks::Blocks;
 pub use map::Pattern;
 pub(crate) use map::{coarse_below, flatten, indices, is_within, unflatten};
 pub(crate) use region::Bounds;
-pub use region::{Coordinates, Ranges, Region};
+pub use region::{Coordinates, IndexBox, Region};
 pub(crate) use selection::Selection;

@@ -54,14 +54,13 @@ impl<const N: usize> Coordinates<N> for [usize; N] {
 /// more. The trait is sealed.
 ///
 /// In a tuple a single index picks a plane, as in `(.., 3, 1..)`. That axis stays, with extent 1.
-/// [`Ranges`] holds any region as a value that is `Copy`.
+/// [`IndexBox`] holds any region as a value that is `Copy`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a region of an array with {N} axes",
     note = "give a range of `usize` for each axis, such as `5..`, `[0..2, 4..8]` or `(.., 3)`"
 )]
 pub trait Region<const N: usize>: sealed::Sealed {
-    /// The range on each axis, with open ends taken from `shape`. It may be out of bounds.
-    #[doc(hidden)]
+    /// The range on each axis, with open ends taken from `shape`. It may be out of bounds. Local.
     fn ranges(&self, shape: [usize; N]) -> [Range<usize>; N];
 }
 
@@ -69,7 +68,7 @@ mod sealed {
     pub trait Sealed {}
     impl Sealed for std::ops::RangeFull {}
     impl<R, const N: usize> Sealed for [R; N] {}
-    impl<const N: usize> Sealed for super::Ranges<N> {}
+    impl<const N: usize> Sealed for super::IndexBox<N> {}
 
     /// What a tuple may have for one axis.
     #[diagnostic::on_unimplemented(message = "`{Self}` is neither a `usize` nor a range of them")]
@@ -83,7 +82,7 @@ mod sealed {
 /// ```
 /// dash::run_in_process(2, |ctx| {
 ///     let mut m = dash::Matrix::<u8>::new(ctx.team(), "m", [3, 3])?;
-///     let last_row_but_its_first = dash::Ranges::new((2, 1..));
+///     let last_row_but_its_first = dash::IndexBox::new((2, 1..));
 ///     dash::fill(ctx, &mut m.slice_mut(last_row_but_its_first), 4)?;
 ///     assert_eq!(dash::sum(ctx, &m.slice(last_row_but_its_first))?, 8);
 ///     Ok(())
@@ -91,26 +90,26 @@ mod sealed {
 /// # dash::Result::Ok(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Ranges<const N: usize> {
+pub struct IndexBox<const N: usize> {
     starts: [usize; N],
     /// `None` for an open end, which is that of whichever array it meets.
     ends: [Option<usize>; N],
 }
 
-impl<const N: usize> Ranges<N> {
+impl<const N: usize> IndexBox<N> {
     /// The same indices as `region`, in an array of any shape. Local.
     pub fn new(region: impl Region<N>) -> Self {
         let in_empty = region.ranges([0; N]);
         let in_longer = region.ranges([1; N]);
         let is_closed = |axis: usize| in_empty[axis].end == in_longer[axis].end;
-        Ranges {
+        IndexBox {
             starts: from_fn(|axis| in_empty[axis].start),
             ends: from_fn(|axis| is_closed(axis).then_some(in_empty[axis].end)),
         }
     }
 }
 
-impl<const N: usize> Region<N> for Ranges<N> {
+impl<const N: usize> Region<N> for IndexBox<N> {
     fn ranges(&self, shape: [usize; N]) -> [Range<usize>; N] {
         from_fn(|axis| self.starts[axis]..self.ends[axis].unwrap_or(shape[axis]))
     }

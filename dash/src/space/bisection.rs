@@ -221,7 +221,7 @@ impl<const N: usize> Bisection<N> {
     }
 
     pub(super) fn check_distance(&self, distance: f64) -> Result<()> {
-        let sides = self.domain.sides();
+        let sides = self.domain.lengths();
         let periodic = (0..N).filter(|&axis| self.domain.is_periodic()[axis]);
         let shifts: f64 = periodic
             .map(|axis| 2.0 * distance / sides[axis] + 1.0)
@@ -241,7 +241,7 @@ impl<const N: usize> Bisection<N> {
     /// How far so many periods move a point.
     #[inline]
     pub(super) fn offset_of(&self, shift: [i32; N]) -> [f64; N] {
-        let sides = self.domain.sides();
+        let sides = self.domain.lengths();
         from_fn(|axis| f64::from(shift[axis]) * sides[axis])
     }
 
@@ -260,7 +260,7 @@ impl<const N: usize> Bisection<N> {
         visit: &mut impl FnMut(usize, [i32; N]),
     ) {
         let corners = self.domain.bounds();
-        let sides = self.domain.sides();
+        let sides = self.domain.lengths();
         // Rounding must not lose a shift, and `descend` drops one too many.
         let periods_within = |axis: usize, gap: f64| match self.domain.is_periodic()[axis] {
             true => ((distance + gap) / sides[axis] + 1e-9) as usize,

@@ -29,7 +29,7 @@ impl<const N: usize> Domain<N> {
             is_periodic,
         };
         if domain
-            .sides()
+            .lengths()
             .iter()
             .all(|&side| side > 0.0 && side.is_finite())
         {
@@ -47,7 +47,7 @@ impl<const N: usize> Domain<N> {
     }
 
     /// The length of each side, which is the period of a periodic axis.
-    pub fn sides(&self) -> [f64; N] {
+    pub fn lengths(&self) -> [f64; N] {
         std::array::from_fn(|axis| self.upper[axis] - self.lower[axis])
     }
 

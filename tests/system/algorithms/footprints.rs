@@ -270,7 +270,7 @@ fn watch_skewed_keys() -> Result<()> {
         dash::generate(ctx, &mut keys, |[i, j]| i * j)?;
         dash::fill(ctx, &mut greatest, 1)?;
         let (outcome, added) = peak_growth(|| {
-            assert_eq!(dash::nth_element(ctx, &keys, COLUMNS + 5)?, 5);
+            assert_eq!(dash::nth_smallest(ctx, &keys, COLUMNS + 5)?, 5);
             assert_eq!(dash::top_k(ctx, &keys, 9)?[8].1, COLUMNS - 9);
             let copied = dash::copy_if(ctx, &keys, &mut greatest, |&key| key > 0)?;
             assert_eq!(copied, COLUMNS - 1);

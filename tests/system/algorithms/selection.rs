@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use dash::{Array, Bool, Context, Distribution, ErrorKind, HashMap, NArray, Result, Side};
+use dash::{Array, Bool, Context, Distribution, ErrorKind, HashMap, NArray, Result, SearchSide};
 
 use crate::harness::Case;
 use crate::support::fails_everywhere;
@@ -48,7 +48,7 @@ fn select_round<const N: usize>(ctx: &Context, round: &mut Round<'_, N>) -> Resu
     assert_eq!(dash::top_k(ctx, &view, k)?, best);
 
     if let Some(&expected) = sorted.get(k) {
-        assert_eq!(dash::nth_element(ctx, &view, k)?, expected);
+        assert_eq!(dash::nth_smallest(ctx, &view, k)?, expected);
         assert_eq!(dash::median(ctx, &view)?, quantile(&sorted, 0.5));
         let fractions = [1.0, 0.125, 0.0, 0.75, 0.125];
         let expected = fractions.map(|fraction| quantile(&sorted, fraction));
@@ -78,7 +78,7 @@ fn long_and_skewed_ranges_take_several_rounds(ctx: &Context) -> Result<()> {
         let array: Array<u64> = array_of(ctx, "keys", pattern(ctx, &mut rng, [LEN]), &values)?;
         let sorted = sorted(&values);
         for n in [0, 3, rng.usize(..LEN), LEN - 1] {
-            assert_eq!(dash::nth_element(ctx, &array, n)?, sorted[n]);
+            assert_eq!(dash::nth_smallest(ctx, &array, n)?, sorted[n]);
         }
         let fractions = Vec::from_iter((0..=32).map(|n| f64::from(n) / 32.0));
         let expected = Vec::from_iter(fractions.iter().map(|&at| quantile(&sorted, at)));
@@ -183,10 +183,11 @@ fn searches_match_partition_points(ctx: &Context) -> Result<()> {
         let view = array.slice(start..);
         // Each unit asks its own questions, and the first has none.
         let values = Vec::from_iter((0..17 * ctx.team().unit() as u64).map(|n| 7 * n % 32));
-        for side in [Side::Left, Side::Right] {
+        for side in [SearchSide::Left, SearchSide::Right] {
             let place = |value: &u64| {
-                let is_before =
-                    |element: &u64| element < value || side == Side::Right && element == value;
+                let is_before = |element: &u64| {
+                    element < value || side == SearchSide::Right && element == value
+                };
                 start + all[start..].partition_point(is_before)
             };
             let expected = Vec::from_iter(values.iter().map(place));
@@ -202,8 +203,8 @@ fn nans_and_zeros_follow_the_one_rule(ctx: &Context) -> Result<()> {
     dash::generate(ctx, &mut a, |i| values[i])?;
 
     assert!(dash::median(ctx, &a)?.is_nan());
-    assert_eq!(dash::nth_element(ctx, &a, 3)?, f64::INFINITY);
-    assert!(dash::nth_element(ctx, &a, 4)?.is_nan());
+    assert_eq!(dash::nth_smallest(ctx, &a, 3)?, f64::INFINITY);
+    assert!(dash::nth_smallest(ctx, &a, 4)?.is_nan());
     let top = dash::top_k(ctx, &a, 3)?;
     assert_eq!(format!("{top:?}"), "[(0, NaN), (3, NaN), (2, inf)]");
     let (_, counts) = dash::unique(ctx, "unique", &a)?;
@@ -216,11 +217,11 @@ fn nans_and_zeros_follow_the_one_rule(ctx: &Context) -> Result<()> {
     dash::sort(ctx, &mut a)?;
     let values = [0.0, -0.0, f64::NAN];
     assert_eq!(
-        dash::search_sorted(ctx, &a, &values, Side::Left)?,
+        dash::search_sorted(ctx, &a, &values, SearchSide::Left)?,
         [1, 1, 4]
     );
     assert_eq!(
-        dash::search_sorted(ctx, &a, &values, Side::Right)?,
+        dash::search_sorted(ctx, &a, &values, SearchSide::Right)?,
         [3, 3, 6]
     );
     Ok(())
@@ -232,7 +233,7 @@ fn a_maps_entries_feed_the_algorithms(ctx: &Context) -> Result<()> {
     let entries = counts.to_list(ctx, "entries", |&key, &count| [count, key])?;
     let top = dash::top_k(ctx, &entries, 2)?;
     assert_eq!([top[0].1, top[1].1], [[18, 48], [18, 41]]);
-    assert_eq!(dash::nth_element(ctx, &entries, 1)?, [0, 7]);
+    assert_eq!(dash::nth_smallest(ctx, &entries, 1)?, [0, 7]);
     assert_eq!(
         dash::filter(ctx, "rare", &entries, |entry| entry[0] == 0)?.len(),
         8
@@ -247,7 +248,7 @@ fn bad_arguments_are_refused(ctx: &Context) -> Result<()> {
 
     fails_everywhere(
         ctx,
-        dash::nth_element(ctx, &a, 6),
+        dash::nth_smallest(ctx, &a, 6),
         OutOfBounds,
         &["\"a\"", "place 6"],
     )?;
@@ -261,7 +262,7 @@ fn bad_arguments_are_refused(ctx: &Context) -> Result<()> {
         let result = dash::quantiles(ctx, &a, &[fraction]);
         fails_everywhere(ctx, result, InvalidArgument, &["from 0 to 1"])?;
     }
-    let result = dash::search_sorted(ctx, &a, &[0], Side::Left);
+    let result = dash::search_sorted(ctx, &a, &[0], SearchSide::Left);
     fails_everywhere(ctx, result, InvalidArgument, &["not sorted"])?;
     let result = dash::reduce_by_key(ctx, "sums", &a, &a.slice(1..), i32::max);
     fails_everywhere(ctx, result, InvalidArgument, &["\"a\""])?;

@@ -1,6 +1,6 @@
 //! Scratch arrays, planes, and regions that are `Copy`.
 
-use dash::{Array, Context, Distribution, ErrorKind, Matrix, NArray, Ranges, Result};
+use dash::{Array, Context, Distribution, ErrorKind, IndexBox, Matrix, NArray, Result};
 
 use crate::harness::Case;
 use crate::support::{fails_everywhere, on_threads};
@@ -54,16 +54,19 @@ fn an_index_picks_a_plane(ctx: &Context) -> Result<()> {
     assert_eq!(plane.to_vec(ctx)?, [12, 13, 112, 113]);
 
     // An open end is that of the view, and an empty range stays empty.
-    let region = Ranges::new((1, ..1, 1..));
+    let region = IndexBox::new((1, ..1, 1..));
     assert_eq!(dash::sum(ctx, &cube.slice(region))?, 101 + 102 + 103);
     assert_eq!(
         dash::sum(ctx, &cube.slice((.., .., ..3)).slice(region))?,
         101 + 102
     );
-    assert_eq!(cube.slice(Ranges::new((..0, .., ..=0))).shape(), [0, 3, 1]);
+    assert_eq!(
+        cube.slice(IndexBox::new((..0, .., ..=0))).shape(),
+        [0, 3, 1]
+    );
 
     for beyond in [3, usize::MAX] {
-        let result = dash::sum(ctx, &cube.slice(Ranges::new((.., beyond, ..))));
+        let result = dash::sum(ctx, &cube.slice(IndexBox::new((.., beyond, ..))));
         fails_everywhere(ctx, result, ErrorKind::OutOfBounds, &["\"cube\""])?;
     }
     Ok(())

@@ -70,7 +70,7 @@ fn images_of(domain: &Domain<2>, point: [f64; 2]) -> Vec<[f64; 2]> {
         .map(|is_periodic| 3 * usize::from(is_periodic));
     let shifted = |choice: [usize; 2]| {
         from_fn(|axis| {
-            point[axis] + (choice[axis] as f64 - turns[axis] as f64) * domain.sides()[axis]
+            point[axis] + (choice[axis] as f64 - turns[axis] as f64) * domain.lengths()[axis]
         })
     };
     indices(turns.map(|turns| 2 * turns + 1))

@@ -38,12 +38,12 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
         let floats = |name| values::<f32>(ctx, dataset(name)).map(|values| format!("{values:?}"));
         for name in ["packed", "chunked", "ranged", "ranged-unpacked"] {
             assert_eq!(meant(name)?, "[295.0, NaN, 270.0, 269.0]", "{name}");
-            assert_eq!(values::<i16>(ctx, dataset(name).as_stored())?, STORED);
+            assert_eq!(values::<i16>(ctx, dataset(name).raw())?, STORED);
             assert_fails(
                 ctx,
                 values::<i16>(ctx, dataset(name)),
                 Format,
-                &["packed", "converted()", "as_stored()"],
+                &["packed", "converted()", "raw()"],
             )?;
         }
         assert_fails(
@@ -60,7 +60,7 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
 
         let mut integers = Array::<i16>::new(ctx.team(), "integers", 4)?;
         dash::fill(ctx, &mut integers, 8)?;
-        let words = ["index [1]", "-999 marks a missing value", "as_stored()"];
+        let words = ["index [1]", "-999 marks a missing value", "raw()"];
         assert_fails(
             ctx,
             dataset("counts").read_into(ctx, &mut integers),
@@ -70,11 +70,11 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
         assert_numbered(&integers, |_| 8);
         assert_eq!(values::<i16>(ctx, dataset("whole-counts"))?, STORED);
         let own = if ctx.team().unit() == 0 {
-            dataset("counts").as_stored()
+            dataset("counts").raw()
         } else {
             dataset("counts")
         };
-        assert_fails(ctx, values::<i16>(ctx, own), Mismatch, &["as_stored"])?;
+        assert_fails(ctx, values::<i16>(ctx, own), Mismatch, &["`raw`"])?;
 
         let mut sevens = Array::<f32>::new(ctx.team(), "sevens", 4)?;
         dash::fill(ctx, &mut sevens, 7.0)?;
@@ -85,9 +85,9 @@ fn packing_is_applied_or_refused(ctx: &Context) -> Result<()> {
             ctx,
             dataset("kept").write(ctx, &integers),
             InvalidInput,
-            &["packed", "as_stored()"],
+            &["packed", "raw()"],
         )?;
-        dataset("kept").as_stored().write(ctx, &integers)?;
+        dataset("kept").raw().write(ctx, &integers)?;
         assert_eq!(meant("kept")?, "[272.0, 272.0, 272.0, 272.0]");
         dataset("rescaled")
             .attribute("scale_factor", 0.5)

@@ -132,10 +132,10 @@ impl Conventions {
         match self.numbers(name)[..] {
             [factor] if factor.real().is_finite() => Ok(Some(factor.real())),
             _ if !self.has(name) => Ok(None),
-            _ => Err(format!(
-                "its `{name}` is not one finite number. Call `as_stored()` to ignore that"
-            )
-            .into()),
+            _ => Err(
+                format!("its `{name}` is not one finite number. Call `raw()` to ignore that")
+                    .into(),
+            ),
         }
     }
 
@@ -177,7 +177,7 @@ impl Update {
                     vec![SCALE, OFFSET, UNSIGNED, RANGE, MIN, MAX]
                 }
                 false => {
-                    let cure = "Call `as_stored()` if the array is packed likewise, or set \
+                    let cure = "Call `raw()` if the array is packed likewise, or set \
                                 `scale_factor` anew";
                     return Err(format!(
                         "it is packed, and the array has the type of its stored numbers. {cure}"

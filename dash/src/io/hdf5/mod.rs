@@ -67,7 +67,7 @@ pub struct Hdf5<'a> {
     path: PathBuf,
     dataset: String,
     durable: bool,
-    is_as_stored: bool,
+    is_raw: bool,
     reading: ReadOptions,
     stored: Option<ElementType>,
     storage: StorageOptions,
@@ -82,7 +82,7 @@ impl<'a> Hdf5<'a> {
     /// For attributes and lists it may also be a group, and `/` is the file itself.
     pub fn new(path: impl AsRef<Path>, dataset: impl Into<String>) -> Self {
         Self {
-            is_as_stored: false,
+            is_raw: false,
             ..Self::paced(path.as_ref(), dataset.into(), Pacing::default())
         }
     }
@@ -94,7 +94,7 @@ impl<'a> Hdf5<'a> {
             path: path.to_owned(),
             dataset,
             durable: true,
-            is_as_stored: true,
+            is_raw: true,
             reading,
             stored,
             storage,
@@ -117,12 +117,8 @@ impl<'a> Hdf5<'a> {
     /// Without it, a read gives NaN for a `_FillValue` or `missing_value`, and applies
     /// `scale_factor` and `add_offset` if it is [`converted`](Self::converted). A write then
     /// removes the packing of the dataset that it replaces.
-    #[allow(
-        clippy::wrong_self_convention,
-        reason = "it names an option, and converts nothing"
-    )]
-    pub fn as_stored(mut self) -> Self {
-        self.is_as_stored = true;
+    pub fn raw(mut self) -> Self {
+        self.is_raw = true;
         self
     }
 
@@ -355,7 +351,7 @@ impl<'a> Hdf5<'a> {
             agree::arg("file", &name),
             elements.arg(),
             agree::flag("option `durable`", self.durable),
-            self.as_stored_arg(),
+            self.raw_arg(),
             agree::arg("storage", &self.storage),
             self.attributes.arg(),
             self.pacing.arg(),
@@ -377,7 +373,7 @@ impl<'a> Hdf5<'a> {
                         &file.dataset(&self.dataset)?,
                         &info.dtype,
                         &self.attributes,
-                        self.is_as_stored,
+                        self.is_raw,
                     )?,
                 };
                 Ok((plan, update))
@@ -419,7 +415,7 @@ impl<'a> Hdf5<'a> {
                 (opened.file, opened.copies),
                 &self.path,
                 self.name(),
-                self.is_as_stored,
+                self.is_raw,
             )
         });
         Reading {
@@ -428,13 +424,13 @@ impl<'a> Hdf5<'a> {
             options: &self.reading,
             is_flattened: false,
             pacing: &self.pacing,
-            args: vec![self.as_stored_arg()],
+            args: vec![self.raw_arg()],
             open,
         }
     }
 
-    fn as_stored_arg(&self) -> Arg<'static> {
-        agree::flag("option `as_stored`", self.is_as_stored)
+    fn raw_arg(&self) -> Arg<'static> {
+        agree::flag("option `raw`", self.is_raw)
     }
 
     fn name(&self) -> String {

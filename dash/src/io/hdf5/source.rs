@@ -112,12 +112,12 @@ impl OpenedDataset {
         (file, copies): (File, Option<Copies>),
         path: &'a Path,
         name: String,
-        is_as_stored: bool,
+        is_raw: bool,
     ) -> Result<Source<'a>> {
         let interpret = || {
             let conventions = Conventions::of(&self.dataset)?;
             conventions.check_is_variable("`info` gives its length")?;
-            if is_as_stored {
+            if is_raw {
                 Ok((self.info.dtype.clone(), None))
             } else {
                 conventions.interpret(&self.info.dtype)

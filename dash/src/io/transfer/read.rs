@@ -286,7 +286,7 @@ impl FileTransfer<'_> {
                 let words = misfit.words;
                 let cure = match self.conversion.unpacks() {
                     true => {
-                        "Read it as `f64` with `converted()`, or call `as_stored()` for the \
+                        "Read it as `f64` with `converted()`, or call `raw()` for the \
                          numbers that are stored."
                     }
                     false => "Use an array of a wider type.",
