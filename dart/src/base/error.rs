@@ -50,7 +50,8 @@ kinds! {
     PeerDied,
     /// The job is deadlocked, or a wait outlasted `DASH_TIMEOUT`.
     Timeout,
-    /// The context of an asynchronous call was dropped, or a service has stopped.
+    /// The context of an asynchronous call was dropped, a service has stopped, or `discard_sends`
+    /// has ended a receive.
     Cancelled,
     /// `run` has ended on this unit.
     ShutDown,
@@ -66,6 +67,12 @@ kinds! {
     Other,
     /// A sum or a product of integers does not fit their type.
     Overflow,
+    /// A solver's iterations have run out.
+    NoConvergence,
+    /// A solver cannot go on, as its operator is singular or not positive definite.
+    Breakdown,
+    /// A NaN or an infinity has turned up in a solver.
+    NotFinite,
 }
 
 /// What happened, where, and what to do about it. `Debug` prints the message, so it reads well when

@@ -38,8 +38,8 @@ pub enum SolveErrorKind {
     Interrupted,
 }
 
-/// A solve that has failed, with the history of its residual. `?` turns it into an [`Error`], whose
-/// message has the first and the last residuals. Its methods are local.
+/// A solve that has failed, with the history of its residual. `?` turns it into an [`Error`] of the
+/// same kind, whose message has the first and the last residuals. Its methods are local.
 ///
 /// ```
 /// use dash::{SolveErrorKind, Solver, unpreconditioned};

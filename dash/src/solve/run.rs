@@ -92,7 +92,7 @@ impl<'a> Run<'a> {
                     residuals: self.residuals,
                 });
             }
-            Err(Stop::Failed(kind, cause)) => (kind, self.explain(cause)),
+            Err(Stop::Failed(kind, cause)) => (kind, self.explain(kind, cause)),
             Err(Stop::Interrupted(error)) => (SolveErrorKind::Interrupted, error),
         };
         Err(SolveError {
@@ -142,7 +142,7 @@ impl<'a> Run<'a> {
         Err(Error::new(ErrorKind::InvalidArgument, flaw))
     }
 
-    fn explain(&self, cause: &str) -> Error {
+    fn explain(&self, kind: SolveErrorKind, cause: &str) -> Error {
         let iterations = self.residuals.len().saturating_sub(1);
         let mut message = format!(
             "{} on context {}, after {iterations} iterations: {cause}",
@@ -163,7 +163,13 @@ impl<'a> Run<'a> {
             }
             message += ".";
         }
-        Error::other(message)
+        let kind = match kind {
+            SolveErrorKind::Breakdown => ErrorKind::Breakdown,
+            SolveErrorKind::NotFinite => ErrorKind::NotFinite,
+            SolveErrorKind::NoConvergence => ErrorKind::NoConvergence,
+            SolveErrorKind::Interrupted => unreachable!("an interruption brings its own error"),
+        };
+        Error::new(kind, message)
     }
 
     fn call(&mut self, closure: usize, input: &[f64], output: &mut [f64]) {

@@ -147,7 +147,13 @@ fn failures_have_histories(ctx: &Context) -> Result<()> {
                     "{error}"
                 );
                 let error = Error::from(error);
-                fails_everywhere::<()>(ctx, Err(error.clone()), error.kind(), says)
+                let error_kind = match kind {
+                    NoConvergence => ErrorKind::NoConvergence,
+                    Breakdown => ErrorKind::Breakdown,
+                    NotFinite => ErrorKind::NotFinite,
+                    _ => error.kind(),
+                };
+                fails_everywhere::<()>(ctx, Err(error), error_kind, says)
             };
         let usual = Solver::new();
         let keep = |_, _: &mut [f64]| Ok(());
