@@ -148,7 +148,6 @@ impl Farewell<'_> {
             .or(mismatch.map(JobFailure::Mismatch))
     }
 
-    /// Messages between two units keep their order, so an answer proves that all before it arrived.
     fn see_letters_arrive(&self) {
         let engine = self.world.engine();
         for unit in engine
@@ -156,13 +155,8 @@ impl Farewell<'_> {
             .into_iter()
             .filter(|&unit| unit != engine.site().me)
         {
-            let inquiry = Inquiry {
-                key_hash: 0,
-                token: 0,
-                seq: None,
-            };
             // If it has failed, the next exchange says so.
-            _ = engine.inquire(unit, inquiry, self.outside());
+            _ = engine.await_arrivals_at(unit, self.outside());
         }
     }
 

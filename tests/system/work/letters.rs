@@ -15,6 +15,11 @@ pub const CASES: &[Case] = &[
     case!(a_wrong_type_or_length_loses_nothing, units = [2]),
     case!(refused_letters_keep_their_order, units = [2]),
     case!(a_failed_item_leaves_no_letters, units = [3]),
+    case!(
+        a_second_attempt_starts_afresh,
+        units = [4],
+        on = [InProcess, InProcessNodes]
+    ),
     case!(the_window_does_not_depend_on_earlier_sends, units = [2]),
     case!(
         a_sender_far_ahead_is_held_back,
@@ -165,6 +170,29 @@ fn a_failed_item_leaves_no_letters(ctx: &Context) -> Result<()> {
     assert!(outcomes.iter().all(Result::is_err));
     pass_round(ctx, 0, &[1])?;
     ctx.barrier()
+}
+
+fn a_second_attempt_starts_afresh(ctx: &Context) -> Result<()> {
+    let team = ctx.team();
+    let me = team.unit();
+    let other_team = ctx.split(0, 0)?;
+    other_team.send(3 - me, "kept", &[me])?;
+    let waiting = team.receive_async::<u32>(3 - me, "never sent");
+    for unit in 0..4 {
+        team.send(unit, "values", &[0u32])?;
+    }
+    team.send(3 - me, "values", &vec![0u32; 70_000])?;
+
+    ctx.discard_sends()?;
+    fails(waiting.wait(), ErrorKind::Cancelled, &["\"never sent\""]);
+    for unit in 0..4 {
+        team.send(unit, "values", &[1u32])?;
+    }
+    for unit in 0..4 {
+        assert_eq!(team.receive::<u32>(unit, "values")?, [1]);
+    }
+    assert_eq!(other_team.receive::<usize>(3 - me, "kept")?, [3 - me]);
+    Ok(())
 }
 
 fn the_window_does_not_depend_on_earlier_sends(ctx: &Context) -> Result<()> {

@@ -21,7 +21,7 @@ const TIME_TO_EXPLAIN: Duration = Duration::from_millis(1000);
 const MOST_POISONS: usize = 1024;
 /// How many of the errors that the program has been given are kept, to know them when it fails.
 const MOST_REMEMBERED: usize = 16;
-/// News of an older one would stay on record, but end no wait.
+/// A message can be late for the end of its failure scope, but not for so many more.
 const MOST_FAILED_SCOPES: usize = 1024;
 
 /// How another unit has gone. The error in `Failed` is a *cause*: it names the failed unit, with
@@ -177,7 +177,8 @@ pub(crate) struct FailureState {
     poisons: Vec<Poison>,
     alarms: Vec<ShrinkAlarm>,
     desertions: Vec<Desertion>,
-    /// The latest failure scopes that this unit has left with an error. News of them may come late.
+    /// The latest failure scopes that this unit has left with an error. News of them, and their
+    /// letters, may come late.
     failed_scopes: VecDeque<u64>,
     /// What calls return since this unit has left or broken down.
     refusal: Option<Error>,
@@ -364,7 +365,7 @@ impl FailureState {
         cause: Error,
         rumoured_at: Option<Moment>,
     ) {
-        if !self.failed_scopes.contains(&failure_scope) {
+        if !self.has_failed(failure_scope) {
             self.desertions.push(Desertion {
                 unit,
                 failure_scope,
@@ -372,6 +373,11 @@ impl FailureState {
                 rumoured_at,
             });
         }
+    }
+
+    /// Whether this unit has lately left the failure scope with an error.
+    pub fn has_failed(&self, failure_scope: u64) -> bool {
+        self.failed_scopes.contains(&failure_scope)
     }
 
     pub fn forget_desertions(&mut self, failure_scope: u64) {

@@ -50,6 +50,11 @@ impl DataQueues {
         Some(packet)
     }
 
+    #[cfg(all(test, not(dash_loom)))]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Drops what is left of a stream that has ended.
     pub fn forget(&mut self, token: u64) {
         self.0.retain(|key, _| key.token != token);

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
+use crate::base::error::{Error, error};
 use crate::base::id::StreamKey;
 use crate::transport::wire::letter::Envelope;
 use crate::transport::wire::packet::Packet;
@@ -15,8 +16,6 @@ const WINDOW_BYTES: u64 = 16 << 20;
 const PORTION_BYTES: u64 = 4 << 20;
 /// What a letter costs its receiver beside its bytes.
 const OVERHEAD_BYTES: u64 = 256;
-/// A letter can be late for the end of its failure scope, but not for so many more.
-const MOST_FAILED_SCOPES: usize = 256;
 
 pub(crate) struct Letter {
     pub envelope: Envelope,
@@ -30,8 +29,11 @@ pub(crate) struct Letter {
 }
 
 impl Letter {
-    fn belongs_to(&self, failure_scope: u64) -> bool {
-        [self.envelope.sent_in, self.envelope.name.scope].contains(&failure_scope)
+    /// The failure scopes that it belongs to: that of its send, and the item that owns its name.
+    pub fn scopes(&self) -> impl Iterator<Item = u64> {
+        [self.envelope.sent_in, self.envelope.name.scope]
+            .into_iter()
+            .filter(|&scope| scope != 0)
     }
 }
 
@@ -55,10 +57,8 @@ struct Account {
 pub(crate) struct Letters {
     slots: HashMap<(StreamKey, usize), Slot>,
     /// By the IDs of the receives that have yet to take them.
-    matched: HashMap<u64, Letter>,
+    matched: HashMap<u64, Result<Letter, Error>>,
     accounts: HashMap<usize, Account>,
-    /// The latest first.
-    failed_scopes: VecDeque<u64>,
 }
 
 impl Letters {
@@ -96,7 +96,7 @@ impl Letters {
             .get_mut(&key)
             .and_then(|slot| slot.receives.pop_front())
         {
-            self.matched.insert(receive, letter);
+            self.matched.insert(receive, Ok(letter));
             self.tidy(&key);
             return Ok(receive);
         }
@@ -109,13 +109,13 @@ impl Letters {
     pub fn begin_receive(&mut self, key: &(StreamKey, usize), id: u64) {
         let slot = self.slots.entry(key.clone()).or_default();
         match slot.letters.pop_front() {
-            Some(letter) => _ = self.matched.insert(id, letter),
+            Some(letter) => _ = self.matched.insert(id, Ok(letter)),
             None => slot.receives.push_back(id),
         }
         self.tidy(key);
     }
 
-    pub fn take(&mut self, receive: u64) -> Option<Letter> {
+    pub fn take(&mut self, receive: u64) -> Option<Result<Letter, Error>> {
         self.matched.remove(&receive)
     }
 
@@ -125,33 +125,44 @@ impl Letters {
             slot.receives.retain(|&id| id != receive);
             self.tidy(key);
         }
-        self.take(receive)
+        self.take(receive)?.ok()
     }
 
-    /// Whether it was sent in a failure scope that has ended with an error, or under such an item's
-    /// names. Nothing is to receive it, least of all a second attempt.
-    pub fn is_stranded(&self, letter: &Letter) -> bool {
-        let belongs_to = |&scope: &u64| letter.belongs_to(scope);
-        self.failed_scopes.iter().any(belongs_to)
-    }
-
-    /// Takes out the letters of a failure scope that has ended with an error, each with its sender.
-    pub fn strand(&mut self, scope: u64) -> Vec<(usize, Letter)> {
-        self.failed_scopes.truncate(MOST_FAILED_SCOPES - 1);
-        self.failed_scopes.push_front(scope);
-        let mut stranded = Vec::new();
+    /// Takes out the waiting letters that are `unwanted`, each with its sender.
+    pub fn remove(&mut self, unwanted: impl Fn(&Letter) -> bool) -> Vec<(usize, Letter)> {
+        let mut removed = Vec::new();
         self.slots.retain(|&(_, from), slot| {
             for letter in std::mem::take(&mut slot.letters) {
-                if letter.belongs_to(scope) {
-                    stranded.push((from, letter));
+                if unwanted(&letter) {
+                    removed.push((from, letter));
                 } else {
                     slot.letters.push_back(letter);
                 }
             }
             !slot.letters.is_empty() || !slot.receives.is_empty()
         });
-        stranded.sort_by_key(|(_, letter)| letter.number);
-        stranded
+        removed.sort_by_key(|(_, letter)| letter.number);
+        removed
+    }
+
+    /// Fails the receives that wait under an `unwanted` name, and returns them in order.
+    pub fn cancel_receives(&mut self, unwanted: impl Fn(&StreamKey) -> bool) -> Vec<u64> {
+        let mut cancelled = Vec::new();
+        self.slots.retain(|(name, _), slot| {
+            if unwanted(name) {
+                cancelled.extend(slot.receives.drain(..));
+            }
+            !slot.letters.is_empty() || !slot.receives.is_empty()
+        });
+        cancelled.sort_unstable();
+        for &receive in &cancelled {
+            let error = error!(
+                Cancelled,
+                "`discard_sends` came before its send. Begin the receive after that call."
+            );
+            self.matched.insert(receive, Err(error));
+        }
+        cancelled
     }
 
     fn tidy(&mut self, key: &(StreamKey, usize)) {

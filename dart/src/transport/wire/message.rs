@@ -37,7 +37,8 @@ pub(crate) enum Message {
         key_hash: u64,
         key: DataKey,
     },
-    /// The sender has taken in more bytes of a long transfer. It is dropped if nobody waits.
+    /// The sender has taken in more bytes of a long transfer. It is dropped if nobody waits, for
+    /// which reason it also carries the bytes that follow a letter's envelope.
     Credit {
         key_hash: u64,
         key: DataKey,

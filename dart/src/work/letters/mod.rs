@@ -6,6 +6,7 @@
 //! Of long data for a far unit, only the envelope leaves at first. If a receive is waiting, it answers
 //! with the tag of a direct transfer. Otherwise the engine asks for the bytes as a message.
 
+mod discard;
 mod receive;
 mod send;
 #[cfg(feature = "serde")]
@@ -14,12 +15,11 @@ mod serialized;
 use std::future::poll_fn;
 
 use crate::base::error::{ErrorExt, Result};
-use crate::base::id::{AllocId, Space, StreamKey};
+use crate::base::id::{AllocId, DataKey, Space, StreamKey};
 use crate::base::wait::{Origin, Reliance, Standing, Wait};
 use crate::base::within::Within;
 use crate::collective::stream::team::Team;
 use crate::engine::failure::state::WaitStatus;
-use crate::engine::verbs::letters::key_of_following;
 use crate::engine::waiting::wakers::WakeKey;
 use crate::engine::watch::Watch;
 use crate::transport::wire::packet::Packet;
@@ -92,13 +92,9 @@ impl Correspondence {
     }
 
     /// The other unit's next message about bytes that follow.
-    async fn await_under(&self, token: u64) -> Result<Packet> {
-        let take = || {
-            self.team
-                .engine()
-                .take_data(key_of_following(token), Some(self.peer()))
-        };
-        self.await_some(WakeKey::token(token, 0), Reliance::Service, take)
+    async fn await_under(&self, key: DataKey) -> Result<Packet> {
+        let take = || self.team.engine().take_data(key, Some(self.peer()));
+        self.await_some(WakeKey::token(key.token, key.seq), Reliance::Service, take)
             .await
     }
 }

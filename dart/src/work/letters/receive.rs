@@ -12,8 +12,9 @@ use crate::collective::stream::team::Team;
 use crate::engine::failure::state::WaitStatus;
 use crate::engine::matching::letters::Letter;
 use crate::engine::pending::{Pending, PendingExt};
+use crate::engine::verbs::letters::key_of_bytes;
 use crate::engine::waiting::wakers::WakeKey;
-use crate::transport::wire::codec::{WireField, damaged};
+use crate::transport::wire::codec::damaged;
 use crate::transport::wire::packet::Packet;
 
 impl Team {
@@ -111,7 +112,8 @@ impl Receive {
             });
         let letter = arrival
             .await
-            .inspect_err(|_| engine.give_up_receive(&self.with.key, self.id))?;
+            .inspect_err(|_| engine.give_up_receive(&self.with.key, self.id))?
+            .map_err(|error| error.at(self.with.wait(Reliance::Team)))?;
 
         let sent = &letter.envelope;
         let count = sent.bytes / size_of::<T>();
@@ -141,9 +143,9 @@ impl Receive {
         self.with
             .team
             .engine()
-            .ask_for_message(self.with.peer(), &mut letter);
+            .answer_letter(self.with.peer(), &mut letter, None);
         let bytes = match letter.envelope.follows {
-            Some(token) => self.with.await_under(token).await?,
+            Some(token) => self.with.await_under(key_of_bytes(token)).await?,
             None => letter.body,
         };
         (bytes.len() == letter.envelope.bytes)
@@ -158,11 +160,14 @@ impl Receive {
         if let Some(token) = letter.envelope.follows.filter(|_| !letter.is_answered)
             && let Some((transfer, tag)) = engine.receive_directly(from, room)
         {
-            letter.is_answered = true;
-            engine.send_under_token(from, token, &Some(tag).encoded());
-            let arrived = transfer.finish(self.with.wait(Reliance::Team), |_| WaitStatus::Clear);
-            if arrived.await? == letter.envelope.bytes {
-                return Ok(());
+            engine.answer_letter(from, &mut letter, Some(tag));
+            let arrived = transfer
+                .finish(self.with.wait(Reliance::Team), |_| WaitStatus::Clear)
+                .await;
+            let comes_as_message = matches!(arrived, Ok(len) if len != letter.envelope.bytes);
+            if !comes_as_message {
+                engine.discard_data(key_of_bytes(token));
+                return arrived.map(drop);
             }
         }
         room.copy_from_slice(&self.bytes_of(letter).await?);

@@ -13,6 +13,7 @@ use crate::collective::stream::team::Team;
 use crate::engine::failure::state::WaitStatus;
 use crate::engine::pending::{Pending, PendingExt};
 use crate::engine::verbs::direct::DIRECT_FROM;
+use crate::engine::verbs::letters::key_of_answer;
 use crate::engine::waiting::wakers::WakeKey;
 use crate::transport::wire::codec::decode;
 use crate::transport::wire::letter::Envelope;
@@ -23,6 +24,8 @@ impl Team {
     ///
     /// It does not wait for the receive, unless that unit has left over 16 MiB of this one's earlier
     /// sends unreceived. Sends under one ID arrive in order. If one is never received, `run` fails.
+    /// A phase or an item that fails drops its own sends, and
+    /// [`discard_sends`](crate::Context::discard_sends) drops all.
     ///
     /// ```
     /// dart::run_in_process(3, |ctx| {
@@ -123,14 +126,14 @@ impl Correspondence {
             },
             &[],
         );
-        let tag: Option<u32> = decode(&self.await_under(token).await?)?;
+        let tag: Option<u32> = decode(&self.await_under(key_of_answer(token)).await?)?;
         match tag.and_then(|tag| engine.send_directly(self.peer(), tag, Some(bytes))) {
             Some(transfer) => {
                 _ = transfer
                     .finish(self.wait(Reliance::Service), |_| WaitStatus::Clear)
                     .await?
             }
-            None => engine.send_under_token(self.peer(), token, bytes),
+            None => engine.send_following_bytes(self.peer(), token, bytes),
         }
         Ok(due)
     }
