@@ -98,7 +98,6 @@ impl GlobalMutex {
     }
 
     /// As [`lock`](Self::lock), but if the lock is held or asked for, it returns `None` at once.
-    /// It may also do so just after a unit on another node has let go, while that news is on its way.
     /// One-sided; any thread.
     #[track_caller]
     pub fn try_lock<R, E: From<Error> + Debug>(
@@ -225,8 +224,9 @@ impl GlobalMutex {
         let segment_map = &self.segment.segment_map;
         let engine = segment_map.team.engine();
         let home = segment_map.part(self.home).owner;
-        // Without a service thread, only the answer shows that MPI has sent the request.
-        if engine.is_single_threaded() && self.near().is_none() {
+        // A far unlock is complete only with the answer. Until then a `try_lock` would find the lock
+        // held, even one that a barrier has put after this call.
+        if self.near().is_none() {
             let wait = segment_map.wait(Origin::here("unlock"), Reliance::Service);
             return ask(
                 engine,

@@ -9,6 +9,11 @@ pub const CASES: &[Case] = &[
     case!(guards_a_plain_counter, units = [3]),
     case!(try_lock_never_waits_and_still_excludes, units = [3]),
     case!(
+        an_unlock_is_complete_on_return,
+        units = [4],
+        on = [InProcessNodes]
+    ),
+    case!(
         lives_on_any_unit_and_queues_its_waiters,
         units = [3],
         hosts = ["1,1,1"],
@@ -66,6 +71,22 @@ fn try_lock_never_waits_and_still_excludes(ctx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// The holder has no edge to the home, so the barrier's messages can overtake its unlock.
+fn an_unlock_is_complete_on_return(ctx: &Context) -> Result<()> {
+    let mutex = GlobalMutex::with_home(ctx.team(), "lock", 1)?;
+    for _ in 0..50 {
+        if ctx.team().unit() == 2 {
+            mutex.lock(|| Result::Ok(()))?;
+        }
+        ctx.barrier()?;
+        if ctx.team().unit() == 1 {
+            assert_eq!(mutex.try_lock(|| Result::Ok(7))?, Some(7));
+        }
+        ctx.barrier()?;
+    }
+    Ok(())
+}
+
 /// Unit 0 takes the lock again at once. An unfair lock would serve it ahead of the units that have
 /// long been waiting.
 fn a_greedy_unit_starves_nobody(ctx: &Context) -> Result<()> {
@@ -117,9 +138,14 @@ fn lives_on_any_unit_and_queues_its_waiters(ctx: &Context) -> Result<()> {
     };
     on_threads(8, |_| (0..5).try_for_each(|_| mutex.lock(hold)))?;
     // A waiter asks once to be told of its turn, even a neighbour before it sleeps. One that polled
-    // would ask again.
+    // would ask again. A far unlock is one more request.
+    let requests_per_turn = if team.counters().far_messages > 0 {
+        2
+    } else {
+        1
+    };
     assert!(
-        team.counters().far_requests - before <= 8 * 5,
+        team.counters().far_requests - before <= 8 * 5 * requests_per_turn,
         "{:?}",
         team.counters()
     );
