@@ -31,12 +31,17 @@ struct Tail<K, W> {
     total: W,
 }
 
+/// A sort tells -0 from 0, but they are one key.
+fn group_of<K: Ordered>(key: K) -> K::Key {
+    key.key().merge_zeros()
+}
+
 fn is_same<K: Ordered>(a: K, b: K) -> bool {
-    a.key() == b.key()
+    group_of(a) == group_of(b)
 }
 
 /// This unit's share of the distinct `keys` in rising order, each with its count. Collective.
-pub fn counted<K: Element + Ordered + PartialEq>(
+pub fn counted<K: Element + Ordered>(
     ctx: &Context,
     call: &Call<'_>,
     keys: (Descriptor<'_>, &[K]),
@@ -46,7 +51,7 @@ pub fn counted<K: Element + Ordered + PartialEq>(
 }
 
 /// As [`counted`], with `op` over each key's values in the order of their positions.
-pub fn reduced_by_key<K: Element + Ordered + PartialEq, V: Element>(
+pub fn reduced_by_key<K: Element + Ordered, V: Element>(
     ctx: &Context,
     call: &Call<'_>,
     keys: (Descriptor<'_>, &[K]),
@@ -60,7 +65,7 @@ pub fn reduced_by_key<K: Element + Ordered + PartialEq, V: Element>(
 }
 
 /// Sorts the keys with the values that `fetch_values` lays beside them, and folds each run.
-fn groups<K: Element + Ordered + PartialEq, V: Element, W: Element>(
+fn groups<K: Element + Ordered, V: Element, W: Element>(
     ctx: &Context,
     call: &Call<'_>,
     valid: Result<()>,
@@ -84,15 +89,17 @@ fn groups<K: Element + Ordered + PartialEq, V: Element, W: Element>(
     redistribute(ctx, call, keys.layout, key_storage, &blocked, &mut own_keys)?;
     fetch_values(&blocked, &mut own_values)?;
     for ((entry, key), value) in entries.iter_mut().zip(own_keys).zip(own_values) {
-        // A sort tells -0 from 0, but they are one key.
-        let key = if key == K::zeroed() { K::zeroed() } else { key };
+        // The result shows 0, whichever zero comes first.
+        let key = key.merge_zeros();
         *entry = Entry { key, value };
     }
     let sorted = Descriptor {
         layout: &blocked,
         ..keys
     };
-    sort_stretches("grouping", ctx, (sorted, &mut entries), |entry| entry.key)?;
+    sort_stretches("grouping", ctx, (sorted, &mut entries), |entry| {
+        group_of(entry.key)
+    })?;
 
     let (mut keys, mut totals): (Vec<K>, Vec<W>) = serially(ctx, || {
         let groups = entries.chunk_by(|a, b| is_same(a.key, b.key));

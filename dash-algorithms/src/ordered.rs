@@ -59,6 +59,23 @@ pub trait Ordered {
     {
         self
     }
+
+    /// The value or key with 0 in place of each -0.
+    #[doc(hidden)]
+    #[inline]
+    fn merge_zeros(self) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
+
+    /// Whether a value that is itself a key holds that of a float.
+    #[doc(hidden)]
+    #[inline]
+    fn has_floats(&self) -> bool {
+        false
+    }
 }
 
 /// An end of an order.
@@ -135,6 +152,17 @@ macro_rules! float_key {
             fn move_nans(self, end: End) -> Self {
                 if self == Self::nan(end.opposite()) { Self::nan(end) } else { self }
             }
+
+            #[inline]
+            fn merge_zeros(self) -> Self {
+                // The key of -0 lies just below that of 0.
+                if self.0 == -1 { Self(0) } else { self }
+            }
+
+            #[inline]
+            fn has_floats(&self) -> bool {
+                true
+            }
         }
 
         impl Ordered for $float {
@@ -156,6 +184,11 @@ macro_rules! float_key {
                 // The bits of a negative number rise as it falls, so all but its sign are inverted.
                 let inverted = ((bits >> (<$signed>::BITS - 1)).cast_unsigned() >> 1).cast_signed();
                 if self.is_nan() { Self::Key::nan(end) } else { FloatKey(bits ^ inverted) }
+            }
+
+            #[inline]
+            fn merge_zeros(self) -> Self {
+                if self == 0.0 { 0.0 } else { self }
             }
         }
     )*};
@@ -184,6 +217,16 @@ impl<T: Ordered> Ordered for Reverse<T> {
     fn move_nans(self, end: End) -> Self {
         Reverse(self.0.move_nans(end.opposite()))
     }
+
+    #[inline]
+    fn merge_zeros(self) -> Self {
+        Reverse(self.0.merge_zeros())
+    }
+
+    #[inline]
+    fn has_floats(&self) -> bool {
+        self.0.has_floats()
+    }
 }
 
 impl<T: Ordered, const N: usize> Ordered for [T; N] {
@@ -197,6 +240,16 @@ impl<T: Ordered, const N: usize> Ordered for [T; N] {
     #[inline]
     fn move_nans(self, end: End) -> Self {
         self.map(|key| key.move_nans(end))
+    }
+
+    #[inline]
+    fn merge_zeros(self) -> Self {
+        self.map(T::merge_zeros)
+    }
+
+    #[inline]
+    fn has_floats(&self) -> bool {
+        self.iter().any(T::has_floats)
     }
 }
 
@@ -213,6 +266,16 @@ macro_rules! tuple_key {
             #[inline]
             fn move_nans(self, end: End) -> Self {
                 ($(self.$field.move_nans(end),)*)
+            }
+
+            #[inline]
+            fn merge_zeros(self) -> Self {
+                ($(self.$field.merge_zeros(),)*)
+            }
+
+            #[inline]
+            fn has_floats(&self) -> bool {
+                $(self.$field.has_floats())||*
             }
         }
     };

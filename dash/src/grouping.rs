@@ -87,7 +87,7 @@ pub fn filter_by_mask<R: GlobalRange>(
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn unique<T: Element + Ordered + PartialEq>(
+pub fn unique<T: Element + Ordered>(
     ctx: &Context,
     id: impl Into<AllocId>,
     range: &impl GlobalRange<Item = T>,
@@ -117,7 +117,7 @@ pub fn unique<T: Element + Ordered + PartialEq>(
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn reduce_by_key<K: Element + Ordered + PartialEq, V: Element>(
+pub fn reduce_by_key<K: Element + Ordered, V: Element>(
     ctx: &Context,
     id: impl Into<AllocId>,
     keys: &impl GlobalRange<Item = K>,

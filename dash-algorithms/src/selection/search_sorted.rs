@@ -32,11 +32,38 @@ pub enum SearchSide {
 }
 
 impl SearchSide {
-    /// Zeros of either sign count as equal, though a sort tells them apart.
-    fn comes_before<T: Ordered + PartialEq>(self, element: &T, value: &T) -> bool {
+    fn comes_before<K: Ord>(self, element: K, value: K) -> bool {
         match self {
-            SearchSide::Left => element.key() < value.key() && element != value,
-            SearchSide::Right => element.key() <= value.key() || element == value,
+            SearchSide::Left => element < value,
+            SearchSide::Right => element <= value,
+        }
+    }
+}
+
+/// How a search compares -0 and 0.
+#[derive(Clone, Copy)]
+enum Zeros {
+    Equal,
+    /// As in a sort. That puts `[-0, 2]` before `[0, 1]`, which is out of order if they are equal.
+    Apart,
+}
+
+impl Zeros {
+    fn of<T: Element + Ordered>(fences: &[Fence<T>]) -> Self {
+        let ends = fences.iter().flat_map(|fence| [fence.first, fence.last]);
+        if fences.iter().all(|fence| fence.allows_equal_zeros == 1)
+            && ends.is_sorted_by_key(|end| Zeros::Equal.key(end))
+        {
+            Zeros::Equal
+        } else {
+            Zeros::Apart
+        }
+    }
+
+    fn key<T: Ordered>(self, element: T) -> T::Key {
+        match self {
+            Zeros::Equal => element.key().merge_zeros(),
+            Zeros::Apart => element.key(),
         }
     }
 }
@@ -53,12 +80,14 @@ struct Query<T> {
     is_answer: u8,
 }
 
-/// A unit that has elements, and its last one.
+/// A unit that has elements, and its first and last one.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 struct Fence<T> {
     unit: usize,
+    first: T,
     last: T,
+    allows_equal_zeros: u8,
 }
 
 /// For each of `values`, the index at which it would have to be inserted to keep `sorted` in the
@@ -67,6 +96,9 @@ struct Fence<T> {
 /// Each unit brings its own values, and they take bounded memory on their way. If a unit's elements
 /// are not one stretch, as in a cyclic array, the search runs on a blocked copy. Only the order of
 /// the units' last elements is checked.
+///
+/// -0 equals 0, also within a key of several numbers, unless the range is sorted only by telling
+/// them apart, as `[[-0, 2], [0, 1]]` is. A range of such keys is read once to find that out.
 ///
 /// ```
 /// # dash::run_in_process(2, |ctx| {
@@ -78,7 +110,7 @@ struct Fence<T> {
 /// # Ok(()) }).unwrap();
 /// ```
 #[track_caller]
-pub fn search_sorted<R: GlobalRange<Index = usize, Item: Ordered + PartialEq>>(
+pub fn search_sorted<R: GlobalRange<Index = usize, Item: Ordered>>(
     ctx: &Context,
     sorted: &R,
     values: &[R::Item],
@@ -104,17 +136,18 @@ pub fn search_sorted<R: GlobalRange<Index = usize, Item: Ordered + PartialEq>>(
         None => OwnStretch::of(range.layout, storage),
     };
 
-    let fence = own.last().map(|last| Fence {
-        unit: team.unit(),
-        last,
-    });
+    let fence = own.fence(team.unit());
     let fences = call.reduce_vec(ctx, Ok(Vec::from_iter(fence)), |lower, upper| {
         [lower, upper].concat()
     })?;
-    if !fences.is_sorted_by_key(|fence| { fence.last }.key()) {
+    let zeros = Zeros::of(&fences);
+    if !fences.is_sorted_by_key(|fence| zeros.key(fence.last)) {
         let message = format!("{range} is not sorted. Sort it first.");
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
+
+    let comes_before =
+        |element: R::Item, value: R::Item| side.comes_before(zeros.key(element), zeros.key(value));
 
     let mut positions = vec![range.layout.len(); values.len()];
     let handle = |&query: &Query<R::Item>, mail: &mut Mailer<'_, Query<R::Item>>| {
@@ -122,7 +155,7 @@ pub fn search_sorted<R: GlobalRange<Index = usize, Item: Ordered + PartialEq>>(
             positions[query.number] = query.word;
             return Ok(());
         }
-        let word = own.position_of(&{ query.value }, side);
+        let word = own.partition_point(|element| comes_before(element, query.value));
         mail.send(
             query.word,
             &Query {
@@ -134,7 +167,7 @@ pub fn search_sorted<R: GlobalRange<Index = usize, Item: Ordered + PartialEq>>(
     };
     dart::mailbox(ctx, handle, |mail| {
         for (number, &value) in values.iter().enumerate() {
-            let owner = fences.partition_point(|fence| side.comes_before(&{ fence.last }, &value));
+            let owner = fences.partition_point(|fence| comes_before(fence.last, value));
             if let Some(fence) = fences.get(owner) {
                 mail.send(
                     fence.unit,
@@ -164,7 +197,7 @@ struct OwnStretch<'a, T> {
     storage: &'a [T],
 }
 
-impl<'a, T: Element + Ordered + PartialEq> OwnStretch<'a, T> {
+impl<'a, T: Element + Ordered> OwnStretch<'a, T> {
     fn of(layout: &dyn Layout, storage: &'a [T]) -> Self {
         let len = layout.local_len();
         let first = (len > 0).then(|| layout.run(0));
@@ -176,15 +209,30 @@ impl<'a, T: Element + Ordered + PartialEq> OwnStretch<'a, T> {
         }
     }
 
-    fn last(&self) -> Option<T> {
-        Some(self.storage[self.len.checked_sub(1)? * self.stride])
+    fn element(&self, rank: usize) -> T {
+        self.storage[rank * self.stride]
     }
 
-    fn position_of(&self, value: &T, side: SearchSide) -> usize {
+    fn fence(&self, unit: usize) -> Option<Fence<T>> {
+        let last = self.element(self.len.checked_sub(1)?);
+        // Only a key of one number has a radix, and there a sort leaves the zeros side by side.
+        let is_in_doubt = last.key().has_floats() && last.key().radix().is_none();
+        let allows_equal_zeros = !is_in_doubt
+            || (0..self.len).is_sorted_by_key(|rank| Zeros::Equal.key(self.element(rank)));
+        Some(Fence {
+            unit,
+            first: self.element(0),
+            last,
+            allows_equal_zeros: allows_equal_zeros.into(),
+        })
+    }
+
+    /// The position of the first element that does not come before.
+    fn partition_point(&self, comes_before: impl Fn(T) -> bool) -> usize {
         let mut candidates = 0..self.len;
         while !candidates.is_empty() {
             let middle = candidates.start.midpoint(candidates.end);
-            if side.comes_before(&self.storage[middle * self.stride], value) {
+            if comes_before(self.element(middle)) {
                 candidates.start = middle + 1;
             } else {
                 candidates.end = middle;

@@ -17,6 +17,11 @@ pub const CASES: &[Case] = &[
     case!(a_long_filter_takes_several_windows, units = [2]),
     case!(searches_match_partition_points, units = [1, 3, 4]),
     case!(nans_and_zeros_follow_the_one_rule, units = [3]),
+    case!(
+        zeros_within_keys_are_equal,
+        units = [1, 3],
+        on = [InProcess]
+    ),
     case!(a_maps_entries_feed_the_algorithms, units = [3]),
     case!(bad_arguments_are_refused, units = [3]),
 ];
@@ -224,6 +229,29 @@ fn nans_and_zeros_follow_the_one_rule(ctx: &Context) -> Result<()> {
         dash::search_sorted(ctx, &a, &values, SearchSide::Right)?,
         [3, 3, 6]
     );
+    Ok(())
+}
+
+fn zeros_within_keys_are_equal(ctx: &Context) -> Result<()> {
+    let values = [[-0.0, 2.0], [0.0, 1.0], [1.0, -0.0], [0.0, 2.0], [1.0, 0.0]];
+    let mut a = Array::<[f64; 2]>::new(ctx.team(), "a", values.len())?;
+    dash::generate(ctx, &mut a, |i| values[i])?;
+
+    let (keys, counts) = dash::unique(ctx, "unique", &a)?;
+    assert_eq!(
+        format!("{:?}", keys.to_vec(ctx)?),
+        "[[0.0, 1.0], [0.0, 2.0], [1.0, 0.0]]"
+    );
+    assert_eq!(counts.to_vec(ctx)?, [1, 2, 2]);
+    let left = dash::search_sorted(ctx, &keys, &values, SearchSide::Left)?;
+    let right = dash::search_sorted(ctx, &keys, &values, SearchSide::Right)?;
+    assert_eq!(left, [1, 0, 2, 1, 2]);
+    assert_eq!(right, [2, 1, 3, 2, 3]);
+
+    // A sort puts [0, 1] between [-0, 2] and [0, 2], so only its own order can find them.
+    dash::sort(ctx, &mut a)?;
+    let left = dash::search_sorted(ctx, &a, &values, SearchSide::Left)?;
+    assert_eq!(left, [0, 1, 3, 2, 4]);
     Ok(())
 }
 
