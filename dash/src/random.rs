@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use rand_core::TryRng;
-use rand_philox::Philox;
+use rand_philox::philox4x32_10;
 
 /// A stream of random numbers for one index, from the counter-based generator Philox4x32-10. All
 /// methods are local.
@@ -36,7 +36,16 @@ use rand_philox::Philox;
 /// assert!((mean - 4.0).abs() < 0.1);
 /// ```
 #[derive(Clone, Debug)]
-pub struct Random(Philox);
+pub struct Random {
+    key: [u32; 2],
+    /// The next block's number, the step, and the two halves of the index.
+    counter: [u32; 4],
+    /// How often the block's number has wrapped around.
+    laps: u64,
+    block: [u32; 4],
+    /// How many words of `block` have been drawn.
+    drawn: usize,
+}
 
 impl Random {
     /// The stream of `index` under `seed`. It is that of step 0. Local.
@@ -45,20 +54,51 @@ impl Random {
         Self::at_step(seed, index, 0)
     }
 
-    /// Another stream of `index` under `seed` for each time step. One overlaps the next after 2^33
-    /// numbers. Local.
+    /// Another stream of `index` under `seed` for each time step. Local.
     #[inline]
     pub fn at_step(seed: u64, index: usize, step: u32) -> Self {
-        Self(Philox::new(
-            [seed as u32, (seed >> 32) as u32],
-            (index as u128) << 64 | u128::from(step) << 32,
-        ))
+        let [low, high] = halves(index as u64);
+        Random {
+            key: halves(seed),
+            counter: [0, step, low, high],
+            laps: 0,
+            block: [0; 4],
+            drawn: 4,
+        }
+    }
+
+    #[inline]
+    fn next_block(&mut self) -> [u32; 4] {
+        let mut block = philox4x32_10(self.counter, self.key);
+        // Every other key and counter belongs to some other stream. So a later lap takes the blocks
+        // of the first, and enciphers them once more under its own number.
+        if self.laps > 0 {
+            block = philox4x32_10(block, halves(self.laps));
+        }
+        self.counter[0] = self.counter[0].wrapping_add(1);
+        if self.counter[0] == 0 {
+            self.laps += 1;
+        }
+        block
+    }
+
+    #[inline]
+    fn word(&mut self) -> u32 {
+        if self.drawn >= self.block.len() {
+            self.block = self.next_block();
+            self.drawn = 0;
+        }
+        let word = self.block[self.drawn];
+        self.drawn += 1;
+        word
     }
 
     /// The next 64 random bits.
     #[inline]
     pub fn bits(&mut self) -> u64 {
-        self.0.next_u64()
+        let low = u64::from(self.word());
+        let high = u64::from(self.word());
+        high << 32 | low
     }
 
     /// The next number from 0 up to but not including 1, with 53 random bits.
@@ -75,21 +115,30 @@ impl Random {
     }
 }
 
+/// The lower half first.
+#[inline]
+fn halves(number: u64) -> [u32; 2] {
+    [number as u32, (number >> 32) as u32]
+}
+
 impl TryRng for Random {
     type Error = Infallible;
 
     #[inline]
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        self.0.try_next_u32()
+        Ok(self.word())
     }
 
     #[inline]
     fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        self.0.try_next_u64()
+        Ok(self.bits())
     }
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        self.0.try_fill_bytes(bytes)
+        for chunk in bytes.chunks_mut(4) {
+            chunk.copy_from_slice(&self.word().to_le_bytes()[..chunk.len()]);
+        }
+        Ok(())
     }
 }
 
@@ -135,6 +184,18 @@ mod tests {
         );
         assert_eq!(random.uniform(), 0.4948182833846957);
         assert!((random.normal() - 0.8678728865856755).abs() < 1e-14);
+    }
+
+    #[test]
+    fn a_long_stream_runs_into_no_other() {
+        let mut long = Random::new(0, 3);
+        long.counter[0] = u32::MAX;
+        let last_of_first_lap = philox4x32_10([u32::MAX, 0, 3, 0], [0, 0]);
+        assert_eq!([(); 4].map(|()| long.word()), last_of_first_lap);
+        let next = long.bits();
+        for (seed, index, step) in [(0, 3, 0), (0, 3, 1), (0, 4, 0), (1, 3, 0)] {
+            assert_ne!(next, Random::at_step(seed, index, step).bits());
+        }
     }
 
     #[test]
