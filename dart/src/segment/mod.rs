@@ -14,5 +14,7 @@ pub(crate) mod read;
 mod requests;
 pub(crate) mod share;
 pub(crate) mod shared;
+#[cfg(all(test, not(dash_loom)))]
+mod store_order;
 mod tracker;
 mod until;

@@ -14,11 +14,6 @@ pub const CASES: &[Case] = &[
     case!(bulk_and_single_atomics_mix, units = [4]),
     case!(exchanges_are_64_bits_wide, units = [2]),
     case!(a_flag_follows_its_flushed_data, units = [2]),
-    case!(
-        one_of_two_puts_is_seen,
-        units = [2],
-        on = [InProcess, OneHost]
-    ),
     case!(a_shared_value_is_never_torn, units = [3]),
     case!(wide_elements_are_never_torn, units = [3]),
     case!(
@@ -139,40 +134,6 @@ fn a_flag_follows_its_flushed_data(ctx: &Context) -> Result<()> {
         Ok(())
     };
     on_threads(5, thread).and_then(|_| data.flush())
-}
-
-/// In each round a unit raises its flag and then gets the other's. A put is complete on return, so
-/// one of them sees it.
-fn one_of_two_puts_is_seen(ctx: &Context) -> Result<()> {
-    const ROUNDS: usize = 20_000;
-    /// Flags lie in different cache lines.
-    const SPACING: usize = 16;
-    let me = ctx.team().unit();
-    let flags = SharedArray::<u64>::new(ctx.team(), "flags", 2 * ROUNDS * SPACING)?;
-    let flag = |unit: usize, round: usize| (unit * ROUNDS + round) * SPACING;
-    let mut seen = Vec::new();
-    for round in 0..ROUNDS {
-        // The units keep in step by waiting for the other's last flag, but not for long: it may
-        // have no core.
-        for _ in 0..200 {
-            if round == 0 || flags.get(flag(1 - me, round - 1))? == 1 {
-                break;
-            }
-        }
-        if round % 2 == 0 {
-            flags.put(flag(me, round), 1)?;
-        } else {
-            flags.scatter(&[flag(me, round)], &[1])?;
-        }
-        seen.push(flags.get(flag(1 - me, round))?);
-    }
-    ctx.all_reduce_slice(&mut seen, |a, b| a | b)?;
-    assert_eq!(
-        seen.iter().filter(|&&seen| seen == 0).count(),
-        0,
-        "rounds in which neither saw the other"
-    );
-    Ok(())
 }
 
 #[track_caller]
