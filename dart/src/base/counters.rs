@@ -32,7 +32,8 @@ pub struct Counters {
     pub far_requests: u64,
     /// Gets made through MPI's one-sided calls.
     pub rma_gets: u64,
-    /// Distinct regions of memory ever handed to MPI: the runtime's buffers and the program's slices.
+    /// Distinct regions of memory handed to MPI: the runtime's buffers and the program's slices,
+    /// less the slices that have been found unmapped since.
     pub transport_buffers: u64,
     /// Regions of memory attached to the MPI window.
     pub attachments: u64,

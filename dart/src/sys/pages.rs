@@ -103,6 +103,22 @@ pub(crate) fn advise(start: *mut u8, len: usize, advice: Advice) -> bool {
     cfg!(target_os = "linux") && unsafe { libc::madvise(start.cast(), len, number) } == 0
 }
 
+/// Whether some page of these addresses is known not to be mapped.
+#[cfg(has_mpi)]
+pub(crate) fn has_hole(addresses: &Range<usize>) -> bool {
+    use nix::errno::Errno;
+    use nix::unistd::{SysconfVar, sysconf};
+
+    let Ok(Some(page)) = sysconf(SysconfVar::PAGE_SIZE) else {
+        return false;
+    };
+    let start = addresses.start - addresses.start % page as usize;
+    let base = std::ptr::without_provenance_mut(start);
+    // SAFETY: with `MS_ASYNC` the kernel changes no contents, and it checks the addresses itself.
+    let code = unsafe { libc::msync(base, addresses.end - start, libc::MS_ASYNC) };
+    Errno::result(code) == Err(Errno::ENOMEM)
+}
+
 /// Zeroes whole pages, by returning them to the system where it can take them.
 ///
 /// # Safety
