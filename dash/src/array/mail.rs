@@ -10,7 +10,7 @@ use dash_algorithms::{Element, GlobalRange};
 
 use super::container::NArray;
 use crate::handle::Locator;
-use crate::pattern::{Blocks, Coordinates, flatten, is_within, unflatten};
+use crate::pattern::{Blocks, Coordinates, slice_position, unflatten};
 
 /// A local part of more bytes than this does not stay in a core's own cache, so its elements are
 /// prefetched.
@@ -137,11 +137,7 @@ fn count_into<const N: usize, I: Coordinates<N>>(
     mut indices: impl Iterator<Item = I>,
 ) -> Option<I> {
     indices.find(|index| {
-        let index = index.to_array();
-        let is_inside = N == 1 || is_within(index, shape);
-        let count = is_inside
-            .then(|| counts.get_mut(flatten(index, shape)))
-            .flatten();
+        let count = slice_position(index.to_array(), shape).and_then(|place| counts.get_mut(place));
         count.map(|count| *count += 1).is_none()
     })
 }

@@ -6,7 +6,9 @@ use std::ops::Range;
 use dart::internal::Gather;
 use dart::{AllocId, Error, ErrorKind, Piece, Pod, Result};
 
-use crate::pattern::{Blocks, Bounds, Coordinates, Pattern, Region, flatten, is_within, unflatten};
+use crate::pattern::{
+    Blocks, Bounds, Coordinates, Pattern, Region, flatten, is_within, slice_position, unflatten,
+};
 
 /// The pattern is held by value, which saves a load on every access.
 pub(crate) struct Locator<const N: usize> {
@@ -146,8 +148,7 @@ impl<const N: usize> Locator<N> {
         let shape = self.pattern.shape();
         for (element, index) in output.iter_mut().zip(indices) {
             let index = index.to_array();
-            let is_inside = N == 1 || is_within(index, shape);
-            match is_inside.then(|| copy.get(flatten(index, shape))).flatten() {
+            match slice_position(index, shape).and_then(|place| copy.get(place)) {
                 Some(found) => *element = *found,
                 None => return Err(self.out_of_bounds(index)),
             }

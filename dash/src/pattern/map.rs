@@ -397,6 +397,16 @@ pub(crate) fn flatten<const N: usize>(index: [usize; N], shape: [usize; N]) -> u
     (0..N).fold(0, |position, axis| position * shape[axis] + index[axis])
 }
 
+/// Where a row-major slice of all elements of `shape` has `index`. An index outside gives `None`, or
+/// a position beyond the slice: with one axis, the slice's own check is the only one needed.
+#[inline(always)]
+pub(crate) fn slice_position<const N: usize>(
+    index: [usize; N],
+    shape: [usize; N],
+) -> Option<usize> {
+    (N == 1 || is_within(index, shape)).then(|| flatten(index, shape))
+}
+
 /// The index at a row-major `position` of a shape that is not empty.
 #[inline]
 pub(crate) fn unflatten<const N: usize>(mut position: usize, shape: [usize; N]) -> [usize; N] {

@@ -18,7 +18,7 @@ pub use axis::{Axis, Distribution};
 pub(crate) use blocks::Blocks;
 
 pub use map::Pattern;
-pub(crate) use map::{coarse_below, flatten, indices, is_within, unflatten};
+pub(crate) use map::{coarse_below, flatten, indices, is_within, slice_position, unflatten};
 pub(crate) use region::Bounds;
 pub use region::{Coordinates, IndexBox, Region};
 pub(crate) use selection::Selection;
