@@ -129,10 +129,15 @@ impl SlotWords<'_> {
         known.tags[post.slot] = seq;
     }
 
+    /// A post that has been released is gone, as the writer may be filling its slot anew under the
+    /// old tag.
     #[inline]
     fn find(self, seq: u64) -> Option<SlotPost> {
         let head_of = |slot| &self.words[self.layout.head(slot)..][..HEAD_WORDS];
         let slot = (0..self.layout.slots).find(|&slot| head_of(slot)[TAG].load(Acquire) == seq)?;
+        if self.is_over(seq) {
+            return None;
+        }
         Some(SlotPost {
             slot,
             signature: head_of(slot)[SIGNATURE].load(Relaxed),
@@ -140,9 +145,18 @@ impl SlotWords<'_> {
         })
     }
 
+    /// For the reader, which alone writes that word.
+    #[inline]
+    fn is_over(self, seq: u64) -> bool {
+        seq < self.words[OVER_BEFORE].load(Relaxed)
+    }
+
+    /// It never takes a release back, on which the writer may have acted.
     #[inline]
     fn release_before(self, seq: u64) {
-        self.words[OVER_BEFORE].store(seq, Release);
+        if !self.is_over(seq) {
+            self.words[OVER_BEFORE].store(seq, Release);
+        }
     }
 
     /// The fence pairs with that in `has_sleeper`: either the reader's next look finds the post, or
@@ -341,6 +355,28 @@ fn every_post_up_to_almost_a_mebibyte_has_a_size() {
         assert!(layout.bytes(0, len).end <= 8 * layout.head(1));
     }
     assert_eq!(size_for(1 << 20), None);
+}
+
+#[cfg(all(test, not(dash_loom)))]
+#[test]
+fn a_released_post_is_not_found_again() {
+    let words = [0; SMALLEST_BYTES / 8].map(AtomicU64::new);
+    let fastbox = SlotWords {
+        words: &words,
+        layout: SlotLayout::of(SMALLEST_BYTES),
+    };
+    let post = SlotPost {
+        slot: 0,
+        signature: 7,
+        len: 8,
+    };
+    fastbox.publish(&mut SlotUse::default(), 5, post);
+    assert!(fastbox.find(5).is_some());
+    fastbox.release_before(6);
+    assert!(fastbox.find(5).is_none());
+    // A reader that finds nothing releases the earlier exchanges.
+    fastbox.release_before(5);
+    assert!(fastbox.find(5).is_none());
 }
 
 #[cfg(all(test, dash_loom))]
