@@ -195,22 +195,21 @@ impl Comm {
 
     /// Starts to add up `value` over all ranks. The sum will be the buffer's second half.
     pub(super) fn start_sum(&self, value: i64) -> Result<Operation> {
-        // SAFETY: the operation owns the buffer, which holds two `i64`s and is aligned as `malloc`
-        // aligns.
-        Operation::start(
-            bytemuck::bytes_of(&[value, 0]).to_vec().into(),
-            |base, request| unsafe {
-                mpi().MPI_Iallreduce(
-                    base.cast(),
-                    base.add(8).cast(),
-                    1,
-                    mpi().abi.int64,
-                    mpi().abi.sum,
-                    self.raw,
-                    request,
-                )
-            },
-        )
+        // A `Vec<u8>` of its own need not be aligned for the numbers.
+        let mut buffer = StagingBuffers::new(2 * size_of::<i64>());
+        bytemuck::cast_slice_mut(&mut buffer[..])[0] = value;
+        // SAFETY: the operation owns the buffer, which holds two aligned `i64`s.
+        Operation::start(buffer, |base, request| unsafe {
+            mpi().MPI_Iallreduce(
+                base.cast(),
+                base.add(8).cast(),
+                1,
+                mpi().abi.int64,
+                mpi().abi.sum,
+                self.raw,
+                request,
+            )
+        })
     }
 
     pub(super) fn send(&self, buffer: StagingBuffers, len: usize, to: usize) -> Result<Operation> {
