@@ -12,15 +12,17 @@ use hdf5::{
     Attribute, Dataset, Dataspace, Datatype, Hyperslab, Result, SliceOrIndex, from_id, h5check,
 };
 use hdf5_sys::h5::H5free_memory;
-use hdf5_sys::h5a::{H5Aread, H5Awrite};
+use hdf5_sys::h5a::H5Aread;
 use hdf5_sys::h5d::{H5Dread, H5Dwrite_chunk};
 use hdf5_sys::h5p::H5P_DEFAULT;
+use hdf5_sys::h5s::H5S_ALL;
 use hdf5_sys::h5t::{
     H5T_class_t, H5T_str_t, H5Tarray_create2, H5Tcopy, H5Tcreate, H5Tget_array_dims2,
     H5Tget_array_ndims, H5Tget_class, H5Tget_member_name, H5Tget_member_offset, H5Tget_member_type,
     H5Tget_nmembers, H5Tget_strpad, H5Tget_super, H5Tinsert,
 };
 
+use super::untyped::Elements;
 use crate::io::tiles::Tile;
 use crate::io::types::{Dtype, Field, StoredNumber};
 
@@ -40,7 +42,6 @@ pub(super) fn describe(stored: &Datatype) -> Result<(Dtype, Option<PlainType>)> 
 }
 
 fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<PlainType>)> {
-    let id = stored.id();
     let bytes = stored.size();
     if depth > MAX_NESTING {
         return Ok((
@@ -48,8 +49,7 @@ fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<PlainTy
             None,
         ));
     }
-    // SAFETY: `stored` is borrowed, which keeps its ID valid.
-    match sync(|| unsafe { H5Tget_class(id) }) {
+    match class_of(stored) {
         H5T_class_t::H5T_COMPOUND => {
             let (mut fields, mut members) = (Vec::new(), Vec::new());
             for (name, offset, member) in members_of(stored)? {
@@ -72,14 +72,8 @@ fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<PlainTy
             ))
         }
         H5T_class_t::H5T_ARRAY => {
-            // SAFETY: `stored` keeps `id` valid, `extents` has room for all axes, and the inner
-            // type's ID is new, so `from_id` may own it.
-            let (inner, extents) = sync(|| unsafe {
-                let mut extents = vec![0; h5check(H5Tget_array_ndims(id))? as usize];
-                h5check(H5Tget_array_dims2(id, extents.as_mut_ptr()))?;
-                from_id::<Datatype>(h5check(H5Tget_super(id))?).map(|inner| (inner, extents))
-            })?;
-            let (dtype, plain) = describe_at(&inner, depth + 1)?;
+            let extents = extents_of(stored)?;
+            let (dtype, plain) = describe_at(&inner_type(stored)?, depth + 1)?;
             let dtype = extents.iter().rev().fold(dtype, |inner, &len| {
                 Dtype::Array(inner.into(), len as usize)
             });
@@ -104,10 +98,7 @@ fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<PlainTy
                 Ok(TypeDescriptor::Float(_)) => 'f',
                 Ok(TypeDescriptor::Enum(names)) => ['u', 'i'][usize::from(names.signed)],
                 Ok(TypeDescriptor::FixedAscii(_) | TypeDescriptor::FixedUnicode(_)) => {
-                    // SAFETY: `stored` keeps `id` valid, and the copy's ID is new, so `from_id` may
-                    // own it.
-                    let copy = sync(|| unsafe { from_id(h5check(H5Tcopy(id))?) })?;
-                    return Ok((Dtype::Text(bytes), Some(PlainType(copy))));
+                    return Ok((Dtype::Text(bytes), Some(PlainType(copy_of(stored)?))));
                 }
                 Ok(other) => return Ok((Dtype::Foreign(other.to_string(), Some(bytes)), None)),
                 Err(_) => {
@@ -127,11 +118,12 @@ fn describe_at(stored: &Datatype, depth: usize) -> Result<(Dtype, Option<PlainTy
 
 /// For a type of strings: the bindings' form of it, and whether blanks pad them, as in Fortran.
 pub(super) fn as_string(stored: &Datatype) -> Option<(TypeDescriptor, bool)> {
-    // SAFETY: `stored` is borrowed, which keeps its ID valid.
-    let is_blank_padded = sync(|| unsafe {
-        (H5Tget_class(stored.id()) == H5T_class_t::H5T_STRING)
-            .then(|| H5Tget_strpad(stored.id()) == H5T_str_t::H5T_STR_SPACEPAD)
-    })?;
+    if class_of(stored) != H5T_class_t::H5T_STRING {
+        return None;
+    }
+    // SAFETY: `stored` is borrowed, which keeps its ID valid, and a string has a padding.
+    let padding = sync(|| unsafe { H5Tget_strpad(stored.id()) });
+    let is_blank_padded = padding == H5T_str_t::H5T_STR_SPACEPAD;
     Some((stored.to_descriptor().ok()?, is_blank_padded))
 }
 
@@ -147,7 +139,34 @@ fn as_complex(bytes: usize, fields: &[Field]) -> Option<Dtype> {
         .map(Dtype::from)
 }
 
-fn members_of(record: &Datatype) -> Result<Vec<(CString, usize, Datatype)>> {
+pub(super) fn class_of(dtype: &Datatype) -> H5T_class_t {
+    // SAFETY: `dtype` is borrowed, which keeps its ID valid.
+    sync(|| unsafe { H5Tget_class(dtype.id()) })
+}
+
+/// A copy belongs to no file.
+pub(super) fn copy_of(dtype: &Datatype) -> Result<Datatype> {
+    // SAFETY: `dtype` keeps its ID valid, and the copy's is new, so `from_id` may own it.
+    sync(|| unsafe { from_id(h5check(H5Tcopy(dtype.id()))?) })
+}
+
+/// The type of the elements of an array, or of a list of variable length.
+pub(super) fn inner_type(outer: &Datatype) -> Result<Datatype> {
+    // SAFETY: `outer` keeps its ID valid, and the inner type's is new, so `from_id` may own it.
+    sync(|| unsafe { from_id(h5check(H5Tget_super(outer.id()))?) })
+}
+
+fn extents_of(array: &Datatype) -> Result<Vec<u64>> {
+    // SAFETY: `array` keeps its ID valid, and `extents` has room for all axes.
+    sync(|| unsafe {
+        let mut extents = vec![0; h5check(H5Tget_array_ndims(array.id()))? as usize];
+        h5check(H5Tget_array_dims2(array.id(), extents.as_mut_ptr()))?;
+        Ok(extents)
+    })
+}
+
+/// The name, the offset and the type of each field.
+pub(super) fn members_of(record: &Datatype) -> Result<Vec<(CString, usize, Datatype)>> {
     let id = record.id();
     // SAFETY: `record` keeps `id` valid, and each `number` is below the count of members. The
     // library returns a name as a C string that the caller frees, and a member's type as a new ID,
@@ -243,7 +262,6 @@ impl PlainType {
 
     /// Reads a box in row-major order.
     pub fn read(&self, dataset: &Dataset, tile: &Tile, out: &mut [u8]) -> Result<()> {
-        assert_eq!(out.len(), tile.len() * self.0.size());
         let slab = Hyperslab::from(Vec::from_iter(tile.ranges().map(SliceOrIndex::from)));
         let in_file = if tile.extent.is_empty() {
             dataset.space()?
@@ -251,42 +269,73 @@ impl PlainType {
             dataset.space()?.select(slab)?
         };
         let in_memory = Dataspace::try_new(&tile.extent)?;
-        let out = out.as_mut_ptr().cast();
-        sync(|| {
-            // SAFETY: `out` has room for all elements of `in_memory` in this type.
-            h5check(unsafe {
-                H5Dread(
-                    dataset.id(),
-                    self.0.id(),
-                    in_memory.id(),
-                    in_file.id(),
-                    H5P_DEFAULT,
-                    out,
-                )
-            })
-        })
-        .map(drop)
+        read_dataset(dataset, Some(&in_file), &self.0, &in_memory, out)
     }
 
     pub fn read_attribute(&self, attribute: &Attribute) -> Result<Vec<u8>> {
         // The library already holds the attribute in memory, so a damaged file cannot make this
         // allocation huge.
-        let mut bytes = vec![0; attribute.space()?.size() * self.0.size()];
-        if !bytes.is_empty() {
-            sync(|| {
-                // SAFETY: the buffer has room for all the attribute's elements in this type.
-                h5check(unsafe { H5Aread(attribute.id(), self.0.id(), bytes.as_mut_ptr().cast()) })
-            })?;
-        }
+        let mut bytes = vec![0; bytes_of_all(&attribute.space()?, &self.0)?];
+        read_attribute(attribute, &self.0, &mut bytes)?;
         Ok(bytes)
     }
 
     pub fn write_attribute(&self, attribute: &Attribute, bytes: &[u8]) -> Result<()> {
-        assert_eq!(bytes.len(), attribute.space()?.size() * self.0.size());
-        // SAFETY: `bytes` holds as many elements of this type as the attribute has.
-        sync(|| h5check(unsafe { H5Awrite(attribute.id(), self.0.id(), bytes.as_ptr().cast()) }))
-            .map(drop)
+        Elements::plain(self, bytes).store_in_attribute(attribute)
     }
+}
+
+/// The size of all elements of `space` in `dtype`. The bindings' own count is 0 if it overflows.
+pub(super) fn bytes_of_all(space: &Dataspace, dtype: &Datatype) -> Result<usize> {
+    let shape = space.shape();
+    if space.is_null() || shape.contains(&0) {
+        return Ok(0);
+    }
+    let bytes = shape.into_iter().try_fold(dtype.size(), usize::checked_mul);
+    bytes.ok_or_else(|| "the elements do not fit in memory".into())
+}
+
+/// Fills `out` with all elements of `attribute` in `dtype`.
+pub(super) fn read_attribute(
+    attribute: &Attribute,
+    dtype: &Datatype,
+    out: &mut [u8],
+) -> Result<()> {
+    assert_eq!(out.len(), bytes_of_all(&attribute.space()?, dtype)?);
+    if !out.is_empty() {
+        let out = out.as_mut_ptr().cast();
+        // SAFETY: `out` has room for all the attribute's elements in this type, as asserted.
+        sync(|| h5check(unsafe { H5Aread(attribute.id(), dtype.id(), out) }))?;
+    }
+    Ok(())
+}
+
+/// Fills `out`, which has the shape `in_memory`, with the elements `in_file` in `dtype`, or else
+/// with all.
+pub(super) fn read_dataset(
+    dataset: &Dataset,
+    in_file: Option<&Dataspace>,
+    dtype: &Datatype,
+    in_memory: &Dataspace,
+    out: &mut [u8],
+) -> Result<()> {
+    assert_eq!(out.len(), bytes_of_all(in_memory, dtype)?);
+    let in_file = in_file.map_or(H5S_ALL, |space| space.id());
+    let out = out.as_mut_ptr().cast();
+    sync(|| {
+        // SAFETY: `out` has room for all elements of `in_memory` in this type, as asserted.
+        h5check(unsafe {
+            H5Dread(
+                dataset.id(),
+                dtype.id(),
+                in_memory.id(),
+                in_file,
+                H5P_DEFAULT,
+                out,
+            )
+        })
+    })
+    .map(drop)
 }
 
 /// Stores the chunk that starts at `origin`. `bytes` has been through the dataset's filters.
@@ -298,4 +347,15 @@ pub(super) fn write_chunk(dataset: &Dataset, origin: &[u64], bytes: &[u8]) -> Re
     // SAFETY: `origin` has an entry for each axis, as asserted, and `bytes` points to `len` bytes.
     sync(|| h5check(unsafe { H5Dwrite_chunk(dataset.id(), H5P_DEFAULT, 0, origin, len, bytes) }))
         .map(drop)
+}
+
+#[cfg(test)]
+#[test]
+fn a_size_that_overflows_is_an_error() {
+    let dtype = Datatype::from_type::<u64>().unwrap();
+    let bytes = |shape: &[usize]| bytes_of_all(&Dataspace::try_new(shape).unwrap(), &dtype).ok();
+    assert_eq!(bytes(&[]), Some(8));
+    assert_eq!(bytes(&[3, 0]), Some(0));
+    assert_eq!(bytes(&[3, 2]), Some(48));
+    assert_eq!(bytes(&[1 << 31, 1 << 30]), None);
 }

@@ -14,19 +14,18 @@ use hdf5::sync::sync;
 use hdf5::{
     Attribute, Container, Dataset, Dataspace, Datatype, Location, Result, from_id, h5check,
 };
-use hdf5_sys::h5a::{H5Acreate2, H5Aread, H5Awrite};
-use hdf5_sys::h5d::{H5Dread, H5Dwrite};
+use hdf5_sys::h5a::{H5Acreate2, H5Awrite};
+use hdf5_sys::h5d::H5Dwrite;
 use hdf5_sys::h5o::{H5Olink, H5Oopen};
 use hdf5_sys::h5p::{
     H5P_DEFAULT, H5Pget_filter2, H5Pget_nfilters, H5Pget_virtual_count, H5Pget_virtual_dsetname,
     H5Pget_virtual_filename,
 };
 use hdf5_sys::h5r::{H5R_type_t, H5Rcreate, H5Rdereference2, H5Rget_region};
-use hdf5_sys::h5s::{H5S_ALL, H5Sget_simple_extent_npoints};
-use hdf5_sys::h5t::{
-    H5T_class_t, H5Tcopy, H5Tdetect_class, H5Tget_class, H5Tget_member_offset, H5Tget_member_type,
-    H5Tget_nmembers, H5Tget_super, hvl_t,
-};
+use hdf5_sys::h5s::H5S_ALL;
+use hdf5_sys::h5t::{H5T_class_t, H5Tdetect_class, hvl_t};
+
+use super::datatype::{self, PlainType, bytes_of_all};
 
 const OBJECT_REFERENCE_BYTES: usize = 8;
 const REGION_REFERENCE_BYTES: usize = 12;
@@ -47,19 +46,14 @@ pub(super) struct UntypedValues {
 
 impl UntypedValues {
     fn with_room_for(source: &Container) -> Result<Self> {
-        let stored = source.dtype()?;
+        let dtype = datatype::copy_of(&source.dtype()?)?;
         let space = source.space()?;
-        // SAFETY: both IDs are valid, and the copy's is new, so its handle owns it. A copy belongs
-        // to no file.
-        let (dtype, len) = sync(|| unsafe {
-            let dtype: Datatype = from_id(h5check(H5Tcopy(stored.id()))?)?;
-            h5check(H5Sget_simple_extent_npoints(space.id())).map(|len| (dtype, len as usize))
-        })?;
-        let bytes = len.saturating_mul(dtype.size());
+        let too_large = || format!("{} does not fit in memory", source.name());
+        let bytes = bytes_of_all(&space, &dtype).map_err(|_| too_large())?;
         let mut buffer = Vec::new();
         buffer
             .try_reserve_exact(bytes / 8 + 1)
-            .map_err(|_| format!("{} does not fit in memory", source.name()))?;
+            .map_err(|_| too_large())?;
         buffer.resize(bytes / 8 + 1, 0);
         Ok(Self {
             dtype,
@@ -71,29 +65,15 @@ impl UntypedValues {
 
     pub fn of_attribute(source: &Attribute) -> Result<Self> {
         let mut values = Self::with_room_for(source)?;
-        let buffer = values.buffer.as_mut_ptr().cast();
-        // SAFETY: the buffer has room for all the attribute's elements in this type.
-        sync(|| h5check(unsafe { H5Aread(source.id(), values.dtype.id(), buffer) }))?;
+        let room = &mut bytemuck::cast_slice_mut(&mut values.buffer)[..values.bytes];
+        datatype::read_attribute(source, &values.dtype, room)?;
         Ok(values)
     }
 
     pub fn of_dataset(source: &Dataset) -> Result<Self> {
         let mut values = Self::with_room_for(source)?;
-        let buffer = values.buffer.as_mut_ptr().cast();
-        let space = values.space.id();
-        sync(|| {
-            // SAFETY: the buffer has room for all elements of `space` in this type.
-            h5check(unsafe {
-                H5Dread(
-                    source.id(),
-                    values.dtype.id(),
-                    space,
-                    H5S_ALL,
-                    H5P_DEFAULT,
-                    buffer,
-                )
-            })
-        })?;
+        let room = &mut bytemuck::cast_slice_mut(&mut values.buffer)[..values.bytes];
+        datatype::read_dataset(source, None, &values.dtype, &values.space, room)?;
         Ok(values)
     }
 
@@ -121,12 +101,11 @@ impl UntypedValues {
     }
 
     pub fn store_in_attribute(&self, target: &Attribute) -> Result<()> {
-        assert_eq!(target.shape(), self.space.shape());
-        sync(|| {
-            // SAFETY: the buffer holds as many elements of this type as the attribute has.
-            h5check(unsafe { H5Awrite(target.id(), self.dtype.id(), self.buffer.as_ptr().cast()) })
-        })
-        .map(drop)
+        let elements: Elements<'_, &[u8]> = Elements {
+            dtype: &self.dtype,
+            bytes: &bytemuck::cast_slice(&self.buffer)[..self.bytes],
+        };
+        elements.store_in_attribute(target)
     }
 
     pub fn store_in_dataset(&self, target: &Dataset) -> Result<()> {
@@ -150,9 +129,12 @@ impl UntypedValues {
 
     /// Returns whether any was changed.
     pub fn edit_references(&mut self, edit: Edit<'_>) -> Result<bool> {
-        let elements = &mut bytemuck::cast_slice_mut(&mut self.buffer)[..self.bytes];
-        // SAFETY: `sync` holds the lock, and the library read these elements as `self.dtype`.
-        sync(|| unsafe { edit_elements(&self.dtype, elements, edit) })
+        let bytes = &mut bytemuck::cast_slice_mut(&mut self.buffer)[..self.bytes];
+        Elements {
+            dtype: &self.dtype,
+            bytes,
+        }
+        .edit_references(edit)
     }
 }
 
@@ -168,45 +150,72 @@ impl Drop for UntypedValues {
     }
 }
 
-/// # Safety
-///
-/// The caller holds the lock, and `elements` are as the library read them in `dtype`, so their
-/// pointers are valid.
-unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -> Result<bool> {
-    if !has_references(dtype)? {
-        return Ok(false);
+/// The bytes of elements of `dtype`. Either that type holds no pointers, or the library has read
+/// the elements in it, so that theirs are valid.
+pub(super) struct Elements<'a, B> {
+    dtype: &'a Datatype,
+    bytes: B,
+}
+
+impl<'a> Elements<'a, &'a [u8]> {
+    pub fn plain(plain: &'a PlainType, bytes: &'a [u8]) -> Self {
+        let dtype = plain.datatype();
+        Elements { dtype, bytes }
     }
-    let (id, mut changed) = (dtype.id(), false);
-    // SAFETY: `id` is valid, and the IDs of the inner types are new. Each inner call gets the part
-    // of an element that has the inner type, or the block of `len` inner elements that it points
-    // to.
-    unsafe {
-        match H5Tget_class(id) {
+
+    pub fn store_in_attribute(self, target: &Attribute) -> Result<()> {
+        let Elements { dtype, bytes } = self;
+        assert_eq!(bytes.len(), bytes_of_all(&target.space()?, dtype)?);
+        // SAFETY: `bytes` holds as many elements of this type as the attribute has, and any
+        // pointers in them are valid.
+        sync(|| h5check(unsafe { H5Awrite(target.id(), dtype.id(), bytes.as_ptr().cast()) }))
+            .map(drop)
+    }
+}
+
+impl Elements<'_, &mut [u8]> {
+    /// Returns whether any was changed.
+    fn edit_references(self, edit: Edit<'_>) -> Result<bool> {
+        let Elements { dtype, bytes } = self;
+        if !has_references(dtype)? {
+            return Ok(false);
+        }
+        let mut changed = false;
+        match datatype::class_of(dtype) {
             H5T_class_t::H5T_COMPOUND => {
-                for member in 0..h5check(H5Tget_nmembers(id))? as u32 {
-                    let inner: Datatype = from_id(h5check(H5Tget_member_type(id, member))?)?;
-                    let offset = H5Tget_member_offset(id, member);
+                for (_, offset, inner) in datatype::members_of(dtype)? {
                     let len = inner.size();
-                    for element in elements.chunks_exact_mut(dtype.size()) {
-                        changed |= edit_elements(&inner, &mut element[offset..][..len], edit)?;
+                    for element in bytes.chunks_exact_mut(dtype.size()) {
+                        let bytes = &mut element[offset..][..len];
+                        changed |= Elements {
+                            dtype: &inner,
+                            bytes,
+                        }
+                        .edit_references(edit)?;
                     }
                 }
             }
             H5T_class_t::H5T_ARRAY => {
-                changed = edit_elements(&from_id(h5check(H5Tget_super(id))?)?, elements, edit)?
+                let dtype = &datatype::inner_type(dtype)?;
+                changed = Elements { dtype, bytes }.edit_references(edit)?;
             }
             H5T_class_t::H5T_VLEN => {
-                let inner: Datatype = from_id(h5check(H5Tget_super(id))?)?;
-                for element in elements.chunks_exact(size_of::<hvl_t>()) {
-                    let hvl_t { len, p } = element.as_ptr().cast::<hvl_t>().read_unaligned();
-                    if !p.is_null() {
-                        let block = std::slice::from_raw_parts_mut(p.cast(), len * inner.size());
-                        changed |= edit_elements(&inner, block, edit)?;
-                    }
+                let dtype = &datatype::inner_type(dtype)?;
+                for list in bytes.chunks_exact(size_of::<hvl_t>()) {
+                    // SAFETY: the library has read this `hvl_t`, so it points to nothing or to `len`
+                    // inner elements, which belong to it alone.
+                    let bytes: &mut [u8] = unsafe {
+                        let hvl_t { len, p } = list.as_ptr().cast::<hvl_t>().read_unaligned();
+                        if p.is_null() {
+                            continue;
+                        }
+                        std::slice::from_raw_parts_mut(p.cast(), len * dtype.size())
+                    };
+                    changed |= Elements { dtype, bytes }.edit_references(edit)?;
                 }
             }
             _ if [OBJECT_REFERENCE_BYTES, REGION_REFERENCE_BYTES].contains(&dtype.size()) => {
-                for reference in elements.chunks_exact_mut(dtype.size()) {
+                for reference in bytes.chunks_exact_mut(dtype.size()) {
                     if let Some(new) = edit(reference)? {
                         reference.copy_from_slice(&new);
                         changed = true;
@@ -221,8 +230,8 @@ unsafe fn edit_elements(dtype: &Datatype, elements: &mut [u8], edit: Edit<'_>) -
                 );
             }
         }
+        Ok(changed)
     }
-    Ok(changed)
 }
 
 /// Whether it is a reference or has one inside.
