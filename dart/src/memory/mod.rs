@@ -1,6 +1,7 @@
 //! A unit's memory: one sparse file, cut into a control area and arenas, that node neighbours map.
 
 pub(crate) mod arenas;
+pub(crate) mod atomic_span;
 mod buddy;
 pub(crate) mod budget;
 pub(crate) mod control;

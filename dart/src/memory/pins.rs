@@ -4,17 +4,16 @@
 //! It lies in the control area. An entry's first word holds its generation and the number of pins.
 //! The owner closes an entry by clearing the generation, and frees the block once the pins are
 //! gone.
-#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use super::arenas::Arenas;
+use super::control::ControlWords;
 use super::table::SegmentId;
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 const ENTRY_WORDS: usize = 4;
 /// The directory's share of the control area, from offset 0.
-#[cfg(has_mpi)]
 pub(crate) const DIRECTORY_BYTES: usize = (ENTRY_WORDS * 8) << 16;
 const PINS: u64 = u32::MAX as u64;
 
@@ -30,10 +29,9 @@ pub(crate) struct PinEntry<'a>(&'a [AtomicU64]);
 
 impl<'a> PinEntry<'a> {
     pub fn of(arenas: &'a Arenas, id: SegmentId) -> std::io::Result<Self> {
-        let bytes = ENTRY_WORDS * 8;
-        let span = arenas.span((usize::from(id.index) * bytes) as u64, bytes)?;
-        // SAFETY: the directory is only used as atomic words, and `arenas` keeps it mapped.
-        Ok(PinEntry(unsafe { span.as_words() }))
+        let directory = ControlWords::Directory.of(arenas)?;
+        let start = usize::from(id.index) * ENTRY_WORDS;
+        Ok(PinEntry(&directory[start..][..ENTRY_WORDS]))
     }
 
     /// For the owner, on an entry that is closed and has no pins.

@@ -1,8 +1,6 @@
-//! Raw ranges of mapped memory, and the three ways to touch them: plain, by atomic words, and as
-//! control words.
+//! Raw ranges of mapped memory, and their use as plain slices or as control words. Shared elements
+//! go through an [`AtomicSpan`](super::atomic_span::AtomicSpan).
 #![allow(unsafe_code)]
-
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Pod;
 
@@ -31,17 +29,6 @@ pub(crate) const fn word_width<T>() -> usize {
 pub(crate) const fn width_for(size: usize) -> usize {
     let zeros = size.trailing_zeros();
     1 << if zeros < 3 { zeros } else { 3 }
-}
-
-macro_rules! by_width {
-    ($width:expr, $body:ident) => {
-        match $width {
-            8 => $body!(AtomicU64, u64),
-            4 => $body!(AtomicU32, u32),
-            2 => $body!(AtomicU16, u16),
-            _ => $body!(AtomicU8, u8),
-        }
-    };
 }
 
 impl Span {
@@ -103,60 +90,6 @@ impl Span {
         // SAFETY: the caller guarantees that the span is 8-aligned, mapped, and used only through
         // these words.
         unsafe { std::slice::from_raw_parts(self.base.cast(), self.len / 8) }
-    }
-
-    /// Copies the span's start into `out` with relaxed atomic loads.
-    ///
-    /// # Safety
-    /// The span is mapped and aligned to `width`, and concurrent writers use atomic words of that
-    /// width.
-    #[inline]
-    pub unsafe fn load_words(self, width: usize, out: &mut [u8]) {
-        assert!(out.len() <= self.len);
-        macro_rules! load {
-            ($atomic:ty, $int:ty) => {
-                for (i, word) in out.chunks_exact_mut(size_of::<$int>()).enumerate() {
-                    // SAFETY: in bounds by the assertion. The caller guarantees alignment, and
-                    // atomic writers.
-                    let cell = unsafe { &*self.base.cast::<$atomic>().add(i) };
-                    word.copy_from_slice(&cell.load(Relaxed).to_ne_bytes());
-                }
-            };
-        }
-        by_width!(width, load)
-    }
-
-    /// Copies `data` to the span's start with relaxed atomic stores.
-    ///
-    /// # Safety
-    /// The span is mapped and aligned to `width`, and all concurrent accesses use atomic words of
-    /// that width.
-    #[inline]
-    pub unsafe fn store_words(self, width: usize, data: &[u8]) {
-        assert!(data.len() <= self.len);
-        macro_rules! store {
-            ($atomic:ty, $int:ty) => {
-                for (i, word) in data.chunks_exact(size_of::<$int>()).enumerate() {
-                    // SAFETY: in bounds by the assertion. The caller guarantees alignment, and
-                    // atomic access.
-                    let cell = unsafe { &*self.base.cast::<$atomic>().add(i) };
-                    cell.store(bytemuck::pod_read_unaligned(word), Relaxed);
-                }
-            };
-        }
-        by_width!(width, store)
-    }
-
-    /// [`store_words`](Self::store_words) for a run of any length. The loop is compiled here, not
-    /// in every caller.
-    ///
-    /// # Safety
-    /// The span is mapped and aligned to `width`, and all concurrent accesses use atomic words of
-    /// that width.
-    #[inline(never)]
-    pub unsafe fn store_run(self, width: usize, data: &[u8]) {
-        // SAFETY: `store_words` has the same contract as this function.
-        unsafe { self.store_words(width, data) }
     }
 
     /// Asks the CPU to start loading the span's first cache line.

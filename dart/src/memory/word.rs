@@ -1,13 +1,12 @@
 //! Atomic operations on one word. Units that map the word, and its owner when it serves a request,
 //! all use these CPU atomics, so their updates are atomic with respect to each other.
-#![allow(unsafe_code)]
 
 use std::cmp::Ordering::{self, Greater, Less};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use bytemuck::{Pod, pod_read_unaligned};
 
-use super::span::Span;
+use super::atomic_span::{AtomicSpan, Cells};
 use crate::base::error::{Error, error};
 
 /// How an update combines the stored value with the given one.
@@ -169,16 +168,12 @@ pub(crate) enum Action {
     CompareExchange { current: u64, new: u64 },
 }
 
-/// # Safety
-/// `word` is mapped, 4 or 8 bytes long and aligned to that, and all concurrent accesses are atomic
-/// at that width.
+/// `word` is one word of 4 or 8 bytes.
 #[inline(always)]
-pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
+pub(crate) fn apply(word: AtomicSpan<'_>, action: Action) -> u64 {
     macro_rules! on {
-        ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
-            // SAFETY: the caller guarantees a mapped, aligned word of this width that is only
-            // accessed atomically.
-            let cell = unsafe { &*word.base().cast::<$atomic>() };
+        ($cell:expr, $unsigned:ty, $signed:ty, $float:ty) => {{
+            let cell = $cell;
             let either = |outcome: Result<$unsigned, $unsigned>| outcome.unwrap_or_else(|old| old);
             match action {
                 Action::Load => cell.load(SeqCst),
@@ -215,28 +210,23 @@ pub(crate) unsafe fn apply(word: Span, action: Action) -> u64 {
             }
         }};
     }
-    if word.len() == 8 {
-        on!(AtomicU64, u64, i64, f64)
-    } else {
-        on!(AtomicU32, u32, i32, f32).into()
+    match word.cells() {
+        Cells::U64([cell]) => on!(cell, u64, i64, f64),
+        Cells::U32([cell]) => on!(cell, u32, i32, f32).into(),
+        _ => unreachable!("an atomic element is one word of 4 or 8 bytes"),
     }
 }
 
 /// An update of a batch, which drops the old value. Returns whether a sum of integers has wrapped
 /// around.
-///
-/// # Safety
-/// As for [`apply`].
 #[inline(always)]
 #[must_use]
-pub(crate) unsafe fn update(word: Span, class: Class, op: Op, value: u64) -> bool {
+pub(crate) fn update(word: AtomicSpan<'_>, class: Class, op: Op, value: u64) -> bool {
     if op != Op::Add || class == Class::Float {
-        // SAFETY: `apply` has the same contract as this function.
-        unsafe { apply(word, Action::Update(class, op, value)) };
+        apply(word, Action::Update(class, op, value));
         return false;
     }
-    // SAFETY: as above.
-    let old = unsafe { apply(word, Action::Update(class, Op::Add, value)) };
+    let old = apply(word, Action::Update(class, Op::Add, value));
     // At the top of 64 bits, a shorter word overflows as a long one does.
     let [old, value] = [old, value].map(|bits| bits << (64 - 8 * word.len()));
     match class {
@@ -245,21 +235,12 @@ pub(crate) unsafe fn update(word: Span, class: Class, op: Op, value: u64) -> boo
     }
 }
 
-/// Updates each word of `words` with its counterpart in `values`. Returns whether any sum has
-/// wrapped around.
-///
-/// # Safety
-/// `words` is mapped and aligned to `width`, which is 4 or 8, and all concurrent accesses are
-/// atomic at that width.
-#[inline]
+/// Updates each word of `words`, whose width is 4 or 8, with its counterpart in `values`. Returns
+/// whether any sum has wrapped around.
+#[inline(always)]
 #[must_use]
-pub(crate) unsafe fn accumulate(
-    words: Span,
-    width: usize,
-    class: Class,
-    op: Op,
-    values: &[u8],
-) -> bool {
+pub(crate) fn accumulate(words: AtomicSpan<'_>, class: Class, op: Op, values: &[u8]) -> bool {
+    let width = words.width();
     let mut has_wrapped = false;
     for (place, value) in values.chunks_exact(width).enumerate() {
         let word = words
@@ -270,9 +251,7 @@ pub(crate) unsafe fn accumulate(
         } else {
             pod_read_unaligned::<u32>(value).into()
         };
-        // SAFETY: `word` is one word of `words`, which the caller guarantees to be aligned and
-        // accessed atomically.
-        has_wrapped |= unsafe { update(word, class, op, value) };
+        has_wrapped |= update(word, class, op, value);
     }
     has_wrapped
 }

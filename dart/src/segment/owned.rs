@@ -25,6 +25,7 @@ use crate::collective::stream::header::{Arg, Args, describe};
 use crate::collective::stream::state::Name;
 use crate::collective::stream::team::Team;
 use crate::engine::pending::Pending;
+use crate::memory::atomic_span::AtomicSpan;
 use crate::memory::heap::HeapBlock;
 use crate::memory::span::word_width;
 
@@ -147,13 +148,10 @@ impl<T: Pod> Segment<T> {
     #[cold]
     fn withdraw(&mut self) {
         let mut copy = vec![T::zeroed(); self.block.span.len() / size_of::<T>()];
-        // SAFETY: a unit that is still in a phase either only reads, or uses atomic words of this
-        // width.
-        unsafe {
-            self.block
-                .span
-                .load_words(word_width::<T>(), bytemuck::cast_slice_mut(&mut copy))
-        };
+        // SAFETY: a unit that is still in a phase either only reads, which races with no load, or
+        // uses atomic words of this width.
+        let words = unsafe { AtomicSpan::new(self.block.span, word_width::<T>()) };
+        words.load(bytemuck::cast_slice_mut(&mut copy));
         self.private = Some(copy);
     }
 

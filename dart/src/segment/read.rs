@@ -17,6 +17,7 @@ use crate::base::error::Result;
 use crate::base::wait::{Origin, Reliance};
 use crate::engine::owner::seqlock::is_wide;
 use crate::engine::pending::{Pending, PendingExt};
+use crate::memory::atomic_span::AtomicSpan;
 use crate::memory::span::{Span, word_width};
 use crate::sync::{Acquire, SeqCst};
 use crate::transport::wire::codec::damaged;
@@ -29,6 +30,51 @@ pub(super) struct PhaseAccess<'a, T, const PLAIN: bool> {
     pub segment_map: Arc<SegmentMap>,
     pub tracker: Arc<Tracker>,
     period: PhantomData<&'a fn() -> T>,
+}
+
+/// Whole elements that this unit can touch during `'a`, under the rules of a [`PhaseAccess`].
+pub(super) struct NearElements<'a, T, const PLAIN: bool> {
+    span: Span,
+    period: PhantomData<&'a fn() -> T>,
+}
+
+impl<'a, T: Pod> NearElements<'a, T, false> {
+    #[inline(always)]
+    pub fn words(&self) -> AtomicSpan<'a> {
+        self.as_shared()
+    }
+}
+
+impl<'a, T: Pod, const PLAIN: bool> NearElements<'a, T, PLAIN> {
+    #[inline(always)]
+    fn as_shared(&self) -> AtomicSpan<'a> {
+        assert!(!PLAIN);
+        // SAFETY: by the contract of `PhaseAccess::new` all accesses are atomic words of this
+        // width, to which whole elements are aligned.
+        unsafe { AtomicSpan::new(self.span, word_width::<T>()) }
+    }
+
+    #[inline(always)]
+    fn as_unwritten(&self) -> &'a [u8] {
+        assert!(PLAIN);
+        // SAFETY: by the contract of `PhaseAccess::new` nobody writes.
+        unsafe { self.span.as_slice() }
+    }
+
+    /// `out` is as long as the elements.
+    #[inline(always)]
+    fn copy_without_locks(&self, out: &mut [u8]) {
+        if const { !PLAIN } {
+            follow_earlier_atomics();
+            self.as_shared().load(out);
+            fence(Acquire);
+        } else if out.len() == size_of::<T>() {
+            // A copy of constant size compiles to moves, with no call of `memcpy`.
+            out[..size_of::<T>()].copy_from_slice(&self.as_unwritten()[..size_of::<T>()]);
+        } else {
+            out.copy_from_slice(self.as_unwritten());
+        }
+    }
 }
 
 impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
@@ -57,62 +103,59 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
         }
     }
 
-    /// # Safety
-    /// `span` is a piece of this segment map from `offset` of `unit` on, as long as `out`.
+    /// [`SegmentMap::direct`], with the right to touch the element.
     #[inline(always)]
-    unsafe fn copy(&self, unit: usize, offset: usize, span: Span, out: &mut [u8]) {
+    pub fn direct(&self, unit: usize, offset: usize) -> Option<NearElements<'_, T, PLAIN>> {
+        Some(NearElements {
+            span: self.segment_map.direct(unit, offset, size_of::<T>())?,
+            period: PhantomData,
+        })
+    }
+
+    /// [`SegmentMap::resolve`], with the right to touch the elements.
+    #[inline(always)]
+    pub fn resolve(&self, piece: Piece) -> Result<Option<NearElements<'_, T, PLAIN>>> {
+        let near = self.segment_map.resolve(piece, size_of::<T>())?;
+        Ok(near.map(|span| NearElements {
+            span,
+            period: PhantomData,
+        }))
+    }
+
+    /// Copies `near`, which starts at `offset` of `unit` and is as long as `out`.
+    #[inline(always)]
+    fn copy(&self, unit: usize, offset: usize, near: NearElements<'_, T, PLAIN>, out: &mut [u8]) {
         if const { Self::NEEDS_LOCKS } {
             let (locks, place) = self.segment_map.seqlocks(unit, offset, size_of::<T>());
             follow_earlier_atomics();
-            // SAFETY: the caller guarantees that the span lies there, and every access to wide
-            // elements uses the locks.
-            unsafe { locks.load(place, span, out) }
+            locks.load(place, near.as_shared(), out);
         } else {
-            // SAFETY: the caller guarantees that the span lies in the segment map, and is as long
-            // as `out`.
-            unsafe { Self::copy_without_locks(span, out) }
+            near.copy_without_locks(out);
         }
     }
 
-    /// # Safety
-    /// `span` is a piece of this segment map, as long as `out`.
     #[inline(always)]
-    unsafe fn copy_without_locks(span: Span, out: &mut [u8]) {
-        // SAFETY: the caller guarantees that the span lies in the segment map. By the contract of
-        // `new`, nobody writes it if `PLAIN`, and otherwise all accesses are atomic words of this
-        // width.
-        unsafe {
-            if !PLAIN {
-                follow_earlier_atomics();
-                span.load_words(word_width::<T>(), out);
-                fence(Acquire);
-            } else if out.len() == size_of::<T>() {
-                // A copy of constant size compiles to moves, with no call of `memcpy`.
-                out[..size_of::<T>()].copy_from_slice(&span.as_slice::<u8>()[..size_of::<T>()]);
-            } else {
-                out.copy_from_slice(span.as_slice());
-            }
-        }
+    fn copy_one(&self, unit: usize, offset: usize, near: NearElements<'_, T, PLAIN>) -> T {
+        let mut value = T::zeroed();
+        self.copy(unit, offset, near, bytemuck::bytes_of_mut(&mut value));
+        value
     }
 
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, unit: usize, offset: usize) -> Result<T> {
-        let Some(span) = self.segment_map.direct(unit, offset, size_of::<T>()) else {
-            return self.get_slowly(unit, offset);
-        };
-        // SAFETY: the span was just resolved, for one element.
-        Ok(unsafe { self.element(unit, offset, span) })
+        match self.direct(unit, offset) {
+            Some(near) => Ok(self.copy_one(unit, offset, near)),
+            None => self.get_slowly(unit, offset),
+        }
     }
 
     /// # Safety
     /// `span` is the element of this segment map at `offset` of `unit`.
     #[inline(always)]
     pub unsafe fn element(&self, unit: usize, offset: usize, span: Span) -> T {
-        let mut value = T::zeroed();
-        // SAFETY: the caller guarantees that `span` is that element, so it is as long as `value`.
-        unsafe { self.copy(unit, offset, span, bytemuck::bytes_of_mut(&mut value)) };
-        value
+        let period = PhantomData;
+        self.copy_one(unit, offset, NearElements { span, period })
     }
 
     /// As [`Self::element`], unless the access `NEEDS_LOCKS`.
@@ -121,24 +164,21 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
     /// `span` is one element of this segment map, or of a copy.
     #[inline(always)]
     pub unsafe fn element_without_locks(span: Span) -> T {
+        let period = PhantomData;
+        let near = NearElements::<T, PLAIN> { span, period };
         let mut value = T::zeroed();
-        // SAFETY: the caller guarantees that `span` is one element of the segment map, so it is as
-        // long as `value`.
-        unsafe { Self::copy_without_locks(span, bytemuck::bytes_of_mut(&mut value)) };
+        near.copy_without_locks(bytemuck::bytes_of_mut(&mut value));
         value
     }
 
     #[inline(never)]
     #[track_caller]
     fn get_slowly(&self, unit: usize, offset: usize) -> Result<T> {
-        let near = self.segment_map.resolve(
-            Piece {
-                unit,
-                offset,
-                len: 1,
-            },
-            size_of::<T>(),
-        )?;
+        let near = self.resolve(Piece {
+            unit,
+            offset,
+            len: 1,
+        })?;
         // A near get in a read phase needs no scheduling point: nobody writes, so the order cannot
         // change its result.
         let _call = if !PLAIN || near.is_none() {
@@ -146,9 +186,8 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
         } else {
             None
         };
-        if let Some(span) = near {
-            // SAFETY: the span was just resolved, for one element.
-            return Ok(unsafe { self.element(unit, offset, span) });
+        if let Some(near) = near {
+            return Ok(self.copy_one(unit, offset, near));
         }
         let segment_map = &self.segment_map;
         let part = self.segment_map.part(unit);
@@ -194,14 +233,13 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
         );
         let (out, mut place) = (cast_slice_mut::<T, u8>(out), 0);
         for piece in pieces {
-            let near = self.segment_map.resolve(piece, size_of::<T>())?;
+            let near = self.resolve(piece)?;
             let end = place + piece.len * size_of::<T>();
             let room = out
                 .get_mut(place..end)
                 .ok_or_else(|| self.segment_map.unequal_lengths())?;
             match near {
-                // SAFETY: the span was just resolved, for as many bytes.
-                Some(span) => unsafe { self.copy(piece.unit, piece.offset, span, room) },
+                Some(near) => self.copy(piece.unit, piece.offset, near, room),
                 None => far.add(piece, place, &[], out)?,
             }
             place = end;
@@ -258,19 +296,14 @@ impl<T: Pod, const PLAIN: bool> PhaseAccess<'_, T, PLAIN> {
         );
         values.clear();
         for piece in pieces {
-            let near = self.segment_map.resolve(piece, size_of::<T>())?;
+            let near = self.resolve(piece)?;
             let start = values.len();
             values.resize(start + piece.len, T::zeroed());
             match near {
-                // SAFETY: the span was just resolved, for as many bytes.
-                Some(span) => unsafe {
-                    self.copy(
-                        piece.unit,
-                        piece.offset,
-                        span,
-                        cast_slice_mut(&mut values[start..]),
-                    )
-                },
+                Some(near) => {
+                    let room = cast_slice_mut(&mut values[start..]);
+                    self.copy(piece.unit, piece.offset, near, room);
+                }
                 None => far.plan(piece, start * size_of::<T>(), &[]),
             }
         }
@@ -348,13 +381,10 @@ impl<T: Pod> ReadExt<T> for ReadAccess<'_, T> {
 
     #[inline]
     fn near(&self, unit: usize) -> Option<&[T]> {
+        let span = self.0.segment_map.find(unit)?.near?;
         // SAFETY: nobody writes during the phase, which outlasts the borrow of `self`; blocks are
         // aligned for `T`.
-        self.0
-            .segment_map
-            .find(unit)?
-            .near
-            .map(|span| unsafe { span.as_slice() })
+        Some(unsafe { span.as_slice() })
     }
 }
 

@@ -16,6 +16,7 @@ use crate::base::error::{Error, ErrorExt, Result, error};
 use crate::base::wait::{Origin, Reliance};
 use crate::engine::owner::seqlock::is_wide;
 use crate::engine::pending::{Pending, PendingExt};
+use crate::memory::atomic_span::AtomicSpan;
 use crate::memory::span::{PREFETCH_DISTANCE, Span, word_width};
 use crate::memory::word::{self, Action, Atomic, Class, Op};
 use crate::sync::{Release, SeqCst};
@@ -46,51 +47,31 @@ impl<T: Pod> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn put(&self, unit: usize, offset: usize, value: T) -> Result<()> {
-        let Some(span) = self.0.segment_map.direct(unit, offset, size_of::<T>()) else {
-            return self.put_pieces(
-                [Piece {
-                    unit,
-                    offset,
-                    len: 1,
-                }],
-                &[value],
-            );
+        let piece = Piece {
+            unit,
+            offset,
+            len: 1,
+        };
+        let Some(near) = self.0.direct(unit, offset) else {
+            return self.put_pieces([piece], &[value]);
         };
         fence(Release);
-        // SAFETY: the span was just resolved, for that element.
-        unsafe {
-            self.store(
-                Piece {
-                    unit,
-                    offset,
-                    len: 1,
-                },
-                span,
-                bytes_of(&value),
-            )
-        };
+        self.store(piece, near.words(), bytes_of(&value));
         complete_stores();
         Ok(())
     }
 
-    /// # Safety
-    /// `span` is the memory of `piece`, and as long as `data`.
+    /// `words` is the memory of `piece`, and as long as `data`.
     #[inline(always)]
-    unsafe fn store(&self, piece: Piece, span: Span, data: &[u8]) {
-        // SAFETY: the caller guarantees that the span lies in the segment map. There all accesses
-        // are atomic words of this width, and those to wide elements use the locks.
-        unsafe {
-            if const { is_wide(size_of::<T>()) } {
-                let (locks, place) =
-                    self.0
-                        .segment_map
-                        .seqlocks(piece.unit, piece.offset, size_of::<T>());
-                locks.store(place, span, data);
-            } else if piece.len == 1 {
-                span.store_words(word_width::<T>(), data);
-            } else {
-                span.store_run(word_width::<T>(), data);
-            }
+    fn store(&self, piece: Piece, words: AtomicSpan<'_>, data: &[u8]) {
+        if const { is_wide(size_of::<T>()) } {
+            let segment_map = &self.0.segment_map;
+            let (locks, place) = segment_map.seqlocks(piece.unit, piece.offset, size_of::<T>());
+            locks.store(place, words, data);
+        } else if piece.len == 1 {
+            words.store(data);
+        } else {
+            words.store_run(data);
         }
     }
 
@@ -146,18 +127,15 @@ impl<T: Pod> ShareAccess<'_, T> {
         let mut has_wrapped = false;
         fence(Release);
         for piece in pieces {
-            let near = segment_map.resolve(piece, size_of::<T>())?;
+            let near = self.0.resolve(piece)?;
             let bytes = data
                 .get(place..place + piece.len * size_of::<T>())
                 .ok_or_else(|| segment_map.unequal_lengths())?;
             match (near, verb) {
-                // SAFETY: all accesses are atomic words of this width, and only `Atomic` types
-                // accumulate.
-                (Some(span), Verb::Accumulate(class, op)) => unsafe {
-                    has_wrapped |= word::accumulate(span, size_of::<T>(), class, op, bytes)
-                },
-                // SAFETY: the span was just resolved, for as many bytes.
-                (Some(span), _) => unsafe { self.store(piece, span, bytes) },
+                (Some(near), Verb::Accumulate(class, op)) => {
+                    has_wrapped |= word::accumulate(near.words(), class, op, bytes)
+                }
+                (Some(near), _) => self.store(piece, near.words(), bytes),
                 (None, _) => far(piece, place)?,
             }
             place += bytes.len();
@@ -273,10 +251,8 @@ impl<T: Atomic> ShareAccess<'_, T> {
     #[inline(always)]
     #[track_caller]
     fn act(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        match self.0.segment_map.direct(unit, offset, size_of::<T>()) {
-            // SAFETY: the span is one element of one word, and all accesses are atomic at that
-            // width.
-            Some(span) => Ok(T::from_word(unsafe { word::apply(span, action) })),
+        match self.0.direct(unit, offset) {
+            Some(near) => Ok(T::from_word(word::apply(near.words(), action))),
             None => self.act_slowly(unit, offset, action),
         }
     }
@@ -296,17 +272,13 @@ impl<T: Atomic> ShareAccess<'_, T> {
 
     #[track_caller]
     pub(super) fn act_after_step(&self, unit: usize, offset: usize, action: Action) -> Result<T> {
-        if let Some(span) = self.0.segment_map.resolve(
-            Piece {
-                unit,
-                offset,
-                len: 1,
-            },
-            size_of::<T>(),
-        )? {
-            // SAFETY: the span is one element, an `Atomic` type is one word, and all accesses are
-            // atomic at that width.
-            return Ok(T::from_word(unsafe { word::apply(span, action) }));
+        let piece = Piece {
+            unit,
+            offset,
+            len: 1,
+        };
+        if let Some(near) = self.0.resolve(piece)? {
+            return Ok(T::from_word(word::apply(near.words(), action)));
         }
         let segment_map = &self.0.segment_map;
         let part = self.0.segment_map.part(unit);
@@ -418,15 +390,13 @@ impl<T: Atomic> ShareAccess<'_, T> {
         self.check(op)?;
         let segment_map = &*self.0.segment_map;
         let mut has_wrapped = false;
-        // SAFETY: each address is one resolved element of one word, and all accesses are atomic at
-        // that width.
-        let mut apply = |(address, value): (*mut u8, T)| unsafe {
-            has_wrapped |= word::update(
-                Span::new(address, size_of::<T>()),
-                T::CLASS,
-                op,
-                value.to_word(),
-            );
+        // The queue holds bare addresses, so that the compiler still knows the width here.
+        let mut apply = |(address, value): (*mut u8, T)| {
+            let span = Span::new(address, size_of::<T>());
+            // SAFETY: each address is one resolved element of one word, and all accesses are
+            // atomic at that width.
+            let element = unsafe { AtomicSpan::new(span, size_of::<T>()) };
+            has_wrapped |= word::update(element, T::CLASS, op, value.to_word());
         };
         let mut queue = [(std::ptr::null_mut(), T::zeroed()); PREFETCH_DISTANCE];
         let mut count = 0;

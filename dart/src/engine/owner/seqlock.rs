@@ -9,10 +9,13 @@
 //! A holder only copies: it takes no other lock, and neither waits nor runs the program's code.
 #![allow(unsafe_code)]
 
+use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::memory::control::SEQLOCKS_BYTES;
+use crate::memory::arenas::Arenas;
+use crate::memory::atomic_span::AtomicSpan;
+use crate::memory::control::{ControlWords, SEQLOCKS_BYTES};
 use crate::memory::span::{Span, width_for};
 use crate::memory::table::SegmentId;
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release, fence, yield_now};
@@ -121,7 +124,7 @@ pub(crate) struct Seqlocks<'a> {
     element_size: usize,
 }
 
-impl Seqlocks<'_> {
+impl<'a> Seqlocks<'a> {
     /// # Safety
     /// `table` is the table of locks in the control area of the block's owner, and stays mapped.
     #[inline(always)]
@@ -129,6 +132,21 @@ impl Seqlocks<'_> {
         // SAFETY: the caller guarantees that the table is mapped, and it is only used as these
         // words.
         let table = unsafe { table.as_words() };
+        Self::in_table(table, segment, element_size)
+    }
+
+    /// For a block of the heap that `arenas` maps.
+    pub fn in_heap(
+        arenas: &'a Arenas,
+        segment: SegmentId,
+        element_size: usize,
+    ) -> io::Result<Self> {
+        let table = ControlWords::Seqlocks.of(arenas)?;
+        Ok(Self::in_table(table, segment, element_size))
+    }
+
+    #[inline(always)]
+    fn in_table(table: &'a [AtomicU64], segment: SegmentId, element_size: usize) -> Self {
         // The stride is odd, and near the golden section of the table.
         Self {
             table,
@@ -137,33 +155,39 @@ impl Seqlocks<'_> {
         }
     }
 
-    /// Copies whole elements to `out`, each as one put has left it.
-    ///
-    /// # Safety
-    /// `elements` is mapped and starts at element `place` of the block. All its accesses go through
-    /// these locks.
+    /// Copies whole elements to `out`, each as one put has left it. `elements` starts at element
+    /// `place` of the block.
     #[inline(always)]
-    pub unsafe fn load(self, place: usize, elements: Span, out: &mut [u8]) {
-        self.for_each_run(place, elements, |lock, start, run| {
-            let room = &mut out[start..][..run.len()];
-            // SAFETY: the run is whole elements, so it is aligned to their width, at which `store`
-            // writes atomically.
-            lock.read(|| unsafe { run.load_words(width_for(self.element_size), room) });
-        });
+    pub fn load(self, place: usize, elements: AtomicSpan<'_>, out: &mut [u8]) {
+        self.for_each_run(
+            place,
+            elements,
+            #[inline(always)]
+            |lock, start, run| {
+                let room = &mut out[start..][..run.len()];
+                lock.read(
+                    #[inline(always)]
+                    || run.load(room),
+                );
+            },
+        );
     }
 
-    /// Copies `data` to whole elements.
-    ///
-    /// # Safety
-    /// As for [`Self::load`].
+    /// Copies `data` to whole elements, which start at element `place` of the block.
     #[inline(always)]
-    pub unsafe fn store(self, place: usize, elements: Span, data: &[u8]) {
-        self.for_each_run(place, elements, |lock, start, run| {
-            let data = &data[start..][..run.len()];
-            // SAFETY: the run is whole elements, so it is aligned to their width, at which `load`
-            // reads atomically.
-            lock.hold(|| unsafe { run.store_words(width_for(self.element_size), data) });
-        });
+    pub fn store(self, place: usize, elements: AtomicSpan<'_>, data: &[u8]) {
+        self.for_each_run(
+            place,
+            elements,
+            #[inline(always)]
+            |lock, start, run| {
+                let data = &data[start..][..run.len()];
+                lock.hold(
+                    #[inline(always)]
+                    || run.store(data),
+                );
+            },
+        );
     }
 
     /// Shows `visit` the share of each run in `elements`, with its lock and with the number of
@@ -172,8 +196,8 @@ impl Seqlocks<'_> {
     fn for_each_run(
         self,
         mut place: usize,
-        elements: Span,
-        mut visit: impl FnMut(Seqlock<'_>, usize, Span),
+        elements: AtomicSpan<'_>,
+        mut visit: impl FnMut(Seqlock<'_>, usize, AtomicSpan<'_>),
     ) {
         let shift = (RUN_BYTES / self.element_size).max(1).ilog2();
         let mut start = 0;

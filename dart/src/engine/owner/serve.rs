@@ -6,16 +6,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::access::{NO_ERROR, access, access_wide};
+use super::access::{NO_ERROR, access, access_wide, read};
 use super::locks::{Locks, Words};
 use super::segments::{ServedSegments, stale};
 use super::seqlock::{Seqlocks, is_wide};
 use crate::base::error::{Error, Result};
 use crate::base::members::WORLD;
 use crate::engine::failure::state::Failures;
-use crate::memory::control::{SEQLOCKS_BYTES, SEQLOCKS_OFFSET};
+use crate::memory::atomic_span::AtomicSpan;
 use crate::memory::pins::Pin;
-use crate::memory::span::Span;
+use crate::memory::span::{Span, width_for};
 use crate::transport::wire::codec::{WireField, damaged};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::packet::Packet;
@@ -115,54 +115,40 @@ impl Owner<'_> {
     }
 
     fn carry_out(self, request: Request, body: &[u8], answer: &dyn Fn(&[&[u8]])) -> Result<()> {
-        if request.target.team.is_some() {
-            // SAFETY: the sender holds an access of the kind that its verb needs, and the block is
-            // neither reused nor touched in another way until the sender has given that up, or for
-            // ever if that is in doubt.
-            return unsafe { self.access(self.memory_of(request)?, request, body, answer) };
+        if request.verb == Verb::Read {
+            let (memory, _) = self.memory_of(request)?;
+            // SAFETY: the sender holds a read access, so the block is neither written nor reused
+            // until the sender has given that up, or for ever if that is in doubt.
+            return read(unsafe { memory.as_slice() }, request, body, answer);
         }
         let arenas = &self.segments.heap.arenas;
-        let pin =
-            Pin::new(arenas, request.target.segment).ok_or_else(|| stale(self.segments.me))?;
-        if request.verb == Verb::Describe {
-            answer(&[NO_ERROR, &pin.placement.encoded()]);
-            return Ok(());
+        let segment = request.target.segment;
+        let pin;
+        let (memory, element_size) = if request.target.team.is_some() {
+            self.memory_of(request)?
+        } else {
+            pin = Pin::new(arenas, segment).ok_or_else(|| stale(self.segments.me))?;
+            let placement = pin.placement;
+            if request.verb == Verb::Describe {
+                answer(&[NO_ERROR, &placement.encoded()]);
+                return Ok(());
+            }
+            let memory = arenas.span(placement.offset, placement.bytes as usize)?;
+            (memory, placement.element_size as usize)
+        };
+        let width = width_for(element_size);
+        if usize::from(request.width) != width {
+            return Err(damaged());
         }
-        let memory = arenas.span(pin.placement.offset, pin.placement.bytes as usize)?;
-        // SAFETY: the pin keeps the block, which is only ever accessed by atomic words.
-        unsafe {
-            self.access(
-                (memory, pin.placement.element_size as usize),
-                request,
-                body,
-                answer,
-            )
-        }
-    }
-
-    /// # Safety
-    /// `memory` is the request's block of this unit's heap, and meets the contract of [`access`].
-    unsafe fn access(
-        self,
-        (memory, element_size): (Span, usize),
-        request: Request,
-        body: &[u8],
-        answer: &dyn Fn(&[&[u8]]),
-    ) -> Result<()> {
-        if !is_wide(element_size) || request.verb == Verb::Read {
-            // SAFETY: the caller guarantees this function's contract.
-            return unsafe { access(memory, request, body, answer) };
-        }
-        let table = self
-            .segments
-            .heap
-            .arenas
-            .span(SEQLOCKS_OFFSET, SEQLOCKS_BYTES)?;
-        // SAFETY: the table is this unit's own, and so is the block. Near units reach wide elements
-        // through it too.
-        unsafe {
-            let locks = Seqlocks::new(table, request.target.segment, element_size);
+        // SAFETY: the sender holds a share access, so all units touch the block by atomic words of
+        // its elements' width. It is not reused while it is pinned; a collective one not until the
+        // sender has given that access up, or for ever if that is in doubt.
+        let memory = unsafe { AtomicSpan::new(memory, width) };
+        if is_wide(element_size) {
+            let locks = Seqlocks::in_heap(arenas, segment, element_size)?;
             access_wide((memory, element_size), locks, request, body, answer)
+        } else {
+            access(memory, request, body, answer)
         }
     }
 
