@@ -198,10 +198,15 @@ impl HeapBlock {
             self.lead + self.span.len(),
         )
     }
+}
 
-    /// # Safety
-    /// Nobody uses the block any more.
-    unsafe fn clear(&self) {
+impl Drop for HeapBlock {
+    fn drop(&mut self) {
+        if self.abandoned {
+            return std::mem::forget(self.region.take());
+        }
+        // The window must see that the region is gone before another can be made in its place.
+        self.region = None;
         let arenas = &self.heap.arenas;
         let len = self.span.len();
         let whole = self.with_lead();
@@ -210,8 +215,9 @@ impl HeapBlock {
                 .area(area_of(self.offset))
                 .expect("the arena is mapped")
         };
-        // SAFETY: the caller guarantees that nobody uses the block. Its buddy block is a power of
-        // two, so it also covers the lead and the length, rounded up to `GIVE_BACK_FROM`.
+        // SAFETY: the block's owner is done with it, and the allocator does not have it back yet.
+        // Its buddy block is a power of two, so it also covers the lead and the length, rounded up
+        // to `GIVE_BACK_FROM`.
         unsafe {
             match self.source {
                 _ if len < GIVE_BACK_FROM => self.span.base().write_bytes(0, len),
@@ -223,19 +229,6 @@ impl HeapBlock {
                 )),
             }
         }
-    }
-}
-
-impl Drop for HeapBlock {
-    fn drop(&mut self) {
-        if self.abandoned {
-            return std::mem::forget(self.region.take());
-        }
-        // The window must see that the region is gone before another can be made in its place.
-        self.region = None;
-        // SAFETY: the block's owner is done with it, and the allocator does not have it back yet.
-        unsafe { self.clear() };
-        let len = self.span.len();
         let start = self.offset - self.lead as u64;
         let HeapState {
             placer,
@@ -267,6 +260,11 @@ mod tests {
             &[(0, arenas.clone())].into(),
         );
         Heap::new(arenas, ledger, has_window, HugePages::Advised)
+    }
+
+    fn contents(block: &mut HeapBlock) -> &mut [u8] {
+        // SAFETY: these tests reach a block's memory in no other way.
+        unsafe { block.span.as_mut_slice() }
     }
 
     fn assert_disjoint(blocks: &mut [HeapBlock]) {
@@ -312,9 +310,8 @@ mod tests {
     fn reused_memory_is_zero_and_too_much_is_refused() {
         let heap = heap();
         for len in [100, 100, 3 << 20, 3 << 20] {
-            let block = heap.allocate(len).unwrap();
-            // SAFETY: the block is ours.
-            let bytes = unsafe { block.span.as_mut_slice::<u8>() };
+            let mut block = heap.allocate(len).unwrap();
+            let bytes = contents(&mut block);
             assert!(bytes.iter().all(|&byte| byte == 0));
             bytes.fill(7);
         }
@@ -346,14 +343,13 @@ mod tests {
             let near = [32 << 10, 1 << 20, 2 << 20, 3 << 20][random.usize(..4)];
             let len = (near - [0, 100, random.usize(..20_000)][random.usize(..3)]) / element_size
                 * element_size;
-            let block = heap.set_aside(len, element_size).unwrap();
+            let mut block = heap.set_aside(len, element_size).unwrap();
             assert_eq!(
                 block.span.base().addr() % (1 << element_size.trailing_zeros()).max(64),
                 0
             );
             assert!(block.with_lead().len() <= len.next_power_of_two());
-            // SAFETY: the block is ours.
-            let bytes = unsafe { block.span.as_mut_slice::<u8>() };
+            let bytes = contents(&mut block);
             assert!(
                 bytes
                     .chunks(4096)
@@ -379,7 +375,7 @@ mod tests {
             let mut blocks = Vec::new();
             for _ in 0..60 {
                 let most = 1 << random.u32(20..25);
-                let block = heap.set_aside(random.usize(1..most), 1).unwrap();
+                let mut block = heap.set_aside(random.usize(1..most), 1).unwrap();
                 let region = **block.region.as_ref().unwrap();
                 assert!(
                     region
@@ -389,8 +385,7 @@ mod tests {
                         )
                         .is_some()
                 );
-                // SAFETY: the block is ours.
-                let bytes = unsafe { block.span.as_mut_slice::<u8>() };
+                let bytes = contents(&mut block);
                 assert!(
                     bytes
                         .chunks(4096)
@@ -418,21 +413,17 @@ mod tests {
             let threads = [64, 100].map(|len| {
                 let heap = heap.clone();
                 loom::thread::spawn(move || {
-                    let block = heap.allocate(len).unwrap();
-                    // SAFETY: the block is ours.
-                    unsafe { block.span.as_mut_slice::<u8>().fill(1) };
+                    let mut block = heap.allocate(len).unwrap();
+                    contents(&mut block).fill(1);
                     block
                 })
             });
             drop(early);
             let mut blocks = threads.map(|thread| thread.join().unwrap());
             assert_disjoint(&mut blocks);
-            // SAFETY: the blocks are ours.
-            assert!(blocks.iter().all(|block| {
-                unsafe { block.span.as_slice::<u8>() }
-                    .iter()
-                    .all(|&byte| byte == 1)
-            }));
+            for block in &mut blocks {
+                assert!(contents(block).iter().all(|&byte| byte == 1));
+            }
             drop(blocks);
             assert_empty(&heap);
         });

@@ -77,14 +77,23 @@ impl<E: Send + Sync + 'static> Table<E> {
         Self::retire(old, &guard);
     }
 
+    /// What `slot` holds, if that is of this generation.
+    fn entry_in<'g>(
+        slot: &'g Slot<E>,
+        generation: u32,
+        guard: &'g Guard,
+    ) -> Option<(Shared<'g, (u32, E)>, &'g E)> {
+        let pointer = slot.load(Acquire, guard);
+        // SAFETY: the guard keeps the entry alive.
+        let (found, entry) = unsafe { pointer.as_ref() }?;
+        (*found == generation).then_some((pointer, entry))
+    }
+
     /// Leaves a later generation in place.
     pub fn remove(&self, id: SegmentId) {
-        let (Some(slot), guard) = (self.slot(id), self.pin()) else {
-            return;
-        };
-        let entry = slot.load(Acquire, &guard);
-        // SAFETY: the guard keeps the entry alive.
-        if unsafe { entry.as_ref() }.is_some_and(|(generation, _)| *generation == id.generation)
+        let guard = self.pin();
+        if let Some(slot) = self.slot(id)
+            && let Some((entry, _)) = Self::entry_in(slot, id.generation, &guard)
             && slot
                 .compare_exchange(entry, Shared::null(), AcqRel, Acquire, &guard)
                 .is_ok()
@@ -104,9 +113,8 @@ impl<E: Send + Sync + 'static> Table<E> {
     /// `None` if the segment is gone.
     pub fn look_up<R>(&self, id: SegmentId, read: impl FnOnce(&E) -> R) -> Option<R> {
         let guard = self.pin();
-        // SAFETY: the guard keeps the entry alive.
-        let (generation, entry) = unsafe { self.slot(id)?.load(Acquire, &guard).as_ref() }?;
-        (*generation == id.generation).then(|| read(entry))
+        let (_, entry) = Self::entry_in(self.slot(id)?, id.generation, &guard)?;
+        Some(read(entry))
     }
 }
 
@@ -169,18 +177,15 @@ impl IdPool {
 mod models {
     use std::sync::Arc;
 
-    use loom::cell::UnsafeCell;
-
     use super::*;
+    use crate::sync::Plain;
 
     /// The cell lets loom see a read that races with the entry's making or freeing.
-    struct TableEntry(UnsafeCell<u32>);
-    // SAFETY: loom checks every access.
-    unsafe impl Sync for TableEntry {}
+    struct TableEntry(Plain);
 
     impl Drop for TableEntry {
         fn drop(&mut self) {
-            self.0.with_mut(|_| ());
+            self.0.set(0);
         }
     }
 
@@ -193,22 +198,19 @@ mod models {
                 generation: old.generation + 1,
                 ..old
             };
-            table.insert(old, TableEntry(UnsafeCell::new(old.generation)));
+            table.insert(old, TableEntry(Plain::new(old.generation.into())));
             let reader = loom::thread::spawn({
                 let table = table.clone();
                 let id = if wants_new { new } else { old };
                 move || {
-                    // SAFETY: loom checks the access.
-                    let seen = table.look_up(id, |entry: &TableEntry| {
-                        entry.0.with(|value| unsafe { *value })
-                    });
-                    assert!(seen.is_none_or(|generation| generation == id.generation));
+                    let seen = table.look_up(id, |entry: &TableEntry| entry.0.get());
+                    assert!(seen.is_none_or(|generation| generation == u64::from(id.generation)));
                 }
             });
             table.remove(old);
             pool.give(old);
             assert_eq!(pool.take(), Some(new));
-            table.insert(new, TableEntry(UnsafeCell::new(new.generation)));
+            table.insert(new, TableEntry(Plain::new(new.generation.into())));
             reader.join().unwrap();
             assert!(table.look_up(old, |_| ()).is_none() && table.look_up(new, |_| ()).is_some());
         });

@@ -3,13 +3,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use nix::sys::pthread::{Pthread, pthread_kill, pthread_self};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
 use nix::unistd::alarm;
+use parking_lot::Mutex;
 
 use super::exit::exit_at_once;
 
@@ -20,8 +20,8 @@ type LastAct = Box<dyn Fn() + Send>;
 /// The `pthread_t` of the thread that has set the deadline.
 static THREAD: AtomicUsize = AtomicUsize::new(0);
 static STATUS: AtomicI32 = AtomicI32::new(1);
-/// Null, or a box that belongs to whoever swaps it out.
-static LAST_ACT: AtomicPtr<LastAct> = AtomicPtr::new(null_mut());
+/// The signal handler only tries this lock, and never waits for it.
+static LAST_ACT: Mutex<Option<LastAct>> = Mutex::new(None);
 
 /// Interrupts its thread unless it is dropped in time. It uses `SIGALRM`, even if the program
 /// ignores or blocks that signal. Only one may exist at a time.
@@ -38,7 +38,7 @@ impl Deadline {
     pub fn set(time: Duration, status: i32, last_act: impl Fn() + Send + 'static) -> Self {
         THREAD.store(this_thread(), SeqCst);
         STATUS.store(status, SeqCst);
-        LAST_ACT.store(Box::into_raw(Box::new(Box::new(last_act))), SeqCst);
+        *LAST_ACT.lock() = Some(Box::new(last_act));
         // A second alarm must be able to interrupt the handler.
         let flags = SaFlags::SA_NODEFER | SaFlags::SA_RESTART;
         let action = SigAction::new(SigHandler::Handler(expire), flags, SigSet::empty());
@@ -75,10 +75,8 @@ impl Drop for Deadline {
     }
 }
 
-fn take_last_act() -> Option<Box<LastAct>> {
-    let act = LAST_ACT.swap(null_mut(), SeqCst);
-    // SAFETY: the pointer is from `Box::into_raw`, and the swap leaves no other owner.
-    (!act.is_null()).then(|| unsafe { Box::from_raw(act) })
+fn take_last_act() -> Option<LastAct> {
+    LAST_ACT.try_lock()?.take()
 }
 
 /// Returns the seconds that an earlier alarm had left.

@@ -21,6 +21,14 @@ enum DirectRole {
     Receive { tag: c_int, is_cancelled: bool },
 }
 
+/// Where a receive puts its message.
+enum Room {
+    /// What the caller of [`DirectTransfers::receive`] has lent until the receive has ended.
+    Lent(Span),
+    /// For a message that nobody wants.
+    Owned(Vec<u8>),
+}
+
 struct DirectOperation {
     request: Handle,
     role: DirectRole,
@@ -71,24 +79,24 @@ impl DirectTransfers {
             return Ok(None);
         };
         self.tags_in_use.insert(tag);
-        // SAFETY: the caller lends the room.
-        unsafe { self.post_receive(comm, from, tag, room, id, Vec::new()) }?;
+        self.post_receive(comm, from, tag, Room::Lent(room), id)?;
         Ok(Some(tag))
     }
 
-    /// # Safety
-    /// `room` is lent until the receive has ended, or it is that of `unwanted`.
-    unsafe fn post_receive(
+    fn post_receive(
         &mut self,
         comm: &Comm,
         from: usize,
         tag: c_int,
-        room: Span,
+        room: Room,
         id: u64,
-        unwanted: Vec<u8>,
     ) -> Result<()> {
+        let (room, unwanted) = match room {
+            Room::Lent(span) => (span, Vec::new()),
+            Room::Owned(mut bytes) => (Span::new(bytes.as_mut_ptr(), bytes.len()), bytes),
+        };
         let mut request = Handle::default();
-        // SAFETY: the caller guarantees the room, whose length fits a `c_int`.
+        // SAFETY: the room is lent, or the operation keeps it. Its length fits a `c_int`.
         let code = unsafe {
             mpi().MPI_Irecv(
                 room.base(),
@@ -197,10 +205,7 @@ impl DirectTransfers {
         let cancelled = self.tags_in_use.iter().copied();
         for tag in Vec::from_iter(cancelled.filter(|&tag| !is_posted(tag))) {
             if let Some((from, len)) = comm.probe(tag)? {
-                let mut unwanted = vec![0u8; len];
-                let room = Span::new(unwanted.as_mut_ptr(), len);
-                // SAFETY: the room is that of `unwanted`.
-                unsafe { self.post_receive(comm, from, tag, room, 0, unwanted) }?;
+                self.post_receive(comm, from, tag, Room::Owned(vec![0; len]), 0)?;
             }
         }
         Ok(())

@@ -62,12 +62,13 @@ impl MpiWindow {
     }
 
     fn detach_dropped(&self) {
-        for (_, span) in self
-            .attached
-            .borrow_mut()
-            .extract_if(.., |(region, _)| region.strong_count() == 0)
-        {
-            // SAFETY: it is attached, and no unit reads a block that its owner has freed.
+        self.detach_where(|region| region.strong_count() == 0);
+    }
+
+    fn detach_where(&self, is_unused: impl Fn(&Weak<Span>) -> bool) {
+        let mut attached = self.attached.borrow_mut();
+        for (_, span) in attached.extract_if(.., |(region, _)| is_unused(region)) {
+            // SAFETY: it is attached, and leaves the list here. The call touches none of its bytes.
             unsafe { mpi().MPI_Win_detach(self.raw, span.base()) };
         }
     }
@@ -112,10 +113,7 @@ impl MpiWindow {
     /// Collective.
     pub(super) fn free(mut self) {
         mpi().MPI_Win_unlock_all(self.raw);
-        for (_, span) in self.attached.get_mut() {
-            // SAFETY: it is attached, and no get is under way.
-            unsafe { mpi().MPI_Win_detach(self.raw, span.base()) };
-        }
+        self.detach_where(|_| true);
         mpi().MPI_Win_free(&mut self.raw);
     }
 }

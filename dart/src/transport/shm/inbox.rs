@@ -30,10 +30,27 @@ struct NearSender {
     has_backlog: AtomicBool,
 }
 
-#[derive(Default)]
 struct Outgoing {
     backlog: Backlog,
+    ring: OwnRing,
+}
+
+/// The ring in a neighbour's region through which this unit reaches it. There is one such value for
+/// each ring.
+struct OwnRing {
+    region: Arc<SharedRegion>,
+    /// This unit's place on its node.
+    own: usize,
     writer: Writer,
+}
+
+impl OwnRing {
+    #[inline]
+    fn push(&mut self, frame: &WireFrame<'_>) -> bool {
+        let ring = self.region.ring(self.own);
+        // SAFETY: only this value writes to the ring, and its `writer` serves no other.
+        unsafe { ring.push(frame.slices(), (frame.len, frame.more), &mut self.writer) }
+    }
 }
 
 pub(crate) struct Inbox {
@@ -50,13 +67,23 @@ pub(crate) struct Inbox {
 impl Inbox {
     /// `node` lists the units that map each other's heaps, this one included, in order.
     pub fn new(me: usize, node: &[(usize, Arc<Arenas>)]) -> io::Result<Self> {
+        let own = node
+            .iter()
+            .position(|(unit, _)| *unit == me)
+            .expect("a unit is on its own node");
         let neighbour = |(unit, arenas): &(usize, _)| {
-            let (outgoing, has_backlog) = Default::default();
-            SharedRegion::new(arenas, node.len()).map(|region| NearSender {
+            let region = SharedRegion::new(arenas, node.len())?;
+            let ring = OwnRing {
+                region: region.clone(),
+                own,
+                writer: Writer::default(),
+            };
+            let backlog = Backlog::default();
+            Ok(NearSender {
                 unit: *unit,
                 region,
-                outgoing,
-                has_backlog,
+                outgoing: Mutex::new(Outgoing { backlog, ring }),
+                has_backlog: AtomicBool::new(false),
             })
         };
         assert!(
@@ -65,10 +92,7 @@ impl Inbox {
         );
         Ok(Inbox {
             neighbours: node.iter().map(neighbour).collect::<io::Result<_>>()?,
-            own: node
-                .iter()
-                .position(|(unit, _)| *unit == me)
-                .expect("a unit is on its own node"),
+            own,
             partial: Mutex::new(vec![Buffer::new(); node.len()]),
             private_doorbell: (!cfg!(target_os = "linux")).then(Doorbell::default),
         })
@@ -133,13 +157,10 @@ impl Inbox {
     }
 
     fn send_in_ring(&self, neighbour: &NearSender, parts: &[&[u8]], is_urgent: bool) {
-        let ring = neighbour.region.ring(self.own);
+        let max_frame = neighbour.region.ring(self.own).max_frame().min(32 << 10);
         let mut outgoing = neighbour.outgoing.lock();
-        let Outgoing { backlog, writer } = &mut *outgoing;
-        backlog.send(parts, ring.max_frame().min(32 << 10), |frame| {
-            // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
-            unsafe { ring.push(frame.slices(), (frame.len, frame.more), writer) }
-        });
+        let Outgoing { backlog, ring } = &mut *outgoing;
+        backlog.send(parts, max_frame, |frame| ring.push(frame));
         // Only `poll` clears `has_backlog`, and it then reports progress, which wakes those that
         // wait for room.
         let is_full = !backlog.is_empty();
@@ -154,12 +175,9 @@ impl Inbox {
     }
 
     fn flush(&self, neighbour: &NearSender) -> bool {
-        let (ring, mut outgoing) = (neighbour.region.ring(self.own), neighbour.outgoing.lock());
-        let Outgoing { backlog, writer } = &mut *outgoing;
-        // SAFETY: only this unit writes to the ring, always with the neighbour's `writer`.
-        let moved = backlog.flush(|frame: &WireFrame<'_>| unsafe {
-            ring.push(frame.slices(), (frame.len, frame.more), writer)
-        });
+        let mut outgoing = neighbour.outgoing.lock();
+        let Outgoing { backlog, ring } = &mut *outgoing;
+        let moved = backlog.flush(|frame| ring.push(frame));
         let is_empty = backlog.is_empty();
         neighbour.has_backlog.store(!is_empty, Relaxed);
         drop(outgoing);

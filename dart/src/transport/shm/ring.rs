@@ -118,6 +118,19 @@ impl<'a> Ring<'a> {
 }
 
 #[cfg(all(test, dash_loom))]
+impl Ring<'_> {
+    fn push_in_model(&self, frame: &[u8], more: bool, writer: &mut Writer) -> bool {
+        // SAFETY: under loom every copy is by atomic words, so no use of a ring can race.
+        unsafe { self.push(frame.chunks(5), (frame.len(), more), writer) }
+    }
+
+    fn pop_in_model(&self, out: &mut Buffer) -> Option<bool> {
+        // SAFETY: as for a push.
+        unsafe { self.pop(out) }
+    }
+}
+
+#[cfg(all(test, dash_loom))]
 #[test]
 fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
     const FRAMES: [&[u8]; 3] = [b"eleven byte", b"8 bytes.", b"nine byte"];
@@ -130,14 +143,7 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
                 let ring = Ring::new(&*words);
                 let mut writer = Writer::default();
                 for frame in FRAMES {
-                    // SAFETY: this is the ring's only writer.
-                    while !unsafe {
-                        ring.push(
-                            frame.chunks(5),
-                            (frame.len(), frame.len() == 8),
-                            &mut writer,
-                        )
-                    } {
+                    while !ring.push_in_model(frame, frame.len() == 8, &mut writer) {
                         loom::thread::yield_now();
                     }
                 }
@@ -146,8 +152,7 @@ fn loom_frames_arrive_whole_and_in_order_across_the_wrap() {
         for frame in FRAMES {
             let mut out = Buffer::new();
             let more = loop {
-                // SAFETY: no other thread pops.
-                match unsafe { Ring::new(&*words).pop(&mut out) } {
+                match Ring::new(&*words).pop_in_model(&mut out) {
                     Some(more) => break more,
                     None => loom::thread::yield_now(),
                 }
@@ -168,17 +173,14 @@ fn loom_a_frame_is_overwritten_only_after_it_was_read() {
     crate::sync::model(3, || {
         let shared = std::sync::Arc::new(([0; HEAD_WORDS + 2].map(AtomicU64::new), Plain::new(1)));
         let mut writer = Writer::default();
-        // SAFETY: this is the ring's only writer.
-        let mut push = || unsafe {
-            Ring::new(&shared.0).push([&b"8 bytes."[..]].into_iter(), (8, false), &mut writer)
-        };
+        let mut push = || Ring::new(&shared.0).push_in_model(b"8 bytes.", false, &mut writer);
         assert!(push());
         let reader = loom::thread::spawn({
             let shared = shared.clone();
             move || {
                 assert_eq!(shared.1.get(), 1);
-                // SAFETY: no other thread pops.
-                assert!(unsafe { Ring::new(&shared.0).pop(&mut Buffer::new()) }.is_some());
+                let popped = Ring::new(&shared.0).pop_in_model(&mut Buffer::new());
+                assert!(popped.is_some());
             }
         });
         while !push() {
