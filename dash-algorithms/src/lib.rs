@@ -41,14 +41,14 @@ pub use range::{Descriptor, Element, GlobalIndex, GlobalRange, GlobalRangeMut};
 pub mod internal {
     pub use crate::algorithms::scan::check_operation;
     pub use crate::argument::Value;
-    pub use crate::buffer::{reserved, zeroed};
+    pub use crate::buffer::{AlignedBuffer, reserved, zeroed};
     pub use crate::grouping::{counted, reduced_by_key};
     pub use crate::integer::{
         Accumulator, Exact, Sums, can_be_exact, has_integers, is_integer, magnitude_bits,
         never_overflows, overflow,
     };
     pub use crate::layout::{AxisOwner, Layout, Run};
-    pub use crate::local::simd::{widest, widest_into};
+    pub use crate::local::simd::{CACHE_LINE, widest, widest_into};
     pub use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
     pub use crate::matches::Matches;
     pub use crate::ordered::{greater, lesser};

@@ -3,7 +3,7 @@
 use dart::{AllocId, Result};
 use memmap2::MmapMut;
 
-use crate::buffer::{no_room, zeroed};
+use crate::buffer::{AlignedBuffer, no_room};
 use crate::range::Element;
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -13,9 +13,15 @@ const HUGE_PAGE: usize = 2 << 20;
 #[derive(Debug)]
 pub enum Workspace<T> {
     /// On the heap.
-    Small(Vec<T>),
+    Small(AlignedBuffer<T>),
     /// In a mapping of its own.
     Mapped(MmapMut),
+}
+
+impl<T> Default for Workspace<T> {
+    fn default() -> Self {
+        Self::Small(AlignedBuffer::default())
+    }
 }
 
 impl<T: Element> Workspace<T> {
@@ -23,7 +29,7 @@ impl<T: Element> Workspace<T> {
     pub fn new(len: usize, id: &AllocId) -> Result<Self> {
         let bytes = len * size_of::<T>();
         if bytes < HUGE_PAGE || align_of::<T>() > 4096 {
-            return zeroed(len, id).map(Self::Small);
+            return AlignedBuffer::new(len, id).map(Self::Small);
         }
         let map = MmapMut::map_anon(bytes).map_err(|_| no_room::<T>(len, id))?;
         // Only a hint, which kernels without huge pages refuse.

@@ -42,7 +42,8 @@ pub fn widest_into<T, R>(target: &mut [T], kernel: impl FnOnce(&mut [T]) -> R) -
     portable(target, kernel)
 }
 
-pub(crate) const CACHE_LINE: usize = 64;
+/// In bytes.
+pub const CACHE_LINE: usize = 64;
 
 /// Starts to load `len` elements from `start` on, which need not be mapped.
 #[inline(always)]

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::places::Stride;
+use crate::local::simd::prefetch_all;
 
 /// The rows that are read side by side, so that each step writes a cache line or so.
 const BAND: usize = 8;
@@ -14,6 +15,11 @@ const BAND: usize = 8;
 pub(super) const STRIP: usize = 32;
 /// For shorter strides, a list of single offsets makes the faster loop.
 const LONG_STRIDE: usize = 8;
+
+/// The CPU's own prefetching does not get going within a run of up to so many bytes.
+const SHORT_RUN_BYTES: usize = 1 << 10;
+/// How many such runs ahead the loops load.
+const RUNS_AHEAD: usize = 4;
 
 /// The offsets along the last axis.
 pub(super) enum BlockRow {
@@ -73,21 +79,34 @@ impl PeerBlock {
         self.outer.iter().map(Vec::len).product::<usize>() * self.row_len
     }
 
+    /// Whether each row goes on where the one before has ended, along the axis before the last.
+    pub fn rows_follow(&self) -> bool {
+        let follow = |offsets: &Vec<usize>| run_of(offsets, self.row_len).is_some();
+        self.row_span().is_some() && self.outer.last().is_some_and(follow)
+    }
+
+    /// Makes one row of each set of [rows that follow](Self::rows_follow).
+    pub fn join_rows(&mut self) {
+        let row = self.row_span().expect("the rows follow");
+        let offsets = self.outer.pop().expect("the rows follow");
+        let start = offsets[0] + row.start;
+        self.row_len *= offsets.len();
+        self.row = BlockRow::Strides(vec![Stride::of(start..start + self.row_len)]);
+    }
+
+    fn row_span(&self) -> Option<Range<usize>> {
+        match &self.row {
+            BlockRow::Strides(strides) => match strides[..] {
+                [only] if only.step == 1 => Some(only.start..only.start + only.len),
+                _ => None,
+            },
+            BlockRow::Offsets(offsets) => run_of(offsets, 1),
+        }
+    }
+
     /// Its offsets, if they rise one by one. It then travels without a buffer.
     pub fn span(&self) -> Option<Range<usize>> {
-        let row = match &self.row {
-            BlockRow::Strides(strides) => match strides[..] {
-                [
-                    Stride {
-                        start,
-                        len,
-                        step: 1,
-                    },
-                ] => start..start + len,
-                _ => return None,
-            },
-            BlockRow::Offsets(offsets) => run_of(offsets, 1)?,
-        };
+        let row = self.row_span()?;
         let mut start = self.start + row.start;
         let mut len = row.len();
         for offsets in self.outer.iter().rev() {
@@ -97,7 +116,8 @@ impl PeerBlock {
         Some(start..start + len)
     }
 
-    /// `inner_axis` is the one along which the source's rows run.
+    /// `inner_axis` is the one along which the source's rows run, or any beyond `outer` if that is
+    /// the last.
     pub fn pack<T: Copy + Send + Sync>(
         &self,
         source: &[T],
@@ -233,6 +253,7 @@ pub(super) fn for_each_pair<T, U>(
     for mut to in to.iter().copied() {
         while to.len > 0 {
             if from.len == 0 {
+                prefetch_short_run(source, strides.as_slice());
                 from = *strides.next().expect("both lists cover the same positions");
             }
             let len = from.len.min(to.len);
@@ -250,6 +271,17 @@ pub(super) fn for_each_pair<T, U>(
                 stride.len -= len;
             }
         }
+    }
+}
+
+/// Starts to load a run that comes a little after the first of the `coming` ones.
+#[inline(always)]
+fn prefetch_short_run<T>(source: &[T], coming: &[Stride]) {
+    if let Some(run) = coming.get(RUNS_AHEAD)
+        && run.step == 1
+        && run.len * size_of::<T>() <= SHORT_RUN_BYTES
+    {
+        prefetch_all(source.as_ptr().wrapping_add(run.start), run.len);
     }
 }
 

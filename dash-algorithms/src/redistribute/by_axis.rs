@@ -13,6 +13,7 @@ use super::block::{BlockRow, PeerBlock, STRIP};
 use super::flow::BlockFlow;
 use super::places::{PlaceList, Stride, by_owner};
 use super::rounds::window_for;
+use crate::buffer::AlignedBuffer;
 use crate::layout::Layout;
 use crate::local::split::serially;
 use crate::local_box::PerAxis;
@@ -20,6 +21,9 @@ use crate::range::Element;
 
 /// Less than this rides on a header exchange, which is faster than that and a swap.
 const SWAPPED_FROM_BYTES: usize = 48 << 10;
+
+/// A round between nodes takes several hops, and so moves as much as this many on a node.
+const FAR_WINDOWS: usize = 2;
 
 /// The axes that match, in the target's order. All others have the extent 1.
 pub(super) struct Axes {
@@ -53,21 +57,22 @@ pub(super) fn run<T: Element, U: Element>(
     let outgoing = Shares::new(from, &axes.source, to, &axes.target);
     let incoming = Shares::new(to, &axes.target, from, &axes.source);
     let largest = from.most_local_len().max(to.most_local_len());
-    let rounds = largest.div_ceil(window_for(size_of::<T>()));
     let last_of_source = (0..axes.source.len()).max_by_key(|&axis| axes.source[axis]);
     let is_on_node = ctx.team().is_on_one_node() && largest * size_of::<T>() >= SWAPPED_FROM_BYTES;
     if is_on_node {
         // An error that any unit brings must reach all, and no swap would tell them.
         call.check(ctx, Ok(()))?;
     }
+    let window = window_for(size_of::<T>()) * if is_on_node { 1 } else { FAR_WINDOWS };
+    let rounds = largest.div_ceil(window);
     let mut round = AxisRound {
         is_on_node,
         ctx,
         call,
         landing,
         inner_axis: last_of_source.expect("there is an axis"),
-        packed: Vec::new(),
-        arrived: Vec::new(),
+        packed: AlignedBuffer::default(),
+        arrived: AlignedBuffer::default(),
     };
     for number in 0..rounds {
         let sends = outgoing.blocks(number, rounds);
@@ -86,8 +91,8 @@ struct AxisRound<'a, T, U, F> {
     is_on_node: bool,
     /// The axis along which the source's rows run.
     inner_axis: usize,
-    packed: Vec<T>,
-    arrived: Vec<T>,
+    packed: AlignedBuffer<T>,
+    arrived: AlignedBuffer<T>,
 }
 
 impl<T: Element, U: Element, F: Fn(&T, &mut U) + Sync> AxisRound<'_, T, U, F> {
@@ -101,13 +106,20 @@ impl<T: Element, U: Element, F: Fn(&T, &mut U) + Sync> AxisRound<'_, T, U, F> {
         let me = self.ctx.team().unit();
         let own_send = sends.extract_if(.., |block| block.unit == me).next();
         let own_receive = receives.extract_if(.., |block| block.unit == me).next();
+        let own = own_send.zip(own_receive);
+        // Long rows are copied faster. The order of the elements stays the same.
+        for block in sends.iter_mut().chain(&mut receives) {
+            while self.inner_axis >= block.outer.len() && block.rows_follow() {
+                block.join_rows();
+            }
+        }
 
         if self.is_on_node {
             let mut flow = BlockFlow::new(self.ctx, (source, &sends), &receives, self.inner_axis);
             let mut swap = Swap::begin(self.ctx, self.call, Ok(()))?;
             swap.send(&mut flow.with(target, &self.landing.update), false)?;
-            if let Some((from, to)) = own_send.zip(own_receive) {
-                self.keep(source, from, target, &to);
+            if let Some((from, to)) = own {
+                self.keep(source, from, target, to);
             }
             return swap.finish(&mut flow.with(target, &self.landing.update));
         }
@@ -139,19 +151,23 @@ impl<T: Element, U: Element, F: Fn(&T, &mut U) + Sync> AxisRound<'_, T, U, F> {
                 block.unpack(elements, target, update);
             }
         });
-        if let Some((from, to)) = own_send.zip(own_receive) {
-            self.keep(source, from, target, &to);
+        if let Some((from, to)) = own {
+            self.keep(source, from, target, to);
         }
         Ok(())
     }
 
     /// Moves the elements that stay on this unit.
-    fn keep(&mut self, source: &[T], from: PeerBlock, target: &mut [U], to: &PeerBlock) {
+    fn keep(&mut self, source: &[T], mut from: PeerBlock, target: &mut [U], mut to: PeerBlock) {
         let update = &self.landing.update;
         let is_transposed = self.inner_axis < from.outer.len();
+        while !is_transposed && from.rows_follow() && to.rows_follow() {
+            from.join_rows();
+            to.join_rows();
+        }
         if !is_transposed
             && serially(self.ctx, || {
-                from.update_directly(source, to, target, update)
+                from.update_directly(source, &to, target, update)
             })
         {
             return;
@@ -167,7 +183,7 @@ fn pack<'a, T: Element>(
     source: &[T],
     blocks: &[PeerBlock],
     inner_axis: usize,
-    buffer: &'a mut Vec<T>,
+    buffer: &'a mut AlignedBuffer<T>,
 ) -> Vec<(usize, &'a mut [T])> {
     let mut packed = carve(buffer, blocks);
     let workers = Workers::of(ctx, blocks.iter().map(PeerBlock::len).sum());
@@ -182,13 +198,10 @@ fn pack<'a, T: Element>(
 
 /// A slice of `buffer` for each block, with the block's unit.
 fn carve<'a, T: Element>(
-    buffer: &'a mut Vec<T>,
+    buffer: &'a mut AlignedBuffer<T>,
     blocks: &[PeerBlock],
 ) -> Vec<(usize, &'a mut [T])> {
-    let len = blocks.iter().map(PeerBlock::len).sum();
-    if buffer.len() < len {
-        buffer.resize(len, T::zeroed());
-    }
+    buffer.make_room(blocks.iter().map(PeerBlock::len).sum());
     let mut rest = &mut buffer[..];
     let slice_for = |block: &PeerBlock| {
         let room = rest

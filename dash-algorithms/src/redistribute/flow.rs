@@ -7,6 +7,7 @@ use dart::Context;
 use dart::internal::{Flow, SwapLane, Workers};
 
 use super::block::PeerBlock;
+use crate::buffer::AlignedBuffer;
 use crate::local::split::serially;
 use crate::range::Element;
 
@@ -24,7 +25,7 @@ pub(super) struct BlockFlow<'a, T> {
     /// In unit order.
     lanes: Vec<BlockLane<'a>>,
     /// For a block that travels in several messages, or is not aligned there.
-    buffer: Vec<T>,
+    buffer: AlignedBuffer<T>,
 }
 
 /// A flow with the target that it fills.
@@ -65,7 +66,7 @@ impl<'a, T: Element> BlockFlow<'a, T> {
             source,
             inner_axis,
             lanes,
-            buffer: Vec::new(),
+            buffer: AlignedBuffer::default(),
         }
     }
 
@@ -114,8 +115,8 @@ impl<T: Element, U: Element, F: Fn(&T, &mut U) + Sync> Flow for LandingFlow<'_, 
             return pack(out);
         }
         if elements.start == 0 {
-            buffer.resize(block.len(), T::zeroed());
-            pack(buffer);
+            buffer.make_room(block.len());
+            pack(&mut buffer[..block.len()]);
         }
         room.copy_from_slice(cast_slice(&buffer[elements]));
     }
@@ -138,10 +139,10 @@ impl<T: Element, U: Element, F: Fn(&T, &mut U) + Sync> Flow for LandingFlow<'_, 
         {
             return unpack(packed);
         }
-        buffer.resize(block.len(), T::zeroed());
+        buffer.make_room(block.len());
         cast_slice_mut(&mut buffer[elements.clone()]).copy_from_slice(bytes);
         if elements.end == block.len() {
-            unpack(buffer);
+            unpack(&buffer[..block.len()]);
         }
     }
 }

@@ -145,7 +145,7 @@ impl<T: FftFloat, const N: usize> Stages<T, N> {
             team: team.clone(),
             stages,
             kernels,
-            buffers: [(); 2].map(|()| Workspace::Small(Vec::new())),
+            buffers: Default::default(),
         })
     }
 

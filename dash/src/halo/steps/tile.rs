@@ -10,6 +10,7 @@
 use std::array::from_fn;
 
 use dash_algorithms::Element;
+use dash_algorithms::internal::{AlignedBuffer, CACHE_LINE};
 use smallvec::SmallVec;
 
 use super::cuboid::{Cuboid, Placement};
@@ -25,6 +26,8 @@ const RINGS_BYTES: usize = 4 << 20;
 /// A tile that is worked on whole stays in a core's own cache, twice.
 const WHOLE_TILE_BYTES: usize = 192 << 10;
 const LONGEST_ROW_BYTES: usize = 16 << 10;
+/// Shorter rows would grow by too much if they were aligned.
+const ALIGNED_FROM_BYTES: usize = 8 * CACHE_LINE;
 /// A tile is not cut any thinner than this many of its margins.
 const MARGINS_PER_TILE: usize = 4;
 
@@ -93,7 +96,7 @@ pub(super) struct TileRun<'a, T, const N: usize> {
     old: &'a OldCells<'a, T, N>,
     depth: usize,
     kernel: Kernel<'a, T, N>,
-    buffers: Vec<Vec<T>>,
+    buffers: Vec<AlignedBuffer<T>>,
 }
 
 impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
@@ -172,7 +175,7 @@ impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
 
     fn run(&mut self, tile: Cuboid<N>, is_streamed: bool, target: &mut [T], to: Placement<N>) {
         let levels = Vec::from_iter((0..=self.depth).map(|number| self.level(tile, number)));
-        let frame = levels[0].region;
+        let frame = on_cache_lines::<T, N>(levels[0].region);
         let layers = if is_streamed {
             self.ring_layers()
         } else {
@@ -188,9 +191,9 @@ impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
         } else {
             self.depth.min(2)
         };
-        self.buffers.resize_with(buffers, Vec::new);
+        self.buffers.resize_with(buffers, AlignedBuffer::default);
         for buffer in &mut self.buffers {
-            buffer.resize(layers * (frame.len() / frame.extent(0)), T::zeroed());
+            buffer.make_room(layers * (frame.len() / frame.extent(0)));
         }
 
         if !is_streamed {
@@ -234,7 +237,7 @@ impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
         } else {
             let places = [number - 1, number].map(|level| storage.buffer_of(level));
             let [source, target] = self.buffers.get_disjoint_mut(places).expect("they differ");
-            (source, target, here)
+            (&source[..], &mut target[..], here)
         };
 
         if number == 0 {
@@ -267,6 +270,16 @@ impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
             }
         }
     }
+}
+
+/// Widens long rows to whole cache lines, so that fewer vectors straddle two.
+fn on_cache_lines<T, const N: usize>(mut cells: Cuboid<N>) -> Cuboid<N> {
+    let per_line = (CACHE_LINE / size_of::<T>().max(1)).max(1) as isize;
+    if cells.extent(N - 1) * size_of::<T>() >= ALIGNED_FROM_BYTES {
+        cells.start[N - 1] -= cells.start[N - 1].rem_euclid(per_line);
+        cells.end[N - 1] += (-cells.end[N - 1]).rem_euclid(per_line);
+    }
+    cells
 }
 
 /// In a stream, a mirror's first layers would be due before their originals. So the taps read the
