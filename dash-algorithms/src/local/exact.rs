@@ -31,6 +31,9 @@ pub(crate) enum Rounding {
 
 /// The terms that are split at a time. They stay in the first cache meanwhile.
 const BLOCK: usize = 256;
+/// After so many of its terms, as many of the next block are prefetched. A longer burst of loads
+/// would hold up the additions.
+const TERMS_PER_PREFETCH: usize = 64;
 /// A shorter block is added term by term.
 const SHORTEST_BLOCK: usize = 16;
 /// What is left after so many passes is spread too widely for further ones.
@@ -78,22 +81,31 @@ impl ExactAdder {
                         *slot = term(a, b);
                         largest = largest.max((slot.to_bits() >> 32) as i32 & i32::MAX);
                     }
-                    prefetch_all(a.as_ptr().wrapping_add(BLOCK), BLOCK);
-                    prefetch_all(b.as_ptr().wrapping_add(BLOCK), BLOCK);
-                    self.add_block(a.len(), largest as u64 >> (FRACTION_BITS - 32));
+                    self.add_block(
+                        a.len(),
+                        largest as u64 >> (FRACTION_BITS - 32),
+                        #[inline(always)]
+                        |first| {
+                            for terms in [a, b] {
+                                let next = terms.as_ptr().wrapping_add(BLOCK + first);
+                                prefetch_all(next, TERMS_PER_PREFETCH);
+                            }
+                        },
+                    );
                 }
             },
         );
     }
 
     /// Adds the first `len` terms of the block, none of whose exponent fields exceeds `largest`.
+    /// `load_ahead` hears of the terms that it comes to.
     ///
     /// Adding a term to an *anchor*, a float several times as large, rounds the term to a
     /// multiple of the anchor's last bit. That multiple can be read from the sum's bits and added up
     /// as an integer, and what the rounding has left is again exact. So each anchor takes some fifty
     /// bits off every term, with nothing but vector additions.
     #[inline(always)]
-    fn add_block(&mut self, len: usize, largest: u64) {
+    fn add_block(&mut self, len: usize, largest: u64, load_ahead: impl Fn(usize)) {
         let mut exponent = largest + 2;
         for _ in 0..MOST_PASSES {
             if exponent >= NOT_FINITE - 1 {
@@ -108,14 +120,17 @@ impl ExactAdder {
             let mut upper_bits = 0u64;
             let mut lower_bits = 0u64;
             let mut rest_bits = 0;
-            for term in &mut self.block[..len] {
-                let upper_sum = *term + upper;
-                let rest = *term - (upper_sum - upper);
-                let lower_sum = rest + lower;
-                *term = rest - (lower_sum - lower);
-                upper_bits = upper_bits.wrapping_add(upper_sum.to_bits());
-                lower_bits = lower_bits.wrapping_add(lower_sum.to_bits());
-                rest_bits |= term.to_bits();
+            for (number, terms) in self.block[..len].chunks_mut(TERMS_PER_PREFETCH).enumerate() {
+                load_ahead(number * TERMS_PER_PREFETCH);
+                for term in terms {
+                    let upper_sum = *term + upper;
+                    let rest = *term - (upper_sum - upper);
+                    let lower_sum = rest + lower;
+                    *term = rest - (lower_sum - lower);
+                    upper_bits = upper_bits.wrapping_add(upper_sum.to_bits());
+                    lower_bits = lower_bits.wrapping_add(lower_sum.to_bits());
+                    rest_bits |= term.to_bits();
+                }
             }
             let multiples = |bits: u64, anchor: f64| {
                 bits.wrapping_sub(anchor.to_bits().wrapping_mul(len as u64))

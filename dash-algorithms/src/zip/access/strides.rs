@@ -12,7 +12,8 @@ pub(super) struct Strides {
 
 impl Strides {
     /// # Panics
-    /// Unless the box, moved by each of `shifts`, lies within `len` elements.
+    /// Unless the box has a stride for each axis and, moved by each of `shifts`, lies within `len`
+    /// elements.
     #[inline]
     pub fn new(
         StridedBox {
@@ -23,6 +24,7 @@ impl Strides {
         len: usize,
         shifts: &[isize],
     ) -> Self {
+        assert_eq!(shape.len(), strides.len(), "each axis needs one stride");
         let strides = Strides {
             offset,
             shape,
@@ -98,4 +100,16 @@ impl Strides {
                 .zip(&self.shape)
                 .all(|(place, len)| place < len)
     }
+}
+
+#[cfg(test)]
+#[test]
+#[should_panic(expected = "each axis needs one stride")]
+fn a_box_with_a_stride_too_many_is_refused() {
+    let local = StridedBox {
+        offset: 0,
+        shape: PerAxis::from_slice(&[4]),
+        strides: PerAxis::from_slice(&[1, 1000]),
+    };
+    Strides::new(local, 4, &[0]);
 }
