@@ -32,9 +32,15 @@ const YIELD_EVERY: Duration = Duration::from_micros(25);
 const SWITCH: Duration = Duration::from_micros(3);
 /// A yield that took longer has lost a time slice.
 const SLICE: Duration = Duration::from_micros(700);
-/// How often a thread then sleeps in place of yielding, and how long it spins before each sleep.
-const SLEEPS_AFTER_LOSS: u32 = 4096;
+/// How often a thread then sleeps in place of yielding. Most such neighbours soon finish, so this
+/// starts low, and grows each time that the thread tries again and loses another slice.
+const FEWEST_SLEEPS: u32 = 16;
+const MOST_SLEEPS: u32 = 4096;
+const SLEEPS_GROWTH: u32 = 4;
+/// How long it spins before each sleep. Where the network may bring the answer, the sleep is a nap
+/// that nothing ends early, so it first spins for as long as the shortest really takes.
 const SPIN_BESIDE_BUSY: Duration = Duration::from_micros(3);
+const SPIN_BEFORE_NAP: Duration = Duration::from_micros(70);
 /// The network wakes nobody, so this is the longest that a sleeper can be late for it.
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
@@ -51,6 +57,8 @@ thread_local! {
     static LOSSES: Cell<u16> = const { Cell::new(0) };
     /// The sleeps that are left until this thread tries yielding again.
     static SLEEPS_LEFT: Cell<u32> = const { Cell::new(0) };
+    /// How many there were at first, or 0 if the neighbour has gone since.
+    static SLEEPS: Cell<u32> = const { Cell::new(0) };
     /// This thread has joined the `Crew` of waiting threads, so any further wait on it is nested in
     /// that one.
     static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
@@ -159,7 +167,9 @@ impl Waiter<'_> {
             self.is_nested = !cfg!(dash_loom) && IS_MEMBER.replace(true);
             engine.crew.join()
         });
-        let patience = if has_busy_neighbour() {
+        let patience = if has_busy_neighbour() && engine.transport().has_network() {
+            SPIN_BEFORE_NAP
+        } else if has_busy_neighbour() {
             SPIN_BESIDE_BUSY
         } else if shares_core() {
             SPIN_SHARED
@@ -305,7 +315,10 @@ impl Engine {
         // One long yield may be the kernel's own work. A busy thread takes the core again and again.
         let losses = LOSSES.get() << 1 | u16::from(has_switched && time > SLICE);
         if losses.count_ones() >= 2 {
-            SLEEPS_LEFT.set(SLEEPS_AFTER_LOSS);
+            SLEEPS.set((SLEEPS.get() * SLEEPS_GROWTH).clamp(FEWEST_SLEEPS, MOST_SLEEPS));
+            SLEEPS_LEFT.set(SLEEPS.get());
+        } else if losses == 0 {
+            SLEEPS.set(0);
         }
         LOSSES.set(if has_busy_neighbour() { 1 } else { losses });
         time

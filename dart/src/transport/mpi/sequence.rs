@@ -23,6 +23,11 @@ impl Sequence {
 
     /// Hands `deliver` each message that this frame completes.
     pub fn arrive(&mut self, trailer: Trailer, frame: Packet, mut deliver: impl FnMut(Packet)) {
+        let is_whole_and_in_turn = u32::from_ne_bytes(trailer) == self.expected;
+        if is_whole_and_in_turn && self.early.is_empty() && self.partial.is_empty() {
+            self.expected = self.expected.wrapping_add(2);
+            return deliver(frame);
+        }
         self.early.push((u32::from_ne_bytes(trailer), frame));
         // Only the newest frame can be the missing one, which saves a search while that is still on
         // its way.
