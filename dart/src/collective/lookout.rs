@@ -6,8 +6,6 @@
 
 use std::fmt;
 
-use bytemuck::pod_read_unaligned;
-
 use super::call::Call;
 use super::workers::Workers;
 use crate::collective::stream::reduction::partial_results;
@@ -28,7 +26,7 @@ impl Workers<'_> {
     /// dart::run_in_process(1, |ctx| {
     ///     let (workers, call) = (dart::internal::Workers::of(ctx, 0), dart::Call::new("search", &[]));
     ///     assert_eq!(
-    ///         workers.run_with_lookout::<1, _>(&call, |lookout| lookout.least()),
+    ///         workers.run_with_lookout::<1, _>(&call, |lookout| lookout.find_below(7)),
     ///         None
     ///     );
     ///     Ok(())
@@ -42,7 +40,7 @@ impl Workers<'_> {
     /// ```compile_fail
     /// dart::run_in_process(1, |ctx| {
     ///     let (workers, call) = (dart::internal::Workers::of(ctx, 0), dart::Call::new("search", &[]));
-    ///     assert_eq!(workers.run_with_lookout::<1, _>(&call, |lookout| lookout).least(), None);
+    ///     assert_eq!(workers.run_with_lookout::<1, _>(&call, |lookout| lookout).find_below(7), None);
     ///     Ok(())
     /// })
     /// .unwrap();
@@ -78,24 +76,24 @@ impl Workers<'_> {
 }
 
 impl Lookout<'_> {
-    /// The least first number of the partial results that have arrived. Local; any thread.
-    pub fn least(&self) -> Option<usize> {
+    /// The first number of some partial result that has arrived, if that is below `limit`. Local;
+    /// any thread.
+    pub fn find_below(&self, limit: usize) -> Option<usize> {
         if self.stream.team.size() == 1 {
             return None;
         }
-        self.stream.engine().progress();
-        let mut least = None;
-        self.stream
-            .peek_at_steps(self.seq, &mut |signature, payload| {
-                if signature == self.signature {
-                    let results = partial_results(self.stream.team.members(), payload);
-                    let firsts = results.filter_map(|result| {
-                        result.get(..size_of::<usize>()).map(pod_read_unaligned)
-                    });
-                    least = firsts.chain(least).min();
-                }
-            });
-        least
+        let mut found = None;
+        let mut is_enough = |signature, payload: &[u8]| {
+            if signature == self.signature {
+                let results = partial_results(self.stream.team.members(), payload);
+                let firsts = results.filter_map(|result| result.first_chunk().copied());
+                let least = firsts.map(usize::from_ne_bytes).min();
+                found = least.filter(|&least| least < limit);
+            }
+            found.is_some()
+        };
+        self.stream.peek_at_steps(self.seq, &mut is_enough);
+        found
     }
 }
 

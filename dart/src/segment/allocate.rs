@@ -13,7 +13,6 @@ use crate::base::id::{AllocId, Space};
 use crate::base::wait::{Origin, Reliance, Wait};
 use crate::collective::stream::header::Header;
 use crate::collective::stream::header::{Arg, Args, signature};
-use crate::collective::stream::payload::StepPayload;
 
 use crate::collective::stream::state::{Name, Stream, Turn};
 use crate::collective::stream::tag;
@@ -205,7 +204,9 @@ impl Allocation {
         // serve them. If this exchange fails, others may be using the block, so it is never reused.
         if self.is_shared {
             block.abandoned = true;
-            self.exchange(args, Some(tag::SECOND_EXCHANGE), Ok(()), &mut ())
+            let header = self.header(args, Some(tag::SECOND_EXCHANGE));
+            self.stream
+                .exchange(self.turn, header, Ok(()), &mut ())
                 .await?;
             block.abandoned = false;
         }
@@ -289,28 +290,21 @@ impl Allocation {
             ),
             known: own.map(|(offer, _)| offer).into_iter().collect(),
         };
-        self.exchange(args, tag, valid, &mut offers).await?;
+        let header = self.header(args, tag);
+        self.stream
+            .exchange(self.turn, header, valid, &mut offers)
+            .await?;
         offers.weigh();
         Ok(offers)
     }
 
-    async fn exchange(
-        &self,
-        args: Args<'_>,
-        tag: Option<u8>,
-        valid: Result<()>,
-        payload: &mut impl StepPayload,
-    ) -> Result<()> {
-        let header = Header {
+    fn header<'a>(&self, args: Args<'a>, tag: Option<u8>) -> Header<'a> {
+        Header {
             signature: self.signature,
             args,
             work_tag: None,
             tag,
-        };
-        Ok(self
-            .stream
-            .exchange(self.turn, header, valid, payload)
-            .await?)
+        }
     }
 
     fn segment_map(&self, offers: Offers<'_>) -> SegmentMap {

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::map::{Piece, SegmentMap};
+use super::parts::Part;
 use super::requests::{Asked, read_directly};
 use crate::base::error::{ErrorExt, Result};
 use crate::base::wait::{Origin, Reliance};
@@ -111,9 +112,8 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
 
     /// Whether the single elements of a part can be packed.
     #[inline(always)]
-    fn packs(&self, unit: usize) -> bool {
+    fn packs(&self, part: &Part) -> bool {
         let segment_map = self.segment_map.as_ref();
-        let part = segment_map.part(unit);
         part.skip == 0 && part.len <= u32::MAX as usize && segment_map.element_size <= PACKED_UP_TO
     }
 
@@ -144,7 +144,7 @@ impl<W: AsRef<SegmentMap>> Traffic<W> {
     /// path of bulk updates.
     #[inline(always)]
     pub fn plan_word(&mut self, unit: usize, offset: usize, word: &[u8]) {
-        match self.packs(unit) {
+        match self.packs(&self.segment_map.as_ref().part(unit)) {
             true => self.pack(unit, offset, size_of::<u32>() + word.len(), |batch| {
                 batch.data.extend_from_slice(word)
             }),
@@ -394,34 +394,24 @@ impl<'a> Blocking<'a> {
         }
     }
 
-    /// Adds a get of one resolved element, which belongs at `place`.
+    /// Adds a get of one resolved element of `part`, which belongs at `place`.
     #[inline(always)]
     pub fn add_element(
         &mut self,
-        unit: usize,
-        offset: usize,
+        element: Piece,
+        part: &Part,
         place: usize,
         out: &mut [u8],
     ) -> Result<()> {
         if !self.0.full.is_empty() {
             self.send_full(out)?;
         }
-        match self.0.packs(unit) {
-            true => self.0.pack(
-                unit,
-                offset,
-                self.0.segment_map.element_size.max(4),
-                |batch| batch.places.push(place),
-            ),
-            false => self.0.plan(
-                Piece {
-                    unit,
-                    offset,
-                    len: 1,
-                },
-                place,
-                &[],
-            ),
+        if self.0.packs(part) {
+            let bytes = self.0.segment_map.element_size.max(4);
+            let note_place = |batch: &mut RequestBatch| batch.places.push(place);
+            self.0.pack(element.unit, element.offset, bytes, note_place);
+        } else {
+            self.0.plan(element, place, &[]);
         }
         Ok(())
     }

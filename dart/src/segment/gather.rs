@@ -8,6 +8,7 @@ use bytemuck::{Pod, cast_slice_mut};
 
 use super::far::Blocking;
 use super::map::Piece;
+use super::parts::Part;
 use super::read::PhaseAccess;
 use crate::base::error::Result;
 use crate::base::wait::Origin;
@@ -26,6 +27,13 @@ const SHORT: usize = 16;
 /// skip that fast path.
 const STAND_IN_BYTES: usize = 256;
 
+/// What a long gather keeps of each part, as the segment map works out a far one anew each time.
+struct PartUse {
+    part: Part,
+    /// The elements that it has been asked for.
+    asked: usize,
+}
+
 /// One gather. Far elements travel in batches, and reach the output when those return.
 ///
 /// Once a far part has been asked for more elements than it holds, it is fetched whole.
@@ -36,8 +44,8 @@ pub struct Gather<'a, T, const PLAIN: bool> {
     /// list itself is empty while the gather is too short to pay for it, and for elements that need
     /// locks.
     at_hand: Vec<Span>,
-    /// For each unit in `at_hand`, the elements that it has been asked for.
-    asked: Vec<usize>,
+    /// For each unit in `at_hand`.
+    parts: Vec<PartUse>,
     is_all_at_hand: bool,
     copies: Vec<Vec<u64>>,
     copied_bytes: usize,
@@ -60,7 +68,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             access,
             far,
             at_hand: Vec::new(),
-            asked: Vec::new(),
+            parts: Vec::new(),
             is_all_at_hand: false,
             copies: Vec::new(),
             copied_bytes: 0,
@@ -87,7 +95,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
                 .parts()
                 .map(|part| part.near.unwrap_or(Span::EMPTY))
                 .collect();
-            self.asked = vec![0; units];
+            self.parts = Vec::from_iter(segment_map.parts().map(|part| PartUse { part, asked: 0 }));
             self.is_all_at_hand = segment_map.parts().all(|part| part.near.is_some());
         }
         let is_cached = units * segment_map.len_of(0) * size_of::<T>() <= CACHED_BYTES;
@@ -190,19 +198,27 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
     #[inline(always)]
     fn ask(&mut self, piece: Piece, place: usize, output: &mut [T]) -> Result<()> {
         let (segment_map, Piece { unit, offset, .. }) = (&*self.access.segment_map, piece);
-        if let Some(span) = segment_map.resolve(piece, size_of::<T>())? {
-            // SAFETY: the span was just resolved, for one element.
-            output[place] = unsafe { self.access.element(unit, offset, span) };
-            return Ok(());
-        }
-        if let Some(asked) = self.asked.get_mut(unit) {
-            *asked += 1;
-            if *asked == segment_map.part(unit).len + 1 {
-                self.copy_part(unit)?;
+        let part = match self.parts.get_mut(unit) {
+            Some(PartUse { part, asked }) if part.near.is_none() && offset < part.len => {
+                let part = *part;
+                *asked += 1;
+                if *asked == part.len + 1 {
+                    self.copy_part(unit)?;
+                }
+                part
             }
-        }
+            _ => {
+                if let Some(span) = segment_map.resolve(piece, size_of::<T>())? {
+                    // SAFETY: the span was just resolved, for one element.
+                    output[place] = unsafe { self.access.element(unit, offset, span) };
+                    return Ok(());
+                }
+                segment_map.part(unit)
+            }
+        };
+        let place = place * size_of::<T>();
         self.far
-            .add_element(unit, offset, place * size_of::<T>(), cast_slice_mut(output))
+            .add_element(piece, &part, place, cast_slice_mut(output))
     }
 
     #[cold]

@@ -36,6 +36,20 @@ pub fn prefetch<T>(place: *const T, bytes: usize) {
     let _ = line;
 }
 
+/// As [`prefetch`], and takes the line from other cores' caches, so that a store need not wait.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub(crate) fn prefetch_to_write<T>(place: *const T, bytes: usize) {
+    let line = place.cast::<i8>().wrapping_add(bytes);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults and changes nothing. CPUs that lack this one pass over it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) line.addr(), options(nomem, nostack, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = line;
+}
+
 /// Writes to the standard error without a lock or an allocation, as a signal handler must.
 pub(crate) fn say_from_handler(text: &str) {
     let _ = nix::unistd::write(std::io::stderr(), text.as_bytes());

@@ -15,6 +15,7 @@ use crate::memory::arenas::Arenas;
 use crate::memory::heap::{Heap, HeapBlock};
 use crate::memory::span::Span;
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, fence};
+use crate::sys::prefetch_to_write;
 
 /// Words that are this far apart share no pair of cache lines.
 const SPACING: usize = if cfg!(dash_loom) { 4 } else { 16 };
@@ -45,6 +46,9 @@ const LARGEST_BYTES: usize = 2 << 20;
 /// A larger one has two, which stay in the cache longer.
 const SMALL_BYTES: usize = 32 << 10;
 const MOST_SLOTS: usize = 4;
+const CACHE_LINE: usize = 64;
+/// More prefetches at once would hold up the caller.
+const PREPARED_BYTES: usize = 1 << 10;
 
 /// Where the slots lie in a fastbox of some size.
 #[derive(Clone, Copy)]
@@ -104,19 +108,33 @@ struct SlotWords<'a> {
 #[derive(Default)]
 struct SlotUse {
     tags: [u64; MOST_SLOTS],
+    next: usize,
     over_before: u64,
 }
 
 impl SlotWords<'_> {
-    /// A slot that the reader has left for good.
+    /// The next slot, if the reader has left it for good. They are used in turn, so no other is free
+    /// before this one.
     #[inline]
     fn claim(self, known: &mut SlotUse) -> Option<usize> {
-        let tags = &known.tags[..self.layout.slots];
-        let free_slot = |over_before| tags.iter().position(|&tag| tag == 0 || tag < over_before);
-        free_slot(known.over_before).or_else(|| {
+        let tag = known.tags[known.next];
+        if tag != 0 && tag >= known.over_before {
             known.over_before = self.words[OVER_BEFORE].load(Acquire);
-            free_slot(known.over_before)
-        })
+        }
+        (tag == 0 || tag < known.over_before).then_some(known.next)
+    }
+
+    /// Fetches the next slot of a small fastbox, for a post as long as the last. Its reader is most
+    /// likely done with it, and polls only the line of its head, which is left alone.
+    #[inline]
+    fn prepare_next(self, known: &SlotUse, len: usize) {
+        if self.layout.slots == MOST_SLOTS {
+            let head = &self.words[self.layout.head(known.next)];
+            for offset in (CACHE_LINE..8 * HEAD_WORDS + len.min(PREPARED_BYTES)).step_by(CACHE_LINE)
+            {
+                prefetch_to_write(head, offset);
+            }
+        }
     }
 
     /// `seq` is never 0, as a context starts with a header exchange.
@@ -127,6 +145,7 @@ impl SlotWords<'_> {
         head[LEN].store(post.len as u64, Relaxed);
         head[TAG].store(seq, Release);
         known.tags[post.slot] = seq;
+        known.next = (post.slot + 1) % self.layout.slots;
     }
 
     /// A post that has been released is gone, as the writer may be filling its slot anew under the
@@ -277,6 +296,12 @@ impl FastboxWriter {
     #[inline]
     pub fn has_sleeper(&self, seq: u64) -> bool {
         self.memory.words().has_sleeper(seq)
+    }
+
+    /// Makes the next post cheaper, if that has about `len` bytes.
+    #[inline]
+    pub fn prepare_next(&self, len: usize) {
+        self.memory.words().prepare_next(&self.known, len);
     }
 
     /// Saves the reader from polling for a post that goes as a message.

@@ -80,10 +80,8 @@ pub(crate) fn race<const N: usize>(
             } else {
                 NOT_FOUND
             };
-            if lookout
-                .least()
-                .is_some_and(|found| heard.fetch_min(found, Relaxed).min(found) < useful_below)
-            {
+            if let Some(found) = lookout.find_below(useful_below) {
+                heard.fetch_min(found, Relaxed);
                 return;
             }
             if let Some(rank) = scan(start..len.min(start + step)) {

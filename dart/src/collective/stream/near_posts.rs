@@ -23,8 +23,6 @@ const POSTS_BEFORE_FASTBOX: u32 = 2;
 pub(super) struct NearPosts {
     /// In the order of their units.
     peers: Vec<NearPeer>,
-    /// Exchanges that have begun and not ended. The program's code inside one may begin another.
-    open_exchanges: usize,
 }
 
 struct NearPeer {
@@ -94,7 +92,7 @@ impl NearPosts {
     /// `polls` is how often to look again if the post has not come.
     #[inline]
     fn find(&mut self, stream: &Stream, from: usize, seq: u64, polls: u32) -> Option<NearPost> {
-        let is_alone = self.open_exchanges == 1;
+        let is_alone = stream.open_exchanges.load(Relaxed) == 1;
         let readers = &self.peer(stream, from).readers;
         if readers.is_empty() {
             return None;
@@ -125,12 +123,14 @@ impl NearPosts {
 impl Stream {
     #[inline]
     pub fn note_exchange_begun(&self) {
-        self.near_posts.lock().open_exchanges += 1;
+        let open = self.open_exchanges.load(Relaxed);
+        self.open_exchanges.store(open + 1, Relaxed);
     }
 
     #[inline]
     pub fn note_exchange_ended(&self) {
-        self.near_posts.lock().open_exchanges -= 1;
+        let open = self.open_exchanges.load(Relaxed);
+        self.open_exchanges.store(open - 1, Relaxed);
     }
 
     /// Lets `pack` fill the only post of exchange `seq` to the world unit `to`. Returns false,
@@ -157,6 +157,7 @@ impl Stream {
             return false;
         }
         let must_wake = writer.has_sleeper(seq);
+        writer.prepare_next(len);
         drop(near_posts);
 
         let tally = self.engine().tally(self.proposal);

@@ -145,6 +145,9 @@ pub(crate) struct Stream {
     pub(super) flags: Option<Arc<HeapBlock>>,
     pub(super) links: Box<[Link]>,
     pub(super) near_posts: Mutex<NearPosts>,
+    /// Exchanges among neighbours that have begun and not ended. The program's code inside one may
+    /// begin another. Only the owner uses it.
+    pub(super) open_exchanges: AtomicUsize,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the
     /// end marker.
     pub(super) ended: OnceLock<Error>,
@@ -197,6 +200,7 @@ impl Stream {
             pending: 0.into(),
             links,
             near_posts: Mutex::default(),
+            open_exchanges: 0.into(),
             flags: flags.map(Arc::new),
             ended: OnceLock::new(),
             never_begun: u64::MAX.into(),

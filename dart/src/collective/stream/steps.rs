@@ -258,24 +258,27 @@ impl Stream {
         Ok(step)
     }
 
-    /// Shows `visit` the signature and the payload of each step of collective `seq` that has
-    /// arrived.
-    pub fn peek_at_steps(&self, seq: u64, visit: &mut dyn FnMut(u64, &[u8])) {
-        let _gate = self.gate.lock();
+    /// Shows `is_enough` the signature and the payload of each step of collective `seq` that has
+    /// arrived. Returns whether it has accepted one. Flags come first, as they cost the least.
+    pub fn peek_at_steps(&self, seq: u64, is_enough: &mut dyn FnMut(u64, &[u8]) -> bool) -> bool {
+        let gate = self.gate.lock();
         if self.has_ended() {
-            return;
+            return false;
         }
         for (edge, link) in self.links.iter().enumerate() {
             let slot = self.slot(edge, !link.is_upper, seq);
-            if let Some((signature, payload)) = slot.and_then(|slot| slot.read()) {
-                visit(signature, &payload);
+            if let Some((signature, payload)) = slot.and_then(|slot| slot.read())
+                && is_enough(signature, &payload)
+            {
+                return true;
             }
         }
+        drop(gate);
+        self.engine().progress();
         self.engine().peek_at_steps(&self.key, seq, |step| {
-            if let Some(([_, _, signature, _], payload)) = split_head(step) {
-                visit(signature, payload);
-            }
-        });
+            split_head(step)
+                .is_some_and(|([_, _, signature, _], payload)| is_enough(signature, payload))
+        })
     }
 
     /// Sends a step of a call's second or later exchange. It travels as a data message under `tag`,

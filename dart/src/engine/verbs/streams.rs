@@ -95,8 +95,13 @@ impl Engine {
     }
 
     /// Shows `visit` each step of collective `seq` that waits here.
-    pub fn peek_at_steps(&self, key: &StreamKey, seq: u64, visit: impl FnMut(&[u8])) {
-        self.names.lock().peek(key, seq).for_each(visit);
+    pub fn peek_at_steps(
+        &self,
+        key: &StreamKey,
+        seq: u64,
+        is_enough: impl FnMut(&[u8]) -> bool,
+    ) -> bool {
+        self.names.lock().peek(key, seq).any(is_enough)
     }
 
     /// Why collective `seq` cannot finish, as far as the peers' end markers tell.
