@@ -18,7 +18,7 @@ const STRETCH_BYTES: usize = 240 << 10;
 const NEAR_STRETCH_BYTES: usize = 2 << 20;
 
 impl Context {
-    /// Collective: the value that `root` passes, on every unit. The root does not wait for the
+    /// Collective: the value that `root` passes, on every unit. The root seldom waits for the
     /// others, so this is no barrier.
     ///
     /// ```

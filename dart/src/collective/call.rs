@@ -7,7 +7,7 @@ use bytemuck::{Pod, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned
 
 use super::entry::Entered;
 use super::witnesses::{WitnessList, Witnesses};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::wait::Origin;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::exchange::ExchangeFailure;
@@ -164,8 +164,26 @@ impl<'a> Call<'a> {
         payload: &mut dyn StepPayload,
     ) -> Result<Turn> {
         let turn = self.begin(ctx, true)?;
-        self.finish_with(ctx, turn, valid, payload)?;
-        Ok(turn)
+        match self.finish_with(ctx, turn, valid, payload) {
+            Ok(()) => Ok(turn),
+            Err(failure) => Err(self.fail_in_step(ctx, failure)),
+        }
+    }
+
+    /// A unit that has met the others in an earlier call meets them again in this one, and fails
+    /// that too.
+    #[cold]
+    fn fail_in_step(&self, ctx: &Context, failure: ExchangeFailure) -> Error {
+        let is_ahead = matches!(failure, ExchangeFailure::Agreed { is_ahead: true, .. });
+        let error = Error::from(failure);
+        if !is_ahead {
+            return error;
+        }
+        let again = self.begin(ctx, true).ok();
+        match again.map(|turn| self.finish(ctx, turn, Err(error.clone()))) {
+            Some(Err(ExchangeFailure::Agreed { error, .. })) => error,
+            _ => error,
+        }
     }
 
     /// Combines the units' values in unit order, and shows `read` the result.

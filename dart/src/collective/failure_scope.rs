@@ -100,6 +100,7 @@ impl FailureScope<'_> {
                 Err(ExchangeFailure::Agreed {
                     error,
                     is_same_call,
+                    ..
                 }) => {
                     first_error.get_or_insert(error);
                     if is_same_call {

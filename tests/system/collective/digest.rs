@@ -27,6 +27,7 @@ pub const CASES: &[Case] = &[
     case!(a_barrier_meets_an_exchange, units = [2, 3]),
     case!(a_long_run_of_calls_is_compared_whole, units = [2]),
     case!(a_mistake_of_one_unit_reaches_all, units = [2, 3]),
+    case!(a_mistake_in_a_move_keeps_units_in_step, units = [2, 3]),
     case!(a_common_mistake_leaves_no_trace, units = [1, 3]),
     case!(
         an_asynchronous_call_compares_what_came_before,
@@ -200,6 +201,28 @@ fn a_mistake_of_one_unit_reaches_all(ctx: &Context) -> Result<()> {
         ErrorKind::OutOfBounds,
         &["in fill", file!(), "0..7"],
     )
+}
+
+/// The others wait in the call that fails at once on the last unit.
+fn a_mistake_in_a_move_keeps_units_in_step(ctx: &Context) -> Result<()> {
+    let units = ctx.team().size();
+    let blocked = Array::<u8>::new(ctx.team(), "blocked", 6)?;
+    let pattern = Pattern::new([6], dash::Distribution::Cyclic, units)?;
+    let mut cyclic = Array::<u8>::with_pattern(ctx.team(), "cyclic", pattern)?;
+    let source = blocked.slice(..6 + usize::from(is_last(ctx)));
+    for by_zip in [false, true] {
+        let outcome = if by_zip {
+            dash::zip(ctx, (&mut cyclic, &source), |(to, from)| *to = from)
+        } else {
+            dash::copy(ctx, &source, &mut cyclic)
+        };
+        fails(outcome, ErrorKind::OutOfBounds, &["0..7"]);
+        fails(ctx.barrier(), ErrorKind::OutOfBounds, &["0..7"]);
+        for round in 0..3 {
+            assert_eq!(ctx.all_reduce(round, |a, b| a + b)?, round * units);
+        }
+    }
+    Ok(())
 }
 
 fn a_common_mistake_leaves_no_trace(ctx: &Context) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::digest::Uncompared;
+use super::digest::{Uncompared, mark_of_exchange};
 use super::ending::PanicGuard;
 use super::header::Header;
 use super::payload::{Parts, StepPayload};
@@ -20,7 +20,12 @@ use crate::transport::wire::post::Setback;
 /// How a header exchange failed.
 pub(crate) enum ExchangeFailure {
     /// All units have this error, and the stream goes on.
-    Agreed { error: Error, is_same_call: bool },
+    Agreed {
+        error: Error,
+        is_same_call: bool,
+        /// The others were still in an earlier call, which had failed at once on this unit.
+        is_ahead: bool,
+    },
     /// The stream has ended, and other units may have got further.
     Broken(Error),
 }
@@ -158,10 +163,11 @@ impl Stream {
                 .on_unit(me),
         });
         let mut history = uncompared.history();
+        let mark = mark_of_exchange(turn.origin, history.len());
         history.push(header.signature, Arc::new(header.in_words(turn.origin)));
         let own = Verdict::of_unit(
             members.me,
-            header.signature,
+            (header.signature, mark),
             history,
             failure,
             uncompared.setback,
@@ -186,11 +192,13 @@ impl Stream {
             Err(error) => return ExchangeFailure::Broken(self.abandon(turn, error)),
         };
         let is_same_call = verdict.is_same_call();
+        let is_ahead = uncompared.left_out != 0 && uncompared.left_out == verdict.mark;
         let error = engine.remember(verdict.error(&self.place()));
         engine.lose_exchanges_before(self.key_hash, token, turn.seq, &error);
         ExchangeFailure::Agreed {
             error,
             is_same_call,
+            is_ahead,
         }
     }
 }

@@ -41,6 +41,8 @@ pub(super) struct Verdict {
     setback: Option<Setback>,
     setback_unit: usize,
     setbacks_agree: bool,
+    /// The greatest mark of this exchange among the units without a setback, or 0.
+    pub mark: u64,
 }
 record!(Verdict {
     failure,
@@ -50,13 +52,14 @@ record!(Verdict {
     other,
     setback,
     setback_unit,
-    setbacks_agree
+    setbacks_agree,
+    mark
 });
 
 impl Verdict {
     pub fn of_unit(
         unit: usize,
-        signature: u64,
+        (signature, mark): (u64, u64),
         history: History,
         failure: Option<Error>,
         setback: Option<Setback>,
@@ -67,6 +70,7 @@ impl Verdict {
             signature,
             first: Testimony { unit, history },
             other: None,
+            mark: if setback.is_none() { mark } else { 0 },
             setback,
             setback_unit: unit,
             setbacks_agree: true,
@@ -119,6 +123,7 @@ impl Verdict {
             setback,
             setback_unit,
             setbacks_agree,
+            mark: a.mark.max(b.mark),
         }
     }
 
