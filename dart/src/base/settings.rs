@@ -196,7 +196,7 @@ impl Settings {
                 format!("{:?}", self.thread_level.unwrap_or(ThreadLevel::Multiple)).to_lowercase(),
             ),
             ("DASH_BLOCK_BYTES", self.block_bytes().to_string()),
-            ("DASH_RMA", self.rma.map_or_else(auto, switch)),
+            ("DASH_RMA", switch(self.rma == Some(true))),
             (
                 "DASH_SHARED_MEMORY",
                 switch(self.shared_memory != Some(false)),

@@ -22,9 +22,9 @@ use crate::pattern::{Coordinates, Selection};
 
 /// Adds up `input` along `axes`, and writes the sums to `output`. Collective.
 ///
-/// `output` has the shape that is left, with or without axes of extent 1, and any distribution. No
-/// message is sent if `axes` are not split and each sum has the owner of its lane. A sum of integers
-/// is exact, or an [`Overflow`](ErrorKind::Overflow) error.
+/// `output` has the shape that is left, with or without axes of extent 1, and any distribution. A sum
+/// of floats sends no message if `axes` are not split and each sum has the owner of its lane. A sum
+/// of integers is exact, or an [`Overflow`](ErrorKind::Overflow) error.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {
