@@ -89,7 +89,7 @@ fn groups<K: Element + Ordered, V: Element, W: Element>(
     redistribute(ctx, call, keys.layout, key_storage, &blocked, &mut own_keys)?;
     fetch_values(&blocked, &mut own_values)?;
     for ((entry, key), value) in entries.iter_mut().zip(own_keys).zip(own_values) {
-        // The result shows 0, whichever zero comes first.
+        // Keys of built-in types show 0, whichever zero comes first.
         let key = key.merge_zeros();
         *entry = Entry { key, value };
     }

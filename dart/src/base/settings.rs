@@ -9,7 +9,7 @@ use crate::base::error::{Result, error};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum ThreadLevel {
-    /// No thread is started, and only the thread that called `run` may communicate.
+    /// No service thread is started, and only the thread that called `run` may communicate.
     Single,
     /// Any thread may call anything; one lock guards MPI.
     Serialized,

@@ -173,17 +173,16 @@ impl<'a> Call<'a> {
     /// A unit that has met the others in an earlier call meets them again in this one, and fails
     /// that too.
     #[cold]
-    fn fail_in_step(&self, ctx: &Context, failure: ExchangeFailure) -> Error {
-        let is_ahead = matches!(failure, ExchangeFailure::Agreed { is_ahead: true, .. });
-        let error = Error::from(failure);
-        if !is_ahead {
-            return error;
+    pub(crate) fn fail_in_step(&self, ctx: &Context, mut failure: ExchangeFailure) -> Error {
+        while failure.is_ahead() {
+            let error = Error::from(failure);
+            let again = self.begin(ctx, true);
+            match again.map(|turn| self.finish(ctx, turn, Err(error.clone()))) {
+                Ok(Err(next @ ExchangeFailure::Agreed { .. })) => failure = next,
+                _ => return error,
+            }
         }
-        let again = self.begin(ctx, true).ok();
-        match again.map(|turn| self.finish(ctx, turn, Err(error.clone()))) {
-            Some(Err(ExchangeFailure::Agreed { error, .. })) => error,
-            _ => error,
-        }
+        failure.into()
     }
 
     /// Combines the units' values in unit order, and shows `read` the result.
@@ -336,10 +335,13 @@ impl<'a> Call<'a> {
             let (value, valid) = unpack(local);
             let mut reduction =
                 StepReduction::in_unit_order(stream.0.team.members(), value, combine);
-            stream
-                .0
-                .exchange(turn, header, valid, &mut reduction)
-                .await?;
+            match stream.0.exchange(turn, header, valid, &mut reduction).await {
+                // Later calls have their turns already, so this one cannot be made again.
+                Err(failure) if failure.is_ahead() => {
+                    return Err(stream.0.abandon(turn, failure.into()));
+                }
+                outcome => outcome?,
+            }
             read(
                 stream.0.clone(),
                 turn,

@@ -27,7 +27,10 @@ impl<'a> Entered<'a> {
     #[inline(always)]
     pub(crate) fn new(ctx: &'a Context, origin: Origin) -> Self {
         let outer = ctx.outer.get();
-        ctx.outer.set(outer.or(Some(origin)));
+        if outer.is_none() {
+            ctx.outer.set(Some(origin));
+            ctx.stream.pace.note_call();
+        }
         ctx.has_told_of_panic.set(false);
         Entered {
             ctx,

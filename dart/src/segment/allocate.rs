@@ -149,6 +149,7 @@ impl Allocation {
             "allocate"
         });
         let (stream, name) = Stream::open(team, Space::Allocation, id)?;
+        // It may yet become a task. Only flags care whether a call blocks, and this stream has none.
         let turn = stream.begin(origin, false)?;
         let (len, lens) = match sizes {
             Ok(PartSizes::Own(len)) => (Ok(len), None),
@@ -225,8 +226,8 @@ impl Allocation {
             | u64::from(self.is_shared)
     }
 
-    /// That takes one exchange, and a second if some unit must first wait for memory or an ID that
-    /// others are about to release.
+    /// Tells the units of each other's blocks. It takes a second exchange if some unit must first
+    /// wait for memory, or for a `SegmentId`, that others are about to release.
     async fn exchange_offers(
         &self,
         args: Args<'_>,

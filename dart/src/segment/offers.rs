@@ -1,7 +1,7 @@
 //! What the units tell each other in an allocation.
 //!
-//! Each *offer* gives the place of one unit's block. Only units that can map the block need that, so
-//! offers stay on their node, and a summary of fixed size crosses the network.
+//! Each *offer* gives the place of one unit's block. As a rule only units that can map the block need
+//! that, so offers stay on their node, and a summary of fixed size crosses the network.
 
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, pod_read_unaligned};
 use smallvec::SmallVec;

@@ -120,6 +120,8 @@ impl Phase<'_> {
         {
             self.in_doubt.store(true, SeqCst);
         }
-        entered.map(|()| turn.count()).map_err(Error::from)
+        entered
+            .map(|()| turn.count())
+            .map_err(|failure| call.fail_in_step(ctx, failure))
     }
 }

@@ -17,7 +17,7 @@ use crate::layout::Layout;
 /// Greater than every position, so that the least of the units' answers is the first match.
 pub(crate) const NOT_FOUND: usize = usize::MAX;
 
-/// Above this many elements, a search on one thread can afford short first steps, with more checks
+/// Above this many elements, a search on one thread can afford short first chunks, with more checks
 /// on other units.
 const LONG: usize = 16 * LEAF;
 
@@ -51,27 +51,27 @@ pub(crate) fn race<const N: usize>(
     } else {
         LEAF
     };
-    // A long search on one thread starts with short steps, to notice another unit's early match
-    // soon. The steps then grow, so that it seldom stops to check.
-    let (first_step, last_step) = if !is_parallel && len > LONG {
+    // A long search on one thread starts with short chunks, to notice another unit's early match
+    // soon. The chunks then grow, so that it seldom stops to check.
+    let (first_len, last_len) = if !is_parallel && len > LONG {
         (LEAF / 32, 4 * LEAF)
     } else {
         (chunk, chunk)
     };
 
     // Short ranges and early matches never wake a thread or look at another unit.
-    let early = serially(ctx, || scan(0..len.min(first_step)));
-    if early.is_some() || len <= first_step {
+    let early = serially(ctx, || scan(0..len.min(first_len)));
+    if early.is_some() || len <= first_len {
         return early.map_or(NOT_FOUND, position_of);
     }
 
-    let next = AtomicUsize::new(first_step);
+    let next = AtomicUsize::new(first_len);
     let best = AtomicUsize::new(NOT_FOUND);
     let heard = AtomicUsize::new(NOT_FOUND);
     let search = |lookout: &Lookout<'_>| {
-        let mut step = first_step;
+        let mut chunk_len = first_len;
         loop {
-            let start = next.fetch_add(step, Relaxed);
+            let start = next.fetch_add(chunk_len, Relaxed);
             if start >= len.min(best.load(Relaxed)) {
                 return;
             }
@@ -84,10 +84,10 @@ pub(crate) fn race<const N: usize>(
                 heard.fetch_min(found, Relaxed);
                 return;
             }
-            if let Some(rank) = scan(start..len.min(start + step)) {
+            if let Some(rank) = scan(start..len.min(start + chunk_len)) {
                 best.fetch_min(rank, Relaxed);
             }
-            step = last_step.min(2 * step);
+            chunk_len = last_len.min(2 * chunk_len);
         }
     };
     workers.run_with_lookout::<N, _>(call, |lookout| {

@@ -1,4 +1,4 @@
-//! Searching a user's `.npy` file, of any number type and rank, for some of its own elements.
+//! Searching a user's `.npy` file, of any rank, for some of its own elements.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -79,6 +79,7 @@ pub fn exchange_all<'a, T: Element, const N: usize>(
     let _entered = ctx.enter("exchange_all");
     let mut fields = Vec::from_iter(fields);
     let arrays = fields.iter().map(|field| &**field);
+    // It bears the name of `exchange`, so that a unit may call either.
     let mut swap = begin("exchange", ctx, arrays, Towards::Ghosts)?;
     let mut grids = Vec::from_iter(fields.iter_mut().map(|field| field.grid()));
     if !grids.is_empty() {

@@ -165,6 +165,7 @@ impl<T: Element, const N: usize> Margins<T, N> {
 }
 
 impl<T: Element, const N: usize> Grid<'_, T, N> {
+    /// Gives the ghosts beyond the array their borders' values.
     pub(super) fn fill_outside(&mut self, ctx: &Context) {
         let Margins {
             padding,

@@ -210,19 +210,34 @@ fn a_mistake_in_a_move_keeps_units_in_step(ctx: &Context) -> Result<()> {
     let pattern = Pattern::new([6], dash::Distribution::Cyclic, units)?;
     let mut cyclic = Array::<u8>::with_pattern(ctx.team(), "cyclic", pattern)?;
     let source = blocked.slice(..6 + usize::from(is_last(ctx)));
-    for by_zip in [false, true] {
-        let outcome = if by_zip {
-            dash::zip(ctx, (&mut cyclic, &source), |(to, from)| *to = from)
-        } else {
-            dash::copy(ctx, &source, &mut cyclic)
-        };
-        fails(outcome, ErrorKind::OutOfBounds, &["0..7"]);
-        fails(ctx.barrier(), ErrorKind::OutOfBounds, &["0..7"]);
+    let is_in_step = || -> Result<()> {
         for round in 0..3 {
             assert_eq!(ctx.all_reduce(round, |a, b| a + b)?, round * units);
         }
+        Ok(())
+    };
+
+    let copied = dash::copy(ctx, &source, &mut cyclic);
+    fails(copied, ErrorKind::OutOfBounds, &["0..7"]);
+    fails(ctx.barrier(), ErrorKind::OutOfBounds, &["0..7"]);
+    is_in_step()?;
+
+    // Several mistakes in a row, of which the first moves nothing, and then a phase.
+    let touched = dash::zip(ctx, &source, |_| ());
+    assert_eq!(touched.is_err(), is_last(ctx));
+    for _ in 0..2 {
+        let zipped = dash::zip(ctx, (&mut cyclic, &source), |(to, from)| *to = from);
+        fails(zipped, ErrorKind::OutOfBounds, &["0..7"]);
     }
-    Ok(())
+    let read = blocked.read(ctx, |blocked| blocked.get(0));
+    fails(read, ErrorKind::OutOfBounds, &["0..7"]);
+    is_in_step()?;
+
+    // Here all units meet in the call with the mistake, so none may make it again.
+    let call = dash::plumbing::Call::new("both steps", &[]);
+    let both = call.scope(ctx, || call.check(ctx, dash::zip(ctx, &source, |_| ())));
+    fails(both, ErrorKind::OutOfBounds, &["0..7"]);
+    is_in_step()
 }
 
 fn a_common_mistake_leaves_no_trace(ctx: &Context) -> Result<()> {

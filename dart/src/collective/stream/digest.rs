@@ -9,14 +9,10 @@
 //! header exchange. Units that have failed alike thus go on together. Otherwise the cause spreads
 //! with each further exchange, and reaches all in that header exchange, after which the context
 //! works again.
-//!
-//! A unit with a bad argument cannot tell whether the call would have moved elements. If it does on
-//! the other units, their header exchange meets this unit's *next* one. Its verdict shows that, and
-//! this unit then makes that exchange again, so that the units stay in step.
 
 use std::hash::Hash;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 
 use super::header::{Header, extend, fingerprint};
 use super::state::{Stream, Turn};
@@ -40,8 +36,6 @@ pub(super) struct SetbackCell {
     /// Spares a healthy context the lock.
     is_set: AtomicBool,
     setback: Mutex<Option<Setback>>,
-    /// The [`mark_of_exchange`] that the first failed call may have left out.
-    left_out: AtomicU64,
 }
 
 impl SetbackCell {
@@ -75,19 +69,11 @@ fn sign(signature: u64, digest: u64, setback: Option<&Setback>) -> u64 {
     extend(signature, (digest, setback.map(|setback| setback.digest)))
 }
 
-/// Stands for a header exchange of the call `origin`, after so many `calls` in the journal.
-#[cold]
-pub(super) fn mark_of_exchange(origin: Origin, calls: usize) -> u64 {
-    fingerprint(&(origin.op, origin.at, calls))
-}
-
 /// What a header exchange compares beside its own call.
 #[derive(Default)]
 pub(super) struct Uncompared {
     stretch: Option<Arc<Stretch>>,
     pub setback: Option<Setback>,
-    /// 0, or the mark of the header exchange that the setback may have made this unit leave out.
-    pub left_out: u64,
 }
 
 impl Uncompared {
@@ -119,17 +105,12 @@ impl Stream {
     /// For a header exchange that begins.
     #[inline]
     pub(super) fn take_uncompared(&self) -> Uncompared {
-        let setback = self.setback.take();
         Uncompared {
-            left_out: match setback {
-                Some(_) => self.setback.left_out.swap(0, Relaxed),
-                None => 0,
-            },
             stretch: self
                 .journal
                 .as_ref()
                 .and_then(|journal| journal.close_stretch()),
-            setback,
+            setback: self.setback.take(),
         }
     }
 
@@ -156,10 +137,7 @@ impl Stream {
         let turn = self.admit(self.calls.load(Relaxed), origin, true)?;
         if let Err(error) = valid {
             let position = self.journal.as_ref().map(|journal| journal.len());
-            if let (Some(position), None) = (position, self.setback.get()) {
-                let mark = mark_of_exchange(origin, position + 1);
-                self.setback.left_out.store(mark, Relaxed);
-            }
+            self.pace.note_failure(turn);
             let (cause, error) = self.own_mistake(turn, error);
             self.note_setback((turn.seq, position), cause);
             return Err(error);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::digest::{Uncompared, mark_of_exchange};
+use super::digest::Uncompared;
 use super::ending::PanicGuard;
 use super::header::Header;
 use super::payload::{Parts, StepPayload};
@@ -28,6 +28,12 @@ pub(crate) enum ExchangeFailure {
     },
     /// The stream has ended, and other units may have got further.
     Broken(Error),
+}
+
+impl ExchangeFailure {
+    pub fn is_ahead(&self) -> bool {
+        matches!(self, ExchangeFailure::Agreed { is_ahead: true, .. })
+    }
 }
 
 impl From<ExchangeFailure> for Error {
@@ -71,6 +77,7 @@ impl Stream {
         if all.signature == 0 {
             return Err(Box::pin(self.find_out(turn, header, valid.err(), uncompared)).await);
         }
+        self.pace.note_agreement(turn);
         Ok(())
     }
 
@@ -163,7 +170,7 @@ impl Stream {
                 .on_unit(me),
         });
         let mut history = uncompared.history();
-        let mark = mark_of_exchange(turn.origin, history.len());
+        let mark = self.pace.mark(turn.call, turn.origin);
         history.push(header.signature, Arc::new(header.in_words(turn.origin)));
         let own = Verdict::of_unit(
             members.me,
@@ -192,7 +199,7 @@ impl Stream {
             Err(error) => return ExchangeFailure::Broken(self.abandon(turn, error)),
         };
         let is_same_call = verdict.is_same_call();
-        let is_ahead = uncompared.left_out != 0 && uncompared.left_out == verdict.mark;
+        let is_ahead = self.pace.is_ahead(turn, verdict.earliest);
         let error = engine.remember(verdict.error(&self.place()));
         engine.lose_exchanges_before(self.key_hash, token, turn.seq, &error);
         ExchangeFailure::Agreed {

@@ -37,6 +37,7 @@ pub(super) struct Slot<'a> {
     tail: &'a [AtomicU64; TAIL_WORDS],
     /// The number, plus one, of the latest collective for which the reader has stopped polling.
     asleep: &'a AtomicU64,
+    /// Here only header exchanges are numbered, as by `Turn::count`.
     seq: u64,
 }
 

@@ -15,6 +15,7 @@ pub(crate) mod header;
 pub(crate) mod identity;
 mod intake;
 pub(crate) mod near_posts;
+mod pace;
 pub(crate) mod payload;
 pub(crate) mod prefix;
 pub(crate) mod profiled;

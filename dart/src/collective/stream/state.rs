@@ -10,6 +10,7 @@ use super::digest::SetbackCell;
 use super::ending::announce_duplicates;
 use super::flags::{EDGE_BYTES, Turns};
 use super::near_posts::NearPosts;
+use super::pace::Pace;
 use super::team::Team;
 use super::unwaited::Unwaited;
 use crate::base::error::{Error, ErrorExt, Result, error};
@@ -36,6 +37,8 @@ pub(crate) struct Turn {
     pub origin: Origin,
     /// See [`SEQ_STRIDE`].
     pub seq: u64,
+    /// Which of the program's calls on the stream it belongs to.
+    pub call: u64,
     /// The call blocks, and no earlier one is under way.
     pub in_order: bool,
     pub standing: Standing,
@@ -148,6 +151,7 @@ pub(crate) struct Stream {
     /// Exchanges among neighbours that have begun and not ended. The program's code inside one may
     /// begin another. Only the owner uses it.
     pub(super) open_exchanges: AtomicUsize,
+    pub pace: Pace,
     /// What calls return once the stream has ended. Set under the gate, so that no step follows the
     /// end marker.
     pub(super) ended: OnceLock<Error>,
@@ -201,6 +205,7 @@ impl Stream {
             links,
             near_posts: Mutex::default(),
             open_exchanges: 0.into(),
+            pace: Pace::default(),
             flags: flags.map(Arc::new),
             ended: OnceLock::new(),
             never_begun: u64::MAX.into(),
@@ -316,6 +321,7 @@ impl Stream {
         let turn = Turn {
             origin,
             seq,
+            call: self.pace.current_call(),
             in_order,
             standing,
         };

@@ -4,6 +4,7 @@
 use std::cmp::{Reverse, max_by_key};
 use std::fmt::Display;
 
+use super::pace::CallMark;
 use crate::base::error::{Error, ErrorExt, error};
 use crate::engine::matching::history::History;
 use crate::engine::matching::mismatch::{Side, mismatch};
@@ -41,8 +42,8 @@ pub(super) struct Verdict {
     setback: Option<Setback>,
     setback_unit: usize,
     setbacks_agree: bool,
-    /// The greatest mark of this exchange among the units without a setback, or 0.
-    pub mark: u64,
+    /// The earliest of the calls that the units are in.
+    pub earliest: CallMark,
 }
 record!(Verdict {
     failure,
@@ -53,13 +54,13 @@ record!(Verdict {
     setback,
     setback_unit,
     setbacks_agree,
-    mark
+    earliest
 });
 
 impl Verdict {
     pub fn of_unit(
         unit: usize,
-        (signature, mark): (u64, u64),
+        (signature, mark): (u64, CallMark),
         history: History,
         failure: Option<Error>,
         setback: Option<Setback>,
@@ -70,7 +71,7 @@ impl Verdict {
             signature,
             first: Testimony { unit, history },
             other: None,
-            mark: if setback.is_none() { mark } else { 0 },
+            earliest: mark,
             setback,
             setback_unit: unit,
             setbacks_agree: true,
@@ -123,7 +124,7 @@ impl Verdict {
             setback,
             setback_unit,
             setbacks_agree,
-            mark: a.mark.max(b.mark),
+            earliest: a.earliest.min(b.earliest),
         }
     }
 

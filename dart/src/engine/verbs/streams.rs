@@ -94,7 +94,7 @@ impl Engine {
         self.names.lock().take(key, from, seq)
     }
 
-    /// Shows `visit` each step of collective `seq` that waits here.
+    /// Whether some step of collective `seq` that waits here `is_enough`.
     pub fn peek_at_steps(
         &self,
         key: &StreamKey,
