@@ -123,6 +123,10 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub(crate) fn begin(&self, ctx: &Context, blocks: bool) -> Result<Turn> {
+        // A phase, or a call of an extension's, has not been counted by `enter`.
+        if ctx.outer.get().is_none() {
+            ctx.stream.pace.note_call();
+        }
         ctx.stream.begin(self.origin_in(ctx), blocks)
     }
 
