@@ -38,7 +38,7 @@ impl Running {
             mark,
             files,
             started: Instant::now(),
-            timeout,
+            timeout: timeout * slowdown(),
         }
     }
 
@@ -146,4 +146,11 @@ impl Drop for Running {
             .iter()
             .for_each(|process| process::send(process.pid, Signal::Kill));
     }
+}
+
+/// How many times longer than usual a job may take, as under an emulator or a sanitizer.
+fn slowdown() -> u32 {
+    std::env::var("TEST_SLOWDOWN").map_or(1, |factor| {
+        factor.parse().expect("TEST_SLOWDOWN is a whole number")
+    })
 }
