@@ -48,7 +48,6 @@ pub(crate) struct EndMarker {
 #[derive(Clone, Default)]
 pub(crate) struct Outlived {
     /// The shared-memory flags, which the peer may still read.
-    #[expect(dead_code, reason = "it is held to keep the block")]
     pub flags: Option<Arc<HeapBlock>>,
     /// What the peer's end marker is to be compared with.
     pub epilogue: Option<Arc<OwnEpilogue>>,
@@ -178,6 +177,21 @@ pub(crate) enum NameTaken {
     Open,
     /// By an allocation whose stream is over. The attempt's end markers are due now.
     Held,
+}
+
+/// After a failure a unit can be gone while a peer still reads its last step. Freeing the flags
+/// would clear them under that reader.
+impl Drop for Names {
+    fn drop(&mut self) {
+        for queue in self.table.values_mut().flat_map(|name| &mut name.queues) {
+            for outlived in queue.outlived.drain(..) {
+                if let Some(mut flags) = outlived.flags.and_then(Arc::into_inner) {
+                    flags.abandoned = true;
+                    drop(flags);
+                }
+            }
+        }
+    }
 }
 
 impl Names {
