@@ -36,7 +36,9 @@ const SLICE: Duration = Duration::from_micros(700);
 /// starts low, and grows each time that the thread tries again and loses another slice.
 const FEWEST_SLEEPS: u32 = 16;
 const MOST_SLEEPS: u32 = 4096;
-const SLEEPS_GROWTH: u32 = 4;
+const SLEEPS_GROWTH: u32 = 16;
+/// A neighbour that has taken no slice for so long has gone.
+const NEIGHBOUR_GONE: Duration = Duration::from_secs(2);
 /// How long it spins before each sleep. Where the network may bring the answer, the sleep is a nap
 /// that nothing ends early, so it first spins for as long as the shortest really takes.
 const SPIN_BESIDE_BUSY: Duration = Duration::from_micros(3);
@@ -57,8 +59,8 @@ thread_local! {
     static LOSSES: Cell<u16> = const { Cell::new(0) };
     /// The sleeps that are left until this thread tries yielding again.
     static SLEEPS_LEFT: Cell<u32> = const { Cell::new(0) };
-    /// How many there were at first, or 0 if the neighbour has gone since.
-    static SLEEPS: Cell<u32> = const { Cell::new(0) };
+    /// How many there were at first, and when they began.
+    static SLEEPS: Cell<Option<(u32, Moment)>> = const { Cell::new(None) };
     /// This thread has joined the `Crew` of waiting threads, so any further wait on it is nested in
     /// that one.
     static IS_MEMBER: Cell<bool> = const { Cell::new(false) };
@@ -315,10 +317,14 @@ impl Engine {
         // One long yield may be the kernel's own work. A busy thread takes the core again and again.
         let losses = LOSSES.get() << 1 | u16::from(has_switched && time > SLICE);
         if losses.count_ones() >= 2 {
-            SLEEPS.set((SLEEPS.get() * SLEEPS_GROWTH).clamp(FEWEST_SLEEPS, MOST_SLEEPS));
-            SLEEPS_LEFT.set(SLEEPS.get());
-        } else if losses == 0 {
-            SLEEPS.set(0);
+            let sleeps = match SLEEPS.get() {
+                Some((last, since)) if now - since < NEIGHBOUR_GONE => {
+                    MOST_SLEEPS.min(last * SLEEPS_GROWTH)
+                }
+                _ => FEWEST_SLEEPS,
+            };
+            SLEEPS.set(Some((sleeps, now)));
+            SLEEPS_LEFT.set(sleeps);
         }
         LOSSES.set(if has_busy_neighbour() { 1 } else { losses });
         time
