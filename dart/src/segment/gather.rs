@@ -91,12 +91,10 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
         let has_fast_path =
             size_of::<T>() <= STAND_IN_BYTES && !PhaseAccess::<T, PLAIN>::NEEDS_LOCKS;
         if has_fast_path && self.at_hand.is_empty() && output.len() >= units.max(SHORT) {
-            self.at_hand = segment_map
-                .parts()
-                .map(|part| part.near.unwrap_or(Span::EMPTY))
-                .collect();
             self.parts = Vec::from_iter(segment_map.parts().map(|part| PartUse { part, asked: 0 }));
-            self.is_all_at_hand = segment_map.parts().all(|part| part.near.is_some());
+            let near = self.parts.iter().map(|used| used.part.near);
+            self.at_hand = Vec::from_iter(near.clone().map(|span| span.unwrap_or(Span::EMPTY)));
+            self.is_all_at_hand = near.flatten().count() == units;
         }
         let is_cached = units * segment_map.len_of(0) * size_of::<T>() <= CACHED_BYTES;
         for indices in indices.chunks(STRETCH) {
@@ -223,7 +221,7 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
 
     #[cold]
     fn copy_part(&mut self, unit: usize) -> Result<()> {
-        let len = self.access.segment_map.part(unit).len;
+        let len = self.parts[unit].part.len;
         let bytes = len * size_of::<T>();
         if self.copied_bytes + bytes <= COPY_BYTES && align_of::<T>() <= align_of::<u64>() {
             let mut words = vec![0u64; bytes.div_ceil(8)];
@@ -239,8 +237,8 @@ impl<'a, T: Pod, const PLAIN: bool> Gather<'a, T, PLAIN> {
             self.at_hand[unit] = Span::new(words.as_mut_ptr().cast(), bytes);
             self.copies.push(words);
             self.copied_bytes += bytes;
-            let mut parts = self.access.segment_map.parts().zip(&self.at_hand);
-            self.is_all_at_hand = parts.all(|(part, span)| part.len == 0 || span.len() > 0);
+            let mut parts = self.parts.iter().zip(&self.at_hand);
+            self.is_all_at_hand = parts.all(|(used, span)| used.part.len == 0 || span.len() > 0);
         }
         Ok(())
     }
