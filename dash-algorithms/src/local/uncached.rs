@@ -14,37 +14,38 @@ pub(crate) fn is_uncached<T>(len: usize) -> bool {
     cfg!(target_arch = "x86_64") && len.saturating_mul(size_of::<T>()) >= UNCACHED_BYTES
 }
 
-/// Copies `bytes` to `target`, past the cache where their alignment allows.
+/// Copies `bytes` bytes, past the cache if they fill whole vectors of `target`.
 ///
 /// # Safety
 ///
-/// This thread must drop a [`Fence`] before anything else accesses `target`.
+/// As for [`std::ptr::copy_nonoverlapping`]. On x86-64 the CPU has AVX. This thread must drop a
+/// [`Fence`] before anything else accesses `target`.
 #[inline(always)]
-pub(crate) unsafe fn copy_past_cache(bytes: &[u8], target: &mut [u8]) {
-    #[cfg(target_arch = "x86_64")]
-    if let Ok(words) = bytemuck::try_cast_slice::<u8, i64>(bytes)
-        && let Ok(target) = bytemuck::try_cast_slice_mut::<u8, i64>(target)
-    {
-        use std::arch::x86_64::{__m128i, _mm_stream_si64, _mm_stream_si128};
+pub(crate) unsafe fn store_past_cache(source: *const u8, target: *mut u8, bytes: usize) {
+    // SAFETY: the caller guarantees the memory, the instructions and the fence. Each vector's
+    // alignment is checked.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{__m128i, __m256i, _mm_stream_si128, _mm256_stream_si256};
 
-        let (head, pairs, tail) = bytemuck::pod_align_to_mut::<i64, __m128i>(target);
-        let (first, rest) = words.split_at(head.len());
-        let (middle, last) = rest.split_at(2 * pairs.len());
-        // SAFETY: every x86-64 CPU has SSE2, the references are aligned, and the caller fences.
-        unsafe {
-            for (target, &word) in head.iter_mut().zip(first) {
-                _mm_stream_si64(target, word);
+            if bytes.is_multiple_of(32) && target.addr().is_multiple_of(32) {
+                for offset in (0..bytes / 32).map(|number| 32 * number) {
+                    let vector = source.add(offset).cast::<__m256i>().read_unaligned();
+                    _mm256_stream_si256(target.add(offset).cast(), vector);
+                }
+                return;
             }
-            for (target, &pair) in pairs.iter_mut().zip(middle.as_chunks::<2>().0) {
-                _mm_stream_si128(target, bytemuck::cast(pair));
-            }
-            for (target, &word) in tail.iter_mut().zip(last) {
-                _mm_stream_si64(target, word);
+            if bytes % 32 == 16 && target.addr().is_multiple_of(16) {
+                for offset in (0..bytes / 16).map(|number| 16 * number) {
+                    let vector = source.add(offset).cast::<__m128i>().read_unaligned();
+                    _mm_stream_si128(target.add(offset).cast(), vector);
+                }
+                return;
             }
         }
-        return;
+        source.copy_to_nonoverlapping(target, bytes);
     }
-    target.copy_from_slice(bytes);
 }
 
 /// Orders this thread's non-temporal stores before all that follows its drop.
@@ -64,20 +65,20 @@ impl Drop for Fence {
 #[cfg(test)]
 #[test]
 fn any_length_and_alignment_is_copied_exactly() {
-    let source: Vec<u64> = (1..=16).map(|word| word * 0x0101_0101_0101_0101).collect();
-    for start in 0..24 {
-        for len in 0..100 {
-            let bytes = &bytemuck::cast_slice(&source)[..len];
-            let mut words = [0u64; 16];
-            let all: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+    #[cfg(target_arch = "x86_64")]
+    if !std::is_x86_feature_detected!("avx") {
+        return;
+    }
+    let source = Vec::from_iter(1..=160u8);
+    for start in 0..64 {
+        for len in 0..=source.len() {
+            let mut all = vec![0; 256];
             let fence = Fence;
-            // SAFETY: the fence is dropped next.
-            unsafe { copy_past_cache(bytes, &mut all[start..][..len]) };
+            // SAFETY: both have `len` bytes, the CPU has AVX, and the fence is dropped next.
+            unsafe { store_past_cache(source.as_ptr(), all[start..].as_mut_ptr(), len) };
             drop(fence);
-            assert_eq!(
-                all,
-                [&vec![0; start], bytes, &vec![0; 128 - start - len]].concat()
-            );
+            let after = vec![0; 256 - start - len];
+            assert_eq!(all, [&vec![0; start], &source[..len], &after].concat());
         }
     }
 }

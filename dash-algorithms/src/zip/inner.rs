@@ -6,7 +6,8 @@
 //! cursor at them again.
 #![allow(unsafe_code)]
 
-use super::access::Access;
+use super::access::{Access, each_place};
+use super::past_cache;
 
 /// Further outputs are still right, but may keep the loop from being vectorised.
 const SEPARATE_OUTPUTS: usize = 12;
@@ -14,36 +15,65 @@ const SEPARATE_OUTPUTS: usize = 12;
 /// A shorter row is over before a vector loop has got going.
 const SHORTEST_VECTOR_ROW: usize = 4;
 
+/// Which loop suits an access.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Loop {
+    Strided,
+    Dense,
+    /// Dense, with outputs that bypass the cache.
+    PastCache,
+}
+
+impl Loop {
+    #[inline]
+    pub fn of(access: &impl Access) -> Self {
+        if !access.is_dense() || !has_wide_vectors() {
+            Loop::Strided
+        } else if access.bypasses_cache() {
+            Loop::PastCache
+        } else {
+            Loop::Dense
+        }
+    }
+}
+
 /// Calls `f` at each element, row by row, and stores what it returns in `results`. That has one
 /// entry for each element, and rows have `len`.
 ///
 /// # Safety
-/// `cursor` is that of an open patch of this size, as [`Access::item`] requires. `is_dense` is set
-/// only if the access is dense.
+/// `cursor` is that of an open patch of this size, as [`Access::item`] requires. `kind` is the
+/// access's own. After [`Loop::PastCache`] the thread drops a `Fence` before any element is accessed.
 #[inline(always)]
 pub(super) unsafe fn run<A: Access, U, E>(
     mut cursor: A::Cursor,
-    is_dense: bool,
+    kind: Loop,
     len: usize,
     results: &mut [U],
     f: &impl Fn(A::Item<'_>) -> Result<U, E>,
 ) -> Result<(), E> {
-    if !is_dense || len < SHORTEST_VECTOR_ROW || !has_wide_vectors() {
+    if kind == Loop::Strided || len < SHORTEST_VECTOR_ROW {
         // SAFETY: the contract is this function's own.
         return unsafe { strided::<A, U, E>(cursor, len, results, f) };
     }
     let mut outputs: [&mut [u8]; SEPARATE_OUTPUTS] = Default::default();
     let mut unused = outputs.iter_mut();
-    A::for_each_output(&mut cursor, &mut |start, bytes| {
-        if let Some(output) = unused.next() {
+    A::for_each_output(&mut cursor, &mut |output| {
+        if let Some(bytes) = unused.next() {
             // SAFETY: the bytes of a dense patch lie in one storage, and no other patch has an
             // element among them. Elements are plain data, so all bytes are initialised.
-            *output = unsafe { std::slice::from_raw_parts_mut(*start, bytes) };
+            *bytes = unsafe { std::slice::from_raw_parts_mut(*output.start, output.bytes) };
         }
     });
     let [a, b, c, d, e, g, h, i, j, k, l, m] = outputs;
-    // SAFETY: the access is dense, these are its outputs, and the CPU has the vectors.
-    unsafe { dense::<A, U, E>(&cursor, len, results, f, a, b, c, d, e, g, h, i, j, k, l, m) }
+    let bypasses_cache = kind == Loop::PastCache && len >= past_cache::SHORTEST_ROW;
+    let dense = if const { A::MAY_BYPASS_CACHE } && bypasses_cache {
+        dense::<A, U, E, true>
+    } else {
+        dense::<A, U, E, false>
+    };
+    // SAFETY: the access is dense, these are its outputs, the CPU has the vectors, and the caller
+    // fences.
+    unsafe { dense(&cursor, len, results, f, a, b, c, d, e, g, h, i, j, k, l, m) }
 }
 
 /// Whether the CPU can run [`dense`].
@@ -59,7 +89,7 @@ fn has_wide_vectors() -> bool {
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
 #[expect(clippy::too_many_arguments, reason = "that is its purpose")]
 #[rustfmt::skip]
-unsafe fn dense<A: Access, U, E>(
+unsafe fn dense<A: Access, U, E, const PAST_CACHE: bool>(
     cursor: &A::Cursor,
     len: usize,
     results: &mut [U],
@@ -74,14 +104,20 @@ unsafe fn dense<A: Access, U, E>(
     ];
     let mut cursor = *cursor;
     let mut number = 0;
-    A::for_each_output(&mut cursor, &mut |start, _| {
+    A::for_each_output(&mut cursor, &mut |output| {
         if number < SEPARATE_OUTPUTS {
-            *start = starts[number];
+            *output.start = starts[number];
         }
         number += 1;
     });
     // SAFETY: the cursor points where it did, and the caller guarantees the rest.
-    unsafe { each_row::<A, U, E, true>(cursor, len, results, f) }
+    unsafe {
+        if PAST_CACHE {
+            past_cache::each_row::<A, U, E>(cursor, len, results, f)
+        } else {
+            each_row::<A, U, E, true>(cursor, len, results, f)
+        }
+    }
 }
 
 #[inline(never)]
@@ -103,13 +139,8 @@ unsafe fn each_row<A: Access, U, E, const DENSE: bool>(
     f: &impl Fn(A::Item<'_>) -> Result<U, E>,
 ) -> Result<(), E> {
     while let Some(row) = results.split_off_mut(..len) {
-        // An iterator over results of no size would hide the number of steps from the compiler.
-        #[expect(clippy::needless_range_loop)]
-        for place in 0..len {
-            // SAFETY: the row is one of the patch, and each place is taken once. `f` takes items
-            // of any lifetime, so it cannot keep one.
-            row[place] = f(unsafe { A::item::<DENSE>(&cursor, place) })?;
-        }
+        // SAFETY: the row is one of the patch, and is taken once.
+        unsafe { each_place::<A, U, E, DENSE>(&cursor, row, f)? };
         A::next_row(&mut cursor);
     }
     Ok(())

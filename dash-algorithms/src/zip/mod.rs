@@ -4,6 +4,7 @@ pub mod access;
 pub(crate) mod dots;
 mod inner;
 pub(crate) mod operands;
+mod past_cache;
 pub(crate) mod roster;
 pub(crate) mod run;
 mod samples;

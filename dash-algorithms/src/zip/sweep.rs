@@ -8,7 +8,7 @@ use bytemuck::{Pod, zeroed_vec};
 use dart::Context;
 
 use super::access::{Access, Patch, Staging};
-use super::inner;
+use super::inner::{self, Loop};
 use crate::local::split::{LEAF, Split};
 use crate::local::total::Total;
 use crate::local::uncached::Fence;
@@ -228,21 +228,18 @@ fn run<A: Access, U: Pod, E>(
     f: &impl Fn(A::Item<'_>) -> Result<U, E>,
     mut sink: impl FnMut(&[U]),
 ) -> Result<(), FailureAt<E>> {
-    let is_dense = access.is_dense();
+    let kind = Loop::of(access);
     let mut stage = zeroed_vec(access.staged_lines());
-    let _fence = (!stage.is_empty()).then(|| Fence);
+    let _fence = (kind == Loop::PastCache).then(|| Fence);
     let mut outcome = Ok(());
     patches.visit(ranks, slot, &mut |patch, rank| {
         let results = &mut results[..patch.rows * patch.len];
         let cursor = access.open(patch, &mut Staging(&mut stage));
         // SAFETY: the patch lies in the shape that the access has, and no other has any of its
         // elements. The stage and the fence outlive it.
-        unsafe {
-            if let Err(error) = inner::run::<A, U, E>(cursor, is_dense, patch.len, results, f) {
-                outcome = Err((rank, error));
-                return false;
-            }
-            A::close(&cursor);
+        if let Err(error) = unsafe { inner::run::<A, U, E>(cursor, kind, patch.len, results, f) } {
+            outcome = Err((rank, error));
+            return false;
         }
         sink(results);
         true

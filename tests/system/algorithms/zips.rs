@@ -328,7 +328,7 @@ fn watch_large_arrays() -> Result<()> {
                     .all(|([j, i], &x)| x == (3 * i + j) as f32)
         );
 
-        // An output of this size goes past the cache. Its rows start at odd and at even words.
+        // An output of this size goes past the cache. Its rows start at every word of a cache line.
         let mut c = Matrix::<usize>::new(ctx.team(), "c", [4200, 2049])?;
         let mut inner = c.slice_mut((.., 1..));
         dash::zip(

@@ -78,10 +78,10 @@ impl<I: fmt::Debug> fmt::Debug for Fields<'_, I> {
 #[derive(Clone, Copy)]
 pub struct FieldsCursor<C> {
     len: usize,
-    /// The members' cursors as they were opened, which `close` needs.
-    opened: *mut C,
-    /// The same at the current row.
-    current: *mut C,
+    /// The members' cursors at the current row. All copies of this cursor share them.
+    members: *mut C,
+    /// The places of that row that this copy has skipped.
+    skipped: usize,
     items: *mut u8,
 }
 
@@ -146,7 +146,7 @@ impl<A: Access> Access for Vec<A> {
     }
 
     fn staged_lines(&self) -> usize {
-        let own = 2 * lines_for::<A::Cursor>(self.len()) + lines_for::<A::Item<'_>>(self.len());
+        let own = lines_for::<A::Cursor>(self.len()) + lines_for::<A::Item<'_>>(self.len());
         own + self.iter().map(A::staged_lines).sum::<usize>()
     }
 
@@ -160,17 +160,14 @@ impl<A: Access> Access for Vec<A> {
         let len = self.len();
         let cursor = FieldsCursor::<A::Cursor> {
             len,
-            opened: room_for(staging, len),
-            current: room_for(staging, len),
+            members: room_for(staging, len),
+            skipped: 0,
             items: room_for::<A::Item<'_>>(staging, len).cast(),
         };
         for (number, access) in self.iter().enumerate() {
             let member = access.open(patch, staging);
-            // SAFETY: both rooms are aligned, and hold `len` cursors.
-            unsafe {
-                cursor.opened.add(number).write(member);
-                cursor.current.add(number).write(member);
-            }
+            // SAFETY: the room is aligned, and holds `len` cursors.
+            unsafe { cursor.members.add(number).write(member) };
         }
         cursor
     }
@@ -179,8 +176,13 @@ impl<A: Access> Access for Vec<A> {
     fn next_row(cursor: &mut Self::Cursor) {
         for number in 0..cursor.len {
             // SAFETY: `open` has written the cursors, and only the loop over an open patch moves on.
-            A::next_row(unsafe { &mut *cursor.current.add(number) });
+            A::next_row(unsafe { &mut *cursor.members.add(number) });
         }
+    }
+
+    #[inline(always)]
+    fn skip(cursor: &mut Self::Cursor, places: usize) {
+        cursor.skipped += places;
     }
 
     #[inline(always)]
@@ -190,20 +192,13 @@ impl<A: Access> Access for Vec<A> {
             // SAFETY: what the caller guarantees holds for each member. The room holds `len` items,
             // and those of the last place went with the closure's call.
             unsafe {
-                let item = A::item::<DENSE>(&*cursor.current.add(number), place);
+                let item = A::item::<DENSE>(&*cursor.members.add(number), cursor.skipped + place);
                 items.add(number).write(item);
             }
         }
         Fields {
             items: FieldItems::Staged(std::ptr::slice_from_raw_parts_mut(items, cursor.len)),
             call: PhantomData,
-        }
-    }
-
-    unsafe fn close(cursor: &Self::Cursor) {
-        for number in 0..cursor.len {
-            // SAFETY: these are what the members' `open` has returned, and the patch is still open.
-            unsafe { A::close(&*cursor.opened.add(number)) };
         }
     }
 }

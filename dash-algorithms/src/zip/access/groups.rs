@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use dart::Result;
 
-use super::{Access, Fetch, Patch, Staging, sealed};
+use super::{Access, DenseOutput, Fetch, Patch, Staging, sealed};
 use crate::operand::Travel;
 
 impl<A, const K: usize> sealed::Sealed for [A; K] {}
@@ -14,6 +14,7 @@ impl<A: Access, const K: usize> Access for [A; K] {
     type Cursor = [A::Cursor; K];
     type Copied = [A::Copied; K];
     const SAVED_BYTES: usize = K * A::SAVED_BYTES;
+    const MAY_BYPASS_CACHE: bool = A::MAY_BYPASS_CACHE;
 
     fn save(&mut self, patch: &Patch<'_>, out: &mut Vec<u8>) {
         for access in self {
@@ -51,6 +52,10 @@ impl<A: Access, const K: usize> Access for [A; K] {
         self.iter().all(A::is_dense)
     }
 
+    fn bypasses_cache(&self) -> bool {
+        self.iter().any(A::bypasses_cache)
+    }
+
     fn staged_lines(&self) -> usize {
         self.iter().map(A::staged_lines).sum()
     }
@@ -74,7 +79,14 @@ impl<A: Access, const K: usize> Access for [A; K] {
     }
 
     #[inline(always)]
-    fn for_each_output(cursor: &mut Self::Cursor, visit: &mut impl FnMut(&mut *mut u8, usize)) {
+    fn skip(cursor: &mut Self::Cursor, places: usize) {
+        for cursor in cursor {
+            A::skip(cursor, places);
+        }
+    }
+
+    #[inline(always)]
+    fn for_each_output(cursor: &mut Self::Cursor, visit: &mut impl FnMut(DenseOutput<'_>)) {
         for cursor in cursor {
             A::for_each_output(cursor, visit);
         }
@@ -88,14 +100,6 @@ impl<A: Access, const K: usize> Access for [A; K] {
             |k| unsafe { A::item::<DENSE>(&cursor[k], place) },
         )
     }
-
-    #[inline(always)]
-    unsafe fn close(cursor: &Self::Cursor) {
-        for cursor in cursor {
-            // SAFETY: what the caller guarantees of the array holds for each member.
-            unsafe { A::close(cursor) };
-        }
-    }
 }
 
 macro_rules! tuple_access {
@@ -107,6 +111,7 @@ macro_rules! tuple_access {
             type Cursor = ($($access::Cursor,)+);
             type Copied = ($($access::Copied,)+);
             const SAVED_BYTES: usize = 0 $(+ $access::SAVED_BYTES)+;
+            const MAY_BYPASS_CACHE: bool = $($access::MAY_BYPASS_CACHE)||+;
 
             fn save(&mut self, patch: &Patch<'_>, out: &mut Vec<u8>) {
                 $(self.$place.save(patch, out);)+
@@ -141,6 +146,10 @@ macro_rules! tuple_access {
                 $(self.$place.is_dense())&&+
             }
 
+            fn bypasses_cache(&self) -> bool {
+                $(self.$place.bypasses_cache())||+
+            }
+
             fn staged_lines(&self) -> usize {
                 0 $(+ self.$place.staged_lines())+
             }
@@ -160,9 +169,14 @@ macro_rules! tuple_access {
             }
 
             #[inline(always)]
+            fn skip(cursor: &mut Self::Cursor, places: usize) {
+                $($access::skip(&mut cursor.$place, places);)+
+            }
+
+            #[inline(always)]
             fn for_each_output(
                 cursor: &mut Self::Cursor,
-                visit: &mut impl FnMut(&mut *mut u8, usize),
+                visit: &mut impl FnMut(DenseOutput<'_>),
             ) {
                 $($access::for_each_output(&mut cursor.$place, visit);)+
             }
@@ -174,12 +188,6 @@ macro_rules! tuple_access {
             ) -> Self::Item<'a> {
                 // SAFETY: what the caller guarantees of the tuple holds for each member.
                 unsafe { ($($access::item::<DENSE>(&cursor.$place, place),)+) }
-            }
-
-            #[inline(always)]
-            unsafe fn close(cursor: &Self::Cursor) {
-                // SAFETY: what the caller guarantees of the tuple holds for each member.
-                unsafe { $($access::close(&cursor.$place);)+ }
             }
         }
     };

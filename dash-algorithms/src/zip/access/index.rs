@@ -168,6 +168,11 @@ impl<I: GlobalIndex> Access for IndexAccess<I> {
     }
 
     #[inline(always)]
+    fn skip(cursor: &mut Self::Cursor, places: usize) {
+        cursor.first += places * cursor.step;
+    }
+
+    #[inline(always)]
     unsafe fn item<'a, const DENSE: bool>(cursor: &Self::Cursor, place: usize) -> Self::Item<'a> {
         let number = if DENSE || cursor.listed.is_null() {
             cursor.first + place * cursor.step

@@ -37,6 +37,15 @@ pub struct Patch<'a> {
     pub(super) slot: usize,
 }
 
+/// One output of a cursor. The inner loop may point it elsewhere.
+pub struct DenseOutput<'a> {
+    pub(super) start: &'a mut *mut u8,
+    /// From the start of the patch to the end of its last element.
+    pub(super) bytes: usize,
+    /// The size of an element, if the output may bypass the cache.
+    pub(super) replaced_size: Option<usize>,
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 pub(super) struct CacheLine([u8; CACHE_LINE]);
@@ -66,7 +75,7 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// An operand, ready for the loop. A patch is opened, its items are taken, and it is closed.
+/// An operand, ready for the loop. A patch is opened, and then its items are taken.
 pub trait Access: Sync + sealed::Sealed {
     /// What the closure gets.
     type Item<'a>;
@@ -76,6 +85,9 @@ pub trait Access: Sync + sealed::Sealed {
     type Copied;
     /// How many bytes [`save`](Self::save) writes.
     const SAVED_BYTES: usize;
+    /// Whether [`bypasses_cache`](Self::bypasses_cache) can be true. It spares the others' closures
+    /// the code for that.
+    const MAY_BYPASS_CACHE: bool = false;
 
     /// Appends what the closure would find at the patch's first element, for another unit to
     /// [`load`](Self::load).
@@ -104,6 +116,11 @@ pub trait Access: Sync + sealed::Sealed {
     /// Whether the elements of a row follow each other at a distance that the compiler knows.
     fn is_dense(&self) -> bool;
 
+    /// Whether some output is replaced, and is too large to stay in the cache.
+    fn bypasses_cache(&self) -> bool {
+        false
+    }
+
     /// The [`Staging`] that a patch needs, in cache lines.
     fn staged_lines(&self) -> usize {
         0
@@ -120,21 +137,37 @@ pub trait Access: Sync + sealed::Sealed {
 
     fn next_row(cursor: &mut Self::Cursor);
 
-    /// Shows `visit` where each output of a dense patch starts, and how many bytes it spans.
+    /// Moves on along the row of a dense patch, whose places then count from there.
+    fn skip(cursor: &mut Self::Cursor, places: usize);
+
+    /// Shows `visit` each output of a dense patch.
     #[inline(always)]
-    fn for_each_output(_cursor: &mut Self::Cursor, _visit: &mut impl FnMut(&mut *mut u8, usize)) {}
+    fn for_each_output(_cursor: &mut Self::Cursor, _visit: &mut impl FnMut(DenseOutput<'_>)) {}
 
     /// # Safety
     /// `cursor` is at a row of an open patch, which has more than `place` elements. No other thread
     /// has any of the patch's elements open, and its staging is still alive. Each item is taken
-    /// once, and is gone before the patch is closed. `DENSE` is set only if the access is dense.
+    /// once, and is gone before the next is taken. `DENSE` is set only if the access is dense.
     unsafe fn item<'a, const DENSE: bool>(cursor: &Self::Cursor, place: usize) -> Self::Item<'a>;
+}
 
-    /// # Safety
-    /// `cursor` is what `open` has returned for a patch that is still open, as for `item`. The
-    /// thread drops a `Fence` before others may access the elements.
-    #[inline(always)]
-    unsafe fn close(_cursor: &Self::Cursor) {}
+/// Calls `f` at the first places of the cursor's row, one for each entry of `results`.
+///
+/// # Safety
+/// As for [`Access::item`], at each of these places.
+#[inline(always)]
+pub(super) unsafe fn each_place<A: Access, U, E, const DENSE: bool>(
+    cursor: &A::Cursor,
+    results: &mut [U],
+    f: &impl Fn(A::Item<'_>) -> std::result::Result<U, E>,
+) -> std::result::Result<(), E> {
+    // An iterator over results of no size would hide the number of steps from the compiler.
+    #[expect(clippy::needless_range_loop)]
+    for place in 0..results.len() {
+        // SAFETY: each place is taken once. `f` takes items of any lifetime, so it cannot keep one.
+        results[place] = f(unsafe { A::item::<DENSE>(cursor, place) })?;
+    }
+    Ok(())
 }
 
 fn take<T: Pod>(bytes: &mut &[u8]) -> T {

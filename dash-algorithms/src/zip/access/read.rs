@@ -8,17 +8,12 @@ use bytemuck::bytes_of;
 use dart::Result;
 
 use super::strides::Strides;
-use super::{Access, Fetch, Patch, STAGED_LEN, Staging, sealed, take};
+use super::{Access, Fetch, Patch, Staging, sealed, take};
 use crate::layout::Layout;
-use crate::local::simd::prefetch_all;
-use crate::local::uncached::is_uncached;
 use crate::local_box::StridedBox;
 use crate::operand::Travel;
 use crate::range::Element;
 use crate::redistribute::by_position::{Addressing, Mover};
-
-/// How far beyond a short patch an input is loaded.
-const LOAD_AHEAD_BYTES: usize = 2 << 10;
 
 /// The form in which the closure gets the elements at `K` taps.
 pub trait Form<T: Element, const K: usize>: Sync {
@@ -73,8 +68,6 @@ pub struct ReadTaps<'a, T, const K: usize, F = Values> {
     storage: &'a [T],
     /// In elements of the storage.
     shifts: [isize; K],
-    /// If several taps read from main memory, the shift of the one that meets the elements first.
-    leading_shift: Option<isize>,
     source: InputSource<T>,
     form: PhantomData<F>,
 }
@@ -96,12 +89,9 @@ impl<'a, T: Element, const K: usize, F> ReadTaps<'a, T, K, F> {
     /// Reads a box of `storage`. Local.
     pub fn of_box(storage: &'a [T], local: impl Into<StridedBox>, shifts: [isize; K]) -> Self {
         let strides = Strides::new(local.into(), storage.len(), &shifts);
-        // The CPU follows a single tap by itself, and faster than with our help.
-        let is_streamed = K > 1 && is_uncached::<T>(storage.len()) && strides.step() == 1;
         Self {
             storage,
             shifts,
-            leading_shift: is_streamed.then(|| shifts.into_iter().max()).flatten(),
             source: InputSource::Here(strides),
             form: PhantomData,
         }
@@ -126,7 +116,6 @@ impl<'a, T: Element, const K: usize, F> ReadTaps<'a, T, K, F> {
         Self {
             storage,
             shifts,
-            leading_shift: None,
             source: InputSource::Elsewhere(traveller.into()),
             form: PhantomData,
         }
@@ -239,15 +228,6 @@ impl<T: Element, const K: usize, F: Form<T, K>> Access for ReadTaps<'_, T, K, F>
                 for (start, &shift) in starts.iter_mut().zip(&self.shifts) {
                     *start = start.wrapping_add(offset).wrapping_offset(shift);
                 }
-                // Between short patches the CPU is busy elsewhere, and would not load ahead itself.
-                if let Some(shift) = self.leading_shift
-                    && patch.rows == 1
-                    && patch.len <= STAGED_LEN
-                {
-                    let leading = self.storage.as_ptr().wrapping_add(offset);
-                    let ahead = leading.wrapping_offset(shift);
-                    prefetch_all(ahead.wrapping_byte_add(LOAD_AHEAD_BYTES), patch.len);
-                }
                 ReadCursor {
                     starts,
                     step: strides.step(),
@@ -271,6 +251,13 @@ impl<T: Element, const K: usize, F: Form<T, K>> Access for ReadTaps<'_, T, K, F>
     fn next_row(cursor: &mut Self::Cursor) {
         for start in &mut cursor.starts {
             *start = start.wrapping_add(cursor.row_step);
+        }
+    }
+
+    #[inline(always)]
+    fn skip(cursor: &mut Self::Cursor, places: usize) {
+        for start in &mut cursor.starts {
+            *start = start.wrapping_add(places);
         }
     }
 

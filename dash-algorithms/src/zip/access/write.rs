@@ -1,31 +1,21 @@
-//! Outputs. The closure writes them in place, unless they bypass the cache.
+//! Outputs, which the closure writes in place.
 
 use std::marker::PhantomData;
 
 use bytemuck::bytes_of;
 
 use super::strides::Strides;
-use super::{Access, Patch, STAGED_LEN, Staging, sealed, take};
+use super::{Access, DenseOutput, Patch, Staging, sealed, take};
 use crate::local::simd::CACHE_LINE;
-use crate::local::uncached::{copy_past_cache, is_uncached};
+use crate::local::uncached::is_uncached;
 use crate::local_box::StridedBox;
 use crate::range::Element;
-
-/// Shorter rows would leave most cache lines half written.
-const LONG_ROW_BYTES: usize = 4 * CACHE_LINE;
-/// The CPU holds about this much in its queue of stores, and goes on with the next patch's loads
-/// while they drain. After a longer burst it would wait.
-const STAGED_BYTES: usize = 8 * CACHE_LINE;
-/// Shorter patches would not pay for their set-up.
-const FEWEST_STAGED: usize = 32;
 
 /// Writes the element at each position. Unless it `KEEPS` the old value, the closure starts from
 /// zero.
 pub struct WriteAccess<'a, T, const KEEPS: bool> {
     start: *mut T,
     strides: Strides,
-    /// The closure writes to a stage, from which non-temporal stores take the elements.
-    bypasses_cache: bool,
     storage: PhantomData<&'a mut [T]>,
 }
 
@@ -35,15 +25,9 @@ unsafe impl<T: Send, const KEEPS: bool> Sync for WriteAccess<'_, T, KEEPS> {}
 impl<'a, T, const KEEPS: bool> WriteAccess<'a, T, KEEPS> {
     /// Writes a box of `storage`. Local.
     pub fn of_box(storage: &'a mut [T], local: impl Into<StridedBox>) -> Self {
-        let strides = Strides::new(local.into(), storage.len(), &[0]);
-        let bypasses_cache = !KEEPS
-            && size_of::<T>() <= CACHE_LINE
-            && strides.step() == 1
-            && is_uncached::<T>(strides.shape.iter().product());
         Self {
+            strides: Strides::new(local.into(), storage.len(), &[0]),
             start: storage.as_mut_ptr(),
-            strides,
-            bypasses_cache,
             storage: PhantomData,
         }
     }
@@ -51,15 +35,12 @@ impl<'a, T, const KEEPS: bool> WriteAccess<'a, T, KEEPS> {
 
 #[derive(Clone, Copy)]
 pub struct WriteCursor {
-    /// Where the closure writes.
     start: *mut u8,
     /// In elements.
     step: usize,
     row_step: usize,
     /// From `start` to the end of the patch's last element, if the patch is dense.
     bytes: usize,
-    /// The place in the storage, if `start` is a stage; or null.
-    target: *mut u8,
 }
 
 impl<T, const KEEPS: bool> sealed::Sealed for WriteAccess<'_, T, KEEPS> {}
@@ -69,6 +50,7 @@ impl<T: Element, const KEEPS: bool> Access for WriteAccess<'_, T, KEEPS> {
     type Cursor = WriteCursor;
     type Copied = T;
     const SAVED_BYTES: usize = if KEEPS { size_of::<T>() } else { 0 };
+    const MAY_BYPASS_CACHE: bool = !KEEPS && size_of::<T>() > 0 && size_of::<T>() <= CACHE_LINE;
 
     fn save(&mut self, patch: &Patch<'_>, out: &mut Vec<u8>) {
         if KEEPS {
@@ -100,40 +82,20 @@ impl<T: Element, const KEEPS: bool> Access for WriteAccess<'_, T, KEEPS> {
         self.strides.step() == 1
     }
 
-    fn staged_lines(&self) -> usize {
-        if self.bypasses_cache {
-            (self.longest_patch() * size_of::<T>()).div_ceil(CACHE_LINE)
-        } else {
-            0
-        }
-    }
-
-    fn longest_patch(&self) -> usize {
-        if self.bypasses_cache {
-            (STAGED_BYTES / size_of::<T>().max(1)).clamp(FEWEST_STAGED, STAGED_LEN)
-        } else {
-            usize::MAX
-        }
+    fn bypasses_cache(&self) -> bool {
+        Self::MAY_BYPASS_CACHE && is_uncached::<T>(self.strides.shape.iter().product())
     }
 
     #[inline(always)]
-    fn open(&self, patch: &Patch<'_>, staging: &mut Staging<'_>) -> WriteCursor {
+    fn open(&self, patch: &Patch<'_>, _: &mut Staging<'_>) -> WriteCursor {
+        let offset = self.strides.offset_of(patch.places);
         let row_step = self.strides.row_step();
-        let mut cursor = WriteCursor {
-            start: self
-                .start
-                .wrapping_add(self.strides.offset_of(patch.places))
-                .cast(),
+        WriteCursor {
+            start: self.start.wrapping_add(offset).cast(),
             step: self.strides.step(),
             row_step,
             bytes: ((patch.rows - 1) * row_step + patch.len) * size_of::<T>(),
-            target: std::ptr::null_mut(),
-        };
-        if !KEEPS && self.bypasses_cache && patch.rows == 1 && cursor.bytes >= LONG_ROW_BYTES {
-            cursor.target = cursor.start;
-            cursor.start = staging.take(cursor.bytes).as_mut_ptr();
         }
-        cursor
     }
 
     #[inline(always)]
@@ -142,34 +104,31 @@ impl<T: Element, const KEEPS: bool> Access for WriteAccess<'_, T, KEEPS> {
     }
 
     #[inline(always)]
-    fn for_each_output(cursor: &mut WriteCursor, visit: &mut impl FnMut(&mut *mut u8, usize)) {
-        visit(&mut cursor.start, cursor.bytes);
+    fn skip(cursor: &mut WriteCursor, places: usize) {
+        cursor.start = cursor.start.wrapping_add(places * size_of::<T>());
+    }
+
+    #[inline(always)]
+    fn for_each_output(cursor: &mut WriteCursor, visit: &mut impl FnMut(DenseOutput<'_>)) {
+        visit(DenseOutput {
+            start: &mut cursor.start,
+            bytes: cursor.bytes,
+            replaced_size: Self::MAY_BYPASS_CACHE.then_some(size_of::<T>()),
+        });
     }
 
     #[inline(always)]
     unsafe fn item<'a, const DENSE: bool>(cursor: &WriteCursor, place: usize) -> Self::Item<'a> {
         let distance = if DENSE { place } else { place * cursor.step };
-        // SAFETY: the element lies in the storage or in a stage, which is aligned for it and holds
-        // initialised bytes. It is this thread's alone, and is lent once.
-        let element = unsafe { &mut *cursor.start.cast::<T>().add(distance) };
-        if !KEEPS {
-            *element = T::zeroed();
-        }
-        element
-    }
-
-    #[inline(always)]
-    unsafe fn close(cursor: &WriteCursor) {
-        if !KEEPS && !cursor.target.is_null() {
-            // SAFETY: the stage and the patch's one row both have this many bytes, and are this
-            // thread's alone. The caller fences.
-            unsafe {
-                let staged = std::slice::from_raw_parts(cursor.start, cursor.bytes);
-                copy_past_cache(
-                    staged,
-                    std::slice::from_raw_parts_mut(cursor.target, cursor.bytes),
-                );
+        // SAFETY: the element lies in the storage, or in a stage that is aligned for it. Only one
+        // that is not kept can be in a stage, and it is initialised here. It is this thread's alone,
+        // and is lent once.
+        unsafe {
+            let element = cursor.start.cast::<T>().add(distance);
+            if !KEEPS {
+                element.write(T::zeroed());
             }
+            &mut *element
         }
     }
 }
