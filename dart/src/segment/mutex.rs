@@ -5,6 +5,7 @@
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::task::Poll;
 
 use super::map::Piece;
@@ -21,6 +22,7 @@ use crate::engine::Manner;
 use crate::engine::failure::state::{WaitStatus, blame};
 use crate::engine::owner::locks::{NEXT_TICKET, NOW_SERVING, POISONED, WORDS, Words};
 use crate::memory::word::Op;
+use crate::sync::Relaxed;
 use crate::transport::wire::codec::{WireField, decode};
 use crate::transport::wire::message::Message;
 use crate::transport::wire::request::{LockStep, Request, Verb};
@@ -47,6 +49,8 @@ pub struct GlobalMutex {
     segment: SharedSegment<u64>,
     words: ShareAccess<'static, u64>,
     home: usize,
+    /// How many of this unit's threads wait for the lock.
+    waiters: AtomicUsize,
 }
 
 impl GlobalMutex {
@@ -82,6 +86,7 @@ impl GlobalMutex {
             words: segment.access(),
             segment,
             home,
+            waiters: AtomicUsize::new(0),
         })
     }
 
@@ -225,8 +230,10 @@ impl GlobalMutex {
         let engine = segment_map.team.engine();
         let home = segment_map.part(self.home).owner;
         // A far unlock is complete only with the answer. Until then a `try_lock` would find the lock
-        // held, even one that a barrier has put after this call.
-        if self.near().is_none() {
+        // held, even one that a barrier has put after this call. But while another thread of this unit
+        // waits for the lock, that is the right answer, and the last of them waits for all.
+        let is_handed_on = step == LockStep::End && self.waiters.load(Relaxed) > 0;
+        if self.near().is_none() && !is_handed_on {
             let wait = segment_map.wait(Origin::here("unlock"), Reliance::Service);
             return ask(
                 engine,
@@ -260,13 +267,11 @@ impl GlobalMutex {
         } else {
             engine.admit(None)
         }?;
+        self.waiters.fetch_add(1, Relaxed);
+        let turn = self.await_turn();
+        self.waiters.fetch_sub(1, Relaxed);
         // A ticket that is given up would block all later ones, so a failed wait poisons the lock.
-        if self
-            .await_turn()
-            .inspect_err(|error| self.poison(error.message()))?
-            & POISONED
-            == 0
-        {
+        if turn.inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {
             return Ok(());
         }
         Err(self.cause_of_poison()?)

@@ -74,9 +74,10 @@ fn try_lock_never_waits_and_still_excludes(ctx: &Context) -> Result<()> {
 /// The holder has no edge to the home, so the barrier's messages can overtake its unlock.
 fn an_unlock_is_complete_on_return(ctx: &Context) -> Result<()> {
     let mutex = GlobalMutex::with_home(ctx.team(), "lock", 1)?;
-    for _ in 0..50 {
+    for round in 0..90 {
         if ctx.team().unit() == 2 {
-            mutex.lock(|| Result::Ok(()))?;
+            // Of several threads, only the last waits for its unlock to arrive.
+            on_threads(1 + round % 3, |_| mutex.lock(|| Result::Ok(())))?;
         }
         ctx.barrier()?;
         if ctx.team().unit() == 1 {
