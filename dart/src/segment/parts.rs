@@ -42,6 +42,8 @@ impl Part {
 pub(super) struct KeptParts {
     pub parts: Box<[Part]>,
     first: usize,
+    /// The number of parts if their units follow each other, as they mostly do; or 0.
+    consecutive: usize,
     /// The distance is an odd number times a power of two. These are that number's inverse modulo
     /// 2^64, and the exponent.
     inverse: usize,
@@ -68,6 +70,7 @@ impl KeptParts {
         KeptParts {
             parts: (first..=last).step_by(distance).map(part_of).collect(),
             first,
+            consecutive: if distance == 1 { last - first + 1 } else { 0 },
             inverse,
             shift,
         }
@@ -84,6 +87,10 @@ impl KeptParts {
 
     #[inline(always)]
     pub fn get(&self, unit: usize) -> Option<&Part> {
+        let slot = unit.wrapping_sub(self.first);
+        if slot < self.consecutive {
+            return Some(&self.parts[slot]);
+        }
         self.parts.get(self.slot_of(unit))
     }
 }
