@@ -207,10 +207,11 @@ impl<'a> Call<'a> {
         };
         self.combine_payloads(ctx, local, &mut fold, |turn, result| {
             let (value, trailer) = result.split_at(value_bytes);
-            if !trailer.is_empty() {
-                ctx.stream
-                    .engine()
-                    .block_on(list.examine(&ctx.stream, turn, trailer, probe))?;
+            let stream = &ctx.stream;
+            if !trailer.is_empty()
+                && let Some(finding) = list.examine(stream, turn, trailer, probe)?
+            {
+                stream.engine().block_on(finding.share(stream, turn))?;
             }
             Ok(read(value))
         })
@@ -480,7 +481,9 @@ impl<'a> CallExt<'a> for Call<'a> {
         };
         let read = move |stream: Arc<Stream>, turn, result: Buffer| async move {
             let (value, trailer) = result.split_at(value_bytes);
-            list.examine(&stream, turn, trailer, &probe).await?;
+            if let Some(finding) = list.examine(&stream, turn, trailer, &probe)? {
+                finding.share(&stream, turn).await?;
+            }
             Ok(pod_read_unaligned(value))
         };
         self.with_type::<T>()

@@ -82,35 +82,45 @@ impl WitnessList {
         }
     }
 
-    /// Tests the `trailer` of a finished exchange, and returns an error if the units' closures
-    /// differ.
-    pub(super) async fn examine(
+    /// Tests the `trailer` of a finished exchange. If that asks for a second exchange, it returns
+    /// what this unit must bring to it. Otherwise it fails if the units' closures differ.
+    pub(super) fn examine(
         &self,
         stream: &Stream,
         turn: Turn,
         trailer: &[u8],
         probe: Probe<'_>,
-    ) -> Result<()> {
+    ) -> Result<Option<Finding>> {
         let [wants_verdict, records @ ..] = trailer else {
-            return Ok(());
+            return Ok(None);
         };
         let contradiction = {
             let _inside = Inside::enter();
             self.test(records, probe, stream.engine().clock())
         };
-        let verdict = contradiction.map_or(Ok(()), |contradiction| {
-            Err(condemn(stream, turn, contradiction))
-        });
-        if *wants_verdict == 0 {
-            return verdict.map_err(|error| stream.abandon(turn, error));
+        let error = contradiction.map(|contradiction| condemn(stream, turn, contradiction));
+        if *wants_verdict != 0 {
+            return Ok(Some(Finding(error)));
         }
+        error.map_or(Ok(None), |error| Err(stream.abandon(turn, error)))
+    }
+}
+
+/// The contradiction that this unit has found, if any.
+#[must_use]
+pub(super) struct Finding(Option<Error>);
+
+impl Finding {
+    /// The second exchange, which gives all units the same outcome.
+    pub(super) async fn share(self, stream: &Stream, turn: Turn) -> Result<()> {
         let header = Header {
             signature: 1,
             args: Args::Borrowed(&[]),
             work_tag: None,
             tag: Some(tag::SECOND_EXCHANGE),
         };
-        Ok(Box::pin(stream.exchange(turn, header, verdict, &mut ())).await?)
+        let own = self.0.map_or(Ok(()), Err);
+        Ok(Box::pin(stream.exchange(turn, header, own, &mut ())).await?)
     }
 }
 

@@ -63,7 +63,9 @@ impl WitnessRecord<'_> {
     fn write(&self, out: &mut Buffer) {
         out.extend_from_slice(bytes_of(&self.head));
         out.extend_from_slice(self.first);
-        out.extend_from_slice(self.second.unwrap_or_default());
+        if let Some(second) = self.second {
+            out.extend_from_slice(second);
+        }
     }
 }
 

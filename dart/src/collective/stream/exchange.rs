@@ -107,16 +107,16 @@ impl Stream {
                 }
             }
             for (place, edge) in round.clone().zip(&schedule.edges[round.clone()]) {
-                let quick = by_flags
-                    .then(|| self.spin_for_step(place, turn, len))
-                    .flatten();
+                let has_come = by_flags && self.spin_for_step(place, turn, len);
                 if flagged.steps > 0 {
                     self.announce(std::mem::take(&mut flagged), round.clone(), turn);
                 }
-                let from_flags = match quick {
-                    None if by_flags => self.yield_for_step(place, turn),
-                    step => step,
-                };
+                if by_flags && !has_come {
+                    self.yield_for_step(place, turn);
+                }
+                let from_flags = by_flags
+                    .then(|| self.take_flagged_step(place, turn))
+                    .flatten();
                 // Boxing the slow paths keeps this future small, which speeds up the path through
                 // shared-memory flags.
                 let mut step = match (from_flags, tag) {

@@ -114,14 +114,16 @@ impl<'a> Slot<'a> {
     /// The reader has finished with the slot's last step.
     #[inline]
     unsafe fn fill(&self, parts: &[&[u8]]) {
+        // The usual payload is one word, which needs no call of `memcpy`.
+        if let ([part], [cell, ..]) = (parts, &self.head[2..])
+            && let Ok(word) = <[u8; 8]>::try_from(*part)
+        {
+            return cell.store(u64::from_ne_bytes(word), Relaxed);
+        }
         let (mut front, mut done) = ([0; FRONT_BYTES], 0);
         for part in parts {
             let (early, late) = part.split_at(part.len().min(FRONT_BYTES.saturating_sub(done)));
-            match <[u8; 8]>::try_from(early) {
-                // The usual case needs no call of `memcpy`.
-                Ok(word) => front[done..done + 8].copy_from_slice(&word),
-                Err(_) => front[done.min(FRONT_BYTES)..][..early.len()].copy_from_slice(early),
-            }
+            front[done.min(FRONT_BYTES)..][..early.len()].copy_from_slice(early);
             done += part.len();
             if !late.is_empty() {
                 // SAFETY: the caller guarantees that the reader has finished with the last step,

@@ -156,27 +156,29 @@ impl Stream {
         })
     }
 
-    /// Spins briefly for the peer's step in the flags. For a blocking call whose own step went by
-    /// flags, and had `len` bytes of payload. The peer's is probably as long.
+    /// Spins briefly for the peer's step in the flags, and returns whether it has come. For a
+    /// blocking call whose own step went by flags, and had `len` bytes of payload. The peer's is
+    /// probably as long.
     #[inline]
-    pub(super) fn spin_for_step(&self, edge: usize, turn: Turn, len: usize) -> Option<Step> {
-        let link = &self.links[edge];
-        let slot = self.slot(edge, !link.is_upper, turn.seq)?;
+    pub(super) fn spin_for_step(&self, edge: usize, turn: Turn, len: usize) -> bool {
+        let Some(slot) = self.slot(edge, !self.links[edge].is_upper, turn.seq) else {
+            return false;
+        };
         for _ in 0..spins() {
             slot.prefetch(len);
             if slot.is_written() {
-                break;
+                return true;
             }
             std::hint::spin_loop();
         }
-        self.read_slot(slot)
-            .inspect(|_| link.turns.heard_in_order(turn.count()))
+        false
     }
 
-    /// Follows `spin_for_step`: on a shared core it yields a few times, and then reads the flags
-    /// again.
-    pub(super) fn yield_for_step(&self, edge: usize, turn: Turn) -> Option<Step> {
-        let slot = self.slot(edge, !self.links[edge].is_upper, turn.seq)?;
+    /// Follows `spin_for_step`: on a shared core it yields a few times, until the step has come.
+    pub(super) fn yield_for_step(&self, edge: usize, turn: Turn) {
+        let Some(slot) = self.slot(edge, !self.links[edge].is_upper, turn.seq) else {
+            return;
+        };
         let time = self.engine().give_way_until(|| slot.is_written());
         if let Some(profile) = self.engine().profile().filter(|_| !time.is_zero()) {
             profile.note_blocked(time.as_nanos() as u64);
@@ -186,8 +188,15 @@ impl Stream {
                 turn.origin,
             );
         }
-        self.read_slot(slot)
-            .inspect(|_| self.links[edge].turns.heard_in_order(turn.count()))
+    }
+
+    /// The peer's step, if it is in the flags by now. For a blocking call.
+    #[inline(always)]
+    pub(super) fn take_flagged_step(&self, edge: usize, turn: Turn) -> Option<Step> {
+        let link = &self.links[edge];
+        let step = self.read_slot(self.slot(edge, !link.is_upper, turn.seq)?)?;
+        link.turns.heard_in_order(turn.count());
+        Some(step)
     }
 
     /// The step, and whether it was sent in order.
