@@ -49,8 +49,10 @@ pub fn algorithms() -> Vec<Row> {
                 dash(|ctx, t| search::on_a_worker(ctx, t, SMALL, Some("query"))))).at_most(1.3),
         row("find_if_threads", ["4 threads a rank, 1,024 elements", "a communicator a thread, test + yield"],
             find_in_threads()).at_most(0.4),
+        // MPICH's barrier never yields, so crowded ranks leave it milliseconds apart. A short batch
+        // would measure only that.
         row("find_if_crowded", ["4 ranks of 4 threads on the 2 cores", "the same"],
-            find_in_threads()).on(OneHost(4)).at_most(1.0),
+            find_in_threads()).on(OneHost(4)).batch(AtLeast(2048)).at_most(1.0),
         row("sum", ["f64", "16 lanes + `MPI_Allreduce`"],
             sum(mpi(streaming::sum_by_hand))).at_most(1.03),
         row("sum_limit", ["f64", "the fastest plain read of as many bytes"],
