@@ -129,7 +129,7 @@ fn a_failed_transfer_leaves_its_memory_alone(ctx: &Context) -> Result<()> {
         let doomed = ctx.team().context(("doomed", round))?;
         doomed.barrier()?;
         let quits = me == round % 2;
-        let _pending = doomed.all_reduce_async(0u8, move |a, _| {
+        let pending = doomed.all_reduce_async(0u8, move |a, _| {
             if quits {
                 std::thread::sleep(Duration::from_micros(20_000 + 20 * round * round));
                 std::panic::resume_unwind(Box::new("planted"));
@@ -140,6 +140,8 @@ fn a_failed_transfer_leaves_its_memory_alone(ctx: &Context) -> Result<()> {
         let outcome = doomed.all_to_all_into(&sent, &mut room);
         assert!(outcome.is_err() || [room[0][0], room[(1 << 12) - 1][511]] == [0, 1]);
         room.fill([77; 512]);
+        // On a busy machine the operation may not have run yet, and a barrier would overtake it.
+        assert!(pending.wait().is_err() || !quits);
         assert!(doomed.barrier().is_err());
         ctx.barrier()?;
         assert!(room.iter().all(|words| *words == [77; 512]));
