@@ -2,7 +2,7 @@
 # Adds up the results of several test runs. Needs `set -o pipefail`.
 
 RUNS_AT_ONCE=2
-passed=0 failed=0 failures=() omissions=()
+passed=0 failed=0 failures=() omissions=() reports=()
 titles=() logs=() pids=() idlers=
 
 failure() {
@@ -54,6 +54,7 @@ collect() {
         while read -r line; do
             omissions+=("${titles[run]}, $line")
         done < <(sed -n 's/^\*\*\* NOT RUN: //p' "${logs[run]}")
+        reports+=("$(grep -E -m 3 -A 15 '^(FAILED  |---- .* ----$)' "${logs[run]}" | grep -v '^ok  ' | cut -c 1-300)")
         rm -f "${logs[run]}"
         ((status == 0 && bad_here == 0)) || failure "${titles[run]}" $((bad_here > 0 ? bad_here : 1))
         unset 'titles[run]' 'logs[run]' 'pids[run]'
@@ -68,6 +69,8 @@ tally() {
 
 close_tally() {
     ((passed + failed)) || failure "no test ran"
+    # Thousands of lines may have followed a failure, and CI keeps only the last.
+    printf '%s\n' ${reports[@]+"${reports[@]}"} | sed '/^$/d'
     say "finished in ${SECONDS}s"
     ((${#omissions[@]} == 0)) || printf '*** NOT RUN: %s\n' "${omissions[@]}"
     ((${#failures[@]} == 0)) || printf 'failed: %s\n' "${failures[@]}"
