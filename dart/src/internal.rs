@@ -22,6 +22,7 @@ pub use crate::segment::share::ShareExt;
 pub use crate::work::mailbox::phase::MailboxExt;
 
 // Types and functions.
+pub use crate::base::gcd::gcd;
 pub use crate::collective::index_plan::IndexPlan;
 pub use crate::collective::lookout::Lookout;
 pub use crate::collective::neighbours::Exchange;
@@ -34,6 +35,6 @@ pub use crate::segment::gather::Gather;
 pub use crate::segment::parts::PartLens;
 pub use crate::segment::shared::SharedSegment;
 pub use crate::sys::census::Bystander;
-pub use crate::sys::{files, prefetch};
+pub use crate::sys::{CACHE_LINE, files, prefetch};
 pub use crate::work::mailbox::records;
 pub use crate::work::mailbox::send_buffers::{DirectLanes, SendBuffers};

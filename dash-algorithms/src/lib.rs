@@ -48,7 +48,7 @@ pub mod internal {
         never_overflows, overflow,
     };
     pub use crate::layout::{AxisOwner, Layout, Run};
-    pub use crate::local::simd::{CACHE_LINE, widest, widest_into};
+    pub use crate::local::simd::{widest, widest_into};
     pub use crate::local_box::{LocalAxis, LocalBox, PerAxis, StridedBox};
     pub use crate::matches::Matches;
     pub use crate::ordered::{greater, lesser};

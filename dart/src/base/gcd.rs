@@ -1,5 +1,6 @@
 //! Euclid's algorithm.
 
-pub(crate) fn gcd(a: usize, b: usize) -> usize {
+/// The greatest common divisor. Local.
+pub fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }

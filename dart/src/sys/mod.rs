@@ -22,6 +22,9 @@ mod proc;
 pub(crate) mod threads;
 pub(crate) mod ulimit;
 
+/// In bytes.
+pub const CACHE_LINE: usize = 64;
+
 /// Starts to load the cache line that lies `bytes` after `place`, which need not be mapped.
 #[inline(always)]
 #[allow(unsafe_code)]

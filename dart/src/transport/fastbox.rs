@@ -15,7 +15,7 @@ use crate::memory::arenas::Arenas;
 use crate::memory::heap::{Heap, HeapBlock};
 use crate::memory::span::Span;
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, fence};
-use crate::sys::prefetch_to_write;
+use crate::sys::{CACHE_LINE, prefetch_to_write};
 
 /// Words that are this far apart share no pair of cache lines.
 const SPACING: usize = if cfg!(dash_loom) { 4 } else { 16 };
@@ -46,7 +46,6 @@ const LARGEST_BYTES: usize = 2 << 20;
 /// A larger one has two, which stay in the cache longer.
 const SMALL_BYTES: usize = 32 << 10;
 const MOST_SLOTS: usize = 4;
-const CACHE_LINE: usize = 64;
 /// More prefetches at once would hold up the caller.
 const PREPARED_BYTES: usize = 1 << 10;
 

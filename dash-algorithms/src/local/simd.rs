@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-pub(crate) use dart::internal::prefetch;
+pub(crate) use dart::internal::{CACHE_LINE, prefetch};
 
 /// Runs `kernel`, compiled for the widest vectors on offer. Mark the closure `#[inline(always)]`.
 ///
@@ -41,9 +41,6 @@ pub fn widest_into<T, R>(target: &mut [T], kernel: impl FnOnce(&mut [T]) -> R) -
     }
     portable(target, kernel)
 }
-
-/// In bytes.
-pub const CACHE_LINE: usize = 64;
 
 /// Starts to load `len` elements from `start` on, which need not be mapped.
 #[inline(always)]

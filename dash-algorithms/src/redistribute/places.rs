@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use dart::internal::gcd;
+
 use crate::layout::Layout;
 use crate::local_box::LocalAxis;
 
@@ -167,13 +169,5 @@ fn period_in_places(own: LocalAxis, period: usize) -> Option<usize> {
         0 => (1, own.step),
         gap => (own.block.0, own.block.0 + gap),
     };
-    places.checked_mul(period / greatest_common_divisor(period, positions))
-}
-
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 {
-        a
-    } else {
-        greatest_common_divisor(b, a % b)
-    }
+    places.checked_mul(period / gcd(period, positions))
 }

@@ -9,8 +9,9 @@
 
 use std::array::from_fn;
 
+use dart::internal::CACHE_LINE;
 use dash_algorithms::Element;
-use dash_algorithms::internal::{AlignedBuffer, CACHE_LINE};
+use dash_algorithms::internal::AlignedBuffer;
 use smallvec::SmallVec;
 
 use super::cuboid::{Cuboid, Placement};
