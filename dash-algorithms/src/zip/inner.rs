@@ -66,7 +66,11 @@ pub(super) unsafe fn run<A: Access, U, E>(
     });
     let [a, b, c, d, e, g, h, i, j, k, l, m] = outputs;
     let bypasses_cache = kind == Loop::PastCache && len >= past_cache::SHORTEST_ROW;
-    let dense = if const { A::MAY_BYPASS_CACHE } && bypasses_cache {
+    // An error would lose what the closure has written to a stage. Only x86-64 has the stores.
+    let dense = if const {
+        A::MAY_BYPASS_CACHE && size_of::<Result<(), E>>() == 0 && cfg!(target_arch = "x86_64")
+    } && bypasses_cache
+    {
         dense::<A, U, E, true>
     } else {
         dense::<A, U, E, false>

@@ -86,7 +86,8 @@ impl<'a, R: GlobalRangeMut> ZipOperand for &'a mut R {
 }
 
 /// An operand of a [`zip`](super::zip) whose old values are not wanted: the closure finds zeros.
-/// Not reading them is faster, the more so for an array that exceeds the cache.
+/// Not reading them is faster. A plain `zip` also writes an array past the cache if it exceeds it,
+/// has long rows, and is not in a `Vec`.
 ///
 /// ```
 /// dash::run_in_process(2, |ctx| {

@@ -144,7 +144,10 @@ mod tests {
     const ROW_STEP: usize = SHORTEST_ROW + GROUP + CACHE_LINE + 1;
 
     /// Runs every kind of operand over rows of `len` elements that begin at `offset`.
-    fn compare<T: Element + PartialEq + Debug>(offset: usize, len: usize, value: fn(usize) -> T) {
+    fn compare<T: Element + PartialEq + Debug>(
+        (kind, offset, len): (Loop, usize, usize),
+        value: fn(usize) -> T,
+    ) {
         let shape = [ROWS, len];
         let from = |offset| StridedBox {
             offset,
@@ -161,17 +164,20 @@ mod tests {
         };
         let input = Vec::from_iter(0..ROWS * ROW_STEP);
         let mut replaced = vec![value(7); input.len()];
-        let mut second = vec![0u32; input.len()];
+        // There are more outputs than stages.
+        let mut others = [(); STAGES + 1].map(|()| vec![0u32; input.len()]);
         let mut kept = input.clone();
         let access = (
             WriteAccess::<T, false>::of_box(&mut replaced, from(offset)),
-            WriteAccess::<u32, false>::of_box(&mut second, from(1)),
+            others
+                .each_mut()
+                .map(|other| WriteAccess::<u32, false>::of_box(other, from(1))),
             WriteAccess::<usize, true>::of_box(&mut kept, from(offset)),
             vec![ReadTaps::<_, 1, Single>::of_box(&input, from(offset), [0])],
             IndexAccess::<[usize; 2]>::of_axes(&shape.map(axis)),
         );
         let kind = match Loop::of(&access) {
-            Loop::Dense => Loop::PastCache,
+            Loop::Dense => kind,
             portable => portable,
         };
         let patch = Patch {
@@ -195,9 +201,11 @@ mod tests {
         }
         let cursor = access.open(&patch, &mut Staging(&mut staging));
         run(&access, cursor, (kind, len), &mut results, |item| {
-            let (replaced, second, kept, inputs, [i, j]) = item;
-            assert_eq!((*replaced, *second), (T::zeroed(), 0));
-            (*replaced, *second) = (value(inputs[0]), j as u32 + 1);
+            let (replaced, others, kept, inputs, [i, j]) = item;
+            assert_eq!(std::mem::replace(replaced, value(inputs[0])), T::zeroed());
+            for other in others {
+                *other += j as u32 + 1;
+            }
             *kept *= 2;
             Ok(i * len + j)
         });
@@ -212,19 +220,27 @@ mod tests {
             };
             assert_eq!((replaced[at], kept[at]), expected);
             let column = (at % ROW_STEP) as u32;
-            assert_eq!(second[at], if is_inside(1) { column } else { 0 });
+            for other in &others {
+                assert_eq!(other[at], if is_inside(1) { column } else { 0 });
+            }
         }
     }
 
+    /// The strided loop is the portable form of the other two.
     #[test]
-    fn any_length_and_alignment_gives_the_same_elements() {
-        for offset in 0..CACHE_LINE {
-            for len in SHORTEST_ROW - 1..=SHORTEST_ROW + GROUP {
-                compare(offset, len, |at| at as u8);
-                compare(offset, len, |at| [at as u8; 3]);
-                compare(offset, len, |at| at as f64);
-                compare(offset, len, |at| [at as f64; 3]);
-                compare(offset, len, |at| [at; 9]);
+    fn any_loop_length_and_alignment_gives_the_same_elements() {
+        for kind in [Loop::Strided, Loop::Dense, Loop::PastCache] {
+            for offset in 0..CACHE_LINE {
+                for len in SHORTEST_ROW - 1..=SHORTEST_ROW + GROUP {
+                    let case = (kind, offset, len);
+                    compare(case, |at| at as u8);
+                    compare(case, |at| at as f64);
+                    if kind == Loop::PastCache {
+                        compare(case, |at| [at as u8; 3]);
+                        compare(case, |at| [at as f64; 3]);
+                        compare(case, |at| [at; 9]);
+                    }
+                }
             }
         }
     }

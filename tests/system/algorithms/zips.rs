@@ -344,6 +344,16 @@ fn watch_large_arrays() -> Result<()> {
         );
         dash::zip(ctx, vec![Output(&mut c)], |mut fields| *fields[0] = 7)?;
         assert!(c.local().iter().step_by(5).all(|&x| x == 7));
+
+        // An error in the middle of a cache line loses none of the writes before it.
+        let stopped = dash::try_zip(ctx, (dash::indices(&c), Output(&mut c)), |([_, j], c)| {
+            *c = 9;
+            if j < 1005 {
+                return Ok(());
+            }
+            Err(dash::Error::new(ErrorKind::InvalidArgument, "too far"))
+        });
+        assert!(stopped.is_err() && c.local()[..=1005].iter().all(|&x| x == 9));
         Ok(())
     })
 }

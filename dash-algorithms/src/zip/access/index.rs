@@ -2,11 +2,14 @@
 
 use bytemuck::{bytes_of, cast_slice_mut};
 
-use super::{Access, Patch, STAGED_LEN, Staging, sealed, take};
+use super::{Access, Patch, Staging, sealed, take};
 use crate::layout::Layout;
 use crate::local::simd::CACHE_LINE;
 use crate::local_box::{LocalAxis, PerAxis};
 use crate::range::GlobalIndex;
+
+/// The most elements in a patch whose indices are listed, so that the list stays in the first cache.
+const STAGED_LEN: usize = 256;
 
 /// Gives each position's index.
 pub struct IndexAccess<I> {

@@ -21,10 +21,6 @@ use crate::local::simd::CACHE_LINE;
 use crate::operand::Travel;
 use crate::redistribute::rounds::RoundBatch;
 
-/// The most elements in a patch if some operand is staged. A dozen operands' patches then fit the
-/// first-level cache.
-const STAGED_LEN: usize = 256;
-
 /// The elements that one call of the inner loop works on: part of a row, or some whole rows of one
 /// plane.
 pub struct Patch<'a> {
@@ -54,8 +50,7 @@ pub(super) struct CacheLine([u8; CACHE_LINE]);
 pub struct Staging<'a>(pub(super) &'a mut [CacheLine]);
 
 impl Staging<'_> {
-    /// Room that starts on a cache line. A vector store that straddles two pages costs as much as
-    /// the rest of its patch.
+    /// Room that starts on a cache line, and so is aligned for any cursor or item.
     #[inline]
     fn take(&mut self, bytes: usize) -> &mut [u8] {
         let lines = self.0.split_off_mut(..bytes.div_ceil(CACHE_LINE));
@@ -148,6 +143,8 @@ pub trait Access: Sync + sealed::Sealed {
     /// `cursor` is at a row of an open patch, which has more than `place` elements. No other thread
     /// has any of the patch's elements open, and its staging is still alive. Each item is taken
     /// once, and is gone before the next is taken. `DENSE` is set only if the access is dense.
+    /// The cursor may have skipped places, and a replaced output may point to a stage with room for
+    /// those that are taken.
     unsafe fn item<'a, const DENSE: bool>(cursor: &Self::Cursor, place: usize) -> Self::Item<'a>;
 }
 

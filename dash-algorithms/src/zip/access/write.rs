@@ -1,4 +1,4 @@
-//! Outputs, which the closure writes in place.
+//! Outputs. The closure writes them in place, unless they bypass the cache.
 
 use std::marker::PhantomData;
 
