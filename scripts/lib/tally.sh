@@ -41,6 +41,12 @@ start_now() {
     titles+=("$title") logs+=("$log") pids+=("$!")
 }
 
+# report TITLE LOG: how its first failed tests begin, or else how it ends.
+report() {
+    echo "==> $1:"
+    { grep -aE -m 3 -A 15 '^(FAILED  |---- .* ----$)' "$2" || tail -n 15 "$2"; } | grep -av '^ok  ' | cut -c 1-300
+}
+
 # collect [FIRST]: waits for the started runs from that one on, and reads the closing lines of libtest and of the
 # system tests.
 collect() {
@@ -54,7 +60,7 @@ collect() {
         while read -r line; do
             omissions+=("${titles[run]}, $line")
         done < <(sed -n 's/^\*\*\* NOT RUN: //p' "${logs[run]}")
-        reports+=("$(grep -E -m 3 -A 15 '^(FAILED  |---- .* ----$)' "${logs[run]}" | grep -v '^ok  ' | cut -c 1-300)")
+        ((status == 0 && bad_here == 0)) || reports+=("$(report "${titles[run]}" "${logs[run]}")")
         rm -f "${logs[run]}"
         ((status == 0 && bad_here == 0)) || failure "${titles[run]}" $((bad_here > 0 ? bad_here : 1))
         unset 'titles[run]' 'logs[run]' 'pids[run]'
@@ -70,7 +76,7 @@ tally() {
 close_tally() {
     ((passed + failed)) || failure "no test ran"
     # Thousands of lines may have followed a failure, and CI keeps only the last.
-    printf '%s\n' ${reports[@]+"${reports[@]}"} | sed '/^$/d'
+    ((${#reports[@]} == 0)) || printf '%s\n' "${reports[@]}"
     say "finished in ${SECONDS}s"
     ((${#omissions[@]} == 0)) || printf '*** NOT RUN: %s\n' "${omissions[@]}"
     ((${#failures[@]} == 0)) || printf 'failed: %s\n' "${failures[@]}"
