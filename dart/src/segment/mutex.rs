@@ -49,7 +49,7 @@ pub struct GlobalMutex {
     segment: SharedSegment<u64>,
     words: ShareAccess<'static, u64>,
     home: usize,
-    /// How many of this unit's threads wait for the lock.
+    /// How many of this unit's threads wait for the lock, if it is far.
     waiters: AtomicUsize,
 }
 
@@ -253,6 +253,7 @@ impl GlobalMutex {
             pieces: 0,
             packed: 0,
         };
+        engine.tally(0).far_requests.add(is_handed_on.into());
         engine.send(home, &Message::Request { request }, &[]);
         Ok(())
     }
@@ -267,9 +268,14 @@ impl GlobalMutex {
         } else {
             engine.admit(None)
         }?;
-        self.waiters.fetch_add(1, Relaxed);
-        let turn = self.await_turn();
-        self.waiters.fetch_sub(1, Relaxed);
+        let turn = if self.near().is_some() {
+            self.await_turn()
+        } else {
+            self.waiters.fetch_add(1, Relaxed);
+            let turn = self.await_turn();
+            self.waiters.fetch_sub(1, Relaxed);
+            turn
+        };
         // A ticket that is given up would block all later ones, so a failed wait poisons the lock.
         if turn.inspect_err(|error| self.poison(error.message()))? & POISONED == 0 {
             return Ok(());
