@@ -8,7 +8,16 @@ use dash_algorithms::internal::Value;
 
 use super::Inside;
 
-type Rule<T, const N: usize> = dyn Fn([isize; N], &Inside<'_, T, N>) -> T + Send + Sync;
+type OfMirror<T, const N: usize> = dyn Fn([isize; N], T) -> T + Send + Sync;
+type OfInside<T, const N: usize> = dyn Fn([isize; N], &Inside<'_, T, N>) -> T + Send + Sync;
+
+/// The function of a [`Border::Reflected`].
+#[derive(Clone)]
+#[expect(missing_debug_implementations, reason = "programs cannot get at it")]
+pub enum Rule<T, const N: usize> {
+    OfMirror(Arc<OfMirror<T, N>>),
+    OfInside(Arc<OfInside<T, N>>),
+}
 
 /// What a [`Padded`](crate::Padded) array, a [`Halo`](crate::Halo) or a [`Stencil`](crate::Stencil)
 /// finds beyond both ends of an axis.
@@ -48,7 +57,7 @@ pub enum Border<T, const N: usize> {
     /// A function of the global index and of the cells inside. Make it with [`Border::reflected`] or
     /// [`Border::from_inside`].
     #[non_exhaustive]
-    Reflected(Arc<Rule<T, N>>),
+    Reflected(Rule<T, N>),
     /// One border before the axis's start, and one after its end. Make it with [`Border::sides`].
     #[non_exhaustive]
     Sides(Arc<[Border<T, N>; 2]>),
@@ -79,11 +88,8 @@ impl<T, const N: usize> Border<T, N> {
     /// })?;
     /// # dash::Result::Ok(())
     /// ```
-    pub fn reflected(rule: impl Fn([isize; N], T) -> T + Send + Sync + 'static) -> Self
-    where
-        T: Copy,
-    {
-        Self::from_inside(move |index, inside| rule(index, inside.mirror()))
+    pub fn reflected(rule: impl Fn([isize; N], T) -> T + Send + Sync + 'static) -> Self {
+        Self::Reflected(Rule::OfMirror(Arc::new(rule)))
     }
 
     /// As [`Border::reflected`], for a rule that needs other cells near the ghost than its mirror
@@ -107,13 +113,20 @@ impl<T, const N: usize> Border<T, N> {
     pub fn from_inside(
         rule: impl Fn([isize; N], &Inside<'_, T, N>) -> T + Send + Sync + 'static,
     ) -> Self {
-        Self::Reflected(Arc::new(rule))
+        Self::Reflected(Rule::OfInside(Arc::new(rule)))
     }
 
     pub(crate) fn has_rule(&self) -> bool {
         self.faces()
             .iter()
             .any(|face| matches!(face, Self::Reflected(_)))
+    }
+
+    /// Whether a face reads other cells than its mirror images.
+    pub(crate) fn looks_inside(&self) -> bool {
+        self.faces()
+            .iter()
+            .any(|face| matches!(face, Self::Reflected(Rule::OfInside(_))))
     }
 
     /// The border `before` the start of an axis, and the one `after` its end. Either both are

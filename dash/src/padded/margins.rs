@@ -9,6 +9,7 @@ use dart::{Context, Error, ErrorKind, Result, fingerprint};
 use dash_algorithms::Element;
 use std::sync::Arc;
 
+use super::Rule;
 use super::places::PaddedAxis;
 use super::plan::{GridPlan, Outside};
 use super::{Border, Inside};
@@ -229,7 +230,10 @@ impl<T: Element, const N: usize> Grid<'_, T, N> {
                         _ => inside.index[n],
                     };
                 let offset = inside.offset;
-                self.storage[offset] = rule(from_fn(folded), &inside);
+                self.storage[offset] = match rule {
+                    Rule::OfMirror(rule) => rule(from_fn(folded), inside.mirror()),
+                    Rule::OfInside(rule) => rule(from_fn(folded), &inside),
+                };
             }
         }
     }

@@ -22,6 +22,7 @@ use std::fmt::{self, Debug};
 use std::ops::Range;
 
 pub use border::Border;
+pub(crate) use border::Rule;
 pub use colours::Colour;
 use dart::internal::SegmentExt;
 use dart::{AllocId, Arg, Error, ErrorKind, Result, Segment, Team};

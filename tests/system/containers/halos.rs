@@ -33,6 +33,7 @@ pub const CASES: &[Case] = &[
         on = [InProcess]
     ),
     case!(many_steps_are_single_steps, units = [1, 2, 4]),
+    case!(walls_are_tiled_in_time, units = [1, 2, 4]),
     case!(
         large_blocks_are_tiled_in_time,
         units = [1, 2],
@@ -269,6 +270,57 @@ fn many_steps_are_single_steps(ctx: &Context) -> Result<()> {
     })
 }
 
+fn random_wall<const N: usize>(random: &mut Rng) -> Border<i64, N> {
+    let factor = random.i64(2..9);
+    match random.u8(..6) {
+        0 => Border::None,
+        1 => Border::Mirror,
+        2 => Border::Fixed(-factor),
+        3 => Border::computed(beyond_the_edge),
+        // Two of these do not commute, so a corner shows their order.
+        _ => Border::reflected(move |index, inside| factor * inside + beyond_the_edge(index)),
+    }
+}
+
+/// Compares `advance` with a loop of `apply`, where each face has a border of its own.
+fn check_walls<const N: usize>(ctx: &Context, random: &mut Rng, shape: [usize; N]) -> Result<()> {
+    let borders: [_; N] = from_fn(|_| match random.u8(..5) {
+        0 => Border::Periodic,
+        _ => Border::sides(random_wall(random), random_wall(random)),
+    });
+    let pattern = block_pattern(ctx, random, shape);
+    let values = Vec::from_iter(indices(shape).map(|_| random.i64(1..1 << 20)));
+    let array = |id| -> Result<NArray<i64, N>> { array_of(ctx, id, pattern.clone(), &values) };
+    let [mut grid, mut spare] = [array("grid")?, array("spare")?];
+    let [mut old, mut new] = [array("old")?, array("new")?];
+    let formula = |[a, b, c]: [i64; 3]| (a + 5 * b - 11 * c) % 1_000_003;
+    let mut stencil = Stencil::new(ctx, &grid, random_taps(random, shape, 2), borders)?;
+    stencil.set_depth(random.usize(2..5));
+
+    let steps = random.usize(2..6);
+    stencil.advance(ctx, &mut grid, &mut spare, steps, formula)?;
+    for _ in 0..steps {
+        stencil.apply(ctx, &old, &mut new, |taps, new| *new = formula(taps))?;
+        std::mem::swap(&mut old, &mut new);
+    }
+    assert!(
+        grid.local() == old.local(),
+        "{steps} steps of {stencil:?} on {pattern}"
+    );
+    Ok(())
+}
+
+fn walls_are_tiled_in_time(ctx: &Context) -> Result<()> {
+    for_seeds(ctx, 24, |random| {
+        let shape: [usize; 3] = from_fn(|_| random.usize(4..9));
+        check_walls(ctx, random, [5 * shape[0]])?;
+        check_walls(ctx, random, [2 * shape[0], 2 * shape[1]])?;
+        check_walls(ctx, random, shape)
+    })?;
+    // Layers of this length are streamed.
+    for_seeds(ctx, 8, |random| check_walls(ctx, random, [8, 1100]))
+}
+
 /// Long layers are streamed, and long rows, many short ones and large planes are cut into tiles.
 fn large_blocks_are_tiled_in_time(ctx: &Context) -> Result<()> {
     for_seeds(ctx, 16, |random| {
@@ -286,7 +338,8 @@ fn large_blocks_are_tiled_in_time(ctx: &Context) -> Result<()> {
 fn steps_share_their_messages(ctx: &Context) -> Result<()> {
     let mut grid = Matrix::<f32>::new(ctx.team(), "grid", [128, 8])?;
     let mut spare = Matrix::<f32>::new(ctx.team(), "spare", [128, 8])?;
-    let mut stencil = Stencil::new(ctx, &grid, [[-1, 0], [1, 0], [0, 1]], Border::Fixed(1.0))?;
+    let walls = Border::sides(Border::Fixed(1.0), Border::reflected(|_, cell: f32| -cell));
+    let mut stencil = Stencil::new(ctx, &grid, [[-1, 0], [1, 0], [0, 1]], walls)?;
     assert_eq!(stencil.depth(), 8);
     let mut messages_of = |steps| {
         let before = ctx.team().counters().far_messages;
@@ -329,7 +382,8 @@ fn long_rows_are_shared_among_threads(ctx: &Context) -> Result<()> {
     ctx.set_policy(Policy::Parallel);
     let random = &mut Rng::with_seed(5);
     check_stencil(ctx, random, [100_001])?;
-    check_stencil(ctx, random, [7, 15_001])
+    check_stencil(ctx, random, [7, 15_001])?;
+    check_walls(ctx, random, [16, 3001])
 }
 
 fn fixed_halo(ctx: &Context) -> Result<()> {

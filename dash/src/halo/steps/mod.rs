@@ -56,8 +56,8 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
     /// out keep their values. `spare` has the same pattern, and is overwritten; the two arrays may
     /// change places.
     ///
-    /// A unit also computes some points of its neighbours. So `update` and a computed border must
-    /// be pure functions, and the same on all units.
+    /// A unit also computes some points of its neighbours. So `update` and a computed or reflected
+    /// border must be pure functions, and the same on all units.
     ///
     /// ```
     /// use dash::{Array, Border, Stencil};
@@ -129,7 +129,8 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
     ///
     /// By default that is up to 16, or 8 with three axes or more, but few enough that the ghosts
     /// are at most an eighth of a block wide. It is 1 if a unit has several blocks along an axis,
-    /// if a border is reflected or has two sides, or if a tap wraps round an axis more than once.
+    /// if a border is made with [`Border::from_inside`], or if a tap wraps round an axis more than
+    /// once.
     pub fn depth(&self) -> usize {
         self.depth
     }
@@ -148,15 +149,15 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         self.deep_halo = None;
     }
 
-    /// Tiles work out their own borders, and know only those that are alike on both sides and take
-    /// cells as they are.
+    /// Tiles work out their own borders. What `from_inside` sees depends on where a unit's ghosts
+    /// end, so deeper ones could change its values.
     fn can_be_tiled(&self) -> bool {
         let padding = &self.halo.margins.padding;
         let axes = self.halo.pattern().axes();
         (0..N).all(|n| {
             axes[n].is_contiguous()
                 && padding.widths()[n] <= axes[n].len().max(1)
-                && !matches!(padding.borders[n], Border::Reflected(_) | Border::Sides(_))
+                && !padding.borders[n].looks_inside()
         })
     }
 

@@ -32,18 +32,17 @@ impl<'a, T, const N: usize> Problem<'a, T, N> {
             let lowest = steps.clone().fold(0, isize::min);
             let highest = steps.fold(0, isize::max);
             widths[axis] = highest.max(-lowest) as usize;
-            match borders[axis] {
-                Border::None => {
-                    updated.start[axis] -= lowest;
-                    updated.end[axis] -= highest;
+            if borders[axis].is_open(0) {
+                updated.start[axis] -= lowest;
+            }
+            if borders[axis].is_open(1) {
+                updated.end[axis] -= highest;
+            }
+            if borders[axis].is_periodic() {
+                for cells in [&mut inside, &mut updated] {
+                    cells.start[axis] = -FAR;
+                    cells.end[axis] = FAR;
                 }
-                Border::Periodic => {
-                    for cells in [&mut inside, &mut updated] {
-                        cells.start[axis] = -FAR;
-                        cells.end[axis] = FAR;
-                    }
-                }
-                _ => (),
             }
         }
         Problem {

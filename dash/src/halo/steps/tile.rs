@@ -119,7 +119,9 @@ impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
     /// Computes all of `slab` into `target`.
     pub fn cover(mut self, slab: Cuboid<N>, target: &mut [T], to: Placement<N>) {
         let layer_bytes = slab.len() / slab.extent(0) * size_of::<T>();
-        let is_streamed = N > 1 && layer_bytes >= STREAMED_FROM_BYTES;
+        // In a stream, the first layers of a reflection would be due before their originals.
+        let is_streamed =
+            N > 1 && layer_bytes >= STREAMED_FROM_BYTES && !self.problem.borders[0].has_rule();
         let shape = self.tile_shape(slab, is_streamed);
         for numbers in indices::<N>(from_fn(|axis| slab.extent(axis).div_ceil(shape[axis]))) {
             let start = from_fn(|axis| slab.start[axis] + (numbers[axis] * shape[axis]) as isize);
@@ -265,7 +267,7 @@ impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
             }
         }
         for &Beyond { cells, axis } in &level.beyond {
-            if !(axis == 0 && is_mirrored_by_taps(problem, storage)) {
+            if !(axis == 0 && is_mirrored_by_taps(problem, storage, cells.start[0])) {
                 let cells = cells.clipped(0, layers.clone());
                 problem.fill(Beyond { cells, axis }, target, to);
             }
@@ -284,12 +286,13 @@ fn on_cache_lines<T, const N: usize>(mut cells: Cuboid<N>) -> Cuboid<N> {
 }
 
 /// In a stream, a mirror's first layers would be due before their originals. So the taps read the
-/// originals.
+/// originals. This tells whether they do so for `layer`.
 fn is_mirrored_by_taps<T, const N: usize>(
     problem: &Problem<'_, T, N>,
     storage: LevelStorage<N>,
+    layer: isize,
 ) -> bool {
-    storage.ring.is_some() && matches!(problem.borders[0], Border::Mirror)
+    storage.ring.is_some() && matches!(problem.borders[0].beyond(layer), Border::Mirror)
 }
 
 /// How far each tap lies from a cell of `layer`.
@@ -305,7 +308,7 @@ fn shifts_around<T, const N: usize>(
     let shift_of = |&tap: &[isize; N]| {
         let mut index = tap;
         index[0] += layer;
-        if is_mirrored_by_taps(problem, storage) {
+        if is_mirrored_by_taps(problem, storage, index[0]) {
             index[0] = problem.fold(0, index[0]);
         }
         let offset = storage.around(index[0]).offset_of(index);
