@@ -9,7 +9,7 @@ use crate::buffer::zeroed;
 use crate::layout::Layout;
 use crate::local::split::serially;
 use crate::ordered::Ordered;
-use crate::range::{Descriptor, Element};
+use crate::range::{Descriptor, Element, Private};
 use crate::redistribute::redistribute;
 use crate::sort::stable::sort_stretches;
 use crate::stretches::Stretches;
@@ -33,7 +33,7 @@ struct Tail<K, W> {
 
 /// A sort tells -0 from 0, but they are one key.
 fn group_of<K: Ordered>(key: K) -> K::Key {
-    key.key().merge_zeros()
+    key.key().merge_zeros(Private)
 }
 
 fn is_same<K: Ordered>(a: K, b: K) -> bool {
@@ -90,7 +90,7 @@ fn groups<K: Element + Ordered, V: Element, W: Element>(
     fetch_values(&blocked, &mut own_values)?;
     for ((entry, key), value) in entries.iter_mut().zip(own_keys).zip(own_values) {
         // Keys of built-in types show 0, whichever zero comes first.
-        let key = key.merge_zeros();
+        let key = key.merge_zeros(Private);
         *entry = Entry { key, value };
     }
     let sorted = Descriptor {

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use crate::range::Private;
+
 /// A type with a total order, for sorting and for extremes.
 ///
 /// Floats are ordered `-inf < -0 < 0 < inf`, and all NaNs are equal, whatever their sign. As in
@@ -63,7 +65,7 @@ pub trait Ordered {
     /// The value or key with 0 in place of each -0.
     #[doc(hidden)]
     #[inline]
-    fn merge_zeros(self) -> Self
+    fn merge_zeros(self, _: Private) -> Self
     where
         Self: Sized,
     {
@@ -73,7 +75,7 @@ pub trait Ordered {
     /// Whether a value that is itself a key holds that of a float.
     #[doc(hidden)]
     #[inline]
-    fn has_floats(&self) -> bool {
+    fn has_floats(&self, _: Private) -> bool {
         false
     }
 }
@@ -154,13 +156,13 @@ macro_rules! float_key {
             }
 
             #[inline]
-            fn merge_zeros(self) -> Self {
+            fn merge_zeros(self, _: Private) -> Self {
                 // The key of -0 lies just below that of 0.
                 if self.0 == -1 { Self(0) } else { self }
             }
 
             #[inline]
-            fn has_floats(&self) -> bool {
+            fn has_floats(&self, _: Private) -> bool {
                 true
             }
         }
@@ -187,7 +189,7 @@ macro_rules! float_key {
             }
 
             #[inline]
-            fn merge_zeros(self) -> Self {
+            fn merge_zeros(self, _: Private) -> Self {
                 if self == 0.0 { 0.0 } else { self }
             }
         }
@@ -219,13 +221,13 @@ impl<T: Ordered> Ordered for Reverse<T> {
     }
 
     #[inline]
-    fn merge_zeros(self) -> Self {
-        Reverse(self.0.merge_zeros())
+    fn merge_zeros(self, _: Private) -> Self {
+        Reverse(self.0.merge_zeros(Private))
     }
 
     #[inline]
-    fn has_floats(&self) -> bool {
-        self.0.has_floats()
+    fn has_floats(&self, _: Private) -> bool {
+        self.0.has_floats(Private)
     }
 }
 
@@ -243,13 +245,13 @@ impl<T: Ordered, const N: usize> Ordered for [T; N] {
     }
 
     #[inline]
-    fn merge_zeros(self) -> Self {
-        self.map(T::merge_zeros)
+    fn merge_zeros(self, _: Private) -> Self {
+        self.map(|key| key.merge_zeros(Private))
     }
 
     #[inline]
-    fn has_floats(&self) -> bool {
-        self.iter().any(T::has_floats)
+    fn has_floats(&self, _: Private) -> bool {
+        self.iter().any(|key| key.has_floats(Private))
     }
 }
 
@@ -269,13 +271,13 @@ macro_rules! tuple_key {
             }
 
             #[inline]
-            fn merge_zeros(self) -> Self {
-                ($(self.$field.merge_zeros(),)*)
+            fn merge_zeros(self, _: Private) -> Self {
+                ($(self.$field.merge_zeros(Private),)*)
             }
 
             #[inline]
-            fn has_floats(&self) -> bool {
-                $(self.$field.has_floats())||*
+            fn has_floats(&self, _: Private) -> bool {
+                $(self.$field.has_floats(Private))||*
             }
         }
     };

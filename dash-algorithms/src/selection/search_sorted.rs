@@ -7,7 +7,7 @@ use dart::{Arg, Call, Context, Error, ErrorKind, Mailer, Result};
 use crate::buffer::zeroed;
 use crate::layout::Layout;
 use crate::ordered::Ordered;
-use crate::range::{Element, GlobalRange};
+use crate::range::{Element, GlobalRange, Private};
 use crate::redistribute::redistribute;
 use crate::stretches::Stretches;
 
@@ -62,7 +62,7 @@ impl Zeros {
 
     fn key<T: Ordered>(self, element: T) -> T::Key {
         match self {
-            Zeros::Equal => element.key().merge_zeros(),
+            Zeros::Equal => element.key().merge_zeros(Private),
             Zeros::Apart => element.key(),
         }
     }
@@ -216,7 +216,7 @@ impl<'a, T: Element + Ordered> OwnStretch<'a, T> {
     fn fence(&self, unit: usize) -> Option<Fence<T>> {
         let last = self.element(self.len.checked_sub(1)?);
         // Only a key of one number has a radix, and there a sort leaves the zeros side by side.
-        let is_in_doubt = last.key().has_floats() && last.key().radix().is_none();
+        let is_in_doubt = last.key().has_floats(Private) && last.key().radix().is_none();
         let allows_equal_zeros = !is_in_doubt
             || (0..self.len).is_sorted_by_key(|rank| Zeros::Equal.key(self.element(rank)));
         Some(Fence {

@@ -4,6 +4,7 @@ use std::any::type_name;
 use std::borrow::Cow;
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+use dash_algorithms::internal::Private;
 use half::f16;
 use num_complex::Complex;
 
@@ -35,7 +36,10 @@ use num_complex::Complex;
 pub trait Key: Send + Sync + 'static {
     /// The length of every key's bytes, if they all have one. It saves sending the length.
     #[doc(hidden)]
-    const FIXED_LEN: Option<usize> = None;
+    #[inline(always)]
+    fn fixed_len(_: Private) -> Option<usize> {
+        None
+    }
 
     /// The bytes that identify this key. Local.
     fn as_bytes(&self) -> &[u8];
@@ -46,7 +50,7 @@ pub trait Key: Send + Sync + 'static {
     /// The bytes of the one key that stands for all that are equal to this.
     #[doc(hidden)]
     #[inline(always)]
-    fn canonical_bytes(&self) -> Cow<'_, [u8]> {
+    fn canonical_bytes(&self, _: Private) -> Cow<'_, [u8]> {
         Cow::Borrowed(self.as_bytes())
     }
 }
@@ -73,14 +77,14 @@ mod sealed {
 impl<K: Key> sealed::Sealed<K> for K {
     #[inline(always)]
     fn key_bytes(&self) -> Cow<'_, [u8]> {
-        self.canonical_bytes()
+        self.canonical_bytes(Private)
     }
 }
 
 impl<K: Key> sealed::Sealed<K> for &K {
     #[inline(always)]
     fn key_bytes(&self) -> Cow<'_, [u8]> {
-        K::canonical_bytes(self)
+        K::canonical_bytes(self, Private)
     }
 }
 
@@ -119,11 +123,10 @@ impl Key for Vec<u8> {
 }
 
 impl<T: Pod + Send + Sync, const N: usize> Key for [T; N] {
-    const FIXED_LEN: Option<usize> = if size_of::<Self>() > 0 {
-        Some(size_of::<Self>())
-    } else {
-        None
-    };
+    #[inline(always)]
+    fn fixed_len(_: Private) -> Option<usize> {
+        Some(size_of::<Self>()).filter(|&len| len > 0)
+    }
 
     fn as_bytes(&self) -> &[u8] {
         bytes_of(self)
@@ -134,7 +137,7 @@ impl<T: Pod + Send + Sync, const N: usize> Key for [T; N] {
     }
 
     #[inline(always)]
-    fn canonical_bytes(&self) -> Cow<'_, [u8]> {
+    fn canonical_bytes(&self, _: Private) -> Cow<'_, [u8]> {
         let bytes = self.as_bytes();
         if is_array_of::<Self, f64>() || is_array_of::<Self, Complex<f64>>() {
             with_each(bytes, |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 })
@@ -183,7 +186,10 @@ fn with_each<F: Pod>(bytes: &[u8], canonical: impl Fn(F) -> F) -> Cow<'_, [u8]> 
 macro_rules! integer_keys {
     ($($integer:ty)*) => {$(
         impl Key for $integer {
-            const FIXED_LEN: Option<usize> = Some(size_of::<Self>());
+            #[inline(always)]
+            fn fixed_len(_: Private) -> Option<usize> {
+                Some(size_of::<Self>())
+            }
 
             #[inline]
             fn as_bytes(&self) -> &[u8] {

@@ -9,6 +9,7 @@ use bytemuck::{Pod, bytes_of};
 use dart::internal::{ContextExt, EnterExt, MailboxExt, SegmentExt, SendBuffers};
 use dart::{Arg, Call, Context, Result};
 use dash_algorithms::Element;
+use dash_algorithms::internal::Private;
 
 use super::{AsKey, HashMap, Key, owner, records};
 
@@ -27,7 +28,7 @@ impl<K: Key, U: Pod> KeyMailer<'_, K, U> {
         let key = &*key.key_bytes();
         self.outgoing.push(
             owner(key, self.units),
-            K::FIXED_LEN.is_some(),
+            K::fixed_len(Private).is_some(),
             [key, bytes_of(&update)],
         )
     }
@@ -117,5 +118,5 @@ impl<K: Key, V: Element> HashMap<K, V> {
 
 #[inline(always)]
 fn record_size<K: Key, U>() -> Option<usize> {
-    K::FIXED_LEN.map(|len| len + size_of::<U>())
+    K::fixed_len(Private).map(|len| len + size_of::<U>())
 }
