@@ -32,6 +32,7 @@ page!(matrices, "matrices.md");
 page!(meshes, "meshes.md");
 page!(mpi, "mpi.md", needs "mpi");
 page!(particles, "particles.md");
+page!(porting, "porting.md");
 page!(profiling, "profiling.md");
 page!(reproducibility, "reproducibility.md");
 page!(series, "series.md", needs "hdf5");

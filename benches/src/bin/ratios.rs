@@ -33,7 +33,8 @@ fn main() -> Result<()> {
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--serve", side, row, socket] => serve::serve(&rows::find(row)?, *side == "ours", socket),
         ["--library"] => {
-            dash::run(|ctx| Ok(ctx.team().info().library)).map(|library| println!("{library}"))
+            let library = dash::run(|ctx| Ok(ctx.team().info().library));
+            library.map(|library| println!("{}", library.replace("Version: ", "")))
         }
         ["--list"] => list(&rows::all().map(|row| row.name).collect::<Vec<_>>()),
         ["--list", names @ ..] => list(names),

@@ -99,7 +99,8 @@ pub fn algorithms() -> Vec<Row> {
             versus(|ctx, t| cliffs::wide_elements(ctx, t, true), dash(|ctx, t| cliffs::wide_elements(ctx, t, false)))),
         worst("map_batches", ["`insert_or_combine` of 1 or 4 million keys a rank", "the map's mailbox"],
             [("1M", 1_000_000), ("4M", 4_000_000)].map(|(name, len)| (name, versus(
-                move |ctx, t| kmers::count_in_batches(ctx, t, len), dash(move |ctx, t| kmers::count_by_mail(ctx, t, len)))))),
+                move |ctx, t| kmers::count_in_batches(ctx, t, len), dash(move |ctx, t| kmers::count_by_mail(ctx, t, len))))))
+            .at_most(1.1),
         row("reproducible_dot", ["`reproducible_dot` of f64", "`dot`"],
             versus(|ctx, t| streaming::dot(ctx, t, true), dash(|ctx, t| streaming::dot(ctx, t, false)))).at_most(1.2),
         row("reproducible_norm", ["`reproducible_norm` of 2046 x 2046", "`norm`"],
