@@ -59,7 +59,8 @@ fn main() -> Result<()> {
             Border::Periodic,
         )?;
         let mut particles = List::<Particle>::new(ctx.team(), "particles")?;
-        let ([rows, columns], count) = (density.block(), (PER_CELL * n * n) as f64);
+        let [rows, columns] = density.block();
+        let count = (PER_CELL * n * n) as f64;
         // A small negative number plus the side rounds to the side itself.
         let wrapped = |x: f64| {
             if (0.0..side).contains(&x) {

@@ -21,7 +21,7 @@ use crate::collective::stream::reduction::Combine;
 use crate::collective::stream::state::{Stream, Turn};
 use crate::collective::stream::tag;
 use crate::collective::stream::team::TeamExt;
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 use crate::transport::wire::codec::Buffer;
 
 const CURE: &str = "Earlier answers may be wrong. Threads that take their work from a queue meet \
@@ -90,17 +90,17 @@ impl WitnessList {
         turn: Turn,
         trailer: &[u8],
         probe: Probe<'_>,
-    ) -> Result<Option<Finding>> {
+    ) -> Result<Option<OwnVerdict>> {
         let [wants_verdict, records @ ..] = trailer else {
             return Ok(None);
         };
         let contradiction = {
-            let _inside = Inside::enter();
+            let _inside = InAlgorithm::enter();
             self.test(records, probe, stream.engine().clock())
         };
         let error = contradiction.map(|contradiction| condemn(stream, turn, contradiction));
         if *wants_verdict != 0 {
-            return Ok(Some(Finding(error)));
+            return Ok(Some(OwnVerdict(error)));
         }
         error.map_or(Ok(None), |error| Err(stream.abandon(turn, error)))
     }
@@ -108,9 +108,9 @@ impl WitnessList {
 
 /// The contradiction that this unit has found, if any.
 #[must_use]
-pub(super) struct Finding(Option<Error>);
+pub(super) struct OwnVerdict(Option<Error>);
 
-impl Finding {
+impl OwnVerdict {
     /// The second exchange, which gives all units the same outcome.
     pub(super) async fn share(self, stream: &Stream, turn: Turn) -> Result<()> {
         let header = Header {

@@ -15,7 +15,7 @@ use crate::collective::stream::header::Arg;
 use crate::collective::stream::payload::RIDE_BYTES;
 use crate::collective::stream::reduction::{Fold, InPlace};
 use crate::engine::pending::Pending;
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 use crate::transport::wire::codec::Buffer;
 
 /// A slice up to this size rides on the header exchange however the ranks are placed.
@@ -192,7 +192,7 @@ impl Context {
 
         if bytes.len() > most_bytes.min(engine.site().settings.block_bytes()) {
             let turn = call.carry(self, valid, &mut ())?;
-            let _inside = Inside::enter();
+            let _inside = InAlgorithm::enter();
             let guard = PanicGuard(&self.stream, Some(turn.seq));
             engine.block_on(reduce_in_stripes(
                 &self.stream,

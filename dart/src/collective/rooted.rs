@@ -11,7 +11,7 @@ use crate::base::schedule::{groups_around, halves};
 use crate::collective::stream::context::Context;
 use crate::collective::stream::ending::PanicGuard;
 use crate::collective::stream::reduction::{Combine, StepReduction};
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 use crate::transport::wire::codec::{Buffer, damaged};
 
 /// This unit's place in a tree over the nodes, and below that over each node's units. On its own
@@ -130,7 +130,7 @@ impl Call<'_> {
         for &child in tree.children.iter().rev() {
             let message = exchange.wait_for(child)?;
             // The program's operation runs here. A collective in it would overtake this one.
-            let _inside = Inside::enter();
+            let _inside = InAlgorithm::enter();
             let guard = PanicGuard(&ctx.stream, Some(exchange.turn().seq));
             let outcome = reduction.add_subtrees(&message);
             guard.disarm();

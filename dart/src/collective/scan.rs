@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::collective::stream::context::Context;
 use crate::collective::stream::ending::PanicGuard;
 use crate::collective::stream::prefix::StepScan;
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 use crate::transport::wire::codec::Buffer;
 
 /// What a scan tells one unit.
@@ -82,7 +82,7 @@ impl Call<'_> {
 
         // `join` may be the program's operation.
         let guard = PanicGuard(&ctx.stream, None);
-        let _inside = Inside::enter();
+        let _inside = InAlgorithm::enter();
         let below = scan
             .below()
             .into_iter()

@@ -37,7 +37,7 @@ pub(super) async fn reduce_in_stripes(
     let stripe_len = (STRIPE_BYTES / members.topology.most_runs / size).max(1) * size;
     // The many stripes of a longer slice would use up the regions that MPI may see.
     let landing = (bytes.len() <= stripe_len && members.topology.node_count() > 1)
-        .then(|| stream.engine().unit_state().get::<Landing>());
+        .then(|| stream.engine().unit_state().get::<ArrivalBuffer>());
     for stripe in bytes.chunks_mut(stripe_len) {
         let own = if root.is_none_or(|root| root == members.me) {
             stripe
@@ -66,7 +66,7 @@ pub(super) async fn reduce_in_stripes(
 
 /// Where a far partner's half arrives before it is folded. It is kept, so that MPI sees one region.
 #[derive(Default)]
-struct Landing(parking_lot::Mutex<Vec<u8>>);
+struct ArrivalBuffer(parking_lot::Mutex<Vec<u8>>);
 
 /// A partner, and the runs of units for which it stands when the two meet.
 struct Meeting {
@@ -218,7 +218,7 @@ struct Stripe<'a, 'c> {
     fold: &'a Fold<'a>,
     channel: &'a mut Channel<'c>,
     /// Set if halves may leave from where they lie.
-    landing: Option<&'a Landing>,
+    landing: Option<&'a ArrivalBuffer>,
 }
 
 impl Stripe<'_, '_> {

@@ -2,7 +2,7 @@
 
 use crate::collective::stream::context::{Context, Policy};
 use crate::collective::stream::ending::PanicGuard;
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 
 /// Below this many elements, waking the pool costs more than it saves on a cheap closure.
 const PARALLEL_FROM: usize = 1 << 17;
@@ -50,7 +50,7 @@ impl<'a> Workers<'a> {
     #[inline]
     pub fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         let guard = PanicGuard(&self.ctx.stream, None);
-        let _inside = Inside::enter();
+        let _inside = InAlgorithm::enter();
         let (mut work, mut outcome) = (Some(work), None);
         let mut once = || outcome = work.take().map(|work| work());
         match self.pool {

@@ -255,12 +255,12 @@ impl Engine {
             }
             Message::Probe {} => self.outbox.send(
                 from,
-                &Message::Status {
+                &Message::ProbeAnswer {
                     status: self.status(),
                 },
                 &[],
             ),
-            Message::Status { status } => self.watchdog.hear(from, status),
+            Message::ProbeAnswer { status } => self.watchdog.hear(from, status),
         }
         Ok(())
     }

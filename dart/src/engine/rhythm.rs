@@ -35,13 +35,12 @@ pub(super) struct Rhythm {
 
 impl Default for Rhythm {
     fn default() -> Self {
-        let (quiet, worked_at, looked_at) = Default::default();
         Rhythm {
             cost: FIRST_COST,
             gap: SHORTEST_NAP,
-            quiet,
-            worked_at,
-            looked_at,
+            quiet: [Duration::ZERO; 4],
+            worked_at: Moment::default(),
+            looked_at: Moment::default(),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::engine::failure::stalls::{MOST_LINES, Probe, describe};
 use crate::engine::waiting::wakers::Lasting;
 use crate::sync::Mutex;
 use crate::sync::clock::{Moment, SharedMoment};
-use crate::transport::wire::message::{Message, Status, Waiting};
+use crate::transport::wire::message::{Message, ProbeAnswer, Waiting};
 
 pub(super) const TICK: Duration = Duration::from_millis(100);
 const TIME_TO_ANSWER: Duration = Duration::from_millis(700);
@@ -29,7 +29,7 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn hear(&self, from: usize, status: Status) {
+    pub fn hear(&self, from: usize, status: ProbeAnswer) {
         if let Some(probe) = &mut *self.probe.lock() {
             probe
                 .answers
@@ -41,7 +41,7 @@ impl Watchdog {
 
 impl Engine {
     /// What this unit is waiting for, the oldest first.
-    pub(super) fn status(&self) -> Status {
+    pub(super) fn status(&self) -> ProbeAnswer {
         let now = self.clock.now();
         let waits = self.wakers.inspect(|waits| {
             let mut waits: Vec<_> = waits
@@ -59,7 +59,7 @@ impl Engine {
             .into_iter()
             .map(|(key, from)| format!("{key} from unit {from}"))
             .collect();
-        Status {
+        ProbeAnswer {
             waits,
             unmatched: unmatched.into_iter().take(MOST_LINES).collect(),
         }

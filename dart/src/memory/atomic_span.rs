@@ -18,7 +18,7 @@ pub(crate) struct AtomicSpan<'a> {
 }
 
 /// An [`AtomicSpan`] as a slice.
-pub(super) enum Cells<'a> {
+pub(super) enum AtomicSlice<'a> {
     U8(&'a [AtomicU8]),
     U16(&'a [AtomicU16]),
     U32(&'a [AtomicU32]),
@@ -66,17 +66,17 @@ impl<'a> AtomicSpan<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn cells(self) -> Cells<'a> {
+    pub(super) fn cells(self) -> AtomicSlice<'a> {
         let base = self.span.base();
         let len = self.span.len();
         // SAFETY: by the contract of `new` the span is mapped, aligned, and shared as atomics of
         // this width. `part` keeps the alignment.
         unsafe {
             match self.width {
-                8 => Cells::U64(from_raw_parts(base.cast(), len / 8)),
-                4 => Cells::U32(from_raw_parts(base.cast(), len / 4)),
-                2 => Cells::U16(from_raw_parts(base.cast(), len / 2)),
-                _ => Cells::U8(from_raw_parts(base.cast(), len)),
+                8 => AtomicSlice::U64(from_raw_parts(base.cast(), len / 8)),
+                4 => AtomicSlice::U32(from_raw_parts(base.cast(), len / 4)),
+                2 => AtomicSlice::U16(from_raw_parts(base.cast(), len / 2)),
+                _ => AtomicSlice::U8(from_raw_parts(base.cast(), len)),
             }
         }
     }
@@ -86,10 +86,10 @@ impl<'a> AtomicSpan<'a> {
     pub fn load(self, out: &mut [u8]) {
         assert!(out.len() <= self.len());
         match self.cells() {
-            Cells::U8(cells) => load_all(cells, out),
-            Cells::U16(cells) => load_all(cells, out),
-            Cells::U32(cells) => load_all(cells, out),
-            Cells::U64(cells) => load_all(cells, out),
+            AtomicSlice::U8(cells) => load_all(cells, out),
+            AtomicSlice::U16(cells) => load_all(cells, out),
+            AtomicSlice::U32(cells) => load_all(cells, out),
+            AtomicSlice::U64(cells) => load_all(cells, out),
         }
     }
 
@@ -98,10 +98,10 @@ impl<'a> AtomicSpan<'a> {
     pub fn store(self, data: &[u8]) {
         assert!(data.len() <= self.len());
         match self.cells() {
-            Cells::U8(cells) => store_all(cells, data),
-            Cells::U16(cells) => store_all(cells, data),
-            Cells::U32(cells) => store_all(cells, data),
-            Cells::U64(cells) => store_all(cells, data),
+            AtomicSlice::U8(cells) => store_all(cells, data),
+            AtomicSlice::U16(cells) => store_all(cells, data),
+            AtomicSlice::U32(cells) => store_all(cells, data),
+            AtomicSlice::U64(cells) => store_all(cells, data),
         }
     }
 

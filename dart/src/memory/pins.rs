@@ -19,7 +19,7 @@ const PINS: u64 = u32::MAX as u64;
 
 /// Where a non-collective allocation lies.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Placement {
+pub(crate) struct LocalPlacement {
     pub offset: u64,
     pub bytes: u64,
     pub element_size: u64,
@@ -35,7 +35,7 @@ impl<'a> PinEntry<'a> {
     }
 
     /// For the owner, on an entry that is closed and has no pins.
-    pub fn open(&self, generation: u32, placement: Placement) {
+    pub fn open(&self, generation: u32, placement: LocalPlacement) {
         for (word, value) in
             self.0[1..]
                 .iter()
@@ -56,7 +56,7 @@ impl<'a> PinEntry<'a> {
         self.0[0].load(Acquire) == 0
     }
 
-    fn pin(&self, generation: u32) -> Option<Placement> {
+    fn pin(&self, generation: u32) -> Option<LocalPlacement> {
         let is_live = |state: u64| {
             generation != 0 && state >> 32 == u64::from(generation) && state & PINS != PINS
         };
@@ -66,7 +66,7 @@ impl<'a> PinEntry<'a> {
             })
             .ok()?;
         let [offset, bytes, element_size] = [1, 2, 3].map(|word| self.0[word].load(Relaxed));
-        Some(Placement {
+        Some(LocalPlacement {
             offset,
             bytes,
             element_size,
@@ -82,7 +82,7 @@ impl<'a> PinEntry<'a> {
 pub(crate) struct Pin {
     arenas: Arc<Arenas>,
     id: SegmentId,
-    pub placement: Placement,
+    pub placement: LocalPlacement,
 }
 
 impl Pin {
@@ -109,7 +109,7 @@ impl Drop for Pin {
 #[test]
 fn loom_a_pinned_block_is_not_reused() {
     crate::sync::model(3, || {
-        let placed = |offset| Placement {
+        let placed = |offset| LocalPlacement {
             offset,
             bytes: offset,
             element_size: 1,
@@ -141,7 +141,7 @@ fn loom_a_pinned_block_is_not_reused() {
 #[test]
 fn loom_a_pin_sees_the_block_as_it_was_opened() {
     crate::sync::model(3, || {
-        let placement = Placement {
+        let placement = LocalPlacement {
             offset: 7,
             bytes: 8,
             element_size: 1,

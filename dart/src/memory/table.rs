@@ -23,17 +23,17 @@ type Slot<E> = Atomic<(u32, E)>;
 type Page<E> = Box<[Slot<E>]>;
 
 /// The epoch collector frees entries late, so an entry must own no memory and no ID.
-pub(crate) struct Table<E> {
+pub(crate) struct EntryTable<E> {
     /// Each is made when one of its slots is first filled.
     pages: Box<[OnceLock<Page<E>>]>,
     #[cfg(dash_loom)]
     collector: crossbeam_epoch::Collector,
 }
 
-impl<E: Send + Sync + 'static> Table<E> {
+impl<E: Send + Sync + 'static> EntryTable<E> {
     #[cfg(not(dash_loom))]
     pub fn new() -> Self {
-        Table {
+        EntryTable {
             pages: (0..SLOTS.div_ceil(PAGE_SLOTS))
                 .map(|_| OnceLock::new())
                 .collect(),
@@ -43,7 +43,7 @@ impl<E: Send + Sync + 'static> Table<E> {
     /// Loom would not see that a `OnceLock` orders the making of a page.
     #[cfg(dash_loom)]
     pub fn new() -> Self {
-        Table {
+        EntryTable {
             pages: [Self::new_page().into()].into(),
             collector: crossbeam_epoch::Collector::new(),
         }
@@ -118,7 +118,7 @@ impl<E: Send + Sync + 'static> Table<E> {
     }
 }
 
-impl<E> Drop for Table<E> {
+impl<E> Drop for EntryTable<E> {
     fn drop(&mut self) {
         for slot in self
             .pages
@@ -191,7 +191,7 @@ mod models {
 
     fn look_up_during_reuse(wants_new: bool) {
         crate::sync::model(2, move || {
-            let table = Arc::new(Table::new());
+            let table = Arc::new(EntryTable::new());
             let pool = IdPool::new(0);
             let old = pool.take().unwrap();
             let new = SegmentId {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use bytemuck::{Pod, pod_read_unaligned};
 
-use super::atomic_span::{AtomicSpan, Cells};
+use super::atomic_span::{AtomicSlice, AtomicSpan};
 use crate::base::error::{Error, error};
 
 /// How an update combines the stored value with the given one.
@@ -211,8 +211,8 @@ pub(crate) fn apply(word: AtomicSpan<'_>, action: Action) -> u64 {
         }};
     }
     match word.cells() {
-        Cells::U64([cell]) => on!(cell, u64, i64, f64),
-        Cells::U32([cell]) => on!(cell, u32, i32, f32).into(),
+        AtomicSlice::U64([cell]) => on!(cell, u64, i64, f64),
+        AtomicSlice::U32([cell]) => on!(cell, u32, i32, f32).into(),
         _ => unreachable!("an atomic element is one word of 4 or 8 bytes"),
     }
 }

@@ -94,7 +94,7 @@ impl Log {
     }
 }
 
-type Shared = Arc<Mutex<Log>>;
+type SharedLog = Arc<Mutex<Log>>;
 
 /// A unit's logs. A new thread reuses the log of one that has ended, so short-lived threads cost no
 /// memory.
@@ -102,13 +102,13 @@ pub(super) struct Logs {
     /// Distinguishes these logs from those of other units and runs in this process.
     number: usize,
     /// A log that no thread refers to is free.
-    pub all: Mutex<Vec<Shared>>,
+    pub all: Mutex<Vec<SharedLog>>,
     events_claimed: Option<Arc<AtomicUsize>>,
 }
 
 thread_local! {
     /// This thread's log for each unit that it has worked for, with the number of that unit's logs.
-    static OWN: RefCell<Vec<(usize, Shared)>> = const { RefCell::new(Vec::new()) };
+    static OWN: RefCell<Vec<(usize, SharedLog)>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Logs {
@@ -136,7 +136,7 @@ impl Logs {
     }
 
     #[cold]
-    fn lend_one(&self, own: &mut Vec<(usize, Shared)>) -> usize {
+    fn lend_one(&self, own: &mut Vec<(usize, SharedLog)>) -> usize {
         // A log that only this thread still holds belongs to a run that has ended.
         own.retain(|(_, log)| Arc::strong_count(log) > 1);
         let mut all = self.all.lock();

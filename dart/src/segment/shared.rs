@@ -22,7 +22,7 @@ use crate::collective::stream::header::Arg;
 use crate::collective::stream::state::Name;
 use crate::collective::stream::team::Team;
 use crate::engine::owner::segments::stale;
-use crate::memory::pins::{Pin, Placement};
+use crate::memory::pins::{LocalPlacement, Pin};
 use crate::transport::wire::codec::decode;
 use crate::transport::wire::request::{Target, Verb};
 
@@ -153,7 +153,7 @@ impl<T: Pod> SharedSegment<T> {
                     );
                     (
                         None,
-                        decode::<Placement>(&ask(
+                        decode::<LocalPlacement>(&ask(
                             engine,
                             wait,
                             owner,

@@ -52,7 +52,7 @@ impl<T: Atomic> ShareAccess<'_, T> {
             .is_none();
         engine.check_thread()?;
         let mut watch = Watch::new(engine, wait, WakeKey::NONE, None);
-        let mut pace = Pace::new(engine.clock().now());
+        let mut pace = AskingRate::new(engine.clock().now());
         let mut seen = None;
         engine.wait_for(Manner::Polling, |waker| {
             // Under a scheduler, reload only after some write. A wait that cannot end then shows as
@@ -86,17 +86,17 @@ impl<T: Atomic> ShareAccess<'_, T> {
 }
 
 /// When to ask a far owner again. Asking without pause would keep both units awake.
-struct Pace {
+struct AskingRate {
     start: Moment,
     next: Moment,
     roll_call: u64,
 }
 
-impl Pace {
+impl AskingRate {
     const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
     fn new(now: Moment) -> Self {
-        Pace {
+        AskingRate {
             start: now,
             next: now,
             roll_call: census::roll_call(),

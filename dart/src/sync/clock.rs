@@ -95,13 +95,12 @@ impl Default for Clock {
 
 impl Clock {
     pub fn new(source: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
-        let (recorded, stopped, recording) = Default::default();
         Clock {
             source: Box::new(source),
             longest_gap: LONGEST_GAP,
-            recorded,
-            stopped,
-            recording,
+            recorded: AtomicU64::new(0),
+            stopped: AtomicU64::new(0),
+            recording: parking_lot::Mutex::new(()),
         }
     }
 

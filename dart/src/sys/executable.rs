@@ -48,7 +48,7 @@ fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
 
 /// The executable or library that DASH is linked into.
 #[derive(Default)]
-struct Image {
+struct LoadedObject {
     path: PathBuf,
     notes: Vec<&'static [u8]>,
     /// The parts of the file that are loaded, without the ELF headers, which `strip` rewrites.
@@ -56,7 +56,7 @@ struct Image {
 }
 
 #[cfg(target_os = "linux")]
-fn own_image() -> Image {
+fn own_image() -> LoadedObject {
     use std::ffi::{CStr, OsStr, c_int, c_void};
     use std::os::unix::ffi::OsStrExt;
 
@@ -65,9 +65,9 @@ fn own_image() -> Image {
         _: usize,
         found: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes a valid `object`, and `found` points to the `Image` below,
+        // SAFETY: the loader passes a valid `object`, and `found` points to the `LoadedObject` below,
         // which nothing else uses during the call.
-        let (object, image) = unsafe { (&*object, &mut *found.cast::<Image>()) };
+        let (object, image) = unsafe { (&*object, &mut *found.cast::<LoadedObject>()) };
         // SAFETY: the object has that many headers.
         let headers =
             unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
@@ -108,13 +108,13 @@ fn own_image() -> Image {
         1
     }
 
-    let mut found = Image::default();
-    // SAFETY: `visit` casts the pointer back to `Image`, the type of `found`, and does not keep it.
+    let mut found = LoadedObject::default();
+    // SAFETY: `visit` casts the pointer back to `LoadedObject`, the type of `found`, and does not keep it.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
     found
 }
 
 #[cfg(not(target_os = "linux"))]
-fn own_image() -> Image {
-    Image::default()
+fn own_image() -> LoadedObject {
+    LoadedObject::default()
 }

@@ -6,6 +6,11 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
+/// What tells this start of the kernel from all others, on any machine.
+pub fn boot_id() -> io::Result<String> {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+}
+
 /// Sets the length of `file` to `bytes.end`, and preallocates `bytes` where possible, so that a
 /// full disk shows at once.
 pub fn reserve(file: &File, bytes: Range<u64>) -> io::Result<()> {

@@ -16,23 +16,23 @@ pub(crate) fn in_algorithm() -> bool {
 }
 
 /// Marks this thread as inside an algorithm, where collectives are refused, until dropped.
-pub(crate) struct Inside(bool);
+pub(crate) struct InAlgorithm(bool);
 
-impl Inside {
+impl InAlgorithm {
     #[inline]
     pub fn enter() -> Self {
-        Inside(IN_ALGORITHM.replace(true))
+        InAlgorithm(IN_ALGORITHM.replace(true))
     }
 
     /// Clears the mark until dropped. Loom's threads share one real thread, so the others would
     /// otherwise see it.
     #[cfg(loom)]
     pub fn suspend() -> Self {
-        Inside(IN_ALGORITHM.replace(false))
+        InAlgorithm(IN_ALGORITHM.replace(false))
     }
 }
 
-impl Drop for Inside {
+impl Drop for InAlgorithm {
     #[inline]
     fn drop(&mut self) {
         IN_ALGORITHM.set(self.0);

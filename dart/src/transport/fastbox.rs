@@ -419,11 +419,11 @@ mod models {
     };
 
     /// The plain cell stands in for the slot's bytes.
-    struct Shared([AtomicU64; FIRST_SLOT + HEAD_WORDS], Plain);
+    struct ModelMemory([AtomicU64; FIRST_SLOT + HEAD_WORDS], Plain);
 
-    impl Shared {
+    impl ModelMemory {
         fn new() -> Arc<Self> {
-            Arc::new(Shared([0; _].map(AtomicU64::new), Plain::new(0)))
+            Arc::new(ModelMemory([0; _].map(AtomicU64::new), Plain::new(0)))
         }
 
         fn words(&self) -> SlotWords<'_> {
@@ -437,7 +437,7 @@ mod models {
     #[test]
     fn loom_a_fastbox_slot_is_read_between_its_two_fillings() {
         crate::sync::model(3, || {
-            let shared = Shared::new();
+            let shared = ModelMemory::new();
             let reader = loom::thread::spawn({
                 let shared = shared.clone();
                 move || {
@@ -461,7 +461,7 @@ mod models {
     #[test]
     fn loom_a_fastbox_reader_that_sleeps_sees_the_post_or_is_told() {
         crate::sync::model(3, || {
-            let shared = Shared::new();
+            let shared = ModelMemory::new();
             let writer = loom::thread::spawn({
                 let shared = shared.clone();
                 move || {

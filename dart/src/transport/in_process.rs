@@ -14,7 +14,7 @@ use crate::sync::clock::{Clock, Moment};
 use crate::sync::scheduler::Scheduler;
 use crate::sync::{Mutex, Relaxed, SeqCst};
 
-struct Letter {
+struct QueuedEvent {
     from: usize,
     event: Event,
     /// The delay counts from the first poll that sees the letter, which sets `due`.
@@ -24,7 +24,7 @@ struct Letter {
 
 #[derive(Default)]
 struct LetterQueue {
-    letters: VecDeque<Letter>,
+    letters: VecDeque<QueuedEvent>,
     delays: Option<fastrand::Rng>,
 }
 
@@ -126,7 +126,7 @@ impl Fabric {
             .delays
             .as_mut()
             .map_or(0, |rng| if rng.u8(..4) == 0 { rng.u64(..400) } else { 0 });
-        queue.letters.push_back(Letter {
+        queue.letters.push_back(QueuedEvent {
             from,
             event,
             delay: Duration::from_micros(micros),
@@ -189,7 +189,7 @@ impl Transport for InProcess {
                 .queue
                 .lock()
                 .letters
-                .push_front(Letter {
+                .push_front(QueuedEvent {
                     from: self.me,
                     event: Event::moved(to, id, 0),
                     delay: Duration::ZERO,

@@ -43,15 +43,14 @@ enum Goodbye {
 
 impl<A> Desk<A> {
     pub fn new(relay: Relay) -> Self {
-        let (backlog, out, bytes_out, answers, refusal) = Default::default();
         Desk {
             relay,
             state: Mutex::new(DeskState {
-                backlog,
-                out,
-                bytes_out,
-                answers,
-                refusal,
+                backlog: VecDeque::new(),
+                out: HashMap::default(),
+                bytes_out: 0,
+                answers: HashMap::default(),
+                refusal: None,
                 goodbye: Goodbye::NotYet,
             }),
         }

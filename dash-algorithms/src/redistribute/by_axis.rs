@@ -26,7 +26,7 @@ const SWAPPED_FROM_BYTES: usize = 48 << 10;
 const FAR_WINDOWS: usize = 2;
 
 /// The axes that match, in the target's order. All others have the extent 1.
-pub(super) struct Axes {
+pub(super) struct MatchedAxes {
     pub source: PerAxis<usize>,
     pub target: PerAxis<usize>,
 }
@@ -46,7 +46,7 @@ pub(super) fn run<T: Element, U: Element>(
     call: &Call<'_>,
     (from, source): (&dyn Layout, &[T]),
     (to, target): (&dyn Layout, &mut [U]),
-    axes: &Axes,
+    axes: &MatchedAxes,
     landing: Landing<T, U, impl Fn(&T, &mut U) + Sync>,
 ) -> Result<()> {
     if from.is_empty() {

@@ -13,7 +13,7 @@ pub(crate) mod rounds;
 
 use dart::{Call, Context, Result};
 
-use self::by_axis::{Axes, Landing};
+use self::by_axis::{Landing, MatchedAxes};
 use self::by_position::{Addressing, Mover};
 use self::rounds::{Rounds, window_for};
 use crate::layout::Layout;
@@ -30,7 +30,7 @@ pub fn redistribute<T: Element>(
     target: &mut [T],
 ) -> Result<()> {
     if from.has_shape_of(to) {
-        let axes = Axes {
+        let axes = MatchedAxes {
             source: from.long_axes(),
             target: to.long_axes(),
         };
@@ -74,7 +74,7 @@ pub fn permute<T: Element, U: Element>(
     update: impl Fn(&T, &mut U) + Sync,
 ) -> Result<()> {
     let long_axes = target.0.long_axes();
-    let axes = Axes {
+    let axes = MatchedAxes {
         source: long_axes.iter().map(|&axis| order[axis]).collect(),
         target: long_axes,
     };

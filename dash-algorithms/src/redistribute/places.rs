@@ -32,7 +32,7 @@ impl Stride {
 
 /// Runs of `run` places, whose starts are `step` apart.
 #[derive(Clone, Copy)]
-struct Progression {
+struct PeriodicRuns {
     /// How many places the earlier progressions have.
     before: usize,
     first: usize,
@@ -43,7 +43,7 @@ struct Progression {
 /// A rising list of places, which takes little room however long it is. It repeats one pattern.
 #[derive(Default)]
 pub(super) struct PlaceList {
-    pattern: Vec<Progression>,
+    pattern: Vec<PeriodicRuns>,
     pattern_len: usize,
     /// How many places further on the pattern starts again.
     period: usize,
@@ -70,7 +70,7 @@ impl PlaceList {
             }
         }
         let run = places.len();
-        self.pattern.push(Progression {
+        self.pattern.push(PeriodicRuns {
             before,
             first: places.start,
             run,
@@ -95,7 +95,7 @@ impl PlaceList {
         let mut number = numbers.start % self.pattern_len;
         let mut current = self.pattern.partition_point(|it| it.before <= number) - 1;
         while left > 0 {
-            let Progression {
+            let PeriodicRuns {
                 before,
                 first,
                 run,

@@ -49,7 +49,7 @@ enum Zeros {
 }
 
 impl Zeros {
-    fn of<T: Element + Ordered>(fences: &[Fence<T>]) -> Self {
+    fn of<T: Element + Ordered>(fences: &[PartEnds<T>]) -> Self {
         let ends = fences.iter().flat_map(|fence| [fence.first, fence.last]);
         if fences.iter().all(|fence| fence.allows_equal_zeros == 1)
             && ends.is_sorted_by_key(|end| Zeros::Equal.key(end))
@@ -83,7 +83,7 @@ struct Query<T> {
 /// A unit that has elements, and its first and last one.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-struct Fence<T> {
+struct PartEnds<T> {
     unit: usize,
     first: T,
     last: T,
@@ -213,13 +213,13 @@ impl<'a, T: Element + Ordered> OwnStretch<'a, T> {
         self.storage[rank * self.stride]
     }
 
-    fn fence(&self, unit: usize) -> Option<Fence<T>> {
+    fn fence(&self, unit: usize) -> Option<PartEnds<T>> {
         let last = self.element(self.len.checked_sub(1)?);
         // Only a key of one number has a radix, and there a sort leaves the zeros side by side.
         let is_in_doubt = last.key().has_floats(Private) && last.key().radix().is_none();
         let allows_equal_zeros = !is_in_doubt
             || (0..self.len).is_sorted_by_key(|rank| Zeros::Equal.key(self.element(rank)));
-        Some(Fence {
+        Some(PartEnds {
             unit,
             first: self.element(0),
             last,

@@ -24,7 +24,7 @@ pub(super) struct ArrivedBucket {
 }
 
 /// What this unit sends to one other.
-pub(super) struct Shipment {
+pub(super) struct OutgoingKeys {
     pub unit: usize,
     pub elements: Range<usize>,
     /// How many of them belong to each of the receiver's buckets.
@@ -79,7 +79,7 @@ impl<T: Element> Sort<'_, T> {
             let pieces = Vec::from_iter(buckets_of(unit).map(piece_of));
             self.watch
                 .expect(pieces.iter().sum::<usize>() == cut[1] - cut[0]);
-            shipments.push(Shipment {
+            shipments.push(OutgoingKeys {
                 unit,
                 elements: cut[0]..cut[1],
                 pieces,
@@ -100,7 +100,7 @@ impl<T: Element> Sort<'_, T> {
     pub(super) fn deliver(
         &self,
         buffers: &mut SortBuffers<'_, T>,
-        shipments: &[Shipment],
+        shipments: &[OutgoingKeys],
         buckets: usize,
     ) -> Result<Vec<Vec<usize>>> {
         let labels = shipments
@@ -140,7 +140,7 @@ impl<T: Element> Sort<'_, T> {
 
     pub(super) fn sort_arrived(&self, buffers: &mut SortBuffers<'_, T>, arrived: &[ArrivedBucket]) {
         let workers = Workers::of(self.ctx, buffers.full.len());
-        let finish = Finish {
+        let finish = BucketSort {
             order: self.order,
             watch: self.watch,
             is_parallel: workers.is_parallel(),
@@ -156,13 +156,13 @@ impl<T: Element> Sort<'_, T> {
     }
 }
 
-struct Finish<'a, T> {
+struct BucketSort<'a, T> {
     order: &'a dyn Order<T>,
     watch: &'a SortWatch,
     is_parallel: bool,
 }
 
-impl<T: Element> Finish<'_, T> {
+impl<T: Element> BucketSort<'_, T> {
     /// Returns whether the result is in `spare`.
     fn one(&self, bucket: &ArrivedBucket, data: &mut [T], spare: &mut [T]) -> bool {
         let is_parallel = self.is_parallel && data.len() > TASK_LEN;

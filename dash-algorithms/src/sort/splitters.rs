@@ -33,7 +33,7 @@ const FEWEST_A_CUT: usize = 4;
 
 /// What is known of the cut that has `rank` elements of all units below it.
 #[derive(Clone)]
-struct Cut {
+struct CutSearch {
     rank: usize,
     /// The places of its candidates in the whole order.
     gap: Range<usize>,
@@ -41,19 +41,19 @@ struct Cut {
     ours: Range<usize>,
 }
 
-impl Cut {
+impl CutSearch {
     fn is_open(&self) -> bool {
         self.gap.start < self.rank && self.rank < self.gap.end
     }
 }
 
 /// The open cuts, grouped by their gaps.
-fn open_gaps(cuts: &mut [Cut]) -> Vec<&mut [Cut]> {
+fn open_gaps(cuts: &mut [CutSearch]) -> Vec<&mut [CutSearch]> {
     let groups = cuts.chunk_by_mut(|a, b| a.is_open() && b.is_open() && a.gap == b.gap);
     groups.filter(|cuts| cuts[0].is_open()).collect()
 }
 
-struct Sample<T> {
+struct KeySample<T> {
     element: T,
     unit: usize,
     /// The number of its gap.
@@ -72,7 +72,7 @@ impl<T: Element> Sort<'_, T> {
         ranks: &[usize],
         buckets: &Buckets,
     ) -> Result<Vec<usize>> {
-        let start = |&rank| Cut {
+        let start = |&rank| CutSearch {
             rank,
             gap: buckets.whole_range(buckets.at(rank)),
             ours: buckets.own_range(buckets.at(rank)),
@@ -97,7 +97,7 @@ impl<T: Element> Sort<'_, T> {
             let samples = self.draw(elements, &gaps, candidates.div_ceil(wanted), round)?;
             self.narrow(elements, &mut gaps, &samples)?;
         }
-        let offset = |cut: &Cut| {
+        let offset = |cut: &CutSearch| {
             if cut.rank == cut.gap.end {
                 cut.ours.end
             } else {
@@ -131,10 +131,10 @@ impl<T: Element> Sort<'_, T> {
     fn draw(
         &self,
         elements: &[T],
-        gaps: &[&mut [Cut]],
+        gaps: &[&mut [CutSearch]],
         step: usize,
         round: u64,
-    ) -> Result<Vec<Sample<T>>> {
+    ) -> Result<Vec<KeySample<T>>> {
         let me = self.ctx.team().unit();
         let mut skip = fingerprint(&(me, round)) as usize % step;
         let mut offsets = Vec::new();
@@ -156,7 +156,7 @@ impl<T: Element> Sort<'_, T> {
             let mut rest = &message[..];
             while let Some(gap) = relay::take_number(&mut rest) {
                 let bytes = rest.split_off(..size_of::<T>());
-                samples.push(Sample {
+                samples.push(KeySample {
                     element: pod_read_unaligned(bytes.expect("an element follows its gap")),
                     unit,
                     gap,
@@ -168,10 +168,15 @@ impl<T: Element> Sort<'_, T> {
     }
 
     /// Collective.
-    fn narrow(&self, elements: &[T], gaps: &mut [&mut [Cut]], samples: &[Sample<T>]) -> Result<()> {
+    fn narrow(
+        &self,
+        elements: &[T],
+        gaps: &mut [&mut [CutSearch]],
+        samples: &[KeySample<T>],
+    ) -> Result<()> {
         let before = Vec::from_iter(gaps.iter().map(|cuts| cuts[0].clone()));
         let judge = self.judge();
-        let count = |sample: &Sample<T>| {
+        let count = |sample: &KeySample<T>| {
             judge.count_below(elements, before[sample.gap].ours.clone(), sample)
         };
         let below = serially(self.ctx, || Vec::from_iter(samples.iter().map(count)));
@@ -221,7 +226,12 @@ struct Judge<'a, T> {
 
 impl<T: Element> Judge<'_, T> {
     /// How many of this unit's `candidates` come before the sample.
-    fn count_below(&self, elements: &[T], candidates: Range<usize>, sample: &Sample<T>) -> usize {
+    fn count_below(
+        &self,
+        elements: &[T],
+        candidates: Range<usize>,
+        sample: &KeySample<T>,
+    ) -> usize {
         if let Some(offset) = sample.offset {
             return offset - candidates.start;
         }
@@ -238,7 +248,7 @@ impl<T: Element> Judge<'_, T> {
     }
 
     /// Moves each cut's `ours.start` to its place, knowing all candidates.
-    fn pick(&self, gaps: &mut [&mut [Cut]], candidates: &[Sample<T>]) {
+    fn pick(&self, gaps: &mut [&mut [CutSearch]], candidates: &[KeySample<T>]) {
         let mut by_gap = vec![Vec::new(); gaps.len()];
         for (n, candidate) in candidates.iter().enumerate() {
             by_gap[candidate.gap].push(n);

@@ -7,7 +7,7 @@ use dart::Result;
 use dart::internal::ScanExt;
 
 use super::buckets::Buckets;
-use super::exchange::Shipment;
+use super::exchange::OutgoingKeys;
 use super::{Sort, SortBuffers};
 use crate::range::Element;
 
@@ -61,7 +61,7 @@ impl<T: Element> Sort<'_, T> {
             while start < cut[1] {
                 let unit = ranks.partition_point(|&rank| rank <= place) - 1;
                 let len = (cut[1] - start).min(ranks[unit + 1] - place);
-                shipments.push(Shipment {
+                shipments.push(OutgoingKeys {
                     unit,
                     elements: start..start + len,
                     pieces: vec![len],

@@ -12,7 +12,8 @@ impl Random {
     /// The stream from `seed`, with its first `skipped` draws left out.
     pub fn new(seed: u64, mut skipped: u64) -> Self {
         // 2^46 divides 2^64, so products may wrap.
-        let (mut state, mut power) = (seed, MULTIPLIER);
+        let mut state = seed;
+        let mut power = MULTIPLIER;
         while skipped > 0 {
             if skipped % 2 == 1 {
                 state = state.wrapping_mul(power);

@@ -47,7 +47,8 @@ fn main() -> Result<()> {
 
 /// Runs from the last checkpoint, or from the start, to the end.
 fn solve(ctx: &Context, options: &Options) -> Result<()> {
-    let (team, size) = (ctx.team(), options.size);
+    let team = ctx.team();
+    let size = options.size;
     let mut plate = Matrix::<f64>::new(team, "plate", [size, size])?;
     let mut next = Matrix::<f64>::new(team, "next", [size, size])?;
     let store = options.checkpoint.as_ref().map(Checkpoints::new);

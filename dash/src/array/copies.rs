@@ -105,6 +105,7 @@ pub fn copy_between_teams<T: Element, const N: usize, I: Coordinates<N>>(
         );
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
+    // In the larger team an owner's number is no sum over the axes, which a move by axes needs.
     redistribute_by_position(
         ctx,
         &call,

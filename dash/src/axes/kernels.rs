@@ -12,7 +12,7 @@ use rayon::prelude::*;
 const CHAINS: usize = 16;
 
 #[derive(Clone, Copy)]
-struct Stride {
+struct KernelAxis {
     len: usize,
     /// How far apart two neighbours are among the elements, and their totals. The second is 0 along an
     /// axis that is reduced.
@@ -23,8 +23,8 @@ struct Stride {
 /// The last two axes of a [`Walk`].
 #[derive(Clone, Copy)]
 struct Plane {
-    rows: Stride,
-    row: Stride,
+    rows: KernelAxis,
+    row: KernelAxis,
     /// Whether its first element is the first of its lane.
     begins_lanes: bool,
 }
@@ -33,14 +33,14 @@ struct Plane {
 #[derive(Clone)]
 pub(super) struct Walk {
     offset: usize,
-    axes: PerAxis<Stride>,
+    axes: PerAxis<KernelAxis>,
     len: usize,
 }
 
 impl Walk {
     pub fn new(layout: &dyn Layout, reduced: &[bool]) -> Self {
         let local = layout.local_box();
-        let mut axes = PerAxis::<Stride>::new();
+        let mut axes = PerAxis::<KernelAxis>::new();
         let mut totals = 1;
         for (axis, &is_reduced) in local
             .axes
@@ -58,7 +58,7 @@ impl Walk {
                 {
                     inner.len *= axis.len
                 }
-                _ => axes.push(Stride {
+                _ => axes.push(KernelAxis {
                     len: axis.len,
                     element: axis.stride,
                     total,
@@ -66,7 +66,7 @@ impl Walk {
             }
         }
         while axes.len() < 2 {
-            axes.push(Stride {
+            axes.push(KernelAxis {
                 len: 1,
                 element: 1,
                 total: 1,
@@ -118,7 +118,7 @@ impl Walk {
         let Some(axis) = kept.filter(|_| workers.is_parallel()) else {
             return Workers::of(ctx, 0).run(|| work(self, totals));
         };
-        let Stride {
+        let KernelAxis {
             len,
             element,
             total,
@@ -139,12 +139,12 @@ impl Walk {
 }
 
 /// An associative operation on totals.
-pub(super) struct Operation<F> {
+pub(super) struct TotalsOperation<F> {
     pub op: F,
     pub commutes: bool,
 }
 
-impl<F> Operation<F> {
+impl<F> TotalsOperation<F> {
     /// Folds each lane into its total, whose old value counts only if `goes_on`.
     pub fn fold<T: Element, W: Element + From<T>>(
         &self,
@@ -161,7 +161,7 @@ impl<F> Operation<F> {
                 plane.begins_lanes &= !goes_on;
                 let elements = &elements[element..];
                 let with_len = |len| Plane {
-                    row: Stride {
+                    row: KernelAxis {
                         len,
                         element: 1,
                         ..plane.row

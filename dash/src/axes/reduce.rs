@@ -16,7 +16,7 @@ use dash_algorithms::{
 use num_traits::Zero;
 
 use super::choice::{Axes, ChosenAxes};
-use super::kernels::{Operation, Walk};
+use super::kernels::{TotalsOperation, Walk};
 use super::slabs::{Slabs, segments};
 use crate::pattern::{Coordinates, Selection};
 
@@ -45,7 +45,7 @@ pub fn sum_axis<T: Element + Zero, const N: usize, const M: usize>(
     output: &mut impl GlobalRangeMut<Item = T, Index: Coordinates<M>>,
 ) -> Result<()> {
     let _entered = ctx.enter("sum_axis");
-    let request = Request {
+    let request = AxisRequest {
         name: "sum_axis",
         input: input.parts(),
         axes: ChosenAxes(axes.list()),
@@ -60,13 +60,13 @@ pub fn sum_axis<T: Element + Zero, const N: usize, const M: usize>(
 #[track_caller]
 fn sum_in<T: Element, W: Accumulator<T> + Add<Output = W>, const N: usize, const M: usize>(
     ctx: &Context,
-    request: &Request<'_, T>,
+    request: &AxisRequest<'_, T>,
     output: (Descriptor<'_>, &mut [T]),
 ) -> Result<()> {
     request.run::<W, N, M>(
         ctx,
         output,
-        Operation {
+        TotalsOperation {
             op: |a: W, b: W| a + b,
             commutes: true,
         },
@@ -95,7 +95,7 @@ pub fn min_axis<T: Element + Ordered, const N: usize, const M: usize>(
     output: &mut impl GlobalRangeMut<Item = T, Index: Coordinates<M>>,
 ) -> Result<()> {
     let _entered = ctx.enter("min_axis");
-    let request = Request {
+    let request = AxisRequest {
         name: "min_axis",
         input: input.parts(),
         axes: ChosenAxes(axes.list()),
@@ -125,7 +125,7 @@ pub fn max_axis<T: Element + Ordered, const N: usize, const M: usize>(
     output: &mut impl GlobalRangeMut<Item = T, Index: Coordinates<M>>,
 ) -> Result<()> {
     let _entered = ctx.enter("max_axis");
-    let request = Request {
+    let request = AxisRequest {
         name: "max_axis",
         input: input.parts(),
         axes: ChosenAxes(axes.list()),
@@ -160,7 +160,7 @@ pub fn reduce_axis<T: Element, const N: usize, const M: usize>(
     op: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     let _entered = ctx.enter("reduce_axis");
-    let request = Request {
+    let request = AxisRequest {
         name: "reduce_axis",
         input: input.parts(),
         axes: ChosenAxes(axes.list()),
@@ -172,21 +172,21 @@ pub fn reduce_axis<T: Element, const N: usize, const M: usize>(
     request.run::<T, N, M>(
         ctx,
         output.parts_mut(),
-        Operation {
+        TotalsOperation {
             op,
             commutes: false,
         },
     )
 }
 
-struct Request<'a, T> {
+struct AxisRequest<'a, T> {
     name: &'static str,
     input: (Descriptor<'a>, &'a [T]),
     axes: ChosenAxes<'a>,
     init: Option<T>,
 }
 
-impl<T: Element> Request<'_, T> {
+impl<T: Element> AxisRequest<'_, T> {
     /// Checks the arguments, and the program's `op` if there is one. Collective.
     #[track_caller]
     fn has_elements<const N: usize>(
@@ -232,7 +232,7 @@ impl<T: Element> Request<'_, T> {
         op: impl Fn(T, T) -> T + Sync,
     ) -> Result<()> {
         if self.has_elements::<N>(ctx, &output.0, None)? {
-            return self.run::<T, N, M>(ctx, output, Operation { op, commutes: true });
+            return self.run::<T, N, M>(ctx, output, TotalsOperation { op, commutes: true });
         }
         if output.0.layout().is_empty() {
             return Ok(());
@@ -250,11 +250,11 @@ impl<T: Element> Request<'_, T> {
         &self,
         ctx: &Context,
         (output, target): (Descriptor<'_>, &mut [T]),
-        operation: Operation<impl Fn(W, W) -> W + Sync>,
+        operation: TotalsOperation<impl Fn(W, W) -> W + Sync>,
     ) -> Result<()> {
         let (input, source) = self.input;
         let call = Call::new(self.name, &[]);
-        let reduction = Reduction {
+        let reduction = AxisReduction {
             ctx,
             call: &call,
             reduced: self.axes.of::<N>(&input)?,
@@ -325,14 +325,14 @@ fn long_extents(shape: &[usize]) -> impl Iterator<Item = &usize> {
     shape.iter().filter(|&&extent| extent != 1)
 }
 
-struct Reduction<'a, F, const N: usize> {
+struct AxisReduction<'a, F, const N: usize> {
     ctx: &'a Context,
     call: &'a Call<'a>,
     reduced: [bool; N],
-    operation: Operation<F>,
+    operation: TotalsOperation<F>,
 }
 
-impl<F, const N: usize> Reduction<'_, F, N> {
+impl<F, const N: usize> AxisReduction<'_, F, N> {
     fn fold_here<T: Element, W: Element + From<T>>(
         &self,
         layout: &dyn Layout,

@@ -9,7 +9,7 @@ use dash_algorithms::internal::{DescriptorExt, Layout, Value, check_operation, r
 use dash_algorithms::{Element, GlobalRange, GlobalRangeMut};
 
 use super::choice::ChosenAxes;
-use super::kernels::{Operation, Walk};
+use super::kernels::{TotalsOperation, Walk};
 use super::slabs::{Slabs, segments};
 use crate::pattern::{Coordinates, Selection, unflatten};
 
@@ -123,7 +123,7 @@ fn scan<T: Element, const N: usize>(
         axis,
         along,
         init,
-        operation: Operation {
+        operation: TotalsOperation {
             op,
             commutes: false,
         },
@@ -146,7 +146,7 @@ struct LaneScan<'a, T, F, const N: usize> {
     along: [bool; N],
     /// Set for an exclusive scan.
     init: Option<T>,
-    operation: Operation<F>,
+    operation: TotalsOperation<F>,
 }
 
 impl<T: Element, F: Fn(T, T) -> T + Sync, const N: usize> LaneScan<'_, T, F, N> {

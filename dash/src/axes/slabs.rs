@@ -8,7 +8,7 @@ use crate::pattern::Selection;
 pub(super) const BUFFER_BYTES: usize = 3 << 20;
 
 /// Some of the positions along one axis.
-pub(super) struct Slab {
+pub(super) struct AxisSlab {
     pub positions: Range<usize>,
     pub step: usize,
 }
@@ -41,14 +41,14 @@ impl Slabs {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Slab> {
+    pub fn iter(&self) -> impl Iterator<Item = AxisSlab> {
         let width = self.len.div_ceil(self.count);
         let slab = move |number: usize| match self.is_interleaved {
-            true => Slab {
+            true => AxisSlab {
                 positions: number..self.len,
                 step: self.count,
             },
-            false => Slab {
+            false => AxisSlab {
                 positions: number * width..self.len.min((number + 1) * width),
                 step: 1,
             },
@@ -64,7 +64,7 @@ impl Slabs {
     }
 }
 
-impl Slab {
+impl AxisSlab {
     pub fn of<const N: usize>(&self, range: &Selection<N>, axis: Option<usize>) -> Selection<N> {
         match axis {
             Some(axis) => range.cut(axis, self.positions.clone(), self.step),

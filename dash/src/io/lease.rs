@@ -149,7 +149,7 @@ fn is_owned(path: &Path, owner: u64) -> io::Result<bool> {
 /// Equal in processes that see each other in `/proc`: those of one user, under one mount of it, on
 /// one running kernel.
 fn process_table() -> Option<String> {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let boot = dart::internal::files::boot_id().ok()?;
     let me = fs::metadata("/proc/self").ok()?;
     Some(format!("{}/{}/{}", boot.trim(), me.dev(), me.uid()))
 }

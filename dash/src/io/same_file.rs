@@ -129,8 +129,7 @@ impl Copies {
     #[track_caller]
     pub fn find(ctx: &Context, files: Result<Vec<Metadata>>) -> Result<Option<Self>> {
         static KERNEL: LazyLock<u64> = LazyLock::new(|| {
-            fs::read("/proc/sys/kernel/random/boot_id")
-                .map_or_else(|_| fresh_token(), |id| fingerprint(&id))
+            dart::internal::files::boot_id().map_or_else(|_| fresh_token(), |id| fingerprint(&id))
         });
         let identity = files.map(|files| {
             // Unlike the time of the last write, that of the last change cannot be set, and so is

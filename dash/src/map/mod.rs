@@ -187,7 +187,8 @@ impl<K: Key, V: Element> HashMap<K, V> {
         self.deliver(ctx, batches.finish(), &combine)
     }
 
-    /// Sends each batch to its unit, and applies those that arrive, in unit order.
+    /// Sends each batch to its unit, and applies those that arrive, in unit order. The map's mailbox
+    /// would apply them as they come, and a sum of floats would then differ from run to run.
     fn deliver(
         &mut self,
         ctx: &Context,

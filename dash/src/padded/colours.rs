@@ -28,10 +28,10 @@ const GROUP: usize = 4;
 /// assert_eq!(colours.iter().position(|it| it.contains([3, 6])), Some(2));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Colour<const N: usize>(Points<N>);
+pub struct Colour<const N: usize>(ColourPoints<N>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Points<const N: usize> {
+enum ColourPoints<const N: usize> {
     /// The sum of the indices has this parity.
     Checkered(usize),
     Lattice {
@@ -42,9 +42,9 @@ enum Points<const N: usize> {
 
 impl<const N: usize> Colour<N> {
     /// The points whose indices have an even sum.
-    pub const RED: Self = Self(Points::Checkered(0));
+    pub const RED: Self = Self(ColourPoints::Checkered(0));
     /// The points whose indices have an odd sum.
-    pub const BLACK: Self = Self(Points::Checkered(1));
+    pub const BLACK: Self = Self(ColourPoints::Checkered(1));
 
     /// The colours that repeat with these periods, in the row-major order of their first points.
     /// They suit any taps that reach less far than a period.
@@ -57,7 +57,7 @@ impl<const N: usize> Colour<N> {
             !periods.contains(&0),
             "a colour's period must be at least 1"
         );
-        Vec::from_iter(indices(periods).map(|first| Self(Points::Lattice { periods, first })))
+        Vec::from_iter(indices(periods).map(|first| Self(ColourPoints::Lattice { periods, first })))
     }
 
     /// Whether the point at `index` has this colour.
@@ -69,8 +69,10 @@ impl<const N: usize> Colour<N> {
     #[inline(always)]
     fn in_row(self, index: [usize; N]) -> Option<(usize, usize)> {
         match self.0 {
-            Points::Checkered(parity) => Some((index.iter().fold(parity, |a, b| a ^ b) % 2, 2)),
-            Points::Lattice { periods, first } => {
+            ColourPoints::Checkered(parity) => {
+                Some((index.iter().fold(parity, |a, b| a ^ b) % 2, 2))
+            }
+            ColourPoints::Lattice { periods, first } => {
                 let step = periods[N - 1];
                 let skipped = (first[N - 1] + step - index[N - 1] % step) % step;
                 (0..N - 1)
@@ -84,8 +86,8 @@ impl<const N: usize> Colour<N> {
     fn is_joined_by(self, tap: &[isize; N]) -> bool {
         let steps = tap.map(isize::unsigned_abs);
         let is_alike = match self.0 {
-            Points::Checkered(_) => Self::RED.contains(steps),
-            Points::Lattice { periods, .. } => {
+            ColourPoints::Checkered(_) => Self::RED.contains(steps),
+            ColourPoints::Lattice { periods, .. } => {
                 (0..N).all(|axis| steps[axis].is_multiple_of(periods[axis]))
             }
         };
@@ -219,7 +221,7 @@ impl<T: Element, const N: usize> Padded<T, N> {
             Ok(())
         };
         let own = self.parts().0;
-        let shown = Sweep { colour, taps };
+        let shown = ColourSweep { colour, taps };
         let mut args = vec![
             own.arg("array"),
             Arg::shown("sweep", fingerprint(&shown), &shown),
@@ -247,12 +249,12 @@ fn is_spread_alike<const N: usize>(input: &Pattern<N>, swept: &Pattern<N>) -> bo
 
 /// What all units must pass alike.
 #[derive(Hash)]
-struct Sweep<'a, const N: usize> {
+struct ColourSweep<'a, const N: usize> {
     colour: Colour<N>,
     taps: &'a [[isize; N]],
 }
 
-impl<const N: usize> std::fmt::Display for Sweep<'_, N> {
+impl<const N: usize> std::fmt::Display for ColourSweep<'_, N> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:?} with the taps {:?}", self.colour, self.taps)
     }

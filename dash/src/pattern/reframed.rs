@@ -13,11 +13,11 @@ use super::selection::Selection;
 #[derive(Clone)]
 pub(crate) struct Reframed<const N: usize> {
     selection: Selection<N>,
-    frame: Frame,
+    frame: Reframing,
 }
 
 #[derive(Clone)]
-enum Frame {
+enum Reframing {
     /// A unit's storage holds the selected elements and no others.
     Packed,
     /// The number of each of the pattern's units in a larger team. Owners are then no sums over the
@@ -29,14 +29,14 @@ impl<const N: usize> Selection<N> {
     pub(crate) fn packed(&self) -> Reframed<N> {
         Reframed {
             selection: self.clone(),
-            frame: Frame::Packed,
+            frame: Reframing::Packed,
         }
     }
 
     pub(crate) fn renumbered(self, units: Vec<usize>) -> Reframed<N> {
         Reframed {
             selection: self,
-            frame: Frame::Renumbered(units),
+            frame: Reframing::Renumbered(units),
         }
     }
 }
@@ -56,7 +56,7 @@ impl<const N: usize> Layout for Reframed<N> {
 
     fn local_box(&self) -> LocalBox {
         let mut local = self.selection.local_box();
-        if let Frame::Packed = self.frame {
+        if let Reframing::Packed = self.frame {
             local.offset = 0;
             let mut stride = 1;
             for axis in local.axes.iter_mut().rev() {
@@ -77,8 +77,8 @@ impl<const N: usize> Layout for Reframed<N> {
 
     fn local_len_of(&self, unit: usize) -> usize {
         let own_number = match &self.frame {
-            Frame::Packed => Some(unit),
-            Frame::Renumbered(units) => units.iter().position(|&other| other == unit),
+            Reframing::Packed => Some(unit),
+            Reframing::Renumbered(units) => units.iter().position(|&other| other == unit),
         };
         own_number.map_or(0, |unit| self.selection.local_len_of(unit))
     }
@@ -86,11 +86,11 @@ impl<const N: usize> Layout for Reframed<N> {
     fn locate(&self, position: usize) -> Piece {
         let piece = self.selection.locate(position);
         match &self.frame {
-            Frame::Packed => Piece {
+            Reframing::Packed => Piece {
                 offset: self.selection.seen_by(piece.unit).rank_of(position),
                 ..piece
             },
-            Frame::Renumbered(units) => Piece {
+            Reframing::Renumbered(units) => Piece {
                 unit: units[piece.unit],
                 ..piece
             },
@@ -100,18 +100,18 @@ impl<const N: usize> Layout for Reframed<N> {
     fn run(&self, rank: usize) -> Run {
         let run = self.selection.run(rank);
         match self.frame {
-            Frame::Packed => Run {
+            Reframing::Packed => Run {
                 offset: rank,
                 ..run
             },
-            Frame::Renumbered(_) => run,
+            Reframing::Renumbered(_) => run,
         }
     }
 
     fn span(&self, rank: usize) -> Range<usize> {
         match self.frame {
-            Frame::Packed => rank..self.local_len(),
-            Frame::Renumbered(_) => self.selection.span(rank),
+            Reframing::Packed => rank..self.local_len(),
+            Reframing::Renumbered(_) => self.selection.span(rank),
         }
     }
 
@@ -120,7 +120,7 @@ impl<const N: usize> Layout for Reframed<N> {
     }
 
     fn is_in_unit_order(&self) -> bool {
-        matches!(self.frame, Frame::Packed) && self.selection.is_in_unit_order()
+        matches!(self.frame, Reframing::Packed) && self.selection.is_in_unit_order()
     }
 
     fn cycle(&self) -> Option<usize> {
@@ -141,8 +141,8 @@ impl<const N: usize> Layout for Reframed<N> {
 
     fn owners(&self) -> u64 {
         match &self.frame {
-            Frame::Packed => self.selection.owners(),
-            Frame::Renumbered(units) => dart::fingerprint(&(self.selection.owners(), units)),
+            Reframing::Packed => self.selection.owners(),
+            Reframing::Renumbered(units) => dart::fingerprint(&(self.selection.owners(), units)),
         }
     }
 

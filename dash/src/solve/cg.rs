@@ -1,9 +1,9 @@
 //! Preconditioned conjugate gradients, with two exchanges among all units an iteration.
 
 use super::SolveErrorKind::Breakdown;
-use super::run::{NOT_FINITE, Run, Step, Stop};
+use super::run::{NOT_FINITE, SolverRun, Step, Stop};
 
-pub(super) fn iterate(run: &mut Run<'_>, b: &[f64], x: &mut [f64]) -> Step<()> {
+pub(super) fn iterate(run: &mut SolverRun<'_>, b: &[f64], x: &mut [f64]) -> Step<()> {
     let mut residual = vec![0.0; b.len()];
     let mut direction = vec![0.0; b.len()];
     // The preconditioned residual, and then the operator times the direction.

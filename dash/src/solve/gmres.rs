@@ -4,7 +4,7 @@
 //! modified form, and takes three exchanges however long the basis is.
 
 use super::SolveErrorKind::Breakdown;
-use super::run::{NOT_FINITE, Run, Step, Stop};
+use super::run::{NOT_FINITE, SolverRun, Step, Stop};
 
 /// A pivot this far below its column is what rounding has left of a zero.
 const NEGLIGIBLE: f64 = 8.0 * f64::EPSILON;
@@ -15,7 +15,12 @@ const SINGULAR: Stop = Stop::Failed(
      null space, or pass a right-hand side that the operator can reach.",
 );
 
-pub(super) fn iterate(run: &mut Run<'_>, restart: usize, b: &[f64], x: &mut [f64]) -> Step<()> {
+pub(super) fn iterate(
+    run: &mut SolverRun<'_>,
+    restart: usize,
+    b: &[f64],
+    x: &mut [f64],
+) -> Step<()> {
     let mut basis = vec![vec![0.0; b.len()]];
     let mut directions: Vec<Vec<f64>> = Vec::new();
     loop {
@@ -64,7 +69,11 @@ pub(super) fn iterate(run: &mut Run<'_>, restart: usize, b: &[f64], x: &mut [f64
 }
 
 /// Returns the parts of `vector` along the `basis`, and then the norm of the rest.
-fn orthonormalise(run: &mut Run<'_>, basis: &[Vec<f64>], vector: &mut [f64]) -> Step<Vec<f64>> {
+fn orthonormalise(
+    run: &mut SolverRun<'_>,
+    basis: &[Vec<f64>],
+    vector: &mut [f64],
+) -> Step<Vec<f64>> {
     let mut column = vec![0.0; basis.len()];
     for _ in 0..2 {
         let pairs = Vec::from_iter(basis.iter().map(|earlier| [&earlier[..], &*vector]));

@@ -13,7 +13,7 @@ use dart::{Context, Result};
 pub use outcome::{Convergence, SolveError, SolveErrorKind};
 pub use preconditioners::{Chebyshev, Jacobi, unpreconditioned};
 
-use self::run::Run;
+use self::run::SolverRun;
 
 /// Solves `A x = b` by conjugate gradients or by restarted GMRES.
 ///
@@ -115,7 +115,7 @@ impl Solver {
         x: &mut [f64],
     ) -> std::result::Result<Convergence, SolveError> {
         let entered = ctx.enter("Solver::cg");
-        let run = Run::new(
+        let run = SolverRun::new(
             "Solver::cg",
             ctx,
             &entered,
@@ -139,7 +139,7 @@ impl Solver {
         x: &mut [f64],
     ) -> std::result::Result<Convergence, SolveError> {
         let entered = ctx.enter("Solver::gmres");
-        let run = Run::new(
+        let run = SolverRun::new(
             "Solver::gmres",
             ctx,
             &entered,

@@ -36,7 +36,7 @@ pub(super) const NOT_FINITE: Stop = Stop::Failed(
 );
 
 /// One solve.
-pub(super) struct Run<'a> {
+pub(super) struct SolverRun<'a> {
     name: &'static str,
     ctx: &'a Context,
     entered: &'a Entered<'a>,
@@ -51,14 +51,14 @@ pub(super) struct Run<'a> {
     residuals: Vec<f64>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> SolverRun<'a> {
     pub fn new(
         name: &'static str,
         ctx: &'a Context,
         entered: &'a Entered<'a>,
         closures: [Closure<'a>; 2],
     ) -> Self {
-        Run {
+        SolverRun {
             name,
             ctx,
             entered,

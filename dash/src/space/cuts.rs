@@ -85,28 +85,28 @@ fn longest_axis<const N: usize>([lower, upper]: Corners<N>, favoured: Option<usi
 /// Some points: their weight, and the least box around them.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-struct Tally<const N: usize> {
+struct WeightedBox<const N: usize> {
     weight: f64,
     corners: Corners<N>,
 }
 
-impl<const N: usize> Tally<N> {
+impl<const N: usize> WeightedBox<N> {
     fn nothing() -> Self {
-        Tally {
+        WeightedBox {
             weight: 0.0,
             corners: bounds_of(std::iter::empty()),
         }
     }
 
     fn of(&(point, weight): &Weighted<N>) -> Self {
-        Tally {
+        WeightedBox {
             weight,
             corners: [point; 2],
         }
     }
 
     fn join(self, other: Self) -> Self {
-        Tally {
+        WeightedBox {
             weight: self.weight + other.weight,
             corners: join_bounds(self.corners, other.corners),
         }
@@ -136,7 +136,7 @@ struct Search<const N: usize> {
     axis: usize,
     /// This unit's points among which the cut lies, and the tally of all units'.
     candidates: Vec<Weighted<N>>,
-    all: Tally<N>,
+    all: WeightedBox<N>,
     /// The nearest coordinates of the points that are known to lie below and above, or of the faces.
     outer: [f64; 2],
     /// The candidates' weight that the lower side should get.
@@ -145,7 +145,7 @@ struct Search<const N: usize> {
 }
 
 impl<const N: usize> Search<N> {
-    fn new(node: &Node<N>, all: Tally<N>, earlier_axis: Option<usize>) -> Self {
+    fn new(node: &Node<N>, all: WeightedBox<N>, earlier_axis: Option<usize>) -> Self {
         let is_empty = all.weight == 0.0;
         let mut cut = Cut::even(node.corners, &node.units);
         if !is_empty {
@@ -171,15 +171,15 @@ impl<const N: usize> Search<N> {
         ((fraction * BINS as f64) as usize).min(BINS - 1)
     }
 
-    fn count(&self, bins: &mut [Tally<N>]) {
+    fn count(&self, bins: &mut [WeightedBox<N>]) {
         for point in &self.candidates {
             let bin = &mut bins[self.bin_of(&point.0)];
-            *bin = bin.join(Tally::of(point));
+            *bin = bin.join(WeightedBox::of(point));
         }
     }
 
     /// Goes on with one of the `bins` of all units.
-    fn narrow(&mut self, bins: &[Tally<N>], corners: Corners<N>) {
+    fn narrow(&mut self, bins: &[WeightedBox<N>], corners: Corners<N>) {
         let mut filled = (0..BINS).filter(|&bin| bins[bin].weight > 0.0).peekable();
         let mut chosen = 0;
         while let Some(bin) = filled.next() {
@@ -273,11 +273,11 @@ fn cut_level<const N: usize>(
     let tally = |node: &Node<N>| {
         node.points
             .iter()
-            .map(Tally::of)
-            .fold(Tally::nothing(), Tally::join)
+            .map(WeightedBox::of)
+            .fold(WeightedBox::nothing(), WeightedBox::join)
     };
     let mut totals = Vec::from_iter(level.iter().map(tally));
-    ctx.all_reduce_slice(&mut totals, Tally::join)?;
+    ctx.all_reduce_slice(&mut totals, WeightedBox::join)?;
     let mut searches = Vec::from_iter(level.iter().zip(totals).map(|(node, total)| {
         let earlier = earlier.get(halves(&node.units)[0].end - 1);
         Search::new(node, total, earlier.map(|cut| cut.axis))
@@ -291,11 +291,11 @@ fn cut_level<const N: usize>(
         if open.is_empty() {
             return Ok(Vec::from_iter(searches.iter().map(|search| search.cut)));
         }
-        let mut bins = vec![Tally::nothing(); BINS * open.len()];
+        let mut bins = vec![WeightedBox::nothing(); BINS * open.len()];
         for ((search, _), bins) in open.iter().zip(bins.chunks_mut(BINS)) {
             search.count(bins);
         }
-        ctx.all_reduce_slice(&mut bins, Tally::join)?;
+        ctx.all_reduce_slice(&mut bins, WeightedBox::join)?;
         for ((search, node), bins) in open.into_iter().zip(bins.chunks(BINS)) {
             search.narrow(bins, node.corners);
         }

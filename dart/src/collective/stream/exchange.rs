@@ -13,7 +13,7 @@ use super::tag;
 use super::verdict::Verdict;
 use crate::base::error::{Error, ErrorExt, Result};
 use crate::sync::Relaxed;
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 use crate::transport::wire::codec::{Buffer, WireField, damaged, decode};
 use crate::transport::wire::post::Setback;
 
@@ -135,7 +135,7 @@ impl Stream {
                 if known.signature != 0 && known.signature == step.stamp.signature {
                     // `unload` may run the program's operation. Refuse collectives in it: they
                     // would overtake this one.
-                    let _inside = Inside::enter();
+                    let _inside = InAlgorithm::enter();
                     let is_last = !schedule.edges[place + 1..]
                         .iter()
                         .any(|later| later.listens);

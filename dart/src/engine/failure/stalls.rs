@@ -8,7 +8,7 @@ use crate::base::error::Error;
 use crate::base::wait::Reliance;
 use crate::engine::waiting::wakers::Lasting;
 use crate::sync::clock::Moment;
-use crate::transport::wire::message::{Status, Waiting};
+use crate::transport::wire::message::{ProbeAnswer, Waiting};
 
 /// Bounds the report in a large job.
 pub(crate) const MOST_LINES: usize = 12;
@@ -22,7 +22,7 @@ pub(crate) struct Probe {
     pub is_fatal: bool,
     pub since: Moment,
     /// By world unit; `None` until that unit answers.
-    pub answers: BTreeMap<usize, Option<Status>>,
+    pub answers: BTreeMap<usize, Option<ProbeAnswer>>,
 }
 
 pub(crate) fn describe(lasting: &Lasting, now: Moment) -> Waiting {
@@ -45,7 +45,7 @@ impl Probe {
         let wait = &self.wait;
         let seconds = self.wait.millis as f64 / 1e3;
         let mut text = format!("unit {me} has waited {seconds:.1} s {}.", wait.what);
-        let mut name = |label: &str, test: &dyn Fn(&Option<Status>) -> bool| {
+        let mut name = |label: &str, test: &dyn Fn(&Option<ProbeAnswer>) -> bool| {
             let units = self
                 .answers
                 .iter()
@@ -57,7 +57,7 @@ impl Probe {
             }
         };
         name("silent (stopped, dead or cut off)", &Option::is_none);
-        let is_absent = |status: &Status| {
+        let is_absent = |status: &ProbeAnswer| {
             wait.call != 0 && status.waits.iter().all(|theirs| theirs.call != wait.call)
         };
         name("missing from this call", &|answer| {

@@ -39,14 +39,14 @@ impl Letter {
 
 /// One of the two lists is empty.
 #[derive(Default)]
-struct Slot {
+struct Pairing {
     letters: VecDeque<Letter>,
     receives: VecDeque<u64>,
 }
 
 /// Bytes between this unit and one other.
 #[derive(Default)]
-struct Account {
+struct CreditAccount {
     sent: u64,
     credited: u64,
     /// Received, and not yet credited to the other.
@@ -55,10 +55,10 @@ struct Account {
 
 #[derive(Default)]
 pub(crate) struct Letters {
-    slots: HashMap<(StreamKey, usize), Slot>,
+    slots: HashMap<(StreamKey, usize), Pairing>,
     /// By the IDs of the receives that have yet to take them.
     matched: HashMap<u64, Result<Letter, Error>>,
-    accounts: HashMap<usize, Account>,
+    accounts: HashMap<usize, CreditAccount>,
 }
 
 impl Letters {
@@ -178,7 +178,7 @@ impl Letters {
     /// The names and senders of the letters that no receive has asked for.
     pub fn unasked(&self) -> impl Iterator<Item = &(StreamKey, usize)> {
         let has_one =
-            |(_, slot): &(_, &Slot)| slot.letters.iter().any(|letter| !letter.was_refused);
+            |(_, slot): &(_, &Pairing)| slot.letters.iter().any(|letter| !letter.was_refused);
         self.slots.iter().filter(has_one).map(|(key, _)| key)
     }
 

@@ -12,9 +12,9 @@ use foldhash::HashMap;
 use crate::base::error::{Error, Result, error};
 use crate::base::members::Members;
 use crate::memory::heap::{Heap, HeapBlock};
-use crate::memory::pins::{self, Placement};
+use crate::memory::pins::{self, LocalPlacement};
 use crate::memory::span::Span;
-use crate::memory::table::{IdPool, SegmentId, Table};
+use crate::memory::table::{EntryTable, IdPool, SegmentId};
 use crate::sync::Mutex;
 use crate::transport::outbox::Outbox;
 use crate::transport::wire::message::Message;
@@ -30,7 +30,7 @@ pub(crate) struct Served {
 
 pub(crate) struct SegmentDirectory {
     pub members: Arc<Members>,
-    pub table: Table<Served>,
+    pub table: EntryTable<Served>,
     pub ids: IdPool,
 }
 
@@ -96,7 +96,7 @@ impl ServedSegments {
         let ids = IdPool::new(first_generation(members.id));
         let directory = Arc::new(SegmentDirectory {
             members: members.clone(),
-            table: Table::new(),
+            table: EntryTable::new(),
             ids,
         });
         let mut directories = self.directories.lock();
@@ -239,7 +239,7 @@ impl ServedSegments {
                 self.me
             )
         })?;
-        let placement = Placement {
+        let placement = LocalPlacement {
             offset: block.offset,
             bytes: bytes as u64,
             element_size: element_size as u64,

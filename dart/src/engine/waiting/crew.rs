@@ -14,10 +14,10 @@ use super::parker::Parker;
 use crate::sync::Mutex;
 
 #[derive(Default)]
-pub(crate) struct Crew(Mutex<Roster>);
+pub(crate) struct Crew(Mutex<CrewState>);
 
 #[derive(Default)]
-struct Roster {
+struct CrewState {
     /// Threads that spin, or that sleep on the doorbell.
     on_watch: usize,
     spinning: usize,

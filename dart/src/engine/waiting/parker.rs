@@ -18,11 +18,10 @@ pub(crate) struct Parker {
 
 impl Parker {
     pub fn new(transport: Arc<dyn Transport>) -> Arc<Self> {
-        let (woken, is_at_door) = Default::default();
         Arc::new(Parker {
-            woken,
+            woken: AtomicBool::new(false),
             bell: Bell::default(),
-            is_at_door,
+            is_at_door: AtomicBool::new(false),
             transport,
         })
     }

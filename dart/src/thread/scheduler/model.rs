@@ -17,7 +17,7 @@ use crate::base::panics;
 use crate::base::within::Within;
 use crate::sync::SeqCst;
 use crate::sync::scheduler::{Errand, Scheduler, SchedulingPoint, Writes, set_current};
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 
 /// Each reading advances the clock by this much, so that timers expire at once and no wait depends
 /// on time.
@@ -50,12 +50,11 @@ pub(crate) struct RunningModel(Arc<Model>);
 
 impl Model {
     pub fn new() -> Arc<Self> {
-        let (order, state, writes) = Default::default();
         Arc::new(Model {
-            order,
+            order: Default::default(),
             real_thread: std::thread::current().id(),
-            state,
-            writes,
+            state: Mutex::default(),
+            writes: Writes::default(),
         })
     }
 
@@ -71,7 +70,7 @@ impl Model {
     /// Delivers what has been sent, and what follows from that.
     pub fn settle(&self) {
         self.unwind_if_stopped();
-        let (service, _outside) = (self.state.lock().service.clone(), Inside::suspend());
+        let (service, _outside) = (self.state.lock().service.clone(), InAlgorithm::suspend());
         while service.as_ref().is_some_and(|serve| serve()) {}
     }
 
@@ -81,7 +80,7 @@ impl Model {
             return;
         }
         self.unwind_if_stopped();
-        let _outside = (Inside::suspend(), Within::default().enter());
+        let _outside = (InAlgorithm::suspend(), Within::default().enter());
         if let Err(panic) = catch_unwind(AssertUnwindSafe(operation)) {
             self.state.lock().verdict = Some(panics::text(&*panic));
             resume_unwind(panic);

@@ -121,8 +121,8 @@ pub(crate) enum Message {
     },
     /// Asks what the receiver is waiting for.
     Probe {},
-    Status {
-        status: Status,
+    ProbeAnswer {
+        status: ProbeAnswer,
     },
     /// What one `send` sends. The body is its bytes, unless they follow.
     Letter {
@@ -145,7 +145,7 @@ choice!(Message {
     7 => Released { team, generation },
     8 => Free { team, generation },
     9 => Probe {},
-    10 => Status { status },
+    10 => ProbeAnswer { status },
     11 => Credit { key_hash, key },
     12 => Nudge { key_hash },
     13 => Answer { id },
@@ -205,12 +205,12 @@ record!(Rumour {
 
 /// A unit's answer to a probe.
 #[derive(Clone, Debug)]
-pub(crate) struct Status {
+pub(crate) struct ProbeAnswer {
     pub waits: Vec<Waiting>,
     /// The streams on which messages have arrived that no local call has asked for.
     pub unmatched: Vec<String>,
 }
-record!(Status { waits, unmatched });
+record!(ProbeAnswer { waits, unmatched });
 
 #[derive(Clone, Debug)]
 pub(crate) struct Waiting {
@@ -379,8 +379,8 @@ mod tests {
                 generation: 2,
             },
             Message::Probe {},
-            Message::Status {
-                status: Status {
+            Message::ProbeAnswer {
+                status: ProbeAnswer {
                     waits,
                     unmatched: vec!["x".into()],
                 },

@@ -3,7 +3,7 @@
 //! The answer is an optional error, then the data asked for.
 
 use super::codec::{Buffer, WireField, choice, record};
-use crate::memory::pins::Placement;
+use crate::memory::pins::LocalPlacement;
 use crate::memory::table::SegmentId;
 use crate::memory::word::{Action, Class, Op};
 
@@ -50,7 +50,7 @@ pub(crate) struct Target {
     pub segment: SegmentId,
 }
 record!(Target { team, segment });
-record!(Placement {
+record!(LocalPlacement {
     offset,
     bytes,
     element_size

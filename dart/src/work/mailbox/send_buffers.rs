@@ -193,7 +193,7 @@ impl Drop for SendBuffers<'_> {
 impl fmt::Debug for SendBuffers<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let held: usize = self.buffers.iter().map(Vec::len).sum();
-        f.debug_struct("Outlet")
+        f.debug_struct("SendBuffers")
             .field("context", &self.state.stream.key.id)
             .field("held_bytes", &held)
             .finish()

@@ -20,7 +20,7 @@ use crate::collective::stream::tag;
 use crate::engine::failure::state::blame;
 use crate::engine::waiting::wakers::WakeKey;
 use crate::sync::Mutex;
-use crate::thread::pool::Inside;
+use crate::thread::pool::InAlgorithm;
 use crate::transport::wire::codec::{WireField, damaged};
 
 /// The most batches that a sending thread handles in a row, so that a flood of arrivals cannot
@@ -237,7 +237,7 @@ impl<'a> MailboxState<'a> {
     pub fn run<R>(&self, code: impl FnOnce() -> Result<R>) -> Option<R> {
         // Refuse collectives here. A unit waiting in one would handle no messages, so the others
         // might never join it.
-        let inside = Inside::enter();
+        let inside = InAlgorithm::enter();
         let outcome = catch_unwind(AssertUnwindSafe(code));
         drop(inside);
         let failure = Failure::of_outcome(&outcome);

@@ -21,7 +21,7 @@ use rayon::prelude::*;
 
 use self::cuboid::{Cuboid, Placement, for_each_row};
 use self::problem::Problem;
-use self::tile::{OldCells, Sweep, TileRun};
+use self::tile::{OldCells, TileRun, TileStep};
 use super::{Halo, Stencil};
 use crate::padded::margins::Padding;
 use crate::padded::swap::{GridSwap, Towards};
@@ -108,7 +108,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         if !self.can_be_tiled() {
             return self.advance_singly(ctx, grid, spare, steps, update);
         }
-        let kernel = |sweep: &Sweep<'_, T, N>, target: &mut [T]| {
+        let kernel = |sweep: &TileStep<'_, T, N>, target: &mut [T]| {
             widest_into(
                 target,
                 #[inline(always)]
@@ -197,7 +197,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
         old: &NArray<T, N, I>,
         new: &mut NArray<T, N, I>,
         (left, depth): (usize, usize),
-        kernel: &(dyn Fn(&Sweep<'_, T, N>, &mut [T]) + Sync),
+        kernel: &(dyn Fn(&TileStep<'_, T, N>, &mut [T]) + Sync),
     ) -> Result<()> {
         let mut halo = match self.deep_halo.take() {
             Some(halo) => halo,
@@ -294,7 +294,7 @@ impl<T: Element, const N: usize, const K: usize> Stencil<T, N, K> {
 /// The loop that is compiled for each closure.
 #[inline(always)]
 fn sweep_rows<T: Element, const N: usize, const K: usize>(
-    sweep: &Sweep<'_, T, N>,
+    sweep: &TileStep<'_, T, N>,
     target: &mut [T],
     update: &impl Fn([usize; N], [T; K]) -> T,
 ) {

@@ -42,7 +42,7 @@ pub(super) struct OldCells<'a, T, const N: usize> {
 }
 
 /// One step on a box of cells.
-pub(super) struct Sweep<'a, T, const N: usize> {
+pub(super) struct TileStep<'a, T, const N: usize> {
     pub cells: Cuboid<N>,
     /// What brings their indices into the array.
     pub folding: [isize; N],
@@ -53,7 +53,7 @@ pub(super) struct Sweep<'a, T, const N: usize> {
     pub to: Placement<N>,
 }
 
-type Kernel<'a, T, const N: usize> = &'a (dyn Fn(&Sweep<'_, T, N>, &mut [T]) + Sync);
+type Kernel<'a, T, const N: usize> = &'a (dyn Fn(&TileStep<'_, T, N>, &mut [T]) + Sync);
 
 /// The work on one level of a tile.
 struct Level<const N: usize> {
@@ -248,7 +248,7 @@ impl<'a, T: Element, const N: usize> TileRun<'a, T, N> {
         } else {
             let shifts = shifts_around(problem, storage, layers.start);
             for &(cells, folding) in &level.updated {
-                let sweep = Sweep {
+                let sweep = TileStep {
                     cells: cells.clipped(0, layers.clone()),
                     folding,
                     source,

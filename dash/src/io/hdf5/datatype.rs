@@ -22,7 +22,7 @@ use hdf5_sys::h5t::{
     H5Tget_nmembers, H5Tget_strpad, H5Tget_super, H5Tinsert,
 };
 
-use super::untyped::Elements;
+use super::untyped::UntypedElements;
 use crate::io::tiles::Tile;
 use crate::io::types::{Dtype, Field, StoredNumber};
 
@@ -281,7 +281,7 @@ impl PlainType {
     }
 
     pub fn write_attribute(&self, attribute: &Attribute, bytes: &[u8]) -> Result<()> {
-        Elements::plain(self, bytes).store_in_attribute(attribute)
+        UntypedElements::plain(self, bytes).store_in_attribute(attribute)
     }
 }
 

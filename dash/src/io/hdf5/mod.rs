@@ -89,16 +89,15 @@ impl<'a> Hdf5<'a> {
 
     /// For a series, which gives back the very numbers that it was given.
     fn paced(path: &Path, dataset: String, pacing: Pacing<'a>) -> Self {
-        let (reading, stored, storage, attributes) = Default::default();
         Self {
             path: path.to_owned(),
             dataset,
             durable: true,
             is_raw: true,
-            reading,
-            stored,
-            storage,
-            attributes,
+            reading: Default::default(),
+            stored: None,
+            storage: StorageOptions::default(),
+            attributes: Attributes::default(),
             pacing,
         }
     }

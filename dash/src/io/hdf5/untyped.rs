@@ -101,7 +101,7 @@ impl UntypedValues {
     }
 
     pub fn store_in_attribute(&self, target: &Attribute) -> Result<()> {
-        let elements: Elements<'_, &[u8]> = Elements {
+        let elements: UntypedElements<'_, &[u8]> = UntypedElements {
             dtype: &self.dtype,
             bytes: &bytemuck::cast_slice(&self.buffer)[..self.bytes],
         };
@@ -130,7 +130,7 @@ impl UntypedValues {
     /// Returns whether any was changed.
     pub fn edit_references(&mut self, edit: Edit<'_>) -> Result<bool> {
         let bytes = &mut bytemuck::cast_slice_mut(&mut self.buffer)[..self.bytes];
-        Elements {
+        UntypedElements {
             dtype: &self.dtype,
             bytes,
         }
@@ -152,19 +152,19 @@ impl Drop for UntypedValues {
 
 /// The bytes of elements of `dtype`. Either that type holds no pointers, or the library has read
 /// the elements in it, so that theirs are valid.
-pub(super) struct Elements<'a, B> {
+pub(super) struct UntypedElements<'a, B> {
     dtype: &'a Datatype,
     bytes: B,
 }
 
-impl<'a> Elements<'a, &'a [u8]> {
+impl<'a> UntypedElements<'a, &'a [u8]> {
     pub fn plain(plain: &'a PlainType, bytes: &'a [u8]) -> Self {
         let dtype = plain.datatype();
-        Elements { dtype, bytes }
+        UntypedElements { dtype, bytes }
     }
 
     pub fn store_in_attribute(self, target: &Attribute) -> Result<()> {
-        let Elements { dtype, bytes } = self;
+        let UntypedElements { dtype, bytes } = self;
         assert_eq!(bytes.len(), bytes_of_all(&target.space()?, dtype)?);
         // SAFETY: `bytes` holds as many elements of this type as the attribute has, and any
         // pointers in them are valid.
@@ -173,10 +173,10 @@ impl<'a> Elements<'a, &'a [u8]> {
     }
 }
 
-impl Elements<'_, &mut [u8]> {
+impl UntypedElements<'_, &mut [u8]> {
     /// Returns whether any was changed.
     fn edit_references(self, edit: Edit<'_>) -> Result<bool> {
-        let Elements { dtype, bytes } = self;
+        let UntypedElements { dtype, bytes } = self;
         if !has_references(dtype)? {
             return Ok(false);
         }
@@ -187,7 +187,7 @@ impl Elements<'_, &mut [u8]> {
                     let len = inner.size();
                     for element in bytes.chunks_exact_mut(dtype.size()) {
                         let bytes = &mut element[offset..][..len];
-                        changed |= Elements {
+                        changed |= UntypedElements {
                             dtype: &inner,
                             bytes,
                         }
@@ -197,7 +197,7 @@ impl Elements<'_, &mut [u8]> {
             }
             H5T_class_t::H5T_ARRAY => {
                 let dtype = &datatype::inner_type(dtype)?;
-                changed = Elements { dtype, bytes }.edit_references(edit)?;
+                changed = UntypedElements { dtype, bytes }.edit_references(edit)?;
             }
             H5T_class_t::H5T_VLEN => {
                 let dtype = &datatype::inner_type(dtype)?;
@@ -211,7 +211,7 @@ impl Elements<'_, &mut [u8]> {
                         }
                         std::slice::from_raw_parts_mut(p.cast(), len * dtype.size())
                     };
-                    changed |= Elements { dtype, bytes }.edit_references(edit)?;
+                    changed |= UntypedElements { dtype, bytes }.edit_references(edit)?;
                 }
             }
             _ if [OBJECT_REFERENCE_BYTES, REGION_REFERENCE_BYTES].contains(&dtype.size()) => {

@@ -22,16 +22,16 @@ use hdf5_sys::h5p::{H5P_DEFAULT, H5Pset_driver};
 use super::overlay::Overlay;
 use crate::io::raw;
 
-pub(super) type Shared = Arc<Mutex<Overlay>>;
+pub(super) type SharedOverlay = Arc<Mutex<Overlay>>;
 
-pub(super) fn lock(overlay: &Shared) -> MutexGuard<'_, Overlay> {
+pub(super) fn lock(overlay: &SharedOverlay) -> MutexGuard<'_, Overlay> {
     overlay.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 thread_local! {
     /// Hands the overlay from [`open`] to `open_handle`. It is unset when the library opens a
     /// link's target.
-    static OPENING: RefCell<Option<Shared>> = const { RefCell::new(None) };
+    static OPENING: RefCell<Option<SharedOverlay>> = const { RefCell::new(None) };
 }
 
 /// `H5FD_class_t`, whose members up to `write` are the same from HDF5 1.10 on. Hooks that are null
@@ -47,20 +47,20 @@ struct DriverTable {
     close_degree: c_int,
     /// From `terminate` to `dxpl_free`.
     properties: [usize; 11],
-    open: unsafe extern "C" fn(*const c_char, c_uint, hid_t, u64) -> Option<Box<Handle>>,
-    close: extern "C" fn(Box<Handle>) -> c_int,
+    open: unsafe extern "C" fn(*const c_char, c_uint, hid_t, u64) -> Option<Box<DriverFile>>,
+    close: extern "C" fn(Box<DriverFile>) -> c_int,
     /// Without it no two handles count as the same file, so none shares a cache.
     compare: usize,
-    query: extern "C" fn(Option<&Handle>, &mut c_ulong) -> c_int,
-    get_type_map: extern "C" fn(&Handle, &mut [c_int; 7]) -> c_int,
+    query: extern "C" fn(Option<&DriverFile>, &mut c_ulong) -> c_int,
+    get_type_map: extern "C" fn(&DriverFile, &mut [c_int; 7]) -> c_int,
     allocate: usize,
-    free: extern "C" fn(&Handle, c_int, hid_t, u64, u64) -> c_int,
-    get_end: extern "C" fn(&Handle, c_int) -> u64,
-    set_end: extern "C" fn(&Handle, c_int, u64) -> c_int,
-    get_len: extern "C" fn(&Handle, c_int) -> u64,
+    free: extern "C" fn(&DriverFile, c_int, hid_t, u64, u64) -> c_int,
+    get_end: extern "C" fn(&DriverFile, c_int) -> u64,
+    set_end: extern "C" fn(&DriverFile, c_int, u64) -> c_int,
+    get_len: extern "C" fn(&DriverFile, c_int) -> u64,
     get_handle: usize,
-    read: unsafe extern "C" fn(&Handle, c_int, hid_t, u64, usize, *mut c_void) -> c_int,
-    write: unsafe extern "C" fn(&Handle, c_int, hid_t, u64, usize, *const c_void) -> c_int,
+    read: unsafe extern "C" fn(&DriverFile, c_int, hid_t, u64, usize, *mut c_void) -> c_int,
+    write: unsafe extern "C" fn(&DriverFile, c_int, hid_t, u64, usize, *const c_void) -> c_int,
     /// Zeros, more than enough for any version's remaining hooks and for the map that
     /// `get_type_map` replaces.
     rest: [usize; 32],
@@ -69,11 +69,11 @@ struct DriverTable {
 /// `H5FD_t`, and our own state behind it. The library makes one call at a time, and none after
 /// `close`.
 #[repr(C)]
-struct Handle {
+struct DriverFile {
     /// Room for `H5FD_t`, which only the library touches. It is at least three times that struct's
     /// size.
     header: std::cell::UnsafeCell<[u64; 32]>,
-    overlay: Shared,
+    overlay: SharedOverlay,
 }
 
 /// # Safety
@@ -84,7 +84,7 @@ unsafe extern "C" fn open_handle(
     flags: c_uint,
     _: hid_t,
     _: u64,
-) -> Option<Box<Handle>> {
+) -> Option<Box<DriverFile>> {
     // SAFETY: the caller guarantees a C string, and the borrow does not outlive this call.
     let name = OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes());
     let overlay = match OPENING.with_borrow(Clone::clone) {
@@ -95,20 +95,20 @@ unsafe extern "C" fn open_handle(
             Overlay::new(raw::open(name.as_ref()).ok()?.0).ok()?,
         )),
     };
-    Some(Box::new(Handle {
+    Some(Box::new(DriverFile {
         header: Default::default(),
         overlay,
     }))
 }
 
-extern "C" fn close(_: Box<Handle>) -> c_int {
+extern "C" fn close(_: Box<DriverFile>) -> c_int {
     0
 }
 
 /// In a draft the library packs small records into shared blocks, as with the default driver, so
 /// that a replaced dataset's space stays in one piece. In a series each frame would waste most of
 /// such a block.
-extern "C" fn query(handle: Option<&Handle>, features: &mut c_ulong) -> c_int {
+extern "C" fn query(handle: Option<&DriverFile>, features: &mut c_ulong) -> c_int {
     const AGGREGATE_METADATA_AND_SMALL_DATA: c_ulong = 0x11;
     let is_draft = handle.is_some_and(|handle| lock(&handle.overlay).frontier == 0);
     *features = if is_draft {
@@ -121,26 +121,26 @@ extern "C" fn query(handle: Option<&Handle>, features: &mut c_ulong) -> c_int {
 
 /// As in the default driver: raw data and the global heap share one free list (3), and all metadata
 /// another (1).
-extern "C" fn get_type_map(_: &Handle, map: &mut [c_int; 7]) -> c_int {
+extern "C" fn get_type_map(_: &DriverFile, map: &mut [c_int; 7]) -> c_int {
     *map = [1, 1, 1, 3, 3, 1, 1];
     0
 }
 
-extern "C" fn free(handle: &Handle, _: c_int, _: hid_t, at: u64, len: u64) -> c_int {
+extern "C" fn free(handle: &DriverFile, _: c_int, _: hid_t, at: u64, len: u64) -> c_int {
     lock(&handle.overlay).free(at, len);
     0
 }
 
-extern "C" fn get_end(handle: &Handle, _: c_int) -> u64 {
+extern "C" fn get_end(handle: &DriverFile, _: c_int) -> u64 {
     lock(&handle.overlay).end
 }
 
-extern "C" fn set_end(handle: &Handle, _: c_int, end: u64) -> c_int {
+extern "C" fn set_end(handle: &DriverFile, _: c_int, end: u64) -> c_int {
     lock(&handle.overlay).end = end;
     0
 }
 
-extern "C" fn get_len(handle: &Handle, _: c_int) -> u64 {
+extern "C" fn get_len(handle: &DriverFile, _: c_int) -> u64 {
     lock(&handle.overlay).len
 }
 
@@ -148,7 +148,7 @@ extern "C" fn get_len(handle: &Handle, _: c_int) -> u64 {
 ///
 /// `out` has room for `len` bytes.
 unsafe extern "C" fn read(
-    handle: &Handle,
+    handle: &DriverFile,
     _: c_int,
     _: hid_t,
     at: u64,
@@ -175,7 +175,7 @@ unsafe extern "C" fn read(
 ///
 /// `bytes` points to `len` readable bytes.
 unsafe extern "C" fn write(
-    handle: &Handle,
+    handle: &DriverFile,
     _: c_int,
     _: hid_t,
     at: u64,
@@ -239,7 +239,12 @@ pub(super) enum Mode {
 }
 
 /// `name` is only for the library's messages, and the place from which it follows external links.
-pub(super) fn open(overlay: &Shared, name: &Path, access: &FileAccess, mode: Mode) -> Result<File> {
+pub(super) fn open(
+    overlay: &SharedOverlay,
+    name: &Path,
+    access: &FileAccess,
+    mode: Mode,
+) -> Result<File> {
     let name = CString::new(name.as_os_str().as_bytes()).map_err(|cause| cause.to_string())?;
     let (driver, is_empty) = (driver()?, lock(overlay).len == 0);
     OPENING.set(Some(overlay.clone()));

@@ -34,13 +34,13 @@ pub(super) struct Transaction {
     /// Before `file`, so that it is dropped first.
     abandonment: Abandonment,
     file: hdf5::File,
-    overlay: driver::Shared,
+    overlay: driver::SharedOverlay,
     /// The file's name in messages.
     name: PathBuf,
 }
 
 /// Keeps the library from writing anything more as it closes a transaction that was not committed.
-struct Abandonment(Option<driver::Shared>);
+struct Abandonment(Option<driver::SharedOverlay>);
 
 impl Drop for Abandonment {
     fn drop(&mut self) {
@@ -171,7 +171,7 @@ fn finish(overlay: &mut Overlay, durable: bool) -> io::Result<()> {
     files::close(file.try_clone()?)
 }
 
-fn take_failure(overlay: &driver::Shared, name: &Path) -> Result<()> {
+fn take_failure(overlay: &driver::SharedOverlay, name: &Path) -> Result<()> {
     let overlay = lock(overlay);
     if let Some(refusal) = &overlay.refusal {
         return Err(refusal.clone());
