@@ -50,7 +50,7 @@ pub struct GlobalMutex {
     words: ShareAccess<'static, u64>,
     home: usize,
     /// How many of this unit's threads wait for the lock, if it is far.
-    waiters: AtomicUsize,
+    waiters: Box<AtomicUsize>,
 }
 
 impl GlobalMutex {
@@ -86,7 +86,7 @@ impl GlobalMutex {
             words: segment.access(),
             segment,
             home,
-            waiters: AtomicUsize::new(0),
+            waiters: Box::default(),
         })
     }
 

@@ -60,7 +60,7 @@ pub enum Border<T, const N: usize> {
     Reflected(Rule<T, N>),
     /// One border before the axis's start, and one after its end. Make it with [`Border::sides`].
     #[non_exhaustive]
-    Sides(Arc<[Border<T, N>; 2]>),
+    Sides(Box<[Border<T, N>; 2]>),
 }
 
 impl<T, const N: usize> Border<T, N> {
@@ -135,7 +135,7 @@ impl<T, const N: usize> Border<T, N> {
         if before.is_periodic() && after.is_periodic() {
             return Self::Periodic;
         }
-        Self::Sides(Arc::new([before, after]))
+        Self::Sides(Box::new([before, after]))
     }
 
     /// The borders before the axis and after it. Neither is `Sides`.
