@@ -41,7 +41,7 @@ pub fn for_each_lane<R: GlobalRangeMut<Index: Coordinates<N>>, const N: usize>(
 ) -> Result<()> {
     let _entered = ctx.enter("for_each_lane");
     let (range, storage) = range.parts_mut();
-    let axes = ChosenAxes(&[axis]);
+    let axes = ChosenAxes(std::slice::from_ref(&axis));
     let args = [range.arg("range"), axes.arg()];
     let call = Call::new("for_each_lane", &args);
     call.check_later(

@@ -88,7 +88,7 @@ fn scan<T: Element, const N: usize>(
 ) -> Result<()> {
     let (from, source) = input.parts();
     let to = output.parts().0;
-    let axes = ChosenAxes(&[axis]);
+    let axes = ChosenAxes(std::slice::from_ref(&axis));
     let value = init.as_ref().map_or(Value::of(&()), Value::of);
     let args = [
         from.arg("input"),
