@@ -103,6 +103,9 @@ fn touch_ends(ctx: &Context, array: &mut Array<u64>) -> Result<()> {
                 (h.get(unit * part)?, h.get((unit + 1) * part - 1)?),
                 (1 + unit as u64, units as u64)
             );
+            // Between nodes, MPI would move so long a range from where it lies.
+            let long = h.get_range(unit * part + 1..unit * part + MIB / 16)?;
+            assert!(long.iter().all(|&word| word == 0));
         }
         Ok(())
     })

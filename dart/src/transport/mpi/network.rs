@@ -96,8 +96,9 @@ impl Network {
     /// # Safety
     /// As for [`Transport::start_receive`](crate::transport::Transport::start_receive).
     pub unsafe fn start_receive(&self, from: usize, room: Span, id: u64) -> Option<u32> {
-        // Without a service thread, nobody might take in the message of a cancelled receive.
-        if self.home.is_some() {
+        // Without a service thread, nobody might take in the message of a cancelled receive. On
+        // one node nobody polls MPI, though a part that cannot be mapped counts as far.
+        if self.home.is_some() || !self.in_use {
             return None;
         }
         // SAFETY: the contract is this function's own.
