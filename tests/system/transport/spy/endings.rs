@@ -216,7 +216,11 @@ fn a_failed_job_ends_though_finalize_hangs(lane: &Lane) {
     let job = job_where(&spy, lane, "MPI_Finalize", "hang");
     assert_ends_with_its_cause(job.clone(), 2, "error").assert_stderr(GAVE_UP);
     let job = job.env("SPY_RANK", "1").env("DASH_THREAD_LEVEL", "single");
-    assert_ends_with_its_cause(job, 2, "panic").assert_stderr(GAVE_UP);
+    let outcome = assert_ends_with_its_cause(job, 2, "panic");
+    // Under srun the other rank may close MPI alone and exit, and srun then ends the stuck one.
+    if !(lane.is_under_slurm() && outcome.stderr.contains("task 1: Terminated")) {
+        outcome.assert_stderr(GAVE_UP);
+    }
 }
 
 fn a_failed_job_ends_though_other_closing_calls_hang_or_fail(lane: &Lane) {
@@ -268,6 +272,11 @@ fn a_failure_after_run_keeps_its_status(lane: &Lane) {
     let good = lane.program(PROGRAM).ranks(2).env("STATUS", "7");
     let failed = good.clone().env("FAILURE", "error");
     for outcome in outcomes([good, failed]) {
+        // srun returns the highest status, which may be that of a rank that it has ended itself.
+        if lane.is_under_slurm() && outcome.stderr.contains(": Terminated") {
+            outcome.assert_stderr("Exited with exit code 7");
+            continue;
+        }
         assert_eq!(
             outcome.status.and_then(|status| status.code()),
             Some(7),
