@@ -35,6 +35,7 @@ pub use crate::segment::gather::Gather;
 pub use crate::segment::parts::PartLens;
 pub use crate::segment::shared::SharedSegment;
 pub use crate::sys::census::Bystander;
+pub use crate::sys::pages::ask_for_huge_pages;
 pub use crate::sys::{CACHE_LINE, files, prefetch};
 pub use crate::work::mailbox::records;
 pub use crate::work::mailbox::send_buffers::{DirectLanes, SendBuffers};

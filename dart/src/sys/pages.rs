@@ -103,6 +103,19 @@ pub(crate) fn advise(start: *mut u8, len: usize, advice: Advice) -> bool {
     cfg!(target_os = "linux") && unsafe { libc::madvise(start.cast(), len, number) } == 0
 }
 
+/// Asks for huge pages under the capacity of a long vector that is about to be filled.
+pub fn ask_for_huge_pages<T>(vector: &Vec<T>) {
+    /// An allocator may keep shorter ones among other data, which would inherit the advice.
+    const LEAST_BYTES: usize = 32 << 20;
+    let bytes = vector.capacity() * size_of::<T>();
+    if bytes >= LEAST_BYTES {
+        // The first page is included. If the advice split the mapping, growing would copy it.
+        let start = vector.as_ptr().cast::<u8>().cast_mut();
+        let lead = start.addr() % 4096;
+        advise(start.wrapping_sub(lead), lead + bytes, Advice::UseHugePages);
+    }
+}
+
 /// Whether some page of these addresses is known not to be mapped.
 #[cfg(has_mpi)]
 pub(crate) fn has_hole(addresses: &Range<usize>) -> bool {

@@ -6,6 +6,7 @@
 use std::collections::TryReserveError;
 use std::ops::Add;
 
+use dart::internal::ask_for_huge_pages;
 use dash_algorithms::Element;
 use dash_algorithms::internal::Accumulator;
 
@@ -68,9 +69,19 @@ impl<T: Element> Entries<T> {
 
     #[inline(always)]
     pub fn push(&mut self, column: u32, value: T) -> Result<(), TryReserveError> {
+        if !self.has_room() {
+            self.grow()?;
+        }
+        self.push_into_room(column, value);
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<(), TryReserveError> {
         self.columns.try_reserve(1)?;
         self.values.try_reserve(1)?;
-        self.push_into_room(column, value);
+        ask_for_huge_pages(&self.columns);
+        ask_for_huge_pages(&self.values);
         Ok(())
     }
 
@@ -122,6 +133,7 @@ impl<T: Element> Entries<T> {
         let rows = starts.len() - 1;
         let mut sorted = Vec::new();
         sorted.try_reserve_exact(starts[rows])?;
+        ask_for_huge_pages(&sorted);
         sorted.resize(starts[rows], F::zeroed());
         for list in lists {
             let items = std::mem::take(field(list));

@@ -109,7 +109,7 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             self.diagonal_places.extend_from_slice(&places[..len]);
             let rows: [_; LANES] = std::array::from_fn(|lane| &values[lane * len..][..len]);
             self.diagonal_values
-                .extend((0..len).map(|number| rows.map(|row| row[number])));
+                .extend((0..len).map(|number| across(&rows, number)));
             self.bands.push(Band {
                 first_row,
                 diagonals: len as u32,
@@ -247,7 +247,7 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
             let entries = &entries[starts[band.first_row as usize] - starts[0]..];
             let rows: [_; LANES] = std::array::from_fn(|lane| &entries[lane * len..][..len]);
             for (number, values) in values.iter_mut().enumerate() {
-                *values = rows.map(|row| row[number]);
+                *values = across(&rows, number);
             }
         }
         gather(&mut self.slice_values);
@@ -315,6 +315,16 @@ impl<T: Element + LinalgScalar> SlicedRows<T> {
         }
         total
     }
+}
+
+/// The entry with this number of each row. `array::map` would stay a call.
+#[inline(always)]
+fn across<T: Element>(rows: &[&[T]; LANES], number: usize) -> [T; LANES] {
+    let mut values = [T::zeroed(); LANES];
+    for lane in 0..LANES {
+        values[lane] = rows[lane][number];
+    }
+    values
 }
 
 #[inline(always)]
