@@ -15,7 +15,7 @@ use crate::pattern::{Blocks, Coordinates, slice_position, unflatten};
 /// A local part of more bytes than this does not stay in a core's own cache, so its elements are
 /// prefetched.
 const CACHED_BYTES: usize = 512 << 10;
-/// The longest array whose updates a unit counts in a table of its own, which then takes 4 MiB.
+/// The longest array whose updates a unit counts in a table of its own, which then takes 1 MiB.
 const MOST_COUNTED: usize = 1 << 19;
 /// How many messages ahead an element is prefetched.
 const LOOK_AHEAD: usize = 32;
@@ -129,16 +129,20 @@ impl<M: ?Sized, const N: usize, I> Debug for IndexMailer<'_, M, N, I> {
     }
 }
 
-/// Counts each index at its row-major position. It stops at one outside `shape`, and returns that.
+/// Counts each index at its row-major position, in few bits, so that the table stays in the cache.
+/// It stops at an index whose count has wrapped to zero, or that is outside `shape`, and returns it.
 #[inline(never)]
 fn count_into<const N: usize, I: Coordinates<N>>(
-    counts: &mut [u64],
+    counts: &mut [u16],
     shape: [usize; N],
-    mut indices: impl Iterator<Item = I>,
+    indices: &mut impl Iterator<Item = I>,
 ) -> Option<I> {
     indices.find(|index| {
         let count = slice_position(index.to_array(), shape).and_then(|place| counts.get_mut(place));
-        count.map(|count| *count += 1).is_none()
+        count.is_none_or(|count| {
+            *count = count.wrapping_add(1);
+            *count == 0
+        })
     })
 }
 
@@ -338,16 +342,16 @@ impl<T: Element, const N: usize, I: Coordinates<N>> NArray<T, N, I> {
                 return Ok(());
             }
             let mut counts = vec![0; len];
-            if let Some(out_of_bounds) = count_into(&mut counts, shape, indices) {
-                return mail.send(out_of_bounds, &1);
+            while let Some(index) = count_into(&mut counts, shape, &mut indices) {
+                // If the index is out of bounds, this gives the error.
+                mail.send(index, &(1 << u16::BITS))?;
             }
             let counted = counts
                 .into_iter()
                 .enumerate()
                 .filter(|&(_, count)| count > 0);
-            mail.send_all(
-                counted.map(|(position, count)| (I::from_array(unflatten(position, shape)), count)),
-            )
+            let index_at = |position| I::from_array(unflatten(position, shape));
+            mail.send_all(counted.map(|(position, count)| (index_at(position), count.into())))
         })
     }
 

@@ -8,6 +8,7 @@ use crate::support::samples::{pattern, position_of};
 
 pub const CASES: &[Case] = &[
     case!(small_tables_are_counted_and_gathered_whole, units = [1, 3]),
+    case!(counts_that_wrap_lose_no_update, units = [2]),
     case!(gets_and_puts_match_serial, units = [1, 3, 4]),
     case!(iteration_crosses_blocks, units = [3]),
     case!(each_atomic_does_its_operation, units = [2]),
@@ -225,5 +226,16 @@ fn small_tables_are_counted_and_gathered_whole(ctx: &Context) -> Result<()> {
     crate::support::fails(outcome, dash::ErrorKind::OutOfBounds, &["[0, 3]"]);
     let outcome = counts.read(ctx, |counts| counts.gather(&[outside; 99]));
     crate::support::fails(outcome, dash::ErrorKind::OutOfBounds, &["[0, 3]"]);
+    Ok(())
+}
+
+/// A unit's own table has 16 bits for each element.
+fn counts_that_wrap_lose_no_update(ctx: &Context) -> Result<()> {
+    let each = [65_535, 65_536, 65_537, 140_000];
+    let mut counts = Array::<usize>::new(ctx.team(), "counts", each.len())?;
+    let ones = (0..each.len()).flat_map(|index| std::iter::repeat_n((index, ()), each[index]));
+    // Without a known length, the first few updates would go past the table.
+    counts.update(ctx, Vec::from_iter(ones), |count, ()| *count += 1)?;
+    assert_eq!(counts.to_vec(ctx)?, each.map(|count| 2 * count));
     Ok(())
 }
