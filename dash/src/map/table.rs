@@ -11,6 +11,9 @@ use super::{Key, records};
 
 /// The entries of this many updates are prefetched before the first is applied.
 const LOOK_AHEAD: usize = 32;
+/// A table of fewer bytes grows fourfold, which moves a third as many entries as doubling does. That
+/// costs less than 16 MiB more.
+const SMALL_TABLE_BYTES: usize = 8 << 20;
 
 /// Inserts a batch's entries. Where a key is present its value becomes `combine(old, new)`.
 #[inline]
@@ -50,7 +53,13 @@ pub(super) fn apply_updates<'a, K: Key, V: Copy, U>(
                 Some((_, value)) => *value = apply(Some(*value), update),
                 None => {
                     let entry = (K::from_bytes(key), apply(None, update));
-                    table.insert_unique(hash, entry, |(key, _)| hasher.hash_one(key.as_bytes()));
+                    let hash_of = |(key, _): &(K, V)| hasher.hash_one(key.as_bytes());
+                    if table.len() == table.capacity()
+                        && table.allocation_size() < SMALL_TABLE_BYTES
+                    {
+                        table.reserve(2 * table.len(), hash_of);
+                    }
+                    table.insert_unique(hash, entry, hash_of);
                 }
             }
         }
