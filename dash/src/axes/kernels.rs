@@ -3,13 +3,15 @@
 //! Each lane has a *total*. The totals lie in row-major order of the axes that are kept.
 
 use dart::Context;
-use dart::internal::Workers;
+use dart::internal::{CACHE_LINE, Workers, prefetch};
 use dash_algorithms::Element;
 use dash_algorithms::internal::{Layout, PerAxis, widest_into};
 use rayon::prelude::*;
 
 /// A row is folded in so many independent chains, if the order allows it.
 const CHAINS: usize = 16;
+/// How many bytes ahead the sums down short rows prefetch.
+const LOAD_AHEAD: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct KernelAxis {
@@ -209,12 +211,13 @@ impl<F> TotalsOperation<F> {
                 // Four rows at a time shorten the chain through each total, and save stores.
                 let mut next = usize::from(begins_lanes);
                 while next + 4 <= rows.len {
-                    let four = [
-                        row_at(next),
-                        row_at(next + 1),
-                        row_at(next + 2),
-                        row_at(next + 3),
-                    ];
+                    let block = &elements[next * rows.element..][..3 * rows.element + span];
+                    // Short rows take so many instructions that the CPU alone would not load far
+                    // enough ahead.
+                    prefetch(block.as_ptr(), LOAD_AHEAD);
+                    prefetch(block.as_ptr(), LOAD_AHEAD + CACHE_LINE);
+                    let row_at = |number: usize| &block[number * rows.element..][..span];
+                    let four = [row_at(0), row_at(1), row_at(2), row_at(3)];
                     for (n, total) in totals.iter_mut().enumerate() {
                         let value = |k: usize| W::from(four[k][n * row.element]);
                         *total = op(*total, op(op(value(0), value(1)), op(value(2), value(3))));
