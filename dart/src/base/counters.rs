@@ -24,6 +24,9 @@ pub struct Counters {
     pub messages_sent: u64,
     /// The bytes of those messages.
     pub bytes_sent: u64,
+    /// Those of the messages that were only stores into shared memory, where their reader looks for
+    /// them. They pass through no queue, and need no matching.
+    pub stored_messages: u64,
     /// Those of the messages that went to other nodes.
     pub far_messages: u64,
     /// The units on other nodes to which any message has gone.
@@ -71,7 +74,8 @@ pub(crate) fn add_bytes_of_this_thread(bytes: u64) {
 #[repr(align(128))]
 pub(crate) struct Tally {
     pub collectives: Count,
-    pub messages: Count,
+    pub mailed_messages: Count,
+    pub stored_messages: Count,
     pub bytes: Count,
     pub far_messages: Count,
     pub far_requests: Count,
@@ -105,9 +109,11 @@ impl Tallies {
                 .map(|tally| count(tally).0.load(Relaxed))
                 .sum()
         };
+        let stored_messages = sum(|t| &t.stored_messages);
         Counters {
             collectives: sum(|t| &t.collectives),
-            messages_sent: sum(|t| &t.messages),
+            messages_sent: sum(|t| &t.mailed_messages) + stored_messages,
+            stored_messages,
             bytes_sent: sum(|t| &t.bytes),
             far_messages: sum(|t| &t.far_messages),
             far_requests: sum(|t| &t.far_requests),

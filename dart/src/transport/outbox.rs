@@ -88,7 +88,7 @@ impl Outbox {
 
     fn count(&self, to: usize, bytes: usize) {
         let tally = self.tallies.shard(0);
-        tally.messages.add(1);
+        tally.mailed_messages.add(1);
         tally.bytes.add(bytes as u64);
         if self.nodes.node_of(to) != self.own_node {
             self.far_partners.lock().insert(to as u32);

@@ -1,6 +1,6 @@
 //! Posts between the units of a node, once a context has made enough of them to use shared memory.
 
-use dash::{Array, Border, Context, ErrorKind, GhostPlan, Padded, Pattern, Result};
+use dash::{Array, Border, Context, ErrorKind, GhostPlan, Padded, Pattern, Result, Shared};
 
 use crate::harness::Case;
 use crate::support::{fails, pause};
@@ -12,6 +12,11 @@ pub const CASES: &[Case] = &[
         scheduled = [InProcess]
     ),
     case!(exchanges_nest, units = [2], scheduled = [InProcess]),
+    case!(
+        a_small_step_only_stores,
+        units = [2],
+        on = [InProcess, OneHost]
+    ),
     case!(a_sleeping_neighbour_is_woken, units = [2]),
     case!(
         a_mistake_is_still_found,
@@ -69,6 +74,40 @@ fn exchanges_nest(ctx: &Context) -> Result<()> {
         worked?;
         assert!(outer.view().iter().all(|&cell| cell == round));
     }
+    Ok(())
+}
+
+/// A neighbour that slept would be woken by a message, so both have posted before either waits.
+fn a_small_step_only_stores(ctx: &Context) -> Result<()> {
+    let posts = Shared::<u64>::new(ctx.team(), "posts")?;
+    let mut grid = ring(ctx, "grid")?;
+    let mut next = ring(ctx, "next")?;
+    let mut counts = Vec::new();
+    for round in 1..=60 {
+        let meet = |_: [&_; 1]| {
+            counts.push(ctx.team().counters());
+            posts.fetch_add(1)?;
+            while posts.load()? < 2 * round {
+                pause(1);
+            }
+            Result::Ok(())
+        };
+        let ([cells], met) = dash::exchange_while(ctx, [&mut grid], meet)?;
+        met?;
+        let operands = (cells.taps([[-1], [1]]), &mut next);
+        dash::zip(ctx, operands, |([left, right], out)| *out = left.max(right))?;
+        std::mem::swap(&mut grid, &mut next);
+    }
+    let sent_and_stored = |from: usize, to: usize| {
+        (
+            counts[to].messages_sent - counts[from].messages_sent,
+            counts[to].stored_messages - counts[from].stored_messages,
+        )
+    };
+    // The first posts come before the fastbox.
+    let (sent, stored) = sent_and_stored(0, 19);
+    assert!(stored < sent);
+    assert_eq!(sent_and_stored(19, 59), (40, 40));
     Ok(())
 }
 

@@ -168,7 +168,7 @@ impl Stream {
             let key_hash = self.key_hash;
             self.engine().send(to, &Message::Nudge { key_hash }, &[]);
         } else {
-            tally.messages.add(1);
+            tally.stored_messages.add(1);
         }
         true
     }

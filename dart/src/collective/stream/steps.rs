@@ -81,7 +81,7 @@ impl Stream {
     #[inline]
     pub(super) fn announce(&self, flagged: Flagged, edges: Range<usize>, turn: Turn) {
         let tally = self.engine().tally(self.proposal);
-        tally.messages.add(flagged.steps);
+        tally.stored_messages.add(flagged.steps);
         tally.bytes.add(flagged.bytes);
         add_bytes_of_this_thread(flagged.bytes);
         let is_asleep = |edge: &usize| {
