@@ -166,7 +166,7 @@ impl<T, const N: usize> Border<T, N> {
     }
 
     #[inline]
-    pub(crate) fn is_open(&self, side: usize) -> bool {
+    pub(super) fn is_open(&self, side: usize) -> bool {
         matches!(self.face(side), Self::None)
     }
 

@@ -32,12 +32,10 @@ impl<'a, T, const N: usize> Problem<'a, T, N> {
             let lowest = steps.clone().fold(0, isize::min);
             let highest = steps.fold(0, isize::max);
             widths[axis] = highest.max(-lowest) as usize;
-            if borders[axis].is_open(0) {
-                updated.start[axis] -= lowest;
-            }
-            if borders[axis].is_open(1) {
-                updated.end[axis] -= highest;
-            }
+            let reach = [lowest, highest].map(isize::unsigned_abs);
+            let centres = borders[axis].centres(shape[axis], reach);
+            updated.start[axis] = centres.start as isize;
+            updated.end[axis] = centres.end as isize;
             if borders[axis].is_periodic() {
                 for cells in [&mut inside, &mut updated] {
                     cells.start[axis] = -FAR;
@@ -57,7 +55,7 @@ impl<'a, T, const N: usize> Problem<'a, T, N> {
     }
 
     pub fn is_periodic(&self, axis: usize) -> bool {
-        matches!(self.borders[axis], Border::Periodic)
+        self.borders[axis].is_periodic()
     }
 
     /// The ghosts that `depth` steps need. An axis that no unit shares with another, or with
