@@ -49,7 +49,8 @@ pub struct GlobalMutex {
     segment: SharedSegment<u64>,
     words: ShareAccess<'static, u64>,
     home: usize,
-    /// How many of this unit's threads wait for the lock, if it is far.
+    /// How many of this unit's threads wait for the lock, if it is far. The box keeps the type free of
+    /// interior mutability, which programs can tell from outside.
     waiters: Box<AtomicUsize>,
 }
 
