@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 /// A row is folded in so many independent chains, if the order allows it.
 const CHAINS: usize = 16;
-/// How many bytes ahead the sums down short rows prefetch.
+/// How many bytes ahead a fold across rows prefetches.
 const LOAD_AHEAD: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -212,8 +212,8 @@ impl<F> TotalsOperation<F> {
                 let mut next = usize::from(begins_lanes);
                 while next + 4 <= rows.len {
                     let block = &elements[next * rows.element..][..3 * rows.element + span];
-                    // Short rows take so many instructions that the CPU alone would not load far
-                    // enough ahead.
+                    // This is for short rows. They take so many instructions that the CPU alone would
+                    // not load far enough ahead.
                     prefetch(block.as_ptr(), LOAD_AHEAD);
                     prefetch(block.as_ptr(), LOAD_AHEAD + CACHE_LINE);
                     let row_at = |number: usize| &block[number * rows.element..][..span];
