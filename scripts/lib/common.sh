@@ -20,12 +20,5 @@ usage() { (cd "$CALLER_DIR" && sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"); }
 have cargo || PATH=$HOME/.cargo/bin:$PATH
 have cargo || die "cargo is missing; install Rust from https://rustup.rs"
 
-# PETSc brings Debian's parallel HDF5, which then becomes pkg-config's choice. That one suits only Open MPI.
-if [[ -z ${HDF5_DIR:-} && $(pkg-config --cflags hdf5 2>/dev/null) == */hdf5/openmpi* ]]; then
-    for directory in /usr/lib/*/hdf5/serial; do
-        if [[ -d $directory ]]; then export HDF5_DIR=$directory; fi
-    done
-fi
-
 source scripts/lib/packages.sh
 source scripts/lib/mpi.sh

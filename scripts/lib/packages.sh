@@ -43,6 +43,18 @@ have_libclang() {
 # The mpi crate generates its bindings with libclang.
 ensure_libclang() { have_libclang || install_packages libclang-dev; }
 
+# Finds or installs an HDF5, and names Debian's serial one in HDF5_DIR. Installing PETSc, now or later, makes the
+# parallel one pkg-config's choice, and that would tie every build to Open MPI.
+ensure_hdf5() {
+    local directory
+    [[ -z ${HDF5_DIR:-} ]] || return 0
+    if have dpkg-query && install_packages libhdf5-dev pkg-config; then
+        for directory in /usr/lib/*/hdf5/serial; do export HDF5_DIR=$directory; done
+    else
+        pkg-config --exists hdf5 2>/dev/null
+    fi
+}
+
 # install_conda PREFIX SPEC: a conda-forge package in a prefix of its own.
 install_conda() {
     [[ -e $1/.complete ]] && return
