@@ -37,7 +37,9 @@ start_now() {
     shift
     say "$title (${SECONDS}s)"
     log=$(mktemp)
-    { "$@" 2>&1 | tee "$log"; } &
+    # A whole run uses every process ID several times, and the shell then forgets how an earlier holder ended.
+    # So success leaves a file.
+    { "$@" 2>&1 | tee "$log" && touch "$log.ok"; } &
     titles+=("$title") logs+=("$log") pids+=("$!")
 }
 
@@ -52,8 +54,9 @@ report() {
 collect() {
     local run status good bad bad_here line started=${#pids[@]}
     for ((run = ${1:-0}; run < started; run++)); do
-        wait "${pids[run]}"
-        status=$? bad_here=0
+        wait "${pids[run]}" 2>/dev/null
+        [[ -e ${logs[run]}.ok ]] && status=0 || status=1
+        bad_here=0
         while read -r good bad; do
             passed=$((passed + good)) bad_here=$((bad_here + bad))
         done < <(sed -En 's/^(test result: [a-zA-Z]+\. )?([0-9]+) passed[,;] ([0-9]+) failed.*/\2 \3/p' "${logs[run]}")
@@ -61,7 +64,7 @@ collect() {
             omissions+=("${titles[run]}, $line")
         done < <(sed -n 's/^\*\*\* NOT RUN: //p' "${logs[run]}")
         ((status == 0 && bad_here == 0)) || reports+=("$(report "${titles[run]}" "${logs[run]}")")
-        rm -f "${logs[run]}"
+        rm -f "${logs[run]}" "${logs[run]}.ok"
         ((status == 0 && bad_here == 0)) || failure "${titles[run]}" $((bad_here > 0 ? bad_here : 1))
         unset 'titles[run]' 'logs[run]' 'pids[run]'
     done
