@@ -10,6 +10,7 @@ use dash_system_tests::{Lane, Scratch};
 
 use super::support::*;
 use crate::harness::Case;
+use crate::support::{leave_private_memory, lower_limit};
 
 pub const CASES: &[Case] = &[
     case!(messages_are_short, units = [2]),
@@ -86,19 +87,6 @@ fn messages_are_short(ctx: &Context) -> Result<()> {
     })
 }
 
-/// Runs `program` in `dir`, under that `ulimit`.
-fn run_under(lane: &Lane, limit: &str, program: &str, dir: &Scratch) {
-    let script = format!("ulimit {limit} && cd \"$1\" && exec \"$0\"");
-    let job = lane
-        .job("sh")
-        .args(["-c", &script])
-        .arg(std::env::current_exe().unwrap())
-        .arg(&**dir);
-    job.env("TEST_PROGRAM", format!("io::limits::{program}"))
-        .run()
-        .assert_success();
-}
-
 fn too_large_a_matrix_is_an_error(lane: &Lane) {
     let dir = Scratch::new();
     let header = gzipped(
@@ -106,17 +94,25 @@ fn too_large_a_matrix_is_an_error(lane: &Lane) {
         b"%%MatrixMarket matrix coordinate real general\n9 9 60000000\n",
     );
     let million = gzipped(&dir, "1 2 3\n".repeat(1_000_000).as_bytes());
-    fs::write(dir.join("a.mtx.gz"), [header, million.repeat(60)].concat()).unwrap();
-    run_under(lane, "-v 2097152", "read_a_vast_matrix", &dir);
-    run_under(lane, "-d 131072", "assemble_vast_matrices", &dir);
+    let path = dir.join("a.mtx.gz");
+    fs::write(&path, [header, million.repeat(60)].concat()).unwrap();
+    lane.program("io::limits::read_a_vast_matrix")
+        .arg(path)
+        .run()
+        .assert_success();
+    lane.program("io::limits::assemble_vast_matrices")
+        .run()
+        .assert_success();
 }
 
 fn read_a_vast_matrix() -> Result<()> {
+    lower_limit(libc::RLIMIT_AS as _, 2 << 30);
+    let path = std::env::args_os().nth(1).unwrap();
     let outcomes = dash::run_in_process(1, |ctx| {
         let words = ["60000000 entries", "a.mtx.gz", "more units"];
         assert_fails(
             ctx,
-            MatrixMarket::new("a.mtx.gz").read::<f64>(ctx, "a"),
+            MatrixMarket::new(&path).read::<f64>(ctx, "a"),
             OutOfMemory,
             &words,
         )
@@ -125,6 +121,7 @@ fn read_a_vast_matrix() -> Result<()> {
 }
 
 fn assemble_vast_matrices() -> Result<()> {
+    leave_private_memory(120 << 20);
     let outcomes = dash::run_in_process(1, |ctx| {
         // The first can be listed but not also sorted, and the second not even listed.
         for count in [1 << 21, 1 << 23] {
@@ -160,13 +157,18 @@ with h5py.File('a.h5', 'w', libver=('v108', 'v108')) as file:
 fn deep_nesting_is_refused(lane: &Lane) {
     let dir = Scratch::new();
     super::python::python("h5py", DEEP, &dir, &[]).unwrap();
-    run_under(lane, "-d 262144", "walk_a_deep_file", &dir);
+    lane.program("io::limits::walk_a_deep_file")
+        .arg(dir.join("a.h5"))
+        .run()
+        .assert_success();
 }
 
 #[cfg(feature = "hdf5")]
 fn walk_a_deep_file() -> Result<()> {
+    leave_private_memory(248 << 20);
+    let path = std::env::args_os().nth(1).unwrap();
     let outcomes = dash::run_in_process(2, |ctx| {
-        let at = |name: &str| dash::io::Hdf5::new("a.h5", name);
+        let at = |name: &str| dash::io::Hdf5::new(&path, name);
         assert_eq!(at("fair").list(ctx)?.len(), 200);
         assert_short(at("/").list(ctx), "over 256 deep");
         assert_short(

@@ -7,7 +7,7 @@ use crate::harness::Case;
 use crate::memory::heap::shared_kib;
 use crate::runtime::settings::{exercise, has_windows};
 use crate::runtime::start_up::{through_shell, user_namespaces};
-use crate::support::{argument, fails, fails_everywhere, status_bytes};
+use crate::support::{argument, fails, fails_everywhere, leave_private_memory, lower_limit};
 use crate::transport::spy::Spy;
 
 pub const CASES: &[Case] = &[
@@ -357,19 +357,6 @@ fn be_refused() -> Result<()> {
     })
 }
 
-fn lower_limit(resource: libc::c_int, to: usize) {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the pointer is to an `rlimit`.
-    unsafe {
-        assert_eq!(libc::getrlimit(resource as _, &mut limit), 0);
-        limit.rlim_cur = to as _;
-        assert_eq!(libc::setrlimit(resource as _, &limit), 0);
-    }
-}
-
 fn buffers_past_a_process_limit_are_errors(lane: &Lane) {
     lane.program("memory::limits::run_out_of_buffers")
         .ranks(2)
@@ -383,7 +370,7 @@ fn run_out_of_buffers() -> Result<()> {
         let new = |id| Array::<[u64; 512]>::new(ctx.team(), id, 2 * 80 * MIB / 4096);
         let (mut a, mut b) = (new("a")?, new("b")?);
         if ctx.team().unit() == 1 {
-            lower_limit(libc::RLIMIT_DATA as _, status_bytes("VmData") + 56 * MIB);
+            leave_private_memory(56 * MIB);
         }
         let refused = |outcome| {
             fails_everywhere(

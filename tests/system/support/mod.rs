@@ -132,6 +132,26 @@ pub fn status_bytes(name: &str) -> usize {
     kib.unwrap().parse::<usize>().unwrap() << 10
 }
 
+/// Sets the soft limit of this process, as `ulimit` does.
+pub fn lower_limit(resource: libc::c_int, to: usize) {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is to an `rlimit`.
+    unsafe {
+        assert_eq!(libc::getrlimit(resource as _, &mut limit), 0);
+        limit.rlim_cur = to as _;
+        assert_eq!(libc::setrlimit(resource as _, &limit), 0);
+    }
+}
+
+/// Sets `ulimit -d` to `bytes` more than is in use. A fixed limit would also count the static data
+/// of the MPI library, of which Intel's has 148 MiB.
+pub fn leave_private_memory(bytes: usize) {
+    lower_limit(libc::RLIMIT_DATA as _, status_bytes("VmData") + bytes);
+}
+
 /// What `work` returns, and by how many bytes the process's memory rose at most meanwhile.
 pub fn peak_growth<R>(work: impl FnOnce() -> R) -> (R, usize) {
     static CODE_IS_MAPPED: Once = Once::new();
