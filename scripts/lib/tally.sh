@@ -52,10 +52,9 @@ report() {
 # collect [FIRST]: waits for the started runs from that one on, and reads the closing lines of libtest and of the
 # system tests.
 collect() {
-    local run status good bad bad_here line started=${#pids[@]}
+    local run good bad bad_here line started=${#pids[@]}
     for ((run = ${1:-0}; run < started; run++)); do
         wait "${pids[run]}" 2>/dev/null
-        [[ -e ${logs[run]}.ok ]] && status=0 || status=1
         bad_here=0
         while read -r good bad; do
             passed=$((passed + good)) bad_here=$((bad_here + bad))
@@ -63,9 +62,11 @@ collect() {
         while read -r line; do
             omissions+=("${titles[run]}, $line")
         done < <(sed -n 's/^\*\*\* NOT RUN: //p' "${logs[run]}")
-        ((status == 0 && bad_here == 0)) || reports+=("$(report "${titles[run]}" "${logs[run]}")")
+        if [[ ! -e ${logs[run]}.ok ]] || ((bad_here > 0)); then
+            reports+=("$(report "${titles[run]}" "${logs[run]}")")
+            failure "${titles[run]}" $((bad_here > 0 ? bad_here : 1))
+        fi
         rm -f "${logs[run]}" "${logs[run]}.ok"
-        ((status == 0 && bad_here == 0)) || failure "${titles[run]}" $((bad_here > 0 ? bad_here : 1))
         unset 'titles[run]' 'logs[run]' 'pids[run]'
     done
 }
